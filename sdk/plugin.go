@@ -1,0 +1,126 @@
+package sdk
+
+import "context"
+
+// Plugin describes an engine. Pass it to [Serve].
+type Plugin struct {
+	Name, Version string
+	// Options are the keys of a model's options block.
+	Options Schema
+	// Params are the request keys, beyond [Sampling], that the engine wants in [Request.Extra].
+	Params Schema
+	// Inspect says whether the engine can serve a model, from its headers alone: it loads no weights and
+	// needs no device. In a folder that is being downloaded, only the small files are there yet.
+	Inspect func(context.Context, ModelSpec) (Info, error)
+	// Open loads the model. It is called once in a process, and its context ends when it returns.
+	Open func(context.Context, OpenRequest) (Backend, error)
+}
+
+// ModelSpec is a model as the operator configured it. A zero number leaves the choice to the engine.
+type ModelSpec struct {
+	Source Source
+	// Context is the number of tokens that one request may use, prompt and reply together.
+	Context int
+	// Parallel is the number of requests decoded together.
+	Parallel int
+	// KVTokens is the size of the pool that those requests share.
+	KVTokens int
+	// Devices holds names such as "cpu" and "cuda:0". Empty means the best there is.
+	Devices []string
+	Options Values
+}
+
+// Source is a checkpoint on this machine.
+type Source struct {
+	// Path is an absolute path to a file or a folder.
+	Path string
+	// Type is the weight type asked for, in upper case, such as "Q4_0". It may be empty.
+	Type string
+	// Revision is the commit that a download came from. It is empty for the operator's own files.
+	Revision string
+}
+
+// OpenRequest is what an engine needs to load a model.
+type OpenRequest struct {
+	Model ModelSpec
+	// Dir is the engine's private folder. It lasts, and processes of the same engine share it.
+	Dir string
+	// Progress tells the operator what a slow load is doing, such as "converting to Q8_0". It is never nil.
+	Progress func(stage string)
+}
+
+// Relaunch is an error by which Open asks for a new process with these variables added to its
+// environment, for settings that take effect only when a program starts. Tacho obeys once in a load.
+type Relaunch struct {
+	Env map[string]string
+}
+
+func (*Relaunch) Error() string { return "the engine asked to be started again" }
+
+// Backend is a loaded model. Its methods are called concurrently.
+type Backend interface {
+	Info() Info
+	// Generate answers one request, sending [Started] before any other event. It calls emit from one
+	// goroutine at a time and not after returning; emit may block. When ctx ends it stops soon, and
+	// returns the counts so far with [FinishCancelled] and no error.
+	Generate(ctx context.Context, r *Request, emit func(Event) error) (Result, error)
+	// Close frees the model. No call follows it.
+	Close(context.Context) error
+}
+
+// Tokenizer is a [Backend] that converts between text and token ids.
+type Tokenizer interface {
+	// Tokenize returns the ids that Generate would use for the prompt, whatever its length.
+	Tokenize(context.Context, Prompt) ([]int32, error)
+	// Detokenize returns each token's bytes.
+	Detokenize(ctx context.Context, ids []int32) ([][]byte, error)
+}
+
+// StatsReporter is a [Backend] that reports its state for the metrics.
+type StatsReporter interface {
+	Stats(context.Context) (Stats, error)
+}
+
+// Stats is a backend's state at one moment.
+type Stats struct {
+	// KVUsed counts the tokens in the KV cache, idle prefixes included and shared ones once.
+	KVUsed     int
+	KVCapacity int
+}
+
+// Info describes a model. Inspect fills in what the headers tell; an open Backend fills in all.
+type Info struct {
+	// Context and Parallel are the values in force.
+	Context, Parallel int
+	// Files names the files that Open reads in a source folder, so that Tacho can download them.
+	Files []string
+	// Device tells the operator what does the computing, such as "CPU (AVX2)".
+	Device string
+	// ChatTemplate is the model's Jinja template, if it has one.
+	ChatTemplate string
+	Vocab        Vocab
+	Abilities    Abilities
+}
+
+// Vocab is what Tacho must know of a vocabulary to build a [Prompt].
+type Vocab struct {
+	Size int
+	// Control spells the tokens that ordinary text must never produce.
+	Control []string
+	// BOS and EOS are spellings, or empty.
+	BOS, EOS string
+	// AddBOS asks Tacho to begin each text prompt with BOS. An engine never adds it.
+	AddBOS bool
+}
+
+// Abilities lists the optional parts of the contract that an engine honours.
+// Tacho refuses a request that needs another.
+type Abilities struct {
+	TokenPrompts bool
+	Logprobs     bool
+	LogitBias    bool
+	IgnoreEOS    bool
+	// Tokenizer and Stats are set by [Serve], from the interfaces that the Backend implements.
+	Tokenizer bool
+	Stats     bool
+}

@@ -1,0 +1,107 @@
+package sdk
+
+import "time"
+
+// Event is a [Started], a [Progress] or a [Delta]. A receiver skips a kind that it does not know.
+type Event interface{ event() }
+
+// Started says that the engine has admitted the request. Until then it can still be refused.
+type Started struct {
+	Prompt int
+	Cached Opt[int]
+}
+
+// Progress reports on the prefill.
+type Progress struct {
+	// Processed counts prompt tokens, the cached ones included.
+	Processed int
+	// Elapsed is the time since the prefill began.
+	Elapsed time.Duration
+}
+
+// Delta is more of the reply.
+type Delta struct {
+	// Bytes may begin or end inside a UTF-8 character.
+	Bytes []byte
+	// Tokens, if the engine knows them, divide up Bytes in order.
+	Tokens []Token
+	// Usage and Timings are the totals so far.
+	Usage   Usage
+	Timings Timings
+}
+
+func (Started) event()  {}
+func (Progress) event() {}
+func (Delta) event()    {}
+
+// Token is one sampled token.
+type Token struct {
+	ID int32
+	// Len is its share of the delta's bytes: less than its spelling if a stop string begins inside it.
+	Len int
+	// Control marks a token whose spelling is not for the reader.
+	Control bool
+	// Logprob and Top are the model's own, before any sampler. They are set if the request asked.
+	Logprob float64
+	Top     []Candidate
+}
+
+// Candidate is a token that the model rated highly.
+type Candidate struct {
+	ID      int32
+	Bytes   []byte
+	Logprob float64
+}
+
+// Result is how a request ended and what it cost.
+type Result struct {
+	Finish  Finish
+	Usage   Usage
+	Timings Timings
+}
+
+// Finish says why a reply ended.
+type Finish struct {
+	Reason FinishReason
+	// Stop is the string that matched, with FinishStop.
+	Stop string
+}
+
+// FinishReason is the kind of ending. The zero value goes with an error.
+type FinishReason int
+
+// The ways in which a reply ends.
+const (
+	// FinishEOS means that the model ended its reply.
+	FinishEOS FinishReason = iota + 1
+	// FinishStop means that a stop string matched.
+	FinishStop
+	// FinishLength means that MaxTokens or the end of the context was reached.
+	FinishLength
+	// FinishCancelled means that the request's context ended.
+	FinishCancelled
+)
+
+// Usage counts tokens.
+type Usage struct {
+	// Prompt is the whole prompt, and Cached the part of it that was reused.
+	Prompt int
+	Cached Opt[int]
+	// Completion counts every token sampled, EOS and those of a stop string included.
+	Completion int
+	// Drafted counts draft tokens that were proposed, and Accepted those that were kept.
+	// Drafts past the end of the reply are neither.
+	Drafted, Accepted int
+}
+
+// Timings are durations on the engine's monotonic clock. They follow one another without gaps.
+type Timings struct {
+	// Queue runs from the call of Generate until the engine starts computing.
+	Queue Opt[time.Duration]
+	// Prefill runs from there until the first token is sampled.
+	Prefill Opt[time.Duration]
+	// Decode runs from the first token to the last.
+	Decode Opt[time.Duration]
+	// DecodeTokens counts the tokens produced within Decode: Completion − 1, as the first comes from the prefill.
+	DecodeTokens int
+}
