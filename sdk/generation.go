@@ -1,0 +1,128 @@
+package sdk
+
+import "time"
+
+// Generation keeps the books of one request: it counts tokens, runs the clocks, ends the reply at a stop
+// string or a limit, and emits the events. It is for one goroutine at a time.
+//
+// Create it as Generate begins, and call Admit, then Begin, then Add or End for each token until Done.
+type Generation struct {
+	emit      func(Event) error
+	err       error
+	maxTokens Opt[int]
+	limit     int
+	held      holdback
+	finish    Finish
+	usage     Usage
+
+	created, begun, first, last time.Time
+}
+
+// NewGeneration starts the queue clock.
+func NewGeneration(r *Request, emit func(Event) error) *Generation {
+	return &Generation{emit: emit, maxTokens: r.MaxTokens, held: newHoldback(r.Stop), created: time.Now()}
+}
+
+// Admit accepts a prompt that fits in a context of that many tokens, and emits [Started].
+func (g *Generation) Admit(prompt int, cached Opt[int], context int) {
+	g.usage.Prompt, g.usage.Cached = prompt, cached
+	room := context - prompt
+	g.limit = min(g.maxTokens.Or(room), room)
+	g.send(Started{Prompt: prompt, Cached: cached})
+	if g.limit <= 0 {
+		g.finish.Reason = FinishLength
+	}
+}
+
+// Begin moves from the queue clock to the prefill clock. Later calls do nothing.
+func (g *Generation) Begin() {
+	if g.begun.IsZero() {
+		g.begun = time.Now()
+	}
+}
+
+// Progress reports that this many prompt tokens are done, the cached ones included.
+func (g *Generation) Progress(processed int) {
+	g.Begin()
+	g.send(Progress{Processed: processed, Elapsed: time.Since(g.begun)})
+}
+
+// Drafted counts one draft token. Call it before the Add or End of the token sampled in its place.
+func (g *Generation) Drafted(accepted bool) {
+	g.usage.Drafted++
+	if accepted {
+		g.usage.Accepted++
+	}
+}
+
+// Add takes a sampled token and its spelling. It sets the token's Len.
+func (g *Generation) Add(token Token, spelling []byte) {
+	g.count()
+	if stop, matched := g.held.add(token, spelling); matched {
+		g.finish = Finish{Reason: FinishStop, Stop: stop}
+	} else if g.usage.Completion >= g.limit {
+		g.finish.Reason = FinishLength
+	}
+	g.release()
+}
+
+// End takes a sampled end-of-generation token, which is counted and not shown.
+func (g *Generation) End() {
+	g.count()
+	g.finish.Reason = FinishEOS
+	g.release()
+}
+
+// Room is the number of tokens that the reply may still take.
+func (g *Generation) Room() int { return g.limit - g.usage.Completion }
+
+// Done reports whether the reply has ended, or emit has failed.
+func (g *Generation) Done() bool { return g.finish.Reason != 0 || g.err != nil }
+
+// Result is what Generate returns. Before Done, it is that of a cancelled request.
+func (g *Generation) Result() (Result, error) {
+	finish := g.finish
+	if finish.Reason == 0 {
+		finish.Reason = FinishCancelled
+	}
+	return Result{Finish: finish, Usage: g.usage, Timings: g.timings()}, g.err
+}
+
+func (g *Generation) count() {
+	g.Begin()
+	g.last = time.Now()
+	if g.usage.Completion == 0 {
+		g.first = g.last
+	}
+	g.usage.Completion++
+}
+
+func (g *Generation) release() {
+	if text, tokens := g.held.release(g.Done()); len(tokens) > 0 {
+		g.send(Delta{Bytes: text, Tokens: tokens, Usage: g.usage, Timings: g.timings()})
+	}
+}
+
+func (g *Generation) send(e Event) {
+	if g.err == nil {
+		g.err = g.emit(e)
+	}
+}
+
+// timings ends a phase that is still running at the present moment.
+func (g *Generation) timings() Timings {
+	orNow := func(t, now time.Time) time.Time {
+		if t.IsZero() {
+			return now
+		}
+		return t
+	}
+	now := time.Now()
+	begun := orNow(g.begun, now)
+	return Timings{
+		Queue:        Some(begun.Sub(g.created)),
+		Prefill:      Some(orNow(g.first, now).Sub(begun)),
+		Decode:       Some(g.last.Sub(g.first)),
+		DecodeTokens: max(g.usage.Completion-1, 0),
+	}
+}

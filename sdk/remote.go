@@ -1,0 +1,142 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	pb "github.com/tacho/tacho/sdk/proto/v1"
+)
+
+// cancelGrace is how long a cancelled request waits for its Result: enough for one slow step.
+const cancelGrace = time.Minute
+
+func (p *Process) describe(ctx context.Context) error {
+	d, err := p.engine.Describe(ctx, &pb.DescribeRequest{})
+	p.Plugin = Plugin{
+		Name: d.GetName(), Version: d.GetVersion(),
+		Options: mapSlice(d.GetOptions(), fieldFromWire), Params: mapSlice(d.GetParams(), fieldFromWire),
+		Inspect: p.inspect, Open: p.open,
+	}
+	return p.failure(ctx, err)
+}
+
+func (p *Process) inspect(ctx context.Context, m ModelSpec) (Info, error) {
+	spec, err := specToWire(m)
+	if err != nil {
+		return Info{}, err
+	}
+	response, err := p.engine.Inspect(ctx, &pb.InspectRequest{Model: spec})
+	return infoFromWire(response.GetInfo()), p.failure(ctx, err)
+}
+
+func (p *Process) open(ctx context.Context, r OpenRequest) (Backend, error) {
+	spec, err := specToWire(r.Model)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := p.engine.Open(ctx, &pb.OpenRequest{Model: spec, Dir: r.Dir})
+	for err == nil {
+		var response *pb.OpenResponse
+		response, err = stream.Recv()
+		switch kind := response.GetKind().(type) {
+		case *pb.OpenResponse_Stage:
+			if r.Progress != nil {
+				r.Progress(kind.Stage)
+			}
+		case *pb.OpenResponse_Relaunch:
+			return nil, &Relaunch{Env: kind.Relaunch.GetEnv()}
+		case *pb.OpenResponse_Info:
+			return &remote{p, infoFromWire(kind.Info)}, nil
+		}
+	}
+	return nil, p.failure(ctx, err)
+}
+
+// remote is a Backend in another process.
+type remote struct {
+	*Process
+	info Info
+}
+
+var _ interface {
+	Backend
+	Tokenizer
+	StatsReporter
+} = (*remote)(nil)
+
+func (b *remote) Info() Info { return b.info }
+
+// Generate returns the counts from the last event beside an error.
+func (b *remote) Generate(ctx context.Context, r *Request, emit func(Event) error) (Result, error) {
+	var soFar Result
+	request, err := requestToWire(r)
+	if err != nil {
+		return soFar, err
+	}
+	// The stream outlives ctx, because cancelling is a message that the engine answers.
+	streamCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	stream, err := b.engine.Generate(streamCtx)
+	if err != nil {
+		return soFar, b.failure(ctx, err)
+	}
+	// On io.EOF the stream has failed, and Recv tells why.
+	if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {
+		return soFar, b.failure(ctx, err)
+	}
+	defer context.AfterFunc(ctx, func() {
+		_ = stream.CloseSend()
+		select {
+		case <-streamCtx.Done():
+		case <-time.After(cancelGrace):
+			abandon()
+		}
+	})()
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return soFar, Errorf(Internal, "the engine ended a reply without a result")
+		} else if err != nil {
+			return soFar, b.failure(ctx, err)
+		}
+		if result := response.GetResult(); result != nil {
+			return resultFromWire(result), nil
+		}
+		event := eventFromWire(response)
+		switch e := event.(type) {
+		case nil:
+			continue
+		case Started:
+			soFar.Usage = Usage{Prompt: e.Prompt, Cached: e.Cached}
+		case Delta:
+			soFar.Usage, soFar.Timings = e.Usage, e.Timings
+		}
+		if err := emit(event); err != nil {
+			return soFar, err
+		}
+	}
+}
+
+func (b *remote) Tokenize(ctx context.Context, prompt Prompt) ([]int32, error) {
+	response, err := b.engine.Tokenize(ctx, &pb.TokenizeRequest{Prompt: mapSlice(prompt, partToWire)})
+	return response.GetIds(), b.failure(ctx, err)
+}
+
+func (b *remote) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) {
+	response, err := b.engine.Detokenize(ctx, &pb.DetokenizeRequest{Ids: ids})
+	return response.GetPieces(), b.failure(ctx, err)
+}
+
+func (b *remote) Stats(ctx context.Context) (Stats, error) {
+	response, err := b.engine.Stats(ctx, &pb.StatsRequest{})
+	return Stats{KVUsed: int(response.GetKvUsed()), KVCapacity: int(response.GetKvCapacity())}, b.failure(ctx, err)
+}
+
+func (b *remote) Close(ctx context.Context) error {
+	_, err := b.engine.Close(ctx, &pb.CloseRequest{})
+	return b.failure(ctx, err)
+}

@@ -1,0 +1,159 @@
+package sdk
+
+import (
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	pb "github.com/tacho/tacho/sdk/proto/v1"
+)
+
+func requestToWire(r *Request) (*pb.GenerateRequest, error) {
+	extra, err := structpb.NewStruct(r.Extra)
+	s := r.Sampling
+	return &pb.GenerateRequest{
+		Id: r.ID, Prompt: mapSlice(r.Prompt, partToWire), MaxTokens: optToWire[int64](r.MaxTokens),
+		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: optToWire[int64](r.Logprobs),
+		CacheScope: r.CacheScope, Extra: extra,
+		Sampling: &pb.Sampling{
+			Temperature:      optToWire[float64](s.Temperature),
+			TopK:             optToWire[int64](s.TopK),
+			TopP:             optToWire[float64](s.TopP),
+			MinP:             optToWire[float64](s.MinP),
+			RepeatPenalty:    optToWire[float64](s.RepeatPenalty),
+			PresencePenalty:  optToWire[float64](s.PresencePenalty),
+			FrequencyPenalty: optToWire[float64](s.FrequencyPenalty),
+			LogitBias:        s.LogitBias,
+			Seed:             optToWire[uint64](s.Seed),
+		},
+	}, err
+}
+
+func requestFromWire(r *pb.GenerateRequest) *Request {
+	request := &Request{
+		ID: r.GetId(), Prompt: mapSlice(r.GetPrompt(), partFromWire), MaxTokens: optFromWire[int](r.MaxTokens),
+		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
+		CacheScope: r.GetCacheScope(), Extra: valuesFromWire(r.GetExtra()),
+	}
+	if s := r.GetSampling(); s != nil {
+		request.Sampling = Sampling{
+			Temperature:      optFromWire[float64](s.Temperature),
+			TopK:             optFromWire[int](s.TopK),
+			TopP:             optFromWire[float64](s.TopP),
+			MinP:             optFromWire[float64](s.MinP),
+			RepeatPenalty:    optFromWire[float64](s.RepeatPenalty),
+			PresencePenalty:  optFromWire[float64](s.PresencePenalty),
+			FrequencyPenalty: optFromWire[float64](s.FrequencyPenalty),
+			LogitBias:        s.GetLogitBias(),
+			Seed:             optFromWire[uint64](s.Seed),
+		}
+	}
+	return request
+}
+
+func partToWire(p Part) *pb.Part {
+	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens}
+}
+
+func partFromWire(p *pb.Part) Part {
+	return Part{Text: p.GetText(), Control: p.GetControl(), Tokens: p.GetTokens()}
+}
+
+func eventToWire(event Event) *pb.GenerateResponse {
+	var r pb.GenerateResponse
+	switch e := event.(type) {
+	case Started:
+		r.Kind = &pb.GenerateResponse_Started{Started: &pb.Started{
+			Prompt: int64(e.Prompt), Cached: optToWire[int64](e.Cached),
+		}}
+	case Progress:
+		r.Kind = &pb.GenerateResponse_Progress{Progress: &pb.Progress{
+			Processed: int64(e.Processed), Elapsed: durationpb.New(e.Elapsed),
+		}}
+	case Delta:
+		r.Kind = &pb.GenerateResponse_Delta{Delta: &pb.Delta{
+			Bytes: e.Bytes, Tokens: mapSlice(e.Tokens, tokenToWire),
+			Usage: usageToWire(e.Usage), Timings: timingsToWire(e.Timings),
+		}}
+	}
+	return &r
+}
+
+// eventFromWire returns nil for a kind of event that this version does not know.
+func eventFromWire(r *pb.GenerateResponse) Event {
+	if e := r.GetStarted(); e != nil {
+		return Started{Prompt: int(e.GetPrompt()), Cached: optFromWire[int](e.Cached)}
+	}
+	if e := r.GetProgress(); e != nil {
+		return Progress{Processed: int(e.GetProcessed()), Elapsed: e.GetElapsed().AsDuration()}
+	}
+	if e := r.GetDelta(); e != nil {
+		return Delta{
+			Bytes: e.GetBytes(), Tokens: mapSlice(e.GetTokens(), tokenFromWire),
+			Usage: usageFromWire(e.GetUsage()), Timings: timingsFromWire(e.GetTimings()),
+		}
+	}
+	return nil
+}
+
+func tokenToWire(t Token) *pb.Token {
+	return &pb.Token{
+		Id: t.ID, Len: int64(t.Len), Control: t.Control, Logprob: t.Logprob,
+		Top: mapSlice(t.Top, func(c Candidate) *pb.Candidate {
+			return &pb.Candidate{Id: c.ID, Bytes: c.Bytes, Logprob: c.Logprob}
+		}),
+	}
+}
+
+func tokenFromWire(t *pb.Token) Token {
+	return Token{
+		ID: t.GetId(), Len: int(t.GetLen()), Control: t.GetControl(), Logprob: t.GetLogprob(),
+		Top: mapSlice(t.GetTop(), func(c *pb.Candidate) Candidate {
+			return Candidate{ID: c.GetId(), Bytes: c.GetBytes(), Logprob: c.GetLogprob()}
+		}),
+	}
+}
+
+func resultToWire(r Result) *pb.Result {
+	return &pb.Result{
+		Reason: pb.Result_Reason(r.Finish.Reason), Stop: r.Finish.Stop,
+		Usage: usageToWire(r.Usage), Timings: timingsToWire(r.Timings),
+	}
+}
+
+func resultFromWire(r *pb.Result) Result {
+	return Result{
+		Finish: Finish{Reason: FinishReason(r.GetReason()), Stop: r.GetStop()},
+		Usage:  usageFromWire(r.GetUsage()), Timings: timingsFromWire(r.GetTimings()),
+	}
+}
+
+func usageToWire(u Usage) *pb.Usage {
+	return &pb.Usage{
+		Prompt: int64(u.Prompt), Cached: optToWire[int64](u.Cached), Completion: int64(u.Completion),
+		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted),
+	}
+}
+
+func usageFromWire(u *pb.Usage) Usage {
+	if u == nil {
+		return Usage{}
+	}
+	return Usage{
+		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
+		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()),
+	}
+}
+
+func timingsToWire(t Timings) *pb.Timings {
+	return &pb.Timings{
+		Queue: durationToWire(t.Queue), Prefill: durationToWire(t.Prefill), Decode: durationToWire(t.Decode),
+		DecodeTokens: int64(t.DecodeTokens),
+	}
+}
+
+func timingsFromWire(t *pb.Timings) Timings {
+	return Timings{
+		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
+		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()),
+	}
+}
