@@ -1,0 +1,116 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Config is a checked configuration.
+type Config struct {
+	Listen string `koanf:"listen" default:"127.0.0.1:8080" example:"\"127.0.0.1:8080\""`
+	// DataDir is absolute. It may not exist yet.
+	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
+	// DefaultModel is a key of Models, never an alias. It is empty only if there are several models.
+	DefaultModel string `koanf:"default_model" example:"\"coder\""`
+	LogLevel     string `koanf:"log_level" default:"info" choices:"trace,debug,info,warn,error"`
+	// AllowKeyless permits listening beyond loopback with no key.
+	AllowKeyless bool `koanf:"allow_keyless"`
+	// AllowedHosts are the Host names, in lower case and without a port, that a keyless server accepts
+	// besides localhost and IP addresses.
+	AllowedHosts []string          `koanf:"allowed_hosts" example:"[\"llm.example.com\"]"`
+	Report       Report            `koanf:"report"`
+	Keys         map[string]Key    `koanf:"key"`
+	Models       map[string]Model  `koanf:"model"`
+	Engines      map[string]Engine `koanf:"engine"`
+	// Dir is where relative sources start: the config file's folder, or the working directory.
+	Dir string `koanf:"-"`
+}
+
+// Report chooses what replies say about their cost.
+type Report struct {
+	// Cache shows how much of each prompt was reused.
+	Cache bool `koanf:"cache" default:"true"`
+}
+
+// Key is an API key. Exactly one of Secret and SHA256 is set.
+type Key struct {
+	Secret string `koanf:"secret" example:"env(\"TEAM_KEY\")"`
+	SHA256 string `koanf:"sha256"`
+	// Models holds keys of [Config.Models], never aliases. Empty means all.
+	Models []string `koanf:"models" example:"[\"coder\"]"`
+}
+
+// Digest returns the SHA-256 of the key's secret.
+func (k Key) Digest() [32]byte {
+	if k.SHA256 == "" {
+		return sha256.Sum256([]byte(k.Secret))
+	}
+	var digest [32]byte
+	raw, _ := hex.DecodeString(k.SHA256) // Load has checked it.
+	copy(digest[:], raw)
+	return digest
+}
+
+// Model is a model to serve. A zero number leaves the choice to the engine.
+type Model struct {
+	Engine string `koanf:"engine" default:"ggml" example:"\"ggml\""`
+	// Source is as written. If it is a relative path, it starts at [Config.Dir].
+	Source   string   `koanf:"source" required:"true" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
+	Aliases  []string `koanf:"aliases" example:"[\"gpt-4o-mini\"]"`
+	Context  int      `koanf:"context" min:"1" example:"8192"`
+	Parallel int      `koanf:"parallel" min:"1" max:"128"`
+	KVTokens int      `koanf:"kv_tokens" min:"1" example:"32768"`
+	// Devices is "cpu" alone, or names such as "cuda:0".
+	Devices []string `koanf:"devices" example:"[\"cuda:0\"]"`
+	// ChatTemplate is an absolute path, or empty for the model's own template.
+	ChatTemplate string   `koanf:"chat_template" path:"true" example:"\"chat.jinja\""`
+	Preload      bool     `koanf:"preload"`
+	Defaults     Defaults `koanf:"defaults"`
+	// Options have passed the engine's schema.
+	Options sdk.Values `koanf:"options"`
+	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
+	AnyName bool `koanf:"-"`
+}
+
+// Defaults apply to requests that leave these keys out. Nil means unset.
+type Defaults struct {
+	Temperature      *float64 `koanf:"temperature" min:"0" example:"0.6"`
+	TopK             *int     `koanf:"top_k" min:"0" example:"40"`
+	TopP             *float64 `koanf:"top_p" min:"0" max:"1"`
+	MinP             *float64 `koanf:"min_p" min:"0" max:"1"`
+	RepeatPenalty    *float64 `koanf:"repeat_penalty" above:"0" example:"1.1"`
+	PresencePenalty  *float64 `koanf:"presence_penalty" min:"-2" max:"2"`
+	FrequencyPenalty *float64 `koanf:"frequency_penalty" min:"-2" max:"2"`
+	MaxTokens        *int     `koanf:"max_tokens" min:"1" example:"1024"`
+}
+
+// Sampling returns the samplers that are set.
+func (d Defaults) Sampling() sdk.Sampling {
+	return sdk.Sampling{
+		Temperature:      opt(d.Temperature),
+		TopK:             opt(d.TopK),
+		TopP:             opt(d.TopP),
+		MinP:             opt(d.MinP),
+		RepeatPenalty:    opt(d.RepeatPenalty),
+		PresencePenalty:  opt(d.PresencePenalty),
+		FrequencyPenalty: opt(d.FrequencyPenalty),
+	}
+}
+
+func opt[T any](p *T) sdk.Opt[T] {
+	if p == nil {
+		return sdk.Opt[T]{}
+	}
+	return sdk.Some(*p)
+}
+
+// Engine says how to start an engine that is not found by its name alone.
+type Engine struct {
+	// Command begins with an absolute path, or with a bare name to look for on PATH.
+	Command []string `koanf:"command" required:"true" example:"[\"/opt/mine/engine\"]"`
+	// SHA256 is the program's checksum in hex, or empty.
+	SHA256 string            `koanf:"sha256"`
+	Env    map[string]string `koanf:"env" example:"{ MINE_DEBUG = \"1\" }"`
+}
