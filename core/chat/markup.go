@@ -1,0 +1,67 @@
+package chat
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Markup knows one model's control tokens. It is safe for concurrent use.
+type Markup struct {
+	control  trie
+	bos, eos string
+	addBOS   bool
+}
+
+// NewMarkup indexes a vocabulary's control tokens, BOS and EOS among them.
+func NewMarkup(v sdk.Vocab) *Markup {
+	m := &Markup{bos: v.BOS, eos: v.EOS, addBOS: v.AddBOS && v.BOS != ""}
+	for _, spelling := range slices.Concat(v.Control, []string{v.BOS, v.EOS}) {
+		m.control.add(spelling)
+	}
+	return m
+}
+
+// Raw is the prompt for text whose author is the template: it is cut at every control token,
+// and begins with BOS if the model wants one.
+func (m *Markup) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
+
+// Cut splits text at every control token, taking the longest where several begin together.
+func (m *Markup) Cut(text string) sdk.Prompt {
+	var prompt sdk.Prompt
+	done := 0
+	for i := 0; i < len(text); i++ {
+		if !m.control.starts[text[i]] {
+			continue
+		}
+		n, _ := m.control.match(text[i:])
+		if n == 0 {
+			continue
+		}
+		if done < i {
+			prompt = append(prompt, sdk.Part{Text: text[done:i]})
+		}
+		done = i + n
+		prompt = append(prompt, sdk.Part{Control: text[i:done]})
+		i = done - 1
+	}
+	if done < len(text) {
+		prompt = append(prompt, sdk.Part{Text: text[done:]})
+	}
+	return prompt
+}
+
+func (m *Markup) withBOS(prompt sdk.Prompt) sdk.Prompt {
+	if !m.addBOS {
+		return prompt
+	}
+	// Some templates leak a line break before the BOS that they print.
+	first := slices.IndexFunc(prompt, func(p sdk.Part) bool {
+		return p.Control != "" || strings.TrimSpace(p.Text) != ""
+	})
+	if first >= 0 && prompt[first].Control == m.bos {
+		return prompt
+	}
+	return slices.Insert(prompt, 0, sdk.Part{Control: m.bos})
+}

@@ -1,0 +1,125 @@
+package chat
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	roleSystem    = "system"
+	roleDeveloper = "developer"
+	roleUser      = "user"
+	roleAssistant = "assistant"
+)
+
+// roleRules is what a template does with roles. Templates declare none of it, so it is found by trial.
+type roleRules struct {
+	// system and systemBeforeReply say that a leading system message is printed when the last
+	// message is the user's, and when it is the assistant's.
+	system, systemBeforeReply bool
+	// lateSystem says that a later one is printed where it stands.
+	lateSystem bool
+	// developer says that this role has a treatment of its own.
+	developer bool
+	// repeatedUser says that user turns need not alternate with the assistant's.
+	repeatedUser bool
+}
+
+func (t *Template) probeRoles() roleRules {
+	var r roleRules
+	var asSystem string
+	asSystem, r.system = t.probe(roleSystem, roleUser)
+	_, r.systemBeforeReply = t.probe(roleSystem, roleUser, roleAssistant)
+	_, r.lateSystem = t.probe(roleSystem, roleUser, roleAssistant, roleSystem, roleUser)
+	_, r.repeatedUser = t.probe(roleUser, roleUser)
+
+	// Many templates print any role that they are given, which does not mean that the model knows it.
+	if strings.Contains(t.source, `'developer'`) || strings.Contains(t.source, `"developer"`) {
+		asDeveloper, leading := t.probe(roleDeveloper, roleUser)
+		_, late := t.probe(roleSystem, roleDeveloper, roleUser, roleAssistant, roleDeveloper, roleUser)
+		r.developer = leading && late && asDeveloper != asSystem
+	}
+	return r
+}
+
+// probe renders a message for each role, and reports whether all were printed, in order.
+func (t *Template) probe(roles ...string) (string, bool) {
+	messages := make([]Message, len(roles))
+	for i, role := range roles {
+		messages[i] = Message{Role: role, Content: "probe" + strconv.Itoa(i)}
+	}
+	vars := variables(messageValues(messages, unchanged), roles[len(roles)-1] != roleAssistant, "", "")
+	text, err := t.render(vars, newBudget(len(messages), 0))
+	rest, found := text, err == nil
+	for i := 0; found && i < len(messages); i++ {
+		_, rest, found = strings.Cut(rest, messages[i].Content)
+	}
+	return text, found
+}
+
+// arrange returns the messages in roles that the template prints. None changes place,
+// since that would spoil the cached prefix.
+func (r roleRules) arrange(messages []Message) []Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		if messages[i].Role == roleDeveloper && !r.developer {
+			messages[i].Role = roleSystem
+		}
+	}
+
+	var out []Message
+	leading := runLength(messages, roleSystem)
+	keepLeading := r.system
+	if messages[len(messages)-1].Role == roleAssistant {
+		keepLeading = r.systemBeforeReply
+	}
+	if leading > 0 {
+		messages[leading-1] = merge(messages[:leading])
+		messages = messages[leading-1:]
+		if keepLeading {
+			out, messages = append(out, messages[0]), messages[1:]
+		}
+	}
+
+	for len(messages) > 0 {
+		run := messages[:max(1, runLength(messages, roleUser, roleSystem))]
+		messages = messages[len(run):]
+		recast := false
+		for i := range run {
+			if run[i].Role == roleSystem && !r.lateSystem {
+				run[i].Role, recast = roleUser, true
+			}
+		}
+		if recast && !r.repeatedUser {
+			out = append(out, merge(run))
+		} else {
+			out = append(out, run...)
+		}
+	}
+	return out
+}
+
+// runLength counts the messages at the start that have one of the roles.
+func runLength(messages []Message, roles ...string) int {
+	n := 0
+	for n < len(messages) && slices.Contains(roles, messages[n].Role) {
+		n++
+	}
+	return n
+}
+
+// merge joins messages of one role, as paragraphs.
+func merge(messages []Message) Message {
+	var merged Message
+	var texts []string
+	for _, m := range messages {
+		merged.Role, merged.Name = m.Role, cmp.Or(merged.Name, m.Name)
+		if m.Content != "" {
+			texts = append(texts, m.Content)
+		}
+	}
+	merged.Content = strings.Join(texts, "\n\n")
+	return merged
+}
