@@ -1,0 +1,88 @@
+// Package debian unpacks Debian testing's build of llama.cpp, with the glibc that it needs, into a private
+// folder. It needs no root and leaves the system's packages and apt state alone. It is not public API.
+package debian
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/install"
+)
+
+// platform has no entry where Debian's build cannot be used.
+var platform = map[string]struct{ triplet, loader string }{
+	"linux/amd64": {"x86_64-linux-gnu", "ld-linux-x86-64.so.2"},
+	"linux/arm64": {"aarch64-linux-gnu", "ld-linux-aarch64.so.1"},
+}[runtime.GOOS+"/"+runtime.GOARCH]
+
+var libraryPackages = []string{"libllama0", "libggml0", "libc6", "libstdc++6", "libgomp1", "libgcc-s1"}
+
+// Tree is the root folder of unpacked packages.
+type Tree string
+
+// LibDir holds the libraries, ggml's CPU variants and the loader.
+func (t Tree) LibDir() string { return filepath.Join(string(t), "usr", "lib", platform.triplet) }
+
+// Loader is the tree's ld.so. Only a program that it started can use the tree's libraries.
+func (t Tree) Loader() string { return filepath.Join(t.LibDir(), platform.loader) }
+
+// Command returns the words that, followed by a program and its arguments, run it on the tree's libraries.
+func (t Tree) Command() []string {
+	return []string{t.Loader(), "--library-path", t.LibDir() + ":" + filepath.Join(t.LibDir(), "llama")}
+}
+
+// Install makes the tree, unless it is there, from llama.cpp's libraries and any extra packages.
+func (t Tree) Install(ctx context.Context, extra ...string) error {
+	if platform.triplet == "" {
+		return fmt.Errorf("there is no build for %s/%s", runtime.GOOS, runtime.GOARCH)
+	}
+	return install.Once(ctx, string(t), func(staging string) error {
+		if err := unpack(ctx, staging, slices.Concat(libraryPackages, extra)); err != nil {
+			return err
+		}
+		if err := Tree(staging).checkVersion(); err != nil {
+			return err
+		}
+		return Tree(staging).link()
+	})
+}
+
+// checkVersion reads the version from the library's file name, as this process cannot load it.
+func (t Tree) checkVersion() error {
+	name, err := os.Readlink(filepath.Join(t.LibDir(), "libllama.so.0"))
+	if err != nil {
+		return err
+	}
+	if got := strings.TrimPrefix(name, "libllama.so."); got != install.Version {
+		return fmt.Errorf("the suite %s now has llama.cpp %s, and this Tacho needs %s", suite, got, install.Version)
+	}
+	return nil
+}
+
+// link puts everything in one folder under plain names. That is where yzma looks, and also where
+// the tools look for CPU variants: beside their executable, which is the loader.
+func (t Tree) link() error {
+	links := map[string]string{}
+	for _, name := range []string{"libggml.so", "libggml-base.so", "libllama.so", "libmtmd.so"} {
+		links[name] = name + ".0"
+	}
+	const backends = "ggml/backends0"
+	variants, err := os.ReadDir(filepath.Join(t.LibDir(), backends))
+	if err != nil {
+		return err
+	}
+	for _, v := range variants {
+		links[v.Name()] = filepath.Join(backends, v.Name())
+	}
+	for name, target := range links {
+		if err := os.Symlink(target, filepath.Join(t.LibDir(), name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
