@@ -1,0 +1,149 @@
+package libs
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/hybridgroup/yzma/pkg/download"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/install"
+)
+
+// childVar makes the test binary act as an engine that loads the folder named there.
+const childVar = "LIBS_TEST_LOAD"
+
+func TestMain(m *testing.M) {
+	dir := os.Getenv(childVar)
+	if dir == "" {
+		os.Exit(m.Run())
+	}
+	err := EnterLoader()
+	if err == nil {
+		err = Runtime{Dir: dir, Loader: os.Getenv(loaderVar)}.Load()
+	}
+	fmt.Fprintf(os.NewFile(3, "report"), "%q %v", os.Args, err)
+}
+
+// loadInChild returns what a relaunched process wrote to its descriptor 3: its arguments and Load's error.
+func loadInChild(t *testing.T, r Runtime) string {
+	report, err := os.Create(filepath.Join(t.TempDir(), "report"))
+	require.NoError(t, err)
+	defer report.Close()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "an argument")
+	cmd.Args[0] = "engine"
+	cmd.ExtraFiles = []*os.File{report}
+	cmd.Env = append(os.Environ(), childVar+"="+r.Dir)
+	for key, value := range r.Relaunch() {
+		cmd.Env = append(cmd.Env, key+"="+value)
+	}
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	text, err := os.ReadFile(report.Name())
+	require.NoError(t, err)
+	return string(text)
+}
+
+func quiet(string) {}
+
+// withoutTools hides apt-get and nvidia-smi, and returns the folder that is then the whole PATH.
+func withoutTools(t *testing.T) string {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	return dir
+}
+
+func TestPinIsYzmas(t *testing.T) {
+	require.Equal(t, "v"+install.Version, download.DefaultTag())
+	require.True(t, isPinned(install.Version+"-dev"))
+	require.False(t, isPinned(install.Version+"1"))
+}
+
+func TestPrebuiltIsInstalledOnceAndThenNeedsNoNetwork(t *testing.T) {
+	withoutTools(t)
+	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
+	var stages []string
+	progress := func(stage string) { stages = append(stages, stage) }
+	first, err := Find(t.Context(), dir, "", progress)
+	require.NoError(t, err)
+	require.Equal(t, Runtime{Dir: install.Dir(dir, Prebuilt), Origin: Prebuilt}, first)
+	require.Nil(t, first.Relaunch())
+
+	mock.Close()
+	again, err := Find(t.Context(), dir, "", progress)
+	require.NoError(t, err)
+	require.Equal(t, first, again)
+	require.Equal(t, []string{"downloading llama.cpp " + install.Version + " for cpu"}, stages)
+
+	own, err := Find(t.Context(), dir, first.Dir, quiet)
+	require.NoError(t, err)
+	require.Equal(t, Runtime{Dir: first.Dir, Origin: "folder"}, own)
+	require.Contains(t, loadInChild(t, own), "loading llama.cpp "+install.Version+" from "+own.Dir)
+}
+
+func TestPrebuiltFollowsTheCUDADriver(t *testing.T) {
+	script := []byte("#!/bin/sh\necho 'CUDA Version: 13.1'\n")
+	require.NoError(t, os.WriteFile(filepath.Join(withoutTools(t), "nvidia-smi"), script, 0o755))
+	mock := mockRelease(t, loadableLibrary(t))
+	_, err := Find(t.Context(), t.TempDir(), Prebuilt, quiet)
+	require.NoError(t, err)
+	require.Len(t, mock.fetched, 1)
+	require.Contains(t, mock.fetched[0], "cuda-13")
+}
+
+func TestCorruptPrebuiltIsNotInstalled(t *testing.T) {
+	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
+	mock.archive = archive(t, []byte("other bytes"))
+	_, err := Find(t.Context(), dir, Prebuilt, quiet)
+	require.ErrorIs(t, err, download.ErrDigestMismatch)
+	require.NoDirExists(t, install.Dir(dir, Prebuilt))
+}
+
+func TestFailureNamesAllThreeWays(t *testing.T) {
+	withoutTools(t)
+	mockRelease(t, nil).Close()
+	_, err := Find(t.Context(), t.TempDir(), "", quiet)
+	require.Regexp(t, `own build.*none is named\n.*prebuilt.*cannot reach.*\n.*Debian.*apt-get.*not found`, err)
+
+	_, err = Find(t.Context(), t.TempDir(), t.TempDir(), quiet)
+	require.Regexp(t, `own build.*libggml-base.so: no such file.*\n.*prebuilt.*not tried.*\n.*Debian.*not tried`, err)
+
+	_, err = Find(t.Context(), t.TempDir(), "debain", quiet)
+	require.ErrorContains(t, err, `"debain" is not an absolute path`)
+}
+
+// TestDebian installs from the machine's apt mirror, as the fallback from a prebuilt that does not load.
+func TestDebian(t *testing.T) {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		t.Skip("not a Debian system")
+	}
+	mock, dir := mockRelease(t, []byte("not a library")), t.TempDir()
+	r, err := Find(t.Context(), dir, "", quiet)
+	require.NoError(t, err)
+	require.Len(t, mock.fetched, 1)
+	require.Equal(t, Debian, r.Origin)
+
+	t.Run("is found again without downloads", func(t *testing.T) {
+		withoutTools(t)
+		again, err := Find(t.Context(), dir, "", func(stage string) { t.Error(stage) })
+		require.NoError(t, err)
+		require.Equal(t, r, again)
+	})
+	t.Run("loads only under its loader", func(t *testing.T) {
+		require.ErrorContains(t, r.Load(), "under its own loader")
+		require.Equal(t, `["engine" "an argument"] <nil>`, loadInChild(t, r))
+	})
+	t.Run("is refused at another version", func(t *testing.T) {
+		file := filepath.Join(r.Dir, "libllama.so")
+		data, err := os.ReadFile(file)
+		require.NoError(t, err)
+		other := "9" + install.Version[1:]
+		data = bytes.ReplaceAll(data, []byte(install.Version), []byte(other))
+		require.NoError(t, os.WriteFile(file, data, 0o644))
+		require.Contains(t, loadInChild(t, r), "holds llama.cpp "+other)
+	})
+}

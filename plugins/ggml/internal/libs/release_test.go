@@ -1,0 +1,108 @@
+package libs
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	getter "github.com/hashicorp/go-getter"
+	"github.com/hybridgroup/yzma/pkg/download"
+	"github.com/stretchr/testify/require"
+)
+
+// release is a loopback mock of the hosts of the prebuilt release.
+type release struct {
+	*httptest.Server
+	mu      sync.Mutex
+	archive []byte
+	fetched []string
+}
+
+// RoundTrip sends a request for any host to the mock.
+func (r *release) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.URL.Scheme, req.URL.Host = "http", r.Listener.Addr().String()
+	return r.Client().Transport.RoundTrip(req)
+}
+
+// mockRelease publishes an archive in which each library holds those bytes, and makes yzma pin it.
+func mockRelease(t *testing.T, library []byte) *release {
+	const nightly = "b1"
+	r := &release{archive: archive(t, library)}
+	manifest := manifest(t, nightly, r.archive)
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		switch name := path.Base(req.URL.Path); {
+		case req.Method != http.MethodGet:
+		case name == "nightly-tag.txt":
+			fmt.Fprint(w, nightly)
+		case strings.HasSuffix(name, ".json"):
+			_, _ = w.Write(manifest)
+		default:
+			r.fetched = append(r.fetched, name)
+			_, _ = w.Write(r.archive)
+		}
+	}))
+	t.Cleanup(r.Close)
+
+	version, transport, https := download.DefaultVersion, http.DefaultTransport, getter.Getters["https"]
+	t.Cleanup(func() {
+		download.DefaultVersion, http.DefaultTransport, getter.Getters["https"] = version, transport, https
+	})
+	download.DefaultVersion = fmt.Sprintf("%s@sha256:%x", download.DefaultTag(), sha256.Sum256(manifest))
+	http.DefaultTransport = r
+	getter.Getters["https"] = &getter.HttpGetter{Client: &http.Client{Transport: r}}
+	return r
+}
+
+func archive(t *testing.T, library []byte) []byte {
+	var buf bytes.Buffer
+	zipped := gzip.NewWriter(&buf)
+	w := tar.NewWriter(zipped)
+	for _, name := range libraries {
+		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/lib" + name + ".so", Mode: 0o755, Size: int64(len(library))}))
+		_, err := w.Write(library)
+		require.NoError(t, err)
+	}
+	require.NoError(t, w.Close())
+	require.NoError(t, zipped.Close())
+	return buf.Bytes()
+}
+
+// manifest lists the archive under the name that this machine will ask for.
+func manifest(t *testing.T, nightly string, archive []byte) []byte {
+	target, err := machineTarget()
+	require.NoError(t, err)
+	target.Version, target.UpstreamVersion = download.DefaultTag(), nightly
+	urls, err := download.DefaultResolver.Resolve(target)
+	require.NoError(t, err)
+	parts := regexp.MustCompile(`([^/]+/[^/]+)/releases/download/([^/]+)/(.+)`).FindStringSubmatch(urls[0])
+	type object = map[string]any
+	data, err := json.Marshal(object{"sources": object{parts[1]: object{
+		"tag":    parts[2],
+		"assets": object{parts[3]: object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archive))}},
+	}}})
+	require.NoError(t, err)
+	return data
+}
+
+// loadableLibrary returns a shared library that this machine can open: the libffi that yzma has loaded.
+func loadableLibrary(t *testing.T) []byte {
+	maps, err := os.ReadFile("/proc/self/maps")
+	require.NoError(t, err)
+	data, err := os.ReadFile(string(regexp.MustCompile(`/\S+/libffi\.so\S*`).Find(maps)))
+	require.NoError(t, err)
+	return data
+}
