@@ -1,7 +1,14 @@
 package config
 
 import (
-	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/knadh/koanf/providers/confmap"
+	"github.com/knadh/koanf/v2"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -27,5 +34,160 @@ type Options struct {
 	CheckSource func(source, dir string) error
 }
 
-// Load returns the merged configuration, or an error with one line for each problem.
-func Load(Options) (*Config, error) { return nil, errors.ErrUnsupported }
+// Load returns the merged configuration, or an error with one line for each problem:
+// "file:line: message", with a variable or a flag in place of file:line where that is the cause.
+func Load(o Options) (*Config, error) {
+	l, err := newLoader(o)
+	if err != nil {
+		return nil, err
+	}
+	file, variables, flags := newLayer(), newLayer(), newLayer()
+	if !l.checkArguments() || !l.readFile(file) {
+		return nil, l.problems.err()
+	}
+	// Variables and defaults apply to the blocks that the file and the flags declare, so they are read last.
+	l.readFlags(flags)
+	l.readVariables(variables)
+	c, err := l.merge(l.defaults(), file, variables, flags)
+	if err != nil {
+		return nil, fmt.Errorf("merging the configuration: %w", err)
+	}
+	l.check(c)
+	if err := l.problems.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// loader is the state of one Load.
+type loader struct {
+	Options
+	problems
+	environ map[string]string
+	workDir string
+	// top is the origin of the configuration as a whole.
+	top origin
+	// labels lists the labelled blocks of each kind, in the order of their declaration.
+	labels map[keyPath][]string
+	// origins knows each labelled block and, after merge, the value that won for each key.
+	origins map[keyPath]origin
+}
+
+func newLoader(o Options) (*loader, error) {
+	workDir, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("finding the working directory: %w", err)
+	}
+	l := &loader{
+		Options: o,
+		environ: map[string]string{},
+		workDir: workDir,
+		labels:  map[keyPath][]string{},
+		origins: map[keyPath]origin{},
+	}
+	for _, entry := range o.Environ {
+		name, value, _ := strings.Cut(entry, "=")
+		l.environ[name] = value
+	}
+	l.top = l.outside("command line")
+	if o.File != "" {
+		path, err := l.absolute(o.File, workDir)
+		if err != nil {
+			return nil, fmt.Errorf("%s: the path %w", o.File, err)
+		}
+		l.File = path
+		l.top = origin{name: o.File, line: 1, dir: filepath.Dir(path)}
+	}
+	return l, nil
+}
+
+// outside returns the origin of a variable or a flag.
+func (l *loader) outside(name string) origin { return origin{name: name, dir: l.workDir} }
+
+// layer is what one source of settings says.
+type layer struct {
+	values  map[string]any
+	origins map[keyPath]origin
+}
+
+func newLayer() layer { return layer{map[string]any{}, map[keyPath]origin{}} }
+
+func (y layer) put(path keyPath, value any, at origin) {
+	y.values[string(path)], y.origins[path] = value, at
+}
+
+// set checks a value and puts it in the layer. A wrong one is reported and left out.
+func (l *loader) set(y layer, path keyPath, n *node, value any, at origin) {
+	value, err := l.convert(n, value, at)
+	if err != nil {
+		l.add(at, path, "%s %v. %s", n.Name, err, n.hint())
+		return
+	}
+	y.put(path, value, at)
+}
+
+// declare records a labelled block.
+func (l *loader) declare(kind keyPath, label string, at origin) {
+	l.labels[kind] = append(l.labels[kind], label)
+	l.origins[kind.child(label)] = at
+}
+
+// walk visits each key and options block inside n, in every labelled block that is declared.
+func (l *loader) walk(path keyPath, n *node, visit func(keyPath, *node)) {
+	for _, child := range n.children {
+		path := path.child(child.Name)
+		switch child.shape {
+		case block:
+			l.walk(path, child, visit)
+		case labelledBlock:
+			for _, label := range l.labels[path] {
+				l.walk(path.child(label), child, visit)
+			}
+		default:
+			visit(path, child)
+		}
+	}
+}
+
+func (l *loader) defaults() layer {
+	y := newLayer()
+	l.walk("", root, func(path keyPath, n *node) {
+		if text, ok := n.tag.Lookup("default"); ok {
+			y.values[string(path)] = fromText(n.Type, text)
+		}
+	})
+	return y
+}
+
+// merge lets each layer override those before it.
+func (l *loader) merge(layers ...layer) (*Config, error) {
+	// A block with nothing in it must still exist, to be told what it lacks.
+	blocks := newLayer()
+	for path := range l.origins {
+		blocks.values[string(path)] = map[string]any{}
+	}
+	k := koanf.New(delimiter)
+	for _, y := range append([]layer{blocks}, layers...) {
+		if err := k.Load(confmap.Provider(y.values, delimiter), nil); err != nil {
+			return nil, err
+		}
+		maps.Copy(l.origins, y.origins)
+	}
+	c := &Config{Dir: l.top.dir}
+	return c, k.Unmarshal("", c)
+}
+
+// originOf returns where a key was set or, if it was not, where its block begins.
+func (l *loader) originOf(path keyPath) origin {
+	for ; path != ""; path = path.parent() {
+		if at, ok := l.origins[path]; ok {
+			return at
+		}
+	}
+	return l.top
+}
+
+// fail reports a problem with a merged value.
+func (l *loader) fail(path keyPath, format string, args ...any) {
+	l.add(l.originOf(path), path, format, args...)
+}

@@ -1,0 +1,34 @@
+# Three models behind one address. Each runs in its own engine process.
+
+# For requests that name no model.
+default_model = "chat"
+
+model "chat" {
+  source  = "HuggingFaceTB/SmolLM2-360M-Instruct"
+  aliases = ["gpt-4o-mini"] # for clients whose model name is fixed
+  preload = true            # load at start, not on first use
+
+  # For requests that leave these out.
+  defaults {
+    temperature = 0.6
+    max_tokens  = 1024
+  }
+}
+
+# Many short requests at once, on two CPU threads.
+model "tiny" {
+  source    = "HuggingFaceTB/SmolLM2-135M-Instruct"
+  context   = 2048 # tokens that one request may use
+  parallel  = 16   # requests decoded together
+  kv_tokens = 8192 # the pool that they share
+  devices   = ["cpu"]
+
+  # The engine's own keys: see docs/ggml.md.
+  options {
+    threads = 2
+  }
+}
+
+model "large" {
+  source = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0" # the weight type follows the colon
+}

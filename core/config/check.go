@@ -1,0 +1,219 @@
+package config
+
+import (
+	"crypto/sha256"
+	"maps"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+var (
+	namePattern   = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+	sha256Pattern = regexp.MustCompile(`^[0-9A-Fa-f]{64}$`)
+	devicePattern = regexp.MustCompile(`^[a-z][a-z0-9]*:(0|[1-9][0-9]*)$`)
+)
+
+// check applies the rules that tags cannot express, and completes c.
+func (l *loader) check(c *Config) {
+	l.walk("", root, func(path keyPath, n *node) {
+		if _, given := l.origins[path]; !given && n.tag.Get("required") == "true" && !l.failed(path) {
+			l.fail(path, "%s is required. %s", n.Name, n.hint())
+		}
+	})
+	l.checkServer(c)
+	l.checkEngines(c)
+	l.checkModels(c)
+	l.checkOptions(c)
+	names := l.modelNames(c)
+	l.checkKeys(c, names)
+	if c.DefaultModel != "" {
+		c.DefaultModel = l.resolve("default_model", c.DefaultModel, names)
+	} else if len(c.Models) == 1 {
+		c.DefaultModel = l.labels[modelBlocks][0]
+	}
+}
+
+func (l *loader) checkServer(c *Config) {
+	host, port, splitErr := net.SplitHostPort(c.Listen)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	ip, ipErr := netip.ParseAddr(host)
+	switch {
+	case splitErr != nil || portErr != nil || ipErr != nil && host != "" && !namePattern.MatchString(host):
+		l.fail("listen", "cannot listen on %q. Write HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080, with a port up to 65535.", c.Listen)
+	case ip.IsLoopback() || strings.EqualFold(host, "localhost"):
+	case len(c.Keys) == 0 && !c.AllowKeyless && !l.failed(keyBlocks):
+		fix := "Add a key block, or set allow_keyless = true."
+		if l.File == "" {
+			fix = "Put a secret in TACHO_KEY__MAIN__SECRET, or add --set allow_keyless=true."
+		}
+		l.fail("listen", "anyone who can reach %s could use the server, as it has no key. %s", c.Listen, fix)
+	}
+	for i, host := range c.AllowedHosts {
+		if !namePattern.MatchString(host) {
+			l.fail("allowed_hosts", "%q is not a host name. Write it with no scheme, port or wildcard, such as llm.example.com.", host)
+		}
+		c.AllowedHosts[i] = strings.ToLower(host)
+	}
+	if c.DataDir == "" && !l.failed("data_dir") {
+		if c.DataDir = l.defaultDataDir(); c.DataDir == "" {
+			l.fail("data_dir", "data_dir has no default, as HOME is not set. Set data_dir or TACHO_DATA_DIR.")
+		}
+	}
+}
+
+func (l *loader) checkEngines(c *Config) {
+	for name, e := range c.Engines {
+		path := engineBlocks.child(name)
+		l.checkEngineName(path, name)
+		if e.SHA256 != "" && !sha256Pattern.MatchString(e.SHA256) {
+			l.fail(path.child("sha256"), "sha256 must be 64 hex digits, as sha256sum prints them.")
+		}
+		switch command := path.child("command"); {
+		case l.failed(command):
+		case len(e.Command) == 0:
+			l.fail(command, `command must name a program. For example: command = ["/opt/mine/engine"]`)
+		case strings.Contains(e.Command[0], "/"):
+			var err error
+			if e.Command[0], err = l.absolute(e.Command[0], l.originOf(command).dir); err != nil {
+				l.fail(command, "command %v.", err)
+			}
+		}
+	}
+}
+
+// checkEngineName matters because the name becomes part of a program's name, and a folder in data_dir.
+func (l *loader) checkEngineName(path keyPath, name string) {
+	if !namePattern.MatchString(name) {
+		l.fail(path, `%q cannot name an engine. Use letters, digits, "-", "_" and "."; a path goes in an engine block's command.`, name)
+	}
+}
+
+func (l *loader) checkModels(c *Config) {
+	switch {
+	case len(c.Models) > 0 || l.failed(modelBlocks):
+	case l.File == "":
+		l.fail(modelBlocks, "there is no model to serve. Give a SOURCE, such as HuggingFaceTB/SmolLM2-360M-Instruct, or --config FILE.")
+	default:
+		l.fail(modelBlocks, `there is no model to serve. Add one: model "chat" { source = "HuggingFaceTB/SmolLM2-360M-Instruct" }`)
+	}
+	for name, m := range c.Models {
+		path := modelBlocks.child(name)
+		l.checkEngineName(path.child("engine"), m.Engine)
+		l.checkDevices(path.child("devices"), m.Devices)
+		if m.Source != "" {
+			m.Source = l.checkSource(path.child("source"), m.Source)
+		}
+		if m.KVTokens > 0 && m.KVTokens < m.Context {
+			l.fail(path.child("kv_tokens"), "kv_tokens must be at least context, which is %d, so that one whole request fits.", m.Context)
+		}
+		if m.ChatTemplate != "" {
+			if err := l.CheckTemplate(m.ChatTemplate); err != nil {
+				l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
+			}
+		}
+		m.AnyName = l.Source != "" && l.Name == ""
+		c.Models[name] = m
+	}
+}
+
+// checkSource returns the source as it should be read from the config's folder.
+func (l *loader) checkSource(path keyPath, source string) string {
+	// A variable's relative path starts at the working directory, which the caller of Load cannot know.
+	if dir := l.originOf(path).dir; dir != l.top.dir && isLocal(source, dir) {
+		if absolute, err := l.absolute(source, dir); err == nil {
+			source = absolute
+		}
+	}
+	if err := l.CheckSource(source, l.top.dir); err != nil {
+		l.fail(path, "%s", sentence(err))
+	}
+	return source
+}
+
+func (l *loader) checkDevices(path keyPath, devices []string) {
+	for i, device := range devices {
+		switch {
+		case device == "cpu" && len(devices) == 1:
+		case device == "cpu" || strings.HasPrefix(device, "cpu:"):
+			l.fail(path, `"cpu" goes alone and has no index. Write ["cpu"], or list only GPUs.`)
+		case !devicePattern.MatchString(device):
+			l.fail(path, `%q is not a device. Write "cpu", or a kind and an index such as "cuda:0".`, device)
+		case slices.Contains(devices[:i], device):
+			l.fail(path, "%q is listed twice. Remove one.", device)
+		}
+	}
+}
+
+// modelNames maps every name and alias to its model's name.
+func (l *loader) modelNames(c *Config) map[string]string {
+	names := map[string]string{}
+	for name := range c.Models {
+		names[name] = name
+	}
+	for _, name := range l.labels[modelBlocks] {
+		for _, alias := range c.Models[name].Aliases {
+			if owner, ok := names[alias]; ok {
+				l.fail(modelBlocks.child(name).child("aliases"), "%q already names the model %q. Remove or change the alias.", alias, owner)
+				continue
+			}
+			names[alias] = name
+		}
+	}
+	return names
+}
+
+// resolve returns the name of the model that the key at path refers to.
+func (l *loader) resolve(path keyPath, name string, names map[string]string) string {
+	model, ok := names[name]
+	if !ok {
+		l.fail(path, "unknown model %q. %s", name, suggest(name, slices.Sorted(maps.Keys(names))))
+	}
+	return model
+}
+
+func (l *loader) checkKeys(c *Config, names map[string]string) {
+	owners := map[[32]byte]string{}
+	for _, name := range l.labels[keyBlocks] {
+		k, path := c.Keys[name], keyBlocks.child(name)
+		if l.checkSecret(path, k) {
+			if owner, ok := owners[k.Digest()]; ok {
+				l.fail(path, "key %q has the same secret as key %q. Give each its own.", name, owner)
+			}
+			owners[k.Digest()] = name
+		}
+		models := path.child("models")
+		// An empty list reads as "none", but would mean all.
+		if _, given := l.origins[models]; given && len(k.Models) == 0 {
+			l.fail(models, "models must not be empty. Leave it out to allow every model.")
+		}
+		for i, model := range k.Models {
+			k.Models[i] = l.resolve(models, model, names)
+		}
+	}
+}
+
+// checkSecret reports whether a key has a usable secret. Its messages quote neither field.
+func (l *loader) checkSecret(path keyPath, k Key) bool {
+	secret, digest := path.child("secret"), path.child("sha256")
+	switch {
+	case l.failed(secret) || l.failed(digest):
+	case k.Secret == "" && k.SHA256 == "":
+		l.fail(path, `a key needs secret or sha256. For example: secret = env("TEAM_KEY")`)
+	case k.Secret != "" && k.SHA256 != "":
+		l.fail(path, "a key takes secret or sha256, not both. Remove one.")
+	case k.Secret != strings.TrimSpace(k.Secret) || strings.ContainsFunc(k.Secret, unicode.IsControl):
+		l.fail(secret, "secret has a space at one end, a line break or a control character, which no client can send. Remove it.")
+	case k.SHA256 != "" && !sha256Pattern.MatchString(k.SHA256):
+		l.fail(digest, `sha256 must be 64 hex digits. Make them with: printf %%s "$KEY" | sha256sum`)
+	case k.Digest() == sha256.Sum256(nil):
+		l.fail(digest, "sha256 is that of an empty secret. Was the variable set when you made it?")
+	default:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,49 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+// functions are what the file may call, to keep secrets out of it.
+func (l *loader) functions() *hcl.EvalContext {
+	return &hcl.EvalContext{Functions: map[string]function.Function{
+		"env":  textFunction("name", l.envFunction),
+		"file": textFunction("path", l.fileFunction),
+	}}
+}
+
+func (l *loader) envFunction(name string) (string, error) {
+	value, ok := l.environ[name]
+	if !ok {
+		return "", fmt.Errorf("the variable %s is not set. Export it before starting Tacho", name)
+	}
+	return value, nil
+}
+
+func (l *loader) fileFunction(path string) (string, error) {
+	path, err := l.absolute(path, l.top.dir)
+	if err != nil {
+		return "", fmt.Errorf("the path %w", err)
+	}
+	text, err := readText(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return strings.TrimRight(string(text), "\r\n"), nil
+}
+
+func textFunction(parameter string, f func(string) (string, error)) function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Name: parameter, Type: cty.String}},
+		Type:   function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			text, err := f(args[0].AsString())
+			return cty.StringVal(text), err
+		},
+	})
+}

@@ -1,0 +1,376 @@
+package config
+
+import (
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in testdata")
+
+var schemas = map[string]sdk.Schema{
+	"ggml": {
+		{Name: "threads", Type: sdk.TypeInt, Min: sdk.Some(1.0), Doc: "CPU threads to use."},
+		{Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"}},
+		{Name: "flash_attention", Type: sdk.TypeBool},
+	},
+	"mine": {{Name: "mode", Type: sdk.TypeString}},
+}
+
+// faked completes o with a home folder and stand-ins for the rest of the server.
+func faked(o Options) Options {
+	o.Environ = append([]string{"HOME=/home/ann"}, o.Environ...)
+	o.EngineOptions = func(name string, _ *Engine) (sdk.Schema, error) {
+		if schema, ok := schemas[name]; ok {
+			return schema, nil
+		}
+		return nil, fmt.Errorf("engine %q was not found", name)
+	}
+	o.CheckTemplate = func(path string) error {
+		if filepath.Base(path) == "broken.jinja" {
+			return errors.New("line 1:\nunclosed tag")
+		}
+		return nil
+	}
+	o.CheckSource = func(source, _ string) error {
+		if strings.Contains(source, "://") {
+			return errors.New("a source cannot be a URL")
+		}
+		return nil
+	}
+	return o
+}
+
+func load(t *testing.T, o Options) *Config {
+	t.Helper()
+	c, err := Load(faked(o))
+	require.NoError(t, err)
+	return c
+}
+
+// write makes a config file in a new folder, whose name is not ASCII.
+func write(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "mes modèles", "tacho.hcl")
+	require.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+const oneModel = `model "a" { source = "org/a" }` + "\n"
+
+// TestMistakes compares each testdata/errors/NAME.hcl with NAME.txt.
+func TestMistakes(t *testing.T) {
+	t.Chdir("testdata/errors")
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	files, _ := filepath.Glob("*.hcl")
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		t.Run(file, func(t *testing.T) {
+			_, err := Load(faked(Options{File: file}))
+			require.Error(t, err)
+			got, golden := strings.ReplaceAll(err.Error(), dir, "DIR")+"\n", strings.TrimSuffix(file, ".hcl")+".txt"
+			require.NotContains(t, got, "hush", "the cases' secrets all hold this word")
+			if *update {
+				require.NoError(t, os.WriteFile(golden, []byte(got), 0o600))
+			}
+			want, err := os.ReadFile(golden)
+			require.NoError(t, err)
+			require.Equal(t, string(want), got)
+		})
+	}
+}
+
+func TestMistakesOutsideTheFile(t *testing.T) {
+	file := write(t, `model "a.b" { source = "org/a" }`+"\n"+`model "a-b" { source = "org/b" }`)
+	set := func(assignment string) Options { return Options{Source: "org/a", Set: []string{assignment}} }
+	variable := func(entry string) Options { return Options{File: file, Environ: []string{entry}} }
+	for want, o := range map[string]Options{
+		`command line: there is no model to serve`:                          {},
+		`command line: --engine and --name need a SOURCE`:                   {File: file, Name: "a"},
+		`command line: data_dir has no default`:                             {Source: "org/a", Environ: []string{"HOME="}},
+		`nowhere.hcl: cannot read the config file: no such file`:            {File: "nowhere.hcl"},
+		`SOURCE: a source cannot be a URL`:                                  {Source: "https://example.com/a"},
+		`--config: it cannot go with a SOURCE`:                              {File: file, Source: "org/a"},
+		`--name: the name must be printable`:                                {Source: "org/a", Name: " "},
+		`--engine: engine "exl" was not found`:                              {Source: "org/a", Engine: "exl"},
+		`--listen: cannot listen on "8080"`:                                 {File: file, Listen: "8080"},
+		`--listen: cannot listen on "localhost:65536"`:                      {File: file, Listen: "localhost:65536"},
+		`--listen: anyone who can reach [::]:80`:                            {Source: "org/a", Listen: "[::]:80"},
+		`--set context: unknown key. With a config file`:                    {File: file, Set: []string{"context=1"}},
+		`--set context: a value is missing`:                                 set("context"),
+		`--set context: context must be an integer`:                         set("context=big"),
+		`--set contxt: unknown key. Did you mean "context"?`:                set("contxt=1"),
+		`--set top_k: unknown key. Did you mean "defaults.top_k"?`:          set("top_k=1"),
+		`--set defaults.temperature: temperature must be a number`:          set("defaults.temperature=NaN"),
+		`--set devices: devices must be a list`:                             set(`devices=["cpu"`),
+		`--set options: name one option`:                                    set("options=1"),
+		`--set options.threads: threads must be an integer`:                 set("options.threads=1.5"),
+		`--set options.thread: engine "ggml" has no option "thread"`:        set("options.thread=1"),
+		`TACHO_REPORT__CACHE: cache must be true or false`:                  variable("TACHO_REPORT__CACHE=maybe"),
+		`TACHO_KEY__A__SHA256: sha256 must be 64 hex digits`:                variable("TACHO_KEY__A__SHA256=abc"),
+		`TACHO_MODEL__A_B__CONTEXT: it could mean model.a.b.context or mod`: variable("TACHO_MODEL__A_B__CONTEXT=1"),
+	} {
+		_, err := Load(faked(o))
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "\n", "one mistake is one line")
+	}
+}
+
+func TestEveryKey(t *testing.T) {
+	digest := fmt.Sprintf("%X", sha256.Sum256([]byte("three")))
+	file := write(t, `
+listen        = "0.0.0.0:9000"
+data_dir      = "~/data"
+default_model = "mini"
+log_level     = "debug"
+allow_keyless = true
+allowed_hosts = ["LLM.example.com"]
+report { cache = false }
+key "one" { secret = env("ONE") }
+key "two" { secret = file("two.key") }
+key "three" {
+  sha256 = "`+digest+`"
+  models = ["mini", "b"]
+}
+model "Org/Qwen2.5:Q4" {
+  source        = "./a.gguf"
+  aliases       = ["mini"]
+  context       = env("CONTEXT")
+  parallel      = 128
+  kv_tokens     = 512
+  devices       = ["cuda:0", "cuda:1"]
+  chat_template = "chat.jinja"
+  preload       = true
+  defaults {
+    temperature       = 0
+    top_k             = 40
+    top_p             = 1
+    min_p             = 0.05
+    repeat_penalty    = 1.1
+    presence_penalty  = -2
+    frequency_penalty = 2
+    max_tokens        = 16.0
+  }
+  options {
+    threads         = 2
+    runtime         = "lib"
+    flash_attention = false
+  }
+}
+model "b" {
+  source  = "org/b"
+  engine  = "mine"
+  context = null
+}
+engine "mine" {
+  command = ["bin/mine", "./as-written"]
+  sha256  = "`+digest+`"
+  env     = { "A.b" = "1" }
+}
+engine "bare" { command = ["python3"] }
+`)
+	dir := filepath.Dir(file)
+	require.NoError(t, os.WriteFile(dir+"/two.key", []byte("\ufefftwo\r\n"), 0o600))
+	c := load(t, Options{File: file, Environ: []string{"ONE=one", "CONTEXT=512"}})
+
+	const qwen = "Org/Qwen2.5:Q4"
+	require.Equal(t, &Config{
+		Listen: "0.0.0.0:9000", DataDir: "/home/ann/data", DefaultModel: qwen, LogLevel: "debug",
+		AllowKeyless: true, AllowedHosts: []string{"llm.example.com"}, Dir: dir,
+		Keys: map[string]Key{
+			"one":   {Secret: "one"},
+			"two":   {Secret: "two"},
+			"three": {SHA256: digest, Models: []string{qwen, "b"}},
+		},
+		Models: map[string]Model{
+			qwen: {
+				Engine: "ggml", Source: "./a.gguf", Aliases: []string{"mini"},
+				Context: 512, Parallel: 128, KVTokens: 512, Devices: []string{"cuda:0", "cuda:1"},
+				ChatTemplate: dir + "/chat.jinja", Preload: true,
+				Defaults: Defaults{
+					Temperature: new(0.0), TopK: new(40), TopP: new(1.0), MinP: new(0.05), RepeatPenalty: new(1.1),
+					PresencePenalty: new(-2.0), FrequencyPenalty: new(2.0), MaxTokens: new(16),
+				},
+				Options: sdk.Values{"threads": 2.0, "runtime": dir + "/lib", "flash_attention": false},
+			},
+			"b": {Engine: "mine", Source: "org/b"},
+		},
+		Engines: map[string]Engine{
+			"mine": {Command: []string{dir + "/bin/mine", "./as-written"}, SHA256: digest, Env: map[string]string{"A.b": "1"}},
+			"bare": {Command: []string{"python3"}},
+		},
+	}, c)
+	for name, k := range c.Keys {
+		require.Equal(t, sha256.Sum256([]byte(name)), k.Digest())
+	}
+	require.Equal(t, sdk.Sampling{
+		Temperature: sdk.Some(0.0), TopK: sdk.Some(40), TopP: sdk.Some(1.0), MinP: sdk.Some(0.05),
+		RepeatPenalty: sdk.Some(1.1), PresencePenalty: sdk.Some(-2.0), FrequencyPenalty: sdk.Some(2.0),
+	}, c.Models[qwen].Defaults.Sampling())
+	require.Zero(t, c.Models["b"].Defaults.Sampling())
+}
+
+func TestDefaults(t *testing.T) {
+	file, data := write(t, oneModel), "/home/ann/.local/share/tacho"
+	if runtime.GOOS == "darwin" {
+		data = "/home/ann/Library/Application Support/tacho"
+	}
+	require.Equal(t, &Config{
+		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", Report: Report{Cache: true},
+		Models: map[string]Model{"a": {Engine: "ggml", Source: "org/a"}}, Dir: filepath.Dir(file),
+	}, load(t, Options{File: file}))
+	require.Equal(t, "/xdg/tacho", load(t, Options{File: file, Environ: []string{"XDG_DATA_HOME=/xdg"}}).DataDir)
+}
+
+func TestLaterLayersWin(t *testing.T) {
+	o := Options{File: write(t, oneModel+`listen = "localhost:1"`), Environ: []string{"TACHO_LISTEN="}}
+	require.Equal(t, "localhost:1", load(t, o).Listen)
+	o.Environ = []string{"TACHO_LISTEN=[::1]:2"}
+	require.Equal(t, "[::1]:2", load(t, o).Listen)
+	o.Set = []string{"listen=127.0.0.2:3"}
+	require.Equal(t, "127.0.0.2:3", load(t, o).Listen)
+	o.Listen, o.Set = ":0", append(o.Set, "allow_keyless=true")
+	require.Equal(t, ":0", load(t, o).Listen)
+}
+
+func TestVariables(t *testing.T) {
+	work := t.TempDir()
+	t.Chdir(work)
+	file := write(t, `
+key "Team-A" { secret = "old" }
+engine "mine" { command = ["mine"] }
+model "org/Qwen2.5" {
+  source = "org/a"
+  options { flash_attention = true }
+}`)
+	c := load(t, Options{File: file, Environ: []string{
+		"TACHO_DATA_DIR=data",
+		"TACHO_KEY__TEAM_A__SECRET=new",
+		"TACHO_KEY__EXTRA__SECRET=123",
+		`TACHO_ENGINE__MINE__ENV={"A": "1"}`,
+		`TACHO_ENGINE__MINE__COMMAND=["./mine", "a,b"]`,
+		"TACHO_MODEL__ORG_QWEN2_5__SOURCE=a.gguf",
+		"TACHO_MODEL__ORG_QWEN2_5__DEVICES=cuda:0, cuda:1",
+		"TACHO_MODEL__ORG_QWEN2_5__OPTIONS__RUNTIME=lib",
+		// These name no key.
+		"TACHO_MODEL__ORG_QWEN2_5__OPTIONS__COLOUR=red",
+		"TACHO_MODEL__OTHER__CONTEXT=1",
+		"TACHO_MODEL=x",
+		"TACHO_DIR=x",
+		"TACHO_GGML_RUNTIME=x",
+	}})
+	require.Equal(t, work+"/data", c.DataDir)
+	require.Equal(t, filepath.Dir(file), c.Dir)
+	require.Equal(t, map[string]Key{"Team-A": {Secret: "new"}, "extra": {Secret: "123"}}, c.Keys)
+	require.Equal(t, Engine{Command: []string{work + "/mine", "a,b"}, Env: map[string]string{"A": "1"}}, c.Engines["mine"])
+	require.Equal(t, map[string]Model{"org/Qwen2.5": {
+		Engine: "ggml", Source: work + "/a.gguf", Devices: []string{"cuda:0", "cuda:1"},
+		Options: sdk.Values{"flash_attention": true, "runtime": work + "/lib"},
+	}}, c.Models)
+}
+
+func TestServeSource(t *testing.T) {
+	c := load(t, Options{Source: "org/a", Name: "v1.5", Set: []string{
+		"context=512", "defaults.temperature=0.6", "devices=cpu", "options.threads=2", "options.runtime=debian",
+		"report.cache=false",
+	}})
+	require.False(t, c.Report.Cache)
+	require.Equal(t, map[string]Model{"v1.5": {
+		Engine: "ggml", Source: "org/a", Preload: true, Context: 512, Devices: []string{"cpu"},
+		Defaults: Defaults{Temperature: new(0.6)}, Options: sdk.Values{"threads": 2.0, "runtime": "debian"},
+	}}, c.Models)
+
+	c = load(t, Options{Source: "org/a", Engine: "mine", Set: []string{"options.mode=1"}})
+	require.Equal(t, sdk.Values{"mode": "1"}, c.Models["org/a"].Options, "the field's type decides, not the text")
+}
+
+func TestServeSourceNamesTheModel(t *testing.T) {
+	work := filepath.Join(t.TempDir(), "work")
+	require.NoError(t, os.MkdirAll(work+"/models/small", 0o700))
+	t.Chdir(work)
+	for source, name := range map[string]string{
+		"org/Repo-1.7B:Q4_0":  "org/Repo-1.7B:Q4_0",
+		"missing/qwen.5.GGUF": "qwen.5",
+		"models/small":        "small",
+		"~/models/big/":       "big",
+		".":                   "work",
+	} {
+		c := load(t, Options{Source: source})
+		require.Equal(t, map[string]Model{name: {Engine: "ggml", Source: source, Preload: true, AnyName: true}}, c.Models)
+		require.Equal(t, work, c.Dir)
+	}
+}
+
+func TestEnginesAreAskedOnceAndOnlyIfSound(t *testing.T) {
+	text := oneModel + `
+model "b" { source = "org/b" }
+engine "unused" { command = ["unused"] }
+engine "mine" { command = ["/mine"] }
+engine "typo" {
+  command = ["/typo"]
+  sha265  = "abc"
+}`
+	for _, engine := range []string{"mine", "typo"} {
+		text += fmt.Sprintf("\nmodel %q {\nsource = \"org/a\"\nengine = %[1]q\n}", engine)
+	}
+	o := faked(Options{File: write(t, text)})
+	asked := map[string][]*Engine{}
+	o.EngineOptions = func(name string, declared *Engine) (sdk.Schema, error) {
+		asked[name] = append(asked[name], declared)
+		return nil, nil
+	}
+	_, err := Load(o)
+	require.ErrorContains(t, err, "sha265")
+	require.Equal(t, map[string][]*Engine{"ggml": {nil}, "mine": {{Command: []string{"/mine"}}}}, asked)
+}
+
+func TestEncodings(t *testing.T) {
+	const text = "# Modèles\nmodel \"é\" {\n  source = \"模型.gguf\"\n}\n"
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	variants := []string{text, crlf, "\ufeff" + text}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
+		require.NoError(t, err)
+		variants = append(variants, encoded)
+	}
+	for _, variant := range variants {
+		c := load(t, Options{File: write(t, variant)})
+		require.Equal(t, map[string]Model{"é": {Engine: "ggml", Source: "模型.gguf"}}, c.Models)
+	}
+
+	_, err := Load(faked(Options{File: write(t, "model \"a\" { source = \"mod\xe8le.gguf\" }")}))
+	require.ErrorContains(t, err, "UTF-8", "Latin-1 must not be misread")
+}
+
+func TestExamplesLoad(t *testing.T) {
+	files, _ := filepath.Glob("../../configs/*.hcl")
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		require.NotEmpty(t, load(t, Options{File: file, Environ: []string{"TEAM_KEY=a", "CI_KEY=b"}}).Models, file)
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/configuration.md")
+	require.NoError(t, err)
+	for _, n := range append([]*node{root}, root.children...) {
+		if n == root || n.shape == labelledBlock {
+			new(loader).walk("", n, func(path keyPath, _ *node) {
+				require.Contains(t, string(page), "`"+path.join(".")+"`")
+			})
+		}
+	}
+}

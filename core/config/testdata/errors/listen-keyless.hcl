@@ -1,0 +1,3 @@
+listen = ":8080"
+
+model "a" { source = "org/a" }

@@ -1,0 +1,3 @@
+key "team" {
+  secret = “hush-1”
+}

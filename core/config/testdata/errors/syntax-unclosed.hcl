@@ -1,0 +1,2 @@
+model "a" {
+  source = "org/a"

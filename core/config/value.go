@@ -1,0 +1,112 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// convert checks a value that is typed as encoding/json would, and makes a path absolute.
+// An error follows the key's name and never quotes the value, which may be a secret.
+func (l *loader) convert(n *node, value any, at origin) (any, error) {
+	// The file has syntax for lists and maps. Elsewhere they must be spelled as text.
+	if text, ok := value.(string); ok && at.line == 0 && n.shape != scalar {
+		value = collectionFromText(text)
+	}
+	switch n.shape {
+	case stringList:
+		return toList(value)
+	case stringMap:
+		return toMap(value)
+	}
+	if value == "" {
+		return nil, errors.New("must not be empty")
+	}
+	value, err := l.convertField(n.Field, value, at.dir)
+	if number, ok := value.(float64); ok {
+		if limit, ok := n.above.Get(); ok && number <= limit {
+			return nil, fmt.Errorf("must be more than %v", limit)
+		}
+		// A larger number would wrap around on its way to an engine.
+		if n.Type == sdk.TypeInt && number > math.MaxInt32 {
+			return nil, fmt.Errorf("must be at most %d", math.MaxInt32)
+		}
+	}
+	return value, err
+}
+
+// convertField is the part of convert that applies to an engine's options too.
+func (l *loader) convertField(f sdk.Field, value any, dir string) (any, error) {
+	if text, ok := value.(string); ok {
+		value = fromText(f.Type, text)
+	}
+	if err := f.Check(value); err != nil {
+		return nil, err
+	}
+	if path, ok := value.(string); ok && f.Type == sdk.TypePath && !slices.Contains(f.Choices, path) {
+		return l.absolute(path, dir)
+	}
+	return value, nil
+}
+
+// fromText parses what a variable, a flag or env() gave. Text of the wrong type is left for Check to refuse.
+func fromText(t sdk.FieldType, text string) any {
+	switch t {
+	case sdk.TypeInt, sdk.TypeFloat:
+		if number, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
+			return number
+		}
+	case sdk.TypeBool:
+		if truth, err := strconv.ParseBool(strings.TrimSpace(text)); err == nil {
+			return truth
+		}
+	}
+	return text
+}
+
+// collectionFromText parses JSON, or items with commas between them. It returns nil for broken JSON.
+func collectionFromText(text string) any {
+	if strings.IndexAny(text, "[{") == 0 {
+		var value any
+		_ = json.Unmarshal([]byte(text), &value)
+		return value
+	}
+	var items []any
+	for item := range strings.SplitSeq(text, ",") {
+		items = append(items, strings.TrimSpace(item))
+	}
+	return items
+}
+
+func toList(value any) ([]string, error) {
+	items, ok := value.([]any)
+	var list []string
+	for _, item := range items {
+		text, _ := item.(string)
+		list = append(list, text)
+	}
+	if !ok || slices.Contains(list, "") {
+		return nil, errors.New("must be a list of non-empty strings")
+	}
+	return list, nil
+}
+
+func toMap(value any) (map[string]string, error) {
+	items, ok := value.(map[string]any)
+	m := map[string]string{}
+	for name, item := range items {
+		if m[name], ok = item.(string); !ok {
+			break
+		}
+	}
+	if !ok {
+		return nil, errors.New("must be a map of strings")
+	}
+	return m, nil
+}

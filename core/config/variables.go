@@ -1,0 +1,69 @@
+package config
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const variablePrefix = "TACHO_"
+
+var (
+	notInVariables = regexp.MustCompile(`[^A-Z0-9_]`)
+	secretVariable = regexp.MustCompile(`^` + variablePrefix + `KEY__([A-Z0-9_]+)__(?:SECRET|SHA256)$`)
+)
+
+// variableName spells a key as a shell can: model "qwen2.5" has TACHO_MODEL__QWEN2_5__CONTEXT.
+// The spelling loses detail, so variables are found from keys and never parsed into them.
+func variableName(path keyPath) string {
+	return variablePrefix + notInVariables.ReplaceAllString(strings.ToUpper(path.join("__")), "_")
+}
+
+// readVariables fills the variables' layer. An empty variable counts as unset.
+func (l *loader) readVariables(y layer) {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(l.environ)) {
+		if strings.HasPrefix(name, variablePrefix) && l.environ[name] != "" {
+			names = append(names, name)
+			l.declareKey(name)
+		}
+	}
+	used := map[string]keyPath{}
+	use := func(name string, path keyPath) origin {
+		at := l.outside(name)
+		if other, ok := used[name]; ok {
+			l.add(at, path, "it could mean %s or %s. Rename one of the blocks.", other.join("."), path.join("."))
+		}
+		used[name] = path
+		return at
+	}
+	l.walk("", root, func(path keyPath, n *node) {
+		own := variableName(path)
+		for _, name := range names {
+			if option, ok := strings.CutPrefix(name, own+"__"); ok && n.shape == optionsBlock {
+				path := path.child(strings.ToLower(option))
+				y.put(path, l.environ[name], use(name, path))
+			} else if name == own && n.shape != optionsBlock {
+				l.set(y, path, n, l.environ[name], use(name, path))
+			}
+		}
+	})
+}
+
+// declareKey adds a key block if the variable holds the secret of one that does not exist.
+// Ignoring it would leave open a server that its operator believes to be locked.
+func (l *loader) declareKey(name string) {
+	match := secretVariable.FindStringSubmatch(name)
+	if match == nil {
+		return
+	}
+	label := strings.ToLower(match[1])
+	if !slices.ContainsFunc(l.labels[keyBlocks], func(other string) bool {
+		return variableName(keyPath(other)) == variableName(keyPath(label))
+	}) {
+		l.declare(keyBlocks, label, l.outside(name))
+	}
+}
+
+func (o origin) isVariable() bool { return o.line == 0 && strings.HasPrefix(o.name, variablePrefix) }
