@@ -1,0 +1,80 @@
+// Package checkpoint takes a model's source to a GGUF file that libllama can load.
+//
+// A source is a GGUF file or any part of a split one, a folder of GGUF files, or a safetensors folder or
+// one of its weight files. What is wrong with a source is an [*sdk.Error] that names the file and the cause.
+package checkpoint
+
+import (
+	"context"
+	"math"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Header is what a checkpoint says of itself before it is loaded.
+type Header struct {
+	// Arch is the GGUF architecture, such as "llama".
+	Arch           string
+	TrainedContext int
+	VocabSize      int
+	ChatTemplate   string
+	// WeightBytes is an estimate for a source that needs converting.
+	WeightBytes int64
+	// KVBytesPerToken is for 16-bit K and V over the attention layers, and 0 for a recurrent model.
+	KVBytesPerToken int64
+	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.
+	Files []string
+	// Sampling holds the checkpoint's own defaults.
+	Sampling sdk.Sampling
+}
+
+// Inspect checks a source by its headers, without libllama. A safetensors folder that has a Revision
+// may be in mid-download, so its tokenizer and weights are checked only if they are there.
+func Inspect(src sdk.Source) (Header, error) {
+	path, err := locateGGUF(src)
+	if err != nil {
+		return Header{}, err
+	}
+	var h Header
+	if path != "" {
+		h, err = inspectGGUF(path)
+	} else {
+		h, err = inspectSafetensors(src)
+	}
+	h.Sampling = usable(h.Sampling)
+	return h, err
+}
+
+// Prepare returns the GGUF file to load: the source's own (the first, if it is split), or a conversion
+// that it keeps under privateDir. libllama must be loaded and initialised.
+//
+// Quantizing cannot be interrupted, so Prepare may outlast ctx.
+func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress func(stage string)) (ggufPath string, err error) {
+	path, err := locateGGUF(src)
+	if err != nil || path != "" {
+		return path, err
+	}
+	c, err := newConversion(src)
+	if err != nil {
+		return "", err
+	}
+	return c.cached(ctx, privateDir, progress)
+}
+
+// usable drops the defaults that no request could ask for. They are not worth refusing a model over.
+func usable(s sdk.Sampling) sdk.Sampling {
+	return sdk.Sampling{
+		Temperature:   within(s.Temperature, 0, math.MaxFloat32),
+		TopK:          within(s.TopK, 0, math.MaxInt32),
+		TopP:          within(s.TopP, 0, 1),
+		MinP:          within(s.MinP, 0, 1),
+		RepeatPenalty: within(s.RepeatPenalty, math.SmallestNonzeroFloat32, math.MaxFloat32),
+	}
+}
+
+func within[T int | float64](o sdk.Opt[T], low, high T) sdk.Opt[T] {
+	if v, _ := o.Get(); v >= low && v <= high {
+		return o
+	}
+	return sdk.Opt[T]{}
+}

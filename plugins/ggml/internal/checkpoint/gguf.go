@@ -1,0 +1,115 @@
+package checkpoint
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+func inspectGGUF(path string) (Header, error) {
+	f, err := readModel(path)
+	if err != nil {
+		return Header{}, err
+	}
+	arch := f.keys["general.architecture"].String()
+	kind := cmp.Or(f.keys["general.type"].String(), "model")
+	if arch == "clip" { // older projectors do not give their type
+		kind = "mmproj"
+	}
+	tokens, _ := f.keys["tokenizer.ggml.tokens"].Any().([]string)
+	h := Header{
+		Arch:            arch,
+		TrainedContext:  f.count(arch + ".context_length"),
+		VocabSize:       len(tokens),
+		ChatTemplate:    f.keys["tokenizer.chat_template"].String(),
+		WeightBytes:     f.dataBytes,
+		KVBytesPerToken: f.kvBytesPerToken(arch),
+		Sampling: sdk.Sampling{
+			Temperature:   f.float("general.sampling.temp"),
+			TopK:          f.integer("general.sampling.top_k"),
+			TopP:          f.float("general.sampling.top_p"),
+			MinP:          f.float("general.sampling.min_p"),
+			RepeatPenalty: f.float("general.sampling.penalty_repeat"),
+		},
+	}
+
+	var lacks string
+	switch {
+	case kind != "model":
+		return Header{}, sdk.Errorf(sdk.Unsupported, "%s: not a language model, but a GGUF file of type %q", path, kind)
+	case arch == "":
+		lacks = "general.architecture"
+	case h.TrainedContext == 0:
+		lacks = arch + ".context_length"
+	case h.VocabSize == 0:
+		lacks = "vocabulary"
+	case f.tensors == 0:
+		lacks = "tensors"
+	default:
+		return h, nil
+	}
+	return Header{}, sdk.Errorf(sdk.Invalid, "%s: not a whole language model: it has no %s", path, lacks)
+}
+
+// kvBytesPerToken counts sliding-window layers in full, so for them it is an upper bound.
+func (f *ggufFile) kvBytesPerToken(arch string) int64 {
+	// In a hybrid model, a recurrent layer has no KV heads or falls between the intervals.
+	interval := max(f.count(arch+".full_attention_interval"), 1)
+	layers := min(f.count(arch+".block_count"), maxEntries)
+	heads := f.perLayer(arch+".attention.head_count", layers)
+	kvHeads := f.perLayer(arch+".attention.head_count_kv", layers)
+	var total float64 // cannot overflow, whatever the header says
+	for i := interval - 1; i < layers; i += interval {
+		n := heads[i].Or(0)
+		if n <= 0 {
+			continue
+		}
+		usual := f.count(arch+".embedding_length") / n
+		k := cmp.Or(f.count(arch+".attention.key_length"), usual)
+		v := cmp.Or(f.count(arch+".attention.value_length"), usual)
+		total += float64(max(kvHeads[i].Or(n), 0)) * float64(k+v) * 2
+	}
+	return int64(min(total, math.MaxInt32))
+}
+
+// perLayer reads a key that holds either one integer for all layers or one for each.
+func (f *ggufFile) perLayer(key string, layers int) []sdk.Opt[int] {
+	list := make([]sdk.Opt[int], layers)
+	signed, unsigned := f.keys[key].Ints(), f.keys[key].Uints()
+	for i := range list {
+		switch {
+		case i < len(signed):
+			list[i] = sdk.Some(int(signed[i]))
+		case i < len(unsigned):
+			list[i] = sdk.Some(int(unsigned[i]))
+		default:
+			list[i] = f.integer(key)
+		}
+	}
+	return list
+}
+
+// count returns an integer of any width, or 0 if it is absent or negative.
+func (f *ggufFile) count(key string) int { return max(f.integer(key).Or(0), 0) }
+
+func (f *ggufFile) integer(key string) sdk.Opt[int] {
+	if n, ok := f.keys[key].UintOK(); ok {
+		return sdk.Some(int(min(n, math.MaxInt32)))
+	}
+	if n, ok := f.keys[key].IntOK(); ok {
+		return sdk.Some(int(min(n, math.MaxInt32)))
+	}
+	return sdk.Opt[int]{}
+}
+
+// float returns the decimal that a float32 stands for: 0.6, not 0.6000000238.
+func (f *ggufFile) float(key string) sdk.Opt[float64] {
+	v, ok := f.keys[key].FloatOK()
+	if !ok {
+		return sdk.Opt[float64]{}
+	}
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', -1, 32), 64)
+	return sdk.Some(v)
+}

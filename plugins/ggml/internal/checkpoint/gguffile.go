@@ -1,0 +1,112 @@
+package checkpoint
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+
+	"github.com/ollama/ollama/fs/gguf"
+
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// maxEntries bounds the keys and the tensors of one file, far above any real model's.
+const maxEntries = 1 << 16
+
+var (
+	ggufMagic = []byte("GGUF")
+	// splitName is how libllama finds the parts of a split model.
+	splitName = regexp.MustCompile(`^(.*)-\d{5}-of-(\d{5})\.gguf$`)
+)
+
+// ggufFile is the checked header of a file, or of all the parts of a split model.
+type ggufFile struct {
+	keys    map[string]gguf.Value
+	tensors int
+	// dataBytes is the size of the tensors.
+	dataBytes int64
+}
+
+// splitPart returns the path of a split model's nth part, given any part. Another path is returned as it is.
+func splitPart(path string, n int) string {
+	if m := splitName.FindStringSubmatch(path); m != nil {
+		return fmt.Sprintf("%s-%05d-of-%s.gguf", m[1], n, m[2])
+	}
+	return path
+}
+
+// readModel reads a model's first file and any further parts.
+func readModel(first string) (*ggufFile, error) {
+	model, err := readFile(first)
+	if err != nil {
+		return nil, err
+	}
+	parts := model.count("split.count")
+	if parts > 1 && !splitName.MatchString(first) {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: one of %d parts, which must be named like NAME-00001-of-%05d.gguf", first, parts, parts)
+	}
+	for n := 2; n <= parts; n++ {
+		part, err := readFile(splitPart(first, n))
+		if err != nil {
+			return nil, sdk.Errorf(sdk.AsError(err).Kind, "%v (part %d of %d)", err, n, parts)
+		}
+		model.tensors += part.tensors
+		model.dataBytes += part.dataBytes
+	}
+	if want := model.count("split.tensors.count"); parts > 1 && model.tensors != want {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: the parts do not belong together: they hold %d tensors, not %d", first, model.tensors, want)
+	}
+	return model, nil
+}
+
+func readFile(path string) (*ggufFile, error) {
+	head, err := hf.Peek(path)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasPrefix(head, ggufMagic) {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: not a GGUF file: it begins with %q", path, head[:min(len(head), 8)])
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, hf.FileError(path, err)
+	}
+	f, err := gguf.Open(path)
+	if err != nil {
+		return nil, headerError(path, err)
+	}
+	defer f.Close()
+	if f.Version != 2 && f.Version != 3 {
+		return nil, sdk.Errorf(sdk.Unsupported, "%s: GGUF version %d; only little-endian versions 2 and 3 load", path, f.Version)
+	}
+	if f.NumKeyValues() > maxEntries || f.NumTensors() > maxEntries {
+		return nil, headerError(path, fmt.Errorf("it claims %d keys and %d tensors", f.NumKeyValues(), f.NumTensors()))
+	}
+
+	file := &ggufFile{keys: map[string]gguf.Value{}, tensors: f.NumTensors()}
+	for _, kv := range f.KeyValues() {
+		file.keys[kv.Key] = kv.Value
+	}
+	file.dataBytes = max(0, info.Size()-f.TensorDataOffset())
+	if err := f.Err(); err != nil {
+		return nil, headerError(path, err)
+	}
+	for _, t := range f.TensorInfos() {
+		size := max(t.NumBytes(), 0) // negative for a type newer than the reader, which libllama may know
+		if size > file.dataBytes || t.Offset > uint64(file.dataBytes-size) {
+			return nil, sdk.Errorf(sdk.Invalid, "%s: truncated: tensor %s runs past the end, at %d bytes", path, t.Name, info.Size())
+		}
+	}
+	return file, nil
+}
+
+func headerError(path string, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return sdk.Errorf(sdk.Invalid, "%s: truncated inside the GGUF header", path)
+	}
+	return sdk.Errorf(sdk.Invalid, "%s: corrupt GGUF header: %v", path, err)
+}

@@ -1,0 +1,97 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// quantizeBuffer bounds the rows that libllama holds while quantizing. Its default is 8 GiB.
+const quantizeBuffer = 256 << 20
+
+// conversion is a safetensors source and the type that it is wanted in.
+type conversion struct {
+	folder   *hf.Folder
+	revision string
+	plan     *convert.Plan
+	typ      weightType
+}
+
+func newConversion(src sdk.Source) (c conversion, err error) {
+	c.revision = src.Revision
+	if c.folder, err = hf.Open(src.Path); err != nil {
+		return c, err
+	}
+	if c.plan, err = convert.New(c.folder); err != nil {
+		return c, err
+	}
+	c.typ, err = typeOf(src)
+	return c, err
+}
+
+func inspectSafetensors(src sdk.Source) (Header, error) {
+	c, err := newConversion(src)
+	if err != nil {
+		return Header{}, err
+	}
+	local := src.Revision == ""
+	if local || c.folder.Has(hf.TokenizerFile) {
+		if err := c.plan.CheckTokenizer(); err != nil {
+			return Header{}, err
+		}
+	}
+	if local || c.folder.HasWeights() {
+		if err := c.plan.CheckWeights(); err != nil {
+			return Header{}, err
+		}
+	}
+	return Header{
+		Arch:            c.plan.Arch,
+		TrainedContext:  c.plan.Context,
+		VocabSize:       c.plan.VocabSize,
+		ChatTemplate:    c.folder.ChatTemplate,
+		WeightBytes:     c.typ.size(c.plan.Parameters(), c.plan.HeadParameters),
+		KVBytesPerToken: c.plan.KVBytesPerToken,
+		Files:           c.folder.Files(),
+		Sampling:        c.folder.Sampling,
+	}, nil
+}
+
+// run converts inside a scratch folder, and returns the path of the result.
+func (c conversion) run(ctx context.Context, scratch string, progress func(string)) (string, error) {
+	progress("converting to F16")
+	f16 := filepath.Join(scratch, "F16.gguf")
+	f, err := os.Create(f16)
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(c.plan.Write(ctx, f), f.Close()); err != nil {
+		return "", err
+	}
+	if c.typ.ftype == llama.FtypeMostlyF16 {
+		return f16, nil
+	}
+
+	progress("quantizing to " + c.typ.name)
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	quantized := filepath.Join(scratch, c.typ.name+".gguf")
+	params := llama.ModelQuantizeDefaultParams()
+	params.Ftype = c.typ.ftype
+	params.NThread = int32(runtime.GOMAXPROCS(0)) // libllama's default ignores a CPU quota
+	params.MaxBufSize = quantizeBuffer
+	if llama.ModelQuantize(f16, quantized, &params) != 0 {
+		return "", fmt.Errorf("%s: libllama could not quantize it to %s in %s", c.folder.Dir, c.typ.name, scratch)
+	}
+	return quantized, nil
+}

@@ -1,0 +1,136 @@
+// Package convert turns a Hugging Face safetensors folder into an F16 GGUF file, in pure Go.
+//
+// A family is one file, whose function plans the metadata and tensors from config.json alone, and an
+// entry in families. Checking and streaming the weights is the same for all.
+package convert
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ollama/ollama/fs/gguf"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Version is part of every converted file's cache key. Raise it whenever the output changes.
+const Version = 1
+
+// families is keyed by transformers class.
+var families = map[string]func(*hf.Folder) (*Plan, error){
+	"LlamaForCausalLM":   planLlama,
+	"MistralForCausalLM": planLlama,
+}
+
+// Plan is a conversion as config.json describes it.
+type Plan struct {
+	// Arch is the GGUF architecture.
+	Arch               string
+	Context, VocabSize int
+	// KVBytesPerToken is for 16-bit keys and values.
+	KVBytesPerToken int64
+	// HeadParameters counts the weights of the output layer, which quantizing treats gently.
+	HeadParameters int64
+
+	folder   *hf.Folder
+	meta     ggufwrite.Metadata
+	mappings []mapping
+	computed []ggufwrite.Tensor
+}
+
+// New plans a folder's conversion. It needs neither the tokenizer nor the weights.
+func New(f *hf.Folder) (*Plan, error) {
+	config := f.Path(hf.ConfigFile)
+	if f.Quantization != "" {
+		return nil, sdk.Errorf(sdk.Unsupported,
+			"%s: the weights are already quantized (%s); the ggml engine needs the original ones, or a GGUF file",
+			config, f.Quantization)
+	}
+	plan, ok := families[f.Architecture]
+	if !ok {
+		return nil, sdk.Errorf(sdk.Unsupported,
+			"%s: cannot convert the %s family, only %s; use a GGUF file of this model",
+			config, f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+	}
+	return plan(f)
+}
+
+// Parameters counts the model's weights.
+func (p *Plan) Parameters() (n int64) {
+	for _, m := range p.mappings {
+		if !m.optional {
+			n += m.elements()
+		}
+	}
+	return n
+}
+
+// CheckTokenizer reports whether libllama can split text as the folder's tokenizer does.
+func (p *Plan) CheckTokenizer() error {
+	_, _, err := readTokenizer(p.folder)
+	return err
+}
+
+// CheckWeights compares the shards' headers with the plan.
+func (p *Plan) CheckWeights() error {
+	weights, err := p.folder.Weights()
+	if err != nil {
+		return err
+	}
+	defer weights.Close()
+	return p.match(weights)
+}
+
+// Write converts the model, holding only a few rows of weights at a time.
+func (p *Plan) Write(ctx context.Context, w io.Writer) error {
+	meta, err := vocabMetadata(p.folder, p.VocabSize)
+	if err != nil {
+		return err
+	}
+	maps.Copy(meta, p.generalMetadata())
+	for key, value := range p.meta {
+		meta[p.Arch+"."+key] = value
+	}
+
+	weights, err := p.folder.Weights()
+	if err != nil {
+		return err
+	}
+	defer weights.Close()
+	if err := p.match(weights); err != nil {
+		return err
+	}
+	tensors := slices.Clone(p.computed)
+	for _, m := range p.mappings {
+		if source, ok := weights.Tensors[m.source]; ok {
+			tensors = append(tensors, m.tensor(ctx, source))
+		}
+	}
+	return ggufwrite.Write(w, meta, tensors)
+}
+
+func (p *Plan) generalMetadata() ggufwrite.Metadata {
+	meta := ggufwrite.Metadata{
+		"general.architecture": p.Arch,
+		"general.type":         "model",
+		"general.name":         p.folder.Name(),
+		"general.file_type":    uint32(gguf.FileTypeF16),
+	}
+	s := p.folder.Sampling
+	for key, value := range map[string]sdk.Opt[float64]{
+		"temp": s.Temperature, "top_p": s.TopP, "min_p": s.MinP, "penalty_repeat": s.RepeatPenalty,
+	} {
+		if v, ok := value.Get(); ok {
+			meta["general.sampling."+key] = float32(v)
+		}
+	}
+	if k, ok := s.TopK.Get(); ok {
+		meta["general.sampling.top_k"] = int32(k)
+	}
+	return meta
+}

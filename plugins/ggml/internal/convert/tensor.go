@@ -1,0 +1,100 @@
+package convert
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ollama/ollama/fs/gguf"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// mapping says where a source tensor goes.
+type mapping struct {
+	source, target string
+	shape          []int
+	optional       bool
+	// rotaryHead is the size of a head whose rows must be interleaved: transformers rotates element i
+	// with i + size/2, and libllama rotates neighbours.
+	rotaryHead int
+}
+
+func (m mapping) elements() int64 {
+	n := int64(1)
+	for _, dim := range m.shape {
+		n *= int64(dim)
+	}
+	return n
+}
+
+// match checks that the weights are the planned ones and no others: a tensor left out would
+// silently give another model.
+func (p *Plan) match(weights *hf.Weights) error {
+	rest := maps.Clone(weights.Tensors)
+	for _, m := range p.mappings {
+		t, ok := rest[m.source]
+		delete(rest, m.source)
+		switch {
+		case !ok && m.optional:
+		case !ok:
+			return sdk.Errorf(sdk.Invalid, "%s: tensor %s is missing from the weights", p.folder.Dir, m.source)
+		case formats[t.DType].size == 0:
+			return sdk.Errorf(sdk.Unsupported,
+				"%s: tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", t.Path, m.source, t.DType)
+		case !slices.Equal(t.Shape, m.shape):
+			return sdk.Errorf(sdk.Invalid,
+				"%s: tensor %s has shape %v, but %s implies %v", t.Path, m.source, t.Shape, hf.ConfigFile, m.shape)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(rest)) {
+		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") { // old checkpoints saved this derived table
+			return sdk.Errorf(sdk.Unsupported,
+				"%s: tensor %s has no place in the model that %s describes", rest[name].Path, name, hf.ConfigFile)
+		}
+	}
+	return nil
+}
+
+// tensor streams a matched source. Matrices become F16, and vectors F32 as libllama requires.
+func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor {
+	from := formats[source.DType]
+	typ, recode, rowLen := gguf.TensorTypeF32, from.toF32, 1
+	if len(m.shape) > 1 {
+		typ, recode, rowLen = gguf.TensorTypeF16, from.toF16, m.shape[1]
+	}
+	data := func(w io.Writer) error {
+		rows := cmp.Or(m.rotaryHead, 64) // read at a time
+		inRow, outRow := rowLen*from.size, rowLen*int(typ.NumBytes())
+		in, out := make([]byte, rows*inRow), make([]byte, rows*outRow)
+		for left := m.shape[0]; left > 0; left -= rows {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			n := min(left, rows)
+			if _, err := io.ReadFull(source.Data, in[:n*inRow]); err != nil {
+				return hf.FileError(source.Path, err)
+			}
+			for i := range n {
+				j := i
+				if m.rotaryHead > 0 {
+					j = i/2 + i%2*n/2
+				}
+				if !recode(out[i*outRow:][:outRow], in[j*inRow:][:inRow]) {
+					return sdk.Errorf(sdk.Invalid,
+						"%s: tensor %s holds a value that is not a number or is too large for %s", source.Path, m.source, strings.ToUpper(typ.String()))
+				}
+			}
+			if _, err := w.Write(out[:n*outRow]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return ggufwrite.Tensor{Name: m.target, Type: typ, Shape: m.shape, Data: data}
+}

@@ -1,0 +1,73 @@
+package convert
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// GGUF's token types.
+const (
+	tokenNormal      = 1
+	tokenControl     = 3
+	tokenUserDefined = 4
+	tokenUnused      = 5
+)
+
+// endKeys are the only places in GGUF for tokens that end a reply.
+var endKeys = []string{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}
+
+// vocabMetadata returns the tokenizer.* keys for a model with that many embeddings.
+func vocabMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
+	t, pre, err := readTokenizer(f)
+	if err != nil {
+		return nil, err
+	}
+	v, err := t.Vocabulary(size)
+	if err != nil {
+		return nil, err
+	}
+	// For a missing BOS or EOS, libllama would take token 11.
+	if len(v.EOS) == 0 {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: no file names an end token (eos_token or eos_token_id)", f.Dir)
+	}
+	if v.BOS < 0 {
+		v.BOS = v.EOS[0]
+	}
+
+	texts, types := make([]string, size), make([]int32, size)
+	for id, token := range v.Tokens {
+		texts[id] = token.Text
+		switch {
+		case strings.Contains(token.Text, "\x00"): // libllama would cut it there, and abort on a duplicate
+			return nil, sdk.Errorf(sdk.Unsupported, "%s: token %d holds a NUL", f.Path(hf.TokenizerFile), id)
+		case token.Text == "": // the space keeps it apart from every byte-level token
+			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenUnused
+		case token.Special:
+			types[id] = tokenControl
+		case token.Added:
+			types[id] = tokenUserDefined
+		default:
+			types[id] = tokenNormal
+		}
+	}
+	meta := ggufwrite.Metadata{
+		"tokenizer.ggml.model":         "gpt2",
+		"tokenizer.ggml.pre":           pre,
+		"tokenizer.ggml.tokens":        texts,
+		"tokenizer.ggml.token_type":    types,
+		"tokenizer.ggml.merges":        v.Merges,
+		"tokenizer.ggml.bos_token_id":  uint32(v.BOS),
+		"tokenizer.ggml.add_bos_token": v.AddBOS,
+	}
+	for i := range min(len(v.EOS), len(endKeys)) {
+		meta[endKeys[i]] = uint32(v.EOS[i])
+	}
+	if f.ChatTemplate != "" {
+		meta["tokenizer.chat_template"] = f.ChatTemplate
+	}
+	return meta, nil
+}

@@ -1,0 +1,141 @@
+// Package ggufwrite writes GGUF version 3 files, streaming the tensors.
+package ggufwrite
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/ollama/ollama/fs/gguf"
+)
+
+// alignment is GGUF's default, for the data section and for each tensor in it.
+const alignment = 32
+
+// Metadata maps keys to values of type uint32, int32, uint16, float32, bool or string,
+// or slices of int32, float32 or string.
+type Metadata map[string]any
+
+// Tensor is a tensor to be written.
+type Tensor struct {
+	Name string
+	Type gguf.TensorType
+	// Shape has the outermost dimension first, as in PyTorch. GGUF stores it reversed.
+	Shape []int
+	// Data writes the little-endian elements.
+	Data func(io.Writer) error
+}
+
+// Floats returns an F32 tensor of values held in memory.
+func Floats(name string, values []float32, shape ...int) Tensor {
+	return Tensor{Name: name, Type: gguf.TensorTypeF32, Shape: shape, Data: func(w io.Writer) error {
+		return binary.Write(w, binary.LittleEndian, values)
+	}}
+}
+
+// Write writes a whole file. The same input gives the same bytes.
+func Write(w io.Writer, meta Metadata, tensors []Tensor) error {
+	e := &encoder{w: bufio.NewWriterSize(w, 1<<20)}
+	e.put([]byte("GGUF"), uint32(3), uint64(len(tensors)), uint64(len(meta)))
+	for _, key := range slices.Sorted(maps.Keys(meta)) {
+		e.put(key)
+		if !e.value(meta[key]) {
+			return fmt.Errorf("key %s: cannot write a %T", key, meta[key])
+		}
+	}
+
+	sizes := make([]int64, len(tensors))
+	var offset int64
+	for i, t := range tensors {
+		info := gguf.TensorInfo{Type: t.Type}
+		for _, n := range slices.Backward(t.Shape) {
+			info.Shape = append(info.Shape, uint64(n))
+		}
+		e.put(t.Name, uint32(len(info.Shape)), info.Shape, uint32(t.Type), offset)
+		sizes[i] = info.NumBytes()
+		offset += sizes[i] + padding(sizes[i])
+	}
+	e.align()
+
+	for i, t := range tensors {
+		start := e.written
+		if err := t.Data(e); err != nil {
+			return err
+		}
+		if n := e.written - start; n != sizes[i] {
+			return fmt.Errorf("tensor %s: got %d bytes for a shape that needs %d", t.Name, n, sizes[i])
+		}
+		e.align()
+	}
+	return e.w.Flush()
+}
+
+func padding(n int64) int64 { return -n & (alignment - 1) }
+
+// GGUF's codes for the types of values.
+const (
+	typeUint16  uint32 = 2
+	typeUint32  uint32 = 4
+	typeInt32   uint32 = 5
+	typeFloat32 uint32 = 6
+	typeBool    uint32 = 7
+	typeString  uint32 = 8
+	typeArray   uint32 = 9
+)
+
+type encoder struct {
+	w       *bufio.Writer
+	written int64
+}
+
+func (e *encoder) Write(p []byte) (int, error) {
+	n, err := e.w.Write(p)
+	e.written += int64(n)
+	return n, err
+}
+
+// put writes strings and fixed-size values. The bufio.Writer keeps an error for the next checked call.
+func (e *encoder) put(values ...any) {
+	for _, v := range values {
+		if s, ok := v.(string); ok {
+			e.put(uint64(len(s)), []byte(s))
+		} else {
+			_ = binary.Write(e, binary.LittleEndian, v)
+		}
+	}
+}
+
+func (e *encoder) align() { e.put(make([]byte, padding(e.written))) }
+
+// value writes a value after its type's code, and reports whether it knows the type.
+func (e *encoder) value(value any) bool {
+	switch v := value.(type) {
+	case uint16:
+		e.put(typeUint16, v)
+	case uint32:
+		e.put(typeUint32, v)
+	case int32:
+		e.put(typeInt32, v)
+	case float32:
+		e.put(typeFloat32, v)
+	case bool:
+		e.put(typeBool, v)
+	case string:
+		e.put(typeString, v)
+	case []int32:
+		e.put(typeArray, typeInt32, uint64(len(v)), v)
+	case []float32:
+		e.put(typeArray, typeFloat32, uint64(len(v)), v)
+	case []string:
+		e.put(typeArray, typeString, uint64(len(v)))
+		for _, s := range v {
+			e.put(s)
+		}
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,92 @@
+package hf
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// maxJSONBytes is several times the largest tokenizer.json in use.
+const maxJSONBytes = 256 << 20
+
+// Peek returns a model file's first bytes. It refuses what no format's reader would explain well:
+// a file that is missing, empty, not a regular one, or a git-lfs pointer.
+func Peek(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, FileError(path, err)
+	case !info.Mode().IsRegular(): // opening a pipe would block
+		return nil, invalid(path, "not a regular file")
+	case info.Size() == 0:
+		return nil, invalid(path, "the file is empty")
+	}
+	head, err := readUpTo(path, 64)
+	if bytes.HasPrefix(head, []byte("version https://git-lfs")) {
+		return nil, invalid(path, "a git-lfs pointer, not the file itself: run git lfs pull")
+	}
+	return head, err
+}
+
+// FileError reports an error from the file system as a fault of the model at path.
+func FileError(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return invalid(path, "missing: no such file or folder")
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	return invalid(path, "%v", err)
+}
+
+func readUpTo(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, FileError(path, err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit))
+	if err != nil {
+		return nil, FileError(path, err)
+	}
+	return data, nil
+}
+
+func readText(path string) ([]byte, error) {
+	if _, err := Peek(path); err != nil {
+		return nil, err
+	}
+	data, err := readUpTo(path, maxJSONBytes+1)
+	if len(data) > maxJSONBytes {
+		return nil, invalid(path, "larger than %d MiB", maxJSONBytes>>20)
+	}
+	return data, err
+}
+
+func readJSON(path string, dst any) error {
+	data, err := readText(path)
+	if err != nil {
+		return err
+	}
+	return decodeJSON(path, data, dst)
+}
+
+func decodeJSON(path string, data []byte, dst any) error {
+	err := json.Unmarshal(data, dst)
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && e.Field != "" {
+		return invalid(path, "%s has the wrong type (%s)", e.Field, e.Value)
+	}
+	if err != nil {
+		return invalid(path, "truncated or malformed JSON: %v", err)
+	}
+	return nil
+}
+
+func invalid(path, format string, args ...any) error {
+	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{path}, args...)...)
+}

@@ -1,0 +1,60 @@
+package hf
+
+import (
+	"cmp"
+	"encoding/json"
+)
+
+// tokenizerConfig is tokenizer_config.json.
+type tokenizerConfig struct {
+	BOS          spelling `json:"bos_token"`
+	EOS          spelling `json:"eos_token"`
+	AddBOS       *bool    `json:"add_bos_token"`
+	ChatTemplate template `json:"chat_template"`
+}
+
+func (f *Folder) readTokenizerConfig() error {
+	c := &f.tokenizerConfig
+	// Older folders name their special tokens in a file of their own, under the same keys.
+	if err := cmp.Or(f.readOptional("special_tokens_map.json", c), f.readOptional("tokenizer_config.json", c)); err != nil {
+		return err
+	}
+	f.ChatTemplate = string(c.ChatTemplate)
+
+	const file = "chat_template.jinja"
+	if !f.Has(file) {
+		return nil
+	}
+	text, err := readText(f.Path(file))
+	f.ChatTemplate, f.read = string(text), append(f.read, file)
+	return err
+}
+
+// spelling is a token, written as a string or as an object.
+type spelling string
+
+func (s *spelling) UnmarshalJSON(data []byte) error {
+	if data[0] != '{' {
+		return json.Unmarshal(data, (*string)(s))
+	}
+	return json.Unmarshal(data, &struct{ Content *string }{(*string)(s)})
+}
+
+// template is written as a string, or as a named list of which "default", or else the first, counts.
+type template string
+
+func (t *template) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	var list []struct{ Name, Template string }
+	if err := json.Unmarshal(data, &list); err != nil {
+		return err
+	}
+	for i, entry := range list {
+		if i == 0 || entry.Name == "default" {
+			*t = template(entry.Template)
+		}
+	}
+	return nil
+}

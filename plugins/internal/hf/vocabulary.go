@@ -1,0 +1,108 @@
+package hf
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// Vocabulary is a BPE tokenizer's tables, and the tokens that begin and end a text.
+type Vocabulary struct {
+	// Tokens is indexed by id. No two share a spelling.
+	Tokens []Token
+	// Merges holds "left right" pairs, best first.
+	Merges []string
+	// BOS is −1 if the model has none.
+	BOS    int
+	AddBOS bool
+	// EOS lists the ids that end a reply, the tokenizer's own first.
+	EOS []int
+}
+
+// Token is an entry of a [Vocabulary]. The zero Token is an id that the tokenizer does not use.
+type Token struct {
+	Text string
+	// Added tokens are matched whole, before BPE. Special ones are added ones that are not text.
+	Added, Special bool
+}
+
+// Vocabulary decodes the tables of a BPE tokenizer, for a model with that many embeddings.
+func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
+	path := t.folder.Path(TokenizerFile)
+	var ids map[string]int
+	var merges []merge
+	if err := cmp.Or(decodeJSON(path, t.Model.Vocab, &ids), decodeJSON(path, t.Model.Merges, &merges)); err != nil {
+		return nil, err
+	}
+	if len(ids) == 0 || len(merges) == 0 {
+		return nil, invalid(path, "the vocabulary or its merges are empty")
+	}
+
+	v := &Vocabulary{Tokens: make([]Token, size), Merges: make([]string, len(merges))}
+	for i, m := range merges {
+		v.Merges[i] = string(m)
+	}
+	for _, added := range t.Added {
+		ids[added.Content] = added.ID
+	}
+	for text, id := range ids {
+		if id < 0 || id >= size {
+			return nil, invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
+		}
+		v.Tokens[id].Text = text
+	}
+	for _, added := range t.Added { // an added token wins an id that it shares with an ordinary one
+		v.Tokens[ids[added.Content]] = Token{Text: added.Content, Added: true, Special: added.Special}
+	}
+	t.findEnds(v, ids)
+	return v, nil
+}
+
+func (t *Tokenizer) findEnds(v *Vocabulary, ids map[string]int) {
+	config := t.folder.tokenizerConfig
+	// known lists a spelling's id and then the other ids, each once and only if the model has it.
+	known := func(text spelling, others idList) (list []int) {
+		if id, ok := ids[string(text)]; ok {
+			list = append(list, id)
+		}
+		for _, id := range others {
+			if id >= 0 && id < len(v.Tokens) && !slices.Contains(list, id) {
+				list = append(list, id)
+			}
+		}
+		return list
+	}
+	v.EOS = known(config.EOS, t.folder.tokenIDs.EOS)
+
+	prefix := t.prefix()
+	v.BOS = append(known(cmp.Or(prefix, config.BOS), t.folder.tokenIDs.BOS), -1)[0]
+	v.AddBOS = prefix != ""
+	if config.AddBOS != nil {
+		v.AddBOS = *config.AddBOS
+	}
+	v.AddBOS = v.AddBOS && v.BOS >= 0
+}
+
+// prefix returns the token that the post-processor puts before every text, if any.
+func (t *Tokenizer) prefix() spelling {
+	for _, step := range t.PostProcessor.Flatten() {
+		if len(step.Single) > 0 && step.Single[0].SpecialToken != nil {
+			return spelling(step.Single[0].SpecialToken.ID)
+		}
+	}
+	return ""
+}
+
+// merge is written as "left right" or, in newer files, as a pair.
+type merge string
+
+func (m *merge) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(m))
+	}
+	var pair [2]string
+	err := json.Unmarshal(data, &pair)
+	*m = merge(strings.Join(pair[:], " "))
+	return err
+}
