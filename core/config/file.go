@@ -3,6 +3,8 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -15,17 +17,29 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// maxTextSize stops a model, named by mistake, from being read into memory.
+const maxTextSize = 4 << 20
+
 // readText returns a file's text. A byte order mark is dropped, and decides the encoding.
 func readText(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
+	f, err := os.Open(path)
 	if err != nil {
-		if e, ok := errors.AsType[*fs.PathError](err); ok {
-			err = e.Err // Callers name the file in their own way.
-		}
-		return nil, err
+		return nil, withoutPath(err)
 	}
-	data, _, err = transform.Bytes(encoding.BOMOverride(transform.Nop), data)
-	return data, err
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), maxTextSize+1))
+	if len(text) > maxTextSize {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxTextSize>>20)
+	}
+	return text, withoutPath(err)
+}
+
+// withoutPath leaves it to the caller to name the file.
+func withoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
 }
 
 // readFile fills the file's layer. It returns false if the file is too broken for further checks to be true.
@@ -44,6 +58,11 @@ func (l *loader) readFile(y layer) bool {
 		at := l.top
 		if d.Subject != nil {
 			at = l.at(*d.Subject)
+		}
+		// In the wrong kind of file, every line would say the same.
+		if strings.HasPrefix(d.Summary, "Invalid character") {
+			l.add(at, "", "%s. %s The file must be HCL, saved as UTF-8.", d.Summary, d.Detail)
+			return false
 		}
 		// After the first error in a line, the parser is guessing.
 		if !seen[at.line] {

@@ -43,7 +43,7 @@ func Load(o Options) (*Config, error) {
 	}
 	file, variables, flags := newLayer(), newLayer(), newLayer()
 	if !l.checkArguments() || !l.readFile(file) {
-		return nil, l.problems.err()
+		return nil, l.err()
 	}
 	// Variables and defaults apply to the blocks that the file and the flags declare, so they are read last.
 	l.readFlags(flags)
@@ -53,7 +53,7 @@ func Load(o Options) (*Config, error) {
 		return nil, fmt.Errorf("merging the configuration: %w", err)
 	}
 	l.check(c)
-	if err := l.problems.err(); err != nil {
+	if err := l.err(); err != nil {
 		return nil, err
 	}
 	return c, nil
