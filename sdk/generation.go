@@ -29,9 +29,6 @@ func (g *Generation) Admit(prompt int, cached Opt[int], context int) {
 	room := context - prompt
 	g.limit = min(g.maxTokens.Or(room), room)
 	g.send(Started{Prompt: prompt, Cached: cached})
-	if g.limit <= 0 {
-		g.finish.Reason = FinishLength
-	}
 }
 
 // Begin moves from the queue clock to the prefill clock. Later calls do nothing.
@@ -57,7 +54,9 @@ func (g *Generation) Drafted(accepted bool) {
 
 // Add takes a sampled token and its spelling. It sets the token's Len.
 func (g *Generation) Add(token Token, spelling []byte) {
-	g.count()
+	if !g.count() {
+		return
+	}
 	if stop, matched := g.held.add(token, spelling); matched {
 		g.finish = Finish{Reason: FinishStop, Stop: stop}
 	} else if g.usage.Completion >= g.limit {
@@ -68,9 +67,10 @@ func (g *Generation) Add(token Token, spelling []byte) {
 
 // End takes a sampled end-of-generation token, which is counted and not shown.
 func (g *Generation) End() {
-	g.count()
-	g.finish.Reason = FinishEOS
-	g.release()
+	if g.count() {
+		g.finish.Reason = FinishEOS
+		g.release()
+	}
 }
 
 // Room is the number of tokens that the reply may still take.
@@ -88,13 +88,19 @@ func (g *Generation) Result() (Result, error) {
 	return Result{Finish: finish, Usage: g.usage, Timings: g.timings()}, g.err
 }
 
-func (g *Generation) count() {
+// count reports whether the reply has room for a token. One with a limit of 0 ends with its prefill.
+func (g *Generation) count() bool {
 	g.Begin()
 	g.last = time.Now()
 	if g.usage.Completion == 0 {
 		g.first = g.last
 	}
+	if g.Room() <= 0 {
+		g.finish.Reason = FinishLength
+		return false
+	}
 	g.usage.Completion++
+	return true
 }
 
 func (g *Generation) release() {

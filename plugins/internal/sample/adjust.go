@@ -1,0 +1,53 @@
+package sample
+
+import (
+	"math"
+	"slices"
+)
+
+// adjust applies the bias, bans and penalties in place, which is far cheaper than copying the row.
+func (s *Sampler) adjust(logits []float32, history []int32) {
+	set := func(id int32, logit float64) {
+		s.changed = append(s.changed, Candidate{id, logits[id]})
+		logits[id] = float32(min(logit, math.MaxFloat32))
+	}
+	for id, bias := range s.Bias {
+		set(id, float64(logits[id])+bias)
+	}
+	for _, id := range s.Banned {
+		set(id, math.Inf(-1))
+	}
+	if s.RepeatPenalty != 1 {
+		window := history
+		if s.RepeatWindow >= 0 {
+			window = history[max(len(history)-s.RepeatWindow, 0):]
+		}
+		for id := range s.count(window) {
+			if logit := float64(logits[id]); logit > 0 {
+				set(id, logit/s.RepeatPenalty)
+			} else {
+				set(id, logit*s.RepeatPenalty)
+			}
+		}
+	}
+	if s.PresencePenalty != 0 || s.FrequencyPenalty != 0 {
+		for id, n := range s.count(history[s.promptLen:]) {
+			set(id, float64(logits[id])-s.PresencePenalty-float64(n)*s.FrequencyPenalty)
+		}
+	}
+}
+
+func (s *Sampler) restore(logits []float32) {
+	for _, c := range slices.Backward(s.changed) {
+		logits[c.ID] = c.Logit
+	}
+	s.changed = s.changed[:0]
+}
+
+func (s *Sampler) count(tokens []int32) map[int32]int {
+	clear(s.counts)
+	for _, id := range tokens {
+		s.counts[id]++
+	}
+	return s.counts
+}

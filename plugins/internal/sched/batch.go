@@ -1,0 +1,60 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+)
+
+// work is one job's share of a step.
+type work struct {
+	job *job
+	Span
+}
+
+// plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of prompts.
+func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
+	var prefilling []*job
+	for _, j := range s.running {
+		if j.decoding() {
+			batch = append(batch, work{j, Span{Seq: j.slot.seq, Tokens: j.pending(), Rows: 1}})
+		} else {
+			prefilling = append(prefilling, j)
+		}
+	}
+	budget := s.limits.Batch
+	if len(batch) > 0 {
+		budget = min(budget, max(s.limits.MixedBatch, 2*len(batch)))
+	}
+	budget = min(budget-len(batch), maxPrefill)
+	// The shortest prompt goes first, and one that is passed over comes to count as short.
+	slices.SortStableFunc(prefilling, func(a, b *job) int {
+		return cmp.Compare(len(a.pending())-a.passedOver, len(b.pending())-b.passedOver)
+	})
+	for _, j := range prefilling {
+		n := min(s.nextStretch(j), budget-prefill)
+		if n <= 0 {
+			j.passedOver += prefill
+			continue
+		}
+		w := work{j, Span{Seq: j.slot.seq, Tokens: j.pending()[:n]}}
+		if n == len(j.pending()) {
+			w.Rows = 1
+		}
+		batch, prefill = append(batch, w), prefill+n
+	}
+	return batch, prefill
+}
+
+// nextStretch is how far a job may prefill in one go. A model that cannot rewind must pause exactly
+// where a waiting job will fork it.
+func (s *Scheduler) nextStretch(j *job) int {
+	n := len(j.pending())
+	if !s.limits.Rewinds {
+		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
+			if shared := sharedAhead(j, follower); shared >= worthWaitingFor {
+				n = min(n, shared-len(j.slot.tokens))
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,124 @@
+package sched
+
+import (
+	"context"
+	"sync"
+
+	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/sdk"
+)
+
+const maxPenaltyWindow = 1 << 20
+
+// Params are the request keys that the scheduler reads, for an engine's [sdk.Plugin].
+var Params = sdk.Schema{
+	{
+		Name: "repeat_last_n", Type: sdk.TypeInt, Min: sdk.Some(-1.0), Max: sdk.Some[float64](maxPenaltyWindow),
+		Doc: "How many of the latest tokens repeat_penalty looks at; -1 is all. Default 64.",
+	},
+	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
+}
+
+type params struct {
+	RepeatLastN int  `json:"repeat_last_n"`
+	CachePrompt bool `json:"cache_prompt"`
+}
+
+// job is a request inside the scheduler. After submission only the loop touches it, apart from the outbox.
+type job struct {
+	ctx context.Context
+	// tokens is the prompt and then the reply so far.
+	tokens    []int32
+	promptLen int
+	scope     string
+	reuse     bool
+	logprobs  sdk.Opt[int]
+	sampler   *sample.Sampler
+	books     *sdk.Generation
+	out       *outbox
+
+	// slot is set while the job runs.
+	slot     *slot
+	admitted bool
+	// passedOver counts the prompt tokens computed for others while this job had some left.
+	passedOver int
+}
+
+func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
+	j := &job{ctx: ctx, scope: r.CacheScope, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
+	j.books = sdk.NewGeneration(r, j.out.put)
+	settings := sample.Resolve(r.Sampling, s.config.Sampling)
+	p := params{RepeatLastN: settings.RepeatWindow, CachePrompt: true}
+	if err := r.Extra.Decode(&p); err != nil {
+		return nil, sdk.Errorf(sdk.Invalid, "%v", err)
+	}
+	settings.RepeatWindow, j.reuse = p.RepeatLastN, p.CachePrompt
+	if r.IgnoreEOS {
+		settings.Banned = s.vocab.ends
+	}
+	for id := range settings.Bias {
+		if err := s.vocab.check(id); err != nil {
+			return nil, err
+		}
+	}
+	tokens, err := s.vocab.tokenizeWithin(ctx, r.Prompt, s.config.Context)
+	if err != nil {
+		return nil, err
+	}
+	j.tokens, j.promptLen, j.sampler = tokens, len(tokens), sample.New(settings, len(tokens))
+	return j, nil
+}
+
+// pending is what the model has yet to compute: one token while decoding, more in prefill.
+func (j *job) pending() []int32 { return j.tokens[len(j.slot.tokens):] }
+
+func (j *job) decoding() bool { return len(j.pending()) == 1 }
+
+// outbox carries a job's events out of the loop, which must never wait for a reader.
+type outbox struct {
+	ready chan struct{}
+
+	mu     sync.Mutex
+	events []sdk.Event
+	ended  bool
+	result sdk.Result
+	err    error
+}
+
+func (o *outbox) put(e sdk.Event) error {
+	o.update(func() { o.events = append(o.events, e) })
+	return nil
+}
+
+func (o *outbox) end(result sdk.Result, err error) {
+	o.update(func() { o.ended, o.result, o.err = true, result, err })
+}
+
+func (o *outbox) update(change func()) {
+	o.mu.Lock()
+	change()
+	o.mu.Unlock()
+	select {
+	case o.ready <- struct{}{}:
+	default:
+	}
+}
+
+// drain emits events until the job ends, or emit fails.
+func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
+	for {
+		<-o.ready
+		o.mu.Lock()
+		events, ended := o.events, o.ended
+		o.events = nil
+		o.mu.Unlock()
+		for _, e := range events {
+			if err := emit(e); err != nil {
+				return sdk.Result{}, err
+			}
+		}
+		if ended {
+			return o.result, o.err
+		}
+	}
+}

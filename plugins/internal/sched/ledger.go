@@ -1,0 +1,43 @@
+package sched
+
+// Ledger counts the KV cells in use when forks share them, for a Model whose library does not tell.
+type Ledger struct {
+	// Each cell is the number of sequences that hold it.
+	cells map[Seq][]*int
+	used  int
+}
+
+// NewLedger returns a ledger of empty sequences.
+func NewLedger() *Ledger { return &Ledger{cells: map[Seq][]*int{}} }
+
+// Used is the number of cells that some sequence holds.
+func (l *Ledger) Used() int { return l.used }
+
+// Len is the length of a sequence.
+func (l *Ledger) Len(s Seq) int { return len(l.cells[s]) }
+
+// Append adds n new cells to a sequence.
+func (l *Ledger) Append(s Seq, n int) {
+	for range n {
+		l.cells[s] = append(l.cells[s], new(1))
+	}
+	l.used += n
+}
+
+// Fork gives the empty dst the first n cells of src.
+func (l *Ledger) Fork(dst, src Seq, n int) {
+	l.cells[dst] = append(l.cells[dst], l.cells[src][:n]...)
+	for _, holders := range l.cells[dst] {
+		*holders++
+	}
+}
+
+// Truncate cuts a sequence to n cells.
+func (l *Ledger) Truncate(s Seq, n int) {
+	for _, holders := range l.cells[s][n:] {
+		if *holders--; *holders == 0 {
+			l.used--
+		}
+	}
+	l.cells[s] = l.cells[s][:n]
+}

@@ -1,0 +1,46 @@
+// Package sched is the scheduler that the native engines share: continuous batching, chunked prefill,
+// preemption and the prefix cache, over a [Model] that only computes.
+package sched
+
+import "errors"
+
+// Seq names one of a model's sequences, from 0 to Limits.Sequences − 1.
+type Seq int
+
+// Span appends tokens to a sequence.
+type Span struct {
+	Seq    Seq
+	Tokens []int32
+	// Rows asks for the logits after each of the last Rows tokens.
+	Rows int
+}
+
+// ErrNoSpace is a step that the KV cache cannot hold. It has changed nothing.
+var ErrNoSpace = errors.New("the KV cache is full")
+
+// Model is a loaded model with a KV cache. One goroutine uses it, locked to its thread.
+type Model interface {
+	Limits() Limits
+	// Free is the number of tokens that the KV cache has room for.
+	Free() int
+	// Step computes the spans, which name different sequences, and returns their rows of logits in
+	// order. The rows are valid until the next Step.
+	Step([]Span) ([][]float32, error)
+	// Fork gives the empty dst the first n tokens of src, sharing their space. It may keep fewer.
+	Fork(dst, src Seq, n int) (kept int)
+	// Truncate cuts a sequence to n tokens, or to fewer if it cannot resume from there.
+	Truncate(s Seq, n int) (kept int)
+}
+
+// Limits describes what a Model can do, and the batches that suit it.
+type Limits struct {
+	Sequences int
+	// Capacity is the size of the KV cache in tokens.
+	Capacity int
+	// Batch is the most tokens in one step.
+	Batch int
+	// MixedBatch is the size of a step that prefills while other requests decode, and so sets their pause.
+	MixedBatch int
+	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
+	Rewinds bool
+}

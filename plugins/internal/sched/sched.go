@@ -1,0 +1,148 @@
+package sched
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Config is a scheduler's settings. The model needs room for Context tokens and Parallel sequences.
+type Config struct {
+	Context, Parallel int
+	// Sampling holds the checkpoint's defaults.
+	Sampling sdk.Sampling
+}
+
+// Scheduler runs requests on a Model. Its methods are those of an [sdk.Backend].
+type Scheduler struct {
+	config Config
+	model  Model
+	limits Limits
+	vocab  *Vocab
+
+	submit  chan *job
+	closing chan struct{}
+	closed  chan struct{}
+	kvUsed  atomic.Int64
+
+	// The rest belongs to the loop.
+	cache *cache
+	// waiting is in order of arrival, and running in order of admission.
+	waiting, running []*job
+}
+
+// New starts a scheduler, which owns the model until Close.
+func New(model Model, vocab *Vocab, config Config) *Scheduler {
+	s := newScheduler(model, vocab, config)
+	go s.loop()
+	return s
+}
+
+func newScheduler(model Model, vocab *Vocab, config Config) *Scheduler {
+	return &Scheduler{
+		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model),
+		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+var errClosed = sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
+
+// Generate implements [sdk.Backend].
+func (s *Scheduler) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	j, err := s.newJob(ctx, r)
+	if ctx.Err() != nil {
+		return sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishCancelled}}, nil
+	} else if err != nil {
+		return sdk.Result{}, err
+	}
+	select {
+	case s.submit <- j:
+		return j.out.drain(emit)
+	case <-ctx.Done():
+		return j.books.Result()
+	case <-s.closing:
+		return sdk.Result{}, errClosed
+	}
+}
+
+// Stats implements [sdk.StatsReporter].
+func (s *Scheduler) Stats(context.Context) (sdk.Stats, error) {
+	return sdk.Stats{KVUsed: int(s.kvUsed.Load()), KVCapacity: s.limits.Capacity}, nil
+}
+
+// Close fails the remaining requests, and returns when the model is no longer in use.
+func (s *Scheduler) Close() {
+	close(s.closing)
+	<-s.closed
+}
+
+func (s *Scheduler) loop() {
+	// Native thread pools belong to the thread that calls them.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer close(s.closed)
+	for s.receive() {
+		s.iterate()
+	}
+	for _, j := range slices.Concat(s.running, s.waiting) {
+		s.finish(j, errClosed)
+	}
+}
+
+func (s *Scheduler) iterate() {
+	for _, j := range slices.Concat(s.running, s.waiting) {
+		if j.ctx.Err() != nil {
+			s.finish(j, nil)
+		}
+	}
+	s.admit()
+	if len(s.running) > 0 {
+		s.step()
+	}
+	s.kvUsed.Store(int64(s.limits.Capacity - s.model.Free()))
+}
+
+// receive takes in the new jobs, waiting for one if there is no work. It reports false on Close.
+func (s *Scheduler) receive() bool {
+	if len(s.waiting)+len(s.running) == 0 {
+		select {
+		case j := <-s.submit:
+			s.waiting = append(s.waiting, j)
+		case <-s.closing:
+		}
+	}
+	for {
+		select {
+		case j := <-s.submit:
+			s.waiting = append(s.waiting, j)
+		case <-s.closing:
+			return false
+		default:
+			return true
+		}
+	}
+}
+
+// finish ends a job, with an error or without. What it computed stays in the cache.
+func (s *Scheduler) finish(j *job, err error) {
+	s.suspend(j)
+	s.waiting = without(s.waiting, j)
+	result, _ := j.books.Result() // The outbox never fails.
+	j.out.end(result, err)
+}
+
+func (s *Scheduler) suspend(j *job) {
+	if j.slot != nil {
+		s.cache.release(j.slot)
+		j.slot, s.running = nil, without(s.running, j)
+	}
+}
+
+func without(jobs []*job, j *job) []*job {
+	return slices.DeleteFunc(jobs, func(other *job) bool { return other == j })
+}

@@ -1,0 +1,167 @@
+package sched
+
+import (
+	"context"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Token is one entry of a vocabulary.
+type Token struct {
+	Spelling string
+	Control  bool
+	// End marks a token that ends a reply.
+	End bool
+	// A control token with TrimLeft or TrimRight swallows the white space on that side of it.
+	TrimLeft, TrimRight bool
+}
+
+// Vocab converts between prompts and token ids. It is safe for concurrent use.
+type Vocab struct {
+	tokens  []Token
+	encode  func(text string) []int32
+	control map[string]int32
+	ends    []int32
+}
+
+var _ sdk.Tokenizer = (*Vocab)(nil)
+
+// NewVocab takes the tokens in order of id, and a function that encodes text without control tokens.
+func NewVocab(tokens []Token, encode func(text string) []int32) *Vocab {
+	v := &Vocab{tokens: tokens, encode: encode, control: map[string]int32{}}
+	for id, t := range tokens {
+		if t.Control {
+			v.control[t.Spelling] = int32(id)
+		}
+		if t.End {
+			v.ends = append(v.ends, int32(id))
+		}
+	}
+	return v
+}
+
+// Describe returns the size and the control tokens.
+func (v *Vocab) Describe() sdk.Vocab {
+	described := sdk.Vocab{Size: len(v.tokens)}
+	for _, t := range v.tokens {
+		if t.Control && t.Spelling != "" && utf8.ValidString(t.Spelling) {
+			described.Control = append(described.Control, t.Spelling)
+		}
+	}
+	return described
+}
+
+// Tokenize implements [sdk.Tokenizer].
+func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
+	var ids []int32
+	for i, part := range prompt {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		switch {
+		case part.Control != "":
+			id, ok := v.control[part.Control]
+			if !ok {
+				return nil, sdk.Errorf(sdk.Invalid, "%q is not a control token of this model", part.Control)
+			}
+			ids = append(ids, id)
+		case part.Text != "":
+			ids = append(ids, v.encode(v.trimmed(prompt, i))...)
+		default:
+			if err := v.check(part.Tokens...); err != nil {
+				return nil, err
+			}
+			ids = append(ids, part.Tokens...)
+		}
+	}
+	return ids, nil
+}
+
+// Detokenize implements [sdk.Tokenizer].
+func (v *Vocab) Detokenize(_ context.Context, ids []int32) ([][]byte, error) {
+	if err := v.check(ids...); err != nil {
+		return nil, err
+	}
+	pieces := make([][]byte, len(ids))
+	for i, id := range ids {
+		pieces[i] = []byte(v.tokens[id].Spelling)
+	}
+	return pieces, nil
+}
+
+func (v *Vocab) check(ids ...int32) error {
+	for _, id := range ids {
+		if id < 0 || int(id) >= len(v.tokens) {
+			return sdk.Errorf(sdk.Invalid, "token id %d is outside the vocabulary of %d", id, len(v.tokens))
+		}
+	}
+	return nil
+}
+
+func (v *Vocab) trimmed(prompt sdk.Prompt, i int) string {
+	const space = " \t\n\v\f\r"
+	neighbour := func(i int) Token {
+		if i < 0 || i >= len(prompt) || prompt[i].Control == "" {
+			return Token{}
+		}
+		return v.tokens[v.control[prompt[i].Control]]
+	}
+	text := prompt[i].Text
+	if neighbour(i - 1).TrimRight {
+		text = strings.TrimLeft(text, space)
+	}
+	if neighbour(i + 1).TrimLeft {
+		text = strings.TrimRight(text, space)
+	}
+	return text
+}
+
+// probeBytes is the size of the pieces in which a suspiciously long prompt is counted.
+const probeBytes = 16 << 10
+
+// tokenizeWithin refuses a prompt past the limit, and a far longer one before all of it is tokenized.
+func (v *Vocab) tokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) ([]int32, error) {
+	if counted, over := v.farPast(ctx, prompt, limit); over {
+		err := sdk.ContextLengthError(counted, limit)
+		err.Message += " Counting stopped there: the whole prompt is longer."
+		return nil, err
+	}
+	ids, err := v.Tokenize(ctx, prompt)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(ids) > limit:
+		return nil, sdk.ContextLengthError(len(ids), limit)
+	case len(ids) == 0:
+		return nil, sdk.Errorf(sdk.Invalid, "the prompt is empty")
+	}
+	return ids, nil
+}
+
+// farPast counts a prompt piece by piece, until it is twice the limit. The cuts change the count by a few
+// tokens, so a prompt nearer the limit is left to be counted exactly.
+func (v *Vocab) farPast(ctx context.Context, prompt sdk.Prompt, limit int) (counted int, over bool) {
+	size := 0
+	for _, part := range prompt {
+		size += len(part.Text)
+	}
+	if size <= max(4*probeBytes, 8*limit) {
+		return 0, false
+	}
+	for _, part := range prompt {
+		for text := part.Text; text != "" && ctx.Err() == nil; {
+			if counted > 2*limit {
+				return counted, true
+			}
+			cut := min(probeBytes, len(text))
+			for cut < len(text) && !utf8.RuneStart(text[cut]) {
+				cut++
+			}
+			counted += len(v.encode(text[:cut]))
+			text = text[cut:]
+		}
+	}
+	return counted, false
+}
