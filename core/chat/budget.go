@@ -24,8 +24,8 @@ const (
 	// bytesPerInput leaves room for escaping, and for text that passes through nested macros.
 	bytesPerInput = 8
 
-	// maxFrames is some hundreds of nested macro calls.
-	maxFrames = 5000
+	// maxFrames is a hundred or two nested macro calls.
+	maxFrames = 2000
 	// maxRange is the limit of Jinja2's sandbox.
 	maxRange = 100_000
 	// maxTime catches steps that are few but each costly.

@@ -92,6 +92,7 @@ func parse(source string) (program *jinja.Template, err error) {
 func (t *Template) render(vars map[string]jinja.Value, b *budget) (text string, err error) {
 	defer recoverAs(&err)
 	b.bind(vars)
+	bindIterable(vars)
 	return t.program.RenderValues(vars)
 }
 

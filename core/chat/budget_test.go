@@ -1,0 +1,53 @@
+package chat
+
+import (
+	"testing"
+
+	"github.com/ardanlabs/jinja"
+	"github.com/stretchr/testify/require"
+)
+
+func TestRunawayTemplatesAreStopped(t *testing.T) {
+	for name, test := range map[string]struct{ source, want string }{
+		"recursive macro":   {`{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`, errDepth.Error()},
+		"recursive default": {`{% macro f(a=f()) %}{% endmacro %}{{ f() }}`, errDepth.Error()},
+		"recursive loop":    {`{% for x in [1] recursive %}{{ loop([1]) }}{% endfor %}`, errDepth.Error()},
+		"recursive caller":  {`{% macro f() %}{{ caller(caller) }}{% endmacro %}{% call(c) f() %}{{ c(c) }}{% endcall %}`, errDepth.Error()},
+		"nested loops":      {`{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}`, errSteps.Error()},
+		"long range":        {`{{ range(10**15) | length }}`, "range is longer than 100000"},
+		"doubled string":    {`{% set n = namespace(s="x") %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}`, errSize.Error()},
+		"doubled list":      {`{% set n = namespace(s=[1]) %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}`, errSize.Error()},
+		"doubled argument":  {`{% macro f(s) %}{{ f(s + s) }}{% endmacro %}{{ f("x") }}`, errSize.Error()},
+		"flood":             {`{% for i in range(99999) %}{{ "x" * 99999 }}{% endfor %}`, errSize.Error()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.Equal(t, test.want, refused(t, test.source, said("x"), "messages"))
+		})
+	}
+}
+
+func TestSlowTemplateIsStopped(t *testing.T) {
+	b := newBudget(0, 0)
+	b.start = b.start.Add(-2 * maxTime)
+	_, err := compile(t, `{% for x in [1] %}{% endfor %}`).render(map[string]jinja.Value{}, b)
+	require.ErrorIs(t, err, errSteps)
+}
+
+func TestBudgetChangesNoRendering(t *testing.T) {
+	for _, source := range []string{
+		"a\n  {% for x in [1, 2] %}\n  {{ x }}\n  {% endfor %}\nb",
+		"a\n  {%- for x in [1, 2] -%}\n  {{- x -}}\n  {%+ endfor +%}\nb",
+		"{% macro f(a) -%}\n {% macro g() %}g{% endmacro +%}\n{{ a }}{{ g() }}{%- endmacro -%}\n {{ f(a=1) }}",
+		`{{ "{% for x in y %} }} \" " }}{# {% for ' #}{{ {"a": {"b": 1}}}}`,
+		`{% raw %}{% for x in y %}{{ x }}{% endraw %}{{ 1 }}`,
+		`{% set a, b = 1, 2 %}{% set c %}{{ a == b }}{% endset %}{{ c }}{{ (a, b) }}{{ 1 if false }}`,
+		`{% for x in [[1, [2]], 3] recursive %}{{ loop(x) if x is iterable else x }}{% else %}none{% endfor %}`,
+		`{{ range(3) }}{{ range(5, 0, -2) }}{{ range(2, 9, 3) }}{{ range(4, 2) }}`,
+	} {
+		plain, err := jinja.Compile(source)
+		require.NoError(t, err)
+		want, err := plain.Render(nil)
+		require.NoError(t, err)
+		require.Equal(t, want, rendered(t, source, said("x")), source)
+	}
+}

@@ -1,0 +1,111 @@
+package chat
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ardanlabs/jinja"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// referenceDir holds real templates, and what transformers renders with them. They are under their
+// publishers' terms, so they lie beside the repository.
+const referenceDir = "../../../shared/chat-templates"
+
+func eachReferenceTemplate(t *testing.T, test func(t *testing.T, name string, tmpl *Template)) {
+	paths, err := filepath.Glob(filepath.Join(referenceDir, "templates", "*.jinja"))
+	require.NoError(t, err)
+	if len(paths) == 0 {
+		t.Skipf("no reference templates in %s", referenceDir)
+	}
+	for _, path := range paths {
+		name := strings.TrimSuffix(filepath.Base(path), ".jinja")
+		t.Run(name, func(t *testing.T) {
+			tmpl, err := ReadTemplate(path)
+			require.NoError(t, err)
+			test(t, name, tmpl)
+		})
+	}
+}
+
+func readReference(t *testing.T, name string, dst any) {
+	data, err := os.ReadFile(filepath.Join(referenceDir, name))
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, dst))
+}
+
+// referenceClock is strftime_now at the moment when the references were rendered.
+func referenceClock(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	fields := strings.NewReplacer("%Y", "2026", "%m", "03", "%d", "07", "%B", "March", "%b", "Mar")
+	return jinja.NewString(fields.Replace(args[0].AsString())), nil
+}
+
+func TestRenderingMatchesTransformers(t *testing.T) {
+	// Masking must change nothing but where the prompt is cut.
+	m := NewMarkup(sdk.Vocab{Control: []string{"<b>", "Zürich", "東京"}})
+	mask := func(s string) string { return m.mask(s, false) }
+
+	eachReferenceTemplate(t, func(t *testing.T, name string, tmpl *Template) {
+		var inputs map[string]json.RawMessage
+		var expected map[string]struct{ Text, Raised *string }
+		readReference(t, "inputs.json", &inputs)
+		readReference(t, "expected/"+name+".json", &expected)
+		require.Len(t, expected, len(inputs))
+
+		for input, want := range expected {
+			t.Run(input, func(t *testing.T) {
+				context, err := fromJSON(inputs[input], mask)
+				require.NoError(t, err)
+				vars := context.AsDict().Data
+				vars["strftime_now"] = jinja.NewCallable("strftime_now", referenceClock)
+
+				text, err := tmpl.render(vars, newBudget(0, 0))
+				switch {
+				case want.Text != nil:
+					require.NoError(t, err)
+					require.Equal(t, *want.Text, unmask(text))
+				case want.Raised != nil:
+					require.EqualError(t, err, *want.Raised)
+				default: // Python failed too, so any answer will do.
+					require.True(t, err != nil || text != "")
+				}
+			})
+		}
+	})
+}
+
+func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
+	chats := []string{"s u", "d u", "s d d u", "s u a s u", "u s", "u a d u a u", "s u s u a"}
+	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+		for _, roles := range chats {
+			c := Conversation{Messages: turns(roles), Continue: strings.HasSuffix(roles, "a")}
+			prompt, err := tmpl.Prompt(c, NewMarkup(sdk.Vocab{}))
+			require.NoError(t, err, roles)
+			// Where the leading system text goes is the template's choice.
+			require.Contains(t, show(prompt), c.Messages[0].Content, roles)
+			pattern := "(?s)"
+			for _, m := range c.Messages[1:] {
+				pattern += ".*" + m.Content
+			}
+			if c.Continue {
+				pattern += "$"
+			}
+			require.Regexp(t, pattern, show(prompt), roles)
+		}
+	})
+}
+
+func TestRealTemplatesTakeLongChats(t *testing.T) {
+	messages := turns("s" + strings.Repeat(" u a", 1000) + " u")
+	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+		prompt, err := tmpl.Prompt(Conversation{Messages: messages}, NewMarkup(sdk.Vocab{}))
+		require.NoError(t, err)
+		require.Contains(t, show(prompt), fmt.Sprintf("#%d", len(messages)-1))
+	})
+}
