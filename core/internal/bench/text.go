@@ -1,0 +1,83 @@
+package bench
+
+import (
+	"math/rand/v2"
+	"strings"
+)
+
+// A sentence takes one phrase from each row. Every word and mark is one token for SmolLM2,
+// so a passage can be cut to an exact length without a tokenizer.
+var phrases = [][]string{
+	{
+		"At dawn ,", "After the storm ,", "In early spring ,", "Before the market opened ,", "Late that evening ,",
+		"During the long winter ,", "On the third day ,", "When the river rose ,", "Years later ,", "By noon ,",
+		"Once the harvest was in ,", "Against all advice ,",
+	},
+	{
+		"the old captain", "a young teacher", "the village doctor", "two tired farmers", "the new mayor",
+		"a quiet engineer", "her eldest brother", "the night guard", "several students", "a traveling merchant",
+		"the harbor master", "their closest neighbor",
+	},
+	{
+		"measured", "painted", "repaired", "described", "inspected", "borrowed", "discovered", "counted",
+		"photographed", "cleaned", "moved", "sold",
+	},
+	{
+		"the wooden boats", "some heavy iron tools", "the broken windows", "a dozen empty barrels", "the stone steps",
+		"several faded maps", "the copper pipes", "a row of small tables", "the spare wheels", "four glass lamps",
+		"the winter blankets", "a pile of old letters",
+	},
+	{
+		"near the bridge .", "behind the school .", "without telling anyone .", "for the coming festival .",
+		"while the town slept .", "with great care .", "at the edge of the forest .", "as the bells rang .",
+		"beside the railway station .", "in less than an hour .", "under a gray sky .", "and then went home .",
+	},
+}
+
+// passage returns that many tokens of plain English, always the same for a seed.
+func passage(seed uint64, tokens int) string {
+	random := rand.NewPCG(seed, 0)
+	var words []string
+	for len(words) < tokens {
+		for _, row := range phrases {
+			words = append(words, strings.Fields(row[random.Uint64()%uint64(len(row))])...)
+		}
+	}
+	return strings.NewReplacer(" ,", ",", " .", ".").Replace(strings.Join(words[:tokens], " "))
+}
+
+const editPrompt = "Rename the variable `stock` to `shelf` in this file. " +
+	"Change nothing else, and reply with the whole file.\n\n```python\n" + `# Tracks what a small shop has for sale.
+import csv
+
+
+def load_items(path):
+    stock = {}
+    with open(path, newline="") as handle:
+        for row in csv.DictReader(handle):
+            stock[row["name"]] = int(row["count"])
+    return stock
+
+
+def remove_item(stock, name, count):
+    if count <= 0:
+        raise ValueError("the count must be positive")
+    if stock.get(name, 0) < count:
+        raise KeyError(f"there is not enough {name} left")
+    stock[name] -= count
+
+
+def running_low(stock, limit=5):
+    names = [name for name, count in stock.items() if count < limit]
+    return sorted(names)
+
+
+def write_order(stock, path, target=20):
+    with open(path, "w", newline="") as handle:
+        writer = csv.writer(handle)
+        writer.writerow(["name", "wanted"])
+        for name in running_low(stock):
+            writer.writerow([name, target - stock[name]])
+` + "```"
+
+const prosePrompt = "Write a long story about a ferry pilot who finds a stranger's diary on the last crossing of the year."
