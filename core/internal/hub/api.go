@@ -1,0 +1,195 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+)
+
+// patience is how long the hub may be silent, before a reply or within one.
+const patience = time.Minute
+
+var (
+	errUnreachable = errors.New("not in the cache, and the hub cannot be reached")
+	errGated       = errors.New("the repository is gated: accept its terms on its page, " +
+		"and set HF_TOKEN to a token of that account")
+
+	nextPage = regexp.MustCompile(`<([^>]+)>;\s*rel="next"`)
+)
+
+// notFound says that something is not in a repository, at the commit in question.
+type notFound string
+
+func (e notFound) Error() string { return string(e) }
+
+// api speaks the hub's HTTP.
+type api struct {
+	endpoint string
+	offline  bool
+	http     *retryablehttp.Client
+}
+
+func newAPI(endpoint, token string, offline bool) *api {
+	endpoint = strings.TrimRight(endpoint, "/")
+	client := retryablehttp.NewClient()
+	client.Logger = nil
+	client.RetryMax = 2
+	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	client.HTTPClient.Transport = authorizer{endpoint: endpoint, token: token, next: &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout:   10 * time.Second,
+		ResponseHeaderTimeout: patience,
+		IdleConnTimeout:       patience,
+	}}
+	return &api{endpoint: endpoint, offline: offline, http: client}
+}
+
+// authorizer adds the token to requests for the hub itself. On a redirect, net/http would also hand it to
+// a subdomain or another port.
+type authorizer struct {
+	endpoint, token string
+	next            http.RoundTripper
+}
+
+func (a authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
+	hub, err := url.Parse(a.endpoint)
+	if err == nil && a.token != "" && req.URL.Scheme == hub.Scheme && req.URL.Host == hub.Host {
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", "Bearer "+a.token)
+	}
+	return a.next.RoundTrip(req)
+}
+
+// commit returns the commit that a revision is at.
+func (a *api) commit(ctx context.Context, repo, revision string) (string, error) {
+	var info struct{ SHA string }
+	address := a.endpoint + "/api/models/" + repo + "/revision/" + url.PathEscape(revision)
+	if _, err := a.getJSON(ctx, address, &info); err != nil {
+		return "", err
+	}
+	if !sha1Pattern.MatchString(info.SHA) {
+		return "", fmt.Errorf("the hub gave a malformed commit %q", info.SHA)
+	}
+	return info.SHA, nil
+}
+
+func (a *api) listing(ctx context.Context, repo, commit string) (listing, error) {
+	files := listing{}
+	for address := a.endpoint + "/api/models/" + repo + "/tree/" + commit + "?recursive=true"; address != ""; {
+		var page []struct {
+			Type, Path, OID, XetHash string
+			Size                     int64
+			LFS                      struct {
+				OID  string
+				Size int64
+			}
+		}
+		var err error
+		if address, err = a.getJSON(ctx, address, &page); err != nil {
+			return nil, err
+		}
+		for _, e := range page {
+			if strings.HasPrefix(e.LFS.OID, "*") { // checksums are masked for those without access
+				return nil, errGated
+			}
+			if e.Type == "file" {
+				files[e.Path] = file{Size: e.Size, BlobID: e.OID, LFSSHA256: e.LFS.OID, LFSSize: e.LFS.Size, XetHash: e.XetHash}
+			}
+		}
+	}
+	return files, files.check()
+}
+
+// open asks for a file from an offset. The status tells whether the server heeded the offset.
+func (a *api) open(ctx context.Context, repo, commit, name string, offset int64) (*http.Response, error) {
+	escaped := (&url.URL{Path: name}).EscapedPath()
+	return a.get(ctx, a.endpoint+"/"+repo+"/resolve/"+commit+"/"+escaped, offset)
+}
+
+// getJSON decodes a reply, and returns the address of the next page if there is one.
+func (a *api) getJSON(ctx context.Context, address string, into any) (next string, err error) {
+	resp, err := a.get(ctx, address, 0)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if err := json.NewDecoder(resp.Body).Decode(into); err != nil {
+		return "", fmt.Errorf("reading the hub's reply: %w", err)
+	}
+	if m := nextPage.FindStringSubmatch(resp.Header.Get("Link")); m != nil {
+		next = m[1]
+	}
+	return next, nil
+}
+
+// get returns a successful response, whose body fails if it stalls.
+func (a *api) get(ctx context.Context, address string, offset int64) (*http.Response, error) {
+	if a.offline {
+		return nil, fmt.Errorf("%w: HF_HUB_OFFLINE is set", errUnreachable)
+	}
+	req, err := retryablehttp.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "tacho")
+	if offset > 0 {
+		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
+	resp, err := a.http.Do(req)
+	if resp == nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if e, ok := errors.AsType[*url.Error](err); ok {
+			err = e.Err // the address may be a signed one
+		}
+		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
+	}
+	resp.Body = stallGuard{resp.Body}
+	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
+		defer resp.Body.Close()
+		return nil, refusal(resp)
+	}
+	return resp, nil
+}
+
+func refusal(resp *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 200))
+	detail := cmp.Or(resp.Header.Get("X-Error-Message"), strings.Join(strings.Fields(string(body)), " "))
+	answer := strings.TrimSpace(resp.Status + " " + detail)
+	switch code, status := resp.Header.Get("X-Error-Code"), resp.StatusCode; {
+	case code == "GatedRepo":
+		return errGated
+	case code == "RevisionNotFound":
+		return notFound("the repository has no such branch, tag or commit")
+	case code == "EntryNotFound":
+		return notFound("the repository has no such file")
+	case status == http.StatusUnauthorized || status == http.StatusNotFound: // the hub hides private ones so
+		return notFound("no such local path exists, and the hub has no such repository " +
+			"(a private one needs a valid HF_TOKEN): " + answer)
+	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
+		return fmt.Errorf("%w: %s", errUnreachable, answer)
+	}
+	return fmt.Errorf("the hub refused: %s", answer)
+}
+
+// stallGuard ends a read that outlasts our patience.
+type stallGuard struct{ io.ReadCloser }
+
+func (g stallGuard) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(patience, func() { _ = g.Close() })
+	defer timer.Stop()
+	return g.ReadCloser.Read(p)
+}

@@ -1,0 +1,137 @@
+// Package hub turns a model's source into files on this machine, downloading from Hugging Face into the
+// cache that huggingface_hub uses. It goes by file names and reads no model format. It is not public API.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Client resolves sources. Any number of goroutines and processes may share a cache.
+type Client struct {
+	api      *api
+	cacheDir string
+	progress *progress
+}
+
+// New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
+// and are logged otherwise.
+func New(log hclog.Logger, progress io.Writer) *Client {
+	home := envPath("HF_HOME", filepath.Join(envPath("XDG_CACHE_HOME", "~/.cache"), "huggingface"))
+	token := os.Getenv("HF_TOKEN")
+	if token == "" {
+		saved, _ := os.ReadFile(envPath("HF_TOKEN_PATH", filepath.Join(home, "token"))) // most users have none
+		token = string(saved)
+	}
+	endpoint := cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
+	offline := slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_OFFLINE")))
+	return &Client{
+		api:      newAPI(endpoint, strings.TrimSpace(token), offline),
+		cacheDir: envPath("HF_HUB_CACHE", filepath.Join(home, "hub")),
+		progress: newProgress(log, progress),
+	}
+}
+
+// envPath returns a variable as an absolute path. With no home folder, a "~" is taken as it stands.
+func envPath(name, fallback string) string {
+	path := cmp.Or(os.Getenv(name), fallback)
+	abs, err := absolute(path, "")
+	if err != nil {
+		abs, _ = filepath.Abs(path)
+	}
+	return abs
+}
+
+// Resolve finds a source's files. Of a GGUF repository it downloads one model. Of another it downloads only
+// the small files, from which an engine can tell which weights to [Snapshot.Fetch].
+//
+// A cached revision stays at its commit, and what is cached is used without a request.
+func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
+	if src.Repo == "" {
+		return resolveLocal(src)
+	}
+	repo := c.repo(src)
+	commit := repo.cache.commit(repo.revision)
+	if commit == "" {
+		return c.Refresh(ctx, src)
+	}
+	snapshot, err := repo.resolve(ctx, commit, src.Type)
+	if _, missing := errors.AsType[notFound](err); missing && !c.api.offline {
+		return c.Refresh(ctx, src) // the type is newer than that commit, or the history was rewritten
+	}
+	return snapshot, describe(src, err)
+}
+
+// Refresh is [Client.Resolve] at the commit that the hub now gives for the revision.
+func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
+	if src.Repo == "" {
+		return resolveLocal(src)
+	}
+	repo := c.repo(src)
+	commit, err := c.api.commit(ctx, src.Repo, repo.revision)
+	if err != nil {
+		return nil, describe(src, err)
+	}
+	snapshot, err := repo.resolve(ctx, commit, src.Type)
+	if err != nil {
+		return nil, describe(src, err)
+	}
+	// Last, so that an interrupted update leaves the earlier commit in use.
+	if err := repo.cache.setCommit(repo.revision, commit); err != nil {
+		return nil, describe(src, err)
+	}
+	return snapshot, nil
+}
+
+func (c *Client) repo(src Source) *repo {
+	return &repo{
+		name:     src.Repo,
+		revision: cmp.Or(src.Revision, "main"),
+		cache:    newCache(c.cacheDir, src.Repo),
+		api:      c.api,
+		progress: c.progress,
+	}
+}
+
+func resolveLocal(src Source) (*Snapshot, error) {
+	if _, err := os.Stat(src.Path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: no such file or folder", src.Path)
+	} else if err != nil {
+		return nil, err
+	}
+	return &Snapshot{Source: sdk.Source{Path: src.Path, Type: src.Type}}, nil
+}
+
+func describe(src Source, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", src, err)
+}
+
+// Snapshot is a resolved source.
+type Snapshot struct {
+	Source sdk.Source
+	repo   *repo // nil for a local source
+}
+
+// Fetch downloads those of the named files that the snapshot's folder lacks.
+// It does nothing for a local source.
+func (s *Snapshot) Fetch(ctx context.Context, files []string) error {
+	if s.repo == nil {
+		return nil
+	}
+	return describe(Source{Repo: s.repo.name}, s.repo.fetch(ctx, s.Source.Revision, files))
+}

@@ -1,0 +1,53 @@
+package hub
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"regexp"
+)
+
+var (
+	sha1Pattern   = regexp.MustCompile(`^[0-9a-f]{40}$`)
+	sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// listing holds a commit's files by path.
+type listing map[string]file
+
+// file is an entry of a listing, as huggingface_hub caches it.
+type file struct {
+	Size      int64  `json:"size"`
+	BlobID    string `json:"blob_id"`
+	LFSSHA256 string `json:"lfs_sha256,omitempty"`
+	LFSSize   int64  `json:"lfs_size,omitempty"`
+	XetHash   string `json:"xet_hash,omitempty"`
+}
+
+// digest is the file's checksum, and its name among the blobs.
+func (f file) digest() string { return cmp.Or(f.LFSSHA256, f.BlobID) }
+
+// newHash returns a hash that the file's bytes bring to its digest.
+func (f file) newHash() hash.Hash {
+	if f.LFSSHA256 != "" {
+		return sha256.New()
+	}
+	h := sha1.New()
+	fmt.Fprintf(h, "blob %d\x00", f.Size)
+	return h
+}
+
+// check guards the cache, where names and digests become paths.
+func (l listing) check() error {
+	for name, f := range l {
+		if !isLocal(name) {
+			return fmt.Errorf("the hub lists a file outside the repository: %q", name)
+		}
+		if !sha256Pattern.MatchString(f.LFSSHA256) && (f.LFSSHA256 != "" || !sha1Pattern.MatchString(f.BlobID)) {
+			return fmt.Errorf("the hub lists %q with a malformed checksum", name)
+		}
+	}
+	return nil
+}
