@@ -1,0 +1,157 @@
+package checkpoint_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/sdk"
+)
+
+// requireOnly checks that the private folder holds these models and nothing but the lock.
+func requireOnly(t *testing.T, private string, paths ...string) {
+	t.Helper()
+	found, err := filepath.Glob(filepath.Join(private, "models", "*"))
+	require.NoError(t, err)
+	require.ElementsMatch(t, append(paths, filepath.Join(private, "models", ".lock")), found)
+}
+
+func TestConversionIsKeptUntilItsSourceChanges(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	first, stages := prepare(t, src, private)
+	require.Regexp(t, `^Tiny-Llama-Q8_0-[0-9a-f]{12}\.gguf$`, filepath.Base(first))
+	require.Equal(t, []string{"converting to F16", "quantizing to Q8_0"}, stages)
+
+	again, stages := prepare(t, sdk.Source{Path: src.Path, Type: "Q8_0"}, private)
+	require.Equal(t, first, again)
+	require.Empty(t, stages)
+
+	byType, _ := prepare(t, sdk.Source{Path: src.Path, Type: "Q4_0"}, private)
+	revA, _ := prepare(t, sdk.Source{Path: src.Path, Revision: "a"}, private)
+	revB, _ := prepare(t, sdk.Source{Path: src.Path, Revision: "b"}, private)
+	require.NoError(t, os.Chtimes(filepath.Join(src.Path, shard2), time.Time{}, time.Unix(1, 0)))
+	touched, _ := prepare(t, src, private)
+	requireOnly(t, private, first, byType, revA, revB, touched)
+
+	again, _ = prepare(t, sdk.Source{Path: src.Path, Revision: "a"}, private)
+	require.Equal(t, revA, again)
+}
+
+func TestEveryTypeLoads(t *testing.T) {
+	c := readReference(t).Tiny[0]
+	c.Config["hidden_size"], c.Config["num_hidden_layers"] = 256.0, 1.0 // K types need rows of 256
+	src, private := sdk.Source{Path: tinyOf(t, c).write(t)}, t.TempDir()
+	exact := testmodel.Logits(t, testmodel.Load(t, toF16(t, src.Path)), []llama.Token{5})
+	for _, src.Type = range []string{
+		"Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0",
+		"IQ4_NL", "IQ4_XS", "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K",
+	} {
+		path, _ := prepare(t, src, private)
+		var signal, noise float32
+		for i, v := range testmodel.Logits(t, testmodel.Load(t, path), []llama.Token{5}) {
+			signal += exact[i] * exact[i]
+			noise += (v - exact[i]) * (v - exact[i])
+		}
+		require.Positive(t, noise, src.Type)
+		require.Less(t, noise, signal/2, src.Type)
+	}
+}
+
+func TestConcurrentCallsConvertOnce(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	var conversions atomic.Int32
+	var group errgroup.Group
+	paths := make([]string, 4)
+	for i := range paths {
+		group.Go(func() (err error) {
+			paths[i], err = checkpoint.Prepare(t.Context(), src, private, func(stage string) {
+				if stage == "converting to F16" {
+					conversions.Add(1)
+				}
+			})
+			return err
+		})
+	}
+	require.NoError(t, group.Wait())
+	require.EqualValues(t, 1, conversions.Load())
+	for _, path := range paths {
+		requireOnly(t, private, path)
+	}
+}
+
+func TestKilledRunIsCleanedUp(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	for range 2 { // by a conversion, then by a call that needs none
+		put(t, private, "models/.partial/Q4_0.gguf", "half")
+		path, _ := prepare(t, src, private)
+		requireOnly(t, private, path)
+	}
+}
+
+func TestRunningConversionIsLeftAlone(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	done, _ := prepare(t, src, private)
+	lock := flock.New(filepath.Join(private, "models", ".lock"))
+	require.NoError(t, lock.Lock())
+	defer lock.Close()
+	partial := put(t, private, "models/.partial/F16.gguf", "half")
+
+	path, stages := prepare(t, src, private)
+	require.Equal(t, done, path)
+	require.Empty(t, stages)
+
+	src.Type = "Q4_0"
+	require.ErrorIs(t, cancelAt(t, src, private, "waiting for another conversion"), context.Canceled)
+	require.FileExists(t, partial)
+}
+
+func cancelAt(t *testing.T, src sdk.Source, private, at string) error {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := checkpoint.Prepare(ctx, src, private, func(stage string) {
+		if stage == at {
+			cancel()
+		}
+	})
+	return err
+}
+
+func TestCancelledConversionLeavesNothing(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	for _, stage := range []string{"converting to F16", "quantizing to Q8_0"} {
+		require.ErrorIs(t, cancelAt(t, src, private, stage), context.Canceled)
+		requireOnly(t, private)
+	}
+}
+
+func TestFailedConversionLeavesNothing(t *testing.T) {
+	for cause, damage := range map[string]func(dir string){
+		"too large for F16": func(dir string) { // the shard ends in a BF16 matrix
+			shard := read(t, filepath.Join(dir, shard2))
+			put(t, dir, shard2, shard[:len(shard)-2]+"\x00\x7f")
+		},
+		"names an end token": func(dir string) { put(t, dir, "tokenizer_config.json", "{}") },
+		"outside the model's vocab_size": func(dir string) {
+			put(t, dir, "tokenizer.json", `{"pre_tokenizer": {"type": "ByteLevel"},
+				"model": {"type": "BPE", "vocab": {"a": 9999999999}, "merges": ["a a"]}}`)
+		},
+	} {
+		src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+		damage(src.Path)
+		_, err := checkpoint.Prepare(t.Context(), src, private, func(string) {})
+		require.ErrorContains(t, err, src.Path)
+		require.ErrorContains(t, err, cause)
+		require.Equal(t, sdk.Invalid, sdk.AsError(err).Kind)
+		requireOnly(t, private)
+	}
+}

@@ -1,0 +1,135 @@
+package checkpoint_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/sdk"
+)
+
+func TestHeaderSurvivesConversion(t *testing.T) {
+	dir := newTiny(t).write(t)
+	put(t, dir, "generation_config.json", `{"temperature": 0.6, "top_k": 20, "top_p": 0.9, "min_p": 0.05, "repetition_penalty": 1.1}`)
+	before, after := inspect(t, sdk.Source{Path: dir, Type: "F16"}), inspect(t, sdk.Source{Path: toF16(t, dir)})
+	require.Equal(t, before, inspect(t, sdk.Source{Path: filepath.Join(dir, shard2), Type: "F16"}))
+
+	require.ElementsMatch(t, []string{
+		"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+		"model.safetensors.index.json", shard1, shard2,
+	}, before.Files)
+	require.InEpsilon(t, after.WeightBytes, before.WeightBytes, 0.01)
+	before.Files, before.WeightBytes, after.WeightBytes = nil, 0, 0
+	require.Equal(t, before, after)
+	require.Equal(t, checkpoint.Header{
+		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}", KVBytesPerToken: 2 * 64 * 4,
+		Sampling: sdk.Sampling{
+			Temperature: sdk.Some(0.6), TopK: sdk.Some(20), TopP: sdk.Some(0.9), MinP: sdk.Some(0.05), RepeatPenalty: sdk.Some(1.1),
+		},
+	}, after)
+}
+
+func TestRealModelSizeIsEstimated(t *testing.T) {
+	actual := inspect(t, sdk.Source{Path: testmodel.Real(t, "Q8_0")})
+	require.InEpsilon(t, actual.WeightBytes, inspect(t, sdk.Source{Path: testmodel.Folder(t)}).WeightBytes, 0.01)
+}
+
+func TestSlidingWindowLimitsMistralsContext(t *testing.T) {
+	m := newTiny(t)
+	m.config["architectures"], m.config["sliding_window"] = []string{"MistralForCausalLM"}, 128
+	require.Equal(t, 128, inspect(t, sdk.Source{Path: m.write(t)}).TrainedContext)
+}
+
+func TestFolderInMidDownload(t *testing.T) {
+	src := sdk.Source{Path: newTiny(t).write(t), Revision: "abc"}
+	whole := inspect(t, src)
+	for _, name := range []string{shard2, shard1, "tokenizer.json"} {
+		require.NoError(t, os.Remove(filepath.Join(src.Path, name)))
+		require.Equal(t, whole, inspect(t, src))
+		requireRefused(t, sdk.Source{Path: src.Path}, sdk.Invalid, name+": missing")
+	}
+	require.NoError(t, os.Remove(filepath.Join(src.Path, "model.safetensors.index.json")))
+	require.Contains(t, inspect(t, src).Files, "model.safetensors")
+}
+
+func TestBadConfigIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		change string
+		kind   sdk.ErrorKind
+		cause  string
+	}{
+		{`{"architectures": ["Qwen3ForCausalLM"]}`, sdk.Unsupported, "Qwen3ForCausalLM family"},
+		{`{"architectures": null, "model_type": null}`, sdk.Invalid, "names no architecture"},
+		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, "already quantized (EXL3)"},
+		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "already quantized (AWQ)"},
+		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers must be"},
+		{`{"vocab_size": -1}`, sdk.Invalid, "vocab_size must be"},
+		{`{"num_attention_heads": 0}`, sdk.Invalid, "num_attention_heads must be"},
+		{`{"num_key_value_heads": 3}`, sdk.Invalid, "a multiple of"},
+		{`{"head_dim": 31}`, sdk.Invalid, "must be even"},
+		{`{"hidden_size": "64"}`, sdk.Invalid, "hidden_size has the wrong type"},
+		{`{"hidden_act": "gelu"}`, sdk.Unsupported, "gelu"},
+		{`{"partial_rotary_factor": 0.5}`, sdk.Unsupported, "partial_rotary_factor"},
+		{`{"rope_scaling": {"type": "longrope"}}`, sdk.Unsupported, "longrope"},
+		{`{"rope_scaling": {"type": "linear"}}`, sdk.Invalid, "needs a factor"},
+		{`{"rope_scaling": {"type": "llama3", "factor": 8}}`, sdk.Invalid, "low_freq_factor"},
+		{`{"rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 8}}`, sdk.Unsupported, "beta_fast"},
+		{`{"intermediate_size": 128}`, sdk.Invalid, "gate_proj.weight has shape [96 64]"},
+		{`{"num_hidden_layers": 1}`, sdk.Unsupported, "model.layers.1.input_layernorm.weight has no place"},
+	} {
+		m := newTiny(t)
+		require.NoError(t, json.Unmarshal([]byte(c.change), &m.config))
+		requireRefused(t, sdk.Source{Path: m.write(t)}, c.kind, "config.json", c.cause)
+	}
+}
+
+func TestOtherTokenizersAreRefused(t *testing.T) {
+	for change, cause := range map[string]string{
+		`{"pre_tokenizer": {"type": "Whitespace"}}`:                          "unrecognised pre-tokenizer [Whitespace()]",
+		`{"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true}}`: "prefix space",
+		`{"normalizer": {"type": "Lowercase"}}`:                              "Lowercase",
+		`{"model": {"type": "BPE", "byte_fallback": true}}`:                  "SentencePiece",
+		`{"model": {"type": "Unigram"}}`:                                     "Unigram",
+	} {
+		m := newTiny(t)
+		require.NoError(t, json.Unmarshal([]byte(change), &m.tokenizer))
+		requireRefused(t, sdk.Source{Path: m.write(t)}, sdk.Unsupported, "tokenizer.json", cause)
+	}
+}
+
+func TestDamagedFileIsRefused(t *testing.T) {
+	shard := read(t, filepath.Join(newTiny(t).write(t), shard2))
+	for _, c := range []struct{ file, content, cause string }{
+		{shard2, "", "empty"},
+		{shard2, shard[:20], "truncated"},
+		{shard2, shard[:len(shard)-1], "truncated"},
+		{shard2, "\xff\xff\xff\xff\xff\xff\xff\x7f{}", "corrupt"},
+		{shard2, "version https://git-lfs.github.com/spec/v1\n", "git-lfs pointer"},
+		{shard2, "PK\x03\x04 a zip archive", "not a safetensors file"},
+		{"config.json", `{"architectures": [`, "truncated or malformed JSON"},
+		{"tokenizer.json", "", "empty"},
+		{"generation_config.json", `{"temperature": "hot"}`, "temperature has the wrong type"},
+		{"model.safetensors.index.json", `{"weight_map": {"a": "../x.safetensors"}}`, "outside the folder"},
+	} {
+		dir := newTiny(t).write(t)
+		requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, put(t, dir, c.file, c.content), c.cause)
+	}
+}
+
+func TestWrongWeightsAreRefused(t *testing.T) {
+	m := newTiny(t)
+	requireRefused(t, sdk.Source{Path: m.write(t), Type: "Q9"}, sdk.Invalid, "unknown type Q9", "F16, Q8_0")
+	delete(m.shapes, "lm_head.weight")
+	requireRefused(t, sdk.Source{Path: m.write(t)}, sdk.Invalid, "lm_head.weight is missing")
+	m.dtype = "F8_E4M3"
+	dir := m.write(t)
+	requireRefused(t, sdk.Source{Path: dir}, sdk.Unsupported, ".safetensors", "F8_E4M3", "already quantized")
+
+	require.NoError(t, os.Rename(filepath.Join(dir, shard1), filepath.Join(dir, "pytorch_model.bin")))
+	requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, dir, "PyTorch")
+}

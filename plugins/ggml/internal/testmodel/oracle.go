@@ -1,0 +1,43 @@
+package testmodel
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/stretchr/testify/require"
+)
+
+// Load loads a model on the CPU until the test ends.
+func Load(t testing.TB, path string) llama.Model {
+	t.Helper()
+	params := llama.ModelDefaultParams()
+	params.NGpuLayers = 0
+	model, err := llama.ModelLoadFromFile(path, params)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, llama.ModelFree(model)) })
+	return model
+}
+
+// Logits returns the logits that follow the tokens, computed in one batch in a fresh context.
+func Logits(t testing.TB, model llama.Model, tokens []llama.Token) []float32 {
+	t.Helper()
+	params := llama.ContextDefaultParams()
+	params.NCtx, params.NBatch = uint32(len(tokens)), uint32(len(tokens))
+	params.NThreads, params.NThreadsBatch = 1, 1
+	params.FlashAttentionType = llama.FlashAttentionTypeDisabled // it may sum in 16 bits
+	ctx, err := llama.InitFromModel(model, params)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, llama.Free(ctx)) }()
+
+	var pinner runtime.Pinner // the batch points into tokens
+	pinner.Pin(&tokens[0])
+	defer pinner.Unpin()
+	status, err := llama.Decode(ctx, llama.BatchGetOne(tokens))
+	require.NoError(t, err)
+	require.Zero(t, status)
+	logits, err := llama.GetLogitsIth(ctx, -1, int(llama.VocabNTokens(llama.ModelGetVocab(model))))
+	require.NoError(t, err)
+	return slices.Clone(logits)
+}
