@@ -17,8 +17,10 @@ import (
 const (
 	// VocabSize covers <unk>, BOS, EOS, the 256 bytes and some letters, so any text can be tokenized.
 	VocabSize = 300
-	// BOS is spelled <s>, and EOS </s>.
-	BOS, EOS = 1, 2
+	// BOS is spelled <s>.
+	BOS = 1
+	// EOS is spelled </s>.
+	EOS = 2
 	// Context is the trained context.
 	Context = 1024
 

@@ -168,6 +168,7 @@ def pipelines(spec: Json) -> list[Json]:
 
 
 def real_model(folder: str) -> list[Json]:
+    # AutoTokenizer would replace this model's pre-tokenizer with GPT-2's.
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     factory: Any = transformers.AutoModelForCausalLM
     model = factory.from_pretrained(folder, dtype=torch.float32).eval()
