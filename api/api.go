@@ -1,0 +1,62 @@
+// Package api is the HTTP front end. Each dialect under internal/ translates its routes onto the one
+// pipeline in core/infer. It is not public API.
+package api
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/api/internal/openai"
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Server is what the routes are served from.
+type Server struct {
+	Config  *config.Config
+	Service *infer.Service
+	Metrics http.Handler
+	// Health returns "ok", "loading" or "error".
+	Health func() string
+	Log    hclog.Logger
+}
+
+// Handler returns all the routes.
+func (s Server) Handler() http.Handler {
+	gin.SetMode(gin.ReleaseMode)
+	router := gin.New()
+	router.HandleMethodNotAllowed = true
+	router.Use(begin, gin.CustomRecoveryWithWriter(s.Log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Error}), recovered))
+	router.NoRoute(refuse(http.StatusNotFound, "there is no route %s %.200q"))
+	router.NoMethod(refuse(http.StatusMethodNotAllowed, "%s is not allowed on %.200q"))
+	for _, path := range []string{"/health", "/v1/health"} {
+		router.Match([]string{http.MethodGet, http.MethodHead}, path, s.health)
+	}
+
+	guarded := router.Group("", newGuard(s.Config, s.Service).admit)
+	guarded.GET("/metrics", gin.WrapH(s.Metrics))
+	openai.Routes(guarded, s.Service)
+	return router
+}
+
+func begin(c *gin.Context) { wire.Begin(c, wire.OpenAIError) }
+
+func recovered(c *gin.Context, _ any) {
+	wire.Fail(c, sdk.Errorf(sdk.Internal, "the server failed on this request; its log has the cause"))
+}
+
+func refuse(status int, format string) gin.HandlerFunc {
+	return func(c *gin.Context) { wire.Fail(c, wire.Refuse(status, format, c.Request.Method, c.Request.URL.Path)) }
+}
+
+func (s Server) health(c *gin.Context) {
+	health, status := s.Health(), http.StatusServiceUnavailable
+	if health == "ok" {
+		status = http.StatusOK
+	}
+	c.JSON(status, gin.H{"status": health})
+}

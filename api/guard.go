@@ -1,0 +1,90 @@
+package api
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/infer"
+)
+
+// guard decides who may call: holders of a key or, if there are no keys, anyone but a foreign web page.
+type guard struct {
+	keys    []key
+	hosts   []string
+	service *infer.Service
+}
+
+type key struct {
+	digest [sha256.Size]byte
+	caller infer.Caller
+}
+
+func newGuard(c *config.Config, service *infer.Service) *guard {
+	g := &guard{hosts: c.AllowedHosts, service: service}
+	for name, k := range c.Keys {
+		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Models: k.Models}})
+	}
+	return g
+}
+
+func (g *guard) admit(c *gin.Context) {
+	exchange := wire.ExchangeOf(c)
+	var err error
+	if len(g.keys) > 0 {
+		exchange.Caller, err = g.identify(c.Request.Header)
+	} else {
+		err = g.checkBrowser(c.Request)
+	}
+	if err != nil {
+		g.service.Reject(exchange.Call, err)
+		wire.Fail(c, err)
+	}
+}
+
+// identify tries both headers, since some clients fill the one they do not use with a placeholder.
+func (g *guard) identify(header http.Header) (infer.Caller, error) {
+	offered := []string{header.Get("X-Api-Key")}
+	if scheme, secret, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		offered = slices.Insert(offered, 0, strings.TrimSpace(secret))
+	}
+	refusal := wire.Refuse(http.StatusUnauthorized, "an API key is required, as Authorization: Bearer KEY or x-api-key: KEY")
+	for _, secret := range offered {
+		if secret == "" {
+			continue
+		}
+		digest := sha256.Sum256([]byte(secret))
+		for _, k := range g.keys {
+			if subtle.ConstantTimeCompare(digest[:], k.digest[:]) == 1 {
+				return k.caller, nil
+			}
+		}
+		refusal = wire.Refuse(http.StatusUnauthorized, "the API key is not valid")
+	}
+	refusal.Code = "invalid_api_key"
+	return infer.Caller{}, refusal
+}
+
+// checkBrowser stops a web page from driving the server: directly, which shows in Origin,
+// or by pointing its own name at this address, which shows in Host.
+func (g *guard) checkBrowser(r *http.Request) error {
+	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
+	if _, err := netip.ParseAddr(host); err != nil && host != "" && host != "localhost" && !slices.Contains(g.hosts, host) {
+		return wire.Refuse(http.StatusForbidden,
+			"a server without keys does not answer to the Host %.200q: add it to allowed_hosts, or add a key", host)
+	}
+	if origin := r.Header.Get("Origin"); origin != "" {
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
+			return wire.Refuse(http.StatusForbidden, "a server without keys does not answer pages from the Origin %.200q", origin)
+		}
+	}
+	return nil
+}

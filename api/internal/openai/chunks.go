@@ -1,0 +1,159 @@
+package openai
+
+import (
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// envelope is a whole reply or a chunk, of either route.
+type envelope struct {
+	ID       string           `json:"id"`
+	Object   string           `json:"object"`
+	Created  int64            `json:"created"`
+	Model    string           `json:"model"`
+	Choices  []choice         `json:"choices"`
+	Usage    *usage           `json:"usage,omitempty"`
+	Timings  *report.Timings  `json:"timings,omitempty"`
+	Progress *report.Progress `json:"prompt_progress,omitempty"`
+}
+
+// choice has one of Message, Delta and Text.
+type choice struct {
+	Index        int      `json:"index"`
+	Message      *message `json:"message,omitempty"`
+	Delta        *message `json:"delta,omitempty"`
+	Text         *string  `json:"text,omitempty"`
+	Logprobs     any      `json:"logprobs"`
+	FinishReason *string  `json:"finish_reason"`
+}
+
+type message struct {
+	Role    string  `json:"role,omitempty"`
+	Content *string `json:"content,omitempty"`
+}
+
+// shape is where chat and text completions differ.
+type shape interface {
+	names() (idPrefix, whole, chunk string)
+	// opening is a stream's first word on a choice, if the route has one.
+	opening() (choice, bool)
+	// content is a choice with that text. Chunks with no text get nil.
+	content(text *string, streamed bool) choice
+	logprobs(index int, tokens []infer.Token) any
+}
+
+// encoder writes both routes, so that usage and timings are placed by one rule.
+type encoder struct {
+	shape
+	meta    *wire.Meta
+	choices int
+
+	includeUsage, timingsPerToken, progress, wantsLogprobs bool
+
+	finished int
+	// last is the final finish_reason chunk, which waits for the reply's figures.
+	last choice
+}
+
+func newEncoder(s shape, body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
+	r.N = body.Get("n").Int(1, wire.MaxChoices).Or(1)
+	if r.Choices() > wire.MaxChoices {
+		body.Get("n").Fail("times the number of prompts may be at most %d", wire.MaxChoices)
+	}
+	return &encoder{
+		shape: s, meta: meta, choices: r.Choices(), wantsLogprobs: r.Logprobs.IsSet(),
+		includeUsage:    body.Get("stream_options").Object().Get("include_usage").Bool(),
+		timingsPerToken: body.Get("timings_per_token").Bool(),
+		progress:        body.Get("return_progress").Bool(),
+	}
+}
+
+func (e *encoder) chunk(choices ...choice) envelope {
+	prefix, _, object := e.names()
+	return envelope{
+		ID: prefix + e.meta.ID, Object: object, Created: e.meta.Created, Model: e.meta.Model,
+		Choices: append([]choice{}, choices...),
+	}
+}
+
+func (e *encoder) choice(index int, text *string, tokens []infer.Token, streamed bool) choice {
+	c := e.content(text, streamed)
+	if c.Index = index; e.wantsLogprobs && text != nil {
+		c.Logprobs = e.logprobs(index, tokens)
+	}
+	return c
+}
+
+func (e *encoder) Whole(reply *infer.Reply) any {
+	body := e.chunk()
+	_, body.Object, _ = e.names()
+	for i, generated := range reply.Choices {
+		c := e.choice(i, &generated.Text, generated.Tokens, false)
+		c.FinishReason = finishReason(generated.Finish)
+		body.Choices = append(body.Choices, c)
+	}
+	body.Usage, body.Timings = newUsage(reply.Figures), reply.Figures.Report()
+	return body
+}
+
+func (e *encoder) Event(s *wire.Stream, event infer.Event) {
+	switch event := event.(type) {
+	case infer.Admitted:
+		opening, ok := e.opening()
+		if !ok {
+			s.Begin()
+			return
+		}
+		for opening.Index = 0; opening.Index < e.choices; opening.Index++ {
+			s.Data(e.chunk(opening))
+		}
+	case infer.Progress:
+		if e.progress {
+			chunk := e.chunk(e.choice(event.Choice, nil, nil, true))
+			chunk.Progress = event.Progress
+			s.Data(chunk)
+		}
+	case infer.Text:
+		if event.Text != "" || e.wantsLogprobs {
+			chunk := e.chunk(e.choice(event.Choice, &event.Text, event.Tokens, true))
+			if e.timingsPerToken {
+				chunk.Timings = event.Figures.Report()
+			}
+			s.Data(chunk)
+		}
+	case infer.Finished:
+		e.last = e.choice(event.Choice, nil, nil, true)
+		e.last.FinishReason = finishReason(event.Finish)
+		if e.finished++; e.finished < e.choices {
+			s.Data(e.chunk(e.last))
+		}
+	}
+}
+
+func (e *encoder) Idle(s *wire.Stream) { s.Comment() }
+
+func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
+	chunk := e.chunk(e.last)
+	if e.includeUsage {
+		s.Data(chunk)
+		chunk = e.chunk()
+		chunk.Usage = newUsage(reply.Figures)
+	}
+	chunk.Timings = reply.Figures.Report()
+	s.Data(chunk)
+	s.Done()
+}
+
+func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
+	_, body := wire.OpenAIError(f)
+	s.Data(body)
+}
+
+func finishReason(f sdk.Finish) *string {
+	if f.Reason == sdk.FinishLength {
+		return new("length")
+	}
+	return new("stop")
+}

@@ -1,0 +1,75 @@
+package openai
+
+import (
+	"cmp"
+	"unicode/utf8"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk"
+)
+
+func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
+	r := wire.ReadCommon(body)
+	r.Prompts = wire.ReadPrompts(body.Get("prompt"))
+	wire.RefuseFormat(body.Get("response_format"))
+	for _, key := range []string{"echo", "suffix"} {
+		if value := body.Get(key); !value.IsEmpty() {
+			value.Unsupported("is not supported")
+		}
+	}
+	// Here logprobs is a count, but some clients send the chat route's boolean.
+	if logprobs := body.Get("logprobs"); logprobs.IsNumber() {
+		r.Logprobs = logprobs.Int(0, wire.MaxTopLogprobs)
+	} else if n := body.Get("top_logprobs", "n_probs").Int(0, wire.MaxTopLogprobs).Or(0); logprobs.Bool() || n > 0 {
+		r.Logprobs = sdk.Some(n)
+	}
+	e := newEncoder(&textShape{offsets: map[int]int{}}, body, r, meta)
+	if bestOf := body.Get("best_of"); bestOf.Int(0, wire.MaxChoices).Or(0) > r.N {
+		bestOf.Unsupported("above n is not supported")
+	}
+	return r, e
+}
+
+type textShape struct {
+	// offsets counts the characters of each choice so far.
+	offsets map[int]int
+}
+
+func (*textShape) names() (idPrefix, whole, chunk string) {
+	return "cmpl-", "text_completion", "text_completion"
+}
+
+func (*textShape) opening() (choice, bool) { return choice{}, false }
+
+func (*textShape) content(text *string, _ bool) choice { return choice{Text: cmp.Or(text, new(""))} }
+
+// textLogprobs has OpenAI's parallel arrays, and the chat route's entries as llama-server sends them here.
+type textLogprobs struct {
+	Tokens        []string             `json:"tokens"`
+	TokenLogprobs []float64            `json:"token_logprobs"`
+	TopLogprobs   []map[string]float64 `json:"top_logprobs"`
+	TextOffset    []int                `json:"text_offset"`
+	Content       []wire.TokenLogprob  `json:"content"`
+}
+
+func (t *textShape) logprobs(index int, tokens []infer.Token) any {
+	l := textLogprobs{[]string{}, []float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}
+	for _, entry := range l.Content {
+		top := map[string]float64{}
+		for _, alternative := range entry.Top {
+			// Halves of characters share one spelling, and the likeliest comes first.
+			if _, seen := top[alternative.Token]; !seen {
+				top[alternative.Token] = alternative.Logprob
+			}
+		}
+		l.Tokens, l.TokenLogprobs = append(l.Tokens, entry.Token), append(l.TokenLogprobs, entry.Logprob.Logprob)
+		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, t.offsets[index])
+		for _, b := range entry.Bytes {
+			if utf8.RuneStart(byte(b)) {
+				t.offsets[index]++
+			}
+		}
+	}
+	return l
+}

@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gin-gonic/gin"
+	"github.com/tidwall/gjson"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const bodyTimeout = 2 * time.Minute
+
+// ReadBody reads the request as a JSON object, whatever its Content-Type. Check [Object.Err] once,
+// after taking the values.
+func ReadBody(c *gin.Context) Object {
+	data, err := readAll(c)
+	if err != nil {
+		return Object{firstErr: &err}
+	}
+	return ParseBody(data)
+}
+
+func readAll(c *gin.Context) ([]byte, error) {
+	tooLarge := Refuse(http.StatusRequestEntityTooLarge, "the request body is larger than %d MiB", MaxBodyBytes>>20)
+	if c.Request.ContentLength > MaxBodyBytes {
+		return nil, tooLarge
+	}
+	if encoding := c.GetHeader("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, Refuse(http.StatusUnsupportedMediaType, "Content-Encoding %.40q is not supported: send the body uncompressed", encoding)
+	}
+	connection := http.NewResponseController(c.Writer)
+	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
+	data, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, MaxBodyBytes))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, sdk.Errorf(sdk.Invalid, "the request body was cut short: %v", err)
+	}
+	// A deadline left in force would cancel a long reply.
+	_ = connection.SetReadDeadline(time.Time{})
+	return data, nil
+}
+
+// ParseBody is ReadBody for bytes that have been read.
+func ParseBody(data []byte) Object {
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	var err error
+	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		err = sdk.Errorf(sdk.Invalid, "the request body is empty: send a JSON object")
+	case !utf8.Valid(data):
+		err = sdk.Errorf(sdk.Invalid, "the request body is not UTF-8")
+	case !json.Valid(data):
+		syntax := json.Unmarshal(data, new(json.RawMessage))
+		err = sdk.Errorf(sdk.Invalid, "the request body is not valid JSON: %v", syntax)
+		if at, ok := errors.AsType[*json.SyntaxError](syntax); ok {
+			err = sdk.Errorf(sdk.Invalid, "%v, at byte %d", err, at.Offset)
+		}
+	default:
+		return Value{json: gjson.ParseBytes(data), firstErr: &err}.Object()
+	}
+	return Object{firstErr: &err}
+}

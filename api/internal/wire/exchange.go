@@ -1,0 +1,29 @@
+package wire
+
+import (
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/core/infer"
+)
+
+// Exchange is what the server knows of a request before a dialect reads it.
+type Exchange struct {
+	infer.Call
+	Errors ErrorDialect
+}
+
+type exchangeKey struct{}
+
+// Begin starts a request's clock and gives it an id, which the reply's header and the log share.
+func Begin(c *gin.Context, errors ErrorDialect) {
+	e := &Exchange{Errors: errors, Call: infer.Call{ID: strings.ToLower(rand.Text()), API: c.FullPath(), Arrived: time.Now()}}
+	c.Set(exchangeKey{}, e)
+	c.Header("X-Request-Id", e.ID)
+}
+
+// ExchangeOf returns what Begin made.
+func ExchangeOf(c *gin.Context) *Exchange { return c.MustGet(exchangeKey{}).(*Exchange) }

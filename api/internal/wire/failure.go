@@ -1,0 +1,102 @@
+package wire
+
+import (
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Failure is an error as HTTP sees it, before a dialect gives it a body.
+type Failure struct {
+	Status int
+	Cause  *sdk.Error
+	// Code is OpenAI's, or empty.
+	Code       string
+	retryAfter time.Duration
+}
+
+func (f *Failure) Error() string { return f.Cause.Error() }
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// Refuse is an error in the request that has a status of its own.
+func Refuse(status int, format string, args ...any) *Failure {
+	return &Failure{Status: status, Cause: sdk.Errorf(sdk.Invalid, format, args...)}
+}
+
+// Classify gives any error its status and code.
+func Classify(err error) *Failure {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	f := &Failure{Status: http.StatusBadRequest, Cause: sdk.AsError(err)}
+	switch f.Cause.Kind {
+	case sdk.Invalid:
+		if _, ok := errors.AsType[*infer.UnknownModelError](err); ok {
+			f.Status, f.Code = http.StatusNotFound, "model_not_found"
+		}
+	case sdk.ContextLength:
+		f.Code = "context_length_exceeded"
+	case sdk.Unsupported:
+		f.Code = "unsupported_parameter"
+	case sdk.Overloaded:
+		f.Status, f.Code = http.StatusServiceUnavailable, "server_is_overloaded"
+	case sdk.Unavailable:
+		f.Status, f.Code = http.StatusServiceUnavailable, "model_unavailable"
+		if e, ok := errors.AsType[*pool.UnavailableError](err); ok {
+			f.retryAfter = time.Until(e.RetryAt)
+		}
+	case sdk.Crashed:
+		f.Status, f.Code = http.StatusInternalServerError, "engine_crashed"
+	default:
+		f.Status = http.StatusInternalServerError
+	}
+	return f
+}
+
+// ErrorDialect returns the status and the body with which an API reports a failure.
+type ErrorDialect func(*Failure) (status int, body any)
+
+// OpenAIError is the dialect of every route that has none of its own.
+func OpenAIError(f *Failure) (int, any) {
+	orNull := func(s string) any {
+		if s == "" {
+			return nil
+		}
+		return s
+	}
+	body := gin.H{"message": f.Cause.Message, "param": orNull(f.Cause.Param), "code": orNull(f.Code)}
+	switch {
+	case f.Status == http.StatusUnauthorized:
+		body["type"] = "authentication_error"
+	case f.Status == http.StatusForbidden:
+		body["type"] = "permission_error"
+	case f.Status == http.StatusNotFound:
+		body["type"] = "not_found_error"
+	case f.Status < http.StatusInternalServerError:
+		body["type"] = "invalid_request_error"
+	default:
+		body["type"] = "server_error"
+	}
+	if f.Cause.Kind == sdk.ContextLength {
+		body["n_prompt_tokens"], body["n_ctx"] = f.Cause.PromptTokens, f.Cause.ContextTokens
+	}
+	return f.Status, gin.H{"error": body}
+}
+
+// Fail answers with an error, in the route's dialect.
+func Fail(c *gin.Context, err error) {
+	f := Classify(err)
+	if f.Status == http.StatusServiceUnavailable {
+		c.Header("Retry-After", strconv.Itoa(max(int(math.Ceil(f.retryAfter.Seconds())), 1)))
+	}
+	c.Abort()
+	c.PureJSON(ExchangeOf(c).Errors(f))
+}

@@ -1,0 +1,107 @@
+package wire
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/core/infer"
+)
+
+// keepAlive is the longest that a stream stays silent, and so the longest that it holds back its status.
+const keepAlive = 15 * time.Second
+
+// Meta names a reply.
+type Meta struct {
+	ID, Model string
+	Created   int64
+}
+
+// Encoder turns one request's events and reply into a dialect.
+type Encoder interface {
+	// Whole returns the body of a reply that is not streamed.
+	Whole(*infer.Reply) any
+	// Event, Idle, End and Fail write to a stream. Idle is called when it has been silent for long.
+	Event(*Stream, infer.Event)
+	Idle(*Stream)
+	End(*Stream, *infer.Reply)
+	Fail(*Stream, *Failure)
+}
+
+// EarlyFailer is an Encoder that reports some failures in the stream even before it has begun.
+type EarlyFailer interface{ FailsInStream(*Failure) bool }
+
+// Dialect translates a request. The meta's Model is filled in before the encoder is used.
+type Dialect func(body Object, meta *Meta) (*infer.Request, Encoder)
+
+// Generate returns the handler of a route that generates text, streamed or whole.
+func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		call := ExchangeOf(c).Call
+		body, meta := ReadBody(c), &Meta{ID: call.ID, Created: call.Arrived.Unix()}
+		request, encoder := dialect(body, meta)
+		streamed := body.Get("stream").Bool()
+		if err := body.Err(); err != nil {
+			service.Reject(call, err)
+			Fail(c, err)
+			return
+		}
+		run, err := service.Start(c.Request.Context(), call, request)
+		if err != nil {
+			Fail(c, err)
+			return
+		}
+		if meta.Model = run.Model; streamed {
+			stream(c, run, encoder)
+		} else {
+			whole(c, run, encoder)
+		}
+	}
+}
+
+func whole(c *gin.Context, run *infer.Run, encoder Encoder) {
+	for ended := false; !ended; {
+		<-run.Ready()
+		_, ended = run.Take()
+	}
+	if reply, err := run.Reply(); err != nil {
+		Fail(c, err)
+	} else {
+		c.PureJSON(http.StatusOK, encoder.Whole(reply))
+	}
+}
+
+func stream(c *gin.Context, run *infer.Run, encoder Encoder) {
+	s := &Stream{writer: c.Writer}
+	silence := time.NewTimer(keepAlive)
+	defer silence.Stop()
+	for ended := false; !ended; {
+		select {
+		case <-silence.C:
+			encoder.Idle(s)
+		case <-run.Ready():
+			var events []infer.Event
+			events, ended = run.Take()
+			for _, event := range events {
+				encoder.Event(s, event)
+			}
+		}
+		if !ended && s.flush() {
+			silence.Reset(keepAlive)
+		}
+	}
+	reply, err := run.Reply()
+	if err == nil {
+		encoder.End(s, reply)
+		s.flush()
+		return
+	}
+	failure := Classify(err)
+	if early, ok := encoder.(EarlyFailer); s.open || ok && early.FailsInStream(failure) {
+		encoder.Fail(s, failure)
+		s.flush()
+	} else {
+		Fail(c, err)
+	}
+}

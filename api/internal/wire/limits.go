@@ -1,0 +1,18 @@
+// Package wire is what the API dialects share: reading a JSON request, the sampling keys, errors,
+// event streams, and the one path from a request to its reply.
+package wire
+
+// The limits of a request. docs/api.md lists them.
+const (
+	MaxBodyBytes    = 32 << 20
+	MaxMessages     = 20_000
+	MaxParts        = 1024
+	MaxChoices      = 128
+	MaxPromptTokens = 1 << 21
+	MaxTopLogprobs  = 100
+
+	maxKeys      = 1024
+	maxStops     = 256
+	maxStopBytes = 1024
+	maxBiases    = 1 << 18
+)

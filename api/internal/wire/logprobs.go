@@ -1,0 +1,55 @@
+package wire
+
+import (
+	"strings"
+
+	"github.com/tacho/tacho/core/infer"
+)
+
+// Logprob is a token's entry in OpenAI's form, with llama-server's id.
+type Logprob struct {
+	ID      int32   `json:"id"`
+	Token   string  `json:"token"`
+	Bytes   []int   `json:"bytes"`
+	Logprob float64 `json:"logprob"`
+}
+
+// TokenLogprob is a sampled token, and the likeliest ones in its place.
+type TokenLogprob struct {
+	Logprob
+	Top []Logprob `json:"top_logprobs"`
+}
+
+// Logprobs describes the tokens that make up a text.
+func Logprobs(tokens []infer.Token) []TokenLogprob {
+	entries := []TokenLogprob{}
+	for _, t := range tokens {
+		if t.Control {
+			continue
+		}
+		entry := TokenLogprob{newLogprob(t.ID, t.Bytes, t.Logprob), []Logprob{}}
+		for _, c := range t.Top {
+			entry.Top = append(entry.Top, newLogprob(c.ID, c.Bytes, c.Logprob))
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func newLogprob(id int32, spelling []byte, logprob float64) Logprob {
+	// OpenAI's stand-in for minus infinity, which JSON lacks.
+	const least = -9999.0
+	if !(logprob > least) {
+		logprob = least
+	}
+	return Logprob{id, strings.ToValidUTF8(string(spelling), "\uFFFD"), ByteList(spelling), min(logprob, 0)}
+}
+
+// ByteList makes bytes a JSON array of numbers, where encoding/json would write base64.
+func ByteList(data []byte) []int {
+	list := make([]int, len(data))
+	for i, b := range data {
+		list[i] = int(b)
+	}
+	return list
+}

@@ -1,0 +1,74 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+)
+
+// writeTimeout is how long a client may leave its connection's buffer full.
+const writeTimeout = time.Minute
+
+// Stream writes server-sent events, each with its data on one line. The status goes out with the first.
+type Stream struct {
+	writer  gin.ResponseWriter
+	pending bytes.Buffer
+	open    bool
+}
+
+// Data sends an event with no name.
+func (s *Stream) Data(value any) {
+	s.pending.WriteString("data: ")
+	encoder := json.NewEncoder(&s.pending)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		s.pending.WriteString(`{"error":{"type":"server_error","message":"the engine sent a number that JSON cannot hold"}}` + "\n")
+	}
+	s.pending.WriteByte('\n')
+}
+
+// Event sends a named event, whose data repeats the name as its type.
+func (s *Stream) Event(name string, data gin.H) {
+	s.pending.WriteString("event: " + name + "\n")
+	data["type"] = name
+	s.Data(data)
+}
+
+// Done sends the line that ends OpenAI's chunk streams.
+func (s *Stream) Done() { s.pending.WriteString("data: [DONE]\n\n") }
+
+// Comment sends a line that clients ignore, so that proxies keep the connection.
+func (s *Stream) Comment() { s.pending.WriteString(": keep-alive\n\n") }
+
+// Begin sends the status, for a dialect that has no event to open with.
+func (s *Stream) Begin() {
+	if !s.open {
+		s.start()
+		s.writer.Flush()
+	}
+}
+
+func (s *Stream) start() {
+	header := s.writer.Header()
+	header.Set("Content-Type", "text/event-stream")
+	header.Set("Cache-Control", "no-cache")
+	header.Set("X-Accel-Buffering", "no")
+	s.open = true
+}
+
+// flush reports whether there was anything to write. If the write fails, net/http cancels the request.
+func (s *Stream) flush() bool {
+	if s.pending.Len() == 0 {
+		return false
+	}
+	if !s.open {
+		s.start()
+	}
+	_ = http.NewResponseController(s.writer).SetWriteDeadline(time.Now().Add(writeTimeout))
+	_, _ = s.pending.WriteTo(s.writer)
+	s.writer.Flush()
+	return true
+}

@@ -1,0 +1,177 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Value is a place in a request. Null is the same as absent. Reading it as the wrong type gives the zero
+// value and records an error that names the place, so that a dialect checks for errors once.
+type Value struct {
+	json     gjson.Result
+	path     string
+	firstErr *error
+}
+
+// Object is a JSON object's keys. One that is absent has none.
+type Object struct {
+	keys     map[string]gjson.Result
+	prefix   string
+	firstErr *error
+}
+
+// Err is the first error recorded anywhere in the request.
+func (o Object) Err() error { return *o.firstErr }
+
+// Get returns the first of these keys that is set.
+func (o Object) Get(spellings ...string) Value {
+	for _, key := range spellings {
+		if value := o.keys[key]; value.Type != gjson.Null {
+			return Value{value, o.prefix + key, o.firstErr}
+		}
+	}
+	return Value{path: o.prefix + spellings[0], firstErr: o.firstErr}
+}
+
+// Fail records that the value is wrong. The message follows its path.
+func (v Value) Fail(format string, args ...any) { v.fail(sdk.Invalid, format, args...) }
+
+// Unsupported records that the value asks for something that the server cannot do.
+func (v Value) Unsupported(format string, args ...any) { v.fail(sdk.Unsupported, format, args...) }
+
+func (v Value) fail(kind sdk.ErrorKind, format string, args ...any) {
+	if *v.firstErr == nil {
+		message := cmp.Or(v.path, "the request body") + " " + fmt.Sprintf(format, args...)
+		*v.firstErr = &sdk.Error{Kind: kind, Param: v.path, Message: message}
+	}
+}
+
+// IsSet reports that the value is neither absent nor null.
+func (v Value) IsSet() bool { return v.json.Type != gjson.Null }
+
+// IsString reports that the value is a string.
+func (v Value) IsString() bool { return v.json.Type == gjson.String }
+
+// IsNumber reports that the value is a number.
+func (v Value) IsNumber() bool { return v.json.Type == gjson.Number }
+
+// IsList reports that the value is an array.
+func (v Value) IsList() bool { return v.json.IsArray() }
+
+// IsEmpty reports that the value asks for nothing: it is absent, false, or an empty string, array or object.
+func (v Value) IsEmpty() bool {
+	if v.json.Type != gjson.JSON {
+		return !v.IsSet() || v.json.Type == gjson.False || v.json.Raw == `""`
+	}
+	empty := true
+	v.json.ForEach(func(_, _ gjson.Result) bool { empty = false; return false })
+	return empty
+}
+
+// Required records an error if the value is absent.
+func (v Value) Required() Value {
+	if !v.IsSet() {
+		v.Fail("is required")
+	}
+	return v
+}
+
+// expect reports whether the value is set and has the right type.
+func (v Value) expect(right bool, wanted string) bool {
+	if v.IsSet() && !right {
+		got := map[gjson.Type]string{gjson.String: "a string", gjson.JSON: "an object"}[v.json.Type]
+		if v.IsList() {
+			got = "an array"
+		}
+		v.Fail("must be %s, not %.40s", wanted, cmp.Or(got, v.json.Raw))
+	}
+	return v.IsSet() && right
+}
+
+// Text returns a string.
+func (v Value) Text() (s string) {
+	if v.expect(v.IsString(), "a string") {
+		_ = json.Unmarshal([]byte(v.json.Raw), &s) // The body is valid JSON.
+	}
+	return s
+}
+
+// Bool returns a boolean.
+func (v Value) Bool() bool { return v.expect(v.json.IsBool(), "true or false") && v.json.Bool() }
+
+// Float returns a number within the bounds.
+func (v Value) Float(least, most float64) sdk.Opt[float64] {
+	if !v.expect(v.IsNumber(), "a number") {
+		return sdk.Opt[float64]{}
+	}
+	if n := v.json.Num; n >= least && n <= most {
+		return sdk.Some(n)
+	}
+	v.Fail("must be between %s and %s, not %.40s",
+		strconv.FormatFloat(least, 'f', -1, 64), strconv.FormatFloat(most, 'f', -1, 64), v.json.Raw)
+	return sdk.Opt[float64]{}
+}
+
+// Int returns an integer within the bounds. 16.0 is one.
+func (v Value) Int(least, most int) sdk.Opt[int] {
+	if v.isInteger() {
+		if n, ok := v.Float(float64(least), float64(most)).Get(); ok {
+			return sdk.Some(int(n))
+		}
+	}
+	return sdk.Opt[int]{}
+}
+
+func (v Value) isInteger() bool {
+	return v.expect(v.IsNumber() && v.json.Num == math.Trunc(v.json.Num), "an integer")
+}
+
+// Object returns an object's keys.
+func (v Value) Object() Object {
+	o := Object{keys: map[string]gjson.Result{}, firstErr: v.firstErr}
+	if v.path != "" {
+		o.prefix = v.path + "."
+	}
+	if v.expect(v.json.IsObject(), "an object") {
+		v.each(maxKeys, func(key string, item Value) { o.keys[key] = item.json })
+	}
+	return o
+}
+
+// RawObject returns an object as it was written, or nil.
+func (v Value) RawObject() json.RawMessage {
+	if !v.expect(v.json.IsObject(), "an object") {
+		return nil
+	}
+	return json.RawMessage(v.json.Raw)
+}
+
+// Each visits the items of an array, which may have at most that many.
+func (v Value) Each(most int, visit func(Value)) {
+	if v.expect(v.IsList(), "an array") {
+		v.each(most, func(_ string, item Value) { visit(item) })
+	}
+}
+
+func (v Value) each(most int, visit func(key string, item Value)) {
+	i, list := 0, v.IsList()
+	v.json.ForEach(func(key, item gjson.Result) bool {
+		switch {
+		case i == most:
+			v.Fail("may have at most %d items", most)
+		case list:
+			visit("", Value{item, v.path + "[" + strconv.Itoa(i) + "]", v.firstErr})
+		default:
+			visit(key.Str, Value{item, fmt.Sprintf("%s.%.40s", v.path, key.Str), v.firstErr})
+		}
+		i++
+		return *v.firstErr == nil
+	})
+}

@@ -1,0 +1,118 @@
+package infer
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// choice is one engine call of a run.
+type choice struct {
+	run     *Run
+	index   int
+	request sdk.Request
+	// leader is the first choice for the same prompt, and nil in that one.
+	leader *choice
+	// admitted is closed when started becomes true.
+	admitted          chan struct{}
+	started, complete bool
+
+	sequence report.Sequence
+	decoder  textDecoder
+	text     strings.Builder
+	tokens   []Token
+	finish   sdk.Finish
+}
+
+func newChoice(run *Run, index int, request sdk.Request, prompt sdk.Prompt, leader *choice) *choice {
+	request.Prompt = prompt
+	if seed, ok := request.Sampling.Seed.Get(); ok && leader != nil {
+		// A large odd step keeps the choices of neighbouring seeds apart.
+		request.Sampling.Seed = sdk.Some(seed + uint64(index-leader.index)*0x9e3779b97f4a7c15)
+	}
+	return &choice{
+		run: run, index: index, request: request, leader: leader,
+		admitted: make(chan struct{}), sequence: report.Sequence{Repeat: leader != nil},
+	}
+}
+
+func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
+	if c.leader != nil {
+		// Starting second lets the engine reuse the leader's prefix.
+		select {
+		case <-c.leader.admitted:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	c.sequence.Start = time.Since(c.run.call.Arrived)
+	result, err := backend.Generate(ctx, &c.request, c.receive)
+	c.sequence.Usage, c.sequence.Timings, c.finish = result.Usage, result.Timings, result.Finish
+	switch reason := result.Finish.Reason; {
+	case err != nil:
+		return err
+	case reason == sdk.FinishCancelled && ctx.Err() != nil:
+		return ctx.Err()
+	case reason != sdk.FinishEOS && reason != sdk.FinishStop && reason != sdk.FinishLength:
+		return sdk.Errorf(sdk.Internal, "the engine ended the reply without a reason")
+	}
+	c.start()
+	c.complete, c.sequence.Unread = true, 0
+	c.run.emit(Finished{c.index, c.finish})
+	return nil
+}
+
+func (c *choice) receive(event sdk.Event) error {
+	switch e := event.(type) {
+	case sdk.Started:
+		c.sequence.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
+		c.sequence.Unread = e.Prompt - e.Cached.Or(0)
+		c.start()
+		if cached, ok := c.figures().Cached.Get(); ok {
+			c.progress(sdk.Progress{Processed: cached})
+		}
+	case sdk.Progress:
+		c.sequence.Unread = c.sequence.Usage.Prompt - e.Processed
+		c.start()
+		c.progress(e)
+	case sdk.Delta:
+		c.sequence.Usage, c.sequence.Timings, c.sequence.Unread = e.Usage, e.Timings, 0
+		c.start()
+		text, tokens := c.decoder.decode(e)
+		c.text.WriteString(text)
+		c.tokens = append(c.tokens, tokens...)
+		if text != "" || len(tokens) > 0 {
+			c.run.emit(Text{Choice: c.index, Text: text, Tokens: tokens, Figures: c.figures()})
+		}
+	}
+	return nil
+}
+
+// start takes any sign of life as admission, so that an engine which skips Started still works.
+func (c *choice) start() {
+	if !c.started {
+		c.started = true
+		c.run.admitOnce(c.figures())
+		close(c.admitted)
+	}
+}
+
+func (c *choice) progress(p sdk.Progress) {
+	if c.leader == nil {
+		c.run.emit(Progress{c.index, c.figures().Progress(p)})
+	}
+}
+
+// figures are the choice's own, as its client may see them.
+func (c *choice) figures() report.Figures {
+	alone := c.sequence
+	alone.Repeat = false
+	return c.run.service.reporter.ForClient(report.Combine([]report.Sequence{alone}))
+}
+
+func (c *choice) result() Choice {
+	return Choice{Text: c.text.String(), Tokens: c.tokens, Finish: c.finish, Figures: c.figures()}
+}

@@ -1,0 +1,60 @@
+package infer
+
+import (
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Event is an [Admitted], a [Progress], a [Text] or a [Finished]. Choices count from 0, prompt by prompt.
+type Event interface{ event() }
+
+// Admitted comes first, once: the request will not be refused now. Figures has the prompt's counts.
+type Admitted struct{ Figures report.Figures }
+
+// Progress reports on the prefill of a choice's prompt.
+type Progress struct {
+	Choice   int
+	Progress *report.Progress
+}
+
+// Text is more of a choice.
+type Text struct {
+	Choice int
+	// Text holds whole characters.
+	Text   string
+	Tokens []Token
+	// Figures are that choice's so far.
+	Figures report.Figures
+}
+
+// Finished ends a choice.
+type Finished struct {
+	Choice int
+	Finish sdk.Finish
+}
+
+func (Admitted) event() {}
+func (Progress) event() {}
+func (Text) event()     {}
+func (Finished) event() {}
+
+// Token is a sampled token with its bytes.
+type Token struct {
+	sdk.Token
+	Bytes []byte
+}
+
+// Reply is a whole answer: the sum of its events, and what it cost.
+type Reply struct {
+	Choices []Choice
+	Figures report.Figures
+}
+
+// Choice is one generated text.
+type Choice struct {
+	Text   string
+	Tokens []Token
+	Finish sdk.Finish
+	// Figures are this choice's own.
+	Figures report.Figures
+}

@@ -1,0 +1,119 @@
+package infer
+
+import (
+	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
+// engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
+func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
+	request := sdk.Request{
+		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs,
+		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
+	}
+	if limit := model.Config.Defaults.MaxTokens; limit != nil {
+		request.MaxTokens = r.MaxTokens.Else(sdk.Some(*limit))
+	}
+	if request.MaxTokens.Or(0) < 0 {
+		request.MaxTokens = sdk.Opt[int]{}
+	}
+	able := instance.Info.Abilities
+	switch {
+	case r.Logprobs.IsSet() && !able.Logprobs:
+		return request, unsupported(model, "logprobs")
+	case len(r.Sampling.LogitBias) > 0 && !able.LogitBias:
+		return request, unsupported(model, "logit_bias")
+	case r.IgnoreEOS && !able.IgnoreEOS:
+		return request, unsupported(model, "ignore_eos")
+	}
+	for id := range r.Sampling.LogitBias {
+		if err := checkTokens("logit_bias", instance, id); err != nil {
+			return request, err
+		}
+	}
+	var err error
+	request.Extra, err = extras(r, instance.Params)
+	return request, err
+}
+
+func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {
+	s.Temperature = s.Temperature.Else(defaults.Temperature)
+	s.TopK = s.TopK.Else(defaults.TopK)
+	s.TopP = s.TopP.Else(defaults.TopP)
+	s.MinP = s.MinP.Else(defaults.MinP)
+	s.RepeatPenalty = s.RepeatPenalty.Else(defaults.RepeatPenalty)
+	s.PresencePenalty = s.PresencePenalty.Else(defaults.PresencePenalty)
+	s.FrequencyPenalty = s.FrequencyPenalty.Else(defaults.FrequencyPenalty)
+	return s
+}
+
+func extras(r *Request, params sdk.Schema) (sdk.Values, error) {
+	if r.Extra == nil {
+		return nil, nil
+	}
+	values := sdk.Values{}
+	for _, field := range params {
+		if value, ok := r.Extra(field.Name); ok {
+			if err := field.Check(value); err != nil {
+				return nil, refusal(sdk.Invalid, field.Name, "%s %v", field.Name, err)
+			}
+			values[field.Name] = value
+		}
+	}
+	return values, nil
+}
+
+// prompts renders the chat, or cuts the raw prompts at their control tokens.
+func prompts(r *Request, model *pool.Model, instance *pool.Instance) ([]sdk.Prompt, error) {
+	if r.Chat != nil {
+		prompt, err := render(*r.Chat, model, instance)
+		return []sdk.Prompt{prompt}, err
+	}
+	var all []sdk.Prompt
+	for _, raw := range r.Prompts {
+		var prompt sdk.Prompt
+		for i, part := range raw {
+			switch {
+			case len(part.Tokens) == 0 && i == 0:
+				prompt = instance.Markup.Raw(part.Text)
+			case len(part.Tokens) == 0:
+				prompt = append(prompt, instance.Markup.Cut(part.Text)...)
+			case !instance.Info.Abilities.TokenPrompts:
+				return nil, unsupported(model, "prompt")
+			default:
+				if err := checkTokens("prompt", instance, part.Tokens...); err != nil {
+					return nil, err
+				}
+				prompt = append(prompt, part)
+			}
+		}
+		if len(prompt) == 0 {
+			return nil, refusal(sdk.Invalid, "prompt", "prompt is empty")
+		}
+		all = append(all, prompt)
+	}
+	return all, nil
+}
+
+func render(conversation chat.Conversation, model *pool.Model, instance *pool.Instance) (sdk.Prompt, error) {
+	if instance.Template == nil {
+		return nil, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
+			model.Name, instance.NoTemplate)
+	}
+	return instance.Template.Prompt(conversation, instance.Markup)
+}
+
+func checkTokens(param string, instance *pool.Instance, ids ...int32) error {
+	size := instance.Info.Vocab.Size
+	for _, id := range ids {
+		if id < 0 || size > 0 && int(id) >= size {
+			return refusal(sdk.Invalid, param, "%s: token id %d is outside the vocabulary of %d tokens", param, id, size)
+		}
+	}
+	return nil
+}
+
+func unsupported(model *pool.Model, param string) error {
+	return refusal(sdk.Unsupported, param, "the %s engine of model %q does not support this %s", model.Config.Engine, model.Name, param)
+}

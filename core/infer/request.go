@@ -1,0 +1,54 @@
+// Package infer is the request pipeline that every API dialect translates onto: a typed request goes in,
+// and typed events and one reply come out. It is not public API.
+package infer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Call says who asked, and when.
+type Call struct {
+	ID, API string
+	Arrived time.Time
+	Caller  Caller
+}
+
+// Caller is the key that a request came with. The zero Caller is anyone, on a keyless server.
+type Caller struct {
+	Key string
+	// Models limits the caller to these. Empty means all.
+	Models []string
+}
+
+func (c Caller) mayUse(model string) bool {
+	return len(c.Models) == 0 || slices.Contains(c.Models, model)
+}
+
+// Request asks for N replies to a chat, or to each of several prompts.
+type Request struct {
+	// Model is a name, an alias, or empty for the default.
+	Model   string
+	Chat    *chat.Conversation
+	Prompts []RawPrompt
+	// N below 1 counts as 1.
+	N int
+	// MaxTokens −1 is no limit, whatever the model's default.
+	MaxTokens sdk.Opt[int]
+	Stop      []string
+	Sampling  sdk.Sampling
+	IgnoreEOS bool
+	Logprobs  sdk.Opt[int]
+	// Extra looks up one of the request's other keys, for an engine that declares it. It may be nil.
+	Extra func(name string) (value any, ok bool)
+}
+
+// RawPrompt is a prompt whose client is the template: control tokens in its text are control tokens.
+// Its parts are text or token ids.
+type RawPrompt []sdk.Part
+
+// Choices is the number of replies.
+func (r *Request) Choices() int { return max(len(r.Prompts), 1) * max(r.N, 1) }

@@ -1,0 +1,145 @@
+package infer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// maxInFlight bounds one model's sequences, running and waiting together.
+const maxInFlight = 2048
+
+// Run is a request in progress. Read its events until they end, then take its Reply.
+type Run struct {
+	// Model is the configured name of the model that answers.
+	Model string
+	*queue
+
+	service  *Service
+	call     Call
+	cancel   context.CancelCauseFunc
+	admit    sync.Once
+	admitted bool
+	load     time.Duration
+	choices  []*choice
+
+	reply *Reply
+	err   error
+}
+
+// Start begins a request, which ends early if ctx does. Either way the request gets its record.
+func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error) {
+	model, err := s.Find(call.Caller, r.Model)
+	if err != nil {
+		s.Reject(call, err)
+		return nil, err
+	}
+	inFlight, n := s.inFlight[model], int64(r.Choices())
+	if inFlight.Add(n) > maxInFlight {
+		inFlight.Add(-n)
+		err := sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
+		s.record(call, report.Record{Model: model.Name, Err: err})
+		return nil, err
+	}
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call}
+	ctx, run.cancel = context.WithCancelCause(ctx)
+	s.reporter.Metrics.InFlight(model.Name, 1, 0)
+	go func() {
+		err := run.generate(ctx, r, model)
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		run.cancel(nil)
+		inFlight.Add(-n)
+		run.finish(err)
+	}()
+	return run, nil
+}
+
+// Reply returns the answer. Call it only after the events have ended.
+func (run *Run) Reply() (*Reply, error) { return run.reply, run.err }
+
+func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) error {
+	asked := time.Now()
+	instance, err := model.Acquire(ctx)
+	run.load = time.Since(asked)
+	if err != nil {
+		return err
+	}
+	request, err := engineRequest(run.call, r, model, instance)
+	if err != nil {
+		return err
+	}
+	prompts, err := prompts(r, model, instance)
+	if err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	for _, prompt := range prompts {
+		var leader *choice
+		for i := range max(r.N, 1) {
+			c := newChoice(run, len(run.choices), request, prompt, leader)
+			if run.choices = append(run.choices, c); i == 0 {
+				leader = c
+			}
+			wg.Go(func() {
+				if err := c.generate(ctx, instance.Backend); err != nil {
+					run.cancel(err)
+				}
+			})
+		}
+	}
+	wg.Wait()
+	for _, c := range run.choices {
+		if !c.complete || errors.Is(context.Cause(ctx), errSlowClient) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// admitOnce announces the first sequence that the engine accepts.
+func (run *Run) admitOnce(figures report.Figures) {
+	run.admit.Do(func() {
+		run.admitted = true
+		run.service.reporter.Metrics.InFlight(run.Model, -1, 1)
+		run.emit(Admitted{figures})
+	})
+}
+
+func (run *Run) emit(e Event) {
+	if !run.put(e) {
+		run.cancel(errSlowClient)
+	}
+}
+
+func (run *Run) finish(err error) {
+	var (
+		reply     Reply
+		sequences []report.Sequence
+	)
+	for _, c := range run.choices {
+		reply.Choices = append(reply.Choices, c.result())
+		// One that never started would make the others' cached count unknown.
+		if c.started {
+			sequences = append(sequences, c.sequence)
+		}
+	}
+	figures := report.Combine(sequences)
+	if run.admitted {
+		run.service.reporter.Metrics.InFlight(run.Model, 0, -1)
+	} else {
+		run.service.reporter.Metrics.InFlight(run.Model, -1, 0)
+	}
+	run.service.record(run.call, report.Record{Model: run.Model, Figures: figures, Load: run.load, Err: err})
+	if run.err = err; err == nil {
+		reply.Figures = run.service.reporter.ForClient(figures)
+		run.reply = &reply
+	}
+	run.end()
+}

@@ -1,0 +1,77 @@
+package infer
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Service runs requests on a pool's models.
+type Service struct {
+	pool     *pool.Pool
+	reporter *report.Reporter
+	// inFlight counts each model's sequences, running or waiting.
+	inFlight map[*pool.Model]*atomic.Int64
+}
+
+// New returns a service.
+func New(models *pool.Pool, reporter *report.Reporter) *Service {
+	s := &Service{pool: models, reporter: reporter, inFlight: map[*pool.Model]*atomic.Int64{}}
+	for _, m := range models.Models() {
+		s.inFlight[m] = new(atomic.Int64)
+	}
+	return s
+}
+
+// Models lists those that the caller may use.
+func (s *Service) Models(caller Caller) (models []*pool.Model) {
+	for _, m := range s.pool.Models() {
+		if caller.mayUse(m.Name) {
+			models = append(models, m)
+		}
+	}
+	return models
+}
+
+// UnknownModelError is a name that no model has, or none that the caller may use.
+type UnknownModelError struct{ Cause *sdk.Error }
+
+func (e *UnknownModelError) Error() string { return e.Cause.Error() }
+func (e *UnknownModelError) Unwrap() error { return e.Cause }
+
+// Find returns the model that a request means.
+func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
+	if m := s.pool.Find(name); m != nil && caller.mayUse(m.Name) {
+		return m, nil
+	}
+	models := s.Models(caller)
+	if name == "" && len(models) == 1 {
+		return models[0], nil
+	}
+	var names []string
+	for _, m := range models {
+		names = append(names, m.Name)
+	}
+	choices := "the models are " + strings.Join(names, ", ")
+	if name == "" {
+		return nil, refusal(sdk.Invalid, "model", "model is required: %s", choices)
+	}
+	return nil, &UnknownModelError{refusal(sdk.Invalid, "model", "there is no model %.200q: %s", name, choices)}
+}
+
+// Reject records a request that was refused before it could start.
+func (s *Service) Reject(call Call, err error) { s.record(call, report.Record{Err: err}) }
+
+func (s *Service) record(call Call, r report.Record) {
+	r.ID, r.API, r.Key, r.Duration = call.ID, call.API, call.Caller.Key, time.Since(call.Arrived)
+	s.reporter.Finish(r)
+}
+
+func refusal(kind sdk.ErrorKind, param, format string, args ...any) *sdk.Error {
+	return &sdk.Error{Kind: kind, Param: param, Message: fmt.Sprintf(format, args...)}
+}

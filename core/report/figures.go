@@ -1,0 +1,86 @@
+// Package report is the one reporting layer. It combines what engines measured into a request's figures,
+// and is the only place that derives a rate. It is not public API.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Sequence is one engine call of a request.
+type Sequence struct {
+	// Start is the time from the request's arrival to the call.
+	Start   time.Duration
+	Usage   sdk.Usage
+	Timings sdk.Timings
+	// Unread counts the prompt tokens that a sequence which was cut short never reached.
+	Unread int
+	// Repeat marks a further choice for a prompt that another sequence has counted.
+	Repeat bool
+}
+
+// Figures are a whole request's counts and durations. Queue runs from its arrival.
+type Figures struct {
+	sdk.Usage
+	sdk.Timings
+	Unread int
+}
+
+// Combine sums the counts. A phase lasts as long as any sequence was in it, so that sequences which ran
+// together count once and those which ran in turn add up. What one sequence does not know is unknown.
+func Combine(sequences []Sequence) Figures {
+	var (
+		f               Figures
+		prefill, decode []interval
+		cached          int
+		cacheKnown      = len(sequences) > 0
+		timed           = len(sequences) > 0
+	)
+	for _, s := range sequences {
+		f.Completion += s.Usage.Completion
+		f.Drafted += s.Usage.Drafted
+		f.Accepted += s.Usage.Accepted
+		f.DecodeTokens += s.Timings.DecodeTokens
+		begun := s.Start + s.Timings.Queue.Or(0)
+		first := begun + s.Timings.Prefill.Or(0)
+		decode = append(decode, interval{first, first + s.Timings.Decode.Or(0)})
+		timed = timed && s.Timings.Prefill.IsSet() && s.Timings.Decode.IsSet()
+		if s.Repeat {
+			continue
+		}
+		f.Prompt += s.Usage.Prompt
+		f.Unread += s.Unread
+		cached += s.Usage.Cached.Or(0)
+		cacheKnown = cacheKnown && s.Usage.Cached.IsSet()
+		prefill = append(prefill, interval{begun, first})
+		if s.Timings.Queue.IsSet() {
+			f.Queue = sdk.Some(min(begun, f.Queue.Or(begun)))
+		}
+	}
+	if cacheKnown {
+		f.Cached = sdk.Some(cached)
+	}
+	if timed {
+		f.Prefill, f.Decode = sdk.Some(covered(prefill)), sdk.Some(covered(decode))
+	}
+	return f
+}
+
+type interval struct{ from, to time.Duration }
+
+// covered is the length of the intervals' union.
+func covered(intervals []interval) (total time.Duration) {
+	slices.SortFunc(intervals, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	var reached time.Duration
+	for _, i := range intervals {
+		total += max(i.to-max(i.from, reached), 0)
+		reached = max(reached, i.to)
+	}
+	return total
+}
+
+// Computed is the part of the prompt that did not come from the cache.
+func (f Figures) Computed() int { return f.Prompt - f.Cached.Or(0) }

@@ -1,0 +1,137 @@
+package report
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Metrics is the Prometheus view of the records. It keeps llama-server's names where that has one.
+type Metrics struct {
+	registry *prometheus.Registry
+
+	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
+	promptSeconds, predictedSeconds              *prometheus.CounterVec
+	requests, loads, restarts                    *prometheus.CounterVec
+	processing, deferred                         *prometheus.GaugeVec
+	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
+}
+
+// NewMetrics returns metrics with no models.
+func NewMetrics() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory, model := promauto.With(registry), []string{"model"}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels, "model"))
+	}
+	gauge := func(name, help string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, model)
+	}
+	histogram := func(name, help string) *prometheus.HistogramVec {
+		buckets := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 50, 100, 250, 600}
+		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, model)
+	}
+	return &Metrics{
+		registry:         registry,
+		prompt:           counter("llamacpp:prompt_tokens_total", "Prompt tokens computed, without those from the cache."),
+		cached:           counter("llamacpp:prompt_tokens_cached_total", "Prompt tokens reused from the cache."),
+		predicted:        counter("llamacpp:tokens_predicted_total", "Tokens generated."),
+		promptSeconds:    counter("llamacpp:prompt_seconds_total", "Time that requests spent in prefill."),
+		predictedSeconds: counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent decoding."),
+		drafted:          counter("llamacpp:spec_decode_num_draft_tokens_total", "Draft tokens proposed."),
+		accepted:         counter("llamacpp:spec_decode_num_accepted_tokens_total", "Draft tokens kept."),
+		processing:       gauge("llamacpp:requests_processing", "Requests that an engine has admitted."),
+		deferred:         gauge("llamacpp:requests_deferred", "Requests that wait for a load or for their turn."),
+		requests:         counter("tacho_requests_total", "Requests that have ended.", "outcome"),
+		loads:            counter("tacho_model_loads_total", "Attempts to load a model.", "outcome"),
+		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
+		queue:            histogram("tacho_request_queue_seconds", "From arrival until the engine starts computing."),
+		firstToken:       histogram("tacho_request_first_token_seconds", "From arrival until the first token is sampled."),
+		prefill:          histogram("tacho_request_prefill_seconds", "From the engine's start until the first token."),
+		decode:           histogram("tacho_request_decode_seconds", "From the first token until the last."),
+		whole:            histogram("tacho_request_duration_seconds", "From arrival until the end, whatever the outcome."),
+	}
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// AddModel starts a model's series at 0. Each scrape calls stats, which reports false if it has none.
+func (m *Metrics) AddModel(name string, stats func(context.Context) (sdk.Stats, bool)) {
+	for _, counter := range []*prometheus.CounterVec{
+		m.prompt, m.cached, m.predicted, m.drafted, m.accepted, m.promptSeconds, m.predictedSeconds, m.restarts,
+	} {
+		counter.WithLabelValues(name)
+	}
+	m.InFlight(name, 0, 0)
+	model := prometheus.Labels{"model": name}
+	used := prometheus.NewDesc("tacho_kv_cache_used_tokens", "Tokens in the KV cache, idle prefixes included.", nil, model)
+	capacity := prometheus.NewDesc("tacho_kv_cache_capacity_tokens", "Size of the KV cache.", nil, model)
+	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		if s, ok := stats(ctx); ok {
+			out <- prometheus.MustNewConstMetric(used, prometheus.GaugeValue, float64(s.KVUsed))
+			out <- prometheus.MustNewConstMetric(capacity, prometheus.GaugeValue, float64(s.KVCapacity))
+		}
+	}))
+}
+
+// InFlight adds to a model's numbers of waiting and of admitted requests.
+func (m *Metrics) InFlight(model string, waiting, admitted int) {
+	m.deferred.WithLabelValues(model).Add(float64(waiting))
+	m.processing.WithLabelValues(model).Add(float64(admitted))
+}
+
+// Loaded counts an attempt to load a model.
+func (m *Metrics) Loaded(model string, ok bool) {
+	outcome := "failed"
+	if ok {
+		outcome = "ok"
+	}
+	m.loads.WithLabelValues(outcome, model).Inc()
+}
+
+// Restarted counts a crash.
+func (m *Metrics) Restarted(model string) { m.restarts.WithLabelValues(model).Inc() }
+
+func (m *Metrics) observe(r Record) {
+	m.requests.WithLabelValues(r.Outcome(), r.Model).Inc()
+	if r.Model == "" {
+		return
+	}
+	add := func(counter *prometheus.CounterVec, value float64) {
+		// A counter panics if it is made to fall.
+		counter.WithLabelValues(r.Model).Add(max(value, 0))
+	}
+	add(m.prompt, float64(r.Computed()-r.Unread))
+	add(m.cached, float64(r.Cached.Or(0)))
+	add(m.predicted, float64(r.Completion))
+	add(m.drafted, float64(r.Drafted))
+	add(m.accepted, float64(r.Accepted))
+	queue, prefill, decode := r.Queue.Or(0), r.Prefill.Or(0), r.Decode.Or(0)
+	add(m.promptSeconds, seconds(prefill))
+	add(m.predictedSeconds, seconds(decode))
+
+	observe := func(histogram *prometheus.HistogramVec, known bool, d time.Duration) {
+		if known {
+			histogram.WithLabelValues(r.Model).Observe(seconds(d))
+		}
+	}
+	sampled := r.Completion > 0 && r.Prefill.IsSet()
+	observe(m.queue, r.Queue.IsSet(), queue)
+	observe(m.firstToken, sampled && r.Queue.IsSet(), queue+prefill)
+	observe(m.prefill, sampled, prefill)
+	observe(m.decode, sampled, decode)
+	observe(m.whole, true, r.Duration)
+}

@@ -1,0 +1,108 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Record is all that is known of a request once it has ended.
+type Record struct {
+	ID, API, Key string
+	// Model is a configured name, or empty if the request named none that exists.
+	Model string
+	Figures
+	// Load is the part of Queue spent waiting for the model.
+	Load, Duration time.Duration
+	Err            error
+}
+
+var outcomes = map[sdk.ErrorKind]string{
+	sdk.Internal: "internal", sdk.Invalid: "invalid", sdk.ContextLength: "context_length", sdk.Unsupported: "unsupported",
+	sdk.Overloaded: "overloaded", sdk.Unavailable: "unavailable", sdk.Crashed: "crashed",
+}
+
+// Outcome is "ok", "cancelled" or the kind of error.
+func (r Record) Outcome() string {
+	switch {
+	case r.Err == nil:
+		return "ok"
+	case errors.Is(r.Err, context.Canceled):
+		return "cancelled"
+	}
+	return outcomes[sdk.AsError(r.Err).Kind]
+}
+
+// Reporter sends each record to the log and the metrics.
+type Reporter struct {
+	Log     hclog.Logger
+	Metrics *Metrics
+	// HideCache keeps cache hits from clients. The log and the metrics still have them.
+	HideCache bool
+}
+
+// ForClient returns the figures that a reply may show.
+func (r *Reporter) ForClient(f Figures) Figures {
+	if r.HideCache {
+		f.Cached = sdk.Opt[int]{}
+	}
+	return f
+}
+
+// Finish reports a request. Call it once for each.
+func (r *Reporter) Finish(record Record) {
+	r.Metrics.observe(record)
+	fields := []any{"id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome()}
+	if record.Key != "" {
+		fields = append(fields, "key", record.Key)
+	}
+	fields = append(fields, figureFields(record)...)
+	level := hclog.Info
+	if record.Err != nil {
+		// The message may repeat what the client sent.
+		fields = append(fields, "error", hclog.Quote(record.Err.Error()))
+		if record.Outcome() != "cancelled" {
+			level = hclog.Warn
+		}
+	}
+	r.Log.Log(level, "request", fields...)
+}
+
+func figureFields(r Record) (fields []any) {
+	count := func(key string, n *int) {
+		if n != nil {
+			fields = append(fields, key, *n)
+		}
+	}
+	measure := func(key string, x *float64) {
+		if x != nil {
+			fields = append(fields, key, math.Round(*x*10)/10)
+		}
+	}
+	if r.Prompt > 0 {
+		f := r.Figures
+		f.Prompt -= f.Unread
+		t := f.Report()
+		count("prompt_tokens", &r.Prompt)
+		count("cache_n", t.CacheN)
+		count("prompt_n", &t.PromptN)
+		count("predicted_n", &t.PredictedN)
+		count("draft_n", t.DraftN)
+		count("draft_n_accepted", t.DraftNAccepted)
+		measure("queue_ms", t.QueueMS)
+		measure("prompt_ms", t.PromptMS)
+		measure("predicted_ms", t.PredictedMS)
+		measure("prompt_per_second", t.PromptPerSecond)
+		measure("predicted_per_second", t.PredictedPerSecond)
+	}
+	if r.Load >= time.Millisecond {
+		measure("load_ms", new(milliseconds(r.Load)))
+	}
+	measure("duration_ms", new(milliseconds(r.Duration)))
+	return fields
+}

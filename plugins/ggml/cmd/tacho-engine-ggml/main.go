@@ -1,0 +1,17 @@
+// Command tacho-engine-ggml is the engine that runs GGUF models on llama.cpp's library. Tacho starts it.
+package main
+
+import (
+	"log"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/engine"
+	"github.com/tacho/tacho/plugins/ggml/internal/libs"
+	"github.com/tacho/tacho/sdk"
+)
+
+func main() {
+	if err := libs.EnterLoader(); err != nil {
+		log.Fatal(err)
+	}
+	sdk.Serve(engine.Plugin())
+}

@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+func loadModel(path string, devices gpus, s sizes, o options) (*model, error) {
+	params := llama.ModelDefaultParams()
+	list := slices.Concat(devices, gpus{0})
+	defer runtime.KeepAlive(list)
+	if err := params.SetDevices(list); err != nil {
+		return nil, err
+	}
+	weights, err := llama.ModelLoadFromFile(path, params)
+	if err != nil {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: llama.cpp cannot load it: %s", path, libraryLog.take())
+	}
+	m := &model{weights: weights, ledger: sched.NewLedger(), threads: newThreads(o.Threads)}
+	if err := m.createContext(len(devices) > 0, s, o); err != nil {
+		m.free()
+		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
+	}
+	return m, nil
+}
+
+func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
+	if llama.ModelHasEncoder(m.weights) || llama.ModelIsDiffusion(m.weights) {
+		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
+	}
+	m.limits = sched.Limits{
+		Sequences: s.sequences(), Batch: 256, MixedBatch: 128,
+		Rewinds: !llama.ModelIsRecurrent(m.weights) && !llama.ModelIsHybrid(m.weights),
+	}
+	if onGPU {
+		m.limits.Batch, m.limits.MixedBatch = 512, 512
+	}
+	params := llama.ContextDefaultParams()
+	params.NCtx, params.NSeqMax = uint32(max(s.kvTokens, m.limits.Batch)), uint32(m.limits.Sequences)
+	params.NBatch, params.NUbatch = uint32(m.limits.Batch), uint32(m.limits.Batch)
+	params.NThreads, params.NThreadsBatch = int32(m.threads.current), int32(m.threads.current)
+	// One pool lets forks share cells, and a full-size window cache lets them resume behind the window.
+	params.KVUnified, params.SwaFull, params.NoPerf = 1, 1, 1
+	if o.FlashAttention != nil {
+		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
+		if *o.FlashAttention {
+			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
+		}
+	}
+	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
+		return sdk.Errorf(sdk.Invalid, "no context of %d tokens can be made: %s", s.kvTokens, libraryLog.take())
+	}
+	if m.memory, err = llama.GetMemory(m.context); err != nil || m.memory == 0 {
+		return sdk.Errorf(sdk.Unsupported, "this model does not generate text")
+	}
+	m.limits.Capacity = s.kvTokens
+	m.window = int(llama.ModelNSWA(m.weights))
+	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
+	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
+	return m.warmUp()
+}
+
+// warmUp pages the weights in, so that the first request does not pay for it.
+func (m *model) warmUp() error {
+	_, err := m.Step([]sched.Span{{Tokens: []int32{0}, Rows: 1}})
+	m.Truncate(0, 0)
+	return err
+}
+
+func (m *model) free() {
+	if m.batch.Token != nil {
+		_ = llama.BatchFree(m.batch)
+	}
+	_ = llama.Free(m.context)
+	_ = llama.ModelFree(m.weights)
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+// model is a libllama context as the scheduler sees it.
+type model struct {
+	weights   llama.Model
+	context   llama.Context
+	memory    llama.Memory
+	batch     llama.Batch
+	limits    sched.Limits
+	ledger    *sched.Ledger
+	threads   *threads
+	vocabSize int
+	// window is the span of sliding-window attention, or 0.
+	window int
+}
+
+var _ sched.Model = (*model)(nil)
+
+func (m *model) Limits() sched.Limits { return m.limits }
+
+func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
+
+func (m *model) Step(spans []sched.Span) ([][]float32, error) {
+	outputs, err := m.fill(spans)
+	if err != nil {
+		return nil, err
+	}
+	if int(m.batch.NTokens) > m.Free() {
+		return nil, sched.ErrNoSpace
+	}
+	if n, changed := m.threads.adapt(); changed {
+		llama.SetNThreads(m.context, int32(n), int32(n))
+	}
+	switch status, _ := llama.Decode(m.context, m.batch); status {
+	case 0:
+	case 1:
+		return nil, sched.ErrNoSpace
+	default:
+		return nil, fmt.Errorf("llama_decode failed with status %d: %s", status, libraryLog.take())
+	}
+	// A GPU has only queued the work, and the clocks must measure work done.
+	_ = llama.Synchronize(m.context)
+	for _, span := range spans {
+		m.ledger.Append(span.Seq, len(span.Tokens))
+	}
+	rows := make([][]float32, len(outputs))
+	for i, index := range outputs {
+		if rows[i], _ = llama.GetLogitsIth(m.context, index, m.vocabSize); rows[i] == nil {
+			return nil, fmt.Errorf("llama.cpp gave no logits: %s", libraryLog.take())
+		}
+	}
+	return rows, nil
+}
+
+// fill writes the spans into the batch, and returns the positions in it whose logits are wanted.
+func (m *model) fill(spans []sched.Span) (outputs []int32, err error) {
+	m.batch.NTokens = 0
+	for _, span := range spans {
+		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.ledger.Len(span.Seq)
+		for i, token := range span.Tokens {
+			wanted := i >= len(span.Tokens)-span.Rows
+			if wanted {
+				outputs = append(outputs, m.batch.NTokens)
+			}
+			if err := m.batch.Add(llama.Token(token), llama.Pos(start+i), seq, wanted); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return outputs, nil
+}
+
+func (m *model) Fork(dst, src sched.Seq, n int) int {
+	if !m.canResume(src, n) {
+		return 0
+	}
+	_ = llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), 0, llama.Pos(n))
+	m.ledger.Fork(dst, src, n)
+	return n
+}
+
+func (m *model) Truncate(s sched.Seq, n int) int {
+	if !m.canResume(s, n) {
+		n = 0
+	}
+	if n == 0 || n < m.ledger.Len(s) {
+		_, _ = llama.MemorySeqRm(m.memory, llama.SeqId(s), llama.Pos(n), -1)
+		m.ledger.Truncate(s, n)
+	}
+	return n
+}
+
+// canResume reports whether a sequence still holds all that the token at position n needs.
+// libllama does not check: behind a sliding window it would go on, with wrong logits.
+func (m *model) canResume(s sched.Seq, n int) bool {
+	switch {
+	case n == m.ledger.Len(s):
+		return true
+	case !m.limits.Rewinds:
+		return false
+	case m.window == 0:
+		return true
+	}
+	oldest, _ := llama.MemorySeqPosMin(m.memory, llama.SeqId(s))
+	return int(oldest) <= max(n-m.window+1, 0)
+}

@@ -1,0 +1,59 @@
+// Package engine is the ggml engine: libllama, in process, under the shared scheduler.
+package engine
+
+import (
+	"context"
+	"os"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Plugin describes the engine.
+func Plugin() sdk.Plugin {
+	return sdk.Plugin{
+		Name: "ggml", Version: "0.1.0",
+		Options: optionSchema, Params: sched.Params,
+		Inspect: inspect, Open: open,
+	}
+}
+
+var optionSchema = sdk.Schema{
+	{
+		Name: "threads", Type: sdk.TypeInt, Min: sdk.Some(1.0), Max: sdk.Some(512.0),
+		Doc: "CPU threads. Default: one for each core within the CPU quota, fewer while other programs are busy.",
+	},
+	{
+		Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"},
+		Doc: "A folder with llama.cpp's libraries, or where to install them from. Default: TACHO_GGML_RUNTIME, or the first that works.",
+	},
+	{Name: "flash_attention", Type: sdk.TypeBool, Doc: "Default: on where the device supports it."},
+}
+
+type options struct {
+	Threads        int    `json:"threads"`
+	Runtime        string `json:"runtime"`
+	FlashAttention *bool  `json:"flash_attention"`
+}
+
+func readOptions(values sdk.Values) (options, error) {
+	o := options{Runtime: os.Getenv("TACHO_GGML_RUNTIME")}
+	return o, values.Decode(&o)
+}
+
+func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
+	header, err := checkpoint.Inspect(spec.Source)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	return describe(header, wantedSizes(spec, header)), nil
+}
+
+func describe(header checkpoint.Header, s sizes) sdk.Info {
+	return sdk.Info{
+		Context: s.context, Parallel: s.parallel, Files: header.Files, ChatTemplate: header.ChatTemplate,
+		Vocab:     sdk.Vocab{Size: header.VocabSize},
+		Abilities: sdk.Abilities{TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true},
+	}
+}

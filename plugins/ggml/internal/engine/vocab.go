@@ -1,0 +1,47 @@
+package engine
+
+import (
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+func readVocab(weights llama.Model) *sched.Vocab {
+	vocab := llama.ModelGetVocab(weights)
+	bos, eos := llama.VocabBOS(vocab), llama.VocabEOS(vocab)
+	tokens := make([]sched.Token, llama.VocabNTokens(vocab))
+	for i := range tokens {
+		id := llama.Token(i)
+		attributes := llama.VocabGetAttr(vocab, id)
+		tokens[i] = sched.Token{
+			Spelling:  spelling(vocab, id),
+			Control:   attributes&(llama.TokenAttrControl|llama.TokenAttrUnknown) != 0 || id == bos || id == eos,
+			End:       llama.VocabIsEOG(vocab, id),
+			TrimLeft:  attributes&llama.TokenAttrLstrip != 0,
+			TrimRight: attributes&llama.TokenAttrRstrip != 0,
+		}
+	}
+	return sched.NewVocab(tokens, func(text string) []int32 {
+		encoded := llama.Tokenize(vocab, text, false, false)
+		ids := make([]int32, len(encoded))
+		for i, id := range encoded {
+			ids[i] = int32(id)
+		}
+		return ids
+	})
+}
+
+func readMarks(weights llama.Model) (bos, eos string, addBOS bool) {
+	vocab := llama.ModelGetVocab(weights)
+	return spelling(vocab, llama.VocabBOS(vocab)), spelling(vocab, llama.VocabEOS(vocab)), llama.VocabGetAddBOS(vocab)
+}
+
+func spelling(vocab llama.Vocab, id llama.Token) string {
+	buffer := make([]byte, 32)
+	n := llama.TokenToPiece(vocab, id, buffer, 0, true)
+	if n < 0 {
+		buffer = make([]byte, -n)
+		n = llama.TokenToPiece(vocab, id, buffer, 0, true)
+	}
+	return string(buffer[:n])
+}
