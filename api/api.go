@@ -4,11 +4,16 @@ package api
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/api/internal/anthropic"
+	"github.com/tacho/tacho/api/internal/llamacpp"
 	"github.com/tacho/tacho/api/internal/openai"
+	"github.com/tacho/tacho/api/internal/responses"
+	"github.com/tacho/tacho/api/internal/tabby"
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/infer"
@@ -40,10 +45,20 @@ func (s Server) Handler() http.Handler {
 	guarded := router.Group("", newGuard(s.Config, s.Service).admit)
 	guarded.GET("/metrics", gin.WrapH(s.Metrics))
 	openai.Routes(guarded, s.Service)
+	responses.Routes(guarded, s.Service)
+	anthropic.Routes(guarded, s.Service)
+	llamacpp.Routes(guarded, s.Service)
+	tabby.Routes(guarded, s.Service)
 	return router
 }
 
-func begin(c *gin.Context) { wire.Begin(c, wire.OpenAIError) }
+func begin(c *gin.Context) {
+	if strings.HasPrefix(c.Request.URL.Path, anthropic.Path) {
+		wire.Begin(c, anthropic.Error)
+	} else {
+		wire.Begin(c, wire.OpenAIError)
+	}
+}
 
 func recovered(c *gin.Context, _ any) {
 	wire.Fail(c, sdk.Errorf(sdk.Internal, "the server failed on this request; its log has the cause"))

@@ -44,7 +44,7 @@ func (g *Generation) Progress(processed int) {
 	g.send(Progress{Processed: processed, Elapsed: time.Since(g.begun)})
 }
 
-// Drafted counts one draft token. Call it before the Add or End of the token sampled in its place.
+// Drafted counts one draft token. Leave out those that lie past the end of the reply.
 func (g *Generation) Drafted(accepted bool) {
 	g.usage.Drafted++
 	if accepted {

@@ -27,7 +27,16 @@ type ModelSpec struct {
 	KVTokens int
 	// Devices holds names such as "cpu" and "cuda:0". Empty means the best there is.
 	Devices []string
+	Draft   Draft
 	Options Values
+}
+
+// Draft turns on speculative decoding. An engine that cannot do as asked refuses to open.
+type Draft struct {
+	// NGram drafts by finding the latest tokens earlier in the prompt or the reply.
+	NGram bool
+	// Source is a small model with the same vocabulary. Its Path is empty if there is none.
+	Source Source
 }
 
 // Source is a checkpoint on this machine.
@@ -120,7 +129,9 @@ type Abilities struct {
 	Logprobs     bool
 	LogitBias    bool
 	IgnoreEOS    bool
-	// Tokenizer and Stats are set by [Serve], from the interfaces that the Backend implements.
+	// Draft says that the model speculates without being given a prediction.
+	Draft bool
+	// For an open Backend, [Serve] sets Tokenizer and Stats from the interfaces that it implements.
 	Tokenizer bool
 	Stats     bool
 }

@@ -14,6 +14,8 @@ type Request struct {
 	IgnoreEOS bool
 	// Logprobs asks for each token's log probability, and for that many of the likeliest alternatives.
 	Logprobs Opt[int]
+	// Prediction is text that the reply is likely to repeat. It is a hint for drafting, and never changes the reply.
+	Prediction string
 	// CacheScope names who is asking. A prefix computed in one scope is never reused in another.
 	CacheScope string
 	Extra      Values

@@ -13,7 +13,7 @@ func requestToWire(r *Request) (*pb.GenerateRequest, error) {
 	return &pb.GenerateRequest{
 		Id: r.ID, Prompt: mapSlice(r.Prompt, partToWire), MaxTokens: optToWire[int64](r.MaxTokens),
 		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: optToWire[int64](r.Logprobs),
-		CacheScope: r.CacheScope, Extra: extra,
+		CacheScope: r.CacheScope, Extra: extra, Prediction: r.Prediction,
 		Sampling: &pb.Sampling{
 			Temperature:      optToWire[float64](s.Temperature),
 			TopK:             optToWire[int64](s.TopK),
@@ -32,7 +32,7 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 	request := &Request{
 		ID: r.GetId(), Prompt: mapSlice(r.GetPrompt(), partFromWire), MaxTokens: optFromWire[int](r.MaxTokens),
 		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
-		CacheScope: r.GetCacheScope(), Extra: valuesFromWire(r.GetExtra()),
+		CacheScope: r.GetCacheScope(), Extra: valuesFromWire(r.GetExtra()), Prediction: r.GetPrediction(),
 	}
 	if s := r.GetSampling(); s != nil {
 		request.Sampling = Sampling{

@@ -20,19 +20,27 @@ func fieldFromWire(f *pb.Field) Field {
 	}
 }
 
+func sourceToWire(s Source) *pb.Source {
+	return &pb.Source{Path: s.Path, Type: s.Type, Revision: s.Revision}
+}
+
+func sourceFromWire(s *pb.Source) Source {
+	return Source{Path: s.GetPath(), Type: s.GetType(), Revision: s.GetRevision()}
+}
+
 func specToWire(m ModelSpec) (*pb.ModelSpec, error) {
 	options, err := structpb.NewStruct(m.Options)
 	return &pb.ModelSpec{
-		Source:  &pb.Source{Path: m.Source.Path, Type: m.Source.Type, Revision: m.Source.Revision},
+		Source: sourceToWire(m.Source), Draft: &pb.Draft{Ngram: m.Draft.NGram, Source: sourceToWire(m.Draft.Source)},
 		Context: int64(m.Context), Parallel: int64(m.Parallel), KvTokens: int64(m.KVTokens),
 		Devices: m.Devices, Options: options,
 	}, err
 }
 
 func specFromWire(m *pb.ModelSpec) ModelSpec {
-	source := m.GetSource()
 	return ModelSpec{
-		Source:  Source{Path: source.GetPath(), Type: source.GetType(), Revision: source.GetRevision()},
+		Source:  sourceFromWire(m.GetSource()),
+		Draft:   Draft{NGram: m.GetDraft().GetNgram(), Source: sourceFromWire(m.GetDraft().GetSource())},
 		Context: int(m.GetContext()), Parallel: int(m.GetParallel()), KVTokens: int(m.GetKvTokens()),
 		Devices: m.GetDevices(), Options: valuesFromWire(m.GetOptions()),
 	}
@@ -46,7 +54,7 @@ func infoToWire(i Info) *pb.Info {
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
 		Abilities: &pb.Abilities{
 			TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS,
-			Tokenizer: a.Tokenizer, Stats: a.Stats,
+			Tokenizer: a.Tokenizer, Stats: a.Stats, Draft: a.Draft,
 		},
 	}
 }
@@ -61,7 +69,7 @@ func infoFromWire(i *pb.Info) Info {
 		},
 		Abilities: Abilities{
 			TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
-			IgnoreEOS: a.GetIgnoreEos(), Tokenizer: a.GetTokenizer(), Stats: a.GetStats(),
+			IgnoreEOS: a.GetIgnoreEos(), Tokenizer: a.GetTokenizer(), Stats: a.GetStats(), Draft: a.GetDraft(),
 		},
 	}
 }

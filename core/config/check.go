@@ -116,6 +116,9 @@ func (l *loader) checkModels(c *Config) {
 				l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
 			}
 		}
+		if m.Draft.Source != "" {
+			m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
+		}
 		m.AnyName = l.Source != "" && l.Name == ""
 		c.Models[name] = m
 	}

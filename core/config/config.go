@@ -68,10 +68,18 @@ type Model struct {
 	ChatTemplate string   `koanf:"chat_template" path:"true" example:"\"chat.jinja\""`
 	Preload      bool     `koanf:"preload"`
 	Defaults     Defaults `koanf:"defaults"`
+	Draft        Draft    `koanf:"draft"`
 	// Options have passed the engine's schema.
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
+}
+
+// Draft turns on speculative decoding.
+type Draft struct {
+	NGram bool `koanf:"ngram"`
+	// Source is a small model, written like [Model.Source], or empty.
+	Source string `koanf:"source" example:"\"HuggingFaceTB/SmolLM2-135M-Instruct\""`
 }
 
 // Defaults apply to requests that leave these keys out. Nil means unset.

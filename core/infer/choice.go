@@ -61,7 +61,7 @@ func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 	}
 	c.start()
 	c.complete, c.sequence.Unread = true, 0
-	c.run.emit(Finished{c.index, c.finish})
+	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
 }
 

@@ -31,6 +31,8 @@ type Text struct {
 type Finished struct {
 	Choice int
 	Finish sdk.Finish
+	// Figures are that choice's own.
+	Figures report.Figures
 }
 
 func (Admitted) event() {}

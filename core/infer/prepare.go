@@ -10,7 +10,7 @@ import (
 func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
 		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs,
-		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
+		MaxTokens: r.MaxTokens, Prediction: r.Prediction, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {
 		request.MaxTokens = r.MaxTokens.Else(sdk.Some(*limit))

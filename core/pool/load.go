@@ -39,6 +39,7 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.description.Store(m.describe(instance.Info, true))
 	instance.Markup = chat.NewMarkup(instance.Info.Vocab)
 	if instance.Template, instance.NoTemplate = m.template(instance.Info); instance.NoTemplate != nil {
 		m.log.Warn("chat requests will be refused", "reason", instance.NoTemplate)
@@ -50,10 +51,6 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 
 // open starts the engine, downloads what it says it needs, and has it load the model.
 func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
-	snapshot, err := m.resolve(ctx, m.Config.Source)
-	if err != nil {
-		return nil, err
-	}
 	dir := filepath.Join(m.pool.config.DataDir, "plugins", m.Config.Engine)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
@@ -69,13 +66,14 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 			process.Kill()
 		}
 	}()
-	spec := m.spec(snapshot.Source)
-	inspected, err := process.Plugin.Inspect(ctx, spec)
-	if err != nil {
+	spec := m.spec()
+	if spec.Source, err = m.fetch(ctx, process, m.Config.Source); err != nil {
 		return nil, err
 	}
-	if err := snapshot.Fetch(ctx, inspected.Files); err != nil {
-		return nil, err
+	if draft := m.Config.Draft.Source; draft != "" {
+		if spec.Draft.Source, err = m.fetch(ctx, process, draft); err != nil {
+			return nil, fmt.Errorf("the draft model: %w", err)
+		}
 	}
 	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{
 		Model: spec, Dir: dir, Progress: func(stage string) { m.log.Info(stage) },
@@ -86,22 +84,35 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 	return &Instance{Backend: backend, Info: backend.Info(), Params: process.Plugin.Params, process: process}, nil
 }
 
-func (m *Model) resolve(ctx context.Context, written string) (*hub.Snapshot, error) {
+// fetch brings a source onto this machine, once the engine has seen that it can serve it.
+func (m *Model) fetch(ctx context.Context, process *host.Process, written string) (sdk.Source, error) {
 	source, err := hub.ParseSource(written, m.pool.config.Dir)
 	if err != nil {
-		return nil, err
+		return sdk.Source{}, err
 	}
-	return m.pool.hub.Resolve(ctx, source)
+	snapshot, err := m.pool.hub.Resolve(ctx, source)
+	if err != nil {
+		return sdk.Source{}, err
+	}
+	spec := m.spec()
+	spec.Source = snapshot.Source
+	inspected, err := process.Plugin.Inspect(ctx, spec)
+	if err != nil {
+		return sdk.Source{}, err
+	}
+	return snapshot.Source, snapshot.Fetch(ctx, inspected.Files)
 }
 
 func (m *Model) start(ctx context.Context, env map[string]string) (*host.Process, error) {
 	return host.Start(ctx, m.Config.Engine, m.pool.config.Engines[m.Config.Engine], env, m.log)
 }
 
-func (m *Model) spec(source sdk.Source) sdk.ModelSpec {
+// spec lacks its sources.
+func (m *Model) spec() sdk.ModelSpec {
 	c := m.Config
 	return sdk.ModelSpec{
-		Source: source, Context: c.Context, Parallel: c.Parallel, KVTokens: c.KVTokens, Devices: c.Devices, Options: c.Options,
+		Draft:   sdk.Draft{NGram: c.Draft.NGram},
+		Context: c.Context, Parallel: c.Parallel, KVTokens: c.KVTokens, Devices: c.Devices, Options: c.Options,
 	}
 }
 

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -22,6 +23,10 @@ type Model struct {
 	log  hclog.Logger
 	// relaunch is the environment that the engine last asked for. Only the supervisor uses it.
 	relaunch map[string]string
+
+	description   atomic.Pointer[Description]
+	inspecting    sync.Mutex
+	inspectFailed time.Time
 
 	mu sync.Mutex
 	// life is nil while no supervisor runs.

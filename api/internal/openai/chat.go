@@ -11,7 +11,7 @@ import (
 
 func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
-	r.Chat = ReadConversation(body)
+	r.Chat = ReadConversation(body, "messages")
 	wire.RefuseFormat(body.Get("response_format"))
 	alternatives := body.Get("top_logprobs", "n_probs").Int(0, wire.MaxTopLogprobs).Or(0)
 	if body.Get("logprobs").Bool() || alternatives > 0 {
@@ -20,10 +20,10 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 	return r, newEncoder(chatShape{}, body, r, meta)
 }
 
-// ReadConversation reads a request's messages, and what else its template needs.
-func ReadConversation(body wire.Object) *chat.Conversation {
+// ReadConversation reads the messages under a key, and what else their template needs.
+func ReadConversation(body wire.Object, key string) *chat.Conversation {
 	c := wire.NewConversation(body)
-	body.Get("messages").Required().Each(wire.MaxMessages, func(item wire.Value) {
+	body.Get(key).Required().Each(wire.MaxMessages, func(item wire.Value) {
 		m := item.Required().Object()
 		wire.RefuseTools(m, "tool_calls", "function_call")
 		c.Messages = append(c.Messages, chat.Message{
@@ -31,7 +31,7 @@ func ReadConversation(body wire.Object) *chat.Conversation {
 		})
 	})
 	if len(c.Messages) == 0 {
-		body.Get("messages").Fail("must hold at least one message")
+		body.Get(key).Fail("must hold at least one message")
 	}
 	c.Continue = body.Get("continue_final_message").Bool()
 	return c

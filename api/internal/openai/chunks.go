@@ -58,10 +58,7 @@ type encoder struct {
 }
 
 func newEncoder(s shape, body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
-	r.N = body.Get("n").Int(1, wire.MaxChoices).Or(1)
-	if r.Choices() > wire.MaxChoices {
-		body.Get("n").Fail("times the number of prompts may be at most %d", wire.MaxChoices)
-	}
+	wire.ReadChoices(body.Get("n"), r)
 	return &encoder{
 		shape: s, meta: meta, choices: r.Choices(), wantsLogprobs: r.Logprobs.IsSet(),
 		includeUsage:    body.Get("stream_options").Object().Get("include_usage").Bool(),

@@ -3,21 +3,32 @@ package openai
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/gin-gonic/gin"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
 )
 
-func listModels(service *infer.Service) gin.HandlerFunc {
+// ListModels answers with the caller's models, and loads none.
+func ListModels(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		data := []gin.H{}
-		for _, m := range service.Models(wire.ExchangeOf(c).Caller) {
-			data = append(data, describe(m))
+		models := service.Models(wire.ExchangeOf(c).Caller)
+		cards := make([]gin.H, len(models))
+		// The first description of an unloaded model takes an engine's process.
+		var describing errgroup.Group
+		describing.SetLimit(8)
+		for i, m := range models {
+			describing.Go(func() error {
+				cards[i] = ModelCard(m, m.Describe(c.Request.Context()))
+				return nil
+			})
 		}
-		c.PureJSON(http.StatusOK, gin.H{"object": "list", "data": data})
+		_ = describing.Wait()
+		c.PureJSON(http.StatusOK, gin.H{"object": "list", "data": cards, "has_more": false})
 	}
 }
 
@@ -25,18 +36,33 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		name := strings.TrimPrefix(c.Param("id"), "/")
 		if name == "" {
-			listModels(service)(c)
+			ListModels(service)(c)
 		} else if m, err := service.Find(wire.ExchangeOf(c).Caller, name); err != nil {
 			wire.Fail(c, err)
 		} else {
-			c.PureJSON(http.StatusOK, describe(m))
+			c.PureJSON(http.StatusOK, ModelCard(m, m.Describe(c.Request.Context())))
 		}
 	}
 }
 
-func describe(m *pool.Model) gin.H {
-	return gin.H{
+// ModelCard is a model's entry, with the keys that OpenAI's and Anthropic's clients read, and the context
+// length under each server's name for it. What is unknown is left out.
+func ModelCard(m *pool.Model, d pool.Description) gin.H {
+	card := gin.H{
 		"id": m.Name, "object": "model", "created": m.Created.Unix(), "owned_by": "tacho",
-		"aliases": append([]string{}, m.Config.Aliases...), "status": m.Status(),
+		"type": "model", "display_name": m.Name, "created_at": m.Created.UTC().Format(time.RFC3339),
+		"aliases": append([]string{}, m.Config.Aliases...), "engine": m.Config.Engine, "status": m.Status(),
 	}
+	if d.Context > 0 {
+		card["context_length"], card["max_model_len"], card["max_input_tokens"] = d.Context, d.Context, d.Context
+		card["meta"] = gin.H{"n_ctx": d.Context}
+	}
+	if d.Inspected {
+		able := d.Abilities
+		card["abilities"] = gin.H{
+			"chat": d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
+			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
+		}
+	}
+	return card
 }

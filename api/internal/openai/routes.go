@@ -13,7 +13,7 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 	for _, prefix := range []string{"/v1", ""} {
 		router.POST(prefix+"/chat/completions", wire.Generate(service, readChat))
 		router.POST(prefix+"/completions", wire.Generate(service, readCompletion))
-		router.GET(prefix+"/models", listModels(service))
+		router.GET(prefix+"/models", ListModels(service))
 		router.GET(prefix+"/models/*id", getModel(service))
 	}
 }

@@ -62,10 +62,10 @@ func Classify(err error) *Failure {
 }
 
 // ErrorDialect returns the status and the body with which an API reports a failure.
-type ErrorDialect func(*Failure) (status int, body any)
+type ErrorDialect func(*Failure) (status int, body gin.H)
 
 // OpenAIError is the dialect of every route that has none of its own.
-func OpenAIError(f *Failure) (int, any) {
+func OpenAIError(f *Failure) (int, gin.H) {
 	orNull := func(s string) any {
 		if s == "" {
 			return nil

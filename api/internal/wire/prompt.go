@@ -51,23 +51,28 @@ func readPrompt(v Value) (prompt infer.RawPrompt) {
 	return prompt
 }
 
+// ReadChoices takes the number of replies to each of the request's prompts.
+func ReadChoices(n Value, r *infer.Request) {
+	if r.N = n.Int(1, MaxChoices).Or(1); r.Choices() > MaxChoices {
+		n.Fail("times the number of prompts may be at most %d", MaxChoices)
+	}
+}
+
 // TokenID returns a token id, which may still be outside the vocabulary.
 func (v Value) TokenID() int32 { return int32(v.Required().Int(0, math.MaxInt32).Or(0)) }
 
 // ReadContent takes a string, or an array of parts of these types, whose texts it joins with line breaks.
 func ReadContent(v Value, textTypes ...string) string {
-	return strings.Join(ReadTexts(v, textTypes...), "\n")
-}
-
-// ReadTexts is ReadContent before the joining.
-func ReadTexts(v Value, textTypes ...string) (texts []string) {
 	if v.IsString() {
-		return []string{v.Text()}
+		return v.Text()
 	}
+	var texts []string
 	if v.expect(v.IsList(), "a string or an array of parts") {
 		v.Each(MaxParts, func(item Value) {
 			part := item.Object()
 			switch kind := part.Get("type").Required().Text(); {
+			case kind == "thinking" || kind == "redacted_thinking":
+				// Templates leave the reasoning of earlier turns out.
 			case !slices.Contains(textTypes, kind):
 				part.Get("type").Unsupported("%.40q is not supported: Tacho takes only text yet", kind)
 			case kind == "refusal":
@@ -77,7 +82,7 @@ func ReadTexts(v Value, textTypes ...string) (texts []string) {
 			}
 		})
 	}
-	return texts
+	return strings.Join(texts, "\n")
 }
 
 // NewConversation reads what the chat dialects share, and leaves the messages to each.

@@ -13,15 +13,17 @@ import (
 // extraSpellings lists other servers' names for keys that engines declare.
 var extraSpellings = map[string][]string{
 	"repeat_last_n": {"penalty_range", "rep_pen_range"},
+	"max_draft":     {"speculative.n_max"},
 }
 
 // ReadCommon reads the keys that every dialect takes, under all their spellings.
 func ReadCommon(body Object) *infer.Request {
 	r := &infer.Request{
-		Model:     body.Get("model").Text(),
-		MaxTokens: body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
-		Stop:      readStops(body.Get("stop", "stop_sequences")),
-		IgnoreEOS: body.Get("ignore_eos").Bool(),
+		Model:      body.Get("model").Text(),
+		MaxTokens:  body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
+		Stop:       readStops(body.Get("stop", "stop_sequences")),
+		IgnoreEOS:  body.Get("ignore_eos").Bool(),
+		Prediction: ReadContent(body.Get("prediction").Object().Get("content"), "text"),
 		Sampling: sdk.Sampling{
 			Temperature:      body.Get("temperature").Float(0, 100),
 			TopK:             body.Get("top_k").Int(-1, math.MaxInt32),

@@ -106,6 +106,9 @@ func (v Value) Text() (s string) {
 // Bool returns a boolean.
 func (v Value) Bool() bool { return v.expect(v.json.IsBool(), "true or false") && v.json.Bool() }
 
+// BoolOr returns a boolean that has a default.
+func (v Value) BoolOr(fallback bool) bool { return v.Bool() || !v.IsSet() && fallback }
+
 // Float returns a number within the bounds.
 func (v Value) Float(least, most float64) sdk.Opt[float64] {
 	if !v.expect(v.IsNumber(), "a number") {

@@ -21,9 +21,10 @@ import (
 
 // Client resolves sources. Any number of goroutines and processes may share a cache.
 type Client struct {
-	api      *api
-	cacheDir string
-	progress *progress
+	api       *api
+	cacheDir  string
+	progress  *progress
+	noWeights bool
 }
 
 // New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
@@ -95,13 +96,21 @@ func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 	return snapshot, nil
 }
 
+// Peek is [Client.Resolve] without downloading any weights, so it fails on a GGUF file that is not cached.
+func (c *Client) Peek(ctx context.Context, src Source) (*Snapshot, error) {
+	peeking := *c
+	peeking.noWeights = true
+	return peeking.Resolve(ctx, src)
+}
+
 func (c *Client) repo(src Source) *repo {
 	return &repo{
-		name:     src.Repo,
-		revision: cmp.Or(src.Revision, "main"),
-		cache:    newCache(c.cacheDir, src.Repo),
-		api:      c.api,
-		progress: c.progress,
+		name:      src.Repo,
+		revision:  cmp.Or(src.Revision, "main"),
+		cache:     newCache(c.cacheDir, src.Repo),
+		api:       c.api,
+		progress:  c.progress,
+		noWeights: c.noWeights,
 	}
 }
 

@@ -16,12 +16,16 @@ type repo struct {
 	cache          cache
 	api            *api
 	progress       *progress
+	noWeights      bool
 }
 
 func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapshot, error) {
 	picked, err := r.pick(ctx, commit, weightType)
 	if err != nil {
 		return nil, err
+	}
+	if r.noWeights && picked.gguf && len(r.missing(commit, picked.files)) > 0 {
+		return nil, fmt.Errorf("%s is not downloaded yet", picked.files[0])
 	}
 	if err := r.fetch(ctx, commit, picked.files); err != nil {
 		return nil, err
@@ -66,13 +70,17 @@ func (r *repo) listing(ctx context.Context, commit string) (listing, error) {
 	return files, r.cache.setListing(commit, files)
 }
 
-// fetch puts the named files in the commit's snapshot.
-func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
+func (r *repo) missing(commit string, names []string) []string {
 	known, present := r.cache.listing(commit), r.cache.present(commit)
-	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		have, ok := present[name]
 		return ok && (known == nil || have.Size == known[name].Size)
 	})
+}
+
+// fetch puts the named files in the commit's snapshot.
+func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
+	missing := r.missing(commit, names)
 	if len(missing) == 0 {
 		return nil
 	}

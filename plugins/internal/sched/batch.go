@@ -11,6 +11,14 @@ type work struct {
 	Span
 }
 
+func spans(batch []work) []Span {
+	all := make([]Span, len(batch))
+	for i, w := range batch {
+		all[i] = w.Span
+	}
+	return all
+}
+
 // plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of prompts.
 func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	var prefilling []*job

@@ -115,6 +115,12 @@ func (c *cache) truncate(s *slot, n int) {
 	}
 }
 
+// clear empties a slot whose state is unknown.
+func (c *cache) clear(s *slot) {
+	c.model.Truncate(s.seq, 0)
+	s.tokens = nil
+}
+
 // evict empties the idle slot least recently used, and reports whether there was one.
 func (c *cache) evict(spared *slot) bool {
 	s := c.oldestIdle(spared)

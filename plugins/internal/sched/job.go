@@ -2,8 +2,8 @@ package sched
 
 import (
 	"context"
-	"sync"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
@@ -17,11 +17,16 @@ var Params = sdk.Schema{
 		Doc: "How many of the latest tokens repeat_penalty looks at; -1 is all. Default 64.",
 	},
 	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
+	{
+		Name: "max_draft", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(1024.0),
+		Doc: "The most draft tokens in one step; 0 turns speculation off. Default: as many as pay.",
+	},
 }
 
 type params struct {
 	RepeatLastN int  `json:"repeat_last_n"`
 	CachePrompt bool `json:"cache_prompt"`
+	MaxDraft    int  `json:"max_draft"`
 }
 
 // job is a request inside the scheduler. After submission only the loop touches it, apart from the outbox.
@@ -36,6 +41,7 @@ type job struct {
 	sampler   *sample.Sampler
 	books     *sdk.Generation
 	out       *outbox
+	speculation
 
 	// slot is set while the job runs.
 	slot     *slot
@@ -48,7 +54,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
 	j := &job{ctx: ctx, scope: r.CacheScope, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
 	settings := sample.Resolve(r.Sampling, s.config.Sampling)
-	p := params{RepeatLastN: settings.RepeatWindow, CachePrompt: true}
+	p := params{RepeatLastN: settings.RepeatWindow, CachePrompt: true, MaxDraft: maxDraft}
 	if err := r.Extra.Decode(&p); err != nil {
 		return nil, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
@@ -66,6 +72,9 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
 		return nil, err
 	}
 	j.tokens, j.promptLen, j.sampler = tokens, len(tokens), sample.New(settings, len(tokens))
+	if j.most = min(p.MaxDraft, maxDraft); j.most > 0 && s.limits.Rewinds && (s.config.NGram || r.Prediction != "") {
+		j.lookup = draft.NewLookup(tokens, s.vocab.encodeStart(r.Prediction, s.config.Context))
+	}
 	return j, nil
 }
 
@@ -73,52 +82,3 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
 func (j *job) pending() []int32 { return j.tokens[len(j.slot.tokens):] }
 
 func (j *job) decoding() bool { return len(j.pending()) == 1 }
-
-// outbox carries a job's events out of the loop, which must never wait for a reader.
-type outbox struct {
-	ready chan struct{}
-
-	mu     sync.Mutex
-	events []sdk.Event
-	ended  bool
-	result sdk.Result
-	err    error
-}
-
-func (o *outbox) put(e sdk.Event) error {
-	o.update(func() { o.events = append(o.events, e) })
-	return nil
-}
-
-func (o *outbox) end(result sdk.Result, err error) {
-	o.update(func() { o.ended, o.result, o.err = true, result, err })
-}
-
-func (o *outbox) update(change func()) {
-	o.mu.Lock()
-	change()
-	o.mu.Unlock()
-	select {
-	case o.ready <- struct{}{}:
-	default:
-	}
-}
-
-// drain emits events until the job ends, or emit fails.
-func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
-	for {
-		<-o.ready
-		o.mu.Lock()
-		events, ended := o.events, o.ended
-		o.events = nil
-		o.mu.Unlock()
-		for _, e := range events {
-			if err := emit(e); err != nil {
-				return sdk.Result{}, err
-			}
-		}
-		if ended {
-			return o.result, o.err
-		}
-	}
-}

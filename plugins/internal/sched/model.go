@@ -1,5 +1,5 @@
 // Package sched is the scheduler that the native engines share: continuous batching, chunked prefill,
-// preemption and the prefix cache, over a [Model] that only computes.
+// preemption, the prefix cache and speculation, over a [Model] that only computes.
 package sched
 
 import "errors"
@@ -41,6 +41,8 @@ type Limits struct {
 	Batch int
 	// MixedBatch is the size of a step that prefills while other requests decode, and so sets their pause.
 	MixedBatch int
+	// Align is the number of rows that the kernels take at a time, or 0.
+	Align int
 	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
 	Rewinds bool
 }

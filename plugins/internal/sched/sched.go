@@ -5,7 +5,9 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -14,6 +16,11 @@ type Config struct {
 	Context, Parallel int
 	// Sampling holds the checkpoint's defaults.
 	Sampling sdk.Sampling
+	// NGram drafts by lookup. Either kind of drafting needs models that rewind.
+	NGram bool
+	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [Vocab.CheckDraft].
+	DraftModel Model
+	DraftVocab *Vocab
 }
 
 // Scheduler runs requests on a Model. Its methods are those of an [sdk.Backend].
@@ -29,23 +36,31 @@ type Scheduler struct {
 	kvUsed  atomic.Int64
 
 	// The rest belongs to the loop.
-	cache *cache
+	cache   *cache
+	costs   *draft.Costs
+	drafter *drafter
+	now     func() time.Time
 	// waiting is in order of arrival, and running in order of admission.
 	waiting, running []*job
 }
 
 // New starts a scheduler, which owns the model until Close.
 func New(model Model, vocab *Vocab, config Config) *Scheduler {
-	s := newScheduler(model, vocab, config)
+	s := newScheduler(model, vocab, config, time.Now)
 	go s.loop()
 	return s
 }
 
-func newScheduler(model Model, vocab *Vocab, config Config) *Scheduler {
-	return &Scheduler{
+func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time) *Scheduler {
+	s := &Scheduler{
 		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model),
-		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}),
+		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
+	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
+	if config.DraftModel != nil {
+		s.drafter = newDrafter(config.DraftModel, len(config.DraftVocab.tokens), len(vocab.tokens), now)
+	}
+	return s
 }
 
 var errClosed = sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
@@ -140,6 +155,9 @@ func (s *Scheduler) suspend(j *job) {
 	if j.slot != nil {
 		s.cache.release(j.slot)
 		j.slot, s.running = nil, without(s.running, j)
+	}
+	if s.drafter != nil {
+		s.drafter.release(j)
 	}
 }
 

@@ -8,12 +8,18 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// step computes one batch. When space runs out it evicts idle sequences, then shrinks the batch,
-// and then preempts the newest job.
+// step proposes, computes and accepts one batch. Plain decoding is a draft of none. When space runs out it
+// evicts idle sequences, then shrinks the batch, and then preempts the newest job.
 func (s *Scheduler) step() {
-	for maxPrefill := s.limits.Batch; len(s.running) > 0; {
+	maxPrefill := s.limits.Batch
+	for firstTry := true; len(s.running) > 0; firstTry = false {
 		batch, prefill := s.plan(maxPrefill)
-		rows, err := s.compute(batch)
+		// A step that prefills has no idle capacity for drafts to use.
+		drafting := firstTry && prefill == 0
+		if drafting {
+			s.propose(batch)
+		}
+		rows, err := s.compute(batch, prefill == 0)
 		switch {
 		case err == nil:
 			for _, w := range batch {
@@ -24,7 +30,7 @@ func (s *Scheduler) step() {
 		case !errors.Is(err, ErrNoSpace):
 			s.fail(batch, err)
 			return
-		case s.cache.evict(nil):
+		case s.cache.evict(nil) || drafting:
 		case prefill > 1:
 			maxPrefill = prefill / 2
 		case len(s.running) > 1:
@@ -35,25 +41,28 @@ func (s *Scheduler) step() {
 	}
 }
 
-func (s *Scheduler) compute(batch []work) ([][]float32, error) {
-	spans := make([]Span, len(batch))
-	for i, w := range batch {
+func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([][]float32, error) {
+	for _, w := range batch {
 		w.job.books.Begin()
-		spans[i] = w.Span
 	}
-	return s.model.Step(spans)
+	began := s.now()
+	rows, err := s.model.Step(spans(batch))
+	if err == nil && onlyDecodes {
+		s.costs.Observe(len(rows), s.now().Sub(began).Seconds())
+	}
+	return rows, err
 }
 
 func (s *Scheduler) preempt(j *job) {
 	s.suspend(j)
+	j.looked, j.modelled = nil, nil
 	s.waiting = slices.Insert(s.waiting, 0, j)
 }
 
 // fail ends the jobs of a step that went wrong, and empties their sequences, whose state is unknown.
 func (s *Scheduler) fail(batch []work, err error) {
 	for _, w := range batch {
-		s.model.Truncate(w.Seq, 0)
-		w.job.slot.tokens = nil
+		s.cache.clear(w.job.slot)
 		s.finish(w.job, err)
 	}
 }
@@ -68,15 +77,38 @@ func (s *Scheduler) advance(w work, rows [][]float32) {
 	if len(rows) == 0 {
 		return
 	}
-	id, ok := j.sampler.Pick(rows[0], j.tokens)
-	if !ok {
-		s.finish(j, sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number"))
-		return
+	before := len(j.tokens)
+	err := s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
+	s.learn(j, j.tokens[before:])
+	s.cache.truncate(j.slot, max(len(j.tokens)-1, before))
+	if err != nil || j.books.Done() {
+		s.finish(j, err)
 	}
-	s.accept(j, id, rows[0])
-	if j.books.Done() {
-		s.finish(j, nil)
+}
+
+// verify samples from each row as if there were no draft, for as long as the draft foresaw the result.
+// So a draft changes neither the reply's distribution nor, given a seed, the reply.
+func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
+	for i, logits := range rows {
+		id, ok := j.sampler.Pick(logits, j.tokens)
+		if !ok {
+			return sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
+		}
+		foreseen := i < len(draft) && draft[i] == id
+		if i < len(draft) {
+			j.books.Drafted(foreseen)
+		}
+		if s.accept(j, id, logits); j.books.Done() {
+			return nil
+		}
+		if !foreseen {
+			for range len(draft) - i - 1 {
+				j.books.Drafted(false)
+			}
+			return nil
+		}
 	}
+	return nil
 }
 
 // accept adds a sampled token to the reply.

@@ -155,13 +155,40 @@ func (v *Vocab) farPast(ctx context.Context, prompt sdk.Prompt, limit int) (coun
 			if counted > 2*limit {
 				return counted, true
 			}
-			cut := min(probeBytes, len(text))
-			for cut < len(text) && !utf8.RuneStart(text[cut]) {
-				cut++
-			}
-			counted += len(v.encode(text[:cut]))
-			text = text[cut:]
+			piece := prefix(text, probeBytes)
+			counted, text = counted+len(v.encode(piece)), text[len(piece):]
 		}
 	}
 	return counted, false
+}
+
+// encodeStart encodes about as much of a text as could fill that many tokens.
+func (v *Vocab) encodeStart(text string, tokens int) []int32 {
+	if text == "" {
+		return nil
+	}
+	return v.encode(prefix(text, 8*tokens))
+}
+
+// prefix cuts a text after about that many bytes, between characters.
+func prefix(text string, size int) string {
+	for size < len(text) && !utf8.RuneStart(text[size]) {
+		size++
+	}
+	return text[:min(size, len(text))]
+}
+
+// CheckDraft says why a model with the other vocabulary cannot draft for one with this. They may differ
+// in the padding at their ends, and in the names of control tokens.
+func (v *Vocab) CheckDraft(other *Vocab) error {
+	const padding = 256
+	if difference := len(v.tokens) - len(other.tokens); difference > padding || difference < -padding {
+		return sdk.Errorf(sdk.Invalid, "its vocabulary has %d tokens and the model's has %d", len(other.tokens), len(v.tokens))
+	}
+	for id := range min(len(v.tokens), len(other.tokens)) {
+		if a, b := v.tokens[id], other.tokens[id]; a.Spelling != b.Spelling && !a.Control && !b.Control {
+			return sdk.Errorf(sdk.Invalid, "its vocabulary differs: token %d is %q there and %q in the model", id, b.Spelling, a.Spelling)
+		}
+	}
+	return nil
 }

@@ -132,7 +132,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Error_Kind int32
@@ -190,7 +190,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34, 0}
 }
 
 type DescribeRequest struct {
@@ -477,6 +477,7 @@ type ModelSpec struct {
 	KvTokens      int64                  `protobuf:"varint,4,opt,name=kv_tokens,json=kvTokens,proto3" json:"kv_tokens,omitempty"`
 	Devices       []string               `protobuf:"bytes,5,rep,name=devices,proto3" json:"devices,omitempty"`
 	Options       *structpb.Struct       `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
+	Draft         *Draft                 `protobuf:"bytes,7,opt,name=draft,proto3" json:"draft,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +554,65 @@ func (x *ModelSpec) GetOptions() *structpb.Struct {
 	return nil
 }
 
+func (x *ModelSpec) GetDraft() *Draft {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+type Draft struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ngram         bool                   `protobuf:"varint,1,opt,name=ngram,proto3" json:"ngram,omitempty"`
+	Source        *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Draft) Reset() {
+	*x = Draft{}
+	mi := &file_v1_engine_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Draft) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Draft) ProtoMessage() {}
+
+func (x *Draft) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Draft.ProtoReflect.Descriptor instead.
+func (*Draft) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Draft) GetNgram() bool {
+	if x != nil {
+		return x.Ngram
+	}
+	return false
+}
+
+func (x *Draft) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
 type Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -564,7 +624,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_v1_engine_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +636,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_v1_engine_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +649,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{6}
+	return file_v1_engine_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Source) GetPath() string {
@@ -628,7 +688,7 @@ type Info struct {
 
 func (x *Info) Reset() {
 	*x = Info{}
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_v1_engine_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +700,7 @@ func (x *Info) String() string {
 func (*Info) ProtoMessage() {}
 
 func (x *Info) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_v1_engine_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +713,7 @@ func (x *Info) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Info.ProtoReflect.Descriptor instead.
 func (*Info) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{7}
+	return file_v1_engine_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Info) GetContext() int64 {
@@ -718,7 +778,7 @@ type Vocab struct {
 
 func (x *Vocab) Reset() {
 	*x = Vocab{}
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_v1_engine_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +790,7 @@ func (x *Vocab) String() string {
 func (*Vocab) ProtoMessage() {}
 
 func (x *Vocab) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_v1_engine_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +803,7 @@ func (x *Vocab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vocab.ProtoReflect.Descriptor instead.
 func (*Vocab) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{8}
+	return file_v1_engine_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Vocab) GetSize() int64 {
@@ -789,13 +849,14 @@ type Abilities struct {
 	IgnoreEos     bool                   `protobuf:"varint,4,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
 	Tokenizer     bool                   `protobuf:"varint,5,opt,name=tokenizer,proto3" json:"tokenizer,omitempty"`
 	Stats         bool                   `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
+	Draft         bool                   `protobuf:"varint,7,opt,name=draft,proto3" json:"draft,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_v1_engine_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +868,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_v1_engine_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +881,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{9}
+	return file_v1_engine_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Abilities) GetTokenPrompts() bool {
@@ -865,6 +926,13 @@ func (x *Abilities) GetStats() bool {
 	return false
 }
 
+func (x *Abilities) GetDraft() bool {
+	if x != nil {
+		return x.Draft
+	}
+	return false
+}
+
 type OpenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Model         *ModelSpec             `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -875,7 +943,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_v1_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +955,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_v1_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +968,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{10}
+	return file_v1_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OpenRequest) GetModel() *ModelSpec {
@@ -931,7 +999,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_v1_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1011,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_v1_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1024,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{11}
+	return file_v1_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpenResponse) GetKind() isOpenResponse_Kind {
@@ -1024,7 +1092,7 @@ type Relaunch struct {
 
 func (x *Relaunch) Reset() {
 	*x = Relaunch{}
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_v1_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1104,7 @@ func (x *Relaunch) String() string {
 func (*Relaunch) ProtoMessage() {}
 
 func (x *Relaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_v1_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1117,7 @@ func (x *Relaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relaunch.ProtoReflect.Descriptor instead.
 func (*Relaunch) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{12}
+	return file_v1_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Relaunch) GetEnv() map[string]string {
@@ -1070,13 +1138,14 @@ type GenerateRequest struct {
 	Logprobs      *int64                 `protobuf:"varint,7,opt,name=logprobs,proto3,oneof" json:"logprobs,omitempty"`
 	CacheScope    string                 `protobuf:"bytes,8,opt,name=cache_scope,json=cacheScope,proto3" json:"cache_scope,omitempty"`
 	Extra         *structpb.Struct       `protobuf:"bytes,9,opt,name=extra,proto3" json:"extra,omitempty"`
+	Prediction    string                 `protobuf:"bytes,10,opt,name=prediction,proto3" json:"prediction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GenerateRequest) Reset() {
 	*x = GenerateRequest{}
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_v1_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1157,7 @@ func (x *GenerateRequest) String() string {
 func (*GenerateRequest) ProtoMessage() {}
 
 func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_v1_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1170,7 @@ func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateRequest.ProtoReflect.Descriptor instead.
 func (*GenerateRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{13}
+	return file_v1_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GenerateRequest) GetId() string {
@@ -1167,6 +1236,13 @@ func (x *GenerateRequest) GetExtra() *structpb.Struct {
 	return nil
 }
 
+func (x *GenerateRequest) GetPrediction() string {
+	if x != nil {
+		return x.Prediction
+	}
+	return ""
+}
+
 // Part has exactly one field set.
 type Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1179,7 +1255,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_v1_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1267,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_v1_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1280,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{14}
+	return file_v1_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Part) GetText() string {
@@ -1245,7 +1321,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1333,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1346,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -1351,7 +1427,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1439,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1452,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_v1_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -1461,7 +1537,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1549,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1562,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_v1_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -1513,7 +1589,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1601,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1614,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -1567,7 +1643,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1655,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1668,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -1636,7 +1712,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1724,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1737,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_v1_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Token) GetId() int32 {
@@ -1710,7 +1786,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +1798,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +1811,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -1771,7 +1847,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1859,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1872,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -1840,7 +1916,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +1928,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +1941,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -1916,7 +1992,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2004,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2017,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -1981,7 +2057,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1993,7 +2069,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2006,7 +2082,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -2025,7 +2101,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2113,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2126,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -2069,7 +2145,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2157,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2170,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -2113,7 +2189,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2201,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +2214,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -2156,7 +2232,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2244,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2257,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 type StatsResponse struct {
@@ -2194,7 +2270,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2282,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2295,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -2244,7 +2320,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2256,7 +2332,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2269,7 +2345,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 type CloseResponse struct {
@@ -2280,7 +2356,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2292,7 +2368,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2305,7 +2381,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 type Error struct {
@@ -2321,7 +2397,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2409,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2422,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -2414,14 +2490,18 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\"5\n" +
 	"\x0fInspectResponse\x12\"\n" +
-	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xd5\x01\n" +
+	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xfc\x01\n" +
 	"\tModelSpec\x12(\n" +
 	"\x06source\x18\x01 \x01(\v2\x10.tacho.v1.SourceR\x06source\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x03 \x01(\x03R\bparallel\x12\x1b\n" +
 	"\tkv_tokens\x18\x04 \x01(\x03R\bkvTokens\x12\x18\n" +
 	"\adevices\x18\x05 \x03(\tR\adevices\x121\n" +
-	"\aoptions\x18\x06 \x01(\v2\x17.google.protobuf.StructR\aoptions\"L\n" +
+	"\aoptions\x18\x06 \x01(\v2\x17.google.protobuf.StructR\aoptions\x12%\n" +
+	"\x05draft\x18\a \x01(\v2\x0f.tacho.v1.DraftR\x05draft\"G\n" +
+	"\x05Draft\x12\x14\n" +
+	"\x05ngram\x18\x01 \x01(\bR\x05ngram\x12(\n" +
+	"\x06source\x18\x02 \x01(\v2\x10.tacho.v1.SourceR\x06source\"L\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2439,7 +2519,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xbe\x01\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xd4\x01\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -2448,7 +2528,8 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"ignore_eos\x18\x04 \x01(\bR\tignoreEos\x12\x1c\n" +
 	"\ttokenizer\x18\x05 \x01(\bR\ttokenizer\x12\x14\n" +
-	"\x05stats\x18\x06 \x01(\bR\x05stats\"J\n" +
+	"\x05stats\x18\x06 \x01(\bR\x05stats\x12\x14\n" +
+	"\x05draft\x18\a \x01(\bR\x05draft\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -2461,7 +2542,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdd\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x02\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -2474,7 +2555,11 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\blogprobs\x18\a \x01(\x03H\x01R\blogprobs\x88\x01\x01\x12\x1f\n" +
 	"\vcache_scope\x18\b \x01(\tR\n" +
 	"cacheScope\x12-\n" +
-	"\x05extra\x18\t \x01(\v2\x17.google.protobuf.StructR\x05extraB\r\n" +
+	"\x05extra\x18\t \x01(\v2\x17.google.protobuf.StructR\x05extra\x12\x1e\n" +
+	"\n" +
+	"prediction\x18\n" +
+	" \x01(\tR\n" +
+	"predictionB\r\n" +
 	"\v_max_tokensB\v\n" +
 	"\t_logprobs\"L\n" +
 	"\x04Part\x12\x12\n" +
@@ -2609,7 +2694,7 @@ func file_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(Result_Reason)(0),          // 1: tacho.v1.Result.Reason
@@ -2620,95 +2705,98 @@ var file_v1_engine_proto_goTypes = []any{
 	(*InspectRequest)(nil),      // 6: tacho.v1.InspectRequest
 	(*InspectResponse)(nil),     // 7: tacho.v1.InspectResponse
 	(*ModelSpec)(nil),           // 8: tacho.v1.ModelSpec
-	(*Source)(nil),              // 9: tacho.v1.Source
-	(*Info)(nil),                // 10: tacho.v1.Info
-	(*Vocab)(nil),               // 11: tacho.v1.Vocab
-	(*Abilities)(nil),           // 12: tacho.v1.Abilities
-	(*OpenRequest)(nil),         // 13: tacho.v1.OpenRequest
-	(*OpenResponse)(nil),        // 14: tacho.v1.OpenResponse
-	(*Relaunch)(nil),            // 15: tacho.v1.Relaunch
-	(*GenerateRequest)(nil),     // 16: tacho.v1.GenerateRequest
-	(*Part)(nil),                // 17: tacho.v1.Part
-	(*Sampling)(nil),            // 18: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 19: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 20: tacho.v1.Started
-	(*Progress)(nil),            // 21: tacho.v1.Progress
-	(*Delta)(nil),               // 22: tacho.v1.Delta
-	(*Token)(nil),               // 23: tacho.v1.Token
-	(*Candidate)(nil),           // 24: tacho.v1.Candidate
-	(*Result)(nil),              // 25: tacho.v1.Result
-	(*Usage)(nil),               // 26: tacho.v1.Usage
-	(*Timings)(nil),             // 27: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 28: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 29: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 30: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 31: tacho.v1.DetokenizeResponse
-	(*StatsRequest)(nil),        // 32: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 33: tacho.v1.StatsResponse
-	(*CloseRequest)(nil),        // 34: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 35: tacho.v1.CloseResponse
-	(*Error)(nil),               // 36: tacho.v1.Error
-	nil,                         // 37: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 38: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 39: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 40: google.protobuf.Duration
+	(*Draft)(nil),               // 9: tacho.v1.Draft
+	(*Source)(nil),              // 10: tacho.v1.Source
+	(*Info)(nil),                // 11: tacho.v1.Info
+	(*Vocab)(nil),               // 12: tacho.v1.Vocab
+	(*Abilities)(nil),           // 13: tacho.v1.Abilities
+	(*OpenRequest)(nil),         // 14: tacho.v1.OpenRequest
+	(*OpenResponse)(nil),        // 15: tacho.v1.OpenResponse
+	(*Relaunch)(nil),            // 16: tacho.v1.Relaunch
+	(*GenerateRequest)(nil),     // 17: tacho.v1.GenerateRequest
+	(*Part)(nil),                // 18: tacho.v1.Part
+	(*Sampling)(nil),            // 19: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 20: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 21: tacho.v1.Started
+	(*Progress)(nil),            // 22: tacho.v1.Progress
+	(*Delta)(nil),               // 23: tacho.v1.Delta
+	(*Token)(nil),               // 24: tacho.v1.Token
+	(*Candidate)(nil),           // 25: tacho.v1.Candidate
+	(*Result)(nil),              // 26: tacho.v1.Result
+	(*Usage)(nil),               // 27: tacho.v1.Usage
+	(*Timings)(nil),             // 28: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 29: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 30: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 31: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 32: tacho.v1.DetokenizeResponse
+	(*StatsRequest)(nil),        // 33: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 34: tacho.v1.StatsResponse
+	(*CloseRequest)(nil),        // 35: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 36: tacho.v1.CloseResponse
+	(*Error)(nil),               // 37: tacho.v1.Error
+	nil,                         // 38: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 39: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 40: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 41: google.protobuf.Duration
 }
 var file_v1_engine_proto_depIdxs = []int32{
 	5,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
 	5,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
 	0,  // 2: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
 	8,  // 3: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
-	10, // 4: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
-	9,  // 5: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	39, // 6: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
-	11, // 7: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
-	12, // 8: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
-	8,  // 9: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
-	10, // 10: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
-	15, // 11: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	37, // 12: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	17, // 13: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	18, // 14: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	39, // 15: tacho.v1.GenerateRequest.extra:type_name -> google.protobuf.Struct
-	38, // 16: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	20, // 17: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	21, // 18: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	22, // 19: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	25, // 20: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	40, // 21: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	23, // 22: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	26, // 23: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	27, // 24: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	24, // 25: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	1,  // 26: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	26, // 27: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	27, // 28: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	40, // 29: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	40, // 30: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	40, // 31: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	17, // 32: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	2,  // 33: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	3,  // 34: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	6,  // 35: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	13, // 36: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	16, // 37: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	28, // 38: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	30, // 39: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	32, // 40: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	34, // 41: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	4,  // 42: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	7,  // 43: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	14, // 44: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	19, // 45: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	29, // 46: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	31, // 47: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	33, // 48: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	35, // 49: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	42, // [42:50] is the sub-list for method output_type
-	34, // [34:42] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	11, // 4: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
+	10, // 5: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
+	40, // 6: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	9,  // 7: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
+	10, // 8: tacho.v1.Draft.source:type_name -> tacho.v1.Source
+	12, // 9: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
+	13, // 10: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
+	8,  // 11: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
+	11, // 12: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
+	16, // 13: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
+	38, // 14: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	18, // 15: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	19, // 16: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	40, // 17: tacho.v1.GenerateRequest.extra:type_name -> google.protobuf.Struct
+	39, // 18: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	21, // 19: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	22, // 20: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	23, // 21: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	26, // 22: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	41, // 23: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	24, // 24: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	27, // 25: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	28, // 26: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	25, // 27: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	1,  // 28: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	27, // 29: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	28, // 30: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	41, // 31: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	41, // 32: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	41, // 33: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	18, // 34: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	2,  // 35: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	3,  // 36: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	6,  // 37: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	14, // 38: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	17, // 39: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	29, // 40: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	31, // 41: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	33, // 42: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	35, // 43: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	4,  // 44: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	7,  // 45: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	15, // 46: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	20, // 47: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	30, // 48: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	32, // 49: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	34, // 50: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	36, // 51: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	44, // [44:52] is the sub-list for method output_type
+	36, // [36:44] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_v1_engine_proto_init() }
@@ -2717,28 +2805,28 @@ func file_v1_engine_proto_init() {
 		return
 	}
 	file_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[11].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[12].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
 		(*OpenResponse_Relaunch)(nil),
 	}
-	file_v1_engine_proto_msgTypes[13].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[15].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[16].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[14].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[16].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[17].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 	}
-	file_v1_engine_proto_msgTypes[17].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[23].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[18].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

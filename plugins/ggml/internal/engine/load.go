@@ -34,11 +34,11 @@ func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
 		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
 	}
 	m.limits = sched.Limits{
-		Sequences: s.sequences(), Batch: 256, MixedBatch: 128,
+		Sequences: s.sequences(), Batch: 256, MixedBatch: 128, Align: 4,
 		Rewinds: !llama.ModelIsRecurrent(m.weights) && !llama.ModelIsHybrid(m.weights),
 	}
 	if onGPU {
-		m.limits.Batch, m.limits.MixedBatch = 512, 512
+		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = 512, 512, 1
 	}
 	params := llama.ContextDefaultParams()
 	params.NCtx, params.NSeqMax = uint32(max(s.kvTokens, m.limits.Batch)), uint32(m.limits.Sequences)

@@ -2,9 +2,9 @@ package engine
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -22,8 +22,8 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	return load(ctx, r, o)
 }
 
-// load opens the model once the library is running.
-func load(ctx context.Context, r sdk.OpenRequest, o options) (*backend, error) {
+// load opens the model, and its draft model, once the library is running.
+func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
 	devices, err := chooseGPUs(r.Model.Devices)
 	if err != nil {
 		return nil, err
@@ -32,22 +32,51 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	sizes, err := wantedSizes(r.Model, header).fit(r.Model, header.KVBytesPerToken, weightsAside(devices.freeMemory(), header.WeightBytes))
+	var (
+		draftPath   string
+		draftHeader checkpoint.Header
+	)
+	if r.Model.Draft.Source.Path != "" {
+		if draftPath, draftHeader, err = prepare(ctx, r, r.Model.Draft.Source); err != nil {
+			return nil, fmt.Errorf("the draft model: %w", err)
+		}
+	}
+	free := weightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes)
+	sizes, err := wantedSizes(r.Model, header).fit(r.Model, header.KVBytesPerToken+draftHeader.KVBytesPerToken, free)
 	if err != nil {
 		return nil, err
 	}
 	if sizes.context > header.TrainedContext && header.TrainedContext > 0 {
 		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.context, "trained", header.TrainedContext)
 	}
-	m, err := loadModel(path, devices, sizes, o)
+	b := &backend{info: describe(r.Model, header, sizes)}
+	config := sched.Config{Context: sizes.context, Parallel: sizes.parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
+	add := func(path string) (*model, *sched.Vocab, error) {
+		m, err := loadModel(path, devices, sizes, o)
+		if err != nil {
+			return nil, nil, err
+		}
+		if b.models = append(b.models, m); b.info.Abilities.Draft && !m.limits.Rewinds {
+			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: a recurrent model cannot take back a token, so remove the draft block", path)
+		}
+		hclog.Default().Info("loaded", "file", path, "kv_tokens", m.limits.Capacity)
+		return m, readVocab(m.weights), nil
+	}
+	target, vocab, err := add(path)
+	if err == nil && draftPath != "" {
+		if config.DraftModel, config.DraftVocab, err = add(draftPath); err == nil {
+			if err = vocab.CheckDraft(config.DraftVocab); err != nil {
+				err = fmt.Errorf("the draft model %s: %w", draftPath, err)
+			}
+		}
+	}
 	if err != nil {
+		b.free()
 		return nil, err
 	}
-	b := &backend{Vocab: readVocab(m.weights), model: m, info: describe(header, sizes)}
-	b.info.Device, b.info.Vocab = devices.String(), b.Describe()
-	b.info.Vocab.BOS, b.info.Vocab.EOS, b.info.Vocab.AddBOS = readMarks(m.weights)
-	b.Scheduler = sched.New(m, b.Vocab, sched.Config{Context: sizes.context, Parallel: sizes.parallel, Sampling: header.Sampling})
-	hclog.Default().Info("loaded the model", "file", path, "kind", llama.ModelDesc(m.weights), "kv_tokens", m.limits.Capacity)
+	b.Vocab, b.Scheduler = vocab, sched.New(target, vocab, config)
+	b.info.Device, b.info.Vocab = devices.String(), vocab.Describe()
+	b.info.Vocab.BOS, b.info.Vocab.EOS, b.info.Vocab.AddBOS = readMarks(target.weights)
 	return b, nil
 }
 
@@ -68,8 +97,8 @@ func prepare(ctx context.Context, r sdk.OpenRequest, source sdk.Source) (string,
 type backend struct {
 	*sched.Scheduler
 	*sched.Vocab
-	model *model
-	info  sdk.Info
+	models []*model
+	info   sdk.Info
 }
 
 var _ interface {
@@ -82,6 +111,12 @@ func (b *backend) Info() sdk.Info { return b.info }
 
 func (b *backend) Close(context.Context) error {
 	b.Scheduler.Close()
-	b.model.free()
+	b.free()
 	return nil
+}
+
+func (b *backend) free() {
+	for _, m := range b.models {
+		m.free()
+	}
 }

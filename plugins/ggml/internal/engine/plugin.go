@@ -47,13 +47,15 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	return describe(header, wantedSizes(spec, header)), nil
+	return describe(spec, header, wantedSizes(spec, header)), nil
 }
 
-func describe(header checkpoint.Header, s sizes) sdk.Info {
+func describe(spec sdk.ModelSpec, header checkpoint.Header, s sizes) sdk.Info {
 	return sdk.Info{
 		Context: s.context, Parallel: s.parallel, Files: header.Files, ChatTemplate: header.ChatTemplate,
-		Vocab:     sdk.Vocab{Size: header.VocabSize},
-		Abilities: sdk.Abilities{TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true},
+		Vocab: sdk.Vocab{Size: header.VocabSize},
+		Abilities: sdk.Abilities{
+			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Draft: spec.Draft != sdk.Draft{},
+		},
 	}
 }

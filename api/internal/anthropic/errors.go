@@ -1,0 +1,33 @@
+package anthropic
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/sdk"
+)
+
+const statusOverloaded = 529
+
+var errorTypes = map[int]string{
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusInternalServerError:   "api_error",
+	http.StatusServiceUnavailable:    "api_error",
+	statusOverloaded:                 "overloaded_error",
+}
+
+// Error is the dialect's [wire.ErrorDialect].
+func Error(f *wire.Failure) (int, gin.H) {
+	status := f.Status
+	if f.Cause.Kind == sdk.Overloaded {
+		status = statusOverloaded
+	}
+	kind := cmp.Or(errorTypes[status], "invalid_request_error")
+	return status, gin.H{"type": "error", "error": gin.H{"type": kind, "message": f.Cause.Message}}
+}

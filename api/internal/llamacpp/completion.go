@@ -1,0 +1,106 @@
+package llamacpp
+
+import (
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
+	r := wire.ReadCommon(body)
+	r.Prompts = wire.ReadPrompts(body.Get("prompt"))
+	wire.ReadChoices(body.Get("n_cmpl", "n"), r)
+	if n := body.Get("n_probs").Int(0, wire.MaxTopLogprobs).Or(0); n > 0 {
+		r.Logprobs = sdk.Some(n)
+	}
+	return r, &encoder{
+		meta: meta, logprobs: r.Logprobs.IsSet(), returnTokens: body.Get("return_tokens").Bool(),
+		timingsPerToken: body.Get("timings_per_token").Bool(), progress: body.Get("return_progress").Bool(),
+		hasNewLine: map[int]bool{},
+	}
+}
+
+// encoder gives each choice a body of its own, with its own figures.
+type encoder struct {
+	meta                                              *wire.Meta
+	logprobs, returnTokens, timingsPerToken, progress bool
+	hasNewLine                                        map[int]bool
+}
+
+var stopTypes = map[sdk.FinishReason]string{sdk.FinishEOS: "eos", sdk.FinishStop: "word", sdk.FinishLength: "limit"}
+
+func (e *encoder) body(index int, text string, tokens []infer.Token, f report.Figures) gin.H {
+	ids := []int32{}
+	for _, t := range tokens {
+		ids = append(ids, t.ID)
+	}
+	b := gin.H{
+		"index": index, "content": text, "tokens": ids, "stop": false,
+		"tokens_predicted": f.Completion, "tokens_evaluated": f.Prompt,
+	}
+	if e.logprobs && len(tokens) > 0 {
+		b["completion_probabilities"] = wire.Logprobs(tokens)
+	}
+	e.hasNewLine[index] = e.hasNewLine[index] || strings.Contains(text, "\n")
+	return b
+}
+
+func (e *encoder) final(index int, c infer.Choice) gin.H {
+	b := e.body(index, c.Text, c.Tokens, c.Figures)
+	if !e.returnTokens {
+		b["tokens"] = []int32{}
+	}
+	b["stop"], b["stop_type"], b["stopping_word"] = true, stopTypes[c.Finish.Reason], c.Finish.Stop
+	b["model"], b["truncated"], b["has_new_line"] = e.meta.Model, false, e.hasNewLine[index]
+	// This is what the sequence holds afterwards, not the cache hit. The last token is never computed.
+	b["tokens_cached"] = c.Figures.Prompt + max(c.Figures.Completion-1, 0)
+	b["timings"] = c.Figures.Report()
+	return b
+}
+
+func (e *encoder) Whole(reply *infer.Reply) any {
+	var bodies []gin.H
+	for i, c := range reply.Choices {
+		bodies = append(bodies, e.final(i, c))
+	}
+	if len(bodies) == 1 {
+		return bodies[0]
+	}
+	return bodies
+}
+
+func (e *encoder) Event(s *wire.Stream, event infer.Event) {
+	switch event := event.(type) {
+	case infer.Admitted:
+		s.Begin()
+	case infer.Progress:
+		if e.progress {
+			b := e.body(event.Choice, "", nil, report.Figures{Usage: sdk.Usage{Prompt: event.Progress.Total}})
+			b["prompt_progress"] = event.Progress
+			s.Data(b)
+		}
+	case infer.Text:
+		b := e.body(event.Choice, event.Text, event.Tokens, event.Figures)
+		if e.timingsPerToken {
+			b["timings"] = event.Figures.Report()
+		}
+		s.Data(b)
+	case infer.Finished:
+		s.Data(e.final(event.Choice, infer.Choice{Finish: event.Finish, Figures: event.Figures}))
+	}
+}
+
+func (e *encoder) Idle(s *wire.Stream) { s.Comment() }
+
+// End has nothing to add: each choice ended with its own stop event.
+func (e *encoder) End(*wire.Stream, *infer.Reply) {}
+
+func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
+	_, body := wire.OpenAIError(f)
+	s.Data(body)
+}

@@ -1,0 +1,110 @@
+package responses
+
+import (
+	"encoding/json"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+type encoder struct {
+	meta         *wire.Meta
+	request      *infer.Request
+	instructions string
+	metadata     json.RawMessage
+
+	sequence         int
+	created, writing bool
+}
+
+// response is the object before it has any output.
+func (e *encoder) response(status string) gin.H {
+	r := gin.H{
+		"id": "resp_" + e.meta.ID, "object": "response", "created_at": e.meta.Created, "model": e.meta.Model,
+		"status": status, "output": []gin.H{}, "usage": nil, "error": nil, "incomplete_details": nil,
+		"instructions": nil, "max_output_tokens": wire.Known(max(e.request.MaxTokens.Or(0), 0)), "metadata": gin.H{},
+		"temperature": orNull(e.request.Sampling.Temperature), "top_p": orNull(e.request.Sampling.TopP),
+		"tools": []gin.H{}, "tool_choice": "auto", "parallel_tool_calls": true,
+		"text": gin.H{"format": gin.H{"type": "text"}}, "truncation": "disabled",
+		"store": false, "previous_response_id": nil,
+	}
+	if e.instructions != "" {
+		r["instructions"] = e.instructions
+	}
+	if e.metadata != nil {
+		r["metadata"] = e.metadata
+	}
+	return r
+}
+
+func orNull(o sdk.Opt[float64]) any {
+	if value, ok := o.Get(); ok {
+		return value
+	}
+	return nil
+}
+
+func (e *encoder) Whole(reply *infer.Reply) any { return e.finished(reply) }
+
+func (e *encoder) finished(reply *infer.Reply) gin.H {
+	choice := reply.Choices[0]
+	r := e.response(status(choice))
+	r["output"] = []gin.H{e.message(status(choice), e.part(choice.Text, choice.Tokens))}
+	r["usage"], r["timings"] = newUsage(reply.Figures), reply.Figures.Report()
+	if choice.Finish.Reason == sdk.FinishLength {
+		r["incomplete_details"] = gin.H{"reason": "max_output_tokens"}
+	}
+	return r
+}
+
+func status(choice infer.Choice) string {
+	if choice.Finish.Reason == sdk.FinishLength {
+		return "incomplete"
+	}
+	return "completed"
+}
+
+func (e *encoder) messageID() string { return "msg_" + e.meta.ID }
+
+func (e *encoder) message(status string, parts ...gin.H) gin.H {
+	return gin.H{
+		"id": e.messageID(), "type": "message", "role": "assistant", "status": status,
+		"content": append([]gin.H{}, parts...),
+	}
+}
+
+func (e *encoder) part(text string, tokens []infer.Token) gin.H {
+	return gin.H{"type": "output_text", "text": text, "annotations": []gin.H{}, "logprobs": e.logprobs(tokens)}
+}
+
+func (e *encoder) logprobs(tokens []infer.Token) []wire.TokenLogprob {
+	if !e.request.Logprobs.IsSet() {
+		tokens = nil
+	}
+	return wire.Logprobs(tokens)
+}
+
+// usage always has its details, as clients require: an unknown count there is 0.
+type usage struct {
+	InputTokens  int `json:"input_tokens"`
+	OutputTokens int `json:"output_tokens"`
+	TotalTokens  int `json:"total_tokens"`
+	InputDetails struct {
+		CachedTokens     int `json:"cached_tokens"`
+		CacheWriteTokens int `json:"cache_write_tokens"`
+	} `json:"input_tokens_details"`
+	OutputDetails struct {
+		ReasoningTokens int `json:"reasoning_tokens"`
+	} `json:"output_tokens_details"`
+	report.UsageExtras
+}
+
+func newUsage(f report.Figures) usage {
+	u := usage{InputTokens: f.Prompt, OutputTokens: f.Completion, TotalTokens: f.Prompt + f.Completion, UsageExtras: f.Extras()}
+	u.InputDetails.CachedTokens = f.Cached.Or(0)
+	return u
+}

@@ -1,0 +1,67 @@
+package wire
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/pool"
+)
+
+// Answer makes a reply from a model's vocabulary.
+type Answer func(context.Context, *infer.Vocabulary) (any, error)
+
+// Query returns the handler of a route that needs a model's vocabulary and generates nothing.
+// The model is loaded only once read has found the request to be valid.
+func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
+	return reply(func(c *gin.Context) (any, error) {
+		body := ReadBody(c)
+		model, answer := body.Get("model").Text(), read(body)
+		if err := body.Err(); err != nil {
+			return nil, err
+		}
+		vocabulary, err := service.Vocabulary(c.Request.Context(), ExchangeOf(c).Caller, model)
+		if err != nil {
+			return nil, err
+		}
+		return answer(c.Request.Context(), vocabulary)
+	})
+}
+
+// Describe returns the handler of a route that tells of one model without loading it:
+// the one that ?model= names, or the default.
+func Describe(service *infer.Service, describe func(*pool.Model, pool.Description) any) gin.HandlerFunc {
+	return reply(func(c *gin.Context) (any, error) {
+		model, err := service.Find(ExchangeOf(c).Caller, c.Query("model"))
+		if err != nil {
+			return nil, err
+		}
+		return describe(model, model.Describe(c.Request.Context())), nil
+	})
+}
+
+func reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		if body, err := answer(c); err != nil {
+			Fail(c, err)
+		} else {
+			c.PureJSON(http.StatusOK, body)
+		}
+	}
+}
+
+// ReadTokens takes an array of token ids.
+func ReadTokens(v Value) (ids []int32) {
+	v.Required().Each(MaxPromptTokens, func(item Value) { ids = append(ids, item.TokenID()) })
+	return ids
+}
+
+// Known is a size for a reply, where 0 means unknown and becomes null.
+func Known(n int) *int {
+	if n == 0 {
+		return nil
+	}
+	return &n
+}

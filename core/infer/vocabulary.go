@@ -1,0 +1,98 @@
+package infer
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Vocabulary is a loaded model's template and tokenizer, for the routes that generate nothing.
+type Vocabulary struct {
+	model    *pool.Model
+	instance *pool.Instance
+}
+
+// Vocabulary loads the model that a request means.
+func (s *Service) Vocabulary(ctx context.Context, caller Caller, name string) (*Vocabulary, error) {
+	model, err := s.Find(caller, name)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := model.Acquire(ctx)
+	return &Vocabulary{model, instance}, err
+}
+
+// Render returns the prompt that a chat request would send.
+func (v *Vocabulary) Render(c chat.Conversation) (sdk.Prompt, error) {
+	return render(c, v.model, v.instance)
+}
+
+// Spell writes a prompt out, without the BOS that a raw-prompt route would add again.
+func (v *Vocabulary) Spell(prompt sdk.Prompt) string {
+	var text strings.Builder
+	for i, part := range prompt {
+		if vocab := v.instance.Info.Vocab; i > 0 || !vocab.AddBOS || part.Control != vocab.BOS {
+			text.WriteString(part.Control + part.Text)
+		}
+	}
+	return text.String()
+}
+
+// Parse makes a prompt of text. With bos it begins as the model wants a prompt to; with control, the
+// spellings of control tokens are those tokens.
+func (v *Vocabulary) Parse(text string, bos, control bool) sdk.Prompt {
+	switch markup := v.instance.Markup; {
+	case bos && control:
+		return markup.Raw(text)
+	case control:
+		return markup.Cut(text)
+	case bos:
+		return append(markup.Raw(""), sdk.Part{Text: text})
+	}
+	return sdk.Prompt{{Text: text}}
+}
+
+// Tokenize returns a prompt's ids, never nil.
+func (v *Vocabulary) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
+	tokenizer, err := v.tokenizer()
+	if err != nil {
+		return nil, err
+	}
+	ids, err := tokenizer.Tokenize(ctx, prompt)
+	return append([]int32{}, ids...), err
+}
+
+// Pieces returns each token's bytes.
+func (v *Vocabulary) Pieces(ctx context.Context, ids []int32) ([][]byte, error) {
+	tokenizer, err := v.tokenizer()
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTokens("tokens", v.instance, ids...); err != nil {
+		return nil, err
+	}
+	return tokenizer.Detokenize(ctx, ids)
+}
+
+// Text joins the tokens' bytes, with those of control tokens or without.
+func (v *Vocabulary) Text(ctx context.Context, ids []int32, control bool) (string, error) {
+	pieces, err := v.Pieces(ctx, ids)
+	var text strings.Builder
+	for _, piece := range pieces {
+		if control || !slices.Contains(v.instance.Info.Vocab.Control, string(piece)) {
+			text.Write(piece)
+		}
+	}
+	return text.String(), err
+}
+
+func (v *Vocabulary) tokenizer() (sdk.Tokenizer, error) {
+	if !v.instance.Info.Abilities.Tokenizer {
+		return nil, refusal(sdk.Unsupported, "model", "the %s engine of model %q has no tokenizer", v.model.Config.Engine, v.model.Name)
+	}
+	return v.instance.Backend.(sdk.Tokenizer), nil
+}

@@ -1,0 +1,71 @@
+package pool
+
+import (
+	"context"
+	"time"
+
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/sdk"
+)
+
+// inspectTimeout bounds an inspection, and is the pause before a failed one is tried again.
+const inspectTimeout = 10 * time.Second
+
+// Description is what is known of a model without loading it. Its ChatTemplate is the one in force.
+type Description struct {
+	sdk.Info
+	// Inspected is false if the engine could not look at the model, and only the config has spoken.
+	Inspected bool
+}
+
+// Describe answers from the last load or, before that, from the engine's look at the model's headers.
+// It downloads no weights.
+func (m *Model) Describe(ctx context.Context) Description {
+	m.inspecting.Lock()
+	defer m.inspecting.Unlock()
+	if d := m.description.Load(); d != nil {
+		return *d
+	}
+	if time.Since(m.inspectFailed) > inspectTimeout && ctx.Err() == nil {
+		info, err := m.inspect()
+		if err == nil {
+			// A load that finished meanwhile knows better.
+			m.description.CompareAndSwap(nil, m.describe(info, true))
+			return *m.description.Load()
+		}
+		m.inspectFailed = time.Now()
+		m.log.Debug("the model cannot be inspected", "error", err)
+	}
+	return *m.describe(sdk.Info{Context: m.Config.Context, Parallel: m.Config.Parallel}, false)
+}
+
+func (m *Model) describe(info sdk.Info, inspected bool) *Description {
+	template, err := m.template(info)
+	if info.ChatTemplate = ""; err == nil {
+		info.ChatTemplate = template.Source()
+	}
+	return &Description{info, inspected}
+}
+
+func (m *Model) inspect() (sdk.Info, error) {
+	ctx, cancel := context.WithTimeout(m.pool.ctx, inspectTimeout)
+	defer cancel()
+	source, err := hub.ParseSource(m.Config.Source, m.pool.config.Dir)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	snapshot, err := m.pool.hub.Peek(ctx, source)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	process, err := m.start(ctx, nil)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	defer process.Kill()
+	spec := m.spec()
+	spec.Source = snapshot.Source
+	info, err := process.Plugin.Inspect(ctx, spec)
+	info.Abilities.Draft = info.Abilities.Draft || m.Config.Draft.Source != ""
+	return info, err
+}

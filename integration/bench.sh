@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Compares Tacho with llama-server on the same library, file and threads. `make bench` runs it.
+# Usage: bench.sh [COMPARISON...], with RUNS, THREADS and PORT taken from the environment.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+runs=${RUNS:-5} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18080}
+url=http://127.0.0.1:$port
+export TACHO_DATA_DIR=.cache/data TACHO_GGML_RUNTIME=debian TACHO_LISTEN=127.0.0.1:$port
+
+# gguf SIZE prints the path of SmolLM2 in Q4_0, which Tacho converts when it first loads it.
+gguf() {
+  local log pid
+  log=$(mktemp)
+  bin/tacho serve "HuggingFaceTB/SmolLM2-$1-Instruct:Q4_0" --set context=512 >"$log" 2>&1 &
+  pid=$!
+  until grep -q 'Tacho is ready' "$log"; do
+    kill -0 "$pid" 2>/dev/null || { cat "$log" >&2; exit 1; }
+    sleep 1
+  done
+  kill "$pid" && wait "$pid"
+  echo "$TACHO_DATA_DIR/plugins/ggml/models/$(grep -o "SmolLM2-$1-Instruct-Q4_0-[0-9a-f]*.gguf" "$log" | tail -1)"
+  rm "$log"
+}
+
+# Each of these adds a server for $model, with $parallel requests of 2,048 tokens.
+tacho() {
+  servers+=(--name tacho --url "$url" --start
+    "bin/tacho serve $model --set context=2048 --set parallel=$parallel --set options.threads=$threads $*")
+}
+llama() {
+  servers+=(--name "llama $*" --url "$url" --start
+    ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
+}
+every_layout() {
+  for layout in -kvu -no-kvu; do
+    for attention in on off; do llama $layout -fa $attention; done
+  done
+}
+
+compare() {
+  local servers=() workload=$1 model parallel=1
+  case $1 in
+  single) model=$(gguf 360M) && tacho && every_layout ;;
+  mixed) model=$(gguf 360M) parallel=8 && tacho && every_layout ;;
+  shared-prefix) model=$(gguf 135M) parallel=8 && tacho && every_layout ;;
+  *) echo "unknown comparison: $1" >&2 && exit 2 ;;
+  esac
+  bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"
+}
+
+[ $# -gt 0 ] || set -- single mixed shared-prefix
+for comparison; do compare "$comparison"; done

@@ -1,0 +1,125 @@
+package draft
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	// rowCost is the assumed cost of one more row, as a share of a one-row step, until that is measured.
+	rowCost = 0.15
+	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
+	staleAfter = 400
+)
+
+// Costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
+// kernels take rows in groups, and the remainder one by one.
+type Costs struct {
+	align int
+	// A step takes scale × its size's shape. The scale follows what affects all sizes, such as the
+	// length of the context and the load on the machine.
+	scale float64
+	sizes []size
+	steps int
+}
+
+type size struct {
+	shape    float64
+	lastSeen int
+}
+
+// NewCosts covers steps of up to most rows, on kernels that take align rows at a time.
+func NewCosts(most, align int) *Costs {
+	return &Costs{align: max(align, 1), sizes: make([]size, most+1)}
+}
+
+// Observe takes the duration of a step.
+func (c *Costs) Observe(rows int, seconds float64) {
+	if rows >= len(c.sizes) || seconds <= 0 {
+		return
+	}
+	shape, known := c.shape(rows), c.known(rows)
+	if c.scale == 0 {
+		c.scale = seconds / shape
+	}
+	surprise := seconds / (c.scale * shape)
+	if known {
+		// One stall of the machine must not condemn a size.
+		surprise = min(max(surprise, 0.5), 1.5)
+		shape *= 1 + (surprise-1)*0.2
+		c.scale *= 1 + (surprise-1)*0.2
+	} else {
+		shape *= min(surprise, 2)
+	}
+	c.steps++
+	c.sizes[rows] = size{shape, c.steps}
+}
+
+// Seconds estimates a step's duration. It is 0 until a step has been observed.
+func (c *Costs) Seconds(rows int) float64 { return c.scale * c.shape(rows) }
+
+func (c *Costs) known(rows int) bool {
+	return c.sizes[rows].shape > 0 && c.steps-c.sizes[rows].lastSeen < staleAfter
+}
+
+// shape goes by the nearest measured sizes where this one is not measured.
+func (c *Costs) shape(rows int) float64 {
+	below, above := min(rows, len(c.sizes)-1), rows
+	for below > 0 && !c.known(below) {
+		below--
+	}
+	for above < len(c.sizes) && !c.known(above) {
+		above++
+	}
+	assumed := func(rows int) float64 { return 1 + rowCost*float64(rows-1) }
+	switch {
+	case below == rows:
+		return c.sizes[rows].shape
+	case below > 0 && above < len(c.sizes):
+		low, high := c.sizes[below].shape, c.sizes[above].shape
+		return low + (high-low)*float64(rows-below)/float64(above-below)
+	case below > 0:
+		return c.sizes[below].shape * assumed(rows) / assumed(below)
+	case above < len(c.sizes):
+		return c.sizes[above].shape * assumed(rows) / assumed(above)
+	}
+	return assumed(rows)
+}
+
+// Plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
+// returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
+// the time that went into drafting.
+func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []int, rate float64) {
+	type row struct {
+		sequence int
+		gain     float64
+	}
+	var rows []row
+	for sequence, run := range guesses {
+		gain := 1.0
+		for _, g := range run {
+			gain *= g.Chance
+			rows = append(rows, row{sequence, gain})
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
+	base := len(guesses)
+	counts = make([]int, base)
+	if c.scale == 0 {
+		return counts, 0
+	}
+	tokens, best := float64(base), 0
+	rate = tokens / (c.Seconds(base) + spent)
+	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
+		tokens += r.gain
+		if size := base + i + 1; size < c.align || size%c.align == 0 || i == len(rows)-1 {
+			if candidate := tokens / (c.Seconds(size) + spent); candidate > rate {
+				best, rate = i+1, candidate
+			}
+		}
+	}
+	for _, r := range rows[:best] {
+		counts[r.sequence]++
+	}
+	return counts, rate
+}

@@ -1,0 +1,56 @@
+package sched
+
+import (
+	"sync"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// outbox carries a job's events out of the loop, which must never wait for a reader.
+type outbox struct {
+	ready chan struct{}
+
+	mu     sync.Mutex
+	events []sdk.Event
+	ended  bool
+	result sdk.Result
+	err    error
+}
+
+func (o *outbox) put(e sdk.Event) error {
+	o.update(func() { o.events = append(o.events, e) })
+	return nil
+}
+
+func (o *outbox) end(result sdk.Result, err error) {
+	o.update(func() { o.ended, o.result, o.err = true, result, err })
+}
+
+func (o *outbox) update(change func()) {
+	o.mu.Lock()
+	change()
+	o.mu.Unlock()
+	select {
+	case o.ready <- struct{}{}:
+	default:
+	}
+}
+
+// drain emits events until the job ends, or emit fails.
+func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
+	for {
+		<-o.ready
+		o.mu.Lock()
+		events, ended := o.events, o.ended
+		o.events = nil
+		o.mu.Unlock()
+		for _, e := range events {
+			if err := emit(e); err != nil {
+				return sdk.Result{}, err
+			}
+		}
+		if ended {
+			return o.result, o.err
+		}
+	}
+}
