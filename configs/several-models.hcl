@@ -31,4 +31,10 @@ model "tiny" {
 
 model "large" {
   source = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0" # the weight type follows the colon
+
+  # Speculation, by either means or both. Tacho drafts only as much as pays.
+  draft {
+    ngram  = true
+    source = "HuggingFaceTB/SmolLM2-135M-Instruct:Q4_0"
+  }
 }

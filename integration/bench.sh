@@ -32,18 +32,22 @@ llama() {
   servers+=(--name "llama $*" --url "$url" --start
     ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
 }
-every_layout() {
-  for layout in -kvu -no-kvu; do
-    for attention in on off; do llama $layout -fa $attention; done
-  done
-}
+# both_attentions FLAGS adds llama-server with flash attention on, and off.
+both_attentions() { llama "$@" -fa on && llama "$@" -fa off; }
 
 compare() {
-  local servers=() workload=$1 model parallel=1
+  local servers=() workload=$1 model parallel=1 small
   case $1 in
-  single) model=$(gguf 360M) && tacho && every_layout ;;
-  mixed) model=$(gguf 360M) parallel=8 && tacho && every_layout ;;
-  shared-prefix) model=$(gguf 135M) parallel=8 && tacho && every_layout ;;
+  single)
+    # With one slot, unified and split KV are the same.
+    model=$(gguf 360M) && tacho && both_attentions
+    ;;
+  mixed)
+    model=$(gguf 360M) parallel=8 && tacho && both_attentions -no-kvu && llama -kvu -fa on
+    ;;
+  shared-prefix)
+    model=$(gguf 135M) parallel=8 && tacho && both_attentions -no-kvu && llama -kvu -fa on
+    ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
   bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"

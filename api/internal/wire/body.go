@@ -64,7 +64,7 @@ func ParseBody(data []byte) Object {
 			err = sdk.Errorf(sdk.Invalid, "%v, at byte %d", err, at.Offset)
 		}
 	default:
-		return Value{json: gjson.ParseBytes(data), firstErr: &err}.Object()
+		return Value{json: gjson.ParseBytes(data), firstErr: &err}.Required().Object()
 	}
 	return Object{firstErr: &err}
 }

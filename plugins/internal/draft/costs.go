@@ -7,7 +7,8 @@ import (
 
 const (
 	// rowCost is the assumed cost of one more row, as a share of a one-row step, until that is measured.
-	rowCost = 0.15
+	rowCost    = 0.15
+	maxRowCost = 0.5
 	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
 	staleAfter = 400
 )
@@ -62,28 +63,38 @@ func (c *Costs) known(rows int) bool {
 	return c.sizes[rows].shape > 0 && c.steps-c.sizes[rows].lastSeen < staleAfter
 }
 
-// shape goes by the nearest measured sizes where this one is not measured.
+// shape is measured, or else lies on the line through the two nearest sizes that are.
 func (c *Costs) shape(rows int) float64 {
-	below, above := min(rows, len(c.sizes)-1), rows
-	for below > 0 && !c.known(below) {
-		below--
+	if c.known(rows) {
+		return c.sizes[rows].shape
 	}
-	for above < len(c.sizes) && !c.known(above) {
-		above++
+	nearest := func(from, step int) int {
+		for ; from > 0 && from < len(c.sizes); from += step {
+			if c.known(from) {
+				return from
+			}
+		}
+		return 0
+	}
+	a, b := nearest(rows, -1), nearest(rows, 1)
+	if b == 0 {
+		// The smallest size gives a steadier slope than a neighbour would.
+		a, b = nearest(1, 1), a
 	}
 	assumed := func(rows int) float64 { return 1 + rowCost*float64(rows-1) }
 	switch {
-	case below == rows:
-		return c.sizes[rows].shape
-	case below > 0 && above < len(c.sizes):
-		low, high := c.sizes[below].shape, c.sizes[above].shape
-		return low + (high-low)*float64(rows-below)/float64(above-below)
-	case below > 0:
-		return c.sizes[below].shape * assumed(rows) / assumed(below)
-	case above < len(c.sizes):
-		return c.sizes[above].shape * assumed(rows) / assumed(above)
+	case b == 0:
+		return assumed(rows)
+	case a == 0 || a == b:
+		return c.sizes[b].shape * assumed(rows) / assumed(b)
 	}
-	return assumed(rows)
+	low, high := c.sizes[a].shape, c.sizes[b].shape
+	slope := max(high-low, 0) / float64(b-a)
+	if rows > b {
+		// Small steps say little about large ones, so those get the benefit of the doubt until they are tried.
+		slope = min(slope, maxRowCost*low/float64(a))
+	}
+	return high + slope*float64(rows-b)
 }
 
 // Plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
@@ -105,7 +116,7 @@ func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []in
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
 	base := len(guesses)
 	counts = make([]int, base)
-	if c.scale == 0 {
+	if c.scale == 0 || base >= len(c.sizes) {
 		return counts, 0
 	}
 	tokens, best := float64(base), 0

@@ -19,7 +19,7 @@ func (s *Scheduler) admit() {
 	places := s.config.Parallel - len(s.running)
 	for _, j := range slices.Clone(s.waiting[:min(places, len(s.waiting))]) {
 		m := s.cache.lookup(j)
-		if s.prefixIsComing(j, m.n) {
+		if j.following = s.prefixIsComing(j, m.n); j.following {
 			continue
 		}
 		if !s.makeRoom(len(j.tokens)-m.n, m.slot) {
@@ -38,7 +38,8 @@ func (s *Scheduler) admit() {
 // prefixIsComing reports that a running job is about to compute more of j's prompt than the cache has.
 func (s *Scheduler) prefixIsComing(j *job, cached int) bool {
 	return slices.ContainsFunc(s.running, func(leader *job) bool {
-		return sharedAhead(leader, j) >= cached+worthWaitingFor
+		gain := sharedAhead(leader, j) - cached
+		return gain >= worthWaitingFor || j.following && gain > 0
 	})
 }
 

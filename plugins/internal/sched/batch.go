@@ -59,7 +59,7 @@ func (s *Scheduler) nextStretch(j *job) int {
 	n := len(j.pending())
 	if !s.limits.Rewinds {
 		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
-			if shared := sharedAhead(j, follower); shared >= worthWaitingFor {
+			if shared := sharedAhead(j, follower); follower.following && shared > 0 {
 				n = min(n, shared-len(j.slot.tokens))
 			}
 		}

@@ -14,7 +14,7 @@ const (
 	// hopedAgreement is what is assumed of a draft model until it is measured. While the model rests,
 	// the estimate drifts back by restDrift a step, so that it is tried again now and then.
 	hopedAgreement = 0.75
-	restDrift      = 0.004
+	restDrift      = 0.002
 	// lookAhead is how many more draft steps are weighed before taking one.
 	lookAhead = 8
 )

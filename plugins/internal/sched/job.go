@@ -46,6 +46,8 @@ type job struct {
 	// slot is set while the job runs.
 	slot     *slot
 	admitted bool
+	// following is set while the job waits for another to compute their common prefix.
+	following bool
 	// passedOver counts the prompt tokens computed for others while this job had some left.
 	passedOver int
 }

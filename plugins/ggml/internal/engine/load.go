@@ -6,6 +6,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -50,6 +51,12 @@ func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
 		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
 		if *o.FlashAttention {
 			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
+		}
+	}
+	if !onGPU && !o.StockAttention && params.FlashAttentionType != llama.FlashAttentionTypeDisabled {
+		// ggml's attention needs 64 rows to be quick. Ours does not, so the pauses can be short.
+		if params.CbEval = graphhook.Callback(m.threads.most); params.CbEval != 0 {
+			m.limits.MixedBatch = 32
 		}
 	}
 	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {

@@ -36,8 +36,8 @@ func (m *model) Step(spans []sched.Span) ([][]float32, error) {
 	if int(m.batch.NTokens) > m.Free() {
 		return nil, sched.ErrNoSpace
 	}
-	if n, changed := m.threads.adapt(); changed {
-		llama.SetNThreads(m.context, int32(n), int32(n))
+	if n := int32(m.threads.adapt()); n != llama.NThreads(m.context) {
+		llama.SetNThreads(m.context, n, n)
 	}
 	switch status, _ := llama.Decode(m.context, m.batch); status {
 	case 0:

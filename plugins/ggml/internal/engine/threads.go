@@ -3,9 +3,11 @@ package engine
 import (
 	"math"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
+	"go.uber.org/automaxprocs/maxprocs"
 )
 
 // threads decides how many threads compute. They meet at a barrier after every operation, so one more
@@ -21,26 +23,33 @@ type threads struct {
 
 const threadsReview = 500 * time.Millisecond
 
+// cpuQuota is the number of whole cores that the process's container may use.
+var cpuQuota = sync.OnceValue(func() int {
+	// The runtime's own figure is rounded up and never below 2, and a thread too many is throttled.
+	undo, _ := maxprocs.Set(maxprocs.Min(1))
+	defer undo()
+	return runtime.GOMAXPROCS(0)
+})
+
 func newThreads(fixed int) *threads {
 	if fixed > 0 {
-		return &threads{current: fixed}
+		return &threads{current: fixed, most: fixed}
 	}
-	// GOMAXPROCS follows the container's CPU quota.
-	most := min(int(llama.Threads()), runtime.GOMAXPROCS(0))
+	most := min(int(llama.Threads()), cpuQuota())
 	return &threads{current: most, most: most, spare: spareCPUSeconds, now: time.Now}
 }
 
 // adapt follows the number of cores that other programs left alone since the last review.
-func (t *threads) adapt() (n int, changed bool) {
+func (t *threads) adapt() int {
 	if t.spare == nil || t.now().Sub(t.lastTime) < threadsReview {
-		return t.current, false
+		return t.current
 	}
 	spare, ok := t.spare()
-	now, before := t.now(), t.current
+	now := t.now()
 	if ok && !t.lastTime.IsZero() {
 		cores := (spare - t.lastSpare) / now.Sub(t.lastTime).Seconds()
 		t.current = min(max(int(math.Round(cores)), 1), t.most)
 	}
 	t.lastSpare, t.lastTime = spare, now
-	return t.current, t.current != before
+	return t.current
 }

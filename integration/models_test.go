@@ -1,0 +1,120 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestModelsAreDescribedWithoutLoading(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, fmt.Sprintf(`
+		default_model = "org/small"
+		model "by-name" { source = "HuggingFaceTB/SmolLM2-135M-Instruct" }
+		model "org/small" {
+			source  = %q
+			context = 300
+			aliases = ["gpt-4o-mini"]
+			defaults { max_tokens = 3 }
+			options { threads = 1 }
+		}`, ggufFile(t))).healthy(t)
+	models := s.get(t, "/v1/models")
+	require.Equal(t, `[["by-name","unloaded",8192,true],["org/small","unloaded",300,true]]`,
+		models.last("data.#.[id,status,context_length,abilities.chat]").Raw)
+	require.Equal(t, 300, s.get(t, "/props").count(t, "default_generation_settings.n_ctx"))
+	require.Equal(t, 8192, s.get(t, "/v1/model?model=by-name").count(t, "parameters.max_seq_len"))
+	require.Equal(t, models.text, s.get(t, "/v1/model/list").text)
+	require.Empty(t, s.engines(t))
+
+	for _, name := range []any{"gpt-4o-mini", nil} {
+		a := s.ok(t, completionsRoute, object{"prompt": "1, 2,", "ignore_eos": true}.with(object{"model": name}))
+		require.Equal(t, "org/small", a.last("model").Str)
+		require.Equal(t, 3, a.count(t, completionTokens))
+	}
+	require.Equal(t, strings.Replace(models.last("data.1").Raw, "unloaded", "loaded", 1), strings.TrimSpace(s.get(t, "/v1/models/org/small").text))
+
+	encoded := s.ok(t, "/v1/token/encode", object{"text": "plum jam<|im_end|>"})
+	require.Equal(t, encoded.count(t, "tokens.#"), encoded.count(t, "length"))
+	tokens := object{"tokens": encoded.last("tokens").Value()}
+	require.Equal(t, "plum jam<|im_end|>", s.ok(t, "/v1/token/decode", tokens).last("text").Str)
+	require.Equal(t, "plum jam", s.ok(t, "/v1/token/decode", tokens.with(object{"decode_special_tokens": false})).last("text").Str)
+	require.Equal(t, s.ok(t, chatRoute, object{"messages": user("Hi")}).count(t, promptTokens),
+		s.ok(t, "/v1/token/encode", object{"text": user("Hi")}).count(t, "length"))
+}
+
+func TestBrokenModelsHarmNoOther(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	whole, err := os.ReadFile(ggufFile(t))
+	require.NoError(t, err)
+	writeFile(t, filepath.Join(folder, "empty.gguf"), "")
+	writeFile(t, filepath.Join(folder, "cut.gguf"), string(whole[:20<<20]))
+	writeFile(t, filepath.Join(folder, "page.gguf"), "<!DOCTYPE html><title>Not found</title>")
+	writeFile(t, filepath.Join(folder, "alien.gguf"), strings.ReplaceAll(string(whole), "llama", "alien"))
+	writeFile(t, filepath.Join(folder, "notes", "todo.txt"), "get a model")
+	writeFile(t, filepath.Join(folder, "gpt2", "config.json"), `{"architectures":["GPT2LMHeadModel"],"model_type":"gpt2"}`)
+	causes := map[string]string{
+		"gone.gguf": "no such file", "empty.gguf": "empty", "cut.gguf": "truncated", "page.gguf": "GGUF",
+		"alien.gguf": "unknown model architecture", "notes": "no model", "gpt2": "GPT2LMHeadModel",
+	}
+	hcl := fmt.Sprintf("model \"good\" {\n source = %q\n context = 256\n options { threads = 1 }\n}\n", ggufFile(t))
+	for name := range causes {
+		hcl += fmt.Sprintf("model %q {\n source = %q\n preload = %v\n}\n", name, filepath.Join(folder, name), name == "cut.gguf")
+	}
+	s := serveConfig(t, hcl)
+	for name, cause := range causes {
+		a := s.post(t, chatRoute, object{"model": name, "messages": user("Hi"), "stream": true})
+		require.Equal(t, http.StatusServiceUnavailable, a.status, name)
+		require.NotEmpty(t, a.header.Get("Retry-After"))
+		_, after, named := strings.Cut(a.last("error.message").Str, filepath.Join(folder, name))
+		require.True(t, named, a.text)
+		require.Contains(t, after, cause)
+	}
+	s.ok(t, chatRoute, object{"model": "good", "messages": user("Hi"), "max_tokens": 1})
+	require.Equal(t, 8, s.get(t, "/v1/models").count(t, "data.#"))
+	require.Equal(t, "error", s.get(t, "/health").last("status").Str)
+	require.Contains(t, s.post(t, chatRoute, object{"messages": user("Hi")}).last("error.message").Str, "model is required")
+
+	require.Contains(t, failure(t, "serve", filepath.Join(folder, "empty.gguf")), "empty.gguf")
+}
+
+// failure runs a command that must exit with 1, and returns its output.
+func failure(t *testing.T, args ...string) string {
+	output, err := tacho(t, args...).CombinedOutput()
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	require.True(t, ok, string(output))
+	require.Equal(t, 1, exit.ExitCode())
+	return string(output)
+}
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	file := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), `lisen = "127.0.0.1:1"
+model "a" {
+  source = "a.gguf"
+  options {
+    thread          = 2
+    flash_attention = "maybe"
+  }
+}
+model "b" {
+  source = "b.gguf"
+  engine = "gglm"
+}`)
+	lines := strings.Split(strings.TrimSpace(failure(t, "check", "--config", file)), "\n")
+	require.Len(t, lines, 4)
+	for i, want := range []string{`:1: .*"listen"`, `:5: .*"threads"`, `:6: .*true or false`, `:11: .*tacho-engine-gglm`} {
+		require.Regexp(t, "^"+file+want, lines[i])
+	}
+	for _, example := range []string{"minimal.hcl", "several-models.hcl"} {
+		output, err := tacho(t, "check", "--config", inRepository("configs", example)).CombinedOutput()
+		require.NoError(t, err, string(output))
+	}
+}

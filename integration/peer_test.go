@@ -1,0 +1,86 @@
+package integration
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func peerTool(t *testing.T, name string, args ...string) *exec.Cmd {
+	path := inRepository(".cache", "peer", "bin", name)
+	if _, err := os.Stat(path); err != nil {
+		t.Skip("this needs llama.cpp's tools, which `make peer` installs on Debian and its relatives")
+	}
+	return exec.Command(path, args...)
+}
+
+func freePort(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+}
+
+func TestAgreesWithLlamaServer(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	peer := spawn(t, peerTool(t, "llama-server", "-m", ggufFile(t), "--port", port, "-t", "1", "-c", "1024", "-np", "1")).own(t)
+	peer.url = "http://127.0.0.1:" + port
+	peer.healthy(t)
+	ours := shared(t)
+	both := func(route string, body object) (answer, answer) {
+		return peer.ok(t, route, body), ours.ok(t, route, body)
+	}
+	same := func(route string, body object, paths ...string) {
+		want, got := both(route, body)
+		for _, path := range paths {
+			require.True(t, want.last(path).Exists(), "%s in %s", path, want.text)
+			require.Equal(t, want.last(path).Value(), got.last(path).Value(), "%s %s", route, path)
+		}
+	}
+
+	agreed := 0
+	for _, text := range []string{"Why is the sky blue?", "Write a Python function that adds two numbers.", "Übersetze  «鬱蒼» 🦩\n\t12345"} {
+		body := object{"messages": user(text), "max_tokens": 20, "temperature": 0, "ignore_eos": true, "logprobs": true, "top_logprobs": 5}
+		want, got := both(chatRoute, body)
+		require.Equal(t, want.count(t, promptTokens), got.count(t, promptTokens))
+		// llama-server leaves tokens that hold half a character out of its logprobs.
+		if !strings.Contains(text, "🦩") {
+			agreed += requireSameGreedy(t, want, got)
+		}
+		same("/apply-template", body, "prompt")
+		for _, options := range []object{{}, {"with_pieces": true}, {"parse_special": false}, {"add_special": true}} {
+			same("/tokenize", options.with(object{"content": text + "<|im_end|>"}), "tokens")
+		}
+	}
+	require.Greater(t, agreed, 20)
+	same("/detokenize", object{"tokens": []int{1, 500, 2000, 2}}, "content")
+
+	counting := object{"prompt": []any{"1, 2, 3, 4,", 216, "5,"}, "n_predict": 9, "temperature": 0, "return_tokens": true, "cache_prompt": false}
+	fields := []string{"content", "tokens", "stop", "stop_type", "stopping_word", "tokens_predicted", "tokens_evaluated",
+		"tokens_cached", "truncated", "has_new_line", "timings.prompt_n", "timings.cache_n", "timings.predicted_n"}
+	same("/completion", counting, fields...)
+	same("/completion", counting.with(object{"stream": true}), fields...)
+	same("/completion", counting.with(object{"stop": []string{"7"}}), "content", "stop_type", "stopping_word", "tokens_predicted")
+	same("/completion", counting.with(object{"prompt": []string{"1, 2, 3,", "5, 6, 7,"}}), "#.index", "#.tokens_evaluated")
+	for _, path := range []string{"default_generation_settings.n_ctx", "bos_token", "eos_token", "chat_template"} {
+		require.Equal(t, peer.get(t, "/props").last(path).Value(), ours.get(t, "/props").last(path).Value())
+	}
+}
+
+func TestSplitGGUF(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	output, err := peerTool(t, "llama-gguf-split", "--split-max-tensors", "100", ggufFile(t), filepath.Join(folder, "part")).CombinedOutput()
+	require.NoError(t, err, string(output))
+	s := spawn(t, tacho(t, "serve", folder, "--set", "options.threads=1", "--set", "context=512")).own(t).listening(t)
+	body := object{"prompt": "1, 2, 3, 4,", "max_tokens": 6, "temperature": 0}
+	require.Equal(t, shared(t).ok(t, completionsRoute, body).said(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).said(0))
+	s.await(t, `curl http://127.0.0.1:\d+/v1/chat/completions`)
+}

@@ -1,0 +1,83 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// serveScriptedEngine makes the test binary an engine, for the faults that a real one will not show on demand.
+// Its source is a folder. A load waits while that holds a file "hold", and aborts if it holds "abort".
+func serveScriptedEngine() {
+	sdk.Serve(sdk.Plugin{
+		Name:    "scripted",
+		Inspect: func(context.Context, sdk.ModelSpec) (sdk.Info, error) { return scripted{}.Info(), nil },
+		Open: func(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+			s := scripted{r.Model.Source.Path}
+			hclog.Default().Warn("opening", "dir", r.Dir)
+			if s.wait(ctx); s.has("abort") {
+				abort()
+			}
+			return s, nil
+		},
+	})
+}
+
+func abort() {
+	// As a native library would, past Go's os.Stderr.
+	fmt.Fprintln(os.NewFile(2, "stderr"), "GGML_ASSERT(beads > 0) failed")
+	os.Exit(134)
+}
+
+type scripted struct{ folder string }
+
+func (s scripted) has(file string) bool {
+	_, err := os.Stat(filepath.Join(s.folder, file))
+	return err == nil
+}
+
+func (s scripted) wait(ctx context.Context) {
+	for s.has("hold") && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (scripted) Info() sdk.Info {
+	return sdk.Info{Context: 100, Parallel: 1, ChatTemplate: "{{ messages[-1].content }}"}
+}
+
+func (scripted) Close(context.Context) error { return nil }
+
+// Generate repeats its prompt a byte at a time, obeying the words WAIT, ABORT, FAIL and BUSY.
+func (s scripted) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+	g, words := sdk.NewGeneration(r, emit), strings.Fields(r.Prompt[0].Text)
+	if words[0] == "BUSY" {
+		return sdk.Result{}, sdk.Errorf(sdk.Overloaded, "too busy")
+	}
+	g.Admit(len(words), sdk.Opt[int]{}, 100)
+	for _, word := range words {
+		switch word {
+		case "WAIT":
+			if s.wait(ctx); ctx.Err() != nil {
+				return g.Result()
+			}
+		case "ABORT":
+			abort()
+		case "FAIL":
+			return sdk.Result{}, sdk.Errorf(sdk.Internal, "the beads fell off")
+		default:
+			for _, b := range []byte(word) {
+				g.Add(sdk.Token{}, []byte{b})
+			}
+		}
+	}
+	g.End()
+	return g.Result()
+}

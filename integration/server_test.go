@@ -1,0 +1,274 @@
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// patience bounds every wait. It is far above what anything takes, so that no test depends on speed.
+const patience = 5 * time.Minute
+
+func TestMain(m *testing.M) {
+	if os.Getenv("TACHO_PLUGIN") != "" {
+		serveScriptedEngine()
+		return
+	}
+	code := m.Run()
+	if sharedServer != nil {
+		sharedServer.stop()
+	}
+	os.Exit(code)
+}
+
+func inRepository(path ...string) string {
+	absolute, _ := filepath.Abs(filepath.Join(append([]string{".."}, path...)...))
+	return absolute
+}
+
+func modelFolder(t *testing.T) string {
+	folder := os.Getenv("TACHO_TEST_MODEL")
+	if folder == "" {
+		t.Skip("TACHO_TEST_MODEL must name the folder of HuggingFaceTB/SmolLM2-135M-Instruct; make test sets it")
+	}
+	return folder
+}
+
+// tacho prepares the binary to run with none of the developer's own settings.
+func tacho(t *testing.T, args ...string) *exec.Cmd {
+	modelFolder(t)
+	cmd := exec.Command(inRepository("bin", "tacho"), args...)
+	for _, variable := range os.Environ() {
+		if !strings.HasPrefix(variable, "TACHO_") || strings.HasPrefix(variable, "TACHO_GGML_") {
+			cmd.Env = append(cmd.Env, variable)
+		}
+	}
+	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+inRepository(".cache", "data"), "TACHO_LISTEN=127.0.0.1:0", "HF_HUB_OFFLINE=1")
+	return cmd
+}
+
+func writeFile(t *testing.T, path, content string) string {
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+type server struct {
+	url    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+func (s *server) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.output.Write(p)
+}
+
+func (s *server) log() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.output.String()
+}
+
+func spawn(t *testing.T, cmd *exec.Cmd) *server {
+	s := &server{cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = s, s, &syscall.SysProcAttr{Setpgid: true}
+	require.NoError(t, cmd.Start())
+	go func() {
+		_ = cmd.Wait()
+		close(s.exited)
+	}()
+	return s
+}
+
+func (s *server) stop() {
+	_ = s.cmd.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-s.exited:
+	case <-time.After(10 * time.Second):
+		_ = s.cmd.Process.Kill()
+		<-s.exited
+	}
+}
+
+// own stops the server with the test, and shows its log if the test failed.
+func (s *server) own(t *testing.T) *server {
+	t.Cleanup(func() {
+		if s.stop(); t.Failed() {
+			t.Log(s.log())
+		}
+	})
+	return s
+}
+
+func (s *server) until(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+		select {
+		case <-s.exited:
+			require.True(t, done(), "the server ended before %s:\n%s", what, s.log())
+		default:
+			require.True(t, time.Now().Before(deadline), "waiting for %s", what)
+		}
+	}
+}
+
+// await waits for a match in the log, and returns its last group.
+func (s *server) await(t *testing.T, pattern string) string {
+	t.Helper()
+	var match []string
+	expression := regexp.MustCompile(pattern)
+	s.until(t, pattern, func() bool {
+		match = expression.FindStringSubmatch(s.log())
+		return match != nil
+	})
+	return match[len(match)-1]
+}
+
+func (s *server) listening(t *testing.T) *server {
+	s.url = s.await(t, `listening: url=(\S+)\n`)
+	return s
+}
+
+func (s *server) healthy(t *testing.T) *server {
+	s.until(t, "it is healthy", func() bool {
+		response, err := http.Get(s.url + "/health")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+	return s
+}
+
+func modelArgs(source string, settings ...string) []string {
+	args := []string{"serve", source, "--name", "smol", "--set", "options.threads=1"}
+	for _, setting := range settings {
+		args = append(args, "--set", setting)
+	}
+	return args
+}
+
+// serveModel serves the test model as "smol", with those --set values.
+func serveModel(t *testing.T, settings ...string) *server {
+	return spawn(t, tacho(t, modelArgs(modelFolder(t), settings...)...)).own(t).listening(t).healthy(t)
+}
+
+// serveConfig returns once the server listens. The config can use the engine "scripted".
+func serveConfig(t *testing.T, hcl string) *server {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	hcl += fmt.Sprintf("\nengine \"scripted\" { command = [%q] }\n", self)
+	return spawn(t, tacho(t, "serve", "--config", writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
+}
+
+var (
+	sharedServer *server
+	sharing      sync.Mutex
+)
+
+// shared is the server for tests that mind neither neighbours nor what is in the cache.
+func shared(t *testing.T) *server {
+	sharing.Lock()
+	defer sharing.Unlock()
+	if sharedServer == nil {
+		sharedServer = spawn(t, tacho(t, modelArgs(modelFolder(t), "context=1024")...))
+		sharedServer.listening(t)
+	}
+	return sharedServer.healthy(t)
+}
+
+// ggufFile is the test model as the engine converted it.
+func ggufFile(t *testing.T) string {
+	name := shared(t).await(t, `loaded: .*/([^/]+\.gguf)`)
+	return inRepository(".cache", "data", "plugins", "ggml", "models", name)
+}
+
+// record returns the fields of a request's log line.
+func (s *server) record(t *testing.T, pattern string) map[string]string {
+	t.Helper()
+	fields := map[string]string{}
+	for _, match := range regexp.MustCompile(`(\w+)=("[^"]*"|\S+)`).FindAllStringSubmatch(s.await(t, `request: (.*`+pattern+`.*)\n`), -1) {
+		fields[match[1]] = match[2]
+	}
+	return fields
+}
+
+func number(t *testing.T, text string) float64 {
+	t.Helper()
+	n, err := strconv.ParseFloat(text, 64)
+	require.NoError(t, err)
+	return n
+}
+
+// metric returns one series, such as `name{model="smol"}`, or 0 if there is none.
+func (s *server) metric(t *testing.T, series string) float64 {
+	for line := range strings.Lines(s.get(t, "/metrics").text) {
+		if value, ok := strings.CutPrefix(line, series+" "); ok {
+			return number(t, strings.TrimSpace(value))
+		}
+	}
+	return 0
+}
+
+func (s *server) awaitInFlight(t *testing.T, model string, n float64) {
+	s.until(t, fmt.Sprint(n, " requests in flight"), func() bool {
+		label := fmt.Sprintf("{model=%q}", model)
+		return s.metric(t, "llamacpp:requests_processing"+label)+s.metric(t, "llamacpp:requests_deferred"+label) == n
+	})
+}
+
+// engines returns the ids of the server's child processes.
+func (s *server) engines(t *testing.T) (ids []int) {
+	for id, p := range processes(t) {
+		if p.parent == s.cmd.Process.Pid {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+type process struct{ parent int }
+
+// processes lists those that are running, which a zombie is not.
+func processes(t *testing.T) map[int]process {
+	stats, err := filepath.Glob("/proc/[0-9]*/stat")
+	require.NoError(t, err)
+	if len(stats) == 0 {
+		t.Skip("this test reads /proc")
+	}
+	all := map[int]process{}
+	for _, path := range stats {
+		stat, _ := os.ReadFile(path)
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 && fields[0] != "Z" {
+			all[int(number(t, filepath.Base(filepath.Dir(path))))] = process{int(number(t, fields[1]))}
+		}
+	}
+	return all
+}
+
+func awaitGone(t *testing.T, ids []int) {
+	require.NotEmpty(t, ids)
+	require.Eventually(t, func() bool {
+		running := processes(t)
+		for _, id := range ids {
+			if _, ok := running[id]; ok {
+				return false
+			}
+		}
+		return true
+	}, 10*time.Second, 50*time.Millisecond)
+}

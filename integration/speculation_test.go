@@ -1,0 +1,60 @@
+package integration
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// drift bounds how far the shape of a batch moves the test model's log probabilities in Q8_0.
+const drift = 0.35
+
+// requireSameGreedy lets two greedy replies part only where the first had two tokens within the drift.
+// It returns how many tokens they share.
+func requireSameGreedy(t *testing.T, want, got answer) (same int) {
+	t.Helper()
+	expected, actual := want.last("choices.0.logprobs.content").Array(), got.last("choices.0.logprobs.content").Array()
+	for i, token := range expected {
+		require.Less(t, i, len(actual))
+		if id := actual[i].Get("id").Raw; id != token.Get("id").Raw {
+			rival := token.Get("top_logprobs.#(id==" + id + ").logprob")
+			require.True(t, rival.Exists() && token.Get("logprob").Num-rival.Num < drift, "token %d: %s, not %s", i, actual[i], token)
+			return i
+		}
+	}
+	return len(expected)
+}
+
+func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
+	t.Parallel()
+	body := object{"prompt": filler(6) + "\nShelf", "max_tokens": 40, "temperature": 0, "ignore_eos": true, "logprobs": 5}
+	plain := shared(t).ok(t, completionsRoute, body)
+	for name, c := range map[string]struct {
+		settings []string
+		request  object
+	}{
+		"n-grams":    {[]string{"draft.ngram=true"}, nil},
+		"a model":    {[]string{"draft.source=" + modelFolder(t) + ":Q4_0"}, nil},
+		"prediction": {nil, object{"prediction": object{"type": "content", "content": plain.said(0)}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := serveModel(t, append(c.settings, "context=512")...)
+			require.Equal(t, c.settings != nil, s.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
+			drafted := s.ok(t, completionsRoute, body.with(c.request))
+			require.Greater(t, requireSameGreedy(t, plain, drafted), 5)
+			require.Positive(t, drafted.count(t, "timings.draft_n"))
+			for _, key := range []string{"max_draft", "speculative.n_max"} {
+				require.Empty(t, s.ok(t, completionsRoute, body.with(c.request).with(object{key: 0, "max_tokens": 12})).all("timings.draft_n"))
+			}
+		})
+	}
+}
+
+func TestMissingDraftModel(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, "model \"m\" {\n source = \""+modelFolder(t)+"\"\n draft { source = \"./gone.gguf\" }\n}")
+	a := s.post(t, completionsRoute, object{"prompt": "a"})
+	require.Equal(t, http.StatusServiceUnavailable, a.status)
+	require.Regexp(t, `the draft model: .*gone.gguf: no such file`, a.last("error.message").Str)
+}

@@ -1,0 +1,17 @@
+#include "go_asm.h"
+#include "textflag.h"
+
+// bool filter(struct ggml_tensor *node, bool ask, void *), in the System V convention.
+TEXT filter<>(SB), NOSPLIT|NOFRAME, $0
+	MOVL tensor_op(DI), AX
+	CMPL AX, ·opAttention(SB)
+	JNE other
+	MOVQ ·claimC(SB), AX
+	JMP AX
+
+other:
+	XORL AX, AX
+	RET
+
+DATA ·filterC(SB)/8, $filter<>(SB)
+GLOBL ·filterC(SB), NOPTR, $8

@@ -1,0 +1,62 @@
+package draft
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func text(guesses []Guess) string {
+	var runes []rune
+	for _, g := range guesses {
+		runes = append(runes, g.Token)
+	}
+	return string(runes)
+}
+
+func TestLookup(t *testing.T) {
+	for history, want := range map[string]string{
+		"abcdef":              "",
+		"the cat; a cut; the": " cat;",
+		"xab1 ab2 xab":        "1 ab2",
+		"ab1 ab2 ab":          "2 ab2",
+		"hahah":               "ahaha",
+	} {
+		require.Equal(t, want, text(NewLookup(nil, nil).Propose([]rune(history), 5)), history)
+	}
+	prompt := []rune("say:")
+	require.Equal(t, "hi", text(NewLookup(prompt, []rune("hi")).Propose(prompt, 5)))
+}
+
+func TestCopyResumesAfterAnEdit(t *testing.T) {
+	l, history := NewLookup(nil, nil), []rune("total = old(1); other(2) | total")
+	guesses := l.Propose(history, 6)
+	require.Equal(t, " = old", text(guesses))
+	judged, right := Judge(guesses, []rune(" = N"))
+	require.Equal(t, [2]int{4, 3}, [2]int{judged, right})
+	require.Equal(t, "1)", text(l.Propose(append(history, []rune(" = NEW(")...), 2)), "not the later 2)")
+}
+
+func TestPlanFollowsMeasuredCosts(t *testing.T) {
+	guesses := func(chance float64) []Guess { return slices.Repeat([]Guess{{Chance: chance}}, 15) }
+	c := NewCosts(64, 4)
+	plan := func(maxRows int, runs ...[]Guess) []int {
+		counts, _ := c.Plan(runs, maxRows, 0)
+		return counts
+	}
+	require.Equal(t, []int{0}, plan(64, guesses(1)), "nothing is known yet")
+	for rows, seconds := range []float64{1: 1, 2: 1.8, 3: 2.6, 4: 2} {
+		if rows > 0 {
+			c.Observe(rows, seconds)
+		}
+	}
+	c.Observe(8, 3.6)
+	c.Observe(16, 7)
+	require.InDelta(t, 5.3, c.Seconds(12), 0.01)
+	require.Equal(t, []int{0}, plan(64, guesses(0.5)))
+	require.Equal(t, []int{3}, plan(64, guesses(0.7)))
+	require.Equal(t, []int{15}, plan(64, guesses(1)))
+	require.Equal(t, []int{7}, plan(10, guesses(1)))
+	require.Equal(t, []int{0, 2}, plan(64, guesses(0.1), guesses(0.7)))
+}

@@ -1,0 +1,229 @@
+package sched
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// The fake vocabulary is the letters, then an end token and a control token.
+const (
+	fakeEnd       = 26
+	fakeVocabSize = 28
+)
+
+func fakeVocab() *Vocab {
+	var tokens []Token
+	for letter := 'a'; letter <= 'z'; letter++ {
+		tokens = append(tokens, Token{Spelling: string(letter)})
+	}
+	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<trim>", Control: true, TrimRight: true})
+	return NewVocab(tokens, func(text string) (ids []int32) {
+		for _, b := range []byte(text) {
+			ids = append(ids, int32(b-'a')%26)
+		}
+		return ids
+	})
+}
+
+// fakeLogits depend on the whole history, so that one wrong cell shows. With a habit, the letter after the
+// last one gains that much, which makes replies repeat and drafts hit.
+func fakeLogits(history []int32, salt uint64, habit float32) []float32 {
+	hash := salt
+	for _, token := range history {
+		hash = (hash ^ uint64(token+1)) * 0x100000001b3
+	}
+	random := rand.New(rand.NewPCG(hash, 1))
+	logits := make([]float32, fakeVocabSize)
+	for i := range logits {
+		logits[i] = 4 * random.Float32()
+	}
+	logits[(history[len(history)-1]+1)%7] += habit
+	return logits
+}
+
+// fakeModel keeps the Model contract strictly, and charges a clock for each step.
+type fakeModel struct {
+	t      *testing.T
+	limits Limits
+	salt   uint64
+	habit  float32
+	// window, if not 0, is how far back a sequence can be cut.
+	window int
+	// cost is the time that a step of that many tokens takes.
+	cost  func(tokens int) time.Duration
+	clock *time.Time
+	fault error
+
+	sequences map[Seq][]int32
+	ledger    *Ledger
+	steps     [][]Span
+	computed  int
+}
+
+func newFake(t *testing.T) *fakeModel {
+	return &fakeModel{
+		t: t, limits: Limits{Sequences: 8, Capacity: 4096, Batch: 32, MixedBatch: 32, Rewinds: true},
+		sequences: map[Seq][]int32{}, ledger: NewLedger(), clock: new(time.Time),
+		cost: func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Millisecond },
+	}
+}
+
+func (m *fakeModel) Limits() Limits { return m.limits }
+func (m *fakeModel) Free() int      { return m.limits.Capacity - m.ledger.Used() }
+
+func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
+	size, seen := 0, map[Seq]bool{}
+	for _, span := range spans {
+		require.False(m.t, seen[span.Seq] || len(span.Tokens) == 0 || span.Rows > len(span.Tokens), "%v", spans)
+		size, seen[span.Seq] = size+len(span.Tokens), true
+	}
+	require.True(m.t, size > 0 && size <= m.limits.Batch, "a batch of %d", size)
+	if size > m.Free() {
+		return nil, ErrNoSpace
+	}
+	if m.fault != nil {
+		return nil, m.fault
+	}
+	m.steps, m.computed, *m.clock = append(m.steps, spans), m.computed+size, m.clock.Add(m.cost(size))
+	for _, span := range spans {
+		history := append(m.sequences[span.Seq], span.Tokens...) //nolint:gocritic // Stored on the next line.
+		m.sequences[span.Seq] = history
+		m.ledger.Append(span.Seq, len(span.Tokens))
+		for back := span.Rows - 1; back >= 0; back-- {
+			rows = append(rows, fakeLogits(history[:len(history)-back], m.salt, m.habit))
+		}
+	}
+	return rows, nil
+}
+
+func (m *fakeModel) kept(s Seq, n int) int {
+	behind := len(m.sequences[s]) - n
+	if behind > 0 && !m.limits.Rewinds || m.window > 0 && behind > m.window {
+		return 0
+	}
+	return n
+}
+
+func (m *fakeModel) Fork(dst, src Seq, n int) int {
+	require.Empty(m.t, m.sequences[dst])
+	n = m.kept(src, n)
+	m.sequences[dst] = slices.Clone(m.sequences[src][:n])
+	m.ledger.Fork(dst, src, n)
+	return n
+}
+
+func (m *fakeModel) Truncate(s Seq, n int) int {
+	n = m.kept(s, n)
+	m.sequences[s] = m.sequences[s][:n]
+	m.ledger.Truncate(s, n)
+	return n
+}
+
+// rig drives a scheduler by hand, so that tests need neither goroutines nor sleeps.
+type rig struct {
+	*Scheduler
+	t    *testing.T
+	fake *fakeModel
+}
+
+func newRig(t *testing.T, m *fakeModel, config Config) *rig {
+	if config.Context == 0 {
+		config.Context = 1024
+	}
+	if drafter, ok := config.DraftModel.(*fakeModel); ok {
+		config.DraftVocab, drafter.clock = fakeVocab(), m.clock
+	}
+	return &rig{newScheduler(m, fakeVocab(), config, func() time.Time { return *m.clock }), t, m}
+}
+
+type call struct {
+	job    *job
+	cancel context.CancelFunc
+}
+
+func greedy(prompt string, maxTokens int) *sdk.Request {
+	return &sdk.Request{
+		Prompt: sdk.Prompt{{Text: prompt}}, MaxTokens: sdk.Some(maxTokens), IgnoreEOS: true, Logprobs: sdk.Some(0),
+		Sampling: sdk.Sampling{Temperature: sdk.Some(0.0)},
+	}
+}
+
+func (r *rig) start(request *sdk.Request) call {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	j, err := r.newJob(ctx, request)
+	require.NoError(r.t, err)
+	r.waiting = append(r.waiting, j)
+	return call{j, cancel}
+}
+
+// tick runs one iteration, and checks that the scheduler's view of every sequence is the model's.
+func (r *rig) tick() {
+	r.iterate()
+	busy := 0
+	for _, s := range r.cache.slots {
+		require.True(r.t, slices.Equal(r.fake.sequences[s.seq], s.tokens), "sequence %d", s.seq)
+		if s.busy {
+			busy++
+		}
+	}
+	require.Len(r.t, r.running, busy)
+	require.LessOrEqual(r.t, busy, r.config.Parallel)
+}
+
+func (r *rig) finishAll() {
+	for ticks := 0; len(r.waiting)+len(r.running) > 0; ticks++ {
+		require.Less(r.t, ticks, 100_000, "the scheduler is stuck")
+		r.tick()
+	}
+}
+
+func (r *rig) ask(request *sdk.Request) reply {
+	c := r.start(request)
+	r.finishAll()
+	return c.reply(r.t)
+}
+
+type reply struct {
+	sdk.Result
+	text string
+	// trace holds each token with its log probability.
+	trace []string
+}
+
+func (c call) reply(t *testing.T) (r reply) {
+	require.True(t, c.job.out.ended)
+	require.NoError(t, c.job.out.err)
+	r.Result = c.job.out.result
+	for _, event := range c.job.out.events {
+		if delta, ok := event.(sdk.Delta); ok {
+			r.text += string(delta.Bytes)
+			for _, token := range delta.Tokens {
+				r.trace = append(r.trace, fmt.Sprint(token.ID, token.Logprob))
+			}
+		}
+	}
+	return r
+}
+
+// alone is the oracle: the reply with nothing cached, nothing beside it and no draft.
+func alone(t *testing.T, habit float32, request sdk.Request) reply {
+	m := newFake(t)
+	m.habit, request.Prediction = habit, ""
+	return newRig(t, m, Config{Parallel: 1}).ask(&request)
+}
+
+func letters(seed uint64, n int) string {
+	random, text := rand.New(rand.NewPCG(seed, 0)), make([]byte, n)
+	for i := range text {
+		text[i] = 'a' + byte(random.IntN(26))
+	}
+	return string(text)
+}

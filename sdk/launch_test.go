@@ -1,0 +1,130 @@
+package sdk_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// The test binary is also the engine.
+func TestMain(m *testing.M) {
+	if os.Getenv("TACHO_PLUGIN") == "" {
+		os.Exit(m.Run())
+	}
+	sdk.Serve(sdk.Plugin{
+		Name: "test", Options: sdk.Schema{{Name: "size", Type: sdk.TypeInt}},
+		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
+			return sdk.Info{}, fmt.Errorf("%s: %w", m.Source.Path, sdk.Errorf(sdk.Unsupported, "bad \xff byte"))
+		},
+		Open: func(_ context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+			if os.Getenv("DEVICE") == "" {
+				return nil, &sdk.Relaunch{Env: map[string]string{"DEVICE": "abacus"}}
+			}
+			r.Progress("counting beads")
+			return backend{}, nil
+		},
+	})
+}
+
+type backend struct{}
+
+func (backend) Info() sdk.Info              { return sdk.Info{Device: os.Getenv("DEVICE")} }
+func (backend) Close(context.Context) error { return nil }
+
+func (backend) Stats(context.Context) (sdk.Stats, error) { os.Exit(3); return sdk.Stats{}, nil }
+
+// Generate says one token, and then waits to be cancelled.
+func (backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+	g := sdk.NewGeneration(r, emit)
+	g.Admit(len(r.Prompt[0].Text), sdk.Some(0), 1<<30)
+	g.Add(sdk.Token{}, []byte("\xc3"))
+	<-ctx.Done()
+	return g.Result()
+}
+
+func launch(t *testing.T, env ...string) *sdk.Process {
+	p, err := sdk.Launch(t.Context(), sdk.Command{Args: os.Args[:1], Env: env})
+	require.NoError(t, err)
+	t.Cleanup(func() { p.Kill() })
+	return p
+}
+
+func open(t *testing.T) (*sdk.Process, sdk.Backend) {
+	t.Setenv("DEVICE", "the host's")
+	p, stages := launch(t, "DEVICE=abacus"), []string{}
+	b, err := p.Plugin.Open(t.Context(), sdk.OpenRequest{Progress: func(s string) { stages = append(stages, s) }})
+	require.NoError(t, err)
+	require.Equal(t, []string{"counting beads"}, stages)
+	require.Equal(t, sdk.Info{Device: "abacus", Abilities: sdk.Abilities{Stats: true}}, b.Info())
+	return p, b
+}
+
+func TestBeforeAModelIsOpen(t *testing.T) {
+	p := launch(t, "DEVICE=")
+	require.Equal(t, sdk.Schema{{Name: "size", Type: sdk.TypeInt}}, p.Plugin.Options)
+	_, err := p.Plugin.Inspect(t.Context(), sdk.ModelSpec{Source: sdk.Source{Path: "/m"}})
+	require.Equal(t, sdk.Errorf(sdk.Unsupported, "/m: bad \uFFFD byte"), err)
+	_, err = p.Plugin.Open(t.Context(), sdk.OpenRequest{})
+	require.Equal(t, &sdk.Relaunch{Env: map[string]string{"DEVICE": "abacus"}}, err)
+}
+
+func TestCancelledRequestStillGetsItsResult(t *testing.T) {
+	_, b := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	const size = 8 << 20 // Past gRPC's default limit.
+	result, err := b.Generate(ctx, &sdk.Request{Prompt: sdk.Prompt{{Text: strings.Repeat("a", size)}}}, func(e sdk.Event) error {
+		if d, ok := e.(sdk.Delta); ok {
+			require.Equal(t, []byte("\xc3"), d.Bytes)
+			cancel()
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.Equal(t, sdk.FinishCancelled, result.Finish.Reason)
+	require.Equal(t, sdk.Usage{Prompt: size, Cached: sdk.Some(0), Completion: 1}, result.Usage)
+
+	_, err = b.(sdk.Tokenizer).Tokenize(t.Context(), nil)
+	require.Equal(t, sdk.Unsupported, sdk.AsError(err).Kind)
+}
+
+func TestCrashKeepsTheLastCounts(t *testing.T) {
+	p, b := open(t)
+	result, err := b.Generate(t.Context(), &sdk.Request{Prompt: sdk.Prompt{{Text: "abc"}}}, func(e sdk.Event) error {
+		if _, ok := e.(sdk.Delta); ok {
+			_, _ = b.(sdk.StatsReporter).Stats(t.Context())
+		}
+		return nil
+	})
+	require.Equal(t, sdk.Crashed, sdk.AsError(err).Kind)
+	require.Equal(t, sdk.Usage{Prompt: 3, Cached: sdk.Some(0), Completion: 1}, result.Usage)
+	<-p.Lost()
+	require.Equal(t, "exit status 3", p.Kill())
+}
+
+func TestWhatCannotBeLaunched(t *testing.T) {
+	program, err := os.ReadFile(os.Args[0])
+	require.NoError(t, err)
+	sum := sha256.Sum256(program)
+	p, err := sdk.Launch(t.Context(), sdk.Command{Args: os.Args[:1], SHA256: sum[:]})
+	require.NoError(t, err)
+	p.Kill()
+
+	sum[0]++
+	for message, command := range map[string]sdk.Command{
+		"checksums did not match":    {Args: os.Args[:1], SHA256: sum[:]},
+		"no such file":               {Args: []string{"/no/such/engine"}},
+		"Unrecognized remote plugin": {Args: []string{"echo", "hello"}},
+		"incompatible API version":   {Args: []string{"sh", "-c", "echo '1|99|unix|/nowhere|grpc|'; exec sleep 60"}},
+	} {
+		_, err := sdk.Launch(t.Context(), command)
+		require.ErrorContains(t, err, message)
+	}
+}
