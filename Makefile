@@ -4,17 +4,41 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
+DEBIAN := $(shell command -v apt-get)
 
-# Tests and benchmarks keep their runtime and converted models apart from the user's.
-TEST_ENV = export TACHO_GGML_RUNTIME="$${TACHO_GGML_RUNTIME:-debian}" TACHO_TEST_DATA_DIR="$(CACHE)/data"
-
-.PHONY: build run test test-full peer lint generate bench clean
+.PHONY: build run test test-full lint bench peer generate clean
 
 build:
-	CGO_ENABLED=0 go build -tags nomsgpack -o bin/ ./core/cmd/tacho ./plugins/ggml/cmd/tacho-engine-ggml
+	CGO_ENABLED=0 go build -o bin/ ./core/cmd/tacho ./plugins/ggml/cmd/tacho-engine-ggml
 
 run: build
 	bin/tacho serve "$(MODEL)"
+
+# Tests name their runtime, so that they call no host but its own.
+test test-full: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
+test-full: TAGS := full
+test test-full: build $(if $(DEBIAN),peer)
+	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
+	go test -race $$(go list ./... | grep -v /integration) && \
+	go test -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
+	go vet -tags full ./...
+	"$(TOOLS)/golangci-lint" run --build-tags full
+	"$(TOOLS)/python/bin/ruff" check
+	"$(TOOLS)/python/bin/ruff" format --check $$(git ls-files '*.py')
+	"$(TOOLS)/python/bin/mypy" --strict --ignore-missing-imports $$(git ls-files '*.py' | grep -v /test_)
+
+$(TOOLS)/golangci-lint:
+	CGO_ENABLED=0 GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(TOOLS)/python/bin/mypy:
+	python3 -m venv "$(TOOLS)/python"
+	"$(TOOLS)/python/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0
+
+# BENCH picks among the comparisons in integration/bench.sh.
+bench: build peer
+	integration/bench.sh $(BENCH)
 
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:
