@@ -31,6 +31,8 @@ func TestRefusals(t *testing.T) {
 	refused(chatRoute, strings.Repeat("[", 100_000), http.StatusBadRequest, "the request body is not valid JSON")
 	refused(chatRoute, say(strings.Repeat("plum jam ", 3<<20)), http.StatusBadRequest, "prompt is too long")
 	refused(completionsRoute, object{"prompt": strings.Repeat("a", 20<<20)}, http.StatusBadRequest, "prompt is too long")
+	refused(completionsRoute, object{"prompt": strings.Repeat("<|im_end|>", 100_000)}, http.StatusBadRequest, "prompt is too long: 100000 tokens")
+	refused(messagesRoute+"/count_tokens", say(strings.Repeat("a", 5<<20)), http.StatusBadRequest, "the text is longer than the 4 MiB")
 	refused(completionsRoute, object{"prompt": "a", "stop": make([]string, 257)}, http.StatusBadRequest, "stop may have at most 256")
 	refused(messagesRoute, say(strings.Repeat("a", 33<<20)), http.StatusRequestEntityTooLarge, "the request body is larger than 32 MiB")
 	refused(messagesRoute, say("a").with(object{"model": "claude"}), http.StatusNotFound, `there is no model "claude"`)

@@ -29,7 +29,8 @@ tacho() {
     "bin/tacho serve $model --set context=2048 --set parallel=$parallel --set options.threads=$threads $*")
 }
 llama() {
-  servers+=(--name "llama $*" --url "$url" --start
+  local flags=$*
+  servers+=(--name "llama ${flags/-md * --spec/--spec}" --url "$url" --start
     ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
 }
 # both_attentions FLAGS adds llama-server with flash attention on, and off.
@@ -48,10 +49,20 @@ compare() {
   shared-prefix)
     model=$(gguf 135M) parallel=8 && tacho && both_attentions -no-kvu && llama -kvu -fa on
     ;;
+  edit-ngram)
+    workload=edit model=$(gguf 1.7B) && tacho --set draft.ngram=true && both_attentions --spec-type ngram-simple
+    ;;
+  edit-model)
+    workload=edit model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set "draft.source=$small"
+    for n in 3 7; do llama -fa off --spec-type draft-simple -md "$small" --spec-draft-n-max $n; done
+    ;;
+  prose)
+    model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set draft.ngram=true --set "draft.source=$small" && both_attentions
+    ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
   bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"
 }
 
-[ $# -gt 0 ] || set -- single mixed shared-prefix
+[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose
 for comparison; do compare "$comparison"; done

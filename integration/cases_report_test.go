@@ -62,7 +62,7 @@ var reportCases = map[string]func(*testing.T, requestCase){
 	"single-bos": func(t *testing.T, c requestCase) {
 		template := writeFile(t, filepath.Join(t.TempDir(), "bos.jinja"),
 			"{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }} {% endfor %}assistant:")
-		s := spawn(t, tacho(t, modelArgs(ggufAddingBOS(t), "context=512", "chat_template="+template)...)).own(t).listening(t)
+		s := spawn(t, tacho(t, modelArgs(patchedGGUF(t, "add_bos_token\x07\x00\x00\x00", "\x00", "\x01"), "context=512", "chat_template="+template)...)).own(t).listening(t)
 		const rendered = "system: Be brief. user: Name a river. assistant:"
 		require.Equal(t, rendered, s.ok(t, "/apply-template", c.body(t)).last("prompt").Str)
 		anthropic, _ := anthropicPrompt(t, s.ok(t, messagesRoute, object{"system": "Be brief.", "messages": user("Name a river."), "max_tokens": 1}))
@@ -98,13 +98,4 @@ var reportCases = map[string]func(*testing.T, requestCase){
 			check(t, serveModel(t, "context=1024", "chat_template="+template))
 		})
 	},
-}
-
-// ggufAddingBOS copies the test model with one flag of its header turned on.
-func ggufAddingBOS(t *testing.T) string {
-	data, err := os.ReadFile(ggufFile(t))
-	require.NoError(t, err)
-	const flag = "tokenizer.ggml.add_bos_token\x07\x00\x00\x00"
-	require.Contains(t, string(data[:8<<20]), flag+"\x00")
-	return writeFile(t, filepath.Join(t.TempDir(), "bos.gguf"), strings.Replace(string(data), flag+"\x00", flag+"\x01", 1))
 }

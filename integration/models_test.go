@@ -85,6 +85,22 @@ func TestBrokenModelsHarmNoOther(t *testing.T) {
 	require.Contains(t, failure(t, "serve", filepath.Join(folder, "empty.gguf")), "empty.gguf")
 }
 
+// patchedGGUF copies the test model with the value that follows a key of its header changed.
+func patchedGGUF(t *testing.T, key, from, to string) string {
+	data, err := os.ReadFile(ggufFile(t))
+	require.NoError(t, err)
+	require.True(t, strings.Contains(string(data), key+from))
+	return writeFile(t, filepath.Join(t.TempDir(), "patched.gguf"), strings.Replace(string(data), key+from, key+to, 1))
+}
+
+func TestCommaThatStandsInForBOSIsShown(t *testing.T) {
+	t.Parallel()
+	comma := shared(t).ok(t, "/tokenize", object{"content": ","}).count(t, "tokens.0")
+	file := patchedGGUF(t, "bos_token_id\x04\x00\x00\x00", "\x01", string([]byte{byte(comma)}))
+	s := spawn(t, tacho(t, modelArgs(file, "context=256")...)).own(t).listening(t)
+	require.Equal(t, ",,", s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "logit_bias": [][]int{{comma, 100}}}).said(0))
+}
+
 // failure runs a command that must exit with 1, and returns its output.
 func failure(t *testing.T, args ...string) string {
 	output, err := tacho(t, args...).CombinedOutput()

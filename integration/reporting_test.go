@@ -73,17 +73,20 @@ func TestEveryAPIReportsAlike(t *testing.T) {
 	totals := map[string]float64{}
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
-			began := time.Now()
-			a := s.ok(t, d.route, d.body(jams).with(repetitive(t, s)).with(object{"stream": stream}))
+			body, began := d.body(jams).with(repetitive(t, s)).with(object{"stream": stream}), time.Now()
+			a := s.ok(t, d.route, body)
 			elapsed := time.Since(began)
 			require.Len(t, a.all("timings"), 1, d.route)
 			timings := a.last("timings")
 			requireTimings(t, timings.Raw, d.computed(a)+d.cached(a), d.cached(a), d.produced(a))
 			require.EqualValues(t, 16, d.produced(a))
 			require.True(t, !stream || d.computed(a) == 1, "the second request is cached")
-			require.Less(t, timings.Get("queue_ms").Num+timings.Get("prompt_ms").Num+timings.Get("predicted_ms").Num, elapsed.Seconds()*1000)
+			reported := timings.Get("queue_ms").Num + timings.Get("prompt_ms").Num + timings.Get("predicted_ms").Num
+			require.Less(t, reported, elapsed.Seconds()*1000)
+			totals["reported"] += reported
+			totals["elapsed"] += elapsed.Seconds() * 1000
 			drafted, accepted := a.count(t, "timings.draft_n"), a.count(t, "timings.draft_n_accepted")
-			require.True(t, 0 < accepted && accepted <= drafted && drafted < 16, timings.Raw)
+			require.True(t, 0 < accepted && accepted <= min(drafted, 15), timings.Raw)
 			if d.route != messagesRoute && d.route != "/completion" {
 				require.EqualValues(t, drafted, at("usage.draft_tokens", "response.usage.draft_tokens")(a))
 				require.EqualValues(t, accepted, at("usage.draft_tokens_accepted", "response.usage.draft_tokens_accepted")(a))
@@ -99,6 +102,8 @@ func TestEveryAPIReportsAlike(t *testing.T) {
 			}
 		}
 	}
+	// How close the two come is a benchmark's question. This catches a phase that is left out.
+	require.Greater(t, totals["reported"], totals["elapsed"]/2)
 	for name, want := range map[string]float64{
 		"llamacpp:prompt_tokens_total": totals["prompt_n"], "llamacpp:prompt_tokens_cached_total": totals["cache_n"],
 		"llamacpp:tokens_predicted_total": totals["predicted_n"], "llamacpp:prompt_seconds_total": totals["prompt_ms"] / 1000,
@@ -127,6 +132,8 @@ func TestCacheCanBeHidden(t *testing.T) {
 			require.True(t, !stream || record["prompt_n"] == "1", "the log still has the hit")
 		}
 	}
+	a := s.ok(t, completionsRoute, object{"prompt": jams + filler(25), "max_tokens": 1, "stream": true, "return_progress": true})
+	require.Equal(t, []string{"0", a.last("timings.prompt_n").Raw}, a.strings("prompt_progress.processed"))
 }
 
 func TestTimingsInsideAStream(t *testing.T) {

@@ -71,13 +71,14 @@ func (c *choice) receive(event sdk.Event) error {
 		c.sequence.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
 		c.sequence.Unread = e.Prompt - e.Cached.Or(0)
 		c.start()
-		if cached, ok := c.figures().Cached.Get(); ok {
-			c.progress(sdk.Progress{Processed: cached})
-		}
+		c.progress(sdk.Progress{Processed: c.figures().Cached.Or(0)})
 	case sdk.Progress:
 		c.sequence.Unread = c.sequence.Usage.Prompt - e.Processed
 		c.start()
-		c.progress(e)
+		// The first step's count would give a hidden cache hit away.
+		if !c.run.service.reporter.HideCache || c.sequence.Unread == 0 {
+			c.progress(e)
+		}
 	case sdk.Delta:
 		c.sequence.Usage, c.sequence.Timings, c.sequence.Unread = e.Usage, e.Timings, 0
 		c.start()

@@ -1,6 +1,8 @@
 package infer
 
 import (
+	"strings"
+
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
@@ -10,7 +12,7 @@ import (
 func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
 		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs,
-		MaxTokens: r.MaxTokens, Prediction: r.Prediction, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
+		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {
 		request.MaxTokens = r.MaxTokens.Else(sdk.Some(*limit))
@@ -18,6 +20,9 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 	if request.MaxTokens.Or(0) < 0 {
 		request.MaxTokens = sdk.Opt[int]{}
 	}
+	// Each choice carries a copy, and no reply can repeat more than a context of it.
+	const bytesPerToken = 8
+	request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), bytesPerToken*instance.Info.Context)], "")
 	able := instance.Info.Abilities
 	switch {
 	case r.Logprobs.IsSet() && !able.Logprobs:
@@ -102,6 +107,21 @@ func render(conversation chat.Conversation, model *pool.Model, instance *pool.In
 			model.Name, instance.NoTemplate)
 	}
 	return instance.Template.Prompt(conversation, instance.Markup)
+}
+
+// checkLength refuses a prompt whose ready-made tokens alone are far too many, before it is sent anywhere.
+// Nearer the limit, the engine gives the exact count.
+func checkLength(prompt sdk.Prompt, context int) error {
+	atLeast := 0
+	for _, part := range prompt {
+		if atLeast += len(part.Tokens); part.Control != "" {
+			atLeast++
+		}
+	}
+	if context > 0 && atLeast > 2*context {
+		return sdk.ContextLengthError(atLeast, context)
+	}
+	return nil
 }
 
 func checkTokens(param string, instance *pool.Instance, ids ...int32) error {

@@ -79,6 +79,11 @@ func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) err
 	if err != nil {
 		return err
 	}
+	for _, prompt := range prompts {
+		if err := checkLength(prompt, instance.Info.Context); err != nil {
+			return err
+		}
+	}
 	var wg sync.WaitGroup
 	for _, prompt := range prompts {
 		var leader *choice

@@ -56,11 +56,21 @@ func (v *Vocabulary) Parse(text string, bos, control bool) sdk.Prompt {
 	return sdk.Prompt{{Text: text}}
 }
 
+// maxTokenizeBytes is about a million tokens. Tokenizing takes some 60 times its input in memory.
+const maxTokenizeBytes = 4 << 20
+
 // Tokenize returns a prompt's ids, never nil.
 func (v *Vocabulary) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
 	tokenizer, err := v.tokenizer()
 	if err != nil {
 		return nil, err
+	}
+	size := 0
+	for _, part := range prompt {
+		size += len(part.Text) + len(part.Control)
+	}
+	if size > maxTokenizeBytes {
+		return nil, sdk.Errorf(sdk.Invalid, "the text is longer than the %d MiB that can be tokenized", maxTokenizeBytes>>20)
 	}
 	ids, err := tokenizer.Tokenize(ctx, prompt)
 	return append([]int32{}, ids...), err

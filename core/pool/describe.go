@@ -8,8 +8,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// inspectTimeout bounds an inspection, and is the pause before a failed one is tried again.
-const inspectTimeout = 10 * time.Second
+const (
+	inspectTimeout = 10 * time.Second
+	// inspectAgain is long, so that a hub that hangs does not hold up every listing.
+	inspectAgain = 10 * time.Minute
+)
 
 // Description is what is known of a model without loading it. Its ChatTemplate is the one in force.
 type Description struct {
@@ -26,7 +29,7 @@ func (m *Model) Describe(ctx context.Context) Description {
 	if d := m.description.Load(); d != nil {
 		return *d
 	}
-	if time.Since(m.inspectFailed) > inspectTimeout && ctx.Err() == nil {
+	if time.Since(m.inspectFailed) > inspectAgain && ctx.Err() == nil {
 		info, err := m.inspect()
 		if err == nil {
 			// A load that finished meanwhile knows better.

@@ -48,6 +48,10 @@ func Combine(sequences []Sequence) Figures {
 		first := begun + s.Timings.Prefill.Or(0)
 		decode = append(decode, interval{first, first + s.Timings.Decode.Or(0)})
 		timed = timed && s.Timings.Prefill.IsSet() && s.Timings.Decode.IsSet()
+		// A further choice computes the prompt's last token beside the first one's decoding. More is prefill.
+		if !s.Repeat || s.Usage.Prompt-s.Usage.Cached.Or(0) > 1 {
+			prefill = append(prefill, interval{begun, first})
+		}
 		if s.Repeat {
 			continue
 		}
@@ -55,7 +59,6 @@ func Combine(sequences []Sequence) Figures {
 		f.Unread += s.Unread
 		cached += s.Usage.Cached.Or(0)
 		cacheKnown = cacheKnown && s.Usage.Cached.IsSet()
-		prefill = append(prefill, interval{begun, first})
 		if s.Timings.Queue.IsSet() {
 			f.Queue = sdk.Some(min(begun, f.Queue.Or(begun)))
 		}

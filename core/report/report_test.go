@@ -31,7 +31,7 @@ func with(s Sequence, change func(*Sequence)) Sequence {
 	return s
 }
 
-func repeat(s *Sequence) { s.Repeat = true }
+func repeat(s *Sequence) { s.Repeat, s.Usage.Cached = true, sdk.Some(999) }
 
 func requireJSON(t *testing.T, want string, got any) {
 	t.Helper()
@@ -72,6 +72,11 @@ func TestTimings(t *testing.T) {
 		"two choices together": {
 			[]Sequence{usual, with(sequence(53, 20, 500, 51), repeat)},
 			prefill + `,"predicted_n":102,"predicted_ms":1000,"predicted_per_token_ms":10,"predicted_per_second":100`,
+		},
+		"two choices in turn, each computing the prompt": {
+			[]Sequence{usual, with(sequence(1100, 50, 1000, 51), func(s *Sequence) { s.Repeat = true })},
+			`"queue_ms":5,"cache_n":900,"prompt_n":100,"prompt_ms":100,"prompt_per_token_ms":1,"prompt_per_second":1000,
+			"predicted_n":102,"predicted_ms":2000,"predicted_per_token_ms":20,"predicted_per_second":50`,
 		},
 		"two prompts in turn": {
 			[]Sequence{sequence(1100, 50, 1000, 51), usual},

@@ -9,6 +9,8 @@ const (
 	// rowCost is the assumed cost of one more row, as a share of a one-row step, until that is measured.
 	rowCost    = 0.15
 	maxRowCost = 0.5
+	// untried flatters a size that has not been measured, so that it gets its turn.
+	untried = 0.9
 	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
 	staleAfter = 400
 )
@@ -57,7 +59,12 @@ func (c *Costs) Observe(rows int, seconds float64) {
 }
 
 // Seconds estimates a step's duration. It is 0 until a step has been observed.
-func (c *Costs) Seconds(rows int) float64 { return c.scale * c.shape(rows) }
+func (c *Costs) Seconds(rows int) float64 {
+	if c.known(rows) || rows == 1 {
+		return c.scale * c.shape(rows)
+	}
+	return c.scale * c.shape(rows) * untried
+}
 
 func (c *Costs) known(rows int) bool {
 	return c.sizes[rows].shape > 0 && c.steps-c.sizes[rows].lastSeen < staleAfter
@@ -70,7 +77,8 @@ func (c *Costs) shape(rows int) float64 {
 	}
 	nearest := func(from, step int) int {
 		for ; from > 0 && from < len(c.sizes); from += step {
-			if c.known(from) {
+			// A size with a remainder says little about one without.
+			if c.known(from) && (from == 1 || from%c.align == 0 || rows%c.align != 0) {
 				return from
 			}
 		}
@@ -123,7 +131,7 @@ func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []in
 	rate = tokens / (c.Seconds(base) + spent)
 	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
 		tokens += r.gain
-		if size := base + i + 1; size < c.align || size%c.align == 0 || i == len(rows)-1 {
+		if size := base + i + 1; size < c.align || size%c.align == 0 {
 			if candidate := tokens / (c.Seconds(size) + spent); candidate > rate {
 				best, rate = i+1, candidate
 			}

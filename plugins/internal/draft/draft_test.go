@@ -38,6 +38,14 @@ func TestCopyResumesAfterAnEdit(t *testing.T) {
 	require.Equal(t, "1)", text(l.Propose(append(history, []rune(" = NEW(")...), 2)), "not the later 2)")
 }
 
+func TestAWrongGuessIsNotRepeated(t *testing.T) {
+	l := NewLookup(nil, nil)
+	guesses := l.Propose([]rune("aaaaa.-aa"), 1)
+	require.Equal(t, ".", text(guesses))
+	Judge(guesses, []rune("a"))
+	require.Equal(t, "a", text(l.Propose([]rune("aaaaa.-aaa"), 1)))
+}
+
 func TestPlanFollowsMeasuredCosts(t *testing.T) {
 	guesses := func(chance float64) []Guess { return slices.Repeat([]Guess{{Chance: chance}}, 15) }
 	c := NewCosts(64, 4)
@@ -53,7 +61,8 @@ func TestPlanFollowsMeasuredCosts(t *testing.T) {
 	}
 	c.Observe(8, 3.6)
 	c.Observe(16, 7)
-	require.InDelta(t, 5.3, c.Seconds(12), 0.01)
+	require.InDelta(t, 5.3*untried, c.Seconds(12), 0.01)
+	c.Observe(12, 5.3)
 	require.Equal(t, []int{0}, plan(64, guesses(0.5)))
 	require.Equal(t, []int{3}, plan(64, guesses(0.7)))
 	require.Equal(t, []int{15}, plan(64, guesses(1)))

@@ -29,6 +29,9 @@ type corpus struct {
 	tokens []int32
 	// cursor is just past the last token copied, or 0.
 	cursor int
+	// missed is where the last wrong guess was. The end of a repeating run would otherwise be guessed
+	// again at every step.
+	missed int
 }
 
 // place is a token in a corpus, and how many tokens before it match.
@@ -37,8 +40,12 @@ type place struct {
 	at, match int
 }
 
-func (p place) confirm() {
-	if p.in != nil && p.match >= copying {
+func (p place) observe(hit bool) {
+	switch {
+	case p.in == nil:
+	case !hit:
+		p.in.missed = p.at
+	case p.match >= copying:
 		p.in.cursor = p.at + 1
 	}
 }
@@ -89,7 +96,7 @@ func (c *corpus) search(history []int32) place {
 		for n < longestMatch && n < at && n < len(history) && c.tokens[at-1-n] == history[len(history)-1-n] {
 			n++
 		}
-		if n > 0 && n+bonus > best.match {
+		if n > 0 && n+bonus > best.match && (at != c.missed || bonus > 0) {
 			best.at, best.match = at, n+bonus
 		}
 	}

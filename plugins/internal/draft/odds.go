@@ -38,9 +38,6 @@ func (o *Odds) Observe(hit bool) {
 	}
 }
 
-// Drift moves the estimate a share of the way to another, so that a bad one is not final.
-func (o *Odds) Drift(to, share float64) { o.hits += (to*o.trials - o.hits) * share }
-
 // Confidence learns what a draft model's probability for its own token says about the target's choice.
 type Confidence struct{ bands [5]Odds }
 
@@ -65,10 +62,9 @@ func Judge(guesses []Guess, sampled []int32) (judged, right int) {
 	for i, g := range guesses[:min(len(guesses), len(sampled))] {
 		hit := g.Token == sampled[i]
 		g.odds.Observe(hit)
-		if !hit {
+		if g.from.observe(hit); !hit {
 			return i + 1, i
 		}
-		g.from.confirm()
 		judged, right = i+1, i+1
 	}
 	return judged, right

@@ -18,11 +18,11 @@ func (s *Scheduler) admit() {
 	// A job that waits for a prefix keeps its place, so that later ones cannot starve it.
 	places := s.config.Parallel - len(s.running)
 	for _, j := range slices.Clone(s.waiting[:min(places, len(s.waiting))]) {
-		m := s.cache.lookup(j)
-		if j.following = s.prefixIsComing(j, m.n); j.following {
+		if j.following = s.prefixIsComing(j, s.cache.lookup(j).n); j.following {
 			continue
 		}
-		if !s.makeRoom(len(j.tokens)-m.n, m.slot) {
+		m, fits := s.makeRoom(j)
+		if !fits {
 			return
 		}
 		j.slot = s.cache.acquire(j, m)
@@ -55,16 +55,41 @@ func sharedAhead(leader, follower *job) int {
 	return 0
 }
 
-// makeRoom evicts idle sequences until the tokens fit beside what the running jobs still need.
-// A lone job always fits, as the cache holds a whole context.
-func (s *Scheduler) makeRoom(tokens int, spared *slot) bool {
-	for _, j := range s.running {
-		tokens += len(j.pending()) + headroom
+// makeRoom frees idle tokens until a job fits beside what the running ones still need, and returns what it
+// can reuse. A lone job always fits, as the cache holds a whole context.
+func (s *Scheduler) makeRoom(j *job) (match, bool) {
+	reserved := 0
+	for _, other := range s.running {
+		reserved += len(other.pending()) + headroom
 	}
-	for s.model.Free() < tokens {
-		if !s.cache.evict(spared) {
-			return len(s.running) == 0
+	m := s.cache.lookup(j)
+	fits := func() bool { return s.model.Free() >= reserved+len(j.tokens)-m.n }
+	if !fits() && len(s.running) > 0 && s.leastHeldWith(j)+reserved > s.limits.Capacity {
+		return m, false // Evicting would not help.
+	}
+	for !fits() {
+		switch {
+		case s.cache.evict(m.slot):
+		case m.n > 0 && !m.slot.busy && len(m.slot.tokens) > m.n:
+			s.cache.truncate(m.slot, m.n)
+			m = s.cache.lookup(j)
+		default:
+			return m, len(s.running) == 0
 		}
 	}
-	return true
+	return m, true
+}
+
+// leastHeldWith is the space that the running jobs and this one's prompt take, if all that can be shared is.
+func (s *Scheduler) leastHeldWith(j *job) (total int) {
+	held := [][]int32{j.tokens}
+	for _, other := range s.running {
+		held = append(held, other.slot.tokens)
+	}
+	slices.SortFunc(held, slices.Compare)
+	var previous []int32
+	for _, tokens := range held {
+		total, previous = total+len(tokens)-commonPrefix(previous, tokens), tokens
+	}
+	return total
 }

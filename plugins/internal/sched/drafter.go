@@ -1,20 +1,20 @@
 package sched
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
-	"github.com/tacho/tacho/plugins/internal/sample"
 )
 
 const (
-	// hopedAgreement is what is assumed of a draft model until it is measured. While the model rests,
-	// the estimate drifts back by restDrift a step, so that it is tried again now and then.
-	hopedAgreement = 0.75
-	restDrift      = 0.002
+	// hopedAgreement is what is assumed of a draft model until it is measured.
+	hopedAgreement = 0.8
+	// A model that does not pay rests, for four times as many steps each time, and is then measured on up
+	// to hindsight of the tokens that it missed.
+	shortestRest, longestRest = 4, 256
+	hindsight                 = 12
 	// lookAhead is how many more draft steps are weighed before taking one.
 	lookAhead = 8
 )
@@ -29,16 +29,17 @@ type drafter struct {
 	// row holds logits at the target's width.
 	row []float32
 	// agreement is that of recent jobs, and is where a new one starts.
-	agreement   draft.Odds
-	stepSeconds float64
-	now         func() time.Time
+	agreement    draft.Odds
+	stepSeconds  float64
+	rested, rest int
+	now          func() time.Time
 }
 
 func newDrafter(model Model, vocabSize, targetVocabSize int, now func() time.Time) *drafter {
 	return &drafter{
 		model: model, limits: model.Limits(), cache: newCache(model), vocabSize: vocabSize, now: now,
 		row:       slices.Repeat([]float32{float32(math.Inf(-1))}, targetVocabSize),
-		agreement: draft.NewOdds(hopedAgreement),
+		agreement: draft.NewOdds(hopedAgreement), rest: shortestRest,
 	}
 }
 
@@ -56,7 +57,11 @@ func (d *drafter) draft(batch []work, guesses [][]draft.Guess, costs *draft.Cost
 			active = append(active, i)
 		}
 	}
-	for len(active) > 0 && d.anotherStepPays(batch, active, guesses, costs, maxRows, spent) {
+	if len(active) == 0 {
+		return 0
+	}
+	pays := func() bool { return d.anotherStepPays(batch, active, guesses, costs, maxRows, spent) }
+	for steps, least := 0, d.leastSteps(pays()); len(active) > 0 && (steps < least || steps > 0 && pays()); steps++ {
 		var jobs []*job
 		for _, i := range active {
 			jobs = append(jobs, batch[i].job)
@@ -72,6 +77,20 @@ func (d *drafter) draft(batch []work, guesses [][]draft.Guess, costs *draft.Cost
 		})
 	}
 	return spent
+}
+
+// leastSteps is how many steps to take whatever they promise. The end of a rest takes two:
+// one to catch up, and one to be timed.
+func (d *drafter) leastSteps(pays bool) int {
+	if pays {
+		d.rested, d.rest = 0, max(d.rest-1, shortestRest)
+		return 1
+	}
+	if d.rested++; d.rested < d.rest {
+		return 0
+	}
+	d.rested, d.rest = 0, min(4*d.rest, longestRest)
+	return 2
 }
 
 // worthReading weighs the draft model's prefill against what it could save on the rest of the reply.
@@ -105,86 +124,11 @@ func (d *drafter) anotherStepPays(batch []work, active []int, guesses [][]draft.
 	return false
 }
 
-// step runs the draft model once, and returns the jobs that gained a guess. One with more than a batch
-// left to read gains none yet.
-func (d *drafter) step(jobs []*job) (guessed []*job) {
-	batch, size := d.plan(jobs)
-	began := d.now()
-	rows, err := d.model.Step(spans(batch))
-	for errors.Is(err, ErrNoSpace) && d.cache.evict(nil) {
-		rows, err = d.model.Step(spans(batch))
-	}
-	if err != nil {
-		// The target needs none of this, so the jobs go on without drafts.
-		for _, w := range batch {
-			d.cache.clear(w.job.draftSlot)
-			w.job.agreement = draft.NewOdds(0)
-		}
-		return nil
-	}
-	if seconds := d.now().Sub(began).Seconds(); d.stepSeconds == 0 && size <= 2*len(batch) {
-		d.stepSeconds = seconds
-	} else if size <= 2*len(batch) {
-		d.stepSeconds += (min(seconds, 2*d.stepSeconds) - d.stepSeconds) / 8
-	}
-	for _, w := range batch {
-		j := w.job
-		j.draftSlot.tokens = append(j.draftSlot.tokens, withGuesses(j)[len(j.draftSlot.tokens):][:len(w.Tokens)]...)
-		if w.Rows == 0 {
-			continue
-		}
-		copy(d.row, rows[0])
-		rows = rows[1:]
-		if token, ok := j.sampler.Pick(d.row, j.draftSlot.tokens); ok {
-			probability := math.Exp(float64(d.row[token]) - sample.LogSumExp(d.row))
-			j.modelled, guessed = append(j.modelled, j.confidence.Guess(token, probability)), append(guessed, j)
-		}
-	}
-	return guessed
-}
-
-func (d *drafter) plan(jobs []*job) (batch []work, size int) {
-	for _, j := range jobs {
-		if j.draftSlot == nil {
-			j.draftSlot = d.cache.acquire(j, d.cache.lookup(j))
-		}
-		wanted := withGuesses(j)
-		d.cache.truncate(j.draftSlot, commonPrefix(j.draftSlot.tokens, wanted[:len(wanted)-1]))
-		unread := wanted[len(j.draftSlot.tokens):]
-		n := min(len(unread), d.limits.Batch-size)
-		if n == 0 {
-			break
-		}
-		w := work{j, Span{Seq: j.draftSlot.seq, Tokens: slices.Clone(unread[:n])}}
-		for i, token := range w.Tokens {
-			// Vocabularies may differ in their padding.
-			w.Tokens[i] = min(token, int32(d.vocabSize-1))
-		}
-		if n == len(unread) {
-			w.Rows = 1
-		}
-		batch, size = append(batch, w), size+n
-	}
-	return batch, size
-}
-
-func withGuesses(j *job) []int32 {
-	tokens := slices.Clip(j.tokens)
-	for _, g := range j.modelled {
-		tokens = append(tokens, g.Token)
-	}
-	return tokens
-}
-
-func (d *drafter) learn(j *job, sampled []int32) {
-	judged, right := draft.Judge(j.modelled, sampled)
-	for _, odds := range []*draft.Odds{&d.agreement, &j.agreement} {
-		for i := range judged {
-			odds.Observe(i < right)
-		}
-		if judged == 0 && j.confidence != nil {
-			odds.Drift(hopedAgreement, restDrift)
-		}
+func (d *drafter) judge(j *job, guesses []draft.Guess, sampled []int32) {
+	judged, right := draft.Judge(guesses, sampled)
+	for i := range judged {
+		d.agreement.Observe(i < right)
+		j.agreement.Observe(i < right)
 	}
 }
 

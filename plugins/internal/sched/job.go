@@ -75,7 +75,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
 	}
 	j.tokens, j.promptLen, j.sampler = tokens, len(tokens), sample.New(settings, len(tokens))
 	if j.most = min(p.MaxDraft, maxDraft); j.most > 0 && s.limits.Rewinds && (s.config.NGram || r.Prediction != "") {
-		j.lookup = draft.NewLookup(tokens, s.vocab.encodeStart(r.Prediction, s.config.Context))
+		j.lookup = draft.NewLookup(tokens, s.vocab.encode(r.Prediction))
 	}
 	return j, nil
 }

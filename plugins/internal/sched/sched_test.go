@@ -128,6 +128,26 @@ func TestLeastRecentlyUsedIsEvicted(t *testing.T) {
 	require.Equal(t, []int{0, 0, 99, 0, 99, 0}, []int{cached("a"), cached("b"), cached("a"), cached("c"), cached("a"), cached("b")})
 }
 
+func TestIdleTokensGoOnlyWhenThatHelps(t *testing.T) {
+	m := newFake(t)
+	m.limits.Capacity = 1000
+	r := newRig(t, m, Config{Context: 1000, Parallel: 2})
+	idle := "abc" + letters(1, 700)
+	r.ask(greedy(idle, 1))
+	r.start(greedy("x"+letters(2, 30), 200))
+	r.tick()
+
+	tooLarge := r.start(greedy("y"+letters(3, 980), 1))
+	r.tick()
+	require.False(t, tooLarge.job.admitted)
+	require.Greater(t, m.ledger.Used(), len(idle))
+	tooLarge.cancel()
+
+	beginsAlike := r.start(greedy("abc"+letters(4, 300), 1))
+	r.tick()
+	require.True(t, beginsAlike.job.admitted, "three shared tokens do not pin the other 700")
+}
+
 func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 	m := newFake(t)
 	m.limits.Capacity = 120

@@ -23,8 +23,14 @@ type speculation struct {
 	draftSlot  *slot
 }
 
-// guessLimit keeps drafts inside the reply's limit, which the step's own token may reach.
-func (j *job) guessLimit() int { return min(j.most, j.books.Room()-1) }
+// guessLimit keeps drafts inside the reply's limit, which the step's own token may reach. It keeps them out of
+// the step that ends the prefill, whose time is not decoding time, even when that step has one token.
+func (j *job) guessLimit() int {
+	if len(j.tokens) == j.promptLen {
+		return 0
+	}
+	return min(j.most, j.books.Room()-1)
+}
 
 // propose adds to a batch of decoding jobs the drafts that are expected to pay.
 func (s *Scheduler) propose(batch []work) {
@@ -56,7 +62,7 @@ func (s *Scheduler) propose(batch []work) {
 func (s *Scheduler) learn(j *job, sampled []int32) {
 	draft.Judge(j.looked, sampled)
 	if s.drafter != nil {
-		s.drafter.learn(j, sampled)
+		s.drafter.judge(j, j.modelled, sampled)
 	}
 	j.looked, j.modelled = nil, nil
 }

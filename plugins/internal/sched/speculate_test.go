@@ -46,11 +46,12 @@ func TestDraftsPastTheEndAreNotCounted(t *testing.T) {
 	got := r.ask(request)
 	require.Greater(t, m.steps[len(m.steps)-1][0].Rows, 10, "the stop falls inside a long run")
 	require.Equal(t, "abc", got.text)
-	require.Equal(t, sdk.Usage{Prompt: 70, Cached: sdk.Some(69), Completion: 5, Drafted: 5, Accepted: 5}, got.Usage)
+	require.Equal(t, sdk.Usage{Prompt: 70, Cached: sdk.Some(69), Completion: 5, Drafted: 4, Accepted: 4}, got.Usage)
 
 	got = r.ask(greedy(cycle, 9))
+	require.Equal(t, 1, m.steps[len(m.steps)-2][0].Rows, "the cached prompt's one token is a prefill, and takes no draft")
 	require.Equal(t, cycle[:9], got.text)
-	require.Equal(t, [3]int{9, 8, 8}, [3]int{got.Usage.Completion, got.Usage.Drafted, got.Usage.Accepted})
+	require.Equal(t, [3]int{9, 7, 7}, [3]int{got.Usage.Completion, got.Usage.Drafted, got.Usage.Accepted})
 }
 
 func TestRequestLimitsItsDrafts(t *testing.T) {
@@ -128,7 +129,7 @@ func TestDraftsRunInsideABatch(t *testing.T) {
 	require.Positive(t, together)
 }
 
-// The third token's distribution is known exactly by summing over the two before it, both of which may be drafts.
+// The third token's distribution is known exactly by summing over the two before it.
 func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 	const (
 		habit   = 4
@@ -163,7 +164,7 @@ func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 		m.habit, config.Parallel = habit, 1
 		r, counts, usage := newRig(t, m, config), make([]float64, fakeVocabSize), sdk.Usage{}
 		for seed := range uint64(samples) {
-			request := greedy(cycle[:21], 4)
+			request := greedy(cycle[:21], 5)
 			request.Sampling = sdk.Sampling{
 				Temperature: sdk.Some(1.0), TopK: sdk.Some(0), TopP: sdk.Some(1.0), MinP: sdk.Some(0.0), Seed: sdk.Some(seed),
 			}

@@ -162,14 +162,6 @@ func (v *Vocab) farPast(ctx context.Context, prompt sdk.Prompt, limit int) (coun
 	return counted, false
 }
 
-// encodeStart encodes about as much of a text as could fill that many tokens.
-func (v *Vocab) encodeStart(text string, tokens int) []int32 {
-	if text == "" {
-		return nil
-	}
-	return v.encode(prefix(text, 8*tokens))
-}
-
 // prefix cuts a text after about that many bytes, between characters.
 func prefix(text string, size int) string {
 	for size < len(text) && !utf8.RuneStart(text[size]) {

@@ -34,10 +34,8 @@ func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
 	if llama.ModelHasEncoder(m.weights) || llama.ModelIsDiffusion(m.weights) {
 		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
 	}
-	m.limits = sched.Limits{
-		Sequences: s.sequences(), Batch: 256, MixedBatch: 128, Align: 4,
-		Rewinds: !llama.ModelIsRecurrent(m.weights) && !llama.ModelIsHybrid(m.weights),
-	}
+	recurrent := llama.ModelIsRecurrent(m.weights) || llama.ModelIsHybrid(m.weights)
+	m.limits = sched.Limits{Sequences: s.sequences(recurrent), Batch: 256, MixedBatch: 128, Align: 4, Rewinds: !recurrent}
 	if onGPU {
 		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = 512, 512, 1
 	}
@@ -53,7 +51,7 @@ func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
 			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
 		}
 	}
-	if !onGPU && !o.StockAttention && params.FlashAttentionType != llama.FlashAttentionTypeDisabled {
+	if !onGPU && !o.StockKernels {
 		// ggml's attention needs 64 rows to be quick. Ours does not, so the pauses can be short.
 		if params.CbEval = graphhook.Callback(m.threads.most); params.CbEval != 0 {
 			m.limits.MixedBatch = 32

@@ -18,10 +18,21 @@ func freeRAM() int64 {
 			free = int64(*info.MemAvailableBytes)
 		}
 	}
-	if text, err := os.ReadFile("/sys/fs/cgroup/memory.max"); err == nil {
-		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-			free = min(free, limit)
-		}
+	if limit, ok := cgroupValue("memory.max", ""); ok {
+		// Cached files give way, so only anonymous memory counts as taken.
+		taken, _ := cgroupValue("memory.stat", "anon ")
+		free = min(free, limit-taken)
 	}
 	return free
+}
+
+func cgroupValue(file, prefix string) (int64, bool) {
+	text, _ := os.ReadFile("/sys/fs/cgroup/" + file) // Without the file there is no limit.
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), prefix); ok {
+			n, err := strconv.ParseInt(value, 10, 64)
+			return n, err == nil
+		}
+	}
+	return 0, false
 }

@@ -29,14 +29,14 @@ var optionSchema = sdk.Schema{
 		Doc: "A folder with llama.cpp's libraries, or where to install them from. Default: TACHO_GGML_RUNTIME, or the first that works.",
 	},
 	{Name: "flash_attention", Type: sdk.TypeBool, Doc: "Default: on where the device supports it."},
-	{Name: "stock_attention", Type: sdk.TypeBool, Doc: "Keeps llama.cpp's flash attention kernel on a CPU, in place of Tacho's faster one."},
+	{Name: "stock_kernels", Type: sdk.TypeBool, Doc: "Keeps all of llama.cpp's CPU kernels, in place of Tacho's faster ones. Default false."},
 }
 
 type options struct {
 	Threads        int    `json:"threads"`
 	Runtime        string `json:"runtime"`
 	FlashAttention *bool  `json:"flash_attention"`
-	StockAttention bool   `json:"stock_attention"`
+	StockKernels   bool   `json:"stock_kernels"`
 }
 
 func readOptions(values sdk.Values) (options, error) {

@@ -11,8 +11,6 @@ const (
 	maxDefaultContext = 32768
 	defaultParallel   = 4
 	leastContext      = 512
-	// maxSequences is libllama's limit.
-	maxSequences = 256
 )
 
 // sizes are a model's limits with the defaults filled in.
@@ -46,5 +44,10 @@ func (s sizes) fit(spec sdk.ModelSpec, bytesPerToken, free int64) (sizes, error)
 	return s, nil
 }
 
-// sequences leaves room for idle ones, which are the prefix cache.
-func (s sizes) sequences() int { return min(s.parallel+max(s.parallel, 8), maxSequences) }
+// sequences leaves room for idle ones, which are the prefix cache. They cost memory only in a recurrent model.
+func (s sizes) sequences(recurrent bool) int {
+	if recurrent {
+		return s.parallel + 8
+	}
+	return s.parallel + 64
+}

@@ -8,7 +8,7 @@ import (
 
 func readVocab(weights llama.Model) *sched.Vocab {
 	vocab := llama.ModelGetVocab(weights)
-	bos, eos := llama.VocabBOS(vocab), llama.VocabEOS(vocab)
+	bos, eos := realBOS(vocab), llama.VocabEOS(vocab)
 	tokens := make([]sched.Token, llama.VocabNTokens(vocab))
 	for i := range tokens {
 		id := llama.Token(i)
@@ -33,7 +33,16 @@ func readVocab(weights llama.Model) *sched.Vocab {
 
 func readMarks(weights llama.Model) (bos, eos string, addBOS bool) {
 	vocab := llama.ModelGetVocab(weights)
-	return spelling(vocab, llama.VocabBOS(vocab)), spelling(vocab, llama.VocabEOS(vocab)), llama.VocabGetAddBOS(vocab)
+	return spelling(vocab, realBOS(vocab)), spelling(vocab, llama.VocabEOS(vocab)), llama.VocabGetAddBOS(vocab)
+}
+
+// realBOS disowns an ordinary token. For a file that names no BOS, libllama takes token 11: Qwen's comma.
+func realBOS(vocab llama.Vocab) llama.Token {
+	bos := llama.VocabBOS(vocab)
+	if bos != llama.TokenNull && !llama.VocabGetAddBOS(vocab) && llama.VocabGetAttr(vocab, bos)&llama.TokenAttrNormal != 0 {
+		return llama.TokenNull
+	}
+	return bos
 }
 
 func spelling(vocab llama.Vocab, id llama.Token) string {

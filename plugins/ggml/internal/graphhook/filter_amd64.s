@@ -5,13 +5,15 @@
 TEXT filter<>(SB), NOSPLIT|NOFRAME, $0
 	MOVL tensor_op(DI), AX
 	CMPL AX, ·opAttention(SB)
-	JNE other
-	MOVQ ·claimC(SB), AX
-	JMP AX
-
-other:
+	JEQ claim
+	CMPL AX, ·opProduct(SB)
+	JEQ claim
 	XORL AX, AX
 	RET
+
+claim:
+	MOVQ ·claimC(SB), AX
+	JMP AX
 
 DATA ·filterC(SB)/8, $filter<>(SB)
 GLOBL ·filterC(SB), NOPTR, $8

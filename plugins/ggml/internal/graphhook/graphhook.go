@@ -1,8 +1,7 @@
-// Package graphhook makes libllama's CPU graphs use Tacho's attention in place of ggml's flash attention,
-// which walks the cache one key at a time and is most of a step's cost once a context has some length.
+// Package graphhook puts Tacho's kernels for attention and for quantized products into libllama's CPU graphs.
 //
-// libllama shows each node of a graph to a callback before computing it. This one turns each attention node
-// that it can handle into a custom operation, which ggml then calls on its own threads.
+// libllama shows each node of a graph to a callback before computing it. This one turns each node that it
+// can handle into a custom operation, which ggml then calls on its own threads.
 package graphhook
 
 import (
@@ -35,10 +34,12 @@ type tensor struct {
 	data     unsafe.Pointer
 }
 
-// The numbers of two of ggml's operations, and the C functions that stand for claim and compute.
 var (
-	opAttention, opCustom int32
-	claimC, computeC      uintptr
+	// The numbers of ggml's operations.
+	opAttention, opProduct, opCustom int32
+	// The C functions that stand for claim, attend and multiply.
+	claimC, attendC, multiplyC uintptr
+	bufferName                 func(buffer uintptr) string
 )
 
 // Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine cannot
@@ -57,7 +58,7 @@ var ready = sync.OnceValue(func() bool {
 	if !attention.Supports(64, 64) || !findOps() {
 		return false
 	}
-	claimC, computeC = purego.NewCallback(claim), purego.NewCallback(compute)
+	claimC, attendC, multiplyC = purego.NewCallback(claim), purego.NewCallback(attend), purego.NewCallback(multiply)
 	return true
 })
 
@@ -68,51 +69,35 @@ func findOps() bool {
 	}
 	var name func(op int32) string
 	purego.RegisterLibFunc(&name, library, "ggml_op_name")
-	// The pinned version lists attention before CUSTOM, so this stays inside ggml's table.
+	purego.RegisterLibFunc(&bufferName, library, "ggml_backend_buffer_name")
+	// The pinned version lists the others before CUSTOM, so this stays inside ggml's table.
 	for ; name(opCustom) != "CUSTOM"; opCustom++ {
-		if name(opCustom) == "FLASH_ATTN_EXT" {
+		switch name(opCustom) {
+		case "FLASH_ATTN_EXT":
 			opAttention = opCustom
+		case "MUL_MAT":
+			opProduct = opCustom
 		}
 	}
-	return opAttention != 0
+	return opAttention != 0 && opProduct != 0
 }
 
-// claim rewrites an attention node, unless it needs a bias, a cap, sinks or a quantized cache.
-// It returns false, which tells libllama not to stop at the node.
+// claim returns false, which tells libllama not to stop at the node.
 func claim(node *tensor) uintptr {
-	q, k, v, mask, sinks := node.sources[0], node.sources[1], node.sources[2], node.sources[3], node.sources[4]
-	scale, bias, softCap := node.params[0], node.params[1], node.params[2]
-	if bias != 0 || softCap != 0 || sinks != nil || mask == nil ||
-		!q.holds(llama.GGMLTypeF32, 4) || !k.holds(llama.GGMLTypeF16, 2) || !v.holds(llama.GGMLTypeF16, 2) ||
-		!mask.holds(llama.GGMLTypeF16, 2) || mask.size[0] != k.size[1] || mask.size[2] != 1 ||
-		k.size[2] != v.size[2] || !attention.Supports(k.size[0], v.size[0]) {
-		return 0
+	if node.op == opAttention {
+		claimAttention(node)
+	} else {
+		claimProduct(node)
 	}
-	// A custom operation's parameters are its function, its number of threads (−1 is all) and one word of its own.
-	node.op, node.params = opCustom, [16]uint32{uint32(computeC), uint32(uint64(computeC) >> 32), math.MaxUint32, 0, scale}
 	return 0
+}
+
+// become makes the node a custom operation, whose parameters are its function, its number of threads
+// (−1 is all) and a word for the function.
+func (t *tensor) become(function uintptr, word uint32) {
+	t.op, t.params = opCustom, [16]uint32{uint32(function), uint32(uint64(function) >> 32), math.MaxUint32, 0, word}
 }
 
 func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == 1
-}
-
-func compute(node *tensor, thread, threads int32, scale uintptr) uintptr {
-	q, k, v, mask := node.sources[0], node.sources[1], node.sources[2], node.sources[3]
-	p := attention.Problem{
-		Rows: q.size[1], Cells: k.size[1], Scale: math.Float32frombits(uint32(scale)),
-		Q: view[float32](q, 1, 2), Out: view[float32](node, 2, 1), K: view[uint16](k, 1, 2), V: view[uint16](v, 1, 2),
-		Mask: view[uint16](mask, 1, 2).Data,
-	}
-	p.Solve(int(thread), int(threads))
-	return 0
-}
-
-// view describes a tensor whose rows and heads are those of its dimensions.
-func view[T float32 | uint16](t *tensor, rows, heads int) attention.Tensor[T] {
-	rowStride, headStride := t.stride[rows]/t.stride[0], t.stride[heads]/t.stride[0]
-	return attention.Tensor[T]{
-		Data:  unsafe.Slice((*T)(t.data), (t.size[rows]-1)*rowStride+(t.size[heads]-1)*headStride+t.size[0]),
-		Heads: t.size[heads], Width: t.size[0], RowStride: rowStride, HeadStride: headStride,
-	}
 }

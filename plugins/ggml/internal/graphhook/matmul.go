@@ -1,0 +1,45 @@
+package graphhook
+
+import (
+	"unsafe"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"golang.org/x/sys/cpu"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/matmul"
+)
+
+// With VNNI or AVX-512, ggml has wider instructions than our kernels use, and they have not been compared.
+var beatsGGML = !cpu.X86.HasAVX512 && !cpu.X86.HasAVXVNNI
+
+// claimProduct takes a product of dense activations with a plain matrix of Q4_0 or Q8_0.
+func claimProduct(node *tensor) {
+	weights, in := node.sources[0], node.sources[1]
+	if !beatsGGML || !matmul.Supports(weights.size[1], weights.size[0]) || weights.buffer == 0 || weights.viewOf != 0 ||
+		!in.isMatrix(llama.GGMLTypeF32, 4, 1) || !node.isMatrix(llama.GGMLTypeF32, 4, 1) {
+		return
+	}
+	switch buffer := bufferName(weights.buffer); {
+	case buffer == "CPU_REPACK" && weights.isMatrix(llama.GGMLTypeQ4_0, 18, 32):
+		node.become(multiplyC, uint32(matmul.Q4x8))
+	case (buffer == "CPU" || buffer == "CPU_Mapped") && weights.isMatrix(llama.GGMLTypeQ8_0, 34, 32):
+		node.become(multiplyC, uint32(matmul.Q8))
+	}
+}
+
+// isMatrix reports two dense dimensions of that type, whose blocks hold so many elements in so many bytes.
+func (t *tensor) isMatrix(kind llama.GGMLType, bytes, elements int) bool {
+	return t.holds(kind, bytes) && t.size[2] == 1 && t.stride[1] == t.size[0]/elements*bytes
+}
+
+func multiply(node *tensor, thread, threads int32, format uintptr) uintptr {
+	weights, in := node.sources[0], node.sources[1]
+	p := matmul.Problem{
+		Rows: in.size[1], Columns: weights.size[1], Depth: in.size[0], Format: matmul.Format(format),
+		In:      unsafe.Slice((*float32)(in.data), in.size[0]*in.size[1]),
+		Out:     unsafe.Slice((*float32)(node.data), node.size[0]*node.size[1]),
+		Weights: unsafe.Slice((*byte)(weights.data), weights.size[1]*weights.stride[1]),
+	}
+	p.Solve(int(thread), int(threads))
+	return 0
+}

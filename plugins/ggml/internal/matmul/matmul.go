@@ -1,0 +1,87 @@
+// Package matmul multiplies activations by ggml's Q4_0 and Q8_0 weights, on AVX2.
+//
+// As in ggml, activations are rounded to 8 bits in blocks of 32. Unlike there, a block of eight output
+// columns is unpacked into registers once for many rows, with a column in each lane, so that a row costs
+// little more than its multiplications.
+package matmul
+
+import "sync"
+
+// Format is how weights lie in memory.
+type Format int
+
+// The formats.
+const (
+	// Q4x8 is Q4_0 as ggml repacks it for AVX2: the blocks of eight columns interleaved, eight bytes at a time.
+	Q4x8 Format = iota
+	// Q8 is Q8_0 as it is in a file: column after column.
+	Q8
+)
+
+const (
+	blockSize = 32
+	columns   = 8
+	// tileRows keeps a tile's activations in the L2 cache.
+	tileRows = 16
+)
+
+// blockBytes is the size of one column's block: a half-precision scale, and the weights.
+func (f Format) blockBytes() int { return [...]int{Q4x8: 18, Q8: 34}[f] }
+
+// Problem is Out = In × Weightsᵀ, with In of Rows × Depth and Out of Rows × Columns, both dense.
+type Problem struct {
+	Rows, Columns, Depth int
+	In, Out              []float32
+	Weights              []byte
+	Format               Format
+}
+
+// Supports reports whether [Problem.Solve] can run here, on weights of that shape.
+func Supports(outputs, depth int) bool {
+	return hasKernels && outputs%columns == 0 && depth%blockSize == 0
+}
+
+// activations is a block of one row. The kernels know its layout.
+type activations struct {
+	values [blockSize]int8
+	scale  float32
+	// offset is −8 times the sum of the values, which undoes the bias of 4-bit weights.
+	offset int32
+}
+
+type scratch struct {
+	// tile is ordered by block, then by row.
+	tile []activations
+	sums [tileRows][columns]float32
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// Solve computes one of several shares of Out's columns. The shares may run at once: each rounds the
+// activations for itself, which costs less than waiting for another.
+func (p *Problem) Solve(share, shares int) {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	blocks, groups := p.Depth/blockSize, p.Columns/columns
+	if len(s.tile) < blocks*tileRows {
+		s.tile = make([]activations, blocks*tileRows)
+	}
+	groupBytes := columns * blocks * p.Format.blockBytes()
+	for first := 0; first < p.Rows; first += tileRows {
+		rows := min(tileRows, p.Rows-first)
+		for r := range rows {
+			quantize(&s.tile[r], &p.In[(first+r)*p.Depth:][:p.Depth][0], blocks, rows)
+		}
+		for group := share * groups / shares; group < (share+1)*groups/shares; group++ {
+			clear(s.sums[:rows])
+			if weights := &p.Weights[group*groupBytes:][:groupBytes][0]; p.Format == Q4x8 {
+				multiplyQ4x8(&s.sums, weights, &s.tile[0], blocks, rows)
+			} else {
+				multiplyQ8(&s.sums, weights, &s.tile[0], blocks, rows)
+			}
+			for r := range rows {
+				*(*[columns]float32)(p.Out[(first+r)*p.Columns+group*columns:]) = s.sums[r]
+			}
+		}
+	}
+}
