@@ -1,0 +1,50 @@
+//go:build full
+
+package integration
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// virtualEnv returns the bin folder of a Python environment that holds a requirements file of python/.
+func virtualEnv(t *testing.T, name, requirements string) string {
+	folder := inRepository(".cache", "venv", name)
+	bin, stamp := filepath.Join(folder, "bin"), filepath.Join(folder, "installed.txt")
+	requirements = filepath.Join("python", requirements)
+	wanted, err := os.ReadFile(requirements)
+	require.NoError(t, err)
+	// The stamp is written last, so that an interrupted install is repeated, as is one with other pins.
+	if installed, _ := os.ReadFile(stamp); bytes.Equal(installed, wanted) {
+		return bin
+	}
+	for _, args := range [][]string{
+		{"python3", "-m", "venv", folder},
+		{filepath.Join(bin, "python"), "-m", "pip", "install", "--quiet", "--requirement", requirements},
+	} {
+		output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput()
+		require.NoError(t, err, string(output))
+	}
+	writeFile(t, stamp, string(wanted))
+	return bin
+}
+
+func TestPythonSDKs(t *testing.T) {
+	t.Parallel()
+	s := serveModel(t, "context=512", "draft.ngram=true")
+	forcing, err := json.Marshal(repetitive(t, s))
+	require.NoError(t, err)
+	pytest := exec.CommandContext(t.Context(), filepath.Join(virtualEnv(t, "sdks", "requirements.txt"), "python"),
+		"-B", "-m", "pytest", "-v", "-p", "no:cacheprovider", filepath.Join("python", "test_sdks.py"))
+	// Nothing is inherited, since the SDKs would pick up the developer's keys and proxies.
+	pytest.Env = []string{"TACHO_TEST_URL=" + s.url, "TACHO_TEST_REPETITIVE=" + string(forcing)}
+	output, err := pytest.CombinedOutput()
+	t.Log(string(output))
+	require.NoError(t, err)
+}
