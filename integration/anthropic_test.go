@@ -62,7 +62,7 @@ func TestAnthropicMessages(t *testing.T) {
 	require.NoError(t, stream.Err())
 	require.Equal(t, []string{"message_start", "content_block_start", "content_block_delta", "content_block_stop", "message_delta", "message_stop"},
 		slices.Compact(events))
-	require.Equal(t, []string{"stop_sequence", stop, text[:strings.Index(text, stop)]},
+	require.Equal(t, []string{"stop_sequence", stop, strings.Split(text, stop)[0]},
 		[]string{string(streamed.StopReason), streamed.StopSequence, streamed.Content[0].Text})
 
 	params.StopSequences, params.MaxTokens = nil, 1000

@@ -84,7 +84,7 @@ var serveCases = map[string]func(*testing.T, requestCase){
 		stop := baseline[6:14]
 		for _, stream := range []bool{true, false} {
 			a := s.ok(t, c.Route, c.body(t).with(object{"stop": stop, "stream": stream}))
-			require.Equal(t, baseline[:strings.Index(baseline, stop)], a.said(0))
+			require.Equal(t, strings.Split(baseline, stop)[0], a.said(0))
 			require.Equal(t, "stop", a.finish())
 		}
 	},

@@ -49,6 +49,19 @@ func (m *mockHub) cached(path ...string) string {
 	return filepath.Join(m.home, "hub", "models--org--repo", filepath.Join(path...))
 }
 
+func TestPeekDownloadsNoWeights(t *testing.T) {
+	m := newMockHub(t)
+	m.push("main", ggufRepo)
+	_, err := newClient().Peek(t.Context(), Source{Repo: "org/repo"})
+	require.ErrorContains(t, err, "m-Q8_0.gguf is not downloaded yet")
+	require.Empty(t, m.weightsTaken())
+
+	resolved := resolve(t, "org/repo")
+	peeked, err := newClient().Peek(t.Context(), Source{Repo: "org/repo"})
+	require.NoError(t, err)
+	require.Equal(t, resolved.Source, peeked.Source)
+}
+
 func TestLocalSource(t *testing.T) {
 	m, dir := newMockHub(t), t.TempDir()
 	snapshot := resolve(t, dir+":q4_0")

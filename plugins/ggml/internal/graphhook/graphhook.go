@@ -38,7 +38,7 @@ var (
 	// The numbers of ggml's operations.
 	opAttention, opProduct, opCustom int32
 	// The C functions that stand for claim, attend and multiply.
-	claimC, attendC, multiplyC uintptr
+	claimC, attendC, multiplyC uintptr //nolint:unused // The assembly reads claimC.
 	bufferName                 func(buffer uintptr) string
 )
 

@@ -42,6 +42,8 @@ func Supports(outputs, depth int) bool {
 }
 
 // activations is a block of one row. The kernels know its layout.
+//
+//nolint:unused // Only the assembly touches the fields.
 type activations struct {
 	values [blockSize]int8
 	scale  float32
