@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-runs=${RUNS:-5} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18080}
+runs=${RUNS:-3} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18080}
 url=http://127.0.0.1:$port
 export TACHO_DATA_DIR=.cache/data TACHO_GGML_RUNTIME=debian TACHO_LISTEN=127.0.0.1:$port
 
@@ -36,6 +36,7 @@ llama() {
 # both_attentions FLAGS adds llama-server with flash attention on, and off.
 both_attentions() { llama "$@" -fa on && llama "$@" -fa off; }
 
+# Each lists the flags that came near the best. docs/performance.md names the others that were tried.
 compare() {
   local servers=() workload=$1 model parallel=1 small
   case $1 in
@@ -51,10 +52,12 @@ compare() {
     ;;
   edit-ngram)
     workload=edit model=$(gguf 1.7B) && tacho --set draft.ngram=true && both_attentions --spec-type ngram-simple
+    llama --spec-type ngram-simple --spec-ngram-simple-size-n 6 --spec-ngram-simple-size-m 63 -fa on
     ;;
   edit-model)
     workload=edit model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set "draft.source=$small"
-    for n in 3 7; do llama -fa off --spec-type draft-simple -md "$small" --spec-draft-n-max $n; done
+    llama --spec-type draft-simple -md "$small" --spec-draft-n-max 3 -fa off
+    llama --spec-type draft-simple -md "$small" --spec-draft-n-max 15 --spec-draft-p-min 0.6 -fa on
     ;;
   prose)
     model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set draft.ngram=true --set "draft.source=$small" && both_attentions
