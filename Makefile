@@ -4,7 +4,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
-DEBIAN := $(shell command -v apt-get)
+DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
 .PHONY: build run test test-full lint bench peer generate clean
 
@@ -20,11 +20,11 @@ test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -race $$(go list ./... | grep -v /integration) && \
-	go test -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
+	CGO_ENABLED=0 go test -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
-	go vet -tags full ./...
-	"$(TOOLS)/golangci-lint" run --build-tags full
+	CGO_ENABLED=0 go vet -tags full ./...
+	CGO_ENABLED=0 "$(TOOLS)/golangci-lint" run --build-tags full
 	"$(TOOLS)/python/bin/ruff" check
 	"$(TOOLS)/python/bin/ruff" format --check $$(git ls-files '*.py')
 	"$(TOOLS)/python/bin/mypy" --strict --ignore-missing-imports $$(git ls-files '*.py' | grep -v /test_)

@@ -30,7 +30,7 @@ tacho() {
 }
 llama() {
   local flags=$*
-  servers+=(--name "llama ${flags/-md * --spec/--spec}" --url "$url" --start
+  servers+=(--name "llama ${flags/-md $small /}" --url "$url" --start
     ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
 }
 # both_attentions FLAGS adds llama-server with flash attention on, and off.
@@ -38,7 +38,7 @@ both_attentions() { llama "$@" -fa on && llama "$@" -fa off; }
 
 # Each lists the flags that came near the best. docs/performance.md names the others that were tried.
 compare() {
-  local servers=() workload=$1 model parallel=1 small
+  local servers=() workload=$1 model parallel=1 small=''
   case $1 in
   single)
     # With one slot, unified and split KV are the same.

@@ -15,7 +15,7 @@ import (
 func peerTool(t *testing.T, name string, args ...string) *exec.Cmd {
 	path := inRepository(".cache", "peer", "bin", name)
 	if _, err := os.Stat(path); err != nil {
-		t.Skip("this needs llama.cpp's tools, which `make peer` installs on Debian and its relatives")
+		t.Skip("this needs llama.cpp's tools, which `make peer` installs on Debian")
 	}
 	return exec.Command(path, args...)
 }

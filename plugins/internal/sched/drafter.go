@@ -20,7 +20,7 @@ const (
 )
 
 // drafter runs the draft model. It has a prefix cache of its own, and reads a job's tokens only when it
-// is about to guess, so a draft model that does not pay costs nothing.
+// is about to guess, so a draft model that does not pay costs little.
 type drafter struct {
 	model     Model
 	limits    Limits

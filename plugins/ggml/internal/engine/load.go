@@ -13,6 +13,7 @@ import (
 
 func loadModel(path string, devices gpus, s sizes, o options) (*model, error) {
 	params := llama.ModelDefaultParams()
+	params.NGpuLayers = -1 // All of them.
 	list := slices.Concat(devices, gpus{0})
 	defer runtime.KeepAlive(list)
 	if err := params.SetDevices(list); err != nil {
@@ -52,7 +53,7 @@ func (m *model) createContext(onGPU bool, s sizes, o options) (err error) {
 		}
 	}
 	if !onGPU && !o.StockKernels {
-		// ggml's attention needs 64 rows to be quick. Ours does not, so the pauses can be short.
+		// ggml's attention needs 64 rows to be quick. Ours does not, so prefill can pause other requests for less.
 		if params.CbEval = graphhook.Callback(m.threads.most); params.CbEval != 0 {
 			m.limits.MixedBatch = 32
 		}
