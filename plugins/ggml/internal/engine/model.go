@@ -39,6 +39,7 @@ func (m *model) Step(spans []sched.Span) ([][]float32, error) {
 	if n := int32(m.threads.adapt()); n != llama.NThreads(m.context) {
 		llama.SetNThreads(m.context, n, n)
 	}
+	defer m.threads.stepEnded()
 	switch status, _ := llama.Decode(m.context, m.batch); status {
 	case 0:
 	case 1:

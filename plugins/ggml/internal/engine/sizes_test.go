@@ -37,10 +37,13 @@ func TestThreadsFollowTheFreeCores(t *testing.T) {
 	now, spare := time.Now(), 0.0
 	th := &threads{current: 4, most: 4, now: func() time.Time { return now }, spare: func() (float64, bool) { return spare, true }}
 	var got []int
-	for _, freeCores := range []float64{0, 3.9, 2.2, 0.1, 8} {
+	for _, freeCores := range []float64{0, 3.9, 2.2, 8, 0.1} {
 		now, spare = now.Add(time.Second), spare+freeCores
+		th.stepEnded()
 		got = append(got, th.adapt())
 	}
-	require.Equal(t, []int{4, 4, 2, 1, 4}, got)
+	require.Equal(t, []int{4, 4, 2, 4, 1}, got)
+	now = now.Add(time.Minute)
+	require.Equal(t, 4, th.adapt(), "after a pause it starts afresh")
 	require.Equal(t, 7, newThreads(7).adapt())
 }

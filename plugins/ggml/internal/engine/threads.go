@@ -19,6 +19,8 @@ type threads struct {
 	now       func() time.Time
 	lastSpare float64
 	lastTime  time.Time
+	// idleSince is when the last step ended.
+	idleSince time.Time
 }
 
 const threadsReview = 500 * time.Millisecond
@@ -33,7 +35,7 @@ var cpuQuota = sync.OnceValue(func() int {
 
 func newThreads(fixed int) *threads {
 	if fixed > 0 {
-		return &threads{current: fixed, most: fixed}
+		return &threads{current: fixed, most: fixed, now: time.Now}
 	}
 	most := min(int(llama.Threads()), cpuQuota())
 	return &threads{current: most, most: most, spare: spareCPUSeconds, now: time.Now}
@@ -41,6 +43,10 @@ func newThreads(fixed int) *threads {
 
 // adapt follows the number of cores that other programs left alone since the last review.
 func (t *threads) adapt() int {
+	if t.now().Sub(t.idleSince) > threadsReview {
+		// What others did while the model was idle says little about now.
+		t.current, t.lastTime = t.most, time.Time{}
+	}
 	if t.spare == nil || t.now().Sub(t.lastTime) < threadsReview {
 		return t.current
 	}
@@ -53,3 +59,5 @@ func (t *threads) adapt() int {
 	t.lastSpare, t.lastTime = spare, now
 	return t.current
 }
+
+func (t *threads) stepEnded() { t.idleSince = t.now() }
