@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
 )
@@ -43,8 +44,12 @@ func (m *Model) Describe(ctx context.Context) Description {
 }
 
 func (m *Model) describe(info sdk.Info, inspected bool) *Description {
-	template, err := m.template(info)
-	if info.ChatTemplate = ""; err == nil {
+	template, _ := m.template(info) // A model without one is described as unable to chat.
+	return newDescription(info, template, inspected)
+}
+
+func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Description {
+	if info.ChatTemplate = ""; template != nil {
 		info.ChatTemplate = template.Source()
 	}
 	return &Description{info, inspected}

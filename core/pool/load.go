@@ -39,11 +39,11 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.description.Store(m.describe(instance.Info, true))
 	instance.Markup = chat.NewMarkup(instance.Info.Vocab)
 	if instance.Template, instance.NoTemplate = m.template(instance.Info); instance.NoTemplate != nil {
 		m.log.Warn("chat requests will be refused", "reason", instance.NoTemplate)
 	}
+	m.description.Store(newDescription(instance.Info, instance.Template, true))
 	m.log.Info("ready", "device", instance.Info.Device, "context", instance.Info.Context,
 		"parallel", instance.Info.Parallel, "took", time.Since(began).Round(time.Millisecond))
 	return instance, nil

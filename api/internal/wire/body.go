@@ -24,7 +24,7 @@ func ReadBody(c *gin.Context) Object {
 	if err != nil {
 		return Object{firstErr: &err}
 	}
-	return ParseBody(data)
+	return parseBody(data)
 }
 
 func readAll(c *gin.Context) ([]byte, error) {
@@ -48,8 +48,7 @@ func readAll(c *gin.Context) ([]byte, error) {
 	return data, nil
 }
 
-// ParseBody is ReadBody for bytes that have been read.
-func ParseBody(data []byte) Object {
+func parseBody(data []byte) Object {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	var err error
 	switch {

@@ -4,12 +4,12 @@ package testmodel
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -28,22 +28,9 @@ func Folder(t testing.TB) string {
 func Real(t testing.TB, typ string) string {
 	t.Helper()
 	src := sdk.Source{Path: Folder(t), Type: typ}
-	path, err := checkpoint.Prepare(t.Context(), src, filepath.Join(dataDir(t), "plugins", "ggml"), func(stage string) { t.Log(stage) })
+	dir, err := libstest.EngineDir()
+	require.NoError(t, err)
+	path, err := checkpoint.Prepare(t.Context(), src, dir, func(stage string) { t.Log(stage) })
 	require.NoError(t, err)
 	return path
-}
-
-func dataDir(t testing.TB) string {
-	if dir := os.Getenv("TACHO_TEST_DATA_DIR"); dir != "" {
-		return dir
-	}
-	dir, err := os.Getwd()
-	require.NoError(t, err)
-	for {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return filepath.Join(dir, ".cache", "data")
-		}
-		require.NotEqual(t, dir, filepath.Dir(dir), "the test is not running inside the repository")
-		dir = filepath.Dir(dir)
-	}
 }

@@ -34,12 +34,12 @@ func Main(m *testing.M) {
 }
 
 func setUp() error {
-	data, err := dataDir()
+	dir, err := EngineDir()
 	if err != nil {
 		return err
 	}
 	setting := cmp.Or(os.Getenv("TACHO_GGML_RUNTIME"), libs.Debian)
-	loaded, err = libs.Find(context.Background(), filepath.Join(data, "plugins", "ggml"), setting,
+	loaded, err = libs.Find(context.Background(), dir, setting,
 		func(stage string) { fmt.Fprintln(os.Stderr, stage) })
 	if err != nil {
 		return err
@@ -57,6 +57,12 @@ func setUp() error {
 	}
 	llama.LogSet(llama.LogSilent())
 	return llama.Init()
+}
+
+// EngineDir returns the engine's private folder under the tests' data folder.
+func EngineDir() (string, error) {
+	data, err := dataDir()
+	return filepath.Join(data, "plugins", "ggml"), err
 }
 
 func dataDir() (string, error) {
