@@ -8,6 +8,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -59,7 +60,7 @@ func deviceName(ggmlName string) string {
 // freeMemory is what the weights and the KV cache will come out of.
 func (g gpus) freeMemory() (total int64) {
 	if len(g) == 0 {
-		return freeRAM()
+		return native.FreeRAM()
 	}
 	for _, device := range g {
 		free, _ := llama.GGMLBackendDeviceMemory(device)

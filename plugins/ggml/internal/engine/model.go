@@ -5,6 +5,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -16,7 +17,7 @@ type model struct {
 	batch     llama.Batch
 	limits    sched.Limits
 	ledger    *sched.Ledger
-	threads   *threads
+	threads   *native.Threads
 	vocabSize int
 	// window is the span of sliding-window attention, or 0.
 	window int
@@ -36,10 +37,10 @@ func (m *model) Step(spans []sched.Span) ([][]float32, error) {
 	if int(m.batch.NTokens) > m.Free() {
 		return nil, sched.ErrNoSpace
 	}
-	if n := int32(m.threads.adapt()); n != llama.NThreads(m.context) {
+	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
 		llama.SetNThreads(m.context, n, n)
 	}
-	defer m.threads.stepEnded()
+	defer m.threads.StepEnded()
 	switch status, _ := llama.Decode(m.context, m.batch); status {
 	case 0:
 	case 1:

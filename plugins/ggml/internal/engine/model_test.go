@@ -10,6 +10,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -125,7 +126,7 @@ func TestConcurrentRequestsInASmallPool(t *testing.T) {
 
 // Once other work has taken the cells behind a sequence's window, libllama would resume there with wrong logits.
 func TestNoResumingBehindALostWindow(t *testing.T) {
-	m, err := loadModel(testmodel.Gemma3(t), nil, sizes{context: 256, parallel: 1, kvTokens: 256}, options{Threads: 1})
+	m, err := loadModel(testmodel.Gemma3(t), nil, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
 	step := func(s sched.Seq, ids []int32) {

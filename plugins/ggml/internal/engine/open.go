@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -41,22 +42,28 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 			return nil, fmt.Errorf("the draft model: %w", err)
 		}
 	}
-	free := weightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes)
-	sizes, err := wantedSizes(r.Model, header).fit(r.Model, header.KVBytesPerToken+draftHeader.KVBytesPerToken, free)
+	room := native.WeightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes)
+	sizes, err := native.WantedSizes(r.Model, header.TrainedContext).Fit(r.Model, header.KVBytesPerToken+draftHeader.KVBytesPerToken, room)
 	if err != nil {
 		return nil, err
 	}
-	if sizes.context > header.TrainedContext && header.TrainedContext > 0 {
-		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.context, "trained", header.TrainedContext)
+	if sizes.Context > header.TrainedContext && header.TrainedContext > 0 {
+		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", header.TrainedContext)
 	}
-	b := &backend{info: describe(r.Model, header, sizes)}
-	config := sched.Config{Context: sizes.context, Parallel: sizes.parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
+	info := describe(r.Model, header, sizes)
+	var models []*model
+	free := func() {
+		for _, m := range models {
+			m.free()
+		}
+	}
+	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
 	add := func(path string) (*model, *sched.Vocab, error) {
 		m, err := loadModel(path, devices, sizes, o)
 		if err != nil {
 			return nil, nil, err
 		}
-		if b.models = append(b.models, m); b.info.Abilities.Draft && !m.limits.Rewinds {
+		if models = append(models, m); info.Abilities.Draft && !m.limits.Rewinds {
 			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: a recurrent model cannot take back a token, so remove the draft block", path)
 		}
 		hclog.Default().Info("loaded", "file", path, "kv_tokens", m.limits.Capacity)
@@ -71,18 +78,13 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		}
 	}
 	if err != nil {
-		b.free()
+		free()
 		return nil, err
 	}
-	b.Vocab, b.Scheduler = vocab, sched.New(target, vocab, config)
-	b.info.Device, b.info.Vocab = devices.String(), vocab.Describe()
-	b.info.Vocab.BOS, b.info.Vocab.EOS, b.info.Vocab.AddBOS = readMarks(target.weights)
-	return b, nil
+	info.Device, info.Vocab = devices.String(), vocab.Describe()
+	info.Vocab.BOS, info.Vocab.EOS, info.Vocab.AddBOS = readMarks(target.weights)
+	return native.NewBackend(info, target, vocab, config, free), nil
 }
-
-// weightsAside is the memory left for the KV cache. Weights are mapped, so a model larger than memory
-// still runs, and the cache always has a claim to a quarter.
-func weightsAside(free, weights int64) int64 { return max(free-weights, free/4) }
 
 // prepare returns a source as a GGUF file, converting it if need be.
 func prepare(ctx context.Context, r sdk.OpenRequest, source sdk.Source) (string, checkpoint.Header, error) {
@@ -92,31 +94,4 @@ func prepare(ctx context.Context, r sdk.OpenRequest, source sdk.Source) (string,
 	}
 	header, err := checkpoint.Inspect(sdk.Source{Path: path})
 	return path, header, err
-}
-
-type backend struct {
-	*sched.Scheduler
-	*sched.Vocab
-	models []*model
-	info   sdk.Info
-}
-
-var _ interface {
-	sdk.Backend
-	sdk.Tokenizer
-	sdk.StatsReporter
-} = (*backend)(nil)
-
-func (b *backend) Info() sdk.Info { return b.info }
-
-func (b *backend) Close(context.Context) error {
-	b.Scheduler.Close()
-	b.free()
-	return nil
-}
-
-func (b *backend) free() {
-	for _, m := range b.models {
-		m.free()
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -20,10 +21,7 @@ func Plugin() sdk.Plugin {
 }
 
 var optionSchema = sdk.Schema{
-	{
-		Name: "threads", Type: sdk.TypeInt, Min: sdk.Some(1.0), Max: sdk.Some(512.0),
-		Doc: "CPU threads. Default: one for each core within the CPU quota, fewer while other programs are busy.",
-	},
+	native.ThreadsOption,
 	{
 		Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"},
 		Doc: "A folder with llama.cpp's libraries, or where to install them from. Default: TACHO_GGML_RUNTIME, or the first that works.",
@@ -49,15 +47,11 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	return describe(spec, header, wantedSizes(spec, header)), nil
+	return describe(spec, header, native.WantedSizes(spec, header.TrainedContext)), nil
 }
 
-func describe(spec sdk.ModelSpec, header checkpoint.Header, s sizes) sdk.Info {
-	return sdk.Info{
-		Context: s.context, Parallel: s.parallel, Files: header.Files, ChatTemplate: header.ChatTemplate,
-		Vocab: sdk.Vocab{Size: header.VocabSize},
-		Abilities: sdk.Abilities{
-			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Draft: spec.Draft != sdk.Draft{},
-		},
-	}
+func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {
+	info := native.Describe(spec, s)
+	info.Files, info.ChatTemplate, info.Vocab.Size = header.Files, header.ChatTemplate, header.VocabSize
+	return info
 }

@@ -1,4 +1,4 @@
-package engine
+package native
 
 import (
 	"math"
@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// freeRAM is the memory that this process could take, within its container's limit. Where the system
+// FreeRAM is the memory that this process could take, within its container's limit. Where the system
 // does not tell, it is unlimited.
-func freeRAM() int64 {
+func FreeRAM() int64 {
 	free := int64(math.MaxInt64)
 	if fs, err := procfs.NewDefaultFS(); err == nil {
 		if info, err := fs.Meminfo(); err == nil && info.MemAvailableBytes != nil {
@@ -25,6 +25,10 @@ func freeRAM() int64 {
 	}
 	return free
 }
+
+// WeightsAside is the memory left for the KV cache. Weights are mapped, so a model larger than memory
+// still runs, and the cache always has a claim to a quarter.
+func WeightsAside(free, weights int64) int64 { return max(free-weights, free/4) }
 
 func cgroupValue(file, prefix string) (int64, bool) {
 	text, _ := os.ReadFile("/sys/fs/cgroup/" + file) // Without the file there is no limit.

@@ -1,5 +1,7 @@
 //go:build !linux
 
-package engine
+package native
+
+func allowedCPUs() []int { return nil }
 
 func spareCPUSeconds() (float64, bool) { return 0, false }

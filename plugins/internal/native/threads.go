@@ -1,4 +1,4 @@
-package engine
+package native
 
 import (
 	"math"
@@ -6,13 +6,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hybridgroup/yzma/pkg/llama"
 	"go.uber.org/automaxprocs/maxprocs"
+
+	"github.com/tacho/tacho/sdk"
 )
 
-// threads decides how many threads compute. They meet at a barrier after every operation, so one more
+// ThreadsOption is the option whose value goes to [NewThreads].
+var ThreadsOption = sdk.Field{
+	Name: "threads", Type: sdk.TypeInt, Min: sdk.Some(1.0), Max: sdk.Some(512.0),
+	Doc: "CPU threads. Default: one for each core within the CPU quota, fewer while other programs are busy.",
+}
+
+// Threads decides how many threads compute. They meet at a barrier after every operation, so one more
 // than there are free cores costs several times what it adds.
-type threads struct {
+type Threads struct {
 	current, most int
 	// spare returns running totals, and is nil when the count is fixed.
 	spare     func() (cpuSeconds float64, ok bool)
@@ -33,16 +40,20 @@ var cpuQuota = sync.OnceValue(func() int {
 	return runtime.GOMAXPROCS(0)
 })
 
-func newThreads(fixed int) *threads {
+// NewThreads keeps to fixed if that is set, and otherwise adapts, up to cores.
+func NewThreads(fixed, cores int) *Threads {
 	if fixed > 0 {
-		return &threads{current: fixed, most: fixed, now: time.Now}
+		return &Threads{current: fixed, most: fixed, now: time.Now}
 	}
-	most := min(int(llama.Threads()), cpuQuota())
-	return &threads{current: most, most: most, spare: spareCPUSeconds, now: time.Now}
+	most := min(cores, cpuQuota())
+	return &Threads{current: most, most: most, spare: spareCPUSeconds, now: time.Now}
 }
 
-// adapt follows the number of cores that other programs left alone since the last review.
-func (t *threads) adapt() int {
+// Most is the largest count that Adapt returns.
+func (t *Threads) Most() int { return t.most }
+
+// Adapt gives the count for the next step. It follows the number of cores that other programs left alone since the last review.
+func (t *Threads) Adapt() int {
 	if t.now().Sub(t.idleSince) > threadsReview {
 		// What others did while the model was idle says little about now.
 		t.current, t.lastTime = t.most, time.Time{}
@@ -60,4 +71,5 @@ func (t *threads) adapt() int {
 	return t.current
 }
 
-func (t *threads) stepEnded() { t.idleSince = t.now() }
+// StepEnded lets Adapt tell a pause from a long step.
+func (t *Threads) StepEnded() { t.idleSince = t.now() }

@@ -1,0 +1,47 @@
+// Package native holds what the engines that compute in their own process share around the scheduler:
+// default sizes, free memory, the number of threads, and the backend itself.
+package native
+
+import (
+	"context"
+
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Describe gives the limits and abilities of a model under the scheduler. The engine adds its files,
+// template, vocabulary and device.
+func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
+	return sdk.Info{
+		Context: s.Context, Parallel: s.Parallel,
+		Abilities: sdk.Abilities{
+			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Draft: spec.Draft != sdk.Draft{},
+		},
+	}
+}
+
+// NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
+func NewBackend(info sdk.Info, model sched.Model, vocab *sched.Vocab, config sched.Config, free func()) sdk.Backend {
+	return &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
+}
+
+type backend struct {
+	*sched.Scheduler
+	*sched.Vocab
+	info sdk.Info
+	free func()
+}
+
+var _ interface {
+	sdk.Backend
+	sdk.Tokenizer
+	sdk.StatsReporter
+} = (*backend)(nil)
+
+func (b *backend) Info() sdk.Info { return b.info }
+
+func (b *backend) Close(context.Context) error {
+	b.Scheduler.Close()
+	b.free()
+	return nil
+}

@@ -1,0 +1,21 @@
+package native
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestSiblingsAreOneCore(t *testing.T) {
+	topology := fstest.MapFS{}
+	for cpu, siblings := range []string{"0,2", "1,3", "0,2", "1,3"} {
+		topology[fmt.Sprintf("cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: []byte(siblings)}
+	}
+	require.Equal(t, 2, physicalCores(topology, []int{0, 1, 2, 3}))
+	require.Equal(t, 1, physicalCores(topology, []int{0, 2}))
+	require.Equal(t, 3, physicalCores(fstest.MapFS{}, []int{0, 1, 2}))
+	require.Equal(t, runtime.NumCPU(), physicalCores(topology, nil))
+}
