@@ -113,7 +113,8 @@ func TestVocabulary(t *testing.T) {
 	}
 	require.Equal(t, &hf.Vocabulary{
 		Tokens: []hf.Token{
-			{Text: "a"}, {Text: "b"}, {Text: "ab"}, {Text: "<s>", Added: true, Special: true}, {Text: "</s>", Added: true}, {},
+			{Text: "a"}, {Text: "b"}, {Text: "ab"},
+			{Text: "<s>", Added: true, Matching: hf.Matching{Special: true}}, {Text: "</s>", Added: true}, {},
 		},
 		Merges: []string{"a b", "b a"},
 		BOS:    3, AddBOS: true, EOS: []int{4, 0},

@@ -13,6 +13,7 @@ type Tokenizer struct {
 	Model         struct {
 		Type         string          `json:"type"`
 		ByteFallback bool            `json:"byte_fallback"`
+		Dropout      float64         `json:"dropout"`
 		IgnoreMerges bool            `json:"ignore_merges"`
 		Prefix       string          `json:"continuing_subword_prefix"`
 		Suffix       string          `json:"end_of_word_suffix"`
@@ -22,23 +23,40 @@ type Tokenizer struct {
 	Added []struct {
 		ID      int    `json:"id"`
 		Content string `json:"content"`
-		Special bool   `json:"special"`
+		Matching
 	} `json:"added_tokens"`
 
 	folder *Folder
+}
+
+// Matching says how an added token is found in a text.
+type Matching struct {
+	// Special tokens are not text.
+	Special bool `json:"special"`
+	// Normalized tokens are looked for after the normalizer has run.
+	Normalized bool `json:"normalized"`
+	SingleWord bool `json:"single_word"`
+	// LStrip and RStrip swallow the white space on that side.
+	LStrip bool `json:"lstrip"`
+	RStrip bool `json:"rstrip"`
 }
 
 // Step is a stage of a tokenizer's pipeline. Type decides which fields apply.
 type Step struct {
 	Type    string `json:"type"`
 	Pattern struct {
-		Regex string
+		Regex, String string
 	} `json:"pattern"`
 	Behavior         string `json:"behavior"`
 	Invert           bool   `json:"invert"`
 	IndividualDigits bool   `json:"individual_digits"`
 	AddPrefixSpace   bool   `json:"add_prefix_space"`
 	UseRegex         *bool  `json:"use_regex"` // true when absent
+	Content          string `json:"content"`
+	Prepend          string `json:"prepend"`
+	Replacement      string `json:"replacement"`
+	PrependScheme    string `json:"prepend_scheme"`
+	Split            *bool  `json:"split"` // true when absent
 	Single           []struct {
 		SpecialToken *struct{ ID string }
 	} `json:"single"`

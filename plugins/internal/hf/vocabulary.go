@@ -23,11 +23,13 @@ type Vocabulary struct {
 // Token is an entry of a [Vocabulary]. The zero Token is an id that the tokenizer does not use.
 type Token struct {
 	Text string
-	// Added tokens are matched whole, before BPE. Special ones are added ones that are not text.
-	Added, Special bool
+	// Added tokens are matched whole, before BPE.
+	Added bool
+	Matching
 }
 
 // Vocabulary decodes the tables of a BPE tokenizer, for a model with that many embeddings.
+// It leaves out added tokens that have none, such as the image token of Gemma 3's text models.
 func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 	path := t.folder.Path(TokenizerFile)
 	var ids map[string]int
@@ -45,6 +47,9 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 	}
 	for _, added := range t.Added {
 		ids[added.Content] = added.ID
+		if added.ID >= size || added.Content == "" {
+			delete(ids, added.Content)
+		}
 	}
 	for text, id := range ids {
 		if id < 0 || id >= size {
@@ -53,7 +58,9 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 		v.Tokens[id].Text = text
 	}
 	for _, added := range t.Added { // an added token wins an id that it shares with an ordinary one
-		v.Tokens[ids[added.Content]] = Token{Text: added.Content, Added: true, Special: added.Special}
+		if id, ok := ids[added.Content]; ok {
+			v.Tokens[id] = Token{Text: added.Content, Added: true, Matching: added.Matching}
+		}
 	}
 	t.findEnds(v, ids)
 	return v, nil

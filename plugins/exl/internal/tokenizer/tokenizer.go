@@ -1,0 +1,72 @@
+// Package tokenizer turns a folder's tokenizer.json into the scheduler's vocabulary.
+//
+// Ollama's tokenizer splits and merges the text. It ignores the settings that it does not know, so it
+// never sees the file itself, only a description that was checked here.
+package tokenizer
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Load reads the tokenizer of a model with that many embeddings.
+func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
+	unsupported := func(err error) (*sched.Vocab, sdk.Vocab, error) {
+		return nil, sdk.Vocab{}, sdk.Errorf(sdk.Unsupported, "%s: %v", f.Path(hf.TokenizerFile), err)
+	}
+	file, err := f.Tokenizer()
+	if err != nil {
+		return nil, sdk.Vocab{}, err
+	}
+	p, err := readPipeline(file)
+	if err != nil {
+		return unsupported(err)
+	}
+	v, err := file.Vocabulary(size)
+	if err != nil {
+		return nil, sdk.Vocab{}, err
+	}
+	markEnds(v)
+	encode, err := newEncoder(p, v)
+	if err != nil {
+		return unsupported(err)
+	}
+
+	tokens := make([]sched.Token, size)
+	for id, t := range v.Tokens {
+		tokens[id] = sched.Token{
+			Spelling:  spell(t, p.byteLevel),
+			Control:   t.Special,
+			End:       slices.Contains(v.EOS, id),
+			TrimLeft:  t.LStrip,
+			TrimRight: t.RStrip,
+		}
+	}
+	vocab := sched.NewVocab(tokens, encode)
+	described := vocab.Describe()
+	if v.BOS >= 0 {
+		described.BOS, described.AddBOS = tokens[v.BOS].Spelling, v.AddBOS
+	}
+	if len(v.EOS) > 0 {
+		described.EOS = tokens[v.EOS[0]].Spelling
+	}
+	return vocab, described, nil
+}
+
+// markEnds makes BOS and EOS special. An ordinary token that a config happens to name stays text,
+// unless every prompt is to begin with it.
+func markEnds(v *hf.Vocabulary) {
+	if v.BOS >= 0 {
+		if bos := &v.Tokens[v.BOS]; bos.Text != "" && (bos.Added || v.AddBOS) {
+			bos.Special = true
+		} else {
+			v.BOS = -1
+		}
+	}
+	if len(v.EOS) > 0 && v.Tokens[v.EOS[0]].Added {
+		v.Tokens[v.EOS[0]].Special = true
+	}
+}
