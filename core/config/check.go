@@ -103,7 +103,9 @@ func (l *loader) checkModels(c *Config) {
 	}
 	for name, m := range c.Models {
 		path := modelBlocks.child(name)
-		l.checkEngineName(path.child("engine"), m.Engine)
+		if m.Engine != "" {
+			l.checkEngineName(path.child("engine"), m.Engine)
+		}
 		l.checkDevices(path.child("devices"), m.Devices)
 		if m.Source != "" {
 			m.Source = l.checkSource(path.child("source"), m.Source)

@@ -53,9 +53,13 @@ func (k Key) Digest() [32]byte {
 	return digest
 }
 
+// DefaultEngines are asked in turn about a model that names no engine.
+var DefaultEngines = []string{"ggml", "exl"}
+
 // Model is a model to serve. A zero number leaves the choice to the engine.
 type Model struct {
-	Engine string `koanf:"engine" default:"ggml" example:"\"ggml\""`
+	// Engine is empty to let the source's format choose among [DefaultEngines].
+	Engine string `koanf:"engine" example:"\"ggml\""`
 	// Source is as written. If it is a relative path, it starts at [Config.Dir].
 	Source   string   `koanf:"source" required:"true" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
 	Aliases  []string `koanf:"aliases" example:"[\"gpt-4o-mini\"]"`
@@ -69,7 +73,7 @@ type Model struct {
 	Preload      bool     `koanf:"preload"`
 	Defaults     Defaults `koanf:"defaults"`
 	Draft        Draft    `koanf:"draft"`
-	// Options have passed the engine's schema.
+	// Options have passed the engine's schema or, with no Engine, that of the likeliest one.
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`

@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Options are the inputs of [Load]. The three functions are required.
+// Options are the inputs of [Load]. The four functions are required.
 type Options struct {
 	// File is the config file, if there is one.
 	File string
@@ -25,9 +25,11 @@ type Options struct {
 	Set []string
 	// Environ is os.Environ().
 	Environ []string
-	// EngineOptions returns an engine's options. It is called once for each engine that a model uses,
-	// with its engine block or nil, and never for an engine whose block has a mistake.
-	EngineOptions func(name string, declared *Engine) (sdk.Schema, error)
+	// EngineOptions returns an engine's options. It is called once for each engine that a model may use,
+	// and never for an engine whose block has a mistake.
+	EngineOptions func(name string, blocks map[string]Engine) (sdk.Schema, error)
+	// ChooseEngine says which of [DefaultEngines] takes a source, or "" if it cannot tell without downloading.
+	ChooseEngine func(source, dir string, blocks map[string]Engine) string
 	// CheckTemplate says whether a chat template can be read and compiled.
 	CheckTemplate func(path string) error
 	// CheckSource says whether a source is well formed. A missing file is not a mistake in the config.
@@ -71,6 +73,8 @@ type loader struct {
 	labels map[keyPath][]string
 	// origins knows each labelled block and, after merge, the value that won for each key.
 	origins map[keyPath]origin
+	// schemas remembers what EngineOptions said.
+	schemas map[string]schemaAnswer
 }
 
 func newLoader(o Options) (*loader, error) {
@@ -84,6 +88,7 @@ func newLoader(o Options) (*loader, error) {
 		workDir: workDir,
 		labels:  map[keyPath][]string{},
 		origins: map[keyPath]origin{},
+		schemas: map[string]schemaAnswer{},
 	}
 	for _, entry := range o.Environ {
 		name, value, _ := strings.Cut(entry, "=")

@@ -25,17 +25,21 @@ var schemas = map[string]sdk.Schema{
 		{Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"}},
 		{Name: "flash_attention", Type: sdk.TypeBool},
 	},
+	"exl":  {{Name: "threads", Type: sdk.TypeInt}, {Name: "kv_bits", Type: sdk.TypeInt}},
 	"mine": {{Name: "mode", Type: sdk.TypeString}},
 }
 
 // faked completes o with a home folder and stand-ins for the rest of the server.
 func faked(o Options) Options {
 	o.Environ = append([]string{"HOME=/home/ann"}, o.Environ...)
-	o.EngineOptions = func(name string, _ *Engine) (sdk.Schema, error) {
+	o.EngineOptions = func(name string, _ map[string]Engine) (sdk.Schema, error) {
 		if schema, ok := schemas[name]; ok {
 			return schema, nil
 		}
 		return nil, fmt.Errorf("engine %q was not found", name)
+	}
+	o.ChooseEngine = func(source, _ string, _ map[string]Engine) string {
+		return map[string]string{"here/exl3": "exl", "here/plain": "ggml"}[source]
 	}
 	o.CheckTemplate = func(path string) error {
 		if filepath.Base(path) == "broken.jinja" {
@@ -108,7 +112,7 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 		`SOURCE: a source cannot be a URL`:                                  {Source: "https://example.com/a"},
 		`--config: it cannot go with a SOURCE`:                              {File: file, Source: "org/a"},
 		`--name: the name must be printable`:                                {Source: "org/a", Name: " "},
-		`--engine: engine "exl" was not found`:                              {Source: "org/a", Engine: "exl"},
+		`--engine: engine "vllm" was not found`:                             {Source: "org/a", Engine: "vllm"},
 		`--listen: cannot listen on "8080"`:                                 {File: file, Listen: "8080"},
 		`--listen: cannot listen on "localhost:65536"`:                      {File: file, Listen: "localhost:65536"},
 		`--listen: anyone who can reach [::]:80`:                            {Source: "org/a", Listen: "[::]:80"},
@@ -200,7 +204,7 @@ engine "bare" { command = ["python3"] }
 		},
 		Models: map[string]Model{
 			qwen: {
-				Engine: "ggml", Source: "./a.gguf", Aliases: []string{"mini"},
+				Source: "./a.gguf", Aliases: []string{"mini"},
 				Context: 512, Parallel: 128, KVTokens: 512, Devices: []string{"cuda:0", "cuda:1"},
 				ChatTemplate: dir + "/chat.jinja", Preload: true,
 				Defaults: Defaults{
@@ -233,7 +237,7 @@ func TestDefaults(t *testing.T) {
 	}
 	require.Equal(t, &Config{
 		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", Report: Report{Cache: true},
-		Models: map[string]Model{"a": {Engine: "ggml", Source: "org/a"}}, Dir: filepath.Dir(file),
+		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file),
 	}, load(t, Options{File: file}))
 	require.Equal(t, "/xdg/tacho", load(t, Options{File: file, Environ: []string{"XDG_DATA_HOME=/xdg"}}).DataDir)
 }
@@ -280,7 +284,7 @@ model "org/Qwen2.5" {
 	require.Equal(t, map[string]Key{"Team-A": {Secret: "new"}, "extra": {Secret: "123"}}, c.Keys)
 	require.Equal(t, Engine{Command: []string{work + "/mine", "a,b"}, Env: map[string]string{"A": "1"}}, c.Engines["mine"])
 	require.Equal(t, map[string]Model{"org/Qwen2.5": {
-		Engine: "ggml", Source: work + "/a.gguf", Devices: []string{"cuda:0", "cuda:1"},
+		Source: work + "/a.gguf", Devices: []string{"cuda:0", "cuda:1"},
 		Options: sdk.Values{"flash_attention": true, "runtime": work + "/lib"},
 	}}, c.Models)
 }
@@ -292,7 +296,7 @@ func TestServeSource(t *testing.T) {
 	}})
 	require.False(t, c.Report.Cache)
 	require.Equal(t, map[string]Model{"v1.5": {
-		Engine: "ggml", Source: "org/a", Preload: true, Context: 512, Devices: []string{"cpu"},
+		Source: "org/a", Preload: true, Context: 512, Devices: []string{"cpu"},
 		Defaults: Defaults{Temperature: new(0.6)}, Options: sdk.Values{"threads": 2.0, "runtime": "debian"},
 	}}, c.Models)
 
@@ -312,7 +316,7 @@ func TestServeSourceNamesTheModel(t *testing.T) {
 		".":                   "work",
 	} {
 		c := load(t, Options{Source: source})
-		require.Equal(t, map[string]Model{name: {Engine: "ggml", Source: source, Preload: true, AnyName: true}}, c.Models)
+		require.Equal(t, map[string]Model{name: {Source: source, Preload: true, AnyName: true}}, c.Models)
 		require.Equal(t, work, c.Dir)
 	}
 }
@@ -330,14 +334,37 @@ engine "typo" {
 		text += fmt.Sprintf("\nmodel %q {\nsource = \"org/a\"\nengine = %[1]q\n}", engine)
 	}
 	o := faked(Options{File: write(t, text)})
-	asked := map[string][]*Engine{}
-	o.EngineOptions = func(name string, declared *Engine) (sdk.Schema, error) {
-		asked[name] = append(asked[name], declared)
+	asked := map[string][]Engine{}
+	o.EngineOptions = func(name string, blocks map[string]Engine) (sdk.Schema, error) {
+		asked[name] = append(asked[name], blocks[name])
 		return nil, nil
 	}
 	_, err := Load(o)
 	require.ErrorContains(t, err, "sha265")
-	require.Equal(t, map[string][]*Engine{"ggml": {nil}, "mine": {{Command: []string{"/mine"}}}}, asked)
+	require.Equal(t, map[string][]Engine{"ggml": {{}}, "mine": {{Command: []string{"/mine"}}}}, asked)
+}
+
+func TestOptionsWithNoEngineNamed(t *testing.T) {
+	for _, c := range []struct{ source, options, mistake string }{
+		{"here/exl3", "kv_bits=8", ""},
+		{"here/exl3", "runtime=debian", `engine "exl" has no option "runtime"`},
+		{"here/plain", "kv_bits=8", `engine "ggml" has no option "kv_bits"`},
+		{"away/model", "kv_bits=8", ""},
+		{"away/model", "runtime=debian", ""},
+		{"away/model", "kv_bits=few", "kv_bits must be an integer"},
+		{"away/model", "kv_bits=8 runtime=debian", `engine "ggml" has no option "kv_bits"`},
+	} {
+		o := Options{Source: c.source}
+		for option := range strings.FieldsSeq(c.options) {
+			o.Set = append(o.Set, "options."+option)
+		}
+		if c.mistake == "" {
+			require.Empty(t, load(t, o).Models[c.source].Engine, "the load chooses")
+			continue
+		}
+		_, err := Load(faked(o))
+		require.ErrorContains(t, err, c.mistake)
+	}
 }
 
 func TestEncodings(t *testing.T) {
@@ -351,7 +378,7 @@ func TestEncodings(t *testing.T) {
 	}
 	for _, variant := range variants {
 		c := load(t, Options{File: write(t, variant)})
-		require.Equal(t, map[string]Model{"é": {Engine: "ggml", Source: "模型.gguf"}}, c.Models)
+		require.Equal(t, map[string]Model{"é": {Source: "模型.gguf"}}, c.Models)
 	}
 
 	_, err := Load(faked(Options{File: write(t, "model \"a\" { source = \"mod\xe8le.gguf\" }")}))

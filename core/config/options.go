@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tacho/tacho/sdk"
@@ -8,37 +9,63 @@ import (
 
 // checkOptions holds each model's options to its engine's schema.
 func (l *loader) checkOptions(c *Config) {
-	type answer struct {
-		schema sdk.Schema
-		err    error
-	}
-	answers := map[string]answer{}
 	for _, name := range l.labels[modelBlocks] {
 		m, path := c.Models[name], modelBlocks.child(name)
-		// Asking starts the engine's program, which must not happen if its checksum was mistyped.
-		if l.failed(path.child("engine")) || l.failed(engineBlocks.child(m.Engine)) {
+		engines := DefaultEngines
+		if m.Engine != "" {
+			engines = []string{m.Engine}
+		}
+		// Asking starts an engine's program, which must not happen if its checksum was mistyped.
+		if l.failed(path.child("engine")) || slices.ContainsFunc(engines, func(e string) bool { return l.failed(engineBlocks.child(e)) }) {
 			continue
 		}
-		a, asked := answers[m.Engine]
-		if !asked {
-			var declared *Engine
-			if e, ok := c.Engines[m.Engine]; ok {
-				declared = &e
-			}
-			a.schema, a.err = l.EngineOptions(m.Engine, declared)
-			answers[m.Engine] = a
+		if m.Engine == "" {
+			m.Engine = l.likeliestEngine(c, m)
 		}
-		if a.err != nil {
-			l.fail(path.child("engine"), "%s %s", sentence(a.err), l.suggestEngine(m.Engine))
+		schema, err := l.schemaOf(c, m.Engine)
+		if err != nil {
+			l.fail(path.child("engine"), "%s %s", sentence(err), l.suggestEngine(m.Engine))
 			continue
 		}
-		l.convertOptions(path.child("options"), m, a.schema)
+		l.convertOptions(path.child("options"), m, schema)
 	}
 }
 
+// likeliestEngine picks the schema for a model that names no engine. The source is looked at only if the
+// engines differ on the options. If it is not on this machine, the engine that knows most of them stands in.
+func (l *loader) likeliestEngine(c *Config, m Model) string {
+	unknown := map[string]int{}
+	for _, engine := range DefaultEngines {
+		for option := range m.Options {
+			schema, _ := l.schemaOf(c, engine) // An engine that does not start knows none.
+			if _, known := schema.Lookup(option); !known {
+				unknown[engine]++
+			}
+		}
+	}
+	best := slices.MinFunc(DefaultEngines, func(a, b string) int { return unknown[a] - unknown[b] })
+	if len(unknown) == 0 {
+		return best
+	}
+	return cmp.Or(l.ChooseEngine(m.Source, c.Dir, c.Engines), best)
+}
+
+type schemaAnswer struct {
+	schema sdk.Schema
+	err    error
+}
+
+func (l *loader) schemaOf(c *Config, engine string) (sdk.Schema, error) {
+	a, asked := l.schemas[engine]
+	if !asked {
+		a.schema, a.err = l.EngineOptions(engine, c.Engines)
+		l.schemas[engine] = a
+	}
+	return a.schema, a.err
+}
+
 func (l *loader) suggestEngine(name string) string {
-	builtIn := root.child(string(modelBlocks)).child("engine").tag.Get("default")
-	known := append([]string{builtIn}, l.labels[engineBlocks]...)
+	known := slices.Concat(DefaultEngines, l.labels[engineBlocks])
 	if slices.Contains(known, name) {
 		return ""
 	}

@@ -135,5 +135,5 @@ func checkTokens(param string, instance *pool.Instance, ids ...int32) error {
 }
 
 func unsupported(model *pool.Model, param string) error {
-	return refusal(sdk.Unsupported, param, "the %s engine of model %q does not support this %s", model.Config.Engine, model.Name, param)
+	return refusal(sdk.Unsupported, param, "the %s engine of model %q does not support this %s", model.Engine(), model.Name, param)
 }

@@ -102,7 +102,7 @@ func (v *Vocabulary) Text(ctx context.Context, ids []int32, control bool) (strin
 
 func (v *Vocabulary) tokenizer() (sdk.Tokenizer, error) {
 	if !v.instance.Info.Abilities.Tokenizer {
-		return nil, refusal(sdk.Unsupported, "model", "the %s engine of model %q has no tokenizer", v.model.Config.Engine, v.model.Name)
+		return nil, refusal(sdk.Unsupported, "model", "the %s engine of model %q has no tokenizer", v.model.Engine(), v.model.Name)
 	}
 	return v.instance.Backend.(sdk.Tokenizer), nil
 }

@@ -66,14 +66,14 @@ func (m *Model) inspect() (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	process, err := m.start(ctx, nil)
-	if err != nil {
-		return sdk.Info{}, err
-	}
-	defer process.Kill()
 	spec := m.spec()
 	spec.Source = snapshot.Source
-	info, err := process.Plugin.Inspect(ctx, spec)
+	chosen, err := m.launcher(nil).Choose(ctx, m.Config.Engine, spec)
+	if m.remember(chosen); err != nil {
+		return sdk.Info{}, err
+	}
+	chosen.Process.Kill()
+	info := chosen.Info
 	info.Abilities.Draft = info.Abilities.Draft || m.Config.Draft.Source != ""
-	return info, err
+	return info, nil
 }

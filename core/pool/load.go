@@ -30,10 +30,9 @@ type Instance struct {
 
 func (m *Model) load(ctx context.Context) (*Instance, error) {
 	began := time.Now()
-	m.log.Info("loading", "engine", m.Config.Engine, "source", m.Config.Source)
+	m.log.Info("loading", "source", m.Config.Source)
 	instance, err := m.open(ctx)
-	if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
-		m.relaunch = relaunch.Env
+	if _, ok := errors.AsType[*sdk.Relaunch](err); ok {
 		instance, err = m.open(ctx)
 	}
 	if err != nil {
@@ -44,67 +43,64 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 		m.log.Warn("chat requests will be refused", "reason", instance.NoTemplate)
 	}
 	m.description.Store(newDescription(instance.Info, instance.Template, true))
-	m.log.Info("ready", "device", instance.Info.Device, "context", instance.Info.Context,
+	m.log.Info("ready", "engine", m.Engine(), "device", instance.Info.Device, "context", instance.Info.Context,
 		"parallel", instance.Info.Parallel, "took", time.Since(began).Round(time.Millisecond))
 	return instance, nil
 }
 
-// open starts the engine, downloads what it says it needs, and has it load the model.
+// open downloads what the model's engine says it needs, and has it load the model.
 func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
-	dir := filepath.Join(m.pool.config.DataDir, "plugins", m.Config.Engine)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
-	}
-	process, err := m.start(ctx, m.relaunch)
-	if err != nil {
+	spec := m.spec()
+	var chosen host.Choice
+	spec.Source, chosen, err = m.fetch(ctx, m.Config.Engine, m.Config.Source)
+	if m.remember(chosen); err != nil {
 		return nil, err
 	}
+	process := chosen.Process
 	defer func() {
-		if err != nil && sdk.AsError(err).Kind == sdk.Crashed {
-			m.logCrash(process)
-		} else if err != nil {
-			process.Kill()
+		if err != nil {
+			process.Abandon(err)
 		}
 	}()
-	spec := m.spec()
-	if spec.Source, err = m.fetch(ctx, process, m.Config.Source); err != nil {
-		return nil, err
-	}
 	if draft := m.Config.Draft.Source; draft != "" {
-		if spec.Draft.Source, err = m.fetch(ctx, process, draft); err != nil {
-			return nil, fmt.Errorf("the draft model: %w", err)
+		var drafter host.Choice
+		if spec.Draft.Source, drafter, err = m.fetch(ctx, chosen.Engine, draft); err != nil {
+			return nil, fmt.Errorf("the draft model: %v", err) // Not wrapped: a crash there was another process's.
 		}
+		drafter.Process.Kill()
+	}
+	dir := filepath.Join(m.pool.config.DataDir, "plugins", chosen.Engine)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
 	}
 	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{
 		Model: spec, Dir: dir, Progress: func(stage string) { m.log.Info(stage) },
 	})
+	if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
+		m.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
+	}
 	if err != nil {
 		return nil, err
 	}
 	return &Instance{Backend: backend, Info: backend.Info(), Params: process.Plugin.Params, process: process}, nil
 }
 
-// fetch brings a source onto this machine, once the engine has seen that it can serve it.
-func (m *Model) fetch(ctx context.Context, process *host.Process, written string) (sdk.Source, error) {
+// fetch brings a source onto this machine, once an engine has seen that it can serve it.
+func (m *Model) fetch(ctx context.Context, engine, written string) (sdk.Source, host.Choice, error) {
 	source, err := hub.ParseSource(written, m.pool.config.Dir)
 	if err != nil {
-		return sdk.Source{}, err
+		return sdk.Source{}, host.Choice{}, err
 	}
 	snapshot, err := m.pool.hub.Resolve(ctx, source)
 	if err != nil {
-		return sdk.Source{}, err
+		return sdk.Source{}, host.Choice{}, err
 	}
-	spec := m.spec()
-	spec.Source = snapshot.Source
-	inspected, err := process.Plugin.Inspect(ctx, spec)
-	if err != nil {
-		return sdk.Source{}, err
-	}
-	return snapshot.Source, snapshot.Fetch(ctx, inspected.Files)
+	chosen, err := m.launcher(m.relaunch).Fetch(ctx, engine, snapshot, m.spec())
+	return snapshot.Source, chosen, err
 }
 
-func (m *Model) start(ctx context.Context, env map[string]string) (*host.Process, error) {
-	return host.Start(ctx, m.Config.Engine, m.pool.config.Engines[m.Config.Engine], env, m.log)
+func (m *Model) launcher(env map[string]map[string]string) host.Launcher {
+	return host.Launcher{Blocks: m.pool.config.Engines, Env: env, Log: m.log}
 }
 
 // spec lacks its sources.
@@ -124,9 +120,4 @@ func (m *Model) template(info sdk.Info) (*chat.Template, error) {
 		return nil, errors.New("it has no chat template")
 	}
 	return chat.Compile(info.ChatTemplate)
-}
-
-func (m *Model) logCrash(process *host.Process) {
-	exit := process.Kill()
-	m.log.Error("the engine crashed", "engine", m.Config.Engine, "exit", exit, "last_output", process.LastOutput())
 }

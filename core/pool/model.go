@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -21,8 +22,10 @@ type Model struct {
 
 	pool *Pool
 	log  hclog.Logger
-	// relaunch is the environment that the engine last asked for. Only the supervisor uses it.
-	relaunch map[string]string
+	// relaunch is the environment that an engine last asked for, under its name. Only the supervisor uses it.
+	relaunch map[string]map[string]string
+	// chosen is the engine that last took the model for its own.
+	chosen atomic.Pointer[string]
 
 	description   atomic.Pointer[Description]
 	inspecting    sync.Mutex
@@ -91,6 +94,20 @@ func (m *Model) want() *life {
 		m.pool.supervisors.Go(func() { m.supervise(first) })
 	}
 	return m.life
+}
+
+// Engine names the model's engine. Where the config names none, it is empty until one has seen the model.
+func (m *Model) Engine() string {
+	if name := m.chosen.Load(); name != nil {
+		return *name
+	}
+	return m.Config.Engine
+}
+
+func (m *Model) remember(c host.Choice) {
+	if c.Engine != "" {
+		m.chosen.Store(&c.Engine)
+	}
 }
 
 // Status is "loaded", "loading" or "unloaded".

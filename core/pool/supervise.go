@@ -33,7 +33,7 @@ func (m *Model) supervise(l *life) {
 			l, err = newLife(), sdk.Errorf(sdk.Unavailable, "its engine crashed")
 			m.replace(l)
 		} else if ctx.Err() == nil {
-			m.log.Error("the model failed to load", "error", err)
+			m.log.Error("the model failed to load", "engine", m.Engine(), "error", err)
 			m.pool.metrics.Loaded(m.Name, false)
 		}
 		if ctx.Err() != nil {
@@ -77,7 +77,7 @@ func (m *Model) serve(ctx context.Context, l *life, instance *Instance) {
 		}
 		instance.process.Kill()
 	case <-instance.process.Lost():
-		m.logCrash(instance.process)
+		instance.process.Crashed()
 		m.pool.metrics.Restarted(m.Name)
 		if time.Since(since) > steadyAfter {
 			m.mu.Lock()

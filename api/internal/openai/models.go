@@ -51,7 +51,10 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	card := gin.H{
 		"id": m.Name, "object": "model", "created": m.Created.Unix(), "owned_by": "tacho",
 		"type": "model", "display_name": m.Name, "created_at": m.Created.UTC().Format(time.RFC3339),
-		"aliases": append([]string{}, m.Config.Aliases...), "engine": m.Config.Engine, "status": m.Status(),
+		"aliases": append([]string{}, m.Config.Aliases...), "status": m.Status(),
+	}
+	if engine := m.Engine(); engine != "" {
+		card["engine"] = engine
 	}
 	if d.Context > 0 {
 		card["context_length"], card["max_model_len"], card["max_input_tokens"] = d.Context, d.Context, d.Context

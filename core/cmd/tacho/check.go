@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/hashicorp/go-hclog"
@@ -37,16 +38,17 @@ func checkCommand() *cobra.Command {
 // loadConfig starts each engine in use for a moment, to learn its options.
 func loadConfig(ctx context.Context, o config.Options) (*config.Config, error) {
 	o.Environ = os.Environ()
-	o.EngineOptions = func(name string, declared *config.Engine) (sdk.Schema, error) {
-		if declared == nil {
-			declared = &config.Engine{}
-		}
-		process, err := host.Start(ctx, name, *declared, nil, newLogger(hclog.Error.String()))
+	log := newLogger(hclog.Error.String())
+	o.EngineOptions = func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
+		process, err := host.Launcher{Blocks: blocks, Log: log}.Start(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		defer process.Kill()
 		return process.Plugin.Options, nil
+	}
+	o.ChooseEngine = func(source, dir string, blocks map[string]config.Engine) string {
+		return engineOnDisk(ctx, host.Launcher{Blocks: blocks, Log: log}, source, dir)
 	}
 	o.CheckTemplate = func(path string) error {
 		_, err := chat.ReadTemplate(path)
@@ -57,4 +59,24 @@ func loadConfig(ctx context.Context, o config.Options) (*config.Config, error) {
 		return err
 	}
 	return config.Load(o)
+}
+
+// engineOnDisk names the engine for a source by the files that are here already, or returns "".
+// What is wrong with a model is for its load to report.
+func engineOnDisk(ctx context.Context, launcher host.Launcher, written, dir string) string {
+	source, err := hub.ParseSource(written, dir)
+	if err != nil {
+		return ""
+	}
+	snapshot, err := hub.New(launcher.Log, io.Discard).Cached(ctx, source)
+	if err != nil {
+		return ""
+	}
+	chosen, err := launcher.Choose(ctx, "", sdk.ModelSpec{Source: snapshot.Source})
+	if err == nil {
+		chosen.Process.Kill()
+	} else if chosen.Engine == config.DefaultEngines[0] {
+		return "" // It may have failed before it saw the format.
+	}
+	return chosen.Engine
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
@@ -28,7 +27,7 @@ func pullCommand() *cobra.Command {
 			return pull(ctx, args[0], engine)
 		},
 	}
-	command.Flags().StringVar(&engine, "engine", "ggml", "the `NAME` of the engine that says which files it needs")
+	command.Flags().StringVar(&engine, "engine", "", "the `NAME` of the engine that says which files it needs (default: by the format)")
 	return command
 }
 
@@ -45,18 +44,11 @@ func pull(ctx context.Context, written, engine string) error {
 	if err != nil {
 		return err
 	}
-	process, err := host.Start(ctx, engine, config.Engine{}, nil, newLogger("warn"))
+	chosen, err := host.Launcher{Log: newLogger("warn")}.Fetch(ctx, engine, snapshot, sdk.ModelSpec{})
 	if err != nil {
 		return err
 	}
-	defer process.Kill()
-	info, err := process.Plugin.Inspect(ctx, sdk.ModelSpec{Source: snapshot.Source})
-	if err != nil {
-		return err
-	}
-	if err := snapshot.Fetch(ctx, info.Files); err != nil {
-		return err
-	}
+	chosen.Process.Kill()
 	fmt.Println(snapshot.Source.Path)
 	return nil
 }

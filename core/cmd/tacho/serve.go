@@ -46,7 +46,7 @@ func serveCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&options.File, "config", "c", "", "the HCL `FILE`")
 	flags.StringVar(&options.Listen, "listen", "", "the `ADDR` to listen on (default 127.0.0.1:8080)")
-	flags.StringVar(&options.Engine, "engine", "", "the `NAME` of SOURCE's engine (default ggml)")
+	flags.StringVar(&options.Engine, "engine", "", "the `NAME` of SOURCE's engine (default: exl for EXL3, otherwise ggml)")
 	flags.StringVar(&options.Name, "name", "", "the `ID` that SOURCE answers to (default: any)")
 	flags.StringArrayVar(&options.Set, "set", nil, "a config key as `KEY=VALUE`, such as options.threads=2; repeatable")
 	return command

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -19,16 +20,39 @@ import (
 // Process is a running engine that remembers its last output.
 type Process struct {
 	*sdk.Process
+	engine string
 	output *tail
+	log    hclog.Logger
 }
 
-// LastOutput returns the last lines that the engine printed. It is complete after Kill.
-func (p *Process) LastOutput() string { return p.output.String() }
+// Crashed kills what is left of the process, and logs its last output.
+func (p *Process) Crashed() {
+	exit := p.Kill()
+	p.log.Error("the engine crashed", "engine", p.engine, "exit", exit, "last_output", p.output.String())
+}
 
-// Start runs the named engine. Its block is the zero Engine if the config has none; env overrides the block's.
-func Start(ctx context.Context, name string, block config.Engine, env map[string]string, log hclog.Logger) (*Process, error) {
-	output := &tail{}
-	command := sdk.Command{Args: slices.Clone(block.Command), Log: log, Stderr: output}
+// Abandon ends the process after a call to it failed with err.
+func (p *Process) Abandon(err error) {
+	if sdk.AsError(err).Kind == sdk.Crashed {
+		p.Crashed()
+	} else {
+		p.Kill()
+	}
+}
+
+// Launcher starts engines by name.
+type Launcher struct {
+	// Blocks are the config's engine blocks.
+	Blocks map[string]config.Engine
+	// Env holds, for each engine, variables that override its block's.
+	Env map[string]map[string]string
+	Log hclog.Logger
+}
+
+// Start runs the named engine.
+func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
+	block, output := l.Blocks[name], &tail{}
+	command := sdk.Command{Args: slices.Clone(block.Command), Log: l.Log, Stderr: output}
 	if len(command.Args) == 0 {
 		program, err := find(name)
 		if err != nil {
@@ -37,7 +61,7 @@ func Start(ctx context.Context, name string, block config.Engine, env map[string
 		command.Args = []string{program}
 	}
 	command.SHA256, _ = hex.DecodeString(block.SHA256) // The config has checked it.
-	for _, variables := range []map[string]string{block.Env, env} {
+	for _, variables := range []map[string]string{block.Env, l.Env[name]} {
 		for key, value := range variables {
 			command.Env = append(command.Env, key+"="+value)
 		}
@@ -45,11 +69,11 @@ func Start(ctx context.Context, name string, block config.Engine, env map[string
 	process, err := sdk.Launch(ctx, command)
 	if err != nil {
 		if last := output.String(); last != "" {
-			log.Error("the engine did not start", "engine", name, "last_output", last)
+			l.Log.Error("the engine did not start", "engine", name, "last_output", last)
 		}
 		return nil, fmt.Errorf("engine %q: %w", name, err)
 	}
-	return &Process{process, output}, nil
+	return &Process{process, name, output, l.Log}, nil
 }
 
 // find looks beside the server's own program, then on PATH.
@@ -65,7 +89,7 @@ func find(name string) (string, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
 		return "", fmt.Errorf("there is no engine %q: put %s beside tacho or on PATH, or declare it in an engine block. "+
-			"Tacho's own is \"ggml\"", name, program)
+			"Tacho's own are %s", name, program, strings.Join(config.DefaultEngines, " and "))
 	}
 	return path, nil
 }

@@ -103,6 +103,13 @@ func (c *Client) Peek(ctx context.Context, src Source) (*Snapshot, error) {
 	return peeking.Resolve(ctx, src)
 }
 
+// Cached is [Client.Resolve] without any request.
+func (c *Client) Cached(ctx context.Context, src Source) (*Snapshot, error) {
+	client, offline := *c, *c.api
+	client.api, offline.offline = &offline, true
+	return client.Resolve(ctx, src)
+}
+
 func (c *Client) repo(src Source) *repo {
 	return &repo{
 		name:      src.Repo,

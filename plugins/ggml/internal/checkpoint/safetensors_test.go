@@ -65,7 +65,8 @@ func TestBadConfigIsRefused(t *testing.T) {
 	}{
 		{`{"architectures": ["Qwen3ForCausalLM"]}`, sdk.Unsupported, "Qwen3ForCausalLM family"},
 		{`{"architectures": null, "model_type": null}`, sdk.Invalid, "names no architecture"},
-		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, "already quantized (EXL3)"},
+		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, `use engine = "exl"`},
+		{`{"quantization_config": {"quant_method": "gptq"}}`, sdk.Unsupported, "already quantized (GPTQ)"},
 		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "already quantized (AWQ)"},
 		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers must be"},
 		{`{"vocab_size": -1}`, sdk.Invalid, "vocab_size must be"},

@@ -46,6 +46,13 @@ type Plan struct {
 // New plans a folder's conversion. It needs neither the tokenizer nor the weights.
 func New(f *hf.Folder) (*Plan, error) {
 	config := f.Path(hf.ConfigFile)
+	if f.Quantization == "EXL3" {
+		// Blaming the key "engine" passes on a model that names none.
+		return nil, &sdk.Error{
+			Kind: sdk.Unsupported, Param: "engine",
+			Message: config + `: the ggml engine cannot run EXL3 weights; use engine = "exl", or name no engine`,
+		}
+	}
 	if f.Quantization != "" {
 		return nil, sdk.Errorf(sdk.Unsupported,
 			"%s: the weights are already quantized (%s); the ggml engine needs the original ones, or a GGUF file",
@@ -54,7 +61,7 @@ func New(f *hf.Folder) (*Plan, error) {
 	plan, ok := families[f.Architecture]
 	if !ok {
 		return nil, sdk.Errorf(sdk.Unsupported,
-			"%s: cannot convert the %s family, only %s; use a GGUF file of this model",
+			"%s: cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"",
 			config, f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
 	return plan(f)
