@@ -1,14 +1,16 @@
 package libs
 
 import (
+	"archive/tar"
 	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
-	"github.com/hybridgroup/yzma/pkg/download"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
@@ -58,7 +60,12 @@ func withoutTools(t *testing.T) string {
 }
 
 func TestPinIsYzmas(t *testing.T) {
-	require.Equal(t, "v"+install.Version, download.DefaultTag())
+	// Importing the package would compile its dependencies, which takes minutes.
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/hybridgroup/yzma").Output()
+	require.NoError(t, err)
+	source, err := os.ReadFile(filepath.Join(string(bytes.TrimSpace(dir)), "pkg", "download", "version.go"))
+	require.NoError(t, err)
+	require.Contains(t, string(source), fmt.Sprintf(`DefaultVersion = "v%s@sha256:%s"`, install.Version, manifestSHA256))
 	require.True(t, isPinned(install.Version+"-dev"))
 	require.False(t, isPinned(install.Version+"1"))
 }
@@ -92,15 +99,36 @@ func TestPrebuiltFollowsTheCUDADriver(t *testing.T) {
 	_, err := Find(t.Context(), t.TempDir(), Prebuilt, quiet)
 	require.NoError(t, err)
 	require.Len(t, mock.fetched, 1)
-	require.Contains(t, mock.fetched[0], "cuda-13")
+	require.Contains(t, mock.fetched[0], "/hybridgroup/llama-cpp-builder/releases/download/b1/llama-b1-bin-ubuntu-cuda-13-")
 }
 
 func TestCorruptPrebuiltIsNotInstalled(t *testing.T) {
 	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
 	mock.archive = archive(t, []byte("other bytes"))
 	_, err := Find(t.Context(), dir, Prebuilt, quiet)
-	require.ErrorIs(t, err, download.ErrDigestMismatch)
+	require.ErrorIs(t, err, errDigest)
 	require.NoDirExists(t, install.Dir(dir, Prebuilt))
+
+	manifestSHA256 = "0" + manifestSHA256
+	_, err = Find(t.Context(), dir, Prebuilt, quiet)
+	require.ErrorIs(t, err, errDigest)
+	require.Len(t, mock.fetched, 1, "a manifest that is not the pinned one leads to no archive")
+	require.NoDirExists(t, install.Dir(dir, Prebuilt))
+}
+
+func TestArchivesStayInTheirFolder(t *testing.T) {
+	for _, header := range []tar.Header{
+		{Name: "top/../beside"},
+		{Name: "top/link", Typeflag: tar.TypeSymlink, Linkname: "../beside"},
+	} {
+		var archive bytes.Buffer
+		zipped := gzip.NewWriter(&archive)
+		w := tar.NewWriter(zipped)
+		require.NoError(t, errors.Join(w.WriteHeader(&header), w.Close(), zipped.Close()))
+		dir := t.TempDir()
+		require.ErrorContains(t, unpack(&archive, dir), header.Name)
+		require.NoFileExists(t, filepath.Join(dir, "..", "beside"))
+	}
 }
 
 func TestFailureNamesAllThreeWays(t *testing.T) {

@@ -4,32 +4,28 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
+	"os"
 	"path/filepath"
-	"runtime"
-	"time"
 
-	"github.com/hybridgroup/yzma/pkg/download"
 	"github.com/hybridgroup/yzma/pkg/loader"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// reachTimeout bounds the wait on a network that drops packets, where yzma would wait far longer.
-const reachTimeout = 5 * time.Second
+const maxArchiveSize = 4 << 30
 
 // installPrebuilt installs the release that yzma pins by digest, unless this machine cannot load it.
 func installPrebuilt(ctx context.Context, dir string, progress func(string)) error {
 	return install.Once(ctx, dir, func(staging string) error {
-		target, err := machineTarget()
+		b, err := machineBuild(ctx)
 		if err != nil {
 			return err
 		}
-		if err := reach(ctx, target); err != nil {
+		if err := reach(ctx); err != nil {
 			return err
 		}
-		progress(fmt.Sprintf("downloading llama.cpp %s for %s", install.Version, target.Processor))
-		if err := download.Install(ctx, target, staging, cancelOn{ctx}, nil); err != nil {
+		progress(fmt.Sprintf("downloading llama.cpp %s for %s", install.Version, b.processor))
+		if err := fetchBuild(ctx, b, staging); err != nil {
 			return err
 		}
 		if err := tryLoading(staging); err != nil {
@@ -39,49 +35,22 @@ func installPrebuilt(ctx context.Context, dir string, progress func(string)) err
 	})
 }
 
-func machineTarget() (download.Target, error) {
-	target := download.Target{Processor: download.CPU}
-	var err error
-	if target.OS, err = download.ParseOS(runtime.GOOS); err != nil {
-		return target, err
-	}
-	if target.Arch, err = download.ParseArch(runtime.GOARCH); err != nil {
-		return target, err
-	}
-	if found, version := download.HasCUDA(); found {
-		target.Processor, target.CUDAVersion = download.CUDA, version
-	} else if target.OS == download.Darwin && target.Arch == download.ARM64 {
-		target.Processor = download.Metal
-	}
-	return target, nil
-}
-
-// reach checks that the release's host answers at all.
-func reach(ctx context.Context, target download.Target) error {
-	target.Version = download.DefaultTag()
-	urls, err := download.DefaultResolver.Resolve(target)
+// fetchBuild unpacks nothing before the whole archive has passed its digest.
+func fetchBuild(ctx context.Context, b build, dir string) error {
+	url, digest, err := locate(ctx, b)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodHead, urls[0], nil)
+	archive, err := os.CreateTemp(dir, "download")
 	if err != nil {
 		return err
 	}
-	resp, err := http.DefaultTransport.RoundTrip(req)
-	if err != nil {
-		return fmt.Errorf("cannot reach %s: %w", req.URL.Host, err)
+	defer os.Remove(archive.Name())
+	defer archive.Close()
+	if err := download(ctx, url, digest, maxArchiveSize, archive); err != nil {
+		return err
 	}
-	return resp.Body.Close()
-}
-
-// cancelOn is a progress tracker that ends a download with its context, which yzma does not pass on.
-type cancelOn struct{ ctx context.Context }
-
-func (c cancelOn) TrackProgress(_ string, _, _ int64, body io.ReadCloser) io.ReadCloser {
-	context.AfterFunc(c.ctx, func() { _ = body.Close() })
-	return body
+	return unpack(io.NewSectionReader(archive, 0, maxArchiveSize), dir)
 }
 
 // tryLoading finds out whether the system's libraries are new enough. It includes a CPU backend,

@@ -16,8 +16,6 @@ import (
 	"sync"
 	"testing"
 
-	getter "github.com/hashicorp/go-getter"
-	"github.com/hybridgroup/yzma/pkg/download"
 	"github.com/stretchr/testify/require"
 )
 
@@ -36,34 +34,27 @@ func (r *release) RoundTrip(req *http.Request) (*http.Response, error) {
 	return r.Client().Transport.RoundTrip(req)
 }
 
-// mockRelease publishes an archive in which each library holds those bytes, and makes yzma pin it.
+// mockRelease publishes an archive in which each library holds those bytes, and pins it.
 func mockRelease(t *testing.T, library []byte) *release {
-	const nightly = "b1"
 	r := &release{archive: archive(t, library)}
-	manifest := manifest(t, nightly, r.archive)
+	manifest := manifest(t, r.archive)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		switch name := path.Base(req.URL.Path); {
 		case req.Method != http.MethodGet:
-		case name == "nightly-tag.txt":
-			fmt.Fprint(w, nightly)
 		case strings.HasSuffix(name, ".json"):
 			_, _ = w.Write(manifest)
 		default:
-			r.fetched = append(r.fetched, name)
+			r.fetched = append(r.fetched, req.URL.Path)
 			_, _ = w.Write(r.archive)
 		}
 	}))
 	t.Cleanup(r.Close)
 
-	version, transport, https := download.DefaultVersion, http.DefaultTransport, getter.Getters["https"]
-	t.Cleanup(func() {
-		download.DefaultVersion, http.DefaultTransport, getter.Getters["https"] = version, transport, https
-	})
-	download.DefaultVersion = fmt.Sprintf("%s@sha256:%x", download.DefaultTag(), sha256.Sum256(manifest))
-	http.DefaultTransport = r
-	getter.Getters["https"] = &getter.HttpGetter{Client: &http.Client{Transport: r}}
+	pin, transport := manifestSHA256, http.DefaultTransport
+	t.Cleanup(func() { manifestSHA256, http.DefaultTransport = pin, transport })
+	manifestSHA256, http.DefaultTransport = fmt.Sprintf("%x", sha256.Sum256(manifest)), r
 	return r
 }
 
@@ -72,7 +63,9 @@ func archive(t *testing.T, library []byte) []byte {
 	zipped := gzip.NewWriter(&buf)
 	w := tar.NewWriter(zipped)
 	for _, name := range libraries {
-		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/lib" + name + ".so", Mode: 0o755, Size: int64(len(library))}))
+		file := "lib" + name + ".so"
+		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/" + file, Typeflag: tar.TypeSymlink, Linkname: file + ".0"}))
+		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/" + file + ".0", Mode: 0o755, Size: int64(len(library))}))
 		_, err := w.Write(library)
 		require.NoError(t, err)
 	}
@@ -82,17 +75,13 @@ func archive(t *testing.T, library []byte) []byte {
 }
 
 // manifest lists the archive under the name that this machine will ask for.
-func manifest(t *testing.T, nightly string, archive []byte) []byte {
-	target, err := machineTarget()
+func manifest(t *testing.T, archive []byte) []byte {
+	b, err := machineBuild(t.Context())
 	require.NoError(t, err)
-	target.Version, target.UpstreamVersion = download.DefaultTag(), nightly
-	urls, err := download.DefaultResolver.Resolve(target)
-	require.NoError(t, err)
-	parts := regexp.MustCompile(`([^/]+/[^/]+)/releases/download/([^/]+)/(.+)`).FindStringSubmatch(urls[0])
 	type object = map[string]any
-	data, err := json.Marshal(object{"sources": object{parts[1]: object{
-		"tag":    parts[2],
-		"assets": object{parts[3]: object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archive))}},
+	data, err := json.Marshal(object{"sources": object{b.repository: object{
+		"tag":    "b1",
+		"assets": object{b.archive("b1"): object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archive))}},
 	}}})
 	require.NoError(t, err)
 	return data

@@ -1,0 +1,103 @@
+package libs
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/install"
+)
+
+// The repositories whose releases hold the builds. yzma's makers build what llama.cpp's do not.
+const (
+	upstream = "ggml-org/llama.cpp"
+	builder  = "hybridgroup/llama-cpp-builder"
+)
+
+// manifestSHA256 is yzma's pin of the builder's manifest, which has the digest of every archive.
+// yzma's own downloader is not used, as it brings three clouds' SDKs into the build.
+var manifestSHA256 = "f8fac86089bf92657fd33fa1ea0f2ee147b4c729567a99610c64a150d7ca97d3"
+
+var (
+	manifestURL = assetURL(builder, "v"+install.Version, "v"+install.Version+".json")
+	errDigest   = errors.New("its digest is not the pinned one")
+)
+
+const (
+	// reachTimeout bounds the wait on a network that drops packets.
+	reachTimeout    = 5 * time.Second
+	maxManifestSize = 8 << 20
+)
+
+func assetURL(repository, tag, name string) string {
+	return fmt.Sprintf("https://github.com/%s/releases/download/%s/%s", repository, tag, name)
+}
+
+// reach checks that the release's host answers at all.
+func reach(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodHead, manifestURL, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return fmt.Errorf("cannot reach %s: %w", req.URL.Host, err)
+	}
+	return resp.Body.Close()
+}
+
+// locate looks a build's archive up in the manifest.
+func locate(ctx context.Context, b build) (url, digest string, err error) {
+	var text strings.Builder
+	if err := download(ctx, manifestURL, manifestSHA256, maxManifestSize, &text); err != nil {
+		return "", "", err
+	}
+	var manifest struct {
+		Sources map[string]struct {
+			Tag    string
+			Assets map[string]struct{ SHA256 string }
+		}
+	}
+	if err := json.Unmarshal([]byte(text.String()), &manifest); err != nil {
+		return "", "", fmt.Errorf("%s: %w", manifestURL, err)
+	}
+	source := manifest.Sources[b.repository]
+	name := b.archive(source.Tag)
+	asset, listed := source.Assets[name]
+	if !listed {
+		return "", "", fmt.Errorf("%s does not list %s", manifestURL, name)
+	}
+	return assetURL(b.repository, source.Tag, name), asset.SHA256, nil
+}
+
+// download writes at most limit bytes to w, which are not to be used unless it succeeds.
+func download(ctx context.Context, url, digest string, limit int64, w io.Writer) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", url, resp.Status)
+	}
+	sum := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(w, sum), io.LimitReader(resp.Body, limit)); err != nil {
+		return fmt.Errorf("%s: %w", url, err)
+	}
+	if !strings.EqualFold(fmt.Sprintf("%x", sum.Sum(nil)), digest) {
+		return fmt.Errorf("%s: %w", url, errDigest)
+	}
+	return nil
+}
