@@ -11,6 +11,19 @@ import (
 // DecodeConfig decodes config.json into a family's own struct. Fields without a key keep what they hold.
 func (f *Folder) DecodeConfig(dst any) error { return decodeJSON(f.Path(ConfigFile), f.config, dst) }
 
+// TextPart is the folder as the language model within a multimodal one sees it: its config.json is text_config.
+func (f *Folder) TextPart() (*Folder, error) {
+	c := struct {
+		Text json.RawMessage `json:"text_config"`
+	}{Text: []byte("{}")}
+	if err := f.DecodeConfig(&c); err != nil {
+		return nil, err
+	}
+	part := *f
+	part.config = c.Text
+	return &part, nil
+}
+
 func (f *Folder) readConfig() (err error) {
 	if f.config, err = readText(f.Path(ConfigFile)); err != nil {
 		return err
@@ -101,6 +114,7 @@ type Rope struct {
 	AttentionFactor float64 `json:"attention_factor"`
 	BetaFast        float64 `json:"beta_fast"`
 	BetaSlow        float64 `json:"beta_slow"`
+	MScale          float64 `json:"mscale"`
 	MScaleAllDim    float64 `json:"mscale_all_dim"`
 	Truncate        bool    `json:"truncate"`
 }
@@ -116,12 +130,18 @@ func (f *Folder) Rope() (Rope, error) {
 	if err := f.DecodeConfig(&c); err != nil {
 		return Rope{}, err
 	}
+	// People add rope_scaling by hand to a file of either age, so it has the last word.
+	return f.DecodeRope(Rope{Theta: cmp.Or(c.Theta, 10000), PartialFactor: c.PartialFactor}, c.Parameters, c.Scaling)
+}
+
+// DecodeRope lays objects from config.json over a rope's defaults, in order. It skips those that are absent.
+func (f *Folder) DecodeRope(defaults Rope, objects ...json.RawMessage) (Rope, error) {
 	r := struct {
 		Rope
 		OldType string `json:"type"`
-	}{Rope: Rope{Theta: cmp.Or(c.Theta, 10000), PartialFactor: c.PartialFactor, Truncate: true}}
-	// People add rope_scaling by hand to a file of either age, so it has the last word.
-	for _, raw := range []json.RawMessage{c.Parameters, c.Scaling} {
+	}{Rope: defaults}
+	r.Truncate = true
+	for _, raw := range objects {
 		if raw == nil {
 			continue
 		}

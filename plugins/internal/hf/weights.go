@@ -12,13 +12,16 @@ import (
 	"github.com/ollama/ollama/fs/safetensors"
 )
 
+// The weights are in one file, or in the shards that an index names.
 const (
-	weightsFile = "model.safetensors"
-	indexFile   = "model.safetensors.index.json"
+	WeightsFile = "model.safetensors"
+	IndexFile   = "model.safetensors.index.json"
 )
 
 // Weights is a folder's tensors, across its shards.
 type Weights struct {
+	// Path is at fault for a tensor that is missing: the only shard, or else the index or the folder.
+	Path    string
 	Tensors map[string]Tensor
 	shards  []io.Closer
 }
@@ -31,17 +34,17 @@ type Tensor struct {
 	DType string
 	// Shape has the outermost dimension first.
 	Shape []int
-	// Data yields the little-endian elements, once.
-	Data io.Reader
+	// Data holds the little-endian elements, as many as Shape says.
+	Data *io.SectionReader
 }
 
 // findShards names the weight files. With no sign of any, it expects the usual one.
 func (f *Folder) findShards() error {
-	f.shards = []string{weightsFile}
-	if f.Has(weightsFile) {
+	f.shards = []string{WeightsFile}
+	if f.Has(WeightsFile) {
 		return nil
 	}
-	if f.Has(indexFile) {
+	if f.Has(IndexFile) {
 		return f.readIndex()
 	}
 	entries, err := os.ReadDir(f.Dir)
@@ -64,16 +67,16 @@ func (f *Folder) readIndex() error {
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := f.readOptional(indexFile, &index); err != nil {
+	if err := f.readOptional(IndexFile, &index); err != nil {
 		return err
 	}
 	f.shards = slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
 	if len(f.shards) == 0 {
-		return invalid(f.Path(indexFile), "the weight_map is empty")
+		return invalid(f.Path(IndexFile), "the weight_map is empty")
 	}
 	for _, name := range f.shards {
 		if !filepath.IsLocal(name) {
-			return invalid(f.Path(indexFile), "the shard %q is outside the folder", name)
+			return invalid(f.Path(IndexFile), "the shard %q is outside the folder", name)
 		}
 	}
 	return nil
@@ -89,12 +92,28 @@ func (f *Folder) Weights() (*Weights, error) {
 	if !f.HasWeights() && (f.Has("pytorch_model.bin") || f.Has("pytorch_model.bin.index.json")) {
 		return nil, invalid(f.Dir, "the weights are in PyTorch's format, and only safetensors are read")
 	}
-	w := &Weights{Tensors: map[string]Tensor{}}
+	if len(f.shards) == 1 {
+		return OpenShard(f.Path(f.shards[0]))
+	}
+	w := &Weights{Path: f.Dir, Tensors: map[string]Tensor{}}
+	if f.Has(IndexFile) {
+		w.Path = f.Path(IndexFile)
+	}
 	for _, name := range f.shards {
 		if err := w.add(f.Path(name)); err != nil {
 			w.Close()
 			return nil, err
 		}
+	}
+	return w, nil
+}
+
+// OpenShard opens one safetensors file. The caller closes the result.
+func OpenShard(path string) (*Weights, error) {
+	w := &Weights{Path: path, Tensors: map[string]Tensor{}}
+	if err := w.add(path); err != nil {
+		w.Close()
+		return nil, err
 	}
 	return w, nil
 }
@@ -124,7 +143,11 @@ func (w *Weights) add(path string) error {
 		for i, n := range t.Shape {
 			shape[i] = int(n)
 		}
-		w.Tensors[t.Name] = Tensor{Path: path, DType: t.Dtype, Shape: shape, Data: t.Reader()}
+		data, ok := t.Reader().(*io.SectionReader)
+		if !ok {
+			return invalid(path, "tensor %s cannot be read in parts", t.Name)
+		}
+		w.Tensors[t.Name] = Tensor{Path: path, DType: t.Dtype, Shape: shape, Data: data}
 	}
 	return nil
 }
