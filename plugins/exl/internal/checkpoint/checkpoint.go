@@ -1,0 +1,47 @@
+// Package checkpoint reads and writes a model's weights in safetensors, as EXL3 or as plain floats.
+//
+// Every error from reading is an [*sdk.Error] that begins with the file at fault.
+package checkpoint
+
+import (
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// method is EXL3 as [hf.Folder] names it.
+const method = "EXL3"
+
+// Checkpoint is a folder that holds a model of a known family.
+type Checkpoint struct {
+	*hf.Folder
+	Model *arch.Model
+}
+
+// Open reads the small files of a folder, or of the folder that holds a .safetensors file.
+// The weights need not be there yet.
+func Open(path string) (*Checkpoint, error) {
+	if isGGUF(path) {
+		return nil, refuseGGUF(path)
+	}
+	f, err := hf.Open(path)
+	if err != nil {
+		return nil, orGGUF(path, err)
+	}
+	if f.Quantization != "" && f.Quantization != method {
+		return nil, refuseMethod(f.Path(hf.ConfigFile), f.Quantization)
+	}
+	m, err := arch.Describe(f)
+	if err != nil {
+		return nil, err
+	}
+	return &Checkpoint{Folder: f, Model: m}, nil
+}
+
+func invalid(path, format string, args ...any) error {
+	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{path}, args...)...)
+}
+
+func unsupported(path, format string, args ...any) error {
+	return sdk.Errorf(sdk.Unsupported, "%s: "+format, append([]any{path}, args...)...)
+}

@@ -1,0 +1,44 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/x448/float16"
+)
+
+var floatTypes = []string{"BF16", "F16", "F32"}
+
+var elementBytes = map[string]int{"BF16": 2, "F16": 2, "F32": 4, "I16": 2, "I32": 4}
+
+// DecodeFloats widens elements of type "BF16", "F16" or "F32".
+func DecodeFloats(dtype string, data []byte) []float32 {
+	values := make([]float32, len(data)/elementBytes[dtype])
+	for i := range values {
+		switch dtype {
+		case "BF16":
+			values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
+		case "F16":
+			values[i] = float16.Frombits(binary.LittleEndian.Uint16(data[2*i:])).Float32()
+		default:
+			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
+		}
+	}
+	return values
+}
+
+// EncodeFloats rounds finite values to the nearest of type "BF16", "F16" or "F32", ties to even.
+func EncodeFloats(dtype string, values []float32) []byte {
+	data := make([]byte, 0, len(values)*elementBytes[dtype])
+	for _, v := range values {
+		switch bits := math.Float32bits(v); dtype {
+		case "BF16":
+			data = binary.LittleEndian.AppendUint16(data, uint16((bits+0x7FFF+bits>>16&1)>>16))
+		case "F16":
+			data = binary.LittleEndian.AppendUint16(data, float16.Fromfloat32(v).Bits())
+		default:
+			data = binary.LittleEndian.AppendUint32(data, bits)
+		}
+	}
+	return data
+}

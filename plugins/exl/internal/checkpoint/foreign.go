@@ -1,0 +1,75 @@
+package checkpoint
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/internal/hf"
+)
+
+func isGGUF(path string) bool {
+	head, _ := hf.Peek(path) // a folder, or a fault that the next reader reports
+	return bytes.HasPrefix(head, []byte("GGUF"))
+}
+
+func refuseGGUF(path string) error {
+	return unsupported(path, "a GGUF file, which the exl engine does not read; the ggml engine runs it")
+}
+
+// orGGUF replaces err, if the cause is that the folder has GGUF files in place of safetensors.
+func orGGUF(dir string, err error) error {
+	entries, _ := os.ReadDir(dir)
+	with := func(extension string) int {
+		return slices.IndexFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == extension })
+	}
+	if i := with(".gguf"); i >= 0 && with(".safetensors") < 0 {
+		return refuseGGUF(filepath.Join(dir, entries[i].Name()))
+	}
+	return err
+}
+
+func refuseMethod(path, name string) error {
+	return unsupported(path, "quantized with %s; the exl engine reads EXL3, and plain BF16, F16 or F32 weights", name)
+}
+
+var splitTensor = regexp.MustCompile(`\.(slice\.\d+|rank\d+)\.`)
+
+// refuseForeign recognises by their tensors the formats that config.json may not own up to.
+func refuseForeign(tensors map[string]hf.Tensor, m *arch.Model) error {
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		module, part := name, ""
+		if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+			module, part = name[:dot], name[dot+1:]
+		}
+		switch {
+		case part == "q_weight":
+			return refuseMethod(t.Path, "EXL2")
+		case part == "qweight":
+			return refuseMethod(t.Path, packedMethod(t, tensors[module+".scales"]))
+		case splitTensor.MatchString(name):
+			return unsupported(t.Path, "tensor %s is part of a matrix split into slices or ranks, which is not supported", name)
+		case module == m.Embedding.Name && part != "weight":
+			return unsupported(t.Path, "tensor %s is part of a quantized embedding, which is not supported", name)
+		}
+	}
+	return nil
+}
+
+// packedMethod tells two formats with the same names apart. Both have a column of scales for each output,
+// but AWQ packs several outputs into a word, where GPTQ packs inputs.
+func packedMethod(packed, scales hf.Tensor) string {
+	switch {
+	case len(packed.Shape) != 2 || len(scales.Shape) != 2:
+		return "GPTQ or AWQ"
+	case packed.Shape[1] == scales.Shape[1]:
+		return "GPTQ"
+	}
+	return "AWQ"
+}

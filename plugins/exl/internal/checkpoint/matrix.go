@@ -1,0 +1,107 @@
+package checkpoint
+
+import (
+	"io"
+
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/hf"
+)
+
+// Matrix is a linear module as stored. Its bulk is still on disk.
+type Matrix struct {
+	// In and Out are the true sizes, without padding.
+	In, Out int
+	// Bias is nil, or has Out elements.
+	Bias []float32
+	// Quantized is nil if the matrix is plain. Legacy signs are scales of ±1.
+	Quantized *exl3.Layer
+	// DType is "BF16", "F16" or "F32", and StoredIn the elements in a stored row. Only a plain matrix has them.
+	DType    string
+	StoredIn int
+	// Data is the trellis, or at least Out plain rows. It is the caller's own, and starts at the beginning.
+	Data *io.SectionReader
+	// Path is the shard that holds Data.
+	Path string
+}
+
+// ReadMatrix is [Weights.Matrix] for tensors that are not a whole model.
+func ReadMatrix(shards *hf.Weights, l arch.Linear) (Matrix, error) {
+	return readMatrix(shards, l, true)
+}
+
+func readMatrix(shards *hf.Weights, l arch.Linear, mayPad bool) (Matrix, error) {
+	f := finder{Weights: shards}
+	s := f.matrix(l, mayPad)
+	if f.err != nil {
+		return Matrix{}, f.err
+	}
+	m := Matrix{In: l.In, Out: l.Out, Data: io.NewSectionReader(s.data.Data.Outer()), Path: s.data.Path}
+	if s.bias.Data != nil {
+		bias, err := readFloats(s.bias)
+		if err != nil {
+			return Matrix{}, err
+		}
+		m.Bias = bias[:l.Out]
+	}
+	if s.rate == 0 {
+		m.DType, m.StoredIn = s.data.DType, s.data.Shape[1]
+		return m, nil
+	}
+	u, err := readScales(s.u)
+	if err != nil {
+		return Matrix{}, err
+	}
+	v, err := readScales(s.v)
+	if err != nil {
+		return Matrix{}, err
+	}
+	m.Quantized = &exl3.Layer{Rate: s.rate, Codebook: s.codebook, U: u, V: v}
+	return m, nil
+}
+
+// Floats reads the whole matrix as Out rows of In weights, as transformers has it. It is exact, and slow.
+func (m Matrix) Floats() ([]float32, error) {
+	data, err := read(hf.Tensor{Path: m.Path, Data: m.Data})
+	if err != nil {
+		return nil, err
+	}
+	var all []float32
+	outStride, inStride := m.StoredIn, 1
+	if m.Quantized != nil {
+		all, outStride, inStride = m.Quantized.Weights(data), 1, len(m.Quantized.V)
+	} else {
+		all = DecodeFloats(m.DType, data)
+	}
+	rows := make([]float32, m.Out*m.In)
+	for i := range rows {
+		rows[i] = all[i/m.In*outStride+i%m.In*inStride]
+	}
+	return rows, nil
+}
+
+func readScales(t hf.Tensor) ([]float32, error) {
+	if t.DType != "I16" {
+		return readFloats(t)
+	}
+	bits, err := read(t)
+	signs := make([]float32, 8*len(bits))
+	for i := range signs {
+		signs[i] = 1 - 2*float32(bits[i/8]>>(i%8)&1)
+	}
+	return signs, err
+}
+
+func readFloats(t hf.Tensor) ([]float32, error) {
+	data, err := read(t)
+	return DecodeFloats(t.DType, data), err
+}
+
+// read takes a tensor whose shape has been checked.
+func read(t hf.Tensor) ([]byte, error) {
+	data := make([]byte, t.Data.Size())
+	if _, err := t.Data.ReadAt(data, 0); err != nil {
+		return nil, invalid(t.Path, "cannot be read, or was cut short while open: %v", err)
+	}
+	return data, nil
+}

@@ -1,0 +1,76 @@
+package checkpoint
+
+import (
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/internal/hf"
+)
+
+// Weights is a checkpoint's open shards. Its methods may be called at once, and again.
+type Weights struct {
+	shards *hf.Weights
+	// padded allows plain matrices padded as quantized ones are, which EXL3's converter writes.
+	padded  bool
+	model   *arch.Model
+	hasHead bool
+	bytes   int64
+}
+
+// Weights opens the shards, and checks every tensor that the model needs against config.json.
+// It reads little but their headers. The caller closes the result.
+func (c *Checkpoint) Weights() (*Weights, error) {
+	shards, err := c.Folder.Weights()
+	if err != nil {
+		return nil, orGGUF(c.Dir, err)
+	}
+	w := &Weights{shards: shards, padded: c.Quantization == method, model: c.Model}
+	if err := w.check(); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Weights) check() error {
+	m := w.model
+	if err := refuseForeign(w.shards.Tensors, m); err != nil {
+		return err
+	}
+	linears := append([]arch.Linear{m.Embedding}, m.Linears()...)
+	// The converter writes a head, and leaves tie_word_embeddings as it was.
+	all := finder{Weights: w.shards}
+	if w.hasHead = !m.Tied || all.has(m.Head.Name+".weight") || all.has(m.Head.Name+".trellis"); w.hasHead {
+		linears = append(linears, m.Head)
+	}
+	for _, l := range linears {
+		all.matrix(l, w.mayPad(l))
+	}
+	for _, norm := range m.Norms() {
+		all.need(norm.Name, floatTypes, []int{norm.Size})
+	}
+	w.bytes = all.bytes
+	return all.err
+}
+
+func (w *Weights) mayPad(l arch.Linear) bool { return w.padded && l != w.model.Embedding }
+
+// Close closes the shards, which ends every [Matrix]'s Data.
+func (w *Weights) Close() error { return w.shards.Close() }
+
+// Bytes is the stored size of the tensors that the model uses.
+func (w *Weights) Bytes() int64 { return w.bytes }
+
+// HasHead is false when the embedding must serve as the head.
+func (w *Weights) HasHead() bool { return w.hasHead }
+
+// Vector reads a norm's weights.
+func (w *Weights) Vector(name string) ([]float32, error) {
+	f := finder{Weights: w.shards}
+	t := f.need(name, floatTypes, []int{w.model.Hidden}, []int{w.model.HeadSize})
+	if f.err != nil {
+		return nil, f.err
+	}
+	return readFloats(t)
+}
+
+// Matrix reads the scales and bias of one of the model's matrices, and says where the rest is.
+func (w *Weights) Matrix(l arch.Linear) (Matrix, error) { return readMatrix(w.shards, l, w.mayPad(l)) }
