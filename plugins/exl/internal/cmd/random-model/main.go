@@ -1,0 +1,32 @@
+// Command random-model writes a checkpoint of random weights, with the shape and the tokenizer of another.
+// By default it is EXL3: 4-bit mul1 tiles and a 6-bit head. The source's weights need not be there.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+)
+
+func main() {
+	plain := flag.String("plain", "", "write plain weights of this `type`: BF16, F16 or F32")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: random-model [-plain type] SOURCE_FOLDER OUT_FOLDER")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	if flag.NArg() != 2 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	options := testmodel.FourBits()
+	if *plain != "" {
+		options = testmodel.Options{DType: *plain}
+	}
+	if err := testmodel.WriteLike(flag.Arg(1), flag.Arg(0), options); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}

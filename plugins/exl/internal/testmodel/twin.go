@@ -1,0 +1,58 @@
+package testmodel
+
+import (
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+)
+
+// WriteTwin makes dir a plain F32 checkpoint that computes what the checkpoint source does.
+func WriteTwin(dir, source string) error {
+	c, err := checkpoint.Open(source)
+	if err != nil {
+		return err
+	}
+	w, err := c.Weights()
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if err := copySmallFiles(dir, c.Folder, Options{}); err != nil {
+		return err
+	}
+	out := &checkpoint.Writer{Dir: dir}
+	defer out.Discard()
+	linears := append(c.Model.Linears(), c.Model.Embedding)
+	if w.HasHead() {
+		linears = append(linears, c.Model.Head)
+	}
+	for _, l := range linears {
+		if err := expand(out, w, l); err != nil {
+			return err
+		}
+	}
+	for _, norm := range c.Model.Norms() {
+		values, err := w.Vector(norm.Name)
+		if err != nil {
+			return err
+		}
+		if err := out.AddFloats(norm.Name, "F32", []int{norm.Size}, values); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+func expand(out *checkpoint.Writer, w *checkpoint.Weights, l arch.Linear) error {
+	m, err := w.Matrix(l)
+	if err != nil {
+		return err
+	}
+	rows, err := m.Floats()
+	if err != nil {
+		return err
+	}
+	if err := out.AddFloats(l.Name+".weight", "F32", []int{l.Out, l.In}, rows); err != nil || m.Bias == nil {
+		return err
+	}
+	return out.AddFloats(l.Name+".bias", "F32", []int{l.Out}, m.Bias)
+}
