@@ -13,6 +13,9 @@ import (
 )
 
 // Load reads the tokenizer of a model with that many embeddings.
+//
+// The scheduler encodes each text part alone. So a Metaspace that prepends only to the "first" stretch
+// also prepends after a control token, as llama.cpp does.
 func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 	unsupported := func(err error) (*sched.Vocab, sdk.Vocab, error) {
 		return nil, sdk.Vocab{}, sdk.Errorf(sdk.Unsupported, "%s: %v", f.Path(hf.TokenizerFile), err)
@@ -35,16 +38,7 @@ func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 		return unsupported(err)
 	}
 
-	tokens := make([]sched.Token, size)
-	for id, t := range v.Tokens {
-		tokens[id] = sched.Token{
-			Spelling:  spell(t, p.byteLevel),
-			Control:   t.Special,
-			End:       slices.Contains(v.EOS, id),
-			TrimLeft:  t.LStrip,
-			TrimRight: t.RStrip,
-		}
-	}
+	tokens := table(v, p.byteLevel)
 	vocab := sched.NewVocab(tokens, encode)
 	described := vocab.Describe()
 	if v.BOS >= 0 {
@@ -54,6 +48,20 @@ func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 		described.EOS = tokens[v.EOS[0]].Spelling
 	}
 	return vocab, described, nil
+}
+
+func table(v *hf.Vocabulary, byteLevel bool) []sched.Token {
+	tokens := make([]sched.Token, len(v.Tokens))
+	for id, t := range v.Tokens {
+		tokens[id] = sched.Token{
+			Spelling:  spell(t, byteLevel),
+			Control:   t.Special,
+			End:       slices.Contains(v.EOS, id),
+			TrimLeft:  t.LStrip,
+			TrimRight: t.RStrip,
+		}
+	}
+	return tokens
 }
 
 // markEnds makes BOS and EOS special. An ordinary token that a config happens to name stays text,
