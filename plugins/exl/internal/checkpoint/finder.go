@@ -33,6 +33,11 @@ func (f *finder) has(name string) bool {
 	return ok
 }
 
+// isQuantized is true also of a module that has lost its trellis, so that the right tensor is reported missing.
+func (f *finder) isQuantized(module string) bool {
+	return f.has(module+".trellis") || f.has(module+".suh") && !f.has(module+".weight")
+}
+
 // need finds a tensor that has one of the types and one of the shapes.
 func (f *finder) need(name string, types []string, shapes ...[]int) hf.Tensor {
 	t, ok := f.Tensors[name]
@@ -53,10 +58,8 @@ func (f *finder) need(name string, types []string, shapes ...[]int) hf.Tensor {
 func (f *finder) matrix(l arch.Linear, mayPad bool) (s stored) {
 	in, out := exl3.Pad(l.In), exl3.Pad(l.Out)
 	switch {
-	case f.has(l.Name + ".trellis"):
+	case f.isQuantized(l.Name):
 		s, mayPad = f.quantized(l.Name, in, out), true
-	case f.has(l.Name+".suh") && !f.has(l.Name+".weight"):
-		f.need(l.Name+".trellis", nil) // to name the right one as missing
 	case mayPad:
 		s.data = f.need(l.Name+".weight", floatTypes, []int{l.Out, l.In}, []int{out, in}, []int{out, l.In}, []int{l.Out, in})
 	default:

@@ -38,7 +38,7 @@ func (w *Weights) check() error {
 	linears := append([]arch.Linear{m.Embedding}, m.Linears()...)
 	// The converter writes a head, and leaves tie_word_embeddings as it was.
 	all := finder{Weights: w.shards}
-	if w.hasHead = !m.Tied || all.has(m.Head.Name+".weight") || all.has(m.Head.Name+".trellis"); w.hasHead {
+	if w.hasHead = !m.Tied || all.has(m.Head.Name+".weight") || all.isQuantized(m.Head.Name); w.hasHead {
 		linears = append(linears, m.Head)
 	}
 	for _, l := range linears {
