@@ -1,0 +1,122 @@
+package main
+
+import "fmt"
+
+// The parameters of kernel.multiplier and kernel.expander.
+const (
+	multiplierParameters = "sums *float32 DI, weights *byte SI, x *float32 R8, scales *float32 R9, steps int R10, count int R11"
+	expanderParameters   = "dst *byte DI, weights *byte SI, steps int CX"
+)
+
+// blockSteps is a Hadamard block of inputs, two to a step. Its integer sums just fit in 32 bits.
+const blockSteps = 64
+
+// multiply writes the product of an expanded panel with any number of rows, in 16-bit integers or in floats.
+func (t target) multiply(integers bool) string {
+	name := "multiplyFloats"
+	if integers {
+		name = "multiplyIntegers"
+	}
+	return t.Func(name+t.name, multiplierParameters, func() {
+		for rows := t.rows; rows > 0; rows-- {
+			t.Emit(`
+				rows%d:
+				CMPQ R11, $%[1]d
+				JB rows%d`, rows, rows-1)
+			t.multiplyRows(rows, integers)
+			t.Emit(`
+				ADDQ $%d, DI
+				ADDQ $%d, R8
+				ADDQ $%d, R9
+				SUBQ $%d, R11
+				JMP rows%[4]d`, rows*sumsStride, rows*inputStride, rows*scalesStride, rows)
+		}
+		t.Emit("rows0:")
+	})
+}
+
+// multiplyRows has the weights in registers 0 and 1, and the sums from 4 on.
+func (t target) multiplyRows(rows int, integers bool) {
+	const firstSum, unrolled = 4, 2
+	t.Emit(`
+		MOVQ SI, AX
+		MOVQ R8, BX
+		MOVQ R9, DX
+		LEAQ (R8)(R10*4), R12
+		block%d:`, rows)
+	t.clear(firstSum, 2*rows)
+	end := "R12"
+	if integers {
+		end = "CX"
+		t.Emit("LEAQ %d(BX), CX", 4*blockSteps)
+	}
+	t.Emit("PCALIGN $32\nstep%d:", rows)
+	for step := range unrolled {
+		for half := range 2 {
+			t.Emit("VMOVUPS %d(AX), %s", (2*step+half)*t.bytes, t.v(half))
+		}
+		for row := range rows {
+			t.Emit("VPBROADCASTD %d(BX), %s", row*inputStride+4*step, t.v(2))
+			for half := range 2 {
+				if sum := t.v(firstSum + 2*row + half); integers {
+					t.addProducts(t.v(half), t.v(2), sum, t.v(3-half))
+				} else {
+					t.Emit("VFMADD231PS %s, %s, %s", t.v(half), t.v(2), sum)
+				}
+			}
+		}
+	}
+	t.Emit(`
+		ADDQ $%d, AX
+		ADDQ $%d, BX
+		CMPQ BX, %s
+		JB step%d`, unrolled*2*t.bytes, unrolled*4, end, rows)
+	if integers {
+		t.addScaledSums(rows, firstSum, 0)
+		t.Emit("CMPQ BX, R12\nJB block%d", rows)
+	} else {
+		t.addSums(rows, firstSum)
+	}
+}
+
+// addProducts adds the products of pairs of 16-bit integers to 32-bit sums.
+func (t target) addProducts(a, b, sum, spare string) {
+	if t.wide() {
+		t.Emit("VPDPWSSD %s, %s, %s", a, b, sum)
+		return
+	}
+	t.Emit("VPMADDWD %s, %s, %s\nVPADDD %[3]s, %[4]s, %[4]s", a, b, spare, sum)
+}
+
+func (t target) sumsAt(row, half int) string {
+	return fmt.Sprintf("%d(DI)", row*sumsStride+half*t.bytes)
+}
+
+// addSums adds two vectors of floats for each row to the sums at DI.
+func (t target) addSums(rows, first int) {
+	for i := range 2 * rows {
+		t.Emit("VADDPS %s, %s, %[2]s\nVMOVUPS %[2]s, %[1]s", t.sumsAt(i/2, i%2), t.v(first+i))
+	}
+}
+
+// addScaledSums does so for a block's integer sums and the scales at DX, with two spare registers.
+func (t target) addScaledSums(rows, first, spare int) {
+	for row := range rows {
+		halves := [2]string{t.v(first + 2*row), t.v(first + 2*row + 1)}
+		if t.wide() {
+			// Each register has eight columns of both tiles.
+			t.Emit(`
+				VSHUFI64X2 $0x44, %s, %s, %s
+				VSHUFI64X2 $0xee, %[1]s, %[2]s, %[1]s`, halves[1], halves[0], t.v(spare+1))
+			halves[0] = t.v(spare + 1)
+		}
+		t.Emit("VBROADCASTSS %d(DX), %s", row*scalesStride, t.v(spare))
+		for half, sum := range halves {
+			t.Emit(`
+				VCVTDQ2PS %s, %[1]s
+				VFMADD213PS %s, %s, %[1]s
+				VMOVUPS %[1]s, %[2]s`, sum, t.sumsAt(row, half), t.v(spare))
+		}
+	}
+	t.Emit("ADDQ $4, DX")
+}

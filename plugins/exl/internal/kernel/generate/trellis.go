@@ -1,0 +1,184 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+// The trellis kernels read tiles as kernel.packTiles lays them out. Their registers are two words of the
+// rings, a value and two spares, the sums of two rows, and a codebook's constants.
+const (
+	valueRegister = 2
+	firstRowSum   = 5
+	firstConstant = 9
+)
+
+// trellisRoutines writes the kernels for every codebook and rate, and returns their table.
+func (t target) trellisRoutines(multiply string) string {
+	t.useMacros()
+	for _, rate := range exl3.Mul1.Rates() {
+		t.ringMacro(rate)
+	}
+	var table strings.Builder
+	for _, book := range exl3.Codebooks {
+		t.codebookMacros(book)
+		for _, rate := range book.Rates() {
+			name := fmt.Sprintf("%sRate%d%s", macroName(book), rate, t.name)
+			var fused []string
+			for rows := 1; rows <= fusedRows; rows++ {
+				fused = append(fused, t.fusedTrellis(fmt.Sprint("fuse", rows, name), book, rate, rows))
+			}
+			fmt.Fprintf(&table, "{%d, %d}: {[]multiplier{%s}, %s, %s},\n",
+				book, rate, strings.Join(fused, ", "), t.expandTrellis("expand"+name, book, rate), multiply)
+		}
+	}
+	return "map[coding]routines{\n" + table.String() + "}"
+}
+
+func macroName(book exl3.Codebook) string {
+	return [...]string{"ThreeInst", "MCG", "Mul1"}[book]
+}
+
+// ringMacro walks an eighth of each ring, 32 positions, and passes each state to VALUE and each value to USE.
+func (t target) ringMacro(rate exl3.Rate) {
+	// An eighth continues from the last word of the eighth in the lane before.
+	rotation := []uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.bytes/4]
+	t.Macro(fmt.Sprintf("Ring%d(VALUE, USE)", rate), func() {
+		t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.v(0))
+		t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.bytes, t.v(0), t.v(1))
+		t.prefetch(int(rate) * t.bytes)
+		words := 0
+		for position := range 32 {
+			if rate.End(position) > 16*words {
+				t.Emit("VMOVUPS %d(SI), %s", words*t.bytes, t.v(words%2))
+				words++
+			}
+			earlier, state := t.v(words%2), t.v((words+1)%2)
+			join := ""
+			if unread := 16*words - rate.End(position); unread > 0 {
+				join, state = fmt.Sprintf("Join(%s, %d, %s, %d); ", earlier, 16-unread, state, unread), t.v(valueRegister)
+			}
+			row, column := exl3.Place(position)
+			half := column / 8
+			t.Emit("%sVALUE(%s); USE(%d, %d, %s, %s)", join, state, row, half, t.v(firstRowSum+half), t.v(firstRowSum+2+half))
+		}
+		t.Emit("ADDQ $%d, SI", int(rate)*t.bytes)
+	})
+}
+
+func (t target) useMacros() {
+	value, spare := t.v(valueRegister), t.v(valueRegister+1)
+	t.Macro("Join(earlier, left, later, right)", func() {
+		t.Emit(`
+			VPSLLW $left, earlier, %s
+			VPSRLW $right, later, %s
+			%s %[1]s, %[2]s, %[2]s`, spare, value, t.logic("OR"))
+	})
+	t.Macro("Store(step, half, sum0, sum1)", func() {
+		t.Emit("VMOVUPS %s, ((2*step+half)*%d)(DI)", value, t.bytes)
+	})
+	for rows := 1; rows <= fusedRows; rows++ {
+		t.Macro(fmt.Sprintf("Add%d(step, half, sum0, sum1)", rows), func() {
+			for row := range rows {
+				t.Emit("VPBROADCASTD (%d+4*step)(BX), %s", row*inputStride, spare)
+				t.addProducts(value, spare, fmt.Sprint("sum", row), spare)
+			}
+		})
+	}
+}
+
+// codebookMacros defines one that loads the constants, and one from states to the integers of kernel.integerForms.
+func (t target) codebookMacros(book exl3.Codebook) {
+	low, high, spare := t.v(valueRegister), t.v(valueRegister+1), t.v(valueRegister+2)
+	words := func(word uint32) string {
+		return t.Table(slices.Repeat([]uint32{word & 0xffff * 0x10001}, t.bytes/4)...)
+	}
+	var tables []string
+	constant := func(table string) string {
+		tables = append(tables, table)
+		return t.v(firstConstant + len(tables) - 1)
+	}
+	t.Macro(macroName(book)+"(state)", func() {
+		t.Emit(`
+			VPMULLW %s, state, %s
+			VPMULHUW %s, state, %s
+			VPMULLW %[3]s, state, %[5]s
+			VPADDW %[2]s, %[4]s, %[4]s`,
+			constant(words(book.Multiplier()>>16)), spare, constant(words(book.Multiplier())), high, low)
+		if book == exl3.ThreeInst {
+			// An average keeps the carry that a sum drops.
+			t.Emit(`
+				VPAVGW %s, %s, %s
+				VPSRLW $15, %[3]s, %[3]s
+				VPADDW %[4]s, %[2]s, %[2]s
+				VPADDW %[5]s, %[6]s, %[6]s
+				VPADDW %[3]s, %[6]s, %[6]s`,
+				words(exl3.ThreeInstAddend-1), low, spare, words(exl3.ThreeInstAddend), words(exl3.ThreeInstAddend>>16), high)
+		}
+		if book == exl3.Mul1 {
+			t.Emit("VPMADDUBSW %s, %s, %[2]s\nVPMADDUBSW %[1]s, %[3]s, %[3]s", constant(words(0x0101)), low, high)
+		} else {
+			// Each half is ±(1024 + mantissa)·2^e. With its other bits set, a multiplication moves the sign
+			// and e side by side into the high byte, to look up ±2^e, and leaves a low byte that looks up 0.
+			powers := slices.Repeat([]uint32{0x10084020, 0xf0f8c0e0, 0, 0}, t.bytes/16)
+			others, gather, lookup := constant(words(0x73ff)), constant(words(0x4800)), constant(t.Table(powers...))
+			mantissa, flip := constant(words(0x03ff)), constant(words(0x0760))
+			for _, half := range []string{low, high} {
+				t.Emit("%s %s, %s, %s", t.logic("OR"), others, half, spare)
+				t.Emit("VPMULHUW %s, %s, %[2]s\nVPSHUFB %[2]s, %[3]s, %[2]s", gather, spare, lookup)
+				t.Emit("%s %s, %s, %[3]s", t.logic("AND"), mantissa, half)
+				t.Emit("%s %s, %s, %[3]s", t.logic("XOR"), flip, half)
+				t.Emit("VPMULHRSW %s, %s, %[2]s", spare, half)
+			}
+		}
+		t.Emit("VPADDW %s, %s, %[2]s", high, low)
+	})
+	t.Macro("Begin"+macroName(book), func() {
+		for i, table := range tables {
+			t.Emit("VMOVUPS %s, %s", table, t.v(firstConstant+i))
+		}
+	})
+}
+
+// fusedTrellis multiplies count panels by that many rows, and stores no weight.
+func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, rows int) string {
+	return t.Func(name, multiplierParameters, func() {
+		t.Emit(`
+			Begin%s
+			LEAQ (R8)(R10*4), R12
+			panel:
+			MOVQ R8, BX
+			MOVQ R9, DX
+			block:
+			LEAQ %d(BX), CX`, macroName(book), 4*blockSteps)
+		t.clear(firstRowSum, 2*rows)
+		t.Emit(`
+			tiles:
+			Ring%d(%s, Add%d)
+			ADDQ $%d, BX
+			CMPQ BX, CX
+			JB tiles`, rate, macroName(book), rows, 4*exl3.Side)
+		t.addScaledSums(rows, firstRowSum, 0)
+		t.Emit(`
+			CMPQ BX, R12
+			JB block
+			ADDQ $%d, DI
+			DECQ R11
+			JNZ panel`, 2*t.bytes)
+	})
+}
+
+func (t target) expandTrellis(name string, book exl3.Codebook, rate exl3.Rate) string {
+	return t.Func(name, expanderParameters, func() {
+		t.Emit(`
+			Begin%s
+			tiles:
+			Ring%d(%[1]s, Store)
+			ADDQ $%[3]d, DI
+			SUBQ $%d, CX
+			JNZ tiles`, macroName(book), rate, 2*exl3.Side*t.bytes, exl3.Side)
+	})
+}

@@ -1,0 +1,107 @@
+package kernel
+
+import (
+	"unsafe"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+// A matrix lies in memory in the order of its use: by strips of outputs, each by chunks of inputs, each by
+// panels of two vectors of outputs, each by steps. A step is 32 bits of input: a float, or two integers.
+const (
+	stripOutputs = exl3.Block
+	chunkSteps   = 256
+	chunkBlocks  = 2 * chunkSteps / exl3.Block
+	widestPanel  = 32
+)
+
+// multiplier adds products to rows of stripOutputs sums. Each row of x has room for chunkSteps, and integers
+// have a scale for each block. A fused one has a fixed number of rows, and takes count panels as they are
+// stored. The other takes one expanded panel, and count rows.
+type multiplier func(sums *float32, weights *byte, x, scales *float32, steps, count int)
+
+// expander writes a panel's weights as what they are multiplied by: floats, or pairs of integers.
+type expander func(dst, weights *byte, steps int)
+
+// routines multiply by one type of weights.
+type routines struct {
+	// fused has one for each small number of rows.
+	fused    []multiplier
+	expand   expander
+	multiply multiplier
+}
+
+type coding struct {
+	codebook exl3.Codebook
+	rate     exl3.Rate
+}
+
+type products struct {
+	panel   int
+	trellis map[coding]routines
+	plain   map[string]routines
+}
+
+// integerForm says how the trellis kernels' integers stand for weights.
+type integerForm struct {
+	slope, offset float32
+	// limit is the greatest input with which a block's sum fits in 32 bits.
+	limit float32
+}
+
+var integerForms = map[exl3.Codebook]integerForm{
+	exl3.Mul1: {exl3.Mul1Slope, exl3.Mul1Offset, 16383},
+	// The offset takes back what rounding each half upwards adds on average.
+	exl3.MCG:       {1.0 / 512, -15.0 / 64 / 512, 8191},
+	exl3.ThreeInst: {1.0 / 512, -15.0 / 64 / 512, 8191},
+}
+
+// Matrix is a linear layer, laid out for a Set.
+type Matrix struct {
+	In, Out int
+
+	set *Set
+	routines
+	data []byte
+	// inputs and outputs include the padding.
+	inputs, outputs int
+	// pairBits is the size of two weights, and stepInputs the number of inputs in a step.
+	pairBits, stepInputs int
+	bias                 []float32
+
+	// u and v are nil in a plain matrix, which has widen.
+	u, v  []float32
+	form  integerForm
+	widen func([]byte) float32
+}
+
+// Strips is the number of parts in which a product can be computed at once.
+func (m *Matrix) Strips() int { return (m.outputs + stripOutputs - 1) / stripOutputs }
+
+func (m *Matrix) bytes(weights int) int { return weights * m.pairBits / 16 }
+
+func (m *Matrix) chunkInputs() int { return chunkSteps * m.stepInputs }
+
+// offset is where a panel's weights begin for an input.
+func (m *Matrix) offset(input, panelStart int) int {
+	stripStart, chunkStart := panelStart&^(stripOutputs-1), input&^(m.chunkInputs()-1)
+	width, depth := min(stripOutputs, m.outputs-stripStart), min(m.chunkInputs(), m.inputs-chunkStart)
+	return m.bytes(stripStart*m.inputs + chunkStart*width + (panelStart-stripStart)*depth + (input-chunkStart)*m.set.panel)
+}
+
+// Row reads the weights of one output of a plain matrix, times a factor: a token's embedding.
+func (m *Matrix) Row(dst []float32, output int, factor float32) {
+	size, lane := m.bytes(1), output%m.set.panel
+	for start := 0; start < m.In; start += chunkSteps {
+		panel := m.data[m.offset(start, output-lane)+lane*size:]
+		for i := range min(chunkSteps, m.In-start) {
+			dst[start+i] = m.widen(panel[i*m.set.panel*size:]) * factor
+		}
+	}
+}
+
+// view reads memory as elements of another type.
+func view[To, From any](data []From) []To {
+	size := uintptr(len(data)) * unsafe.Sizeof(*new(From))
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(data))), size/unsafe.Sizeof(*new(To)))
+}

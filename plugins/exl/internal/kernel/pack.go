@@ -1,0 +1,108 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+
+	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+type plainType struct {
+	bytes int
+	widen func([]byte) float32
+}
+
+var plainTypes = map[string]plainType{
+	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
+	"F16":  {2, func(b []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32() }},
+	"F32":  {4, func(b []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }},
+}
+
+// Pack reads a matrix into zeroed memory from allocate. It takes as many bytes there as in the file, but for padding.
+func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, error)) (m *Matrix, err error) {
+	m = &Matrix{In: stored.In, Out: stored.Out, set: s, bias: stored.Bias, stepInputs: 1}
+	pack := m.packRows
+	if q := stored.Quantized; q != nil {
+		m.inputs, m.outputs, m.pairBits, m.u, m.v = len(q.U), len(q.V), int(q.Rate), q.U, q.V
+		m.routines, m.form, pack = s.trellis[coding{q.Codebook, q.Rate}], integerForm{slope: 1}, m.packTrellis
+		if s.vectors != nil {
+			m.stepInputs, m.form = 2, integerForms[q.Codebook]
+		}
+	} else {
+		plain := plainTypes[stored.DType]
+		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 2), roundUp(m.Out, s.panel), 16*plain.bytes
+		m.routines, m.widen = s.plain[stored.DType], plain.widen
+	}
+	if m.data, err = allocate(m.bytes(m.inputs * m.outputs)); err != nil {
+		return nil, err
+	}
+	return m, pack(stored)
+}
+
+func (m *Matrix) packRows(stored checkpoint.Matrix) error {
+	rowBytes, panel := m.bytes(stored.StoredIn), m.set.panel
+	rows := make([]byte, panel*rowBytes)
+	for first := 0; first < m.Out; first += panel {
+		count := min(panel, m.Out-first)
+		if err := readAt(stored.Data, rows[:count*rowBytes], first*rowBytes); err != nil {
+			return err
+		}
+		for start := 0; start < m.In; start += chunkSteps {
+			dst, depth := m.data[m.offset(start, first):], min(chunkSteps, m.In-start)
+			for lane := range count {
+				if src := rows[lane*rowBytes+m.bytes(start):][:m.bytes(depth)]; m.bytes(1) == 2 {
+					scatter(view[uint16](dst)[lane:], view[uint16](src), panel)
+				} else {
+					scatter(view[uint32](dst)[lane:], view[uint32](src), panel)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func scatter[T any](dst, src []T, stride int) {
+	for i, value := range src {
+		dst[i*stride] = value
+	}
+}
+
+func (m *Matrix) packTrellis(stored checkpoint.Matrix) error {
+	rate, panel := stored.Quantized.Rate, m.set.panel
+	rowBytes := m.outputs / exl3.Side * rate.TileBytes()
+	rows := make([]byte, 2*rowBytes)
+	for input := 0; input < m.inputs; input += 2 * exl3.Side {
+		if err := readAt(stored.Data, rows, input/exl3.Side*rowBytes); err != nil {
+			return err
+		}
+		for output := 0; output < m.outputs; output += exl3.Side {
+			within, upper := output%panel, output/exl3.Side*rate.TileBytes()
+			dst := view[uint32](m.data[m.offset(input, output-within):])[within/2:]
+			packTiles(dst, panel/2, rows[upper:], rows[rowBytes+upper:], rate)
+		}
+	}
+	return nil
+}
+
+// packTiles interleaves a tile and the one below it, as eight lanes of each of rate vectors. An eighth of a
+// ring holds two whole columns, so lane j gets the j-th eighth of both rings, a word of each in each vector.
+// Every lane then finds its states at the same shifts, and its sums are those of columns j and j + 8.
+func packTiles(dst []uint32, lanes int, upper, lower []byte, rate exl3.Rate) {
+	for lane := range 8 {
+		for vector := range int(rate) {
+			word := lane*int(rate) + vector
+			dst[vector*lanes+lane] = uint32(exl3.Word(upper, word)) | uint32(exl3.Word(lower, word))<<16
+		}
+	}
+}
+
+func readAt(src io.ReaderAt, dst []byte, offset int) error {
+	if n, err := src.ReadAt(dst, int64(offset)); n < len(dst) {
+		return err
+	}
+	return nil
+}

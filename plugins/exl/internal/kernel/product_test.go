@@ -1,0 +1,238 @@
+package kernel
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
+)
+
+// eachSet also says which sets this processor leaves untested.
+func eachSet(t *testing.T, test func(t *testing.T, s *Set)) {
+	for _, name := range Names {
+		t.Run(name, func(t *testing.T) {
+			s, err := Choose(name)
+			if err != nil {
+				t.Skip(err)
+			}
+			test(t, s)
+		})
+	}
+}
+
+func pack(t testing.TB, s *Set, stored checkpoint.Matrix) *Matrix {
+	m, err := s.Pack(stored, func(n int) ([]byte, error) { return aligned[byte](n), nil })
+	require.NoError(t, err)
+	return m
+}
+
+func times(m *Matrix, x [][]float32) [][]float32 {
+	var p Product
+	y, scratch := make([]float32, len(x)*m.Out), NewScratch(len(x))
+	p.Reset(m, len(x))
+	for row := range x {
+		p.Load(row, x[row], scratch)
+	}
+	for strip := range m.Strips() {
+		p.Strip(strip, y, scratch)
+	}
+	return slices.Collect(slices.Chunk(y, m.Out))
+}
+
+func relativeError(want, got []float32) float64 {
+	var difference, size float64
+	for i, w := range want {
+		difference, size = difference+math.Pow(float64(got[i]-w), 2), size+math.Pow(float64(w), 2)
+	}
+	return math.Sqrt(difference / size)
+}
+
+func normals(random *rand.Rand, n int) []float32 {
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = float32(random.NormFloat64())
+	}
+	return values
+}
+
+func section(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
+func randomTrellis(in, out int, codebook exl3.Codebook, rate exl3.Rate) checkpoint.Matrix {
+	random := rand.New(rand.NewPCG(1, uint64(rate)))
+	layer := &exl3.Layer{Rate: rate, Codebook: codebook, U: normals(random, exl3.Pad(in)), V: normals(random, exl3.Pad(out))}
+	trellis := make([]byte, layer.TrellisBytes())
+	_, _ = rand.NewChaCha8([32]byte{}).Read(trellis)
+	return checkpoint.Matrix{In: in, Out: out, Quantized: layer, Data: section(trellis)}
+}
+
+func TestGoldenOutputs(t *testing.T) {
+	layers := golden.Layers(t)
+	eachSet(t, func(t *testing.T, s *Set) {
+		worst := 0.0
+		for _, layer := range layers {
+			m := pack(t, s, layer.Matrix)
+			// These reach both fused kernels, and a whole group of rows with some left over.
+			for _, rows := range []int{1, 2, 11} {
+				for first := range layer.X {
+					var x [][]float32
+					for i := range rows {
+						x = append(x, layer.X[(first+i)%len(layer.X)])
+					}
+					for i, y := range times(m, x) {
+						e := relativeError(layer.Y[(first+i)%len(layer.X)], y)
+						require.Less(t, e, 2e-3, "%s, row %d of %d", layer.Name, i, rows)
+						worst = max(worst, e)
+					}
+				}
+			}
+		}
+		t.Logf("the worst error in %d layers is %.1e", len(layers), worst)
+	})
+}
+
+// TestPackedTilesDecodeToTheGoldenMatrix reads the matrix back through each set's own layout and decoder.
+func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
+	layers := golden.Layers(t)
+	eachSet(t, func(t *testing.T, s *Set) {
+		expanded := NewScratch(1).expanded
+		for _, layer := range layers {
+			m, worst := pack(t, s, layer.Matrix), 0.0
+			for first := 0; first < m.outputs; first += s.panel {
+				for top := 0; top < m.inputs; top += exl3.Block {
+					m.expand(&expanded[0], &m.data[m.offset(top, first)], exl3.Block/m.stepInputs)
+					for i := range exl3.Block * s.panel {
+						row, column := i/s.panel, i%s.panel
+						got := view[float32](expanded)[i]
+						if m.stepInputs == 2 {
+							lane := column/8%2*(s.panel/2) + column/16*8 + column%8
+							got = float32(view[int16](expanded)[2*((row/32*16+row%16)*s.panel+lane)+row/16%2])*m.form.slope + m.form.offset
+						}
+						worst = max(worst, math.Abs(float64(got-layer.Inner[(top+row)*m.outputs+first+column])))
+					}
+				}
+			}
+			if s == Portable {
+				require.Zero(t, worst, layer.Name)
+			} else {
+				// Integers skip the rounding to half precision, whose step near 4 is 1/512, and have that step themselves.
+				require.Less(t, worst, 2.0/512, layer.Name)
+			}
+		}
+	})
+}
+
+func exactly(weight func(in, out int) float32, x, bias []float32) []float32 {
+	y := slices.Clone(bias)
+	for out := range y {
+		var sum float64
+		for in, value := range x {
+			sum += float64(value) * float64(weight(in, out))
+		}
+		y[out] += float32(sum)
+	}
+	return y
+}
+
+func TestAnyShapeAndNumberOfRows(t *testing.T) {
+	const in, out = 651, 141 // Several chunks and strips, and neither whole.
+	random := rand.New(rand.NewPCG(3, 4))
+	x, bias := slices.Collect(slices.Chunk(normals(random, 17*in), in)), normals(random, out)
+	check := func(name string, stored checkpoint.Matrix, weight func(in, out int) float32, bound float64) {
+		var want [][]float32
+		for _, row := range x {
+			want = append(want, exactly(weight, row, bias))
+		}
+		stored.Bias = bias
+		t.Run(name, func(t *testing.T) {
+			eachSet(t, func(t *testing.T, s *Set) {
+				m := pack(t, s, stored)
+				for rows := 1; rows <= len(x) && (s != Portable || rows <= 2); rows++ {
+					for i, y := range times(m, x[:rows]) {
+						require.Less(t, relativeError(want[i], y), bound, "row %d of %d", i, rows)
+					}
+				}
+				if stored.Quantized == nil {
+					embedding := make([]float32, in)
+					m.Row(embedding, out-2, 3)
+					for i, got := range embedding {
+						require.Equal(t, 3*weight(i, out-2), got)
+					}
+				}
+			})
+		})
+	}
+	for _, codebook := range exl3.Codebooks {
+		stored := randomTrellis(in, out, codebook, exl3.Bits(3))
+		w := stored.Quantized.Weights(golden.Bytes(t, stored.Data))
+		check(codebook.String(), stored, func(i, o int) float32 { return w[i*exl3.Pad(out)+o] }, 1.5e-3)
+	}
+	for dtype := range plainTypes {
+		const storedIn = in + 5
+		data := checkpoint.EncodeFloats(dtype, normals(random, storedIn*(out+3)))
+		w := checkpoint.DecodeFloats(dtype, data)
+		stored := checkpoint.Matrix{In: in, Out: out, DType: dtype, StoredIn: storedIn, Data: section(data)}
+		check(dtype, stored, func(i, o int) float32 { return w[o*storedIn+i] }, 2e-6)
+	}
+}
+
+func TestIntegerSumsCannotOverflow(t *testing.T) {
+	for codebook, form := range integerForms {
+		for _, value := range codebook.Values() {
+			weight := math.Abs(float64((value - form.offset) / form.slope))
+			if (weight+0.4)*float64(form.limit)*exl3.Block > math.MaxInt32 {
+				require.Fail(t, "overflow", "%s has the weight %v", codebook, weight)
+			}
+		}
+	}
+}
+
+func TestExtremeInputs(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		m := pack(t, s, randomTrellis(128, 128, exl3.Mul1, exl3.Bits(4)))
+		x := make([]float32, 128)
+		for _, y := range times(m, [][]float32{x})[0] {
+			require.Zero(t, y)
+		}
+		x[5] = float32(math.NaN())
+		require.True(t, math.IsNaN(float64(times(m, [][]float32{x})[0][9])), "a fault must not pass for a number")
+	})
+}
+
+// BenchmarkProduct streams more weights than any cache holds, on one thread.
+func BenchmarkProduct(b *testing.B) {
+	const in, out = 4096, 4096
+	s := Available()[0]
+	for _, codebook := range exl3.Codebooks {
+		var matrices []*Matrix
+		for stored := randomTrellis(in, out, codebook, exl3.Bits(4)); len(matrices) < 16; {
+			matrices = append(matrices, pack(b, s, stored))
+		}
+		for _, rows := range []int{1, 2, 3, 4, 8, 32, 256} {
+			b.Run(fmt.Sprintf("%s/%s/%d", s.Name, codebook, rows), func(b *testing.B) {
+				var p Product
+				x, y, scratch := normals(rand.New(rand.NewPCG(1, 1)), in), make([]float32, rows*out), NewScratch(rows)
+				for i := 0; b.Loop(); i++ {
+					p.Reset(matrices[i%len(matrices)], rows)
+					for row := range rows {
+						p.Load(row, x, scratch)
+					}
+					for strip := range p.Strips() {
+						p.Strip(strip, y, scratch)
+					}
+				}
+				b.ReportMetric(float64(b.N*rows)*in*out/float64(b.Elapsed().Nanoseconds()), "GMAC/s")
+			})
+		}
+	}
+}

@@ -1,0 +1,52 @@
+// Package kernel is the arithmetic of a forward pass on a CPU: products with quantized and plain matrices,
+// attention over cache pages, and operations on vectors. Nothing here starts a thread.
+package kernel
+
+//go:generate go run ./generate
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Set is the kernels for one kind of processor.
+type Set struct {
+	// Name is for options, and Label for people.
+	Name, Label string
+	// unproven keeps a set off unless it is asked for by name.
+	unproven bool
+	products
+	// Without these, plain Go does the work.
+	vectors *vectors
+	pages   map[int]pageRoutines
+}
+
+// Portable runs anywhere, slowly. It rounds no activation, so it is the oracle for the others.
+var Portable = &Set{Name: "go", Label: "plain Go", products: portableProducts()}
+
+// Names lists every set, whether or not this processor can run it.
+var Names = []string{"avx512", "avx2", Portable.Name}
+
+// Available lists the sets that this processor can run, the widest first.
+func Available() []*Set { return append(accelerated(), Portable) }
+
+// Choose returns the set of that name, or with none the best.
+func Choose(name string) (*Set, error) {
+	sets := Available()
+	i := slices.IndexFunc(sets, func(s *Set) bool { return s.Name == name || name == "" && !s.unproven })
+	if i < 0 {
+		return nil, sdk.Errorf(sdk.Unsupported, "this processor cannot run the %s kernels: remove the option kernels", name)
+	}
+	return sets[i], nil
+}
+
+// resize returns n elements, in the same memory if they fit.
+func resize[T any](buffer []T, n int) []T {
+	if cap(buffer) < n {
+		return make([]T, n)
+	}
+	return buffer[:n]
+}
+
+func roundUp(n, to int) int { return (n + to - 1) / to * to }

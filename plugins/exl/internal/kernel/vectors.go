@@ -1,0 +1,148 @@
+package kernel
+
+import (
+	"math"
+
+	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+// vectors take a positive multiple of 8 elements. The methods of Set do the rest in Go.
+type vectors struct {
+	multiply     func(dst, a, b *float32, n int, factor float32)
+	add          func(dst, src *float32, n int, factor float32)
+	sumSquares   func(x *float32, n int) float32
+	greatest     func(x *float32, n int) float32
+	exponentiate func(x *float32, n int, less float32) float32
+	gate         func(x, up *float32, n int, linear, cubic float32)
+	halve        func(dst *uint16, src *float32, n int)
+	// hadamard takes whole blocks, and leaves out H's factor.
+	hadamard func(x *float32, n int)
+	// quantize returns the value of 1, and the sum of the integers.
+	quantize func(dst, block *float32, limit float32) (scale, sum float32)
+}
+
+// bulk is how many of n elements the vector routines take.
+func (s *Set) bulk(n int) int {
+	if s.vectors == nil {
+		return 0
+	}
+	return n &^ 7
+}
+
+// multiply sets dst to a ⊙ b · factor.
+func (s *Set) multiply(dst, a, b []float32, factor float32) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	n := s.bulk(len(dst))
+	if n > 0 {
+		s.vectors.multiply(&dst[0], &a[0], &b[0], n, factor)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = a[i] * factor * b[i]
+	}
+}
+
+// Add adds src · factor to dst.
+func (s *Set) Add(dst, src []float32, factor float32) {
+	src = src[:len(dst)]
+	n := s.bulk(len(dst))
+	if n > 0 {
+		s.vectors.add(&dst[0], &src[0], n, factor)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] += src[i] * factor
+	}
+}
+
+// Norm sets dst to the RMS norm of x.
+func (s *Set) Norm(dst, x, weights []float32, epsilon float32) {
+	var sum float32
+	n := s.bulk(len(x))
+	if n > 0 {
+		sum = s.vectors.sumSquares(&x[0], n)
+	}
+	for _, value := range x[n:] {
+		sum += value * value
+	}
+	s.multiply(dst, x, weights, float32(1/math.Sqrt(float64(sum/float32(len(x))+epsilon))))
+}
+
+// Gate sets x to activation(x) ⊙ up.
+func (s *Set) Gate(x, up []float32, activation arch.Activation) {
+	// Both activations are x / (1 + 2^(linear·x + cubic·x³)).
+	linear, cubic := float32(-math.Log2E), float32(0)
+	if activation == arch.GELUTanh {
+		linear *= 2 * math.Sqrt2 / math.SqrtPi
+		cubic = 0.044715 * linear
+	}
+	up = up[:len(x)]
+	n := s.bulk(len(x))
+	if n > 0 {
+		s.vectors.gate(&x[0], &up[0], n, linear, cubic)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] *= up[i] / (1 + exp2(x[i]*(linear+cubic*x[i]*x[i])))
+	}
+}
+
+func exp2(x float32) float32 { return float32(math.Exp2(float64(x))) }
+
+func (s *Set) greatest(x []float32) float32 {
+	most := x[0]
+	n := s.bulk(len(x))
+	if n > 0 {
+		most = s.vectors.greatest(&x[0], n)
+	}
+	for _, value := range x[n:] {
+		most = max(most, value)
+	}
+	return most
+}
+
+// exponentiate sets x to 2^(x − less), which is at most 1, and returns the sum.
+func (s *Set) exponentiate(x []float32, less float32) (sum float32) {
+	n := s.bulk(len(x))
+	if n > 0 {
+		sum = s.vectors.exponentiate(&x[0], n, less)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] = exp2(x[i] - less)
+		sum += x[i]
+	}
+	return sum
+}
+
+// halve rounds to half precision. The results are finite, as a hidden value is still multiplied by 0.
+func (s *Set) halve(dst []uint16, src []float32) {
+	const greatest = 65504
+	src = src[:len(dst)]
+	n := s.bulk(len(dst))
+	if n > 0 {
+		s.vectors.halve(&dst[0], &src[0], n)
+	}
+	for i := n; i < len(dst); i++ {
+		value := float32(greatest)
+		if src[i] < greatest {
+			value = max(src[i], -greatest)
+		}
+		dst[i] = float16.Fromfloat32(value).Bits()
+	}
+}
+
+// hadamard multiplies whole blocks by H / hadamardFactor.
+func (s *Set) hadamard(x []float32) {
+	if s.vectors == nil {
+		exl3.Hadamard(x)
+		return
+	}
+	s.vectors.hadamard(&x[0], len(x))
+}
+
+func (s *Set) hadamardFactor() float32 {
+	if s.vectors == nil {
+		return 1
+	}
+	return math.Sqrt2 / 16
+}
