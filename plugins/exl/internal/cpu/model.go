@@ -1,0 +1,104 @@
+// Package cpu runs a model's description on the processor, as a [sched.Model].
+package cpu
+
+import (
+	"context"
+
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/team"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+const (
+	// batch is enough rows that decoding the weights is a small part of a product.
+	batch = 256
+	// mixedBatch still prefills at about nine tenths of the full speed.
+	mixedBatch = 32
+)
+
+// Config says how to run a model.
+type Config struct {
+	Kernels *kernel.Set
+	Threads *native.Threads
+	// KVBits is the size of a cached number: 16 or 8.
+	Sequences, KVTokens, KVBits int
+}
+
+// Model is a loaded model with its KV cache.
+type Model struct {
+	*pass
+	config Config
+	logits []float32
+	rows   [][]float32
+}
+
+var _ sched.Model = (*Model)(nil)
+
+// Load reads a model into memory.
+func Load(ctx context.Context, description *arch.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
+	m := &Model{pass: newPass(description, config.Kernels, team.New(config.Threads.Most())), config: config}
+	err := m.weights.load(ctx, description, stored, config.Kernels)
+	if err == nil {
+		m.cache, err = newCache(description, config)
+	}
+	if err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close frees the threads and the memory.
+func (m *Model) Close() {
+	m.team.Close()
+	m.weights.memory.free()
+	if m.cache != nil {
+		m.cache.arena.free()
+	}
+}
+
+// Limits implements [sched.Model].
+func (m *Model) Limits() sched.Limits {
+	return sched.Limits{Sequences: m.config.Sequences, Capacity: m.cache.capacity, Batch: batch, MixedBatch: mixedBatch, Rewinds: true}
+}
+
+// Free implements [sched.Model].
+func (m *Model) Free() int { return m.cache.Free() }
+
+// Fork implements [sched.Model].
+func (m *Model) Fork(dst, src sched.Seq, n int) int { return m.cache.Fork(dst, src, n) }
+
+// Truncate implements [sched.Model].
+func (m *Model) Truncate(s sched.Seq, n int) int { return m.cache.Truncate(s, n) }
+
+// Step implements [sched.Model].
+func (m *Model) Step(spans []sched.Span) ([][]float32, error) {
+	if err := m.cache.extend(spans); err != nil {
+		return nil, err
+	}
+	m.team.Use(m.config.Threads.Adapt())
+	defer m.config.Threads.StepEnded()
+	m.embed(spans)
+	for i := range m.Layers {
+		m.layer(i)
+	}
+	m.logits, m.rows = resize(m.logits, len(m.tokens)*m.Vocab), m.rows[:0]
+	m.head(m.logits)
+	for i := range m.tokens {
+		m.rows = append(m.rows, row(m.logits, i, m.Vocab))
+	}
+	return m.rows, nil
+}
+
+// resize returns n elements, in the same memory if they fit.
+func resize[T any](buffer []T, n int) []T {
+	if cap(buffer) < n {
+		return make([]T, n)
+	}
+	return buffer[:n]
+}
+
+func row(rows []float32, i, width int) []float32 { return rows[i*width:][:width] }

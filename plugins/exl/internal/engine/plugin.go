@@ -1,0 +1,68 @@
+// Package engine is the exl engine: our own forward pass, in process, under the shared scheduler.
+package engine
+
+import (
+	"context"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Plugin describes the engine.
+func Plugin() sdk.Plugin {
+	return sdk.Plugin{
+		Name: "exl", Version: "0.1.0",
+		Options: optionSchema, Params: sched.Params,
+		Inspect: inspect, Open: open,
+	}
+}
+
+var optionSchema = sdk.Schema{
+	native.ThreadsOption,
+	{Name: "kv_type", Type: sdk.TypeString, Choices: []string{"f16", "q8"}, Doc: "The KV cache's numbers: 16 bits, or 8. Default f16."},
+	{Name: "kernels", Type: sdk.TypeString, Choices: kernel.Names, Doc: "Forces a set of CPU kernels. Default: avx2, or else go."},
+}
+
+type options struct {
+	Threads int    `json:"threads"`
+	KVType  string `json:"kv_type"`
+	Kernels string `json:"kernels"`
+}
+
+func (o options) kvBits() int {
+	if o.KVType == "q8" {
+		return 8
+	}
+	return 16
+}
+
+func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
+	c, err := openCheckpoint(spec.Source)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	return describe(spec, c, native.WantedSizes(spec, c.Model.TrainedContext)), nil
+}
+
+func openCheckpoint(source sdk.Source) (*checkpoint.Checkpoint, error) {
+	c, err := checkpoint.Open(source.Path)
+	switch {
+	case err != nil:
+		return nil, err
+	case source.Type != "":
+		return nil, sdk.Errorf(sdk.Unsupported, "%s: %s is a GGUF type, and exl runs weights as they are stored", source.Path, source.Type)
+	case c.Model.HeadSize > kernel.MaxHeadSize:
+		return nil, sdk.Errorf(sdk.Unsupported, "%s: head_dim is %d, and the most is %d", c.Path(hf.ConfigFile), c.Model.HeadSize, kernel.MaxHeadSize)
+	}
+	return c, nil
+}
+
+func describe(spec sdk.ModelSpec, c *checkpoint.Checkpoint, s native.Sizes) sdk.Info {
+	info := native.Describe(spec, s)
+	info.Files, info.ChatTemplate, info.Vocab.Size = c.Files(), c.ChatTemplate, c.Model.Vocab
+	return info
+}
