@@ -8,19 +8,25 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
 .PHONY: build run test test-full lint bench peer generate clean
 
+# The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
-	CGO_ENABLED=0 go build -o bin/ ./core/cmd/tacho ./plugins/ggml/cmd/tacho-engine-ggml
+	CGO_ENABLED=0 go build -tags nomsgpack -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
 
 run: build
 	bin/tacho serve "$(MODEL)"
+
+# From cold, testing is mostly compiling. So vet is left to lint, only packages with tests are built for the
+# race detector, and the vast client SDKs are compiled without inlining or debug information.
+TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /integration
+QUICK_SDKS := $(foreach owner,openai anthropics,-gcflags='github.com/$(owner)/...=-l -dwarf=false')
 
 # Tests name their runtime, so that they call no host but its own.
 test test-full: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
-	go test -race $$(go list ./... | grep -v /integration) && \
-	CGO_ENABLED=0 go test -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
+	go test -vet=off -race $$($(TESTED)) && \
+	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
 	CGO_ENABLED=0 go vet -tags full ./...
