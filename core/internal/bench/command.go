@@ -39,7 +39,7 @@ func Command() *cobra.Command {
 	f.StringArrayVar(&o.names, "name", nil, "the server's `label` in the results; one for each --url")
 	f.StringVar(&o.model, "model", "", "the model `ID` to ask for (default: the server's choice)")
 	f.StringVar(&o.apiKey, "api-key", "", "a bearer `key`, sent to every server")
-	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all)")
+	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all but decode-long)")
 	f.IntVar(&o.runs, "runs", 5, "runs of each workload on each server")
 	f.BoolVar(&o.json, "json", false, "print the results as JSON")
 	return cmd

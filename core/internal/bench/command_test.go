@@ -88,6 +88,18 @@ func TestRunsAreInterleavedOnFreshPrompts(t *testing.T) {
 	require.Len(t, firstBytes, 3)
 }
 
+func TestServersThatStayUpArePrimedOnce(t *testing.T) {
+	var rec recorder
+	_, err := execute(t.Context(), "--url", rec.serve(t, "a"), "--url", rec.serve(t, "b"), "--workload", "decode", "--runs", "2")
+	require.NoError(t, err)
+	var order []string
+	for _, r := range rec.seen {
+		order = append(order, r.server+r.body.Get("max_tokens").Raw)
+		require.Equal(t, rec.seen[0].body.Get("messages").Raw, r.body.Get("messages").Raw)
+	}
+	require.Equal(t, []string{"a1", "a64", "b1", "b64", "b64", "a64"}, order)
+}
+
 func TestRequestBody(t *testing.T) {
 	var rec recorder
 	_, err := execute(t.Context(), "--url", rec.serve(t, ""), "--workload", "prose", "--runs", "1", "--model", "m", "--api-key", "k")

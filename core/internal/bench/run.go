@@ -34,14 +34,22 @@ func newRunner(targets []target, rounds int, progress io.Writer) *runner {
 // that warms up or gets busy treats all alike.
 func (s *runner) compare(ctx context.Context, w workload) (comparison, error) {
 	runs := make([][]run, len(s.targets))
+	var requests []request
 	for round := range s.rounds {
-		requests := s.requests(w)
+		if round == 0 || !w.primed {
+			requests = s.requests(w)
+		}
 		for turn := range s.targets {
 			i := (round + turn) % len(s.targets)
 			t := s.targets[i]
 			label := fmt.Sprintf("%s, run %d of %d, %s", w.name, round+1, s.rounds, t.name)
 			var r run
 			err := t.withServer(ctx, func() (err error) {
+				if w.primed && (round == 0 || t.start != "") {
+					if err := t.prime(ctx, requests); err != nil {
+						return err
+					}
+				}
 				r, err = t.load(ctx, requests)
 				return err
 			})
@@ -63,6 +71,17 @@ func (s *runner) requests(w workload) []request {
 	requests := w.tagged(s.serial)
 	s.serial += len(requests)
 	return requests
+}
+
+// prime leaves the prompts in the server's cache.
+func (t target) prime(ctx context.Context, requests []request) error {
+	for _, r := range requests {
+		r.maxTokens = 1
+		if _, err := t.complete(ctx, r); err != nil {
+			return fmt.Errorf("priming the cache: %w", err)
+		}
+	}
+	return nil
 }
 
 // load sends each request at its time, and stops at the first failure.

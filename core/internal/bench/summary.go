@@ -81,8 +81,13 @@ func summarizeServer(name string, m metric, runs []run) summary {
 }
 
 func (r run) value(m metric) float64 {
-	if m == seconds {
+	switch m {
+	case seconds:
 		return r.elapsed.Seconds()
+	case promptPerSecond:
+		prompt, _ := r.total("prompt_tokens", "")
+		cached, _ := r.total("prompt_tokens_details.cached_tokens", "cache_n")
+		return (prompt - cached) / r.elapsed.Seconds()
 	}
 	tokens, _ := r.total("completion_tokens", "")
 	return tokens / r.elapsed.Seconds()

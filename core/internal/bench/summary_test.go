@@ -46,6 +46,10 @@ ours is 0.500x as fast as the best other, fast
 	require.Equal(t, 0.5, rates.RatioToBest)
 }
 
+func TestPrefillCountsOnlyWhatWasComputed(t *testing.T) {
+	require.Equal(t, 15.0, took(`{"cache_n":10}`, 2)[0].value(promptPerSecond))
+}
+
 func TestMedianOfAnEvenNumber(t *testing.T) {
 	require.Equal(t, 2.5, median([]float64{9, 2, 3, 1}))
 }

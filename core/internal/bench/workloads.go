@@ -13,12 +13,17 @@ type metric string
 const (
 	seconds         metric = "seconds"
 	tokensPerSecond metric = "tokens/s"
+	promptPerSecond metric = "prompt tokens/s"
 )
 
 type workload struct {
 	name     string
 	metric   metric
 	requests []request
+	// primed sends the prompts once beforehand, untimed, so that a run only decodes.
+	primed bool
+	// byName keeps it out of the default set.
+	byName bool
 }
 
 type request struct {
@@ -30,8 +35,8 @@ type request struct {
 }
 
 var workloads = []workload{
-	{"single", seconds, []request{retell(0, 512, 128)}},
-	{"mixed", tokensPerSecond, []request{
+	{name: "single", metric: seconds, requests: []request{retell(0, 512, 128)}},
+	{name: "mixed", metric: tokensPerSecond, requests: []request{
 		retell(0, 320, 128),
 		retell(300*time.Millisecond, 50, 192),
 		retell(900*time.Millisecond, 500, 48),
@@ -41,12 +46,16 @@ var workloads = []workload{
 		retell(3300*time.Millisecond, 410, 64),
 		retell(4000*time.Millisecond, 160, 112),
 	}},
-	{"shared-prefix", seconds, ask(passage(1, 1000-tagTokens), 16,
+	{name: "shared-prefix", metric: seconds, requests: ask(passage(1, 1000-tagTokens), 16,
 		"Who repaired something?", "What happened at dawn?", "Where were the boats?", "Which things were sold?",
 		"How did the doctor help?", "Why was the mayor busy?", "When did the river rise?", "Did anyone go home?",
 	)},
-	{"edit", tokensPerSecond, []request{{user: editPrompt, maxTokens: 256}}},
-	{"prose", tokensPerSecond, []request{{user: prosePrompt, maxTokens: 256, temperature: 0.7}}},
+	{name: "edit", metric: tokensPerSecond, requests: []request{{user: editPrompt, maxTokens: 256}}},
+	{name: "prose", metric: tokensPerSecond, requests: []request{{user: prosePrompt, maxTokens: 256, temperature: 0.7}}},
+	{name: "prefill", metric: promptPerSecond, requests: recount(512, 1)},
+	{name: "decode", metric: tokensPerSecond, requests: recount(512, 64), primed: true},
+	{name: "decode-long", metric: tokensPerSecond, requests: recount(4096, 64), primed: true, byName: true},
+	{name: "streams", metric: tokensPerSecond, requests: slices.Repeat([]request{retell(0, 50, 64)}, 8)},
 }
 
 // retell is a request whose whole prompt has that many tokens for SmolLM2.
@@ -58,6 +67,13 @@ func retell(at time.Duration, promptTokens, maxTokens int) request {
 	)
 	text := passage(uint64(promptTokens), promptTokens-overhead-tagTokens)
 	return request{at: at, user: text + instruction, maxTokens: maxTokens}
+}
+
+// recount is like retell with the text as its system prompt, so that a server that stays up has next to
+// none of it cached.
+func recount(promptTokens, maxTokens int) []request {
+	const overhead = 20
+	return ask(passage(2, promptTokens-overhead-tagTokens), maxTokens, "Retell this at length.")
 }
 
 func ask(system string, maxTokens int, questions ...string) []request {
@@ -92,10 +108,10 @@ func tag(serial int) string {
 	return string(digits) + ". "
 }
 
-// selectWorkloads returns the named workloads, or all for no names.
+// selectWorkloads returns the named workloads, or the default set for no names.
 func selectWorkloads(names []string) ([]workload, error) {
 	if len(names) == 0 {
-		return workloads, nil
+		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.byName }), nil
 	}
 	var selected []workload
 	for _, name := range names {
