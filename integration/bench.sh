@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Compares Tacho with llama-server on the same library, file and threads. `make bench` runs it.
-# Usage: bench.sh [COMPARISON...], with RUNS, THREADS and PORT taken from the environment.
+# Compares Tacho with llama-server: ggml on the same library, file and threads, and exl as bench-exl.sh says.
+# `make bench` runs it. Usage: bench.sh [COMPARISON...], with RUNS, THREADS and PORT taken from the environment.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,18 +8,18 @@ runs=${RUNS:-3} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18
 url=http://127.0.0.1:$port
 export TACHO_DATA_DIR=.cache/data TACHO_GGML_RUNTIME=debian TACHO_LISTEN=127.0.0.1:$port
 
-# gguf SIZE prints the path of SmolLM2 in Q4_0, which Tacho converts when it first loads it.
+# gguf SIZE [TYPE] prints the path of SmolLM2 in Q4_0, or TYPE, which Tacho converts when it first loads it.
 gguf() {
-  local log pid
+  local log pid type=${2:-Q4_0}
   log=$(mktemp)
-  bin/tacho serve "HuggingFaceTB/SmolLM2-$1-Instruct:Q4_0" --set context=512 >"$log" 2>&1 &
+  bin/tacho serve "HuggingFaceTB/SmolLM2-$1-Instruct:$type" --set context=512 >"$log" 2>&1 &
   pid=$!
   until grep -q 'Tacho is ready' "$log"; do
     kill -0 "$pid" 2>/dev/null || { cat "$log" >&2; exit 1; }
     sleep 1
   done
   kill "$pid" && wait "$pid"
-  echo "$TACHO_DATA_DIR/plugins/ggml/models/$(grep -o "SmolLM2-$1-Instruct-Q4_0-[0-9a-f]*.gguf" "$log" | tail -1)"
+  echo "$TACHO_DATA_DIR/plugins/ggml/models/$(grep -o "SmolLM2-$1-Instruct-$type-[0-9a-f]*.gguf" "$log" | tail -1)"
   rm "$log"
 }
 
@@ -67,5 +67,12 @@ compare() {
   bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"
 }
 
-[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose
-for comparison; do compare "$comparison"; done
+source integration/bench-exl.sh
+
+[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams
+for comparison; do
+  case $comparison in
+  exl-*) (compare_exl "$comparison") ;;
+  *) compare "$comparison" ;;
+  esac
+done
