@@ -135,7 +135,11 @@ func (r *levelReader) Read(p []byte) (int, error) {
 	picks := p[len(p)-len(p)/size:] // the elements catch up with them only at the end
 	n, err := r.random.Read(picks)
 	for i, pick := range picks[:n] {
-		copy(p[i*size:], r.levels[int(pick)*size:][:size])
+		if size == 2 { // much faster than a call to copy
+			*(*[2]byte)(p[2*i:]) = [2]byte(r.levels[2*int(pick):])
+		} else {
+			*(*[4]byte)(p[4*i:]) = [4]byte(r.levels[4*int(pick):])
+		}
 	}
 	return n * size, err
 }
