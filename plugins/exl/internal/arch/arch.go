@@ -2,6 +2,9 @@
 // A description holds no weights and knows no device. A family is one file that fills one in from config.json.
 package arch
 
+// MaxHeadSize is the widest head that a model may have.
+const MaxHeadSize = 256
+
 // Model is a decoder-only transformer. All its norms are RMS norms, named by their weight tensor.
 type Model struct {
 	Vocab, Hidden            int

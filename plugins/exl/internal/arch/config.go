@@ -12,7 +12,6 @@ const (
 	maxWidth   = 1 << 18
 	maxLayers  = 1 << 10
 	maxHeads   = 1 << 10
-	maxHead    = 1 << 10
 	maxExperts = 1 << 16 // in all layers together
 	maxContext = 1 << 30
 )
@@ -51,7 +50,7 @@ func (c *config) check(f *hf.Folder) error {
 	c.KVHeads, c.HeadSize = cmp.Or(c.KVHeads, &c.Heads), cmp.Or(c.HeadSize, new(c.Hidden/c.Heads))
 	if err := cmp.Or(
 		checkSize(f, "num_key_value_heads", *c.KVHeads, maxHeads),
-		checkSize(f, "head_dim", *c.HeadSize, maxHead),
+		checkSize(f, "head_dim", *c.HeadSize, MaxHeadSize),
 	); err != nil {
 		return err
 	}

@@ -38,6 +38,19 @@ func Open(path string) (*Checkpoint, error) {
 	return &Checkpoint{Folder: f, Model: m}, nil
 }
 
+// OpenPlain is Open for a model that is not quantized in any way.
+func OpenPlain(path string) (*Checkpoint, error) {
+	method := "GGUF"
+	if !isGGUF(path) {
+		f, err := hf.Open(path)
+		if err != nil || f.Quantization == "" {
+			return Open(path)
+		}
+		path, method = f.Path(hf.ConfigFile), f.Quantization
+	}
+	return nil, unsupported(path, "already quantized (%s): quantize the original BF16, F16 or F32 safetensors", method)
+}
+
 func invalid(path, format string, args ...any) error {
 	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{path}, args...)...)
 }

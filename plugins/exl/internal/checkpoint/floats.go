@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -10,6 +11,9 @@ import (
 var floatTypes = []string{"BF16", "F16", "F32"}
 
 var elementBytes = map[string]int{"BF16": 2, "F16": 2, "F32": 4, "I16": 2, "I32": 4}
+
+// IsFloat reports whether [DecodeFloats] takes that type.
+func IsFloat(dtype string) bool { return slices.Contains(floatTypes, dtype) }
 
 // DecodeFloats widens elements of type "BF16", "F16" or "F32".
 func DecodeFloats(dtype string, data []byte) []float32 {

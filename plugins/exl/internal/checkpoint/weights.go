@@ -59,6 +59,9 @@ func (w *Weights) Close() error { return w.shards.Close() }
 // Bytes is the stored size of the tensors that the model uses.
 func (w *Weights) Bytes() int64 { return w.bytes }
 
+// Tensors has all that the shards hold, by name.
+func (w *Weights) Tensors() map[string]hf.Tensor { return w.shards.Tensors }
+
 // HasHead is false when the embedding must serve as the head.
 func (w *Weights) HasHead() bool { return w.hasHead }
 

@@ -10,7 +10,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
@@ -48,6 +50,22 @@ func (w *Writer) Add(name, dtype string, shape []int, data io.Reader) error {
 // AddFloats is Add for values that are rounded to "BF16", "F16" or "F32".
 func (w *Writer) AddFloats(name, dtype string, shape []int, values []float32) error {
 	return w.Add(name, dtype, shape, bytes.NewReader(EncodeFloats(dtype, values)))
+}
+
+// AddQuantized adds a module's tensors. Its bias may be nil, and is padded here.
+func (w *Writer) AddQuantized(name string, l exl3.Layer, trellis []byte, bias []float32) error {
+	shape := []int{len(l.U) / exl3.Side, len(l.V) / exl3.Side, l.Rate.TileBytes() / 2}
+	_ = w.Add(name+".trellis", "I16", shape, bytes.NewReader(trellis))
+	_ = w.AddFloats(name+".suh", "F16", []int{len(l.U)}, l.U)
+	_ = w.AddFloats(name+".svh", "F16", []int{len(l.V)}, l.V)
+	if l.Codebook != exl3.ThreeInst {
+		marker := binary.LittleEndian.AppendUint32(nil, l.Codebook.Multiplier())
+		_ = w.Add(name+"."+l.Codebook.String(), "I32", nil, bytes.NewReader(marker))
+	}
+	if bias != nil {
+		_ = w.AddFloats(name+".bias", "F16", []int{len(l.V)}, slices.Concat(bias, make([]float32, len(l.V)-len(bias))))
+	}
+	return w.err
 }
 
 func (w *Writer) add(name, dtype string, shape []int, data io.Reader) (err error) {
@@ -109,7 +127,7 @@ func (w *Writer) finishShard() error {
 	if _, err = shard.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err == nil {
 		_, err = io.Copy(shard, w.spool)
 	}
-	return errors.Join(err, shard.Close())
+	return cmp.Or(err, shard.Sync(), shard.Close())
 }
 
 func (w *Writer) dropSpool() {

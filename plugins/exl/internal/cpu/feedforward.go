@@ -36,7 +36,7 @@ func (p *pass) mixExperts(layer *arch.Layer) {
 	for expert := range layer.Experts {
 		p.routed = resize(p.routed, batch)[:0]
 		for i := range p.tokens {
-			if p.shares[i*experts+expert] != 0 {
+			if p.shares[i*experts+expert] != 0 || p.observe != nil {
 				copy(row(p.inputs, len(p.routed), p.Hidden), row(p.normed, i, p.Hidden))
 				p.routed = append(p.routed, i)
 			}

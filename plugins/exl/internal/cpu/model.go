@@ -40,15 +40,29 @@ var _ sched.Model = (*Model)(nil)
 // Load reads a model into memory.
 func Load(ctx context.Context, description *arch.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
 	m := &Model{pass: newPass(description, config.Kernels, team.New(config.Threads.Most())), config: config}
-	err := m.weights.load(ctx, description, stored, config.Kernels)
+	linears := append(description.Linears(), description.Embedding)
+	if stored.HasHead() {
+		linears = append(linears, description.Head)
+	}
+	if err := m.load(ctx, stored, linears); err != nil {
+		return nil, err
+	}
+	if !stored.HasHead() {
+		m.weights.matrices[m.Head.Name] = m.matrix(m.Embedding)
+	}
+	return m, nil
+}
+
+// load closes the model if it fails.
+func (m *Model) load(ctx context.Context, stored Source, linears []arch.Linear) error {
+	err := m.weights.load(ctx, m.pass.Model, linears, stored, m.set)
 	if err == nil {
-		m.cache, err = newCache(description, config)
+		m.cache, err = newCache(m.pass.Model, m.config)
 	}
 	if err != nil {
 		m.Close()
-		return nil, err
 	}
-	return m, nil
+	return err
 }
 
 // Close frees the threads and the memory.
@@ -81,6 +95,7 @@ func (m *Model) Step(spans []sched.Span) ([][]float32, error) {
 	}
 	m.team.Use(m.config.Threads.Adapt())
 	defer m.config.Threads.StepEnded()
+	m.begin(spans)
 	m.embed(spans)
 	for i := range m.Layers {
 		m.layer(i)

@@ -11,6 +11,8 @@ type operations struct {
 	set       *kernel.Set
 	team      *team.Team
 	scratches []*kernel.Scratch
+	// observe, if set, sees the inputs of every product.
+	observe func(matrix *kernel.Matrix, rows []float32)
 
 	norming     norming
 	gating      gating
@@ -81,6 +83,9 @@ func (o *operations) multiply(rows int, x []float32, outputs ...output) {
 	for i, out := range outputs {
 		m.products[i].Reset(out.matrix, rows)
 		strips += out.matrix.Strips()
+		if o.observe != nil {
+			o.observe(out.matrix, x[:rows*out.matrix.In])
+		}
 	}
 	o.team.Run(rows*len(outputs), (*loading)(m))
 	o.team.Run(strips, m)

@@ -36,18 +36,27 @@ func newPass(m *arch.Model, set *kernel.Set, threads *team.Team) *pass {
 
 func (p *pass) matrix(l arch.Linear) *kernel.Matrix { return p.weights.matrices[l.Name] }
 
-// embed begins a pass over spans that the cache has made room for.
-func (p *pass) embed(spans []sched.Span) {
+// begin takes spans that the cache has made room for.
+func (p *pass) begin(spans []sched.Span) {
 	p.tokens, p.hidden = p.tokens[:0], resize(p.hidden, batch*p.Hidden)
 	for _, span := range spans {
 		first := p.cache.Len(span.Seq) - len(span.Tokens)
-		for i, id := range span.Tokens {
-			p.matrix(p.Embedding).Row(row(p.hidden, len(p.tokens), p.Hidden), int(id), p.EmbeddingScale)
+		for i := range span.Tokens {
 			p.tokens = append(p.tokens, token{span.Seq, first + i, i >= len(span.Tokens)-span.Rows})
 		}
 	}
 	p.normed, p.update = resize(p.normed, len(p.hidden)), resize(p.update, len(p.hidden))
 	p.findAngles()
+}
+
+func (p *pass) embed(spans []sched.Span) {
+	rows := p.hidden
+	for _, span := range spans {
+		for _, id := range span.Tokens {
+			p.matrix(p.Embedding).Row(rows, int(id), p.EmbeddingScale)
+			rows = rows[p.Hidden:]
+		}
+	}
 }
 
 func (p *pass) layer(i int) {

@@ -20,8 +20,14 @@ type weights struct {
 	memory   arena
 }
 
-// load reads the weights on several threads.
-func (w *weights) load(ctx context.Context, model *arch.Model, stored *checkpoint.Weights, set *kernel.Set) error {
+// Source has a model's tensors, as [checkpoint.Weights] has.
+type Source interface {
+	Vector(name string) ([]float32, error)
+	Matrix(arch.Linear) (checkpoint.Matrix, error)
+}
+
+// load reads the model's norms, and those matrices on several threads.
+func (w *weights) load(ctx context.Context, model *arch.Model, linears []arch.Linear, stored Source, set *kernel.Set) error {
 	w.matrices, w.norms = map[string]*kernel.Matrix{}, map[string][]float32{}
 	for _, n := range model.Norms() {
 		norm, err := stored.Vector(n.Name)
@@ -33,11 +39,6 @@ func (w *weights) load(ctx context.Context, model *arch.Model, stored *checkpoin
 		}
 		w.norms[n.Name] = norm
 	}
-	linears := []arch.Linear{model.Embedding}
-	if stored.HasHead() {
-		linears = append(linears, model.Head)
-	}
-	linears = append(linears, model.Linears()...)
 	packed := make([]*kernel.Matrix, len(linears))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -54,7 +55,6 @@ func (w *weights) load(ctx context.Context, model *arch.Model, stored *checkpoin
 		})
 	}
 	err := group.Wait()
-	w.matrices[model.Head.Name] = packed[0]
 	for i, linear := range linears {
 		w.matrices[linear.Name] = packed[i]
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -50,15 +49,10 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 
 func openCheckpoint(source sdk.Source) (*checkpoint.Checkpoint, error) {
 	c, err := checkpoint.Open(source.Path)
-	switch {
-	case err != nil:
-		return nil, err
-	case source.Type != "":
+	if err == nil && source.Type != "" {
 		return nil, sdk.Errorf(sdk.Unsupported, "%s: %s is a GGUF type, and exl runs weights as they are stored", source.Path, source.Type)
-	case c.Model.HeadSize > kernel.MaxHeadSize:
-		return nil, sdk.Errorf(sdk.Unsupported, "%s: head_dim is %d, and the most is %d", c.Path(hf.ConfigFile), c.Model.HeadSize, kernel.MaxHeadSize)
 	}
-	return c, nil
+	return c, err
 }
 
 func describe(spec sdk.ModelSpec, c *checkpoint.Checkpoint, s native.Sizes) sdk.Info {

@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
+)
 
 const (
 	// MaxQueries is the most that attend at once, and so share each read of the cache from memory.
@@ -25,9 +29,9 @@ type Partial struct {
 }
 
 type attention struct {
-	queries, weighed [MaxQueries][chunkSteps]float32
+	queries, weighed [MaxQueries][chunkSteps]float32 // A row holds the widest head.
 	scores           [pageQueries][stretch]float32
-	rounded          [MaxHeadSize]uint16
+	rounded          [arch.MaxHeadSize]uint16
 }
 
 // Attend computes queries of one KV head, whose From and To never fall. The head's share of a sequence's i-th

@@ -10,8 +10,6 @@ import (
 const (
 	// PageTokens is the number of tokens in a page of the KV cache.
 	PageTokens = 32
-	// MaxHeadSize is the widest head that attention takes.
-	MaxHeadSize = chunkSteps
 	// pageQueries is the most queries that share a pass over a page.
 	pageQueries = 3
 )
