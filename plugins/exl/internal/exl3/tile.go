@@ -44,3 +44,17 @@ func (r Rate) States(dst *[TileSize]uint16, tile []byte) {
 func Place(position int) (row, column int) {
 	return position&1 | position>>2&6 | position&2<<2, position>>5 | position&4<<1
 }
+
+// Pack is the inverse of States, for states that follow one another around the ring.
+func (r Rate) Pack(tile []byte, states *[TileSize]uint16) {
+	window, written := uint32(0), 0
+	for t, state := range states {
+		end := r.End(t)
+		fresh := end - r.End(t-1)
+		window = window<<fresh | uint32(state)&(1<<fresh-1)
+		if end >= written+16 {
+			binary.LittleEndian.PutUint16(tile[2*(written/16^1):], uint16(window>>(end-written-16)))
+			written += 16
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package ldlq
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+// Hessian gathers the sum of xᵀx over the inputs x of a layer. It is for one goroutine at a time.
+type Hessian struct {
+	inputs, rows int
+	sum          triangle
+	crew         crew
+}
+
+// NewHessian returns an empty Hessian for that many inputs, without padding.
+func NewHessian(inputs int) *Hessian {
+	return &Hessian{inputs: inputs, sum: newTriangle(exl3.Pad(inputs)), crew: newCrew()}
+}
+
+// Rows is the number of rows that were added and not dropped.
+func (h *Hessian) Rows() int { return h.rows }
+
+// Add takes whole rows of inputs. It drops those that are not finite, or so large that the sum might not be.
+func (h *Hessian) Add(rows []float32) {
+	const greatest = 1e15
+	var kept [][]float32
+	for row := range slices.Chunk(rows, h.inputs) {
+		if !slices.ContainsFunc(row, func(x float32) bool { return !(x > -greatest && x < greatest) }) {
+			kept = append(kept, row)
+		}
+	}
+	if len(kept) == 0 {
+		return
+	}
+	h.rows += len(kept)
+	blocks := len(h.sum)
+	x := newMatrix(blocks*block, len(kept))
+	h.crew.each(blocks, func(p int, _ *worker) {
+		for first := p * block; first < min((p+1)*block, h.inputs); first += side {
+			for t, row := range kept {
+				for i, value := range row[first:min(first+side, h.inputs)] {
+					x.data[(first+i)*x.stride+t] = value
+				}
+			}
+		}
+	})
+	h.crew.each(blocks, func(q int, w *worker) {
+		packed := pack(x.rowBlock(q))
+		for p := q; p < blocks; p++ {
+			w.addProduct(h.sum[p].columnBlock(q), x.rowBlock(p), packed, 1)
+		}
+	})
+}
+
+// Factor is what the layers with one input share. It is safe for concurrent use.
+type Factor struct {
+	inputs int
+	// hessian has a mean of 1 on its diagonal.
+	hessian triangle
+	signs   []float32
+}
+
+// Factor ends the Hessian's use, and takes its memory. Without a row other than 0, all inputs count alike.
+func (h *Hessian) Factor(seed uint64) *Factor {
+	var trace float64
+	for i := range h.inputs {
+		trace += float64(h.sum.at(i, i))
+	}
+	if trace > 0 && !math.IsInf(trace, 0) {
+		scale := float64(h.inputs) / trace
+		for _, rows := range h.sum {
+			for i, value := range rows.data {
+				rows.data[i] = float32(float64(value) * scale)
+			}
+		}
+	} else {
+		for _, rows := range h.sum {
+			rows.clear()
+		}
+		for i := range h.inputs {
+			h.sum[i/block].row(i % block)[i] = 1
+		}
+	}
+	return &Factor{inputs: h.inputs, hessian: h.sum, signs: signs(exl3.Pad(h.inputs), rand.NewPCG(seed, 0))}
+}
+
+func signs(n int, random rand.Source) []float32 {
+	s := make([]float32, n)
+	for i := range s {
+		s[i] = 1 - 2*float32(random.Uint64()>>63)
+	}
+	return s
+}

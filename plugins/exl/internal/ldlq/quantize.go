@@ -1,0 +1,115 @@
+// Package ldlq quantizes one linear layer to EXL3, so that its outputs change least on the inputs that it has
+// been shown: each tile makes up for the errors of those before it.
+package ldlq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/viterbi"
+)
+
+// Result is a quantized layer.
+type Result struct {
+	// Layer has scales that half precision holds exactly.
+	Layer   exl3.Layer
+	Trellis []byte
+	// Error is ‖X(W − Ŵ)‖² / ‖XW‖² for the Hessian's rows X, or 0 if XW is 0.
+	Error float64
+}
+
+// blocksPerCore bounds the outputs that are in work at once, and so the memory.
+const blocksPerCore = 4
+
+var XG = 1.0
+
+// job is a layer being quantized. Like the weights, its matrices have a row for each output.
+type job struct {
+	Result
+	weight   matrix
+	factor   *Factor
+	feedback *feedback
+	halved   []*kernel.Matrix
+	bits     int
+
+	reporting sync.Mutex
+	progress  func(weights int)
+}
+
+// Quantize takes out rows of in finite weights, and 1 to 8 bits for each. It uses all cores, and the result does not
+// depend on their number. progress may be nil, or is told of each batch of padded weights, one call at a time.
+func Quantize(
+	ctx context.Context, weight []float32, in, out int, f *Factor, bits int, seed uint64, progress func(weights int),
+) (Result, error) {
+	switch {
+	case bits < 1 || bits > 8:
+		return Result{}, fmt.Errorf("a weight takes 1 to 8 bits, not %d", bits)
+	case in < 1 || out < 1 || len(weight) != in*out || in != f.inputs:
+		return Result{}, fmt.Errorf("%d weights and a Hessian of %d do not fit %d inputs and %d outputs", len(weight), f.inputs, in, out)
+	case slices.ContainsFunc(weight, func(w float32) bool { return !(w >= -math.MaxFloat32 && w <= math.MaxFloat32) }):
+		return Result{}, errors.New("a weight is not finite")
+	}
+	j := &job{weight: matrix{weight, out, in, in}, factor: f, bits: bits, progress: progress}
+	c, sizes := newCrew(), measureScales(j.weight, f, exl3.Pad(out))
+	var err error
+	if j.feedback, err = c.newFeedback(ctx, f, sizes.u); err != nil {
+		return Result{}, err
+	}
+	j.halved = c.halve(f.hessian)
+	// What the tiles take from each other needs room in the codebook too.
+	spread := XG * viterbi.Spread(bits) / math.Sqrt(1+XInfl*j.feedback.gain*viterbi.Distortion(bits))
+	j.Layer = exl3.Layer{Rate: exl3.Bits(bits), Codebook: exl3.Mul1}
+	j.Layer.U, j.Layer.V = sizes.round(spread, f.signs, signs(len(sizes.v), rand.NewPCG(seed, 1)))
+	j.Trellis = make([]byte, j.Layer.TrellisBytes())
+	if err := j.run(ctx, c); err != nil {
+		return Result{}, err
+	}
+	return j.Result, nil
+}
+
+func (j *job) run(ctx context.Context, c crew) error {
+	var lost, whole float64
+	outputs := len(j.Layer.V)
+	room := newMatrix(min(outputs, blocksPerCore*len(c)*block), len(j.Layer.U))
+	for first := 0; first < outputs && ctx.Err() == nil; first += room.rows {
+		t := room.rowRange(0, min(room.rows, outputs-first))
+		c.each(t.rows/block, func(b int, _ *worker) { j.target(t.rowBlock(b), first+b*block) })
+		c.each(t.rows/side, func(s int, w *worker) { j.strip(ctx, w, t.rowRange(s*side, (s+1)*side), first+s*side) })
+		energies := make([][2]float64, t.rows/block)
+		c.each(len(energies), func(b int, w *worker) {
+			energies[b][0], energies[b][1] = j.measure(ctx, w, t.rowBlock(b), first+b*block)
+		})
+		for _, e := range energies {
+			lost, whole = lost+e[0], whole+e[1]
+		}
+	}
+	j.Error = max(lost, 0) * reciprocal(max(whole, 0))
+	return ctx.Err()
+}
+
+// target writes what Q should be for a block of outputs.
+func (j *job) target(t matrix, first int) {
+	t.clear()
+	for output := first; output < min(first+block, j.weight.rows); output++ {
+		row, v := t.row(output-first), float64(j.Layer.V[output])
+		for i, w := range j.weight.row(output) {
+			row[i] = float32(float64(w) * reciprocal(float64(j.Layer.U[i])*v))
+		}
+	}
+	t.rotate()
+}
+
+func (j *job) report(weights int) {
+	if j.progress != nil {
+		j.reporting.Lock()
+		defer j.reporting.Unlock()
+		j.progress(weights)
+	}
+}

@@ -1,0 +1,97 @@
+package ldlq
+
+import (
+	"math"
+	"slices"
+
+	"github.com/x448/float16"
+)
+
+// scales are the sizes of a matrix's inputs and outputs, padded. Weights divided by both have an RMS of 1 in
+// each row, column and block. What has only zeros has the size 0.
+type scales struct{ u, v []float64 }
+
+var XU, XV, XBlock = 0.0, 1.0, 1.0
+
+func measureScales(weight matrix, f *Factor, outputs int) scales {
+	s := scales{u: make([]float64, len(f.signs)), v: make([]float64, outputs)}
+	for j := range weight.rows {
+		row := weight.row(j)
+		energy := dot(row, row)
+		if energy == 0 {
+			continue
+		}
+		energy = math.Pow(energy, XV)
+		s.v[j] = math.Sqrt(energy)
+		for i, value := range row {
+			s.u[i] += float64(value) * float64(value) / energy
+		}
+	}
+	for i, energy := range s.u {
+		s.u[i] = math.Sqrt(energy) * math.Pow(float64(f.hessian.at(i, i))+0.02, -XU)
+	}
+	s.fillBlocks(weight)
+	return s
+}
+
+// fillBlocks gives each block of inputs, and then of outputs, an RMS of 1. One with padding or other zeros would
+// leave much of the codebook's range unused.
+func (s scales) fillBlocks(weight matrix) {
+	inverse := make([]float64, weight.columns)
+	for i := range inverse {
+		inverse[i] = reciprocal(s.u[i])
+	}
+	across := len(s.u) / block
+	energies := make([]float64, len(s.v)/block*across)
+	for j := range weight.rows {
+		factor, sums := reciprocal(s.v[j]), energies[j/block*across:]
+		for i, value := range weight.row(j) {
+			x := float64(value) * inverse[i] * factor
+			sums[i/block] += x * x / (block * block)
+		}
+	}
+	inputs := make([]float64, across)
+	for at, energy := range energies {
+		inputs[at%across] += energy
+	}
+	for i := range s.u {
+		s.u[i] *= math.Sqrt(inputs[i/block])
+	}
+	for j := range s.v {
+		var sum, live float64
+		for p, energy := range energies[j/block*across:][:across] {
+			if inputs[p] > 0 {
+				sum, live = sum+energy/inputs[p], live+1
+			}
+		}
+		s.v[j] *= math.Sqrt(sum * reciprocal(live))
+	}
+}
+
+// round returns the scales as stored, for weights that are to have that RMS. Both get the same greatest
+// value, which leaves most of half precision's range to each.
+func (s scales) round(spread float64, uSigns, vSigns []float32) (u, v []float32) {
+	uMost, vMost := slices.Max(s.u), slices.Max(s.v)
+	most := math.Sqrt(uMost * vMost / spread)
+	return halves(s.u, most*reciprocal(uMost), uSigns), halves(s.v, most*reciprocal(vMost), vSigns)
+}
+
+// halves rounds sizes to half precision. It raises those that would vanish, as only too small a scale clips.
+func halves(sizes []float64, factor float64, signs []float32) []float32 {
+	const least, greatest = 0x1p-24, 65504
+	rounded := make([]float32, len(sizes))
+	for i, size := range sizes {
+		if size > 0 {
+			rounded[i] = signs[i] * float16.Fromfloat32(float32(min(max(size*factor, least), greatest))).Float32()
+		}
+	}
+	return rounded
+}
+
+// reciprocal takes that of 0 to be 0.
+func reciprocal(x float64) float64 {
+	if x == 0 {
+		return 0
+	}
+	return 1 / x
+}

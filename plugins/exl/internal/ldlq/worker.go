@@ -1,0 +1,61 @@
+package ldlq
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/viterbi"
+)
+
+// worker is one thread's memory.
+type worker struct {
+	product kernel.Product
+	scratch *kernel.Scratch
+	sums    matrix
+	search  *viterbi.Search
+}
+
+// multiply returns a·bᵀ, which holds until the next call. a has at most 128 rows, and b just that many.
+func (w *worker) multiply(a matrix, b *kernel.Matrix) matrix {
+	w.product.Reset(b, a.rows)
+	for i := range a.rows {
+		w.product.Load(i, a.row(i), w.scratch)
+	}
+	w.product.Strip(0, w.sums.data, w.scratch)
+	return w.sums.rowRange(0, a.rows)
+}
+
+// addProduct adds a·bᵀ·factor to dst.
+func (w *worker) addProduct(dst, a matrix, b *kernel.Matrix, factor float32) {
+	sums := w.multiply(a, b)
+	for i := range a.rows {
+		kernels.Add(dst.row(i), sums.row(i), factor)
+	}
+}
+
+// crew has a worker for each core. No task's result depends on which of them takes it.
+type crew []worker
+
+func newCrew() crew {
+	c := make(crew, runtime.GOMAXPROCS(0))
+	for i := range c {
+		c[i] = worker{scratch: kernel.NewScratch(block), sums: newMatrix(block, block)}
+	}
+	return c
+}
+
+// each returns when all the tasks are done.
+func (c crew) each(tasks int, do func(task int, w *worker)) {
+	var taken atomic.Int64
+	var group sync.WaitGroup
+	for i := range min(len(c), tasks) {
+		group.Go(func() {
+			for task := int(taken.Add(1)); task <= tasks; task = int(taken.Add(1)) {
+				do(task-1, &c[i])
+			}
+		})
+	}
+	group.Wait()
+}

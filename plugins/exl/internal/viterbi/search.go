@@ -1,0 +1,114 @@
+// Package viterbi finds the ring of mul1 states whose values are nearest to a tile's.
+//
+// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes. The search
+// keeps each node's cost, but follows only those within a beam of the cheapest.
+package viterbi
+
+//go:generate go run ./generate
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+)
+
+const unreached = math.MaxUint16
+
+// Search is one thread's memory for searching at one rate: 2.4 MB at 4 bits, and twice that for each bit less.
+type Search struct {
+	*code
+	advance stepper
+	z       [exl3.TileSize]int16
+	// costs has a row of nodes before each position, and one after the last.
+	costs []uint16
+	work  workspace
+}
+
+// New returns a search for 1 to 8 bits a weight.
+func New(bits int) *Search {
+	c := codes[bits]()
+	return &Search{code: c, advance: fastest(), costs: make([]uint16, (exl3.TileSize+1)*c.nodes)}
+}
+
+// Tile chooses the states for values in the order of the ring. They should have an RMS of about [Spread].
+func (s *Search) Tile(states *[exl3.TileSize]uint16, values *[exl3.TileSize]float32) {
+	for t, value := range values {
+		s.z[t] = s.level(value)
+	}
+	// A run up to the seam tells which nodes are cheap there, so that one lap mostly does for two.
+	clear(s.row(exl3.TileSize - s.runUp))
+	s.run(exl3.TileSize-s.runUp, exl3.TileSize)
+	copy(s.row(0), s.row(exl3.TileSize))
+	s.run(0, exl3.TileSize-s.closing)
+
+	last := s.row(exl3.TileSize)
+	seam := s.trace(states, slices.Index(last, slices.Min(last)), false)
+	if s.trace(states, seam, true) == seam {
+		return
+	}
+	Laps++
+	fill(s.row(0), unreached)
+	s.row(0)[seam] = 0
+	s.run(0, exl3.TileSize-s.closing)
+	s.trace(states, seam, false)
+	s.close(states)
+}
+var Laps int
+
+func (s *Search) row(position int) []uint16 { return s.costs[position*s.nodes:][:s.nodes] }
+
+// run fills the rows after start, whose least cost is small. From open on, it follows every node.
+func (s *Search) run(start, open int) {
+	least := slices.Min(s.row(start))
+	for t := start; t < exl3.TileSize; t++ {
+		from := s.row(t)
+		if least > unreached/4 {
+			for node, cost := range from {
+				if cost != unreached {
+					from[node] = cost - least
+				}
+			}
+			least = 0
+		}
+		limit := least + s.beam
+		if t >= open {
+			limit = least + s.beam*uint16(Wide)
+		}
+		least = s.advance(s.code, s.row(t+1), from, s.z[t], limit, &s.work)
+	}
+}
+
+// trace writes the cheapest path to a node at the end, and returns the node at its start. With rejoin, states
+// holds another path, which is kept from where the two meet.
+func (s *Search) trace(states *[exl3.TileSize]uint16, node int, rejoin bool) int {
+	for t := exl3.TileSize - 1; t >= 0; t-- {
+		if rejoin && node == int(states[t])&(s.nodes-1) {
+			break
+		}
+		from, best := s.row(t), math.MaxInt
+		for state := node; state < 1<<16; state += s.nodes {
+			off := int(s.levels[state]) - int(s.z[t])
+			cost := int(from[state>>s.bits])<<15 + off*off<<(2*s.doublings)
+			best = min(best, cost<<16|state)
+		}
+		states[t] = uint16(best)
+		node = int(states[t]) >> s.bits
+	}
+	return int(states[0]) >> s.bits
+}
+
+// close makes the first states follow the last, in case saturated costs let the path start elsewhere.
+func (s *Search) close(states *[exl3.TileSize]uint16) {
+	state := states[exl3.TileSize-1]
+	for t := range 16 {
+		state = state<<s.bits | states[t]&(1<<s.bits-1)
+		states[t] = state
+	}
+}
+
+func fill(costs []uint16, cost uint16) {
+	for i := range costs {
+		costs[i] = cost
+	}
+}

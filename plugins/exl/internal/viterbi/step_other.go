@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package viterbi
+
+func fastest() stepper { return stepPortably }
