@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestKeys(t *testing.T) {
-	t.Parallel()
+func TestKeys(t *testing.T) { onEach(t, testKeys) }
+
+func testKeys(t *testing.T, on *setup) {
 	s := serveConfig(t, fmt.Sprintf(`
 		key "red" { secret = "red-secret" }
 		key "blue" {
@@ -19,11 +20,10 @@ func TestKeys(t *testing.T) {
 			models = ["smol"]
 		}
 		model "private" { source = "./private.gguf" }
-		model "smol" {
-			source  = %q
+		model "smol" { %s
 			context = 256
 			options { threads = 1 }
-		}`, sha256.Sum256([]byte("blue-secret")), ggufFile(t))).healthy(t)
+		}`, sha256.Sum256([]byte("blue-secret")), on.keys(on.source(t)))).healthy(t)
 	red, blue := []string{"Authorization", "bearer red-secret"}, []string{"Authorization", "Bearer placeholder", "X-Api-Key", "blue-secret"}
 	body := object{"model": "smol", "prompt": filler(3), "max_tokens": 1}
 	for _, headers := range [][]string{nil, {"Authorization", "Bearer red"}, {"Authorization", "red-secret"}, {"X-Api-Key", "red-secret2"}} {

@@ -13,9 +13,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-func TestAnthropicMessages(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=128")
+func TestAnthropicMessages(t *testing.T) { onEach(t, testAnthropicMessages) }
+
+func testAnthropicMessages(t *testing.T, on *setup) {
+	s := on.serve(t, "context=128")
 	client := anthropic.NewClient(option.WithBaseURL(s.url), option.WithAPIKey("unused"), option.WithMaxRetries(0))
 	const prefill = "1, 2, 3, 4, 5, 6,"
 	params := anthropic.MessageNewParams{

@@ -10,9 +10,10 @@ import (
 )
 
 // Each line of testdata/refusals.txt is a route, a body, and the start of the message that refuses it.
-func TestRefusals(t *testing.T) {
-	t.Parallel()
-	s := shared(t)
+func TestRefusals(t *testing.T) { onEach(t, testRefusals) }
+
+func testRefusals(t *testing.T, on *setup) {
+	s := on.shared(t)
 	neighbour := s.open(t, completionsRoute, object{"prompt": "1, 2, 3,", "max_tokens": 60, "ignore_eos": true})
 	table, err := os.ReadFile("testdata/refusals.txt")
 	require.NoError(t, err)
@@ -41,16 +42,17 @@ func TestRefusals(t *testing.T) {
 	require.Equal(t, 60, neighbour.rest(t).count(t, "timings.predicted_n"))
 }
 
-func TestRequestsAsPeopleSendThem(t *testing.T) {
-	t.Parallel()
-	want := shared(t).ok(t, chatRoute, say("Hi é").with(object{"max_tokens": 2})).last("usage.total_tokens").Raw
+func TestRequestsAsPeopleSendThem(t *testing.T) { onEach(t, testRequestsAsPeopleSendThem) }
+
+func testRequestsAsPeopleSendThem(t *testing.T, on *setup) {
+	want := on.shared(t).ok(t, chatRoute, say("Hi é").with(object{"max_tokens": 2})).last("usage.total_tokens").Raw
 	for _, body := range []string{
 		"\uFEFF" + `{"messages":[{"role":"user","content":"Hi é"}],"max_tokens":2.0}` + "\r\n",
 		`{"messages":[{"role":"user","content":"Hi \u00e9","name":null,"tool_calls":null}],"max_tokens":2,"max_completion_tokens":null,
 			"model":null,"n":null,"stream":null,"stream_options":null,"stop":[],"seed":-1,"top_k":-1,"logit_bias":{},"logprobs":false,
 			"response_format":{"type":"text"},"grammar":"","tools":null,"mirostat":0,"whatever":{"a":[1]},"repeat_last_n":null}`,
 	} {
-		a := shared(t).ok(t, "/chat/completions", body, "Content-Type", "application/x-www-form-urlencoded")
+		a := on.shared(t).ok(t, "/chat/completions", body, "Content-Type", "application/x-www-form-urlencoded")
 		require.Equal(t, want, a.last("usage.total_tokens").Raw)
 	}
 }

@@ -17,18 +17,26 @@ func anthropicPrompt(t *testing.T, a answer) (int, float64) {
 	return total, float64(cached) / float64(total)
 }
 
-var reportCases = map[string]func(*testing.T, requestCase){
-	"anthropic-cache-usage": func(t *testing.T, c requestCase) {
-		first, _ := anthropicPrompt(t, shared(t).ok(t, c.Route, c.body(t)))
-		second, share := anthropicPrompt(t, shared(t).ok(t, c.Route, c.body(t)))
+// addingBOS is the setup's model, changed to ask for BOS.
+func addingBOS(t *testing.T, on *setup) string {
+	if on == onGGML {
+		return patchedGGUF(t, "add_bos_token\x07\x00\x00\x00", "\x00", "\x01")
+	}
+	return patchedFolder(t, on.source(t), "tokenizer_config.json", object{"add_bos_token": true})
+}
+
+var reportCases = map[string]func(*testing.T, *setup, requestCase){
+	"anthropic-cache-usage": func(t *testing.T, on *setup, c requestCase) {
+		first, _ := anthropicPrompt(t, on.shared(t).ok(t, c.Route, c.body(t)))
+		second, share := anthropicPrompt(t, on.shared(t).ok(t, c.Route, c.body(t)))
 		require.Equal(t, first, second)
 		require.Greater(t, share, 0.75)
 	},
-	"draft-token-budget": func(t *testing.T, c requestCase) {
-		drafting, drafted := serveModel(t, "context=512", "draft.ngram=true"), int64(0)
+	"draft-token-budget": func(t *testing.T, on *setup, c requestCase) {
+		drafting, drafted := on.serve(t, "context=512", "draft.ngram=true"), int64(0)
 		for limit := 11; limit <= 14; limit++ {
-			body := c.body(t).with(object{"max_tokens": limit})
-			off, on := shared(t).ok(t, c.Route, body), drafting.ok(t, c.Route, body)
+			body := c.body(t).with(on.steering(t, " oak")).with(object{"max_tokens": limit})
+			off, on := on.shared(t).ok(t, c.Route, body), drafting.ok(t, c.Route, body)
 			require.Equal(t, off.said(0), on.said(0))
 			for _, a := range []answer{off, on} {
 				require.Equal(t, "length", a.finish())
@@ -40,8 +48,8 @@ var reportCases = map[string]func(*testing.T, requestCase){
 		}
 		require.Positive(t, drafted)
 	},
-	"responses-event-order": func(t *testing.T, c requestCase) {
-		a := shared(t).ok(t, c.Route, c.body(t))
+	"responses-event-order": func(t *testing.T, on *setup, c requestCase) {
+		a := on.shared(t).ok(t, c.Route, c.body(t))
 		require.Equal(t, []string{
 			"response.created", "response.in_progress", "response.output_item.added", "response.content_part.added",
 			"response.output_text.delta", "response.output_text.done", "response.content_part.done",
@@ -59,10 +67,10 @@ var reportCases = map[string]func(*testing.T, requestCase){
 		require.Equal(t, text, a.last("text").Str)
 		require.Equal(t, text, a.last("response.output.0.content.0.text").Str)
 	},
-	"single-bos": func(t *testing.T, c requestCase) {
+	"single-bos": func(t *testing.T, on *setup, c requestCase) {
 		template := writeFile(t, filepath.Join(t.TempDir(), "bos.jinja"),
 			"{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }} {% endfor %}assistant:")
-		s := spawn(t, tacho(t, modelArgs(patchedGGUF(t, "add_bos_token\x07\x00\x00\x00", "\x00", "\x01"), "context=512", "chat_template="+template)...)).own(t).listening(t)
+		s := on.serveSource(t, addingBOS(t, on), "context=512", "chat_template="+template)
 		const rendered = "system: Be brief. user: Name a river. assistant:"
 		require.Equal(t, rendered, s.ok(t, "/apply-template", c.body(t)).last("prompt").Str)
 		anthropic, _ := anthropicPrompt(t, s.ok(t, messagesRoute, object{"system": "Be brief.", "messages": user("Name a river."), "max_tokens": 1}))
@@ -75,12 +83,12 @@ var reportCases = map[string]func(*testing.T, requestCase){
 			s.ok(t, "/tokenize", object{"content": rendered, "add_special": true}).count(t, "tokens.#"),
 		})
 	},
-	"cache-changing-header-line": func(t *testing.T, c requestCase) {
-		shared(t).ok(t, c.Route+"?beta=true", c.body(t))
-		_, share := anthropicPrompt(t, shared(t).ok(t, c.Route+"?beta=true", c.body(t, "1a2b3", "9f8e7")))
+	"cache-changing-header-line": func(t *testing.T, on *setup, c requestCase) {
+		on.shared(t).ok(t, c.Route+"?beta=true", c.body(t))
+		_, share := anthropicPrompt(t, on.shared(t).ok(t, c.Route+"?beta=true", c.body(t, "1a2b3", "9f8e7")))
 		require.Greater(t, share, 0.75)
 	},
-	"cache-late-system-message": func(t *testing.T, c requestCase) {
+	"cache-late-system-message": func(t *testing.T, on *setup, c requestCase) {
 		check := func(t *testing.T, s *server) {
 			body := c.body(t)
 			s.ok(t, c.Route, body)
@@ -89,13 +97,13 @@ var reportCases = map[string]func(*testing.T, requestCase){
 			_, share := anthropicPrompt(t, s.ok(t, c.Route, body))
 			require.Greater(t, share, 0.75)
 		}
-		check(t, shared(t))
+		check(t, on.shared(t))
 		t.Run("one system message only", func(t *testing.T) {
 			template := inRepository("..", "shared", "chat-templates", "templates", "Qwen3.5-4B.jinja")
 			if _, err := os.Stat(template); err != nil {
 				t.Skip("this needs the collection of chat templates beside the repository:", err)
 			}
-			check(t, serveModel(t, "context=1024", "chat_template="+template))
+			check(t, on.serve(t, "context=1024", "chat_template="+template))
 		})
 	},
 }

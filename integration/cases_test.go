@@ -33,13 +33,12 @@ func TestCases(t *testing.T) {
 	require.NoError(t, err)
 	var cases []requestCase
 	require.NoError(t, json.Unmarshal(data, &cases))
-	topics := map[string]map[string]func(*testing.T, requestCase){"serve": serveCases, "report": reportCases}
+	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases}
 	for _, c := range cases {
 		if tests, built := topics[c.Topic]; built {
 			t.Run(c.ID, func(t *testing.T) {
-				t.Parallel()
 				require.Contains(t, tests, c.ID)
-				tests[c.ID](t, c)
+				onEach(t, func(t *testing.T, on *setup) { tests[c.ID](t, on, c) })
 			})
 		}
 	}

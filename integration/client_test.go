@@ -162,12 +162,25 @@ type liveStream struct {
 }
 
 func (s *server) open(t *testing.T, route string, body object) *liveStream {
-	response, err := s.send(t.Context(), http.MethodPost, route, body.with(object{"stream": true})) //nolint:bodyclose // By close.
-	require.NoError(t, err)
-	l := &liveStream{response, bufio.NewReader(response.Body)}
-	t.Cleanup(l.close)
-	require.Equal(t, http.StatusOK, response.StatusCode)
-	return l
+	return s.openLater(t, route, body)()
+}
+
+// openLater sends a request for a stream, and returns what waits for its status.
+func (s *server) openLater(t *testing.T, route string, body object) func() *liveStream {
+	var response *http.Response
+	sent := make(chan error, 1)
+	go func() {
+		var err error
+		response, err = s.send(t.Context(), http.MethodPost, route, body.with(object{"stream": true})) //nolint:bodyclose // By close.
+		sent <- err
+	}()
+	return func() *liveStream {
+		require.NoError(t, <-sent)
+		l := &liveStream{response, bufio.NewReader(response.Body)}
+		t.Cleanup(l.close)
+		require.Equal(t, http.StatusOK, response.StatusCode)
+		return l
+	}
 }
 
 // skipTo reads up to a line that holds the text, and returns that line.

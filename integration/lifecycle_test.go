@@ -82,9 +82,10 @@ func TestCrashFailsRequestsAndRestarts(t *testing.T) {
 	require.Len(t, s.engines(t), 1)
 }
 
-func TestRealEngineIsRestarted(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=2048")
+func TestRealEngineIsRestarted(t *testing.T) { onEach(t, testRealEngineIsRestarted) }
+
+func testRealEngineIsRestarted(t *testing.T, on *setup) {
+	s := on.serve(t, "context=2048")
 	stream := s.open(t, completionsRoute, object{"prompt": "1, 2,", "ignore_eos": true})
 	stream.skipTo(t, "data: ")
 	require.NoError(t, syscall.Kill(s.engines(t)[0], syscall.SIGKILL))
@@ -125,9 +126,8 @@ func TestHealthWaitsForPreloads(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, s.get(t, "/health").status)
 
 	// A stream that has waited long sends its status, and keeps alive in its own dialect.
-	waiting := make(chan *liveStream)
-	go func() { waiting <- s.open(t, responsesRoute, object{"input": "FAIL"}) }()
-	anthropic, responses := s.open(t, messagesRoute, say("late")), <-waiting
+	waiting := s.openLater(t, responsesRoute, object{"input": "FAIL"})
+	anthropic, responses := s.open(t, messagesRoute, say("late")), waiting()
 	anthropic.skipTo(t, "event: message_start")
 	anthropic.skipTo(t, "event: ping")
 	responses.skipTo(t, "event: response.in_progress")

@@ -34,13 +34,14 @@ func descendants(t *testing.T, ancestor int) (ids []int) {
 	return ids
 }
 
-func TestLlamaSwap(t *testing.T) {
-	t.Parallel()
+func TestLlamaSwap(t *testing.T) { onEach(t, testLlamaSwap) }
+
+func testLlamaSwap(t *testing.T, on *setup) {
 	binary := os.Getenv("TACHO_TEST_LLAMA_SWAP")
 	if binary == "" {
 		t.Skip("TACHO_TEST_LLAMA_SWAP must hold the absolute path of a llama-swap binary")
 	}
-	serve := tacho(t, append(modelArgs(modelFolder(t), "context=512", "draft.ngram=true"), "--listen", "127.0.0.1:${PORT}")...)
+	serve := tacho(t, append(on.args(on.source(t), "context=512", "draft.ngram=true"), "--listen", "127.0.0.1:${PORT}")...)
 	config := writeFile(t, filepath.Join(t.TempDir(), "llama-swap.yaml"), fmt.Sprintf(`
 startPort: %s
 healthCheckTimeout: %.0f

@@ -14,20 +14,26 @@ import (
 )
 
 func TestModelsAreDescribedWithoutLoading(t *testing.T) {
-	t.Parallel()
+	onEach(t, testModelsAreDescribedWithoutLoading)
+}
+
+func testModelsAreDescribedWithoutLoading(t *testing.T, on *setup) {
+	source := on.source(t)
+	if on == onGGML {
+		source = ggufFile(t)
+	}
 	s := serveConfig(t, fmt.Sprintf(`
 		default_model = "org/small"
 		model "by-name" { source = "HuggingFaceTB/SmolLM2-135M-Instruct" }
-		model "org/small" {
-			source  = %q
+		model "org/small" { %s
 			context = 300
 			aliases = ["gpt-4o-mini"]
 			defaults { max_tokens = 3 }
 			options { threads = 1 }
-		}`, ggufFile(t))).healthy(t)
+		}`, on.keys(source))).healthy(t)
 	models := s.get(t, "/v1/models")
-	require.Equal(t, `[["by-name","unloaded",8192,true],["org/small","unloaded",300,true]]`,
-		models.last("data.#.[id,status,context_length,abilities.chat]").Raw)
+	require.Equal(t, `[["by-name","ggml","unloaded",8192,true],["org/small","`+on.engine+`","unloaded",300,true]]`,
+		models.last("data.#.[id,engine,status,context_length,abilities.chat]").Raw)
 	require.Equal(t, 300, s.get(t, "/props").count(t, "default_generation_settings.n_ctx"))
 	require.Equal(t, 8192, s.get(t, "/v1/model?model=by-name").count(t, "parameters.max_seq_len"))
 	require.Equal(t, models.text, s.get(t, "/v1/model/list").text)
@@ -95,9 +101,9 @@ func patchedGGUF(t *testing.T, key, from, to string) string {
 
 func TestCommaThatStandsInForBOSIsShown(t *testing.T) {
 	t.Parallel()
-	comma := shared(t).ok(t, "/tokenize", object{"content": ","}).count(t, "tokens.0")
+	comma := onGGML.shared(t).ok(t, "/tokenize", object{"content": ","}).count(t, "tokens.0")
 	file := patchedGGUF(t, "bos_token_id\x04\x00\x00\x00", "\x01", string([]byte{byte(comma)}))
-	s := spawn(t, tacho(t, modelArgs(file, "context=256")...)).own(t).listening(t)
+	s := onGGML.serveSource(t, file, "context=256")
 	require.Equal(t, ",,", s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "logit_bias": [][]int{{comma, 100}}}).said(0))
 }
 

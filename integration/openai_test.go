@@ -32,9 +32,10 @@ func requireTimings(t *testing.T, raw string, prompt, cached, completion int64) 
 	require.InEpsilon(t, 1000*(get("predicted_n")-1)/get("predicted_ms"), get("predicted_per_second"), 1e-9)
 }
 
-func TestOpenAIChat(t *testing.T) {
-	t.Parallel()
-	client := openaiClient(serveModel(t, "context=512"))
+func TestOpenAIChat(t *testing.T) { onEach(t, testOpenAIChat) }
+
+func testOpenAIChat(t *testing.T, on *setup) {
+	client := openaiClient(on.serve(t, "context=512"))
 	params := openai.ChatCompletionNewParams{
 		Model: "smol", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("Describe a lighthouse.")},
 		MaxCompletionTokens: openai.Int(12), Temperature: openai.Float(0), Logprobs: openai.Bool(true), TopLogprobs: openai.Int(3),
@@ -79,9 +80,10 @@ func TestOpenAIChat(t *testing.T) {
 	require.Equal(t, "smol", models.Data[0].ID)
 }
 
-func TestOpenAICompletions(t *testing.T) {
-	t.Parallel()
-	s := shared(t)
+func TestOpenAICompletions(t *testing.T) { onEach(t, testOpenAICompletions) }
+
+func testOpenAICompletions(t *testing.T, on *setup) {
+	s := on.shared(t)
 	prompts := []string{"1, 2, 3, 4, 5, 6,", "a b c a b c a b c a b"}
 	var ids [][]int64
 	for _, prompt := range prompts {
@@ -112,9 +114,10 @@ func TestOpenAICompletions(t *testing.T) {
 	require.NotEqual(t, texts[0][0], texts[0][2])
 }
 
-func TestSamplingReachesTheEngine(t *testing.T) {
-	t.Parallel()
-	s := shared(t)
+func TestSamplingReachesTheEngine(t *testing.T) { onEach(t, testSamplingReachesTheEngine) }
+
+func testSamplingReachesTheEngine(t *testing.T, on *setup) {
+	s := on.shared(t)
 	body := object{"prompt": "1, 2, 3,", "max_tokens": 4, "temperature": 0, "logprobs": 0}
 	jam := s.ok(t, "/tokenize", object{"content": " jam"}).last("tokens.0").Raw
 	biased := s.ok(t, "/completions", body.with(object{"logit_bias": object{jam: 100}}))
@@ -131,9 +134,10 @@ func TestSamplingReachesTheEngine(t *testing.T) {
 	require.Equal(t, " jam", s.ok(t, completionsRoute, looping.with(object{"penalty_range": 0})).said(0))
 }
 
-func TestOpenAIResponses(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512")
+func TestOpenAIResponses(t *testing.T) { onEach(t, testOpenAIResponses) }
+
+func testOpenAIResponses(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512")
 	client := openaiClient(s)
 	params := responses.ResponseNewParams{
 		Model: "smol", Instructions: openai.String("Be brief."), MaxOutputTokens: openai.Int(6), Temperature: openai.Float(0),

@@ -27,9 +27,10 @@ func serveOpenWebUI(t *testing.T, bin string, upstream *server) *server {
 	return ui.healthy(t)
 }
 
-func TestOpenWebUI(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512", "draft.ngram=true")
+func TestOpenWebUI(t *testing.T) { onEach(t, testOpenWebUI) }
+
+func testOpenWebUI(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512", "draft.ngram=true")
 	ui := serveOpenWebUI(t, virtualEnv(t, "open-webui", "requirements-open-webui.txt"), s)
 	token := ui.ok(t, "/api/v1/auths/signin", object{"email": "", "password": ""}, asJSON...).last("token").Str
 	auth := append([]string{"Authorization", "Bearer " + token}, asJSON...)

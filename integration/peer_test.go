@@ -27,13 +27,21 @@ func freePort(t *testing.T) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-func TestAgreesWithLlamaServer(t *testing.T) {
-	t.Parallel()
+func TestAgreesWithLlamaServer(t *testing.T) { onEach(t, testAgreesWithLlamaServer) }
+
+func testAgreesWithLlamaServer(t *testing.T, on *setup) {
+	file := ggufFile(t)
+	if on == onEXL {
+		// exl does not quantize plain weights, so its peer must not either.
+		converting := onGGML.serveSource(t, modelFolder(t)+":F16", "context=256")
+		file = loadedGGUF(t, converting)
+		converting.stop()
+	}
 	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", "-m", ggufFile(t), "--port", port, "-t", "1", "-c", "1024", "-np", "1")).own(t)
+	peer := spawn(t, peerTool(t, "llama-server", "-m", file, "--port", port, "-t", "1", "-c", "1024", "-np", "1")).own(t)
 	peer.url = "http://127.0.0.1:" + port
 	peer.healthy(t)
-	ours := shared(t)
+	ours := on.shared(t)
 	both := func(route string, body object) (answer, answer) {
 		return peer.ok(t, route, body), ours.ok(t, route, body)
 	}
@@ -50,8 +58,9 @@ func TestAgreesWithLlamaServer(t *testing.T) {
 		body := object{"messages": user(text), "max_tokens": 20, "temperature": 0, "ignore_eos": true, "logprobs": true, "top_logprobs": 5}
 		want, got := both(chatRoute, body)
 		require.Equal(t, want.count(t, promptTokens), got.count(t, promptTokens))
-		// llama-server leaves tokens that hold half a character out of its logprobs.
-		if !strings.Contains(text, "🦩") {
+		// llama-server leaves tokens that hold half a character out of its logprobs,
+		// and random weights say something else.
+		if !strings.Contains(text, "🦩") && !on.random {
 			agreed += requireSameGreedy(t, want, got)
 		}
 		same("/apply-template", body, "prompt")
@@ -59,15 +68,20 @@ func TestAgreesWithLlamaServer(t *testing.T) {
 			same("/tokenize", options.with(object{"content": text + "<|im_end|>"}), "tokens")
 		}
 	}
-	require.Greater(t, agreed, 20)
+	require.True(t, on.random || agreed > 20, "%d tokens agree", agreed)
 	same("/detokenize", object{"tokens": []int{1, 500, 2000, 2}}, "content")
 
 	counting := object{"prompt": []any{"1, 2, 3, 4,", 216, "5,"}, "n_predict": 9, "temperature": 0, "return_tokens": true, "cache_prompt": false}
+	stop := "7"
+	if on.random {
+		// Random weights cannot count, so both servers are made to say the same.
+		counting, stop = counting.with(repetitive(t, ours)), "m jam ja"
+	}
 	fields := []string{"content", "tokens", "stop", "stop_type", "stopping_word", "tokens_predicted", "tokens_evaluated",
 		"tokens_cached", "truncated", "has_new_line", "timings.prompt_n", "timings.cache_n", "timings.predicted_n"}
 	same("/completion", counting, fields...)
 	same("/completion", counting.with(object{"stream": true}), fields...)
-	same("/completion", counting.with(object{"stop": []string{"7"}}), "content", "stop_type", "stopping_word", "tokens_predicted")
+	same("/completion", counting.with(object{"stop": []string{stop}}), "content", "stop_type", "stopping_word", "tokens_predicted")
 	same("/completion", counting.with(object{"prompt": []string{"1, 2, 3,", "5, 6, 7,"}}), "#.index", "#.tokens_evaluated")
 	for _, path := range []string{"default_generation_settings.n_ctx", "bos_token", "eos_token", "chat_template"} {
 		require.Equal(t, peer.get(t, "/props").last(path).Value(), ours.get(t, "/props").last(path).Value())
@@ -81,6 +95,6 @@ func TestSplitGGUF(t *testing.T) {
 	require.NoError(t, err, string(output))
 	s := spawn(t, tacho(t, "serve", folder, "--set", "options.threads=1", "--set", "context=512")).own(t).listening(t)
 	body := object{"prompt": "1, 2, 3, 4,", "max_tokens": 6, "temperature": 0}
-	require.Equal(t, shared(t).ok(t, completionsRoute, body).said(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).said(0))
+	require.Equal(t, onGGML.shared(t).ok(t, completionsRoute, body).said(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).said(0))
 	s.await(t, `curl http://127.0.0.1:\d+/v1/chat/completions`)
 }

@@ -8,13 +8,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
+var installing sync.Mutex
+
 // virtualEnv returns the bin folder of a Python environment that holds a requirements file of python/.
 func virtualEnv(t *testing.T, name, requirements string) string {
+	installing.Lock()
+	defer installing.Unlock()
 	folder := inRepository(".cache", "venv", name)
 	bin, stamp := filepath.Join(folder, "bin"), filepath.Join(folder, "installed.txt")
 	requirements = filepath.Join("python", requirements)
@@ -35,9 +40,10 @@ func virtualEnv(t *testing.T, name, requirements string) string {
 	return bin
 }
 
-func TestPythonSDKs(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512", "draft.ngram=true")
+func TestPythonSDKs(t *testing.T) { onEach(t, testPythonSDKs) }
+
+func testPythonSDKs(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512", "draft.ngram=true")
 	forcing, err := json.Marshal(repetitive(t, s))
 	require.NoError(t, err)
 	pytest := exec.CommandContext(t.Context(), filepath.Join(virtualEnv(t, "sdks", "requirements.txt"), "python"),

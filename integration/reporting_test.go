@@ -67,9 +67,10 @@ func repetitive(t *testing.T, s *server) object {
 
 var jams = "Say" + strings.Repeat(" jam", 20)
 
-func TestEveryAPIReportsAlike(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512", "draft.ngram=true")
+func TestEveryAPIReportsAlike(t *testing.T) { onEach(t, testEveryAPIReportsAlike) }
+
+func testEveryAPIReportsAlike(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512", "draft.ngram=true")
 	totals := map[string]float64{}
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
@@ -115,13 +116,14 @@ func TestEveryAPIReportsAlike(t *testing.T) {
 		require.InDelta(t, want, s.metric(t, name+`{model="smol"}`), 1e-6, name)
 	}
 	require.Equal(t, 10, strings.Count(s.log(), " request: "))
-	require.Regexp(t, `ready: .*device="\w+`, s.log())
+	require.Regexp(t, `ready: .*engine=`+on.engine+` device="?\w+`, s.log())
 	s.until(t, "KV use shows", func() bool { return s.metric(t, `tacho_kv_cache_used_tokens{model="smol"}`) > 20 })
 }
 
-func TestCacheCanBeHidden(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512", "report.cache=false")
+func TestCacheCanBeHidden(t *testing.T) { onEach(t, testCacheCanBeHidden) }
+
+func testCacheCanBeHidden(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512", "report.cache=false")
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
 			a := s.ok(t, d.route, d.body(jams).with(object{"stream": stream, "return_progress": true, "timings_per_token": true}))
@@ -136,10 +138,11 @@ func TestCacheCanBeHidden(t *testing.T) {
 	require.Equal(t, []string{"0", a.last("timings.prompt_n").Raw}, a.strings("prompt_progress.processed"))
 }
 
-func TestTimingsInsideAStream(t *testing.T) {
-	t.Parallel()
+func TestTimingsInsideAStream(t *testing.T) { onEach(t, testTimingsInsideAStream) }
+
+func testTimingsInsideAStream(t *testing.T, on *setup) {
 	body := object{"messages": user("Progress list.\n" + filler(20)), "max_tokens": 5, "ignore_eos": true, "stream": true}
-	a := shared(t).ok(t, chatRoute, body.with(object{"return_progress": true}))
+	a := on.shared(t).ok(t, chatRoute, body.with(object{"return_progress": true}))
 	processed := a.all("prompt_progress.processed")
 	require.GreaterOrEqual(t, len(processed), 3)
 	require.Equal(t, a.last("timings.cache_n").Num, processed[0].Num)
@@ -152,14 +155,17 @@ func TestTimingsInsideAStream(t *testing.T) {
 	last := a.events[len(a.events)-1]
 	require.True(t, last.Get("timings").Exists() && last.Get("choices.0.finish_reason").Str == "length", last.Raw)
 
-	a = shared(t).ok(t, chatRoute, body.with(repetitive(t, shared(t))).with(object{"timings_per_token": true}))
+	a = on.shared(t).ok(t, chatRoute, body.with(repetitive(t, on.shared(t))).with(object{"timings_per_token": true}))
 	require.Equal(t, []string{"1", "2", "3", "4", "5", "5"}, a.strings("timings.predicted_n"))
 	require.Empty(t, a.all("prompt_progress"))
 }
 
 func TestConcurrentRequestsShareAColdPrefix(t *testing.T) {
-	t.Parallel()
-	s := serveModel(t, "context=512")
+	onEach(t, testConcurrentRequestsShareAColdPrefix)
+}
+
+func testConcurrentRequestsShareAColdPrefix(t *testing.T, on *setup) {
+	s := on.serve(t, "context=512")
 	var prompts []string
 	for i := range 4 {
 		prompts = append(prompts, fmt.Sprint(filler(10), "\nQuestion ", i))

@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"log"
 	"net/http"
 	"os"
 	"os/exec"
@@ -26,11 +27,17 @@ func TestMain(m *testing.M) {
 		serveScriptedEngine()
 		return
 	}
-	code := m.Run()
-	if sharedServer != nil {
-		sharedServer.stop()
+	var err error
+	if scratch, err = os.MkdirTemp("", "tacho-integration-"); err != nil {
+		log.Fatal(err)
 	}
-	os.Exit(code)
+	defer os.RemoveAll(scratch)
+	m.Run()
+	for _, on := range setups {
+		if on.sharedServer != nil {
+			on.sharedServer.stop()
+		}
+	}
 }
 
 func inRepository(path ...string) string {
@@ -63,6 +70,12 @@ func writeFile(t *testing.T, path, content string) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+func readFile(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
 }
 
 type server struct {
@@ -154,47 +167,12 @@ func (s *server) healthy(t *testing.T) *server {
 	return s
 }
 
-func modelArgs(source string, settings ...string) []string {
-	args := []string{"serve", source, "--name", "smol", "--set", "options.threads=1"}
-	for _, setting := range settings {
-		args = append(args, "--set", setting)
-	}
-	return args
-}
-
-// serveModel serves the test model as "smol", with those --set values.
-func serveModel(t *testing.T, settings ...string) *server {
-	return spawn(t, tacho(t, modelArgs(modelFolder(t), settings...)...)).own(t).listening(t).healthy(t)
-}
-
 // serveConfig returns once the server listens. The config can use the engine "scripted".
 func serveConfig(t *testing.T, hcl string) *server {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	hcl += fmt.Sprintf("\nengine \"scripted\" { command = [%q] }\n", self)
 	return spawn(t, tacho(t, "serve", "--config", writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
-}
-
-var (
-	sharedServer *server
-	sharing      sync.Mutex
-)
-
-// shared is the server for tests that mind neither neighbours nor what is in the cache.
-func shared(t *testing.T) *server {
-	sharing.Lock()
-	defer sharing.Unlock()
-	if sharedServer == nil {
-		sharedServer = spawn(t, tacho(t, modelArgs(modelFolder(t), "context=1024")...))
-		sharedServer.listening(t)
-	}
-	return sharedServer.healthy(t)
-}
-
-// ggufFile is the test model as the engine converted it.
-func ggufFile(t *testing.T) string {
-	name := shared(t).await(t, `loaded: .*/([^/]+\.gguf)`)
-	return inRepository(".cache", "data", "plugins", "ggml", "models", name)
 }
 
 // record returns the fields of a request's log line.

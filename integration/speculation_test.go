@@ -26,23 +26,35 @@ func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	return len(expected)
 }
 
-func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
-	t.Parallel()
+func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) { onEach(t, testDraftsLeaveGreedyTextUnchanged) }
+
+func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 	body := object{"prompt": filler(6) + "\nShelf", "max_tokens": 40, "temperature": 0, "ignore_eos": true, "logprobs": 5}
-	plain := shared(t).ok(t, completionsRoute, body)
+	plain := on.shared(t).ok(t, completionsRoute, body)
+	draft := on.source(t)
+	if on == onGGML {
+		draft += ":Q4_0"
+	}
 	for name, c := range map[string]struct {
 		settings []string
 		request  object
 	}{
-		"n-grams":    {[]string{"draft.ngram=true"}, nil},
-		"a model":    {[]string{"draft.source=" + modelFolder(t) + ":Q4_0"}, nil},
+		"n-grams":    {[]string{"draft.ngram=true"}, on.steering(t, " jam")},
+		"a model":    {[]string{"draft.source=" + draft}, nil},
 		"prediction": {nil, object{"prediction": object{"type": "content", "content": plain.said(0)}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := serveModel(t, append(c.settings, "context=512")...)
+			s := on.serve(t, append(c.settings, "context=512")...)
 			require.Equal(t, c.settings != nil, s.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
 			drafted := s.ok(t, completionsRoute, body.with(c.request))
-			require.Greater(t, requireSameGreedy(t, plain, drafted), 5)
+			want := plain
+			if c.request["logit_bias"] != nil {
+				want = on.shared(t).ok(t, completionsRoute, body.with(c.request))
+			}
+			// Random weights are sure of nothing, so their first near tie may come at once.
+			if same := requireSameGreedy(t, want, drafted); !on.random {
+				require.Greater(t, same, 5)
+			}
 			require.Positive(t, drafted.count(t, "timings.draft_n"))
 			for _, key := range []string{"max_draft", "speculative.n_max"} {
 				require.Empty(t, s.ok(t, completionsRoute, body.with(c.request).with(object{key: 0, "max_tokens": 12})).all("timings.draft_n"))
@@ -51,9 +63,10 @@ func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
 	}
 }
 
-func TestMissingDraftModel(t *testing.T) {
-	t.Parallel()
-	s := serveConfig(t, "model \"m\" {\n source = \""+modelFolder(t)+"\"\n draft { source = \"./gone.gguf\" }\n}")
+func TestMissingDraftModel(t *testing.T) { onEach(t, testMissingDraftModel) }
+
+func testMissingDraftModel(t *testing.T, on *setup) {
+	s := serveConfig(t, "model \"m\" {"+on.keys(on.source(t))+" draft { source = \"./gone.gguf\" }\n}")
 	a := s.post(t, completionsRoute, object{"prompt": "a"})
 	require.Equal(t, http.StatusServiceUnavailable, a.status)
 	require.Regexp(t, `the draft model: .*gone.gguf: no such file`, a.last("error.message").Str)

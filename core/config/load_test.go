@@ -25,7 +25,7 @@ var schemas = map[string]sdk.Schema{
 		{Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"}},
 		{Name: "flash_attention", Type: sdk.TypeBool},
 	},
-	"exl":  {{Name: "threads", Type: sdk.TypeInt}, {Name: "kv_bits", Type: sdk.TypeInt}},
+	"exl":  {{Name: "threads", Type: sdk.TypeInt}, {Name: "pages", Type: sdk.TypeInt}},
 	"mine": {{Name: "mode", Type: sdk.TypeString}},
 }
 
@@ -346,13 +346,13 @@ engine "typo" {
 
 func TestOptionsWithNoEngineNamed(t *testing.T) {
 	for _, c := range []struct{ source, options, mistake string }{
-		{"here/exl3", "kv_bits=8", ""},
+		{"here/exl3", "pages=8", ""},
 		{"here/exl3", "runtime=debian", `engine "exl" has no option "runtime"`},
-		{"here/plain", "kv_bits=8", `engine "ggml" has no option "kv_bits"`},
-		{"away/model", "kv_bits=8", ""},
+		{"here/plain", "pages=8", `engine "ggml" has no option "pages"`},
+		{"away/model", "pages=8", ""},
 		{"away/model", "runtime=debian", ""},
-		{"away/model", "kv_bits=few", "kv_bits must be an integer"},
-		{"away/model", "kv_bits=8 runtime=debian", `engine "ggml" has no option "kv_bits"`},
+		{"away/model", "pages=few", "pages must be an integer"},
+		{"away/model", "pages=8 runtime=debian", `engine "ggml" has no option "pages"`},
 	} {
 		o := Options{Source: c.source}
 		for option := range strings.FieldsSeq(c.options) {

@@ -1,0 +1,148 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// setup is one way to serve the test model.
+type setup struct {
+	name string
+	// engine is the one that serves it, and named says whether the config has to ask for it.
+	engine string
+	named  bool
+	// random says that the weights are random, and so the text is junk.
+	random bool
+
+	sharing      sync.Mutex
+	sharedServer *server
+}
+
+var (
+	onGGML = &setup{name: "ggml", engine: "ggml"}
+	onEXL  = &setup{name: "exl", engine: "exl", named: true}
+	onEXL3 = &setup{name: "exl3", engine: "exl", random: true}
+	setups = []*setup{onGGML, onEXL, onEXL3}
+)
+
+// onEach runs a test in parallel on every setup.
+func onEach(t *testing.T, test func(*testing.T, *setup)) {
+	t.Parallel()
+	for _, on := range setups {
+		t.Run(on.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, on)
+		})
+	}
+}
+
+func (on *setup) source(t *testing.T) string {
+	if on.random {
+		return exl3Folder(t)
+	}
+	return modelFolder(t)
+}
+
+// args serve a source as "smol", with those --set values.
+func (on *setup) args(source string, settings ...string) []string {
+	args := []string{"serve", source, "--name", "smol", "--set", "options.threads=1"}
+	if on.named {
+		args = append(args, "--engine", on.engine)
+	}
+	for _, setting := range settings {
+		args = append(args, "--set", setting)
+	}
+	return args
+}
+
+// keys name a source, and the engine if need be, in a model block.
+func (on *setup) keys(source string) string {
+	if on.named {
+		return fmt.Sprintf("\nsource = %q\nengine = %q\n", source, on.engine)
+	}
+	return fmt.Sprintf("\nsource = %q\n", source)
+}
+
+func (on *setup) serveSource(t *testing.T, source string, settings ...string) *server {
+	return spawn(t, tacho(t, on.args(source, settings...)...)).own(t).listening(t).healthy(t)
+}
+
+func (on *setup) serve(t *testing.T, settings ...string) *server {
+	return on.serveSource(t, on.source(t), settings...)
+}
+
+// shared is the server for tests that mind neither neighbours nor what is in the cache.
+func (on *setup) shared(t *testing.T) *server {
+	on.sharing.Lock()
+	defer on.sharing.Unlock()
+	if on.sharedServer == nil {
+		on.sharedServer = spawn(t, tacho(t, on.args(on.source(t), "context=1024")...))
+		on.sharedServer.listening(t)
+	}
+	return on.sharedServer.healthy(t)
+}
+
+// steering holds the request keys that make random weights repeat a word, for a test that needs some
+// pattern in the reply. The real model needs none.
+func (on *setup) steering(t *testing.T, word string) object {
+	if !on.random {
+		return nil
+	}
+	return object{"logit_bias": object{on.shared(t).ok(t, "/tokenize", object{"content": word}).last("tokens.0").Raw: 100}}
+}
+
+// ggufFile is the test model as ggml converted it.
+func ggufFile(t *testing.T) string { return loadedGGUF(t, onGGML.shared(t)) }
+
+func loadedGGUF(t *testing.T, s *server) string {
+	return inRepository(".cache", "data", "plugins", "ggml", "models", s.await(t, `loaded: .*/([^/]+\.gguf)`))
+}
+
+// patchedFolder links a folder's files into a new one, with keys of one JSON file changed.
+func patchedFolder(t *testing.T, folder, file string, changes object) string {
+	patched := t.TempDir()
+	entries, err := os.ReadDir(folder)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.Name() != file {
+			require.NoError(t, os.Symlink(filepath.Join(folder, entry.Name()), filepath.Join(patched, entry.Name())))
+		}
+	}
+	var values object
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, filepath.Join(folder, file))), &values))
+	data, err := json.Marshal(values.with(changes))
+	require.NoError(t, err)
+	writeFile(t, filepath.Join(patched, file), string(data))
+	return patched
+}
+
+// exl3Layers is enough to pass through every kind of step, in a fraction of the test model's time.
+const exl3Layers = 3
+
+var (
+	// scratch lasts for all the tests.
+	scratch    string
+	makingEXL3 sync.Mutex
+)
+
+// exl3Folder is a checkpoint of random tiles with the test model's tokenizer and widths.
+func exl3Folder(t *testing.T) string {
+	makingEXL3.Lock()
+	defer makingEXL3.Unlock()
+	folder := filepath.Join(scratch, "exl3")
+	if _, err := os.Stat(folder); err != nil {
+		shape := patchedFolder(t, modelFolder(t), "config.json", object{"num_hidden_layers": exl3Layers})
+		cmd := exec.Command("go", "run", "./plugins/exl/internal/cmd/random-model", shape, folder)
+		cmd.Dir = inRepository()
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, string(output))
+	}
+	return folder
+}
