@@ -54,7 +54,7 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	block, output := l.Blocks[name], &tail{}
 	command := sdk.Command{Args: slices.Clone(block.Command), Log: l.Log, Stderr: output}
 	if len(command.Args) == 0 {
-		program, err := find(name)
+		program, err := Find(name)
 		if err != nil {
 			return nil, err
 		}
@@ -76,8 +76,8 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	return &Process{process, name, output, l.Log}, nil
 }
 
-// find looks beside the server's own program, then on PATH.
-func find(name string) (string, error) {
+// Find returns an engine's program. It looks beside the server's own program, then on PATH.
+func Find(name string) (string, error) {
 	program := "tacho-engine-" + name
 	if self, err := os.Executable(); err == nil {
 		if self, err = filepath.EvalSymlinks(self); err == nil {

@@ -1,0 +1,144 @@
+// Package quantize writes an EXL3 checkpoint from a plain one. It holds one layer in memory at a time, and
+// saves each as it is finished, so that an interrupted run goes on from there.
+package quantize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/native"
+)
+
+// Options is what to make.
+type Options struct {
+	Source, Out string
+	// Bits is the mean for the layers' matrices, and may be a fraction.
+	Bits     float64
+	HeadBits int
+	// Calibration is a text file, or empty for the built-in text.
+	Calibration string
+
+	Log hclog.Logger
+	// Terminal, if set, gets a progress bar.
+	Terminal io.Writer
+}
+
+// job is one run.
+type job struct {
+	Options
+	*checkpoint.Checkpoint
+	text    string
+	weights *checkpoint.Weights
+	config  cpu.Config
+	work    *work
+	meter   *meter
+
+	// bits has an entry for each matrix to quantize.
+	bits     map[string]int
+	meanBits float64
+	// hidden has each calibration row's states before the next layer.
+	hidden [][]float32
+}
+
+// plan finds the faults that show before the tokenizer and the weights are downloaded.
+func plan(o Options) (j *job, err error) {
+	if !(o.Bits >= leastBits && o.Bits <= mostBits) {
+		return nil, fmt.Errorf("--bits is %v, and must be from %d to %d", o.Bits, leastBits, mostBits)
+	}
+	if (o.HeadBits < leastBits || o.HeadBits > mostBits) && o.HeadBits != plainBits {
+		return nil, fmt.Errorf("--head-bits is %d, and must be from %d to %d, or %d for a plain head", o.HeadBits, leastBits, mostBits, plainBits)
+	}
+	j = &job{Options: o}
+	if j.Checkpoint, err = checkpoint.OpenPlain(o.Source); err != nil {
+		return nil, err
+	}
+	if j.text, err = readCalibration(o.Calibration); err != nil {
+		return nil, err
+	}
+	return j, checkVacant(o.Out)
+}
+
+// Run writes the checkpoint.
+func Run(ctx context.Context, o Options) error {
+	j, err := plan(o)
+	if err != nil {
+		return err
+	}
+	if j.weights, err = j.Weights(); err != nil {
+		return err
+	}
+	defer j.weights.Close()
+	rows, err := j.calibrationRows(ctx)
+	if err != nil {
+		return err
+	}
+	digest, err := inspectWeights(ctx, j.weights.Tensors())
+	if err != nil {
+		return err
+	}
+	if j.work, err = claim(o.Out, newRecipe(j, digest, rows)); err != nil {
+		return err
+	}
+	defer j.work.release()
+	if err = j.run(ctx, rows); errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	if err != nil {
+		return fmt.Errorf("%w. The finished layers are kept, and the same command goes on from there", err)
+	}
+	return nil
+}
+
+func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
+	j.config = cpu.Config{Threads: native.NewThreads(native.Cores(), 0), KVTokens: len(rows[0]), KVBits: 16}
+	if j.config.Kernels, err = kernel.Choose(""); err != nil {
+		return err
+	}
+	if j.config.Kernels == kernel.Portable {
+		j.Log.Warn("this processor has no AVX2, so quantizing will be very slow")
+	}
+	j.bits, j.meanBits = allocate(j.Model, j.Bits)
+	if j.HeadBits != plainBits {
+		j.bits[j.Model.Head.Name] = j.HeadBits
+	}
+	j.Log.Info("quantizing", "source", j.Dir, "bits", hclog.Fmt("%.2f", j.meanBits), "head_bits", j.HeadBits,
+		"calibration", hclog.Fmt("%d rows of %d tokens", len(rows), len(rows[0])))
+	if j.hidden, err = j.embed(rows); err != nil {
+		return err
+	}
+	if err := j.quantizeAll(ctx); err != nil {
+		return err
+	}
+	if err := j.assemble(ctx, rows); err != nil {
+		return err
+	}
+	j.Log.Info("done", "checkpoint", j.Out)
+	return nil
+}
+
+// embed reads only the rows of the embedding that are needed.
+func (j *job) embed(rows [][]int32) ([][]float32, error) {
+	m, err := j.weights.Matrix(j.Model.Embedding)
+	if err != nil {
+		return nil, err
+	}
+	hidden, stored := make([][]float32, len(rows)), make([]byte, m.Data.Size()/int64(m.Out))
+	for i, row := range rows {
+		hidden[i] = make([]float32, len(row)*m.In)
+		for at, id := range row {
+			if _, err := m.Data.ReadAt(stored, int64(id)*int64(len(stored))); err != nil {
+				return nil, hf.FileError(m.Path, err)
+			}
+			j.config.Kernels.Add(hidden[i][at*m.In:][:m.In], checkpoint.DecodeFloats(m.DType, stored), j.Model.EmbeddingScale)
+		}
+	}
+	return hidden, nil
+}

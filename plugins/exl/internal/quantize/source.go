@@ -1,0 +1,76 @@
+package quantize
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/hf"
+)
+
+// inspectWeights reads every tensor once, so that a bad one stops the run at its start and not hours into it.
+// It returns their digest.
+func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor) (string, error) {
+	// EXL3 keeps scales, biases and plain tensors in 16 bits.
+	const greatest = 65504
+	digest := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		if strings.HasSuffix(name, ".trellis") {
+			return "", fmt.Errorf("%s: already quantized, as it has %s: quantize the original weights", t.Path, name)
+		}
+		if !checkpoint.IsFloat(t.DType) {
+			continue
+		}
+		err := eachChunk(t, func(chunk []byte) error {
+			digest.Write(chunk)
+			for _, value := range checkpoint.DecodeFloats(t.DType, chunk) {
+				switch size := math.Abs(float64(value)); {
+				case size <= greatest:
+				case size <= math.MaxFloat32:
+					return fmt.Errorf("%s: tensor %s holds %v, which is too large for half precision", t.Path, name, value)
+				default:
+					return fmt.Errorf("%s: tensor %s holds %v, and weights must be finite", t.Path, name, value)
+				}
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+func eachChunk(t hf.Tensor, visit func([]byte) error) error {
+	buffer := make([]byte, min(t.Data.Size(), 1<<20))
+	for at := int64(0); at < t.Data.Size(); at += int64(len(buffer)) {
+		chunk := buffer[:min(int64(len(buffer)), t.Data.Size()-at)]
+		if _, err := t.Data.ReadAt(chunk, at); err != nil {
+			return hf.FileError(t.Path, err)
+		}
+		if err := visit(chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inHalves gives a tensor of floats as F16, to be read once and closed.
+func inHalves(t hf.Tensor) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		writer.CloseWithError(eachChunk(t, func(chunk []byte) error {
+			_, err := writer.Write(checkpoint.EncodeFloats("F16", checkpoint.DecodeFloats(t.DType, chunk)))
+			return err
+		}))
+	}()
+	return reader
+}
