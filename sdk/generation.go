@@ -73,6 +73,15 @@ func (g *Generation) End() {
 	}
 }
 
+// EndWith is End for a [Scorer], which reports the token.
+func (g *Generation) EndWith(token Token, spelling []byte) {
+	if g.Room() > 0 {
+		token.Control = true
+		g.held.hold(token, spelling)
+	}
+	g.End()
+}
+
 // Room is the number of tokens that the reply may still take.
 func (g *Generation) Room() int { return g.limit - g.usage.Completion }
 

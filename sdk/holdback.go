@@ -13,10 +13,14 @@ func newHoldback(stops []string) holdback {
 	return holdback{stops: mapSlice(stops, func(s string) []byte { return []byte(s) })}
 }
 
-// add takes a token. If that completes a stop string, what is held is cut where the earliest one begins.
-func (h *holdback) add(token Token, spelling []byte) (stop string, matched bool) {
+func (h *holdback) hold(token Token, spelling []byte) {
 	token.Len = len(spelling)
 	h.text, h.tokens = append(h.text, spelling...), append(h.tokens, token)
+}
+
+// add takes a token. If that completes a stop string, what is held is cut where the earliest one begins.
+func (h *holdback) add(token Token, spelling []byte) (stop string, matched bool) {
+	h.hold(token, spelling)
 	cut := len(h.text)
 	for _, s := range h.stops {
 		if at := bytes.Index(h.text, s); at >= 0 && at < cut {

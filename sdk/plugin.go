@@ -131,7 +131,8 @@ type Abilities struct {
 	IgnoreEOS    bool
 	// Draft says that the model speculates without being given a prediction.
 	Draft bool
-	// For an open Backend, [Serve] sets Tokenizer and Stats from the interfaces that it implements.
+	// For an open Backend, [Serve] sets these from the interfaces that it implements.
 	Tokenizer bool
+	Scorer    bool
 	Stats     bool
 }

@@ -65,18 +65,28 @@ type remote struct {
 var _ interface {
 	Backend
 	Tokenizer
+	Scorer
 	StatsReporter
 } = (*remote)(nil)
 
 func (b *remote) Info() Info { return b.info }
 
-// Generate returns the counts from the last event beside an error.
 func (b *remote) Generate(ctx context.Context, r *Request, emit func(Event) error) (Result, error) {
+	return b.generate(ctx, r, nil, emit)
+}
+
+func (b *remote) Score(ctx context.Context, r *Request, s Scoring, emit func(Event) error) (Result, error) {
+	return b.generate(ctx, r, scoringToWire(s), emit)
+}
+
+// generate returns the counts from the last event beside an error.
+func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, emit func(Event) error) (Result, error) {
 	var soFar Result
 	request, err := requestToWire(r)
 	if err != nil {
 		return soFar, err
 	}
+	request.Scoring = scoring
 	// The stream outlives ctx, because cancelling is a message that the engine answers.
 	streamCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()

@@ -2,7 +2,7 @@ package sdk
 
 import "time"
 
-// Event is a [Started], a [Progress] or a [Delta]. A receiver skips a kind that it does not know.
+// Event is a [Started], a [Progress], a [Scored] or a [Delta]. A receiver skips a kind that it does not know.
 type Event interface{ event() }
 
 // Started says that the engine has admitted the request. Until then it can still be refused.

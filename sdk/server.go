@@ -62,6 +62,7 @@ func (s *server) Open(r *pb.OpenRequest, stream pb.Engine_OpenServer) error {
 	s.backend.Store(&backend)
 	info := backend.Info()
 	_, info.Abilities.Tokenizer = backend.(Tokenizer)
+	_, info.Abilities.Scorer = backend.(Scorer)
 	_, info.Abilities.Stats = backend.(StatsReporter)
 	return send(&pb.OpenResponse{Kind: &pb.OpenResponse_Info{Info: infoToWire(info)}})
 }
@@ -75,6 +76,16 @@ func (s *server) Generate(stream pb.Engine_GenerateServer) error {
 	if err != nil {
 		return err
 	}
+	generate := backend.Generate
+	if scoring := request.GetScoring(); scoring != nil {
+		scorer, err := opened[Scorer](s)
+		if err != nil {
+			return err
+		}
+		generate = func(ctx context.Context, r *Request, emit func(Event) error) (Result, error) {
+			return scorer.Score(ctx, r, scoringFromWire(scoring), emit)
+		}
+	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	go func() {
@@ -85,7 +96,7 @@ func (s *server) Generate(stream pb.Engine_GenerateServer) error {
 			}
 		}
 	}()
-	result, err := backend.Generate(ctx, requestFromWire(request), func(e Event) error {
+	result, err := generate(ctx, requestFromWire(request), func(e Event) error {
 		return stream.Send(eventToWire(e))
 	})
 	if err != nil {

@@ -50,6 +50,14 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 	return request
 }
 
+func scoringToWire(s Scoring) *pb.Scoring {
+	return &pb.Scoring{Top: int64(s.Top), Distribution: s.Distribution}
+}
+
+func scoringFromWire(s *pb.Scoring) Scoring {
+	return Scoring{Top: int(s.GetTop()), Distribution: s.GetDistribution()}
+}
+
 func partToWire(p Part) *pb.Part {
 	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens}
 }
@@ -69,6 +77,10 @@ func eventToWire(event Event) *pb.GenerateResponse {
 		r.Kind = &pb.GenerateResponse_Progress{Progress: &pb.Progress{
 			Processed: int64(e.Processed), Elapsed: durationpb.New(e.Elapsed),
 		}}
+	case Scored:
+		r.Kind = &pb.GenerateResponse_Scored{Scored: &pb.Scored{
+			Id: e.ID, Logprob: e.Logprob, Top: mapSlice(e.Top, candidateToWire), Distribution: e.Distribution,
+		}}
 	case Delta:
 		r.Kind = &pb.GenerateResponse_Delta{Delta: &pb.Delta{
 			Bytes: e.Bytes, Tokens: mapSlice(e.Tokens, tokenToWire),
@@ -86,6 +98,11 @@ func eventFromWire(r *pb.GenerateResponse) Event {
 	if e := r.GetProgress(); e != nil {
 		return Progress{Processed: int(e.GetProcessed()), Elapsed: e.GetElapsed().AsDuration()}
 	}
+	if e := r.GetScored(); e != nil {
+		return Scored{
+			ID: e.GetId(), Logprob: e.GetLogprob(), Top: mapSlice(e.GetTop(), candidateFromWire), Distribution: e.GetDistribution(),
+		}
+	}
 	if e := r.GetDelta(); e != nil {
 		return Delta{
 			Bytes: e.GetBytes(), Tokens: mapSlice(e.GetTokens(), tokenFromWire),
@@ -98,19 +115,23 @@ func eventFromWire(r *pb.GenerateResponse) Event {
 func tokenToWire(t Token) *pb.Token {
 	return &pb.Token{
 		Id: t.ID, Len: int64(t.Len), Control: t.Control, Logprob: t.Logprob,
-		Top: mapSlice(t.Top, func(c Candidate) *pb.Candidate {
-			return &pb.Candidate{Id: c.ID, Bytes: c.Bytes, Logprob: c.Logprob}
-		}),
+		Top: mapSlice(t.Top, candidateToWire),
 	}
 }
 
 func tokenFromWire(t *pb.Token) Token {
 	return Token{
 		ID: t.GetId(), Len: int(t.GetLen()), Control: t.GetControl(), Logprob: t.GetLogprob(),
-		Top: mapSlice(t.GetTop(), func(c *pb.Candidate) Candidate {
-			return Candidate{ID: c.GetId(), Bytes: c.GetBytes(), Logprob: c.GetLogprob()}
-		}),
+		Top: mapSlice(t.GetTop(), candidateFromWire),
 	}
+}
+
+func candidateToWire(c Candidate) *pb.Candidate {
+	return &pb.Candidate{Id: c.ID, Bytes: c.Bytes, Logprob: c.Logprob}
+}
+
+func candidateFromWire(c *pb.Candidate) Candidate {
+	return Candidate{ID: c.GetId(), Bytes: c.GetBytes(), Logprob: c.GetLogprob()}
 }
 
 func resultToWire(r Result) *pb.Result {

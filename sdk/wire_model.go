@@ -54,7 +54,7 @@ func infoToWire(i Info) *pb.Info {
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
 		Abilities: &pb.Abilities{
 			TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS,
-			Tokenizer: a.Tokenizer, Stats: a.Stats, Draft: a.Draft,
+			Tokenizer: a.Tokenizer, Stats: a.Stats, Draft: a.Draft, Scorer: a.Scorer,
 		},
 	}
 }
@@ -70,6 +70,7 @@ func infoFromWire(i *pb.Info) Info {
 		Abilities: Abilities{
 			TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
 			IgnoreEOS: a.GetIgnoreEos(), Tokenizer: a.GetTokenizer(), Stats: a.GetStats(), Draft: a.GetDraft(),
+			Scorer: a.GetScorer(),
 		},
 	}
 }

@@ -69,12 +69,13 @@ func must[T any](value T, err error) T {
 func TestEveryFieldCrosses(t *testing.T) {
 	crosses(t, fieldToWire, fieldFromWire)
 	crosses(t, infoToWire, infoFromWire)
+	crosses(t, scoringToWire, scoringFromWire)
 	crosses(t, resultToWire, resultFromWire)
 	require.Equal(t, filled[ModelSpec](), specFromWire(must(specToWire(filled[ModelSpec]()))))
 	for _, r := range []Request{filled[Request](), {}} {
 		require.Equal(t, r, *requestFromWire(must(requestToWire(&r))))
 	}
-	for _, e := range []Event{filled[Started](), filled[Progress](), filled[Delta](), Started{Cached: Some(0)}, Started{}, Delta{}} {
+	for _, e := range []Event{filled[Started](), filled[Progress](), filled[Scored](), filled[Delta](), Started{Cached: Some(0)}, Started{}, Delta{}} {
 		require.Equal(t, e, eventFromWire(eventToWire(e)))
 	}
 	require.Nil(t, eventFromWire(eventToWire(nil)), "an unknown event is skipped")

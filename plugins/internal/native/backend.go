@@ -15,7 +15,8 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 	return sdk.Info{
 		Context: s.Context, Parallel: s.Parallel,
 		Abilities: sdk.Abilities{
-			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Draft: spec.Draft != sdk.Draft{},
+			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Scorer: true,
+			Draft: spec.Draft != sdk.Draft{},
 		},
 	}
 }
@@ -35,6 +36,7 @@ type backend struct {
 var _ interface {
 	sdk.Backend
 	sdk.Tokenizer
+	sdk.Scorer
 	sdk.StatsReporter
 } = (*backend)(nil)
 

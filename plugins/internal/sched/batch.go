@@ -38,17 +38,16 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	slices.SortStableFunc(prefilling, func(a, b *job) int {
 		return cmp.Compare(len(a.pending())-a.passedOver, len(b.pending())-b.passedOver)
 	})
+	rows := s.maxRows
 	for _, j := range prefilling {
-		n := min(s.nextStretch(j), budget-prefill)
+		rowless := j.firstRow() - len(j.slot.tokens)
+		n := min(s.nextStretch(j), budget-prefill, rowless+rows)
 		if n <= 0 {
 			j.passedOver += prefill
 			continue
 		}
-		w := work{j, Span{Seq: j.slot.seq, Tokens: j.pending()[:n]}}
-		if n == len(j.pending()) {
-			w.Rows = 1
-		}
-		batch, prefill = append(batch, w), prefill+n
+		w := work{j, Span{Seq: j.slot.seq, Tokens: j.pending()[:n], Rows: max(n-rowless, 0)}}
+		batch, prefill, rows = append(batch, w), prefill+n, rows-w.Rows
 	}
 	return batch, prefill
 }

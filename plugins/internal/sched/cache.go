@@ -44,12 +44,12 @@ func commonPrefix(a, b []int32) int {
 	return n
 }
 
-// reusable is the part of a job that the cache could supply: the last token must be computed, for its logits.
+// reusable is the part of a job that the cache could supply: it keeps no logits.
 func reusable(j *job) []int32 {
 	if !j.reuse && !j.admitted {
 		return nil
 	}
-	return j.tokens[:len(j.tokens)-1]
+	return j.tokens[:j.firstRow()]
 }
 
 // lookup finds the longest prefix that a job can reuse.

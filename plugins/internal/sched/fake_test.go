@@ -156,9 +156,11 @@ func greedy(prompt string, maxTokens int) *sdk.Request {
 	}
 }
 
-func (r *rig) start(request *sdk.Request) call {
+func (r *rig) start(request *sdk.Request) call { return r.startScoring(request, nil) }
+
+func (r *rig) startScoring(request *sdk.Request, scoring *sdk.Scoring) call {
 	ctx, cancel := context.WithCancel(r.t.Context())
-	j, err := r.newJob(ctx, request)
+	j, err := r.newJob(ctx, request, scoring)
 	require.NoError(r.t, err)
 	r.waiting = append(r.waiting, j)
 	return call{j, cancel}

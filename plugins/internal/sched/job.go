@@ -29,7 +29,7 @@ type params struct {
 	MaxDraft    int  `json:"max_draft"`
 }
 
-// job is a request inside the scheduler. After submission only the loop touches it, apart from the outbox.
+// job is a request inside the scheduler. While it is submitted only the loop touches it, apart from the outbox.
 type job struct {
 	ctx context.Context
 	// tokens is the prompt and then the reply so far.
@@ -42,6 +42,9 @@ type job struct {
 	books     *sdk.Generation
 	out       *outbox
 	speculation
+	// scoring is nil unless the prompt is to be scored, and unscored counts the tokens that still are.
+	scoring  *sdk.Scoring
+	unscored int
 
 	// slot is set while the job runs.
 	slot     *slot
@@ -52,7 +55,7 @@ type job struct {
 	passedOver int
 }
 
-func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
+func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
 	j := &job{ctx: ctx, scope: r.CacheScope, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
 	settings := sample.Resolve(r.Sampling, s.config.Sampling)
@@ -74,6 +77,9 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request) (*job, error) {
 		return nil, err
 	}
 	j.tokens, j.promptLen, j.sampler = tokens, len(tokens), sample.New(settings, len(tokens))
+	if j.scoring = scoring; scoring != nil {
+		j.unscored = len(tokens) - 1
+	}
 	if j.most = min(p.MaxDraft, maxDraft); j.most > 0 && s.limits.Rewinds && (s.config.NGram || r.Prediction != "") {
 		j.lookup = draft.NewLookup(tokens, s.vocab.encode(r.Prediction))
 	}

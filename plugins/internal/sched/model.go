@@ -1,5 +1,5 @@
 // Package sched is the scheduler that the native engines share: continuous batching, chunked prefill,
-// preemption, the prefix cache and speculation, over a [Model] that only computes.
+// preemption, the prefix cache, speculation and scoring, over a [Model] that only computes.
 package sched
 
 import "errors"

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/tacho/tacho/sdk"
@@ -26,6 +27,11 @@ func (o *outbox) end(result sdk.Result, err error) {
 	o.update(func() { o.ended, o.result, o.err = true, result, err })
 }
 
+// errPaused ends a drain whose job has left the loop unfinished, and is to be submitted again.
+var errPaused = errors.New("the job waits for its reader")
+
+func (o *outbox) pause() { o.end(sdk.Result{}, errPaused) }
+
 func (o *outbox) update(change func()) {
 	o.mu.Lock()
 	change()
@@ -36,13 +42,13 @@ func (o *outbox) update(change func()) {
 	}
 }
 
-// drain emits events until the job ends, or emit fails.
+// drain emits events until the job ends or pauses, or emit fails.
 func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
 	for {
 		<-o.ready
 		o.mu.Lock()
 		events, ended := o.events, o.ended
-		o.events = nil
+		o.events, o.ended = nil, false
 		o.mu.Unlock()
 		for _, e := range events {
 			if err := emit(e); err != nil {

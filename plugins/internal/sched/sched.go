@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type Scheduler struct {
 	model  Model
 	limits Limits
 	vocab  *Vocab
+	// maxRows is the most rows of logits that prompts get in one step.
+	maxRows int
 
 	submit  chan *job
 	closing chan struct{}
@@ -56,6 +59,7 @@ func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time
 		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model),
 		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
+	s.maxRows = max(maxRowBytes/(4*len(vocab.tokens)), 1)
 	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
 	if config.DraftModel != nil {
 		s.drafter = newDrafter(config.DraftModel, len(config.DraftVocab.tokens), len(vocab.tokens), now)
@@ -67,21 +71,34 @@ var errClosed = sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
 
 // Generate implements [sdk.Backend].
 func (s *Scheduler) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+	return s.run(ctx, r, nil, emit)
+}
+
+// Score implements [sdk.Scorer].
+func (s *Scheduler) Score(ctx context.Context, r *sdk.Request, scoring sdk.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
+	return s.run(ctx, r, &scoring, emit)
+}
+
+func (s *Scheduler) run(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	j, err := s.newJob(ctx, r)
+	j, err := s.newJob(ctx, r, scoring)
 	if ctx.Err() != nil {
 		return sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishCancelled}}, nil
 	} else if err != nil {
 		return sdk.Result{}, err
 	}
-	select {
-	case s.submit <- j:
-		return j.out.drain(emit)
-	case <-ctx.Done():
-		return j.books.Result()
-	case <-s.closing:
-		return sdk.Result{}, errClosed
+	for {
+		select {
+		case s.submit <- j:
+		case <-ctx.Done():
+			return j.books.Result()
+		case <-s.closing:
+			return sdk.Result{}, errClosed
+		}
+		if result, err := j.out.drain(emit); !errors.Is(err, errPaused) {
+			return result, err
+		}
 	}
 }
 

@@ -67,14 +67,14 @@ func (s *Scheduler) fail(batch []work, err error) {
 	}
 }
 
-// advance records a job's computed tokens, and samples from its logits if it has any.
+// advance records a job's computed tokens, and scores or samples with its logits if it has any.
 func (s *Scheduler) advance(w work, rows [][]float32) {
 	j := w.job
 	j.slot.tokens = append(j.slot.tokens, w.Tokens...)
 	if len(j.tokens) == j.promptLen {
 		j.books.Progress(len(j.slot.tokens))
 	}
-	if len(rows) == 0 {
+	if rows = s.score(j, rows); len(rows) == 0 {
 		return
 	}
 	before := len(j.tokens)
@@ -115,18 +115,18 @@ func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
 func (s *Scheduler) accept(j *job, id int32, logits []float32) {
 	j.tokens = append(j.tokens, id)
 	entry := s.vocab.tokens[id]
-	if entry.End {
+	if entry.End && j.scoring == nil {
 		j.books.End()
 		return
 	}
 	token := sdk.Token{ID: id, Control: entry.Control}
 	if alternatives, ok := j.logprobs.Get(); ok {
 		norm := sample.LogSumExp(logits)
-		token.Logprob = float64(logits[id]) - norm
-		for _, c := range sample.Top(nil, logits, alternatives) {
-			spelling := []byte(s.vocab.tokens[c.ID].Spelling)
-			token.Top = append(token.Top, sdk.Candidate{ID: c.ID, Bytes: spelling, Logprob: float64(c.Logit) - norm})
-		}
+		token.Logprob, token.Top = float64(logits[id])-norm, s.top(logits, norm, alternatives)
 	}
-	j.books.Add(token, []byte(entry.Spelling))
+	if entry.End {
+		j.books.EndWith(token, []byte(entry.Spelling))
+	} else {
+		j.books.Add(token, []byte(entry.Spelling))
+	}
 }

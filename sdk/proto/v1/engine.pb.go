@@ -132,7 +132,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Error_Kind int32
@@ -190,7 +190,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{36, 0}
 }
 
 type DescribeRequest struct {
@@ -850,6 +850,7 @@ type Abilities struct {
 	Tokenizer     bool                   `protobuf:"varint,5,opt,name=tokenizer,proto3" json:"tokenizer,omitempty"`
 	Stats         bool                   `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
 	Draft         bool                   `protobuf:"varint,7,opt,name=draft,proto3" json:"draft,omitempty"`
+	Scorer        bool                   `protobuf:"varint,8,opt,name=scorer,proto3" json:"scorer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -929,6 +930,13 @@ func (x *Abilities) GetStats() bool {
 func (x *Abilities) GetDraft() bool {
 	if x != nil {
 		return x.Draft
+	}
+	return false
+}
+
+func (x *Abilities) GetScorer() bool {
+	if x != nil {
+		return x.Scorer
 	}
 	return false
 }
@@ -1128,17 +1136,19 @@ func (x *Relaunch) GetEnv() map[string]string {
 }
 
 type GenerateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Prompt        []*Part                `protobuf:"bytes,2,rep,name=prompt,proto3" json:"prompt,omitempty"`
-	MaxTokens     *int64                 `protobuf:"varint,3,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`
-	Stop          []string               `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
-	Sampling      *Sampling              `protobuf:"bytes,5,opt,name=sampling,proto3" json:"sampling,omitempty"`
-	IgnoreEos     bool                   `protobuf:"varint,6,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
-	Logprobs      *int64                 `protobuf:"varint,7,opt,name=logprobs,proto3,oneof" json:"logprobs,omitempty"`
-	CacheScope    string                 `protobuf:"bytes,8,opt,name=cache_scope,json=cacheScope,proto3" json:"cache_scope,omitempty"`
-	Extra         *structpb.Struct       `protobuf:"bytes,9,opt,name=extra,proto3" json:"extra,omitempty"`
-	Prediction    string                 `protobuf:"bytes,10,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Prompt     []*Part                `protobuf:"bytes,2,rep,name=prompt,proto3" json:"prompt,omitempty"`
+	MaxTokens  *int64                 `protobuf:"varint,3,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`
+	Stop       []string               `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
+	Sampling   *Sampling              `protobuf:"bytes,5,opt,name=sampling,proto3" json:"sampling,omitempty"`
+	IgnoreEos  bool                   `protobuf:"varint,6,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
+	Logprobs   *int64                 `protobuf:"varint,7,opt,name=logprobs,proto3,oneof" json:"logprobs,omitempty"`
+	CacheScope string                 `protobuf:"bytes,8,opt,name=cache_scope,json=cacheScope,proto3" json:"cache_scope,omitempty"`
+	Extra      *structpb.Struct       `protobuf:"bytes,9,opt,name=extra,proto3" json:"extra,omitempty"`
+	Prediction string                 `protobuf:"bytes,10,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	// Set only for an engine with the scorer ability.
+	Scoring       *Scoring `protobuf:"bytes,11,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1243,6 +1253,65 @@ func (x *GenerateRequest) GetPrediction() string {
 	return ""
 }
 
+func (x *GenerateRequest) GetScoring() *Scoring {
+	if x != nil {
+		return x.Scoring
+	}
+	return nil
+}
+
+type Scoring struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Top           int64                  `protobuf:"varint,1,opt,name=top,proto3" json:"top,omitempty"`
+	Distribution  bool                   `protobuf:"varint,2,opt,name=distribution,proto3" json:"distribution,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scoring) Reset() {
+	*x = Scoring{}
+	mi := &file_v1_engine_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scoring) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scoring) ProtoMessage() {}
+
+func (x *Scoring) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
+func (*Scoring) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Scoring) GetTop() int64 {
+	if x != nil {
+		return x.Top
+	}
+	return 0
+}
+
+func (x *Scoring) GetDistribution() bool {
+	if x != nil {
+		return x.Distribution
+	}
+	return false
+}
+
 // Part has exactly one field set.
 type Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1255,7 +1324,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1336,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1349,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Part) GetText() string {
@@ -1321,7 +1390,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1402,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1415,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_v1_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -1420,6 +1489,7 @@ type GenerateResponse struct {
 	//	*GenerateResponse_Progress
 	//	*GenerateResponse_Delta
 	//	*GenerateResponse_Result
+	//	*GenerateResponse_Scored
 	Kind          isGenerateResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1427,7 +1497,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1509,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1522,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_v1_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -1498,6 +1568,15 @@ func (x *GenerateResponse) GetResult() *Result {
 	return nil
 }
 
+func (x *GenerateResponse) GetScored() *Scored {
+	if x != nil {
+		if x, ok := x.Kind.(*GenerateResponse_Scored); ok {
+			return x.Scored
+		}
+	}
+	return nil
+}
+
 type isGenerateResponse_Kind interface {
 	isGenerateResponse_Kind()
 }
@@ -1519,6 +1598,10 @@ type GenerateResponse_Result struct {
 	Result *Result `protobuf:"bytes,4,opt,name=result,proto3,oneof"`
 }
 
+type GenerateResponse_Scored struct {
+	Scored *Scored `protobuf:"bytes,5,opt,name=scored,proto3,oneof"`
+}
+
 func (*GenerateResponse_Started) isGenerateResponse_Kind() {}
 
 func (*GenerateResponse_Progress) isGenerateResponse_Kind() {}
@@ -1526,6 +1609,8 @@ func (*GenerateResponse_Progress) isGenerateResponse_Kind() {}
 func (*GenerateResponse_Delta) isGenerateResponse_Kind() {}
 
 func (*GenerateResponse_Result) isGenerateResponse_Kind() {}
+
+func (*GenerateResponse_Scored) isGenerateResponse_Kind() {}
 
 type Started struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1537,7 +1622,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1634,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1647,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -1589,7 +1674,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1686,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1699,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -1631,6 +1716,74 @@ func (x *Progress) GetElapsed() *durationpb.Duration {
 	return nil
 }
 
+type Scored struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Logprob       float64                `protobuf:"fixed64,2,opt,name=logprob,proto3" json:"logprob,omitempty"`
+	Top           []*Candidate           `protobuf:"bytes,3,rep,name=top,proto3" json:"top,omitempty"`
+	Distribution  []float32              `protobuf:"fixed32,4,rep,packed,name=distribution,proto3" json:"distribution,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scored) Reset() {
+	*x = Scored{}
+	mi := &file_v1_engine_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scored) ProtoMessage() {}
+
+func (x *Scored) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scored.ProtoReflect.Descriptor instead.
+func (*Scored) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Scored) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Scored) GetLogprob() float64 {
+	if x != nil {
+		return x.Logprob
+	}
+	return 0
+}
+
+func (x *Scored) GetTop() []*Candidate {
+	if x != nil {
+		return x.Top
+	}
+	return nil
+}
+
+func (x *Scored) GetDistribution() []float32 {
+	if x != nil {
+		return x.Distribution
+	}
+	return nil
+}
+
 type Delta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Bytes         []byte                 `protobuf:"bytes,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
@@ -1643,7 +1796,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1808,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1821,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -1712,7 +1865,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1877,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1890,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Token) GetId() int32 {
@@ -1786,7 +1939,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1951,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1964,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -1847,7 +2000,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +2012,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +2025,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -1916,7 +2069,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2081,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2094,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -1992,7 +2145,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2157,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2170,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -2057,7 +2210,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2222,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2235,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -2101,7 +2254,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2266,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2279,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -2145,7 +2298,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2310,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2323,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -2189,7 +2342,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2354,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2367,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -2232,7 +2385,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2244,7 +2397,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2257,7 +2410,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 type StatsResponse struct {
@@ -2270,7 +2423,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2282,7 +2435,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2295,7 +2448,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -2320,7 +2473,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2332,7 +2485,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2345,7 +2498,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 type CloseResponse struct {
@@ -2356,7 +2509,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2368,7 +2521,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2381,7 +2534,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 type Error struct {
@@ -2397,7 +2550,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2409,7 +2562,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2422,7 +2575,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -2519,7 +2672,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xd4\x01\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xec\x01\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -2529,7 +2682,8 @@ const file_v1_engine_proto_rawDesc = "" +
 	"ignore_eos\x18\x04 \x01(\bR\tignoreEos\x12\x1c\n" +
 	"\ttokenizer\x18\x05 \x01(\bR\ttokenizer\x12\x14\n" +
 	"\x05stats\x18\x06 \x01(\bR\x05stats\x12\x14\n" +
-	"\x05draft\x18\a \x01(\bR\x05draft\"J\n" +
+	"\x05draft\x18\a \x01(\bR\x05draft\x12\x16\n" +
+	"\x06scorer\x18\b \x01(\bR\x06scorer\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -2542,7 +2696,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x03\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -2559,9 +2713,13 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"prediction\x18\n" +
 	" \x01(\tR\n" +
-	"predictionB\r\n" +
+	"prediction\x12+\n" +
+	"\ascoring\x18\v \x01(\v2\x11.tacho.v1.ScoringR\ascoringB\r\n" +
 	"\v_max_tokensB\v\n" +
-	"\t_logprobs\"L\n" +
+	"\t_logprobs\"?\n" +
+	"\aScoring\x12\x10\n" +
+	"\x03top\x18\x01 \x01(\x03R\x03top\x12\"\n" +
+	"\fdistribution\x18\x02 \x01(\bR\fdistribution\"L\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\acontrol\x18\x02 \x01(\tR\acontrol\x12\x16\n" +
@@ -2587,12 +2745,13 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x0f_repeat_penaltyB\x13\n" +
 	"\x11_presence_penaltyB\x14\n" +
 	"\x12_frequency_penaltyB\a\n" +
-	"\x05_seed\"\xd0\x01\n" +
+	"\x05_seed\"\xfc\x01\n" +
 	"\x10GenerateResponse\x12-\n" +
 	"\astarted\x18\x01 \x01(\v2\x11.tacho.v1.StartedH\x00R\astarted\x120\n" +
 	"\bprogress\x18\x02 \x01(\v2\x12.tacho.v1.ProgressH\x00R\bprogress\x12'\n" +
 	"\x05delta\x18\x03 \x01(\v2\x0f.tacho.v1.DeltaH\x00R\x05delta\x12*\n" +
-	"\x06result\x18\x04 \x01(\v2\x10.tacho.v1.ResultH\x00R\x06resultB\x06\n" +
+	"\x06result\x18\x04 \x01(\v2\x10.tacho.v1.ResultH\x00R\x06result\x12*\n" +
+	"\x06scored\x18\x05 \x01(\v2\x10.tacho.v1.ScoredH\x00R\x06scoredB\x06\n" +
 	"\x04kind\"I\n" +
 	"\aStarted\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
@@ -2600,7 +2759,12 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\a_cached\"]\n" +
 	"\bProgress\x12\x1c\n" +
 	"\tprocessed\x18\x01 \x01(\x03R\tprocessed\x123\n" +
-	"\aelapsed\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x9a\x01\n" +
+	"\aelapsed\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"}\n" +
+	"\x06Scored\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x18\n" +
+	"\alogprob\x18\x02 \x01(\x01R\alogprob\x12%\n" +
+	"\x03top\x18\x03 \x03(\v2\x13.tacho.v1.CandidateR\x03top\x12\"\n" +
+	"\fdistribution\x18\x04 \x03(\x02R\fdistribution\"\x9a\x01\n" +
 	"\x05Delta\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\fR\x05bytes\x12'\n" +
 	"\x06tokens\x18\x02 \x03(\v2\x0f.tacho.v1.TokenR\x06tokens\x12%\n" +
@@ -2694,7 +2858,7 @@ func file_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(Result_Reason)(0),          // 1: tacho.v1.Result.Reason
@@ -2714,30 +2878,32 @@ var file_v1_engine_proto_goTypes = []any{
 	(*OpenResponse)(nil),        // 15: tacho.v1.OpenResponse
 	(*Relaunch)(nil),            // 16: tacho.v1.Relaunch
 	(*GenerateRequest)(nil),     // 17: tacho.v1.GenerateRequest
-	(*Part)(nil),                // 18: tacho.v1.Part
-	(*Sampling)(nil),            // 19: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 20: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 21: tacho.v1.Started
-	(*Progress)(nil),            // 22: tacho.v1.Progress
-	(*Delta)(nil),               // 23: tacho.v1.Delta
-	(*Token)(nil),               // 24: tacho.v1.Token
-	(*Candidate)(nil),           // 25: tacho.v1.Candidate
-	(*Result)(nil),              // 26: tacho.v1.Result
-	(*Usage)(nil),               // 27: tacho.v1.Usage
-	(*Timings)(nil),             // 28: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 29: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 30: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 31: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 32: tacho.v1.DetokenizeResponse
-	(*StatsRequest)(nil),        // 33: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 34: tacho.v1.StatsResponse
-	(*CloseRequest)(nil),        // 35: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 36: tacho.v1.CloseResponse
-	(*Error)(nil),               // 37: tacho.v1.Error
-	nil,                         // 38: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 39: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 40: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 41: google.protobuf.Duration
+	(*Scoring)(nil),             // 18: tacho.v1.Scoring
+	(*Part)(nil),                // 19: tacho.v1.Part
+	(*Sampling)(nil),            // 20: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 21: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 22: tacho.v1.Started
+	(*Progress)(nil),            // 23: tacho.v1.Progress
+	(*Scored)(nil),              // 24: tacho.v1.Scored
+	(*Delta)(nil),               // 25: tacho.v1.Delta
+	(*Token)(nil),               // 26: tacho.v1.Token
+	(*Candidate)(nil),           // 27: tacho.v1.Candidate
+	(*Result)(nil),              // 28: tacho.v1.Result
+	(*Usage)(nil),               // 29: tacho.v1.Usage
+	(*Timings)(nil),             // 30: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 31: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 32: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 33: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 34: tacho.v1.DetokenizeResponse
+	(*StatsRequest)(nil),        // 35: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 36: tacho.v1.StatsResponse
+	(*CloseRequest)(nil),        // 37: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 38: tacho.v1.CloseResponse
+	(*Error)(nil),               // 39: tacho.v1.Error
+	nil,                         // 40: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 41: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 42: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 43: google.protobuf.Duration
 }
 var file_v1_engine_proto_depIdxs = []int32{
 	5,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -2746,7 +2912,7 @@ var file_v1_engine_proto_depIdxs = []int32{
 	8,  // 3: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	11, // 4: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	10, // 5: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	40, // 6: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	42, // 6: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	9,  // 7: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	10, // 8: tacho.v1.Draft.source:type_name -> tacho.v1.Source
 	12, // 9: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
@@ -2754,49 +2920,52 @@ var file_v1_engine_proto_depIdxs = []int32{
 	8,  // 11: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
 	11, // 12: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
 	16, // 13: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	38, // 14: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	18, // 15: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	19, // 16: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	40, // 17: tacho.v1.GenerateRequest.extra:type_name -> google.protobuf.Struct
-	39, // 18: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	21, // 19: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	22, // 20: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	23, // 21: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	26, // 22: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	41, // 23: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	24, // 24: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	27, // 25: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	28, // 26: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	25, // 27: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	1,  // 28: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	27, // 29: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	28, // 30: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	41, // 31: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	41, // 32: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	41, // 33: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	18, // 34: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	2,  // 35: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	3,  // 36: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	6,  // 37: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	14, // 38: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	17, // 39: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	29, // 40: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	31, // 41: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	33, // 42: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	35, // 43: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	4,  // 44: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	7,  // 45: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	15, // 46: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	20, // 47: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	30, // 48: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	32, // 49: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	34, // 50: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	36, // 51: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	44, // [44:52] is the sub-list for method output_type
-	36, // [36:44] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	40, // 14: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	19, // 15: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	20, // 16: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	42, // 17: tacho.v1.GenerateRequest.extra:type_name -> google.protobuf.Struct
+	18, // 18: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
+	41, // 19: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	22, // 20: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	23, // 21: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	25, // 22: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	28, // 23: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	24, // 24: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	43, // 25: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	27, // 26: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	26, // 27: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	29, // 28: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	30, // 29: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	27, // 30: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	1,  // 31: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	29, // 32: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	30, // 33: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	43, // 34: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	43, // 35: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	43, // 36: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	19, // 37: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	2,  // 38: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	3,  // 39: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	6,  // 40: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	14, // 41: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	17, // 42: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	31, // 43: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	33, // 44: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	35, // 45: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	37, // 46: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	4,  // 47: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	7,  // 48: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	15, // 49: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	21, // 50: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	32, // 51: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	34, // 52: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	36, // 53: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	38, // 54: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	47, // [47:55] is the sub-list for method output_type
+	39, // [39:47] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_v1_engine_proto_init() }
@@ -2811,22 +2980,23 @@ func file_v1_engine_proto_init() {
 		(*OpenResponse_Relaunch)(nil),
 	}
 	file_v1_engine_proto_msgTypes[14].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[16].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[17].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[17].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[18].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
+		(*GenerateResponse_Scored)(nil),
 	}
-	file_v1_engine_proto_msgTypes[18].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[24].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[19].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   37,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
