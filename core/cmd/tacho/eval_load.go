@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/eval"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// evalLoader loads sources as `serve SOURCE` does, each with room for one window.
+type evalLoader struct {
+	context int
+	log     hclog.Logger
+	pools   []*pool.Pool
+}
+
+func (l *evalLoader) load(ctx context.Context, o config.Options, isReference bool) (eval.Model, error) {
+	if o.Source == "" {
+		return eval.Model{}, errors.New("the source is empty")
+	}
+	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+	o.Set = append([]string{fmt.Sprint("context=", l.context), "parallel=1"}, o.Set...)
+	c, err := loadConfig(ctx, o)
+	if err != nil {
+		return eval.Model{}, err
+	}
+	l.log = newLogger(c.LogLevel)
+	downloads, model := hub.New(l.log, os.Stderr), c.Models[c.DefaultModel]
+	switch converts, err := l.convertsByDefault(ctx, downloads, c, model); {
+	case err != nil:
+		return eval.Model{}, err
+	case converts && isReference:
+		model.Source += ":F16"
+	case converts:
+		model.Source += ":Q8_0" // The default, spelled out for the report.
+	}
+	c.Models[c.DefaultModel] = model
+	models := pool.New(c, downloads, report.NewMetrics(), l.log)
+	l.pools = append(l.pools, models)
+	instance, err := models.Models()[0].Acquire(ctx)
+	if err != nil {
+		return eval.Model{}, err
+	}
+	return eval.Model{Name: model.Source, Engine: models.Models()[0].Engine(), Backend: instance.Backend}, nil
+}
+
+// convertsByDefault recognises safetensors for which ggml would choose a type.
+func (l *evalLoader) convertsByDefault(ctx context.Context, downloads *hub.Client, c *config.Config, model config.Model) (bool, error) {
+	source, err := hub.ParseSource(model.Source, c.Dir)
+	if err != nil || source.Type != "" {
+		return false, err
+	}
+	snapshot, err := downloads.Resolve(ctx, source)
+	if err != nil {
+		return false, err
+	}
+	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options}
+	chosen, err := host.Launcher{Blocks: c.Engines, Log: l.log}.Choose(ctx, model.Engine, spec)
+	if err != nil {
+		return false, err
+	}
+	chosen.Process.Kill()
+	// A GGUF model lists no files.
+	return chosen.Engine == "ggml" && len(chosen.Info.Files) > 0, nil
+}
+
+func (l *evalLoader) close() {
+	for _, models := range l.pools {
+		models.Close()
+	}
+}
