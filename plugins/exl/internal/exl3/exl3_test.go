@@ -73,3 +73,16 @@ func TestLayers(t *testing.T) {
 		})
 	}
 }
+
+func TestPackUndoesStates(t *testing.T) {
+	for _, rate := range exl3.Mul1.Rates() {
+		want, got := make([]byte, rate.TileBytes()), make([]byte, rate.TileBytes())
+		for i := range want {
+			want[i] = byte(i*i + 37*i + 11)
+		}
+		var states [exl3.TileSize]uint16
+		rate.States(&states, want)
+		rate.Pack(got, &states)
+		require.Equal(t, want, got, "%s bits", rate)
+	}
+}

@@ -3,30 +3,30 @@
 package viterbi
 
 //go:noescape
-func step1AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step1AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step2AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step2AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step3AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step3AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step4AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step4AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step5AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step5AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step6AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step6AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step7AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step7AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
 //go:noescape
-func step8AVX2(next *uint16, from *uint16, levels *int16, z int, limit int, setBits *uint16, groups *uint16, least *uint16)
+func step8AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
 
-var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z, limit int, setBits, groups, least *uint16){
+var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z int) float32{
 	1: step1AVX2,
 	2: step2AVX2,
 	3: step3AVX2,

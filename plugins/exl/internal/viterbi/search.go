@@ -1,7 +1,6 @@
 // Package viterbi finds the ring of mul1 states whose values are nearest to a tile's.
 //
-// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes. The search
-// keeps each node's cost, but follows only those within a beam of the cheapest.
+// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes.
 package viterbi
 
 //go:generate go run ./generate
@@ -13,16 +12,16 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
-const unreached = math.MaxUint16
+// seamTries is how many ends are tried for a path that starts where it ends, before a second lap forces one.
+const seamTries = 3
 
-// Search is one thread's memory for searching at one rate: 2.4 MB at 4 bits, and twice that for each bit less.
+// Search is one thread's memory for searching at one rate: 2 MB at 4 bits, and twice that for each bit less.
 type Search struct {
 	*code
 	advance stepper
 	z       [exl3.TileSize]int16
 	// costs has a row of nodes before each position, and one after the last.
 	costs []uint16
-	work  workspace
 }
 
 // New returns a search for 1 to 8 bits a weight.
@@ -38,44 +37,39 @@ func (s *Search) Tile(states *[exl3.TileSize]uint16, values *[exl3.TileSize]floa
 	}
 	// A run up to the seam tells which nodes are cheap there, so that one lap mostly does for two.
 	clear(s.row(exl3.TileSize - s.runUp))
-	s.run(exl3.TileSize-s.runUp, exl3.TileSize)
+	s.run(exl3.TileSize - s.runUp)
 	copy(s.row(0), s.row(exl3.TileSize))
-	s.run(0, exl3.TileSize-s.closing)
+	s.run(0)
 
 	last := s.row(exl3.TileSize)
 	seam := s.trace(states, slices.Index(last, slices.Min(last)), false)
-	if s.trace(states, seam, true) == seam {
-		return
+	for range seamTries {
+		start := s.trace(states, seam, true)
+		if start == seam {
+			return
+		}
+		seam = start
 	}
-	Laps++
 	fill(s.row(0), unreached)
 	s.row(0)[seam] = 0
-	s.run(0, exl3.TileSize-s.closing)
+	s.run(0)
 	s.trace(states, seam, false)
 	s.close(states)
 }
-var Laps int
 
 func (s *Search) row(position int) []uint16 { return s.costs[position*s.nodes:][:s.nodes] }
 
-// run fills the rows after start, whose least cost is small. From open on, it follows every node.
-func (s *Search) run(start, open int) {
-	least := slices.Min(s.row(start))
+// run fills the rows after start.
+func (s *Search) run(start int) {
 	for t := start; t < exl3.TileSize; t++ {
-		from := s.row(t)
-		if least > unreached/4 {
-			for node, cost := range from {
+		next := s.row(t + 1)
+		if least := s.advance(s.code, next, s.row(t), s.z[t]); least > unreached/4 {
+			for node, cost := range next {
 				if cost != unreached {
-					from[node] = cost - least
+					next[node] = cost - least
 				}
 			}
-			least = 0
 		}
-		limit := least + s.beam
-		if t >= open {
-			limit = least + s.beam*uint16(Wide)
-		}
-		least = s.advance(s.code, s.row(t+1), from, s.z[t], limit, &s.work)
 	}
 }
 
@@ -86,11 +80,11 @@ func (s *Search) trace(states *[exl3.TileSize]uint16, node int, rejoin bool) int
 		if rejoin && node == int(states[t])&(s.nodes-1) {
 			break
 		}
-		from, best := s.row(t), math.MaxInt
-		for state := node; state < 1<<16; state += s.nodes {
-			off := int(s.levels[state]) - int(s.z[t])
-			cost := int(from[state>>s.bits])<<15 + off*off<<(2*s.doublings)
-			best = min(best, cost<<16|state)
+		from, level, best := s.row(t), s.place(node), int64(math.MaxInt64)
+		for state := node; state < 1<<16; state, level = state+s.nodes, level+group {
+			off := int64(s.levels[level]) - int64(s.z[t])
+			cost := int64(from[state>>s.bits])<<15 + off*off<<(2*s.doublings)
+			best = min(best, cost<<16|int64(state))
 		}
 		states[t] = uint16(best)
 		node = int(states[t]) >> s.bits
@@ -104,11 +98,5 @@ func (s *Search) close(states *[exl3.TileSize]uint16) {
 	for t := range 16 {
 		state = state<<s.bits | states[t]&(1<<s.bits-1)
 		states[t] = state
-	}
-}
-
-func fill(costs []uint16, cost uint16) {
-	for i := range costs {
-		costs[i] = cost
 	}
 }

@@ -5,32 +5,32 @@ import (
 	"slices"
 )
 
-// stepper extends the paths in from by a position whose value is z, and returns the least of the costs that it
-// writes to next. It follows the groups that have a node cheaper than limit. A group is one node, or as many
-// as have 16 branches.
-type stepper func(c *code, next, from []uint16, z int16, limit uint16, work *workspace) uint16
+// unreached is the greatest cost.
+const unreached = math.MaxInt16
 
-// workspace is for the vector routines. Their list of groups is written eight at a time.
-type workspace struct {
-	groups [1<<12 + 8]uint16
-	least  uint16
-}
+// stepper extends the paths in from by a position whose value is z, and returns the least of the costs that it
+// writes to next.
+type stepper func(c *code, next, from []uint16, z int16) uint16
 
 // stepPortably gives the same costs as the vector routines.
-func stepPortably(c *code, next, from []uint16, z int16, limit uint16, _ *workspace) uint16 {
+func stepPortably(c *code, next, from []uint16, z int16) uint16 {
 	fill(next, unreached)
-	group, branches := max(1, 16>>c.bits), 1<<c.bits
+	levels := c.levels
 	for first := 0; first < c.nodes; first += group {
-		if slices.Min(from[first:][:group]) >= limit {
-			continue
-		}
-		for node := first; node < first+group; node++ {
-			cost, to := int(from[node]), next[node*branches&(c.nodes-1):][:branches]
-			for i, level := range c.levels[node*branches:][:branches] {
+		costs := next[first:][:group]
+		for state := first; state < 1<<16; state += c.nodes {
+			for i, level := range levels[:group] {
 				off := min(max((int(z)-int(level))<<c.doublings, math.MinInt16), math.MaxInt16)
-				to[i] = uint16(min(int(to[i]), cost+(off*off+1<<14)>>15))
+				costs[i] = min(costs[i], from[(state+i)>>c.bits]+uint16((off*off+1<<14)>>15))
 			}
+			levels = levels[group:]
 		}
 	}
 	return slices.Min(next)
+}
+
+func fill(costs []uint16, cost uint16) {
+	for i := range costs {
+		costs[i] = cost
+	}
 }

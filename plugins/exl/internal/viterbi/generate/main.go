@@ -16,7 +16,7 @@ func generate() *asm.Package {
 	for bits := 1; bits <= 8; bits++ {
 		fmt.Fprintf(&table, "%d: %s,\n", bits, step{file, bits}.write())
 	}
-	p.Go("var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z, limit int, setBits, groups, least *uint16){\n%s}", &table)
+	p.Go("var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z int) float32{\n%s}", &table)
 	return p
 }
 
