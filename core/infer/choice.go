@@ -19,6 +19,9 @@ type choice struct {
 	// admitted is closed when started becomes true.
 	admitted          chan struct{}
 	started, complete bool
+	// echo is nil unless the request asked for it, and prompt until it has been sent.
+	echo   *echo
+	prompt *Prompt
 
 	sequence report.Sequence
 	decoder  textDecoder
@@ -42,14 +45,18 @@ func newChoice(run *Run, index int, request sdk.Request, prompt sdk.Prompt, lead
 func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 	if c.leader != nil {
 		// Starting second lets the engine reuse the leader's prefix.
+		turn := c.leader.admitted
+		if c.echo != nil {
+			turn = c.echo.done
+		}
 		select {
-		case <-c.leader.admitted:
+		case <-turn:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
-	result, err := backend.Generate(ctx, &c.request, c.receive)
+	result, err := c.call(ctx, backend)
 	c.sequence.Usage, c.sequence.Timings, c.finish = result.Usage, result.Timings, result.Finish
 	switch reason := result.Finish.Reason; {
 	case err != nil:
@@ -60,14 +67,33 @@ func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 		return sdk.Errorf(sdk.Internal, "the engine ended the reply without a reason")
 	}
 	c.start()
+	if err := c.sendEcho(ctx); err != nil {
+		return err
+	}
 	c.complete, c.sequence.Unread = true, 0
 	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
 }
 
-func (c *choice) receive(event sdk.Event) error {
+// scores reports that this choice gets the log probabilities of its prompt, for itself and those that follow it.
+func (c *choice) scores() bool { return c.echo != nil && c.request.Logprobs.IsSet() && c.leader == nil }
+
+func (c *choice) call(ctx context.Context, backend sdk.Backend) (sdk.Result, error) {
+	receive := func(event sdk.Event) error { return c.receive(ctx, event) }
+	if c.scores() {
+		return backend.(sdk.Scorer).Score(ctx, &c.request, sdk.Scoring{Top: c.request.Logprobs.Or(0)}, receive)
+	}
+	return backend.Generate(ctx, &c.request, receive)
+}
+
+func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 	switch e := event.(type) {
 	case sdk.Started:
+		if c.scores() {
+			if err := c.admitScoring(e.Prompt); err != nil {
+				return err
+			}
+		}
 		c.sequence.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
 		c.sequence.Unread = e.Prompt - e.Cached.Or(0)
 		c.start()
@@ -79,9 +105,16 @@ func (c *choice) receive(event sdk.Event) error {
 		if !c.run.service.reporter.HideCache || c.sequence.Unread == 0 {
 			c.progress(e)
 		}
+	case sdk.Scored:
+		if c.scores() {
+			c.echo.add(e)
+		}
 	case sdk.Delta:
 		c.sequence.Usage, c.sequence.Timings, c.sequence.Unread = e.Usage, e.Timings, 0
 		c.start()
+		if err := c.sendEcho(ctx); err != nil {
+			return err
+		}
 		text, tokens := c.decoder.decode(e)
 		c.text.WriteString(text)
 		c.tokens = append(c.tokens, tokens...)
@@ -115,5 +148,5 @@ func (c *choice) figures() report.Figures {
 }
 
 func (c *choice) result() Choice {
-	return Choice{Text: c.text.String(), Tokens: c.tokens, Finish: c.finish, Figures: c.figures()}
+	return Choice{Prompt: c.prompt, Text: c.text.String(), Tokens: c.tokens, Finish: c.finish, Figures: c.figures()}
 }

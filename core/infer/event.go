@@ -5,7 +5,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Event is an [Admitted], a [Progress], a [Text] or a [Finished]. Choices count from 0, prompt by prompt.
+// Event is an [Admitted], a [Progress], an [Echoed], a [Text] or a [Finished]. Choices count from 0, prompt by prompt.
 type Event interface{ event() }
 
 // Admitted comes first, once: the request will not be refused now. Figures has the prompt's counts.
@@ -15,6 +15,12 @@ type Admitted struct{ Figures report.Figures }
 type Progress struct {
 	Choice   int
 	Progress *report.Progress
+}
+
+// Echoed comes before a choice's text, if the request asked for it.
+type Echoed struct {
+	Choice int
+	Prompt *Prompt
 }
 
 // Text is more of a choice.
@@ -37,6 +43,7 @@ type Finished struct {
 
 func (Admitted) event() {}
 func (Progress) event() {}
+func (Echoed) event()   {}
 func (Text) event()     {}
 func (Finished) event() {}
 
@@ -54,6 +61,8 @@ type Reply struct {
 
 // Choice is one generated text.
 type Choice struct {
+	// Prompt is nil unless the request asked for its echo.
+	Prompt *Prompt
 	Text   string
 	Tokens []Token
 	Finish sdk.Finish

@@ -25,6 +25,9 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 	request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), bytesPerToken*instance.Info.Context)], "")
 	able := instance.Info.Abilities
 	switch {
+	case r.Echo && !canEcho(r, able):
+		return request, refusal(sdk.Unsupported, "echo", "the %s engine of model %q supports echo only for text, and without logprobs",
+			model.Engine(), model.Name)
 	case r.Logprobs.IsSet() && !able.Logprobs:
 		return request, unsupported(model, "logprobs")
 	case len(r.Sampling.LogitBias) > 0 && !able.LogitBias:

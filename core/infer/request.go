@@ -42,6 +42,8 @@ type Request struct {
 	Sampling  sdk.Sampling
 	IgnoreEOS bool
 	Logprobs  sdk.Opt[int]
+	// Echo gives each of Prompts back before its replies. With Logprobs, the prompt's tokens are scored.
+	Echo bool
 	// Prediction is text that the reply is likely to repeat.
 	Prediction string
 	// Extra looks up one of the request's other keys, for an engine that declares it. It may be nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tacho/tacho/core/pool"
@@ -27,6 +28,8 @@ type Run struct {
 	admitted bool
 	load     time.Duration
 	choices  []*choice
+	// echoed counts the log probabilities that the prompts admitted so far will put in the reply.
+	echoed atomic.Int64
 
 	reply *Reply
 	err   error
@@ -85,10 +88,17 @@ func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) err
 		}
 	}
 	var wg sync.WaitGroup
-	for _, prompt := range prompts {
-		var leader *choice
+	for p, prompt := range prompts {
+		var (
+			leader *choice
+			shared *echo
+		)
+		if r.Echo {
+			shared = &echo{instance: instance, raw: r.Prompts[p], copies: max(r.N, 1), done: make(chan struct{})}
+		}
 		for i := range max(r.N, 1) {
 			c := newChoice(run, len(run.choices), request, prompt, leader)
+			c.echo = shared
 			if run.choices = append(run.choices, c); i == 0 {
 				leader = c
 			}

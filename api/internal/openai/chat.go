@@ -54,6 +54,6 @@ func (chatShape) content(text *string, streamed bool) choice {
 	return choice{Message: &message{Role: "assistant", Content: text}}
 }
 
-func (chatShape) logprobs(_ int, tokens []infer.Token) any {
+func (chatShape) logprobs(_ int, _ *infer.Prompt, tokens []infer.Token) any {
 	return gin.H{"content": wire.Logprobs(tokens), "refusal": nil}
 }

@@ -41,7 +41,8 @@ type shape interface {
 	opening() (choice, bool)
 	// content is a choice with that text. Chunks with no text get nil.
 	content(text *string, streamed bool) choice
-	logprobs(index int, tokens []infer.Token) any
+	// logprobs describes an echoed prompt, which may be nil, and the tokens after it.
+	logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any
 }
 
 // encoder writes both routes, so that usage and timings are placed by one rule.
@@ -75,10 +76,21 @@ func (e *encoder) chunk(choices ...choice) envelope {
 	}
 }
 
-func (e *encoder) choice(index int, text *string, tokens []infer.Token, streamed bool) choice {
-	c := e.content(text, streamed)
-	if c.Index = index; e.wantsLogprobs && text != nil {
-		c.Logprobs = e.logprobs(index, tokens)
+// blank is a streamed choice with no text.
+func (e *encoder) blank(index int) choice {
+	c := e.content(nil, true)
+	c.Index = index
+	return c
+}
+
+// choice holds all or a part of a reply, after its prompt if that is not nil.
+func (e *encoder) choice(index int, prompt *infer.Prompt, text string, tokens []infer.Token, streamed bool) choice {
+	if prompt != nil {
+		text = prompt.Text + text
+	}
+	c := e.content(&text, streamed)
+	if c.Index = index; e.wantsLogprobs {
+		c.Logprobs = e.logprobs(index, prompt, tokens)
 	}
 	return c
 }
@@ -87,7 +99,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 	body := e.chunk()
 	_, body.Object, _ = e.names()
 	for i, generated := range reply.Choices {
-		c := e.choice(i, &generated.Text, generated.Tokens, false)
+		c := e.choice(i, generated.Prompt, generated.Text, generated.Tokens, false)
 		c.FinishReason = finishReason(generated.Finish)
 		body.Choices = append(body.Choices, c)
 	}
@@ -108,20 +120,22 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 		}
 	case infer.Progress:
 		if e.progress {
-			chunk := e.chunk(e.choice(event.Choice, nil, nil, true))
+			chunk := e.chunk(e.blank(event.Choice))
 			chunk.Progress = event.Progress
 			s.Data(chunk)
 		}
+	case infer.Echoed:
+		s.Data(e.chunk(e.choice(event.Choice, event.Prompt, "", nil, true)))
 	case infer.Text:
 		if event.Text != "" || e.wantsLogprobs {
-			chunk := e.chunk(e.choice(event.Choice, &event.Text, event.Tokens, true))
+			chunk := e.chunk(e.choice(event.Choice, nil, event.Text, event.Tokens, true))
 			if e.timingsPerToken {
 				chunk.Timings = event.Figures.Report()
 			}
 			s.Data(chunk)
 		}
 	case infer.Finished:
-		e.last = e.choice(event.Choice, nil, nil, true)
+		e.last = e.blank(event.Choice)
 		e.last.FinishReason = finishReason(event.Finish)
 		if e.finished++; e.finished < e.choices {
 			s.Data(e.chunk(e.last))

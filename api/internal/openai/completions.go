@@ -13,10 +13,9 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	r := wire.ReadCommon(body)
 	r.Prompts = wire.ReadPrompts(body.Get("prompt"))
 	wire.RefuseFormat(body.Get("response_format"))
-	for _, key := range []string{"echo", "suffix"} {
-		if value := body.Get(key); !value.IsEmpty() {
-			value.Unsupported("is not supported")
-		}
+	r.Echo = body.Get("echo").Bool()
+	if suffix := body.Get("suffix"); !suffix.IsEmpty() {
+		suffix.Unsupported("is not supported")
 	}
 	// Here logprobs is a count, but some clients send the chat route's boolean.
 	if logprobs := body.Get("logprobs"); logprobs.IsNumber() {
@@ -24,7 +23,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	} else if n := body.Get("top_logprobs", "n_probs").Int(0, wire.MaxTopLogprobs).Or(0); logprobs.Bool() || n > 0 {
 		r.Logprobs = sdk.Some(n)
 	}
-	e := newEncoder(&textShape{offsets: map[int]int{}}, body, r, meta)
+	e := newEncoder(&textShape{echo: r.Echo, offsets: map[int]int{}}, body, r, meta)
 	if bestOf := body.Get("best_of"); bestOf.Int(0, wire.MaxChoices).Or(0) > r.N {
 		bestOf.Unsupported("above n is not supported")
 	}
@@ -32,6 +31,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 }
 
 type textShape struct {
+	echo bool
 	// offsets counts the characters of each choice so far.
 	offsets map[int]int
 }
@@ -47,29 +47,45 @@ func (*textShape) content(text *string, _ bool) choice { return choice{Text: cmp
 // textLogprobs has OpenAI's parallel arrays, and the chat route's entries as llama-server sends them here.
 type textLogprobs struct {
 	Tokens        []string             `json:"tokens"`
-	TokenLogprobs []float64            `json:"token_logprobs"`
+	TokenLogprobs []*float64           `json:"token_logprobs"`
 	TopLogprobs   []map[string]float64 `json:"top_logprobs"`
 	TextOffset    []int                `json:"text_offset"`
-	Content       []wire.TokenLogprob  `json:"content"`
+	// Content leaves an echoed prompt out.
+	Content []wire.TokenLogprob `json:"content"`
 }
 
-func (t *textShape) logprobs(index int, tokens []infer.Token) any {
-	l := textLogprobs{[]string{}, []float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}
-	for _, entry := range l.Content {
-		top := map[string]float64{}
-		for _, alternative := range entry.Top {
-			// Halves of characters share one spelling, and the likeliest comes first.
-			if _, seen := top[alternative.Token]; !seen {
-				top[alternative.Token] = alternative.Logprob
-			}
+func (t *textShape) logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any {
+	l := textLogprobs{[]string{}, []*float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}
+	if prompt != nil {
+		for i, token := range prompt.Tokens {
+			l.add(token, prompt.Offsets[i])
 		}
-		l.Tokens, l.TokenLogprobs = append(l.Tokens, entry.Token), append(l.TokenLogprobs, entry.Logprob.Logprob)
-		l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, t.offsets[index])
-		for _, b := range entry.Bytes {
-			if utf8.RuneStart(byte(b)) {
+		l.TokenLogprobs[0], l.TopLogprobs[0] = nil, nil
+		t.offsets[index] = utf8.RuneCountInString(prompt.Text)
+	}
+	for _, token := range tokens {
+		// Evaluation harnesses drop the last entry of an echo as the generated token, so even EOS needs one.
+		if t.echo || !token.Control {
+			l.add(token, t.offsets[index])
+		}
+		for _, b := range token.Bytes {
+			if utf8.RuneStart(b) && !token.Control {
 				t.offsets[index]++
 			}
 		}
 	}
 	return l
+}
+
+func (l *textLogprobs) add(token infer.Token, offset int) {
+	entry, top := wire.NewTokenLogprob(token), map[string]float64{}
+	// The token itself is listed even if it is not among the likeliest, as OpenAI does.
+	for _, alternative := range append(entry.Top, entry.Logprob) {
+		// Halves of characters share one spelling, and the likeliest comes first.
+		if _, seen := top[alternative.Token]; !seen {
+			top[alternative.Token] = alternative.Logprob
+		}
+	}
+	l.Tokens, l.TokenLogprobs = append(l.Tokens, entry.Token), append(l.TokenLogprobs, new(entry.Logprob.Logprob))
+	l.TopLogprobs, l.TextOffset = append(l.TopLogprobs, top), append(l.TextOffset, offset)
 }

@@ -65,6 +65,7 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 		card["abilities"] = gin.H{
 			"chat": d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
 			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
+			"score": able.Scorer,
 		}
 	}
 	return card

@@ -24,16 +24,20 @@ type TokenLogprob struct {
 func Logprobs(tokens []infer.Token) []TokenLogprob {
 	entries := []TokenLogprob{}
 	for _, t := range tokens {
-		if t.Control {
-			continue
+		if !t.Control {
+			entries = append(entries, NewTokenLogprob(t))
 		}
-		entry := TokenLogprob{newLogprob(t.ID, t.Bytes, t.Logprob), []Logprob{}}
-		for _, c := range t.Top {
-			entry.Top = append(entry.Top, newLogprob(c.ID, c.Bytes, c.Logprob))
-		}
-		entries = append(entries, entry)
 	}
 	return entries
+}
+
+// NewTokenLogprob describes one token.
+func NewTokenLogprob(t infer.Token) TokenLogprob {
+	entry := TokenLogprob{newLogprob(t.ID, t.Bytes, t.Logprob), []Logprob{}}
+	for _, c := range t.Top {
+		entry.Top = append(entry.Top, newLogprob(c.ID, c.Bytes, c.Logprob))
+	}
+	return entry
 }
 
 func newLogprob(id int32, spelling []byte, logprob float64) Logprob {
