@@ -65,7 +65,8 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 	if draft := m.Config.Draft.Source; draft != "" {
 		var drafter host.Choice
 		if spec.Draft.Source, drafter, err = m.fetch(ctx, chosen.Engine, draft); err != nil {
-			return nil, fmt.Errorf("the draft model: %v", err) // Not wrapped: a crash there was another process's.
+			// Not wrapped, as a crash there was another process's.
+			return nil, sdk.Errorf(sdk.Unavailable, "the draft model: %v", err)
 		}
 		drafter.Process.Kill()
 	}
