@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run test test-full lint bench peer generate clean
+.PHONY: build run test test-full lint bench quality peer generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -46,6 +46,11 @@ $(TOOLS)/python/bin/mypy:
 bench: build peer
 	integration/bench.sh $(BENCH)
 
+# Quantizes the test model in many ways, and plots what each costs.
+quality: build peer $(TOOLS)/python/bin/mypy
+	"$(TOOLS)/python/bin/pip" install --quiet gguf==0.19.0 matplotlib==3.10.7
+	TACHO_DATA_DIR="$(CACHE)/data" TACHO_GGML_RUNTIME=debian "$(TOOLS)/python/bin/python" integration/python/quality.py
+
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:
 	CGO_ENABLED=0 go run ./plugins/ggml/internal/cmd/install-peer "$(CACHE)/peer"
@@ -55,6 +60,7 @@ generate:
 	GOBIN="$(TOOLS)" go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 	GOBIN="$(TOOLS)" go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 	cd sdk/proto && PATH="$(TOOLS):$$PATH" buf generate
+	go generate ./plugins/...
 
 clean:
 	rm -rf bin .cache

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -138,11 +139,16 @@ func exl3Folder(t *testing.T) string {
 	defer makingEXL3.Unlock()
 	folder := filepath.Join(scratch, "exl3")
 	if _, err := os.Stat(folder); err != nil {
-		shape := patchedFolder(t, modelFolder(t), "config.json", object{"num_hidden_layers": exl3Layers})
-		cmd := exec.Command("go", "run", "./plugins/exl/internal/cmd/random-model", shape, folder)
-		cmd.Dir = inRepository()
-		output, err := cmd.CombinedOutput()
-		require.NoError(t, err, string(output))
+		randomModel(t, folder, object{"num_hidden_layers": exl3Layers})
 	}
 	return folder
+}
+
+// randomModel writes a model like the test model, but for those changes to its config.json.
+func randomModel(t *testing.T, folder string, changes object, flags ...string) {
+	shape := patchedFolder(t, modelFolder(t), "config.json", changes)
+	cmd := exec.Command("go", slices.Concat([]string{"run", "./plugins/exl/internal/cmd/random-model"}, flags, []string{shape, folder})...)
+	cmd.Dir = inRepository()
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(output))
 }

@@ -18,7 +18,7 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(), checkCommand(), pullCommand(), bench.Command())
+	root.AddCommand(serveCommand(), checkCommand(), pullCommand(), evalCommand(), quantizeCommand(), bench.Command())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -19,7 +19,7 @@ import (
 var (
 	packages = []string{"llama.cpp-tools", "llama.cpp-tools-extra", "libssl3t64", "libzstd1", "zlib1g"}
 	tools    = []string{
-		"llama-server", "llama-bench", "llama-batched-bench", "llama-quantize", "llama-gguf-split", "llama-tokenize",
+		"llama-server", "llama-bench", "llama-batched-bench", "llama-quantize", "llama-gguf-split", "llama-tokenize", "llama-imatrix",
 	}
 )
 
