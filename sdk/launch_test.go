@@ -49,6 +49,14 @@ func (backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event
 	return g.Result()
 }
 
+// Score says how it was asked, and then generates.
+func (b backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
+	if err := emit(sdk.Scored{ID: int32(s.Top), Distribution: make([]float32, 1<<21)}); err != nil {
+		return sdk.Result{}, err
+	}
+	return b.Generate(ctx, r, emit)
+}
+
 func launch(t *testing.T, env ...string) *sdk.Process {
 	p, err := sdk.Launch(t.Context(), sdk.Command{Args: os.Args[:1], Env: env})
 	require.NoError(t, err)
@@ -62,7 +70,7 @@ func open(t *testing.T) (*sdk.Process, sdk.Backend) {
 	b, err := p.Plugin.Open(t.Context(), sdk.OpenRequest{Progress: func(s string) { stages = append(stages, s) }})
 	require.NoError(t, err)
 	require.Equal(t, []string{"counting beads"}, stages)
-	require.Equal(t, sdk.Info{Device: "abacus", Abilities: sdk.Abilities{Stats: true}}, b.Info())
+	require.Equal(t, sdk.Info{Device: "abacus", Abilities: sdk.Abilities{Scorer: true, Stats: true}}, b.Info())
 	return p, b
 }
 
@@ -93,6 +101,23 @@ func TestCancelledRequestStillGetsItsResult(t *testing.T) {
 
 	_, err = b.(sdk.Tokenizer).Tokenize(t.Context(), nil)
 	require.Equal(t, sdk.Unsupported, sdk.AsError(err).Kind)
+}
+
+func TestScoringIsCancelledLikeAnyRequest(t *testing.T) {
+	_, b := open(t)
+	for _, scoring := range []sdk.Scoring{{}, {Top: 3}} {
+		ctx, cancel := context.WithCancel(t.Context())
+		result, err := b.(sdk.Scorer).Score(ctx, &sdk.Request{Prompt: sdk.Prompt{{Text: "abc"}}}, scoring, func(e sdk.Event) error {
+			if s, ok := e.(sdk.Scored); ok {
+				require.Equal(t, []int{scoring.Top, 1 << 21}, []int{int(s.ID), len(s.Distribution)})
+				cancel()
+			}
+			return nil
+		})
+		cancel()
+		require.NoError(t, err)
+		require.Equal(t, sdk.FinishCancelled, result.Finish.Reason)
+	}
 }
 
 func TestCrashKeepsTheLastCounts(t *testing.T) {
