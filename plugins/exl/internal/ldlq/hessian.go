@@ -55,7 +55,7 @@ func (h *Hessian) Add(rows []float32) {
 	})
 }
 
-// Factor is what the layers with one input share. It is safe for concurrent use.
+// Factor is what the layers with one input share: their Hessian, and random signs. It is safe for concurrent use.
 type Factor struct {
 	inputs int
 	// hessian has a mean of 1 on its diagonal.

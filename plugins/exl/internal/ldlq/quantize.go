@@ -28,16 +28,15 @@ type Result struct {
 // blocksPerCore bounds the outputs that are in work at once, and so the memory.
 const blocksPerCore = 4
 
-var XG = 1.0
-
 // job is a layer being quantized. Like the weights, its matrices have a row for each output.
 type job struct {
 	Result
 	weight   matrix
+	bits     int
 	factor   *Factor
 	feedback *feedback
-	halved   []*kernel.Matrix
-	bits     int
+	// halved is the Hessian, for measuring.
+	halved []*kernel.Matrix
 
 	reporting sync.Mutex
 	progress  func(weights int)
@@ -53,28 +52,27 @@ func Quantize(
 		return Result{}, fmt.Errorf("a weight takes 1 to 8 bits, not %d", bits)
 	case in < 1 || out < 1 || len(weight) != in*out || in != f.inputs:
 		return Result{}, fmt.Errorf("%d weights and a Hessian of %d do not fit %d inputs and %d outputs", len(weight), f.inputs, in, out)
-	case slices.ContainsFunc(weight, func(w float32) bool { return !(w >= -math.MaxFloat32 && w <= math.MaxFloat32) }):
+	case !finite(weight):
 		return Result{}, errors.New("a weight is not finite")
 	}
 	j := &job{weight: matrix{weight, out, in, in}, factor: f, bits: bits, progress: progress}
-	c, sizes := newCrew(), measureScales(j.weight, f, exl3.Pad(out))
-	var err error
-	if j.feedback, err = c.newFeedback(ctx, f, sizes.u); err != nil {
-		return Result{}, err
-	}
-	j.halved = c.halve(f.hessian)
-	// What the tiles take from each other needs room in the codebook too.
-	spread := XG * viterbi.Spread(bits) / math.Sqrt(1+XInfl*j.feedback.gain*viterbi.Distortion(bits))
 	j.Layer = exl3.Layer{Rate: exl3.Bits(bits), Codebook: exl3.Mul1}
-	j.Layer.U, j.Layer.V = sizes.round(spread, f.signs, signs(len(sizes.v), rand.NewPCG(seed, 1)))
+	outputSigns := signs(exl3.Pad(out), rand.NewPCG(seed, 1))
+	j.Layer.U, j.Layer.V = measureScales(ctx, j.weight).round(viterbi.Spread(bits), f.signs, outputSigns)
 	j.Trellis = make([]byte, j.Layer.TrellisBytes())
-	if err := j.run(ctx, c); err != nil {
+	if err := j.run(ctx); err != nil {
 		return Result{}, err
 	}
 	return j.Result, nil
 }
 
-func (j *job) run(ctx context.Context, c crew) error {
+func (j *job) run(ctx context.Context) (err error) {
+	c := newCrew()
+	if j.feedback, err = c.newFeedback(ctx, j.factor, j.Layer.U); err != nil {
+		return err
+	}
+	j.halved = c.halve(j.factor.hessian)
+
 	var lost, whole float64
 	outputs := len(j.Layer.V)
 	room := newMatrix(min(outputs, blocksPerCore*len(c)*block), len(j.Layer.U))
@@ -112,4 +110,8 @@ func (j *job) report(weights int) {
 		defer j.reporting.Unlock()
 		j.progress(weights)
 	}
+}
+
+func finite(values []float32) bool {
+	return !slices.ContainsFunc(values, func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) })
 }

@@ -1,49 +1,50 @@
 package ldlq
 
 import (
+	"context"
 	"math"
 	"slices"
 
 	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
-// scales are the sizes of a matrix's inputs and outputs, padded. Weights divided by both have an RMS of 1 in
-// each row, column and block. What has only zeros has the size 0.
+// scales are the sizes of a matrix's inputs and outputs, padded. Weights divided by both have an RMS of about 1
+// in each block. What has only zeros has the size 0.
 type scales struct{ u, v []float64 }
 
-var XU, XV, XBlock = 0.0, 1.0, 1.0
-
-func measureScales(weight matrix, f *Factor, outputs int) scales {
-	s := scales{u: make([]float64, len(f.signs)), v: make([]float64, outputs)}
-	for j := range weight.rows {
+// measureScales gives up when ctx ends.
+func measureScales(ctx context.Context, weight matrix) scales {
+	s := scales{u: make([]float64, exl3.Pad(weight.columns)), v: make([]float64, exl3.Pad(weight.rows))}
+	for j := 0; j < weight.rows && ctx.Err() == nil; j++ {
 		row := weight.row(j)
 		energy := dot(row, row)
 		if energy == 0 {
 			continue
 		}
-		energy = math.Pow(energy, XV)
 		s.v[j] = math.Sqrt(energy)
 		for i, value := range row {
 			s.u[i] += float64(value) * float64(value) / energy
 		}
 	}
 	for i, energy := range s.u {
-		s.u[i] = math.Sqrt(energy) * math.Pow(float64(f.hessian.at(i, i))+0.02, -XU)
+		s.u[i] = math.Sqrt(energy)
 	}
-	s.fillBlocks(weight)
+	s.fillBlocks(ctx, weight)
 	return s
 }
 
 // fillBlocks gives each block of inputs, and then of outputs, an RMS of 1. One with padding or other zeros would
 // leave much of the codebook's range unused.
-func (s scales) fillBlocks(weight matrix) {
+func (s scales) fillBlocks(ctx context.Context, weight matrix) {
 	inverse := make([]float64, weight.columns)
 	for i := range inverse {
 		inverse[i] = reciprocal(s.u[i])
 	}
 	across := len(s.u) / block
 	energies := make([]float64, len(s.v)/block*across)
-	for j := range weight.rows {
+	for j := 0; j < weight.rows && ctx.Err() == nil; j++ {
 		factor, sums := reciprocal(s.v[j]), energies[j/block*across:]
 		for i, value := range weight.row(j) {
 			x := float64(value) * inverse[i] * factor
@@ -76,14 +77,12 @@ func (s scales) round(spread float64, uSigns, vSigns []float32) (u, v []float32)
 	return halves(s.u, most*reciprocal(uMost), uSigns), halves(s.v, most*reciprocal(vMost), vSigns)
 }
 
-// halves rounds sizes to half precision. It raises those that would vanish, as only too small a scale clips.
+// halves rounds sizes to finite half precision. The weights of one that vanishes become 0.
 func halves(sizes []float64, factor float64, signs []float32) []float32 {
-	const least, greatest = 0x1p-24, 65504
+	const greatest = 65504
 	rounded := make([]float32, len(sizes))
 	for i, size := range sizes {
-		if size > 0 {
-			rounded[i] = signs[i] * float16.Fromfloat32(float32(min(max(size*factor, least), greatest))).Float32()
-		}
+		rounded[i] = signs[i] * float16.Fromfloat32(float32(min(size*factor, greatest))).Float32()
 	}
 	return rounded
 }

@@ -9,27 +9,24 @@ import (
 
 // tuning is what was measured for a rate, on Gaussian values.
 type tuning struct {
-	spread, distortion float64
+	spread float64
 	// runUp is the number of positions searched before the seam.
 	runUp int
 }
 
 var tunings = [...]tuning{
-	1: {1.1, .273, 64},
-	2: {1, .0686, 48},
-	3: {.95, .0175, 32},
-	4: {.9, .0045, 24},
-	5: {.85, .00117, 24},
-	6: {.8, 3.2e-4, 24},
-	7: {.75, 8.7e-5, 24},
-	8: {.7, 2.3e-5, 24},
+	1: {1.1, 64},
+	2: {1, 48},
+	3: {.95, 32},
+	4: {.9, 24},
+	5: {.85, 24},
+	6: {.8, 24},
+	7: {.75, 24},
+	8: {.7, 24},
 }
 
 // Spread is the RMS at which Gaussian values lose least.
 func Spread(bits int) float64 { return tunings[bits].spread }
-
-// Distortion is the share of such values' energy that is lost.
-func Distortion(bits int) float64 { return tunings[bits].distortion }
 
 // code is the trellis of one rate, in 16-bit integers.
 type code struct {

@@ -15,6 +15,10 @@ import (
 
 type tile = [exl3.TileSize]float32
 
+// exact is the share of Gaussian values' energy that two full laps in floats lose, on a sample that leaves it
+// some percent uncertain.
+var exact = []float64{1: .273, .0686, .0175, .0045, .00117, 3.1e-4, 8.3e-5, 2.2e-5}
+
 func eachRate(t *testing.T, test func(t *testing.T, s *Search)) {
 	for bits := 1; bits <= 8; bits++ {
 		t.Run(fmt.Sprint(bits), func(t *testing.T) { test(t, New(bits)) })
@@ -57,8 +61,6 @@ func TestGoldenTiles(t *testing.T) {
 }
 
 func TestGaussianTiles(t *testing.T) {
-	// These are of an exact search, on a sample that leaves them 2% uncertain.
-	exact := []float64{1: .273, .0686, .0175, .0045, .00117, 3.1e-4, 8.3e-5, 2.2e-5}
 	eachRate(t, func(t *testing.T, s *Search) {
 		const tiles = 48
 		random, spread := rand.New(rand.NewPCG(1, 2)), Spread(s.bits)
@@ -78,7 +80,7 @@ func TestUnusualTiles(t *testing.T) {
 			edges[i] = reach * float32(1-i%2*2)
 			wild[i] = []float32{1e30, float32(math.Inf(-1))}[i%2]
 		}
-		assert.Less(t, search(t, s, &zeros), 2*Distortion(s.bits))
+		assert.Less(t, search(t, s, &zeros), 2*exact[s.bits])
 		assert.Less(t, search(t, s, &edges), 0.7*reach*reach)
 
 		var want, got [exl3.TileSize]uint16
