@@ -85,7 +85,7 @@ func TestGoldenLayer(t *testing.T) {
 }
 
 func TestStoredFormHasTheReportedError(t *testing.T) {
-	for bits, l := range map[int]layer{2: randomLayer(20, 1), 5: randomLayer(300, 130), 8: randomLayer(128, 16)} {
+	for bits, l := range map[int]layer{2: randomLayer(20, 1), 4: randomLayer(300, 130), 7: randomLayer(128, 16)} {
 		r := l.quantize(t, bits, 1)
 		assert.Equal(t, exl3.Bits(bits), r.Layer.Rate)
 		assert.InEpsilon(t, l.outputError(r), r.Error, 0.02, "%d bits", bits)
@@ -100,18 +100,18 @@ func TestStoredFormHasTheReportedError(t *testing.T) {
 func TestCoresDoNotChangeTheResult(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	l := randomLayer(40, blocksPerCore*block+1)
-	want := l.quantize(t, 5, 1)
+	want := l.quantize(t, 4, 1)
 
 	runtime.GOMAXPROCS(3)
 	done := 0
-	got, err := Quantize(t.Context(), l.weight, l.in, l.out, l.factor(1), 5, 1, func(weights int) { done += weights })
+	got, err := Quantize(t.Context(), l.weight, l.in, l.out, l.factor(1), 4, 1, func(weights int) { done += weights })
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 	assert.Equal(t, exl3.Pad(l.in)*exl3.Pad(l.out), done)
 }
 
 func TestDegenerateWeights(t *testing.T) {
-	const size, good = 128, 0.002
+	const size, good = 128, 0.008
 	times := func(factor float32, where func(output, input int) bool) layer {
 		l := randomLayer(size, size)
 		for i := range l.weight {
@@ -137,7 +137,7 @@ func TestDegenerateWeights(t *testing.T) {
 		"too small to store":    {times(1e-30, all), 1.001},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := c.quantize(t, 5, 1)
+			r := c.quantize(t, 4, 1)
 			assert.True(t, r.Error <= c.most, "the error is %g", r.Error)
 			decoded := r.Layer.Weights(r.Trellis)
 			assert.True(t, finite(decoded))

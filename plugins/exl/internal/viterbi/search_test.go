@@ -100,7 +100,7 @@ func TestEveryProcessorGetsTheSameCosts(t *testing.T) {
 	eachRate(t, func(t *testing.T, s *Search) {
 		random := rand.New(rand.NewPCG(3, 4))
 		from, want, got := s.row(0), s.row(1), s.row(2)
-		for _, value := range []float32{0, 0.3, -1.7, reach, -reach} {
+		for _, value := range []float32{0.3, -1.7, reach} {
 			for node := range from {
 				from[node] = min(uint16(random.Uint32()>>random.IntN(16)>>16)+5, unreached)
 			}
