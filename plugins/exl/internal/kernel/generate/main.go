@@ -22,8 +22,10 @@ const fusedRows = 2
 type target struct {
 	*asm.File
 	name string
-	// bytes is the size of a vector, and rows the most that a multiplication keeps in registers.
-	bytes, rows int
+	// bytes is the size of a vector.
+	bytes int
+	// These are the most rows that a multiplication takes at once.
+	floatRows, integerRows int
 }
 
 func (t target) wide() bool { return t.bytes == 64 }
@@ -60,7 +62,11 @@ func (t target) prefetch(size int) {
 
 func generate() *asm.Package {
 	p := asm.NewPackage("kernel")
-	for _, t := range []target{{name: "AVX2", bytes: 32, rows: 6}, {name: "AVX512", bytes: 64, rows: 8}} {
+	for _, t := range []target{
+		// Six rows of integers fit too, but on Zen 3 they are a seventh slower than four.
+		{name: "AVX2", bytes: 32, floatRows: 6, integerRows: 4},
+		{name: "AVX512", bytes: 64, floatRows: 8, integerRows: 8},
+	} {
 		t.File = p.File(fmt.Sprint("products", 8*t.bytes))
 		trellis, plain := t.trellisRoutines(t.multiply(true)), t.plainRoutines(t.multiply(false))
 		p.Go("var products%s = products{\npanel: %d,\ntrellis: %s,\nplain: %s,\n}\n", t.name, t.bytes/2, trellis, plain)

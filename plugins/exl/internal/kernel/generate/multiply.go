@@ -13,12 +13,12 @@ const blockSteps = 64
 
 // multiply writes the product of an expanded panel with any number of rows, in 16-bit integers or in floats.
 func (t target) multiply(integers bool) string {
-	name := "multiplyFloats"
+	name, most := "multiplyFloats", t.floatRows
 	if integers {
-		name = "multiplyIntegers"
+		name, most = "multiplyIntegers", t.integerRows
 	}
 	return t.Func(name+t.name, multiplierParameters, func() {
-		for rows := t.rows; rows > 0; rows-- {
+		for rows := most; rows > 0; rows-- {
 			t.Emit(`
 				rows%d:
 				CMPQ R11, $%[1]d
@@ -37,7 +37,7 @@ func (t target) multiply(integers bool) string {
 
 // multiplyRows has the weights in registers 0 and 1, and the sums from 4 on.
 func (t target) multiplyRows(rows int, integers bool) {
-	const firstSum, unrolled = 4, 2
+	const firstSum = 4
 	t.Emit(`
 		MOVQ SI, AX
 		MOVQ R8, BX
@@ -45,9 +45,9 @@ func (t target) multiplyRows(rows int, integers bool) {
 		LEAQ (R8)(R10*4), R12
 		block%d:`, rows)
 	t.clear(firstSum, 2*rows)
-	end := "R12"
+	end, unrolled := "R12", 2
 	if integers {
-		end = "CX"
+		end, unrolled = "CX", 4
 		t.Emit("LEAQ %d(BX), CX", 4*blockSteps)
 	}
 	t.Emit("PCALIGN $32\nstep%d:", rows)
