@@ -20,6 +20,10 @@ func (p *pass) mlp(mlp *arch.MLP, rows int, dst, x []float32) {
 	p.gates, p.ups = resize(p.gates, batch*mlp.Gate.Out), resize(p.ups, batch*mlp.Up.Out)
 	p.multiply(rows, x, output{p.matrix(mlp.Gate), p.gates}, output{p.matrix(mlp.Up), p.ups})
 	p.gate(rows, mlp.Gate.Out, p.gates, p.ups, p.Activation)
+	if p.observe != nil {
+		p.observe(p.matrix(mlp.Down), p.gates[:rows*mlp.Down.In]) // An observer has no use for the layer's output.
+		return
+	}
 	p.multiply(rows, p.gates, output{p.matrix(mlp.Down), dst})
 }
 
