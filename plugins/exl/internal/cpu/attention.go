@@ -34,17 +34,17 @@ type (
 // tasksPerThread evens out tasks of unequal length.
 const tasksPerThread = 4
 
-func (a *attention) init(p *pass) {
-	a.queries = make([]float32, batch*p.Heads*p.HeadSize)
-	a.keys, a.values = make([]float32, batch*p.KVHeads*p.HeadSize), make([]float32, batch*p.KVHeads*p.HeadSize)
+func (p *pass) allocateAttention() {
+	p.queries = make([]float32, batch*p.Heads*p.HeadSize)
+	p.keys, p.values = make([]float32, batch*p.KVHeads*p.HeadSize), make([]float32, batch*p.KVHeads*p.HeadSize)
 	for _, rope := range p.Ropes {
-		a.angles = append(a.angles, make([]float32, batch*2*len(rope.Frequencies)))
+		p.angles = append(p.angles, make([]float32, batch*2*len(rope.Frequencies)))
 	}
-	a.asked = make([][kernel.MaxQueries]kernel.Query, p.team.Size())
-	a.partials = make([]kernel.Partial, max(batch*p.Heads, tasksPerThread*p.team.Size()*kernel.MaxQueries))
-	sums := make([]float32, len(a.partials)*p.HeadSize)
-	for i := range a.partials {
-		a.partials[i].Sum = row(sums, i, p.HeadSize)
+	p.asked = make([][kernel.MaxQueries]kernel.Query, p.team.Size())
+	p.partials = make([]kernel.Partial, max(batch*p.Heads, tasksPerThread*p.team.Size()*kernel.MaxQueries))
+	sums := make([]float32, len(p.partials)*p.HeadSize)
+	for i := range p.partials {
+		p.partials[i].Sum = row(sums, i, p.HeadSize)
 	}
 }
 

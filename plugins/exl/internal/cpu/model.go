@@ -55,9 +55,9 @@ func Load(ctx context.Context, description *arch.Model, stored *checkpoint.Weigh
 
 // load closes the model if it fails.
 func (m *Model) load(ctx context.Context, stored Source, linears []arch.Linear) error {
-	err := m.weights.load(ctx, m.pass.Model, linears, stored, m.set)
+	err := m.weights.load(ctx, m.Model, linears, stored, m.set)
 	if err == nil {
-		m.cache, err = newCache(m.pass.Model, m.config)
+		m.cache, err = newCache(m.Model, m.config)
 	}
 	if err != nil {
 		m.Close()

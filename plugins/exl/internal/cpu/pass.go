@@ -30,7 +30,7 @@ type token struct {
 
 func newPass(m *arch.Model, set *kernel.Set, threads *team.Team) *pass {
 	p := &pass{Model: m, operations: newOperations(set, threads, m.NormEpsilon)}
-	p.attention.init(p)
+	p.allocateAttention()
 	return p
 }
 

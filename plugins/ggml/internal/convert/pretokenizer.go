@@ -26,7 +26,7 @@ var preTokenizers = map[string]string{
 
 // readTokenizer returns the folder's tokenizer, and libllama's name for the way it splits text.
 func readTokenizer(f *hf.Folder) (t *hf.Tokenizer, pre string, err error) {
-	const sentencePiece = "%s: cannot convert a SentencePiece vocabulary, only byte-level BPE; use a GGUF file of this model"
+	const sentencePiece = "%s: cannot convert a SentencePiece vocabulary, only byte-level BPE; use a GGUF file of this model, or try engine = \"exl\""
 	if !f.Has(hf.TokenizerFile) && f.Has("tokenizer.model") {
 		return nil, "", sdk.Errorf(sdk.Unsupported, sentencePiece, f.Path("tokenizer.model"))
 	}
