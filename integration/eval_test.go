@@ -34,8 +34,8 @@ func TestEvalAgreesWithTransformers(t *testing.T) {
 		// model and reference are keys of the scores.
 		model, reference, engines string
 	}{
-		"exl from ggml": {[]string{altered, "--engine", "exl", "--reference", folder}, "altered", "real", `["exl","ggml"]`},
-		"ggml from exl": {[]string{folder + ":F16", "--reference", altered, "--reference-engine", "exl"}, "real", "altered", `["ggml","exl"]`},
+		"exl from ggml": {[]string{altered, "--engine", "exl", "--reference", folder, "--reference-engine", "ggml"}, "altered", "real", `["exl","ggml"]`},
+		"ggml from exl": {[]string{folder + ":F16", "--reference", altered}, "real", "altered", `["ggml","exl"]`},
 		"with BOS":      {[]string{withBOS, "--engine", "exl"}, "with_bos", "", `["exl"]`},
 	} {
 		t.Run(name, func(t *testing.T) {

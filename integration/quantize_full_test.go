@@ -26,7 +26,7 @@ func TestQuantizeTheRealModel(t *testing.T) {
 
 	text, err := exec.Command("./heldout.sh").Output()
 	require.NoError(t, err)
-	stdout, stderr, err := evaluate(t, string(text), out, modelFolder(t)+":Q4_0", "--reference", modelFolder(t), "--reference-engine", "exl", "--json")
+	stdout, stderr, err := evaluate(t, string(text), out, modelFolder(t)+":Q4_0", "--reference", modelFolder(t), "--json")
 	require.NoError(t, err, stderr)
 	t.Log(stdout)
 	ours, theirs, _ := strings.Cut(stdout, "\n")

@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"bufio"
+	"os/exec"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,7 +15,7 @@ import (
 func tinyModel(t *testing.T) string {
 	folder := filepath.Join(t.TempDir(), "tiny")
 	randomModel(t, folder, object{
-		"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 1,
+		"num_hidden_layers": 3, "hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 1,
 	}, "-plain", "BF16")
 	return folder
 }
@@ -21,24 +23,39 @@ func tinyModel(t *testing.T) string {
 func TestQuantizeSurvivesAKillAndServes(t *testing.T) {
 	t.Parallel()
 	source, out := tinyModel(t), filepath.Join(t.TempDir(), "my quant")
-	args := []string{"quantize", source, "--bits", "5.5", "--head-bits", "16", "--out", out}
+	args := []string{"quantize", source, "--bits", "5.5", "--head-bits", "16", "--out", out, "--calibration", "/dev/stdin"}
 
-	killed := spawn(t, tacho(t, args...)).own(t)
-	killed.await(t, `quantized: matrix=model.layers.0`)
-	require.NoError(t, killed.cmd.Process.Signal(syscall.SIGKILL))
-	<-killed.exited
+	// The text comes through a pipe, and the kill straight from the log, so that it is not late.
+	text := readFile(t, inRepository("plugins", "exl", "internal", "quantize", "calibration", "prose.txt"))
+	quantize := func() *exec.Cmd {
+		cmd := tacho(t, args...)
+		cmd.Stdin = strings.NewReader(text)
+		return cmd
+	}
+	killed := quantize()
+	lines, err := killed.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, killed.Start())
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		if strings.Contains(scanner.Text(), "matrix=model.layers.1") {
+			require.NoError(t, killed.Process.Kill())
+			break
+		}
+	}
+	require.EqualError(t, killed.Wait(), "signal: killed")
 	require.NoFileExists(t, filepath.Join(out, "config.json"))
 
-	log, err := tacho(t, args...).CombinedOutput()
+	log, err := quantize().CombinedOutput()
 	require.NoError(t, err, string(log))
-	require.Regexp(t, `matrix=model.layers.1.self_attn.q_proj bits=6 error=0.000\d+ done="\d+%" left=\d`, string(log))
+	require.Contains(t, string(log), "already quantized: part=layer-0")
+	require.Regexp(t, `matrix=model.layers.2.self_attn.q_proj bits=6 error=0.000\d+ done="\d+%" left=\d`, string(log))
 	log, err = tacho(t, args...).CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(log), "the output folder is in use")
 
 	s := onEXL3.serveSource(t, out, "context=256")
 	require.Equal(t, 3, s.ok(t, chatRoute, object{"messages": user("Hello"), "max_tokens": 3, "ignore_eos": true}).count(t, "usage.completion_tokens"))
-	stdout, stderr, err := evaluate(t, filler(5), out, "--reference", source, "--reference-engine", "exl", "--json")
+	stdout, stderr, err := evaluate(t, filler(5), out, "--reference", source, "--json")
 	require.NoError(t, err, stderr)
 	divergence := gjson.Get(stdout, "kl_divergence").Num
 	require.True(t, divergence > 0 && divergence < 0.02, stdout)

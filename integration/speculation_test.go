@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 // drift bounds how far the shape of a batch moves the test model's log probabilities in Q8_0.
@@ -14,7 +15,14 @@ const drift = 0.35
 // It returns how many tokens they share.
 func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	t.Helper()
-	expected, actual := want.last("choices.0.logprobs.content").Array(), got.last("choices.0.logprobs.content").Array()
+	tokens := func(a answer) (all []gjson.Result) {
+		for _, content := range a.all("choices.0.logprobs.content") {
+			all = append(all, content.Array()...)
+		}
+		return all
+	}
+	expected, actual := tokens(want), tokens(got)
+	require.NotEmpty(t, expected)
 	for i, token := range expected {
 		require.Less(t, i, len(actual))
 		if id := actual[i].Get("id").Raw; id != token.Get("id").Raw {

@@ -36,7 +36,7 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 	}
 	l.log = newLogger(c.LogLevel)
 	downloads, model := hub.New(l.log, os.Stderr), c.Models[c.DefaultModel]
-	switch converts, err := l.convertsByDefault(ctx, downloads, c, model); {
+	switch converts, err := l.chooseEngine(ctx, downloads, c, &model, isReference); {
 	case err != nil:
 		return eval.Model{}, err
 	case converts && isReference:
@@ -54,8 +54,11 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 	return eval.Model{Name: model.Source, Engine: models.Models()[0].Engine(), Backend: instance.Backend}, nil
 }
 
-// convertsByDefault recognises safetensors for which ggml would choose a type.
-func (l *evalLoader) convertsByDefault(ctx context.Context, downloads *hub.Client, c *config.Config, model config.Model) (bool, error) {
+// chooseEngine gives a reference to exl if it can, as that runs more families, and the weights as they are stored.
+// It reports safetensors for which ggml would choose a type.
+func (l *evalLoader) chooseEngine(
+	ctx context.Context, downloads *hub.Client, c *config.Config, model *config.Model, isReference bool,
+) (converts bool, err error) {
 	source, err := hub.ParseSource(model.Source, c.Dir)
 	if err != nil || source.Type != "" {
 		return false, err
@@ -65,7 +68,15 @@ func (l *evalLoader) convertsByDefault(ctx context.Context, downloads *hub.Clien
 		return false, err
 	}
 	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options}
-	chosen, err := host.Launcher{Blocks: c.Engines, Log: l.log}.Choose(ctx, model.Engine, spec)
+	launcher := host.Launcher{Blocks: c.Engines, Log: l.log}
+	if isReference && model.Engine == "" {
+		if chosen, err := launcher.Choose(ctx, "exl", spec); err == nil {
+			chosen.Process.Kill()
+			model.Engine = chosen.Engine
+			return false, nil
+		}
+	}
+	chosen, err := launcher.Choose(ctx, model.Engine, spec)
 	if err != nil {
 		return false, err
 	}

@@ -64,7 +64,9 @@ func quantize(ctx context.Context, written string, flags ...string) error {
 		return fmt.Errorf("%s: %s is a GGUF type, which is already quantized or converted: name the original safetensors", written, source.Type)
 	}
 	snapshot, err := hub.New(newLogger("info"), os.Stderr).Peek(ctx, source)
-	if err != nil {
+	if errors.Is(err, hub.ErrGGUFNotCached) {
+		return fmt.Errorf("%s: already quantized (GGUF): name the original safetensors", written)
+	} else if err != nil {
 		return err
 	}
 	args := append([]string{"quantize", "-source=" + snapshot.Source.Path}, flags...)

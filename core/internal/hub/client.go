@@ -96,7 +96,10 @@ func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// Peek is [Client.Resolve] without downloading any weights, so it fails on a GGUF file that is not cached.
+// ErrGGUFNotCached is how [Client.Peek] fails on a repository of GGUF files.
+var ErrGGUFNotCached = errors.New("not downloaded yet")
+
+// Peek is [Client.Resolve] without downloading any weights.
 func (c *Client) Peek(ctx context.Context, src Source) (*Snapshot, error) {
 	peeking := *c
 	peeking.noWeights = true

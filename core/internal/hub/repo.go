@@ -25,7 +25,7 @@ func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapsho
 		return nil, err
 	}
 	if r.noWeights && picked.gguf && len(r.missing(commit, picked.files)) > 0 {
-		return nil, fmt.Errorf("%s is not downloaded yet", picked.files[0])
+		return nil, fmt.Errorf("%s is %w", picked.files[0], ErrGGUFNotCached)
 	}
 	if err := r.fetch(ctx, commit, picked.files); err != nil {
 		return nil, err

@@ -62,22 +62,33 @@ func readMatrix(shards *hf.Weights, l arch.Linear, mayPad bool) (Matrix, error) 
 
 // Floats reads the whole matrix as Out rows of In weights, as transformers has it. It is exact, and slow.
 func (m Matrix) Floats() ([]float32, error) {
-	data, err := read(hf.Tensor{Path: m.Path, Data: m.Data})
+	rows := make([]float32, m.Out*m.In)
+	if m.Quantized == nil {
+		for i := range m.Out {
+			row, err := m.Row(i)
+			if err != nil {
+				return nil, err
+			}
+			copy(rows[i*m.In:], row)
+		}
+		return rows, nil
+	}
+	trellis, err := read(hf.Tensor{Path: m.Path, Data: m.Data})
 	if err != nil {
 		return nil, err
 	}
-	var all []float32
-	outStride, inStride := m.StoredIn, 1
-	if m.Quantized != nil {
-		all, outStride, inStride = m.Quantized.Weights(data), 1, len(m.Quantized.V)
-	} else {
-		all = DecodeFloats(m.DType, data)
-	}
-	rows := make([]float32, m.Out*m.In)
+	w := m.Quantized.Weights(trellis)
 	for i := range rows {
-		rows[i] = all[i/m.In*outStride+i%m.In*inStride]
+		rows[i] = w[i%m.In*len(m.Quantized.V)+i/m.In]
 	}
 	return rows, nil
+}
+
+// Row reads the weights of one output of a plain matrix.
+func (m Matrix) Row(output int) ([]float32, error) {
+	size := int64(elementBytes[m.DType])
+	row := io.NewSectionReader(m.Data, int64(output)*int64(m.StoredIn)*size, int64(m.In)*size)
+	return readFloats(hf.Tensor{Path: m.Path, DType: m.DType, Data: row})
 }
 
 func readScales(t hf.Tensor) ([]float32, error) {

@@ -65,7 +65,16 @@ func (w *Weights) Tensors() map[string]hf.Tensor { return w.shards.Tensors }
 // HasHead is false when the embedding must serve as the head.
 func (w *Weights) HasHead() bool { return w.hasHead }
 
-// Vector reads a norm's weights.
+// Norm reads what a norm multiplies by: its weights, and the model's offset.
+func (w *Weights) Norm(name string) ([]float32, error) {
+	factors, err := w.Vector(name)
+	for i := range factors {
+		factors[i] += w.model.NormOffset
+	}
+	return factors, err
+}
+
+// Vector reads a norm's weights as they are stored.
 func (w *Weights) Vector(name string) ([]float32, error) {
 	f := finder{Weights: w.shards}
 	t := f.need(name, floatTypes, []int{w.model.Hidden}, []int{w.model.HeadSize})

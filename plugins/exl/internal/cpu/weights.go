@@ -22,7 +22,7 @@ type weights struct {
 
 // Source has a model's tensors, as [checkpoint.Weights] has.
 type Source interface {
-	Vector(name string) ([]float32, error)
+	Norm(name string) ([]float32, error)
 	Matrix(arch.Linear) (checkpoint.Matrix, error)
 }
 
@@ -30,12 +30,9 @@ type Source interface {
 func (w *weights) load(ctx context.Context, model *arch.Model, linears []arch.Linear, stored Source, set *kernel.Set) error {
 	w.matrices, w.norms = map[string]*kernel.Matrix{}, map[string][]float32{}
 	for _, n := range model.Norms() {
-		norm, err := stored.Vector(n.Name)
+		norm, err := stored.Norm(n.Name)
 		if err != nil {
 			return err
-		}
-		for i := range norm {
-			norm[i] += model.NormOffset
 		}
 		w.norms[n.Name] = norm
 	}

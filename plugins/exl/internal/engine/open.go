@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -112,7 +113,11 @@ func fit(spec sdk.ModelSpec, sources []source, kvBits int) (native.Sizes, error)
 	if weights > free {
 		return native.Sizes{}, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
 	}
-	sizes, err := native.WantedSizes(spec, trained).Fit(spec, perToken, free-weights)
+	wanted := native.WantedSizes(spec, trained)
+	// By default every request has room for its whole context, which takes whole pages.
+	pages := (wanted.Context + kernel.PageTokens - 1) / kernel.PageTokens
+	wanted.KVTokens = cmp.Or(spec.KVTokens, wanted.Parallel*pages*kernel.PageTokens)
+	sizes, err := wanted.Fit(spec, perToken, free-weights)
 	if err == nil && sizes.Context > trained {
 		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", trained)
 	}

@@ -41,7 +41,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 		`text.txt: too little calibration text: it has \d+ tokens, and`:  func(o *Options) { write(t, o.Calibration, "A few words.") },
 		`text.txt: too little calibration text: it has 0 tokens`:         func(o *Options) { write(t, o.Calibration, "") },
 		`text.txt: the calibration text is not UTF-8`:                    func(o *Options) { write(t, o.Calibration, strings.Repeat("caf\xe9 ", 5000)) },
-		`the calibration text: open \S+gone: no such file`:               func(o *Options) { o.Calibration += "gone" },
+		`the calibration text: stat \S+gone: no such file`:               func(o *Options) { o.Calibration += "gone" },
 		`model.safetensors: tensor \S+ holds NaN, and weights must be`:   lastWeight(float32(math.NaN())),
 		`model.safetensors: tensor \S+ holds -Inf, and weights must be`:  lastWeight(float32(math.Inf(-1))),
 		`model.safetensors: tensor \S+ holds 131072, which is too large`: lastWeight(1 << 17),

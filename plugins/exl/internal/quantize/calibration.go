@@ -28,7 +28,7 @@ const (
 	// The hidden states of all rows are in memory at once.
 	mostRows  = 128
 	mostBytes = 32 << 20
-	// With fewer tokens than a matrix has inputs, it would be fitted to the text and not to the language.
+	// With less, even a small model is fitted to the text and not to the language.
 	leastTokens = 4096
 	// One row of random tokens for this many of text reaches what the text lacks.
 	textRowsPerRandom = 7
@@ -67,6 +67,10 @@ func readCalibration(path string) (string, error) {
 
 // calibrationRows cuts the text into sequences of one length, each begun as the model's texts are.
 func (j *job) calibrationRows(ctx context.Context) ([][]int32, error) {
+	text, err := readCalibration(j.Calibration)
+	if err != nil {
+		return nil, err
+	}
 	vocab, marks, err := tokenizer.Load(j.Folder, j.Model.Vocab)
 	if err != nil {
 		return nil, err
@@ -77,7 +81,7 @@ func (j *job) calibrationRows(ctx context.Context) ([][]int32, error) {
 			return nil, err
 		}
 	}
-	tokens, err := vocab.Tokenize(ctx, sdk.Prompt{{Text: j.text}})
+	tokens, err := vocab.Tokenize(ctx, sdk.Prompt{{Text: text}})
 	if err != nil {
 		return nil, err
 	}

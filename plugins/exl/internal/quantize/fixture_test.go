@@ -13,23 +13,37 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
 )
 
 type object = map[string]any
+
+const vocabSize = 460
 
 // plainModel writes one of the tiny reference models, with a tokenizer and those changes to its config.
 func plainModel(t *testing.T, name, dtype string, changes object) string {
 	references := testmodel.References(t)
 	var config object
 	require.NoError(t, json.Unmarshal(references[slices.IndexFunc(references, func(r testmodel.Reference) bool { return r.Name == name })].Config, &config))
-	config["vocab_size"], config["max_position_embeddings"] = 460, 300
+	config["vocab_size"], config["max_position_embeddings"] = vocabSize, 300
 	maps.Copy(config, changes)
 	text, err := json.Marshal(config)
 	require.NoError(t, err)
 	dir := testmodel.Temp(t, text, testmodel.Options{DType: dtype})
 	write(t, filepath.Join(dir, hf.TokenizerFile), read(t, "../tokenizer/testdata/digits.json"))
 	return dir
+}
+
+func tokenize(t *testing.T, dir, text string) []int32 {
+	folder, err := hf.Open(dir)
+	require.NoError(t, err)
+	vocab, _, err := tokenizer.Load(folder, vocabSize)
+	require.NoError(t, err)
+	tokens, err := vocab.Tokenize(t.Context(), sdk.Prompt{{Text: text}})
+	require.NoError(t, err)
+	return tokens
 }
 
 func read(t *testing.T, path ...string) string {

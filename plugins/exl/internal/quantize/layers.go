@@ -142,12 +142,9 @@ func (j *job) observe(ctx context.Context, index int, see func(name string, rows
 }
 
 func (j *job) observeHead(ctx context.Context, see func(name string, rows []float32)) error {
-	norm, err := j.weights.Vector(j.Model.FinalNorm)
+	norm, err := j.weights.Norm(j.Model.FinalNorm)
 	if err != nil {
 		return err
-	}
-	for i := range norm {
-		norm[i] += j.Model.NormOffset
 	}
 	for _, hidden := range j.hidden {
 		for row := range slices.Chunk(hidden, j.Model.Hidden) {

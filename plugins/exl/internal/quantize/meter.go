@@ -28,8 +28,10 @@ func newMeter(log hclog.Logger, terminal io.Writer, saved, total int64) *meter {
 		return m
 	}
 	m.container = mpb.New(mpb.WithOutput(terminal))
-	m.bar = m.container.AddBar(total, mpb.PrependDecorators(decor.Percentage()),
+	// A bar that completed by itself would take the last lines of the log with it.
+	m.bar = m.container.AddBar(0, mpb.PrependDecorators(decor.Percentage()),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return m.left() + " left" })))
+	m.bar.SetTotal(total, false)
 	m.bar.SetCurrent(saved)
 	m.log = hclog.New(&hclog.LoggerOptions{Output: m.container})
 	return m
@@ -56,7 +58,7 @@ func (m *meter) quantized(name string, bits int, outputError float64) {
 
 func (m *meter) stop() {
 	if m.bar != nil {
-		m.bar.Abort(false) // It does nothing to a full bar.
+		m.bar.Abort(false)
 		m.container.Wait()
 	}
 }

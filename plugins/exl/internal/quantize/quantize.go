@@ -7,13 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
@@ -35,7 +37,6 @@ type Options struct {
 type job struct {
 	Options
 	*checkpoint.Checkpoint
-	text    string
 	weights *checkpoint.Weights
 	config  cpu.Config
 	work    *work
@@ -60,8 +61,9 @@ func plan(o Options) (j *job, err error) {
 	if j.Checkpoint, err = checkpoint.OpenPlain(o.Source); err != nil {
 		return nil, err
 	}
-	if j.text, err = readCalibration(o.Calibration); err != nil {
-		return nil, err
+	// It may be a pipe, which can be read only once.
+	if _, err := os.Stat(o.Calibration); err != nil && o.Calibration != "" {
+		return nil, fmt.Errorf("the calibration text: %w", err)
 	}
 	return j, checkVacant(o.Out)
 }
@@ -98,7 +100,7 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
-	j.config = cpu.Config{Threads: native.NewThreads(native.Cores(), 0), KVTokens: len(rows[0]), KVBits: 16}
+	j.config = cpu.Config{Threads: native.NewThreads(0, native.Cores()), KVTokens: len(rows[0]), KVBits: 16}
 	if j.config.Kernels, err = kernel.Choose(""); err != nil {
 		return err
 	}
@@ -111,6 +113,10 @@ func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
 	}
 	j.Log.Info("quantizing", "source", j.Dir, "bits", hclog.Fmt("%.2f", j.meanBits), "head_bits", j.HeadBits,
 		"calibration", hclog.Fmt("%d rows of %d tokens", len(rows), len(rows[0])))
+	widest := slices.MaxFunc(j.Model.Linears(), func(a, b arch.Linear) int { return a.In - b.In }).In
+	if tokens := len(rows) * len(rows[0]); tokens < widest {
+		j.Log.Warn("a matrix has more inputs than calibration has tokens, so more text would give a better quant", "inputs", widest, "tokens", tokens)
+	}
 	if j.hidden, err = j.embed(rows); err != nil {
 		return err
 	}
@@ -130,14 +136,15 @@ func (j *job) embed(rows [][]int32) ([][]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	hidden, stored := make([][]float32, len(rows)), make([]byte, m.Data.Size()/int64(m.Out))
+	hidden := make([][]float32, len(rows))
 	for i, row := range rows {
 		hidden[i] = make([]float32, len(row)*m.In)
 		for at, id := range row {
-			if _, err := m.Data.ReadAt(stored, int64(id)*int64(len(stored))); err != nil {
-				return nil, hf.FileError(m.Path, err)
+			vector, err := m.Row(int(id))
+			if err != nil {
+				return nil, err
 			}
-			j.config.Kernels.Add(hidden[i][at*m.In:][:m.In], checkpoint.DecodeFloats(m.DType, stored), j.Model.EmbeddingScale)
+			j.config.Kernels.Add(hidden[i][at*m.In:][:m.In], vector, j.Model.EmbeddingScale)
 		}
 	}
 	return hidden, nil

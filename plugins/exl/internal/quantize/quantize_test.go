@@ -20,7 +20,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-func logits(t *testing.T, dir string) (all []float32) {
+func logits(t *testing.T, dir string, tokens []int32) (all []float32) {
 	c, err := checkpoint.Open(dir)
 	require.NoError(t, err)
 	weights, err := c.Weights()
@@ -30,10 +30,6 @@ func logits(t *testing.T, dir string) (all []float32) {
 	m, err := cpu.Load(t.Context(), c.Model, weights, config)
 	require.NoError(t, err)
 	defer m.Close()
-	var tokens []int32
-	for i := range int32(64) {
-		tokens = append(tokens, 7*i)
-	}
 	rows, err := m.Step([]sched.Span{{Tokens: tokens, Rows: len(tokens)}})
 	require.NoError(t, err)
 	for _, row := range rows {
@@ -43,9 +39,17 @@ func logits(t *testing.T, dir string) (all []float32) {
 }
 
 func logitError(t *testing.T, source, quantized string) float64 {
+	var tokens []int32
+	for i := range int32(64) {
+		tokens = append(tokens, 7*i)
+	}
+	return errorOn(t, tokens, source, quantized)
+}
+
+func errorOn(t *testing.T, tokens []int32, source, quantized string) float64 {
 	var difference, size float64
-	got := logits(t, quantized)
-	for i, want := range logits(t, source) {
+	got := logits(t, quantized, tokens)
+	for i, want := range logits(t, source, tokens) {
 		difference, size = difference+math.Pow(float64(got[i]-want), 2), size+math.Pow(float64(want), 2)
 	}
 	return math.Sqrt(difference / size)
@@ -161,14 +165,30 @@ func TestResumeGivesTheSameBytes(t *testing.T) {
 	require.True(t, read(t, whole.Out, hf.WeightsFile) == read(t, o.Out, hf.WeightsFile))
 }
 
-func TestBuiltInText(t *testing.T) {
+func TestCalibrationRows(t *testing.T) {
 	j, err := plan(Options{Source: plainModel(t, "llama", "BF16", object{"max_position_embeddings": 4096}), Out: t.TempDir(), Bits: 4, HeadBits: 6})
 	require.NoError(t, err)
-	j.text = strings.Repeat(j.text, 2)
 	rows, err := j.calibrationRows(t.Context())
+	require.NoError(t, err)
+	require.Greater(t, len(rows), 32)
+	j.Calibration = write(t, filepath.Join(t.TempDir(), "long.txt"), strings.Repeat(defaultText(), 2))
+	rows, err = j.calibrationRows(t.Context())
 	require.NoError(t, err)
 	require.Len(t, rows, mostRows)
 	for _, row := range rows {
 		require.Len(t, row, longestRow)
 	}
+}
+
+// A text of a few words brings few distinct inputs, which a calibrated matrix can match better than others.
+func TestCalibrationFitsEveryLayerToTheText(t *testing.T) {
+	const phrase = "one small red hen, "
+	fitted := options(t, plainModel(t, "llama", "BF16", object{"num_hidden_layers": 2, "max_position_embeddings": 1024}), 3)
+	general := options(t, fitted.Source, 3)
+	write(t, fitted.Calibration, strings.Repeat(phrase, 5000/len(tokenize(t, fitted.Source, phrase))))
+	require.NoError(t, Run(t.Context(), fitted))
+	require.NoError(t, Run(t.Context(), general))
+	tokens := tokenize(t, fitted.Source, strings.Repeat(phrase, 64))[:64]
+	ours, other := errorOn(t, tokens, fitted.Source, fitted.Out), errorOn(t, tokens, fitted.Source, general.Out)
+	require.Less(t, ours, 0.85*other)
 }
