@@ -105,21 +105,10 @@ def ggufs(f16: Path) -> list[Quant]:
 
 
 def evaluate(quants: list[Quant], text: Path) -> list[dict[str, float]]:
-    flags = [
-        "--reference",
-        MODEL,
-        "--reference-engine",
-        "exl",
-        "--text",
-        str(text),
-        "--json",
-    ]
-    return [
-        json.loads(line)
-        for line in run(
-            "bin/tacho", "eval", *(q.path for q in quants), *flags
-        ).splitlines()
-    ]
+    command = ["bin/tacho", "eval", "--reference", MODEL, "--text", str(text), "--json"]
+    # All the models run at once, so more threads would only wait for each other.
+    output = run(*command, "--set", "options.threads=1", *(q.path for q in quants))
+    return [json.loads(line) for line in output.splitlines()]
 
 
 def plot(points: list[tuple[Quant, float, float]]) -> None:

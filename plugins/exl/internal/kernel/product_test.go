@@ -211,15 +211,20 @@ func TestExtremeInputs(t *testing.T) {
 
 // BenchmarkProduct streams more weights than any cache holds, on one thread.
 func BenchmarkProduct(b *testing.B) {
+	for _, s := range Available() {
+		b.Run(s.Name, func(b *testing.B) { benchmarkProduct(b, s) })
+	}
+}
+
+func benchmarkProduct(b *testing.B, s *Set) {
 	const in, out = 4096, 4096
-	s := Available()[0]
 	for _, codebook := range exl3.Codebooks {
 		var matrices []*Matrix
 		for stored := randomTrellis(in, out, codebook, exl3.Bits(4)); len(matrices) < 16; {
 			matrices = append(matrices, pack(b, s, stored))
 		}
 		for _, rows := range []int{1, 2, 3, 4, 8, 32, 256} {
-			b.Run(fmt.Sprintf("%s/%s/%d", s.Name, codebook, rows), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/%d", codebook, rows), func(b *testing.B) {
 				var p Product
 				x, y, scratch := normals(rand.New(rand.NewPCG(1, 1)), in), make([]float32, rows*out), NewScratch(rows)
 				for i := 0; b.Loop(); i++ {
