@@ -120,7 +120,8 @@ def plot(points: list[tuple[Quant, float, float]]) -> None:
             [bits for _, bits, _ in mine], [kl for _, _, kl in mine], style, label=kind
         )
     for quant, bits, kl in points:
-        offset, side = ((-6, -9), "right") if quant.kind == EXL3 else ((6, -2), "left")
+        left = quant.kind == EXL3 or quant.name in ("Q2_K", "IQ4_NL")
+        offset, side = ((-6, -4), "right") if left else ((6, -2), "left")
         axes.annotate(
             quant.name,
             (bits, kl),
