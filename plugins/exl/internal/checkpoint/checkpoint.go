@@ -4,6 +4,10 @@
 package checkpoint
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
+
 	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
@@ -49,6 +53,24 @@ func OpenPlain(path string) (*Checkpoint, error) {
 		path, method = f.Path(hf.ConfigFile), f.Quantization
 	}
 	return nil, unsupported(path, "already quantized (%s): quantize the original BF16, F16 or F32 safetensors", method)
+}
+
+// CopySmallFiles copies to dir all that the model reads but its config.json and weights, and those of the
+// other names that it has.
+func (c *Checkpoint) CopySmallFiles(dir string, others ...string) error {
+	for _, name := range append(c.Files(), others...) {
+		if name == hf.ConfigFile || strings.Contains(name, ".safetensors") || !c.Has(name) {
+			continue
+		}
+		content, err := os.ReadFile(c.Path(name))
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func invalid(path, format string, args ...any) error {

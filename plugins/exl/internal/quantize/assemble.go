@@ -138,17 +138,8 @@ func copyTensor(out *checkpoint.Writer, name string, t hf.Tensor, head bool) (st
 }
 
 func (j *job) writeSmallFiles(dir string, s settings, storage map[string]*storedModule) error {
-	for _, name := range slices.Concat(j.Files(), otherFiles) {
-		if name == hf.ConfigFile || strings.Contains(name, ".safetensors") || !j.Has(name) {
-			continue
-		}
-		content, err := os.ReadFile(j.Path(name))
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
-			return err
-		}
+	if err := j.CopySmallFiles(dir, otherFiles...); err != nil {
+		return err
 	}
 	var config map[string]json.RawMessage
 	if err := j.DecodeConfig(&config); err != nil {

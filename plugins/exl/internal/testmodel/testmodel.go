@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
@@ -57,13 +56,13 @@ func WriteLike(dir, source string, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := copySmallFiles(dir, c.Folder, o); err != nil {
+	if err := copySmallFiles(dir, c, o); err != nil {
 		return err
 	}
 	return writeRandom(dir, c.Model, o)
 }
 
-func copySmallFiles(dir string, source *hf.Folder, o Options) error {
+func copySmallFiles(dir string, source *checkpoint.Checkpoint, o Options) error {
 	config, err := os.ReadFile(source.Path(hf.ConfigFile))
 	if err != nil {
 		return err
@@ -71,19 +70,7 @@ func copySmallFiles(dir string, source *hf.Folder, o Options) error {
 	if err := writeConfig(dir, config, o); err != nil {
 		return err
 	}
-	for _, name := range source.Files() {
-		if name == hf.ConfigFile || strings.Contains(name, ".safetensors") || !source.Has(name) {
-			continue
-		}
-		data, err := os.ReadFile(source.Path(name))
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
+	return source.CopySmallFiles(dir)
 }
 
 // writeConfig starts a checkpoint, with a quantization_config that is true of it.

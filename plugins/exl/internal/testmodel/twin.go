@@ -16,7 +16,7 @@ func WriteTwin(dir, source string) error {
 		return err
 	}
 	defer w.Close()
-	if err := copySmallFiles(dir, c.Folder, Options{}); err != nil {
+	if err := copySmallFiles(dir, c, Options{}); err != nil {
 		return err
 	}
 	out := &checkpoint.Writer{Dir: dir}
