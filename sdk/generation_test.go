@@ -71,15 +71,15 @@ func TestClocks(t *testing.T) {
 		seconds := func(n time.Duration) Opt[time.Duration] { return Some(n * time.Second) }
 		g.Admit(3, Opt[int]{}, 100)
 		time.Sleep(time.Second)
-		require.Equal(t, Timings{seconds(1), seconds(0), seconds(0), 0}, timings())
+		require.Equal(t, Timings{Queue: seconds(1), Prefill: seconds(0), Decode: seconds(0), DecodeTokens: 0}, timings())
 		g.Begin()
 		time.Sleep(2 * time.Second)
 		g.Add(Token{}, []byte("a"))
 		time.Sleep(4 * time.Second)
-		require.Equal(t, Timings{seconds(1), seconds(2), seconds(0), 0}, timings())
+		require.Equal(t, Timings{Queue: seconds(1), Prefill: seconds(2), Decode: seconds(0), DecodeTokens: 0}, timings())
 		g.End()
 		time.Sleep(time.Hour)
-		require.Equal(t, Timings{seconds(1), seconds(2), seconds(4), 1}, timings())
+		require.Equal(t, Timings{Queue: seconds(1), Prefill: seconds(2), Decode: seconds(4), DecodeTokens: 1}, timings())
 	})
 }
 

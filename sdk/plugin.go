@@ -9,8 +9,13 @@ type Plugin struct {
 	Options Schema
 	// Params are the request keys, beyond [Sampling], that the engine wants in [Request.Extra].
 	Params Schema
+	// AnyParams asks for every key of a chat or text completion that Tacho does not know, as a proxy does.
+	AnyParams bool
+	// Abilities are those that the engine has with some model, for "tacho plugin list". [Info] has one model's.
+	Abilities Abilities
 	// Inspect says whether the engine can serve a model, from its headers alone: it loads no weights and
-	// needs no device. In a folder that is being downloaded, only the small files are there yet.
+	// needs no device or network. In a folder that is being downloaded, only the small files are there yet.
+	// An error's Param may name the option at fault. Inspect may be nil.
 	Inspect func(context.Context, ModelSpec) (Info, error)
 	// Open loads the model. It is called once in a process, and its context ends when it returns.
 	Open func(context.Context, OpenRequest) (Backend, error)
@@ -18,6 +23,7 @@ type Plugin struct {
 
 // ModelSpec is a model as the operator configured it. A zero number leaves the choice to the engine.
 type ModelSpec struct {
+	// Source has an empty Path if the config gives none.
 	Source Source
 	// Context is the number of tokens that one request may use, prompt and reply together.
 	Context int
@@ -99,7 +105,7 @@ type Stats struct {
 
 // Info describes a model. Inspect fills in what the headers tell; an open Backend fills in all.
 type Info struct {
-	// Context and Parallel are the values in force.
+	// Context and Parallel are the values in force, or 0 if the engine cannot know.
 	Context, Parallel int
 	// Files names the files that Open reads in a source folder, so that Tacho can download them.
 	Files []string
@@ -109,6 +115,8 @@ type Info struct {
 	ChatTemplate string
 	Vocab        Vocab
 	Abilities    Abilities
+	// Adapters names the LoRA adapters that a request may choose, in order of [Adapter.ID].
+	Adapters []string
 }
 
 // Vocab is what Tacho must know of a vocabulary to build a [Prompt].
@@ -125,6 +133,11 @@ type Vocab struct {
 // Abilities lists the optional parts of the contract that an engine honours.
 // Tacho refuses a request that needs another.
 type Abilities struct {
+	// Chat asks for conversations as a [Chat]. The engine then owns the template, and finds the reasoning and calls.
+	Chat bool
+	// Constraints covers [Request.Constraint] and [Reasoning.Budget].
+	Constraints  bool
+	Images       bool
 	TokenPrompts bool
 	Logprobs     bool
 	LogitBias    bool
@@ -135,4 +148,6 @@ type Abilities struct {
 	Tokenizer bool
 	Scorer    bool
 	Stats     bool
+	Embedder  bool
+	Reranker  bool
 }

@@ -17,6 +17,7 @@ func (p *Process) describe(ctx context.Context) error {
 	p.Plugin = Plugin{
 		Name: d.GetName(), Version: d.GetVersion(),
 		Options: mapSlice(d.GetOptions(), fieldFromWire), Params: mapSlice(d.GetParams(), fieldFromWire),
+		AnyParams: d.GetAnyParams(), Abilities: abilitiesFromWire(d.GetAbilities()),
 		Inspect: p.inspect, Open: p.open,
 	}
 	return p.failure(ctx, err)
@@ -67,6 +68,8 @@ var _ interface {
 	Tokenizer
 	Scorer
 	StatsReporter
+	Embedder
+	Reranker
 } = (*remote)(nil)
 
 func (b *remote) Info() Info { return b.info }
@@ -82,10 +85,7 @@ func (b *remote) Score(ctx context.Context, r *Request, s Scoring, emit func(Eve
 // generate returns the counts from the last event beside an error.
 func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, emit func(Event) error) (Result, error) {
 	var soFar Result
-	request, err := requestToWire(r)
-	if err != nil {
-		return soFar, err
-	}
+	request := requestToWire(r)
 	request.Scoring = scoring
 	// The stream outlives ctx, because cancelling is a message that the engine answers.
 	streamCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
@@ -139,6 +139,16 @@ func (b *remote) Tokenize(ctx context.Context, prompt Prompt) ([]int32, error) {
 func (b *remote) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) {
 	response, err := b.engine.Detokenize(ctx, &pb.DetokenizeRequest{Ids: ids})
 	return response.GetPieces(), b.failure(ctx, err)
+}
+
+func (b *remote) Embed(ctx context.Context, r *EmbedRequest) (Embeddings, error) {
+	response, err := b.engine.Embed(ctx, embedRequestToWire(*r))
+	return embeddingsFromWire(response), b.failure(ctx, err)
+}
+
+func (b *remote) Rerank(ctx context.Context, r *RerankRequest) (Ranking, error) {
+	response, err := b.engine.Rerank(ctx, rerankRequestToWire(*r))
+	return rankingFromWire(response), b.failure(ctx, err)
 }
 
 func (b *remote) Stats(ctx context.Context) (Stats, error) {

@@ -1,10 +1,14 @@
 package sdk
 
+import "encoding/json"
+
 // Request asks for one sequence. Tacho has checked it against the engine's [Info] and Params.
 type Request struct {
 	// ID is the one in the reply's header and in the log. The sequences of one API call share it.
-	ID     string
+	ID string
+	// Exactly one of Prompt and Chat is set.
 	Prompt Prompt
+	Chat   *Chat
 	// MaxTokens limits the reply. A reply also ends, with [FinishLength], where the context does.
 	MaxTokens Opt[int]
 	// Stop holds non-empty strings that end the reply and are not part of it.
@@ -18,8 +22,24 @@ type Request struct {
 	Prediction string
 	// CacheScope names who is asking. A prefix computed in one scope is never reused in another.
 	CacheScope string
-	Extra      Values
+	Constraint Constraint
+	Reasoning  Reasoning
+	// Adapters are those to apply. With none, the base model answers.
+	Adapters []Adapter
+	Extra    Extra
 }
+
+// Adapter chooses one of [Info.Adapters].
+type Adapter struct {
+	ID    int
+	Scale float64
+}
+
+// Extra holds the request's keys that the plugin asked for, each value as the client wrote it.
+type Extra map[string]json.RawMessage
+
+// Decode stores the values in the struct that dst points to, as [Values.Decode] does.
+func (e Extra) Decode(dst any) error { return decodeInto(dst, e) }
 
 // Prompt is the whole input, BOS included. It is cut only at control tokens,
 // so each part can be tokenized alone.
@@ -33,6 +53,8 @@ type Part struct {
 	Control string
 	// Tokens are ids, each inside the vocabulary.
 	Tokens []int32
+	// Image is a file's bytes, unchecked. The engine puts its model's marks around it.
+	Image []byte
 }
 
 // Sampling chooses among a model's candidates. An absent value leaves the engine's default in force.

@@ -7,6 +7,7 @@ type Event interface{ event() }
 
 // Started says that the engine has admitted the request. Until then it can still be refused.
 type Started struct {
+	// Prompt is 0 if the engine does not know it yet.
 	Prompt int
 	Cached Opt[int]
 }
@@ -25,7 +26,10 @@ type Delta struct {
 	Bytes []byte
 	// Tokens, if the engine knows them, divide up Bytes in order.
 	Tokens []Token
-	// Usage and Timings are the totals so far.
+	// Reasoning and Calls answer a [Chat]. In one delta, reasoning comes before Bytes and calls after.
+	Reasoning string
+	Calls     []CallDelta
+	// Usage and Timings are the totals so far, if the engine knows them.
 	Usage   Usage
 	Timings Timings
 }
@@ -82,17 +86,22 @@ const (
 	FinishCancelled
 )
 
-// Usage counts tokens.
+// Usage counts tokens. Every prompt has some, so the zero Usage is that of an engine which cannot count.
 type Usage struct {
 	// Prompt is the whole prompt, and Cached the part of it that was reused.
 	Prompt int
 	Cached Opt[int]
 	// Completion counts every token sampled, EOS and those of a stop string included.
 	Completion int
+	// Reasoning is the part of Completion spent thinking. Tacho counts it itself for a [Prompt].
+	Reasoning Opt[int]
 	// Drafted counts draft tokens that were proposed, and Accepted those that were kept.
 	// Drafts past the end of the reply are neither.
 	Drafted, Accepted int
 }
+
+// Known reports whether the engine counted.
+func (u Usage) Known() bool { return u.Prompt > 0 }
 
 // Timings are durations on the engine's monotonic clock. They follow one another without gaps.
 type Timings struct {
@@ -104,4 +113,6 @@ type Timings struct {
 	Decode Opt[time.Duration]
 	// DecodeTokens counts the tokens produced within Decode: Completion − 1, as the first comes from the prefill.
 	DecodeTokens int
+	// Outside marks durations that were taken by watching another server's stream.
+	Outside bool
 }

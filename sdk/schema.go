@@ -17,6 +17,8 @@ type Schema []Field
 type Field struct {
 	Name string
 	Type FieldType
+	// List makes the value a list of that type, which must be one of the string types.
+	List bool
 	// Doc is one sentence for operators, with the default if there is one.
 	Doc string
 	// Min and Max bound a number, inclusively.
@@ -36,6 +38,8 @@ const (
 	TypeBool
 	// TypePath is a string that Tacho makes absolute, starting at the config file.
 	TypePath
+	// TypeSource is an option written like a model's source. Tacho downloads it, and Open gets its local path.
+	TypeSource
 )
 
 // Lookup returns the field with that name.
@@ -50,8 +54,11 @@ func (s Schema) Lookup(name string) (Field, bool) {
 // Check says what is wrong with a value typed as encoding/json would decode it.
 // The message follows the key's name: "must be a string".
 func (f Field) Check(value any) error {
+	if f.List {
+		return f.checkList(value)
+	}
 	switch f.Type {
-	case TypeString, TypePath:
+	case TypeString, TypePath, TypeSource:
 		s, ok := value.(string)
 		if !ok {
 			return errors.New("must be a string")
@@ -65,6 +72,20 @@ func (f Field) Check(value any) error {
 		}
 	case TypeInt, TypeFloat:
 		return f.checkNumber(value)
+	}
+	return nil
+}
+
+func (f Field) checkList(value any) error {
+	items, ok := value.([]any)
+	if !ok {
+		return errors.New("must be a list of strings")
+	}
+	f.List = false
+	for i, item := range items {
+		if err := f.Check(item); err != nil {
+			return fmt.Errorf("item %d %w", i+1, err)
+		}
 	}
 	return nil
 }
@@ -84,13 +105,15 @@ func (f Field) checkNumber(value any) error {
 	return nil
 }
 
-// Values holds keys that passed a [Schema], typed as encoding/json would decode them.
+// Values holds options that passed a [Schema], typed as encoding/json would decode them.
 type Values map[string]any
 
 // Decode stores the values in the struct that dst points to, by its json tags.
 // Fields without a value keep what they hold.
-func (v Values) Decode(dst any) error {
-	data, err := json.Marshal(v)
+func (v Values) Decode(dst any) error { return decodeInto(dst, v) }
+
+func decodeInto(dst, keys any) error {
+	data, err := json.Marshal(keys)
 	if err != nil {
 		return err
 	}

@@ -34,10 +34,14 @@ func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeRes
 	return &pb.DescribeResponse{
 		Name: s.plugin.Name, Version: s.plugin.Version,
 		Options: mapSlice(s.plugin.Options, fieldToWire), Params: mapSlice(s.plugin.Params, fieldToWire),
+		AnyParams: s.plugin.AnyParams, Abilities: abilitiesToWire(s.plugin.Abilities),
 	}, nil
 }
 
 func (s *server) Inspect(ctx context.Context, r *pb.InspectRequest) (*pb.InspectResponse, error) {
+	if s.plugin.Inspect == nil {
+		return &pb.InspectResponse{}, nil
+	}
 	info, err := s.plugin.Inspect(ctx, specFromWire(r.GetModel()))
 	return &pb.InspectResponse{Info: infoToWire(info)}, errorToWire(err)
 }
@@ -64,6 +68,8 @@ func (s *server) Open(r *pb.OpenRequest, stream pb.Engine_OpenServer) error {
 	_, info.Abilities.Tokenizer = backend.(Tokenizer)
 	_, info.Abilities.Scorer = backend.(Scorer)
 	_, info.Abilities.Stats = backend.(StatsReporter)
+	_, info.Abilities.Embedder = backend.(Embedder)
+	_, info.Abilities.Reranker = backend.(Reranker)
 	return send(&pb.OpenResponse{Kind: &pb.OpenResponse_Info{Info: infoToWire(info)}})
 }
 
@@ -121,6 +127,24 @@ func (s *server) Detokenize(ctx context.Context, r *pb.DetokenizeRequest) (*pb.D
 	}
 	pieces, err := tokenizer.Detokenize(ctx, r.GetIds())
 	return &pb.DetokenizeResponse{Pieces: pieces}, errorToWire(err)
+}
+
+func (s *server) Embed(ctx context.Context, r *pb.EmbedRequest) (*pb.EmbedResponse, error) {
+	embedder, err := opened[Embedder](s)
+	if err != nil {
+		return nil, err
+	}
+	embeddings, err := embedder.Embed(ctx, new(embedRequestFromWire(r)))
+	return embeddingsToWire(embeddings), errorToWire(err)
+}
+
+func (s *server) Rerank(ctx context.Context, r *pb.RerankRequest) (*pb.RerankResponse, error) {
+	reranker, err := opened[Reranker](s)
+	if err != nil {
+		return nil, err
+	}
+	ranking, err := reranker.Rerank(ctx, new(rerankRequestFromWire(r)))
+	return rankingToWire(ranking), errorToWire(err)
 }
 
 func (s *server) Stats(ctx context.Context, _ *pb.StatsRequest) (*pb.StatsResponse, error) {

@@ -1,19 +1,21 @@
 package sdk
 
 import (
+	"encoding/json"
+
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	pb "github.com/tacho/tacho/sdk/proto/v1"
 )
 
-func requestToWire(r *Request) (*pb.GenerateRequest, error) {
-	extra, err := structpb.NewStruct(r.Extra)
+func requestToWire(r *Request) *pb.GenerateRequest {
 	s := r.Sampling
 	return &pb.GenerateRequest{
 		Id: r.ID, Prompt: mapSlice(r.Prompt, partToWire), MaxTokens: optToWire[int64](r.MaxTokens),
 		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: optToWire[int64](r.Logprobs),
-		CacheScope: r.CacheScope, Extra: extra, Prediction: r.Prediction,
+		CacheScope: r.CacheScope, Extra: retype[[]byte](r.Extra), Prediction: r.Prediction,
+		Chat: chatToWire(r.Chat), Constraint: constraintToWire(r.Constraint), Reasoning: reasoningToWire(r.Reasoning),
+		Adapters: mapSlice(r.Adapters, func(a Adapter) *pb.Adapter { return &pb.Adapter{Id: int64(a.ID), Scale: a.Scale} }),
 		Sampling: &pb.Sampling{
 			Temperature:      optToWire[float64](s.Temperature),
 			TopK:             optToWire[int64](s.TopK),
@@ -25,14 +27,17 @@ func requestToWire(r *Request) (*pb.GenerateRequest, error) {
 			LogitBias:        s.LogitBias,
 			Seed:             optToWire[uint64](s.Seed),
 		},
-	}, err
+	}
 }
 
 func requestFromWire(r *pb.GenerateRequest) *Request {
 	request := &Request{
 		ID: r.GetId(), Prompt: mapSlice(r.GetPrompt(), partFromWire), MaxTokens: optFromWire[int](r.MaxTokens),
 		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
-		CacheScope: r.GetCacheScope(), Extra: valuesFromWire(r.GetExtra()), Prediction: r.GetPrediction(),
+		CacheScope: r.GetCacheScope(), Extra: retype[json.RawMessage](r.GetExtra()), Prediction: r.GetPrediction(),
+		Chat: chatFromWire(r.GetChat()), Constraint: constraintFromWire(r.GetConstraint()),
+		Reasoning: reasoningFromWire(r.GetReasoning()),
+		Adapters:  mapSlice(r.GetAdapters(), func(a *pb.Adapter) Adapter { return Adapter{int(a.GetId()), a.GetScale()} }),
 	}
 	if s := r.GetSampling(); s != nil {
 		request.Sampling = Sampling{
@@ -50,6 +55,17 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 	return request
 }
 
+func retype[B, A ~[]byte](in map[string]A) map[string]B {
+	if len(in) == 0 {
+		return nil
+	}
+	out := make(map[string]B, len(in))
+	for key, value := range in {
+		out[key] = B(value)
+	}
+	return out
+}
+
 func scoringToWire(s Scoring) *pb.Scoring {
 	return &pb.Scoring{Top: int64(s.Top), Distribution: s.Distribution}
 }
@@ -59,11 +75,11 @@ func scoringFromWire(s *pb.Scoring) Scoring {
 }
 
 func partToWire(p Part) *pb.Part {
-	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens}
+	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens, Image: p.Image}
 }
 
 func partFromWire(p *pb.Part) Part {
-	return Part{Text: p.GetText(), Control: p.GetControl(), Tokens: p.GetTokens()}
+	return Part{Text: p.GetText(), Control: p.GetControl(), Tokens: p.GetTokens(), Image: p.GetImage()}
 }
 
 func eventToWire(event Event) *pb.GenerateResponse {
@@ -84,6 +100,7 @@ func eventToWire(event Event) *pb.GenerateResponse {
 	case Delta:
 		r.Kind = &pb.GenerateResponse_Delta{Delta: &pb.Delta{
 			Bytes: e.Bytes, Tokens: mapSlice(e.Tokens, tokenToWire),
+			Reasoning: e.Reasoning, Calls: mapSlice(e.Calls, callToWire[CallDelta]),
 			Usage: usageToWire(e.Usage), Timings: timingsToWire(e.Timings),
 		}}
 	}
@@ -106,6 +123,7 @@ func eventFromWire(r *pb.GenerateResponse) Event {
 	if e := r.GetDelta(); e != nil {
 		return Delta{
 			Bytes: e.GetBytes(), Tokens: mapSlice(e.GetTokens(), tokenFromWire),
+			Reasoning: e.GetReasoning(), Calls: mapSlice(e.GetCalls(), callFromWire[CallDelta]),
 			Usage: usageFromWire(e.GetUsage()), Timings: timingsFromWire(e.GetTimings()),
 		}
 	}
@@ -151,7 +169,7 @@ func resultFromWire(r *pb.Result) Result {
 func usageToWire(u Usage) *pb.Usage {
 	return &pb.Usage{
 		Prompt: int64(u.Prompt), Cached: optToWire[int64](u.Cached), Completion: int64(u.Completion),
-		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted),
+		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted), Reasoning: optToWire[int64](u.Reasoning),
 	}
 }
 
@@ -161,20 +179,20 @@ func usageFromWire(u *pb.Usage) Usage {
 	}
 	return Usage{
 		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
-		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()),
+		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()), Reasoning: optFromWire[int](u.Reasoning),
 	}
 }
 
 func timingsToWire(t Timings) *pb.Timings {
 	return &pb.Timings{
 		Queue: durationToWire(t.Queue), Prefill: durationToWire(t.Prefill), Decode: durationToWire(t.Decode),
-		DecodeTokens: int64(t.DecodeTokens),
+		DecodeTokens: int64(t.DecodeTokens), Outside: t.Outside,
 	}
 }
 
 func timingsFromWire(t *pb.Timings) Timings {
 	return Timings{
 		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
-		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()),
+		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()), Outside: t.GetOutside(),
 	}
 }

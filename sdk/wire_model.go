@@ -8,14 +8,14 @@ import (
 
 func fieldToWire(f Field) *pb.Field {
 	return &pb.Field{
-		Name: f.Name, Type: pb.Field_Type(f.Type), Doc: f.Doc, Choices: f.Choices,
+		Name: f.Name, Type: pb.Field_Type(f.Type), Doc: f.Doc, Choices: f.Choices, List: f.List,
 		Min: optToWire[float64](f.Min), Max: optToWire[float64](f.Max),
 	}
 }
 
 func fieldFromWire(f *pb.Field) Field {
 	return Field{
-		Name: f.GetName(), Type: FieldType(f.GetType()), Doc: f.GetDoc(), Choices: f.GetChoices(),
+		Name: f.GetName(), Type: FieldType(f.GetType()), Doc: f.GetDoc(), Choices: f.GetChoices(), List: f.GetList(),
 		Min: optFromWire[float64](f.Min), Max: optFromWire[float64](f.Max),
 	}
 }
@@ -47,30 +47,39 @@ func specFromWire(m *pb.ModelSpec) ModelSpec {
 }
 
 func infoToWire(i Info) *pb.Info {
-	v, a := i.Vocab, i.Abilities
+	v := i.Vocab
 	return &pb.Info{
 		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files,
-		Device: i.Device, ChatTemplate: i.ChatTemplate,
+		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
-		Abilities: &pb.Abilities{
-			TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS,
-			Tokenizer: a.Tokenizer, Stats: a.Stats, Draft: a.Draft, Scorer: a.Scorer,
-		},
 	}
 }
 
 func infoFromWire(i *pb.Info) Info {
-	v, a := i.GetVocab(), i.GetAbilities()
+	v := i.GetVocab()
 	return Info{
 		Context: int(i.GetContext()), Parallel: int(i.GetParallel()), Files: i.GetFiles(),
 		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(),
+		Abilities: abilitiesFromWire(i.GetAbilities()), Adapters: i.GetAdapters(),
 		Vocab: Vocab{
 			Size: int(v.GetSize()), Control: v.GetControl(), BOS: v.GetBos(), EOS: v.GetEos(), AddBOS: v.GetAddBos(),
 		},
-		Abilities: Abilities{
-			TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
-			IgnoreEOS: a.GetIgnoreEos(), Tokenizer: a.GetTokenizer(), Stats: a.GetStats(), Draft: a.GetDraft(),
-			Scorer: a.GetScorer(),
-		},
+	}
+}
+
+func abilitiesToWire(a Abilities) *pb.Abilities {
+	return &pb.Abilities{
+		Chat: a.Chat, Constraints: a.Constraints, Images: a.Images,
+		TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS, Draft: a.Draft,
+		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
+	}
+}
+
+func abilitiesFromWire(a *pb.Abilities) Abilities {
+	return Abilities{
+		Chat: a.GetChat(), Constraints: a.GetConstraints(), Images: a.GetImages(),
+		TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
+		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
+		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(),
 	}
 }

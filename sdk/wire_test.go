@@ -31,6 +31,9 @@ func filled[T any]() (value T) {
 		case v.Kind() == reflect.Slice:
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 			fill(v.Index(0))
+		case v.Kind() == reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+			fill(v.Elem())
 		case v.Kind() == reflect.Map:
 			key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 			fill(key)
@@ -70,10 +73,14 @@ func TestEveryFieldCrosses(t *testing.T) {
 	crosses(t, fieldToWire, fieldFromWire)
 	crosses(t, infoToWire, infoFromWire)
 	crosses(t, scoringToWire, scoringFromWire)
+	crosses(t, embedRequestToWire, embedRequestFromWire)
+	crosses(t, embeddingsToWire, embeddingsFromWire)
+	crosses(t, rerankRequestToWire, rerankRequestFromWire)
+	crosses(t, rankingToWire, rankingFromWire)
 	crosses(t, resultToWire, resultFromWire)
 	require.Equal(t, filled[ModelSpec](), specFromWire(must(specToWire(filled[ModelSpec]()))))
 	for _, r := range []Request{filled[Request](), {}} {
-		require.Equal(t, r, *requestFromWire(must(requestToWire(&r))))
+		require.Equal(t, r, *requestFromWire(requestToWire(&r)))
 	}
 	for _, e := range []Event{filled[Started](), filled[Progress](), filled[Scored](), filled[Delta](), Started{Cached: Some(0)}, Started{}, Delta{}} {
 		require.Equal(t, e, eventFromWire(eventToWire(e)))

@@ -109,6 +109,8 @@ func (l *loader) checkModels(c *Config) {
 		l.checkDevices(path.child("devices"), m.Devices)
 		if m.Source != "" {
 			m.Source = l.checkSource(path.child("source"), m.Source)
+		} else if (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine)) && !l.failed(path.child("source")) {
+			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
 		}
 		if m.KVTokens > 0 && m.KVTokens < m.Context {
 			l.fail(path.child("kv_tokens"), "kv_tokens must be at least context, which is %d, so that one whole request fits.", m.Context)

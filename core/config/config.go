@@ -61,7 +61,8 @@ type Model struct {
 	// Engine is empty to let the source's format choose among [DefaultEngines].
 	Engine string `koanf:"engine" example:"\"ggml\""`
 	// Source is as written. If it is a relative path, it starts at [Config.Dir].
-	Source   string   `koanf:"source" required:"true" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
+	// It is empty for an engine that needs none.
+	Source   string   `koanf:"source" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
 	Aliases  []string `koanf:"aliases" example:"[\"gpt-4o-mini\"]"`
 	Context  int      `koanf:"context" min:"1" example:"8192"`
 	Parallel int      `koanf:"parallel" min:"1" max:"128"`

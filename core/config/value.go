@@ -43,6 +43,9 @@ func (l *loader) convert(n *node, value any, at origin) (any, error) {
 
 // convertField is the part of convert that applies to an engine's options too.
 func (l *loader) convertField(f sdk.Field, value any, dir string) (any, error) {
+	if f.List {
+		return l.convertList(f, value, dir)
+	}
 	if text, ok := value.(string); ok {
 		value = fromText(f.Type, text)
 	}
@@ -53,6 +56,20 @@ func (l *loader) convertField(f sdk.Field, value any, dir string) (any, error) {
 		return l.absolute(path, dir)
 	}
 	return value, nil
+}
+
+// convertList also takes the text that a variable or a flag gives.
+func (l *loader) convertList(f sdk.Field, value any, dir string) (any, error) {
+	if text, ok := value.(string); ok {
+		value = collectionFromText(text)
+	}
+	err := f.Check(value)
+	items, _ := value.([]any)
+	f.List = false
+	for i := 0; i < len(items) && err == nil; i++ {
+		items[i], err = l.convertField(f, items[i], dir)
+	}
+	return items, err
 }
 
 // fromText parses what a variable, a flag or env() gave. Text of the wrong type is left for Check to refuse.

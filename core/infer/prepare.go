@@ -41,7 +41,7 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 		}
 	}
 	var err error
-	request.Extra, err = extras(r, instance.Params)
+	request.Extra, err = extras(r, instance.Plugin)
 	return request, err
 }
 
@@ -54,22 +54,6 @@ func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {
 	s.PresencePenalty = s.PresencePenalty.Else(defaults.PresencePenalty)
 	s.FrequencyPenalty = s.FrequencyPenalty.Else(defaults.FrequencyPenalty)
 	return s
-}
-
-func extras(r *Request, params sdk.Schema) (sdk.Values, error) {
-	if r.Extra == nil {
-		return nil, nil
-	}
-	values := sdk.Values{}
-	for _, field := range params {
-		if value, ok := r.Extra(field.Name); ok {
-			if err := field.Check(value); err != nil {
-				return nil, refusal(sdk.Invalid, field.Name, "%s %v", field.Name, err)
-			}
-			values[field.Name] = value
-		}
-	}
-	return values, nil
 }
 
 // prompts renders the chat, or cuts the raw prompts at their control tokens.

@@ -3,6 +3,7 @@
 package infer
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -47,7 +48,9 @@ type Request struct {
 	// Prediction is text that the reply is likely to repeat.
 	Prediction string
 	// Extra looks up one of the request's other keys, for an engine that declares it. It may be nil.
-	Extra func(name string) (value any, ok bool)
+	Extra func(name string) json.RawMessage
+	// Unknown holds the keys that the dialect did not read, for an engine that takes any.
+	Unknown sdk.Extra
 }
 
 // RawPrompt is a prompt whose client is the template: control tokens in its text are control tokens.

@@ -58,16 +58,18 @@ func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Des
 func (m *Model) inspect() (sdk.Info, error) {
 	ctx, cancel := context.WithTimeout(m.pool.ctx, inspectTimeout)
 	defer cancel()
-	source, err := hub.ParseSource(m.Config.Source, m.pool.config.Dir)
-	if err != nil {
-		return sdk.Info{}, err
-	}
-	snapshot, err := m.pool.hub.Peek(ctx, source)
-	if err != nil {
-		return sdk.Info{}, err
-	}
 	spec := m.spec()
-	spec.Source = snapshot.Source
+	if m.Config.Source != "" {
+		source, err := hub.ParseSource(m.Config.Source, m.pool.config.Dir)
+		if err != nil {
+			return sdk.Info{}, err
+		}
+		snapshot, err := m.pool.hub.Peek(ctx, source)
+		if err != nil {
+			return sdk.Info{}, err
+		}
+		spec.Source = snapshot.Source
+	}
 	chosen, err := m.launcher(nil).Choose(ctx, m.Config.Engine, spec)
 	if m.remember(chosen); err != nil {
 		return sdk.Info{}, err

@@ -18,8 +18,8 @@ import (
 type Instance struct {
 	Backend sdk.Backend
 	Info    sdk.Info
-	// Params are the request keys that the engine wants.
-	Params sdk.Schema
+	// Plugin describes the engine.
+	Plugin sdk.Plugin
 	Markup *chat.Markup
 	// Template is nil if the model cannot chat, and NoTemplate then says why.
 	Template   *chat.Template
@@ -38,10 +38,7 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	instance.Markup = chat.NewMarkup(instance.Info.Vocab)
-	if instance.Template, instance.NoTemplate = m.template(instance.Info); instance.NoTemplate != nil {
-		m.log.Warn("chat requests will be refused", "reason", instance.NoTemplate)
-	}
+	m.prepareChat(instance)
 	m.description.Store(newDescription(instance.Info, instance.Template, true))
 	m.log.Info("ready", "engine", m.Engine(), "device", instance.Info.Device, "context", instance.Info.Context,
 		"parallel", instance.Info.Parallel, "took", time.Since(began).Round(time.Millisecond))
@@ -83,11 +80,15 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Instance{Backend: backend, Info: backend.Info(), Params: process.Plugin.Params, process: process}, nil
+	return &Instance{Backend: backend, Info: backend.Info(), Plugin: process.Plugin, process: process}, nil
 }
 
 // fetch brings a source onto this machine, once an engine has seen that it can serve it.
 func (m *Model) fetch(ctx context.Context, engine, written string) (sdk.Source, host.Choice, error) {
+	if written == "" {
+		chosen, err := m.launcher(m.relaunch).Choose(ctx, engine, m.spec())
+		return sdk.Source{}, chosen, err
+	}
 	source, err := hub.ParseSource(written, m.pool.config.Dir)
 	if err != nil {
 		return sdk.Source{}, host.Choice{}, err
@@ -111,14 +112,4 @@ func (m *Model) spec() sdk.ModelSpec {
 		Draft:   sdk.Draft{NGram: c.Draft.NGram},
 		Context: c.Context, Parallel: c.Parallel, KVTokens: c.KVTokens, Devices: c.Devices, Options: c.Options,
 	}
-}
-
-func (m *Model) template(info sdk.Info) (*chat.Template, error) {
-	switch {
-	case m.Config.ChatTemplate != "":
-		return chat.ReadTemplate(m.Config.ChatTemplate)
-	case info.ChatTemplate == "":
-		return nil, errors.New("it has no chat template")
-	}
-	return chat.Compile(info.ChatTemplate)
 }

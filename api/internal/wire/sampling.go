@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"math"
 	"strconv"
 
@@ -9,12 +10,6 @@ import (
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
-
-// extraSpellings lists other servers' names for keys that engines declare.
-var extraSpellings = map[string][]string{
-	"repeat_last_n": {"penalty_range", "rep_pen_range"},
-	"max_draft":     {"speculative.n_max"},
-}
 
 // ReadCommon reads the keys that every dialect takes, under all their spellings.
 func ReadCommon(body Object) *infer.Request {
@@ -35,14 +30,7 @@ func ReadCommon(body Object) *infer.Request {
 			LogitBias:        readBias(body.Get("logit_bias")),
 			Seed:             readSeed(body.Get("seed")),
 		},
-		Extra: func(name string) (any, bool) {
-			value := body.Get(append([]string{name}, extraSpellings[name]...)...)
-			if value.json.Type == gjson.JSON {
-				// No field takes an array or an object, so a large one need not be built to be refused.
-				return []any{}, true
-			}
-			return value.json.Value(), value.IsSet()
-		},
+		Extra: func(name string) json.RawMessage { return readExtra(body, name) },
 	}
 	// vLLM's clients turn top-k off with −1.
 	if r.Sampling.TopK.Or(0) < 0 {

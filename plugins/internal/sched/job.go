@@ -8,27 +8,6 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-const maxPenaltyWindow = 1 << 20
-
-// Params are the request keys that the scheduler reads, for an engine's [sdk.Plugin].
-var Params = sdk.Schema{
-	{
-		Name: "repeat_last_n", Type: sdk.TypeInt, Min: sdk.Some(-1.0), Max: sdk.Some[float64](maxPenaltyWindow),
-		Doc: "How many of the latest tokens repeat_penalty looks at; -1 is all. Default 64.",
-	},
-	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
-	{
-		Name: "max_draft", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(1024.0),
-		Doc: "The most draft tokens in one step; 0 turns speculation off. Default: as many as pay.",
-	},
-}
-
-type params struct {
-	RepeatLastN int  `json:"repeat_last_n"`
-	CachePrompt bool `json:"cache_prompt"`
-	MaxDraft    int  `json:"max_draft"`
-}
-
 // job is a request inside the scheduler. While it is submitted only the loop touches it, apart from the outbox.
 type job struct {
 	ctx context.Context
@@ -39,8 +18,10 @@ type job struct {
 	reuse     bool
 	logprobs  sdk.Opt[int]
 	sampler   *sample.Sampler
-	books     *sdk.Generation
-	out       *outbox
+	// guide is nil unless the request has a constraint or a thinking budget.
+	guide *guide
+	books *sdk.Generation
+	out   *outbox
 	speculation
 	// scoring is nil unless the prompt is to be scored, and unscored counts the tokens that still are.
 	scoring  *sdk.Scoring
@@ -58,19 +39,13 @@ type job struct {
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
 	j := &job{ctx: ctx, scope: r.CacheScope, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
-	settings := sample.Resolve(r.Sampling, s.config.Sampling)
-	p := params{RepeatLastN: settings.RepeatWindow, CachePrompt: true, MaxDraft: maxDraft}
-	if err := r.Extra.Decode(&p); err != nil {
-		return nil, sdk.Errorf(sdk.Invalid, "%v", err)
+	p, settings, err := s.readParams(r)
+	if err != nil {
+		return nil, err
 	}
-	settings.RepeatWindow, j.reuse = p.RepeatLastN, p.CachePrompt
-	if r.IgnoreEOS {
-		settings.Banned = s.vocab.ends
-	}
-	for id := range settings.Bias {
-		if err := s.vocab.check(id); err != nil {
-			return nil, err
-		}
+	j.reuse = p.CachePrompt
+	if j.guide, err = s.newGuide(ctx, r); err != nil {
+		return nil, err
 	}
 	tokens, err := s.vocab.tokenizeWithin(ctx, r.Prompt, s.config.Context)
 	if err != nil {

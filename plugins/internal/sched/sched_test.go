@@ -105,7 +105,7 @@ func TestWhatIsReused(t *testing.T) {
 	require.Equal(t, 103, cached(chat+first.text+"more", nil), "the next turn, which that side request left whole")
 	require.Equal(t, 99, cached(chat, nil), "a repeat computes its last token")
 	require.Zero(t, cached(chat, func(r *sdk.Request) { r.CacheScope = "other" }))
-	require.Zero(t, cached(chat, func(r *sdk.Request) { r.Extra = sdk.Values{"cache_prompt": false} }))
+	require.Zero(t, cached(chat, func(r *sdk.Request) { r.Extra = sdk.Extra{"cache_prompt": []byte("false")} }))
 }
 
 func TestScopesDoNotWaitForEachOther(t *testing.T) {

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func TestDraftsPastTheEndAreNotCounted(t *testing.T) {
 func TestRequestLimitsItsDrafts(t *testing.T) {
 	for _, most := range []int{0, 2} {
 		m, request := habitual(t), greedy(cycle, 50)
-		request.Extra = sdk.Values{"max_draft": float64(most)}
+		request.Extra = sdk.Extra{"max_draft": []byte(strconv.Itoa(most))}
 		newRig(t, m, Config{Parallel: 1, NGram: true}).ask(request)
 		widest := 0
 		for _, step := range m.steps {

@@ -33,6 +33,7 @@ const (
 	Field_TYPE_FLOAT  Field_Type = 2
 	Field_TYPE_BOOL   Field_Type = 3
 	Field_TYPE_PATH   Field_Type = 4
+	Field_TYPE_SOURCE Field_Type = 5
 )
 
 // Enum value maps for Field_Type.
@@ -43,6 +44,7 @@ var (
 		2: "TYPE_FLOAT",
 		3: "TYPE_BOOL",
 		4: "TYPE_PATH",
+		5: "TYPE_SOURCE",
 	}
 	Field_Type_value = map[string]int32{
 		"TYPE_STRING": 0,
@@ -50,6 +52,7 @@ var (
 		"TYPE_FLOAT":  2,
 		"TYPE_BOOL":   3,
 		"TYPE_PATH":   4,
+		"TYPE_SOURCE": 5,
 	}
 )
 
@@ -78,6 +81,107 @@ func (x Field_Type) Number() protoreflect.EnumNumber {
 // Deprecated: Use Field_Type.Descriptor instead.
 func (Field_Type) EnumDescriptor() ([]byte, []int) {
 	return file_v1_engine_proto_rawDescGZIP(), []int{2, 0}
+}
+
+type ToolChoice_Mode int32
+
+const (
+	ToolChoice_MODE_AUTO     ToolChoice_Mode = 0
+	ToolChoice_MODE_NONE     ToolChoice_Mode = 1
+	ToolChoice_MODE_REQUIRED ToolChoice_Mode = 2
+)
+
+// Enum value maps for ToolChoice_Mode.
+var (
+	ToolChoice_Mode_name = map[int32]string{
+		0: "MODE_AUTO",
+		1: "MODE_NONE",
+		2: "MODE_REQUIRED",
+	}
+	ToolChoice_Mode_value = map[string]int32{
+		"MODE_AUTO":     0,
+		"MODE_NONE":     1,
+		"MODE_REQUIRED": 2,
+	}
+)
+
+func (x ToolChoice_Mode) Enum() *ToolChoice_Mode {
+	p := new(ToolChoice_Mode)
+	*p = x
+	return p
+}
+
+func (x ToolChoice_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ToolChoice_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_v1_engine_proto_enumTypes[1].Descriptor()
+}
+
+func (ToolChoice_Mode) Type() protoreflect.EnumType {
+	return &file_v1_engine_proto_enumTypes[1]
+}
+
+func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ToolChoice_Mode.Descriptor instead.
+func (ToolChoice_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{18, 0}
+}
+
+type Constraint_Kind int32
+
+const (
+	Constraint_KIND_UNCONSTRAINED Constraint_Kind = 0
+	Constraint_KIND_JSON_SCHEMA   Constraint_Kind = 1
+	Constraint_KIND_REGEX         Constraint_Kind = 2
+	Constraint_KIND_GBNF          Constraint_Kind = 3
+)
+
+// Enum value maps for Constraint_Kind.
+var (
+	Constraint_Kind_name = map[int32]string{
+		0: "KIND_UNCONSTRAINED",
+		1: "KIND_JSON_SCHEMA",
+		2: "KIND_REGEX",
+		3: "KIND_GBNF",
+	}
+	Constraint_Kind_value = map[string]int32{
+		"KIND_UNCONSTRAINED": 0,
+		"KIND_JSON_SCHEMA":   1,
+		"KIND_REGEX":         2,
+		"KIND_GBNF":          3,
+	}
+)
+
+func (x Constraint_Kind) Enum() *Constraint_Kind {
+	p := new(Constraint_Kind)
+	*p = x
+	return p
+}
+
+func (x Constraint_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Constraint_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_v1_engine_proto_enumTypes[2].Descriptor()
+}
+
+func (Constraint_Kind) Type() protoreflect.EnumType {
+	return &file_v1_engine_proto_enumTypes[2]
+}
+
+func (x Constraint_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Constraint_Kind.Descriptor instead.
+func (Constraint_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{20, 0}
 }
 
 type Result_Reason int32
@@ -119,11 +223,11 @@ func (x Result_Reason) String() string {
 }
 
 func (Result_Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[1].Descriptor()
+	return file_v1_engine_proto_enumTypes[3].Descriptor()
 }
 
 func (Result_Reason) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[1]
+	return &file_v1_engine_proto_enumTypes[3]
 }
 
 func (x Result_Reason) Number() protoreflect.EnumNumber {
@@ -132,7 +236,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34, 0}
 }
 
 type Error_Kind int32
@@ -177,11 +281,11 @@ func (x Error_Kind) String() string {
 }
 
 func (Error_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[2].Descriptor()
+	return file_v1_engine_proto_enumTypes[4].Descriptor()
 }
 
 func (Error_Kind) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[2]
+	return &file_v1_engine_proto_enumTypes[4]
 }
 
 func (x Error_Kind) Number() protoreflect.EnumNumber {
@@ -190,7 +294,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{36, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{50, 0}
 }
 
 type DescribeRequest struct {
@@ -235,6 +339,8 @@ type DescribeResponse struct {
 	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	Options       []*Field               `protobuf:"bytes,3,rep,name=options,proto3" json:"options,omitempty"`
 	Params        []*Field               `protobuf:"bytes,4,rep,name=params,proto3" json:"params,omitempty"`
+	AnyParams     bool                   `protobuf:"varint,5,opt,name=any_params,json=anyParams,proto3" json:"any_params,omitempty"`
+	Abilities     *Abilities             `protobuf:"bytes,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +403,20 @@ func (x *DescribeResponse) GetParams() []*Field {
 	return nil
 }
 
+func (x *DescribeResponse) GetAnyParams() bool {
+	if x != nil {
+		return x.AnyParams
+	}
+	return false
+}
+
+func (x *DescribeResponse) GetAbilities() *Abilities {
+	if x != nil {
+		return x.Abilities
+	}
+	return nil
+}
+
 type Field struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -305,6 +425,7 @@ type Field struct {
 	Min           *float64               `protobuf:"fixed64,4,opt,name=min,proto3,oneof" json:"min,omitempty"`
 	Max           *float64               `protobuf:"fixed64,5,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	Choices       []string               `protobuf:"bytes,6,rep,name=choices,proto3" json:"choices,omitempty"`
+	List          bool                   `protobuf:"varint,7,opt,name=list,proto3" json:"list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +500,13 @@ func (x *Field) GetChoices() []string {
 		return x.Choices
 	}
 	return nil
+}
+
+func (x *Field) GetList() bool {
+	if x != nil {
+		return x.List
+	}
+	return false
 }
 
 type InspectRequest struct {
@@ -682,6 +810,7 @@ type Info struct {
 	ChatTemplate  string                 `protobuf:"bytes,5,opt,name=chat_template,json=chatTemplate,proto3" json:"chat_template,omitempty"`
 	Vocab         *Vocab                 `protobuf:"bytes,6,opt,name=vocab,proto3" json:"vocab,omitempty"`
 	Abilities     *Abilities             `protobuf:"bytes,7,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	Adapters      []string               `protobuf:"bytes,8,rep,name=adapters,proto3" json:"adapters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +890,13 @@ func (x *Info) GetVocab() *Vocab {
 func (x *Info) GetAbilities() *Abilities {
 	if x != nil {
 		return x.Abilities
+	}
+	return nil
+}
+
+func (x *Info) GetAdapters() []string {
+	if x != nil {
+		return x.Adapters
 	}
 	return nil
 }
@@ -851,6 +987,11 @@ type Abilities struct {
 	Stats         bool                   `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
 	Draft         bool                   `protobuf:"varint,7,opt,name=draft,proto3" json:"draft,omitempty"`
 	Scorer        bool                   `protobuf:"varint,8,opt,name=scorer,proto3" json:"scorer,omitempty"`
+	Chat          bool                   `protobuf:"varint,9,opt,name=chat,proto3" json:"chat,omitempty"`
+	Constraints   bool                   `protobuf:"varint,10,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	Images        bool                   `protobuf:"varint,11,opt,name=images,proto3" json:"images,omitempty"`
+	Embedder      bool                   `protobuf:"varint,12,opt,name=embedder,proto3" json:"embedder,omitempty"`
+	Reranker      bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -937,6 +1078,41 @@ func (x *Abilities) GetDraft() bool {
 func (x *Abilities) GetScorer() bool {
 	if x != nil {
 		return x.Scorer
+	}
+	return false
+}
+
+func (x *Abilities) GetChat() bool {
+	if x != nil {
+		return x.Chat
+	}
+	return false
+}
+
+func (x *Abilities) GetConstraints() bool {
+	if x != nil {
+		return x.Constraints
+	}
+	return false
+}
+
+func (x *Abilities) GetImages() bool {
+	if x != nil {
+		return x.Images
+	}
+	return false
+}
+
+func (x *Abilities) GetEmbedder() bool {
+	if x != nil {
+		return x.Embedder
+	}
+	return false
+}
+
+func (x *Abilities) GetReranker() bool {
+	if x != nil {
+		return x.Reranker
 	}
 	return false
 }
@@ -1145,10 +1321,16 @@ type GenerateRequest struct {
 	IgnoreEos  bool                   `protobuf:"varint,6,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
 	Logprobs   *int64                 `protobuf:"varint,7,opt,name=logprobs,proto3,oneof" json:"logprobs,omitempty"`
 	CacheScope string                 `protobuf:"bytes,8,opt,name=cache_scope,json=cacheScope,proto3" json:"cache_scope,omitempty"`
-	Extra      *structpb.Struct       `protobuf:"bytes,9,opt,name=extra,proto3" json:"extra,omitempty"`
-	Prediction string                 `protobuf:"bytes,10,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	// Each value is JSON.
+	Extra      map[string][]byte `protobuf:"bytes,9,rep,name=extra,proto3" json:"extra,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Prediction string            `protobuf:"bytes,10,opt,name=prediction,proto3" json:"prediction,omitempty"`
 	// Set only for an engine with the scorer ability.
-	Scoring       *Scoring `protobuf:"bytes,11,opt,name=scoring,proto3" json:"scoring,omitempty"`
+	Scoring *Scoring `protobuf:"bytes,11,opt,name=scoring,proto3" json:"scoring,omitempty"`
+	// Set in place of the prompt, only for an engine with the chat ability.
+	Chat          *Chat       `protobuf:"bytes,12,opt,name=chat,proto3" json:"chat,omitempty"`
+	Constraint    *Constraint `protobuf:"bytes,13,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	Reasoning     *Reasoning  `protobuf:"bytes,14,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	Adapters      []*Adapter  `protobuf:"bytes,15,rep,name=adapters,proto3" json:"adapters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1239,7 +1421,7 @@ func (x *GenerateRequest) GetCacheScope() string {
 	return ""
 }
 
-func (x *GenerateRequest) GetExtra() *structpb.Struct {
+func (x *GenerateRequest) GetExtra() map[string][]byte {
 	if x != nil {
 		return x.Extra
 	}
@@ -1260,6 +1442,663 @@ func (x *GenerateRequest) GetScoring() *Scoring {
 	return nil
 }
 
+func (x *GenerateRequest) GetChat() *Chat {
+	if x != nil {
+		return x.Chat
+	}
+	return nil
+}
+
+func (x *GenerateRequest) GetConstraint() *Constraint {
+	if x != nil {
+		return x.Constraint
+	}
+	return nil
+}
+
+func (x *GenerateRequest) GetReasoning() *Reasoning {
+	if x != nil {
+		return x.Reasoning
+	}
+	return nil
+}
+
+func (x *GenerateRequest) GetAdapters() []*Adapter {
+	if x != nil {
+		return x.Adapters
+	}
+	return nil
+}
+
+type Chat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Messages      []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	Tools         []*Tool                `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
+	ToolChoice    *ToolChoice            `protobuf:"bytes,3,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
+	ContinueLast  bool                   `protobuf:"varint,4,opt,name=continue_last,json=continueLast,proto3" json:"continue_last,omitempty"`
+	Effort        string                 `protobuf:"bytes,5,opt,name=effort,proto3" json:"effort,omitempty"`
+	Kwargs        []byte                 `protobuf:"bytes,6,opt,name=kwargs,proto3" json:"kwargs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Chat) Reset() {
+	*x = Chat{}
+	mi := &file_v1_engine_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Chat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Chat) ProtoMessage() {}
+
+func (x *Chat) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Chat.ProtoReflect.Descriptor instead.
+func (*Chat) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Chat) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *Chat) GetTools() []*Tool {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *Chat) GetToolChoice() *ToolChoice {
+	if x != nil {
+		return x.ToolChoice
+	}
+	return nil
+}
+
+func (x *Chat) GetContinueLast() bool {
+	if x != nil {
+		return x.ContinueLast
+	}
+	return false
+}
+
+func (x *Chat) GetEffort() string {
+	if x != nil {
+		return x.Effort
+	}
+	return ""
+}
+
+func (x *Chat) GetKwargs() []byte {
+	if x != nil {
+		return x.Kwargs
+	}
+	return nil
+}
+
+type Message struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Content       []*Part                `protobuf:"bytes,3,rep,name=content,proto3" json:"content,omitempty"`
+	Reasoning     string                 `protobuf:"bytes,4,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	Calls         []*Call                `protobuf:"bytes,5,rep,name=calls,proto3" json:"calls,omitempty"`
+	CallId        string                 `protobuf:"bytes,6,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Message) Reset() {
+	*x = Message{}
+	mi := &file_v1_engine_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Message) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Message) ProtoMessage() {}
+
+func (x *Message) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Message.ProtoReflect.Descriptor instead.
+func (*Message) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Message) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Message) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Message) GetContent() []*Part {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *Message) GetReasoning() string {
+	if x != nil {
+		return x.Reasoning
+	}
+	return ""
+}
+
+func (x *Message) GetCalls() []*Call {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *Message) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+type Tool struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description   string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	Parameters    []byte                 `protobuf:"bytes,3,opt,name=parameters,proto3" json:"parameters,omitempty"`
+	Strict        bool                   `protobuf:"varint,4,opt,name=strict,proto3" json:"strict,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tool) Reset() {
+	*x = Tool{}
+	mi := &file_v1_engine_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tool) ProtoMessage() {}
+
+func (x *Tool) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tool.ProtoReflect.Descriptor instead.
+func (*Tool) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Tool) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Tool) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Tool) GetParameters() []byte {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *Tool) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
+type ToolChoice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mode          ToolChoice_Mode        `protobuf:"varint,1,opt,name=mode,proto3,enum=tacho.v1.ToolChoice_Mode" json:"mode,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Single        bool                   `protobuf:"varint,3,opt,name=single,proto3" json:"single,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolChoice) Reset() {
+	*x = ToolChoice{}
+	mi := &file_v1_engine_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolChoice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolChoice) ProtoMessage() {}
+
+func (x *ToolChoice) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolChoice.ProtoReflect.Descriptor instead.
+func (*ToolChoice) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ToolChoice) GetMode() ToolChoice_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return ToolChoice_MODE_AUTO
+}
+
+func (x *ToolChoice) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ToolChoice) GetSingle() bool {
+	if x != nil {
+		return x.Single
+	}
+	return false
+}
+
+// In a Delta, a Call is a piece of one.
+type Call struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Arguments     string                 `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Call) Reset() {
+	*x = Call{}
+	mi := &file_v1_engine_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Call) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Call) ProtoMessage() {}
+
+func (x *Call) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Call.ProtoReflect.Descriptor instead.
+func (*Call) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Call) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Call) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Call) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
+type Constraint struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Constraint_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=tacho.v1.Constraint_Kind" json:"kind,omitempty"`
+	Source        string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Strict        bool                   `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
+	Rules         []*SchemaRule          `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
+	Controls      []string               `protobuf:"bytes,5,rep,name=controls,proto3" json:"controls,omitempty"`
+	Triggers      []string               `protobuf:"bytes,6,rep,name=triggers,proto3" json:"triggers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Constraint) Reset() {
+	*x = Constraint{}
+	mi := &file_v1_engine_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Constraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Constraint) ProtoMessage() {}
+
+func (x *Constraint) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
+func (*Constraint) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Constraint) GetKind() Constraint_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Constraint_KIND_UNCONSTRAINED
+}
+
+func (x *Constraint) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Constraint) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
+func (x *Constraint) GetRules() []*SchemaRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Constraint) GetControls() []string {
+	if x != nil {
+		return x.Controls
+	}
+	return nil
+}
+
+func (x *Constraint) GetTriggers() []string {
+	if x != nil {
+		return x.Triggers
+	}
+	return nil
+}
+
+type SchemaRule struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Schema        []byte                 `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
+	Strict        bool                   `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
+	Until         string                 `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchemaRule) Reset() {
+	*x = SchemaRule{}
+	mi := &file_v1_engine_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchemaRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchemaRule) ProtoMessage() {}
+
+func (x *SchemaRule) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchemaRule.ProtoReflect.Descriptor instead.
+func (*SchemaRule) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SchemaRule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SchemaRule) GetSchema() []byte {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *SchemaRule) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
+func (x *SchemaRule) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+type Reasoning struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Open          string                 `protobuf:"bytes,1,opt,name=open,proto3" json:"open,omitempty"`
+	Close         string                 `protobuf:"bytes,2,opt,name=close,proto3" json:"close,omitempty"`
+	Begun         bool                   `protobuf:"varint,3,opt,name=begun,proto3" json:"begun,omitempty"`
+	Budget        *int64                 `protobuf:"varint,4,opt,name=budget,proto3,oneof" json:"budget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reasoning) Reset() {
+	*x = Reasoning{}
+	mi := &file_v1_engine_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reasoning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reasoning) ProtoMessage() {}
+
+func (x *Reasoning) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
+func (*Reasoning) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Reasoning) GetOpen() string {
+	if x != nil {
+		return x.Open
+	}
+	return ""
+}
+
+func (x *Reasoning) GetClose() string {
+	if x != nil {
+		return x.Close
+	}
+	return ""
+}
+
+func (x *Reasoning) GetBegun() bool {
+	if x != nil {
+		return x.Begun
+	}
+	return false
+}
+
+func (x *Reasoning) GetBudget() int64 {
+	if x != nil && x.Budget != nil {
+		return *x.Budget
+	}
+	return 0
+}
+
+type Adapter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Scale         float64                `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adapter) Reset() {
+	*x = Adapter{}
+	mi := &file_v1_engine_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adapter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adapter) ProtoMessage() {}
+
+func (x *Adapter) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adapter.ProtoReflect.Descriptor instead.
+func (*Adapter) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Adapter) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Adapter) GetScale() float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
 type Scoring struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Top           int64                  `protobuf:"varint,1,opt,name=top,proto3" json:"top,omitempty"`
@@ -1270,7 +2109,7 @@ type Scoring struct {
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +2121,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +2134,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Scoring) GetTop() int64 {
@@ -1318,13 +2157,14 @@ type Part struct {
 	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	Control       string                 `protobuf:"bytes,2,opt,name=control,proto3" json:"control,omitempty"`
 	Tokens        []int32                `protobuf:"varint,3,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	Image         []byte                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +2176,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +2189,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Part) GetText() string {
@@ -1373,6 +2213,13 @@ func (x *Part) GetTokens() []int32 {
 	return nil
 }
 
+func (x *Part) GetImage() []byte {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
 type Sampling struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	Temperature      *float64               `protobuf:"fixed64,1,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
@@ -1390,7 +2237,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +2249,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +2262,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -1497,7 +2344,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +2356,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +2369,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -1622,7 +2469,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +2481,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +2494,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -1674,7 +2521,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1686,7 +2533,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1699,7 +2546,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -1728,7 +2575,7 @@ type Scored struct {
 
 func (x *Scored) Reset() {
 	*x = Scored{}
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +2587,7 @@ func (x *Scored) String() string {
 func (*Scored) ProtoMessage() {}
 
 func (x *Scored) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +2600,7 @@ func (x *Scored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scored.ProtoReflect.Descriptor instead.
 func (*Scored) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Scored) GetId() int32 {
@@ -1790,13 +2637,15 @@ type Delta struct {
 	Tokens        []*Token               `protobuf:"bytes,2,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	Usage         *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	Timings       *Timings               `protobuf:"bytes,4,opt,name=timings,proto3" json:"timings,omitempty"`
+	Reasoning     string                 `protobuf:"bytes,5,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	Calls         []*Call                `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +2657,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +2670,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -1852,6 +2701,20 @@ func (x *Delta) GetTimings() *Timings {
 	return nil
 }
 
+func (x *Delta) GetReasoning() string {
+	if x != nil {
+		return x.Reasoning
+	}
+	return ""
+}
+
+func (x *Delta) GetCalls() []*Call {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
 type Token struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1865,7 +2728,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2740,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2753,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Token) GetId() int32 {
@@ -1939,7 +2802,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1951,7 +2814,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1964,7 +2827,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -2000,7 +2863,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2875,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2888,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -2063,13 +2926,14 @@ type Usage struct {
 	Completion    int64                  `protobuf:"varint,3,opt,name=completion,proto3" json:"completion,omitempty"`
 	Drafted       int64                  `protobuf:"varint,4,opt,name=drafted,proto3" json:"drafted,omitempty"`
 	Accepted      int64                  `protobuf:"varint,5,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Reasoning     *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2945,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2958,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -2132,6 +2996,13 @@ func (x *Usage) GetAccepted() int64 {
 	return 0
 }
 
+func (x *Usage) GetReasoning() int64 {
+	if x != nil && x.Reasoning != nil {
+		return *x.Reasoning
+	}
+	return 0
+}
+
 // An absent duration is unknown.
 type Timings struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2139,13 +3010,14 @@ type Timings struct {
 	Prefill       *durationpb.Duration   `protobuf:"bytes,2,opt,name=prefill,proto3" json:"prefill,omitempty"`
 	Decode        *durationpb.Duration   `protobuf:"bytes,3,opt,name=decode,proto3" json:"decode,omitempty"`
 	DecodeTokens  int64                  `protobuf:"varint,4,opt,name=decode_tokens,json=decodeTokens,proto3" json:"decode_tokens,omitempty"`
+	Outside       bool                   `protobuf:"varint,5,opt,name=outside,proto3" json:"outside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +3029,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +3042,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -2201,6 +3073,13 @@ func (x *Timings) GetDecodeTokens() int64 {
 	return 0
 }
 
+func (x *Timings) GetOutside() bool {
+	if x != nil {
+		return x.Outside
+	}
+	return false
+}
+
 type TokenizeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prompt        []*Part                `protobuf:"bytes,1,rep,name=prompt,proto3" json:"prompt,omitempty"`
@@ -2210,7 +3089,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +3101,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +3114,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_v1_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -2254,7 +3133,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +3145,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +3158,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -2298,7 +3177,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2310,7 +3189,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2323,7 +3202,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -2342,7 +3221,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2354,7 +3233,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2367,12 +3246,288 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
 	if x != nil {
 		return x.Pieces
+	}
+	return nil
+}
+
+type EmbedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Inputs        []*Part                `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmbedRequest) Reset() {
+	*x = EmbedRequest{}
+	mi := &file_v1_engine_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmbedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmbedRequest) ProtoMessage() {}
+
+func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
+func (*EmbedRequest) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *EmbedRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EmbedRequest) GetInputs() []*Part {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+type EmbedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vectors       []*Vector              `protobuf:"bytes,1,rep,name=vectors,proto3" json:"vectors,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	Timings       *Timings               `protobuf:"bytes,3,opt,name=timings,proto3" json:"timings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmbedResponse) Reset() {
+	*x = EmbedResponse{}
+	mi := &file_v1_engine_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmbedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmbedResponse) ProtoMessage() {}
+
+func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
+func (*EmbedResponse) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *EmbedResponse) GetVectors() []*Vector {
+	if x != nil {
+		return x.Vectors
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *EmbedResponse) GetTimings() *Timings {
+	if x != nil {
+		return x.Timings
+	}
+	return nil
+}
+
+type Vector struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []float32              `protobuf:"fixed32,1,rep,packed,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vector) Reset() {
+	*x = Vector{}
+	mi := &file_v1_engine_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vector) ProtoMessage() {}
+
+func (x *Vector) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vector.ProtoReflect.Descriptor instead.
+func (*Vector) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *Vector) GetValues() []float32 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type RerankRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Query         string                 `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	Documents     []string               `protobuf:"bytes,3,rep,name=documents,proto3" json:"documents,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RerankRequest) Reset() {
+	*x = RerankRequest{}
+	mi := &file_v1_engine_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RerankRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RerankRequest) ProtoMessage() {}
+
+func (x *RerankRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
+func (*RerankRequest) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *RerankRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RerankRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *RerankRequest) GetDocuments() []string {
+	if x != nil {
+		return x.Documents
+	}
+	return nil
+}
+
+type RerankResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scores        []float32              `protobuf:"fixed32,1,rep,packed,name=scores,proto3" json:"scores,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	Timings       *Timings               `protobuf:"bytes,3,opt,name=timings,proto3" json:"timings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RerankResponse) Reset() {
+	*x = RerankResponse{}
+	mi := &file_v1_engine_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RerankResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RerankResponse) ProtoMessage() {}
+
+func (x *RerankResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
+func (*RerankResponse) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *RerankResponse) GetScores() []float32 {
+	if x != nil {
+		return x.Scores
+	}
+	return nil
+}
+
+func (x *RerankResponse) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *RerankResponse) GetTimings() *Timings {
+	if x != nil {
+		return x.Timings
 	}
 	return nil
 }
@@ -2385,7 +3540,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2397,7 +3552,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2410,7 +3565,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 type StatsResponse struct {
@@ -2423,7 +3578,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +3590,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +3603,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -2473,7 +3628,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2485,7 +3640,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2498,7 +3653,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 type CloseResponse struct {
@@ -2509,7 +3664,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +3676,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +3689,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{35}
+	return file_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 type Error struct {
@@ -2550,7 +3705,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2562,7 +3717,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2575,7 +3730,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{36}
+	return file_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -2618,26 +3773,31 @@ var File_v1_engine_proto protoreflect.FileDescriptor
 const file_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"\x0fv1/engine.proto\x12\btacho.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"\x11\n" +
-	"\x0fDescribeRequest\"\x94\x01\n" +
+	"\x0fDescribeRequest\"\xe6\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12)\n" +
 	"\aoptions\x18\x03 \x03(\v2\x0f.tacho.v1.FieldR\aoptions\x12'\n" +
-	"\x06params\x18\x04 \x03(\v2\x0f.tacho.v1.FieldR\x06params\"\x84\x02\n" +
+	"\x06params\x18\x04 \x03(\v2\x0f.tacho.v1.FieldR\x06params\x12\x1d\n" +
+	"\n" +
+	"any_params\x18\x05 \x01(\bR\tanyParams\x121\n" +
+	"\tabilities\x18\x06 \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\"\xa9\x02\n" +
 	"\x05Field\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.tacho.v1.Field.TypeR\x04type\x12\x10\n" +
 	"\x03doc\x18\x03 \x01(\tR\x03doc\x12\x15\n" +
 	"\x03min\x18\x04 \x01(\x01H\x00R\x03min\x88\x01\x01\x12\x15\n" +
 	"\x03max\x18\x05 \x01(\x01H\x01R\x03max\x88\x01\x01\x12\x18\n" +
-	"\achoices\x18\x06 \x03(\tR\achoices\"S\n" +
+	"\achoices\x18\x06 \x03(\tR\achoices\x12\x12\n" +
+	"\x04list\x18\a \x01(\bR\x04list\"d\n" +
 	"\x04Type\x12\x0f\n" +
 	"\vTYPE_STRING\x10\x00\x12\f\n" +
 	"\bTYPE_INT\x10\x01\x12\x0e\n" +
 	"\n" +
 	"TYPE_FLOAT\x10\x02\x12\r\n" +
 	"\tTYPE_BOOL\x10\x03\x12\r\n" +
-	"\tTYPE_PATH\x10\x04B\x06\n" +
+	"\tTYPE_PATH\x10\x04\x12\x0f\n" +
+	"\vTYPE_SOURCE\x10\x05B\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_max\";\n" +
 	"\x0eInspectRequest\x12)\n" +
@@ -2658,7 +3818,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"\xe9\x01\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\x85\x02\n" +
 	"\x04Info\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x02 \x01(\x03R\bparallel\x12\x14\n" +
@@ -2666,13 +3826,14 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x06device\x18\x04 \x01(\tR\x06device\x12#\n" +
 	"\rchat_template\x18\x05 \x01(\tR\fchatTemplate\x12%\n" +
 	"\x05vocab\x18\x06 \x01(\v2\x0f.tacho.v1.VocabR\x05vocab\x121\n" +
-	"\tabilities\x18\a \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\"r\n" +
+	"\tabilities\x18\a \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\x12\x1a\n" +
+	"\badapters\x18\b \x03(\tR\badapters\"r\n" +
 	"\x05Vocab\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xec\x01\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xf2\x02\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -2683,7 +3844,13 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\ttokenizer\x18\x05 \x01(\bR\ttokenizer\x12\x14\n" +
 	"\x05stats\x18\x06 \x01(\bR\x05stats\x12\x14\n" +
 	"\x05draft\x18\a \x01(\bR\x05draft\x12\x16\n" +
-	"\x06scorer\x18\b \x01(\bR\x06scorer\"J\n" +
+	"\x06scorer\x18\b \x01(\bR\x06scorer\x12\x12\n" +
+	"\x04chat\x18\t \x01(\bR\x04chat\x12 \n" +
+	"\vconstraints\x18\n" +
+	" \x01(\bR\vconstraints\x12\x16\n" +
+	"\x06images\x18\v \x01(\bR\x06images\x12\x1a\n" +
+	"\bembedder\x18\f \x01(\bR\bembedder\x12\x1a\n" +
+	"\breranker\x18\r \x01(\bR\breranker\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -2696,7 +3863,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -2708,22 +3875,97 @@ const file_v1_engine_proto_rawDesc = "" +
 	"ignore_eos\x18\x06 \x01(\bR\tignoreEos\x12\x1f\n" +
 	"\blogprobs\x18\a \x01(\x03H\x01R\blogprobs\x88\x01\x01\x12\x1f\n" +
 	"\vcache_scope\x18\b \x01(\tR\n" +
-	"cacheScope\x12-\n" +
-	"\x05extra\x18\t \x01(\v2\x17.google.protobuf.StructR\x05extra\x12\x1e\n" +
+	"cacheScope\x12:\n" +
+	"\x05extra\x18\t \x03(\v2$.tacho.v1.GenerateRequest.ExtraEntryR\x05extra\x12\x1e\n" +
 	"\n" +
 	"prediction\x18\n" +
 	" \x01(\tR\n" +
 	"prediction\x12+\n" +
-	"\ascoring\x18\v \x01(\v2\x11.tacho.v1.ScoringR\ascoringB\r\n" +
+	"\ascoring\x18\v \x01(\v2\x11.tacho.v1.ScoringR\ascoring\x12\"\n" +
+	"\x04chat\x18\f \x01(\v2\x0e.tacho.v1.ChatR\x04chat\x124\n" +
+	"\n" +
+	"constraint\x18\r \x01(\v2\x14.tacho.v1.ConstraintR\n" +
+	"constraint\x121\n" +
+	"\treasoning\x18\x0e \x01(\v2\x13.tacho.v1.ReasoningR\treasoning\x12-\n" +
+	"\badapters\x18\x0f \x03(\v2\x11.tacho.v1.AdapterR\badapters\x1a8\n" +
+	"\n" +
+	"ExtraEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\r\n" +
 	"\v_max_tokensB\v\n" +
-	"\t_logprobs\"?\n" +
+	"\t_logprobs\"\xe7\x01\n" +
+	"\x04Chat\x12-\n" +
+	"\bmessages\x18\x01 \x03(\v2\x11.tacho.v1.MessageR\bmessages\x12$\n" +
+	"\x05tools\x18\x02 \x03(\v2\x0e.tacho.v1.ToolR\x05tools\x125\n" +
+	"\vtool_choice\x18\x03 \x01(\v2\x14.tacho.v1.ToolChoiceR\n" +
+	"toolChoice\x12#\n" +
+	"\rcontinue_last\x18\x04 \x01(\bR\fcontinueLast\x12\x16\n" +
+	"\x06effort\x18\x05 \x01(\tR\x06effort\x12\x16\n" +
+	"\x06kwargs\x18\x06 \x01(\fR\x06kwargs\"\xb8\x01\n" +
+	"\aMessage\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
+	"\acontent\x18\x03 \x03(\v2\x0e.tacho.v1.PartR\acontent\x12\x1c\n" +
+	"\treasoning\x18\x04 \x01(\tR\treasoning\x12$\n" +
+	"\x05calls\x18\x05 \x03(\v2\x0e.tacho.v1.CallR\x05calls\x12\x17\n" +
+	"\acall_id\x18\x06 \x01(\tR\x06callId\"t\n" +
+	"\x04Tool\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1e\n" +
+	"\n" +
+	"parameters\x18\x03 \x01(\fR\n" +
+	"parameters\x12\x16\n" +
+	"\x06strict\x18\x04 \x01(\bR\x06strict\"\xa0\x01\n" +
+	"\n" +
+	"ToolChoice\x12-\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x19.tacho.v1.ToolChoice.ModeR\x04mode\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06single\x18\x03 \x01(\bR\x06single\"7\n" +
+	"\x04Mode\x12\r\n" +
+	"\tMODE_AUTO\x10\x00\x12\r\n" +
+	"\tMODE_NONE\x10\x01\x12\x11\n" +
+	"\rMODE_REQUIRED\x10\x02\"H\n" +
+	"\x04Call\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xa4\x02\n" +
+	"\n" +
+	"Constraint\x12-\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x19.tacho.v1.Constraint.KindR\x04kind\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x16\n" +
+	"\x06strict\x18\x03 \x01(\bR\x06strict\x12*\n" +
+	"\x05rules\x18\x04 \x03(\v2\x14.tacho.v1.SchemaRuleR\x05rules\x12\x1a\n" +
+	"\bcontrols\x18\x05 \x03(\tR\bcontrols\x12\x1a\n" +
+	"\btriggers\x18\x06 \x03(\tR\btriggers\"S\n" +
+	"\x04Kind\x12\x16\n" +
+	"\x12KIND_UNCONSTRAINED\x10\x00\x12\x14\n" +
+	"\x10KIND_JSON_SCHEMA\x10\x01\x12\x0e\n" +
+	"\n" +
+	"KIND_REGEX\x10\x02\x12\r\n" +
+	"\tKIND_GBNF\x10\x03\"f\n" +
+	"\n" +
+	"SchemaRule\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06schema\x18\x02 \x01(\fR\x06schema\x12\x16\n" +
+	"\x06strict\x18\x03 \x01(\bR\x06strict\x12\x14\n" +
+	"\x05until\x18\x04 \x01(\tR\x05until\"s\n" +
+	"\tReasoning\x12\x12\n" +
+	"\x04open\x18\x01 \x01(\tR\x04open\x12\x14\n" +
+	"\x05close\x18\x02 \x01(\tR\x05close\x12\x14\n" +
+	"\x05begun\x18\x03 \x01(\bR\x05begun\x12\x1b\n" +
+	"\x06budget\x18\x04 \x01(\x03H\x00R\x06budget\x88\x01\x01B\t\n" +
+	"\a_budget\"/\n" +
+	"\aAdapter\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
+	"\x05scale\x18\x02 \x01(\x01R\x05scale\"?\n" +
 	"\aScoring\x12\x10\n" +
 	"\x03top\x18\x01 \x01(\x03R\x03top\x12\"\n" +
-	"\fdistribution\x18\x02 \x01(\bR\fdistribution\"L\n" +
+	"\fdistribution\x18\x02 \x01(\bR\fdistribution\"b\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\acontrol\x18\x02 \x01(\tR\acontrol\x12\x16\n" +
-	"\x06tokens\x18\x03 \x03(\x05R\x06tokens\"\x9b\x04\n" +
+	"\x06tokens\x18\x03 \x03(\x05R\x06tokens\x12\x14\n" +
+	"\x05image\x18\x04 \x01(\fR\x05image\"\x9b\x04\n" +
 	"\bSampling\x12%\n" +
 	"\vtemperature\x18\x01 \x01(\x01H\x00R\vtemperature\x88\x01\x01\x12\x18\n" +
 	"\x05top_k\x18\x02 \x01(\x03H\x01R\x04topK\x88\x01\x01\x12\x18\n" +
@@ -2764,12 +4006,14 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x18\n" +
 	"\alogprob\x18\x02 \x01(\x01R\alogprob\x12%\n" +
 	"\x03top\x18\x03 \x03(\v2\x13.tacho.v1.CandidateR\x03top\x12\"\n" +
-	"\fdistribution\x18\x04 \x03(\x02R\fdistribution\"\x9a\x01\n" +
+	"\fdistribution\x18\x04 \x03(\x02R\fdistribution\"\xde\x01\n" +
 	"\x05Delta\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\fR\x05bytes\x12'\n" +
 	"\x06tokens\x18\x02 \x03(\v2\x0f.tacho.v1.TokenR\x06tokens\x12%\n" +
 	"\x05usage\x18\x03 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
-	"\atimings\x18\x04 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"\x84\x01\n" +
+	"\atimings\x18\x04 \x01(\v2\x11.tacho.v1.TimingsR\atimings\x12\x1c\n" +
+	"\treasoning\x18\x05 \x01(\tR\treasoning\x12$\n" +
+	"\x05calls\x18\x06 \x03(\v2\x0e.tacho.v1.CallR\x05calls\"\x84\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x10\n" +
 	"\x03len\x18\x02 \x01(\x03R\x03len\x12\x18\n" +
@@ -2791,7 +4035,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"REASON_EOS\x10\x01\x12\x0f\n" +
 	"\vREASON_STOP\x10\x02\x12\x11\n" +
 	"\rREASON_LENGTH\x10\x03\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x04\"\x9d\x01\n" +
+	"\x10REASON_CANCELLED\x10\x04\"\xce\x01\n" +
 	"\x05Usage\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
 	"\x06cached\x18\x02 \x01(\x03H\x00R\x06cached\x88\x01\x01\x12\x1e\n" +
@@ -2799,13 +4043,17 @@ const file_v1_engine_proto_rawDesc = "" +
 	"completion\x18\x03 \x01(\x03R\n" +
 	"completion\x12\x18\n" +
 	"\adrafted\x18\x04 \x01(\x03R\adrafted\x12\x1a\n" +
-	"\baccepted\x18\x05 \x01(\x03R\bacceptedB\t\n" +
-	"\a_cached\"\xc7\x01\n" +
+	"\baccepted\x18\x05 \x01(\x03R\baccepted\x12!\n" +
+	"\treasoning\x18\x06 \x01(\x03H\x01R\treasoning\x88\x01\x01B\t\n" +
+	"\a_cachedB\f\n" +
+	"\n" +
+	"_reasoning\"\xe1\x01\n" +
 	"\aTimings\x12/\n" +
 	"\x05queue\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05queue\x123\n" +
 	"\aprefill\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aprefill\x121\n" +
 	"\x06decode\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06decode\x12#\n" +
-	"\rdecode_tokens\x18\x04 \x01(\x03R\fdecodeTokens\"9\n" +
+	"\rdecode_tokens\x18\x04 \x01(\x03R\fdecodeTokens\x12\x18\n" +
+	"\aoutside\x18\x05 \x01(\bR\aoutside\"9\n" +
 	"\x0fTokenizeRequest\x12&\n" +
 	"\x06prompt\x18\x01 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\"$\n" +
 	"\x10TokenizeResponse\x12\x10\n" +
@@ -2813,7 +4061,24 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x11DetokenizeRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\",\n" +
 	"\x12DetokenizeResponse\x12\x16\n" +
-	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"\x0e\n" +
+	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"F\n" +
+	"\fEmbedRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
+	"\x06inputs\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06inputs\"\x8f\x01\n" +
+	"\rEmbedResponse\x12*\n" +
+	"\avectors\x18\x01 \x03(\v2\x10.tacho.v1.VectorR\avectors\x12%\n" +
+	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
+	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\" \n" +
+	"\x06Vector\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"S\n" +
+	"\rRerankRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05query\x18\x02 \x01(\tR\x05query\x12\x1c\n" +
+	"\tdocuments\x18\x03 \x03(\tR\tdocuments\"|\n" +
+	"\x0eRerankResponse\x12\x16\n" +
+	"\x06scores\x18\x01 \x03(\x02R\x06scores\x12%\n" +
+	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
+	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"\x0e\n" +
 	"\fStatsRequest\"I\n" +
 	"\rStatsResponse\x12\x17\n" +
 	"\akv_used\x18\x01 \x01(\x03R\x06kvUsed\x12\x1f\n" +
@@ -2833,7 +4098,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x13KIND_CONTEXT_LENGTH\x10\x02\x12\x14\n" +
 	"\x10KIND_UNSUPPORTED\x10\x03\x12\x13\n" +
 	"\x0fKIND_OVERLOADED\x10\x04\x12\x14\n" +
-	"\x10KIND_UNAVAILABLE\x10\x052\x8b\x04\n" +
+	"\x10KIND_UNAVAILABLE\x10\x052\x82\x05\n" +
 	"\x06Engine\x12A\n" +
 	"\bDescribe\x12\x19.tacho.v1.DescribeRequest\x1a\x1a.tacho.v1.DescribeResponse\x12>\n" +
 	"\aInspect\x12\x18.tacho.v1.InspectRequest\x1a\x19.tacho.v1.InspectResponse\x127\n" +
@@ -2842,6 +4107,8 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\bTokenize\x12\x19.tacho.v1.TokenizeRequest\x1a\x1a.tacho.v1.TokenizeResponse\x12G\n" +
 	"\n" +
 	"Detokenize\x12\x1b.tacho.v1.DetokenizeRequest\x1a\x1c.tacho.v1.DetokenizeResponse\x128\n" +
+	"\x05Embed\x12\x16.tacho.v1.EmbedRequest\x1a\x17.tacho.v1.EmbedResponse\x12;\n" +
+	"\x06Rerank\x12\x17.tacho.v1.RerankRequest\x1a\x18.tacho.v1.RerankResponse\x128\n" +
 	"\x05Stats\x12\x16.tacho.v1.StatsRequest\x1a\x17.tacho.v1.StatsResponse\x128\n" +
 	"\x05Close\x12\x16.tacho.v1.CloseRequest\x1a\x17.tacho.v1.CloseResponseB5Z3github.com/tacho/tacho/sdk/proto/v1;protov1b\x06proto3"
 
@@ -2857,115 +4124,156 @@ func file_v1_engine_proto_rawDescGZIP() []byte {
 	return file_v1_engine_proto_rawDescData
 }
 
-var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
-	(Result_Reason)(0),          // 1: tacho.v1.Result.Reason
-	(Error_Kind)(0),             // 2: tacho.v1.Error.Kind
-	(*DescribeRequest)(nil),     // 3: tacho.v1.DescribeRequest
-	(*DescribeResponse)(nil),    // 4: tacho.v1.DescribeResponse
-	(*Field)(nil),               // 5: tacho.v1.Field
-	(*InspectRequest)(nil),      // 6: tacho.v1.InspectRequest
-	(*InspectResponse)(nil),     // 7: tacho.v1.InspectResponse
-	(*ModelSpec)(nil),           // 8: tacho.v1.ModelSpec
-	(*Draft)(nil),               // 9: tacho.v1.Draft
-	(*Source)(nil),              // 10: tacho.v1.Source
-	(*Info)(nil),                // 11: tacho.v1.Info
-	(*Vocab)(nil),               // 12: tacho.v1.Vocab
-	(*Abilities)(nil),           // 13: tacho.v1.Abilities
-	(*OpenRequest)(nil),         // 14: tacho.v1.OpenRequest
-	(*OpenResponse)(nil),        // 15: tacho.v1.OpenResponse
-	(*Relaunch)(nil),            // 16: tacho.v1.Relaunch
-	(*GenerateRequest)(nil),     // 17: tacho.v1.GenerateRequest
-	(*Scoring)(nil),             // 18: tacho.v1.Scoring
-	(*Part)(nil),                // 19: tacho.v1.Part
-	(*Sampling)(nil),            // 20: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 21: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 22: tacho.v1.Started
-	(*Progress)(nil),            // 23: tacho.v1.Progress
-	(*Scored)(nil),              // 24: tacho.v1.Scored
-	(*Delta)(nil),               // 25: tacho.v1.Delta
-	(*Token)(nil),               // 26: tacho.v1.Token
-	(*Candidate)(nil),           // 27: tacho.v1.Candidate
-	(*Result)(nil),              // 28: tacho.v1.Result
-	(*Usage)(nil),               // 29: tacho.v1.Usage
-	(*Timings)(nil),             // 30: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 31: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 32: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 33: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 34: tacho.v1.DetokenizeResponse
-	(*StatsRequest)(nil),        // 35: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 36: tacho.v1.StatsResponse
-	(*CloseRequest)(nil),        // 37: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 38: tacho.v1.CloseResponse
-	(*Error)(nil),               // 39: tacho.v1.Error
-	nil,                         // 40: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 41: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 42: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 43: google.protobuf.Duration
+	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
+	(Constraint_Kind)(0),        // 2: tacho.v1.Constraint.Kind
+	(Result_Reason)(0),          // 3: tacho.v1.Result.Reason
+	(Error_Kind)(0),             // 4: tacho.v1.Error.Kind
+	(*DescribeRequest)(nil),     // 5: tacho.v1.DescribeRequest
+	(*DescribeResponse)(nil),    // 6: tacho.v1.DescribeResponse
+	(*Field)(nil),               // 7: tacho.v1.Field
+	(*InspectRequest)(nil),      // 8: tacho.v1.InspectRequest
+	(*InspectResponse)(nil),     // 9: tacho.v1.InspectResponse
+	(*ModelSpec)(nil),           // 10: tacho.v1.ModelSpec
+	(*Draft)(nil),               // 11: tacho.v1.Draft
+	(*Source)(nil),              // 12: tacho.v1.Source
+	(*Info)(nil),                // 13: tacho.v1.Info
+	(*Vocab)(nil),               // 14: tacho.v1.Vocab
+	(*Abilities)(nil),           // 15: tacho.v1.Abilities
+	(*OpenRequest)(nil),         // 16: tacho.v1.OpenRequest
+	(*OpenResponse)(nil),        // 17: tacho.v1.OpenResponse
+	(*Relaunch)(nil),            // 18: tacho.v1.Relaunch
+	(*GenerateRequest)(nil),     // 19: tacho.v1.GenerateRequest
+	(*Chat)(nil),                // 20: tacho.v1.Chat
+	(*Message)(nil),             // 21: tacho.v1.Message
+	(*Tool)(nil),                // 22: tacho.v1.Tool
+	(*ToolChoice)(nil),          // 23: tacho.v1.ToolChoice
+	(*Call)(nil),                // 24: tacho.v1.Call
+	(*Constraint)(nil),          // 25: tacho.v1.Constraint
+	(*SchemaRule)(nil),          // 26: tacho.v1.SchemaRule
+	(*Reasoning)(nil),           // 27: tacho.v1.Reasoning
+	(*Adapter)(nil),             // 28: tacho.v1.Adapter
+	(*Scoring)(nil),             // 29: tacho.v1.Scoring
+	(*Part)(nil),                // 30: tacho.v1.Part
+	(*Sampling)(nil),            // 31: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 32: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 33: tacho.v1.Started
+	(*Progress)(nil),            // 34: tacho.v1.Progress
+	(*Scored)(nil),              // 35: tacho.v1.Scored
+	(*Delta)(nil),               // 36: tacho.v1.Delta
+	(*Token)(nil),               // 37: tacho.v1.Token
+	(*Candidate)(nil),           // 38: tacho.v1.Candidate
+	(*Result)(nil),              // 39: tacho.v1.Result
+	(*Usage)(nil),               // 40: tacho.v1.Usage
+	(*Timings)(nil),             // 41: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 42: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 43: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 44: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 45: tacho.v1.DetokenizeResponse
+	(*EmbedRequest)(nil),        // 46: tacho.v1.EmbedRequest
+	(*EmbedResponse)(nil),       // 47: tacho.v1.EmbedResponse
+	(*Vector)(nil),              // 48: tacho.v1.Vector
+	(*RerankRequest)(nil),       // 49: tacho.v1.RerankRequest
+	(*RerankResponse)(nil),      // 50: tacho.v1.RerankResponse
+	(*StatsRequest)(nil),        // 51: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 52: tacho.v1.StatsResponse
+	(*CloseRequest)(nil),        // 53: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 54: tacho.v1.CloseResponse
+	(*Error)(nil),               // 55: tacho.v1.Error
+	nil,                         // 56: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 57: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 58: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 59: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 60: google.protobuf.Duration
 }
 var file_v1_engine_proto_depIdxs = []int32{
-	5,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
-	5,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
-	0,  // 2: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
-	8,  // 3: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
-	11, // 4: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
-	10, // 5: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	42, // 6: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
-	9,  // 7: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
-	10, // 8: tacho.v1.Draft.source:type_name -> tacho.v1.Source
-	12, // 9: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
-	13, // 10: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
-	8,  // 11: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
-	11, // 12: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
-	16, // 13: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	40, // 14: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	19, // 15: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	20, // 16: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	42, // 17: tacho.v1.GenerateRequest.extra:type_name -> google.protobuf.Struct
-	18, // 18: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
-	41, // 19: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	22, // 20: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	23, // 21: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	25, // 22: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	28, // 23: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	24, // 24: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	43, // 25: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	27, // 26: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
-	26, // 27: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	29, // 28: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	30, // 29: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	27, // 30: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	1,  // 31: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	29, // 32: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	30, // 33: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	43, // 34: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	43, // 35: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	43, // 36: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	19, // 37: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	2,  // 38: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	3,  // 39: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	6,  // 40: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	14, // 41: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	17, // 42: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	31, // 43: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	33, // 44: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	35, // 45: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	37, // 46: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	4,  // 47: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	7,  // 48: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	15, // 49: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	21, // 50: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	32, // 51: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	34, // 52: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	36, // 53: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	38, // 54: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	47, // [47:55] is the sub-list for method output_type
-	39, // [39:47] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	7,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
+	7,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
+	15, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
+	0,  // 3: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
+	10, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
+	13, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
+	12, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
+	59, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	11, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
+	12, // 9: tacho.v1.Draft.source:type_name -> tacho.v1.Source
+	14, // 10: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
+	15, // 11: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
+	10, // 12: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
+	13, // 13: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
+	18, // 14: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
+	56, // 15: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	30, // 16: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	31, // 17: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	57, // 18: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	29, // 19: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
+	20, // 20: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
+	25, // 21: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
+	27, // 22: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
+	28, // 23: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
+	21, // 24: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
+	22, // 25: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
+	23, // 26: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
+	30, // 27: tacho.v1.Message.content:type_name -> tacho.v1.Part
+	24, // 28: tacho.v1.Message.calls:type_name -> tacho.v1.Call
+	1,  // 29: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
+	2,  // 30: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
+	26, // 31: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
+	58, // 32: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	33, // 33: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	34, // 34: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	36, // 35: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	39, // 36: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	35, // 37: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	60, // 38: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	38, // 39: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	37, // 40: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	40, // 41: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	41, // 42: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	24, // 43: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
+	38, // 44: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	3,  // 45: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	40, // 46: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	41, // 47: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	60, // 48: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	60, // 49: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	60, // 50: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	30, // 51: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	30, // 52: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	48, // 53: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	40, // 54: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	41, // 55: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	40, // 56: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	41, // 57: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	4,  // 58: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	5,  // 59: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	8,  // 60: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	16, // 61: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	19, // 62: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	42, // 63: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	44, // 64: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	46, // 65: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	49, // 66: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	51, // 67: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	53, // 68: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	6,  // 69: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	9,  // 70: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	17, // 71: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	32, // 72: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	43, // 73: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	45, // 74: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	47, // 75: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	50, // 76: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	52, // 77: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	54, // 78: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	69, // [69:79] is the sub-list for method output_type
+	59, // [59:69] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_v1_engine_proto_init() }
@@ -2980,23 +4288,24 @@ func file_v1_engine_proto_init() {
 		(*OpenResponse_Relaunch)(nil),
 	}
 	file_v1_engine_proto_msgTypes[14].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[17].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[18].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[22].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[27].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 		(*GenerateResponse_Scored)(nil),
 	}
-	file_v1_engine_proto_msgTypes[19].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[28].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   39,
+			NumEnums:      5,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -95,3 +95,17 @@ func prepare(ctx context.Context, r sdk.OpenRequest, source sdk.Source) (string,
 	header, err := checkpoint.Inspect(sdk.Source{Path: path})
 	return path, header, err
 }
+
+func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
+	header, err := checkpoint.Inspect(spec.Source)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	return describe(spec, header, native.WantedSizes(spec, header.TrainedContext)), nil
+}
+
+func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {
+	info := native.Describe(spec, s)
+	info.Files, info.ChatTemplate, info.Vocab.Size = header.Files, header.ChatTemplate, header.VocabSize
+	return info
+}

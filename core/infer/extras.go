@@ -1,0 +1,43 @@
+package infer
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// maxParamBytes keeps a huge value from being built only to be refused.
+const maxParamBytes = 64 << 10
+
+// extras picks out the keys that an engine asked for.
+func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
+	extra := sdk.Extra{}
+	if plugin.AnyParams {
+		maps.Copy(extra, r.Unknown)
+	}
+	if r.Extra == nil {
+		return extra, nil
+	}
+	for _, field := range plugin.Params {
+		raw := r.Extra(field.Name)
+		if raw == nil {
+			continue
+		}
+		if len(raw) > maxParamBytes {
+			return nil, refusal(sdk.Invalid, field.Name, "%s may be at most %d KiB", field.Name, maxParamBytes>>10)
+		}
+		var value any
+		_ = json.Unmarshal(raw, &value) // The body is valid JSON, and a number out of range fails the check.
+		// SillyTavern sends a list as a string of JSON.
+		if text, ok := value.(string); ok && field.List {
+			_ = json.Unmarshal([]byte(text), &value)
+		}
+		if err := field.Check(value); err != nil {
+			return nil, refusal(sdk.Invalid, field.Name, "%s %v", field.Name, err)
+		}
+		// Written anew, 16.0 becomes the integer that it means.
+		extra[field.Name], _ = json.Marshal(value)
+	}
+	return extra, nil
+}

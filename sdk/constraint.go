@@ -1,0 +1,52 @@
+package sdk
+
+import "encoding/json"
+
+// Constraint limits a reply to a language. Once it is in force, the reply ends with [FinishEOS] only where
+// the text is complete in that language.
+type Constraint struct {
+	Kind ConstraintKind
+	// Source is a JSON Schema, a regular expression that the whole text must match, or a GBNF grammar.
+	Source string
+	// Strict refuses a schema with a keyword that the engine cannot enforce. Otherwise that keyword is skipped.
+	Strict bool
+	// Rules are further rules of a GBNF grammar.
+	Rules []SchemaRule
+	// Controls are the control tokens that the text may hold, as their spellings. No other is sampled.
+	Controls []string
+	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
+	Triggers []string
+}
+
+// ConstraintKind is the notation of a [Constraint].
+type ConstraintKind int
+
+// The kinds of constraint.
+const (
+	Unconstrained ConstraintKind = iota
+	JSONSchema
+	Regex
+	GBNF
+)
+
+// SchemaRule is a rule of a grammar that matches the JSON values which meet a schema.
+type SchemaRule struct {
+	Name   string
+	Schema json.RawMessage
+	Strict bool
+	// Until, if set, makes the value a string that is written bare, with no quotes or escapes.
+	// The rule then matches that string and Until, which the string never holds.
+	Until string
+}
+
+// Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to.
+// A reply thinks at most once, at its start.
+type Reasoning struct {
+	// Open and Close are the marks, which may hold control tokens' spellings. They are empty for a model that
+	// does not think, and in a request with a [Chat].
+	Open, Close string
+	// Begun says that the prompt ends inside the thinking.
+	Begun bool
+	// Budget is the number of tokens of thinking after which the engine writes Close itself.
+	Budget Opt[int]
+}

@@ -1,0 +1,43 @@
+package sdk
+
+import "context"
+
+// Embedder is a [Backend] that turns texts into vectors.
+type Embedder interface {
+	// Embed returns a vector for each input, which does not depend on the other inputs. The engine adds the
+	// marks that its model expects around a text. An input that does not fit is refused, never cut.
+	Embed(context.Context, *EmbedRequest) (Embeddings, error)
+}
+
+// EmbedRequest asks for vectors.
+type EmbedRequest struct {
+	ID string
+	// Inputs are texts or, with the TokenPrompts ability, token ids.
+	Inputs []Part
+}
+
+// Embeddings are vectors and their cost. Usage counts all the inputs as the prompt, and the work is Prefill.
+type Embeddings struct {
+	Vectors [][]float32
+	Usage   Usage
+	Timings Timings
+}
+
+// Reranker is a [Backend] that rates documents as answers to a query.
+type Reranker interface {
+	Rerank(context.Context, *RerankRequest) (Ranking, error)
+}
+
+// RerankRequest asks for scores.
+type RerankRequest struct {
+	ID        string
+	Query     string
+	Documents []string
+}
+
+// Ranking has a score for each document, in their order: the higher, the better. Its cost is as in [Embeddings].
+type Ranking struct {
+	Scores  []float32
+	Usage   Usage
+	Timings Timings
+}
