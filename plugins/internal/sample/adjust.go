@@ -44,10 +44,13 @@ func (s *Sampler) restore(logits []float32) {
 	s.changed = s.changed[:0]
 }
 
+// count leaves out negative ids, which stand for the cells of images.
 func (s *Sampler) count(tokens []int32) map[int32]int {
 	clear(s.counts)
 	for _, id := range tokens {
-		s.counts[id]++
+		if id >= 0 {
+			s.counts[id]++
+		}
 	}
 	return s.counts
 }
