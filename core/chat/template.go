@@ -33,7 +33,7 @@ type Template struct {
 
 // Compile parses a template, with the settings that Hugging Face transformers gives Jinja2.
 func Compile(source string) (*Template, error) {
-	program, err := parse(source)
+	program, err := parseSource(source)
 	if err != nil {
 		return nil, fmt.Errorf("invalid chat template: %w", err)
 	}
@@ -67,7 +67,7 @@ func ReadTemplate(path string) (*Template, error) {
 // Source returns the text that was compiled.
 func (t *Template) Source() string { return t.source }
 
-func parse(source string) (program *jinja.Template, err error) {
+func parseSource(source string) (program *jinja.Template, err error) {
 	defer recoverAs(&err)
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("it is empty")
