@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/api/internal/anthropic"
+	"github.com/tacho/tacho/api/internal/embeddings"
 	"github.com/tacho/tacho/api/internal/llamacpp"
 	"github.com/tacho/tacho/api/internal/openai"
 	"github.com/tacho/tacho/api/internal/responses"
@@ -49,6 +50,7 @@ func (s Server) Handler() http.Handler {
 	anthropic.Routes(guarded, s.Service)
 	llamacpp.Routes(guarded, s.Service)
 	tabby.Routes(guarded, s.Service)
+	embeddings.Routes(guarded, s.Service)
 	return router
 }
 

@@ -1,0 +1,61 @@
+package embeddings
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk"
+)
+
+type embedding struct {
+	Object string `json:"object"`
+	Index  int    `json:"index"`
+	// Embedding holds floats, or their bytes, which JSON writes in base64.
+	Embedding any `json:"embedding"`
+}
+
+func readEmbeddings(body wire.Object) answer {
+	r := &infer.EmbedRequest{
+		Model: body.Get("model").Text(), Inputs: readInputs(body.Get("input")),
+		Dimensions: body.Get("dimensions").Int(1, math.MaxInt32).Or(0),
+	}
+	format := body.Get("encoding_format")
+	encoding := format.Text()
+	if encoding != "" && encoding != "float" && encoding != "base64" {
+		format.Fail("must be float or base64, not %.40q", encoding)
+	}
+	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
+		vectors, receipt, err := service.Embed(ctx, call, r)
+		if err != nil {
+			return nil, receipt, err
+		}
+		data := make([]embedding, len(vectors))
+		for i, vector := range vectors {
+			if data[i] = (embedding{"embedding", i, vector}); encoding == "base64" {
+				data[i].Embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // Floats have a fixed size.
+			}
+		}
+		return gin.H{"data": data}, receipt, nil
+	}
+}
+
+// readInputs takes a string, an array of token ids, or an array of either.
+func readInputs(v wire.Value) (inputs []sdk.Part) {
+	if !v.IsList() || v.HoldsNumber() {
+		return []sdk.Part{readInput(v)}
+	}
+	filled(v).Each(maxInputs, func(item wire.Value) { inputs = append(inputs, readInput(item)) })
+	return inputs
+}
+
+func readInput(v wire.Value) sdk.Part {
+	if filled(v).IsList() {
+		return sdk.Part{Tokens: wire.ReadTokens(v)}
+	}
+	return sdk.Part{Text: v.Text()}
+}

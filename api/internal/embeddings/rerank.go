@@ -1,0 +1,48 @@
+package embeddings
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+)
+
+type result struct {
+	Index    int       `json:"index"`
+	Score    float32   `json:"relevance_score"`
+	Document *document `json:"document,omitempty"`
+}
+
+type document struct {
+	Text string `json:"text"`
+}
+
+func readRerank(body wire.Object) answer {
+	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text()}
+	filled(body.Get("documents")).Each(maxInputs, func(item wire.Value) {
+		if !item.Required().IsString() {
+			item = item.Object().Get("text").Required()
+		}
+		r.Documents = append(r.Documents, item.Text())
+	})
+	top, withDocuments := body.Get("top_n").Int(1, math.MaxInt32).Or(maxInputs), body.Get("return_documents").Bool()
+	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
+		scores, receipt, err := service.Rerank(ctx, call, r)
+		if err != nil {
+			return nil, receipt, err
+		}
+		results := make([]result, len(scores))
+		for i, score := range scores {
+			if results[i] = (result{Index: i, Score: score}); withDocuments {
+				results[i].Document = &document{r.Documents[i]}
+			}
+		}
+		slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.Score, a.Score) })
+		return gin.H{"id": call.ID, "results": results[:min(top, len(results))]}, receipt, nil
+	}
+}

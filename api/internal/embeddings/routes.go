@@ -1,0 +1,57 @@
+// Package embeddings is OpenAI's embeddings, and reranking in the shape that Cohere, Jina and llama-server share.
+package embeddings
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
+)
+
+// maxInputs bounds a request's inputs or documents. It is OpenAI's limit, by which clients cut their batches.
+const maxInputs = 2048
+
+// Routes adds the dialect's routes.
+func Routes(router gin.IRoutes, service *infer.Service) {
+	for _, prefix := range []string{"/v1", ""} {
+		router.POST(prefix+"/embeddings", handle(service, readEmbeddings))
+		router.POST(prefix+"/rerank", handle(service, readRerank))
+	}
+	router.POST("/v1/reranking", handle(service, readRerank))
+}
+
+// answer runs a request that has been read, and returns the keys of the reply that are its route's own.
+type answer func(context.Context, *infer.Service, infer.Call) (gin.H, infer.Receipt, error)
+
+func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		call, body := wire.ExchangeOf(c).Call, wire.ReadBody(c)
+		run := read(body)
+		if err := body.Err(); err != nil {
+			service.Reject(call, err)
+			wire.Fail(c, err)
+			return
+		}
+		reply, receipt, err := run(c.Request.Context(), service, call)
+		if err != nil {
+			wire.Fail(c, err)
+			return
+		}
+		reply["object"], reply["model"] = "list", receipt.Model
+		if f := receipt.Figures; f.Known() {
+			reply["usage"], reply["timings"] = gin.H{"prompt_tokens": f.Prompt, "total_tokens": f.Prompt}, f.Report()
+		}
+		c.PureJSON(http.StatusOK, reply)
+	}
+}
+
+// filled records an error for a value that is absent or empty.
+func filled(v wire.Value) wire.Value {
+	if v.Required().IsEmpty() && (v.IsString() || v.IsList()) {
+		v.Fail("is empty")
+	}
+	return v
+}

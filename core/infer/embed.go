@@ -1,0 +1,167 @@
+package infer
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// EmbedRequest asks for a vector for each input.
+type EmbedRequest struct {
+	Model string
+	// Inputs are texts or token ids.
+	Inputs []sdk.Part
+	// Dimensions, if not 0, keeps that many of each vector's first values.
+	Dimensions int
+}
+
+// RerankRequest asks how well each document answers a query.
+type RerankRequest struct {
+	Model, Query string
+	Documents    []string
+}
+
+// Receipt says which model answered a request that generates nothing, and what that cost.
+type Receipt struct {
+	Model   string
+	Figures report.Figures
+}
+
+// Embed returns the vectors in the order of the inputs.
+func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vectors [][]float32, receipt Receipt, err error) {
+	receipt, err = s.once(ctx, call, r.Model, func(model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+		if err := checkInputs(r.Inputs, model, instance); err != nil {
+			return sdk.Usage{}, sdk.Timings{}, err
+		}
+		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{ID: call.ID, Inputs: r.Inputs})
+		if vectors = e.Vectors; err == nil {
+			err = fitVectors(vectors, r, model)
+		}
+		return e.Usage, e.Timings, err
+	})
+	return vectors, receipt, err
+}
+
+// Rerank returns the scores in the order of the documents.
+func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scores []float32, receipt Receipt, err error) {
+	receipt, err = s.once(ctx, call, r.Model, func(model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+		if !instance.Info.Abilities.Reranker {
+			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
+		}
+		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{ID: call.ID, Query: r.Query, Documents: r.Documents})
+		if scores = ranking.Scores; err == nil && (len(scores) != len(r.Documents) || !finite(scores)) {
+			err = sdk.Errorf(sdk.Internal, "the %s engine did not give a finite score for each document", model.Engine())
+		}
+		return ranking.Usage, ranking.Timings, err
+	})
+	return scores, receipt, err
+}
+
+// once keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
+func (s *Service) once(
+	ctx context.Context, call Call, name string, ask func(*pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
+) (_ Receipt, err error) {
+	var record report.Record
+	defer func() {
+		if record.Err = err; err != nil && ctx.Err() != nil {
+			record.Err = context.Cause(ctx)
+		}
+		s.record(call, record)
+	}()
+	model, err := s.Find(call.Caller, name)
+	if err != nil {
+		return Receipt{}, err
+	}
+	record.Model = model.Name
+	defer s.inFlight[model].Add(-1)
+	if s.inFlight[model].Add(1) > maxInFlight {
+		return Receipt{}, sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
+	}
+
+	metrics, asked := s.reporter.Metrics, time.Now()
+	metrics.InFlight(model.Name, 1, 0)
+	instance, err := model.Acquire(ctx)
+	metrics.InFlight(model.Name, -1, 0)
+	if record.Load = time.Since(asked); err != nil {
+		return Receipt{}, err
+	}
+	metrics.InFlight(model.Name, 0, 1)
+	defer metrics.InFlight(model.Name, 0, -1)
+
+	sequence := report.Sequence{Start: time.Since(call.Arrived)}
+	sequence.Usage, sequence.Timings, err = ask(model, instance)
+	sequence.Timings.Decode = sdk.Some(time.Duration(0))
+	record.Figures = report.Combine([]report.Sequence{sequence})
+	return Receipt{model.Name, s.reporter.ForClient(record.Figures)}, err
+}
+
+// wrongModel refuses a task, and says what the model is for.
+func wrongModel(model *pool.Model, instance *pool.Instance, task string) error {
+	purpose := "it generates text"
+	switch able := instance.Info.Abilities; {
+	case able.Embedder:
+		purpose = "it is an embedding model, for /v1/embeddings"
+	case able.Reranker:
+		purpose = "it is a reranking model, for /v1/rerank"
+	}
+	return refusal(sdk.Unsupported, "model", "model %q cannot %s: %s", model.Name, task, purpose)
+}
+
+func checkInputs(inputs []sdk.Part, model *pool.Model, instance *pool.Instance) error {
+	if !instance.Info.Abilities.Embedder {
+		return wrongModel(model, instance, "make embeddings")
+	}
+	for i, input := range inputs {
+		if len(input.Tokens) == 0 {
+			continue
+		}
+		if !instance.Info.Abilities.TokenPrompts {
+			return refusal(sdk.Unsupported, "input", "the %s engine of model %q takes no token ids: send text", model.Engine(), model.Name)
+		}
+		if err := checkTokens(fmt.Sprintf("input[%d]", i), instance, input.Tokens...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fitVectors checks an engine's vectors, and cuts them to the dimensions asked for.
+func fitVectors(vectors [][]float32, r *EmbedRequest, model *pool.Model) error {
+	broken := func(v []float32) bool { return len(v) == 0 || len(v) != len(vectors[0]) || !finite(v) }
+	if len(vectors) != len(r.Inputs) || slices.ContainsFunc(vectors, broken) {
+		return sdk.Errorf(sdk.Internal, "the %s engine did not give finite vectors of one size, one for each input", model.Engine())
+	}
+	for i, vector := range vectors {
+		if r.Dimensions > len(vector) {
+			return refusal(sdk.Invalid, "dimensions", "dimensions must be at most %d for model %q, not %d", len(vector), model.Name, r.Dimensions)
+		}
+		if r.Dimensions > 0 && r.Dimensions < len(vector) {
+			vectors[i] = vector[:r.Dimensions]
+			normalize(vectors[i])
+		}
+	}
+	return nil
+}
+
+// normalize gives a vector the length 1, unless it has none.
+func normalize(vector []float32) {
+	var squares float64
+	for _, x := range vector {
+		squares += float64(x) * float64(x)
+	}
+	if length := math.Sqrt(squares); length > 0 {
+		for i, x := range vector {
+			vector[i] = float32(float64(x) / length)
+		}
+	}
+}
+
+func finite(values []float32) bool {
+	return !slices.ContainsFunc(values, func(x float32) bool { return math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) })
+}
