@@ -35,6 +35,8 @@ func choose(files listing, weightType string) (choice, error) {
 	var safetensors bool
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		switch ext := path.Ext(name); {
+		case name == "1_Pooling/config.json": // sentence-transformers keeps an embedding model's pooling there
+			small = append(small, name)
 		case strings.Contains(name, "/"):
 		case ext == ".safetensors":
 			safetensors = true

@@ -38,8 +38,8 @@ func TestChoose(t *testing.T) {
 		{name: "largest", files: "a-Q8_0.gguf larger-Q8_0.gguf z-Q8_0.gguf", want: "larger-Q8_0.gguf"},
 		{
 			name:  "small files",
-			files: "README.md chat.jinja config.json m-Q8_0.gguf m.safetensors onnx/config.json tokenizer.model",
-			want:  "chat.jinja config.json tokenizer.model",
+			files: "1_Pooling/config.json README.md chat.jinja config.json m-Q8_0.gguf m.safetensors onnx/config.json tokenizer.model",
+			want:  "1_Pooling/config.json chat.jinja config.json tokenizer.model",
 		},
 		{name: "GGUF beside safetensors", files: "config.json m-Q4_0.gguf m.safetensors", weightType: "Q4_0", want: "m-Q4_0.gguf"},
 		{name: "type to convert to", files: "config.json m-Q4_0.gguf m.safetensors", weightType: "F16", want: "config.json"},
