@@ -69,3 +69,10 @@ func TestPlanFollowsMeasuredCosts(t *testing.T) {
 	require.Equal(t, []int{7}, plan(10, guesses(1)))
 	require.Equal(t, []int{0, 2}, plan(64, guesses(0.1), guesses(0.7)))
 }
+
+func TestLookupStopsAtAnImage(t *testing.T) {
+	history := []int32{1, 2, 3, -1, -1, 4, 1, 2}
+	guesses := NewLookup(history, nil).Propose(history, 5)
+	require.Len(t, guesses, 1)
+	require.EqualValues(t, 3, guesses[0].Token)
+}

@@ -82,6 +82,9 @@ func (l *Lookup) Propose(history []int32, most int) (guesses []Guess) {
 		default:
 			return guesses
 		}
+		if g.Token < 0 { // An image's cell.
+			return guesses
+		}
 		guesses = append(guesses, g)
 	}
 	return guesses

@@ -25,7 +25,9 @@ func (s *Scheduler) admit() {
 		if !fits {
 			return
 		}
-		j.slot = s.cache.acquire(j, m)
+		if j.slot, j.served = s.cache.acquire(j, m), 0; len(s.running) > 0 {
+			j.served = leastServed(s.running).served
+		}
 		s.waiting, s.running = without(s.waiting, j), append(s.running, j)
 		// A job that resumes after preemption keeps the counts of its first admission.
 		if !j.admitted {
@@ -49,7 +51,7 @@ func sharedAhead(leader, follower *job) int {
 	if leader.scope != follower.scope || len(leader.slot.tokens) >= leader.promptLen {
 		return 0
 	}
-	if n := commonPrefix(leader.tokens, reusable(follower)); n > len(leader.slot.tokens) {
+	if n := leader.common(reusable(follower)); n > len(leader.slot.tokens) {
 		return n
 	}
 	return 0

@@ -11,6 +11,11 @@ type work struct {
 	Span
 }
 
+// span computes the next n tokens.
+func (j *job) span(n, rows int) Span {
+	return Span{Seq: j.slot.seq, Tokens: j.pending()[:n], Rows: rows, Scales: j.scales}
+}
+
 func spans(batch []work) []Span {
 	all := make([]Span, len(batch))
 	for i, w := range batch {
@@ -20,11 +25,17 @@ func spans(batch []work) []Span {
 }
 
 // plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of prompts.
+// A tile is a batch of its own and cannot shrink, but counts as if it could.
 func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
+	jobs := s.turn.choose(s.running)
+	if j := jobs[0]; j.atTile() {
+		span := j.tileSpan()
+		return []work{{j, span}}, min(len(span.Tokens), maxPrefill)
+	}
 	var prefilling []*job
-	for _, j := range s.running {
+	for _, j := range jobs {
 		if j.decoding() {
-			batch = append(batch, work{j, Span{Seq: j.slot.seq, Tokens: j.pending(), Rows: 1}})
+			batch = append(batch, work{j, j.span(1, 1)})
 		} else {
 			prefilling = append(prefilling, j)
 		}
@@ -46,7 +57,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 			j.passedOver += prefill
 			continue
 		}
-		w := work{j, Span{Seq: j.slot.seq, Tokens: j.pending()[:n], Rows: max(n-rowless, 0)}}
+		w := work{j, j.span(n, max(n-rowless, 0))}
 		batch, prefill, rows = append(batch, w), prefill+n, rows-w.Rows
 	}
 	return batch, prefill
@@ -55,7 +66,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 // nextStretch is how far a job may prefill in one go. A model that cannot rewind must pause exactly
 // where a waiting job will fork it.
 func (s *Scheduler) nextStretch(j *job) int {
-	n := len(j.pending())
+	n := j.pendingText()
 	if !s.limits.Rewinds {
 		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {

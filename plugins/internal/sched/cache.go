@@ -2,14 +2,17 @@ package sched
 
 // slot is one of the model's sequences, and what it holds.
 type slot struct {
-	seq    Seq
-	tokens []int32
-	scope  string
+	seq Seq
+	content
+	scope scope
 	// promptLen is the length of the prompt that last ran here.
 	promptLen int
 	busy      bool
 	lastUsed  int
 }
+
+// scope is what two sequences must have in common, beyond their content, to share a prefix.
+type scope struct{ client, adapters string }
 
 // cache is the prefix cache: every sequence keeps its tokens, for any request to fork, until space is needed.
 type cache struct {
@@ -45,11 +48,11 @@ func commonPrefix(a, b []int32) int {
 }
 
 // reusable is the part of a job that the cache could supply: it keeps no logits.
-func reusable(j *job) []int32 {
+func reusable(j *job) content {
 	if !j.reuse && !j.admitted {
-		return nil
+		return content{}
 	}
-	return j.tokens[:j.firstRow()]
+	return content{j.tokens[:j.firstRow()], j.tiles}
 }
 
 // lookup finds the longest prefix that a job can reuse.
@@ -59,7 +62,7 @@ func (c *cache) lookup(j *job) match {
 		if s.scope != j.scope {
 			continue
 		}
-		m := match{s, commonPrefix(s.tokens, reusable(j))}
+		m := match{s, s.common(reusable(j))}
 		if m.n == 0 || !c.rewinds && m.n < len(s.tokens) {
 			continue
 		}
@@ -87,7 +90,7 @@ func (c *cache) acquire(j *job, m match) *slot {
 	} else if c.truncate(s, 0); m.n > 0 {
 		s.tokens = append(s.tokens, m.slot.tokens[:c.model.Fork(s.seq, m.slot.seq, m.n)]...)
 	}
-	s.busy, s.scope, s.promptLen = true, j.scope, j.promptLen
+	s.busy, s.scope, s.tiles, s.promptLen = true, j.scope, j.tiles, j.promptLen
 	return s
 }
 

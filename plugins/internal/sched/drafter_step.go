@@ -87,8 +87,8 @@ func (d *drafter) plan(jobs []*job) (batch []work, size int) {
 		}
 		w := work{j, Span{Seq: j.draftSlot.seq, Tokens: slices.Clone(unread[:n])}}
 		for i, token := range w.Tokens {
-			// Vocabularies may differ in their padding.
-			w.Tokens[i] = min(token, int32(d.vocabSize-1))
+			// Vocabularies may differ in their padding, and a draft model sees no images.
+			w.Tokens[i] = min(max(token, 0), int32(d.vocabSize-1))
 		}
 		if n == len(unread) {
 			// After a run of drafts two tokens are unread, and both have been judged.

@@ -25,12 +25,14 @@ func fakeVocab() *Vocab {
 		tokens = append(tokens, Token{Spelling: string(letter)})
 	}
 	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<trim>", Control: true, TrimRight: true})
-	return NewVocab(tokens, func(text string) (ids []int32) {
+	v := NewVocab(tokens, func(text string) (ids []int32) {
 		for _, b := range []byte(text) {
 			ids = append(ids, int32(b-'a')%26)
 		}
 		return ids
 	})
+	v.ReadImage = fakeImage
+	return v
 }
 
 // fakeLogits depend on the whole history, so that one wrong cell shows. With a habit, the letter after the
@@ -62,16 +64,17 @@ type fakeModel struct {
 	clock *time.Time
 	fault error
 
-	sequences map[Seq][]int32
-	ledger    *Ledger
-	steps     [][]Span
-	computed  int
+	// cells is what was computed for the sequences' tokens, which depends on images and adapters too.
+	sequences, cells map[Seq][]int32
+	ledger           *Ledger
+	steps            [][]Span
+	computed         int
 }
 
 func newFake(t *testing.T) *fakeModel {
 	return &fakeModel{
 		t: t, limits: Limits{Sequences: 8, Capacity: 4096, Batch: 32, MixedBatch: 32, Rewinds: true},
-		sequences: map[Seq][]int32{}, ledger: NewLedger(), clock: new(time.Time),
+		sequences: map[Seq][]int32{}, cells: map[Seq][]int32{}, ledger: NewLedger(), clock: new(time.Time),
 		cost: func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Millisecond },
 	}
 }
@@ -84,8 +87,14 @@ func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
 	for _, span := range spans {
 		require.False(m.t, seen[span.Seq] || len(span.Tokens) == 0 || span.Rows > len(span.Tokens), "%v", spans)
 		size, seen[span.Seq] = size+len(span.Tokens), true
+		require.Equal(m.t, spans[0].Scales, span.Scales)
+		if tile, ok := span.Tile.(fakeTile); ok {
+			require.True(m.t, len(spans) == 1 && span.Rows == 0 && len(span.Tokens) == len(tile))
+		} else {
+			require.NotContains(m.t, span.Tokens, int32(ImageCell))
+		}
 	}
-	require.True(m.t, size > 0 && size <= m.limits.Batch, "a batch of %d", size)
+	require.True(m.t, size > 0 && (size <= m.limits.Batch || spans[0].Tile != nil), "a batch of %d", size)
 	if size > m.Free() {
 		return nil, ErrNoSpace
 	}
@@ -96,9 +105,11 @@ func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
 	for _, span := range spans {
 		history := append(m.sequences[span.Seq], span.Tokens...) //nolint:gocritic // Stored on the next line.
 		m.sequences[span.Seq] = history
+		cells := append(m.cells[span.Seq], fakeCells(span)...) //nolint:gocritic // Stored on the next line.
+		m.cells[span.Seq] = cells
 		m.ledger.Append(span.Seq, len(span.Tokens))
 		for back := span.Rows - 1; back >= 0; back-- {
-			rows = append(rows, fakeLogits(history[:len(history)-back], m.salt, m.habit))
+			rows = append(rows, fakeLogits(cells[:len(cells)-back], m.salt, m.habit))
 		}
 	}
 	return rows, nil
@@ -106,6 +117,7 @@ func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
 
 func (m *fakeModel) kept(s Seq, n int) int {
 	behind := len(m.sequences[s]) - n
+	require.False(m.t, behind > 0 && m.cells[s][n] >= insideTile, "a cut inside a tile")
 	if behind > 0 && !m.limits.Rewinds || m.window > 0 && behind > m.window {
 		return 0
 	}
@@ -115,14 +127,14 @@ func (m *fakeModel) kept(s Seq, n int) int {
 func (m *fakeModel) Fork(dst, src Seq, n int) int {
 	require.Empty(m.t, m.sequences[dst])
 	n = m.kept(src, n)
-	m.sequences[dst] = slices.Clone(m.sequences[src][:n])
+	m.sequences[dst], m.cells[dst] = slices.Clone(m.sequences[src][:n]), slices.Clone(m.cells[src][:n])
 	m.ledger.Fork(dst, src, n)
 	return n
 }
 
 func (m *fakeModel) Truncate(s Seq, n int) int {
 	n = m.kept(s, n)
-	m.sequences[s] = m.sequences[s][:n]
+	m.sequences[s], m.cells[s] = m.sequences[s][:n], m.cells[s][:n]
 	m.ledger.Truncate(s, n)
 	return n
 }
@@ -218,7 +230,7 @@ func (c call) reply(t *testing.T) (r reply) {
 // alone is the oracle: the reply with nothing cached, nothing beside it and no draft.
 func alone(t *testing.T, habit float32, request sdk.Request) reply {
 	m := newFake(t)
-	m.habit, request.Prediction = habit, ""
+	m.habit, m.limits.Adapters, request.Prediction = habit, 2, ""
 	return newRig(t, m, Config{Parallel: 1}).ask(&request)
 }
 

@@ -2,6 +2,8 @@ package sched
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sample"
@@ -11,10 +13,11 @@ import (
 // job is a request inside the scheduler. While it is submitted only the loop touches it, apart from the outbox.
 type job struct {
 	ctx context.Context
-	// tokens is the prompt and then the reply so far.
-	tokens    []int32
+	// The tokens are the prompt and then the reply so far.
+	input
 	promptLen int
-	scope     string
+	scope     scope
+	scales    []float32
 	reuse     bool
 	logprobs  sdk.Opt[int]
 	sampler   *sample.Sampler
@@ -34,10 +37,12 @@ type job struct {
 	following bool
 	// passedOver counts the prompt tokens computed for others while this job had some left.
 	passedOver int
+	// served is the time of the job's turns. It starts level with the least of the running jobs'.
+	served time.Duration
 }
 
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
-	j := &job{ctx: ctx, scope: r.CacheScope, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
+	j := &job{ctx: ctx, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
 	p, settings, err := s.readParams(r)
 	if err != nil {
@@ -47,11 +52,18 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 	if j.guide, err = s.newGuide(ctx, r); err != nil {
 		return nil, err
 	}
-	tokens, err := s.vocab.tokenizeWithin(ctx, r.Prompt, s.config.Context)
-	if err != nil {
+	if j.scales, err = adapterScales(r.Adapters, s.limits.Adapters); err != nil {
 		return nil, err
 	}
-	j.tokens, j.promptLen, j.sampler = tokens, len(tokens), sample.New(settings, len(tokens))
+	j.scope = scope{client: r.CacheScope, adapters: fmt.Sprint(j.scales)}
+	if j.input, err = s.vocab.tokenizeWithin(ctx, r.Prompt, s.config.Context); err != nil {
+		return nil, err
+	}
+	if scoring != nil && len(j.tiles) > 0 {
+		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
+	}
+	tokens := j.tokens
+	j.promptLen, j.sampler = len(tokens), sample.New(settings, len(tokens))
 	if j.scoring = scoring; scoring != nil {
 		j.unscored = len(tokens) - 1
 	}

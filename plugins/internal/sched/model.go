@@ -13,6 +13,11 @@ type Span struct {
 	Tokens []int32
 	// Rows asks for the logits after each of the last Rows tokens.
 	Rows int
+	// Scales has one for each of the model's adapters, and is the same in all the spans of a step.
+	Scales []float32
+	// Tile, if set, is the Data of the [Tile] whose cells the tokens are. Such a span is alone in its step,
+	// asks for no rows, and may be longer than Limits.Batch.
+	Tile any
 }
 
 // ErrNoSpace is a step that the KV cache cannot hold. It has changed nothing.
@@ -27,6 +32,7 @@ type Model interface {
 	// order. The rows are valid until the next Step.
 	Step([]Span) ([][]float32, error)
 	// Fork gives the empty dst the first n tokens of src, sharing their space. It may keep fewer.
+	// Here and in Truncate, n is never inside a tile.
 	Fork(dst, src Seq, n int) (kept int)
 	// Truncate cuts a sequence to n tokens, or to fewer if it cannot resume from there.
 	Truncate(s Seq, n int) (kept int)
@@ -45,4 +51,6 @@ type Limits struct {
 	Align int
 	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
 	Rewinds bool
+	// Adapters is the number of LoRA adapters.
+	Adapters int
 }

@@ -42,6 +42,7 @@ type Scheduler struct {
 	cache   *cache
 	costs   *draft.Costs
 	drafter *drafter
+	turn    turn
 	now     func() time.Time
 	// waiting is in order of arrival, and running in order of admission.
 	waiting, running []*job
@@ -134,7 +135,9 @@ func (s *Scheduler) iterate() {
 	}
 	s.admit()
 	if len(s.running) > 0 {
+		began := s.now()
 		s.step()
+		s.turn.charge(s.now().Sub(began))
 	}
 	s.kvUsed.Store(int64(s.limits.Capacity - s.model.Free()))
 }

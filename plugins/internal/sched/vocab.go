@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -24,6 +25,8 @@ type Vocab struct {
 	encode  func(text string) []int32
 	control map[string]int32
 	ends    []int32
+	// ReadImage is set, before any use, if the model takes images. It is called concurrently.
+	ReadImage func(file []byte) (Image, error)
 }
 
 var _ sdk.Tokenizer = (*Vocab)(nil)
@@ -53,30 +56,47 @@ func (v *Vocab) Describe() sdk.Vocab {
 	return described
 }
 
-// Tokenize implements [sdk.Tokenizer].
+// Tokenize implements [sdk.Tokenizer]. An image's cells are each an [ImageCell].
 func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
-	var ids []int32
+	in, err := v.tokenize(ctx, prompt, math.MaxInt)
+	return in.tokens, err
+}
+
+// tokenize reads no more images once it is past the limit.
+func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in input, _ error) {
 	for i, part := range prompt {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return input{}, err
 		}
 		switch {
 		case part.Control != "":
 			id, ok := v.control[part.Control]
 			if !ok {
-				return nil, sdk.Errorf(sdk.Invalid, "%q is not a control token of this model", part.Control)
+				return input{}, sdk.Errorf(sdk.Invalid, "%q is not a control token of this model", part.Control)
 			}
-			ids = append(ids, id)
+			in.tokens = append(in.tokens, id)
 		case part.Text != "":
-			ids = append(ids, v.encode(v.trimmed(prompt, i))...)
+			in.tokens = append(in.tokens, v.encode(v.trimmed(prompt, i))...)
+		case part.Image != nil:
+			if v.ReadImage == nil {
+				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes no images")
+			}
+			if len(in.tokens) > limit {
+				return input{}, stoppedCounting(len(in.tokens), limit)
+			}
+			image, err := v.ReadImage(part.Image)
+			if err != nil {
+				return input{}, err
+			}
+			in.addImage(image)
 		default:
 			if err := v.check(part.Tokens...); err != nil {
-				return nil, err
+				return input{}, err
 			}
-			ids = append(ids, part.Tokens...)
+			in.tokens = append(in.tokens, part.Tokens...)
 		}
 	}
-	return ids, nil
+	return in, nil
 }
 
 // Detokenize implements [sdk.Tokenizer].
@@ -122,22 +142,28 @@ func (v *Vocab) trimmed(prompt sdk.Prompt, i int) string {
 const probeBytes = 16 << 10
 
 // tokenizeWithin refuses a prompt past the limit, and a far longer one before all of it is tokenized.
-func (v *Vocab) tokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) ([]int32, error) {
+func (v *Vocab) tokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) (input, error) {
 	if counted, over := v.farPast(ctx, prompt, limit); over {
-		err := sdk.ContextLengthError(counted, limit)
-		err.Message += " Counting stopped there: the whole prompt is longer."
-		return nil, err
+		return input{}, stoppedCounting(counted, limit)
 	}
-	ids, err := v.Tokenize(ctx, prompt)
-	switch {
+	in, err := v.tokenize(ctx, prompt, limit)
+	switch n := len(in.tokens); {
 	case err != nil:
-		return nil, err
-	case len(ids) > limit:
-		return nil, sdk.ContextLengthError(len(ids), limit)
-	case len(ids) == 0:
-		return nil, sdk.Errorf(sdk.Invalid, "the prompt is empty")
+		return input{}, err
+	case n > limit:
+		return input{}, sdk.ContextLengthError(n, limit)
+	case n == 0:
+		return input{}, sdk.Errorf(sdk.Invalid, "the prompt is empty")
+	case in.tokens[n-1] == ImageCell:
+		return input{}, sdk.Errorf(sdk.Invalid, "the prompt must not end with an image")
 	}
-	return ids, nil
+	return in, nil
+}
+
+func stoppedCounting(counted, limit int) error {
+	err := sdk.ContextLengthError(counted, limit)
+	err.Message += " Counting stopped there: the whole prompt is longer."
+	return err
 }
 
 // farPast counts a prompt piece by piece, until it is twice the limit. The cuts change the count by a few

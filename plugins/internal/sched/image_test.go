@@ -1,0 +1,150 @@
+package sched
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// fakeTile has a byte for each cell.
+type fakeTile string
+
+// insideTile marks a tile's cells after its first.
+const insideTile = 1 << 24
+
+// fakeImage makes a tile of each word, after the mark "z".
+func fakeImage(file []byte) (Image, error) {
+	image := Image{Digest: sha256.Sum256(file), Tokens: []int32{25}}
+	for word := range strings.FieldsSeq(string(file)) {
+		image.Tiles = append(image.Tiles, Tile{At: len(image.Tokens), Cells: len(word), Data: fakeTile(word)})
+		image.Tokens = append(image.Tokens, slices.Repeat([]int32{ImageCell}, len(word))...)
+	}
+	return image, nil
+}
+
+func fakeCells(span Span) []int32 {
+	cells := slices.Clone(span.Tokens)
+	for i := range cells {
+		if tile, ok := span.Tile.(fakeTile); ok {
+			cells[i] = int32(tile[i]) + int32(min(i, 1))*insideTile
+		}
+		for id, scale := range span.Scales {
+			cells[i] += 7 * int32(scale*10) << (8 * id) // A multiple of 7 keeps the habit.
+		}
+	}
+	return cells
+}
+
+func showing(before, image, after string, maxTokens int) *sdk.Request {
+	request := greedy(before, maxTokens)
+	request.Prompt = append(request.Prompt, sdk.Part{Image: []byte(image)}, sdk.Part{Text: after})
+	return request
+}
+
+func (m *fakeModel) tilesComputed() (n int) {
+	for _, step := range m.steps {
+		if step[0].Tile != nil {
+			n++
+		}
+	}
+	return n
+}
+
+func TestImagesAndAdaptersChangeOnlyTheirOwnReplies(t *testing.T) {
+	const habit = 3.2
+	images := []string{"aaaa bbbb", "aaaa bbbc", "aaaabbbb", "a", letters(1, 40)}
+	adapters := [][]sdk.Adapter{nil, {{ID: 0, Scale: 1}}, {{ID: 0, Scale: 0.5}}, {{ID: 1, Scale: 1}, {ID: 0, Scale: 1}}}
+	for name, set := range map[string]func(*fakeModel, *Config){
+		"plain":     func(*fakeModel, *Config) {},
+		"recurrent": func(m *fakeModel, _ *Config) { m.limits.Rewinds = false },
+		"drafts": func(m *fakeModel, c *Config) {
+			small := newFake(t)
+			small.salt, small.habit, small.limits, small.cost = 1, 9, m.limits, cheap
+			c.NGram, c.DraftModel = true, small
+		},
+	} {
+		for _, capacity := range []int{4096, 150} {
+			t.Run(fmt.Sprint(name, ", ", capacity, " cells"), func(t *testing.T) {
+				m, config := newFake(t), Config{Context: 150, Parallel: 4}
+				m.habit, m.limits.Capacity, m.limits.Adapters = habit, capacity, 2
+				set(m, &config)
+				r, random := newRig(t, m, config), rand.New(rand.NewPCG(7, uint64(capacity)))
+				calls := map[*sdk.Request]call{}
+				for i := range 50 {
+					request := showing("abcabc", images[random.IntN(len(images))], "de", 1+random.IntN(50))
+					if i%3 == 0 {
+						request.Prompt = append(request.Prompt, sdk.Part{Image: []byte(images[random.IntN(len(images))])}, sdk.Part{Text: "f"})
+					}
+					request.Adapters = adapters[random.IntN(len(adapters))]
+					if i%7 == 0 {
+						doomed := r.start(request)
+						r.tick()
+						r.tick()
+						doomed.cancel()
+					}
+					calls[request] = r.start(request)
+					for range random.IntN(12) {
+						r.tick()
+					}
+				}
+				r.finishAll()
+				drafted := 0
+				for request, c := range calls {
+					require.Equal(t, alone(t, habit, *request).trace, c.reply(t).trace)
+					drafted += c.reply(t).Usage.Accepted
+				}
+				require.Equal(t, config.NGram, drafted > 0)
+			})
+		}
+	}
+}
+
+func TestTheCacheKnowsImagesByTheirContent(t *testing.T) {
+	r := newRig(t, newFake(t), Config{Parallel: 2})
+	first, twin := r.start(showing("abc", letters(1, 20)+" bbbb", "de", 3)), r.start(showing("abc", letters(1, 20)+" bbbb", "fg", 3))
+	r.finishAll()
+	require.Equal(t, 3+1+24+2, first.reply(t).Usage.Prompt)
+	require.Equal(t, sdk.Some(3+1+24), twin.reply(t).Usage.Cached)
+	require.Equal(t, 2, r.fake.tilesComputed())
+
+	other := r.ask(showing("abc", letters(1, 20)+" bbbc", "de", 3))
+	require.Equal(t, sdk.Some(3+1), other.Usage.Cached)
+	require.NotEqual(t, first.reply(t).trace, other.trace)
+}
+
+func TestAnImageGetsHalfOfTheTime(t *testing.T) {
+	m := newFake(t)
+	m.cost = func(tokens int) time.Duration { return time.Duration(tokens) * time.Second }
+	r := newRig(t, m, Config{Parallel: 2})
+	neighbour := r.start(greedy("a", 500))
+	r.tick()
+	viewer := r.start(showing("b", strings.Repeat(letters(1, 20)+" ", 5), "c", 1))
+	for !viewer.job.out.ended {
+		r.tick()
+	}
+	require.InDelta(t, 5*20, len(neighbour.job.tokens), 20)
+}
+
+func TestImagesThatAreRefused(t *testing.T) {
+	r := newRig(t, newFake(t), Config{Context: 30, Parallel: 1})
+	refusal := func(request *sdk.Request, scoring *sdk.Scoring) error {
+		_, err := r.newJob(t.Context(), request, scoring)
+		return err
+	}
+	long := showing("a", letters(1, 40), "b", 1)
+	require.ErrorContains(t, refusal(long, nil), "43 tokens > 30")
+	long.Prompt = slices.Repeat(long.Prompt, 3)
+	require.ErrorContains(t, refusal(long, nil), "Counting stopped")
+	require.ErrorContains(t, refusal(showing("a", "b", "", 1), nil), "must not end with an image")
+	require.ErrorContains(t, refusal(showing("a", "b", "c", 1), &sdk.Scoring{}), "cannot be scored")
+	r.vocab.ReadImage = nil
+	require.ErrorContains(t, refusal(showing("a", "b", "c", 1), nil), "takes no images")
+}

@@ -1,0 +1,52 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// leastTurn is how long a choice of adapters keeps the model, since changing them takes time.
+const leastTurn = 250 * time.Millisecond
+
+// turn shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
+type turn struct {
+	// jobs may take part in the current step.
+	jobs []*job
+	// adapters have had the model for elapsed.
+	adapters string
+	elapsed  time.Duration
+}
+
+// choose picks the job that has had the least time, and all that can share a step with it.
+func (t *turn) choose(running []*job) []*job {
+	candidates := withAdapters(running, t.adapters)
+	if len(candidates) == 0 || t.elapsed >= leastTurn {
+		candidates = running
+	}
+	first := leastServed(candidates)
+	if first.scope.adapters != t.adapters {
+		t.adapters, t.elapsed = first.scope.adapters, 0
+	}
+	if t.jobs = []*job{first}; !first.atTile() {
+		t.jobs = slices.DeleteFunc(withAdapters(running, t.adapters), (*job).atTile)
+	}
+	return t.jobs
+}
+
+// charge ends a step.
+func (t *turn) charge(took time.Duration) {
+	for _, j := range t.jobs {
+		j.served += took
+	}
+	t.jobs, t.elapsed = nil, t.elapsed+took
+}
+
+func withAdapters(jobs []*job, adapters string) []*job {
+	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.scope.adapters != adapters })
+}
+
+// leastServed gives a tie to the oldest, so that newcomers cannot starve it.
+func leastServed(jobs []*job) *job {
+	return slices.MinFunc(jobs, func(a, b *job) int { return cmp.Compare(a.served, b.served) })
+}
