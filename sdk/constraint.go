@@ -18,6 +18,9 @@ type Constraint struct {
 	Triggers []string
 }
 
+// ParamConstraint is the Param of an [Error] in a [Constraint]. Tacho replaces it with the client's own key.
+const ParamConstraint = "constraint"
+
 // ConstraintKind is the notation of a [Constraint].
 type ConstraintKind int
 

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/tacho/tacho/core/parse"
 )
 
 var (
@@ -120,11 +122,19 @@ func (l *loader) checkModels(c *Config) {
 				l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
 			}
 		}
+		l.checkChoice(path.child("tool_parser"), m.ToolParser, parse.ToolFormats)
+		l.checkChoice(path.child("reasoning_parser"), m.ReasoningParser, parse.ReasoningFormats)
 		if m.Draft.Source != "" {
 			m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
 		}
 		m.AnyName = l.Source != "" && l.Name == ""
 		c.Models[name] = m
+	}
+}
+
+func (l *loader) checkChoice(path keyPath, parser string, known []string) {
+	if parser != "" && !slices.Contains(known, parser) {
+		l.fail(path, "there is no parser %q. %s", parser, suggest(parser, known))
 	}
 }
 

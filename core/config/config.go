@@ -70,14 +70,25 @@ type Model struct {
 	// Devices is "cpu" alone, or names such as "cuda:0".
 	Devices []string `koanf:"devices" example:"[\"cuda:0\"]"`
 	// ChatTemplate is an absolute path, or empty for the model's own template.
-	ChatTemplate string   `koanf:"chat_template" path:"true" example:"\"chat.jinja\""`
-	Preload      bool     `koanf:"preload"`
-	Defaults     Defaults `koanf:"defaults"`
-	Draft        Draft    `koanf:"draft"`
+	ChatTemplate string `koanf:"chat_template" path:"true" example:"\"chat.jinja\""`
+	// ToolParser and ReasoningParser are empty to go by the template.
+	ToolParser      string   `koanf:"tool_parser" example:"\"hermes\""`
+	ReasoningParser string   `koanf:"reasoning_parser" example:"\"none\""`
+	Preload         bool     `koanf:"preload"`
+	Defaults        Defaults `koanf:"defaults"`
+	Draft           Draft    `koanf:"draft"`
 	// Options have passed the engine's schema or, with no Engine, that of the likeliest one.
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
+}
+
+// Spec is the model as an engine sees it, without its sources.
+func (m Model) Spec() sdk.ModelSpec {
+	return sdk.ModelSpec{
+		Draft:   sdk.Draft{NGram: m.Draft.NGram},
+		Context: m.Context, Parallel: m.Parallel, KVTokens: m.KVTokens, Devices: m.Devices, Options: m.Options,
+	}
 }
 
 // Draft turns on speculative decoding.

@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Options are the inputs of [Load]. The four functions are required.
+// Options are the inputs of [Load]. The functions are required.
 type Options struct {
 	// File is the config file, if there is one.
 	File string
@@ -30,6 +30,8 @@ type Options struct {
 	EngineOptions func(name string, blocks map[string]Engine) (sdk.Schema, error)
 	// ChooseEngine says which of [DefaultEngines] takes a source, or "" if it cannot tell without downloading.
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
+	// Inspect has an engine look at the options of a model that has no source.
+	Inspect func(m Model, blocks map[string]Engine) error
 	// CheckTemplate says whether a chat template can be read and compiled.
 	CheckTemplate func(path string) error
 	// CheckSource says whether a source is well formed. A missing file is not a mistake in the config.

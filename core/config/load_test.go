@@ -32,6 +32,7 @@ var schemas = map[string]sdk.Schema{
 // faked completes o with a home folder and stand-ins for the rest of the server.
 func faked(o Options) Options {
 	o.Environ = append([]string{"HOME=/home/ann"}, o.Environ...)
+	o.Inspect = func(Model, map[string]Engine) error { return nil }
 	o.EngineOptions = func(name string, _ map[string]Engine) (sdk.Schema, error) {
 		if schema, ok := schemas[name]; ok {
 			return schema, nil

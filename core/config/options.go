@@ -27,7 +27,17 @@ func (l *loader) checkOptions(c *Config) {
 			l.fail(path.child("engine"), "%s %s", sentence(err), l.suggestEngine(m.Engine))
 			continue
 		}
-		l.convertOptions(path.child("options"), m, schema)
+		known := len(l.problems)
+		if l.convertOptions(path.child("options"), m, schema); m.Source == "" && !l.failed(path.child("source")) && len(l.problems) == known {
+			l.inspect(c, path, m)
+		}
+	}
+}
+
+// inspect finds what a schema cannot, such as options that exclude each other.
+func (l *loader) inspect(c *Config, path keyPath, m Model) {
+	if err := l.Inspect(m, c.Engines); err != nil {
+		l.fail(path.child("options").child(sdk.AsError(err).Param), "%s", sentence(err))
 	}
 }
 

@@ -2,7 +2,6 @@ package infer
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/tacho/tacho/core/report"
@@ -23,23 +22,28 @@ type choice struct {
 	echo   *echo
 	prompt *Prompt
 
-	sequence report.Sequence
-	decoder  textDecoder
-	text     strings.Builder
-	tokens   []Token
-	finish   sdk.Finish
+	sequence   report.Sequence
+	transcript transcript
+	finish     Finish
 }
 
-func newChoice(run *Run, index int, request sdk.Request, prompt sdk.Prompt, leader *choice) *choice {
-	request.Prompt = prompt
-	if seed, ok := request.Sampling.Seed.Get(); ok && leader != nil {
+func newChoice(run *Run, index int, in input, leader *choice) *choice {
+	if seed, ok := in.request.Sampling.Seed.Get(); ok && leader != nil {
 		// A large odd step keeps the choices of neighbouring seeds apart.
-		request.Sampling.Seed = sdk.Some(seed + uint64(index-leader.index)*0x9e3779b97f4a7c15)
+		in.request.Sampling.Seed = sdk.Some(seed + uint64(index-leader.index)*0x9e3779b97f4a7c15)
 	}
-	return &choice{
-		run: run, index: index, request: request, leader: leader,
+	c := &choice{
+		run: run, index: index, request: in.request, leader: leader,
 		admitted: make(chan struct{}), sequence: report.Sequence{Repeat: leader != nil},
 	}
+	if in.newParser != nil {
+		c.transcript.parser = in.newParser()
+	}
+	c.transcript.tell = func(t Text) {
+		t.Choice, t.reporter, t.soFar = index, run.service.reporter, c.sequence
+		run.emit(t)
+	}
+	return c
 }
 
 func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
@@ -57,7 +61,10 @@ func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
 	result, err := c.call(ctx, backend)
-	c.sequence.Usage, c.sequence.Timings, c.finish = result.Usage, result.Timings, result.Finish
+	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
+	if c.request.Reasoning.Close != "" {
+		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
+	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:
 		return err
@@ -71,6 +78,8 @@ func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 		return err
 	}
 	c.complete, c.sequence.Unread = true, 0
+	c.transcript.end(result.Finish)
+	c.finish = Finish{result.Finish, c.transcript.calls > 0 && result.Finish.Reason != sdk.FinishLength}
 	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
 }
@@ -115,12 +124,7 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		if err := c.sendEcho(ctx); err != nil {
 			return err
 		}
-		text, tokens := c.decoder.decode(e)
-		c.text.WriteString(text)
-		c.tokens = append(c.tokens, tokens...)
-		if text != "" || len(tokens) > 0 {
-			c.run.emit(Text{Choice: c.index, Text: text, Tokens: tokens, Figures: c.figures()})
-		}
+		c.transcript.read(e)
 	}
 	return nil
 }
@@ -135,18 +139,19 @@ func (c *choice) start() {
 }
 
 func (c *choice) progress(p sdk.Progress) {
-	if c.leader == nil {
+	if c.leader == nil && c.sequence.Usage.Known() {
 		c.run.emit(Progress{c.index, c.figures().Progress(p)})
 	}
 }
 
-// figures are the choice's own, as its client may see them.
-func (c *choice) figures() report.Figures {
-	alone := c.sequence
-	alone.Repeat = false
-	return c.run.service.reporter.ForClient(report.Combine([]report.Sequence{alone}))
+func (c *choice) figures() report.Figures { return figuresOf(c.sequence, c.run.service.reporter) }
+
+// figuresOf returns one sequence's own figures, as its client may see them.
+func figuresOf(s report.Sequence, reporter *report.Reporter) report.Figures {
+	s.Repeat = false
+	return reporter.ForClient(report.Combine([]report.Sequence{s}))
 }
 
 func (c *choice) result() Choice {
-	return Choice{Prompt: c.prompt, Text: c.text.String(), Tokens: c.tokens, Finish: c.finish, Figures: c.figures()}
+	return Choice{Prompt: c.prompt, Blocks: c.transcript.whole(), Finish: c.finish, Figures: c.figures()}
 }

@@ -23,22 +23,34 @@ type Echoed struct {
 	Prompt *Prompt
 }
 
-// Text is more of a choice.
+// Text is more of a choice: an addition to its latest block, or the start of another.
 type Text struct {
 	Choice int
-	// Text holds whole characters.
-	Text   string
-	Tokens []Token
-	// Figures are that choice's so far.
-	Figures report.Figures
+	Block
+	Begins bool
+	// Previous is the whole of the block that a new one follows, or nil.
+	Previous *Block
+
+	reporter *report.Reporter
+	soFar    report.Sequence
 }
+
+// Figures are the choice's so far. Few clients ask for them.
+func (t Text) Figures() report.Figures { return figuresOf(t.soFar, t.reporter) }
 
 // Finished ends a choice.
 type Finished struct {
 	Choice int
-	Finish sdk.Finish
+	Finish Finish
 	// Figures are that choice's own.
 	Figures report.Figures
+}
+
+// Finish is how a choice ended.
+type Finish struct {
+	sdk.Finish
+	// Calls says that the reply is whole, and waits for its calls' results.
+	Calls bool
 }
 
 func (Admitted) event() {}
@@ -63,9 +75,9 @@ type Reply struct {
 type Choice struct {
 	// Prompt is nil unless the request asked for its echo.
 	Prompt *Prompt
-	Text   string
-	Tokens []Token
-	Finish sdk.Finish
+	// Blocks has at least one.
+	Blocks []Block
+	Finish Finish
 	// Figures are this choice's own.
 	Figures report.Figures
 }

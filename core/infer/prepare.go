@@ -3,7 +3,6 @@ package infer
 import (
 	"strings"
 
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
@@ -11,7 +10,7 @@ import (
 // engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
 func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
-		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs,
+		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
 		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {
@@ -22,7 +21,9 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 	}
 	// Each choice carries a copy, and no reply can repeat more than a context of it.
 	const bytesPerToken = 8
-	request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), bytesPerToken*instance.Info.Context)], "")
+	if request.Prediction = r.Prediction; instance.Info.Context > 0 {
+		request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), bytesPerToken*instance.Info.Context)], "")
+	}
 	able := instance.Info.Abilities
 	switch {
 	case r.Echo && !canEcho(r, able):
@@ -41,7 +42,10 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 		}
 	}
 	var err error
-	request.Extra, err = extras(r, instance.Plugin)
+	if request.Extra, err = extras(r, instance.Plugin); err != nil {
+		return request, err
+	}
+	err = chooseAdapters(&request, r, model, instance)
 	return request, err
 }
 
@@ -54,61 +58,6 @@ func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {
 	s.PresencePenalty = s.PresencePenalty.Else(defaults.PresencePenalty)
 	s.FrequencyPenalty = s.FrequencyPenalty.Else(defaults.FrequencyPenalty)
 	return s
-}
-
-// prompts renders the chat, or cuts the raw prompts at their control tokens.
-func prompts(r *Request, model *pool.Model, instance *pool.Instance) ([]sdk.Prompt, error) {
-	if r.Chat != nil {
-		prompt, err := render(*r.Chat, model, instance)
-		return []sdk.Prompt{prompt}, err
-	}
-	var all []sdk.Prompt
-	for _, raw := range r.Prompts {
-		var prompt sdk.Prompt
-		for i, part := range raw {
-			switch {
-			case len(part.Tokens) == 0 && i == 0:
-				prompt = instance.Markup.Raw(part.Text)
-			case len(part.Tokens) == 0:
-				prompt = append(prompt, instance.Markup.Cut(part.Text)...)
-			case !instance.Info.Abilities.TokenPrompts:
-				return nil, unsupported(model, "prompt")
-			default:
-				if err := checkTokens("prompt", instance, part.Tokens...); err != nil {
-					return nil, err
-				}
-				prompt = append(prompt, part)
-			}
-		}
-		if len(prompt) == 0 {
-			return nil, refusal(sdk.Invalid, "prompt", "prompt is empty")
-		}
-		all = append(all, prompt)
-	}
-	return all, nil
-}
-
-func render(conversation chat.Conversation, model *pool.Model, instance *pool.Instance) (sdk.Prompt, error) {
-	if instance.Template == nil {
-		return nil, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
-			model.Name, instance.NoTemplate)
-	}
-	return instance.Template.Prompt(conversation, instance.Markup)
-}
-
-// checkLength refuses a prompt whose ready-made tokens alone are far too many, before it is sent anywhere.
-// Nearer the limit, the engine gives the exact count.
-func checkLength(prompt sdk.Prompt, context int) error {
-	atLeast := 0
-	for _, part := range prompt {
-		if atLeast += len(part.Tokens); part.Control != "" {
-			atLeast++
-		}
-	}
-	if context > 0 && atLeast > 2*context {
-		return sdk.ContextLengthError(atLeast, context)
-	}
-	return nil
 }
 
 func checkTokens(param string, instance *pool.Instance, ids ...int32) error {

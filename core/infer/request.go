@@ -4,10 +4,10 @@ package infer
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -33,7 +33,7 @@ func (c Caller) mayUse(model string) bool {
 type Request struct {
 	// Model is a name, an alias, or empty for the default.
 	Model   string
-	Chat    *chat.Conversation
+	Chat    *sdk.Chat
 	Prompts []RawPrompt
 	// N below 1 counts as 1.
 	N int
@@ -47,6 +47,11 @@ type Request struct {
 	Echo bool
 	// Prediction is text that the reply is likely to repeat.
 	Prediction string
+	// Format constrains the answer, and FormatKey is the request's key that asked for it.
+	Format         sdk.Constraint
+	FormatKey      string
+	ThinkingBudget sdk.Opt[int]
+	Adapters       []Adapter
 	// Extra looks up one of the request's other keys, for an engine that declares it. It may be nil.
 	Extra func(name string) json.RawMessage
 	// Unknown holds the keys that the dialect did not read, for an engine that takes any.
@@ -59,3 +64,22 @@ type RawPrompt []sdk.Part
 
 // Choices is the number of replies.
 func (r *Request) Choices() int { return max(len(r.Prompts), 1) * max(r.N, 1) }
+
+// constraintKey names the key that a constraint came from.
+func (r *Request) constraintKey() string {
+	switch {
+	case r.FormatKey != "":
+		return r.FormatKey
+	case r.Chat != nil && r.Chat.ToolChoice.Mode == sdk.ToolsRequired:
+		return "tool_choice"
+	}
+	return "tools"
+}
+
+// blame puts the client's own key in an engine's refusal of a constraint.
+func (r *Request) blame(err error) error {
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == sdk.ParamConstraint {
+		return refusal(e.Kind, r.constraintKey(), "%s: %v", r.constraintKey(), err)
+	}
+	return err
+}

@@ -78,17 +78,12 @@ func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) err
 	if err != nil {
 		return err
 	}
-	prompts, err := prompts(r, model, instance)
+	inputs, err := inputs(r, request, model, instance)
 	if err != nil {
 		return err
 	}
-	for _, prompt := range prompts {
-		if err := checkLength(prompt, instance.Info.Context); err != nil {
-			return err
-		}
-	}
 	var wg sync.WaitGroup
-	for p, prompt := range prompts {
+	for p, in := range inputs {
 		var (
 			leader *choice
 			shared *echo
@@ -97,14 +92,14 @@ func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) err
 			shared = &echo{instance: instance, raw: r.Prompts[p], copies: max(r.N, 1), done: make(chan struct{})}
 		}
 		for i := range max(r.N, 1) {
-			c := newChoice(run, len(run.choices), request, prompt, leader)
+			c := newChoice(run, len(run.choices), in, leader)
 			c.echo = shared
 			if run.choices = append(run.choices, c); i == 0 {
 				leader = c
 			}
 			wg.Go(func() {
 				if err := c.generate(ctx, instance.Backend); err != nil {
-					run.cancel(err)
+					run.cancel(r.blame(err))
 				}
 			})
 		}

@@ -6,25 +6,24 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// textDecoder turns deltas into what a reader should see. It drops control tokens, and keeps half a
-// character until the rest arrives; if the reply ends first, that half is never shown.
+// textDecoder keeps half a character until the rest arrives. If the reply ends first, that half is never shown.
 type textDecoder struct{ partial []byte }
 
-func (d *textDecoder) decode(delta sdk.Delta) (string, []Token) {
-	var tokens []Token
-	rest := delta.Bytes
-	for _, t := range delta.Tokens {
-		n := min(max(t.Len, 0), len(rest))
-		tokens = append(tokens, Token{t, rest[:n]})
-		if !t.Control {
-			d.partial = append(d.partial, rest[:n]...)
-		}
-		rest = rest[n:]
-	}
-	d.partial = append(d.partial, rest...)
+func (d *textDecoder) decode(data []byte) string {
+	d.partial = append(d.partial, data...)
 	// Each invalid byte may become a three-byte U+FFFD.
 	text := make([]byte, 3*len(d.partial))
 	written, read, _ := unicode.UTF8.NewDecoder().Transform(text, d.partial, false)
 	d.partial = d.partial[read:]
-	return string(text[:written]), tokens
+	return string(text[:written])
+}
+
+// splitTokens shares a delta's bytes out among its tokens, and returns those that none claims.
+func splitTokens(delta sdk.Delta) (tokens []Token, rest []byte) {
+	rest = delta.Bytes
+	for _, t := range delta.Tokens {
+		n := min(max(t.Len, 0), len(rest))
+		tokens, rest = append(tokens, Token{t, rest[:n]}), rest[n:]
+	}
+	return tokens, rest
 }

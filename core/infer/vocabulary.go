@@ -1,11 +1,12 @@
 package infer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
@@ -14,6 +15,7 @@ import (
 type Vocabulary struct {
 	model    *pool.Model
 	instance *pool.Instance
+	caller   Caller
 }
 
 // Vocabulary loads the model that a request means.
@@ -23,12 +25,38 @@ func (s *Service) Vocabulary(ctx context.Context, caller Caller, name string) (*
 		return nil, err
 	}
 	instance, err := model.Acquire(ctx)
-	return &Vocabulary{model, instance}, err
+	return &Vocabulary{model, instance, caller}, err
 }
 
 // Render returns the prompt that a chat request would send.
-func (v *Vocabulary) Render(c chat.Conversation) (sdk.Prompt, error) {
-	return render(c, v.model, v.instance)
+func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
+	turn, err := render(c, sdk.Constraint{}, v.model, v.instance)
+	return turn.Prompt, err
+}
+
+// Count returns the size of a chat's prompt. An engine that has the template to itself can tell only by
+// starting a reply, which at least fills its cache.
+func (v *Vocabulary) Count(ctx context.Context, c *sdk.Chat) (int, error) {
+	if !v.instance.Info.Abilities.Chat {
+		prompt, err := v.Render(c)
+		if err != nil {
+			return 0, err
+		}
+		ids, err := v.Tokenize(ctx, prompt)
+		return len(ids), err
+	}
+	if err := checkImages(c, v.model, v.instance); err != nil {
+		return 0, err
+	}
+	request := &sdk.Request{Chat: c, MaxTokens: sdk.Some(1), CacheScope: v.caller.Key}
+	result, err := v.instance.Backend.Generate(ctx, request, func(sdk.Event) error { return nil })
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.PromptTokens > 0 {
+		return e.PromptTokens, nil
+	}
+	if err = cmp.Or(err, ctx.Err()); err == nil && !result.Usage.Known() {
+		err = refusal(sdk.Unsupported, "model", "the %s engine of model %q does not count tokens", v.model.Engine(), v.model.Name)
+	}
+	return result.Usage.Prompt, err
 }
 
 // Spell writes a prompt out, without the BOS that a raw-prompt route would add again.
@@ -37,6 +65,9 @@ func (v *Vocabulary) Spell(prompt sdk.Prompt) string {
 	for i, part := range prompt {
 		if vocab := v.instance.Info.Vocab; i > 0 || !vocab.AddBOS || part.Control != vocab.BOS {
 			text.WriteString(part.Control + part.Text)
+		}
+		if part.Image != nil {
+			text.WriteString("<__media__>") // As llama-server shows one.
 		}
 	}
 	return text.String()

@@ -38,8 +38,16 @@ func Combine(sequences []Sequence) Figures {
 		cached          int
 		cacheKnown      = len(sequences) > 0
 		timed           = len(sequences) > 0
+		reasoning       int
+		reasoningKnown  = len(sequences) > 0
 	)
 	for _, s := range sequences {
+		if !s.Usage.Known() {
+			return Figures{}
+		}
+		reasoning += s.Usage.Reasoning.Or(0)
+		reasoningKnown = reasoningKnown && s.Usage.Reasoning.IsSet()
+		f.Outside = f.Outside || s.Timings.Outside
 		f.Completion += s.Usage.Completion
 		f.Drafted += s.Usage.Drafted
 		f.Accepted += s.Usage.Accepted
@@ -65,6 +73,9 @@ func Combine(sequences []Sequence) Figures {
 	}
 	if cacheKnown {
 		f.Cached = sdk.Some(cached)
+	}
+	if reasoningKnown {
+		f.Reasoning = sdk.Some(reasoning)
 	}
 	if timed {
 		f.Prefill, f.Decode = sdk.Some(covered(prefill)), sdk.Some(covered(decode))

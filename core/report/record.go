@@ -84,14 +84,17 @@ func figureFields(r Record) (fields []any) {
 			fields = append(fields, key, math.Round(*x*10)/10)
 		}
 	}
-	if r.Prompt > 0 {
+	if r.Known() {
 		f := r.Figures
 		f.Prompt -= f.Unread
-		t := f.Report()
+		t := f.derive()
 		count("prompt_tokens", &r.Prompt)
 		count("cache_n", t.CacheN)
 		count("prompt_n", &t.PromptN)
 		count("predicted_n", &t.PredictedN)
+		if n, ok := r.Reasoning.Get(); ok {
+			count("reasoning_n", &n)
+		}
 		count("draft_n", t.DraftN)
 		count("draft_n_accepted", t.DraftNAccepted)
 		measure("queue_ms", t.QueueMS)
@@ -99,6 +102,9 @@ func figureFields(r Record) (fields []any) {
 		measure("predicted_ms", t.PredictedMS)
 		measure("prompt_per_second", t.PromptPerSecond)
 		measure("predicted_per_second", t.PredictedPerSecond)
+		if t.Source != "" {
+			fields = append(fields, "source", t.Source)
+		}
 	}
 	if r.Load >= time.Millisecond {
 		measure("load_ms", new(milliseconds(r.Load)))

@@ -20,10 +20,19 @@ type Timings struct {
 	DraftN              *int     `json:"draft_n,omitempty"`
 	DraftNAccepted      *int     `json:"draft_n_accepted,omitempty"`
 	QueueMS             *float64 `json:"queue_ms,omitempty"`
+	// Source is "proxy" if the durations were taken from outside the server that computed.
+	Source string `json:"source,omitempty"`
 }
 
-// Report derives the `timings` object.
+// Report derives the `timings` object, which is nil without the counts.
 func (f Figures) Report() *Timings {
+	if !f.Known() {
+		return nil
+	}
+	return f.derive()
+}
+
+func (f Figures) derive() *Timings {
 	t := &Timings{
 		PromptN: f.Computed(), PredictedN: f.Completion,
 		QueueMS: optionalMS(f.Queue), PromptMS: optionalMS(f.Prefill), PredictedMS: optionalMS(f.Decode),
@@ -36,6 +45,9 @@ func (f Figures) Report() *Timings {
 	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(f.DecodeTokens, t.PredictedMS)
 	if f.Drafted > 0 {
 		t.DraftN, t.DraftNAccepted = &f.Drafted, &f.Accepted
+	}
+	if f.Outside && f.Prefill.IsSet() {
+		t.Source = "proxy"
 	}
 	return t
 }
@@ -53,7 +65,7 @@ type UsageExtras struct {
 
 // Extras derives the extra keys of `usage`.
 func (f Figures) Extras() UsageExtras {
-	t := f.Report()
+	t := f.derive()
 	extras := UsageExtras{
 		DraftTokens: t.DraftN, DraftTokensAccepted: t.DraftNAccepted,
 		PromptTokensPerSec: t.PromptPerSecond, CompletionTokensPerSec: t.PredictedPerSecond,
@@ -76,7 +88,7 @@ type Progress struct {
 
 // Progress describes the prefill of the prompt that the figures count.
 func (f Figures) Progress(p sdk.Progress) *Progress {
-	return &Progress{Total: f.Prompt, Cache: f.Report().CacheN, Processed: p.Processed, TimeMS: milliseconds(p.Elapsed)}
+	return &Progress{Total: f.Prompt, Cache: f.derive().CacheN, Processed: p.Processed, TimeMS: milliseconds(p.Elapsed)}
 }
 
 func rates(tokens int, ms *float64) (perTokenMS, perSecond *float64) {

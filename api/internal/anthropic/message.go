@@ -13,7 +13,10 @@ type encoder struct {
 	meta      *wire.Meta
 	maxTokens int
 
-	started, writing bool
+	started bool
+	// blocks counts those that have been opened, and kind is the last one's.
+	blocks int
+	kind   infer.Kind
 }
 
 func (e *encoder) message(f report.Figures) gin.H {
@@ -29,18 +32,21 @@ func usage(f report.Figures) gin.H {
 	if cached, ok := f.Cached.Get(); ok {
 		u["cache_read_input_tokens"] = cached
 	}
+	if thinking, ok := f.Reasoning.Get(); ok {
+		u["output_tokens_details"] = gin.H{"thinking_tokens": thinking}
+	}
 	return u
 }
 
-func textBlock(text string) gin.H { return gin.H{"type": "text", "text": text} }
-
 func (e *encoder) stop(reply *infer.Reply) (reason string, sequence *string) {
 	switch finish := reply.Choices[0].Finish; {
+	case finish.Calls:
+		return "tool_use", nil
 	case finish.Reason == sdk.FinishStop:
 		return "stop_sequence", &finish.Stop
 	case finish.Reason != sdk.FinishLength:
 		return "end_turn", nil
-	case reply.Figures.Completion < e.maxTokens:
+	case reply.Figures.Known() && reply.Figures.Completion < e.maxTokens:
 		return "model_context_window_exceeded", nil
 	}
 	return "max_tokens", nil
@@ -48,9 +54,13 @@ func (e *encoder) stop(reply *infer.Reply) (reason string, sequence *string) {
 
 func (e *encoder) Whole(reply *infer.Reply) any {
 	m := e.message(reply.Figures)
-	m["content"], m["timings"] = []gin.H{textBlock(reply.Choices[0].Text)}, reply.Figures.Report()
+	var content []gin.H
+	for _, b := range reply.Choices[0].Blocks {
+		content = append(content, contentBlock(b))
+	}
+	m["content"] = content
 	m["stop_reason"], m["stop_sequence"] = e.stop(reply)
-	return m
+	return wire.WithTimings(m, reply.Figures)
 }
 
 func (e *encoder) start(s *wire.Stream, f report.Figures) {
@@ -60,11 +70,24 @@ func (e *encoder) start(s *wire.Stream, f report.Figures) {
 	}
 }
 
-func (e *encoder) openBlock(s *wire.Stream) {
-	if !e.writing {
-		e.writing = true
-		s.Event("content_block_start", gin.H{"index": 0, "content_block": textBlock("")})
+func (e *encoder) openBlock(s *wire.Stream, b infer.Block) {
+	b.Text = ""
+	s.Event("content_block_start", gin.H{"index": e.blocks, "content_block": contentBlock(b)})
+	e.blocks, e.kind = e.blocks+1, b.Kind
+}
+
+func (e *encoder) addToBlock(s *wire.Stream, delta gin.H) {
+	s.Event("content_block_delta", gin.H{"index": e.blocks - 1, "delta": delta})
+}
+
+func (e *encoder) closeBlock(s *wire.Stream) {
+	if e.blocks == 0 {
+		return
 	}
+	if e.kind == infer.Thought {
+		e.addToBlock(s, gin.H{"type": "signature_delta", "signature": ""})
+	}
+	s.Event("content_block_stop", gin.H{"index": e.blocks - 1})
 }
 
 func (e *encoder) Event(s *wire.Stream, event infer.Event) {
@@ -72,9 +95,12 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 	case infer.Admitted:
 		e.start(s, event.Figures)
 	case infer.Text:
+		if event.Begins {
+			e.closeBlock(s)
+			e.openBlock(s, event.Block)
+		}
 		if event.Text != "" {
-			e.openBlock(s)
-			s.Event("content_block_delta", gin.H{"index": 0, "delta": gin.H{"type": "text_delta", "text": event.Text}})
+			e.addToBlock(s, blockDelta(event.Block))
 		}
 	}
 }
@@ -85,13 +111,12 @@ func (e *encoder) Idle(s *wire.Stream) {
 }
 
 func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
-	e.openBlock(s)
-	s.Event("content_block_stop", gin.H{"index": 0})
+	e.closeBlock(s)
 	reason, sequence := e.stop(reply)
-	s.Event("message_delta", gin.H{
+	s.Event("message_delta", wire.WithTimings(gin.H{
 		"delta": gin.H{"stop_reason": reason, "stop_sequence": sequence},
-		"usage": usage(reply.Figures), "timings": reply.Figures.Report(),
-	})
+		"usage": usage(reply.Figures),
+	}, reply.Figures))
 	s.Event("message_stop", gin.H{})
 }
 

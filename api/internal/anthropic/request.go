@@ -8,8 +8,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk"
 )
 
 // Path begins each of the dialect's routes.
@@ -23,61 +23,107 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 
 func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
-	r.Chat = readConversation(body)
-	wire.RefuseFormat(body.Get("output_format"))
-	wire.RefuseFormat(body.Get("output_config").Object().Get("format"))
+	r.Chat = readChat(body)
+	wire.ReadFormat(r, body.Get("output_format"), true)
+	wire.ReadFormat(r, body.Get("output_config").Object().Get("format"), true)
 	return r, &encoder{meta: meta, maxTokens: r.MaxTokens.Or(0)}
 }
 
 func countTokens(body wire.Object) wire.Answer {
-	conversation := readConversation(body)
+	chat := readChat(body)
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
-		prompt, err := v.Render(*conversation)
-		if err != nil {
-			return nil, err
-		}
-		ids, err := v.Tokenize(ctx, prompt)
-		return gin.H{"input_tokens": len(ids)}, err
+		n, err := v.Count(ctx, chat)
+		return gin.H{"input_tokens": n}, err
 	}
 }
 
-func readConversation(body wire.Object) *chat.Conversation {
-	var turns []chat.Message
-	body.Get("messages").Required().Each(wire.MaxMessages, func(item wire.Value) {
-		m := item.Required().Object()
-		turns = append(turns, chat.Message{Role: wire.ReadRole(m), Content: wire.ReadContent(m.Get("content").Required(), "text")})
+func readChat(body wire.Object) *sdk.Chat {
+	var h history
+	list := body.Get("messages").Required()
+	list.Each(wire.MaxMessages, func(item wire.Value) { h.read(item.Required().Object()) })
+	h.endTurn()
+	messages, continued := h.messages, false
+	// A last assistant turn is the beginning of the reply.
+	if n := len(messages); n > 0 && messages[n-1].Role == "assistant" && len(messages[n-1].Calls) == 0 {
+		if continued = len(messages[n-1].Content) > 0; !continued {
+			messages = messages[:n-1]
+		}
+	}
+	if system := readSystem(body.Get("system")); system != "" && len(h.messages) > 0 {
+		messages = append([]sdk.Message{wire.Say("system", system)}, messages...)
+	}
+	chat := wire.NewChat(body, list, messages, readTools(body.Get("tools")))
+	chat.Continue = continued
+	return chat
+}
+
+// history makes one turn of consecutive messages in the same role, as this API defines.
+// A user's tool results become messages of their own, ahead of the rest of that turn.
+type history struct {
+	messages []sdk.Message
+
+	turn     sdk.Message
+	content  wire.Content
+	thoughts []string
+	results  int
+}
+
+func (h *history) read(message wire.Object) {
+	if role := wire.ReadRole(message); role != h.turn.Role {
+		h.endTurn()
+		h.turn.Role = role
+	}
+	h.content.Read(message.Get("content").Required(), h.readBlock)
+}
+
+func (h *history) readBlock(kind string, block wire.Object) bool {
+	switch kind {
+	case "thinking":
+		h.thoughts = append(h.thoughts, block.Get("thinking").Text())
+	case "redacted_thinking":
+	case "tool_use":
+		if h.turn.Role != "assistant" {
+			block.Get("type").Fail("is tool_use, which belongs in the assistant's message")
+		}
+		h.turn.Calls = append(h.turn.Calls, sdk.Call{
+			ID: block.Get("id").Text(), Name: block.Get("name").Required().Text(), Arguments: wire.ReadArguments(block.Get("input")),
+		})
+	case "tool_result":
+		if h.results++; h.turn.Role != "user" {
+			block.Get("type").Fail("is tool_result, which belongs in the user's message")
+		}
+		h.messages = append(h.messages, sdk.Message{
+			Role: "tool", CallID: block.Get("tool_use_id").Required().Text(), Content: wire.ReadContent(block.Get("content")),
+		})
+	default:
+		return false
+	}
+	return true
+}
+
+func (h *history) endTurn() {
+	h.turn.Content, h.turn.Reasoning = h.content.Parts(), strings.Join(h.thoughts, "\n")
+	if h.turn.Role != "" && (h.results == 0 || len(h.turn.Content) > 0) {
+		h.messages = append(h.messages, h.turn)
+	}
+	*h = history{messages: h.messages}
+}
+
+// readTools leaves out the tools that Anthropic's own servers define, such as web search.
+func readTools(v wire.Value) *wire.Tools {
+	var tools wire.Tools
+	v.Each(wire.MaxTools, func(item wire.Value) {
+		tool := item.Required().Object()
+		if kind := tool.Get("type").Text(); kind == "" || kind == "custom" {
+			tools.Add(wire.ReadFunction(tool, "input_schema"), tool.Get("name"))
+		}
 	})
-	c := wire.NewConversation(body)
-	if turns = joinNeighbours(turns); len(turns) == 0 {
-		body.Get("messages").Fail("must hold at least one message")
-	} else if last := turns[len(turns)-1]; last.Role == "assistant" {
-		// A last assistant turn is the beginning of the reply.
-		if c.Continue = last.Content != ""; !c.Continue {
-			turns = turns[:len(turns)-1]
-		}
-	}
-	if system := readSystem(body.Get("system")); system != "" {
-		c.Messages = []chat.Message{{Role: "system", Content: system}}
-	}
-	c.Messages = append(c.Messages, turns...)
-	return c
-}
-
-// joinNeighbours makes one turn of consecutive messages in the same role, as this API defines.
-func joinNeighbours(messages []chat.Message) (turns []chat.Message) {
-	for len(messages) > 0 {
-		role, texts := messages[0].Role, []string{}
-		for ; len(messages) > 0 && messages[0].Role == role; messages = messages[1:] {
-			texts = append(texts, messages[0].Content)
-		}
-		turns = append(turns, chat.Message{Role: role, Content: strings.Join(texts, "\n")})
-	}
-	return turns
+	return &tools
 }
 
 // readSystem drops the line that Claude Code opens with: it differs in each request, and would defeat the cache.
 func readSystem(v wire.Value) string {
-	system := wire.ReadContent(v, "text")
+	system := wire.ReadText(v)
 	if strings.HasPrefix(system, "x-anthropic-billing-header:") {
 		_, system, _ = strings.Cut(system, "\n")
 	}

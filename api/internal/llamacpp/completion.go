@@ -18,11 +18,13 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	if n := body.Get("n_probs").Int(0, wire.MaxTopLogprobs).Or(0); n > 0 {
 		r.Logprobs = sdk.Some(n)
 	}
-	return r, &encoder{
+	e := &encoder{
 		meta: meta, logprobs: r.Logprobs.IsSet(), returnTokens: body.Get("return_tokens").Bool(),
 		timingsPerToken: body.Get("timings_per_token").Bool(), progress: body.Get("return_progress").Bool(),
 		hasNewLine: map[int]bool{},
 	}
+	r.Unknown = body.Unread()
+	return r, e
 }
 
 // encoder gives each choice a body of its own, with its own figures.
@@ -39,9 +41,9 @@ func (e *encoder) body(index int, text string, tokens []infer.Token, f report.Fi
 	for _, t := range tokens {
 		ids = append(ids, t.ID)
 	}
-	b := gin.H{
-		"index": index, "content": text, "tokens": ids, "stop": false,
-		"tokens_predicted": f.Completion, "tokens_evaluated": f.Prompt,
+	b := gin.H{"index": index, "content": text, "tokens": ids, "stop": false}
+	if f.Known() {
+		b["tokens_predicted"], b["tokens_evaluated"] = f.Completion, f.Prompt
 	}
 	if e.logprobs && len(tokens) > 0 {
 		b["completion_probabilities"] = wire.Logprobs(tokens)
@@ -51,16 +53,17 @@ func (e *encoder) body(index int, text string, tokens []infer.Token, f report.Fi
 }
 
 func (e *encoder) final(index int, c infer.Choice) gin.H {
-	b := e.body(index, c.Text, c.Tokens, c.Figures)
+	b := e.body(index, c.Join(infer.Said), c.Tokens(), c.Figures)
 	if !e.returnTokens {
 		b["tokens"] = []int32{}
 	}
 	b["stop"], b["stop_type"], b["stopping_word"] = true, stopTypes[c.Finish.Reason], c.Finish.Stop
 	b["model"], b["truncated"], b["has_new_line"] = e.meta.Model, false, e.hasNewLine[index]
-	// This is what the sequence holds afterwards, not the cache hit. The last token is never computed.
-	b["tokens_cached"] = c.Figures.Prompt + max(c.Figures.Completion-1, 0)
-	b["timings"] = c.Figures.Report()
-	return b
+	if c.Figures.Known() {
+		// This is what the sequence holds afterwards, not the cache hit. The last token is never computed.
+		b["tokens_cached"] = c.Figures.Prompt + max(c.Figures.Completion-1, 0)
+	}
+	return wire.WithTimings(b, c.Figures)
 }
 
 func (e *encoder) Whole(reply *infer.Reply) any {
@@ -85,9 +88,13 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 			s.Data(b)
 		}
 	case infer.Text:
-		b := e.body(event.Choice, event.Text, event.Tokens, event.Figures)
+		if event.Text == "" && len(event.Tokens) == 0 {
+			return
+		}
+		figures := event.Figures()
+		b := e.body(event.Choice, event.Text, event.Tokens, figures)
 		if e.timingsPerToken {
-			b["timings"] = event.Figures.Report()
+			b = wire.WithTimings(b, figures)
 		}
 		s.Data(b)
 	case infer.Finished:

@@ -20,6 +20,7 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 	router.POST("/detokenize", wire.Query(service, detokenize))
 	router.POST("/apply-template", wire.Query(service, applyTemplate))
 	router.GET("/props", wire.Describe(service, props))
+	router.GET("/lora-adapters", wire.Describe(service, adapters))
 }
 
 func tokenize(body wire.Object) wire.Answer {
@@ -54,9 +55,9 @@ func detokenize(body wire.Object) wire.Answer {
 }
 
 func applyTemplate(body wire.Object) wire.Answer {
-	conversation := openai.ReadConversation(body, "messages")
+	chat := openai.ReadChat(body, "messages")
 	return func(_ context.Context, v *infer.Vocabulary) (any, error) {
-		prompt, err := v.Render(*conversation)
+		prompt, err := v.Render(chat)
 		return gin.H{"prompt": v.Spell(prompt)}, err
 	}
 }
@@ -70,7 +71,16 @@ func props(m *pool.Model, d pool.Description) any {
 		"chat_template":               d.ChatTemplate,
 		"bos_token":                   d.Vocab.BOS,
 		"eos_token":                   d.Vocab.EOS,
-		"modalities":                  gin.H{"vision": false, "audio": false},
+		"modalities":                  gin.H{"vision": d.Abilities.Images, "audio": false},
 		"build_info":                  "tacho",
 	}
+}
+
+// adapters has the scale 0 for each, as none applies unless a request asks.
+func adapters(_ *pool.Model, d pool.Description) any {
+	list := []gin.H{}
+	for id, name := range d.Adapters {
+		list = append(list, gin.H{"id": id, "name": name, "path": name, "scale": 0})
+	}
+	return list
 }

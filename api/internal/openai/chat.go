@@ -4,54 +4,141 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
 func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
-	r.Chat = ReadConversation(body, "messages")
-	wire.RefuseFormat(body.Get("response_format"))
+	r.Chat = ReadChat(body, "messages")
+	wire.ReadFormat(r, body.Get("response_format"), false)
 	alternatives := body.Get("top_logprobs", "n_probs").Int(0, wire.MaxTopLogprobs).Or(0)
 	if body.Get("logprobs").Bool() || alternatives > 0 {
 		r.Logprobs = sdk.Some(alternatives)
 	}
-	return r, newEncoder(chatShape{}, body, r, meta)
+	e := newEncoder(chatShape{calls: map[int]int{}}, body, r, meta)
+	r.Unknown = body.Unread()
+	return r, e
 }
 
-// ReadConversation reads the messages under a key, and what else their template needs.
-func ReadConversation(body wire.Object, key string) *chat.Conversation {
-	c := wire.NewConversation(body)
-	body.Get(key).Required().Each(wire.MaxMessages, func(item wire.Value) {
-		m := item.Required().Object()
-		wire.RefuseTools(m, "tool_calls", "function_call")
-		c.Messages = append(c.Messages, chat.Message{
-			Role: wire.ReadRole(m), Name: m.Get("name").Text(), Content: wire.ReadContent(m.Get("content"), "text", "refusal"),
-		})
-	})
-	if len(c.Messages) == 0 {
-		body.Get(key).Fail("must hold at least one message")
-	}
+// ReadChat reads the messages under a key, and what else their template needs.
+func ReadChat(body wire.Object, key string) *sdk.Chat {
+	var messages []sdk.Message
+	list := body.Get(key).Required()
+	list.Each(wire.MaxMessages, func(item wire.Value) { messages = append(messages, readMessage(item.Required().Object())) })
+	c := wire.NewChat(body, list, messages, readTools(body))
 	c.Continue = body.Get("continue_final_message").Bool()
 	return c
 }
 
-type chatShape struct{}
+func readMessage(o wire.Object) sdk.Message {
+	m := sdk.Message{
+		Role: wire.ReadRole(o, "tool"), Name: o.Get("name").Text(), CallID: o.Get("tool_call_id").Text(),
+		Reasoning: o.Get("reasoning_content", "reasoning").Text(),
+	}
+	var content wire.Content
+	content.Read(o.Get("content"), func(kind string, _ wire.Object) bool {
+		return kind == "thinking" || kind == "redacted_thinking" // Gateways leave Anthropic's blocks in.
+	})
+	m.Content = content.Parts()
+	refuseOld(o.Get("function_call"), "tool_calls")
+	o.Get("tool_calls").Each(wire.MaxParts, func(item wire.Value) {
+		call := item.Required().Object()
+		function := call.Get("function").Required().Object()
+		m.Calls = append(m.Calls, sdk.Call{
+			ID: call.Get("id").Text(), Name: function.Get("name").Required().Text(),
+			Arguments: wire.ReadArguments(function.Get("arguments")),
+		})
+	})
+	return m
+}
+
+func readTools(body wire.Object) *wire.Tools {
+	var tools wire.Tools
+	refuseOld(body.Get("functions"), "tools")
+	body.Get("tools").Each(wire.MaxTools, func(item wire.Value) {
+		tool := item.Required().Object()
+		if kind := tool.Get("type"); kind.IsSet() && kind.Text() != "function" {
+			kind.Unsupported("%.40q is not supported on this route, which takes functions", kind.Text())
+		}
+		function := tool.Get("function").Required().Object()
+		tools.Add(wire.ReadFunction(function, "parameters"), function.Get("name"))
+	})
+	return &tools
+}
+
+func refuseOld(v wire.Value, successor string) {
+	if !v.IsEmpty() {
+		v.Unsupported("is not supported: use %s, which replaced it", successor)
+	}
+}
+
+type message struct {
+	Role string `json:"role,omitempty"`
+	// Content is a string, or null in a message of calls alone. A chunk without text leaves it out.
+	Content   any        `json:"content,omitempty"`
+	Reasoning string     `json:"reasoning_content,omitempty"`
+	Calls     []toolCall `json:"tool_calls,omitempty"`
+}
+
+type toolCall struct {
+	Index    *int   `json:"index,omitempty"`
+	ID       string `json:"id,omitempty"`
+	Type     string `json:"type,omitempty"`
+	Function struct {
+		Name      string `json:"name,omitempty"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+func newToolCall(b infer.Block, named bool) (call toolCall) {
+	if call.Function.Arguments = b.Text; named {
+		call.ID, call.Type, call.Function.Name = b.CallID, "function", b.Name
+	}
+	return call
+}
+
+type chatShape struct {
+	// calls counts those that each choice has begun.
+	calls map[int]int
+}
 
 func (chatShape) names() (idPrefix, whole, chunk string) {
 	return "chatcmpl-", "chat.completion", "chat.completion.chunk"
 }
 
 func (chatShape) opening() (choice, bool) {
-	return choice{Delta: &message{Role: "assistant", Content: new("")}}, true
+	return choice{Delta: &message{Role: "assistant", Content: ""}}, true
 }
 
-func (chatShape) content(text *string, streamed bool) choice {
-	if streamed {
-		return choice{Delta: &message{Content: text}}
+func (chatShape) blank() choice { return choice{Delta: &message{}} }
+
+func (s chatShape) addition(t infer.Text) choice {
+	switch t.Kind {
+	case infer.Thought:
+		return choice{Delta: &message{Reasoning: t.Text}}
+	case infer.Called:
+		if t.Begins {
+			s.calls[t.Choice]++
+		}
+		call := newToolCall(t.Block, t.Begins)
+		call.Index = new(s.calls[t.Choice] - 1)
+		return choice{Delta: &message{Calls: []toolCall{call}}}
 	}
-	return choice{Message: &message{Role: "assistant", Content: text}}
+	return choice{Delta: &message{Content: t.Text}}
+}
+
+func (chatShape) whole(c infer.Choice) choice {
+	m := &message{Role: "assistant", Content: c.Join(infer.Said), Reasoning: c.Join(infer.Thought)}
+	for _, b := range c.Blocks {
+		if b.Kind == infer.Called {
+			m.Calls = append(m.Calls, newToolCall(b, true))
+		}
+	}
+	if m.Content == "" && len(m.Calls) > 0 {
+		m.Content = (*string)(nil)
+	}
+	return choice{Message: m}
 }
 
 func (chatShape) logprobs(_ int, _ *infer.Prompt, tokens []infer.Token) any {

@@ -29,18 +29,15 @@ type choice struct {
 	FinishReason *string  `json:"finish_reason"`
 }
 
-type message struct {
-	Role    string  `json:"role,omitempty"`
-	Content *string `json:"content,omitempty"`
-}
-
 // shape is where chat and text completions differ.
 type shape interface {
 	names() (idPrefix, whole, chunk string)
 	// opening is a stream's first word on a choice, if the route has one.
 	opening() (choice, bool)
-	// content is a choice with that text. Chunks with no text get nil.
-	content(text *string, streamed bool) choice
+	// blank is a chunk's choice with nothing in it.
+	blank() choice
+	addition(infer.Text) choice
+	whole(infer.Choice) choice
 	// logprobs describes an echoed prompt, which may be nil, and the tokens after it.
 	logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any
 }
@@ -76,19 +73,18 @@ func (e *encoder) chunk(choices ...choice) envelope {
 	}
 }
 
-// blank is a streamed choice with no text.
-func (e *encoder) blank(index int) choice {
-	c := e.content(nil, true)
+// blankAt is a streamed choice with no text.
+func (e *encoder) blankAt(index int) choice {
+	c := e.blank()
 	c.Index = index
 	return c
 }
 
-// choice holds all or a part of a reply, after its prompt if that is not nil.
-func (e *encoder) choice(index int, prompt *infer.Prompt, text string, tokens []infer.Token, streamed bool) choice {
+// place completes a choice that holds those tokens, after the prompt if that is not nil.
+func (e *encoder) place(c choice, index int, prompt *infer.Prompt, tokens []infer.Token) choice {
 	if prompt != nil {
-		text = prompt.Text + text
+		c.Text = new(prompt.Text + *c.Text)
 	}
-	c := e.content(&text, streamed)
 	if c.Index = index; e.wantsLogprobs {
 		c.Logprobs = e.logprobs(index, prompt, tokens)
 	}
@@ -99,7 +95,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 	body := e.chunk()
 	_, body.Object, _ = e.names()
 	for i, generated := range reply.Choices {
-		c := e.choice(i, generated.Prompt, generated.Text, generated.Tokens, false)
+		c := e.place(e.whole(generated), i, generated.Prompt, generated.Tokens())
 		c.FinishReason = finishReason(generated.Finish)
 		body.Choices = append(body.Choices, c)
 	}
@@ -120,22 +116,22 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 		}
 	case infer.Progress:
 		if e.progress {
-			chunk := e.chunk(e.blank(event.Choice))
+			chunk := e.chunk(e.blankAt(event.Choice))
 			chunk.Progress = event.Progress
 			s.Data(chunk)
 		}
 	case infer.Echoed:
-		s.Data(e.chunk(e.choice(event.Choice, event.Prompt, "", nil, true)))
+		s.Data(e.chunk(e.place(e.blank(), event.Choice, event.Prompt, nil)))
 	case infer.Text:
-		if event.Text != "" || e.wantsLogprobs {
-			chunk := e.chunk(e.choice(event.Choice, nil, event.Text, event.Tokens, true))
+		if event.Text != "" || event.Begins && event.Kind == infer.Called || e.wantsLogprobs && len(event.Tokens) > 0 {
+			chunk := e.chunk(e.place(e.addition(event), event.Choice, nil, event.Tokens))
 			if e.timingsPerToken {
-				chunk.Timings = event.Figures.Report()
+				chunk.Timings = event.Figures().Report()
 			}
 			s.Data(chunk)
 		}
 	case infer.Finished:
-		e.last = e.blank(event.Choice)
+		e.last = e.blankAt(event.Choice)
 		e.last.FinishReason = finishReason(event.Finish)
 		if e.finished++; e.finished < e.choices {
 			s.Data(e.chunk(e.last))
@@ -147,7 +143,7 @@ func (e *encoder) Idle(s *wire.Stream) { s.Comment() }
 
 func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 	chunk := e.chunk(e.last)
-	if e.includeUsage {
+	if e.includeUsage && reply.Figures.Known() {
 		s.Data(chunk)
 		chunk = e.chunk()
 		chunk.Usage = newUsage(reply.Figures)
@@ -162,9 +158,12 @@ func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
 	s.Data(body)
 }
 
-func finishReason(f sdk.Finish) *string {
-	if f.Reason == sdk.FinishLength {
+func finishReason(f infer.Finish) *string {
+	switch {
+	case f.Reason == sdk.FinishLength:
 		return new("length")
+	case f.Calls:
+		return new("tool_calls")
 	}
 	return new("stop")
 }

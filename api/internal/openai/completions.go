@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"cmp"
 	"unicode/utf8"
 
 	"github.com/tacho/tacho/api/internal/wire"
@@ -12,7 +11,7 @@ import (
 func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
 	r.Prompts = wire.ReadPrompts(body.Get("prompt"))
-	wire.RefuseFormat(body.Get("response_format"))
+	wire.ReadFormat(r, body.Get("response_format"), false)
 	r.Echo = body.Get("echo").Bool()
 	if suffix := body.Get("suffix"); !suffix.IsEmpty() {
 		suffix.Unsupported("is not supported")
@@ -27,6 +26,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	if bestOf := body.Get("best_of"); bestOf.Int(0, wire.MaxChoices).Or(0) > r.N {
 		bestOf.Unsupported("above n is not supported")
 	}
+	r.Unknown = body.Unread()
 	return r, e
 }
 
@@ -42,7 +42,11 @@ func (*textShape) names() (idPrefix, whole, chunk string) {
 
 func (*textShape) opening() (choice, bool) { return choice{}, false }
 
-func (*textShape) content(text *string, _ bool) choice { return choice{Text: cmp.Or(text, new(""))} }
+func (*textShape) blank() choice { return choice{Text: new("")} }
+
+func (*textShape) addition(t infer.Text) choice { return choice{Text: new(t.Text)} }
+
+func (*textShape) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.Said))} }
 
 // textLogprobs has OpenAI's parallel arrays, and the chat route's entries as llama-server sends them here.
 type textLogprobs struct {

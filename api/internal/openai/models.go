@@ -63,9 +63,10 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	if d.Inspected {
 		able := d.Abilities
 		card["abilities"] = gin.H{
-			"chat": d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
+			"chat": able.Chat || d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
 			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
-			"score": able.Scorer,
+			"score": able.Scorer, "constraints": able.Constraints, "images": able.Images,
+			"embed": able.Embedder, "rerank": able.Reranker,
 		}
 	}
 	return card

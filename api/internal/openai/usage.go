@@ -16,11 +16,16 @@ type promptDetails struct {
 }
 
 type completionDetails struct {
-	Accepted int `json:"accepted_prediction_tokens"`
-	Rejected int `json:"rejected_prediction_tokens"`
+	Reasoning *int `json:"reasoning_tokens,omitempty"`
+	Accepted  *int `json:"accepted_prediction_tokens,omitempty"`
+	Rejected  *int `json:"rejected_prediction_tokens,omitempty"`
 }
 
+// newUsage is nil if the engine could not count.
 func newUsage(f report.Figures) *usage {
+	if !f.Known() {
+		return nil
+	}
 	u := &usage{
 		PromptTokens: f.Prompt, CompletionTokens: f.Completion, TotalTokens: f.Prompt + f.Completion,
 		UsageExtras: f.Extras(),
@@ -28,8 +33,12 @@ func newUsage(f report.Figures) *usage {
 	if cached, ok := f.Cached.Get(); ok {
 		u.PromptDetails = &promptDetails{cached}
 	}
+	var details completionDetails
+	if reasoning, ok := f.Reasoning.Get(); ok {
+		details.Reasoning, u.CompletionDetails = &reasoning, &details
+	}
 	if f.Drafted > 0 {
-		u.CompletionDetails = &completionDetails{f.Accepted, f.Drafted - f.Accepted}
+		details.Accepted, details.Rejected, u.CompletionDetails = new(f.Accepted), new(f.Drafted-f.Accepted), &details
 	}
 	return u
 }

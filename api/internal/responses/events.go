@@ -18,9 +18,11 @@ func (e *encoder) send(s *wire.Stream, name string, data gin.H) {
 	s.Event("response."+name, data)
 }
 
-// sendText sends an event about the message's text.
-func (e *encoder) sendText(s *wire.Stream, name string, data gin.H) {
-	data["item_id"], data["output_index"], data["content_index"] = e.messageID(), 0, 0
+// sendPart sends an event about the content of the latest item, which is made of that block.
+func (e *encoder) sendPart(s *wire.Stream, b infer.Block, name string, data gin.H) {
+	if data["item_id"], data["output_index"] = e.itemID(e.items-1, b), e.items-1; b.Kind != infer.Called {
+		data["content_index"] = 0
+	}
 	e.send(s, name, data)
 }
 
@@ -34,36 +36,65 @@ func (e *encoder) create(s *wire.Stream) {
 func (e *encoder) Idle(s *wire.Stream) {
 	if !e.created {
 		e.created = true
-		e.send(s, "created", gin.H{"response": e.response("in_progress")})
+		e.send(s, "created", gin.H{"response": e.response(inProgress)})
 	}
-	e.send(s, "in_progress", gin.H{"response": e.response("in_progress")})
-}
-
-func (e *encoder) openMessage(s *wire.Stream) {
-	if !e.writing {
-		e.writing = true
-		e.send(s, "output_item.added", gin.H{"output_index": 0, "item": e.message("in_progress")})
-		e.sendText(s, "content_part.added", gin.H{"part": e.part("", nil)})
-	}
+	e.send(s, inProgress, gin.H{"response": e.response(inProgress)})
 }
 
 func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 	e.create(s)
-	if text, ok := event.(infer.Text); ok && (text.Text != "" || e.request.Logprobs.IsSet()) {
-		e.openMessage(s)
-		e.sendText(s, "output_text.delta", gin.H{"delta": text.Text, "logprobs": e.logprobs(text.Tokens)})
+	text, ok := event.(infer.Text)
+	if !ok {
+		return
 	}
+	if text.Begins {
+		if text.Previous != nil {
+			e.closeItem(s, *text.Previous, "completed")
+		}
+		e.openItem(s, text.Block)
+	}
+	switch b := text.Block; {
+	case b.Kind == infer.Said && (b.Text != "" || e.request.Logprobs.IsSet()):
+		e.sendPart(s, b, "output_text.delta", gin.H{"delta": b.Text, "logprobs": e.logprobs(b.Tokens)})
+	case b.Text == "" || e.isCustom(b):
+	case b.Kind == infer.Thought:
+		e.sendPart(s, b, "reasoning_text.delta", gin.H{"delta": b.Text})
+	default:
+		e.sendPart(s, b, "function_call_arguments.delta", gin.H{"delta": b.Text})
+	}
+}
+
+func (e *encoder) openItem(s *wire.Stream, b infer.Block) {
+	e.send(s, "output_item.added", gin.H{"output_index": e.items, "item": e.item(e.items, b, inProgress)})
+	if e.items++; b.Kind == infer.Said {
+		e.sendPart(s, b, "content_part.added", gin.H{"part": e.part(infer.Block{})})
+	}
+}
+
+func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
+	switch {
+	case b.Kind == infer.Said:
+		part := e.part(b)
+		e.sendPart(s, b, "output_text.done", gin.H{"text": b.Text, "logprobs": part["logprobs"]})
+		e.sendPart(s, b, "content_part.done", gin.H{"part": part})
+	case b.Kind == infer.Thought:
+		e.sendPart(s, b, "reasoning_text.done", gin.H{"text": b.Text})
+	case e.isCustom(b):
+		// Only the whole arguments tell which part of them is the input.
+		input := customInput(b.Text)
+		e.sendPart(s, b, "custom_tool_call_input.delta", gin.H{"delta": input})
+		e.sendPart(s, b, "custom_tool_call_input.done", gin.H{"input": input})
+	default:
+		e.sendPart(s, b, "function_call_arguments.done", gin.H{"name": e.tools.find(b.Name).name, "arguments": b.Text})
+	}
+	e.send(s, "output_item.done", gin.H{"output_index": e.items - 1, "item": e.item(e.items-1, b, status)})
 }
 
 func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 	choice := reply.Choices[0]
-	part := e.part(choice.Text, choice.Tokens)
-	e.openMessage(s)
-	e.sendText(s, "output_text.done", gin.H{"text": choice.Text, "logprobs": part["logprobs"]})
-	e.sendText(s, "content_part.done", gin.H{"part": part})
-	e.send(s, "output_item.done", gin.H{"output_index": 0, "item": e.message(status(choice), part)})
+	e.closeItem(s, choice.Blocks[len(choice.Blocks)-1], status(choice))
 	// Proxies read timings only at the top level.
-	e.send(s, status(choice), gin.H{"response": e.finished(reply), "timings": reply.Figures.Report()})
+	e.send(s, status(choice), wire.WithTimings(gin.H{"response": e.finished(reply)}, reply.Figures))
 }
 
 // FailsInStream holds for an overflow, which Codex looks for in response.failed and nowhere else.

@@ -2,10 +2,12 @@
 package responses
 
 import (
+	"cmp"
+	"encoding/json"
+
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
@@ -16,6 +18,9 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 	router.POST("/responses", wire.Generate(service, read))
 }
 
+// echoedKeys are those that a response repeats as the request had them.
+var echoedKeys = []string{"instructions", "metadata", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"}
+
 func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	for _, key := range []string{"previous_response_id", "conversation", "prompt", "background"} {
 		if value := body.Get(key); !value.IsEmpty() {
@@ -23,42 +28,79 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 		}
 	}
 	r := wire.ReadCommon(body)
-	r.Chat = wire.NewConversation(body)
-	wire.RefuseFormat(body.Get("text").Object().Get("format"))
-	instructions := body.Get("instructions").Text()
-	if instructions != "" {
-		r.Chat.Messages = []chat.Message{{Role: "system", Content: instructions}}
+	wire.ReadFormat(r, body.Get("text").Object().Get("format"), false)
+	var h history
+	if instructions := body.Get("instructions").Text(); instructions != "" {
+		h.messages = []sdk.Message{wire.Say("system", instructions)}
 	}
-	r.Chat.Messages = append(r.Chat.Messages, readInput(body.Get("input").Required())...)
-	if len(r.Chat.Messages) == 0 {
-		body.Get("input").Fail("must hold at least one message")
+	input, tools := body.Get("input").Required(), readTools(body.Get("tools"))
+	if input.IsString() {
+		h.messages = append(h.messages, wire.Say("user", input.Text()))
+	} else {
+		input.Each(wire.MaxMessages, func(item wire.Value) { h.read(item.Required().Object()) })
 	}
+	r.Chat = wire.NewChat(body, input, h.messages, &tools.Tools)
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
 		if item.Text() == "message.output_text.logprobs" {
 			r.Logprobs = sdk.Some(alternatives)
 		}
 	})
-	return r, &encoder{meta: meta, request: r, instructions: instructions, metadata: body.Get("metadata").RawObject()}
+	body.Get("metadata").RawObject()
+	e := &encoder{meta: meta, request: r, tools: tools, echoed: map[string]json.RawMessage{}}
+	for _, key := range echoedKeys {
+		if v := body.Get(key); v.IsSet() {
+			e.echoed[key] = v.Raw()
+		}
+	}
+	return r, e
 }
 
-func readInput(input wire.Value) (messages []chat.Message) {
-	if input.IsString() {
-		return []chat.Message{{Role: "user", Content: input.Text()}}
-	}
-	input.Each(wire.MaxMessages, func(value wire.Value) {
-		item := value.Required().Object()
-		switch kind := item.Get("type").Text(); kind {
-		case "", "message":
-			messages = append(messages, chat.Message{
-				Role:    wire.ReadRole(item),
-				Content: wire.ReadContent(item.Get("content"), "input_text", "output_text", "text", "refusal"),
-			})
-		case "reasoning":
-			// Templates leave the reasoning of earlier turns out.
-		default:
-			item.Get("type").Unsupported("%.40q is not supported: Tacho takes only messages yet", kind)
+// history makes messages of input items. The reasoning, text and calls of one reply become one message.
+type history struct {
+	messages []sdk.Message
+	// thought waits for the text or the call that it led to.
+	thought string
+}
+
+func (h *history) read(item wire.Object) {
+	switch kind := item.Get("type").Text(); kind {
+	case "", "message":
+		role, content := wire.ReadRole(item), wire.ReadContent(item.Get("content"))
+		if role != "assistant" {
+			h.add(sdk.Message{Role: role, Content: content})
+		} else if last := h.reply(); len(last.Content) == 0 {
+			last.Content = content
+		} else {
+			h.add(sdk.Message{Role: role, Content: content})
 		}
-	})
-	return messages
+	case "reasoning":
+		h.thought = cmp.Or(wire.ReadText(item.Get("content")), wire.ReadText(item.Get("summary")))
+	case "function_call":
+		h.addCall(item, wire.ReadArguments(item.Get("arguments")))
+	case "custom_tool_call":
+		h.addCall(item, customArguments(item.Get("input").Text()))
+	case "function_call_output", "custom_tool_call_output":
+		h.add(sdk.Message{Role: "tool", CallID: item.Get("call_id").Required().Text(), Content: wire.ReadContent(item.Get("output"))})
+	case "web_search_call":
+		// Another provider ran it, and its findings are in the message that follows.
+	default:
+		item.Get("type").Unsupported("%.40q is not supported: Tacho takes messages, reasoning, and calls with their outputs", kind)
+	}
+}
+
+func (h *history) add(m sdk.Message) { h.messages, h.thought = append(h.messages, m), "" }
+
+// reply returns the assistant's message that the next text or call is part of.
+func (h *history) reply() *sdk.Message {
+	if n := len(h.messages); n == 0 || h.messages[n-1].Role != "assistant" || h.thought != "" {
+		h.add(sdk.Message{Role: "assistant", Reasoning: h.thought})
+	}
+	return &h.messages[len(h.messages)-1]
+}
+
+func (h *history) addCall(item wire.Object, arguments string) {
+	name := wire.Qualify(item.Get("namespace").Text(), item.Get("name").Required().Text())
+	m := h.reply()
+	m.Calls = append(m.Calls, sdk.Call{ID: item.Get("call_id").Text(), Name: name, Arguments: arguments})
 }

@@ -12,13 +12,14 @@ import (
 )
 
 type encoder struct {
-	meta         *wire.Meta
-	request      *infer.Request
-	instructions string
-	metadata     json.RawMessage
+	meta    *wire.Meta
+	request *infer.Request
+	tools   *tools
+	echoed  map[string]json.RawMessage
 
-	sequence         int
-	created, writing bool
+	created bool
+	// sequence counts the events sent, and items the output items opened.
+	sequence, items int
 }
 
 // response is the object before it has any output.
@@ -32,11 +33,8 @@ func (e *encoder) response(status string) gin.H {
 		"text": gin.H{"format": gin.H{"type": "text"}}, "truncation": "disabled",
 		"store": false, "previous_response_id": nil,
 	}
-	if e.instructions != "" {
-		r["instructions"] = e.instructions
-	}
-	if e.metadata != nil {
-		r["metadata"] = e.metadata
+	for key, value := range e.echoed {
+		r[key] = value
 	}
 	return r
 }
@@ -53,12 +51,18 @@ func (e *encoder) Whole(reply *infer.Reply) any { return e.finished(reply) }
 func (e *encoder) finished(reply *infer.Reply) gin.H {
 	choice := reply.Choices[0]
 	r := e.response(status(choice))
-	r["output"] = []gin.H{e.message(status(choice), e.part(choice.Text, choice.Tokens))}
-	r["usage"], r["timings"] = newUsage(reply.Figures), reply.Figures.Report()
+	var output []gin.H
+	for i, b := range choice.Blocks {
+		output = append(output, e.item(i, b, "completed"))
+	}
+	output[len(output)-1]["status"] = status(choice)
+	if r["output"] = output; reply.Figures.Known() {
+		r["usage"] = newUsage(reply.Figures)
+	}
 	if choice.Finish.Reason == sdk.FinishLength {
 		r["incomplete_details"] = gin.H{"reason": "max_output_tokens"}
 	}
-	return r
+	return wire.WithTimings(r, reply.Figures)
 }
 
 func status(choice infer.Choice) string {
@@ -66,26 +70,6 @@ func status(choice infer.Choice) string {
 		return "incomplete"
 	}
 	return "completed"
-}
-
-func (e *encoder) messageID() string { return "msg_" + e.meta.ID }
-
-func (e *encoder) message(status string, parts ...gin.H) gin.H {
-	return gin.H{
-		"id": e.messageID(), "type": "message", "role": "assistant", "status": status,
-		"content": append([]gin.H{}, parts...),
-	}
-}
-
-func (e *encoder) part(text string, tokens []infer.Token) gin.H {
-	return gin.H{"type": "output_text", "text": text, "annotations": []gin.H{}, "logprobs": e.logprobs(tokens)}
-}
-
-func (e *encoder) logprobs(tokens []infer.Token) []wire.TokenLogprob {
-	if !e.request.Logprobs.IsSet() {
-		tokens = nil
-	}
-	return wire.Logprobs(tokens)
 }
 
 // usage always has its details, as clients require: an unknown count there is 0.
@@ -105,6 +89,6 @@ type usage struct {
 
 func newUsage(f report.Figures) usage {
 	u := usage{InputTokens: f.Prompt, OutputTokens: f.Completion, TotalTokens: f.Prompt + f.Completion, UsageExtras: f.Extras()}
-	u.InputDetails.CachedTokens = f.Cached.Or(0)
+	u.InputDetails.CachedTokens, u.OutputDetails.ReasoningTokens = f.Cached.Or(0), f.Reasoning.Or(0)
 	return u
 }

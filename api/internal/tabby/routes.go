@@ -8,9 +8,9 @@ import (
 
 	"github.com/tacho/tacho/api/internal/openai"
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
 )
 
 // Routes adds the dialect's routes.
@@ -25,7 +25,7 @@ func modelCard(m *pool.Model, d pool.Description) any {
 	card := openai.ModelCard(m, d)
 	card["parameters"] = gin.H{
 		"max_seq_len": wire.Known(d.Context), "max_batch_size": wire.Known(d.Parallel),
-		"prompt_template_content": d.ChatTemplate, "use_vision": false,
+		"prompt_template_content": d.ChatTemplate, "use_vision": d.Abilities.Images,
 	}
 	return card
 }
@@ -33,11 +33,11 @@ func modelCard(m *pool.Model, d pool.Description) any {
 // encode takes a string, or messages to render.
 func encode(body wire.Object) wire.Answer {
 	var (
-		conversation *chat.Conversation
+		conversation *sdk.Chat
 		text         string
 	)
 	if body.Get("text").Required().IsList() {
-		conversation = openai.ReadConversation(body, "text")
+		conversation = openai.ReadChat(body, "text")
 	} else {
 		text = body.Get("text").Text()
 	}
@@ -45,7 +45,7 @@ func encode(body wire.Object) wire.Answer {
 	return func(ctx context.Context, v *infer.Vocabulary) (_ any, err error) {
 		prompt := v.Parse(text, bos, control)
 		if conversation != nil {
-			if prompt, err = v.Render(*conversation); err != nil {
+			if prompt, err = v.Render(conversation); err != nil {
 				return nil, err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 )
 
 // keepAlive is the longest that a stream stays silent, and so the longest that it holds back its status.
@@ -29,6 +30,14 @@ type Encoder interface {
 	Fail(*Stream, *Failure)
 }
 
+// WithTimings adds the `timings` key to a body, unless the engine could not count.
+func WithTimings(body gin.H, f report.Figures) gin.H {
+	if timings := f.Report(); timings != nil {
+		body["timings"] = timings
+	}
+	return body
+}
+
 // EarlyFailer is an Encoder that reports some failures in the stream even before it has begun.
 type EarlyFailer interface{ FailsInStream(*Failure) bool }
 
@@ -40,8 +49,8 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		call := ExchangeOf(c).Call
 		body, meta := ReadBody(c), &Meta{ID: call.ID, Created: call.Arrived.Unix()}
-		request, encoder := dialect(body, meta)
 		streamed := body.Get("stream").Bool()
+		request, encoder := dialect(body, meta)
 		if err := body.Err(); err != nil {
 			service.Reject(call, err)
 			Fail(c, err)

@@ -7,12 +7,17 @@ const (
 	MaxBodyBytes    = 32 << 20
 	MaxMessages     = 20_000
 	MaxParts        = 1024
+	MaxTools        = 1024
 	MaxChoices      = 128
 	MaxPromptTokens = 1 << 21
 	MaxTopLogprobs  = 100
 
-	maxKeys      = 1024
-	maxStops     = 256
-	maxStopBytes = 1024
-	maxBiases    = 1 << 18
+	maxKeys        = 1024
+	maxImages      = 256
+	maxAdapters    = 64
+	maxNameBytes   = 256
+	maxSchemaBytes = 1 << 20
+	maxStops       = 256
+	maxStopBytes   = 1024
+	maxBiases      = 1 << 18
 )

@@ -14,11 +14,13 @@ import (
 // ReadCommon reads the keys that every dialect takes, under all their spellings.
 func ReadCommon(body Object) *infer.Request {
 	r := &infer.Request{
-		Model:      body.Get("model").Text(),
-		MaxTokens:  body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
-		Stop:       readStops(body.Get("stop", "stop_sequences")),
-		IgnoreEOS:  body.Get("ignore_eos").Bool(),
-		Prediction: ReadContent(body.Get("prediction").Object().Get("content"), "text"),
+		Model:          body.Get("model").Text(),
+		MaxTokens:      body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
+		Stop:           readStops(body.Get("stop", "stop_sequences")),
+		IgnoreEOS:      body.Get("ignore_eos").Bool(),
+		Prediction:     ReadText(body.Get("prediction").Object().Get("content")),
+		ThinkingBudget: readThinkingBudget(body),
+		Adapters:       readAdapters(body.Get("lora")),
 		Sampling: sdk.Sampling{
 			Temperature:      body.Get("temperature").Float(0, 100),
 			TopK:             body.Get("top_k").Int(-1, math.MaxInt32),
@@ -36,12 +38,21 @@ func ReadCommon(body Object) *infer.Request {
 	if r.Sampling.TopK.Or(0) < 0 {
 		r.Sampling.TopK = sdk.Some(0)
 	}
-	for _, key := range []string{"grammar", "grammar_string", "json_schema", "regex_pattern"} {
-		if value := body.Get(key); !value.IsEmpty() {
-			value.Unsupported("is not supported: Tacho has no structured output yet")
-		}
-	}
+	readGrammars(r, body)
 	return r
+}
+
+// readAdapters takes llama-server's list, where a name may stand for the id.
+func readAdapters(v Value) (adapters []infer.Adapter) {
+	v.Each(maxAdapters, func(item Value) {
+		o := item.Required().Object()
+		a := infer.Adapter{Name: o.Get("name").Text()}
+		if a.Scale = o.Get("scale").Float(-100, 100).Or(1); a.Name == "" {
+			a.ID = o.Get("id").Required().Int(0, math.MaxInt32).Or(0)
+		}
+		adapters = append(adapters, a)
+	})
+	return adapters
 }
 
 func readStops(v Value) (stops []string) {

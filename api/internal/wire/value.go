@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -25,6 +26,8 @@ type Object struct {
 	keys     map[string]gjson.Result
 	prefix   string
 	firstErr *error
+	// asked holds the keys that Get has looked for. Only the body has it.
+	asked map[string]bool
 }
 
 // Err is the first error recorded anywhere in the request.
@@ -32,12 +35,28 @@ func (o Object) Err() error { return *o.firstErr }
 
 // Get returns the first of these keys that is set.
 func (o Object) Get(spellings ...string) Value {
+	if o.asked != nil {
+		for _, key := range spellings {
+			o.asked[key] = true
+		}
+	}
 	for _, key := range spellings {
 		if value := o.keys[key]; value.Type != gjson.Null {
 			return Value{value, o.prefix + key, o.firstErr}
 		}
 	}
 	return Value{path: o.prefix + spellings[0], firstErr: o.firstErr}
+}
+
+// Unread returns the body's keys that are set, and that nothing has looked for.
+func (o Object) Unread() sdk.Extra {
+	unread := sdk.Extra{}
+	for key, value := range o.keys {
+		if !o.asked[key] && value.Type != gjson.Null {
+			unread[strings.ToValidUTF8(key, "")] = json.RawMessage(value.Raw)
+		}
+	}
+	return unread
 }
 
 // Fail records that the value is wrong. The message follows its path.
@@ -141,6 +160,8 @@ func (v Value) Object() Object {
 	o := Object{keys: map[string]gjson.Result{}, firstErr: v.firstErr}
 	if v.path != "" {
 		o.prefix = v.path + "."
+	} else {
+		o.asked = map[string]bool{}
 	}
 	if v.expect(v.json.IsObject(), "an object") {
 		v.each(maxKeys, func(key string, item Value) { o.keys[key] = item.json })
@@ -148,12 +169,31 @@ func (v Value) Object() Object {
 	return o
 }
 
+// ObjectOrNone is Object for a key that other servers give another type.
+func (v Value) ObjectOrNone() Object {
+	if !v.json.IsObject() {
+		v.json = gjson.Result{}
+	}
+	return v.Object()
+}
+
+// Raw returns the value as it was written.
+func (v Value) Raw() json.RawMessage { return json.RawMessage(v.json.Raw) }
+
+// Else returns v, or other if v is absent.
+func (v Value) Else(other Value) Value {
+	if v.IsSet() {
+		return v
+	}
+	return other
+}
+
 // RawObject returns an object as it was written, or nil.
 func (v Value) RawObject() json.RawMessage {
 	if !v.expect(v.json.IsObject(), "an object") {
 		return nil
 	}
-	return json.RawMessage(v.json.Raw)
+	return v.Raw()
 }
 
 // Each visits the items of an array, which may have at most that many.

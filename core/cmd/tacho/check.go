@@ -50,6 +50,13 @@ func loadConfig(ctx context.Context, o config.Options) (*config.Config, error) {
 	o.ChooseEngine = func(source, dir string, blocks map[string]config.Engine) string {
 		return engineOnDisk(ctx, host.Launcher{Blocks: blocks, Log: log}, source, dir)
 	}
+	o.Inspect = func(m config.Model, blocks map[string]config.Engine) error {
+		chosen, err := host.Launcher{Blocks: blocks, Log: log}.Choose(ctx, m.Engine, m.Spec())
+		if err == nil {
+			chosen.Process.Kill()
+		}
+		return err
+	}
 	o.CheckTemplate = func(path string) error {
 		_, err := chat.ReadTemplate(path)
 		return err

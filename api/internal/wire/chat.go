@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// NewChat completes a dialect's messages and tools with the keys that all the dialects share.
+// list is where the messages came from.
+func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk.Chat {
+	if len(messages) == 0 {
+		list.Fail("must hold at least one message")
+	}
+	called, images := map[string]string{}, 0
+	for i, m := range messages {
+		for _, call := range m.Calls {
+			called[call.ID] = call.Name
+		}
+		if m.Role == "tool" {
+			messages[i].Name = cmp.Or(m.Name, called[m.CallID])
+		}
+		for _, part := range m.Content {
+			if part.Image != nil {
+				images++
+			}
+		}
+	}
+	if images > maxImages {
+		list.Fail("may hold at most %d images", maxImages)
+	}
+	return &sdk.Chat{
+		Messages: messages, Tools: tools.list, ToolChoice: tools.readChoice(body), Effort: readEffort(body),
+		Kwargs: body.Get("chat_template_kwargs", "template_vars").RawObject(),
+	}
+}
+
+// ReadRole takes a message's role, which is one of those that every dialect has or one of the others.
+func ReadRole(message Object, others ...string) string {
+	v, roles := message.Get("role").Required(), append([]string{"system", "developer", "user", "assistant"}, others...)
+	role := v.Text()
+	if !slices.Contains(roles, role) {
+		v.Fail("must be one of %s, not %.40q", strings.Join(roles, ", "), role)
+	}
+	return role
+}
+
+// readEffort takes each API's way to say how hard to think.
+func readEffort(body Object) string {
+	v := body.Get("reasoning_effort").
+		Else(body.Get("reasoning").ObjectOrNone().Get("effort")).
+		Else(body.Get("output_config").Object().Get("effort"))
+	effort, thinking, enabled := v.Text(), body.Get("thinking").ObjectOrNone().Get("type").Text(), body.Get("enable_thinking")
+	if len(effort) > maxNameBytes {
+		v.Fail("must be a word such as low, medium or high")
+	}
+	switch {
+	case thinking == "disabled" || !enabled.BoolOr(true):
+		return "none"
+	case thinking == "enabled" || enabled.IsSet():
+		return cmp.Or(effort, "medium")
+	}
+	return effort
+}
+
+// readThinkingBudget takes Anthropic's, OpenRouter's, llama-server's and vLLM's spellings. −1 is no limit.
+func readThinkingBudget(body Object) sdk.Opt[int] {
+	budget := body.Get("thinking").ObjectOrNone().Get("budget_tokens").
+		Else(body.Get("reasoning").ObjectOrNone().Get("max_tokens")).
+		Else(body.Get("thinking_budget_tokens", "reasoning_budget_tokens", "thinking_token_budget")).
+		Int(-1, 1<<53)
+	if budget.Or(0) < 0 {
+		return sdk.Opt[int]{}
+	}
+	return budget
+}

@@ -1,0 +1,101 @@
+package wire
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// toolName leaves out what would end a name in some model's markup.
+var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
+
+// Tools gathers a request's tools.
+type Tools struct{ list []sdk.Tool }
+
+// ReadFunction takes a declaration whose schema is under that key.
+func ReadFunction(declaration Object, schemaKey string) sdk.Tool {
+	schema := declaration.Get(schemaKey)
+	keywords := schema.Object()
+	if kind := keywords.Get("type"); kind.IsSet() && kind.Text() != "object" {
+		kind.Fail(`must be "object", as a tool's arguments have names`)
+	}
+	keywords.Get("properties").RawObject()
+	keywords.Get("required").Each(maxKeys, func(name Value) { name.Text() })
+	return sdk.Tool{
+		Name: declaration.Get("name").Required().Text(), Description: declaration.Get("description").Text(),
+		Parameters: readSchema(schema), Strict: declaration.Get("strict").Bool(),
+	}
+}
+
+// Add checks a tool's name, which was written at that place.
+func (t *Tools) Add(tool sdk.Tool, name Value) {
+	switch {
+	case len(tool.Name) > maxNameBytes || !toolName.MatchString(tool.Name):
+		name.Fail("must be 1 to %d letters, digits and _ - . : /, not %.40q", maxNameBytes, tool.Name)
+	case t.has(tool.Name):
+		name.Fail("repeats %q: each tool needs its own name", tool.Name)
+	case len(t.list) == MaxTools:
+		name.Fail("is one tool too many: there may be at most %d", MaxTools)
+	}
+	t.list = append(t.list, tool)
+}
+
+func (t *Tools) has(name string) bool {
+	return slices.ContainsFunc(t.list, func(tool sdk.Tool) bool { return tool.Name == name })
+}
+
+// readChoice takes tool_choice in any dialect's spelling.
+func (t *Tools) readChoice(body Object) sdk.ToolChoice {
+	v := body.Get("tool_choice")
+	mode, detail := v, v.ObjectOrNone()
+	if !v.IsString() {
+		mode = v.Object().Get("type")
+	}
+	choice := sdk.ToolChoice{Single: !body.Get("parallel_tool_calls").BoolOr(true) || detail.Get("disable_parallel_tool_use").Bool()}
+	switch mode.Text() {
+	case "", "auto":
+	case "none":
+		choice.Mode = sdk.ToolsNone
+	case "required", "any":
+		if choice.Mode = sdk.ToolsRequired; len(t.list) == 0 {
+			v.Fail("requires a call, but there are no tools")
+		}
+	case "function", "tool", "custom":
+		if function := detail.Get("function"); function.IsSet() {
+			detail = function.Object()
+		}
+		name := detail.Get("name").Required()
+		if choice.Mode, choice.Name = sdk.ToolsRequired, Qualify(detail.Get("namespace").Text(), name.Text()); !t.has(choice.Name) {
+			name.Fail("is %.80q, which is not among the tools", choice.Name)
+		}
+	default:
+		mode.Unsupported("%.40q is not supported: choose auto, none, required or one function", mode.Text())
+	}
+	return choice
+}
+
+// Qualify is the name under which the model knows a tool of a namespace, which may be empty.
+func Qualify(namespace, name string) string {
+	if namespace == "" {
+		return name
+	}
+	return namespace + "__" + name
+}
+
+// ReadArguments takes a call's arguments as a string of JSON, which may be broken, or as the object itself.
+func ReadArguments(v Value) string {
+	if v.IsString() {
+		return v.Text()
+	}
+	return v.json.Raw
+}
+
+func readSchema(v Value) json.RawMessage {
+	schema := v.RawObject()
+	if len(schema) > maxSchemaBytes {
+		v.Fail("may be at most %d MiB", maxSchemaBytes>>20)
+	}
+	return schema
+}

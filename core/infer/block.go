@@ -1,0 +1,42 @@
+package infer
+
+import "strings"
+
+// Kind is what a stretch of a reply is.
+type Kind int
+
+// The kinds of block.
+const (
+	Said Kind = iota
+	Thought
+	Called
+)
+
+// Block is a stretch of a reply that is of one kind: text, reasoning, or one call.
+type Block struct {
+	Kind Kind
+	// Text holds whole characters. In a call it is the arguments.
+	Text string
+	// CallID and Name are those of a call.
+	CallID, Name string
+	Tokens       []Token
+}
+
+// Join returns the text of all the choice's blocks of one kind.
+func (c Choice) Join(kind Kind) string {
+	var text strings.Builder
+	for _, b := range c.Blocks {
+		if b.Kind == kind {
+			text.WriteString(b.Text)
+		}
+	}
+	return text.String()
+}
+
+// Tokens returns all the choice's tokens.
+func (c Choice) Tokens() (tokens []Token) {
+	for _, b := range c.Blocks {
+		tokens = append(tokens, b.Tokens...)
+	}
+	return tokens
+}

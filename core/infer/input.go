@@ -1,0 +1,140 @@
+package infer
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/parse"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
+// input is one prompt of a request, as the engine gets it.
+type input struct {
+	request sdk.Request
+	// newParser is nil unless Tacho rendered a chat.
+	newParser func() *parse.Parser
+}
+
+// inputs completes the engine's request with the chat, or with each raw prompt.
+func inputs(r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) ([]input, error) {
+	var all []input
+	if r.Chat != nil {
+		in, err := chatInput(r, request, model, instance)
+		if err != nil {
+			return nil, err
+		}
+		all = []input{in}
+	}
+	for _, raw := range r.Prompts {
+		var err error
+		if request.Prompt, err = cut(raw, model, instance); err != nil {
+			return nil, err
+		}
+		all = append(all, input{request: request})
+	}
+	for i := range all {
+		if err := admitConstraint(&all[i].request, r, model, instance); err != nil {
+			return nil, err
+		}
+		if err := checkLength(all[i].request.Prompt, instance.Info.Context); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func chatInput(r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) (input, error) {
+	if instance.Info.Abilities.Chat {
+		request.Chat, request.Reasoning.Budget = r.Chat, r.ThinkingBudget
+		return input{request: request}, checkImages(r.Chat, model, instance)
+	}
+	turn, err := render(r.Chat, r.Format, model, instance)
+	request.Prompt, request.Constraint, request.Reasoning = turn.Prompt, turn.Constraint, turn.Reasoning
+	if turn.Reasoning.Close != "" {
+		request.Reasoning.Budget = r.ThinkingBudget
+	}
+	return input{request, turn.NewParser}, err
+}
+
+func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *pool.Instance) (chat.Turn, error) {
+	switch able := instance.Info.Abilities; {
+	case able.Chat:
+		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "the %s engine of model %q keeps its chat template to itself",
+			model.Engine(), model.Name)
+	case instance.Template == nil && (able.Embedder || able.Reranker):
+		return chat.Turn{}, refusal(sdk.Unsupported, "model", "model %q cannot chat: it is for embeddings or reranking", model.Name)
+	case instance.Template == nil:
+		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
+			model.Name, instance.NoTemplate)
+	}
+	if err := checkImages(c, model, instance); err != nil {
+		return chat.Turn{}, err
+	}
+	return instance.Template.Turn(c, format, instance.Markup)
+}
+
+func checkImages(c *sdk.Chat, model *pool.Model, instance *pool.Instance) error {
+	for _, m := range c.Messages {
+		if !instance.Info.Abilities.Images && slices.ContainsFunc(m.Content, func(p sdk.Part) bool { return p.Image != nil }) {
+			return refusal(sdk.Unsupported, "messages", "model %q, on the %s engine, does not take images", model.Name, model.Engine())
+		}
+	}
+	return nil
+}
+
+// cut divides a raw prompt at its control tokens.
+func cut(raw RawPrompt, model *pool.Model, instance *pool.Instance) (prompt sdk.Prompt, err error) {
+	for i, part := range raw {
+		switch {
+		case len(part.Tokens) == 0 && i == 0:
+			prompt = instance.Markup.Raw(part.Text)
+		case len(part.Tokens) == 0:
+			prompt = append(prompt, instance.Markup.Cut(part.Text)...)
+		case !instance.Info.Abilities.TokenPrompts:
+			return nil, unsupported(model, "prompt")
+		default:
+			if err := checkTokens("prompt", instance, part.Tokens...); err != nil {
+				return nil, err
+			}
+			prompt = append(prompt, part)
+		}
+	}
+	if len(prompt) == 0 {
+		return nil, refusal(sdk.Invalid, "prompt", "prompt is empty")
+	}
+	return prompt, nil
+}
+
+// admitConstraint refuses what the engine could not enforce, and takes away what would spoil a constraint.
+func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instance *pool.Instance) error {
+	constrained := request.Constraint.Kind != sdk.Unconstrained
+	switch {
+	case instance.Info.Abilities.Constraints:
+	case constrained:
+		return refusal(sdk.Unsupported, r.constraintKey(), "the %s engine of model %q cannot enforce this %s",
+			model.Engine(), model.Name, r.constraintKey())
+	case request.Reasoning.Budget.IsSet():
+		return refusal(sdk.Unsupported, "thinking", "the %s engine of model %q cannot enforce a thinking budget", model.Engine(), model.Name)
+	}
+	// A stop string would end the reply before it is valid.
+	if constrained && len(request.Constraint.Triggers) == 0 {
+		request.Stop = nil
+	}
+	return nil
+}
+
+// checkLength refuses a prompt whose ready-made tokens alone are far too many, before it is sent anywhere.
+// Nearer the limit, the engine gives the exact count.
+func checkLength(prompt sdk.Prompt, context int) error {
+	atLeast := 0
+	for _, part := range prompt {
+		if atLeast += len(part.Tokens); part.Control != "" {
+			atLeast++
+		}
+	}
+	if context > 0 && atLeast > 2*context {
+		return sdk.ContextLengthError(atLeast, context)
+	}
+	return nil
+}
