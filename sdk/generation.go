@@ -1,11 +1,15 @@
 package sdk
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Generation keeps the books of one request: it counts tokens, runs the clocks, ends the reply at a stop
 // string or a limit, and emits the events. It is for one goroutine at a time.
 //
-// Create it as Generate begins, and call Admit, then Begin, then Add or End for each token until Done.
+// Create it as Generate begins, and call Admit, then Begin, then Add or End for each token until Done or
+// cancelled. Return its Result. Tokens that come after Done are dropped.
 type Generation struct {
 	emit      func(Event) error
 	err       error
@@ -14,6 +18,8 @@ type Generation struct {
 	held      holdback
 	finish    Finish
 	usage     Usage
+	// anonymous says that the tokens have no ids.
+	anonymous bool
 
 	created, begun, first, last time.Time
 }
@@ -23,8 +29,15 @@ func NewGeneration(r *Request, emit func(Event) error) *Generation {
 	return &Generation{emit: emit, maxTokens: r.MaxTokens, held: newHoldback(r.Stop), created: time.Now()}
 }
 
-// Admit accepts a prompt that fits in a context of that many tokens, and emits [Started].
+// Admit emits [Started] for a prompt of that many tokens. A context of 0 has no end. If the prompt does not
+// fit, the reply is Done at once, and Result returns the [ContextLengthError].
 func (g *Generation) Admit(prompt int, cached Opt[int], context int) {
+	if context == 0 {
+		context = math.MaxInt
+	} else if prompt > context {
+		g.err = ContextLengthError(prompt, context)
+		return
+	}
 	g.usage.Prompt, g.usage.Cached = prompt, cached
 	room := context - prompt
 	g.limit = min(g.maxTokens.Or(room), room)
@@ -65,6 +78,12 @@ func (g *Generation) Add(token Token, spelling []byte) {
 	g.release()
 }
 
+// AddText is Add for an engine that has no token ids. The text counts as one token.
+func (g *Generation) AddText(text string) {
+	g.anonymous = true
+	g.Add(Token{}, []byte(text))
+}
+
 // End takes a sampled end-of-generation token, which is counted and not shown.
 func (g *Generation) End() {
 	if g.count() {
@@ -75,7 +94,7 @@ func (g *Generation) End() {
 
 // EndWith is End for a [Scorer], which reports the token.
 func (g *Generation) EndWith(token Token, spelling []byte) {
-	if g.Room() > 0 {
+	if !g.Done() && g.Room() > 0 {
 		token.Control = true
 		g.held.hold(token, spelling)
 	}
@@ -85,7 +104,7 @@ func (g *Generation) EndWith(token Token, spelling []byte) {
 // Room is the number of tokens that the reply may still take.
 func (g *Generation) Room() int { return g.limit - g.usage.Completion }
 
-// Done reports whether the reply has ended, or emit has failed.
+// Done reports whether the reply has ended or failed.
 func (g *Generation) Done() bool { return g.finish.Reason != 0 || g.err != nil }
 
 // Result is what Generate returns. Before Done, it is that of a cancelled request.
@@ -99,6 +118,9 @@ func (g *Generation) Result() (Result, error) {
 
 // count reports whether the reply has room for a token. One with a limit of 0 ends with its prefill.
 func (g *Generation) count() bool {
+	if g.Done() {
+		return false
+	}
 	g.Begin()
 	g.last = time.Now()
 	if g.usage.Completion == 0 {
@@ -113,9 +135,14 @@ func (g *Generation) count() bool {
 }
 
 func (g *Generation) release() {
-	if text, tokens := g.held.release(g.Done()); len(tokens) > 0 {
-		g.send(Delta{Bytes: text, Tokens: tokens, Usage: g.usage, Timings: g.timings()})
+	text, tokens := g.held.release(g.Done())
+	if len(tokens) == 0 {
+		return
 	}
+	if g.anonymous {
+		tokens = nil
+	}
+	g.send(Delta{Bytes: text, Tokens: tokens, Usage: g.usage, Timings: g.timings()})
 }
 
 func (g *Generation) send(e Event) {

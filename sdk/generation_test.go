@@ -91,3 +91,33 @@ func TestFailedEmitEndsTheReply(t *testing.T) {
 	_, err := g.Result()
 	require.ErrorIs(t, err, gone)
 }
+
+func TestAdmitRefusesAPromptThatDoesNotFit(t *testing.T) {
+	g := NewGeneration(&Request{}, func(e Event) error { t.Errorf("emitted %T", e); return nil })
+	g.Admit(11, Opt[int]{}, 10)
+	require.True(t, g.Done())
+	g.AddText("a")
+	_, err := g.Result()
+	require.Equal(t, ContextLengthError(11, 10), err)
+}
+
+func TestTextWithNoIDsAndNoContext(t *testing.T) {
+	var deltas []string
+	g := NewGeneration(&Request{Stop: []string{"cd"}}, func(e Event) error {
+		if d, ok := e.(Delta); ok {
+			require.Nil(t, d.Tokens)
+			deltas = append(deltas, string(d.Bytes))
+		}
+		return nil
+	})
+	g.Admit(1000, Opt[int]{}, 0)
+	for _, text := range []string{"a", "bc", "d", "after the end"} {
+		g.AddText(text)
+	}
+	g.End()
+	result, err := g.Result()
+	require.NoError(t, err)
+	require.Equal(t, []string{"a", "b"}, deltas)
+	require.Equal(t, Finish{FinishStop, "cd"}, result.Finish)
+	require.Equal(t, 3, result.Usage.Completion)
+}

@@ -1,5 +1,7 @@
 package sdk
 
+import "fmt"
+
 // Opt is a value that may be absent. The zero Opt is absent, so that unknown never reads as 0.
 type Opt[T any] struct {
 	value T
@@ -24,4 +26,12 @@ func (o Opt[T]) Else(other Opt[T]) Opt[T] {
 		return o
 	}
 	return other
+}
+
+// String returns the value as fmt prints it, or "none".
+func (o Opt[T]) String() string {
+	if !o.set {
+		return "none"
+	}
+	return fmt.Sprint(o.value)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/internal/bench"
+	"github.com/tacho/tacho/core/internal/plugincmd"
 )
 
 func main() {
@@ -18,7 +19,7 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(), checkCommand(), pullCommand(), evalCommand(), quantizeCommand(), bench.Command())
+	root.AddCommand(serveCommand(), checkCommand(), pullCommand(), evalCommand(), quantizeCommand(), bench.Command(), plugincmd.Command())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

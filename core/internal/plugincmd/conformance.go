@@ -1,0 +1,57 @@
+package plugincmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/backendtest"
+)
+
+func testCommand() *cobra.Command {
+	var (
+		subject subject
+		suite   backendtest.Config
+	)
+	command := &cobra.Command{
+		Use:   "test BINARY [-- ARG…]",
+		Short: "Check that an engine, in any language, keeps the contract",
+		Example: "  tacho plugin test ./tacho-engine-mine\n" +
+			"  tacho plugin test --source ./model --set context=512 -- python3 engine.py",
+		RunE: func(command *cobra.Command, program []string) error {
+			if suite.Timeout <= 0 {
+				return errors.New("--timeout must be more than 0")
+			}
+			c, err := subject.configure(command.Context(), program)
+			if err != nil {
+				return err
+			}
+			if suite.Model, err = spec(command.Context(), c); err != nil {
+				return err
+			}
+			suite.Dir = filepath.Join(c.DataDir, "plugins", c.DefaultModel)
+			if err := os.MkdirAll(suite.Dir, 0o700); err != nil {
+				return err
+			}
+			out, tally := command.OutOrStdout(), map[backendtest.Status]int{}
+			err = backendtest.Run(command.Context(), sdk.Command{Args: program}, suite, func(o backendtest.Outcome) {
+				tally[o.Status]++
+				line := fmt.Sprintf("%s  %-15s %s", o.Status, o.Check, strings.ReplaceAll(o.Detail, "\n", "\n      "))
+				fmt.Fprintln(out, strings.TrimSpace(line))
+			})
+			if len(tally) > 0 {
+				fmt.Fprintf(out, "\n%d passed, %d failed, %d skipped\n", tally[backendtest.Pass], tally[backendtest.Fail], tally[backendtest.Skip])
+			}
+			return err
+		},
+	}
+	subject.addFlags(command)
+	command.Flags().StringSliceVar(&suite.Skip, "skip", nil, "a `CHECK` to leave out; repeatable")
+	command.Flags().DurationVar(&suite.Timeout, "timeout", backendtest.DefaultTimeout, "the `TIME` that each check may take, the load among them")
+	return command
+}

@@ -1,0 +1,157 @@
+package plugincmd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/sdk"
+)
+
+const programPrefix = "tacho-engine-"
+
+func listCommand() *cobra.Command {
+	var file string
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "Print each engine's version, abilities, options and request keys",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			engines, err := survey(command.Context(), file)
+			for _, name := range slices.Sorted(maps.Keys(engines)) {
+				engines[name].print(command.OutOrStdout(), name)
+			}
+			if len(engines) == 0 && err == nil {
+				return fmt.Errorf("there is no %sNAME beside tacho or on PATH", programPrefix)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVarP(&file, "config", "c", "", "also list the engine blocks of this HCL `FILE`")
+	return command
+}
+
+// engine is what a program said of itself, or why it said nothing.
+type engine struct {
+	program string
+	plugin  sdk.Plugin
+	err     error
+}
+
+// survey starts each engine for a moment. Of a config with mistakes it starts only those that a check would,
+// as a mistake may be in a checksum.
+func survey(ctx context.Context, file string) (map[string]engine, error) {
+	engines := map[string]engine{}
+	ask := func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
+		if _, asked := engines[name]; !asked {
+			engines[name] = describe(ctx, name, blocks)
+		}
+		return engines[name].plugin.Options, engines[name].err
+	}
+	var blocks map[string]config.Engine
+	if file != "" {
+		o := unchecked(config.Options{File: file})
+		o.EngineOptions = ask
+		c, err := config.Load(o)
+		if err != nil {
+			return engines, err
+		}
+		blocks = c.Engines
+	}
+	for _, name := range slices.AppendSeq(installed(), maps.Keys(blocks)) {
+		_, _ = ask(name, blocks)
+	}
+	return engines, nil
+}
+
+// installed names the engines that need no block, some perhaps twice.
+func installed() (names []string) {
+	self, _ := os.Executable()
+	self, _ = filepath.EvalSymlinks(self)
+	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), filepath.Dir(self)) {
+		entries, _ := os.ReadDir(dir) // PATH often names folders that are not there.
+		for _, entry := range entries {
+			if name, ok := strings.CutPrefix(entry.Name(), programPrefix); ok && !entry.IsDir() {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func describe(ctx context.Context, name string, blocks map[string]config.Engine) engine {
+	e := engine{program: strings.Join(blocks[name].Command, " ")}
+	if e.program == "" {
+		e.program, _ = host.Find(name) // Start has the same error.
+	}
+	process, err := host.Launcher{Blocks: blocks, Log: newLogger(hclog.Error)}.Start(ctx, name)
+	if e.err = err; err == nil {
+		process.Kill()
+		e.plugin = process.Plugin
+	}
+	return e
+}
+
+func (e engine) print(out io.Writer, name string) {
+	defer fmt.Fprintln(out)
+	if e.err != nil {
+		fmt.Fprintf(out, "%s  %s\n  does not start: %s\n", name, e.program, strings.ReplaceAll(strings.TrimSpace(e.err.Error()), "\n", "\n    "))
+		return
+	}
+	fmt.Fprintf(out, "%s %s  %s\n", name, e.plugin.Version, e.program)
+	var abilities []string
+	for field, value := range reflect.ValueOf(e.plugin.Abilities).Fields() {
+		if !value.IsZero() {
+			abilities = append(abilities, field.Name)
+		}
+	}
+	fmt.Fprintf(out, "  abilities: %s\n", cmp.Or(strings.Join(abilities, ", "), "plain text only"))
+	printSchema(out, "options", e.plugin.Options)
+	printSchema(out, "request keys", e.plugin.Params)
+	if e.plugin.AnyParams {
+		fmt.Fprintln(out, "  takes any other request key")
+	}
+}
+
+var typeNames = map[sdk.FieldType]string{
+	sdk.TypeString: "string", sdk.TypeInt: "integer", sdk.TypeFloat: "number", sdk.TypeBool: "bool",
+	sdk.TypePath: "path", sdk.TypeSource: "source",
+}
+
+func printSchema(out io.Writer, title string, schema sdk.Schema) {
+	if len(schema) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "  %s:\n", title)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	for _, f := range schema {
+		kind, doc := typeNames[f.Type], f.Doc
+		if f.List {
+			kind += " list"
+		}
+		if least, ok := f.Min.Get(); ok {
+			kind += fmt.Sprint(" ≥", least)
+		}
+		if most, ok := f.Max.Get(); ok {
+			kind += fmt.Sprint(" ≤", most)
+		}
+		if len(f.Choices) > 0 {
+			doc += " [" + strings.Join(f.Choices, "|") + "]"
+		}
+		fmt.Fprintf(table, "    %s\t%s\t%s\n", f.Name, kind, doc)
+	}
+}

@@ -1,0 +1,111 @@
+package plugincmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/sdk"
+)
+
+// subject is the model that "run" and "test" have a program open.
+type subject struct {
+	source string
+	set    []string
+}
+
+func (s *subject) addFlags(command *cobra.Command) {
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("name the engine's program, such as ./tacho-engine-mine")
+		}
+		return nil
+	}
+	command.Flags().StringVar(&s.source, "source", "", "the model's `SOURCE`, if the engine needs one")
+	command.Flags().StringArrayVar(&s.set, "set", nil, "a key of the model as `KEY=VALUE`, such as context=512 or options.threads=2; repeatable")
+}
+
+// configure returns what "serve SOURCE --set …" would, had the program an engine block.
+func (s *subject) configure(ctx context.Context, program []string) (*config.Config, error) {
+	block := config.Engine{Command: program}
+	launcher := host.Launcher{Blocks: map[string]config.Engine{program[0]: block}, Log: newLogger(hclog.Error)}
+	process, err := launcher.Start(ctx, program[0])
+	if err != nil {
+		return nil, err
+	}
+	process.Kill()
+	plugin := process.Plugin
+	if plugin.Name == "" {
+		return nil, fmt.Errorf("%s describes an engine with no name", program[0])
+	}
+	o := unchecked(config.Options{Source: s.source, Engine: plugin.Name, Name: plugin.Name, Set: s.set})
+	o.EngineOptions = func(string, map[string]config.Engine) (sdk.Schema, error) { return plugin.Options, nil }
+	if o.Source == "" {
+		o.Source = "none" // Only a source declares a model on the command line.
+	}
+	c, err := config.Load(o)
+	if err != nil {
+		return nil, err
+	}
+	model := c.Models[plugin.Name]
+	model.Source = s.source
+	c.Models[plugin.Name], c.Engines = model, map[string]config.Engine{plugin.Name: block}
+	return c, nil
+}
+
+// unchecked leaves sources and templates for a load to judge.
+func unchecked(o config.Options) config.Options {
+	o.Environ = os.Environ()
+	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+	o.ChooseEngine = func(string, string, map[string]config.Engine) string { return "" }
+	o.CheckTemplate = func(string) error { return nil }
+	o.CheckSource = func(string, string) error { return nil }
+	return o
+}
+
+// spec downloads what the model needs.
+func spec(ctx context.Context, c *config.Config) (s sdk.ModelSpec, err error) {
+	m, log := c.Models[c.DefaultModel], newLogger(hclog.Warn)
+	s = sdk.ModelSpec{
+		Draft:   sdk.Draft{NGram: m.Draft.NGram},
+		Context: m.Context, Parallel: m.Parallel, KVTokens: m.KVTokens, Devices: m.Devices, Options: m.Options,
+	}
+	fetch := func(written string) (sdk.Source, error) {
+		if written == "" {
+			return sdk.Source{}, nil
+		}
+		source, err := hub.ParseSource(written, c.Dir)
+		if err != nil {
+			return sdk.Source{}, err
+		}
+		snapshot, err := hub.New(log, os.Stderr).Resolve(ctx, source)
+		if err != nil {
+			return sdk.Source{}, err
+		}
+		chosen, err := host.Launcher{Blocks: c.Engines, Log: log}.Fetch(ctx, m.Engine, snapshot, s)
+		if err != nil {
+			return sdk.Source{}, err
+		}
+		chosen.Process.Kill()
+		return snapshot.Source, nil
+	}
+	if s.Source, err = fetch(m.Source); err == nil {
+		s.Draft.Source, err = fetch(m.Draft.Source)
+	}
+	return s, err
+}
+
+func newLogger(level hclog.Level) hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{
+		Level: level, DisableTime: true,
+		// go-plugin announces every exit, and each here is meant.
+		Exclude: func(_ hclog.Level, message string, _ ...any) bool { return message == "plugin process exited" },
+	})
+}

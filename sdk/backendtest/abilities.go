@@ -1,0 +1,105 @@
+package backendtest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// checkConstraints uses languages of one text, which no model would write unforced.
+func (s *session) checkConstraints(ctx context.Context) error {
+	if !s.info.Abilities.Constraints {
+		return notDeclared
+	}
+	enforced := false
+	for _, c := range []struct {
+		kind                 sdk.ConstraintKind
+		source, broken, want string
+	}{
+		{sdk.JSONSchema, `{"type":"object","properties":{"q":{"enum":["zx"]}},"required":["q"],"additionalProperties":false}`, "", `{"q":"zx"}`},
+		{sdk.Regex, `qz{2}x`, `qz(`, "qzzx"},
+		{sdk.GBNF, `root ::= "qx" "z"`, `root ::= ("q"`, "qxz"},
+	} {
+		request := s.request(openings[0], 24)
+		request.Constraint = sdk.Constraint{Kind: c.kind, Source: c.source}
+		r, err := s.generate(ctx, request)
+		if is(err, sdk.Unsupported) {
+			continue // A proxy has only the kinds that its server has.
+		} else if err != nil {
+			return err
+		}
+		// JSON may have any amount of white space.
+		if text := strings.Join(strings.Fields(r.text), ""); text != c.want && (r.Finish.Reason == sdk.FinishEOS || !strings.HasPrefix(c.want, text)) {
+			return fmt.Errorf("%v does not meet the constraint %s", r, c.source)
+		}
+		if enforced = true; c.broken != "" {
+			request = s.request(openings[0], 1)
+			request.Constraint = sdk.Constraint{Kind: c.kind, Source: c.broken}
+			_, err := s.generate(ctx, request)
+			if err := refused("the broken constraint "+c.broken, err, sdk.Invalid); err != nil {
+				return err
+			}
+		}
+	}
+	if !enforced {
+		return errors.New("every kind of constraint is Unsupported, so do not declare the ability")
+	}
+	return nil
+}
+
+func (s *session) checkImages(ctx context.Context) error {
+	if !s.info.Abilities.Images {
+		return notDeclared
+	}
+	var picture bytes.Buffer
+	if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 64, 64))); err != nil {
+		return err
+	}
+	ask := func(images ...sdk.Part) (*reply, error) {
+		request := s.request("Describe this.", 1)
+		if request.Chat != nil {
+			message := &request.Chat.Messages[0]
+			message.Content = append(message.Content, images...)
+		} else {
+			request.Prompt = append(request.Prompt, images...)
+		}
+		return s.generate(ctx, request)
+	}
+	without, err := ask()
+	if err != nil {
+		return err
+	}
+	with, err := ask(sdk.Part{Image: picture.Bytes()})
+	if is(err, sdk.ContextLength) {
+		return skip("an image does not fit in the context")
+	} else if is(err, sdk.Unsupported) && s.info.Abilities.Chat {
+		return skip("the server behind the engine takes no images")
+	} else if err != nil {
+		return err
+	}
+	if with.Usage.Known() && with.Usage.Prompt <= without.Usage.Prompt {
+		return fmt.Errorf("a prompt has %d tokens with an image, and %d without. Was the image dropped?", with.Usage.Prompt, without.Usage.Prompt)
+	}
+	_, err = ask(sdk.Part{Image: picture.Bytes()[:20]})
+	return refused("a broken image", err, sdk.Invalid)
+}
+
+func (s *session) checkStats(ctx context.Context) error {
+	if !s.info.Abilities.Stats {
+		return notDeclared
+	}
+	stats, err := s.backend.(sdk.StatsReporter).Stats(ctx)
+	if err != nil {
+		return fmt.Errorf("in Stats: %w", err)
+	}
+	if stats.KVUsed < 0 || stats.KVUsed > stats.KVCapacity {
+		return fmt.Errorf("a cache of %d tokens cannot hold %d", stats.KVCapacity, stats.KVUsed)
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package backendtest checks that an engine keeps the contract of package sdk. It drives the engine in a process
+// of its own, as Tacho does.
+//
+// [Test] is the one call for an engine in Go. [Run] takes a program in any language, and "tacho plugin test" calls it.
+//
+// No check needs a clever model or a fast machine. One that cannot tell whether the engine is right is skipped,
+// and says why.
+package backendtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// DefaultTimeout is the default of [Config.Timeout].
+const DefaultTimeout = 3 * time.Minute
+
+// Config says how to test an engine. The zero value suits one that needs no source and no options.
+type Config struct {
+	// Model is what the engine opens. The end of the context is checked only if that is 1,024 tokens or fewer.
+	Model sdk.ModelSpec
+	// Dir is the engine's private folder. The default is a temporary one.
+	Dir string
+	// Skip names the checks to leave out, such as "cache-scopes" for a proxy whose server has one cache for all.
+	Skip []string
+	// Timeout bounds each check, the load among them.
+	Timeout time.Duration
+}
+
+// Status is how a check ended.
+type Status string
+
+// The statuses.
+const (
+	Pass Status = "PASS"
+	Fail Status = "FAIL"
+	Skip Status = "SKIP"
+)
+
+// Outcome is the end of one check.
+type Outcome struct {
+	Check  string
+	Status Status
+	// Detail says what to fix, or why the check was skipped.
+	Detail string
+}
+
+type check struct {
+	name string
+	run  func(*session, context.Context) error
+	// generates says that the check needs a model that writes text.
+	generates bool
+}
+
+var checks = []check{
+	{"open", (*session).checkOpen, false},
+	{"description", (*session).checkDescription, false},
+	{"generate", (*session).checkGenerate, false},
+	{"max-tokens", (*session).checkMaxTokens, true},
+	{"context", (*session).checkContext, true},
+	{"stops", (*session).checkStops, true},
+	{"cancellation", (*session).checkCancellation, true},
+	{"concurrency", (*session).checkConcurrency, true},
+	{"cache-scopes", (*session).checkCacheScopes, true},
+	{"errors", (*session).checkErrors, false},
+	{"tokenizer", (*session).checkTokenizer, false},
+	{"token-prompts", (*session).checkTokenPrompts, true},
+	{"logprobs", (*session).checkLogprobs, true},
+	{"logit-bias", (*session).checkLogitBias, true},
+	{"ignore-eos", (*session).checkIgnoreEOS, true},
+	{"constraints", (*session).checkConstraints, true},
+	{"images", (*session).checkImages, true},
+	{"scorer", (*session).checkScorer, true},
+	{"embedder", (*session).checkEmbedder, false},
+	{"reranker", (*session).checkReranker, false},
+	{"stats", (*session).checkStats, false},
+	// These three read every reply that the checks above were given.
+	{"events", (*session).checkEvents, true},
+	{"counts", (*session).checkCounts, true},
+	{"durations", (*session).checkDurations, true},
+	{"close", (*session).checkClose, false},
+	{"exit-with-host", (*session).checkExit, false},
+}
+
+// Run starts an engine, and reports each check's outcome as it comes. The error is non-nil if any failed.
+// Once the engine has hung or crashed, the remaining checks are skipped.
+func Run(ctx context.Context, command sdk.Command, c Config, report func(Outcome)) error {
+	if err := checkNames(c.Skip); err != nil {
+		return err
+	}
+	if c.Dir == "" {
+		dir, err := os.MkdirTemp("", "backendtest-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		c.Dir = dir
+	}
+	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
+	s := newSession(command, c)
+	defer s.kill()
+	var failed []string
+	for _, check := range checks {
+		outcome := Outcome{Check: check.name, Status: Pass}
+		err := s.run(ctx, check)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if reason, ok := errors.AsType[skip](err); ok {
+			outcome.Status, outcome.Detail = Skip, string(reason)
+		} else if err != nil {
+			outcome.Status, outcome.Detail = Fail, err.Error()
+			failed = append(failed, check.name)
+		}
+		report(outcome)
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("the engine failed: %s", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+func checkNames(skipped []string) error {
+	var names []string
+	for _, c := range checks[1:] { // Nothing runs without the first.
+		names = append(names, c.name)
+	}
+	for _, name := range skipped {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no check %q to skip. Choose from: %s", name, strings.Join(names, ", "))
+		}
+	}
+	return nil
+}
+
+// skip is why a check does not apply, or cannot tell.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+const notDeclared = skip("the model does not have this ability")

@@ -1,0 +1,114 @@
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+func (s *session) checkOpen(ctx context.Context) error { return s.open(ctx) }
+
+func (s *session) checkDescription(context.Context) error {
+	p := s.process.Plugin
+	switch {
+	case p.Name == "" || p.Version == "":
+		return errors.New("give the Plugin a Name and a Version")
+	case s.info.Context < 0 || s.info.Parallel < 0:
+		return fmt.Errorf("Info has Context %d and Parallel %d. Unknown is 0", s.info.Context, s.info.Parallel)
+	case s.info.Vocab.AddBOS && s.info.Vocab.BOS == "":
+		return errors.New("Vocab.AddBOS is set, so Vocab.BOS must spell that token")
+	}
+	for _, schema := range []sdk.Schema{p.Options, p.Params} {
+		for i, f := range schema {
+			if _, twice := schema[:i].Lookup(f.Name); twice || f.Name == "" {
+				return fmt.Errorf("the key %q needs a name of its own", f.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) checkGenerate(ctx context.Context) error {
+	able := s.info.Abilities
+	s.mute = "the engine answers no plain request"
+	r, err := s.generate(ctx, s.request(openings[0], 8))
+	if is(err, sdk.Unsupported) && (able.Embedder || able.Reranker) {
+		s.mute = "the model writes no text"
+		return s.mute
+	} else if err != nil {
+		return err
+	}
+	s.mute = ""
+	if r.Finish.Reason == sdk.FinishLength && len(r.deltas) == 0 {
+		return fmt.Errorf("%v has no Delta. Emit the text as it is made", r)
+	}
+	if able.Chat {
+		text := s.request("", 4)
+		text.Chat, text.Prompt = nil, s.prompt(openings[0])
+		if _, err := s.generate(ctx, text); err != nil && !is(err, sdk.Unsupported) {
+			return fmt.Errorf("a Chat engine gets a Prompt for text completions, and answers it or says Unsupported, but %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *session) checkErrors(ctx context.Context) error {
+	var trials []func(context.Context) error
+	if s.mute == "" && s.info.Context > 0 && s.info.Context <= largestContextToOverflow {
+		trials = append(trials, s.refuseLongPrompt)
+	}
+	if s.Model.Source.Path != "" {
+		trials = append(trials, s.refuseEmptySource)
+	}
+	if len(trials) == 0 {
+		return skip("with no source and no known context, there is nothing that the engine must refuse")
+	}
+	for _, trial := range trials {
+		if err := trial(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) refuseEmptySource(ctx context.Context) error {
+	empty, err := os.MkdirTemp("", "empty-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(empty)
+	spec := s.Model
+	spec.Source = sdk.Source{Path: empty}
+	// An engine with no Inspect accepts anything.
+	if _, err = s.process.Plugin.Inspect(ctx, spec); err == nil || is(err, sdk.Unsupported) {
+		return nil
+	}
+	return refused("an empty folder as the source", err, sdk.Invalid)
+}
+
+func (s *session) checkClose(ctx context.Context) error {
+	err := s.backend.Close(ctx)
+	if err != nil {
+		return fmt.Errorf("in Close: %w", err)
+	}
+	return nil
+}
+
+// checkExit loads the model again, as an engine may have more to take with it while one is open.
+func (s *session) checkExit(ctx context.Context) error {
+	if err := s.open(ctx); err != nil {
+		return fmt.Errorf("loading a second time: %w", err)
+	}
+	patience := min(s.Timeout/2, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if s.process.Orphan(ctx) != nil {
+		return fmt.Errorf("the engine, or a child of it, still ran %v after its host had gone. "+
+			"When the descriptor in TACHO_LIFELINE_FD reaches end of file, kill the process group", patience)
+	}
+	return nil
+}
