@@ -60,11 +60,12 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 	return c, nil
 }
 
-// unchecked leaves sources and templates for a load to judge.
+// unchecked leaves models, sources and templates for a load to judge.
 func unchecked(o config.Options) config.Options {
 	o.Environ = os.Environ()
 	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
 	o.ChooseEngine = func(string, string, map[string]config.Engine) string { return "" }
+	o.Inspect = func(config.Model, map[string]config.Engine) error { return nil }
 	o.CheckTemplate = func(string) error { return nil }
 	o.CheckSource = func(string, string) error { return nil }
 	return o
@@ -73,10 +74,7 @@ func unchecked(o config.Options) config.Options {
 // spec downloads what the model needs.
 func spec(ctx context.Context, c *config.Config) (s sdk.ModelSpec, err error) {
 	m, log := c.Models[c.DefaultModel], newLogger(hclog.Warn)
-	s = sdk.ModelSpec{
-		Draft:   sdk.Draft{NGram: m.Draft.NGram},
-		Context: m.Context, Parallel: m.Parallel, KVTokens: m.KVTokens, Devices: m.Devices, Options: m.Options,
-	}
+	s = m.Spec()
 	fetch := func(written string) (sdk.Source, error) {
 		if written == "" {
 			return sdk.Source{}, nil
