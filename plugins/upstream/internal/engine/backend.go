@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/plugins/upstream/internal/route"
+	"github.com/tacho/tacho/sdk"
+)
+
+type backend struct {
+	info     sdk.Info
+	replicas []*replica
+	router   *route.Router
+	rotate   bool
+	// command is nil unless the engine started the server.
+	command      *command
+	stopWatching context.CancelFunc
+}
+
+var _ interface {
+	sdk.Backend
+	sdk.Embedder
+	sdk.Reranker
+} = (*backend)(nil)
+
+func (b *backend) Info() sdk.Info { return b.info }
+
+func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (result sdk.Result, err error) {
+	called, started := time.Now(), false
+	var prefixes []route.Prefix
+	if len(b.replicas) > 1 && !b.rotate {
+		prefixes = route.Prefixes(r)
+	}
+	err = b.try(ctx, r.ID, prefixes, func(to *replica) (final bool, err error) {
+		waited := time.Since(called)
+		result, err = to.Generate(ctx, r, func(e sdk.Event) error {
+			started = true
+			return emit(e)
+		})
+		if queue, known := result.Timings.Queue.Get(); known {
+			result.Timings.Queue = sdk.Some(waited + queue)
+		}
+		return started, err
+	})
+	if err != nil && ctx.Err() != nil {
+		// Upstreams count only at the end.
+		return sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishCancelled}}, nil
+	}
+	return result, err
+}
+
+func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (e sdk.Embeddings, err error) {
+	err = b.try(ctx, r.ID, nil, func(to *replica) (final bool, err error) {
+		e, err = to.Embed(ctx, r)
+		return false, err
+	})
+	return e, err
+}
+
+func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (ranking sdk.Ranking, err error) {
+	err = b.try(ctx, r.ID, nil, func(to *replica) (final bool, err error) {
+		ranking, err = to.Rerank(ctx, r)
+		return false, err
+	})
+	return ranking, err
+}
+
+// try gives each replica at most one attempt, until one succeeds, is final, or finds fault with the request.
+func (b *backend) try(ctx context.Context, id string, prefixes []route.Prefix, attempt func(*replica) (final bool, err error)) error {
+	var untried []int
+	for i, r := range b.replicas {
+		if _, _, known := r.Describe(); known {
+			untried = append(untried, i)
+		}
+	}
+	for {
+		chosen := b.choose(prefixes, untried)
+		final, err := attempt(b.replicas[chosen])
+		if b.router.Done(chosen); err == nil || ctx.Err() != nil {
+			return err
+		}
+		switch sdk.AsError(err).Kind {
+		case sdk.Invalid, sdk.ContextLength, sdk.Unsupported:
+			return err
+		case sdk.Unavailable:
+			b.replicas[chosen].mark(err)
+		}
+		if untried = slices.DeleteFunc(untried, func(i int) bool { return i == chosen }); final || len(untried) == 0 {
+			return err
+		}
+		hclog.Default().Warn("trying another replica", "id", id, "failed", b.replicas[chosen].Address.String(), "error", err.Error())
+	}
+}
+
+// choose takes a replica that is down only for want of another: it may be back, or only slow to answer its checks.
+func (b *backend) choose(prefixes []route.Prefix, untried []int) int {
+	candidates := slices.DeleteFunc(slices.Clone(untried), func(i int) bool { return b.replicas[i].down.Load() })
+	if len(candidates) == 0 {
+		candidates = untried
+	}
+	if b.rotate {
+		return b.router.Rotate(candidates)
+	}
+	return b.router.Pick(prefixes, candidates)
+}
+
+func (b *backend) Close(ctx context.Context) error {
+	b.stopWatching()
+	for _, r := range b.replicas {
+		r.Close()
+	}
+	if b.command != nil {
+		return b.command.stop(ctx)
+	}
+	return nil
+}

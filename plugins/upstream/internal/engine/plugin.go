@@ -1,0 +1,99 @@
+// Package engine is the upstream plugin: its options, its replicas and their health, and the server that it may start.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tacho/tacho/plugins/upstream/internal/route"
+	"github.com/tacho/tacho/plugins/upstream/internal/server"
+	"github.com/tacho/tacho/sdk"
+)
+
+// abilities are all claimed, and a request for one that the upstream lacks gets its refusal.
+var abilities = sdk.Abilities{
+	Chat: true, Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
+	Embedder: true, Reranker: true,
+}
+
+// Plugin describes the engine.
+func Plugin() sdk.Plugin {
+	return sdk.Plugin{
+		Name: "upstream", Version: "0.1.0", Options: schema, AnyParams: true, Abilities: abilities,
+		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
+			_, err := readOptions(m)
+			return sdk.Info{Context: m.Context, Abilities: abilities}, err
+		},
+		Open: open,
+	}
+}
+
+func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+	o, err := readOptions(r.Model)
+	if err != nil {
+		return nil, err
+	}
+	config := server.Config{
+		Kind: o.Kind, Model: o.Model, Key: o.APIKey, Context: r.Model.Context, CacheReport: o.CacheReport, Redact: o.redactor(),
+	}
+	b := &backend{rotate: o.Routing == roundRobin}
+	if len(o.Command) > 0 {
+		r.Progress("starting the upstream's command")
+		var only *replica
+		b.command, only, err = startCommand(ctx, o, config)
+		b.replicas = []*replica{only}
+	} else {
+		b.replicas, err = connect(ctx, o.addresses, config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.router, b.info = route.New(len(b.replicas)), describe(b.replicas)
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	b.stopWatching = stop
+	for _, replica := range b.replicas {
+		go replica.watch(watching)
+	}
+	if b.command != nil {
+		go b.command.exitWith(watching)
+	}
+	return b, nil
+}
+
+// connect succeeds if any replica answers. The others join when they do.
+func connect(ctx context.Context, addresses []server.Address, config server.Config) ([]*replica, error) {
+	var probes sync.WaitGroup
+	replicas, failures := make([]*replica, len(addresses)), make([]error, len(addresses))
+	for i, address := range addresses {
+		replicas[i] = &replica{Server: server.New(address, config)}
+		probes.Go(func() {
+			if err := replicas[i].check(ctx); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", address, err)
+			}
+		})
+	}
+	if probes.Wait(); !slices.Contains(failures, nil) {
+		return nil, errors.Join(failures...)
+	}
+	return replicas, nil
+}
+
+// describe gives the smallest context that a replica has told.
+func describe(replicas []*replica) sdk.Info {
+	info := sdk.Info{Abilities: abilities}
+	var devices []string
+	for _, r := range replicas {
+		if kind, context, known := r.Describe(); known {
+			devices = append(devices, fmt.Sprintf("%s at %s", kind, r.Address))
+			if context > 0 && (info.Context == 0 || context < info.Context) {
+				info.Context = context
+			}
+		}
+	}
+	info.Device = strings.Join(devices, ", ")
+	return info
+}

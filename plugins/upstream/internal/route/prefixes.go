@@ -1,0 +1,84 @@
+package route
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Prefix is a beginning of a request, of about that many bytes.
+type Prefix struct {
+	hash uint64
+	size int
+}
+
+const (
+	minBlock = 64
+	// imageSize stands for an image's tokens, which have little to do with its bytes.
+	imageSize = 2048
+)
+
+var seed = maphash.MakeSeed()
+
+// Prefixes returns ever longer beginnings of a request, and last the whole. Scopes have none in common.
+func Prefixes(r *sdk.Request) []Prefix {
+	c := chain{next: minBlock}
+	c.hash.SetSeed(seed)
+	maphash.WriteComparable(&c.hash, maphash.String(seed, r.CacheScope))
+	if r.Chat == nil {
+		c.parts(r.Prompt)
+		c.cut()
+		return c.prefixes
+	}
+	for _, tool := range r.Chat.Tools {
+		c.texts(tool.Name, tool.Description, string(tool.Parameters))
+	}
+	for _, m := range r.Chat.Messages {
+		c.texts(m.Role)
+		c.parts(m.Content)
+		for _, call := range m.Calls {
+			c.texts(call.Name, call.Arguments)
+		}
+		c.cut()
+	}
+	return c.prefixes
+}
+
+// chain cuts after each message, and within text at blocks that grow, so that a long prompt has few prefixes.
+type chain struct {
+	hash       maphash.Hash
+	size, next int
+	prefixes   []Prefix
+}
+
+func (c *chain) parts(parts []sdk.Part) {
+	for _, part := range parts {
+		ids, _ := binary.Append(nil, binary.LittleEndian, part.Tokens)
+		c.texts(part.Text, part.Control, string(ids))
+		if part.Image != nil {
+			_, _ = c.hash.Write(part.Image)
+			c.size += imageSize
+			c.cut()
+		}
+	}
+}
+
+func (c *chain) texts(texts ...string) {
+	for _, text := range texts {
+		for text != "" {
+			n := min(len(text), c.next-c.size)
+			_, _ = c.hash.WriteString(text[:n])
+			if text, c.size = text[n:], c.size+n; c.size == c.next {
+				c.cut()
+			}
+		}
+	}
+}
+
+func (c *chain) cut() {
+	if n := len(c.prefixes); n == 0 || c.prefixes[n-1].size < c.size {
+		c.prefixes = append(c.prefixes, Prefix{c.hash.Sum64(), c.size})
+	}
+	c.next = c.size + max(minBlock, c.size/16)
+}

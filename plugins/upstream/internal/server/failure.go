@@ -1,0 +1,125 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// failure is an error that the upstream sent.
+type failure struct {
+	typed  *sdk.Error
+	status int
+	// blamesLimit marks an overflow that may be due to the limit on the reply, and not to the prompt.
+	blamesLimit bool
+}
+
+func (f *failure) Error() string { return f.typed.Message }
+func (f *failure) Unwrap() error { return f.typed }
+
+// missing reports that the upstream has no such route, or no such model.
+func missing(err error) bool {
+	f, ok := errors.AsType[*failure](err)
+	return ok && (f.status == http.StatusNotFound || f.status == http.StatusMethodNotAllowed)
+}
+
+// lost is the error of a connection that failed.
+func (s *Server) lost(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		err = e.Err
+	}
+	return sdk.Errorf(sdk.Unavailable, "the connection to the upstream failed: %s", s.config.Redact(err.Error()))
+}
+
+var (
+	overflowWording = regexp.MustCompile(`(?i)prompt is too long|maximum (context|model) length|` +
+		`(exceeds|longer than) the (available |model's )?context (size|length|window)`)
+	// A count after "at least" is only where the server stopped counting, so none of these matches it.
+	promptWording = regexp.MustCompile(`(?i)(?:too long: |prompt length |input length \(|the input \(|request \(|resulted in |` +
+		`(?:prompt|request) \(length )(\d+)|(?:contains|request has) (\d+) input tokens|` +
+		`(\d+) (?:tokens from the input|in the messages|in (?:the|your) prompt)`)
+	contextWording = regexp.MustCompile(`(?i)(?:(?:context|model) (?:length|size) (?:is |of |\()|tokens > )(\d+)`)
+	limitWording   = regexp.MustCompile(`max_tokens|completion|requested \d+ output|job allocation`)
+
+	unsupportedWording = regexp.MustCompile(`(?i)not support`)
+	busyWording        = regexp.MustCompile(`(?i)overloaded|busy|queue`)
+)
+
+// refusal types an error body, in any server's shape. The status is 0 for one that came in a stream.
+func (s *Server) refusal(status int, text string) error {
+	body := gjson.Parse(text)
+	if inner := body.Get("error"); inner.IsObject() {
+		body = inner
+	}
+	// FastAPI's list of faults repeats the whole input beside each.
+	message := cmp.Or(body.Get("message").Str, body.Get("error").Str, body.Get("detail").Str,
+		body.Get("detail.#.{loc,msg}").Raw, strings.TrimSpace(text), http.StatusText(status))
+	labels := body.Get("code").Str + " " + body.Get("type").Str
+	if status == 0 {
+		status = cmp.Or(int(body.Get("code").Num), http.StatusInternalServerError)
+		if strings.Contains(labels, "invalid_request_error") {
+			status = http.StatusBadRequest
+		}
+	}
+	kind := sdk.Internal
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		// Such a message tends to quote a part of the key.
+		message = "it refused Tacho's credentials; check the model's api_key option"
+	case status/100 == 3:
+		message = "it redirects elsewhere; put the final address in the model's urls option"
+	case strings.Contains(labels, "context_length_exceeded") || strings.Contains(labels, "exceed_context_size") ||
+		overflowWording.MatchString(message):
+		return &failure{s.overflow(body, message), status, limitWording.MatchString(message)}
+	case status == http.StatusTooManyRequests || status == 529 ||
+		status == http.StatusServiceUnavailable && busyWording.MatchString(labels+message):
+		kind = sdk.Overloaded
+	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusRequestTimeout ||
+		status >= http.StatusBadGateway:
+		kind = sdk.Unavailable
+	case status == http.StatusNotImplemented || strings.Contains(labels, "unsupported") || unsupportedWording.MatchString(message):
+		kind = sdk.Unsupported
+	case status/100 == 4:
+		kind = sdk.Invalid
+	}
+	e := sdk.Errorf(kind, "the upstream answered %d: %s", status, s.config.Redact(message))
+	if kind == sdk.Invalid || kind == sdk.Unsupported {
+		e.Param = s.config.Redact(body.Get("param").Str)
+	}
+	return &failure{typed: e, status: status}
+}
+
+// overflow rewrites the message in the words by which clients know to shorten a prompt.
+func (s *Server) overflow(body gjson.Result, message string) *sdk.Error {
+	prompt := cmp.Or(count(body, "n_prompt_tokens").Or(0), numberIn(message, promptWording))
+	context := cmp.Or(count(body, "n_ctx").Or(0), numberIn(message, contextWording))
+	if context == 0 {
+		_, context, _ = s.Describe()
+	}
+	switch {
+	case context == 0:
+		return sdk.Errorf(sdk.ContextLength, "prompt is too long. This model's maximum context length is less than it needs.")
+	case prompt == 0:
+		e := sdk.Errorf(sdk.ContextLength, "prompt is too long. This model's maximum context length is %d tokens.", context)
+		e.ContextTokens = context
+		return e
+	}
+	return sdk.ContextLengthError(prompt, context)
+}
+
+func numberIn(message string, wording *regexp.Regexp) int {
+	if groups := wording.FindStringSubmatch(message); groups != nil {
+		if n, err := strconv.ParseInt(cmp.Or(groups[1:]...), 10, 32); err == nil {
+			return int(n)
+		}
+	}
+	return 0
+}
