@@ -67,6 +67,9 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 		}
 		drafter.Process.Kill()
 	}
+	if spec.Options, err = m.localOptions(ctx, process.Plugin.Options); err != nil {
+		return nil, err
+	}
 	dir := filepath.Join(m.pool.config.DataDir, "plugins", chosen.Engine)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)

@@ -26,7 +26,11 @@ type choice struct {
 	gguf bool
 	// exact says that it is a GGUF of the type asked for, or of the default type.
 	exact bool
+	// projector is the mmproj file that goes with a GGUF model, or "".
+	projector string
 }
+
+type chooser func(files listing, weightType string) (choice, error)
 
 // choose picks a GGUF model if there is one of that type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
@@ -62,7 +66,7 @@ func choose(files listing, weightType string) (choice, error) {
 					return choice{}, notFound("a part of the model is missing: " + part)
 				}
 			}
-			return choice{files: parts, gguf: true, exact: i == 0}, nil
+			return choice{files: parts, gguf: true, exact: i == 0, projector: projector(files, "")}, nil
 		}
 	}
 
@@ -84,7 +88,7 @@ func ggufModels(files listing) map[string]string {
 	models, sizes := map[string]string{}, map[string]int64{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		weightType, lower := typeOf(name), strings.ToLower(name)
-		if !isGGUF(name) || strings.Contains(lower, "mmproj") || weightType == "" && strings.Contains(lower, "imatrix") {
+		if !isGGUF(name) || isProjector(name) || weightType == "" && strings.Contains(lower, "imatrix") {
 			continue
 		}
 		parts := splitParts(name)

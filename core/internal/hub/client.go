@@ -25,6 +25,7 @@ type Client struct {
 	cacheDir  string
 	progress  *progress
 	noWeights bool
+	choose    chooser
 }
 
 // New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
@@ -42,6 +43,7 @@ func New(log hclog.Logger, progress io.Writer) *Client {
 		api:      newAPI(endpoint, strings.TrimSpace(token), offline),
 		cacheDir: envPath("HF_HUB_CACHE", filepath.Join(home, "hub")),
 		progress: newProgress(log, progress),
+		choose:   choose,
 	}
 }
 
@@ -55,8 +57,8 @@ func envPath(name, fallback string) string {
 	return abs
 }
 
-// Resolve finds a source's files. Of a GGUF repository it downloads one model. Of another it downloads only
-// the small files, from which an engine can tell which weights to [Snapshot.Fetch].
+// Resolve finds a source's files. Of a GGUF repository it downloads one model and its projector. Of another
+// it downloads only the small files, from which an engine can tell which weights to [Snapshot.Fetch].
 //
 // A cached revision stays at its commit, and what is cached is used without a request.
 func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
@@ -121,6 +123,7 @@ func (c *Client) repo(src Source) *repo {
 		api:       c.api,
 		progress:  c.progress,
 		noWeights: c.noWeights,
+		choose:    c.choose,
 	}
 }
 

@@ -76,7 +76,7 @@ func TestGGUFLandsInTheStandardLayout(t *testing.T) {
 	commit := m.push("main", ggufRepo)
 	path := m.cached("snapshots", commit, "m-Q8_0.gguf")
 	require.Equal(t, sdk.Source{Path: path, Revision: commit}, resolve(t, testRepo).Source)
-	require.Equal(t, []string{"m-Q8_0.gguf"}, m.weightsTaken())
+	require.Equal(t, []string{"m-Q8_0.gguf", "mmproj-Q8_0.gguf"}, m.weightsTaken())
 	require.Equal(t, "eight bits", read(t, path))
 	require.Equal(t, commit, read(t, m.cached("refs", "main")))
 	target, err := os.Readlink(path)

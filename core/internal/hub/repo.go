@@ -17,6 +17,7 @@ type repo struct {
 	api            *api
 	progress       *progress
 	noWeights      bool
+	choose         chooser
 }
 
 func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapshot, error) {
@@ -30,6 +31,12 @@ func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapsho
 	if err := r.fetch(ctx, commit, picked.files); err != nil {
 		return nil, err
 	}
+	if picked.projector != "" && !r.noWeights {
+		// A model that another program downloaded alone still serves text when the hub is out of reach.
+		if err := r.fetch(ctx, commit, []string{picked.projector}); err != nil && !errors.Is(err, errUnreachable) {
+			return nil, err
+		}
+	}
 	path := r.cache.snapshot(commit)
 	if picked.gguf {
 		path = filepath.Join(path, picked.files[0])
@@ -42,9 +49,9 @@ func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapsho
 // or if the hub cannot be asked.
 func (r *repo) pick(ctx context.Context, commit, weightType string) (choice, error) {
 	if files := r.cache.listing(commit); files != nil {
-		return choose(files, weightType)
+		return r.choose(files, weightType)
 	}
-	cached, cachedErr := choose(r.cache.present(commit), weightType)
+	cached, cachedErr := r.choose(r.cache.present(commit), weightType)
 	if cachedErr == nil && cached.exact {
 		return cached, nil
 	}
@@ -55,7 +62,7 @@ func (r *repo) pick(ctx context.Context, commit, weightType string) (choice, err
 	if err != nil {
 		return choice{}, err
 	}
-	return choose(files, weightType)
+	return r.choose(files, weightType)
 }
 
 // listing asks the hub once for each commit, as a commit never changes.
