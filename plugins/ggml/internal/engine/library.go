@@ -34,7 +34,7 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, setting string) error 
 	if err := runtime.Load(); err != nil {
 		return err
 	}
-	llama.LogSet(purego.NewCallback(libraryLog.write))
+	llama.LogSet(logCallback())
 	if err := llama.Init(); err != nil {
 		return err
 	}
@@ -49,6 +49,8 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, setting string) error 
 // libraryLog keeps libllama's last errors, which are all that a failed call tells. Its other output is
 // thousands of lines for each load, and is dropped.
 var libraryLog recentErrors
+
+var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libraryLog.write) })
 
 type recentErrors struct {
 	mu    sync.Mutex

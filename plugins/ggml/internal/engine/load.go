@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-func loadModel(path string, devices gpus, s native.Sizes, o options) (*model, error) {
+func loadModel(path string, a addOns, devices gpus, s native.Sizes, o options) (*model, error) {
 	params := llama.ModelDefaultParams()
 	params.NGpuLayers = -1 // All of them.
 	list := slices.Concat(devices, gpus{0})
@@ -24,7 +24,11 @@ func loadModel(path string, devices gpus, s native.Sizes, o options) (*model, er
 	if err != nil {
 		return nil, sdk.Errorf(sdk.Invalid, "%s: llama.cpp cannot load it: %s", path, libraryLog.take())
 	}
-	m := &model{weights: weights, ledger: sched.NewLedger(), threads: native.NewThreads(o.Threads, int(llama.Threads()))}
+	m := &model{weights: weights, ledger: sched.NewLedger(), positions: positions{}, threads: native.NewThreads(o.Threads, int(llama.Threads()))}
+	if err := m.attach(a, devices); err != nil {
+		m.free()
+		return nil, err
+	}
 	if err := m.createContext(len(devices) > 0, s, o); err != nil {
 		m.free()
 		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
@@ -41,9 +45,13 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 	if onGPU {
 		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = 512, 512, 1
 	}
+	batch := m.limits.Batch
+	if m.projector != nil {
+		batch = max(batch, m.projector.LeastBatch())
+	}
 	params := llama.ContextDefaultParams()
-	params.NCtx, params.NSeqMax = uint32(max(s.KVTokens, m.limits.Batch)), uint32(m.limits.Sequences)
-	params.NBatch, params.NUbatch = uint32(m.limits.Batch), uint32(m.limits.Batch)
+	params.NCtx, params.NSeqMax = uint32(max(s.KVTokens, batch)), uint32(m.limits.Sequences)
+	params.NBatch, params.NUbatch = uint32(batch), uint32(batch)
 	params.NThreads, params.NThreadsBatch = int32(m.threads.Most()), int32(m.threads.Most())
 	// One pool lets forks share cells, and a full-size window cache lets them resume behind the window.
 	params.KVUnified, params.SwaFull, params.NoPerf = 1, 1, 1
@@ -65,7 +73,7 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 	if m.memory, err = llama.GetMemory(m.context); err != nil || m.memory == 0 {
 		return sdk.Errorf(sdk.Unsupported, "this model does not generate text")
 	}
-	m.limits.Capacity = s.KVTokens
+	m.limits.Capacity, m.limits.Adapters = s.KVTokens, len(m.adapters)
 	m.window = int(llama.ModelNSWA(m.weights))
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
@@ -84,5 +92,8 @@ func (m *model) free() {
 		_ = llama.BatchFree(m.batch)
 	}
 	_ = llama.Free(m.context)
+	if m.projector != nil {
+		m.projector.Free()
+	}
 	_ = llama.ModelFree(m.weights)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/vision"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -17,10 +18,14 @@ type model struct {
 	batch     llama.Batch
 	limits    sched.Limits
 	ledger    *sched.Ledger
+	positions positions
 	threads   *native.Threads
 	vocabSize int
 	// window is the span of sliding-window attention, or 0.
-	window int
+	window   int
+	adapters []llama.AdapterLora
+	// projector is nil unless the model reads images.
+	projector *vision.Projector
 }
 
 var _ sched.Model = (*model)(nil)
@@ -30,17 +35,46 @@ func (m *model) Limits() sched.Limits { return m.limits }
 func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
 
 func (m *model) Step(spans []sched.Span) ([][]float32, error) {
-	outputs, err := m.fill(spans)
-	if err != nil {
-		return nil, err
+	cells := 0
+	for _, span := range spans {
+		cells += len(span.Tokens)
 	}
-	if int(m.batch.NTokens) > m.Free() {
+	if cells > m.Free() {
 		return nil, sched.ErrNoSpace
 	}
 	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
 		llama.SetNThreads(m.context, n, n)
 	}
 	defer m.threads.StepEnded()
+	// libllama drops an adapter whose scale is 0, and does nothing if the scales are those that it has.
+	if scales := spans[0].Scales; len(scales) > 0 && llama.SetAdaptersLora(m.context, m.adapters, scales) != 0 {
+		return nil, fmt.Errorf("llama.cpp refused the adapters: %s", libraryLog.take())
+	}
+	if spans[0].Tile != nil {
+		return nil, m.computeTile(spans[0])
+	}
+	return m.decode(spans)
+}
+
+func (m *model) computeTile(span sched.Span) error {
+	next, err := m.projector.Compute(m.context, span, m.end(span.Seq))
+	if err != nil {
+		return explained(err)
+	}
+	_ = llama.Synchronize(m.context)
+	m.ledger.Append(span.Seq, len(span.Tokens))
+	m.positions[span.Seq] = append(m.positions[span.Seq], anchor{m.ledger.Len(span.Seq), next})
+	return nil
+}
+
+// end is the position of a sequence's next token.
+func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.ledger.Len(s)) }
+
+func (m *model) decode(spans []sched.Span) ([][]float32, error) {
+	outputs, err := m.fill(spans)
+	if err != nil {
+		return nil, err
+	}
 	switch status, _ := llama.Decode(m.context, m.batch); status {
 	case 0:
 	case 1:
@@ -66,13 +100,13 @@ func (m *model) Step(spans []sched.Span) ([][]float32, error) {
 func (m *model) fill(spans []sched.Span) (outputs []int32, err error) {
 	m.batch.NTokens = 0
 	for _, span := range spans {
-		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.ledger.Len(span.Seq)
+		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.end(span.Seq)
 		for i, token := range span.Tokens {
 			wanted := i >= len(span.Tokens)-span.Rows
 			if wanted {
 				outputs = append(outputs, m.batch.NTokens)
 			}
-			if err := m.batch.Add(llama.Token(token), llama.Pos(start+i), seq, wanted); err != nil {
+			if err := m.batch.Add(llama.Token(token), start+llama.Pos(i), seq, wanted); err != nil {
 				return nil, err
 			}
 		}
@@ -84,8 +118,9 @@ func (m *model) Fork(dst, src sched.Seq, n int) int {
 	if !m.canResume(src, n) {
 		return 0
 	}
-	_ = llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), 0, llama.Pos(n))
+	_ = llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), 0, m.positions.of(src, n))
 	m.ledger.Fork(dst, src, n)
+	m.positions.keep(dst, src, n)
 	return n
 }
 
@@ -94,13 +129,14 @@ func (m *model) Truncate(s sched.Seq, n int) int {
 		n = 0
 	}
 	if n == 0 || n < m.ledger.Len(s) {
-		_, _ = llama.MemorySeqRm(m.memory, llama.SeqId(s), llama.Pos(n), -1)
+		_, _ = llama.MemorySeqRm(m.memory, llama.SeqId(s), m.positions.of(s, n), -1)
 		m.ledger.Truncate(s, n)
+		m.positions.keep(s, s, n)
 	}
 	return n
 }
 
-// canResume reports whether a sequence still holds all that the token at position n needs.
+// canResume reports whether a sequence still holds all that the token in cell n needs.
 // libllama does not check: behind a sliding window it would go on, with wrong logits.
 func (m *model) canResume(s sched.Seq, n int) bool {
 	switch {
@@ -112,5 +148,5 @@ func (m *model) canResume(s sched.Seq, n int) bool {
 		return true
 	}
 	oldest, _ := llama.MemorySeqPosMin(m.memory, llama.SeqId(s))
-	return int(oldest) <= max(n-m.window+1, 0)
+	return int(oldest) <= max(int(m.positions.of(s, n))-m.window+1, 0)
 }

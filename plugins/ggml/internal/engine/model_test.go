@@ -30,7 +30,10 @@ func tokens(seed, n int) (ids []int32) {
 
 func openSpec(t *testing.T, spec sdk.ModelSpec) (sdk.Backend, error) {
 	spec.Devices = []string{"cpu"}
-	b, err := load(t.Context(), sdk.OpenRequest{Model: spec, Dir: t.TempDir(), Progress: func(string) {}}, options{Threads: 1})
+	o := options{Threads: 1}
+	require.NoError(t, spec.Options.Decode(&o))
+	llama.LogSet(logCallback())
+	b, err := load(t.Context(), sdk.OpenRequest{Model: spec, Dir: t.TempDir(), Progress: func(string) {}}, o)
 	if err == nil {
 		t.Cleanup(func() { require.NoError(t, b.Close(t.Context())) })
 	}
@@ -126,7 +129,7 @@ func TestConcurrentRequestsInASmallPool(t *testing.T) {
 
 // Once other work has taken the cells behind a sequence's window, libllama would resume there with wrong logits.
 func TestNoResumingBehindALostWindow(t *testing.T) {
-	m, err := loadModel(testmodel.Gemma3(t), nil, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
+	m, err := loadModel(testmodel.Gemma3(t), addOns{}, nil, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
 	step := func(s sched.Seq, ids []int32) {

@@ -42,7 +42,9 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 			return nil, fmt.Errorf("the draft model: %w", err)
 		}
 	}
-	room := native.WeightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes)
+	extra := findAddOns(r.Model.Source, o)
+	extra.scratchDir = r.Dir
+	room := native.WeightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes+extra.bytes())
 	sizes, err := native.WantedSizes(r.Model, header.TrainedContext).Fit(r.Model, header.KVBytesPerToken+draftHeader.KVBytesPerToken, room)
 	if err != nil {
 		return nil, err
@@ -51,6 +53,7 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", header.TrainedContext)
 	}
 	info := describe(r.Model, header, sizes)
+	extra.describe(&info)
 	var models []*model
 	free := func() {
 		for _, m := range models {
@@ -58,8 +61,8 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		}
 	}
 	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
-	add := func(path string) (*model, *sched.Vocab, error) {
-		m, err := loadModel(path, devices, sizes, o)
+	add := func(path string, a addOns) (*model, *sched.Vocab, error) {
+		m, err := loadModel(path, a, devices, sizes, o)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -69,9 +72,9 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		hclog.Default().Info("loaded", "file", path, "kv_tokens", m.limits.Capacity)
 		return m, readVocab(m.weights), nil
 	}
-	target, vocab, err := add(path)
+	target, vocab, err := add(path, extra)
 	if err == nil && draftPath != "" {
-		if config.DraftModel, config.DraftVocab, err = add(draftPath); err == nil {
+		if config.DraftModel, config.DraftVocab, err = add(draftPath, addOns{}); err == nil {
 			if err = vocab.CheckDraft(config.DraftVocab); err != nil {
 				err = fmt.Errorf("the draft model %s: %w", draftPath, err)
 			}
@@ -80,6 +83,9 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 	if err != nil {
 		free()
 		return nil, err
+	}
+	if target.projector != nil {
+		vocab.ReadImage = target.projector.Read
 	}
 	info.Device, info.Vocab = devices.String(), vocab.Describe()
 	info.Vocab.BOS, info.Vocab.EOS, info.Vocab.AddBOS = readMarks(target.weights)
@@ -101,7 +107,10 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	return describe(spec, header, native.WantedSizes(spec, header.TrainedContext)), nil
+	o, err := readOptions(spec.Options)
+	info := describe(spec, header, native.WantedSizes(spec, header.TrainedContext))
+	findAddOns(spec.Source, o).describe(&info)
+	return info, err
 }
 
 func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {

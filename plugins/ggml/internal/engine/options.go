@@ -15,13 +15,20 @@ var optionSchema = sdk.Schema{
 	},
 	{Name: "flash_attention", Type: sdk.TypeBool, Doc: "Default: on where the device supports it."},
 	{Name: "stock_kernels", Type: sdk.TypeBool, Doc: "Keeps all of llama.cpp's CPU kernels, in place of Tacho's faster ones. Default false."},
+	{
+		Name: "projector", Type: sdk.TypeSource, Choices: []string{noProjector},
+		Doc: "The mmproj file that lets the model read images, or none. Default: that of the model's repository or folder.",
+	},
+	{Name: "adapters", Type: sdk.TypeSource, List: true, Doc: "LoRA adapters for requests to choose from: GGUF files or PEFT folders."},
 }
 
 type options struct {
-	Threads        int    `json:"threads"`
-	Runtime        string `json:"runtime"`
-	FlashAttention *bool  `json:"flash_attention"`
-	StockKernels   bool   `json:"stock_kernels"`
+	Threads        int      `json:"threads"`
+	Runtime        string   `json:"runtime"`
+	FlashAttention *bool    `json:"flash_attention"`
+	StockKernels   bool     `json:"stock_kernels"`
+	Projector      string   `json:"projector"`
+	Adapters       []string `json:"adapters"`
 }
 
 func readOptions(values sdk.Values) (options, error) {

@@ -32,11 +32,17 @@ type builder struct {
 	arch    string
 	meta    ggufwrite.Metadata
 	tensors []ggufwrite.Tensor
-	rng     *rand.Rand
+	// values holds each tensor's, which may still be changed.
+	values map[string][]float32
+	rng    *rand.Rand
+}
+
+func emptyBuilder(arch string, meta ggufwrite.Metadata, seed uint64) *builder {
+	return &builder{arch: arch, meta: meta, values: map[string][]float32{}, rng: rand.New(rand.NewPCG(seed, 2))}
 }
 
 func newBuilder(arch string, layers int) *builder {
-	b := &builder{arch: arch, meta: vocabulary(), rng: rand.New(rand.NewPCG(1, 2))}
+	b := emptyBuilder(arch, vocabulary(), 1)
 	b.meta["general.architecture"] = arch
 	b.meta[arch+".attention.layer_norm_rms_epsilon"] = float32(1e-6)
 	b.set(map[string]int{"context_length": Context, "embedding_length": width, "block_count": layers})
@@ -93,7 +99,7 @@ func (b *builder) add(name string, next func() float64, shape ...int) {
 	for i := range values {
 		values[i] = float32(next())
 	}
-	b.tensors = append(b.tensors, ggufwrite.Floats(name, values, shape...))
+	b.tensors, b.values[name] = append(b.tensors, ggufwrite.Floats(name, values, shape...)), values
 }
 
 func (b *builder) write(t testing.TB) string {

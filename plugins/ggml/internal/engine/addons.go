@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/lora"
+	"github.com/tacho/tacho/plugins/ggml/internal/vision"
+	"github.com/tacho/tacho/sdk"
+)
+
+const noProjector = "none"
+
+// addOns are the files that attach to a model. Before a load, they may be references to the hub.
+type addOns struct {
+	projector string
+	adapters  []string
+	// scratchDir takes a converted adapter while it loads.
+	scratchDir string
+}
+
+func findAddOns(source sdk.Source, o options) addOns {
+	a := addOns{projector: o.Projector, adapters: o.Adapters}
+	switch o.Projector {
+	case noProjector:
+		a.projector = ""
+	case "":
+		a.projector = ownProjector(source)
+	}
+	return a
+}
+
+// ownProjector finds the mmproj file of a repository or a folder. One that merely lies beside a
+// named file may be another model's.
+func ownProjector(source sdk.Source) string {
+	dir := source.Path
+	if root, _, downloaded := strings.Cut(dir, "/snapshots/"+source.Revision); downloaded && source.Revision != "" {
+		dir = filepath.Join(root, "snapshots", source.Revision)
+	}
+	names, _ := fs.Glob(os.DirFS(dir), "[^.]*.gguf")
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(strings.ToLower(name), "mmproj") })
+	// Those of one repository differ only in their type.
+	if len(names) == 1 || len(names) > 1 && source.Revision != "" {
+		return filepath.Join(dir, names[0])
+	}
+	return ""
+}
+
+// bytes is about the memory that they take.
+func (a addOns) bytes() (total int64) {
+	for _, path := range append([]string{a.projector}, a.adapters...) {
+		for _, file := range []string{path, path + "/" + lora.WeightsFile} {
+			if info, err := os.Stat(file); err == nil {
+				total += info.Size()
+			}
+		}
+	}
+	return total
+}
+
+func (a addOns) describe(info *sdk.Info) {
+	info.Abilities.Images, info.Adapters = a.projector != "", lora.Names(a.adapters)
+}
+
+// attach comes before the context, whose sizes depend on what is attached.
+func (m *model) attach(a addOns, devices gpus) error {
+	for _, path := range a.adapters {
+		adapter, err := lora.Load(m.weights, path, a.scratchDir)
+		if err != nil {
+			return sdk.Errorf(sdk.Invalid, "the adapter %s: %v", path, explained(err))
+		}
+		m.adapters = append(m.adapters, adapter)
+	}
+	if a.projector == "" {
+		return nil
+	}
+	settings := vision.Settings{Threads: m.threads.Most(), Log: logCallback()}
+	if len(devices) > 0 {
+		settings.GPU = devices[0]
+	}
+	var err error
+	if m.projector, err = vision.Load(a.projector, m.weights, settings); err != nil {
+		return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, explained(err), noProjector)
+	}
+	hclog.Default().Info("reading images", "projector", a.projector)
+	return nil
+}
+
+// explained adds the library's own words to an error.
+func explained(err error) error {
+	if reason := libraryLog.take(); reason != "" {
+		return fmt.Errorf("%w: %s", err, reason)
+	}
+	return err
+}

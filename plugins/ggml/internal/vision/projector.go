@@ -1,0 +1,106 @@
+// Package vision reads images with libmtmd, and computes them in a libllama context. It is not public API.
+package vision
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"image"
+	"sync"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/hybridgroup/yzma/pkg/loader"
+	"github.com/hybridgroup/yzma/pkg/mtmd"
+
+	"github.com/tacho/tacho/plugins/internal/hf"
+)
+
+// Projector is a model's image encoder: an mmproj file.
+type Projector struct {
+	context mtmd.Context
+	// batch bounds a tile whose cells attend to each other, and is 0 if they do not.
+	batch int
+
+	// decoding lets one file at a time take the memory for its pixels.
+	decoding sync.Mutex
+	// sizes holds those of the files that have been decoded, as a chat sends its images with every turn.
+	sizes   map[[sha256.Size]byte]image.Point
+	sizesMu sync.Mutex
+}
+
+// Settings say where a projector computes, and where libmtmd logs.
+type Settings struct {
+	// GPU is 0 for the CPU.
+	GPU     llama.GGMLBackendDevice
+	Threads int
+	// Log is a callback, as for llama.LogSet.
+	Log uintptr
+}
+
+// evalChunk encodes a chunk and decodes it, with the attention and the positions that its model wants.
+var evalChunk func(
+	_ mtmd.Context, _ llama.Context, _ mtmd.InputChunk, at llama.Pos, _ llama.SeqId, batch int32, logits bool, next *llama.Pos,
+) int32
+
+// loadLibrary waits for a projector, so that a runtime without libmtmd still serves text.
+var loadLibrary = sync.OnceValue(func() error {
+	if err := mtmd.Load(llama.LibPath()); err != nil {
+		return err
+	}
+	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "mtmd"), purego.RTLD_NOW)
+	if err == nil {
+		purego.RegisterLibFunc(&evalChunk, library, "mtmd_helper_eval_chunk_single")
+	}
+	return err
+})
+
+// Load opens a model's projector. Where libmtmd refuses it, the reason is in the log.
+func Load(path string, model llama.Model, s Settings) (*Projector, error) {
+	if err := loadLibrary(); err != nil {
+		return nil, fmt.Errorf("the runtime has no usable libmtmd: %w", err)
+	}
+	if head, err := hf.Peek(path); err != nil {
+		return nil, err
+	} else if !bytes.HasPrefix(head, []byte("GGUF")) {
+		return nil, errors.New("it is not a GGUF file")
+	}
+	mtmd.LogSet(s.Log)
+	params := mtmd.ContextParamsDefault()
+	params.UseGPU, params.Device, params.Threads = s.GPU != 0, s.GPU, int32(s.Threads)
+	params.Warmup, params.PrintTimings = false, false
+	context, err := mtmd.InitFromFile(path, model, params)
+	if err != nil {
+		return nil, errors.New("llama.cpp cannot load it for this model")
+	}
+	p := &Projector{context: context, sizes: map[[sha256.Size]byte]image.Point{}}
+	if err := p.probe(); err != nil {
+		p.Free()
+		return nil, err
+	}
+	return p, nil
+}
+
+// probe lays out a large image, to see that the projector works and what batch it needs.
+func (p *Projector) probe() error {
+	if !mtmd.SupportVision(p.context) {
+		return errors.New("it has no image encoder")
+	}
+	large, err := p.layOut(&source{size: image.Pt(4096, 4096)})
+	if err != nil || !mtmd.DecodeUseNonCausal(p.context, 0) {
+		return err
+	}
+	// Rounding up leaves room for other shapes.
+	const step = 256
+	for _, tile := range large.Tiles {
+		p.batch = max(p.batch, (tile.Cells+step-1)/step*step)
+	}
+	return nil
+}
+
+// LeastBatch is the micro-batch that the model's context needs: libllama aborts on a tile that it cannot split.
+func (p *Projector) LeastBatch() int { return p.batch }
+
+// Free ends the projector's use.
+func (p *Projector) Free() { _ = mtmd.Free(p.context) }
