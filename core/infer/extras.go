@@ -3,6 +3,7 @@ package infer
 import (
 	"encoding/json"
 	"maps"
+	"strings"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -29,9 +30,8 @@ func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
 		}
 		var value any
 		_ = json.Unmarshal(raw, &value) // The body is valid JSON, and a number out of range fails the check.
-		// SillyTavern sends a list as a string of JSON.
 		if text, ok := value.(string); ok && field.List {
-			_ = json.Unmarshal([]byte(text), &value)
+			value = listIn(text)
 		}
 		if err := field.Check(value); err != nil {
 			return nil, refusal(sdk.Invalid, field.Name, "%s %v", field.Name, err)
@@ -40,4 +40,22 @@ func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
 		extra[field.Name], _ = json.Marshal(value)
 	}
 	return extra, nil
+}
+
+// listIn reads a list that was sent as a string. SillyTavern's is JSON or plain text between commas,
+// and tabbyAPI also takes JSON without the brackets.
+func listIn(text string) []any {
+	var list []any
+	if json.Unmarshal([]byte(text), &list) == nil && list != nil {
+		return list
+	}
+	var items []string
+	if json.Unmarshal([]byte("["+text+"]"), &items) != nil {
+		items = strings.Split(text, ",")
+	}
+	list = make([]any, len(items))
+	for i, item := range items {
+		list[i] = item
+	}
+	return list
 }

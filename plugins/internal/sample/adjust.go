@@ -6,7 +6,7 @@ import (
 )
 
 // adjust applies the bias, bans and penalties in place, which is far cheaper than copying the row.
-func (s *Sampler) adjust(logits []float32, history []int32) {
+func (s *Sampler) adjust(logits []float32, history, banned []int32) {
 	set := func(id int32, logit float64) {
 		s.changed = append(s.changed, Candidate{id, logits[id]})
 		logits[id] = float32(min(logit, math.MaxFloat32))
@@ -14,15 +14,11 @@ func (s *Sampler) adjust(logits []float32, history []int32) {
 	for id, bias := range s.Bias {
 		set(id, float64(logits[id])+bias)
 	}
-	for _, id := range s.Banned {
+	for _, id := range banned {
 		set(id, math.Inf(-1))
 	}
 	if s.RepeatPenalty != 1 {
-		window := history
-		if s.RepeatWindow >= 0 {
-			window = history[max(len(history)-s.RepeatWindow, 0):]
-		}
-		for id := range s.count(window) {
+		for id := range s.count(latest(history, s.RepeatWindow)) {
 			if logit := float64(logits[id]); logit > 0 {
 				set(id, logit/s.RepeatPenalty)
 			} else {
@@ -35,6 +31,22 @@ func (s *Sampler) adjust(logits []float32, history []int32) {
 			set(id, float64(logits[id])-s.PresencePenalty-float64(n)*s.FrequencyPenalty)
 		}
 	}
+	if s.DRY.Multiplier > 0 {
+		for id, length := range s.repeats(latest(history, s.DRY.Window)) {
+			// However long the repeat, the token stays possible: a grammar may allow no other.
+			if logits[id] > impossible && !s.holdsBreaker(id) {
+				set(id, max(float64(logits[id])-s.DRY.penalty(length), -math.MaxFloat32))
+			}
+		}
+	}
+}
+
+// latest returns the last n tokens, or all of them if n is negative.
+func latest(tokens []int32, n int) []int32 {
+	if n < 0 {
+		return tokens
+	}
+	return tokens[max(len(tokens)-n, 0):]
 }
 
 func (s *Sampler) restore(logits []float32) {

@@ -3,6 +3,7 @@ package sample
 
 import (
 	"math"
+	"math/bits"
 	"math/rand/v2"
 
 	"github.com/tacho/tacho/sdk"
@@ -10,16 +11,23 @@ import (
 
 // Settings is a request's sampling with every default filled in.
 type Settings struct {
-	Temperature, TopP, MinP float64
-	TopK                    int
+	Temperature, TypicalP, TopP, MinP float64
+	// These two are off at 0 and below.
+	TopK      int
+	TopNSigma float64
+	// With XTCProbability, all but the least likely of the tokens that reach XTCThreshold are dropped.
+	XTCProbability, XTCThreshold float64
 	// RepeatPenalty applies to the last RepeatWindow tokens of prompt and reply; a negative window is all.
 	RepeatPenalty float64
 	RepeatWindow  int
 	// These two apply to the reply's tokens only, as OpenAI defines them.
 	PresencePenalty, FrequencyPenalty float64
+	DRY                               DRY
 	Bias                              map[int32]float64
-	Banned                            []int32
-	Seed                              uint64
+	// Ends are banned until the reply has MinTokens tokens, unless nothing else is possible.
+	Ends      []int32
+	MinTokens int
+	Seed      uint64
 }
 
 // Resolve fills what the request left out from the checkpoint's defaults, then from llama.cpp's.
@@ -31,6 +39,9 @@ func Resolve(request, checkpoint sdk.Sampling) Settings {
 		MinP:             request.MinP.Else(checkpoint.MinP).Or(0.05),
 		RepeatPenalty:    request.RepeatPenalty.Else(checkpoint.RepeatPenalty).Or(1),
 		RepeatWindow:     64,
+		TypicalP:         1,
+		XTCThreshold:     0.1,
+		DRY:              DRY{Base: 1.75, AllowedLength: 2, Window: 64, Breakers: []string{"\n", ":", `"`, "*"}},
 		PresencePenalty:  request.PresencePenalty.Or(0),
 		FrequencyPenalty: request.FrequencyPenalty.Or(0),
 		Bias:             request.LogitBias,
@@ -42,41 +53,68 @@ func Resolve(request, checkpoint sdk.Sampling) Settings {
 // so a draft can be rolled back with nothing to undo.
 type Sampler struct {
 	Settings
-	promptLen  int
-	changed    []Candidate
-	counts     map[int32]int
-	candidates []Candidate
+	promptLen int
+	// breaking remembers which tokens hold one of DRY's breakers.
+	breaking map[int32]bool
+
+	// The rest is scratch space.
+	changed, candidates, border []Candidate
+	counts                      map[int32]int
+	text                        []byte
 }
 
 // New returns a sampler for the reply to a prompt of that length.
 func New(s Settings, promptLen int) *Sampler {
-	return &Sampler{Settings: s, promptLen: promptLen, counts: map[int32]int{}}
+	return &Sampler{Settings: s, promptLen: promptLen, breaking: map[int32]bool{}, counts: map[int32]int{}}
 }
 
-// Pick chooses the token that follows history, in llama.cpp's order: bias and penalties, top-k, top-p,
-// min-p, temperature. It reports false if no token is possible. It changes logits while it runs.
+// Pick chooses the token that follows history, in llama.cpp's order: bias and penalties, DRY, top-n-sigma,
+// top-k, typical, top-p, min-p, XTC, temperature. A token whose logit is −Inf is never chosen, and Pick reports
+// false if that leaves none. It changes logits while it runs. Negative ids in history are the cells of images.
 func (s *Sampler) Pick(logits []float32, history []int32) (int32, bool) {
-	s.adjust(logits, history)
+	if len(history)-s.promptLen < s.MinTokens {
+		if id, ok := s.pick(logits, history, s.Ends); ok {
+			return id, true
+		}
+	}
+	return s.pick(logits, history, nil)
+}
+
+func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) {
+	s.adjust(logits, history, banned)
 	defer s.restore(logits)
-	candidates := s.truncate(logits)
+	position := mix(mix(s.Seed) + uint64(len(history)-s.promptLen))
+	// Tokens take their noise from position onwards, so XTC's coin is independent of it.
+	candidates := s.truncate(logits, uniform(mix(position-1)) < s.XTCProbability)
 	if len(candidates) == 0 {
 		return 0, false
 	}
-	// Gumbel-max: noise fixed by seed, position and token draws exactly from the softmax, and lets
-	// a draft model that shares the seed agree with the target as often as their logits do.
-	winner, best := candidates[0].ID, math.Inf(-1)
-	if len(candidates) > 1 {
-		position := mix(mix(s.Seed) + uint64(len(history)-s.promptLen))
-		for _, c := range candidates {
-			uniform := (float64(mix(position+uint64(c.ID))>>12) + 0.5) / (1 << 52)
-			score := float64(c.Logit-candidates[0].Logit)/s.Temperature - math.Log(-math.Log(uniform))
-			if score > best {
-				winner, best = c.ID, score
-			}
+	return s.draw(candidates, position), true
+}
+
+// draw is Gumbel-max: noise fixed by seed, position and token draws exactly from the softmax, and lets
+// a draft model that shares the seed agree with the target as often as their logits do.
+func (s *Sampler) draw(candidates []Candidate, position uint64) int32 {
+	best := likeliest(candidates)
+	if s.Temperature == 0 {
+		return best.ID
+	}
+	winner, highest := best.ID, math.Inf(-1)
+	for _, c := range candidates {
+		gap, hash := float64(c.Logit-best.Logit)/s.Temperature, mix(position+uint64(c.ID))
+		// The hash's leading ones bound the noise, which spares most tokens two logarithms.
+		if gap+float64(bits.LeadingZeros64(^hash)+1)*math.Ln2 < highest {
+			continue
+		}
+		if score := gap - math.Log(-math.Log(uniform(hash))); score > highest {
+			winner, highest = c.ID, score
 		}
 	}
-	return winner, true
+	return winner
 }
+
+// uniform lies strictly between 0 and 1.
+func uniform(hash uint64) float64 { return (float64(hash>>12) + 0.5) / (1 << 52) }
 
 // mix is SplitMix64's output function.
 func mix(x uint64) uint64 {

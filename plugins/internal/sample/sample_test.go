@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-var neutral = Settings{Temperature: 1, TopP: 1, RepeatPenalty: 1}
+var neutral = Settings{Temperature: 1, TypicalP: 1, TopP: 1, RepeatPenalty: 1}
 
 func logitsOf(probabilities ...float64) (logits []float32) {
 	for _, p := range probabilities {
@@ -34,8 +35,18 @@ func TestDistribution(t *testing.T) {
 		"top-p after k":    {func(s *Settings) { s.TopK, s.TopP = 3, 0.75 }, []float64{0, 4 / 7., 0, 3 / 7.}},
 		"min-p":            {func(s *Settings) { s.MinP = 0.6 }, []float64{0, 4 / 7., 0, 3 / 7.}},
 		"min-p, then heat": {func(s *Settings) { s.MinP, s.Temperature = 0.6, 100 }, []float64{0, .5, 0, .5}},
-		"bias":             {func(s *Settings) { s.Bias = map[int32]float64{0: math.Log(11), 2: math.Inf(-1)} }, []float64{11 / 18., 4 / 18., 0, 3 / 18.}},
-		"a ban beats bias": {func(s *Settings) { s.Bias, s.Banned = map[int32]float64{1: 100}, []int32{1} }, []float64{1 / 6., 0, 2 / 6., 3 / 6.}},
+		// The logits' deviation is 0.52, and the others lie 0.29, 0.69 and 1.39 below the best.
+		"one sigma":  {func(s *Settings) { s.TopNSigma = 1 }, []float64{0, 4 / 7., 0, 3 / 7.}},
+		"two sigmas": {func(s *Settings) { s.TopNSigma = 2 }, []float64{0, 4 / 9., 2 / 9., 3 / 9.}},
+		// The entropy is the surprise of a probability of 0.28.
+		"typical":              {func(s *Settings) { s.TypicalP = 0.45 }, []float64{0, 0, .4, .6}},
+		"typical, then greedy": {func(s *Settings) { s.TypicalP, s.Temperature = 0.45, 0 }, []float64{0, 0, 0, 1}},
+		"XTC":                  {func(s *Settings) { s.XTCProbability, s.XTCThreshold = 1, 0.15 }, []float64{1 / 3., 0, 2 / 3., 0}},
+		"XTC at times":         {func(s *Settings) { s.XTCProbability, s.XTCThreshold = 0.3, 0.15 }, []float64{.17, .28, .34, .21}},
+		"XTC, then greedy":     {func(s *Settings) { s.XTCProbability, s.XTCThreshold, s.Temperature = 0.3, 0.15, 0 }, []float64{0, .7, .3, 0}},
+		"XTC with one choice":  {func(s *Settings) { s.XTCProbability, s.XTCThreshold = 1, 0.35 }, []float64{.1, .4, .2, .3}},
+		"bias":                 {func(s *Settings) { s.Bias = map[int32]float64{0: math.Log(11), 2: math.Inf(-1)} }, []float64{11 / 18., 4 / 18., 0, 3 / 18.}},
+		"a ban beats bias":     {func(s *Settings) { s.Bias, s.Ends, s.MinTokens = map[int32]float64{1: 100}, []int32{1}, math.MaxInt }, []float64{1 / 6., 0, 2 / 6., 3 / 6.}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const samples = 20_000
@@ -61,38 +72,90 @@ func TestPenalties(t *testing.T) {
 	settings.RepeatPenalty, settings.RepeatWindow, settings.PresencePenalty, settings.FrequencyPenalty = 2, 5, 0.5, 0.25
 	logits := []float32{8, 8, -8, 8, 8}
 	// The prompt is 0, a cell of an image and 1, and the window misses 0.
-	New(settings, 3).adjust(logits, []int32{0, -7, 1, 2, 3, 3})
+	New(settings, 3).adjust(logits, []int32{0, -7, 1, 2, 3, 3}, nil)
 	require.Equal(t, []float32{8, 4, -16.75, 3, 8}, logits)
 }
 
-func TestNoPossibleToken(t *testing.T) {
-	nan := float32(math.NaN())
-	for _, topK := range []int{0, 40} {
-		settings := neutral
-		settings.TopK, settings.Banned = topK, []int32{1}
-		_, ok := New(settings, 0).Pick([]float32{nan, 3, nan}, nil)
-		require.False(t, ok)
+func TestMinTokens(t *testing.T) {
+	settings := neutral
+	settings.Temperature, settings.Ends, settings.MinTokens = 0, []int32{0, 1}, 2
+	s := New(settings, 3)
+	for replied, want := range []int32{2, 2, 1, 1} {
+		id, _ := s.Pick([]float32{4, 5, 3}, make([]int32, 3+replied))
+		require.Equal(t, want, id)
 	}
 }
 
-func TestShortcutsMatchAFullSort(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	logits, all := make([]float32, 5000), make([]Candidate, 5000)
-	for id := range logits {
-		logits[id] = float32(math.Round(random.NormFloat64()*300) / 100)
-		all[id] = Candidate{int32(id), logits[id]}
+// everything turns on every sampler, or each alone, with and without top-k.
+func everything() (all []Settings) {
+	changes := []func(*Settings){
+		func(s *Settings) { s.TopNSigma = 1 },
+		func(s *Settings) { s.TypicalP = 0.5 },
+		func(s *Settings) { s.TopP = 0.5 },
+		func(s *Settings) { s.MinP = 0.5 },
+		func(s *Settings) { s.XTCProbability = 1 },
+		func(s *Settings) { s.RepeatPenalty, s.RepeatWindow = 100, -1 },
+		func(s *Settings) { s.DRY = DRY{Multiplier: 100, Base: 100, Window: -1, Spelling: spell} },
 	}
-	slices.SortFunc(all, likelierFirst)
-	for _, k := range []int{1, 40, 4999} {
-		require.Equal(t, all[:k], Top(nil, logits, k))
-	}
-	require.Equal(t, all, Top(nil, logits, math.MaxInt32))
-	for _, topP := range []float64{0.5, 0.9, 0.999} {
-		n := 0
-		for sum := 0.0; sum < topP; n++ {
-			sum += math.Exp(float64(all[n].Logit) - LogSumExp(logits))
+	for _, topK := range []int{0, 2} {
+		together := neutral
+		together.TopK = topK
+		for _, change := range changes {
+			alone := neutral
+			alone.TopK = topK
+			change(&alone)
+			change(&together)
+			all = append(all, alone)
 		}
-		require.Equal(t, all[:n], New(Settings{Temperature: 1, TopP: topP}, 0).truncate(logits))
+		all = append(all, together)
+	}
+	return all
+}
+
+func TestFewPossibleTokens(t *testing.T) {
+	nan, history := float32(math.NaN()), append([]int32{0, -5}, slices.Repeat([]int32{2}, 600)...)
+	for _, settings := range everything() {
+		settings.Ends, settings.MinTokens = []int32{0, 1}, math.MaxInt
+		pick := func(logits ...float32) int32 {
+			if id, ok := New(settings, 0).Pick(logits, history); ok {
+				return id
+			}
+			return -1
+		}
+		require.EqualValues(t, 2, pick(9, 9, -3, nan), "however it is penalised")
+		require.EqualValues(t, 1, pick(impossible, 3, impossible, nan), "an end, when nothing else is left")
+		require.EqualValues(t, -1, pick(impossible, nan, impossible, nan))
+		require.Contains(t, []int32{2, 3}, pick(0, 0, 1, -impossible))
+		settings.Bias = map[int32]float64{1: math.Inf(-1)}
+		require.EqualValues(t, -1, pick(impossible, 3, impossible, nan), "the client's own ban holds")
+	}
+}
+
+func TestPicksDependOnNoEarlierPick(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	history := randomHistory(random, 60)
+	for _, settings := range everything() {
+		settings.XTCProbability /= 2
+		used := New(settings, 10)
+		for range 50 {
+			logits, at := randomLogits(random, len(spellings), 2), 10+random.IntN(50)
+			want, _ := New(settings, 10).Pick(logits, history[:at])
+			got, _ := used.Pick(logits, history[:at])
+			require.Equal(t, want, got)
+		}
+	}
+}
+
+func TestDrawSkipsNoWinner(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 300 {
+		candidates, position := sorted(randomLogits(random, 300, 2)), random.Uint64()
+		slices.Reverse(candidates)
+		score := func(c Candidate) float64 {
+			return float64(c.Logit) - math.Log(-math.Log(uniform(mix(position+uint64(c.ID)))))
+		}
+		want := slices.MaxFunc(candidates, func(a, b Candidate) int { return cmp.Compare(score(a), score(b)) })
+		require.Equal(t, want.ID, New(neutral, 0).draw(candidates, position))
 	}
 }
 
@@ -101,5 +164,8 @@ func TestResolve(t *testing.T) {
 		sdk.Sampling{Temperature: sdk.Some(0.0), Seed: sdk.Some[uint64](0)},
 		sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(20)},
 	)
-	require.Equal(t, Settings{TopK: 20, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, RepeatWindow: 64}, got)
+	require.Equal(t, Settings{
+		TopK: 20, TypicalP: 1, TopP: 0.95, MinP: 0.05, XTCThreshold: 0.1, RepeatPenalty: 1, RepeatWindow: 64,
+		DRY: DRY{Base: 1.75, AllowedLength: 2, Window: 64, Breakers: []string{"\n", ":", `"`, "*"}},
+	}, got)
 }

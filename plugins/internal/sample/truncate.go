@@ -6,109 +6,120 @@ import (
 	"slices"
 )
 
-// Candidate is a token and its logit.
-type Candidate struct {
-	ID    int32
-	Logit float32
-}
-
-var impossible = float32(math.Inf(-1))
-
-// truncate returns the candidates that top-k, top-p and min-p leave, the likeliest first.
-func (s *Sampler) truncate(logits []float32) []Candidate {
-	k := s.TopK
-	if s.Temperature == 0 {
-		k = 1
+// truncate returns the candidates that the samplers from top-n-sigma to XTC leave, in no order.
+// Each sees the softmax of what the one before it left.
+func (s *Sampler) truncate(logits []float32, xtc bool) []Candidate {
+	// Only typical and XTC can drop the likeliest token.
+	greedy := s.Temperature == 0 && s.TypicalP >= 1 && !xtc
+	topK, k := !greedy && s.TopK > 0 && s.TopK < len(logits), 1
+	if topK {
+		k = s.TopK
 	}
-	var total float64
-	if k > 0 {
-		s.candidates = Top(s.candidates, logits, k)
-		for _, c := range s.candidates {
-			total += weight(c.Logit, s.candidates[0].Logit)
-		}
+	if s.candidates = Top(s.candidates, logits, k); greedy || len(s.candidates) == 0 {
+		return s.candidates
+	}
+	least := -math.MaxFloat32
+	if s.TopNSigma > 0 {
+		least = max(least, float64(s.candidates[0].Logit)-s.TopNSigma*deviation(logits))
+	}
+	var m mass
+	if topK {
+		s.candidates = dropBelow(s.candidates, least)
+		m = weigh(s.candidates)
 	} else {
-		total = s.wholeVocabulary(logits)
+		m = s.gather(logits, least)
 	}
-	var sum float64
-	for i, c := range s.candidates {
-		w := weight(c.Logit, s.candidates[0].Logit)
-		if i > 0 && (w < s.MinP || s.TopP < 1 && sum >= s.TopP*total) {
-			return s.candidates[:i]
-		}
-		sum += w
+	kept := s.candidates
+	if s.TypicalP < 1 {
+		kept = s.nearest(kept, m, m.typicalLogit(), s.TypicalP)
+		m = weigh(kept)
 	}
-	return s.candidates
+	if s.TopP < 1 {
+		kept = s.nearest(kept, m, float64(m.best), s.TopP)
+	}
+	if s.MinP > 0 {
+		kept = dropBelow(kept, float64(m.best)+math.Log(s.MinP))
+	}
+	if xtc {
+		kept = dropTopChoices(kept, s.XTCThreshold)
+	}
+	return kept
 }
 
-// wholeVocabulary gathers candidates when there is no top-k, and returns the weight of the whole row.
-// It leaves out what top-p or min-p is sure to cut, so that only a few need sorting.
-func (s *Sampler) wholeVocabulary(logits []float32) float64 {
-	if s.candidates = Top(s.candidates, logits, 1); len(s.candidates) == 0 {
-		return 0
-	}
+// gather adds the rest of the row to the likeliest candidate, but for the logits below least and those that
+// the next sampler is sure to cut. The mass includes the latter, if that sampler needs it.
+func (s *Sampler) gather(logits []float32, least float64) mass {
 	best := s.candidates[0]
-	floor, total := s.MinP, 0.0
-	if s.TopP < 1 {
-		total = totalWeight(logits, best.Logit)
-		// All the tokens below this weight together hold less than 1 − top-p.
-		floor = max(floor, (1-s.TopP)*total/float64(len(logits)))
+	m, top := mass{best: best.Logit}, float64(best.Logit)
+	if s.TypicalP < 1 || s.TopP < 1 {
+		m = weighRow(logits, best.Logit, least)
 	}
-	least := best.Logit + float32(math.Log(floor))
+	// All the tokens below tail(p) together hold less than 1 − p.
+	tail := func(p float64) float64 { return top + math.Log((1-p)*m.total/float64(len(logits))) }
+	if s.TypicalP < 1 {
+		// Typical keeps a range around its logit, and one that reaches both the top and the tail holds enough.
+		least = max(least, min(tail(s.TypicalP), 2*m.typicalLogit()-top))
+	} else {
+		least = max(least, tail(s.TopP), top+math.Log(s.MinP))
+	}
 	for id, logit := range logits {
-		if logit >= least && logit > impossible && int32(id) != best.ID {
+		if float64(logit) >= least && int32(id) != best.ID {
 			s.candidates = append(s.candidates, Candidate{int32(id), logit})
 		}
 	}
-	if s.TopP < 1 {
-		slices.SortFunc(s.candidates, likelierFirst)
-	}
-	return total
+	return m
 }
 
-// Top returns the k likeliest possible tokens in order, reusing buffer. The lower id wins a tie.
-func Top(buffer []Candidate, logits []float32, k int) []Candidate {
-	top := buffer[:0]
-	if k = min(k, len(logits)); k == 0 {
-		return top
+// nearest keeps the fewest candidates that hold a share of the mass, and at least one, taking first those whose
+// logits are nearest to centre. It counts them into bins by distance, and sorts only the bin where the share is reached.
+func (s *Sampler) nearest(candidates []Candidate, m mass, centre, share float64) []Candidate {
+	const lastBin, binsPerLogit = 1023, 32
+	distance := func(c Candidate) float64 { return math.Abs(float64(c.Logit) - centre) }
+	bin := func(c Candidate) int {
+		if scaled := distance(c) * binsPerLogit; scaled < lastBin {
+			return int(scaled)
+		}
+		return lastBin
 	}
-	// Nearly every logit fails the one comparison, and the few that pass are sorted in bulk.
-	threshold := impossible
-	for id, logit := range logits {
-		if logit > threshold {
-			if top = append(top, Candidate{int32(id), logit}); len(top) == 2*k {
-				slices.SortFunc(top, likelierFirst)
-				top, threshold = top[:k], top[k-1].Logit
-			}
+	var bins [lastBin + 1]float64
+	for _, c := range candidates {
+		bins[bin(c)] += weight(c.Logit, m.best)
+	}
+	edge, missing := 0, share*m.total
+	for ; edge < lastBin && (bins[edge] < missing || bins[edge] == 0); edge++ {
+		missing -= bins[edge]
+	}
+	kept := candidates[:0]
+	s.border = s.border[:0]
+	for _, c := range candidates {
+		if b := bin(c); b < edge {
+			kept = append(kept, c)
+		} else if b == edge {
+			s.border = append(s.border, c)
 		}
 	}
-	slices.SortFunc(top, likelierFirst)
-	return top[:min(k, len(top))]
-}
-
-// LogSumExp is what turns a logit into a log probability, by subtraction.
-func LogSumExp(logits []float32) float64 {
-	best := impossible
-	for _, logit := range logits {
-		if logit > best {
-			best = logit
+	slices.SortFunc(s.border, func(a, b Candidate) int { return cmp.Or(cmp.Compare(distance(a), distance(b)), likelierFirst(a, b)) })
+	for _, c := range s.border {
+		kept = append(kept, c)
+		if missing -= weight(c.Logit, m.best); missing <= 0 {
+			break
 		}
 	}
-	return float64(best) + math.Log(totalWeight(logits, best))
+	return kept
 }
 
-func totalWeight(logits []float32, best float32) (total float64) {
-	// What lies this far below the best adds under 1e-5 to the total of even a huge vocabulary.
-	negligible := best - 24
-	for _, logit := range logits {
-		if logit >= negligible {
-			total += weight(logit, best)
+func dropBelow(candidates []Candidate, least float64) []Candidate {
+	return slices.DeleteFunc(candidates, func(c Candidate) bool { return float64(c.Logit) < least })
+}
+
+// dropTopChoices is XTC: of the candidates whose probability reaches the threshold, only the least likely stays.
+func dropTopChoices(candidates []Candidate, threshold float64) []Candidate {
+	m, last := weigh(candidates), likeliest(candidates)
+	least := float64(m.best) + math.Log(threshold*m.total)
+	for _, c := range candidates {
+		if float64(c.Logit) >= least && likelierFirst(last, c) < 0 {
+			last = c
 		}
 	}
-	return total
-}
-
-func weight(logit, best float32) float64 { return math.Exp(float64(logit - best)) }
-
-func likelierFirst(a, b Candidate) int {
-	return cmp.Or(cmp.Compare(b.Logit, a.Logit), cmp.Compare(a.ID, b.ID))
+	return slices.DeleteFunc(candidates, func(c Candidate) bool { return c.Logit >= last.Logit && likelierFirst(c, last) < 0 })
 }

@@ -1,17 +1,65 @@
 package sched
 
 import (
+	"encoding/json"
+	"math"
+	"slices"
+
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
 
-const maxPenaltyWindow = 1 << 20
+const (
+	maxPenaltyWindow = 1 << 20
+	// DRY searches for each breaker at each token.
+	maxBreakers, maxBreakerBytes = 256, 256
+)
 
 // Params are the request keys that the scheduler reads, for an engine's [sdk.Plugin].
 var Params = sdk.Schema{
 	{
 		Name: "repeat_last_n", Type: sdk.TypeInt, Min: sdk.Some(-1.0), Max: sdk.Some[float64](maxPenaltyWindow),
 		Doc: "How many of the latest tokens repeat_penalty looks at; -1 is all. Default 64.",
+	},
+	{
+		Name: "dry_multiplier", Type: sdk.TypeFloat,
+		Doc: "DRY's penalty for continuing a repeat of dry_allowed_length tokens; 0 or less is off. Default 0.",
+	},
+	{
+		Name: "dry_base", Type: sdk.TypeFloat,
+		Doc: "What each further token of a repeat multiplies DRY's penalty by. Default, and in place of less than 1: 1.75.",
+	},
+	{
+		Name: "dry_allowed_length", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some[float64](sample.MaxRepeat),
+		Doc: "How many tokens may repeat before DRY penalises the next. Default 2.",
+	},
+	{
+		Name: "dry_penalty_last_n", Type: sdk.TypeInt, Min: sdk.Some(-1.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "How many of the latest tokens DRY looks at; -1 is all. Default 64.",
+	},
+	{
+		Name: "dry_sequence_breakers", Type: sdk.TypeString, List: true,
+		Doc: "Texts that end a repeat for DRY. Default: a line break, a colon, a double quote and an asterisk.",
+	},
+	{
+		Name: "top_n_sigma", Type: sdk.TypeFloat,
+		Doc: "Keeps the logits within this many standard deviations of the best; 0 or less is off. Default 0.",
+	},
+	{
+		Name: "typical_p", Type: sdk.TypeFloat, Min: sdk.Some(0.0), Max: sdk.Some(1.0),
+		Doc: "Keeps this much probability, from the tokens whose surprise is nearest the entropy. Default 1.",
+	},
+	{
+		Name: "xtc_probability", Type: sdk.TypeFloat, Min: sdk.Some(0.0), Max: sdk.Some(1.0),
+		Doc: "The chance of dropping all but the least likely of the tokens that reach xtc_threshold. Default 0.",
+	},
+	{
+		Name: "xtc_threshold", Type: sdk.TypeFloat, Min: sdk.Some(0.0), Max: sdk.Some(1.0),
+		Doc: "The probability from which XTC may drop a token. Default 0.1.",
+	},
+	{
+		Name: "min_tokens", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "Bans end tokens until the reply has this many tokens. Default 0.",
 	},
 	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
 	{
@@ -21,26 +69,53 @@ var Params = sdk.Schema{
 }
 
 type params struct {
-	RepeatLastN int  `json:"repeat_last_n"`
 	CachePrompt bool `json:"cache_prompt"`
 	MaxDraft    int  `json:"max_draft"`
 }
 
 // readParams fills in what a request left out.
 func (s *Scheduler) readParams(r *sdk.Request) (params, sample.Settings, error) {
-	settings := sample.Resolve(r.Sampling, s.config.Sampling)
-	p := params{RepeatLastN: settings.RepeatWindow, CachePrompt: true, MaxDraft: maxDraft}
+	p := params{CachePrompt: true, MaxDraft: maxDraft}
 	if err := r.Extra.Decode(&p); err != nil {
-		return p, settings, sdk.Errorf(sdk.Invalid, "%v", err)
+		return p, sample.Settings{}, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
-	settings.RepeatWindow = p.RepeatLastN
-	if r.IgnoreEOS {
-		settings.Banned = s.vocab.ends
+	settings, err := s.readSampling(r)
+	return p, settings, err
+}
+
+func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
+	settings := sample.Resolve(r.Sampling, s.config.Sampling)
+	dry, defaultBase := &settings.DRY, settings.DRY.Base
+	for key, setting := range map[string]any{
+		"repeat_last_n": &settings.RepeatWindow, "top_n_sigma": &settings.TopNSigma, "typical_p": &settings.TypicalP,
+		"xtc_probability": &settings.XTCProbability, "xtc_threshold": &settings.XTCThreshold, "min_tokens": &settings.MinTokens,
+		"dry_multiplier": &dry.Multiplier, "dry_base": &dry.Base, "dry_allowed_length": &dry.AllowedLength,
+		"dry_penalty_last_n": &dry.Window, "dry_sequence_breakers": &dry.Breakers,
+	} {
+		if value, ok := r.Extra[key]; ok {
+			if err := json.Unmarshal(value, setting); err != nil {
+				return settings, sdk.Errorf(sdk.Invalid, "%s: %v", key, err)
+			}
+		}
+	}
+	// As in llama-server. tabbyAPI's clients send 0 for no choice.
+	if dry.Base < 1 {
+		dry.Base = defaultBase
+	}
+	dry.Spelling = func(id int32) string { return s.vocab.tokens[id].Spelling }
+	dry.Breakers = slices.DeleteFunc(dry.Breakers, func(b string) bool { return b == "" })
+	if len(dry.Breakers) > maxBreakers || slices.ContainsFunc(dry.Breakers, func(b string) bool { return len(b) > maxBreakerBytes }) {
+		err := sdk.Errorf(sdk.Invalid, "dry_sequence_breakers may have at most %d items, of %d bytes each", maxBreakers, maxBreakerBytes)
+		err.Param = "dry_sequence_breakers"
+		return settings, err
+	}
+	if settings.Ends = s.vocab.ends; r.IgnoreEOS {
+		settings.MinTokens = math.MaxInt
 	}
 	for id := range settings.Bias {
 		if err := s.vocab.check(id); err != nil {
-			return p, settings, err
+			return settings, err
 		}
 	}
-	return p, settings, nil
+	return settings, nil
 }
