@@ -1,22 +1,26 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/go-plugin/runner"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
-
-	pb "github.com/tacho/tacho/sdk/proto/v1"
 )
 
 // Command says how to start an engine.
@@ -27,7 +31,8 @@ type Command struct {
 	Env []string
 	// SHA256, if set, is the checksum that the program must have.
 	SHA256 []byte
-	// Log receives the engine's log, and Stderr all that it prints. Either may be nil.
+	// Log receives the engine's log through its Log method, and Stderr all that the engine prints,
+	// a line at a time. Either may be nil.
 	Log    hclog.Logger
 	Stderr io.Writer
 }
@@ -37,9 +42,9 @@ type Command struct {
 type Process struct {
 	Plugin Plugin
 
-	cmd       *exec.Cmd
-	client    *plugin.Client
-	engine    pb.EngineClient
+	program *program
+	client  *plugin.Client
+	connection
 	lifeline  *os.File
 	socketDir string
 	alive     context.Context
@@ -47,45 +52,57 @@ type Process struct {
 	kill      sync.Once
 }
 
-// Launch starts an engine, which lives until [Process.Kill] or the end of this process.
+// Launch starts an engine, which lives until [Process.Kill] or the end of this process. ctx bounds only the start.
+// A program that runs, and is no engine of this protocol, gives an [*Error].
 func Launch(ctx context.Context, c Command) (*Process, error) {
 	watched, lifeline, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer watched.Close()
-	p := &Process{lifeline: lifeline, cmd: exec.Command(c.Args[0], c.Args[1:]...)}
+	aborted, abort := context.WithCancel(context.Background())
+	keep := context.AfterFunc(ctx, abort)
+	p := &Process{lifeline: lifeline, program: newProgram(aborted, c)}
 	p.alive, p.lose = context.WithCancel(context.Background())
-	p.cmd.ExtraFiles = []*os.File{watched}
-	if err := p.start(ctx, c); err != nil {
+	p.program.cmd.ExtraFiles = []*os.File{watched}
+	if err = p.start(ctx, c); !keep() || err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
 		p.Kill()
 		return nil, fmt.Errorf("starting %s: %w", c.Args[0], err)
 	}
 	return p, nil
 }
 
-func (p *Process) start(ctx context.Context, c Command) (err error) {
-	// A killed plugin leaves its socket behind, so each has a folder that either side can remove.
-	if p.socketDir, err = os.MkdirTemp("", "tacho-"); err != nil {
-		return err
+func (p *Process) start(ctx context.Context, c Command) error {
+	if len(c.SHA256) > 0 {
+		secure := plugin.SecureConfig{Checksum: c.SHA256, Hash: sha256.New()}
+		if same, err := secure.Check(p.program.cmd.Path); !same {
+			return cmp.Or(err, plugin.ErrChecksumsDoNotMatch)
+		}
 	}
-	p.cmd.Env = append(append(os.Environ(), c.Env...), lifelineVariable+"=3", plugin.EnvUnixSocketDir+"="+p.socketDir)
-	// In the host's process group, a signal to the group would kill it before requests drain.
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	config := &plugin.ClientConfig{
+	p.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  handshake,
 		VersionedPlugins: map[int]plugin.PluginSet{protocolVersion: {pluginKey: &grpcPlugin{}}},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		Cmd:              p.cmd, SkipHostEnv: true, AutoMTLS: true,
-		Logger: c.Log, Stderr: c.Stderr, SyncStderr: c.Stderr, SyncStdout: c.Stderr,
+		RunnerFunc: func(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (runner.Runner, error) {
+			// A killed plugin leaves its socket behind, so each has a folder that either side can remove.
+			p.socketDir = socketDir
+			p.program.cmd.Env = slices.Concat(os.Environ(), c.Env, wanted.Env, []string{lifelineVariable + "=3"})
+			return p.program, nil
+		},
+		SkipHostEnv: true, AutoMTLS: true, Logger: hclog.NewNullLogger(),
+		SyncStdout: &lineWriter{take: p.program.output.line}, SyncStderr: &lineWriter{take: p.program.output.line},
+		GRPCDialOptions: []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes))},
+	})
+	if err := p.connect(ctx); err != nil {
+		return p.explain(err)
 	}
-	if c.Log == nil {
-		config.Logger = hclog.NewNullLogger()
-	}
-	if len(c.SHA256) > 0 {
-		config.SecureConfig = &plugin.SecureConfig{Checksum: c.SHA256, Hash: sha256.New()}
-	}
-	p.client = plugin.NewClient(config)
+	return nil
+}
+
+func (p *Process) connect(ctx context.Context) error {
 	protocol, err := p.client.Client()
 	if err != nil {
 		return err
@@ -94,33 +111,58 @@ func (p *Process) start(ctx context.Context, c Command) (err error) {
 	if err != nil {
 		return err
 	}
-	conn := dispensed.(connection)
-	p.engine = conn.engine
-	context.AfterFunc(conn.alive, p.lose)
+	p.connection = dispensed.(connection)
+	context.AfterFunc(p.running, p.lose)
 	return p.describe(ctx)
+}
+
+// explain looks for the cause of a failed start in the handshake.
+func (p *Process) explain(err error) error {
+	if p.program.ID() == "" {
+		return err
+	}
+	exit, line := p.Kill(), p.program.firstLine
+	switch fields := strings.Split(line, "|"); {
+	case line == "":
+		return Errorf(Unavailable, "it ended with no handshake (%s)", exit)
+	case len(fields) < 4:
+		return Errorf(Unavailable, "it printed %.200q where the handshake was due", line)
+	case fields[1] != strconv.Itoa(protocolVersion):
+		return Errorf(Unavailable, "it speaks version %.20s of the engine protocol, and this Tacho speaks version %d",
+			printable(fields[1]), protocolVersion)
+	case len(fields) < 6 || fields[5] == "":
+		return Errorf(Unavailable, "its handshake has no certificate")
+	}
+	return AsError(err)
 }
 
 // Lost is closed when the process has ended or can no longer be reached.
 func (p *Process) Lost() <-chan struct{} { return p.alive.Done() }
+
+// Ping returns nil once the process has answered a health check, whatever it said.
+func (p *Process) Ping(ctx context.Context) error {
+	_, err := p.health.Check(ctx, &health.HealthCheckRequest{Service: plugin.GRPCServiceName})
+	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
+		return p.failure(ctx, err)
+	}
+	return nil
+}
 
 // Kill ends the process and its children, waits for it, and says how it ended, such as "exit status 2".
 // Close an open Backend first.
 func (p *Process) Kill() string {
 	p.kill.Do(func() {
 		p.lose()
-		if p.cmd.Process != nil {
-			// A child that holds the engine's stderr would keep go-plugin waiting for ever.
-			killGroup := func() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }
-			overdue := time.AfterFunc(time.Second, killGroup)
+		if p.program.ID() != "" {
+			// go-plugin would wait for ever on an engine that does not answer its request to stop.
+			overdue := time.AfterFunc(time.Second, p.program.kill)
+			defer overdue.Stop()
 			p.client.Kill()
-			if overdue.Stop() {
-				killGroup()
-			}
 		}
 		_ = p.lifeline.Close()
 		_ = os.RemoveAll(p.socketDir)
 	})
-	return p.cmd.ProcessState.String()
+	return p.program.cmd.ProcessState.String()
 }
 
 // failure types the error of a call.

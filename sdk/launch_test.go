@@ -51,7 +51,7 @@ func (backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event
 
 // Score says how it was asked, and then generates.
 func (b backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
-	if err := emit(sdk.Scored{ID: int32(s.Top), Distribution: make([]float32, 1<<21)}); err != nil {
+	if err := emit(sdk.Scored{ID: int32(s.Top), Distribution: make([]float32, 1<<19)}); err != nil {
 		return sdk.Result{}, err
 	}
 	return b.Generate(ctx, r, emit)
@@ -109,7 +109,7 @@ func TestScoringIsCancelledLikeAnyRequest(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result, err := b.(sdk.Scorer).Score(ctx, &sdk.Request{Prompt: sdk.Prompt{{Text: "abc"}}}, scoring, func(e sdk.Event) error {
 			if s, ok := e.(sdk.Scored); ok {
-				require.Equal(t, []int{scoring.Top, 1 << 21}, []int{int(s.ID), len(s.Distribution)})
+				require.Equal(t, []int{scoring.Top, 1 << 19}, []int{int(s.ID), len(s.Distribution)})
 				cancel()
 			}
 			return nil
@@ -144,12 +144,40 @@ func TestWhatCannotBeLaunched(t *testing.T) {
 
 	sum[0]++
 	for message, command := range map[string]sdk.Command{
-		"checksums did not match":    {Args: os.Args[:1], SHA256: sum[:]},
-		"no such file":               {Args: []string{"/no/such/engine"}},
-		"Unrecognized remote plugin": {Args: []string{"echo", "hello"}},
-		"incompatible API version":   {Args: []string{"sh", "-c", "echo '1|99|unix|/nowhere|grpc|'; exec sleep 60"}},
+		"checksums did not match":                {Args: os.Args[:1], SHA256: sum[:]},
+		"no such file":                           {Args: []string{"/no/such/engine"}},
+		`it printed "hello" where the handshake`: {Args: []string{"echo", "hello"}},
+		"has no certificate":                     {Args: []string{"sh", "-c", `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/s|grpc|"; exec sleep 60`}},
+		"no handshake (exit status 7)":           {Args: []string{"sh", "-c", "exit 7"}},
+		`it printed "\x00\x00`:                   {Args: []string{"cat", "/dev/zero"}},
+		"version 99 of the engine protocol, and this Tacho speaks version 1": {Args: []string{"sh", "-c", "echo '1|99|unix|/nowhere|grpc|'; exec sleep 60"}},
 	} {
 		_, err := sdk.Launch(t.Context(), command)
 		require.ErrorContains(t, err, message)
 	}
+}
+
+// onLine is a Stderr that calls a function.
+type onLine func(string)
+
+func (f onLine) Write(p []byte) (int, error) {
+	f(string(p))
+	return len(p), nil
+}
+
+func TestLaunchEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := sdk.Launch(ctx, sdk.Command{
+		Args: []string{"sh", "-c", "echo asleep >&2; exec sleep 3600"}, Stderr: onLine(func(string) { cancel() }),
+	})
+	require.ErrorIs(t, err, context.Canceled)
+
+	ctx, cancel = context.WithCancel(t.Context())
+	p, err := sdk.Launch(ctx, sdk.Command{Args: os.Args[:1]})
+	cancel()
+	require.NoError(t, err)
+	require.NoError(t, p.Ping(t.Context()), "one that has started outlives the context")
+	p.Kill()
+	require.Equal(t, sdk.Crashed, sdk.AsError(p.Ping(t.Context())).Kind)
 }

@@ -6,11 +6,13 @@ import (
 	"io"
 	"time"
 
+	"google.golang.org/grpc"
+
 	pb "github.com/tacho/tacho/sdk/proto/v1"
 )
 
-// cancelGrace is how long a cancelled request waits for its Result: enough for one slow step.
-const cancelGrace = time.Minute
+// CancelGrace is how long a cancelled request waits for its Result: enough for one step of a large model on a CPU.
+const CancelGrace = 3 * time.Minute
 
 func (p *Process) describe(ctx context.Context) error {
 	d, err := p.engine.Describe(ctx, &pb.DescribeRequest{})
@@ -46,7 +48,7 @@ func (p *Process) open(ctx context.Context, r OpenRequest) (Backend, error) {
 		switch kind := response.GetKind().(type) {
 		case *pb.OpenResponse_Stage:
 			if r.Progress != nil {
-				r.Progress(kind.Stage)
+				r.Progress(printable(kind.Stage))
 			}
 		case *pb.OpenResponse_Relaunch:
 			return nil, &Relaunch{Env: kind.Relaunch.GetEnv()}
@@ -90,7 +92,7 @@ func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, 
 	// The stream outlives ctx, because cancelling is a message that the engine answers.
 	streamCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	stream, err := b.engine.Generate(streamCtx)
+	stream, err := b.engine.Generate(streamCtx, grpc.MaxCallRecvMsgSize(maxEventBytes))
 	if err != nil {
 		return soFar, b.failure(ctx, err)
 	}
@@ -102,7 +104,7 @@ func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, 
 		_ = stream.CloseSend()
 		select {
 		case <-streamCtx.Done():
-		case <-time.After(cancelGrace):
+		case <-time.After(CancelGrace):
 			abandon()
 		}
 	})()

@@ -4,12 +4,14 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
 
 	pb "github.com/tacho/tacho/sdk/proto/v1"
 )
@@ -19,7 +21,9 @@ const (
 	pluginKey       = "engine"
 	// lifelineVariable names a descriptor that reaches end of file when the host is gone.
 	lifelineVariable = "TACHO_LIFELINE_FD"
-	maxRequestBytes  = 128 << 20
+	// maxMessageBytes bounds a message in either direction, and maxEventBytes one of a reply.
+	maxMessageBytes = 128 << 20
+	maxEventBytes   = 4 << 20
 )
 
 var handshake = plugin.HandshakeConfig{MagicCookieKey: "TACHO_PLUGIN", MagicCookieValue: "engine"}
@@ -31,6 +35,8 @@ func Serve(p Plugin) {
 	hclog.SetDefault(log)
 	if fd, err := strconv.Atoi(os.Getenv(lifelineVariable)); err == nil {
 		syscall.CloseOnExec(fd)
+		// Otherwise a line printed just after the host's death would end the engine, and spare its children.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		go exitWithHost(os.NewFile(uintptr(fd), "lifeline"))
 	}
 	plugin.Serve(&plugin.ServeConfig{
@@ -38,7 +44,7 @@ func Serve(p Plugin) {
 		VersionedPlugins: map[int]plugin.PluginSet{protocolVersion: {pluginKey: &grpcPlugin{engine: p}}},
 		Logger:           log,
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxRequestBytes))...)
+			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxMessageBytes))...)
 		},
 	})
 }
@@ -63,10 +69,11 @@ func (g *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, s *grpc.Server) error {
 
 // connection is what the host gets from go-plugin. Its context ends when the process does.
 type connection struct {
-	alive  context.Context
-	engine pb.EngineClient
+	running context.Context
+	engine  pb.EngineClient
+	health  health.HealthClient
 }
 
 func (*grpcPlugin) GRPCClient(ctx context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
-	return connection{ctx, pb.NewEngineClient(conn)}, nil
+	return connection{ctx, pb.NewEngineClient(conn), health.NewHealthClient(conn)}, nil
 }

@@ -73,7 +73,7 @@ func (m *Model) serve(ctx context.Context, l *life, instance *Instance) {
 		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
 		if err := instance.Backend.Close(closing); err != nil {
-			m.log.Warn("the engine did not close its model", "error", err)
+			m.log.Warn("the engine did not close its model", "engine", m.Engine(), "error", err)
 		}
 		instance.process.Kill()
 	case <-instance.process.Lost():

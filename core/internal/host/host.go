@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -17,10 +19,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Process is a running engine that remembers its last output.
+// startTimeout bounds the handshake and Describe, for which an engine loads nothing.
+const startTimeout = 20 * time.Second
+
+// Process is a running engine that remembers its last output. Its Plugin is behind a [guard].
 type Process struct {
 	*sdk.Process
-	engine string
 	output *tail
 	log    hclog.Logger
 }
@@ -28,7 +32,7 @@ type Process struct {
 // Crashed kills what is left of the process, and logs its last output.
 func (p *Process) Crashed() {
 	exit := p.Kill()
-	p.log.Error("the engine crashed", "engine", p.engine, "exit", exit, "last_output", p.output.String())
+	p.log.Error("the engine crashed", "exit", exit, "last_output", p.output.String())
 }
 
 // Abandon ends the process after a call to it failed with err.
@@ -52,7 +56,12 @@ type Launcher struct {
 // Start runs the named engine.
 func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	block, output := l.Blocks[name], &tail{}
-	command := sdk.Command{Args: slices.Clone(block.Command), Log: l.Log, Stderr: output}
+	log := l.Log.With("engine", name)
+	guard := newGuard(log)
+	command := sdk.Command{
+		Args: slices.Clone(block.Command), Log: rationedLog{l.Log.Named(name), guard.logged},
+		Stderr: io.MultiWriter(output, newRation(log, printedPerMinute, "the engine floods its output")),
+	}
 	if len(command.Args) == 0 {
 		program, err := Find(name)
 		if err != nil {
@@ -66,14 +75,19 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 			command.Env = append(command.Env, key+"="+value)
 		}
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, sdk.Errorf(sdk.Unavailable, "it did not answer within %v", startTimeout))
+	defer cancel()
 	process, err := sdk.Launch(ctx, command)
 	if err != nil {
 		if last := output.String(); last != "" {
-			l.Log.Error("the engine did not start", "engine", name, "last_output", last)
+			log.Error("the engine did not start", "last_output", last)
 		}
 		return nil, fmt.Errorf("engine %q: %w", name, err)
 	}
-	return &Process{process, name, output, l.Log}, nil
+	guard.kill = func() { process.Kill() }
+	process.Plugin = guard.plugin(process.Plugin)
+	go guard.ping(process.Ping, process.Lost())
+	return &Process{process, output, log}, nil
 }
 
 // Find returns an engine's program. It looks beside the server's own program, then on PATH.

@@ -1,0 +1,120 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// fullBackend is what a launched engine opens.
+type fullBackend interface {
+	sdk.Backend
+	sdk.Scorer
+	sdk.Tokenizer
+	sdk.StatsReporter
+	sdk.Embedder
+	sdk.Reranker
+}
+
+// backend is an open model behind its guard. Close is bounded by its caller.
+type backend struct {
+	fullBackend
+	guard *guard
+	info  sdk.Info
+}
+
+// context is the most tokens that one sequence can have.
+func (b *backend) context() int { return cmp.Or(b.info.Context, maxTokens) }
+
+// ask makes a call that has one answer, which check may correct or refuse.
+func ask[T any](ctx context.Context, g *guard, name string, call func() (T, error), check func(*T) error) (T, error) {
+	w := g.watch(ctx, "call", name)
+	defer w.stop()
+	answer, err := call()
+	if err == nil {
+		err = check(&answer)
+	}
+	if err != nil {
+		var none T
+		return none, g.blame(err, "call", name)
+	}
+	return answer, nil
+}
+
+func (b *backend) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
+	return ask(ctx, b.guard, "Tokenize", func() ([]int32, error) { return b.fullBackend.Tokenize(ctx, prompt) },
+		func(ids *[]int32) error {
+			for _, id := range *ids {
+				if id < 0 || int(id) >= cmp.Or(b.info.Vocab.Size, maxTokens) {
+					return malformed("token %d is outside the vocabulary", id)
+				}
+			}
+			return nil
+		})
+}
+
+func (b *backend) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) {
+	return ask(ctx, b.guard, "Detokenize", func() ([][]byte, error) { return b.fullBackend.Detokenize(ctx, ids) },
+		func(pieces *[][]byte) error {
+			if len(*pieces) != len(ids) {
+				return malformed("%d spellings for %d tokens", len(*pieces), len(ids))
+			}
+			return nil
+		})
+}
+
+func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
+	limits := b.inputLimits(r.ID, len(r.Inputs))
+	return ask(ctx, b.guard, "Embed", func() (sdk.Embeddings, error) { return b.fullBackend.Embed(ctx, r) },
+		func(e *sdk.Embeddings) error {
+			if len(e.Vectors) != len(r.Inputs) {
+				return malformed("%d vectors for %d inputs", len(e.Vectors), len(r.Inputs))
+			}
+			for _, vector := range e.Vectors {
+				if len(vector) == 0 || len(vector) != len(e.Vectors[0]) || !finite(vector) {
+					return malformed("a vector is empty, differs in length, or is not finite")
+				}
+			}
+			b.guard.progress.Add(1)
+			limits.enforce(&e.Usage, &e.Timings)
+			return nil
+		})
+}
+
+func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
+	limits := b.inputLimits(r.ID, len(r.Documents))
+	return ask(ctx, b.guard, "Rerank", func() (sdk.Ranking, error) { return b.fullBackend.Rerank(ctx, r) },
+		func(ranking *sdk.Ranking) error {
+			if len(ranking.Scores) != len(r.Documents) {
+				return malformed("%d scores for %d documents", len(ranking.Scores), len(r.Documents))
+			} else if !finite(ranking.Scores) {
+				return malformed("a score is not finite")
+			}
+			b.guard.progress.Add(1)
+			limits.enforce(&ranking.Usage, &ranking.Timings)
+			return nil
+		})
+}
+
+func (b *backend) inputLimits(id string, inputs int) *limits {
+	return &limits{guard: b.guard, id: id, began: time.Now(), context: inputs * b.context()}
+}
+
+func finite(values []float32) bool {
+	return !slices.ContainsFunc(values, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) })
+}
+
+func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
+	stats, err := b.fullBackend.Stats(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		b.guard.warn("the engine did not report its state in time")
+	} else if err == nil && (stats.KVUsed < 0 || stats.KVUsed > stats.KVCapacity || stats.KVCapacity > math.MaxInt32) {
+		stats, err = sdk.Stats{}, malformed("%d tokens cannot be in a cache of %d", stats.KVUsed, stats.KVCapacity)
+	}
+	return stats, b.guard.blame(err, "call", "Stats")
+}

@@ -1,0 +1,110 @@
+package host
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// cancelWait is how long the caller of a cancelled request waits for the last counts.
+	cancelWait = 5 * time.Second
+	// cancelLimit is how long the engine has to give them. It ends before the SDK gives the stream up.
+	cancelLimit = sdk.CancelGrace - time.Second
+)
+
+type emitter = func(sdk.Event) error
+
+func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit emitter) (sdk.Result, error) {
+	return b.generate(ctx, r, b.newReply(r, nil), emit, func(emit emitter) (sdk.Result, error) {
+		return b.fullBackend.Generate(ctx, r, emit)
+	})
+}
+
+func (b *backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit emitter) (sdk.Result, error) {
+	return b.generate(ctx, r, b.newReply(r, &s), emit, func(emit emitter) (sdk.Result, error) {
+		return b.fullBackend.Score(ctx, r, s, emit)
+	})
+}
+
+// generate runs the call beside its caller, so as to return even if the engine will not.
+func (b *backend) generate(
+	ctx context.Context, r *sdk.Request, reply *reply, emit emitter, call func(emitter) (sdk.Result, error),
+) (sdk.Result, error) {
+	w := b.guard.watch(ctx, "id", r.ID)
+	defer w.stop()
+	var (
+		mu      sync.Mutex // Guards reply and left.
+		left    bool
+		refused error
+		result  sdk.Result
+		err     error
+		done    = make(chan struct{})
+	)
+	receive := func(event sdk.Event) error {
+		mu.Lock()
+		defer mu.Unlock()
+		// An engine that is stuck may still admit requests.
+		if _, admitted := event.(sdk.Started); !admitted && ctx.Err() == nil {
+			w.hear()
+		}
+		event, err := reply.check(event)
+		if event == nil || left {
+			return err
+		}
+		w.reading.Store(true)
+		defer w.reading.Store(false)
+		refused = emit(event)
+		return refused
+	}
+	go func() {
+		defer close(done)
+		result, err = call(receive)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+		if progress := b.guard.progress.Load(); !closedWithin(done, cancelWait) {
+			go b.guard.awaitCancel(done, progress, r.ID)
+			mu.Lock()
+			defer mu.Unlock()
+			left, reply.soFar.Finish.Reason = true, sdk.FinishCancelled
+			return reply.soFar, nil
+		}
+	}
+	if refused != nil {
+		return reply.soFar, refused
+	} else if err == nil {
+		if ctx.Err() == nil {
+			w.hear()
+		}
+		if err = reply.finish(&result, ctx.Err() != nil); err == nil {
+			return result, nil
+		}
+	}
+	return reply.soFar, b.guard.blame(err, "id", r.ID)
+}
+
+// awaitCancel judges an engine that goes on with a cancelled request, by whether it has served any other since.
+func (g *guard) awaitCancel(done <-chan struct{}, progress uint64, id string) {
+	g.warn("the engine is slow to stop a cancelled request", "id", id)
+	if closedWithin(done, cancelLimit-cancelWait) {
+		return
+	}
+	if g.progress.Load() == progress {
+		g.hung("it ignores a cancellation, and serves no other request", "id", id)
+	} else {
+		g.warn("the engine ignores a cancellation", "id", id)
+	}
+}
+
+func closedWithin(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
