@@ -77,10 +77,14 @@ func Launch(ctx context.Context, c Command) (*Process, error) {
 
 func (p *Process) start(ctx context.Context, c Command) error {
 	if len(c.SHA256) > 0 {
-		secure := plugin.SecureConfig{Checksum: c.SHA256, Hash: sha256.New()}
-		if same, err := secure.Check(p.program.cmd.Path); !same {
+		checksum := plugin.SecureConfig{Checksum: c.SHA256, Hash: sha256.New()}
+		if same, err := checksum.Check(p.program.cmd.Path); !same {
 			return cmp.Or(err, plugin.ErrChecksumsDoNotMatch)
 		}
+	}
+	secure, trust, err := clientTLS()
+	if err != nil {
+		return err
 	}
 	p.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  handshake,
@@ -89,10 +93,10 @@ func (p *Process) start(ctx context.Context, c Command) error {
 		RunnerFunc: func(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (runner.Runner, error) {
 			// A killed plugin leaves its socket behind, so each has a folder that either side can remove.
 			p.socketDir = socketDir
-			p.program.cmd.Env = slices.Concat(os.Environ(), c.Env, wanted.Env, []string{lifelineVariable + "=3"})
+			p.program.cmd.Env = slices.Concat(os.Environ(), c.Env, wanted.Env, []string{trust, lifelineVariable + "=3"})
 			return p.program, nil
 		},
-		SkipHostEnv: true, AutoMTLS: true, Logger: hclog.NewNullLogger(),
+		SkipHostEnv: true, TLSConfig: secure, Logger: hclog.NewNullLogger(),
 		SyncStdout: &lineWriter{take: p.program.output.line}, SyncStderr: &lineWriter{take: p.program.output.line},
 		GRPCDialOptions: []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes))},
 	})

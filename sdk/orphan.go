@@ -12,7 +12,7 @@ func (p *Process) Orphan(ctx context.Context) error {
 	if err := p.lifeline.Close(); err != nil {
 		return err
 	}
-	for p.cmd.Process.Signal(syscall.Signal(0)) == nil {
+	for p.program.cmd.Process.Signal(syscall.Signal(0)) == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
