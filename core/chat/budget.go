@@ -16,6 +16,8 @@ import (
 const (
 	baseSteps       = 200_000
 	stepsPerMessage = 100
+	// stepsPerString pays for walking the tools' schemas and the calls' arguments.
+	stepsPerString = 10
 	// Some templates look back over the whole chat at each message, so a chat of up to this
 	// many messages also gets a step for each pair.
 	maxPairedMessages = 3000
@@ -47,10 +49,10 @@ type budget struct {
 	start             time.Time
 }
 
-func newBudget(messages, inputBytes int) *budget {
+func newBudget(messages, inputStrings, inputBytes int) *budget {
 	paired := min(messages, maxPairedMessages)
 	return &budget{
-		steps:    baseSteps + stepsPerMessage*messages + paired*paired,
+		steps:    baseSteps + stepsPerMessage*messages + stepsPerString*inputStrings + paired*paired,
 		maxBytes: baseBytes + bytesPerInput*inputBytes,
 		start:    time.Now(),
 	}

@@ -27,7 +27,7 @@ func TestRunawayTemplatesAreStopped(t *testing.T) {
 }
 
 func TestSlowTemplateIsStopped(t *testing.T) {
-	b := newBudget(0, 0)
+	b := newBudget(0, 0, 0)
 	b.start = b.start.Add(-2 * maxTime)
 	_, err := compile(t, `{% for x in [1] %}{% endfor %}`).render(map[string]jinja.Value{}, b)
 	require.ErrorIs(t, err, errSteps)

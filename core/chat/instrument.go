@@ -40,7 +40,7 @@ func instrument(source string) (string, error) {
 		source = source[len(t.open)+len(t.body)+len(t.close):]
 
 		if t.open[1] != '#' {
-			t.body = rewriteIterable(t.body)
+			t.body = rewriteToJSON(rewriteIterable(t.body))
 		}
 		verbatim := 0
 		switch t.open[1] {

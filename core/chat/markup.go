@@ -52,13 +52,18 @@ func (m *Markup) Cut(text string) sdk.Prompt {
 	return prompt
 }
 
+func (m *Markup) isControl(s string) bool {
+	n, _ := m.control.match(s)
+	return n == len(s)
+}
+
 func (m *Markup) withBOS(prompt sdk.Prompt) sdk.Prompt {
 	if !m.addBOS {
 		return prompt
 	}
 	// Some templates leak a line break before the BOS that they print.
 	first := slices.IndexFunc(prompt, func(p sdk.Part) bool {
-		return p.Control != "" || strings.TrimSpace(p.Text) != ""
+		return p.Control != "" || p.Image != nil || strings.TrimSpace(p.Text) != ""
 	})
 	if first >= 0 && prompt[first].Control == m.bos {
 		return prompt

@@ -12,8 +12,10 @@ const (
 	maskBase rune = 0x10FE00
 	// maskLead is the first byte of every mask character.
 	maskLead = 0xF4
-	// placeholder is the mask of a byte that UTF-8 never uses, so no masked string holds it.
-	placeholder = string(maskBase + 0xFF)
+	// Our own marks are the masks of bytes that UTF-8 never uses, so no masked string holds one.
+	firstMark   = maskBase + 0xFE
+	imageMark   = string(firstMark)
+	placeholder = string(firstMark + 1)
 )
 
 func isMask(r rune) bool { return r&^0xFF == maskBase }
@@ -35,9 +37,8 @@ func (m *Markup) mask(s string, partial bool) string {
 		unfinished := agreed >= size && (partial || i+agreed >= end)
 		if whole > 0 || unfinished || isMask(r) {
 			out.WriteString(s[done:i])
-			for done = i; done < i+size; done++ {
-				out.WriteRune(maskBase + rune(s[done]))
-			}
+			done = i + size
+			out.WriteString(hide(s[i:done]))
 		}
 		i += size - 1
 	}
@@ -46,6 +47,15 @@ func (m *Markup) mask(s string, partial bool) string {
 	}
 	out.WriteString(s[done:])
 	return out.String()
+}
+
+// hide masks all of s.
+func hide(s string) string {
+	masked := make([]rune, len(s))
+	for i := range len(s) {
+		masked[i] = maskBase + rune(s[i])
+	}
+	return string(masked)
 }
 
 // isSpace reports whether Python's strip removes r.

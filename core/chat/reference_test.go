@@ -65,7 +65,7 @@ func TestRenderingMatchesTransformers(t *testing.T) {
 				vars := context.AsDict().Data
 				vars["strftime_now"] = jinja.NewCallable("strftime_now", referenceClock)
 
-				text, err := tmpl.render(vars, newBudget(0, 0))
+				text, err := tmpl.render(vars, newBudget(0, 0, 0))
 				switch {
 				case want.Text != nil:
 					require.NoError(t, err)
@@ -84,14 +84,14 @@ func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
 	chats := []string{"s u", "d u", "s d d u", "s u a s u", "u s", "u a d u a u", "s u s u a"}
 	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		for _, roles := range chats {
-			c := Conversation{Messages: turns(roles), Continue: strings.HasSuffix(roles, "a")}
-			prompt, err := tmpl.Prompt(c, NewMarkup(sdk.Vocab{}))
+			c := sdk.Chat{Messages: turns(roles), Continue: strings.HasSuffix(roles, "a")}
+			prompt, err := promptOf(tmpl, c, NewMarkup(sdk.Vocab{}))
 			require.NoError(t, err, roles)
 			// Where the leading system text goes is the template's choice.
-			require.Contains(t, show(prompt), c.Messages[0].Content, roles)
+			require.Contains(t, show(prompt), c.Messages[0].Content[0].Text, roles)
 			pattern := "(?s)"
 			for _, m := range c.Messages[1:] {
-				pattern += ".*" + m.Content
+				pattern += ".*" + m.Content[0].Text
 			}
 			if c.Continue {
 				pattern += "$"
@@ -104,7 +104,7 @@ func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
 func TestRealTemplatesTakeLongChats(t *testing.T) {
 	messages := turns("s" + strings.Repeat(" u a", 1000) + " u")
 	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
-		prompt, err := tmpl.Prompt(Conversation{Messages: messages}, NewMarkup(sdk.Vocab{}))
+		prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages}, NewMarkup(sdk.Vocab{}))
 		require.NoError(t, err)
 		require.Contains(t, show(prompt), fmt.Sprintf("#%d", len(messages)-1))
 	})

@@ -12,7 +12,11 @@ const (
 	roleDeveloper = "developer"
 	roleUser      = "user"
 	roleAssistant = "assistant"
+	roleTool      = "tool"
 )
+
+// knownRoles reach a template unmasked, since it may build its tokens of them.
+var knownRoles = []string{roleSystem, roleDeveloper, roleUser, roleAssistant, roleTool}
 
 // roleRules is what a template does with roles. Templates declare none of it, so it is found by trial.
 type roleRules struct {
@@ -46,33 +50,31 @@ func (t *Template) probeRoles() roleRules {
 
 // probe renders a message for each role, and reports whether all were printed, in order.
 func (t *Template) probe(roles ...string) (string, bool) {
-	messages := make([]Message, len(roles))
+	messages := make([]message, len(roles))
 	for i, role := range roles {
-		messages[i] = Message{Role: role, Content: "probe" + strconv.Itoa(i)}
+		messages[i] = message{role: role, content: "probe" + strconv.Itoa(i)}
 	}
-	vars := variables(messageValues(messages, unchanged), roles[len(roles)-1] != roleAssistant, "", "")
-	text, err := t.render(vars, newBudget(len(messages), 0))
+	text, err := t.try(nil, messages...)
 	rest, found := text, err == nil
 	for i := 0; found && i < len(messages); i++ {
-		_, rest, found = strings.Cut(rest, messages[i].Content)
+		_, rest, found = strings.Cut(rest, messages[i].content)
 	}
 	return text, found
 }
 
 // arrange returns the messages in roles that the template prints. None changes place,
 // since that would spoil the cached prefix.
-func (r roleRules) arrange(messages []Message) []Message {
-	messages = slices.Clone(messages)
+func (r roleRules) arrange(messages []message) []message {
 	for i := range messages {
-		if messages[i].Role == roleDeveloper && !r.developer {
-			messages[i].Role = roleSystem
+		if messages[i].role == roleDeveloper && !r.developer {
+			messages[i].role = roleSystem
 		}
 	}
 
-	var out []Message
+	var out []message
 	leading := runLength(messages, roleSystem)
 	keepLeading := r.system
-	if messages[len(messages)-1].Role == roleAssistant {
+	if messages[len(messages)-1].role == roleAssistant {
 		keepLeading = r.systemBeforeReply
 	}
 	if leading > 0 {
@@ -88,9 +90,10 @@ func (r roleRules) arrange(messages []Message) []Message {
 		messages = messages[len(run):]
 		recast := false
 		for i := range run {
-			if run[i].Role == roleSystem && !r.lateSystem {
-				run[i].Role, recast = roleUser, true
+			if run[i].role == roleSystem && !r.lateSystem {
+				run[i].role, run[i].recast = roleUser, true
 			}
+			recast = recast || run[i].recast
 		}
 		if recast && !r.repeatedUser {
 			out = append(out, merge(run))
@@ -102,24 +105,24 @@ func (r roleRules) arrange(messages []Message) []Message {
 }
 
 // runLength counts the messages at the start that have one of the roles.
-func runLength(messages []Message, roles ...string) int {
+func runLength(messages []message, roles ...string) int {
 	n := 0
-	for n < len(messages) && slices.Contains(roles, messages[n].Role) {
+	for n < len(messages) && slices.Contains(roles, messages[n].role) {
 		n++
 	}
 	return n
 }
 
 // merge joins messages of one role, as paragraphs.
-func merge(messages []Message) Message {
-	var merged Message
+func merge(messages []message) message {
+	var merged message
 	var texts []string
 	for _, m := range messages {
-		merged.Role, merged.Name = m.Role, cmp.Or(merged.Name, m.Name)
-		if m.Content != "" {
-			texts = append(texts, m.Content)
+		merged.role, merged.name = m.role, cmp.Or(merged.name, m.name)
+		if m.content != "" {
+			texts = append(texts, m.content)
 		}
 	}
-	merged.Content = strings.Join(texts, "\n\n")
+	merged.content = strings.Join(texts, "\n\n")
 	return merged
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 func TestRoles(t *testing.T) {
@@ -31,10 +33,10 @@ func TestRoles(t *testing.T) {
 		{"late between replies", alternates, "u a s a", "[user #0][assistant #1][user #2][assistant #3]"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			c := Conversation{Messages: turns(test.roles)}
+			c := sdk.Chat{Messages: turns(test.roles)}
 			require.Equal(t, test.want, rendered(t, test.source, c))
 			require.Equal(t, turns(test.roles), c.Messages, "the caller's messages changed")
 		})
 	}
-	require.Equal(t, "alternate", refused(t, alternates, Conversation{Messages: turns("u u")}, "messages"))
+	require.Equal(t, "alternate", refused(t, alternates, sdk.Chat{Messages: turns("u u")}, "messages"))
 }

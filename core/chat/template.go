@@ -12,14 +12,17 @@ import (
 	"github.com/ardanlabs/jinja"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tacho/tacho/core/parse"
 )
 
 // maxSource is over ten times the largest template known.
 const maxSource = 256 << 10
 
 var (
-	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	deletion = regexp.MustCompile(`replace\(\s*(?:"([^"\\]+)"|'([^'\\]+)')\s*,\s*(?:""|'')`)
+	newlines    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	deletion    = regexp.MustCompile(`replace\(\s*(?:"([^"\\]+)"|'([^'\\]+)')\s*,\s*(?:""|'')`)
+	tagBuilding = regexp.MustCompile(`</?(?:['"]\s*[~+]|\{\{)`)
 )
 
 // Template is a compiled chat template. It is safe for concurrent use.
@@ -27,8 +30,12 @@ type Template struct {
 	source  string
 	program *jinja.Template
 	roles   roleRules
+	habits  habits
+	formats parse.Formats
 	// deleted holds the strings that the template is seen to replace with nothing.
 	deleted []string
+	// buildsTags says that the template is seen to put a value in angle brackets.
+	buildsTags bool
 }
 
 // Compile parses a template, with the settings that Hugging Face transformers gives Jinja2.
@@ -37,11 +44,18 @@ func Compile(source string) (*Template, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid chat template: %w", err)
 	}
-	t := &Template{source: source, program: program}
+	t := &Template{source: source, program: program, buildsTags: tagBuilding.MatchString(source)}
 	for _, match := range deletion.FindAllStringSubmatch(source, -1) {
 		t.deleted = append(t.deleted, cmp.Or(match[1], match[2]))
 	}
+	t.probeContent()
 	t.roles = t.probeRoles()
+	tools := t.probeTools()
+	if tools == nil && !t.habits.printsTools {
+		// The model is taught a format, which its history must have too.
+		tools, t.habits = parse.Hermes, habits{typedContent: t.habits.typedContent}
+	}
+	t.formats = parse.Formats{Tools: tools, Reasoning: parse.FindReasoning(source)}.With("", "")
 	return t, nil
 }
 
@@ -93,6 +107,7 @@ func (t *Template) render(vars map[string]jinja.Value, b *budget) (text string, 
 	defer recoverAs(&err)
 	b.bind(vars)
 	bindIterable(vars)
+	bindToJSON(vars)
 	return t.program.RenderValues(vars)
 }
 

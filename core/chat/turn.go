@@ -1,6 +1,9 @@
 package chat
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/sdk"
 )
@@ -16,24 +19,109 @@ type Turn struct {
 	NewParser func() *parse.Parser
 }
 
-// Turn renders a chat whose answer must have that format, which may be unconstrained.
+// Turn renders a chat whose answer must have that format, which may be unconstrained. The prompt is cut at the
+// control tokens that the template printed, and the client's strings stay text whatever they spell.
+// An error is an [*sdk.Error].
 func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, error) {
-	conversation := Conversation{Kwargs: c.Kwargs, Continue: c.Continue}
-	for _, message := range c.Messages {
-		text := ""
-		for _, part := range message.Content {
-			if text += part.Text; part.Image != nil || len(c.Tools) > 0 {
-				return Turn{}, invalid("messages", "tools and images are not supported")
+	if len(c.Messages) == 0 {
+		return Turn{}, invalid("messages", "messages must not be empty")
+	}
+	r := &rendering{Template: t, markup: m}
+	if err := r.setVariables(c); err != nil {
+		return Turn{}, err
+	}
+	write := r.begin
+	if c.Continue {
+		write = r.resume
+	}
+	text, start, err := write(c)
+	if err != nil {
+		return Turn{}, err
+	}
+
+	plan, err := parse.Reply{
+		Formats: t.formats, Start: start, Continued: c.Continue, NoThinking: r.noThinking,
+		Offered: c.Tools, Choice: c.ToolChoice, Format: format,
+	}.Plan()
+	if err != nil {
+		return Turn{}, err
+	}
+	turn := Turn{Constraint: plan.Constraint, Reasoning: plan.Reasoning, NewParser: plan.NewParser}
+	for _, mark := range plan.Spelled {
+		for _, part := range m.Cut(mark) {
+			if part.Control != "" && !slices.Contains(turn.Constraint.Controls, part.Control) {
+				turn.Constraint.Controls = append(turn.Constraint.Controls, part.Control)
 			}
 		}
-		conversation.Messages = append(conversation.Messages, Message{Role: message.Role, Name: message.Name, Content: text})
 	}
-	prompt, err := t.Prompt(conversation, m)
-	return Turn{Prompt: prompt, Constraint: format, NewParser: func() *parse.Parser { return &parse.Parser{} }}, err
+	turn.Prompt, err = r.prompt(text + plan.Lead)
+	return turn, err
+}
+
+// begin renders a chat up to the start of a new reply.
+func (r *rendering) begin(c *sdk.Chat) (string, parse.Start, error) {
+	text, err := r.text(r.conversation(c.Messages), true)
+	return text, r.formats.Reasoning.StartAfter(text), err
+}
+
+// resume renders a chat up to the end of its last message, which the reply goes on with.
+func (r *rendering) resume(c *sdk.Chat) (string, parse.Start, error) {
+	earlier, last := c.Messages[:len(c.Messages)-1], c.Messages[len(c.Messages)-1]
+	if last.Role != roleAssistant {
+		return "", 0, invalid("messages", "only a last message from the assistant can be continued")
+	}
+	if len(last.Calls) > 0 {
+		return "", 0, invalid("messages", "a message with tool calls cannot be continued")
+	}
+	f, own := r.formats.Reasoning, r.content(last.Content)
+
+	// Templates close or drop the reasoning that they are given, so one that is under way follows the generation prompt.
+	inline := f != nil && strings.HasPrefix(strings.TrimSpace(unmask(own)), f.Open)
+	if len(earlier) > 0 && (inline || f != nil && own == "" && last.Reasoning != "") {
+		start := parse.InReasoning
+		if !inline {
+			own = f.Open + f.Pad + r.mask(last.Reasoning)
+		} else if strings.Contains(unmask(own), f.Close) {
+			start = parse.InAnswer
+		}
+		text, err := r.text(r.conversation(earlier), true)
+		return f.Rewind(text) + own, start, err
+	}
+
+	// The template would trim or rewrite the text, so it only gets to show where the text goes.
+	last.Content = nil
+	messages := r.conversation(append(slices.Clip(earlier), last))
+	messages[len(messages)-1].content = placeholder
+	text, err := r.text(messages, false)
+	if err != nil {
+		return "", 0, err
+	}
+	end := strings.LastIndex(text, placeholder)
+	if end < 0 {
+		return "", 0, invalid("messages", "the chat template does not print the assistant's last message")
+	}
+	if own == "" {
+		return text[:end], f.StartAfter(text[:end]), nil
+	}
+	return text[:end] + own, parse.InAnswer, nil
 }
 
 // WithFormats returns the template with the operator's choice of formats. An empty name keeps the one found.
-func (t *Template) WithFormats(_, _ string) *Template { return t }
+func (t *Template) WithFormats(tools, reasoning string) *Template {
+	chosen := *t
+	chosen.formats = t.formats.With(tools, reasoning)
+	return &chosen
+}
 
 // Formats names the formats in force. A warning says what will not work with this template.
-func (t *Template) Formats() (tools, reasoning, warning string) { return "none", "none", "" }
+func (t *Template) Formats() (tools, reasoning, warning string) {
+	if t.formats.Tools == nil && t.habits.printsTools {
+		warning = "the chat template describes tools, but no parser reads this model's calls, so they arrive as text; " +
+			"set tool_parser if one of its formats fits"
+	}
+	return t.formats.Tools.Name(), t.formats.Reasoning.Name(), warning
+}
+
+func invalid(param, message string) error {
+	return &sdk.Error{Kind: sdk.Invalid, Param: param, Message: message}
+}

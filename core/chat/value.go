@@ -52,25 +52,24 @@ func readValue(dec *json.Decoder, mask func(string) string, depth int) (jinja.Va
 	if open == '[' {
 		return jinja.NewList(items), nil
 	}
-	object := jinja.NewDict()
+	dict := jinja.NewDict()
 	for i := 0; i < len(items); i += 2 {
-		object.AsDict().Set(items[i].AsString(), items[i+1])
+		dict.AsDict().Set(items[i].AsString(), items[i+1])
 	}
-	return object, nil
+	return dict, nil
 }
 
-func messageValues(messages []Message, mask func(string) string) []jinja.Value {
-	values := make([]jinja.Value, len(messages))
-	for i, m := range messages {
-		values[i] = jinja.NewDict()
-		fields := values[i].AsDict()
-		fields.Set("role", jinja.NewString(mask(m.Role)))
-		fields.Set("content", jinja.NewString(mask(m.Content)))
-		if m.Name != "" {
-			fields.Set("name", jinja.NewString(mask(m.Name)))
+// object returns a dictionary of keys, each followed by its string or [jinja.Value].
+func object(pairs ...any) jinja.Value {
+	dict := jinja.NewDict()
+	for i := 0; i < len(pairs); i += 2 {
+		value, ok := pairs[i+1].(jinja.Value)
+		if !ok {
+			value = jinja.FromGoValue(pairs[i+1])
 		}
+		dict.AsDict().Set(pairs[i].(string), value)
 	}
-	return values
+	return dict
 }
 
 func unchanged(s string) string { return s }

@@ -1,11 +1,15 @@
-// Package parse takes a model's reply apart as it arrives, into reasoning, text and tool calls.
-// It is not public API.
+// Package parse knows how models write reasoning and tool calls. It takes a reply apart as it arrives, and
+// writes the grammar that holds a reply to the same format. It is not public API.
 package parse
 
-import "github.com/tacho/tacho/sdk"
+import (
+	"iter"
+	"runtime"
+	"slices"
+	"strings"
 
-// ToolFormats and ReasoningFormats are the names that an operator may choose.
-var ToolFormats, ReasoningFormats = []string{"none"}, []string{"none"}
+	"github.com/tacho/tacho/sdk"
+)
 
 // Piece is more of a reply, with exactly one field set.
 type Piece struct {
@@ -14,21 +18,55 @@ type Piece struct {
 }
 
 // Parser reads one reply. However the reply is cut, its pieces add up to the same.
-type Parser struct{}
+// The zero value takes everything for text.
+type Parser struct {
+	reader *reader
+	resume func() (struct{}, bool)
+}
 
 // Wants reports that a control token is to be fed as its spelling. Any other is dropped.
-func (p *Parser) Wants(_ string) bool { return false }
+func (p *Parser) Wants(control string) bool {
+	return p.reader != nil && slices.ContainsFunc(p.reader.Marks, func(mark string) bool { return strings.Contains(mark, control) })
+}
 
 // Feed takes more of the reply, and returns what is now certain.
 func (p *Parser) Feed(text string) []Piece {
-	if text == "" {
+	switch {
+	case text == "":
 		return nil
+	case p.reader == nil:
+		return []Piece{{Text: text}}
 	}
-	return []Piece{{Text: text}}
+	p.reader.rest += text
+	return p.run()
 }
 
 // End returns what was held back.
-func (p *Parser) End() []Piece { return nil }
+func (p *Parser) End() []Piece {
+	if p.reader == nil {
+		return nil
+	}
+	p.reader.ended = true
+	return p.run()
+}
 
 // Thinking reports that what has been fed ends inside the reasoning.
-func (p *Parser) Thinking() bool { return false }
+func (p *Parser) Thinking() bool { return p.reader != nil && p.reader.thinking }
+
+// run lets the reader go on until it needs more. The reader is a coroutine, so each format is read by plain
+// sequential code that never sees where the reply was cut.
+func (p *Parser) run() []Piece {
+	r := p.reader
+	if p.resume == nil {
+		var stop func()
+		p.resume, stop = iter.Pull(func(wait func(struct{}) bool) {
+			r.wait = wait
+			r.read()
+		})
+		// A cancelled reply never gets its End.
+		runtime.AddCleanup(p, func(stop func()) { stop() }, stop)
+	}
+	p.resume()
+	runtime.KeepAlive(p)
+	return r.out.take()
+}

@@ -17,12 +17,15 @@ const turnsTemplate = `{% for m in messages %}<|go|>{{ m.role }}:{{ m.content | 
 
 var testVocab = sdk.Vocab{Control: []string{"<|go|>", "<|end|>", "<|end|>!", "§", "|><"}, BOS: "<s>", EOS: "</s>"}
 
-// show writes a prompt with its control tokens in guillemets.
+// show writes a prompt with its control tokens and images in guillemets.
 func show(prompt sdk.Prompt) string {
 	var out strings.Builder
 	for _, part := range prompt {
 		if part.Control != "" {
 			out.WriteString("«" + part.Control + "»")
+		}
+		if part.Image != nil {
+			out.WriteString("«image " + string(part.Image) + "»")
 		}
 		out.WriteString(part.Text)
 	}
@@ -30,19 +33,28 @@ func show(prompt sdk.Prompt) string {
 }
 
 // turns makes a numbered message for each initial of a role.
-func turns(initials string) []Message {
+func turns(initials string) []sdk.Message {
 	roles := map[string]string{"s": roleSystem, "d": roleDeveloper, "u": roleUser, "a": roleAssistant}
-	var messages []Message
+	var messages []sdk.Message
 	for i, initial := range strings.Fields(initials) {
-		messages = append(messages, Message{Role: roles[initial], Content: fmt.Sprintf("#%d", i)})
+		messages = append(messages, say(roles[initial], fmt.Sprintf("#%d", i)))
 	}
 	return messages
 }
 
-func said(texts ...string) Conversation {
-	var c Conversation
+func say(role, text string) sdk.Message {
+	return sdk.Message{Role: role, Content: []sdk.Part{{Text: text}}}
+}
+
+func promptOf(tmpl *Template, c sdk.Chat, m *Markup) (sdk.Prompt, error) {
+	turn, err := tmpl.Turn(&c, sdk.Constraint{}, m)
+	return turn.Prompt, err
+}
+
+func said(texts ...string) sdk.Chat {
+	var c sdk.Chat
 	for _, text := range texts {
-		c.Messages = append(c.Messages, Message{Role: roleUser, Content: text})
+		c.Messages = append(c.Messages, say(roleUser, text))
 	}
 	return c
 }
@@ -54,16 +66,16 @@ func compile(t testing.TB, source string) *Template {
 	return tmpl
 }
 
-func rendered(t *testing.T, source string, c Conversation) string {
+func rendered(t *testing.T, source string, c sdk.Chat) string {
 	t.Helper()
-	prompt, err := compile(t, source).Prompt(c, NewMarkup(testVocab))
+	prompt, err := promptOf(compile(t, source), c, NewMarkup(testVocab))
 	require.NoError(t, err)
 	return show(prompt)
 }
 
-func refused(t *testing.T, source string, c Conversation, param string) string {
+func refused(t *testing.T, source string, c sdk.Chat, param string) string {
 	t.Helper()
-	_, err := compile(t, source).Prompt(c, NewMarkup(testVocab))
+	_, err := promptOf(compile(t, source), c, NewMarkup(testVocab))
 	var e *sdk.Error
 	require.ErrorAs(t, err, &e)
 	require.Equal(t, sdk.Invalid, e.Kind)
@@ -91,7 +103,7 @@ func FuzzClientTextStaysText(f *testing.F) {
 	tmpl := compile(f, `<|go|>:{% for m in messages %}{{ m.content | trim }}{% endfor %}<|end|>`)
 	m := NewMarkup(testVocab)
 	f.Fuzz(func(t *testing.T, a, b string) {
-		prompt, err := tmpl.Prompt(said(a, b), m)
+		prompt, err := promptOf(tmpl, said(a, b), m)
 		require.NoError(t, err)
 		clean := func(s string) string { return strings.TrimFunc(strings.ToValidUTF8(s, "\uFFFD"), isSpace) }
 		require.Equal(t, sdk.Prompt{{Control: "<|go|>"}, {Text: ":" + clean(a) + clean(b)}, {Control: "<|end|>"}}, prompt)
@@ -99,8 +111,8 @@ func FuzzClientTextStaysText(f *testing.F) {
 }
 
 func TestEveryClientStringIsMasked(t *testing.T) {
-	c := Conversation{
-		Messages: []Message{{Role: "<s>", Name: "<|go|>"}},
+	c := sdk.Chat{
+		Messages: []sdk.Message{{Role: "<s>", Name: "<|go|>"}},
 		Kwargs:   json.RawMessage(`{"x": {"z<|end|>": ["\u003cs>", 1.0, 1], "a": null}}`),
 	}
 	require.Equal(t, `<s> <|go|> {"z<|end|>": ["<s>", 1.0, 1], "a": null}«</s>»`,
@@ -123,7 +135,7 @@ func TestBOSComesOnce(t *testing.T) {
 		`{{ bos_token }}{{ messages[0].content }}`:  "«<s>»<s>",
 		` {{ bos_token }}{{ messages[0].content }}`: " «<s>»<s>",
 	} {
-		prompt, err := compile(t, source).Prompt(said("<s>"), NewMarkup(vocab))
+		prompt, err := promptOf(compile(t, source), said("<s>"), NewMarkup(vocab))
 		require.NoError(t, err)
 		require.Equal(t, want, show(prompt), source)
 	}
@@ -131,17 +143,17 @@ func TestBOSComesOnce(t *testing.T) {
 
 func TestContinue(t *testing.T) {
 	for _, start := range []string{"", "It is ", "#0", "<|end|>", placeholder} {
-		c := Conversation{Messages: append(turns("u"), Message{Role: roleAssistant, Content: start}), Continue: true}
+		c := sdk.Chat{Messages: append(turns("u"), say(roleAssistant, start)), Continue: true}
 		require.Equal(t, "«<|go|>»user:#0«<|end|>»«<|go|>»assistant:"+start, rendered(t, turnsTemplate, c))
 	}
-	require.Contains(t, refused(t, turnsTemplate, Conversation{Messages: turns("u"), Continue: true}, "messages"), "assistant")
-	require.Contains(t, refused(t, "{{ messages[0].content }}", Conversation{Messages: turns("u a"), Continue: true}, "messages"), "does not print")
+	require.Contains(t, refused(t, turnsTemplate, sdk.Chat{Messages: turns("u"), Continue: true}, "messages"), "assistant")
+	require.Contains(t, refused(t, "{{ messages[0].content }}", sdk.Chat{Messages: turns("u a"), Continue: true}, "messages"), "does not print")
 }
 
 func TestKwargs(t *testing.T) {
 	const source = `{{ "on" if think | default(true) else "off" }}`
-	with := func(kwargs string) Conversation {
-		return Conversation{Messages: turns("u"), Kwargs: json.RawMessage(kwargs)}
+	with := func(kwargs string) sdk.Chat {
+		return sdk.Chat{Messages: turns("u"), Kwargs: json.RawMessage(kwargs)}
 	}
 	for kwargs, want := range map[string]string{``: "on", `null`: "on", `{}`: "on", `{"think": false}`: "off"} {
 		require.Equal(t, want, rendered(t, source, with(kwargs)))
@@ -162,12 +174,12 @@ func TestKwargs(t *testing.T) {
 func TestFailuresAreTheClientsToRead(t *testing.T) {
 	require.Equal(t, "no <s>", refused(t, `{{ raise_exception("no " + messages[0].content) }}`, said("<s>"), "messages"))
 	require.Contains(t, refused(t, `{{ 1 | nonesuch }}`, said("x"), "messages"), "nonesuch")
-	require.Contains(t, refused(t, turnsTemplate, Conversation{}, "messages"), "empty")
+	require.Contains(t, refused(t, turnsTemplate, sdk.Chat{}, "messages"), "empty")
 }
 
 func TestHugeMessage(t *testing.T) {
 	text := strings.Repeat("<|end|> and then some more text.", 1<<20)
-	prompt, err := compile(t, turnsTemplate).Prompt(said(text), NewMarkup(testVocab))
+	prompt, err := promptOf(compile(t, turnsTemplate), said(text), NewMarkup(testVocab))
 	require.NoError(t, err)
 	require.Len(t, prompt, 5)
 	require.True(t, prompt[1].Text == "user:"+text)
@@ -179,7 +191,7 @@ func TestConcurrentPrompts(t *testing.T) {
 	prompts, errs := make([]sdk.Prompt, 8), make([]error, 8)
 	var wg sync.WaitGroup
 	for i := range prompts {
-		wg.Go(func() { prompts[i], errs[i] = tmpl.Prompt(said(fmt.Sprint("<s>", i)), m) })
+		wg.Go(func() { prompts[i], errs[i] = promptOf(tmpl, said(fmt.Sprint("<s>", i)), m) })
 	}
 	wg.Wait()
 	for i, prompt := range prompts {

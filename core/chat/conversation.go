@@ -1,0 +1,146 @@
+package chat
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/ardanlabs/jinja"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// message is a turn whose strings are masked.
+type message struct {
+	role, name, content, reasoning string
+	calls                          []call
+	callID                         string
+	// recast says that a user's turn had another role.
+	recast bool
+}
+
+type call struct {
+	id, name  string
+	arguments jinja.Value
+}
+
+// conversation masks a chat's messages, and puts them in a form of which the template prints everything.
+func (r *rendering) conversation(chat []sdk.Message) []message {
+	messages := make([]message, len(chat))
+	ids := callIDs{rendering: r, given: map[string]string{}}
+	for i, m := range chat {
+		messages[i] = message{role: m.Role, name: r.mask(m.Name), content: r.content(m.Content), reasoning: r.mask(m.Reasoning)}
+		if !slices.Contains(knownRoles, m.Role) {
+			messages[i].role = r.mask(m.Role)
+		}
+		if r.habits.plainHistory() {
+			r.makePlain(&messages[i], m.Calls)
+			continue
+		}
+		for n, c := range m.Calls {
+			messages[i].calls = append(messages[i].calls, call{ids.ofCall(c, n), r.mask(c.Name), r.arguments(c.Arguments)})
+		}
+		if m.Role == roleTool {
+			messages[i].callID = ids.ofResult(m.CallID)
+		}
+	}
+
+	if len(r.tools) > 0 && !r.habits.printsTools {
+		messages = slices.Insert(messages, runLength(messages, roleSystem), message{role: roleSystem, content: r.describe()})
+	}
+	if r.habits.oneCall {
+		messages = splitCalls(messages)
+	}
+	messages = r.roles.arrange(messages)
+	if r.habits.replyAfterResults {
+		messages = answerResults(messages)
+	}
+	return messages
+}
+
+// arguments returns an object, even of arguments that a model garbled.
+func (r *rendering) arguments(raw string) jinja.Value {
+	if raw == "" {
+		return object()
+	}
+	if value, err := fromJSON([]byte(raw), r.mask); err == nil && value.IsDict() {
+		return value
+	}
+	return object("arguments", r.mask(raw))
+}
+
+// callIDs gives calls the ids that the model expects. Each depends only on what precedes it, so the prefix stays cached.
+type callIDs struct {
+	*rendering
+	given map[string]string
+	count int
+}
+
+var shortID = regexp.MustCompile(`^[a-zA-Z0-9]{9}$`)
+
+// ofCall takes a message's nth call.
+func (ids *callIDs) ofCall(c sdk.Call, n int) string {
+	if !ids.formats.Tools.Numbered() {
+		return ids.ofResult(c.ID)
+	}
+	// A template that does not print a call's id numbers each message's calls itself.
+	if ids.habits.printsIDs {
+		n = ids.count
+	}
+	ids.count++
+	ids.given[c.ID] = ids.mask(fmt.Sprintf("functions.%s:%d", c.Name, n))
+	return ids.given[c.ID]
+}
+
+func (ids *callIDs) ofResult(id string) string {
+	if given, found := ids.given[id]; found {
+		return given
+	}
+	if ids.habits.shortIDs && !shortID.MatchString(id) {
+		sum := sha256.Sum256([]byte(id))
+		return hex.EncodeToString(sum[:])[:9]
+	}
+	return ids.mask(id)
+}
+
+// splitCalls gives each call a message of its own, followed by its results.
+func splitCalls(messages []message) (out []message) {
+	for len(messages) > 0 {
+		m := messages[0]
+		if messages = messages[1:]; len(m.calls) < 2 {
+			out = append(out, m)
+			continue
+		}
+		results := messages[:runLength(messages, roleTool)]
+		messages = messages[len(results):]
+		answers := map[string][]message{}
+		for _, result := range results {
+			answers[result.callID] = append(answers[result.callID], result)
+		}
+		for _, c := range m.calls {
+			m.calls = []call{c}
+			out = append(append(out, m), answers[c.id]...)
+			delete(answers, c.id)
+			m.content, m.reasoning = "", ""
+		}
+		for _, result := range results {
+			if answers[result.callID] != nil {
+				out = append(out, result)
+			}
+		}
+	}
+	return out
+}
+
+// answerResults puts an empty reply between a tool's result and the user's next turn.
+func answerResults(messages []message) (out []message) {
+	for i, m := range messages {
+		if i > 0 && m.role == roleUser && messages[i-1].role == roleTool {
+			out = append(out, message{role: roleAssistant})
+		}
+		out = append(out, m)
+	}
+	return out
+}

@@ -1,0 +1,133 @@
+package chat
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+
+	"github.com/tacho/tacho/core/parse"
+	"github.com/tacho/tacho/sdk"
+)
+
+// habits are the shapes in which a template wants messages and tools. Like its roles, they are found by trial.
+type habits struct {
+	// typedContent says that text is printed only from a list of parts.
+	typedContent             bool
+	printsTools, printsCalls bool
+	// stringArguments says that a call's arguments must be JSON text, and shortIDs that its id must have 9 characters.
+	stringArguments, shortIDs bool
+	printsIDs                 bool
+	// oneCall says that a message's second call is dropped or refused.
+	oneCall bool
+	// textOrReasoning says that a message with calls may not have both.
+	textOrReasoning bool
+	// replyAfterResults says that the user may not speak straight after a tool.
+	replyAfterResults bool
+}
+
+// plainHistory reports that the template knows nothing of tools.
+func (h habits) plainHistory() bool { return !h.printsTools && !h.printsCalls }
+
+// try renders messages that need no masking.
+func (t *Template) try(extra map[string]jinja.Value, messages ...message) (string, error) {
+	vars := variables(t.habits.values(messages), messages[len(messages)-1].role != roleAssistant, "", "")
+	maps.Copy(vars, extra)
+	return t.render(vars, newBudget(len(messages), 0, 0))
+}
+
+func (t *Template) probeContent() {
+	if _, printed := t.probe(roleUser); !printed {
+		t.habits.typedContent = true
+		_, t.habits.typedContent = t.probe(roleUser)
+	}
+}
+
+// probeTools finds how the template takes tools, and the format of its calls.
+func (t *Template) probeTools() *parse.ToolFormat {
+	const name, question, longID, nineID = "probe_tool", "probe_question", "probe_call_id", "probeid01"
+	h := &t.habits
+	tools, _ := toolValues([]sdk.Tool{{
+		Name: name, Description: "Probes.",
+		Parameters: []byte(`{"type": "object", "properties": {"key": {"type": "string", "description": "Any."}}, "required": ["key"]}`),
+	}}, unchanged)
+	user := message{role: roleUser, content: question}
+	render := func(messages ...message) string {
+		text, _ := t.try(map[string]jinja.Value{"tools": jinja.NewList(tools)}, append([]message{user}, messages...)...)
+		return text
+	}
+	h.printsTools = strings.Contains(render(), name)
+
+	var asks, result message
+	var text string
+	for _, shape := range []struct {
+		id       string
+		asString bool
+	}{{longID, false}, {nineID, false}, {longID, true}, {nineID, true}} {
+		h.stringArguments, h.shortIDs = shape.asString, shape.id == nineID
+		asks = message{role: roleAssistant, calls: []call{{shape.id, name, object("key", "probe_value")}}}
+		result = message{role: roleTool, name: name, callID: shape.id, content: "probe_result"}
+		_, text, _ = strings.Cut(render(asks, result), question)
+		// A template that expects text prints an object as Python would.
+		if h.printsCalls = strings.Contains(text, "probe_value") && !strings.Contains(text, "{'key'"); h.printsCalls {
+			break
+		}
+	}
+	if !h.printsCalls {
+		h.stringArguments, h.shortIDs = false, false
+		return nil
+	}
+
+	beforeArguments, _, _ := strings.Cut(text, "probe_value")
+	h.printsIDs = strings.Contains(beforeArguments, result.callID)
+	h.replyAfterResults = render(asks, result, user) == ""
+	both, twice := asks, asks
+	both.content, both.reasoning = "probe_text", "probe_reasoning"
+	h.textOrReasoning = render(both, result) == ""
+	twice.calls = []call{asks.calls[0], {result.callID, name, object("key", "probe_second")}}
+	h.oneCall = !strings.Contains(render(twice, result, result), "probe_second")
+	return parse.FindTools(text, sdk.Call{Name: name, Arguments: `{"key": "probe_value"}`})
+}
+
+// values returns messages as the template wants them.
+func (h habits) values(messages []message) []jinja.Value {
+	values := make([]jinja.Value, len(messages))
+	for i, m := range messages {
+		if h.textOrReasoning && len(m.calls) > 0 && m.content != "" && m.reasoning != "" {
+			m.content, m.reasoning = "", m.reasoning+"\n\n"+m.content
+		}
+		values[i] = object("role", m.role, "content", m.content)
+		fields := values[i].AsDict()
+		if h.typedContent {
+			fields.Set("content", jinja.NewList([]jinja.Value{object("type", "text", "text", m.content)}))
+		}
+		if m.name != "" {
+			fields.Set("name", jinja.NewString(m.name))
+		}
+		if m.reasoning != "" {
+			// Each template reads one of these.
+			for _, key := range []string{"reasoning_content", "thinking", "reasoning"} {
+				fields.Set(key, jinja.NewString(m.reasoning))
+			}
+		}
+		if m.role == roleTool {
+			fields.Set("tool_call_id", jinja.NewString(m.callID))
+		}
+		if len(m.calls) > 0 {
+			fields.Set("tool_calls", h.callValues(m.calls))
+		}
+	}
+	return values
+}
+
+func (h habits) callValues(calls []call) jinja.Value {
+	values := make([]jinja.Value, len(calls))
+	for i, c := range calls {
+		if h.stringArguments {
+			// The client's own text could hide a control token behind escapes, for a template that decodes it.
+			c.arguments = jinja.NewString(toJSON(c.arguments))
+		}
+		values[i] = object("id", c.id, "type", "function", "function", object("name", c.name, "arguments", c.arguments))
+	}
+	return jinja.NewList(values)
+}

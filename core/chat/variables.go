@@ -1,0 +1,110 @@
+package chat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// maxKwargs bounds memory: a template's values take far more of it than their JSON does.
+const maxKwargs = 1 << 20
+
+const effortVariable = "reasoning_effort"
+
+var (
+	// reserved are the names that a client may not set, with those that begin with two underscores.
+	reserved = []string{
+		"messages", "tools", "add_generation_prompt", "bos_token", "eos_token",
+		"raise_exception", "strftime_now", "namespace", "range", "dict", "joiner", "cycler",
+	}
+	// thinkingSwitches are the names by which templates turn thinking on and off.
+	thinkingSwitches = []string{"enable_thinking", "thinking"}
+)
+
+func (r *rendering) setVariables(c *sdk.Chat) error {
+	kwargs, err := r.kwargs(c.Kwargs)
+	if err != nil {
+		return invalid("chat_template_kwargs", "chat_template_kwargs: "+err.Error())
+	}
+	r.vars = map[string]jinja.Value{}
+	if c.Effort != "" {
+		r.setEffort(c.Effort, kwargs)
+	}
+	maps.Copy(r.vars, kwargs)
+
+	r.tools, err = toolValues(c.Tools, r.mask)
+	if len(r.tools) > 0 && r.habits.printsTools {
+		r.vars["tools"] = jinja.NewList(r.tools)
+	}
+	return err
+}
+
+func (r *rendering) setEffort(effort string, kwargs map[string]jinja.Value) {
+	thinks := jinja.NewBool(effort != "none")
+	for _, name := range thinkingSwitches {
+		// The client's switch wins under either name.
+		if chosen, set := kwargs[name]; set {
+			thinks = chosen
+		}
+	}
+	for _, name := range thinkingSwitches {
+		r.vars[name] = thinks
+	}
+	_, overruled := kwargs[effortVariable]
+	r.noThinking = effort == "none" && !thinks.IsTruthy() && !overruled
+
+	// Some templates raise an error at a level that they do not know.
+	level := map[string]jinja.Value{effortVariable: jinja.NewString(r.mask(r.formats.Reasoning.Effort(effort)))}
+	if strings.Contains(r.source, effortVariable) {
+		if _, err := r.try(level, message{role: roleUser, content: "probe"}); err == nil {
+			maps.Copy(r.vars, level)
+		}
+	}
+}
+
+func (r *rendering) kwargs(raw json.RawMessage) (map[string]jinja.Value, error) {
+	if len(raw) == 0 {
+		return nil, nil
+	}
+	if len(raw) > maxKwargs {
+		return nil, fmt.Errorf("larger than %d MiB", maxKwargs>>20)
+	}
+	r.bytes += len(raw)
+	kwargs, err := fromJSON(raw, r.mask)
+	if err != nil || kwargs.IsNone() {
+		return nil, err
+	}
+	if !kwargs.IsDict() {
+		return nil, errors.New("must be an object")
+	}
+	for _, name := range kwargs.AsDict().Keys {
+		if slices.Contains(reserved, name) || strings.HasPrefix(name, "__") {
+			return nil, fmt.Errorf("%q cannot be set", unmask(name))
+		}
+	}
+	return kwargs.AsDict().Data, nil
+}
+
+// toolValues returns tools in OpenAI's shape. Templates fail without a description or parameters, so each has both.
+func toolValues(tools []sdk.Tool, mask func(string) string) ([]jinja.Value, error) {
+	values := make([]jinja.Value, len(tools))
+	for i, tool := range tools {
+		if len(tool.Parameters) == 0 {
+			tool.Parameters = json.RawMessage(`{"type": "object", "properties": {}}`)
+		}
+		parameters, err := fromJSON(tool.Parameters, mask)
+		if err != nil {
+			return nil, invalid("tools", fmt.Sprintf("the parameters of tool %q are %v", tool.Name, err))
+		}
+		function := object("name", mask(tool.Name), "description", mask(tool.Description), "parameters", parameters)
+		values[i] = object("type", "function", "function", function)
+	}
+	return values, nil
+}

@@ -1,0 +1,45 @@
+package parse
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// constrain replaces the client's format with a grammar, if anything about calls is to be enforced.
+func (p *Plan) constrain() error {
+	r, f := p.reply, p.reply.Tools
+	strict := slices.ContainsFunc(r.Offered, func(t sdk.Tool) bool { return t.Strict })
+	switch {
+	case f == nil && p.forced():
+		return unknownFormat("tool_choice", "a call cannot be required")
+	case f == nil && strict:
+		return unknownFormat("tools", "a tool cannot be strict")
+	case f == nil, !p.forced() && !p.formatted() && !strict && (!r.Choice.Single || f == harmonyTools):
+		return nil
+	case p.formatted() && r.Format.Kind != sdk.JSONSchema:
+		return refuse(sdk.Unsupported, "tools", `tools cannot be combined with a regex or a grammar unless tool_choice is "none" or "required"`)
+	case p.formatted() && f.unmarked:
+		return refuse(sdk.Unsupported, "tools", `this model's calls look like any other JSON, `+
+			`so tools cannot be combined with a response format unless tool_choice is "none" or "required"`)
+	}
+
+	g := &grammar{Plan: p, format: f}
+	if err := g.build(); err != nil {
+		return err
+	}
+	p.Constraint = sdk.Constraint{Kind: sdk.GBNF, Source: g.source.String(), Rules: g.schemas, Triggers: g.triggers}
+	p.held, p.Spelled = true, f.marks()
+	return nil
+}
+
+func unknownFormat(param, consequence string) error {
+	return refuse(sdk.Unsupported, param, "the format of this model's tool calls is not known, so %s; "+
+		"its operator can set tool_parser to one of %s", consequence, strings.Join(ToolFormats, ", "))
+}
+
+func refuse(kind sdk.ErrorKind, param, format string, args ...any) error {
+	return &sdk.Error{Kind: kind, Param: param, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,148 @@
+package parse
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Start is where the prompt leaves a reply.
+type Start int
+
+// The starts.
+const (
+	// Undecided leaves it to the model whether to think.
+	Undecided Start = iota
+	InReasoning
+	InAnswer
+)
+
+// StartAfter returns where a prompt leaves the reply.
+func (f *ReasoningFormat) StartAfter(prompt string) Start {
+	switch prompt = strings.TrimRight(prompt, blanks); {
+	case f == nil, strings.HasSuffix(prompt, f.Close), strings.HasSuffix(prompt, toFinal):
+		return InAnswer
+	case strings.HasSuffix(prompt, f.Open):
+		return InReasoning
+	}
+	return Undecided
+}
+
+// Rewind returns a prompt without the marks of reasoning at its end.
+func (f *ReasoningFormat) Rewind(prompt string) string {
+	for _, mark := range []string{f.Close, f.Open} {
+		if before, found := strings.CutSuffix(strings.TrimRight(prompt, blanks), mark); found {
+			prompt = before
+		}
+	}
+	return prompt
+}
+
+// Reply describes the reply that a request asks for.
+type Reply struct {
+	Formats
+	Start Start
+	// Continued says that the prompt ends in the middle of the client's own text.
+	Continued bool
+	// NoThinking ends the reasoning before it begins, whatever the template made of the wish.
+	NoThinking bool
+
+	Offered []sdk.Tool
+	Choice  sdk.ToolChoice
+	// Format is what the answer's text must be.
+	Format sdk.Constraint
+}
+
+// Plan is how to get a [Reply] from an engine, and how to read it.
+type Plan struct {
+	// Lead is markup to end the prompt with.
+	Lead string
+	// Constraint lacks its Controls, which are the control tokens in Spelled.
+	Constraint sdk.Constraint
+	Spelled    []string
+	Reasoning  sdk.Reasoning
+	// Marks are all that the parser looks for.
+	Marks []string
+
+	// reply has no tool format if it can hold no call.
+	reply Reply
+	tools map[string]sdk.Tool
+	// openers are the strings with which a call can begin.
+	openers []string
+	// held says that a grammar governs every call.
+	held bool
+}
+
+// Plan returns an [*sdk.Error] if the request cannot be enforced.
+func (r Reply) Plan() (*Plan, error) {
+	if len(r.Offered) == 0 || r.Choice.Mode == sdk.ToolsNone {
+		r.Tools, r.Offered, r.Choice = nil, nil, sdk.ToolChoice{}
+	}
+	p := &Plan{reply: r, Constraint: r.Format, tools: map[string]sdk.Tool{}}
+	for _, tool := range r.Offered {
+		p.tools[tool.Name] = tool
+	}
+	if err := p.constrain(); err != nil {
+		return nil, err
+	}
+	p.planReasoning()
+	if f := r.Tools; f != nil {
+		p.Marks = append(p.Marks, f.marks()...)
+		if p.openers = p.Constraint.Triggers; p.openers == nil {
+			p.openers = f.openers()
+		}
+	}
+	return p, nil
+}
+
+func (p *Plan) planReasoning() {
+	r, f := &p.reply, p.reply.Reasoning
+	switch {
+	case f == nil:
+		r.Start = InAnswer
+		return
+	case f == harmonyReasoning:
+		p.planChannels()
+		return
+	case r.NoThinking && r.Start == InReasoning && !r.Continued:
+		p.Lead, r.Start = f.Close, InAnswer
+	case r.Start != InAnswer:
+		p.Reasoning = sdk.Reasoning{Open: f.Open, Close: f.Close, Begun: r.Start == InReasoning}
+		p.Marks = []string{f.Open, f.Close}
+	}
+	p.Marks = append(p.Marks, f.wrappers...)
+}
+
+// NewParser returns a parser for one reply.
+func (p *Plan) NewParser() *Parser {
+	if len(p.Marks) == 0 {
+		return &Parser{}
+	}
+	r := &reader{Plan: p, thinking: p.reply.Start == InReasoning}
+	r.text.emit = r.out.text
+	r.thoughts = prose{emit: r.out.reasoning, afterMark: !p.reply.Continued}
+	return &Parser{reader: r}
+}
+
+// forced reports that the answer is made of calls.
+func (p *Plan) forced() bool { return p.reply.Choice.Mode == sdk.ToolsRequired }
+
+// formatted reports that the answer's text is held to a format, and so has no marks in it.
+func (p *Plan) formatted() bool { return p.reply.Format.Kind != sdk.Unconstrained && !p.forced() }
+
+// exact reports that a grammar holds this tool's arguments to its schema.
+func (p *Plan) exact(tool sdk.Tool) bool { return p.forced() || tool.Strict }
+
+func (f *ToolFormat) openers() []string {
+	var openers []string
+	for _, m := range []marks{f.open, f.begin} {
+		if len(m) > 0 {
+			openers = append(openers, m[0])
+		}
+	}
+	if f.unmarked {
+		openers = append(openers, "{")
+	}
+	return slices.Clip(openers)
+}
