@@ -9,16 +9,20 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+// Abilities are those that the scheduler gives an engine, for its [sdk.Plugin].
+func Abilities() sdk.Abilities {
+	return sdk.Abilities{
+		Constraints: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
+		Tokenizer: true, Scorer: true, Stats: true,
+	}
+}
+
 // Describe gives the limits and abilities of a model under the scheduler. The engine adds its files,
 // template, vocabulary and device.
 func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
-	return sdk.Info{
-		Context: s.Context, Parallel: s.Parallel,
-		Abilities: sdk.Abilities{
-			TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Tokenizer: true, Scorer: true,
-			Draft: spec.Draft != sdk.Draft{},
-		},
-	}
+	info := sdk.Info{Context: s.Context, Parallel: s.Parallel, Abilities: Abilities()}
+	info.Abilities.Draft = spec.Draft != sdk.Draft{}
+	return info
 }
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.

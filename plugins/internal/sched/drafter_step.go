@@ -59,7 +59,7 @@ func (d *drafter) read(j *job, rows [][]float32) (guessed bool) {
 	for i, logits := range rows {
 		at := len(tokens) - len(rows) + i + 1
 		copy(d.row, logits)
-		token, ok := j.sampler.Pick(d.row, tokens[:at])
+		token, ok := j.guess(d.row, tokens[:at])
 		if !ok {
 			return false
 		}
@@ -91,8 +91,8 @@ func (d *drafter) plan(jobs []*job) (batch []work, size int) {
 			w.Tokens[i] = min(max(token, 0), int32(d.vocabSize-1))
 		}
 		if n == len(unread) {
-			// After a run of drafts two tokens are unread, and both have been judged.
-			if w.Rows = 1; n > 2 {
+			// After a run of drafts two tokens are unread, and both have been judged. A guide knows no earlier positions.
+			if w.Rows = 1; n > 2 && j.guide == nil {
 				w.Rows = min(n, len(wanted)-j.promptLen+1, hindsight+1)
 			}
 		}

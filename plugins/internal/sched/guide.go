@@ -2,15 +2,130 @@ package sched
 
 import (
 	"context"
+	"sync"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/grammar"
+	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
 
-type guide struct{}
+// guide holds a reply to its constraint and its thinking budget. It moves only when a token joins the reply,
+// so drafts and preemption leave it alone.
+type guide struct {
+	matcher *grammar.Matcher
+	at      grammar.Position
+	// masked holds a row of logits with only the allowed tokens.
+	masked []float32
+}
 
-func (s *Scheduler) newGuide(_ context.Context, r *sdk.Request) (*guide, error) {
-	if r.Constraint.Kind != sdk.Unconstrained || r.Reasoning.Budget.IsSet() {
-		return nil, sdk.Errorf(sdk.Unsupported, "this engine has no constraints")
+// arranged keeps the trie of the process's one model, from the first request that needs it.
+var arranged struct {
+	sync.Mutex
+	from  *Vocab
+	vocab *grammar.Vocabulary
+}
+
+func (v *Vocab) forGrammars() *grammar.Vocabulary {
+	arranged.Lock()
+	defer arranged.Unlock()
+	if arranged.from != v {
+		tokens := make([]grammar.Token, len(v.tokens))
+		for id, t := range v.tokens {
+			tokens[id] = grammar.Token{Spelling: t.Spelling, Control: t.Control, End: t.End}
+		}
+		arranged.from, arranged.vocab = v, grammar.NewVocabulary(tokens)
 	}
-	return nil, nil
+	return arranged.vocab
+}
+
+func (s *Scheduler) newGuide(ctx context.Context, r *sdk.Request) (*guide, error) {
+	if r.Constraint.Kind == sdk.Unconstrained && !r.Reasoning.Budget.IsSet() {
+		return nil, nil
+	}
+	matcher, start, err := grammar.New(ctx, r.Constraint, r.Reasoning, s.vocab.forGrammars())
+	if err != nil {
+		return nil, err
+	}
+	return &guide{matcher: matcher, at: start}, nil
+}
+
+// pick samples the reply's next token.
+func (j *job) pick(logits []float32) (int32, error) {
+	g := j.guide
+	if g == nil {
+		if id, ok := j.sampler.Pick(logits, j.tokens); ok {
+			return id, nil
+		}
+		return 0, sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
+	}
+	id, ok := g.pick(g.at, j.sampler, logits, j.tokens)
+	if ok {
+		g.at, ok = g.matcher.Next(g.at, id)
+	}
+	if err := g.matcher.Settle(g.at); err != nil || ok {
+		return id, err
+	}
+	return 0, sdk.Errorf(sdk.Invalid, "no token of this model can continue the reply within its constraint")
+}
+
+// pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
+// both times, so a token that wins freely would have won among the allowed.
+func (g *guide) pick(at grammar.Position, sampler *sample.Sampler, logits []float32, history []int32) (int32, bool) {
+	if id, forced := g.matcher.Forced(at); forced {
+		return id, true
+	}
+	if id, ok := sampler.Pick(logits, history); ok {
+		if _, allowed := g.matcher.Next(at, id); allowed {
+			return id, true
+		}
+	}
+	if g.masked == nil {
+		g.masked = make([]float32, len(logits))
+	}
+	g.matcher.Mask(at).Apply(g.masked, logits)
+	if id, ok := sampler.Pick(g.masked, history); ok {
+		return id, true
+	}
+	// The constraint outranks a ban, such as that of the end by ignore_eos.
+	if best := sample.Top(nil, g.masked, 1); len(best) > 0 {
+		return best[0].ID, true
+	}
+	return 0, false
+}
+
+// follow returns the position after as many guesses as are allowed, and their number.
+func (g *guide) follow(guesses []draft.Guess) (at grammar.Position, n int) {
+	for at = g.at; n < len(guesses); n++ {
+		next, ok := g.matcher.Next(at, guesses[n].Token)
+		if id, forced := g.matcher.Forced(at); !ok || forced && id != guesses[n].Token {
+			break
+		}
+		at = next
+	}
+	return at, n
+}
+
+// allowed cuts guesses where the reply cannot follow them.
+func (j *job) allowed(guesses []draft.Guess) []draft.Guess {
+	if j.guide == nil {
+		return guesses
+	}
+	n := 0
+	j.guide.matcher.Spare(func() { _, n = j.guide.follow(guesses) })
+	return guesses[:n]
+}
+
+// guess samples from the draft model's logits, for the token after its earlier guesses.
+func (j *job) guess(logits []float32, history []int32) (id int32, ok bool) {
+	g := j.guide
+	if g == nil {
+		return j.sampler.Pick(logits, history)
+	}
+	g.matcher.Spare(func() {
+		if at, n := g.follow(j.modelled); n == len(j.modelled) {
+			id, ok = g.pick(at, j.sampler, logits, history)
+		}
+	})
+	return id, ok
 }

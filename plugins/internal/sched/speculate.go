@@ -37,7 +37,7 @@ func (s *Scheduler) propose(batch []work) {
 	guesses, found := make([][]draft.Guess, len(batch)), false
 	for i, w := range batch {
 		if j := w.job; j.lookup != nil {
-			j.looked = j.lookup.Propose(j.tokens, j.guessLimit())
+			j.looked = j.allowed(j.lookup.Propose(j.tokens, j.guessLimit()))
 			guesses[i], found = j.looked, found || len(j.looked) > 0
 		}
 	}

@@ -90,9 +90,9 @@ func (s *Scheduler) advance(w work, rows [][]float32) {
 // So a draft changes neither the reply's distribution nor, given a seed, the reply.
 func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
 	for i, logits := range rows {
-		id, ok := j.sampler.Pick(logits, j.tokens)
-		if !ok {
-			return sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
+		id, err := j.pick(logits)
+		if err != nil {
+			return err
 		}
 		foreseen := i < len(draft) && draft[i] == id
 		if i < len(draft) {

@@ -15,7 +15,7 @@ import (
 func Plugin() sdk.Plugin {
 	return sdk.Plugin{
 		Name: "exl", Version: "0.1.0",
-		Options: optionSchema, Params: sched.Params,
+		Options: optionSchema, Params: sched.Params, Abilities: native.Abilities(),
 		Inspect: inspect, Open: open,
 	}
 }

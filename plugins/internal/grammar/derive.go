@@ -1,0 +1,152 @@
+package grammar
+
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+)
+
+// step returns the state after a byte. With no fuel left, what is not cached counts as dead.
+func (m *Matcher) step(s *state, c byte) *state {
+	class := m.classes[c]
+	if s.next != nil && s.next[class] != nil {
+		return s.next[class]
+	}
+	if !s.first.Has(c) || m.fuel < 0 {
+		return m.dead
+	}
+	var next *state
+	if s.stage.phase == constrained {
+		next = m.derive(s, c)
+	} else {
+		next = m.stepStage(s.stage, c)
+	}
+	if m.fuel < 0 {
+		return m.dead
+	}
+	if s.next == nil {
+		s.next, m.cached = make([]*state, m.classes.Len()), append(m.cached, s)
+		m.bytes += 8 * len(s.next)
+		m.fuel -= len(s.next) / 8
+	}
+	s.next[class] = next
+	return next
+}
+
+func (m *Matcher) feed(s *state, text string) *state {
+	for i := 0; i < len(text) && s != m.dead; i++ {
+		s = m.step(s, text[i])
+	}
+	return s
+}
+
+// derive finds what is left of each task that can begin with the byte. It takes outer expressions before their
+// parts, so each is entered once, with the union of all that may follow it. That keeps ambiguity polynomial.
+func (m *Matcher) derive(s *state, c byte) *state {
+	m.round++
+	m.agenda, m.left = m.agenda[:0], m.left[:0]
+	m.gather(s, c)
+	for len(m.agenda) > 0 && m.fuel >= 0 {
+		t := m.agenda.take()
+		m.rests = append(m.rests[:0], t.rest)
+		for len(m.agenda) > 0 && m.agenda[0].expr == t.expr && m.agenda[0].count == t.count {
+			m.rests = append(m.rests, m.agenda.take().rest)
+		}
+		m.fuel -= len(m.rests) + len(t.expr.Parts)/8
+		m.enter(t.expr, t.count, m.union(m.rests), c)
+	}
+	return m.union(m.left)
+}
+
+// gather puts on the agenda the tasks that come first, or after others that can be empty.
+func (m *Matcher) gather(s *state, c byte) {
+	for ; s.seen != m.round && s.first.Has(c); s = s.rest {
+		s.seen = m.round
+		m.fuel -= 1 + len(s.members)/8
+		for _, member := range s.members {
+			m.gather(member, c)
+		}
+		if s.expr == nil {
+			return
+		}
+		if s.expr.Kind == expr.Literal && s.count > 0 || s.expr.First.Has(c) {
+			m.agenda.put(s.task)
+		}
+		if !s.nullable() {
+			return
+		}
+	}
+}
+
+// enter matches the byte against the start of an expression that can begin with it.
+func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
+	switch e.Kind {
+	case expr.Byte:
+		m.left = append(m.left, rest)
+	case expr.Literal:
+		if count+1 < len(e.Text) {
+			rest = m.push(e, count+1, rest)
+		}
+		m.left = append(m.left, rest)
+	case expr.Pair:
+		head, tail := e.Parts[0], e.Parts[1]
+		if head.First.Has(c) {
+			m.agenda.put(task{head, 0, m.push(tail, 0, rest)})
+		}
+		if head.Nullable && tail.First.Has(c) {
+			m.agenda.put(task{tail, 0, rest})
+		}
+	case expr.Choice:
+		for _, part := range e.Parts {
+			if part.First.Has(c) {
+				m.agenda.put(task{part, 0, rest})
+			}
+		}
+	case expr.Repeat:
+		if e.Max == expr.Unbounded {
+			rest = m.push(e, min(count+1, e.Min), rest)
+		} else if count+1 < e.Max {
+			rest = m.push(e, count+1, rest)
+		}
+		m.agenda.put(task{e.Parts[0], 0, rest})
+	case expr.Walk:
+		if e.Max != expr.Unbounded {
+			count++
+		}
+		for edge := range slices.Chunk(e.Parts, 2) {
+			if char, to := edge[0], edge[1]; char.First.Has(c) && (e.Max == expr.Unbounded || count+to.Min <= e.Max) {
+				m.agenda.put(task{char, 0, m.push(to, count, rest)})
+			}
+		}
+	}
+}
+
+// agenda is a heap of tasks, with the highest rank on top.
+type agenda []task
+
+func (a agenda) Len() int      { return len(a) }
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+
+func (a agenda) Less(i, j int) bool {
+	return a[i].expr.Rank > a[j].expr.Rank || a[i].expr == a[j].expr && a[i].count > a[j].count
+}
+
+// Push and Pop leave the task itself to put and take, as an interface would allocate for it.
+func (a *agenda) Push(any) {}
+
+func (a *agenda) Pop() any {
+	*a = (*a)[:len(*a)-1]
+	return nil
+}
+
+func (a *agenda) put(t task) {
+	*a = append(*a, t)
+	heap.Push(a, nil)
+}
+
+func (a *agenda) take() task {
+	t := (*a)[0]
+	heap.Pop(a)
+	return t
+}

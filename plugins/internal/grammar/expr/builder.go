@@ -1,0 +1,79 @@
+package expr
+
+import (
+	"context"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// The limits that every notation shares.
+const (
+	// MaxNesting bounds parentheses, and the arrays and objects of a schema.
+	MaxNesting = 200
+	// MaxCount bounds a number of repetitions.
+	MaxCount = 100_000
+
+	// maxWork is in units of about 100 ns and 20 bytes.
+	maxWork  = 5_000_000
+	exprCost = 8
+)
+
+// Builder makes the expressions of one grammar, within a budget of work.
+type Builder struct {
+	ctx      context.Context
+	spent    int
+	all      []*Expr
+	literals map[string]*Expr
+	chars    map[string]*Expr
+	ranges   map[[2]byte]*Expr
+	checks   []func()
+}
+
+// failure unwinds a compiler's recursion to [Build].
+type failure struct{ error }
+
+// Build calls define, and then completes the expressions that it made. The error is that of [Fail], or of ctx.
+func Build(ctx context.Context, define func(*Builder)) (classes Classes, err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case failure:
+			err = r.error
+		default:
+			panic(r)
+		}
+	}()
+	b := &Builder{ctx: ctx, literals: map[string]*Expr{}, chars: map[string]*Expr{}, ranges: map[[2]byte]*Expr{}}
+	define(b)
+	b.analyse()
+	for _, check := range b.checks {
+		check()
+	}
+	return b.classes(), nil
+}
+
+// Fail ends the [Build] that is running with an error. It does not return.
+func Fail(kind sdk.ErrorKind, format string, args ...any) {
+	panic(failure{sdk.Errorf(kind, format, args...)})
+}
+
+// Check has a function called once the expressions are complete.
+func (b *Builder) Check(check func()) { b.checks = append(b.checks, check) }
+
+// Spend accounts for work, and fails the build if there is too much or the context has ended.
+func (b *Builder) Spend(work int) {
+	const between = 1 << 12
+	if (b.spent+work)/between != b.spent/between && b.ctx.Err() != nil {
+		panic(failure{b.ctx.Err()})
+	}
+	if b.spent += work; b.spent > maxWork {
+		Fail(sdk.Invalid, "the constraint is too complex: compiling it passes the limit of %d steps", maxWork)
+	}
+}
+
+func (b *Builder) add(e Expr) *Expr {
+	b.Spend(exprCost + len(e.Parts))
+	e.index = int32(len(b.all))
+	b.all = append(b.all, &e)
+	return &e
+}

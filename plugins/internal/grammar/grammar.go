@@ -1,0 +1,95 @@
+// Package grammar says which tokens may come next in a reply that has a constraint or a thinking budget.
+//
+// Each notation compiles to expressions over bytes. A [Matcher] takes their derivatives as it meets them, and
+// remembers those as the states of an automaton, which it runs over a trie of the vocabulary to make a mask.
+package grammar
+
+import (
+	"context"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+	"github.com/tacho/tacho/plugins/internal/grammar/gbnf"
+	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
+	"github.com/tacho/tacho/plugins/internal/grammar/schema"
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	maxSourceBytes = 2 << 20
+	maxMarkBytes   = 256
+	maxTriggers    = 1024
+	// maxGap is the most white space between the thinking and the language.
+	maxGap = 4
+	space  = " \t\r\n"
+)
+
+// grammar is a compiled constraint. Its expressions are nil if there is only a thinking budget.
+type grammar struct {
+	root, afterThinking *expr.Expr
+	classes             expr.Classes
+}
+
+func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar, err error) {
+	g.classes, err = expr.Build(ctx, func(b *expr.Builder) {
+		checkSizes(c, r)
+		// The matcher must be able to tell apart the bytes that it looks for itself.
+		b.Literals(slices.Concat(c.Triggers, []string{r.Open, r.Close, space}))
+		if c.Kind == sdk.Unconstrained {
+			return
+		}
+		g.root = language(b, c)
+		g.afterThinking = b.Sequence(b.Repeat(b.AnyOf(space), 0, maxGap), g.root)
+		b.Check(func() {
+			if !g.root.Possible {
+				expr.Fail(sdk.Invalid, "no text can meet the constraint")
+			}
+		})
+	})
+	return g, err
+}
+
+func checkSizes(c sdk.Constraint, r sdk.Reasoning) {
+	size, marks := len(c.Source), append([]string{r.Open, r.Close}, c.Triggers...)
+	for _, rule := range c.Rules {
+		size, marks = size+len(rule.Schema), append(marks, rule.Until)
+	}
+	switch {
+	case size > maxSourceBytes:
+		expr.Fail(sdk.Invalid, "the constraint has %d bytes, and the limit is %d", size, maxSourceBytes)
+	case len(c.Triggers) > maxTriggers:
+		expr.Fail(sdk.Invalid, "the constraint has %d triggers, and the limit is %d", len(c.Triggers), maxTriggers)
+	case slices.Contains(c.Triggers, ""):
+		expr.Fail(sdk.Invalid, "the constraint has an empty trigger")
+	}
+	for _, mark := range marks {
+		if len(mark) > maxMarkBytes || !utf8.ValidString(mark) {
+			expr.Fail(sdk.Invalid, "the mark %.40q is not UTF-8 of at most %d bytes", mark, maxMarkBytes)
+		}
+	}
+}
+
+func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {
+	switch c.Kind {
+	case sdk.JSONSchema:
+		return schema.NewCompiler(b).Compile(sdk.SchemaRule{Schema: []byte(c.Source), Strict: c.Strict})
+	case sdk.Regex:
+		texts, err := nfa.Regexp(b, c.Source)
+		if err != nil {
+			expr.Fail(sdk.Invalid, "the regular expression is invalid: %v", err)
+		}
+		return texts.Expr(b, expr.Unbounded, b.Char)
+	case sdk.GBNF:
+		schemas, rules := schema.NewCompiler(b), map[string]*expr.Expr{}
+		for _, rule := range c.Rules {
+			if rules[rule.Name] != nil {
+				expr.Fail(sdk.Invalid, "two schemas define the rule %q", rule.Name)
+			}
+			rules[rule.Name] = schemas.Compile(rule)
+		}
+		return gbnf.Parse(b, c.Source, rules)
+	}
+	expr.Fail(sdk.Unsupported, "this engine does not know constraints of kind %d", c.Kind)
+	return nil
+}

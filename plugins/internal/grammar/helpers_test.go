@@ -1,0 +1,159 @@
+package grammar
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// The small vocabulary is every byte, then an end, then some control tokens and pieces that cross boundaries.
+const end = 256
+
+var small = func() *Vocabulary {
+	var tokens []Token
+	for c := range 256 {
+		tokens = append(tokens, Token{Spelling: string([]byte{byte(c)})})
+	}
+	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<stop>", Control: true, End: true})
+	for _, spelling := range []string{"<think>", "</think>", "<call>", "<other>", "<|a|>", "<|b|>", ""} {
+		tokens = append(tokens, Token{Spelling: spelling, Control: spelling != ""})
+	}
+	for _, spelling := range []string{
+		`{"`, `":`, `": "`, `","`, `"}`, `"]`, `},`, `[]`, `{}`, `""`, "true", "null", "a", "ab", "abc", "b\"", "\n\n", "\n  ", " -", "10", ".5", "00",
+		`\"`, `\u`, `\ud83d`, `\ude00`, "é", "日本", "\xe6\x97", "\xa5\"", "😀", ">{", ">x", "final", " the", strings.Repeat("=", 40),
+	} {
+		tokens = append(tokens, Token{Spelling: spelling})
+	}
+	return NewVocabulary(tokens)
+}()
+
+func jsonSchema(source string) sdk.Constraint {
+	return sdk.Constraint{Kind: sdk.JSONSchema, Source: source, Strict: true}
+}
+func regex(source string) sdk.Constraint { return sdk.Constraint{Kind: sdk.Regex, Source: source} }
+
+func bnf(source string, rules ...sdk.SchemaRule) sdk.Constraint {
+	return sdk.Constraint{Kind: sdk.GBNF, Source: source, Rules: rules}
+}
+
+// reply is a matcher and a place in its reply.
+type reply struct {
+	*Matcher
+	t  testing.TB
+	at Position
+}
+
+func begin(t testing.TB, c sdk.Constraint, r sdk.Reasoning) reply {
+	t.Helper()
+	m, start, err := New(t.Context(), c, r, small)
+	require.NoError(t, err, "%.500s", c.Source)
+	return reply{m, t, start}
+}
+
+func refusal(t testing.TB, c sdk.Constraint) error {
+	_, _, err := New(t.Context(), c, sdk.Reasoning{}, small)
+	return err
+}
+
+func (r reply) token(id int32) (reply, bool) {
+	next, ok := r.Next(r.at, id)
+	if ok {
+		r.at = next
+	}
+	if err := r.Settle(r.at); err != nil {
+		require.NoError(r.t, err)
+	}
+	return r, ok
+}
+
+// write takes the longest tokens, control tokens among them.
+func (r reply) write(text string) (reply, bool) {
+	for ok := true; text != ""; {
+		id, _ := r.vocab.longest(text[:min(len(text), 40)])
+		if r, ok = r.token(id); !ok {
+			return r, false
+		}
+		text = text[len(r.vocab.tokens[id].Spelling):]
+	}
+	return r, true
+}
+
+func (r reply) accepts(text string) bool {
+	r, ok := r.write(text)
+	if ok {
+		_, ok = r.token(end)
+	}
+	return ok
+}
+
+func (r reply) check(good, bad []string) {
+	r.t.Helper()
+	for _, text := range good {
+		require.True(r.t, r.accepts(text), "refused %.200q", text)
+	}
+	for _, text := range bad {
+		require.False(r.t, r.accepts(text), "accepted %.200q", text)
+	}
+}
+
+func (k Mask) ids() (ids []int32) {
+	for i, word := range k {
+		for ; word != 0; word &= word - 1 {
+			ids = append(ids, int32(64*i+bits.TrailingZeros64(word)))
+		}
+	}
+	return ids
+}
+
+// wander takes random tokens from the masks, with a leaning to those that close something, and reports whether it ended.
+func (r reply) wander(random *rand.Rand, steps int) (text string, ended bool) {
+	for range steps {
+		ids := r.Mask(r.at).ids()
+		if len(ids) == 0 {
+			require.Fail(r.t, "a dead end", "after %q", text)
+		}
+		id := ids[random.IntN(len(ids))]
+		if closer := int32(`"]},@`[random.IntN(5)]); random.IntN(2) == 0 {
+			if _, ok := r.Next(r.at, closer); ok {
+				id = closer
+			}
+		}
+		if r.vocab.tokens[id].End {
+			return text, true
+		}
+		var ok bool
+		if r, ok = r.token(id); !ok {
+			require.Fail(r.t, "the mask has a token that is not allowed", "%d after %q", id, text)
+		}
+		text += r.vocab.tokens[id].Spelling
+	}
+	return text, false
+}
+
+// validator is the independent one. It loads nothing.
+func validator(source string) (func(text string) error, error) {
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	compiler.AssertFormat()
+	if err := compiler.AddResource("mem:///schema", document); err != nil {
+		return nil, err
+	}
+	compiled, err := compiler.Compile("mem:///schema")
+	return func(text string) error {
+		instance, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+		if err != nil {
+			return err
+		}
+		return compiled.Validate(instance)
+	}, err
+}

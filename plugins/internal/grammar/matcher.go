@@ -1,0 +1,137 @@
+package grammar
+
+import (
+	"context"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// A matcher runs on the scheduler's loop, so its work is rationed, in units of about 50 ns:
+	// a reserve for the hard places, which each token tops up.
+	fullTank     = 2_000_000
+	fuelPerToken = 50_000
+	// Past maxCacheBytes a matcher forgets what it has derived. What it cannot forget may take half of that.
+	maxCacheBytes = 16 << 20
+)
+
+var errTooAmbiguous = sdk.Errorf(sdk.Invalid, "the constraint is too ambiguous: following it passes the limit of work or memory for one reply")
+
+// Matcher follows one reply. It is for one goroutine at a time.
+type Matcher struct {
+	grammar
+	states
+	vocab     *Vocabulary
+	reasoning sdk.Reasoning
+	// required says that the reply cannot end before the language is met.
+	required         bool
+	closer, triggers marks
+	controls         map[int32]bool
+
+	// These are derive's buffers.
+	agenda      agenda
+	left, rests []*state
+}
+
+// Position is a place in a reply. It stays good whatever is tried after it, so a draft needs no undoing.
+type Position struct {
+	state *state
+	// thought counts the tokens of thinking.
+	thought int
+}
+
+// New compiles a constraint, and returns its matcher and the start of a reply. The work is bounded, but can be
+// too long for the scheduler's loop.
+func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabulary) (*Matcher, Position, error) {
+	if c.Kind == sdk.Unconstrained {
+		c = sdk.Constraint{}
+	}
+	g, err := compile(ctx, c, r)
+	if err != nil {
+		return nil, Position{}, err
+	}
+	m := &Matcher{
+		grammar: g, states: newStates(), vocab: vocab, reasoning: r, required: g.root != nil && len(c.Triggers) == 0,
+		closer: newMarks(r.Close), triggers: newMarks(c.Triggers...), controls: map[int32]bool{},
+	}
+	for _, spelling := range c.Controls {
+		if id, ok := vocab.controls[spelling]; ok {
+			m.controls[id] = true
+		}
+	}
+	m.fuel = fullTank
+	for _, trigger := range c.Triggers {
+		if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
+			return nil, Position{}, sdk.Errorf(sdk.Invalid, "no text that meets the constraint begins with its trigger %q", trigger)
+		}
+	}
+	start := Position{state: m.start()}
+	return m, start, m.Settle(start)
+}
+
+// Next returns the position after a token, if it is allowed.
+func (m *Matcher) Next(p Position, id int32) (Position, bool) {
+	if p.state.stage.phase == thinking {
+		p.thought++
+	}
+	p.state = m.after(p.state, id)
+	return p, p.state != m.dead
+}
+
+func (m *Matcher) after(s *state, id int32) *state {
+	switch t := m.vocab.tokens[id]; {
+	case t.End:
+		// A language may spell the token that ends it.
+		if s.complete || m.controls[id] && m.feed(s, t.Spelling).complete {
+			return m.done
+		}
+	case s.free():
+		return m.feed(s, t.Spelling)
+	case t.Spelling == "":
+	case !t.Control || m.controls[id]:
+		return m.feed(s, t.Spelling)
+	case s.stage.phase == opening && strings.HasPrefix(m.reasoning.Open[len(s.stage.held):], t.Spelling):
+		return m.opened(s.stage.held+t.Spelling, m.dead)
+	}
+	return m.dead
+}
+
+// Forced returns the next token of the closing mark, if the thinking has spent its budget.
+func (m *Matcher) Forced(p Position) (int32, bool) {
+	budget, limited := m.reasoning.Budget.Get()
+	if !limited || p.state.stage.phase != thinking || p.thought < budget {
+		return 0, false
+	}
+	// A mark that is begun is finished, unless that would spell out a control token.
+	mark, begun := m.reasoning.Close, len(p.state.stage.held)
+	if id, ok := m.vocab.longest(mark); ok && m.vocab.tokens[id].Control && len(m.vocab.tokens[id].Spelling) > begun {
+		return id, true
+	}
+	return m.vocab.longest(mark[begun:])
+}
+
+// Settle says that the reply has reached a position. An error means that the matcher ran out of work since the
+// last call, and so may have refused tokens wrongly, or that it is out of memory.
+func (m *Matcher) Settle(p Position) error {
+	if m.fuel < 0 {
+		return errTooAmbiguous
+	}
+	m.fuel = min(m.fuel+fuelPerToken, fullTank)
+	if m.bytes > maxCacheBytes {
+		if m.sweep(p.state); m.bytes > maxCacheBytes/2 {
+			return errTooAmbiguous
+		}
+	}
+	return nil
+}
+
+// Spare runs work that the reply can do without, such as drafting, on what is left above half of the reserve.
+func (m *Matcher) Spare(work func()) {
+	const kept = fullTank / 2
+	if m.fuel > kept {
+		m.fuel -= kept
+		work()
+		m.fuel = max(m.fuel, 0) + kept
+	}
+}

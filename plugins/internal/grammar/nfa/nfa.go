@@ -1,0 +1,156 @@
+// Package nfa has the automata over characters in which patterns, formats, lengths and ranges are combined.
+// Only a complement makes one deterministic, so a pattern's size stays in proportion to its text.
+package nfa
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+)
+
+// Automaton is a set of texts. It starts in its first state, and every state can reach an end.
+// So the empty set has no states.
+type Automaton []state
+
+type state struct {
+	edges []edge
+	// toEnd is the fewest characters that complete a text.
+	toEnd int
+}
+
+type edge struct {
+	on expr.Runes
+	to int
+}
+
+const unreachable = -1
+
+// build explores the states that start leads to. expand gives a state's edges, and says if a text may end there.
+func build[S comparable](b *expr.Builder, start S, expand func(from S, link func(expr.Runes, S)) bool) Automaton {
+	found, index := []S{start}, map[S]int{start: 0}
+	var edges []edge
+	link := func(on expr.Runes, to S) {
+		if b.Spend(1 + len(on)/4); len(on) == 0 {
+			return
+		}
+		i, ok := index[to]
+		if !ok {
+			b.Spend(8)
+			i, index[to], found = len(found), len(found), append(found, to)
+		}
+		edges = append(edges, edge{on, i})
+	}
+	var a Automaton
+	for len(a) < len(found) {
+		s := state{toEnd: unreachable}
+		if edges = edges[:0]; expand(found[len(a)], link) {
+			s.toEnd = 0
+		}
+		s.edges = merged(edges)
+		a = append(a, s)
+	}
+	return a.trimmed()
+}
+
+// merged leaves one edge for each target.
+func merged(edges []edge) (distinct []edge) {
+	slices.SortFunc(edges, func(x, y edge) int { return x.to - y.to })
+	for len(edges) > 0 {
+		e, n := edges[0], 1
+		for e.on = slices.Clip(e.on); n < len(edges) && edges[n].to == e.to; n++ {
+			e.on = append(e.on, edges[n].on...)
+		}
+		if n > 1 {
+			e.on = expr.NewRunes(e.on...)
+		}
+		distinct, edges = append(distinct, e), edges[n:]
+	}
+	return distinct
+}
+
+// trimmed measures the way from each state to an end, and drops those that have none.
+func (a Automaton) trimmed() (live Automaton) {
+	sources := make([][]int, len(a))
+	var queue []int
+	for i, s := range a {
+		for _, e := range s.edges {
+			sources[e.to] = append(sources[e.to], i)
+		}
+		if s.toEnd == 0 {
+			queue = append(queue, i)
+		}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, source := range sources[queue[0]] {
+			if a[source].toEnd == unreachable {
+				a[source].toEnd, queue = a[queue[0]].toEnd+1, append(queue, source)
+			}
+		}
+	}
+	renamed := make([]int, len(a))
+	for i, s := range a {
+		if s.toEnd != unreachable {
+			renamed[i], live = len(live), append(live, s)
+		}
+	}
+	for i := range live {
+		s := &live[i]
+		s.edges = slices.DeleteFunc(s.edges, func(e edge) bool { return a[e.to].toEnd == unreachable })
+		for j := range s.edges {
+			s.edges[j].to = renamed[s.edges[j].to]
+		}
+	}
+	return live
+}
+
+// Matches reports whether the text is in the set.
+func (a Automaton) Matches(b *expr.Builder, text string) bool {
+	states := a.start()
+	for _, r := range text {
+		if states = a.after(b, states, r); len(states) == 0 {
+			break
+		}
+	}
+	return a.anyEnds(states)
+}
+
+func (a Automaton) start() []int {
+	if len(a) == 0 {
+		return nil
+	}
+	return []int{0}
+}
+
+func (a Automaton) after(b *expr.Builder, states []int, r rune) (next []int) {
+	for _, s := range states {
+		b.Spend(1 + len(a[s].edges)/2)
+		for _, e := range a[s].edges {
+			if e.on.Has(r) {
+				next = append(next, e.to)
+			}
+		}
+	}
+	slices.Sort(next)
+	return slices.Compact(next)
+}
+
+func (a Automaton) anyEnds(states []int) bool {
+	return slices.ContainsFunc(states, func(s int) bool { return a[s].toEnd == 0 })
+}
+
+// Expr matches the texts of at most that many characters. char says how one is written.
+func (a Automaton) Expr(b *expr.Builder, most int, char func(expr.Runes) *expr.Expr) *expr.Expr {
+	if len(a) == 0 || most != expr.Unbounded && a[0].toEnd > most {
+		return b.Choice()
+	}
+	walks := make([]*expr.Expr, len(a))
+	for i, s := range a {
+		walks[i] = b.Walk(s.toEnd, most)
+	}
+	for i, s := range a {
+		for _, e := range s.edges {
+			walks[i].Parts = append(walks[i].Parts, char(e.on), walks[e.to])
+		}
+	}
+	return walks[0]
+}

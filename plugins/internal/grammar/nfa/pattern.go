@@ -1,0 +1,106 @@
+package nfa
+
+import (
+	"regexp"
+	"regexp/syntax"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+)
+
+// Pattern is the set of texts in which a schema's pattern, in ECMAScript's syntax, finds a match.
+// It may look ahead from a leading ^, as the patterns of zod and pydantic do, and from nowhere else.
+func Pattern(b *expr.Builder, pattern string) (Automaton, error) {
+	pieces := translate(pattern)
+	conditions := AtLeast(b, 0)
+	for len(pieces) > 1 && pieces[0] == "^" && (pieces[1] == "(?=" || pieces[1] == "(?!") {
+		b.Spend(len(pieces))
+		end := 2 + find(pieces[2:], ")")
+		if end == len(pieces) || find(pieces, "|") < len(pieces) {
+			break
+		}
+		ahead, err := search(b, "^(?:"+strings.Join(pieces[2:end], "")+")")
+		if err != nil {
+			return nil, err
+		}
+		if pieces[1] == "(?!" {
+			ahead = ahead.Not(b)
+		}
+		conditions, pieces = conditions.And(b, ahead), append([]string{"^"}, pieces[end+1:]...)
+	}
+	found, err := search(b, strings.Join(pieces, ""))
+	return found.And(b, conditions), err
+}
+
+func search(b *expr.Builder, source string) (Automaton, error) {
+	re, err := parse(b, source)
+	if err != nil {
+		return nil, err
+	}
+	anything := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
+	return compile(b, &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{anything, re, anything}})
+}
+
+// find returns the index of a piece outside any parentheses, or the length.
+func find(pieces []string, wanted string) int {
+	depth := 0
+	for i, p := range pieces {
+		switch {
+		case p == wanted && depth == 0:
+			return i
+		case p[0] == '(':
+			depth++
+		case p == ")":
+			depth--
+		}
+	}
+	return len(pieces)
+}
+
+var (
+	piece  = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[(?:\\.|[^\\\]])*\]|\(\?[=!]|.`)
+	escape = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[`)
+)
+
+// wideSpace is what ECMAScript counts as white space, and Go does not.
+const wideSpace = `\v\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000}\x{FEFF}`
+
+// translate cuts a pattern into pieces of Go's syntax. Where the two differ in what a class holds, it takes
+// the smaller, so that validators of either kind agree with the result.
+func translate(pattern string) []string {
+	pieces := piece.FindAllString(pattern, maxRegexpBytes+1)
+	for i, p := range pieces {
+		switch {
+		case p == ".":
+			pieces[i] = `[^\n\r\x{2028}\x{2029}]`
+		case p == `\S`:
+			pieces[i] = `[^\s` + wideSpace + `]`
+		case p == "[^]":
+			pieces[i] = `[\s\S]`
+		case p == "[]":
+			pieces[i] = `[^\s\S]`
+		case p[0] == '[':
+			pieces[i] = "[" + escape.ReplaceAllStringFunc(p[1:], func(e string) string {
+				if e == `\s` && p[1] == '^' {
+					return wideSpace + e
+				}
+				return translateEscape(e)
+			})
+		default:
+			pieces[i] = translateEscape(p)
+		}
+	}
+	return pieces
+}
+
+func translateEscape(e string) string {
+	switch {
+	case e == "[":
+		return `\[`
+	case e == `\u{`:
+		return `\x{`
+	case len(e) == len(`\u0000`):
+		return `\x{` + e[2:] + `}`
+	}
+	return e
+}

@@ -1,0 +1,109 @@
+package schema
+
+import (
+	"math/big"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
+)
+
+// listed returns the values that meet a conjunction, if it has an enum or a const.
+func (d *document) listed(c conjunction) ([]*value, bool) {
+	i := slices.IndexFunc(c, func(n *node) bool { return n.listed != nil })
+	if i < 0 {
+		return nil, false
+	}
+	return slices.DeleteFunc(slices.Clone(c[i].enum), func(v *value) bool { return !d.meetsEach(v, c) }), true
+}
+
+func (d *document) constants(values []*value, until string) *expr.Expr {
+	var scalars []string
+	var others []*expr.Expr
+	for _, v := range values {
+		switch {
+		case until != "":
+			if v.kind == '"' && strings.Index(v.text+until, until) == len(v.text) {
+				scalars = append(scalars, v.text)
+			}
+		case v.kind == '"':
+			scalars = append(scalars, quote(v.text))
+		case v.kind == '[' || v.kind == '{':
+			others = append(others, d.structure(v))
+		default:
+			scalars = append(scalars, v.text)
+		}
+		d.b.Spend(len(v.text) / 16)
+	}
+	return d.b.Choice(append(others, d.b.Literals(scalars))...)
+}
+
+// structure matches one array or object.
+func (d *document) structure(v *value) *expr.Expr {
+	parts := []*expr.Expr{d.b.Literal(v.text)}
+	for i, child := range v.children {
+		parts = append(parts, d.separator(i))
+		if v.kind == '{' {
+			parts = append(parts, d.b.Literal(quote(child.name)), d.colon)
+		}
+		parts = append(parts, d.constants([]*value{child}, ""))
+	}
+	return d.b.Sequence(append(parts, d.space, d.b.Literal(map[string]string{"[": "]", "{": "}"}[v.text]))...)
+}
+
+// meets validates one of the schema's own values.
+func (d *document) meets(v *value, nodes ...*node) bool { return d.meetsEach(v, d.with(nil, nodes...)) }
+
+func (d *document) meetsEach(v *value, c conjunction) bool {
+	return !slices.ContainsFunc(c, func(n *node) bool { return !d.meetsKeywords(v, n) })
+}
+
+func (d *document) meetsKeywords(v *value, n *node) bool {
+	d.b.Spend(1)
+	kind := d.kindOf(v)
+	if n.kinds&kind == 0 || n.listed != nil && !n.listed[d.identity(v)] {
+		return false
+	}
+	for _, s := range n.skipped {
+		if s.on&kind != 0 {
+			d.skip(s)
+		}
+	}
+	switch {
+	case n.not != nil:
+		return !d.meets(v, n.not)
+	case n.branches != nil:
+		met := 0
+		for _, branch := range n.branches {
+			if d.meets(v, branch) {
+				met++
+			}
+		}
+		return met == 1 || met > 1 && !n.exclusive
+	case kind&number != 0:
+		x := d.number(v)
+		return n.lower.admits(x, above) && n.upper.admits(x, below) && (n.multipleOf == nil || new(big.Rat).Quo(x, n.multipleOf).IsInt())
+	case kind == text:
+		d.b.Spend(len(v.text) / 64)
+		return n.length.has(utf8.RuneCountInString(v.text)) &&
+			!slices.ContainsFunc(n.patterns, func(a nfa.Automaton) bool { return !a.Matches(d.b, v.text) })
+	case kind == array:
+		for i, item := range v.children {
+			if !d.meets(item, n.item(i)) {
+				return false
+			}
+		}
+		return n.itemCount.has(len(v.children))
+	case kind == object:
+		for _, member := range v.children {
+			if !d.meets(member, d.property(n, member.name)...) {
+				return false
+			}
+		}
+		d.b.Spend(len(n.required))
+		return n.propertyCount.has(len(v.children)) && !slices.ContainsFunc(n.required, func(name string) bool { return v.byName[name] == nil })
+	}
+	return true
+}

@@ -1,0 +1,185 @@
+package schema
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
+)
+
+// shape is what a conjunction says of an object's keys.
+type shape struct {
+	// names are in the order in which they are written.
+	names              []string
+	declared, required map[string]bool
+	count              span
+	// open says that other keys may be written, and unmatched that they need match no pattern.
+	open, unmatched bool
+}
+
+// shape leaves out the keys that a schema with properties allows only by its silence. Few authors mean them,
+// and a small model would invent them.
+func (d *document) shape(c conjunction) shape {
+	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
+	declare := func(names []string) {
+		d.b.Spend(1 + 2*len(names))
+		for _, name := range names {
+			if !s.declared[name] {
+				s.declared[name], s.names = true, append(s.names, name)
+			}
+		}
+	}
+	var described, invited, patterned bool
+	for _, n := range c {
+		declare(n.declared)
+		s.count = s.count.and(n.propertyCount)
+		patterned = patterned || n.patternProperties != nil
+		described = described || n.properties != nil || patterned
+		invited = invited || n.additional != nil && n.additional.kinds != 0
+	}
+	for _, n := range c {
+		declare(n.required)
+		for _, name := range n.required {
+			s.required[name] = true
+		}
+	}
+	s.unmatched = !described || invited || !patterned && s.count.least > len(s.names)
+	s.open = s.unmatched || patterned
+	return s
+}
+
+// property returns the schemas that one node gives to the value of a key. Some may be nil.
+func (d *document) property(n *node, name string) (nodes []*node) {
+	if !d.meets(&value{kind: '"', text: name}, n.names) {
+		never := d.newNode(n.names.at)
+		never.kinds = 0
+		return []*node{never}
+	}
+	if declared := n.properties[name]; declared != nil {
+		nodes = append(nodes, declared)
+	}
+	for _, p := range n.patternProperties {
+		if p.names.Matches(d.b, name) {
+			nodes = append(nodes, p.schema)
+		}
+	}
+	if nodes == nil {
+		return []*node{n.additional}
+	}
+	return nodes
+}
+
+func (d *document) member(c conjunction, name string) conjunction {
+	var nodes []*node
+	for _, n := range c {
+		nodes = append(nodes, d.property(n, name)...)
+	}
+	return d.with(nil, nodes...)
+}
+
+func (d *document) objects(t *target, c conjunction) *expr.Expr {
+	s, extra := d.shape(c), d.b.Choice()
+	if s.open {
+		extra = d.extraMember(c, s)
+	}
+	// Other keys could repeat each other, so only the first is sure to add to the count.
+	if s.open && s.count.least > len(s.names)+1 {
+		i := slices.IndexFunc(c, func(n *node) bool { return n.propertyCount.least == s.count.least })
+		d.skip(skipped{keyword: c[i].at.byName["minProperties"], why: "keys that are not declared could repeat"})
+		s.count.least = len(s.names) + 1
+	}
+	// Members are counted only as far as it matters: to the maximum, the minimum, or the first comma.
+	counted := min(max(s.count.least, s.count.most, 1), len(s.names))
+	// rests[n] matches the members from some name on, after n others.
+	rests := make([]*expr.Expr, counted+1)
+	for n := range rests {
+		if rests[n] = d.run(extra, n, s.count); n+1 < s.count.least {
+			rests[n] = d.b.Choice()
+		}
+	}
+	for _, name := range slices.Backward(s.names) {
+		compiled := d.compile(d.member(c, name), "")
+		if s.required[name] {
+			t.needs = append(t.needs, compiled)
+		}
+		member, later := d.b.Sequence(d.b.Literal(quote(name)), d.colon, compiled.Expr), slices.Clone(rests)
+		for n := range rests {
+			var choices []*expr.Expr
+			if s.count.allows(n + 1) {
+				choices = append(choices, d.b.Sequence(d.separator(n), member, later[min(n+1, counted)]))
+			}
+			if !s.required[name] {
+				choices = append(choices, later[n])
+			}
+			rests[n] = d.b.Choice(choices...)
+		}
+	}
+	return d.b.Sequence(d.b.Literal("{"), rests[0], d.space, d.b.Literal("}"))
+}
+
+// keyClass is a set of keys whose values meet the same schemas.
+type keyClass struct {
+	names   nfa.Automaton
+	schemas []*node
+	// matchedIn is the latest node that has a pattern for these keys.
+	matchedIn *node
+}
+
+// extraMember matches a member whose key is not declared.
+func (d *document) extraMember(c conjunction, s shape) *expr.Expr {
+	names, length := d.keys(c)
+	classes := []keyClass{{names: names.And(d.b, nfa.Texts(d.b, s.names).Not(d.b))}}
+	for _, n := range c {
+		for _, p := range n.patternProperties {
+			others := p.names.Not(d.b)
+			var split []keyClass
+			for _, k := range classes {
+				split = append(split,
+					keyClass{k.names.And(d.b, p.names), append(slices.Clip(k.schemas), p.schema), n},
+					keyClass{k.names.And(d.b, others), k.schemas, k.matchedIn})
+			}
+			classes = slices.DeleteFunc(split, func(k keyClass) bool { return len(k.names) == 0 })
+		}
+		for i, k := range classes {
+			if d.b.Spend(1 + len(k.schemas)/8); k.matchedIn != n && n.additional != nil {
+				classes[i].schemas = append(slices.Clip(k.schemas), n.additional)
+			}
+		}
+	}
+	var members []*expr.Expr
+	for _, k := range classes {
+		if k.matchedIn != nil || s.unmatched {
+			key := d.quoted(k.names.Expr(d.b, length.most, d.char))
+			members = append(members, d.b.Sequence(key, d.colon, d.compile(d.with(nil, k.schemas...), "").Expr))
+		}
+	}
+	return d.b.Choice(members...)
+}
+
+// keys returns those that propertyNames admits.
+func (d *document) keys(c conjunction) (nfa.Automaton, span) {
+	var all conjunction
+	for _, n := range c {
+		names := d.with(nil, n.names)
+		for _, part := range names {
+			if part.branches != nil || part.not != nil || part.skipped != nil {
+				d.skip(skipped{keyword: n.names.at, why: "it may hold only lengths, patterns, formats and lists of names"})
+			}
+		}
+		all = append(all, names...)
+	}
+	if values, listed := d.listed(all); listed {
+		var names []string
+		for _, v := range values {
+			if v.kind == '"' {
+				names = append(names, v.text)
+			}
+		}
+		return nfa.Texts(d.b, names), anyCount
+	}
+	if slices.ContainsFunc(all, func(n *node) bool { return n.kinds&text == 0 }) {
+		return nil, anyCount
+	}
+	texts, length := d.texts(all)
+	return texts.And(d.b, nfa.AtLeast(d.b, length.least)), length
+}

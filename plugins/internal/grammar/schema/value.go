@@ -1,0 +1,164 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/json/jsontext"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+)
+
+// value is a JSON value that knows its place, and the order of its keys.
+type value struct {
+	// kind is that of the first token.
+	kind jsontext.Kind
+	// text is a string's content, or another token as it was written.
+	text     string
+	children []*value
+	byName   map[string]*value
+	parent   *value
+	name     string
+}
+
+func (d *document) read(source []byte) *value {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(source))
+	root, err := d.readValue(decoder, nil, "")
+	if err == nil {
+		if _, err = decoder.ReadToken(); errors.Is(err, io.EOF) {
+			return root
+		} else if err == nil {
+			err = errors.New("there is more after its end")
+		}
+	}
+	d.invalid(&value{}, "%.200s", strings.TrimPrefix(err.Error(), "jsontext: "))
+	return nil
+}
+
+func (d *document) readValue(decoder *jsontext.Decoder, parent *value, name string) (*value, error) {
+	d.b.Spend(6)
+	token, err := decoder.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	v := &value{kind: token.Kind(), text: token.String(), parent: parent, name: name}
+	switch {
+	case decoder.StackDepth() > expr.MaxNesting:
+		return nil, fmt.Errorf("it is nested past the limit of %d", expr.MaxNesting)
+	case v.kind == '{':
+		v.byName = map[string]*value{}
+	case v.kind == '"' && name == "$id":
+		d.named[v.text] = parent
+		return v, nil
+	case v.kind == '"' && name == "$anchor":
+		d.named["#"+v.text] = parent
+		return v, nil
+	case v.kind != '[':
+		return v, nil
+	}
+	for decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
+		name := strconv.Itoa(len(v.children))
+		if v.kind == '{' {
+			if token, err = decoder.ReadToken(); err != nil {
+				return nil, err
+			}
+			name = token.String()
+		}
+		child, err := d.readValue(decoder, v, name)
+		if err != nil {
+			return nil, err
+		}
+		if v.children = append(v.children, child); v.kind == '{' {
+			v.byName[name] = child
+		}
+	}
+	_, err = decoder.ReadToken()
+	return v, err
+}
+
+var pointerEscaper, pointerUnescaper = strings.NewReplacer("~", "~0", "/", "~1"), strings.NewReplacer("~0", "~", "~1", "/")
+
+// place is a JSON pointer to the value.
+func (v *value) place() string {
+	if v.parent == nil {
+		return "#"
+	}
+	return fmt.Sprintf("%s/%.80s", v.parent.place(), pointerEscaper.Replace(v.name))
+}
+
+// child follows one step of a JSON pointer. It returns nil if that leads nowhere.
+func (v *value) child(step string) *value {
+	if i, err := strconv.Atoi(step); v.kind == '[' && err == nil && i >= 0 && i < len(v.children) {
+		return v.children[i]
+	}
+	return v.byName[pointerUnescaper.Replace(step)]
+}
+
+// identity is equal for values that JSON Schema holds equal.
+func (d *document) identity(v *value) string {
+	d.b.Spend(1 + len(v.text)/16)
+	var parts []string
+	switch v.kind {
+	case '"':
+		return quote(v.text)
+	case '0':
+		return d.number(v).RatString()
+	case '[':
+		for _, item := range v.children {
+			parts = append(parts, d.identity(item))
+		}
+	case '{':
+		for _, name := range slices.Sorted(maps.Keys(v.byName)) {
+			parts = append(parts, quote(name)+d.identity(v.byName[name]))
+		}
+	}
+	return v.text + strings.Join(parts, ",") + ";"
+}
+
+func quote(text string) string {
+	quoted, _ := jsontext.AppendQuote(nil, text) // The text was read from valid JSON.
+	return string(quoted)
+}
+
+// kinds is a set of JSON's types, with whole numbers apart from the others.
+type kinds uint8
+
+const (
+	null kinds = 1 << iota
+	boolean
+	integer
+	fraction
+	text
+	array
+	object
+	number  = integer | fraction
+	anyKind = object<<1 - 1
+)
+
+var typeNames = map[string]kinds{
+	"null": null, "boolean": boolean, "integer": integer, "number": number, "string": text, "array": array, "object": object,
+}
+
+func (d *document) kindOf(v *value) kinds {
+	switch v.kind {
+	case 'n':
+		return null
+	case '"':
+		return text
+	case '[':
+		return array
+	case '{':
+		return object
+	case '0':
+		if d.number(v).IsInt() {
+			return integer
+		}
+		return fraction
+	}
+	return boolean
+}

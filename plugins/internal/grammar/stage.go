@@ -1,0 +1,126 @@
+package grammar
+
+import (
+	"math"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
+)
+
+// phase is a part of a reply.
+type phase uint8
+
+const (
+	constrained phase = iota
+	// opening is the start of a reply that may yet turn out to think.
+	opening
+	thinking
+	// waiting is free text, until a trigger if there are any.
+	waiting
+)
+
+// stage is a place outside the language.
+type stage struct {
+	phase phase
+	// held is the start of a mark, which the text ends with.
+	held string
+	// otherwise, while opening, is the state if the reply does not think.
+	otherwise *state
+}
+
+func (m *Matcher) at(st stage) *state {
+	s, ok := m.stages[st]
+	if !ok {
+		s = m.add(state{stage: st, first: expr.ByteSet{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}})
+		if s.complete = !m.required; st.phase == opening {
+			s.complete = st.otherwise.complete
+		}
+		m.stages[st] = s
+	}
+	return s
+}
+
+// free reports whether any token may be tried.
+func (s *state) free() bool {
+	if s.stage.phase == opening {
+		return s.stage.otherwise.free()
+	}
+	return s.stage.phase != constrained
+}
+
+func (m *Matcher) start() *state {
+	switch {
+	case m.reasoning.Close != "" && m.reasoning.Begun:
+		return m.at(stage{phase: thinking})
+	case m.reasoning.Close != "" && m.reasoning.Open != "":
+		return m.at(stage{phase: opening, otherwise: m.answer(m.root)})
+	}
+	return m.answer(m.root)
+}
+
+func (m *Matcher) answer(language *expr.Expr) *state {
+	if m.required {
+		return m.push(language, 0, m.done)
+	}
+	return m.at(stage{phase: waiting})
+}
+
+func (m *Matcher) stepStage(st stage, c byte) *state {
+	text := st.held + string([]byte{c})
+	m.fuel -= len(text)
+	switch st.phase {
+	case opening:
+		return m.opened(text, m.step(st.otherwise, c))
+	case thinking:
+		held, found := m.closer.search(text)
+		if found {
+			return m.answer(m.afterThinking)
+		}
+		return m.at(stage{phase: thinking, held: held})
+	}
+	held, found := m.triggers.search(text)
+	if found {
+		return m.feed(m.push(m.root, 0, m.done), held)
+	}
+	return m.at(stage{phase: waiting, held: held})
+}
+
+// opened is the state of a reply that begins with the text, after any white space.
+func (m *Matcher) opened(text string, otherwise *state) *state {
+	switch {
+	case text == m.reasoning.Open:
+		return m.at(stage{phase: thinking})
+	case strings.HasPrefix(m.reasoning.Open, text):
+		return m.at(stage{opening, text, otherwise})
+	case strings.Trim(text, space) == "" && otherwise != m.dead:
+		return m.at(stage{opening, "", otherwise})
+	}
+	return otherwise
+}
+
+// marks holds each start of some marks, and whether it is a whole one.
+type marks map[string]bool
+
+func newMarks(texts ...string) marks {
+	ms := marks{}
+	for _, text := range texts {
+		for n := 1; n <= len(text); n++ {
+			ms[text[:n]] = ms[text[:n]] || n == len(text)
+		}
+	}
+	return ms
+}
+
+// search returns the longest mark that the text ends with, or else the longest start of one.
+func (ms marks) search(text string) (held string, found bool) {
+	for ; text != ""; text = text[1:] {
+		whole, begun := ms[text]
+		if whole {
+			return text, true
+		}
+		if begun && held == "" {
+			held = text
+		}
+	}
+	return held, false
+}

@@ -1,0 +1,101 @@
+package grammar
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Token is one entry of a vocabulary.
+type Token struct {
+	Spelling     string
+	Control, End bool
+}
+
+// Vocabulary is a model's tokens, arranged for masks. It is safe for concurrent use.
+type Vocabulary struct {
+	tokens   []Token
+	controls map[string]int32
+	// special lists the tokens that are not just their bytes. The others are in the trie.
+	special []int32
+	// sorted lists the tokens that can be written, in order of spelling.
+	sorted []int32
+	trie   trie
+}
+
+// NewVocabulary takes the tokens in order of id.
+func NewVocabulary(tokens []Token) *Vocabulary {
+	v := &Vocabulary{tokens: tokens, controls: map[string]int32{}}
+	for i, t := range tokens {
+		id := int32(i)
+		if t.Control || t.End {
+			v.controls[t.Spelling] = id
+		}
+		if t.special() {
+			v.special = append(v.special, id)
+		}
+		if !t.End && t.Spelling != "" {
+			v.sorted = append(v.sorted, id)
+		}
+	}
+	slices.SortFunc(v.sorted, func(a, b int32) int {
+		return cmp.Or(strings.Compare(tokens[a].Spelling, tokens[b].Spelling), cmp.Compare(b, a))
+	})
+	v.trie = v.newTrie(func(t Token) bool { return !t.special() })
+	return v
+}
+
+func (t Token) special() bool { return t.Control || t.End || t.Spelling == "" }
+
+// longest returns the longest token that the text begins with.
+func (v *Vocabulary) longest(text string) (int32, bool) {
+	for ; text != ""; text = text[:len(text)-1] {
+		i, found := slices.BinarySearchFunc(v.sorted, text, func(id int32, text string) int {
+			return strings.Compare(v.tokens[id].Spelling, text)
+		})
+		if found {
+			return v.sorted[i], true
+		}
+	}
+	return 0, false
+}
+
+// trie holds spellings as nodes in depth-first order, so that a walk reads memory in order.
+type trie struct {
+	nodes []node
+	depth int
+}
+
+type node struct {
+	// token is the one spelled here, or -1. Each further token with that spelling has a sibling node.
+	token int32
+	// skip is the index past this node's descendants.
+	skip  int32
+	depth int32
+	char  byte
+}
+
+func (v *Vocabulary) newTrie(wanted func(Token) bool) (t trie) {
+	var path []int
+	closeTo := func(depth int) {
+		for ; len(path) > depth; path = path[:len(path)-1] {
+			t.nodes[path[len(path)-1]].skip = int32(len(t.nodes))
+		}
+	}
+	for _, id := range v.sorted {
+		if !wanted(v.tokens[id]) {
+			continue
+		}
+		spelling, shared := v.tokens[id].Spelling, 0
+		for shared < min(len(path), len(spelling)-1) && t.nodes[path[shared]].char == spelling[shared] {
+			shared++
+		}
+		for closeTo(shared); len(path) < len(spelling); {
+			t.nodes = append(t.nodes, node{token: -1, depth: int32(len(path)), char: spelling[len(path)]})
+			path = append(path, len(t.nodes)-1)
+		}
+		t.nodes[len(t.nodes)-1].token, t.depth = id, max(t.depth, len(spelling))
+	}
+	closeTo(0)
+	return t
+}
