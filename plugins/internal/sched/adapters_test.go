@@ -44,7 +44,7 @@ func TestAdaptersTakeTurns(t *testing.T) {
 	require.InDelta(t, steps/3, len(first.job.tokens), 30)
 	require.InDelta(t, steps/3, len(second.job.tokens), 30)
 	turns := slices.CompactFunc(r.fake.steps, func(a, b []Span) bool { return slices.Equal(a[0].Scales, b[0].Scales) })
-	require.Less(t, len(turns), steps/10)
+	require.Less(t, len(turns), steps/4)
 }
 
 func TestAdaptersThatAreRefused(t *testing.T) {

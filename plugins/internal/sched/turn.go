@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// leastTurn is how long a choice of adapters keeps the model, since changing them takes time.
-const leastTurn = 250 * time.Millisecond
+// leastTurn is how long a choice of adapters keeps the model, since changing them rebuilds its graphs.
+const leastTurn = 100 * time.Millisecond
 
 // turn shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
 type turn struct {
