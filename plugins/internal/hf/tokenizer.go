@@ -17,6 +17,8 @@ type Tokenizer struct {
 		IgnoreMerges bool            `json:"ignore_merges"`
 		Prefix       string          `json:"continuing_subword_prefix"`
 		Suffix       string          `json:"end_of_word_suffix"`
+		Unknown      string          `json:"unk_token"`
+		LongestWord  int             `json:"max_input_chars_per_word"`
 		Vocab        json.RawMessage `json:"vocab"`
 		Merges       json.RawMessage `json:"merges"`
 	} `json:"model"`
@@ -60,6 +62,12 @@ type Step struct {
 	Single           []struct {
 		SpecialToken *struct{ ID string }
 	} `json:"single"`
+
+	// For BertNormalizer.
+	CleanText    bool  `json:"clean_text"`
+	Chinese      bool  `json:"handle_chinese_chars"`
+	Lowercase    bool  `json:"lowercase"`
+	StripAccents *bool `json:"strip_accents"` // as Lowercase when absent
 
 	// A Sequence has one of these.
 	Normalizers   []*Step `json:"normalizers"`

@@ -29,22 +29,38 @@ type Token struct {
 }
 
 // Vocabulary decodes the tables of a BPE tokenizer, for a model with that many embeddings.
-// It leaves out added tokens that have none, such as the image token of Gemma 3's text models.
 func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 	path := t.folder.Path(TokenizerFile)
-	var ids map[string]int
-	var merges []merge
-	if err := cmp.Or(decodeJSON(path, t.Model.Vocab, &ids), decodeJSON(path, t.Model.Merges, &merges)); err != nil {
+	tokens, ids, err := t.Tokens(size)
+	if err != nil {
 		return nil, err
 	}
-	if len(ids) == 0 || len(merges) == 0 {
-		return nil, invalid(path, "the vocabulary or its merges are empty")
+	var merges []merge
+	if err := decodeJSON(path, t.Model.Merges, &merges); err != nil {
+		return nil, err
 	}
-
-	v := &Vocabulary{Tokens: make([]Token, size), Merges: make([]string, len(merges))}
+	if len(merges) == 0 {
+		return nil, invalid(path, "the vocabulary's merges are empty")
+	}
+	v := &Vocabulary{Tokens: tokens, Merges: make([]string, len(merges))}
 	for i, m := range merges {
 		v.Merges[i] = string(m)
 	}
+	t.findEnds(v, ids)
+	return v, nil
+}
+
+// Tokens lists the tokens by id, for a model with that many embeddings, and gives each spelling's id.
+// It leaves out added tokens that have none, such as the image token of Gemma 3's text models.
+func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err error) {
+	path := t.folder.Path(TokenizerFile)
+	if err := decodeJSON(path, t.Model.Vocab, &ids); err != nil {
+		return nil, nil, err
+	}
+	if len(ids) == 0 {
+		return nil, nil, invalid(path, "the vocabulary is empty")
+	}
+	tokens = make([]Token, size)
 	for _, added := range t.Added {
 		ids[added.Content] = added.ID
 		if added.ID >= size || added.Content == "" {
@@ -53,17 +69,16 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 	}
 	for text, id := range ids {
 		if id < 0 || id >= size {
-			return nil, invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
+			return nil, nil, invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
 		}
-		v.Tokens[id].Text = text
+		tokens[id].Text = text
 	}
 	for _, added := range t.Added { // an added token wins an id that it shares with an ordinary one
 		if id, ok := ids[added.Content]; ok {
-			v.Tokens[id] = Token{Text: added.Content, Added: true, Matching: added.Matching}
+			tokens[id] = Token{Text: added.Content, Added: true, Matching: added.Matching}
 		}
 	}
-	t.findEnds(v, ids)
-	return v, nil
+	return tokens, ids, nil
 }
 
 func (t *Tokenizer) findEnds(v *Vocabulary, ids map[string]int) {

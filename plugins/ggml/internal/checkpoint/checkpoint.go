@@ -8,6 +8,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -26,6 +27,8 @@ type Header struct {
 	Files []string
 	// Sampling holds the checkpoint's own defaults.
 	Sampling sdk.Sampling
+	// Encoder is zero for a model that generates text.
+	Encoder convert.Encoder
 }
 
 // Inspect checks a source by its headers, without libllama. A safetensors folder that has a Revision

@@ -5,6 +5,9 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -26,6 +29,7 @@ func inspectGGUF(path string) (Header, error) {
 		ChatTemplate:    f.keys["tokenizer.chat_template"].String(),
 		WeightBytes:     f.dataBytes,
 		KVBytesPerToken: f.kvBytesPerToken(arch),
+		Encoder:         f.encoder(arch),
 		Sampling: sdk.Sampling{
 			Temperature:   f.float("general.sampling.temp"),
 			TopK:          f.integer("general.sampling.top_k"),
@@ -51,6 +55,19 @@ func inspectGGUF(path string) (Header, error) {
 		return h, nil
 	}
 	return Header{}, sdk.Errorf(sdk.Invalid, "%s: not a whole language model: it has no %s", path, lacks)
+}
+
+// encoder describes a model that names a pooling, or that has a classification head: rerankers often name none.
+func (f *ggufFile) encoder(arch string) convert.Encoder {
+	e := convert.Encoder{Pooling: llama.PoolingType(f.count(arch + ".pooling_type"))}
+	if e.Pooling == llama.PoolingTypeNone && f.classifies {
+		e.Pooling = llama.PoolingTypeRank
+	}
+	if e.Pooling != llama.PoolingTypeNone {
+		causal, stated := f.keys[arch+".attention.causal"].Any().(bool)
+		e.Causal, e.SecondType = causal || !stated, f.count(arch+"."+convert.SecondTypeKey)
+	}
+	return e
 }
 
 // kvBytesPerToken counts sliding-window layers in full, so for them it is an upper bound.

@@ -29,6 +29,8 @@ type ggufFile struct {
 	tensors int
 	// dataBytes is the size of the tensors.
 	dataBytes int64
+	// classifies says that they include a classification head.
+	classifies bool
 }
 
 // splitPart returns the path of a split model's nth part, given any part. Another path is returned as it is.
@@ -56,6 +58,7 @@ func readModel(first string) (*ggufFile, error) {
 		}
 		model.tensors += part.tensors
 		model.dataBytes += part.dataBytes
+		model.classifies = model.classifies || part.classifies
 	}
 	if want := model.count("split.tensors.count"); parts > 1 && model.tensors != want {
 		return nil, sdk.Errorf(sdk.Invalid, "%s: the parts do not belong together: they hold %d tensors, not %d", first, model.tensors, want)
@@ -96,6 +99,7 @@ func readFile(path string) (*ggufFile, error) {
 		return nil, headerError(path, err)
 	}
 	for _, t := range f.TensorInfos() {
+		file.classifies = file.classifies || t.Name == "cls.weight" || t.Name == "cls.output.weight"
 		size := max(t.NumBytes(), 0) // negative for a type newer than the reader, which libllama may know
 		if size > file.dataBytes || t.Offset > uint64(file.dataBytes-size) {
 			return nil, sdk.Errorf(sdk.Invalid, "%s: truncated: tensor %s runs past the end, at %d bytes", path, t.Name, info.Size())

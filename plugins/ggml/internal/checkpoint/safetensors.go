@@ -34,6 +34,10 @@ func newConversion(src sdk.Source) (c conversion, err error) {
 	if c.plan, err = convert.New(c.folder); err != nil {
 		return c, err
 	}
+	if src.Type == "" && c.plan.Encoder.Pooling != 0 {
+		// These are small, and their vectors are compared with those that other programs made.
+		src.Type = "F16"
+	}
 	c.typ, err = typeOf(src)
 	return c, err
 }
@@ -63,6 +67,7 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		KVBytesPerToken: c.plan.KVBytesPerToken,
 		Files:           c.folder.Files(),
 		Sampling:        c.folder.Sampling,
+		Encoder:         c.plan.Encoder,
 	}, nil
 }
 

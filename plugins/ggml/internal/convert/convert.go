@@ -23,8 +23,10 @@ const Version = 1
 
 // families is keyed by transformers class.
 var families = map[string]func(*hf.Folder) (*Plan, error){
-	"LlamaForCausalLM":   planLlama,
-	"MistralForCausalLM": planLlama,
+	"BertModel":                     planBERT,
+	"BertForSequenceClassification": planBERT,
+	"LlamaForCausalLM":              planLlama,
+	"MistralForCausalLM":            planLlama,
 }
 
 // Plan is a conversion as config.json describes it.
@@ -36,11 +38,17 @@ type Plan struct {
 	KVBytesPerToken int64
 	// HeadParameters counts the weights of the output layer, which quantizing treats gently.
 	HeadParameters int64
+	// Encoder is zero for a model that generates text.
+	Encoder Encoder
 
 	folder   *hf.Folder
 	meta     ggufwrite.Metadata
 	mappings []mapping
 	computed []ggufwrite.Tensor
+	// unused names tensors that the source may hold, and that play no part.
+	unused []string
+	// wordPiece is set for that kind of vocabulary, in place of BPE.
+	wordPiece *wordPiece
 }
 
 // New plans a folder's conversion. It needs neither the tokenizer nor the weights.
@@ -67,6 +75,21 @@ func New(f *hf.Folder) (*Plan, error) {
 	return plan(f)
 }
 
+// size is a key of config.json, with its bound.
+type size struct {
+	key        string
+	value, max int
+}
+
+func checkSizes(path string, sizes []size) error {
+	for _, s := range sizes {
+		if s.value < 1 || s.value > s.max {
+			return sdk.Errorf(sdk.Invalid, "%s: %s must be from 1 to %d, not %d", path, s.key, s.max, s.value)
+		}
+	}
+	return nil
+}
+
 // Parameters counts the model's weights.
 func (p *Plan) Parameters() (n int64) {
 	for _, m := range p.mappings {
@@ -79,6 +102,10 @@ func (p *Plan) Parameters() (n int64) {
 
 // CheckTokenizer reports whether libllama can split text as the folder's tokenizer does.
 func (p *Plan) CheckTokenizer() error {
+	if p.wordPiece != nil {
+		_, err := p.vocabMetadata()
+		return err
+	}
 	_, _, err := readTokenizer(p.folder)
 	return err
 }
@@ -95,7 +122,7 @@ func (p *Plan) CheckWeights() error {
 
 // Write converts the model, holding only a few rows of weights at a time.
 func (p *Plan) Write(ctx context.Context, w io.Writer) error {
-	meta, err := vocabMetadata(p.folder, p.VocabSize)
+	meta, err := p.vocabMetadata()
 	if err != nil {
 		return err
 	}
@@ -114,11 +141,20 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 	}
 	tensors := slices.Clone(p.computed)
 	for _, m := range p.mappings {
-		if source, ok := weights.Tensors[m.source]; ok {
+		if source, ok := weights.Tensors[m.source]; ok && m.tokenTypes != "" {
+			tensors = append(tensors, m.typedTensor(ctx, source, weights.Tensors[m.tokenTypes]))
+		} else if ok {
 			tensors = append(tensors, m.tensor(ctx, source))
 		}
 	}
 	return ggufwrite.Write(w, meta, tensors)
+}
+
+func (p *Plan) vocabMetadata() (ggufwrite.Metadata, error) {
+	if p.wordPiece != nil {
+		return p.wordPiece.metadata(p.folder, p.VocabSize, p.Encoder.SecondType > 0)
+	}
+	return bpeMetadata(p.folder, p.VocabSize)
 }
 
 func (p *Plan) generalMetadata() ggufwrite.Metadata {

@@ -70,10 +70,7 @@ func planLlama(f *hf.Folder) (*Plan, error) {
 
 // check bounds every size that is allocated by, and refuses what would abort libllama.
 func (c llamaConfig) check(path string) error {
-	for _, size := range []struct {
-		key        string
-		value, max int
-	}{
+	if err := checkSizes(path, []size{
 		{"vocab_size", c.Vocab, 1 << 21},
 		{"max_position_embeddings", c.Context, 1 << 30},
 		{"num_hidden_layers", c.Layers, 512},
@@ -82,10 +79,8 @@ func (c llamaConfig) check(path string) error {
 		{"num_attention_heads", c.Heads, 1024},
 		{"num_key_value_heads", c.KVHeads, c.Heads},
 		{"head_dim", c.HeadDim, 1024},
-	} {
-		if size.value < 1 || size.value > size.max {
-			return sdk.Errorf(sdk.Invalid, "%s: %s must be from 1 to %d, not %d", path, size.key, size.max, size.value)
-		}
+	}); err != nil {
+		return err
 	}
 	switch {
 	case c.Heads%c.KVHeads != 0:

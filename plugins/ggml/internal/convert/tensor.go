@@ -23,6 +23,10 @@ type mapping struct {
 	// rotaryHead is the size of a head whose rows must be interleaved: transformers rotates element i
 	// with i + size/2, and libllama rotates neighbours.
 	rotaryHead int
+	// wide keeps a matrix in F32.
+	wide bool
+	// tokenTypes names BERT's table of them, for token embeddings that are written once for each of two types.
+	tokenTypes string
 }
 
 func (m mapping) elements() int64 {
@@ -53,7 +57,8 @@ func (p *Plan) match(weights *hf.Weights) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(rest)) {
-		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") { // old checkpoints saved this derived table
+		// Old checkpoints saved the derived table inv_freq.
+		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") && !slices.Contains(p.unused, name) {
 			return sdk.Errorf(sdk.Unsupported,
 				"%s: tensor %s has no place in the model that %s describes", rest[name].Path, name, hf.ConfigFile)
 		}
@@ -66,7 +71,9 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 	from := formats[source.DType]
 	typ, recode, rowLen := gguf.TensorTypeF32, from.toF32, 1
 	if len(m.shape) > 1 {
-		typ, recode, rowLen = gguf.TensorTypeF16, from.toF16, m.shape[1]
+		if rowLen = m.shape[1]; !m.wide {
+			typ, recode = gguf.TensorTypeF16, from.toF16
+		}
 	}
 	data := func(w io.Writer) error {
 		rows := cmp.Or(m.rotaryHead, 64) // read at a time
@@ -86,8 +93,7 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 					j = i/2 + i%2*n/2
 				}
 				if !recode(out[i*outRow:][:outRow], in[j*inRow:][:inRow]) {
-					return sdk.Errorf(sdk.Invalid,
-						"%s: tensor %s holds a value that is not a number or is too large for %s", source.Path, m.source, strings.ToUpper(typ.String()))
+					return m.notFinite(source, typ)
 				}
 			}
 			if _, err := w.Write(out[:n*outRow]); err != nil {
@@ -97,4 +103,9 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 		return nil
 	}
 	return ggufwrite.Tensor{Name: m.target, Type: typ, Shape: m.shape, Data: data}
+}
+
+func (m mapping) notFinite(source hf.Tensor, typ gguf.TensorType) error {
+	return sdk.Errorf(sdk.Invalid,
+		"%s: tensor %s holds a value that is not a number or is too large for %s", source.Path, m.source, strings.ToUpper(typ.String()))
 }

@@ -20,8 +20,8 @@ const (
 // endKeys are the only places in GGUF for tokens that end a reply.
 var endKeys = []string{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}
 
-// vocabMetadata returns the tokenizer.* keys for a model with that many embeddings.
-func vocabMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
+// bpeMetadata returns the tokenizer.* keys for a model with that many embeddings.
+func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 	t, pre, err := readTokenizer(f)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,91 @@
+package convert
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/ggml/internal/wordpiece"
+	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// wordPiece is what a BERT's vocabulary takes from other files than the tokenizer's.
+type wordPiece struct {
+	tokenTypes int
+	lowercase  bool
+}
+
+// metadata returns the tokenizer.* keys for a model with that many embeddings, each held once or twice.
+func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Metadata, error) {
+	t, err := f.Tokenizer()
+	if err != nil {
+		return nil, err
+	}
+	path, n := f.Path(hf.TokenizerFile), t.Normalizer
+	switch {
+	case t.Model.Type != "WordPiece":
+		return nil, sdk.Errorf(sdk.Unsupported, "%s: cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", path, t.Model.Type)
+	case describe(t) != "BertNormalizer, BertPreTokenizer(), word affixes" || !n.CleanText || !n.Chinese ||
+		t.Model.Prefix != "##" || t.Model.LongestWord != wordpiece.LongestWord:
+		return nil, sdk.Errorf(sdk.Unsupported, "%s: the tokenizer differs from BERT's in more than case and accents", path)
+	}
+	tokens, ids, err := t.Tokens(size)
+	if err != nil {
+		return nil, err
+	}
+	texts, types, err := spellPieces(path, tokens)
+	if err != nil {
+		return nil, err
+	}
+	for id := 0; twice && id < size; id++ {
+		texts, types = append(texts, fmt.Sprintf("[SECOND %d]", id)), append(types, tokenUnused)
+	}
+	stripAccents := n.Lowercase
+	if n.StripAccents != nil {
+		stripAccents = *n.StripAccents
+	}
+	meta := ggufwrite.Metadata{
+		"tokenizer.ggml.model":            "bert",
+		"tokenizer.ggml.tokens":           texts,
+		"tokenizer.ggml.token_type":       types,
+		"tokenizer.ggml.token_type_count": uint32(w.tokenTypes),
+		wordpiece.LowercaseKey:            n.Lowercase || w.lowercase,
+		wordpiece.StripAccentsKey:         stripAccents,
+		// With these, llama-server too writes a pair as [CLS] A [SEP] B [SEP].
+		"tokenizer.ggml.add_bos_token": true,
+		"tokenizer.ggml.add_eos_token": true,
+		"tokenizer.ggml.add_sep_token": false,
+	}
+	for _, mark := range [][2]string{{"bos", "[CLS]"}, {"eos", "[SEP]"}, {"seperator", "[SEP]"}, {"unknown", t.Model.Unknown}} { //nolint:misspell // GGUF's own.
+		id, ok := ids[mark[1]]
+		if !ok {
+			return nil, sdk.Errorf(sdk.Unsupported, "%s: the vocabulary has no %q", path, mark[1])
+		}
+		meta["tokenizer.ggml."+mark[0]+"_token_id"] = uint32(id)
+	}
+	return meta, nil
+}
+
+// spellPieces marks the pieces that begin a word, as GGUF does, in place of those that continue one.
+func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32, err error) {
+	seen := map[string]bool{}
+	for id, token := range tokens {
+		text, kind := wordpiece.WordStart+token.Text, int32(tokenNormal)
+		switch rest, continues := strings.CutPrefix(token.Text, "##"); {
+		case token.Text == "":
+			text, kind = fmt.Sprintf("[PAD %d]", id), tokenUnused
+		case token.Special:
+			text, kind = token.Text, tokenControl
+		case token.Added:
+			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: cannot convert the added token %q, which is not special", path, token.Text)
+		case continues && rest != "":
+			text = rest
+		}
+		if seen[text] || strings.Contains(text, "\x00") { // libllama would abort
+			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: token %d (%q) has no spelling of its own in GGUF", path, id, token.Text)
+		}
+		seen[text], texts, types = true, append(texts, text), append(types, kind)
+	}
+	return texts, types, nil
+}

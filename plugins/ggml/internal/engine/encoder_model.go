@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/native"
+)
+
+// encoderModel is a libllama context that pools each sequence into one output.
+type encoderModel struct {
+	weights llama.Model
+	context llama.Context
+	batch   llama.Batch
+	threads *native.Threads
+	// batchSize is less than the longest input only in a model that can take one in parts.
+	batchSize int
+	// width is the size of an output.
+	width int
+}
+
+// step is an [encoderQueue]'s.
+func (m *encoderModel) step(inputs [][]int32, wanted func() bool) ([][]float32, error) {
+	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
+		llama.SetNThreads(m.context, n, n)
+	}
+	defer m.threads.StepEnded()
+	if memory, _ := llama.GetMemory(m.context); memory != 0 {
+		_ = llama.MemoryClear(memory, false)
+	}
+	m.batch.NTokens = 0
+	for i, input := range inputs {
+		seq := []llama.SeqId{llama.SeqId(i)}
+		for position, token := range input {
+			if int(m.batch.NTokens) == m.batchSize {
+				if !wanted() {
+					return nil, context.Canceled
+				}
+				if err := m.decode(); err != nil {
+					return nil, err
+				}
+			}
+			if err := m.batch.Add(llama.Token(token), llama.Pos(position), seq, true); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := m.decode(); err != nil {
+		return nil, err
+	}
+	outputs := make([][]float32, len(inputs))
+	for i := range outputs {
+		// This waits for a GPU, and returns libllama's own buffer.
+		output, _ := llama.GetEmbeddingsSeq(m.context, llama.SeqId(i), int32(m.width))
+		if output == nil {
+			return nil, fmt.Errorf("llama.cpp gave no embedding: %s", libraryLog.take())
+		}
+		outputs[i] = slices.Clone(output)
+	}
+	return outputs, nil
+}
+
+// decode computes the batch, and empties it.
+func (m *encoderModel) decode() error {
+	status, _ := llama.Decode(m.context, m.batch)
+	if m.batch.NTokens = 0; status != 0 {
+		return fmt.Errorf("llama_decode failed with status %d: %s", status, libraryLog.take())
+	}
+	return nil
+}
+
+func (m *encoderModel) free() {
+	if m.batch.Token != nil {
+		_ = llama.BatchFree(m.batch)
+	}
+	_ = llama.Free(m.context)
+	_ = llama.ModelFree(m.weights)
+}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// encoderContext caps the default context. For each token of a batch, libllama sets a row of logits aside,
+	// which is a megabyte with a multilingual vocabulary.
+	encoderContext  = 2048
+	encoderParallel = 64
+	// The tokens of a step with several inputs. On a CPU more gain nothing, and make other requests wait.
+	cpuStepTokens, gpuStepTokens = 128, 2048
+)
+
+func describeEncoder(spec sdk.ModelSpec, header checkpoint.Header) (sdk.Info, error) {
+	ranks := header.Encoder.Pooling == llama.PoolingTypeRank
+	switch {
+	case header.Encoder.Pooling > llama.PoolingTypeRank:
+		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: unknown pooling type %d", spec.Source.Path, header.Encoder.Pooling)
+	case spec.Draft != sdk.Draft{}:
+		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: an embedding or reranking model generates nothing, so remove the draft block", spec.Source.Path)
+	case spec.Context > header.TrainedContext:
+		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: context is %d, but the model has only %d positions", spec.Source.Path, spec.Context, header.TrainedContext)
+	}
+	return sdk.Info{
+		Context: cmp.Or(spec.Context, min(header.TrainedContext, encoderContext)), Parallel: cmp.Or(spec.Parallel, encoderParallel),
+		Files: header.Files, Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
+		Abilities: sdk.Abilities{Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks},
+	}, nil
+}
+
+func openEncoder(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+	o, err := readOptions(r.Model.Options)
+	if err != nil {
+		return nil, err
+	}
+	if err := startLibrary(ctx, r, o.Runtime); err != nil {
+		return nil, err
+	}
+	return loadEncoder(ctx, r, o)
+}
+
+// loadEncoder opens the model once the library is running.
+func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
+	devices, err := chooseGPUs(r.Model.Devices)
+	if err != nil {
+		return nil, err
+	}
+	path, header, err := prepare(ctx, r, r.Model.Source)
+	if err != nil {
+		return nil, err
+	}
+	info, err := describeEncoder(r.Model, header)
+	if err != nil {
+		return nil, err
+	}
+	params, list := llama.ModelDefaultParams(), slices.Concat(devices, gpus{0})
+	params.NGpuLayers = -1 // All of them.
+	defer runtime.KeepAlive(list)
+	if err := params.SetDevices(list); err != nil {
+		return nil, err
+	}
+	m := &encoderModel{threads: native.NewThreads(o.Threads, int(llama.Threads()))}
+	if m.weights, err = llama.ModelLoadFromFile(path, params); err != nil {
+		return nil, sdk.Errorf(sdk.Invalid, "%s: llama.cpp cannot load it: %s", path, libraryLog.take())
+	}
+	queue := &encoderQueue{step: m.step, inputs: info.Parallel, tokens: cpuStepTokens}
+	if len(devices) > 0 {
+		queue.tokens = gpuStepTokens
+	}
+	if err := m.createContext(header.Encoder, info, queue.tokens, len(devices) > 0, o); err != nil {
+		m.free()
+		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
+	}
+	hclog.Default().Info("loaded", "file", path)
+	info.Device = devices.String()
+	e := &encoder{info: info, vocab: readEncoderVocab(m.weights, header.Encoder.SecondType), queue: queue.start(), free: m.free}
+	if info.Abilities.Reranker {
+		return reranker{e}, nil
+	}
+	return embedder{e}, nil
+}
+
+func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, onGPU bool, o options) (err error) {
+	m.width = int(llama.ModelNEmbdOut(m.weights))
+	if e.Pooling == llama.PoolingTypeRank {
+		m.width = int(llama.ModelNClsOut(m.weights))
+		if llama.ModelChatTemplate(m.weights, "rerank") != "" {
+			return sdk.Errorf(sdk.Unsupported, "a reranker that needs a prompt template cannot be served, only a cross-encoder")
+		}
+	}
+	// libllama pools one batch at a time, so only a causal model's last token can stand for what came before.
+	cells := max(info.Context, stepTokens)
+	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
+		m.batchSize = stepTokens
+	}
+	params := llama.ContextDefaultParams()
+	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
+	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
+	params.NThreads, params.NThreadsBatch = int32(m.threads.Most()), int32(m.threads.Most())
+	params.Embeddings, params.PoolingType, params.KVUnified, params.NoPerf = 1, e.Pooling, 1, 1
+	if o.FlashAttention != nil {
+		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
+		if *o.FlashAttention {
+			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
+		}
+	}
+	if !onGPU && !o.StockKernels {
+		params.CbEval = graphhook.Callback(m.threads.Most())
+	}
+	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
+		return sdk.Errorf(sdk.Invalid, "no context of %d tokens can be made: %s", cells, libraryLog.take())
+	}
+	m.batch = llama.BatchInit(int32(m.batchSize), 0, 1)
+	// This pages the weights in, so that the first request does not pay for it.
+	_, err = m.step([][]int32{{0}}, nil)
+	return err
+}

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// encoderQueue shares a model among requests. They take turns, an input at a time, to fill each step,
+// so that a short request never waits for the whole of a long one.
+type encoderQueue struct {
+	// step gives an output for each input. It may give up when wanted reports false.
+	step func(inputs [][]int32, wanted func() bool) ([][]float32, error)
+	// A step takes at most so many inputs and, unless it takes only one, so many tokens.
+	inputs, tokens int
+
+	arrivals      chan *encoderJob
+	stop, stopped chan struct{}
+	// waiting is in order of turns.
+	waiting []*encoderJob
+}
+
+// encoderJob belongs to the queue's goroutine until done is closed.
+type encoderJob struct {
+	ctx    context.Context
+	inputs [][]int32
+	// taken counts the inputs that have been put in a step.
+	taken        int
+	outputs      [][]float32
+	begun, ended time.Time
+	err          error
+	done         chan struct{}
+}
+
+func (q *encoderQueue) start() *encoderQueue {
+	q.arrivals, q.stop, q.stopped = make(chan *encoderJob), make(chan struct{}), make(chan struct{})
+	go q.loop()
+	return q
+}
+
+func (q *encoderQueue) close() {
+	close(q.stop)
+	<-q.stopped
+}
+
+// run returns the job when it is complete, or an error as soon as ctx ends.
+func (q *encoderQueue) run(ctx context.Context, inputs [][]int32) (*encoderJob, error) {
+	if len(inputs) == 0 {
+		return nil, sdk.Errorf(sdk.Invalid, "there is no input")
+	}
+	job := &encoderJob{ctx: ctx, inputs: inputs, done: make(chan struct{})}
+	for arrivals := q.arrivals; ; arrivals = nil {
+		select {
+		case arrivals <- job:
+		case <-job.done:
+			return job, job.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-q.stop:
+			return nil, sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
+		}
+	}
+}
+
+func (q *encoderQueue) loop() {
+	// OpenMP keeps a team of threads for each thread that calls it.
+	runtime.LockOSThread()
+	defer close(q.stopped)
+	for q.admit() {
+		if owners, inputs := q.fill(); len(inputs) > 0 {
+			q.compute(owners, inputs)
+		}
+	}
+}
+
+// admit takes in the jobs that have arrived, waiting for one if there is no work. It reports false on closing.
+func (q *encoderQueue) admit() bool {
+	for {
+		select {
+		case <-q.stop:
+			return false
+		case job := <-q.arrivals:
+			q.waiting = append(q.waiting, job)
+			continue
+		default:
+			if len(q.waiting) > 0 {
+				return true
+			}
+		}
+		select {
+		case <-q.stop:
+			return false
+		case job := <-q.arrivals:
+			q.waiting = append(q.waiting, job)
+		}
+	}
+}
+
+// fill stops at the first input that has no room, which then leads the next step.
+func (q *encoderQueue) fill() (owners []*encoderJob, inputs [][]int32) {
+	for tokens := 0; len(q.waiting) > 0 && len(inputs) < q.inputs; q.waiting = q.waiting[1:] {
+		job := q.waiting[0]
+		if job.ctx.Err() != nil || job.err != nil {
+			continue
+		}
+		input := job.inputs[job.taken]
+		if tokens += len(input); tokens > q.tokens && len(inputs) > 0 {
+			break
+		}
+		owners, inputs = append(owners, job), append(inputs, input)
+		if job.taken++; job.taken < len(job.inputs) {
+			q.waiting = append(q.waiting, job)
+		}
+	}
+	return owners, inputs
+}
+
+func (q *encoderQueue) compute(owners []*encoderJob, inputs [][]int32) {
+	begun := time.Now()
+	outputs, err := q.step(inputs, func() bool {
+		return slices.ContainsFunc(owners, func(job *encoderJob) bool { return job.ctx.Err() == nil })
+	})
+	for i, job := range owners {
+		if job.err != nil {
+			continue
+		}
+		if len(job.outputs) == 0 {
+			job.begun = begun
+		}
+		if job.err = err; err == nil {
+			job.outputs = append(job.outputs, outputs[i])
+		}
+		if err != nil || len(job.outputs) == len(job.inputs) {
+			job.ended = time.Now()
+			close(job.done)
+		}
+	}
+}

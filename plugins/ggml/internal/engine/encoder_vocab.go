@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/wordpiece"
+)
+
+// encoderVocab turns text into an encoder's input. Text never becomes a control token.
+type encoderVocab struct {
+	// encode gives up on a text that is far past the limit, and then returns more tokens than that, but not all.
+	encode func(text string, limit int) (ids []int32, whole bool)
+	// The marks that go before a text, after it, and between two.
+	before, after, between []int32
+	secondType             int32
+}
+
+func readEncoderVocab(weights llama.Model, secondType int) *encoderVocab {
+	vocab := llama.ModelGetVocab(weights)
+	v := &encoderVocab{secondType: int32(secondType)}
+	mark := func(wanted bool, id llama.Token) []int32 {
+		if wanted && id != llama.TokenNull {
+			return []int32{int32(id)}
+		}
+		return nil
+	}
+	if llama.GetVocabType(vocab) == llama.VocabTypeWPM {
+		v.before, v.after = mark(true, llama.VocabBOS(vocab)), mark(true, llama.VocabSEP(vocab))
+		v.between, v.encode = v.after, wordPieceEncoder(weights)
+		return v
+	}
+	v.before, v.after = mark(llama.VocabGetAddBOS(vocab), llama.VocabBOS(vocab)), mark(llama.VocabGetAddEOS(vocab), llama.VocabEOS(vocab))
+	v.between, v.encode = slices.Concat(v.after, mark(llama.VocabGetAddSEP(vocab), llama.VocabSEP(vocab))), libraryEncoder(vocab)
+	return v
+}
+
+func (v *encoderVocab) single(text []int32) []int32 { return slices.Concat(v.before, text, v.after) }
+
+func (v *encoderVocab) pair(first, second []int32) []int32 {
+	ids := slices.Concat(v.before, first, v.between, second, v.after)
+	for i := len(ids) - len(second) - len(v.after); i < len(ids); i++ {
+		ids[i] += v.secondType
+	}
+	return ids
+}
+
+func wordPieceEncoder(weights llama.Model) func(string, int) ([]int32, bool) {
+	meta := func(key string) string {
+		value, _ := llama.ModelMetaValStr(weights, key)
+		return value
+	}
+	vocab := llama.ModelGetVocab(weights)
+	t := &wordpiece.Tokenizer{Pieces: map[string]int32{}, Lowercase: meta(wordpiece.LowercaseKey) != "false"}
+	t.StripAccents = cmp.Or(meta(wordpiece.StripAccentsKey), strconv.FormatBool(t.Lowercase)) == "true"
+	t.Unknown = 100 // BERT's own, for a file that names none.
+	if id, err := strconv.ParseInt(meta("tokenizer.ggml.unknown_token_id"), 10, 32); err == nil {
+		t.Unknown = int32(id)
+	}
+	for id := range llama.VocabNTokens(vocab) {
+		if llama.VocabGetAttr(vocab, llama.Token(id))&(llama.TokenAttrNormal|llama.TokenAttrUserDef) != 0 {
+			t.Pieces[llama.VocabGetText(vocab, llama.Token(id))] = id
+		}
+	}
+	return func(text string, limit int) ([]int32, bool) {
+		ids := t.Encode(text, 2*limit)
+		return ids, len(ids) <= 2*limit
+	}
+}
+
+func libraryEncoder(vocab llama.Vocab) func(string, int) ([]int32, bool) {
+	tokenize := func(text string) (ids []int32) {
+		for _, id := range llama.Tokenize(vocab, text, false, false) {
+			ids = append(ids, int32(id))
+		}
+		return ids
+	}
+	return func(text string, limit int) ([]int32, bool) {
+		// Ever longer beginnings are tried first, so that the work follows the limit and not the text.
+		for size := 16 * limit; size < len(text); size *= 2 {
+			if ids := tokenize(strings.ToValidUTF8(text[:size], "")); len(ids) > 2*limit {
+				return ids, false
+			}
+		}
+		return tokenize(text), true
+	}
+}
