@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -99,11 +98,7 @@ var reportCases = map[string]func(*testing.T, *setup, requestCase){
 		}
 		check(t, on.shared(t))
 		t.Run("one system message only", func(t *testing.T) {
-			template := inRepository("..", "shared", "chat-templates", "templates", "Qwen3.5-4B.jinja")
-			if _, err := os.Stat(template); err != nil {
-				t.Skip("this needs the collection of chat templates beside the repository:", err)
-			}
-			check(t, on.serve(t, "context=1024", "chat_template="+template))
+			check(t, on.serveTemplate(t, qwen35))
 		})
 	},
 }

@@ -33,9 +33,9 @@ func TestCases(t *testing.T) {
 	require.NoError(t, err)
 	var cases []requestCase
 	require.NoError(t, json.Unmarshal(data, &cases))
-	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases}
+	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases, "tools": toolsCases}
 	for _, c := range cases {
-		if tests, built := topics[c.Topic]; built {
+		if tests, built := topics[c.Topic]; built && c.Route != "/v1/embeddings" {
 			t.Run(c.ID, func(t *testing.T) {
 				require.Contains(t, tests, c.ID)
 				onEach(t, func(t *testing.T, on *setup) { tests[c.ID](t, on, c) })

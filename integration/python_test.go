@@ -46,11 +46,15 @@ func testPythonSDKs(t *testing.T, on *setup) {
 	s := on.serve(t, "context=512", "draft.ngram=true")
 	forcing, err := json.Marshal(repetitive(t, s))
 	require.NoError(t, err)
-	pytest := exec.CommandContext(t.Context(), filepath.Join(virtualEnv(t, "sdks", "requirements.txt"), "python"),
-		"-B", "-m", "pytest", "-v", "-p", "no:cacheprovider", filepath.Join("python", "test_sdks.py"))
-	// Nothing is inherited, since the SDKs would pick up the developer's keys and proxies.
-	pytest.Env = []string{"TACHO_TEST_URL=" + s.url, "TACHO_TEST_REPETITIVE=" + string(forcing)}
-	output, err := pytest.CombinedOutput()
+	pytest(t, virtualEnv(t, "sdks", "requirements.txt"), "test_sdks.py", "TACHO_TEST_URL="+s.url, "TACHO_TEST_REPETITIVE="+string(forcing))
+}
+
+// pytest runs a file of python/ with only those variables, since clients would pick up the developer's keys and proxies.
+func pytest(t *testing.T, bin, file string, env ...string) {
+	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "python"),
+		"-B", "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider", filepath.Join("python", file))
+	cmd.Env = env
+	output, err := cmd.CombinedOutput()
 	t.Log(string(output))
 	require.NoError(t, err)
 }

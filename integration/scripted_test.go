@@ -25,6 +25,9 @@ func serveScriptedEngine() {
 			if s.wait(ctx); s.has("abort") {
 				abort()
 			}
+			if s.has("script.json") {
+				return readActor(s)
+			}
 			return s, nil
 		},
 	})
