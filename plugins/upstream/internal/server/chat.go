@@ -33,8 +33,8 @@ func (k *kind) putChat(body object, chat *sdk.Chat) error {
 		body["reasoning_effort"] = chat.Effort
 	}
 	kwargs := object{}
-	if chat.Effort == "none" && k.thinkingSwitch {
-		kwargs["enable_thinking"] = false
+	if chat.Effort != "" && k.thinkingSwitch {
+		kwargs["enable_thinking"] = chat.Effort != "none"
 	}
 	for name, value := range gjson.ParseBytes(chat.Kwargs).Map() {
 		kwargs[name] = json.RawMessage(value.Raw)

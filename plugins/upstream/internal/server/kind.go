@@ -17,7 +17,7 @@ type kind struct {
 	llamaSampling bool
 	// noTopK is the top_k that keeps every candidate.
 	noTopK int
-	// thinkingSwitch needs enable_thinking among the template's variables to turn thinking off.
+	// thinkingSwitch needs enable_thinking among the template's variables to turn thinking on or off.
 	thinkingSwitch bool
 	// salt keeps caches apart by cache_salt.
 	salt bool

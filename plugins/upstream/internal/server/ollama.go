@@ -74,7 +74,6 @@ func putOllamaChat(body object, chat *sdk.Chat) error {
 		body["think"] = cmp.Or(map[string]string{"minimal": "low", "xhigh": "high"}[chat.Effort], chat.Effort)
 	}
 	var messages []object
-	toolNames := map[string]string{}
 	for _, m := range chat.Messages {
 		var (
 			text   strings.Builder
@@ -87,12 +86,11 @@ func putOllamaChat(body object, chat *sdk.Chat) error {
 			}
 		}
 		for _, call := range m.Calls {
-			toolNames[call.ID] = call.Name
 			calls = append(calls, object{"id": call.ID, "function": object{"name": call.Name, "arguments": json.RawMessage(arguments(call))}})
 		}
 		message := object{"role": ollama.role(m), "content": text.String(), "thinking": m.Reasoning, "images": images, "tool_calls": calls}
 		if m.Role == "tool" {
-			message["tool_call_id"], message["tool_name"] = m.CallID, cmp.Or(m.Name, toolNames[m.CallID])
+			message["tool_call_id"], message["tool_name"] = m.CallID, m.Name
 		}
 		messages = append(messages, message)
 	}
