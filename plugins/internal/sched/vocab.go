@@ -56,9 +56,12 @@ func (v *Vocab) Describe() sdk.Vocab {
 	return described
 }
 
-// Tokenize implements [sdk.Tokenizer]. An image's cells are each an [ImageCell].
+// Tokenize implements [sdk.Tokenizer]. An image's cells have no ids, and each counts as a 0.
 func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
 	in, err := v.tokenize(ctx, prompt, math.MaxInt)
+	for _, tile := range in.tiles {
+		clear(in.tokens[tile.start:tile.end])
+	}
 	return in.tokens, err
 }
 

@@ -131,7 +131,7 @@ func TestImagesAgreeWithLibmtmd(t *testing.T) {
 			require.Equal(t, sdk.Some(len(ids)-1), ask(show(wide, "what")).usage.Cached)
 			require.Equal(t, sdk.Some(len(ids)-2), ask(show(wide, "where")).usage.Cached)
 			changed := ask(show(other, "what"))
-			require.Equal(t, sdk.Some(slices.Index(ids, -1)), changed.usage.Cached)
+			require.Equal(t, sdk.Some(slices.Index(ids, 0)), changed.usage.Cached)
 			require.NotEqual(t, first.tokens[0].Top, changed.tokens[0].Top)
 
 			// These do not all fit in the pool, and one has more cells than a batch.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image"
 	"image/png"
+	"io"
 	"math/rand/v2"
 	"testing"
 
@@ -34,13 +35,22 @@ func SmolVLM(t testing.TB) (model, projector string) {
 // Gemma3Vision writes [Gemma3] and a projector whose 289 cells attend to each other: more than a usual batch.
 func Gemma3Vision(t testing.TB) (model, projector string) {
 	t.Helper()
-	const side = 17
+	return Gemma3(t), gemma3Projector(17, width).write(t)
+}
+
+// WriteProjector writes a projector that gives any model of that width 16 cells for an image.
+func WriteProjector(w io.Writer, modelWidth int) error {
+	b := gemma3Projector(4, modelWidth)
+	return ggufwrite.Write(w, b.meta, b.tensors)
+}
+
+func gemma3Projector(side, modelWidth int) *builder {
 	b := encoder("gemma3", side)
 	b.set(map[string]int{"projector.scale_factor": 1})
 	b.matrix("v.position_embd.weight", side*side, visionWidth)
 	b.fill("mm.soft_emb_norm.weight", 1, visionWidth)
-	b.matrix("mm.input_projection.weight", visionWidth, width)
-	return Gemma3(t), b.write(t)
+	b.matrix("mm.input_projection.weight", visionWidth, modelWidth)
+	return b
 }
 
 // Qwen2VL writes a tiny random model with M-RoPE, and a projector that makes a cell of 8 × 8 pixels.
