@@ -8,7 +8,8 @@ import (
 // Mask is a set of tokens, with a bit for each.
 type Mask []uint64
 
-func (k Mask) add(id int32) { k[id>>6] |= 1 << (id & 63) }
+func (k Mask) add(id int32)      { k[id>>6] |= 1 << (id & 63) }
+func (k Mask) has(id int32) bool { return k[id>>6]>>(id&63)&1 != 0 }
 
 // Apply copies the logits of the tokens in the set, and makes the others impossible.
 func (k Mask) Apply(dst, logits []float32) {
@@ -35,8 +36,11 @@ func (m *Matcher) Mask(p Position) Mask {
 	if s.mask != nil {
 		return s.mask
 	}
-	mask := make(Mask, (len(m.vocab.tokens)+63)/64)
-	m.walk(&m.vocab.trie, s, mask)
+	mask, known := m.plainMask(s)
+	if !known {
+		m.walk(&m.vocab.plainTrie, s, mask)
+	}
+	m.walk(&m.vocab.otherTrie, s, mask)
 	for _, id := range m.vocab.special {
 		if m.after(s, id) != m.dead {
 			mask.add(id)

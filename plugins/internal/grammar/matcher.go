@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
@@ -16,7 +17,15 @@ const (
 	maxCacheBytes = 16 << 20
 )
 
-var errTooAmbiguous = sdk.Errorf(sdk.Invalid, "the constraint is too ambiguous: following it passes the limit of work or memory for one reply")
+var (
+	errTooAmbiguous = invalid("the constraint is too ambiguous: following it passes the limit of work or memory for one reply")
+	// ErrNoToken is for a mask with nothing to sample, as when the vocabulary lacks a byte.
+	ErrNoToken = invalid("no token of this model can continue the reply within its constraint")
+)
+
+func invalid(format string, args ...any) error {
+	return &sdk.Error{Kind: sdk.Invalid, Param: sdk.ParamConstraint, Message: fmt.Sprintf(format, args...)}
+}
 
 // Matcher follows one reply. It is for one goroutine at a time.
 type Matcher struct {
@@ -63,7 +72,7 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	m.fuel = fullTank
 	for _, trigger := range c.Triggers {
 		if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
-			return nil, Position{}, sdk.Errorf(sdk.Invalid, "no text that meets the constraint begins with its trigger %q", trigger)
+			return nil, Position{}, invalid("no text that meets the constraint begins with its trigger %q", trigger)
 		}
 	}
 	start := Position{state: m.start()}

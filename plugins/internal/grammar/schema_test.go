@@ -139,6 +139,7 @@ func TestInvalidSchemasAreRefusedWithTheirPlace(t *testing.T) {
 		err := refusal(t, c)
 		require.ErrorContains(t, err, want, source)
 		require.Equal(t, sdk.Invalid, sdk.AsError(err).Kind)
+		require.Equal(t, sdk.ParamConstraint, sdk.AsError(err).Param)
 	}
 }
 

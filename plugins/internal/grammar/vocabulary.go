@@ -16,11 +16,13 @@ type Token struct {
 type Vocabulary struct {
 	tokens   []Token
 	controls map[string]int32
-	// special lists the tokens that are not just their bytes. The others are in the trie.
-	special []int32
 	// sorted lists the tokens that can be written, in order of spelling.
 	sorted []int32
-	trie   trie
+	// special lists the tokens that are not just their bytes.
+	special []int32
+	// The others are in two tries, so that masks can skip the plain ones.
+	plainTrie, otherTrie trie
+	plain                [longestPlain + 1]Mask
 }
 
 // NewVocabulary takes the tokens in order of id.
@@ -41,7 +43,10 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 	slices.SortFunc(v.sorted, func(a, b int32) int {
 		return cmp.Or(strings.Compare(tokens[a].Spelling, tokens[b].Spelling), cmp.Compare(b, a))
 	})
-	v.trie = v.newTrie(func(t Token) bool { return !t.special() })
+	v.plain = plainMasks(tokens)
+	isPlain := v.plain[longestPlain].has
+	v.plainTrie = v.newTrie(isPlain)
+	v.otherTrie = v.newTrie(func(id int32) bool { return !isPlain(id) && !tokens[id].special() })
 	return v
 }
 
@@ -75,7 +80,7 @@ type node struct {
 	char  byte
 }
 
-func (v *Vocabulary) newTrie(wanted func(Token) bool) (t trie) {
+func (v *Vocabulary) newTrie(wanted func(id int32) bool) (t trie) {
 	var path []int
 	closeTo := func(depth int) {
 		for ; len(path) > depth; path = path[:len(path)-1] {
@@ -83,7 +88,7 @@ func (v *Vocabulary) newTrie(wanted func(Token) bool) (t trie) {
 		}
 	}
 	for _, id := range v.sorted {
-		if !wanted(v.tokens[id]) {
+		if !wanted(id) {
 			continue
 		}
 		spelling, shared := v.tokens[id].Spelling, 0

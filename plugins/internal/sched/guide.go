@@ -66,7 +66,7 @@ func (j *job) pick(logits []float32) (int32, error) {
 	if err := g.matcher.Settle(g.at); err != nil || ok {
 		return id, err
 	}
-	return 0, sdk.Errorf(sdk.Invalid, "no token of this model can continue the reply within its constraint")
+	return 0, grammar.ErrNoToken
 }
 
 // pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
@@ -87,7 +87,7 @@ func (g *guide) pick(at grammar.Position, sampler *sample.Sampler, logits []floa
 	if id, ok := sampler.Pick(g.masked, history); ok {
 		return id, true
 	}
-	// The constraint outranks a ban, such as that of the end by ignore_eos.
+	// The constraint outranks a ban, such as that of logit_bias.
 	if best := sample.Top(nil, g.masked, 1); len(best) > 0 {
 		return best[0].ID, true
 	}

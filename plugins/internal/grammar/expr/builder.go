@@ -2,6 +2,7 @@ package expr
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -54,7 +55,7 @@ func Build(ctx context.Context, define func(*Builder)) (classes Classes, err err
 
 // Fail ends the [Build] that is running with an error. It does not return.
 func Fail(kind sdk.ErrorKind, format string, args ...any) {
-	panic(failure{sdk.Errorf(kind, format, args...)})
+	panic(failure{&sdk.Error{Kind: kind, Param: sdk.ParamConstraint, Message: fmt.Sprintf(format, args...)}})
 }
 
 // Check has a function called once the expressions are complete.

@@ -1,0 +1,106 @@
+package grammar
+
+import (
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// large is the test model's vocabulary, grown to Qwen's size with pairs of its tokens and of Chinese characters.
+func large(b *testing.B) []Token {
+	file, err := os.ReadFile(os.Getenv("TACHO_TEST_MODEL") + "/tokenizer.json")
+	if err != nil {
+		b.Skip("TACHO_TEST_MODEL must name the folder of HuggingFaceTB/SmolLM2-135M-Instruct")
+	}
+	// Byte-level BPE spells the bytes that do not print as the characters from 256 on.
+	var hidden []byte
+	for c := range 256 {
+		if c <= ' ' || c >= 0x7F && c <= 0xA0 || c == 0xAD {
+			hidden = append(hidden, byte(c))
+		}
+	}
+	tokens := []Token{{Spelling: "<end>", Control: true, End: true}}
+	for name := range gjson.GetBytes(file, "model.vocab").ForEach {
+		var spelling []byte
+		for _, c := range name.Str {
+			if c >= 256 {
+				c = rune(hidden[c-256])
+			}
+			spelling = append(spelling, byte(c))
+		}
+		tokens = append(tokens, Token{Spelling: string(spelling)})
+	}
+	for random := rand.New(rand.NewPCG(1, 1)); len(tokens) < 152_000; {
+		tokens = append(tokens,
+			Token{Spelling: tokens[1+random.IntN(20_000)].Spelling + strings.TrimSpace(tokens[100+random.IntN(2000)].Spelling)},
+			Token{Spelling: string([]rune{0x4E00 + random.Int32N(3000), 0x4E00 + random.Int32N(3000)})})
+	}
+	return tokens
+}
+
+// usual is the case that pydantic wrote.
+func usual(b *testing.B) schemaCase {
+	cases := schemaCases(b)
+	return cases[len(cases)-2]
+}
+
+func BenchmarkCompile(b *testing.B) {
+	for name, c := range map[string]sdk.Constraint{
+		"usual":     jsonSchema(usual(b).source),
+		"formats":   jsonSchema(`{"prefixItems":[{"format":"email"},{"format":"uri"},{"format":"date-time"},{"format":"uuid"}]}`),
+		"500 tools": manyTools(500),
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				begin(b, c, sdk.Reasoning{})
+			}
+		})
+	}
+}
+
+func BenchmarkVocabulary(b *testing.B) {
+	tokens := large(b)
+	for b.Loop() {
+		NewVocabulary(tokens)
+	}
+}
+
+// BenchmarkMask times a mask at a place that the matcher has never seen.
+func BenchmarkMask(b *testing.B) {
+	vocab := NewVocabulary(large(b))
+	for name, c := range map[string]struct{ source, after string }{
+		"a free string":    {`{"type":"object"}`, `{"a": "b`},
+		"a bounded string": {usual(b).source, `{"name": "Jo`},
+		"a key":            {usual(b).source, `{"name": "Jo", "`},
+		"a pattern":        {`{"pattern":"^[a-zA-Z ]*$"}`, `"a`},
+		"an email":         {`{"format":"email"}`, `"a`},
+	} {
+		b.Run(name, func(b *testing.B) {
+			m, at, err := New(b.Context(), jsonSchema(c.source), sdk.Reasoning{}, vocab)
+			require.NoError(b, err)
+			r, ok := reply{m, b, at}.write(c.after)
+			require.True(b, ok)
+			for b.Loop() {
+				m.sweep(r.at.state)
+				m.fuel = fullTank
+				m.Mask(r.at)
+			}
+			b.ReportMetric(float64(fullTank-m.fuel), "fuel")
+		})
+	}
+}
+
+func BenchmarkApply(b *testing.B) {
+	vocab := NewVocabulary(large(b))
+	logits, masked := make([]float32, len(vocab.tokens)), make([]float32, len(vocab.tokens))
+	for b.Loop() {
+		vocab.plain[longestPlain].Apply(masked, logits)
+	}
+}

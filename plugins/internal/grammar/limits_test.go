@@ -1,0 +1,108 @@
+package grammar
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// numbered joins n texts, in which %[1]d is the index and %[2]d the next.
+func numbered(n int, format, separator string) string {
+	texts := make([]string, n)
+	for i := range texts {
+		texts[i] = fmt.Sprintf(format+"%.0[3]s", i, i+1, "")
+	}
+	return strings.Join(texts, separator)
+}
+
+func TestLimits(t *testing.T) {
+	nested := func(open, inner, close string) string {
+		return strings.Repeat(open, 18_000) + inner + strings.Repeat(close, 18_000)
+	}
+	for name, c := range map[string]struct {
+		sdk.Constraint
+		want string
+	}{
+		"size":                {bnf(strings.Repeat(" ", maxSourceBytes+1)), "the limit is 2097152"},
+		"nested groups":       {bnf("root ::= " + nested("(", `"a"`, ")")), "nested past the limit of 200"},
+		"nested schemas":      {jsonSchema(nested(`{"items":`, "{}", "}")), "nested past the limit of 200"},
+		"a long regex":        {regex(nested("(", "a", ")")), "the limit is 32768"},
+		"a nested regex":      {regex(strings.Repeat("(", 2000) + strings.Repeat(")", 2000)), "nests too deeply"},
+		"nested counts":       {regex(`((a{1000}){1000}){1000}`), "invalid repeat count"},
+		"many counts":         {regex(strings.Repeat(`a{1000}`, 2000)), "too complex"},
+		"folded ranges":       {regex(`(?i)` + strings.Repeat(`[B-\x{1E942}]`, 2000)), "too complex"},
+		"a huge complement":   {jsonSchema(`{"pattern":"^(?!.*a.{40}$)"}`), "too complex"},
+		"products of choices": {jsonSchema(`{"allOf":[` + numbered(40, `{"anyOf":[{"required":["a%[1]d"]},{"required":["b%[1]d"]}]}`, ",") + `]}`), "too complex"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := refusal(t, c.Constraint)
+			require.ErrorContains(t, err, c.want)
+			require.Less(t, len(err.Error()), 300)
+		})
+	}
+}
+
+func TestCompilingEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, _, err := New(ctx, jsonSchema(`{"pattern":"^(?!.*a.{40}$)"}`), sdk.Reasoning{}, small)
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+// manyTools is a call of any of n tools, each with its own schema.
+func manyTools(n int) sdk.Constraint {
+	c := bnf("root ::= " + numbered(n, `"{\"name\": \"tool_%[1]d\", \"arguments\": " args-%[1]d "}"`, " | "))
+	for i := range n {
+		c.Rules = append(c.Rules, sdk.SchemaRule{Name: fmt.Sprint("args-", i), Strict: true, Schema: fmt.Appendf(nil,
+			`{"type":"object","properties":{"path":{"type":"string","description":"%s"},"limit":{"type":"integer","minimum":0,"maximum":%d},
+			"mode":{"enum":["read","write"]},"since":{"type":"string","format":"date-time"},"tags":{"type":"array","items":{"type":"string"}},
+			"env":{"type":"object","additionalProperties":{"type":"string"}}},"required":["path"],"additionalProperties":false}`,
+			strings.Repeat("Says what it is for. ", 20), i)})
+	}
+	return c
+}
+
+func TestLargeConstraintsWork(t *testing.T) {
+	for name, c := range map[string]struct {
+		sdk.Constraint
+		good, bad string
+	}{
+		"500 tools": {
+			manyTools(500),
+			`{"name": "tool_499", "arguments": {"path": "a", "limit": 499}}`, `{"name": "tool_49", "arguments": {"path": "a", "limit": 499}}`,
+		},
+		"a long enum":     {jsonSchema(`{"enum":[` + numbered(20_000, `"v%[1]d"`, ",") + `]}`), `"v19999"`, `"v20000"`},
+		"many properties": {jsonSchema(`{"properties":{` + numbered(2000, `"p%[1]d":{"type":"null"}`, ",") + `}}`), `{"p7":null,"p1999":null}`, `{"p7":null,"p6":null}`},
+		"many branches":   {jsonSchema(`{"oneOf":[` + numbered(100, `{"properties":{"op":{"const":%[1]d}},"required":["op"]}`, ",") + `]}`), `{"op":99}`, `{"op":100}`},
+		"doubling rules":  {bnf(`root ::= r0 r100 ::= "a"? ` + numbered(100, `r%[1]d ::= r%[2]d r%[2]d`, "\n")), "aaaa", "b"},
+		"doubling refs": {
+			jsonSchema(`{"$ref":"#/d/0","d":[` + numbered(100, `{"allOf":[{"$ref":"#/d/%[2]d"},{"$ref":"#/d/%[2]d"}]}`, ",") + `,{"const":1}]}`), "1", "2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := begin(t, c.Constraint, sdk.Reasoning{})
+			for at, i := r, 0; i < len(c.good); i++ {
+				require.True(t, at.Mask(at.at).has(int32(c.good[i])))
+				at, _ = at.token(int32(c.good[i]))
+			}
+			r.check([]string{c.good}, []string{c.bad})
+		})
+	}
+}
+
+func TestAReplyThatIsTooMuchWorkFails(t *testing.T) {
+	r := begin(t, bnf(`root ::= (("a"{1,1000}){1,1000}){1,1000} "b"`), sdk.Reasoning{})
+	r.Spare(func() { r.feed(r.at.state, strings.Repeat("a", 100_000)) })
+	require.Equal(t, fullTank/2, r.fuel, "a draft leaves the reply its share")
+	var err error
+	for i := 0; i < 100_000 && err == nil; i++ {
+		r.at, _ = r.Next(r.at, 'a')
+		err = r.Settle(r.at)
+	}
+	require.ErrorIs(t, err, errTooAmbiguous)
+}

@@ -1,0 +1,162 @@
+package grammar
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+type object = map[string]any
+
+// inventor draws schemas and values from small sets, so that they often meet and clash.
+type inventor struct{ *rand.Rand }
+
+func (v inventor) oneOf(choices ...any) any { return choices[v.IntN(len(choices))] }
+func (v inventor) name() string             { return v.oneOf("a", "b", "ab", "é\"").(string) }
+func (v inventor) number() any              { return v.oneOf(-100, -2.5, -1, 0, 0.05, 1, 2, 9.99, 10, 12, 250) }
+
+func (v inventor) list(most int, item func() any) []any {
+	items := make([]any, 1+v.IntN(most))
+	for i := range items {
+		items[i] = item()
+	}
+	return items
+}
+
+func (v inventor) scalar() any {
+	return v.oneOf(nil, true, v.number(), v.number(), v.name(), v.oneOf("", "abc", "b1", "a\n"))
+}
+
+func (v inventor) value() any {
+	return v.oneOf(v.scalar(), v.scalar(), v.list(3, v.scalar), object{v.name(): v.scalar()})
+}
+
+// schema has keywords of any kind together. Only one inside an array or an object may refer to the root.
+func (v inventor) schema(depth int, nested bool) any {
+	if nested && v.IntN(12) == 0 {
+		return v.oneOf(true, false, object{"$ref": "#"})
+	}
+	s := object{}
+	same, inner := func() any { return v.schema(depth-1, nested) }, func() any { return v.schema(depth-1, true) }
+	keywords := []func(){
+		func() {
+			s["type"] = v.oneOf("integer", "number", []any{"string", "null"}, []any{"integer", "array", "object"})
+		},
+		func() { s[v.oneOf("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum").(string)] = v.number() },
+		func() { s["multipleOf"] = v.oneOf(2, 3, 0.5) },
+		func() {
+			s[v.oneOf("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties").(string)] = v.IntN(4)
+		},
+		func() { s["pattern"] = v.oneOf("^a", "b$", `^[ab]*$`, `\d`, `^(ab)+$`) },
+		func() { s["enum"] = []any{v.value(), v.value(), v.value()} },
+		func() { s["const"] = v.scalar() },
+		func() { s["required"] = []any{v.name()} },
+		func() { s["propertyNames"] = v.oneOf(object{"maxLength": 1}, object{"pattern": "^a"}) },
+	}
+	if depth > 0 {
+		keywords = append(keywords,
+			func() { s["items"] = inner() },
+			func() { s["prefixItems"] = v.list(2, inner) },
+			func() { s["properties"] = object{v.name(): inner(), v.name(): inner()} },
+			func() { s["properties"], s["required"] = object{"a": inner()}, []any{"a"} },
+			func() { s["additionalProperties"] = v.oneOf(false, inner()) },
+			func() { s["patternProperties"] = object{v.oneOf("^a", "b").(string): inner()} },
+			func() { s["anyOf"] = v.list(3, same) },
+			func() { s["allOf"] = v.list(2, same) },
+			func() { s["oneOf"] = v.list(3, same) },
+			func() { s["not"] = same() },
+		)
+	}
+	if v.IntN(2) == 0 {
+		s["type"] = v.oneOf("integer", "number", "string", "array", "object", "object")
+	}
+	for range 1 + v.IntN(4) {
+		keywords[v.IntN(len(keywords))]()
+	}
+	return s
+}
+
+func marshal(t *testing.T, value any) string {
+	data, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func TestRandomSchemas(t *testing.T) {
+	const schemas = 600
+	var compiled, ended, valid int
+	for seed := range uint64(schemas) {
+		v := inventor{rand.New(rand.NewPCG(seed, 0))}
+		source := marshal(t, v.schema(3, false))
+		m, start, err := New(t.Context(), jsonSchema(source), sdk.Reasoning{}, small)
+		if err != nil {
+			require.Regexp(t, "no value can meet|cannot be enforced", err.Error(), source)
+			continue
+		}
+		r := reply{m, t, start}
+		compiled, ended = compiled+1, ended+checkWalks(t, r, source, v.Rand, 8)
+
+		// A scalar has one way to be written, so where its type is named the language must be exact.
+		validate, _ := validator(source)
+		for range 10 {
+			value := marshal(t, v.scalar())
+			accepted := r.accepts(value)
+			if validate(value) != nil {
+				require.False(t, accepted, "%s accepted %s", source, value)
+			} else if regexp.MustCompile(`"type":[^{}]*}$`).MatchString(source) {
+				require.True(t, accepted, "%s refused %s", source, value)
+				valid++
+			}
+		}
+	}
+	require.Greater(t, compiled, schemas/2)
+	require.Greater(t, ended, 6*compiled)
+	require.Greater(t, valid, schemas/2)
+}
+
+// fuzz checks that any source is refused as a client's fault, or gives replies with no dead end.
+func fuzz(f *testing.F, kind sdk.ConstraintKind, check func(t *testing.T, source, text string)) {
+	f.Fuzz(func(t *testing.T, source string) {
+		m, start, err := New(t.Context(), sdk.Constraint{Kind: kind, Source: source, Strict: true}, sdk.Reasoning{}, small)
+		if err != nil {
+			require.NotEqual(t, sdk.Internal, sdk.AsError(err).Kind, err)
+		} else if text, ended := (reply{m, t, start}).wander(rand.New(rand.NewPCG(1, 1)), 30); ended {
+			require.True(t, utf8.ValidString(text), text)
+			check(t, source, text)
+		}
+	})
+}
+
+func FuzzSchema(f *testing.F) {
+	for _, c := range schemaCases(f) {
+		f.Add(c.source)
+	}
+	fuzz(f, sdk.JSONSchema, func(t *testing.T, _, text string) { require.True(t, json.Valid([]byte(text)), text) })
+}
+
+func FuzzRegex(f *testing.F) {
+	for _, source := range regexps {
+		f.Add(source)
+	}
+	fuzz(f, sdk.Regex, func(t *testing.T, source, text string) {
+		oracle := regexp.MustCompile(source)
+		oracle.Longest()
+		require.Equal(t, []int{0, len(text)}, oracle.FindStringIndex(text), text)
+	})
+}
+
+func FuzzGBNF(f *testing.F) {
+	for _, c := range grammars {
+		f.Add(c.source)
+	}
+	fuzz(f, sdk.GBNF, func(t *testing.T, source, text string) {
+		require.True(t, begin(t, bnf(source), sdk.Reasoning{}).accepts(text) || strings.Contains(text, "<"), text)
+	})
+}

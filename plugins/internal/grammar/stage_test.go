@@ -1,0 +1,134 @@
+package grammar
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+var (
+	mayThink = sdk.Reasoning{Open: "<think>", Close: "</think>"}
+	thinks   = sdk.Reasoning{Open: "<think>", Close: "</think>", Begun: true}
+	calls    = sdk.Constraint{Kind: sdk.GBNF, Source: `root ::= ("<call>" | "call:" ) "{}"`, Controls: []string{"<call>"}, Triggers: []string{"<call>", "call:"}}
+)
+
+func TestControlTokensNeedLeave(t *testing.T) {
+	c := regex(`.*`)
+	c.Controls = []string{"<call>", "not a token"}
+	r := begin(t, c, sdk.Reasoning{})
+	r.check([]string{"a<call>b"}, []string{"a<other>"})
+	_, ok := r.token(small.controls["<|b|>"] + 1)
+	require.False(t, ok, "a token with no spelling makes no progress")
+
+	c = regex(`a<stop>`)
+	for _, listed := range []bool{false, true} {
+		r, _ = begin(t, c, sdk.Reasoning{}).write("a")
+		_, ok = r.token(small.controls["<stop>"])
+		require.Equal(t, listed, ok, "a language may spell its end")
+		require.False(t, r.accepts(""))
+		c.Controls = []string{"<stop>"}
+	}
+}
+
+func TestTriggers(t *testing.T) {
+	begin(t, calls, sdk.Reasoning{}).check(
+		[]string{"", "any <other> text \xff", "cal", "so <call>{}", "calcall:{}"},
+		[]string{"<call>", "call:{}x", "ccall:x", "<call><other>"})
+
+	r, _ := begin(t, calls, sdk.Reasoning{}).write("<call")
+	require.True(t, r.accepts(">{}"), "the trigger ends inside the token >{")
+	_, ok := r.write(">x")
+	require.False(t, ok)
+
+	begin(t, calls, mayThink).check(
+		[]string{"<think>call:x</think>free call:{}", "\n<think><call>", "<thin"},
+		[]string{"<think></think>call:x", "a<think>call:x"})
+
+	stray := calls
+	stray.Triggers = []string{"<other>"}
+	require.ErrorContains(t, refusal(t, stray), `its trigger "<other>"`)
+}
+
+func TestThinkingIsFree(t *testing.T) {
+	c := jsonSchema(`{"type":"boolean"}`)
+	begin(t, c, thinks).check(
+		[]string{"hm <other> </</think>true", "</think>\n\ntrue"},
+		[]string{"true", "hm", "</think>", "</think>x", "</think>\n\n\n\n\ntrue", "</think><think></think>true"})
+	begin(t, c, mayThink).check(
+		[]string{"true", "<think>hm</think>\nfalse"},
+		[]string{"<think>hm", "<think>true", "<thi", "hm</think>true", "\n<think></think>true"})
+	begin(t, regex(`<t.*`), mayThink).check([]string{"<t", "<this", "<think>\n</think><t"}, []string{"<think>"})
+	begin(t, c, sdk.Reasoning{Open: "<|a|>hm<|b|>", Close: "<|b|>final<|a|>"}).check(
+		[]string{"<|a|>hm<|b|>x<|b|><|b|>final<|a|>true"},
+		[]string{"<|b|>", "<|a|>x", "<|a|>hm<|a|>", "<|a|>hm<|b|>x<|b|>true"})
+}
+
+func TestASpentBudgetForcesTheClose(t *testing.T) {
+	for _, c := range []struct {
+		close, written string
+		budget         int
+		want           []string
+	}{
+		{"</think>", "<think>", 0, []string{"</think>"}},
+		{"</think>", "<think>xy", 2, []string{"</think>"}},
+		{"</think>", "<think>xy", 3, nil},
+		{"</think>", "<think>x<", 2, []string{"</think>"}},
+		{"</think>", "<think>x</think>y", 2, nil},
+		{"</think>", "xyz", 0, nil},
+		{"<|b|>final<|a|>", "<think>x", 1, []string{"<|b|>", "final", "<|a|>"}},
+		{"<|b|>final<|a|>", "<think><|b|>fina", 5, []string{"l", "<|a|>"}},
+		{"aa", "<think>a", 1, []string{"a"}},
+	} {
+		r, _ := begin(t, sdk.Constraint{}, sdk.Reasoning{Open: "<think>", Close: c.close, Budget: sdk.Some(c.budget)}).write(c.written)
+		var got []string
+		for id, forced := r.Forced(r.at); forced && len(got) < 10; id, forced = r.Forced(r.at) {
+			r, _ = r.token(id)
+			got = append(got, small.tokens[id].Spelling)
+		}
+		require.Equal(t, c.want, got, "%+v", c)
+	}
+}
+
+func TestAMaskIsTheTokensThatAreAllowed(t *testing.T) {
+	replies := []reply{
+		begin(t, calls, mayThink), begin(t, regex(`a+`), thinks), begin(t, regex(`a+`), mayThink),
+		begin(t, jsonSchema(`{"maxLength":45}`), sdk.Reasoning{}), begin(t, regex(`(?s).{0,3}|[^é]*`), sdk.Reasoning{}),
+	}
+	for _, c := range schemaCases(t) {
+		replies = append(replies, begin(t, jsonSchema(c.source), sdk.Reasoning{}))
+	}
+	for _, c := range grammars {
+		replies = append(replies, begin(t, bnf(c.source), sdk.Reasoning{}))
+	}
+	random := rand.New(rand.NewPCG(5, 6))
+	logits, masked := make([]float32, len(small.tokens)), make([]float32, len(small.tokens))
+	for i, r := range replies {
+		for step := 0; step < 60 && r.at.state != r.done; step++ {
+			mask := r.Mask(r.at)
+			mask.Apply(masked, logits)
+			for id := range int32(len(logits)) {
+				if _, allowed := r.Next(r.at, id); allowed != mask.has(id) || allowed != (masked[id] == 0) {
+					require.Fail(t, "they disagree", "reply %d, step %d, token %q", i, step, small.tokens[id].Spelling)
+				}
+			}
+			ids := mask.ids()
+			r, _ = r.token(ids[random.IntN(len(ids))])
+		}
+	}
+}
+
+func TestALongReplyStaysWithinItsMemory(t *testing.T) {
+	const length = 60_000
+	r := begin(t, jsonSchema(`{"type":"array","items":{"type":"string","maxLength":60000},"maxItems":1}`), sdk.Reasoning{})
+	early, _ := r.write(`["`)
+	r, ok := early.write(strings.Repeat("x", length))
+	require.True(t, ok)
+	require.Greater(t, r.made*stateBytes, maxCacheBytes/2)
+	require.Less(t, len(r.tasks), r.made/2, "there was a sweep")
+	r.check([]string{`"]`}, []string{`x"]`, `",""]`})
+	early.check([]string{`x"]`}, nil)
+}
