@@ -4,6 +4,9 @@
 // model, asks it to open a [Backend], and sends that backend requests. [Generation] does the counting,
 // the clocks and the stop strings, so that an engine supplies only tokens.
 //
+// "tacho plugin new NAME" writes an engine to start from, and package
+// [github.com/tacho/tacho/sdk/backendtest] checks one.
+//
 // [Launch] is the other end: it starts an engine and drives it as Tacho does.
 //
 // Types grow by fields and abilities by optional interfaces; no exported interface gains a method.

@@ -3,7 +3,7 @@ package backendtest
 import (
 	"bytes"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"image"
 	"image/png"
@@ -48,7 +48,7 @@ func (s *session) checkConstraints(ctx context.Context) error {
 		}
 	}
 	if !enforced {
-		return errors.New("every kind of constraint is Unsupported, so do not declare the ability")
+		return sdk.Errorf(sdk.Unsupported, "the ability is declared, but every kind of constraint is Unsupported")
 	}
 	return nil
 }
@@ -78,8 +78,6 @@ func (s *session) checkImages(ctx context.Context) error {
 	with, err := ask(sdk.Part{Image: picture.Bytes()})
 	if is(err, sdk.ContextLength) {
 		return skip("an image does not fit in the context")
-	} else if is(err, sdk.Unsupported) && s.info.Abilities.Chat {
-		return skip("the server behind the engine takes no images")
 	} else if err != nil {
 		return err
 	}
@@ -88,6 +86,24 @@ func (s *session) checkImages(ctx context.Context) error {
 	}
 	_, err = ask(sdk.Part{Image: picture.Bytes()[:20]})
 	return refused("a broken image", err, sdk.Invalid)
+}
+
+func (s *session) checkAdapters(ctx context.Context) error {
+	if len(s.info.Adapters) == 0 {
+		return notDeclared
+	}
+	base := s.request(longText, 1)
+	base.CacheScope = rand.Text()
+	if _, err := s.generate(ctx, base); err != nil {
+		return err
+	}
+	adapted := *base
+	adapted.Adapters = []sdk.Adapter{{ID: 0, Scale: 1}}
+	r, err := s.generate(ctx, &adapted)
+	if cached := r.Usage.Cached.Or(0); err == nil && cached > 0 {
+		return fmt.Errorf("a request with an adapter reused %d tokens of the base model's. Make the adapters part of the cache's key", cached)
+	}
+	return err
 }
 
 func (s *session) checkStats(ctx context.Context) error {

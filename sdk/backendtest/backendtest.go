@@ -54,40 +54,48 @@ type Outcome struct {
 }
 
 type check struct {
-	name string
-	run  func(*session, context.Context) error
-	// generates says that the check needs a model that writes text.
-	generates bool
+	name   string
+	run    func(*session, context.Context) error
+	traits int
 }
 
+// The traits of a check.
+const (
+	// generates marks one that needs a model that writes text.
+	generates = 1 << iota
+	// ability marks one of something that an engine declares.
+	ability
+)
+
 var checks = []check{
-	{"open", (*session).checkOpen, false},
-	{"description", (*session).checkDescription, false},
-	{"generate", (*session).checkGenerate, false},
-	{"max-tokens", (*session).checkMaxTokens, true},
-	{"context", (*session).checkContext, true},
-	{"stops", (*session).checkStops, true},
-	{"cancellation", (*session).checkCancellation, true},
-	{"concurrency", (*session).checkConcurrency, true},
-	{"cache-scopes", (*session).checkCacheScopes, true},
-	{"errors", (*session).checkErrors, false},
-	{"tokenizer", (*session).checkTokenizer, false},
-	{"token-prompts", (*session).checkTokenPrompts, true},
-	{"logprobs", (*session).checkLogprobs, true},
-	{"logit-bias", (*session).checkLogitBias, true},
-	{"ignore-eos", (*session).checkIgnoreEOS, true},
-	{"constraints", (*session).checkConstraints, true},
-	{"images", (*session).checkImages, true},
-	{"scorer", (*session).checkScorer, true},
-	{"embedder", (*session).checkEmbedder, false},
-	{"reranker", (*session).checkReranker, false},
-	{"stats", (*session).checkStats, false},
+	{"open", (*session).checkOpen, 0},
+	{"description", (*session).checkDescription, 0},
+	{"generate", (*session).checkGenerate, 0},
+	{"max-tokens", (*session).checkMaxTokens, generates},
+	{"context", (*session).checkContext, generates},
+	{"stops", (*session).checkStops, generates},
+	{"cancellation", (*session).checkCancellation, generates},
+	{"concurrency", (*session).checkConcurrency, generates},
+	{"cache-scopes", (*session).checkCacheScopes, generates},
+	{"errors", (*session).checkErrors, 0},
+	{"tokenizer", (*session).checkTokenizer, ability},
+	{"token-prompts", (*session).checkTokenPrompts, generates | ability},
+	{"logprobs", (*session).checkLogprobs, generates | ability},
+	{"logit-bias", (*session).checkLogitBias, generates | ability},
+	{"ignore-eos", (*session).checkIgnoreEOS, generates | ability},
+	{"constraints", (*session).checkConstraints, generates | ability},
+	{"images", (*session).checkImages, generates | ability},
+	{"adapters", (*session).checkAdapters, generates | ability},
+	{"scorer", (*session).checkScorer, generates | ability},
+	{"embedder", (*session).checkEmbedder, ability},
+	{"reranker", (*session).checkReranker, ability},
+	{"stats", (*session).checkStats, ability},
 	// These three read every reply that the checks above were given.
-	{"events", (*session).checkEvents, true},
-	{"counts", (*session).checkCounts, true},
-	{"durations", (*session).checkDurations, true},
-	{"close", (*session).checkClose, false},
-	{"exit-with-host", (*session).checkExit, false},
+	{"events", (*session).checkEvents, generates},
+	{"counts", (*session).checkCounts, generates},
+	{"durations", (*session).checkDurations, generates},
+	{"close", (*session).checkClose, 0},
+	{"exit-with-host", (*session).checkExit, 0},
 }
 
 // Run starts an engine, and reports each check's outcome as it comes. The error is non-nil if any failed.

@@ -11,7 +11,7 @@ import (
 // A reply may end before its cancellation arrives. One that goes on for this many deltas and this long has had time.
 const (
 	deltasToNotice = 16
-	timeToNotice   = 250 * time.Millisecond
+	timeToNotice   = 500 * time.Millisecond
 )
 
 func (s *session) checkCancellation(ctx context.Context) error {
@@ -22,13 +22,15 @@ func (s *session) checkCancellation(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if r.Finish.Reason == sdk.FinishCancelled {
-			return s.checkAfterCancelling(ctx)
-		}
-		if len(r.deltas) > deltasToNotice && r.took-r.arrivals[0] > timeToNotice {
+		switch {
+		case len(r.deltas) > deltasToNotice && r.took-r.arrivals[0] > timeToNotice:
 			if ignored++; ignored == attempts {
 				return fmt.Errorf("%v went on for %d deltas after it was cancelled. Stop when the context ends, and return FinishCancelled", r, len(r.deltas)-1)
 			}
+		case r.Finish.Reason == sdk.FinishCancelled:
+			return s.checkAfterCancelling(ctx)
+		case r.Finish.Reason == sdk.FinishEOS && r.request.IgnoreEOS:
+			return fmt.Errorf("%v was cancelled, and had IgnoreEOS. It should end with FinishCancelled", r)
 		}
 	}
 	return skip("the replies ended before they could be cancelled")

@@ -91,8 +91,7 @@ func (s *session) refuseEmptySource(ctx context.Context) error {
 }
 
 func (s *session) checkClose(ctx context.Context) error {
-	err := s.backend.Close(ctx)
-	if err != nil {
+	if err := s.backend.Close(ctx); err != nil {
 		return fmt.Errorf("in Close: %w", err)
 	}
 	return nil
@@ -107,7 +106,7 @@ func (s *session) checkExit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if s.process.Orphan(ctx) != nil {
-		return fmt.Errorf("the engine, or a child of it, still ran %v after its host had gone. "+
+		return fmt.Errorf("the engine still ran %v after its host had gone. "+
 			"When the descriptor in TACHO_LIFELINE_FD reaches end of file, kill the process group", patience)
 	}
 	return nil

@@ -38,7 +38,7 @@ func (s *session) checkConcurrency(ctx context.Context) error {
 			return fmt.Errorf("requests that find no place should wait, or get Overloaded, but among %d at once %w", len(errs), errs[i])
 		case r.Usage.Prompt != own.Usage.Prompt:
 			return fmt.Errorf("a prompt has %d tokens alone and %d among other requests. Keep each request's state apart", own.Usage.Prompt, r.Usage.Prompt)
-		case r.Usage.Completion > r.request.MaxTokens.Or(0) && own.Usage.Completion < r.Usage.Completion:
+		case r.Usage.Completion > max(r.request.MaxTokens.Or(0), own.Usage.Completion):
 			return fmt.Errorf("%v has %d tokens among other requests. Keep each request's state apart", r, r.Usage.Completion)
 		case !beginAlike(r, own) && slices.ContainsFunc(alone, func(other *reply) bool { return beginAlike(r, other) }):
 			// Batching changes the logits a little, so the two copies of one request prove nothing.

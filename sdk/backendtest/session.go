@@ -42,7 +42,7 @@ func (s *session) run(ctx context.Context, c check) error {
 		return s.halted
 	case slices.Contains(s.Skip, c.name):
 		return skip("left out on request")
-	case c.generates && s.mute != "":
+	case c.traits&generates != 0 && s.mute != "":
 		return s.mute
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
@@ -62,6 +62,9 @@ func (s *session) run(ctx context.Context, c check) error {
 	case err != nil && sdk.AsError(err).Kind == sdk.Crashed:
 		s.halted = "the engine crashed"
 		return fmt.Errorf("the engine's process ended with %s%s", s.process.Kill(), &s.output)
+	case is(err, sdk.Unsupported) && c.traits&ability != 0 && s.info.Abilities.Chat:
+		// A proxy declares all that it can pass on, and its server may have less.
+		return skip(err.Error())
 	}
 	return err
 }

@@ -5,20 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/tacho/tacho/sdk"
 )
 
-// The stop strings come from a greedy reply, which is then asked for again. It may not come out the same, so only
-// a stop string in the text fails at once. Anything else has to be wrong with every opening that repeats.
-const stopsLimit = 10
+const (
+	neverWritten  = "\x01never\x01"
+	errCannotTell = skip("the greedy replies were too short, or did not repeat")
+)
 
+// checkStops takes its stop strings from a greedy reply, and asks for that again. It may not come out the same, so
+// only a stop string in the text fails at once. Any other fault is a doubt, which must recur and never be cleared.
 func (s *session) checkStops(ctx context.Context) error {
 	trials := []func(context.Context, *reply) (doubt, err error){s.stopInsideAToken, s.stopAcrossTokens, s.stopThatNeverEnds}
 	doubts, passed := make([][]error, len(trials)), map[int]bool{}
 	for _, opening := range openings {
-		free, err := s.generate(ctx, s.longRequest(opening, stopsLimit))
+		free, err := s.generate(ctx, s.longRequest(opening, 10))
 		if err != nil {
 			return err
 		}
@@ -46,8 +50,6 @@ func (s *session) checkStops(ctx context.Context) error {
 	}
 	return errCannotTell
 }
-
-const errCannotTell = skip("the greedy replies were too short, or did not repeat")
 
 // boundaries are the offsets at which a reply's tokens, or else its deltas, end.
 func (r *reply) boundaries() (offsets []int) {
@@ -101,7 +103,7 @@ func (s *session) stopAt(ctx context.Context, free *reply, stop string) (doubt, 
 	if stop == "" {
 		return errCannotTell, nil
 	}
-	r, err := s.again(ctx, free, "\x01never\x01", stop)
+	r, err := s.again(ctx, free, neverWritten, stop)
 	if err != nil {
 		return nil, err
 	}
@@ -122,13 +124,11 @@ func (s *session) stopAt(ctx context.Context, free *reply, stop string) (doubt, 
 }
 
 func (s *session) stopThatNeverEnds(ctx context.Context, free *reply) (doubt, err error) {
-	text := strings.TrimSpace(free.text)
-	_, size := utf8.DecodeLastRuneInString(text)
-	last := free.text[max(strings.LastIndex(free.text, text[len(text)-size:]), 0):]
-	if text == "" || !utf8.ValidString(last) {
+	last := strings.LastIndexFunc(free.text, func(c rune) bool { return !unicode.IsSpace(c) })
+	if last < 0 || !utf8.ValidString(free.text[last:]) {
 		return errCannotTell, nil
 	}
-	stop := last + "\x01never"
+	stop := free.text[last:] + neverWritten
 	switch r, err := s.again(ctx, free, stop); {
 	case err != nil:
 		return nil, err

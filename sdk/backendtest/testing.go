@@ -12,7 +12,11 @@ import (
 // engineVariable tells the test's binary that it is the engine.
 const engineVariable = "TACHO_BACKENDTEST_ENGINE"
 
-// Test checks a plugin, with a subtest for each check.
+// Test checks a plugin, with a subtest for each check:
+//
+//	func TestConformance(t *testing.T) {
+//		backendtest.Test(t, plugin, backendtest.Config{})
+//	}
 //
 // The engine's process is the test's own binary, which runs the calling test as far as this call and serves the
 // plugin there. So call it once in a test, and print nothing before it.

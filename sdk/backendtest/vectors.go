@@ -9,9 +9,6 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// errNotBehind is for a proxy, which has the methods whatever its server's model can do.
-const errNotBehind = skip("the server behind the engine does not do this with its model")
-
 func (s *session) embed(ctx context.Context, texts ...string) ([][]float32, error) {
 	request := &sdk.EmbedRequest{ID: rand.Text()}
 	for _, text := range texts {
@@ -44,9 +41,7 @@ func (s *session) checkEmbedder(ctx context.Context) error {
 		return notDeclared
 	}
 	together, err := s.embed(ctx, openings[3], openings[2])
-	if is(err, sdk.Unsupported) && s.info.Abilities.Chat {
-		return errNotBehind
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	alone, err := s.embed(ctx, openings[2])
@@ -76,8 +71,6 @@ func (s *session) checkReranker(ctx context.Context) error {
 		ID: rand.Text(), Query: "How does water get from the oceans to the clouds?", Documents: []string{b, a, b, a},
 	})
 	switch scores := ranking.Scores; {
-	case is(err, sdk.Unsupported) && s.info.Abilities.Chat:
-		return errNotBehind
 	case err != nil:
 		return fmt.Errorf("in Rerank: %w", err)
 	case len(scores) != 4:

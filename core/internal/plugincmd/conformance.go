@@ -31,7 +31,9 @@ func testCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if suite.Model, err = spec(command.Context(), c); err != nil {
+			models := newPool(c)
+			defer models.Close()
+			if suite.Model, err = models.Models()[0].Download(command.Context()); err != nil {
 				return err
 			}
 			suite.Dir = filepath.Join(c.DataDir, "plugins", c.DefaultModel)

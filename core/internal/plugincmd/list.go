@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -118,7 +119,7 @@ func (e engine) print(out io.Writer, name string) {
 			abilities = append(abilities, field.Name)
 		}
 	}
-	fmt.Fprintf(out, "  abilities: %s\n", cmp.Or(strings.Join(abilities, ", "), "plain text only"))
+	fmt.Fprintf(out, "  abilities: %s\n", cmp.Or(strings.Join(abilities, ", "), "none declared"))
 	printSchema(out, "options", e.plugin.Options)
 	printSchema(out, "request keys", e.plugin.Params)
 	if e.plugin.AnyParams {
@@ -144,10 +145,10 @@ func printSchema(out io.Writer, title string, schema sdk.Schema) {
 			kind += " list"
 		}
 		if least, ok := f.Min.Get(); ok {
-			kind += fmt.Sprint(" ≥", least)
+			kind += " ≥" + strconv.FormatFloat(least, 'f', -1, 64)
 		}
 		if most, ok := f.Max.Get(); ok {
-			kind += fmt.Sprint(" ≤", most)
+			kind += " ≤" + strconv.FormatFloat(most, 'f', -1, 64)
 		}
 		if len(f.Choices) > 0 {
 			doc += " [" + strings.Join(f.Choices, "|") + "]"

@@ -9,12 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/pool"
-	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -39,8 +35,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			log := newLogger(hclog.LevelFromString(c.LogLevel))
-			models := pool.New(c, hub.New(log, os.Stderr), report.NewMetrics(), log)
+			models := newPool(c)
 			defer models.Close()
 			instance, err := models.Models()[0].Acquire(ctx)
 			if err != nil {

@@ -12,6 +12,8 @@ import (
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -55,7 +57,7 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 		return nil, err
 	}
 	model := c.Models[plugin.Name]
-	model.Source = s.source
+	model.Source, model.Preload = s.source, false
 	c.Models[plugin.Name], c.Engines = model, map[string]config.Engine{plugin.Name: block}
 	return c, nil
 }
@@ -71,33 +73,10 @@ func unchecked(o config.Options) config.Options {
 	return o
 }
 
-// spec downloads what the model needs.
-func spec(ctx context.Context, c *config.Config) (s sdk.ModelSpec, err error) {
-	m, log := c.Models[c.DefaultModel], newLogger(hclog.Warn)
-	s = m.Spec()
-	fetch := func(written string) (sdk.Source, error) {
-		if written == "" {
-			return sdk.Source{}, nil
-		}
-		source, err := hub.ParseSource(written, c.Dir)
-		if err != nil {
-			return sdk.Source{}, err
-		}
-		snapshot, err := hub.New(log, os.Stderr).Resolve(ctx, source)
-		if err != nil {
-			return sdk.Source{}, err
-		}
-		chosen, err := host.Launcher{Blocks: c.Engines, Log: log}.Fetch(ctx, m.Engine, snapshot, s)
-		if err != nil {
-			return sdk.Source{}, err
-		}
-		chosen.Process.Kill()
-		return snapshot.Source, nil
-	}
-	if s.Source, err = fetch(m.Source); err == nil {
-		s.Draft.Source, err = fetch(m.Draft.Source)
-	}
-	return s, err
+// newPool holds the one model, which it has yet to load.
+func newPool(c *config.Config) *pool.Pool {
+	log := newLogger(hclog.LevelFromString(c.LogLevel))
+	return pool.New(c, hub.New(log, os.Stderr), report.NewMetrics(), log)
 }
 
 func newLogger(level hclog.Level) hclog.Logger {
