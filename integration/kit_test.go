@@ -120,7 +120,7 @@ func TestListingEngines(t *testing.T) {
 	output := kitOK(t, onPath, list)
 	require.Regexp(t, `(?m)^broken  false\n  does not start: `, output)
 	require.Regexp(t, `(?m)^linked \d.*/tacho-engine-linked$`, output)
-	require.Regexp(t, `(?m)^ggml \d.*\n  abilities: .*\n  options:\n(    .*\n)+  request keys:\n`, output)
+	require.Regexp(t, `(?m)^ggml \d.*\n  abilities: .*Logprobs.*\n  options:\n(    .*\n)+  request keys:\n`, output)
 	require.Regexp(t, `(?m)^upstream .*\n  abilities: Chat, `, output)
 	require.Regexp(t, `kv_type +string .*\[f16\|q8\]`, output)
 }
@@ -136,7 +136,7 @@ func testNativeEnginesConform(t *testing.T, on *setup) {
 	t.Parallel()
 	report := kitOK(t, ".", tacho(t, "plugin", "test", inRepository("bin", "tacho-engine-"+on.engine), "--source", on.source(t),
 		"--set", "context=192", "--set", "parallel=3", "--set", "draft.ngram=true", "--set", "options.threads=1"))
-	for _, check := range []string{"context", "cache-scopes", "errors", "tokenizer", "logprobs", "scorer", "counts", "durations", "exit-with-host"} {
+	for _, check := range []string{"context", "cache-scopes", "errors", "logprobs", "constraints", "scorer", "counts", "durations", "exit-with-host"} {
 		require.Contains(t, report, "PASS  "+check+"\n")
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Orphan lets the engine see what it would if this process were killed, and waits for it to exit, along with
-// any child that shares its output. It is for tests. Call Kill afterwards.
+// Orphan lets the engine see what it would if this process were killed, and waits for it to exit.
+// It is for tests. Call Kill afterwards.
 func (p *Process) Orphan(ctx context.Context) error {
 	if err := p.lifeline.Close(); err != nil {
 		return err

@@ -23,10 +23,11 @@ var faults = map[string]fault{
 	"fails to open": {"open", "in Open: no beads", variant{plugin: func(p *sdk.Plugin) {
 		p.Open = func(context.Context, sdk.OpenRequest) (sdk.Backend, error) { return nil, errors.New("no beads") }
 	}}},
-	"prints first":   {"open", "hello", variant{start: func() { fmt.Println("hello") }}},
-	"has no version": {"description", "a Version", variant{plugin: func(p *sdk.Plugin) { p.Version = "" }}},
-	"crashes":        {"generate", "(?s)exit status 2.*panic: out of beads", variant{request: func(*sdk.Request) { panic("out of beads") }}},
-	"hangs":          {"generate", "had not finished after", variant{request: func(*sdk.Request) { time.Sleep(time.Hour) }}},
+	"prints first":     {"open", "hello", variant{start: func() { fmt.Println("hello") }}},
+	"has no version":   {"description", "a Version", variant{plugin: func(p *sdk.Plugin) { p.Version = "" }}},
+	"hides an ability": {"description", "ability Scorer", variant{plugin: func(p *sdk.Plugin) { p.Abilities.Scorer = false }}},
+	"crashes":          {"generate", "(?s)exit status 2.*panic: out of beads", variant{request: func(*sdk.Request) { panic("out of beads") }}},
+	"hangs":            {"generate", "had not finished after", variant{request: func(*sdk.Request) { time.Sleep(time.Hour) }}},
 
 	"takes a limit of 0 for none": {"max-tokens", "0 is a limit", variant{request: func(r *sdk.Request) {
 		r.MaxTokens = sdk.Some(cmp.Or(r.MaxTokens.Or(0), 100))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"time"
 
 	"github.com/tacho/tacho/sdk"
@@ -21,6 +22,12 @@ func (s *session) checkDescription(context.Context) error {
 		return fmt.Errorf("Info has Context %d and Parallel %d. Unknown is 0", s.info.Context, s.info.Parallel)
 	case s.info.Vocab.AddBOS && s.info.Vocab.BOS == "":
 		return errors.New("Vocab.AddBOS is set, so Vocab.BOS must spell that token")
+	}
+	listed := reflect.ValueOf(p.Abilities)
+	for field, has := range reflect.ValueOf(s.info.Abilities).Fields() {
+		if !has.IsZero() && listed.FieldByName(field.Name).IsZero() {
+			return fmt.Errorf("the model has the ability %s, so set it in Plugin.Abilities too, for \"tacho plugin list\"", field.Name)
+		}
 	}
 	for _, schema := range []sdk.Schema{p.Options, p.Params} {
 		for i, f := range schema {
