@@ -59,7 +59,8 @@ func BenchmarkCompile(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				begin(b, c, sdk.Reasoning{})
+				_, err := compile(b.Context(), c, sdk.Reasoning{})
+				require.NoError(b, err)
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"container/heap"
+	"math/bits"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -21,6 +22,7 @@ func (m *Matcher) step(s *state, c byte) *state {
 		next = m.derive(s, c)
 	} else {
 		next = m.stepStage(s.stage, c)
+		m.alike = expr.ByteSet{}
 	}
 	if m.fuel < 0 {
 		return m.dead
@@ -31,6 +33,11 @@ func (m *Matcher) step(s *state, c byte) *state {
 		m.fuel -= len(s.next) / 8
 	}
 	s.next[class] = next
+	for i, word := range m.alike {
+		for ; word != 0; word &= word - 1 {
+			s.next[m.classes[64*i+bits.TrailingZeros64(word)]] = next
+		}
+	}
 	return next
 }
 
@@ -45,7 +52,7 @@ func (m *Matcher) feed(s *state, text string) *state {
 // parts, so each is entered once, with the union of all that may follow it. That keeps ambiguity polynomial.
 func (m *Matcher) derive(s *state, c byte) *state {
 	m.round++
-	m.agenda, m.left = m.agenda[:0], m.left[:0]
+	m.agenda, m.left, m.alike = m.agenda[:0], m.left[:0], expr.AllBytes
 	m.gather(s, c)
 	for len(m.agenda) > 0 && m.fuel >= 0 {
 		t := m.agenda.take()
@@ -59,9 +66,21 @@ func (m *Matcher) derive(s *state, c byte) *state {
 	return m.union(m.left)
 }
 
+// begins reports whether the set has the byte, and narrows the bytes that would derive alike.
+func (m *Matcher) begins(first *expr.ByteSet, c byte) bool {
+	has := first.Has(c)
+	for i, word := range first {
+		if !has {
+			word = ^word
+		}
+		m.alike[i] &= word
+	}
+	return has
+}
+
 // gather puts on the agenda the tasks that come first, or after others that can be empty.
 func (m *Matcher) gather(s *state, c byte) {
-	for ; s.seen != m.round && s.first.Has(c); s = s.rest {
+	for ; s.seen != m.round && m.begins(&s.first, c); s = s.rest {
 		s.seen = m.round
 		m.fuel -= 1 + len(s.members)/8
 		for _, member := range s.members {
@@ -70,7 +89,7 @@ func (m *Matcher) gather(s *state, c byte) {
 		if s.expr == nil {
 			return
 		}
-		if s.expr.Kind == expr.Literal && s.count > 0 || s.expr.First.Has(c) {
+		if s.expr.Kind == expr.Literal && s.count > 0 || m.begins(&s.expr.First, c) {
 			m.agenda.put(s.task)
 		}
 		if !s.nullable() {
@@ -91,15 +110,15 @@ func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
 		m.left = append(m.left, rest)
 	case expr.Pair:
 		head, tail := e.Parts[0], e.Parts[1]
-		if head.First.Has(c) {
+		if m.begins(&head.First, c) {
 			m.agenda.put(task{head, 0, m.push(tail, 0, rest)})
 		}
-		if head.Nullable && tail.First.Has(c) {
+		if head.Nullable && m.begins(&tail.First, c) {
 			m.agenda.put(task{tail, 0, rest})
 		}
 	case expr.Choice:
 		for _, part := range e.Parts {
-			if part.First.Has(c) {
+			if m.begins(&part.First, c) {
 				m.agenda.put(task{part, 0, rest})
 			}
 		}
@@ -115,7 +134,7 @@ func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
 			count++
 		}
 		for edge := range slices.Chunk(e.Parts, 2) {
-			if char, to := edge[0], edge[1]; char.First.Has(c) && (e.Max == expr.Unbounded || count+to.Min <= e.Max) {
+			if char, to := edge[0], edge[1]; m.begins(&char.First, c) && (e.Max == expr.Unbounded || count+to.Min <= e.Max) {
 				m.agenda.put(task{char, 0, m.push(to, count, rest)})
 			}
 		}

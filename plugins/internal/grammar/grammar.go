@@ -25,15 +25,17 @@ const (
 	space  = " \t\r\n"
 )
 
-// grammar is a compiled constraint. Its expressions are nil if there is only a thinking budget.
+// grammar is a compiled constraint, which matchers share. Its expressions are nil if there is only a thinking budget.
 type grammar struct {
 	root, afterThinking *expr.Expr
 	classes             expr.Classes
+	// work is what compiling took.
+	work int
 }
 
 func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar, err error) {
 	g.classes, err = expr.Build(ctx, func(b *expr.Builder) {
-		checkSizes(c, r)
+		b.Spend(checkSizes(c, r) / 16)
 		// The matcher must be able to tell apart the bytes that it looks for itself.
 		b.Literals(slices.Concat(c.Triggers, []string{r.Open, r.Close, space}))
 		if c.Kind == sdk.Unconstrained {
@@ -42,7 +44,7 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 		g.root = language(b, c)
 		g.afterThinking = b.Sequence(b.Repeat(b.AnyOf(space), 0, maxGap), g.root)
 		b.Check(func() {
-			if !g.root.Possible {
+			if g.work = b.Spent(); !g.root.Possible {
 				expr.Fail(sdk.Invalid, "no text can meet the constraint")
 			}
 		})
@@ -50,7 +52,8 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 	return g, err
 }
 
-func checkSizes(c sdk.Constraint, r sdk.Reasoning) {
+// checkSizes returns the number of bytes in the sources.
+func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
 	size, marks := len(c.Source), append([]string{r.Open, r.Close}, c.Triggers...)
 	for _, rule := range c.Rules {
 		size, marks = size+len(rule.Schema), append(marks, rule.Until)
@@ -68,6 +71,7 @@ func checkSizes(c sdk.Constraint, r sdk.Reasoning) {
 			expr.Fail(sdk.Invalid, "the mark %.40q is not UTF-8 of at most %d bytes", mark, maxMarkBytes)
 		}
 	}
+	return size
 }
 
 func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {

@@ -3,11 +3,13 @@ package grammar
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -93,6 +95,30 @@ func TestLargeConstraintsWork(t *testing.T) {
 			r.check([]string{c.good}, []string{c.bad})
 		})
 	}
+}
+
+func TestTheLatestGrammarsAreKept(t *testing.T) {
+	var ca cache
+	root := func(c sdk.Constraint) *expr.Expr {
+		g, err := ca.compile(t.Context(), c, sdk.Reasoning{})
+		require.NoError(t, err)
+		return g.root
+	}
+	used, unused := root(regex("a")), root(regex("b"))
+	for i := range maxCachedGrammars {
+		root(regex(strconv.Itoa(i)))
+		require.Same(t, used, root(regex("a")))
+	}
+	require.NotSame(t, unused, root(regex("b")))
+
+	ca.keep(entry{grammar: grammar{work: maxCachedWork}})
+	require.Len(t, ca.entries, 1)
+
+	lax := bnf("root ::= a", sdk.SchemaRule{Name: "a", Schema: []byte(`{"uniqueItems":true}`)})
+	root(lax)
+	lax.Rules[0].Strict = true
+	_, err := ca.compile(t.Context(), lax, sdk.Reasoning{})
+	require.ErrorContains(t, err, "uniqueItems")
 }
 
 func TestAReplyThatIsTooMuchWorkFails(t *testing.T) {

@@ -55,21 +55,20 @@ func (m *Matcher) Mask(p Position) Mask {
 func (m *Matcher) walk(t *trie, start *state, mask Mask) {
 	path := make([]*state, t.depth+1)
 	path[0] = start
-	for i := 0; i < len(t.nodes); {
-		n := &t.nodes[i]
-		from, to := path[n.depth], m.dead
+	for i, nodes, dead := 0, t.nodes, m.dead; i < len(nodes); {
+		n := &nodes[i]
+		from, to := path[n.depth], dead
 		if class := int(m.classes[n.char]); class < len(from.next) && from.next[class] != nil {
 			to = from.next[class]
 		} else if from.first.Has(n.char) {
 			to = m.step(from, n.char)
 		}
-		if to == m.dead {
+		if to == dead {
 			i = int(n.skip)
 			continue
 		}
-		if n.token >= 0 {
-			mask.add(n.token)
-		}
+		// A branch here would be mispredicted too often.
+		mask[n.token>>6] |= uint64(n.spells) << (n.token & 63)
 		path[n.depth+1] = to
 		i++
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -41,6 +42,7 @@ type Matcher struct {
 	// These are derive's buffers.
 	agenda      agenda
 	left, rests []*state
+	alike       expr.ByteSet
 }
 
 // Position is a place in a reply. It stays good whatever is tried after it, so a draft needs no undoing.
@@ -56,7 +58,7 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	if c.Kind == sdk.Unconstrained {
 		c = sdk.Constraint{}
 	}
-	g, err := compile(ctx, c, r)
+	g, err := vocab.grammars.compile(ctx, c, r)
 	if err != nil {
 		return nil, Position{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"math/rand/v2"
 	"regexp"
-	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -157,6 +156,7 @@ func FuzzGBNF(f *testing.F) {
 		f.Add(c.source)
 	}
 	fuzz(f, sdk.GBNF, func(t *testing.T, source, text string) {
-		require.True(t, begin(t, bnf(source), sdk.Reasoning{}).accepts(text) || strings.Contains(text, "<"), text)
+		r := begin(t, bnf(source), sdk.Reasoning{})
+		require.True(t, r.feed(r.at.state, text).complete, "a fresh matcher refuses %q", text)
 	})
 }

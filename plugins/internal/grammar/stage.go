@@ -1,7 +1,6 @@
 package grammar
 
 import (
-	"math"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -31,7 +30,7 @@ type stage struct {
 func (m *Matcher) at(st stage) *state {
 	s, ok := m.stages[st]
 	if !ok {
-		s = m.add(state{stage: st, first: expr.ByteSet{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}})
+		s = m.add(state{stage: st, first: expr.AllBytes})
 		if s.complete = !m.required; st.phase == opening {
 			s.complete = st.otherwise.complete
 		}

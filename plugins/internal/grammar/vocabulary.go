@@ -12,7 +12,7 @@ type Token struct {
 	Control, End bool
 }
 
-// Vocabulary is a model's tokens, arranged for masks. It is safe for concurrent use.
+// Vocabulary is a model's tokens, arranged for masks, and the grammars lately used with it. It is safe for concurrent use.
 type Vocabulary struct {
 	tokens   []Token
 	controls map[string]int32
@@ -23,6 +23,8 @@ type Vocabulary struct {
 	// The others are in two tries, so that masks can skip the plain ones.
 	plainTrie, otherTrie trie
 	plain                [longestPlain + 1]Mask
+
+	grammars cache
 }
 
 // NewVocabulary takes the tokens in order of id.
@@ -72,12 +74,12 @@ type trie struct {
 }
 
 type node struct {
-	// token is the one spelled here, or -1. Each further token with that spelling has a sibling node.
+	// token is the one spelled here, if spells is 1. Each further token with that spelling has a sibling node.
 	token int32
 	// skip is the index past this node's descendants.
-	skip  int32
-	depth int32
-	char  byte
+	skip         int32
+	depth        int32
+	char, spells byte
 }
 
 func (v *Vocabulary) newTrie(wanted func(id int32) bool) (t trie) {
@@ -96,10 +98,11 @@ func (v *Vocabulary) newTrie(wanted func(id int32) bool) (t trie) {
 			shared++
 		}
 		for closeTo(shared); len(path) < len(spelling); {
-			t.nodes = append(t.nodes, node{token: -1, depth: int32(len(path)), char: spelling[len(path)]})
+			t.nodes = append(t.nodes, node{depth: int32(len(path)), char: spelling[len(path)]})
 			path = append(path, len(t.nodes)-1)
 		}
-		t.nodes[len(t.nodes)-1].token, t.depth = id, max(t.depth, len(spelling))
+		last := &t.nodes[len(t.nodes)-1]
+		last.token, last.spells, t.depth = id, 1, max(t.depth, len(spelling))
 	}
 	closeTo(0)
 	return t

@@ -1,7 +1,12 @@
 package expr
 
+import "math"
+
 // ByteSet is a set of bytes.
 type ByteSet [4]uint64
+
+// AllBytes holds every byte.
+var AllBytes = ByteSet{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
 
 // Has reports whether c is in the set.
 func (s *ByteSet) Has(c byte) bool { return s[c>>6]>>(c&63)&1 != 0 }

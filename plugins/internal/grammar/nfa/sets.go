@@ -113,16 +113,20 @@ func Before(b *expr.Builder, mark string) Automaton {
 
 // Machine is the set of texts in an alphabet that lead from start, by steps that succeed, to a state that ends.
 func Machine[S comparable](b *expr.Builder, alphabet string, start S, step func(S, rune) (S, bool), ends func(S) bool) Automaton {
-	var chars []expr.Runes
-	for _, c := range alphabet {
-		chars = append(chars, expr.Runes{c, c})
-	}
 	return build(b, start, func(from S, link func(expr.Runes, S)) bool {
-		for _, c := range chars {
-			if to, ok := step(from, c[0]); ok {
-				link(c, to)
+		// Neighbours that lead to the same state are linked as one range.
+		var run expr.Runes
+		var target S
+		for _, c := range alphabet {
+			to, ok := step(from, c)
+			if ok && run != nil && to == target && c == run[1]+1 {
+				run[1] = c
+			} else if ok {
+				link(run, target)
+				run, target = expr.Runes{c, c}, to
 			}
 		}
+		link(run, target)
 		return ends(from)
 	})
 }
