@@ -71,3 +71,22 @@ func TestCodexCompletesAToolCall(t *testing.T) {
 	require.Contains(t, s.lastPrompt(t), said, "the reasoning and the call come back as they were written")
 	require.NotContains(t, s.log(), "[WARN]  request")
 }
+
+func TestClaudeCodeCompletesAToolCall(t *testing.T) {
+	t.Parallel()
+	home, work := t.TempDir(), t.TempDir()
+	jar := writeFile(t, filepath.Join(work, "jar.txt"), "quince jelly")
+	// It asks for thinking, so the prompt opens it.
+	said := "The file will tell.\n</think>\n\n" + hermesCall("Read", fmt.Sprintf(`{"file_path": %q}`, jar))
+	s := serveActor(t, cue{"quince jelly", "So.\n</think>The jar holds quince."}, cue{"<tool_response>", "</think>The call failed."}, cue{"", said})
+	claude := exec.CommandContext(t.Context(), npmProgram(t, "@anthropic-ai/claude-code@2.1.358", "claude"), "--print", "What is in the jar?")
+	claude.Dir, claude.Env = work, []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "ANTHROPIC_BASE_URL=" + s.url, "ANTHROPIC_AUTH_TOKEN=unused",
+		"ANTHROPIC_MODEL=actor", "ANTHROPIC_DEFAULT_HAIKU_MODEL=actor", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+	}
+	output, err := claude.CombinedOutput()
+	require.NoError(t, err, string(output))
+	require.Contains(t, string(output), "The jar holds quince.")
+	require.Contains(t, s.lastPrompt(t), said)
+	require.NotContains(t, s.log(), "[WARN]  request")
+}
