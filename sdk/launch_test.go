@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -180,4 +182,18 @@ func TestLaunchEndsWithItsContext(t *testing.T) {
 	require.NoError(t, p.Ping(t.Context()), "one that has started outlives the context")
 	p.Kill()
 	require.Equal(t, sdk.Crashed, sdk.AsError(p.Ping(t.Context())).Kind)
+}
+
+func TestAChildLeftBehind(t *testing.T) {
+	// setsid keeps the child out of the group that the engine kills.
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip("this test needs setsid")
+	}
+	p, err := sdk.Launch(t.Context(), sdk.Command{Args: []string{"sh", "-c", `sleep 3600 & setsid "$0"`, os.Args[0]}})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	require.ErrorIs(t, p.Orphan(ctx), context.DeadlineExceeded, "the host does not do the engine's duty")
+	p.Kill()
+	require.NoError(t, launch(t).Orphan(t.Context()))
 }

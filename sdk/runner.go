@@ -3,9 +3,12 @@ package sdk
 import (
 	"context"
 	"io"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -14,62 +17,75 @@ import (
 // Left to itself, go-plugin stops reading at a long line, panics at a log line whose message is no string,
 // and takes an engine for alive while a child holds its pipes.
 type program struct {
-	cmd       *exec.Cmd
+	cmd    *exec.Cmd
+	output *output
+	// pipes are this end of standard output and error.
+	pipes     []*os.File
 	handshake *io.PipeReader
 	announce  *io.PipeWriter
-	// firstLine was meant to be the handshake. Read it only once the process has ended.
+	// firstLine was meant to be the handshake. Read it only once the program has ended.
 	firstLine string
-	// ended is closed when the process has ended, and its group has been killed.
-	ended  chan struct{}
-	output *output
+	// orphaned leaves it to the engine to take its children along.
+	orphaned atomic.Bool
+	// ended is closed when the process has ended and its output has been read.
+	ended chan struct{}
 }
 
 // newProgram prepares a program, which is killed if ctx ends.
 func newProgram(ctx context.Context, c Command) *program {
-	p := &program{
-		cmd: exec.CommandContext(ctx, c.Args[0], c.Args[1:]...), output: newOutput(c),
-		ended: make(chan struct{}),
-	}
+	p := &program{cmd: exec.CommandContext(ctx, c.Args[0], c.Args[1:]...), output: newOutput(c), ended: make(chan struct{})}
 	p.handshake, p.announce = io.Pipe()
 	// In the host's process group, a signal to the group would kill it before requests drain.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	// This is how long a dead engine's child can hold its pipes.
-	p.cmd.WaitDelay = time.Second
 	return p
 }
 
 func (p *program) Start(context.Context) error {
-	stdout := &lineWriter{take: func(line []byte) {
-		if p.firstLine != "" {
-			p.output.line(line)
-			return
+	var reading sync.WaitGroup
+	for to, take := range map[*io.Writer]func([]byte){&p.cmd.Stdout: p.stdoutLine, &p.cmd.Stderr: p.output.line} {
+		ours, theirs, err := os.Pipe()
+		if err != nil {
+			return err
 		}
-		p.firstLine = string(line)
-		_, _ = p.announce.Write(line)
-		_ = p.announce.Close()
-	}}
-	stderr := &lineWriter{take: p.output.line}
-	p.cmd.Stdout, p.cmd.Stderr = stdout, stderr
+		defer theirs.Close()
+		*to, p.pipes = theirs, append(p.pipes, ours)
+		reading.Go(func() {
+			defer ours.Close()
+			lines := &lineWriter{take: take}
+			_, _ = io.Copy(lines, ours)
+			lines.flush()
+		})
+	}
 	if err := p.cmd.Start(); err != nil {
 		return err
 	}
 	go func() {
-		_ = p.cmd.Wait()
-		p.kill()
-		stdout.flush()
-		stderr.flush()
+		if _ = p.cmd.Wait(); !p.orphaned.Load() {
+			p.kill()
+		}
+		reading.Wait()
 		_ = p.announce.Close()
 		close(p.ended)
 	}()
 	return nil
 }
 
+func (p *program) stdoutLine(line []byte) {
+	if p.firstLine != "" {
+		p.output.line(line)
+		return
+	}
+	p.firstLine = string(line)
+	_, _ = p.announce.Write(line)
+	_ = p.announce.Close()
+}
+
 func (p *program) kill() {
-	select {
-	case <-p.ended: // Its id may be another's by now.
-	default:
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
-		_ = p.cmd.Process.Kill() // It may have left its group.
+	_ = p.cmd.Process.Kill() // It may have left its group.
+	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+	// A child in another group could hold these open for ever.
+	for _, pipe := range p.pipes {
+		_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
 	}
 }
 
