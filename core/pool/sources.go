@@ -12,7 +12,7 @@ import (
 
 // localOptions returns the model's options with each source among them downloaded, and replaced by its path.
 func (m *Model) localOptions(ctx context.Context, schema sdk.Schema) (sdk.Values, error) {
-	options := maps.Clone(sdk.Values(m.Config.Options))
+	options := maps.Clone(m.Config.Options)
 	for name, value := range options {
 		if field, _ := schema.Lookup(name); field.Type == sdk.TypeSource {
 			var err error

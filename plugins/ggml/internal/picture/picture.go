@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/disintegration/imaging"
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // And so do these.
 	_ "golang.org/x/image/webp"
 
 	"github.com/tacho/tacho/sdk"

@@ -122,7 +122,7 @@ func unfit(size image.Point) error {
 // Compute encodes a span's tile into the context at a position, and returns the position that follows it.
 // One goroutine calls it.
 func (p *Projector) Compute(context llama.Context, span sched.Span, at llama.Pos) (next llama.Pos, _ error) {
-	t := span.Tile.(*tile) //nolint:errcheck,forcetypeassert // Only Read makes tiles.
+	t := span.Tile.(*tile)
 	defer runtime.KeepAlive(t.of)
 	if err := p.scale(t.of); err != nil {
 		return 0, err
