@@ -58,7 +58,8 @@ func testEncoderRefusals(t *testing.T, s *server, _ sentenceRecord) {
 		{embeddingsRoute, object{"input": slices.Repeat([]string{"tea"}, 2049)}, "input", "", "at most 2048"},
 		{embeddingsRoute, object{"input": []string{"tea", words(511)}}, "input[1]", tooLong, "513 tokens > 512"},
 		{embeddingsRoute, object{"input": slices.Repeat([]int{5}, 513)}, "input[0]", tooLong, "513 tokens > 512"},
-		{embeddingsRoute, object{"input": words(1 << 20)}, "input[0]", tooLong, "Counting stopped"},
+		{embeddingsRoute, object{"input": words(1 << 20)}, "input[0]", tooLong, "bytes > 32768"},
+		{embeddingsRoute, object{"input": strings.Repeat("x", 1<<16)}, "input[0]", tooLong, "bytes > 32768"},
 		{embeddingsRoute, object{"dimensions": 385}, "dimensions", "", "at most 384"},
 		{embeddingsRoute, object{"dimensions": 0}, "dimensions", "", "between"},
 		{embeddingsRoute, object{"encoding_format": "int8"}, "encoding_format", "", "float or base64"},
@@ -70,6 +71,7 @@ func testEncoderRefusals(t *testing.T, s *server, _ sentenceRecord) {
 		{rerankRoute, object{"documents": []any{object{"title": "jam"}}}, "documents[0].text", "", "is required"},
 		{rerankRoute, object{"query": words(510)}, "query", tooLong, "513 tokens > 512"},
 		{rerankRoute, object{"documents": []string{"jam", words(509)}}, "documents[1]", tooLong, "The query counts"},
+		{chatRoute, object{"messages": user("tea")}, "model", unsupported, "embedding"},
 		{completionsRoute, object{"prompt": "tea"}, "model", unsupported, embeddingsRoute},
 	} {
 		body := embed

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/tacho/tacho/core/pool"
@@ -41,7 +40,7 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 		}
 		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{ID: call.ID, Inputs: r.Inputs})
 		if vectors = e.Vectors; err == nil {
-			err = fitVectors(vectors, r, model)
+			err = cutVectors(vectors, r, model)
 		}
 		return e.Usage, e.Timings, err
 	})
@@ -55,9 +54,7 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
 		}
 		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{ID: call.ID, Query: r.Query, Documents: r.Documents})
-		if scores = ranking.Scores; err == nil && (len(scores) != len(r.Documents) || !finite(scores)) {
-			err = sdk.Errorf(sdk.Internal, "the %s engine did not give a finite score for each document", model.Engine())
-		}
+		scores = ranking.Scores
 		return ranking.Usage, ranking.Timings, err
 	})
 	return scores, receipt, err
@@ -131,12 +128,8 @@ func checkInputs(inputs []sdk.Part, model *pool.Model, instance *pool.Instance) 
 	return nil
 }
 
-// fitVectors checks an engine's vectors, and cuts them to the dimensions asked for.
-func fitVectors(vectors [][]float32, r *EmbedRequest, model *pool.Model) error {
-	broken := func(v []float32) bool { return len(v) == 0 || len(v) != len(vectors[0]) || !finite(v) }
-	if len(vectors) != len(r.Inputs) || slices.ContainsFunc(vectors, broken) {
-		return sdk.Errorf(sdk.Internal, "the %s engine did not give finite vectors of one size, one for each input", model.Engine())
-	}
+// cutVectors keeps the dimensions asked for.
+func cutVectors(vectors [][]float32, r *EmbedRequest, model *pool.Model) error {
 	for i, vector := range vectors {
 		if r.Dimensions > len(vector) {
 			return refusal(sdk.Invalid, "dimensions", "dimensions must be at most %d for model %q, not %d", len(vector), model.Name, r.Dimensions)
@@ -160,8 +153,4 @@ func normalize(vector []float32) {
 			vector[i] = float32(float64(x) / length)
 		}
 	}
-}
-
-func finite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(x float32) bool { return math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) })
 }

@@ -4,10 +4,15 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/tacho/tacho/sdk"
 )
+
+// maxBytesPerToken bounds a text by its model's context. Prose has about 4, but to WordPiece any run of
+// letters past a hundred is one token.
+const maxBytesPerToken = 64
 
 // encoder is a model that generates nothing. It is served as an embedder or as a reranker.
 type encoder struct {
@@ -48,12 +53,11 @@ func cannotGenerate(purpose string) error {
 }
 
 func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
-	result, err := e.encode(ctx, "input", len(r.Inputs), func(i int) ([]int32, bool) {
+	result, err := e.encode(ctx, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
 		if input := r.Inputs[i]; len(input.Tokens) > 0 {
-			return input.Tokens, true
+			return input.Tokens, e.fits(input.Tokens)
 		}
-		ids, whole := e.vocab.encode(r.Inputs[i].Text, e.info.Context)
-		return e.vocab.single(ids), whole
+		return e.tokenize(r.Inputs[i].Text, e.vocab.single)
 	})
 	for _, vector := range result.Vectors {
 		normalize(vector)
@@ -62,13 +66,17 @@ func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 }
 
 func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
-	query, whole := e.vocab.encode(r.Query, e.info.Context)
-	if n := len(e.vocab.pair(query, nil)); n > e.info.Context {
-		return sdk.Ranking{}, e.tooLong("query", n, whole)
+	arrived := time.Now()
+	var query []int32
+	if _, err := e.tokenize(r.Query, func(ids []int32) []int32 { query = ids; return e.vocab.pair(ids, nil) }); err != nil {
+		return sdk.Ranking{}, blame("query", err)
 	}
-	result, err := e.encode(ctx, "documents", len(r.Documents), func(i int) ([]int32, bool) {
-		document, whole := e.vocab.encode(r.Documents[i], e.info.Context)
-		return e.vocab.pair(query, document), whole
+	result, err := e.encode(ctx, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
+		ids, err := e.tokenize(r.Documents[i], func(ids []int32) []int32 { return e.vocab.pair(query, ids) })
+		if err != nil {
+			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
+		}
+		return ids, err
 	})
 	ranking := sdk.Ranking{Usage: result.Usage, Timings: result.Timings}
 	for _, labels := range result.Vectors {
@@ -78,19 +86,16 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 }
 
 // encode computes the n items under a request's key, once it has seen that they all fit.
-func (e *encoder) encode(ctx context.Context, key string, n int, tokenize func(i int) (ids []int32, whole bool)) (sdk.Embeddings, error) {
-	arrived, inputs := time.Now(), make([][]int32, n)
+func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n int, item func(i int) ([]int32, error)) (sdk.Embeddings, error) {
+	inputs := make([][]int32, n)
 	usage := sdk.Usage{Cached: sdk.Some(0)}
 	for i := range inputs {
 		if err := ctx.Err(); err != nil {
 			return sdk.Embeddings{}, err
 		}
-		ids, whole := tokenize(i)
-		switch param := fmt.Sprintf("%s[%d]", key, i); {
-		case len(ids) > e.info.Context:
-			return sdk.Embeddings{}, e.tooLong(param, len(ids), whole)
-		case len(ids) == 0:
-			return sdk.Embeddings{}, &sdk.Error{Kind: sdk.Invalid, Param: param, Message: param + " has no tokens"}
+		ids, err := item(i)
+		if err != nil {
+			return sdk.Embeddings{}, blame(fmt.Sprintf("%s[%d]", key, i), err)
 		}
 		inputs[i], usage.Prompt = ids, usage.Prompt+len(ids)
 	}
@@ -102,16 +107,33 @@ func (e *encoder) encode(ctx context.Context, key string, n int, tokenize func(i
 	return sdk.Embeddings{Vectors: job.outputs, Usage: usage, Timings: timings}, nil
 }
 
-func (e *encoder) tooLong(param string, tokens int, whole bool) error {
-	err := sdk.ContextLengthError(tokens, e.info.Context)
-	err.Param, err.Message = param, param+": "+err.Message
-	if !whole {
-		err.Message += " Counting stopped there: the whole text is longer."
+// tokenize returns a text's tokens with their marks, if they fit. It reads no more than a bounded part of it.
+func (e *encoder) tokenize(text string, mark func([]int32) []int32) ([]int32, error) {
+	limit := maxBytesPerToken * e.info.Context
+	if len(text) <= limit {
+		ids := mark(e.vocab.encode(text))
+		return ids, e.fits(ids)
 	}
-	if e.info.Abilities.Reranker && param != "query" {
-		err.Message += " The query counts with each document."
+	err := sdk.ContextLengthError(len(e.vocab.encode(strings.ToValidUTF8(text[:limit], ""))), e.info.Context)
+	err.Message = fmt.Sprintf("prompt is too long: %d bytes > %d maximum. This model's maximum context length is %d tokens.", len(text), limit, e.info.Context)
+	return nil, err
+}
+
+func (e *encoder) fits(ids []int32) error {
+	switch {
+	case len(ids) > e.info.Context:
+		return sdk.ContextLengthError(len(ids), e.info.Context)
+	case len(ids) == 0:
+		return sdk.Errorf(sdk.Invalid, "the text has no tokens.")
 	}
-	return err
+	return nil
+}
+
+// blame names the place in the request that an error is about.
+func blame(param string, err error) error {
+	blamed := sdk.AsError(fmt.Errorf("%s: %w", param, err))
+	blamed.Param = param
+	return blamed
 }
 
 // normalize gives a vector the length 1, unless it has none.

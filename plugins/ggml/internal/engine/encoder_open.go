@@ -27,7 +27,12 @@ const (
 
 func describeEncoder(spec sdk.ModelSpec, header checkpoint.Header) (sdk.Info, error) {
 	ranks := header.Encoder.Pooling == llama.PoolingTypeRank
+	o, err := readOptions(spec.Options)
 	switch {
+	case err != nil:
+		return sdk.Info{}, err
+	case len(o.Adapters) > 0 || cmp.Or(o.Projector, noProjector) != noProjector:
+		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: an embedding or reranking model takes neither adapters nor a projector", spec.Source.Path)
 	case header.Encoder.Pooling > llama.PoolingTypeRank:
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: unknown pooling type %d", spec.Source.Path, header.Encoder.Pooling)
 	case spec.Draft != sdk.Draft{}:
@@ -102,8 +107,9 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 			return sdk.Errorf(sdk.Unsupported, "a reranker that needs a prompt template cannot be served, only a cross-encoder")
 		}
 	}
-	// libllama pools one batch at a time, so only a causal model's last token can stand for what came before.
-	cells := max(info.Context, stepTokens)
+	// With mean pooling, libllama aborts unless the sequences divide the batch.
+	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel
+	// It pools one batch at a time, so only a causal model's last token can stand for what came before.
 	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
 		m.batchSize = stepTokens
 	}

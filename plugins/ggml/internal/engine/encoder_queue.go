@@ -68,6 +68,7 @@ func (q *encoderQueue) run(ctx context.Context, inputs [][]int32) (*encoderJob, 
 func (q *encoderQueue) loop() {
 	// OpenMP keeps a team of threads for each thread that calls it.
 	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	defer close(q.stopped)
 	for q.admit() {
 		if owners, inputs := q.fill(); len(inputs) > 0 {

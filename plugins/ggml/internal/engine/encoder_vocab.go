@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
@@ -13,8 +12,7 @@ import (
 
 // encoderVocab turns text into an encoder's input. Text never becomes a control token.
 type encoderVocab struct {
-	// encode gives up on a text that is far past the limit, and then returns more tokens than that, but not all.
-	encode func(text string, limit int) (ids []int32, whole bool)
+	encode func(text string) []int32
 	// The marks that go before a text, after it, and between two.
 	before, after, between []int32
 	secondType             int32
@@ -49,7 +47,7 @@ func (v *encoderVocab) pair(first, second []int32) []int32 {
 	return ids
 }
 
-func wordPieceEncoder(weights llama.Model) func(string, int) ([]int32, bool) {
+func wordPieceEncoder(weights llama.Model) func(string) []int32 {
 	meta := func(key string) string {
 		value, _ := llama.ModelMetaValStr(weights, key)
 		return value
@@ -66,26 +64,14 @@ func wordPieceEncoder(weights llama.Model) func(string, int) ([]int32, bool) {
 			t.Pieces[llama.VocabGetText(vocab, llama.Token(id))] = id
 		}
 	}
-	return func(text string, limit int) ([]int32, bool) {
-		ids := t.Encode(text, 2*limit)
-		return ids, len(ids) <= 2*limit
-	}
+	return t.Encode
 }
 
-func libraryEncoder(vocab llama.Vocab) func(string, int) ([]int32, bool) {
-	tokenize := func(text string) (ids []int32) {
+func libraryEncoder(vocab llama.Vocab) func(string) []int32 {
+	return func(text string) (ids []int32) {
 		for _, id := range llama.Tokenize(vocab, text, false, false) {
 			ids = append(ids, int32(id))
 		}
 		return ids
-	}
-	return func(text string, limit int) ([]int32, bool) {
-		// Ever longer beginnings are tried first, so that the work follows the limit and not the text.
-		for size := 16 * limit; size < len(text); size *= 2 {
-			if ids := tokenize(strings.ToValidUTF8(text[:size], "")); len(ids) > 2*limit {
-				return ids, false
-			}
-		}
-		return tokenize(text), true
 	}
 }

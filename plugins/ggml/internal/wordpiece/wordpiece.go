@@ -31,8 +31,8 @@ type Tokenizer struct {
 	Lowercase, StripAccents bool
 }
 
-// Encode returns a text's tokens. It stops reading once it has more than limit.
-func (t *Tokenizer) Encode(text string, limit int) (ids []int32) {
+// Encode returns a text's tokens.
+func (t *Tokenizer) Encode(text string) (ids []int32) {
 	word, length := []byte(WordStart), 0
 	endWord := func() {
 		if length > LongestWord {
@@ -54,9 +54,6 @@ func (t *Tokenizer) Encode(text string, limit int) (ids []int32) {
 		}
 		if alone {
 			endWord()
-		}
-		if len(ids) > limit {
-			return ids
 		}
 	}
 	endWord()
