@@ -76,6 +76,10 @@ func (s *Server) send(ctx context.Context, url string, body object) (io.ReadClos
 	request.Header.Set("Content-Type", "application/json")
 	// This is not sent. It lets net/http try again when the server had just closed an idle connection.
 	request.Header["Idempotency-Key"] = nil
+	// llama-server closes a connection after each stream, without saying that it will.
+	if id := s.found.Load(); id != nil && id.kind == llama {
+		request.Close = true
+	}
 	if s.Address.user != nil {
 		request.Header.Set("Authorization", "Basic "+s.Address.basic())
 	} else if s.config.Key != "" {

@@ -1,0 +1,47 @@
+package integration
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// pluginCases need no engine of ours but upstream, so they run once.
+var pluginCases = map[string]func(*testing.T, requestCase){"engine-lost-mid-stream": engineLostMidStream}
+
+func TestPluginCases(t *testing.T) {
+	t.Parallel()
+	var cases []requestCase
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, "testdata/cases.json")), &cases))
+	ran := 0
+	for _, c := range cases {
+		if c.Topic == "plugins" {
+			require.Contains(t, pluginCases, c.ID)
+			t.Run(c.ID, func(t *testing.T) { pluginCases[c.ID](t, c) })
+			ran++
+		}
+	}
+	require.Len(t, pluginCases, ran)
+}
+
+func engineLostMidStream(t *testing.T, c requestCase) {
+	var asked atomic.Int32
+	url, _ := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		sendDeltas(w, `"content":"Once"`, `"content":" a"`, `"content":" canal"`)
+		if asked.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		sendEnding(w, "stop", `{"prompt_tokens":9,"completion_tokens":4}`)
+	})
+	s := serveUpstream(t, object{"urls": []string{url}}, "")
+	lost := s.post(t, c.Route, c.body(t))
+	require.Equal(t, "Once a canal", lost.said(0))
+	require.Contains(t, lost.last("error.message").Str, "upstream")
+	require.Empty(t, lost.all("choices.0.finish_reason"))
+	require.Equal(t, "stop", s.ok(t, c.Route, c.body(t)).finish())
+	require.Equal(t, 1, strings.Count(s.log(), "ready:"))
+}
