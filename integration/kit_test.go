@@ -66,6 +66,7 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 	for says, args := range map[string][]string{
 		`has no option "delay"`:     {"test", program, "--set", "options.delay=1"},
 		`there is no check "stop"`:  {"test", program, "--skip", "stop"},
+		"name one with --source":    {"test", inRepository("bin", "tacho-engine-exl")},
 		"no such file":              {"test", "./nothing"},
 		"name the engine's program": {"run"},
 		"failed with ContextLength": {"run", program, "--set", "context=2"},
@@ -123,6 +124,18 @@ func TestListingEngines(t *testing.T) {
 	require.Regexp(t, `(?m)^ggml \d.*\n  abilities: .*Logprobs.*\n  options:\n(    .*\n)+  request keys:\n`, output)
 	require.Regexp(t, `(?m)^upstream .*\n  abilities: Chat, `, output)
 	require.Regexp(t, `kv_type +string .*\[f16\|q8\]`, output)
+
+	writeFile(t, filepath.Join(onPath, "tacho.hcl"), `
+		engine "broken" { command = ["false"] }
+		engine "mistyped" {
+			command = ["true"]
+			sha256  = "abc"
+		}
+		model "m" { engine = "broken" }`)
+	output, code := kitRun(t, onPath, tacho(t, "plugin", "list", "--config", "tacho.hcl"))
+	require.Equal(t, 1, code, output)
+	require.Regexp(t, `(?ms)^broken  false\n.*^ggml .*^tacho\.hcl:5: `, output)
+	require.NotRegexp(t, `(?m)^mistyped`, output)
 }
 
 func TestNativeEnginesConform(t *testing.T) {

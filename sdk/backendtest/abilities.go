@@ -82,7 +82,7 @@ func (s *session) checkImages(ctx context.Context) error {
 		return err
 	}
 	if with.Usage.Known() && with.Usage.Prompt <= without.Usage.Prompt {
-		return fmt.Errorf("a prompt has %d tokens with an image, and %d without. Was the image dropped?", with.Usage.Prompt, without.Usage.Prompt)
+		return fmt.Errorf("a prompt has %d tokens with an image, and %d without. The image seems to be dropped", with.Usage.Prompt, without.Usage.Prompt)
 	}
 	_, err = ask(sdk.Part{Image: picture.Bytes()[:20]})
 	return refused("a broken image", err, sdk.Invalid)

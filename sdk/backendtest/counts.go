@@ -43,7 +43,7 @@ func (r *reply) checkRunningCounts() error {
 		switch e := event.(type) {
 		case sdk.Started:
 			if e.Prompt != 0 && e.Prompt != u.Prompt || e.Cached.IsSet() && e.Cached != u.Cached {
-				return fmt.Errorf("Started has %d prompt and %v cached tokens, but the Result has %d and %v", e.Prompt, e.Cached, u.Prompt, u.Cached)
+				return fmt.Errorf("the event Started has %d prompt and %v cached tokens, but the Result has %d and %v", e.Prompt, e.Cached, u.Prompt, u.Cached)
 			}
 		case sdk.Progress:
 			if e.Processed > u.Prompt {
@@ -69,11 +69,11 @@ func (r *reply) checkCompletion(proxy bool) error {
 	switch {
 	case r.cancelled && proxy:
 	case n < shown || n == 0 && r.text != "" || exact && r.Finish.Reason == sdk.FinishLength && n != shown:
-		return fmt.Errorf("Completion is %d, for %d deltas that list %d tokens", n, len(r.deltas), shown)
+		return fmt.Errorf("Usage.Completion is %d, for %d deltas that list %d tokens", n, len(r.deltas), shown)
 	case exact && r.Finish.Reason == sdk.FinishEOS && n != shown+1 && !r.tokens[shown-1].Control:
-		return fmt.Errorf("Completion is %d, for %d tokens and the one that ended the reply", n, shown)
+		return fmt.Errorf("Usage.Completion is %d, for %d tokens and the one that ended the reply", n, shown)
 	case r.Timings.Decode.IsSet() && r.Timings.DecodeTokens < n-1:
-		return fmt.Errorf("DecodeTokens is %d, for a Completion of %d. All but the first token are decoded", r.Timings.DecodeTokens, n)
+		return fmt.Errorf("Timings.DecodeTokens is %d, for a Completion of %d. All but the first token are decoded", r.Timings.DecodeTokens, n)
 	}
 	return nil
 }

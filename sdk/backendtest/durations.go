@@ -23,11 +23,11 @@ func (s *session) checkDurations(context.Context) error {
 		wait, decode := t.Queue.Or(0)+t.Prefill.Or(0), t.Decode.Or(0)
 		switch {
 		case exceeds(wait+decode, r.took):
-			return fmt.Errorf("Queue %v, Prefill %v and Decode %v add up to more than the %v that the call took", t.Queue, t.Prefill, t.Decode, r.took)
+			return fmt.Errorf("the times Queue %v, Prefill %v and Decode %v add up to more than the %v that the call took", t.Queue, t.Prefill, t.Decode, r.took)
 		case len(r.deltas) == 0:
 			return nil
 		case exceeds(wait, r.arrivals[0]):
-			return fmt.Errorf("Queue %v and Prefill %v should end with the first token, which had arrived after %v", t.Queue, t.Prefill, r.arrivals[0])
+			return fmt.Errorf("the times Queue %v and Prefill %v should end with the first token, which had arrived after %v", t.Queue, t.Prefill, r.arrivals[0])
 		}
 		if t.Queue.IsSet() && t.Prefill.IsSet() {
 			waits = append(waits, span{wait, r.arrivals[0]})
@@ -43,9 +43,9 @@ func (s *session) checkDurations(context.Context) error {
 	case !timed:
 		return skip("the engine reports no durations")
 	case mostlyShort(waits, 50*time.Millisecond):
-		return fmt.Errorf("Queue and Prefill are too short: %v, when the first token took %v. Is the unit right?", waits[0].claimed, waits[0].seen)
+		return fmt.Errorf("the times Queue and Prefill are too short: %v, when the first token took %v. Check the unit", waits[0].claimed, waits[0].seen)
 	case mostlyShort(decodes, 20*time.Millisecond):
-		return fmt.Errorf("Decode is too short: %v, for tokens that arrived over %v. Is the unit right?", decodes[0].claimed, decodes[0].seen)
+		return fmt.Errorf("the time Decode is too short: %v, for tokens that arrived over %v. Check the unit", decodes[0].claimed, decodes[0].seen)
 	}
 	return nil
 }

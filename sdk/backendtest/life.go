@@ -19,7 +19,7 @@ func (s *session) checkDescription(context.Context) error {
 	case p.Name == "" || p.Version == "":
 		return errors.New("give the Plugin a Name and a Version")
 	case s.info.Context < 0 || s.info.Parallel < 0:
-		return fmt.Errorf("Info has Context %d and Parallel %d. Unknown is 0", s.info.Context, s.info.Parallel)
+		return fmt.Errorf("Info.Context is %d and Info.Parallel %d. Unknown is 0", s.info.Context, s.info.Parallel)
 	case s.info.Vocab.AddBOS && s.info.Vocab.BOS == "":
 		return errors.New("Vocab.AddBOS is set, so Vocab.BOS must spell that token")
 	}

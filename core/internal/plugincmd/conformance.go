@@ -34,7 +34,7 @@ func testCommand() *cobra.Command {
 			models := newPool(c)
 			defer models.Close()
 			if suite.Model, err = models.Models()[0].Download(command.Context()); err != nil {
-				return err
+				return subject.explain(err)
 			}
 			suite.Dir = filepath.Join(c.DataDir, "plugins", c.DefaultModel)
 			if err := os.MkdirAll(suite.Dir, 0o700); err != nil {

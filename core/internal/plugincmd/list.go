@@ -52,30 +52,33 @@ type engine struct {
 	err     error
 }
 
-// survey starts each engine for a moment. Of a config with mistakes it starts only those that a check would,
+// survey starts each engine for a moment. Of a config with mistakes it starts only the blocks that a check would,
 // as a mistake may be in a checksum.
-func survey(ctx context.Context, file string) (map[string]engine, error) {
-	engines := map[string]engine{}
-	ask := func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
+func survey(ctx context.Context, file string) (engines map[string]engine, err error) {
+	engines = map[string]engine{}
+	var blocks map[string]config.Engine
+	ask := func(name string, declared map[string]config.Engine) (sdk.Schema, error) {
 		if _, asked := engines[name]; !asked {
-			engines[name] = describe(ctx, name, blocks)
+			engines[name], blocks = describe(ctx, name, declared), declared
 		}
 		return engines[name].plugin.Options, engines[name].err
 	}
-	var blocks map[string]config.Engine
 	if file != "" {
 		o := unchecked(config.Options{File: file})
 		o.EngineOptions = ask
-		c, err := config.Load(o)
-		if err != nil {
-			return engines, err
+		var c *config.Config
+		if c, err = config.Load(o); err == nil {
+			blocks = c.Engines
+		} else if len(engines) == 0 {
+			return nil, err
 		}
-		blocks = c.Engines
 	}
 	for _, name := range slices.AppendSeq(installed(), maps.Keys(blocks)) {
-		_, _ = ask(name, blocks)
+		if _, declared := blocks[name]; err == nil || !declared {
+			_, _ = ask(name, blocks)
+		}
 	}
-	return engines, nil
+	return engines, err
 }
 
 // installed names the engines that need no block, some perhaps twice.

@@ -39,7 +39,7 @@ func runCommand() *cobra.Command {
 			defer models.Close()
 			instance, err := models.Models()[0].Acquire(ctx)
 			if err != nil {
-				return err
+				return subject.explain(err)
 			}
 			if instance.Info.Abilities.Chat {
 				request.Chat = &sdk.Chat{Messages: []sdk.Message{{Role: "user", Content: []sdk.Part{{Text: prompt}}}}}

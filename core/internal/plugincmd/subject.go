@@ -62,6 +62,14 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 	return c, nil
 }
 
+// explain adds the likeliest cause to a failed load.
+func (s *subject) explain(err error) error {
+	if s.source == "" {
+		return fmt.Errorf("%w\nIf the engine needs a model, name one with --source", err)
+	}
+	return err
+}
+
 // unchecked leaves models, sources and templates for a load to judge.
 func unchecked(o config.Options) config.Options {
 	o.Environ = os.Environ()
