@@ -18,8 +18,9 @@ const (
 	WordStart = "▁"
 	// LongestWord is the number of characters past which a word is unknown.
 	LongestWord = 100
-	// LowercaseKey is true if absent, and StripAccentsKey then follows it.
-	LowercaseKey    = "tokenizer.ggml.normalizer.lowercase"
+	// LowercaseKey is a GGUF key that is true if absent.
+	LowercaseKey = "tokenizer.ggml.normalizer.lowercase"
+	// StripAccentsKey is one that follows it if absent.
 	StripAccentsKey = "tokenizer.ggml.normalizer.strip_accents"
 )
 
