@@ -30,15 +30,19 @@ func TestLimits(t *testing.T) {
 		sdk.Constraint
 		want string
 	}{
-		"size":                {bnf(strings.Repeat(" ", maxSourceBytes+1)), "the limit is 2097152"},
-		"nested groups":       {bnf("root ::= " + nested("(", `"a"`, ")")), "nested past the limit of 200"},
-		"nested schemas":      {jsonSchema(nested(`{"items":`, "{}", "}")), "nested past the limit of 200"},
-		"a long regex":        {regex(nested("(", "a", ")")), "the limit is 32768"},
-		"a nested regex":      {regex(strings.Repeat("(", 2000) + strings.Repeat(")", 2000)), "nests too deeply"},
-		"nested counts":       {regex(`((a{1000}){1000}){1000}`), "invalid repeat count"},
-		"many counts":         {regex(strings.Repeat(`a{1000}`, 2000)), "too complex"},
-		"folded ranges":       {regex(`(?i)` + strings.Repeat(`[B-\x{1E942}]`, 2000)), "too complex"},
-		"a huge complement":   {jsonSchema(`{"pattern":"^(?!.*a.{40}$)"}`), "too complex"},
+		"size":              {bnf(strings.Repeat(" ", maxSourceBytes+1)), "the limit is 2097152"},
+		"nested groups":     {bnf("root ::= " + nested("(", `"a"`, ")")), "nested past the limit of 200"},
+		"nested schemas":    {jsonSchema(nested(`{"items":`, "{}", "}")), "nested past the limit of 200"},
+		"a long regex":      {regex(nested("(", "a", ")")), "the limit is 32768"},
+		"a nested regex":    {regex(strings.Repeat("(", 2000) + strings.Repeat(")", 2000)), "nests too deeply"},
+		"nested counts":     {regex(`((a{1000}){1000}){1000}`), "invalid repeat count"},
+		"many counts":       {regex(strings.Repeat(`a{1000}`, 2000)), "too complex"},
+		"folded ranges":     {regex(`(?i)` + strings.Repeat(`[B-\x{1E942}]`, 2000)), "too complex"},
+		"a huge complement": {jsonSchema(`{"pattern":"^(?!.*a.{40}$)"}`), "too complex"},
+		"open classes":      {jsonSchema(`{"pattern":"` + strings.Repeat("[", 10_000) + `"}`), "missing closing ]"},
+		"long keys": {
+			jsonSchema(`{"required":["` + strings.Repeat("k", 1<<20) + `"],"anyOf":[` + strings.Repeat("{},", 10_000) + `{}]}`), "too complex",
+		},
 		"products of choices": {jsonSchema(`{"allOf":[` + numbered(40, `{"anyOf":[{"required":["a%[1]d"]},{"required":["b%[1]d"]}]}`, ",") + `]}`), "too complex"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -122,7 +126,7 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 }
 
 func TestAReplyThatIsTooMuchWorkFails(t *testing.T) {
-	r := begin(t, bnf(`root ::= (("a"{1,1000}){1,1000}){1,1000} "b"`), sdk.Reasoning{})
+	r := begin(t, bnf(`root ::= "a" root root root | ""`), sdk.Reasoning{})
 	r.Spare(func() { r.feed(r.at.state, strings.Repeat("a", 100_000)) })
 	require.Equal(t, fullTank/2, r.fuel, "a draft leaves the reply its share")
 	var err error

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// A matcher runs on the scheduler's loop, so its work is rationed, in units of about 50 ns:
+	// A matcher runs on the scheduler's loop, so its work is rationed, in units of about 100 ns:
 	// a reserve for the hard places, which each token tops up.
-	fullTank     = 2_000_000
-	fuelPerToken = 50_000
+	fullTank     = 1_000_000
+	fuelPerToken = 40_000
 	// Past maxCacheBytes a matcher forgets what it has derived. What it cannot forget may take half of that.
 	maxCacheBytes = 16 << 20
 )

@@ -31,6 +31,7 @@ var grammars = []struct {
 	{`root ::= "a" root "b" | "a" root "c" | ""`, []string{strings.Repeat("a", 300) + strings.Repeat("bc", 150)}, []string{"aab"}},
 	{`root ::= "a" root root | ""`, []string{strings.Repeat("a", 200)}, []string{"b"}},
 	{`root ::= (("a" | "aa")+)+ "b"`, []string{strings.Repeat("a", 5000) + "b"}, []string{"aaa"}},
+	{`root ::= ([a-z]{1,20} " "?){1,300}`, []string{strings.Repeat("abcdefghij", 600), strings.Repeat("ab ", 300)}, []string{strings.Repeat("ab ", 301)}},
 	{`root ::= (("a"{0,100000}){0,100000} "b"){1,100000}`, []string{"aaaaaaaabb"}, []string{""}},
 }
 

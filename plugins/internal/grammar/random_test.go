@@ -120,6 +120,33 @@ func TestRandomSchemas(t *testing.T) {
 	require.Greater(t, valid, schemas/2)
 }
 
+// repetition is the same language in GBNF and as a regular expression. It is often ambiguous.
+func (v inventor) repetition(depth int) (gbnf, re string) {
+	if depth == 0 {
+		text := v.oneOf("a", "a", "b", "ab", "").(string)
+		return `"` + text + `"`, text
+	}
+	gbnf, re = v.repetition(depth - 1)
+	otherGBNF, otherRE := v.repetition(v.IntN(depth))
+	between, counts := v.oneOf("|", "").(string), v.oneOf("", "?", "*", "{2}", "{0,2}", "{1,3}", "{2,3}", "{2,}").(string)
+	return "(" + gbnf + between + otherGBNF + ")" + counts, "(" + re + between + otherRE + ")" + counts
+}
+
+func TestRandomGrammarsAgreeWithGo(t *testing.T) {
+	for seed := range uint64(300) {
+		v := inventor{rand.New(rand.NewPCG(seed, 1))}
+		source, re := v.repetition(3)
+		r, oracle := begin(t, bnf("root ::= "+source), sdk.Reasoning{}), regexp.MustCompile("^"+re+"$")
+		for range 20 {
+			for text := ""; len(text) < 12; text += v.oneOf("a", "a", "a", "b").(string) {
+				if oracle.MatchString(text) != r.accepts(text) {
+					require.Fail(t, "they disagree", "%s on %q", source, text)
+				}
+			}
+		}
+	}
+}
+
 // fuzz checks that any source is refused as a client's fault, or gives replies with no dead end.
 func fuzz(f *testing.F, kind sdk.ConstraintKind, check func(t *testing.T, source, text string)) {
 	f.Fuzz(func(t *testing.T, source string) {

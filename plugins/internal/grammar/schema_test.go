@@ -64,6 +64,7 @@ func checkWalks(t *testing.T, r reply, source string, random *rand.Rand, walks i
 func TestSchemas(t *testing.T) {
 	for i, c := range schemaCases(t) {
 		t.Run(c.source[:min(len(c.source), 60)], func(t *testing.T) {
+			t.Parallel()
 			r := begin(t, jsonSchema(c.source), sdk.Reasoning{})
 			r.check(c.good, append(c.bad, c.narrowedAway...))
 			if c.ownDialect {

@@ -1,8 +1,8 @@
 package grammar
 
 import (
-	"encoding/binary"
-	"slices"
+	"math"
+	"math/bits"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
@@ -18,6 +18,10 @@ type state struct {
 	complete bool
 
 	task
+	// Tasks that differ only in how much of their limits they have used share a shape, which is a hash.
+	shape uint64
+	used  int
+
 	members []*state
 	stage   stage
 
@@ -39,8 +43,13 @@ func (t task) nullable() bool {
 	return t.expr.Nullable
 }
 
+// onlyLimited says that the count matters only for the maximum.
+func (t task) onlyLimited() bool {
+	return t.expr.Kind == expr.Walk || t.expr.Kind == expr.Repeat && t.count >= t.expr.Min
+}
+
 // stateBytes is about what a state takes, with its entry in a table.
-const stateBytes = 256
+const stateBytes = 288
 
 // states makes the states of one matcher.
 type states struct {
@@ -69,7 +78,7 @@ func newStates() states {
 func (ss *states) add(s state) *state {
 	ss.made++
 	ss.fuel -= 4
-	s.id, ss.bytes = ss.made, ss.bytes+s.size()
+	s.id, s.shape, ss.bytes = ss.made, uint64(ss.made), ss.bytes+s.size()
 	return &s
 }
 
@@ -80,6 +89,11 @@ func (ss *states) push(e *expr.Expr, count int, rest *state) *state {
 	s, ok := ss.tasks[t]
 	if !ok {
 		s = ss.add(state{task: t})
+		fixed := count
+		if s.used = rest.used; t.onlyLimited() {
+			s.used, fixed = s.used+count, math.MaxInt32
+		}
+		s.shape = (bits.RotateLeft64(rest.shape, 23) ^ uint64(e.Rank)<<32 ^ uint64(fixed)) * 0x9e3779b97f4a7c15
 		if e.Kind == expr.Literal && count > 0 {
 			s.first.Add(e.Text[count])
 		} else {
@@ -92,53 +106,6 @@ func (ss *states) push(e *expr.Expr, count int, rest *state) *state {
 		ss.tasks[t] = s
 	}
 	return s
-}
-
-// union is flat, and has each member once.
-func (ss *states) union(parts []*state) *state {
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	var members []*state
-	ss.round++
-	for i, part := range parts {
-		inner := part.members
-		if inner == nil {
-			inner = parts[i : i+1]
-		}
-		ss.fuel -= 1 + len(inner)/8
-		for _, member := range inner {
-			if member.seen != ss.round {
-				member.seen, members = ss.round, append(members, member)
-			}
-		}
-	}
-	switch len(members) {
-	case 0:
-		return ss.dead
-	case 1:
-		return members[0]
-	}
-	ss.fuel -= len(members) / 2
-	slices.SortFunc(members, func(a, b *state) int { return a.id - b.id })
-	s, ok := ss.unions[string(ss.unionKey(members))]
-	if !ok {
-		s = ss.add(state{members: members})
-		for _, member := range members {
-			s.first.Merge(&member.first)
-			s.complete = s.complete || member.complete
-		}
-		ss.unions[string(ss.key)] = s
-	}
-	return s
-}
-
-func (ss *states) unionKey(members []*state) []byte {
-	ss.key = ss.key[:0]
-	for _, member := range members {
-		ss.key = binary.AppendUvarint(ss.key, uint64(member.id))
-	}
-	return ss.key
 }
 
 // sweep forgets all but the states that live is made of.

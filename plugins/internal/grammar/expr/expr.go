@@ -50,6 +50,7 @@ type Expr struct {
 
 // Literal matches the text.
 func (b *Builder) Literal(text string) *Expr {
+	b.Spend(len(text) / 16)
 	e, ok := b.literals[text]
 	if !ok {
 		e = b.add(Expr{Kind: Literal, Text: text})

@@ -11,6 +11,7 @@ import (
 // Pattern is the set of texts in which a schema's pattern, in ECMAScript's syntax, finds a match.
 // It may look ahead from a leading ^, as the patterns of zod and pydantic do, and from nowhere else.
 func Pattern(b *expr.Builder, pattern string) (Automaton, error) {
+	b.Spend(4 * len(pattern))
 	pieces := translate(pattern)
 	conditions := AtLeast(b, 0)
 	for len(pieces) > 1 && pieces[0] == "^" && (pieces[1] == "(?=" || pieces[1] == "(?!") {
@@ -58,7 +59,7 @@ func find(pieces []string, wanted string) int {
 }
 
 var (
-	piece  = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[(?:\\.|[^\\\]])*\]|\(\?[=!]|.`)
+	piece  = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[(?:\\.|[^\\\]])*\]?|\(\?[=!]|.`)
 	escape = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[`)
 )
 
@@ -68,7 +69,7 @@ const wideSpace = `\v\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{2
 // translate cuts a pattern into pieces of Go's syntax. Where the two differ in what a class holds, it takes
 // the smaller, so that validators of either kind agree with the result.
 func translate(pattern string) []string {
-	pieces := piece.FindAllString(pattern, maxRegexpBytes+1)
+	pieces := piece.FindAllString(pattern, -1)
 	for i, p := range pieces {
 		switch {
 		case p == ".":

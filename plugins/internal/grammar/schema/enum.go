@@ -102,8 +102,7 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 				return false
 			}
 		}
-		d.b.Spend(len(n.required))
-		return n.propertyCount.has(len(v.children)) && !slices.ContainsFunc(n.required, func(name string) bool { return v.byName[name] == nil })
+		return n.propertyCount.has(len(v.children)) && !d.anyRequired(n, func(name string) bool { return v.byName[name] == nil })
 	}
 	return true
 }

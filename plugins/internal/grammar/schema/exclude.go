@@ -77,12 +77,13 @@ func (d *document) missesPart(c conjunction, kind kinds, n *node, depth int) boo
 	s := d.shape(c)
 	// In a member, a choice that is still to be made could declare more.
 	closed := !s.open && depth == maxProofDepth
-	if closed && slices.ContainsFunc(n.required, func(name string) bool { return !s.declared[name] }) {
+	if closed && d.anyRequired(n, func(name string) bool { return !s.declared[name] }) {
 		return true
 	}
-	return slices.ContainsFunc(s.names, func(name string) bool {
-		return (s.required[name] || slices.Contains(n.required, name)) && d.memberMisses(d.member(c, name), d.property(n, name), depth)
-	})
+	// A key tells them apart if it must be there for either, and its values differ.
+	differs := func(name string) bool { return d.memberMisses(d.member(c, name), d.property(n, name), depth) }
+	return slices.ContainsFunc(s.names, func(name string) bool { return s.required[name] && differs(name) }) ||
+		d.anyRequired(n, func(name string) bool { return !s.required[name] && differs(name) })
 }
 
 func (d *document) memberMisses(member conjunction, others []*node, depth int) bool {

@@ -22,9 +22,8 @@ type shape struct {
 func (d *document) shape(c conjunction) shape {
 	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
 	declare := func(names []string) {
-		d.b.Spend(1 + 2*len(names))
 		for _, name := range names {
-			if !s.declared[name] {
+			if d.b.Spend(2 + len(name)/32); !s.declared[name] {
 				s.declared[name], s.names = true, append(s.names, name)
 			}
 		}
@@ -50,7 +49,7 @@ func (d *document) shape(c conjunction) shape {
 
 // property returns the schemas that one node gives to the value of a key. Some may be nil.
 func (d *document) property(n *node, name string) (nodes []*node) {
-	if !d.meets(&value{kind: '"', text: name}, n.names) {
+	if d.b.Spend(len(name) / 32); !d.meets(&value{kind: '"', text: name}, n.names) {
 		never := d.newNode(n.names.at)
 		never.kinds = 0
 		return []*node{never}
@@ -67,6 +66,13 @@ func (d *document) property(n *node, name string) (nodes []*node) {
 		return []*node{n.additional}
 	}
 	return nodes
+}
+
+func (d *document) anyRequired(n *node, is func(name string) bool) bool {
+	return slices.ContainsFunc(n.required, func(name string) bool {
+		d.b.Spend(1 + len(name)/32)
+		return is(name)
+	})
 }
 
 func (d *document) member(c conjunction, name string) conjunction {
