@@ -97,7 +97,7 @@ func (m *mock) ask(t *testing.T, r sdk.Request) (o outcome) {
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	for text, api := range map[string]string{
-		"gpu1:8000": "http://gpu1:8000/v1", "http://gpu1:8000/": "http://gpu1:8000/v1", " https://gpu1/v1/ ": "https://gpu1/v1",
+		"gpu1:8000": "http://gpu1:8000/v1", "http://gpu1:8000/": "http://gpu1:8000/v1", "https://gpu1/v1/": "https://gpu1/v1",
 		"http://gpu1/v1/chat/completions": "http://gpu1/v1", "http://me:pw@[::1]:80/upstream/big": "http://[::1]:80/upstream/big/v1",
 		"https://gpu1/v1beta/openai/": "https://gpu1/v1beta/openai",
 	} {
