@@ -3,6 +3,7 @@ package chat
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -164,7 +165,9 @@ func roundTrip(t *testing.T, tmpl *Template) {
 
 			got := readReply(turn, reply)
 			for i := range len(reply) {
-				require.Equal(t, got, readReply(turn, reply[:i], reply[i:]), "%q cut at %d", reply, i)
+				if cut := readReply(turn, reply[:i], reply[i:]); !reflect.DeepEqual(got, cut) {
+					require.Equal(t, got, cut, "%q cut at %d", reply, i)
+				}
 			}
 			require.Len(t, got.Calls, len(calls), reply)
 			for i, call := range calls {

@@ -2,7 +2,9 @@ package parse
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,10 +17,11 @@ const (
 	anyObject   = `{"type": "object"}`
 	noArguments = `{"type": "object", "properties": {}, "additionalProperties": false}`
 	idPattern   = `[a-zA-Z0-9]{9}`
+	answerRule  = "response-format"
 )
 
 // unmarkedHeads are the ways in which a model begins a call that has no mark.
-var unmarkedHeads = []string{`{"name": "`, `{"name":"`, `{"type": "function", "name": "`}
+var unmarkedHeads = []string{`{"name": "`, `{"type": "function", "name": "`}
 
 // grammar writes the GBNF of a reply's calls.
 type grammar struct {
@@ -41,14 +44,20 @@ func (g *grammar) define(name string, body ...string) {
 	fmt.Fprintf(&g.source, "%s ::= %s\n", name, strings.Join(body, " "))
 }
 
-// schema returns the name of a rule for the values of a schema.
-func (g *grammar) schema(schema string, strict bool, until string) string {
+var notInRuleNames = regexp.MustCompile(`[^a-zA-Z0-9]+`)
+
+// schema returns the name of a rule for the values of a schema. An engine's errors quote it, so it is made of a label.
+func (g *grammar) schema(label, schema string, strict bool, until string) string {
 	key := sharedRule{schema, until, strict}
 	if g.shared[key] == "" {
-		g.shared[key], g.size = fmt.Sprint("value-", len(g.schemas)), g.size+len(schema)
+		g.shared[key], g.size = fmt.Sprint(notInRuleNames.ReplaceAllString(label, "-"), "-schema", len(g.schemas)), g.size+len(schema)
 		g.schemas = append(g.schemas, sdk.SchemaRule{Name: g.shared[key], Schema: json.RawMessage(schema), Strict: strict, Until: until})
 	}
 	return g.shared[key]
+}
+
+func answer(format sdk.Constraint) sdk.SchemaRule {
+	return sdk.SchemaRule{Name: answerRule, Schema: json.RawMessage(format.Source), Strict: format.Strict}
 }
 
 func either(choices ...string) string { return "(" + strings.Join(choices, " | ") + ")" }
@@ -83,19 +92,18 @@ func (g *grammar) build() error {
 	}
 	g.define("tool", either(tools...))
 
-	answer := ""
-	if format := g.reply.Format; g.formatted() {
-		answer = g.schema(format.Source, format.Strict, "")
+	if g.formatted() {
+		g.schemas = append(g.schemas, answer(g.reply.Format))
 	}
 	if g.format == harmonyTools {
-		g.channels(answer)
+		g.channels()
 	} else {
-		g.calls(answer)
+		g.calls()
 	}
 	return nil
 }
 
-func (g *grammar) calls(answer string) {
+func (g *grammar) calls() {
 	f := g.format
 	open, begin := quote(f.open.String()), quote(f.begin.String())
 	if g.triggered() || f.unmarked {
@@ -128,7 +136,7 @@ func (g *grammar) calls(answer string) {
 	case g.forced():
 		g.define("root", `"\n"{0,2} calls`)
 	default:
-		g.define("root", `"\n"{0,2} calls |`, answer)
+		g.define("root", `"\n"{0,2} calls |`, answerRule)
 	}
 }
 
@@ -136,7 +144,7 @@ func (g *grammar) calls(answer string) {
 func (g *grammar) tool(tool sdk.Tool) ([]string, error) {
 	f := g.format
 	if tool.Name == "" || slices.ContainsFunc([]byte(tool.Name), func(c byte) bool { return !isNameByte(c) }) {
-		return nil, fmt.Errorf("a call cannot be enforced for a name with white space, brackets, quotes or a backslash in it")
+		return nil, errors.New("a call cannot be enforced for a name with white space, brackets, quotes or a backslash in it")
 	}
 	if kind := gjson.GetBytes(tool.Parameters, "type"); g.exact(tool) && kind.Exists() && kind.Str != "object" {
 		return nil, fmt.Errorf("its parameters are of type %s, not an object", kind.Raw)
@@ -165,11 +173,11 @@ func (g *grammar) arguments(tool sdk.Tool) string {
 	schema := gjson.ParseBytes(tool.Parameters)
 	switch {
 	case !g.exact(tool) || schema.IsObject() && len(schema.Map()) == 0:
-		return g.schema(anyObject, false, "")
+		return g.schema("any", anyObject, false, "")
 	case !schema.IsObject():
-		return g.schema(noArguments, false, "")
+		return g.schema("none", noArguments, false, "")
 	case !schema.Get("type").Exists():
-		return g.schema(`{"type": "object", `+schema.Raw[1:], tool.Strict, "")
+		return g.schema(tool.Name, `{"type": "object", `+schema.Raw[1:], tool.Strict, "")
 	}
-	return g.schema(schema.Raw, tool.Strict, "")
+	return g.schema(tool.Name, schema.Raw, tool.Strict, "")
 }

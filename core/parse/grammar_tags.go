@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // maxSchemaBytes bounds the copies that parameters with references take of their schema.
-const maxSchemaBytes = 16 << 20
+const maxSchemaBytes = 2 << 20
 
 // acrossParameters are the keywords that tie parameters together, which a rule for each one cannot enforce.
 var acrossParameters = []string{
@@ -28,7 +29,7 @@ func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 		}
 	}
 	if tool.Strict && s.isOpen() && s.object.Get("additionalProperties").IsObject() {
-		return "", fmt.Errorf(`"additionalProperties" cannot be enforced at the top of its parameters in this model's format`)
+		return "", errors.New(`"additionalProperties" cannot be enforced at the top of its parameters in this model's format`)
 	}
 	if !g.exact(tool) || s.isOpen() {
 		flag := ""
@@ -36,7 +37,7 @@ func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 			flag = eitherOf([]string{t.isString, t.isJSON})
 		}
 		return fmt.Sprintf(`(%s [^<>"\n]{1,128} %s %s %s %s %s)*`, quote(t.key), quote(t.afterKey.String()), flag, quote(t.pad),
-			g.schema(`{"type": "string"}`, false, t.pad+t.end), quote(t.gap)), nil
+			g.schema("any", `{"type": "string"}`, false, t.pad+t.end), quote(t.gap)), nil
 	}
 
 	var keys, rules []string
@@ -57,26 +58,27 @@ func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 		if s.properties[key].Type == gjson.False && !required[key] {
 			continue
 		}
-		rule := "(" + quote(t.key+key+t.afterKey.String()) + " " + g.value(s, key, tool.Strict) + " " + quote(t.gap) + ")"
+		rule := "(" + quote(t.key+key+t.afterKey.String()) + " " + g.value(tool, s, key) + " " + quote(t.gap) + ")"
 		if !required[key] {
 			rule += "?"
 		}
 		if rules = append(rules, rule); g.size > maxSchemaBytes {
-			return "", fmt.Errorf("the parameters that hold a $ref take more than %d MiB with their definitions", maxSchemaBytes>>20)
+			return "", fmt.Errorf("the schemas take more than %d MiB, counting a whole one for each parameter with a $ref", maxSchemaBytes>>20)
 		}
 	}
 	return strings.Join(rules, " "), nil
 }
 
 // value returns the rule for a parameter's value and closing tag, as [reader.value] reads them.
-func (g *grammar) value(s schema, key string, strict bool) string {
+func (g *grammar) value(tool sdk.Tool, s schema, key string) string {
 	t, part := g.format.tags, s.properties[key]
-	allowed, end := s.typesOf(part), t.pad+t.end
+	allowed, end := s.typesOf(key), t.pad+t.end
+	rule := func(until string) string { return g.schema(tool.Name+"-"+key, s.alone(part), tool.Strict, until) }
 	asJSON := func(value string) string { return quote(t.isJSON+t.pad) + " " + value + " " + quote(end) }
 	if !allowed.bare() {
-		return asJSON(g.schema(s.alone(part), strict, ""))
+		return asJSON(rule(""))
 	}
-	bare := quote(t.isString+t.pad) + " " + g.schema(s.alone(part), strict, end)
+	bare := quote(t.isString+t.pad) + " " + rule(end)
 	if allowed&nullType != 0 {
 		return either(bare, asJSON(`"null"`))
 	}

@@ -34,7 +34,7 @@ var (
 
 	messageEnds  = []string{harmonyEnd, "<|call|>", "<|return|>"}
 	messageStops = append([]string{harmonyStart, harmonyChannel}, messageEnds...)
-	harmonyMarks = append([]string{harmonyConstrain, harmonyMessage}, messageStops...)
+	headerMarks  = []string{harmonyEnd, harmonyStart, harmonyChannel, harmonyConstrain, harmonyMessage}
 	// addressings are the ways in which a header begins to name a recipient.
 	addressings = []string{nextHeader + " to=", commentary + " to=", analysis + " to="}
 )
@@ -42,11 +42,18 @@ var (
 // planChannels has a constrained reply begin in the analysis channel, so that the constraint begins between messages.
 func (p *Plan) planChannels() {
 	r, f := &p.reply, harmonyReasoning
-	p.Marks = slices.Clone(harmonyMarks)
+	p.Marks = slices.Concat(headerMarks, messageEnds)
 	end := f.Close
-	if p.held {
-		p.Spelled = harmonyMarks
-	} else if p.formatted() {
+	switch {
+	case p.held:
+		p.Spelled = headerMarks
+	case !p.formatted() || r.Start == InAnswer:
+	case r.Format.Kind == sdk.JSONSchema:
+		// Left to itself, the model may put more in the header of a JSON answer, so the grammar writes that too.
+		p.Constraint, p.Spelled = sdk.Constraint{
+			Kind: sdk.GBNF, Source: "root ::= " + quote(toFinal) + " " + answerRule + "\n", Rules: []sdk.SchemaRule{answer(r.Format)},
+		}, headerMarks
+	default:
 		end += toFinal
 	}
 	if r.Start == Undecided && (r.NoThinking || p.Constraint.Kind != sdk.Unconstrained) {
@@ -64,7 +71,7 @@ func (p *Plan) planChannels() {
 	}
 }
 
-func (g *grammar) channels(answer string) {
+func (g *grammar) channels() {
 	g.define("header", quote(commentary)+"?", eitherOf([]string{" " + harmonyConstrain + "json", harmonyConstrain + "json", " json"})+"?", quote(harmonyMessage))
 	if g.triggered() {
 		g.triggers = addressings
@@ -78,7 +85,7 @@ func (g *grammar) channels(answer string) {
 	if g.forced() {
 		g.define("root", quote(call), "tool")
 	} else {
-		g.define("root", quote(call), "tool |", quote(final), answer)
+		g.define("root", quote(call), "tool |", quote(final), answerRule)
 	}
 }
 
@@ -104,7 +111,7 @@ func (r *reader) header() (h header) {
 	r.inMarkup = true
 	r.record()
 	for {
-		space := r.space()
+		r.space()
 		switch {
 		case r.accept(nextHeader, harmonyStart, harmonyConstrain), h != header{} && r.accept("json", "code"):
 		case r.accept(harmonyChannel):
@@ -113,16 +120,12 @@ func (r *reader) header() (h header) {
 			h.recipient = r.span(isNameByte)
 		default:
 			text := r.stopRecording()
-			if !r.accept(harmonyMessage) {
-				if h.recipient = ""; text == space && !r.text.afterMark {
-					r.text.write(space)
-				}
-			} else if r.held && !slices.ContainsFunc(addressings, func(s string) bool { return strings.Contains(text, s) }) {
-				// The grammar did not see this header, so it has not held what follows.
+			// A grammar holds only the calls whose headers trigger it.
+			missed := r.held && !slices.ContainsFunc(addressings, func(s string) bool { return strings.Contains(text, s) })
+			if !r.accept(harmonyMessage) || missed {
 				h.recipient = ""
-			} else if r.reply.Start == Undecided {
-				r.text.mark()
 			}
+			r.text.mark()
 			return h
 		}
 	}
@@ -141,7 +144,7 @@ func (r *reader) message(h header) {
 		r.think(harmonyEnd)
 		return
 	case r.formatted():
-		r.until(r.out.text)
+		r.verbatim()
 	default:
 		if !r.until(r.text.write, messageStops...) {
 			return

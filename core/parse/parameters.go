@@ -23,7 +23,7 @@ func (r *reader) parameters(tool sdk.Tool) {
 		if !r.expect(t.afterKey...) {
 			break
 		}
-		allowed := s.typesOf(s.properties[key])
+		allowed := s.typesOf(key)
 		if t.isString != "" {
 			if allowed = anyType &^ stringType; r.accept(t.isString) {
 				allowed = stringType
@@ -41,7 +41,7 @@ func (r *reader) parameters(tool sdk.Tool) {
 
 // value reads one argument and its closing tag. With exact, the grammar wrote it to its schema.
 func (r *reader) value(allowed types, exact bool) {
-	if allowed&stringType == 0 {
+	if allowed&stringType == 0 && !r.held {
 		r.space()
 	}
 	switch {

@@ -1,7 +1,6 @@
 package parse
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
@@ -144,5 +143,5 @@ func (f *ToolFormat) openers() []string {
 	if f.unmarked {
 		openers = append(openers, "{")
 	}
-	return slices.Clip(openers)
+	return openers
 }

@@ -28,19 +28,15 @@ func (r *reader) read() {
 
 func (r *reader) reasoning() {
 	f := r.reply.Reasoning
-	if r.reply.Start == InAnswer {
+	switch {
+	case r.reply.Start == InAnswer:
 		return
-	}
-	if r.reply.Start == Undecided {
-		space := ""
-		if !r.formatted() {
-			space = r.space()
-		}
-		if r.inMarkup = r.forced(); !r.accept(f.Open) {
-			r.text.write(space)
+	case r.reply.Start == Undecided:
+		r.inMarkup = r.forced()
+		if r.text.write(r.space()); !r.accept(f.Open) {
 			return
 		}
-	} else if !r.reply.Continued {
+	case !r.reply.Continued:
 		// Some models repeat the mark with which the prompt ends.
 		r.expect(f.Open)
 	}
@@ -60,13 +56,8 @@ func (r *reader) think(end string) {
 
 func (r *reader) answer() {
 	if r.formatted() {
-		space := ""
-		if r.reply.Tools != nil {
-			space = r.space()
-		}
-		if r.at(r.openers...) == "" {
-			r.out.text(space)
-			r.until(r.out.text)
+		if r.text.write(r.space()); r.at(r.openers...) == "" {
+			r.verbatim()
 			return
 		}
 	}
@@ -91,6 +82,14 @@ func (r *reader) answer() {
 			stops = append(stops, r.reply.Tools.closers()...)
 		}
 	}
+}
+
+// verbatim reads the rest of a reply that a format holds, in which nothing is a mark.
+func (r *reader) verbatim() {
+	// After the reasoning, an engine allows white space that is no part of the format.
+	r.text.write(r.space())
+	r.text.end()
+	r.until(r.out.text)
 }
 
 func (r *reader) say(text string) {

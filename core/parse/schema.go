@@ -55,8 +55,8 @@ func (t types) beginnings() (all []string) {
 	return all
 }
 
-// maxLookups bounds the work on one parameter's type, however its schema refers to itself.
-const maxLookups = 256
+// maxReferences bounds the work on a schema. What any further one points to may be of any type.
+const maxReferences = 256
 
 // schema is a tool's parameters, read as far as formats with tags need.
 type schema struct {
@@ -64,15 +64,28 @@ type schema struct {
 	// object is the root, or what the root refers to.
 	object     gjson.Result
 	properties map[string]gjson.Result
+	// allowed holds the types of each property, and referred those of each reference.
+	allowed, referred map[string]types
 }
 
 func newSchema(parameters json.RawMessage) schema {
-	s := schema{root: gjson.ParseBytes(parameters)}
+	s := schema{root: gjson.ParseBytes(parameters), allowed: map[string]types{}, referred: map[string]types{}}
 	if s.object = s.root; !s.root.Get("properties").Exists() && s.root.Get("$ref").Exists() {
 		s.object = s.follow(s.root.Get("$ref").Str)
 	}
 	s.properties = s.object.Get("properties").Map()
+	for key, part := range s.object.Get("properties").ForEach {
+		s.allowed[key.Str] = s.narrow(part)
+	}
 	return s
+}
+
+// typesOf returns the types that a parameter may have.
+func (s schema) typesOf(key string) types {
+	if allowed, declared := s.allowed[key]; declared {
+		return allowed
+	}
+	return anyType
 }
 
 // isOpen reports that the schema takes arguments without naming any.
@@ -95,15 +108,19 @@ func (s schema) follow(ref string) gjson.Result {
 	return node
 }
 
-// typesOf returns the types that a part of the schema may allow.
-func (s schema) typesOf(node gjson.Result) types {
-	lookups := maxLookups
-	return s.narrow(node, &lookups)
+func (s schema) narrowReference(ref string) types {
+	if _, seen := s.referred[ref]; !seen {
+		// This stands for a reference that is met inside itself.
+		if s.referred[ref] = anyType; len(s.referred) <= maxReferences {
+			s.referred[ref] = s.narrow(s.follow(ref))
+		}
+	}
+	return s.referred[ref]
 }
 
-func (s schema) narrow(node gjson.Result, lookups *int) types {
+func (s schema) narrow(node gjson.Result) types {
 	allowed := anyType
-	if *lookups--; *lookups < 0 || !node.IsObject() {
+	if !node.IsObject() {
 		return allowed
 	}
 	union := func(list gjson.Result, of func(gjson.Result) types) (all types) {
@@ -121,13 +138,13 @@ func (s schema) narrow(node gjson.Result, lookups *int) types {
 		case "enum":
 			allowed &= union(value, typeOf)
 		case "anyOf", "oneOf":
-			allowed &= union(value, func(choice gjson.Result) types { return s.narrow(choice, lookups) })
+			allowed &= union(value, s.narrow)
 		case "allOf":
 			for _, part := range value.Array() {
-				allowed &= s.narrow(part, lookups)
+				allowed &= s.narrow(part)
 			}
 		case "$ref":
-			allowed &= s.narrow(s.follow(value.Str), lookups)
+			allowed &= s.narrowReference(value.Str)
 		}
 	}
 	return allowed

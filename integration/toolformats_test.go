@@ -1,0 +1,109 @@
+package integration
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/stretchr/testify/require"
+)
+
+// formatTemplates has a real template for each format of calls.
+var formatTemplates = map[string]string{
+	"hermes":        "Qwen-Qwen3-0.6B",
+	"qwen3-coder":   "Qwen3.5-4B",
+	"glm":           "GLM-4.6",
+	"llama3":        "meta-llama-Llama-3.1-8B-Instruct",
+	"mistral":       "Mistral-Small-3.2-24B-Instruct-2506",
+	"mistral-nemo":  "mistralai-Mistral-Nemo-Instruct-2407",
+	"deepseek-r1":   "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B",
+	"deepseek-v3.1": "deepseek-ai-DeepSeek-V3.1",
+	"deepseek-v4":   "deepseek-ai-DeepSeek-V4",
+	"kimi":          "moonshotai-Kimi-K2",
+	"harmony":       "openai-gpt-oss-120b",
+}
+
+const formatSchema = `{"type": "object", "additionalProperties": false, "required": ["state", "word", "note", "tag", "at"],
+	"properties": {
+		"state": {"type": "string", "enum": ["on", "12", "é \"<b>\"\n"]},
+		"word": {"type": "string", "minLength": 2, "maxLength": 6},
+		"note": {"type": ["string", "null"], "maxLength": 4},
+		"tag": {"anyOf": [{"enum": ["3", "true"]}, {"type": "integer", "minimum": 5, "maximum": 9}]},
+		"at": {"$ref": "#/$defs/place"},
+		"dim": {"type": "boolean"}},
+	"$defs": {"place": {"type": "array", "items": {"type": "string", "maxLength": 3}, "maxItems": 2}}}`
+
+// Random weights take paths through a grammar that no trained model would, and the parser has to follow them all.
+func TestToolFormatsGiveValidArguments(t *testing.T) {
+	t.Parallel()
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(formatSchema))
+	require.NoError(t, err)
+	compiler := jsonschema.NewCompiler()
+	require.NoError(t, compiler.AddResource("schema.json", document))
+	schema := compiler.MustCompile("schema.json")
+	valid := func(t *testing.T, text string) {
+		t.Helper()
+		value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+		require.NoError(t, err, text)
+		require.NoError(t, schema.Validate(value), text)
+	}
+
+	base := object{
+		"messages":    []object{{"role": "system", "content": "Hi."}, {"role": "user", "content": "Lamp on."}},
+		"temperature": 1, "seed": 1, "max_tokens": 600, "reasoning_effort": "medium", "thinking_budget_tokens": 3,
+	}
+	calling := base.with(object{"tools": []object{
+		{"type": "function", "function": object{"name": "now"}},
+		{"type": "function", "function": object{"name": "set_lamp", "strict": true, "parameters": json.RawMessage(formatSchema)}},
+	}})
+	answerFormat := object{"response_format": object{
+		"type": "json_schema", "json_schema": object{"name": "lamp", "strict": true, "schema": json.RawMessage(formatSchema)},
+	}}
+
+	for format, name := range formatTemplates {
+		t.Run(format, func(t *testing.T) {
+			template := inRepository("..", "shared", "chat-templates", "templates", name+".jinja")
+			setting := "chat_template=" + template
+			if _, err := os.Stat(template); err != nil {
+				t.Log("teaching the format under the test model's own template, for want of the real one:", err)
+				setting = "tool_parser=" + format
+			}
+			s := onEXL3.serve(t, "context=2048", setting)
+
+			a := s.ok(t, chatRoute, calling.with(object{
+				"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}, "parallel_tool_calls": false, "n": 2,
+			}))
+			require.Equal(t, 2, a.count(t, "choices.#"))
+			for _, choice := range a.last("choices").Array() {
+				require.Equal(t, "tool_calls", choice.Get("finish_reason").Str, choice.Raw)
+				require.Empty(t, choice.Get("message.content").Str)
+				require.Equal(t, `["set_lamp"]`, choice.Get("message.tool_calls.#.function.name").Raw)
+				valid(t, choice.Get("message.tool_calls.0.function.arguments").Str)
+			}
+
+			// The engine refuses a grammar that one of its triggers does not begin.
+			s.ok(t, chatRoute, calling.with(object{"max_tokens": 1}))
+
+			if format == "llama3" {
+				calling := calling.with(object{"tool_choice": "none"})
+				valid(t, s.ok(t, chatRoute, calling.with(answerFormat)).said(0))
+				return
+			}
+			either := s.ok(t, chatRoute, calling.with(answerFormat).with(object{"parallel_tool_calls": false}))
+			switch call := either.last("choices.0.message.tool_calls.0.function"); call.Get("name").Str {
+			case "":
+				valid(t, either.said(0))
+			case "set_lamp":
+				valid(t, call.Get("arguments").Str)
+			default:
+				require.True(t, json.Valid([]byte(call.Get("arguments").Str)), call.Raw)
+			}
+			if format == "harmony" {
+				valid(t, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
+				require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
+			}
+		})
+	}
+}
