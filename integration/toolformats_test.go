@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -54,14 +55,16 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 		"messages":    []object{{"role": "system", "content": "Hi."}, {"role": "user", "content": "Lamp on."}},
 		"temperature": 1, "seed": 1, "max_tokens": 600, "reasoning_effort": "medium", "thinking_budget_tokens": 3,
 	}
-	calling := base.with(object{"tools": []object{
-		{"type": "function", "function": object{"name": "now"}},
+	calling := base.with(object{"parallel_tool_calls": false, "tools": []object{
+		{"type": "function", "function": object{"name": "now", "strict": true}},
 		{"type": "function", "function": object{"name": "set_lamp", "strict": true, "parameters": json.RawMessage(formatSchema)}},
 	}})
 	answerFormat := object{"response_format": object{
 		"type": "json_schema", "json_schema": object{"name": "lamp", "strict": true, "schema": json.RawMessage(formatSchema)},
 	}}
 
+	const firstCall = "choices.0.message.tool_calls.0.function"
+	source := withMarkTokens(t)
 	for format, name := range formatTemplates {
 		t.Run(format, func(t *testing.T) {
 			template := inRepository("..", "shared", "chat-templates", "templates", name+".jinja")
@@ -70,40 +73,60 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 				t.Log("teaching the format under the test model's own template, for want of the real one:", err)
 				setting = "tool_parser=" + format
 			}
-			s := onEXL3.serve(t, "context=2048", setting)
+			s := onEXL3.serveSource(t, source, "context=2048", setting)
 
-			a := s.ok(t, chatRoute, calling.with(object{
-				"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}, "parallel_tool_calls": false, "n": 2,
-			}))
-			require.Equal(t, 2, a.count(t, "choices.#"))
-			for _, choice := range a.last("choices").Array() {
-				require.Equal(t, "tool_calls", choice.Get("finish_reason").Str, choice.Raw)
-				require.Empty(t, choice.Get("message.content").Str)
-				require.Equal(t, `["set_lamp"]`, choice.Get("message.tool_calls.#.function.name").Raw)
-				valid(t, choice.Get("message.tool_calls.0.function.arguments").Str)
+			forced := s.ok(t, chatRoute, calling.with(object{"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}}))
+			require.Equal(t, "tool_calls", forced.finish(), forced.text)
+			require.Empty(t, forced.said(0))
+			require.Equal(t, `["set_lamp"]`, forced.last("choices.0.message.tool_calls.#.function.name").Raw)
+			valid(t, forced.last(firstCall+".arguments").Str)
+
+			if format == "qwen3-coder" || format == "glm" {
+				// With no way to end, calls follow one another until the limit cuts one short.
+				several := s.ok(t, chatRoute, calling.with(object{
+					"tool_choice":         object{"type": "function", "function": object{"name": "now"}},
+					"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100},
+				}))
+				require.Empty(t, several.said(0))
+				require.JSONEq(t, "{}", several.last(firstCall+".arguments").Str)
+				require.Equal(t, "now", several.last("choices.0.message.tool_calls.1.function.name").Str, several.text)
 			}
 
 			// The engine refuses a grammar that one of its triggers does not begin.
-			s.ok(t, chatRoute, calling.with(object{"max_tokens": 1}))
+			s.ok(t, chatRoute, calling.with(object{"max_tokens": 1, "parallel_tool_calls": true}))
 
-			if format == "llama3" {
-				calling := calling.with(object{"tool_choice": "none"})
-				valid(t, s.ok(t, chatRoute, calling.with(answerFormat)).said(0))
+			if format != "hermes" && format != "mistral-nemo" && format != "harmony" {
 				return
 			}
-			either := s.ok(t, chatRoute, calling.with(answerFormat).with(object{"parallel_tool_calls": false}))
-			switch call := either.last("choices.0.message.tool_calls.0.function"); call.Get("name").Str {
+			switch either := s.ok(t, chatRoute, calling.with(answerFormat)); either.last(firstCall + ".name").Str {
 			case "":
 				valid(t, either.said(0))
-			case "set_lamp":
-				valid(t, call.Get("arguments").Str)
+			case "now":
+				require.JSONEq(t, "{}", either.last(firstCall+".arguments").Str)
 			default:
-				require.True(t, json.Valid([]byte(call.Get("arguments").Str)), call.Raw)
+				valid(t, either.last(firstCall+".arguments").Str)
 			}
-			if format == "harmony" {
+			if format != "mistral-nemo" {
 				valid(t, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
 				require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
 			}
 		})
 	}
+}
+
+// withMarkTokens is the random model, with control tokens that it has no use for renamed to marks of several formats.
+func withMarkTokens(t *testing.T) string {
+	folder := patchedFolder(t, exl3Folder(t), "tokenizer.json", nil)
+	path := filepath.Join(folder, "tokenizer.json")
+	tokenizer := readFile(t, filepath.Join(exl3Folder(t), "tokenizer.json"))
+	for spare, mark := range map[string]string{
+		"<repo_name>": "<|start|>", "<reponame>": "<|channel|>", "<file_sep>": "<|message|>", "<filename>": "<|end|>",
+		"<gh_stars>": "[TOOL_CALLS]", "<issue_start>": "[ARGS]", "<issue_comment>": "</think>", "<issue_closed>": "｜DSML｜",
+		"<jupyter_start>": "<|tool_call_begin|>", "<jupyter_text>": "<|tool_call_end|>", "<jupyter_code>": "</arg_value>",
+	} {
+		require.True(t, strings.Contains(tokenizer, spare), spare)
+		tokenizer = strings.ReplaceAll(tokenizer, spare, mark)
+	}
+	writeFile(t, path, tokenizer)
+	return folder
 }

@@ -45,7 +45,9 @@ func (t *Template) probeContent() {
 
 // probeTools finds how the template takes tools, and the format of its calls.
 func (t *Template) probeTools() *parse.ToolFormat {
-	const name, question, longID, nineID = "probe_tool", "probe_question", "probe_call_id", "probeid01"
+	const name, question, nineID = "probe_tool", "probe_question", "probeid01"
+	// Some templates leave it to the id to name the tool.
+	const longID = "functions." + name + ":7"
 	h := &t.habits
 	tools, _ := toolValues([]sdk.Tool{{
 		Name: name, Description: "Probes.",

@@ -115,9 +115,8 @@ func (t *Template) WithFormats(tools, reasoning string) *Template {
 
 // Formats names the formats in force. A warning says what will not work with this template.
 func (t *Template) Formats() (tools, reasoning, warning string) {
-	if t.formats.Tools == nil && t.habits.printsTools {
-		warning = "the chat template describes tools, but no parser reads this model's calls, so they arrive as text; " +
-			"set tool_parser if one of its formats fits"
+	if t.formats.Tools == nil {
+		warning = "no parser reads this model's tool calls, so they arrive as text; set tool_parser if one of its formats fits"
 	}
 	return t.formats.Tools.Name(), t.formats.Reasoning.Name(), warning
 }

@@ -63,10 +63,10 @@ func TestHistoryTakesTheTemplatesShape(t *testing.T) {
 		kimiCall:    `>functions.f:0<.*>functions.f:1<.*toolfunctions.f:1:two.*toolfunctions.f:0:one`,
 		`{% if loop.first %}` + hermesCall + `{% endif %}`: `"z".*toolcall_1:one.*assistant:<tool_call>.*oops.*toolcall_2:two`,
 	} {
-		require.Regexp(t, want, rendered(t, toolTemplate(call), toolLoop()))
+		require.Regexp(t, want, flat(turnOf(t, compile(t, toolTemplate(call)), toolLoop()).Prompt))
 	}
 	strict := `{% if messages[-1].role == "user" and messages[1:] and messages[-2].role == "tool" %}{{ raise_exception("alternate") }}{% endif %}`
-	require.Contains(t, rendered(t, strict+toolTemplate(hermesCall), toolLoop()), "assistant:<|im_end|><|im_start|>user:More.")
+	require.Contains(t, flat(turnOf(t, compile(t, strict+toolTemplate(hermesCall)), toolLoop()).Prompt), "assistant:<|im_end|><|im_start|>user:More.")
 }
 
 func TestGenericFormat(t *testing.T) {

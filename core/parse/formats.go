@@ -2,8 +2,8 @@ package parse
 
 import "slices"
 
-// None is the name of no format, which a nil pointer stands for.
-const None = "none"
+// none is the name of no format, which a nil pointer stands for.
+const none = "none"
 
 // ToolFormat is how one family of models writes calls. The parser, the grammar and [ToolFormat.Write] all follow it.
 type ToolFormat struct {
@@ -115,13 +115,16 @@ var reasoningFormats = []*ReasoningFormat{
 	{name: "think", Open: "<think>", Pad: "\n", Close: "</think>"},
 }
 
-// ToolFormats and ReasoningFormats are the names that an operator may choose.
-var ToolFormats, ReasoningFormats = names(toolFormats), names(reasoningFormats)
+// The names that an operator may choose.
+var (
+	ToolFormats      = names(toolFormats)
+	ReasoningFormats = names(reasoningFormats)
+)
 
 type named interface{ Name() string }
 
 func names[F named](formats []F) []string {
-	all := []string{None}
+	all := []string{none}
 	for _, f := range formats {
 		all = append(all, f.Name())
 	}
@@ -139,7 +142,7 @@ func byName[F named](formats []F, name string) (found F) {
 // Name is one of [ToolFormats].
 func (f *ToolFormat) Name() string {
 	if f == nil {
-		return None
+		return none
 	}
 	return f.name
 }
@@ -147,7 +150,7 @@ func (f *ToolFormat) Name() string {
 // Name is one of [ReasoningFormats].
 func (f *ReasoningFormat) Name() string {
 	if f == nil {
-		return None
+		return none
 	}
 	return f.name
 }

@@ -42,7 +42,7 @@ var (
 // planChannels has a constrained reply begin in the analysis channel, so that the constraint begins between messages.
 func (p *Plan) planChannels() {
 	r, f := &p.reply, harmonyReasoning
-	p.Marks = slices.Concat(headerMarks, messageEnds)
+	p.wanted = slices.Concat(headerMarks, messageEnds)
 	end := f.Close
 	switch {
 	case p.held:

@@ -26,7 +26,7 @@ type Parser struct {
 
 // Wants reports that a control token is to be fed as its spelling. Any other is dropped.
 func (p *Parser) Wants(control string) bool {
-	return p.reader != nil && slices.ContainsFunc(p.reader.Marks, func(mark string) bool { return strings.Contains(mark, control) })
+	return p.reader != nil && slices.ContainsFunc(p.reader.wanted, func(mark string) bool { return strings.Contains(mark, control) })
 }
 
 // Feed takes more of the reply, and returns what is now certain.

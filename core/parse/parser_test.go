@@ -44,7 +44,7 @@ func plan(t testing.TB, r Reply) *Plan {
 
 var joiner = strings.NewReplacer("»«", "", "›‹", "", "‹", "", "›", "|")
 
-// show writes pieces with reasoning in «», and a call's name in ⟦⟧ before its arguments. A bar follows those.
+// show writes pieces with reasoning in «», a call's name in ⟦⟧, and a bar after its arguments.
 func show(pieces []Piece) string {
 	var out strings.Builder
 	for _, p := range pieces {

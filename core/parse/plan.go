@@ -61,9 +61,9 @@ type Plan struct {
 	Constraint sdk.Constraint
 	Spelled    []string
 	Reasoning  sdk.Reasoning
-	// Marks are all that the parser looks for.
-	Marks []string
 
+	// wanted are all the marks that the parser looks for.
+	wanted []string
 	// reply has no tool format if it can hold no call.
 	reply Reply
 	tools map[string]sdk.Tool
@@ -87,7 +87,7 @@ func (r Reply) Plan() (*Plan, error) {
 	}
 	p.planReasoning()
 	if f := r.Tools; f != nil {
-		p.Marks = append(p.Marks, f.marks()...)
+		p.wanted = append(p.wanted, f.marks()...)
 		if p.openers = p.Constraint.Triggers; p.openers == nil {
 			p.openers = f.openers()
 		}
@@ -108,14 +108,14 @@ func (p *Plan) planReasoning() {
 		p.Lead, r.Start = f.Close, InAnswer
 	case r.Start != InAnswer:
 		p.Reasoning = sdk.Reasoning{Open: f.Open, Close: f.Close, Begun: r.Start == InReasoning}
-		p.Marks = []string{f.Open, f.Close}
+		p.wanted = []string{f.Open, f.Close}
 	}
-	p.Marks = append(p.Marks, f.wrappers...)
+	p.wanted = append(p.wanted, f.wrappers...)
 }
 
 // NewParser returns a parser for one reply.
 func (p *Plan) NewParser() *Parser {
-	if len(p.Marks) == 0 {
+	if len(p.wanted) == 0 {
 		return &Parser{}
 	}
 	r := &reader{Plan: p, thinking: p.reply.Start == InReasoning}
