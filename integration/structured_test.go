@@ -83,15 +83,13 @@ func testStructuredNotations(t *testing.T, on *setup) {
 		require.Regexp(t, want, a.said(0))
 		require.Equal(t, "stop", a.finish())
 	}
-	closers := object{}
-	for _, text := range []string{"}", `"`} {
-		closers[s.ok(t, "/tokenize", object{"content": text}).last("tokens.0").Raw] = 60 - 30*len(closers)
+	// Left free, this bias would have the model write } for ever.
+	bias := object{}
+	for text, by := range map[string]int{"}": 100, "{": 50} {
+		bias[s.ok(t, "/tokenize", object{"content": text}).last("tokens.0").Raw] = by
 	}
-	a := s.ok(t, chatRoute, object{"messages": user("Hi"), "response_format": object{"type": "json_object"}, "logit_bias": closers, "max_tokens": 40, "temperature": 0})
-	if a.finish() == "stop" {
-		requireMeetsSchema(t, `{"type":"object"}`, a.said(0))
-	}
-	require.True(t, strings.HasPrefix(a.said(0), "{"), a.said(0))
+	a := s.ok(t, chatRoute, object{"messages": user("Hi"), "response_format": object{"type": "json_object"}, "logit_bias": bias, "max_tokens": 9, "temperature": 0})
+	require.Equal(t, []string{"{}", "stop"}, []string{a.said(0), a.finish()})
 }
 
 func TestStructuredRefusals(t *testing.T) { onEach(t, testStructuredRefusals) }

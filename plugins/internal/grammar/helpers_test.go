@@ -74,7 +74,8 @@ func (r reply) token(id int32) (reply, bool) {
 
 // write takes the longest tokens, control tokens among them.
 func (r reply) write(text string) (reply, bool) {
-	for ok := true; text != ""; {
+	var ok bool
+	for text != "" {
 		id, _ := r.vocab.longest(text[:min(len(text), 40)])
 		if r, ok = r.token(id); !ok {
 			return r, false

@@ -23,8 +23,8 @@ func numbered(n int, format, separator string) string {
 }
 
 func TestLimits(t *testing.T) {
-	nested := func(open, inner, close string) string {
-		return strings.Repeat(open, 18_000) + inner + strings.Repeat(close, 18_000)
+	nested := func(open, inner, shut string) string {
+		return strings.Repeat(open, 18_000) + inner + strings.Repeat(shut, 18_000)
 	}
 	for name, c := range map[string]struct {
 		sdk.Constraint

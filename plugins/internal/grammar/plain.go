@@ -53,15 +53,12 @@ func plainMasks(tokens []Token) (upTo [longestPlain + 1]Mask) {
 // If not, the mask is empty.
 func (m *Matcher) plainMask(s *state) (Mask, bool) {
 	for n := range longestPlain {
-		next := m.afterPlain(s)
-		if next == nil {
+		switch s = m.afterPlain(s); s {
+		case nil:
 			return slices.Clone(m.vocab.plain[0]), false
-		} else if next == m.dead {
+		case m.dead:
 			return slices.Clone(m.vocab.plain[n]), true
-		} else if next == s {
-			break
 		}
-		s = next
 	}
 	return slices.Clone(m.vocab.plain[longestPlain]), true
 }

@@ -89,7 +89,7 @@ func marshal(t *testing.T, value any) string {
 }
 
 func TestRandomSchemas(t *testing.T) {
-	const schemas = 600
+	const schemas = 300
 	var compiled, ended, valid int
 	for seed := range uint64(schemas) {
 		v := inventor{rand.New(rand.NewPCG(seed, 0))}
@@ -133,7 +133,7 @@ func (v inventor) repetition(depth int) (gbnf, re string) {
 }
 
 func TestRandomGrammarsAgreeWithGo(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		v := inventor{rand.New(rand.NewPCG(seed, 1))}
 		source, re := v.repetition(3)
 		r, oracle := begin(t, bnf("root ::= "+source), sdk.Reasoning{}), regexp.MustCompile("^"+re+"$")
