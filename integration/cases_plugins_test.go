@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -9,24 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 )
-
-// pluginCases need no engine of ours but upstream, so they run once.
-var pluginCases = map[string]func(*testing.T, requestCase){"engine-lost-mid-stream": engineLostMidStream}
-
-func TestPluginCases(t *testing.T) {
-	t.Parallel()
-	var cases []requestCase
-	require.NoError(t, json.Unmarshal([]byte(readFile(t, "testdata/cases.json")), &cases))
-	ran := 0
-	for _, c := range cases {
-		if c.Topic == "plugins" {
-			require.Contains(t, pluginCases, c.ID)
-			t.Run(c.ID, func(t *testing.T) { pluginCases[c.ID](t, c) })
-			ran++
-		}
-	}
-	require.Len(t, pluginCases, ran)
-}
 
 func engineLostMidStream(t *testing.T, c requestCase) {
 	var asked atomic.Int32

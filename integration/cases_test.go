@@ -34,11 +34,18 @@ func TestCases(t *testing.T) {
 	var cases []requestCase
 	require.NoError(t, json.Unmarshal(data, &cases))
 	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases, "tools": toolsCases}
+	// These bring a model of their own.
+	single := map[string]func(*testing.T, requestCase){"engine-lost-mid-stream": engineLostMidStream, "embeddings-base64": embeddingsBase64Case}
 	for _, c := range cases {
-		if tests, built := topics[c.Topic]; built && c.Route != "/v1/embeddings" {
+		if test, ok := single[c.ID]; ok {
 			t.Run(c.ID, func(t *testing.T) {
-				require.Contains(t, tests, c.ID)
-				onEach(t, func(t *testing.T, on *setup) { tests[c.ID](t, on, c) })
+				t.Parallel()
+				test(t, c)
+			})
+		} else if c.Topic != "operate" { // Swapping is not built.
+			t.Run(c.ID, func(t *testing.T) {
+				require.Contains(t, topics[c.Topic], c.ID)
+				onEach(t, func(t *testing.T, on *setup) { topics[c.Topic][c.ID](t, on, c) })
 			})
 		}
 	}

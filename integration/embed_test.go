@@ -192,10 +192,3 @@ func embeddingsBase64Case(t *testing.T, c requestCase) {
 		requireSameVector(t, s.ok(t, c.Route, body.with(object{"input": text, "encoding_format": "float"})).vector(0), decoded)
 	}
 }
-
-func TestEmbeddingsCase(t *testing.T) {
-	t.Parallel()
-	var c requestCase
-	require.NoError(t, json.Unmarshal([]byte(gjson.Get(readFile(t, "testdata/cases.json"), `#(id=="embeddings-base64")`).Raw), &c))
-	embeddingsBase64Case(t, c)
-}

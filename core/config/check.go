@@ -127,7 +127,7 @@ func (l *loader) checkModels(c *Config) {
 		if m.Draft.Source != "" {
 			m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
 		}
-		m.AnyName = l.Source != "" && l.Name == ""
+		m.AnyName = l.OneModel() && l.Name == ""
 		c.Models[name] = m
 	}
 }

@@ -13,8 +13,8 @@ func (l *loader) checkArguments() bool {
 	switch {
 	case l.Source != "" && l.File != "":
 		l.add(l.outside("--config"), "", "it cannot go with a SOURCE. Give one, or add the source to the file as a model block.")
-	case l.Source == "" && (l.Engine != "" || l.Name != ""):
-		l.add(l.outside("command line"), "", "--engine and --name need a SOURCE. In a config file, they are part of the model block.")
+	case l.Engine != "" && l.File != "" || l.Name != "" && !l.OneModel():
+		l.add(l.outside("command line"), "", "--engine and --name go with a SOURCE. In a config file, they are part of the model block.")
 	case l.Name != "" && !validLabel(l.Name):
 		l.add(l.outside("--name"), "", "the name must be printable text. For example: --name coder")
 	}
@@ -35,7 +35,7 @@ func (l *loader) readFlags(y layer) {
 			targets[path.join(".")] = target{path, n}
 		}
 	})
-	if l.Source != "" {
+	if l.OneModel() {
 		model := l.declareSource(y)
 		l.walk("", root.child(string(modelBlocks)), func(path keyPath, n *node) {
 			targets[path.join(".")] = target{model.child(string(path)), n}
@@ -52,6 +52,9 @@ func (l *loader) readFlags(y layer) {
 // declareSource makes the model of `tacho serve SOURCE`.
 func (l *loader) declareSource(y layer) keyPath {
 	name, at := cmp.Or(l.Name, nameOf(l.Source, l.workDir)), l.outside("SOURCE")
+	if l.Source == "" {
+		name = cmp.Or(l.Name, l.Engine)
+	}
 	if !validLabel(name) {
 		name = "model"
 	}
@@ -91,7 +94,7 @@ func (l *loader) suggestFlag(key string, keys []string) string {
 			return fmt.Sprintf("Did you mean %q?", candidate)
 		}
 	}
-	if l.Source == "" {
+	if !l.OneModel() {
 		return cmp.Or(didYouMean(key, keys), "With a config file, --set takes only: "+strings.Join(keys, ", ")+".")
 	}
 	return cmp.Or(didYouMean(key, keys), "Choose from: "+strings.Join(keys, ", ")+". An engine's own keys are written options.NAME.")

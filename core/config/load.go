@@ -38,6 +38,9 @@ type Options struct {
 	CheckSource func(source, dir string) error
 }
 
+// OneModel reports that the command line declares the model: by its source, or by an engine that needs none.
+func (o Options) OneModel() bool { return o.Source != "" || o.Engine != "" }
+
 // Load returns the merged configuration, or an error with one line for each problem:
 // "file:line: message", with a variable or a flag in place of file:line where that is the cause.
 func Load(o Options) (*Config, error) {

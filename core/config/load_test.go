@@ -104,7 +104,7 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 	variable := func(entry string) Options { return Options{File: file, Environ: []string{entry}} }
 	for want, o := range map[string]Options{
 		`command line: there is no model to serve`:                          {},
-		`command line: --engine and --name need a SOURCE`:                   {File: file, Name: "a"},
+		`command line: --engine and --name go with a SOURCE`:                   {File: file, Name: "a"},
 		`command line: data_dir has no default`:                             {Source: "org/a", Environ: []string{"HOME="}},
 		`nowhere.hcl: cannot read the config file: no such file`:            {File: "nowhere.hcl"},
 		`cannot read the config file: is a directory`:                       {File: t.TempDir()},

@@ -76,10 +76,11 @@ func (s *Service) once(
 		return Receipt{}, err
 	}
 	record.Model = model.Name
-	defer s.inFlight[model].Add(-1)
-	if s.inFlight[model].Add(1) > maxInFlight {
-		return Receipt{}, sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
+	leave, err := s.enqueue(model, 1)
+	if err != nil {
+		return Receipt{}, err
 	}
+	defer leave()
 
 	metrics, asked := s.reporter.Metrics, time.Now()
 	metrics.InFlight(model.Name, 1, 0)

@@ -63,7 +63,7 @@ func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *poo
 		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "the %s engine of model %q keeps its chat template to itself",
 			model.Engine(), model.Name)
 	case instance.Template == nil && (able.Embedder || able.Reranker):
-		return chat.Turn{}, refusal(sdk.Unsupported, "model", "model %q cannot chat: it is for embeddings or reranking", model.Name)
+		return chat.Turn{}, wrongModel(model, instance, "chat")
 	case instance.Template == nil:
 		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
 			model.Name, instance.NoTemplate)

@@ -9,11 +9,7 @@ import (
 
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
-	"github.com/tacho/tacho/sdk"
 )
-
-// maxInFlight bounds one model's sequences, running and waiting together.
-const maxInFlight = 2048
 
 // Run is a request in progress. Read its events until they end, then take its Reply.
 type Run struct {
@@ -42,10 +38,8 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.Reject(call, err)
 		return nil, err
 	}
-	inFlight, n := s.inFlight[model], int64(r.Choices())
-	if inFlight.Add(n) > maxInFlight {
-		inFlight.Add(-n)
-		err := sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
+	leave, err := s.enqueue(model, r.Choices())
+	if err != nil {
 		s.record(call, report.Record{Model: model.Name, Err: err})
 		return nil, err
 	}
@@ -58,7 +52,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 			err = context.Cause(ctx)
 		}
 		run.cancel(nil)
-		inFlight.Add(-n)
+		leave()
 		run.finish(err)
 	}()
 	return run, nil

@@ -58,7 +58,7 @@ func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Des
 func (m *Model) inspect() (sdk.Info, error) {
 	ctx, cancel := context.WithTimeout(m.pool.ctx, inspectTimeout)
 	defer cancel()
-	spec := m.spec()
+	spec := m.Config.Spec()
 	if m.Config.Source != "" {
 		source, err := hub.ParseSource(m.Config.Source, m.pool.config.Dir)
 		if err != nil {

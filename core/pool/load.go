@@ -10,7 +10,6 @@ import (
 
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/internal/host"
-	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -45,12 +44,10 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 	return instance, nil
 }
 
-// open downloads what the model's engine says it needs, and has it load the model.
+// open has the model's engine load it.
 func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
-	spec := m.spec()
-	var chosen host.Choice
-	spec.Source, chosen, err = m.fetch(ctx, m.Config.Engine, m.Config.Source)
-	if m.remember(chosen); err != nil {
+	spec, chosen, err := m.download(ctx)
+	if err != nil {
 		return nil, err
 	}
 	process := chosen.Process
@@ -59,17 +56,6 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 			process.Abandon(err)
 		}
 	}()
-	if draft := m.Config.Draft.Source; draft != "" {
-		var drafter host.Choice
-		if spec.Draft.Source, drafter, err = m.fetch(ctx, chosen.Engine, draft); err != nil {
-			// Not wrapped, as a crash there was another process's.
-			return nil, sdk.Errorf(sdk.Unavailable, "the draft model: %v", err)
-		}
-		drafter.Process.Kill()
-	}
-	if spec.Options, err = m.localOptions(ctx, process.Plugin.Options); err != nil {
-		return nil, err
-	}
 	dir := filepath.Join(m.pool.config.DataDir, "plugins", chosen.Engine)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
@@ -86,33 +72,6 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 	return &Instance{Backend: backend, Info: backend.Info(), Plugin: process.Plugin, process: process}, nil
 }
 
-// fetch brings a source onto this machine, once an engine has seen that it can serve it.
-func (m *Model) fetch(ctx context.Context, engine, written string) (sdk.Source, host.Choice, error) {
-	if written == "" {
-		chosen, err := m.launcher(m.relaunch).Choose(ctx, engine, m.spec())
-		return sdk.Source{}, chosen, err
-	}
-	source, err := hub.ParseSource(written, m.pool.config.Dir)
-	if err != nil {
-		return sdk.Source{}, host.Choice{}, err
-	}
-	snapshot, err := m.pool.hub.Resolve(ctx, source)
-	if err != nil {
-		return sdk.Source{}, host.Choice{}, err
-	}
-	chosen, err := m.launcher(m.relaunch).Fetch(ctx, engine, snapshot, m.spec())
-	return snapshot.Source, chosen, err
-}
-
 func (m *Model) launcher(env map[string]map[string]string) host.Launcher {
 	return host.Launcher{Blocks: m.pool.config.Engines, Env: env, Log: m.log}
-}
-
-// spec lacks its sources.
-func (m *Model) spec() sdk.ModelSpec {
-	c := m.Config
-	return sdk.ModelSpec{
-		Draft:   sdk.Draft{NGram: c.Draft.NGram},
-		Context: c.Context, Parallel: c.Parallel, KVTokens: c.KVTokens, Devices: c.Devices, Options: c.Options,
-	}
 }

@@ -12,7 +12,7 @@ import (
 // ReadPrompts takes a string, an array of token ids (with strings among them, as llama.cpp allows),
 // or an array of either.
 func ReadPrompts(v Value) (prompts []infer.RawPrompt) {
-	if !v.Required().IsList() || holdsNumber(v) {
+	if !v.Required().IsList() || v.HoldsNumber() {
 		return []infer.RawPrompt{readPrompt(v)}
 	}
 	v.Each(MaxChoices, func(item Value) { prompts = append(prompts, readPrompt(item)) })
@@ -22,8 +22,9 @@ func ReadPrompts(v Value) (prompts []infer.RawPrompt) {
 	return prompts
 }
 
-func holdsNumber(list Value) (found bool) {
-	list.json.ForEach(func(_, item gjson.Result) bool {
+// HoldsNumber tells an array of token ids from a batch.
+func (v Value) HoldsNumber() (found bool) {
+	v.json.ForEach(func(_, item gjson.Result) bool {
 		found = item.Type == gjson.Number
 		return !found
 	})

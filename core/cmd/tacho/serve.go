@@ -30,6 +30,7 @@ func serveCommand() *cobra.Command {
 		Short: "Serve one model, or those of a config file",
 		Example: "  tacho serve HuggingFaceTB/SmolLM2-360M-Instruct\n" +
 			"  tacho serve ./model.gguf --set context=8192 --set report.cache=false\n" +
+			"  tacho serve --engine upstream --set options.urls=http://127.0.0.1:8000\n" +
 			"  tacho serve --config tacho.hcl",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -40,7 +41,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return serve(c, options.Source != "")
+			return serve(c, options.OneModel())
 		},
 	}
 	flags := command.Flags()

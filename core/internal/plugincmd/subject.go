@@ -49,15 +49,12 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 	}
 	o := unchecked(config.Options{Source: s.source, Engine: plugin.Name, Name: plugin.Name, Set: s.set})
 	o.EngineOptions = func(string, map[string]config.Engine) (sdk.Schema, error) { return plugin.Options, nil }
-	if o.Source == "" {
-		o.Source = "none" // Only a source declares a model on the command line.
-	}
 	c, err := config.Load(o)
 	if err != nil {
 		return nil, err
 	}
 	model := c.Models[plugin.Name]
-	model.Source, model.Preload = s.source, false
+	model.Preload = false
 	c.Models[plugin.Name], c.Engines = model, map[string]config.Engine{plugin.Name: block}
 	return c, nil
 }
