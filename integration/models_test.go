@@ -135,7 +135,7 @@ model "b" {
 	for i, want := range []string{`:1: .*"listen"`, `:5: .*"threads"`, `:6: .*true or false`, `:11: .*tacho-engine-gglm`} {
 		require.Regexp(t, "^"+file+want, lines[i])
 	}
-	for _, example := range []string{"minimal.hcl", "several-models.hcl"} {
+	for _, example := range []string{"minimal.hcl", "several-models.hcl", "upstream.hcl"} {
 		output, err := tacho(t, "check", "--config", inRepository("configs", example)).CombinedOutput()
 		require.NoError(t, err, string(output))
 	}

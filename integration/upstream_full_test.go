@@ -14,7 +14,7 @@ import (
 )
 
 func TestUpstreamConformsBeforeTacho(t *testing.T) {
-	requireUpstreamConforms(t, onGGML.serve(t, "context=256").url, "cache-scopes")
+	requireUpstreamConforms(t, onGGML.serve(t, "context=256").url)
 }
 
 func ollamaProgram(t *testing.T) string {

@@ -165,6 +165,14 @@ func TestUpstreamTacho(t *testing.T) {
 	theirs := tap.take()
 	require.Equal(t, theirs.count(t, "timings.draft_n"), ours.count(t, "timings.draft_n"))
 	require.Equal(t, theirs.count(t, "timings.draft_n_accepted"), ours.count(t, "usage.draft_tokens_accepted"))
+
+	keyed := serveUpstream(t, object{"urls": []string{tap.url}}, `key "a" { secret = "key-a" }`+"\n"+`key "b" { secret = "key-b" }`)
+	cached := func(key string) int {
+		return keyed.ok(t, completionsRoute, object{"prompt": filler(2), "max_tokens": 1}, "Authorization", "Bearer "+key).count(t, "timings.cache_n")
+	}
+	require.Zero(t, cached("key-a"))
+	require.Positive(t, cached("key-a"))
+	require.Zero(t, cached("key-b"), "one key's prompt is not cached for another")
 }
 
 func TestUpstreamCommand(t *testing.T) {

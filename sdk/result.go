@@ -40,6 +40,7 @@ func (Delta) event()    {}
 
 // Token is one sampled token.
 type Token struct {
+	// ID is negative, here and in a [Candidate], if the engine does not know it.
 	ID int32
 	// Len is its share of the delta's bytes: less than its spelling if a stop string begins inside it.
 	Len int

@@ -25,8 +25,9 @@ var schemas = map[string]sdk.Schema{
 		{Name: "runtime", Type: sdk.TypePath, Choices: []string{"prebuilt", "debian"}},
 		{Name: "flash_attention", Type: sdk.TypeBool},
 	},
-	"exl":  {{Name: "threads", Type: sdk.TypeInt}, {Name: "pages", Type: sdk.TypeInt}},
-	"mine": {{Name: "mode", Type: sdk.TypeString}},
+	"exl":      {{Name: "threads", Type: sdk.TypeInt}, {Name: "pages", Type: sdk.TypeInt}},
+	"mine":     {{Name: "mode", Type: sdk.TypeString}},
+	"upstream": {{Name: "urls", List: true}, {Name: "command", List: true}, {Name: "model"}, {Name: "api_key"}},
 }
 
 // faked completes o with a home folder and stand-ins for the rest of the server.
@@ -104,7 +105,7 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 	variable := func(entry string) Options { return Options{File: file, Environ: []string{entry}} }
 	for want, o := range map[string]Options{
 		`command line: there is no model to serve`:                          {},
-		`command line: --engine and --name go with a SOURCE`:                   {File: file, Name: "a"},
+		`command line: --engine and --name go with a SOURCE`:                {File: file, Name: "a"},
 		`command line: data_dir has no default`:                             {Source: "org/a", Environ: []string{"HOME="}},
 		`nowhere.hcl: cannot read the config file: no such file`:            {File: "nowhere.hcl"},
 		`cannot read the config file: is a directory`:                       {File: t.TempDir()},

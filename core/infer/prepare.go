@@ -10,7 +10,7 @@ import (
 // engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
 func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
-		ID: call.ID, CacheScope: call.Caller.Key, Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
+		ID: call.ID, CacheScope: r.cacheScope(call.Caller), Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
 		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {

@@ -3,8 +3,10 @@
 package infer
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -47,6 +49,8 @@ type Request struct {
 	Echo bool
 	// Prediction is text that the reply is likely to repeat.
 	Prediction string
+	// CacheSalt narrows the caller's cache scope to the requests with the same salt.
+	CacheSalt string
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
 	Format         sdk.Constraint
 	FormatKey      string
@@ -64,6 +68,14 @@ type RawPrompt []sdk.Part
 
 // Choices is the number of replies.
 func (r *Request) Choices() int { return max(len(r.Prompts), 1) * max(r.N, 1) }
+
+func (r *Request) cacheScope(caller Caller) string {
+	if r.CacheSalt == "" {
+		return caller.Key
+	}
+	// No key's name holds a NUL, so no salt reaches another key's scope.
+	return fmt.Sprintf("%s\x00%x", caller.Key, sha256.Sum256([]byte(r.CacheSalt)))
+}
 
 // constraintKey names the key that a constraint came from.
 func (r *Request) constraintKey() string {

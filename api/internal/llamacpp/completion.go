@@ -39,7 +39,9 @@ var stopTypes = map[sdk.FinishReason]string{sdk.FinishEOS: "eos", sdk.FinishStop
 func (e *encoder) body(index int, text string, tokens []infer.Token, f report.Figures) gin.H {
 	ids := []int32{}
 	for _, t := range tokens {
-		ids = append(ids, t.ID)
+		if t.ID >= 0 {
+			ids = append(ids, t.ID)
+		}
 	}
 	b := gin.H{"index": index, "content": text, "tokens": ids, "stop": false}
 	if f.Known() {

@@ -27,6 +27,8 @@ type choice struct {
 	Text         *string  `json:"text,omitempty"`
 	Logprobs     any      `json:"logprobs"`
 	FinishReason *string  `json:"finish_reason"`
+	// StopReason is vLLM's key for the stop string that matched.
+	StopReason string `json:"stop_reason,omitempty"`
 }
 
 // shape is where chat and text completions differ.
@@ -96,7 +98,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 	_, body.Object, _ = e.names()
 	for i, generated := range reply.Choices {
 		c := e.place(e.whole(generated), i, generated.Prompt, generated.Tokens())
-		c.FinishReason = finishReason(generated.Finish)
+		c.FinishReason, c.StopReason = finishReason(generated.Finish), generated.Finish.Stop
 		body.Choices = append(body.Choices, c)
 	}
 	body.Usage, body.Timings = newUsage(reply.Figures), reply.Figures.Report()
@@ -132,7 +134,7 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 		}
 	case infer.Finished:
 		e.last = e.blankAt(event.Choice)
-		e.last.FinishReason = finishReason(event.Finish)
+		e.last.FinishReason, e.last.StopReason = finishReason(event.Finish), event.Finish.Stop
 		if e.finished++; e.finished < e.choices {
 			s.Data(e.chunk(e.last))
 		}

@@ -85,8 +85,12 @@ func OpenAIError(f *Failure) (int, gin.H) {
 	default:
 		body["type"] = "server_error"
 	}
-	if f.Cause.Kind == sdk.ContextLength {
-		body["n_prompt_tokens"], body["n_ctx"] = f.Cause.PromptTokens, f.Cause.ContextTokens
+	// An upstream may not give the counts.
+	if f.Cause.PromptTokens > 0 {
+		body["n_prompt_tokens"] = f.Cause.PromptTokens
+	}
+	if f.Cause.ContextTokens > 0 {
+		body["n_ctx"] = f.Cause.ContextTokens
 	}
 	return f.Status, gin.H{"error": body}
 }

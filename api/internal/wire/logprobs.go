@@ -8,7 +8,7 @@ import (
 
 // Logprob is a token's entry in OpenAI's form, with llama-server's id.
 type Logprob struct {
-	ID      int32   `json:"id"`
+	ID      *int32  `json:"id,omitempty"`
 	Token   string  `json:"token"`
 	Bytes   []int   `json:"bytes"`
 	Logprob float64 `json:"logprob"`
@@ -46,7 +46,11 @@ func newLogprob(id int32, spelling []byte, logprob float64) Logprob {
 	if !(logprob > least) {
 		logprob = least
 	}
-	return Logprob{id, strings.ToValidUTF8(string(spelling), "\uFFFD"), ByteList(spelling), min(logprob, 0)}
+	entry := Logprob{Token: strings.ToValidUTF8(string(spelling), "\uFFFD"), Bytes: ByteList(spelling), Logprob: min(logprob, 0)}
+	if id >= 0 {
+		entry.ID = &id
+	}
+	return entry
 }
 
 // ByteList makes bytes a JSON array of numbers, where encoding/json would write base64.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -46,6 +47,9 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 	plugin := process.Plugin
 	if plugin.Name == "" {
 		return nil, fmt.Errorf("%s describes an engine with no name", program[0])
+	}
+	if s.source == "" && slices.Contains(config.DefaultEngines, plugin.Name) {
+		return nil, fmt.Errorf("%s needs a model: name one with --source", plugin.Name)
 	}
 	o := unchecked(config.Options{Source: s.source, Engine: plugin.Name, Name: plugin.Name, Set: s.set})
 	o.EngineOptions = func(string, map[string]config.Engine) (sdk.Schema, error) { return plugin.Options, nil }

@@ -1,0 +1,29 @@
+# Other servers behind Tacho. docs/upstream.md has every option.
+
+# Two replicas of vLLM, SGLang or any other server. A chat returns to the one that has it cached.
+model "big" {
+  engine = "upstream"
+  options {
+    urls    = ["http://gpu1:8000", "http://gpu2:8000"]
+    model   = "org/big"
+    api_key = "change-me" # or env("GPU_KEY"), or file("gpu.key")
+  }
+}
+
+# A server that Tacho starts on a free port, and stops again.
+model "local" {
+  engine = "upstream"
+  options {
+    command = ["llama-server", "--model", "/models/small.gguf", "--port", "{port}"]
+  }
+}
+
+# Ollama is told the context. For other servers it is theirs to set.
+model "gemma" {
+  engine  = "upstream"
+  context = 8192
+  options {
+    urls  = ["localhost:11434"]
+    model = "gemma3"
+  }
+}
