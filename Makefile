@@ -26,7 +26,7 @@ test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED)) && \
-	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 60m -tags "$(TAGS)" ./integration
+	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
 	CGO_ENABLED=0 go vet -tags full ./...

@@ -135,8 +135,13 @@ model "b" {
 	for i, want := range []string{`:1: .*"listen"`, `:5: .*"threads"`, `:6: .*true or false`, `:11: .*tacho-engine-gglm`} {
 		require.Regexp(t, "^"+file+want, lines[i])
 	}
+	// An upstream's command must exist, though a check does not run it.
+	programs := t.TempDir()
+	require.NoError(t, os.Symlink(inRepository("bin", "tacho"), filepath.Join(programs, "llama-server")))
 	for _, example := range []string{"minimal.hcl", "several-models.hcl", "upstream.hcl"} {
-		output, err := tacho(t, "check", "--config", inRepository("configs", example)).CombinedOutput()
+		check := tacho(t, "check", "--config", inRepository("configs", example))
+		check.Env = append(check.Env, "PATH="+programs)
+		output, err := check.CombinedOutput()
 		require.NoError(t, err, string(output))
 	}
 }

@@ -86,6 +86,7 @@ type Backend interface {
 // Tokenizer is a [Backend] that converts between text and token ids.
 type Tokenizer interface {
 	// Tokenize returns the ids that Generate would use for the prompt, whatever its length.
+	// An image gives a 0 for each place that it takes.
 	Tokenize(context.Context, Prompt) ([]int32, error)
 	// Detokenize returns each token's bytes.
 	Detokenize(ctx context.Context, ids []int32) ([][]byte, error)

@@ -23,7 +23,7 @@ type Field struct {
 	Doc string
 	// Min and Max bound a number, inclusively.
 	Min, Max Opt[float64]
-	// Choices limits a TypeString to these values. A TypePath takes them as keywords beside paths.
+	// Choices limits a TypeString to these values. A TypePath or TypeSource takes them as keywords.
 	Choices []string
 }
 
@@ -38,7 +38,8 @@ const (
 	TypeBool
 	// TypePath is a string that Tacho makes absolute, starting at the config file.
 	TypePath
-	// TypeSource is an option written like a model's source. Tacho downloads it, and Open gets its local path.
+	// TypeSource is an option written like a model's source. Inspect sees it as written.
+	// Tacho then downloads it, and Open gets its local path.
 	TypeSource
 )
 

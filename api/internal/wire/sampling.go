@@ -48,7 +48,7 @@ func readAdapters(v Value) (adapters []infer.Adapter) {
 	v.Each(maxAdapters, func(item Value) {
 		o := item.Required().Object()
 		a := infer.Adapter{Name: o.Get("name").Text()}
-		if a.Scale = o.Get("scale").Float(-100, 100).Or(1); a.Name == "" {
+		if a.Scale = o.Get("scale").Float(-10, 10).Or(1); a.Name == "" {
 			a.ID = o.Get("id").Required().Int(0, math.MaxInt32).Or(0)
 		}
 		adapters = append(adapters, a)
