@@ -81,6 +81,8 @@ type Model struct {
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
+	// Unchecked is why the engine could not say what its options are. Such a model is never loaded.
+	Unchecked error `koanf:"-"`
 }
 
 // Spec is the model as an engine sees it, without its sources.

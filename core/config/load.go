@@ -32,6 +32,8 @@ type Options struct {
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
 	// Inspect has an engine look at the options of a model that has no source.
 	Inspect func(m Model, blocks map[string]Engine) error
+	// Excuse, which may be nil, accepts an engine's error as its model's problem, and not the config's.
+	Excuse func(model string, err error) bool
 	// CheckTemplate says whether a chat template can be read and compiled.
 	CheckTemplate func(path string) error
 	// CheckSource says whether a source is well formed. A missing file is not a mistake in the config.

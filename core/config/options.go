@@ -23,21 +23,31 @@ func (l *loader) checkOptions(c *Config) {
 			m.Engine = l.likeliestEngine(c, m)
 		}
 		schema, err := l.schemaOf(c, m.Engine)
-		if err != nil {
+		if l.excused(name, err) {
+			if unchecked := c.Models[name]; len(m.Options) > 0 {
+				unchecked.Unchecked = err
+				c.Models[name] = unchecked
+			}
+			continue
+		} else if err != nil {
 			l.fail(path.child("engine"), "%s %s", sentence(err), l.suggestEngine(m.Engine))
 			continue
 		}
 		known := len(l.problems)
 		if l.convertOptions(path.child("options"), m, schema); m.Source == "" && !l.failed(path.child("source")) && len(l.problems) == known {
-			l.inspect(c, path, m)
+			l.inspect(c, name, m)
 		}
 	}
 }
 
+func (l *loader) excused(model string, err error) bool {
+	return err != nil && l.Excuse != nil && l.Excuse(model, err)
+}
+
 // inspect finds what a schema cannot, such as options that exclude each other.
-func (l *loader) inspect(c *Config, path keyPath, m Model) {
-	if err := l.Inspect(m, c.Engines); err != nil {
-		l.fail(path.child("options").child(sdk.AsError(err).Param), "%s", sentence(err))
+func (l *loader) inspect(c *Config, name string, m Model) {
+	if err := l.Inspect(m, c.Engines); err != nil && !l.excused(name, err) {
+		l.fail(modelBlocks.child(name).child("options").child(sdk.AsError(err).Param), "%s", sentence(err))
 	}
 }
 

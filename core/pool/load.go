@@ -28,6 +28,9 @@ type Instance struct {
 }
 
 func (m *Model) load(ctx context.Context) (*Instance, error) {
+	if err := m.Config.Unchecked; err != nil {
+		return nil, fmt.Errorf("%w. Its options are unchecked, so restart Tacho once the engine works", err)
+	}
 	began := time.Now()
 	m.log.Info("loading", "source", m.Config.Source)
 	instance, err := m.open(ctx)

@@ -29,7 +29,5 @@ func main() {
 func newLogger(level string) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{
 		Level: hclog.LevelFromString(level), Color: hclog.AutoColor, ColorHeaderOnly: true,
-		// go-plugin announces every exit, which reads like a fault. The pool reports those that are.
-		Exclude: func(_ hclog.Level, message string, _ ...any) bool { return message == "plugin process exited" },
 	})
 }

@@ -36,6 +36,8 @@ func serveCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				options.Source = args[0]
+			} else {
+				options.Excuse = excuseEngine
 			}
 			c, err := loadConfig(command.Context(), options)
 			if err != nil {
@@ -51,6 +53,16 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&options.Name, "name", "", "the `ID` that SOURCE answers to (default: any)")
 	flags.StringArrayVar(&options.Set, "set", nil, "a config key as `KEY=VALUE`, such as options.threads=2; repeatable")
 	return command
+}
+
+// excuseEngine keeps an engine that hangs, crashes or speaks another protocol from holding back the other models.
+func excuseEngine(model string, err error) bool {
+	kind := sdk.AsError(err).Kind
+	excused := kind == sdk.Unavailable || kind == sdk.Crashed
+	if excused {
+		newLogger(hclog.Error.String()).Error("the model's engine does not work", "model", model, "error", err)
+	}
+	return excused
 }
 
 // serve runs until a signal. A server of a single source also ends if that cannot be loaded.

@@ -91,7 +91,5 @@ func newPool(c *config.Config) *pool.Pool {
 func newLogger(level hclog.Level) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{
 		Level: level, DisableTime: true,
-		// go-plugin announces every exit, and each here is meant.
-		Exclude: func(_ hclog.Level, message string, _ ...any) bool { return message == "plugin process exited" },
 	})
 }
