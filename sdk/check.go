@@ -38,10 +38,13 @@ func (r Result) Check() error {
 	if !u.Known() && u.Completion+u.Drafted > 0 {
 		return fmt.Errorf("%d completion and %d drafted tokens have no prompt tokens beside them", u.Completion, u.Drafted)
 	}
+	if t.Restore.value > t.Queue.value {
+		return fmt.Errorf("a restore time of %v is more than the queue time of %v that holds it", t.Restore.value, t.Queue.value)
+	}
 	for _, d := range [...]struct {
 		name string
 		took time.Duration
-	}{{"queue", t.Queue.value}, {"prefill", t.Prefill.value}, {"decode", t.Decode.value}} {
+	}{{"queue", t.Queue.value}, {"restore", t.Restore.value}, {"prefill", t.Prefill.value}, {"decode", t.Decode.value}} {
 		if d.took < 0 || d.took > maxDuration {
 			return fmt.Errorf("a %s time of %v is not possible", d.name, d.took)
 		}

@@ -18,6 +18,7 @@ type Generation struct {
 	held      holdback
 	finish    Finish
 	usage     Usage
+	restore   Opt[time.Duration]
 	// anonymous says that the tokens have no ids.
 	anonymous bool
 
@@ -42,6 +43,11 @@ func (g *Generation) Admit(prompt int, cached Opt[int], context int) {
 	room := context - prompt
 	g.limit = min(g.maxTokens.Or(room), room)
 	g.send(Started{Prompt: prompt, Cached: cached})
+}
+
+// Restored says where the cached tokens were, and how long it took to bring them back.
+func (g *Generation) Restored(from Tier, took time.Duration) {
+	g.usage.Tier, g.restore = from, Some(took)
 }
 
 // Begin moves from the queue clock to the prefill clock. Later calls do nothing.
@@ -163,6 +169,7 @@ func (g *Generation) timings() Timings {
 	begun := orNow(g.begun, now)
 	return Timings{
 		Queue:        Some(begun.Sub(g.created)),
+		Restore:      g.restore,
 		Prefill:      Some(orNow(g.first, now).Sub(begun)),
 		Decode:       Some(g.last.Sub(g.first)),
 		DecodeTokens: max(g.usage.Completion-1, 0),

@@ -34,7 +34,18 @@ type ModelSpec struct {
 	// Devices holds names such as "cpu" and "cuda:0". Empty means the best there is.
 	Devices []string
 	Draft   Draft
+	Cache   Cache
 	Options Values
+}
+
+// Cache is the room for prefixes that have left the KV cache. An engine may leave it unused.
+type Cache struct {
+	// RAM is this model's budget in bytes. If it is absent, the engine chooses.
+	RAM Opt[int64]
+	// Disk is the budget in bytes for all that is in Dir, which every model and engine shares. With 0, nothing
+	// may be written. Dir may not exist yet.
+	Disk int64
+	Dir  string
 }
 
 // Draft turns on speculative decoding. An engine that cannot do as asked refuses to open.

@@ -92,6 +92,8 @@ type Usage struct {
 	// Prompt is the whole prompt, and Cached the part of it that was reused.
 	Prompt int
 	Cached Opt[int]
+	// Tier is where the cached tokens were.
+	Tier Tier
 	// Completion counts every token sampled, EOS and those of a stop string included.
 	Completion int
 	// Reasoning is the part of Completion spent thinking. Tacho counts it itself for a [Prompt].
@@ -101,13 +103,26 @@ type Usage struct {
 	Drafted, Accepted int
 }
 
+// Tier is a place where prefixes are kept. The zero value is unknown, or goes with no cached tokens.
+type Tier int
+
+// The tiers.
+const (
+	// TierLive is the KV cache itself.
+	TierLive Tier = iota + 1
+	TierRAM
+	TierDisk
+)
+
 // Known reports whether the engine counted.
 func (u Usage) Known() bool { return u.Prompt > 0 }
 
-// Timings are durations on the engine's monotonic clock. They follow one another without gaps.
+// Timings are durations on the engine's monotonic clock. Queue, Prefill and Decode follow one another without gaps.
 type Timings struct {
 	// Queue runs from the call of Generate until the engine starts computing.
 	Queue Opt[time.Duration]
+	// Restore is the part of Queue spent bringing a prefix back into the KV cache.
+	Restore Opt[time.Duration]
 	// Prefill runs from there until the first token is sampled.
 	Prefill Opt[time.Duration]
 	// Decode runs from the first token to the last.

@@ -170,6 +170,7 @@ func usageToWire(u Usage) *pb.Usage {
 	return &pb.Usage{
 		Prompt: int64(u.Prompt), Cached: optToWire[int64](u.Cached), Completion: int64(u.Completion),
 		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted), Reasoning: optToWire[int64](u.Reasoning),
+		Tier: pb.Usage_Tier(u.Tier),
 	}
 }
 
@@ -180,13 +181,14 @@ func usageFromWire(u *pb.Usage) Usage {
 	return Usage{
 		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
 		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()), Reasoning: optFromWire[int](u.Reasoning),
+		Tier: Tier(u.GetTier()),
 	}
 }
 
 func timingsToWire(t Timings) *pb.Timings {
 	return &pb.Timings{
 		Queue: durationToWire(t.Queue), Prefill: durationToWire(t.Prefill), Decode: durationToWire(t.Decode),
-		DecodeTokens: int64(t.DecodeTokens), Outside: t.Outside,
+		DecodeTokens: int64(t.DecodeTokens), Outside: t.Outside, Restore: durationToWire(t.Restore),
 	}
 }
 
@@ -194,5 +196,6 @@ func timingsFromWire(t *pb.Timings) Timings {
 	return Timings{
 		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
 		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()), Outside: t.GetOutside(),
+		Restore: durationFromWire(t.GetRestore()),
 	}
 }

@@ -34,6 +34,7 @@ func specToWire(m ModelSpec) (*pb.ModelSpec, error) {
 		Source: sourceToWire(m.Source), Draft: &pb.Draft{Ngram: m.Draft.NGram, Source: sourceToWire(m.Draft.Source)},
 		Context: int64(m.Context), Parallel: int64(m.Parallel), KvTokens: int64(m.KVTokens),
 		Devices: m.Devices, Options: options,
+		Cache: &pb.Cache{Ram: optToWire[int64](m.Cache.RAM), Disk: m.Cache.Disk, Dir: m.Cache.Dir},
 	}, err
 }
 
@@ -42,8 +43,15 @@ func specFromWire(m *pb.ModelSpec) ModelSpec {
 		Source:  sourceFromWire(m.GetSource()),
 		Draft:   Draft{NGram: m.GetDraft().GetNgram(), Source: sourceFromWire(m.GetDraft().GetSource())},
 		Context: int(m.GetContext()), Parallel: int(m.GetParallel()), KVTokens: int(m.GetKvTokens()),
-		Devices: m.GetDevices(), Options: valuesFromWire(m.GetOptions()),
+		Devices: m.GetDevices(), Options: valuesFromWire(m.GetOptions()), Cache: cacheFromWire(m.GetCache()),
 	}
+}
+
+func cacheFromWire(c *pb.Cache) Cache {
+	if c == nil {
+		return Cache{}
+	}
+	return Cache{RAM: optFromWire[int64](c.Ram), Disk: c.GetDisk(), Dir: c.GetDir()}
 }
 
 func infoToWire(i Info) *pb.Info {

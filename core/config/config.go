@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"path/filepath"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -21,6 +22,7 @@ type Config struct {
 	// besides localhost and IP addresses.
 	AllowedHosts []string          `koanf:"allowed_hosts" example:"[\"llm.example.com\"]"`
 	Report       Report            `koanf:"report"`
+	Cache        Cache             `koanf:"cache"`
 	Keys         map[string]Key    `koanf:"key"`
 	Models       map[string]Model  `koanf:"model"`
 	Engines      map[string]Engine `koanf:"engine"`
@@ -32,6 +34,21 @@ type Config struct {
 type Report struct {
 	// Cache shows how much of each prompt was reused.
 	Cache bool `koanf:"cache" default:"true"`
+}
+
+// Cache is the room for prefixes that have left a model's KV cache.
+type Cache struct {
+	// RAM is for each loaded model. Nil leaves the choice to its engine.
+	RAM  *Bytes `koanf:"ram" example:"\"4GB\""`
+	Disk Bytes  `koanf:"disk" example:"\"10GB\""`
+}
+
+// Bytes is a size, which is written with a unit.
+type Bytes int64
+
+// CacheSpec is the cache as an engine sees it.
+func (c *Config) CacheSpec() sdk.Cache {
+	return sdk.Cache{RAM: opt((*int64)(c.Cache.RAM)), Disk: int64(c.Cache.Disk), Dir: filepath.Join(c.DataDir, "cache")}
 }
 
 // Key is an API key. Exactly one of Secret and SHA256 is set.

@@ -406,3 +406,16 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestSizes(t *testing.T) {
+	for written, want := range map[string]int64{`"4GB"`: 4e9, `"1.5 gib"`: 3 << 29, `"512M"`: 512e6, `0`: 0, `"0"`: 0} {
+		c := load(t, Options{File: write(t, "model \"a\" { source = \"org/a\" }\ncache { ram = "+written+" }")})
+		require.Equal(t, sdk.Cache{RAM: sdk.Some(want), Dir: filepath.Join(c.DataDir, "cache")}, c.CacheSpec(), written)
+	}
+	c := load(t, Options{Source: "org/a", Set: []string{"cache.disk=10GB"}})
+	require.Equal(t, sdk.Cache{Disk: 10e9, Dir: filepath.Join(c.DataDir, "cache")}, c.CacheSpec())
+	for _, written := range []string{"4", "-1GB", "1,5GB", "lots", "4 GBs", "99EB", ""} {
+		_, err := Load(faked(Options{Source: "org/a", Set: []string{"cache.disk=" + written}}))
+		require.ErrorContains(t, err, "disk must be a size with a unit", written)
+	}
+}

@@ -43,6 +43,7 @@ type shape int
 
 const (
 	scalar shape = iota
+	size
 	stringList
 	stringMap
 	block
@@ -87,6 +88,8 @@ func describe(name string, t reflect.Type, tag reflect.StructTag) *node {
 		n.Type = sdk.TypeFloat
 	case reflect.TypeFor[bool]():
 		n.Type = sdk.TypeBool
+	case reflect.TypeFor[Bytes]():
+		n.shape = size
 	case reflect.TypeFor[[]string]():
 		n.shape = stringList
 	case reflect.TypeFor[map[string]string]():

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -15,6 +18,9 @@ import (
 // convert checks a value that is typed as encoding/json would, and makes a path absolute.
 // An error follows the key's name and never quotes the value, which may be a secret.
 func (l *loader) convert(n *node, value any, at origin) (any, error) {
+	if n.shape == size {
+		return toBytes(value)
+	}
 	// The file has syntax for lists and maps. Elsewhere they must be spelled as text.
 	if text, ok := value.(string); ok && at.line == 0 && n.shape != scalar {
 		value = collectionFromText(text)
@@ -99,6 +105,17 @@ func collectionFromText(text string) any {
 		items = append(items, strings.TrimSpace(item))
 	}
 	return items
+}
+
+// toBytes refuses a bare number other than 0, which is more likely meant as gigabytes than as bytes.
+func toBytes(value any) (int64, error) {
+	text := strings.TrimSpace(fmt.Sprint(value))
+	n, err := humanize.ParseBytes(text)
+	// The library would read "1,5GB" as 15.
+	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") || n > 0 && !unicode.IsLetter(rune(text[len(text)-1])) {
+		return 0, errors.New("must be a size with a unit, such as MB, GB or GiB")
+	}
+	return int64(n), nil
 }
 
 func toList(value any) ([]string, error) {

@@ -23,6 +23,7 @@ func (m *Model) Download(ctx context.Context) (sdk.ModelSpec, error) {
 // download leaves the chosen engine running, unless it fails.
 func (m *Model) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.Choice, err error) {
 	spec = m.Config.Spec()
+	spec.Cache = m.pool.config.CacheSpec()
 	spec.Source, chosen, err = m.fetch(ctx, m.Config.Engine, m.Config.Source)
 	if m.remember(chosen); err != nil {
 		return spec, chosen, err

@@ -129,7 +129,7 @@ func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ToolChoice_Mode.Descriptor instead.
 func (ToolChoice_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type Constraint_Kind int32
@@ -181,7 +181,7 @@ func (x Constraint_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Constraint_Kind.Descriptor instead.
 func (Constraint_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Result_Reason int32
@@ -236,7 +236,59 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{35, 0}
+}
+
+type Usage_Tier int32
+
+const (
+	Usage_TIER_UNSPECIFIED Usage_Tier = 0
+	Usage_TIER_LIVE        Usage_Tier = 1
+	Usage_TIER_RAM         Usage_Tier = 2
+	Usage_TIER_DISK        Usage_Tier = 3
+)
+
+// Enum value maps for Usage_Tier.
+var (
+	Usage_Tier_name = map[int32]string{
+		0: "TIER_UNSPECIFIED",
+		1: "TIER_LIVE",
+		2: "TIER_RAM",
+		3: "TIER_DISK",
+	}
+	Usage_Tier_value = map[string]int32{
+		"TIER_UNSPECIFIED": 0,
+		"TIER_LIVE":        1,
+		"TIER_RAM":         2,
+		"TIER_DISK":        3,
+	}
+)
+
+func (x Usage_Tier) Enum() *Usage_Tier {
+	p := new(Usage_Tier)
+	*p = x
+	return p
+}
+
+func (x Usage_Tier) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Usage_Tier) Descriptor() protoreflect.EnumDescriptor {
+	return file_v1_engine_proto_enumTypes[4].Descriptor()
+}
+
+func (Usage_Tier) Type() protoreflect.EnumType {
+	return &file_v1_engine_proto_enumTypes[4]
+}
+
+func (x Usage_Tier) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Usage_Tier.Descriptor instead.
+func (Usage_Tier) EnumDescriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{36, 0}
 }
 
 type Error_Kind int32
@@ -281,11 +333,11 @@ func (x Error_Kind) String() string {
 }
 
 func (Error_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[4].Descriptor()
+	return file_v1_engine_proto_enumTypes[5].Descriptor()
 }
 
 func (Error_Kind) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[4]
+	return &file_v1_engine_proto_enumTypes[5]
 }
 
 func (x Error_Kind) Number() protoreflect.EnumNumber {
@@ -294,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{50, 0}
+	return file_v1_engine_proto_rawDescGZIP(), []int{51, 0}
 }
 
 type DescribeRequest struct {
@@ -606,6 +658,7 @@ type ModelSpec struct {
 	Devices       []string               `protobuf:"bytes,5,rep,name=devices,proto3" json:"devices,omitempty"`
 	Options       *structpb.Struct       `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
 	Draft         *Draft                 `protobuf:"bytes,7,opt,name=draft,proto3" json:"draft,omitempty"`
+	Cache         *Cache                 `protobuf:"bytes,8,opt,name=cache,proto3" json:"cache,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -689,6 +742,73 @@ func (x *ModelSpec) GetDraft() *Draft {
 	return nil
 }
 
+func (x *ModelSpec) GetCache() *Cache {
+	if x != nil {
+		return x.Cache
+	}
+	return nil
+}
+
+type Cache struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ram           *int64                 `protobuf:"varint,1,opt,name=ram,proto3,oneof" json:"ram,omitempty"`
+	Disk          int64                  `protobuf:"varint,2,opt,name=disk,proto3" json:"disk,omitempty"`
+	Dir           string                 `protobuf:"bytes,3,opt,name=dir,proto3" json:"dir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cache) Reset() {
+	*x = Cache{}
+	mi := &file_v1_engine_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cache) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cache) ProtoMessage() {}
+
+func (x *Cache) ProtoReflect() protoreflect.Message {
+	mi := &file_v1_engine_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cache.ProtoReflect.Descriptor instead.
+func (*Cache) Descriptor() ([]byte, []int) {
+	return file_v1_engine_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Cache) GetRam() int64 {
+	if x != nil && x.Ram != nil {
+		return *x.Ram
+	}
+	return 0
+}
+
+func (x *Cache) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Cache) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
 type Draft struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ngram         bool                   `protobuf:"varint,1,opt,name=ngram,proto3" json:"ngram,omitempty"`
@@ -699,7 +819,7 @@ type Draft struct {
 
 func (x *Draft) Reset() {
 	*x = Draft{}
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_v1_engine_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +831,7 @@ func (x *Draft) String() string {
 func (*Draft) ProtoMessage() {}
 
 func (x *Draft) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_v1_engine_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +844,7 @@ func (x *Draft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Draft.ProtoReflect.Descriptor instead.
 func (*Draft) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{6}
+	return file_v1_engine_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Draft) GetNgram() bool {
@@ -752,7 +872,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_v1_engine_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +884,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_v1_engine_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +897,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{7}
+	return file_v1_engine_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Source) GetPath() string {
@@ -817,7 +937,7 @@ type Info struct {
 
 func (x *Info) Reset() {
 	*x = Info{}
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_v1_engine_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +949,7 @@ func (x *Info) String() string {
 func (*Info) ProtoMessage() {}
 
 func (x *Info) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_v1_engine_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +962,7 @@ func (x *Info) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Info.ProtoReflect.Descriptor instead.
 func (*Info) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{8}
+	return file_v1_engine_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Info) GetContext() int64 {
@@ -914,7 +1034,7 @@ type Vocab struct {
 
 func (x *Vocab) Reset() {
 	*x = Vocab{}
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_v1_engine_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1046,7 @@ func (x *Vocab) String() string {
 func (*Vocab) ProtoMessage() {}
 
 func (x *Vocab) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_v1_engine_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1059,7 @@ func (x *Vocab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vocab.ProtoReflect.Descriptor instead.
 func (*Vocab) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{9}
+	return file_v1_engine_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Vocab) GetSize() int64 {
@@ -998,7 +1118,7 @@ type Abilities struct {
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_v1_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1130,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_v1_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1143,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{10}
+	return file_v1_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Abilities) GetTokenPrompts() bool {
@@ -1127,7 +1247,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_v1_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1259,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_v1_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1272,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{11}
+	return file_v1_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpenRequest) GetModel() *ModelSpec {
@@ -1183,7 +1303,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_v1_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1315,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_v1_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1328,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{12}
+	return file_v1_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OpenResponse) GetKind() isOpenResponse_Kind {
@@ -1276,7 +1396,7 @@ type Relaunch struct {
 
 func (x *Relaunch) Reset() {
 	*x = Relaunch{}
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_v1_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1408,7 @@ func (x *Relaunch) String() string {
 func (*Relaunch) ProtoMessage() {}
 
 func (x *Relaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_v1_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1421,7 @@ func (x *Relaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relaunch.ProtoReflect.Descriptor instead.
 func (*Relaunch) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{13}
+	return file_v1_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Relaunch) GetEnv() map[string]string {
@@ -1337,7 +1457,7 @@ type GenerateRequest struct {
 
 func (x *GenerateRequest) Reset() {
 	*x = GenerateRequest{}
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_v1_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1469,7 @@ func (x *GenerateRequest) String() string {
 func (*GenerateRequest) ProtoMessage() {}
 
 func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_v1_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1482,7 @@ func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateRequest.ProtoReflect.Descriptor instead.
 func (*GenerateRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{14}
+	return file_v1_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GenerateRequest) GetId() string {
@@ -1484,7 +1604,7 @@ type Chat struct {
 
 func (x *Chat) Reset() {
 	*x = Chat{}
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1616,7 @@ func (x *Chat) String() string {
 func (*Chat) ProtoMessage() {}
 
 func (x *Chat) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1629,7 @@ func (x *Chat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chat.ProtoReflect.Descriptor instead.
 func (*Chat) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Chat) GetMessages() []*Message {
@@ -1568,7 +1688,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1700,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_v1_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1713,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_v1_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Message) GetRole() string {
@@ -1650,7 +1770,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1782,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_v1_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1795,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_v1_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Tool) GetName() string {
@@ -1717,7 +1837,7 @@ type ToolChoice struct {
 
 func (x *ToolChoice) Reset() {
 	*x = ToolChoice{}
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1729,7 +1849,7 @@ func (x *ToolChoice) String() string {
 func (*ToolChoice) ProtoMessage() {}
 
 func (x *ToolChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1742,7 +1862,7 @@ func (x *ToolChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolChoice.ProtoReflect.Descriptor instead.
 func (*ToolChoice) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ToolChoice) GetMode() ToolChoice_Mode {
@@ -1778,7 +1898,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1910,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +1923,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Call) GetId() string {
@@ -1841,7 +1961,7 @@ type Constraint struct {
 
 func (x *Constraint) Reset() {
 	*x = Constraint{}
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1973,7 @@ func (x *Constraint) String() string {
 func (*Constraint) ProtoMessage() {}
 
 func (x *Constraint) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_v1_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1986,7 @@ func (x *Constraint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
 func (*Constraint) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_v1_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Constraint) GetKind() Constraint_Kind {
@@ -1923,7 +2043,7 @@ type SchemaRule struct {
 
 func (x *SchemaRule) Reset() {
 	*x = SchemaRule{}
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +2055,7 @@ func (x *SchemaRule) String() string {
 func (*SchemaRule) ProtoMessage() {}
 
 func (x *SchemaRule) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2068,7 @@ func (x *SchemaRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaRule.ProtoReflect.Descriptor instead.
 func (*SchemaRule) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SchemaRule) GetName() string {
@@ -1991,7 +2111,7 @@ type Reasoning struct {
 
 func (x *Reasoning) Reset() {
 	*x = Reasoning{}
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2123,7 @@ func (x *Reasoning) String() string {
 func (*Reasoning) ProtoMessage() {}
 
 func (x *Reasoning) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2136,7 @@ func (x *Reasoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
 func (*Reasoning) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Reasoning) GetOpen() string {
@@ -2057,7 +2177,7 @@ type Adapter struct {
 
 func (x *Adapter) Reset() {
 	*x = Adapter{}
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2189,7 @@ func (x *Adapter) String() string {
 func (*Adapter) ProtoMessage() {}
 
 func (x *Adapter) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2202,7 @@ func (x *Adapter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adapter.ProtoReflect.Descriptor instead.
 func (*Adapter) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Adapter) GetId() int64 {
@@ -2109,7 +2229,7 @@ type Scoring struct {
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2241,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2254,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Scoring) GetTop() int64 {
@@ -2164,7 +2284,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2296,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2309,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Part) GetText() string {
@@ -2237,7 +2357,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2369,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2382,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -2344,7 +2464,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2476,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2489,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -2469,7 +2589,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2601,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2614,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -2521,7 +2641,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2533,7 +2653,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2546,7 +2666,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -2575,7 +2695,7 @@ type Scored struct {
 
 func (x *Scored) Reset() {
 	*x = Scored{}
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2707,7 @@ func (x *Scored) String() string {
 func (*Scored) ProtoMessage() {}
 
 func (x *Scored) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2720,7 @@ func (x *Scored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scored.ProtoReflect.Descriptor instead.
 func (*Scored) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Scored) GetId() int32 {
@@ -2645,7 +2765,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2657,7 +2777,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2670,7 +2790,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -2728,7 +2848,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2740,7 +2860,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2753,7 +2873,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Token) GetId() int32 {
@@ -2802,7 +2922,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2814,7 +2934,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2827,7 +2947,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -2863,7 +2983,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2875,7 +2995,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2888,7 +3008,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -2927,13 +3047,14 @@ type Usage struct {
 	Drafted       int64                  `protobuf:"varint,4,opt,name=drafted,proto3" json:"drafted,omitempty"`
 	Accepted      int64                  `protobuf:"varint,5,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	Reasoning     *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
+	Tier          Usage_Tier             `protobuf:"varint,7,opt,name=tier,proto3,enum=tacho.v1.Usage_Tier" json:"tier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2945,7 +3066,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2958,7 +3079,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{35}
+	return file_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -3003,6 +3124,13 @@ func (x *Usage) GetReasoning() int64 {
 	return 0
 }
 
+func (x *Usage) GetTier() Usage_Tier {
+	if x != nil {
+		return x.Tier
+	}
+	return Usage_TIER_UNSPECIFIED
+}
+
 // An absent duration is unknown.
 type Timings struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3011,13 +3139,14 @@ type Timings struct {
 	Decode        *durationpb.Duration   `protobuf:"bytes,3,opt,name=decode,proto3" json:"decode,omitempty"`
 	DecodeTokens  int64                  `protobuf:"varint,4,opt,name=decode_tokens,json=decodeTokens,proto3" json:"decode_tokens,omitempty"`
 	Outside       bool                   `protobuf:"varint,5,opt,name=outside,proto3" json:"outside,omitempty"`
+	Restore       *durationpb.Duration   `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_v1_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3029,7 +3158,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_v1_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3042,7 +3171,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{36}
+	return file_v1_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -3080,6 +3209,13 @@ func (x *Timings) GetOutside() bool {
 	return false
 }
 
+func (x *Timings) GetRestore() *durationpb.Duration {
+	if x != nil {
+		return x.Restore
+	}
+	return nil
+}
+
 type TokenizeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prompt        []*Part                `protobuf:"bytes,1,rep,name=prompt,proto3" json:"prompt,omitempty"`
@@ -3089,7 +3225,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[37]
+	mi := &file_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3101,7 +3237,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[37]
+	mi := &file_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3114,7 +3250,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{37}
+	return file_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -3133,7 +3269,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[38]
+	mi := &file_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3145,7 +3281,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[38]
+	mi := &file_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3158,7 +3294,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{38}
+	return file_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -3177,7 +3313,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[39]
+	mi := &file_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3189,7 +3325,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[39]
+	mi := &file_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3202,7 +3338,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{39}
+	return file_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -3221,7 +3357,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[40]
+	mi := &file_v1_engine_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3233,7 +3369,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[40]
+	mi := &file_v1_engine_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3246,7 +3382,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{40}
+	return file_v1_engine_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -3266,7 +3402,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_v1_engine_proto_msgTypes[41]
+	mi := &file_v1_engine_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3278,7 +3414,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[41]
+	mi := &file_v1_engine_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3291,7 +3427,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{41}
+	return file_v1_engine_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *EmbedRequest) GetId() string {
@@ -3319,7 +3455,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_v1_engine_proto_msgTypes[42]
+	mi := &file_v1_engine_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3331,7 +3467,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[42]
+	mi := &file_v1_engine_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3344,7 +3480,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{42}
+	return file_v1_engine_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *EmbedResponse) GetVectors() []*Vector {
@@ -3377,7 +3513,7 @@ type Vector struct {
 
 func (x *Vector) Reset() {
 	*x = Vector{}
-	mi := &file_v1_engine_proto_msgTypes[43]
+	mi := &file_v1_engine_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3389,7 +3525,7 @@ func (x *Vector) String() string {
 func (*Vector) ProtoMessage() {}
 
 func (x *Vector) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[43]
+	mi := &file_v1_engine_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3402,7 +3538,7 @@ func (x *Vector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vector.ProtoReflect.Descriptor instead.
 func (*Vector) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{43}
+	return file_v1_engine_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Vector) GetValues() []float32 {
@@ -3423,7 +3559,7 @@ type RerankRequest struct {
 
 func (x *RerankRequest) Reset() {
 	*x = RerankRequest{}
-	mi := &file_v1_engine_proto_msgTypes[44]
+	mi := &file_v1_engine_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3435,7 +3571,7 @@ func (x *RerankRequest) String() string {
 func (*RerankRequest) ProtoMessage() {}
 
 func (x *RerankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[44]
+	mi := &file_v1_engine_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3448,7 +3584,7 @@ func (x *RerankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
 func (*RerankRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{44}
+	return file_v1_engine_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RerankRequest) GetId() string {
@@ -3483,7 +3619,7 @@ type RerankResponse struct {
 
 func (x *RerankResponse) Reset() {
 	*x = RerankResponse{}
-	mi := &file_v1_engine_proto_msgTypes[45]
+	mi := &file_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3495,7 +3631,7 @@ func (x *RerankResponse) String() string {
 func (*RerankResponse) ProtoMessage() {}
 
 func (x *RerankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[45]
+	mi := &file_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3508,7 +3644,7 @@ func (x *RerankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
 func (*RerankResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{45}
+	return file_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RerankResponse) GetScores() []float32 {
@@ -3540,7 +3676,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_v1_engine_proto_msgTypes[46]
+	mi := &file_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3552,7 +3688,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[46]
+	mi := &file_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3565,7 +3701,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{46}
+	return file_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 type StatsResponse struct {
@@ -3578,7 +3714,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_v1_engine_proto_msgTypes[47]
+	mi := &file_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3590,7 +3726,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[47]
+	mi := &file_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3603,7 +3739,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -3628,7 +3764,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_v1_engine_proto_msgTypes[48]
+	mi := &file_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3640,7 +3776,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[48]
+	mi := &file_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3653,7 +3789,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 type CloseResponse struct {
@@ -3664,7 +3800,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_v1_engine_proto_msgTypes[49]
+	mi := &file_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3676,7 +3812,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[49]
+	mi := &file_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3689,7 +3825,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 type Error struct {
@@ -3705,7 +3841,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_v1_engine_proto_msgTypes[50]
+	mi := &file_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3717,7 +3853,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[50]
+	mi := &file_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3730,7 +3866,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -3803,7 +3939,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\"5\n" +
 	"\x0fInspectResponse\x12\"\n" +
-	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xfc\x01\n" +
+	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xa3\x02\n" +
 	"\tModelSpec\x12(\n" +
 	"\x06source\x18\x01 \x01(\v2\x10.tacho.v1.SourceR\x06source\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\x03R\acontext\x12\x1a\n" +
@@ -3811,7 +3947,13 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\tkv_tokens\x18\x04 \x01(\x03R\bkvTokens\x12\x18\n" +
 	"\adevices\x18\x05 \x03(\tR\adevices\x121\n" +
 	"\aoptions\x18\x06 \x01(\v2\x17.google.protobuf.StructR\aoptions\x12%\n" +
-	"\x05draft\x18\a \x01(\v2\x0f.tacho.v1.DraftR\x05draft\"G\n" +
+	"\x05draft\x18\a \x01(\v2\x0f.tacho.v1.DraftR\x05draft\x12%\n" +
+	"\x05cache\x18\b \x01(\v2\x0f.tacho.v1.CacheR\x05cache\"L\n" +
+	"\x05Cache\x12\x15\n" +
+	"\x03ram\x18\x01 \x01(\x03H\x00R\x03ram\x88\x01\x01\x12\x12\n" +
+	"\x04disk\x18\x02 \x01(\x03R\x04disk\x12\x10\n" +
+	"\x03dir\x18\x03 \x01(\tR\x03dirB\x06\n" +
+	"\x04_ram\"G\n" +
 	"\x05Draft\x12\x14\n" +
 	"\x05ngram\x18\x01 \x01(\bR\x05ngram\x12(\n" +
 	"\x06source\x18\x02 \x01(\v2\x10.tacho.v1.SourceR\x06source\"L\n" +
@@ -4035,7 +4177,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"REASON_EOS\x10\x01\x12\x0f\n" +
 	"\vREASON_STOP\x10\x02\x12\x11\n" +
 	"\rREASON_LENGTH\x10\x03\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x04\"\xce\x01\n" +
+	"\x10REASON_CANCELLED\x10\x04\"\xc2\x02\n" +
 	"\x05Usage\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
 	"\x06cached\x18\x02 \x01(\x03H\x00R\x06cached\x88\x01\x01\x12\x1e\n" +
@@ -4044,16 +4186,23 @@ const file_v1_engine_proto_rawDesc = "" +
 	"completion\x12\x18\n" +
 	"\adrafted\x18\x04 \x01(\x03R\adrafted\x12\x1a\n" +
 	"\baccepted\x18\x05 \x01(\x03R\baccepted\x12!\n" +
-	"\treasoning\x18\x06 \x01(\x03H\x01R\treasoning\x88\x01\x01B\t\n" +
+	"\treasoning\x18\x06 \x01(\x03H\x01R\treasoning\x88\x01\x01\x12(\n" +
+	"\x04tier\x18\a \x01(\x0e2\x14.tacho.v1.Usage.TierR\x04tier\"H\n" +
+	"\x04Tier\x12\x14\n" +
+	"\x10TIER_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tTIER_LIVE\x10\x01\x12\f\n" +
+	"\bTIER_RAM\x10\x02\x12\r\n" +
+	"\tTIER_DISK\x10\x03B\t\n" +
 	"\a_cachedB\f\n" +
 	"\n" +
-	"_reasoning\"\xe1\x01\n" +
+	"_reasoning\"\x96\x02\n" +
 	"\aTimings\x12/\n" +
 	"\x05queue\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05queue\x123\n" +
 	"\aprefill\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aprefill\x121\n" +
 	"\x06decode\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06decode\x12#\n" +
 	"\rdecode_tokens\x18\x04 \x01(\x03R\fdecodeTokens\x12\x18\n" +
-	"\aoutside\x18\x05 \x01(\bR\aoutside\"9\n" +
+	"\aoutside\x18\x05 \x01(\bR\aoutside\x123\n" +
+	"\arestore\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\arestore\"9\n" +
 	"\x0fTokenizeRequest\x12&\n" +
 	"\x06prompt\x18\x01 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\"$\n" +
 	"\x10TokenizeResponse\x12\x10\n" +
@@ -4124,156 +4273,161 @@ func file_v1_engine_proto_rawDescGZIP() []byte {
 	return file_v1_engine_proto_rawDescData
 }
 
-var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
 	(Constraint_Kind)(0),        // 2: tacho.v1.Constraint.Kind
 	(Result_Reason)(0),          // 3: tacho.v1.Result.Reason
-	(Error_Kind)(0),             // 4: tacho.v1.Error.Kind
-	(*DescribeRequest)(nil),     // 5: tacho.v1.DescribeRequest
-	(*DescribeResponse)(nil),    // 6: tacho.v1.DescribeResponse
-	(*Field)(nil),               // 7: tacho.v1.Field
-	(*InspectRequest)(nil),      // 8: tacho.v1.InspectRequest
-	(*InspectResponse)(nil),     // 9: tacho.v1.InspectResponse
-	(*ModelSpec)(nil),           // 10: tacho.v1.ModelSpec
-	(*Draft)(nil),               // 11: tacho.v1.Draft
-	(*Source)(nil),              // 12: tacho.v1.Source
-	(*Info)(nil),                // 13: tacho.v1.Info
-	(*Vocab)(nil),               // 14: tacho.v1.Vocab
-	(*Abilities)(nil),           // 15: tacho.v1.Abilities
-	(*OpenRequest)(nil),         // 16: tacho.v1.OpenRequest
-	(*OpenResponse)(nil),        // 17: tacho.v1.OpenResponse
-	(*Relaunch)(nil),            // 18: tacho.v1.Relaunch
-	(*GenerateRequest)(nil),     // 19: tacho.v1.GenerateRequest
-	(*Chat)(nil),                // 20: tacho.v1.Chat
-	(*Message)(nil),             // 21: tacho.v1.Message
-	(*Tool)(nil),                // 22: tacho.v1.Tool
-	(*ToolChoice)(nil),          // 23: tacho.v1.ToolChoice
-	(*Call)(nil),                // 24: tacho.v1.Call
-	(*Constraint)(nil),          // 25: tacho.v1.Constraint
-	(*SchemaRule)(nil),          // 26: tacho.v1.SchemaRule
-	(*Reasoning)(nil),           // 27: tacho.v1.Reasoning
-	(*Adapter)(nil),             // 28: tacho.v1.Adapter
-	(*Scoring)(nil),             // 29: tacho.v1.Scoring
-	(*Part)(nil),                // 30: tacho.v1.Part
-	(*Sampling)(nil),            // 31: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 32: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 33: tacho.v1.Started
-	(*Progress)(nil),            // 34: tacho.v1.Progress
-	(*Scored)(nil),              // 35: tacho.v1.Scored
-	(*Delta)(nil),               // 36: tacho.v1.Delta
-	(*Token)(nil),               // 37: tacho.v1.Token
-	(*Candidate)(nil),           // 38: tacho.v1.Candidate
-	(*Result)(nil),              // 39: tacho.v1.Result
-	(*Usage)(nil),               // 40: tacho.v1.Usage
-	(*Timings)(nil),             // 41: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 42: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 43: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 44: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 45: tacho.v1.DetokenizeResponse
-	(*EmbedRequest)(nil),        // 46: tacho.v1.EmbedRequest
-	(*EmbedResponse)(nil),       // 47: tacho.v1.EmbedResponse
-	(*Vector)(nil),              // 48: tacho.v1.Vector
-	(*RerankRequest)(nil),       // 49: tacho.v1.RerankRequest
-	(*RerankResponse)(nil),      // 50: tacho.v1.RerankResponse
-	(*StatsRequest)(nil),        // 51: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 52: tacho.v1.StatsResponse
-	(*CloseRequest)(nil),        // 53: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 54: tacho.v1.CloseResponse
-	(*Error)(nil),               // 55: tacho.v1.Error
-	nil,                         // 56: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 57: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 58: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 59: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 60: google.protobuf.Duration
+	(Usage_Tier)(0),             // 4: tacho.v1.Usage.Tier
+	(Error_Kind)(0),             // 5: tacho.v1.Error.Kind
+	(*DescribeRequest)(nil),     // 6: tacho.v1.DescribeRequest
+	(*DescribeResponse)(nil),    // 7: tacho.v1.DescribeResponse
+	(*Field)(nil),               // 8: tacho.v1.Field
+	(*InspectRequest)(nil),      // 9: tacho.v1.InspectRequest
+	(*InspectResponse)(nil),     // 10: tacho.v1.InspectResponse
+	(*ModelSpec)(nil),           // 11: tacho.v1.ModelSpec
+	(*Cache)(nil),               // 12: tacho.v1.Cache
+	(*Draft)(nil),               // 13: tacho.v1.Draft
+	(*Source)(nil),              // 14: tacho.v1.Source
+	(*Info)(nil),                // 15: tacho.v1.Info
+	(*Vocab)(nil),               // 16: tacho.v1.Vocab
+	(*Abilities)(nil),           // 17: tacho.v1.Abilities
+	(*OpenRequest)(nil),         // 18: tacho.v1.OpenRequest
+	(*OpenResponse)(nil),        // 19: tacho.v1.OpenResponse
+	(*Relaunch)(nil),            // 20: tacho.v1.Relaunch
+	(*GenerateRequest)(nil),     // 21: tacho.v1.GenerateRequest
+	(*Chat)(nil),                // 22: tacho.v1.Chat
+	(*Message)(nil),             // 23: tacho.v1.Message
+	(*Tool)(nil),                // 24: tacho.v1.Tool
+	(*ToolChoice)(nil),          // 25: tacho.v1.ToolChoice
+	(*Call)(nil),                // 26: tacho.v1.Call
+	(*Constraint)(nil),          // 27: tacho.v1.Constraint
+	(*SchemaRule)(nil),          // 28: tacho.v1.SchemaRule
+	(*Reasoning)(nil),           // 29: tacho.v1.Reasoning
+	(*Adapter)(nil),             // 30: tacho.v1.Adapter
+	(*Scoring)(nil),             // 31: tacho.v1.Scoring
+	(*Part)(nil),                // 32: tacho.v1.Part
+	(*Sampling)(nil),            // 33: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 34: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 35: tacho.v1.Started
+	(*Progress)(nil),            // 36: tacho.v1.Progress
+	(*Scored)(nil),              // 37: tacho.v1.Scored
+	(*Delta)(nil),               // 38: tacho.v1.Delta
+	(*Token)(nil),               // 39: tacho.v1.Token
+	(*Candidate)(nil),           // 40: tacho.v1.Candidate
+	(*Result)(nil),              // 41: tacho.v1.Result
+	(*Usage)(nil),               // 42: tacho.v1.Usage
+	(*Timings)(nil),             // 43: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 44: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 45: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 46: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 47: tacho.v1.DetokenizeResponse
+	(*EmbedRequest)(nil),        // 48: tacho.v1.EmbedRequest
+	(*EmbedResponse)(nil),       // 49: tacho.v1.EmbedResponse
+	(*Vector)(nil),              // 50: tacho.v1.Vector
+	(*RerankRequest)(nil),       // 51: tacho.v1.RerankRequest
+	(*RerankResponse)(nil),      // 52: tacho.v1.RerankResponse
+	(*StatsRequest)(nil),        // 53: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 54: tacho.v1.StatsResponse
+	(*CloseRequest)(nil),        // 55: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 56: tacho.v1.CloseResponse
+	(*Error)(nil),               // 57: tacho.v1.Error
+	nil,                         // 58: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 59: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 60: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 61: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 62: google.protobuf.Duration
 }
 var file_v1_engine_proto_depIdxs = []int32{
-	7,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
-	7,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
-	15, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
+	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
+	8,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
+	17, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
 	0,  // 3: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
-	10, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
-	13, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
-	12, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	59, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
-	11, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
-	12, // 9: tacho.v1.Draft.source:type_name -> tacho.v1.Source
-	14, // 10: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
-	15, // 11: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
-	10, // 12: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
-	13, // 13: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
-	18, // 14: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	56, // 15: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	30, // 16: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	31, // 17: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	57, // 18: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
-	29, // 19: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
-	20, // 20: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
-	25, // 21: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
-	27, // 22: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
-	28, // 23: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
-	21, // 24: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
-	22, // 25: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
-	23, // 26: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
-	30, // 27: tacho.v1.Message.content:type_name -> tacho.v1.Part
-	24, // 28: tacho.v1.Message.calls:type_name -> tacho.v1.Call
-	1,  // 29: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
-	2,  // 30: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
-	26, // 31: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	58, // 32: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	33, // 33: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	34, // 34: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	36, // 35: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	39, // 36: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	35, // 37: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	60, // 38: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	38, // 39: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
-	37, // 40: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	40, // 41: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	41, // 42: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	24, // 43: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
-	38, // 44: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	3,  // 45: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	40, // 46: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	41, // 47: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	60, // 48: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	60, // 49: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	60, // 50: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	30, // 51: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	30, // 52: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	48, // 53: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	40, // 54: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	41, // 55: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	40, // 56: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	41, // 57: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	4,  // 58: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	5,  // 59: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	8,  // 60: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	16, // 61: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	19, // 62: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	42, // 63: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	44, // 64: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	46, // 65: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	49, // 66: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	51, // 67: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	53, // 68: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	6,  // 69: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	9,  // 70: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	17, // 71: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	32, // 72: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	43, // 73: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	45, // 74: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	47, // 75: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	50, // 76: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	52, // 77: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	54, // 78: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	69, // [69:79] is the sub-list for method output_type
-	59, // [59:69] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
+	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
+	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
+	61, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
+	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
+	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
+	16, // 11: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
+	17, // 12: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
+	11, // 13: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
+	15, // 14: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
+	20, // 15: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
+	58, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	32, // 17: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	33, // 18: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	59, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	31, // 20: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
+	22, // 21: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
+	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
+	29, // 23: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
+	30, // 24: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
+	23, // 25: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
+	24, // 26: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
+	25, // 27: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
+	32, // 28: tacho.v1.Message.content:type_name -> tacho.v1.Part
+	26, // 29: tacho.v1.Message.calls:type_name -> tacho.v1.Call
+	1,  // 30: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
+	2,  // 31: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
+	28, // 32: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
+	60, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	35, // 34: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	36, // 35: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	38, // 36: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	41, // 37: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	37, // 38: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	62, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	40, // 40: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	39, // 41: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	42, // 42: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	43, // 43: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	26, // 44: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
+	40, // 45: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	3,  // 46: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	42, // 47: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	43, // 48: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	4,  // 49: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
+	62, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	62, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	62, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	62, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	32, // 54: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	32, // 55: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	50, // 56: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 57: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	43, // 58: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	42, // 59: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	43, // 60: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 61: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 62: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 63: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 64: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 65: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	44, // 66: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	46, // 67: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	48, // 68: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	51, // 69: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	53, // 70: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	55, // 71: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 72: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 73: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 74: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 75: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	45, // 76: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	47, // 77: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	49, // 78: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	52, // 79: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	54, // 80: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	56, // 81: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	72, // [72:82] is the sub-list for method output_type
+	62, // [62:72] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_v1_engine_proto_init() }
@@ -4282,30 +4436,31 @@ func file_v1_engine_proto_init() {
 		return
 	}
 	file_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[12].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[13].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
 		(*OpenResponse_Relaunch)(nil),
 	}
-	file_v1_engine_proto_msgTypes[14].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[22].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[27].OneofWrappers = []any{
+	file_v1_engine_proto_msgTypes[15].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[23].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[27].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[28].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 		(*GenerateResponse_Scored)(nil),
 	}
-	file_v1_engine_proto_msgTypes[28].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[35].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   54,
+			NumEnums:      6,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
