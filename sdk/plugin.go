@@ -113,6 +113,10 @@ type Stats struct {
 	// KVUsed counts the tokens in the KV cache, idle prefixes included and shared ones once.
 	KVUsed     int
 	KVCapacity int
+	// RAM and VRAM are the bytes that the engine holds now.
+	RAM, VRAM Opt[int64]
+	// VRAMFree and VRAMTotal are those of the model's GPUs together, whoever else uses them.
+	VRAMFree, VRAMTotal Opt[int64]
 }
 
 // Info describes a model. Inspect fills in what the headers tell; an open Backend fills in all.
@@ -123,6 +127,9 @@ type Info struct {
 	Files []string
 	// Device tells the operator what does the computing, such as "CPU (AVX2)".
 	Device string
+	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect, which sees no device,
+	// expects all of it on a GPU unless the spec rules that out.
+	RAM, VRAM Opt[int64]
 	// ChatTemplate is the model's Jinja template, if it has one.
 	ChatTemplate string
 	Vocab        Vocab

@@ -155,7 +155,7 @@ func (b *remote) Rerank(ctx context.Context, r *RerankRequest) (Ranking, error) 
 
 func (b *remote) Stats(ctx context.Context) (Stats, error) {
 	response, err := b.engine.Stats(ctx, &pb.StatsRequest{})
-	return Stats{KVUsed: int(response.GetKvUsed()), KVCapacity: int(response.GetKvCapacity())}, b.failure(ctx, err)
+	return statsFromWire(response), b.failure(ctx, err)
 }
 
 func (b *remote) Close(ctx context.Context) error {

@@ -153,7 +153,7 @@ func (s *server) Stats(ctx context.Context, _ *pb.StatsRequest) (*pb.StatsRespon
 		return nil, err
 	}
 	stats, err := reporter.Stats(ctx)
-	return &pb.StatsResponse{KvUsed: int64(stats.KVUsed), KvCapacity: int64(stats.KVCapacity)}, errorToWire(err)
+	return statsToWire(stats), errorToWire(err)
 }
 
 func (s *server) Close(ctx context.Context, _ *pb.CloseRequest) (*pb.CloseResponse, error) {

@@ -59,19 +59,43 @@ func infoToWire(i Info) *pb.Info {
 	return &pb.Info{
 		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files,
 		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
+		RamBytes: optToWire[int64](i.RAM), VramBytes: optToWire[int64](i.VRAM),
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
 	}
 }
 
 func infoFromWire(i *pb.Info) Info {
+	if i == nil {
+		return Info{}
+	}
 	v := i.GetVocab()
 	return Info{
 		Context: int(i.GetContext()), Parallel: int(i.GetParallel()), Files: i.GetFiles(),
 		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(),
 		Abilities: abilitiesFromWire(i.GetAbilities()), Adapters: i.GetAdapters(),
+		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes),
 		Vocab: Vocab{
 			Size: int(v.GetSize()), Control: v.GetControl(), BOS: v.GetBos(), EOS: v.GetEos(), AddBOS: v.GetAddBos(),
 		},
+	}
+}
+
+func statsToWire(s Stats) *pb.StatsResponse {
+	return &pb.StatsResponse{
+		KvUsed: int64(s.KVUsed), KvCapacity: int64(s.KVCapacity),
+		RamBytes: optToWire[int64](s.RAM), VramBytes: optToWire[int64](s.VRAM),
+		VramFreeBytes: optToWire[int64](s.VRAMFree), VramTotalBytes: optToWire[int64](s.VRAMTotal),
+	}
+}
+
+func statsFromWire(s *pb.StatsResponse) Stats {
+	if s == nil {
+		return Stats{}
+	}
+	return Stats{
+		KVUsed: int(s.GetKvUsed()), KVCapacity: int(s.GetKvCapacity()),
+		RAM: optFromWire[int64](s.RamBytes), VRAM: optFromWire[int64](s.VramBytes),
+		VRAMFree: optFromWire[int64](s.VramFreeBytes), VRAMTotal: optFromWire[int64](s.VramTotalBytes),
 	}
 }
 

@@ -72,6 +72,7 @@ func must[T any](value T, err error) T {
 func TestEveryFieldCrosses(t *testing.T) {
 	crosses(t, fieldToWire, fieldFromWire)
 	crosses(t, infoToWire, infoFromWire)
+	crosses(t, statsToWire, statsFromWire)
 	crosses(t, scoringToWire, scoringFromWire)
 	crosses(t, embedRequestToWire, embedRequestFromWire)
 	crosses(t, embeddingsToWire, embeddingsFromWire)

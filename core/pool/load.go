@@ -42,8 +42,15 @@ func (m *Model) load(ctx context.Context) (*Instance, error) {
 	}
 	m.prepareChat(instance)
 	m.description.Store(newDescription(instance.Info, instance.Template, true))
-	m.log.Info("ready", "engine", m.Engine(), "device", instance.Info.Device, "context", instance.Info.Context,
-		"parallel", instance.Info.Parallel, "took", time.Since(began).Round(time.Millisecond))
+	info := instance.Info
+	fields := []any{"engine", m.Engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
+	if bytes, known := info.RAM.Get(); known {
+		fields = append(fields, "ram_mb", bytes>>20)
+	}
+	if bytes, known := info.VRAM.Get(); known {
+		fields = append(fields, "vram_mb", bytes>>20)
+	}
+	m.log.Info("ready", append(fields, "took", time.Since(began).Round(time.Millisecond))...)
 	return instance, nil
 }
 

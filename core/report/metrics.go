@@ -74,15 +74,30 @@ func (m *Metrics) AddModel(name string, stats func(context.Context) (sdk.Stats, 
 		counter.WithLabelValues(name)
 	}
 	m.InFlight(name, 0, 0)
-	model := prometheus.Labels{"model": name}
-	used := prometheus.NewDesc("tacho_kv_cache_used_tokens", "Tokens in the KV cache, idle prefixes included.", nil, model)
-	capacity := prometheus.NewDesc("tacho_kv_cache_capacity_tokens", "Size of the KV cache.", nil, model)
+	gauge := func(metric, help string) *prometheus.Desc {
+		return prometheus.NewDesc(metric, help, nil, prometheus.Labels{"model": name})
+	}
+	var (
+		used     = gauge("tacho_kv_cache_used_tokens", "Tokens in the KV cache, idle prefixes included.")
+		capacity = gauge("tacho_kv_cache_capacity_tokens", "Size of the KV cache.")
+		ram      = gauge("tacho_model_ram_bytes", "Memory that the engine's process holds.")
+		vram     = gauge("tacho_model_vram_bytes", "GPU memory that the model holds.")
+		free     = gauge("tacho_vram_free_bytes", "Free memory of the model's GPUs.")
+		total    = gauge("tacho_vram_total_bytes", "Memory of the model's GPUs.")
+	)
 	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		if s, ok := stats(ctx); ok {
-			out <- prometheus.MustNewConstMetric(used, prometheus.GaugeValue, float64(s.KVUsed))
-			out <- prometheus.MustNewConstMetric(capacity, prometheus.GaugeValue, float64(s.KVCapacity))
+		s, ok := stats(ctx)
+		if !ok {
+			return
+		}
+		out <- prometheus.MustNewConstMetric(used, prometheus.GaugeValue, float64(s.KVUsed))
+		out <- prometheus.MustNewConstMetric(capacity, prometheus.GaugeValue, float64(s.KVCapacity))
+		for metric, figure := range map[*prometheus.Desc]sdk.Opt[int64]{ram: s.RAM, vram: s.VRAM, free: s.VRAMFree, total: s.VRAMTotal} {
+			if bytes, known := figure.Get(); known {
+				out <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, float64(bytes))
+			}
 		}
 	}))
 }

@@ -113,8 +113,8 @@ func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
 	stats, err := b.fullBackend.Stats(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		b.guard.warn("the engine did not report its state in time")
-	} else if err == nil && (stats.KVUsed < 0 || stats.KVUsed > stats.KVCapacity || stats.KVCapacity > math.MaxInt32) {
-		stats, err = sdk.Stats{}, malformed("%d tokens cannot be in a cache of %d", stats.KVUsed, stats.KVCapacity)
+	} else if impossible := checkStats(stats); err == nil && impossible != nil {
+		stats, err = sdk.Stats{}, impossible
 	}
 	return stats, b.guard.blame(err, "call", "Stats")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,6 +20,7 @@ const (
 	maxErrorBytes  = 4 << 10
 	// maxTokens is past any model's context or vocabulary.
 	maxTokens = 1 << 24
+	maxBytes  = 1 << 50
 )
 
 // guard stands between the server and one engine's process, and believes nothing that cannot be true.
@@ -90,7 +92,25 @@ func checkInfo(info sdk.Info) error {
 		return malformed("a model cannot have a context of %d, %d parallel requests and a vocabulary of %d",
 			info.Context, info.Parallel, info.Vocab.Size)
 	}
+	return checkBytes(info.RAM, info.VRAM)
+}
+
+func checkBytes(sizes ...sdk.Opt[int64]) error {
+	for _, size := range sizes {
+		if n := size.Or(0); n < 0 || n > maxBytes {
+			return malformed("no memory has %d bytes", n)
+		}
+	}
 	return nil
+}
+
+func checkStats(s sdk.Stats) error {
+	if s.KVUsed < 0 || s.KVUsed > s.KVCapacity || s.KVCapacity > math.MaxInt32 {
+		return malformed("%d tokens cannot be in a cache of %d", s.KVUsed, s.KVCapacity)
+	} else if s.VRAMFree.Or(0) > s.VRAMTotal.Or(math.MaxInt64) {
+		return malformed("%v bytes of VRAM cannot be free of %v", s.VRAMFree, s.VRAMTotal)
+	}
+	return checkBytes(s.RAM, s.VRAM, s.VRAMFree, s.VRAMTotal)
 }
 
 func malformed(format string, args ...any) error {

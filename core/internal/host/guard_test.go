@@ -103,12 +103,15 @@ func TestMalformedAnswersAreErrors(t *testing.T) {
 	for _, f.ranking.Scores = range [][]float32{{1, 2, 3}, {1, inf}} {
 		broke(b.Rerank(ctx, rerank))
 	}
-	for _, f.stats = range []sdk.Stats{{KVUsed: -1}, {KVUsed: 2, KVCapacity: 1}, {KVCapacity: math.MaxInt}} {
+	for _, f.stats = range []sdk.Stats{
+		{KVUsed: -1}, {KVUsed: 2, KVCapacity: 1}, {KVCapacity: math.MaxInt},
+		{VRAM: sdk.Some[int64](-1)}, {VRAMFree: sdk.Some[int64](2), VRAMTotal: sdk.Some[int64](1)},
+	} {
 		broke(b.Stats(ctx))
 	}
 	broke(b.Tokenize(ctx, nil))
 	broke(b.Detokenize(ctx, []int32{1}))
-	require.Equal(t, 12, strings.Count(f.logged(), "the engine failed a call: engine=fake"))
+	require.Equal(t, 14, strings.Count(f.logged(), "the engine failed a call: engine=fake"))
 
 	for prompt, believed := range map[int]int{200: 200, 201: 0} {
 		f.embeddings = sdk.Embeddings{Vectors: [][]float32{{1}, {2}}, Usage: sdk.Usage{Prompt: prompt}}

@@ -27,14 +27,20 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
 func NewBackend(info sdk.Info, model sched.Model, vocab *sched.Vocab, config sched.Config, free func()) sdk.Backend {
-	return &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
+	config.Lost = Lose
+	b := &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
+	b.gpu, _ = model.(VRAMReporter)
+	b.forget = context.AfterFunc(alive, func() { b.Lose(context.Cause(alive)) })
+	return b
 }
 
 type backend struct {
 	*sched.Scheduler
 	*sched.Vocab
-	info sdk.Info
-	free func()
+	info   sdk.Info
+	free   func()
+	gpu    VRAMReporter
+	forget func() bool
 }
 
 var _ interface {
@@ -46,7 +52,15 @@ var _ interface {
 
 func (b *backend) Info() sdk.Info { return b.info }
 
+func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
+	stats, err := b.Scheduler.Stats(ctx)
+	return WithMemory(stats, b.info, b.gpu), err
+}
+
 func (b *backend) Close(context.Context) error {
+	if b.forget(); alive.Err() != nil {
+		return nil // The process is about to end, and a step may be stuck.
+	}
 	b.Scheduler.Close()
 	b.free()
 	return nil

@@ -7,7 +7,32 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/tacho/tacho/sdk"
 )
+
+// VRAMReporter is a [sched.Model] that may be on GPUs.
+type VRAMReporter interface {
+	// VRAM sums up the memory of its devices, for all programs. A total of 0 is unknown. Unlike the model's
+	// other methods, it is called from any goroutine.
+	VRAM() (free, total int64)
+}
+
+// WithMemory fills in the memory figures. gpu may be nil.
+func WithMemory(stats sdk.Stats, info sdk.Info, gpu VRAMReporter) sdk.Stats {
+	stats.VRAM = info.VRAM
+	if self, err := procfs.Self(); err == nil {
+		if stat, err := self.Stat(); err == nil && stat.RSS > 0 {
+			stats.RAM = sdk.Some(int64(stat.ResidentMemory()))
+		}
+	}
+	if gpu != nil && alive.Err() == nil {
+		if free, total := gpu.VRAM(); total > 0 {
+			stats.VRAMFree, stats.VRAMTotal = sdk.Some(free), sdk.Some(total)
+		}
+	}
+	return stats
+}
 
 // FreeRAM is the memory that this process could take, within its container's limit. Where the system
 // does not tell, it is unlimited.

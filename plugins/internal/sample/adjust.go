@@ -5,21 +5,26 @@ import (
 	"slices"
 )
 
-// adjust applies the bias, bans and penalties in place, which is far cheaper than copying the row.
-func (s *Sampler) adjust(logits []float32, history, banned []int32) {
-	set := func(id int32, logit float64) {
+// adjustInPlace is far cheaper than copying the row. restore undoes it.
+func (s *Sampler) adjustInPlace(logits []float32, history, banned []int32) {
+	s.adjust(history, banned, func(id int32) float32 { return logits[id] }, func(id int32, logit float32) {
 		s.changed = append(s.changed, Candidate{id, logits[id]})
-		logits[id] = float32(min(logit, math.MaxFloat32))
-	}
+		logits[id] = logit
+	})
+}
+
+// adjust applies the bias, bans and penalties.
+func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, put func(id int32, logit float32)) {
+	set := func(id int32, logit float64) { put(id, float32(min(logit, math.MaxFloat32))) }
 	for id, bias := range s.Bias {
-		set(id, float64(logits[id])+bias)
+		set(id, float64(get(id))+bias)
 	}
 	for _, id := range banned {
 		set(id, math.Inf(-1))
 	}
 	if s.RepeatPenalty != 1 {
 		for id := range s.count(latest(history, s.RepeatWindow)) {
-			if logit := float64(logits[id]); logit > 0 {
+			if logit := float64(get(id)); logit > 0 {
 				set(id, logit/s.RepeatPenalty)
 			} else {
 				set(id, logit*s.RepeatPenalty)
@@ -28,14 +33,14 @@ func (s *Sampler) adjust(logits []float32, history, banned []int32) {
 	}
 	if s.PresencePenalty != 0 || s.FrequencyPenalty != 0 {
 		for id, n := range s.count(history[s.promptLen:]) {
-			set(id, float64(logits[id])-s.PresencePenalty-float64(n)*s.FrequencyPenalty)
+			set(id, float64(get(id))-s.PresencePenalty-float64(n)*s.FrequencyPenalty)
 		}
 	}
 	if s.DRY.Multiplier > 0 {
 		for id, length := range s.repeats(latest(history, s.DRY.Window)) {
 			// However long the repeat, the token stays possible: a grammar may allow no other.
-			if logits[id] > impossible && !s.holdsBreaker(id) {
-				set(id, max(float64(logits[id])-s.DRY.penalty(length), -math.MaxFloat32))
+			if get(id) > impossible && !s.holdsBreaker(id) {
+				set(id, max(float64(get(id))-s.DRY.penalty(length), -math.MaxFloat32))
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func randomHistory(random *rand.Rand, n int) (history []int32) {
 func dryPenalties(d DRY, history []int32) []float32 {
 	settings, logits := neutral, make([]float32, len(spellings))
 	settings.DRY, settings.DRY.Spelling = d, spell
-	New(settings, 0).adjust(logits, history, nil)
+	New(settings, 0).adjustInPlace(logits, history, nil)
 	return logits
 }
 

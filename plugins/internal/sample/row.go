@@ -1,110 +1,134 @@
 package sample
 
 import (
-	"cmp"
-	"math"
 	"slices"
+
+	"github.com/tacho/tacho/sdk"
 )
 
-// Candidate is a token and its logit.
-type Candidate struct {
-	ID    int32
-	Logit float32
+// Shortlist is a length of [Row.Top] that leaves the default top-k room for bans and penalties.
+const Shortlist = 64
+
+// Row is the logits for one token. A model that has them at hand sets only Logits. One that has them on a
+// device sets the other fields, and is asked for the whole row only where Top cannot settle the answer.
+type Row struct {
+	Logits []float32
+
+	// Top holds some tokens, in any order, such that no other has a higher logit than any of them.
+	Top []Candidate
+	// Norm is the whole row's [LogSumExp]. Without it, every log probability costs a Fetch.
+	Norm sdk.Opt[float64]
+	// Fetch returns the whole row, with the very values of Top. It is called at most once, and may return
+	// the same memory for every row.
+	Fetch func() ([]float32, error)
 }
 
-var impossible = float32(math.Inf(-1))
-
-// Top returns the k likeliest possible tokens in order, reusing buffer. The lower id wins a tie.
-func Top(buffer []Candidate, logits []float32, k int) []Candidate {
-	top := buffer[:0]
-	if k = min(k, len(logits)); k == 0 {
-		return top
+// Whole returns all the logits.
+func (r *Row) Whole() (_ []float32, err error) {
+	if r.Logits == nil {
+		r.Logits, err = r.Fetch()
 	}
-	// Nearly every logit fails the one comparison, and the few that pass are sorted in bulk.
-	threshold := impossible
-	for id, logit := range logits {
-		if logit > threshold {
-			if top = append(top, Candidate{int32(id), logit}); len(top) == 2*k {
-				slices.SortFunc(top, likelierFirst)
-				top, threshold = top[:k], top[k-1].Logit
-			}
+	return r.Logits, err
+}
+
+// Logprob is a token's log probability.
+func (r *Row) Logprob(id int32) (float64, error) {
+	at := slices.IndexFunc(r.Top, func(c Candidate) bool { return c.ID == id })
+	if norm, ok := r.Norm.Get(); ok && at >= 0 {
+		return float64(r.Top[at].Logit) - norm, nil
+	}
+	logits, err := r.Whole()
+	if err != nil {
+		return 0, err
+	}
+	if !r.Norm.IsSet() {
+		r.Norm = sdk.Some(LogSumExp(logits))
+	}
+	return float64(logits[id]) - r.Norm.Or(0), nil
+}
+
+// Likeliest is [Top] of the whole row.
+func (r *Row) Likeliest(k int) ([]Candidate, error) {
+	if top := above(slices.Clone(r.Top), r.ceiling()); len(top) >= k {
+		return top[:k], nil
+	}
+	logits, err := r.Whole()
+	return Top(nil, logits, k), err
+}
+
+// ceiling is the highest logit that a token outside Top can have.
+func (r *Row) ceiling() float32 {
+	least := -impossible
+	for _, c := range r.Top {
+		least = min(least, c.Logit)
+	}
+	return least
+}
+
+// above sorts the candidates that beat every token outside. One that only ties may lose to a lower id.
+func above(candidates []Candidate, ceiling float32) []Candidate {
+	candidates = slices.DeleteFunc(candidates, func(c Candidate) bool { return !(c.Logit > ceiling) })
+	slices.SortFunc(candidates, likelierFirst)
+	return candidates
+}
+
+// PickFrom is [Sampler.Pick] on the whole row, which it fetches only if it must.
+func (s *Sampler) PickFrom(row *Row, history []int32) (id int32, ok bool, err error) {
+	if row.Logits == nil {
+		if id, ok := s.pickFromTop(row, history); ok {
+			return id, true, nil
 		}
 	}
-	slices.SortFunc(top, likelierFirst)
-	return top[:min(k, len(top))]
+	logits, err := row.Whole()
+	if err != nil {
+		return 0, false, err
+	}
+	id, ok = s.Pick(logits, history)
+	return id, ok, nil
 }
 
-// LogSumExp is what turns a logit into a log probability, by subtraction.
-func LogSumExp(logits []float32) float64 {
-	best := impossible
-	for _, logit := range logits {
-		if logit > best {
-			best = logit
+// pickFromTop succeeds if the row's Top holds all that top-k keeps. Adjusting a logit preserves order, so
+// adjusting the ceiling in place of an unknown logit bounds the result.
+func (s *Sampler) pickFromTop(row *Row, history []int32) (int32, bool) {
+	position, xtc := s.noise(history)
+	k := s.TopK
+	if s.greedy(xtc) {
+		k = 1
+	} else if s.TopNSigma > 0 {
+		return 0, false
+	}
+	if k <= 0 || k >= len(row.Top) || !(s.RepeatPenalty > 0) {
+		return 0, false
+	}
+	var banned []int32
+	if len(history)-s.promptLen < s.MinTokens {
+		banned = s.Ends
+	}
+	ceiling := row.ceiling()
+	clear(s.known)
+	for _, c := range row.Top {
+		s.known[c.ID] = c.Logit
+	}
+	s.adjust(history, banned, func(id int32) float32 {
+		if logit, ok := s.known[id]; ok {
+			return logit
 		}
+		return ceiling
+	}, func(id int32, logit float32) { s.known[id] = logit })
+	s.candidates = s.candidates[:0]
+	for _, c := range row.Top {
+		s.candidates = append(s.candidates, Candidate{c.ID, s.known[c.ID]})
+		delete(s.known, c.ID)
 	}
-	return float64(best) + math.Log(weighRow(logits, best, math.Inf(-1)).total)
-}
-
-// mass sums up a softmax, in weights that are 1 for its best logit.
-type mass struct {
-	best  float32
-	total float64
-	// moment is the sum of each weight times its logarithm.
-	moment float64
-}
-
-func (m mass) plus(logit float32) mass {
-	gap := float64(logit) - float64(m.best)
-	w := math.Exp(gap)
-	return mass{m.best, m.total + w, m.moment + w*gap}
-}
-
-// typicalLogit is the logit of a token whose surprise equals the entropy.
-func (m mass) typicalLogit() float64 { return float64(m.best) + m.moment/m.total }
-
-func weigh(candidates []Candidate) mass {
-	m := mass{best: likeliest(candidates).Logit}
-	for _, c := range candidates {
-		m = m.plus(c.Logit)
+	for _, bound := range s.known {
+		ceiling = max(ceiling, bound)
 	}
-	return m
-}
-
-// weighRow leaves out the logits below least.
-func weighRow(logits []float32, best float32, least float64) mass {
-	// What lies this far below the best adds under 1e-5 to the total of even a huge vocabulary.
-	m, least := mass{best: best}, max(least, float64(best)-24)
-	for _, logit := range logits {
-		if float64(logit) >= least {
-			m = m.plus(logit)
-		}
+	top := above(s.candidates, ceiling)
+	if len(top) < k {
+		return 0, false
 	}
-	return m
-}
-
-// deviation is the standard deviation of the possible tokens' logits.
-func deviation(logits []float32) float64 {
-	var count, sum, squares float64
-	for _, logit := range logits {
-		if x := float64(logit); logit > impossible {
-			count, sum, squares = count+1, sum+x, squares+x*x
-		}
+	if top = top[:k]; !s.greedy(xtc) {
+		top = s.narrow(top, weigh(top), xtc)
 	}
-	return math.Sqrt(max(squares-sum*sum/count, 0) / count)
-}
-
-func likeliest(candidates []Candidate) Candidate {
-	best := candidates[0]
-	for _, c := range candidates {
-		if c.Logit >= best.Logit && likelierFirst(c, best) < 0 {
-			best = c
-		}
-	}
-	return best
-}
-
-func weight(logit, best float32) float64 { return math.Exp(float64(logit - best)) }
-
-func likelierFirst(a, b Candidate) int {
-	return cmp.Or(cmp.Compare(b.Logit, a.Logit), cmp.Compare(a.ID, b.ID))
+	return s.draw(top, position), true
 }

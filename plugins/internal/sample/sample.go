@@ -60,12 +60,13 @@ type Sampler struct {
 	// The rest is scratch space.
 	changed, candidates, border []Candidate
 	counts                      map[int32]int
+	known                       map[int32]float32
 	text                        []byte
 }
 
 // New returns a sampler for the reply to a prompt of that length.
 func New(s Settings, promptLen int) *Sampler {
-	return &Sampler{Settings: s, promptLen: promptLen, breaking: map[int32]bool{}, counts: map[int32]int{}}
+	return &Sampler{Settings: s, promptLen: promptLen, breaking: map[int32]bool{}, counts: map[int32]int{}, known: map[int32]float32{}}
 }
 
 // Pick chooses the token that follows history, in llama.cpp's order: bias and penalties, DRY, top-n-sigma,
@@ -81,15 +82,20 @@ func (s *Sampler) Pick(logits []float32, history []int32) (int32, bool) {
 }
 
 func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) {
-	s.adjust(logits, history, banned)
+	s.adjustInPlace(logits, history, banned)
 	defer s.restore(logits)
-	position := mix(mix(s.Seed) + uint64(len(history)-s.promptLen))
-	// Tokens take their noise from position onwards, so XTC's coin is independent of it.
-	candidates := s.truncate(logits, uniform(mix(position-1)) < s.XTCProbability)
+	position, xtc := s.noise(history)
+	candidates := s.truncate(logits, xtc)
 	if len(candidates) == 0 {
 		return 0, false
 	}
 	return s.draw(candidates, position), true
+}
+
+// noise gives the next token's randomness. Tokens take theirs from position onwards, so XTC's coin is independent.
+func (s *Sampler) noise(history []int32) (position uint64, xtc bool) {
+	position = mix(mix(s.Seed) + uint64(len(history)-s.promptLen))
+	return position, uniform(mix(position-1)) < s.XTCProbability
 }
 
 // draw is Gumbel-max: noise fixed by seed, position and token draws exactly from the softmax, and lets

@@ -72,7 +72,7 @@ func TestPenalties(t *testing.T) {
 	settings.RepeatPenalty, settings.RepeatWindow, settings.PresencePenalty, settings.FrequencyPenalty = 2, 5, 0.5, 0.25
 	logits := []float32{8, 8, -8, 8, 8}
 	// The prompt is 0, a cell of an image and 1, and the window misses 0.
-	New(settings, 3).adjust(logits, []int32{0, -7, 1, 2, 3, 3}, nil)
+	New(settings, 3).adjustInPlace(logits, []int32{0, -7, 1, 2, 3, 3}, nil)
 	require.Equal(t, []float32{8, 4, -16.75, 3, 8}, logits)
 }
 

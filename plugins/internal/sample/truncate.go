@@ -9,8 +9,7 @@ import (
 // truncate returns the candidates that the samplers from top-n-sigma to XTC leave, in no order.
 // Each sees the softmax of what the one before it left.
 func (s *Sampler) truncate(logits []float32, xtc bool) []Candidate {
-	// Only typical and XTC can drop the likeliest token.
-	greedy := s.Temperature == 0 && s.TypicalP >= 1 && !xtc
+	greedy := s.greedy(xtc)
 	topK, k := !greedy && s.TopK > 0 && s.TopK < len(logits), 1
 	if topK {
 		k = s.TopK
@@ -29,7 +28,14 @@ func (s *Sampler) truncate(logits []float32, xtc bool) []Candidate {
 	} else {
 		m = s.gather(logits, least)
 	}
-	kept := s.candidates
+	return s.narrow(s.candidates, m, xtc)
+}
+
+// greedy reports that the likeliest token wins. Only typical and XTC can drop it.
+func (s *Sampler) greedy(xtc bool) bool { return s.Temperature == 0 && s.TypicalP >= 1 && !xtc }
+
+// narrow runs the samplers that follow top-k.
+func (s *Sampler) narrow(kept []Candidate, m mass, xtc bool) []Candidate {
 	if s.TypicalP < 1 {
 		kept = s.nearest(kept, m, m.typicalLogit(), s.TypicalP)
 		m = weigh(kept)

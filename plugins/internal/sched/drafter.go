@@ -33,6 +33,7 @@ type drafter struct {
 	stepSeconds  float64
 	rested, rest int
 	now          func() time.Time
+	notice       func(error) error
 }
 
 func newDrafter(model Model, vocabSize, targetVocabSize int, now func() time.Time) *drafter {

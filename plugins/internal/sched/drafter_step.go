@@ -19,6 +19,7 @@ func (d *drafter) step(jobs []*job) (guessed []*job) {
 		rows, err = d.model.Step(spans(batch))
 	}
 	if err != nil {
+		_ = d.notice(err)
 		// The target needs none of this, so the jobs go on without drafts.
 		for _, w := range batch {
 			d.cache.clear(w.job.draftSlot)
@@ -54,16 +55,20 @@ func (d *drafter) timed(seconds float64) {
 
 // read takes a guess from the last row. The rows before it show whether the model would have foreseen
 // tokens that are known by now.
-func (d *drafter) read(j *job, rows [][]float32) (guessed bool) {
+func (d *drafter) read(j *job, rows []Row) (guessed bool) {
 	tokens := j.draftSlot.tokens
-	for i, logits := range rows {
+	for i := range rows {
 		at := len(tokens) - len(rows) + i + 1
-		copy(d.row, logits)
-		token, ok := j.guess(d.row, tokens[:at])
-		if !ok {
+		row := d.atTargetWidth(&rows[i])
+		token, ok, err := j.guess(row, tokens[:at])
+		var logprob float64
+		if ok {
+			logprob, err = row.Logprob(token)
+		}
+		if d.notice(err) != nil || !ok {
 			return false
 		}
-		guess := j.confidence.Guess(token, math.Exp(float64(d.row[token])-sample.LogSumExp(d.row)))
+		guess := j.confidence.Guess(token, math.Exp(logprob))
 		if at < len(tokens) {
 			d.judge(j, []draft.Guess{guess}, tokens[at:])
 		} else {
@@ -71,6 +76,16 @@ func (d *drafter) read(j *job, rows [][]float32) (guessed bool) {
 		}
 	}
 	return len(rows) > 0
+}
+
+// atTargetWidth pads or cuts a row, since vocabularies may differ at their ends.
+func (d *drafter) atTargetWidth(row *Row) *Row {
+	top := slices.DeleteFunc(slices.Clone(row.Top), func(c sample.Candidate) bool { return int(c.ID) >= len(d.row) })
+	return &Row{Top: top, Norm: row.Norm, Fetch: func() ([]float32, error) {
+		logits, err := row.Whole()
+		copy(d.row, logits)
+		return d.row, err
+	}}
 }
 
 func (d *drafter) plan(jobs []*job) (batch []work, size int) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -63,6 +64,9 @@ type fakeModel struct {
 	cost  func(tokens int) time.Duration
 	clock *time.Time
 	fault error
+	// shortlist, if not 0, keeps the rest of each row back until it is fetched.
+	shortlist, fetched int
+	fetchFault         error
 
 	// cells is what was computed for the sequences' tokens, which depends on images and adapters too.
 	sequences, cells map[Seq][]int32
@@ -82,7 +86,7 @@ func newFake(t *testing.T) *fakeModel {
 func (m *fakeModel) Limits() Limits { return m.limits }
 func (m *fakeModel) Free() int      { return m.limits.Capacity - m.ledger.Used() }
 
-func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
+func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	size, seen := 0, map[Seq]bool{}
 	for _, span := range spans {
 		require.False(m.t, seen[span.Seq] || len(span.Tokens) == 0 || span.Rows > len(span.Tokens), "%v", spans)
@@ -109,10 +113,24 @@ func (m *fakeModel) Step(spans []Span) (rows [][]float32, err error) {
 		m.cells[span.Seq] = cells
 		m.ledger.Append(span.Seq, len(span.Tokens))
 		for back := span.Rows - 1; back >= 0; back-- {
-			rows = append(rows, fakeLogits(cells[:len(cells)-back], m.salt, m.habit))
+			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.salt, m.habit)))
 		}
 	}
 	return rows, nil
+}
+
+func (m *fakeModel) row(logits []float32) Row {
+	if m.shortlist == 0 {
+		return Row{Logits: logits}
+	}
+	step, fetched := len(m.steps), false
+	return Row{Top: sample.Top(nil, logits, m.shortlist), Norm: sdk.Some(sample.LogSumExp(logits)), Fetch: func() ([]float32, error) {
+		require.False(m.t, fetched || len(m.steps) != step, "a row is fetched twice, or late")
+		if m.fetched, fetched = m.fetched+1, true; m.fetchFault != nil {
+			return nil, m.fetchFault
+		}
+		return logits, nil
+	}}
 }
 
 func (m *fakeModel) kept(s Seq, n int) int {

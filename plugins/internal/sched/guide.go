@@ -51,16 +51,18 @@ func (s *Scheduler) newGuide(ctx context.Context, r *sdk.Request) (*guide, error
 }
 
 // pick samples the reply's next token.
-func (j *job) pick(logits []float32) (int32, error) {
+func (j *job) pick(row *Row) (int32, error) {
 	g := j.guide
 	if g == nil {
-		if id, ok := j.sampler.Pick(logits, j.tokens); ok {
-			return id, nil
+		if id, ok, err := j.sampler.PickFrom(row, j.tokens); ok || err != nil {
+			return id, err
 		}
 		return 0, sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
 	}
-	id, ok := g.pick(g.at, j.sampler, logits, j.tokens)
-	if ok {
+	id, ok, err := g.pick(g.at, j.sampler, row, j.tokens)
+	if err != nil {
+		return 0, err
+	} else if ok {
 		g.at, ok = g.matcher.Next(g.at, id)
 	}
 	if err := g.matcher.Settle(g.at); err != nil || ok {
@@ -71,27 +73,33 @@ func (j *job) pick(logits []float32) (int32, error) {
 
 // pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
 // both times, so a token that wins freely would have won among the allowed.
-func (g *guide) pick(at grammar.Position, sampler *sample.Sampler, logits []float32, history []int32) (int32, bool) {
+func (g *guide) pick(at grammar.Position, sampler *sample.Sampler, row *Row, history []int32) (int32, bool, error) {
 	if id, forced := g.matcher.Forced(at); forced {
-		return id, true
+		return id, true, nil
 	}
-	if id, ok := sampler.Pick(logits, history); ok {
+	if id, ok, err := sampler.PickFrom(row, history); err != nil {
+		return 0, false, err
+	} else if ok {
 		if _, allowed := g.matcher.Next(at, id); allowed {
-			return id, true
+			return id, true, nil
 		}
+	}
+	logits, err := row.Whole()
+	if err != nil {
+		return 0, false, err
 	}
 	if g.masked == nil {
 		g.masked = make([]float32, len(logits))
 	}
 	g.matcher.Mask(at).Apply(g.masked, logits)
 	if id, ok := sampler.Pick(g.masked, history); ok {
-		return id, true
+		return id, true, nil
 	}
 	// The constraint outranks a ban, such as that of logit_bias.
 	if best := sample.Top(nil, g.masked, 1); len(best) > 0 {
-		return best[0].ID, true
+		return best[0].ID, true, nil
 	}
-	return 0, false
+	return 0, false, nil
 }
 
 // follow returns the position after as many guesses as are allowed, and their number.
@@ -117,15 +125,15 @@ func (j *job) allowed(guesses []draft.Guess) []draft.Guess {
 }
 
 // guess samples from the draft model's logits, for the token after its earlier guesses.
-func (j *job) guess(logits []float32, history []int32) (id int32, ok bool) {
+func (j *job) guess(row *Row, history []int32) (id int32, ok bool, err error) {
 	g := j.guide
 	if g == nil {
-		return j.sampler.Pick(logits, history)
+		return j.sampler.PickFrom(row, history)
 	}
 	g.matcher.Spare(func() {
 		if at, n := g.follow(j.modelled); n == len(j.modelled) {
-			id, ok = g.pick(at, j.sampler, logits, history)
+			id, ok, err = g.pick(at, j.sampler, row, history)
 		}
 	})
-	return id, ok
+	return id, ok, err
 }

@@ -2,7 +2,11 @@
 // preemption, the prefix cache, speculation and scoring, over a [Model] that only computes.
 package sched
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/tacho/tacho/plugins/internal/sample"
+)
 
 // Seq names one of a model's sequences, from 0 to Limits.Sequences − 1.
 type Seq int
@@ -20,6 +24,9 @@ type Span struct {
 	Tile any
 }
 
+// Row is the logits after one token: all of them, or the top ones and a way to fetch the rest.
+type Row = sample.Row
+
 // ErrNoSpace is a step that the KV cache cannot hold. It has changed nothing.
 var ErrNoSpace = errors.New("the KV cache is full")
 
@@ -29,8 +36,9 @@ type Model interface {
 	// Free is the number of tokens that the KV cache has room for.
 	Free() int
 	// Step computes the spans, which name different sequences, and returns their rows of logits in
-	// order. The rows are valid until the next Step.
-	Step([]Span) ([][]float32, error)
+	// order. The rows are valid until the next Step, whatever is forked or truncated meanwhile, and are read
+	// one after another. Step and a row's Fetch may fail with [ErrDeviceLost].
+	Step([]Span) ([]Row, error)
 	// Fork gives the empty dst the first n tokens of src, sharing their space. It may keep fewer.
 	// Here and in Truncate, n is never inside a tile.
 	Fork(dst, src Seq, n int) (kept int)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"context"
 	"errors"
 	"sync"
 
@@ -42,10 +43,14 @@ func (o *outbox) update(change func()) {
 	}
 }
 
-// drain emits events until the job ends or pauses, or emit fails.
-func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
+// drain emits events until the job ends or pauses, emit fails, or the scheduler is no longer alive.
+func (o *outbox) drain(alive context.Context, emit func(sdk.Event) error) (sdk.Result, error) {
 	for {
-		<-o.ready
+		select {
+		case <-o.ready:
+		case <-alive.Done():
+		}
+		lost := context.Cause(alive)
 		o.mu.Lock()
 		events, ended := o.events, o.ended
 		o.events, o.ended = nil, false
@@ -57,6 +62,8 @@ func (o *outbox) drain(emit func(sdk.Event) error) (sdk.Result, error) {
 		}
 		if ended {
 			return o.result, o.err
+		} else if lost != nil {
+			return sdk.Result{}, lost
 		}
 	}
 }

@@ -22,6 +22,8 @@ type Config struct {
 	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [Vocab.CheckDraft].
 	DraftModel Model
 	DraftVocab *Vocab
+	// Lost, if set, is told of the first [ErrDeviceLost].
+	Lost func(error)
 }
 
 // Scheduler runs requests on a Model. Its methods are those of an [sdk.Backend].
@@ -37,6 +39,9 @@ type Scheduler struct {
 	closing chan struct{}
 	closed  chan struct{}
 	kvUsed  atomic.Int64
+	// alive ends with [Scheduler.Lose].
+	alive context.Context
+	lose  context.CancelCauseFunc
 
 	// The rest belongs to the loop.
 	cache   *cache
@@ -60,10 +65,12 @@ func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time
 		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model),
 		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
+	s.alive, s.lose = context.WithCancelCause(context.Background())
 	s.maxRows = max(maxRowBytes/(4*len(vocab.tokens)), 1)
 	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
 	if config.DraftModel != nil {
 		s.drafter = newDrafter(config.DraftModel, len(config.DraftVocab.tokens), len(vocab.tokens), now)
+		s.drafter.notice = s.notice
 	}
 	return s
 }
@@ -96,8 +103,10 @@ func (s *Scheduler) run(ctx context.Context, r *sdk.Request, scoring *sdk.Scorin
 			return j.books.Result()
 		case <-s.closing:
 			return sdk.Result{}, errClosed
+		case <-s.alive.Done():
+			return sdk.Result{}, context.Cause(s.alive)
 		}
-		if result, err := j.out.drain(emit); !errors.Is(err, errPaused) {
+		if result, err := j.out.drain(s.alive, emit); !errors.Is(err, errPaused) {
 			return result, err
 		}
 	}
@@ -120,7 +129,9 @@ func (s *Scheduler) loop() {
 	defer runtime.UnlockOSThread()
 	defer close(s.closed)
 	for s.receive() {
-		s.iterate()
+		if s.iterate(); s.alive.Err() != nil {
+			return
+		}
 	}
 	for _, j := range slices.Concat(s.running, s.waiting) {
 		s.finish(j, errClosed)

@@ -22,7 +22,12 @@ func TestNothingChangesAReply(t *testing.T) {
 		"recurrent":      func(m *fakeModel, _ *Config) { m.limits.Rewinds = false },
 		"sliding window": func(m *fakeModel, _ *Config) { m.window = 5 },
 		"no spare slots": func(m *fakeModel, _ *Config) { m.limits.Sequences = 4 },
-		"n-grams":        func(_ *fakeModel, c *Config) { c.NGram = true },
+		"short rows": func(m *fakeModel, c *Config) {
+			small := newFake(t)
+			small.salt, small.habit, small.limits, small.cost = 1, 9, m.limits, cheap
+			m.shortlist, small.shortlist, c.NGram, c.DraftModel = 4, 4, true, small
+		},
+		"n-grams": func(_ *fakeModel, c *Config) { c.NGram = true },
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
 			small.salt, small.habit, small.limits = 1, 9, m.limits

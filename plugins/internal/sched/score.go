@@ -1,9 +1,6 @@
 package sched
 
-import (
-	"github.com/tacho/tacho/plugins/internal/sample"
-	"github.com/tacho/tacho/sdk"
-)
+import "github.com/tacho/tacho/sdk"
 
 // maxRowBytes bounds the logits that prompts ask of one step, and so the distributions that a job holds.
 const maxRowBytes = 32 << 20
@@ -17,16 +14,12 @@ func (j *job) firstRow() int {
 }
 
 // score reports on the prompt tokens that the leading rows predict, and returns the other rows.
-func (s *Scheduler) score(j *job, rows [][]float32) [][]float32 {
+func (s *Scheduler) score(j *job, rows []Row) ([]Row, error) {
 	n := min(j.unscored, len(rows))
-	for _, logits := range rows[:n] {
-		id, norm := j.tokens[j.firstRow()+1], sample.LogSumExp(logits)
-		scored := sdk.Scored{ID: id, Logprob: float64(logits[id]) - norm, Top: s.top(logits, norm, j.scoring.Top)}
-		if j.scoring.Distribution {
-			scored.Distribution = make([]float32, len(logits))
-			for i, logit := range logits {
-				scored.Distribution[i] = float32(float64(logit) - norm)
-			}
+	for i := range n {
+		scored, err := s.scored(&rows[i], j.tokens[j.firstRow()+1], j.scoring)
+		if err != nil {
+			return nil, err
 		}
 		_ = j.out.put(scored) // The outbox never fails.
 		j.unscored--
@@ -37,13 +30,30 @@ func (s *Scheduler) score(j *job, rows [][]float32) [][]float32 {
 		s.suspend(j)
 		j.out.pause()
 	}
-	return rows[n:]
+	return rows[n:], nil
 }
 
-// top lists a row's likeliest tokens. norm is its [sample.LogSumExp].
-func (s *Scheduler) top(logits []float32, norm float64, n int) (top []sdk.Candidate) {
-	for _, c := range sample.Top(nil, logits, n) {
-		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(s.vocab.tokens[c.ID].Spelling), Logprob: float64(c.Logit) - norm})
+func (s *Scheduler) scored(row *Row, id int32, scoring *sdk.Scoring) (scored sdk.Scored, err error) {
+	scored.ID = id
+	if scored.Logprob, scored.Top, err = s.logprobs(row, id, scoring.Top); err != nil || !scoring.Distribution {
+		return scored, err
 	}
-	return top
+	logits, err := row.Whole()
+	scored.Distribution = make([]float32, len(logits))
+	for i, logit := range logits {
+		scored.Distribution[i] = float32(float64(logit) - row.Norm.Or(0))
+	}
+	return scored, err
+}
+
+// logprobs gives a token's log probability, and the row's n likeliest tokens.
+func (s *Scheduler) logprobs(row *Row, id int32, n int) (logprob float64, top []sdk.Candidate, err error) {
+	if logprob, err = row.Logprob(id); err != nil {
+		return 0, nil, err
+	}
+	likeliest, err := row.Likeliest(n)
+	for _, c := range likeliest {
+		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(s.vocab.tokens[c.ID].Spelling), Logprob: float64(c.Logit) - row.Norm.Or(0)})
+	}
+	return logprob, top, err
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -41,7 +40,7 @@ func (s *Scheduler) step() {
 	}
 }
 
-func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([][]float32, error) {
+func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	for _, w := range batch {
 		w.job.books.Begin()
 	}
@@ -50,7 +49,7 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([][]float32, error)
 	if err == nil && onlyDecodes {
 		s.costs.Observe(len(rows), s.now().Sub(began).Seconds())
 	}
-	return rows, err
+	return rows, s.notice(err)
 }
 
 func (s *Scheduler) preempt(j *job) {
@@ -68,29 +67,33 @@ func (s *Scheduler) fail(batch []work, err error) {
 }
 
 // advance records a job's computed tokens, and scores or samples with its logits if it has any.
-func (s *Scheduler) advance(w work, rows [][]float32) {
+func (s *Scheduler) advance(w work, rows []Row) {
 	j := w.job
 	j.slot.tokens = append(j.slot.tokens, w.Tokens...)
 	if len(j.tokens) == j.promptLen {
 		j.books.Progress(len(j.slot.tokens))
 	}
-	if rows = s.score(j, rows); len(rows) == 0 {
+	rows, err := s.score(j, rows)
+	if err != nil {
+		s.finish(j, s.notice(err))
+	}
+	if len(rows) == 0 {
 		return
 	}
 	before := len(j.tokens)
-	err := s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
+	err = s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
 	s.learn(j, j.tokens[before:])
 	s.cache.truncate(j.slot, max(len(j.tokens)-1, before))
 	if err != nil || j.books.Done() {
-		s.finish(j, err)
+		s.finish(j, s.notice(err))
 	}
 }
 
 // verify samples from each row as if there were no draft, for as long as the draft foresaw the result.
 // So a draft changes neither the reply's distribution nor, given a seed, the reply.
-func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
-	for i, logits := range rows {
-		id, err := j.pick(logits)
+func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
+	for i := range rows {
+		id, err := j.pick(&rows[i])
 		if err != nil {
 			return err
 		}
@@ -98,8 +101,8 @@ func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
 		if i < len(draft) {
 			j.books.Drafted(foreseen)
 		}
-		if s.accept(j, id, logits); j.books.Done() {
-			return nil
+		if err := s.accept(j, id, &rows[i]); err != nil || j.books.Done() {
+			return err
 		}
 		if !foreseen {
 			for range len(draft) - i - 1 {
@@ -112,21 +115,23 @@ func (s *Scheduler) verify(j *job, draft []int32, rows [][]float32) error {
 }
 
 // accept adds a sampled token to the reply.
-func (s *Scheduler) accept(j *job, id int32, logits []float32) {
+func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 	j.tokens = append(j.tokens, id)
 	entry := s.vocab.tokens[id]
 	if entry.End && j.scoring == nil {
 		j.books.End()
-		return
+		return nil
 	}
 	token := sdk.Token{ID: id, Control: entry.Control}
 	if alternatives, ok := j.logprobs.Get(); ok {
-		norm := sample.LogSumExp(logits)
-		token.Logprob, token.Top = float64(logits[id])-norm, s.top(logits, norm, alternatives)
+		if token.Logprob, token.Top, err = s.logprobs(row, id, alternatives); err != nil {
+			return err
+		}
 	}
 	if entry.End {
 		j.books.EndWith(token, []byte(entry.Spelling))
 	} else {
 		j.books.Add(token, []byte(entry.Spelling))
 	}
+	return nil
 }

@@ -931,6 +931,8 @@ type Info struct {
 	Vocab         *Vocab                 `protobuf:"bytes,6,opt,name=vocab,proto3" json:"vocab,omitempty"`
 	Abilities     *Abilities             `protobuf:"bytes,7,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	Adapters      []string               `protobuf:"bytes,8,rep,name=adapters,proto3" json:"adapters,omitempty"`
+	RamBytes      *int64                 `protobuf:"varint,9,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
+	VramBytes     *int64                 `protobuf:"varint,10,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1019,6 +1021,20 @@ func (x *Info) GetAdapters() []string {
 		return x.Adapters
 	}
 	return nil
+}
+
+func (x *Info) GetRamBytes() int64 {
+	if x != nil && x.RamBytes != nil {
+		return *x.RamBytes
+	}
+	return 0
+}
+
+func (x *Info) GetVramBytes() int64 {
+	if x != nil && x.VramBytes != nil {
+		return *x.VramBytes
+	}
+	return 0
 }
 
 type Vocab struct {
@@ -3705,11 +3721,15 @@ func (*StatsRequest) Descriptor() ([]byte, []int) {
 }
 
 type StatsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	KvUsed        int64                  `protobuf:"varint,1,opt,name=kv_used,json=kvUsed,proto3" json:"kv_used,omitempty"`
-	KvCapacity    int64                  `protobuf:"varint,2,opt,name=kv_capacity,json=kvCapacity,proto3" json:"kv_capacity,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	KvUsed         int64                  `protobuf:"varint,1,opt,name=kv_used,json=kvUsed,proto3" json:"kv_used,omitempty"`
+	KvCapacity     int64                  `protobuf:"varint,2,opt,name=kv_capacity,json=kvCapacity,proto3" json:"kv_capacity,omitempty"`
+	RamBytes       *int64                 `protobuf:"varint,3,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
+	VramBytes      *int64                 `protobuf:"varint,4,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	VramFreeBytes  *int64                 `protobuf:"varint,5,opt,name=vram_free_bytes,json=vramFreeBytes,proto3,oneof" json:"vram_free_bytes,omitempty"`
+	VramTotalBytes *int64                 `protobuf:"varint,6,opt,name=vram_total_bytes,json=vramTotalBytes,proto3,oneof" json:"vram_total_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StatsResponse) Reset() {
@@ -3752,6 +3772,34 @@ func (x *StatsResponse) GetKvUsed() int64 {
 func (x *StatsResponse) GetKvCapacity() int64 {
 	if x != nil {
 		return x.KvCapacity
+	}
+	return 0
+}
+
+func (x *StatsResponse) GetRamBytes() int64 {
+	if x != nil && x.RamBytes != nil {
+		return *x.RamBytes
+	}
+	return 0
+}
+
+func (x *StatsResponse) GetVramBytes() int64 {
+	if x != nil && x.VramBytes != nil {
+		return *x.VramBytes
+	}
+	return 0
+}
+
+func (x *StatsResponse) GetVramFreeBytes() int64 {
+	if x != nil && x.VramFreeBytes != nil {
+		return *x.VramFreeBytes
+	}
+	return 0
+}
+
+func (x *StatsResponse) GetVramTotalBytes() int64 {
+	if x != nil && x.VramTotalBytes != nil {
+		return *x.VramTotalBytes
 	}
 	return 0
 }
@@ -3960,7 +4008,7 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"\x85\x02\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\xe8\x02\n" +
 	"\x04Info\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x02 \x01(\x03R\bparallel\x12\x14\n" +
@@ -3969,7 +4017,14 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\rchat_template\x18\x05 \x01(\tR\fchatTemplate\x12%\n" +
 	"\x05vocab\x18\x06 \x01(\v2\x0f.tacho.v1.VocabR\x05vocab\x121\n" +
 	"\tabilities\x18\a \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\x12\x1a\n" +
-	"\badapters\x18\b \x03(\tR\badapters\"r\n" +
+	"\badapters\x18\b \x03(\tR\badapters\x12 \n" +
+	"\tram_bytes\x18\t \x01(\x03H\x00R\bramBytes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"vram_bytes\x18\n" +
+	" \x01(\x03H\x01R\tvramBytes\x88\x01\x01B\f\n" +
+	"\n" +
+	"_ram_bytesB\r\n" +
+	"\v_vram_bytes\"r\n" +
 	"\x05Vocab\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
@@ -4228,11 +4283,21 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x06scores\x18\x01 \x03(\x02R\x06scores\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
 	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"\x0e\n" +
-	"\fStatsRequest\"I\n" +
+	"\fStatsRequest\"\xb1\x02\n" +
 	"\rStatsResponse\x12\x17\n" +
 	"\akv_used\x18\x01 \x01(\x03R\x06kvUsed\x12\x1f\n" +
 	"\vkv_capacity\x18\x02 \x01(\x03R\n" +
-	"kvCapacity\"\x0e\n" +
+	"kvCapacity\x12 \n" +
+	"\tram_bytes\x18\x03 \x01(\x03H\x00R\bramBytes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"vram_bytes\x18\x04 \x01(\x03H\x01R\tvramBytes\x88\x01\x01\x12+\n" +
+	"\x0fvram_free_bytes\x18\x05 \x01(\x03H\x02R\rvramFreeBytes\x88\x01\x01\x12-\n" +
+	"\x10vram_total_bytes\x18\x06 \x01(\x03H\x03R\x0evramTotalBytes\x88\x01\x01B\f\n" +
+	"\n" +
+	"_ram_bytesB\r\n" +
+	"\v_vram_bytesB\x12\n" +
+	"\x10_vram_free_bytesB\x13\n" +
+	"\x11_vram_total_bytes\"\x0e\n" +
 	"\fCloseRequest\"\x0f\n" +
 	"\rCloseResponse\"\xb5\x02\n" +
 	"\x05Error\x12(\n" +
@@ -4437,6 +4502,7 @@ func file_v1_engine_proto_init() {
 	}
 	file_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
 	file_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[9].OneofWrappers = []any{}
 	file_v1_engine_proto_msgTypes[13].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
@@ -4454,6 +4520,7 @@ func file_v1_engine_proto_init() {
 	}
 	file_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
 	file_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
+	file_v1_engine_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -32,7 +32,7 @@ type Model struct {
 	*pass
 	config Config
 	logits []float32
-	rows   [][]float32
+	rows   []sched.Row
 }
 
 var _ sched.Model = (*Model)(nil)
@@ -89,7 +89,7 @@ func (m *Model) Fork(dst, src sched.Seq, n int) int { return m.cache.Fork(dst, s
 func (m *Model) Truncate(s sched.Seq, n int) int { return m.cache.Truncate(s, n) }
 
 // Step implements [sched.Model].
-func (m *Model) Step(spans []sched.Span) ([][]float32, error) {
+func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 	if err := m.cache.extend(spans); err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (m *Model) Step(spans []sched.Span) ([][]float32, error) {
 	m.logits, m.rows = resize(m.logits, len(m.tokens)*m.Vocab), m.rows[:0]
 	m.head(m.logits)
 	for i := range m.tokens {
-		m.rows = append(m.rows, row(m.logits, i, m.Vocab))
+		m.rows = append(m.rows, sched.Row{Logits: row(m.logits, i, m.Vocab)})
 	}
 	return m.rows, nil
 }

@@ -40,7 +40,7 @@ func step(t testing.TB, m *Model, spans ...sched.Span) (rows [][]float32) {
 	borrowed, err := m.Step(spans)
 	require.NoError(t, err)
 	for _, r := range borrowed {
-		rows = append(rows, slices.Clone(r))
+		rows = append(rows, slices.Clone(r.Logits))
 	}
 	return rows
 }

@@ -33,7 +33,7 @@ func logits(t *testing.T, dir string, tokens []int32) (all []float32) {
 	rows, err := m.Step([]sched.Span{{Tokens: tokens, Rows: len(tokens)}})
 	require.NoError(t, err)
 	for _, row := range rows {
-		all = append(all, row...)
+		all = append(all, row.Logits...)
 	}
 	return all
 }

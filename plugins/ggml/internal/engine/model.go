@@ -34,7 +34,7 @@ func (m *model) Limits() sched.Limits { return m.limits }
 
 func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
 
-func (m *model) Step(spans []sched.Span) ([][]float32, error) {
+func (m *model) Step(spans []sched.Span) ([]sched.Row, error) {
 	cells := 0
 	for _, span := range spans {
 		cells += len(span.Tokens)
@@ -70,7 +70,7 @@ func (m *model) computeTile(span sched.Span) error {
 // end is the position of a sequence's next token.
 func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.ledger.Len(s)) }
 
-func (m *model) decode(spans []sched.Span) ([][]float32, error) {
+func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 	outputs, err := m.fill(spans)
 	if err != nil {
 		return nil, err
@@ -87,9 +87,9 @@ func (m *model) decode(spans []sched.Span) ([][]float32, error) {
 	for _, span := range spans {
 		m.ledger.Append(span.Seq, len(span.Tokens))
 	}
-	rows := make([][]float32, len(outputs))
+	rows := make([]sched.Row, len(outputs))
 	for i, index := range outputs {
-		if rows[i], _ = llama.GetLogitsIth(m.context, index, m.vocabSize); rows[i] == nil {
+		if rows[i].Logits, _ = llama.GetLogitsIth(m.context, index, m.vocabSize); rows[i].Logits == nil {
 			return nil, fmt.Errorf("llama.cpp gave no logits: %s", libraryLog.take())
 		}
 	}

@@ -1,0 +1,25 @@
+package native
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// lastWords is how long the errors of a lost engine have to reach the server.
+const lastWords = time.Second
+
+// alive ends when this process can compute no more.
+var alive, lose = context.WithCancelCause(context.Background())
+
+// Lose gives the cause to every request and ends the process, so that the server starts another: a device
+// that has failed works again only in a new one. A backend calls it on [sched.ErrDeviceLost].
+func Lose(cause error) {
+	hclog.Default().Error("the engine cannot go on, and ends", "cause", cause)
+	lose(sdk.Errorf(sdk.Unavailable, "%v", cause))
+	time.AfterFunc(lastWords, func() { os.Exit(1) })
+}

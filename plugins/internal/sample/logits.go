@@ -1,0 +1,110 @@
+package sample
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Candidate is a token and its logit.
+type Candidate struct {
+	ID    int32
+	Logit float32
+}
+
+var impossible = float32(math.Inf(-1))
+
+// Top returns the k likeliest possible tokens in order, reusing buffer. The lower id wins a tie.
+func Top(buffer []Candidate, logits []float32, k int) []Candidate {
+	top := buffer[:0]
+	if k = min(k, len(logits)); k == 0 {
+		return top
+	}
+	// Nearly every logit fails the one comparison, and the few that pass are sorted in bulk.
+	threshold := impossible
+	for id, logit := range logits {
+		if logit > threshold {
+			if top = append(top, Candidate{int32(id), logit}); len(top) == 2*k {
+				slices.SortFunc(top, likelierFirst)
+				top, threshold = top[:k], top[k-1].Logit
+			}
+		}
+	}
+	slices.SortFunc(top, likelierFirst)
+	return top[:min(k, len(top))]
+}
+
+// LogSumExp is what turns a logit into a log probability, by subtraction.
+func LogSumExp(logits []float32) float64 {
+	best := impossible
+	for _, logit := range logits {
+		if logit > best {
+			best = logit
+		}
+	}
+	return float64(best) + math.Log(weighRow(logits, best, math.Inf(-1)).total)
+}
+
+// mass sums up a softmax, in weights that are 1 for its best logit.
+type mass struct {
+	best  float32
+	total float64
+	// moment is the sum of each weight times its logarithm.
+	moment float64
+}
+
+func (m mass) plus(logit float32) mass {
+	gap := float64(logit) - float64(m.best)
+	w := math.Exp(gap)
+	return mass{m.best, m.total + w, m.moment + w*gap}
+}
+
+// typicalLogit is the logit of a token whose surprise equals the entropy.
+func (m mass) typicalLogit() float64 { return float64(m.best) + m.moment/m.total }
+
+func weigh(candidates []Candidate) mass {
+	m := mass{best: likeliest(candidates).Logit}
+	for _, c := range candidates {
+		m = m.plus(c.Logit)
+	}
+	return m
+}
+
+// weighRow leaves out the logits below least.
+func weighRow(logits []float32, best float32, least float64) mass {
+	// What lies this far below the best adds under 1e-5 to the total of even a huge vocabulary.
+	m, least := mass{best: best}, max(least, float64(best)-24)
+	for _, logit := range logits {
+		if float64(logit) >= least {
+			m = m.plus(logit)
+		}
+	}
+	return m
+}
+
+// deviation is the standard deviation of the possible tokens' logits.
+func deviation(logits []float32) float64 {
+	var count, sum, squares float64
+	for _, logit := range logits {
+		if x := float64(logit); logit > impossible {
+			count, sum, squares = count+1, sum+x, squares+x*x
+		}
+	}
+	return math.Sqrt(max(squares-sum*sum/count, 0) / count)
+}
+
+func likeliest(candidates []Candidate) Candidate {
+	best := candidates[0]
+	for _, c := range candidates {
+		if c.Logit >= best.Logit && likelierFirst(c, best) < 0 {
+			best = c
+		}
+	}
+	return best
+}
+
+func weight(logit, best float32) float64 { return math.Exp(float64(logit - best)) }
+
+func likelierFirst(a, b Candidate) int {
+	return cmp.Or(cmp.Compare(b.Logit, a.Logit), cmp.Compare(a.ID, b.ID))
+}
