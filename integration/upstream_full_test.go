@@ -68,6 +68,8 @@ func TestUpstreamOllama(t *testing.T) {
 		require.Equal(t, http.StatusBadRequest, refused.status, refused.text)
 		require.Equal(t, "context_length_exceeded", refused.last("error.code").Str)
 	}
+	// Agents ask for thinking, which this model cannot do.
+	s.ok(t, messagesRoute, object{"messages": user("Hi"), "max_tokens": 1, "thinking": object{"type": "enabled", "budget_tokens": 1024}})
 	shaped := s.ok(t, chatRoute, object{"messages": user("Hi"), "max_tokens": 9, "logprobs": true, "top_logprobs": 2,
 		"response_format": object{"type": "json_schema", "json_schema": object{"name": "n", "schema": object{"enum": []string{"zx"}}}}})
 	require.JSONEq(t, `"zx"`, shaped.said(0))

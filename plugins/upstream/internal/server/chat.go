@@ -16,7 +16,7 @@ import (
 // putChat writes a conversation in OpenAI's form.
 func (k *kind) putChat(body object, chat *sdk.Chat) error {
 	var messages []object
-	for _, m := range chat.Messages {
+	for _, m := range k.turns(chat) {
 		messages = append(messages, k.message(m))
 	}
 	body["messages"] = messages
@@ -58,14 +58,6 @@ func (k *kind) message(m sdk.Message) object {
 		message["tool_calls"] = calls
 	}
 	return message
-}
-
-// role leaves "developer" only to a server that knows whether its template has it.
-func (k *kind) role(m sdk.Message) string {
-	if m.Role == "developer" && k != tacho && k != llama {
-		return "system"
-	}
-	return m.Role
 }
 
 // content is a string unless it has images, as not every server takes a list.

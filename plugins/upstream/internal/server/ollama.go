@@ -74,7 +74,7 @@ func putOllamaChat(body object, chat *sdk.Chat) error {
 		body["think"] = cmp.Or(map[string]string{"minimal": "low", "xhigh": "high"}[chat.Effort], chat.Effort)
 	}
 	var messages []object
-	for _, m := range chat.Messages {
+	for _, m := range ollama.turns(chat) {
 		var (
 			text   strings.Builder
 			images [][]byte

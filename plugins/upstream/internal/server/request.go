@@ -52,8 +52,8 @@ func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, er
 	if id.budget != "" {
 		put(body, id.budget, r.Reasoning.Budget)
 	}
-	if id.salt && (r.CacheScope != "" || r.Extra["cache_salt"] != nil) {
-		body["cache_salt"] = s.salt(r)
+	if id.salt && r.CacheScope != "" {
+		body["cache_salt"] = s.salt(r.CacheScope)
 	}
 	switch {
 	case id.kind == sglang:
@@ -85,10 +85,10 @@ func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, er
 	return s.Address.api + "/completions", body, err
 }
 
-// salt hides the caller's name, and cannot be guessed without the upstream's key. A client's own divides its scope.
-func (s *Server) salt(r *sdk.Request) string {
+// salt hides the caller's name, and cannot be guessed without the upstream's key.
+func (s *Server) salt(scope string) string {
 	mac := hmac.New(sha256.New, []byte(s.config.Key))
-	_ = json.NewEncoder(mac).Encode([]string{r.CacheScope, string(r.Extra["cache_salt"])})
+	mac.Write([]byte(scope))
 	return hex.EncodeToString(mac.Sum(nil))
 }
 

@@ -103,6 +103,5 @@ func TestScopesGetTheirOwnSalt(t *testing.T) {
 	require.Regexp(t, "^[0-9a-f]{64}$", team)
 	require.Equal(t, team, salt(sdk.Request{CacheScope: "team"}))
 	require.NotEqual(t, team, salt(sdk.Request{CacheScope: "other"}))
-	require.NotEqual(t, team, salt(sdk.Request{CacheScope: "other", Extra: sdk.Extra{"cache_salt": json.RawMessage(`"` + team + `"`)}}))
 	require.Empty(t, salt(sdk.Request{}))
 }
