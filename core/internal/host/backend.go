@@ -28,8 +28,14 @@ type backend struct {
 	info  sdk.Info
 }
 
-// context is the most tokens that one sequence can have.
-func (b *backend) context() int { return cmp.Or(b.info.Context, maxTokens) }
+// context is the most tokens that one sequence can have. The server behind a Chat engine may take more than its Info
+// says: it may be a larger replica, or have been started again, or have told nothing.
+func (b *backend) context() int {
+	if b.info.Abilities.Chat {
+		return maxTokens
+	}
+	return cmp.Or(b.info.Context, maxTokens)
+}
 
 // ask makes a call that has one answer, which check may correct or refuse.
 func ask[T any](ctx context.Context, g *guard, name string, call func() (T, error), check func(*T) error) (T, error) {

@@ -71,6 +71,15 @@ func TestImpossibleFiguresBecomeUnknown(t *testing.T) {
 	}
 }
 
+func TestAProxyMayPassItsContext(t *testing.T) {
+	f, sent := newFake(), sdk.Result{Finish: done.Finish, Usage: sdk.Usage{Prompt: 500, Completion: 200}}
+	f.info.Abilities.Chat = true
+	f.scripts = map[string]generator{"": func(context.Context, emitter) (sdk.Result, error) { return sent, nil }}
+	result, err := f.open(t).Generate(t.Context(), &sdk.Request{}, discard)
+	require.NoError(t, err)
+	require.Equal(t, sent, result)
+}
+
 func TestAdmissionAndProgress(t *testing.T) {
 	events, _, _, err := through(t, says(done, sdk.Started{Prompt: 5, Cached: sdk.Some(6)}, sdk.Progress{Processed: 1}))
 	require.NoError(t, err)
