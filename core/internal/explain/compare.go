@@ -1,0 +1,88 @@
+package explain
+
+// subject is the prompt that is being explained.
+type subject struct {
+	outline
+	text []byte
+	// lengths has the length of each of its chunks, by hash.
+	lengths map[uint32]int
+}
+
+func newSubject(o outline, text []byte) *subject {
+	s := &subject{o, text, make(map[uint32]int, len(o.chunks))}
+	for i, c := range o.chunks[1:] {
+		s.lengths[c.hash] = int(c.end - o.chunks[i].end)
+	}
+	return s
+}
+
+// likeness is what a prompt has in common with an earlier one, in bytes.
+type likeness struct {
+	*earlier
+	// prefix is the beginning that they share, which is that many chunks. later is what they share past it.
+	prefix, leading, later int
+}
+
+func (s *subject) prefixWith(e *earlier) likeness {
+	l := likeness{earlier: e}
+	for l.leading < min(len(s.chunks), len(e.chunks)) && s.chunks[l.leading] == e.chunks[l.leading] {
+		l.prefix = int(e.chunks[l.leading].end)
+		l.leading++
+	}
+	// The earlier prompt's last chunk ended only because that prompt did.
+	if last := len(e.chunks) - 1; l.leading == last && last > 0 && e.size() <= len(s.text) &&
+		hashOf(s.text[l.prefix:e.size()]) == e.chunks[last].hash {
+		l.prefix, l.leading = e.size(), last+1
+	}
+	return l
+}
+
+func (s *subject) addLater(l likeness) likeness {
+	for _, c := range l.chunks[l.leading:] {
+		l.later += s.lengths[c.hash]
+	}
+	l.later = min(l.later, len(s.text)-l.prefix)
+	return l
+}
+
+// tokensIn estimates the tokens in that many bytes of the earlier prompt.
+func (l likeness) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
+
+// doubt is how far the estimate of the prefix's tokens may be too high. Text differs in its tokens to the byte, but
+// an error on one side of a cut is an error on the other, so the shorter side bounds it.
+func (l likeness) doubt() int {
+	const rounding = 16 // Some engines cache whole blocks.
+	return rounding + l.tokensIn(min(l.prefix, l.size()-l.prefix))/2
+}
+
+// related tells an earlier form of the prompt from a stranger that has only the template in common.
+func (s *subject) related(l likeness) bool {
+	if l.prefix == l.size() || l.prefix+l.later >= max(maxChunk, min(len(s.text), l.size())/2) {
+		return true
+	}
+	for i, p := range s.parts[:min(len(s.parts), len(l.parts))] {
+		if !p.setting {
+			return p.hash == l.parts[i].hash
+		}
+	}
+	return false
+}
+
+// firstDifference names where the prompt left the earlier one, or is empty if it only went on from it.
+func (s *subject) firstDifference(l likeness) string {
+	// Templates write the opening of a reply, such as an empty thought, that is gone by the next turn.
+	const opening = maxChunk + 64
+	nearlyAll := l.leading > 0 && min(l.size(), len(s.text))-l.prefix <= opening
+	if l.prefix == l.size() {
+		return ""
+	}
+	for i, p := range s.parts[:min(len(s.parts), len(l.parts))] {
+		if p.hash != l.parts[i].hash && (!p.setting || !nearlyAll) {
+			return p.name
+		}
+	}
+	if nearlyAll {
+		return ""
+	}
+	return "chat_template"
+}

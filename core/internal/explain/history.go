@@ -1,0 +1,143 @@
+// Package explain says why a prompt was not found in the cache, on any engine. It compares hashes of the
+// prompt with those of earlier ones in the same scope, and what they promise with the count that the engine gave.
+package explain
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// A model's history holds that many prompts, or about 10 million tokens in 8 MB.
+	maxPrompts, maxChunks = 1024, 1 << 20
+	// maxSearched is how many of a scope's latest prompts are searched for text that has moved.
+	maxSearched = 32
+)
+
+// History is one model's earlier prompts. It is safe for concurrent use.
+type History struct {
+	mu sync.Mutex
+	// prompts has the oldest first.
+	prompts []*earlier
+	chunks  int
+}
+
+type earlier struct {
+	outline
+	scope    uint64
+	tokens   int
+	finished time.Time
+}
+
+// Prompt is one that an engine has read to its end.
+type Prompt struct {
+	Request *sdk.Request
+	// Chat is what the request was made from, or nil. Places names its messages as their client does.
+	Chat   *sdk.Chat
+	Places []string
+	// Bypass is the key by which the request kept the engine from using its cache, if any.
+	Bypass string
+	Usage  sdk.Usage
+	// Arrived is when the request did, and Loaded when its model was.
+	Arrived, Loaded time.Time
+}
+
+// Explain remembers the prompt, and says why it was computed. blind is the same as far as it can be told
+// without the cached count.
+func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
+	s, scope := newSubject(draw(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
+	var longest, closest likeness
+	var superseded []*earlier
+	for i, e := range h.before(scope, p.Arrived) {
+		l := s.prefixWith(e)
+		if i < maxSearched {
+			l = s.addLater(l)
+		}
+		if l.prefix > longest.prefix {
+			longest = l
+		}
+		if !s.related(l) {
+			continue
+		}
+		if closest.earlier == nil || cmp.Or(l.prefix+l.later-closest.prefix-closest.later, l.prefix-closest.prefix) > 0 {
+			closest = l
+		}
+		if l.size() <= len(s.text) && s.firstDifference(l) == "" {
+			superseded = append(superseded, e)
+		}
+	}
+	h.remember(&earlier{s.outline, scope, p.Usage.Prompt, time.Now()}, superseded)
+
+	blind.Cause = report.FirstSeen
+	if closest.earlier != nil {
+		if blind.Cause, blind.FirstDifference = report.Changed, s.firstDifference(closest); blind.FirstDifference == "" {
+			blind.Cause = report.Extended
+		}
+	}
+	return countLoss(blind, p, longest, closest), blind
+}
+
+// countLoss adds what the cached count shows.
+func countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Miss {
+	cached, known := p.Usage.Cached.Get()
+	if !known {
+		return miss
+	}
+	moved, gone := 0, 0
+	if miss.Cause == report.Changed {
+		// An engine may still have it, from a prompt that has been forgotten here.
+		moved = min(closest.tokensIn(closest.later), max(closest.tokensIn(closest.prefix+closest.later)-cached, 0))
+	}
+	if longest.earlier != nil {
+		if short := longest.tokensIn(longest.prefix) - cached; short > longest.doubt() {
+			gone = short
+		}
+	}
+	switch {
+	case gone <= moved:
+	case p.Bypass != "":
+		miss.Cause, miss.FirstDifference = report.Changed, p.Bypass
+	case longest.finished.Before(p.Loaded):
+		miss.Cause = report.Reloaded
+	default:
+		miss.Cause = report.Evicted
+	}
+	// A prompt's last token is always computed.
+	miss.Lost = sdk.Some(max(min(moved+gone, p.Usage.Prompt-cached-1), 0))
+	return miss
+}
+
+// before returns the scope's prompts that were done by then, the latest first.
+func (h *History) before(scope uint64, then time.Time) (found []*earlier) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, e := range slices.Backward(h.prompts) {
+		if e.scope == scope && !e.finished.After(then) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+func (h *History) remember(e *earlier, superseded []*earlier) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.prompts, h.chunks = append(h.prompts, e), h.chunks+e.weight()
+	excess := len(h.prompts) - len(superseded) - maxPrompts
+	h.prompts = slices.DeleteFunc(h.prompts, func(old *earlier) bool {
+		if slices.Contains(superseded, old) || old != e && (excess > 0 || h.chunks > maxChunks) {
+			excess, h.chunks = excess-1, h.chunks-old.weight()
+			return true
+		}
+		return false
+	})
+}
+
+// weight is the memory that it takes, in chunks.
+func (e *earlier) weight() int { return len(e.chunks) + 6*len(e.parts) }
