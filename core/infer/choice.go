@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
@@ -25,6 +26,8 @@ type choice struct {
 	sequence   report.Sequence
 	transcript transcript
 	finish     Finish
+	// explained is for the log. It is nil unless the choice leads, and the engine read its whole prompt.
+	explained *report.Explain
 }
 
 func newChoice(run *Run, index int, in input, leader *choice) *choice {
@@ -46,7 +49,7 @@ func newChoice(run *Run, index int, in input, leader *choice) *choice {
 	return c
 }
 
-func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
+func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	if c.leader != nil {
 		// Starting second lets the engine reuse the leader's prefix.
 		turn := c.leader.admitted
@@ -60,10 +63,13 @@ func (c *choice) generate(ctx context.Context, backend sdk.Backend) error {
 		}
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
-	result, err := c.call(ctx, backend)
+	result, err := c.call(ctx, instance.Backend)
 	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
 	if c.request.Reasoning.Close != "" {
 		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
+	}
+	if err == nil && (result.Finish.Reason != sdk.FinishCancelled || result.Usage.Completion > 0) {
+		c.explain(instance)
 	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:

@@ -51,6 +51,10 @@ type Request struct {
 	Prediction string
 	// CacheSalt narrows the caller's cache scope to the requests with the same salt.
 	CacheSalt string
+	// Explain asks why the prompt was computed. Places names each of the chat's messages as its client does,
+	// unless that is messages[i].
+	Explain bool
+	Places  []string
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
 	Format         sdk.Constraint
 	FormatKey      string

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 )
@@ -19,6 +20,8 @@ type Run struct {
 
 	service  *Service
 	call     Call
+	request  *Request
+	history  *explain.History
 	cancel   context.CancelCauseFunc
 	admit    sync.Once
 	admitted bool
@@ -43,11 +46,11 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.record(call, report.Record{Model: model.Name, Err: err})
 		return nil, err
 	}
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call}
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: s.histories[model]}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	s.reporter.Metrics.InFlight(model.Name, 1, 0)
 	go func() {
-		err := run.generate(ctx, r, model)
+		err := run.generate(ctx, model)
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
@@ -61,8 +64,8 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 // Reply returns the answer. Call it only after the events have ended.
 func (run *Run) Reply() (*Reply, error) { return run.reply, run.err }
 
-func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) error {
-	asked := time.Now()
+func (run *Run) generate(ctx context.Context, model *pool.Model) error {
+	r, asked := run.request, time.Now()
 	instance, err := model.Acquire(ctx)
 	run.load = time.Since(asked)
 	if err != nil {
@@ -92,7 +95,7 @@ func (run *Run) generate(ctx context.Context, r *Request, model *pool.Model) err
 				leader = c
 			}
 			wg.Go(func() {
-				if err := c.generate(ctx, instance.Backend); err != nil {
+				if err := c.generate(ctx, instance); err != nil {
 					run.cancel(r.blame(err))
 				}
 			})
@@ -140,7 +143,11 @@ func (run *Run) finish(err error) {
 	} else {
 		run.service.reporter.Metrics.InFlight(run.Model, -1, 0)
 	}
-	run.service.record(run.call, report.Record{Model: run.Model, Figures: figures, Load: run.load, Err: err})
+	record := report.Record{Model: run.Model, Figures: figures, Load: run.load, Err: err}
+	if len(run.choices) > 0 {
+		record.Explain = run.choices[0].explained
+	}
+	run.service.record(run.call, record)
 	if run.err = err; err == nil {
 		reply.Figures = run.service.reporter.ForClient(figures)
 		run.reply = &reply

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
@@ -16,14 +17,15 @@ type Service struct {
 	pool     *pool.Pool
 	reporter *report.Reporter
 	// inFlight counts each model's sequences, running or waiting.
-	inFlight map[*pool.Model]*atomic.Int64
+	inFlight  map[*pool.Model]*atomic.Int64
+	histories map[*pool.Model]*explain.History
 }
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
-	s := &Service{pool: models, reporter: reporter, inFlight: map[*pool.Model]*atomic.Int64{}}
+	s := &Service{pool: models, reporter: reporter, inFlight: map[*pool.Model]*atomic.Int64{}, histories: map[*pool.Model]*explain.History{}}
 	for _, m := range models.Models() {
-		s.inFlight[m] = new(atomic.Int64)
+		s.inFlight[m], s.histories[m] = new(atomic.Int64), new(explain.History)
 	}
 	return s
 }

@@ -17,6 +17,7 @@ import (
 type Instance struct {
 	Backend sdk.Backend
 	Info    sdk.Info
+	Loaded  time.Time
 	// Plugin describes the engine.
 	Plugin sdk.Plugin
 	Markup *chat.Markup
@@ -79,7 +80,7 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Instance{Backend: backend, Info: backend.Info(), Plugin: process.Plugin, process: process}, nil
+	return &Instance{Backend: backend, Info: backend.Info(), Loaded: time.Now(), Plugin: process.Plugin, process: process}, nil
 }
 
 func (m *Model) launcher(env map[string]map[string]string) host.Launcher {

@@ -20,6 +20,8 @@ type Sequence struct {
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
 	Repeat bool
+	// Shown is the explanation for the client, if it asked.
+	Shown *Explain
 }
 
 // Figures are a whole request's counts and durations. Queue runs from its arrival.
@@ -27,6 +29,8 @@ type Figures struct {
 	sdk.Usage
 	sdk.Timings
 	Unread int
+	// Shown is that of the first sequence.
+	Shown *Explain
 }
 
 // Combine sums the counts. A phase lasts as long as any sequence was in it, so that sequences which ran
@@ -63,6 +67,7 @@ func Combine(sequences []Sequence) Figures {
 		if s.Repeat {
 			continue
 		}
+		f.Shown = cmp.Or(f.Shown, s.Shown)
 		f.Prompt += s.Usage.Prompt
 		f.Unread += s.Unread
 		cached += s.Usage.Cached.Or(0)

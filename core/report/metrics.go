@@ -19,7 +19,7 @@ type Metrics struct {
 
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
-	requests, loads, restarts                    *prometheus.CounterVec
+	requests, loads, restarts, lost              *prometheus.CounterVec
 	processing, deferred                         *prometheus.GaugeVec
 	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
 }
@@ -51,6 +51,7 @@ func NewMetrics() *Metrics {
 		processing:       gauge("llamacpp:requests_processing", "Requests that an engine has admitted."),
 		deferred:         gauge("llamacpp:requests_deferred", "Requests that wait for a load or for their turn."),
 		requests:         counter("tacho_requests_total", "Requests that have ended.", "outcome"),
+		lost:             counter("tacho_cache_lost_tokens_total", "Prompt tokens that a cache hit would have saved, as estimated.", "cause"),
 		loads:            counter("tacho_model_loads_total", "Attempts to load a model.", "outcome"),
 		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
 		queue:            histogram("tacho_request_queue_seconds", "From arrival until the engine starts computing."),
@@ -134,6 +135,9 @@ func (m *Metrics) observe(r Record) {
 	add(m.predicted, float64(r.Completion))
 	add(m.drafted, float64(r.Drafted))
 	add(m.accepted, float64(r.Accepted))
+	if e := r.Explain; e != nil && e.LostTokens != nil && *e.LostTokens > 0 {
+		m.lost.WithLabelValues(string(e.Cause), r.Model).Add(float64(*e.LostTokens))
+	}
 	queue, prefill, decode := r.Queue.Or(0), r.Prefill.Or(0), r.Decode.Or(0)
 	add(m.promptSeconds, seconds(prefill))
 	add(m.predictedSeconds, seconds(decode))

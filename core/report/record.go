@@ -19,7 +19,9 @@ type Record struct {
 	Figures
 	// Load is the part of Queue spent waiting for the model.
 	Load, Duration time.Duration
-	Err            error
+	// Explain is nil unless an engine read a whole prompt to generate from.
+	Explain *Explain
+	Err     error
 }
 
 var outcomes = map[sdk.ErrorKind]string{
@@ -104,6 +106,22 @@ func figureFields(r Record) (fields []any) {
 		measure("predicted_per_second", t.PredictedPerSecond)
 		if t.Source != "" {
 			fields = append(fields, "source", t.Source)
+		}
+	}
+	if e := r.Explain; e != nil {
+		word := func(key, value string) {
+			if value != "" {
+				fields = append(fields, key, value)
+			}
+		}
+		word("tier", e.Tier)
+		word("cause", string(e.Cause))
+		if word("first_difference", e.FirstDifference); e.LostTokens != nil && *e.LostTokens > 0 {
+			count("lost_tokens", e.LostTokens)
+			measure("lost_ms", e.LostMS)
+		}
+		if e.RestoreMS != nil && *e.RestoreMS > 0 {
+			measure("restore_ms", e.RestoreMS)
 		}
 	}
 	if r.Load >= time.Millisecond {

@@ -23,24 +23,25 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 
 func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
-	r.Chat = readChat(body)
+	r.Chat, r.Places = readChat(body)
 	wire.ReadFormat(r, body.Get("output_format"), true)
 	wire.ReadFormat(r, body.Get("output_config").Object().Get("format"), true)
 	return r, &encoder{meta: meta, maxTokens: r.MaxTokens.Or(0)}
 }
 
 func countTokens(body wire.Object) wire.Answer {
-	chat := readChat(body)
+	chat, _ := readChat(body)
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
 		n, err := v.Count(ctx, chat)
 		return gin.H{"input_tokens": n}, err
 	}
 }
 
-func readChat(body wire.Object) *sdk.Chat {
+// readChat also returns where each message came from.
+func readChat(body wire.Object) (*sdk.Chat, []string) {
 	var h history
 	list := body.Get("messages").Required()
-	list.Each(wire.MaxMessages, func(item wire.Value) { h.read(item.Required().Object()) })
+	list.Each(wire.MaxMessages, func(item wire.Value) { h.read(item) })
 	h.endTurn()
 	messages, continued := h.messages, false
 	// A last assistant turn is the beginning of the reply.
@@ -50,29 +51,34 @@ func readChat(body wire.Object) *sdk.Chat {
 		}
 	}
 	if system := readSystem(body.Get("system")); system != "" && len(h.messages) > 0 {
-		messages = append([]sdk.Message{wire.Say("system", system)}, messages...)
+		messages, h.places = append([]sdk.Message{wire.Say("system", system)}, messages...), append([]string{"system"}, h.places...)
 	}
 	chat := wire.NewChat(body, list, messages, readTools(body.Get("tools")))
 	chat.Continue = continued
-	return chat
+	return chat, h.places
 }
 
 // history makes one turn of consecutive messages in the same role, as this API defines.
 // A user's tool results become messages of their own, ahead of the rest of that turn.
 type history struct {
 	messages []sdk.Message
+	places   []string
 
+	// place is that of the message being read.
+	place    string
 	turn     sdk.Message
 	content  wire.Content
 	thoughts []string
 	results  int
 }
 
-func (h *history) read(message wire.Object) {
+func (h *history) read(item wire.Value) {
+	message := item.Required().Object()
 	if role := wire.ReadRole(message); role != h.turn.Role {
 		h.endTurn()
 		h.turn.Role = role
 	}
+	h.place = item.Path()
 	h.content.Read(message.Get("content").Required(), h.readBlock)
 }
 
@@ -92,7 +98,7 @@ func (h *history) readBlock(kind string, block wire.Object) bool {
 		if h.results++; h.turn.Role != "user" {
 			block.Get("type").Fail("is tool_result, which belongs in the user's message")
 		}
-		h.messages = append(h.messages, sdk.Message{
+		h.add(sdk.Message{
 			Role: "tool", CallID: block.Get("tool_use_id").Required().Text(), Content: wire.ReadContent(block.Get("content")),
 		})
 	default:
@@ -101,12 +107,16 @@ func (h *history) readBlock(kind string, block wire.Object) bool {
 	return true
 }
 
+func (h *history) add(m sdk.Message) {
+	h.messages, h.places = append(h.messages, m), append(h.places, h.place)
+}
+
 func (h *history) endTurn() {
 	h.turn.Content, h.turn.Reasoning = h.content.Parts(), strings.Join(h.thoughts, "\n")
 	if h.turn.Role != "" && (h.results == 0 || len(h.turn.Content) > 0) {
-		h.messages = append(h.messages, h.turn)
+		h.add(h.turn)
 	}
-	*h = history{messages: h.messages}
+	*h = history{messages: h.messages, places: h.places}
 }
 
 // readTools leaves out the tools that Anthropic's own servers define, such as web search.

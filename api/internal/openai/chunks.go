@@ -16,6 +16,7 @@ type envelope struct {
 	Choices  []choice         `json:"choices"`
 	Usage    *usage           `json:"usage,omitempty"`
 	Timings  *report.Timings  `json:"timings,omitempty"`
+	Explain  *report.Explain  `json:"explain,omitempty"`
 	Progress *report.Progress `json:"prompt_progress,omitempty"`
 }
 
@@ -101,7 +102,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 		c.FinishReason, c.StopReason = finishReason(generated.Finish), generated.Finish.Stop
 		body.Choices = append(body.Choices, c)
 	}
-	body.Usage, body.Timings = newUsage(reply.Figures), reply.Figures.Report()
+	body.Usage, body.Timings, body.Explain = newUsage(reply.Figures), reply.Figures.Report(), reply.Figures.Shown
 	return body
 }
 
@@ -150,7 +151,7 @@ func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 		chunk = e.chunk()
 		chunk.Usage = newUsage(reply.Figures)
 	}
-	chunk.Timings = reply.Figures.Report()
+	chunk.Timings, chunk.Explain = reply.Figures.Report(), reply.Figures.Shown
 	s.Data(chunk)
 	s.Done()
 }

@@ -31,15 +31,20 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	wire.ReadFormat(r, body.Get("text").Object().Get("format"), false)
 	var h history
 	if instructions := body.Get("instructions").Text(); instructions != "" {
-		h.messages = []sdk.Message{wire.Say("system", instructions)}
+		h.place = "instructions"
+		h.add(wire.Say("system", instructions))
 	}
 	input, tools := body.Get("input").Required(), readTools(body.Get("tools"))
 	if input.IsString() {
-		h.messages = append(h.messages, wire.Say("user", input.Text()))
+		h.place = input.Path()
+		h.add(wire.Say("user", input.Text()))
 	} else {
-		input.Each(wire.MaxMessages, func(item wire.Value) { h.read(item.Required().Object()) })
+		input.Each(wire.MaxMessages, func(item wire.Value) {
+			h.place = item.Path()
+			h.read(item.Required().Object())
+		})
 	}
-	r.Chat = wire.NewChat(body, input, h.messages, &tools.Tools)
+	r.Chat, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), h.places
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
 		if item.Text() == "message.output_text.logprobs" {
@@ -59,6 +64,9 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 // history makes messages of input items. The reasoning, text and calls of one reply become one message.
 type history struct {
 	messages []sdk.Message
+	// places has the item with which each message began, and place the one being read.
+	places []string
+	place  string
 	// thought waits for the text or the call that it led to.
 	thought string
 }
@@ -89,7 +97,9 @@ func (h *history) read(item wire.Object) {
 	}
 }
 
-func (h *history) add(m sdk.Message) { h.messages, h.thought = append(h.messages, m), "" }
+func (h *history) add(m sdk.Message) {
+	h.messages, h.places, h.thought = append(h.messages, m), append(h.places, h.place), ""
+}
 
 // reply returns the assistant's message that the next text or call is part of.
 func (h *history) reply() *sdk.Message {

@@ -30,10 +30,13 @@ type Encoder interface {
 	Fail(*Stream, *Failure)
 }
 
-// WithTimings adds the `timings` key to a body, unless the engine could not count.
+// WithTimings adds the `timings` key to a body, unless the engine could not count, and `explain` if that was asked for.
 func WithTimings(body gin.H, f report.Figures) gin.H {
 	if timings := f.Report(); timings != nil {
 		body["timings"] = timings
+	}
+	if f.Shown != nil {
+		body["explain"] = f.Shown
 	}
 	return body
 }

@@ -17,6 +17,7 @@ func ReadCommon(body Object) *infer.Request {
 		Model:          body.Get("model").Text(),
 		MaxTokens:      body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
 		Stop:           readStops(body.Get("stop", "stop_sequences")),
+		Explain:        body.Get("explain").Bool(),
 		CacheSalt:      body.Get("cache_salt").Text(),
 		IgnoreEOS:      body.Get("ignore_eos").Bool(),
 		Prediction:     ReadText(body.Get("prediction").Object().Get("content")),

@@ -177,6 +177,9 @@ func (v Value) ObjectOrNone() Object {
 	return v.Object()
 }
 
+// Path is where the value is in the request, such as messages[2].
+func (v Value) Path() string { return v.path }
+
 // Raw returns the value as it was written.
 func (v Value) Raw() json.RawMessage { return json.RawMessage(v.json.Raw) }
 

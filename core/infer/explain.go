@@ -1,0 +1,31 @@
+package infer
+
+import (
+	"github.com/tacho/tacho/core/internal/explain"
+	"github.com/tacho/tacho/core/pool"
+)
+
+// explain compares the prompt of a leading choice, which its engine has read, with the model's earlier ones.
+// It runs after the last token, so that no token waits for it.
+func (c *choice) explain(instance *pool.Instance) {
+	r := c.run.request
+	if c.leader != nil || !c.sequence.Usage.Known() {
+		return
+	}
+	p := explain.Prompt{
+		Request: &c.request, Chat: r.Chat, Places: r.Places, Usage: c.sequence.Usage,
+		Arrived: c.run.call.Arrived, Loaded: instance.Loaded,
+	}
+	if string(c.request.Extra["cache_prompt"]) == "false" {
+		p.Bypass = "cache_prompt"
+	} else if c.scores() {
+		p.Bypass = "echo"
+	}
+	miss, blind := c.run.history.Explain(p)
+	if c.explained = c.sequence.Explain(miss, c.run.load); c.run.service.reporter.HideCache {
+		miss = blind
+	}
+	if r.Explain {
+		c.sequence.Shown = c.sequence.Explain(miss, c.run.load)
+	}
+}
