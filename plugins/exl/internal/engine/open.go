@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -45,6 +44,10 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	gpu, err := chooseGPU(r.Model.Devices)
+	if err != nil {
+		return nil, err
+	}
 	target, err := openSource(r.Model.Source)
 	if err != nil {
 		return nil, err
@@ -62,22 +65,31 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 		}
 		sources = append(sources, draft)
 	}
-	sizes, err := fit(r.Model, sources, config.KVBits)
+	var l loaded
+	if ordinal, ok := gpu.Get(); ok {
+		l, err = loadOnGPU(ctx, ordinal, r.Model, sources, config)
+	} else {
+		l, err = loadOnCPU(ctx, r.Model, sources, config)
+	}
 	if err != nil {
 		return nil, err
 	}
-	config.Sequences, config.KVTokens = sizes.Sequences(false), sizes.KVTokens
-	models, free, err := load(ctx, sources, config)
-	if err != nil {
-		return nil, err
+	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
+	if len(l.models) > 1 {
+		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], sources[1].vocab
 	}
-	scheduling := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
-	if len(models) > 1 {
-		scheduling.DraftModel, scheduling.DraftVocab = models[1], sources[1].vocab
-	}
-	info := describe(r.Model, target.Checkpoint, sizes)
-	info.Device, info.Vocab = fmt.Sprintf("CPU (%s)", config.Kernels.Label), target.marks
-	return native.NewBackend(info, models[0], target.vocab, scheduling, free), nil
+	info := describe(r.Model, target.Checkpoint, l.sizes)
+	info.Device, info.Vocab, info.RAM, info.VRAM = l.device, target.marks, l.ram, l.vram
+	return native.NewBackend(info, l.models[0], target.vocab, scheduling, l.free), nil
+}
+
+// loaded is the model, and then its draft model if it has one.
+type loaded struct {
+	models    []sched.Model
+	free      func()
+	sizes     native.Sizes
+	device    string
+	ram, vram sdk.Opt[int64]
 }
 
 // configure reads the options, and sets up the Go runtime to suit them.
@@ -85,9 +97,6 @@ func configure(spec sdk.ModelSpec) (cpu.Config, error) {
 	var o options
 	if err := spec.Options.Decode(&o); err != nil {
 		return cpu.Config{}, err
-	}
-	if i := slices.IndexFunc(spec.Devices, func(name string) bool { return name != "cpu" }); i >= 0 {
-		return cpu.Config{}, sdk.Errorf(sdk.Invalid, "there is no device %q; exl runs on the cpu", spec.Devices[i])
 	}
 	set, err := kernel.Choose(o.Kernels)
 	if err != nil {
@@ -104,30 +113,39 @@ func configure(spec sdk.ModelSpec) (cpu.Config, error) {
 	return config, nil
 }
 
-func fit(spec sdk.ModelSpec, sources []source, kvBits int) (native.Sizes, error) {
-	var weights, perToken int64
-	for _, s := range sources {
-		weights, perToken = weights+s.weights.Bytes(), perToken+cpu.KVBytesPerToken(s.Model, kvBits)
-	}
-	free, trained := native.FreeRAM(), sources[0].Model.TrainedContext
-	if weights > free {
-		return native.Sizes{}, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
-	}
+// fit takes the memory that is free beside the weights.
+func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes, error) {
+	trained := target.Model.TrainedContext
 	wanted := native.WantedSizes(spec, trained)
 	// By default every request has room for its whole context, which takes whole pages.
 	pages := (wanted.Context + kernel.PageTokens - 1) / kernel.PageTokens
 	wanted.KVTokens = cmp.Or(spec.KVTokens, wanted.Parallel*pages*kernel.PageTokens)
-	sizes, err := wanted.Fit(spec, perToken, free-weights)
+	sizes, err := wanted.Fit(spec, perToken, free)
 	if err == nil && sizes.Context > trained {
 		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", trained)
 	}
 	return sizes, err
 }
 
-func load(ctx context.Context, sources []source, config cpu.Config) (models []*cpu.Model, free func(), err error) {
+func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
+	var weights, perToken int64
+	for _, s := range sources {
+		weights, perToken = weights+s.weights.Bytes(), perToken+cpu.KVBytesPerToken(s.Model, config.KVBits)
+	}
+	free := native.FreeRAM()
+	if weights > free {
+		return l, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
+	}
+	if l.sizes, err = fit(spec, sources[0], perToken, free-weights); err != nil {
+		return l, err
+	}
+	config.Sequences, config.KVTokens = l.sizes.Sequences(false), l.sizes.KVTokens
+	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+perToken*int64(l.sizes.KVTokens))
+
 	// Reading the tokenizer and the weights leaves much garbage.
 	defer debug.FreeOSMemory()
-	free = func() {
+	var models []*cpu.Model
+	l.free = func() {
 		for _, m := range models {
 			m.Close()
 		}
@@ -135,11 +153,11 @@ func load(ctx context.Context, sources []source, config cpu.Config) (models []*c
 	for _, s := range sources {
 		m, err := cpu.Load(ctx, s.Model, s.weights, config)
 		if err != nil {
-			free()
-			return nil, nil, err
+			l.free()
+			return l, err
 		}
-		models = append(models, m)
+		models, l.models = append(models, m), append(l.models, m)
 		hclog.Default().Info("loaded", "file", s.Dir, "kv_tokens", m.Limits().Capacity)
 	}
-	return models, free, nil
+	return l, nil
 }

@@ -1,7 +1,8 @@
-// Package golden gives tests the vectors in exl3's testdata, which exllamav3 computed.
+// Package golden gives tests the vectors in its testdata, which exllamav3 computed.
 package golden
 
 import (
+	"embed"
 	"io"
 	"maps"
 	"os"
@@ -16,6 +17,11 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
+
+// A test binary may run on a machine that lacks the repository.
+//
+//go:embed testdata/*.safetensors
+var files embed.FS
 
 // Layer is a quantized matrix with its expected results.
 type Layer struct {
@@ -64,13 +70,12 @@ func layer(t testing.TB, w *hf.Weights, group, module string) Layer {
 // Open opens one of the files, named without its extension, until the test ends.
 func Open(t testing.TB, file string) *hf.Weights {
 	t.Helper()
-	dir, err := os.Getwd()
+	name := file + ".safetensors"
+	content, err := files.ReadFile("testdata/" + name)
 	require.NoError(t, err)
-	for filepath.Base(dir) != "exl" { // a test runs in its package's folder
-		require.NotEqual(t, dir, filepath.Dir(dir), "the test is not running under plugins/exl")
-		dir = filepath.Dir(dir)
-	}
-	w, err := hf.OpenShard(filepath.Join(dir, "internal", "exl3", "testdata", file+".safetensors"))
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	w, err := hf.OpenShard(path)
 	require.NoError(t, err)
 	t.Cleanup(func() { w.Close() })
 	return w

@@ -1,0 +1,48 @@
+package driver
+
+import "unsafe"
+
+// Grid is the size of a launch: blocks along x and y, and the threads in each.
+type Grid struct{ X, Y, Threads int }
+
+// Launch queues a kernel whose one parameter is a struct.
+func Launch[T any](d *Device, kernel string, grid Grid, parameters T) {
+	function, ok := d.functions[kernel]
+	if !ok && d.ok("finding "+kernel, api.ModuleGetFunction(&function, d.module, &append([]byte(kernel), 0)[0])) {
+		d.functions[kernel] = function
+	}
+	if d.err != nil {
+		return
+	}
+	// The driver copies the parameters before it returns.
+	list := unsafe.Pointer(&parameters)
+	d.ok(kernel, api.LaunchKernel(function, uint32(grid.X), uint32(grid.Y), 1, uint32(grid.Threads), 1, 1, 0, d.stream, &list, nil))
+}
+
+// Graph is launches that can be replayed.
+type Graph handle
+
+// Capture records launches, and does not run them. It returns 0 after a failure.
+func (d *Device) Capture(launches func()) Graph {
+	if d.err != nil || !d.ok("starting a graph", api.StreamBeginCapture_v2(d.stream, captureThreadLocal)) {
+		return 0
+	}
+	launches()
+	var graph, executable handle
+	d.ok("ending a graph", api.StreamEndCapture(d.stream, &graph))
+	if graph != 0 {
+		defer api.GraphDestroy(graph)
+	}
+	if d.err != nil || !d.ok("preparing a graph", api.GraphInstantiateWithFlags(&executable, graph, 0)) {
+		return 0
+	}
+	return Graph(executable)
+}
+
+// Replay queues a graph.
+func (d *Device) Replay(g Graph) {
+	_ = d.err == nil && d.ok("replaying a graph", api.GraphLaunch(handle(g), d.stream))
+}
+
+// Destroy frees a graph that is not queued.
+func (d *Device) Destroy(g Graph) { d.ok("freeing a graph", api.GraphExecDestroy(handle(g))) }

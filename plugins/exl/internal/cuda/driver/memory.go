@@ -1,0 +1,115 @@
+package driver
+
+import (
+	"runtime"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+type memory struct {
+	allocations map[Pointer]int
+	pinned      map[unsafe.Pointer]bool
+	allocated   atomic.Int64
+}
+
+// Memory returns the bytes that are free on the device, and that it has in all.
+func (d *Device) Memory() (free, total int64) {
+	var f, t uint64
+	d.ok("measuring memory", api.MemGetInfo_v2(&f, &t))
+	return int64(f), int64(t)
+}
+
+// Allocated is the size of all that has been allocated and not freed.
+func (d *Device) Allocated() int64 { return d.allocated.Load() }
+
+// Allocate returns memory that has no values yet, or 0 after a failure.
+func (d *Device) Allocate(bytes int) (at Pointer) {
+	if d.err != nil {
+		return 0
+	}
+	r := api.MemAlloc_v2(&at, uint64(bytes))
+	if r == outOfMemory {
+		free, _ := d.Memory()
+		d.err = sdk.Errorf(sdk.Invalid, "out of memory: %d MB more are needed beside the %d MB loaded, and %d MB are free",
+			(bytes+1<<20-1)>>20, d.Allocated()>>20, free>>20)
+	}
+	if !d.ok("allocating memory", r) {
+		return 0
+	}
+	d.allocations[at] = bytes
+	d.allocated.Add(int64(bytes))
+	return at
+}
+
+// Free waits for the work that is queued, which may use the memory. It takes 0 too.
+func (d *Device) Free(at Pointer) {
+	if at == 0 {
+		return
+	}
+	api.StreamSynchronize(d.stream)
+	d.ok("freeing memory", api.MemFree_v2(at))
+	d.allocated.Add(-int64(d.allocations[at]))
+	delete(d.allocations, at)
+}
+
+// Zeros is Allocate for memory that is filled with zeros.
+func (d *Device) Zeros(bytes int) Pointer {
+	at := d.Allocate(bytes)
+	_ = d.err == nil && d.ok("clearing memory", api.MemsetD8Async(at, 0, uint64(bytes), d.stream))
+	return at
+}
+
+// Copy queues a copy within the device.
+func (d *Device) Copy(to, from Pointer, bytes int) {
+	_ = d.err == nil && d.ok("copying", api.MemcpyDtoDAsync_v2(to, from, uint64(bytes), d.stream))
+}
+
+// Pinned is host memory that the device copies to and from by itself. It lasts until the device is closed.
+type Pinned[T any] []T
+
+// NewPinned returns n elements that have no values yet, or nil after a failure.
+func NewPinned[T any](d *Device, n int) Pinned[T] {
+	var at unsafe.Pointer
+	if d.err != nil || !d.ok("allocating pinned memory", api.MemAllocHost_v2(&at, uint64(n)*uint64(unsafe.Sizeof(*new(T))))) {
+		return nil
+	}
+	d.pinned[at] = true
+	return unsafe.Slice((*T)(at), n)
+}
+
+// Send queues a copy to the device. The elements must stay as they are until Do returns.
+func (p Pinned[T]) Send(d *Device, to Pointer) {
+	_ = d.err == nil && d.ok("copying to the device", api.MemcpyHtoDAsync_v2(to, unsafe.Pointer(&p[0]), size(p), d.stream))
+}
+
+// Receive queues a copy from the device. The elements are there when Do returns.
+func (p Pinned[T]) Receive(d *Device, from Pointer) {
+	_ = d.err == nil && d.ok("copying from the device", api.MemcpyDtoHAsync_v2(unsafe.Pointer(&p[0]), from, size(p), d.stream))
+}
+
+// Upload returns a copy of values on the device, or 0 if there are none.
+func Upload[T any](d *Device, values []T) Pointer {
+	if len(values) == 0 {
+		return 0
+	}
+	at := d.Allocate(int(size(values)))
+	Pinned[T](values).Send(d, at)
+	d.waitFor(unsafe.Pointer(&values[0]))
+	return at
+}
+
+// Download fills values at once.
+func Download[T any](d *Device, values []T, from Pointer) {
+	Pinned[T](values).Receive(d, from)
+	d.waitFor(unsafe.Pointer(&values[0]))
+}
+
+// waitFor keeps Go's memory alive during a copy, which the driver does not promise to have finished.
+func (d *Device) waitFor(memory unsafe.Pointer) {
+	d.ok("copying", api.StreamSynchronize(d.stream))
+	runtime.KeepAlive(memory)
+}
+
+func size[T any](values []T) uint64 { return uint64(len(values)) * uint64(unsafe.Sizeof(values[0])) }

@@ -1,0 +1,117 @@
+package cuda
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// head turns a step's hidden states into rows. The device has logits for mostFused of them at a time, a group.
+type head struct {
+	// Rounds of selection write to the two in turn.
+	keys        [2]driver.Pointer
+	chunkMasses driver.Pointer
+
+	// These have each row's best keys, its masses, and one whole row.
+	best   driver.Pinned[uint64]
+	weighs driver.Pinned[mass]
+	whole  driver.Pinned[float32]
+
+	// picks is the step's, and it has that many rows.
+	picks driver.Pointer
+	count int
+	// logits is the product that holds the group from the row `first` on.
+	logits product
+	first  int
+}
+
+type mass struct{ best, total float32 }
+
+func newHead(device *driver.Device, vocab int) *head {
+	chunks := parts(vocab, topChunk)
+	return &head{
+		keys:        [2]driver.Pointer{device.Allocate(8 * mostFused * chunks * topCount), device.Allocate(8 * mostFused * chunks * topCount)},
+		chunkMasses: device.Allocate(8 * mostFused * chunks),
+		best:        driver.NewPinned[uint64](device, batch*topCount),
+		weighs:      driver.NewPinned[mass](device, batch*chunks),
+		whole:       driver.NewPinned[float32](device, vocab),
+	}
+}
+
+func (m *Model) queueRows(s shape, rows int) {
+	m.picks, m.count = m.plan.at.Plus(s.layout(m.Model).picks), rows
+	for first := 0; first < rows; first += mostFused {
+		m.queueLogits(first)
+		m.queueSelection(m.device, m.Vocab)
+	}
+}
+
+func (m *Model) queueLogits(first int) {
+	r, rows := m.normed(), min(m.count-first, mostFused)
+	r.picks, r.norm, r.next = m.picks.Plus(4*first), m.norms[m.FinalNorm], m.products(rows, m.Head)
+	m.logits, m.first = r.next.each[0], first
+	m.residual(rows, r)
+	m.multiply(r.next)
+	m.finish(m.logits)
+}
+
+// queueSelection brings the best of the group's logits to the host.
+func (h *head) queueSelection(device *driver.Device, vocab int) {
+	rows, chunks := int(h.logits.rows), parts(vocab, topChunk)
+	s := selection{logits: h.logits.sums, masses: h.chunkMasses, count: int32(vocab), stride: h.logits.outputs}
+	for round := 0; round == 0 || s.count > topCount; round++ {
+		s.best, s.chunk = h.keys[round%2], min(max(int32(1)<<bits.Len32(uint32(s.count-1)), topCount), topChunk)
+		blocks := parts(int(s.count), topChunk)
+		driver.Launch(device, "selectTop", driver.Grid{X: blocks, Y: rows, Threads: min(int(s.chunk)/2, topThreads)}, s)
+		s = selection{keys: s.best, count: int32(blocks * topCount), stride: int32(blocks * topCount)}
+	}
+	h.best[h.first*topCount:][:rows*topCount].Receive(device, s.keys)
+	h.weighs[h.first*chunks:][:rows*chunks].Receive(device, h.chunkMasses)
+}
+
+func (m *Model) readRows() []sched.Row {
+	rows := make([]sched.Row, m.count)
+	for i := range rows {
+		rows[i] = m.summary(i, m.Vocab)
+		rows[i].Fetch = func() ([]float32, error) { return m.fetch(i) }
+	}
+	return rows
+}
+
+// summary reads what selection sent of a row.
+func (h *head) summary(i, vocab int) sched.Row {
+	row := sched.Row{Top: make([]sample.Candidate, 0, topCount)}
+	for _, key := range h.best[i*topCount:][:topCount] {
+		logit := ^uint32(key >> 32)
+		if key>>63 == 1 {
+			logit = uint32(key>>32) &^ (1 << 31)
+		}
+		if key != 0 {
+			row.Top = append(row.Top, sample.Candidate{ID: int32(^uint32(key)), Logit: math.Float32frombits(logit)})
+		}
+	}
+	if len(row.Top) > 0 {
+		best, total, chunks := float64(row.Top[0].Logit), 0.0, parts(vocab, topChunk)
+		for _, chunk := range h.weighs[i*chunks:][:chunks] {
+			if chunk.total != 0 {
+				total += float64(chunk.total) * math.Exp(float64(chunk.best)-best)
+			}
+		}
+		row.Norm = sdk.Some(best + math.Log(total))
+	}
+	return row
+}
+
+// fetch computes a row's group again if another has taken its place. That gives the same bits.
+func (m *Model) fetch(i int) ([]float32, error) {
+	return m.whole, m.device.Do(func() {
+		if first := i - i%mostFused; first != m.first {
+			m.queueLogits(first)
+		}
+		m.whole.Receive(m.device, m.logits.sums.Plus(4*(i-m.first)*int(m.logits.outputs)))
+	})
+}

@@ -1,0 +1,71 @@
+// The product for many rows: a trellis is expanded to a plain matrix once, which every row then shares.
+#pragma once
+#include "unit.cuh"
+
+// A warp expands a unit.
+KERNEL(expand, Expansion, 32 * taskWarps, 1) {
+  // Each thread reads only its own words. They are here because registers take no variable index.
+  constexpr int mostWords = 17;
+  __shared__ Shared<uint32_t, 32 * taskWarps * mostWords> words;
+  int rate = p.product.rate, first = threadIdx.x * mostWords + 1;
+  int64_t unit = blockIdx.x * taskWarps + warpIndex();
+  const uint32_t* weights = p.product.weights + unit * 32 * rate;
+  words.set(first - 1, load(weights + wordPlace(rate, laneBefore(), rate - 1)));
+  for (int i = 0; i < rate; i++) words.set(first + i, load(weights + wordPlace(rate, laneIndex(), i)));
+
+  auto word = [&](int i) { return words.get(first + i); };
+#pragma unroll 1
+  for (int i = 0; i < 8; i++) {
+    uint4 fragment = p.product.codebook == mul1Codebook ? decodeFragment(Mul1(), word, rate, i)
+                                                        : decodeFragment(Congruential(p.product.codebook), word, rate, i);
+    store((uint4*)p.plain + (unit * 8 + i) * 32 + laneIndex(), fragment);
+  }
+}
+
+// A block takes 64 rows (x) and four strips (y). The warps share the rows, and each reads its own weights.
+KERNEL(multiplyPlain, Product, 128, 2) {
+  // A row of a unit is eight uint4, and a ninth keeps neighbouring rows in different banks.
+  constexpr int rowStride = 9;
+  // Each has two halves: one is filled while the other is read.
+  __shared__ Shared<uint4, 2 * gemmRows * rowStride> rows;
+  __shared__ Shared<float, 2 * gemmRows> scales;
+  int firstRow = blockIdx.x * gemmRows, strip = blockIdx.y * 4 + warpIndex(), units = p.inputs / unitInputs;
+  int thread = threadIdx.x, g = laneIndex() / 4, t = laneIndex() % 4;
+
+  PlainUnit nextWeights;
+  uint4 nextRows[4];
+  float nextScale;
+  auto fetch = [&](int unit) {
+    auto row = [&](int i) { return min(firstRow + i, p.rows - 1); };
+    nextWeights.read(stripWeights(p, strip), unit);
+#pragma unroll
+    for (int i = 0; i < 4; i++) nextRows[i] = load((const uint4*)(p.x + row(16 * i + thread / 8) * p.inputs) + 8 * unit + thread % 8);
+    nextScale = load(p.scales + row(thread % gemmRows) * (units / 2) + unit / 2);
+  };
+
+  Sums sums[gemmRows / 8];
+  fetch(0);
+#pragma unroll 1
+  for (int unit = 0; unit < units; unit++) {
+    int half = unit % 2 * gemmRows;
+#pragma unroll
+    for (int i = 0; i < 4; i++) rows.set((half + 16 * i + thread / 8) * rowStride + thread % 8, nextRows[i]);
+    if (thread < gemmRows) scales.set(half + thread, nextScale);
+    PlainUnit weights = nextWeights;
+    __syncthreads();
+    if (unit + 1 < units) fetch(unit + 1);
+#pragma unroll
+    for (int group = 0; group < gemmRows / 8; group++) {
+      int row = half + 8 * group, at = (row + g) * rowStride + 2 * t;
+      sums[group].add(weights, {rows.get(at), rows.get(at + 1), make_float2(scales.get(row + 2 * t), scales.get(row + 2 * t + 1))});
+    }
+  }
+
+#pragma unroll
+  for (int group = 0; group < gemmRows / 8; group++) {
+    sums[group].each([&](int row, int output, float2 pair) {
+      row += firstRow + 8 * group;
+      if (row < p.rows) store((float2*)(p.sums + row * p.outputs + strip * stripOutputs + output), pair);
+    });
+  }
+}

@@ -1,0 +1,5 @@
+//go:build !full
+
+package cuda
+
+const full = false
