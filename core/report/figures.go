@@ -12,16 +12,30 @@ import (
 
 // Sequence is one engine call of a request.
 type Sequence struct {
-	// Start is the time from the request's arrival to the call.
-	Start   time.Duration
-	Usage   sdk.Usage
-	Timings sdk.Timings
+	// Start is the time from the request's arrival to the call, and End to its return, or 0 before that.
+	Start, End time.Duration
+	Usage      sdk.Usage
+	Timings    sdk.Timings
 	// Unread counts the prompt tokens that a sequence which was cut short never reached.
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
 	Repeat bool
 	// Shown is the explanation for the client, if it asked.
 	Shown *Explain
+}
+
+// maxTransit is how long a result may take to get here from its engine.
+const maxTransit = 50 * time.Millisecond
+
+// begun is when the prefill began. An upstream may tell none of its queue, or only a part: its phases are then laid
+// back from the end, or sequences that ran in turn would seem to have run together.
+func (s Sequence) begun() time.Duration {
+	told := s.Start + s.Timings.Queue.Or(0)
+	latest := s.End - s.Timings.Prefill.Or(0) - s.Timings.Decode.Or(0)
+	if s.Timings.Queue.IsSet() && latest-told < maxTransit {
+		return told
+	}
+	return max(told, latest)
 }
 
 // Figures are a whole request's counts and durations. Queue runs from its arrival.
@@ -56,7 +70,7 @@ func Combine(sequences []Sequence) Figures {
 		f.Drafted += s.Usage.Drafted
 		f.Accepted += s.Usage.Accepted
 		f.DecodeTokens += s.Timings.DecodeTokens
-		begun := s.Start + s.Timings.Queue.Or(0)
+		begun := s.begun()
 		first := begun + s.Timings.Prefill.Or(0)
 		decode = append(decode, interval{first, first + s.Timings.Decode.Or(0)})
 		timed = timed && s.Timings.Prefill.IsSet() && s.Timings.Decode.IsSet()
@@ -72,8 +86,8 @@ func Combine(sequences []Sequence) Figures {
 		f.Unread += s.Unread
 		cached += s.Usage.Cached.Or(0)
 		cacheKnown = cacheKnown && s.Usage.Cached.IsSet()
-		if s.Timings.Queue.IsSet() {
-			f.Queue = sdk.Some(min(begun, f.Queue.Or(begun)))
+		if queue, known := s.Timings.Queue.Get(); known {
+			f.Queue = sdk.Some(min(s.Start+queue, f.Queue.Or(s.Start+queue)))
 		}
 	}
 	if cacheKnown {

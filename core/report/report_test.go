@@ -33,6 +33,10 @@ func with(s Sequence, change func(*Sequence)) Sequence {
 
 func repeat(s *Sequence) { s.Repeat, s.Usage.Cached = true, sdk.Some(999) }
 
+func endingAt(end int) func(*Sequence) {
+	return func(s *Sequence) { s.End = time.Duration(end) * time.Millisecond }
+}
+
 func requireJSON(t *testing.T, want string, got any) {
 	t.Helper()
 	data, err := json.Marshal(got)
@@ -44,6 +48,7 @@ func TestTimings(t *testing.T) {
 	const prefill = `"queue_ms":5,"cache_n":900,"prompt_n":100,"prompt_ms":50,"prompt_per_token_ms":0.5,"prompt_per_second":2000`
 	const decode = `"predicted_n":51,"predicted_ms":1000,"predicted_per_token_ms":20,"predicted_per_second":50`
 	usual := sequence(3, 50, 1000, 51)
+	unqueued := with(sequence(0, 5, 10, 2), func(s *Sequence) { s.Timings.Queue = sdk.Opt[time.Duration]{} })
 	for name, c := range map[string]struct {
 		sequences []Sequence
 		want      string
@@ -76,6 +81,21 @@ func TestTimings(t *testing.T) {
 		"two choices in turn, each computing the prompt": {
 			[]Sequence{usual, with(sequence(1100, 50, 1000, 51), func(s *Sequence) { s.Repeat = true })},
 			`"queue_ms":5,"cache_n":900,"prompt_n":100,"prompt_ms":100,"prompt_per_token_ms":1,"prompt_per_second":1000,
+			"predicted_n":102,"predicted_ms":2000,"predicted_per_token_ms":20,"predicted_per_second":50`,
+		},
+		"two prompts together, one result late": {
+			[]Sequence{with(usual, endingAt(1056)), with(usual, endingAt(1080))},
+			`"queue_ms":5,"cache_n":1800,"prompt_n":200,"prompt_ms":50,"prompt_per_token_ms":0.25,"prompt_per_second":4000,
+			"predicted_n":102,"predicted_ms":1000,"predicted_per_token_ms":10,"predicted_per_second":100`,
+		},
+		"two prompts in turn, with no word of a queue": {
+			[]Sequence{with(unqueued, endingAt(20)), with(unqueued, endingAt(35))},
+			`"cache_n":1800,"prompt_n":200,"prompt_ms":10,"prompt_per_token_ms":0.05,"prompt_per_second":20000,
+			"predicted_n":4,"predicted_ms":20,"predicted_per_token_ms":10,"predicted_per_second":100`,
+		},
+		"two prompts in turn, with a part of the queue told": {
+			[]Sequence{with(usual, endingAt(1056)), with(usual, endingAt(2110))},
+			`"queue_ms":5,"cache_n":1800,"prompt_n":200,"prompt_ms":100,"prompt_per_token_ms":0.5,"prompt_per_second":2000,
 			"predicted_n":102,"predicted_ms":2000,"predicted_per_token_ms":20,"predicted_per_second":50`,
 		},
 		"two prompts in turn": {
