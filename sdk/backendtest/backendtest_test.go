@@ -50,12 +50,27 @@ func together[V any](t *testing.T, cases map[string]V, test func(*testing.T, str
 	require.NoError(t, group.Wait())
 }
 
+// spared names the checks that a fault is not put through. The first fault of each check shows that no other fails
+// with it, and the rest meet only their own, unless that reads the others' replies.
+func spared(name string) (skip []string) {
+	own := faults[name].check
+	first := ""
+	for _, other := range slices.Backward(slices.Sorted(maps.Keys(faults))) {
+		if check := faults[other].check; check == own {
+			first = other
+		} else if check != "open" && check != "generate" {
+			skip = append(skip, check)
+		}
+	}
+	if own != "exit-with-host" && (name == first || own == "events" || own == "counts" || own == "durations") {
+		return []string{"exit-with-host"} // It costs another process.
+	}
+	return skip
+}
+
 func TestEachFaultFailsItsOwnCheck(t *testing.T) {
 	together(t, faults, func(t *testing.T, name string, f fault) {
-		var c backendtest.Config
-		if f.check != "exit-with-host" {
-			c.Skip = []string{"exit-with-host"} // It costs another process.
-		}
+		c := backendtest.Config{Skip: spared(name)}
 		if name == "hangs" || f.check == "exit-with-host" {
 			c.Timeout = 15 * time.Second
 		}
