@@ -73,6 +73,10 @@ func (s *Server) identify(ctx context.Context) (*identity, error) {
 			cards = []gjson.Result{loaded}
 		}
 	}
+	// The model that was the only one stays, when Ollama pulls a second or vLLM loads an adapter.
+	if before := s.found.Load(); before != nil && slices.ContainsFunc(cards, func(c gjson.Result) bool { return c.Get("id").Str == before.model }) {
+		id.model = before.model
+	}
 	if id.model == "" {
 		if len(cards) != 1 {
 			return nil, sdk.Errorf(sdk.Invalid, "the upstream lists %d models, so the model option must name one: %s",

@@ -149,6 +149,15 @@ func TestDetection(t *testing.T) {
 	require.Equal(t, sdk.Errorf(sdk.Unavailable, `the upstream's status is "loading"`), err)
 }
 
+func TestTheOnlyModelStaysWhileItIsListed(t *testing.T) {
+	m := newMock(t, Config{}, map[string]string{})
+	for _, c := range [][2]string{{`{"id":"a"}`, "a"}, {`{"id":"b"},{"id":"a"}`, "a"}, {`{"id":"b"}`, "b"}} {
+		m.pages["/v1/models"] = `{"data":[` + c[0] + `]}`
+		require.NoError(t, m.Probe(t.Context()))
+		require.Equal(t, c[1], m.found.Load().model)
+	}
+}
+
 func TestEmbedAndRerank(t *testing.T) {
 	inputs := &sdk.EmbedRequest{Inputs: []sdk.Part{{Text: "a"}, {Tokens: []int32{1, 2}}}}
 	m := ready(t, vLLM, answer{200, `{"data":[{"index":1,"embedding":[3,4]},{"index":0,"embedding":[1,2]}],"usage":{"prompt_tokens":3}}`},
