@@ -96,6 +96,7 @@ func TestNewEngineIsRefused(t *testing.T) {
 		"taken exists already":       {"taken", "--sdk", inRepository("sdk")},
 		`"../up" cannot name`:        {"../up"},
 		"one of Tacho's own":         {"ggml"},
+		`"upstream" is the name of`:  {"upstream"},
 		"give the engine one name":   {},
 		"Name it with --sdk DIR":     {"mine"},
 		"is not in a clone of Tacho": {"mine", "--sdk", "taken"},

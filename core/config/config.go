@@ -73,6 +73,9 @@ func (k Key) Digest() [32]byte {
 // DefaultEngines are asked in turn about a model that names no engine.
 var DefaultEngines = []string{"ggml", "exl"}
 
+// OwnEngines come with Tacho.
+var OwnEngines = append([]string{"upstream"}, DefaultEngines...)
+
 // Model is a model to serve. A zero number leaves the choice to the engine.
 type Model struct {
 	// Engine is empty to let the source's format choose among [DefaultEngines].

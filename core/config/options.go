@@ -85,7 +85,7 @@ func (l *loader) schemaOf(c *Config, engine string) (sdk.Schema, error) {
 }
 
 func (l *loader) suggestEngine(name string) string {
-	known := slices.Concat(DefaultEngines, l.labels[engineBlocks])
+	known := slices.Concat(OwnEngines, l.labels[engineBlocks])
 	if slices.Contains(known, name) {
 		return ""
 	}

@@ -103,7 +103,7 @@ func Find(name string) (string, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
 		return "", fmt.Errorf("there is no engine %q: put %s beside tacho or on PATH, or declare it in an engine block. "+
-			"Tacho's own are %s", name, program, strings.Join(config.DefaultEngines, " and "))
+			"Tacho's own are %s", name, program, strings.Join(config.OwnEngines, ", "))
 	}
 	return path, nil
 }

@@ -46,7 +46,7 @@ func newCommand() *cobra.Command {
 				return errors.New("give the engine one name, as in: tacho plugin new mine")
 			case !namePattern.MatchString(args[0]):
 				return fmt.Errorf(`%q cannot name an engine. Begin with a letter, and use lower-case letters and digits, with "-" or "_" between words`, args[0])
-			case slices.Contains(config.DefaultEngines, args[0]):
+			case slices.Contains(config.OwnEngines, args[0]):
 				return fmt.Errorf("%q is the name of one of Tacho's own engines", args[0])
 			}
 			return nil
