@@ -144,6 +144,16 @@ func TestUpstreamLlamaServer(t *testing.T) {
 	// Only llama-server knows this key, and that it must be a list.
 	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, object{"messages": user("Hello"), "dry_sequence_breakers": 1}).status)
 
+	// Its one slot takes prompts in turn, and it tells no queue. Laid over each other, they would last a quarter as long.
+	tap.take()
+	inTurn := s.ok(t, completionsRoute, object{"prompt": []string{"a", "b", "c", "d"}, "max_tokens": 12, "ignore_eos": true})
+	sum := 0.0
+	for _, took := range tap.take().all("timings.predicted_ms") {
+		sum += took.Num
+	}
+	require.Positive(t, sum)
+	require.Greater(t, inTurn.last("timings.predicted_ms").Num, 0.6*sum)
+
 	// llama-server has one cache for all, and at the limit its streams lose the text that it held back for a stop string.
 	requireUpstreamConforms(t, peer.url, "cache-scopes", "stops")
 }

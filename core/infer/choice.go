@@ -64,6 +64,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
 	result, err := c.call(ctx, instance.Backend)
+	c.sequence.End = time.Since(c.run.call.Arrived)
 	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
 	if c.request.Reasoning.Close != "" {
 		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
