@@ -127,8 +127,8 @@ type Info struct {
 	Files []string
 	// Device tells the operator what does the computing, such as "CPU (AVX2)".
 	Device string
-	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect, which sees no device,
-	// expects all of it on a GPU unless the spec rules that out.
+	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect sees no device, so where
+	// the model would get a GPU it takes that to have room for all of it.
 	RAM, VRAM Opt[int64]
 	// ChatTemplate is the model's Jinja template, if it has one.
 	ChatTemplate string

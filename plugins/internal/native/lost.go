@@ -23,3 +23,22 @@ func Lose(cause error) {
 	lose(sdk.Errorf(sdk.Unavailable, "%v", cause))
 	time.AfterFunc(lastWords, func() { os.Exit(1) })
 }
+
+// UnlessLost returns what the call does, or the cause of a [Lose] that may have left it stuck.
+func UnlessLost[T any](call func() (T, error)) (none T, _ error) {
+	var (
+		value T
+		done  = make(chan error, 1)
+	)
+	go func() {
+		var err error
+		value, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-alive.Done():
+		return none, context.Cause(alive)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -23,6 +24,8 @@ type Header struct {
 	WeightBytes int64
 	// KVBytesPerToken is for 16-bit K and V over the attention layers, and 0 for a recurrent model.
 	KVBytesPerToken int64
+	// Sizes has all the weights in one block for a source that needs converting.
+	Sizes offload.Model
 	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.
 	Files []string
 	// Sampling holds the checkpoint's own defaults.

@@ -23,13 +23,13 @@ func inspectGGUF(path string) (Header, error) {
 	}
 	tokens, _ := f.keys["tokenizer.ggml.tokens"].Any().([]string)
 	h := Header{
-		Arch:            arch,
-		TrainedContext:  f.count(arch + ".context_length"),
-		VocabSize:       len(tokens),
-		ChatTemplate:    f.keys["tokenizer.chat_template"].String(),
-		WeightBytes:     f.dataBytes,
-		KVBytesPerToken: f.kvBytesPerToken(arch),
-		Encoder:         f.encoder(arch),
+		Arch:           arch,
+		TrainedContext: f.count(arch + ".context_length"),
+		VocabSize:      len(tokens),
+		ChatTemplate:   f.keys["tokenizer.chat_template"].String(),
+		WeightBytes:    f.dataBytes,
+		Sizes:          f.sizes(arch, len(tokens)),
+		Encoder:        f.encoder(arch),
 		Sampling: sdk.Sampling{
 			Temperature:   f.float("general.sampling.temp"),
 			TopK:          f.integer("general.sampling.top_k"),
@@ -37,6 +37,9 @@ func inspectGGUF(path string) (Header, error) {
 			MinP:          f.float("general.sampling.min_p"),
 			RepeatPenalty: f.float("general.sampling.penalty_repeat"),
 		},
+	}
+	for _, l := range h.Sizes.Layers {
+		h.KVBytesPerToken = min(h.KVBytesPerToken+l.KV, math.MaxInt32)
 	}
 
 	var lacks string
@@ -70,14 +73,14 @@ func (f *ggufFile) encoder(arch string) convert.Encoder {
 	return e
 }
 
-// kvBytesPerToken counts sliding-window layers in full, so for them it is an upper bound.
-func (f *ggufFile) kvBytesPerToken(arch string) int64 {
+// kvBytes gives each layer's for one token. It counts sliding-window layers in full, so for them it is an upper bound.
+func (f *ggufFile) kvBytes(arch string) []int64 {
 	// In a hybrid model, a recurrent layer has no KV heads or falls between the intervals.
 	interval := max(f.count(arch+".full_attention_interval"), 1)
-	layers := min(f.count(arch+".block_count"), maxEntries)
+	layers := min(f.count(arch+".block_count"), maxLayers)
 	heads := f.perLayer(arch+".attention.head_count", layers)
 	kvHeads := f.perLayer(arch+".attention.head_count_kv", layers)
-	var total float64 // cannot overflow, whatever the header says
+	bytes := make([]int64, layers)
 	for i := interval - 1; i < layers; i += interval {
 		n := heads[i].Or(0)
 		if n <= 0 {
@@ -86,9 +89,10 @@ func (f *ggufFile) kvBytesPerToken(arch string) int64 {
 		usual := f.count(arch+".embedding_length") / n
 		k := cmp.Or(f.count(arch+".attention.key_length"), usual)
 		v := cmp.Or(f.count(arch+".attention.value_length"), usual)
-		total += float64(max(kvHeads[i].Or(n), 0)) * float64(k+v) * 2
+		// Floats cannot overflow, whatever the header says.
+		bytes[i] = int64(min(float64(max(kvHeads[i].Or(n), 0))*float64(k+v)*2, math.MaxInt32))
 	}
-	return int64(min(total, math.MaxInt32))
+	return bytes
 }
 
 // perLayer reads a key that holds either one integer for all layers or one for each.

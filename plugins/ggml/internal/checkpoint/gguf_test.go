@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
@@ -47,6 +49,7 @@ func TestGGUFHeader(t *testing.T) {
 	require.Equal(t, checkpoint.Header{
 		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, KVBytesPerToken: 1024,
 		Sampling: sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(0)},
+		Sizes:    offload.Model{Layers: slices.Repeat([]offload.Layer{{KV: 256}}, 4), Output: 32, Width: 64, Heads: 8, Vocab: 3},
 	}, inspect(t, src))
 }
 

@@ -2,11 +2,14 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/ollama/ollama/fs/gguf"
 
@@ -29,6 +32,8 @@ type ggufFile struct {
 	tensors int
 	// dataBytes is the size of the tensors.
 	dataBytes int64
+	// tensorBytes has each one's, by name.
+	tensorBytes map[string]int64
 	// classifies says that they include a classification head.
 	classifies bool
 }
@@ -57,6 +62,7 @@ func readModel(first string) (*ggufFile, error) {
 			return nil, sdk.Errorf(sdk.AsError(err).Kind, "%v (part %d of %d)", err, n, parts)
 		}
 		model.tensors += part.tensors
+		maps.Copy(model.tensorBytes, part.tensorBytes)
 		model.dataBytes += part.dataBytes
 		model.classifies = model.classifies || part.classifies
 	}
@@ -90,7 +96,7 @@ func readFile(path string) (*ggufFile, error) {
 		return nil, headerError(path, fmt.Errorf("it claims %d keys and %d tensors", f.NumKeyValues(), f.NumTensors()))
 	}
 
-	file := &ggufFile{keys: map[string]gguf.Value{}, tensors: f.NumTensors()}
+	file := &ggufFile{keys: map[string]gguf.Value{}, tensors: f.NumTensors(), tensorBytes: map[string]int64{}}
 	for _, kv := range f.KeyValues() {
 		file.keys[kv.Key] = kv.Value
 	}
@@ -98,12 +104,20 @@ func readFile(path string) (*ggufFile, error) {
 	if err := f.Err(); err != nil {
 		return nil, headerError(path, err)
 	}
+	var tensors []gguf.TensorInfo
 	for _, t := range f.TensorInfos() {
+		tensors = append(tensors, t)
 		file.classifies = file.classifies || t.Name == "cls.weight" || t.Name == "cls.output.weight"
 		size := max(t.NumBytes(), 0) // negative for a type newer than the reader, which libllama may know
 		if size > file.dataBytes || t.Offset > uint64(file.dataBytes-size) {
 			return nil, sdk.Errorf(sdk.Invalid, "%s: truncated: tensor %s runs past the end, at %d bytes", path, t.Name, info.Size())
 		}
+	}
+	// The distance to the next tensor is right for every type.
+	slices.SortFunc(tensors, func(a, b gguf.TensorInfo) int { return cmp.Compare(b.Offset, a.Offset) })
+	end := file.dataBytes
+	for _, t := range tensors {
+		file.tensorBytes[t.Name], end = end-int64(t.Offset), int64(t.Offset)
 	}
 	return file, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
@@ -58,13 +59,15 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 			return Header{}, err
 		}
 	}
+	weights := c.typ.size(c.plan.Parameters(), c.plan.HeadParameters)
 	return Header{
 		Arch:            c.plan.Arch,
 		TrainedContext:  c.plan.Context,
 		VocabSize:       c.plan.VocabSize,
 		ChatTemplate:    c.folder.ChatTemplate,
-		WeightBytes:     c.typ.size(c.plan.Parameters(), c.plan.HeadParameters),
+		WeightBytes:     weights,
 		KVBytesPerToken: c.plan.KVBytesPerToken,
+		Sizes:           offload.Model{Layers: []offload.Layer{{Weights: weights, KV: c.plan.KVBytesPerToken}}, Vocab: c.plan.VocabSize},
 		Files:           c.folder.Files(),
 		Sampling:        c.folder.Sampling,
 		Encoder:         c.plan.Encoder,

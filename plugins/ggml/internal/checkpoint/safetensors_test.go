@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
@@ -24,6 +25,7 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 		"model.safetensors.index.json", shard1, shard2,
 	}, before.Files)
 	require.InEpsilon(t, after.WeightBytes, before.WeightBytes, 0.01)
+	before.Sizes, after.Sizes = offload.Model{}, offload.Model{}
 	before.Files, before.WeightBytes, after.WeightBytes = nil, 0, 0
 	require.Equal(t, before, after)
 	require.Equal(t, checkpoint.Header{

@@ -31,9 +31,17 @@ func (t Tree) LibDir() string { return filepath.Join(string(t), "usr", "lib", pl
 // Loader is the tree's ld.so. Only a program that it started can use the tree's libraries.
 func (t Tree) Loader() string { return filepath.Join(t.LibDir(), platform.loader) }
 
+// Exists reports whether the folder is such a tree.
+func (t Tree) Exists() bool {
+	info, err := os.Stat(t.Loader())
+	return err == nil && !info.IsDir()
+}
+
 // Command returns the words that, followed by a program and its arguments, run it on the tree's libraries.
-func (t Tree) Command() []string {
-	return []string{t.Loader(), "--library-path", t.LibDir() + ":" + filepath.Join(t.LibDir(), "llama")}
+// The loader then ignores LD_LIBRARY_PATH: it looks in the tree, in the further folders, and in the system's cache.
+func (t Tree) Command(further ...string) []string {
+	folders := append([]string{t.LibDir(), filepath.Join(t.LibDir(), "llama")}, further...)
+	return []string{t.Loader(), "--library-path", strings.Join(folders, ":")}
 }
 
 // Install makes the tree, unless it is there, from llama.cpp's libraries and any extra packages.

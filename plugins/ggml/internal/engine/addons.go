@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/lora"
 	"github.com/tacho/tacho/plugins/ggml/internal/vision"
@@ -69,7 +69,7 @@ func (a addOns) describe(info *sdk.Info) {
 }
 
 // attach comes before the context, whose sizes depend on what is attached.
-func (m *model) attach(a addOns, devices gpus) error {
+func (m *model) attach(a addOns, side llama.GGMLBackendDevice) error {
 	for _, path := range a.adapters {
 		adapter, err := lora.Load(m.weights, path, a.scratchDir)
 		if err != nil {
@@ -80,22 +80,11 @@ func (m *model) attach(a addOns, devices gpus) error {
 	if a.projector == "" {
 		return nil
 	}
-	settings := vision.Settings{Threads: m.threads.Most(), Log: logCallback()}
-	if len(devices) > 0 {
-		settings.GPU = devices[0]
-	}
+	settings := vision.Settings{Threads: m.threads.Most(), GPU: side, Log: logCallback()}
 	var err error
 	if m.projector, err = vision.Load(a.projector, m.weights, settings); err != nil {
 		return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, explained(err), noProjector)
 	}
 	hclog.Default().Info("reading images", "projector", a.projector)
 	return nil
-}
-
-// explained adds the library's own words to an error.
-func explained(err error) error {
-	if reason := libraryLog.take(); reason != "" {
-		return fmt.Errorf("%w: %s", err, reason)
-	}
-	return err
 }

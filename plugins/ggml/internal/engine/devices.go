@@ -2,33 +2,48 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/hybridgroup/yzma/pkg/loader"
 
-	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/sdk"
 )
 
 // gpus are the devices that take a model's layers. With none, the CPU does.
 type gpus []llama.GGMLBackendDevice
 
-// chooseGPUs returns the named devices, or with no names every discrete GPU, or else the integrated ones.
-func chooseGPUs(names []string) (gpus, error) {
+func allGPUs() (discrete, integrated gpus) {
 	byType := map[llama.GGMLBackendDeviceType]gpus{}
 	for i := range llama.GGMLBackendDeviceCount() {
 		device := llama.GGMLBackendDeviceGet(i)
 		byType[llama.GGMLBackendDevType(device)] = append(byType[llama.GGMLBackendDevType(device)], device)
 	}
-	discrete, integrated := byType[llama.GGMLBackendDeviceTypeGPU], byType[llama.GGMLBackendDeviceTypeIGPU]
-	switch {
-	case slices.Equal(names, []string{"cpu"}):
+	return byType[llama.GGMLBackendDeviceTypeGPU], byType[llama.GGMLBackendDeviceTypeIGPU]
+}
+
+// chooseGPUs returns the named devices, or with no names every discrete GPU, or else the integrated ones.
+func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
+	discrete, integrated := allGPUs()
+	switch none := len(discrete)+len(integrated) == 0; {
+	case o.needsCPU(spec):
 		return nil, nil
-	case len(names) == 0 && len(discrete) > 0:
+	case none && o.needsGPU(spec):
+		return nil, sdk.Errorf(sdk.Unavailable, "%s was asked for and cannot be used: %s", cmp.Or(strings.Join(spec.Devices, ", "), "a GPU"), whyNoGPU())
+	case none:
+		if !errors.Is(started.driverErr, libs.ErrNoDriver) {
+			warnOfCPU(whyNoGPU())
+		}
+		return nil, nil
+	case len(spec.Devices) == 0 && len(discrete) > 0:
 		return discrete, nil
-	case len(names) == 0:
+	case len(spec.Devices) == 0:
 		return integrated, nil
 	}
 	all, known := slices.Concat(discrete, integrated), []string{}
@@ -36,15 +51,41 @@ func chooseGPUs(names []string) (gpus, error) {
 		known = append(known, deviceName(llama.GGMLBackendDeviceName(device)))
 	}
 	var chosen gpus
-	for _, name := range names {
+	for _, name := range spec.Devices {
 		i := slices.Index(known, name)
 		if i < 0 {
 			return nil, sdk.Errorf(sdk.Invalid, "there is no device %q; this runtime has %s",
 				name, strings.Join(append(known, "cpu"), ", "))
+		} else if slices.Contains(chosen, all[i]) {
+			return nil, sdk.Errorf(sdk.Invalid, "devices names %q twice", name)
 		}
 		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
+}
+
+// whyNoGPU gathers what ggml keeps quiet about: it skips a backend that fails to load.
+func whyNoGPU() string {
+	var reasons []string
+	if _, err := os.Stat(loader.GetLibraryFilename(llama.LibPath(), "ggml-cuda")); err != nil {
+		reasons = append(reasons, fmt.Sprintf("the runtime in %s has no CUDA backend", llama.LibPath()))
+	}
+	for _, err := range llama.GGMLBackendLoadErrors(llama.LibPath()) {
+		reasons = append(reasons, err.Error())
+	}
+	if started.complaints != "" {
+		reasons = append(reasons, started.complaints)
+	}
+	if started.driverErr != nil {
+		reasons = append(reasons, started.driverErr.Error())
+	} else if started.driver > 0 {
+		reasons = append(reasons, fmt.Sprintf("the NVIDIA driver supports CUDA %v", started.driver))
+	}
+	return strings.Join(reasons, "; ")
+}
+
+func warnOfCPU(reason string) {
+	hclog.Default().Warn(`the model runs on the CPU, and not on a GPU; devices = ["cpu"] says that this is meant`, "reason", reason)
 }
 
 // deviceName turns ggml's "CUDA0" into the configuration's "cuda:0".
@@ -57,16 +98,13 @@ func deviceName(ggmlName string) string {
 	return strings.ToLower(kind) + ":" + index
 }
 
-// freeMemory is what the weights and the KV cache will come out of.
-func (g gpus) freeMemory() (total int64) {
-	if len(g) == 0 {
-		return native.FreeRAM()
-	}
+// VRAM implements native.VRAMReporter.
+func (g gpus) VRAM() (free, total int64) {
 	for _, device := range g {
-		free, _ := llama.GGMLBackendDeviceMemory(device)
-		total += int64(free)
+		f, t := llama.GGMLBackendDeviceMemory(device)
+		free, total = free+int64(f), total+int64(t)
 	}
-	return total
+	return free, total
 }
 
 func (g gpus) String() string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -17,6 +18,7 @@ const maxBytesPerToken = 64
 // encoder is a model that generates nothing. It is served as an embedder or as a reranker.
 type encoder struct {
 	info  sdk.Info
+	gpus  gpus
 	vocab *encoderVocab
 	queue *encoderQueue
 	free  func()
@@ -33,6 +35,10 @@ var (
 )
 
 func (e *encoder) Info() sdk.Info { return e.info }
+
+func (e *encoder) Stats(context.Context) (sdk.Stats, error) {
+	return native.WithMemory(sdk.Stats{}, e.info, e.gpus), nil
+}
 
 func (e *encoder) Close(context.Context) error {
 	e.queue.close()
@@ -99,7 +105,7 @@ func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n i
 		}
 		inputs[i], usage.Prompt = ids, usage.Prompt+len(ids)
 	}
-	job, err := e.queue.run(ctx, inputs)
+	job, err := native.UnlessLost(func() (*encoderJob, error) { return e.queue.run(ctx, inputs) })
 	if err != nil {
 		return sdk.Embeddings{}, err
 	}

@@ -2,12 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 // encoderModel is a libllama context that pools each sequence into one output.
@@ -15,6 +17,7 @@ type encoderModel struct {
 	weights llama.Model
 	context llama.Context
 	batch   llama.Batch
+	onGPU   bool
 	threads *native.Threads
 	// batchSize is less than the longest input only in a model that can take one in parts.
 	batchSize int
@@ -53,7 +56,7 @@ func (m *encoderModel) step(inputs [][]int32, wanted func() bool) ([][]float32, 
 	}
 	outputs := make([][]float32, len(inputs))
 	for i := range outputs {
-		// This waits for a GPU, and returns libllama's own buffer.
+		// This is libllama's own buffer.
 		output, _ := llama.GetEmbeddingsSeq(m.context, llama.SeqId(i), int32(m.width))
 		if output == nil {
 			return nil, fmt.Errorf("llama.cpp gave no embedding: %s", libraryLog.take())
@@ -65,11 +68,11 @@ func (m *encoderModel) step(inputs [][]int32, wanted func() bool) ([][]float32, 
 
 // decode computes the batch, and empties it.
 func (m *encoderModel) decode() error {
-	status, _ := llama.Decode(m.context, m.batch)
-	if m.batch.NTokens = 0; status != 0 {
-		return fmt.Errorf("llama_decode failed with status %d: %s", status, libraryLog.take())
+	err := decodeBatch(m.context, m.batch, m.onGPU)
+	if m.batch.NTokens = 0; errors.Is(err, sched.ErrDeviceLost) {
+		native.Lose(err)
 	}
-	return nil
+	return err
 }
 
 func (m *encoderModel) free() {

@@ -3,15 +3,13 @@ package engine
 import (
 	"cmp"
 	"context"
-	"runtime"
-	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
-	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -27,7 +25,7 @@ const (
 
 func describeEncoder(spec sdk.ModelSpec, header checkpoint.Header) (sdk.Info, error) {
 	ranks := header.Encoder.Pooling == llama.PoolingTypeRank
-	o, err := readOptions(spec.Options)
+	o, err := readOptions(spec)
 	switch {
 	case err != nil:
 		return sdk.Info{}, err
@@ -40,19 +38,29 @@ func describeEncoder(spec sdk.ModelSpec, header checkpoint.Header) (sdk.Info, er
 	case spec.Context > header.TrainedContext:
 		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: context is %d, but the model has only %d positions", spec.Source.Path, spec.Context, header.TrainedContext)
 	}
-	return sdk.Info{
+	info := sdk.Info{
 		Context: cmp.Or(spec.Context, min(header.TrainedContext, encoderContext)), Parallel: cmp.Or(spec.Parallel, encoderParallel),
 		Files: header.Files, Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
-		Abilities: sdk.Abilities{Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks},
-	}, nil
+		Abilities: sdk.Abilities{Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks, Stats: true},
+	}
+	expect(&info, spec, o, wantedByEncoder(o, info, header))
+	return info, nil
+}
+
+func wantedByEncoder(o options, info sdk.Info, header checkpoint.Header) offload.Request {
+	cells := max(info.Context, gpuStepTokens)
+	if !header.Encoder.Causal {
+		header.Sizes.Vocab = 0 // It computes no logits.
+	}
+	return o.request(header.Sizes, cells, info.Parallel, cells)
 }
 
 func openEncoder(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	o, err := readOptions(r.Model.Options)
+	o, err := readOptions(r.Model)
 	if err != nil {
 		return nil, err
 	}
-	if err := startLibrary(ctx, r, o.Runtime); err != nil {
+	if err := startLibrary(ctx, r, o); err != nil {
 		return nil, err
 	}
 	return loadEncoder(ctx, r, o)
@@ -60,7 +68,7 @@ func openEncoder(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 
 // loadEncoder opens the model once the library is running.
 func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
-	devices, err := chooseGPUs(r.Model.Devices)
+	devices, err := chooseGPUs(r.Model, o)
 	if err != nil {
 		return nil, err
 	}
@@ -72,34 +80,33 @@ func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend
 	if err != nil {
 		return nil, err
 	}
-	params, list := llama.ModelDefaultParams(), slices.Concat(devices, gpus{0})
-	params.NGpuLayers = -1 // All of them.
-	defer runtime.KeepAlive(list)
-	if err := params.SetDevices(list); err != nil {
+	at, plan, err := place(r.Model, o, devices, wantedByEncoder(o, info, header))
+	if err != nil {
 		return nil, err
 	}
-	m := &encoderModel{threads: native.NewThreads(o.Threads, int(llama.Threads()))}
-	if m.weights, err = llama.ModelLoadFromFile(path, params); err != nil {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: llama.cpp cannot load it: %s", path, libraryLog.take())
+	libraryLog.takeVRAM()
+	m := &encoderModel{onGPU: at.onGPU(), threads: native.NewThreads(o.Threads, int(llama.Threads()))}
+	if m.weights, err = at.loadWeights(path); err != nil {
+		return nil, err
 	}
 	queue := &encoderQueue{step: m.step, inputs: info.Parallel, tokens: cpuStepTokens}
-	if len(devices) > 0 {
+	if at.onGPU() {
 		queue.tokens = gpuStepTokens
 	}
-	if err := m.createContext(header.Encoder, info, queue.tokens, len(devices) > 0, o); err != nil {
+	if err := m.createContext(header.Encoder, info, queue.tokens, o); err != nil {
 		m.free()
 		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
 	}
 	hclog.Default().Info("loaded", "file", path)
-	info.Device = devices.String()
-	e := &encoder{info: info, vocab: readEncoderVocab(m.weights, header.Encoder.SecondType), queue: queue.start(), free: m.free}
+	info.Device, info.RAM, info.VRAM = at.String(), sdk.Some(plan.RAM), sdk.Some(libraryLog.takeVRAM())
+	e := &encoder{info: info, gpus: at.gpus, vocab: readEncoderVocab(m.weights, header.Encoder.SecondType), queue: queue.start(), free: m.free}
 	if info.Abilities.Reranker {
 		return reranker{e}, nil
 	}
 	return embedder{e}, nil
 }
 
-func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, onGPU bool, o options) (err error) {
+func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, o options) (err error) {
 	m.width = int(llama.ModelNEmbdOut(m.weights))
 	if e.Pooling == llama.PoolingTypeRank {
 		m.width = int(llama.ModelNClsOut(m.weights))
@@ -113,22 +120,12 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
 		m.batchSize = stepTokens
 	}
-	params := llama.ContextDefaultParams()
+	params := o.contextParams(m.threads.Most(), m.onGPU)
 	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
 	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
-	params.NThreads, params.NThreadsBatch = int32(m.threads.Most()), int32(m.threads.Most())
-	params.Embeddings, params.PoolingType, params.KVUnified, params.NoPerf = 1, e.Pooling, 1, 1
-	if o.FlashAttention != nil {
-		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
-		if *o.FlashAttention {
-			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
-		}
-	}
-	if !onGPU && !o.StockKernels {
-		params.CbEval = graphhook.Callback(m.threads.Most())
-	}
+	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1
 	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
-		return sdk.Errorf(sdk.Invalid, "no context of %d tokens can be made: %s", cells, libraryLog.take())
+		return loadFailure("no context of %d tokens can be made", cells)
 	}
 	m.batch = llama.BatchInit(int32(m.batchSize), 0, 1)
 	// This pages the weights in, so that the first request does not pay for it.

@@ -1,25 +1,33 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"os"
-	"slices"
-	"strings"
-	"sync"
 
-	"github.com/ebitengine/purego"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/utils"
 	"golang.org/x/sys/cpu"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/sdk"
 )
 
+// started is what startLibrary saw, for explaining why there is no GPU.
+var started struct {
+	driver    libs.CUDAVersion
+	driverErr error
+	// complaints are those of the backends as they looked for devices.
+	complaints string
+}
+
 // startLibrary installs libllama if need be, and loads it into this process.
-func startLibrary(ctx context.Context, r sdk.OpenRequest, setting string) error {
-	runtime, err := libs.Find(ctx, r.Dir, setting, r.Progress)
+func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
+	gpu := libs.GPU{Required: o.needsGPU(r.Model)}
+	if !o.needsCPU(r.Model) {
+		gpu.Driver, started.driverErr = libs.StartDriver()
+	}
+	runtime, err := libs.Find(ctx, r.Dir, o.Runtime, gpu, r.Progress)
 	if err != nil {
 		return err
 	}
@@ -35,47 +43,14 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, setting string) error 
 		return err
 	}
 	llama.LogSet(logCallback())
-	if err := llama.Init(); err != nil {
+	if err := cmp.Or(catchAborts(), llama.Init()); err != nil {
 		return err
 	}
+	started.driver, started.complaints = gpu.Driver, libraryLog.take()
 	system := llama.PrintSystemInfo()
 	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", system)
 	if kernels := cpuKernels(system); cpu.X86.HasAVX2 && kernels != "AVX2" && kernels != "AVX-512" {
 		hclog.Default().Warn("this CPU has AVX2 and the runtime does not use it: expect a fraction of the speed")
 	}
 	return nil
-}
-
-// libraryLog keeps libllama's last errors, which are all that a failed call tells. Its other output is
-// thousands of lines for each load, and is dropped.
-var libraryLog recentErrors
-
-var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libraryLog.write) })
-
-type recentErrors struct {
-	mu    sync.Mutex
-	lines []string
-}
-
-func (r *recentErrors) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
-	if level != llama.LogLevelWarn && level != llama.LogLevelError {
-		return 0
-	}
-	line := strings.TrimSpace(utils.BytePtrToString(text))
-	hclog.Default().Debug(line)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if level == llama.LogLevelError {
-		r.lines = append(r.lines[max(len(r.lines)-2, 0):], line)
-	}
-	return 0
-}
-
-// take returns the errors since the last call.
-func (r *recentErrors) take() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	lines := slices.Compact(r.lines)
-	r.lines = nil
-	return strings.Join(lines, "; ")
 }

@@ -1,35 +1,31 @@
 package engine
 
 import (
-	"runtime"
-	"slices"
-
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
-func loadModel(path string, a addOns, devices gpus, s native.Sizes, o options) (*model, error) {
-	params := llama.ModelDefaultParams()
-	params.NGpuLayers = -1 // All of them.
-	list := slices.Concat(devices, gpus{0})
-	defer runtime.KeepAlive(list)
-	if err := params.SetDevices(list); err != nil {
+// The rows that are computed at a time. A GPU's step is several such batches, as in llama-server, so that
+// the next is prepared while the device works on one.
+const cpuBatch, gpuBatch, gpuStep = 256, 512, 2048
+
+func loadModel(path string, a addOns, at placement, s native.Sizes, o options) (*model, error) {
+	weights, err := at.loadWeights(path)
+	if err != nil {
 		return nil, err
 	}
-	weights, err := llama.ModelLoadFromFile(path, params)
-	if err != nil {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: llama.cpp cannot load it: %s", path, libraryLog.take())
+	m := &model{
+		weights: weights, gpus: at.gpus, ledger: sched.NewLedger(), positions: positions{},
+		threads: native.NewThreads(o.Threads, int(llama.Threads())),
 	}
-	m := &model{weights: weights, ledger: sched.NewLedger(), positions: positions{}, threads: native.NewThreads(o.Threads, int(llama.Threads()))}
-	if err := m.attach(a, devices); err != nil {
+	if err := m.attach(a, at.side); err != nil {
 		m.free()
 		return nil, err
 	}
-	if err := m.createContext(len(devices) > 0, s, o); err != nil {
+	if err := m.createContext(at.onGPU(), s, o); err != nil {
 		m.free()
 		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
 	}
@@ -41,34 +37,26 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
 	}
 	recurrent := llama.ModelIsRecurrent(m.weights) || llama.ModelIsHybrid(m.weights)
-	m.limits = sched.Limits{Sequences: s.Sequences(recurrent), Batch: 256, MixedBatch: 128, Align: 4, Rewinds: !recurrent}
+	m.limits = sched.Limits{Sequences: s.Sequences(recurrent), Batch: cpuBatch, MixedBatch: 128, Align: 4, Rewinds: !recurrent}
+	batch := cpuBatch
 	if onGPU {
-		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = 512, 512, 1
+		batch = gpuBatch
+		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = min(max(s.KVTokens, gpuBatch), gpuStep), gpuBatch, 1
 	}
-	batch := m.limits.Batch
 	if m.projector != nil {
 		batch = max(batch, m.projector.LeastBatch())
 	}
-	params := llama.ContextDefaultParams()
+	params := o.contextParams(m.threads.Most(), onGPU)
 	params.NCtx, params.NSeqMax = uint32(max(s.KVTokens, batch)), uint32(m.limits.Sequences)
-	params.NBatch, params.NUbatch = uint32(batch), uint32(batch)
-	params.NThreads, params.NThreadsBatch = int32(m.threads.Most()), int32(m.threads.Most())
+	params.NBatch, params.NUbatch = uint32(max(m.limits.Batch, batch)), uint32(batch)
 	// One pool lets forks share cells, and a full-size window cache lets them resume behind the window.
-	params.KVUnified, params.SwaFull, params.NoPerf = 1, 1, 1
-	if o.FlashAttention != nil {
-		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
-		if *o.FlashAttention {
-			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
-		}
-	}
-	if !onGPU && !o.StockKernels {
+	params.KVUnified, params.SwaFull = 1, 1
+	if params.CbEval != 0 && params.TypeK == llama.GGMLTypeF16 {
 		// ggml's attention needs 64 rows to be quick. Ours does not, so prefill can pause other requests for less.
-		if params.CbEval = graphhook.Callback(m.threads.Most()); params.CbEval != 0 {
-			m.limits.MixedBatch = 32
-		}
+		m.limits.MixedBatch = 32
 	}
 	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
-		return sdk.Errorf(sdk.Invalid, "no context of %d tokens can be made: %s", s.KVTokens, libraryLog.take())
+		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}
 	if m.memory, err = llama.GetMemory(m.context); err != nil || m.memory == 0 {
 		return sdk.Errorf(sdk.Unsupported, "this model does not generate text")

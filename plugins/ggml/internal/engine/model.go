@@ -12,6 +12,8 @@ import (
 
 // model is a libllama context as the scheduler sees it.
 type model struct {
+	// gpus is empty on the CPU.
+	gpus
 	weights   llama.Model
 	context   llama.Context
 	memory    llama.Memory
@@ -28,7 +30,10 @@ type model struct {
 	projector *vision.Projector
 }
 
-var _ sched.Model = (*model)(nil)
+var _ interface {
+	sched.Model
+	native.VRAMReporter
+} = (*model)(nil)
 
 func (m *model) Limits() sched.Limits { return m.limits }
 
@@ -75,15 +80,9 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch status, _ := llama.Decode(m.context, m.batch); status {
-	case 0:
-	case 1:
-		return nil, sched.ErrNoSpace
-	default:
-		return nil, fmt.Errorf("llama_decode failed with status %d: %s", status, libraryLog.take())
+	if err := decodeBatch(m.context, m.batch, len(m.gpus) > 0); err != nil {
+		return nil, err
 	}
-	// A GPU has only queued the work, and the clocks must measure work done.
-	_ = llama.Synchronize(m.context)
 	for _, span := range spans {
 		m.ledger.Append(span.Seq, len(span.Tokens))
 	}

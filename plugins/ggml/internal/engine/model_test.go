@@ -29,9 +29,14 @@ func tokens(seed, n int) (ids []int32) {
 }
 
 func openSpec(t *testing.T, spec sdk.ModelSpec) (sdk.Backend, error) {
-	spec.Devices = []string{"cpu"}
-	o := options{Threads: 1}
-	require.NoError(t, spec.Options.Decode(&o))
+	if spec.Devices == nil {
+		spec.Devices = []string{"cpu"}
+	}
+	o, err := readOptions(spec)
+	if err != nil {
+		return nil, err
+	}
+	o.Threads = 1
 	llama.LogSet(logCallback())
 	b, err := load(t.Context(), sdk.OpenRequest{Model: spec, Dir: t.TempDir(), Progress: func(string) {}}, o)
 	if err == nil {
@@ -129,7 +134,7 @@ func TestConcurrentRequestsInASmallPool(t *testing.T) {
 
 // Once other work has taken the cells behind a sequence's window, libllama would resume there with wrong logits.
 func TestNoResumingBehindALostWindow(t *testing.T) {
-	m, err := loadModel(testmodel.Gemma3(t), addOns{}, nil, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
+	m, err := loadModel(testmodel.Gemma3(t), addOns{}, placement{}, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
 	step := func(s sched.Seq, ids []int32) {
@@ -163,10 +168,4 @@ func TestDraftsThatCannotWork(t *testing.T) {
 		Source: sdk.Source{Path: testmodel.Real(t, "Q8_0")}, Context: 256, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Gemma3(t)}},
 	})
 	require.ErrorContains(t, err, "tokens and the model's has 49152")
-}
-
-func TestDeviceThatIsNotThere(t *testing.T) {
-	_, err := chooseGPUs([]string{"cuda:63"})
-	require.ErrorContains(t, err, `there is no device "cuda:63"`)
-	require.Equal(t, []string{"cuda:1", "metal:0"}, []string{deviceName("CUDA1"), deviceName("MTL0")})
 }

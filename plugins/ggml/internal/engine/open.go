@@ -13,11 +13,11 @@ import (
 )
 
 func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	o, err := readOptions(r.Model.Options)
+	o, err := readOptions(r.Model)
 	if err != nil {
 		return nil, err
 	}
-	if err := startLibrary(ctx, r, o.Runtime); err != nil {
+	if err := startLibrary(ctx, r, o); err != nil {
 		return nil, err
 	}
 	return load(ctx, r, o)
@@ -25,7 +25,8 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 
 // load opens the model, and its draft model, once the library is running.
 func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
-	devices, err := chooseGPUs(r.Model.Devices)
+	// This comes before a conversion, which can take minutes.
+	devices, err := chooseGPUs(r.Model, o)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +45,7 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 	}
 	extra := findAddOns(r.Model.Source, o)
 	extra.scratchDir = r.Dir
-	room := native.WeightsAside(devices.freeMemory(), header.WeightBytes+draftHeader.WeightBytes+extra.bytes())
-	sizes, err := native.WantedSizes(r.Model, header.TrainedContext).Fit(r.Model, header.KVBytesPerToken+draftHeader.KVBytesPerToken, room)
+	at, sizes, ram, err := fit(r.Model, o, devices, header, draftHeader, extra)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,7 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 	}
 	info := describe(r.Model, header, sizes)
 	extra.describe(&info)
+	libraryLog.takeVRAM()
 	var models []*model
 	free := func() {
 		for _, m := range models {
@@ -61,8 +62,8 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		}
 	}
 	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
-	add := func(path string, a addOns) (*model, *sched.Vocab, error) {
-		m, err := loadModel(path, a, devices, sizes, o)
+	add := func(path string, a addOns, at placement) (*model, *sched.Vocab, error) {
+		m, err := loadModel(path, a, at, sizes, o)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -72,9 +73,9 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		hclog.Default().Info("loaded", "file", path, "kv_tokens", m.limits.Capacity)
 		return m, readVocab(m.weights), nil
 	}
-	target, vocab, err := add(path, extra)
+	target, vocab, err := add(path, extra, at)
 	if err == nil && draftPath != "" {
-		if config.DraftModel, config.DraftVocab, err = add(draftPath, addOns{}); err == nil {
+		if config.DraftModel, config.DraftVocab, err = add(draftPath, addOns{}, at.forDraft(draftHeader.Sizes)); err == nil {
 			if err = vocab.CheckDraft(config.DraftVocab); err != nil {
 				err = fmt.Errorf("the draft model %s: %w", draftPath, err)
 			}
@@ -84,10 +85,15 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		free()
 		return nil, err
 	}
+	vram := libraryLog.takeVRAM()
+	if at.onGPU() {
+		vram += addOns{projector: extra.projector}.bytes() // libmtmd does not log its weights as a buffer.
+	}
+	info.RAM, info.VRAM = sdk.Some(ram), sdk.Some(vram)
 	if target.projector != nil {
 		vocab.ReadImage = target.projector.Read
 	}
-	info.Device, info.Vocab = devices.String(), vocab.Describe()
+	info.Device, info.Vocab = at.String(), vocab.Describe()
 	info.Vocab.BOS, info.Vocab.EOS, info.Vocab.AddBOS = readMarks(target.weights)
 	return native.NewBackend(info, target, vocab, config, free), nil
 }
@@ -107,10 +113,21 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	o, err := readOptions(spec.Options)
-	info := describe(spec, header, native.WantedSizes(spec, header.TrainedContext))
-	findAddOns(spec.Source, o).describe(&info)
-	return info, err
+	o, err := readOptions(spec)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	var draft checkpoint.Header
+	if spec.Draft.Source.Path != "" {
+		if draft, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
+			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
+		}
+	}
+	sizes, extra := native.WantedSizes(spec, header.TrainedContext), findAddOns(spec.Source, o)
+	info := describe(spec, header, sizes)
+	extra.describe(&info)
+	expect(&info, spec, o, wanted(o, sizes, header, draft, extra))
+	return info, nil
 }
 
 func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -40,7 +41,7 @@ func openAny(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	case err != nil:
 		return nil, err
 	case header.Encoder.Pooling != 0:
-		return openEncoder(ctx, r)
+		return native.UnlessLost(func() (sdk.Backend, error) { return openEncoder(ctx, r) })
 	}
-	return open(ctx, r)
+	return native.UnlessLost(func() (sdk.Backend, error) { return open(ctx, r) })
 }

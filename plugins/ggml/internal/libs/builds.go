@@ -1,54 +1,53 @@
 package libs
 
 import (
-	"context"
 	"fmt"
-	"os/exec"
-	"regexp"
 	"runtime"
-	"strconv"
 )
 
-// build is one of a release's archives.
-type build struct{ repository, platform, processor string }
-
-func (b build) archive(tag string) string {
-	return fmt.Sprintf("llama-%s-bin-%s.tar.gz", tag, b.platform)
+// build is one of a release's builds.
+type build struct {
+	repository, platform, processor string
+	// driver is the least that it needs.
+	driver CUDAVersion
 }
 
-// builds is keyed by system, architecture and, with an NVIDIA driver, the CUDA release.
-var builds = map[string]build{
-	"linux/amd64":        {upstream, "ubuntu-x64", "cpu"},
-	"linux/amd64/cuda12": {builder, "ubuntu-cuda-x64", "cuda"},
-	"linux/amd64/cuda13": {builder, "ubuntu-cuda-13-x64", "cuda"},
-	"linux/arm64":        {builder, "ubuntu-cpu-arm64", "cpu"},
-	"linux/arm64/cuda12": {builder, "ubuntu-cuda-arm64", "cuda"},
-	"linux/arm64/cuda13": {builder, "ubuntu-cuda-13-arm64", "cuda"},
-	"darwin/amd64":       {upstream, "macos-x64", "cpu"},
-	"darwin/arm64":       {upstream, "macos-arm64", "metal"},
+// archives includes, where llama.cpp publishes one, that of CUDA's runtime and cuBLAS. A Jetson has its own.
+func (b build) archives(tag string) []string {
+	name := fmt.Sprintf("llama-%s-bin-%s.tar.gz", tag, b.platform)
+	if b.driver > 0 && b.repository == upstream {
+		return []string{name, "cudart-" + name}
+	}
+	return []string{name}
 }
 
-func machineBuild(ctx context.Context) (build, error) {
-	machine := runtime.GOOS + "/" + runtime.GOARCH
-	if report, err := exec.CommandContext(ctx, "nvidia-smi").Output(); err == nil && runtime.GOOS == "linux" {
-		machine += "/" + cudaRelease(report)
-	}
-	b, ok := builds[machine]
-	if !ok {
-		return b, fmt.Errorf("there is none for %s", machine)
-	}
-	return b, nil
+// builds has each machine's newest CUDA first. For some cards a build holds only PTX, which a driver older than the
+// build cannot compile, so that of CUDA 13 waits for its very version wherever there is another to use.
+var builds = map[string][]build{
+	"linux/amd64": {
+		{upstream, "ubuntu-cuda-13.4-x64", "cuda13", 13040},
+		{upstream, "ubuntu-cuda-12.8-x64", "cuda12", 12000},
+		{upstream, "ubuntu-x64", "cpu", 0},
+	},
+	"linux/arm64": {
+		{upstream, "ubuntu-cuda-13.4-arm64", "cuda13", 13000},
+		{builder, "ubuntu-cuda-arm64", "cuda12", 12000},
+		{builder, "ubuntu-cpu-arm64", "cpu", 0},
+	},
+	"darwin/amd64": {{upstream, "macos-x64", "cpu", 0}},
+	"darwin/arm64": {{upstream, "macos-arm64", "metal", 0}},
 }
 
-// cudaRelease reads nvidia-smi's report. An ARM machine that does not tell is likely a Jetson, on CUDA 12.
-func cudaRelease(report []byte) string {
-	old := runtime.GOARCH == "arm64"
-	if m := regexp.MustCompile(`CUDA Version:\s*(\d+)`).FindSubmatch(report); m != nil {
-		major, _ := strconv.Atoi(string(m[1]))
-		old = major < 13
+const thisMachine = runtime.GOOS + "/" + runtime.GOARCH
+
+// chooseBuild returns the CUDA build that fits the driver, or for a driver of 0 the build without CUDA.
+func chooseBuild(machine string, driver CUDAVersion) (build, error) {
+	for _, b := range builds[machine] {
+		if b.driver == 0 && driver > 0 {
+			return build{}, fmt.Errorf("the NVIDIA driver is too old: it supports CUDA %v, and llama.cpp's builds need 12.0 or later", driver)
+		} else if b.driver <= driver {
+			return b, nil
+		}
 	}
-	if old {
-		return "cuda12"
-	}
-	return "cuda13"
+	return build{}, fmt.Errorf("there is none for %s", machine)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/loader"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/debian"
@@ -30,20 +31,38 @@ type Runtime struct {
 	Loader string
 }
 
+// GPU says what a runtime is to do about CUDA. The zero value asks for none.
+type GPU struct {
+	Driver CUDAVersion
+	// Required rules out a build without CUDA, where the one for the driver cannot be had.
+	Required bool
+}
+
 // Find returns the runtime that setting picks, installing it under privateDir if need be. The setting is
-// [Prebuilt], [Debian], the absolute path of a folder, or empty for the first that works.
+// [Prebuilt], [Debian], the absolute path of a folder of libraries or of a copy of Debian's tree,
+// or empty for the first that works.
 // Progress is called only when there is something to install.
-func Find(ctx context.Context, privateDir, setting string, progress func(stage string)) (Runtime, error) {
+func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress func(stage string)) (Runtime, error) {
 	privateDir, err := filepath.Abs(privateDir)
 	if err != nil {
 		return Runtime{}, err
 	}
 	prebuiltDir := install.Dir(privateDir, Prebuilt)
 	tree := debian.Tree(install.Dir(privateDir, Debian))
+	if setting == "" && underLoader(tree) { // here any other build would be linked against Debian's ggml
+		setting = Debian
+	}
+	if gpu.Driver > 0 && (setting == "" || setting == Prebuilt) {
+		dir, err := installPrebuilt(ctx, privateDir, gpu.Driver, progress)
+		if err == nil {
+			return Runtime{Dir: dir, Origin: Prebuilt}, nil
+		} else if gpu.Required || ctx.Err() != nil {
+			return Runtime{}, fmt.Errorf("no llama.cpp %s for CUDA is available (runtime = \"/its/folder\" names your own): %w", install.Version, err)
+		}
+		hclog.Default().Warn("llama.cpp for CUDA cannot be installed", "reason", err)
+	}
 	if setting == "" {
 		switch {
-		case underLoader(tree): // here any other build would be linked against Debian's ggml
-			setting = Debian
 		case install.Done(prebuiltDir):
 			setting = Prebuilt
 		case install.Done(string(tree)):
@@ -54,12 +73,16 @@ func Find(ctx context.Context, privateDir, setting string, progress func(stage s
 	picked := fmt.Errorf("not tried, as runtime is %q", setting)
 	folderErr, prebuiltErr, debianErr := errors.New("none is named"), picked, picked
 	if setting != "" && setting != Prebuilt && setting != Debian {
-		if folderErr = checkFolder(setting); folderErr == nil {
-			return Runtime{Dir: setting, Origin: "folder"}, nil
+		own := Runtime{Dir: setting, Origin: "folder"}
+		if copied := debian.Tree(setting); copied.Exists() {
+			own.Dir, own.Loader = copied.LibDir(), setting
+		}
+		if folderErr = checkFolder(own.Dir); folderErr == nil {
+			return own, nil
 		}
 	}
 	if setting == "" || setting == Prebuilt {
-		if prebuiltErr = installPrebuilt(ctx, prebuiltDir, progress); prebuiltErr == nil {
+		if _, prebuiltErr = installPrebuilt(ctx, privateDir, 0, progress); prebuiltErr == nil {
 			return Runtime{Dir: prebuiltDir, Origin: Prebuilt}, nil
 		}
 	}

@@ -52,12 +52,8 @@ func loadInChild(t *testing.T, r Runtime) string {
 
 func quiet(string) {}
 
-// withoutTools hides apt-get and nvidia-smi, and returns the folder that is then the whole PATH.
-func withoutTools(t *testing.T) string {
-	dir := t.TempDir()
-	t.Setenv("PATH", dir)
-	return dir
-}
+// withoutTools hides apt-get.
+func withoutTools(t *testing.T) { t.Setenv("PATH", t.TempDir()) }
 
 func TestPinIsYzmas(t *testing.T) {
 	// Importing the package would compile its dependencies, which takes minutes.
@@ -75,42 +71,74 @@ func TestPrebuiltIsInstalledOnceAndThenNeedsNoNetwork(t *testing.T) {
 	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
 	var stages []string
 	progress := func(stage string) { stages = append(stages, stage) }
-	first, err := Find(t.Context(), dir, "", progress)
+	first, err := Find(t.Context(), dir, "", GPU{}, progress)
 	require.NoError(t, err)
 	require.Equal(t, Runtime{Dir: install.Dir(dir, Prebuilt), Origin: Prebuilt}, first)
 	require.Nil(t, first.Relaunch())
 
 	mock.Close()
-	again, err := Find(t.Context(), dir, "", progress)
+	again, err := Find(t.Context(), dir, "", GPU{}, progress)
 	require.NoError(t, err)
 	require.Equal(t, first, again)
 	require.Equal(t, []string{"downloading llama.cpp " + install.Version + " for cpu"}, stages)
 
-	own, err := Find(t.Context(), dir, first.Dir, quiet)
+	own, err := Find(t.Context(), dir, first.Dir, GPU{}, quiet)
 	require.NoError(t, err)
 	require.Equal(t, Runtime{Dir: first.Dir, Origin: "folder"}, own)
 	require.Contains(t, loadInChild(t, own), "loading llama.cpp "+install.Version+" from "+own.Dir)
 }
 
-func TestPrebuiltFollowsTheCUDADriver(t *testing.T) {
-	script := []byte("#!/bin/sh\necho 'CUDA Version: 13.1'\n")
-	require.NoError(t, os.WriteFile(filepath.Join(withoutTools(t), "nvidia-smi"), script, 0o755))
-	mock := mockRelease(t, loadableLibrary(t))
-	_, err := Find(t.Context(), t.TempDir(), Prebuilt, quiet)
-	require.NoError(t, err)
-	require.Len(t, mock.fetched, 1)
-	require.Contains(t, mock.fetched[0], "/hybridgroup/llama-cpp-builder/releases/download/b1/llama-b1-bin-ubuntu-cuda-13-")
+func TestBuildsFitTheDriver(t *testing.T) {
+	for machine, wanted := range map[string]map[CUDAVersion]string{
+		"linux/amd64": {0: "ubuntu-x64", 12020: "ubuntu-cuda-12.8-x64", 13030: "ubuntu-cuda-12.8-x64", 13040: "ubuntu-cuda-13.4-x64", 14000: "ubuntu-cuda-13.4-x64"},
+		"linux/arm64": {0: "ubuntu-cpu-arm64", 12060: "ubuntu-cuda-arm64", 13000: "ubuntu-cuda-13.4-arm64"},
+	} {
+		for driver, platform := range wanted {
+			b, err := chooseBuild(machine, driver)
+			require.NoError(t, err)
+			require.Equal(t, platform, b.platform)
+		}
+	}
+}
+
+func TestAGPUGetsItsOwnRuntime(t *testing.T) {
+	if thisMachine != "linux/amd64" {
+		t.Skip("the archives are named for linux/amd64")
+	}
+	withoutTools(t)
+	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
+	find := func(gpu GPU) Runtime {
+		r, err := Find(t.Context(), dir, "", gpu, quiet)
+		require.NoError(t, err)
+		return r
+	}
+	cpu, cuda := find(GPU{}), find(GPU{Driver: 13040})
+	require.NotEqual(t, cpu, cuda)
+	require.FileExists(t, filepath.Join(cuda.Dir, "libcudart.so"))
+	const from = "/ggml-org/llama.cpp/releases/download/b1/"
+	require.Equal(t, []string{
+		from + "llama-b1-bin-ubuntu-x64.tar.gz",
+		from + "llama-b1-bin-ubuntu-cuda-13.4-x64.tar.gz", from + "cudart-llama-b1-bin-ubuntu-cuda-13.4-x64.tar.gz",
+	}, mock.fetched)
+
+	mock.Close()
+	require.Equal(t, cuda, find(GPU{Driver: 13050, Required: true}))
+	for driver, cause := range map[CUDAVersion]string{12080: "cannot reach", 11040: "too old: it supports CUDA 11.4"} {
+		_, err := Find(t.Context(), dir, "", GPU{Driver: driver, Required: true}, quiet)
+		require.ErrorContains(t, err, cause)
+		require.Equal(t, cpu, find(GPU{Driver: driver}))
+	}
 }
 
 func TestCorruptPrebuiltIsNotInstalled(t *testing.T) {
 	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
-	mock.archive = archive(t, []byte("other bytes"))
-	_, err := Find(t.Context(), dir, Prebuilt, quiet)
+	mock.archive = archive(t, []byte("other bytes"), libraries...)
+	_, err := Find(t.Context(), dir, Prebuilt, GPU{}, quiet)
 	require.ErrorIs(t, err, errDigest)
 	require.NoDirExists(t, install.Dir(dir, Prebuilt))
 
 	manifestSHA256 = "0" + manifestSHA256
-	_, err = Find(t.Context(), dir, Prebuilt, quiet)
+	_, err = Find(t.Context(), dir, Prebuilt, GPU{}, quiet)
 	require.ErrorIs(t, err, errDigest)
 	require.Len(t, mock.fetched, 1, "a manifest that is not the pinned one leads to no archive")
 	require.NoDirExists(t, install.Dir(dir, Prebuilt))
@@ -134,13 +162,13 @@ func TestArchivesStayInTheirFolder(t *testing.T) {
 func TestFailureNamesAllThreeWays(t *testing.T) {
 	withoutTools(t)
 	mockRelease(t, nil).Close()
-	_, err := Find(t.Context(), t.TempDir(), "", quiet)
+	_, err := Find(t.Context(), t.TempDir(), "", GPU{}, quiet)
 	require.Regexp(t, `own build.*none is named\n.*prebuilt.*cannot reach.*\n.*Debian.*apt-get.*not found`, err)
 
-	_, err = Find(t.Context(), t.TempDir(), t.TempDir(), quiet)
+	_, err = Find(t.Context(), t.TempDir(), t.TempDir(), GPU{}, quiet)
 	require.Regexp(t, `own build.*libggml-base.so: no such file.*\n.*prebuilt.*not tried.*\n.*Debian.*not tried`, err)
 
-	_, err = Find(t.Context(), t.TempDir(), "debain", quiet)
+	_, err = Find(t.Context(), t.TempDir(), "debain", GPU{}, quiet)
 	require.ErrorContains(t, err, `"debain" is not an absolute path`)
 }
 
@@ -150,14 +178,14 @@ func TestDebian(t *testing.T) {
 		t.Skip("not a Debian system")
 	}
 	mock, dir := mockRelease(t, []byte("not a library")), t.TempDir()
-	r, err := Find(t.Context(), dir, "", quiet)
+	r, err := Find(t.Context(), dir, "", GPU{}, quiet)
 	require.NoError(t, err)
 	require.Len(t, mock.fetched, 1)
 	require.Equal(t, Debian, r.Origin)
 
 	t.Run("is found again without downloads", func(t *testing.T) {
 		withoutTools(t)
-		again, err := Find(t.Context(), dir, "", func(stage string) { t.Error(stage) })
+		again, err := Find(t.Context(), dir, "", GPU{}, func(stage string) { t.Error(stage) })
 		require.NoError(t, err)
 		require.Equal(t, r, again)
 	})

@@ -3,6 +3,7 @@ package libs
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -33,7 +34,9 @@ func EnterLoader() error {
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(tree.Command(), []string{"--argv0", os.Args[0], program}, os.Args[1:])
+	// A container may have NVIDIA's libraries only on this path.
+	further := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
+	args := slices.Concat(tree.Command(further...), []string{"--argv0", os.Args[0], program}, os.Args[1:])
 	return fmt.Errorf("starting under %s: %w", args[0], syscall.Exec(args[0], args, os.Environ()))
 }
 

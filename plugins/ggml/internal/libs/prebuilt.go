@@ -15,12 +15,16 @@ import (
 const maxArchiveSize = 4 << 30
 
 // installPrebuilt installs the release that yzma pins by digest, unless this machine cannot load it.
-func installPrebuilt(ctx context.Context, dir string, progress func(string)) error {
-	return install.Once(ctx, dir, func(staging string) error {
-		b, err := machineBuild(ctx)
-		if err != nil {
-			return err
-		}
+// Each CUDA build has a folder of its own, so that a new GPU or driver gets the build that fits it.
+func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion, progress func(string)) (dir string, _ error) {
+	b, err := chooseBuild(thisMachine, driver)
+	if err != nil {
+		return "", err
+	}
+	if dir = install.Dir(privateDir, Prebuilt); driver > 0 {
+		dir += "-" + b.processor
+	}
+	return dir, install.Once(ctx, dir, func(staging string) error {
 		if err := reach(ctx); err != nil {
 			return err
 		}
@@ -35,19 +39,28 @@ func installPrebuilt(ctx context.Context, dir string, progress func(string)) err
 	})
 }
 
-// fetchBuild unpacks nothing before the whole archive has passed its digest.
 func fetchBuild(ctx context.Context, b build, dir string) error {
-	url, digest, err := locate(ctx, b)
+	assets, err := locate(ctx, b)
 	if err != nil {
 		return err
 	}
+	for _, a := range assets {
+		if err := fetchArchive(ctx, a, dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fetchArchive unpacks nothing before the whole archive has passed its digest.
+func fetchArchive(ctx context.Context, a asset, dir string) error {
 	archive, err := os.CreateTemp(dir, "download")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(archive.Name())
 	defer archive.Close()
-	if err := download(ctx, url, digest, maxArchiveSize, archive); err != nil {
+	if err := download(ctx, a.url, a.digest, maxArchiveSize, archive); err != nil {
 		return err
 	}
 	return unpack(io.NewSectionReader(archive, 0, maxArchiveSize), dir)

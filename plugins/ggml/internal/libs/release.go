@@ -54,11 +54,13 @@ func reach(ctx context.Context) error {
 	return resp.Body.Close()
 }
 
-// locate looks a build's archive up in the manifest.
-func locate(ctx context.Context, b build) (url, digest string, err error) {
+type asset struct{ url, digest string }
+
+// locate looks a build's archives up in the manifest.
+func locate(ctx context.Context, b build) (assets []asset, _ error) {
 	var text strings.Builder
 	if err := download(ctx, manifestURL, manifestSHA256, maxManifestSize, &text); err != nil {
-		return "", "", err
+		return nil, err
 	}
 	var manifest struct {
 		Sources map[string]struct {
@@ -67,15 +69,17 @@ func locate(ctx context.Context, b build) (url, digest string, err error) {
 		}
 	}
 	if err := json.Unmarshal([]byte(text.String()), &manifest); err != nil {
-		return "", "", fmt.Errorf("%s: %w", manifestURL, err)
+		return nil, fmt.Errorf("%s: %w", manifestURL, err)
 	}
 	source := manifest.Sources[b.repository]
-	name := b.archive(source.Tag)
-	asset, listed := source.Assets[name]
-	if !listed {
-		return "", "", fmt.Errorf("%s does not list %s", manifestURL, name)
+	for _, name := range b.archives(source.Tag) {
+		entry, listed := source.Assets[name]
+		if !listed {
+			return nil, fmt.Errorf("%s does not list %s", manifestURL, name)
+		}
+		assets = append(assets, asset{assetURL(b.repository, source.Tag, name), entry.SHA256})
 	}
-	return assetURL(b.repository, source.Tag, name), asset.SHA256, nil
+	return assets, nil
 }
 
 // download writes at most limit bytes to w, which are not to be used unless it succeeds.

@@ -36,8 +36,9 @@ func (r *release) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // mockRelease publishes an archive in which each library holds those bytes, and pins it.
 func mockRelease(t *testing.T, library []byte) *release {
-	r := &release{archive: archive(t, library)}
-	manifest := manifest(t, r.archive)
+	r := &release{archive: archive(t, library, libraries...)}
+	cudart := archive(t, library, "cudart")
+	manifest := manifest(t, r.archive, cudart)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -45,6 +46,9 @@ func mockRelease(t *testing.T, library []byte) *release {
 		case req.Method != http.MethodGet:
 		case strings.HasSuffix(name, ".json"):
 			_, _ = w.Write(manifest)
+		case strings.HasPrefix(name, "cudart-"):
+			r.fetched = append(r.fetched, req.URL.Path)
+			_, _ = w.Write(cudart)
 		default:
 			r.fetched = append(r.fetched, req.URL.Path)
 			_, _ = w.Write(r.archive)
@@ -58,11 +62,11 @@ func mockRelease(t *testing.T, library []byte) *release {
 	return r
 }
 
-func archive(t *testing.T, library []byte) []byte {
+func archive(t *testing.T, library []byte, names ...string) []byte {
 	var buf bytes.Buffer
 	zipped := gzip.NewWriter(&buf)
 	w := tar.NewWriter(zipped)
-	for _, name := range libraries {
+	for _, name := range names {
 		file := "lib" + name + ".so"
 		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/" + file, Typeflag: tar.TypeSymlink, Linkname: file + ".0"}))
 		require.NoError(t, w.WriteHeader(&tar.Header{Name: "top/" + file + ".0", Mode: 0o755, Size: int64(len(library))}))
@@ -74,15 +78,17 @@ func archive(t *testing.T, library []byte) []byte {
 	return buf.Bytes()
 }
 
-// manifest lists the archive under the name that this machine will ask for.
-func manifest(t *testing.T, archive []byte) []byte {
-	b, err := machineBuild(t.Context())
-	require.NoError(t, err)
+// manifest lists the archives under every name that this machine may ask for.
+func manifest(t *testing.T, archives ...[]byte) []byte {
 	type object = map[string]any
-	data, err := json.Marshal(object{"sources": object{b.repository: object{
-		"tag":    "b1",
-		"assets": object{b.archive("b1"): object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archive))}},
-	}}})
+	assets := object{}
+	for _, b := range builds[thisMachine] {
+		for i, name := range b.archives("b1") {
+			assets[name] = object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archives[i]))}
+		}
+	}
+	source := object{"tag": "b1", "assets": assets}
+	data, err := json.Marshal(object{"sources": object{upstream: source, builder: source}})
 	require.NoError(t, err)
 	return data
 }

@@ -2,6 +2,7 @@ package testmodel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,6 +42,26 @@ func Llama(t testing.TB, scales ...float32) string {
 				}
 			}
 		}
+	}
+	return b.write(t)
+}
+
+// Experts writes a tiny random Llama in which each token goes to some of the experts.
+func Experts(t testing.TB, used, experts int) string {
+	t.Helper()
+	const feedForward = 128
+	b := transformer("llama")
+	b.set(map[string]int{"expert_count": experts, "expert_used_count": used})
+	b.tensors = slices.DeleteFunc(b.tensors, func(tensor ggufwrite.Tensor) bool {
+		return strings.Contains(tensor.Name, ".ffn_") && len(tensor.Shape) == 2
+	})
+	weight := func() float64 { return b.rng.NormFloat64() / 16 }
+	for i := range 2 {
+		name := func(part string) string { return fmt.Sprintf("blk.%d.ffn_%s.weight", i, part) }
+		b.matrix(name("gate_inp"), experts, width)
+		b.add(name("gate_exps"), weight, experts, feedForward, width)
+		b.add(name("up_exps"), weight, experts, feedForward, width)
+		b.add(name("down_exps"), weight, experts, width, feedForward)
 	}
 	return b.write(t)
 }

@@ -39,7 +39,7 @@ func setUp() error {
 		return err
 	}
 	setting := cmp.Or(os.Getenv("TACHO_GGML_RUNTIME"), libs.Debian)
-	loaded, err = libs.Find(context.Background(), dir, setting,
+	loaded, err = libs.Find(context.Background(), dir, setting, libs.GPU{},
 		func(stage string) { fmt.Fprintln(os.Stderr, stage) })
 	if err != nil {
 		return err

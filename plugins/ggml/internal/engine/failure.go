@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/hybridgroup/yzma/pkg/loader"
+	"github.com/hybridgroup/yzma/pkg/utils"
+
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+var (
+	outOfMemory = regexp.MustCompile(`(?i)out of memory|(failed|unable) to allocate`)
+	// CUDA's words for kernels that the driver cannot compile, or that leave the card out.
+	unfitKernels = regexp.MustCompile(`unsupported toolchain|no kernel image`)
+)
+
+// advised adds the remedy to the library's words, where they show one.
+func advised(reason string) string {
+	switch {
+	case outOfMemory.MatchString(reason):
+		return fmt.Sprintf("out of memory, so lower context, kv_tokens or gpu_layers (%s)", reason)
+	case unfitKernels.MatchString(reason):
+		return fmt.Sprintf("the NVIDIA driver or the card is too old for this runtime (%s)", reason)
+	}
+	return reason
+}
+
+// loadFailure explains a call that has just failed. Memory may be free another time.
+func loadFailure(format string, args ...any) error {
+	reason, kind := libraryLog.take(), sdk.Invalid
+	if outOfMemory.MatchString(reason) {
+		kind = sdk.Unavailable
+	}
+	return sdk.Errorf(kind, "%s: %s", fmt.Sprintf(format, args...), advised(reason))
+}
+
+// decodeBatch returns once the work is done. A GPU has only queued it when llama_decode returns, and the
+// clocks must not stop there.
+func decodeBatch(context llama.Context, batch llama.Batch, onGPU bool) error {
+	const full, computeFailed = 1, -3
+	switch status, _ := llama.Decode(context, batch); {
+	case status == 0:
+		return llama.Synchronize(context)
+	case status == full:
+		return sched.ErrNoSpace
+	case status == computeFailed && onGPU:
+		return explained(sched.ErrDeviceLost)
+	default:
+		return explained(fmt.Errorf("llama_decode failed with status %d", status))
+	}
+}
+
+// catchAborts gives requests the cause when ggml gives up, as it does on any error of CUDA's.
+func catchAborts() error {
+	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "ggml-base"), purego.RTLD_NOW)
+	if err != nil {
+		return err
+	}
+	var setCallback func(uintptr) uintptr
+	purego.RegisterLibFunc(&setCallback, library, "ggml_set_abort_callback")
+	setCallback(purego.NewCallback(func(message *byte) uintptr {
+		libraryLog.keep(utils.BytePtrToString(message))
+		native.Lose(explained(errors.New("llama.cpp gave up")))
+		select {} // To return is to abort, before any error has been sent.
+	}))
+	return nil
+}
+
+// explained adds the library's own words to an error.
+func explained(err error) error {
+	if reason := libraryLog.take(); reason != "" {
+		return fmt.Errorf("%w: %s", err, advised(reason))
+	}
+	return err
+}
