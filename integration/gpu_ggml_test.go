@@ -36,7 +36,8 @@ func TestGGMLOnATestGPU(t *testing.T) {
 	runtime, driver := runtimeWithTestGPU(t)
 	// serve has the model "gpu", which names a device, and "any", which does not.
 	serve := func(t *testing.T, env string) *server {
-		hcl := fmt.Sprintf("engine \"ggml\" {\n env = { LD_LIBRARY_PATH = %q, %s }\n}\n", driver, env)
+		hcl := fmt.Sprintf("engine \"ggml\" {\n command = [%q]\n env = { LD_LIBRARY_PATH = %q, %s }\n}\n",
+			inRepository("bin", "tacho-engine-ggml"), driver, env)
 		for name, devices := range map[string]string{"gpu": `devices = ["cuda:0"]`, "any": ""} {
 			hcl += fmt.Sprintf("model %q {\n source = %q\n context = 256\n %s\n options {\n threads = 1\n runtime = %q\n}\n}\n",
 				name, modelFolder(t), devices, runtime)

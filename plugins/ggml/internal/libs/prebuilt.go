@@ -29,13 +29,7 @@ func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion,
 			return err
 		}
 		progress(fmt.Sprintf("downloading llama.cpp %s for %s", install.Version, b.processor))
-		if err := fetchBuild(ctx, b, staging); err != nil {
-			return err
-		}
-		if err := tryLoading(staging); err != nil {
-			return fmt.Errorf("this machine cannot load it: %w", err)
-		}
-		return nil
+		return fetchBuild(ctx, b, staging)
 	})
 }
 
@@ -47,6 +41,10 @@ func fetchBuild(ctx context.Context, b build, dir string) error {
 	for _, a := range assets {
 		if err := fetchArchive(ctx, a, dir); err != nil {
 			return err
+		}
+		// A build that is of no use shows before CUDA's far larger libraries are fetched.
+		if err := tryLoading(dir); err != nil {
+			return fmt.Errorf("this machine cannot load it: %w", err)
 		}
 	}
 	return nil
