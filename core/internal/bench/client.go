@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,12 +29,15 @@ type target struct {
 	// start is the shell command that runs the server, or empty if it is running already.
 	start         string
 	model, apiKey string
+	// dir is the current run's own folder, for a server that is started.
+	dir string
 }
 
 // reply is one request's outcome.
 type reply struct {
-	// elapsed runs from sending to the end of the stream, and decode from the first text to the last.
-	elapsed, decode time.Duration
+	// elapsed runs from sending to the end of the stream, wait to the first text, and decode from there to the last.
+	elapsed, wait, decode time.Duration
+	content               []byte
 	// usage and timings are the last that the server sent.
 	usage, timings gjson.Result
 }
@@ -52,12 +56,8 @@ func (t target) send(ctx context.Context, method, path string, body []byte) (*ht
 
 // body spells out every sampler, since the servers' defaults differ.
 func (t target) body(r request) ([]byte, error) {
-	var messages []map[string]string
-	if r.system != "" {
-		messages = append(messages, map[string]string{"role": "system", "content": r.system})
-	}
 	body := map[string]any{
-		"messages":          append(messages, map[string]string{"role": "user", "content": r.user}),
+		"messages":          r.messages(),
 		"stream":            true,
 		"stream_options":    map[string]bool{"include_usage": true},
 		"max_tokens":        r.maxTokens,
@@ -93,11 +93,12 @@ func (t target) complete(ctx context.Context, r request) (reply, error) {
 		text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<10))
 		return reply{}, fmt.Errorf("%s: %s", resp.Status, bytes.TrimSpace(text))
 	}
-	got, err := readStream(resp.Body)
+	got, err := readStream(resp.Body, sent, r.onText)
 	if err != nil {
 		return reply{}, err
 	}
 	got.elapsed = time.Since(sent)
+	got.wait = cmp.Or(got.wait, got.elapsed)
 
 	tokens := got.usage.Get("completion_tokens")
 	if !tokens.Exists() {
@@ -111,11 +112,8 @@ func (t target) complete(ctx context.Context, r request) (reply, error) {
 }
 
 // readStream picks fields out of chunks without decoding them, as it may share its cores with the server.
-func readStream(stream io.Reader) (reply, error) {
-	var (
-		got   reply
-		first time.Time
-	)
+func readStream(stream io.Reader, sent time.Time, onText func() error) (reply, error) {
+	var got reply
 	lines := bufio.NewScanner(stream)
 	lines.Buffer(nil, 1<<20)
 	for lines.Scan() {
@@ -127,27 +125,29 @@ func readStream(stream io.Reader) (reply, error) {
 		if chunk == "[DONE]" {
 			return got, nil
 		}
-		var failure string
+		var failure error
 		gjson.Parse(chunk).ForEach(func(key, value gjson.Result) bool {
 			switch {
 			case value.Type == gjson.Null:
 			case key.Str == "error":
-				failure = value.Raw
+				failure = fmt.Errorf("error in the stream: %s", value.Raw)
 			case key.Str == "usage":
 				got.usage = value
 			case key.Str == "timings":
 				got.timings = value
 			case key.Str == "choices" && hasText(value.Get("0.delta")):
-				if first.IsZero() {
-					first = time.Now()
-				} else {
-					got.decode = time.Since(first)
+				now := time.Since(sent)
+				got.wait = cmp.Or(got.wait, now)
+				got.decode = now - got.wait
+				got.content = append(got.content, value.Get("0.delta.content").Str...)
+				if onText != nil {
+					failure = onText()
 				}
 			}
-			return true
+			return failure == nil
 		})
-		if failure != "" {
-			return reply{}, fmt.Errorf("error in the stream: %s", failure)
+		if failure != nil {
+			return reply{}, failure
 		}
 	}
 	if err := lines.Err(); err != nil {

@@ -39,7 +39,7 @@ func Command() *cobra.Command {
 	f.StringArrayVar(&o.names, "name", nil, "the server's `label` in the results; one for each --url")
 	f.StringVar(&o.model, "model", "", "the model `ID` to ask for (default: the server's choice)")
 	f.StringVar(&o.apiKey, "api-key", "", "a bearer `key`, sent to every server")
-	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all but decode-long)")
+	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all with short prompts)")
 	f.IntVar(&o.runs, "runs", 5, "runs of each workload on each server")
 	f.BoolVar(&o.json, "json", false, "print the results as JSON")
 	return cmd
@@ -58,6 +58,12 @@ func (o options) run(cmd *cobra.Command) error {
 		return err
 	}
 
+	for _, w := range selected {
+		if w.needsStart && len(o.starts) == 0 {
+			return fmt.Errorf("the workload %s needs a server that has just started: give --start", w.name)
+		}
+	}
+
 	// A started server is outside the terminal's process group, so stopping it falls to us.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -65,14 +71,18 @@ func (o options) run(cmd *cobra.Command) error {
 	r := newRunner(targets, o.runs, cmd.ErrOrStderr())
 	var results []comparison
 	for _, w := range selected {
-		c, err := r.compare(ctx, w)
+		comparisons, err := r.compare(ctx, w)
 		if err != nil {
 			return err
 		}
 		if o.json {
-			results = append(results, c)
-		} else if err := c.print(cmd.OutOrStdout()); err != nil {
-			return err
+			results = append(results, comparisons...)
+			continue
+		}
+		for _, c := range comparisons {
+			if err := c.print(cmd.OutOrStdout()); err != nil {
+				return err
+			}
 		}
 	}
 	if !o.json {

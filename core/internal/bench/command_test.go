@@ -155,6 +155,7 @@ func TestBadFlags(t *testing.T) {
 		"one --name":         {"--url", url, "--name", "a", "--name", "b"},
 		"--runs":             {"--url", url, "--runs", "0"},
 		"choose from single": {"--url", url, "--workload", "nonesuch"},
+		"give --start":       {"--url", url, "--workload", "single,resume"},
 		"already answers":    {"--url", url, "--start", "true"},
 	} {
 		_, err := execute(t.Context(), args...)

@@ -41,7 +41,7 @@ func (t target) withServer(ctx context.Context, run func() error) error {
 	if t.listening(ctx) {
 		return fmt.Errorf("something already answers on %s: stop it, or leave out --start", t.url)
 	}
-	p, err := startProcess(t.start)
+	p, err := startProcess(t.start, "BENCH_DIR="+t.dir)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (t target) awaitHealth(ctx context.Context, p *process) error {
 	}
 }
 
-func startProcess(command string) (*process, error) {
+func startProcess(command string, env ...string) (*process, error) {
 	output, err := os.CreateTemp("", "tacho-bench-")
 	if err != nil {
 		return nil, err
@@ -110,6 +110,7 @@ func startProcess(command string) (*process, error) {
 
 	cmd := exec.Command("sh", "-c", command)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{held}
+	cmd.Env = append(os.Environ(), env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		output.Close()

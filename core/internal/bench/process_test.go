@@ -31,6 +31,9 @@ func fakeServer(addr string) {
 	term := make(chan os.Signal, 1)
 	signal.Notify(term, syscall.SIGTERM)
 	fmt.Println("start")
+	if err := os.Mkdir(os.Getenv("BENCH_DIR")+"/kept", 0o700); os.IsExist(err) {
+		fmt.Println("found its file")
+	}
 	asked := make(chan struct{}, 1)
 	http.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) {
 		select {
@@ -43,6 +46,9 @@ func fakeServer(addr string) {
 	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Println("request", gjson.GetBytes(body, "messages.0.content").Str[:6])
+		if earlier := gjson.GetBytes(body, `messages.#(role=="assistant").content`); earlier.Exists() {
+			fmt.Println("replied", earlier)
+		}
 		if os.Getenv("BENCH_FAKE_HANG") != "" {
 			<-r.Context().Done()
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,6 +16,10 @@ import (
 type run struct {
 	elapsed time.Duration
 	replies []reply
+	// pause is the longest that a stream waited for text, in long-prompt.
+	pause time.Duration
+	// emptyRate and idleRate are a stream's tokens/s before and after the cache was filled, in idle-chats.
+	emptyRate, idleRate float64
 }
 
 // runner takes the servers through the workloads.
@@ -31,8 +37,8 @@ func newRunner(targets []target, rounds int, progress io.Writer) *runner {
 }
 
 // compare runs a workload on each server in each round. The order rotates, so that a machine
-// that warms up or gets busy treats all alike.
-func (s *runner) compare(ctx context.Context, w workload) (comparison, error) {
+// that warms up or gets busy treats all alike. There is a comparison for each of the workload's metrics.
+func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) {
 	runs := make([][]run, len(s.targets))
 	var requests []request
 	for round := range s.rounds {
@@ -43,24 +49,44 @@ func (s *runner) compare(ctx context.Context, w workload) (comparison, error) {
 			i := (round + turn) % len(s.targets)
 			t := s.targets[i]
 			label := fmt.Sprintf("%s, run %d of %d, %s", w.name, round+1, s.rounds, t.name)
-			var r run
-			err := t.withServer(ctx, func() (err error) {
-				if w.primed && (round == 0 || t.start != "") {
-					if err := t.prime(ctx, requests); err != nil {
-						return err
-					}
-				}
-				r, err = t.load(ctx, requests)
-				return err
-			})
+			r, err := t.play(ctx, w, requests, round)
 			if err != nil {
-				return comparison{}, fmt.Errorf("%s: %w", label, err)
+				return nil, fmt.Errorf("%s: %w", label, err)
 			}
-			fmt.Fprintf(s.progress, "%s: %.2f %s\n", label, r.value(w.metric), w.metric)
+			for _, m := range w.metrics() {
+				fmt.Fprintf(s.progress, "%s: %.2f %s\n", label, r.value(m), m)
+			}
 			runs[i] = append(runs[i], r)
 		}
 	}
-	return summarize(w, s.targets, runs), nil
+	var comparisons []comparison
+	for _, m := range w.metrics() {
+		comparisons = append(comparisons, summarize(w.name, m, s.targets, runs))
+	}
+	return comparisons, nil
+}
+
+// play makes one run.
+func (t target) play(ctx context.Context, w workload, requests []request, round int) (r run, err error) {
+	if t.start != "" {
+		if t.dir, err = os.MkdirTemp("", "tacho-bench-"); err != nil {
+			return run{}, err
+		}
+		defer os.RemoveAll(t.dir)
+	}
+	if w.script != nil {
+		return w.script(t, ctx, requests)
+	}
+	err = t.withServer(ctx, func() (err error) {
+		if w.primed && (round == 0 || t.start != "") {
+			if err := t.prime(ctx, requests); err != nil {
+				return err
+			}
+		}
+		r, err = t.load(ctx, requests)
+		return err
+	})
+	return r, err
 }
 
 // requests returns one round's prompts. Fresh servers get the same ones every time.
@@ -84,9 +110,9 @@ func (t target) prime(ctx context.Context, requests []request) error {
 	return nil
 }
 
-// load sends each request at its time, and stops at the first failure.
+// load begins each conversation at its time, and stops at the first failure.
 func (t target) load(ctx context.Context, requests []request) (run, error) {
-	replies := make([]reply, len(requests))
+	replies := make([][]reply, len(requests))
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
 	for i, r := range requests {
@@ -96,12 +122,31 @@ func (t target) load(ctx context.Context, requests []request) (run, error) {
 				return context.Cause(ctx)
 			case <-time.After(r.at - time.Since(start)):
 			}
-			if replies[i], err = t.complete(ctx, r); err != nil {
+			if replies[i], err = t.converse(ctx, r); err != nil {
 				return fmt.Errorf("request %d: %w", i+1, err)
 			}
 			return nil
 		})
 	}
 	err := group.Wait()
-	return run{elapsed: time.Since(start), replies: replies}, err
+	return run{elapsed: time.Since(start), replies: slices.Concat(replies...)}, err
+}
+
+// converse sends a request, and then each of its later ones when the one before has been answered.
+func (t target) converse(ctx context.Context, first request) ([]reply, error) {
+	var replies []reply
+	history := first.history
+	for _, r := range append([]request{first}, first.later...) {
+		if !r.aside {
+			r.history = history
+		}
+		got, err := t.complete(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		if replies = append(replies, got); !r.aside {
+			history = r.answered(got)
+		}
+	}
+	return replies, nil
 }

@@ -42,13 +42,13 @@ type gap struct {
 	Percent float64 `json:"percent"`
 }
 
-func summarize(w workload, targets []target, runs [][]run) comparison {
-	c := comparison{Workload: w.name, Unit: w.metric}
+func summarize(workload string, m metric, targets []target, runs [][]run) comparison {
+	c := comparison{Workload: workload, Unit: m}
 	for i, t := range targets {
-		s := summarizeServer(t.name, w.metric, runs[i])
+		s := summarizeServer(t.name, m, runs[i])
 		if i > 0 {
 			ratio := c.Servers[0].Median / s.Median
-			if w.metric == seconds {
+			if m.isTime() {
 				ratio = 1 / ratio
 			}
 			s.Ratio = &ratio
@@ -84,6 +84,14 @@ func (r run) value(m metric) float64 {
 	switch m {
 	case seconds:
 		return r.elapsed.Seconds()
+	case firstToken:
+		return r.replies[0].wait.Seconds()
+	case longestPause:
+		return float64(r.pause) / float64(time.Millisecond)
+	case decodePerSecond:
+		return r.idleRate
+	case shareOfEmpty:
+		return r.idleRate / r.emptyRate
 	case promptPerSecond:
 		prompt, _ := r.total("prompt_tokens", "")
 		cached, _ := r.total("prompt_tokens_details.cached_tokens", "cache_n")
@@ -111,8 +119,11 @@ func (r run) decodeRate() (float64, bool) {
 	if len(r.replies) != 1 || r.replies[0].decode == 0 {
 		return 0, false
 	}
-	tokens, _ := r.total("completion_tokens", "")
-	return (tokens - 1) / r.replies[0].decode.Seconds(), true
+	return r.replies[0].decodeRate(), true
+}
+
+func (got reply) decodeRate() float64 {
+	return (got.usage.Get("completion_tokens").Num - 1) / got.decode.Seconds()
 }
 
 // worstGap finds the gap that is the largest share of its request.

@@ -30,7 +30,7 @@ func TestSummary(t *testing.T) {
 		took(``, 1, 1, 1),
 	}
 	var out strings.Builder
-	require.NoError(t, summarize(workload{name: "w", metric: seconds}, targets, runs).print(&out))
+	require.NoError(t, summarize("w", seconds, targets, runs).print(&out))
 	require.Equal(t, `
 w (seconds; runs: 3)
 server  median  min-max    ratio  decode/s  prompt  output  cached  drafted  accepted  timings gap
@@ -40,7 +40,7 @@ fast    1.00    1.00-1.00  0.500  200.00    40      101     -       -        -  
 ours is 0.500x as fast as the best other, fast
 `, out.String())
 
-	rates := summarize(workload{metric: tokensPerSecond}, targets, runs)
+	rates := summarize("w", tokensPerSecond, targets, runs)
 	require.Equal(t, 50.5, rates.Servers[0].Median)
 	require.Equal(t, 4.0, *rates.Servers[1].Ratio)
 	require.Equal(t, 0.5, rates.RatioToBest)

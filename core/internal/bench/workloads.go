@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,24 +15,33 @@ const (
 	seconds         metric = "seconds"
 	tokensPerSecond metric = "tokens/s"
 	promptPerSecond metric = "prompt tokens/s"
+	decodePerSecond metric = "decoded tokens/s"
+	firstToken      metric = "seconds to the first token"
+	longestPause    metric = "ms of the longest pause"
+	shareOfEmpty    metric = "of its speed on an empty cache"
 )
 
+func (m metric) isTime() bool { return m == seconds || m == firstToken || m == longestPause }
+
 type workload struct {
-	name     string
-	metric   metric
-	requests []request
+	name string
+	// second is empty unless the workload is judged by two figures.
+	metric, second metric
+	requests       []request
+	// script, if set, starts the server and sends the requests in a way of its own.
+	script     func(target, context.Context, []request) (run, error)
+	needsStart bool
 	// primed sends the prompts once beforehand, untimed, so that a run only decodes.
 	primed bool
 	// byName keeps it out of the default set.
 	byName bool
 }
 
-type request struct {
-	// at is when the request is sent, from the start of the run.
-	at           time.Duration
-	system, user string
-	maxTokens    int
-	temperature  float64
+func (w workload) metrics() []metric {
+	if w.second == "" {
+		return []metric{w.metric}
+	}
+	return []metric{w.metric, w.second}
 }
 
 var workloads = []workload{
@@ -56,7 +66,38 @@ var workloads = []workload{
 	{name: "decode", metric: tokensPerSecond, requests: recount(512, 64), primed: true},
 	{name: "decode-long", metric: tokensPerSecond, requests: recount(4096, 64), primed: true, byName: true},
 	{name: "streams", metric: tokensPerSecond, requests: slices.Repeat([]request{retell(0, 50, 64)}, 8)},
+	{name: "agents", metric: seconds, requests: agents(8, 6), byName: true},
+	{
+		name: "resume", metric: firstToken, script: target.resume, needsStart: true, byName: true,
+		requests: []request{retell(0, 4000, 16)},
+	},
+	{
+		name: "long-prompt", metric: longestPause, second: firstToken, script: target.interrupt, byName: true,
+		requests: append(slices.Repeat([]request{retell(0, 50, 2048)}, 4), retell(0, 4000, 4)),
+	},
+	{
+		name: "idle-chats", metric: shareOfEmpty, second: decodePerSecond, script: target.decodeBesideIdle, needsStart: true, byName: true,
+		requests: append(slices.Repeat([]request{retell(0, 50, 384)}, 2), slices.Repeat([]request{retell(0, 2000, 1)}, 7)...),
+	},
 }
+
+// agents share a system prompt of 2,000 tokens. Between two turns, each asks for a title outside its conversation.
+func agents(count, turns int) []request {
+	requests := make([]request, count)
+	for i := range requests {
+		r := turn(i * turns)
+		r.system = passage(3, 2000-tagTokens)
+		for n := i*turns + 1; n < (i+1)*turns; n++ {
+			title := request{aside: true, user: "Give this a title: " + passage(uint64(20_000+n), 15), maxTokens: 8}
+			r.later = append(r.later, title, turn(n))
+		}
+		requests[i] = r
+	}
+	return requests
+}
+
+// turn is a message of 30 tokens, which differs for each n.
+func turn(n int) request { return request{user: passage(uint64(10_000+n), 30), maxTokens: 16} }
 
 // retell is a request whose whole prompt has that many tokens for SmolLM2.
 func retell(at time.Duration, promptTokens, maxTokens int) request {
@@ -92,10 +133,17 @@ const tagTokens = 7
 func (w workload) tagged(serial int) []request {
 	requests := slices.Clone(w.requests)
 	for i := range requests {
-		if r := &requests[i]; r.system != "" {
+		r := &requests[i]
+		if r.system != "" {
 			r.system = tag(serial) + r.system
 		} else {
 			r.user = tag(serial+i) + r.user
+		}
+		r.later = slices.Clone(r.later)
+		for k, later := range r.later {
+			if later.aside {
+				r.later[k].user = tag(serial) + later.user
+			}
 		}
 	}
 	return requests
