@@ -94,7 +94,11 @@ type header struct{ channel, recipient string }
 func (r *reader) channels() {
 	switch r.reply.Start {
 	case InReasoning:
-		r.think(harmonyEnd)
+		// Until this mark an engine holds nothing to the format, so no message before it can be the answer.
+		if r.think(r.Reasoning.Close); r.Reasoning.Close != harmonyEnd {
+			r.text.mark()
+			r.verbatim()
+		}
 	case InAnswer:
 		if !r.held || r.at(harmonyEnd) == "" {
 			r.message(header{channel: "final"})

@@ -169,6 +169,9 @@ var replies = []struct {
 
 	{"format", thinker.but(withRegex), " \n<thin </think> \n", ""},
 	{"format after reasoning", thinker.but(withRegex), "<think>a</think>\n\n<think> ", "«a»<think> "},
+	{"format that begins blank", thinker.but(withRegex), "<think>a</think>\n\n\n b", "«a»\n b"},
+	{"harmony before the format", harmony.but(noTools).but(withRegex), "Hm.<|end|>" + commentary + harmonyMessage + "So.<|end|>" + toFinal + " 1",
+		"«Hm.<|end|>" + commentary + harmonyMessage + "So.» 1"},
 	{"format, not a call", hermes.but(withJSON), `"` + nowCall, ""},
 	{"call, not the format", hermes.but(withJSON), "\n" + nowCall, "⟦now⟧{}|"},
 }

@@ -56,7 +56,11 @@ func (r *reader) think(end string) {
 
 func (r *reader) answer() {
 	if r.formatted() {
-		if r.text.write(r.space()); r.at(r.openers...) == "" {
+		// Only JSON goes with tools, and white space before it means nothing.
+		if r.held {
+			r.space()
+		}
+		if r.at(r.openers...) == "" {
 			r.verbatim()
 			return
 		}
@@ -86,8 +90,10 @@ func (r *reader) answer() {
 
 // verbatim reads the rest of a reply that a format holds, in which nothing is a mark.
 func (r *reader) verbatim() {
-	// After the reasoning, an engine allows white space that is no part of the format.
-	r.text.write(r.space())
+	// An engine allows these after the reasoning. Any other white space is the format's.
+	if r.text.afterMark {
+		r.accept("\n\n", "\n")
+	}
 	r.text.end()
 	r.until(r.out.text)
 }

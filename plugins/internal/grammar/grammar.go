@@ -20,15 +20,13 @@ const (
 	maxSourceBytes = 2 << 20
 	maxMarkBytes   = 256
 	maxTriggers    = 1024
-	// maxGap is the most white space between the thinking and the language.
-	maxGap = 4
-	space  = " \t\r\n"
+	space          = " \t\r\n"
 )
 
-// grammar is a compiled constraint, which matchers share. Its expressions are nil if there is only a thinking budget.
+// grammar is a compiled constraint, which matchers share. Its root is nil if there is only a thinking budget.
 type grammar struct {
-	root, afterThinking *expr.Expr
-	classes             expr.Classes
+	root    *expr.Expr
+	classes expr.Classes
 	// work is what compiling took.
 	work int
 }
@@ -42,7 +40,6 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 			return
 		}
 		g.root = language(b, c)
-		g.afterThinking = b.Sequence(b.Repeat(b.AnyOf(space), 0, maxGap), g.root)
 		b.Check(func() {
 			if g.work = b.Spent(); !g.root.Possible {
 				expr.Fail(sdk.Invalid, "no text can meet the constraint")

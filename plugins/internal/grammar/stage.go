@@ -14,6 +14,8 @@ const (
 	// opening is the start of a reply that may yet turn out to think.
 	opening
 	thinking
+	// gap follows the thinking. Its first two line breaks are never part of the language, so a reader knows what to drop.
+	gap
 	// waiting is free text, until a trigger if there are any.
 	waiting
 )
@@ -23,7 +25,7 @@ type stage struct {
 	phase phase
 	// held is the start of a mark, which the text ends with.
 	held string
-	// otherwise, while opening, is the state if the reply does not think.
+	// otherwise, while opening or in the gap, is the state if the language has begun instead.
 	otherwise *state
 }
 
@@ -31,7 +33,7 @@ func (m *Matcher) at(st stage) *state {
 	s, ok := m.stages[st]
 	if !ok {
 		s = m.add(state{stage: st, first: expr.AllBytes})
-		if s.complete = !m.required; st.phase == opening {
+		if s.complete = !m.required; st.otherwise != nil {
 			s.complete = st.otherwise.complete
 		}
 		m.stages[st] = s
@@ -41,7 +43,7 @@ func (m *Matcher) at(st stage) *state {
 
 // free reports whether any token may be tried.
 func (s *state) free() bool {
-	if s.stage.phase == opening {
+	if s.stage.otherwise != nil {
 		return s.stage.otherwise.free()
 	}
 	return s.stage.phase != constrained
@@ -52,14 +54,14 @@ func (m *Matcher) start() *state {
 	case m.reasoning.Close != "" && m.reasoning.Begun:
 		return m.at(stage{phase: thinking})
 	case m.reasoning.Close != "" && m.reasoning.Open != "":
-		return m.at(stage{phase: opening, otherwise: m.answer(m.root)})
+		return m.at(stage{phase: opening, otherwise: m.answer()})
 	}
-	return m.answer(m.root)
+	return m.answer()
 }
 
-func (m *Matcher) answer(language *expr.Expr) *state {
+func (m *Matcher) answer() *state {
 	if m.required {
-		return m.push(language, 0, m.done)
+		return m.push(m.root, 0, m.done)
 	}
 	return m.at(stage{phase: waiting})
 }
@@ -73,9 +75,17 @@ func (m *Matcher) stepStage(st stage, c byte) *state {
 	case thinking:
 		held, found := m.closer.search(text)
 		if found {
-			return m.answer(m.afterThinking)
+			return m.at(stage{phase: gap, otherwise: m.answer()})
 		}
 		return m.at(stage{phase: thinking, held: held})
+	case gap:
+		switch text {
+		case "\n":
+			return m.at(stage{gap, text, st.otherwise})
+		case "\n\n":
+			return st.otherwise
+		}
+		return m.step(st.otherwise, c)
 	}
 	held, found := m.triggers.search(text)
 	if found {

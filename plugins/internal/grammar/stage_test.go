@@ -57,7 +57,7 @@ func TestThinkingIsFree(t *testing.T) {
 	c := jsonSchema(`{"type":"boolean"}`)
 	begin(t, c, thinks).check(
 		[]string{"hm <other> </</think>true", "</think>\n\ntrue"},
-		[]string{"true", "hm", "</think>", "</think>x", "</think>\n\n\n\n\ntrue", "</think><think></think>true"})
+		[]string{"true", "hm", "</think>", "</think>x", "</think>\n\n\ntrue", "</think> true", "</think><think></think>true"})
 	begin(t, c, mayThink).check(
 		[]string{"true", "<think>hm</think>\nfalse"},
 		[]string{"<think>hm", "<think>true", "<thi", "hm</think>true", "\n<think></think>true"})
@@ -65,6 +65,12 @@ func TestThinkingIsFree(t *testing.T) {
 	begin(t, c, sdk.Reasoning{Open: "<|a|>hm<|b|>", Close: "<|b|>final<|a|>"}).check(
 		[]string{"<|a|>hm<|b|>x<|b|><|b|>final<|a|>true"},
 		[]string{"<|b|>", "<|a|>x", "<|a|>hm<|a|>", "<|a|>hm<|b|>x<|b|>true"})
+}
+
+func TestTheGapAfterThinkingIsNoPartOfTheLanguage(t *testing.T) {
+	begin(t, regex(`\n?\sa`), thinks).check(
+		[]string{"</think> a", "</think>\n a", "</think>\n\n\na", "</think>\n\n\n a"},
+		[]string{"</think>\na", "</think>\n\na", "</think>  a"})
 }
 
 func TestASpentBudgetForcesTheClose(t *testing.T) {
