@@ -130,3 +130,26 @@ func withMarkTokens(t *testing.T) string {
 	writeFile(t, path, tokenizer)
 	return folder
 }
+
+// Where arguments are tags, each parameter has a rule of its own, and must still meet all that the whole schema says of it.
+func TestTaggedParametersMeetTheWholeSchema(t *testing.T) {
+	t.Parallel()
+	s := onEXL3.serve(t, "context=1024", "tool_parser=qwen3-coder")
+	// The model would write null wherever it may.
+	bias := object{s.ok(t, "/tokenize", object{"content": "null"}).last("tokens.0").Raw: 100}
+	for schema, want := range map[string]string{
+		`{"required": ["a"], "additionalProperties": {"const": 1}}`:                                                             `{"a": 1}`,
+		`{"type": null, "anyOf": null, "required": ["a"], "properties": {"a": {"type": null, "const": "x"}, "b": {"not": {}}}}`: `{"a": "x"}`,
+		`{"required": ["a", "b"], "properties": {"a": {"enum": ["x", null], "not": {"const": null}},
+			"b": {"oneOf": [{"enum": ["x", null]}, {"type": "null"}]}}}`: `{"a": "x", "b": "x"}`,
+		`{"$id": "urn:lamp", "required": ["a/%"], "properties": {"a/%": {"$ref": "#w"}},
+			"$defs": {"w": {"$anchor": "w", "$ref": "#/$defs/x"}, "x": {"const": "x"}}}`: `{"a/%": "x"}`,
+		`{"$ref": "#/$defs/top", "$defs": {"top": {"required": ["a"], "properties": {"a": {"$ref": "#/$defs/x"}}}, "x": {"const": 1}}}`: `{"a": 1}`,
+	} {
+		a := s.ok(t, chatRoute, object{
+			"messages": user("Go."), "max_tokens": 200, "logit_bias": bias, "tool_choice": "required", "parallel_tool_calls": false,
+			"tools": []object{{"function": object{"name": "f", "strict": true, "parameters": json.RawMessage(schema)}}},
+		})
+		require.JSONEq(t, want, a.last("choices.0.message.tool_calls.0.function.arguments").Str, schema)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -51,14 +50,19 @@ func TestNamedToolIsForced(t *testing.T) {
 	require.Equal(t, []sdk.SchemaRule{{Name: "find-schema0", Schema: testTools[1].Parameters}}, c.Rules)
 }
 
+func TestArgumentsAreAnObject(t *testing.T) {
+	for _, schema := range []string{`{"required": ["a"]}`, ` {"required": ["a"], "type": null}`} {
+		require.JSONEq(t, `{"type": "object", "required": ["a"]}`, string(plan(t, hermes.but(onlyTool(schema))).Constraint.Rules[0].Schema))
+	}
+}
+
 func TestParametersKeepTheirDefinitions(t *testing.T) {
 	rules := plan(t, coder.but(onlyTool(`{"properties": {"a": {"$ref": "#/$defs/word"}, "b": {"items": {"$ref": "#"}}},
 		"$defs": {"word": {"enum": ["x"]}}}`))).Constraint.Rules
 	require.Equal(t, []string{"\n</parameter>", ""}, []string{rules[0].Until, rules[1].Until})
-
-	word, list := newSchema(rules[0].Schema), newSchema(rules[1].Schema)
-	require.JSONEq(t, `{"enum": ["x"]}`, word.follow(word.object.Get("$ref").Str).Raw)
-	require.Equal(t, gjson.Parse(`["a","b"]`).Raw, list.follow(list.object.Get("items.$ref").Str).Get("properties.@keys").Raw)
+	word := newSchema(rules[0].Schema)
+	require.Equal(t, "#/$defs/word", word.object.Get("$ref").Str)
+	require.JSONEq(t, `{"enum": ["x"]}`, word.root.Get("parameters.$defs.word").Raw)
 }
 
 func TestHarmonyIsConstrainedBetweenMessages(t *testing.T) {
@@ -99,6 +103,9 @@ func TestRefusals(t *testing.T) {
 		{hermes.but(required).but(func(r *Reply) { r.Offered = []sdk.Tool{{Name: `a"b`}} }), sdk.Invalid, "tools", "quotes"},
 		{hermes.but(onlyTool(`{"type": "array"}`)), sdk.Invalid, "tools", "not an object"},
 		{coder.but(onlyTool(`{"properties": {}, "anyOf": [{}]}`)), sdk.Invalid, "tools", `"anyOf"`},
+		{coder.but(onlyTool(`{"$ref": "#/a", "required": ["b"], "a": {"properties": {"b": {}}}}`)), sdk.Invalid, "tools", `"required"`},
+		{coder.but(onlyTool(`{"$ref": "#a", "a": {"$anchor": "a", "required": ["b"]}}`)), sdk.Invalid, "tools", `"$ref"`},
+		{coder.but(onlyTool(`{"unevaluatedProperties": false}`)), sdk.Invalid, "tools", `"unevaluatedProperties"`},
 		{coder.but(onlyTool(`{"properties": {"a>": {}}}`)), sdk.Invalid, "tools", `"a>"`},
 		{coder.but(onlyTool(`{"properties": {` + strings.Join(many, ",") + `}}`)), sdk.Invalid, "tools", "MiB"},
 	} {

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -146,7 +147,7 @@ func (g *grammar) tool(tool sdk.Tool) ([]string, error) {
 	if tool.Name == "" || slices.ContainsFunc([]byte(tool.Name), func(c byte) bool { return !isNameByte(c) }) {
 		return nil, errors.New("a call cannot be enforced for a name with white space, brackets, quotes or a backslash in it")
 	}
-	if kind := gjson.GetBytes(tool.Parameters, "type"); g.exact(tool) && kind.Exists() && kind.Str != "object" {
+	if kind := gjson.GetBytes(tool.Parameters, "type"); g.exact(tool) && kind.Type != gjson.Null && kind.Str != "object" {
 		return nil, fmt.Errorf("its parameters are of type %s, not an object", kind.Raw)
 	}
 	name, middle, id := quote(tool.Name), quote(f.middle.String()), ""
@@ -170,7 +171,7 @@ func (g *grammar) tool(tool sdk.Tool) ([]string, error) {
 }
 
 func (g *grammar) arguments(tool sdk.Tool) string {
-	schema := gjson.ParseBytes(tool.Parameters)
+	schema := gjson.ParseBytes(bytes.TrimSpace(tool.Parameters))
 	switch {
 	case !g.exact(tool) || schema.IsObject() && len(schema.Map()) == 0:
 		return g.schema("any", anyObject, false, "")
@@ -178,6 +179,9 @@ func (g *grammar) arguments(tool sdk.Tool) string {
 		return g.schema("none", noArguments, false, "")
 	case !schema.Get("type").Exists():
 		return g.schema(tool.Name, `{"type": "object", `+schema.Raw[1:], tool.Strict, "")
+	case !isSet(schema, "type"):
+		null := schema.Get("type")
+		return g.schema(tool.Name, schema.Raw[:null.Index]+`"object"`+schema.Raw[null.Index+len(null.Raw):], tool.Strict, "")
 	}
 	return g.schema(tool.Name, schema.Raw, tool.Strict, "")
 }

@@ -1,11 +1,8 @@
 package parse
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -17,19 +14,34 @@ const maxSchemaBytes = 2 << 20
 var acrossParameters = []string{
 	"$ref", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const", "minProperties", "maxProperties",
 	"dependencies", "dependentRequired", "dependentSchemas", "patternProperties", "propertyNames",
+	"unevaluatedProperties", "$dynamicRef", "$recursiveRef",
+}
+
+// unenforced returns a keyword at the top of the parameters that their rules would not follow, or nothing.
+func (s schema) unenforced() string {
+	for _, keyword := range acrossParameters {
+		if isSet(s.object, keyword) {
+			return keyword
+		}
+	}
+	if s.place != "" {
+		for _, keyword := range append([]string{"required", "additionalProperties"}, acrossParameters...) {
+			if keyword != "$ref" && isSet(s.root, keyword) {
+				return keyword
+			}
+		}
+	}
+	if s.isOpen() && s.object.Get("additionalProperties").IsObject() {
+		return "additionalProperties"
+	}
+	return ""
 }
 
 // parameters returns the rule for arguments that are written as tags, in the schema's order.
 func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 	t, s := g.format.tags, newSchema(tool.Parameters)
-	for _, keyword := range acrossParameters {
-		beside := keyword != "$ref" && s.root.Get(keyword).Exists()
-		if tool.Strict && (beside || s.object.Get(keyword).Exists()) {
-			return "", fmt.Errorf("%q cannot be enforced at the top of its parameters in this model's format", keyword)
-		}
-	}
-	if tool.Strict && s.isOpen() && s.object.Get("additionalProperties").IsObject() {
-		return "", errors.New(`"additionalProperties" cannot be enforced at the top of its parameters in this model's format`)
+	if keyword := s.unenforced(); tool.Strict && keyword != "" {
+		return "", fmt.Errorf("%q cannot be enforced at the top of its parameters in this model's format", keyword)
 	}
 	if !g.exact(tool) || s.isOpen() {
 		flag := ""
@@ -55,7 +67,7 @@ func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 		if strings.Contains(key, t.afterKey[0]) {
 			return "", fmt.Errorf("this model's format cannot write the parameter %q", key)
 		}
-		if s.properties[key].Type == gjson.False && !required[key] {
+		if s.typesOf(key) == 0 && !required[key] {
 			continue
 		}
 		rule := "(" + quote(t.key+key+t.afterKey.String()) + " " + g.value(tool, s, key) + " " + quote(t.gap) + ")"
@@ -71,9 +83,9 @@ func (g *grammar) parameters(tool sdk.Tool) (string, error) {
 
 // value returns the rule for a parameter's value and closing tag, as [reader.value] reads them.
 func (g *grammar) value(tool sdk.Tool, s schema, key string) string {
-	t, part := g.format.tags, s.properties[key]
+	t := g.format.tags
 	allowed, end := s.typesOf(key), t.pad+t.end
-	rule := func(until string) string { return g.schema(tool.Name+"-"+key, s.alone(part), tool.Strict, until) }
+	rule := func(until string) string { return g.schema(tool.Name+"-"+key, s.alone(key), tool.Strict, until) }
 	asJSON := func(value string) string { return quote(t.isJSON+t.pad) + " " + value + " " + quote(end) }
 	if !allowed.bare() {
 		return asJSON(rule(""))

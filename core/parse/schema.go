@@ -1,8 +1,9 @@
 package parse
 
 import (
+	"cmp"
 	"encoding/json"
-	"regexp"
+	"net/url"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -62,17 +63,26 @@ const maxReferences = 256
 type schema struct {
 	root gjson.Result
 	// object is the root, or what the root refers to.
-	object     gjson.Result
+	object gjson.Result
+	// place is the pointer to it.
+	place      string
 	properties map[string]gjson.Result
 	// allowed holds the types of each property, and referred those of each reference.
 	allowed, referred map[string]types
+	// others are the types of any other parameter.
+	others types
 }
 
 func newSchema(parameters json.RawMessage) schema {
 	s := schema{root: gjson.ParseBytes(parameters), allowed: map[string]types{}, referred: map[string]types{}}
-	if s.object = s.root; !s.root.Get("properties").Exists() && s.root.Get("$ref").Exists() {
-		s.object = s.follow(s.root.Get("$ref").Str)
+	if s.object = s.root; !isSet(s.root, "properties") && isSet(s.root, "$ref") {
+		// One that cannot be followed stays at the top, where a strict tool is refused for it.
+		if ref := s.root.Get("$ref").Str; s.follow(ref).IsObject() {
+			s.object, s.place = s.follow(ref), ref[1:]
+		}
 	}
+	// A model may still write a parameter that the schema has no room for.
+	s.others = cmp.Or(s.narrow(s.object.Get("additionalProperties")), anyType)
 	s.properties = s.object.Get("properties").Map()
 	for key, part := range s.object.Get("properties").ForEach {
 		s.allowed[key.Str] = s.narrow(part)
@@ -85,16 +95,19 @@ func (s schema) typesOf(key string) types {
 	if allowed, declared := s.allowed[key]; declared {
 		return allowed
 	}
-	return anyType
+	return s.others
 }
+
+// isSet takes null for absent.
+func isSet(node gjson.Result, keyword string) bool { return node.Get(keyword).Type != gjson.Null }
 
 // isOpen reports that the schema takes arguments without naming any.
 func (s schema) isOpen() bool {
-	return s.root.Exists() && !s.object.Get("properties").Exists() && !s.object.Get("required").Exists() &&
+	return s.root.Exists() && !isSet(s.object, "properties") && !isSet(s.object, "required") &&
 		s.object.Get("additionalProperties").Type != gjson.False
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+var pointerEscaper, pointerUnescaper = strings.NewReplacer("~", "~0", "/", "~1"), strings.NewReplacer("~0", "~", "~1", "/")
 
 func (s schema) follow(ref string) gjson.Result {
 	steps := strings.Split(ref, "/")
@@ -103,7 +116,7 @@ func (s schema) follow(ref string) gjson.Result {
 	}
 	node := s.root
 	for _, step := range steps[1:] {
-		node = node.Get(gjson.Escape(pointerEscapes.Replace(step)))
+		node = node.Get(gjson.Escape(pointerUnescaper.Replace(step)))
 	}
 	return node
 }
@@ -120,7 +133,9 @@ func (s schema) narrowReference(ref string) types {
 
 func (s schema) narrow(node gjson.Result) types {
 	allowed := anyType
-	if !node.IsObject() {
+	if node.Type == gjson.False {
+		return 0
+	} else if !node.IsObject() {
 		return allowed
 	}
 	union := func(list gjson.Result, of func(gjson.Result) types) (all types) {
@@ -130,6 +145,9 @@ func (s schema) narrow(node gjson.Result) types {
 		return all
 	}
 	for key, value := range node.ForEach {
+		if value.Type == gjson.Null && key.Str != "const" {
+			continue
+		}
 		switch key.Str {
 		case "type":
 			allowed &= union(value, func(name gjson.Result) types { return typeNames[name.Str] })
@@ -137,8 +155,21 @@ func (s schema) narrow(node gjson.Result) types {
 			allowed &= typeOf(value)
 		case "enum":
 			allowed &= union(value, typeOf)
-		case "anyOf", "oneOf":
+		case "anyOf":
 			allowed &= union(value, s.narrow)
+		case "oneOf":
+			// The grammar writes null on this function's word alone, so it must be exact about null.
+			var some, several types
+			for _, branch := range value.Array() {
+				admitted := s.narrow(branch)
+				some, several = some|admitted, several|some&admitted
+			}
+			allowed &= some &^ (several & nullType)
+		case "not":
+			// zod's way to say never.
+			if allowed &^= s.narrow(value) & nullType; value.IsObject() && len(value.Map()) == 0 {
+				allowed = 0
+			}
 		case "allOf":
 			for _, part := range value.Array() {
 				allowed &= s.narrow(part)
@@ -150,16 +181,23 @@ func (s schema) narrow(node gjson.Result) types {
 	return allowed
 }
 
-var localRef = regexp.MustCompile(`([{,]\s*"\$ref"\s*:\s*"#)`)
-
-// alone returns a part as a schema of its own. If it has references, the whole schema goes with it for them to point into.
-func (s schema) alone(part gjson.Result) string {
-	if !part.Exists() {
+// alone returns a parameter's schema. If that has references, it is a pointer into a copy of the whole,
+// whose $id makes them start from there.
+func (s schema) alone(key string) string {
+	part, declared := s.properties[key]
+	place := "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
+	if !declared {
+		part, place = s.object.Get("additionalProperties"), "/additionalProperties"
+	}
+	if part.Type == gjson.Null {
 		return "{}"
 	}
-	if !localRef.MatchString(part.Raw) {
+	if !strings.Contains(part.Raw, `"$ref"`) {
 		return part.Raw
 	}
-	move := func(raw string) string { return localRef.ReplaceAllString(raw, "${1}/$$defs/parameters") }
-	return `{"$ref": "#/$defs/part", "$defs": {"part": ` + move(part.Raw) + `, "parameters": ` + move(s.root.Raw) + "}}"
+	whole := s.root.Raw
+	if !s.root.Get("$id").Exists() {
+		whole = `{"$id": "parameters", ` + whole[1:]
+	}
+	return `{"$ref": ` + quote("#/parameters"+s.place+place) + `, "parameters": ` + whole + "}"
 }

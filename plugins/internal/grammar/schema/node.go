@@ -109,7 +109,10 @@ func (d *document) node(v *value) *node {
 			n.branches[1].kinds, n = null, n.branches[0]
 		}
 		for _, keyword := range v.children {
-			d.readKeyword(n, keyword)
+			// Typed clients write null for a keyword that they leave unset.
+			if keyword.kind != 'n' || keyword.name == "const" {
+				d.readKeyword(n, keyword)
+			}
 		}
 	default:
 		d.invalid(v, "a schema must be an object or a boolean")
