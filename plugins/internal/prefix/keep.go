@@ -1,0 +1,125 @@
+package prefix
+
+import (
+	"context"
+	"slices"
+)
+
+// A snapshot is written whole, so a conversation's is renewed only once it has grown by a share. All its
+// writes together then come to at most growth times the last.
+const growth = 8
+
+func grown(p Prefix) int { return max(len(p.Tokens)/growth, Least) }
+
+// Room is the bytes that RAM could take without displacing anything.
+func (s *Store) Room() int64 {
+	if s.config.RAM == nil {
+		return 0
+	}
+	return s.config.RAM(s.held) - s.held
+}
+
+// Keep takes a sequence that is about to leave the KV cache: into RAM, or else straight to disk.
+func (s *Store) Keep(l Live) error {
+	if len(l.Tokens) < Least {
+		return nil
+	}
+	var tenants []tenant[*Snapshot]
+	for _, old := range s.ram {
+		if s.supersedes(old.Prefix, l.Prefix) {
+			if l.Used.After(old.used) {
+				old.used = l.Used
+			}
+			return nil
+		}
+		tenants = append(tenants, tenant[*Snapshot]{old.claim, old, s.supersedes(l.Prefix, old.Prefix)})
+	}
+	leaving, fits := displaced(tenants, claim{l.Size, l.Used}, s.held+s.Room())
+	if !fits {
+		return s.write(l, 1)
+	}
+	for _, t := range tenants {
+		if t.superseded {
+			s.free(t.what)
+		} else if slices.Contains(leaving, t.what) {
+			s.copyToDisk(t.what, 1)
+			s.free(t.what)
+		}
+	}
+	snapshot, err := take(l)
+	if err == nil {
+		s.ram, s.held = append(s.ram, snapshot), s.held+l.Size
+		s.copyToDisk(snapshot, grown(l.Prefix))
+	}
+	return err
+}
+
+// WriteBehind copies to disk a sequence that stays in the KV cache, if the disk lacks enough of it.
+func (s *Store) WriteBehind(l Live) error { return s.write(l, grown(l.Prefix)) }
+
+// Writing reports that the disk is at work.
+func (s *Store) Writing() bool {
+	if s.disk == nil {
+		return false
+	}
+	s.disk.mu.Lock()
+	defer s.disk.mu.Unlock()
+	return len(s.disk.tasks) > 0
+}
+
+// Flush writes all that the disk lacks of these sequences and of RAM, the latest first, until ctx ends.
+func (s *Store) Flush(ctx context.Context, live []Live) error {
+	if s.disk == nil || !s.disk.drain(ctx) {
+		return ctx.Err()
+	}
+	s.disk.forgetMissing()
+	for _, snapshot := range s.ram {
+		live = append(live, Live{Prefix: snapshot.Prefix, Used: snapshot.used, Size: snapshot.bytes, saved: snapshot})
+	}
+	slices.SortStableFunc(live, func(a, b Live) int { return b.Used.Compare(a.Used) })
+	for _, l := range live {
+		if l.saved != nil {
+			s.copyToDisk(l.saved, 1)
+		} else if err := s.write(l, 1); err != nil {
+			return err
+		}
+		if !s.disk.drain(ctx) {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *Store) diskWants(p Prefix, c claim, lacking int) bool {
+	return s.disk != nil && len(p.Tokens) >= Least && s.disk.lacks(p, lacking, c.used) && s.disk.takes(c.bytes)
+}
+
+func (s *Store) copyToDisk(snapshot *Snapshot, lacking int) {
+	if s.diskWants(snapshot.Prefix, snapshot.claim, lacking) {
+		s.disk.add(snapshot.Prefix, snapshot.claim, snapshot.state)
+	}
+}
+
+func (s *Store) write(l Live, lacking int) error {
+	if !s.diskWants(l.Prefix, claim{l.Size, l.Used}, lacking) {
+		return nil
+	}
+	snapshot, err := take(l)
+	if err == nil {
+		s.disk.add(snapshot.Prefix, snapshot.claim, snapshot.state)
+		snapshot.state.Release()
+	}
+	return err
+}
+
+func take(l Live) (*Snapshot, error) {
+	state, err := newState(l.Size)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.Save(state.Bytes); err != nil {
+		state.Release()
+		return nil, err
+	}
+	return &Snapshot{Prefix: l.clone(), claim: claim{l.Size, l.Used}, state: state}, nil
+}

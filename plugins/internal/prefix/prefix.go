@@ -1,0 +1,91 @@
+// Package prefix keeps the snapshots of sequences that have left a KV cache, in RAM and on disk, each under a
+// budget. It knows what a snapshot is of, and nothing of what is in it.
+package prefix
+
+import (
+	"crypto/sha256"
+	"slices"
+)
+
+const (
+	// Least is the fewest tokens that are worth a snapshot.
+	Least = 32
+	// rewritten is how many of a prompt's last tokens the next turn may lack, such as the start of a think block.
+	rewritten = 4
+)
+
+// Tile says what a run of a sequence's image cells shows.
+type Tile struct {
+	Start, End int
+	Digest     [sha256.Size]byte
+}
+
+// Content is a sequence of tokens. Its tiles are in order, and may go on past the tokens.
+type Content struct {
+	Tokens []int32
+	Tiles  []Tile
+}
+
+// Common is the length of the prefix that two sequences share. It never ends inside a tile.
+func (c Content) Common(other Content) int {
+	n := CommonTokens(c.Tokens, other.Tokens)
+	for i, tile := range c.Tiles {
+		if tile.Start < n && (tile.End > n || i >= len(other.Tiles) || tile != other.Tiles[i]) {
+			return tile.Start
+		}
+	}
+	return n
+}
+
+// CommonTokens is the length of the prefix that two lists share.
+func CommonTokens(a, b []int32) int {
+	n := min(len(a), len(b))
+	for i := range n {
+		if a[i] != b[i] {
+			return i
+		}
+	}
+	return n
+}
+
+// Key stands for all that two sequences must have in common, beyond their content, to share a snapshot.
+type Key [sha256.Size]byte
+
+// Prefix describes a sequence.
+type Prefix struct {
+	Key Key
+	Content
+	// Prompt is the length of the prompt that made it, or 0 if many conversations begin with it.
+	Prompt int
+}
+
+// Outgrows reports that p belongs to a later turn of old's conversation.
+func (p Prefix) Outgrows(old Prefix) bool {
+	return p.Key == old.Key && old.Prompt > 0 && p.Prompt > old.Prompt &&
+		old.Common(p.Content) >= max(min(len(old.Tokens), old.Prompt-rewritten), Least)
+}
+
+func (p Prefix) clone() Prefix {
+	p.Tokens = slices.Clone(p.Tokens)
+	p.Tiles = slices.DeleteFunc(slices.Clone(p.Tiles), func(t Tile) bool { return t.Start >= len(p.Tokens) })
+	return p
+}
+
+// cuts says whether a restored sequence can be cut short. If not, a snapshot serves only those that continue it.
+type cuts bool
+
+// usable is how many tokens of p a snapshot of held can supply.
+func (c cuts) usable(held, p Prefix) int {
+	if held.Key != p.Key {
+		return 0
+	}
+	if n := held.Common(p.Content); bool(c) || n == len(held.Tokens) {
+		return n
+	}
+	return 0
+}
+
+// supersedes reports that a snapshot of p leaves no use for one of old.
+func (c cuts) supersedes(p, old Prefix) bool {
+	return c.usable(p, old) == len(old.Tokens) || p.Outgrows(old)
+}

@@ -1,0 +1,34 @@
+package prefix
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// State is a snapshot's bytes. They are outside Go's heap, where they would let as much garbage pile up.
+type State struct {
+	Bytes   []byte
+	holders atomic.Int32
+}
+
+func newState(size int64) (*State, error) {
+	memory, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, err
+	}
+	preferHugePages(memory)
+	return (&State{Bytes: memory}).hold(), nil
+}
+
+func (s *State) hold() *State {
+	s.holders.Add(1)
+	return s
+}
+
+// Release ends a holder's use of the bytes.
+func (s *State) Release() {
+	if s != nil && s.holders.Add(-1) == 0 {
+		_ = unix.Munmap(s.Bytes)
+	}
+}

@@ -1,0 +1,148 @@
+package prefix
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Config is a store's room. The zero value keeps nothing.
+type Config struct {
+	// RAM gives the budget of the moment, from the bytes that the store holds.
+	RAM func(held int64) int64
+	// Disk is the budget of all that is in Dir, whichever model or process wrote it.
+	Disk  int64
+	Dir   string
+	Model Identity
+}
+
+// Store is a model's snapshots. It is for one goroutine, which it never keeps waiting for the disk, apart from
+// [Store.Load], which any may call.
+type Store struct {
+	config Config
+	layout string
+	cuts
+	ram  []*Snapshot
+	held int64
+	// disk is nil if it is off.
+	disk *disk
+}
+
+// Snapshot is a stored sequence.
+type Snapshot struct {
+	Prefix
+	claim
+	state *State
+	// file is empty in RAM.
+	file       string
+	superseded bool
+}
+
+// Size is that of the state, in bytes.
+func (s *Snapshot) Size() int64 { return s.bytes }
+
+// OnDisk tells the tier.
+func (s *Snapshot) OnDisk() bool { return s.file != "" }
+
+// Live is a sequence that is still in the KV cache.
+type Live struct {
+	Prefix
+	Used time.Time
+	// Save fills a state of Size bytes.
+	Size int64
+	Save func(state []byte) error
+	// saved stands for the rest in a flush of RAM.
+	saved *Snapshot
+}
+
+// Open reads the headers of the model's files. layout names all else that its states depend on, and canCut
+// says whether a restored sequence can be cut short.
+func Open(config Config, layout string, canCut bool) *Store {
+	s := &Store{config: config, layout: layout, cuts: cuts(canCut)}
+	if config.Disk > 0 {
+		s.disk = openDisk(folder{config.Dir, config.Disk, config.Model}, s.cuts)
+	}
+	return s
+}
+
+// Key is that of the sequences in one scope.
+func (s *Store) Key(scope ...string) Key {
+	return sha256.Sum256(fmt.Appendf(nil, "%x %q %q", s.config.Model.version, s.layout, scope))
+}
+
+// Held is the bytes in RAM.
+func (s *Store) Held() int64 { return s.held }
+
+// Match is a snapshot that can supply N tokens.
+type Match struct {
+	*Snapshot
+	N int
+}
+
+// Find lists the snapshots that hold more than that many tokens of p.
+func (s *Store) Find(p Prefix, beyond int) (found []Match) {
+	search := func(snapshots []*Snapshot) {
+		for _, snapshot := range snapshots {
+			if len(snapshot.Tokens) <= beyond {
+				continue
+			}
+			if n := s.usable(snapshot.Prefix, p); n > beyond {
+				found = append(found, Match{snapshot, n})
+			}
+		}
+	}
+	if search(s.ram); s.disk != nil {
+		s.disk.mu.Lock()
+		defer s.disk.mu.Unlock()
+		search(s.disk.snapshots)
+	}
+	return found
+}
+
+// Load returns a snapshot's state, checked, for the caller to release. Only for one on disk may another
+// goroutine call it.
+func (s *Store) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
+	if snapshot.OnDisk() {
+		return s.disk.read(ctx, snapshot)
+	}
+	return snapshot.state.hold(), nil
+}
+
+// Touch notes a use.
+func (s *Store) Touch(snapshot *Snapshot, now time.Time) {
+	if snapshot.OnDisk() {
+		s.disk.update(func() { s.disk.note(snapshot, now) })
+	} else {
+		snapshot.used = now
+	}
+}
+
+// Drop removes a snapshot that could not be loaded or restored.
+func (s *Store) Drop(snapshot *Snapshot, cause error) {
+	if snapshot.OnDisk() {
+		s.disk.drop(snapshot, cause)
+	} else if slices.Contains(s.ram, snapshot) {
+		hclog.Default().Warn("dropping a prefix from RAM", "cause", cause)
+		s.free(snapshot)
+	}
+}
+
+func (s *Store) free(snapshot *Snapshot) {
+	s.ram, s.held = slices.DeleteFunc(s.ram, func(other *Snapshot) bool { return other == snapshot }), s.held-snapshot.bytes
+	snapshot.state.Release()
+}
+
+// Close gives up on what is not yet written, and frees all.
+func (s *Store) Close() {
+	if s.disk != nil {
+		s.disk.stop()
+		<-s.disk.stopped
+	}
+	for len(s.ram) > 0 {
+		s.free(s.ram[0])
+	}
+}
