@@ -10,8 +10,9 @@ import (
 const (
 	maxBackoff = time.Minute
 	// steadyAfter is how long an engine must have run for its crash to count as a first one.
-	steadyAfter  = time.Minute
-	closeTimeout = 5 * time.Second
+	steadyAfter = time.Minute
+	// closeTimeout lets an engine write its prompt cache to disk.
+	closeTimeout = 9 * time.Second
 )
 
 // backoff is the wait after that many failures in a row: none, then 1 s, doubling.

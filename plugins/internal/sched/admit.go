@@ -1,8 +1,10 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -17,24 +19,42 @@ const (
 func (s *Scheduler) admit() {
 	// A job that waits for a prefix keeps its place, so that later ones cannot starve it.
 	places := s.config.Parallel - len(s.running)
+	defer s.tiers.dropUnwantedRead()
 	for _, j := range slices.Clone(s.waiting[:min(places, len(s.waiting))]) {
-		if j.following = s.prefixIsComing(j, s.cache.lookup(j).n); j.following {
+		live := s.cache.lookup(j).n
+		stored := s.tiers.best(j, live)
+		if j.following = s.prefixIsComing(j, max(live, stored.N)); j.following {
+			continue
+		}
+		if s.park(j) {
+			stored = s.tiers.best(j, s.cache.lookup(j).n)
+		}
+		if !s.bringBack(j, stored) {
 			continue
 		}
 		m, fits := s.makeRoom(j)
 		if !fits {
 			return
 		}
-		if j.slot, j.served = s.cache.acquire(j, m), 0; len(s.running) > 0 {
-			j.served = leastServed(s.running).served
-		}
-		s.waiting, s.running = without(s.waiting, j), append(s.running, j)
-		// A job that resumes after preemption keeps the counts of its first admission.
-		if !j.admitted {
-			j.admitted = true
-			j.books.Admit(j.promptLen, sdk.Some(len(j.slot.tokens)), s.config.Context)
-		}
+		s.start(j, m)
 	}
+}
+
+func (s *Scheduler) start(j *job, m match) {
+	if j.slot, j.served = s.cache.acquire(j, m), 0; len(s.running) > 0 {
+		j.served = leastServed(s.running).served
+	}
+	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
+	s.planCheckpoints(j)
+	// A job that resumes after preemption keeps the counts of its first admission.
+	if !j.admitted {
+		j.admitted = true
+		if len(j.slot.tokens) > 0 {
+			j.books.Restored(cmp.Or(j.restored.from, sdk.TierLive), j.restored.took)
+		}
+		j.books.Admit(j.promptLen, sdk.Some(len(j.slot.tokens)), s.config.Context)
+	}
+	j.restored = restored{}
 }
 
 // prefixIsComing reports that a running job is about to compute more of j's prompt than the cache has.
@@ -60,20 +80,16 @@ func sharedAhead(leader, follower *job) int {
 // makeRoom frees idle tokens until a job fits beside what the running ones still need, and returns what it
 // can reuse. A lone job always fits, as the cache holds a whole context.
 func (s *Scheduler) makeRoom(j *job) (match, bool) {
-	reserved := 0
-	for _, other := range s.running {
-		reserved += len(other.pending()) + headroom
-	}
-	m := s.cache.lookup(j)
+	reserved, m := s.reserved(), s.cache.lookup(j)
 	fits := func() bool { return s.model.Free() >= reserved+len(j.tokens)-m.n }
-	if !fits() && len(s.running) > 0 && s.leastHeldWith(j)+reserved > s.limits.Capacity {
+	if !fits() && len(s.running) > 0 && s.leastHeldWith(j.tokens)+reserved > s.limits.Capacity {
 		return m, false // Evicting would not help.
 	}
 	for !fits() {
 		switch {
-		case s.cache.evict(m.slot):
+		case s.cache.evictFor(m.slot, len(j.tokens)):
 		case m.n > 0 && !m.slot.busy && len(m.slot.tokens) > m.n:
-			s.cache.truncate(m.slot, m.n)
+			s.cache.shorten(m.slot, m.n)
 			m = s.cache.lookup(j)
 		default:
 			return m, len(s.running) == 0
@@ -82,16 +98,24 @@ func (s *Scheduler) makeRoom(j *job) (match, bool) {
 	return m, true
 }
 
-// leastHeldWith is the space that the running jobs and this one's prompt take, if all that can be shared is.
-func (s *Scheduler) leastHeldWith(j *job) (total int) {
-	held := [][]int32{j.tokens}
+// reserved is the space that the running jobs still need.
+func (s *Scheduler) reserved() (total int) {
+	for _, j := range s.running {
+		total += len(j.pending()) + headroom
+	}
+	return total
+}
+
+// leastHeldWith is the space that the running jobs and a prompt take, if all that can be shared is.
+func (s *Scheduler) leastHeldWith(prompt []int32) (total int) {
+	held := [][]int32{prompt}
 	for _, other := range s.running {
 		held = append(held, other.slot.tokens)
 	}
 	slices.SortFunc(held, slices.Compare)
 	var previous []int32
 	for _, tokens := range held {
-		total, previous = total+len(tokens)-commonPrefix(previous, tokens), tokens
+		total, previous = total+len(tokens)-prefix.CommonTokens(previous, tokens), tokens
 	}
 	return total
 }

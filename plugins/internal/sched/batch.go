@@ -66,7 +66,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 // nextStretch is how far a job may prefill in one go. A model that cannot rewind must pause exactly
 // where a waiting job will fork it.
 func (s *Scheduler) nextStretch(j *job) int {
-	n := j.pendingText()
+	n := min(j.pendingText(), j.untilCheckpoint())
 	if !s.limits.Rewinds {
 		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {

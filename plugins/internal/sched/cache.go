@@ -1,14 +1,32 @@
 package sched
 
+import (
+	"time"
+
+	"github.com/tacho/tacho/plugins/internal/prefix"
+)
+
+const (
+	// shelter is how long after its last use a long sequence is safe from short requests.
+	shelter = time.Hour
+	// trimming is how many tokens at a time such a sequence gives up, when there is no other room.
+	trimming = 32
+)
+
 // slot is one of the model's sequences, and what it holds.
 type slot struct {
 	seq Seq
 	content
 	scope scope
-	// promptLen is the length of the prompt that last ran here.
+	// promptLen is the length of the prompt that last ran here, or 0 in a checkpoint that many begin with.
 	promptLen int
 	busy      bool
-	lastUsed  int
+	// checkpoint says that the slot is only ever forked.
+	checkpoint bool
+	lastUsed   int
+	usedAt     time.Time
+	// kept and written say that RAM and the disk have been offered the slot since its last use.
+	kept, written bool
 }
 
 // scope is what two sequences must have in common, beyond their content, to share a prefix.
@@ -16,16 +34,18 @@ type scope struct{ client, adapters string }
 
 // cache is the prefix cache: every sequence keeps its tokens, for any request to fork, until space is needed.
 type cache struct {
-	model   Model
-	rewinds bool
-	slots   []*slot
-	clock   int
+	model  Model
+	limits Limits
+	slots  []*slot
+	clock  int
+	now    func() time.Time
+	// leaving is told of an idle slot that is about to lose tokens for want of room.
+	leaving func(*slot)
 }
 
-func newCache(model Model) *cache {
-	limits := model.Limits()
-	c := &cache{model: model, rewinds: limits.Rewinds}
-	for seq := range limits.Sequences {
+func newCache(model Model, now func() time.Time) *cache {
+	c := &cache{model: model, limits: model.Limits(), now: now, leaving: func(*slot) {}}
+	for seq := range c.limits.Sequences {
 		c.slots = append(c.slots, &slot{seq: Seq(seq)})
 	}
 	return c
@@ -35,16 +55,6 @@ func newCache(model Model) *cache {
 type match struct {
 	slot *slot
 	n    int
-}
-
-func commonPrefix(a, b []int32) int {
-	n := min(len(a), len(b))
-	for i := range n {
-		if a[i] != b[i] {
-			return i
-		}
-	}
-	return n
 }
 
 // reusable is the part of a job that the cache could supply: it keeps no logits.
@@ -63,54 +73,78 @@ func (c *cache) lookup(j *job) match {
 			continue
 		}
 		m := match{s, s.common(reusable(j))}
-		if m.n == 0 || !c.rewinds && m.n < len(s.tokens) {
+		if m.n == 0 || m.n < best.n || !c.canResume(s, m.n) {
 			continue
 		}
-		if m.n > best.n || m.n == best.n && m.supersedes() {
+		if m.n > best.n || m.supersedes() {
 			best = m
 		}
 	}
 	return best
 }
 
+func (c *cache) canResume(s *slot, n int) bool {
+	return n == len(s.tokens) || c.limits.Rewinds && (!c.limits.Forgets || c.model.(Windowed).CanResume(s.seq, n))
+}
+
 // supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken
 // over. A prompt that only begins alike is another conversation, and must leave it whole.
 func (m match) supersedes() bool {
-	return m.n > 0 && !m.slot.busy && m.n >= min(m.slot.promptLen-1, len(m.slot.tokens))
+	return m.n > 0 && !m.slot.busy && !m.slot.checkpoint && m.n >= min(m.slot.promptLen-1, len(m.slot.tokens))
 }
 
 // acquire gives a job a slot that holds as much of the match as the model can keep.
 func (c *cache) acquire(j *job, m match) *slot {
 	s := m.slot
 	if !m.supersedes() {
-		s = c.vacant(m.slot)
+		if s = c.vacate(m.slot, len(j.tokens)); s == nil {
+			s = m.slot
+			c.leaving(s)
+		}
 	}
 	if s == m.slot {
 		c.truncate(s, m.n)
-	} else if c.truncate(s, 0); m.n > 0 {
-		s.tokens = append(s.tokens, m.slot.tokens[:c.model.Fork(s.seq, m.slot.seq, m.n)]...)
+	} else if m.n > 0 {
+		c.fork(s, m.slot, m.n)
+		if m.slot.checkpoint {
+			c.release(m.slot)
+		}
 	}
-	s.busy, s.scope, s.tiles, s.promptLen = true, j.scope, j.tiles, j.promptLen
+	s.busy, s.checkpoint, s.scope, s.tiles, s.promptLen = true, false, j.scope, j.tiles, j.promptLen
 	return s
 }
 
-// vacant returns an empty slot, or else the idle one least recently used, or else the spared one.
-func (c *cache) vacant(spared *slot) *slot {
+func (c *cache) fork(dst, src *slot, n int) {
+	dst.tokens = append(dst.tokens, src.tokens[:c.model.Fork(dst.seq, src.seq, n)]...)
+}
+
+// vacate returns an empty slot for a sequence of that size, or nil if only the spared one is idle.
+func (c *cache) vacate(spared *slot, size int) *slot {
+	s := c.empty()
+	if s == nil {
+		if s, _ = c.victim(spared, size); s != nil {
+			c.shorten(s, 0)
+		}
+	}
+	return s
+}
+
+func (c *cache) empty() *slot {
 	for _, s := range c.slots {
 		if !s.busy && len(s.tokens) == 0 {
 			return s
 		}
 	}
-	if s := c.oldestIdle(spared); s != nil {
-		return s
-	}
-	return spared
+	return nil
 }
 
+// release makes a slot the idle one most recently used.
 func (c *cache) release(s *slot) {
 	c.clock++
-	s.busy, s.lastUsed = false, c.clock
+	s.busy, s.lastUsed, s.usedAt, s.kept, s.written = false, c.clock, c.now(), false, false
 }
+
+func (s *slot) idle() bool { return !s.busy && len(s.tokens) > 0 }
 
 func (c *cache) truncate(s *slot, n int) {
 	if n < len(s.tokens) {
@@ -124,20 +158,48 @@ func (c *cache) clear(s *slot) {
 	s.tokens = nil
 }
 
-// evict empties the idle slot least recently used, and reports whether there was one.
-func (c *cache) evict(spared *slot) bool {
-	s := c.oldestIdle(spared)
-	if s != nil {
-		c.truncate(s, 0)
-	}
-	return s != nil
+// shorten takes room from an idle slot.
+func (c *cache) shorten(s *slot, n int) {
+	c.leaving(s)
+	c.truncate(s, n)
 }
 
-func (c *cache) oldestIdle(spared *slot) (oldest *slot) {
+// evict frees idle tokens for the running jobs, and reports whether there were any.
+func (c *cache) evict(spared *slot) bool {
+	longest := 0
 	for _, s := range c.slots {
-		if !s.busy && s != spared && len(s.tokens) > 0 && (oldest == nil || s.lastUsed < oldest.lastUsed) {
-			oldest = s
+		if s.busy {
+			longest = max(longest, len(s.tokens), s.promptLen)
 		}
 	}
-	return oldest
+	return c.evictFor(spared, longest)
+}
+
+// evictFor frees idle tokens for a sequence of that size.
+func (c *cache) evictFor(spared *slot, size int) bool {
+	s, sheltered := c.victim(spared, size)
+	if s == nil {
+		return false
+	}
+	n := s.boundary(max(len(s.tokens)-trimming, 0))
+	if !sheltered || !c.canResume(s, n) {
+		n = 0
+	}
+	c.shorten(s, n)
+	return true
+}
+
+// victim is the idle slot least recently used. Those far longer than the sequence that needs room come last.
+func (c *cache) victim(spared *slot, size int) (oldest *slot, sheltered bool) {
+	now := c.now()
+	for _, s := range c.slots {
+		if !s.idle() || s == spared {
+			continue
+		}
+		long := prefix.Dwarfs(int64(len(s.tokens)), int64(size)) && now.Sub(s.usedAt) < shelter
+		if oldest == nil || sheltered && !long || sheltered == long && s.lastUsed < oldest.lastUsed {
+			oldest, sheltered = s, long
+		}
+	}
+	return oldest, sheltered
 }

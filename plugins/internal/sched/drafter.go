@@ -38,7 +38,7 @@ type drafter struct {
 
 func newDrafter(model Model, vocabSize, targetVocabSize int, now func() time.Time) *drafter {
 	return &drafter{
-		model: model, limits: model.Limits(), cache: newCache(model), vocabSize: vocabSize, now: now,
+		model: model, limits: model.Limits(), cache: newCache(model, now), vocabSize: vocabSize, now: now,
 		row:       slices.Repeat([]float32{float32(math.Inf(-1))}, targetVocabSize),
 		agreement: draft.NewOdds(hopedAgreement), rest: shortestRest,
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/plugins/internal/sample"
 )
 
@@ -94,7 +95,7 @@ func (d *drafter) plan(jobs []*job) (batch []work, size int) {
 			j.draftSlot = d.cache.acquire(j, d.cache.lookup(j))
 		}
 		wanted := withGuesses(j)
-		d.cache.truncate(j.draftSlot, commonPrefix(j.draftSlot.tokens, wanted[:len(wanted)-1]))
+		d.cache.truncate(j.draftSlot, prefix.CommonTokens(j.draftSlot.tokens, wanted[:len(wanted)-1]))
 		unread := wanted[len(j.draftSlot.tokens):]
 		n := min(len(unread), d.limits.Batch-size)
 		if n == 0 {

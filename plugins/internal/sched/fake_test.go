@@ -213,7 +213,9 @@ func (r *rig) tick() {
 func (r *rig) finishAll() {
 	for ticks := 0; len(r.waiting)+len(r.running) > 0; ticks++ {
 		require.Less(r.t, ticks, 100_000, "the scheduler is stuck")
-		r.tick()
+		if r.tick(); r.stalled && r.tiers.read != nil {
+			<-r.tiers.readDone()
+		}
 	}
 }
 

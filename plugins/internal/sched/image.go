@@ -3,6 +3,8 @@ package sched
 import (
 	"crypto/sha256"
 	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/prefix"
 )
 
 // ImageCell stands among token ids for one cell of an image.
@@ -25,24 +27,22 @@ type Tile struct {
 	Data any
 }
 
-// placedTile says what a run of a sequence's image cells shows.
-type placedTile struct {
-	start, end int
-	digest     [sha256.Size]byte
-}
-
 // content is a sequence of tokens. Its tiles are in order, and may go on past the tokens.
 type content struct {
 	tokens []int32
-	tiles  []placedTile
+	tiles  []prefix.Tile
 }
 
+func (c content) stored() prefix.Content { return prefix.Content{Tokens: c.tokens, Tiles: c.tiles} }
+
 // common is the length of the prefix that two sequences share. It never ends inside a tile.
-func (c content) common(other content) int {
-	n := commonPrefix(c.tokens, other.tokens)
-	for i, tile := range c.tiles {
-		if tile.start < n && (tile.end > n || tile != other.tiles[i]) {
-			return tile.start
+func (c content) common(other content) int { return c.stored().Common(other.stored()) }
+
+// boundary is the last place at or before n that is not inside a tile.
+func (c content) boundary(n int) int {
+	for _, tile := range c.tiles {
+		if tile.Start < n && n < tile.End {
+			return tile.Start
 		}
 	}
 	return n
@@ -58,7 +58,8 @@ type input struct {
 func (in *input) addImage(image Image) {
 	for _, tile := range image.Tiles {
 		start := len(in.tokens) + tile.At
-		in.tiles, in.tileData = append(in.tiles, placedTile{start, start + tile.Cells, image.Digest}), append(in.tileData, tile.Data)
+		in.tiles = append(in.tiles, prefix.Tile{Start: start, End: start + tile.Cells, Digest: image.Digest})
+		in.tileData = append(in.tileData, tile.Data)
 	}
 	in.tokens = append(in.tokens, image.Tokens...)
 }
@@ -75,8 +76,8 @@ func (j *job) atTile() bool { return j.pending()[0] == ImageCell }
 
 // tileSpan computes the tile that a job is at.
 func (j *job) tileSpan() Span {
-	i := slices.IndexFunc(j.tiles, func(tile placedTile) bool { return tile.start == len(j.slot.tokens) })
-	span := j.span(j.tiles[i].end-j.tiles[i].start, 0)
+	i := slices.IndexFunc(j.tiles, func(tile prefix.Tile) bool { return tile.Start == len(j.slot.tokens) })
+	span := j.span(j.tiles[i].End-j.tiles[i].Start, 0)
 	span.Tile = j.tileData[i]
 	return span
 }

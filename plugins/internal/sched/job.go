@@ -33,6 +33,10 @@ type job struct {
 	// slot is set while the job runs.
 	slot     *slot
 	admitted bool
+	arrived  time.Time
+	restored restored
+	// checkpoints are those yet to be taken, in order.
+	checkpoints []checkpoint
 	// following is set while the job waits for another to compute their common prefix.
 	following bool
 	// passedOver counts the prompt tokens computed for others while this job had some left.
@@ -44,6 +48,7 @@ type job struct {
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
 	j := &job{ctx: ctx, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
+	j.arrived = time.Now()
 	p, settings, err := s.readParams(r)
 	if err != nil {
 		return nil, err

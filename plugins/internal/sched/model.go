@@ -46,6 +46,24 @@ type Model interface {
 	Truncate(s Seq, n int) (kept int)
 }
 
+// Snapshotter is a [Model] whose sequences can leave the KV cache, and come back in this process or another.
+type Snapshotter interface {
+	// Layout names all that a state depends on, apart from the model's files.
+	Layout() string
+	// StateSize is the number of bytes that Save fills.
+	StateSize(Seq) int
+	Save(s Seq, state []byte) error
+	// Restore gives an empty sequence a state of n tokens, for which there is room. After an error the
+	// sequence is truncated to nothing.
+	Restore(s Seq, n int, state []byte) error
+}
+
+// Windowed is a [Model] that may lose what lies behind a sliding window.
+type Windowed interface {
+	// CanResume reports whether Fork and Truncate would keep all n tokens.
+	CanResume(s Seq, n int) bool
+}
+
 // Limits describes what a Model can do, and the batches that suit it.
 type Limits struct {
 	Sequences int
@@ -59,6 +77,10 @@ type Limits struct {
 	Align int
 	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
 	Rewinds bool
+	// Forgets says that the model is [Windowed], and that its snapshots hold only the last window.
+	Forgets bool
+	// Crowds says that idle sequences slow down the others.
+	Crowds bool
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -22,6 +23,8 @@ type Config struct {
 	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [Vocab.CheckDraft].
 	DraftModel Model
 	DraftVocab *Vocab
+	// Store is the room for prefixes that leave the KV cache of a [Snapshotter].
+	Store prefix.Config
 	// Lost, if set, is told of the first [ErrDeviceLost].
 	Lost func(error)
 }
@@ -45,12 +48,15 @@ type Scheduler struct {
 
 	// The rest belongs to the loop.
 	cache   *cache
+	tiers   *tiers
 	costs   *draft.Costs
 	drafter *drafter
 	turn    turn
 	now     func() time.Time
 	// waiting is in order of arrival, and running in order of admission.
 	waiting, running []*job
+	// stalled says that the last iteration had nothing to compute.
+	stalled bool
 }
 
 // New starts a scheduler, which owns the model until Close.
@@ -62,10 +68,11 @@ func New(model Model, vocab *Vocab, config Config) *Scheduler {
 
 func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time) *Scheduler {
 	s := &Scheduler{
-		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model),
+		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model, now),
 		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
 	s.alive, s.lose = context.WithCancelCause(context.Background())
+	s.tiers = newTiers(s.cache, config.Store, s.notice)
 	s.maxRows = max(maxRowBytes/(4*len(vocab.tokens)), 1)
 	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
 	if config.DraftModel != nil {
@@ -117,7 +124,7 @@ func (s *Scheduler) Stats(context.Context) (sdk.Stats, error) {
 	return sdk.Stats{KVUsed: int(s.kvUsed.Load()), KVCapacity: s.limits.Capacity}, nil
 }
 
-// Close fails the remaining requests, and returns when the model is no longer in use.
+// Close fails the remaining requests, writes the prefixes to disk if that is on, and returns when the model is no longer in use.
 func (s *Scheduler) Close() {
 	close(s.closing)
 	<-s.closed
@@ -128,6 +135,7 @@ func (s *Scheduler) loop() {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer close(s.closed)
+	defer s.tiers.close()
 	for s.receive() {
 		if s.iterate(); s.alive.Err() != nil {
 			return
@@ -136,6 +144,7 @@ func (s *Scheduler) loop() {
 	for _, j := range slices.Concat(s.running, s.waiting) {
 		s.finish(j, errClosed)
 	}
+	s.tiers.flush()
 }
 
 func (s *Scheduler) iterate() {
@@ -145,18 +154,26 @@ func (s *Scheduler) iterate() {
 		}
 	}
 	s.admit()
-	if len(s.running) > 0 {
+	if s.stalled = len(s.running) == 0; !s.stalled {
+		s.takeCheckpoints()
 		began := s.now()
 		s.step()
 		s.turn.charge(s.now().Sub(began))
 	}
+	s.tiers.writeBehind(len(s.waiting)+len(s.running) == 0)
 	s.kvUsed.Store(int64(s.limits.Capacity - s.model.Free()))
 }
 
 // receive takes in the new jobs, waiting for one if there is no work. It reports false on Close.
 func (s *Scheduler) receive() bool {
-	if len(s.waiting)+len(s.running) == 0 {
+	if s.stalled && s.tiers.read != nil || len(s.waiting)+len(s.running) == 0 {
+		var review <-chan time.Time
+		if len(s.waiting) > 0 || s.tiers.unwritten() != nil {
+			review = time.After(reviewEvery)
+		}
 		select {
+		case <-review:
+		case <-s.tiers.readDone():
 		case j := <-s.submit:
 			s.waiting = append(s.waiting, j)
 		case <-s.closing:

@@ -48,6 +48,8 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	rows, err := s.model.Step(spans(batch))
 	if err == nil && onlyDecodes {
 		s.costs.Observe(len(rows), s.now().Sub(began).Seconds())
+	} else if err == nil {
+		s.tiers.prefilled(batch, s.now().Sub(began))
 	}
 	return rows, s.notice(err)
 }

@@ -60,7 +60,7 @@ func (v *Vocab) Describe() sdk.Vocab {
 func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
 	in, err := v.tokenize(ctx, prompt, math.MaxInt)
 	for _, tile := range in.tiles {
-		clear(in.tokens[tile.start:tile.end])
+		clear(in.tokens[tile.Start:tile.End])
 	}
 	return in.tokens, err
 }
@@ -184,15 +184,15 @@ func (v *Vocab) farPast(ctx context.Context, prompt sdk.Prompt, limit int) (coun
 			if counted > 2*limit {
 				return counted, true
 			}
-			piece := prefix(text, probeBytes)
+			piece := firstBytes(text, probeBytes)
 			counted, text = counted+len(v.encode(piece)), text[len(piece):]
 		}
 	}
 	return counted, false
 }
 
-// prefix cuts a text after about that many bytes, between characters.
-func prefix(text string, size int) string {
+// firstBytes cuts a text after about that many bytes, between characters.
+func firstBytes(text string, size int) string {
 	for size < len(text) && !utf8.RuneStart(text[size]) {
 		size++
 	}

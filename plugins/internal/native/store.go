@@ -1,0 +1,31 @@
+package native
+
+import (
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/sdk"
+)
+
+const mostDefaultRAM = 8 << 30
+
+// Store gives the room for the prefixes of a model, which is about to be read from those files.
+func Store(cache sdk.Cache, files []string) prefix.Config {
+	var config prefix.Config
+	if ram, set := cache.RAM.Get(); !set {
+		// It follows the memory that is free at the time, so that several models cannot each count on the same.
+		config.RAM = func(held int64) int64 { return min(FreeRAM()/4+held/4, mostDefaultRAM) }
+	} else if ram > 0 {
+		config.RAM = func(int64) int64 { return ram }
+	}
+	if cache.Disk == 0 {
+		return config
+	}
+	model, err := prefix.Identify(files)
+	if err != nil {
+		hclog.Default().Warn("the prompt cache will not use the disk", "error", err)
+		return config
+	}
+	config.Disk, config.Dir, config.Model = cache.Disk, cache.Dir, model
+	return config
+}
