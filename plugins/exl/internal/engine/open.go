@@ -65,6 +65,11 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 		}
 		sources = append(sources, draft)
 	}
+	var files []string
+	for _, name := range target.Files() {
+		files = append(files, target.Path(name))
+	}
+	store := native.Store(r.Model.Cache, files)
 	var l loaded
 	if ordinal, ok := gpu.Get(); ok {
 		l, err = loadOnGPU(ctx, ordinal, r.Model, sources, config)
@@ -75,6 +80,7 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 		return nil, err
 	}
 	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
+	scheduling.Store = store
 	if len(l.models) > 1 {
 		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], sources[1].vocab
 	}

@@ -63,6 +63,7 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 	}
 	m.limits.Capacity, m.limits.Adapters = s.KVTokens, len(m.adapters)
 	m.window = int(llama.ModelNSWA(m.weights))
+	m.describeCache(params, onGPU)
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
 	return m.warmUp()

@@ -26,6 +26,7 @@ type model struct {
 	// window is the span of sliding-window attention, or 0.
 	window   int
 	adapters []llama.AdapterLora
+	layout   string
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
 }

@@ -62,6 +62,7 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 		}
 	}
 	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
+	config.Store = native.Store(r.Model.Cache, modelFiles(path, extra))
 	add := func(path string, a addOns, at placement) (*model, *sched.Vocab, error) {
 		m, err := loadModel(path, a, at, sizes, o)
 		if err != nil {

@@ -39,7 +39,7 @@ func folder(t *testing.T, config, tensor string, rows ...float32) string {
 		file, _ = binary.Append(file, binary.LittleEndian, slices.Repeat([]float32{row}, 4))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, WeightsFile), file, 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, configFile), []byte(config), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, ConfigFile), []byte(config), 0o600))
 	return dir
 }
 

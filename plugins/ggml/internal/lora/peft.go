@@ -22,7 +22,7 @@ import (
 
 // The files of a PEFT folder.
 const (
-	configFile  = "adapter_config.json"
+	ConfigFile  = "adapter_config.json"
 	WeightsFile = "adapter_model.safetensors"
 )
 
@@ -57,20 +57,20 @@ type config struct {
 }
 
 func readConfig(dir string) (config, error) {
-	c, path := config{Alpha: 8}, filepath.Join(dir, configFile) // PEFT's default.
+	c, path := config{Alpha: 8}, filepath.Join(dir, ConfigFile) // PEFT's default.
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return c, hf.FileError(path, err)
 	}
 	if err := json.Unmarshal(data, &c); err != nil {
-		return c, fmt.Errorf("%s: %w", configFile, err)
+		return c, fmt.Errorf("%s: %w", ConfigFile, err)
 	}
 	for key, unsupported := range map[string]bool{
 		"peft_type": c.Type != "LORA", "alpha_pattern": len(c.AlphaPattern) > 0, "alora_invocation_tokens": len(c.Invocation) > 0,
 		"layer_replication": len(c.Replication) > 0, "init_lora_weights": changesBase.Match(c.Init),
 	} {
 		if unsupported {
-			return c, fmt.Errorf("%s: its %s is not that of a plain LoRA adapter", configFile, key)
+			return c, fmt.Errorf("%s: its %s is not that of a plain LoRA adapter", ConfigFile, key)
 		}
 	}
 	return c, nil
