@@ -60,6 +60,34 @@ func testStructuredRepliesValidate(t *testing.T, on *setup) {
 	require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
 }
 
+func TestAStrictToolIsHeldFromItsMark(t *testing.T) { onEach(t, testAStrictToolIsHeldFromItsMark) }
+
+func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
+	const schema = `{"properties":{"jam":{"enum":["plum","fig"]},"n":{"type":"integer","minimum":3,"maximum":9}},"required":["jam","n"]}`
+	s, bias := on.shared(t), object{}
+	// Falling biases and a harsh penalty make any model say these tokens in order. The grammar does the rest.
+	opening := s.ok(t, "/tokenize", object{"content": "Well <tool_call>"}).last("tokens").Array()
+	for i, id := range opening {
+		bias[id.Raw] = 1000 - 100*i
+	}
+	body := object{
+		"messages": user("Jam."), "tools": []object{{"function": object{"name": "send", "strict": true, "parameters": json.RawMessage(schema)}}},
+		"logit_bias": bias, "repeat_penalty": 100, "repeat_last_n": len(opening), "temperature": 0, "max_tokens": 300,
+		"parallel_tool_calls": false, "stop": []string{","},
+	}
+	whole := s.ok(t, chatRoute, body)
+	arguments := whole.last("choices.0.message.tool_calls.0.function.arguments").Str
+	require.Equal(t, []string{"Well", "tool_calls"}, []string{whole.said(0), whole.finish()}, whole.text)
+	requireMeetsSchema(t, schema, arguments)
+
+	// The draft runs through the mark, and then breaks the schema.
+	prediction := object{"type": "content", "content": "Well " + hermesCall("send", `{"jam": "pear"}`)}
+	drafted := s.ok(t, chatRoute, body.with(object{"stream": true, "logprobs": true, "prediction": prediction}))
+	require.Equal(t, []string{"Well", "tool_calls"}, []string{drafted.said(0), drafted.finish()}, drafted.text)
+	requireMeetsSchema(t, schema, strings.Join(drafted.strings("choices.0.delta.tool_calls.0.function.arguments"), ""))
+	require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
+}
+
 func TestStructuredWithADraftModel(t *testing.T) { onEach(t, testStructuredWithADraftModel) }
 
 func testStructuredWithADraftModel(t *testing.T, on *setup) {

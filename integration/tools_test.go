@@ -218,6 +218,10 @@ func TestCallCutShort(t *testing.T) {
 	require.Equal(t, []string{"max_tokens", strings.TrimSpace(arguments)},
 		[]string{message.last("stop_reason").Str, message.last("content.0.input.INVALID_JSON").Str})
 
+	for stop, want := range map[string]string{"attic": "stop", `{"room`: "stop", "</tool_call>": "tool_calls"} {
+		require.Equal(t, want, s.ok(t, chatRoute, object{"messages": user("Go."), "stop": stop, "tools": []object{{"function": lampTool}}}).finish(), stop)
+	}
+
 	require.Equal(t, hermesCall("set_lamp", atticLamp), s.ok(t, chatRoute, say("Go.").with(object{"max_tokens": 99})).said(0), "with no tools, a call is text")
 }
 
@@ -257,12 +261,13 @@ func TestEngineWithoutAnAbilitySaysSo(t *testing.T) {
 	t.Parallel()
 	s := serveConfig(t, "model \"plain\" {\nengine = \"scripted\"\nsource = \""+t.TempDir()+"\"\nchat_template = \""+agentTemplate()+"\"\n}")
 	for param, keys := range map[string]object{
-		"response_format": {"response_format": object{"type": "json_object"}},
-		"tool_choice":     {"tools": []object{{"function": lampTool}}, "tool_choice": "required"},
-		"tools":           {"tools": []object{{"function": lampTool.with(object{"strict": true})}}},
-		"thinking":        {"thinking": object{"type": "enabled", "budget_tokens": 5}},
-		"lora":            {"lora": []object{{"id": 0}}},
-		"messages":        {"messages": []object{{"role": "user", "content": []object{{"type": "image_url", "image_url": "AAAA"}}}}},
+		"response_format":     {"response_format": object{"type": "json_object"}},
+		"tool_choice":         {"tools": []object{{"function": lampTool}}, "tool_choice": "required"},
+		"tools":               {"tools": []object{{"function": lampTool.with(object{"strict": true})}}},
+		"parallel_tool_calls": {"tools": []object{{"function": lampTool}}, "parallel_tool_calls": false},
+		"thinking":            {"thinking": object{"type": "enabled", "budget_tokens": 5}},
+		"lora":                {"lora": []object{{"id": 0}}},
+		"messages":            {"messages": []object{{"role": "user", "content": []object{{"type": "image_url", "image_url": "AAAA"}}}}},
 	} {
 		a := s.post(t, chatRoute, say("Hi").with(keys))
 		require.Equal(t, []any{400, param, "unsupported_parameter"}, []any{a.status, a.last("error.param").Str, a.last("error.code").Str}, a.text)

@@ -85,8 +85,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 		return err
 	}
 	c.complete, c.sequence.Unread = true, 0
-	c.transcript.end(result.Finish)
-	c.finish = Finish{result.Finish, c.transcript.calls > 0 && result.Finish.Reason != sdk.FinishLength}
+	c.finish = c.transcript.end(result.Finish)
 	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
 }

@@ -118,7 +118,7 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 		return refusal(sdk.Unsupported, "thinking", "the %s engine of model %q cannot enforce a thinking budget", model.Engine(), model.Name)
 	}
 	// A stop string would end the reply before it is valid.
-	if constrained && len(request.Constraint.Triggers) == 0 {
+	if r.Format.Kind != sdk.Unconstrained || r.promisesCalls() {
 		request.Stop = nil
 	}
 	return nil

@@ -81,21 +81,39 @@ func (r *Request) cacheScope(caller Caller) string {
 	return fmt.Sprintf("%s\x00%x", caller.Key, sha256.Sum256([]byte(r.CacheSalt)))
 }
 
-// constraintKey names the key that a constraint came from.
-func (r *Request) constraintKey() string {
-	switch {
-	case r.FormatKey != "":
-		return r.FormatKey
-	case r.Chat != nil && r.Chat.ToolChoice.Mode == sdk.ToolsRequired:
-		return "tool_choice"
+// promisesCalls reports that the reply must have a call, or that some calls must meet their schema.
+func (r *Request) promisesCalls() bool {
+	if r.Chat == nil || r.Chat.ToolChoice.Mode == sdk.ToolsNone {
+		return false
 	}
-	return "tools"
+	return r.requiresCall() || slices.ContainsFunc(r.Chat.Tools, func(t sdk.Tool) bool { return t.Strict })
 }
 
-// blame puts the client's own key in an engine's refusal of a constraint.
+func (r *Request) requiresCall() bool {
+	return r.Chat != nil && r.Chat.ToolChoice.Mode == sdk.ToolsRequired
+}
+
+// constraintKey names the key that asked for a constraint.
+func (r *Request) constraintKey() string {
+	switch {
+	case r.requiresCall():
+		return "tool_choice"
+	case r.FormatKey != "":
+		return r.FormatKey
+	case r.promisesCalls():
+		return "tools"
+	}
+	return "parallel_tool_calls"
+}
+
+// blame puts the key that holds a constraint's source in an engine's refusal of it.
 func (r *Request) blame(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == sdk.ParamConstraint {
-		return refusal(e.Kind, r.constraintKey(), "%s: %v", r.constraintKey(), err)
+		key := r.FormatKey
+		if key == "" || r.requiresCall() {
+			key = "tools"
+		}
+		return refusal(e.Kind, key, "%s: %v", key, err)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package infer
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"strings"
 
 	"github.com/tacho/tacho/core/parse"
@@ -79,18 +80,21 @@ func (t *transcript) reasoningTokens(completion int) int {
 }
 
 // end gives up what was held back. An empty reply gets one block, of no text.
-func (t *transcript) end(finish sdk.Finish) {
+func (t *transcript) end(finish sdk.Finish) Finish {
 	if t.parser != nil {
 		for _, piece := range t.parser.End() {
 			t.add(piece)
 		}
 	}
-	if finish.Reason != sdk.FinishLength {
+	cutShort := finish.Reason == sdk.FinishLength ||
+		finish.Reason == sdk.FinishStop && t.in(Called) && !json.Valid([]byte(t.text.String()))
+	if !cutShort {
 		t.completeCall()
 	}
 	if t.placeTokens(); len(t.blocks) == 0 {
 		t.write(Said, "")
 	}
+	return Finish{finish, t.calls > 0 && !cutShort}
 }
 
 func (t *transcript) add(piece parse.Piece) {
