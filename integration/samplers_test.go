@@ -45,6 +45,17 @@ func testDRYSpellings(t *testing.T, on *setup) {
 	}
 }
 
+func TestRepeatWindowSpellings(t *testing.T) {
+	t.Parallel()
+	s := onEXL3.shared(t)
+	body := threeWords(t, s).with(object{"prompt": "Say jam now", "max_tokens": 1, "dry_multiplier": 0, "repeat_penalty": 2})
+	for _, key := range []string{"repeat_last_n", "penalty_range", "repetition_range", "repetition_penalty_range", "rep_pen_range"} {
+		for window, want := range map[int]string{1: " jam", 2: " plum", -1: " plum"} {
+			require.Equal(t, want, s.ok(t, completionsRoute, body.with(object{key: window})).said(0), "%s %d", key, window)
+		}
+	}
+}
+
 func TestMinTokensSpellings(t *testing.T) { onEach(t, testMinTokensSpellings) }
 
 func testMinTokensSpellings(t *testing.T, on *setup) {
@@ -141,6 +152,8 @@ func TestBadSamplersAreRefused(t *testing.T) {
 		{"typical_p", 1.5, "must be at most 1"},
 		{"xtc_probability", -1, "must be at least 0"},
 		{"top_n_sigma", "1", "must be a number"},
+		{"nsigma", "1", "must be a number"},
+		{"repetition_range", -2, "must be at least -1"},
 		{"min_tokens", 1e30, "must be at most 2147483647"},
 		{"dry_allowed_length", 2.5, "must be an integer"},
 		{"dry_sequence_breakers", 3, "must be a list of strings"},

@@ -21,12 +21,12 @@ func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
 		return extra, nil
 	}
 	for _, field := range plugin.Params {
-		raw := r.Extra(field.Name)
+		key, raw := r.Extra(field.Name)
 		if raw == nil {
 			continue
 		}
 		if len(raw) > maxParamBytes {
-			return nil, refusal(sdk.Invalid, field.Name, "%s may be at most %d KiB", field.Name, maxParamBytes>>10)
+			return nil, refusal(sdk.Invalid, key, "%s may be at most %d KiB", key, maxParamBytes>>10)
 		}
 		var value any
 		_ = json.Unmarshal(raw, &value) // The body is valid JSON, and a number out of range fails the check.
@@ -34,7 +34,7 @@ func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
 			value = listIn(text)
 		}
 		if err := field.Check(value); err != nil {
-			return nil, refusal(sdk.Invalid, field.Name, "%s %v", field.Name, err)
+			return nil, refusal(sdk.Invalid, key, "%s %v", key, err)
 		}
 		// Written anew, 16.0 becomes the integer that it means.
 		extra[field.Name], _ = json.Marshal(value)

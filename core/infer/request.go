@@ -60,8 +60,8 @@ type Request struct {
 	FormatKey      string
 	ThinkingBudget sdk.Opt[int]
 	Adapters       []Adapter
-	// Extra looks up one of the request's other keys, for an engine that declares it. It may be nil.
-	Extra func(name string) json.RawMessage
+	// Extra looks up one of the request's other keys, for an engine that declares it, and says how it was spelled. It may be nil.
+	Extra func(name string) (key string, value json.RawMessage)
 	// Unknown holds the keys that the dialect did not read, for an engine that takes any.
 	Unknown sdk.Extra
 }

@@ -12,15 +12,15 @@ var extraSpellings = map[string][]string{
 	"max_draft":          {"speculative.n_max"},
 }
 
-// readExtra returns a key that an engine declares, or nil.
-func readExtra(body Object, name string) json.RawMessage {
+// readExtra returns a key that an engine declares, as the client spelled it, and its value or nil.
+func readExtra(body Object, name string) (string, json.RawMessage) {
 	value := body.Get(append([]string{name}, extraSpellings[name]...)...)
 	switch {
 	case !value.IsSet():
-		return nil
+		return name, nil
 	case name == "dry_penalty_last_n" && value.path == "dry_range" && value.IsNumber() && value.json.Num == 0:
 		// tabbyAPI's 0 is the whole context, and llama.cpp's is none of it.
-		return json.RawMessage("-1")
+		return value.path, json.RawMessage("-1")
 	}
-	return json.RawMessage(value.json.Raw)
+	return value.path, value.Raw()
 }

@@ -34,7 +34,7 @@ func ReadCommon(body Object) *infer.Request {
 			LogitBias:        readBias(body.Get("logit_bias")),
 			Seed:             readSeed(body.Get("seed")),
 		},
-		Extra: func(name string) json.RawMessage { return readExtra(body, name) },
+		Extra: func(name string) (string, json.RawMessage) { return readExtra(body, name) },
 	}
 	// vLLM's clients turn top-k off with −1.
 	if r.Sampling.TopK.Or(0) < 0 {
