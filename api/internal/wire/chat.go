@@ -14,10 +14,10 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	if len(messages) == 0 {
 		list.Fail("must hold at least one message")
 	}
-	called, images := map[string]string{}, 0
+	called, images, arguments := map[string]string{}, 0, 0
 	for i, m := range messages {
 		for _, call := range m.Calls {
-			called[call.ID] = call.Name
+			called[call.ID], arguments = call.Name, arguments+len(call.Arguments)
 		}
 		if m.Role == "tool" {
 			messages[i].Name = cmp.Or(m.Name, called[m.CallID])
@@ -30,6 +30,9 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	}
 	if images > maxImages {
 		list.Fail("may hold at most %d images", maxImages)
+	}
+	if arguments > maxArgumentBytes {
+		list.Fail("may hold at most %d MiB of calls' arguments", maxArgumentBytes>>20)
 	}
 	return &sdk.Chat{
 		Messages: messages, Tools: tools.list, ToolChoice: tools.readChoice(body), Effort: readEffort(body),

@@ -17,7 +17,14 @@ const (
 	maxAdapters    = 64
 	maxNameBytes   = 256
 	maxSchemaBytes = 1 << 20
-	maxStops       = 256
-	maxStopBytes   = 1024
-	maxBiases      = 1 << 18
+
+	// These bound totals: a template's values and a grammar take many times the memory of their JSON,
+	// and each choice takes its own copy of the images to the engine.
+	maxToolBytes     = 2 << 20
+	maxArgumentBytes = 4 << 20
+	maxImageBytes    = 128 << 20
+
+	maxStops     = 256
+	maxStopBytes = 1024
+	maxBiases    = 1 << 18
 )

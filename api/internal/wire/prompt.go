@@ -54,6 +54,18 @@ func ReadChoices(n Value, r *infer.Request) {
 	if r.N = n.Int(1, MaxChoices).Or(1); r.Choices() > MaxChoices {
 		n.Fail("times the number of prompts may be at most %d", MaxChoices)
 	}
+	if r.Chat != nil && r.N*imageBytes(r.Chat) > maxImageBytes {
+		n.Fail("times the size of the images may be at most %d MiB", maxImageBytes>>20)
+	}
+}
+
+func imageBytes(c *sdk.Chat) (size int) {
+	for _, m := range c.Messages {
+		for _, part := range m.Content {
+			size += len(part.Image)
+		}
+	}
+	return size
 }
 
 // TokenID returns a token id, which may still be outside the vocabulary.

@@ -12,7 +12,10 @@ import (
 var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 
 // Tools gathers a request's tools.
-type Tools struct{ list []sdk.Tool }
+type Tools struct {
+	list        []sdk.Tool
+	schemaBytes int
+}
 
 // ReadFunction takes a declaration whose schema is under that key.
 func ReadFunction(declaration Object, schemaKey string) sdk.Tool {
@@ -31,13 +34,15 @@ func ReadFunction(declaration Object, schemaKey string) sdk.Tool {
 
 // Add checks a tool's name, which was written at that place.
 func (t *Tools) Add(tool sdk.Tool, name Value) {
-	switch {
+	switch t.schemaBytes += len(tool.Parameters); {
 	case len(tool.Name) > maxNameBytes || !toolName.MatchString(tool.Name):
 		name.Fail("must be 1 to %d letters, digits and _ - . : /, not %.40q", maxNameBytes, tool.Name)
 	case t.has(tool.Name):
 		name.Fail("repeats %q: each tool needs its own name", tool.Name)
 	case len(t.list) == MaxTools:
 		name.Fail("is one tool too many: there may be at most %d", MaxTools)
+	case t.schemaBytes > maxToolBytes:
+		name.Fail("is one tool too many: their schemas may take at most %d MiB together", maxToolBytes>>20)
 	}
 	t.list = append(t.list, tool)
 }

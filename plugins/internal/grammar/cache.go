@@ -4,14 +4,18 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/gob"
+	"runtime"
 	"sync"
 
 	"github.com/tacho/tacho/sdk"
 )
 
 // An agent sends the same tools with every turn, so the latest grammars are kept. Together they may have taken
-// maxCachedWork to compile, which bounds their memory.
+// maxCachedWork to compile, which bounds their memory. The very latest stays whatever it took, for its request's other choices.
 const maxCachedGrammars, maxCachedWork = 16, 2_000_000
+
+// compiling has a place for each core. More at once would end no sooner, and each may take 100 MB.
+var compiling = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // cache holds grammars, the latest used first.
 type cache struct {
@@ -35,14 +39,18 @@ func (ca *cache) compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning)
 	key := [sha256.Size]byte(hash.Sum(nil))
 	g, ok := ca.find(key)
 	if !ok {
+		select {
+		case compiling <- struct{}{}:
+			defer func() { <-compiling }()
+		case <-ctx.Done():
+			return grammar{}, ctx.Err()
+		}
 		var err error
 		if g, err = compile(ctx, c, r); err != nil {
 			return g, err
 		}
 	}
-	if g.work <= maxCachedWork {
-		ca.keep(entry{key, g})
-	}
+	ca.keep(entry{key, g})
 	return g, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -117,6 +118,21 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 
 	ca.keep(entry{grammar: grammar{work: maxCachedWork}})
 	require.Len(t, ca.entries, 1)
+	costly := regex("[" + strings.Repeat(`\p{Ogham}`, maxCachedWork/1000) + "]")
+	require.Same(t, root(costly), root(costly))
+
+	// With every place taken, only what is kept can be had.
+	for range cap(compiling) {
+		compiling <- struct{}{}
+	}
+	root(costly)
+	soon, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, waited := ca.compile(soon, regex("c"), sdk.Reasoning{})
+	for range cap(compiling) {
+		<-compiling
+	}
+	require.ErrorIs(t, waited, context.DeadlineExceeded)
 
 	lax := bnf("root ::= a", sdk.SchemaRule{Name: "a", Schema: []byte(`{"uniqueItems":true}`)})
 	root(lax)
