@@ -116,7 +116,7 @@ func testStructuredNotations(t *testing.T, on *setup) {
 	for text, by := range map[string]int{"}": 100, "{": 50} {
 		bias[s.ok(t, "/tokenize", object{"content": text}).last("tokens.0").Raw] = by
 	}
-	a := s.ok(t, chatRoute, object{"messages": user("Hi"), "response_format": object{"type": "json_object"}, "logit_bias": bias, "max_tokens": 9, "temperature": 0})
+	a := s.ok(t, chatRoute, object{"messages": user("Hi"), "response_format": object{"type": "json_object", "schema": object{}}, "logit_bias": bias, "max_tokens": 9, "temperature": 0})
 	require.Equal(t, []string{"{}", "stop"}, []string{a.said(0), a.finish()})
 }
 

@@ -198,6 +198,32 @@ func TestNamespacedAndCustomTools(t *testing.T) {
 	require.Contains(t, s.lastPrompt(t), first+said)
 }
 
+func TestWhatElseAgentsSend(t *testing.T) {
+	t.Parallel()
+	s := serveActor(t, cue{"", "Done."})
+	s.ok(t, messagesRoute, `{"messages": [
+		{"role": "user", "content": [{"type": "document", "title": "Jam", "source": {"type": "text", "media_type": "text/plain", "data": "Boil."}}]},
+		{"role": "assistant", "content": [{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+			{"type": "web_search_tool_result", "tool_use_id": "s", "content": []}, {"type": "tool_use", "id": "a", "name": "find", "input": {}}]},
+		{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": true, "content": [
+			{"type": "tool_reference", "tool_name": "stir"},
+			{"type": "search_result", "title": "Figs", "source": "a book", "content": [{"type": "text", "text": "Ripe."}]},
+			{"type": "document", "source": {"type": "content", "content": "Cool."}}]}]}]}`)
+	require.Equal(t, "<|im_start|>user\nJam\nBoil.<|im_end|>\n<|im_start|>assistant\n"+hermesCall("find", "{}")+"<|im_end|>\n<|im_start|>user\n"+
+		"<tool_response>\nError:\nThe tool stir is available.\nFigs\na book\nRipe.\nCool.\n</tool_response><|im_end|>\n<|im_start|>assistant\n", s.lastPrompt(t))
+
+	for route, body := range map[string]string{
+		chatRoute: `{"messages": [{"role": "user", "content": "Go."}], "tools": [{"function": {"name": "stir"}}, {"function": {"name": "boil"}}],
+			"tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [{"type": "function", "function": {"name": "boil"}}]}}}`,
+		responsesRoute: `{"input": "Go.", "tools": [{"type": "function", "name": "stir"}, {"type": "custom", "name": "boil"}],
+			"tool_choice": {"type": "allowed_tools", "mode": "required", "tools": [{"type": "custom", "name": "boil"}, {"type": "web_search"}]}}`,
+	} {
+		s.ok(t, route, body)
+		require.Contains(t, s.lastPrompt(t), "boil", route)
+		require.NotContains(t, s.lastPrompt(t), "stir", route)
+	}
+}
+
 func TestCallCutShort(t *testing.T) {
 	t.Parallel()
 	s := serveActor(t, cue{"", hermesCall("set_lamp", atticLamp)})
@@ -231,9 +257,10 @@ func TestThinkingSwitchAndBudget(t *testing.T) { onEach(t, testThinkingSwitchAnd
 func testThinkingSwitchAndBudget(t *testing.T, on *setup) {
 	s := on.serve(t, "context=256", "chat_template="+agentTemplate())
 	for opening, keys := range map[string][]object{
-		"assistant\n":                        {{}},
-		"assistant\n<think>\n":               {{"reasoning_effort": "high"}, {"thinking": object{"type": "enabled"}}, {"chat_template_kwargs": object{"enable_thinking": true}}},
-		"assistant\n<think>\n\n</think>\n\n": {{"reasoning": object{"effort": "none"}}, {"thinking": object{"type": "disabled"}}, {"enable_thinking": false}},
+		"assistant\n":          {{}},
+		"assistant\n<think>\n": {{"reasoning_effort": "high"}, {"thinking": object{"type": "adaptive"}}, {"chat_template_kwargs": object{"enable_thinking": true}}},
+		"assistant\n<think>\n\n</think>\n\n": {{"reasoning": object{"effort": "none"}}, {"thinking": object{"type": "disabled"}}, {"enable_thinking": false},
+			{"reasoning": object{"enabled": false}}},
 	} {
 		for _, key := range keys {
 			require.True(t, strings.HasSuffix(s.ok(t, "/apply-template", say("Hi").with(key)).last("prompt").Str, opening), key)

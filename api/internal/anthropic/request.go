@@ -86,7 +86,7 @@ func (h *history) readBlock(kind string, block wire.Object) bool {
 	switch kind {
 	case "thinking":
 		h.thoughts = append(h.thoughts, block.Get("thinking").Text())
-	case "redacted_thinking":
+	case "redacted_thinking", "server_tool_use", "mcp_tool_use":
 	case "tool_use":
 		if h.turn.Role != "assistant" {
 			block.Get("type").Fail("is tool_use, which belongs in the assistant's message")
@@ -98,11 +98,10 @@ func (h *history) readBlock(kind string, block wire.Object) bool {
 		if h.results++; h.turn.Role != "user" {
 			block.Get("type").Fail("is tool_result, which belongs in the user's message")
 		}
-		h.add(sdk.Message{
-			Role: "tool", CallID: block.Get("tool_use_id").Required().Text(), Content: wire.ReadContent(block.Get("content")),
-		})
+		h.add(sdk.Message{Role: "tool", CallID: block.Get("tool_use_id").Required().Text(), Content: readResult(block)})
 	default:
-		return false
+		// What Anthropic's servers ran is left out, as their tools are. The text that follows has the findings.
+		return strings.HasSuffix(kind, "_tool_result") || readAttachment(&h.content, kind, block)
 	}
 	return true
 }

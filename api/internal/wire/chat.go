@@ -34,8 +34,9 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	if arguments > maxArgumentBytes {
 		list.Fail("may hold at most %d MiB of calls' arguments", maxArgumentBytes>>20)
 	}
+	choice := tools.readChoice(body)
 	return &sdk.Chat{
-		Messages: messages, Tools: tools.list, ToolChoice: tools.readChoice(body), Effort: readEffort(body),
+		Messages: messages, Tools: tools.list, ToolChoice: choice, Effort: readEffort(body),
 		Kwargs: body.Get("chat_template_kwargs", "template_vars").RawObject(),
 	}
 }
@@ -55,14 +56,15 @@ func readEffort(body Object) string {
 	v := body.Get("reasoning_effort").
 		Else(body.Get("reasoning").ObjectOrNone().Get("effort")).
 		Else(body.Get("output_config").Object().Get("effort"))
-	effort, thinking, enabled := v.Text(), body.Get("thinking").ObjectOrNone().Get("type").Text(), body.Get("enable_thinking")
+	effort, thinking := v.Text(), body.Get("thinking").ObjectOrNone().Get("type").Text()
+	enabled := body.Get("enable_thinking").Else(body.Get("reasoning").ObjectOrNone().Get("enabled"))
 	if len(effort) > maxNameBytes {
 		v.Fail("must be a word such as low, medium or high")
 	}
 	switch {
 	case thinking == "disabled" || !enabled.BoolOr(true):
 		return "none"
-	case thinking == "enabled" || enabled.IsSet():
+	case thinking != "" || enabled.IsSet():
 		return cmp.Or(effort, "medium")
 	}
 	return effort

@@ -32,6 +32,13 @@ func ReadText(v Value) string {
 	return parts[0].Text
 }
 
+// AddText adds a line, unless it is empty.
+func (c *Content) AddText(text string) {
+	if text != "" {
+		c.texts = append(c.texts, text)
+	}
+}
+
 // Read adds to the content. own, which may be nil, is offered each part first and reports whether it took it.
 func (c *Content) Read(v Value, own func(kind string, part Object) bool) {
 	if v.IsString() {

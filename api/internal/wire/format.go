@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"cmp"
-
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
@@ -12,15 +10,15 @@ import (
 func ReadFormat(r *infer.Request, v Value, strict bool) {
 	format := v.Object()
 	kind := format.Get("type")
-	if nested := format.Get("json_schema"); nested.IsSet() {
-		format = nested.Object()
-	}
+	format = within(format, "json_schema")
 	schema, c := format.Get("schema"), sdk.Constraint{Kind: sdk.JSONSchema, Strict: format.Get("strict").BoolOr(strict)}
 	switch kind.Text() {
 	case "", "text":
 		return
 	case "json_object":
-		c.Source = cmp.Or(string(readSchema(schema)), `{"type":"object"}`)
+		if c.Source = `{"type":"object"}`; !schema.IsEmpty() {
+			c.Source = string(readSchema(schema))
+		}
 	case "json_schema":
 		c.Source = string(readSchema(schema.Required()))
 	default:

@@ -51,7 +51,7 @@ func (t *Tools) has(name string) bool {
 	return slices.ContainsFunc(t.list, func(tool sdk.Tool) bool { return tool.Name == name })
 }
 
-// readChoice takes tool_choice in any dialect's spelling.
+// readChoice takes tool_choice in any dialect's spelling. It may shorten the list.
 func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 	v := body.Get("tool_choice")
 	mode, detail := v, v.ObjectOrNone()
@@ -59,6 +59,11 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 		mode = v.Object().Get("type")
 	}
 	choice := sdk.ToolChoice{Single: !body.Get("parallel_tool_calls").BoolOr(true) || detail.Get("disable_parallel_tool_use").Bool()}
+	if mode.Text() == "allowed_tools" {
+		detail = within(detail, "allowed_tools")
+		t.keepOnly(detail.Get("tools").Required())
+		mode = detail.Get("mode")
+	}
 	switch mode.Text() {
 	case "", "auto":
 	case "none":
@@ -68,17 +73,42 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 			v.Fail("requires a call, but there are no tools")
 		}
 	case "function", "tool", "custom":
-		if function := detail.Get("function"); function.IsSet() {
-			detail = function.Object()
-		}
-		name := detail.Get("name").Required()
-		if choice.Mode, choice.Name = sdk.ToolsRequired, Qualify(detail.Get("namespace").Text(), name.Text()); !t.has(choice.Name) {
-			name.Fail("is %.80q, which is not among the tools", choice.Name)
-		}
+		choice.Mode, choice.Name = sdk.ToolsRequired, t.readName(detail)
 	default:
 		mode.Unsupported("%.40q is not supported: choose auto, none, required or one function", mode.Text())
 	}
 	return choice
+}
+
+// readName takes a reference to one of the tools.
+func (t *Tools) readName(reference Object) string {
+	reference = within(reference, "function")
+	v := reference.Get("name").Required()
+	name := Qualify(reference.Get("namespace").Text(), v.Text())
+	if !t.has(name) {
+		v.Fail("is %.80q, which is not among the tools", name)
+	}
+	return name
+}
+
+// keepOnly passes over references to a provider's own tools, which were left out already.
+func (t *Tools) keepOnly(references Value) {
+	allowed := map[string]bool{}
+	references.Each(MaxTools, func(item Value) {
+		reference := item.Required().Object()
+		if kind := reference.Get("type").Required().Text(); kind == "function" || kind == "custom" {
+			allowed[t.readName(reference)] = true
+		}
+	})
+	t.list = slices.DeleteFunc(t.list, func(tool sdk.Tool) bool { return !allowed[tool.Name] })
+}
+
+// within returns the object under a key, where the chat API nests what the others write flat.
+func within(o Object, key string) Object {
+	if nested := o.Get(key); nested.IsSet() {
+		return nested.Object()
+	}
+	return o
 }
 
 // Qualify is the name under which the model knows a tool of a namespace, which may be empty.

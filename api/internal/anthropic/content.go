@@ -1,0 +1,43 @@
+package anthropic
+
+import (
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/sdk"
+)
+
+// readResult says in words that a tool failed, since templates have no place for the flag.
+func readResult(result wire.Object) []sdk.Part {
+	var content wire.Content
+	if result.Get("is_error").Bool() {
+		content.AddText("Error:")
+	}
+	content.Read(result.Get("content"), func(kind string, block wire.Object) bool { return readAttachment(&content, kind, block) })
+	return content.Parts()
+}
+
+// readAttachment reports whether a block is one of this API's own that come down to text and images, and adds it if so.
+func readAttachment(content *wire.Content, kind string, block wire.Object) bool {
+	switch kind {
+	case "tool_reference":
+		// Deferred tools are in the prompt with the others.
+		content.AddText("The tool " + block.Get("tool_name").Required().Text() + " is available.")
+	case "search_result":
+		content.AddText(block.Get("title").Text())
+		content.AddText(block.Get("source").Text())
+		content.Read(block.Get("content"), nil)
+	case "document":
+		content.AddText(block.Get("title").Text())
+		content.AddText(block.Get("context").Text())
+		switch source := block.Get("source").Required().Object(); source.Get("type").Text() {
+		case "text":
+			content.AddText(source.Get("data").Required().Text())
+		case "content":
+			content.Read(source.Get("content").Required(), nil)
+		default:
+			block.Get("source").Unsupported("is a PDF or a file, which Tacho does not read: send its text, or its pages as images")
+		}
+	default:
+		return false
+	}
+	return true
+}
