@@ -52,10 +52,10 @@ func TestCheckHoldsOptionsToTheChosenEngine(t *testing.T) {
 	t.Parallel()
 	var hcl string
 	for i, source := range []string{exl3Folder(t), "HuggingFaceTB/SmolLM2-135M-Instruct"} {
-		hcl += fmt.Sprintf("model \"m%d\" {\n source = %q\n options {\n kv_type = \"q8\"\n stock_kernels = true\n}\n}\n", i, source)
+		hcl += fmt.Sprintf("model \"m%d\" {\n source = %q\n options {\n kernels = \"go\"\n stock_kernels = true\n}\n}\n", i, source)
 	}
 	file := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl)
-	require.Regexp(t, `^\S+:5: engine "exl" has no option "stock_kernels".*\n\S+:11: engine "ggml" has no option "kv_type".*\n$`,
+	require.Regexp(t, `^\S+:5: engine "exl" has no option "stock_kernels".*\n\S+:11: engine "ggml" has no option "kernels".*\n$`,
 		failure(t, "check", "--config", file))
 }
 

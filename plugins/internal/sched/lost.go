@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// ErrDeviceLost, wrapped with its cause, is an error after which a Model can compute nothing more.
+// ErrDeviceLost is an error after which a Model can compute nothing more. Wrap it with its cause.
 var ErrDeviceLost = errors.New("the device was lost")
 
 // Lose ends every request, present and future, with the cause as an Unavailable error, and stops using the
