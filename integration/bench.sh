@@ -68,11 +68,14 @@ compare() {
 }
 
 source integration/bench-exl.sh
+source integration/bench-cache.sh
 
-[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams
+[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
+  cache-agents cache-resume cache-long-prompt cache-idle-chats
 for comparison; do
   case $comparison in
   exl-*) (compare_exl "$comparison") ;;
+  cache-*) compare_cache "$comparison" ;;
   *) compare "$comparison" ;;
   esac
 done

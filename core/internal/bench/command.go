@@ -39,9 +39,9 @@ func Command() *cobra.Command {
 	f.StringArrayVar(&o.names, "name", nil, "the server's `label` in the results; one for each --url")
 	f.StringVar(&o.model, "model", "", "the model `ID` to ask for (default: the server's choice)")
 	f.StringVar(&o.apiKey, "api-key", "", "a bearer `key`, sent to every server")
-	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all with short prompts)")
+	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all but decode-long and the last four)")
 	f.IntVar(&o.runs, "runs", 5, "runs of each workload on each server")
-	f.BoolVar(&o.json, "json", false, "print the results as JSON")
+	f.BoolVar(&o.json, "json", false, "print the results as JSON, and the tables on stderr")
 	return cmd
 }
 
@@ -69,18 +69,19 @@ func (o options) run(cmd *cobra.Command) error {
 	defer stop()
 
 	r := newRunner(targets, o.runs, cmd.ErrOrStderr())
+	tables := cmd.OutOrStdout()
+	if o.json {
+		tables = cmd.ErrOrStderr()
+	}
 	var results []comparison
 	for _, w := range selected {
 		comparisons, err := r.compare(ctx, w)
 		if err != nil {
 			return err
 		}
-		if o.json {
-			results = append(results, comparisons...)
-			continue
-		}
+		results = append(results, comparisons...)
 		for _, c := range comparisons {
-			if err := c.print(cmd.OutOrStdout()); err != nil {
+			if err := c.print(tables); err != nil {
 				return err
 			}
 		}
