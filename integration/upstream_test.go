@@ -141,6 +141,8 @@ func TestUpstreamLlamaServer(t *testing.T) {
 
 	stopped := s.ok(t, messagesRoute, object{"messages": user("Hello"), "max_tokens": 30, "temperature": 0, "stop_sequences": []string{" "}})
 	require.Equal(t, " ", stopped.last("stop_sequence").Str)
+	require.Equal(t, stopped.count(t, "usage.input_tokens")+stopped.count(t, "usage.cache_read_input_tokens"),
+		s.ok(t, messagesRoute+"/count_tokens", object{"messages": user("Hello")}).count(t, "input_tokens"))
 	// Only llama-server knows this key, and that it must be a list.
 	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, object{"messages": user("Hello"), "dry_sequence_breakers": 1}).status)
 
