@@ -1,20 +1,27 @@
 package native
 
 import (
+	"math"
+
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
-const mostDefaultRAM = 8 << 30
+// defaultRAM follows the memory that is free at the time, so that several models cannot each count on the same.
+func defaultRAM(free, held int64) int64 {
+	if free == math.MaxInt64 {
+		return 1 << 30
+	}
+	return min((free+held)/4, 8<<30)
+}
 
 // Store gives the room for the prefixes of a model, which is about to be read from those files.
 func Store(cache sdk.Cache, files []string) prefix.Config {
 	var config prefix.Config
 	if ram, set := cache.RAM.Get(); !set {
-		// It follows the memory that is free at the time, so that several models cannot each count on the same.
-		config.RAM = func(held int64) int64 { return min(FreeRAM()/4+held/4, mostDefaultRAM) }
+		config.RAM = func(held int64) int64 { return defaultRAM(FreeRAM(), held) }
 	} else if ram > 0 {
 		config.RAM = func(int64) int64 { return ram }
 	}
