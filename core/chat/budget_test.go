@@ -13,7 +13,6 @@ func TestRunawayTemplatesAreStopped(t *testing.T) {
 		"recursive default": {`{% macro f(a=f()) %}{% endmacro %}{{ f() }}`, errDepth.Error()},
 		"recursive loop":    {`{% for x in [1] recursive %}{{ loop([1]) }}{% endfor %}`, errDepth.Error()},
 		"recursive caller":  {`{% macro f() %}{{ caller(caller) }}{% endmacro %}{% call(c) f() %}{{ c(c) }}{% endcall %}`, errDepth.Error()},
-		"nested loops":      {`{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}`, errSteps.Error()},
 		"long range":        {`{{ range(10**15) | length }}`, "range is longer than 100000"},
 		"doubled string":    {`{% set n = namespace(s="x") %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}`, errSize.Error()},
 		"doubled list":      {`{% set n = namespace(s=[1]) %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}`, errSize.Error()},
@@ -23,6 +22,16 @@ func TestRunawayTemplatesAreStopped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			require.Equal(t, test.want, refused(t, test.source, said("x"), "messages"))
 		})
+	}
+}
+
+func TestEachTurnOfALoopIsAStep(t *testing.T) {
+	loops := compile(t, `{% for a in range(30) %}{% for b in range(30) %}{% endfor %}{% endfor %}`)
+	for steps, want := range map[int]error{900: errSteps, 1000: nil} {
+		b := newBudget(0, 0, 0)
+		b.steps = steps
+		_, err := loops.render(map[string]jinja.Value{}, b)
+		require.ErrorIs(t, err, want)
 	}
 }
 

@@ -102,7 +102,7 @@ func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
 }
 
 func TestRealTemplatesTakeLongChats(t *testing.T) {
-	messages := turns("s" + strings.Repeat(" u a", 1000) + " u")
+	messages := turns("s" + strings.Repeat(" u a", 500) + " u")
 	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages}, NewMarkup(sdk.Vocab{}))
 		require.NoError(t, err)

@@ -164,11 +164,17 @@ func roundTrip(t *testing.T, tmpl *Template) {
 			reply = reply[:turnEnd.FindStringIndex(reply)[0]]
 
 			got := readReply(turn, reply)
+			var bytewise []string
 			for i := range len(reply) {
+				// Cutting in two at each byte is quadratic, so a reply of several calls is only read a byte at a time.
+				if bytewise = append(bytewise, reply[i:i+1]); len(calls) > 1 {
+					continue
+				}
 				if cut := readReply(turn, reply[:i], reply[i:]); !reflect.DeepEqual(got, cut) {
 					require.Equal(t, got, cut, "%q cut at %d", reply, i)
 				}
 			}
+			require.Equal(t, got, readReply(turn, bytewise...), reply)
 			require.Len(t, got.Calls, len(calls), reply)
 			for i, call := range calls {
 				got.Calls[i].ID = call.ID

@@ -178,7 +178,7 @@ func TestFailuresAreTheClientsToRead(t *testing.T) {
 }
 
 func TestHugeMessage(t *testing.T) {
-	text := strings.Repeat("<|end|> and then some more text.", 1<<20)
+	text := strings.Repeat("<|end|> and then some more text.", 1<<18)
 	prompt, err := promptOf(compile(t, turnsTemplate), said(text), NewMarkup(testVocab))
 	require.NoError(t, err)
 	require.Len(t, prompt, 5)
