@@ -20,6 +20,12 @@ func Pattern(b *expr.Builder, pattern string) (Automaton, error) {
 		if end == len(pieces) || find(pieces, "|") < len(pieces) {
 			break
 		}
+		for i := 2; i < end; i++ {
+			// What is ruled out takes the larger class.
+			if pieces[1] == "(?!" && pieces[i] == `\s` {
+				pieces[i] = `[` + wideSpace + `\s]`
+			}
+		}
 		ahead, err := search(b, "^(?:"+strings.Join(pieces[2:end], "")+")")
 		if err != nil {
 			return nil, err
