@@ -21,8 +21,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Rounding makes errors near 0.001, or more in attention over large keys, and a wrong kernel makes errors near 1.
-const productTolerance, layerTolerance = 0.01, 0.05
+// Rounding makes errors near 0.001, and a wrong kernel errors near 1. A layer gets more room, as a large key that
+// rounds the other way in the cache moves attention far.
+const productTolerance, layerTolerance = 0.01, 0.1
 
 // check runs every kernel that the model needs on the model's own weights, at a cost that does not grow with its depth.
 func (m *Model) check(ctx context.Context, stored *checkpoint.Weights, oracle cpu.Config) error {
@@ -31,8 +32,6 @@ func (m *Model) check(ctx context.Context, stored *checkpoint.Weights, oracle cp
 	}
 	probe, shallow := *m, *m.Model
 	probe.Model, shallow.Layers = &shallow, m.Layers[:1]
-	// A prefill, then a graph, its replay, and a graph of several tokens.
-	steps := []int{mostFused + 1, 1, 1, 3}
 	oracle.KVTokens, oracle.KVBits = 2*mostFused, 16
 	layer, err := cpu.LoadLayer(ctx, m.Model, 0, stored, oracle)
 	if err != nil {
@@ -43,7 +42,7 @@ func (m *Model) check(ctx context.Context, stored *checkpoint.Weights, oracle cp
 	if err := probe.Reserve(1, oracle.KVTokens); err != nil {
 		return err
 	}
-	return probe.checkSteps(stored, layer, steps)
+	return probe.checkSteps(stored, layer)
 }
 
 // checkFormats tries both products on one matrix of each rate and codebook.
@@ -72,7 +71,9 @@ func (m *Model) checkFormats(stored *checkpoint.Weights) error {
 	return nil
 }
 
-func (m *Model) checkSteps(stored *checkpoint.Weights, layer *cpu.Layer, steps []int) error {
+func (m *Model) checkSteps(stored *checkpoint.Weights, layer *cpu.Layer) error {
+	// A prefill, then a graph, its replay, and a graph of several tokens.
+	steps := []int{mostFused + 1, 1, 1, 3}
 	vectors, err := stored.Matrix(m.Embedding)
 	if err != nil {
 		return err

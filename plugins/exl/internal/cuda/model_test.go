@@ -132,21 +132,38 @@ func TestLogitsMatchTheCPU(t *testing.T) {
 			testmodel.Options{Codebook: exl3.ThreeInst, Rates: []exl3.Rate{exl3.Bits(5)}, HeadRate: exl3.Bits(8), LegacySigns: true}},
 	} {
 		t.Run(c.family, func(t *testing.T) {
-			dir, tokens := testmodel.Temp(t, changed(t, c.family, c.keys), c.options), reference(t, c.family).Tokens
-			m := load(t, dir, 256)
-			stored, weights := openWeights(t, dir)
-			oracle, err := cpu.Load(t.Context(), stored.Model, weights, cpuConfig())
-			require.NoError(t, err)
-			defer oracle.Close()
-
-			want, got := exercise(t, oracle, tokens), exercise(t, m, tokens)
-			require.Len(t, got, len(want))
-			require.Greater(t, distance(want[:1], want[1:2]), 2.0, "the logits must be far larger than the bound")
-			t.Logf("off by at most %.4f", distance(want, got))
-			require.Less(t, distance(want, got), 0.05)
-			require.Len(t, m.graphs, 3)
+			requireLikeTheCPU(t, testmodel.Temp(t, changed(t, c.family, c.keys), c.options))
 		})
 	}
+}
+
+// A row of this one has more blocks than a norm has warps, and its products have many splits.
+func TestAWideModelMatchesTheCPU(t *testing.T) {
+	if !cudatest.OnGPU {
+		if !full {
+			t.Skip("the emulator is slow at this; use the build tag full")
+		}
+		cudatest.Faults(t, "processors 132")
+	}
+	requireLikeTheCPU(t, testmodel.Temp(t, changed(t, "gemma3", `"num_hidden_layers": 1, "hidden_size": 4200`), testmodel.FourBits()))
+}
+
+func loadOnCPU(t testing.TB, dir string) *cpu.Model {
+	stored, weights := openWeights(t, dir)
+	m, err := cpu.Load(t.Context(), stored.Model, weights, cpuConfig())
+	require.NoError(t, err)
+	t.Cleanup(m.Close)
+	return m
+}
+
+func requireLikeTheCPU(t *testing.T, dir string) {
+	m, tokens := load(t, dir, 256), reference(t, "llama").Tokens
+	want, got := exercise(t, loadOnCPU(t, dir), tokens), exercise(t, m, tokens)
+	require.Len(t, got, len(want))
+	require.Greater(t, distance(want[:1], want[1:2]), 2.0, "the logits must be far larger than the bound")
+	t.Logf("off by at most %.4f", distance(want, got))
+	require.Less(t, distance(want, got), 0.05)
+	require.Len(t, m.graphs, 3)
 }
 
 // The emulator takes minutes over all of them.
@@ -210,11 +227,7 @@ func TestAWholeBatchAndALongContext(t *testing.T) {
 		cudatest.Faults(t, "processors 132")
 	}
 	dir, tokens := tinyModel(t), slices.Repeat(reference(t, "qwen3").Tokens, 7)[:batch]
-	stored, weights := openWeights(t, dir)
-	oracle, err := cpu.Load(t.Context(), stored.Model, weights, cpuConfig())
-	require.NoError(t, err)
-	defer oracle.Close()
-	m := load(t, dir, batch+1)
+	m, oracle := load(t, dir, batch+1), loadOnCPU(t, dir)
 	step(t, oracle, sched.Span{Tokens: tokens[:batch/2]})
 	want := step(t, oracle, sched.Span{Tokens: tokens[batch/2:], Rows: 1})
 	require.Less(t, distance(want, step(t, m, sched.Span{Tokens: tokens, Rows: 1})), 0.05)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -25,7 +24,7 @@ func chooseGPU(devices []string) (gpu sdk.Opt[int], err error) {
 			return gpu, sdk.Errorf(sdk.Invalid, "there is no device %q; exl runs on the cpu, or on a GPU named as cuda:0", name)
 		}
 	}
-	if gpu.IsSet() && len(slices.Compact(slices.Clone(devices))) > 1 {
+	if gpu.IsSet() && len(devices) > 1 {
 		return gpu, sdk.Errorf(sdk.Unsupported, "exl runs a model on one device, and devices names %s", strings.Join(devices, " and "))
 	}
 	return gpu, nil

@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
+	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -44,7 +46,20 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	return describe(spec, c, native.WantedSizes(spec, c.Model.TrainedContext)), nil
+	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
+	info := describe(spec, c, sizes)
+	// The weights may be yet to download, and Open reports whatever is wrong with them or the settings.
+	if weights, err := c.Weights(); err == nil {
+		defer weights.Close()
+		var o options
+		_ = spec.Options.Decode(&o)
+		if gpu, _ := chooseGPU(spec.Devices); gpu.IsSet() {
+			info.VRAM = sdk.Some(weights.Bytes() + cuda.KVBytesPerToken(c.Model)*int64(sizes.KVTokens))
+		} else {
+			info.RAM = sdk.Some(weights.Bytes() + cpu.KVBytesPerToken(c.Model, o.kvBits())*int64(sizes.KVTokens))
+		}
+	}
+	return info, nil
 }
 
 func openCheckpoint(source sdk.Source) (*checkpoint.Checkpoint, error) {

@@ -43,9 +43,9 @@ func Open(ordinal int, ptx string) (*Device, error) {
 		return nil, fmt.Errorf("%s: %w", d.Name, err)
 	}
 	err := d.Do(func() {
-		image := append([]byte(ptx), 0)
-		_ = d.ok("creating a stream", api.StreamCreate(&d.stream, streamNonBlocking)) &&
-			d.ok("loading the kernels", api.ModuleLoadData(&d.module, unsafe.Pointer(&image[0])))
+		if d.ok("creating a stream", api.StreamCreate(&d.stream, streamNonBlocking)) {
+			d.load(ptx)
+		}
 	})
 	if err != nil {
 		d.Close()

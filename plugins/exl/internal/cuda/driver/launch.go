@@ -1,22 +1,35 @@
 package driver
 
-import "unsafe"
+import (
+	"regexp"
+	"unsafe"
+)
+
+// load finds every kernel at once, as the driver loads one when it is first asked for, which a capture should not see.
+func (d *Device) load(ptx string) {
+	if !d.ok("loading the kernels", api.ModuleLoadData(&d.module, unsafe.Pointer(cString(ptx)))) {
+		return
+	}
+	for _, entry := range regexp.MustCompile(`\.entry (\w+)`).FindAllStringSubmatch(ptx, -1) {
+		var function handle
+		d.ok("loading "+entry[1], api.ModuleGetFunction(&function, d.module, cString(entry[1])))
+		d.functions[entry[1]] = function
+	}
+}
+
+func cString(s string) *byte { return &append([]byte(s), 0)[0] }
 
 // Grid is the size of a launch: blocks along x and y, and the threads in each.
 type Grid struct{ X, Y, Threads int }
 
 // Launch queues a kernel whose one parameter is a struct.
 func Launch[T any](d *Device, kernel string, grid Grid, parameters T) {
-	function, ok := d.functions[kernel]
-	if !ok && d.ok("finding "+kernel, api.ModuleGetFunction(&function, d.module, &append([]byte(kernel), 0)[0])) {
-		d.functions[kernel] = function
-	}
 	if d.err != nil {
 		return
 	}
 	// The driver copies the parameters before it returns.
 	list := unsafe.Pointer(&parameters)
-	d.ok(kernel, api.LaunchKernel(function, uint32(grid.X), uint32(grid.Y), 1, uint32(grid.Threads), 1, 1, 0, d.stream, &list, nil))
+	d.ok(kernel, api.LaunchKernel(d.functions[kernel], uint32(grid.X), uint32(grid.Y), 1, uint32(grid.Threads), 1, 1, 0, d.stream, &list, nil))
 }
 
 // Graph is launches that can be replayed.

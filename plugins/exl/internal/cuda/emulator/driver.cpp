@@ -148,6 +148,7 @@ API cuModuleGetFunction(Function** function, void* module, const char* name) {
 API cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ,
                    unsigned sharedBytes, Stream* stream, void** parameters, void** extra) {
   return inContext([&] {
+    if (!function) return refuse(invalidHandle, "there is no such kernel");
     const auto& [name, kernel] = *function;
     if (!x || !y || !z || x >> 31 || y > 65535 || z > 65535) return refuse(invalidValue, name + ": the grid is out of range");
     if (!threads || threads > kernel.threads) return refuse(invalidValue, name + ": the block is out of range");

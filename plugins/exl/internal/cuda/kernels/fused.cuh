@@ -19,28 +19,33 @@ struct Share {
     step = p.splits * fusedWarps, unitsLeft = p.inputs / unitInputs - unit;
   }
 
-  // take returns the current unit's inputs, and moves on.
-  DEVICE Inputs take(int rate) {
-    Inputs inputs = {load(x), load(x + 1), make_float2(load(scales), load(scales + toOddScale))};
+  DEVICE Inputs inputs() const { return {load(x), load(x + 1), make_float2(load(scales), load(scales + toOddScale))}; }
+
+  // advance reports whether there is a next unit.
+  DEVICE bool advance(int rate) {
     weights += step * 32 * rate, x += step * unitInputs / 8, scales += step / 2, unitsLeft -= step;
-    return inputs;
+    return unitsLeft > 0;
   }
 };
 
+// The next unit's weights are on their way while this one is decoded. Its inputs, which are in a cache, are read
+// afterwards: ptxas has a warp wait for all its loads together, so a load that is needed sooner would end the overlap.
 template <int rate, class Codebook> DEVICE void addTrellis(Sums& sums, Share share, Codebook codebook) {
   uint32_t next[rate], words[rate];
   loadWords(next, share.weights);
+  Inputs x = share.inputs();
 #pragma unroll 1
-  do {
+  for (;;) {
 #pragma unroll
     for (int i = 0; i < rate; i++) words[i] = next[i];
-    Inputs x = share.take(rate);
-    // The next unit is on its way while this one is decoded.
-    if (share.unitsLeft > 0) loadWords(next, share.weights);
+    bool more = share.advance(rate);
+    if (more) loadWords(next, share.weights);
     uint32_t before = __shfl_sync(allLanes, words[rate - 1], laneBefore());
     auto word = [&](int i) { return i < 0 ? before : words[i]; };
     sums.add([&](int fragment) { return decodeFragment(codebook, word, rate, fragment); }, x);
-  } while (share.unitsLeft > 0);
+    if (!more) return;
+    x = share.inputs();
+  }
 }
 
 DEVICE void addPlain(Sums& sums, Share share) {
@@ -48,8 +53,8 @@ DEVICE void addPlain(Sums& sums, Share share) {
   do {
     PlainUnit weights;
     weights.read(share.weights, 0);
-    sums.add(weights, share.take(plainRate));
-  } while (share.unitsLeft > 0);
+    sums.add(weights, share.inputs());
+  } while (share.advance(plainRate));
 }
 
 // addFrom finds the loop for the product's format, among those of this rate and above.

@@ -1,0 +1,150 @@
+package cuda
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+// benchSizes are Llama 3 8B's, and a working set far above any L2 cache. The emulator only rehearses, on small ones.
+func benchSizes() (hidden, wide, vocab, workingSet int) {
+	if cudatest.OnGPU {
+		return 4096, 14336, 128256, 1 << 30
+	}
+	return 512, 256, 256, 1 << 18
+}
+
+// timeEach replays a graph of the work until the benchmark ends, and returns the seconds that one replay took.
+// The work is long enough that waiting for it adds little.
+func timeEach(b *testing.B, device *driver.Device, work func()) float64 {
+	var graph driver.Graph
+	require.NoError(b, device.Do(func() { graph = device.Capture(work); device.Replay(graph) }))
+	defer device.Do(func() { device.Destroy(graph) }) //nolint:errcheck // The replays have been checked.
+	for b.Loop() {
+		require.NoError(b, device.Do(func() { device.Replay(graph) }))
+	}
+	return b.Elapsed().Seconds() / float64(b.N)
+}
+
+// copyBandwidth counts the bytes that a copy within the device reads and writes in a second.
+func copyBandwidth(b *testing.B, device *driver.Device, bytes int) float64 {
+	const copies = 10
+	var took time.Duration
+	var from, to driver.Pointer
+	require.NoError(b, device.Do(func() { from, to = driver.Upload(device, noise(bytes/4, 1)), device.Allocate(bytes) }))
+	for range 3 { // The first rounds wake the device.
+		began := time.Now()
+		require.NoError(b, device.Do(func() {
+			for range copies {
+				device.Copy(to, from, bytes)
+			}
+		}))
+		took = time.Since(began)
+	}
+	require.NoError(b, device.Do(func() { device.Free(from); device.Free(to) }))
+	return 2 * copies * float64(bytes) / took.Seconds()
+}
+
+// BenchmarkFused times the launches of the fused 4-bit product as a layer makes them, each on other weights.
+func BenchmarkFused(b *testing.B) {
+	hidden, wide, _, workingSet := benchSizes()
+	copying := copyBandwidth(b, openDevice(b), workingSet)
+	for _, launch := range []struct {
+		name    string
+		inputs  int
+		outputs []int
+	}{
+		{"qkv", hidden, []int{hidden, hidden / 4, hidden / 4}}, {"o", hidden, []int{hidden}},
+		{"gate+up", hidden, []int{wide, wide}}, {"down", wide, []int{hidden}},
+	} {
+		for _, c := range []struct {
+			codebook exl3.Codebook
+			rows     int
+		}{{exl3.Mul1, 1}, {exl3.Mul1, 8}, {exl3.Mul1, 32}, {exl3.MCG, 1}} {
+			b.Run(fmt.Sprintf("%s/%s/rows=%d", launch.name, c.codebook, c.rows), func(b *testing.B) {
+				device := openDevice(b)
+				var matrices []product
+				for _, outputs := range launch.outputs {
+					matrix, err := upload(device, randomTrellis(launch.inputs, outputs, exl3.Bits(4), c.codebook))
+					require.NoError(b, err)
+					matrices = append(matrices, matrix)
+				}
+				var m *multiplier
+				var copies []products
+				read := 0
+				require.NoError(b, device.Do(func() {
+					m = newMultiplier(device, matrices, matrices[0])
+					all, width := m.bind(c.rows, matrices...), int32(launch.inputs)
+					m.residual(c.rows, residual{next: all, hidden: driver.Upload(device, noise(c.rows*launch.inputs, 1)), size: width, width: width})
+					for read < workingSet {
+						for i, matrix := range matrices {
+							size := launch.inputs * int(matrix.outputs) / 2
+							all.each[i].weights, read = device.Allocate(size), read+size
+							device.Copy(all.each[i].weights, matrix.weights, size)
+						}
+						copies = append(copies, all)
+					}
+				}))
+				seconds := timeEach(b, device, func() {
+					for _, all := range copies {
+						m.multiply(all)
+					}
+				})
+				b.ReportMetric(seconds*1e6/float64(len(copies)), "µs/launch")
+				b.ReportMetric(float64(read)/seconds/1e9, "GB/s")
+				b.ReportMetric(copying/1e9, "copy-GB/s")
+				b.ReportMetric(100*float64(read)/seconds/copying, "%copy")
+			})
+		}
+	}
+}
+
+// BenchmarkSteps runs a model of random 4-bit weights, with a 6-bit head.
+func BenchmarkSteps(b *testing.B) {
+	hidden, wide, vocab, _ := benchSizes()
+	layers, long := 1, 128
+	if cudatest.OnGPU {
+		layers, long = 32, 8192
+	}
+	config := changed(b, "llama", fmt.Sprintf(`"hidden_size": %d, "intermediate_size": %d, "vocab_size": %d, "num_hidden_layers": %d,
+		"num_attention_heads": %d, "num_key_value_heads": %d`, hidden, wide, vocab, layers, hidden/128, hidden/512))
+	m := load(b, testmodel.Temp(b, config, testmodel.FourBits()), long+2*batch)
+	tokens := make([]int32, batch)
+	for i := range tokens {
+		tokens[i] = int32(i * 7919 % vocab)
+	}
+	for _, depth := range []int{pageTokens, long} {
+		for m.table.Len(0) < depth {
+			step(b, m, sched.Span{Tokens: tokens[:min(batch, depth-m.table.Len(0))]})
+		}
+		for _, c := range []struct{ sequences, tokens int }{{1, 1}, {4, 1}, {1, 8}, {1, batch}} {
+			b.Run(fmt.Sprintf("depth=%d/sequences=%d/tokens=%d", depth, c.sequences, c.tokens), func(b *testing.B) {
+				var spans []sched.Span
+				for s := range sched.Seq(c.sequences) {
+					spans = append(spans, sched.Span{Seq: 1 + s, Tokens: tokens[:c.tokens], Rows: max(c.tokens%batch, 1)})
+				}
+				once := func() {
+					for _, span := range spans {
+						m.Fork(span.Seq, 0, depth)
+						defer m.Truncate(span.Seq, 0)
+					}
+					_, err := m.Step(spans)
+					require.NoError(b, err)
+				}
+				once() // This one captures the graph.
+				for b.Loop() {
+					once()
+				}
+				b.ReportMetric(float64(b.N*c.sequences*c.tokens)/b.Elapsed().Seconds(), "tokens/s")
+			})
+		}
+	}
+}
