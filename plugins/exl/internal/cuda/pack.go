@@ -40,25 +40,28 @@ func wordPlace(rate, lane, word int) int {
 
 func pack(m checkpoint.Matrix) (packed, error) {
 	p := packed{words: make([]uint32, packedWords(m)), v: make([]float32, exl3.Pad(m.Out)), bias: padded(m.Bias)}
-	packStrip := func(words []uint32, strip int) error { return packPlain(words, p.v, m, strip) }
+	var trellis []byte
 	if q := m.Quantized; q != nil {
-		trellis := make([]byte, q.TrellisBytes())
+		trellis = make([]byte, q.TrellisBytes())
 		if _, err := m.Data.ReadAt(trellis, 0); err != nil {
 			return p, hf.FileError(m.Path, err)
 		}
 		p.u = q.U
 		copy(p.v, q.V[:m.Out])
-		packStrip = func(words []uint32, strip int) error {
-			packTrellis(words, trellis, q, strip)
-			return nil
-		}
 	}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	strips := len(p.v) / stripOutputs
 	size := len(p.words) / strips
 	for strip := range strips {
-		group.Go(func() error { return packStrip(p.words[strip*size:][:size], strip) })
+		group.Go(func() error {
+			words := p.words[strip*size:][:size]
+			if m.Quantized == nil {
+				return packPlain(words, p.v, m, strip)
+			}
+			packTrellis(words, trellis, m.Quantized, strip)
+			return nil
+		})
 	}
 	return p, group.Wait()
 }
@@ -76,7 +79,7 @@ func packTrellis(words []uint32, trellis []byte, q *exl3.Layer, strip int) {
 	}
 }
 
-// packPlain scales each output's weights by a power of two, so that fp16 holds those of BF16 exactly.
+// packPlain scales each output's weights by a power of two, which brings any BF16 into the range of fp16.
 func packPlain(words []uint32, scales []float32, m checkpoint.Matrix, strip int) error {
 	for output := strip * stripOutputs; output < min((strip+1)*stripOutputs, m.Out); output++ {
 		row, err := m.Row(output)

@@ -99,8 +99,7 @@ var loadLibrary = sync.OnceValue(func() error {
 	return nil
 })
 
-// Error implements error.
-func (r result) Error() string {
+func (r result) String() string {
 	var name, text *byte
 	if api.GetErrorName(r, &name) != success || api.GetErrorString(r, &text) != success {
 		return fmt.Sprintf("CUDA error %d", int32(r))

@@ -97,7 +97,7 @@ func (d *Device) Do(calls func()) error {
 	}
 	// Only the errors that ruin a context come back from waiting, and they do so every time.
 	if r := api.StreamSynchronize(d.stream); r != success && d.stream != 0 {
-		return fmt.Errorf("%s: %w: %w", d.Name, sched.ErrDeviceLost, r)
+		return fmt.Errorf("%s: %w: %v", d.Name, sched.ErrDeviceLost, r)
 	}
 	if d.err != nil {
 		return fmt.Errorf("%s: %w", d.Name, d.err)
@@ -112,7 +112,7 @@ func (d *Device) ok(doing string, r result) bool {
 	case r == outOfMemory:
 		d.err = sdk.Errorf(sdk.Unavailable, "out of memory while %s", doing)
 	default:
-		d.err = fmt.Errorf("%s: %s", doing, r.Error())
+		d.err = fmt.Errorf("%s: %v", doing, r)
 	}
 	return d.err == nil
 }
