@@ -43,7 +43,7 @@ type SchemaRule struct {
 }
 
 // Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to.
-// A reply thinks at most once, at its start.
+// A reply thinks at most once, at its start. Up to two line breaks after Close are no part of the language.
 type Reasoning struct {
 	// Open and Close are the marks, which may hold control tokens' spellings. They are empty for a model that
 	// does not think, and in a request with a [Chat].
