@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run test test-full lint bench quality peer generate clean
+.PHONY: build run test test-full lint bench quality peer gpu-bundle generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -54,6 +54,10 @@ quality: build peer $(TOOLS)/python/bin/mypy
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:
 	CGO_ENABLED=0 go run ./plugins/ggml/internal/cmd/install-peer "$(CACHE)/peer"
+
+# What docs/gpu.md takes to a machine with a GPU.
+gpu-bundle: peer
+	integration/gpu/pack.sh "$(OUT)" $(TEST_MODEL)
 
 generate:
 	GOBIN="$(TOOLS)" go install github.com/bufbuild/buf/cmd/buf@v1.75.0
