@@ -2,7 +2,9 @@ package cuda
 
 import (
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
@@ -85,14 +87,38 @@ func TestFaultsWhileServing(t *testing.T) {
 func TestClosingADeviceFreesItsMemory(t *testing.T) {
 	cudatest.Faults(t, "") // Others may be using a real one.
 	keeper := openDevice(t)
-	before, _, _ := Memory(keeper)
+	before, _, _ := keeper.Memory()
 	t.Run("loaded", func(t *testing.T) {
 		m := load(t, tinyModel(t), 64)
 		free, _ := m.VRAM()
 		require.Equal(t, before-free, m.device.Allocated())
 	})
-	after, _, _ := Memory(keeper)
+	after, _, _ := keeper.Memory()
 	require.Equal(t, before, after)
+}
+
+func TestMemoryIsMeasuredWhileTheDeviceIsBusy(t *testing.T) {
+	cudatest.Driver(t)
+	device, err := Open(0)
+	require.NoError(t, err)
+	totals := make(chan int64, 1)
+	require.NoError(t, device.Do(func() {
+		device.Destroy(device.Capture(func() {
+			go func() {
+				_, total, _ := device.Memory()
+				totals <- total
+			}()
+			select {
+			case total := <-totals:
+				assert.Positive(t, total)
+			case <-time.After(time.Minute):
+				t.Error("Memory waits for Do")
+			}
+		}))
+	}))
+	device.Close()
+	_, _, err = device.Memory()
+	require.ErrorContains(t, err, "is closed")
 }
 
 func TestTheEmulatorCatchesBadAccesses(t *testing.T) {

@@ -32,12 +32,6 @@ const (
 // Open loads the kernels onto a device. Closing it frees the models on it.
 func Open(ordinal int) (*driver.Device, error) { return driver.Open(ordinal, ptx) }
 
-// Memory returns the bytes that are free on a device, and that it has in all.
-func Memory(device *driver.Device) (free, total int64, err error) {
-	err = device.Do(func() { free, total = device.Memory() })
-	return free, total, err
-}
-
 // Model is a loaded model with its KV cache.
 type Model struct {
 	*arch.Model
@@ -121,7 +115,7 @@ func (m *Model) forgetGraphs() {
 
 // VRAM implements [native.VRAMReporter].
 func (m *Model) VRAM() (free, total int64) {
-	free, total, _ = Memory(m.device)
+	free, total, _ = m.device.Memory()
 	return free, total
 }
 

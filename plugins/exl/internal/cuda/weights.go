@@ -39,7 +39,7 @@ func loadWeights(ctx context.Context, device *driver.Device, m *arch.Model, stor
 		}
 		matrices[linear.Name], needed = matrix, needed+4*int64(packedWords(matrix))
 	}
-	free, _, err := Memory(device)
+	free, _, err := device.Memory()
 	if err != nil {
 		return nil, err
 	} else if needed > free {

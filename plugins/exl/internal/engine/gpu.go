@@ -64,7 +64,7 @@ func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []s
 		}
 		models, perToken = append(models, m), perToken+cuda.KVBytesPerToken(s.Model)
 	}
-	free, _, err := cuda.Memory(device)
+	free, _, err := device.Memory()
 	if err != nil {
 		return l, err
 	}

@@ -19,7 +19,8 @@ const (
 	neededDriver = "exl needs driver 525 (CUDA 12.0) or newer"
 )
 
-// Device is a GPU with one module of kernels and one stream. All methods but Close and Allocated are for use in [Device.Do].
+// Device is a GPU with one module of kernels and one stream. All methods but Close, Memory and Allocated are for use
+// in [Device.Do].
 type Device struct {
 	// Name is such as "cuda:0 (NVIDIA H100)".
 	Name string
@@ -33,6 +34,10 @@ type Device struct {
 	memory
 	// err is the first failure in this Do.
 	err error
+
+	// releasing keeps the context for Memory, which runs beside a Do.
+	releasing sync.Mutex
+	released  bool
 }
 
 // Open loads the PTX onto the device of that number.
@@ -135,5 +140,8 @@ func (d *Device) Close() {
 		}
 		d.stream = 0
 	})
+	d.releasing.Lock()
+	defer d.releasing.Unlock()
 	api.DevicePrimaryCtxRelease_v2(d.id)
+	d.released = true
 }

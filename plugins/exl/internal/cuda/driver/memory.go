@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"cmp"
+	"fmt"
 	"runtime"
 	"sync/atomic"
 	"unsafe"
@@ -14,11 +16,21 @@ type memory struct {
 	allocated   atomic.Int64
 }
 
-// Memory returns the bytes that are free on the device, and that it has in all.
-func (d *Device) Memory() (free, total int64) {
+// Memory returns the bytes that are free on the device, and that it has in all. It does not wait for a
+// [Device.Do], which may take seconds.
+func (d *Device) Memory() (free, total int64, _ error) {
+	d.releasing.Lock()
+	defer d.releasing.Unlock()
+	if d.released {
+		return 0, 0, fmt.Errorf("%s is closed", d.Name)
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var f, t uint64
-	d.ok("measuring memory", api.MemGetInfo_v2(&f, &t))
-	return int64(f), int64(t)
+	if r := cmp.Or(api.CtxSetCurrent(d.context), api.MemGetInfo_v2(&f, &t)); r != success {
+		return 0, 0, fmt.Errorf("%s: measuring memory: %v", d.Name, r)
+	}
+	return int64(f), int64(t), nil
 }
 
 // Allocated is the size of all that has been allocated and not freed.
@@ -31,7 +43,7 @@ func (d *Device) Allocate(bytes int) (at Pointer) {
 	}
 	r := api.MemAlloc_v2(&at, uint64(bytes))
 	if r == outOfMemory {
-		free, _ := d.Memory()
+		free, _, _ := d.Memory()
 		d.err = sdk.Errorf(sdk.Invalid, "out of memory: %d MB more are needed beside the %d MB loaded, and %d MB are free",
 			(bytes+1<<20-1)>>20, d.Allocated()>>20, free>>20)
 	}
