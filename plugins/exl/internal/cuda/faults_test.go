@@ -65,8 +65,11 @@ func TestTheCheckSeesEveryPartOfAStep(t *testing.T) {
 
 func TestFaultsWhileServing(t *testing.T) {
 	m, next := load(t, tinyModel(t), 64), []sched.Span{{Tokens: []int32{1}, Rows: 1}}
+	step(t, m, sched.Span{Tokens: []int32{1, 2}, Rows: 2})
+	require.Len(t, m.graphs, 1)
 	cudatest.Faults(t, "memory 1")
 	_, err := m.Step(next)
+	require.Empty(t, m.graphs, "the next step needs their memory")
 	require.ErrorContains(t, err, "out of memory while preparing a graph")
 	require.NotErrorIs(t, err, sched.ErrDeviceLost)
 

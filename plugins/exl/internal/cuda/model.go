@@ -162,6 +162,9 @@ func (m *Model) graph(s shape) driver.Graph {
 		}
 		if graph = m.device.Capture(func() { m.forward(s) }); graph != 0 {
 			m.graphs[s] = graph
+		} else {
+			// If the others have taken the memory, this shape would fail for as long as they stay.
+			m.forgetGraphs()
 		}
 	}
 	return graph

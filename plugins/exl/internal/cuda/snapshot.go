@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
@@ -46,6 +47,7 @@ func (m *Model) Restore(s sched.Seq, n int, state []byte) error {
 
 // copyPages needs no pinned memory: the driver stages any other, and Do waits for it.
 func (m *Model) copyPages(s sched.Seq, state []byte, transfer func(driver.Pinned[byte], *driver.Device, driver.Pointer)) error {
+	defer runtime.KeepAlive(state)
 	size := pageBytes(m.Model)
 	return m.device.Do(func() {
 		for i, page := range m.table.Pages(s) {
