@@ -63,6 +63,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 		}
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
+	past := c.run.history.Recall(&c.request)
 	result, err := c.call(ctx, instance.Backend)
 	c.sequence.End = time.Since(c.run.call.Arrived)
 	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
@@ -70,7 +71,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
 	}
 	if err == nil && (result.Finish.Reason != sdk.FinishCancelled || result.Usage.Completion > 0) {
-		c.explain(instance)
+		c.explain(instance, past)
 	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:

@@ -7,14 +7,14 @@ import (
 
 // explain compares the prompt of a leading choice, which its engine has read, with the model's earlier ones.
 // It runs after the last token, so that no token waits for it.
-func (c *choice) explain(instance *pool.Instance) {
+func (c *choice) explain(instance *pool.Instance, past explain.Past) {
 	r := c.run.request
 	if c.leader != nil || !c.sequence.Usage.Known() {
 		return
 	}
 	p := explain.Prompt{
 		Request: &c.request, Chat: r.Chat, Places: r.Places, Usage: c.sequence.Usage,
-		Arrived: c.run.call.Arrived, Loaded: instance.Loaded,
+		Past: past, Loaded: instance.Loaded,
 	}
 	if string(c.request.Extra["cache_prompt"]) == "false" {
 		p.Bypass = "cache_prompt"

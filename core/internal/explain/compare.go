@@ -1,17 +1,19 @@
 package explain
 
+import "slices"
+
 // subject is the prompt that is being explained.
 type subject struct {
 	outline
 	text []byte
-	// lengths has the length of each of its chunks, by hash.
-	lengths map[uint32]int
+	// last has the index of the last chunk with each hash.
+	last map[uint32]int
 }
 
 func newSubject(o outline, text []byte) *subject {
 	s := &subject{o, text, make(map[uint32]int, len(o.chunks))}
 	for i, c := range o.chunks[1:] {
-		s.lengths[c.hash] = int(c.end - o.chunks[i].end)
+		s.last[c.hash] = i + 1
 	}
 	return s
 }
@@ -39,7 +41,10 @@ func (s *subject) prefixWith(e *earlier) likeness {
 
 func (s *subject) addLater(l likeness) likeness {
 	for _, c := range l.chunks[l.leading:] {
-		l.later += s.lengths[c.hash]
+		// What the prompt has only within the prefix has not moved.
+		if i := s.last[c.hash]; int(s.chunks[i].end) > l.prefix {
+			l.later += int(s.chunks[i].end - s.chunks[i-1].end)
+		}
 	}
 	l.later = min(l.later, len(s.text)-l.prefix)
 	return l
@@ -48,11 +53,20 @@ func (s *subject) addLater(l likeness) likeness {
 // tokensIn estimates the tokens in that many bytes of the earlier prompt.
 func (l likeness) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
 
-// doubt is how far the estimate of the prefix's tokens may be too high. Text differs in its tokens to the byte, but
-// an error on one side of a cut is an error on the other, so the shorter side bounds it.
-func (l likeness) doubt() int {
-	const rounding = 16 // Some engines cache whole blocks.
-	return rounding + l.tokensIn(min(l.prefix, l.size()-l.prefix))/2
+// leastTokens is what an engine that had the prefix would have reused, however the estimate errs.
+func (l likeness) leastTokens() int {
+	const (
+		rounding = 16 // Some engines cache whole blocks.
+		// Plain prose has fewer bytes to the token than this, and nothing but an image has fewer than one.
+		sparse = 6
+	)
+	before, _ := slices.BinarySearch(l.images, l.prefix)
+	least := max(l.prefix-before*imageBytes, 0) / sparse
+	if before == len(l.images) {
+		least = max(least, l.tokens-(l.size()-l.prefix))
+	}
+	// An error on one side of a cut is an error on the other, so the shorter side is its scale.
+	return min(least, l.tokensIn(l.prefix)-l.tokensIn(min(l.prefix, l.size()-l.prefix))/2) - rounding
 }
 
 // related tells an earlier form of the prompt from a stranger that has only the template in common.

@@ -59,10 +59,8 @@ func (e *engine) prompt(scope, text string) Prompt {
 		reused = max(reused, n)
 	}
 	e.cached[scope] = append(e.cached[scope], text)
-	return Prompt{
-		Request: &sdk.Request{Prompt: sdk.Prompt{{Text: text}}, CacheScope: scope}, Arrived: time.Now(), Loaded: e.loaded,
-		Usage: sdk.Usage{Prompt: len(text) / 4, Cached: sdk.Some(reused / 4)},
-	}
+	r := &sdk.Request{Prompt: sdk.Prompt{{Text: text}}, CacheScope: scope}
+	return Prompt{Request: r, Past: e.Recall(r), Loaded: e.loaded, Usage: sdk.Usage{Prompt: len(text) / 4, Cached: sdk.Some(reused / 4)}}
 }
 
 func (e *engine) ask(c *sdk.Chat, changes ...func(*Prompt)) report.Miss {
@@ -122,6 +120,61 @@ func TestWhatChanged(t *testing.T) {
 			e.ask(c.first)
 			e.ask(chatOf("A title, please."))
 			requireMiss(t, e.ask(c.second), report.Changed, c.where, c.lost)
+		})
+	}
+}
+
+func TestAChatThatOnlyGrewIsNotBlamed(t *testing.T) {
+	for name, between := range map[string]*sdk.Chat{
+		"a request for its title":          chatOf("Give this a title:\n" + plum + fig),
+		"an agent that read the same file": chatOf(plum+"Be brief.", fig),
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEngine()
+			e.ask(between)
+			e.ask(chatOf(plum))
+			e.ask(between)
+			requireMiss(t, e.ask(chatOf(plum, fig, "More?")), report.Extended, "", 0)
+		})
+	}
+}
+
+func TestTwoRequestsGoOnFromOneTurnAtOnce(t *testing.T) {
+	e := newEngine()
+	e.ask(chatOf(plum))
+	slow := e.prompt("", plainly(chatOf(plum, "Yes.", "Why?")))
+	e.ask(chatOf(plum, "Yes.", "How?"))
+	miss, _ := e.Explain(slow)
+	requireMiss(t, miss, report.Extended, "", 0)
+}
+
+func TestTextThatWasOnlyRepeatedHasNotMoved(t *testing.T) {
+	e := newEngine()
+	e.ask(chatOf(plum, "Yes.", "Again:"+plum))
+	requireMiss(t, e.ask(chatOf(plum, "Yes.", fig)), report.Changed, "messages[2]", 0)
+}
+
+func TestUnevenTokensAreNoEviction(t *testing.T) {
+	picture := func(id byte) sdk.Part { return sdk.Part{Image: []byte{id}} }
+	for name, c := range map[string]struct {
+		shared, first, second sdk.Part
+		// The tokens in what is shared, and in the rest.
+		prefix, rest int
+	}{
+		"prose and then digits":  {sdk.Part{Text: plum}, sdk.Part{Text: strings.Repeat("1", 1500)}, sdk.Part{Text: "2"}, len(plum) / 5, 1500},
+		"prose and then a photo": {sdk.Part{Text: plum}, picture(1), picture(2), len(plum) / 5, 4000},
+		"an icon and then prose": {picture(1), sdk.Part{Text: plum[:1500]}, sdk.Part{Text: "Why?"}, 16, 400},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var h History
+			ask := func(rest sdk.Part, cached int) report.Cause {
+				r := &sdk.Request{Prompt: sdk.Prompt{c.shared, rest}}
+				miss, _ := h.Explain(Prompt{Request: r, Past: h.Recall(r), Usage: sdk.Usage{Prompt: c.prefix + c.rest, Cached: sdk.Some(cached)}})
+				return miss.Cause
+			}
+			ask(c.first, 0)
+			require.NotEqual(t, report.Evicted, ask(c.second, c.prefix))
+			require.Equal(t, report.Evicted, ask(c.first, 0))
 		})
 	}
 }
@@ -203,7 +256,7 @@ func BenchmarkExplain(b *testing.B) {
 		h.Explain(p)
 	}
 	for b.Loop() {
-		p.Arrived = time.Now()
+		p.Past = h.Recall(p.Request)
 		h.Explain(p)
 	}
 }

@@ -35,6 +35,9 @@ type earlier struct {
 	finished time.Time
 }
 
+// Past is a scope's prompts at one moment, the latest first.
+type Past []*earlier
+
 // Prompt is one that an engine has read to its end.
 type Prompt struct {
 	Request *sdk.Request
@@ -44,17 +47,18 @@ type Prompt struct {
 	// Bypass is the key by which the request kept the engine from using its cache, if any.
 	Bypass string
 	Usage  sdk.Usage
-	// Arrived is when the request did, and Loaded when its model was.
-	Arrived, Loaded time.Time
+	// Past is from before the engine got the request, and Loaded is when its model was.
+	Past   Past
+	Loaded time.Time
 }
 
 // Explain remembers the prompt, and says why it was computed. blind is the same as far as it can be told
 // without the cached count.
 func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
 	s, scope := newSubject(draw(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
-	var longest, closest likeness
+	var longest, closest, continued likeness
 	var superseded []*earlier
-	for i, e := range h.before(scope, p.Arrived) {
+	for i, e := range p.Past {
 		l := s.prefixWith(e)
 		if i < maxSearched {
 			l = s.addLater(l)
@@ -69,8 +73,14 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
 			closest = l
 		}
 		if l.size() <= len(s.text) && s.firstDifference(l) == "" {
-			superseded = append(superseded, e)
+			if superseded = append(superseded, e); continued.earlier == nil || l.prefix > continued.prefix {
+				continued = l
+			}
 		}
+	}
+	// A chat that only grew has not changed, though a request for its title, or another agent, had more of its text.
+	if continued.earlier != nil && continued.prefix >= closest.prefix {
+		closest = continued
 	}
 	h.remember(&earlier{s.outline, scope, p.Usage.Prompt, time.Now()}, superseded)
 
@@ -94,10 +104,8 @@ func countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Mis
 		// An engine may still have it, from a prompt that has been forgotten here.
 		moved = min(closest.tokensIn(closest.later), max(closest.tokensIn(closest.prefix+closest.later)-cached, 0))
 	}
-	if longest.earlier != nil {
-		if short := longest.tokensIn(longest.prefix) - cached; short > longest.doubt() {
-			gone = short
-		}
+	if longest.earlier != nil && cached < longest.leastTokens() {
+		gone = longest.tokensIn(longest.prefix) - cached
 	}
 	switch {
 	case gone <= moved:
@@ -113,12 +121,13 @@ func countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Mis
 	return miss
 }
 
-// before returns the scope's prompts that were done by then, the latest first.
-func (h *History) before(scope uint64, then time.Time) (found []*earlier) {
+// Recall returns the prompts that a request can count on, whichever of them others supersede while it runs.
+func (h *History) Recall(r *sdk.Request) (found Past) {
+	scope := maphash.String(seed, r.CacheScope)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, e := range slices.Backward(h.prompts) {
-		if e.scope == scope && !e.finished.After(then) {
+		if e.scope == scope {
 			found = append(found, e)
 		}
 	}
@@ -129,14 +138,17 @@ func (h *History) remember(e *earlier, superseded []*earlier) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.prompts, h.chunks = append(h.prompts, e), h.chunks+e.weight()
-	excess := len(h.prompts) - len(superseded) - maxPrompts
 	h.prompts = slices.DeleteFunc(h.prompts, func(old *earlier) bool {
-		if slices.Contains(superseded, old) || old != e && (excess > 0 || h.chunks > maxChunks) {
-			excess, h.chunks = excess-1, h.chunks-old.weight()
-			return true
+		gone := slices.Contains(superseded, old)
+		if gone {
+			h.chunks -= old.weight()
 		}
-		return false
+		return gone
 	})
+	for len(h.prompts) > maxPrompts || len(h.prompts) > 1 && h.chunks > maxChunks {
+		h.chunks -= h.prompts[0].weight()
+		h.prompts = slices.Delete(h.prompts, 0, 1)
+	}
 }
 
 // weight is the memory that it takes, in chunks.

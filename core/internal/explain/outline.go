@@ -16,6 +16,8 @@ type outline struct {
 	// parts are the pieces that a client can name, and chunks are what the engine read.
 	parts  []part
 	chunks []chunk
+	// images has the offset of each in the text.
+	images []int
 }
 
 type part struct {
@@ -39,11 +41,15 @@ func draw(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
 	o.add("lora", true, fmt.Append(nil, r.Adapters))
 	// A prefix is of no use under other adapters, so they are a first chunk, of no length.
 	o.chunks = []chunk{{hash: uint32(o.parts[0].hash)}}
-	text := appendParts(nil, r.Prompt)
+	text := o.appendParts(nil, r.Prompt)
 	if chat == nil {
 		o.add("prompt", false, text)
-	} else if unrendered := o.addChat(chat, places); r.Prompt == nil {
-		text = unrendered
+	} else if r.Prompt == nil {
+		text = o.addChat(chat, places)
+	} else {
+		rendered := o.images
+		o.addChat(chat, places)
+		o.images = rendered
 	}
 	o.cut(text)
 	return o, text
@@ -63,7 +69,7 @@ func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
 	o.add("reasoning_effort", true, []byte(chat.Effort))
 	for i, m := range chat.Messages {
 		start := len(text)
-		text = appendParts(fmt.Appendf(text, "%s\x00%s\x00%s\x00", m.Role, m.Name, m.Reasoning), m.Content)
+		text = o.appendParts(fmt.Appendf(text, "%s\x00%s\x00%s\x00", m.Role, m.Name, m.Reasoning), m.Content)
 		for _, call := range m.Calls {
 			text = fmt.Appendf(text, "\x00%s\x00%s", call.Name, call.Arguments)
 		}
@@ -80,13 +86,14 @@ func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
 // imageBytes is the text that an image counts as when tokens are estimated.
 const imageBytes = 1024
 
-func appendParts(text []byte, parts []sdk.Part) []byte {
+func (o *outline) appendParts(text []byte, parts []sdk.Part) []byte {
 	for _, p := range parts {
 		text = append(append(text, p.Control...), p.Text...)
 		for _, id := range p.Tokens {
 			text = append(text, byte(id), byte(id>>8), byte(id>>16), 0)
 		}
 		if p.Image != nil {
+			o.images = append(o.images, len(text))
 			digest := maphash.Bytes(seed, p.Image)
 			for i := range uint64(imageBytes / 16) {
 				text = fmt.Appendf(text, "%016x", maphash.Comparable(seed, digest+i))
