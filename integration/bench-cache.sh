@@ -25,7 +25,7 @@ compare_cache() {
     parallel=1 && caching_llama -sps 0 -fa off
     ;;
   resume) parallel=1 && caching_tacho --set cache.disk=10GB && caching_llama -fa on ;;
-  long-prompt) parallel=5 && caching_tacho && caching_llama -no-kvu -fa off -b 64 -ub 64 ;;
+  long-prompt) parallel=5 && caching_tacho && caching_llama -kvu -fa on -b 64 -ub 64 ;;
   # The pool has room for all the chats. Tacho is compared with itself.
   idle-chats) context=2048 parallel=8 && caching_tacho ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
