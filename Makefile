@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run test test-full lint bench quality peer gpu-bundle generate clean
+.PHONY: build run test test-full lint bench bench-plot quality peer gpu-bundle generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -26,7 +26,8 @@ test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED)) && \
-	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration
+	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration \
+		$(if $(TAGS),./plugins/exl/internal/cuda/...)
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
 	CGO_ENABLED=0 go vet -tags full ./...
@@ -46,6 +47,11 @@ $(TOOLS)/python/bin/mypy:
 bench: build peer
 	integration/bench.sh $(BENCH)
 
+# Draws docs/cache.svg from the last cache-* comparisons.
+bench-plot: $(TOOLS)/python/bin/mypy
+	"$(TOOLS)/python/bin/pip" install --quiet matplotlib==3.10.7
+	"$(TOOLS)/python/bin/python" integration/python/plot_cache.py
+
 # Quantizes the test model in many ways, and plots what each costs.
 quality: build peer $(TOOLS)/python/bin/mypy
 	"$(TOOLS)/python/bin/pip" install --quiet gguf==0.19.0 matplotlib==3.10.7
@@ -59,6 +65,7 @@ peer:
 gpu-bundle: peer
 	integration/gpu/pack.sh "$(OUT)" $(TEST_MODEL)
 
+# The CUDA kernels need micromamba, which installs their compilers.
 generate:
 	GOBIN="$(TOOLS)" go install github.com/bufbuild/buf/cmd/buf@v1.75.0
 	GOBIN="$(TOOLS)" go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
