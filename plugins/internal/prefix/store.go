@@ -77,6 +77,11 @@ func (s *Store) Key(scope ...string) Key {
 // Held is the bytes in RAM.
 func (s *Store) Held() int64 { return s.held }
 
+// InRAM reports that RAM has p, or a later turn of its conversation.
+func (s *Store) InRAM(p Prefix) bool {
+	return slices.ContainsFunc(s.ram, func(held *Snapshot) bool { return s.supersedes(held.Prefix, p) })
+}
+
 // Match is a snapshot that can supply N tokens.
 type Match struct {
 	*Snapshot

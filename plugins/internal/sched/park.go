@@ -4,7 +4,7 @@ package sched
 const crowd = 1024
 
 // park moves other conversations to RAM before a job starts alone on a model whose steps pay for them, and reports
-// whether it did. The job's own goes too, if nothing else remains, so as to come back at the front of the cache.
+// whether it tried. The job's own goes too, if nothing else remains, so as to come back at the front of the cache.
 func (s *Scheduler) park(j *job) bool {
 	if !s.limits.Crowds || s.tiers.model == nil || len(s.running) > 0 || j.restored.from != 0 {
 		return false
@@ -35,7 +35,13 @@ func (s *Scheduler) park(j *job) bool {
 		return false
 	}
 	for _, other := range foreign {
-		s.cache.shorten(other, 0)
+		s.tiers.keep(other)
+	}
+	// RAM may refuse one for the sake of longer ones, or give its room to the next.
+	for _, other := range foreign {
+		if s.tiers.store.InRAM(s.tiers.live(other).Prefix) {
+			s.cache.truncate(other, 0)
+		}
 	}
 	return true
 }

@@ -336,6 +336,20 @@ func TestCheckpoints(t *testing.T) {
 	}
 }
 
+func TestParkingLosesNothingThatRAMRefuses(t *testing.T) {
+	m := newFake(t)
+	m.limits.Crowds = true
+	r, _ := storingRig(t, m, Config{Context: 4000, Parallel: 2, Store: room("", 3600, 0)})
+	// The long chat is parked, and then leaves no room for the short ones.
+	r.ask(chat('l', 3500))
+	for _, id := range "abc" {
+		r.ask(chat(id, 600))
+	}
+	for _, id := range "abc" {
+		require.Equal(t, hit{sdk.TierLive, 599}, r.hit(chat(id, 600)))
+	}
+}
+
 func TestOtherConversationsAreParkedWhereTheySlowSteps(t *testing.T) {
 	for ram, parked := range map[int64]bool{10_000: true, 1000: false} {
 		m := newFake(t)
