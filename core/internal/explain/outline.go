@@ -42,11 +42,12 @@ func draw(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
 	// A prefix is of no use under other adapters, so they are a first chunk, of no length.
 	o.chunks = []chunk{{hash: uint32(o.parts[0].hash)}}
 	text := o.appendParts(nil, r.Prompt)
-	if chat == nil {
+	switch {
+	case chat == nil:
 		o.add("prompt", false, text)
-	} else if r.Prompt == nil {
+	case r.Prompt == nil:
 		text = o.addChat(chat, places)
-	} else {
+	default:
 		rendered := o.images
 		o.addChat(chat, places)
 		o.images = rendered
