@@ -172,9 +172,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		s.awaitInFlight(t, "smol", 4)
 		// Once the engine has answered a later call it holds the request. Paused, it keeps it waiting on any machine.
 		s.ok(t, "/tokenize", object{"content": "a"})
-		engine := s.engines(t)[0]
-		require.NoError(t, syscall.Kill(engine, syscall.SIGSTOP))
-		resume := func() { _ = syscall.Kill(engine, syscall.SIGCONT) }
+		resume := s.stall(t)
 		defer resume()
 		stream := opened()
 		for range 2 {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log"
 	"net/http"
@@ -217,6 +218,31 @@ func (s *server) engines(t *testing.T) (ids []int) {
 		}
 	}
 	return ids
+}
+
+// stall keeps the engine stopped, apart from a moment every few seconds, so that it is not killed as hung.
+func (s *server) stall(t *testing.T) (resume func()) {
+	engine := s.engines(t)[0]
+	ctx, cancel := context.WithCancel(t.Context())
+	var stalling sync.WaitGroup
+	stalling.Go(func() {
+		for ctx.Err() == nil {
+			_ = syscall.Kill(engine, syscall.SIGSTOP)
+			select {
+			case <-time.After(3 * time.Second):
+			case <-ctx.Done():
+			}
+			_ = syscall.Kill(engine, syscall.SIGCONT)
+			// Its answer shows that it has run.
+			if response, err := s.send(ctx, http.MethodPost, "/tokenize", object{"content": "a"}); err == nil {
+				_ = response.Body.Close()
+			}
+		}
+	})
+	return func() {
+		cancel()
+		stalling.Wait()
+	}
 }
 
 type process struct{ parent int }
