@@ -3,6 +3,7 @@ package grammar
 import (
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +48,11 @@ func large(b *testing.B) []Token {
 // usual is the case that pydantic wrote.
 func usual(b *testing.B) schemaCase {
 	cases := schemaCases(b)
-	return cases[len(cases)-2]
+	i := slices.IndexFunc(cases, func(c schemaCase) bool {
+		return gjson.Get(c.source, "properties.name.maxLength").Exists() && len(gjson.Get(c.source, "$defs").Map()) == 3
+	})
+	require.GreaterOrEqual(b, i, 0)
+	return cases[i]
 }
 
 func BenchmarkCompile(b *testing.B) {
