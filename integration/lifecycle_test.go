@@ -165,3 +165,13 @@ func TestQueueIsBounded(t *testing.T) {
 	s.awaitInFlight(t, "m", 0)
 	s.ok(t, chatRoute, say("a"))
 }
+
+// The text and the failure often reach the server together, and the text must not be lost then.
+func TestAStreamThatFailsAtOnceKeepsItsText(t *testing.T) {
+	t.Parallel()
+	s, _ := serveScripted(t, "")
+	for range 100 {
+		a := s.post(t, chatRoute, say("a FAIL").with(object{"stream": true}))
+		require.Equal(t, []any{http.StatusOK, "a", "the beads fell off"}, []any{a.status, a.said(0), a.last("error.message").Str})
+	}
+}

@@ -110,7 +110,8 @@ func stream(c *gin.Context, run *infer.Run, encoder Encoder) {
 		return
 	}
 	failure := Classify(err)
-	if early, ok := encoder.(EarlyFailer); s.open || ok && early.FailsInStream(failure) {
+	// Events that arrived together with the failure go out before it.
+	if early, ok := encoder.(EarlyFailer); s.flush() || s.open || ok && early.FailsInStream(failure) {
 		encoder.Fail(s, failure)
 		s.flush()
 	} else {
