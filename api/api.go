@@ -9,23 +9,30 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/api/internal/admin"
 	"github.com/tacho/tacho/api/internal/anthropic"
+	"github.com/tacho/tacho/api/internal/dashboard"
 	"github.com/tacho/tacho/api/internal/embeddings"
 	"github.com/tacho/tacho/api/internal/llamacpp"
 	"github.com/tacho/tacho/api/internal/openai"
+	"github.com/tacho/tacho/api/internal/openapi"
+	"github.com/tacho/tacho/api/internal/records"
 	"github.com/tacho/tacho/api/internal/responses"
 	"github.com/tacho/tacho/api/internal/tabby"
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Server is what the routes are served from.
 type Server struct {
-	Config  *config.Config
-	Service *infer.Service
-	Metrics http.Handler
+	Config   *config.Config
+	Service  *infer.Service
+	Reporter *report.Reporter
+	History  *history.Store
 	// Health returns "ok", "loading" or "error".
 	Health func() string
 	Log    hclog.Logger
@@ -42,15 +49,19 @@ func (s Server) Handler() http.Handler {
 	for _, path := range []string{"/health", "/v1/health"} {
 		router.Match([]string{http.MethodGet, http.MethodHead}, path, s.health)
 	}
+	dashboard.Routes(router)
+	openapi.Routes(router)
 
 	guarded := router.Group("", newGuard(s.Config, s.Service).admit)
-	guarded.GET("/metrics", gin.WrapH(s.Metrics))
+	guarded.GET("/metrics", gin.WrapH(s.Reporter.Metrics.Handler()))
 	openai.Routes(guarded, s.Service)
-	responses.Routes(guarded, s.Service)
+	responses.Routes(guarded, s.Service, s.History)
 	anthropic.Routes(guarded, s.Service)
 	llamacpp.Routes(guarded, s.Service)
 	tabby.Routes(guarded, s.Service)
 	embeddings.Routes(guarded, s.Service)
+	admin.Routes(guarded, s.Service)
+	records.Routes(guarded, s.Reporter, s.History)
 	return router
 }
 

@@ -31,7 +31,7 @@ type key struct {
 func newGuard(c *config.Config, service *infer.Service) *guard {
 	g := &guard{hosts: c.AllowedHosts, service: service}
 	for name, k := range c.Keys {
-		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Models: k.Models}})
+		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Admin: k.Admin, Models: k.Models}})
 	}
 	return g
 }
@@ -42,7 +42,7 @@ func (g *guard) admit(c *gin.Context) {
 	if len(g.keys) > 0 {
 		exchange.Caller, err = g.identify(c.Request.Header)
 	} else {
-		err = g.checkBrowser(c.Request)
+		exchange.Caller, err = infer.Caller{Admin: true}, g.checkBrowser(c.Request)
 	}
 	if err != nil {
 		g.service.Reject(exchange.Call, err)

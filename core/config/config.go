@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"path/filepath"
+	"time"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -16,11 +17,19 @@ type Config struct {
 	// DefaultModel is a key of Models, never an alias. It is empty only if there are several models.
 	DefaultModel string `koanf:"default_model" example:"\"coder\""`
 	LogLevel     string `koanf:"log_level" default:"info" choices:"trace,debug,info,warn,error"`
+	LogFormat    string `koanf:"log_format" default:"text" choices:"text,json"`
+	// MaxLoaded is 0 for no limit.
+	MaxLoaded int `koanf:"max_loaded" min:"1" example:"2"`
 	// AllowKeyless permits listening beyond loopback with no key.
 	AllowKeyless bool `koanf:"allow_keyless"`
 	// AllowedHosts are the Host names, in lower case and without a port, that a keyless server accepts
 	// besides localhost and IP addresses.
 	AllowedHosts []string          `koanf:"allowed_hosts" example:"[\"llm.example.com\"]"`
+	TLS          TLS               `koanf:"tls"`
+	CORS         CORS              `koanf:"cors"`
+	Memory       Memory            `koanf:"memory"`
+	History      History           `koanf:"history"`
+	Responses    Responses         `koanf:"responses"`
 	Report       Report            `koanf:"report"`
 	Cache        Cache             `koanf:"cache"`
 	Keys         map[string]Key    `koanf:"key"`
@@ -28,6 +37,37 @@ type Config struct {
 	Engines      map[string]Engine `koanf:"engine"`
 	// Dir is where relative sources start: the config file's folder, or the working directory.
 	Dir string `koanf:"-"`
+}
+
+// TLS names PEM files: both, or neither.
+type TLS struct {
+	Cert string `koanf:"cert" path:"true" example:"\"fullchain.pem\""`
+	Key  string `koanf:"key" path:"true" example:"\"privkey.pem\""`
+}
+
+// CORS opens the server to web pages.
+type CORS struct {
+	// Origins are written as a browser sends them, or are "*".
+	Origins []string `koanf:"origins" example:"[\"https://chat.example.com\"]"`
+}
+
+// Memory holds the budgets for loaded models. Nil is what the machine has.
+type Memory struct {
+	RAM  *Bytes `koanf:"ram" example:"\"20GB\""`
+	VRAM *Bytes `koanf:"vram" example:"\"22GB\""`
+}
+
+// History bounds the records of requests.
+type History struct {
+	Retention   time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`
+	MaxRequests int           `koanf:"max_requests" default:"1000000" min:"1" example:"1000000"`
+}
+
+// Responses governs the stored Responses, which hold what users wrote.
+type Responses struct {
+	Store     bool          `koanf:"store" default:"true"`
+	Retention time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`
+	MaxSize   Bytes         `koanf:"max_size" default:"1000000000" example:"\"1GB\""`
 }
 
 // Report chooses what replies say about their cost.
@@ -57,6 +97,7 @@ type Key struct {
 	SHA256 string `koanf:"sha256"`
 	// Models holds keys of [Config.Models], never aliases. Empty means all.
 	Models []string `koanf:"models" example:"[\"coder\"]"`
+	Admin  bool     `koanf:"admin"`
 }
 
 // Digest returns the SHA-256 of the key's secret.
@@ -92,11 +133,14 @@ type Model struct {
 	// ChatTemplate is an absolute path, or empty for the model's own template.
 	ChatTemplate string `koanf:"chat_template" path:"true" example:"\"chat.jinja\""`
 	// ToolParser and ReasoningParser are empty to go by the template.
-	ToolParser      string   `koanf:"tool_parser" example:"\"hermes\""`
-	ReasoningParser string   `koanf:"reasoning_parser" example:"\"none\""`
-	Preload         bool     `koanf:"preload"`
-	Defaults        Defaults `koanf:"defaults"`
-	Draft           Draft    `koanf:"draft"`
+	ToolParser      string `koanf:"tool_parser" example:"\"hermes\""`
+	ReasoningParser string `koanf:"reasoning_parser" example:"\"none\""`
+	Preload         bool   `koanf:"preload"`
+	Pinned          bool   `koanf:"pinned"`
+	// TTL is 0 to stay loaded while idle.
+	TTL      time.Duration `koanf:"ttl" example:"\"10m\""`
+	Defaults Defaults      `koanf:"defaults"`
+	Draft    Draft         `koanf:"draft"`
 	// Options have passed the engine's schema or, with no Engine, that of the likeliest one.
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -238,7 +239,8 @@ func TestDefaults(t *testing.T) {
 		data = "/home/ann/Library/Application Support/tacho"
 	}
 	require.Equal(t, &Config{
-		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", Report: Report{Cache: true},
+		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", LogFormat: "text", Report: Report{Cache: true},
+		History: History{720 * time.Hour, 1e6}, Responses: Responses{true, 720 * time.Hour, 1e9},
 		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file),
 	}, load(t, Options{File: file}))
 	require.Equal(t, "/xdg/tacho", load(t, Options{File: file, Environ: []string{"XDG_DATA_HOME=/xdg"}}).DataDir)
@@ -417,5 +419,15 @@ func TestSizes(t *testing.T) {
 	for _, written := range []string{"4", "-1GB", "1,5GB", "lots", "4 GBs", "99EB", ""} {
 		_, err := Load(faked(Options{Source: "org/a", Set: []string{"cache.disk=" + written}}))
 		require.ErrorContains(t, err, "disk must be a size with a unit", written)
+	}
+}
+
+func TestTimes(t *testing.T) {
+	for written, want := range map[string]time.Duration{`"10m"`: 10 * time.Minute, `"1.5s"`: 1500 * time.Millisecond, `"1d 2h"`: 26 * time.Hour, `0`: 0} {
+		require.Equal(t, want, load(t, Options{File: write(t, "model \"a\" {\nsource = \"org/a\"\nttl = "+written+"\n}")}).Models["a"].TTL, written)
+	}
+	for _, written := range []string{"600", "-1s", "1,5h", "soon", "99999999999d", ""} {
+		_, err := Load(faked(Options{Source: "org/a", Set: []string{"ttl=" + written}}))
+		require.ErrorContains(t, err, "ttl must be a time with a unit", written)
 	}
 }

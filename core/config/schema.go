@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -44,6 +45,7 @@ type shape int
 const (
 	scalar shape = iota
 	size
+	duration
 	stringList
 	stringMap
 	block
@@ -90,6 +92,8 @@ func describe(name string, t reflect.Type, tag reflect.StructTag) *node {
 		n.Type = sdk.TypeBool
 	case reflect.TypeFor[Bytes]():
 		n.shape = size
+	case reflect.TypeFor[time.Duration]():
+		n.shape = duration
 	case reflect.TypeFor[[]string]():
 		n.shape = stringList
 	case reflect.TypeFor[map[string]string]():

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -18,8 +20,11 @@ import (
 // convert checks a value that is typed as encoding/json would, and makes a path absolute.
 // An error follows the key's name and never quotes the value, which may be a secret.
 func (l *loader) convert(n *node, value any, at origin) (any, error) {
-	if n.shape == size {
+	switch n.shape {
+	case size:
 		return toBytes(value)
+	case duration:
+		return toDuration(value)
 	}
 	// The file has syntax for lists and maps. Elsewhere they must be spelled as text.
 	if text, ok := value.(string); ok && at.line == 0 && n.shape != scalar {
@@ -116,6 +121,14 @@ func toBytes(value any) (int64, error) {
 		return 0, errors.New("must be a size with a unit, such as MB, GB or GiB")
 	}
 	return int64(n), nil
+}
+
+func toDuration(value any) (time.Duration, error) {
+	d, err := str2duration.ParseDuration(strings.ReplaceAll(fmt.Sprint(value), " ", ""))
+	if err != nil || d < 0 {
+		return 0, errors.New("must be a time with a unit, such as 30s, 10m, 12h or 30d")
+	}
+	return d, nil
 }
 
 func toList(value any) ([]string, error) {

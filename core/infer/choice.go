@@ -118,7 +118,7 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		c.sequence.Unread = c.sequence.Usage.Prompt - e.Processed
 		c.start()
 		// The first step's count would give a hidden cache hit away.
-		if !c.run.service.reporter.HideCache || c.sequence.Unread == 0 {
+		if !c.run.service.reporter.HideCache.Load() || c.sequence.Unread == 0 {
 			c.progress(e)
 		}
 	case sdk.Scored:
@@ -138,6 +138,7 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 
 // start takes any sign of life as admission, so that an engine which skips Started still works.
 func (c *choice) start() {
+	c.run.flight.Advance(c.index, c.sequence)
 	if !c.started {
 		c.started = true
 		c.run.admitOnce(c.figures())

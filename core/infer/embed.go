@@ -64,39 +64,36 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 func (s *Service) once(
 	ctx context.Context, call Call, name string, ask func(*pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
 ) (_ Receipt, err error) {
-	var record report.Record
-	defer func() {
-		if record.Err = err; err != nil && ctx.Err() != nil {
-			record.Err = context.Cause(ctx)
-		}
-		s.record(call, record)
-	}()
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
+		s.Reject(call, err)
 		return Receipt{}, err
 	}
-	record.Model = model.Name
+	var figures report.Figures
+	flight := s.reporter.Begin(call.record(model.Name, nil))
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		flight.Finish(figures, nil, err)
+	}()
 	leave, err := s.enqueue(model, 1)
 	if err != nil {
 		return Receipt{}, err
 	}
 	defer leave()
 
-	metrics, asked := s.reporter.Metrics, time.Now()
-	metrics.InFlight(model.Name, 1, 0)
+	asked := time.Now()
 	instance, err := model.Acquire(ctx)
-	metrics.InFlight(model.Name, -1, 0)
-	if record.Load = time.Since(asked); err != nil {
+	if flight.Loaded(time.Since(asked)); err != nil {
 		return Receipt{}, err
 	}
-	metrics.InFlight(model.Name, 0, 1)
-	defer metrics.InFlight(model.Name, 0, -1)
-
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
+	flight.Advance(0, sequence)
 	sequence.Usage, sequence.Timings, err = ask(model, instance)
 	sequence.Timings.Decode = sdk.Some(time.Duration(0))
-	record.Figures = report.Combine([]report.Sequence{sequence})
-	return Receipt{model.Name, s.reporter.ForClient(record.Figures)}, err
+	figures = report.Combine([]report.Sequence{sequence})
+	return Receipt{model.Name, s.reporter.ForClient(figures)}, err
 }
 
 // wrongModel refuses a task, and says what the model is for.

@@ -22,7 +22,7 @@ func (c *choice) explain(instance *pool.Instance, past explain.Past) {
 		p.Bypass = "echo"
 	}
 	miss, blind := c.run.history.Explain(p)
-	if c.explained = c.sequence.Explain(miss, c.run.load); c.run.service.reporter.HideCache {
+	if c.explained = c.sequence.Explain(miss, c.run.load); c.run.service.reporter.HideCache.Load() {
 		miss = blind
 	}
 	if r.Explain {

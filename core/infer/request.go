@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -20,9 +21,15 @@ type Call struct {
 	Caller  Caller
 }
 
-// Caller is the key that a request came with. The zero Caller is anyone, on a keyless server.
+func (c Call) record(model string, err error) report.Record {
+	return report.Record{ID: c.ID, API: c.API, Key: c.Caller.Key, Arrived: c.Arrived, Model: model, Err: err}
+}
+
+// Caller is the key that a request came with. On a keyless server everyone is an admin with no name.
 type Caller struct {
 	Key string
+	// Admin may manage the models, and read what other keys have left.
+	Admin bool
 	// Models limits the caller to these. Empty means all.
 	Models []string
 }

@@ -18,15 +18,15 @@ type Run struct {
 	Model string
 	*queue
 
-	service  *Service
-	call     Call
-	request  *Request
-	history  *explain.History
-	cancel   context.CancelCauseFunc
-	admit    sync.Once
-	admitted bool
-	load     time.Duration
-	choices  []*choice
+	service *Service
+	call    Call
+	request *Request
+	history *explain.History
+	cancel  context.CancelCauseFunc
+	admit   sync.Once
+	flight  *report.Flight
+	load    time.Duration
+	choices []*choice
 	// echoed counts the log probabilities that the prompts admitted so far will put in the reply.
 	echoed atomic.Int64
 
@@ -43,12 +43,12 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 	}
 	leave, err := s.enqueue(model, r.Choices())
 	if err != nil {
-		s.record(call, report.Record{Model: model.Name, Err: err})
+		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
 	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: s.histories[model]}
 	ctx, run.cancel = context.WithCancelCause(ctx)
-	s.reporter.Metrics.InFlight(model.Name, 1, 0)
+	run.flight = s.reporter.Begin(call.record(model.Name, nil))
 	go func() {
 		err := run.generate(ctx, model)
 		if err != nil && ctx.Err() != nil {
@@ -68,6 +68,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model) error {
 	r, asked := run.request, time.Now()
 	instance, err := model.Acquire(ctx)
 	run.load = time.Since(asked)
+	run.flight.Loaded(run.load)
 	if err != nil {
 		return err
 	}
@@ -112,11 +113,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model) error {
 
 // admitOnce announces the first sequence that the engine accepts.
 func (run *Run) admitOnce(figures report.Figures) {
-	run.admit.Do(func() {
-		run.admitted = true
-		run.service.reporter.Metrics.InFlight(run.Model, -1, 1)
-		run.emit(Admitted{figures})
-	})
+	run.admit.Do(func() { run.emit(Admitted{figures}) })
 }
 
 func (run *Run) emit(e Event) {
@@ -138,16 +135,11 @@ func (run *Run) finish(err error) {
 		}
 	}
 	figures := report.Combine(sequences)
-	if run.admitted {
-		run.service.reporter.Metrics.InFlight(run.Model, 0, -1)
-	} else {
-		run.service.reporter.Metrics.InFlight(run.Model, -1, 0)
-	}
-	record := report.Record{Model: run.Model, Figures: figures, Load: run.load, Err: err}
+	var explained *report.Explain
 	if len(run.choices) > 0 {
-		record.Explain = run.choices[0].explained
+		explained = run.choices[0].explained
 	}
-	run.service.record(run.call, record)
+	run.flight.Finish(figures, explained, err)
 	if run.err = err; err == nil {
 		reply.Figures = run.service.reporter.ForClient(figures)
 		run.reply = &reply

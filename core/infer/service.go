@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
@@ -80,12 +79,7 @@ func (s *Service) enqueue(model *pool.Model, places int) (leave func(), err erro
 }
 
 // Reject records a request that was refused before it could start.
-func (s *Service) Reject(call Call, err error) { s.record(call, report.Record{Err: err}) }
-
-func (s *Service) record(call Call, r report.Record) {
-	r.ID, r.API, r.Key, r.Duration = call.ID, call.API, call.Caller.Key, time.Since(call.Arrived)
-	s.reporter.Finish(r)
-}
+func (s *Service) Reject(call Call, err error) { s.reporter.Finish(call.record("", err)) }
 
 func refusal(kind sdk.ErrorKind, param, format string, args ...any) *sdk.Error {
 	return &sdk.Error{Kind: kind, Param: param, Message: fmt.Sprintf(format, args...)}

@@ -74,7 +74,7 @@ func (m *Metrics) AddModel(name string, stats func(context.Context) (sdk.Stats, 
 	} {
 		counter.WithLabelValues(name)
 	}
-	m.InFlight(name, 0, 0)
+	m.inFlight(name, 0, 0)
 	gauge := func(metric, help string) *prometheus.Desc {
 		return prometheus.NewDesc(metric, help, nil, prometheus.Labels{"model": name})
 	}
@@ -103,8 +103,8 @@ func (m *Metrics) AddModel(name string, stats func(context.Context) (sdk.Stats, 
 	}))
 }
 
-// InFlight adds to a model's numbers of waiting and of admitted requests.
-func (m *Metrics) InFlight(model string, waiting, admitted int) {
+// inFlight adds to a model's numbers of waiting and of admitted requests.
+func (m *Metrics) inFlight(model string, waiting, admitted int) {
 	m.deferred.WithLabelValues(model).Add(float64(waiting))
 	m.processing.WithLabelValues(model).Add(float64(admitted))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -14,6 +16,7 @@ import (
 // Record is all that is known of a request once it has ended.
 type Record struct {
 	ID, API, Key string
+	Arrived      time.Time
 	// Model is a configured name, or empty if the request named none that exists.
 	Model string
 	Figures
@@ -40,25 +43,33 @@ func (r Record) Outcome() string {
 	return outcomes[sdk.AsError(r.Err).Kind]
 }
 
-// Reporter sends each record to the log and the metrics.
+// Reporter sends each record to the log, the metrics and the history.
 type Reporter struct {
 	Log     hclog.Logger
 	Metrics *Metrics
+	// Keep, if set, gets each record. It must not block.
+	Keep func(Record)
 	// HideCache keeps cache hits from clients. The log and the metrics still have them.
-	HideCache bool
+	HideCache atomic.Bool
+
+	flights sync.Map
 }
 
 // ForClient returns the figures that a reply may show.
 func (r *Reporter) ForClient(f Figures) Figures {
-	if r.HideCache {
+	if r.HideCache.Load() {
 		f.Cached = sdk.Opt[int]{}
 	}
 	return f
 }
 
-// Finish reports a request. Call it once for each.
+// Finish reports a request that never became a [Flight].
 func (r *Reporter) Finish(record Record) {
+	record.Duration = time.Since(record.Arrived)
 	r.Metrics.observe(record)
+	if r.Keep != nil {
+		r.Keep(record)
+	}
 	fields := []any{"id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome()}
 	if record.Key != "" {
 		fields = append(fields, "key", record.Key)

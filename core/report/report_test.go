@@ -116,7 +116,8 @@ func TestExtras(t *testing.T) {
 
 func TestCancelledPrefillCountsOnlyWhatWasComputed(t *testing.T) {
 	var log bytes.Buffer
-	r := Reporter{Log: hclog.New(&hclog.LoggerOptions{Output: &log}), Metrics: NewMetrics(), HideCache: true}
+	r := Reporter{Log: hclog.New(&hclog.LoggerOptions{Output: &log}), Metrics: NewMetrics()}
+	r.HideCache.Store(true)
 	figures := Combine([]Sequence{with(sequence(3, 50, 0, 0), func(s *Sequence) { s.Unread = 70 })})
 	r.Finish(Record{ID: "r1", Model: "m", Figures: figures, Err: context.Canceled})
 	r.Finish(Record{ID: "r2", Err: sdk.Errorf(sdk.Invalid, "forged\n[INFO] line")})

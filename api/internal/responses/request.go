@@ -8,12 +8,13 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Routes adds the dialect's routes.
-func Routes(router gin.IRoutes, service *infer.Service) {
+func Routes(router gin.IRoutes, service *infer.Service, _ *history.Store) {
 	router.POST("/v1/responses", wire.Generate(service, read))
 	router.POST("/responses", wire.Generate(service, read))
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tacho/tacho/api"
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"
@@ -74,14 +75,21 @@ func serve(c *config.Config, single bool) error {
 		return fmt.Errorf("%w: choose another address with --listen or TACHO_LISTEN", err)
 	}
 	log, metrics := newLogger(c.LogLevel), report.NewMetrics()
+	store, err := history.Open(c, metrics, log)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
 	log.Info("listening", "url", "http://"+listener.Addr().String())
 	models := pool.New(c, hub.New(log, os.Stderr), metrics, log)
 	defer models.Close()
-	service := infer.New(models, &report.Reporter{Log: log, Metrics: metrics, HideCache: !c.Report.Cache})
+	reporter := &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}
+	reporter.HideCache.Store(!c.Report.Cache)
+	service := infer.New(models, reporter)
 	requests, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
 	server := &http.Server{
-		Handler:           api.Server{Config: c, Service: service, Metrics: metrics.Handler(), Health: models.Health, Log: log}.Handler(),
+		Handler:           api.Server{Config: c, Service: service, Reporter: reporter, History: store, Health: models.Health, Log: log}.Handler(),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 		ReadHeaderTimeout: 10 * time.Second,
