@@ -30,7 +30,7 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	}
 	r := wire.ReadCommon(body)
 	wire.ReadFormat(r, body.Get("text").Object().Get("format"), false)
-	var h history
+	var h conversation
 	if instructions := body.Get("instructions").Text(); instructions != "" {
 		h.place = "instructions"
 		h.add(wire.Say("system", instructions))
@@ -63,7 +63,7 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 }
 
 // history makes messages of input items. The reasoning, text and calls of one reply become one message.
-type history struct {
+type conversation struct {
 	messages []sdk.Message
 	// places has the item with which each message began, and place the one being read.
 	places []string
@@ -72,7 +72,7 @@ type history struct {
 	thought string
 }
 
-func (h *history) read(item wire.Object) {
+func (h *conversation) read(item wire.Object) {
 	switch kind := item.Get("type").Text(); kind {
 	case "", "message":
 		role, content := wire.ReadRole(item), wire.ReadContent(item.Get("content"))
@@ -98,19 +98,19 @@ func (h *history) read(item wire.Object) {
 	}
 }
 
-func (h *history) add(m sdk.Message) {
+func (h *conversation) add(m sdk.Message) {
 	h.messages, h.places, h.thought = append(h.messages, m), append(h.places, h.place), ""
 }
 
 // reply returns the assistant's message that the next text or call is part of.
-func (h *history) reply() *sdk.Message {
+func (h *conversation) reply() *sdk.Message {
 	if n := len(h.messages); n == 0 || h.messages[n-1].Role != "assistant" || h.thought != "" {
 		h.add(sdk.Message{Role: "assistant", Reasoning: h.thought})
 	}
 	return &h.messages[len(h.messages)-1]
 }
 
-func (h *history) addCall(item wire.Object, arguments string) {
+func (h *conversation) addCall(item wire.Object, arguments string) {
 	name := wire.Qualify(item.Get("namespace").Text(), item.Get("name").Required().Text())
 	m := h.reply()
 	m.Calls = append(m.Calls, sdk.Call{ID: item.Get("call_id").Text(), Name: name, Arguments: arguments})
