@@ -44,6 +44,9 @@ func (s Server) Handler() http.Handler {
 	router := gin.New()
 	router.HandleMethodNotAllowed = true
 	router.Use(begin, gin.CustomRecoveryWithWriter(s.Log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Error}), recovered))
+	if origins := s.Config.CORS.Origins; len(origins) > 0 {
+		router.Use(crossOrigin(origins))
+	}
 	router.NoRoute(refuse(http.StatusNotFound, "there is no route %s %.200q"))
 	router.NoMethod(refuse(http.StatusMethodNotAllowed, "%s is not allowed on %.200q"))
 	for _, path := range []string{"/health", "/v1/health"} {

@@ -20,6 +20,7 @@ import (
 type guard struct {
 	keys    []key
 	hosts   []string
+	origins []string
 	service *infer.Service
 }
 
@@ -29,7 +30,7 @@ type key struct {
 }
 
 func newGuard(c *config.Config, service *infer.Service) *guard {
-	g := &guard{hosts: c.AllowedHosts, service: service}
+	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, service: service}
 	for name, k := range c.Keys {
 		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Admin: k.Admin, Models: k.Models}})
 	}
@@ -81,9 +82,9 @@ func (g *guard) checkBrowser(r *http.Request) error {
 		return wire.Refuse(http.StatusForbidden,
 			"a server without keys does not answer to the Host %.200q: add it to allowed_hosts, or add a key", host)
 	}
-	if origin := r.Header.Get("Origin"); origin != "" {
+	if origin := r.Header.Get("Origin"); origin != "" && !slices.Contains(g.origins, origin) && !slices.Contains(g.origins, "*") {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
-			return wire.Refuse(http.StatusForbidden, "a server without keys does not answer pages from the Origin %.200q", origin)
+			return wire.Refuse(http.StatusForbidden, "a server without keys does not answer pages from the Origin %.200q: add it to cors.origins", origin)
 		}
 	}
 	return nil

@@ -28,6 +28,8 @@ func (l *loader) check(c *Config) {
 		}
 	})
 	l.checkServer(c)
+	l.checkTLS(&c.TLS)
+	l.checkOrigins(c.CORS.Origins)
 	l.checkEngines(c)
 	l.checkModels(c)
 	l.checkOptions(c)
@@ -107,6 +109,9 @@ func (l *loader) checkModels(c *Config) {
 		path := modelBlocks.child(name)
 		if m.Engine != "" {
 			l.checkEngineName(path.child("engine"), m.Engine)
+		}
+		if m.Pinned && m.TTL > 0 {
+			l.fail(path.child("ttl"), "a pinned model is never unloaded, so it takes no ttl. Remove one.")
 		}
 		l.checkDevices(path.child("devices"), m.Devices)
 		if m.Source != "" {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/hex"
 	"path/filepath"
 	"time"
@@ -43,6 +44,8 @@ type Config struct {
 type TLS struct {
 	Cert string `koanf:"cert" path:"true" example:"\"fullchain.pem\""`
 	Key  string `koanf:"key" path:"true" example:"\"privkey.pem\""`
+	// Certificate is what they hold, or nil for plain HTTP.
+	Certificate *tls.Certificate `koanf:"-"`
 }
 
 // CORS opens the server to web pages.

@@ -148,8 +148,24 @@ default_model = "mini"
 log_level     = "debug"
 allow_keyless = true
 allowed_hosts = ["LLM.example.com"]
+log_format    = "json"
+max_loaded    = 2
 report { cache = false }
-key "one" { secret = env("ONE") }
+cors { origins = ["HTTPS://Chat.example.com:443/", "http://localhost:443", "app://obsidian.md", "*"] }
+memory { ram = "20GB" }
+history {
+  retention    = "7d"
+  max_requests = 5
+}
+responses {
+  store     = false
+  retention = 0
+  max_size  = "1MB"
+}
+key "one" {
+  secret = env("ONE")
+  admin  = true
+}
 key "two" { secret = file("two.key") }
 key "three" {
   sha256 = "`+digest+`"
@@ -164,6 +180,7 @@ model "Org/Qwen2.5:Q4" {
   devices       = ["cuda:0", "cuda:1"]
   chat_template = "chat.jinja"
   preload       = true
+  pinned        = true
   defaults {
     temperature       = 0
     top_k             = 40
@@ -184,6 +201,7 @@ model "b" {
   source  = "org/b"
   engine  = "mine"
   context = null
+  ttl     = "10m"
 }
 engine "mine" {
   command = ["bin/mine", "./as-written"]
@@ -200,8 +218,11 @@ engine "bare" { command = ["python3"] }
 	require.Equal(t, &Config{
 		Listen: "0.0.0.0:9000", DataDir: "/home/ann/data", DefaultModel: qwen, LogLevel: "debug",
 		AllowKeyless: true, AllowedHosts: []string{"llm.example.com"}, Dir: dir,
+		LogFormat: "json", MaxLoaded: 2, Memory: Memory{RAM: new(Bytes(20e9))},
+		CORS:    CORS{[]string{"https://chat.example.com", "http://localhost:443", "app://obsidian.md", "*"}},
+		History: History{7 * 24 * time.Hour, 5}, Responses: Responses{MaxSize: 1e6},
 		Keys: map[string]Key{
-			"one":   {Secret: "one"},
+			"one":   {Secret: "one", Admin: true},
 			"two":   {Secret: "two"},
 			"three": {SHA256: digest, Models: []string{qwen, "b"}},
 		},
@@ -209,14 +230,14 @@ engine "bare" { command = ["python3"] }
 			qwen: {
 				Source: "./a.gguf", Aliases: []string{"mini"},
 				Context: 512, Parallel: 128, KVTokens: 512, Devices: []string{"cuda:0", "cuda:1"},
-				ChatTemplate: dir + "/chat.jinja", Preload: true,
+				ChatTemplate: dir + "/chat.jinja", Preload: true, Pinned: true,
 				Defaults: Defaults{
 					Temperature: new(0.0), TopK: new(40), TopP: new(1.0), MinP: new(0.05), RepeatPenalty: new(1.1),
 					PresencePenalty: new(-2.0), FrequencyPenalty: new(2.0), MaxTokens: new(16),
 				},
 				Options: sdk.Values{"threads": 2.0, "runtime": dir + "/lib", "flash_attention": false},
 			},
-			"b": {Engine: "mine", Source: "org/b"},
+			"b": {Engine: "mine", Source: "org/b", TTL: 10 * time.Minute},
 		},
 		Engines: map[string]Engine{
 			"mine": {Command: []string{dir + "/bin/mine", "./as-written"}, SHA256: digest, Env: map[string]string{"A.b": "1"}},

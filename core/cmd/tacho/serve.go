@@ -8,19 +8,14 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/api"
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/history"
-	"github.com/tacho/tacho/core/infer"
-	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/pool"
-	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -38,13 +33,9 @@ func serveCommand() *cobra.Command {
 			if len(args) == 1 {
 				options.Source = args[0]
 			} else {
-				options.Excuse = excuseEngine
+				options.Excuse = engineIsBroken
 			}
-			c, err := loadConfig(command.Context(), options)
-			if err != nil {
-				return err
-			}
-			return serve(c, options.OneModel())
+			return serve(command.Context(), options)
 		},
 	}
 	flags := command.Flags()
@@ -56,62 +47,104 @@ func serveCommand() *cobra.Command {
 	return command
 }
 
-// excuseEngine keeps an engine that hangs, crashes or speaks another protocol from holding back the other models.
-func excuseEngine(model string, err error) bool {
+// engineIsBroken keeps an engine that hangs, crashes or speaks another protocol from holding back the other models.
+func engineIsBroken(_ string, err error) bool {
 	kind := sdk.AsError(err).Kind
-	excused := kind == sdk.Unavailable || kind == sdk.Crashed
-	if excused {
-		newLogger(hclog.Error.String()).Error("the model's engine does not work", "model", model, "error", err)
+	return kind == sdk.Unavailable || kind == sdk.Crashed
+}
+
+func logUnchecked(log hclog.Logger, c *config.Config) {
+	for name, model := range c.Models {
+		if model.Unchecked != nil {
+			log.Error("the model's engine does not work", "model", name, "error", model.Unchecked)
+		}
 	}
-	return excused
 }
 
 // serve runs until a signal. A server of a single source also ends if that cannot be loaded.
-func serve(c *config.Config, single bool) error {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+func serve(ctx context.Context, options config.Options) error {
+	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	if options.File != "" {
+		signal.Notify(hangups, syscall.SIGHUP)
+	}
+	c, err := loadConfig(ctx, options)
+	if err != nil {
+		return err
+	}
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	// With no file to read again, a hang-up is a terminal that has closed.
+	if options.File == "" && !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(stops, syscall.SIGHUP)
+	}
 	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen or TACHO_LISTEN", err)
 	}
-	log, metrics := newLogger(c.LogLevel), report.NewMetrics()
-	store, err := history.Open(c, metrics, log)
+	log, scheme := serverLogger(c), "http"
+	if c.TLS.Certificate != nil {
+		scheme = "https"
+	}
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
+	logUnchecked(log, c)
+	s, err := newServer(c, log)
 	if err != nil {
 		return err
 	}
-	defer store.Close()
-	log.Info("listening", "url", "http://"+listener.Addr().String())
-	models := pool.New(c, hub.New(log, os.Stderr), metrics, log)
-	defer models.Close()
-	reporter := &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}
-	reporter.HideCache.Store(!c.Report.Cache)
-	service := infer.New(models, reporter)
+	defer s.close()
+
 	requests, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
-	server := &http.Server{
-		Handler:           api.Server{Config: c, Service: service, Reporter: reporter, History: store, Health: models.Health, Log: log}.Handler(),
-		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-	}
-	failed := make(chan error, 2)
-	go func() { failed <- server.Serve(listener) }()
-	if single {
+	front, failed := s.http(requests), make(chan error, 2)
+	go func() {
+		if front.TLSConfig != nil {
+			failed <- front.ServeTLS(listener, "", "")
+		} else {
+			failed <- front.Serve(listener)
+		}
+	}()
+	if options.OneModel() {
 		go func() {
-			if _, err := models.Models()[0].Acquire(requests); err != nil {
+			if _, err := s.models.Models()[0].Acquire(requests); err != nil {
 				failed <- err
 			} else {
-				printExample(listener.Addr().(*net.TCPAddr), len(c.Keys) > 0)
+				printExample(scheme, listener.Addr().(*net.TCPAddr), len(c.Keys) > 0)
 			}
 		}()
 	}
+	var reloads sync.WaitGroup
+	reloading, stopReloading := context.WithCancel(ctx)
+	reloads.Go(func() { reloadAt(reloading, hangups, s, options) })
 	select {
 	case err = <-failed:
-	case <-signals:
+	case <-stops:
 		log.Info("finishing the running requests; a second signal ends them")
 	}
-	return errors.Join(err, drain(server, signals, abort))
+	stopReloading()
+	reloads.Wait()
+	return errors.Join(err, drain(front, stops, abort))
+}
+
+func serverLogger(c *config.Config) hclog.Logger {
+	if c.LogFormat == "json" {
+		return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(c.LogLevel), JSONFormat: true})
+	}
+	return newLogger(c.LogLevel)
+}
+
+func reloadAt(ctx context.Context, hangups <-chan os.Signal, s *server, options config.Options) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+		}
+		err := s.reload(ctx, options)
+		if err == nil {
+			s.log.Info("reloaded the config", "file", options.File)
+		} else if ctx.Err() == nil {
+			s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)
+		}
+	}
 }
 
 const drainTimeout = 5 * time.Minute
@@ -135,7 +168,7 @@ func drain(server *http.Server, signals <-chan os.Signal, abort context.CancelCa
 	}
 }
 
-func printExample(address *net.TCPAddr, keyed bool) {
+func printExample(scheme string, address *net.TCPAddr, keyed bool) {
 	if address.IP.IsUnspecified() {
 		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
 	}
@@ -143,6 +176,6 @@ func printExample(address *net.TCPAddr, keyed bool) {
 	if keyed {
 		key = ` -H "Authorization: Bearer $KEY"`
 	}
-	fmt.Printf("\nTacho is ready. Try:\n\n  curl http://%s/v1/chat/completions%s -d "+
-		`'{"messages":[{"role":"user","content":"Why is the sky blue?"}],"max_tokens":100}'`+"\n\n", address, key)
+	fmt.Printf("\nTacho is ready. Try:\n\n  curl %s://%s/v1/chat/completions%s -d "+
+		`'{"messages":[{"role":"user","content":"Why is the sky blue?"}],"max_tokens":100}'`+"\n\n", scheme, address, key)
 }

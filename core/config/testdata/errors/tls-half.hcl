@@ -1,0 +1,4 @@
+tls {
+  cert = "missing.pem"
+}
+model "a" { source = "org/a" }

@@ -1,0 +1,5 @@
+tls {
+  cert = "missing.pem"
+  key  = "."
+}
+model "a" { source = "org/a" }
