@@ -161,7 +161,7 @@ func TestUpstreamLlamaServer(t *testing.T) {
 }
 
 func requireUpstreamConforms(t *testing.T, url string, skip ...string) {
-	engine := sdk.Command{Args: []string{inRepository("bin", "tacho-engine-upstream")}}
+	engine := []string{inRepository("bin", "tacho-engine-upstream")}
 	config := backendtest.Config{Model: sdk.ModelSpec{Options: sdk.Values{"urls": []any{url}}}, Skip: skip}
 	require.NoError(t, backendtest.Run(t.Context(), engine, config, func(o backendtest.Outcome) { t.Log(o) }))
 }

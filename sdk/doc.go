@@ -1,4 +1,4 @@
-// Package sdk is the contract between Tacho and its engines, and the module's only public Go API.
+// Package sdk is the contract between Tacho and its engines. With backendtest, it is the module's only public Go API.
 //
 // An engine is a program whose main calls [Serve] with a [Plugin]. Tacho starts one process for each
 // model, asks it to open a [Backend], and sends that backend requests. [Generation] does the counting,
@@ -6,8 +6,6 @@
 //
 // "tacho plugin new NAME" writes an engine to start from, and package
 // [github.com/tacho/tacho/sdk/backendtest] checks one.
-//
-// [Launch] is the other end: it starts an engine and drives it as Tacho does.
 //
 // Types grow by fields and abilities by optional interfaces; no exported interface gains a method.
 // Write struct literals with field names.

@@ -3,7 +3,6 @@ package sdk_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
@@ -86,27 +85,4 @@ func ExampleErrorf() {
 func ExamplePrompt_Text() {
 	fmt.Println(sdk.Prompt{{Control: "<s>"}, {Text: "Hello"}}.Text())
 	// Output: <s>Hello
-}
-
-func ExampleLaunch() {
-	ctx := context.Background()
-	process, err := sdk.Launch(ctx, sdk.Command{Args: []string{"./tacho-engine-shouter"}})
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	defer process.Kill()
-	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{})
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	defer backend.Close(ctx)
-	result, err := backend.Generate(ctx, &sdk.Request{Prompt: sdk.Prompt{{Text: "hello there"}}}, func(e sdk.Event) error {
-		if delta, ok := e.(sdk.Delta); ok {
-			fmt.Printf("%s", delta.Bytes)
-		}
-		return nil
-	})
-	fmt.Println(result.Usage, err)
 }

@@ -1,6 +1,10 @@
 package sdk
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/tacho/tacho/sdk/internal/wire"
+)
 
 // holdback matches stop strings, and withholds the tokens that may turn out to begin one.
 type holdback struct {
@@ -10,7 +14,7 @@ type holdback struct {
 }
 
 func newHoldback(stops []string) holdback {
-	return holdback{stops: mapSlice(stops, func(s string) []byte { return []byte(s) })}
+	return holdback{stops: wire.Map(stops, func(s string) []byte { return []byte(s) })}
 }
 
 func (h *holdback) hold(token Token, spelling []byte) {

@@ -6,7 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	pb "github.com/tacho/tacho/sdk/proto/v1"
+	pb "github.com/tacho/tacho/sdk/internal/protov1"
+	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
 // server answers the protocol from a Plugin, inside the engine's process.
@@ -33,7 +34,7 @@ func opened[T any](s *server) (T, error) {
 func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeResponse, error) {
 	return &pb.DescribeResponse{
 		Name: s.plugin.Name, Version: s.plugin.Version,
-		Options: mapSlice(s.plugin.Options, fieldToWire), Params: mapSlice(s.plugin.Params, fieldToWire),
+		Options: wire.Map(s.plugin.Options, fieldToWire), Params: wire.Map(s.plugin.Params, fieldToWire),
 		AnyParams: s.plugin.AnyParams, Abilities: abilitiesToWire(s.plugin.Abilities),
 	}, nil
 }
@@ -116,7 +117,7 @@ func (s *server) Tokenize(ctx context.Context, r *pb.TokenizeRequest) (*pb.Token
 	if err != nil {
 		return nil, err
 	}
-	ids, err := tokenizer.Tokenize(ctx, mapSlice(r.GetPrompt(), partFromWire))
+	ids, err := tokenizer.Tokenize(ctx, wire.Map(r.GetPrompt(), partFromWire))
 	return &pb.TokenizeResponse{Ids: ids}, errorToWire(err)
 }
 

@@ -9,32 +9,13 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	pb "github.com/tacho/tacho/sdk/proto/v1"
+	pb "github.com/tacho/tacho/sdk/internal/protov1"
+	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
-// The wire_*.go files convert each type to protobuf and back. This one holds what they share.
+// The wire*.go files convert what an engine sends and receives. Their namesakes in launch do the reverse.
 
-func mapSlice[A, B any](in []A, convert func(A) B) []B {
-	if len(in) == 0 {
-		return nil
-	}
-	out := make([]B, len(in))
-	for i, v := range in {
-		out[i] = convert(v)
-	}
-	return out
-}
-
-type number interface{ int | int64 | uint64 | float64 }
-
-func optToWire[W, T number](o Opt[T]) *W {
-	if !o.set {
-		return nil
-	}
-	return new(W(o.value))
-}
-
-func optFromWire[T, W number](p *W) Opt[T] {
+func optFromWire[T, W wire.Number](p *W) Opt[T] {
 	if p == nil {
 		return Opt[T]{}
 	}
@@ -46,13 +27,6 @@ func durationToWire(o Opt[time.Duration]) *durationpb.Duration {
 		return nil
 	}
 	return durationpb.New(o.value)
-}
-
-func durationFromWire(d *durationpb.Duration) Opt[time.Duration] {
-	if d == nil {
-		return Opt[time.Duration]{}
-	}
-	return Some(d.AsDuration())
 }
 
 func valuesFromWire(s *structpb.Struct) Values {
@@ -77,20 +51,4 @@ func errorToWire(err error) error {
 		return err
 	}
 	return s.Err()
-}
-
-func errorFromWire(s *status.Status) *Error {
-	for _, detail := range s.Details() {
-		if e, ok := detail.(*pb.Error); ok {
-			kind := ErrorKind(e.GetKind())
-			if kind < Internal || kind > Unavailable {
-				kind = Internal
-			}
-			return &Error{
-				Kind: kind, Message: e.GetMessage(), Param: e.GetParam(),
-				PromptTokens: int(e.GetPromptTokens()), ContextTokens: int(e.GetContextTokens()),
-			}
-		}
-	}
-	return &Error{Kind: Internal, Message: s.Message()}
 }

@@ -1,31 +1,19 @@
 package sdk
 
-import pb "github.com/tacho/tacho/sdk/proto/v1"
-
-func embedRequestToWire(r EmbedRequest) *pb.EmbedRequest {
-	return &pb.EmbedRequest{Id: r.ID, Inputs: mapSlice(r.Inputs, partToWire)}
-}
+import (
+	pb "github.com/tacho/tacho/sdk/internal/protov1"
+	"github.com/tacho/tacho/sdk/internal/wire"
+)
 
 func embedRequestFromWire(r *pb.EmbedRequest) EmbedRequest {
-	return EmbedRequest{ID: r.GetId(), Inputs: mapSlice(r.GetInputs(), partFromWire)}
+	return EmbedRequest{ID: r.GetId(), Inputs: wire.Map(r.GetInputs(), partFromWire)}
 }
 
 func embeddingsToWire(e Embeddings) *pb.EmbedResponse {
 	return &pb.EmbedResponse{
-		Vectors: mapSlice(e.Vectors, func(v []float32) *pb.Vector { return &pb.Vector{Values: v} }),
+		Vectors: wire.Map(e.Vectors, func(v []float32) *pb.Vector { return &pb.Vector{Values: v} }),
 		Usage:   usageToWire(e.Usage), Timings: timingsToWire(e.Timings),
 	}
-}
-
-func embeddingsFromWire(e *pb.EmbedResponse) Embeddings {
-	return Embeddings{
-		Vectors: mapSlice(e.GetVectors(), (*pb.Vector).GetValues),
-		Usage:   usageFromWire(e.GetUsage()), Timings: timingsFromWire(e.GetTimings()),
-	}
-}
-
-func rerankRequestToWire(r RerankRequest) *pb.RerankRequest {
-	return &pb.RerankRequest{Id: r.ID, Query: r.Query, Documents: r.Documents}
 }
 
 func rerankRequestFromWire(r *pb.RerankRequest) RerankRequest {
@@ -34,8 +22,4 @@ func rerankRequestFromWire(r *pb.RerankRequest) RerankRequest {
 
 func rankingToWire(r Ranking) *pb.RerankResponse {
 	return &pb.RerankResponse{Scores: r.Scores, Usage: usageToWire(r.Usage), Timings: timingsToWire(r.Timings)}
-}
-
-func rankingFromWire(r *pb.RerankResponse) Ranking {
-	return Ranking{Scores: r.GetScores(), Usage: usageFromWire(r.GetUsage()), Timings: timingsFromWire(r.GetTimings())}
 }

@@ -29,6 +29,8 @@ type Config struct {
 	Model sdk.ModelSpec
 	// Dir is the engine's private folder. The default is a temporary one.
 	Dir string
+	// Env holds KEY=VALUE pairs to add to the engine's environment.
+	Env []string
 	// Skip names the checks to leave out, such as "cache-scopes" for a proxy whose server has one cache for all.
 	Skip []string
 	// Timeout bounds each check, the load among them.
@@ -98,9 +100,9 @@ var checks = []check{
 	{"exit-with-host", (*session).checkExit, 0},
 }
 
-// Run starts an engine, and reports each check's outcome as it comes. The error is non-nil if any failed.
-// Once the engine has hung or crashed, the remaining checks are skipped.
-func Run(ctx context.Context, command sdk.Command, c Config, report func(Outcome)) error {
+// Run starts an engine, given as its program and arguments, and reports each check's outcome as it comes.
+// The error is non-nil if any failed. Once the engine has hung or crashed, the remaining checks are skipped.
+func Run(ctx context.Context, command []string, c Config, report func(Outcome)) error {
 	if err := checkNames(c.Skip); err != nil {
 		return err
 	}

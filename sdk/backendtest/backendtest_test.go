@@ -33,8 +33,8 @@ func TestMain(m *testing.M) {
 func run(t *testing.T, name string, c backendtest.Config) map[backendtest.Status]map[string]string {
 	outcomes := map[backendtest.Status]map[string]string{backendtest.Pass: {}, backendtest.Fail: {}, backendtest.Skip: {}}
 	c.Model.Source.Path = "."
-	command := sdk.Command{Args: os.Args[:1], Env: []string{"VARIANT=" + name, "GORACE=atexit_sleep_ms=0"}}
-	err := backendtest.Run(t.Context(), command, c, func(o backendtest.Outcome) { outcomes[o.Status][o.Check] = o.Detail })
+	c.Env = []string{"VARIANT=" + name, "GORACE=atexit_sleep_ms=0"}
+	err := backendtest.Run(t.Context(), os.Args[:1], c, func(o backendtest.Outcome) { outcomes[o.Status][o.Check] = o.Detail })
 	require.Equal(t, len(outcomes[backendtest.Fail]) > 0, err != nil, "%v", err)
 	return outcomes
 }
@@ -157,7 +157,7 @@ func TestSkippingACheck(t *testing.T) {
 	require.Empty(t, outcomes[backendtest.Fail])
 	require.Equal(t, map[string]string{"cache-scopes": "left out on request"}, outcomes[backendtest.Skip])
 
-	err := backendtest.Run(t.Context(), sdk.Command{}, backendtest.Config{Skip: []string{"cache"}}, nil)
+	err := backendtest.Run(t.Context(), nil, backendtest.Config{Skip: []string{"cache"}}, nil)
 	require.ErrorContains(t, err, `there is no check "cache" to skip. Choose from: description, `)
 }
 

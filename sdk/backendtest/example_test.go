@@ -10,7 +10,7 @@ import (
 )
 
 func ExampleRun() {
-	engine := sdk.Command{Args: []string{"python3", "engine.py"}}
+	engine := []string{"python3", "engine.py"}
 	config := backendtest.Config{Model: sdk.ModelSpec{Source: sdk.Source{Path: "/models/small"}, Context: 512}}
 	err := backendtest.Run(context.Background(), engine, config, func(o backendtest.Outcome) {
 		fmt.Println(o.Status, o.Check, o.Detail)

@@ -2,24 +2,23 @@ package backendtest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/launch"
 )
 
 // session is one run of the suite.
 type session struct {
 	Config
-	command sdk.Command
+	command launch.Command
 	output  lastOutput
 
-	process *sdk.Process
+	process *launch.Process
 	backend sdk.Backend
 	info    sdk.Info
 	// halted says why no more checks can run, and mute why none that generates can.
@@ -29,9 +28,9 @@ type session struct {
 	replies   []*reply
 }
 
-func newSession(command sdk.Command, c Config) *session {
-	s := &session{Config: c, command: command}
-	s.command.Stderr = io.MultiWriter(&s.output, cmp.Or(command.Stderr, io.Discard))
+func newSession(command []string, c Config) *session {
+	s := &session{Config: c}
+	s.command = launch.Command{Args: command, Env: c.Env, Stderr: &s.output}
 	return s
 }
 
@@ -84,7 +83,7 @@ func (s *session) open(ctx context.Context) error {
 
 func (s *session) launch(ctx context.Context) (err error) {
 	s.kill()
-	if s.process, err = sdk.Launch(ctx, s.command); err != nil {
+	if s.process, err = launch.Start(ctx, s.command); err != nil {
 		return err
 	}
 	if _, err := s.process.Plugin.Inspect(ctx, s.Model); err != nil {

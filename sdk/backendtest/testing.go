@@ -32,8 +32,8 @@ func Test(t *testing.T, p sdk.Plugin, c Config) {
 	}
 	onlyThisTest := "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	// The engine runs no cleanups, so its temporary files go where this test's do.
-	command := sdk.Command{Args: []string{self, onlyThisTest}, Env: []string{engineVariable + "=1", "TMPDIR=" + t.TempDir()}}
-	err = Run(t.Context(), command, c, func(o Outcome) {
+	c.Env = append([]string{engineVariable + "=1", "TMPDIR=" + t.TempDir()}, c.Env...)
+	err = Run(t.Context(), []string{self, onlyThisTest}, c, func(o Outcome) {
 		t.Run(o.Check, func(t *testing.T) {
 			switch o.Status {
 			case Fail:

@@ -1,8 +1,8 @@
 version: v2
 plugins:
   - local: protoc-gen-go
-    out: .
-    opt: paths=source_relative
+    out: ../..
+    opt: module=github.com/tacho/tacho
   - local: protoc-gen-go-grpc
-    out: .
-    opt: paths=source_relative
+    out: ../..
+    opt: module=github.com/tacho/tacho

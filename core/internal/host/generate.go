@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/launch"
 )
 
 const (
 	// cancelWait is how long the caller of a cancelled request waits for the last counts.
 	cancelWait = 5 * time.Second
 	// cancelLimit is how long the engine has to give them. It ends before the SDK gives the stream up.
-	cancelLimit = sdk.CancelGrace - time.Second
+	cancelLimit = launch.CancelGrace - time.Second
 )
 
 type emitter = func(sdk.Event) error

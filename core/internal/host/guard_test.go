@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/launch"
 )
 
 type generator = func(context.Context, emitter) (sdk.Result, error)
@@ -61,7 +62,7 @@ func (f *fake) hang(ctx context.Context, emit emitter) (sdk.Result, error) {
 	select {
 	case <-f.killed:
 	case <-ctx.Done():
-		if !closedWithin(f.killed, sdk.CancelGrace) {
+		if !closedWithin(f.killed, launch.CancelGrace) {
 			return sdk.Result{}, ctx.Err()
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/launch"
 )
 
 // startTimeout bounds the handshake and Describe, for which an engine loads nothing.
@@ -24,7 +25,7 @@ const startTimeout = 20 * time.Second
 
 // Process is a running engine that remembers its last output. Its Plugin is behind a [guard].
 type Process struct {
-	*sdk.Process
+	*launch.Process
 	output *tail
 	log    hclog.Logger
 }
@@ -58,7 +59,7 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	block, output := l.Blocks[name], &tail{}
 	log := l.Log.With("engine", name)
 	guard := newGuard(log)
-	command := sdk.Command{
+	command := launch.Command{
 		Args: slices.Clone(block.Command), Log: rationedLog{l.Log.Named(name), guard.logged},
 		Stderr: io.MultiWriter(output, newRation(log, printedPerMinute, "the engine floods its output")),
 	}
@@ -77,7 +78,7 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, sdk.Errorf(sdk.Unavailable, "it did not answer within %v", startTimeout))
 	defer cancel()
-	process, err := sdk.Launch(ctx, command)
+	process, err := launch.Start(ctx, command)
 	if err != nil {
 		if last := output.String(); last != "" {
 			log.Error("the engine did not start", "last_output", last)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/backendtest"
 )
 
@@ -41,7 +40,7 @@ func testCommand() *cobra.Command {
 				return err
 			}
 			out, tally := command.OutOrStdout(), map[backendtest.Status]int{}
-			err = backendtest.Run(command.Context(), sdk.Command{Args: program}, suite, func(o backendtest.Outcome) {
+			err = backendtest.Run(command.Context(), program, suite, func(o backendtest.Outcome) {
 				tally[o.Status]++
 				line := fmt.Sprintf("%s  %-15s %s", o.Status, o.Check, strings.ReplaceAll(o.Detail, "\n", "\n      "))
 				fmt.Fprintln(out, strings.TrimSpace(line))

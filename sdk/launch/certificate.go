@@ -1,4 +1,4 @@
-package sdk
+package launch
 
 import (
 	"crypto/ecdsa"

@@ -1,4 +1,8 @@
-package sdk
+// Package launch is the host's end of the protocol: it starts an engine and drives it.
+//
+// It is not public API, and may change in any release. It is outside internal/ only because both the server and
+// backendtest use it.
+package launch
 
 import (
 	"cmp"
@@ -21,6 +25,9 @@ import (
 	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
+
+	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
 // Command says how to start an engine.
@@ -38,9 +45,9 @@ type Command struct {
 }
 
 // Process is a running engine. Its Plugin, and the Backend that this opens, call across to it.
-// That Backend has the methods of every optional interface: see its [Abilities] for those that work.
+// That Backend has the methods of every optional interface: see its [sdk.Abilities] for those that work.
 type Process struct {
-	Plugin Plugin
+	Plugin sdk.Plugin
 
 	program *program
 	client  *plugin.Client
@@ -52,9 +59,9 @@ type Process struct {
 	kill      sync.Once
 }
 
-// Launch starts an engine, which lives until [Process.Kill] or the end of this process. ctx bounds only the start.
-// A program that runs, and is no engine of this protocol, gives an [*Error].
-func Launch(ctx context.Context, c Command) (*Process, error) {
+// Start runs an engine, which lives until [Process.Kill] or the end of this process. ctx bounds only the start.
+// A program that runs, and is no engine of this protocol, gives an [*sdk.Error].
+func Start(ctx context.Context, c Command) (*Process, error) {
 	watched, lifeline, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -87,18 +94,18 @@ func (p *Process) start(ctx context.Context, c Command) error {
 		return err
 	}
 	p.client = plugin.NewClient(&plugin.ClientConfig{
-		HandshakeConfig:  handshake,
-		VersionedPlugins: map[int]plugin.PluginSet{protocolVersion: {pluginKey: &grpcPlugin{}}},
+		HandshakeConfig:  wire.Handshake,
+		VersionedPlugins: map[int]plugin.PluginSet{wire.Version: {wire.PluginKey: grpcPlugin{}}},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		RunnerFunc: func(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (runner.Runner, error) {
 			// A killed plugin leaves its socket behind, so each has a folder that either side can remove.
 			p.socketDir = socketDir
-			p.program.cmd.Env = slices.Concat(os.Environ(), c.Env, wanted.Env, []string{trust, lifelineVariable + "=3"})
+			p.program.cmd.Env = slices.Concat(os.Environ(), c.Env, wanted.Env, []string{trust, wire.LifelineVariable + "=3"})
 			return p.program, nil
 		},
 		SkipHostEnv: true, TLSConfig: secure, Logger: hclog.NewNullLogger(),
 		SyncStdout: &lineWriter{take: p.program.output.line}, SyncStderr: &lineWriter{take: p.program.output.line},
-		GRPCDialOptions: []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes))},
+		GRPCDialOptions: []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessageBytes))},
 	})
 	if err := p.connect(ctx); err != nil {
 		return p.explain(err)
@@ -111,7 +118,7 @@ func (p *Process) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dispensed, err := protocol.Dispense(pluginKey)
+	dispensed, err := protocol.Dispense(wire.PluginKey)
 	if err != nil {
 		return err
 	}
@@ -128,16 +135,16 @@ func (p *Process) explain(err error) error {
 	exit, line := p.Kill(), p.program.firstLine
 	switch fields := strings.Split(line, "|"); {
 	case line == "":
-		return Errorf(Unavailable, "it ended with no handshake (%s)", exit)
+		return sdk.Errorf(sdk.Unavailable, "it ended with no handshake (%s)", exit)
 	case len(fields) < 4:
-		return Errorf(Unavailable, "it printed %.200q where the handshake was due", line)
-	case fields[1] != strconv.Itoa(protocolVersion):
-		return Errorf(Unavailable, "it speaks version %.20s of the engine protocol, and this Tacho speaks version %d",
-			printable(fields[1]), protocolVersion)
+		return sdk.Errorf(sdk.Unavailable, "it printed %.200q where the handshake was due", line)
+	case fields[1] != strconv.Itoa(wire.Version):
+		return sdk.Errorf(sdk.Unavailable, "it speaks version %.20s of the engine protocol, and this Tacho speaks version %d",
+			printable(fields[1]), wire.Version)
 	case len(fields) < 6 || fields[5] == "":
-		return Errorf(Unavailable, "its handshake has no certificate")
+		return sdk.Errorf(sdk.Unavailable, "its handshake has no certificate")
 	}
-	return AsError(err)
+	return sdk.AsError(err)
 }
 
 // Lost is closed when the process has ended or can no longer be reached.
@@ -178,7 +185,7 @@ func (p *Process) failure(ctx context.Context, err error) error {
 	switch {
 	case s.Code() == codes.Unavailable || p.alive.Err() != nil:
 		p.lose()
-		return Errorf(Crashed, "the engine's process ended unexpectedly; the server's log has its last output")
+		return sdk.Errorf(sdk.Crashed, "the engine's process ended unexpectedly; the server's log has its last output")
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}

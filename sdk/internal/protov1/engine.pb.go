@@ -4,7 +4,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: v1/engine.proto
+// source: tacho/v1/engine.proto
 
 package protov1
 
@@ -67,11 +67,11 @@ func (x Field_Type) String() string {
 }
 
 func (Field_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[0].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[0].Descriptor()
 }
 
 func (Field_Type) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[0]
+	return &file_tacho_v1_engine_proto_enumTypes[0]
 }
 
 func (x Field_Type) Number() protoreflect.EnumNumber {
@@ -80,7 +80,7 @@ func (x Field_Type) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Field_Type.Descriptor instead.
 func (Field_Type) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{2, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{2, 0}
 }
 
 type ToolChoice_Mode int32
@@ -116,11 +116,11 @@ func (x ToolChoice_Mode) String() string {
 }
 
 func (ToolChoice_Mode) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[1].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[1].Descriptor()
 }
 
 func (ToolChoice_Mode) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[1]
+	return &file_tacho_v1_engine_proto_enumTypes[1]
 }
 
 func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
@@ -129,7 +129,7 @@ func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ToolChoice_Mode.Descriptor instead.
 func (ToolChoice_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type Constraint_Kind int32
@@ -168,11 +168,11 @@ func (x Constraint_Kind) String() string {
 }
 
 func (Constraint_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[2].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[2].Descriptor()
 }
 
 func (Constraint_Kind) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[2]
+	return &file_tacho_v1_engine_proto_enumTypes[2]
 }
 
 func (x Constraint_Kind) Number() protoreflect.EnumNumber {
@@ -181,7 +181,7 @@ func (x Constraint_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Constraint_Kind.Descriptor instead.
 func (Constraint_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Result_Reason int32
@@ -223,11 +223,11 @@ func (x Result_Reason) String() string {
 }
 
 func (Result_Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[3].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[3].Descriptor()
 }
 
 func (Result_Reason) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[3]
+	return &file_tacho_v1_engine_proto_enumTypes[3]
 }
 
 func (x Result_Reason) Number() protoreflect.EnumNumber {
@@ -236,7 +236,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{35, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35, 0}
 }
 
 type Usage_Tier int32
@@ -275,11 +275,11 @@ func (x Usage_Tier) String() string {
 }
 
 func (Usage_Tier) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[4].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[4].Descriptor()
 }
 
 func (Usage_Tier) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[4]
+	return &file_tacho_v1_engine_proto_enumTypes[4]
 }
 
 func (x Usage_Tier) Number() protoreflect.EnumNumber {
@@ -288,7 +288,7 @@ func (x Usage_Tier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Usage_Tier.Descriptor instead.
 func (Usage_Tier) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{36, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36, 0}
 }
 
 type Error_Kind int32
@@ -333,11 +333,11 @@ func (x Error_Kind) String() string {
 }
 
 func (Error_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_v1_engine_proto_enumTypes[5].Descriptor()
+	return file_tacho_v1_engine_proto_enumTypes[5].Descriptor()
 }
 
 func (Error_Kind) Type() protoreflect.EnumType {
-	return &file_v1_engine_proto_enumTypes[5]
+	return &file_tacho_v1_engine_proto_enumTypes[5]
 }
 
 func (x Error_Kind) Number() protoreflect.EnumNumber {
@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{51, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51, 0}
 }
 
 type DescribeRequest struct {
@@ -357,7 +357,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[0]
+	mi := &file_tacho_v1_engine_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +369,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[0]
+	mi := &file_tacho_v1_engine_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +382,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{0}
 }
 
 type DescribeResponse struct {
@@ -399,7 +399,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[1]
+	mi := &file_tacho_v1_engine_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +411,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[1]
+	mi := &file_tacho_v1_engine_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +424,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{1}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *DescribeResponse) GetName() string {
@@ -484,7 +484,7 @@ type Field struct {
 
 func (x *Field) Reset() {
 	*x = Field{}
-	mi := &file_v1_engine_proto_msgTypes[2]
+	mi := &file_tacho_v1_engine_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +496,7 @@ func (x *Field) String() string {
 func (*Field) ProtoMessage() {}
 
 func (x *Field) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[2]
+	mi := &file_tacho_v1_engine_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +509,7 @@ func (x *Field) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Field.ProtoReflect.Descriptor instead.
 func (*Field) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{2}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Field) GetName() string {
@@ -570,7 +570,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_v1_engine_proto_msgTypes[3]
+	mi := &file_tacho_v1_engine_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +582,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[3]
+	mi := &file_tacho_v1_engine_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +595,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{3}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *InspectRequest) GetModel() *ModelSpec {
@@ -614,7 +614,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_v1_engine_proto_msgTypes[4]
+	mi := &file_tacho_v1_engine_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +626,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[4]
+	mi := &file_tacho_v1_engine_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +639,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{4}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *InspectResponse) GetInfo() *Info {
@@ -665,7 +665,7 @@ type ModelSpec struct {
 
 func (x *ModelSpec) Reset() {
 	*x = ModelSpec{}
-	mi := &file_v1_engine_proto_msgTypes[5]
+	mi := &file_tacho_v1_engine_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +677,7 @@ func (x *ModelSpec) String() string {
 func (*ModelSpec) ProtoMessage() {}
 
 func (x *ModelSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[5]
+	mi := &file_tacho_v1_engine_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +690,7 @@ func (x *ModelSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelSpec.ProtoReflect.Descriptor instead.
 func (*ModelSpec) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{5}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ModelSpec) GetSource() *Source {
@@ -751,8 +751,8 @@ func (x *ModelSpec) GetCache() *Cache {
 
 type Cache struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ram           *int64                 `protobuf:"varint,1,opt,name=ram,proto3,oneof" json:"ram,omitempty"`
-	Disk          int64                  `protobuf:"varint,2,opt,name=disk,proto3" json:"disk,omitempty"`
+	RamBytes      *int64                 `protobuf:"varint,1,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
+	DiskBytes     int64                  `protobuf:"varint,2,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	Dir           string                 `protobuf:"bytes,3,opt,name=dir,proto3" json:"dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -760,7 +760,7 @@ type Cache struct {
 
 func (x *Cache) Reset() {
 	*x = Cache{}
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_tacho_v1_engine_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +772,7 @@ func (x *Cache) String() string {
 func (*Cache) ProtoMessage() {}
 
 func (x *Cache) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[6]
+	mi := &file_tacho_v1_engine_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,19 +785,19 @@ func (x *Cache) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cache.ProtoReflect.Descriptor instead.
 func (*Cache) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{6}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Cache) GetRam() int64 {
-	if x != nil && x.Ram != nil {
-		return *x.Ram
+func (x *Cache) GetRamBytes() int64 {
+	if x != nil && x.RamBytes != nil {
+		return *x.RamBytes
 	}
 	return 0
 }
 
-func (x *Cache) GetDisk() int64 {
+func (x *Cache) GetDiskBytes() int64 {
 	if x != nil {
-		return x.Disk
+		return x.DiskBytes
 	}
 	return 0
 }
@@ -819,7 +819,7 @@ type Draft struct {
 
 func (x *Draft) Reset() {
 	*x = Draft{}
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_tacho_v1_engine_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +831,7 @@ func (x *Draft) String() string {
 func (*Draft) ProtoMessage() {}
 
 func (x *Draft) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[7]
+	mi := &file_tacho_v1_engine_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +844,7 @@ func (x *Draft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Draft.ProtoReflect.Descriptor instead.
 func (*Draft) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{7}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Draft) GetNgram() bool {
@@ -872,7 +872,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_tacho_v1_engine_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +884,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[8]
+	mi := &file_tacho_v1_engine_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +897,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{8}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Source) GetPath() string {
@@ -939,7 +939,7 @@ type Info struct {
 
 func (x *Info) Reset() {
 	*x = Info{}
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_tacho_v1_engine_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +951,7 @@ func (x *Info) String() string {
 func (*Info) ProtoMessage() {}
 
 func (x *Info) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[9]
+	mi := &file_tacho_v1_engine_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +964,7 @@ func (x *Info) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Info.ProtoReflect.Descriptor instead.
 func (*Info) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{9}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Info) GetContext() int64 {
@@ -1050,7 +1050,7 @@ type Vocab struct {
 
 func (x *Vocab) Reset() {
 	*x = Vocab{}
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_tacho_v1_engine_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1062,7 @@ func (x *Vocab) String() string {
 func (*Vocab) ProtoMessage() {}
 
 func (x *Vocab) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[10]
+	mi := &file_tacho_v1_engine_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1075,7 @@ func (x *Vocab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vocab.ProtoReflect.Descriptor instead.
 func (*Vocab) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{10}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Vocab) GetSize() int64 {
@@ -1134,7 +1134,7 @@ type Abilities struct {
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1146,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1159,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{11}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Abilities) GetTokenPrompts() bool {
@@ -1263,7 +1263,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1275,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1288,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{12}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpenRequest) GetModel() *ModelSpec {
@@ -1319,7 +1319,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1331,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1344,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{13}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OpenResponse) GetKind() isOpenResponse_Kind {
@@ -1412,7 +1412,7 @@ type Relaunch struct {
 
 func (x *Relaunch) Reset() {
 	*x = Relaunch{}
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1424,7 @@ func (x *Relaunch) String() string {
 func (*Relaunch) ProtoMessage() {}
 
 func (x *Relaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1437,7 @@ func (x *Relaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relaunch.ProtoReflect.Descriptor instead.
 func (*Relaunch) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{14}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Relaunch) GetEnv() map[string]string {
@@ -1473,7 +1473,7 @@ type GenerateRequest struct {
 
 func (x *GenerateRequest) Reset() {
 	*x = GenerateRequest{}
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1485,7 @@ func (x *GenerateRequest) String() string {
 func (*GenerateRequest) ProtoMessage() {}
 
 func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1498,7 @@ func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateRequest.ProtoReflect.Descriptor instead.
 func (*GenerateRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GenerateRequest) GetId() string {
@@ -1620,7 +1620,7 @@ type Chat struct {
 
 func (x *Chat) Reset() {
 	*x = Chat{}
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1632,7 @@ func (x *Chat) String() string {
 func (*Chat) ProtoMessage() {}
 
 func (x *Chat) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1645,7 @@ func (x *Chat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chat.ProtoReflect.Descriptor instead.
 func (*Chat) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Chat) GetMessages() []*Message {
@@ -1704,7 +1704,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1716,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1729,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Message) GetRole() string {
@@ -1786,7 +1786,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1798,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1811,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Tool) GetName() string {
@@ -1853,7 +1853,7 @@ type ToolChoice struct {
 
 func (x *ToolChoice) Reset() {
 	*x = ToolChoice{}
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1865,7 @@ func (x *ToolChoice) String() string {
 func (*ToolChoice) ProtoMessage() {}
 
 func (x *ToolChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1878,7 @@ func (x *ToolChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolChoice.ProtoReflect.Descriptor instead.
 func (*ToolChoice) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ToolChoice) GetMode() ToolChoice_Mode {
@@ -1914,7 +1914,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +1926,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +1939,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Call) GetId() string {
@@ -1977,7 +1977,7 @@ type Constraint struct {
 
 func (x *Constraint) Reset() {
 	*x = Constraint{}
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +1989,7 @@ func (x *Constraint) String() string {
 func (*Constraint) ProtoMessage() {}
 
 func (x *Constraint) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2002,7 @@ func (x *Constraint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
 func (*Constraint) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Constraint) GetKind() Constraint_Kind {
@@ -2059,7 +2059,7 @@ type SchemaRule struct {
 
 func (x *SchemaRule) Reset() {
 	*x = SchemaRule{}
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2071,7 @@ func (x *SchemaRule) String() string {
 func (*SchemaRule) ProtoMessage() {}
 
 func (x *SchemaRule) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2084,7 @@ func (x *SchemaRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaRule.ProtoReflect.Descriptor instead.
 func (*SchemaRule) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SchemaRule) GetName() string {
@@ -2127,7 +2127,7 @@ type Reasoning struct {
 
 func (x *Reasoning) Reset() {
 	*x = Reasoning{}
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2139,7 +2139,7 @@ func (x *Reasoning) String() string {
 func (*Reasoning) ProtoMessage() {}
 
 func (x *Reasoning) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2152,7 +2152,7 @@ func (x *Reasoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
 func (*Reasoning) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Reasoning) GetOpen() string {
@@ -2193,7 +2193,7 @@ type Adapter struct {
 
 func (x *Adapter) Reset() {
 	*x = Adapter{}
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2205,7 @@ func (x *Adapter) String() string {
 func (*Adapter) ProtoMessage() {}
 
 func (x *Adapter) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2218,7 @@ func (x *Adapter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adapter.ProtoReflect.Descriptor instead.
 func (*Adapter) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Adapter) GetId() int64 {
@@ -2245,7 +2245,7 @@ type Scoring struct {
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2257,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2270,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Scoring) GetTop() int64 {
@@ -2300,7 +2300,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2312,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2325,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Part) GetText() string {
@@ -2373,7 +2373,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2385,7 +2385,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2398,7 +2398,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -2480,7 +2480,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2492,7 +2492,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2505,7 +2505,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -2605,7 +2605,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2617,7 +2617,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2630,7 +2630,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -2657,7 +2657,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +2669,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +2682,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -2711,7 +2711,7 @@ type Scored struct {
 
 func (x *Scored) Reset() {
 	*x = Scored{}
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2723,7 +2723,7 @@ func (x *Scored) String() string {
 func (*Scored) ProtoMessage() {}
 
 func (x *Scored) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2736,7 +2736,7 @@ func (x *Scored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scored.ProtoReflect.Descriptor instead.
 func (*Scored) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Scored) GetId() int32 {
@@ -2781,7 +2781,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2793,7 +2793,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2806,7 +2806,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -2864,7 +2864,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2876,7 +2876,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2889,7 +2889,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Token) GetId() int32 {
@@ -2938,7 +2938,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2950,7 +2950,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2963,7 +2963,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -2999,7 +2999,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3011,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3024,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{35}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -3070,7 +3070,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3082,7 +3082,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3095,7 +3095,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{36}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -3162,7 +3162,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3174,7 +3174,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3187,7 +3187,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{37}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -3241,7 +3241,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3253,7 +3253,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3266,7 +3266,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{38}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -3285,7 +3285,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3297,7 +3297,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3310,7 +3310,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{39}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -3329,7 +3329,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3341,7 +3341,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3354,7 +3354,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{40}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -3373,7 +3373,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3385,7 +3385,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3398,7 +3398,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{41}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -3418,7 +3418,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3430,7 +3430,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3443,7 +3443,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{42}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *EmbedRequest) GetId() string {
@@ -3471,7 +3471,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +3483,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +3496,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{43}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *EmbedResponse) GetVectors() []*Vector {
@@ -3529,7 +3529,7 @@ type Vector struct {
 
 func (x *Vector) Reset() {
 	*x = Vector{}
-	mi := &file_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3541,7 +3541,7 @@ func (x *Vector) String() string {
 func (*Vector) ProtoMessage() {}
 
 func (x *Vector) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3554,7 +3554,7 @@ func (x *Vector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vector.ProtoReflect.Descriptor instead.
 func (*Vector) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{44}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Vector) GetValues() []float32 {
@@ -3575,7 +3575,7 @@ type RerankRequest struct {
 
 func (x *RerankRequest) Reset() {
 	*x = RerankRequest{}
-	mi := &file_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3587,7 +3587,7 @@ func (x *RerankRequest) String() string {
 func (*RerankRequest) ProtoMessage() {}
 
 func (x *RerankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3600,7 +3600,7 @@ func (x *RerankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
 func (*RerankRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{45}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RerankRequest) GetId() string {
@@ -3635,7 +3635,7 @@ type RerankResponse struct {
 
 func (x *RerankResponse) Reset() {
 	*x = RerankResponse{}
-	mi := &file_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3647,7 +3647,7 @@ func (x *RerankResponse) String() string {
 func (*RerankResponse) ProtoMessage() {}
 
 func (x *RerankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3660,7 +3660,7 @@ func (x *RerankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
 func (*RerankResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{46}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RerankResponse) GetScores() []float32 {
@@ -3692,7 +3692,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3704,7 +3704,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3717,7 +3717,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 type StatsResponse struct {
@@ -3734,7 +3734,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3746,7 +3746,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3759,7 +3759,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -3812,7 +3812,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3824,7 +3824,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3837,7 +3837,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 type CloseResponse struct {
@@ -3848,7 +3848,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3860,7 +3860,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3873,7 +3873,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 type Error struct {
@@ -3889,7 +3889,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3901,7 +3901,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3914,7 +3914,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -3952,11 +3952,11 @@ func (x *Error) GetContextTokens() int64 {
 	return 0
 }
 
-var File_v1_engine_proto protoreflect.FileDescriptor
+var File_tacho_v1_engine_proto protoreflect.FileDescriptor
 
-const file_v1_engine_proto_rawDesc = "" +
+const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
-	"\x0fv1/engine.proto\x12\btacho.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"\x11\n" +
+	"\x15tacho/v1/engine.proto\x12\btacho.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"\x11\n" +
 	"\x0fDescribeRequest\"\xe6\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -3996,12 +3996,14 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\adevices\x18\x05 \x03(\tR\adevices\x121\n" +
 	"\aoptions\x18\x06 \x01(\v2\x17.google.protobuf.StructR\aoptions\x12%\n" +
 	"\x05draft\x18\a \x01(\v2\x0f.tacho.v1.DraftR\x05draft\x12%\n" +
-	"\x05cache\x18\b \x01(\v2\x0f.tacho.v1.CacheR\x05cache\"L\n" +
-	"\x05Cache\x12\x15\n" +
-	"\x03ram\x18\x01 \x01(\x03H\x00R\x03ram\x88\x01\x01\x12\x12\n" +
-	"\x04disk\x18\x02 \x01(\x03R\x04disk\x12\x10\n" +
-	"\x03dir\x18\x03 \x01(\tR\x03dirB\x06\n" +
-	"\x04_ram\"G\n" +
+	"\x05cache\x18\b \x01(\v2\x0f.tacho.v1.CacheR\x05cache\"h\n" +
+	"\x05Cache\x12 \n" +
+	"\tram_bytes\x18\x01 \x01(\x03H\x00R\bramBytes\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x02 \x01(\x03R\tdiskBytes\x12\x10\n" +
+	"\x03dir\x18\x03 \x01(\tR\x03dirB\f\n" +
+	"\n" +
+	"_ram_bytes\"G\n" +
 	"\x05Draft\x12\x14\n" +
 	"\x05ngram\x18\x01 \x01(\bR\x05ngram\x12(\n" +
 	"\x06source\x18\x02 \x01(\v2\x10.tacho.v1.SourceR\x06source\"L\n" +
@@ -4299,20 +4301,20 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x10_vram_free_bytesB\x13\n" +
 	"\x11_vram_total_bytes\"\x0e\n" +
 	"\fCloseRequest\"\x0f\n" +
-	"\rCloseResponse\"\xb5\x02\n" +
+	"\rCloseResponse\"\xbb\x02\n" +
 	"\x05Error\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.tacho.v1.Error.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
 	"\x05param\x18\x03 \x01(\tR\x05param\x12#\n" +
 	"\rprompt_tokens\x18\x04 \x01(\x03R\fpromptTokens\x12%\n" +
-	"\x0econtext_tokens\x18\x05 \x01(\x03R\rcontextTokens\"\x85\x01\n" +
+	"\x0econtext_tokens\x18\x05 \x01(\x03R\rcontextTokens\"\x8b\x01\n" +
 	"\x04Kind\x12\x11\n" +
 	"\rKIND_INTERNAL\x10\x00\x12\x10\n" +
 	"\fKIND_INVALID\x10\x01\x12\x17\n" +
 	"\x13KIND_CONTEXT_LENGTH\x10\x02\x12\x14\n" +
 	"\x10KIND_UNSUPPORTED\x10\x03\x12\x13\n" +
 	"\x0fKIND_OVERLOADED\x10\x04\x12\x14\n" +
-	"\x10KIND_UNAVAILABLE\x10\x052\x82\x05\n" +
+	"\x10KIND_UNAVAILABLE\x10\x05\"\x04\b\x06\x10\x062\x82\x05\n" +
 	"\x06Engine\x12A\n" +
 	"\bDescribe\x12\x19.tacho.v1.DescribeRequest\x1a\x1a.tacho.v1.DescribeResponse\x12>\n" +
 	"\aInspect\x12\x18.tacho.v1.InspectRequest\x1a\x19.tacho.v1.InspectResponse\x127\n" +
@@ -4324,23 +4326,23 @@ const file_v1_engine_proto_rawDesc = "" +
 	"\x05Embed\x12\x16.tacho.v1.EmbedRequest\x1a\x17.tacho.v1.EmbedResponse\x12;\n" +
 	"\x06Rerank\x12\x17.tacho.v1.RerankRequest\x1a\x18.tacho.v1.RerankResponse\x128\n" +
 	"\x05Stats\x12\x16.tacho.v1.StatsRequest\x1a\x17.tacho.v1.StatsResponse\x128\n" +
-	"\x05Close\x12\x16.tacho.v1.CloseRequest\x1a\x17.tacho.v1.CloseResponseB5Z3github.com/tacho/tacho/sdk/proto/v1;protov1b\x06proto3"
+	"\x05Close\x12\x16.tacho.v1.CloseRequest\x1a\x17.tacho.v1.CloseResponseB5Z3github.com/tacho/tacho/sdk/internal/protov1b\x06proto3"
 
 var (
-	file_v1_engine_proto_rawDescOnce sync.Once
-	file_v1_engine_proto_rawDescData []byte
+	file_tacho_v1_engine_proto_rawDescOnce sync.Once
+	file_tacho_v1_engine_proto_rawDescData []byte
 )
 
-func file_v1_engine_proto_rawDescGZIP() []byte {
-	file_v1_engine_proto_rawDescOnce.Do(func() {
-		file_v1_engine_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)))
+func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
+	file_tacho_v1_engine_proto_rawDescOnce.Do(func() {
+		file_tacho_v1_engine_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)))
 	})
-	return file_v1_engine_proto_rawDescData
+	return file_tacho_v1_engine_proto_rawDescData
 }
 
-var file_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
-var file_v1_engine_proto_goTypes = []any{
+var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
 	(Constraint_Kind)(0),        // 2: tacho.v1.Constraint.Kind
@@ -4405,7 +4407,7 @@ var file_v1_engine_proto_goTypes = []any{
 	(*structpb.Struct)(nil),     // 61: google.protobuf.Struct
 	(*durationpb.Duration)(nil), // 62: google.protobuf.Duration
 }
-var file_v1_engine_proto_depIdxs = []int32{
+var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
 	8,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
 	17, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
@@ -4495,48 +4497,48 @@ var file_v1_engine_proto_depIdxs = []int32{
 	0,  // [0:62] is the sub-list for field type_name
 }
 
-func init() { file_v1_engine_proto_init() }
-func file_v1_engine_proto_init() {
-	if File_v1_engine_proto != nil {
+func init() { file_tacho_v1_engine_proto_init() }
+func file_tacho_v1_engine_proto_init() {
+	if File_tacho_v1_engine_proto != nil {
 		return
 	}
-	file_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[9].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[13].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[9].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[13].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
 		(*OpenResponse_Relaunch)(nil),
 	}
-	file_v1_engine_proto_msgTypes[15].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[23].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[27].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[28].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[15].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[23].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[27].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[28].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 		(*GenerateResponse_Scored)(nil),
 	}
-	file_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
-	file_v1_engine_proto_msgTypes[48].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_v1_engine_proto_rawDesc), len(file_v1_engine_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
 			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_v1_engine_proto_goTypes,
-		DependencyIndexes: file_v1_engine_proto_depIdxs,
-		EnumInfos:         file_v1_engine_proto_enumTypes,
-		MessageInfos:      file_v1_engine_proto_msgTypes,
+		GoTypes:           file_tacho_v1_engine_proto_goTypes,
+		DependencyIndexes: file_tacho_v1_engine_proto_depIdxs,
+		EnumInfos:         file_tacho_v1_engine_proto_enumTypes,
+		MessageInfos:      file_tacho_v1_engine_proto_msgTypes,
 	}.Build()
-	File_v1_engine_proto = out.File
-	file_v1_engine_proto_goTypes = nil
-	file_v1_engine_proto_depIdxs = nil
+	File_tacho_v1_engine_proto = out.File
+	file_tacho_v1_engine_proto_goTypes = nil
+	file_tacho_v1_engine_proto_depIdxs = nil
 }

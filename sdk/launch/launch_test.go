@@ -1,4 +1,4 @@
-package sdk_test
+package launch_test
 
 import (
 	"context"
@@ -13,12 +13,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/launch"
 )
 
 // The test binary is also the engine.
 func TestMain(m *testing.M) {
 	if os.Getenv("TACHO_PLUGIN") == "" {
 		os.Exit(m.Run())
+	}
+	if kind := os.Getenv("SAMPLES"); kind != "" {
+		sdk.Serve(samplePlugin(kind == "full"))
+		return
 	}
 	sdk.Serve(sdk.Plugin{
 		Name: "test", Options: sdk.Schema{{Name: "size", Type: sdk.TypeInt}},
@@ -59,16 +64,16 @@ func (b backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit 
 	return b.Generate(ctx, r, emit)
 }
 
-func launch(t *testing.T, env ...string) *sdk.Process {
-	p, err := sdk.Launch(t.Context(), sdk.Command{Args: os.Args[:1], Env: env})
+func start(t *testing.T, env ...string) *launch.Process {
+	p, err := launch.Start(t.Context(), launch.Command{Args: os.Args[:1], Env: env})
 	require.NoError(t, err)
 	t.Cleanup(func() { p.Kill() })
 	return p
 }
 
-func open(t *testing.T) (*sdk.Process, sdk.Backend) {
+func open(t *testing.T) (*launch.Process, sdk.Backend) {
 	t.Setenv("DEVICE", "the host's")
-	p, stages := launch(t, "DEVICE=abacus"), []string{}
+	p, stages := start(t, "DEVICE=abacus"), []string{}
 	b, err := p.Plugin.Open(t.Context(), sdk.OpenRequest{Progress: func(s string) { stages = append(stages, s) }})
 	require.NoError(t, err)
 	require.Equal(t, []string{"counting beads"}, stages)
@@ -77,7 +82,7 @@ func open(t *testing.T) (*sdk.Process, sdk.Backend) {
 }
 
 func TestBeforeAModelIsOpen(t *testing.T) {
-	p := launch(t, "DEVICE=")
+	p := start(t, "DEVICE=")
 	require.Equal(t, sdk.Schema{{Name: "size", Type: sdk.TypeInt}}, p.Plugin.Options)
 	_, err := p.Plugin.Inspect(t.Context(), sdk.ModelSpec{Source: sdk.Source{Path: "/m"}})
 	require.Equal(t, sdk.Errorf(sdk.Unsupported, "/m: bad \uFFFD byte"), err)
@@ -140,12 +145,12 @@ func TestWhatCannotBeLaunched(t *testing.T) {
 	program, err := os.ReadFile(os.Args[0])
 	require.NoError(t, err)
 	sum := sha256.Sum256(program)
-	p, err := sdk.Launch(t.Context(), sdk.Command{Args: os.Args[:1], SHA256: sum[:]})
+	p, err := launch.Start(t.Context(), launch.Command{Args: os.Args[:1], SHA256: sum[:]})
 	require.NoError(t, err)
 	p.Kill()
 
 	sum[0]++
-	for message, command := range map[string]sdk.Command{
+	for message, command := range map[string]launch.Command{
 		"checksums did not match":                {Args: os.Args[:1], SHA256: sum[:]},
 		"no such file":                           {Args: []string{"/no/such/engine"}},
 		`it printed "hello" where the handshake`: {Args: []string{"echo", "hello"}},
@@ -154,7 +159,7 @@ func TestWhatCannotBeLaunched(t *testing.T) {
 		`it printed "\x00\x00`:                   {Args: []string{"cat", "/dev/zero"}},
 		"version 99 of the engine protocol, and this Tacho speaks version 1": {Args: []string{"sh", "-c", "echo '1|99|unix|/nowhere|grpc|'; exec sleep 60"}},
 	} {
-		_, err := sdk.Launch(t.Context(), command)
+		_, err := launch.Start(t.Context(), command)
 		require.ErrorContains(t, err, message)
 	}
 }
@@ -170,13 +175,13 @@ func (f onLine) Write(p []byte) (int, error) {
 func TestLaunchEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := sdk.Launch(ctx, sdk.Command{
+	_, err := launch.Start(ctx, launch.Command{
 		Args: []string{"sh", "-c", "echo asleep >&2; exec sleep 3600"}, Stderr: onLine(func(string) { cancel() }),
 	})
 	require.ErrorIs(t, err, context.Canceled)
 
 	ctx, cancel = context.WithCancel(t.Context())
-	p, err := sdk.Launch(ctx, sdk.Command{Args: os.Args[:1]})
+	p, err := launch.Start(ctx, launch.Command{Args: os.Args[:1]})
 	cancel()
 	require.NoError(t, err)
 	require.NoError(t, p.Ping(t.Context()), "one that has started outlives the context")
@@ -189,11 +194,11 @@ func TestAChildLeftBehind(t *testing.T) {
 	if _, err := exec.LookPath("setsid"); err != nil {
 		t.Skip("this test needs setsid")
 	}
-	p, err := sdk.Launch(t.Context(), sdk.Command{Args: []string{"sh", "-c", `sleep 3600 & setsid "$0"`, os.Args[0]}})
+	p, err := launch.Start(t.Context(), launch.Command{Args: []string{"sh", "-c", `sleep 3600 & setsid "$0"`, os.Args[0]}})
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	require.ErrorIs(t, p.Orphan(ctx), context.DeadlineExceeded, "the host does not do the engine's duty")
 	p.Kill()
-	require.NoError(t, launch(t).Orphan(t.Context()))
+	require.NoError(t, start(t).Orphan(t.Context()))
 }

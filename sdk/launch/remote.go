@@ -1,4 +1,4 @@
-package sdk
+package launch
 
 import (
 	"context"
@@ -8,33 +8,38 @@ import (
 
 	"google.golang.org/grpc"
 
-	pb "github.com/tacho/tacho/sdk/proto/v1"
+	"github.com/tacho/tacho/sdk"
+	pb "github.com/tacho/tacho/sdk/internal/protov1"
+	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
 // CancelGrace is how long a cancelled request waits for its Result: enough for one step of a large model on a CPU.
 const CancelGrace = 3 * time.Minute
 
+// maxEventBytes bounds one message of a reply.
+const maxEventBytes = 4 << 20
+
 func (p *Process) describe(ctx context.Context) error {
 	d, err := p.engine.Describe(ctx, &pb.DescribeRequest{})
-	p.Plugin = Plugin{
+	p.Plugin = sdk.Plugin{
 		Name: d.GetName(), Version: d.GetVersion(),
-		Options: mapSlice(d.GetOptions(), fieldFromWire), Params: mapSlice(d.GetParams(), fieldFromWire),
+		Options: wire.Map(d.GetOptions(), fieldFromWire), Params: wire.Map(d.GetParams(), fieldFromWire),
 		AnyParams: d.GetAnyParams(), Abilities: abilitiesFromWire(d.GetAbilities()),
 		Inspect: p.inspect, Open: p.open,
 	}
 	return p.failure(ctx, err)
 }
 
-func (p *Process) inspect(ctx context.Context, m ModelSpec) (Info, error) {
+func (p *Process) inspect(ctx context.Context, m sdk.ModelSpec) (sdk.Info, error) {
 	spec, err := specToWire(m)
 	if err != nil {
-		return Info{}, err
+		return sdk.Info{}, err
 	}
 	response, err := p.engine.Inspect(ctx, &pb.InspectRequest{Model: spec})
 	return infoFromWire(response.GetInfo()), p.failure(ctx, err)
 }
 
-func (p *Process) open(ctx context.Context, r OpenRequest) (Backend, error) {
+func (p *Process) open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	spec, err := specToWire(r.Model)
 	if err != nil {
 		return nil, err
@@ -51,7 +56,7 @@ func (p *Process) open(ctx context.Context, r OpenRequest) (Backend, error) {
 				r.Progress(printable(kind.Stage))
 			}
 		case *pb.OpenResponse_Relaunch:
-			return nil, &Relaunch{Env: kind.Relaunch.GetEnv()}
+			return nil, &sdk.Relaunch{Env: kind.Relaunch.GetEnv()}
 		case *pb.OpenResponse_Info:
 			return &remote{p, infoFromWire(kind.Info)}, nil
 		}
@@ -62,31 +67,31 @@ func (p *Process) open(ctx context.Context, r OpenRequest) (Backend, error) {
 // remote is a Backend in another process.
 type remote struct {
 	*Process
-	info Info
+	info sdk.Info
 }
 
 var _ interface {
-	Backend
-	Tokenizer
-	Scorer
-	StatsReporter
-	Embedder
-	Reranker
+	sdk.Backend
+	sdk.Tokenizer
+	sdk.Scorer
+	sdk.StatsReporter
+	sdk.Embedder
+	sdk.Reranker
 } = (*remote)(nil)
 
-func (b *remote) Info() Info { return b.info }
+func (b *remote) Info() sdk.Info { return b.info }
 
-func (b *remote) Generate(ctx context.Context, r *Request, emit func(Event) error) (Result, error) {
+func (b *remote) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	return b.generate(ctx, r, nil, emit)
 }
 
-func (b *remote) Score(ctx context.Context, r *Request, s Scoring, emit func(Event) error) (Result, error) {
+func (b *remote) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
 	return b.generate(ctx, r, scoringToWire(s), emit)
 }
 
 // generate returns the counts from the last event beside an error.
-func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, emit func(Event) error) (Result, error) {
-	var soFar Result
+func (b *remote) generate(ctx context.Context, r *sdk.Request, scoring *pb.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
+	var soFar sdk.Result
 	request := requestToWire(r)
 	request.Scoring = scoring
 	// The stream outlives ctx, because cancelling is a message that the engine answers.
@@ -111,7 +116,7 @@ func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, 
 	for {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
-			return soFar, Errorf(Internal, "the engine ended a reply without a result")
+			return soFar, sdk.Errorf(sdk.Internal, "the engine ended a reply without a result")
 		} else if err != nil {
 			return soFar, b.failure(ctx, err)
 		}
@@ -122,9 +127,9 @@ func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, 
 		switch e := event.(type) {
 		case nil:
 			continue
-		case Started:
-			soFar.Usage = Usage{Prompt: e.Prompt, Cached: e.Cached}
-		case Delta:
+		case sdk.Started:
+			soFar.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
+		case sdk.Delta:
 			soFar.Usage, soFar.Timings = e.Usage, e.Timings
 		}
 		if err := emit(event); err != nil {
@@ -133,8 +138,8 @@ func (b *remote) generate(ctx context.Context, r *Request, scoring *pb.Scoring, 
 	}
 }
 
-func (b *remote) Tokenize(ctx context.Context, prompt Prompt) ([]int32, error) {
-	response, err := b.engine.Tokenize(ctx, &pb.TokenizeRequest{Prompt: mapSlice(prompt, partToWire)})
+func (b *remote) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
+	response, err := b.engine.Tokenize(ctx, &pb.TokenizeRequest{Prompt: wire.Map(prompt, partToWire)})
 	return response.GetIds(), b.failure(ctx, err)
 }
 
@@ -143,17 +148,17 @@ func (b *remote) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) 
 	return response.GetPieces(), b.failure(ctx, err)
 }
 
-func (b *remote) Embed(ctx context.Context, r *EmbedRequest) (Embeddings, error) {
+func (b *remote) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
 	response, err := b.engine.Embed(ctx, embedRequestToWire(*r))
 	return embeddingsFromWire(response), b.failure(ctx, err)
 }
 
-func (b *remote) Rerank(ctx context.Context, r *RerankRequest) (Ranking, error) {
+func (b *remote) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
 	response, err := b.engine.Rerank(ctx, rerankRequestToWire(*r))
 	return rankingFromWire(response), b.failure(ctx, err)
 }
 
-func (b *remote) Stats(ctx context.Context) (Stats, error) {
+func (b *remote) Stats(ctx context.Context) (sdk.Stats, error) {
 	response, err := b.engine.Stats(ctx, &pb.StatsRequest{})
 	return statsFromWire(response), b.failure(ctx, err)
 }

@@ -4,7 +4,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: v1/engine.proto
+// source: tacho/v1/engine.proto
 
 package protov1
 
@@ -471,5 +471,5 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "v1/engine.proto",
+	Metadata: "tacho/v1/engine.proto",
 }
