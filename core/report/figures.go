@@ -115,5 +115,19 @@ func covered(intervals []interval) (total time.Duration) {
 	return total
 }
 
+// firstToken is the time from arrival until a token was sampled.
+func (f Figures) firstToken() sdk.Opt[time.Duration] {
+	if f.Completion == 0 || !f.Queue.IsSet() || !f.Prefill.IsSet() {
+		return sdk.Opt[time.Duration]{}
+	}
+	return sdk.Some(f.Queue.Or(0) + f.Prefill.Or(0))
+}
+
+// soFar is the `timings` of the work that was done, which leaves out what was never read of the prompt.
+func (f Figures) soFar() *Timings {
+	f.Prompt -= f.Unread
+	return f.derive()
+}
+
 // Computed is the part of the prompt that did not come from the cache.
 func (f Figures) Computed() int { return f.Prompt - f.Cached.Or(0) }

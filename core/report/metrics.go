@@ -20,6 +20,8 @@ type Metrics struct {
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
 	requests, loads, restarts, lost              *prometheus.CounterVec
+	unwritten                                    *prometheus.CounterVec
+	writeErrors                                  prometheus.Counter
 	processing, deferred                         *prometheus.GaugeVec
 	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
 }
@@ -39,6 +41,11 @@ func NewMetrics() *Metrics {
 		buckets := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 50, 100, 250, 600}
 		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, model)
 	}
+	unwritten := factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "tacho_history_dropped_total", Help: "Records of requests, and Responses, that could not be stored.",
+	}, []string{"kind"})
+	unwritten.WithLabelValues("request")
+	unwritten.WithLabelValues("response")
 	return &Metrics{
 		registry:         registry,
 		prompt:           counter("llamacpp:prompt_tokens_total", "Prompt tokens computed, without those from the cache."),
@@ -54,6 +61,8 @@ func NewMetrics() *Metrics {
 		lost:             counter("tacho_cache_lost_tokens_total", "Prompt tokens that a cache hit would have saved, as estimated.", "cause"),
 		loads:            counter("tacho_model_loads_total", "Attempts to load a model.", "outcome"),
 		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
+		unwritten:        unwritten,
+		writeErrors:      factory.NewCounter(prometheus.CounterOpts{Name: "tacho_history_errors_total", Help: "Failed attempts to write the history."}),
 		queue:            histogram("tacho_request_queue_seconds", "From arrival until the engine starts computing."),
 		firstToken:       histogram("tacho_request_first_token_seconds", "From arrival until the first token is sampled."),
 		prefill:          histogram("tacho_request_prefill_seconds", "From the engine's start until the first token."),
@@ -121,6 +130,12 @@ func (m *Metrics) Loaded(model string, ok bool) {
 // Restarted counts a crash.
 func (m *Metrics) Restarted(model string) { m.restarts.WithLabelValues(model).Inc() }
 
+// HistoryFailed counts a failed write.
+func (m *Metrics) HistoryFailed() { m.writeErrors.Inc() }
+
+// HistoryDropped counts a "request" or a "response" that the history will never have.
+func (m *Metrics) HistoryDropped(kind string) { m.unwritten.WithLabelValues(kind).Inc() }
+
 func (m *Metrics) observe(r Record) {
 	m.requests.WithLabelValues(r.Outcome(), r.Model).Inc()
 	if r.Model == "" {
@@ -149,7 +164,7 @@ func (m *Metrics) observe(r Record) {
 	}
 	sampled := r.Completion > 0 && r.Prefill.IsSet()
 	observe(m.queue, r.Queue.IsSet(), queue)
-	observe(m.firstToken, sampled && r.Queue.IsSet(), queue+prefill)
+	observe(m.firstToken, r.firstToken().IsSet(), r.firstToken().Or(0))
 	observe(m.prefill, sampled, prefill)
 	observe(m.decode, sampled, decode)
 	observe(m.whole, true, r.Duration)

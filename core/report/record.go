@@ -98,9 +98,7 @@ func figureFields(r Record) (fields []any) {
 		}
 	}
 	if r.Known() {
-		f := r.Figures
-		f.Prompt -= f.Unread
-		t := f.derive()
+		t := r.soFar()
 		count("prompt_tokens", &r.Prompt)
 		count("cache_n", t.CacheN)
 		count("prompt_n", &t.PromptN)

@@ -1,0 +1,54 @@
+package report
+
+import "github.com/tacho/tacho/sdk"
+
+// Row is a request as /v1/requests shows it. What is unknown is left out.
+type Row struct {
+	ID      string  `json:"id"`
+	Created float64 `json:"created"`
+	API     string  `json:"api"`
+	Key     string  `json:"key,omitempty"`
+	Model   string  `json:"model,omitempty"`
+	// A request that has ended has an Outcome, and one in flight a Phase.
+	Outcome      string `json:"outcome,omitempty"`
+	Phase        Phase  `json:"phase,omitempty"`
+	PromptTokens *int   `json:"prompt_tokens,omitempty"`
+	// ProcessedTokens, which includes the cache, is there during the prefill, and stays if that was cut short.
+	ProcessedTokens  *int     `json:"processed_tokens,omitempty"`
+	CachedTokens     *int     `json:"cached_tokens,omitempty"`
+	CompletionTokens *int     `json:"completion_tokens,omitempty"`
+	ReasoningTokens  *int     `json:"reasoning_tokens,omitempty"`
+	LoadMS           float64  `json:"load_ms"`
+	TTFTMS           *float64 `json:"ttft_ms,omitempty"`
+	DurationMS       float64  `json:"duration_ms"`
+	Timings          *Timings `json:"timings,omitempty"`
+	Explain          *Explain `json:"explain,omitempty"`
+}
+
+// Row describes the request, which is in that phase or had that outcome.
+func (r Record) Row(phase Phase, outcome string) Row {
+	row := Row{
+		ID: r.ID, Created: float64(r.Arrived.UnixMicro()) / 1e6, API: r.API, Key: r.Key, Model: r.Model, Outcome: outcome, Phase: phase,
+		LoadMS: milliseconds(r.Load), TTFTMS: optionalMS(r.firstToken()), DurationMS: milliseconds(r.Duration), Explain: r.Explain,
+	}
+	if !r.Known() {
+		return row
+	}
+	row.Timings = r.soFar()
+	row.PromptTokens, row.CachedTokens, row.CompletionTokens = new(r.Prompt), row.Timings.CacheN, new(r.Completion)
+	if n, ok := r.Reasoning.Get(); ok {
+		row.ReasoningTokens = &n
+	}
+	if r.Unread > 0 || phase == Prefilling {
+		row.ProcessedTokens = new(r.Prompt - r.Unread)
+	}
+	return row
+}
+
+// WithoutCache is the record with nothing that counts its cache hit. A prefill then goes from 0 to the total in one step.
+func (r Record) WithoutCache() Record {
+	if r.Cached, r.Explain = (sdk.Opt[int]{}), nil; r.Unread > 0 {
+		r.Unread = r.Prompt
+	}
+	return r
+}
