@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -32,7 +33,7 @@ func (c *calls) add(fragments gjson.Result) (deltas []sdk.CallDelta) {
 		to := c.byIndex[index.Int()]
 		// Some servers give every call the same index, or none.
 		if to == nil || name != "" && (!index.Exists() && id == "" || id != "" && to.id != "" && id != to.id) {
-			if c.current == len(c.all)-1 && gjson.Valid(c.all[c.current].arguments.String()) {
+			if c.current == len(c.all)-1 && json.Valid([]byte(c.all[c.current].arguments.String())) {
 				deltas = c.flush(deltas)
 				c.current++
 			}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -43,14 +44,14 @@ func (s *Server) read(stream io.Reader, r *reply) error {
 	lines := bufio.NewScanner(stream)
 	lines.Buffer(nil, maxChunkBytes)
 	for lines.Scan() {
-		data, isEvent := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+		data, isEvent := bytes.CutPrefix(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")), []byte("data:"))
 		if data = bytes.TrimSpace(data); len(data) == 0 || !isEvent && data[0] != '{' {
 			continue
 		}
 		line := string(data)
 		if line == "[DONE]" {
 			break
-		} else if !gjson.Valid(line) {
+		} else if !json.Valid(data) { // gjson's own check recurses with no limit.
 			// If the connection broke in the middle of the line, that is the cause.
 			return s.broken(cmp.Or(lines.Err(), errNotJSON))
 		}

@@ -28,7 +28,7 @@ type answer struct {
 	body   string
 }
 
-func fixture(t *testing.T, name string) answer {
+func fixture(t testing.TB, name string) answer {
 	data, err := os.ReadFile("testdata/" + name + ".txt")
 	require.NoError(t, err)
 	return answer{http.StatusOK, string(data)}
