@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run test test-full lint bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run test test-full fuzz lint bench bench-plot quality peer gpu-bundle generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -21,13 +21,17 @@ TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 QUICK_SDKS := $(foreach owner,openai anthropics,-gcflags='github.com/$(owner)/...=-l -dwarf=false')
 
 # Tests name their runtime, so that they call no host but its own.
-test test-full: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
+test test-full fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED)) && \
 	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration \
 		$(if $(TAGS),./plugins/exl/internal/cuda/...)
+
+# FUZZ picks among the targets, and FUZZTIME is the time for each.
+fuzz:
+	CGO_ENABLED=0 integration/fuzz.sh '$(FUZZ)'
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
 	CGO_ENABLED=0 go vet -tags full ./...

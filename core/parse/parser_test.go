@@ -3,7 +3,6 @@ package parse
 import (
 	"cmp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -200,30 +199,6 @@ func TestEachFormatReadsWhatItWrites(t *testing.T) {
 		require.Equal(t, f.name, FindTools(f.Write(calls[:1], unchanged), calls[0]).Name())
 	}
 	require.Nil(t, FindTools(`<call>{"name": "now", "arguments": {}}</call>`, sdk.Call{Name: "now", Arguments: "{}"}))
-}
-
-func FuzzCutsChangeNothing(f *testing.F) {
-	var plans []*Plan
-	for i, test := range replies {
-		plans = append(plans, plan(f, test.reply))
-		f.Add(uint8(i), test.text, uint8(3))
-	}
-	for _, format := range toolFormats {
-		f.Add(uint8(len(plans)), format.Write([]sdk.Call{{Name: "find", Arguments: `{"text": "a", "size": 1}`}}, strings.Clone), uint8(2))
-		plans = append(plans, plan(f, offer(format.name, "think")))
-	}
-	f.Fuzz(func(t *testing.T, which uint8, text string, size uint8) {
-		p := plans[int(which)%len(plans)]
-		var chunks []string
-		for chunk := range slices.Chunk([]byte(text), 1+int(size)) {
-			chunks = append(chunks, string(chunk))
-		}
-		whole := read(p, text)
-		require.Equal(t, whole, read(p, chunks...))
-		if p.reply.Reasoning == nil && !p.held && !strings.Contains(whole, "⟦") {
-			require.Equal(t, show([]Piece{{Text: text}}), whole, "text was lost")
-		}
-	})
 }
 
 func TestPiecesComeAsSoonAsTheyAreCertain(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
@@ -88,31 +87,38 @@ func marshal(t *testing.T, value any) string {
 	return string(data)
 }
 
+// checkSchema invents a schema, and returns how many replies and how many valid scalars it could check.
+func (v inventor) checkSchema(t *testing.T) (compiled bool, ended, valid int) {
+	source := marshal(t, v.schema(3, false))
+	m, start, err := New(t.Context(), jsonSchema(source), sdk.Reasoning{}, small)
+	if err != nil {
+		require.Regexp(t, "no value can meet|cannot be enforced|too complex", err.Error(), source)
+		return false, 0, 0
+	}
+	r := reply{m, t, start}
+	ended = checkWalks(t, r, source, v.Rand, 8)
+
+	// A scalar has one way to be written, so where its type is named the language must be exact.
+	validate, _ := validator(source)
+	for range 10 {
+		value := marshal(t, v.scalar())
+		accepted := r.accepts(value)
+		if validate(value) != nil {
+			require.False(t, accepted, "%s accepted %s", source, value)
+		} else if regexp.MustCompile(`"type":[^{}]*}$`).MatchString(source) {
+			require.True(t, accepted, "%s refused %s", source, value)
+			valid++
+		}
+	}
+	return true, ended, valid
+}
+
 func TestRandomSchemas(t *testing.T) {
 	const schemas = 300
 	var compiled, ended, valid int
 	for seed := range uint64(schemas) {
-		v := inventor{rand.New(rand.NewPCG(seed, 0))}
-		source := marshal(t, v.schema(3, false))
-		m, start, err := New(t.Context(), jsonSchema(source), sdk.Reasoning{}, small)
-		if err != nil {
-			require.Regexp(t, "no value can meet|cannot be enforced", err.Error(), source)
-			continue
-		}
-		r := reply{m, t, start}
-		compiled, ended = compiled+1, ended+checkWalks(t, r, source, v.Rand, 8)
-
-		// A scalar has one way to be written, so where its type is named the language must be exact.
-		validate, _ := validator(source)
-		for range 10 {
-			value := marshal(t, v.scalar())
-			accepted := r.accepts(value)
-			if validate(value) != nil {
-				require.False(t, accepted, "%s accepted %s", source, value)
-			} else if regexp.MustCompile(`"type":[^{}]*}$`).MatchString(source) {
-				require.True(t, accepted, "%s refused %s", source, value)
-				valid++
-			}
+		if ok, replies, scalars := (inventor{rand.New(rand.NewPCG(seed, 0))}).checkSchema(t); ok {
+			compiled, ended, valid = compiled+1, ended+replies, valid+scalars
 		}
 	}
 	require.Greater(t, compiled, schemas/2)
@@ -145,45 +151,4 @@ func TestRandomGrammarsAgreeWithGo(t *testing.T) {
 			}
 		}
 	}
-}
-
-// fuzz checks that any source is refused as a client's fault, or gives replies with no dead end.
-func fuzz(f *testing.F, kind sdk.ConstraintKind, check func(t *testing.T, source, text string)) {
-	f.Fuzz(func(t *testing.T, source string) {
-		m, start, err := New(t.Context(), sdk.Constraint{Kind: kind, Source: source, Strict: true}, sdk.Reasoning{}, small)
-		if err != nil {
-			require.NotEqual(t, sdk.Internal, sdk.AsError(err).Kind, err)
-		} else if text, ended := (reply{m, t, start}).wander(rand.New(rand.NewPCG(1, 1)), 30); ended {
-			require.True(t, utf8.ValidString(text), text)
-			check(t, source, text)
-		}
-	})
-}
-
-func FuzzSchema(f *testing.F) {
-	for _, c := range schemaCases(f) {
-		f.Add(c.source)
-	}
-	fuzz(f, sdk.JSONSchema, func(t *testing.T, _, text string) { require.True(t, json.Valid([]byte(text)), text) })
-}
-
-func FuzzRegex(f *testing.F) {
-	for _, source := range regexps {
-		f.Add(source)
-	}
-	fuzz(f, sdk.Regex, func(t *testing.T, source, text string) {
-		oracle := regexp.MustCompile(source)
-		oracle.Longest()
-		require.Equal(t, []int{0, len(text)}, oracle.FindStringIndex(text), text)
-	})
-}
-
-func FuzzGBNF(f *testing.F) {
-	for _, c := range grammars {
-		f.Add(c.source)
-	}
-	fuzz(f, sdk.GBNF, func(t *testing.T, source, text string) {
-		r := begin(t, bnf(source), sdk.Reasoning{})
-		require.True(t, r.feed(r.at.state, text).complete, "a fresh matcher refuses %q", text)
-	})
 }

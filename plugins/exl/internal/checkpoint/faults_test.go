@@ -200,32 +200,3 @@ func TestGGUF(t *testing.T) {
 	put(t, dir, hf.ConfigFile, config)
 	requireFault(t, dir, sdk.Unsupported, file, cause)
 }
-
-// FuzzHeader puts a header before a valid checkpoint's data. Either it is refused properly, or all can be read.
-func FuzzHeader(f *testing.F) {
-	o := testmodel.FourBits()
-	o.LegacySigns = true
-	dir := write(f, o)
-	path := filepath.Join(dir, hf.WeightsFile)
-	valid, err := os.ReadFile(path)
-	require.NoError(f, err)
-	end := 8 + binary.LittleEndian.Uint64(valid)
-	f.Add(string(valid[8:end]))
-	f.Add(`{"model.embed_tokens.weight": null}`)
-	f.Fuzz(func(t *testing.T, header string) {
-		put(t, dir, hf.WeightsFile, shard(header, 0)+string(valid[end:]))
-		c, w, err := load(dir)
-		if err != nil {
-			require.NotEqual(t, sdk.Internal, sdk.AsError(err).Kind)
-			require.True(t, strings.HasPrefix(err.Error(), path+": "), err)
-			return
-		}
-		defer w.Close()
-		for _, l := range append(c.Model.Linears(), c.Model.Embedding) {
-			m, err := w.Matrix(l)
-			require.NoError(t, err)
-			_, err = m.Floats()
-			require.NoError(t, err)
-		}
-	})
-}

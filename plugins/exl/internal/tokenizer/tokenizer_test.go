@@ -20,7 +20,7 @@ import (
 
 type files = map[string]string
 
-func folder(t *testing.T, content files) *hf.Folder {
+func folder(t testing.TB, content files) *hf.Folder {
 	dir, all := t.TempDir(), files{hf.ConfigFile: `{"model_type": "x"}`}
 	maps.Copy(all, content)
 	for name, text := range all {
@@ -31,13 +31,13 @@ func folder(t *testing.T, content files) *hf.Folder {
 	return f
 }
 
-func load(t *testing.T, f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab) {
+func load(t testing.TB, f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab) {
 	vocab, described, err := tokenizer.Load(f, size)
 	require.NoError(t, err)
 	return vocab, described
 }
 
-func testdata(t *testing.T, name string) string {
+func testdata(t testing.TB, name string) string {
 	data, err := os.ReadFile(filepath.Join("testdata", name+".json"))
 	require.NoError(t, err)
 	return string(data)
@@ -92,8 +92,10 @@ func decoded(kind, text string) (string, bool) {
 	return text, true
 }
 
+var kinds = []string{"llama3", "qwen", "tekken", "digits", "llama2", "mistral", "gemma"}
+
 func TestPipelinesAgreeWithHuggingFace(t *testing.T) {
-	for _, kind := range []string{"llama3", "qwen", "tekken", "digits", "llama2", "mistral", "gemma"} {
+	for _, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			vocab, _ := load(t, folder(t, files{hf.TokenizerFile: testdata(t, kind)}), 600)
 			agree(t, vocab, kind)

@@ -17,7 +17,7 @@ import (
 )
 
 // tinyBERT writes a small embedding model, with pairs of texts replaced in its JSON files.
-func tinyBERT(t *testing.T, replacements ...string) string {
+func tinyBERT(t testing.TB, replacements ...string) string {
 	dir, replacer := t.TempDir(), strings.NewReplacer(replacements...)
 	for name, content := range map[string]string{
 		"config.json": `{"architectures": ["BertModel"], "vocab_size": 9, "hidden_size": 32, "intermediate_size": 32,

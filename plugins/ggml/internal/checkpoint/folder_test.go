@@ -39,9 +39,9 @@ type tiny struct {
 	shapes            map[string][]int32
 }
 
-func newTiny(t *testing.T) *tiny { return tinyOf(t, readReference(t).Tiny[0]) }
+func newTiny(t testing.TB) *tiny { return tinyOf(t, readReference(t).Tiny[0]) }
 
-func tinyOf(t *testing.T, c tinyCase) *tiny {
+func tinyOf(t testing.TB, c tinyCase) *tiny {
 	m := &tiny{config: c.Config, dtype: c.DType}
 	readJSON(t, "testdata/tokenizer.json", &m.tokenizer)
 	m.tokenizer["pre_tokenizer"] = object{"type": "ByteLevel"}
@@ -106,7 +106,7 @@ func (m *tiny) tensor(name string) *safetensors.TensorData {
 	return safetensors.NewTensorDataFromBytes(name, m.dtype, m.shapes[name], data)
 }
 
-func (m *tiny) write(t *testing.T) string {
+func (m *tiny) write(t testing.TB) string {
 	dir := filepath.Join(t.TempDir(), "Tiny-Llama")
 	shards, index := map[string][]*safetensors.TensorData{}, object{}
 	for i, name := range slices.Sorted(maps.Keys(m.shapes)) {
@@ -131,20 +131,20 @@ func (m *tiny) write(t *testing.T) string {
 	return dir
 }
 
-func put(t *testing.T, dir, name, content string) string {
+func put(t testing.TB, dir, name, content string) string {
 	path := filepath.Join(dir, name)
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
-func read(t *testing.T, path string) string {
+func read(t testing.TB, path string) string {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(data)
 }
 
-func readJSON(t *testing.T, path string, dst any) {
+func readJSON(t testing.TB, path string, dst any) {
 	require.NoError(t, json.Unmarshal([]byte(read(t, path)), dst))
 }
 

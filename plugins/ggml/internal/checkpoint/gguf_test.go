@@ -19,7 +19,7 @@ import (
 )
 
 // smallGGUF returns a file with a plausible header and one 32-byte tensor. A nil value removes a key.
-func smallGGUF(t *testing.T, changes ggufwrite.Metadata) string {
+func smallGGUF(t testing.TB, changes ggufwrite.Metadata) string {
 	meta := ggufwrite.Metadata{
 		"general.architecture":   "x",
 		"tokenizer.ggml.tokens":  []string{"a", "b", "c"},

@@ -35,7 +35,7 @@ type tinyCase struct {
 	prediction
 }
 
-func readReference(t *testing.T) (r reference) {
+func readReference(t testing.TB) (r reference) {
 	readJSON(t, "testdata/reference.json", &r)
 	return r
 }
