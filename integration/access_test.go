@@ -1,11 +1,19 @@
 package integration
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -56,4 +64,91 @@ func TestKeylessServerIgnoresWebPages(t *testing.T) {
 		require.Empty(t, a.header.Get("Access-Control-Allow-Origin"))
 	}
 	require.Contains(t, failure(t, "serve", "./model.gguf", "--listen", "0.0.0.0:0"), "allow_keyless")
+}
+
+func TestCORS(t *testing.T) {
+	t.Parallel()
+	const friend, stranger, allowed = "https://chat.example", "https://page.example", "Access-Control-Allow-Origin"
+	const listed = `cors { origins = ["https://Chat.example:443/"] }` + "\n"
+	s := serveConfig(t, scriptedModel(t)+listed)
+	require.Equal(t, friend, s.ok(t, chatRoute, say("a"), "Origin", friend).header.Get(allowed))
+	require.Equal(t, http.StatusForbidden, s.post(t, chatRoute, say("a"), "Origin", stranger).status)
+
+	s.reload(t, scriptedModel(t)+listed+`key "k" { secret = "s" }`)
+	preflight := func(origin string) answer {
+		return s.do(t, http.MethodOptions, messagesRoute, "", "Origin", origin,
+			"Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", "anthropic-version,x-api-key")
+	}
+	a := preflight(friend)
+	require.Equal(t, http.StatusNoContent, a.status, "a preflight carries no key")
+	require.Equal(t, friend, a.header.Get(allowed))
+	require.Equal(t, "anthropic-version,x-api-key", a.header.Get("Access-Control-Allow-Headers"))
+	require.Empty(t, preflight(stranger).header.Get(allowed))
+	a = s.post(t, chatRoute, say("a"), "Origin", friend)
+	require.Equal(t, http.StatusUnauthorized, a.status)
+	require.Equal(t, friend, a.header.Get(allowed), "the page can read its error")
+	require.Contains(t, a.header.Get("Access-Control-Expose-Headers"), "X-Request-Id")
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "both.pem")
+	hcl := scriptedModel(t) + fmt.Sprintf("tls {\n cert = %q\n key = %[1]q\n}", file)
+	first := issueCertificate(t, file)
+	s := serveConfig(t, hcl)
+	require.Regexp(t, "^https://", s.url)
+	s.client = first
+	stream := s.open(t, chatRoute, say("a b"))
+	require.Equal(t, "HTTP/2.0", stream.response.Proto)
+	require.Equal(t, "ab", stream.rest(t).said(0))
+	plain := &server{url: strings.Replace(s.url, "https", "http", 1)}
+	require.Equal(t, http.StatusBadRequest, plain.get(t, "/health").status)
+
+	renewed := issueCertificate(t, file)
+	require.Contains(t, s.reload(t, hcl), "reloaded the config")
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0), "an open connection goes on")
+	s.client = renewed
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0))
+	writeFile(t, file, "half written")
+	require.Contains(t, s.reload(t, hcl), "PEM")
+	renewed.CloseIdleConnections()
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0))
+}
+
+// issueCertificate writes a new one and its key to a file, and returns a client that trusts no other.
+func issueCertificate(t *testing.T, file string) *http.Client {
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	require.NoError(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	require.NoError(t, err)
+	chain := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	writeFile(t, file, string(chain)+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(chain))
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	t.Cleanup(client.CloseIdleConnections)
+	return client
+}
+
+func TestAReloadChangesTheKeysOrNothing(t *testing.T) {
+	t.Parallel()
+	model := scriptedModel(t)
+	s := serveConfig(t, model+`key "k" { secret = "old" }`)
+	status := func(secret string) int { return s.post(t, chatRoute, say("a"), "X-Api-Key", secret).status }
+	renewed := model + `key "k" { secret = "new" }` + "\n"
+	for mistake, message := range map[string]string{"lisen = 1": "unknown key", `log_format = "json"`: "only a restart can change log_format"} {
+		require.Contains(t, s.reload(t, renewed+mistake), message)
+		require.Equal(t, []int{200, 401}, []int{status("old"), status("new")})
+		require.Contains(t, s.get(t, "/metrics", "X-Api-Key", "old").text, "\ntacho_config_reload_failed 1\n")
+	}
+	s.reload(t, renewed)
+	require.Equal(t, []int{401, 200}, []int{status("old"), status("new")})
+	require.Contains(t, s.get(t, "/metrics", "X-Api-Key", "new").text, "\ntacho_config_reload_failed 0\n")
+}
+
+func scriptedModel(t *testing.T) string {
+	return fmt.Sprintf("model \"m\" {\n engine = \"scripted\"\n source = %q\n}\n", t.TempDir())
 }

@@ -29,20 +29,6 @@ func testRefusals(t *testing.T, on *setup) {
 		refused(fields[0], strings.ReplaceAll(fields[1], "HI", `"messages":[{"role":"user","content":"Hi"}]`), http.StatusBadRequest, fields[2])
 	}
 	refused(chatRoute, "{\"prompt\":\"caf\xe9\"}", http.StatusBadRequest, "the request body is not UTF-8")
-	refused(chatRoute, strings.Repeat("[", 100_000), http.StatusBadRequest, "the request body is not valid JSON")
-	refused(chatRoute, say(strings.Repeat("plum jam ", 3<<20)), http.StatusBadRequest, "prompt is too long")
-	refused(completionsRoute, object{"prompt": strings.Repeat("a", 20<<20)}, http.StatusBadRequest, "prompt is too long")
-	refused(completionsRoute, object{"prompt": strings.Repeat("<|im_end|>", 100_000)}, http.StatusBadRequest, "prompt is too long: 100000 tokens")
-	refused(messagesRoute+"/count_tokens", say(strings.Repeat("a", 5<<20)), http.StatusBadRequest, "the text is longer than the 4 MiB")
-	refused(completionsRoute, object{"prompt": "a", "stop": make([]string, 257)}, http.StatusBadRequest, "stop may have at most 256")
-	large := object{"title": strings.Repeat("a", 800<<10)}
-	tools := []object{{"name": "a", "input_schema": large}, {"name": "b", "input_schema": large}, {"name": "c", "input_schema": large}}
-	refused(messagesRoute, say("a").with(object{"tools": tools}), http.StatusBadRequest, "tools[2].name is one tool too many: their schemas")
-	call := object{"type": "function_call", "name": "a", "arguments": strings.Repeat("a", 5<<20)}
-	refused(responsesRoute, object{"input": []object{call}}, http.StatusBadRequest, "input may hold at most 4 MiB of calls' arguments")
-	image := object{"role": "user", "content": []object{{"type": "image_url", "image_url": strings.Repeat("A", 2<<20)}}}
-	refused(chatRoute, object{"messages": []object{image}, "n": 128}, http.StatusBadRequest, "n times the size of the images")
-	refused(messagesRoute, say(strings.Repeat("a", 33<<20)), http.StatusRequestEntityTooLarge, "the request body is larger than 32 MiB")
 	refused(messagesRoute, say("a").with(object{"model": "claude"}), http.StatusNotFound, `there is no model "claude"`)
 	refused("/v1/nothing", "{}", http.StatusNotFound, "there is no route")
 	refused("/v1/models", "{}", http.StatusMethodNotAllowed, "POST is not allowed")

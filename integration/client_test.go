@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -68,7 +69,7 @@ func (s *server) send(ctx context.Context, method, route string, body any, heade
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	request.Host = request.Header.Get("Host")
-	return http.DefaultClient.Do(request)
+	return cmp.Or(s.client, http.DefaultClient).Do(request)
 }
 
 func (s *server) do(t *testing.T, method, route string, body any, headers ...string) answer {

@@ -129,17 +129,32 @@ const exl3Layers = 3
 
 var (
 	// scratch lasts for all the tests.
-	scratch    string
-	makingEXL3 sync.Mutex
+	scratch      string
+	makingModels sync.Mutex
 )
 
 // exl3Folder is a checkpoint of random tiles with the test model's tokenizer and widths.
 func exl3Folder(t *testing.T) string {
-	makingEXL3.Lock()
-	defer makingEXL3.Unlock()
+	makingModels.Lock()
+	defer makingModels.Unlock()
 	folder := filepath.Join(scratch, "exl3")
 	if _, err := os.Stat(folder); err != nil {
 		randomModel(t, folder, object{"num_hidden_layers": exl3Layers})
+	}
+	return folder
+}
+
+// tinyFolder is a model of random weights in the engine's own format, which costs almost nothing to run.
+func tinyFolder(t *testing.T, engine string) string {
+	makingModels.Lock()
+	defer makingModels.Unlock()
+	folder := filepath.Join(scratch, "tiny-"+engine)
+	if _, err := os.Stat(folder); err != nil {
+		shape := object{
+			"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 2, "num_key_value_heads": 2,
+			"max_position_embeddings": 1 << 21,
+		}
+		randomModel(t, folder, shape, map[string][]string{"ggml": {"-plain", "F16"}}[engine]...)
 	}
 	return folder
 }

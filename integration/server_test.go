@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -83,6 +84,8 @@ type server struct {
 	url    string
 	cmd    *exec.Cmd
 	exited chan struct{}
+	// client is nil for the default one.
+	client *http.Client
 
 	mu     sync.Mutex
 	output bytes.Buffer
@@ -156,7 +159,7 @@ func (s *server) await(t *testing.T, pattern string) string {
 }
 
 func (s *server) listening(t *testing.T) *server {
-	s.url = s.await(t, `listening: url=(\S+)\n`)
+	s.url = s.await(t, `listening(?:: url=|".*"url":")([^\s"]+)["\n]`)
 	return s
 }
 
@@ -170,10 +173,23 @@ func (s *server) healthy(t *testing.T) *server {
 
 // serveConfig returns once the server listens. The config can use the engine "scripted".
 func serveConfig(t *testing.T, hcl string) *server {
+	return spawn(t, tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
+}
+
+func writeConfig(t *testing.T, path, hcl string) string {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	hcl += fmt.Sprintf("\nengine \"scripted\" { command = [%q] }\n", self)
-	return spawn(t, tacho(t, "serve", "--config", writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
+	return writeFile(t, path, hcl+fmt.Sprintf("\nengine \"scripted\" { command = [%q] }\n", self))
+}
+
+// reload gives the server another config, and returns the log from where it says what came of it.
+func (s *server) reload(t *testing.T, hcl string) string {
+	t.Helper()
+	writeConfig(t, s.cmd.Args[slices.Index(s.cmd.Args, "--config")+1], hcl)
+	outcome, before := regexp.MustCompile(`(reloaded the config|the config was not reloaded)(?s:.*)`), len(s.log())
+	require.NoError(t, s.cmd.Process.Signal(syscall.SIGHUP))
+	s.until(t, "the reload", func() bool { return outcome.MatchString(s.log()[before:]) })
+	return outcome.FindString(s.log()[before:])
 }
 
 // record returns the fields of a request's log line.

@@ -10,8 +10,8 @@ import (
 
 // TestStructuredSpeed is a benchmark: it prints constrained decoding's speed as a share of free decoding's.
 func TestStructuredSpeed(t *testing.T) {
-	if os.Getenv("TACHO_BENCH_STRUCTURED") == "" {
-		t.Skip("set TACHO_BENCH_STRUCTURED=1, and run it alone on a quiet machine")
+	if os.Getenv("TACHO_BENCH") == "" {
+		t.Skip("make bench BENCH=structured runs it")
 	}
 	const rounds, tokens = 7, 128
 	// The array is too long to end, so that every reply has the same number of tokens.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 	"unicode/utf8"
 
 	"github.com/gin-gonic/gin"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/tacho/tacho/sdk"
 )
-
-const bodyTimeout = 2 * time.Minute
 
 // ReadBody reads the request as a JSON object, whatever its Content-Type. Check [Object.Err] once,
 // after taking the values.
@@ -35,16 +32,13 @@ func readAll(c *gin.Context) ([]byte, error) {
 	if encoding := c.GetHeader("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, Refuse(http.StatusUnsupportedMediaType, "Content-Encoding %.40q is not supported: send the body uncompressed", encoding)
 	}
-	connection := http.NewResponseController(c.Writer)
-	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
 	data, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, MaxBodyBytes))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	} else if err != nil {
 		return nil, sdk.Errorf(sdk.Invalid, "the request body was cut short: %v", err)
 	}
-	// A deadline left in force would cancel a long reply.
-	_ = connection.SetReadDeadline(time.Time{})
+	bodyRead(c)
 	return data, nil
 }
 

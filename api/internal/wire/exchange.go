@@ -22,6 +22,7 @@ type exchangeKey struct{}
 func Begin(c *gin.Context, errors ErrorDialect) {
 	e := &Exchange{Errors: errors, Call: infer.Call{ID: strings.ToLower(rand.Text()), API: c.FullPath(), Arrived: time.Now()}}
 	c.Set(exchangeKey{}, e)
+	boundWaits(c)
 	// OpenAI's clients read the first, and Anthropic's the second.
 	c.Header("X-Request-Id", e.ID)
 	c.Header("Request-Id", e.ID)

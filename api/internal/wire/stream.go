@@ -3,14 +3,9 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
-	"net/http"
-	"time"
 
 	"github.com/gin-gonic/gin"
 )
-
-// writeTimeout is how long a client may leave its connection's buffer full.
-const writeTimeout = time.Minute
 
 // Stream writes server-sent events, each with its data on one line. The status goes out with the first.
 type Stream struct {
@@ -67,7 +62,6 @@ func (s *Stream) flush() bool {
 	if !s.open {
 		s.start()
 	}
-	_ = http.NewResponseController(s.writer).SetWriteDeadline(time.Now().Add(writeTimeout))
 	_, _ = s.pending.WriteTo(s.writer)
 	s.writer.Flush()
 	return true

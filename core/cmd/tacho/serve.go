@@ -139,7 +139,7 @@ func reloadAt(ctx context.Context, hangups <-chan os.Signal, s *server, options 
 		case <-hangups:
 		}
 		err := s.reload(ctx, options)
-		if err == nil {
+		if s.stale.Store(err != nil); err == nil {
 			s.log.Info("reloaded the config", "file", options.File)
 		} else if ctx.Err() == nil {
 			s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)

@@ -31,6 +31,8 @@ type server struct {
 	models   *pool.Pool
 	service  *infer.Service
 	inForce  atomic.Pointer[configured]
+	// stale says that the last reload failed.
+	stale atomic.Bool
 }
 
 type configured struct {
@@ -52,6 +54,7 @@ func newServer(c *config.Config, log hclog.Logger) (*server, error) {
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
 	s.route(c)
+	metrics.WatchReloads(s.stale.Load)
 	return s, nil
 }
 
@@ -72,6 +75,7 @@ func (s *server) http(ctx context.Context) *http.Server {
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.inForce.Load().routes.ServeHTTP(w, r) }),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ErrorLog:          s.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		MaxHeaderBytes:    64 << 10,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 	}
