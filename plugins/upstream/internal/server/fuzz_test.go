@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
@@ -50,6 +51,7 @@ func hear(t *testing.T, stream io.Reader) (h heard) {
 		require.True(t, d.Tokens == nil || covered == len(d.Bytes), "the tokens do not cover the text")
 		return nil
 	})
+	r.sent = time.Now()
 	if h.err = s.read(stream, r); h.err == nil {
 		result := r.result()
 		require.NoError(t, result.Check())
