@@ -99,7 +99,7 @@ func (l *loader) checkEngineName(path keyPath, name string) {
 
 func (l *loader) checkModels(c *Config) {
 	switch {
-	case len(c.Models) > 0 || l.failed(modelBlocks):
+	case len(c.Models) > 0 || l.NoModels || l.failed(modelBlocks):
 	case l.File == "":
 		l.fail(modelBlocks, "there is no model to serve. Give a SOURCE, such as HuggingFaceTB/SmolLM2-360M-Instruct, or --config FILE.")
 	default:

@@ -23,6 +23,8 @@ type Options struct {
 	Source, Engine, Name string
 	// Set holds each --set KEY=VALUE. KEY is a top-level key or, with Source, a key of the model.
 	Set []string
+	// NoModels accepts a config that has none, for a command that wants only the other keys.
+	NoModels bool
 	// Environ is os.Environ().
 	Environ []string
 	// EngineOptions returns an engine's options. It is called once for each engine that a model may use,

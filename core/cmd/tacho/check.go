@@ -19,9 +19,10 @@ import (
 func checkCommand() *cobra.Command {
 	var options config.Options
 	command := &cobra.Command{
-		Use:   "check --config FILE",
-		Short: "Validate a config file without loading a model",
-		Args:  cobra.NoArgs,
+		Use:     "check --config FILE",
+		Short:   "Validate a config file without loading a model",
+		Example: "  tacho check --config tacho.hcl",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if _, err := loadConfig(command.Context(), options); err != nil {
 				return err

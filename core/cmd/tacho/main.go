@@ -9,21 +9,38 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/internal/bench"
+	"github.com/tacho/tacho/core/internal/chatcmd"
 	"github.com/tacho/tacho/core/internal/plugincmd"
 )
 
 func main() {
-	root := &cobra.Command{
-		Use:           "tacho",
-		Short:         "An LLM inference server that tells you where the time went",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	root.AddCommand(serveCommand(), checkCommand(), pullCommand(), evalCommand(), quantizeCommand(), bench.Command(), plugincmd.Command())
-	if err := root.Execute(); err != nil {
+	if err := rootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tacho",
+		Short: "An LLM inference server that tells you where the time went",
+		Example: "  tacho serve HuggingFaceTB/SmolLM2-360M-Instruct   # download a model and serve it\n" +
+			"  tacho chat                                        # talk to it, in another terminal\n" +
+			"  tacho doctor                                      # see what is wrong or slow",
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate("tacho {{.Version}}\n")
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w. See: %s --help", err, command.CommandPath())
+	})
+	root.AddCommand(
+		serveCommand(), chatcmd.Command(), checkCommand(), doctorCommand(), pullCommand(),
+		evalCommand(), quantizeCommand(), bench.Command(), plugincmd.Command(), versionCommand(),
+	)
+	addCompletions(root)
+	return root
 }
 
 func newLogger(level string) hclog.Logger {

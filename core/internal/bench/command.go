@@ -29,6 +29,8 @@ func Command() *cobra.Command {
 		Short: "Load OpenAI-compatible servers in turn and compare them",
 		Long: "Load OpenAI-compatible servers in interleaved runs, timed by the client's clock.\n" +
 			"A ratio above 1 means that the first server is the faster.",
+		Example: "  tacho bench --url http://127.0.0.1:8080\n" +
+			"  tacho bench --url http://127.0.0.1:8080 --name tacho --url http://127.0.0.1:8081 --name other --runs 3",
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE:         func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },

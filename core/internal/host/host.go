@@ -6,11 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -54,6 +50,14 @@ type Launcher struct {
 	Log hclog.Logger
 }
 
+// StartError is an engine that did not start. Its last output is for the operator, so the message leaves it out.
+type StartError struct {
+	error
+	Output string
+}
+
+func (e StartError) Unwrap() error { return e.error }
+
 // Start runs the named engine.
 func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	block, output := l.Blocks[name], &tail{}
@@ -80,31 +84,14 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	defer cancel()
 	process, err := launch.Start(ctx, command)
 	if err != nil {
-		if last := output.String(); last != "" {
+		last := output.String()
+		if last != "" {
 			log.Error("the engine did not start", "last_output", last)
 		}
-		return nil, fmt.Errorf("engine %q: %w", name, err)
+		return nil, StartError{fmt.Errorf("engine %q: %w", name, err), last}
 	}
 	guard.kill = func() { process.Kill() }
 	process.Plugin = guard.plugin(process.Plugin)
 	go guard.ping(process.Ping, process.Lost())
 	return &Process{process, output, log}, nil
-}
-
-// Find returns an engine's program. It looks beside the server's own program, then on PATH.
-func Find(name string) (string, error) {
-	program := "tacho-engine-" + name
-	if self, err := os.Executable(); err == nil {
-		if self, err = filepath.EvalSymlinks(self); err == nil {
-			if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), program)); err == nil {
-				return path, nil
-			}
-		}
-	}
-	path, err := exec.LookPath(program)
-	if err != nil {
-		return "", fmt.Errorf("there is no engine %q: put %s beside tacho or on PATH, or declare it in an engine block. "+
-			"Tacho's own are %s", name, program, strings.Join(config.OwnEngines, ", "))
-	}
-	return path, nil
 }

@@ -47,6 +47,12 @@ func New(log hclog.Logger, progress io.Writer) *Client {
 	}
 }
 
+// CacheDir is where downloads go.
+func (c *Client) CacheDir() string { return c.cacheDir }
+
+// Offline reports that HF_HUB_OFFLINE forbids requests.
+func (c *Client) Offline() bool { return c.api.offline }
+
 // envPath returns a variable as an absolute path. With no home folder, a "~" is taken as it stands.
 func envPath(name, fallback string) string {
 	path := cmp.Or(os.Getenv(name), fallback)

@@ -3,11 +3,10 @@ package plugincmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -22,21 +21,20 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-const programPrefix = "tacho-engine-"
-
 func listCommand() *cobra.Command {
 	var file string
 	command := &cobra.Command{
-		Use:   "list",
-		Short: "Print each engine's version, abilities, options and request keys",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "Print each engine's version, abilities, options and request keys",
+		Example: "  tacho plugin list\n  tacho plugin list --config tacho.hcl",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			engines, err := survey(command.Context(), file)
 			for _, name := range slices.Sorted(maps.Keys(engines)) {
 				engines[name].print(command.OutOrStdout(), name)
 			}
 			if len(engines) == 0 && err == nil {
-				return fmt.Errorf("there is no %sNAME beside tacho or on PATH", programPrefix)
+				return errors.New("there is no tacho-engine-NAME beside tacho or on PATH")
 			}
 			return err
 		},
@@ -73,27 +71,12 @@ func survey(ctx context.Context, file string) (engines map[string]engine, err er
 			return nil, err
 		}
 	}
-	for _, name := range slices.AppendSeq(installed(), maps.Keys(blocks)) {
+	for _, name := range slices.AppendSeq(host.Installed(), maps.Keys(blocks)) {
 		if _, declared := blocks[name]; err == nil || !declared {
 			_, _ = ask(name, blocks)
 		}
 	}
 	return engines, err
-}
-
-// installed names the engines that need no block, some perhaps twice.
-func installed() (names []string) {
-	self, _ := os.Executable()
-	self, _ = filepath.EvalSymlinks(self)
-	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), filepath.Dir(self)) {
-		entries, _ := os.ReadDir(dir) // PATH often names folders that are not there.
-		for _, entry := range entries {
-			if name, ok := strings.CutPrefix(entry.Name(), programPrefix); ok && !entry.IsDir() {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }
 
 func describe(ctx context.Context, name string, blocks map[string]config.Engine) engine {

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 //go:embed scaffold
@@ -38,8 +39,9 @@ The guide is %[3]s
 func newCommand() *cobra.Command {
 	var sdkDir string
 	command := &cobra.Command{
-		Use:   "new NAME",
-		Short: "Write a working engine in Go, in the folder NAME",
+		Use:     "new NAME",
+		Short:   "Write a working engine in Go, in the folder NAME",
+		Example: "  tacho plugin new mine\n  tacho plugin new mine --sdk ~/src/tacho",
 		Args: func(_ *cobra.Command, args []string) error {
 			switch {
 			case len(args) != 1:
@@ -63,7 +65,7 @@ func newCommand() *cobra.Command {
 			return nil
 		},
 	}
-	command.Flags().StringVar(&sdkDir, "sdk", "", "the `DIR` of a clone of Tacho (default: the one that holds this program, or the working directory)")
+	command.Flags().Var((*userfile.Flag)(&sdkDir), "sdk", "the `DIR` of a clone of Tacho (default: the one that holds this program, or the working directory)")
 	return command
 }
 

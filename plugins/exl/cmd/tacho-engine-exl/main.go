@@ -8,10 +8,12 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/engine"
 	"github.com/tacho/tacho/plugins/exl/internal/quantize"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
 func main() {
+	native.DoctorIfAsked(engine.Examine)
 	if len(os.Args) < 2 || os.Args[1] != "quantize" {
 		sdk.Serve(engine.Plugin())
 	} else if err := quantize.Main(os.Args[2:]); err != nil {

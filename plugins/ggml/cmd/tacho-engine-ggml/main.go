@@ -6,6 +6,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/engine"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -13,5 +14,6 @@ func main() {
 	if err := libs.EnterLoader(); err != nil {
 		log.Fatal(err)
 	}
+	native.DoctorIfAsked(engine.Examine)
 	sdk.Serve(engine.Plugin())
 }

@@ -23,10 +23,7 @@ var started struct {
 
 // startLibrary installs libllama if need be, and loads it into this process.
 func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
-	gpu := libs.GPU{Required: o.needsGPU(r.Model)}
-	if !o.needsCPU(r.Model) {
-		gpu.Driver, started.driverErr = libs.StartDriver()
-	}
+	gpu := startDriver(r.Model, o)
 	runtime, err := libs.Find(ctx, r.Dir, o.Runtime, gpu, r.Progress)
 	if err != nil {
 		return err
@@ -34,6 +31,18 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
 	if env := runtime.Relaunch(); env != nil {
 		return &sdk.Relaunch{Env: env}
 	}
+	return loadLibrary(runtime, gpu.Driver)
+}
+
+func startDriver(spec sdk.ModelSpec, o options) libs.GPU {
+	gpu := libs.GPU{Required: o.needsGPU(spec)}
+	if !o.needsCPU(spec) {
+		gpu.Driver, started.driverErr = libs.StartDriver()
+	}
+	return gpu
+}
+
+func loadLibrary(runtime libs.Runtime, driver libs.CUDAVersion) error {
 	// OpenMP's threads spin for milliseconds at each barrier by default, which is ruinous when one of
 	// them has lost its core to another program.
 	if os.Getenv("GOMP_SPINCOUNT")+os.Getenv("OMP_WAIT_POLICY") == "" {
@@ -46,11 +55,15 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
 	if err := cmp.Or(catchAborts(), llama.Init()); err != nil {
 		return err
 	}
-	started.driver, started.complaints = gpu.Driver, libraryLog.take()
-	system := llama.PrintSystemInfo()
-	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", system)
-	if kernels := cpuKernels(system); cpu.X86.HasAVX2 && kernels != "AVX2" && kernels != "AVX-512" {
+	started.driver, started.complaints = driver, libraryLog.take()
+	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", llama.PrintSystemInfo())
+	if wastesAVX2() {
 		hclog.Default().Warn("this CPU has AVX2 and the runtime does not use it: expect a fraction of the speed")
 	}
 	return nil
+}
+
+func wastesAVX2() bool {
+	kernels := cpuKernels(llama.PrintSystemInfo())
+	return cpu.X86.HasAVX2 && kernels != "AVX2" && kernels != "AVX-512"
 }

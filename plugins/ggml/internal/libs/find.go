@@ -73,11 +73,8 @@ func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress fun
 	picked := fmt.Errorf("not tried, as runtime is %q", setting)
 	folderErr, prebuiltErr, debianErr := errors.New("none is named"), picked, picked
 	if setting != "" && setting != Prebuilt && setting != Debian {
-		own := Runtime{Dir: setting, Origin: "folder"}
-		if copied := debian.Tree(setting); copied.Exists() {
-			own.Dir, own.Loader = copied.LibDir(), setting
-		}
-		if folderErr = checkFolder(own.Dir); folderErr == nil {
+		var own Runtime
+		if own, folderErr = inFolder(setting); folderErr == nil {
 			return own, nil
 		}
 	}

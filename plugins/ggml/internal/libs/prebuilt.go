@@ -15,15 +15,12 @@ import (
 const maxArchiveSize = 4 << 30
 
 // installPrebuilt installs the release that yzma pins by digest, unless this machine cannot load it.
-// Each CUDA build has a folder of its own, so that a new GPU or driver gets the build that fits it.
 func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion, progress func(string)) (dir string, _ error) {
 	b, err := chooseBuild(thisMachine, driver)
 	if err != nil {
 		return "", err
 	}
-	if dir = install.Dir(privateDir, Prebuilt); driver > 0 {
-		dir += "-" + b.processor
-	}
+	dir = b.dir(privateDir)
 	return dir, install.Once(ctx, dir, func(staging string) error {
 		if err := reach(ctx); err != nil {
 			return err
@@ -31,6 +28,14 @@ func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion,
 		progress(fmt.Sprintf("downloading llama.cpp %s for %s", install.Version, b.processor))
 		return fetchBuild(ctx, b, staging)
 	})
+}
+
+// dir gives each CUDA build a folder of its own, so that a new GPU or driver gets the build that fits it.
+func (b build) dir(privateDir string) string {
+	if b.driver > 0 {
+		return install.Dir(privateDir, Prebuilt+"-"+b.processor)
+	}
+	return install.Dir(privateDir, Prebuilt)
 }
 
 func fetchBuild(ctx context.Context, b build, dir string) error {

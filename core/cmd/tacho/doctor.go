@@ -1,0 +1,28 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/doctor"
+)
+
+func doctorCommand() *cobra.Command {
+	s := doctor.Subject{Version: version()}
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the hardware, runtime, kernels, engines and folders",
+		Long: "Check the hardware, runtime, kernels, engines and folders, and with --config the file and its models.\n\n" +
+			"It downloads nothing, names a fix for each problem, and exits with 1 if one stops Tacho from serving.",
+		Example: "  tacho doctor\n  tacho doctor --config tacho.hcl",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s.Config, s.Mistakes = loadConfig(command.Context(), config.Options{File: s.File, NoModels: s.File == ""})
+			return doctor.Run(command.Context(), os.Stdout, s)
+		},
+	}
+	command.Flags().StringVarP(&s.File, "config", "c", "", "also check this HCL `FILE`, and its models")
+	return command
+}

@@ -1,0 +1,91 @@
+// Package doctor is "tacho doctor": it looks for what would stop or slow a server, and downloads and writes nothing.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/go-hclog"
+	"github.com/pbnjay/memory"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/hub"
+)
+
+// Subject is what [Run] examines, beside the machine.
+type Subject struct {
+	Version string
+	// File is empty if there is none, and Config is then that of the variables alone.
+	File   string
+	Config *config.Config
+	// Mistakes are why Config is nil.
+	Mistakes error
+}
+
+// finding is a line of the report, and what a native engine sends. One with a Fix is a warning or,
+// if it is Fatal, stops the server or one of its models.
+type finding struct {
+	Text, Fix string
+	Fatal     bool
+}
+
+func fine(format string, args ...any) finding { return finding{Text: fmt.Sprintf(format, args...)} }
+
+func fatal(err error, fix string) finding { return finding{err.Error(), fix, true} }
+
+type report struct {
+	out    io.Writer
+	failed bool
+}
+
+func (r *report) add(topic string, f finding) {
+	verdict := "ok"
+	switch {
+	case f.Fatal:
+		verdict = "FAIL"
+		r.failed = true
+	case f.Fix != "":
+		verdict = "warn"
+	}
+	text := strings.TrimSpace(f.Text)
+	if f.Fix != "" {
+		text += "\nFix: " + f.Fix
+	}
+	fmt.Fprintf(r.out, "%-4s  %-9s %s\n", verdict, topic, strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 16)))
+}
+
+// Run prints each finding as it comes, and fails if one is fatal.
+func Run(ctx context.Context, out io.Writer, s Subject) error {
+	r := &report{out: out}
+	r.add("tacho", fine("%s", s.Version))
+	r.add("hardware", fine("%d CPUs, %s of RAM", runtime.NumCPU(), humanize.Bytes(memory.TotalMemory())))
+	if s.Mistakes != nil {
+		r.add("config", fatal(s.Mistakes, "Correct these and run doctor again: the folders, models and runtimes are unchecked."))
+		for _, name := range config.OwnEngines {
+			_, found := start(ctx, name, nil)
+			found.Fatal = false
+			r.add(name, found)
+		}
+	} else {
+		if s.File != "" {
+			r.add("config", fine("%s is valid", s.File))
+		}
+		downloads := hub.New(hclog.NewNullLogger(), io.Discard)
+		r.add("listen", examineAddress(s.Config.Listen))
+		r.add("data", examineFolder(s.Config.DataDir, "data_dir or TACHO_DATA_DIR"))
+		cache := examineFolder(downloads.CacheDir(), "HF_HOME")
+		cache.Fatal = false // Local and cached models do without.
+		r.add("downloads", cache)
+		r.engines(ctx, s.Config, r.models(ctx, s.Config, downloads))
+	}
+	if fmt.Fprintln(out); r.failed {
+		return errors.New("what is marked FAIL stops Tacho from serving")
+	}
+	fmt.Fprintln(out, "Nothing found stops Tacho from serving.")
+	return nil
+}

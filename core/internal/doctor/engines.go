@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/sdk"
+)
+
+// examineTimeout allows for a GPU's driver compiling kernels.
+const examineTimeout = 2 * time.Minute
+
+// engines examines each that is installed or declared. One that no model uses can only earn a warning.
+func (r *report) engines(ctx context.Context, c *config.Config, models map[string][]config.Model) {
+	names := slices.Concat(config.OwnEngines, host.Installed(), slices.Collect(maps.Keys(c.Engines)))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		e, started := start(ctx, name, c.Engines)
+		findings, users := []finding{started}, models[name]
+		if len(users) == 0 {
+			users = []config.Model{{}}
+		}
+		if slices.Contains(config.DefaultEngines, e.plugin.Name) {
+			for _, m := range users {
+				findings = append(findings, e.examine(ctx, filepath.Join(c.DataDir, "plugins", name), m)...)
+			}
+		}
+		for i, f := range findings {
+			if slices.Index(findings, f) == i {
+				f.Fatal = f.Fatal && len(models[name]) > 0
+				r.add(name, f)
+			}
+		}
+	}
+}
+
+type engine struct {
+	config.Engine
+	// plugin is zero if the engine does not start.
+	plugin sdk.Plugin
+}
+
+func start(ctx context.Context, name string, blocks map[string]config.Engine) (engine, finding) {
+	e, fix := engine{Engine: blocks[name]}, "Correct its engine block, or build or install its program again."
+	if len(e.Command) == 0 {
+		program, err := host.Find(name)
+		if err != nil {
+			return e, fatal(err, "Install Tacho again, and keep its programs in one folder.")
+		}
+		e.Command, fix = []string{program}, "Build or install "+program+" again."
+	}
+	process, err := host.Launcher{Blocks: blocks, Log: hclog.NewNullLogger()}.Start(ctx, name)
+	if err != nil {
+		failure, _ := errors.AsType[host.StartError](err)
+		if strings.Contains(failure.Output, "libffi") {
+			fix = "Install libffi.so.8: the package is libffi8 on Debian and Ubuntu."
+		}
+		return e, fatal(fmt.Errorf("%w\n%s", err, firstLines(failure.Output)), fix)
+	}
+	process.Kill()
+	e.plugin = process.Plugin
+	return e, fine("%s starts", strings.TrimSpace(e.Command[0]+" "+e.plugin.Version))
+}
+
+// examine has a native engine look at its own runtime and devices, which the server cannot load.
+func (e engine) examine(ctx context.Context, dir string, m config.Model) (findings []finding) {
+	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
+	defer cancel()
+	// These are fields of an sdk.OpenRequest, and hold only what JSON gave.
+	request, _ := json.Marshal(map[string]any{"Dir": dir, "Model": map[string]any{"Devices": m.Devices, "Options": m.Options}})
+	command := exec.CommandContext(ctx, e.Command[0], slices.Concat(e.Command[1:], []string{"doctor", string(request)})...)
+	var complaints bytes.Buffer
+	command.Env, command.Stderr, command.WaitDelay = os.Environ(), &complaints, time.Second
+	for name, value := range e.Env {
+		command.Env = append(command.Env, name+"="+value)
+	}
+	output, err := command.Output()
+	if err == nil {
+		err = json.Unmarshal(output, &findings)
+	}
+	if err != nil {
+		err = fmt.Errorf("it failed while looking at its runtime and devices: %w\n%s", err, firstLines(complaints.String()))
+		return []finding{fatal(err, "Check that it is of the same release as tacho. If so, delete "+dir+", or name another runtime.")}
+	}
+	return findings
+}
+
+// firstLines keeps a crash's cause, and not its stack.
+func firstLines(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[:min(len(lines), 4)], "\n")
+}

@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/tacho/tacho/plugins/exl/internal/cuda"
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Examine says what would compute for a model with these settings.
+func Examine(r sdk.OpenRequest) []native.Finding {
+	config, err := configure(r.Model)
+	if err != nil {
+		return []native.Finding{{Text: err.Error(), Fix: "Change the model's options.", Fatal: true}}
+	}
+	gpu, err := chooseGPU(r.Model.Devices)
+	if err != nil {
+		return []native.Finding{{Text: err.Error(), Fix: "Change the model's devices.", Fatal: true}}
+	}
+	if ordinal, ok := gpu.Get(); ok {
+		return []native.Finding{examineGPU(ordinal)}
+	}
+	found := native.Finding{Text: fmt.Sprintf("runs on the CPU (%s), with up to %d threads", config.Kernels.Label, config.Threads.Most())}
+	if config.Kernels == kernel.Portable {
+		found.Fix = "These kernels are slow. Without AVX2 or a GPU, serve a GGUF file on ggml."
+	}
+	return []native.Finding{found}
+}
+
+func examineGPU(ordinal int) native.Finding {
+	device, err := cuda.Open(ordinal)
+	if err != nil {
+		return native.Finding{Text: err.Error(), Fix: `Check the driver and the card with nvidia-smi, or set devices = ["cpu"].`, Fatal: true}
+	}
+	defer device.Close()
+	return native.Finding{Text: "runs on " + device.Name}
+}
