@@ -2,7 +2,6 @@ package sched
 
 import (
 	"context"
-	"sync"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/grammar"
@@ -17,26 +16,6 @@ type guide struct {
 	at      grammar.Position
 	// masked holds a row of logits with only the allowed tokens.
 	masked []float32
-}
-
-// arranged keeps the trie of the process's one model, from the first request that needs it.
-var arranged struct {
-	sync.Mutex
-	from  *Vocab
-	vocab *grammar.Vocabulary
-}
-
-func (v *Vocab) forGrammars() *grammar.Vocabulary {
-	arranged.Lock()
-	defer arranged.Unlock()
-	if arranged.from != v {
-		tokens := make([]grammar.Token, len(v.tokens))
-		for id, t := range v.tokens {
-			tokens[id] = grammar.Token{Spelling: t.Spelling, Control: t.Control, End: t.End}
-		}
-		arranged.from, arranged.vocab = v, grammar.NewVocabulary(tokens)
-	}
-	return arranged.vocab
 }
 
 func (s *Scheduler) newGuide(ctx context.Context, r *sdk.Request) (*guide, error) {
