@@ -8,8 +8,10 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 // encoderModel is a libllama context that pools each sequence into one output.
@@ -81,4 +83,31 @@ func (m *encoderModel) free() {
 	}
 	_ = llama.Free(m.context)
 	_ = llama.ModelFree(m.weights)
+}
+
+func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, o options) (err error) {
+	m.width = int(llama.ModelNEmbdOut(m.weights))
+	if e.Pooling == llama.PoolingTypeRank {
+		m.width = int(llama.ModelNClsOut(m.weights))
+		if llama.ModelChatTemplate(m.weights, "rerank") != "" {
+			return sdk.Errorf(sdk.Unsupported, "a reranker that needs a prompt template cannot be served, only a cross-encoder")
+		}
+	}
+	// With mean pooling, libllama aborts unless the sequences divide the batch.
+	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel
+	// It pools one batch at a time, so only a causal model's last token can stand for what came before.
+	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
+		m.batchSize = stepTokens
+	}
+	params := o.contextParams(m.threads.Most(), m.onGPU)
+	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
+	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
+	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1
+	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
+		return loadFailure("no context of %d tokens can be made", cells)
+	}
+	m.batch = llama.BatchInit(int32(m.batchSize), 0, 1)
+	// This pages the weights in, so that the first request does not pay for it.
+	_, err = m.step([][]int32{{0}}, nil)
+	return err
 }

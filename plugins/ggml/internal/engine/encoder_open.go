@@ -8,7 +8,6 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
@@ -23,12 +22,9 @@ const (
 	cpuStepTokens, gpuStepTokens = 128, 2048
 )
 
-func describeEncoder(spec sdk.ModelSpec, header checkpoint.Header) (sdk.Info, error) {
+func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (sdk.Info, error) {
 	ranks := header.Encoder.Pooling == llama.PoolingTypeRank
-	o, err := readOptions(spec)
 	switch {
-	case err != nil:
-		return sdk.Info{}, err
 	case len(o.Adapters) > 0 || cmp.Or(o.Projector, noProjector) != noProjector:
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: an embedding or reranking model takes neither adapters nor a projector", spec.Source.Path)
 	case header.Encoder.Pooling > llama.PoolingTypeRank:
@@ -55,17 +51,6 @@ func wantedByEncoder(o options, info sdk.Info, header checkpoint.Header) offload
 	return o.request(header.Sizes, cells, info.Parallel, cells)
 }
 
-func openEncoder(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	o, err := readOptions(r.Model)
-	if err != nil {
-		return nil, err
-	}
-	if err := startLibrary(ctx, r, o); err != nil {
-		return nil, err
-	}
-	return loadEncoder(ctx, r, o)
-}
-
 // loadEncoder opens the model once the library is running.
 func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
 	devices, err := chooseGPUs(r.Model, o)
@@ -76,7 +61,7 @@ func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend
 	if err != nil {
 		return nil, err
 	}
-	info, err := describeEncoder(r.Model, header)
+	info, err := describeEncoder(r.Model, o, header)
 	if err != nil {
 		return nil, err
 	}
@@ -104,31 +89,4 @@ func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend
 		return reranker{e}, nil
 	}
 	return embedder{e}, nil
-}
-
-func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, o options) (err error) {
-	m.width = int(llama.ModelNEmbdOut(m.weights))
-	if e.Pooling == llama.PoolingTypeRank {
-		m.width = int(llama.ModelNClsOut(m.weights))
-		if llama.ModelChatTemplate(m.weights, "rerank") != "" {
-			return sdk.Errorf(sdk.Unsupported, "a reranker that needs a prompt template cannot be served, only a cross-encoder")
-		}
-	}
-	// With mean pooling, libllama aborts unless the sequences divide the batch.
-	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel
-	// It pools one batch at a time, so only a causal model's last token can stand for what came before.
-	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
-		m.batchSize = stepTokens
-	}
-	params := o.contextParams(m.threads.Most(), m.onGPU)
-	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
-	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
-	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1
-	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
-		return loadFailure("no context of %d tokens can be made", cells)
-	}
-	m.batch = llama.BatchInit(int32(m.batchSize), 0, 1)
-	// This pages the weights in, so that the first request does not pay for it.
-	_, err = m.step([][]int32{{0}}, nil)
-	return err
 }

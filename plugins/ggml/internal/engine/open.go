@@ -13,14 +13,23 @@ import (
 )
 
 func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+	header, err := checkpoint.Inspect(r.Model.Source)
+	if err != nil {
+		return nil, err
+	}
 	o, err := readOptions(r.Model)
 	if err != nil {
 		return nil, err
 	}
-	if err := startLibrary(ctx, r, o); err != nil {
-		return nil, err
-	}
-	return load(ctx, r, o)
+	return native.UnlessLost(func() (sdk.Backend, error) {
+		if err := startLibrary(ctx, r, o); err != nil {
+			return nil, err
+		}
+		if header.Encoder.Pooling != 0 {
+			return loadEncoder(ctx, r, o)
+		}
+		return load(ctx, r, o)
+	})
 }
 
 // load opens the model, and its draft model, once the library is running.
@@ -107,32 +116,4 @@ func prepare(ctx context.Context, r sdk.OpenRequest, source sdk.Source) (string,
 	}
 	header, err := checkpoint.Inspect(sdk.Source{Path: path})
 	return path, header, err
-}
-
-func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
-	header, err := checkpoint.Inspect(spec.Source)
-	if err != nil {
-		return sdk.Info{}, err
-	}
-	o, err := readOptions(spec)
-	if err != nil {
-		return sdk.Info{}, err
-	}
-	var draft checkpoint.Header
-	if spec.Draft.Source.Path != "" {
-		if draft, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
-			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
-		}
-	}
-	sizes, extra := native.WantedSizes(spec, header.TrainedContext), findAddOns(spec.Source, o)
-	info := describe(spec, header, sizes)
-	extra.describe(&info)
-	expect(&info, spec, o, wanted(o, sizes, header, draft, extra))
-	return info, nil
-}
-
-func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {
-	info := native.Describe(spec, s)
-	info.Files, info.ChatTemplate, info.Vocab.Size = header.Files, header.ChatTemplate, header.VocabSize
-	return info
 }

@@ -3,10 +3,6 @@
 package engine
 
 import (
-	"context"
-
-	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -20,28 +16,6 @@ func Plugin() sdk.Plugin {
 			Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
 			Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true,
 		},
-		Inspect: inspectAny, Open: openAny,
+		Inspect: inspect, Open: open,
 	}
-}
-
-func inspectAny(ctx context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
-	header, err := checkpoint.Inspect(spec.Source)
-	switch {
-	case err != nil:
-		return sdk.Info{}, err
-	case header.Encoder.Pooling != 0:
-		return describeEncoder(spec, header)
-	}
-	return inspect(ctx, spec)
-}
-
-func openAny(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	header, err := checkpoint.Inspect(r.Model.Source)
-	switch {
-	case err != nil:
-		return nil, err
-	case header.Encoder.Pooling != 0:
-		return native.UnlessLost(func() (sdk.Backend, error) { return openEncoder(ctx, r) })
-	}
-	return native.UnlessLost(func() (sdk.Backend, error) { return open(ctx, r) })
 }

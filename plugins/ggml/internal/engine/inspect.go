@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/sdk"
+)
+
+func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
+	header, err := checkpoint.Inspect(spec.Source)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	o, err := readOptions(spec)
+	if err != nil {
+		return sdk.Info{}, err
+	}
+	if header.Encoder.Pooling != 0 {
+		return describeEncoder(spec, o, header)
+	}
+	var draft checkpoint.Header
+	if spec.Draft.Source.Path != "" {
+		if draft, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
+			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
+		}
+	}
+	sizes, extra := native.WantedSizes(spec, header.TrainedContext), findAddOns(spec.Source, o)
+	info := describe(spec, header, sizes)
+	extra.describe(&info)
+	expect(&info, spec, o, wanted(o, sizes, header, draft, extra))
+	return info, nil
+}
+
+func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {
+	info := native.Describe(spec, s)
+	info.Files, info.ChatTemplate, info.Vocab.Size = header.Files, header.ChatTemplate, header.VocabSize
+	return info
+}
