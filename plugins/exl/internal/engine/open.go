@@ -132,38 +132,3 @@ func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes,
 	}
 	return sizes, err
 }
-
-func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
-	var weights, perToken int64
-	for _, s := range sources {
-		weights, perToken = weights+s.weights.Bytes(), perToken+cpu.KVBytesPerToken(s.Model, config.KVBits)
-	}
-	free := native.FreeRAM()
-	if weights > free {
-		return l, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
-	}
-	if l.sizes, err = fit(spec, sources[0], perToken, free-weights); err != nil {
-		return l, err
-	}
-	config.Sequences, config.KVTokens = l.sizes.Sequences(false), l.sizes.KVTokens
-	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+perToken*int64(l.sizes.KVTokens))
-
-	// Reading the tokenizer and the weights leaves much garbage.
-	defer debug.FreeOSMemory()
-	var models []*cpu.Model
-	l.free = func() {
-		for _, m := range models {
-			m.Close()
-		}
-	}
-	for _, s := range sources {
-		m, err := cpu.Load(ctx, s.Model, s.weights, config)
-		if err != nil {
-			l.free()
-			return l, err
-		}
-		models, l.models = append(models, m), append(l.models, m)
-		hclog.Default().Info("loaded", "file", s.Dir, "kv_tokens", m.Limits().Capacity)
-	}
-	return l, nil
-}

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -40,15 +39,6 @@ func (s *Server) lost(err error) error {
 }
 
 var (
-	overflowWording = regexp.MustCompile(`(?i)prompt is too long|maximum (context|model) length|` +
-		`(exceeds|longer than) the (available |model's )?context (size|length|window)`)
-	// A count after "at least" is only where the server stopped counting, so none of these matches it.
-	promptWording = regexp.MustCompile(`(?i)(?:too long: |prompt length |input length \(|the input \(|request \(|resulted in |` +
-		`(?:prompt|request) \(length )(\d+)|(?:contains|request has) (\d+) input tokens|` +
-		`(\d+) (?:tokens from the input|in the messages|in (?:the|your) prompt)`)
-	contextWording = regexp.MustCompile(`(?i)(?:(?:context|model) (?:length|size) (?:is |of |\()|tokens > )(\d+)`)
-	limitWording   = regexp.MustCompile(`max_tokens|completion|requested \d+ output|job allocation`)
-
 	unsupportedWording = regexp.MustCompile(`(?i)not support`)
 	busyWording        = regexp.MustCompile(`(?i)overloaded|busy|queue`)
 )
@@ -95,31 +85,4 @@ func (s *Server) refusal(status int, text string) error {
 		e.Param = s.config.Redact(body.Get("param").Str)
 	}
 	return &failure{typed: e, status: status}
-}
-
-// overflow rewrites the message in the words by which clients know to shorten a prompt.
-func (s *Server) overflow(body gjson.Result, message string) *sdk.Error {
-	prompt := cmp.Or(count(body, "n_prompt_tokens").Or(0), numberIn(message, promptWording))
-	context := cmp.Or(count(body, "n_ctx").Or(0), numberIn(message, contextWording))
-	if context == 0 {
-		_, context, _ = s.Describe()
-	}
-	switch {
-	case context == 0:
-		return sdk.Errorf(sdk.ContextLength, "prompt is too long. This model's maximum context length is less than it needs.")
-	case prompt == 0:
-		e := sdk.Errorf(sdk.ContextLength, "prompt is too long. This model's maximum context length is %d tokens.", context)
-		e.ContextTokens = context
-		return e
-	}
-	return sdk.ContextLengthError(prompt, context)
-}
-
-func numberIn(message string, wording *regexp.Regexp) int {
-	if groups := wording.FindStringSubmatch(message); groups != nil {
-		if n, err := strconv.ParseInt(cmp.Or(groups[1:]...), 10, 32); err == nil {
-			return int(n)
-		}
-	}
-	return 0
 }
