@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
 var floatTypes = []string{"BF16", "F16", "F32"}
@@ -16,20 +18,7 @@ var elementBytes = map[string]int{"BF16": 2, "F16": 2, "F32": 4, "I16": 2, "I32"
 func IsFloat(dtype string) bool { return slices.Contains(floatTypes, dtype) }
 
 // DecodeFloats widens elements of type "BF16", "F16" or "F32".
-func DecodeFloats(dtype string, data []byte) []float32 {
-	values := make([]float32, len(data)/elementBytes[dtype])
-	for i := range values {
-		switch dtype {
-		case "BF16":
-			values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
-		case "F16":
-			values[i] = float16.Frombits(binary.LittleEndian.Uint16(data[2*i:])).Float32()
-		default:
-			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
-		}
-	}
-	return values
-}
+func DecodeFloats(dtype string, data []byte) []float32 { return hf.Floats[dtype].DecodeAll(data) }
 
 // EncodeFloats rounds finite values to the nearest of type "BF16", "F16" or "F32", ties to even.
 func EncodeFloats(dtype string, values []float32) []byte {

@@ -1,26 +1,12 @@
 package kernel
 
 import (
-	"encoding/binary"
 	"io"
-	"math"
-
-	"github.com/x448/float16"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/hf"
 )
-
-type plainType struct {
-	bytes int
-	widen func([]byte) float32
-}
-
-var plainTypes = map[string]plainType{
-	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
-	"F16":  {2, func(b []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32() }},
-	"F32":  {4, func(b []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }},
-}
 
 // Pack reads a matrix into zeroed memory from allocate. It takes as many bytes there as in the file, but for padding.
 func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, error)) (m *Matrix, err error) {
@@ -33,9 +19,9 @@ func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, e
 			m.stepInputs, m.form = 2, integerForms[q.Codebook]
 		}
 	} else {
-		plain := plainTypes[stored.DType]
-		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 2), roundUp(m.Out, s.panel), 16*plain.bytes
-		m.routines, m.widen = s.plain[stored.DType], plain.widen
+		plain := hf.Floats[stored.DType]
+		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 2), roundUp(m.Out, s.panel), 16*plain.Bytes
+		m.routines, m.widen = s.plain[stored.DType], plain.Decode
 	}
 	if m.data, err = allocate(m.bytes(m.inputs * m.outputs)); err != nil {
 		return nil, err

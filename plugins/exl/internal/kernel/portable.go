@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
 const portablePanel = exl3.Side
@@ -16,8 +17,8 @@ func portableProducts() products {
 			p.trellis[c] = routines{expand: c.expand, multiply: multiplyPortably}
 		}
 	}
-	for name, plain := range plainTypes {
-		p.plain[name] = routines{expand: plain.expand, multiply: multiplyPortably}
+	for name, plain := range hf.Floats {
+		p.plain[name] = routines{expand: plainType(plain).expand, multiply: multiplyPortably}
 	}
 	return p
 }
@@ -39,10 +40,12 @@ func (c coding) expand(dst, weights *byte, steps int) {
 	}
 }
 
+type plainType hf.Float
+
 func (t plainType) expand(dst, weights *byte, steps int) {
-	stored, floats := unsafe.Slice(weights, steps*portablePanel*t.bytes), view[float32](unsafe.Slice(dst, 4*steps*portablePanel))
+	stored, floats := unsafe.Slice(weights, steps*portablePanel*t.Bytes), view[float32](unsafe.Slice(dst, 4*steps*portablePanel))
 	for i := range floats {
-		floats[i] = t.widen(stored[i*t.bytes:])
+		floats[i] = t.Decode(stored[i*t.Bytes:])
 	}
 }
 

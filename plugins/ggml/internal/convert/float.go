@@ -5,25 +5,14 @@ import (
 	"math"
 
 	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
-// format is a way of storing floats.
-type format struct {
-	size   int
-	decode func([]byte) float32
-}
-
-// formats is keyed by safetensors dtype.
-var formats = map[string]format{
-	"F32":  {4, func(b []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }},
-	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
-	"F16":  {2, func(b []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32() }},
-}
-
 // toF16 fills dst from src, and reports whether every result is finite.
-func (f format) toF16(dst, src []byte) bool {
+func toF16(f hf.Float, dst, src []byte) bool {
 	for i := range len(dst) / 2 {
-		v := float16.Fromfloat32(f.decode(src[i*f.size:]))
+		v := float16.Fromfloat32(f.Decode(src[i*f.Bytes:]))
 		if !v.IsFinite() {
 			return false
 		}
@@ -33,9 +22,9 @@ func (f format) toF16(dst, src []byte) bool {
 }
 
 // toF32 fills dst from src, and reports whether every result is finite.
-func (f format) toF32(dst, src []byte) bool {
+func toF32(f hf.Float, dst, src []byte) bool {
 	for i := range len(dst) / 4 {
-		v := f.decode(src[i*f.size:])
+		v := f.Decode(src[i*f.Bytes:])
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 			return false
 		}

@@ -48,7 +48,7 @@ func (p *Plan) match(weights *hf.Weights) error {
 		case !ok && m.optional:
 		case !ok:
 			return sdk.Errorf(sdk.Invalid, "%s: tensor %s is missing from the weights", p.folder.Dir, m.source)
-		case formats[t.DType].size == 0:
+		case hf.Floats[t.DType].Bytes == 0:
 			return sdk.Errorf(sdk.Unsupported,
 				"%s: tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", t.Path, m.source, t.DType)
 		case !slices.Equal(t.Shape, m.shape):
@@ -68,16 +68,16 @@ func (p *Plan) match(weights *hf.Weights) error {
 
 // tensor streams a matched source. Matrices become F16, and vectors F32 as libllama requires.
 func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor {
-	from := formats[source.DType]
-	typ, recode, rowLen := gguf.TensorTypeF32, from.toF32, 1
+	from := hf.Floats[source.DType]
+	typ, recode, rowLen := gguf.TensorTypeF32, toF32, 1
 	if len(m.shape) > 1 {
 		if rowLen = m.shape[1]; !m.wide {
-			typ, recode = gguf.TensorTypeF16, from.toF16
+			typ, recode = gguf.TensorTypeF16, toF16
 		}
 	}
 	data := func(w io.Writer) error {
 		rows := cmp.Or(m.rotaryHead, 64) // read at a time
-		inRow, outRow := rowLen*from.size, rowLen*int(typ.NumBytes())
+		inRow, outRow := rowLen*from.Bytes, rowLen*int(typ.NumBytes())
 		in, out := make([]byte, rows*inRow), make([]byte, rows*outRow)
 		for left := m.shape[0]; left > 0; left -= rows {
 			if err := ctx.Err(); err != nil {
@@ -92,7 +92,7 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 				if m.rotaryHead > 0 {
 					j = i/2 + i%2*n/2
 				}
-				if !recode(out[i*outRow:][:outRow], in[j*inRow:][:inRow]) {
+				if !recode(from, out[i*outRow:][:outRow], in[j*inRow:][:inRow]) {
 					return m.notFinite(source, typ)
 				}
 			}

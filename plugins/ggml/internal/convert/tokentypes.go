@@ -54,14 +54,14 @@ func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) ggufwr
 
 // floatReader returns what fills a slice with a tensor's next elements, from its start.
 func floatReader(t hf.Tensor) func([]float32) error {
-	from, r := formats[t.DType], bufio.NewReader(io.NewSectionReader(t.Data, 0, t.Data.Size()))
+	from, r := hf.Floats[t.DType], bufio.NewReader(io.NewSectionReader(t.Data, 0, t.Data.Size()))
 	return func(values []float32) error {
-		raw := make([]byte, len(values)*from.size)
+		raw := make([]byte, len(values)*from.Bytes)
 		if _, err := io.ReadFull(r, raw); err != nil {
 			return hf.FileError(t.Path, err)
 		}
 		for i := range values {
-			values[i] = from.decode(raw[i*from.size:])
+			values[i] = from.Decode(raw[i*from.Bytes:])
 		}
 		return nil
 	}

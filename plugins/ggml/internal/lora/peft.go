@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/ollama/ollama/fs/gguf"
-	"github.com/x448/float16"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
@@ -139,18 +138,12 @@ func readScaled(t hf.Tensor, scale float64) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make([]float32, t.Shape[0]*t.Shape[1])
+	from, known := hf.Floats[t.DType]
+	if !known {
+		return nil, fmt.Errorf("it is %s, and only BF16, F16 and F32 are read", t.DType)
+	}
+	values := from.DecodeAll(data)
 	for i := range values {
-		switch t.DType {
-		case "F32":
-			values[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
-		case "BF16":
-			values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
-		case "F16":
-			values[i] = float16.Frombits(binary.LittleEndian.Uint16(data[2*i:])).Float32()
-		default:
-			return nil, fmt.Errorf("it is %s, and only BF16, F16 and F32 are read", t.DType)
-		}
 		if values[i] *= float32(scale); !(math.Abs(float64(values[i])) <= math.MaxFloat32) {
 			return nil, fmt.Errorf("it holds %v", values[i])
 		}

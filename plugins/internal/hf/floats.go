@@ -1,0 +1,31 @@
+package hf
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/x448/float16"
+)
+
+// Float is a way of storing floats.
+type Float struct {
+	Bytes int
+	// Decode widens the element with which b begins.
+	Decode func(b []byte) float32
+}
+
+// Floats is keyed by a tensor's DType.
+var Floats = map[string]Float{
+	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
+	"F16":  {2, func(b []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(b)).Float32() }},
+	"F32":  {4, func(b []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }},
+}
+
+// DecodeAll widens every element of data.
+func (f Float) DecodeAll(data []byte) []float32 {
+	values := make([]float32, len(data)/f.Bytes)
+	for i := range values {
+		values[i] = f.Decode(data[i*f.Bytes:])
+	}
+	return values
+}
