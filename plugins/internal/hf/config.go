@@ -40,7 +40,7 @@ func (f *Folder) readConfig() (err error) {
 		return err
 	}
 	if f.Architecture = cmp.Or(append(c.Architectures, c.ModelType)...); f.Architecture == "" {
-		return invalid(f.Path(ConfigFile), "not a transformers configuration: it names no architecture")
+		return Invalid(f.Path(ConfigFile), "not a transformers configuration: it names no architecture")
 	}
 	if c.Quantization != nil {
 		f.Quantization = cmp.Or(strings.ToUpper(c.Quantization.Method), "an unnamed method")

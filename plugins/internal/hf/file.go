@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -22,13 +23,13 @@ func Peek(path string) ([]byte, error) {
 	case err != nil:
 		return nil, FileError(path, err)
 	case !info.Mode().IsRegular(): // opening a pipe would block
-		return nil, invalid(path, "not a regular file")
+		return nil, Invalid(path, "not a regular file")
 	case info.Size() == 0:
-		return nil, invalid(path, "the file is empty")
+		return nil, Invalid(path, "the file is empty")
 	}
 	head, err := readUpTo(path, 64)
 	if bytes.HasPrefix(head, []byte("version https://git-lfs")) {
-		return nil, invalid(path, "a git-lfs pointer, not the file itself: run git lfs pull")
+		return nil, Invalid(path, "a git-lfs pointer, not the file itself: run git lfs pull")
 	}
 	return head, err
 }
@@ -36,12 +37,12 @@ func Peek(path string) ([]byte, error) {
 // FileError reports an error from the file system as a fault of the model at path.
 func FileError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return invalid(path, "missing: no such file or folder")
+		return Invalid(path, "missing: no such file or folder")
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err
 	}
-	return invalid(path, "%v", err)
+	return Invalid(path, "%v", err)
 }
 
 func readUpTo(path string, limit int64) ([]byte, error) {
@@ -63,7 +64,7 @@ func readText(path string) ([]byte, error) {
 	}
 	data, err := readUpTo(path, maxJSONBytes+1)
 	if len(data) > maxJSONBytes {
-		return nil, invalid(path, "larger than %d MiB", maxJSONBytes>>20)
+		return nil, Invalid(path, "larger than %d MiB", maxJSONBytes>>20)
 	}
 	return data, err
 }
@@ -79,14 +80,20 @@ func readJSON(path string, dst any) error {
 func decodeJSON(path string, data []byte, dst any) error {
 	err := json.Unmarshal(data, dst)
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && e.Field != "" {
-		return invalid(path, "%s has the wrong type (%s)", e.Field, e.Value)
+		return Invalid(path, "%s has the wrong type (%s)", e.Field, e.Value)
 	}
 	if err != nil {
-		return invalid(path, "truncated or malformed JSON: %v", err)
+		return Invalid(path, "truncated or malformed JSON: %v", err)
 	}
 	return nil
 }
 
-func invalid(path, format string, args ...any) error {
-	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{path}, args...)...)
+// Invalid is the error of a file that is damaged.
+func Invalid(path, format string, args ...any) error {
+	return sdk.Errorf(sdk.Invalid, "%s: %s", path, fmt.Sprintf(format, args...))
+}
+
+// Unsupported is the error of a sound file that an engine cannot run.
+func Unsupported(path, format string, args ...any) error {
+	return sdk.Errorf(sdk.Unsupported, "%s: %s", path, fmt.Sprintf(format, args...))
 }

@@ -38,7 +38,7 @@ func (f *Folder) Sentence() (Sentence, error) {
 		case kind != "Pooling":
 			err = sdk.Errorf(sdk.Unsupported, "%s: a %s module cannot be run, only Transformer, Pooling and Normalize", f.Path(modulesFile), kind)
 		case !filepath.IsLocal(module.Path):
-			err = invalid(f.Path(modulesFile), "the module %q is outside the folder", module.Path)
+			err = Invalid(f.Path(modulesFile), "the module %q is outside the folder", module.Path)
 		default:
 			s.Pooling, err = f.readPooling(path.Join(module.Path, ConfigFile))
 		}

@@ -40,7 +40,7 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 		return nil, err
 	}
 	if len(merges) == 0 {
-		return nil, invalid(path, "the vocabulary's merges are empty")
+		return nil, Invalid(path, "the vocabulary's merges are empty")
 	}
 	v := &Vocabulary{Tokens: tokens, Merges: make([]string, len(merges))}
 	for i, m := range merges {
@@ -58,7 +58,7 @@ func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err er
 		return nil, nil, err
 	}
 	if len(ids) == 0 {
-		return nil, nil, invalid(path, "the vocabulary is empty")
+		return nil, nil, Invalid(path, "the vocabulary is empty")
 	}
 	tokens = make([]Token, size)
 	for _, added := range t.Added {
@@ -69,7 +69,7 @@ func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err er
 	}
 	for text, id := range ids {
 		if id < 0 || id >= size {
-			return nil, nil, invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
+			return nil, nil, Invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
 		}
 		tokens[id].Text = text
 	}

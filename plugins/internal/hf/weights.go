@@ -72,11 +72,11 @@ func (f *Folder) readIndex() error {
 	}
 	f.shards = slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
 	if len(f.shards) == 0 {
-		return invalid(f.Path(IndexFile), "the weight_map is empty")
+		return Invalid(f.Path(IndexFile), "the weight_map is empty")
 	}
 	for _, name := range f.shards {
 		if !filepath.IsLocal(name) {
-			return invalid(f.Path(IndexFile), "the shard %q is outside the folder", name)
+			return Invalid(f.Path(IndexFile), "the shard %q is outside the folder", name)
 		}
 	}
 	return nil
@@ -90,7 +90,7 @@ func (f *Folder) HasWeights() bool {
 // Weights opens every shard and checks its header against its size. The caller closes the result.
 func (f *Folder) Weights() (*Weights, error) {
 	if !f.HasWeights() && (f.Has("pytorch_model.bin") || f.Has("pytorch_model.bin.index.json")) {
-		return nil, invalid(f.Dir, "the weights are in PyTorch's format, and only safetensors are read")
+		return nil, Invalid(f.Dir, "the weights are in PyTorch's format, and only safetensors are read")
 	}
 	if len(f.shards) == 1 {
 		return OpenShard(f.Path(f.shards[0]))
@@ -124,20 +124,20 @@ func (w *Weights) add(path string) error {
 		return err
 	}
 	if len(head) > 8 && head[8] != '{' { // the header's length, then its JSON
-		return invalid(path, "not a safetensors file")
+		return Invalid(path, "not a safetensors file")
 	}
 	shard, err := safetensors.OpenForExtraction(path)
 	if err != nil {
-		return invalid(path, "truncated or corrupt: %v", err)
+		return Invalid(path, "truncated or corrupt: %v", err)
 	}
 	w.shards = append(w.shards, shard)
 	tensors, err := shard.ExtractAll()
 	if err != nil {
-		return invalid(path, "%v", err)
+		return Invalid(path, "%v", err)
 	}
 	for _, t := range tensors {
 		if other, ok := w.Tensors[t.Name]; ok {
-			return invalid(path, "tensor %s is also in %s", t.Name, filepath.Base(other.Path))
+			return Invalid(path, "tensor %s is also in %s", t.Name, filepath.Base(other.Path))
 		}
 		shape := make([]int, len(t.Shape))
 		for i, n := range t.Shape {
@@ -145,7 +145,7 @@ func (w *Weights) add(path string) error {
 		}
 		data, ok := t.Reader().(*io.SectionReader)
 		if !ok {
-			return invalid(path, "tensor %s cannot be read in parts", t.Name)
+			return Invalid(path, "tensor %s cannot be read in parts", t.Name)
 		}
 		w.Tensors[t.Name] = Tensor{Path: path, DType: t.Dtype, Shape: shape, Data: data}
 	}

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // A family is known by its transformers class, or by its model_type in a config.json that names no class.
@@ -37,9 +36,9 @@ func Describe(f *hf.Folder) (*Model, error) {
 }
 
 func invalid(f *hf.Folder, format string, args ...any) error {
-	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{f.Path(hf.ConfigFile)}, args...)...)
+	return hf.Invalid(f.Path(hf.ConfigFile), format, args...)
 }
 
 func unsupported(f *hf.Folder, format string, args ...any) error {
-	return sdk.Errorf(sdk.Unsupported, "%s: "+format, append([]any{f.Path(hf.ConfigFile)}, args...)...)
+	return hf.Unsupported(f.Path(hf.ConfigFile), format, args...)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // method is EXL3 as [hf.Folder] names it.
@@ -52,7 +51,7 @@ func OpenPlain(path string) (*Checkpoint, error) {
 		}
 		path, method = f.Path(hf.ConfigFile), f.Quantization
 	}
-	return nil, unsupported(path, "already quantized (%s): quantize the original BF16, F16 or F32 safetensors", method)
+	return nil, hf.Unsupported(path, "already quantized (%s): quantize the original BF16, F16 or F32 safetensors", method)
 }
 
 // CopySmallFiles copies to dir all that the model reads but its config.json and weights, and those of the
@@ -71,12 +70,4 @@ func (c *Checkpoint) CopySmallFiles(dir string, others ...string) error {
 		}
 	}
 	return nil
-}
-
-func invalid(path, format string, args ...any) error {
-	return sdk.Errorf(sdk.Invalid, "%s: "+format, append([]any{path}, args...)...)
-}
-
-func unsupported(path, format string, args ...any) error {
-	return sdk.Errorf(sdk.Unsupported, "%s: "+format, append([]any{path}, args...)...)
 }

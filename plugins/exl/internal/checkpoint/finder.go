@@ -44,11 +44,11 @@ func (f *finder) need(name string, types []string, shapes ...[]int) hf.Tensor {
 	switch {
 	case f.err != nil:
 	case !ok:
-		f.err = invalid(f.Path, "tensor %s is missing", name)
+		f.err = hf.Invalid(f.Path, "tensor %s is missing", name)
 	case !slices.Contains(types, t.DType):
-		f.err = unsupported(t.Path, "tensor %s has type %s, not %s", name, t.DType, strings.Join(types, " or "))
+		f.err = hf.Unsupported(t.Path, "tensor %s has type %s, not %s", name, t.DType, strings.Join(types, " or "))
 	case !slices.ContainsFunc(shapes, func(shape []int) bool { return slices.Equal(shape, t.Shape) }):
-		f.err = invalid(t.Path, "tensor %s has shape %v, but %s implies %v", name, t.Shape, hf.ConfigFile, shapes[0])
+		f.err = hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", name, t.Shape, hf.ConfigFile, shapes[0])
 	default:
 		f.bytes += t.Data.Size()
 	}
@@ -89,7 +89,7 @@ func (f *finder) quantized(module string, in, out int) stored {
 		codebook: f.codebook(module),
 	}
 	if f.err == nil && (words%8 != 0 || !slices.Contains(s.codebook.Rates(), s.rate)) {
-		f.err = unsupported(s.data.Path, "tensor %s has %g bits a weight, and the %s codebook has only %v",
+		f.err = hf.Unsupported(s.data.Path, "tensor %s has %g bits a weight, and the %s codebook has only %v",
 			name, float64(words)/16, s.codebook, s.codebook.Rates())
 	}
 	return s
@@ -119,9 +119,9 @@ func (f *finder) codebook(module string) exl3.Codebook {
 		case err != nil:
 			f.err = err
 		case found != exl3.ThreeInst:
-			f.err = invalid(t.Path, "%s is marked as both %s and %s", module, found, c)
+			f.err = hf.Invalid(t.Path, "%s is marked as both %s and %s", module, found, c)
 		case binary.LittleEndian.Uint32(data) != c.Multiplier():
-			f.err = unsupported(t.Path, "tensor %s holds the experimental multiplier %#x, not %#x",
+			f.err = hf.Unsupported(t.Path, "tensor %s holds the experimental multiplier %#x, not %#x",
 				name, binary.LittleEndian.Uint32(data), c.Multiplier())
 		}
 		found = c

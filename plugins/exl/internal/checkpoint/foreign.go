@@ -19,7 +19,7 @@ func isGGUF(path string) bool {
 }
 
 func refuseGGUF(path string) error {
-	return unsupported(path, "a GGUF file, which the exl engine does not read; the ggml engine runs it")
+	return hf.Unsupported(path, "a GGUF file, which the exl engine does not read; the ggml engine runs it")
 }
 
 // orGGUF replaces err, if the cause is that the folder has GGUF files in place of safetensors.
@@ -35,7 +35,7 @@ func orGGUF(dir string, err error) error {
 }
 
 func refuseMethod(path, name string) error {
-	return unsupported(path, "quantized with %s; the exl engine reads EXL3, and plain BF16, F16 or F32 weights", name)
+	return hf.Unsupported(path, "quantized with %s; the exl engine reads EXL3, and plain BF16, F16 or F32 weights", name)
 }
 
 var splitTensor = regexp.MustCompile(`\.(slice\.\d+|rank\d+)\.`)
@@ -54,9 +54,9 @@ func refuseForeign(tensors map[string]hf.Tensor, m *arch.Model) error {
 		case part == "qweight":
 			return refuseMethod(t.Path, packedMethod(t, tensors[module+".scales"]))
 		case splitTensor.MatchString(name):
-			return unsupported(t.Path, "tensor %s is part of a matrix split into slices or ranks, which is not supported", name)
+			return hf.Unsupported(t.Path, "tensor %s is part of a matrix split into slices or ranks, which is not supported", name)
 		case module == m.Embedding.Name && part != "weight":
-			return unsupported(t.Path, "tensor %s is part of a quantized embedding, which is not supported", name)
+			return hf.Unsupported(t.Path, "tensor %s is part of a quantized embedding, which is not supported", name)
 		}
 	}
 	return nil

@@ -112,7 +112,7 @@ func readFloats(t hf.Tensor) ([]float32, error) {
 func read(t hf.Tensor) ([]byte, error) {
 	data := make([]byte, t.Data.Size())
 	if _, err := t.Data.ReadAt(data, 0); err != nil {
-		return nil, invalid(t.Path, "cannot be read, or was cut short while open: %v", err)
+		return nil, hf.Invalid(t.Path, "cannot be read, or was cut short while open: %v", err)
 	}
 	return data, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -45,7 +46,7 @@ func inspectGGUF(path string) (Header, error) {
 	var lacks string
 	switch {
 	case kind != "model":
-		return Header{}, sdk.Errorf(sdk.Unsupported, "%s: not a language model, but a GGUF file of type %q", path, kind)
+		return Header{}, hf.Unsupported(path, "not a language model, but a GGUF file of type %q", kind)
 	case arch == "":
 		lacks = "general.architecture"
 	case h.TrainedContext == 0:
@@ -57,7 +58,7 @@ func inspectGGUF(path string) (Header, error) {
 	default:
 		return h, nil
 	}
-	return Header{}, sdk.Errorf(sdk.Invalid, "%s: not a whole language model: it has no %s", path, lacks)
+	return Header{}, hf.Invalid(path, "not a whole language model: it has no %s", lacks)
 }
 
 // encoder describes a model that names a pooling, or that has a classification head: rerankers often name none.

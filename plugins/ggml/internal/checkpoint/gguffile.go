@@ -54,7 +54,7 @@ func readModel(first string) (*ggufFile, error) {
 	}
 	parts := model.count("split.count")
 	if parts > 1 && !splitName.MatchString(first) {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: one of %d parts, which must be named like NAME-00001-of-%05d.gguf", first, parts, parts)
+		return nil, hf.Invalid(first, "one of %d parts, which must be named like NAME-00001-of-%05d.gguf", parts, parts)
 	}
 	for n := 2; n <= parts; n++ {
 		part, err := readFile(splitPart(first, n))
@@ -67,7 +67,7 @@ func readModel(first string) (*ggufFile, error) {
 		model.classifies = model.classifies || part.classifies
 	}
 	if want := model.count("split.tensors.count"); parts > 1 && model.tensors != want {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: the parts do not belong together: they hold %d tensors, not %d", first, model.tensors, want)
+		return nil, hf.Invalid(first, "the parts do not belong together: they hold %d tensors, not %d", model.tensors, want)
 	}
 	return model, nil
 }
@@ -78,7 +78,7 @@ func readFile(path string) (*ggufFile, error) {
 		return nil, err
 	}
 	if !bytes.HasPrefix(head, ggufMagic) {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: not a GGUF file: it begins with %q", path, head[:min(len(head), 8)])
+		return nil, hf.Invalid(path, "not a GGUF file: it begins with %q", head[:min(len(head), 8)])
 	}
 	info, err := os.Stat(path)
 	if err != nil {
@@ -90,7 +90,7 @@ func readFile(path string) (*ggufFile, error) {
 	}
 	defer f.Close()
 	if f.Version != 2 && f.Version != 3 {
-		return nil, sdk.Errorf(sdk.Unsupported, "%s: GGUF version %d; only little-endian versions 2 and 3 load", path, f.Version)
+		return nil, hf.Unsupported(path, "GGUF version %d; only little-endian versions 2 and 3 load", f.Version)
 	}
 	if f.NumKeyValues() > maxEntries || f.NumTensors() > maxEntries {
 		return nil, headerError(path, fmt.Errorf("it claims %d keys and %d tensors", f.NumKeyValues(), f.NumTensors()))
@@ -110,7 +110,7 @@ func readFile(path string) (*ggufFile, error) {
 		file.classifies = file.classifies || t.Name == "cls.weight" || t.Name == "cls.output.weight"
 		size := max(t.NumBytes(), 0) // negative for a type newer than the reader, which libllama may know
 		if size > file.dataBytes || t.Offset > uint64(file.dataBytes-size) {
-			return nil, sdk.Errorf(sdk.Invalid, "%s: truncated: tensor %s runs past the end, at %d bytes", path, t.Name, info.Size())
+			return nil, hf.Invalid(path, "truncated: tensor %s runs past the end, at %d bytes", t.Name, info.Size())
 		}
 	}
 	// The distance to the next tensor is right for every type.
@@ -124,7 +124,7 @@ func readFile(path string) (*ggufFile, error) {
 
 func headerError(path string, err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return sdk.Errorf(sdk.Invalid, "%s: truncated inside the GGUF header", path)
+		return hf.Invalid(path, "truncated inside the GGUF header")
 	}
-	return sdk.Errorf(sdk.Invalid, "%s: corrupt GGUF header: %v", path, err)
+	return hf.Invalid(path, "corrupt GGUF header: %v", err)
 }

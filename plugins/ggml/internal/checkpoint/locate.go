@@ -46,15 +46,13 @@ func chooseInFolder(src sdk.Source) (string, error) {
 	case len(matches) == 1:
 		return filepath.Join(src.Path, matches[0]), nil
 	case len(matches) > 1:
-		return "", sdk.Errorf(sdk.Invalid, "%s: ambiguous: name a file, or a type that picks one of %s",
-			src.Path, strings.Join(matches, ", "))
+		return "", hf.Invalid(src.Path, "ambiguous: name a file, or a type that picks one of %s", strings.Join(matches, ", "))
 	case hasWeights, hasConfig && (len(all) == 0 || src.Revision != ""):
 		return "", nil
 	case len(all) > 0:
-		return "", sdk.Errorf(sdk.Invalid, "%s: no GGUF file of type %s among %s", src.Path, src.Type, strings.Join(all, ", "))
+		return "", hf.Invalid(src.Path, "no GGUF file of type %s among %s", src.Type, strings.Join(all, ", "))
 	}
-	return "", sdk.Errorf(sdk.Invalid, "%s: the folder holds no model: no GGUF file, and no %s with safetensors",
-		src.Path, hf.ConfigFile)
+	return "", hf.Invalid(src.Path, "the folder holds no model: no GGUF file, and no %s with safetensors", hf.ConfigFile)
 }
 
 // ggufModels lists the models in a folder by their first files. It looks one level down too,

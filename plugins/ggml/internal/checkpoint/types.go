@@ -6,6 +6,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -48,8 +49,7 @@ func typeOf(src sdk.Source) (weightType, error) {
 		}
 		known = append(known, t.name)
 	}
-	return weightType{}, sdk.Errorf(sdk.Invalid, "%s: unknown type %s; safetensors convert to %s",
-		src.Path, src.Type, strings.Join(known, ", "))
+	return weightType{}, hf.Invalid(src.Path, "unknown type %s; safetensors convert to %s", src.Type, strings.Join(known, ", "))
 }
 
 // size estimates a converted model's bytes. libllama gives the output layer up to Q8_0 in every type.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // Encoder describes a model that turns a text into one vector, or a pair of texts into a score.
@@ -82,15 +81,15 @@ func (c bertConfig) check(path string) error {
 	}
 	switch {
 	case c.Width%c.Heads != 0:
-		return sdk.Errorf(sdk.Invalid, "%s: hidden_size must be a multiple of num_attention_heads", path)
+		return hf.Invalid(path, "hidden_size must be a multiple of num_attention_heads")
 	case c.Epsilon < 0:
-		return sdk.Errorf(sdk.Invalid, "%s: layer_norm_eps must not be negative", path)
+		return hf.Invalid(path, "layer_norm_eps must not be negative")
 	case c.Activation != "gelu":
-		return sdk.Errorf(sdk.Unsupported, "%s: hidden_act is %q, and only gelu converts", path, c.Activation)
+		return hf.Unsupported(path, "hidden_act is %q, and only gelu converts", c.Activation)
 	case c.Positions != "absolute":
-		return sdk.Errorf(sdk.Unsupported, "%s: position_embedding_type is %q, and only absolute converts", path, c.Positions)
+		return hf.Unsupported(path, "position_embedding_type is %q, and only absolute converts", c.Positions)
 	case c.Decoder:
-		return sdk.Errorf(sdk.Unsupported, "%s: cannot convert a BERT with is_decoder", path)
+		return hf.Unsupported(path, "cannot convert a BERT with is_decoder")
 	}
 	return nil
 }
@@ -103,7 +102,7 @@ func (p *Plan) addPooling(c bertConfig) error {
 	}
 	pooling, ok := poolings[sentence.Pooling]
 	if !ok {
-		return sdk.Errorf(sdk.Unsupported, "%s: cannot convert the pooling mode %q, only mean and cls", p.folder.Dir, sentence.Pooling)
+		return hf.Unsupported(p.folder.Dir, "cannot convert the pooling mode %q, only mean and cls", sentence.Pooling)
 	}
 	p.Encoder.Pooling, p.wordPiece.lowercase = pooling, sentence.Lowercase
 	p.mappings, p.unused = c.mappings(""), []string{"embeddings.position_ids", "pooler.dense.weight", "pooler.dense.bias"}
@@ -113,7 +112,7 @@ func (p *Plan) addPooling(c bertConfig) error {
 // addClassifier plans a reranking model.
 func (p *Plan) addClassifier(c bertConfig) error {
 	if len(c.Labels) != 1 {
-		return sdk.Errorf(sdk.Unsupported, "%s: a classifier converts only as a reranker, which has one label in id2label", p.folder.Path(hf.ConfigFile))
+		return hf.Unsupported(p.folder.Path(hf.ConfigFile), "a classifier converts only as a reranker, which has one label in id2label")
 	}
 	p.Encoder.Pooling = llama.PoolingTypeRank
 	p.mappings, p.unused = c.mappings("bert."), []string{"bert.embeddings.position_ids"}

@@ -62,15 +62,13 @@ func New(f *hf.Folder) (*Plan, error) {
 		}
 	}
 	if f.Quantization != "" {
-		return nil, sdk.Errorf(sdk.Unsupported,
-			"%s: the weights are already quantized (%s); the ggml engine needs the original ones, or a GGUF file",
-			config, f.Quantization)
+		return nil, hf.Unsupported(config,
+			"the weights are already quantized (%s); the ggml engine needs the original ones, or a GGUF file", f.Quantization)
 	}
 	plan, ok := families[f.Architecture]
 	if !ok {
-		return nil, sdk.Errorf(sdk.Unsupported,
-			"%s: cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"",
-			config, f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+		return nil, hf.Unsupported(config,
+			"cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"", f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
 	return plan(f)
 }
@@ -84,7 +82,7 @@ type size struct {
 func checkSizes(path string, sizes []size) error {
 	for _, s := range sizes {
 		if s.value < 1 || s.value > s.max {
-			return sdk.Errorf(sdk.Invalid, "%s: %s must be from 1 to %d, not %d", path, s.key, s.max, s.value)
+			return hf.Invalid(path, "%s must be from 1 to %d, not %d", s.key, s.max, s.value)
 		}
 	}
 	return nil

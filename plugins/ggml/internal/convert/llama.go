@@ -6,7 +6,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 type llamaConfig struct {
@@ -84,13 +83,13 @@ func (c llamaConfig) check(path string) error {
 	}
 	switch {
 	case c.Heads%c.KVHeads != 0:
-		return sdk.Errorf(sdk.Invalid, "%s: num_attention_heads must be a multiple of num_key_value_heads", path)
+		return hf.Invalid(path, "num_attention_heads must be a multiple of num_key_value_heads")
 	case c.HeadDim%2 != 0:
-		return sdk.Errorf(sdk.Invalid, "%s: head_dim must be even, not %d", path, c.HeadDim)
+		return hf.Invalid(path, "head_dim must be even, not %d", c.HeadDim)
 	case c.Epsilon < 0:
-		return sdk.Errorf(sdk.Invalid, "%s: rms_norm_eps must not be negative", path)
+		return hf.Invalid(path, "rms_norm_eps must not be negative")
 	case c.Activation != "silu":
-		return sdk.Errorf(sdk.Unsupported, "%s: hidden_act is %q, and only silu converts", path, c.Activation)
+		return hf.Unsupported(path, "hidden_act is %q, and only silu converts", c.Activation)
 	}
 	return nil
 }

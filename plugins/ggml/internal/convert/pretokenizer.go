@@ -38,12 +38,12 @@ func readTokenizer(f *hf.Folder) (t *hf.Tokenizer, pre string, err error) {
 	case t.Model.ByteFallback:
 		return nil, "", sdk.Errorf(sdk.Unsupported, sentencePiece, path)
 	case t.Model.Type != "BPE":
-		return nil, "", sdk.Errorf(sdk.Unsupported, "%s: cannot convert a tokenizer of type %q, only byte-level BPE", path, t.Model.Type)
+		return nil, "", hf.Unsupported(path, "cannot convert a tokenizer of type %q, only byte-level BPE", t.Model.Type)
 	}
 	pre, ok := preTokenizers[describe(t)]
 	if !ok {
-		return nil, "", sdk.Errorf(sdk.Unsupported,
-			"%s: unrecognised pre-tokenizer [%s]; use a GGUF file of this model", path, describe(t))
+		return nil, "", hf.Unsupported(path,
+			"unrecognised pre-tokenizer [%s]; use a GGUF file of this model", describe(t))
 	}
 	return t, pre, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // addRope describes the rotary embedding of heads of that size.
@@ -19,9 +18,9 @@ func (p *Plan) addRope(headDim int) error {
 	r.OriginalContext = cmp.Or(r.OriginalContext, float64(p.Context))
 	switch {
 	case r.Theta <= 0:
-		return sdk.Errorf(sdk.Invalid, "%s: rope_theta must be positive", path)
+		return hf.Invalid(path, "rope_theta must be positive")
 	case cmp.Or(r.PartialFactor, 1) != 1:
-		return sdk.Errorf(sdk.Unsupported, "%s: cannot convert a partial_rotary_factor", path)
+		return hf.Unsupported(path, "cannot convert a partial_rotary_factor")
 	}
 	p.meta["rope.dimension_count"] = uint32(headDim)
 	p.meta["rope.freq_base"] = float32(r.Theta)
@@ -35,8 +34,8 @@ func (p *Plan) addRope(headDim int) error {
 	case "yarn":
 		// libllama reads none of these from a llama file.
 		if cmp.Or(r.BetaFast, 32) != 32 || cmp.Or(r.BetaSlow, 1) != 1 || r.MScaleAllDim != 0 || !r.Truncate {
-			return sdk.Errorf(sdk.Unsupported,
-				"%s: cannot convert yarn rope scaling that sets beta_fast, beta_slow, mscale_all_dim or truncate", path)
+			return hf.Unsupported(path,
+				"cannot convert yarn rope scaling that sets beta_fast, beta_slow, mscale_all_dim or truncate")
 		}
 		p.meta["rope.scaling.type"] = r.Type
 		p.meta["rope.scaling.factor"] = float32(r.Factor)
@@ -46,14 +45,14 @@ func (p *Plan) addRope(headDim int) error {
 		}
 	case "llama3":
 		if r.LowFreqFactor <= 0 || r.HighFreqFactor < r.LowFreqFactor {
-			return sdk.Errorf(sdk.Invalid, "%s: llama3 rope scaling needs 0 < low_freq_factor ≤ high_freq_factor", path)
+			return hf.Invalid(path, "llama3 rope scaling needs 0 < low_freq_factor ≤ high_freq_factor")
 		}
 		p.computed = append(p.computed, ggufwrite.Floats("rope_freqs.weight", llama3Divisors(r, headDim), headDim/2))
 	default:
-		return sdk.Errorf(sdk.Unsupported, "%s: cannot convert %q rope scaling, only linear, yarn and llama3", path, r.Type)
+		return hf.Unsupported(path, "cannot convert %q rope scaling, only linear, yarn and llama3", r.Type)
 	}
 	if r.Factor < 1 || r.OriginalContext < 1 {
-		return sdk.Errorf(sdk.Invalid, "%s: %s rope scaling needs a factor and an original context of at least 1", path, r.Type)
+		return hf.Invalid(path, "%s rope scaling needs a factor and an original context of at least 1", r.Type)
 	}
 	return nil
 }

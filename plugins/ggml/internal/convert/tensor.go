@@ -12,7 +12,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // mapping says where a source tensor goes.
@@ -47,20 +46,20 @@ func (p *Plan) match(weights *hf.Weights) error {
 		switch {
 		case !ok && m.optional:
 		case !ok:
-			return sdk.Errorf(sdk.Invalid, "%s: tensor %s is missing from the weights", p.folder.Dir, m.source)
+			return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", m.source)
 		case hf.Floats[t.DType].Bytes == 0:
-			return sdk.Errorf(sdk.Unsupported,
-				"%s: tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", t.Path, m.source, t.DType)
+			return hf.Unsupported(t.Path,
+				"tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", m.source, t.DType)
 		case !slices.Equal(t.Shape, m.shape):
-			return sdk.Errorf(sdk.Invalid,
-				"%s: tensor %s has shape %v, but %s implies %v", t.Path, m.source, t.Shape, hf.ConfigFile, m.shape)
+			return hf.Invalid(t.Path,
+				"tensor %s has shape %v, but %s implies %v", m.source, t.Shape, hf.ConfigFile, m.shape)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(rest)) {
 		// Old checkpoints saved the derived table inv_freq.
 		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") && !slices.Contains(p.unused, name) {
-			return sdk.Errorf(sdk.Unsupported,
-				"%s: tensor %s has no place in the model that %s describes", rest[name].Path, name, hf.ConfigFile)
+			return hf.Unsupported(rest[name].Path,
+				"tensor %s has no place in the model that %s describes", name, hf.ConfigFile)
 		}
 	}
 	return nil
@@ -106,6 +105,6 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 }
 
 func (m mapping) notFinite(source hf.Tensor, typ gguf.TensorType) error {
-	return sdk.Errorf(sdk.Invalid,
-		"%s: tensor %s holds a value that is not a number or is too large for %s", source.Path, m.source, strings.ToUpper(typ.String()))
+	return hf.Invalid(source.Path,
+		"tensor %s holds a value that is not a number or is too large for %s", m.source, strings.ToUpper(typ.String()))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // GGUF's token types.
@@ -32,7 +31,7 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 	}
 	// For a missing BOS or EOS, libllama would take token 11.
 	if len(v.EOS) == 0 {
-		return nil, sdk.Errorf(sdk.Invalid, "%s: no file names an end token (eos_token or eos_token_id)", f.Dir)
+		return nil, hf.Invalid(f.Dir, "no file names an end token (eos_token or eos_token_id)")
 	}
 	if v.BOS < 0 {
 		v.BOS = v.EOS[0]
@@ -43,7 +42,7 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		texts[id] = token.Text
 		switch {
 		case strings.Contains(token.Text, "\x00"): // libllama would cut it there, and abort on a duplicate
-			return nil, sdk.Errorf(sdk.Unsupported, "%s: token %d holds a NUL", f.Path(hf.TokenizerFile), id)
+			return nil, hf.Unsupported(f.Path(hf.TokenizerFile), "token %d holds a NUL", id)
 		case token.Text == "": // the space keeps it apart from every byte-level token
 			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenUnused
 		case token.Special:

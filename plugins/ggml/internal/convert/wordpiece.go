@@ -7,7 +7,6 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/wordpiece"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 // wordPiece is what a BERT's vocabulary takes from other files than the tokenizer's.
@@ -25,10 +24,10 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 	path, n := f.Path(hf.TokenizerFile), t.Normalizer
 	switch {
 	case t.Model.Type != "WordPiece":
-		return nil, sdk.Errorf(sdk.Unsupported, "%s: cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", path, t.Model.Type)
+		return nil, hf.Unsupported(path, "cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", t.Model.Type)
 	case describe(t) != "BertNormalizer, BertPreTokenizer(), word affixes" || !n.CleanText || !n.Chinese ||
 		t.Model.Prefix != "##" || t.Model.LongestWord != wordpiece.LongestWord:
-		return nil, sdk.Errorf(sdk.Unsupported, "%s: the tokenizer differs from BERT's in more than case and accents", path)
+		return nil, hf.Unsupported(path, "the tokenizer differs from BERT's in more than case and accents")
 	}
 	tokens, ids, err := t.Tokens(size)
 	if err != nil {
@@ -60,7 +59,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 	for _, mark := range [][2]string{{"bos", "[CLS]"}, {"eos", "[SEP]"}, {"seperator", "[SEP]"}, {"unknown", t.Model.Unknown}} { //nolint:misspell // GGUF's own.
 		id, ok := ids[mark[1]]
 		if !ok {
-			return nil, sdk.Errorf(sdk.Unsupported, "%s: the vocabulary has no %q", path, mark[1])
+			return nil, hf.Unsupported(path, "the vocabulary has no %q", mark[1])
 		}
 		meta["tokenizer.ggml."+mark[0]+"_token_id"] = uint32(id)
 	}
@@ -78,12 +77,12 @@ func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32,
 		case token.Special:
 			text, kind = token.Text, tokenControl
 		case token.Added:
-			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: cannot convert the added token %q, which is not special", path, token.Text)
+			return nil, nil, hf.Unsupported(path, "cannot convert the added token %q, which is not special", token.Text)
 		case continues && rest != "":
 			text = rest
 		}
 		if seen[text] || strings.Contains(text, "\x00") { // libllama would abort
-			return nil, nil, sdk.Errorf(sdk.Unsupported, "%s: token %d (%q) has no spelling of its own in GGUF", path, id, token.Text)
+			return nil, nil, hf.Unsupported(path, "token %d (%q) has no spelling of its own in GGUF", id, token.Text)
 		}
 		seen[text], texts, types = true, append(texts, text), append(types, kind)
 	}
