@@ -27,15 +27,7 @@ func Gemma3(t testing.TB) string {
 		for _, norm := range []string{"attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm"} {
 			b.fill(name(norm), 1, width)
 		}
-		b.fill(name("attn_q_norm"), 1, headDim)
-		b.fill(name("attn_k_norm"), 1, headDim)
-		b.matrix(name("attn_q"), heads*headDim, width)
-		b.matrix(name("attn_k"), headDim, width)
-		b.matrix(name("attn_v"), headDim, width)
-		b.matrix(name("attn_output"), width, heads*headDim)
-		b.matrix(name("ffn_gate"), feedForward, width)
-		b.matrix(name("ffn_up"), feedForward, width)
-		b.matrix(name("ffn_down"), width, feedForward)
+		b.normedBlock(name, heads, headDim, feedForward)
 	}
 	return b.write(t)
 }
