@@ -14,6 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
+	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
 // eachSet also says which sets this processor leaves untested.
@@ -177,7 +178,7 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 		w := stored.Quantized.Weights(golden.Bytes(t, stored.Data))
 		check(codebook.String(), stored, func(i, o int) float32 { return w[i*exl3.Pad(out)+o] }, 1.5e-3)
 	}
-	for dtype := range plainTypes {
+	for dtype := range hf.Floats {
 		const storedIn = in + 5
 		data := checkpoint.EncodeFloats(dtype, normals(random, storedIn*(out+3)))
 		w := checkpoint.DecodeFloats(dtype, data)

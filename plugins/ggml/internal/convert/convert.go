@@ -68,7 +68,8 @@ func New(f *hf.Folder) (*Plan, error) {
 	plan, ok := families[f.Architecture]
 	if !ok {
 		return nil, hf.Unsupported(config,
-			"cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"", f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+			"cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"",
+			f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
 	return plan(f)
 }
