@@ -113,8 +113,15 @@ func (k Mask) ids() (ids []int32) {
 }
 
 // wander takes random tokens from the masks, with a leaning to those that close something, and reports whether it ended.
-func (r reply) wander(random *rand.Rand, steps int) (text string, ended bool) {
+// Between them it tries the words.
+func (r reply) wander(random *rand.Rand, steps int, words ...string) (text string, ended bool) {
 	for range steps {
+		if len(words) > 0 {
+			word := words[random.IntN(len(words))]
+			if after, ok := r.write(word); ok {
+				r, text = after, text+word
+			}
+		}
 		ids := r.Mask(r.at).ids()
 		if len(ids) == 0 {
 			require.Fail(r.t, "a dead end", "after %q", text)
