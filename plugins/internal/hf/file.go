@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"unicode/utf8"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -65,11 +66,14 @@ func readText(path string) ([]byte, error) {
 	data, err := readUpTo(path, maxJSONBytes+1)
 	if len(data) > maxJSONBytes {
 		return nil, Invalid(path, "larger than %d MiB", maxJSONBytes>>20)
+	} else if !utf8.Valid(data) {
+		return nil, Invalid(path, "not UTF-8: it was saved in another encoding, or is truncated")
 	}
-	return data, err
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
-func readJSON(path string, dst any) error {
+// ReadJSON decodes a file, with or without a byte order mark.
+func ReadJSON(path string, dst any) error {
 	data, err := readText(path)
 	if err != nil {
 		return err

@@ -87,5 +87,5 @@ func (f *Folder) readOptional(name string, dst any) error {
 		return nil
 	}
 	f.read = append(f.read, name)
-	return readJSON(f.Path(name), dst)
+	return ReadJSON(f.Path(name), dst)
 }

@@ -123,3 +123,21 @@ func TestVocabulary(t *testing.T) {
 	content["tokenizer_config.json"] = `{"add_bos_token": false}`
 	require.False(t, read().AddBOS)
 }
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	f := open(t, files{"config.json": "\uFEFF{\"model_type\": \"y\"}\r\n", "chat_template.jinja": "\uFEFFé"})
+	require.Equal(t, []string{"y", "é"}, []string{f.Architecture, f.ChatTemplate})
+	for name, content := range (files{"config.json": "\xff\xfe{\x00}\x00", "chat_template.jinja": "caf\xe9"}) {
+		dir := t.TempDir()
+		write(t, dir, files{name: content})
+		_, err := hf.Open(dir)
+		require.ErrorContains(t, err, name+": not UTF-8")
+	}
+}
+
+func TestTokensCannotShareAnID(t *testing.T) {
+	tokenizer, err := open(t, files{"tokenizer.json": `{"model": {"vocab": {"a": 0, "b": 1, "c": 1}}}`}).Tokenizer()
+	require.NoError(t, err)
+	_, _, err = tokenizer.Tokens(2)
+	require.ErrorContains(t, err, `tokens "b" and "c" both have id 1`)
+}

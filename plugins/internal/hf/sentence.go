@@ -50,7 +50,7 @@ func (f *Folder) Sentence() (Sentence, error) {
 func (f *Folder) readPooling(name string) (string, error) {
 	var keys map[string]any
 	f.read = append(f.read, name)
-	if err := readJSON(f.Path(name), &keys); err != nil {
+	if err := ReadJSON(f.Path(name), &keys); err != nil {
 		return "", err
 	}
 	if mode, ok := keys["pooling_mode"].(string); ok {

@@ -93,7 +93,7 @@ func (s *Step) Flatten() []*Step {
 // Tokenizer reads tokenizer.json.
 func (f *Folder) Tokenizer() (*Tokenizer, error) {
 	t := &Tokenizer{folder: f}
-	if err := readJSON(f.Path(TokenizerFile), t); err != nil {
+	if err := ReadJSON(f.Path(TokenizerFile), t); err != nil {
 		return nil, err
 	}
 	return t, nil

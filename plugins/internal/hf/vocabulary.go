@@ -67,15 +67,21 @@ func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err er
 			delete(ids, added.Content)
 		}
 	}
+	for _, added := range t.Added {
+		if id, ok := ids[added.Content]; ok && id >= 0 {
+			tokens[id] = Token{Text: added.Content, Added: true, Matching: added.Matching}
+		}
+	}
 	for text, id := range ids {
 		if id < 0 || id >= size {
 			return nil, nil, Invalid(path, "token %q has id %d, outside the model's vocab_size of %d", text, id, size)
 		}
-		tokens[id].Text = text
-	}
-	for _, added := range t.Added { // an added token wins an id that it shares with an ordinary one
-		if id, ok := ids[added.Content]; ok {
-			tokens[id] = Token{Text: added.Content, Added: true, Matching: added.Matching}
+		switch token := &tokens[id]; {
+		case token.Added, text == "": // an added token wins an id that it shares with an ordinary one
+		case token.Text != "":
+			return nil, nil, Invalid(path, "tokens %q and %q both have id %d", min(text, token.Text), max(text, token.Text), id)
+		default:
+			token.Text = text
 		}
 	}
 	return tokens, ids, nil

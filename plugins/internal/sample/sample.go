@@ -32,6 +32,7 @@ type Settings struct {
 
 // Resolve fills what the request left out from the checkpoint's defaults, then from llama.cpp's.
 func Resolve(request, checkpoint sdk.Sampling) Settings {
+	checkpoint = usable(checkpoint)
 	return Settings{
 		Temperature:      request.Temperature.Else(checkpoint.Temperature).Or(0.8),
 		TopK:             request.TopK.Else(checkpoint.TopK).Or(40),
@@ -47,6 +48,24 @@ func Resolve(request, checkpoint sdk.Sampling) Settings {
 		Bias:             request.LogitBias,
 		Seed:             request.Seed.Or(rand.Uint64()),
 	}
+}
+
+// usable drops the defaults that no request could ask for. They are not worth refusing a model over.
+func usable(s sdk.Sampling) sdk.Sampling {
+	return sdk.Sampling{
+		Temperature:   within(s.Temperature, 0, math.MaxFloat32),
+		TopK:          within(s.TopK, 0, math.MaxInt32),
+		TopP:          within(s.TopP, 0, 1),
+		MinP:          within(s.MinP, 0, 1),
+		RepeatPenalty: within(s.RepeatPenalty, math.SmallestNonzeroFloat32, math.MaxFloat32),
+	}
+}
+
+func within[T int | float64](o sdk.Opt[T], low, high T) sdk.Opt[T] {
+	if v, _ := o.Get(); v >= low && v <= high {
+		return o
+	}
+	return sdk.Opt[T]{}
 }
 
 // Sampler picks the tokens of one reply. A pick depends only on the logits, the history and the seed,

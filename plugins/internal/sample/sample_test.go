@@ -169,3 +169,10 @@ func TestResolve(t *testing.T) {
 		DRY: DRY{Base: 1.75, AllowedLength: 2, Window: 64, Breakers: []string{"\n", ":", `"`, "*"}},
 	}, got)
 }
+
+func TestImpossibleDefaultsAreIgnored(t *testing.T) {
+	request := sdk.Sampling{Seed: sdk.Some[uint64](1)}
+	require.Equal(t, Resolve(request, sdk.Sampling{}), Resolve(request, sdk.Sampling{
+		Temperature: sdk.Some(math.NaN()), TopK: sdk.Some(-1), TopP: sdk.Some(7.0), MinP: sdk.Some(2.0), RepeatPenalty: sdk.Some(0.0),
+	}))
+}

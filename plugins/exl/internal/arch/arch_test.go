@@ -163,6 +163,9 @@ func TestRefusals(t *testing.T) {
 			{"qwen3_moe", `"decoder_sparse_step": 0`, "decoder_sparse_step is 0, and must"},
 			{"gemma3_text", `"sliding_window_pattern": 0`, "sliding_window_pattern is 0, and must"},
 			{"gemma3_text", `"sliding_window": null`, "sliding_window is null"},
+			{"llama", `"rope_scaling": {"type": "yarn", "factor": 2, "attention_factor": -1e39}`, "the yarn rope's parameters are out of range"},
+			{"llama", `"rope_scaling": {"type": "linear", "factor": 1e-60}`, "the linear rope's parameters are out of range"},
+			{"gemma3_text", `"query_pre_attn_scalar": 1e100`, "query_pre_attn_scalar is 1e+100"},
 			{"gemma3_text", `"query_pre_attn_scalar": 0`, "query_pre_attn_scalar is 0"},
 		},
 	} {

@@ -89,8 +89,8 @@ func (c *gemma3Config) refuse(f *hf.Folder) error {
 		return unsupported(f, "use_bidirectional_attention is not supported")
 	case c.Window == nil:
 		return invalid(f, "sliding_window is null, and this family needs one")
-	case c.QueryScalar < 1:
-		return invalid(f, "query_pre_attn_scalar is %g, and must be at least 1", c.QueryScalar)
+	case c.QueryScalar < 1 || c.QueryScalar > maxWidth:
+		return invalid(f, "query_pre_attn_scalar is %g, and must be from 1 to %d", c.QueryScalar, maxWidth)
 	}
 	return checkSize(f, "sliding_window_pattern", c.Pattern, maxLayers)
 }

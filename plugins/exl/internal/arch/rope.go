@@ -46,13 +46,13 @@ func (c *config) addRope(f *hf.Folder, m *Model, r hf.Rope) error {
 	if r.Factor <= 0 {
 		return invalid(f, "a %s rope needs a positive factor", r.Type)
 	}
-	sum := rope.Scale
+	sum := math.Abs(rope.Scale)
 	for i := range rope.Frequencies {
 		share := kept(i)
 		rope.Frequencies[i] *= share + (1-share)/r.Factor
 		sum += rope.Frequencies[i]
 	}
-	if math.IsNaN(sum) || math.IsInf(sum, 0) {
+	if !(sum < math.MaxFloat32) { // A NaN fails too.
 		return invalid(f, "the %s rope's parameters are out of range", r.Type)
 	}
 	m.Ropes = append(m.Ropes, rope)

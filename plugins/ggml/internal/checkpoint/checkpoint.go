@@ -6,7 +6,6 @@ package checkpoint
 
 import (
 	"context"
-	"math"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
@@ -41,14 +40,10 @@ func Inspect(src sdk.Source) (Header, error) {
 	if err != nil {
 		return Header{}, err
 	}
-	var h Header
 	if path != "" {
-		h, err = inspectGGUF(path)
-	} else {
-		h, err = inspectSafetensors(src)
+		return inspectGGUF(path)
 	}
-	h.Sampling = usable(h.Sampling)
-	return h, err
+	return inspectSafetensors(src)
 }
 
 // Prepare returns the GGUF file to load: the source's own (the first, if it is split), or a conversion
@@ -65,22 +60,4 @@ func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress fu
 		return "", err
 	}
 	return c.cached(ctx, privateDir, progress)
-}
-
-// usable drops the defaults that no request could ask for. They are not worth refusing a model over.
-func usable(s sdk.Sampling) sdk.Sampling {
-	return sdk.Sampling{
-		Temperature:   within(s.Temperature, 0, math.MaxFloat32),
-		TopK:          within(s.TopK, 0, math.MaxInt32),
-		TopP:          within(s.TopP, 0, 1),
-		MinP:          within(s.MinP, 0, 1),
-		RepeatPenalty: within(s.RepeatPenalty, math.SmallestNonzeroFloat32, math.MaxFloat32),
-	}
-}
-
-func within[T int | float64](o sdk.Opt[T], low, high T) sdk.Opt[T] {
-	if v, _ := o.Get(); v >= low && v <= high {
-		return o
-	}
-	return sdk.Opt[T]{}
 }

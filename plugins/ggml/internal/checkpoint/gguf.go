@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
@@ -47,6 +48,10 @@ func inspectGGUF(path string) (Header, error) {
 	switch {
 	case kind != "model":
 		return Header{}, hf.Unsupported(path, "not a language model, but a GGUF file of type %q", kind)
+	case !utf8.ValidString(h.ChatTemplate):
+		return Header{}, hf.Invalid(path, "its chat template is not UTF-8")
+	case 2*h.Encoder.SecondType > h.VocabSize:
+		return Header{}, hf.Invalid(path, "%s is %d, in a vocabulary of %d", convert.SecondTypeKey, h.Encoder.SecondType, h.VocabSize)
 	case arch == "":
 		lacks = "general.architecture"
 	case h.TrainedContext == 0:

@@ -44,7 +44,6 @@ func TestGGUFHeader(t *testing.T) {
 		"tokenizer.chat_template": "{{ x }}",
 		"general.sampling.temp":   float32(0.6),
 		"general.sampling.top_k":  int32(0),
-		"general.sampling.top_p":  float32(7),
 	}))
 	require.Equal(t, checkpoint.Header{
 		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, KVBytesPerToken: 1024,
@@ -80,6 +79,8 @@ func TestBadGGUFIsRefused(t *testing.T) {
 		"no general.architecture":    smallGGUF(t, ggufwrite.Metadata{"general.architecture": nil}),
 		"no x.context_length":        smallGGUF(t, ggufwrite.Metadata{"x.context_length": "long"}),
 		"no vocabulary":              smallGGUF(t, ggufwrite.Metadata{"tokenizer.ggml.tokens": nil}),
+		"template is not UTF-8":      smallGGUF(t, ggufwrite.Metadata{"tokenizer.chat_template": "caf\xe9"}),
+		"second_type_offset is 2":    smallGGUF(t, ggufwrite.Metadata{"x.pooling_type": uint32(4), "x.tacho.second_type_offset": uint32(2)}),
 		"must be named like":         smallGGUF(t, ggufwrite.Metadata{"split.count": uint16(2)}),
 	} {
 		src := fileOf(t, content)

@@ -82,6 +82,9 @@ func TestBadConfigIsRefused(t *testing.T) {
 		{`{"rope_scaling": {"type": "linear"}}`, sdk.Invalid, "needs a factor"},
 		{`{"rope_scaling": {"type": "llama3", "factor": 8}}`, sdk.Invalid, "low_freq_factor"},
 		{`{"rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 8}}`, sdk.Unsupported, "beta_fast"},
+		{`{"rope_scaling": {"type": "linear", "factor": 1e39}}`, sdk.Invalid, "out of range"},
+		{`{"rope_scaling": {"type": "linear", "factor": 2, "rope_theta": 1e-60}}`, sdk.Invalid, "out of range"},
+		{`{"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 4294967296}}`, sdk.Invalid, "out of range"},
 		{`{"intermediate_size": 128}`, sdk.Invalid, "gate_proj.weight has shape [96 64]"},
 		{`{"num_hidden_layers": 1}`, sdk.Unsupported, "model.layers.1.input_layernorm.weight has no place"},
 	} {
@@ -135,4 +138,16 @@ func TestWrongWeightsAreRefused(t *testing.T) {
 
 	require.NoError(t, os.Rename(filepath.Join(dir, shard1), filepath.Join(dir, "pytorch_model.bin")))
 	requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, dir, "PyTorch")
+}
+
+func TestATokenCannotBeSpelledLikePadding(t *testing.T) {
+	m := newTiny(t)
+	m.tokenizer["added_tokens"] = append(m.tokenizer["added_tokens"].([]any), object{"id": 638, "content": "[PAD 639]"})
+	_, err := checkpoint.Prepare(t.Context(), sdk.Source{Path: m.write(t), Type: "F16"}, t.TempDir(), func(string) {})
+	require.ErrorContains(t, err, `token 639 ("[PAD 639]") has no spelling of its own`)
+}
+
+func TestBERTWithNoNormalizerIsRefused(t *testing.T) {
+	dir := tinyBERT(t, `"normalizer"`, `"other"`, "BertPreTokenizer", "BertNormalizer, BertPreTokenizer")
+	requireRefused(t, sdk.Source{Path: dir}, sdk.Unsupported, "differs from BERT's")
 }

@@ -19,6 +19,8 @@ func (p *Plan) addRope(headDim int) error {
 	switch {
 	case r.Theta <= 0:
 		return hf.Invalid(path, "rope_theta must be positive")
+	case float32(r.Theta) == 0 || max(r.Theta, r.Factor, math.Abs(r.AttentionFactor)) > math.MaxFloat32 || r.OriginalContext > math.MaxInt32:
+		return hf.Invalid(path, "the rope's parameters are out of range")
 	case cmp.Or(r.PartialFactor, 1) != 1:
 		return hf.Unsupported(path, "cannot convert a partial_rotary_factor")
 	}

@@ -41,8 +41,6 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 	for id, token := range v.Tokens {
 		texts[id] = token.Text
 		switch {
-		case strings.Contains(token.Text, "\x00"): // libllama would cut it there, and abort on a duplicate
-			return nil, hf.Unsupported(f.Path(hf.TokenizerFile), "token %d holds a NUL", id)
 		case token.Text == "": // the space keeps it apart from every byte-level token
 			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenUnused
 		case token.Special:
@@ -52,6 +50,9 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		default:
 			types[id] = tokenNormal
 		}
+	}
+	if err := checkSpellings(f.Path(hf.TokenizerFile), texts); err != nil {
+		return nil, err
 	}
 	meta := ggufwrite.Metadata{
 		"tokenizer.ggml.model":         "gpt2",
@@ -69,4 +70,18 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		meta["tokenizer.chat_template"] = f.ChatTemplate
 	}
 	return meta, nil
+}
+
+// checkSpellings refuses a vocabulary on which libllama would abort: it cuts a token at a NUL, and takes no two alike.
+func checkSpellings(path string, texts []string) error {
+	seen := make(map[string]bool, len(texts))
+	for id, text := range texts {
+		if strings.Contains(text, "\x00") {
+			return hf.Unsupported(path, "token %d holds a NUL", id)
+		} else if seen[text] {
+			return hf.Unsupported(path, "token %d (%q) has no spelling of its own in GGUF", id, text)
+		}
+		seen[text] = true
+	}
+	return nil
 }

@@ -25,7 +25,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 	switch {
 	case t.Model.Type != "WordPiece":
 		return nil, hf.Unsupported(path, "cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", t.Model.Type)
-	case describe(t) != "BertNormalizer, BertPreTokenizer(), word affixes" || !n.CleanText || !n.Chinese ||
+	case n == nil || describe(t) != "BertNormalizer, BertPreTokenizer(), word affixes" || !n.CleanText || !n.Chinese ||
 		t.Model.Prefix != "##" || t.Model.LongestWord != wordpiece.LongestWord:
 		return nil, hf.Unsupported(path, "the tokenizer differs from BERT's in more than case and accents")
 	}
@@ -39,6 +39,9 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 	}
 	for id := 0; twice && id < size; id++ {
 		texts, types = append(texts, fmt.Sprintf("[SECOND %d]", id)), append(types, tokenUnused)
+	}
+	if err := checkSpellings(path, texts); err != nil {
+		return nil, err
 	}
 	stripAccents := n.Lowercase
 	if n.StripAccents != nil {
@@ -68,7 +71,6 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 
 // spellPieces marks the pieces that begin a word, as GGUF does, in place of those that continue one.
 func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32, err error) {
-	seen := map[string]bool{}
 	for id, token := range tokens {
 		text, kind := wordpiece.WordStart+token.Text, int32(tokenNormal)
 		switch rest, continues := strings.CutPrefix(token.Text, "##"); {
@@ -81,10 +83,7 @@ func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32,
 		case continues && rest != "":
 			text = rest
 		}
-		if seen[text] || strings.Contains(text, "\x00") { // libllama would abort
-			return nil, nil, hf.Unsupported(path, "token %d (%q) has no spelling of its own in GGUF", id, token.Text)
-		}
-		seen[text], texts, types = true, append(texts, text), append(types, kind)
+		texts, types = append(texts, text), append(types, kind)
 	}
 	return texts, types, nil
 }

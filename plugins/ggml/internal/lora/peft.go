@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -56,13 +55,9 @@ type config struct {
 }
 
 func readConfig(dir string) (config, error) {
-	c, path := config{Alpha: 8}, filepath.Join(dir, ConfigFile) // PEFT's default.
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return c, hf.FileError(path, err)
-	}
-	if err := json.Unmarshal(data, &c); err != nil {
-		return c, fmt.Errorf("%s: %w", ConfigFile, err)
+	c := config{Alpha: 8} // PEFT's default.
+	if err := hf.ReadJSON(filepath.Join(dir, ConfigFile), &c); err != nil {
+		return c, err
 	}
 	for key, unsupported := range map[string]bool{
 		"peft_type": c.Type != "LORA", "alpha_pattern": len(c.AlphaPattern) > 0, "alora_invocation_tokens": len(c.Invocation) > 0,
