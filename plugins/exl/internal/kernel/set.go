@@ -14,8 +14,6 @@ import (
 type Set struct {
 	// Name is for options, and Label for people.
 	Name, Label string
-	// unproven keeps a set off unless it is asked for by name.
-	unproven bool
 	products
 	// Without these, plain Go does the work.
 	vectors *vectors
@@ -34,7 +32,7 @@ func Available() []*Set { return append(accelerated(), Portable) }
 // Choose returns the set of that name, or with none the best.
 func Choose(name string) (*Set, error) {
 	sets := Available()
-	i := slices.IndexFunc(sets, func(s *Set) bool { return s.Name == name || name == "" && !s.unproven })
+	i := slices.IndexFunc(sets, func(s *Set) bool { return s.Name == name || name == "" })
 	if i < 0 {
 		return nil, sdk.Errorf(sdk.Unsupported, "this processor cannot run the %s kernels: remove the option kernels", name)
 	}

@@ -8,9 +8,7 @@ func accelerated() (sets []*Set) {
 		return nil
 	}
 	if cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {
-		sets = append(sets, &Set{
-			Name: "avx512", Label: "AVX-512", unproven: true, products: productsAVX512, vectors: &vectorsAVX2, pages: pagesAVX2,
-		})
+		sets = append(sets, &Set{Name: "avx512", Label: "AVX-512", products: productsAVX512, vectors: &vectorsAVX2, pages: pagesAVX2})
 	}
 	return append(sets, &Set{Name: "avx2", Label: "AVX2", products: productsAVX2, vectors: &vectorsAVX2, pages: pagesAVX2})
 }

@@ -30,7 +30,7 @@ func TestActivations(t *testing.T) {
 func TestChoose(t *testing.T) {
 	s, err := Choose("")
 	require.NoError(t, err)
-	require.False(t, s.unproven)
+	require.Equal(t, Available()[0].Name, s.Name)
 	require.Equal(t, len(Available()) == 1, s == Portable)
 	_, err = Choose("neon")
 	require.ErrorContains(t, err, "this processor cannot run the neon kernels")
