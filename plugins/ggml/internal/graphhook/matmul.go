@@ -9,8 +9,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/matmul"
 )
 
-// With VNNI or AVX-512, ggml has wider instructions than our kernels use, and they have not been compared.
-var beatsGGML = !cpu.X86.HasAVX512 && !cpu.X86.HasAVXVNNI
+// With VNNI but no AVX-512, ggml has instructions that our kernels lack, and they have not been compared.
+var beatsGGML = cpu.X86.HasAVX512VNNI || !cpu.X86.HasAVXVNNI
 
 // claimProduct takes a product of dense activations with a plain matrix of Q4_0 or Q8_0.
 func claimProduct(node *tensor) {

@@ -104,7 +104,7 @@ block:
 	VPMADDUBSW Y11, weights, Y11; \
 	VPADDW Y11, Y10, Y10
 
-// func multiplyQ4x8(sums *[16][8]float32, weights *byte, tile *activations, blocks, rows int)
+// func multiplyQ4x8(sums *float32, weights *byte, tile *activations, blocks, rows int)
 TEXT ·multiplyQ4x8(SB), NOSPLIT, $0-40
 	MOVQ sums+0(FP), DX
 	MOVQ weights+8(FP), SI
@@ -196,7 +196,7 @@ reorder:
 	VPMADDWD Y9, Y11, Y11; \
 	VPADDD Y11, Y10, Y10
 
-// func multiplyQ8(sums *[16][8]float32, weights *byte, tile *activations, blocks, rows int)
+// func multiplyQ8(sums *float32, weights *byte, tile *activations, blocks, rows int)
 TEXT ·multiplyQ8(SB), NOSPLIT, $0-40
 	MOVQ sums+0(FP), DX
 	MOVQ weights+8(FP), SI

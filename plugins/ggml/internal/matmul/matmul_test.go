@@ -56,12 +56,14 @@ func rounded(in []float32) (out []float64) {
 }
 
 func TestMatchesTheDefinition(t *testing.T) {
-	if !Supports(columns, blockSize) {
+	if !Supports(8, blockSize) {
 		t.Skip("this processor has no AVX2")
 	}
 	for _, format := range []Format{Q4x8, Q8} {
-		for _, rows := range []int{1, 5, 37} {
-			p, weights := problem(format, rows, 24, 160, rows == 5)
+		// Where there are wide kernels, 48 columns take them.
+		for _, shape := range [][2]int{{1, 24}, {5, 24}, {37, 24}, {1, 48}, {5, 48}, {37, 48}} {
+			rows := shape[0]
+			p, weights := problem(format, rows, shape[1], 160, rows == 5)
 			for share := range 4 {
 				p.Solve(share, 4)
 			}
