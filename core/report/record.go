@@ -3,7 +3,9 @@ package report
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +32,11 @@ type Record struct {
 var outcomes = map[sdk.ErrorKind]string{
 	sdk.Internal: "internal", sdk.Invalid: "invalid", sdk.ContextLength: "context_length", sdk.Unsupported: "unsupported",
 	sdk.Overloaded: "overloaded", sdk.Unavailable: "unavailable", sdk.Crashed: "crashed",
+}
+
+// Outcomes lists all that [Record.Outcome] can be.
+func Outcomes() []string {
+	return append([]string{"ok", "cancelled"}, slices.Sorted(maps.Values(outcomes))...)
 }
 
 // Outcome is "ok", "cancelled" or the kind of error.

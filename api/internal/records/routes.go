@@ -2,11 +2,106 @@
 package records
 
 import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
 	"github.com/gin-gonic/gin"
 
+	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/report"
 )
 
+const (
+	defaultLimit = 100
+	maxLimit     = 1000
+	maxStep      = 366 * 24 * 60 * 60
+)
+
+type routes struct {
+	reporter *report.Reporter
+	store    *history.Store
+}
+
 // Routes adds the routes.
-func Routes(gin.IRoutes, *report.Reporter, *history.Store) {}
+func Routes(router gin.IRoutes, reporter *report.Reporter, store *history.Store) {
+	r := routes{reporter, store}
+	router.GET("/v1/requests", wire.Reply(r.list))
+	router.GET("/v1/requests/live", wire.Reply(r.live))
+	router.GET("/v1/requests/:id", wire.Reply(r.get))
+	router.GET("/v1/stats", wire.Reply(r.stats))
+}
+
+func (r routes) list(c *gin.Context) (any, error) {
+	q := readQuery(c, "id", "key", "model", "outcome", "since", "until", "limit", "after")
+	filter, limit, after := q.filter(), q.integer("limit", maxLimit, defaultLimit), q.values.Get("after")
+	if q.err != nil {
+		return nil, q.err
+	}
+	page, err := r.store.Requests(c.Request.Context(), filter, requestID(after), limit+1)
+	if errors.Is(err, history.ErrNotFound) {
+		return nil, invalid("after", "must be the id of a request in the history, and %.80q is not, or no longer", after)
+	} else if err != nil {
+		return nil, wire.HistoryUnavailable(err)
+	}
+	rows, body := []report.Row{}, gin.H{"object": "list", "has_more": len(page) > limit, "last_id": nil}
+	for _, request := range page[:min(len(page), limit)] {
+		rows, body["last_id"] = append(rows, r.visible(c, request.Record).Row("", request.Outcome)), request.ID
+	}
+	body["data"] = rows
+	return body, nil
+}
+
+func (r routes) get(c *gin.Context) (any, error) {
+	request, err := r.store.Request(c.Request.Context(), wire.Owner(c), requestID(c.Param("id")))
+	if errors.Is(err, history.ErrNotFound) {
+		return nil, wire.Refuse(http.StatusNotFound, "there is no request %.80q in the history", c.Param("id"))
+	} else if err != nil {
+		return nil, wire.HistoryUnavailable(err)
+	}
+	return r.visible(c, request.Record).Row("", request.Outcome), nil
+}
+
+func (r routes) live(c *gin.Context) (any, error) {
+	rows, owner := []report.Row{}, wire.Owner(c)
+	for _, live := range r.reporter.Live() {
+		if owner == "" || live.Key == owner {
+			rows = append(rows, r.visible(c, live.Record).Row(live.Phase, ""))
+		}
+	}
+	return gin.H{"object": "list", "data": rows}, nil
+}
+
+func (r routes) stats(c *gin.Context) (any, error) {
+	q := readQuery(c, "key", "model", "since", "until", "step")
+	filter, step := q.filter(), q.integer("step", maxStep, 0)
+	if q.err != nil {
+		return nil, q.err
+	}
+	stats, err := r.store.Stats(c.Request.Context(), filter, time.Duration(step)*time.Second)
+	if errors.Is(err, history.ErrTooManyPoints) {
+		return nil, invalid("step", "gives more than %d points: make it longer, or since later", history.MaxPoints)
+	} else if err != nil {
+		return nil, wire.HistoryUnavailable(err)
+	}
+	if r.hidesCache(c) {
+		for _, group := range slices.Concat([]*history.Group{stats.Total}, stats.Models, stats.Keys, stats.Series) {
+			group.CachedTokens = nil
+		}
+	}
+	return stats, nil
+}
+
+// hidesCache reports that the history must not tell the caller what its replies did not.
+func (r routes) hidesCache(c *gin.Context) bool {
+	return wire.Owner(c) != "" && r.reporter.HideCache.Load()
+}
+
+func (r routes) visible(c *gin.Context, record report.Record) report.Record {
+	if r.hidesCache(c) {
+		return record.WithoutCache()
+	}
+	return record
+}

@@ -1,9 +1,9 @@
 package wire
 
 import (
-	"crypto/rand"
-	"strings"
+	"encoding/hex"
 	"time"
+	"uuid"
 
 	"github.com/gin-gonic/gin"
 
@@ -20,7 +20,9 @@ type exchangeKey struct{}
 
 // Begin starts a request's clock and gives it an id, which the reply's header and the log share.
 func Begin(c *gin.Context, errors ErrorDialect) {
-	e := &Exchange{Errors: errors, Call: infer.Call{ID: strings.ToLower(rand.Text()), API: c.FullPath(), Arrived: time.Now()}}
+	// Ids that rise with time keep the history's index cheap to write.
+	id := uuid.NewV7()
+	e := &Exchange{Errors: errors, Call: infer.Call{ID: hex.EncodeToString(id[:]), API: c.FullPath(), Arrived: time.Now()}}
 	c.Set(exchangeKey{}, e)
 	boundWaits(c)
 	// OpenAI's clients read the first, and Anthropic's the second.

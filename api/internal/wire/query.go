@@ -16,7 +16,7 @@ type Answer func(context.Context, *infer.Vocabulary) (any, error)
 // Query returns the handler of a route that needs a model's vocabulary and generates nothing.
 // The model is loaded only once read has found the request to be valid.
 func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
-	return reply(func(c *gin.Context) (any, error) {
+	return Reply(func(c *gin.Context) (any, error) {
 		body := ReadBody(c)
 		model, answer := body.Get("model").Text(), read(body)
 		if err := body.Err(); err != nil {
@@ -33,7 +33,7 @@ func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
 // Describe returns the handler of a route that tells of one model without loading it:
 // the one that ?model= names, or the default.
 func Describe(service *infer.Service, describe func(*pool.Model, pool.Description) any) gin.HandlerFunc {
-	return reply(func(c *gin.Context) (any, error) {
+	return Reply(func(c *gin.Context) (any, error) {
 		model, err := service.Find(ExchangeOf(c).Caller, c.Query("model"))
 		if err != nil {
 			return nil, err
@@ -42,7 +42,8 @@ func Describe(service *infer.Service, describe func(*pool.Model, pool.Descriptio
 	})
 }
 
-func reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
+// Reply returns a handler that answers with a JSON body, or with an error.
+func Reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if body, err := answer(c); err != nil {
 			Fail(c, err)

@@ -86,10 +86,7 @@ func serve(ctx context.Context, options config.Options) error {
 	}
 	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
 	logUnchecked(log, c)
-	s, err := newServer(c, log)
-	if err != nil {
-		return err
-	}
+	s := newServer(c, log)
 	defer s.close()
 
 	requests, abort := context.WithCancelCause(context.Background())

@@ -40,12 +40,9 @@ type configured struct {
 	routes http.Handler
 }
 
-func newServer(c *config.Config, log hclog.Logger) (*server, error) {
+func newServer(c *config.Config, log hclog.Logger) *server {
 	metrics := report.NewMetrics()
-	store, err := history.Open(c, metrics, log)
-	if err != nil {
-		return nil, err
-	}
+	store := history.Open(c, metrics, log)
 	var progress io.Writer = os.Stderr
 	if c.LogFormat == "json" {
 		progress = io.Discard
@@ -55,7 +52,7 @@ func newServer(c *config.Config, log hclog.Logger) (*server, error) {
 	s.service = infer.New(s.models, s.reporter)
 	s.route(c)
 	metrics.WatchReloads(s.stale.Load)
-	return s, nil
+	return s
 }
 
 func (s *server) close() {

@@ -1,0 +1,180 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Request is a record as it is kept: with its outcome in place of its error.
+type Request struct {
+	report.Record
+	Outcome string
+}
+
+// Filter chooses requests. A field that is empty chooses all.
+type Filter struct {
+	ID, Key, Model, Outcome string
+	// Since is the first instant of the window, and Until the first after it.
+	Since, Until time.Time
+}
+
+// names is the condition on everything but time.
+func (f Filter) names() (condition string, args []any) {
+	condition = "true"
+	for _, column := range [][2]string{{"id", f.ID}, {"key", f.Key}, {"model", f.Model}, {"outcome", f.Outcome}} {
+		if column[1] != "" {
+			condition, args = condition+" AND "+column[0]+" = ?", append(args, column[1])
+		}
+	}
+	return condition, args
+}
+
+func (f Filter) window() (from, to int64) {
+	if to = 1 << 62; !f.Until.IsZero() {
+		to = f.Until.UnixMicro()
+	}
+	return max(f.Since.UnixMicro(), 0), to
+}
+
+// Request returns one record, which must be the owner's unless that is empty.
+func (s *Store) Request(ctx context.Context, owner, id string) (r Request, err error) {
+	s.mu.Lock()
+	i := slices.IndexFunc(s.pending, func(r Request) bool { return r.ID == id })
+	if i >= 0 {
+		r = s.pending[i]
+	}
+	s.mu.Unlock()
+	if i < 0 {
+		err = s.database.read(ctx, func(tx *sql.Tx) error {
+			return selectRequests(ctx, tx, "id = ?", []any{id}, func(found Request) { r = found })
+		})
+	}
+	if err == nil && (r.ID == "" || owner != "" && r.Key != owner) {
+		return Request{}, ErrNotFound
+	}
+	return r, err
+}
+
+// Requests lists at most limit records, the newest first. If after is an id, they begin past that request.
+func (s *Store) Requests(ctx context.Context, f Filter, after string, limit int) (page []Request, err error) {
+	s.catchUp(ctx)
+	err = s.database.read(ctx, func(tx *sql.Tx) error {
+		from, to := f.window()
+		condition, args := f.names()
+		if after != "" {
+			var created, seq int64
+			err := tx.QueryRow("SELECT created, seq FROM requests WHERE id = ?1 AND ?2 IN ('', key)", after, f.Key).Scan(&created, &seq)
+			if errors.Is(err, sql.ErrNoRows) {
+				return ErrNotFound
+			} else if err != nil {
+				return err
+			}
+			condition, args, to = condition+" AND (created < ? OR seq < ?)", append(args, created, seq), min(to, created+1)
+		}
+		return selectRequests(ctx, tx, condition+" AND created >= ? AND created < ? ORDER BY created DESC, seq DESC LIMIT ?",
+			append(args, from, to, limit), func(r Request) { page = append(page, r) })
+	})
+	return page, err
+}
+
+const requestColumns = "id, created, api, key, model, outcome, prompt, unread, cached, completion, reasoning, " +
+	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation"
+
+func insertRequests(tx *sql.Tx, batch []Request, changes summaries) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	// A commit that was reported as failed may yet have happened.
+	insert, err := tx.Prepare("INSERT INTO requests (" + requestColumns + ") VALUES (?" +
+		strings.Repeat(", ?", strings.Count(requestColumns, ",")) + ") ON CONFLICT (id) DO NOTHING")
+	if err != nil {
+		return err
+	}
+	defer insert.Close()
+	for _, r := range batch {
+		var explanation any
+		if data, err := json.Marshal(r.Explain); err == nil && r.Explain != nil {
+			explanation = string(data)
+		}
+		result, err := insert.Exec(r.ID, r.Arrived.UnixMicro(), r.API, r.Key, r.Model, r.Outcome,
+			r.Prompt, r.Unread, nullable(r.Cached), r.Completion, nullable(r.Reasoning), r.Drafted, r.Accepted, r.DecodeTokens,
+			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation)
+		if err != nil {
+			return err
+		}
+		if n, _ := result.RowsAffected(); n > 0 {
+			changes.add(r, 1)
+		}
+	}
+	return nil
+}
+
+// pruneRequests removes the oldest of those past the limits: more than a batch brings, but not so many as to hold the file for long.
+func pruneRequests(tx *sql.Tx, limits config.History, changes summaries) (removed int, err error) {
+	err = each(context.Background(), tx, `DELETE FROM requests WHERE seq IN (
+			SELECT seq FROM requests WHERE seq <= (SELECT max(seq) FROM requests) - ?
+			UNION ALL SELECT seq FROM requests WHERE created < ? LIMIT ?
+		) RETURNING `+requestColumns, []any{limits.MaxRequests, cutoff(limits.Retention), 2 * batchSize},
+		func(rows *sql.Rows) error {
+			r, err := scanRequest(rows)
+			changes.add(r, -1)
+			removed++
+			return err
+		})
+	return removed, err
+}
+
+func selectRequests(ctx context.Context, tx *sql.Tx, condition string, args []any, visit func(Request)) error {
+	return each(ctx, tx, "SELECT "+requestColumns+" FROM requests WHERE "+condition, args, func(rows *sql.Rows) error {
+		r, err := scanRequest(rows)
+		visit(r)
+		return err
+	})
+}
+
+func scanRequest(rows *sql.Rows) (r Request, err error) {
+	var (
+		created     int64
+		explanation []byte
+	)
+	err = rows.Scan(&r.ID, &created, &r.API, &r.Key, &r.Model, &r.Outcome,
+		into(&r.Prompt), into(&r.Unread), intoOpt(&r.Cached), into(&r.Completion), intoOpt(&r.Reasoning),
+		into(&r.Drafted), into(&r.Accepted), into(&r.DecodeTokens),
+		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation)
+	if r.Arrived = time.UnixMicro(created); err == nil && explanation != nil {
+		err = json.Unmarshal(explanation, &r.Explain)
+	}
+	return r, err
+}
+
+type number interface{ ~int | ~int64 }
+
+func nullable[T number](o sdk.Opt[T]) any {
+	if n, ok := o.Get(); ok {
+		return int64(n)
+	}
+	return nil
+}
+
+// integer takes a column that is not NULL. database/sql would convert it by way of a string.
+type integer func(int64)
+
+func (set integer) Scan(value any) error {
+	if n, ok := value.(int64); ok {
+		set(n)
+	}
+	return nil
+}
+
+func into[T number](field *T) integer { return func(n int64) { *field = T(n) } }
+
+func intoOpt[T number](field *sdk.Opt[T]) integer { return func(n int64) { *field = sdk.Some(T(n)) } }

@@ -1,0 +1,178 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// MaxPoints bounds a series. It admits a day by the minute.
+const MaxPoints = 1500
+
+// ErrTooManyPoints is a step that is too short for its window.
+var ErrTooManyPoints = errors.New("too many points")
+
+// Stats is the body of /v1/stats.
+type Stats struct {
+	Total  *Group   `json:"total"`
+	Models []*Group `json:"models"`
+	Keys   []*Group `json:"keys"`
+	Series []*Group `json:"series,omitzero"`
+}
+
+// Group is some requests, added up. Except in the total, one of its first three fields says which.
+type Group struct {
+	Model *string `json:"model,omitempty"`
+	Key   *string `json:"key,omitempty"`
+	Start *int64  `json:"start,omitempty"`
+
+	Requests            int64            `json:"requests"`
+	Outcomes            map[string]int64 `json:"outcomes"`
+	PromptTokens        int64            `json:"prompt_tokens"`
+	CachedTokens        *int64           `json:"cached_tokens,omitempty"`
+	CompletionTokens    int64            `json:"completion_tokens"`
+	DraftTokens         int64            `json:"draft_tokens"`
+	DraftAcceptedTokens int64            `json:"draft_accepted_tokens"`
+	TTFTMS              *Percentiles     `json:"ttft_ms,omitempty"`
+	DurationMS          *Percentiles     `json:"duration_ms,omitempty"`
+	PredictedPerSecond  *Percentiles     `json:"predicted_per_second,omitempty"`
+}
+
+// Stats adds up the requests of a key, a model and a window. With a step it also makes a series, which has
+// a point at each multiple of the step until now.
+func (s *Store) Stats(ctx context.Context, f Filter, step time.Duration) (*Stats, error) {
+	s.catchUp(ctx)
+	g := gathering{filter: f, step: step.Microseconds(), byLabels: map[labels]tally{}, byPoint: map[period]tally{}}
+	from, to := f.window()
+	end := min(to, time.Now().UnixMicro())
+	err := s.database.read(ctx, func(tx *sql.Tx) error {
+		if g.tx = tx; g.step == 0 {
+			return g.gather(ctx, from, to, widths)
+		}
+		if f.Since.IsZero() {
+			if err := tx.QueryRow("SELECT coalesce(min(created), ?1) FROM requests WHERE ?2 IN ('', key)", end, f.Key).Scan(&from); err != nil {
+				return err
+			}
+		}
+		if (end-1)/g.step-from/g.step >= MaxPoints {
+			return ErrTooManyPoints
+		}
+		return g.gather(ctx, from, end, slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return g.step%width != 0 }))
+	})
+	if err != nil {
+		return nil, err
+	}
+	stats := g.groups()
+	if g.step > 0 {
+		stats.Series = g.series(from, end)
+	}
+	return stats, nil
+}
+
+type gathering struct {
+	tx       *sql.Tx
+	filter   Filter
+	step     int64
+	byLabels map[labels]tally
+	// byPoint is keyed by the start and the outcome alone.
+	byPoint map[period]tally
+}
+
+// gather covers [from, to) with the widest summaries that fit, its edges with narrower ones, and the rest with requests.
+func (g *gathering) gather(ctx context.Context, from, to int64, widths []int64) error {
+	if from >= to {
+		return nil
+	}
+	condition, args := g.filter.names()
+	if len(widths) == 0 {
+		return selectRequests(ctx, g.tx, condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
+			g.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })
+		})
+	}
+	width, narrower := widths[0], widths[1:]
+	first, last := (from+width-1)/width*width, to/width*width
+	if first >= last {
+		return g.gather(ctx, from, to, narrower)
+	}
+	query := "SELECT start, key, model, outcome, tally FROM summaries WHERE " + condition + " AND width = ? AND start >= ? AND start < ?"
+	err := each(ctx, g.tx, query, append(args, width, first, last), func(rows *sql.Rows) error {
+		var (
+			p    period
+			data sql.RawBytes
+		)
+		err := rows.Scan(&p.start, &p.key, &p.model, &p.outcome, &data)
+		g.count(p.start, p.labels, func(t tally) { t.mergeEncoded(data) })
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := g.gather(ctx, from, first, narrower); err != nil {
+		return err
+	}
+	return g.gather(ctx, last, to, narrower)
+}
+
+func (g *gathering) count(at int64, l labels, add func(tally)) {
+	if add(entry(g.byLabels, l)); g.step > 0 {
+		add(entry(g.byPoint, period{start: at - at%g.step, labels: labels{outcome: l.outcome}}))
+	}
+}
+
+func (g *gathering) groups() *Stats {
+	total, models, keys := sums[bool]{}, sums[string]{}, sums[string]{}
+	for l, t := range g.byLabels {
+		total.add(true, l.outcome, t)
+		models.add(l.model, l.outcome, t)
+		keys.add(l.key, l.outcome, t)
+	}
+	stats := &Stats{Total: total.group(true), Models: []*Group{}, Keys: []*Group{}}
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		group := models.group(name)
+		group.Model, stats.Models = &name, append(stats.Models, group)
+	}
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		group := keys.group(name)
+		group.Key, stats.Keys = &name, append(stats.Keys, group)
+	}
+	return stats
+}
+
+func (g *gathering) series(from, to int64) []*Group {
+	points, series := sums[int64]{}, []*Group{}
+	for p, t := range g.byPoint {
+		points.add(p.start, p.outcome, t)
+	}
+	for start := from - from%g.step; start < to && from < to; start += g.step {
+		group := points.group(start)
+		group.Start, series = new(start/1e6), append(series, group)
+	}
+	return series
+}
+
+// sums holds the tallies of each group, by outcome.
+type sums[K comparable] map[K]map[string]tally
+
+func (s sums[K]) add(group K, outcome string, t tally) {
+	if s[group] == nil {
+		s[group] = map[string]tally{}
+	}
+	entry(s[group], outcome).merge(t)
+}
+
+func (s sums[K]) group(group K) *Group {
+	t, outcomes := tally{}, map[string]int64{}
+	for outcome, part := range s[group] {
+		t.merge(part)
+		outcomes[outcome] = part[requestCount]
+	}
+	return &Group{
+		Requests: t[requestCount], Outcomes: outcomes,
+		PromptTokens: t[promptTokens], CachedTokens: new(t[cachedTokens]), CompletionTokens: t[completionTokens],
+		DraftTokens: t[draftTokens], DraftAcceptedTokens: t[acceptedTokens],
+		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
+	}
+}

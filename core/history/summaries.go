@@ -1,0 +1,66 @@
+package history
+
+import (
+	"database/sql"
+	"errors"
+	"time"
+)
+
+// widths are those of the summaries, in microseconds. Each is a multiple of the next.
+var widths = []int64{(15 * time.Minute).Microseconds(), time.Minute.Microseconds(), (5 * time.Second).Microseconds()}
+
+type labels struct{ key, model, outcome string }
+
+type period struct {
+	width, start int64
+	labels
+}
+
+// summaries are the changes that a transaction owes to the table of that name.
+type summaries map[period]tally
+
+func (s summaries) add(r Request, sign int64) {
+	one, created := tally{}, r.Arrived.UnixMicro()
+	one.add(r, sign)
+	for _, width := range widths {
+		entry(s, period{width, created - created%width, labels{r.Key, r.Model, r.Outcome}}).merge(one)
+	}
+}
+
+// entry returns the tally under a key, which it makes if there is none.
+func entry[K comparable](tallies map[K]tally, key K) tally {
+	t, ok := tallies[key]
+	if !ok {
+		t = tally{}
+		tallies[key] = t
+	}
+	return t
+}
+
+func (s summaries) apply(tx *sql.Tx) error {
+	if len(s) == 0 {
+		return nil
+	}
+	take, err := tx.Prepare("DELETE FROM summaries WHERE (width, start, key, model, outcome) = (?, ?, ?, ?, ?) RETURNING tally")
+	if err != nil {
+		return err
+	}
+	defer take.Close()
+	put, err := tx.Prepare("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)")
+	if err != nil {
+		return err
+	}
+	defer put.Close()
+	for p, t := range s {
+		var stored []byte
+		if err := take.QueryRow(p.width, p.start, p.key, p.model, p.outcome).Scan(&stored); err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		if t.mergeEncoded(stored); t[requestCount] > 0 {
+			if _, err := put.Exec(p.width, p.start, p.key, p.model, p.outcome, t.encode()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package history
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// tally is the sum of some requests. It holds only counters, so that tallies add and subtract exactly.
+type tally map[counter]int64
+
+// counter is a count, or a distribution plus one of its bins. The numbers are stored, and can never change.
+type counter uint32
+
+const (
+	requestCount counter = iota
+	promptTokens
+	cachedTokens
+	completionTokens
+	draftTokens
+	acceptedTokens
+)
+
+const (
+	firstTokenMS counter = (iota + 1) << binBits
+	durationMS
+	tokensPerSecond
+)
+
+// A value's bin is the top of its float32: the exponent, and 6 bits that put the bin's middle within 0.8% of it.
+const (
+	binBits  = 14
+	binShift = 31 - binBits
+)
+
+// add counts a request, as the metrics do, or takes it away if sign is -1.
+func (t tally) add(r Request, sign int64) {
+	t[requestCount] += sign
+	if r.Model == "" {
+		return
+	}
+	t[promptTokens] += sign * int64(r.Prompt-r.Unread)
+	t[cachedTokens] += sign * int64(r.Cached.Or(0))
+	t[completionTokens] += sign * int64(r.Completion)
+	t[draftTokens] += sign * int64(r.Drafted)
+	t[acceptedTokens] += sign * int64(r.Accepted)
+	observe := func(distribution counter, value *float64) {
+		if value != nil {
+			t[distribution+counter(math.Float32bits(float32(max(*value, 0)))>>binShift)] += sign
+		}
+	}
+	row := r.Row("", r.Outcome)
+	observe(firstTokenMS, row.TTFTMS)
+	observe(durationMS, &row.DurationMS)
+	// A reply of one token has no speed, though its timings say 0.
+	if row.Timings != nil && r.DecodeTokens > 0 {
+		observe(tokensPerSecond, row.Timings.PredictedPerSecond)
+	}
+}
+
+func (t tally) merge(other tally) {
+	for c, n := range other {
+		t[c] += n
+	}
+}
+
+// encode writes pairs of varints: a counter, and its value.
+func (t tally) encode() (data []byte) {
+	for c, n := range t {
+		if n > 0 {
+			data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(c)), uint64(n))
+		}
+	}
+	return data
+}
+
+func (t tally) mergeEncoded(data []byte) {
+	for {
+		c, i := binary.Uvarint(data)
+		n, j := binary.Uvarint(data[max(i, 0):])
+		if i <= 0 || j <= 0 {
+			return
+		}
+		t[counter(c)] += int64(n)
+		data = data[i+j:]
+	}
+}
+
+// Percentiles are by nearest rank, and within 1% of a value that occurred.
+type Percentiles struct {
+	P50 float64 `json:"p50"`
+	P90 float64 `json:"p90"`
+	P99 float64 `json:"p99"`
+}
+
+// percentiles is nil for a distribution with no values.
+func (t tally) percentiles(distribution counter) *Percentiles {
+	bins := slices.DeleteFunc(slices.Collect(maps.Keys(t)), func(c counter) bool { return c>>binBits != distribution>>binBits })
+	if len(bins) == 0 {
+		return nil
+	}
+	slices.Sort(bins)
+	reached, total := make([]int64, len(bins)), int64(0)
+	for i, bin := range bins {
+		total += t[bin]
+		reached[i] = total
+	}
+	at := func(percent int64) float64 {
+		i, _ := slices.BinarySearch(reached, (total*percent+99)/100)
+		return middle(bins[i] - distribution)
+	}
+	return &Percentiles{at(50), at(90), at(99)}
+}
+
+// middle is a bin's value, to four digits.
+func middle(bin counter) float64 {
+	if bin == 0 {
+		return 0
+	}
+	exact := math.Float32frombits(uint32(bin)<<binShift | 1<<(binShift-1))
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(float64(exact), 'g', 4, 32), 64)
+	return rounded
+}
