@@ -32,6 +32,8 @@ const (
 // ErrNotFound is an id that names nothing, or nothing that the owner may see.
 var ErrNotFound = errors.New("not found")
 
+var errBacklog = errors.New("too many records are waiting to be written")
+
 // Store is the database under data_dir. One goroutine writes the records, and applies the limits.
 type Store struct {
 	database *database
@@ -39,6 +41,7 @@ type Store struct {
 	trouble  trouble
 	// unwiped is set while the write-ahead log may hold the text of a deleted Response.
 	unwiped atomic.Bool
+	wiping  sync.Mutex
 
 	hurry, closing, closed chan struct{}
 
@@ -55,10 +58,12 @@ type Store struct {
 func Open(c *config.Config, metrics *report.Metrics, log hclog.Logger) *Store {
 	path := filepath.Join(c.DataDir, "history.db")
 	s := &Store{
-		database: &database{path: path}, trouble: trouble{log: log.With("file", path), metrics: metrics},
+		database: &database{path: path}, trouble: trouble{log: log.With("file", path), metrics: metrics, logged: map[string]time.Time{}},
 		hurry: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), stepped: make(chan struct{}),
 	}
 	s.Configure(c)
+	// The last server may have been killed just after a deletion.
+	s.unwiped.Store(true)
 	go s.run()
 	return s
 }
@@ -81,7 +86,7 @@ func (s *Store) Keep(r report.Record) {
 	case batchSize:
 		s.wake()
 	case maxPending:
-		s.trouble.overflowed()
+		s.trouble.dropped("request", errBacklog)
 	}
 }
 
@@ -108,8 +113,12 @@ func (s *Store) run() {
 	defer close(s.closed)
 	for {
 		pause := interval
-		if more, err := s.step(); more && err == nil {
+		switch more, err := s.step(); {
+		case err != nil:
+		case more:
 			pause = breather
+		default:
+			s.wipe()
 		}
 		select {
 		case <-s.hurry:
@@ -147,8 +156,14 @@ func (s *Store) step() (more bool, err error) {
 		if requests, err = pruneRequests(tx, c.History, changes); err != nil {
 			return err
 		}
+		if responses, err = pruneResponses(tx, c.Responses); err != nil {
+			return err
+		}
 		return changes.apply(tx)
 	})
+	if responses > 0 {
+		s.unwiped.Store(true)
+	}
 	if err != nil {
 		s.trouble.failed(err)
 	} else if len(batch) > 0 {

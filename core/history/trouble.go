@@ -14,8 +14,8 @@ type trouble struct {
 	log     hclog.Logger
 	metrics *report.Metrics
 
-	mu                        sync.Mutex
-	lastFailure, lastOverflow time.Time
+	mu     sync.Mutex
+	logged map[string]time.Time
 	// complained is set while the log's last word is that writing fails.
 	complained bool
 }
@@ -24,18 +24,18 @@ func (t *trouble) failed(err error) {
 	t.metrics.HistoryFailed()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if due(&t.lastFailure) {
+	if t.due("failure") {
 		t.complained = true
 		t.log.Error("the history cannot be written; requests are still served", "error", err)
 	}
 }
 
-func (t *trouble) overflowed() {
-	t.metrics.HistoryDropped("request")
+func (t *trouble) dropped(kind string, why error) {
+	t.metrics.HistoryDropped(kind)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if due(&t.lastOverflow) {
-		t.log.Error("the history is dropping records, since too many are waiting to be written", "waiting", maxPending)
+	if t.due(kind) {
+		t.log.Warn("the history dropped a "+kind+"; the metrics count any more", "error", why)
 	}
 }
 
@@ -48,10 +48,10 @@ func (t *trouble) wrote() {
 	}
 }
 
-func due(last *time.Time) bool {
-	if time.Since(*last) < time.Minute {
+func (t *trouble) due(kind string) bool {
+	if time.Since(t.logged[kind]) < time.Minute {
 		return false
 	}
-	*last = time.Now()
+	t.logged[kind] = time.Now()
 	return true
 }

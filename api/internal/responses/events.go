@@ -107,6 +107,6 @@ func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
 		code = "invalid_prompt"
 	}
 	response := e.response("failed")
-	response["error"] = gin.H{"code": code, "message": f.Cause.Message}
+	response["store"], response["error"] = false, gin.H{"code": code, "message": f.Cause.Message}
 	e.send(s, "failed", gin.H{"response": response})
 }

@@ -2,6 +2,7 @@ package responses
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -21,6 +22,13 @@ func (e *encoder) itemID(index int, b infer.Block) string {
 		prefix = "ctc_"
 	}
 	return prefix + e.meta.ID + "_" + strconv.Itoa(index)
+}
+
+// responseOf is the id of the response that made an item.
+func responseOf(itemID string) string {
+	_, rest, _ := strings.Cut(itemID, "_")
+	id, _, _ := strings.Cut(rest, "_")
+	return idPrefix + id
 }
 
 // item is a block as the output item at that index. One that is in progress has no content yet.

@@ -6,6 +6,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
@@ -16,22 +17,29 @@ type encoder struct {
 	request *infer.Request
 	tools   *tools
 	echoed  map[string]json.RawMessage
+	// archive is nil unless the response is to be stored, as turn.
+	archive *archive
+	turn    history.Turn
 
 	created bool
 	// sequence counts the events sent, and items the output items opened.
 	sequence, items int
 }
 
+const idPrefix = "resp_"
+
+func (e *encoder) id() string { return idPrefix + e.meta.ID }
+
 // response is the object before it has any output.
 func (e *encoder) response(status string) gin.H {
 	r := gin.H{
-		"id": "resp_" + e.meta.ID, "object": "response", "created_at": e.meta.Created, "model": e.meta.Model,
+		"id": e.id(), "object": "response", "created_at": e.meta.Created, "model": e.meta.Model,
 		"status": status, "output": []gin.H{}, "usage": nil, "error": nil, "incomplete_details": nil,
 		"instructions": nil, "max_output_tokens": wire.Known(max(e.request.MaxTokens.Or(0), 0)), "metadata": gin.H{},
 		"temperature": orNull(e.request.Sampling.Temperature), "top_p": orNull(e.request.Sampling.TopP),
 		"tools": []gin.H{}, "tool_choice": "auto", "parallel_tool_calls": true,
 		"text": gin.H{"format": gin.H{"type": "text"}}, "truncation": "disabled",
-		"store": false, "previous_response_id": nil,
+		"store": e.archive != nil, "previous_response_id": nil,
 	}
 	for key, value := range e.echoed {
 		r[key] = value
@@ -48,6 +56,7 @@ func orNull(o sdk.Opt[float64]) any {
 
 func (e *encoder) Whole(reply *infer.Reply) any { return e.finished(reply) }
 
+// finished is the whole response. It is stored before the client has it, so that a follow-up always finds it.
 func (e *encoder) finished(reply *infer.Reply) gin.H {
 	choice := reply.Choices[0]
 	r := e.response(status(choice))
@@ -56,13 +65,25 @@ func (e *encoder) finished(reply *infer.Reply) gin.H {
 		output = append(output, e.item(i, b, "completed"))
 	}
 	output[len(output)-1]["status"] = status(choice)
-	if r["output"] = output; reply.Figures.Known() {
+	if reply.Figures.Known() {
 		r["usage"] = newUsage(reply.Figures)
 	}
 	if choice.Finish.Reason == sdk.FinishLength {
 		r["incomplete_details"] = gin.H{"reason": "max_output_tokens"}
 	}
-	return wire.WithTimings(r, reply.Figures)
+	r = wire.WithTimings(r, reply.Figures)
+	r["store"] = e.archive != nil && e.save(r, output)
+	r["output"] = output
+	return r
+}
+
+func (e *encoder) save(r gin.H, output []gin.H) bool {
+	delete(r, "output")
+	envelope, err := json.Marshal(r)
+	if err == nil {
+		e.turn.Output, err = json.Marshal(output)
+	}
+	return err == nil && e.archive.store.SaveResponse(e.archive.key, e.turn, envelope)
 }
 
 func status(choice infer.Choice) string {

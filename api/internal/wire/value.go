@@ -65,6 +65,12 @@ func (v Value) Fail(format string, args ...any) { v.fail(sdk.Invalid, format, ar
 // Unsupported records that the value asks for something that the server cannot do.
 func (v Value) Unsupported(format string, args ...any) { v.fail(sdk.Unsupported, format, args...) }
 
+// Abort records an error that has its own wording or status.
+func (v Value) Abort(err error) { *v.firstErr = cmp.Or(*v.firstErr, err) }
+
+// Holding returns the same place with other JSON in it, such as what the place refers to.
+func (v Value) Holding(raw string) Value { return Value{gjson.Parse(raw), v.path, v.firstErr} }
+
 func (v Value) fail(kind sdk.ErrorKind, format string, args ...any) {
 	if *v.firstErr == nil {
 		message := cmp.Or(v.path, "the request body") + " " + fmt.Sprintf(format, args...)

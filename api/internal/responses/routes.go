@@ -1,0 +1,66 @@
+// Package responses is OpenAI's Responses API.
+package responses
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Routes adds the dialect's routes.
+func Routes(router gin.IRoutes, service *infer.Service, store *history.Store) {
+	r := routes{service, store}
+	for _, path := range []string{"/v1/responses", "/responses"} {
+		router.POST(path, r.create)
+		router.GET(path+"/:id", wire.Reply(r.get))
+		router.DELETE(path+"/:id", wire.Reply(r.delete))
+	}
+}
+
+type routes struct {
+	service *infer.Service
+	store   *history.Store
+}
+
+func (r routes) create(c *gin.Context) {
+	wire.Generate(r.service, func(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
+		return read(body, meta, newArchive(c, r.store))
+	})(c)
+}
+
+func (r routes) get(c *gin.Context) (any, error) {
+	if c.Query("stream") == "true" {
+		return nil, &sdk.Error{Kind: sdk.Unsupported, Param: "stream", Message: "stream is not supported: a stored response comes whole"}
+	}
+	if !r.store.StoresResponses() {
+		return nil, wire.Refuse(http.StatusNotFound, turnedOff)
+	}
+	output, envelope, err := r.store.Response(c.Request.Context(), wire.Owner(c), c.Param("id"))
+	if err != nil {
+		return nil, unfound(c, err)
+	}
+	response := map[string]json.RawMessage{"output": output}
+	return response, json.Unmarshal(envelope, &response)
+}
+
+// delete works even when storing is off, for what was stored before.
+func (r routes) delete(c *gin.Context) (any, error) {
+	if err := r.store.DeleteResponse(wire.Owner(c), c.Param("id")); err != nil {
+		return nil, unfound(c, err)
+	}
+	return gin.H{"id": c.Param("id"), "object": "response", "deleted": true}, nil
+}
+
+func unfound(c *gin.Context, err error) error {
+	if errors.Is(err, history.ErrNotFound) {
+		return wire.Refuse(http.StatusNotFound, "there is no stored response %.80q: "+whyMissing, c.Param("id"))
+	}
+	return wire.HistoryUnavailable(err)
+}
