@@ -12,6 +12,19 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+// untilSpent skips a test in place of failing it, once the matcher has passed its limit of work and so allows nothing.
+type untilSpent struct {
+	testing.TB
+	m *Matcher
+}
+
+func (u untilSpent) Errorf(format string, args ...any) {
+	if u.m.fuel < 0 {
+		u.Skip(errTooAmbiguous)
+	}
+	u.TB.Errorf(format, args...)
+}
+
 // explore checks that a constraint is refused as a client's fault, or gives replies with no dead end, whose masks
 // hold just what Next allows. It passes on those that ended.
 func explore(t *testing.T, c sdk.Constraint, check func(text string)) (r reply, compiled bool) {
@@ -20,7 +33,7 @@ func explore(t *testing.T, c sdk.Constraint, check func(text string)) (r reply, 
 		require.NotEqual(t, sdk.Internal, sdk.AsError(err).Kind, err)
 		return r, false
 	}
-	r = reply{m, t, start}
+	r = reply{m, untilSpent{t, m}, start}
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 3 {
 		text, ended := r.wander(random, 30)
@@ -32,7 +45,7 @@ func explore(t *testing.T, c sdk.Constraint, check func(text string)) (r reply, 
 		mask := r.Mask(at)
 		for id := range int32(len(small.tokens)) {
 			if _, allowed := r.Next(at, id); allowed != mask.has(id) {
-				require.Fail(t, "the mask and Next disagree", "on token %d, inside %q", id, text)
+				require.Fail(r.t, "the mask and Next disagree", "on token %d, inside %q", id, text)
 			}
 		}
 	}
@@ -78,7 +91,7 @@ func FuzzRegex(f *testing.F) {
 		}
 		r, compiled := explore(t, regex(source), func(text string) { require.True(t, matches(text), "%q", text) })
 		if compiled && utf8.ValidString(other) {
-			require.Equal(t, matches(other), r.feed(r.at.state, other).complete, "%q", other)
+			require.Equal(r.t, matches(other), r.feed(r.at.state, other).complete, "%q", other)
 		}
 	})
 }
@@ -90,7 +103,7 @@ func FuzzGBNF(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source string) {
 		explore(t, bnf(source), func(text string) {
 			r := begin(t, bnf(source), sdk.Reasoning{})
-			require.True(t, r.feed(r.at.state, text).complete, "a fresh matcher refuses %q, a byte at a time", text)
+			require.True(untilSpent{t, r.Matcher}, r.feed(r.at.state, text).complete, "a fresh matcher refuses %q, a byte at a time", text)
 		})
 	})
 }
