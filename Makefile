@@ -35,6 +35,7 @@ fuzz:
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
 	CGO_ENABLED=0 go vet -tags full ./...
+	CGO_ENABLED=0 go test -vet=off -count=1 ./integration/compat
 	CGO_ENABLED=0 "$(TOOLS)/golangci-lint" run --build-tags full
 	"$(TOOLS)/python/bin/ruff" check
 	"$(TOOLS)/python/bin/ruff" format --check $$(git ls-files '*.py')
