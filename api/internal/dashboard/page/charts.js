@@ -1,0 +1,123 @@
+// The four gauges: each a figure for the whole window, over a chart of its steps.
+
+import { find, html, setText, sized } from "./dom.js";
+import { UNKNOWN, count, day, duration, minute, moment, percent, plural, rate, second } from "./format.js";
+import { plot } from "./plot.js";
+import { pollPanel } from "./poll.js";
+import { offerKeys, offerModels, onScopeChange, onWindowChange, scope, windowSeconds } from "./scope.js";
+import { get, now } from "./server.js";
+
+const STEPS = 60;
+const IDLE = { requests: 0, outcomes: {} };
+
+const failed = ({ requests, outcomes }) => requests - (outcomes.ok ?? 0) - (outcomes.cancelled ?? 0);
+const cacheShare = (group) => group.cached_tokens / group.prompt_tokens;
+
+// A gauge reads a group of /v1/stats, which is the window or one step of it, and that many seconds long.
+const GAUGES = [
+  {
+    title: "Requests",
+    format: rate,
+    reading: (group) => [count(group.requests), "ended"],
+    remark: (group) => `${count(failed(group))} failed, ${count(group.outcomes.cancelled ?? 0)} cancelled`,
+    series: [
+      { name: "all", shape: "bars", color: "queue", value: (group) => group.requests },
+      { name: "failed", shape: "bars", color: "failed", value: failed },
+    ],
+  },
+  {
+    title: "Throughput",
+    format: rate,
+    reading: (group) => [rate(group.predicted_per_second?.p50), "tok/s, median request"],
+    remark: (group, seconds) =>
+      group.completion_tokens === undefined ? "" : `${plural(group.completion_tokens, "token")}, ${rate(group.completion_tokens / seconds)} tok/s overall`,
+    series: [
+      { name: "overall", shape: "bars", color: "decode faint", value: (group, seconds) => group.completion_tokens / seconds },
+      { name: "median", shape: "line", color: "decode", value: (group) => group.predicted_per_second?.p50 },
+    ],
+  },
+  {
+    title: "First token",
+    format: duration,
+    reading: (group) => [duration(group.ttft_ms?.p50), "median"],
+    remark: ({ ttft_ms: times }) => (times ? `p90 ${duration(times.p90)}, p99 ${duration(times.p99)}` : ""),
+    series: [
+      { name: "p90", shape: "bars", color: "prefill faint", value: (group) => group.ttft_ms?.p90 },
+      { name: "median", shape: "line", color: "prefill", value: (group) => group.ttft_ms?.p50 },
+    ],
+  },
+  {
+    title: "Cache share",
+    format: percent,
+    top: 1,
+    reading: (group) => [percent(cacheShare(group)), "of prompt tokens"],
+    remark: (group) => (cacheShare(group) >= 0 ? `${count(group.cached_tokens)} of ${count(group.prompt_tokens)} reused` : ""),
+    series: [{ shape: "bars", color: "cached", value: cacheShare }],
+  },
+];
+
+function createGauge(gauge) {
+  const [value, unit, remark, from, to] = [html("strong"), ...Array.from({ length: 4 }, () => html("span", { class: "note" }))];
+  const drawing = html("div", { class: "drawing", "aria-hidden": true });
+  // An unseen slider over the drawing lets keys, fingers and screen readers choose a step.
+  const slider = html("input", { type: "range", min: 0, max: STEPS - 1, value: STEPS - 1, "aria-label": `${gauge.title} over time` });
+  const chart = sized(html("div", { class: "chart" }, drawing, slider), { steps: STEPS });
+  const legend = gauge.series.map(({ name, color }) => name && html("li", { class: color }, name));
+  find("#charts").append(html("section", { class: "panel gauge", "aria-label": gauge.title },
+    html("div", { class: "heading" }, html("h2", {}, gauge.title), html("ul", { class: "legend", "aria-hidden": true }, ...legend)),
+    html("p", { class: "reading" }, value, " ", unit), remark, chart, html("div", { class: "times" }, from, to)));
+
+  let stats;
+  function words(group, seconds) {
+    const [figure, suffix] = gauge.reading(group);
+    if (figure === UNKNOWN) return ["–", group.requests ? UNKNOWN : "no requests", ""];
+    return [figure, suffix, gauge.remark(group, seconds)];
+  }
+  function read() {
+    if (!stats) return;
+    const { total, groups, since, step } = stats;
+    const index = slider.valueAsNumber;
+    const [start, ofStep] = [moment(since + index * step), words(groups[index], step)];
+    const pointing = slider.matches(":hover, :focus-visible");
+    const shown = pointing ? ofStep : words(total, STEPS * step);
+    const time = step < 60 ? second : step < 3600 ? minute : day;
+    [value, unit, remark].forEach((element, i) => setText(element, shown[i]));
+    setText(from, pointing ? `${start} to ${(step < 60 ? second : minute)(since + (index + 1) * step)}` : time(since));
+    setText(to, pointing ? "" : "now");
+    slider.ariaValueText = `${start}: ${ofStep.join(" ")}`;
+    sized(chart, { index });
+  }
+  slider.addEventListener("pointermove", ({ offsetX }) => {
+    slider.value = Math.floor((STEPS * offsetX) / slider.clientWidth);
+    read();
+  });
+  for (const type of ["input", "focus", "blur", "pointerleave"]) slider.addEventListener(type, read);
+
+  return (latest) => {
+    stats = latest;
+    const series = gauge.series.map((one) => ({ ...one, values: stats.groups.map((group) => one.value(group, stats.step)) }));
+    drawing.replaceChildren(...plot(series, gauge.format, gauge.top));
+    read();
+  };
+}
+
+export function startCharts() {
+  const gauges = GAUGES.map(createGauge);
+
+  async function load(signal) {
+    const step = windowSeconds() / STEPS;
+    // Steps begin at round times, so that the bars keep their heights as the window moves on.
+    const since = (Math.floor(now() / step) + 1 - STEPS) * step;
+    const { total, series, models, keys } = await get("v1/stats", { ...scope(), since, until: since + STEPS * step, step }, signal);
+    const groups = Array(STEPS).fill(IDLE);
+    for (const group of series ?? []) groups[Math.round((group.start - since) / step)] = group;
+    gauges.forEach((show) => show({ total, groups, since, step }));
+    offerModels(models.map(({ model }) => model));
+    offerKeys(keys.map(({ key }) => key));
+  }
+
+  // A long window costs the server more to sum, and changes less.
+  const refresh = pollPanel(find("#charts > .error"), load, () => (windowSeconds() > 3600 ? 60_000 : 3000));
+  onScopeChange(refresh);
+  onWindowChange(refresh);
+}

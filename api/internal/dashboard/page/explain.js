@@ -1,0 +1,41 @@
+// A request's cache and draft figures in plain words. docs/explain.md defines them.
+
+import { count, duration, percent, plural } from "./format.js";
+
+const TIERS = { live: "the live cache", ram: "RAM", disk: "disk" };
+
+const CAUSES = {
+  first_seen: () => "The prompt is like no earlier one.",
+  extended: () => "The prompt goes on from an earlier one, or repeats it.",
+  changed: ({ first_difference: place }) => `The prompt differs from an earlier one${place ? ` at ${place}` : ""}.`,
+  evicted: () => "The prompt begins like an earlier one, which the engine no longer had.",
+  reloaded: () => "The prompt begins like an earlier one, but the model has been loaded again since.",
+};
+
+const REMEDIES = {
+  changed: "Keep the start of a prompt fixed, and put what varies last.",
+  evicted: "A larger kv_tokens, cache.ram or cache.disk would keep it.",
+  reloaded: "With cache.disk it would outlast the load.",
+};
+
+function reuse({ cache_n: cached, prompt_n: computed }, { tier, restore_ms: restore }) {
+  if (cached === undefined) return "How much was reused is unknown.";
+  if (cached === 0) return "Nothing was reused.";
+  const total = cached + computed;
+  const source = (tier in TIERS ? ` from ${TIERS[tier]}` : "") + (restore ? ` in ${duration(restore)}` : "");
+  return `Reused ${count(cached)} of ${plural(total, "token")} (${percent(cached / total)})${source}.`;
+}
+
+function loss({ cause, lost_tokens: tokens, lost_ms: ms }) {
+  if (!tokens) return "";
+  return `${plural(tokens, "token")} had to be computed again${ms ? `, which took ${duration(ms)}` : ""}. ${REMEDIES[cause] ?? ""}`;
+}
+
+export const explainCache = ({ timings = {}, explain = {} }) =>
+  [reuse(timings, explain), CAUSES[explain.cause]?.(explain), loss(explain)].filter(Boolean).join(" ");
+
+export function explainDrafts({ timings }) {
+  if (!timings) return "Unknown.";
+  const { draft_n: drafted, draft_n_accepted: accepted } = timings;
+  return drafted ? `Accepted ${count(accepted)} of ${plural(drafted, "token")} (${percent(accepted / drafted)}).` : "None were checked.";
+}

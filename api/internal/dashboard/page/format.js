@@ -1,0 +1,35 @@
+// Figures as text. A figure that the server left out is unknown, and never shown as 0.
+
+import { html } from "./dom.js";
+
+export const UNKNOWN = "unknown";
+
+const known = (format) => (value) => (Number.isFinite(value) ? format(value) : UNKNOWN);
+const decimals = (value, most) => value.toLocaleString("en", { maximumFractionDigits: most });
+
+export const count = known((n) => decimals(n, 0));
+export const rate = known((n) => decimals(n, n < 1 ? 2 : n < 100 ? 1 : 0));
+export const percent = known((share) => `${decimals(100 * share, share > 0.99 || share < 0.01 ? 1 : 0)}%`);
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const duration = known((ms) => {
+  if (ms < 999.5) return `${decimals(ms, ms < 10 ? 1 : 0)} ms`;
+  if (ms < 100_000) return `${decimals(ms / 1000, ms < 10_000 ? 2 : 1)} s`;
+  return `${decimals(ms / 60_000, 1)} min`;
+});
+
+export const bytes = known((n) => (n < 999.5e6 ? `${decimals(n / 1e6, 0)} MB` : `${decimals(n / 1e9, 1)} GB`));
+
+const dateOf = (seconds) => new Date(1000 * seconds);
+const clock = (seconds, timeStyle) => dateOf(seconds).toLocaleTimeString("en", { timeStyle, hourCycle: "h23" });
+
+export const minute = (seconds) => clock(seconds, "short");
+export const second = (seconds) => clock(seconds, "medium");
+export const day = (seconds) => dateOf(seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
+export const moment = (seconds) => `${day(seconds)}, ${second(seconds)}`;
+
+// The time alone, or the day if it is not today.
+export const brief = (seconds) => (dateOf(seconds).toDateString() === new Date().toDateString() ? second : day)(seconds);
+
+// Where space is short, unknown is a dash that is still read out as the word.
+export const figure = (text) => (text === UNKNOWN ? html("span", { role: "img", "aria-label": UNKNOWN, title: UNKNOWN }, "–") : text);

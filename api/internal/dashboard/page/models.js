@@ -1,0 +1,95 @@
+// The models and their memory. Only an admin gets the memory and the buttons.
+
+import { find, html, keyedList, onPress, setText, setUsable, sized } from "./dom.js";
+import { brief, bytes, plural } from "./format.js";
+import { pollPanel } from "./poll.js";
+import { offerModels } from "./scope.js";
+import { get, post } from "./server.js";
+import { offerToAsk } from "./try.js";
+
+const panel = find("#models");
+let admin = true;
+let refresh;
+
+function createMeter({ id: name }) {
+  const text = html("span", { class: "note" });
+  const meter = html("div", { class: "track", role: "meter", "aria-label": name }, html("i"));
+  function update({ used, budget }) {
+    setText(text, budget ? `${bytes(used)} of ${bytes(budget)}` : `${bytes(used)}, budget unknown`);
+    meter.hidden = !budget || used === undefined;
+    meter.ariaValueNow = Math.min(Math.round((100 * used) / budget), 100);
+    meter.ariaValueText = text.textContent;
+    sized(meter, { done: Math.min(used / budget, 1) });
+  }
+  return { element: html("div", { class: "budget" }, html("span", {}, name), text, meter), update };
+}
+
+function describe({ engine, pinned, ram, vram, requests, status, last_used: lastUsed }) {
+  const memory = [ram > 0 && `${bytes(ram)} RAM`, vram > 0 && `${bytes(vram)} VRAM`].filter(Boolean).join(" + ");
+  const size = status === "loaded" ? memory || (admin && "memory unknown") : memory && `needs ${memory}`;
+  const use = requests ? plural(requests, "request") : lastUsed && `used ${brief(lastUsed)}`;
+  return [engine, pinned && "pinned", size, use].filter(Boolean).join(" · ");
+}
+
+function createRow({ id }) {
+  const [status, about, problem] = [html("span"), html("p", { class: "note" }), html("p", { class: "error", role: "alert" })];
+  const button = html("button");
+  let model, pending, refusal;
+
+  const action = () => (model.status === "loaded" ? "Unload" : "Load");
+  function update(latest) {
+    if (latest.status !== model?.status && latest.status === "loaded") refusal = undefined;
+    model = latest;
+    const state = pending ?? model.status;
+    status.className = `state ${state}`;
+    setText(status, state);
+    setText(about, describe(model));
+    setText(problem, refusal ?? model.error ?? "");
+    setText(button, action());
+    button.ariaLabel = `${action()} ${id}`;
+    button.hidden = !admin;
+    setUsable(button, state === "loaded" || state === "unloaded");
+  }
+  onPress(button, async () => {
+    const verb = action().toLowerCase();
+    [pending, refusal] = [`${verb}ing`, undefined];
+    update(model);
+    try {
+      model = await post(`admin/models/${verb}`, { model: id });
+    } catch (failure) {
+      refusal = failure.message;
+    }
+    pending = undefined;
+    update(model);
+    refresh();
+  });
+  return { element: html("li", {}, html("div", {}, html("h3", {}, id), status), about, button, problem), update };
+}
+
+const showMeters = keyedList(find("#memory"), createMeter);
+const showRows = keyedList(find("ul", panel), createRow);
+
+async function list(signal) {
+  try {
+    if (admin) return await get("admin/models", {}, signal);
+  } catch (failure) {
+    if (failure.status !== 403) throw failure;
+    admin = false;
+  }
+  return get("v1/models", {}, signal);
+}
+
+async function load(signal) {
+  const { data: models, memory: { ram, vram } = {} } = await list(signal);
+  const names = models.map(({ id }) => id);
+  showMeters([ram && { id: "RAM", ...ram }, (vram?.budget || vram?.used) && { id: "VRAM", ...vram }].filter(Boolean));
+  showRows(models);
+  setText(find(".heading .note", panel), `${models.filter(({ status }) => status === "loaded").length} of ${models.length} loaded`);
+  setText(find(".empty", panel), models.length ? "" : "There are no models.");
+  offerModels(names);
+  await offerToAsk(names, signal);
+}
+
+export function startModels() {
+  refresh = pollPanel(find(".error", panel), load, () => 1000);
+}
