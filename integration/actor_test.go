@@ -67,11 +67,15 @@ func agentTemplate() string { return inRepository("integration", "testdata", "ag
 
 // serveActor takes cues in order of precedence.
 func serveActor(t *testing.T, cues ...cue) stage {
+	hcl, folder := actorModel(t, cues...)
+	return stage{serveConfig(t, hcl), folder}
+}
+
+func actorModel(t *testing.T, cues ...cue) (hcl, folder string) {
 	script, err := json.Marshal(cues)
 	require.NoError(t, err)
-	folder := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "script.json"), string(script)))
-	return stage{folder: folder, server: serveConfig(t, fmt.Sprintf(
-		"model \"actor\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}", folder, agentTemplate()))}
+	folder = filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "script.json"), string(script)))
+	return fmt.Sprintf("model \"actor\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}\n", folder, agentTemplate()), folder
 }
 
 func (s stage) lastPrompt(t *testing.T) string {

@@ -28,6 +28,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		},
 		{"only core/cmd wires the API in", ` \./api`, `^\./(api|core/cmd)`},
 		{"the pipeline knows no web framework", ` github.com/gin-gonic`, `^\./api`},
+		{"SQLite is too slow to compile for the race detector", ` (modernc.org/sqlite|\./core/history)`, `^\./(api|core/cmd|core/history)`},
 		{"the server reaches engines only through the protocol", ` \./plugins`, `^\./plugins`},
 		{"our engines are written as anyone's are", `^\./plugins\S* \./(core|api)`, `^$`},
 		{"engines share only plugins/internal", `^\./plugins/internal\S* \./plugins/`, ` \./plugins/internal`},

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	codes "modernc.org/sqlite/lib"
 
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/report"
@@ -113,7 +114,8 @@ func (s *Store) run() {
 	defer close(s.closed)
 	for {
 		pause := interval
-		switch more, err := s.step(); {
+		more, err := s.step()
+		switch {
 		case err != nil:
 		case more:
 			pause = breather
@@ -124,10 +126,9 @@ func (s *Store) run() {
 		case <-s.hurry:
 		case <-time.After(pause):
 		case <-s.closing:
-			for s.waiting() > 0 {
-				if _, err := s.step(); err != nil {
-					break
-				}
+			// A lock has just been waited out in vain, but any other failure may have passed.
+			for again := !is(err, codes.SQLITE_BUSY); again && s.waiting() > 0; again = err == nil {
+				_, err = s.step()
 			}
 			return
 		}

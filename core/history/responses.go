@@ -15,6 +15,10 @@ import (
 // saveTimeout is the longest that the end of a reply waits for the database.
 const saveTimeout = 3 * time.Second
 
+// padding is a page of zeros before a Response's text, which puts all of that on overflow pages. Those are zeroed when the row
+// is deleted. A b-tree's pages are not safe: when SQLite rebalances them, it can leave a copy of a row in their unused space.
+const padding = 4096
+
 // Turn is what one Response added to its conversation. Input and Output are the JSON of those keys; Input may be empty.
 type Turn struct {
 	ID, Previous  string
@@ -31,15 +35,16 @@ func (s *Store) StoresResponses() bool { return s.config.Load().Responses.Store 
 
 // SaveResponse stores a key's turn with its envelope, the rest of the response object, and reports whether it could.
 func (s *Store) SaveResponse(key string, turn Turn, envelope []byte) bool {
-	limits, size := s.config.Load().Responses, len(turn.Input)+len(turn.Output)+len(envelope)
+	limits, size := s.config.Load().Responses, padding+len(turn.Input)+len(turn.Output)+len(envelope)
 	if !limits.Store {
 		return false
 	}
 	err := fmt.Errorf("its %d bytes are more than responses.max_size", size)
 	if config.Bytes(size) <= limits.MaxSize {
 		err = s.writeResponses(func(tx *sql.Tx) error {
-			_, err := tx.Exec("INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-				turn.ID, time.Now().UnixMicro(), key, turn.Previous, size, string(turn.Output), string(turn.Input), string(envelope))
+			_, err := tx.Exec("INSERT INTO responses (id, created, key, previous, size, padding, output, input, envelope) "+
+				"VALUES (?, ?, ?, ?, ?, zeroblob(?), ?, ?, ?)",
+				turn.ID, time.Now().UnixMicro(), key, turn.Previous, size, padding, string(turn.Output), string(turn.Input), string(envelope))
 			return err
 		})
 	}

@@ -47,6 +47,7 @@ CREATE TABLE responses (
     key      TEXT NOT NULL,
     previous TEXT NOT NULL,
     size     INTEGER NOT NULL,
+    padding  BLOB NOT NULL,
     output   TEXT NOT NULL,
     input    TEXT NOT NULL,
     envelope TEXT NOT NULL

@@ -1,0 +1,48 @@
+package integration
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+func historyFixture() string { return inRepository("integration", "testdata", "history-v1.db") }
+
+// The first release wrote history-v1.db, and history-v1.json is what it answered from it, by route.
+// Every later release must accept the file and give those answers, to which it may only add. Never write either again.
+func TestTheFirstReleasesHistoryOpensWhole(t *testing.T) {
+	t.Parallel()
+	file := writeFile(t, filepath.Join(t.TempDir(), "history.db"), readFile(t, historyFixture()))
+	model, folder := actorModel(t, cue{"", "Noted."})
+	// With no retention, the file's age does not matter.
+	s := stage{serveIn(t, filepath.Dir(file), model+threeKeys+"history { retention = \"0s\" }\nresponses { retention = \"0s\" }"), folder}
+	answers := gjson.Parse(readFile(t, inRepository("integration", "testdata", "history-v1.json"))).Map()
+	require.Len(t, answers, 5)
+	var last string
+	for route, want := range answers {
+		requireHolds(t, route, want, s.fetch(t, route, asKey("root")...))
+		if want.Get("previous_response_id").Str != "" {
+			last = want.Get("id").Str
+		}
+	}
+	s.cannotContinue(t, last, "was not found", asKey("bob")...)
+	s.storeResponse(t, "And then?", last, asKey("ann")...)
+	require.Regexp(t, `(?s)Name a river\..+assistant.+And a café\?.+assistant.+And then\?`, s.lastPrompt(t))
+	require.Equal(t, answers["/v1/stats"].Get("total.requests").Int()+2, s.fetch(t, "/v1/stats", asKey("root")...).Get("total.requests").Int())
+}
+
+// requireHolds is equality, except that objects may have gained keys.
+func requireHolds(t *testing.T, path string, want, got gjson.Result) {
+	t.Helper()
+	if want.Type != gjson.JSON {
+		require.Equal(t, want.Value(), got.Value(), path)
+		return
+	}
+	require.Len(t, got.Array(), len(want.Array()), path)
+	want.ForEach(func(key, value gjson.Result) bool {
+		requireHolds(t, path+" "+key.String(), value, got.Get(gjson.Escape(key.String())))
+		return true
+	})
+}

@@ -1,0 +1,45 @@
+//go:build full
+
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/report"
+)
+
+// TestAMillionRows logs the server's CPU time for what a dashboard asks, and holds it far below that of reading the rows.
+func TestAMillionRows(t *testing.T) {
+	const rows = 1_000_000
+	for _, span := range []time.Duration{10 * time.Minute, 24 * time.Hour} {
+		t.Run(span.String(), func(t *testing.T) {
+			random, now, dataDir := rand.New(rand.NewPCG(3, 4)), time.Now(), t.TempDir()
+			store := fillHistory(t, dataDir, rows, rows, func(i int) report.Record {
+				return randomRecord(random, i, now.Add(-span/rows*time.Duration(rows-i)))
+			})
+			stats, err := store.Stats(t.Context(), history.Filter{}, 0)
+			require.NoError(t, err)
+			require.EqualValues(t, rows, stats.Total.Requests)
+			t.Logf("%d MB", len(historyBytes(t, dataDir))/1e6)
+
+			s := serveIn(t, dataDir, scriptedModel(t))
+			since := func(d time.Duration) string { return fmt.Sprint("stats?since=", now.Add(-d).Unix()) }
+			for _, query := range []string{
+				"stats", since(5*time.Minute) + "&step=5", since(time.Hour) + "&step=60", since(24*time.Hour) + "&step=900",
+				"requests?limit=1000", "requests?outcome=crashed", "requests?key=key1&outcome=crashed", "requests?model=model1&after=" + fmt.Sprintf("%032x", 500),
+			} {
+				before := cpuTime(t, []int{s.cmd.Process.Pid})
+				s.fetch(t, "/v1/"+query)
+				spent := cpuTime(t, []int{s.cmd.Process.Pid}) - before
+				t.Log(query, spent)
+				require.Less(t, spent, 2*time.Second)
+			}
+		})
+	}
+}
