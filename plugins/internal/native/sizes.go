@@ -3,6 +3,8 @@ package native
 import (
 	"cmp"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -50,4 +52,11 @@ func (s Sizes) Sequences(recurrent bool) int {
 		return s.Parallel + 8
 	}
 	return s.Parallel + 64
+}
+
+// WarnIfUntrained logs a context that is longer than the model knows.
+func (s Sizes) WarnIfUntrained(trained int) {
+	if s.Context > trained {
+		hclog.Default().Warn("context is longer than the model was trained for", "context", s.Context, "trained", trained)
+	}
 }

@@ -127,8 +127,8 @@ func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes,
 	pages := (wanted.Context + kernel.PageTokens - 1) / kernel.PageTokens
 	wanted.KVTokens = cmp.Or(spec.KVTokens, wanted.Parallel*pages*kernel.PageTokens)
 	sizes, err := wanted.Fit(spec, perToken, free)
-	if err == nil && sizes.Context > trained {
-		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", trained)
+	if err == nil {
+		sizes.WarnIfUntrained(trained)
 	}
 	return sizes, err
 }

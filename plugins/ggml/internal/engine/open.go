@@ -58,9 +58,7 @@ func load(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error
 	if err != nil {
 		return nil, err
 	}
-	if sizes.Context > header.TrainedContext && header.TrainedContext > 0 {
-		hclog.Default().Warn("context is longer than the model was trained for", "context", sizes.Context, "trained", header.TrainedContext)
-	}
+	sizes.WarnIfUntrained(header.TrainedContext)
 	info := describe(r.Model, header, sizes)
 	extra.describe(&info)
 	libraryLog.takeVRAM()
