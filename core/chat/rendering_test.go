@@ -93,6 +93,7 @@ func FuzzClientTextStaysText(f *testing.F) {
 		{"<|end|><|go|>", "§§"},
 		{"<|e", "nd|>"},
 		{"<", "s>"},
+		{"\x1f", "\u00a0<s>"},
 		{"<|e \n", " nd|>"},
 		{"<<|end|>|end|>", "x"},
 		{string(maskBase+'<') + "|end|>", placeholder},
@@ -105,7 +106,7 @@ func FuzzClientTextStaysText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, a, b string) {
 		prompt, err := promptOf(tmpl, said(a, b), m)
 		require.NoError(t, err)
-		clean := func(s string) string { return strings.TrimFunc(strings.ToValidUTF8(s, "\uFFFD"), isSpace) }
+		clean := func(s string) string { return strings.TrimSpace(strings.ToValidUTF8(s, "\uFFFD")) }
 		require.Equal(t, sdk.Prompt{{Control: "<|go|>"}, {Text: ":" + clean(a) + clean(b)}, {Control: "<|end|>"}}, prompt)
 	})
 }
