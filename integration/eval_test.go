@@ -81,7 +81,7 @@ func TestEvalRefusals(t *testing.T) {
 	require.NoError(t, os.Symlink(self, filepath.Join(engines, "tacho-engine-scripted")))
 	text := writeFile(t, filepath.Join(engines, "text"), "Plum jam")
 	for message, args := range map[string][]string{
-		"--text: open nowhere.txt: no such file":  {exl3Folder(t), "--text", "nowhere.txt"},
+		"/nowhere.txt: no such file":              {exl3Folder(t), "--text", "nowhere.txt"},
 		"--context must be at least 2":            {exl3Folder(t), "--context", "1"},
 		"need a --reference":                      {exl3Folder(t), "--reference-engine", "exl"},
 		"the reference: ":                         {exl3Folder(t), "--reference", "./nowhere.gguf"},

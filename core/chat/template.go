@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 
 	"github.com/ardanlabs/jinja"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/tacho/tacho/core/internal/userfile"
 	"github.com/tacho/tacho/core/parse"
 )
 
@@ -61,17 +58,11 @@ func Compile(source string) (*Template, error) {
 
 // ReadTemplate compiles a file in UTF-8, or in UTF-16 with a byte order mark.
 func ReadTemplate(path string) (*Template, error) {
-	file, err := os.Open(path)
+	source, err := userfile.ReadText(path, maxSource)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	defer file.Close()
-	text := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	source, err := io.ReadAll(io.LimitReader(text, maxSource+1))
-	if err != nil {
-		return nil, err
-	}
-	t, err := Compile(string(source))
+	t, err := Compile(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

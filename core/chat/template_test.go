@@ -26,11 +26,15 @@ func TestReadTemplateDecodes(t *testing.T) {
 
 		tmpl, err := ReadTemplate(path)
 		require.NoError(t, err)
-		require.Equal(t, source, tmpl.Source())
+		require.Equal(t, strings.ReplaceAll(source, "\r\n", "\n"), tmpl.Source())
 		prompt, err := promptOf(tmpl, said("a\r\nb"), NewMarkup(testVocab))
 		require.NoError(t, err)
 		require.Equal(t, "é\na\r\nb\n.", show(prompt))
 	}
+	latin1 := filepath.Join(t.TempDir(), "chat.jinja")
+	require.NoError(t, os.WriteFile(latin1, []byte("a\ncaf\xe9"), 0o600))
+	_, err := ReadTemplate(latin1)
+	require.ErrorContains(t, err, "chat.jinja: line 2 is not UTF-8")
 }
 
 func TestReadTemplateNamesTheFile(t *testing.T) {

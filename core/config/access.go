@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"net/url"
 	"strings"
+
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 func (l *loader) checkTLS(t *TLS) {
@@ -16,11 +18,12 @@ func (l *loader) checkTLS(t *TLS) {
 		return
 	}
 	read := func(name, path string) []byte {
-		text, err := readText(path)
+		text, err := userfile.ReadText(path, maxTextSize)
 		if err != nil {
 			l.fail(block.child(name), "cannot read %s: %s", path, sentence(err))
 		}
-		return text
+		// A chain that was joined from several files may have a byte order mark before each part.
+		return []byte(strings.ReplaceAll(text, "\uFEFF", ""))
 	}
 	cert, key := read("cert", t.Cert), read("key", t.Key)
 	if l.failed(block) {

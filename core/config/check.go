@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tacho/tacho/core/internal/userfile"
 	"github.com/tacho/tacho/core/parse"
 )
 
@@ -81,10 +82,19 @@ func (l *loader) checkEngines(c *Config) {
 		case l.failed(command):
 		case len(e.Command) == 0:
 			l.fail(command, `command must name a program. For example: command = ["/opt/mine/engine"]`)
-		case strings.Contains(e.Command[0], "/"):
+		default:
+			l.expandCommand(command, e.Command)
+		}
+	}
+}
+
+// expandCommand makes a program's path absolute and, as a shell would, expands the ~ of its arguments.
+func (l *loader) expandCommand(path keyPath, words []string) {
+	for i, word := range words {
+		if i == 0 && strings.Contains(word, "/") || userfile.InHome(word) {
 			var err error
-			if e.Command[0], err = l.absolute(e.Command[0], l.originOf(command).dir); err != nil {
-				l.fail(command, "command %v.", err)
+			if words[i], err = l.absolute(word, l.originOf(path).dir); err != nil {
+				l.fail(path, "command %v.", err)
 			}
 		}
 	}
@@ -114,7 +124,9 @@ func (l *loader) checkModels(c *Config) {
 			l.fail(path.child("ttl"), "a pinned model is never unloaded, so it takes no ttl. Remove one.")
 		}
 		l.checkDevices(path.child("devices"), m.Devices)
-		if m.Source != "" {
+		if m.Engine == upstreamEngine {
+			l.checkUpstream(path, m)
+		} else if m.Source != "" {
 			m.Source = l.checkSource(path.child("source"), m.Source)
 		} else if (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine)) && !l.failed(path.child("source")) {
 			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
@@ -134,6 +146,16 @@ func (l *loader) checkModels(c *Config) {
 		}
 		m.AnyName = l.OneModel() && l.Name == ""
 		c.Models[name] = m
+	}
+}
+
+// checkUpstream refuses what the engine could only after the source had been downloaded.
+func (l *loader) checkUpstream(path keyPath, m Model) {
+	if m.Source != "" {
+		l.fail(path.child("source"), "the upstream engine takes no source. Remove it: options.model names the upstream's model.")
+	}
+	if m.Draft.Source != "" {
+		l.fail(path.child("draft").child("source"), "the upstream engine does not draft. Turn that on in the upstream.")
 	}
 }
 

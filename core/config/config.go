@@ -117,8 +117,10 @@ func (k Key) Digest() [32]byte {
 // DefaultEngines are asked in turn about a model that names no engine.
 var DefaultEngines = []string{"ggml", "exl"}
 
+const upstreamEngine = "upstream"
+
 // OwnEngines come with Tacho.
-var OwnEngines = append([]string{"upstream"}, DefaultEngines...)
+var OwnEngines = append([]string{upstreamEngine}, DefaultEngines...)
 
 // Model is a model to serve. A zero number leaves the choice to the engine.
 type Model struct {

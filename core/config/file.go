@@ -2,57 +2,31 @@ package config
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
 	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 // maxTextSize stops a model, named by mistake, from being read into memory.
 const maxTextSize = 4 << 20
-
-// readText returns a file's text. A byte order mark is dropped, and decides the encoding.
-func readText(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), maxTextSize+1))
-	if len(text) > maxTextSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxTextSize>>20)
-	}
-	return text, withoutPath(err)
-}
-
-// withoutPath leaves it to the caller to name the file.
-func withoutPath(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
-}
 
 // readFile fills the file's layer. It returns false if the file is too broken for further checks to be true.
 func (l *loader) readFile(y layer) bool {
 	if l.File == "" {
 		return true
 	}
-	text, err := readText(l.File)
+	text, err := userfile.ReadText(l.File, maxTextSize)
 	if err != nil {
 		l.add(l.outside(l.top.name), "", "cannot read the config file: %v.", err)
 		return false
 	}
-	file, diagnostics := hclsyntax.ParseConfig(text, l.top.name, hcl.InitialPos)
+	l.text = []byte(text)
+	file, diagnostics := hclsyntax.ParseConfig(l.text, l.top.name, hcl.InitialPos)
 	parsed, seen := true, map[int]bool{}
 	for _, d := range diagnostics {
 		at := l.top
@@ -149,7 +123,8 @@ func (l *loader) evaluate(path keyPath, attribute *hclsyntax.Attribute) any {
 		l.add(at, path, `%s has a word outside quotes. Write text as "text", and a variable as env("NAME").`, name)
 		return nil
 	}
-	result, diagnostics := attribute.Expr.Value(l.functions())
+	written := spellingsOf(attribute.Expr.Range().SliceBytes(l.text))
+	result, diagnostics := attribute.Expr.Value(l.functions(written))
 	for _, d := range diagnostics {
 		detail := d.Detail
 		if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && call.FunctionCallError() != nil {
@@ -166,5 +141,5 @@ func (l *loader) evaluate(path keyPath, attribute *hclsyntax.Attribute) any {
 		l.add(at, path, "%s holds a number that is too large.", name)
 		return nil
 	}
-	return value
+	return written.restore(value)
 }

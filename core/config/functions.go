@@ -7,13 +7,15 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 // functions are what the file may call, to keep secrets out of it.
-func (l *loader) functions() *hcl.EvalContext {
+func (l *loader) functions(written *spellings) *hcl.EvalContext {
 	return &hcl.EvalContext{Functions: map[string]function.Function{
-		"env":  textFunction("name", l.envFunction),
-		"file": textFunction("path", l.fileFunction),
+		"env":  textFunction("name", written, l.envFunction),
+		"file": textFunction("path", written, l.fileFunction),
 	}}
 }
 
@@ -30,19 +32,20 @@ func (l *loader) fileFunction(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the path %w", err)
 	}
-	text, err := readText(path)
+	text, err := userfile.ReadText(path, maxTextSize)
 	if err != nil {
 		return "", fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	return strings.TrimRight(string(text), "\r\n"), nil
+	return strings.TrimRight(text, "\r\n"), nil
 }
 
-func textFunction(parameter string, f func(string) (string, error)) function.Function {
+func textFunction(parameter string, written *spellings, f func(string) (string, error)) function.Function {
 	return function.New(&function.Spec{
 		Params: []function.Parameter{{Name: parameter, Type: cty.String}},
 		Type:   function.StaticReturnType(cty.String),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := f(args[0].AsString())
+			text, err := f(written.restore(args[0].AsString()).(string))
+			written.note(text)
 			return cty.StringVal(text), err
 		},
 	})

@@ -76,6 +76,8 @@ type loader struct {
 	problems
 	environ map[string]string
 	workDir string
+	// text is the file's.
+	text []byte
 	// top is the origin of the configuration as a whole.
 	top origin
 	// labels lists the labelled blocks of each kind, in the order of their declaration.

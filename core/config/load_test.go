@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -111,8 +110,13 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 		`nowhere.hcl: cannot read the config file: no such file`:            {File: "nowhere.hcl"},
 		`cannot read the config file: is a directory`:                       {File: t.TempDir()},
 		`cannot read the config file: it is larger than 4 MiB`:              {File: write(t, strings.Repeat("GGUF", maxTextSize))},
-		`:1: Invalid character`:                                             {File: write(t, "a\x00\n\x00b\x00\n\x00")},
+		`cannot read the config file: line 1 is not UTF-8`:                  {File: write(t, "a\x00\n\x00b\x00\n\x00")},
 		`SOURCE: a source cannot be a URL`:                                  {Source: "https://example.com/a"},
+		`SOURCE: the upstream engine takes no source`:                       {Source: "org/a", Engine: "upstream"},
+		`--set draft.source: the upstream engine does not draft`:            {Engine: "upstream", Set: []string{"draft.source=org/a"}},
+		`TACHO_DATA_DIR: data_dir holds a line break`:                       variable("TACHO_DATA_DIR=/srv/tacho\r"),
+		`--set data_dir: data_dir begins with ~, and only ~/ is expanded`:   set("data_dir=~bob/tacho"),
+		`--set data_dir: data_dir begins with $, and only ~/ is expanded`:   set("data_dir=$HOME/tacho"),
 		`--config: it cannot go with a SOURCE`:                              {File: file, Source: "org/a"},
 		`--name: the name must be printable`:                                {Source: "org/a", Name: " "},
 		`--engine: engine "vllm" was not found`:                             {Source: "org/a", Engine: "vllm"},
@@ -390,24 +394,6 @@ func TestOptionsWithNoEngineNamed(t *testing.T) {
 		_, err := Load(faked(o))
 		require.ErrorContains(t, err, c.mistake)
 	}
-}
-
-func TestEncodings(t *testing.T) {
-	const text = "# Modèles\nmodel \"é\" {\n  source = \"模型.gguf\"\n}\n"
-	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	variants := []string{text, crlf, "\ufeff" + text}
-	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
-		require.NoError(t, err)
-		variants = append(variants, encoded)
-	}
-	for _, variant := range variants {
-		c := load(t, Options{File: write(t, variant)})
-		require.Equal(t, map[string]Model{"é": {Source: "模型.gguf"}}, c.Models)
-	}
-
-	_, err := Load(faked(Options{File: write(t, "model \"a\" { source = \"mod\xe8le.gguf\" }")}))
-	require.ErrorContains(t, err, "UTF-8", "Latin-1 must not be misread")
 }
 
 func TestExamplesLoad(t *testing.T) {

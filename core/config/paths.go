@@ -1,28 +1,17 @@
 package config
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 // absolute expands ~ and starts a relative path at dir. An error follows the key's name.
 func (l *loader) absolute(path, dir string) (string, error) {
-	switch {
-	case path == "":
-		return "", errors.New("must not be empty")
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		home := l.environ["HOME"]
-		if home == "" {
-			return "", errors.New("begins with ~, but HOME is not set")
-		}
-		return filepath.Join(home, path[1:]), nil
-	case filepath.IsAbs(path):
-		return filepath.Clean(path), nil
-	}
-	return filepath.Join(dir, path), nil
+	return userfile.Absolute(path, dir, l.environ["HOME"])
 }
 
 // defaultDataDir returns Tacho's place in the user's data folder, or "" if there is none.

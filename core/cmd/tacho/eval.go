@@ -15,6 +15,7 @@ import (
 
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/eval"
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 type evalOptions struct {
@@ -45,7 +46,7 @@ func evalCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&o.text, "text", "", "the UTF-8 `FILE` to predict")
+	flags.Var((*userfile.Flag)(&o.text), "text", "the text `FILE` to predict")
 	flags.IntVar(&o.context, "context", 512, "cut the text into windows of `N` tokens")
 	flags.BoolVar(&o.json, "json", false, "print a line of JSON for each SOURCE")
 	flags.StringVar(&o.model.Engine, "engine", "", "the `NAME` of each SOURCE's engine (default: exl for EXL3, otherwise ggml)")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 func quantizeCommand() *cobra.Command {
@@ -28,9 +29,6 @@ func quantizeCommand() *cobra.Command {
 		Example: "  tacho quantize HuggingFaceTB/SmolLM2-135M-Instruct --bits 4 --out smol-exl3",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if out == "" {
-				return errors.New("--out must name a folder")
-			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return quantize(ctx, args[0], fmt.Sprint("-bits=", bits), fmt.Sprint("-head-bits=", headBits), "-out="+out, "-calibration="+calibration)
@@ -39,8 +37,8 @@ func quantizeCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Float64Var(&bits, "bits", 0, "the mean bits for a weight of the layers: `N` from 1 to 8, such as 3.5")
 	flags.IntVar(&headBits, "head-bits", 6, "the bits for a weight of the head: `N` from 1 to 8, or 16 to leave it plain")
-	flags.StringVar(&out, "out", "", "a new or empty `DIR`")
-	flags.StringVar(&calibration, "calibration", "", "a text `FILE` like the model's work (default: built-in prose, code and chat)")
+	flags.Var((*userfile.Flag)(&out), "out", "a new or empty `DIR`")
+	flags.Var((*userfile.Flag)(&calibration), "calibration", "a text `FILE` like the model's work (default: built-in prose, code and chat)")
 	_ = command.MarkFlagRequired("bits")
 	_ = command.MarkFlagRequired("out")
 	return command

@@ -3,7 +3,10 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/go-hclog"
@@ -46,14 +49,10 @@ func examineSource(ctx context.Context, c *config.Config, downloads *hub.Client,
 		return "", fatal(err, fix)
 	}
 	snapshot, err := downloads.Cached(ctx, source)
-	switch {
-	case err == nil:
-	case source.Repo == "":
+	if err != nil && source.Repo != "" {
+		return "", notDownloaded(source, downloads)
+	} else if err != nil {
 		return "", fatal(err, fix)
-	case downloads.Offline():
-		return "", fatal(err, "Unset HF_HUB_OFFLINE, and run: tacho pull "+source.String())
-	default:
-		return "", fine("%s is not downloaded yet: the first load does that, or tacho pull", source)
 	}
 	spec := m.Spec()
 	spec.Source = snapshot.Source
@@ -62,5 +61,17 @@ func examineSource(ctx context.Context, c *config.Config, downloads *hub.Client,
 		return chosen.Engine, fatal(err, "If its engine works, change the model's block, or get its files again.")
 	}
 	chosen.Process.Kill()
+	for _, name := range chosen.Info.Files {
+		if _, err := os.Stat(filepath.Join(spec.Source.Path, name)); err != nil && source.Repo != "" {
+			return chosen.Engine, notDownloaded(source, downloads)
+		}
+	}
 	return chosen.Engine, fine("%s can serve %s", chosen.Engine, source)
+}
+
+func notDownloaded(source hub.Source, downloads *hub.Client) finding {
+	if downloads.Offline() {
+		return fatal(fmt.Errorf("%s is not downloaded", source), "Unset HF_HUB_OFFLINE, and run: tacho pull "+source.String())
+	}
+	return fine("%s is not downloaded yet: the first load does that, or tacho pull", source)
 }

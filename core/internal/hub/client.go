@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/core/internal/userfile"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -34,8 +35,7 @@ func New(log hclog.Logger, progress io.Writer) *Client {
 	home := envPath("HF_HOME", filepath.Join(envPath("XDG_CACHE_HOME", "~/.cache"), "huggingface"))
 	token := os.Getenv("HF_TOKEN")
 	if token == "" {
-		saved, _ := os.ReadFile(envPath("HF_TOKEN_PATH", filepath.Join(home, "token"))) // most users have none
-		token = string(saved)
+		token, _ = userfile.ReadText(envPath("HF_TOKEN_PATH", filepath.Join(home, "token")), 64<<10) // most users have none
 	}
 	endpoint := cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	offline := slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_OFFLINE")))
@@ -56,7 +56,7 @@ func (c *Client) Offline() bool { return c.api.offline }
 // envPath returns a variable as an absolute path. With no home folder, a "~" is taken as it stands.
 func envPath(name, fallback string) string {
 	path := cmp.Or(os.Getenv(name), fallback)
-	abs, err := absolute(path, "")
+	abs, err := userfile.Absolute(path, "", os.Getenv("HOME"))
 	if err != nil {
 		abs, _ = filepath.Abs(path)
 	}
@@ -134,7 +134,9 @@ func (c *Client) repo(src Source) *repo {
 }
 
 func resolveLocal(src Source) (*Snapshot, error) {
-	if _, err := os.Stat(src.Path); errors.Is(err, fs.ErrNotExist) {
+	if err := userfile.BrokenLink(src.Path); err != nil {
+		return nil, fmt.Errorf("%s: %w", src.Path, err)
+	} else if _, err := os.Stat(src.Path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: no such file or folder", src.Path)
 	} else if err != nil {
 		return nil, err

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/tacho/tacho/core/internal/userfile"
 )
 
 // Source names a model: a Path on this machine, or a Repo on the hub.
@@ -32,9 +34,9 @@ func ParseSource(text, baseDir string) (Source, error) {
 	if text == "" {
 		return Source{}, errors.New("the source is empty")
 	}
-	path, err := absolute(text, baseDir)
+	path, err := userfile.Absolute(text, baseDir, os.Getenv("HOME"))
 	if err != nil {
-		return Source{}, err
+		return Source{}, fmt.Errorf("the source %w", err)
 	}
 	local := Source{Path: path}
 	if m := typeSuffix.FindStringSubmatch(path); m != nil && !exists(path) {
@@ -69,20 +71,6 @@ func (s Source) String() string {
 		text += ":" + s.Type
 	}
 	return text
-}
-
-func absolute(path, baseDir string) (string, error) {
-	if path == "~" || strings.HasPrefix(path, "~/") {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", err
-		}
-		path = home + path[1:]
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(baseDir, path)
-	}
-	return filepath.Abs(path)
 }
 
 func exists(path string) bool {

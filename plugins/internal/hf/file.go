@@ -10,6 +10,9 @@ import (
 	"os"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -38,6 +41,9 @@ func Peek(path string) ([]byte, error) {
 // FileError reports an error from the file system as a fault of the model at path.
 func FileError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
+		if target, err := os.Readlink(path); err == nil {
+			return Invalid(path, "missing: a symbolic link to %s, which is not there. Copy such a folder with cp -rL", target)
+		}
 		return Invalid(path, "missing: no such file or folder")
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
@@ -59,20 +65,25 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 	return data, nil
 }
 
+// readText drops a byte order mark, which also decides the encoding.
 func readText(path string) ([]byte, error) {
 	if _, err := Peek(path); err != nil {
 		return nil, err
 	}
 	data, err := readUpTo(path, maxJSONBytes+1)
-	if len(data) > maxJSONBytes {
+	if err != nil {
+		return nil, err
+	} else if len(data) > maxJSONBytes {
 		return nil, Invalid(path, "larger than %d MiB", maxJSONBytes>>20)
-	} else if !utf8.Valid(data) {
+	}
+	// A JSON decoder would quietly replace such bytes.
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || !utf8.Valid(data) {
 		return nil, Invalid(path, "not UTF-8: it was saved in another encoding, or is truncated")
 	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
+	return data, nil
 }
 
-// ReadJSON decodes a file, with or without a byte order mark.
+// ReadJSON decodes a file, however an editor has saved it.
 func ReadJSON(path string, dst any) error {
 	data, err := readText(path)
 	if err != nil {

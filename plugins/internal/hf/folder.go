@@ -60,9 +60,9 @@ func Open(path string) (*Folder, error) {
 // Path returns the path of one of the folder's files.
 func (f *Folder) Path(name string) string { return filepath.Join(f.Dir, name) }
 
-// Has reports whether the folder holds that file.
+// Has reports whether the folder holds that file. A broken link counts, so that reading it names the fault.
 func (f *Folder) Has(name string) bool {
-	_, err := os.Stat(f.Path(name))
+	_, err := os.Lstat(f.Path(name))
 	return err == nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/home"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -64,7 +65,7 @@ type kvType struct {
 var kvTypes = map[string]kvType{"f16": {llama.GGMLTypeF16, 16}, "q8": {llama.GGMLTypeQ8_0, 8.5}, "q4": {llama.GGMLTypeQ4_0, 4.5}}
 
 func readOptions(spec sdk.ModelSpec) (options, error) {
-	o := options{Runtime: os.Getenv("TACHO_GGML_RUNTIME")}
+	o := options{Runtime: home.Expand(os.Getenv("TACHO_GGML_RUNTIME"))}
 	if err := spec.Options.Decode(&o); err != nil {
 		return o, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tacho/tacho/plugins/internal/home"
 	"github.com/tacho/tacho/plugins/upstream/internal/server"
 	"github.com/tacho/tacho/sdk"
 )
@@ -56,6 +57,9 @@ func readOptions(m sdk.ModelSpec) (*options, error) {
 	}
 	// A key read from a file ends with a newline.
 	o.APIKey = strings.TrimSpace(o.APIKey)
+	for i, word := range o.Command {
+		o.Command[i] = home.Expand(word)
+	}
 	var err error
 	o.startTimeout, err = time.ParseDuration(cmp.Or(o.StartTimeout, "10m"))
 	switch {
