@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run test test-full fuzz lint bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full fuzz lint bench bench-plot quality peer gpu-bundle generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -14,6 +14,17 @@ build:
 
 run: build
 	bin/tacho serve "$(MODEL)"
+
+# Not every shell expands the ~ of PREFIX=~/.local.
+PREFIX ?= /usr/local
+install: build
+	configs/package/stage.sh bin "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64
+DIST_FLAGS ?= -trimpath -ldflags=-s
+dist: build
+	for platform in $(PLATFORMS); do configs/package/pack.sh "$(DIST)" $$platform $(DIST_FLAGS) || exit; done
 
 # From cold, testing is mostly compiling. So vet is left to lint, only packages with tests are built for the
 # race detector, and the vast client SDKs are compiled without inlining or debug information.
@@ -79,4 +90,4 @@ generate:
 	go generate ./plugins/...
 
 clean:
-	rm -rf bin .cache
+	rm -rf bin dist .cache

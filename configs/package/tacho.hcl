@@ -1,0 +1,17 @@
+# The config of tacho.service. After a change:
+#
+#   sudo systemctl reload tacho
+#
+# Every key is in /usr/share/doc/tacho/docs/configuration.md.
+
+listen   = "127.0.0.1:8080" # Any other machine's access needs a key block.
+data_dir = "/var/lib/tacho"
+
+# Secrets go in /etc/tacho/environment, which only root can read.
+# key "team" {
+#   secret = env("TEAM_KEY")
+# }
+
+model "smol" {
+  source = "HuggingFaceTB/SmolLM2-360M-Instruct"
+}
