@@ -1,0 +1,98 @@
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+	"github.com/stretchr/testify/require"
+)
+
+// outcome is what a command that has ended left behind.
+type outcome struct {
+	stdout, stderr string
+	code           int
+}
+
+func outcomeOf(t *testing.T, cmd *exec.Cmd, stdin string, variables ...string) outcome {
+	var stdout, stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = strings.NewReader(stdin), &stdout, &stderr, append(cmd.Environ(), variables...)
+	err := cmd.Run()
+	require.NotNil(t, cmd.ProcessState, err)
+	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+func TestChatFromAPipe(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, scriptedModel(t)+`key "k" { secret = "hush" }`)
+	chat := func(input string, args ...string) outcome {
+		return outcomeOf(t, tacho(t, append([]string{"chat"}, args...)...), input,
+			"TACHO_API_KEY=hush", "TACHO_LISTEN="+strings.TrimPrefix(s.url, "http://"))
+	}
+	o := chat("\uFEFFcafé\r\n\x1b]0;title\a \u009b2J\r\n")
+	require.Equal(t, `café\x1b]0;title\x07\x9b2J`+"\n", o.stdout)
+	require.Regexp(t, `^first token \S+ \| prompt 3 tok \| reply 19 tok( at \S+)?\n$`, o.stderr)
+	require.Zero(t, o.code)
+
+	for message, o := range map[string]outcome{
+		"the input is empty":    chat("\n"),
+		"TACHO_API_KEY":         chat("a", "--api-key", "wrong", "--url", s.url+"/v1/"),
+		"404 Not Found":         chat("a", "--model", "\x1b[2J"),
+		"the beads fell off":    chat("a FAIL"),
+		"--url must look like ": chat("a", "--url", "ftp://127.0.0.1"),
+	} {
+		require.Contains(t, o.stderr, message)
+		require.NotContains(t, o.stderr, "\x1b")
+		require.Equal(t, 1, o.code, message)
+	}
+	s.stop()
+	require.Contains(t, chat("a").stderr, "no server answers at "+s.url)
+}
+
+func TestChatAtATerminal(t *testing.T) {
+	t.Parallel()
+	hold := writeFile(t, filepath.Join(t.TempDir(), "hold"), "")
+	template := writeFile(t, filepath.Join(t.TempDir(), "t.jinja"), "{% for m in messages %}[ {{ m.content }} ]{% endfor %}")
+	s := serveConfig(t, fmt.Sprintf("model \"m\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}", filepath.Dir(hold), template))
+
+	chat := &server{cmd: tacho(t, "chat", "--url", s.url), exited: make(chan struct{})}
+	terminal, err := pty.StartWithSize(chat.cmd, &pty.Winsize{Rows: 24, Cols: 80})
+	require.NoError(t, err)
+	defer terminal.Close()
+	go func() {
+		_, _ = io.Copy(chat, terminal)
+		_ = chat.cmd.Wait()
+		close(chat.exited)
+	}()
+	chat.own(t)
+	prompts := 0
+	typeAtPrompt := func(keys string) {
+		prompts++
+		chat.until(t, "a prompt", func() bool { return strings.Count(chat.log(), "\x1b[?2004h> ") == prompts })
+		_, err := terminal.WriteString(keys)
+		require.NoError(t, err)
+	}
+
+	typeAtPrompt("one WAIT\r")
+	chat.await(t, `\[one`)
+	_, err = terminal.WriteString("\x03")
+	require.NoError(t, err)
+	require.Equal(t, "cancelled", s.record(t, "")["outcome"])
+	require.NoError(t, os.Remove(hold))
+	typeAtPrompt("FAIL\r")
+	chat.await(t, `(?s)stopped.*the beads fell off`)
+	typeAtPrompt("/new\r")
+	typeAtPrompt("BUSY\x15x: \x1b[200~a\rb\x1b[201~ c\r")
+	chat.await(t, `\n\[x:abc\]\r\n.*first token`)
+	typeAtPrompt("d\r")
+	chat.await(t, `\n\[x:abc\]\[\[x:abc\]\]\[d\]\r\n`)
+	typeAtPrompt("\x04")
+	<-chat.exited
+	require.Zero(t, chat.cmd.ProcessState.ExitCode())
+}
