@@ -37,7 +37,7 @@ func TestChatFromAPipe(t *testing.T) {
 	}
 	o := chat("\uFEFFcafé\r\n\x1b]0;title\a \u009b2J\r\n")
 	require.Equal(t, `café\x1b]0;title\x07\x9b2J`+"\n", o.stdout)
-	require.Regexp(t, `^first token \S+ \| prompt 3 tok \| reply 19 tok( at \S+)?\n$`, o.stderr)
+	require.Regexp(t, `^first token \S+ \| prompt 3 tok \| reply 20 tok( at \S+)?\n$`, o.stderr)
 	require.Zero(t, o.code)
 
 	for message, o := range map[string]outcome{
@@ -57,9 +57,11 @@ func TestChatFromAPipe(t *testing.T) {
 
 func TestChatAtATerminal(t *testing.T) {
 	t.Parallel()
-	hold := writeFile(t, filepath.Join(t.TempDir(), "hold"), "")
+	hold := filepath.Join(t.TempDir(), "hold")
 	template := writeFile(t, filepath.Join(t.TempDir(), "t.jinja"), "{% for m in messages %}[ {{ m.content }} ]{% endfor %}")
 	s := serveConfig(t, fmt.Sprintf("model \"m\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}", filepath.Dir(hold), template))
+	s.ok(t, chatRoute, say("load"))
+	writeFile(t, hold, "")
 
 	chat := &server{cmd: tacho(t, "chat", "--url", s.url), exited: make(chan struct{})}
 	terminal, err := pty.StartWithSize(chat.cmd, &pty.Winsize{Rows: 24, Cols: 80})
@@ -83,15 +85,15 @@ func TestChatAtATerminal(t *testing.T) {
 	chat.await(t, `\[one`)
 	_, err = terminal.WriteString("\x03")
 	require.NoError(t, err)
-	require.Equal(t, "cancelled", s.record(t, "")["outcome"])
+	s.await(t, "outcome=cancelled")
 	require.NoError(t, os.Remove(hold))
 	typeAtPrompt("FAIL\r")
-	chat.await(t, `(?s)stopped.*the beads fell off`)
+	chat.await(t, `(?s)stopped.*\[one\]\[\[one\]\[\r\n.*the beads fell off`)
 	typeAtPrompt("/new\r")
 	typeAtPrompt("BUSY\x15x: \x1b[200~a\rb\x1b[201~ c\r")
-	chat.await(t, `\n\[x:abc\]\r\n.*first token`)
+	chat.await(t, `2004l\[x:abc\]\r\n.*first token`)
 	typeAtPrompt("d\r")
-	chat.await(t, `\n\[x:abc\]\[\[x:abc\]\]\[d\]\r\n`)
+	chat.await(t, `2004l\[x:abc\]\[\[x:abc\]\]\[d\]\r\n`)
 	typeAtPrompt("\x04")
 	<-chat.exited
 	require.Zero(t, chat.cmd.ProcessState.ExitCode())

@@ -4,7 +4,7 @@
 #
 # Every key is in /usr/share/doc/tacho/docs/configuration.md.
 
-listen   = "127.0.0.1:8080" # Any other machine's access needs a key block.
+listen   = "127.0.0.1:8080" # Listening beyond loopback needs a key block.
 data_dir = "/var/lib/tacho"
 
 # Secrets go in /etc/tacho/environment, which only root can read.
