@@ -127,7 +127,7 @@ func TestVocabulary(t *testing.T) {
 func TestFilesAsEditorsSaveThem(t *testing.T) {
 	f := open(t, files{"config.json": "\uFEFF{\"model_type\": \"y\"}\r\n", "chat_template.jinja": "\uFEFFé"})
 	require.Equal(t, []string{"y", "é"}, []string{f.Architecture, f.ChatTemplate})
-	for name, content := range (files{"config.json": "\xff\xfe{\x00}\x00", "chat_template.jinja": "caf\xe9"}) {
+	for name, content := range (files{"config.json": "{\"caf\xe9\": 1}", "chat_template.jinja": "caf\xe9"}) {
 		dir := t.TempDir()
 		write(t, dir, files{name: content})
 		_, err := hf.Open(dir)
