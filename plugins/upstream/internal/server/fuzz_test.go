@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -137,15 +138,12 @@ func FuzzRepliesReadBack(f *testing.F) {
 	})
 }
 
-// A reader that recurses would take a hundred times the bytes in stack, or end the process.
+// A reader that recurses without limit ends the process. The small stack lets a short text show that.
 func TestDeepNesting(t *testing.T) {
-	deep := strings.Repeat("[", maxChunkBytes-200)
+	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
+	deep := strings.Repeat("[", 200_000)
 	require.ErrorIs(t, hear(t, strings.NewReader(events(deep).body)).err, errNotJSON)
 
-	lines := []string{delta(`"tool_calls":[{"index":0,"function":{"name":"a"}}]`)}
-	for range 8 {
-		lines = append(lines, delta(`"tool_calls":[{"index":0,"function":{"arguments":"`+deep+`"}}]`))
-	}
-	lines = append(lines, delta(`"tool_calls":[{"index":1,"function":{"name":"b"}}]`), finished)
-	require.Len(t, hear(t, strings.NewReader(events(lines...).body)).calls, 2)
+	calls := events(delta(`"tool_calls":[{"index":0,"function":{"name":"a","arguments":"`+deep+`"}},{"index":1,"function":{"name":"b"}}]`), finished)
+	require.Len(t, hear(t, strings.NewReader(calls.body)).calls, 2)
 }
