@@ -26,7 +26,7 @@ func TestReadTemplateDecodes(t *testing.T) {
 
 		tmpl, err := ReadTemplate(path)
 		require.NoError(t, err)
-		require.Equal(t, strings.ReplaceAll(source, "\r\n", "\n"), tmpl.Source())
+		require.Equal(t, newlines.Replace(source), tmpl.Source())
 		prompt, err := promptOf(tmpl, said("a\r\nb"), NewMarkup(testVocab))
 		require.NoError(t, err)
 		require.Equal(t, "é\na\r\nb\n.", show(prompt))

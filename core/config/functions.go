@@ -36,7 +36,7 @@ func (l *loader) fileFunction(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	return strings.TrimRight(text, "\r\n"), nil
+	return strings.TrimRight(text, " \t\n"), nil
 }
 
 func textFunction(parameter string, written *spellings, f func(string) (string, error)) function.Function {

@@ -15,7 +15,7 @@ import (
 func TestEncodings(t *testing.T) {
 	const text = "# Modèles\nmodel \"é\" {\n  source = \"模型.gguf\"\n}\n"
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	variants := []string{text, crlf, "\ufeff" + text}
+	variants := []string{text, crlf, strings.ReplaceAll(text, "\n", "\r"), "\ufeff" + text}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
 		require.NoError(t, err)
@@ -61,7 +61,7 @@ func TestHomeInEveryPath(t *testing.T) {
 			chat_template = "~/a.jinja"
 			options { runtime = "~/llama" }
 		}`))
-	require.NoError(t, os.WriteFile(filepath.Join(home, "k.key"), []byte("hush\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(home, "k.key"), []byte("hush \n \n"), 0o600))
 	c := load(t, Options{File: "~/tacho.hcl", Environ: []string{"HOME=" + home, "TACHO_DATA_DIR=~/data"}})
 	require.Equal(t, home+"/data", c.DataDir)
 	require.Equal(t, "hush", c.Keys["k"].Secret)

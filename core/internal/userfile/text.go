@@ -14,7 +14,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Text reads up to limit bytes of UTF-8, or of UTF-16 after a byte order mark. It drops the mark and turns CRLF into LF.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Text reads up to limit bytes of UTF-8, or of UTF-16 after a byte order mark. It drops the mark and ends lines with LF.
 func Text(r io.Reader, limit int) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
 	if err != nil {
@@ -22,7 +24,7 @@ func Text(r io.Reader, limit int) (string, error) {
 	} else if len(data) > limit {
 		return "", fmt.Errorf("it is larger than %s", strings.Replace(humanize.IBytes(uint64(limit)), ".0", "", 1))
 	}
-	text, number := strings.ReplaceAll(string(data), "\r\n", "\n"), 0
+	text, number := lineEnds.Replace(string(data)), 0
 	for line := range strings.Lines(text) {
 		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
 			return "", fmt.Errorf("line %d is not UTF-8 text: save it as UTF-8", number)
