@@ -124,11 +124,12 @@ func (l *loader) checkModels(c *Config) {
 			l.fail(path.child("ttl"), "a pinned model is never unloaded, so it takes no ttl. Remove one.")
 		}
 		l.checkDevices(path.child("devices"), m.Devices)
-		if m.Engine == upstreamEngine {
+		switch {
+		case m.Engine == upstreamEngine:
 			l.checkUpstream(path, m)
-		} else if m.Source != "" {
+		case m.Source != "":
 			m.Source = l.checkSource(path.child("source"), m.Source)
-		} else if (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine)) && !l.failed(path.child("source")) {
+		case (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine)) && !l.failed(path.child("source")):
 			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
 		}
 		if m.KVTokens > 0 && m.KVTokens < m.Context {
