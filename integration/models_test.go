@@ -85,7 +85,7 @@ func TestBrokenModelsHarmNoOther(t *testing.T) {
 	}
 	s.ok(t, chatRoute, object{"model": "good", "messages": user("Hi"), "max_tokens": 1})
 	require.Equal(t, 8, s.get(t, "/v1/models").count(t, "data.#"))
-	require.Equal(t, "error", s.get(t, "/health").last("status").Str)
+	require.Equal(t, "ok", s.get(t, "/health").last("status").Str)
 	require.Contains(t, s.post(t, chatRoute, object{"messages": user("Hi")}).last("error.message").Str, "model is required")
 
 	require.Contains(t, failure(t, "serve", filepath.Join(folder, "empty.gguf")), "empty.gguf")

@@ -128,7 +128,8 @@ type Info struct {
 	// Device tells the operator what does the computing, such as "CPU (AVX2)".
 	Device string
 	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect sees no device, so where
-	// the model would get a GPU it takes that to have room for all of it.
+	// the model would get a GPU it takes that to have room for all of it. If Inspect gives 0 for both, the model
+	// runs elsewhere: it is never evicted, and evicts no other.
 	RAM, VRAM Opt[int64]
 	// ChatTemplate is the model's Jinja template, if it has one.
 	ChatTemplate string

@@ -88,6 +88,7 @@ func (s *Service) once(
 	if flight.Loaded(time.Since(asked)); err != nil {
 		return Receipt{}, err
 	}
+	defer instance.Release()
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
 	flight.Advance(0, sequence)
 	sequence.Usage, sequence.Timings, err = ask(model, instance)

@@ -46,7 +46,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: s.histories[model]}
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: &s.ledger(model).history}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil))
 	go func() {
@@ -72,6 +72,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model) error {
 	if err != nil {
 		return err
 	}
+	defer instance.Release()
 	request, err := engineRequest(run.call, r, model, instance)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package infer
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tacho/tacho/core/internal/explain"
@@ -15,18 +16,32 @@ import (
 type Service struct {
 	pool     *pool.Pool
 	reporter *report.Reporter
-	// inFlight counts each model's sequences, running or waiting.
-	inFlight  map[*pool.Model]*atomic.Int64
-	histories map[*pool.Model]*explain.History
+	// ledgers holds a *ledger under each model's name, so that it outlasts a reload.
+	ledgers sync.Map
+}
+
+type ledger struct {
+	// inFlight counts the model's sequences, running or waiting.
+	inFlight atomic.Int64
+	history  explain.History
 }
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
-	s := &Service{pool: models, reporter: reporter, inFlight: map[*pool.Model]*atomic.Int64{}, histories: map[*pool.Model]*explain.History{}}
-	for _, m := range models.Models() {
-		s.inFlight[m], s.histories[m] = new(atomic.Int64), new(explain.History)
+	return &Service{pool: models, reporter: reporter}
+}
+
+func (s *Service) ledger(model *pool.Model) *ledger {
+	l, ok := s.ledgers.Load(model.Name)
+	if !ok {
+		l, _ = s.ledgers.LoadOrStore(model.Name, new(ledger))
 	}
-	return s
+	return l.(*ledger)
+}
+
+// Snapshot is [pool.Pool.Snapshot].
+func (s *Service) Snapshot(models ...*pool.Model) ([]pool.Status, report.Memory) {
+	return s.pool.Snapshot(models...)
 }
 
 // Models lists those that the caller may use.
@@ -70,8 +85,9 @@ const maxInFlight = 2048
 
 // enqueue takes that many places in a model's queue, until leave is called.
 func (s *Service) enqueue(model *pool.Model, places int) (leave func(), err error) {
-	leave = func() { s.inFlight[model].Add(-int64(places)) }
-	if s.inFlight[model].Add(int64(places)) > maxInFlight {
+	inFlight := &s.ledger(model).inFlight
+	leave = func() { inFlight.Add(-int64(places)) }
+	if inFlight.Add(int64(places)) > maxInFlight {
 		leave()
 		return nil, sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
 	}

@@ -18,14 +18,23 @@ type Vocabulary struct {
 	caller   Caller
 }
 
-// Vocabulary loads the model that a request means.
-func (s *Service) Vocabulary(ctx context.Context, caller Caller, name string) (*Vocabulary, error) {
+// WithVocabulary keeps the model that a request means loaded while use runs.
+func (s *Service) WithVocabulary(ctx context.Context, caller Caller, name string, use func(context.Context, *Vocabulary) (any, error)) (any, error) {
 	model, err := s.Find(caller, name)
 	if err != nil {
 		return nil, err
 	}
+	leave, err := s.enqueue(model, 1)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	instance, err := model.Acquire(ctx)
-	return &Vocabulary{model, instance, caller}, err
+	if err != nil {
+		return nil, err
+	}
+	defer instance.Release()
+	return use(ctx, &Vocabulary{model, instance, caller})
 }
 
 // Render returns the prompt that a chat request would send.

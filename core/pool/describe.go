@@ -24,27 +24,27 @@ type Description struct {
 
 // Describe answers from the last load or, before that, from the engine's look at the model's headers.
 // It downloads no weights.
-func (m *Model) Describe(ctx context.Context) Description {
-	m.inspecting.Lock()
-	defer m.inspecting.Unlock()
-	if d := m.description.Load(); d != nil {
+func (r *runner) Describe(ctx context.Context) Description {
+	r.inspecting.Lock()
+	defer r.inspecting.Unlock()
+	if d := r.description.Load(); d != nil {
 		return *d
 	}
-	if time.Since(m.inspectFailed) > inspectAgain && ctx.Err() == nil {
-		info, err := m.inspect()
+	if time.Since(r.inspectFailed) > inspectAgain && ctx.Err() == nil {
+		info, err := r.inspect()
 		if err == nil {
 			// A load that finished meanwhile knows better.
-			m.description.CompareAndSwap(nil, m.describe(info, true))
-			return *m.description.Load()
+			r.description.CompareAndSwap(nil, r.describe(info, true))
+			return *r.description.Load()
 		}
-		m.inspectFailed = time.Now()
-		m.log.Debug("the model cannot be inspected", "error", err)
+		r.inspectFailed = time.Now()
+		r.log.Debug("the model cannot be inspected", "error", err)
 	}
-	return *m.describe(sdk.Info{Context: m.Config.Context, Parallel: m.Config.Parallel}, false)
+	return *r.describe(sdk.Info{Context: r.recipe.Context, Parallel: r.recipe.Parallel}, false)
 }
 
-func (m *Model) describe(info sdk.Info, inspected bool) *Description {
-	template, _ := m.template(info) // A model without one is described as unable to chat.
+func (r *runner) describe(info sdk.Info, inspected bool) *Description {
+	template, _ := r.template(info) // A model without one is described as unable to chat.
 	return newDescription(info, template, inspected)
 }
 
@@ -55,27 +55,27 @@ func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Des
 	return &Description{info, inspected}
 }
 
-func (m *Model) inspect() (sdk.Info, error) {
-	ctx, cancel := context.WithTimeout(m.pool.ctx, inspectTimeout)
+func (r *runner) inspect() (sdk.Info, error) {
+	ctx, cancel := context.WithTimeout(r.pool.ctx, inspectTimeout)
 	defer cancel()
-	spec := m.Config.Spec()
-	if m.Config.Source != "" {
-		source, err := hub.ParseSource(m.Config.Source, m.pool.config.Dir)
+	spec := r.recipe.Spec()
+	if r.recipe.Source != "" {
+		source, err := hub.ParseSource(r.recipe.Source, r.recipe.dir)
 		if err != nil {
 			return sdk.Info{}, err
 		}
-		snapshot, err := m.pool.hub.Peek(ctx, source)
+		snapshot, err := r.pool.hub.Peek(ctx, source)
 		if err != nil {
 			return sdk.Info{}, err
 		}
 		spec.Source = snapshot.Source
 	}
-	chosen, err := m.launcher(nil).Choose(ctx, m.Config.Engine, spec)
-	if m.remember(chosen); err != nil {
+	chosen, err := r.launcher(nil).Choose(ctx, r.recipe.Engine, spec)
+	if r.remember(chosen.Engine); err != nil {
 		return sdk.Info{}, err
 	}
 	chosen.Process.Kill()
 	info := chosen.Info
-	info.Abilities.Draft = info.Abilities.Draft || m.Config.Draft.Source != ""
+	info.Abilities.Draft = info.Abilities.Draft || r.recipe.Draft.Source != ""
 	return info, nil
 }

@@ -25,39 +25,52 @@ type Instance struct {
 	Template   *chat.Template
 	NoTemplate error
 
+	runner  *runner
 	process *host.Process
 }
 
-func (m *Model) load(ctx context.Context) (*Instance, error) {
-	if err := m.Config.Unchecked; err != nil {
-		return nil, fmt.Errorf("%w. Its options are unchecked, so restart Tacho once the engine works", err)
+// lessons are what one load spares the next.
+type lessons struct {
+	// proven is the engine of the last load, if that succeeded.
+	proven string
+	// relaunch is the environment that an engine last asked for, under its name.
+	relaunch map[string]map[string]string
+	// inspected is the engine's look at the whole model, and estimated the memory in the first look that led to it.
+	inspected sdk.Info
+	estimated sdk.Opt[[2]sdk.Opt[int64]]
+}
+
+func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
+	if err := r.recipe.Unchecked; err != nil {
+		return nil, fmt.Errorf("%w. Its options are unchecked: once the engine works, a reload (SIGHUP) checks them again", err)
 	}
 	began := time.Now()
-	m.log.Info("loading", "source", m.Config.Source)
-	instance, err := m.open(ctx)
+	r.log.Info("loading", "source", r.recipe.Source)
+	instance, err := r.open(ctx, l)
 	if _, ok := errors.AsType[*sdk.Relaunch](err); ok {
-		instance, err = m.open(ctx)
+		instance, err = r.open(ctx, l)
 	}
 	if err != nil {
+		r.proven = ""
 		return nil, err
 	}
-	m.prepareChat(instance)
-	m.description.Store(newDescription(instance.Info, instance.Template, true))
+	r.prepareChat(instance)
+	r.description.Store(newDescription(instance.Info, instance.Template, true))
 	info := instance.Info
-	fields := []any{"engine", m.Engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
+	fields := []any{"engine", r.Engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
 	if bytes, known := info.RAM.Get(); known {
 		fields = append(fields, "ram_mb", bytes>>20)
 	}
 	if bytes, known := info.VRAM.Get(); known {
 		fields = append(fields, "vram_mb", bytes>>20)
 	}
-	m.log.Info("ready", append(fields, "took", time.Since(began).Round(time.Millisecond))...)
+	r.log.Info("ready", append(fields, "took", time.Since(began).Round(time.Millisecond))...)
 	return instance, nil
 }
 
-// open has the model's engine load it.
-func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
-	spec, chosen, err := m.download(ctx)
+// open has the model's engine load it. Nothing is evicted until the engine has run and accepted the files.
+func (r *runner) open(ctx context.Context, l *life) (_ *Instance, err error) {
+	spec, chosen, err := r.download(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,22 +80,27 @@ func (m *Model) open(ctx context.Context) (_ *Instance, err error) {
 			process.Abandon(err)
 		}
 	}()
-	dir := filepath.Join(m.pool.config.DataDir, "plugins", chosen.Engine)
+	dir := filepath.Join(r.recipe.dataDir, "plugins", chosen.Engine)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
 	}
+	r.estimate(ctx, spec, chosen)
+	if err := r.awaitRoom(ctx, l); err != nil {
+		return nil, err
+	}
 	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{
-		Model: spec, Dir: dir, Progress: func(stage string) { m.log.Info(stage) },
+		Model: spec, Dir: dir, Progress: func(stage string) { r.log.Info(stage) },
 	})
 	if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
-		m.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
+		r.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &Instance{Backend: backend, Info: backend.Info(), Loaded: time.Now(), Plugin: process.Plugin, process: process}, nil
+	r.proven = chosen.Engine
+	return &Instance{Backend: backend, Info: backend.Info(), Loaded: time.Now(), Plugin: process.Plugin, runner: r, process: process}, nil
 }
 
-func (m *Model) launcher(env map[string]map[string]string) host.Launcher {
-	return host.Launcher{Blocks: m.pool.config.Engines, Env: env, Log: m.log}
+func (r *runner) launcher(env map[string]map[string]string) host.Launcher {
+	return host.Launcher{Blocks: r.recipe.engines, Env: env, Log: r.log}
 }

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,21 +10,24 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/sdk"
 )
 
-// Model is a configured model, loaded or not.
+// Model is a configured model, loaded or not. A reload makes a new one, and leaves this one usable.
 type Model struct {
 	Name   string
 	Config config.Model
+	*runner
+}
+
+// runner loads one recipe, as often as it is wanted. It outlasts reloads that leave the recipe as it is.
+type runner struct {
 	// Created is when the server learned of the model.
 	Created time.Time
 
-	pool *Pool
-	log  hclog.Logger
-	// relaunch is the environment that an engine last asked for, under its name. Only the supervisor uses it.
-	relaunch map[string]map[string]string
+	pool   *Pool
+	recipe recipe
+	log    hclog.Logger
 	// chosen is the engine that last took the model for its own.
 	chosen atomic.Pointer[string]
 
@@ -31,24 +35,26 @@ type Model struct {
 	inspecting    sync.Mutex
 	inspectFailed time.Time
 
-	mu sync.Mutex
-	// life is nil while no supervisor runs.
-	life     *life
+	// Only the supervisor uses these.
+	lessons
+
+	// The pool's lock guards the rest.
+	seat
+	waiters []chan grant
+	// life is nil while the model is unloaded.
+	life *life
+	// unasked wants a load that no request waits for.
+	unasked  bool
 	failures int
-	wasReady bool
+	// failure is why the model is not loaded, if something went wrong.
+	failure *UnavailableError
 }
 
-// life is one attempt to load a model, and what became of it. All who wait for the load share it.
-type life struct {
-	// settled is closed once either instance or err is set.
-	settled  chan struct{}
+// grant ends a request's wait.
+type grant struct {
 	instance *Instance
-	err      *UnavailableError
-	// ended is closed when another life has taken its place.
-	ended chan struct{}
+	err      error
 }
-
-func newLife() *life { return &life{settled: make(chan struct{}), ended: make(chan struct{})} }
 
 // UnavailableError is a model that failed to load, or waits to be restarted.
 type UnavailableError struct {
@@ -59,92 +65,138 @@ type UnavailableError struct {
 func (e *UnavailableError) Error() string { return e.Cause.Error() }
 func (e *UnavailableError) Unwrap() error { return e.Cause }
 
-// Acquire returns the loaded model, waiting for its load. The load goes on if ctx ends.
-func (m *Model) Acquire(ctx context.Context) (*Instance, error) {
-	for {
-		l := m.want()
-		select {
-		case <-l.settled:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+func (r *runner) unavailable(cause error, wait time.Duration) *UnavailableError {
+	return &UnavailableError{sdk.Errorf(sdk.Unavailable, "model %q is not available: %v", r.name, cause), time.Now().Add(wait)}
+}
+
+// Acquire returns the loaded model, waiting for room and for its load. It stays loaded until [Instance.Release].
+// A load that has begun goes on if ctx ends.
+func (r *runner) Acquire(ctx context.Context) (*Instance, error) {
+	granted := r.ask()
+	select {
+	case g := <-granted:
+		return g.instance, g.err
+	case <-ctx.Done():
+	}
+	r.pool.change(func() {
+		if i := slices.Index(r.waiters, granted); i >= 0 {
+			r.waiters = slices.Delete(r.waiters, i, i+1)
+			r.queued--
+		} else if g := <-granted; g.err == nil {
+			r.running--
 		}
-		if l.err != nil {
-			return nil, l.err
+	})
+	return nil, ctx.Err()
+}
+
+func (r *runner) ask() chan grant {
+	p, granted := r.pool, make(chan grant, 1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r.waiters = append(r.waiters, granted)
+	r.queued++
+	switch {
+	case p.ctx.Err() != nil:
+		r.answer(grant{err: r.unavailable(errShutdown, 0)})
+	case r.accepts():
+		r.admit()
+	case r.resting(time.Now()):
+		r.answer(grant{err: r.failure})
+	default:
+		// The request may have found its model just before a reload removed it.
+		if !slices.Contains(p.runners, r) {
+			p.runners = append(p.runners, r)
 		}
-		select {
-		case <-l.instance.process.Lost():
-		default:
-			return l.instance, nil
-		}
-		select {
-		case <-l.ended:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+		p.settle()
+	}
+	return granted
+}
+
+func (r *runner) accepts() bool {
+	if r.phase != loaded || r.draining || r.dismissed {
+		return false
+	}
+	select {
+	case <-r.life.instance.process.Lost():
+		return false
+	default:
+		return true
 	}
 }
 
-// want returns the present life, starting a supervisor if there is none.
-func (m *Model) want() *life {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.life == nil {
-		first := newLife()
-		m.life = first
-		m.pool.supervisors.Go(func() { m.supervise(first) })
+func (r *runner) resting(now time.Time) bool {
+	return r.phase == unloaded && r.failure != nil && now.Before(r.failure.RetryAt)
+}
+
+// admit gives the instance to all who wait.
+func (r *runner) admit() {
+	r.running, r.lastUsed = r.running+r.queued, time.Now()
+	r.answer(grant{instance: r.life.instance})
+}
+
+func (r *runner) answer(g grant) {
+	for _, waiter := range r.waiters {
+		waiter <- g
 	}
-	return m.life
+	r.waiters, r.queued = nil, 0
+}
+
+// Release ends one [Model.Acquire].
+func (i *Instance) Release() {
+	r := i.runner
+	r.pool.mu.Lock()
+	defer r.pool.mu.Unlock()
+	r.lastUsed = time.Now()
+	if r.running--; r.running == 0 {
+		r.pool.settle()
+	}
+}
+
+// Load loads the model as a request would, but does not wait out an earlier failure.
+func (r *runner) Load(ctx context.Context) error {
+	r.pool.change(r.forgive)
+	instance, err := r.Acquire(ctx)
+	if err == nil {
+		instance.Release()
+	}
+	return err
+}
+
+func (r *runner) forgive() {
+	if r.failures = 0; r.failure != nil {
+		r.failure = &UnavailableError{Cause: r.failure.Cause}
+	}
+}
+
+// Unload returns once the model's requests have ended, and its engine too. That happens even if ctx ends.
+// Requests that come meanwhile wait, and load it again.
+func (r *runner) Unload(ctx context.Context) error {
+	var l *life
+	r.pool.change(func() {
+		l = r.life
+		r.dismissed, r.unasked, r.preloading = l != nil, false, false
+	})
+	if l == nil {
+		return nil
+	}
+	select {
+	case <-l.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Engine names the model's engine. Where the config names none, it is empty until one has seen the model.
-func (m *Model) Engine() string {
-	if name := m.chosen.Load(); name != nil {
+func (r *runner) Engine() string {
+	if name := r.chosen.Load(); name != nil {
 		return *name
 	}
-	return m.Config.Engine
+	return r.recipe.Engine
 }
 
-func (m *Model) remember(c host.Choice) {
-	if c.Engine != "" {
-		m.chosen.Store(&c.Engine)
+func (r *runner) remember(engine string) {
+	if engine != "" {
+		r.chosen.Store(&engine)
 	}
-}
-
-// Status is "loaded", "loading" or "unloaded".
-func (m *Model) Status() string {
-	status, _ := m.state()
-	return status
-}
-
-func (m *Model) state() (string, *Instance) {
-	m.mu.Lock()
-	l := m.life
-	m.mu.Unlock()
-	if l == nil {
-		return "unloaded", nil
-	}
-	select {
-	case <-l.settled:
-		if l.instance == nil {
-			return "unloaded", nil
-		}
-		return "loaded", l.instance
-	default:
-		return "loading", nil
-	}
-}
-
-func (m *Model) history() (wasReady, failed bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.wasReady, m.failures > 0
-}
-
-func (m *Model) stats(ctx context.Context) (sdk.Stats, bool) {
-	_, instance := m.state()
-	if instance == nil || !instance.Info.Abilities.Stats {
-		return sdk.Stats{}, false
-	}
-	stats, err := instance.Backend.(sdk.StatsReporter).Stats(ctx)
-	return stats, err == nil
 }

@@ -1,12 +1,12 @@
-// Package pool keeps the configured models: it loads each on first use, and restarts one that crashes.
-// It is not public API.
+// Package pool keeps the configured models: it loads each on first use, evicts others to make room, and restarts
+// one that crashes. [limits.decide] makes the decisions, and [Pool.settle] carries them out. It is not public API.
 package pool
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -18,65 +18,101 @@ import (
 
 // Pool is the set of models.
 type Pool struct {
-	config  *config.Config
 	hub     *hub.Client
 	metrics *report.Metrics
-	models  []*Model
-	byName  map[string]*Model
+	log     hclog.Logger
+	catalog atomic.Pointer[catalog]
 
 	// ctx bounds every load and every engine, whichever request began it.
 	ctx         context.Context
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
+
+	mu     sync.Mutex
+	limits limits
+	// runners are those of the catalog, and retired ones that are still in use.
+	runners []*runner
+	alarm   *time.Timer
+	// started is set once the first config's preloads have all been tried.
+	started bool
 }
 
 // New returns the pool, and begins to load the models marked for preloading.
 func New(c *config.Config, downloads *hub.Client, metrics *report.Metrics, log hclog.Logger) *Pool {
-	p := &Pool{config: c, hub: downloads, metrics: metrics, byName: map[string]*Model{}}
+	p := &Pool{hub: downloads, metrics: metrics, log: log}
 	p.ctx, p.stop = context.WithCancel(context.Background())
-	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-		m := &Model{Name: name, Config: c.Models[name], Created: time.Now(), pool: p, log: log.With("model", name)}
-		p.models, p.byName[name] = append(p.models, m), m
-		for _, alias := range m.Config.Aliases {
-			p.byName[alias] = m
-		}
-		metrics.AddModel(name, m.stats)
-		if m.Config.Preload {
-			m.want()
-		}
-	}
+	p.catalog.Store(&catalog{})
+	p.Reload(c)
+	metrics.WatchModels(p.scrape)
 	return p
 }
 
 // Models lists the models by name.
-func (p *Pool) Models() []*Model { return p.models }
+func (p *Pool) Models() []*Model { return p.catalog.Load().models }
 
 // Find returns the model with that name or alias, the default one for an empty name, or nil.
 func (p *Pool) Find(name string) *Model {
-	fallback := p.byName[p.config.DefaultModel]
-	if name == "" || fallback != nil && fallback.Config.AnyName {
-		return fallback
+	c := p.catalog.Load()
+	if name == "" || c.fallback != nil && c.fallback.Config.AnyName {
+		return c.fallback
 	}
-	return p.byName[name]
-}
-
-// Health is "ok" once every preloaded model has been ready, and until then "loading" or "error".
-func (p *Pool) Health() string {
-	health := "ok"
-	for _, m := range p.models {
-		switch wasReady, failed := m.history(); {
-		case !m.Config.Preload || wasReady:
-		case failed:
-			return "error"
-		default:
-			health = "loading"
-		}
-	}
-	return health
+	return c.byName[name]
 }
 
 // Close abandons the loads and stops the engines.
 func (p *Pool) Close() {
-	p.stop()
+	p.change(p.stop)
 	p.supervisors.Wait()
+}
+
+// change applies an event under the lock, and acts on what follows from it.
+func (p *Pool) change(event func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	event()
+	p.settle()
+}
+
+func (p *Pool) seats() []*seat {
+	seats := make([]*seat, len(p.runners))
+	for i, r := range p.runners {
+		seats[i] = &r.seat
+	}
+	return seats
+}
+
+// settle carries out a new plan. It waits for nothing: what is slow happens in each model's supervisor.
+func (p *Pool) settle() {
+	if p.alarm != nil {
+		p.alarm.Stop()
+	}
+	if p.ctx.Err() != nil {
+		return
+	}
+	now := time.Now()
+	plan := p.limits.decide(p.seats(), now)
+	for _, r := range p.runners {
+		r.draining = slices.Contains(plan.drain, &r.seat)
+		expected, opens := plan.open[&r.seat]
+		switch cause := plan.end[&r.seat]; {
+		case cause != nil:
+			r.phase = closing
+			r.life.end(cause)
+		case opens:
+			r.phase, r.placed, r.held = opening, true, expected
+			close(r.life.room)
+		case r.queued > 0 && r.accepts():
+			r.admit()
+		case r.phase != unloaded || r.queued == 0 && !r.unasked:
+		case r.resting(now):
+			plan.wakeBy(r.failure.RetryAt)
+		default:
+			r.start()
+		}
+	}
+	p.runners = slices.DeleteFunc(p.runners, func(r *runner) bool { return r.retired && r.phase == unloaded })
+	p.started = p.started || !slices.ContainsFunc(p.runners, func(r *runner) bool { return r.preloading })
+	if !plan.wake.IsZero() {
+		p.alarm = time.AfterFunc(plan.wake.Sub(now), func() { p.change(func() {}) })
+	}
 }

@@ -2,9 +2,9 @@ package pool
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
-
-	"github.com/tacho/tacho/sdk"
 )
 
 const (
@@ -15,6 +15,11 @@ const (
 	closeTimeout = 9 * time.Second
 )
 
+var (
+	errShutdown = errors.New("the server is shutting down")
+	errCrashed  = errors.New("its engine crashed")
+)
+
 // backoff is the wait after that many failures in a row: none, then 1 s, doubling.
 func backoff(failures int) time.Duration {
 	if failures <= 1 {
@@ -23,89 +28,133 @@ func backoff(failures int) time.Duration {
 	return min(time.Second<<min(failures-2, 10), maxBackoff)
 }
 
-// supervise loads the model and keeps it running until the pool closes. After a failed load it tries
-// again only for a preloaded model; another waits for its next request.
-func (m *Model) supervise(l *life) {
-	ctx := m.pool.ctx
-	for l != nil {
-		instance, err := m.load(ctx)
+// life is one attempt to load a model, and what becomes of it.
+type life struct {
+	// end takes what a plan gives as the cause.
+	end context.CancelCauseFunc
+	// room is closed when the model may open, and ended when its engine is gone.
+	room, ended chan struct{}
+	instance    *Instance
+	// scrapes are reading the instance's figures. They hold off its closing, and are no use of the model.
+	scrapes sync.WaitGroup
+}
+
+// start begins a life. The caller holds the pool's lock.
+func (r *runner) start() {
+	ctx, end := context.WithCancelCause(r.pool.ctx)
+	l := &life{end: end, room: make(chan struct{}), ended: make(chan struct{})}
+	r.life, r.phase, r.unasked = l, preparing, false
+	r.pool.supervisors.Go(func() {
+		defer end(nil)
+		instance, err := r.load(ctx, l)
 		if err == nil {
-			m.serve(ctx, l, instance)
-			l, err = newLife(), sdk.Errorf(sdk.Unavailable, "its engine crashed")
-			m.replace(l)
-		} else if ctx.Err() == nil {
-			m.log.Error("the model failed to load", "engine", m.Engine(), "error", err)
-			m.pool.metrics.Loaded(m.Name, false)
+			err = r.serve(ctx, l, instance)
+		} else if ctx.Err() != nil {
+			err = context.Cause(ctx)
 		}
-		if ctx.Err() != nil {
-			m.refuse(l, sdk.Errorf(sdk.Unavailable, "the server is shutting down"), 0)
-			return
-		}
-		wait := backoff(m.countFailure())
-		if instance == nil {
-			wait = max(wait, time.Second)
-		} else if wait == 0 {
-			continue
-		}
-		m.refuse(l, err, wait)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
-		}
-		if l = nil; instance != nil || m.Config.Preload {
-			l = newLife()
-		}
-		m.replace(l)
-	}
+		r.pool.change(func() { r.conclude(err) })
+		close(l.ended)
+	})
 }
 
-// serve offers the instance to requests, until it crashes or the pool closes.
-func (m *Model) serve(ctx context.Context, l *life, instance *Instance) {
-	m.mu.Lock()
-	m.wasReady = true
-	m.mu.Unlock()
-	m.pool.metrics.Loaded(m.Name, true)
-	l.instance = instance
-	close(l.settled)
-	since := time.Now()
+// awaitRoom returns once a plan lets the model open.
+func (r *runner) awaitRoom(ctx context.Context, l *life) error {
+	r.pool.change(func() {
+		if r.phase == preparing {
+			r.phase, r.waitingSince = waiting, time.Now()
+		}
+	})
 	select {
+	case <-l.room:
 	case <-ctx.Done():
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-		defer cancel()
-		if err := instance.Backend.Close(closing); err != nil {
-			m.log.Warn("the engine did not close its model", "engine", m.Engine(), "error", err)
+	}
+	return ctx.Err()
+}
+
+// serve offers the instance to requests until its life is ended or its engine crashes, and says which.
+func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
+	r.measure(ctx, instance)
+	r.pool.metrics.Loaded(r.name, true)
+	r.pool.change(func() {
+		if r.phase == opening {
+			l.instance, r.phase, r.failure, r.preloading = instance, loaded, nil, false
+			// Whatever is planned for the model, those who waited for this load are served by it.
+			r.admit()
 		}
-		instance.process.Kill()
-	case <-instance.process.Lost():
-		instance.process.Crashed()
-		m.pool.metrics.Restarted(m.Name)
-		if time.Since(since) > steadyAfter {
-			m.mu.Lock()
-			m.failures = 0
-			m.mu.Unlock()
+	})
+	ticker := time.NewTicker(measureEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			r.measure(ctx, instance)
+			r.pool.change(func() {})
+		case <-ctx.Done():
+			r.withdraw(l)
+			r.close(ctx, instance)
+			return context.Cause(ctx)
+		case <-instance.process.Lost():
+			r.withdraw(l)
+			instance.process.Crashed()
+			r.pool.metrics.Restarted(r.name)
+			return errCrashed
 		}
 	}
 }
 
-func (m *Model) countFailure() int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.failures++
-	return m.failures
+func (r *runner) withdraw(l *life) {
+	r.pool.change(func() { r.phase = closing })
+	l.scrapes.Wait()
 }
 
-func (m *Model) refuse(l *life, cause error, wait time.Duration) {
-	l.err = &UnavailableError{
-		Cause:   sdk.Errorf(sdk.Unavailable, "model %q is not available: %v", m.Name, cause),
-		RetryAt: time.Now().Add(wait),
+func (r *runner) close(ctx context.Context, instance *Instance) {
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	if err := instance.Backend.Close(bounded); err != nil {
+		r.log.Warn("the engine did not close its model", "engine", r.Engine(), "error", err)
 	}
-	close(l.settled)
+	instance.process.Kill()
+	if why, ok := errors.AsType[reason](context.Cause(ctx)); ok {
+		r.pool.metrics.Unloaded(r.name, string(why))
+		r.log.Info("unloaded", "reason", string(why))
+	}
 }
 
-func (m *Model) replace(next *life) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	close(m.life.ended)
-	m.life = next
+// conclude ends a life. A crashed model is restarted, and a preloaded one that failed is tried again; any other
+// waits for its next request.
+func (r *runner) conclude(cause error) {
+	instance, welcome := r.life.instance, !r.retired && !r.dismissed
+	r.life, r.phase, r.held, r.gpuRoom = nil, unloaded, footprint{}, 0
+	r.placed, r.dismissed, r.draining, r.preloading = false, false, false, false
+	_, planned := errors.AsType[reason](cause)
+	_, noRoom := errors.AsType[noRoomError](cause)
+	if planned || instance != nil && time.Since(instance.Loaded) > steadyAfter {
+		r.failures = 0
+	}
+	wait := time.Second
+	switch {
+	case r.pool.ctx.Err() != nil:
+		r.answer(grant{err: r.unavailable(errShutdown, 0)})
+		return
+	case planned:
+		return
+	case errors.Is(cause, errPutOff):
+		r.log.Warn("the model is not loaded", "reason", cause)
+		r.failure = r.unavailable(cause, 0)
+		return
+	case instance != nil && errors.Is(cause, errCrashed):
+		r.failures, r.unasked = r.failures+1, welcome
+		if wait = backoff(r.failures); wait == 0 {
+			return
+		}
+	case !noRoom:
+		r.failures, r.unasked = r.failures+1, welcome && r.preload
+		wait = max(wait, backoff(r.failures))
+		fallthrough
+	default:
+		r.log.Error("the model failed to load", "engine", r.Engine(), "error", cause)
+		r.pool.metrics.Loaded(r.name, false)
+	}
+	r.failure = r.unavailable(cause, wait)
+	r.answer(grant{err: r.failure})
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -9,8 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/tacho/tacho/sdk"
 )
 
 // Metrics is the Prometheus view of the records. It keeps llama-server's names where that has one.
@@ -19,7 +16,7 @@ type Metrics struct {
 
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
-	requests, loads, restarts, lost              *prometheus.CounterVec
+	requests, loads, unloads, restarts, lost     *prometheus.CounterVec
 	unwritten                                    *prometheus.CounterVec
 	writeErrors                                  prometheus.Counter
 	processing, deferred                         *prometheus.GaugeVec
@@ -60,6 +57,7 @@ func NewMetrics() *Metrics {
 		requests:         counter("tacho_requests_total", "Requests that have ended.", "outcome"),
 		lost:             counter("tacho_cache_lost_tokens_total", "Prompt tokens that a cache hit would have saved, as estimated.", "cause"),
 		loads:            counter("tacho_model_loads_total", "Attempts to load a model.", "outcome"),
+		unloads:          counter("tacho_model_unloads_total", "Unloads of a loaded model.", "reason"),
 		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
 		unwritten:        unwritten,
 		writeErrors:      factory.NewCounter(prometheus.CounterOpts{Name: "tacho_history_errors_total", Help: "Failed attempts to write the history."}),
@@ -76,40 +74,19 @@ func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
-// AddModel starts a model's series at 0. Each scrape calls stats, which reports false if it has none.
-func (m *Metrics) AddModel(name string, stats func(context.Context) (sdk.Stats, bool)) {
+// AddModel starts a model's series at 0, with those of the reasons for which it may be unloaded.
+func (m *Metrics) AddModel(name string, reasons ...string) {
 	for _, counter := range []*prometheus.CounterVec{
 		m.prompt, m.cached, m.predicted, m.drafted, m.accepted, m.promptSeconds, m.predictedSeconds, m.restarts,
 	} {
 		counter.WithLabelValues(name)
 	}
-	m.inFlight(name, 0, 0)
-	gauge := func(metric, help string) *prometheus.Desc {
-		return prometheus.NewDesc(metric, help, nil, prometheus.Labels{"model": name})
+	m.loads.WithLabelValues("ok", name)
+	m.loads.WithLabelValues("failed", name)
+	for _, reason := range reasons {
+		m.unloads.WithLabelValues(reason, name)
 	}
-	var (
-		used     = gauge("tacho_kv_cache_used_tokens", "Tokens in the KV cache, idle prefixes included.")
-		capacity = gauge("tacho_kv_cache_capacity_tokens", "Size of the KV cache.")
-		ram      = gauge("tacho_model_ram_bytes", "Memory that the engine's process holds.")
-		vram     = gauge("tacho_model_vram_bytes", "GPU memory that the model holds.")
-		free     = gauge("tacho_vram_free_bytes", "Free memory of the model's GPUs.")
-		total    = gauge("tacho_vram_total_bytes", "Memory of the model's GPUs.")
-	)
-	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		s, ok := stats(ctx)
-		if !ok {
-			return
-		}
-		out <- prometheus.MustNewConstMetric(used, prometheus.GaugeValue, float64(s.KVUsed))
-		out <- prometheus.MustNewConstMetric(capacity, prometheus.GaugeValue, float64(s.KVCapacity))
-		for metric, figure := range map[*prometheus.Desc]sdk.Opt[int64]{ram: s.RAM, vram: s.VRAM, free: s.VRAMFree, total: s.VRAMTotal} {
-			if bytes, known := figure.Get(); known {
-				out <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, float64(bytes))
-			}
-		}
-	}))
+	m.inFlight(name, 0, 0)
 }
 
 // inFlight adds to a model's numbers of waiting and of admitted requests.
@@ -126,6 +103,9 @@ func (m *Metrics) Loaded(model string, ok bool) {
 	}
 	m.loads.WithLabelValues(outcome, model).Inc()
 }
+
+// Unloaded counts an unload.
+func (m *Metrics) Unloaded(model, reason string) { m.unloads.WithLabelValues(reason, model).Inc() }
 
 // Restarted counts a crash.
 func (m *Metrics) Restarted(model string) { m.restarts.WithLabelValues(model).Inc() }

@@ -2,10 +2,85 @@
 package admin
 
 import (
+	"cmp"
+	"context"
+	"net/http"
+
 	"github.com/gin-gonic/gin"
 
+	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/pool"
 )
 
 // Routes adds the routes.
-func Routes(gin.IRoutes, *infer.Service) {}
+func Routes(router gin.IRoutes, service *infer.Service) {
+	router.GET("/admin/models", adminOnly, list(service))
+	router.POST("/admin/models/load", adminOnly, change(service, (*pool.Model).Load))
+	router.POST("/admin/models/unload", adminOnly, change(service, (*pool.Model).Unload))
+}
+
+func adminOnly(c *gin.Context) {
+	if !wire.ExchangeOf(c).Caller.Admin {
+		wire.Fail(c, wire.Refuse(http.StatusForbidden, "this route needs a key with admin = true"))
+	}
+}
+
+func list(service *infer.Service) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		models := service.Models(wire.ExchangeOf(c).Caller)
+		states, memory := service.Snapshot(models...)
+		entries := make([]entry, len(models))
+		for i, m := range models {
+			entries[i] = newEntry(m, states[i])
+		}
+		vram := gin.H{"used": memory.VRAMUsed}
+		if budget, known := memory.VRAMBudget.Get(); known {
+			vram["budget"] = budget
+		}
+		c.PureJSON(http.StatusOK, gin.H{
+			"object": "list", "data": entries,
+			"memory": gin.H{"ram": gin.H{"used": memory.RAMUsed, "budget": memory.RAMBudget}, "vram": vram},
+		})
+	}
+}
+
+func change(service *infer.Service, act func(*pool.Model, context.Context) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		body := wire.ReadBody(c)
+		name := body.Get("model").Required().Text()
+		model, err := service.Find(wire.ExchangeOf(c).Caller, name)
+		if err = cmp.Or(body.Err(), err); err == nil {
+			err = act(model, c.Request.Context())
+		}
+		if err != nil {
+			wire.Fail(c, err)
+			return
+		}
+		states, _ := service.Snapshot(model)
+		c.PureJSON(http.StatusOK, newEntry(model, states[0]))
+	}
+}
+
+type entry struct {
+	ID       string  `json:"id"`
+	Engine   string  `json:"engine,omitempty"`
+	Status   string  `json:"status"`
+	Pinned   bool    `json:"pinned"`
+	RAM      int64   `json:"ram,omitempty"`
+	VRAM     int64   `json:"vram,omitempty"`
+	Requests int     `json:"requests"`
+	LastUsed float64 `json:"last_used,omitempty"`
+	Error    string  `json:"error,omitempty"`
+}
+
+func newEntry(m *pool.Model, s pool.Status) entry {
+	e := entry{ID: m.Name, Engine: m.Engine(), Status: s.State, Pinned: m.Config.Pinned, RAM: s.RAM, VRAM: s.VRAM, Requests: s.Requests}
+	if !s.LastUsed.IsZero() {
+		e.LastUsed = float64(s.LastUsed.UnixMilli()) / 1e3
+	}
+	if s.Err != nil {
+		e.Error = s.Err.Error()
+	}
+	return e
+}

@@ -28,6 +28,11 @@ func ListModels(service *infer.Service) gin.HandlerFunc {
 			})
 		}
 		_ = describing.Wait()
+		// States of different moments could show both sides of a swap as loaded.
+		states, _ := service.Snapshot(models...)
+		for i, s := range states {
+			cards[i]["status"] = s.State
+		}
 		c.PureJSON(http.StatusOK, gin.H{"object": "list", "data": cards, "has_more": false})
 	}
 }
@@ -51,7 +56,7 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	card := gin.H{
 		"id": m.Name, "object": "model", "created": m.Created.Unix(), "owned_by": "tacho",
 		"type": "model", "display_name": m.Name, "created_at": m.Created.UTC().Format(time.RFC3339),
-		"aliases": append([]string{}, m.Config.Aliases...), "status": m.Status(),
+		"aliases": append([]string{}, m.Config.Aliases...), "status": m.State(),
 	}
 	if engine := m.Engine(); engine != "" {
 		card["engine"] = engine

@@ -22,11 +22,7 @@ func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
-		vocabulary, err := service.Vocabulary(c.Request.Context(), ExchangeOf(c).Caller, model)
-		if err != nil {
-			return nil, err
-		}
-		return answer(c.Request.Context(), vocabulary)
+		return service.WithVocabulary(c.Request.Context(), ExchangeOf(c).Caller, model, answer)
 	})
 }
 

@@ -101,7 +101,7 @@ func serve(ctx context.Context, options config.Options) error {
 	}()
 	if options.OneModel() {
 		go func() {
-			if _, err := s.models.Models()[0].Acquire(requests); err != nil {
+			if err := s.models.Models()[0].Load(requests); err != nil {
 				failed <- err
 			} else {
 				printExample(scheme, listener.Addr().(*net.TCPAddr), len(c.Keys) > 0)

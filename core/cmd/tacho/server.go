@@ -103,6 +103,7 @@ func (s *server) reload(ctx context.Context, options config.Options) error {
 	// The keys go first, so that one which has been removed never reaches a model which has been added.
 	s.route(c)
 	s.store.Configure(c)
+	s.models.Reload(c)
 	return nil
 }
 

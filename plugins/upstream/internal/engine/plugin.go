@@ -25,8 +25,12 @@ func Plugin() sdk.Plugin {
 	return sdk.Plugin{
 		Name: "upstream", Version: "0.1.0", Options: schema, AnyParams: true, Abilities: abilities,
 		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
-			_, err := readOptions(m)
-			return sdk.Info{Context: m.Context, Abilities: abilities}, err
+			o, err := readOptions(m)
+			info := sdk.Info{Context: m.Context, Abilities: abilities}
+			if err == nil && len(o.Command) == 0 {
+				info.RAM, info.VRAM = sdk.Some[int64](0), sdk.Some[int64](0)
+			}
+			return info, err
 		},
 		Open: open,
 	}
