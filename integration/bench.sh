@@ -71,11 +71,12 @@ source integration/bench-exl.sh
 source integration/bench-cache.sh
 
 [ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
-  cache-agents cache-resume cache-long-prompt cache-idle-chats
+  cache-agents cache-resume cache-long-prompt cache-idle-chats swap
 for comparison; do
   case $comparison in
   exl-*) (compare_exl "$comparison") ;;
   cache-*) compare_cache "$comparison" ;;
+  swap) go run ./integration/bench-operate "$comparison" ;;
   *) compare "$comparison" ;;
   esac
 done
