@@ -56,7 +56,7 @@ func (s Server) Handler() http.Handler {
 	openapi.Routes(router)
 
 	guarded := router.Group("", newGuard(s.Config, s.Service).admit)
-	guarded.GET("/metrics", gin.WrapH(s.Reporter.Metrics.Handler()))
+	guarded.GET("/metrics", s.metrics)
 	openai.Routes(guarded, s.Service)
 	responses.Routes(guarded, s.Service, s.History)
 	anthropic.Routes(guarded, s.Service)
@@ -65,6 +65,9 @@ func (s Server) Handler() http.Handler {
 	embeddings.Routes(guarded, s.Service)
 	admin.Routes(guarded, s.Service)
 	records.Routes(guarded, s.Reporter, s.History)
+	for _, route := range router.Routes() {
+		s.Log.Trace("route", "method", route.Method, "path", route.Path)
+	}
 	return router
 }
 
@@ -82,6 +85,10 @@ func recovered(c *gin.Context, _ any) {
 
 func refuse(status int, format string) gin.HandlerFunc {
 	return func(c *gin.Context) { wire.Fail(c, wire.Refuse(status, format, c.Request.Method, c.Request.URL.Path)) }
+}
+
+func (s Server) metrics(c *gin.Context) {
+	s.Reporter.Metrics.Handler(wire.ExchangeOf(c).Caller.Models...).ServeHTTP(c.Writer, c.Request)
 }
 
 func (s Server) health(c *gin.Context) {

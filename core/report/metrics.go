@@ -1,13 +1,11 @@
 package report
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 // Metrics is the Prometheus view of the records. It keeps llama-server's names where that has one.
@@ -69,11 +67,6 @@ func NewMetrics() *Metrics {
 	}
 }
 
-// Handler serves the metrics.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
-}
-
 // AddModel starts a model's series at 0, with those of the reasons for which it may be unloaded.
 func (m *Metrics) AddModel(name string, reasons ...string) {
 	for _, counter := range []*prometheus.CounterVec{
@@ -85,6 +78,10 @@ func (m *Metrics) AddModel(name string, reasons ...string) {
 	m.loads.WithLabelValues("failed", name)
 	for _, reason := range reasons {
 		m.unloads.WithLabelValues(reason, name)
+	}
+	// Otherwise Prometheus would see no increase at the first failure of each kind.
+	for _, outcome := range Outcomes() {
+		m.requests.WithLabelValues(outcome, name)
 	}
 	m.inFlight(name, 0, 0)
 }
