@@ -35,14 +35,16 @@ func TestCases(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data, &cases))
 	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases, "tools": toolsCases}
 	// These bring a model of their own.
-	single := map[string]func(*testing.T, requestCase){"engine-lost-mid-stream": engineLostMidStream, "embeddings-base64": embeddingsBase64Case}
+	single := map[string]func(*testing.T, requestCase){
+		"engine-lost-mid-stream": engineLostMidStream, "embeddings-base64": embeddingsBase64Case, "swap-waits-for-running": swapWaitsForRunning,
+	}
 	for _, c := range cases {
 		if test, ok := single[c.ID]; ok {
 			t.Run(c.ID, func(t *testing.T) {
 				t.Parallel()
 				test(t, c)
 			})
-		} else if c.Topic != "operate" { // Swapping is not built.
+		} else {
 			t.Run(c.ID, func(t *testing.T) {
 				require.Contains(t, topics[c.Topic], c.ID)
 				onEach(t, func(t *testing.T, on *setup) { topics[c.Topic][c.ID](t, on, c) })

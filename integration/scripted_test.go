@@ -17,8 +17,10 @@ import (
 // Its source is a folder. A load waits while that holds a file "hold", and aborts if it holds "abort".
 func serveScriptedEngine() {
 	sdk.Serve(sdk.Plugin{
-		Name:    "scripted",
-		Inspect: func(context.Context, sdk.ModelSpec) (sdk.Info, error) { return scripted{}.Info(), nil },
+		Name: "scripted",
+		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
+			return sized{scripted{m.Source.Path}}.Info(), nil
+		},
 		Open: func(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 			s := scripted{r.Model.Source.Path}
 			hclog.Default().Warn("opening", "dir", r.Dir)
@@ -27,6 +29,9 @@ func serveScriptedEngine() {
 			}
 			if s.has("script.json") {
 				return readActor(s)
+			}
+			if s.has("sizes") {
+				return sized{s}, nil
 			}
 			return s, nil
 		},

@@ -124,6 +124,13 @@ func (r *runner) accepts() bool {
 	}
 }
 
+func (r *runner) drain(on bool) {
+	if on && !r.draining {
+		r.log.Info("draining, for a model that needs the room", "requests", r.running)
+	}
+	r.draining = on
+}
+
 func (r *runner) resting(now time.Time) bool {
 	return r.phase == unloaded && r.failure != nil && now.Before(r.failure.RetryAt)
 }
@@ -173,7 +180,9 @@ func (r *runner) forgive() {
 func (r *runner) Unload(ctx context.Context) error {
 	var l *life
 	r.pool.change(func() {
-		l = r.life
+		if l = r.life; r.running > 0 {
+			r.log.Info("draining, to unload", "requests", r.running)
+		}
 		r.dismissed, r.unasked, r.preloading = l != nil, false, false
 	})
 	if l == nil {

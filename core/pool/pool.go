@@ -92,7 +92,7 @@ func (p *Pool) settle() {
 	now := time.Now()
 	plan := p.limits.decide(p.seats(), now)
 	for _, r := range p.runners {
-		r.draining = slices.Contains(plan.drain, &r.seat)
+		r.drain(slices.Contains(plan.drain, &r.seat))
 		expected, opens := plan.open[&r.seat]
 		switch cause := plan.end[&r.seat]; {
 		case cause != nil:

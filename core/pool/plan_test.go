@@ -1,0 +1,143 @@
+package pool
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const gb = 1e9
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+type trait func(*seat)
+
+// resident is a loaded model of that many GB, which was last used that many minutes ago.
+func resident(name string, ram int64, minutes time.Duration, traits ...trait) *seat {
+	f := footprint{ram: ram * gb}
+	s := &seat{name: name, phase: loaded, placed: true, lastUsed: noon.Add(-minutes * time.Minute), size: size{wanted: f, least: f, held: f}}
+	for _, apply := range traits {
+		apply(s)
+	}
+	return s
+}
+
+// newcomer has a request, which has just begun to wait.
+func newcomer(name string, ram int64, traits ...trait) *seat {
+	wait := func(s *seat) {
+		s.phase, s.placed, s.held, s.queued, s.waitingSince = waiting, false, footprint{}, 1, noon
+	}
+	return resident(name, ram, 0, append([]trait{wait}, traits...)...)
+}
+
+func busy(s *seat)       { s.running = 1 }
+func pinned(s *seat)     { s.pinned = true }
+func overdue(s *seat)    { s.waitingSince = noon.Add(-patience) }
+func draining(s *seat)   { s.draining = true }
+func retired(s *seat)    { s.retired = true }
+func dismissed(s *seat)  { s.dismissed = true }
+func weightless(s *seat) { s.weightless = true }
+func queued(s *seat)     { s.queued = 1 }
+func unasked(s *seat)    { s.queued = 0 }
+func preload(s *seat)    { s.preload, s.preloading, s.queued = true, s.phase != loaded, 0 }
+func hourToLive(s *seat) { s.ttl = time.Hour }
+
+func in(p phase) trait          { return func(s *seat) { s.phase = p } }
+func measured(ram int64) trait  { return func(s *seat) { s.used = sdk.Some(footprint{ram: ram * gb}) } }
+func shrinksTo(ram int64) trait { return func(s *seat) { s.least.ram = ram * gb } }
+
+// onGPU moves the model to GPUs of 24 GB.
+func onGPU(devices ...string) trait {
+	return func(s *seat) {
+		for _, f := range []*footprint{&s.wanted, &s.least, &s.held} {
+			f.ram, f.vram = 0, f.ram
+		}
+		if s.devices = devices; s.phase == loaded {
+			s.gpuRoom = 24 * gb
+		}
+	}
+}
+
+func (p plan) String() string {
+	var steps []string
+	for s, f := range p.open {
+		steps = append(steps, fmt.Sprintf("open %s in %d", s.name, (f.ram+f.vram)/gb))
+	}
+	for s, why := range p.end {
+		steps = append(steps, fmt.Sprintf("end %s: %v", s.name, why))
+	}
+	for _, s := range p.drain {
+		steps = append(steps, "drain "+s.name)
+	}
+	if !p.wake.IsZero() {
+		steps = append(steps, fmt.Sprint("wake in ", p.wake.Sub(noon)))
+	}
+	slices.Sort(steps)
+	return strings.Join(steps, "; ")
+}
+
+func TestDecide(t *testing.T) {
+	const advice = ". Lower its context or kv_tokens, or raise memory."
+	var (
+		machine = limits{machineRAM: 100 * gb}
+		budget  = limits{ram: sdk.Some[int64](100 * gb), vram: sdk.Some[int64](24 * gb)}
+		one     = limits{machineRAM: 100 * gb, maxLoaded: 1}
+		two     = limits{machineRAM: 100 * gb, maxLoaded: 2}
+	)
+	check := func(name string, l limits, want string, seats ...*seat) {
+		t.Run(name, func(t *testing.T) { require.Equal(t, want, l.decide(seats, noon).String()) })
+	}
+	check("both fit", budget, "open b in 10", resident("a", 90, 1), newcomer("b", 10))
+	check("the least recently used goes", budget, "end b: evicted", resident("a", 40, 1), resident("b", 40, 2), newcomer("c", 40))
+	check("one whose going would not suffice stays", budget, "end a: evicted", resident("a", 70, 1), resident("b", 10, 2), newcomer("c", 60))
+	check("idle before busy", budget, "end a: evicted", resident("a", 40, 1), resident("b", 40, 2, busy), newcomer("c", 40))
+	check("never pinned", budget, "end a: evicted", resident("a", 40, 1), resident("b", 40, 2, pinned), newcomer("c", 40))
+	check("memory is free only once the engine has gone", budget, "", resident("a", 60, 1, in(closing)), resident("b", 30, 2), newcomer("c", 60))
+	check("two loads do not count on the same room", budget, "open a in 60", newcomer("a", 60), newcomer("b", 60))
+	check("freed room is for the first", one, "open b in 1", newcomer("a", 1), newcomer("b", 1, overdue))
+	check("promised room is not taken", budget, "", resident("a", 60, 1, in(closing)), newcomer("b", 90, overdue), newcomer("c", 30))
+	check("a small one passes", budget, "open c in 10; wake in 5s", resident("a", 60, 1, busy), newcomer("b", 60), newcomer("c", 10))
+
+	check("a busy model has a while", one, "wake in 5s", resident("a", 1, 0, busy), newcomer("b", 1))
+	check("and then drains", one, "drain a", resident("a", 1, 0, busy), newcomer("b", 1, overdue))
+	check("its own queue does not keep it", one, "end a: evicted", resident("a", 1, 0, draining, queued), newcomer("b", 1, overdue))
+	check("a drain stays where it began", two, "drain a", resident("a", 1, 0, busy, draining), resident("b", 1, 9, busy), newcomer("c", 1, overdue))
+	check("a drain ends with its reason", one, "end b: "+errPutOff.Error(), resident("a", 1, 0, busy, draining), newcomer("b", 1, overdue, unasked))
+
+	check("too large", budget, "end b: it needs 101.0 GB of RAM, and the budget is 100.0 GB (memory.ram)"+advice+"ram",
+		resident("a", 1, 1), newcomer("b", 101, shrinksTo(5)))
+	check("too large for the machine", machine, "end b: it needs 101.0 GB of RAM, and the budget is 100.0 GB (nine tenths of this machine's)"+advice+"ram",
+		resident("a", 1, 1), newcomer("b", 101))
+	check("too large beside the pinned", budget,
+		"end c: it needs 20.0 GB of VRAM, and the budget is 24.0 GB (memory.vram), of which pinned models hold 5000 MB: a"+advice+"vram",
+		resident("a", 5, 1, pinned, onGPU()), resident("b", 5, 1, onGPU()), newcomer("c", 20, onGPU()))
+	check("every place pinned", one, "end b: max_loaded is 1, and pinned models take every place: a", resident("a", 1, 1, pinned), newcomer("b", 1))
+	check("a sole model may run from disk", limits{machineRAM: 100 * gb, sole: true}, "open a in 200", newcomer("a", 200))
+	check("an engine shrinks to the machine", machine, "open b in 60", resident("a", 30, 1), newcomer("b", 300, shrinksTo(20)))
+
+	check("it took less before", budget, "open b in 30", resident("a", 60, 1), newcomer("b", 80, measured(30)))
+	check("it took more before", budget, "end a: evicted", resident("a", 60, 1), newcomer("b", 30, measured(80)))
+	check("they have grown", budget, "end b: evicted", resident("a", 60, 1), resident("b", 60, 2))
+	check("the last may outgrow the budget", budget, "", resident("a", 50, 1, func(s *seat) { s.held.ram = 120 * gb }))
+	check("weightless takes no place", one, "open c in 0", resident("a", 0, 9, weightless), resident("b", 1, 1), newcomer("c", 0, weightless))
+
+	check("a GPU is shared", machine, "end a: evicted", resident("a", 20, 1, onGPU()), resident("b", 20, 2), newcomer("c", 20, onGPU("cuda:0")))
+	check("two GPUs are not", machine, "open b in 20", resident("a", 20, 1, onGPU("cuda:0")), newcomer("b", 20, onGPU("cuda:1")))
+	check("a GPU takes one load at a time", machine, "open a in 2; open c in 2", newcomer("a", 2, onGPU()), newcomer("b", 2, onGPU()), newcomer("c", 2))
+	check("an engine may offload a part", machine, "open b in 40", resident("a", 2, 1, pinned, onGPU()), newcomer("b", 40, onGPU()))
+
+	check("ttl", machine, "end a: ttl; wake in 1m0s",
+		resident("a", 1, 60, hourToLive), resident("b", 1, 59, hourToLive), resident("c", 1, 99, hourToLive, busy), resident("d", 1, 99))
+	check("leaving waits for requests", machine, "end a: reload; end c: admin",
+		resident("a", 1, 1, retired), resident("b", 1, 1, retired, busy), resident("c", 1, 1, dismissed, queued), resident("d", 1, 1, dismissed, busy))
+	check("a changed model waits for its old self", two, "", resident("a", 1, 1, retired, pinned, busy), resident("b", 1, 9), newcomer("a", 1))
+	check("a preload evicts", one, "end a: evicted", resident("a", 1, 1), newcomer("b", 1, preload))
+	check("but no other preload", one, "end b: "+errPutOff.Error(), resident("a", 1, 1, preload), newcomer("b", 1, preload))
+	check("unless it is pinned", one, "end a: evicted", resident("a", 1, 1, preload), newcomer("b", 1, preload, pinned))
+}
