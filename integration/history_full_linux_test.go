@@ -31,7 +31,7 @@ func TestAMillionRows(t *testing.T) {
 			s := serveIn(t, dataDir, scriptedModel(t))
 			since := func(d time.Duration) string { return fmt.Sprint("stats?since=", now.Add(-d).Unix()) }
 			for _, query := range []string{
-				"stats", since(5*time.Minute) + "&step=5", since(time.Hour) + "&step=60", since(24*time.Hour) + "&step=900",
+				"stats", since(5*time.Minute) + "&step=5", since(time.Hour) + "&step=60", since(24*time.Hour) + "&step=1440",
 				"requests?limit=1000", "requests?outcome=crashed", "requests?key=key1&outcome=crashed", "requests?model=model1&after=" + fmt.Sprintf("%032x", 500),
 			} {
 				before := cpuTime(t, []int{s.cmd.Process.Pid})

@@ -97,7 +97,7 @@ func TestStatsEqualTheSumOfTheirRows(t *testing.T) {
 		records = append(records, randomRecord(random, i, instant()))
 		return records[i]
 	})
-	for _, step := range slices.Repeat([]int64{0, 0, 7, 35, 60, 900, 3600}, 4) {
+	for _, step := range slices.Repeat([]int64{0, 0, 13, 35, 60, 90, 900, 1440, 3600}, 3) {
 		window := []time.Time{instant(), instant()}
 		slices.SortFunc(window, time.Time.Compare)
 		f := history.Filter{Since: window[0], Until: window[1], Key: []string{"", "key1"}[random.IntN(2)], Model: []string{"", "model2"}[random.IntN(2)]}

@@ -60,7 +60,7 @@ func (s *Store) Stats(ctx context.Context, f Filter, step time.Duration) (*Stats
 		if (end-1)/g.step-from/g.step >= MaxPoints {
 			return ErrTooManyPoints
 		}
-		return g.gather(ctx, from, end, slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return g.step%width != 0 }))
+		return g.gatherPoints(ctx, from, end)
 	})
 	if err != nil {
 		return nil, err
@@ -79,6 +79,20 @@ type gathering struct {
 	byLabels map[labels]tally
 	// byPoint is keyed by the start and the outcome alone.
 	byPoint map[period]tally
+}
+
+// gatherPoints is gather with no summary that lies across two points.
+func (g *gathering) gatherPoints(ctx context.Context, from, to int64) error {
+	fitting := slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return width > g.step })
+	if len(fitting) == 0 || g.step%fitting[0] == 0 {
+		return g.gather(ctx, from, to, fitting)
+	}
+	for start := from - from%g.step; start < to; start += g.step {
+		if err := g.gather(ctx, max(start, from), min(start+g.step, to), fitting); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // gather covers [from, to) with the widest summaries that fit, its edges with narrower ones, and the rest with requests.
@@ -167,12 +181,12 @@ func (s sums[K]) group(group K) *Group {
 	t, outcomes := tally{}, map[string]int64{}
 	for outcome, part := range s[group] {
 		t.merge(part)
-		outcomes[outcome] = part[requestCount]
+		outcomes[outcome] = *part.at(requestCount)
 	}
 	return &Group{
-		Requests: t[requestCount], Outcomes: outcomes,
-		PromptTokens: t[promptTokens], CachedTokens: new(t[cachedTokens]), CompletionTokens: t[completionTokens],
-		DraftTokens: t[draftTokens], DraftAcceptedTokens: t[acceptedTokens],
+		Requests: *t.at(requestCount), Outcomes: outcomes,
+		PromptTokens: *t.at(promptTokens), CachedTokens: new(*t.at(cachedTokens)), CompletionTokens: *t.at(completionTokens),
+		DraftTokens: *t.at(draftTokens), DraftAcceptedTokens: *t.at(acceptedTokens),
 		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
 	}
 }

@@ -20,10 +20,9 @@ type period struct {
 type summaries map[period]tally
 
 func (s summaries) add(r Request, sign int64) {
-	one, created := tally{}, r.Arrived.UnixMicro()
-	one.add(r, sign)
+	created := r.Arrived.UnixMicro()
 	for _, width := range widths {
-		entry(s, period{width, created - created%width, labels{r.Key, r.Model, r.Outcome}}).merge(one)
+		entry(s, period{width, created - created%width, labels{r.Key, r.Model, r.Outcome}}).add(r, sign)
 	}
 }
 
@@ -56,7 +55,7 @@ func (s summaries) apply(tx *sql.Tx) error {
 		if err := take.QueryRow(p.width, p.start, p.key, p.model, p.outcome).Scan(&stored); err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
-		if t.mergeEncoded(stored); t[requestCount] > 0 {
+		if t.mergeEncoded(stored); *t.at(requestCount) > 0 {
 			if _, err := put.Exec(p.width, p.start, p.key, p.model, p.outcome, t.encode()); err != nil {
 				return err
 			}

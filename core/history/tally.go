@@ -9,7 +9,10 @@ import (
 )
 
 // tally is the sum of some requests. It holds only counters, so that tallies add and subtract exactly.
-type tally map[counter]int64
+// Neighbouring counters share a block, since a map entry for each would take most of a query's time.
+type tally map[counter]*[blockSize]int64
+
+const blockSize = 64
 
 // counter is a count, or a distribution plus one of its bins. The numbers are stored, and can never change.
 type counter uint32
@@ -35,20 +38,42 @@ const (
 	binShift = 31 - binBits
 )
 
+func (t tally) block(c counter) *[blockSize]int64 {
+	b := t[c/blockSize]
+	if b == nil {
+		b = new([blockSize]int64)
+		t[c/blockSize] = b
+	}
+	return b
+}
+
+func (t tally) at(c counter) *int64 { return &t.block(c)[c%blockSize] }
+
+// all yields the counters that are above 0, in order.
+func (t tally) all(yield func(counter, int64) bool) {
+	for _, block := range slices.Sorted(maps.Keys(t)) {
+		for i, n := range t[block] {
+			if n > 0 && !yield(block*blockSize+counter(i), n) {
+				return
+			}
+		}
+	}
+}
+
 // add counts a request, as the metrics do, or takes it away if sign is -1.
 func (t tally) add(r Request, sign int64) {
-	t[requestCount] += sign
+	*t.at(requestCount) += sign
 	if r.Model == "" {
 		return
 	}
-	t[promptTokens] += sign * int64(r.Prompt-r.Unread)
-	t[cachedTokens] += sign * int64(r.Cached.Or(0))
-	t[completionTokens] += sign * int64(r.Completion)
-	t[draftTokens] += sign * int64(r.Drafted)
-	t[acceptedTokens] += sign * int64(r.Accepted)
+	*t.at(promptTokens) += sign * int64(r.Prompt-r.Unread)
+	*t.at(cachedTokens) += sign * int64(r.Cached.Or(0))
+	*t.at(completionTokens) += sign * int64(r.Completion)
+	*t.at(draftTokens) += sign * int64(r.Drafted)
+	*t.at(acceptedTokens) += sign * int64(r.Accepted)
 	observe := func(distribution counter, value *float64) {
 		if value != nil {
-			t[distribution+counter(math.Float32bits(float32(max(*value, 0)))>>binShift)] += sign
+			*t.at(distribution + counter(math.Float32bits(float32(max(*value, 0)))>>binShift)) += sign
 		}
 	}
 	row := r.Row("", r.Outcome)
@@ -61,29 +86,34 @@ func (t tally) add(r Request, sign int64) {
 }
 
 func (t tally) merge(other tally) {
-	for c, n := range other {
-		t[c] += n
+	for block, counts := range other {
+		sums := t.block(block * blockSize)
+		for i, n := range counts {
+			sums[i] += n
+		}
 	}
 }
 
 // encode writes pairs of varints: a counter, and its value.
 func (t tally) encode() (data []byte) {
-	for c, n := range t {
-		if n > 0 {
-			data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(c)), uint64(n))
-		}
+	for c, n := range t.all {
+		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(c)), uint64(n))
 	}
 	return data
 }
 
 func (t tally) mergeEncoded(data []byte) {
+	block, sums := uint64(0), t.block(0)
 	for {
 		c, i := binary.Uvarint(data)
 		n, j := binary.Uvarint(data[max(i, 0):])
 		if i <= 0 || j <= 0 {
 			return
 		}
-		t[counter(c)] += int64(n)
+		if c/blockSize != block {
+			block, sums = c/blockSize, t.block(counter(c))
+		}
+		sums[c%blockSize] += int64(n)
 		data = data[i+j:]
 	}
 }
@@ -97,15 +127,19 @@ type Percentiles struct {
 
 // percentiles is nil for a distribution with no values.
 func (t tally) percentiles(distribution counter) *Percentiles {
-	bins := slices.DeleteFunc(slices.Collect(maps.Keys(t)), func(c counter) bool { return c>>binBits != distribution>>binBits })
-	if len(bins) == 0 {
-		return nil
+	var (
+		bins    []counter
+		reached []int64
+		total   int64
+	)
+	for c, n := range t.all {
+		if c>>binBits == distribution>>binBits {
+			total += n
+			bins, reached = append(bins, c), append(reached, total)
+		}
 	}
-	slices.Sort(bins)
-	reached, total := make([]int64, len(bins)), int64(0)
-	for i, bin := range bins {
-		total += t[bin]
-		reached[i] = total
+	if total == 0 {
+		return nil
 	}
 	at := func(percent int64) float64 {
 		i, _ := slices.BinarySearch(reached, (total*percent+99)/100)
