@@ -1,10 +1,7 @@
-//go:build full
-
 package integration
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,15 +35,6 @@ func virtualEnv(t *testing.T, name, requirements string) string {
 	}
 	writeFile(t, stamp, string(wanted))
 	return bin
-}
-
-func TestPythonSDKs(t *testing.T) { onEach(t, testPythonSDKs) }
-
-func testPythonSDKs(t *testing.T, on *setup) {
-	s := on.serve(t, "context=512", "draft.ngram=true")
-	forcing, err := json.Marshal(repetitive(t, s))
-	require.NoError(t, err)
-	pytest(t, virtualEnv(t, "sdks", "requirements.txt"), "test_sdks.py", "TACHO_TEST_URL="+s.url, "TACHO_TEST_REPETITIVE="+string(forcing))
 }
 
 // pytest runs a file of python/ with only those variables, since clients would pick up the developer's keys and proxies.

@@ -27,6 +27,9 @@ func serveScriptedEngine() {
 			if s.wait(ctx); s.has("abort") {
 				abort()
 			}
+			if s.has("gauged") {
+				return gauged{s}, nil
+			}
 			if s.has("script.json") {
 				return readActor(s)
 			}
