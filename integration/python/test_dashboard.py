@@ -240,7 +240,7 @@ def test_models_load_and_unload(page: Page, refusals: None) -> None:
     page.goto(URL)
     memory = page.get_by_role("meter", name="RAM")
     expect(model_row(page, "gauged")).to_contain_text("250 MB RAM")
-    expect(memory).to_have_attribute("aria-valuetext", re.compile("MB of 1 GB"))
+    expect(memory).to_have_attribute("aria-valuetext", re.compile("MB of 1.0 GB"))
     before = int(memory.get_attribute("aria-valuenow") or "")
     button(page, f"Unload {MARKUP}").click()
     expect(memory).to_have_attribute("aria-valuenow", str(before - 25))

@@ -1,7 +1,7 @@
 // The four gauges: each a figure for the whole window, over a chart of its steps.
 
 import { find, html, setText, sized } from "./dom.js";
-import { UNKNOWN, count, day, duration, minute, moment, percent, plural, rate, second } from "./format.js";
+import { UNKNOWN, count, day, duration, durationTick, minute, moment, percent, plural, rate, second, tick } from "./format.js";
 import { plot } from "./plot.js";
 import { pollPanel } from "./poll.js";
 import { offerKeys, offerModels, onScopeChange, onWindowChange, scope, windowSeconds } from "./scope.js";
@@ -17,7 +17,7 @@ const cacheShare = (group) => group.cached_tokens / group.prompt_tokens;
 const GAUGES = [
   {
     title: "Requests",
-    format: rate,
+    tick,
     reading: (group) => [count(group.requests), "ended"],
     remark: (group) => `${count(failed(group))} failed, ${count(group.outcomes.cancelled ?? 0)} cancelled`,
     series: [
@@ -27,28 +27,27 @@ const GAUGES = [
   },
   {
     title: "Throughput",
-    format: rate,
+    tick,
     reading: (group) => [rate(group.predicted_per_second?.p50), "tok/s, median request"],
-    remark: (group, seconds) =>
-      group.completion_tokens === undefined ? "" : `${plural(group.completion_tokens, "token")}, ${rate(group.completion_tokens / seconds)} tok/s overall`,
+    remark: ({ completion_tokens: tokens }, seconds) => `${plural(tokens, "token")}, ${rate(tokens / seconds)} tok/s overall`,
     series: [
       { name: "overall", shape: "bars", color: "decode faint", value: (group, seconds) => group.completion_tokens / seconds },
-      { name: "median", shape: "line", color: "decode", value: (group) => group.predicted_per_second?.p50 },
+      { name: "median", shape: "dots", color: "decode", value: (group) => group.predicted_per_second?.p50 },
     ],
   },
   {
     title: "First token",
-    format: duration,
+    tick: durationTick,
     reading: (group) => [duration(group.ttft_ms?.p50), "median"],
     remark: ({ ttft_ms: times }) => (times ? `p90 ${duration(times.p90)}, p99 ${duration(times.p99)}` : ""),
     series: [
       { name: "p90", shape: "bars", color: "prefill faint", value: (group) => group.ttft_ms?.p90 },
-      { name: "median", shape: "line", color: "prefill", value: (group) => group.ttft_ms?.p50 },
+      { name: "median", shape: "dots", color: "prefill", value: (group) => group.ttft_ms?.p50 },
     ],
   },
   {
     title: "Cache share",
-    format: percent,
+    tick: percent,
     top: 1,
     reading: (group) => [percent(cacheShare(group)), "of prompt tokens"],
     remark: (group) => (cacheShare(group) >= 0 ? `${count(group.cached_tokens)} of ${count(group.prompt_tokens)} reused` : ""),
@@ -96,7 +95,7 @@ function createGauge(gauge) {
   return (latest) => {
     stats = latest;
     const series = gauge.series.map((one) => ({ ...one, values: stats.groups.map((group) => one.value(group, stats.step)) }));
-    drawing.replaceChildren(...plot(series, gauge.format, gauge.top));
+    drawing.replaceChildren(...plot(series, gauge.tick, gauge.top));
     read();
   };
 }
@@ -110,7 +109,7 @@ export function startCharts() {
     const since = (Math.floor(now() / step) + 1 - STEPS) * step;
     const { total, series, models, keys } = await get("v1/stats", { ...scope(), since, until: since + STEPS * step, step }, signal);
     const groups = Array(STEPS).fill(IDLE);
-    for (const group of series ?? []) groups[Math.round((group.start - since) / step)] = group;
+    for (const group of series) groups[Math.round((group.start - since) / step)] = group;
     gauges.forEach((show) => show({ total, groups, since, step }));
     offerModels(models.map(({ model }) => model));
     offerKeys(keys.map(({ key }) => key));

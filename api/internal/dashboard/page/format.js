@@ -5,20 +5,25 @@ import { html } from "./dom.js";
 export const UNKNOWN = "unknown";
 
 const known = (format) => (value) => (Number.isFinite(value) ? format(value) : UNKNOWN);
-const decimals = (value, most) => value.toLocaleString("en", { maximumFractionDigits: most });
+const decimals = (value, places) => value.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places });
 
 export const count = known((n) => decimals(n, 0));
-export const rate = known((n) => decimals(n, n < 1 ? 2 : n < 100 ? 1 : 0));
-export const percent = known((share) => `${decimals(100 * share, share > 0.99 || share < 0.01 ? 1 : 0)}%`);
+export const rate = known((n) => (n > 0 && n < 0.05 ? "<0.1" : decimals(n, n < 1000 ? 1 : 0)));
+// Only none is 0%, and only all is 100%.
+export const percent = known((share) => (share > 0 && share < 0.005 ? "<1%" : `${decimals(share < 1 ? Math.min(100 * share, 99) : 100, 0)}%`));
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const duration = known((ms) => {
-  if (ms < 999.5) return `${decimals(ms, ms < 10 ? 1 : 0)} ms`;
+  if (ms < 999.5) return `${decimals(ms, ms > 0 && ms < 10 ? 1 : 0)} ms`;
   if (ms < 100_000) return `${decimals(ms / 1000, ms < 10_000 ? 2 : 1)} s`;
   return `${decimals(ms / 60_000, 1)} min`;
 });
 
 export const bytes = known((n) => (n < 999.5e6 ? `${decimals(n / 1e6, 0)} MB` : `${decimals(n / 1e9, 1)} GB`));
+
+// The round numbers of a chart's scale.
+export const tick = (n) => n.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 2 });
+export const durationTick = (ms) => (ms < 1000 ? `${tick(ms)} ms` : `${tick(ms / 1000)} s`);
 
 const dateOf = (seconds) => new Date(1000 * seconds);
 const clock = (seconds, timeStyle) => dateOf(seconds).toLocaleTimeString("en", { timeStyle, hourCycle: "h23" });

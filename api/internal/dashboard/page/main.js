@@ -40,7 +40,7 @@ function failed({ status, message }) {
   if (status === 401) {
     enter("locked", "Needs a key");
     askForKey();
-  } else if (status) {
+  } else if (status < 500) {
     enter("refused", "Refused", message);
   } else {
     enter("gone", "Not connected", `${message} ${started ? "These figures are the last it gave. " : ""}Trying again…`);

@@ -1,7 +1,7 @@
 // The models and their memory. Only an admin gets the memory and the buttons.
 
 import { find, html, keyedList, onPress, setText, setUsable, sized } from "./dom.js";
-import { brief, bytes, plural } from "./format.js";
+import { brief, bytes, count } from "./format.js";
 import { pollPanel } from "./poll.js";
 import { offerModels } from "./scope.js";
 import { get, post } from "./server.js";
@@ -27,7 +27,7 @@ function createMeter({ id: name }) {
 function describe({ engine, pinned, ram, vram, requests, status, last_used: lastUsed }) {
   const memory = [ram > 0 && `${bytes(ram)} RAM`, vram > 0 && `${bytes(vram)} VRAM`].filter(Boolean).join(" + ");
   const size = status === "loaded" ? memory || (admin && "memory unknown") : memory && `needs ${memory}`;
-  const use = requests ? plural(requests, "request") : lastUsed && `used ${brief(lastUsed)}`;
+  const use = requests ? `${count(requests)} active` : lastUsed && `used ${brief(lastUsed)}`;
   return [engine, pinned && "pinned", size, use].filter(Boolean).join(" · ");
 }
 

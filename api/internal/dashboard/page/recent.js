@@ -64,13 +64,13 @@ export function startRecent() {
     sized(table, { longest: Math.max(1, ...page.data.map((request) => request.duration_ms)) });
     const none = Object.values(filters).some(Boolean) ? "No request matches these filters." : "No requests yet. Try a prompt, and it will be here.";
     setText(find(".empty", panel), page.data.length ? "" : none);
-    setUsable(newer, cursors.length > 0);
     setUsable(older, page.has_more);
   }
 
   const refresh = pollPanel(find(".error", panel), load, () => 1000);
   function turnTo(pages) {
     cursors = pages;
+    setUsable(newer, cursors.length > 0);
     setUsable(older, false);
     shownQuery = undefined;
     refresh();

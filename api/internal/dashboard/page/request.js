@@ -4,9 +4,9 @@ import { html } from "./dom.js";
 import { explainCache, explainDrafts } from "./explain.js";
 import { waterfall } from "./waterfall.js";
 
-export function modelCell({ model, key, outcome = "ok" }) {
+export function modelCell({ api, model, key, outcome = "ok" }) {
   return html("td", { class: "who" },
-    html("span", model ? { title: model } : { class: "note" }, model || "no model"),
+    html("span", model ? { title: model } : { class: "note" }, model || api),
     key && html("span", { class: "note wide", title: `Key ${key}` }, key),
     outcome !== "ok" && html("span", { class: outcome === "cancelled" ? "tag" : "tag bad" }, outcome));
 }
