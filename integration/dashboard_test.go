@@ -19,6 +19,12 @@ import (
 // gauged is the scripted engine with a file "gauged" in its folder. It reports every figure that the dashboard shows.
 type gauged struct{ scripted }
 
+func (e gauged) Info() sdk.Info {
+	info := e.scripted.Info()
+	info.Context = 1000
+	return info
+}
+
 func (gauged) Stats(context.Context) (sdk.Stats, error) {
 	return sdk.Stats{RAM: sdk.Some[int64](250e6)}, nil
 }

@@ -253,7 +253,7 @@ def test_models_load_and_unload(page: Page, refusals: None) -> None:
     expect(button(page, f"Unload {MARKUP}")).to_be_focused()
 
     button(page, "Load broken").click()
-    expect(model_row(page, "broken")).to_contain_text("GGML_ASSERT(beads > 0) failed")
+    expect(model_row(page, "broken")).to_contain_text("process ended unexpectedly")
 
 
 def test_keyboard_alone_and_polling_that_keeps_out_of_the_way(page: Page) -> None:

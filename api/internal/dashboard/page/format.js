@@ -14,7 +14,7 @@ export const percent = known((share) => (share > 0 && share < 0.005 ? "<1%" : `$
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const duration = known((ms) => {
-  if (ms < 999.5) return `${decimals(ms, ms > 0 && ms < 10 ? 1 : 0)} ms`;
+  if (ms < 999.5) return `${decimals(ms, ms >= 0.05 && ms < 10 ? 1 : 0)} ms`;
   if (ms < 100_000) return `${decimals(ms / 1000, ms < 10_000 ? 2 : 1)} s`;
   return `${decimals(ms / 60_000, 1)} min`;
 });
