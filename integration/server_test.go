@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -128,7 +129,8 @@ func (s *server) stop() {
 func (s *server) own(t *testing.T) *server {
 	t.Cleanup(func() {
 		if s.stop(); t.Failed() {
-			t.Log(s.log())
+			log := s.log()
+			t.Log(log[max(len(log)-100_000, 0):])
 		}
 	})
 	return s
@@ -261,10 +263,19 @@ func (s *server) stall(t *testing.T) (resume func()) {
 	}
 }
 
-type process struct{ parent int }
+type process struct {
+	parent int
+	zombie bool
+}
 
-// processes lists those that are running, which a zombie is not.
+// processes lists those that are running.
 func processes(t *testing.T) map[int]process {
+	all := allProcesses(t)
+	maps.DeleteFunc(all, func(_ int, p process) bool { return p.zombie })
+	return all
+}
+
+func allProcesses(t *testing.T) map[int]process {
 	stats, err := filepath.Glob("/proc/[0-9]*/stat")
 	require.NoError(t, err)
 	if len(stats) == 0 {
@@ -273,8 +284,8 @@ func processes(t *testing.T) map[int]process {
 	all := map[int]process{}
 	for _, path := range stats {
 		stat, _ := os.ReadFile(path)
-		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 && fields[0] != "Z" {
-			all[int(number(t, filepath.Base(filepath.Dir(path))))] = process{int(number(t, fields[1]))}
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
+			all[int(number(t, filepath.Base(filepath.Dir(path))))] = process{int(number(t, fields[1])), fields[0] == "Z"}
 		}
 	}
 	return all

@@ -1,0 +1,140 @@
+package integration
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// `make soak` raises these.
+var (
+	soakRequests = flag.Int("soak.requests", 400, "how many requests the soak sends, at least")
+	soakKills    = flag.Int("soak.kills", 4, "how many engines it kills")
+	soakSeed     = flag.Uint64("soak.seed", 1, "the seed of its requests and faults")
+)
+
+const (
+	soakClients = 16
+	// soakContext is also each KV pool, which so holds about two of the four requests that run together.
+	soakContext = 192
+)
+
+// Steady models keep their processes throughout, so that what they leak adds up. The victims share one place.
+var (
+	steadyModels = []string{"ggml-steady", "exl-steady"}
+	victimModels = []string{"ggml-victim", "exl-victim"}
+)
+
+type soak struct {
+	*server
+	// steady holds the processes that must last: the server's and the steady models'.
+	steady []int
+	// victim is the one that the faults, and most of the victims' requests, are aimed at.
+	victim atomic.Int32
+	// edition changes the victims' config, and so makes a reload replace them.
+	edition int
+	// references holds each engine's quiet reply to each of the known prompts.
+	references map[string][]answer
+	sent       atomic.Int64
+
+	mu      sync.Mutex
+	tally   map[string]int
+	replies map[string]reported
+}
+
+func (s *soak) count(what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally[what]++
+}
+
+func (s *soak) config(t *testing.T) string {
+	hcl := `max_loaded = 3
+		cache {
+			ram  = "2MB"
+			disk = "8MB"
+		}
+		responses { max_size = "1MB" }
+	`
+	model := func(name, keys string) {
+		hcl += fmt.Sprintf("model %q {\n source = %q\n context = %d\n kv_tokens = %[3]d\n draft { ngram = true }\n options { threads = 1 }\n %s\n}\n",
+			name, tinyFolder(t, engineOf(name)), soakContext, keys)
+	}
+	for i := range steadyModels {
+		model(steadyModels[i], "preload = true\n pinned = true")
+		model(victimModels[i], fmt.Sprint("parallel = ", 3+s.edition%2))
+	}
+	return hcl
+}
+
+func startSoak(t *testing.T) *soak {
+	s, data := &soak{tally: map[string]int{}, replies: map[string]reported{}, references: map[string][]answer{}}, t.TempDir()
+	// The history is the soak's own, and the runtime is everyone's.
+	shared := inRepository(".cache", "data", "plugins")
+	require.NoError(t, os.MkdirAll(shared, 0o700))
+	require.NoError(t, os.Symlink(shared, filepath.Join(data, "plugins")))
+	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(data, "tacho.hcl"), s.config(t)))
+	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+data)
+	s.server = spawn(t, cmd).own(t).listening(t).healthy(t)
+	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: soakClients}}
+	s.learnReferences(t)
+	s.steady = s.family(t)
+	require.Len(t, s.steady, 1+len(steadyModels))
+	return s
+}
+
+// TestSoak sends mixed requests to both real engines while everything that can go wrong does. The seed
+// fixes the requests and the faults, but not how they interleave.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	t.Log("seed", *soakSeed)
+	s, began := startSoak(t), time.Now()
+	idle := s.holdings(t)
+
+	var (
+		clients sync.WaitGroup
+		over    atomic.Bool
+	)
+	for client := range uint64(soakClients) {
+		clients.Go(func() {
+			t.Run("client", func(t *testing.T) {
+				for random := rand.New(rand.NewPCG(*soakSeed, client)); !over.Load(); s.sent.Add(1) {
+					s.request(t, random)
+				}
+			})
+			over.Store(true)
+		})
+	}
+	var memory [][]int64
+	t.Run("faults", func(t *testing.T) {
+		defer over.Store(true)
+		faults := schedule(rand.New(rand.NewPCG(*soakSeed, soakClients)), *soakKills)
+		for i, fault := range faults {
+			s.until(t, "more requests", func() bool { return over.Load() || s.sent.Load() >= int64((i+1)**soakRequests/len(faults)) })
+			require.False(t, over.Load(), "a client has failed")
+			fault.strike(s, t)
+			s.count("fault: " + fault.name)
+			memory = append(memory, s.resident(t))
+		}
+	})
+	clients.Wait()
+	t.Logf("%d requests in %v: %v", s.sent.Load(), time.Since(began).Round(time.Second), s.tally)
+	require.False(t, t.Failed())
+
+	s.checkNothingLeaked(t, idle)
+	s.checkMemoryIsFlat(t, memory)
+	s.checkTheBooks(t)
+	require.Greater(t, s.tally["answered"], int(s.sent.Load())/2)
+	s.stop()
+	awaitGone(t, s.steady)
+	require.True(t, s.cmd.ProcessState.Success())
+}
