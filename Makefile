@@ -6,7 +6,7 @@ CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 
-.PHONY: build run install dist test test-full fuzz lint bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full soak fuzz lint bench bench-plot quality peer gpu-bundle generate clean
 
 # The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
@@ -26,19 +26,27 @@ DIST_FLAGS ?= -trimpath -ldflags=-s
 dist: build
 	for platform in $(PLATFORMS); do configs/package/pack.sh "$(DIST)" $$platform $(DIST_FLAGS) || exit; done
 
-# From cold, testing is mostly compiling. So vet is left to lint, only packages with tests are built for the
-# race detector, and the vast client SDKs are compiled without inlining or debug information.
+# From cold, testing is mostly compiling. So vet is left to lint, the vast client SDKs are compiled without inlining or
+# debug information, and the race detector skips the packages that it makes minutes slower, except in test-full.
 TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /integration
+HEAVY := exl/internal/(quantize|ldlq|viterbi|kernel|tokenizer|checkpoint|testmodel|exl3|cuda)|ggml/internal/(checkpoint|convert|graphhook)
 QUICK_SDKS := $(foreach owner,openai anthropics,-gcflags='github.com/$(owner)/...=-l -dwarf=false')
 
 # Tests name their runtime, so that they call no host but its own.
-test test-full fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
+test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
-	go test -vet=off -race $$($(TESTED)) && \
+	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
+	$(if $(TAGS),,CGO_ENABLED=0) go test -vet=off $(if $(TAGS),-race) $$($(TESTED) | grep -E '$(HEAVY)') && \
 	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration \
 		$(if $(TAGS),./plugins/exl/internal/cuda/...)
+
+# make test runs a short one, with the seed 1.
+SEED ?= $(shell date +%s)
+soak: build
+	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -timeout 40m \
+		./integration -v -run '^TestSoak$$' -soak.requests 10000 -soak.kills 100 -soak.seed $(SEED)
 
 # FUZZ picks among the targets, and FUZZTIME is the time for each.
 fuzz:

@@ -67,16 +67,25 @@ compare() {
   bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"
 }
 
+# in_test NAME runs a benchmark that is built on the integration tests' harness.
+in_test() {
+  TACHO_BENCH=1 TACHO_TEST_MODEL=$(bin/tacho pull HuggingFaceTB/SmolLM2-135M-Instruct) CGO_ENABLED=0 \
+    go test -vet=off -count=1 -v -run "^$1\$" ./integration
+}
+
 source integration/bench-exl.sh
 source integration/bench-cache.sh
 
 [ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
-  cache-agents cache-resume cache-long-prompt cache-idle-chats swap
+  cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured growth
 for comparison; do
   case $comparison in
   exl-*) (compare_exl "$comparison") ;;
   cache-*) compare_cache "$comparison" ;;
-  swap) go run ./integration/bench-operate "$comparison" ;;
+  swap | requests | streams) CGO_ENABLED=0 go run ./integration/bench-operate "$comparison" ;;
+  upstream) CGO_ENABLED=0 go run ./integration/bench-upstream ;;
+  structured) in_test TestStructuredSpeed ;;
+  growth) in_test TestGrowth ;;
   *) compare "$comparison" ;;
   esac
 done

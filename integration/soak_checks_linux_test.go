@@ -101,8 +101,8 @@ func (s *soak) remember(t *testing.T, d dialect, a answer) {
 	r := reported{d.computed(a), d.cached(a), d.produced(a), a.last("timings").Raw}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	require.NotContains(t, s.replies, a.header.Get("X-Request-Id"))
-	s.replies[a.header.Get("X-Request-Id")] = r
+	require.NotContains(t, s.replies, a.requestID())
+	s.replies[a.requestID()] = r
 }
 
 // checkTheBooks holds each reply to its row, and the rows to the metrics.

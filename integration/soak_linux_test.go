@@ -17,7 +17,7 @@ import (
 
 // `make soak` raises these.
 var (
-	soakRequests = flag.Int("soak.requests", 400, "how many requests the soak sends, at least")
+	soakRequests = flag.Int("soak.requests", 300, "how many requests the soak sends, at least")
 	soakKills    = flag.Int("soak.kills", 4, "how many engines it kills")
 	soakSeed     = flag.Uint64("soak.seed", 1, "the seed of its requests and faults")
 )
@@ -82,9 +82,7 @@ func startSoak(t *testing.T) *soak {
 	shared := inRepository(".cache", "data", "plugins")
 	require.NoError(t, os.MkdirAll(shared, 0o700))
 	require.NoError(t, os.Symlink(shared, filepath.Join(data, "plugins")))
-	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(data, "tacho.hcl"), s.config(t)))
-	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+data)
-	s.server = spawn(t, cmd).own(t).listening(t).healthy(t)
+	s.server = serveIn(t, data, s.config(t)).healthy(t)
 	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: soakClients}}
 	s.learnReferences(t)
 	s.steady = s.family(t)

@@ -24,7 +24,7 @@ import (
 	"time"
 )
 
-var comparisons = map[string]func(*rig) error{"swap": swap}
+var comparisons = map[string]func(*rig) error{"swap": swap, "requests": requests, "streams": streams}
 
 func main() {
 	if os.Getenv("TACHO_PLUGIN") != "" {
