@@ -124,7 +124,7 @@ func TestRequestsArePagedFilteredAndPruned(t *testing.T) {
 	}
 	for query, message := range map[string]string{
 		"requests?limit=0": "limit must be an integer from 1 to 1000", "requests?limit=1001": "limit must", "requests?after=x": "after must be the id",
-		"requests?outcome=fine": "outcome must be one of ok, cancelled", "requests?modle=m": `there is no parameter "modle"`,
+		"requests?outcome=fine": "outcome must be one of ok, cancelled", "requests?engine=m": `there is no parameter "engine"`,
 		"requests?key=a&key=b": "key may be given only once", "requests?model=%zz": "the query is malformed",
 		"stats?since=yesterday": "since must be a Unix time", "stats?since=NaN": "since must", "stats?until=1767225600000": "until must be a Unix time",
 		"stats?since=2&until=1": "until must not be before since", "stats?step=1m": "step must be an integer", "stats?since=0&step=60": "more than 1500 points",
