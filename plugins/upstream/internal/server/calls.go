@@ -9,6 +9,13 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+const (
+	// maxCallBytes bounds a reply's calls, which are all kept. Those that waited must also fit in one event.
+	maxCallBytes = 3 << 20
+	// callOverhead makes an empty call count.
+	callOverhead = 128
+)
+
 // calls puts fragments of tool calls in order. One call streams, and any that overlap it wait for the end.
 type calls struct {
 	// single drops every call but the first, for servers that ignore parallel_tool_calls.
@@ -17,6 +24,7 @@ type calls struct {
 	byIndex map[int64]*call
 	// current is the place in all of the call that is streaming.
 	current int
+	size    int
 }
 
 type call struct {
@@ -25,6 +33,8 @@ type call struct {
 	begun     bool
 	sent      int
 }
+
+func (c *call) size() int { return len(c.id) + len(c.name) + c.arguments.Len() }
 
 func (c *calls) add(fragments gjson.Result) (deltas []sdk.CallDelta) {
 	for _, fragment := range fragments.Array() {
@@ -37,9 +47,10 @@ func (c *calls) add(fragments gjson.Result) (deltas []sdk.CallDelta) {
 				deltas = c.flush(deltas)
 				c.current++
 			}
-			to = &call{}
+			to, c.size = &call{}, c.size+callOverhead
 			c.all, c.byIndex[index.Int()] = append(c.all, to), to
 		}
+		before := to.size()
 		if to.id == "" {
 			to.id = id
 		}
@@ -52,6 +63,7 @@ func (c *calls) add(fragments gjson.Result) (deltas []sdk.CallDelta) {
 		} else {
 			to.arguments.WriteString(arguments.Str)
 		}
+		c.size += to.size() - before
 		if to == c.all[c.current] && to.arguments.Len() > 0 {
 			deltas = c.flush(deltas)
 		}

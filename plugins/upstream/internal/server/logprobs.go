@@ -67,9 +67,13 @@ type aligner struct {
 	early []scored
 }
 
+// maxEarly is how many tokens may wait for their text. Older ones are taken to have none.
+const maxEarly = 4096
+
 func (a *aligner) align(text []byte, arrived []scored) (tokens []sdk.Token) {
 	if len(text) == 0 {
 		a.early = append(a.early, arrived...)
+		a.early = a.early[max(len(a.early)-maxEarly, 0):]
 		return nil
 	}
 	for len(a.early) > 0 && !bytes.HasPrefix(text, a.early[0].Bytes) {

@@ -93,7 +93,9 @@ func (r *reply) add(c *chunk) error {
 	delta := sdk.Delta{Bytes: []byte(c.text), Reasoning: valid(c.reasoning)}
 	calling := c.calls.IsArray() && c.calls.Get("0").Exists()
 	if calling {
-		delta.Calls = r.calls.add(c.calls)
+		if delta.Calls = r.calls.add(c.calls); r.calls.size > maxCallBytes {
+			return sdk.Errorf(sdk.Internal, "the upstream sent over %d MiB of tool calls", maxCallBytes>>20)
+		}
 	}
 	if c.text != "" || c.reasoning != "" || calling {
 		if r.outputs++; r.outputs == 1 {

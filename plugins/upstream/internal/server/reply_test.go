@@ -78,7 +78,9 @@ func TestNoCachedCountIsAMissOnlyIfHitsAreReported(t *testing.T) {
 
 func TestABrokenStreamIsNoCleanFinish(t *testing.T) {
 	hello := delta(`"content":"Hello"`)
+	large := delta(`"tool_calls":[{"index":1,"function":{"arguments":"` + strings.Repeat("a", maxCallBytes/2) + `"}}]`)
 	for want, stream := range map[string]answer{
+		"3 MiB of tool calls":    events(hello, delta(`"tool_calls":[{"index":0}]`), large, large, finished),
 		"before it was complete": events(hello),
 		"reply ended before":     events(hello, "[DONE]"),
 		"not JSON":               events(hello, `{"choices":[{"finish_reason":"stop"`),
