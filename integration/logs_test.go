@@ -24,9 +24,26 @@ func TestJSONLogs(t *testing.T) {
 		if entry["@message"].Str == "request" {
 			outcomes = append(outcomes, entry["outcome"].Str)
 		}
+		if entry["@message"].Str == "ready" {
+			require.Equal(t, gjson.Number, entry["load_ms"].Type, line)
+		}
 		if entry["id"].Str == id {
 			require.Equal(t, "3", entry["predicted_n"].Raw)
 		}
 	}
 	require.Equal(t, []string{"ok", "invalid", "crashed"}, outcomes)
+}
+
+func TestJSONLogsIncludeTheChecksOfEngines(t *testing.T) {
+	t.Parallel()
+	hcl := scriptedModel(t) + `log_format = "json"
+		engine "broken" { command = ["/bin/sh", "-c", "echo no beads >&2; exit 1"] }
+		model "other" { engine = "broken" }`
+	s := serveConfig(t, hcl)
+	s.reload(t, hcl)
+	s.stop()
+	require.Equal(t, 2, strings.Count(s.log(), `"@message":"the engine did not start"`), s.log())
+	for line := range strings.Lines(s.log()) {
+		require.True(t, gjson.Valid(line), line)
+	}
 }

@@ -34,6 +34,8 @@ type Options struct {
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
 	// Inspect has an engine look at the options of a model that has no source.
 	Inspect func(m Model, blocks map[string]Engine) error
+	// BeforeChecks, which may be nil, is told the log_format before any engine is asked anything.
+	BeforeChecks func(logFormat string)
 	// Excuse, which may be nil, accepts an engine's error as its model's problem, and not the config's.
 	Excuse func(model string, err error) bool
 	// CheckTemplate says whether a chat template can be read and compiled.
@@ -62,6 +64,9 @@ func Load(o Options) (*Config, error) {
 	c, err := l.merge(l.defaults(), file, variables, flags)
 	if err != nil {
 		return nil, fmt.Errorf("merging the configuration: %w", err)
+	}
+	if o.BeforeChecks != nil {
+		o.BeforeChecks(c.LogFormat)
 	}
 	l.check(c)
 	if err := l.err(); err != nil {

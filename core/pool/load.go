@@ -64,7 +64,7 @@ func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
 	if bytes, known := info.VRAM.Get(); known {
 		fields = append(fields, "vram_mb", bytes>>20)
 	}
-	r.log.Info("ready", append(fields, "took", time.Since(began).Round(time.Millisecond))...)
+	r.log.Info("ready", append(fields, "load_ms", time.Since(began).Milliseconds())...)
 	return instance, nil
 }
 

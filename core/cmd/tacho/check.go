@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,10 +37,17 @@ func checkCommand() *cobra.Command {
 	return command
 }
 
-// loadConfig starts each engine in use for a moment, to learn its options.
+// loadConfig is [loadConfigLogging] for a command that a person reads.
 func loadConfig(ctx context.Context, o config.Options) (*config.Config, error) {
+	return loadConfigLogging(ctx, o, "text")
+}
+
+// loadConfigLogging starts each engine in use for a moment, to learn its options. Their errors are logged in
+// that format or, if it is empty, in the config's own.
+func loadConfigLogging(ctx context.Context, o config.Options, format string) (*config.Config, error) {
 	o.Environ = os.Environ()
-	log := newLogger(hclog.Error.String())
+	var log hclog.Logger
+	o.BeforeChecks = func(own string) { log = serverLogger(cmp.Or(format, own), hclog.Error.String()) }
 	o.EngineOptions = func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
 		process, err := host.Launcher{Blocks: blocks, Log: log}.Start(ctx, name)
 		if err != nil {

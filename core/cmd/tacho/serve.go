@@ -67,7 +67,7 @@ func serve(ctx context.Context, options config.Options) error {
 	if options.File != "" {
 		signal.Notify(hangups, syscall.SIGHUP)
 	}
-	c, err := loadConfig(ctx, options)
+	c, err := loadConfigLogging(ctx, options, "")
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func serve(ctx context.Context, options config.Options) error {
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen or TACHO_LISTEN", err)
 	}
-	log, scheme := serverLogger(c), "http"
+	log, scheme := serverLogger(c.LogFormat, c.LogLevel), "http"
 	if c.TLS.Certificate != nil {
 		scheme = "https"
 	}
@@ -121,11 +121,11 @@ func serve(ctx context.Context, options config.Options) error {
 	return errors.Join(err, drain(front, stops, abort))
 }
 
-func serverLogger(c *config.Config) hclog.Logger {
-	if c.LogFormat == "json" {
-		return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(c.LogLevel), JSONFormat: true})
+func serverLogger(format, level string) hclog.Logger {
+	if format == "json" {
+		return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(level), JSONFormat: true})
 	}
-	return newLogger(c.LogLevel)
+	return newLogger(level)
 }
 
 func reloadAt(ctx context.Context, hangups <-chan os.Signal, s *server, options config.Options) {

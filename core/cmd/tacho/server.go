@@ -91,7 +91,7 @@ func (s *server) reload(ctx context.Context, options config.Options) error {
 	options.Excuse = func(model string, err error) bool {
 		return old.Models[model].Unchecked != nil && engineIsBroken(model, err)
 	}
-	c, err := loadConfig(ctx, options)
+	c, err := loadConfigLogging(ctx, options, old.LogFormat)
 	if err != nil {
 		return err
 	}
