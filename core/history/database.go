@@ -32,12 +32,17 @@ type database struct {
 
 type connections struct {
 	// wiper gives up sooner than the others, since writers wait while it does.
-	writer, readers, wiper *sql.DB
-	file                   fs.FileInfo
+	writer, readers, searchers, wiper *sql.DB
+	file                              fs.FileInfo
 }
 
 func (d *database) read(ctx context.Context, use func(*sql.Tx) error) error {
 	return d.with(func(c *connections) error { return transact(ctx, c.readers, use) })
+}
+
+// search is read for a query that may take seconds. It has connections of its own, so that continuing a Response never waits for one.
+func (d *database) search(ctx context.Context, use func(*sql.Tx) error) error {
+	return d.with(func(c *connections) error { return transact(ctx, c.searchers, use) })
 }
 
 func (d *database) write(ctx context.Context, use func(*sql.Tx) error) error {
@@ -92,7 +97,7 @@ func (d *database) close() {
 }
 
 func (c *connections) close() {
-	for _, pool := range []*sql.DB{c.readers, c.wiper, c.writer} {
+	for _, pool := range []*sql.DB{c.readers, c.searchers, c.wiper, c.writer} {
 		_ = pool.Close()
 	}
 }
@@ -117,8 +122,9 @@ func connect(path string) (*connections, error) {
 		file: file,
 		writer: pool(1, "_busy_timeout=5000&_txlock=immediate"+
 			"&_pragma=synchronous(normal)&_pragma=secure_delete(on)&_pragma=journal_size_limit(16000000)"),
-		readers: pool(4, "_busy_timeout=5000"),
-		wiper:   pool(1, "_busy_timeout=100"),
+		readers:   pool(4, "_busy_timeout=5000"),
+		searchers: pool(4, "_busy_timeout=5000"),
+		wiper:     pool(1, "_busy_timeout=100"),
 	}
 	if err := prepare(c.writer); err != nil {
 		c.close()

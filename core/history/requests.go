@@ -67,7 +67,7 @@ func (s *Store) Request(ctx context.Context, owner, id string) (r Request, err e
 // Requests lists at most limit records, the newest first. If after is an id, they begin past that request.
 func (s *Store) Requests(ctx context.Context, f Filter, after string, limit int) (page []Request, err error) {
 	s.catchUp(ctx)
-	err = s.database.read(ctx, func(tx *sql.Tx) error {
+	err = s.database.search(ctx, func(tx *sql.Tx) error {
 		from, to := f.window()
 		condition, args := f.names()
 		if after != "" {

@@ -48,7 +48,7 @@ func (s *Store) Stats(ctx context.Context, f Filter, step time.Duration) (*Stats
 	g := gathering{filter: f, step: step.Microseconds(), byLabels: map[labels]tally{}, byPoint: map[period]tally{}}
 	from, to := f.window()
 	end := min(to, time.Now().UnixMicro())
-	err := s.database.read(ctx, func(tx *sql.Tx) error {
+	err := s.database.search(ctx, func(tx *sql.Tx) error {
 		if g.tx = tx; g.step == 0 {
 			return g.gather(ctx, from, to, widths)
 		}
