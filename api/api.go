@@ -55,7 +55,7 @@ func (s Server) Handler() http.Handler {
 	dashboard.Routes(router)
 	openapi.Routes(router)
 
-	guarded := router.Group("", newGuard(s.Config, s.Service).admit)
+	guarded := router.Group("", newGuard(s.Config, s.Reporter).admit)
 	guarded.GET("/metrics", s.metrics)
 	openai.Routes(guarded, s.Service)
 	responses.Routes(guarded, s.Service, s.History)
@@ -88,7 +88,8 @@ func refuse(status int, format string) gin.HandlerFunc {
 }
 
 func (s Server) metrics(c *gin.Context) {
-	s.Reporter.Metrics.Handler(wire.ExchangeOf(c).Caller.Models...).ServeHTTP(c.Writer, c.Request)
+	caller := wire.ExchangeOf(c).Caller
+	s.Reporter.Metrics.Handler(caller.Models, !caller.Admin && !s.Config.Report.Cache).ServeHTTP(c.Writer, c.Request)
 }
 
 func (s Server) health(c *gin.Context) {

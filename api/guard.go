@@ -14,14 +14,15 @@ import (
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 )
 
 // guard decides who may call: holders of a key or, if there are no keys, anyone but a foreign web page.
 type guard struct {
-	keys    []key
-	hosts   []string
-	origins []string
-	service *infer.Service
+	keys     []key
+	hosts    []string
+	origins  []string
+	reporter *report.Reporter
 }
 
 type key struct {
@@ -29,8 +30,8 @@ type key struct {
 	caller infer.Caller
 }
 
-func newGuard(c *config.Config, service *infer.Service) *guard {
-	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, service: service}
+func newGuard(c *config.Config, reporter *report.Reporter) *guard {
+	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, reporter: reporter}
 	for name, k := range c.Keys {
 		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Admin: k.Admin, Models: k.Models}})
 	}
@@ -46,7 +47,7 @@ func (g *guard) admit(c *gin.Context) {
 		exchange.Caller, err = infer.Caller{Admin: true}, g.checkBrowser(c.Request)
 	}
 	if err != nil {
-		g.service.Reject(exchange.Call, err)
+		g.reporter.Deny(exchange.ID, exchange.API, c.Request.RemoteAddr, err)
 		wire.Fail(c, err)
 	}
 }

@@ -166,6 +166,10 @@ func TestAKeySeesOnlyItsOwnRequests(t *testing.T) {
 		require.Equal(t, "bob", s.fetch(t, "/v1/requests/"+bobs, root...).Get("key").Str)
 		require.Equal(t, []string{anns}, s.listed(t, "", ann...))
 	}
+	stranger := s.post(t, chatRoute, say("c"), asKey("eve")...)
+	s.await(t, "denied: id="+stranger.requestID()+` .*from=127\.0\.0\.1:`)
+	require.Contains(t, s.get(t, "/metrics", root...).text, "\ntacho_requests_denied_total 1\n")
+	require.NotContains(t, s.series(t, "root"), `tacho_requests_total{model="",outcome="invalid"}`)
 	require.Empty(t, s.listed(t, "?id="+bobs, ann...))
 	require.Equal(t, []string{bobs, anns}, s.listed(t, "", root...))
 	require.Equal(t, []string{bobs}, s.listed(t, "?key=bob", root...))
@@ -195,4 +199,8 @@ func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 		require.NotRegexp(t, "cache|explain", s.fetch(t, route, asKey("ann")...).Raw)
 		require.Contains(t, s.fetch(t, route, asKey("root")...).Raw, "cached_tokens")
 	}
+	hints := []string{`llamacpp:prompt_tokens_total{model="actor"}`, `llamacpp:prompt_tokens_cached_total{model="actor"}`}
+	require.Subset(t, s.series(t, "root"), hints)
+	require.Contains(t, s.series(t, "ann"), `llamacpp:tokens_predicted_total{model="actor"}`)
+	require.NotRegexp(t, "prompt_tokens|cache_(lost|used)", s.series(t, "ann"))
 }

@@ -16,7 +16,7 @@ type Metrics struct {
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
 	requests, loads, unloads, restarts, lost     *prometheus.CounterVec
 	unwritten                                    *prometheus.CounterVec
-	writeErrors                                  prometheus.Counter
+	writeErrors, denied                          prometheus.Counter
 	processing, deferred                         *prometheus.GaugeVec
 	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
 }
@@ -59,6 +59,7 @@ func NewMetrics() *Metrics {
 		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
 		unwritten:        unwritten,
 		writeErrors:      factory.NewCounter(prometheus.CounterOpts{Name: "tacho_history_errors_total", Help: "Failed attempts to write the history."}),
+		denied:           factory.NewCounter(prometheus.CounterOpts{Name: "tacho_requests_denied_total", Help: "Requests refused for their key, Host or Origin."}),
 		queue:            histogram("tacho_request_queue_seconds", "From arrival until the engine starts computing."),
 		firstToken:       histogram("tacho_request_first_token_seconds", "From arrival until the first token is sampled."),
 		prefill:          histogram("tacho_request_prefill_seconds", "From the engine's start until the first token."),

@@ -56,7 +56,7 @@ type Reporter struct {
 	Metrics *Metrics
 	// Keep, if set, gets each record. It must not block.
 	Keep func(Record)
-	// HideCache keeps cache hits from clients. The log and the metrics still have them.
+	// HideCache keeps cache hits from clients. The log and admins still get them.
 	HideCache atomic.Bool
 
 	flights sync.Map
@@ -68,6 +68,12 @@ func (r *Reporter) ForClient(f Figures) Figures {
 		f.Cached = sdk.Opt[int]{}
 	}
 	return f
+}
+
+// Deny reports a caller that was not let in. It gets no record, or anyone could push the real ones out of the history.
+func (r *Reporter) Deny(id, api, from string, why error) {
+	r.Metrics.denied.Inc()
+	r.Log.Warn("denied", "id", id, "api", api, "from", from, "error", hclog.Quote(why.Error()))
 }
 
 // Finish reports a request that never became a [Flight].

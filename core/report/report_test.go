@@ -125,7 +125,7 @@ func TestCancelledPrefillCountsOnlyWhatWasComputed(t *testing.T) {
 	require.Contains(t, log.String(), "outcome=cancelled prompt_tokens=1000 cache_n=900 prompt_n=30 predicted_n=0")
 	require.Equal(t, 2, bytes.Count(log.Bytes(), []byte("\n")))
 	scrape := httptest.NewRecorder()
-	r.Metrics.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	r.Metrics.Handler(nil, false).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for _, line := range []string{
 		`llamacpp:prompt_tokens_total{model="m"} 30`,
 		`llamacpp:prompt_tokens_cached_total{model="m"} 900`,

@@ -9,14 +9,16 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// Handler serves the series of those models, or all the metrics if it is given none. A caller that is limited to
+// cacheMetrics are those whose change over one request would count its cache hit.
+var cacheMetrics = []string{
+	"llamacpp:prompt_tokens_total", "llamacpp:prompt_tokens_cached_total", "tacho_cache_lost_tokens_total", "tacho_kv_cache_used_tokens",
+}
+
+// Handler serves the series of those models, or of all if it is given none. A caller that is limited to
 // some models gets nothing about the whole server either, since that tells of the others.
-func (m *Metrics) Handler(models ...string) http.Handler {
-	if len(models) == 0 {
-		return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
-	}
+func (m *Metrics) Handler(models []string, hideCache bool) http.Handler {
 	hidden := func(series *dto.Metric) bool {
-		return !slices.ContainsFunc(series.GetLabel(), func(label *dto.LabelPair) bool {
+		return len(models) > 0 && !slices.ContainsFunc(series.GetLabel(), func(label *dto.LabelPair) bool {
 			return label.GetName() == "model" && slices.Contains(models, label.GetValue())
 		})
 	}
@@ -25,6 +27,8 @@ func (m *Metrics) Handler(models ...string) http.Handler {
 		for _, family := range families {
 			family.Metric = slices.DeleteFunc(family.Metric, hidden)
 		}
-		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return len(family.Metric) == 0 }), err
+		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
+			return len(family.Metric) == 0 || hideCache && slices.Contains(cacheMetrics, family.GetName())
+		}), err
 	}), promhttp.HandlerOpts{})
 }
