@@ -3,10 +3,22 @@
 # For requests that name no model.
 default_model = "chat"
 
+# When a model needs room, the least recently used is unloaded. Without these, as many stay as the machine holds.
+max_loaded = 2
+memory {
+  ram = "8GB"
+}
+
+# Prompts that were computed outlast an unload or a restart. The files hold users' text.
+cache {
+  disk = "10GB"
+}
+
 model "chat" {
   source  = "HuggingFaceTB/SmolLM2-360M-Instruct"
   aliases = ["gpt-4o-mini"] # for clients whose model name is fixed
   preload = true            # load at start, not on first use
+  pinned  = true            # never unloaded to make room
 
   # For requests that leave these out.
   defaults {
@@ -30,7 +42,9 @@ model "tiny" {
 }
 
 model "large" {
-  source = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0" # the weight type follows the colon
+  source  = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0" # the weight type follows the colon
+  context = 4096                                       # so that its KV cache fits the budget
+  ttl     = "10m"                                      # unloaded when idle for that long
 
   # Speculation, by either means or both. Tacho drafts only as much as pays.
   draft {

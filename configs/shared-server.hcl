@@ -1,11 +1,33 @@
 # A server for a team. Listening beyond loopback needs at least one key.
 #
-#   export TEAM_KEY=$(openssl rand -hex 24) CI_KEY=$(openssl rand -hex 24)
+#   export TEAM_KEY=$(openssl rand -hex 24) CI_KEY=$(openssl rand -hex 24) OPS_KEY=$(openssl rand -hex 24)
 #   tacho serve --config configs/shared-server.hcl
+#
+# After a change, SIGHUP reads this file again and drops no request.
 
 listen        = "0.0.0.0:8080"
 data_dir      = "~/tacho-data"
 default_model = "chat"
+log_format    = "json" # one object a line, for a log collector
+
+# Without TLS, keys and prompts cross the network in the clear.
+# tls {
+#   cert = "/etc/tacho/fullchain.pem"
+#   key  = "/etc/tacho/privkey.pem"
+# }
+
+# Web pages that may call the server from a browser.
+# cors { origins = ["https://chat.example.com"] }
+
+# Records of requests hold figures, and no text.
+history {
+  retention = "90d"
+}
+
+# Stored Responses hold what users wrote. store = false keeps none.
+responses {
+  retention = "7d"
+}
 
 # Clients send "Authorization: Bearer SECRET" or "x-api-key: SECRET".
 # One key's cached prompts are never reused for another's requests.
@@ -16,6 +38,12 @@ key "team" {
 key "ci" {
   secret = env("CI_KEY") # or, in place of secret: sha256 = "64 hex digits"
   models = ["tiny"]      # without this, a key may use every model
+}
+
+# An admin sees every key's requests, and may load and unload models.
+key "ops" {
+  secret = env("OPS_KEY")
+  admin  = true
 }
 
 model "chat" {

@@ -13,6 +13,7 @@ model "big" {
 # A server that Tacho starts on a free port, and stops again.
 model "local" {
   engine = "upstream"
+  ttl    = "10m" # stopped when idle for that long, and started by the next request
   options {
     command = ["llama-server", "--model", "/models/small.gguf", "--port", "{port}"]
   }

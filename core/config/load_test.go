@@ -400,7 +400,7 @@ func TestExamplesLoad(t *testing.T) {
 	files, _ := filepath.Glob("../../configs/*.hcl")
 	require.NotEmpty(t, files)
 	for _, file := range files {
-		require.NotEmpty(t, load(t, Options{File: file, Environ: []string{"TEAM_KEY=a", "CI_KEY=b"}}).Models, file)
+		require.NotEmpty(t, load(t, Options{File: file, Environ: []string{"TEAM_KEY=a", "CI_KEY=b", "OPS_KEY=c"}}).Models, file)
 	}
 }
 

@@ -25,7 +25,7 @@ func Plugin() sdk.Plugin {
 var optionSchema = sdk.Schema{
 	native.ThreadsOption,
 	{Name: "kv_type", Type: sdk.TypeString, Choices: []string{"f16", "q8"}, Doc: "The KV cache's numbers: 16 bits, or 8. Default f16."},
-	{Name: "kernels", Type: sdk.TypeString, Choices: kernel.Names, Doc: "Forces a set of CPU kernels. Default: avx2, or else go."},
+	{Name: "kernels", Type: sdk.TypeString, Choices: kernel.Names, Doc: "Forces a set of CPU kernels. Default: the widest that the processor has."},
 }
 
 type options struct {
