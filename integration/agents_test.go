@@ -34,8 +34,7 @@ func npmProgram(t *testing.T, pkg, program string) string {
 	folder := inRepository(".cache", "npm", filepath.Base(pkg))
 	path := filepath.Join(folder, "node_modules", ".bin", program)
 	if _, err := os.Stat(path); err != nil {
-		output, err := exec.CommandContext(t.Context(), "npm", "install", "--silent", "--prefix", folder, pkg).CombinedOutput()
-		require.NoError(t, err, string(output))
+		succeed(t, exec.CommandContext(t.Context(), "npm", "install", "--silent", "--prefix", folder, pkg))
 	}
 	return path
 }
@@ -65,9 +64,7 @@ func TestCodexCompletesAToolCall(t *testing.T) {
 	codex := exec.CommandContext(t.Context(), npmProgram(t, "@openai/codex@0.177.3", "codex"),
 		"exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "What is in the jar?")
 	codex.Dir, codex.Env = work, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "CODEX_HOME=" + home}
-	output, err := codex.CombinedOutput()
-	require.NoError(t, err, string(output))
-	require.Contains(t, string(output), "The jar holds quince.")
+	require.Contains(t, succeed(t, codex), "The jar holds quince.")
 	require.Contains(t, s.lastPrompt(t), said, "the reasoning and the call come back as they were written")
 	require.NotContains(t, s.log(), "[WARN]  request")
 }
@@ -84,9 +81,7 @@ func TestClaudeCodeCompletesAToolCall(t *testing.T) {
 		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "ANTHROPIC_BASE_URL=" + s.url, "ANTHROPIC_AUTH_TOKEN=unused",
 		"ANTHROPIC_MODEL=actor", "ANTHROPIC_DEFAULT_HAIKU_MODEL=actor", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 	}
-	output, err := claude.CombinedOutput()
-	require.NoError(t, err, string(output))
-	require.Contains(t, string(output), "The jar holds quince.")
+	require.Contains(t, succeed(t, claude), "The jar holds quince.")
 	require.Contains(t, s.lastPrompt(t), said)
 	require.NotContains(t, s.log(), "[WARN]  request")
 }

@@ -1,11 +1,9 @@
 package integration
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,20 +11,6 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 )
-
-// outcome is what a command that has ended left behind.
-type outcome struct {
-	stdout, stderr string
-	code           int
-}
-
-func outcomeOf(t *testing.T, cmd *exec.Cmd, stdin string, variables ...string) outcome {
-	var stdout, stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = strings.NewReader(stdin), &stdout, &stderr, append(cmd.Environ(), variables...)
-	err := cmd.Run()
-	require.NotNil(t, cmd.ProcessState, err)
-	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
 
 func TestChatFromAPipe(t *testing.T) {
 	t.Parallel()

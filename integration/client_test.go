@@ -104,6 +104,14 @@ func (s *server) get(t *testing.T, route string, headers ...string) answer {
 	return s.do(t, http.MethodGet, route, "", headers...)
 }
 
+// fetch returns the body of a GET that must succeed.
+func (s *server) fetch(t *testing.T, route string, headers ...string) gjson.Result {
+	t.Helper()
+	a := s.get(t, route, headers...)
+	require.Equal(t, http.StatusOK, a.status, a.text)
+	return a.events[0]
+}
+
 func (s *server) post(t *testing.T, route string, body any, headers ...string) answer {
 	t.Helper()
 	return s.do(t, http.MethodPost, route, body, headers...)
@@ -153,6 +161,8 @@ func (a answer) said(index int) (text string) {
 	}
 	return text
 }
+
+func (a answer) requestID() string { return a.header.Get("X-Request-Id") }
 
 func (a answer) finish() string { return a.last("choices.0.finish_reason").Str }
 

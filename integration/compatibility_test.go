@@ -63,7 +63,7 @@ func TestAConfigOfTheFirstRelease(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "../agent.jinja"), readFile(t, agentTemplate()))
 	check := tacho(t, "check", "--config", writeFile(t, filepath.Join(dir, "tacho.hcl"), source))
 	check.Env = append(check.Env, "V1_SECRET=the-secret-of-the-operator")
-	require.Contains(t, kitOK(t, dir, check), "is valid")
+	require.Contains(t, succeed(t, inFolder(dir, check)), "is valid")
 
 	keys := declaredKeys("", reflect.TypeFor[config.Config]())
 	for _, name := range config.OwnEngines {

@@ -82,7 +82,7 @@ func testEncoderRefusals(t *testing.T, s *server, _ sentenceRecord) {
 		require.Equal(t, http.StatusBadRequest, a.status, a.text)
 		require.Equal(t, []string{c.param, c.code}, []string{a.last("error.param").Str, a.last("error.code").Str}, a.text)
 		require.Contains(t, a.last("error.message").Str, c.message)
-		require.NotEqual(t, "ok", s.record(t, "id="+a.header.Get("X-Request-Id"))["outcome"])
+		require.NotEqual(t, "ok", s.record(t, "id="+a.requestID())["outcome"])
 	}
 }
 

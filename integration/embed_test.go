@@ -52,8 +52,7 @@ func serveEncoders(t *testing.T) *server {
 		for _, repo := range []string{embedderRepo, rerankerRepo} {
 			pull := tacho(t, "pull", repo)
 			pull.Env = append(pull.Env, "HF_HUB_OFFLINE=0")
-			output, err := pull.CombinedOutput()
-			require.NoError(t, err, string(output))
+			succeed(t, pull)
 		}
 		pulledEncoders.done = true
 	}
@@ -133,7 +132,7 @@ func testVectors(t *testing.T, s *server, r sentenceRecord) {
 		// The same tokens in the same batch give the very same numbers.
 		require.Equal(t, fromIDs.vector(i), reply.Data[i].Embedding, r.Texts[i])
 	}
-	logged := s.record(t, "id="+fromIDs.header.Get("X-Request-Id"))
+	logged := s.record(t, "id="+fromIDs.requestID())
 	require.Equal(t, []string{"/embeddings", "embedder", "ok", fmt.Sprint(tokens), "0"},
 		[]string{logged["api"], logged["model"], logged["outcome"], logged["prompt_n"], logged["predicted_n"]})
 	timed := fromIDs.last("timings.queue_ms").Num + fromIDs.last("timings.prompt_ms").Num

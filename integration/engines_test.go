@@ -164,6 +164,5 @@ func randomModel(t *testing.T, folder string, changes object, flags ...string) {
 	shape := patchedFolder(t, modelFolder(t), "config.json", changes)
 	cmd := exec.Command("go", slices.Concat([]string{"run", "./plugins/exl/internal/cmd/random-model"}, flags, []string{shape, folder})...)
 	cmd.Dir = inRepository()
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, string(output))
+	succeed(t, cmd)
 }

@@ -89,8 +89,6 @@ func TestEvalRefusals(t *testing.T) {
 	} {
 		cmd := tacho(t, append([]string{"eval", "--text", text}, args...)...)
 		cmd.Env = append(cmd.Env, "PATH="+engines+":"+os.Getenv("PATH"))
-		output, err := cmd.CombinedOutput()
-		require.EqualError(t, err, "exit status 1", message)
-		require.Contains(t, string(output), message)
+		require.Contains(t, exitWith(t, 1, cmd), message)
 	}
 }

@@ -27,9 +27,8 @@ func newEXLGPU(t *testing.T) exlGPU {
 		if _, err := exec.LookPath("g++"); err != nil || runtime.GOOS != "linux" {
 			t.Skip("the CUDA emulator needs Linux and g++")
 		}
-		folder, err := exec.Command(inRepository("plugins/exl/internal/cuda/emulator/build.sh")).CombinedOutput()
-		require.NoError(t, err, "%s", folder)
-		g.environment = []string{"LD_LIBRARY_PATH=" + strings.TrimSpace(string(folder)), "EMULATED_GPU_FAULTS=" + g.faults}
+		folder := succeed(t, exec.Command(inRepository("plugins/exl/internal/cuda/emulator/build.sh")))
+		g.environment = []string{"LD_LIBRARY_PATH=" + strings.TrimSpace(folder), "EMULATED_GPU_FAULTS=" + g.faults}
 	}
 	randomModel(t, g.model, object{
 		"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1,

@@ -22,7 +22,7 @@ func explained(messages ...string) object {
 func (s *server) requireCause(t *testing.T, a answer, cause, where string) gjson.Result {
 	t.Helper()
 	require.Len(t, a.all("explain"), 1, a.text)
-	e, logged := a.last("explain"), s.record(t, a.header.Get("X-Request-Id"))
+	e, logged := a.last("explain"), s.record(t, a.requestID())
 	require.Equal(t, []string{cause, where}, []string{e.Get("cause").Str, e.Get("first_difference").Str}, a.text)
 	require.Equal(t, []string{cause, where}, []string{logged["cause"], strings.Trim(logged["first_difference"], `"`)})
 	require.LessOrEqual(t, e.Get("load_ms").Num+e.Get("restore_ms").Num, a.last("timings.queue_ms").Num)
@@ -98,5 +98,5 @@ func TestHiddenCacheStaysHiddenInExplanations(t *testing.T) {
 	s.ok(t, chatRoute, explained(filler(5)))
 	a := s.ok(t, chatRoute, explained(filler(5)))
 	require.Equal(t, `["cause","load_ms"]`, a.last("explain.@keys").Raw)
-	require.Equal(t, "live", s.record(t, a.header.Get("X-Request-Id"))["tier"])
+	require.Equal(t, "live", s.record(t, a.requestID())["tier"])
 }

@@ -17,17 +17,14 @@ func TestTheGPUBundleRehearses(t *testing.T) {
 		t.Skip("the bundle needs Debian's llama.cpp; run make peer")
 	}
 	dir := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), inRepository("integration", "gpu", "pack.sh"), dir, "HuggingFaceTB/SmolLM2-135M-Instruct").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	succeed(t, exec.CommandContext(t.Context(), inRepository("integration", "gpu", "pack.sh"), dir, "HuggingFaceTB/SmolLM2-135M-Instruct"))
 	require.NoError(t, exec.Command("tar", "-C", dir, "-xf", filepath.Join(dir, "tacho-gpu.tar.xz")).Run())
 	bundle := filepath.Join(dir, "tacho-gpu")
 	// check returns the summary. The folder dir leads PATH, for a stand-in of nvidia-smi.
 	check := func(status int, args ...string) string {
 		cmd := exec.CommandContext(t.Context(), "python3", append([]string{filepath.Join(bundle, "check.py")}, args...)...)
 		cmd.Env = []string{"PATH=" + dir + ":/usr/bin:/bin"}
-		output, _ := cmd.CombinedOutput()
-		require.Equal(t, status, cmd.ProcessState.ExitCode(), "%s", output)
-		return string(output)
+		return exitWith(t, status, cmd)
 	}
 
 	require.Contains(t, check(3, "--rehearse", "--minutes", "0"), "build: UNFINISHED")

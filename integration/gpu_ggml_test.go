@@ -25,8 +25,7 @@ func runtimeWithTestGPU(t *testing.T) (runtime, driver string) {
 	runtime, driver = filepath.Join(t.TempDir(), "runtime"), t.TempDir()
 	require.NoError(t, exec.Command("cp", "-a", installed[0], runtime).Run())
 	libraries, _ := filepath.Glob(filepath.Join(runtime, "usr", "lib", "*-linux-gnu"))
-	output, err := exec.Command(inRepository("plugins", "ggml", "internal", "testmodel", "testdata", "build-gpu.sh"), libraries[0], driver).CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	succeed(t, exec.Command(inRepository("plugins", "ggml", "internal", "testmodel", "testdata", "build-gpu.sh"), libraries[0], driver))
 	require.NoError(t, os.Rename(filepath.Join(driver, "libggml-cuda.so"), filepath.Join(libraries[0], "libggml-cuda.so")))
 	return runtime, driver
 }

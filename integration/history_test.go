@@ -12,23 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// serveIn is serveConfig with a data_dir of its own.
-func serveIn(t *testing.T, dataDir, hcl string) *server {
-	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
-	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+dataDir)
-	return spawn(t, cmd).own(t).listening(t)
-}
-
-func (a answer) requestID() string { return a.header.Get("X-Request-Id") }
-
-// fetch returns the body of a GET that must succeed.
-func (s *server) fetch(t *testing.T, route string, headers ...string) gjson.Result {
-	t.Helper()
-	a := s.get(t, route, headers...)
-	require.Equal(t, http.StatusOK, a.status, a.text)
-	return a.events[0]
-}
-
 func (s *server) listed(t *testing.T, query string, headers ...string) (ids []string) {
 	t.Helper()
 	for _, id := range s.fetch(t, "/v1/requests"+query, headers...).Get("data.#.id").Array() {

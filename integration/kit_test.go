@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,23 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 )
-
-// kitRun runs a command in a folder, and returns all that it printed and its exit code.
-func kitRun(t *testing.T, dir string, cmd *exec.Cmd) (string, int) {
-	cmd.Dir = dir
-	output, err := cmd.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		require.NoError(t, err)
-	}
-	return string(output), cmd.ProcessState.ExitCode()
-}
-
-func kitOK(t *testing.T, dir string, cmd *exec.Cmd) string {
-	t.Helper()
-	output, code := kitRun(t, dir, cmd)
-	require.Zero(t, code, "%v:\n%s", cmd.Args, output)
-	return output
-}
 
 // kitGo shows that a new engine needs no download beyond the clone's own.
 func kitGo(args ...string) *exec.Cmd {
@@ -40,21 +22,21 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 	t.Parallel()
 	outside := t.TempDir()
 	dir, program := filepath.Join(outside, "parrot"), "./tacho-engine-parrot"
-	require.Contains(t, kitOK(t, outside, tacho(t, "plugin", "new", "parrot")), "cd parrot\n  go test\n  go build\n")
+	require.Contains(t, succeed(t, inFolder(outside, tacho(t, "plugin", "new", "parrot"))), "cd parrot\n  go test\n  go build\n")
 	source := readFile(t, filepath.Join(dir, "main.go"))
 	require.LessOrEqual(t, strings.Count(source, "\n"), 80)
-	require.Empty(t, kitOK(t, dir, exec.Command("gofmt", "-l", ".")))
-	require.Contains(t, kitOK(t, dir, kitGo("test", "-vet=off", "-v")), "--- PASS: TestConformance/stops")
-	kitOK(t, dir, kitGo("build"))
+	require.Empty(t, succeed(t, inFolder(dir, exec.Command("gofmt", "-l", "."))))
+	require.Contains(t, succeed(t, inFolder(dir, kitGo("test", "-vet=off", "-v"))), "--- PASS: TestConformance/stops")
+	succeed(t, inFolder(dir, kitGo("build")))
 
-	report := kitOK(t, dir, tacho(t, "plugin", "test", program))
+	report := succeed(t, inFolder(dir, tacho(t, "plugin", "test", program)))
 	require.Contains(t, report, "PASS  exit-with-host\n")
 	require.Contains(t, report, " 0 failed")
 
-	events := kitOK(t, dir, tacho(t, "plugin", "run", program, "--prompt", "one two three", "--stop", "o th", "--set", "options.delay_ms=0"))
+	events := succeed(t, inFolder(dir, tacho(t, "plugin", "run", program, "--prompt", "one two three", "--stop", "o th", "--set", "options.delay_ms=0")))
 	require.Regexp(t, `Started +\{Prompt:3 Cached:0\}\n.* Delta +"one " .*\n.* Delta +"tw" .*\n.* Result +\{Reason:FinishStop Stop:o th\}`, events)
 
-	require.Regexp(t, `parrot 0\.1\.0 .*\n.*\n  options:\n +delay_ms +integer ≥0 +The time`, kitOK(t, dir, tacho(t, "plugin", "list", "--config", "tacho.hcl")))
+	require.Regexp(t, `parrot 0\.1\.0 .*\n.*\n  options:\n +delay_ms +integer ≥0 +The time`, succeed(t, inFolder(dir, tacho(t, "plugin", "list", "--config", "tacho.hcl"))))
 
 	s := spawn(t, tacho(t, "serve", "--config", filepath.Join(dir, "tacho.hcl"))).own(t).listening(t).healthy(t)
 	chat := s.ok(t, "/v1/chat/completions", object{"messages": user("pieces of eight")})
@@ -71,16 +53,14 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 		"name the engine's program": {"run"},
 		"failed with ContextLength": {"run", program, "--set", "context=2"},
 	} {
-		output, code := kitRun(t, dir, tacho(t, append([]string{"plugin"}, args...)...))
-		require.Equal(t, 1, code, output)
+		output := exitWith(t, 1, inFolder(dir, tacho(t, append([]string{"plugin"}, args...)...)))
 		require.Contains(t, output, says)
 	}
 
 	// An author's mistake, in an engine that is started through another program.
 	writeFile(t, filepath.Join(dir, "main.go"), strings.Replace(source, "g := sdk.NewGeneration", "r.Stop = nil\ng := sdk.NewGeneration", 1))
-	kitOK(t, dir, kitGo("build"))
-	report, code := kitRun(t, dir, tacho(t, "plugin", "test", "--skip", "exit-with-host", "--", "env", "-u", "NOTHING", program))
-	require.Equal(t, 1, code, report)
+	succeed(t, inFolder(dir, kitGo("build")))
+	report = exitWith(t, 1, inFolder(dir, tacho(t, "plugin", "test", "--skip", "exit-with-host", "--", "env", "-u", "NOTHING", program)))
 	require.Regexp(t, `FAIL  stops +the reply .* holds the stop string`, report)
 	require.Regexp(t, `SKIP  exit-with-host +left out on request\n\n\d+ passed, 1 failed`, report)
 }
@@ -91,7 +71,7 @@ func TestNewEngineIsRefused(t *testing.T) {
 	writeFile(t, filepath.Join(outside, "taken", "notes.txt"), "mine")
 	// A copy of the program is in no clone.
 	copied := filepath.Join(t.TempDir(), "tacho")
-	kitOK(t, ".", exec.Command("cp", inRepository("bin", "tacho"), copied))
+	succeed(t, exec.Command("cp", inRepository("bin", "tacho"), copied))
 	for says, args := range map[string][]string{
 		"taken exists already":       {"taken", "--sdk", inRepository("sdk")},
 		`"../up" cannot name`:        {"../up"},
@@ -101,8 +81,7 @@ func TestNewEngineIsRefused(t *testing.T) {
 		"Name it with --sdk DIR":     {"mine"},
 		"is not in a clone of Tacho": {"mine", "--sdk", "taken"},
 	} {
-		output, code := kitRun(t, outside, exec.Command(copied, append([]string{"plugin", "new"}, args...)...))
-		require.Equal(t, 1, code, output)
+		output := exitWith(t, 1, inFolder(outside, exec.Command(copied, append([]string{"plugin", "new"}, args...)...)))
 		require.Contains(t, output, says)
 	}
 	left, err := filepath.Glob(filepath.Join(outside, "*", "*"))
@@ -119,7 +98,7 @@ func TestListingEngines(t *testing.T) {
 		model "smol" { source = %q }`, modelFolder(t)))
 	list := tacho(t, "plugin", "list", "--config", "tacho.hcl")
 	list.Env = append(list.Env, "PATH="+onPath+string(filepath.ListSeparator)+os.Getenv("PATH"))
-	output := kitOK(t, onPath, list)
+	output := succeed(t, inFolder(onPath, list))
 	require.Regexp(t, `(?m)^broken  false\n  does not start: `, output)
 	require.Regexp(t, `(?m)^linked \d.*/tacho-engine-linked$`, output)
 	require.Regexp(t, `(?m)^ggml \d.*\n  abilities: .*Logprobs.*\n  options:\n(    .*\n)+  request keys:\n`, output)
@@ -133,8 +112,7 @@ func TestListingEngines(t *testing.T) {
 			sha256  = "abc"
 		}
 		model "m" { engine = "broken" }`)
-	output, code := kitRun(t, onPath, tacho(t, "plugin", "list", "--config", "tacho.hcl"))
-	require.Equal(t, 1, code, output)
+	output = exitWith(t, 1, inFolder(onPath, tacho(t, "plugin", "list", "--config", "tacho.hcl")))
 	require.Regexp(t, `(?ms)^broken  false\n.*^ggml .*^tacho\.hcl:5: `, output)
 	require.NotRegexp(t, `(?m)^mistyped`, output)
 }
@@ -148,7 +126,7 @@ func TestNativeEnginesConform(t *testing.T) {
 
 func testNativeEnginesConform(t *testing.T, on *setup) {
 	t.Parallel()
-	report := kitOK(t, ".", tacho(t, "plugin", "test", inRepository("bin", "tacho-engine-"+on.engine), "--source", on.source(t),
+	report := succeed(t, tacho(t, "plugin", "test", inRepository("bin", "tacho-engine-"+on.engine), "--source", on.source(t),
 		"--set", "context=192", "--set", "parallel=3", "--set", "draft.ngram=true", "--set", "options.threads=1"))
 	for _, check := range []string{"context", "cache-scopes", "errors", "logprobs", "constraints", "scorer", "counts", "durations", "exit-with-host"} {
 		require.Contains(t, report, "PASS  "+check+"\n")

@@ -36,12 +36,11 @@ func TestLMEvaluationHarness(t *testing.T) {
 		"--model", "local-completions", "--tasks", "mat", "--include_path", dir, "--batch_size", "2", "--output_path", dir,
 		"--model_args", fmt.Sprintf("model=smol,base_url=%s,tokenizer=%s", onEXL.shared(t).url+completionsRoute, modelFolder(t)))
 	harness.Dir, harness.Env = dir, []string{"HOME=" + dir, "PATH=/usr/bin:/bin", "HF_HUB_OFFLINE=1"}
-	output, err := harness.CombinedOutput()
-	require.NoError(t, err, string(output))
+	output := succeed(t, harness)
 
 	results, err := filepath.Glob(filepath.Join(dir, "smol", "results*.json"))
 	require.NoError(t, err)
-	require.Len(t, results, 1, string(output))
+	require.Len(t, results, 1, output)
 	want, logprobs := 0.0, echo.Get("logprobs").Array()
 	for _, logprob := range logprobs[len(logprobs)-int(echo.Get("answer_tokens").Int()):] {
 		want += logprob.Num

@@ -11,7 +11,7 @@ import (
 func TestJSONLogs(t *testing.T) {
 	t.Parallel()
 	s, _ := serveScripted(t, `log_format = "json"`)
-	id := s.ok(t, chatRoute, say("a b")).header.Get("X-Request-Id")
+	id := s.ok(t, chatRoute, say("a b")).requestID()
 	s.post(t, chatRoute, say("a").with(object{"model": "x\n{\"@level\":\"forged\"}"}))
 	s.post(t, chatRoute, say("ABORT"))
 	s.await(t, "GGML_ASSERT")

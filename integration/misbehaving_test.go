@@ -152,7 +152,6 @@ engine "future" { command = ["echo", "1|2|unix|none|grpc|"] }`
 	s.await(t, `engine does not work: model=bad .*future.*speaks version 2`)
 	require.Contains(t, s.post(t, chatRoute, misbehave("none")).last("error.message").Str, "speaks version 2")
 	s.servesTheHealthyModel(t)
-	output, err := tacho(t, "check", "--config", writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl)).CombinedOutput()
-	require.Error(t, err)
-	require.Regexp(t, `tacho.hcl:3: engine "future".*speaks version 2`, string(output))
+	output := failure(t, "check", "--config", writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
+	require.Regexp(t, `tacho.hcl:3: engine "future".*speaks version 2`, output)
 }

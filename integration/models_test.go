@@ -1,11 +1,9 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -107,15 +105,6 @@ func TestCommaThatStandsInForBOSIsShown(t *testing.T) {
 	require.Equal(t, ",,", s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "logit_bias": [][]int{{comma, 100}}}).said(0))
 }
 
-// failure runs a command that must exit with 1, and returns its output.
-func failure(t *testing.T, args ...string) string {
-	output, err := tacho(t, args...).CombinedOutput()
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	require.True(t, ok, string(output))
-	require.Equal(t, 1, exit.ExitCode())
-	return string(output)
-}
-
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	file := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), `lisen = "127.0.0.1:1"
@@ -134,14 +123,5 @@ model "b" {
 	require.Len(t, lines, 4)
 	for i, want := range []string{`:1: .*"listen"`, `:5: .*"threads"`, `:6: .*true or false`, `:11: .*tacho-engine-gglm`} {
 		require.Regexp(t, "^"+file+want, lines[i])
-	}
-	// An upstream's command must exist, though a check does not run it.
-	programs := t.TempDir()
-	require.NoError(t, os.Symlink(inRepository("bin", "tacho"), filepath.Join(programs, "llama-server")))
-	for _, example := range []string{"minimal.hcl", "several-models.hcl", "upstream.hcl"} {
-		check := tacho(t, "check", "--config", inRepository("configs", example))
-		check.Env = append(check.Env, "PATH="+programs)
-		output, err := check.CombinedOutput()
-		require.NoError(t, err, string(output))
 	}
 }

@@ -206,7 +206,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 	d.call(t, http.StatusOK, "GET /v1/responses/{id}", stored.last("id").Str, "", key)
 	d.call(t, http.StatusOK, "DELETE /v1/responses/{id}", stored.last("id").Str, "", key)
 	d.call(t, http.StatusNotFound, "GET /v1/responses/{id}", stored.last("id").Str, "", key)
-	id := stored.header.Get("X-Request-Id")
+	id := stored.requestID()
 	d.until(t, "the record", func() bool { return ok("GET /v1/requests?id="+id, "").last("data.0").IsObject() })
 	d.call(t, http.StatusOK, "GET /v1/requests/{id}", id, "", key)
 	d.call(t, http.StatusOK, "GET /v1/models/{id}", "org/m", "", key)

@@ -11,16 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func succeed(t *testing.T, program string, args ...string) string {
-	o := outcomeOf(t, exec.Command(program, args...), "")
-	require.Zero(t, o.code, o)
-	return o.stdout
-}
-
 // makeTarget leaves bin/ alone, as other tests are running its programs.
 func makeTarget(t *testing.T, args ...string) string {
 	modelFolder(t)
-	return succeed(t, "make", append([]string{"-s", "--no-print-directory", "-C", inRepository(), "-o", "build"}, args...)...)
+	o := outcomeOf(t, exec.Command("make", append([]string{"-s", "--no-print-directory", "-C", inRepository(), "-o", "build"}, args...)...), "")
+	require.Zero(t, o.code, o)
+	return o.stdout
 }
 
 // installedTacho runs another copy through a link, far from the clone and with no engine on PATH.
@@ -63,11 +59,11 @@ func TestMakeDist(t *testing.T) {
 	require.Len(t, made, 2)
 	archive, deb, unpacked, root := made[0], made[1], t.TempDir(), t.TempDir()
 
-	succeed(t, "tar", "-xf", archive, "-C", unpacked, "--strip-components=1")
+	succeed(t, exec.Command("tar", "-xf", archive, "-C", unpacked, "--strip-components=1"))
 	requireServesFrom(t, unpacked, onEXL3)
 	require.Regexp(t, `==== github.com/gin-gonic/gin\n\n.*MIT`, readFile(t, unpacked+"/share/doc/tacho/THIRD-PARTY"))
 
-	succeed(t, "dpkg-deb", "--raw-extract", deb, root)
+	succeed(t, exec.Command("dpkg-deb", "--raw-extract", deb, root))
 	requireServesFrom(t, root+"/usr", onGGML)
 	for _, file := range strings.Fields(readFile(t, root+"/DEBIAN/conffiles")) {
 		require.FileExists(t, root+file)

@@ -91,8 +91,7 @@ func testAgreesWithLlamaServer(t *testing.T, on *setup) {
 func TestSplitGGUF(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	output, err := peerTool(t, "llama-gguf-split", "--split-max-tensors", "100", ggufFile(t), filepath.Join(folder, "part")).CombinedOutput()
-	require.NoError(t, err, string(output))
+	succeed(t, peerTool(t, "llama-gguf-split", "--split-max-tensors", "100", ggufFile(t), filepath.Join(folder, "part")))
 	s := spawn(t, tacho(t, "serve", folder, "--set", "options.threads=1", "--set", "context=512")).own(t).listening(t)
 	body := object{"prompt": "1, 2, 3, 4,", "max_tokens": 6, "temperature": 0}
 	require.Equal(t, onGGML.shared(t).ok(t, completionsRoute, body).said(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).said(0))

@@ -25,8 +25,8 @@ func prometheusTool(t *testing.T, name string, args ...string) *exec.Cmd {
 func TestEachAlertFiresAndStaysQuiet(t *testing.T) {
 	t.Parallel()
 	rules := inRepository("configs", "prometheus-alerts.yml")
-	kitOK(t, ".", prometheusTool(t, "promtool", "check", "rules", "--lint-fatal", rules))
-	kitOK(t, ".", prometheusTool(t, "promtool", "test", "rules", "testdata/alerts.yml"))
+	succeed(t, prometheusTool(t, "promtool", "check", "rules", "--lint-fatal", rules))
+	succeed(t, prometheusTool(t, "promtool", "test", "rules", "testdata/alerts.yml"))
 	require.Equal(t, captures(`- alert: (\w+)`, readFile(t, rules)), captures(`- name: (\w+)`, readFile(t, "testdata/alerts.yml")))
 }
 
@@ -109,5 +109,5 @@ func TestPrometheusAndGrafana(t *testing.T) {
 
 	// llama-server's names have a colon, which promtool would have us keep for recording rules.
 	lint.Stdin = strings.NewReader(strings.ReplaceAll(s.get(t, "/metrics", key...).text, "llamacpp:", "llamacpp_"))
-	kitOK(t, ".", lint)
+	succeed(t, lint)
 }

@@ -30,8 +30,7 @@ func virtualEnv(t *testing.T, name, requirements string) string {
 		{"python3", "-m", "venv", folder},
 		{filepath.Join(bin, "python"), "-m", "pip", "install", "--quiet", "--requirement", requirements},
 	} {
-		output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput()
-		require.NoError(t, err, string(output))
+		succeed(t, exec.CommandContext(t.Context(), args[0], args[1:]...))
 	}
 	writeFile(t, stamp, string(wanted))
 	return bin

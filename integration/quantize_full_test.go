@@ -18,8 +18,7 @@ import (
 func TestQuantizeTheRealModel(t *testing.T) {
 	out, began := filepath.Join(t.TempDir(), "exl3"), time.Now()
 	cmd := tacho(t, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--bits", "4", "--out", out)
-	log, err := cmd.CombinedOutput()
-	require.NoError(t, err, string(log))
+	succeed(t, cmd)
 	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 	t.Logf("quantizing took %v, and at most %d MB", time.Since(began).Round(time.Second), peak/1e6)
 	require.Less(t, peak, int64(4e9))

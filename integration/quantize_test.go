@@ -45,13 +45,10 @@ func TestQuantizeSurvivesAKillAndServes(t *testing.T) {
 	require.EqualError(t, killed.Wait(), "signal: killed")
 	require.NoFileExists(t, filepath.Join(out, "config.json"))
 
-	log, err := quantize().CombinedOutput()
-	require.NoError(t, err, string(log))
-	require.Contains(t, string(log), "already quantized: part=layer-0")
-	require.Regexp(t, `matrix=model.layers.2.self_attn.q_proj bits=6 error=0.000\d+ done="\d+%" left=\d`, string(log))
-	log, err = tacho(t, args...).CombinedOutput()
-	require.Error(t, err)
-	require.Contains(t, string(log), "the output folder is in use")
+	log := succeed(t, quantize())
+	require.Contains(t, log, "already quantized: part=layer-0")
+	require.Regexp(t, `matrix=model.layers.2.self_attn.q_proj bits=6 error=0.000\d+ done="\d+%" left=\d`, log)
+	require.Contains(t, failure(t, args...), "the output folder is in use")
 
 	s := onEXL3.serveSource(t, out, "context=256")
 	require.Equal(t, 3, s.ok(t, chatRoute, object{"messages": user("Hello"), "max_tokens": 3, "ignore_eos": true}).count(t, "usage.completion_tokens"))
@@ -72,9 +69,7 @@ func TestQuantizeRefusals(t *testing.T) {
 		"Q4_0 is a GGUF type":             {modelFolder(t) + ":Q4_0", "--bits", "3"},
 		"too little calibration text":     {modelFolder(t), "--bits", "3", "--calibration", writeFile(t, filepath.Join(t.TempDir(), "t"), filler(20))},
 	} {
-		log, err := tacho(t, append([]string{"quantize", "--out", out}, args...)...).CombinedOutput()
-		require.Error(t, err)
-		require.Contains(t, string(log), message)
+		require.Contains(t, failure(t, append([]string{"quantize", "--out", out}, args...)...), message)
 		require.NoDirExists(t, out)
 	}
 }

@@ -95,7 +95,7 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 			if d.route == chatRoute {
 				require.Equal(t, drafted-accepted, a.count(t, "usage.completion_tokens_details.rejected_prediction_tokens"))
 			}
-			record := s.record(t, "id="+a.header.Get("X-Request-Id"))
+			record := s.record(t, "id="+a.requestID())
 			require.Equal(t, []string{d.route, "ok"}, []string{record["api"], record["outcome"]})
 			for _, key := range []string{"cache_n", "prompt_n", "predicted_n", "draft_n", "draft_n_accepted", "prompt_ms", "predicted_ms"} {
 				require.InDelta(t, timings.Get(key).Num, number(t, record[key]), 0.051, key)
@@ -128,7 +128,7 @@ func testCacheCanBeHidden(t *testing.T, on *setup) {
 		for _, stream := range []bool{false, true} {
 			a := s.ok(t, d.route, d.body(jams).with(object{"stream": stream, "return_progress": true, "timings_per_token": true}))
 			require.NotRegexp(t, `cache_n|"cache"|cache_read|cached_tokens":[1-9]|prompt_per_|prompt_tokens_per_sec`, a.text)
-			record := s.record(t, "id="+a.header.Get("X-Request-Id"))
+			record := s.record(t, "id="+a.requestID())
 			require.Equal(t, record["prompt_tokens"], a.last("timings.prompt_n").Raw)
 			require.Equal(t, record["prompt_tokens"], fmt.Sprint(d.computed(a)))
 			require.True(t, !stream || record["prompt_n"] == "1", "the log still has the hit")

@@ -2,10 +2,8 @@ package integration
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"log"
-	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -54,19 +52,6 @@ func modelFolder(t *testing.T) string {
 		t.Skip("TACHO_TEST_MODEL must name the folder of HuggingFaceTB/SmolLM2-135M-Instruct; make test sets it")
 	}
 	return folder
-}
-
-// tacho prepares the binary to run with none of the developer's own settings.
-func tacho(t *testing.T, args ...string) *exec.Cmd {
-	modelFolder(t)
-	cmd := exec.Command(inRepository("bin", "tacho"), args...)
-	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "TACHO_") || strings.HasPrefix(variable, "TACHO_GGML_") {
-			cmd.Env = append(cmd.Env, variable)
-		}
-	}
-	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+inRepository(".cache", "data"), "TACHO_LISTEN=127.0.0.1:0", "HF_HUB_OFFLINE=1")
-	return cmd
 }
 
 func writeFile(t *testing.T, path, content string) string {
@@ -178,6 +163,13 @@ func serveConfig(t *testing.T, hcl string) *server {
 	return spawn(t, tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
 }
 
+// serveIn is serveConfig with a data_dir of its own.
+func serveIn(t *testing.T, dataDir, hcl string) *server {
+	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
+	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+dataDir)
+	return spawn(t, cmd).own(t).listening(t)
+}
+
 func writeConfig(t *testing.T, path, hcl string) string {
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -226,80 +218,4 @@ func (s *server) awaitInFlight(t *testing.T, model string, n float64) {
 		label := fmt.Sprintf("{model=%q}", model)
 		return s.metric(t, "llamacpp:requests_processing"+label)+s.metric(t, "llamacpp:requests_deferred"+label) == n
 	})
-}
-
-// engines returns the ids of the server's child processes.
-func (s *server) engines(t *testing.T) (ids []int) {
-	for id, p := range processes(t) {
-		if p.parent == s.cmd.Process.Pid {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// stall keeps the engine stopped, apart from a moment every few seconds, so that it is not killed as hung.
-func (s *server) stall(t *testing.T) (resume func()) {
-	engine := s.engines(t)[0]
-	ctx, cancel := context.WithCancel(t.Context())
-	var stalling sync.WaitGroup
-	stalling.Go(func() {
-		for ctx.Err() == nil {
-			_ = syscall.Kill(engine, syscall.SIGSTOP)
-			select {
-			case <-time.After(3 * time.Second):
-			case <-ctx.Done():
-			}
-			_ = syscall.Kill(engine, syscall.SIGCONT)
-			// Its answer shows that it has run.
-			if response, err := s.send(ctx, http.MethodPost, "/tokenize", object{"content": "a"}); err == nil {
-				_ = response.Body.Close()
-			}
-		}
-	})
-	return func() {
-		cancel()
-		stalling.Wait()
-	}
-}
-
-type process struct {
-	parent int
-	zombie bool
-}
-
-// processes lists those that are running.
-func processes(t *testing.T) map[int]process {
-	all := allProcesses(t)
-	maps.DeleteFunc(all, func(_ int, p process) bool { return p.zombie })
-	return all
-}
-
-func allProcesses(t *testing.T) map[int]process {
-	stats, err := filepath.Glob("/proc/[0-9]*/stat")
-	require.NoError(t, err)
-	if len(stats) == 0 {
-		t.Skip("this test reads /proc")
-	}
-	all := map[int]process{}
-	for _, path := range stats {
-		stat, _ := os.ReadFile(path)
-		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
-			all[int(number(t, filepath.Base(filepath.Dir(path))))] = process{int(number(t, fields[1])), fields[0] == "Z"}
-		}
-	}
-	return all
-}
-
-func awaitGone(t *testing.T, ids []int) {
-	require.NotEmpty(t, ids)
-	require.Eventually(t, func() bool {
-		running := processes(t)
-		for _, id := range ids {
-			if _, ok := running[id]; ok {
-				return false
-			}
-		}
-		return true
-	}, 10*time.Second, 50*time.Millisecond)
 }

@@ -29,8 +29,7 @@ func ollamaProgram(t *testing.T) string {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		t.Skip("this needs ollama on PATH, or micromamba to install it")
 	}
-	output, err := exec.Command("micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "ollama=0.24.0=cpu*").CombinedOutput()
-	require.NoError(t, err, string(output))
+	succeed(t, exec.Command("micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "ollama=0.24.0=cpu*"))
 	return path
 }
 
@@ -44,8 +43,7 @@ func TestUpstreamOllama(t *testing.T) {
 	}
 	spawn(t, ollama("serve")).own(t).await(t, "Listening on")
 	modelfile := writeFile(t, filepath.Join(home, "Modelfile"), fmt.Sprintf("FROM %s\nPARAMETER num_thread 1\n", ggufFile(t)))
-	output, err := ollama("create", "small", "-f", modelfile).CombinedOutput()
-	require.NoError(t, err, string(output))
+	succeed(t, ollama("create", "small", "-f", modelfile))
 
 	tap := newUpstreamTap(t, "http://"+host)
 	s := serveUpstream(t, object{"urls": []string{tap.url}}, "")
