@@ -111,6 +111,21 @@ func TestModelsAreKeptByMemory(t *testing.T) {
 	require.Len(t, s.engines(t), 3)
 }
 
+func TestOpenKVCachesShareTheBudget(t *testing.T) {
+	t.Parallel()
+	// Left open, each would take 755 MB for its KV cache, and it takes 189 MB for one context.
+	hcl := "memory { ram = \"1500MB\" }\n"
+	for _, name := range []string{"a", "b"} {
+		hcl += fmt.Sprintf("model %q {\nsource = %q\ndevices = [\"cpu\"]\noptions { threads = 1 }\n}\n", name, ggufFile(t))
+	}
+	s := serveConfig(t, hcl)
+	for _, name := range []string{"a", "b"} {
+		s.ok(t, "/admin/models/load", object{"model": name})
+		s.await(t, "ready: model="+name+" .*context=8192 .*max_kv_tokens=")
+	}
+	require.Equal(t, "a b", s.loadedModels(t))
+}
+
 func TestABusyModelCannotStarveAnother(t *testing.T) {
 	t.Parallel()
 	f := shelf(t.TempDir())

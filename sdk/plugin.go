@@ -31,6 +31,9 @@ type ModelSpec struct {
 	Parallel int
 	// KVTokens is the size of the pool that those requests share.
 	KVTokens int
+	// MaxKVTokens bounds the engine's choice of KVTokens, so that other models have room. It is never less than a
+	// Context that is set. An engine that heeds it does so in Inspect too.
+	MaxKVTokens int
 	// Devices holds names such as "cpu" and "cuda:0". Empty means the best there is.
 	Devices []string
 	Draft   Draft

@@ -20,7 +20,7 @@ func specFromWire(m *pb.ModelSpec) ModelSpec {
 	return ModelSpec{
 		Source:  sourceFromWire(m.GetSource()),
 		Draft:   Draft{NGram: m.GetDraft().GetNgram(), Source: sourceFromWire(m.GetDraft().GetSource())},
-		Context: int(m.GetContext()), Parallel: int(m.GetParallel()), KVTokens: int(m.GetKvTokens()),
+		Context: int(m.GetContext()), Parallel: int(m.GetParallel()), KVTokens: int(m.GetKvTokens()), MaxKVTokens: int(m.GetMaxKvTokens()),
 		Devices: m.GetDevices(), Options: valuesFromWire(m.GetOptions()), Cache: cacheFromWire(m.GetCache()),
 	}
 }

@@ -17,8 +17,8 @@ import (
 type limits struct {
 	// maxLoaded is 0 for no limit.
 	maxLoaded int
-	// ram and vram are the operator's budgets. They differ from the machine's in that no engine sees them, and so
-	// none shrinks a model to fit.
+	// ram and vram are the operator's budgets. They differ from the machine's in that no engine sees them, so only
+	// a limit on its KV cache shrinks a model to fit.
 	ram, vram  sdk.Opt[int64]
 	machineRAM int64
 	// sole says that the config has one model, which may run from disk if it is larger than the machine's RAM.
@@ -82,9 +82,9 @@ func (s *seat) competesForGPU(other *seat) bool {
 	return s.held.vram > 0 && other.held.vram > 0 && s.sharesGPU(other)
 }
 
-// expect returns the room to make for a model.
+// expect returns what a model takes with no limit on its KV cache.
 func (l limits) expect(s *seat, others []*seat) footprint {
-	expected, used := s.used.Or(s.wanted), s.used.Or(footprint{})
+	expected, used := s.usedWith(0).Or(s.wanted), s.usedWith(0).Or(footprint{})
 	// An engine gives a KV cache whose size is open at most half of what the weights leave. What it took on a crowded
 	// machine is no reason to give it less.
 	adapt := func(expected *int64, wanted, least, used, budget int64) {
@@ -141,12 +141,12 @@ func (l limits) refusal(s *seat, others []*seat) error {
 	}
 	taken, used := sum(pinned), s.used.Or(s.wanted)
 	if budget, set := l.ram.Get(); set {
-		ram = short("ram", min(s.wanted.ram, used.ram), taken.ram, budget, "memory.ram")
+		ram = short("ram", min(s.least.ram, used.ram), taken.ram, budget, "memory.ram")
 	} else if !l.sole {
 		ram = short("ram", min(s.least.ram, used.ram), taken.ram, l.machineRAM, "nine tenths of this machine's")
 	}
 	if budget, set := l.vram.Get(); set {
-		vram = short("vram", min(s.wanted.vram, used.vram), taken.vram, budget, "memory.vram")
+		vram = short("vram", min(s.least.vram, used.vram), taken.vram, budget, "memory.vram")
 	}
 	return cmp.Or(full, ram, vram)
 }

@@ -58,6 +58,9 @@ func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
 	r.description.Store(newDescription(instance.Info, instance.Template, true))
 	info := instance.Info
 	fields := []any{"engine", r.Engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
+	if l.maxKV > 0 {
+		fields = append(fields, "max_kv_tokens", l.maxKV)
+	}
 	if bytes, known := info.RAM.Get(); known {
 		fields = append(fields, "ram_mb", bytes>>20)
 	}
@@ -88,6 +91,7 @@ func (r *runner) open(ctx context.Context, l *life) (_ *Instance, err error) {
 	if err := r.awaitRoom(ctx, l); err != nil {
 		return nil, err
 	}
+	spec.MaxKVTokens = l.maxKV
 	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{
 		Model: spec, Dir: dir, Progress: func(stage string) { r.log.Info(stage) },
 	})

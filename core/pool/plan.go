@@ -70,10 +70,16 @@ func (r reason) Error() string { return string(r) }
 // errPutOff ends a load that no request waits for, and that would have to evict what it may not.
 var errPutOff = errors.New("there is no room for it beside the loaded models, so it loads at its next request")
 
+// room is the memory that a model is expected to take, and the most KV tokens that it may have, or 0 for no limit.
+type room struct {
+	footprint
+	maxKV int
+}
+
 // plan is what to do now.
 type plan struct {
-	// open holds the models that may load, with the memory that each is expected to take.
-	open map[*seat]footprint
+	// open holds the models that may load.
+	open map[*seat]room
 	// end holds those to unload, for a [reason], and those that cannot load, for a [noRoomError] or [errPutOff].
 	end   map[*seat]error
 	drain []*seat
@@ -100,7 +106,7 @@ type planner struct {
 // decide is the whole policy. It changes nothing and reads no clock.
 func (l limits) decide(seats []*seat, now time.Time) plan {
 	p := &planner{limits: l, now: now, original: map[*seat]*seat{}}
-	p.open, p.end = map[*seat]footprint{}, map[*seat]error{}
+	p.open, p.end = map[*seat]room{}, map[*seat]error{}
 	var queue []*seat
 	for _, original := range seats {
 		if original.phase == unloaded {
@@ -162,14 +168,15 @@ func (p *planner) trim() {
 // place makes room for a waiting model, and opens it once the room is free.
 func (p *planner) place(s *seat) {
 	if s.weightless {
-		p.open[p.original[s]] = footprint{}
+		p.open[p.original[s]] = room{}
 		return
 	}
 	if err := p.refusal(s, p.staying); err != nil {
 		p.stop(s, err)
 		return
 	}
-	s.held = p.expect(s, p.present)
+	allotted := p.allot(s, p.staying, p.present)
+	s.held = allotted.footprint
 	victims, enough := p.victims(s)
 	if !enough {
 		// One that is loading may turn out smaller than expected.
@@ -196,7 +203,7 @@ func (p *planner) place(s *seat) {
 	// An engine plans by the free VRAM that it sees, so two must not look at once.
 	racing := slices.ContainsFunc(p.present, func(o *seat) bool { return o.phase <= opening && s.competesForGPU(o) })
 	if len(victims) == 0 && !racing && !p.crowded(s, p.present) {
-		p.open[p.original[s]], p.present = s.held, append(p.present, s)
+		p.open[p.original[s]], p.present = allotted, append(p.present, s)
 	}
 }
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,6 +53,14 @@ func in(p phase) trait          { return func(s *seat) { s.phase = p } }
 func measured(ram int64) trait  { return func(s *seat) { s.used = sdk.Some(footprint{ram: ram * gb}) } }
 func shrinksTo(ram int64) trait { return func(s *seat) { s.least.ram = ram * gb } }
 
+// llama8B has 5 GB of weights, and by default a KV cache of 17 GB for four contexts.
+func llama8B(context int) trait {
+	return func(s *seat) {
+		s.kv = kvRange{cmp.Or(context, leastContext), cmp.Or(context, 32768), 4 * cmp.Or(context, 32768)}
+		s.least.ram, s.wanted.ram = 5*gb+int64(s.kv.least)<<17, 5*gb+int64(s.kv.wanted)<<17
+	}
+}
+
 // onGPU moves the model to GPUs of 24 GB.
 func onGPU(devices ...string) trait {
 	return func(s *seat) {
@@ -67,7 +76,11 @@ func onGPU(devices ...string) trait {
 func (p plan) String() string {
 	var steps []string
 	for s, f := range p.open {
-		steps = append(steps, fmt.Sprintf("open %s in %d", s.name, (f.ram+f.vram)/gb))
+		step := fmt.Sprintf("open %s in %d", s.name, (f.ram+f.vram)/gb)
+		if f.maxKV > 0 {
+			step += fmt.Sprintf(" with %d tokens", f.maxKV)
+		}
+		steps = append(steps, step)
 	}
 	for s, why := range p.end {
 		steps = append(steps, fmt.Sprintf("end %s: %v", s.name, why))
@@ -111,7 +124,7 @@ func TestDecide(t *testing.T) {
 	check("a drain ends with its reason", one, "end b: "+errPutOff.Error(), resident("a", 1, 0, busy, draining), newcomer("b", 1, overdue, unasked))
 
 	check("too large", budget, "end b: it needs 101.0 GB of RAM, and the budget is 100.0 GB (memory.ram)"+advice+"ram",
-		resident("a", 1, 1), newcomer("b", 101, shrinksTo(5)))
+		resident("a", 1, 1), newcomer("b", 200, shrinksTo(101)))
 	check("too large for the machine", machine, "end b: it needs 101.0 GB of RAM, and the budget is 100.0 GB (nine tenths of this machine's)"+advice+"ram",
 		resident("a", 1, 1), newcomer("b", 101))
 	check("too large beside the pinned", budget,
@@ -120,6 +133,22 @@ func TestDecide(t *testing.T) {
 	check("every place pinned", one, "end b: max_loaded is 1, and pinned models take every place: a", resident("a", 1, 1, pinned), newcomer("b", 1))
 	check("a sole model may run from disk", limits{machineRAM: 100 * gb, sole: true}, "open a in 200", newcomer("a", 200))
 	check("an engine shrinks to the machine", machine, "open b in 60", resident("a", 30, 1), newcomer("b", 300, shrinksTo(20)))
+
+	var (
+		ram16, ram32 = limits{machineRAM: 15 * gb}, limits{machineRAM: 30 * gb}
+		first, next  = newcomer("a", 0, llama8B(0)), newcomer("b", 0, llama8B(0))
+	)
+	check("a large machine limits no cache", machine, "open a in 22", first)
+	check("nor does a sole model", limits{machineRAM: 30 * gb, sole: true}, "open a in 17", first)
+	check("two usual models share 32 GB", ram32, "open a in 13 with 65536 tokens; open b in 9 with 32768 tokens", first, next)
+	check("and 16 GB, with short contexts", ram16, "open a in 7 with 16384 tokens; open b in 6 with 8192 tokens",
+		newcomer("a", 0, llama8B(8192)), newcomer("b", 0, llama8B(8192)))
+	check("a context is not shortened to spare another", ram16, "end a: evicted", resident("a", 9, 1), next)
+	check("but it is to meet a budget", limits{ram: sdk.Some[int64](8 * gb)}, "open a in 7 with 16384 tokens", first)
+	check("the first on a GPU leaves room", ram32, "open a in 13 with 32768 tokens", newcomer("a", 0, llama8B(0), onGPU()))
+	check("for the next", ram32, "open b in 13 with 32768 tokens", resident("a", 10, 1, onGPU()), newcomer("b", 0, llama8B(0), onGPU()))
+	check("a measure holds only for its own limit", machine, "open a in 22",
+		newcomer("a", 0, llama8B(0), measured(9), func(s *seat) { s.usedKV = 32768 }))
 
 	check("it took less before", budget, "open b in 30", resident("a", 60, 1), newcomer("b", 80, measured(30)))
 	check("it took more before", budget, "end a: evicted", resident("a", 60, 1), newcomer("b", 30, measured(80)))

@@ -93,13 +93,13 @@ func (p *Pool) settle() {
 	plan := p.limits.decide(p.seats(), now)
 	for _, r := range p.runners {
 		r.drain(slices.Contains(plan.drain, &r.seat))
-		expected, opens := plan.open[&r.seat]
+		room, opens := plan.open[&r.seat]
 		switch cause := plan.end[&r.seat]; {
 		case cause != nil:
 			r.phase = closing
 			r.life.end(cause)
 		case opens:
-			r.phase, r.placed, r.held = opening, true, expected
+			r.phase, r.placed, r.held, r.life.maxKV = opening, true, room.footprint, room.maxKV
 			close(r.life.room)
 		case r.queued > 0 && r.accepts():
 			r.admit()

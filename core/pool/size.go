@@ -30,14 +30,24 @@ func sum(seats []*seat) (total footprint) {
 type size struct {
 	// wanted is Inspect's figure for the model as configured, and least that with the smallest KV cache it may get.
 	wanted, least footprint
+	kv            kvRange
 	// weightless takes no memory on this machine, and no place under max_loaded.
 	weightless bool
-	// used is the last measurement, which outlasts an unload.
-	used sdk.Opt[footprint]
+	// used is the last measurement, which outlasts an unload, and usedKV the limit on the KV cache at the time.
+	used   sdk.Opt[footprint]
+	usedKV int
 	// held is what the model counts for while it is in memory.
 	held footprint
 	// gpuRoom is what all models together could have of its GPUs, or 0.
 	gpuRoom int64
+}
+
+// usedWith is the last measurement, if it was made under that limit on the KV cache.
+func (s *size) usedWith(maxKV int) sdk.Opt[footprint] {
+	if s.usedKV != maxKV {
+		return sdk.Opt[footprint]{}
+	}
+	return s.used
 }
 
 // claim is the memory that an engine says a model takes, with the room for its idle prefixes.
@@ -65,7 +75,7 @@ func (r *runner) estimate(ctx context.Context, spec sdk.ModelSpec, chosen host.C
 	wanted := inspect(spec, chosen.Info)
 	least := wanted
 	if spec.KVTokens == 0 {
-		spec.KVTokens = cmp.Or(spec.Context, leastContext)
+		spec.MaxKVTokens = cmp.Or(spec.Context, leastContext)
 		least = inspect(spec, wanted)
 	}
 	if ctx.Err() == nil {
@@ -74,6 +84,10 @@ func (r *runner) estimate(ctx context.Context, spec sdk.ModelSpec, chosen host.C
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
 	r.wanted, r.least, r.used = claim(wanted, spec.Cache), claim(least, spec.Cache), sdk.Opt[footprint]{}
+	r.kv = kvRange{spec.MaxKVTokens, wanted.Context, wanted.Context * wanted.Parallel}
+	if r.least == r.wanted || r.kv.wanted <= r.kv.least {
+		r.kv, r.least = kvRange{}, r.wanted
+	}
 	r.weightless = wanted.RAM.Or(-1) == 0 && wanted.VRAM.Or(-1) == 0
 }
 
@@ -91,7 +105,7 @@ func (r *runner) measure(ctx context.Context, instance *Instance) {
 		return
 	}
 	r.held = footprint{max(claimed.ram, stats.RAM.Or(0)), max(claimed.vram, stats.VRAM.Or(0))}
-	r.used = sdk.Some(r.held)
+	r.used, r.usedKV = sdk.Some(r.held), r.life.maxKV
 	if total, known := stats.VRAMTotal.Get(); known {
 		// What is neither free nor a model's belongs to the driver and to other programs.
 		r.gpuRoom = min(total, stats.VRAMFree.Or(total)+sum(only(p.seats(), r.sharesGPU)).vram)

@@ -34,7 +34,9 @@ type life struct {
 	end context.CancelCauseFunc
 	// room is closed when the model may open, and ended when its engine is gone.
 	room, ended chan struct{}
-	instance    *Instance
+	// maxKV is the most KV tokens that the room holds, or 0 for no limit.
+	maxKV    int
+	instance *Instance
 	// scrapes are reading the instance's figures. They hold off its closing, and are no use of the model.
 	scrapes sync.WaitGroup
 }

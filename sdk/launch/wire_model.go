@@ -23,7 +23,7 @@ func specToWire(m sdk.ModelSpec) (*pb.ModelSpec, error) {
 	options, err := structpb.NewStruct(m.Options)
 	return &pb.ModelSpec{
 		Source: sourceToWire(m.Source), Draft: &pb.Draft{Ngram: m.Draft.NGram, Source: sourceToWire(m.Draft.Source)},
-		Context: int64(m.Context), Parallel: int64(m.Parallel), KvTokens: int64(m.KVTokens),
+		Context: int64(m.Context), Parallel: int64(m.Parallel), KvTokens: int64(m.KVTokens), MaxKvTokens: int64(m.MaxKVTokens),
 		Devices: m.Devices, Options: options,
 		Cache: &pb.Cache{RamBytes: wire.Optional[int64](m.Cache.RAM.Get()), DiskBytes: m.Cache.Disk, Dir: m.Cache.Dir},
 	}, err

@@ -21,10 +21,15 @@ type Sizes struct{ Context, Parallel, KVTokens int }
 func WantedSizes(spec sdk.ModelSpec, trainedContext int) Sizes {
 	s := Sizes{Context: spec.Context, Parallel: cmp.Or(spec.Parallel, defaultParallel)}
 	if s.Context == 0 {
-		s.Context = min(cmp.Or(trainedContext, maxDefaultContext), cmp.Or(spec.KVTokens, maxDefaultContext), maxDefaultContext)
+		s.Context = min(cmp.Or(trainedContext, maxDefaultContext), cmp.Or(spec.KVTokens, spec.MaxKVTokens, maxDefaultContext), maxDefaultContext)
 	}
-	s.KVTokens = cmp.Or(spec.KVTokens, s.Context*s.Parallel)
+	s.KVTokens = KVTokens(spec, s.Context*s.Parallel)
 	return s
+}
+
+// KVTokens is the operator's size of the KV cache, or else as much of the wanted one as the server allows.
+func KVTokens(spec sdk.ModelSpec, wanted int) int {
+	return cmp.Or(spec.KVTokens, min(wanted, cmp.Or(spec.MaxKVTokens, wanted)))
 }
 
 // Fit shrinks the sizes that the operator left open, so that the KV cache takes at most half of the memory

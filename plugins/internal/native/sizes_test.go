@@ -21,6 +21,9 @@ func TestSizes(t *testing.T) {
 		"a smaller pool":      {sdk.ModelSpec{}, 100_000, Sizes{32768, 4, 50_000}},
 		"a smaller context":   {sdk.ModelSpec{}, 10_000, Sizes{5000, 4, 5000}},
 		"a set context stays": {sdk.ModelSpec{Context: 8000}, 10_000, Sizes{8000, 4, 8000}},
+		"a limited pool":      {sdk.ModelSpec{MaxKVTokens: 65536}, 1 << 20, Sizes{32768, 4, 65536}},
+		"a limited context":   {sdk.ModelSpec{MaxKVTokens: 4096}, 1 << 20, Sizes{4096, 4, 4096}},
+		"less than the limit": {sdk.ModelSpec{MaxKVTokens: 65536}, 100_000, Sizes{32768, 4, 50_000}},
 		"a set pool":          {sdk.ModelSpec{KVTokens: 9000}, 10_000, Sizes{9000, 4, 9000}},
 	} {
 		got, err := fit(c.spec, c.room)

@@ -650,15 +650,17 @@ func (x *InspectResponse) GetInfo() *Info {
 }
 
 type ModelSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Source        *Source                `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	Context       int64                  `protobuf:"varint,2,opt,name=context,proto3" json:"context,omitempty"`
-	Parallel      int64                  `protobuf:"varint,3,opt,name=parallel,proto3" json:"parallel,omitempty"`
-	KvTokens      int64                  `protobuf:"varint,4,opt,name=kv_tokens,json=kvTokens,proto3" json:"kv_tokens,omitempty"`
-	Devices       []string               `protobuf:"bytes,5,rep,name=devices,proto3" json:"devices,omitempty"`
-	Options       *structpb.Struct       `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
-	Draft         *Draft                 `protobuf:"bytes,7,opt,name=draft,proto3" json:"draft,omitempty"`
-	Cache         *Cache                 `protobuf:"bytes,8,opt,name=cache,proto3" json:"cache,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Source   *Source                `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Context  int64                  `protobuf:"varint,2,opt,name=context,proto3" json:"context,omitempty"`
+	Parallel int64                  `protobuf:"varint,3,opt,name=parallel,proto3" json:"parallel,omitempty"`
+	KvTokens int64                  `protobuf:"varint,4,opt,name=kv_tokens,json=kvTokens,proto3" json:"kv_tokens,omitempty"`
+	Devices  []string               `protobuf:"bytes,5,rep,name=devices,proto3" json:"devices,omitempty"`
+	Options  *structpb.Struct       `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
+	Draft    *Draft                 `protobuf:"bytes,7,opt,name=draft,proto3" json:"draft,omitempty"`
+	Cache    *Cache                 `protobuf:"bytes,8,opt,name=cache,proto3" json:"cache,omitempty"`
+	// Where kv_tokens is 0 and this is not, the most that the engine should choose.
+	MaxKvTokens   int64 `protobuf:"varint,9,opt,name=max_kv_tokens,json=maxKvTokens,proto3" json:"max_kv_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -747,6 +749,13 @@ func (x *ModelSpec) GetCache() *Cache {
 		return x.Cache
 	}
 	return nil
+}
+
+func (x *ModelSpec) GetMaxKvTokens() int64 {
+	if x != nil {
+		return x.MaxKvTokens
+	}
+	return 0
 }
 
 type Cache struct {
@@ -3987,7 +3996,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\"5\n" +
 	"\x0fInspectResponse\x12\"\n" +
-	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xa3\x02\n" +
+	"\x04info\x18\x01 \x01(\v2\x0e.tacho.v1.InfoR\x04info\"\xc7\x02\n" +
 	"\tModelSpec\x12(\n" +
 	"\x06source\x18\x01 \x01(\v2\x10.tacho.v1.SourceR\x06source\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\x03R\acontext\x12\x1a\n" +
@@ -3996,7 +4005,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\adevices\x18\x05 \x03(\tR\adevices\x121\n" +
 	"\aoptions\x18\x06 \x01(\v2\x17.google.protobuf.StructR\aoptions\x12%\n" +
 	"\x05draft\x18\a \x01(\v2\x0f.tacho.v1.DraftR\x05draft\x12%\n" +
-	"\x05cache\x18\b \x01(\v2\x0f.tacho.v1.CacheR\x05cache\"h\n" +
+	"\x05cache\x18\b \x01(\v2\x0f.tacho.v1.CacheR\x05cache\x12\"\n" +
+	"\rmax_kv_tokens\x18\t \x01(\x03R\vmaxKvTokens\"h\n" +
 	"\x05Cache\x12 \n" +
 	"\tram_bytes\x18\x01 \x01(\x03H\x00R\bramBytes\x88\x01\x01\x12\x1d\n" +
 	"\n" +

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -125,7 +124,7 @@ func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes,
 	wanted := native.WantedSizes(spec, trained)
 	// By default every request has room for its whole context, which takes whole pages.
 	pages := (wanted.Context + kernel.PageTokens - 1) / kernel.PageTokens
-	wanted.KVTokens = cmp.Or(spec.KVTokens, wanted.Parallel*pages*kernel.PageTokens)
+	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*kernel.PageTokens)
 	sizes, err := wanted.Fit(spec, perToken, free)
 	if err == nil {
 		sizes.WarnIfUntrained(trained)
