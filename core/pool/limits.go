@@ -133,6 +133,9 @@ func (l limits) refusal(s *seat, others []*seat) error {
 		if need <= budget {
 			text += fmt.Sprintf(", of which pinned models hold %s: %s", bytesText(taken), who)
 		}
+		if s.kv.least == leastContext {
+			return noRoomError{fmt.Errorf("%s. That is with the smallest KV cache, so use smaller weights, or raise memory.%s", text, kind)}
+		}
 		return noRoomError{fmt.Errorf("%s. Lower its context or kv_tokens, or raise memory.%s", text, kind)}
 	}
 	var full, ram, vram error

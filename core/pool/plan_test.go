@@ -145,6 +145,8 @@ func TestDecide(t *testing.T) {
 		newcomer("a", 0, llama8B(8192)), newcomer("b", 0, llama8B(8192)))
 	check("a context is not shortened to spare another", ram16, "end a: evicted", resident("a", 9, 1), next)
 	check("but it is to meet a budget", limits{ram: sdk.Some[int64](8 * gb)}, "open a in 7 with 16384 tokens", first)
+	check("no context would help", limits{ram: sdk.Some[int64](4 * gb)}, "end a: it needs 5067 MB of RAM, and the budget is 4000 MB (memory.ram). "+
+		"That is with the smallest KV cache, so use smaller weights, or raise memory.ram", first)
 	check("the first on a GPU leaves room", ram32, "open a in 13 with 32768 tokens", newcomer("a", 0, llama8B(0), onGPU()))
 	check("for the next", ram32, "open b in 13 with 32768 tokens", resident("a", 10, 1, onGPU()), newcomer("b", 0, llama8B(0), onGPU()))
 	check("a measure holds only for its own limit", machine, "open a in 22",
