@@ -117,3 +117,12 @@ func TestStatsEqualTheSumOfTheirRows(t *testing.T) {
 		require.EqualValues(t, (2+min(step, 1))*stats.Total.Requests, counted, "each request is of one model, one key and one point")
 	}
 }
+
+func TestStatsLeaveOutAnUnknownCachedCount(t *testing.T) {
+	t.Parallel()
+	s := serveIn(t, t.TempDir(), scriptedModel(t))
+	s.ok(t, chatRoute, say("a b"))
+	total := s.fetch(t, "/v1/stats").Get("total")
+	require.Equal(t, "2", total.Get("prompt_tokens").Raw)
+	require.False(t, total.Get("cached_tokens").Exists())
+}

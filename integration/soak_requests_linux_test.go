@@ -77,7 +77,7 @@ func (s *soak) answered(t *testing.T, model string, a answer) bool {
 	require.Contains(t, victimModels, model, a.text)
 	require.Contains(t, []int{200, 500, 503, 529}, a.status, a.text)
 	require.NotEmpty(t, failure[0].Get("type").Str+failure[0].Get("code").Str, a.text)
-	require.Regexp(t, "the engine's process ended|its engine crashed", failure[0].Get("message").Str)
+	require.Regexp(t, "the engine's process ended|is not available", failure[0].Get("message").Str)
 	s.count("failed by a fault")
 	return false
 }

@@ -183,9 +183,13 @@ func (s sums[K]) group(group K) *Group {
 		t.merge(part)
 		outcomes[outcome] = *part.at(requestCount)
 	}
+	var cached *int64
+	if unknown := *t.at(cacheUnknown); unknown == 0 || unknown < *t.at(promptTokens) {
+		cached = t.at(cachedTokens)
+	}
 	return &Group{
 		Requests: *t.at(requestCount), Outcomes: outcomes,
-		PromptTokens: *t.at(promptTokens), CachedTokens: new(*t.at(cachedTokens)), CompletionTokens: *t.at(completionTokens),
+		PromptTokens: *t.at(promptTokens), CachedTokens: cached, CompletionTokens: *t.at(completionTokens),
 		DraftTokens: *t.at(draftTokens), DraftAcceptedTokens: *t.at(acceptedTokens),
 		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
 	}

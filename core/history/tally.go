@@ -24,6 +24,8 @@ const (
 	completionTokens
 	draftTokens
 	acceptedTokens
+	// cacheUnknown counts the prompt tokens of requests whose engine gave no cached count.
+	cacheUnknown
 )
 
 const (
@@ -68,6 +70,9 @@ func (t tally) add(r Request, sign int64) {
 	}
 	*t.at(promptTokens) += sign * int64(r.Prompt-r.Unread)
 	*t.at(cachedTokens) += sign * int64(r.Cached.Or(0))
+	if !r.Cached.IsSet() {
+		*t.at(cacheUnknown) += sign * int64(r.Prompt-r.Unread)
+	}
 	*t.at(completionTokens) += sign * int64(r.Completion)
 	*t.at(draftTokens) += sign * int64(r.Drafted)
 	*t.at(acceptedTokens) += sign * int64(r.Accepted)
