@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +32,12 @@ type Flight struct {
 // Begin starts to follow the request that the record names. The caller must call [Flight.Finish].
 func (r *Reporter) Begin(record Record) *Flight {
 	f := &Flight{reporter: r, record: record, phase: Loading}
-	r.flights.Store(f, nil)
+	r.mu.Lock()
+	if r.flights == nil {
+		r.flights = map[*Flight]bool{}
+	}
+	r.flights[f] = true
+	r.mu.Unlock()
 	r.Metrics.inFlight(record.Model, 1, 0)
 	return f
 }
@@ -65,7 +71,9 @@ func (f *Flight) Finish(figures Figures, explain *Explain, err error) {
 	record := f.record
 	record.Figures, record.Explain, record.Err = figures, explain, err
 	f.reporter.Finish(record)
-	f.reporter.flights.Delete(f)
+	f.reporter.mu.Lock()
+	delete(f.reporter.flights, f)
+	f.reporter.mu.Unlock()
 	if len(f.sequences) > 0 {
 		f.reporter.Metrics.inFlight(record.Model, 0, -1)
 	} else {
@@ -81,8 +89,11 @@ type Live struct {
 
 // Live lists the requests in flight, the oldest first.
 func (r *Reporter) Live() (all []Live) {
-	for f := range r.flights.Range {
-		all = append(all, f.(*Flight).live())
+	r.mu.Lock()
+	flights := slices.Collect(maps.Keys(r.flights))
+	r.mu.Unlock()
+	for _, f := range flights {
+		all = append(all, f.live())
 	}
 	slices.SortFunc(all, func(a, b Live) int { return cmp.Or(a.Arrived.Compare(b.Arrived), cmp.Compare(a.ID, b.ID)) })
 	return all

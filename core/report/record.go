@@ -59,7 +59,8 @@ type Reporter struct {
 	// HideCache keeps cache hits from clients. The log and admins still get them.
 	HideCache atomic.Bool
 
-	flights sync.Map
+	mu      sync.Mutex
+	flights map[*Flight]bool
 }
 
 // ForClient returns the figures that a reply may show.
