@@ -27,10 +27,10 @@ dist: build
 	for platform in $(PLATFORMS); do configs/package/pack.sh "$(DIST)" $$platform $(DIST_FLAGS) || exit; done
 
 # From cold, testing is mostly compiling. So vet is left to lint, the vast client SDKs are compiled without inlining or
-# debug information, and the race detector skips the packages that it makes minutes slower, except in test-full.
+# debug information, and only test-full runs the race detector on the packages that it makes minutes slower.
 TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /integration
-HEAVY := exl/internal/(quantize|ldlq|viterbi|kernel|tokenizer|checkpoint|testmodel|exl3|cuda)|ggml/internal/(checkpoint|convert|graphhook)
-QUICK_SDKS := $(foreach owner,openai anthropics,-gcflags='github.com/$(owner)/...=-l -dwarf=false')
+HEAVY := /core/cmd/|/plugins/(ggml|exl)/
+QUICK_SDKS := $(foreach owner,openai anthropics,'-gcflags=github.com/$(owner)/...=-l -dwarf=false')
 
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
@@ -38,8 +38,8 @@ test-full: TAGS := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
-	$(if $(TAGS),,CGO_ENABLED=0) go test -vet=off $(if $(TAGS),-race) $$($(TESTED) | grep -E '$(HEAVY)') && \
-	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "$(TAGS)" ./integration \
+	$(if $(TAGS),,CGO_ENABLED=0) go test -vet=off $(if $(TAGS),-race) -tags nomsgpack $$($(TESTED) | grep -E '$(HEAVY)') && \
+	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "nomsgpack,$(TAGS)" ./integration \
 		$(if $(TAGS),./plugins/exl/internal/cuda/...)
 
 # make test runs a short one, with the seed 1.
@@ -53,15 +53,15 @@ fuzz:
 	CGO_ENABLED=0 integration/fuzz.sh '$(FUZZ)'
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
-	CGO_ENABLED=0 go vet -tags full ./...
+	CGO_ENABLED=0 go vet $(QUICK_SDKS) -tags full,nomsgpack ./...
 	CGO_ENABLED=0 go test -vet=off -count=1 ./integration/compat
-	CGO_ENABLED=0 "$(TOOLS)/golangci-lint" run --build-tags full
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) $(QUICK_SDKS)" "$(TOOLS)/golangci-lint" run --build-tags full,nomsgpack
 	"$(TOOLS)/python/bin/ruff" check
 	"$(TOOLS)/python/bin/ruff" format --check $$(git ls-files '*.py')
 	"$(TOOLS)/python/bin/mypy" --strict --ignore-missing-imports $$(git ls-files '*.py' | grep -v /test_)
 
 $(TOOLS)/golangci-lint:
-	CGO_ENABLED=0 GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	CGO_ENABLED=0 GOBIN="$(TOOLS)" go install -ldflags=-s github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 $(TOOLS)/python/bin/mypy:
 	python3 -m venv "$(TOOLS)/python"

@@ -176,12 +176,19 @@ func TestSamplersAgreeWithLlamaServer(t *testing.T) {
 	ours := onGGML.shared(t)
 	said := func(s *server, body object) string { return s.ok(t, "/completion", body).last("content").Str }
 
+	// Two more words catch the reply when DRY has ruled out the three, or the model's own close calls would decide.
+	words := threeWords(t, ours)
+	for i, id := range ours.ok(t, "/tokenize", object{"content": " pear fig"}).last("tokens").Array() {
+		words["logit_bias"].(object)[id.Raw] = 290 - 160*i
+	}
 	for _, keys := range []object{
 		{}, {"dry_allowed_length": 0, "dry_penalty_last_n": 5}, {"dry_allowed_length": 1, "dry_sequence_breakers": []string{"um jam"}},
 		{"dry_base": 0, "prompt": "Say jam jam jam plum jam jam plum", "dry_sequence_breakers": []string{"x"}},
 	} {
-		body := threeWords(t, ours).with(object{"max_tokens": 24}).with(keys)
-		require.Equal(t, said(peer, body), said(ours, body), "%v", keys)
+		body := words.with(object{"max_tokens": 24}).with(keys)
+		want := said(peer, body)
+		require.Regexp(t, `^( jam| plum|:| pear| fig)+$`, want)
+		require.Equal(t, want, said(ours, body), "%v", keys)
 	}
 
 	// On the model's own logits, which differ a little between the servers, a close call may go either way.
