@@ -126,6 +126,7 @@ func (h *History) Recall(r *sdk.Request) (found Past) {
 	scope := maphash.String(seed, r.CacheScope)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	found = make(Past, 0, len(h.prompts))
 	for _, e := range slices.Backward(h.prompts) {
 		if e.scope == scope {
 			found = append(found, e)
@@ -138,16 +139,14 @@ func (h *History) remember(e *earlier, superseded []*earlier) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.prompts, h.chunks = append(h.prompts, e), h.chunks+e.weight()
-	h.prompts = slices.DeleteFunc(h.prompts, func(old *earlier) bool {
-		gone := slices.Contains(superseded, old)
-		if gone {
-			h.chunks -= old.weight()
+	for _, old := range superseded {
+		if i := slices.Index(h.prompts, old); i >= 0 {
+			h.prompts, h.chunks = slices.Delete(h.prompts, i, i+1), h.chunks-old.weight()
 		}
-		return gone
-	})
+	}
 	for len(h.prompts) > maxPrompts || len(h.prompts) > 1 && h.chunks > maxChunks {
 		h.chunks -= h.prompts[0].weight()
-		h.prompts = slices.Delete(h.prompts, 0, 1)
+		h.prompts[0], h.prompts = nil, h.prompts[1:]
 	}
 }
 
