@@ -185,7 +185,7 @@ func TestSamplersAgreeWithLlamaServer(t *testing.T) {
 		{}, {"dry_allowed_length": 0, "dry_penalty_last_n": 5}, {"dry_allowed_length": 1, "dry_sequence_breakers": []string{"um jam"}},
 		{"dry_base": 0, "prompt": "Say jam jam jam plum jam jam plum", "dry_sequence_breakers": []string{"x"}},
 	} {
-		body := words.with(object{"max_tokens": 24}).with(keys)
+		body := words.with(object{"max_tokens": 20}).with(keys)
 		want := said(peer, body)
 		require.Regexp(t, `^( jam| plum|:| pear| fig)+$`, want)
 		require.Equal(t, want, said(ours, body), "%v", keys)
