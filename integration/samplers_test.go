@@ -173,7 +173,8 @@ func TestSamplersAgreeWithLlamaServer(t *testing.T) {
 	peer := spawn(t, peerTool(t, "llama-server", "-m", ggufFile(t), "--port", port, "-t", "1", "-c", "512", "-np", "1")).own(t)
 	peer.url = "http://127.0.0.1:" + port
 	peer.healthy(t)
-	ours := onGGML.shared(t)
+	// Tacho's own kernels round in another order, which moves the tokens at the edge of a cut.
+	ours := onGGML.serve(t, "context=512", "options.stock_kernels=true")
 	said := func(s *server, body object) string { return s.ok(t, "/completion", body).last("content").Str }
 
 	// Two more words catch the reply when DRY has ruled out the three, or the model's own close calls would decide.
