@@ -82,7 +82,7 @@ func sharedAhead(leader, follower *job) int {
 func (s *Scheduler) makeRoom(j *job) (match, bool) {
 	reserved, m := s.reserved(), s.cache.lookup(j)
 	fits := func() bool { return s.model.Free() >= reserved+len(j.tokens)-m.n }
-	if !fits() && len(s.running) > 0 && s.leastHeldWith(j.tokens)+reserved > s.limits.Capacity {
+	if !fits() && len(s.running) > 0 && s.leastHeldWith(j.scope, j.tokens)+reserved > s.limits.Capacity {
 		return m, false // Evicting would not help.
 	}
 	for !fits() {
@@ -107,15 +107,17 @@ func (s *Scheduler) reserved() (total int) {
 }
 
 // leastHeldWith is the space that the running jobs and a prompt take, if all that can be shared is.
-func (s *Scheduler) leastHeldWith(prompt []int32) (total int) {
-	held := [][]int32{prompt}
+func (s *Scheduler) leastHeldWith(in scope, prompt []int32) (total int) {
+	scopes := map[scope][][]int32{in: {prompt}}
 	for _, other := range s.running {
-		held = append(held, other.slot.tokens)
+		scopes[other.scope] = append(scopes[other.scope], other.slot.tokens)
 	}
-	slices.SortFunc(held, slices.Compare)
-	var previous []int32
-	for _, tokens := range held {
-		total, previous = total+len(tokens)-prefix.CommonTokens(previous, tokens), tokens
+	for _, held := range scopes {
+		slices.SortFunc(held, slices.Compare)
+		var previous []int32
+		for _, tokens := range held {
+			total, previous = total+len(tokens)-prefix.CommonTokens(previous, tokens), tokens
+		}
 	}
 	return total
 }

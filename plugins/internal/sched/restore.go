@@ -96,7 +96,9 @@ func (s *Scheduler) bringBack(j *job, m prefix.Match) bool {
 	}
 	// A restored sequence shares no cells.
 	needed := s.reserved() + max(len(m.Tokens), len(j.tokens))
-	if s.leastHeldWith(nil)+needed > s.limits.Capacity {
+	// The running jobs may share less than they could, and then only the free space shows that a read would be wasted.
+	full := s.model.Free() < needed && !slices.ContainsFunc(s.cache.slots, (*slot).idle)
+	if full || s.leastHeldWith(j.scope, nil)+needed > s.limits.Capacity {
 		return true
 	}
 	r := s.tiers.load(m.Snapshot)

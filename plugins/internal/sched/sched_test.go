@@ -153,6 +153,22 @@ func TestIdleTokensGoOnlyWhenThatHelps(t *testing.T) {
 	require.True(t, beginsAlike.job.admitted, "three shared tokens do not pin the other 700")
 }
 
+func TestOtherScopesTokensAreNoRoom(t *testing.T) {
+	m := newFake(t)
+	m.limits.Capacity = 1000
+	r := newRig(t, m, Config{Context: 1000, Parallel: 2})
+	r.ask(chat('a', 100))
+	r.start(greedy(letters(1, 600), 50))
+	for m.computed < 700 {
+		r.tick()
+	}
+	other := greedy(letters(1, 600), 1)
+	other.CacheScope = "other"
+	r.start(other)
+	r.tick()
+	require.Greater(t, m.ledger.Used(), 700, "evicting the idle chat would not have helped")
+}
+
 func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 	m := newFake(t)
 	m.limits.Capacity = 120

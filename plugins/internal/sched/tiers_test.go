@@ -274,6 +274,37 @@ func TestOthersDecodeWhileTheDiskIsRead(t *testing.T) {
 	require.Len(t, r.waiting, 1)
 }
 
+func TestASnapshotWaitsOnDiskUntilItFits(t *testing.T) {
+	for name, apart := range map[string]func(*job){
+		"in two scopes": func(j *job) { j.scope.client = "other" },
+		"with no reuse": func(j *job) { j.reuse = false },
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := Config{Context: 500, Parallel: 3, Store: room(t.TempDir(), 0, 10_000)}
+			r, stop := storingRig(t, newFake(t), config)
+			r.ask(chat('a', 300))
+			r.tiers.flush()
+			stop()
+
+			m := newFake(t)
+			m.limits.Capacity = 700
+			r, _ = storingRig(t, m, config)
+			r.start(greedy(letters(1, 250), 60))
+			apart(r.start(greedy(letters(1, 250), 60)).job)
+			for m.computed < 500 {
+				r.tick()
+			}
+			waiting := r.start(chat('a', 300))
+			for range 10 {
+				r.tick()
+				require.Nil(t, r.tiers.read, "the running jobs share no cells, and leave no room")
+			}
+			r.finishAll()
+			require.Equal(t, sdk.TierDisk, waiting.reply(t).Usage.Tier)
+		})
+	}
+}
+
 func TestSideRequestsLeaveALongChat(t *testing.T) {
 	for kind, set := range kinds {
 		t.Run(kind, func(t *testing.T) {
