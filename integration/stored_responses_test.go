@@ -115,8 +115,7 @@ func TestAKeySeesOnlyItsOwnResponses(t *testing.T) {
 	}
 	referrer := s.ok(t, responsesRoute, referring, ann...).last("id").Str
 	require.Equal(t, http.StatusOK, s.deleteResponse(t, id, root...))
-	gap := s.post(t, responsesRoute, object{"input": "a", "previous_response_id": referrer}, ann...)
-	require.Contains(t, gap.last("error.message").Str, "is no item of a stored response")
+	s.cannotContinue(t, referrer, "refers to the item", ann...)
 }
 
 func TestStoredResponsesKeepToTheirLimits(t *testing.T) {

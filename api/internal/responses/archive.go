@@ -50,13 +50,8 @@ func (a *archive) chain(v wire.Value) (turns []history.Turn) {
 	if id == "" {
 		return nil
 	}
-	refuse := func(format string, args ...any) {
-		f := wire.Refuse(http.StatusBadRequest, "%s %.80q "+format, append([]any{v.Path(), id}, args...)...)
-		f.Code, f.Cause.Param = "previous_response_not_found", v.Path()
-		v.Abort(f)
-	}
 	if !a.store.StoresResponses() {
-		refuse("was not found: " + turnedOff + ", so " + sendItAll)
+		cannotContinue(v, "was not found: "+turnedOff+", so "+sendItAll)
 		return nil
 	}
 	err := a.store.Chain(a.ctx, a.owner, id, func(turn history.Turn) bool {
@@ -64,9 +59,9 @@ func (a *archive) chain(v wire.Value) (turns []history.Turn) {
 		return a.take(v, len(turn.Input)+len(turn.Output))
 	})
 	if broken, ok := errors.AsType[*history.BrokenChainError](err); ok {
-		refuse("continues %q, which was deleted or has expired, so "+sendItAll, broken.Missing)
+		cannotContinue(v, "continues %q, which was deleted or has expired, so "+sendItAll, broken.Missing)
 	} else if errors.Is(err, history.ErrNotFound) {
-		refuse("was not found: " + whyMissing)
+		cannotContinue(v, "was not found: "+whyMissing)
 	} else if err != nil {
 		v.Abort(wire.HistoryUnavailable(err))
 	}
@@ -74,8 +69,14 @@ func (a *archive) chain(v wire.Value) (turns []history.Turn) {
 	return turns
 }
 
-// item returns the output item that a reference names.
-func (a *archive) item(reference wire.Value) (item wire.Value, found bool) {
+func cannotContinue(previous wire.Value, format string, args ...any) {
+	f := wire.Refuse(http.StatusBadRequest, "%s %.80q "+format, append([]any{previous.Path(), previous.Text()}, args...)...)
+	f.Code, f.Cause.Param = "previous_response_not_found", previous.Path()
+	previous.Abort(f)
+}
+
+// item returns the output item that a reference names. previous is nil unless the reference is in one of its turns.
+func (a *archive) item(reference wire.Value, previous *wire.Value) (item wire.Value, found bool) {
 	v := reference.Object().Get("id").Required()
 	id := v.Text()
 	if _, known := a.items[id]; !known && a.store.StoresResponses() {
@@ -89,7 +90,9 @@ func (a *archive) item(reference wire.Value) (item wire.Value, found bool) {
 		}
 	}
 	raw, found := a.items[id]
-	if !found {
+	if !found && previous != nil {
+		cannotContinue(*previous, "refers to the item %.80q, which was deleted or has expired, so "+sendItAll, id)
+	} else if !found {
 		why := whyMissing
 		if !a.store.StoresResponses() {
 			why = turnedOff

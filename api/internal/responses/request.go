@@ -30,8 +30,8 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	// Only items carry over from earlier turns: not their instructions, tools or settings.
 	previous, input, tools := body.Get("previous_response_id"), body.Get("input"), readTools(body.Get("tools"))
 	for _, turn := range a.chain(previous) {
-		h.readInput(previous.Holding(string(turn.Input)), previous.Path())
-		h.readInput(previous.Holding(string(turn.Output)), previous.Path())
+		h.readInput(previous.Holding(string(turn.Input)), &previous)
+		h.readInput(previous.Holding(string(turn.Output)), &previous)
 	}
 	if len(h.messages) > wire.MaxMessages+1 {
 		previous.Fail("leads to more than %d messages", wire.MaxMessages)
@@ -39,7 +39,8 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	if previous.IsEmpty() {
 		input.Required()
 	}
-	h.readInput(input, "")
+	h.readInput(input, nil)
+	h.endReply()
 	r.Chat, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), h.places
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
