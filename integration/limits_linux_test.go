@@ -19,6 +19,9 @@ import (
 // headroom is the memory that each process may add to refuse a request.
 const headroom = 512 << 20
 
+// mostCPU is over twenty times what the costliest refusal takes, and far less than work that is quadratic in these sizes.
+const mostCPU = 30 * time.Second
+
 type excess struct {
 	route   string
 	body    any
@@ -103,12 +106,25 @@ func TestPastALimitComesARefusalInLittleMemory(t *testing.T) {
 				require.Contains(t, []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge}, a.status, "%s: %.300s", e.message, a.text)
 				require.Contains(t, a.last("error.message").Str, e.message)
 				require.Less(t, len(a.text), 2000, "the refusal repeats the request")
-				t.Logf("%v of CPU: %.150s", (cpuTime(t, family) - before).Round(time.Millisecond), a.last("error.message").Str)
+				spent := cpuTime(t, family) - before
+				t.Logf("%v of CPU: %.150s", spent.Round(time.Millisecond), a.last("error.message").Str)
+				require.Less(t, spent, mostCPU, e.message)
 			}
 			s.ok(t, chatRoute, usual)
 			require.ElementsMatch(t, family, s.family(t), "no engine has crashed")
 		})
 	}
+}
+
+func TestGeneratedLogprobsAreBounded(t *testing.T) {
+	t.Parallel()
+	s := serveActor(t, cue{"", strings.Repeat("jam", 170)})
+	// The engine gives no alternatives, but they count as asked for: 101 for each of 128 × 170 tokens.
+	body := say("a").with(object{"logprobs": true, "top_logprobs": 100, "n": 128})
+	a := s.post(t, chatRoute, body)
+	require.Equal(t, http.StatusBadRequest, a.status, "%.300s", a.text)
+	require.Contains(t, a.last("error.message").Str, "at most 2097152 log probabilities")
+	s.ok(t, chatRoute, body.with(object{"top_logprobs": 90}))
 }
 
 // begin opens a connection and sends that much of a request.

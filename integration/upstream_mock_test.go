@@ -146,3 +146,52 @@ func TestUpstreamKeyReachesNoLogOrClient(t *testing.T) {
 	require.Contains(t, s.log(), "you sent Bearer [redacted]")
 	require.NotContains(t, s.log(), "their-key")
 }
+
+func TestAClientThatFallsFarBehindLosesItsRequest(t *testing.T) {
+	t.Parallel()
+	stopped := make(chan struct{})
+	url, _ := mockUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		defer close(stopped)
+		for r.Context().Err() == nil {
+			sendDeltas(w, `"content":"a"`)
+		}
+	})
+	s := serveUpstream(t, object{"urls": []string{url}}, "")
+	unread, err := s.send(t.Context(), http.MethodPost, chatRoute, say("Go on.").with(object{"stream": true}))
+	require.NoError(t, err)
+	defer unread.Body.Close()
+	record := s.record(t, "outcome=")
+	require.Equal(t, "cancelled", record["outcome"])
+	<-stopped
+}
+
+func TestResponsesItemsMakeOneMessageOfEachReply(t *testing.T) {
+	t.Parallel()
+	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) { sendEnding(w, "stop", "null") })
+	thought := func(text string) object {
+		return object{"type": "reasoning", "content": []object{{"type": "reasoning_text", "text": text}}}
+	}
+	said := func(text string) object { return object{"role": "assistant", "content": text} }
+	serveUpstream(t, object{"urls": []string{url}}, "").ok(t, responsesRoute, object{"input": []object{
+		user("Hi")[0], thought("Cut"), user("Again")[0],
+		thought("One."), thought("Two."), said("Before."), {"type": "function_call", "call_id": "c", "name": "look", "arguments": "{}"}, said("After."),
+		{"type": "function_call_output", "call_id": "c", "output": "grey"}, said("Grey."), said("Quite."), user("Thanks")[0],
+	}})
+	require.JSONEq(t, `[["user","Hi"], ["assistant","Cut",""], ["user","Again"], ["assistant","One.\nTwo.","Before.\nAfter.","c"],
+		["tool","grey"], ["assistant","Grey."], ["assistant","Quite."], ["user","Thanks"]]`,
+		(<-requests).body.Get("messages.#.[role,reasoning_content,content,tool_calls.0.id]").Raw)
+}
+
+func TestCountingOnAnUpstreamKeepsToItsSalt(t *testing.T) {
+	t.Parallel()
+	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		sendEnding(w, "length", `{"prompt_tokens":9,"completion_tokens":1}`)
+	})
+	s := serveUpstream(t, object{"urls": []string{url}, "kind": "vllm"}, "")
+	salt := func(route string) string {
+		s.ok(t, route, say("Hi").with(object{"max_tokens": 1, "cache_salt": "mine"}))
+		return (<-requests).body.Get("cache_salt").Str
+	}
+	require.NotEmpty(t, salt(messagesRoute))
+	require.Equal(t, salt(messagesRoute), salt(messagesRoute+"/count_tokens"))
+}

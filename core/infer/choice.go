@@ -131,9 +131,22 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		if err := c.sendEcho(ctx); err != nil {
 			return err
 		}
+		if !c.fitsLogprobs(len(e.Tokens)) {
+			return refusal(sdk.Invalid, "top_logprobs",
+				"a reply may hold at most %d log probabilities: ask for fewer alternatives, choices or tokens", maxLogprobs)
+		}
 		c.transcript.read(e)
 	}
 	return nil
+}
+
+// maxLogprobs bounds a request's memory. It is checked as they come, since most replies end far short of their limit.
+const maxLogprobs = 1 << 21
+
+// fitsLogprobs counts those of that many more tokens.
+func (c *choice) fitsLogprobs(tokens int) bool {
+	alternatives, wanted := c.request.Logprobs.Get()
+	return !wanted || c.run.logprobs.Add(int64(tokens*(1+alternatives))) <= maxLogprobs
 }
 
 // start takes any sign of life as admission, so that an engine which skips Started still works.

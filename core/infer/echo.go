@@ -10,9 +10,6 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxEchoed bounds the log probabilities that one request's prompts put in its reply.
-const maxEchoed = 1 << 21
-
 // Prompt is a raw prompt as it is echoed.
 type Prompt struct {
 	// Text is what the client wrote, with token ids spelled out.
@@ -43,8 +40,8 @@ func canEcho(r *Request, able sdk.Abilities) bool {
 
 // admitScoring refuses a prompt of that length if the reply would grow too large.
 func (c *choice) admitScoring(tokens int) error {
-	if n := tokens * (1 + c.request.Logprobs.Or(0)) * c.echo.copies; c.run.echoed.Add(int64(n)) > maxEchoed {
-		return refusal(sdk.Invalid, "echo", "echo may return at most %d log probabilities: send fewer prompts, or lower logprobs", maxEchoed)
+	if !c.fitsLogprobs(tokens * c.echo.copies) {
+		return refusal(sdk.Invalid, "echo", "echo may return at most %d log probabilities: send fewer prompts, or lower logprobs", maxLogprobs)
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ type Run struct {
 	flight  *report.Flight
 	load    time.Duration
 	choices []*choice
-	// echoed counts the log probabilities that the prompts admitted so far will put in the reply.
-	echoed atomic.Int64
+	// logprobs counts those of the reply so far, with all that the admitted prompts will echo.
+	logprobs atomic.Int64
 
 	reply *Reply
 	err   error

@@ -45,7 +45,8 @@ func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
 
 // Count returns the size of a chat's prompt. An engine that has the template to itself can tell only by
 // starting a reply, which at least fills its cache.
-func (v *Vocabulary) Count(ctx context.Context, c *sdk.Chat) (int, error) {
+func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
+	c := r.Chat
 	if !v.instance.Info.Abilities.Chat {
 		prompt, err := v.Render(c)
 		if err != nil {
@@ -57,7 +58,7 @@ func (v *Vocabulary) Count(ctx context.Context, c *sdk.Chat) (int, error) {
 	if err := checkImages(c, v.model, v.instance); err != nil {
 		return 0, err
 	}
-	request := &sdk.Request{Chat: c, MaxTokens: sdk.Some(1), CacheScope: v.caller.Key}
+	request := &sdk.Request{Chat: c, MaxTokens: sdk.Some(1), CacheScope: r.cacheScope(v.caller)}
 	result, err := v.instance.Backend.Generate(ctx, request, func(sdk.Event) error { return nil })
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.PromptTokens > 0 {
 		return e.PromptTokens, nil

@@ -21,8 +21,9 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 
 func countTokens(body wire.Object) wire.Answer {
 	chat, _ := readChat(body)
+	r := &infer.Request{Chat: chat, CacheSalt: body.Get("cache_salt").Text()}
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
-		n, err := v.Count(ctx, chat)
+		n, err := v.Count(ctx, r)
 		return gin.H{"input_tokens": n}, err
 	}
 }
