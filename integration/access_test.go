@@ -148,7 +148,3 @@ func TestAReloadChangesTheKeysOrNothing(t *testing.T) {
 	require.Equal(t, []int{401, 200}, []int{status("old"), status("new")})
 	require.Contains(t, s.get(t, "/metrics", "X-Api-Key", "new").text, "\ntacho_config_reload_failed 0\n")
 }
-
-func scriptedModel(t *testing.T) string {
-	return fmt.Sprintf("model \"m\" {\n engine = \"scripted\"\n source = %q\n}\n", t.TempDir())
-}

@@ -172,6 +172,20 @@ func TestAKeySeesOnlyItsOwnRequests(t *testing.T) {
 	require.Equal(t, "[]", live(ann).Raw)
 }
 
+func TestAHiddenCacheHidesHowFarAPrefillCame(t *testing.T) {
+	t.Parallel()
+	folder, ann, root := t.TempDir(), asKey("ann"), asKey("root")
+	s := serveIn(t, t.TempDir(), scriptedModelIn(folder)+threeKeys+"report { cache = false }")
+	s.ok(t, "/admin/models/load", object{"model": "m"}, root...)
+	writeFile(t, filepath.Join(folder, "hold"), "")
+	response, err := s.send(t.Context(), http.MethodPost, chatRoute, say("READ WAIT a").with(object{"stream": true}), ann...)
+	require.NoError(t, err)
+	s.until(t, "a token is read", func() bool { return s.fetch(t, "/v1/requests/live", root...).Get("data.0.processed_tokens").Int() == 1 })
+	require.NoError(t, response.Body.Close())
+	s.until(t, "it is counted", func() bool { return s.fetch(t, "/v1/stats", root...).Get("total.prompt_tokens").Int() == 1 })
+	require.Equal(t, "[1,0]", s.fetch(t, "/v1/stats", ann...).Get("total.[requests,prompt_tokens]").Raw)
+}
+
 func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 	t.Parallel()
 	model, _ := actorModel(t, cue{"", "Yes."})

@@ -66,7 +66,7 @@ func (scripted) Info() sdk.Info {
 
 func (scripted) Close(context.Context) error { return nil }
 
-// Generate repeats its prompt a byte at a time, obeying the words WAIT, ABORT, FAIL and BUSY.
+// Generate repeats its prompt a byte at a time, obeying the words READ, WAIT, ABORT, FAIL and BUSY.
 func (s scripted) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	g, words := sdk.NewGeneration(r, emit), strings.Fields(r.Prompt[0].Text)
 	if words[0] == "BUSY" {
@@ -75,6 +75,8 @@ func (s scripted) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Ev
 	g.Admit(len(words), sdk.Opt[int]{}, 100)
 	for _, word := range words {
 		switch word {
+		case "READ":
+			g.Progress(1)
 		case "WAIT":
 			if s.wait(ctx); ctx.Err() != nil {
 				return g.Result()

@@ -39,7 +39,12 @@ type Group struct {
 	TTFTMS              *Percentiles     `json:"ttft_ms,omitempty"`
 	DurationMS          *Percentiles     `json:"duration_ms,omitempty"`
 	PredictedPerSecond  *Percentiles     `json:"predicted_per_second,omitempty"`
+
+	cutShort int64
 }
+
+// HideCache leaves out what counts cache hits. How far an unfinished prefill came is mostly its hit.
+func (g *Group) HideCache() { g.CachedTokens, g.PromptTokens = nil, g.PromptTokens-g.cutShort }
 
 // Stats adds up the requests of a key, a model and a window. With a step it also makes a series, which has
 // a point at each multiple of the step until now.
@@ -192,5 +197,6 @@ func (s sums[K]) group(group K) *Group {
 		PromptTokens: *t.at(promptTokens), CachedTokens: cached, CompletionTokens: *t.at(completionTokens),
 		DraftTokens: *t.at(draftTokens), DraftAcceptedTokens: *t.at(acceptedTokens),
 		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
+		cutShort: *t.at(cutShort),
 	}
 }

@@ -26,6 +26,8 @@ const (
 	acceptedTokens
 	// cacheUnknown counts the prompt tokens of requests whose engine gave no cached count.
 	cacheUnknown
+	// cutShort counts the prompt tokens of prefills that did not finish.
+	cutShort
 )
 
 const (
@@ -73,6 +75,9 @@ func (t tally) add(r Request, sign int64) {
 	if !r.Cached.IsSet() {
 		*t.at(cacheUnknown) += sign * int64(r.Prompt-r.Unread)
 	}
+	if r.Unread > 0 {
+		*t.at(cutShort) += sign * int64(r.Prompt-r.Unread)
+	}
 	*t.at(completionTokens) += sign * int64(r.Completion)
 	*t.at(draftTokens) += sign * int64(r.Drafted)
 	*t.at(acceptedTokens) += sign * int64(r.Accepted)
@@ -81,6 +86,7 @@ func (t tally) add(r Request, sign int64) {
 			*t.at(distribution + counter(math.Float32bits(float32(max(*value, 0)))>>binShift)) += sign
 		}
 	}
+	// A row leaves the bins that it entered, so a change to how these figures are derived needs a migration.
 	row := r.Row("", r.Outcome)
 	observe(firstTokenMS, row.TTFTMS)
 	observe(durationMS, &row.DurationMS)

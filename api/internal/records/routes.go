@@ -88,7 +88,7 @@ func (r routes) stats(c *gin.Context) (any, error) {
 	}
 	if r.hidesCache(c) {
 		for _, group := range slices.Concat([]*history.Group{stats.Total}, stats.Models, stats.Keys, stats.Series) {
-			group.CachedTokens = nil
+			group.HideCache()
 		}
 	}
 	return stats, nil
