@@ -47,3 +47,14 @@ func TestJSONLogsIncludeTheChecksOfEngines(t *testing.T) {
 		require.True(t, gjson.Valid(line), line)
 	}
 }
+
+func TestAFatalErrorIsJSONToo(t *testing.T) {
+	t.Parallel()
+	output, err := tacho(t, "serve", t.TempDir(), "--engine", "ggml", "--set", "log_format=json").CombinedOutput()
+	require.Error(t, err)
+	var last string
+	for last = range strings.Lines(string(output)) {
+		require.True(t, gjson.Valid(last), last)
+	}
+	require.Contains(t, gjson.Get(last, "error").Str, "is not available")
+}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -13,9 +14,14 @@ import (
 	"github.com/tacho/tacho/core/internal/plugincmd"
 )
 
+// errLogged stands for a failure that the log has already told of.
+var errLogged = errors.New("see the log")
+
 func main() {
 	if err := rootCommand().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		if !errors.Is(err, errLogged) {
+			fmt.Fprintln(os.Stderr, err)
+		}
 		os.Exit(1)
 	}
 }

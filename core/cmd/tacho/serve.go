@@ -63,7 +63,7 @@ func logUnchecked(log hclog.Logger, c *config.Config) {
 }
 
 // serve runs until a signal. A server of a single source also ends if that cannot be loaded.
-func serve(ctx context.Context, options config.Options) error {
+func serve(ctx context.Context, options config.Options) (err error) {
 	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	if options.File != "" {
 		signal.Notify(hangups, syscall.SIGHUP)
@@ -72,6 +72,13 @@ func serve(ctx context.Context, options config.Options) error {
 	if err != nil {
 		return err
 	}
+	log, scheme := serverLogger(c.LogFormat, c.LogLevel), "http"
+	defer func() {
+		if err != nil && c.LogFormat == "json" {
+			log.Error("the server cannot go on", "error", err)
+			err = errLogged
+		}
+	}()
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 	// With no file to read again, a hang-up is a terminal that has closed.
 	if options.File == "" && !signal.Ignored(syscall.SIGHUP) {
@@ -81,7 +88,6 @@ func serve(ctx context.Context, options config.Options) error {
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen or TACHO_LISTEN", err)
 	}
-	log, scheme := serverLogger(c.LogFormat, c.LogLevel), "http"
 	if c.TLS.Certificate != nil {
 		scheme = "https"
 	}
