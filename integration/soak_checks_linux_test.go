@@ -112,6 +112,11 @@ func (s *soak) checkTheBooks(t *testing.T) {
 		rows++
 		model, outcome := row.Get("model").Str, row.Get("outcome").Str
 		require.NotContains(t, []string{"internal", "overloaded", "unsupported"}, outcome, row.Raw)
+		if outcome == "crashed" {
+			began := row.Get("created").Num
+			overlaps := func(o [2]float64) bool { return began <= o[1] && began+row.Get("duration_ms").Num/1000 >= o[0]-0.01 }
+			require.True(t, slices.ContainsFunc(s.outages, overlaps), "no signal explains %s", row.Raw)
+		}
 		sums[fmt.Sprintf("tacho_requests_total{model=%q,outcome=%q}", model, outcome)]++
 		cached, produced := row.Get("cached_tokens").Int(), row.Get("completion_tokens").Int()
 		read := row.Get("prompt_tokens").Int()
@@ -143,19 +148,16 @@ func (s *soak) checkTheBooks(t *testing.T) {
 		}
 	}
 	require.Zero(t, unmatched, "replies without a row")
-	counted := 0.0
+	require.LessOrEqual(t, s.total(t, restarts), float64(len(s.outages)), "an engine crashed by itself")
 	for line := range strings.Lines(s.get(t, "/metrics").text) {
 		series, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if strings.HasPrefix(series, "tacho_requests_total") {
-			counted += number(t, value)
-		}
 		if sum, ok := sums[series]; ok {
 			require.Equal(t, sum, number(t, value), series)
 			delete(sums, series)
 		}
 	}
 	require.Empty(t, sums, "sums without a series")
-	require.Equal(t, float64(rows), counted)
+	require.Equal(t, float64(rows), s.total(t, "tacho_requests_total"))
 	require.Equal(t, rows, s.get(t, "/v1/stats").count(t, "total.requests"))
 	t.Logf("%d rows equal the metrics, and %d replies their rows", rows, len(s.replies))
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -31,8 +32,8 @@ func schedule(random *rand.Rand, kills int) []fault {
 	return all
 }
 
-// signalVictim waits for a loaded victim, past any back-off, and returns the process that it signalled.
-func (s *soak) signalVictim(t *testing.T, signal syscall.Signal) (id int) {
+// signalVictim waits for a loaded victim, past any back-off, and returns how many engines had ended before it.
+func (s *soak) signalVictim(t *testing.T, signal syscall.Signal) (ended float64, at time.Time) {
 	s.until(t, "a victim is loaded", func() bool {
 		s.post(t, "/admin/models/load", object{"model": victimModels[s.victim.Load()]})
 		others := slices.DeleteFunc(s.engines(t), func(id int) bool { return slices.Contains(s.steady, id) })
@@ -40,18 +41,30 @@ func (s *soak) signalVictim(t *testing.T, signal syscall.Signal) (id int) {
 		if len(others) != 1 || len(s.get(t, "/admin/models").last(`data.#(status=="loaded")#`).Array()) != 3 {
 			return false
 		}
-		id = others[0]
-		return syscall.Kill(id, signal) == nil
+		ended, at = s.total(t, restarts, unloads), time.Now()
+		return syscall.Kill(others[0], signal) == nil
 	})
-	return id
+	return ended, at
 }
 
-func (s *soak) awaitEnd(t *testing.T, id int) {
-	s.until(t, "the engine is gone", func() bool { return !slices.Contains(s.engines(t), id) })
+const restarts, unloads = "tacho_engine_restarts_total", "tacho_model_unloads_total"
+
+// total adds up all the series of those metrics.
+func (s *soak) total(t *testing.T, names ...string) (sum float64) {
+	for _, value := range captures(`(?m)^(?:`+strings.Join(names, "|")+`)\{.*\} (.*)`, s.get(t, "/metrics").text) {
+		sum += number(t, value)
+	}
+	return sum
 }
 
-func (s *soak) kill(t *testing.T)   { s.awaitEnd(t, s.signalVictim(t, syscall.SIGKILL)) }
-func (s *soak) freeze(t *testing.T) { s.awaitEnd(t, s.signalVictim(t, syscall.SIGSTOP)) }
+func (s *soak) endVictim(t *testing.T, signal syscall.Signal) {
+	ended, at := s.signalVictim(t, signal)
+	s.until(t, "the engine is gone", func() bool { return s.total(t, restarts, unloads) > ended })
+	s.outages = append(s.outages, [2]float64{float64(at.UnixMicro()) / 1e6, float64(time.Now().UnixMicro()) / 1e6})
+}
+
+func (s *soak) kill(t *testing.T)   { s.endVictim(t, syscall.SIGKILL) }
+func (s *soak) freeze(t *testing.T) { s.endVictim(t, syscall.SIGSTOP) }
 
 // pause stops a steady engine for less than the server's patience, which must cost no request.
 func (s *soak) pause(t *testing.T) {

@@ -45,6 +45,8 @@ type soak struct {
 	// references holds each engine's quiet reply to each of the known prompts.
 	references map[string][]answer
 	sent       atomic.Int64
+	// outages run from each fatal signal until the server has let go of that engine, in Unix seconds.
+	outages [][2]float64
 
 	mu      sync.Mutex
 	tally   map[string]int

@@ -19,6 +19,8 @@ import (
 
 func engineOf(model string) string { return strings.Split(model, "-")[0] }
 
+func completions() dialect { return dialects()[1] }
+
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
 
 // request sends one of a random kind, and checks what comes back.
@@ -42,7 +44,7 @@ func (s *soak) request(t *testing.T, random *rand.Rand) {
 		known := random.IntN(knownPrompts)
 		if a := s.post(t, completionsRoute, knownPrompt(known).with(common)); s.answered(t, model, a) {
 			require.Less(t, distance(s.references[engineOf(model)][known], a), sameContext, a.text)
-			s.remember(t, dialects()[1], a)
+			s.remember(t, completions(), a)
 		}
 	case kind < 78:
 		s.fillContext(t, model, filler(1+random.IntN(7)))
@@ -77,7 +79,7 @@ func (s *soak) answered(t *testing.T, model string, a answer) bool {
 	require.Contains(t, victimModels, model, a.text)
 	require.Contains(t, []int{200, 500, 503, 529}, a.status, a.text)
 	require.NotEmpty(t, failure[0].Get("type").Str+failure[0].Get("code").Str, a.text)
-	require.Regexp(t, "the engine's process ended|is not available", failure[0].Get("message").Str)
+	require.Regexp(t, "the engine's process ended|is not available: its engine crashed", failure[0].Get("message").Str)
 	s.count("failed by a fault")
 	return false
 }
@@ -141,6 +143,7 @@ func (s *soak) fillContext(t *testing.T, model, prompt string) {
 	a := s.post(t, completionsRoute, object{"model": model, "prompt": prompt, "ignore_eos": true, "max_tokens": -1})
 	if s.answered(t, model, a) {
 		require.GreaterOrEqual(t, a.count(t, "usage.total_tokens"), soakContext)
+		s.remember(t, completions(), a)
 	}
 }
 
@@ -157,17 +160,25 @@ func (s *soak) hangUp(t *testing.T, route string, body object, after time.Durati
 // stallReader leaves a large stream unread behind a small window, and then reads it or walks away.
 func (s *soak) stallReader(t *testing.T, model string, resumes bool) {
 	dialer := net.Dialer{Control: func(_, _ string, c syscall.RawConn) error {
-		return c.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 64<<10) })
+		return c.Control(func(fd uintptr) {
+			_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 16<<10)
+			// With loopback's own segments the server's buffer takes 3 MB, and with these 200 KB.
+			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1024)
+		})
 	}}
 	narrow := &server{url: s.url, client: &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}}
-	response, err := narrow.send(t.Context(), http.MethodPost, completionsRoute,
-		object{"model": model, "prompt": "a", "stream": true, "logprobs": 100, "max_tokens": 50, "ignore_eos": true})
+	response, err := narrow.send(t.Context(), http.MethodPost, completionsRoute, object{
+		"model": model, "prompt": "a", "stream": true, "logprobs": 100, "max_tokens": 50, "ignore_eos": true,
+		"stream_options": object{"include_usage": true},
+	})
 	require.NoError(t, err)
 	defer response.Body.Close()
 	time.Sleep(2 * time.Second)
 	if s.count("stalled"); resumes {
 		if a := read(t, response, response.Body); s.answered(t, model, a) {
 			require.Equal(t, 50, a.count(t, "timings.predicted_n"))
+			require.Greater(t, len(a.text), 400<<10, "the buffers could have held the reply")
+			s.remember(t, completions(), a)
 		}
 	}
 }
