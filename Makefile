@@ -5,12 +5,13 @@ TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
+# This leaves out gin's MessagePack codec, which is unused and slow to compile.
+TAGS := nomsgpack
 
 .PHONY: build run install dist test test-full soak fuzz lint bench bench-plot quality peer gpu-bundle generate clean
 
-# The tag leaves out gin's MessagePack codec, which is unused and slow to compile.
 build:
-	CGO_ENABLED=0 go build -tags nomsgpack -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
+	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
 
 run: build
 	bin/tacho serve "$(MODEL)"
@@ -31,21 +32,21 @@ dist: build
 TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /integration
 HEAVY := /core/cmd/|/plugins/(ggml|exl)/
 QUICK_SDKS := $(foreach owner,openai anthropics,'-gcflags=github.com/$(owner)/...=-l -dwarf=false')
+INTEGRATE = CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),$(FULL)
 
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
-test-full: TAGS := full
+test-full: FULL := full
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
-	$(if $(TAGS),,CGO_ENABLED=0) go test -vet=off $(if $(TAGS),-race) -tags nomsgpack $$($(TESTED) | grep -E '$(HEAVY)') && \
-	CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -parallel 4 -timeout 120m -tags "nomsgpack,$(TAGS)" ./integration \
-		$(if $(TAGS),./plugins/exl/internal/cuda/...)
+	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
+	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/...)
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)
 soak: build
-	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -timeout 40m \
+	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) $(INTEGRATE) -timeout 40m \
 		./integration -v -run '^TestSoak$$' -soak.requests 10000 -soak.kills 100 -soak.seed $(SEED)
 
 # FUZZ picks among the targets, and FUZZTIME is the time for each.
@@ -53,9 +54,9 @@ fuzz:
 	CGO_ENABLED=0 integration/fuzz.sh '$(FUZZ)'
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/mypy
-	CGO_ENABLED=0 go vet $(QUICK_SDKS) -tags full,nomsgpack ./...
+	CGO_ENABLED=0 go vet $(QUICK_SDKS) -tags $(TAGS),full ./...
 	CGO_ENABLED=0 go test -vet=off -count=1 ./integration/compat
-	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) $(QUICK_SDKS)" "$(TOOLS)/golangci-lint" run --build-tags full,nomsgpack
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) $(QUICK_SDKS)" "$(TOOLS)/golangci-lint" run --build-tags $(TAGS),full
 	"$(TOOLS)/python/bin/ruff" check
 	"$(TOOLS)/python/bin/ruff" format --check $$(git ls-files '*.py')
 	"$(TOOLS)/python/bin/mypy" --strict --ignore-missing-imports $$(git ls-files '*.py' | grep -v /test_)

@@ -38,7 +38,7 @@ func readActor(s scripted) (sdk.Backend, error) {
 }
 
 func (actor) Info() sdk.Info {
-	return sdk.Info{Context: actorContext, Parallel: 1, Abilities: sdk.Abilities{Constraints: true}}
+	return sdk.Info{Context: actorContext, Parallel: 1, Abilities: sdk.Abilities{Constraints: true, Logprobs: true}}
 }
 
 func (a actor) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
@@ -68,7 +68,7 @@ func agentTemplate() string { return inRepository("integration", "testdata", "ag
 // serveActor takes cues in order of precedence.
 func serveActor(t *testing.T, cues ...cue) stage {
 	hcl, folder := actorModel(t, cues...)
-	return stage{serveConfig(t, hcl), folder}
+	return stage{serveIn(t, t.TempDir(), hcl), folder}
 }
 
 func actorModel(t *testing.T, cues ...cue) (hcl, folder string) {

@@ -32,7 +32,7 @@ stay_up() {
 }
 
 llama_stays_up() {
-  # Without --cache-ram 0 it copies each finished prompt aside, which costs it time and memory.
+  # Both RAM caches are off: copying each finished prompt aside costs time and memory, and no prompt here needs it.
   stay_up "llama $*" .cache/peer/bin/llama-server -m "$q4km" --port "$port" -c $((context * parallel)) -np "$parallel" \
     -t "$threads" --cache-ram 0 "$@"
 }
@@ -62,7 +62,7 @@ compare_exl() {
   pids=() logs=$(mktemp -d)
   trap 'kill "${pids[@]}" 2>/dev/null || true; wait; rm -r "$logs"' EXIT
   stay_up tacho bin/tacho serve "$exl3" --listen "127.0.0.1:$port" --set "context=$context" --set "parallel=$parallel" \
-    --set "options.threads=$threads"
+    --set "options.threads=$threads" --set cache.ram=0
   llama_stays_up -no-kvu -fa on
   llama_stays_up -no-kvu -fa off
   [ "$parallel" = 1 ] || llama_stays_up -kvu -fa on

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -77,4 +78,26 @@ func TestExampleConfigsPassTheCheck(t *testing.T) {
 			t.Run(filepath.Base(page), func(t *testing.T) { check(t, writeFile(t, filepath.Join(dir, "tacho.hcl"), block)) })
 		}
 	}
+}
+
+func TestExampleRequestsRun(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"curl", "jq"} {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skip("the manual's requests need", program)
+		}
+	}
+	s, ran := onGGML.serve(t, "context=512", "defaults.max_tokens=8"), 0
+	address := strings.TrimPrefix(s.url, "http://")
+	here := strings.NewReplacer("127.0.0.1:8080", address, "localhost:8080", address, "curl ", "curl --noproxy '*' --fail-with-body ")
+	for _, page := range manual(t) {
+		for _, block := range captures("(?s)```sh\n(\\s*(?:id=\\$\\()?curl .*?)```", readFile(t, page)) {
+			if strings.Contains(block, "lora") {
+				continue // The reader brings the adapter.
+			}
+			succeed(t, exec.Command("bash", "-eo", "pipefail", "-c", here.Replace(block)))
+			ran++
+		}
+	}
+	require.GreaterOrEqual(t, ran, 5)
 }

@@ -21,6 +21,8 @@ type setup struct {
 	named  bool
 	// random says that the weights are random, and so the text is junk.
 	random bool
+	// weights follows the source, as in ":F16".
+	weights string
 
 	sharing      sync.Mutex
 	sharedServer *server
@@ -30,11 +32,18 @@ var (
 	onGGML = &setup{name: "ggml", engine: "ggml"}
 	onEXL  = &setup{name: "exl", engine: "exl", named: true}
 	onEXL3 = &setup{name: "exl3", engine: "exl", random: true}
-	setups = []*setup{onGGML, onEXL, onEXL3}
+	onF16  = &setup{name: "ggml", engine: "ggml", weights: ":F16"}
 )
 
-// onEach runs a test in parallel on every setup.
-func onEach(t *testing.T, test func(*testing.T, *setup)) {
+// onEach runs a test in parallel on each engine and format.
+func onEach(t *testing.T, test func(*testing.T, *setup)) { onThese(t, test, onGGML, onEXL, onEXL3) }
+
+// onEachExactly is for tests that compare replies. In Q8_0, the shape of a batch moves a log probability by as much as 0.3.
+func onEachExactly(t *testing.T, test func(*testing.T, *setup)) {
+	onThese(t, test, onF16, onEXL, onEXL3)
+}
+
+func onThese(t *testing.T, test func(*testing.T, *setup), setups ...*setup) {
 	t.Parallel()
 	for _, on := range setups {
 		t.Run(on.name, func(t *testing.T) {
@@ -48,7 +57,7 @@ func (on *setup) source(t *testing.T) string {
 	if on.random {
 		return exl3Folder(t)
 	}
-	return modelFolder(t)
+	return modelFolder(t) + on.weights
 }
 
 // args serve a source as "smol", with those --set values.

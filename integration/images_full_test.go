@@ -43,13 +43,9 @@ print(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=["
 }
 
 func TestImagesAgreeWithLlamaServer(t *testing.T) {
-	port := freePort(t)
-	command := peerTool(t, "llama-server", "--port", port, "-t", "1", "-c", "1024", "-np", "1", "--no-warmup")
+	peerTool(t, "llama-server") // Skips before the download.
 	folder := smolVLM(t)
-	command.Args = append(command.Args, "-m", filepath.Join(folder, "model.gguf"), "--mmproj", filepath.Join(folder, "mmproj.gguf"))
-	peer := spawn(t, command).own(t)
-	peer.url = "http://127.0.0.1:" + port
-	peer.healthy(t)
+	peer := serveLlama(t, filepath.Join(folder, "model.gguf"), "--mmproj", filepath.Join(folder, "mmproj.gguf"), "-c", "1024", "--no-warmup")
 	ours := onGGML.serveSource(t, folder, "context=1024")
 
 	const question, tileCells = "Describe this image.", 3 * 64

@@ -15,7 +15,7 @@ import (
 // serveScripted serves the model "m", and returns a switch for the files that its engine obeys.
 func serveScripted(t *testing.T, hcl string) (*server, func(file string, on bool)) {
 	folder := t.TempDir()
-	s := serveConfig(t, fmt.Sprintf("model \"m\" {\n engine = \"scripted\"\n source = %q\n}\n%s", folder, hcl))
+	s := serveConfig(t, scriptedModelIn(folder)+hcl)
 	return s, func(file string, on bool) {
 		if on {
 			writeFile(t, filepath.Join(folder, file), "")
@@ -23,6 +23,12 @@ func serveScripted(t *testing.T, hcl string) (*server, func(file string, on bool
 			require.NoError(t, os.Remove(filepath.Join(folder, file)))
 		}
 	}
+}
+
+func scriptedModel(t *testing.T) string { return scriptedModelIn(t.TempDir()) }
+
+func scriptedModelIn(folder string) string {
+	return fmt.Sprintf("model \"m\" {\n engine = \"scripted\"\n source = %q\n}\n", folder)
 }
 
 func say(text string) object { return object{"messages": user(text)} }

@@ -27,21 +27,17 @@ func freePort(t *testing.T) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-func TestAgreesWithLlamaServer(t *testing.T) { onEach(t, testAgreesWithLlamaServer) }
+func serveLlama(t *testing.T, file string, flags ...string) *server {
+	port := freePort(t)
+	peer := spawn(t, peerTool(t, "llama-server", append(flags, "-m", file, "--port", port, "-t", "1", "-np", "1")...)).own(t)
+	peer.url = "http://127.0.0.1:" + port
+	return peer.healthy(t)
+}
+
+func TestAgreesWithLlamaServer(t *testing.T) { onEachExactly(t, testAgreesWithLlamaServer) }
 
 func testAgreesWithLlamaServer(t *testing.T, on *setup) {
-	file := ggufFile(t)
-	if on == onEXL {
-		// exl does not quantize plain weights, so its peer must not either.
-		converting := onGGML.serveSource(t, modelFolder(t)+":F16", "context=256")
-		file = loadedGGUF(t, converting)
-		converting.stop()
-	}
-	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", "-m", file, "--port", port, "-t", "1", "-c", "1024", "-np", "1")).own(t)
-	peer.url = "http://127.0.0.1:" + port
-	peer.healthy(t)
-	ours := on.shared(t)
+	peer, ours := serveLlama(t, loadedGGUF(t, onF16.shared(t)), "-c", "1024"), on.shared(t)
 	both := func(route string, body object) (answer, answer) {
 		return peer.ok(t, route, body), ours.ok(t, route, body)
 	}

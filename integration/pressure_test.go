@@ -9,7 +9,7 @@ import (
 
 // The requests need more than the pool, which is no whole number of pages, so they fork, evict and preempt.
 func TestASmallPoolChangesNoReply(t *testing.T) {
-	onEach(t, func(t *testing.T, on *setup) {
+	onEachExactly(t, func(t *testing.T, on *setup) {
 		s := on.serve(t, "context=100", "kv_tokens=101", "parallel=4", "draft.ngram=true")
 		var (
 			bodies  []object

@@ -54,7 +54,7 @@ func awaitGone(t *testing.T, ids []int) {
 			}
 		}
 		return true
-	}, 10*time.Second, 50*time.Millisecond)
+	}, patience, 50*time.Millisecond)
 }
 
 // engines returns the ids of the server's child processes.

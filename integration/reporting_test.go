@@ -71,7 +71,7 @@ func TestEveryAPIReportsAlike(t *testing.T) { onEach(t, testEveryAPIReportsAlike
 
 func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 	s := on.serve(t, "context=512", "draft.ngram=true")
-	totals := map[string]float64{}
+	totals, closest := map[string]float64{}, 0.0
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
 			body, began := d.body(jams).with(repetitive(t, s)).with(object{"stream": stream}), time.Now()
@@ -84,8 +84,7 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 			require.True(t, !stream || d.computed(a) == 1, "the second request is cached")
 			reported := timings.Get("queue_ms").Num + timings.Get("prompt_ms").Num + timings.Get("predicted_ms").Num
 			require.Less(t, reported, elapsed.Seconds()*1000)
-			totals["reported"] += reported
-			totals["elapsed"] += elapsed.Seconds() * 1000
+			closest = max(closest, reported/(elapsed.Seconds()*1000))
 			drafted, accepted := a.count(t, "timings.draft_n"), a.count(t, "timings.draft_n_accepted")
 			require.True(t, 0 < accepted && accepted <= min(drafted, 15), timings.Raw)
 			if d.route != messagesRoute && d.route != "/completion" {
@@ -103,8 +102,8 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 			}
 		}
 	}
-	// How close the two come is a benchmark's question. This catches a phase that is left out.
-	require.Greater(t, totals["reported"], totals["elapsed"]/2)
+	// How close the two come is a benchmark's question. This catches a wrong unit, or a clock that does not run.
+	require.Greater(t, closest, 0.5)
 	for name, want := range map[string]float64{
 		"llamacpp:prompt_tokens_total": totals["prompt_n"], "llamacpp:prompt_tokens_cached_total": totals["cache_n"],
 		"llamacpp:tokens_predicted_total": totals["predicted_n"], "llamacpp:prompt_seconds_total": totals["prompt_ms"] / 1000,

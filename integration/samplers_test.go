@@ -110,7 +110,7 @@ func testTruncationSpellings(t *testing.T, on *setup) {
 func TestSillyTavernDefaults(t *testing.T) { onEach(t, testSillyTavernDefaults) }
 
 func testSillyTavernDefaults(t *testing.T, on *setup) {
-	s := on.shared(t)
+	s := on.serve(t, "context=256") // A neighbour would change the batches, and so the tokens at the edge of a cut.
 	plain := object{
 		"prompt": "1, 2, 3, 4, 5,", "max_tokens": 6, "temperature": 0.7, "top_p": 0.5, "top_k": 40, "min_p": 0, "seed": 1,
 		"cache_prompt": false, "stream": true,
@@ -169,10 +169,7 @@ func TestBadSamplersAreRefused(t *testing.T) {
 
 func TestSamplersAgreeWithLlamaServer(t *testing.T) {
 	t.Parallel()
-	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", "-m", ggufFile(t), "--port", port, "-t", "1", "-c", "512", "-np", "1")).own(t)
-	peer.url = "http://127.0.0.1:" + port
-	peer.healthy(t)
+	peer := serveLlama(t, ggufFile(t), "-c", "512")
 	// Tacho's own kernels round in another order, which moves the tokens at the edge of a cut.
 	ours := onGGML.serve(t, "context=512", "options.stock_kernels=true")
 	said := func(s *server, body object) string { return s.ok(t, "/completion", body).last("content").Str }

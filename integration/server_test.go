@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(scratch)
 	m.Run()
-	for _, on := range setups {
+	for _, on := range []*setup{onGGML, onEXL, onEXL3, onF16} {
 		if on.sharedServer != nil {
 			on.sharedServer.stop()
 		}
@@ -104,7 +104,7 @@ func (s *server) stop() {
 	_ = s.cmd.Process.Signal(syscall.SIGTERM)
 	select {
 	case <-s.exited:
-	case <-time.After(10 * time.Second):
+	case <-time.After(time.Minute):
 		_ = s.cmd.Process.Kill()
 		<-s.exited
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// drift bounds how far the shape of a batch moves the test model's log probabilities in Q8_0.
-const drift = 0.35
+// drift bounds how far the shape of a batch, or the choice of kernels, moves a log probability in F16. About 0.01 is usual.
+const drift = 0.1
 
-// requireSameGreedy lets two greedy replies part only where the first had two tokens within the drift.
+// requireSameGreedy holds two greedy replies to the same log probabilities, so they part only at a near tie.
 // It returns how many tokens they share.
 func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	t.Helper()
@@ -25,23 +25,31 @@ func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	require.NotEmpty(t, expected)
 	for i, token := range expected {
 		require.Less(t, i, len(actual))
-		if id := actual[i].Get("id").Raw; id != token.Get("id").Raw {
-			rival := token.Get("top_logprobs.#(id==" + id + ").logprob")
-			require.True(t, rival.Exists() && token.Get("logprob").Num-rival.Num < drift, "token %d: %s, not %s", i, actual[i], token)
+		id := actual[i].Get("id").Raw
+		rated := token.Get("top_logprobs.#(id==" + id + ").logprob")
+		if id == token.Get("id").Raw {
+			rated = token.Get("logprob")
+		}
+		require.True(t, rated.Exists(), "token %d: %s, not %s", i, actual[i], token)
+		require.InDelta(t, rated.Num, actual[i].Get("logprob").Num, drift, "token %d: %s, not %s", i, actual[i], token)
+		if id != token.Get("id").Raw {
+			require.InDelta(t, token.Get("logprob").Num, rated.Num, 2*drift, "token %d: %s, not %s", i, actual[i], token)
 			return i
 		}
 	}
 	return len(expected)
 }
 
-func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) { onEach(t, testDraftsLeaveGreedyTextUnchanged) }
+func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
+	onEachExactly(t, testDraftsLeaveGreedyTextUnchanged)
+}
 
 func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 	body := object{"prompt": filler(6) + "\nShelf", "max_tokens": 40, "temperature": 0, "ignore_eos": true, "logprobs": 5}
 	plain := on.shared(t).ok(t, completionsRoute, body)
 	draft := on.source(t)
-	if on == onGGML {
-		draft += ":Q4_0"
+	if on == onF16 {
+		draft = modelFolder(t) + ":Q4_0"
 	}
 	for name, c := range map[string]struct {
 		settings []string

@@ -41,6 +41,7 @@ func requireMeetsSchema(t *testing.T, schema, text string) {
 func TestStructuredRepliesValidate(t *testing.T) { onEach(t, testStructuredRepliesValidate) }
 
 func testStructuredRepliesValidate(t *testing.T, on *setup) {
+	s := on.serve(t, "context=1024") // A neighbour's prefill would leave no room for drafts.
 	body := object{"messages": user("Send Ann jam."), "response_format": strictFormat(shipmentSchema), "seed": 1, "max_tokens": 600}
 	check := func(a answer, choices int) {
 		for i := range choices {
@@ -50,12 +51,12 @@ func testStructuredRepliesValidate(t *testing.T, on *setup) {
 		require.Equal(t, "stop", a.finish())
 	}
 	// A stop string would cut the JSON short, so it does not apply.
-	check(on.shared(t).ok(t, chatRoute, body.with(object{"n": 2, "temperature": 1.5, "stream": true, "stop": []string{","}})), 2)
+	check(s.ok(t, chatRoute, body.with(object{"n": 2, "temperature": 1.5, "stream": true, "stop": []string{","}})), 2)
 
 	body = body.with(object{"temperature": 0, "logprobs": true, "top_logprobs": 20})
-	plain := on.shared(t).ok(t, chatRoute, body)
+	plain := s.ok(t, chatRoute, body)
 	check(plain, 1)
-	drafted := on.shared(t).ok(t, chatRoute, body.with(object{"prediction": object{"type": "content", "content": plain.said(0)}}))
+	drafted := s.ok(t, chatRoute, body.with(object{"prediction": object{"type": "content", "content": plain.said(0)}}))
 	check(drafted, 1)
 	require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
 }
@@ -64,7 +65,7 @@ func TestAStrictToolIsHeldFromItsMark(t *testing.T) { onEach(t, testAStrictToolI
 
 func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
 	const schema = `{"properties":{"jam":{"enum":["plum","fig"]},"n":{"type":"integer","minimum":3,"maximum":9}},"required":["jam","n"]}`
-	s, bias := on.shared(t), object{}
+	s, bias := on.serve(t, "context=1024"), object{}
 	// Falling biases and a harsh penalty make any model say these tokens in order. The grammar does the rest.
 	opening := s.ok(t, "/tokenize", object{"content": "Well <tool_call>"}).last("tokens").Array()
 	for i, id := range opening {

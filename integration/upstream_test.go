@@ -131,10 +131,8 @@ func llamaServerCommand(t *testing.T, port string) []string {
 
 func TestUpstreamLlamaServer(t *testing.T) {
 	t.Parallel()
-	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", llamaServerCommand(t, port)[1:]...)).own(t)
-	peer.url = "http://127.0.0.1:" + port
-	tap := newUpstreamTap(t, peer.healthy(t).url)
+	peer := serveLlama(t, ggufFile(t), "-c", "256")
+	tap := newUpstreamTap(t, peer.url)
 	s := serveUpstream(t, object{"urls": []string{tap.url + "/v1/"}}, "")
 	requireTheirTimings(t, s, tap)
 	s.await(t, `device="llama-server at`)

@@ -72,9 +72,9 @@ func TestGoldenVectors(t *testing.T) {
 }
 
 func noise(n int, size float64) []float32 {
-	values := make([]float32, n)
+	values, random := make([]float32, n), rand.New(rand.NewPCG(uint64(n), math.Float64bits(size)))
 	for i := range values {
-		values[i] = float32(rand.NormFloat64() * size)
+		values[i] = float32(random.NormFloat64() * size)
 	}
 	return values
 }
