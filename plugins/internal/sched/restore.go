@@ -65,7 +65,9 @@ func (t *tiers) load(snapshot *prefix.Snapshot) *read {
 	if r.snapshot != snapshot || r.cancelled {
 		return nil
 	}
-	if r.wanted = true; !r.finished() {
+	// A read that ends in the middle of a round is kept for the job that was first told to wait.
+	if r.wanted || !r.finished() {
+		r.wanted = true
 		return nil
 	}
 	if t.read = nil; r.err == nil {

@@ -274,6 +274,19 @@ func TestOthersDecodeWhileTheDiskIsRead(t *testing.T) {
 	require.Len(t, r.waiting, 1)
 }
 
+func TestAReadGoesToTheFirstToAsk(t *testing.T) {
+	r, _ := storingRig(t, newFake(t), Config{Parallel: 2, Store: room(t.TempDir(), 0, 1000)})
+	r.ask(chat('a', 100))
+	r.tiers.flush()
+	snapshot := r.tiers.best(r.start(chat('a', 100)).job, 0).Snapshot
+	r.tiers.read = &read{snapshot: snapshot, done: make(chan struct{})}
+	require.Nil(t, r.tiers.load(snapshot))
+	close(r.tiers.read.done)
+	require.Nil(t, r.tiers.load(snapshot), "a later job in the same round")
+	r.tiers.dropUnwantedRead()
+	require.NotNil(t, r.tiers.load(snapshot))
+}
+
 func TestASnapshotWaitsOnDiskUntilItFits(t *testing.T) {
 	for name, apart := range map[string]func(*job){
 		"in two scopes": func(j *job) { j.scope.client = "other" },
