@@ -45,7 +45,14 @@ func newUpstreamTap(t *testing.T, address string) *upstreamTap {
 	tap := &upstreamTap{}
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Transport: &http.Transport{DisableKeepAlives: true},
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			// The reply's first byte closes the client's body, and a transport that is still reading it hangs up.
+			if r.Out.Body != nil {
+				body, _ := io.ReadAll(r.Out.Body)
+				r.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
+		},
 		ModifyResponse: func(r *http.Response) error {
 			if r.Request.Method == http.MethodPost {
 				r.Body = struct {
