@@ -14,7 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// It is not parallel, so that the time in its log is the quantizer's alone.
+// It is not parallel, so that the time in its log is the quantizer's alone. Run it by itself for the memory:
+// a child's peak starts at its parent's.
 func TestQuantizeTheRealModel(t *testing.T) {
 	out, began := filepath.Join(t.TempDir(), "exl3"), time.Now()
 	cmd := tacho(t, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--bits", "4", "--out", out)

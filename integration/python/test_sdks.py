@@ -225,8 +225,8 @@ def test_openai_errors(oai, stream):
         create(messages=TOO_LONG)
     assert raised.value.code == "context_length_exceeded"
     with pytest.raises(openai.BadRequestError) as raised:
-        create(tools=[{"type": "function", "function": {"name": "stir"}}])
-    assert raised.value.param == "tools"
+        create(tools=[{"type": "function", "function": {"description": "Stirs"}}])
+    assert raised.value.param == "tools[0].function.name"
     with pytest.raises(openai.BadRequestError) as raised:
         oai.responses.create(**INCOMPLETE, previous_response_id="resp_1", stream=stream)
     assert raised.value.param == "previous_response_id"
@@ -244,4 +244,4 @@ def test_anthropic_errors(ant, stream):
         create(messages=TOO_LONG)
     assert raised.value.body["error"]["type"] == "invalid_request_error"
     with pytest.raises(anthropic.BadRequestError, match="tools"):
-        create(tools=[{"name": "stir", "input_schema": {"type": "object"}}])
+        create(tools=[{"description": "Stirs", "input_schema": {"type": "object"}}])
