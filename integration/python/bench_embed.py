@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -90,18 +91,33 @@ def healthy() -> bool:
     return True
 
 
-def measure(name: str, pid: int, repo: str, runs: int) -> None:
+def measure(pid: int, repo: str) -> Iterator[tuple[str, float, float]]:
+    """Give each workload's tokens a second, by the clock and by CPU time."""
     send = partial(post, "/v1/rerank" if repo == RERANKER else "/v1/embeddings")
     for workload, (clients, bodies) in workloads(repo).items():
-        by_clock, by_cpu = [], []
-        for _ in range(runs):
-            cpu, clock = cpu_seconds(pid), time.monotonic()
-            with ThreadPoolExecutor(clients) as pool:
-                tokens = sum(pool.map(send, bodies))
-            by_clock.append(tokens / (time.monotonic() - clock))
-            by_cpu.append(tokens / (cpu_seconds(pid) - cpu))
-        clock, cpu = statistics.median(by_clock), statistics.median(by_cpu)
-        print(f"{workload:10} {name:22} {clock:7.0f} /s {cpu:7.0f} /CPU-s", flush=True)
+        send(bodies[0])
+        cpu, clock = cpu_seconds(pid), time.monotonic()
+        with ThreadPoolExecutor(clients) as pool:
+            tokens = sum(pool.map(send, bodies))
+        by_clock = tokens / (time.monotonic() - clock)
+        yield workload, by_clock, tokens / (cpu_seconds(pid) - cpu)
+
+
+def compare(servers: dict[str, str], repo: str, runs: int) -> None:
+    """Take the servers in turn, so that a slow spell falls on all of them."""
+    rates = defaultdict(list)
+    for _ in range(runs):
+        for name, command in servers.items():
+            with serving(command) as (pid, _log):
+                for workload, by_clock, by_cpu in measure(pid, repo):
+                    rates[workload, name].append((by_clock, by_cpu))
+    for (workload, name), pairs in sorted(rates.items()):
+        clock, cpu = zip(*pairs, strict=True)
+        print(
+            f"{workload:10} {name:22} {statistics.median(clock):6.0f} /s "
+            f"({min(clock):.0f}-{max(clock):.0f}) {statistics.median(cpu):6.0f} /CPU-s",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -115,16 +131,15 @@ def main() -> None:
     host = URL.removeprefix("http://")
     for repo, mode in (EMBEDDER, "--embeddings"), (RERANKER, "--reranking"):
         ours = f"bin/tacho serve {repo}:{args.type} --listen {host}"
-        with serving(f"{ours} --set options.threads={args.threads}") as (pid, log):
-            measure("tacho", pid, repo, args.runs)
-        file = re.findall(r"loaded: .*/([^/]+\.gguf)", log)[0]
+        ours += f" --set options.threads={args.threads}"
+        with serving(ours) as (_, log):
+            file = re.findall(r"loaded: .*/([^/]+\.gguf)", log)[0]
         peer = (
             f".cache/peer/bin/llama-server -m .cache/data/plugins/ggml/models/{file} "
             f"--port {host.split(':')[1]} -t {args.threads} -c 8192 {mode}"
         )
-        for flags in PEER_FLAGS:
-            with serving(f"{peer} {flags}") as (pid, _):
-                measure(f"llama {flags}", pid, repo, args.runs)
+        peers = {f"llama {flags}": f"{peer} {flags}" for flags in PEER_FLAGS}
+        compare({"tacho": ours} | peers, repo, args.runs)
 
 
 if __name__ == "__main__":
