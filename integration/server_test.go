@@ -204,18 +204,21 @@ func number(t *testing.T, text string) float64 {
 }
 
 // metric returns one series, such as `name{model="smol"}`, or 0 if there is none.
-func (s *server) metric(t *testing.T, series string) float64 {
+func (s *server) metric(t *testing.T, series ...string) (sum float64) {
+	// One scrape serves them all, as a request can move from one series to another between two.
 	for line := range strings.Lines(s.get(t, "/metrics").text) {
-		if value, ok := strings.CutPrefix(line, series+" "); ok {
-			return number(t, strings.TrimSpace(value))
+		for _, name := range series {
+			if value, ok := strings.CutPrefix(line, name+" "); ok {
+				sum += number(t, strings.TrimSpace(value))
+			}
 		}
 	}
-	return 0
+	return sum
 }
 
 func (s *server) awaitInFlight(t *testing.T, model string, n float64) {
 	s.until(t, fmt.Sprint(n, " requests in flight"), func() bool {
 		label := fmt.Sprintf("{model=%q}", model)
-		return s.metric(t, "llamacpp:requests_processing"+label)+s.metric(t, "llamacpp:requests_deferred"+label) == n
+		return s.metric(t, "llamacpp:requests_processing"+label, "llamacpp:requests_deferred"+label) == n
 	})
 }

@@ -219,5 +219,5 @@ func TestAStuckDiskHoldsUpNobodyAndLittleMemory(t *testing.T) {
 		l.Size, l.Save = mostQueued/3, func([]byte) error { return nil }
 		require.NoError(t, s.Keep(l))
 	}
-	require.Len(t, s.disk.snapshots, 3)
+	s.disk.update(func() { require.Len(t, s.disk.snapshots, 3) })
 }
