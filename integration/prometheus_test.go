@@ -69,6 +69,9 @@ func TestPrometheusAndGrafana(t *testing.T) {
 	p.until(t, "the first scrape", func() bool { return p.answers(t, `up{job="tacho"}`) })
 
 	s.post(t, chatRoute, say("ABORT").with(object{"model": "m"}), key...)
+	s.until(t, "m is back", func() bool {
+		return s.post(t, chatRoute, say("a").with(object{"model": "m"}), key...).status == http.StatusOK
+	})
 	s.ok(t, chatRoute, say("evicts m").with(object{"model": "other"}), key...)
 	round := 0
 	work := func() {
