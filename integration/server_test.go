@@ -203,7 +203,7 @@ func number(t *testing.T, text string) float64 {
 	return n
 }
 
-// metric returns one series, such as `name{model="smol"}`, or 0 if there is none.
+// metric adds up series such as `name{model="smol"}`. An absent one counts as 0.
 func (s *server) metric(t *testing.T, series ...string) (sum float64) {
 	// One scrape serves them all, as a request can move from one series to another between two.
 	for line := range strings.Lines(s.get(t, "/metrics").text) {
