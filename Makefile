@@ -1,7 +1,8 @@
 export GOTOOLCHAIN := go1.27.3
 
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
-TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+# The tests' recorded token ids and logits come from this commit.
+TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac
 CACHE := $(CURDIR)/.cache
 TOOLS := $(CACHE)/tools
 DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)

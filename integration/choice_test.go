@@ -51,7 +51,7 @@ func TestFormatChoosesTheEngine(t *testing.T) {
 func TestCheckHoldsOptionsToTheChosenEngine(t *testing.T) {
 	t.Parallel()
 	var hcl string
-	for i, source := range []string{exl3Folder(t), "HuggingFaceTB/SmolLM2-135M-Instruct"} {
+	for i, source := range []string{exl3Folder(t), modelOnHub(t)} {
 		hcl += fmt.Sprintf("model \"m%d\" {\n source = %q\n options {\n kernels = \"go\"\n stock_kernels = true\n}\n}\n", i, source)
 	}
 	file := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl)

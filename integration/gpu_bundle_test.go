@@ -17,7 +17,7 @@ func TestTheGPUBundleRehearses(t *testing.T) {
 		t.Skip("the bundle needs Debian's llama.cpp; run make peer")
 	}
 	dir := t.TempDir()
-	succeed(t, exec.CommandContext(t.Context(), inRepository("integration", "gpu", "pack.sh"), dir, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+	succeed(t, exec.CommandContext(t.Context(), inRepository("integration", "gpu", "pack.sh"), dir, modelOnHub(t)))
 	require.NoError(t, exec.Command("tar", "-C", dir, "-xf", filepath.Join(dir, "tacho-gpu.tar.xz")).Run())
 	bundle := filepath.Join(dir, "tacho-gpu")
 	// check returns the summary. The folder dir leads PATH, for a stand-in of nvidia-smi.

@@ -22,13 +22,13 @@ func testModelsAreDescribedWithoutLoading(t *testing.T, on *setup) {
 	}
 	s := serveConfig(t, fmt.Sprintf(`
 		default_model = "org/small"
-		model "by-name" { source = "HuggingFaceTB/SmolLM2-135M-Instruct" }
+		model "by-name" { source = %q }
 		model "org/small" { %s
 			context = 300
 			aliases = ["gpt-4o-mini"]
 			defaults { max_tokens = 3 }
 			options { threads = 1 }
-		}`, on.keys(source))).healthy(t)
+		}`, modelOnHub(t), on.keys(source))).healthy(t)
 	models := s.get(t, "/v1/models")
 	require.Equal(t, `[["by-name","ggml","unloaded",8192,true],["org/small","`+on.engine+`","unloaded",300,true]]`,
 		models.last("data.#.[id,engine,status,context_length,abilities.chat]").Raw)

@@ -18,7 +18,7 @@ import (
 // a child's peak starts at its parent's.
 func TestQuantizeTheRealModel(t *testing.T) {
 	out, began := filepath.Join(t.TempDir(), "exl3"), time.Now()
-	cmd := tacho(t, "quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", "--bits", "4", "--out", out)
+	cmd := tacho(t, "quantize", modelOnHub(t), "--bits", "4", "--out", out)
 	succeed(t, cmd)
 	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 	t.Logf("quantizing took %v, and at most %d MB", time.Since(began).Round(time.Second), peak/1e6)

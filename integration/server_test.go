@@ -54,6 +54,11 @@ func modelFolder(t *testing.T) string {
 	return folder
 }
 
+// modelOnHub names the test model at the commit that make test pulled, after which the cache names its folder.
+func modelOnHub(t *testing.T) string {
+	return "HuggingFaceTB/SmolLM2-135M-Instruct@" + filepath.Base(modelFolder(t))
+}
+
 func writeFile(t *testing.T, path, content string) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
