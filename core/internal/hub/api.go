@@ -33,6 +33,8 @@ type notFound string
 
 func (e notFound) Error() string { return string(e) }
 
+const errNoRepo notFound = "no such local path exists, and the hub has no such repository (a private one needs a valid HF_TOKEN)"
+
 // api speaks the hub's HTTP.
 type api struct {
 	endpoint string
@@ -177,8 +179,7 @@ func refusal(resp *http.Response) error {
 	case code == "EntryNotFound":
 		return notFound("the repository has no such file")
 	case status == http.StatusUnauthorized || status == http.StatusNotFound: // the hub hides private ones so
-		return notFound("no such local path exists, and the hub has no such repository " +
-			"(a private one needs a valid HF_TOKEN): " + answer)
+		return fmt.Errorf("%w: %s", errNoRepo, answer)
 	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
 		return fmt.Errorf("%w: %s", errUnreachable, answer)
 	}

@@ -94,6 +94,9 @@ func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 		return nil, describe(src, err)
 	}
 	snapshot, err := repo.resolve(ctx, commit, src.Type)
+	if errors.Is(err, errNoRepo) { // it has just answered for the repository, so this is a mirror out of step
+		err = fmt.Errorf("the hub names commit %s but does not serve it: try later, or name another as %s@COMMIT", commit, src.Repo)
+	}
 	if err != nil {
 		return nil, describe(src, err)
 	}

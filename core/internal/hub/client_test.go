@@ -196,6 +196,20 @@ func TestErrorsNameTheCause(t *testing.T) {
 	requireFails(t, testRepo, "the repository is gated")
 }
 
+func TestAMirrorOutOfStepIsNotAMissingRepository(t *testing.T) {
+	m := newMockHub(t)
+	served, named := m.push("main", ggufRepo), m.push("main", nil)
+	m.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+		lacks := strings.HasSuffix(r.URL.Path, "/tree/"+named)
+		if lacks {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		return lacks
+	}
+	requireFails(t, testRepo, "the hub names commit "+named+" but does not serve it")
+	require.Equal(t, "eight bits", read(t, resolve(t, testRepo+"@"+served).Source.Path))
+}
+
 func TestBadListingsTouchNothing(t *testing.T) {
 	oid := strings.Repeat("a", 40)
 	for entry, message := range map[string]string{
