@@ -1,0 +1,5 @@
+//go:build !linux
+
+package fileid
+
+func immutable(string) bool { return false }
