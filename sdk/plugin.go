@@ -17,6 +17,11 @@ type Plugin struct {
 	// needs no device or network. In a folder that is being downloaded, only the small files are there yet.
 	// An error's Param may name the option at fault. Inspect may be nil.
 	Inspect func(context.Context, ModelSpec) (Info, error)
+	// Prepare does the part of a load that takes next to no memory, such as converting the files, and fails if it can
+	// tell that Open would. Tacho calls it before it unloads other models, so it must not go by the memory that is
+	// free, and MaxKVTokens is not yet set. Open may follow in the same process, and must work without it too.
+	// Prepare may be nil.
+	Prepare func(context.Context, OpenRequest) error
 	// Open loads the model. It is called once in a process, and its context ends when it returns.
 	Open func(context.Context, OpenRequest) (Backend, error)
 }
@@ -43,7 +48,7 @@ type ModelSpec struct {
 
 // Cache is the room for prefixes that have left the KV cache. An engine may leave it unused.
 type Cache struct {
-	// RAM is this model's budget in bytes. If it is absent, the engine chooses.
+	// RAM is this model's budget in bytes. If it is absent, the engine chooses, and should be a [CacheLimiter].
 	RAM Opt[int64]
 	// Disk is the budget in bytes for all that is in Dir, which every model and engine shares. With 0, nothing
 	// may be written. Dir may not exist yet.
@@ -78,7 +83,7 @@ type OpenRequest struct {
 	Progress func(stage string)
 }
 
-// Relaunch is an error by which Open asks for a new process with these variables added to its
+// Relaunch is an error by which Prepare or Open asks for a new process with these variables added to its
 // environment, for settings that take effect only when a program starts. Tacho obeys once in a load.
 type Relaunch struct {
 	Env map[string]string
@@ -111,6 +116,14 @@ type StatsReporter interface {
 	Stats(context.Context) (Stats, error)
 }
 
+// CacheLimiter is a [Backend] whose prefixes in RAM make do with the memory that the models leave free.
+// It is a [StatsReporter] too, for [Stats.CacheRAM].
+type CacheLimiter interface {
+	// LimitCache returns once the prefixes take at most that many bytes, and holds them to it until the next call.
+	// Tacho calls it only if [Cache.RAM] is absent.
+	LimitCache(ctx context.Context, ram int64) error
+}
+
 // Stats is a backend's state at one moment.
 type Stats struct {
 	// KVUsed counts the tokens in the KV cache, idle prefixes included and shared ones once.
@@ -118,6 +131,8 @@ type Stats struct {
 	KVCapacity int
 	// RAM and VRAM are the bytes that the engine holds now.
 	RAM, VRAM Opt[int64]
+	// CacheRAM is the part of RAM that a [CacheLimiter] can give up.
+	CacheRAM int64
 	// VRAMFree and VRAMTotal are those of the model's GPUs together, whoever else uses them.
 	VRAMFree, VRAMTotal Opt[int64]
 }
@@ -168,9 +183,10 @@ type Abilities struct {
 	// Draft says that the model speculates without being given a prediction.
 	Draft bool
 	// For an open Backend, [Serve] sets these from the interfaces that it implements.
-	Tokenizer bool
-	Scorer    bool
-	Stats     bool
-	Embedder  bool
-	Reranker  bool
+	Tokenizer    bool
+	Scorer       bool
+	Stats        bool
+	Embedder     bool
+	Reranker     bool
+	CacheLimiter bool
 }

@@ -35,7 +35,7 @@ func (s *server) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeRes
 	return &pb.DescribeResponse{
 		Name: s.plugin.Name, Version: s.plugin.Version,
 		Options: wire.Map(s.plugin.Options, fieldToWire), Params: wire.Map(s.plugin.Params, fieldToWire),
-		AnyParams: s.plugin.AnyParams, Abilities: abilitiesToWire(s.plugin.Abilities),
+		AnyParams: s.plugin.AnyParams, Abilities: abilitiesToWire(s.plugin.Abilities), Prepares: s.plugin.Prepare != nil,
 	}, nil
 }
 
@@ -47,31 +47,47 @@ func (s *server) Inspect(ctx context.Context, r *pb.InspectRequest) (*pb.Inspect
 	return &pb.InspectResponse{Info: infoToWire(info)}, errorToWire(err)
 }
 
+func (s *server) Prepare(r *pb.OpenRequest, stream pb.Engine_PrepareServer) error {
+	return load(r, stream, func(r OpenRequest) (*pb.Info, error) { return nil, s.plugin.Prepare(stream.Context(), r) })
+}
+
 func (s *server) Open(r *pb.OpenRequest, stream pb.Engine_OpenServer) error {
+	return load(r, stream, func(r OpenRequest) (*pb.Info, error) {
+		backend, err := s.plugin.Open(stream.Context(), r)
+		if err != nil {
+			return nil, err
+		}
+		s.backend.Store(&backend)
+		info := backend.Info()
+		_, info.Abilities.Tokenizer = backend.(Tokenizer)
+		_, info.Abilities.Scorer = backend.(Scorer)
+		_, info.Abilities.Stats = backend.(StatsReporter)
+		_, info.Abilities.Embedder = backend.(Embedder)
+		_, info.Abilities.Reranker = backend.(Reranker)
+		_, info.Abilities.CacheLimiter = backend.(CacheLimiter)
+		return infoToWire(info), nil
+	})
+}
+
+// load streams the stages of a call to Prepare or Open, and then its answer.
+func load(r *pb.OpenRequest, stream pb.Engine_OpenServer, call func(OpenRequest) (*pb.Info, error)) error {
 	var sending sync.Mutex
 	send := func(response *pb.OpenResponse) error {
 		sending.Lock()
 		defer sending.Unlock()
 		return stream.Send(response)
 	}
-	backend, err := s.plugin.Open(stream.Context(), OpenRequest{
+	info, err := call(OpenRequest{
 		Model: specFromWire(r.GetModel()), Dir: r.GetDir(),
 		Progress: func(stage string) { _ = send(&pb.OpenResponse{Kind: &pb.OpenResponse_Stage{Stage: stage}}) },
 	})
 	if relaunch, ok := errors.AsType[*Relaunch](err); ok {
 		return send(&pb.OpenResponse{Kind: &pb.OpenResponse_Relaunch{Relaunch: &pb.Relaunch{Env: relaunch.Env}}})
 	}
-	if err != nil {
+	if info == nil {
 		return errorToWire(err)
 	}
-	s.backend.Store(&backend)
-	info := backend.Info()
-	_, info.Abilities.Tokenizer = backend.(Tokenizer)
-	_, info.Abilities.Scorer = backend.(Scorer)
-	_, info.Abilities.Stats = backend.(StatsReporter)
-	_, info.Abilities.Embedder = backend.(Embedder)
-	_, info.Abilities.Reranker = backend.(Reranker)
-	return send(&pb.OpenResponse{Kind: &pb.OpenResponse_Info{Info: infoToWire(info)}})
+	return send(&pb.OpenResponse{Kind: &pb.OpenResponse_Info{Info: info}})
 }
 
 func (s *server) Generate(stream pb.Engine_GenerateServer) error {
@@ -155,6 +171,14 @@ func (s *server) Stats(ctx context.Context, _ *pb.StatsRequest) (*pb.StatsRespon
 	}
 	stats, err := reporter.Stats(ctx)
 	return statsToWire(stats), errorToWire(err)
+}
+
+func (s *server) LimitCache(ctx context.Context, r *pb.LimitCacheRequest) (*pb.LimitCacheResponse, error) {
+	limiter, err := opened[CacheLimiter](s)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.LimitCacheResponse{}, errorToWire(limiter.LimitCache(ctx, r.GetRamBytes()))
 }
 
 func (s *server) Close(ctx context.Context, _ *pb.CloseRequest) (*pb.CloseResponse, error) {

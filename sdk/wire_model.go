@@ -44,7 +44,7 @@ func infoToWire(i Info) *pb.Info {
 
 func statsToWire(s Stats) *pb.StatsResponse {
 	return &pb.StatsResponse{
-		KvUsed: int64(s.KVUsed), KvCapacity: int64(s.KVCapacity),
+		KvUsed: int64(s.KVUsed), KvCapacity: int64(s.KVCapacity), CacheRamBytes: s.CacheRAM,
 		RamBytes: wire.Optional[int64](s.RAM.Get()), VramBytes: wire.Optional[int64](s.VRAM.Get()),
 		VramFreeBytes: wire.Optional[int64](s.VRAMFree.Get()), VramTotalBytes: wire.Optional[int64](s.VRAMTotal.Get()),
 	}
@@ -55,5 +55,6 @@ func abilitiesToWire(a Abilities) *pb.Abilities {
 		Chat: a.Chat, Constraints: a.Constraints, Images: a.Images,
 		TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS, Draft: a.Draft,
 		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
+		CacheLimiter: a.CacheLimiter,
 	}
 }

@@ -87,17 +87,21 @@ func (r *runner) open(ctx context.Context, l *life) (_ *Instance, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
 	}
+	request := sdk.OpenRequest{Model: spec, Dir: dir, Progress: func(stage string) { r.log.Info(stage) }}
+	defer func() {
+		if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
+			r.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
+		}
+	}()
+	if err := process.Plugin.Prepare(ctx, request); err != nil {
+		return nil, err
+	}
 	r.estimate(ctx, spec, chosen)
 	if err := r.awaitRoom(ctx, l); err != nil {
 		return nil, err
 	}
-	spec.MaxKVTokens = l.maxKV
-	backend, err := process.Plugin.Open(ctx, sdk.OpenRequest{
-		Model: spec, Dir: dir, Progress: func(stage string) { r.log.Info(stage) },
-	})
-	if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
-		r.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
-	}
+	request.Model.MaxKVTokens = l.maxKV
+	backend, err := process.Plugin.Open(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -89,7 +89,11 @@ func (s *session) launch(ctx context.Context) (err error) {
 	if _, err := s.process.Plugin.Inspect(ctx, s.Model); err != nil {
 		return fmt.Errorf("in Inspect: %w", err)
 	}
-	if s.backend, err = s.process.Plugin.Open(ctx, sdk.OpenRequest{Model: s.Model, Dir: s.Dir}); err != nil {
+	request := sdk.OpenRequest{Model: s.Model, Dir: s.Dir}
+	if err := s.process.Plugin.Prepare(ctx, request); err != nil {
+		return fmt.Errorf("in Prepare: %w", err)
+	}
+	if s.backend, err = s.process.Plugin.Open(ctx, request); err != nil {
 		return fmt.Errorf("in Open: %w", err)
 	}
 	s.info = s.backend.Info()

@@ -49,8 +49,9 @@ type Command struct {
 type Process struct {
 	Plugin sdk.Plugin
 
-	program *program
-	client  *plugin.Client
+	prepares bool
+	program  *program
+	client   *plugin.Client
 	connection
 	lifeline  *os.File
 	socketDir string

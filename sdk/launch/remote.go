@@ -25,8 +25,9 @@ func (p *Process) describe(ctx context.Context) error {
 		Name: d.GetName(), Version: d.GetVersion(),
 		Options: wire.Map(d.GetOptions(), fieldFromWire), Params: wire.Map(d.GetParams(), fieldFromWire),
 		AnyParams: d.GetAnyParams(), Abilities: abilitiesFromWire(d.GetAbilities()),
-		Inspect: p.inspect, Open: p.open,
+		Inspect: p.inspect, Prepare: p.prepare, Open: p.open,
 	}
+	p.prepares = d.GetPrepares()
 	return p.failure(ctx, err)
 }
 
@@ -39,14 +40,35 @@ func (p *Process) inspect(ctx context.Context, m sdk.ModelSpec) (sdk.Info, error
 	return infoFromWire(response.GetInfo()), p.failure(ctx, err)
 }
 
+func (p *Process) prepare(ctx context.Context, r sdk.OpenRequest) error {
+	if !p.prepares {
+		return nil
+	}
+	_, err := p.load(ctx, r, p.engine.Prepare)
+	return err
+}
+
 func (p *Process) open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+	info, err := p.load(ctx, r, p.engine.Open)
+	if err != nil {
+		return nil, err
+	} else if info == nil {
+		return nil, sdk.Errorf(sdk.Internal, "the engine ended Open without an info")
+	}
+	return &remote{p, infoFromWire(info)}, nil
+}
+
+type loadCall func(context.Context, *pb.OpenRequest, ...grpc.CallOption) (pb.Engine_OpenClient, error)
+
+// load follows a call to Prepare or Open. The info is nil if the call ends without one.
+func (p *Process) load(ctx context.Context, r sdk.OpenRequest, call loadCall) (*pb.Info, error) {
 	spec, err := specToWire(r.Model)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := p.engine.Open(ctx, &pb.OpenRequest{Model: spec, Dir: r.Dir})
+	stream, err := call(ctx, &pb.OpenRequest{Model: spec, Dir: r.Dir})
 	for err == nil {
 		var response *pb.OpenResponse
 		response, err = stream.Recv()
@@ -58,8 +80,11 @@ func (p *Process) open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, err
 		case *pb.OpenResponse_Relaunch:
 			return nil, &sdk.Relaunch{Env: kind.Relaunch.GetEnv()}
 		case *pb.OpenResponse_Info:
-			return &remote{p, infoFromWire(kind.Info)}, nil
+			return kind.Info, nil
 		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil, nil
 	}
 	return nil, p.failure(ctx, err)
 }
@@ -77,6 +102,7 @@ var _ interface {
 	sdk.StatsReporter
 	sdk.Embedder
 	sdk.Reranker
+	sdk.CacheLimiter
 } = (*remote)(nil)
 
 func (b *remote) Info() sdk.Info { return b.info }
@@ -161,6 +187,11 @@ func (b *remote) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 func (b *remote) Stats(ctx context.Context) (sdk.Stats, error) {
 	response, err := b.engine.Stats(ctx, &pb.StatsRequest{})
 	return statsFromWire(response), b.failure(ctx, err)
+}
+
+func (b *remote) LimitCache(ctx context.Context, ram int64) error {
+	_, err := b.engine.LimitCache(ctx, &pb.LimitCacheRequest{RamBytes: ram})
+	return b.failure(ctx, err)
 }
 
 func (b *remote) Close(ctx context.Context) error {

@@ -50,7 +50,7 @@ func statsFromWire(s *pb.StatsResponse) sdk.Stats {
 		return sdk.Stats{}
 	}
 	return sdk.Stats{
-		KVUsed: int(s.GetKvUsed()), KVCapacity: int(s.GetKvCapacity()),
+		KVUsed: int(s.GetKvUsed()), KVCapacity: int(s.GetKvCapacity()), CacheRAM: s.GetCacheRamBytes(),
 		RAM: optFromWire[int64](s.RamBytes), VRAM: optFromWire[int64](s.VramBytes),
 		VRAMFree: optFromWire[int64](s.VramFreeBytes), VRAMTotal: optFromWire[int64](s.VramTotalBytes),
 	}
@@ -61,6 +61,6 @@ func abilitiesFromWire(a *pb.Abilities) sdk.Abilities {
 		Chat: a.GetChat(), Constraints: a.GetConstraints(), Images: a.GetImages(),
 		TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
 		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
-		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(),
+		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(), CacheLimiter: a.GetCacheLimiter(),
 	}
 }

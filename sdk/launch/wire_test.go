@@ -75,7 +75,8 @@ func samplePlugin(full bool) sdk.Plugin {
 		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
 			return sample[sdk.Info](full), arrived(full, m)
 		},
-		Open: func(context.Context, sdk.OpenRequest) (sdk.Backend, error) { return sampler{full: full}, nil },
+		Prepare: func(_ context.Context, r sdk.OpenRequest) error { return arrived(full, r.Model) },
+		Open:    func(context.Context, sdk.OpenRequest) (sdk.Backend, error) { return sampler{full: full}, nil },
 	}
 }
 
@@ -101,18 +102,21 @@ func (s sampler) Rerank(_ context.Context, r *sdk.RerankRequest) (sdk.Ranking, e
 	return sample[sdk.Ranking](s.full), arrived(s.full, *r)
 }
 
-func (s sampler) Stats(context.Context) (sdk.Stats, error) { return sample[sdk.Stats](s.full), nil }
-func (s sampler) Close(context.Context) error              { return new(sample[sdk.Error](s.full)) }
+func (s sampler) Stats(context.Context) (sdk.Stats, error)      { return sample[sdk.Stats](s.full), nil }
+func (s sampler) LimitCache(_ context.Context, ram int64) error { return arrived(s.full, ram) }
+func (s sampler) Close(context.Context) error                   { return new(sample[sdk.Error](s.full)) }
 
 func TestEveryFieldCrosses(t *testing.T) {
 	for kind, full := range map[string]bool{"full": true, "empty": false} {
 		ctx, p := t.Context(), start(t, "SAMPLES="+kind).Plugin
 		declared, got := samplePlugin(full), p
-		declared.Inspect, declared.Open, got.Inspect, got.Open = nil, nil, nil, nil
+		declared.Inspect, declared.Prepare, declared.Open, got.Inspect, got.Prepare, got.Open = nil, nil, nil, nil, nil, nil
 		require.Equal(t, declared, got)
 
 		info, err := p.Inspect(ctx, sample[sdk.ModelSpec](full))
 		require.NoError(t, errors.Join(err, arrived(full, info)))
+		require.NoError(t, p.Prepare(ctx, sdk.OpenRequest{Model: sample[sdk.ModelSpec](full)}))
+		require.ErrorContains(t, p.Prepare(ctx, sdk.OpenRequest{Model: sample[sdk.ModelSpec](!full)}), "arrived")
 		b, err := p.Open(ctx, sdk.OpenRequest{})
 		require.NoError(t, err)
 
@@ -130,6 +134,7 @@ func TestEveryFieldCrosses(t *testing.T) {
 		require.NoError(t, errors.Join(err, arrived(full, ranking)))
 		stats, err := b.(sdk.StatsReporter).Stats(ctx)
 		require.NoError(t, errors.Join(err, arrived(full, stats)))
+		require.NoError(t, b.(sdk.CacheLimiter).LimitCache(ctx, sample[int64](full)))
 		require.Equal(t, new(sample[sdk.Error](full)), b.Close(ctx))
 	}
 }

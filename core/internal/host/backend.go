@@ -19,9 +19,10 @@ type fullBackend interface {
 	sdk.StatsReporter
 	sdk.Embedder
 	sdk.Reranker
+	sdk.CacheLimiter
 }
 
-// backend is an open model behind its guard. Close is bounded by its caller.
+// backend is an open model behind its guard. Close and LimitCache are bounded by their callers.
 type backend struct {
 	fullBackend
 	guard *guard

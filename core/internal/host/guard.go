@@ -65,15 +65,12 @@ func (g *guard) plugin(inner sdk.Plugin) sdk.Plugin {
 		}
 		return info, checkInfo(info)
 	}
+	p.Prepare = func(ctx context.Context, r sdk.OpenRequest) error {
+		defer g.watchLoad(ctx, "Prepare", &r).stop()
+		return shorten(inner.Prepare(ctx, r))
+	}
 	p.Open = func(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-		w := g.watch(ctx, "call", "Open")
-		defer w.stop()
-		report := r.Progress
-		r.Progress = func(stage string) {
-			if w.hear(); report != nil && g.logged.spend(lineCost+len(stage)) {
-				report(stage)
-			}
-		}
+		defer g.watchLoad(ctx, "Open", &r).stop()
 		opened, err := inner.Open(ctx, r)
 		if err != nil {
 			return nil, shorten(err)
@@ -85,6 +82,17 @@ func (g *guard) plugin(inner sdk.Plugin) sdk.Plugin {
 		return &backend{opened.(fullBackend), g, opened.Info()}, nil
 	}
 	return p
+}
+
+// watchLoad takes each stage that the engine reports to r as a sign of life.
+func (g *guard) watchLoad(ctx context.Context, call string, r *sdk.OpenRequest) *watch {
+	w, report := g.watch(ctx, "call", call), r.Progress
+	r.Progress = func(stage string) {
+		if w.hear(); report != nil && g.logged.spend(lineCost+len(stage)) {
+			report(stage)
+		}
+	}
+	return w
 }
 
 func checkInfo(info sdk.Info) error {
@@ -110,7 +118,7 @@ func checkStats(s sdk.Stats) error {
 	} else if s.VRAMFree.Or(0) > s.VRAMTotal.Or(math.MaxInt64) {
 		return malformed("%v bytes of VRAM cannot be free of %v", s.VRAMFree, s.VRAMTotal)
 	}
-	return checkBytes(s.RAM, s.VRAM, s.VRAMFree, s.VRAMTotal)
+	return checkBytes(s.RAM, sdk.Some(s.CacheRAM), s.VRAM, s.VRAMFree, s.VRAMTotal)
 }
 
 func malformed(format string, args ...any) error {

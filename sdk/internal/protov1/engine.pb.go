@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53, 0}
 }
 
 type DescribeRequest struct {
@@ -393,6 +393,7 @@ type DescribeResponse struct {
 	Params        []*Field               `protobuf:"bytes,4,rep,name=params,proto3" json:"params,omitempty"`
 	AnyParams     bool                   `protobuf:"varint,5,opt,name=any_params,json=anyParams,proto3" json:"any_params,omitempty"`
 	Abilities     *Abilities             `protobuf:"bytes,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	Prepares      bool                   `protobuf:"varint,7,opt,name=prepares,proto3" json:"prepares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +468,13 @@ func (x *DescribeResponse) GetAbilities() *Abilities {
 		return x.Abilities
 	}
 	return nil
+}
+
+func (x *DescribeResponse) GetPrepares() bool {
+	if x != nil {
+		return x.Prepares
+	}
+	return false
 }
 
 type Field struct {
@@ -1137,6 +1145,7 @@ type Abilities struct {
 	Images        bool                   `protobuf:"varint,11,opt,name=images,proto3" json:"images,omitempty"`
 	Embedder      bool                   `protobuf:"varint,12,opt,name=embedder,proto3" json:"embedder,omitempty"`
 	Reranker      bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
+	CacheLimiter  bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1258,6 +1267,13 @@ func (x *Abilities) GetEmbedder() bool {
 func (x *Abilities) GetReranker() bool {
 	if x != nil {
 		return x.Reranker
+	}
+	return false
+}
+
+func (x *Abilities) GetCacheLimiter() bool {
+	if x != nil {
+		return x.CacheLimiter
 	}
 	return false
 }
@@ -3737,6 +3753,7 @@ type StatsResponse struct {
 	VramBytes      *int64                 `protobuf:"varint,4,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
 	VramFreeBytes  *int64                 `protobuf:"varint,5,opt,name=vram_free_bytes,json=vramFreeBytes,proto3,oneof" json:"vram_free_bytes,omitempty"`
 	VramTotalBytes *int64                 `protobuf:"varint,6,opt,name=vram_total_bytes,json=vramTotalBytes,proto3,oneof" json:"vram_total_bytes,omitempty"`
+	CacheRamBytes  int64                  `protobuf:"varint,7,opt,name=cache_ram_bytes,json=cacheRamBytes,proto3" json:"cache_ram_bytes,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -3813,6 +3830,93 @@ func (x *StatsResponse) GetVramTotalBytes() int64 {
 	return 0
 }
 
+func (x *StatsResponse) GetCacheRamBytes() int64 {
+	if x != nil {
+		return x.CacheRamBytes
+	}
+	return 0
+}
+
+type LimitCacheRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RamBytes      int64                  `protobuf:"varint,1,opt,name=ram_bytes,json=ramBytes,proto3" json:"ram_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitCacheRequest) Reset() {
+	*x = LimitCacheRequest{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitCacheRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitCacheRequest) ProtoMessage() {}
+
+func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitCacheRequest.ProtoReflect.Descriptor instead.
+func (*LimitCacheRequest) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *LimitCacheRequest) GetRamBytes() int64 {
+	if x != nil {
+		return x.RamBytes
+	}
+	return 0
+}
+
+type LimitCacheResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitCacheResponse) Reset() {
+	*x = LimitCacheResponse{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitCacheResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitCacheResponse) ProtoMessage() {}
+
+func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitCacheResponse.ProtoReflect.Descriptor instead.
+func (*LimitCacheResponse) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+}
+
 type CloseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -3821,7 +3925,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3833,7 +3937,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3846,7 +3950,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 type CloseResponse struct {
@@ -3857,7 +3961,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3869,7 +3973,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3882,7 +3986,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
 }
 
 type Error struct {
@@ -3898,7 +4002,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3910,7 +4014,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3923,7 +4027,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -3966,7 +4070,7 @@ var File_tacho_v1_engine_proto protoreflect.FileDescriptor
 const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"\x15tacho/v1/engine.proto\x12\btacho.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"\x11\n" +
-	"\x0fDescribeRequest\"\xe6\x01\n" +
+	"\x0fDescribeRequest\"\x82\x02\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12)\n" +
@@ -3974,7 +4078,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06params\x18\x04 \x03(\v2\x0f.tacho.v1.FieldR\x06params\x12\x1d\n" +
 	"\n" +
 	"any_params\x18\x05 \x01(\bR\tanyParams\x121\n" +
-	"\tabilities\x18\x06 \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\"\xa9\x02\n" +
+	"\tabilities\x18\x06 \x01(\v2\x13.tacho.v1.AbilitiesR\tabilities\x12\x1a\n" +
+	"\bprepares\x18\a \x01(\bR\bprepares\"\xa9\x02\n" +
 	"\x05Field\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.tacho.v1.Field.TypeR\x04type\x12\x10\n" +
@@ -4042,7 +4147,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xf2\x02\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\x97\x03\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -4059,7 +4164,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	" \x01(\bR\vconstraints\x12\x16\n" +
 	"\x06images\x18\v \x01(\bR\x06images\x12\x1a\n" +
 	"\bembedder\x18\f \x01(\bR\bembedder\x12\x1a\n" +
-	"\breranker\x18\r \x01(\bR\breranker\"J\n" +
+	"\breranker\x18\r \x01(\bR\breranker\x12#\n" +
+	"\rcache_limiter\x18\x0e \x01(\bR\fcacheLimiter\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -4295,7 +4401,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06scores\x18\x01 \x03(\x02R\x06scores\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
 	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"\x0e\n" +
-	"\fStatsRequest\"\xb1\x02\n" +
+	"\fStatsRequest\"\xd9\x02\n" +
 	"\rStatsResponse\x12\x17\n" +
 	"\akv_used\x18\x01 \x01(\x03R\x06kvUsed\x12\x1f\n" +
 	"\vkv_capacity\x18\x02 \x01(\x03R\n" +
@@ -4304,12 +4410,16 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"vram_bytes\x18\x04 \x01(\x03H\x01R\tvramBytes\x88\x01\x01\x12+\n" +
 	"\x0fvram_free_bytes\x18\x05 \x01(\x03H\x02R\rvramFreeBytes\x88\x01\x01\x12-\n" +
-	"\x10vram_total_bytes\x18\x06 \x01(\x03H\x03R\x0evramTotalBytes\x88\x01\x01B\f\n" +
+	"\x10vram_total_bytes\x18\x06 \x01(\x03H\x03R\x0evramTotalBytes\x88\x01\x01\x12&\n" +
+	"\x0fcache_ram_bytes\x18\a \x01(\x03R\rcacheRamBytesB\f\n" +
 	"\n" +
 	"_ram_bytesB\r\n" +
 	"\v_vram_bytesB\x12\n" +
 	"\x10_vram_free_bytesB\x13\n" +
-	"\x11_vram_total_bytes\"\x0e\n" +
+	"\x11_vram_total_bytes\"0\n" +
+	"\x11LimitCacheRequest\x12\x1b\n" +
+	"\tram_bytes\x18\x01 \x01(\x03R\bramBytes\"\x14\n" +
+	"\x12LimitCacheResponse\"\x0e\n" +
 	"\fCloseRequest\"\x0f\n" +
 	"\rCloseResponse\"\xbb\x02\n" +
 	"\x05Error\x12(\n" +
@@ -4324,10 +4434,11 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x13KIND_CONTEXT_LENGTH\x10\x02\x12\x14\n" +
 	"\x10KIND_UNSUPPORTED\x10\x03\x12\x13\n" +
 	"\x0fKIND_OVERLOADED\x10\x04\x12\x14\n" +
-	"\x10KIND_UNAVAILABLE\x10\x05\"\x04\b\x06\x10\x062\x82\x05\n" +
+	"\x10KIND_UNAVAILABLE\x10\x05\"\x04\b\x06\x10\x062\x87\x06\n" +
 	"\x06Engine\x12A\n" +
 	"\bDescribe\x12\x19.tacho.v1.DescribeRequest\x1a\x1a.tacho.v1.DescribeResponse\x12>\n" +
-	"\aInspect\x12\x18.tacho.v1.InspectRequest\x1a\x19.tacho.v1.InspectResponse\x127\n" +
+	"\aInspect\x12\x18.tacho.v1.InspectRequest\x1a\x19.tacho.v1.InspectResponse\x12:\n" +
+	"\aPrepare\x12\x15.tacho.v1.OpenRequest\x1a\x16.tacho.v1.OpenResponse0\x01\x127\n" +
 	"\x04Open\x12\x15.tacho.v1.OpenRequest\x1a\x16.tacho.v1.OpenResponse0\x01\x12E\n" +
 	"\bGenerate\x12\x19.tacho.v1.GenerateRequest\x1a\x1a.tacho.v1.GenerateResponse(\x010\x01\x12A\n" +
 	"\bTokenize\x12\x19.tacho.v1.TokenizeRequest\x1a\x1a.tacho.v1.TokenizeResponse\x12G\n" +
@@ -4335,7 +4446,9 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"Detokenize\x12\x1b.tacho.v1.DetokenizeRequest\x1a\x1c.tacho.v1.DetokenizeResponse\x128\n" +
 	"\x05Embed\x12\x16.tacho.v1.EmbedRequest\x1a\x17.tacho.v1.EmbedResponse\x12;\n" +
 	"\x06Rerank\x12\x17.tacho.v1.RerankRequest\x1a\x18.tacho.v1.RerankResponse\x128\n" +
-	"\x05Stats\x12\x16.tacho.v1.StatsRequest\x1a\x17.tacho.v1.StatsResponse\x128\n" +
+	"\x05Stats\x12\x16.tacho.v1.StatsRequest\x1a\x17.tacho.v1.StatsResponse\x12G\n" +
+	"\n" +
+	"LimitCache\x12\x1b.tacho.v1.LimitCacheRequest\x1a\x1c.tacho.v1.LimitCacheResponse\x128\n" +
 	"\x05Close\x12\x16.tacho.v1.CloseRequest\x1a\x17.tacho.v1.CloseResponseB5Z3github.com/tacho/tacho/sdk/internal/protov1b\x06proto3"
 
 var (
@@ -4351,7 +4464,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -4408,14 +4521,16 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*RerankResponse)(nil),      // 52: tacho.v1.RerankResponse
 	(*StatsRequest)(nil),        // 53: tacho.v1.StatsRequest
 	(*StatsResponse)(nil),       // 54: tacho.v1.StatsResponse
-	(*CloseRequest)(nil),        // 55: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 56: tacho.v1.CloseResponse
-	(*Error)(nil),               // 57: tacho.v1.Error
-	nil,                         // 58: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 59: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 60: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 61: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 62: google.protobuf.Duration
+	(*LimitCacheRequest)(nil),   // 55: tacho.v1.LimitCacheRequest
+	(*LimitCacheResponse)(nil),  // 56: tacho.v1.LimitCacheResponse
+	(*CloseRequest)(nil),        // 57: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 58: tacho.v1.CloseResponse
+	(*Error)(nil),               // 59: tacho.v1.Error
+	nil,                         // 60: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 61: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 62: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 63: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 64: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -4425,7 +4540,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	61, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	63, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
@@ -4434,10 +4549,10 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 13: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 14: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
 	20, // 15: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	58, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	60, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
 	32, // 17: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
 	33, // 18: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	59, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	61, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
 	31, // 20: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
 	22, // 21: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
 	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
@@ -4451,13 +4566,13 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	1,  // 30: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
 	2,  // 31: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
 	28, // 32: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	60, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	62, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
 	35, // 34: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
 	36, // 35: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
 	38, // 36: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
 	41, // 37: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
 	37, // 38: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	62, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	64, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
 	40, // 40: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
 	39, // 41: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
 	42, // 42: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
@@ -4468,10 +4583,10 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	42, // 47: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
 	43, // 48: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
 	4,  // 49: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	62, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	62, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	62, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	62, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	64, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	64, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	64, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	64, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
 	32, // 54: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
 	32, // 55: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
 	50, // 56: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
@@ -4482,26 +4597,30 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	5,  // 61: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
 	6,  // 62: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
 	9,  // 63: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 64: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 65: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	44, // 66: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	46, // 67: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	48, // 68: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	51, // 69: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	53, // 70: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	55, // 71: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 72: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 73: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 74: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 75: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	45, // 76: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	47, // 77: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	49, // 78: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	52, // 79: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	54, // 80: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	56, // 81: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	72, // [72:82] is the sub-list for method output_type
-	62, // [62:72] is the sub-list for method input_type
+	18, // 64: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 65: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 66: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	44, // 67: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	46, // 68: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	48, // 69: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	51, // 70: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	53, // 71: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	55, // 72: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	57, // 73: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 74: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 75: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 76: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 77: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 78: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	45, // 79: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	47, // 80: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	49, // 81: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	52, // 82: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	54, // 83: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	56, // 84: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	58, // 85: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	74, // [74:86] is the sub-list for method output_type
+	62, // [62:74] is the sub-list for method input_type
 	62, // [62:62] is the sub-list for extension type_name
 	62, // [62:62] is the sub-list for extension extendee
 	0,  // [0:62] is the sub-list for field type_name
@@ -4539,7 +4658,7 @@ func file_tacho_v1_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   55,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

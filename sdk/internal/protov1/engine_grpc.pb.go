@@ -23,6 +23,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Engine_Describe_FullMethodName   = "/tacho.v1.Engine/Describe"
 	Engine_Inspect_FullMethodName    = "/tacho.v1.Engine/Inspect"
+	Engine_Prepare_FullMethodName    = "/tacho.v1.Engine/Prepare"
 	Engine_Open_FullMethodName       = "/tacho.v1.Engine/Open"
 	Engine_Generate_FullMethodName   = "/tacho.v1.Engine/Generate"
 	Engine_Tokenize_FullMethodName   = "/tacho.v1.Engine/Tokenize"
@@ -30,6 +31,7 @@ const (
 	Engine_Embed_FullMethodName      = "/tacho.v1.Engine/Embed"
 	Engine_Rerank_FullMethodName     = "/tacho.v1.Engine/Rerank"
 	Engine_Stats_FullMethodName      = "/tacho.v1.Engine/Stats"
+	Engine_LimitCache_FullMethodName = "/tacho.v1.Engine/LimitCache"
 	Engine_Close_FullMethodName      = "/tacho.v1.Engine/Close"
 )
 
@@ -42,6 +44,8 @@ const (
 type EngineClient interface {
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
+	// Prepare is called only if Describe asked for it. It streams stages, and may end with a relaunch.
+	Prepare(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OpenResponse], error)
 	// Open streams stages, then ends with an info or a relaunch.
 	Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OpenResponse], error)
 	// Generate takes one request. The host cancels by closing its side of the stream,
@@ -52,6 +56,7 @@ type EngineClient interface {
 	Embed(ctx context.Context, in *EmbedRequest, opts ...grpc.CallOption) (*EmbedResponse, error)
 	Rerank(ctx context.Context, in *RerankRequest, opts ...grpc.CallOption) (*RerankResponse, error)
 	Stats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (*StatsResponse, error)
+	LimitCache(ctx context.Context, in *LimitCacheRequest, opts ...grpc.CallOption) (*LimitCacheResponse, error)
 	Close(ctx context.Context, in *CloseRequest, opts ...grpc.CallOption) (*CloseResponse, error)
 }
 
@@ -83,9 +88,28 @@ func (c *engineClient) Inspect(ctx context.Context, in *InspectRequest, opts ...
 	return out, nil
 }
 
+func (c *engineClient) Prepare(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OpenResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_Prepare_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[OpenRequest, OpenResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_PrepareClient = grpc.ServerStreamingClient[OpenResponse]
+
 func (c *engineClient) Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OpenResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_Open_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_Open_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +128,7 @@ type Engine_OpenClient = grpc.ServerStreamingClient[OpenResponse]
 
 func (c *engineClient) Generate(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[GenerateRequest, GenerateResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_Generate_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[2], Engine_Generate_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -165,6 +189,16 @@ func (c *engineClient) Stats(ctx context.Context, in *StatsRequest, opts ...grpc
 	return out, nil
 }
 
+func (c *engineClient) LimitCache(ctx context.Context, in *LimitCacheRequest, opts ...grpc.CallOption) (*LimitCacheResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LimitCacheResponse)
+	err := c.cc.Invoke(ctx, Engine_LimitCache_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) Close(ctx context.Context, in *CloseRequest, opts ...grpc.CallOption) (*CloseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CloseResponse)
@@ -184,6 +218,8 @@ func (c *engineClient) Close(ctx context.Context, in *CloseRequest, opts ...grpc
 type EngineServer interface {
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
+	// Prepare is called only if Describe asked for it. It streams stages, and may end with a relaunch.
+	Prepare(*OpenRequest, grpc.ServerStreamingServer[OpenResponse]) error
 	// Open streams stages, then ends with an info or a relaunch.
 	Open(*OpenRequest, grpc.ServerStreamingServer[OpenResponse]) error
 	// Generate takes one request. The host cancels by closing its side of the stream,
@@ -194,6 +230,7 @@ type EngineServer interface {
 	Embed(context.Context, *EmbedRequest) (*EmbedResponse, error)
 	Rerank(context.Context, *RerankRequest) (*RerankResponse, error)
 	Stats(context.Context, *StatsRequest) (*StatsResponse, error)
+	LimitCache(context.Context, *LimitCacheRequest) (*LimitCacheResponse, error)
 	Close(context.Context, *CloseRequest) (*CloseResponse, error)
 	mustEmbedUnimplementedEngineServer()
 }
@@ -210,6 +247,9 @@ func (UnimplementedEngineServer) Describe(context.Context, *DescribeRequest) (*D
 }
 func (UnimplementedEngineServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedEngineServer) Prepare(*OpenRequest, grpc.ServerStreamingServer[OpenResponse]) error {
+	return status.Error(codes.Unimplemented, "method Prepare not implemented")
 }
 func (UnimplementedEngineServer) Open(*OpenRequest, grpc.ServerStreamingServer[OpenResponse]) error {
 	return status.Error(codes.Unimplemented, "method Open not implemented")
@@ -231,6 +271,9 @@ func (UnimplementedEngineServer) Rerank(context.Context, *RerankRequest) (*Reran
 }
 func (UnimplementedEngineServer) Stats(context.Context, *StatsRequest) (*StatsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stats not implemented")
+}
+func (UnimplementedEngineServer) LimitCache(context.Context, *LimitCacheRequest) (*LimitCacheResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LimitCache not implemented")
 }
 func (UnimplementedEngineServer) Close(context.Context, *CloseRequest) (*CloseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Close not implemented")
@@ -291,6 +334,17 @@ func _Engine_Inspect_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _Engine_Prepare_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(OpenRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(EngineServer).Prepare(m, &grpc.GenericServerStream[OpenRequest, OpenResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_PrepareServer = grpc.ServerStreamingServer[OpenResponse]
 
 func _Engine_Open_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(OpenRequest)
@@ -400,6 +454,24 @@ func _Engine_Stats_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Engine_LimitCache_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LimitCacheRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).LimitCache(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_LimitCache_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).LimitCache(ctx, req.(*LimitCacheRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_Close_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CloseRequest)
 	if err := dec(in); err != nil {
@@ -454,11 +526,20 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Engine_Stats_Handler,
 		},
 		{
+			MethodName: "LimitCache",
+			Handler:    _Engine_LimitCache_Handler,
+		},
+		{
 			MethodName: "Close",
 			Handler:    _Engine_Close_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Prepare",
+			Handler:       _Engine_Prepare_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Open",
 			Handler:       _Engine_Open_Handler,
