@@ -93,6 +93,21 @@ func TestTruncatedBlobIsDownloadedAgain(t *testing.T) {
 	require.Equal(t, weights, read(t, resolve(t, testRepo).Source.Path))
 }
 
+func TestAnEditedFileIsKept(t *testing.T) {
+	newWeightsHub(t)
+	path := resolve(t, testRepo).Source.Path
+	require.NoError(t, os.WriteFile(path, []byte(weights+" and more"), 0o600))
+	require.Equal(t, weights+" and more", read(t, resolve(t, testRepo).Source.Path))
+
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.WriteFile(path, []byte("less"), 0o600))
+	require.Equal(t, "less", read(t, resolve(t, testRepo).Source.Path))
+
+	newMockHub(t).push("main", contents{"config.json": `{"rope_theta": 10000}`, "model.safetensors": "weights"})
+	require.NoError(t, os.WriteFile(filepath.Join(resolve(t, testRepo).Source.Path, "config.json"), []byte("{}"), 0o600))
+	require.Equal(t, "{}", read(t, resolve(t, testRepo).Source.Path, "config.json"))
+}
+
 func TestCancelEndsADownload(t *testing.T) {
 	m, _ := newWeightsHub(t)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -81,8 +82,14 @@ func (r *repo) missing(commit string, names []string) []string {
 	known, present := r.cache.listing(commit), r.cache.present(commit)
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		have, ok := present[name]
-		return ok && (known == nil || have.Size == known[name].Size)
+		return ok && (have.Size >= known[name].Size || !r.isCutShort(commit, name, have.Size))
 	})
+}
+
+// isCutShort tells a damaged download from a file that its owner has made shorter, which must not be overwritten.
+func (r *repo) isCutShort(commit, name string, size int64) bool {
+	_, err := os.Readlink(filepath.Join(r.cache.snapshot(commit), name))
+	return size == 0 || err == nil && (isGGUF(name) || filepath.Ext(name) == ".safetensors")
 }
 
 // fetch puts the named files in the commit's snapshot.

@@ -71,6 +71,15 @@ func (f *Folder) Files() []string {
 	return slices.Concat(f.read, []string{TokenizerFile}, f.shards)
 }
 
+// Paths returns the paths of [Folder.Files].
+func (f *Folder) Paths() []string {
+	paths := f.Files()
+	for i, name := range paths {
+		paths[i] = f.Path(name)
+	}
+	return paths
+}
+
 // Name is the model's name: that of its repository in the Hugging Face cache, or else of its folder.
 func (f *Folder) Name() string {
 	parent := filepath.Dir(f.Dir)

@@ -67,6 +67,9 @@ func (j *job) assemble(ctx context.Context, rows [][]int32) error {
 	if err := j.writeSmallFiles(stage, s, storage); err != nil {
 		return err
 	}
+	if err := j.source.Verify(ctx); err != nil {
+		return err
+	}
 	entries, err := os.ReadDir(stage)
 	if err != nil {
 		return err

@@ -96,7 +96,7 @@ func (j *job) quantizePart(ctx context.Context, index int, p part) error {
 				}
 			}
 		}
-		return nil
+		return j.source.Verify(ctx)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/fileid"
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
@@ -38,9 +39,11 @@ type job struct {
 	Options
 	*checkpoint.Checkpoint
 	weights *checkpoint.Weights
-	config  cpu.Config
-	work    *work
-	meter   *meter
+	// source is verified before anything that was computed from it is kept.
+	source fileid.ID
+	config cpu.Config
+	work   *work
+	meter  *meter
 
 	// bits has an entry for each matrix to quantize.
 	bits     map[string]int
@@ -80,6 +83,14 @@ func Run(ctx context.Context, o Options) error {
 	defer j.weights.Close()
 	rows, err := j.calibrationRows(ctx)
 	if err != nil {
+		return err
+	}
+	digests, err := os.MkdirTemp("", "tacho-quantize-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(digests)
+	if j.source, err = fileid.Of(ctx, digests, j.Paths()...); err != nil {
 		return err
 	}
 	digest, err := inspectWeights(ctx, j.weights.Tensors())

@@ -165,6 +165,25 @@ func TestResumeGivesTheSameBytes(t *testing.T) {
 	require.True(t, read(t, whole.Out, hf.WeightsFile) == read(t, o.Out, hf.WeightsFile))
 }
 
+func TestNothingIsKeptOfASourceThatChanges(t *testing.T) {
+	whole := options(t, plainModel(t, "llama", "BF16", nil), 4)
+	require.NoError(t, Run(t.Context(), whole))
+	path := filepath.Join(whole.Source, hf.WeightsFile)
+	original := read(t, path)
+	other := original[:len(original)/2] + strings.Repeat("\x3c", len(original)-len(original)/2)
+
+	o := options(t, whole.Source, 4)
+	err := Run(t.Context(), watch(o, func(line string) {
+		if strings.Contains(line, "layers.1.self_attn.q_proj") {
+			write(t, path, other)
+		}
+	}))
+	require.ErrorContains(t, err, path+": it changed while it was being read")
+	write(t, path, original)
+	require.NoError(t, Run(t.Context(), o))
+	require.True(t, read(t, whole.Out, hf.WeightsFile) == read(t, o.Out, hf.WeightsFile))
+}
+
 func TestCalibrationRows(t *testing.T) {
 	j, err := plan(Options{Source: plainModel(t, "llama", "BF16", object{"max_position_embeddings": 4096}), Out: t.TempDir(), Bits: 4, HeadBits: 6})
 	require.NoError(t, err)

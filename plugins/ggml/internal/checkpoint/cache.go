@@ -1,18 +1,21 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/fileid"
+	"github.com/tacho/tacho/sdk"
 )
 
 // cached returns the converted file, making it if no process has yet.
@@ -20,12 +23,8 @@ import (
 // One lock covers the whole folder. Conversions, which each fill the CPU and need room for an F16 copy,
 // take turns, and whoever holds the lock knows that any scratch files are a dead run's.
 func (c conversion) cached(ctx context.Context, privateDir string, progress func(string)) (string, error) {
-	name, err := c.fileName()
-	if err != nil {
-		return "", err
-	}
 	dir := filepath.Join(privateDir, "models")
-	path, scratch := filepath.Join(dir, name), filepath.Join(dir, ".partial")
+	path, scratch := filepath.Join(dir, c.fileName()), filepath.Join(dir, ".partial")
 	if exists(path) && !exists(scratch) {
 		return path, nil
 	}
@@ -56,7 +55,8 @@ func (c conversion) cached(ctx context.Context, privateDir string, progress func
 	}
 	defer os.RemoveAll(scratch)
 	result, err := c.run(ctx, scratch, progress)
-	if err != nil {
+	// A change explains any other failure.
+	if err := cmp.Or(c.source.Verify(ctx), err); err != nil {
 		return "", err
 	}
 	if err := publish(result, path); err != nil {
@@ -65,21 +65,29 @@ func (c conversion) cached(ctx context.Context, privateDir string, progress func
 	return path, nil
 }
 
-// fileName ends in a hash of all that the result depends on.
-func (c conversion) fileName() (string, error) {
-	key := sha256.New()
-	fmt.Fprintln(key, convert.Version, c.typ.name, c.revision)
-	if c.revision == "" {
-		for _, name := range c.folder.Files() {
-			path := c.folder.Path(name)
-			info, err := os.Stat(path)
-			if err != nil {
-				return "", hf.FileError(path, err)
-			}
-			fmt.Fprintln(key, path, info.Size(), info.ModTime().UnixNano())
-		}
+// identify reads a source's content, and then plans its conversion, so that the plan is of that content.
+func identify(ctx context.Context, src sdk.Source, privateDir string) (conversion, error) {
+	c, err := newConversion(src)
+	if err != nil {
+		return c, err
 	}
-	return fmt.Sprintf("%.50s-%s-%x.gguf", c.folder.Name(), c.typ.name, key.Sum(nil)[:6]), nil
+	names := c.folder.Files()
+	id, err := fileid.Of(ctx, filepath.Join(privateDir, "digests"), c.folder.Paths()...)
+	if err != nil {
+		// The checks say more than that a file is missing.
+		return c, cmp.Or(ctx.Err(), c.plan.CheckTokenizer(), c.plan.CheckWeights(), err)
+	}
+	if c, err = newConversion(src); err == nil && !slices.Equal(names, c.folder.Files()) {
+		err = fmt.Errorf("%s: %w", src.Path, fileid.ErrChanged)
+	}
+	c.source = id
+	return c, err
+}
+
+// fileName ends in a hash of all that the result depends on.
+func (c conversion) fileName() string {
+	key := sha256.Sum256(fmt.Appendf(nil, "%d %s %q %q %x", convert.Version, c.typ.name, c.folder.Name(), c.folder.Files(), c.source.Sum))
+	return fmt.Sprintf("%.50s-%s-%x.gguf", c.folder.Name(), c.typ.name, key[:6])
 }
 
 // publish renames a finished file. It syncs first, so that a power cut cannot leave half of one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -37,14 +38,64 @@ func TestConversionIsKeptUntilItsSourceChanges(t *testing.T) {
 	require.Empty(t, stages)
 
 	byType, _ := prepare(t, sdk.Source{Path: src.Path, Type: "Q4_0"}, private)
-	revA, _ := prepare(t, sdk.Source{Path: src.Path, Revision: "a"}, private)
-	revB, _ := prepare(t, sdk.Source{Path: src.Path, Revision: "b"}, private)
 	require.NoError(t, os.Chtimes(filepath.Join(src.Path, shard2), time.Time{}, time.Unix(1, 0)))
-	touched, _ := prepare(t, src, private)
-	requireOnly(t, private, first, byType, revA, revB, touched)
+	require.NoError(t, os.Chmod(filepath.Join(src.Path, shard1), 0o400))
+	for _, same := range []sdk.Source{src, {Path: newTiny(t).write(t), Revision: "a"}} {
+		again, stages = prepare(t, same, private)
+		require.Equal(t, first, again)
+		require.Empty(t, stages)
+	}
+	requireOnly(t, private, first, byType)
+}
 
-	again, _ = prepare(t, sdk.Source{Path: src.Path, Revision: "a"}, private)
-	require.Equal(t, revA, again)
+// rewrite changes a file in place, and leaves its size and time as they were.
+func rewrite(t *testing.T, dir, name, from, to string) {
+	path := filepath.Join(dir, name)
+	before, err := os.Stat(path)
+	require.NoError(t, err)
+	content := read(t, path)
+	at := strings.LastIndex(content, from)
+	require.GreaterOrEqual(t, at, 0, "%s has no %q", name, from)
+	require.Len(t, to, len(from))
+	put(t, dir, name, content[:at]+to+content[at+len(from):])
+	require.NoError(t, os.Chtimes(path, time.Time{}, before.ModTime()))
+}
+
+func TestEveryInputIsInTheKey(t *testing.T) {
+	for _, revision := range []string{"", "a"} {
+		llama, bert, private := newTiny(t).write(t), tinyBERT(t), t.TempDir()
+		put(t, llama, "chat_template.jinja", "{{ one }}")
+		put(t, llama, "generation_config.json", `{"do_sample": true, "top_k": 11}`)
+		for _, c := range [][4]string{
+			{llama, shard1, "\x3e", "\x3d"},
+			{llama, shard2, "\x3e", "\x3d"},
+			{llama, "config.json", `"max_position_embeddings":2`, `"max_position_embeddings":1`},
+			{llama, "tokenizer.json", "think", "thonk"},
+			{llama, "chat_template.jinja", "one", "two"},
+			{llama, "generation_config.json", "11", "12"},
+			{bert, "1_Pooling/config.json", `true, "pooling_mode_mean_tokens": false`, `false, "pooling_mode_mean_tokens": true`},
+		} {
+			src := sdk.Source{Path: c[0], Type: "F16", Revision: revision}
+			before, _ := prepare(t, src, private)
+			rewrite(t, c[0], c[1], c[2], c[3])
+			after, _ := prepare(t, src, private)
+			require.True(t, read(t, before) != read(t, after), c[1])
+		}
+	}
+}
+
+func TestASourceThatChangesMeanwhileLeavesNothing(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	original := read(t, filepath.Join(src.Path, shard2))
+	_, err := checkpoint.Prepare(t.Context(), src, private, func(stage string) {
+		if stage == "converting to F16" {
+			rewrite(t, src.Path, shard2, "\x3e", "\x3d")
+		} else {
+			put(t, src.Path, shard2, original)
+		}
+	})
+	require.ErrorContains(t, err, shard2+": it changed while it was being read")
+	requireOnly(t, private)
 }
 
 func TestEveryTypeLoads(t *testing.T) {

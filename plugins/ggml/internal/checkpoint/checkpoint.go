@@ -55,7 +55,7 @@ func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress fu
 	if err != nil || path != "" {
 		return path, err
 	}
-	c, err := newConversion(src)
+	c, err := identify(ctx, src, privateDir)
 	if err != nil {
 		return "", err
 	}

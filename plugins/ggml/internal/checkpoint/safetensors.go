@@ -12,6 +12,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/fileid"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
@@ -21,14 +22,14 @@ const quantizeBuffer = 256 << 20
 
 // conversion is a safetensors source and the type that it is wanted in.
 type conversion struct {
-	folder   *hf.Folder
-	revision string
-	plan     *convert.Plan
-	typ      weightType
+	folder *hf.Folder
+	plan   *convert.Plan
+	typ    weightType
+	// source is set only for converting.
+	source fileid.ID
 }
 
 func newConversion(src sdk.Source) (c conversion, err error) {
-	c.revision = src.Revision
 	if c.folder, err = hf.Open(src.Path); err != nil {
 		return c, err
 	}
