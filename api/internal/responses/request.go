@@ -14,6 +14,9 @@ var echoedKeys = []string{
 	"instructions", "metadata", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning", "previous_response_id",
 }
 
+// maxMetadata is more than the most that OpenAI takes, 16 short pairs, however that is escaped.
+const maxMetadata = 128 << 10
+
 func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.Encoder) {
 	for _, key := range []string{"conversation", "prompt", "background"} {
 		if value := body.Get(key); !value.IsEmpty() {
@@ -48,7 +51,9 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 			r.Logprobs = sdk.Some(alternatives)
 		}
 	})
-	body.Get("metadata").RawObject()
+	if metadata := body.Get("metadata"); len(metadata.RawObject()) > maxMetadata {
+		metadata.Fail("must be at most %d KiB", maxMetadata>>10)
+	}
 	e := &encoder{meta: meta, request: r, tools: tools, echoed: map[string]json.RawMessage{}}
 	if body.Get("store").BoolOr(true) && a.store.StoresResponses() {
 		e.archive, e.turn = a, history.Turn{ID: e.id(), Previous: previous.Text(), Input: input.Raw()}
