@@ -23,19 +23,19 @@ func TestAMillionRows(t *testing.T) {
 			store := fillHistory(t, dataDir, rows, rows, func(i int) report.Record {
 				return randomRecord(random, i, now.Add(-span/rows*time.Duration(rows-i)))
 			})
-			stats, err := store.Stats(t.Context(), history.Filter{}, 0)
+			stats, err := store.Stats(t.Context(), fillersAdmin, history.Filter{}, 0)
 			require.NoError(t, err)
 			require.EqualValues(t, rows, stats.Total.Requests)
 			t.Logf("%d MB", len(historyBytes(t, dataDir))/1e6)
 
-			s := serveIn(t, dataDir, scriptedModel(t))
+			s := serveIn(t, dataDir, scriptedModel(t)+adminKey("key0", "key0")+plainKey("key1", "key1")+plainKey("key2", "key2"))
 			since := func(d time.Duration) string { return fmt.Sprint("stats?since=", now.Add(-d).Unix()) }
 			for _, query := range []string{
 				"stats", since(5*time.Minute) + "&step=5", since(time.Hour) + "&step=60", since(24*time.Hour) + "&step=1440",
 				"requests?limit=1000", "requests?outcome=crashed", "requests?key=key1&outcome=crashed", "requests?model=model1&after=" + fmt.Sprintf("%032x", 500),
 			} {
 				before := cpuTime(t, []int{s.cmd.Process.Pid})
-				s.fetch(t, "/v1/"+query)
+				s.fetch(t, "/v1/"+query, asKey("key0")...)
 				spent := cpuTime(t, []int{s.cmd.Process.Pid}) - before
 				t.Log(query, spent)
 				require.Less(t, spent, 2*time.Second)

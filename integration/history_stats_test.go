@@ -16,14 +16,19 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+var fillersAdmin = history.Caller{Key: "key0", Admin: true}
+
 // fillHistory writes records as a server would, at the times that a test needs.
 func fillHistory(t *testing.T, dataDir string, limit, count int, record func(i int) report.Record) *history.Store {
-	c := &config.Config{DataDir: dataDir, History: config.History{MaxRequests: limit}}
+	c := &config.Config{
+		DataDir: dataDir, History: config.History{MaxRequests: limit}, Identity: config.Identity{Name: "filler"},
+		Keys: map[string]config.Key{"key0": {Secret: "key0", Admin: true}, "key1": {Secret: "key1"}, "key2": {Secret: "key2"}},
+	}
 	store := history.Open(c, report.NewMetrics(), hclog.Default())
 	t.Cleanup(store.Close)
 	for i := range count {
 		if store.Keep(record(i)); i%10_000 == 0 {
-			_, err := store.Requests(t.Context(), history.Filter{}, "", 1) // It waits for the queue.
+			_, err := store.Requests(t.Context(), fillersAdmin, history.Filter{}, "", 1) // It waits for the queue.
 			require.NoError(t, err)
 		}
 	}
@@ -97,14 +102,23 @@ func TestStatsEqualTheSumOfTheirRows(t *testing.T) {
 		records = append(records, randomRecord(random, i, instant()))
 		return records[i]
 	})
+	// The sums must hold after pruning, whichever rows that took.
+	kept, err := store.Requests(t.Context(), fillersAdmin, history.Filter{}, "", count)
+	require.NoError(t, err)
+	require.Len(t, kept, limit)
+	ids := map[string]bool{}
+	for _, r := range kept {
+		ids[r.ID] = true
+	}
+	records = slices.DeleteFunc(records, func(r report.Record) bool { return !ids[r.ID] })
 	for _, step := range slices.Repeat([]int64{0, 0, 13, 35, 60, 90, 900, 1440, 3600}, 3) {
 		window := []time.Time{instant(), instant()}
 		slices.SortFunc(window, time.Time.Compare)
 		f := history.Filter{Since: window[0], Until: window[1], Key: []string{"", "key1"}[random.IntN(2)], Model: []string{"", "model2"}[random.IntN(2)]}
-		chosen := slices.DeleteFunc(slices.Clone(records[count-limit:]), func(r report.Record) bool {
+		chosen := slices.DeleteFunc(slices.Clone(records), func(r report.Record) bool {
 			return r.Arrived.Before(f.Since) || !r.Arrived.Before(f.Until) || f.Key != "" && r.Key != f.Key || f.Model != "" && r.Model != f.Model
 		})
-		stats, err := store.Stats(t.Context(), f, time.Duration(step)*time.Second)
+		stats, err := store.Stats(t.Context(), fillersAdmin, f, time.Duration(step)*time.Second)
 		require.NoError(t, err)
 		requireSum(t, stats.Total, chosen, func(report.Record) bool { return true })
 		var counted int64

@@ -29,6 +29,7 @@ func (l *loader) check(c *Config) {
 		}
 	})
 	l.checkServer(c)
+	c.Identity = l.identity(c)
 	l.checkTLS(&c.TLS)
 	l.checkOrigins(c.CORS.Origins)
 	l.checkEngines(c)
@@ -63,6 +64,12 @@ func (l *loader) checkServer(c *Config) {
 			l.fail("allowed_hosts", "%q is not a host name. Write it with no scheme, port or wildcard, such as llm.example.com.", host)
 		}
 		c.AllowedHosts[i] = strings.ToLower(host)
+	}
+	// As with every limit, 0 sets none.
+	for _, budget := range []**Bytes{&c.Memory.RAM, &c.Memory.VRAM} {
+		if *budget != nil && **budget == 0 {
+			*budget = nil
+		}
 	}
 	if c.DataDir == "" && !l.failed("data_dir") {
 		if c.DataDir = l.defaultDataDir(); c.DataDir == "" {

@@ -20,7 +20,7 @@ type Config struct {
 	LogLevel     string `koanf:"log_level" default:"info" choices:"trace,debug,info,warn,error"`
 	LogFormat    string `koanf:"log_format" default:"text" choices:"text,json"`
 	// MaxLoaded is 0 for no limit.
-	MaxLoaded int `koanf:"max_loaded" min:"1" example:"2"`
+	MaxLoaded int `koanf:"max_loaded" min:"0" example:"2"`
 	// AllowKeyless permits listening beyond loopback with no key.
 	AllowKeyless bool `koanf:"allow_keyless"`
 	// AllowedHosts are the Host names, in lower case and without a port, that a keyless server accepts
@@ -37,7 +37,8 @@ type Config struct {
 	Models       map[string]Model  `koanf:"model"`
 	Engines      map[string]Engine `koanf:"engine"`
 	// Dir is where relative sources start: the config file's folder, or the working directory.
-	Dir string `koanf:"-"`
+	Dir      string   `koanf:"-"`
+	Identity Identity `koanf:"-"`
 }
 
 // TLS names PEM files: both, or neither.
@@ -60,13 +61,13 @@ type Memory struct {
 	VRAM *Bytes `koanf:"vram" example:"\"22GB\""`
 }
 
-// History bounds the records of requests.
+// History bounds the records of requests. 0 is no limit.
 type History struct {
 	Retention   time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`
-	MaxRequests int           `koanf:"max_requests" default:"1000000" min:"1" example:"1000000"`
+	MaxRequests int           `koanf:"max_requests" default:"1000000" min:"0" example:"1000000"`
 }
 
-// Responses governs the stored Responses, which hold what users wrote.
+// Responses governs the stored Responses, which hold what users wrote. 0 is no limit.
 type Responses struct {
 	Store     bool          `koanf:"store" default:"true"`
 	Retention time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`

@@ -225,6 +225,9 @@ engine "bare" { command = ["python3"] }
 		LogFormat: "json", MaxLoaded: 2, Memory: Memory{RAM: new(Bytes(20e9))},
 		CORS:    CORS{[]string{"https://chat.example.com", "http://localhost:443", "app://obsidian.md", "*"}},
 		History: History{7 * 24 * time.Hour, 5}, Responses: Responses{MaxSize: 1e6},
+		Identity: Identity{`file "` + file + `"`, true, []string{
+			"history.retention", "history.max_requests", "responses.store", "responses.retention", "responses.max_size",
+		}},
 		Keys: map[string]Key{
 			"one":   {Secret: "one", Admin: true},
 			"two":   {Secret: "two"},
@@ -266,7 +269,7 @@ func TestDefaults(t *testing.T) {
 	require.Equal(t, &Config{
 		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", LogFormat: "text", Report: Report{Cache: true},
 		History: History{720 * time.Hour, 1e6}, Responses: Responses{true, 720 * time.Hour, 1e9},
-		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file),
+		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file), Identity: Identity{Name: `file "` + file + `"`, HasFile: true},
 	}, load(t, Options{File: file}))
 	require.Equal(t, "/xdg/tacho", load(t, Options{File: file, Environ: []string{"XDG_DATA_HOME=/xdg"}}).DataDir)
 }

@@ -3,64 +3,77 @@ package history
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"github.com/tacho/tacho/core/config"
 )
-
-// schemaVersion is the user_version that schema sets. A release that raises it must migrate every earlier one.
-const schemaVersion = 1
-
-//go:embed schema.sql
-var schema string
 
 // database is the file. It is opened when first needed, and again once it has been replaced or found damaged.
 type database struct {
-	path string
+	path   string
+	config atomic.Pointer[config.Config]
 
-	mu   sync.Mutex
+	// mu is held for reading while the connections are in use, so that nothing is written to a file after it is closed.
+	mu   sync.RWMutex
 	open *connections
 }
 
-type connections struct {
-	// wiper gives up sooner than the others, since writers wait while it does.
-	writer, readers, searchers, wiper *sql.DB
-	file                              fs.FileInfo
-}
-
-func (d *database) read(ctx context.Context, use func(*sql.Tx) error) error {
-	return d.with(func(c *connections) error { return transact(ctx, c.readers, use) })
+// read gives use what the caller may see.
+func (d *database) read(ctx context.Context, caller Caller, use func(*sql.Tx, view) error) error {
+	return d.with(func(c *connections) error { return transact(ctx, c.readers, d.viewing(caller, use)) })
 }
 
 // search is read for a query that may take seconds. It has connections of its own, so that continuing a Response never waits for one.
-func (d *database) search(ctx context.Context, use func(*sql.Tx) error) error {
-	return d.with(func(c *connections) error { return transact(ctx, c.searchers, use) })
+func (d *database) search(ctx context.Context, caller Caller, use func(*sql.Tx, view) error) error {
+	return d.with(func(c *connections) error { return transact(ctx, c.searchers, d.viewing(caller, use)) })
 }
 
-func (d *database) write(ctx context.Context, use func(*sql.Tx) error) error {
-	return d.with(func(c *connections) error { return transact(ctx, c.writer, use) })
+func (d *database) viewing(caller Caller, use func(*sql.Tx, view) error) func(*sql.Tx) error {
+	return func(tx *sql.Tx) error {
+		o, err := d.owners(tx)
+		if err != nil {
+			return err
+		}
+		v, err := o.view(tx, caller)
+		if err != nil {
+			return err
+		}
+		return use(tx, v)
+	}
 }
 
-// wipe empties the write-ahead log, which holds pages as they were before a deletion. A long reader can prevent it.
-func (d *database) wipe() (done bool) {
-	var busy bool
+// write first registers the config, which may have changed, as may the file.
+func (d *database) write(ctx context.Context, use func(*sql.Tx, *owners) error) error {
 	return d.with(func(c *connections) error {
-		return c.wiper.QueryRow("PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, new(int), new(int))
-	}) == nil && !busy
+		return transact(ctx, c.writer, func(tx *sql.Tx) error {
+			o, err := d.owners(tx)
+			if err != nil {
+				return err
+			}
+			if err := o.register(tx); err != nil {
+				return err
+			}
+			return use(tx, o)
+		})
+	})
 }
+
+// checkpoint empties the write-ahead log into the file. If it cannot, the log keeps everything for the next one.
+func (d *database) checkpoint() { _ = d.with((*connections).checkpoint) }
 
 func (d *database) with(use func(*connections) error) error {
-	c, err := d.connections()
+	c, err := d.acquire()
 	if err == nil {
-		err = use(c)
+		err = func() error {
+			defer d.mu.RUnlock()
+			return use(c)
+		}()
 	}
 	if !is(err, codes.SQLITE_CORRUPT) && !is(err, codes.SQLITE_NOTADB) {
 		return err
@@ -74,104 +87,36 @@ func is(err error, code int) bool {
 	return ok && e.Code()&0xff == code
 }
 
-func (d *database) connections() (_ *connections, err error) {
+// acquire returns connections to the file that is at the path. Unless it fails, mu is then held for reading.
+func (d *database) acquire() (*connections, error) {
+	for reopened := false; ; reopened = true {
+		d.mu.RLock()
+		c := d.open
+		if c != nil && (reopened || !c.stale()) {
+			return c, nil
+		}
+		d.mu.RUnlock()
+		if err := d.reopen(c); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (d *database) reopen(stale *connections) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.open != nil {
-		if file, err := os.Stat(d.path); err == nil && os.SameFile(file, d.open.file) {
-			return d.open, nil
-		}
-		d.open.close()
+	if d.open == stale {
+		stale.close()
+		d.open, err = connect(d.path)
 	}
-	d.open, err = connect(d.path)
-	return d.open, err
+	return err
 }
 
 func (d *database) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.open != nil {
-		d.open.close()
-		d.open = nil
-	}
-}
-
-func (c *connections) close() {
-	for _, pool := range []*sql.DB{c.readers, c.searchers, c.wiper, c.writer} {
-		_ = pool.Close()
-	}
-}
-
-func connect(path string) (*connections, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	file, err := createPrivate(path)
-	if err != nil {
-		return nil, err
-	}
-	pool := func(size int, options string) *sql.DB {
-		name := url.URL{Scheme: "file", Path: path, RawQuery: "mode=rw&" + options}
-		db, _ := sql.Open("sqlite", name.String()) // It fails only for an unknown driver.
-		db.SetMaxOpenConns(size)
-		db.SetMaxIdleConns(size)
-		return db
-	}
-	c := &connections{
-		file: file,
-		writer: pool(1, "_busy_timeout=5000&_txlock=immediate"+
-			"&_pragma=synchronous(normal)&_pragma=secure_delete(on)&_pragma=journal_size_limit(16000000)"),
-		readers:   pool(4, "_busy_timeout=5000"),
-		searchers: pool(4, "_busy_timeout=5000"),
-		wiper:     pool(1, "_busy_timeout=100"),
-	}
-	if err := prepare(c.writer); err != nil {
-		c.close()
-		return nil, err
-	}
-	return c, nil
-}
-
-// createPrivate makes the file if there is none. SQLite gives its log the same mode.
-func createPrivate(path string) (fs.FileInfo, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	// A file that exists must not be opened here: closing it would drop the locks that SQLite holds on it.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
-		_ = file.Close()
-	} else if !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	return os.Stat(path)
-}
-
-// prepare makes the tables in a new file. It writes nothing to a file of a later release.
-func prepare(db *sql.DB) error {
-	version, err := readVersion(db.QueryRow)
-	if err != nil {
-		return err
-	}
-	if _, err := db.Exec("PRAGMA journal_mode = wal"); err != nil || version == schemaVersion {
-		return err
-	}
-	return transact(context.Background(), db, func(tx *sql.Tx) error {
-		// Another server may have come first.
-		version, err := readVersion(tx.QueryRow)
-		if err == nil && version == 0 {
-			_, err = tx.Exec(schema)
-		}
-		return err
-	})
-}
-
-func readVersion(query func(string, ...any) *sql.Row) (version int, err error) {
-	if err = query("PRAGMA user_version").Scan(&version); version > schemaVersion {
-		err = fmt.Errorf("history.db has schema version %d, of a newer Tacho, and this one knows only %d: "+
-			"upgrade, or use another data_dir", version, schemaVersion)
-	}
-	return version, err
+	d.open.close()
+	d.open = nil
 }
 
 func transact(ctx context.Context, db *sql.DB, use func(*sql.Tx) error) error {

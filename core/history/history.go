@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -30,7 +29,7 @@ const (
 	breather = 5 * time.Millisecond
 )
 
-// ErrNotFound is an id that names nothing, or nothing that the owner may see.
+// ErrNotFound is an id that names nothing, or nothing that the caller may see.
 var ErrNotFound = errors.New("not found")
 
 var errBacklog = errors.New("too many records are waiting to be written")
@@ -38,21 +37,20 @@ var errBacklog = errors.New("too many records are waiting to be written")
 // Store is the database under data_dir. One goroutine writes the records, and applies the limits.
 type Store struct {
 	database *database
-	config   atomic.Pointer[config.Config]
 	trouble  trouble
-	// unwiped is set while the write-ahead log may hold the text of a deleted Response.
-	unwiped atomic.Bool
-	wiping  sync.Mutex
 
 	hurry, closing, closed chan struct{}
 
 	mu sync.Mutex
 	// pending keeps a record until it is committed, so that a reader always finds it in one place or the other.
-	pending []Request
-	written int
+	pending      []Request
+	pendingByKey map[string]int
+	written      int
 	// failure is that of the latest step, and stepped is closed at the end of the next.
 	failure error
 	stepped chan struct{}
+	// writing lets one Response of each key wait for the writer, so that no key can crowd the others out.
+	writing map[string]chan struct{}
 }
 
 // Open returns at once. A database that cannot be used is logged, and tried again and again.
@@ -61,26 +59,31 @@ func Open(c *config.Config, metrics *report.Metrics, log hclog.Logger) *Store {
 	s := &Store{
 		database: &database{path: path}, trouble: trouble{log: log.With("file", path), metrics: metrics, logged: map[string]time.Time{}},
 		hurry: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), stepped: make(chan struct{}),
+		pendingByKey: map[string]int{}, writing: map[string]chan struct{}{},
 	}
-	s.Configure(c)
-	// The last server may have been killed just after a deletion.
-	s.unwiped.Store(true)
+	s.database.config.Store(c)
 	go s.run()
 	return s
 }
 
-// Configure applies the limits of a reloaded config.
-func (s *Store) Configure(c *config.Config) { s.config.Store(c) }
+// Configure applies the limits and the keys of a reloaded config.
+func (s *Store) Configure(c *config.Config) {
+	s.database.config.Store(c)
+	s.wake()
+}
 
 // Keep takes a request's record, and never waits.
 func (s *Store) Keep(r report.Record) {
-	request := Request{r, r.Outcome()}
+	request := Request{Record: r, Outcome: r.Outcome()}
 	// An error's message may repeat what the client sent.
 	request.Err, request.Shown = nil, nil
 	s.mu.Lock()
 	waiting := len(s.pending)
 	if waiting < maxPending {
 		s.pending = append(s.pending, request)
+		s.pendingByKey[r.Key]++
+	} else {
+		s.displace(request)
 	}
 	s.mu.Unlock()
 	switch waiting {
@@ -88,6 +91,25 @@ func (s *Store) Keep(r report.Record) {
 		s.wake()
 	case maxPending:
 		s.trouble.dropped("request", errBacklog)
+	}
+}
+
+// displace gives a record the place of one from the key that has most waiting, unless that is its own.
+func (s *Store) displace(r Request) {
+	most := r.Key
+	for key, count := range s.pendingByKey {
+		if count > s.pendingByKey[most] {
+			most = key
+		}
+	}
+	// The first batch may be being written.
+	for i := len(s.pending) - 1; i >= batchSize && most != r.Key; i-- {
+		if s.pending[i].Key == most {
+			s.pending[i] = r
+			s.pendingByKey[most]--
+			s.pendingByKey[r.Key]++
+			return
+		}
 	}
 }
 
@@ -115,12 +137,8 @@ func (s *Store) run() {
 	for {
 		pause := interval
 		more, err := s.step()
-		switch {
-		case err != nil:
-		case more:
+		if err == nil && more {
 			pause = breather
-		default:
-			s.wipe()
 		}
 		select {
 		case <-s.hurry:
@@ -142,28 +160,28 @@ func (s *Store) waiting() int {
 }
 
 // step writes one batch, removes some of what is past the limits, and reports whether there is more to do.
+// It ends with a checkpoint, so that the file is whole if it is copied or moved, and deleted text leaves the log.
 func (s *Store) step() (more bool, err error) {
 	s.mu.Lock()
 	batch := s.pending[:min(len(s.pending), batchSize)]
 	s.mu.Unlock()
 
-	c := s.config.Load()
 	var requests, responses int
-	err = s.database.write(context.Background(), func(tx *sql.Tx) (err error) {
+	err = s.database.write(context.Background(), func(tx *sql.Tx, o *owners) (err error) {
 		changes := summaries{}
-		if err = insertRequests(tx, batch, changes); err != nil {
+		if err = insertRequests(tx, o, batch, changes); err != nil {
 			return err
 		}
-		if requests, err = pruneRequests(tx, c.History, changes); err != nil {
+		if requests, err = pruneRequests(tx, o, changes); err != nil {
 			return err
 		}
-		if responses, err = pruneResponses(tx, c.Responses); err != nil {
+		if responses, err = pruneResponses(tx, o); err != nil {
 			return err
 		}
 		return changes.apply(tx)
 	})
-	if responses > 0 {
-		s.unwiped.Store(true)
+	if err == nil {
+		s.database.checkpoint()
 	}
 	if err != nil {
 		s.trouble.failed(err)
@@ -174,6 +192,9 @@ func (s *Store) step() (more bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure = err; err == nil {
+		for _, r := range batch {
+			s.pendingByKey[r.Key]--
+		}
 		s.pending, s.written = slices.Delete(s.pending, 0, len(batch)), s.written+len(batch)
 	}
 	close(s.stepped)
@@ -194,12 +215,4 @@ func (s *Store) catchUp(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// cutoff is the time, in microseconds, before which things have expired.
-func cutoff(retention time.Duration) int64 {
-	if retention <= 0 {
-		return 0
-	}
-	return time.Now().Add(-retention).UnixMicro()
 }

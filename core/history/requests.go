@@ -4,12 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
@@ -18,6 +16,7 @@ import (
 type Request struct {
 	report.Record
 	Outcome string
+	owner   int64
 }
 
 // Filter chooses requests. A field that is empty chooses all.
@@ -27,9 +26,9 @@ type Filter struct {
 	Since, Until time.Time
 }
 
-// names is the condition on everything but time.
-func (f Filter) names() (condition string, args []any) {
-	condition = "true"
+// names is the condition on everything but time, within a view.
+func (f Filter) names(v view) (condition string, args []any) {
+	condition, args = v.requests()
 	for _, column := range [][2]string{{"id", f.ID}, {"key", f.Key}, {"model", f.Model}, {"outcome", f.Outcome}} {
 		if column[1] != "" {
 			condition, args = condition+" AND "+column[0]+" = ?", append(args, column[1])
@@ -45,38 +44,37 @@ func (f Filter) window() (from, to int64) {
 	return max(f.Since.UnixMicro(), 0), to
 }
 
-// Request returns one record, which must be the owner's unless that is empty.
-func (s *Store) Request(ctx context.Context, owner, id string) (r Request, err error) {
+// Request returns one record that the caller may see.
+func (s *Store) Request(ctx context.Context, caller Caller, id string) (r Request, err error) {
 	s.mu.Lock()
-	i := slices.IndexFunc(s.pending, func(r Request) bool { return r.ID == id })
+	i := slices.IndexFunc(s.pending, func(r Request) bool { return r.ID == id && caller.Sees(r.Key) })
 	if i >= 0 {
 		r = s.pending[i]
 	}
 	s.mu.Unlock()
 	if i < 0 {
-		err = s.database.read(ctx, func(tx *sql.Tx) error {
-			return selectRequests(ctx, tx, "id = ?", []any{id}, func(found Request) { r = found })
+		err = s.database.read(ctx, caller, func(tx *sql.Tx, v view) error {
+			condition, args := v.requests()
+			return selectRequests(ctx, tx, condition+" AND id = ?", append(args, id), func(found Request) { r = found })
 		})
 	}
-	if err == nil && (r.ID == "" || owner != "" && r.Key != owner) {
+	if err == nil && r.ID == "" {
 		return Request{}, ErrNotFound
 	}
 	return r, err
 }
 
 // Requests lists at most limit records, the newest first. If after is an id, they begin past that request.
-func (s *Store) Requests(ctx context.Context, f Filter, after string, limit int) (page []Request, err error) {
+func (s *Store) Requests(ctx context.Context, caller Caller, f Filter, after string, limit int) (page []Request, err error) {
 	s.catchUp(ctx)
-	err = s.database.search(ctx, func(tx *sql.Tx) error {
+	err = s.database.search(ctx, caller, func(tx *sql.Tx, v view) error {
 		from, to := f.window()
-		condition, args := f.names()
+		condition, args := f.names(v)
 		if after != "" {
 			var created, seq int64
-			err := tx.QueryRow("SELECT created, seq FROM requests WHERE id = ?1 AND ?2 IN ('', key)", after, f.Key).Scan(&created, &seq)
-			if errors.Is(err, sql.ErrNoRows) {
-				return ErrNotFound
-			} else if err != nil {
-				return err
+			visible, names := Filter{ID: after, Key: f.Key}.names(v)
+			if err := tx.QueryRow("SELECT created, seq FROM requests WHERE "+visible, names...).Scan(&created, &seq); err != nil {
+				return found(err)
 			}
 			condition, args, to = condition+" AND (created < ? OR seq < ?)", append(args, created, seq), min(to, created+1)
 		}
@@ -87,9 +85,9 @@ func (s *Store) Requests(ctx context.Context, f Filter, after string, limit int)
 }
 
 const requestColumns = "id, created, api, key, model, outcome, prompt, unread, cached, completion, reasoning, " +
-	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation"
+	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation, owner"
 
-func insertRequests(tx *sql.Tx, batch []Request, changes summaries) error {
+func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) error {
 	if len(batch) == 0 {
 		return nil
 	}
@@ -100,14 +98,21 @@ func insertRequests(tx *sql.Tx, batch []Request, changes summaries) error {
 		return err
 	}
 	defer insert.Close()
+	ids := map[string]int64{}
 	for _, r := range batch {
+		if _, known := ids[r.Key]; !known {
+			if ids[r.Key], err = o.idFor(tx, r.Key); err != nil {
+				return err
+			}
+		}
+		r.owner = ids[r.Key]
 		var explanation any
 		if data, err := json.Marshal(r.Explain); err == nil && r.Explain != nil {
 			explanation = string(data)
 		}
 		result, err := insert.Exec(r.ID, r.Arrived.UnixMicro(), r.API, r.Key, r.Model, r.Outcome,
 			r.Prompt, r.Unread, nullable(r.Cached), r.Completion, nullable(r.Reasoning), r.Drafted, r.Accepted, r.DecodeTokens,
-			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation)
+			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation, r.owner)
 		if err != nil {
 			return err
 		}
@@ -116,21 +121,6 @@ func insertRequests(tx *sql.Tx, batch []Request, changes summaries) error {
 		}
 	}
 	return nil
-}
-
-// pruneRequests removes the oldest of those past the limits: more than a batch brings, but not so many as to hold the file for long.
-func pruneRequests(tx *sql.Tx, limits config.History, changes summaries) (removed int, err error) {
-	err = each(context.Background(), tx, `DELETE FROM requests WHERE seq IN (
-			SELECT seq FROM requests WHERE seq <= (SELECT max(seq) FROM requests) - ?
-			UNION ALL SELECT seq FROM requests WHERE created < ? LIMIT ?
-		) RETURNING `+requestColumns, []any{limits.MaxRequests, cutoff(limits.Retention), 2 * batchSize},
-		func(rows *sql.Rows) error {
-			r, err := scanRequest(rows)
-			changes.add(r, -1)
-			removed++
-			return err
-		})
-	return removed, err
 }
 
 func selectRequests(ctx context.Context, tx *sql.Tx, condition string, args []any, visit func(Request)) error {
@@ -149,7 +139,7 @@ func scanRequest(rows *sql.Rows) (r Request, err error) {
 	err = rows.Scan(&r.ID, &created, &r.API, &r.Key, &r.Model, &r.Outcome,
 		into(&r.Prompt), into(&r.Unread), intoOpt(&r.Cached), into(&r.Completion), intoOpt(&r.Reasoning),
 		into(&r.Drafted), into(&r.Accepted), into(&r.DecodeTokens),
-		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation)
+		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation, &r.owner)
 	if r.Arrived = time.UnixMicro(created); err == nil && explanation != nil {
 		err = json.Unmarshal(explanation, &r.Explain)
 	}

@@ -48,17 +48,19 @@ func (g *Group) HideCache() { g.CachedTokens, g.PromptTokens = nil, g.PromptToke
 
 // Stats adds up the requests of a key, a model and a window. With a step it also makes a series, which has
 // a point at each multiple of the step until now.
-func (s *Store) Stats(ctx context.Context, f Filter, step time.Duration) (*Stats, error) {
+func (s *Store) Stats(ctx context.Context, caller Caller, f Filter, step time.Duration) (*Stats, error) {
 	s.catchUp(ctx)
 	g := gathering{filter: f, step: step.Microseconds(), byLabels: map[labels]tally{}, byPoint: map[period]tally{}}
 	from, to := f.window()
 	end := min(to, time.Now().UnixMicro())
-	err := s.database.search(ctx, func(tx *sql.Tx) error {
-		if g.tx = tx; g.step == 0 {
+	err := s.database.search(ctx, caller, func(tx *sql.Tx, v view) error {
+		if g.tx, g.view = tx, v; g.step == 0 {
 			return g.gather(ctx, from, to, widths)
 		}
 		if f.Since.IsZero() {
-			if err := tx.QueryRow("SELECT coalesce(min(created), ?1) FROM requests WHERE ?2 IN ('', key)", end, f.Key).Scan(&from); err != nil {
+			condition, args := Filter{Key: f.Key}.names(v)
+			query := "SELECT coalesce(min(created), ?) FROM requests WHERE " + condition
+			if err := tx.QueryRow(query, append([]any{end}, args...)...).Scan(&from); err != nil {
 				return err
 			}
 		}
@@ -79,6 +81,7 @@ func (s *Store) Stats(ctx context.Context, f Filter, step time.Duration) (*Stats
 
 type gathering struct {
 	tx       *sql.Tx
+	view     view
 	filter   Filter
 	step     int64
 	byLabels map[labels]tally
@@ -105,7 +108,7 @@ func (g *gathering) gather(ctx context.Context, from, to int64, widths []int64) 
 	if from >= to {
 		return nil
 	}
-	condition, args := g.filter.names()
+	condition, args := g.filter.names(g.view)
 	if len(widths) == 0 {
 		return selectRequests(ctx, g.tx, condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
 			g.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })

@@ -22,14 +22,14 @@ import (
 // query is a URL's parameters. One that is empty is absent. Check err once, after taking the values.
 type query struct {
 	values url.Values
-	owner  string
+	caller history.Caller
 	err    error
 }
 
 // readQuery refuses other parameters, since a misspelled filter would give a wrong answer that looks right.
 func readQuery(c *gin.Context, known ...string) *query {
 	values, err := url.ParseQuery(c.Request.URL.RawQuery)
-	q := &query{values: values, owner: wire.Owner(c)}
+	q := &query{values: values, caller: wire.HistoryCaller(c)}
 	if err != nil {
 		q.fail(sdk.Errorf(sdk.Invalid, "the query is malformed: %v", err))
 	}
@@ -54,11 +54,11 @@ func (q *query) fail(err error) { q.err = cmp.Or(q.err, err) }
 func (q *query) filter() history.Filter {
 	key := q.values.Get("key")
 	f := history.Filter{
-		ID: requestID(q.values.Get("id")), Key: cmp.Or(q.owner, key), Model: q.values.Get("model"), Outcome: q.values.Get("outcome"),
+		ID: requestID(q.values.Get("id")), Key: key, Model: q.values.Get("model"), Outcome: q.values.Get("outcome"),
 		Since: q.time("since"), Until: q.time("until"),
 	}
 	switch {
-	case key != "" && key != f.Key:
+	case key != "" && key != q.caller.Key && !q.caller.Admin:
 		q.fail(wire.Refuse(http.StatusForbidden, "only an admin key may see the requests of another key"))
 	case f.Outcome != "" && !slices.Contains(report.Outcomes(), f.Outcome):
 		q.fail(invalid("outcome", "must be one of %s, not %.40q", strings.Join(report.Outcomes(), ", "), f.Outcome))

@@ -40,7 +40,7 @@ func (r routes) list(c *gin.Context) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	page, err := r.store.Requests(c.Request.Context(), filter, requestID(after), limit+1)
+	page, err := r.store.Requests(c.Request.Context(), q.caller, filter, requestID(after), limit+1)
 	if errors.Is(err, history.ErrNotFound) {
 		return nil, invalid("after", "must be the id of a request in the history, and %.80q is not, or no longer", after)
 	} else if err != nil {
@@ -55,7 +55,7 @@ func (r routes) list(c *gin.Context) (any, error) {
 }
 
 func (r routes) get(c *gin.Context) (any, error) {
-	request, err := r.store.Request(c.Request.Context(), wire.Owner(c), requestID(c.Param("id")))
+	request, err := r.store.Request(c.Request.Context(), wire.HistoryCaller(c), requestID(c.Param("id")))
 	if errors.Is(err, history.ErrNotFound) {
 		return nil, wire.Refuse(http.StatusNotFound, "there is no request %.80q in the history", c.Param("id"))
 	} else if err != nil {
@@ -65,9 +65,9 @@ func (r routes) get(c *gin.Context) (any, error) {
 }
 
 func (r routes) live(c *gin.Context) (any, error) {
-	rows, owner := []report.Row{}, wire.Owner(c)
+	rows, caller := []report.Row{}, wire.HistoryCaller(c)
 	for _, live := range r.reporter.Live() {
-		if owner == "" || live.Key == owner {
+		if caller.Sees(live.Key) {
 			rows = append(rows, r.visible(c, live.Record).Row(live.Phase, ""))
 		}
 	}
@@ -80,7 +80,7 @@ func (r routes) stats(c *gin.Context) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	stats, err := r.store.Stats(c.Request.Context(), filter, time.Duration(step)*time.Second)
+	stats, err := r.store.Stats(c.Request.Context(), q.caller, filter, time.Duration(step)*time.Second)
 	if errors.Is(err, history.ErrTooManyPoints) {
 		return nil, invalid("step", "gives more than %d points: make it longer, or since later", history.MaxPoints)
 	} else if err != nil {
@@ -96,7 +96,7 @@ func (r routes) stats(c *gin.Context) (any, error) {
 
 // hidesCache reports that the history must not tell the caller what its replies did not.
 func (r routes) hidesCache(c *gin.Context) bool {
-	return wire.Owner(c) != "" && r.reporter.HideCache.Load()
+	return !wire.HistoryCaller(c).Admin && r.reporter.HideCache.Load()
 }
 
 func (r routes) visible(c *gin.Context, record report.Record) report.Record {

@@ -21,9 +21,9 @@ const (
 
 // archive is one request's use of the stored Responses.
 type archive struct {
-	ctx        context.Context
-	store      *history.Store
-	key, owner string
+	ctx    context.Context
+	store  *history.Store
+	caller history.Caller
 	// room is how many more bytes the request may bring in, so that a small one cannot outgrow the limit on a body.
 	room int
 	// items has the output items of the Responses read so far, by id.
@@ -32,7 +32,7 @@ type archive struct {
 
 func newArchive(c *gin.Context, store *history.Store) *archive {
 	return &archive{
-		ctx: c.Request.Context(), store: store, key: wire.ExchangeOf(c).Caller.Key, owner: wire.Owner(c),
+		ctx: c.Request.Context(), store: store, caller: wire.HistoryCaller(c),
 		room: wire.MaxBodyBytes, items: map[string]string{},
 	}
 }
@@ -54,7 +54,7 @@ func (a *archive) chain(v wire.Value) (turns []history.Turn) {
 		cannotContinue(v, "was not found: "+turnedOff+", so "+sendItAll)
 		return nil
 	}
-	err := a.store.Chain(a.ctx, a.owner, id, func(turn history.Turn) bool {
+	err := a.store.Chain(a.ctx, a.caller, id, func(turn history.Turn) bool {
 		turns = append(turns, turn)
 		return a.take(v, len(turn.Input)+len(turn.Output))
 	})
@@ -80,7 +80,7 @@ func (a *archive) item(reference wire.Value, previous *wire.Value) (item wire.Va
 	v := reference.Object().Get("id").Required()
 	id := v.Text()
 	if _, known := a.items[id]; !known && a.store.StoresResponses() {
-		output, err := a.store.Output(a.ctx, a.owner, responseOf(id))
+		output, err := a.store.Output(a.ctx, a.caller, responseOf(id))
 		if err != nil && !errors.Is(err, history.ErrNotFound) {
 			v.Abort(wire.HistoryUnavailable(err))
 		}

@@ -83,7 +83,7 @@ func (e *encoder) save(r gin.H, output []gin.H) bool {
 	if err == nil {
 		e.turn.Output, err = json.Marshal(output)
 	}
-	return err == nil && e.archive.store.SaveResponse(e.archive.key, e.turn, envelope)
+	return err == nil && e.archive.store.SaveResponse(e.archive.caller.Key, e.turn, envelope)
 }
 
 func status(choice infer.Choice) string {

@@ -42,7 +42,7 @@ func (r routes) get(c *gin.Context) (any, error) {
 	if !r.store.StoresResponses() {
 		return nil, wire.Refuse(http.StatusNotFound, turnedOff)
 	}
-	output, envelope, err := r.store.Response(c.Request.Context(), wire.Owner(c), c.Param("id"))
+	output, envelope, err := r.store.Response(c.Request.Context(), wire.HistoryCaller(c), c.Param("id"))
 	if err != nil {
 		return nil, unfound(c, err)
 	}
@@ -52,7 +52,7 @@ func (r routes) get(c *gin.Context) (any, error) {
 
 // delete works even when storing is off, for what was stored before.
 func (r routes) delete(c *gin.Context) (any, error) {
-	if err := r.store.DeleteResponse(wire.Owner(c), c.Param("id")); err != nil {
+	if err := r.store.DeleteResponse(wire.HistoryCaller(c), c.Param("id")); err != nil {
 		return nil, unfound(c, err)
 	}
 	return gin.H{"id": c.Param("id"), "object": "response", "deleted": true}, nil

@@ -5,15 +5,14 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/sdk"
 )
 
-// Owner is the key whose records and stored Responses the caller may see. For an admin it is empty, which means all.
-func Owner(c *gin.Context) string {
-	if caller := ExchangeOf(c).Caller; !caller.Admin {
-		return caller.Key
-	}
-	return ""
+// HistoryCaller is the caller, as the history knows it.
+func HistoryCaller(c *gin.Context) history.Caller {
+	caller := ExchangeOf(c).Caller
+	return history.Caller{Key: caller.Key, Admin: caller.Admin}
 }
 
 // HistoryUnavailable is the failure of a request that needs the database.

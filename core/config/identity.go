@@ -1,0 +1,35 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// Identity tells a server from the others that share its data_dir.
+type Identity struct {
+	// Name stays the same across edits, reloads and restarts. It is stored, so its form can never change.
+	Name    string
+	HasFile bool
+	// Given lists the keys of history and responses that were set, such as "history.retention".
+	Given []string
+}
+
+// identity names a server by its config file or, without one, by its model.
+func (l *loader) identity(c *Config) Identity {
+	id := Identity{Name: fmt.Sprintf("file %q", l.File), HasFile: l.File != ""}
+	if !id.HasFile {
+		id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine))
+	}
+	// Two servers that run side by side on the same file or model differ in a flag or a variable for this.
+	if at, given := l.origins["listen"]; given && at.line == 0 {
+		id.Name += " at " + c.Listen
+	}
+	for _, block := range []string{"history", "responses"} {
+		l.walk(keyPath(block), root.child(block), func(path keyPath, _ *node) {
+			if _, given := l.origins[path]; given {
+				id.Given = append(id.Given, path.join("."))
+			}
+		})
+	}
+	return id
+}

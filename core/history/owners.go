@@ -1,0 +1,140 @@
+package history
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"maps"
+	"slices"
+
+	"github.com/tacho/tacho/core/config"
+)
+
+// owner is a key on a server, with the limits that were set for its rows. Servers share a file by way of these.
+type owner struct {
+	id  int64
+	key string
+	// server is a [config.Identity]'s name. It is empty for rows of schema 1 that no server has claimed.
+	server      string
+	fingerprint string
+	limits      limits
+	// requests counts its records, and size the bytes of its Responses, as of when it was read.
+	requests, size int64
+}
+
+// owners are those of the server with that config, and the unclaimed ones, within one transaction.
+type owners struct {
+	config *config.Config
+	list   []*owner
+}
+
+func (d *database) owners(tx *sql.Tx) (*owners, error) {
+	o := &owners{config: d.config.Load()}
+	return o, o.load(tx)
+}
+
+func (o *owners) load(tx *sql.Tx) (err error) {
+	o.list, err = selectOwners(tx, "server IN (?, '')", o.config.Identity.Name)
+	return err
+}
+
+const ownerColumns = "id, key, server, fingerprint, request_retention, max_requests, response_retention, max_size"
+
+func selectOwners(tx *sql.Tx, condition string, args ...any) (list []*owner, err error) {
+	err = each(context.Background(), tx, "SELECT "+ownerColumns+", requests, size FROM owners WHERE "+condition, args, func(rows *sql.Rows) error {
+		w := new(owner)
+		list = append(list, w)
+		return rows.Scan(&w.id, &w.key, &w.server, &w.fingerprint, into(&w.limits.requestRetention), &w.limits.maxRequests,
+			into(&w.limits.responseRetention), &w.limits.maxSize, &w.requests, &w.size)
+	})
+	return list, err
+}
+
+func (w *owner) save(tx *sql.Tx) error {
+	l := w.limits
+	_, err := tx.Exec("INSERT INTO owners ("+ownerColumns+") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) "+
+		"ON CONFLICT DO UPDATE SET ("+ownerColumns+") = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+		w.id, w.key, w.server, w.fingerprint, int64(l.requestRetention), l.maxRequests, int64(l.responseRetention), l.maxSize)
+	return err
+}
+
+// keys are the names under which the server stores. With no key, that is the empty one.
+func (o *owners) keys() []string {
+	if len(o.config.Keys) == 0 {
+		return []string{""}
+	}
+	return slices.Sorted(maps.Keys(o.config.Keys))
+}
+
+// fingerprint is the same on every server that has this key with this secret. A key that has just been removed
+// gets one that is this server's alone.
+func (o *owners) fingerprint(key string) string {
+	secret := sha256.Sum256([]byte(o.config.Identity.Name))
+	if k, ok := o.config.Keys[key]; ok {
+		secret = k.Digest()
+	}
+	sum := sha256.Sum256(append(secret[:], key...))
+	return hex.EncodeToString(sum[:])
+}
+
+// configured is an owner as it is once the config is registered. Schema 1 does not say whose a row is, so it goes to the
+// first server that has a config file and its key. A server with no file may be anyone's quick trial.
+func (o *owners) configured(w owner) owner {
+	me := o.config.Identity
+	if w.server == "" && me.HasFile && slices.Contains(o.keys(), w.key) {
+		w.server, w.fingerprint = me.Name, o.fingerprint(w.key)
+	}
+	if w.server == me.Name {
+		w.limits = w.limits.changedBy(o.config)
+	}
+	return w
+}
+
+// register puts the config's limits on the server's rows, and records its keys.
+func (o *owners) register(tx *sql.Tx) error {
+	for _, w := range o.list {
+		if changed := o.configured(*w); changed != *w {
+			*w = changed
+			if err := w.save(tx); err != nil {
+				return err
+			}
+		}
+	}
+	recorded := o.fingerprints()
+	for _, key := range o.keys() {
+		if recorded[o.fingerprint(key)] {
+			continue
+		}
+		if _, err := o.idFor(tx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fingerprints are those that the file has recorded for this server.
+func (o *owners) fingerprints() map[string]bool {
+	recorded := map[string]bool{}
+	for _, w := range o.list {
+		if w.server == o.config.Identity.Name {
+			recorded[w.fingerprint] = true
+		}
+	}
+	return recorded
+}
+
+// idFor returns the owner of a key's new rows, which it adds if there is none.
+func (o *owners) idFor(tx *sql.Tx, key string) (int64, error) {
+	want := &owner{key: key, server: o.config.Identity.Name, fingerprint: o.fingerprint(key), limits: limitsOf(o.config)}
+	for _, w := range o.list {
+		if w.key == key && w.server == want.server && w.fingerprint == want.fingerprint && w.limits == want.limits {
+			return w.id, nil
+		}
+	}
+	if err := tx.QueryRow("SELECT coalesce(max(id), 0) + 1 FROM owners").Scan(&want.id); err != nil {
+		return 0, err
+	}
+	o.list = append(o.list, want)
+	return want.id, want.save(tx)
+}

@@ -1,0 +1,87 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/report"
+)
+
+func TestTheKeyThatHoldsMostLosesFirst(t *testing.T) {
+	t.Parallel()
+	ann, bob := asKey("ann"), asKey("bob")
+	s := serveIn(t, t.TempDir(), scriptedModel(t)+threeKeys+"history { max_requests = 6 }\nresponses { max_size = \"200KB\" }")
+	anns := s.storeResponse(t, "b", s.storeResponse(t, "a", "", ann...), ann...)
+	ballast := func(bytes int) object { return object{"ballast": strings.Repeat("x", bytes)} }
+	var bobs []string
+	for range 3 {
+		for _, body := range []object{
+			{"metadata": ballast(60_000)}, {"text": ballast(60_000)}, {"input": []object{user("a")[0].with(ballast(60_000))}},
+		} {
+			a := s.ok(t, responsesRoute, object{"input": "a"}.with(body), bob...)
+			require.True(t, a.last("store").Bool())
+			bobs = append(bobs, a.last("id").Str)
+		}
+	}
+	s.requireKept(t, anns, 2, ann...)
+	require.False(t, s.hasResponse(t, bobs[6], bob...))
+	s.requireKept(t, bobs[7], 4, bob...)
+	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+bobs[4], bob...).status)
+
+	// These could stay only at the cost of a key that holds less, or not at all.
+	for _, bytes := range []int{190_000, 300_000} {
+		require.Equal(t, "false", s.ok(t, responsesRoute, object{"input": "a", "text": ballast(bytes)}, bob...).last("store").Raw)
+	}
+	require.True(t, s.hasResponse(t, bobs[7], bob...))
+	s.storeResponse(t, "c", anns, ann...)
+}
+
+func TestMetadataIsBounded(t *testing.T) {
+	t.Parallel()
+	s, most := serveIn(t, t.TempDir(), scriptedModel(t)), object{}
+	for i := range 16 {
+		most[fmt.Sprint(i)] = strings.Repeat("<", 512)
+	}
+	require.True(t, s.ok(t, responsesRoute, object{"input": "a", "metadata": most}).last("store").Bool())
+	a := s.post(t, responsesRoute, object{"input": "a", "metadata": object{"k": strings.Repeat("x", 128<<10)}})
+	require.Equal(t, http.StatusBadRequest, a.status)
+	require.JSONEq(t, `["metadata", "metadata must be at most 128 KiB"]`, a.last("error.[param,message]").Raw)
+}
+
+func TestALimitOfZeroIsNone(t *testing.T) {
+	t.Parallel()
+	model := scriptedModel(t)
+	s := serveIn(t, t.TempDir(), model)
+	id := s.storeResponse(t, "a", "")
+	for i, zero := range []string{"responses { max_size = 0 }", "history { max_requests = 0 }", "max_loaded = 0"} {
+		require.Contains(t, s.reload(t, model+zero), "reloaded the config")
+		s.storeResponse(t, "b", id)
+		s.requireKept(t, id, 2+i)
+	}
+}
+
+func TestAFloodDoesNotCrowdOtherKeysOutOfTheQueue(t *testing.T) {
+	t.Parallel()
+	dataDir := t.TempDir()
+	db := openHistory(t, dataDir)
+	execSQL(t, db, "BEGIN EXCLUSIVE")
+	store := fillHistory(t, dataDir, 0, 0, nil)
+	for i, key := range slices.Concat(slices.Repeat([]string{"key1"}, 20_000), []string{"key2", "key1", "key2"}) {
+		store.Keep(report.Record{ID: fmt.Sprint(i), Key: key, Arrived: time.Now()})
+	}
+	execSQL(t, db, "ROLLBACK")
+	var stats *history.Stats
+	require.Eventually(t, func() bool {
+		stats, _ = store.Stats(t.Context(), fillersAdmin, history.Filter{}, 0)
+		return stats != nil && stats.Total.Requests == 20_000
+	}, patience, 10*time.Millisecond)
+	require.Len(t, stats.Keys, 2)
+	require.EqualValues(t, 2, stats.Keys[1].Requests)
+}

@@ -1,0 +1,211 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const keepForEver = "history { retention = 0 }\nresponses { retention = 0 }\n"
+
+func plainKey(name, secret string) string {
+	return fmt.Sprintf("key %q { secret = %q }\n", name, secret)
+}
+
+func adminKey(name, secret string) string {
+	return fmt.Sprintf("key %q {\nsecret = %q\nadmin = true\n}\n", name, secret)
+}
+
+// serveQuickly is `tacho serve SOURCE`, with no config file.
+func serveQuickly(t *testing.T, dataDir, source string, variables ...string) *server {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	engines := t.TempDir()
+	require.NoError(t, os.Symlink(self, filepath.Join(engines, "tacho-engine-scripted")))
+	cmd := tacho(t, "serve", "--engine", "scripted", source)
+	cmd.Env = append(append(cmd.Env, "TACHO_DATA_DIR="+dataDir, "PATH="+engines), variables...)
+	return spawn(t, cmd).own(t).listening(t)
+}
+
+// again starts a stopped server's command once more, with the same config file.
+func (s *server) again(t *testing.T, variables ...string) *server {
+	cmd := tacho(t, s.cmd.Args[1:]...)
+	cmd.Env = append(s.cmd.Environ(), variables...)
+	return spawn(t, cmd).own(t).listening(t)
+}
+
+// ageHistory makes all that the file holds older than the default retention.
+func ageHistory(t *testing.T, dataDir string) {
+	db := openHistory(t, dataDir)
+	execSQL(t, db, fmt.Sprintf("BEGIN IMMEDIATE; UPDATE requests SET created = created - %[1]d; UPDATE responses SET created = created - %[1]d;"+
+		"UPDATE summaries SET start = start - %[1]d; COMMIT", (60*24*time.Hour).Microseconds()))
+	require.NoError(t, db.Close())
+}
+
+// prune returns once the server has applied the limits. It adds one request.
+func (s *server) prune(t *testing.T, headers ...string) {
+	s.post(t, chatRoute, "{", headers...)
+	s.listed(t, "", headers...)
+}
+
+func (s *server) hasResponse(t *testing.T, id string, headers ...string) bool {
+	return s.get(t, responsesRoute+"/"+id, headers...).status == http.StatusOK
+}
+
+// requireKept checks that the server has a Response, its record, and that many requests in its stats.
+func (s *server) requireKept(t *testing.T, id string, requests int, headers ...string) {
+	t.Helper()
+	require.True(t, s.hasResponse(t, id, headers...), "the Response is gone")
+	s.fetch(t, "/v1/requests/"+id, headers...)
+	require.EqualValues(t, requests, s.fetch(t, "/v1/stats?model=m", headers...).Get("total.requests").Int())
+}
+
+func TestAQuickServerExpiresOnlyWhatHadDefaultLimits(t *testing.T) {
+	t.Parallel()
+	dataDir, source := t.TempDir(), t.TempDir()
+	keeper := serveIn(t, dataDir, scriptedModel(t)+keepForEver)
+	kept := keeper.storeResponse(t, "a", "")
+	keeper.stop()
+	abandoned := serveQuickly(t, dataDir, t.TempDir())
+	abandoned.storeResponse(t, "quince", "")
+	abandoned.stop()
+	// A later command line that leaves a limit out does not change it.
+	flagged := serveQuickly(t, dataDir, source, "TACHO_RESPONSES__RETENTION=0")
+	flaggedID := flagged.storeResponse(t, "b", "")
+	flagged.stop()
+	ageHistory(t, dataDir)
+
+	quick := serveQuickly(t, dataDir, source)
+	quick.prune(t)
+	quick.until(t, "the abandoned text has expired", func() bool { return !historyHolds(t, dataDir, "quince") })
+	require.Len(t, quick.listed(t, ""), 2, "the keeper's request, and its own")
+	keeper.again(t).requireKept(t, kept, 1)
+	require.True(t, quick.hasResponse(t, flaggedID))
+	quick.stop()
+
+	quick = quick.again(t, "TACHO_RESPONSES__RETENTION=1h")
+	require.False(t, quick.hasResponse(t, flaggedID), "a limit that is given applies to its earlier rows")
+	require.True(t, quick.hasResponse(t, kept))
+}
+
+func TestEachServerKeepsToItsOwnLimits(t *testing.T) {
+	t.Parallel()
+	dataDir, model := t.TempDir(), scriptedModel(t)
+	keeper := serveIn(t, dataDir, model+keepForEver)
+	kept := keeper.storeResponse(t, "a", "")
+	keeper.storeResponse(t, "b", kept)
+
+	other := serveIn(t, dataDir, model+"history { max_requests = 1 }\nresponses { max_size = \"8KB\" }")
+	first, second := other.storeResponse(t, "c", ""), other.storeResponse(t, "d", "")
+	other.listed(t, "")
+	keeper.requireKept(t, kept, 3)
+	require.False(t, keeper.hasResponse(t, first))
+	require.True(t, keeper.hasResponse(t, second))
+
+	other.reload(t, model+"history { retention = \"1ms\" }\nresponses { retention = \"1ms\" }")
+	other.until(t, "its own have expired", func() bool { return len(other.listed(t, "")) == 2 && !other.hasResponse(t, second) })
+	keeper.requireKept(t, kept, 2)
+	other.requireKept(t, kept, 2)
+
+	// Taking a limit out of the file brings the default back.
+	keeper.stop()
+	ageHistory(t, dataDir)
+	writeConfig(t, keeper.cmd.Args[len(keeper.cmd.Args)-1], model)
+	keeper = keeper.again(t)
+	keeper.until(t, "the rest have expired", func() bool { return keeper.listed(t, "") == nil && !keeper.hasResponse(t, kept) })
+}
+
+func TestTheFirstReleasesHistoryWaitsForItsServer(t *testing.T) {
+	t.Parallel()
+	const anns = "resp_01a2b1d2fde574f4a353ae8fd720cdf5"
+	dataDir, model := t.TempDir(), scriptedModel(t)
+	writeFile(t, filepath.Join(dataDir, "history.db"), readFile(t, historyFixture()))
+	ageHistory(t, dataDir)
+	quick := serveQuickly(t, dataDir, t.TempDir())
+	quick.prune(t)
+	require.False(t, quick.hasResponse(t, anns))
+	// One with no file reads by the key's name, and claims nothing.
+	named := serveQuickly(t, dataDir, t.TempDir(), "TACHO_KEY__ANN__SECRET=x", "TACHO_RESPONSES__RETENTION=1h")
+	require.True(t, named.hasResponse(t, anns, asKey("x")...))
+	serveIn(t, dataDir, model+plainKey("eve", "eve")).prune(t, asKey("eve")...)
+
+	root := asKey("root")
+	s := serveIn(t, dataDir, model+threeKeys+keepForEver)
+	s.prune(t, root...)
+	until := fmt.Sprint("?until=", time.Now().Add(-time.Hour).Unix())
+	require.Len(t, s.listed(t, until, root...), 5)
+	require.EqualValues(t, 5, s.fetch(t, "/v1/stats"+until, root...).Get("total.requests").Int())
+	require.True(t, s.hasResponse(t, anns, asKey("ann")...))
+	require.False(t, named.hasResponse(t, anns, asKey("x")...), "it is claimed")
+
+	s.reload(t, model+threeKeys)
+	s.until(t, "its keys' rows have expired", func() bool { return len(s.listed(t, until, root...)) == 1 && !historyHolds(t, dataDir, "Name a river") })
+}
+
+// requireBlind tries every way to read or delete what ann stored.
+func (s *server) requireBlind(t *testing.T, id string, item object, headers ...string) {
+	t.Helper()
+	for _, query := range []string{"?model=m", "?model=m&key=ann", "?id=" + id} {
+		require.Empty(t, s.listed(t, query, headers...), query)
+	}
+	for _, query := range []string{"", "&step=1", "&step=60", "&key=ann"} {
+		require.JSONEq(t, "[0, []]", s.fetch(t, "/v1/stats?model=m"+query, headers...).Get("[total.requests,keys]").Raw)
+	}
+	require.Equal(t, "[]", s.fetch(t, "/v1/requests/live", headers...).Get("data").Raw)
+	require.Equal(t, http.StatusBadRequest, s.get(t, "/v1/requests?after="+id, headers...).status)
+	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+id, headers...).status)
+	require.False(t, s.hasResponse(t, id, headers...))
+	require.Equal(t, http.StatusNotFound, s.deleteResponse(t, id, headers...))
+	require.Equal(t, http.StatusNotFound, s.post(t, responsesRoute, object{"input": []object{item}}, headers...).status)
+	s.cannotContinue(t, id, "was not found", headers...)
+}
+
+func TestWhatAKeyStoredIsReadOnlyWithThatServersKeys(t *testing.T) {
+	t.Parallel()
+	dataDir, folder, ann := t.TempDir(), t.TempDir(), asKey("ann")
+	model := scriptedModelIn(folder)
+	s := serveIn(t, dataDir, model+threeKeys)
+	id := s.storeResponse(t, "secret", "", ann...)
+	item := itemReference(s.fetch(t, responsesRoute+"/"+id, ann...).Get("output.0"))
+	s.listed(t, "", ann...)
+
+	serveQuickly(t, dataDir, t.TempDir()).requireBlind(t, id, item)
+	stranger := serveIn(t, dataDir, model+plainKey("ann", "other-ann")+adminKey("root", "other-root"))
+	stranger.requireBlind(t, id, item, asKey("other-ann")...)
+	stranger.requireBlind(t, id, item, asKey("other-root")...)
+	require.Len(t, stranger.listed(t, "?key=ann", asKey("other-root")...), 2, "those of its own ann")
+	require.Len(t, s.listed(t, "", ann...), 1)
+
+	// The same key on another server, as after a move of the config file, keeps its history through a new secret too.
+	moved := serveIn(t, dataDir, model+threeKeys)
+	moved.prune(t, ann...)
+	moved.requireKept(t, id, 1, ann...)
+	moved.reload(t, model+plainKey("ann", "new"))
+	moved.requireKept(t, id, 1, asKey("new")...)
+	require.False(t, s.hasResponse(t, moved.storeResponse(t, "more", id, asKey("new")...), ann...), "the old secret gets nothing new")
+	moved.stop()
+
+	s.reload(t, model+adminKey("root", "new"))
+	s.requireKept(t, id, 1, asKey("new")...)
+
+	// A request of hers is still running when the last key goes.
+	s.reload(t, model+threeKeys)
+	writeFile(t, filepath.Join(folder, "hold"), "")
+	running, err := s.send(t.Context(), http.MethodPost, chatRoute, say("abc WAIT").with(object{"stream": true}), ann...)
+	require.NoError(t, err)
+	defer running.Body.Close()
+	require.Contains(t, s.reload(t, model+"allow_keyless = true"), "reloaded the config")
+	s.requireBlind(t, id, item)
+	require.NoError(t, running.Body.Close())
+	s.awaitInFlight(t, "m", 0)
+	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+running.Header.Get("X-Request-Id")).status)
+	s.listed(t, "")
+	s.reload(t, model+threeKeys)
+	s.until(t, "she has both", func() bool { return len(s.listed(t, "?model=m", ann...)) == 2 })
+	require.True(t, s.hasResponse(t, id, ann...))
+}
