@@ -33,7 +33,7 @@ stay_up() {
 
 llama_stays_up() {
   # Both RAM caches are off: copying each finished prompt aside costs time and memory, and no prompt here needs it.
-  stay_up "llama $*" .cache/peer/bin/llama-server -m "$q4km" --port "$port" -c $((context * parallel)) -np "$parallel" \
+  stay_up "llama -np $parallel $*" .cache/peer/bin/llama-server -m "$q4km" --port "$port" -c $((context * parallel)) -np "$parallel" \
     -t "$threads" --cache-ram 0 "$@"
 }
 
@@ -41,10 +41,12 @@ dimension() { grep -o "\"$1\": *[0-9]*" "$exl3/config.json" | grep -o '[0-9]*$';
 
 # memory NAME PID WEIGHTS... prints a row in MB. The KV cache is the whole pool, in 16 bits.
 memory() {
+  local parallel=$parallel
+  [[ $1 != *"-np 1 "* ]] || parallel=1
   local head=$(($(dimension hidden_size) / $(dimension num_attention_heads)))
   local kv=$((context * parallel * $(dimension num_hidden_layers) * $(dimension num_key_value_heads) * head * 4))
   awk -v name="$1" -v weights="$(du -Lcb "${@:3}" | tail -1 | cut -f1)" -v kv="$kv" '{ mb[$1] = $2 * 1024 / 1e6 } END {
-    printf "%-22s %8.0f %6.0f %8.0f %6.0f %+12.0f\n", name, mb["VmRSS:"], mb["VmHWM:"], weights / 1e6, kv / 1e6,
+    printf "%-28s %8.0f %6.0f %8.0f %6.0f %+12.0f\n", name, mb["VmRSS:"], mb["VmHWM:"], weights / 1e6, kv / 1e6,
       mb["VmHWM:"] - (weights + kv) / 1e6
   }' "/proc/$2/status"
 }
@@ -65,10 +67,14 @@ compare_exl() {
     --set "options.threads=$threads" --set cache.ram=0
   llama_stays_up -no-kvu -fa on
   llama_stays_up -no-kvu -fa off
-  [ "$parallel" = 1 ] || llama_stays_up -kvu -fa on
+  if [ "$parallel" != 1 ]; then
+    llama_stays_up -kvu -fa on
+    parallel=1 llama_stays_up -fa on
+    parallel=1 llama_stays_up -fa off
+  fi
   bin/tacho bench --workload "$workloads" --runs "$runs" "${servers[@]}"
 
-  printf '\n%-22s %8s %6s %8s %6s %12s\n' 'memory (MB)' resident peak weights KV 'peak beyond'
+  printf '\n%-28s %8s %6s %8s %6s %12s\n' 'memory (MB)' resident peak weights KV 'peak beyond'
   memory tacho "$(grep -lsx "PPid:.${pids[0]}" /proc/[0-9]*/status | cut -d/ -f3)" "$exl3"/*.safetensors
   for ((i = 1; i < ${#pids[@]}; i++)); do memory "${names[i]}" "${pids[i]}" "$q4km"; done
 }

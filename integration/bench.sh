@@ -30,7 +30,7 @@ tacho() {
 }
 llama() {
   local flags=$*
-  servers+=(--name "llama ${flags/-md $small /}" --url "$url" --start
+  servers+=(--name "llama -np $parallel ${flags/-md $small /}" --url "$url" --start
     ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
 }
 # both_attentions FLAGS adds llama-server with flash attention on, and off.
@@ -46,9 +46,12 @@ compare() {
     ;;
   mixed)
     model=$(gguf 360M) parallel=8 && tacho && both_attentions -no-kvu && llama -kvu -fa on
+    parallel=1 && both_attentions
     ;;
   shared-prefix)
-    model=$(gguf 135M) parallel=8 && tacho && both_attentions -no-kvu && llama -kvu -fa on
+    model=$(gguf 135M) parallel=8 && tacho && llama -no-kvu -fa on
+    # Each slot computes the prefix for itself, so one is best.
+    parallel=1 && both_attentions -sps 0 && llama -fa on
     ;;
   edit-ngram)
     workload=edit model=$(gguf 1.7B) && tacho --set draft.ngram=true && both_attentions --spec-type ngram-simple

@@ -28,7 +28,7 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 WORDS = ["ferry", "harbour", "the", "of", "plum", "kettle", "north", "road", "a", "jam"]
 # The best of llama-server's settings differs with the workload.
-PEER_FLAGS = ["-np 4 -fa on", "-np 4 -fa off", "-np 16 -fa on"]
+PEER_FLAGS = ["-np 1 -fa on", "-np 4 -fa on", "-np 4 -fa off", "-np 16 -fa on"]
 
 Body = dict[str, Any]
 
