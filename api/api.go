@@ -43,7 +43,7 @@ func (s Server) Handler() http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
 	router.HandleMethodNotAllowed = true
-	router.Use(begin, gin.CustomRecoveryWithWriter(s.Log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Error}), recovered))
+	router.Use(begin, s.logFaults, gin.CustomRecoveryWithWriter(s.Log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Error}), recovered))
 	if origins := s.Config.CORS.Origins; len(origins) > 0 {
 		router.Use(crossOrigin(origins))
 	}
@@ -76,6 +76,14 @@ func begin(c *gin.Context) {
 		wire.Begin(c, anthropic.Error)
 	} else {
 		wire.Begin(c, wire.OpenAIError)
+	}
+}
+
+// logFaults lets the operator find, by its request id, an error whose details the caller may not have been told.
+func (s Server) logFaults(c *gin.Context) {
+	if c.Next(); len(c.Errors) > 0 && c.Writer.Status() >= http.StatusInternalServerError {
+		e := wire.ExchangeOf(c)
+		s.Log.Warn("failed", "id", e.ID, "api", e.API, "error", hclog.Quote(c.Errors.Last().Error()))
 	}
 }
 

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bufio"
 	"fmt"
 	"net/http"
 	"os"
@@ -122,6 +123,31 @@ func TestSignalsDrain(t *testing.T) {
 			require.Zero(t, s.cmd.ProcessState.ExitCode())
 		}
 	}
+}
+
+func TestAServerWhoseLogHasNoReaderStillDrains(t *testing.T) {
+	t.Parallel()
+	f, data := shelf(t.TempDir()), t.TempDir()
+	hcl := f.model(t, "m", "", "")
+	log, writer, err := os.Pipe()
+	require.NoError(t, err)
+	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, "TACHO_DATA_DIR="+data), writer, writer
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Process.Kill() })
+	require.NoError(t, writer.Close())
+	first, err := bufio.NewReader(log).ReadString('\n')
+	require.NoError(t, err)
+	_, url, _ := strings.Cut(strings.TrimSpace(first), "url=")
+	s := &server{url: url}
+	finish := f.heldStream(t, s, "m")
+
+	// Ctrl-C reaches a tee and the server together.
+	require.NoError(t, log.Close())
+	require.NoError(t, cmd.Process.Signal(syscall.SIGINT))
+	finish()
+	require.NoError(t, cmd.Wait())
+	require.Equal(t, 2, serveIn(t, data, hcl).get(t, "/v1/requests?outcome=ok").count(t, "data.#"))
 }
 
 func TestHealthWaitsForPreloads(t *testing.T) {

@@ -186,7 +186,7 @@ func TestReloadDropsNoStream(t *testing.T) {
 	streams := []func(){f.heldStream(t, s, "changed"), f.heldStream(t, s, "kept"), f.heldStream(t, s, "removed")}
 	hcl := f.model(t, "changed", "", "context = 50") + f.model(t, "kept", "", `aliases = ["k"]`) + f.model(t, "new", "", "preload = true")
 	s.reload(t, hcl)
-	s.awaitLoaded(t, "kept new")
+	s.awaitLoaded(t, "kept new") // The changed one's load is held with its stream.
 	require.Equal(t, http.StatusNotFound, s.post(t, chatRoute, tell("removed", "a")).status)
 	for _, finish := range streams {
 		finish()

@@ -15,11 +15,14 @@ import (
 
 // serveScriptedEngine makes the test binary an engine, for the faults that a real one will not show on demand.
 // Its source is a folder. A load waits while that holds a file "hold", and aborts if it holds "abort".
+// An inspection waits while it holds "hold-inspect".
 func serveScriptedEngine() {
 	sdk.Serve(sdk.Plugin{
 		Name: "scripted",
-		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
-			return sized{scripted{m.Source.Path}}.Info(), nil
+		Inspect: func(ctx context.Context, m sdk.ModelSpec) (sdk.Info, error) {
+			s := scripted{m.Source.Path}
+			s.waitWhile(ctx, "hold-inspect")
+			return sized{s}.Info(), nil
 		},
 		Open: func(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 			s := scripted{r.Model.Source.Path}
@@ -54,8 +57,10 @@ func (s scripted) has(file string) bool {
 	return err == nil
 }
 
-func (s scripted) wait(ctx context.Context) {
-	for s.has("hold") && ctx.Err() == nil {
+func (s scripted) wait(ctx context.Context) { s.waitWhile(ctx, "hold") }
+
+func (s scripted) waitWhile(ctx context.Context, file string) {
+	for s.has(file) && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 }

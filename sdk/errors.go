@@ -26,7 +26,8 @@ const (
 	Crashed
 )
 
-// Error is a failure whose kind survives the process boundary. Its message reaches the client.
+// Error is a failure whose kind survives the process boundary. Its message reaches the client, though a key
+// that is not an admin sees only those of Invalid, ContextLength and Unsupported.
 type Error struct {
 	Kind    ErrorKind
 	Message string

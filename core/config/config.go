@@ -39,6 +39,8 @@ type Config struct {
 	// Dir is where relative sources start: the config file's folder, or the working directory.
 	Dir      string   `koanf:"-"`
 	Identity Identity `koanf:"-"`
+	// SecretVariables names the variables that hold the secrets of Keys.
+	SecretVariables []string `koanf:"-"`
 }
 
 // TLS names PEM files: both, or neither.

@@ -124,7 +124,7 @@ func (l *loader) evaluate(path keyPath, attribute *hclsyntax.Attribute) any {
 		return nil
 	}
 	written := spellingsOf(attribute.Expr.Range().SliceBytes(l.text))
-	result, diagnostics := attribute.Expr.Value(l.functions(written))
+	result, diagnostics := attribute.Expr.Value(l.functions(path, written))
 	for _, d := range diagnostics {
 		detail := d.Detail
 		if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && call.FunctionCallError() != nil {

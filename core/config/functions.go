@@ -12,9 +12,13 @@ import (
 )
 
 // functions are what the file may call, to keep secrets out of it.
-func (l *loader) functions(written *spellings) *hcl.EvalContext {
+func (l *loader) functions(path keyPath, written *spellings) *hcl.EvalContext {
+	env := func(name string) (string, error) {
+		l.noteVariable(path, name)
+		return l.envFunction(name)
+	}
 	return &hcl.EvalContext{Functions: map[string]function.Function{
-		"env":  textFunction("name", written, l.envFunction),
+		"env":  textFunction("name", written, env),
 		"file": textFunction("path", written, l.fileFunction),
 	}}
 }

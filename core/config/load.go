@@ -34,8 +34,8 @@ type Options struct {
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
 	// Inspect has an engine look at the options of a model that has no source.
 	Inspect func(m Model, blocks map[string]Engine) error
-	// BeforeChecks, which may be nil, is told the log_format before any engine is asked anything.
-	BeforeChecks func(logFormat string)
+	// BeforeChecks, which may be nil, sees the merged config before any engine is started.
+	BeforeChecks func(*Config)
 	// Excuse, which may be nil, accepts an engine's error as its model's problem, and not the config's.
 	Excuse func(model string, err error) bool
 	// CheckTemplate says whether a chat template can be read and compiled.
@@ -65,8 +65,9 @@ func Load(o Options) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("merging the configuration: %w", err)
 	}
+	c.SecretVariables = l.secretVariables(c.Keys)
 	if o.BeforeChecks != nil {
-		o.BeforeChecks(c.LogFormat)
+		o.BeforeChecks(c)
 	}
 	l.check(c)
 	if err := l.err(); err != nil {
@@ -80,7 +81,9 @@ type loader struct {
 	Options
 	problems
 	environ map[string]string
-	workDir string
+	// readForKeys names the variables that env() read for a key's secret.
+	readForKeys []string
+	workDir     string
 	// text is the file's.
 	text []byte
 	// top is the origin of the configuration as a whole.

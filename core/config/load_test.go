@@ -221,7 +221,7 @@ engine "bare" { command = ["python3"] }
 	const qwen = "Org/Qwen2.5:Q4"
 	require.Equal(t, &Config{
 		Listen: "0.0.0.0:9000", DataDir: "/home/ann/data", DefaultModel: qwen, LogLevel: "debug",
-		AllowKeyless: true, AllowedHosts: []string{"llm.example.com"}, Dir: dir,
+		AllowKeyless: true, AllowedHosts: []string{"llm.example.com"}, Dir: dir, SecretVariables: []string{"ONE"},
 		LogFormat: "json", MaxLoaded: 2, Memory: Memory{RAM: new(Bytes(20e9))},
 		CORS:    CORS{[]string{"https://chat.example.com", "http://localhost:443", "app://obsidian.md", "*"}},
 		History: History{7 * 24 * time.Hour, 5}, Responses: Responses{MaxSize: 1e6},

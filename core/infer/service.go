@@ -15,9 +15,10 @@ import (
 // Service runs requests on a pool's models.
 type Service struct {
 	pool     *pool.Pool
+	catalog  *pool.Catalog
 	reporter *report.Reporter
 	// ledgers holds a *ledger under each model's name, so that it outlasts a reload.
-	ledgers sync.Map
+	ledgers *sync.Map
 }
 
 type ledger struct {
@@ -28,7 +29,14 @@ type ledger struct {
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
-	return &Service{pool: models, reporter: reporter}
+	return &Service{pool: models, catalog: models.Catalog(), reporter: reporter, ledgers: new(sync.Map)}
+}
+
+// With returns the service for the models of another config.
+func (s *Service) With(catalog *pool.Catalog) *Service {
+	next := *s
+	next.catalog = catalog
+	return &next
 }
 
 func (s *Service) ledger(model *pool.Model) *ledger {
@@ -46,7 +54,7 @@ func (s *Service) Snapshot(models ...*pool.Model) ([]pool.Status, report.Memory)
 
 // Models lists those that the caller may use.
 func (s *Service) Models(caller Caller) (models []*pool.Model) {
-	for _, m := range s.pool.Models() {
+	for _, m := range s.catalog.Models() {
 		if caller.mayUse(m.Name) {
 			models = append(models, m)
 		}
@@ -62,7 +70,7 @@ func (e *UnknownModelError) Unwrap() error { return e.Cause }
 
 // Find returns the model that a request means.
 func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
-	if m := s.pool.Find(name); m != nil && caller.mayUse(m.Name) {
+	if m := s.catalog.Find(name); m != nil && caller.mayUse(m.Name) {
 		return m, nil
 	}
 	models := s.Models(caller)

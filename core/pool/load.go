@@ -41,15 +41,13 @@ type lessons struct {
 }
 
 func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
-	if err := r.recipe.Unchecked; err != nil {
-		return nil, fmt.Errorf("%w. Its options are unchecked: once the engine works, a reload (SIGHUP) checks them again", err)
-	}
 	began := time.Now()
 	r.log.Info("loading", "source", r.recipe.Source)
-	instance, err := r.open(ctx, l)
-	if _, ok := errors.AsType[*sdk.Relaunch](err); ok {
-		instance, err = r.open(ctx, l)
-	}
+	var instance *Instance
+	err := r.withPrepared(ctx, func(process *host.Process, request sdk.OpenRequest) (err error) {
+		instance, err = r.open(ctx, l, process, request)
+		return err
+	})
 	if err != nil {
 		r.proven = ""
 		return nil, err
@@ -57,7 +55,7 @@ func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
 	r.prepareChat(instance)
 	r.description.Store(newDescription(instance.Info, instance.Template, true))
 	info := instance.Info
-	fields := []any{"engine", r.Engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
+	fields := []any{"engine", r.engine(), "device", info.Device, "context", info.Context, "parallel", info.Parallel}
 	if l.maxKV > 0 {
 		fields = append(fields, "max_kv_tokens", l.maxKV)
 	}
@@ -71,41 +69,86 @@ func (r *runner) load(ctx context.Context, l *life) (*Instance, error) {
 	return instance, nil
 }
 
-// open has the model's engine load it. Nothing is evicted until the engine has run and accepted the files.
-func (r *runner) open(ctx context.Context, l *life) (_ *Instance, err error) {
-	spec, chosen, err := r.download(ctx)
-	if err != nil {
-		return nil, err
+// rehearse does all of a load that needs no room, to see that it would get that far.
+func (r *runner) rehearse(ctx context.Context) error {
+	r.log.Info("checking the changed model", "source", r.recipe.Source)
+	return r.withPrepared(ctx, func(process *host.Process, _ sdk.OpenRequest) error {
+		process.Kill()
+		return nil
+	})
+}
+
+// withPrepared gives use an engine that has prepared the model, and ends that engine if anything fails.
+// It obeys one [sdk.Relaunch].
+func (r *runner) withPrepared(ctx context.Context, use func(*host.Process, sdk.OpenRequest) error) error {
+	if err := r.recipe.Unchecked; err != nil {
+		return fmt.Errorf("%w. Its options are unchecked: once the engine works, a reload (SIGHUP) checks them again", err)
 	}
-	process := chosen.Process
-	defer func() {
+	for relaunched := false; ; relaunched = true {
+		spec, chosen, err := r.download(ctx)
 		if err != nil {
-			process.Abandon(err)
+			return err
 		}
-	}()
-	dir := filepath.Join(r.recipe.dataDir, "plugins", chosen.Engine)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("making the engine's folder under data_dir: %w", err)
-	}
-	request := sdk.OpenRequest{Model: spec, Dir: dir, Progress: func(stage string) { r.log.Info(stage) }}
-	defer func() {
-		if relaunch, ok := errors.AsType[*sdk.Relaunch](err); ok {
+		request, err := r.prepare(ctx, spec, chosen)
+		if err == nil {
+			err = use(chosen.Process, request)
+		}
+		if err != nil {
+			chosen.Process.Abandon(err)
+		}
+		relaunch, asked := errors.AsType[*sdk.Relaunch](err)
+		if asked {
 			r.relaunch = map[string]map[string]string{chosen.Engine: relaunch.Env}
 		}
-	}()
-	if err := process.Plugin.Prepare(ctx, request); err != nil {
-		return nil, err
+		if !asked || relaunched {
+			return err
+		}
+	}
+}
+
+// prepare checks all that can be checked while other models are loaded.
+func (r *runner) prepare(ctx context.Context, spec sdk.ModelSpec, chosen host.Choice) (sdk.OpenRequest, error) {
+	request := sdk.OpenRequest{Model: spec, Dir: filepath.Join(r.recipe.dataDir, "plugins", chosen.Engine), Progress: r.progress}
+	if err := os.MkdirAll(request.Dir, 0o700); err != nil {
+		return request, fmt.Errorf("making the engine's folder under data_dir: %w", err)
 	}
 	r.estimate(ctx, spec, chosen)
+	// A model that can never fit is not worth converting.
+	if err := r.refusal(); err != nil {
+		return request, err
+	}
+	return request, chosen.Process.Plugin.Prepare(ctx, request)
+}
+
+func (r *runner) refusal() error {
+	p := r.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.weightless {
+		return nil
+	}
+	return p.limits.refusal(&r.seat, only(p.seats(), func(s *seat) bool { return s.placed && !s.weightless && s.name != r.name }))
+}
+
+func (r *runner) progress(stage string) {
+	r.log.Info(stage)
+	r.pool.mu.Lock()
+	defer r.pool.mu.Unlock()
+	r.heard = time.Now()
+}
+
+// open waits for room, and has the engine load the model there.
+func (r *runner) open(ctx context.Context, l *life, process *host.Process, request sdk.OpenRequest) (*Instance, error) {
 	if err := r.awaitRoom(ctx, l); err != nil {
 		return nil, err
 	}
+	r.pool.limitCaches()
 	request.Model.MaxKVTokens = l.maxKV
 	backend, err := process.Plugin.Open(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	r.proven = chosen.Engine
+	r.proven = r.engine()
 	return &Instance{Backend: backend, Info: backend.Info(), Loaded: time.Now(), Plugin: process.Plugin, runner: r, process: process}, nil
 }
 

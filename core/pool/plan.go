@@ -11,6 +11,9 @@ import (
 // requests are served in batches, and not with a swap between each two.
 const patience = 5 * time.Second
 
+// stuckAfter is how long a load that requests wait for may be silent, while it holds up another model or replaces one.
+const stuckAfter = 10 * time.Minute
+
 // phase is how far a model is on its way into memory, or out.
 type phase int
 
@@ -41,9 +44,13 @@ type seat struct {
 	preloading bool
 	// retired has left the config. dismissed is to be unloaded at an admin's word, and takes no more requests.
 	retired, dismissed bool
+	// replacing has yet to load, and an earlier config of the model takes over if it cannot.
+	replacing bool
 	// draining takes no more requests, because another model needs its room.
 	draining               bool
 	waitingSince, lastUsed time.Time
+	// heard is when its load began, or last reported a stage.
+	heard time.Time
 }
 
 func (s *seat) idle() bool      { return s.phase == loaded && s.running == 0 }
@@ -80,9 +87,11 @@ type room struct {
 type plan struct {
 	// open holds the models that may load.
 	open map[*seat]room
-	// end holds those to unload, for a [reason], and those that cannot load, for a [noRoomError] or [errPutOff].
+	// end holds those to unload, for a [reason], and those that cannot load, for any other error.
 	end   map[*seat]error
 	drain []*seat
+	// evicting holds the models for which others are unloaded or drained.
+	evicting []*seat
 	// wake is when to decide again if nothing happens, or zero.
 	wake time.Time
 }
@@ -147,13 +156,21 @@ func (p *planner) due(s *seat) error {
 		return byAdmin
 	case s.retired && unwanted:
 		return byReload
-	case s.ttl == 0 || !unwanted || s.phase != loaded:
-		return nil
-	case p.now.Sub(s.lastUsed) >= s.ttl:
+	case s.replacing && s.phase == opening && s.queued > 0 && p.reached(s.heard.Add(stuckAfter)):
+		return errStuck
+	case s.ttl > 0 && unwanted && s.phase == loaded && p.reached(s.lastUsed.Add(s.ttl)):
 		return expired
 	}
-	p.wakeBy(s.lastUsed.Add(s.ttl))
 	return nil
+}
+
+// reached reports that a deadline has come. If it has not, the pool decides again when it does.
+func (p *planner) reached(deadline time.Time) bool {
+	if p.now.Before(deadline) {
+		p.wakeBy(deadline)
+		return false
+	}
+	return true
 }
 
 // trim evicts idle models when the loaded ones have outgrown the limits, or the limits have shrunk.
@@ -185,25 +202,43 @@ func (p *planner) place(s *seat) {
 		}
 		return
 	}
-	switch deadline := s.waitingSince.Add(patience); {
+	p.interrupt(s, victims)
+	victims = only(victims, func(v *seat) bool { return v.phase != closing })
+	switch {
 	case !slices.ContainsFunc(victims, func(v *seat) bool { return !v.idle() }):
 		for _, v := range victims {
 			p.stop(v, evicted)
 		}
-	case p.now.Before(deadline):
-		p.wakeBy(deadline)
+	case !p.reached(s.waitingSince.Add(patience)):
 		return
 	default:
 		for _, v := range victims {
 			p.drain = append(p.drain, p.original[v])
 		}
 	}
+	if slices.ContainsFunc(victims, func(v *seat) bool { return v.phase != opening }) {
+		p.evicting = append(p.evicting, p.original[s])
+	}
 	// From here the room is promised, so that those who came later cannot take it.
 	p.staying = append(without(p.staying, victims...), s)
 	// An engine plans by the free VRAM that it sees, so two must not look at once.
-	racing := slices.ContainsFunc(p.present, func(o *seat) bool { return o.phase <= opening && s.competesForGPU(o) })
-	if len(victims) == 0 && !racing && !p.crowded(s, p.present) {
+	racing := only(p.present, func(o *seat) bool { return o.phase <= opening && s.competesForGPU(o) })
+	p.interrupt(s, racing)
+	if len(victims)+len(racing) == 0 && !p.crowded(s, p.present) {
 		p.open[p.original[s]], p.present = allotted, append(p.present, s)
+	}
+}
+
+// interrupt ends the loads, among the models in the way of s, that nobody waits for or that are stuck.
+func (p *planner) interrupt(s *seat, inTheWay []*seat) {
+	for _, o := range only(inTheWay, func(o *seat) bool { return o.phase == opening }) {
+		deadline, why := o.heard.Add(stuckAfter), errStuck
+		if s.queued > 0 && o.queued == 0 {
+			deadline, why = s.waitingSince.Add(patience), errAbandoned
+		}
+		if p.reached(deadline) {
+			p.stop(o, why)
+		}
 	}
 }
 

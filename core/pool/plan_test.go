@@ -47,7 +47,13 @@ func weightless(s *seat) { s.weightless = true }
 func queued(s *seat)     { s.queued = 1 }
 func unasked(s *seat)    { s.queued = 0 }
 func preload(s *seat)    { s.preload, s.preloading, s.queued = true, s.phase != loaded, 0 }
+func replacing(s *seat)  { s.replacing = true }
 func hourToLive(s *seat) { s.ttl = time.Hour }
+
+// silentFor is a load that has said nothing for that many minutes.
+func silentFor(minutes time.Duration) trait {
+	return func(s *seat) { s.phase, s.heard = opening, noon.Add(-minutes*time.Minute) }
+}
 
 func in(p phase) trait          { return func(s *seat) { s.phase = p } }
 func measured(ram int64) trait  { return func(s *seat) { s.used = sdk.Some(footprint{ram: ram * gb}) } }
@@ -122,6 +128,16 @@ func TestDecide(t *testing.T) {
 	check("its own queue does not keep it", one, "end a: evicted", resident("a", 1, 0, draining, queued), newcomer("b", 1, overdue))
 	check("a drain stays where it began", two, "drain a", resident("a", 1, 0, busy, draining), resident("b", 1, 9, busy), newcomer("c", 1, overdue))
 	check("a drain ends with its reason", one, "end b: "+errPutOff.Error(), resident("a", 1, 0, busy, draining), newcomer("b", 1, overdue, unasked))
+
+	abandoned, stuck := "end a: "+errAbandoned.Error(), "end a: "+errStuck.Error()
+	check("a load that nobody waits for has a while", one, "wake in 5s", resident("a", 1, 0, silentFor(0)), newcomer("b", 1))
+	check("and then gives way", one, abandoned, resident("a", 1, 0, silentFor(0)), newcomer("b", 1, overdue))
+	check("on a GPU that has room too", machine, abandoned, resident("a", 1, 0, pinned, onGPU(), silentFor(0)), newcomer("b", 1, overdue, onGPU()))
+	check("but not if it is in nobody's way", two, "open b in 1", resident("a", 1, 0, silentFor(99)), newcomer("b", 1, overdue))
+	check("nor to a preload", machine, "wake in 10m0s", resident("a", 1, 0, onGPU(), silentFor(0)), newcomer("b", 1, overdue, preload, onGPU()))
+	check("a load that is waited for goes on", one, "drain a; wake in 1m0s", resident("a", 1, 0, silentFor(9), queued), newcomer("b", 1, overdue))
+	check("until it is stuck", one, stuck, resident("a", 1, 0, silentFor(10), queued), newcomer("b", 1))
+	check("a stuck replacement ends", one, stuck, resident("a", 1, 0, silentFor(10), queued, replacing))
 
 	check("too large", budget, "end b: it needs 101.0 GB of RAM, and the budget is 100.0 GB (memory.ram)"+advice+"ram",
 		resident("a", 1, 1), newcomer("b", 200, shrinksTo(101)))

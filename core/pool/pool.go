@@ -21,18 +21,23 @@ type Pool struct {
 	hub     *hub.Client
 	metrics *report.Metrics
 	log     hclog.Logger
-	catalog atomic.Pointer[catalog]
+	catalog atomic.Pointer[Catalog]
 
 	// ctx bounds every load and every engine, whichever request began it.
 	ctx         context.Context
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
 
+	// limiting keeps the limits on prompt caches in order. It is taken before mu.
+	limiting sync.Mutex
+
 	mu     sync.Mutex
 	limits limits
 	// runners are those of the catalog, and retired ones that are still in use.
 	runners []*runner
 	alarm   *time.Timer
+	// cancelChecks ends the last reload's checks of changed models.
+	cancelChecks context.CancelFunc
 	// started is set once the first config's preloads have all been tried.
 	started bool
 }
@@ -41,23 +46,17 @@ type Pool struct {
 func New(c *config.Config, downloads *hub.Client, metrics *report.Metrics, log hclog.Logger) *Pool {
 	p := &Pool{hub: downloads, metrics: metrics, log: log}
 	p.ctx, p.stop = context.WithCancel(context.Background())
-	p.catalog.Store(&catalog{})
+	p.catalog.Store(&Catalog{})
 	p.Reload(c)
 	metrics.WatchModels(p.scrape)
 	return p
 }
 
-// Models lists the models by name.
-func (p *Pool) Models() []*Model { return p.catalog.Load().models }
+// Catalog returns the models of the latest config.
+func (p *Pool) Catalog() *Catalog { return p.catalog.Load() }
 
-// Find returns the model with that name or alias, the default one for an empty name, or nil.
-func (p *Pool) Find(name string) *Model {
-	c := p.catalog.Load()
-	if name == "" || c.fallback != nil && c.fallback.Config.AnyName {
-		return c.fallback
-	}
-	return c.byName[name]
-}
+// Models lists the models of the latest config by name.
+func (p *Pool) Models() []*Model { return p.Catalog().Models() }
 
 // Close abandons the loads and stops the engines.
 func (p *Pool) Close() {
@@ -71,6 +70,12 @@ func (p *Pool) change(event func()) {
 	defer p.mu.Unlock()
 	event()
 	p.settle()
+}
+
+func (p *Pool) enlist(r *runner) {
+	if !slices.Contains(p.runners, r) {
+		p.runners = append(p.runners, r)
+	}
 }
 
 func (p *Pool) seats() []*seat {
@@ -93,13 +98,16 @@ func (p *Pool) settle() {
 	plan := p.limits.decide(p.seats(), now)
 	for _, r := range p.runners {
 		r.drain(slices.Contains(plan.drain, &r.seat))
+		if slices.Contains(plan.evicting, &r.seat) {
+			r.life.evicted = true
+		}
 		room, opens := plan.open[&r.seat]
 		switch cause := plan.end[&r.seat]; {
 		case cause != nil:
 			r.phase = closing
 			r.life.end(cause)
 		case opens:
-			r.phase, r.placed, r.held, r.life.maxKV = opening, true, room.footprint, room.maxKV
+			r.phase, r.placed, r.held, r.heard, r.life.maxKV = opening, true, room.footprint, now, room.maxKV
 			close(r.life.room)
 		case r.queued > 0 && r.accepts():
 			r.admit()

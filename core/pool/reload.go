@@ -1,22 +1,19 @@
 package pool
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"os"
 	"reflect"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/sdk"
 )
-
-// catalog is the models of one config.
-type catalog struct {
-	models   []*Model
-	byName   map[string]*Model
-	fallback *Model
-}
 
 // recipe is all of the config that goes into a load, so a model whose recipe is the same can keep its engine.
 type recipe struct {
@@ -43,42 +40,90 @@ func newRecipe(c *config.Config, m config.Model) recipe {
 	return r
 }
 
-// Reload puts a config in force. A model that it changes or removes is unloaded once its requests have ended.
-func (p *Pool) Reload(c *config.Config) {
+// Reload puts a config in force, and returns its models. A model that it removes is unloaded once its requests have
+// ended. One that it changes serves as before until the change has passed its checks, which may need a download.
+// When all have been checked, checked gets the errors of those that stay as they were.
+func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
 	limits, recipes := newLimits(c), map[string]recipe{}
 	for name, m := range c.Models {
 		recipes[name] = newRecipe(c, m)
 	}
+	ctx, cancel := context.WithCancel(p.ctx)
+	next, verdict := &Catalog{byName: map[string]*Model{}}, make(chan error, 1)
 	p.change(func() {
-		old, next := p.catalog.Load(), &catalog{byName: map[string]*Model{}}
+		if p.cancelChecks != nil {
+			p.cancelChecks()
+		}
+		var checks []func() error
+		old := p.catalog.Load()
 		for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-			m := &Model{Name: name, Config: c.Models[name]}
-			if was := old.byName[name]; was != nil && was.Name == name && reflect.DeepEqual(was.recipe, recipes[name]) {
-				m.runner = was.runner
-			} else {
-				m.runner = p.add(name, recipes[name])
+			m := &Model{Name: name, Config: c.Models[name], versions: &versions{}}
+			if was := old.byName[name]; was != nil && was.Name == name {
+				m.versions = was.versions
 			}
-			m.configure(m.Config)
+			if check := p.update(ctx, m, recipes[name]); check != nil {
+				checks = append(checks, check)
+			}
 			next.models, next.byName[name] = append(next.models, m), m
 			for _, alias := range m.Config.Aliases {
 				next.byName[alias] = m
 			}
 		}
 		for _, m := range old.models {
-			if now := next.byName[m.Name]; now == nil || now.runner != m.runner {
-				m.retired, m.unasked, m.preloading = true, false, false
+			if _, kept := c.Models[m.Name]; !kept {
+				m.runner().retire()
 			}
 		}
-		p.limits, next.fallback = limits, next.byName[c.DefaultModel]
+		p.limits, p.cancelChecks, next.defaultModel = limits, cancel, next.byName[c.DefaultModel]
 		p.catalog.Store(next)
+		p.supervisors.Go(func() { verdict <- all(checks) })
 	})
+	return next, verdict
 }
 
-func (p *Pool) add(name string, recipe recipe) *runner {
-	r := &runner{Created: time.Now(), pool: p, recipe: recipe, log: p.log.With("model", name), seat: seat{name: name, devices: recipe.Devices}}
-	p.runners = append(p.runners, r)
-	p.metrics.AddModel(name, string(evicted), string(expired), string(byAdmin), string(byReload))
-	return r
+// update gives a model its new config, or returns the check that must do so.
+func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func() error) {
+	m.config = m.Config
+	old := m.runner()
+	if old != nil && reflect.DeepEqual(old.recipe, recipe) {
+		m.rejected = false
+		old.configure(m.Config)
+		return nil
+	}
+	next := &runner{
+		created: time.Now(), pool: p, versions: m.versions, recipe: recipe, log: p.log.With("model", m.Name),
+		seat: seat{name: m.Name, devices: recipe.Devices},
+	}
+	p.metrics.AddModel(m.Name, string(evicted), string(expired), string(byAdmin), string(byReload))
+	if old == nil || old.broken() {
+		m.rejected, next.replacing = false, m.previous != nil
+		m.switchTo(next)
+		return nil
+	}
+	wasLoaded := old.phase == loaded
+	return func() error { return m.replace(ctx, next, wasLoaded) }
+}
+
+// all runs several checks at a time, so that one model's download holds up no other.
+func all(checks []func() error) error {
+	var running errgroup.Group
+	running.SetLimit(inspectors)
+	errs := make([]error, len(checks))
+	for i, check := range checks {
+		running.Go(func() error {
+			errs[i] = check()
+			return nil
+		})
+	}
+	_ = running.Wait()
+	return errors.Join(errs...)
+}
+
+// Stale reports that a model runs as an older config had it, because its change was bad.
+func (p *Pool) Stale() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.Models(), func(m *Model) bool { return m.rejected })
 }
 
 // configure takes the keys that need no load. The reload may have mended what made a preload fail, so that is tried again.

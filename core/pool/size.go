@@ -104,7 +104,12 @@ func (r *runner) measure(ctx context.Context, instance *Instance) {
 	if !answered && r.phase != opening {
 		return
 	}
-	r.held = footprint{max(claimed.ram, stats.RAM.Or(0)), max(claimed.vram, stats.VRAM.Or(0))}
+	ram := stats.RAM.Or(0)
+	if info.Abilities.CacheLimiter && !r.recipe.cache.RAM.IsSet() {
+		// Such a cache gives way to models, so it must not cost one its place.
+		r.life.cache, ram = instance.Backend.(sdk.CacheLimiter), ram-stats.CacheRAM
+	}
+	r.held = footprint{max(claimed.ram, ram), max(claimed.vram, stats.VRAM.Or(0))}
 	r.used, r.usedKV = sdk.Some(r.held), r.life.maxKV
 	if total, known := stats.VRAMTotal.Get(); known {
 		// What is neither free nor a model's belongs to the driver and to other programs.

@@ -12,15 +12,6 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Download brings all that a load needs onto this machine, and returns what the engine would be asked to open.
-func (r *runner) Download(ctx context.Context) (sdk.ModelSpec, error) {
-	spec, chosen, err := r.download(ctx)
-	if err == nil {
-		chosen.Process.Kill()
-	}
-	return spec, err
-}
-
 // download leaves the chosen engine running, unless it fails.
 func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.Choice, err error) {
 	spec = r.recipe.Spec()
@@ -58,7 +49,7 @@ func (r *runner) fetch(ctx context.Context, engine, written string) (sdk.Source,
 	}
 	snapshot, err := r.pool.hub.Resolve(ctx, source)
 	if err != nil {
-		return sdk.Source{}, host.Choice{}, err
+		return sdk.Source{}, host.Choice{}, sourceError{err}
 	}
 	chosen, err := r.launcher(r.relaunch).Fetch(ctx, engine, snapshot, r.recipe.Spec())
 	return snapshot.Source, chosen, err
@@ -97,7 +88,7 @@ func (r *runner) localValue(ctx context.Context, field sdk.Field, value any) (_ 
 	}
 	snapshot, err := r.pool.hub.ResolveAddOn(ctx, source)
 	if err != nil {
-		return nil, err
+		return nil, sourceError{err}
 	}
 	return snapshot.Source.Path, nil
 }

@@ -27,16 +27,15 @@ func (p *Pool) Snapshot(models ...*Model) ([]Status, report.Memory) {
 	defer p.mu.Unlock()
 	states := make([]Status, len(models))
 	for i, m := range models {
-		states[i] = m.status()
+		states[i] = m.runner().status()
 	}
 	return states, p.memory()
 }
 
 // State is that of [Status].
-func (r *runner) State() string {
-	r.pool.mu.Lock()
-	defer r.pool.mu.Unlock()
-	return r.status().State
+func (m *Model) State() string {
+	states, _ := m.runner().pool.Snapshot(m)
+	return states[0].State
 }
 
 func (r *runner) status() Status {
@@ -69,7 +68,7 @@ func (p *Pool) Health() string {
 	switch {
 	case !p.started:
 		return "loading"
-	case slices.ContainsFunc(p.Models(), func(m *Model) bool { return !m.preload || m.failure == nil }):
+	case slices.ContainsFunc(p.Models(), func(m *Model) bool { return !m.runner().preload || m.runner().failure == nil }):
 		return "ok"
 	}
 	return "error"
@@ -83,11 +82,12 @@ func (p *Pool) scrape() ([]report.ModelState, report.Memory) {
 	defer p.mu.Unlock()
 	states := make([]report.ModelState, len(p.Models()))
 	for i, m := range p.Models() {
-		states[i] = report.ModelState{Name: m.Name, Loaded: m.phase == loaded}
-		if l := m.life; m.phase == loaded {
-			l.scrapes.Add(1)
+		r := m.runner()
+		states[i] = report.ModelState{Name: m.Name, Loaded: r.phase == loaded}
+		if l := r.life; r.phase == loaded {
+			l.calls.Add(1)
 			asking.Go(func() {
-				defer l.scrapes.Done()
+				defer l.calls.Done()
 				states[i].Stats, states[i].HasStats = l.instance.stats(p.ctx)
 			})
 		}

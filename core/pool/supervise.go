@@ -5,28 +5,16 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 const (
-	maxBackoff = time.Minute
 	// steadyAfter is how long an engine must have run for its crash to count as a first one.
 	steadyAfter = time.Minute
 	// closeTimeout lets an engine write its prompt cache to disk.
 	closeTimeout = 9 * time.Second
 )
-
-var (
-	errShutdown = errors.New("the server is shutting down")
-	errCrashed  = errors.New("its engine crashed")
-)
-
-// backoff is the wait after that many failures in a row: none, then 1 s, doubling.
-func backoff(failures int) time.Duration {
-	if failures <= 1 {
-		return 0
-	}
-	return min(time.Second<<min(failures-2, 10), maxBackoff)
-}
 
 // life is one attempt to load a model, and what becomes of it.
 type life struct {
@@ -37,8 +25,13 @@ type life struct {
 	// maxKV is the most KV tokens that the room holds, or 0 for no limit.
 	maxKV    int
 	instance *Instance
-	// scrapes are reading the instance's figures. They hold off its closing, and are no use of the model.
-	scrapes sync.WaitGroup
+	// evicted says that other models were unloaded or drained for it.
+	evicted bool
+	// cache is set if the pool sizes the instance's prompt cache. The pool's limiting guards cacheLimit.
+	cache      sdk.CacheLimiter
+	cacheLimit sdk.Opt[int64]
+	// calls are the pool's own to the instance. They hold off its closing, and are no use of the model.
+	calls sync.WaitGroup
 }
 
 // start begins a life. The caller holds the pool's lock.
@@ -76,10 +69,12 @@ func (r *runner) awaitRoom(ctx context.Context, l *life) error {
 // serve offers the instance to requests until its life is ended or its engine crashes, and says which.
 func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 	r.measure(ctx, instance)
+	r.pool.limitCaches()
 	r.pool.metrics.Loaded(r.name, true)
 	r.pool.change(func() {
 		if r.phase == opening {
 			l.instance, r.phase, r.failure, r.preloading = instance, loaded, nil, false
+			r.served, r.replacing, r.costlyFailures = true, false, 0
 			// Whatever is planned for the model, those who waited for this load are served by it.
 			r.admit()
 		}
@@ -91,6 +86,7 @@ func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 		case <-ticker.C:
 			r.measure(ctx, instance)
 			r.pool.change(func() {})
+			r.pool.limitCaches()
 		case <-ctx.Done():
 			r.withdraw(l)
 			r.close(ctx, instance)
@@ -106,14 +102,14 @@ func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 
 func (r *runner) withdraw(l *life) {
 	r.pool.change(func() { r.phase = closing })
-	l.scrapes.Wait()
+	l.calls.Wait()
 }
 
 func (r *runner) close(ctx context.Context, instance *Instance) {
 	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	if err := instance.Backend.Close(bounded); err != nil {
-		r.log.Warn("the engine did not close its model", "engine", r.Engine(), "error", err)
+		r.log.Warn("the engine did not close its model", "engine", r.engine(), "error", err)
 	}
 	instance.process.Kill()
 	if why, ok := errors.AsType[reason](context.Cause(ctx)); ok {
@@ -125,38 +121,55 @@ func (r *runner) close(ctx context.Context, instance *Instance) {
 // conclude ends a life. A crashed model is restarted, and a preloaded one that failed is tried again; any other
 // waits for its next request.
 func (r *runner) conclude(cause error) {
-	instance, welcome := r.life.instance, !r.retired && !r.dismissed
+	l, welcome := r.life, !r.retired && !r.dismissed
 	r.life, r.phase, r.held, r.gpuRoom = nil, unloaded, footprint{}, 0
 	r.placed, r.dismissed, r.draining, r.preloading = false, false, false, false
 	_, planned := errors.AsType[reason](cause)
-	_, noRoom := errors.AsType[noRoomError](cause)
-	if planned || instance != nil && time.Since(instance.Loaded) > steadyAfter {
+	if planned || l.instance != nil && time.Since(l.instance.Loaded) > steadyAfter {
 		r.failures = 0
 	}
-	wait := time.Second
 	switch {
 	case r.pool.ctx.Err() != nil:
-		r.answer(grant{err: r.unavailable(errShutdown, 0)})
-		return
+		r.answer(grant{err: r.unavailable(ErrShutdown, 0)})
 	case planned:
-		return
 	case errors.Is(cause, errPutOff):
 		r.log.Warn("the model is not loaded", "reason", cause)
 		r.failure = r.unavailable(cause, 0)
-		return
-	case instance != nil && errors.Is(cause, errCrashed):
-		r.failures, r.unasked = r.failures+1, welcome
-		if wait = backoff(r.failures); wait == 0 {
-			return
+	case errors.Is(cause, errAbandoned):
+		r.log.Warn("the model is not loaded", "reason", cause)
+		if r.unasked = welcome && r.preload; l.evicted {
+			// The first time may have been a user who changed their mind.
+			r.costlyFailures++
+			r.rest(cause, doubled(firstCostlyBackoff, r.costlyFailures-1, maxCostlyBackoff))
 		}
-	case !noRoom:
+	case l.instance != nil && errors.Is(cause, errCrashed):
+		r.failures, r.unasked = r.failures+1, welcome
+		r.rest(cause, backoff(r.failures))
+	default:
+		r.failLoad(cause, l.evicted, welcome)
+	}
+}
+
+func (r *runner) failLoad(cause error, evicted, welcome bool) {
+	r.log.Error("the model failed to load", "engine", r.engine(), "error", cause)
+	r.pool.metrics.Loaded(r.name, false)
+	wait := time.Second
+	if _, noRoom := errors.AsType[noRoomError](cause); !noRoom {
 		r.failures, r.unasked = r.failures+1, welcome && r.preload
 		wait = max(wait, backoff(r.failures))
-		fallthrough
-	default:
-		r.log.Error("the model failed to load", "engine", r.Engine(), "error", cause)
-		r.pool.metrics.Loaded(r.name, false)
 	}
-	r.failure = r.unavailable(cause, wait)
-	r.answer(grant{err: r.failure})
+	if evicted {
+		r.costlyFailures++
+		wait = max(wait, doubled(firstCostlyBackoff, r.costlyFailures, maxCostlyBackoff))
+	}
+	r.versions.rollBack(r)
+	r.rest(cause, wait)
+}
+
+// rest refuses the model's requests for a while, those that wait included.
+func (r *runner) rest(cause error, wait time.Duration) {
+	if wait > 0 {
+		r.failure = r.unavailable(cause, wait)
+		r.answer(grant{err: r.failure})
+	}
 }

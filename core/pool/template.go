@@ -31,7 +31,11 @@ func (r *runner) template(info sdk.Info) (t *chat.Template, err error) {
 	case info.Abilities.Chat:
 		err = errors.New("its engine renders chats itself")
 	case r.recipe.ChatTemplate != "":
-		t, err = chat.ReadTemplate(r.recipe.ChatTemplate)
+		if t, err = chat.ReadTemplate(r.recipe.ChatTemplate); err != nil {
+			// Clients see this error, and must not see the path.
+			r.log.Error("the chat_template cannot be used", "error", err)
+			err = errors.New("its chat_template cannot be used, as the server's log says")
+		}
 	case info.ChatTemplate == "":
 		err = errors.New("it has no chat template")
 	default:

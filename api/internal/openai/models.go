@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
@@ -18,16 +17,9 @@ func ListModels(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		models := service.Models(wire.ExchangeOf(c).Caller)
 		cards := make([]gin.H, len(models))
-		// The first description of an unloaded model takes an engine's process.
-		var describing errgroup.Group
-		describing.SetLimit(8)
-		for i, m := range models {
-			describing.Go(func() error {
-				cards[i] = ModelCard(m, m.Describe(c.Request.Context()))
-				return nil
-			})
+		for i, d := range pool.DescribeAll(models) {
+			cards[i] = ModelCard(models[i], d)
 		}
-		_ = describing.Wait()
 		// States of different moments could show both sides of a swap as loaded.
 		states, _ := service.Snapshot(models...)
 		for i, s := range states {
@@ -45,7 +37,7 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 		} else if m, err := service.Find(wire.ExchangeOf(c).Caller, name); err != nil {
 			wire.Fail(c, err)
 		} else {
-			c.PureJSON(http.StatusOK, ModelCard(m, m.Describe(c.Request.Context())))
+			c.PureJSON(http.StatusOK, ModelCard(m, m.Describe()))
 		}
 	}
 }
@@ -54,8 +46,8 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 // length under each server's name for it. What is unknown is left out.
 func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	card := gin.H{
-		"id": m.Name, "object": "model", "created": m.Created.Unix(), "owned_by": "tacho",
-		"type": "model", "display_name": m.Name, "created_at": m.Created.UTC().Format(time.RFC3339),
+		"id": m.Name, "object": "model", "created": m.Created().Unix(), "owned_by": "tacho",
+		"type": "model", "display_name": m.Name, "created_at": m.Created().UTC().Format(time.RFC3339),
 		"aliases": append([]string{}, m.Config.Aliases...), "status": m.State(),
 	}
 	if engine := m.Engine(); engine != "" {

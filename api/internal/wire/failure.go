@@ -31,8 +31,8 @@ func Refuse(status int, format string, args ...any) *Failure {
 	return &Failure{Status: status, Cause: sdk.Errorf(sdk.Invalid, format, args...)}
 }
 
-// Classify gives any error its status and code.
-func Classify(err error) *Failure {
+// classify gives any error its status and code.
+func classify(err error) *Failure {
 	if f, ok := errors.AsType[*Failure](err); ok {
 		return f
 	}
@@ -97,7 +97,7 @@ func OpenAIError(f *Failure) (int, gin.H) {
 
 // Fail answers with an error, in the route's dialect.
 func Fail(c *gin.Context, err error) {
-	f := Classify(err)
+	f := ExchangeOf(c).failure(err)
 	if f.Status == http.StatusServiceUnavailable {
 		c.Header("Retry-After", strconv.Itoa(max(int(math.Ceil(f.retryAfter.Seconds())), 1)))
 	}

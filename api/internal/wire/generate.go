@@ -109,7 +109,7 @@ func stream(c *gin.Context, run *infer.Run, encoder Encoder) {
 		s.flush()
 		return
 	}
-	failure := Classify(err)
+	failure := ExchangeOf(c).failure(err)
 	// Events that arrived together with the failure go out before it.
 	if early, ok := encoder.(EarlyFailer); s.flush() || s.open || ok && early.FailsInStream(failure) {
 		encoder.Fail(s, failure)

@@ -15,8 +15,10 @@ func HistoryCaller(c *gin.Context) history.Caller {
 	return history.Caller{Key: caller.Key, Admin: caller.Admin}
 }
 
+const historyUnavailable = "history_unavailable"
+
 // HistoryUnavailable is the failure of a request that needs the database.
 func HistoryUnavailable(err error) *Failure {
 	cause := sdk.Errorf(sdk.Unavailable, "the history is not available: %v", err)
-	return &Failure{Status: http.StatusServiceUnavailable, Code: "history_unavailable", Cause: cause}
+	return &Failure{Status: http.StatusServiceUnavailable, Code: historyUnavailable, Cause: cause}
 }

@@ -34,7 +34,7 @@ func Describe(service *infer.Service, describe func(*pool.Model, pool.Descriptio
 		if err != nil {
 			return nil, err
 		}
-		return describe(model, model.Describe(c.Request.Context())), nil
+		return describe(model, model.Describe()), nil
 	})
 }
 
@@ -42,6 +42,7 @@ func Describe(service *infer.Service, describe func(*pool.Model, pool.Descriptio
 func Reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if body, err := answer(c); err != nil {
+			_ = c.Error(err) // Such a request has no record, which would log it.
 			Fail(c, err)
 		} else {
 			c.PureJSON(http.StatusOK, body)

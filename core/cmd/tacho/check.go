@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -45,9 +44,14 @@ func loadConfig(ctx context.Context, o config.Options) (*config.Config, error) {
 // loadConfigLogging starts each engine in use for a moment, to learn its options. Their errors are logged in
 // that format or, if it is empty, in the config's own.
 func loadConfigLogging(ctx context.Context, o config.Options, format string) (*config.Config, error) {
-	o.Environ = os.Environ()
+	o.Environ = host.Environ
 	var log hclog.Logger
-	o.BeforeChecks = func(own string) { log = serverLogger(cmp.Or(format, own), hclog.Error.String()) }
+	o.BeforeChecks = func(c *config.Config) {
+		host.WithholdSecrets(c)
+		log = serverLogger(cmp.Or(format, c.LogFormat), hclog.Error.String())
+	}
+	idle := host.Idle{}
+	defer idle.Close()
 	o.EngineOptions = func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
 		process, err := host.Launcher{Blocks: blocks, Log: log}.Start(ctx, name)
 		if err != nil {
@@ -57,12 +61,13 @@ func loadConfigLogging(ctx context.Context, o config.Options, format string) (*c
 		return process.Plugin.Options, nil
 	}
 	o.ChooseEngine = func(source, dir string, blocks map[string]config.Engine) string {
-		return engineOnDisk(ctx, host.Launcher{Blocks: blocks, Log: log}, source, dir)
+		return engineOnDisk(ctx, host.Launcher{Blocks: blocks, Log: log, Idle: idle}, source, dir)
 	}
 	o.Inspect = func(m config.Model, blocks map[string]config.Engine) error {
-		chosen, err := host.Launcher{Blocks: blocks, Log: log}.Choose(ctx, m.Engine, m.Spec())
+		launcher := host.Launcher{Blocks: blocks, Log: log, Idle: idle}
+		chosen, err := launcher.Choose(ctx, m.Engine, m.Spec())
 		if err == nil {
-			chosen.Process.Kill()
+			launcher.Done(chosen)
 		}
 		return err
 	}
@@ -90,7 +95,7 @@ func engineOnDisk(ctx context.Context, launcher host.Launcher, written, dir stri
 	}
 	chosen, err := launcher.Choose(ctx, "", sdk.ModelSpec{Source: snapshot.Source})
 	if err == nil {
-		chosen.Process.Kill()
+		launcher.Done(chosen)
 	} else if chosen.Engine == config.DefaultEngines[0] {
 		return "" // It may have failed before it saw the format.
 	}

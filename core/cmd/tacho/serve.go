@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -65,6 +66,8 @@ func logUnchecked(log hclog.Logger, c *config.Config) {
 // serve runs until a signal. A server of a single source also ends if that cannot be loaded.
 func serve(ctx context.Context, options config.Options) (err error) {
 	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	// Ctrl-C also ends a tee that reads the log, and the next line must not end the server. Unlike Ignore, this spares children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if options.File != "" {
 		signal.Notify(hangups, syscall.SIGHUP)
 	}
@@ -138,17 +141,25 @@ func serverLogger(format, level string) hclog.Logger {
 }
 
 func reloadAt(ctx context.Context, hangups <-chan os.Signal, s *server, options config.Options) {
+	// A check may download a model, and a revoked key must not wait for that.
+	var checked <-chan error
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-hangups:
-		}
-		err := s.reload(ctx, options)
-		if s.stale.Store(err != nil); err == nil {
-			s.log.Info("reloaded the config", "file", options.File)
-		} else if ctx.Err() == nil {
-			s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)
+			pending, err := s.reload(ctx, options)
+			if s.stale.Store(err != nil); err == nil {
+				checked = pending
+			} else if ctx.Err() == nil {
+				s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)
+			}
+		case err := <-checked:
+			if err == nil {
+				s.log.Info("reloaded the config", "file", options.File)
+			} else {
+				s.log.Error("the config was not reloaded for these models, which stay as they were", "error", err)
+			}
 		}
 	}
 }
@@ -165,7 +176,7 @@ func drain(server *http.Server, signals <-chan os.Signal, abort context.CancelCa
 	case <-signals:
 	case <-time.After(drainTimeout):
 	}
-	abort(sdk.Errorf(sdk.Unavailable, "the server is shutting down"))
+	abort(pool.ErrShutdown)
 	select {
 	case err := <-drained:
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -31,7 +32,7 @@ type server struct {
 	models   *pool.Pool
 	service  *infer.Service
 	inForce  atomic.Pointer[configured]
-	// stale says that the last reload failed.
+	// stale says that the last reload was refused as a whole.
 	stale atomic.Bool
 }
 
@@ -50,8 +51,8 @@ func newServer(c *config.Config, log hclog.Logger) *server {
 	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}}
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
-	s.route(c)
-	metrics.WatchReloads(s.stale.Load)
+	s.route(c, s.models.Catalog())
+	metrics.WatchReloads(func() bool { return s.stale.Load() || s.models.Stale() })
 	return s
 }
 
@@ -60,9 +61,10 @@ func (s *server) close() {
 	s.store.Close()
 }
 
-func (s *server) route(c *config.Config) {
+// route switches keys and the names of models together.
+func (s *server) route(c *config.Config, models *pool.Catalog) {
 	s.reporter.HideCache.Store(!c.Report.Cache)
-	routes := api.Server{Config: c, Service: s.service, Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
+	routes := api.Server{Config: c, Service: s.service.With(models), Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
 	s.inForce.Store(&configured{c, routes.Handler()})
 }
 
@@ -84,8 +86,8 @@ func (s *server) http(ctx context.Context) *http.Server {
 	return h
 }
 
-// reload puts the config in force, or changes nothing.
-func (s *server) reload(ctx context.Context, options config.Options) error {
+// reload puts the config in force, or changes nothing. checked is that of [pool.Pool.Reload].
+func (s *server) reload(ctx context.Context, options config.Options) (checked <-chan error, _ error) {
 	old := s.inForce.Load().Config
 	// An engine that has stopped working must not cost a running model its place.
 	options.Excuse = func(model string, err error) bool {
@@ -93,18 +95,20 @@ func (s *server) reload(ctx context.Context, options config.Options) error {
 	}
 	c, err := loadConfigLogging(ctx, options, old.LogFormat)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if keys := needRestart(old, c); keys != nil {
-		return fmt.Errorf("only a restart can change %s", strings.Join(keys, " or "))
+		return nil, fmt.Errorf("only a restart can change %s", strings.Join(keys, " or "))
+	}
+	if len(old.Keys) > 0 && len(c.Keys) == 0 && !c.AllowKeyless {
+		return nil, errors.New("it has no key, so every caller would be an admin. Keep a key block, or set allow_keyless = true")
 	}
 	s.log.SetLevel(hclog.LevelFromString(c.LogLevel))
 	logUnchecked(s.log, c)
-	// The keys go first, so that one which has been removed never reaches a model which has been added.
-	s.route(c)
 	s.store.Configure(c)
-	s.models.Reload(c)
-	return nil
+	models, checked := s.models.Reload(c)
+	s.route(c, models)
+	return checked, nil
 }
 
 func needRestart(old, c *config.Config) (keys []string) {

@@ -54,10 +54,12 @@ func disowns(err error) bool {
 	return ok && e.Kind == sdk.Unsupported && e.Param == "engine"
 }
 
-func (l Launcher) inspect(ctx context.Context, engine string, spec sdk.ModelSpec) (Choice, error) {
-	process, err := l.Start(ctx, engine)
-	if err != nil {
-		return Choice{Engine: engine}, err
+func (l Launcher) inspect(ctx context.Context, engine string, spec sdk.ModelSpec) (_ Choice, err error) {
+	process := l.takeIdle(engine)
+	if process == nil {
+		if process, err = l.Start(ctx, engine); err != nil {
+			return Choice{Engine: engine}, err
+		}
 	}
 	// The options may be meant for the next engine, and none sees values that fail its schema.
 	misfit := checkOptions(engine, process.Plugin.Options, spec.Options)
@@ -66,7 +68,11 @@ func (l Launcher) inspect(ctx context.Context, engine string, spec sdk.ModelSpec
 	}
 	info, err := process.Plugin.Inspect(ctx, spec)
 	if err = cmp.Or(err, misfit); err != nil {
-		process.Abandon(err)
+		if disowns(err) {
+			l.Done(Choice{Engine: engine, Process: process})
+		} else {
+			process.Abandon(err)
+		}
 		return Choice{Engine: engine}, err
 	}
 	return Choice{engine, process, info}, nil

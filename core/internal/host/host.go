@@ -48,6 +48,8 @@ type Launcher struct {
 	// Env holds, for each engine, variables that override its block's.
 	Env map[string]map[string]string
 	Log hclog.Logger
+	// Idle may be nil.
+	Idle Idle
 }
 
 // StartError is an engine that did not start. Its last output is for the operator, so the message leaves it out.

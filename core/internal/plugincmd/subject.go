@@ -73,7 +73,7 @@ func (s *subject) explain(err error) error {
 
 // unchecked leaves models, sources and templates for a load to judge.
 func unchecked(o config.Options) config.Options {
-	o.Environ = os.Environ()
+	o.Environ, o.BeforeChecks = host.Environ, host.WithholdSecrets
 	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
 	o.ChooseEngine = func(string, string, map[string]config.Engine) string { return "" }
 	o.Inspect = func(config.Model, map[string]config.Engine) error { return nil }

@@ -5,6 +5,7 @@ package native
 import (
 	"context"
 
+	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -13,7 +14,7 @@ import (
 func Abilities() sdk.Abilities {
 	return sdk.Abilities{
 		Constraints: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
-		Tokenizer: true, Scorer: true, Stats: true,
+		Tokenizer: true, Scorer: true, Stats: true, CacheLimiter: true,
 	}
 }
 
@@ -48,13 +49,18 @@ var _ interface {
 	sdk.Tokenizer
 	sdk.Scorer
 	sdk.StatsReporter
+	sdk.CacheLimiter
 } = (*backend)(nil)
 
 func (b *backend) Info() sdk.Info { return b.info }
 
 func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
 	stats, err := b.Scheduler.Stats(ctx)
-	return WithMemory(stats, b.info, b.gpu), err
+	// A snapshot that comes or goes meanwhile must not pass for the model's own memory.
+	before := prefix.Allocated()
+	stats = WithMemory(stats, b.info, b.gpu)
+	stats.CacheRAM = max(before, prefix.Allocated())
+	return stats, err
 }
 
 func (b *backend) Close(context.Context) error {

@@ -108,10 +108,10 @@ func (d *disk) note(s *Snapshot, used time.Time) {
 	}
 }
 
-func (d *disk) takes(bytes int64) bool {
+func (d *disk) takes(bytes, queueRoom int64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return bytes < d.budget && (d.queued == 0 || d.queued+bytes <= mostQueued)
+	return bytes < d.budget && (d.queued == 0 || d.queued+bytes <= queueRoom)
 }
 
 // add queues a snapshot, which can be found from now on.

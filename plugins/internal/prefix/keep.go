@@ -11,14 +11,6 @@ const growth = 8
 
 func grown(p Prefix) int { return max(len(p.Tokens)/growth, Least) }
 
-// Room is the bytes that RAM could take without displacing anything.
-func (s *Store) Room() int64 {
-	if s.config.RAM == nil {
-		return 0
-	}
-	return s.config.RAM(s.held) - s.held
-}
-
 // Keep takes a sequence that is about to leave the KV cache: into RAM, or else straight to disk.
 func (s *Store) Keep(l Live) error {
 	if len(l.Tokens) < Least {
@@ -91,7 +83,7 @@ func (s *Store) Flush(ctx context.Context, live []Live) error {
 }
 
 func (s *Store) diskWants(p Prefix, c claim, lacking int) bool {
-	return s.disk != nil && len(p.Tokens) >= Least && s.disk.lacks(p, lacking, c.used) && s.disk.takes(c.bytes)
+	return s.disk != nil && len(p.Tokens) >= Least && s.disk.lacks(p, lacking, c.used) && s.disk.takes(c.bytes, s.queueRoom())
 }
 
 func (s *Store) copyToDisk(snapshot *Snapshot, lacking int) {

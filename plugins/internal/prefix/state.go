@@ -12,11 +12,17 @@ type State struct {
 	holders atomic.Int32
 }
 
+var allocated atomic.Int64
+
+// Allocated is the bytes of all the states in this process.
+func Allocated() int64 { return allocated.Load() }
+
 func newState(size int64) (*State, error) {
 	memory, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, err
 	}
+	allocated.Add(size)
 	preferHugePages(memory)
 	return (&State{Bytes: memory}).hold(), nil
 }
@@ -30,5 +36,6 @@ func (s *State) hold() *State {
 func (s *State) Release() {
 	if s != nil && s.holders.Add(-1) == 0 {
 		_ = unix.Munmap(s.Bytes)
+		allocated.Add(-int64(len(s.Bytes)))
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -26,8 +28,9 @@ type Store struct {
 	config Config
 	layout string
 	cuts
-	ram  []*Snapshot
-	held int64
+	ram   []*Snapshot
+	held  int64
+	limit atomic.Int64
 	// disk is nil if it is off.
 	disk *disk
 }
@@ -63,6 +66,7 @@ type Live struct {
 // says whether a restored sequence can be cut short.
 func Open(config Config, layout string, canCut bool) *Store {
 	s := &Store{config: config, layout: layout, cuts: cuts(canCut)}
+	s.Limit(math.MaxInt64)
 	if config.Disk > 0 {
 		s.disk = openDisk(folder{config.Dir, config.Disk, config.Model}, s.cuts)
 	}

@@ -39,6 +39,7 @@ type Scheduler struct {
 	maxRows int
 
 	submit  chan *job
+	trims   chan chan<- struct{}
 	closing chan struct{}
 	closed  chan struct{}
 	kvUsed  atomic.Int64
@@ -69,7 +70,7 @@ func New(model Model, vocab *Vocab, config Config) *Scheduler {
 func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time) *Scheduler {
 	s := &Scheduler{
 		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model, now),
-		submit: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
+		submit: make(chan *job), trims: make(chan chan<- struct{}), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
 	s.alive, s.lose = context.WithCancelCause(context.Background())
 	s.tiers = newTiers(s.cache, config.Store, s.notice)
@@ -174,6 +175,8 @@ func (s *Scheduler) receive() bool {
 		select {
 		case <-review:
 		case <-s.tiers.readDone():
+		case done := <-s.trims:
+			s.trim(done)
 		case j := <-s.submit:
 			s.waiting = append(s.waiting, j)
 		case <-s.closing:
@@ -183,6 +186,8 @@ func (s *Scheduler) receive() bool {
 		select {
 		case j := <-s.submit:
 			s.waiting = append(s.waiting, j)
+		case done := <-s.trims:
+			s.trim(done)
 		case <-s.closing:
 			return false
 		default:

@@ -14,7 +14,7 @@ func Plugin() sdk.Plugin {
 		Options: optionSchema, Params: sched.Params,
 		Abilities: sdk.Abilities{
 			Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
-			Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true,
+			Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true, CacheLimiter: true,
 		},
 		Inspect: inspect, Open: open,
 	}

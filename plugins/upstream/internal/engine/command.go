@@ -26,7 +26,7 @@ type command struct {
 }
 
 // startCommand returns once the server is ready, and leaves nothing running if it fails.
-func startCommand(ctx context.Context, o *options, config server.Config) (*command, *replica, error) {
+func startCommand(ctx context.Context, o *options, config server.Config, progress func(string)) (*command, *replica, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding a free port: %w", err)
@@ -43,16 +43,19 @@ func startCommand(ctx context.Context, o *options, config server.Config) (*comma
 		return nil, nil, fmt.Errorf("starting the command: %w", err)
 	}
 	r := &replica{Server: server.New(address, config)}
-	if err := c.await(ctx, r, o.startTimeout); err != nil {
+	if err := c.await(ctx, r, o.startTimeout, progress); err != nil {
 		_ = c.stop(ctx)
 		return nil, nil, err
 	}
 	return c, r, nil
 }
 
-func (c *command) await(ctx context.Context, r *replica, timeout time.Duration) error {
+func (c *command) await(ctx context.Context, r *replica, timeout time.Duration, progress func(string)) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	// Tacho takes a silent load for a stuck one, and here start_timeout is the judge of that.
+	minutes := time.NewTicker(time.Minute)
+	defer minutes.Stop()
 	for {
 		err := r.probe(ctx)
 		if err == nil || sdk.AsError(err).Kind == sdk.Invalid {
@@ -64,6 +67,8 @@ func (c *command) await(ctx context.Context, r *replica, timeout time.Duration) 
 		case <-ctx.Done():
 			return sdk.Errorf(sdk.Unavailable, "the command was not ready within its start_timeout of %v: %v. Its last output:\n%s",
 				timeout, err, c.output())
+		case <-minutes.C:
+			progress("waiting for the upstream's command")
 		case <-time.After(100 * time.Millisecond):
 		}
 	}

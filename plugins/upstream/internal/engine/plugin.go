@@ -48,7 +48,7 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	if len(o.Command) > 0 {
 		r.Progress("starting the upstream's command")
 		var only *replica
-		b.command, only, err = startCommand(ctx, o, config)
+		b.command, only, err = startCommand(ctx, o, config, r.Progress)
 		b.replicas = []*replica{only}
 	} else {
 		b.replicas, err = connect(ctx, o.addresses, config)

@@ -8,32 +8,21 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-
-	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/sdk"
 )
-
-// Model is a configured model, loaded or not. A reload makes a new one, and leaves this one usable.
-type Model struct {
-	Name   string
-	Config config.Model
-	*runner
-}
 
 // runner loads one recipe, as often as it is wanted. It outlasts reloads that leave the recipe as it is.
 type runner struct {
-	// Created is when the server learned of the model.
-	Created time.Time
-
-	pool   *Pool
-	recipe recipe
-	log    hclog.Logger
+	created  time.Time
+	pool     *Pool
+	versions *versions
+	recipe   recipe
+	log      hclog.Logger
 	// chosen is the engine that last took the model for its own.
 	chosen atomic.Pointer[string]
 
 	description   atomic.Pointer[Description]
 	inspecting    sync.Mutex
-	inspectFailed time.Time
+	inspectFailed atomic.Pointer[time.Time]
 
 	// Only the supervisor uses these.
 	lessons
@@ -44,8 +33,11 @@ type runner struct {
 	// life is nil while the model is unloaded.
 	life *life
 	// unasked wants a load that no request waits for.
-	unasked  bool
-	failures int
+	unasked bool
+	// served says that a load has succeeded.
+	served bool
+	// failures counts those in a row, and costlyFailures the loads among them that had evicted another model.
+	failures, costlyFailures int
 	// failure is why the model is not loaded, if something went wrong.
 	failure *UnavailableError
 }
@@ -56,22 +48,7 @@ type grant struct {
 	err      error
 }
 
-// UnavailableError is a model that failed to load, or waits to be restarted.
-type UnavailableError struct {
-	Cause   *sdk.Error
-	RetryAt time.Time
-}
-
-func (e *UnavailableError) Error() string { return e.Cause.Error() }
-func (e *UnavailableError) Unwrap() error { return e.Cause }
-
-func (r *runner) unavailable(cause error, wait time.Duration) *UnavailableError {
-	return &UnavailableError{sdk.Errorf(sdk.Unavailable, "model %q is not available: %v", r.name, cause), time.Now().Add(wait)}
-}
-
-// Acquire returns the loaded model, waiting for room and for its load. It stays loaded until [Instance.Release].
-// A load that has begun goes on if ctx ends.
-func (r *runner) Acquire(ctx context.Context) (*Instance, error) {
+func (r *runner) acquire(ctx context.Context) (*Instance, error) {
 	granted := r.ask()
 	select {
 	case g := <-granted:
@@ -97,16 +74,16 @@ func (r *runner) ask() chan grant {
 	r.queued++
 	switch {
 	case p.ctx.Err() != nil:
-		r.answer(grant{err: r.unavailable(errShutdown, 0)})
+		r.answer(grant{err: r.unavailable(ErrShutdown, 0)})
+	case r != r.versions.runner():
+		r.answer(grant{err: errReplaced})
 	case r.accepts():
 		r.admit()
 	case r.resting(time.Now()):
 		r.answer(grant{err: r.failure})
 	default:
 		// The request may have found its model just before a reload removed it.
-		if !slices.Contains(p.runners, r) {
-			p.runners = append(p.runners, r)
-		}
+		p.enlist(r)
 		p.settle()
 	}
 	return granted
@@ -159,25 +136,18 @@ func (i *Instance) Release() {
 	}
 }
 
-// Load loads the model as a request would, but does not wait out an earlier failure.
-func (r *runner) Load(ctx context.Context) error {
-	r.pool.change(r.forgive)
-	instance, err := r.Acquire(ctx)
-	if err == nil {
-		instance.Release()
-	}
-	return err
-}
-
 func (r *runner) forgive() {
-	if r.failures = 0; r.failure != nil {
-		r.failure = &UnavailableError{Cause: r.failure.Cause}
+	if r.failures, r.costlyFailures = 0, 0; r.failure != nil {
+		r.failure = &UnavailableError{Cause: r.failure.Cause, Summary: r.failure.Summary}
 	}
 }
 
-// Unload returns once the model's requests have ended, and its engine too. That happens even if ctx ends.
-// Requests that come meanwhile wait, and load it again.
-func (r *runner) Unload(ctx context.Context) error {
+// broken reports that the recipe has been tried, and has never worked.
+func (r *runner) broken() bool { return !r.served && (r.failure != nil || r.recipe.Unchecked != nil) }
+
+func (r *runner) retire() { r.retired, r.unasked, r.preloading = true, false, false }
+
+func (r *runner) unload(ctx context.Context) error {
 	var l *life
 	r.pool.change(func() {
 		if l = r.life; r.running > 0 {
@@ -196,8 +166,7 @@ func (r *runner) Unload(ctx context.Context) error {
 	}
 }
 
-// Engine names the model's engine. Where the config names none, it is empty until one has seen the model.
-func (r *runner) Engine() string {
+func (r *runner) engine() string {
 	if name := r.chosen.Load(); name != nil {
 		return *name
 	}

@@ -1,0 +1,37 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
+// failure classifies an error for the caller. What the server, an engine or an upstream says of its own fault may hold
+// paths, addresses and a child's output, so a key that is not an admin gets the cause in fixed words.
+func (e *Exchange) failure(err error) *Failure {
+	f := *classify(err)
+	if !e.Caller.Admin && f.Status >= http.StatusInternalServerError {
+		f.Cause = &sdk.Error{Kind: f.Cause.Kind, Message: fmt.Sprintf("%s (request id %s)", summarize(err, &f), e.ID)}
+	}
+	return &f
+}
+
+func summarize(err error, f *Failure) string {
+	if unavailable, ok := errors.AsType[*pool.UnavailableError](err); ok {
+		return unavailable.Summary
+	}
+	switch {
+	case f.Code == historyUnavailable:
+		return "the history is not available"
+	case f.Cause.Kind == sdk.Overloaded:
+		return "the model's queue is full; try again shortly"
+	case f.Cause.Kind == sdk.Unavailable:
+		return "the model's engine or upstream is not available"
+	case f.Cause.Kind == sdk.Crashed:
+		return "the engine's process ended unexpectedly"
+	}
+	return "the server, its engine or its upstream failed on this request"
+}

@@ -1,0 +1,76 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Catalog is the models of one config. It never changes, so a request finds its model under the names that its key
+// was checked against.
+type Catalog struct {
+	models       []*Model
+	byName       map[string]*Model
+	defaultModel *Model
+}
+
+// Models lists the models by name.
+func (c *Catalog) Models() []*Model { return c.models }
+
+// Find returns the model with that name or alias, the default one for an empty name, or nil.
+func (c *Catalog) Find(name string) *Model {
+	if name == "" || c.defaultModel != nil && c.defaultModel.Config.AnyName {
+		return c.defaultModel
+	}
+	return c.byName[name]
+}
+
+// Model is a configured model, loaded or not. A reload makes a new one, and leaves this one usable.
+type Model struct {
+	Name   string
+	Config config.Model
+	*versions
+}
+
+// Acquire returns the loaded model, waiting for room and for its load. It stays loaded until [Instance.Release].
+// A load that has begun goes on if ctx ends, unless it holds up another model.
+func (m *Model) Acquire(ctx context.Context) (*Instance, error) {
+	for {
+		if instance, err := m.runner().acquire(ctx); !errors.Is(err, errReplaced) {
+			return instance, err
+		}
+	}
+}
+
+// Load loads the model as a request would, but does not wait out an earlier failure.
+func (m *Model) Load(ctx context.Context) error {
+	r := m.runner()
+	r.pool.change(r.forgive)
+	instance, err := m.Acquire(ctx)
+	if err == nil {
+		instance.Release()
+	}
+	return err
+}
+
+// Unload returns once the model's requests have ended, and its engine too. That happens even if ctx ends.
+// Requests that come meanwhile wait, and load it again.
+func (m *Model) Unload(ctx context.Context) error { return m.runner().unload(ctx) }
+
+// Download brings all that a load needs onto this machine, and returns what the engine would be asked to open.
+func (m *Model) Download(ctx context.Context) (sdk.ModelSpec, error) {
+	spec, chosen, err := m.runner().download(ctx)
+	if err == nil {
+		chosen.Process.Kill()
+	}
+	return spec, err
+}
+
+// Engine names the model's engine. Where the config names none, it is empty until one has seen the model.
+func (m *Model) Engine() string { return m.runner().engine() }
+
+// Created is when the server learned of the model as it is now configured.
+func (m *Model) Created() time.Time { return m.runner().created }

@@ -1,0 +1,27 @@
+package sched
+
+import (
+	"context"
+
+	"github.com/tacho/tacho/plugins/internal/prefix"
+)
+
+// LimitCache implements [sdk.CacheLimiter]. It waits for the end of a step only if there is something to free.
+func (s *Scheduler) LimitCache(ctx context.Context, ram int64) error {
+	if s.tiers.store.Limit(ram); prefix.Allocated() <= ram {
+		return nil
+	}
+	trimmed := make(chan struct{})
+	select {
+	case s.trims <- trimmed:
+		<-trimmed
+	case <-s.closed:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func (s *Scheduler) trim(done chan<- struct{}) {
+	s.tiers.store.Trim()
+	close(done)
+}
