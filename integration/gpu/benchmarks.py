@@ -27,7 +27,11 @@ def bench(s: Stage) -> None:
     # -bs samples on the device. With one slot, unified and split KV are the same.
     for workloads, parallel, peers in (
         (("decode", "single", "prefill"), 1, ("-fa on", "-fa on -bs", "-fa off")),
-        (("streams",), 8, ("-fa on -no-kvu", "-fa on -no-kvu -bs", "-fa on -kvu")),
+        (
+            ("streams",),
+            8,
+            ("-fa on -no-kvu", "-fa on -no-kvu -bs", "-fa on -kvu", "-fa on -np 1"),
+        ),
     ):
         with ExitStack() as stack:
             servers = Servers(s, stack, parallel, peers)
@@ -138,7 +142,8 @@ class Servers:
                 port,
             ]
             command += ["-dev", "CUDA0", "-ngl", "all", "-fit", "off", "--cache-ram", 0]
-            command += ["-c", cells, "-np", self.parallel, *name.split()]
+            command += ["-c", cells, *name.split()]
+            command += [] if "-np" in name else ["-np", self.parallel]
             command += ["-t", 1] if m.rehearsal else []
         process, _, log = self.stack.enter_context(
             self.s.start(f"server-{port}", engine, *command)
