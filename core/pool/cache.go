@@ -8,8 +8,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// limitTimeout bounds the wait for an engine to shrink its cache, which it does between two steps.
-const limitTimeout = 10 * time.Second
+// limitTimeout bounds the wait for an engine to shrink its cache, which it does between two steps. It is short,
+// so that an engine which hangs holds up no load.
+const limitTimeout = 3 * time.Second
 
 // limitCaches shares the RAM that the models leave of the budget equally among the prompt caches that have no size
 // of their own. It returns once they have shrunk to fit.
@@ -28,7 +29,7 @@ func (p *Pool) limitCaches() {
 	}
 	spare := max(p.limits.ramBudget()-sum(p.seats()).ram, 0)
 	for _, r := range sharing {
-		l, share := r.life, spare/int64(len(sharing))
+		l, cache, share := r.life, r.life.cache, spare/int64(len(sharing))
 		if l.cacheLimit.Or(-1) == share {
 			continue
 		}
@@ -38,9 +39,9 @@ func (p *Pool) limitCaches() {
 			defer l.calls.Done()
 			ctx, cancel := context.WithTimeout(p.ctx, limitTimeout)
 			defer cancel()
-			if err := l.cache.LimitCache(ctx, share); err != nil && p.ctx.Err() == nil {
+			if err := cache.LimitCache(ctx, share); err != nil {
 				l.cacheLimit = sdk.Opt[int64]{}
-				r.log.Warn("the engine did not limit its prompt cache", "error", err)
+				r.log.Debug("the engine has not limited its prompt cache, and will be asked again", "error", err)
 			}
 		})
 	}

@@ -6,8 +6,9 @@ import (
 	"github.com/tacho/tacho/plugins/internal/prefix"
 )
 
-// LimitCache implements [sdk.CacheLimiter]. It waits for the end of a step only if there is something to free.
-func (s *Scheduler) LimitCache(ctx context.Context, ram int64) error {
+// LimitCache implements [sdk.CacheLimiter]. It waits for the end of a step only if there is something to free,
+// and frees that even if the caller has stopped waiting.
+func (s *Scheduler) LimitCache(_ context.Context, ram int64) error {
 	if s.tiers.store.Limit(ram); prefix.Allocated() <= ram {
 		return nil
 	}
@@ -16,9 +17,8 @@ func (s *Scheduler) LimitCache(ctx context.Context, ram int64) error {
 	case s.trims <- trimmed:
 		<-trimmed
 	case <-s.closed:
-	case <-ctx.Done():
 	}
-	return ctx.Err()
+	return nil
 }
 
 func (s *Scheduler) trim(done chan<- struct{}) {
