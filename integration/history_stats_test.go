@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -54,7 +55,7 @@ func randomRecord(random *rand.Rand, i int, arrived time.Time) report.Record {
 // requireSum checks a group against the plain sum of the records that belong in it.
 func requireSum(t *testing.T, group *history.Group, records []report.Record, belongs func(report.Record) bool) {
 	t.Helper()
-	want := history.Group{Model: group.Model, Key: group.Key, Start: group.Start, Outcomes: map[string]int64{}, CachedTokens: new(int64)}
+	want := history.Group{Model: group.Model, Key: group.Key, Start: group.Start, Outcomes: map[string]int64{}, CachedTokens: new(int64), CacheKnownTokens: new(int64)}
 	var firstTokens, durations, speeds []float64
 	for _, r := range records {
 		if !belongs(r) {
@@ -64,6 +65,7 @@ func requireSum(t *testing.T, group *history.Group, records []report.Record, bel
 		want.Outcomes[r.Outcome()]++
 		want.PromptTokens += int64(r.Prompt)
 		*want.CachedTokens += int64(r.Cached.Or(0))
+		*want.CacheKnownTokens += int64(r.Prompt)
 		want.CompletionTokens += int64(r.Completion)
 		want.DraftTokens += int64(r.Drafted)
 		want.DraftAcceptedTokens += int64(r.Accepted)
@@ -132,11 +134,17 @@ func TestStatsEqualTheSumOfTheirRows(t *testing.T) {
 	}
 }
 
-func TestStatsLeaveOutAnUnknownCachedCount(t *testing.T) {
+func TestAnUnknownCacheHitIsNoMiss(t *testing.T) {
 	t.Parallel()
-	s := serveIn(t, t.TempDir(), scriptedModel(t))
-	s.ok(t, chatRoute, say("a b"))
-	total := s.fetch(t, "/v1/stats").Get("total")
-	require.Equal(t, "2", total.Get("prompt_tokens").Raw)
-	require.False(t, total.Get("cached_tokens").Exists())
+	gauged := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "gauged"), ""))
+	s := serveIn(t, t.TempDir(), scriptedModel(t)+fmt.Sprintf("model \"gauged\" {\nengine = \"scripted\"\nsource = %q\n}", gauged))
+	counts := func() string {
+		return s.fetch(t, "/v1/stats").Get("total.{prompt_tokens,cached_tokens,cache_known_tokens}").Raw
+	}
+	s.ok(t, chatRoute, say("a b").with(object{"model": "m"}))
+	require.JSONEq(t, `{"prompt_tokens": 2}`, counts())
+	s.ok(t, chatRoute, say("a b c d").with(object{"model": "gauged"}))
+	require.JSONEq(t, `{"prompt_tokens": 6, "cached_tokens": 1, "cache_known_tokens": 4}`, counts())
+	require.Zero(t, s.metric(t, `tacho_cache_known_tokens_total{model="m"}`))
+	require.EqualValues(t, 4, s.metric(t, `tacho_cache_known_tokens_total{model="gauged"}`))
 }

@@ -199,5 +199,5 @@ func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 	hints := []string{`llamacpp:prompt_tokens_total{model="actor"}`, `llamacpp:prompt_tokens_cached_total{model="actor"}`}
 	require.Subset(t, s.series(t, "root"), hints)
 	require.Contains(t, s.series(t, "ann"), `llamacpp:tokens_predicted_total{model="actor"}`)
-	require.NotRegexp(t, "prompt_tokens|cache_(lost|used)", s.series(t, "ann"))
+	require.NotRegexp(t, "prompt_tokens|cache_(lost|used|known)", s.series(t, "ann"))
 }

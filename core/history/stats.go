@@ -33,6 +33,7 @@ type Group struct {
 	Outcomes            map[string]int64 `json:"outcomes"`
 	PromptTokens        int64            `json:"prompt_tokens"`
 	CachedTokens        *int64           `json:"cached_tokens,omitempty"`
+	CacheKnownTokens    *int64           `json:"cache_known_tokens,omitempty"`
 	CompletionTokens    int64            `json:"completion_tokens"`
 	DraftTokens         int64            `json:"draft_tokens"`
 	DraftAcceptedTokens int64            `json:"draft_accepted_tokens"`
@@ -44,7 +45,9 @@ type Group struct {
 }
 
 // HideCache leaves out what counts cache hits. How far an unfinished prefill came is mostly its hit.
-func (g *Group) HideCache() { g.CachedTokens, g.PromptTokens = nil, g.PromptTokens-g.cutShort }
+func (g *Group) HideCache() {
+	g.CachedTokens, g.CacheKnownTokens, g.PromptTokens = nil, nil, g.PromptTokens-g.cutShort
+}
 
 // Stats adds up the requests of a key, a model and a window. With a step it also makes a series, which has
 // a point at each multiple of the step until now.
@@ -191,13 +194,13 @@ func (s sums[K]) group(group K) *Group {
 		t.merge(part)
 		outcomes[outcome] = *part.at(requestCount)
 	}
-	var cached *int64
+	var cached, known *int64
 	if unknown := *t.at(cacheUnknown); unknown == 0 || unknown < *t.at(promptTokens) {
-		cached = t.at(cachedTokens)
+		cached, known = t.at(cachedTokens), new(*t.at(promptTokens)-unknown)
 	}
 	return &Group{
 		Requests: *t.at(requestCount), Outcomes: outcomes,
-		PromptTokens: *t.at(promptTokens), CachedTokens: cached, CompletionTokens: *t.at(completionTokens),
+		PromptTokens: *t.at(promptTokens), CachedTokens: cached, CacheKnownTokens: known, CompletionTokens: *t.at(completionTokens),
 		DraftTokens: *t.at(draftTokens), DraftAcceptedTokens: *t.at(acceptedTokens),
 		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
 		cutShort: *t.at(cutShort),

@@ -15,7 +15,7 @@ type Metrics struct {
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
 	requests, loads, unloads, restarts, lost     *prometheus.CounterVec
-	unwritten                                    *prometheus.CounterVec
+	unwritten, cacheKnown                        *prometheus.CounterVec
 	writeErrors, denied                          prometheus.Counter
 	processing, deferred                         *prometheus.GaugeVec
 	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
@@ -54,6 +54,7 @@ func NewMetrics() *Metrics {
 		deferred:         gauge("llamacpp:requests_deferred", "Requests that wait for a load or for their turn."),
 		requests:         counter("tacho_requests_total", "Requests that have ended.", "outcome"),
 		lost:             counter("tacho_cache_lost_tokens_total", "Prompt tokens that a cache hit would have saved, as estimated.", "cause"),
+		cacheKnown:       counter("tacho_cache_known_tokens_total", "Prompt tokens of the requests whose cache hit is known."),
 		loads:            counter("tacho_model_loads_total", "Attempts to load a model.", "outcome"),
 		unloads:          counter("tacho_model_unloads_total", "Unloads of a loaded model.", "reason"),
 		restarts:         counter("tacho_engine_restarts_total", "Crashes of a loaded model's engine, each followed by a restart."),
@@ -71,7 +72,7 @@ func NewMetrics() *Metrics {
 // AddModel starts a model's series at 0, with those of the reasons for which it may be unloaded.
 func (m *Metrics) AddModel(name string, reasons ...string) {
 	for _, counter := range []*prometheus.CounterVec{
-		m.prompt, m.cached, m.predicted, m.drafted, m.accepted, m.promptSeconds, m.predictedSeconds, m.restarts,
+		m.prompt, m.cached, m.predicted, m.drafted, m.accepted, m.promptSeconds, m.predictedSeconds, m.restarts, m.cacheKnown,
 	} {
 		counter.WithLabelValues(name)
 	}
@@ -128,6 +129,9 @@ func (m *Metrics) observe(r Record) {
 	add(m.predicted, float64(r.Completion))
 	add(m.drafted, float64(r.Drafted))
 	add(m.accepted, float64(r.Accepted))
+	if r.Cached.IsSet() {
+		add(m.cacheKnown, float64(r.Prompt-r.Unread))
+	}
 	if e := r.Explain; e != nil && e.LostTokens != nil && *e.LostTokens > 0 {
 		m.lost.WithLabelValues(string(e.Cause), r.Model).Add(float64(*e.LostTokens))
 	}

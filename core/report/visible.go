@@ -12,6 +12,7 @@ import (
 // cacheMetrics are those whose change over one request would count its cache hit.
 var cacheMetrics = []string{
 	"llamacpp:prompt_tokens_total", "llamacpp:prompt_tokens_cached_total", "tacho_cache_lost_tokens_total", "tacho_kv_cache_used_tokens",
+	"tacho_cache_known_tokens_total",
 }
 
 // Handler serves the series of those models, or of all if it is given none. A caller that is limited to

@@ -146,6 +146,10 @@ def test_an_idle_server_and_then_one_request_through_its_phases(page: Page) -> N
         bars = panel(page, name).locator(".bars").first
         expect(bars).to_have_attribute("d", re.compile(r"^M(58|59)\."))
 
+    chat("this engine counts no hits", "plain")
+    expect(panel(page, "Cache share")).to_contain_text("3 of 12 reused, 5 more unknown")
+    expect(panel(page, "Cache share")).to_contain_text("25% of prompt tokens")
+
     # The first request spent most of its time on the load, and the others follow it.
     rows(page).last.click()
     steps = page.locator("#recent .waterfall li")

@@ -401,7 +401,7 @@ components:
         reasoning: {type: object, properties: {effort: *effort, max_tokens: {type: integer}}}
         include: {type: array, items: {type: string}}
         top_logprobs: *top
-        metadata: {type: object}
+        metadata: {type: object, description: At most 128 KiB of JSON.}
     MessageRequest:
       allOf: [{$ref: "#/components/schemas/GenerationRequest"}]
       required: [messages]
@@ -717,6 +717,7 @@ components:
         outcomes: {type: object, propertyNames: {$ref: "#/components/schemas/Outcome"}, additionalProperties: {type: integer}}
         prompt_tokens: {type: integer}
         cached_tokens: {type: integer}
+        cache_known_tokens: {type: integer, description: The prompt tokens of the requests whose cached count is known.}
         completion_tokens: {type: integer}
         draft_tokens: {type: integer}
         draft_accepted_tokens: {type: integer}

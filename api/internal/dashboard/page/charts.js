@@ -11,7 +11,12 @@ const STEPS = 60;
 const IDLE = { requests: 0, outcomes: {} };
 
 const failed = ({ requests, outcomes }) => requests - (outcomes.ok ?? 0) - (outcomes.cancelled ?? 0);
-const cacheShare = (group) => group.cached_tokens / group.prompt_tokens;
+const cacheShare = (group) => group.cached_tokens / group.cache_known_tokens;
+
+function reused({ cached_tokens: cached, cache_known_tokens: known, prompt_tokens: all }) {
+  if (!known) return "";
+  return `${count(cached)} of ${count(known)} reused${all > known ? `, ${count(all - known)} more unknown` : ""}`;
+}
 
 // A gauge reads a group of /v1/stats, which is the window or one step of it, and that many seconds long.
 const GAUGES = [
@@ -50,7 +55,7 @@ const GAUGES = [
     tick: percent,
     top: 1,
     reading: (group) => [percent(cacheShare(group)), "of prompt tokens"],
-    remark: (group) => (cacheShare(group) >= 0 ? `${count(group.cached_tokens)} of ${count(group.prompt_tokens)} reused` : ""),
+    remark: reused,
     series: [{ shape: "bars", color: "cached", value: cacheShare }],
   },
 ];
