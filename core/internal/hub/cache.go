@@ -94,6 +94,9 @@ func (c cache) link(commit, name string, f file) error {
 	if err != nil {
 		return err
 	}
+	if found, _ := os.Readlink(path); found == target {
+		return nil // A new link would fail a load that is reading through this one.
+	}
 	return c.replace(path, func(temp string) error { return os.Symlink(target, temp) })
 }
 

@@ -3,8 +3,6 @@ package native
 import (
 	"math"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
@@ -17,21 +15,13 @@ func defaultRAM(free, held int64) int64 {
 	return min((free+held)/4, 8<<30)
 }
 
-// Store gives the room for the prefixes of a model, which is about to be read from those files.
-func Store(cache sdk.Cache, files []string) prefix.Config {
+// Store gives the room for the prefixes of a model.
+func Store(cache sdk.Cache, model prefix.Identity) prefix.Config {
 	var config prefix.Config
 	if ram, set := cache.RAM.Get(); !set {
 		config.RAM = func(held int64) int64 { return defaultRAM(FreeRAM(), held) }
 	} else if ram > 0 {
 		config.RAM = func(int64) int64 { return ram }
-	}
-	if cache.Disk == 0 {
-		return config
-	}
-	model, err := prefix.Identify(files)
-	if err != nil {
-		hclog.Default().Warn("the prompt cache will not use the disk", "error", err)
-		return config
 	}
 	config.Disk, config.Dir, config.Model = cache.Disk, cache.Dir, model
 	return config

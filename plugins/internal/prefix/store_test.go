@@ -163,7 +163,7 @@ func TestReplacedWeightsAreAMiss(t *testing.T) {
 	load := func(path string, fill byte) *Store {
 		require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte{fill}, 10_000), 0o600))
 		require.NoError(t, os.Chtimes(path, morning, morning))
-		id, err := Identify([]string{path})
+		id, err := Identify(t.Context(), t.TempDir(), []string{path})
 		require.NoError(t, err)
 		return open(t, Config{Disk: 1 << 20, Dir: dir, Model: id})
 	}

@@ -37,6 +37,9 @@ func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in 
 			if v.ReadImage == nil {
 				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes no images")
 			}
+			if v.OneImage && len(in.tiles) > 0 {
+				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes only one image in a prompt")
+			}
 			if len(in.tokens) > limit {
 				return input{}, stoppedCounting(len(in.tokens), limit)
 			}

@@ -29,6 +29,8 @@ type Vocab struct {
 	forGrammars func() *grammar.Vocabulary
 	// ReadImage is set, before any use, if the model takes images. It is called concurrently.
 	ReadImage func(file []byte) (Image, error)
+	// OneImage is set with it if a prompt may have only one.
+	OneImage bool
 }
 
 var _ sdk.Tokenizer = (*Vocab)(nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -30,16 +31,21 @@ func chooseGPU(devices []string) (gpu sdk.Opt[int], err error) {
 	return gpu, nil
 }
 
-// loadOnGPU uses the CPU only to check the GPU.
-func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []source, oracle cpu.Config) (l loaded, err error) {
-	if oracle.KVBits != 16 {
-		return l, sdk.Errorf(sdk.Unsupported, "on a GPU, exl's kv_type can only be f16")
+// checkGPU takes none of the device's memory.
+func checkGPU(ordinal int, sources []source, config cpu.Config) error {
+	if config.KVBits != 16 {
+		return sdk.Errorf(sdk.Unsupported, "on a GPU, exl's kv_type can only be f16")
 	}
 	for _, s := range sources {
 		if err := cuda.Supports(s.Model); err != nil {
-			return l, fmt.Errorf("%s: %w", s.Dir, err)
+			return fmt.Errorf("%s: %w", s.Dir, err)
 		}
 	}
+	return driver.Check(ordinal)
+}
+
+// loadOnGPU uses the CPU only to check the GPU.
+func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []source, oracle cpu.Config) (l loaded, err error) {
 	device, err := cuda.Open(ordinal)
 	if err != nil {
 		return l, err

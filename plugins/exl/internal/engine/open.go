@@ -2,86 +2,34 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
-// source is a model whose files have all been checked, and whose weights are not yet read.
-type source struct {
-	*checkpoint.Checkpoint
-	weights *checkpoint.Weights
-	vocab   *sched.Vocab
-	marks   sdk.Vocab
-}
-
-func openSource(from sdk.Source) (s source, err error) {
-	if s.Checkpoint, err = openCheckpoint(from); err != nil {
-		return s, err
-	}
-	if s.weights, err = s.Weights(); err != nil {
-		return s, err
-	}
-	if s.vocab, s.marks, err = tokenizer.Load(s.Folder, s.Model.Vocab); err != nil {
-		s.weights.Close()
-	}
-	return s, err
-}
-
-func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	config, err := configure(r.Model)
-	if err != nil {
-		return nil, err
-	}
-	gpu, err := chooseGPU(r.Model.Devices)
-	if err != nil {
-		return nil, err
-	}
-	target, err := openSource(r.Model.Source)
-	if err != nil {
-		return nil, err
-	}
-	defer target.weights.Close()
-	sources := []source{target}
-	if r.Model.Draft.Source.Path != "" {
-		draft, err := openSource(r.Model.Draft.Source)
-		if err != nil {
-			return nil, fmt.Errorf("the draft model: %w", err)
-		}
-		defer draft.weights.Close()
-		if err := target.vocab.CheckDraft(draft.vocab); err != nil {
-			return nil, fmt.Errorf("the draft model %s: %w", draft.Dir, err)
-		}
-		sources = append(sources, draft)
-	}
-	var files []string
-	for _, name := range target.Files() {
-		files = append(files, target.Path(name))
-	}
-	store := native.Store(r.Model.Cache, files)
+// Load implements [native.Prepared].
+func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, err error) {
 	var l loaded
-	if ordinal, ok := gpu.Get(); ok {
-		l, err = loadOnGPU(ctx, ordinal, r.Model, sources, config)
+	if ordinal, ok := p.gpu.Get(); ok {
+		l, err = loadOnGPU(ctx, ordinal, r.Model, p.sources, p.config)
 	} else {
-		l, err = loadOnCPU(ctx, r.Model, sources, config)
+		l, err = loadOnCPU(ctx, r.Model, p.sources, p.config)
 	}
 	if err != nil {
 		return nil, err
 	}
+	target := p.sources[0]
 	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
-	scheduling.Store = store
+	scheduling.Store = native.Store(r.Model.Cache, p.identity)
 	if len(l.models) > 1 {
-		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], sources[1].vocab
+		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], p.sources[1].vocab
 	}
 	info := describe(r.Model, target.Checkpoint, l.sizes)
 	info.Device, info.Vocab, info.RAM, info.VRAM = l.device, target.marks, l.ram, l.vram

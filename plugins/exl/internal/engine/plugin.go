@@ -15,10 +15,11 @@ import (
 
 // Plugin describes the engine.
 func Plugin() sdk.Plugin {
+	loader := &native.Loader{Check: prepare}
 	return sdk.Plugin{
 		Name: "exl", Version: "0.1.0",
 		Options: optionSchema, Params: sched.Params, Abilities: native.Abilities(),
-		Inspect: inspect, Open: open,
+		Inspect: inspect, Prepare: loader.Prepare, Open: loader.Open,
 	}
 }
 
@@ -48,7 +49,7 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	}
 	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
 	info := describe(spec, c, sizes)
-	// The weights may be yet to download, and Open reports whatever is wrong with them or the settings.
+	// The weights may be yet to download, and Prepare reports whatever is wrong with them or the settings.
 	if weights, err := c.Weights(); err == nil {
 		defer weights.Close()
 		var o options

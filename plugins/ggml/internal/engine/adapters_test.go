@@ -77,13 +77,15 @@ func TestAdaptersOnQuantizedWeights(t *testing.T) {
 func TestAdaptersThatDoNotFit(t *testing.T) {
 	adapter, model := testmodel.Adapter(t, 0), testmodel.Llama(t)
 	for message, files := range map[string][2]string{
+		"is a trained norm":              {model, testmodel.AdapterWithNorm(t)},
+		"not within the file bounds":     {model, truncated(t, testmodel.Adapter(t, 0))},
 		"arch mismatch":                  {testmodel.Gemma3(t), adapter},
 		"incorrect shape":                {testmodel.Real(t, "Q8_0"), adapter},
 		"general.type to be 'adapter'":   {model, model},
 		"neither a GGUF file nor a PEFT": {model, "adapters_test.go"},
 		"adapter_config.json: missing":   {model, t.TempDir()},
 	} {
-		_, err := openSpec(t, adapterSpec(files[0], files[1]))
+		err := prepareSpec(t, adapterSpec(files[0], files[1]))
 		require.ErrorContains(t, err, "the adapter "+files[1])
 		require.ErrorContains(t, err, message)
 	}

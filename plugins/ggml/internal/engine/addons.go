@@ -21,8 +21,8 @@ const noProjector = "none"
 type addOns struct {
 	projector string
 	adapters  []string
-	// scratchDir takes a converted adapter while it loads.
-	scratchDir string
+	// checked has the adapters that have passed check.
+	checked []*lora.File
 }
 
 func findAddOns(source sdk.Source, o options) addOns {
@@ -52,13 +52,21 @@ func ownProjector(source sdk.Source) string {
 	return ""
 }
 
+func (a addOns) files() (paths []string) {
+	if a.projector != "" {
+		paths = append(paths, a.projector)
+	}
+	for _, path := range a.adapters {
+		paths = append(paths, lora.Paths(path)...)
+	}
+	return paths
+}
+
 // bytes is about the memory that they take.
 func (a addOns) bytes() (total int64) {
-	for _, path := range append([]string{a.projector}, a.adapters...) {
-		for _, file := range []string{path, path + "/" + lora.WeightsFile} {
-			if info, err := os.Stat(file); err == nil {
-				total += info.Size()
-			}
+	for _, path := range a.files() {
+		if info, err := os.Stat(path); err == nil {
+			total += info.Size()
 		}
 	}
 	return total
@@ -68,23 +76,56 @@ func (a addOns) describe(info *sdk.Info) {
 	info.Abilities.Images, info.Adapters = a.projector != "", lora.Names(a.adapters)
 }
 
+// check sees whether they fit a model, which needs no weights. It converts the adapters that need it.
+func (a *addOns) check(weights llama.Model, scratchDir string) error {
+	for _, path := range a.adapters {
+		file, err := lora.Check(weights, path, scratchDir)
+		if err != nil {
+			return adapterError(path, err)
+		}
+		a.checked = append(a.checked, file)
+	}
+	if a.projector == "" {
+		return nil
+	}
+	if err := vision.Check(a.projector, weights, logCallback()); err != nil {
+		return a.projectorError(err)
+	}
+	libraryLog.take() // libmtmd logs the cancelled load as an error.
+	return nil
+}
+
+func (a addOns) close() {
+	for _, file := range a.checked {
+		file.Close()
+	}
+}
+
 // attach comes before the context, whose sizes depend on what is attached.
 func (m *model) attach(a addOns, side llama.GGMLBackendDevice) error {
-	for _, path := range a.adapters {
-		adapter, err := lora.Load(m.weights, path, a.scratchDir)
+	for i, file := range a.checked {
+		adapter, err := file.Load(m.weights)
 		if err != nil {
-			return sdk.Errorf(sdk.Invalid, "the adapter %s: %v", path, explained(err))
+			return adapterError(a.adapters[i], err)
 		}
 		m.adapters = append(m.adapters, adapter)
 	}
 	if a.projector == "" {
 		return nil
 	}
-	settings := vision.Settings{Threads: m.threads.Most(), GPU: side, Log: logCallback()}
+	settings := vision.Settings{Threads: m.threads.Most(), GPU: side}
 	var err error
 	if m.projector, err = vision.Load(a.projector, m.weights, settings); err != nil {
-		return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, explained(err), noProjector)
+		return a.projectorError(err)
 	}
 	hclog.Default().Info("reading images", "projector", a.projector)
 	return nil
+}
+
+func adapterError(path string, err error) error {
+	return sdk.Errorf(sdk.Invalid, "the adapter %s: %v", path, explained(err))
+}
+
+func (a addOns) projectorError(err error) error {
+	return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, explained(err), noProjector)
 }

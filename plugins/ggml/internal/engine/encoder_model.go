@@ -17,6 +17,7 @@ import (
 // encoderModel is a libllama context that pools each sequence into one output.
 type encoderModel struct {
 	weights llama.Model
+	watch   *native.Watch
 	context llama.Context
 	batch   llama.Batch
 	onGPU   bool
@@ -29,6 +30,10 @@ type encoderModel struct {
 
 // step is an [encoderQueue]'s.
 func (m *encoderModel) step(inputs [][]int32, wanted func() bool) ([][]float32, error) {
+	return whileIntact(m.watch, func() ([][]float32, error) { return m.compute(inputs, wanted) })
+}
+
+func (m *encoderModel) compute(inputs [][]int32, wanted func() bool) ([][]float32, error) {
 	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
 		llama.SetNThreads(m.context, n, n)
 	}
@@ -83,15 +88,13 @@ func (m *encoderModel) free() {
 	}
 	_ = llama.Free(m.context)
 	_ = llama.ModelFree(m.weights)
+	m.watch.Close()
 }
 
 func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, o options) (err error) {
 	m.width = int(llama.ModelNEmbdOut(m.weights))
 	if e.Pooling == llama.PoolingTypeRank {
 		m.width = int(llama.ModelNClsOut(m.weights))
-		if llama.ModelChatTemplate(m.weights, "rerank") != "" {
-			return sdk.Errorf(sdk.Unsupported, "a reranker that needs a prompt template cannot be served, only a cross-encoder")
-		}
 	}
 	// With mean pooling, libllama aborts unless the sequences divide the batch.
 	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -51,27 +50,19 @@ func wantedByEncoder(o options, info sdk.Info, header checkpoint.Header) offload
 	return o.request(header.Sizes, cells, info.Parallel, cells)
 }
 
-// loadEncoder opens the model once the library is running.
-func loadEncoder(ctx context.Context, r sdk.OpenRequest, o options) (sdk.Backend, error) {
-	devices, err := chooseGPUs(r.Model, o)
+func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
+	path, header, o := p.target.path, p.target.Header, p.options
+	info, err := describeEncoder(spec, o, header)
 	if err != nil {
 		return nil, err
 	}
-	path, header, err := prepare(ctx, r, r.Model.Source)
-	if err != nil {
-		return nil, err
-	}
-	info, err := describeEncoder(r.Model, o, header)
-	if err != nil {
-		return nil, err
-	}
-	at, plan, err := place(r.Model, o, devices, wantedByEncoder(o, info, header))
+	at, plan, err := place(spec, o, p.devices, wantedByEncoder(o, info, header))
 	if err != nil {
 		return nil, err
 	}
 	libraryLog.takeVRAM()
 	m := &encoderModel{onGPU: at.onGPU(), threads: native.NewThreads(o.Threads, int(llama.Threads()))}
-	if m.weights, err = at.loadWeights(path); err != nil {
+	if m.weights, m.watch, err = at.loadWeights(path); err != nil {
 		return nil, err
 	}
 	queue := &encoderQueue{step: m.step, inputs: info.Parallel, tokens: cpuStepTokens}

@@ -38,7 +38,7 @@ func TestDecoderThatPools(t *testing.T) {
 		info, err := Plugin().Inspect(t.Context(), spec)
 		require.NoError(t, err)
 		require.Equal(t, sdk.Abilities{Embedder: true, TokenPrompts: true, Stats: true}, info.Abilities)
-		b, err := loadEncoder(t.Context(), sdk.OpenRequest{Model: spec}, options{Threads: 1})
+		b, err := openSpec(t, spec)
 		require.NoError(t, err)
 
 		request := &sdk.EmbedRequest{}
@@ -54,7 +54,6 @@ func TestDecoderThatPools(t *testing.T) {
 
 		_, err = b.(sdk.Embedder).Embed(t.Context(), &sdk.EmbedRequest{Inputs: []sdk.Part{{Text: strings.Repeat("é", 1<<20)}}})
 		require.ErrorContains(t, err, "2097152 bytes > 64000")
-		require.NoError(t, b.Close(t.Context()))
 	}
 }
 

@@ -125,9 +125,8 @@ func TestDraftsImagesAndEncodersOnAGPU(t *testing.T) {
 	})
 	t.Run("an encoder", func(t *testing.T) {
 		spec := gpuSpec(testmodel.Qwen3Embedding(t, llama.PoolingTypeLast), nil)
-		b, err := loadEncoder(t.Context(), sdk.OpenRequest{Model: spec}, options{Threads: 1})
+		b, err := openSpec(t, spec)
 		require.NoError(t, err)
-		defer func() { require.NoError(t, b.Close(t.Context())) }()
 		require.InDelta(t, gpu.Used(0), b.Info().VRAM.Or(-1), 0.1*mb)
 		got, err := b.(sdk.Embedder).Embed(t.Context(), &sdk.EmbedRequest{Inputs: []sdk.Part{{Text: "tea"}}})
 		require.NoError(t, err)

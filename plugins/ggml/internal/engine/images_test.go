@@ -172,16 +172,33 @@ func TestNoImageHarmsTheEngine(t *testing.T) {
 
 func TestProjectorsThatDoNotFit(t *testing.T) {
 	model, projector := testmodel.SmolVLM(t)
+	_, cut := testmodel.SmolVLM(t)
 	for message, files := range map[string][2]string{
-		"lacks the marks":  {testmodel.Llama(t), projector},
-		"mismatch between": {testmodel.Real(t, "Q8_0"), projector},
-		"cannot load it":   {model, model},
-		"no such file":     {model, projector + ".missing"},
+		"for another model":         {testmodel.Real(t, "Q8_0"), projector},
+		"no image encoder":          {model, model},
+		"no such file":              {model, projector + ".missing"},
+		"truncated: tensor":         {model, truncated(t, cut)},
+		"unable to find tensor mm.": {model, testmodel.ProjectorWithout(t, "mm.soft_emb_norm.weight")},
 	} {
-		_, err := openSpec(t, visionSpec(files[0], files[1]))
+		err := prepareSpec(t, visionSpec(files[0], files[1]))
 		require.ErrorContains(t, err, "the projector "+files[1])
 		require.ErrorContains(t, err, message)
 	}
+	_, err := openSpec(t, visionSpec(testmodel.Llama(t), projector))
+	require.ErrorContains(t, err, "lacks the marks")
+}
+
+func TestAModelThatNumbersImagesTakesOne(t *testing.T) {
+	model, _ := testmodel.Qwen2VL(t)
+	spec := visionSpec(model, testmodel.HunyuanProjector(t))
+	spec.Context = 1000
+	b, err := openSpec(t, spec)
+	require.NoError(t, err)
+	prompt := sdk.Prompt{{Image: testmodel.Noise(t, 1, 64, 40)}, {Text: "and"}}
+	_, err = b.(sdk.Tokenizer).Tokenize(t.Context(), prompt)
+	require.NoError(t, err)
+	_, err = b.(sdk.Tokenizer).Tokenize(t.Context(), slices.Repeat(prompt, 2))
+	require.ErrorContains(t, err, "takes only one image")
 }
 
 func TestAModelsOwnProjector(t *testing.T) {

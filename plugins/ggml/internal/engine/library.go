@@ -15,6 +15,7 @@ import (
 
 // started is what startLibrary saw, for explaining why there is no GPU.
 var started struct {
+	done      bool
 	driver    libs.CUDAVersion
 	driverErr error
 	// complaints are those of the backends as they looked for devices.
@@ -23,6 +24,9 @@ var started struct {
 
 // startLibrary installs libllama if need be, and loads it into this process.
 func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
+	if started.done {
+		return nil
+	}
 	gpu := startDriver(r.Model, o)
 	runtime, err := libs.Find(ctx, r.Dir, o.Runtime, gpu, r.Progress)
 	if err != nil {
@@ -55,7 +59,7 @@ func loadLibrary(runtime libs.Runtime, driver libs.CUDAVersion) error {
 	if err := cmp.Or(catchAborts(), llama.Init()); err != nil {
 		return err
 	}
-	started.driver, started.complaints = driver, libraryLog.take()
+	started.done, started.driver, started.complaints = true, driver, libraryLog.take()
 	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", llama.PrintSystemInfo())
 	if wastesAVX2() {
 		hclog.Default().Warn("this CPU has AVX2 and the runtime does not use it: expect a fraction of the speed")

@@ -13,12 +13,12 @@ import (
 const cpuBatch, gpuBatch, gpuStep = 256, 512, 2048
 
 func loadModel(path string, a addOns, at placement, s native.Sizes, o options) (*model, error) {
-	weights, err := at.loadWeights(path)
+	weights, watch, err := at.loadWeights(path)
 	if err != nil {
 		return nil, err
 	}
 	m := &model{
-		weights: weights, gpus: at.gpus, ledger: sched.NewLedger(), positions: positions{},
+		weights: weights, watch: watch, gpus: at.gpus, ledger: sched.NewLedger(), positions: positions{},
 		threads: native.NewThreads(o.Threads, int(llama.Threads())),
 	}
 	if err := m.attach(a, at.side); err != nil {
@@ -32,11 +32,12 @@ func loadModel(path string, a addOns, at placement, s native.Sizes, o options) (
 	return m, nil
 }
 
+func isRecurrent(weights llama.Model) bool {
+	return llama.ModelIsRecurrent(weights) || llama.ModelIsHybrid(weights)
+}
+
 func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error) {
-	if llama.ModelHasEncoder(m.weights) || llama.ModelIsDiffusion(m.weights) {
-		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
-	}
-	recurrent := llama.ModelIsRecurrent(m.weights) || llama.ModelIsHybrid(m.weights)
+	recurrent := isRecurrent(m.weights)
 	m.limits = sched.Limits{Sequences: s.Sequences(recurrent), Batch: cpuBatch, MixedBatch: 128, Align: 4, Rewinds: !recurrent}
 	batch := cpuBatch
 	if onGPU {
@@ -58,9 +59,7 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}
-	if m.memory, err = llama.GetMemory(m.context); err != nil || m.memory == 0 {
-		return sdk.Errorf(sdk.Unsupported, "this model does not generate text")
-	}
+	m.memory, _ = llama.GetMemory(m.context)
 	m.limits.Capacity, m.limits.Adapters = s.KVTokens, len(m.adapters)
 	m.window = int(llama.ModelNSWA(m.weights))
 	m.describeCache(params, onGPU)
@@ -85,4 +84,5 @@ func (m *model) free() {
 		m.projector.Free()
 	}
 	_ = llama.ModelFree(m.weights)
+	m.watch.Close()
 }

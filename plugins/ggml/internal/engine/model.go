@@ -15,6 +15,7 @@ type model struct {
 	// gpus is empty on the CPU.
 	gpus
 	weights   llama.Model
+	watch     *native.Watch
 	context   llama.Context
 	memory    llama.Memory
 	batch     llama.Batch
@@ -41,6 +42,10 @@ func (m *model) Limits() sched.Limits { return m.limits }
 func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
 
 func (m *model) Step(spans []sched.Span) ([]sched.Row, error) {
+	return whileIntact(m.watch, func() ([]sched.Row, error) { return m.step(spans) })
+}
+
+func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
 	cells := 0
 	for _, span := range spans {
 		cells += len(span.Tokens)

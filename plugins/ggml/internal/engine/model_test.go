@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -16,7 +17,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-func TestMain(m *testing.M) { libstest.Main(m) }
+func TestMain(m *testing.M) {
+	started.done = true // libstest loads the library.
+	onOverwrite = func(error) {}
+	libstest.Main(m)
+}
 
 // tolerance is how far a log probability may drift with the shape of a batch.
 const tolerance = 0.02
@@ -28,17 +33,23 @@ func tokens(seed, n int) (ids []int32) {
 	return ids
 }
 
-func openSpec(t *testing.T, spec sdk.ModelSpec) (sdk.Backend, error) {
+func openRequest(t *testing.T, spec sdk.ModelSpec) sdk.OpenRequest {
 	if spec.Devices == nil {
 		spec.Devices = []string{"cpu"}
 	}
-	o, err := readOptions(spec)
-	if err != nil {
-		return nil, err
-	}
-	o.Threads = 1
+	options := sdk.Values{"threads": 1}
+	maps.Copy(options, spec.Options)
+	spec.Options = options
 	llama.LogSet(logCallback())
-	b, err := load(t.Context(), sdk.OpenRequest{Model: spec, Dir: t.TempDir(), Progress: func(string) {}}, o)
+	return sdk.OpenRequest{Model: spec, Dir: t.TempDir(), Progress: func(string) {}}
+}
+
+func openSpec(t *testing.T, spec sdk.ModelSpec) (sdk.Backend, error) {
+	return openWith(t, Plugin(), openRequest(t, spec))
+}
+
+func openWith(t *testing.T, plugin sdk.Plugin, r sdk.OpenRequest) (sdk.Backend, error) {
+	b, err := plugin.Open(t.Context(), r)
 	if err == nil {
 		t.Cleanup(func() { require.NoError(t, b.Close(t.Context())) })
 	}
@@ -162,9 +173,9 @@ func TestDraftsOnASlidingWindow(t *testing.T) {
 }
 
 func TestDraftsThatCannotWork(t *testing.T) {
-	_, err := openSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Mamba(t)}, Draft: sdk.Draft{NGram: true}})
+	err := prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Mamba(t)}, Draft: sdk.Draft{NGram: true}})
 	require.ErrorContains(t, err, "a recurrent model cannot take back a token")
-	_, err = openSpec(t, sdk.ModelSpec{
+	err = prepareSpec(t, sdk.ModelSpec{
 		Source: sdk.Source{Path: testmodel.Real(t, "Q8_0")}, Context: 256, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Gemma3(t)}},
 	})
 	require.ErrorContains(t, err, "tokens and the model's has 49152")

@@ -1,16 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"runtime"
-	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/sdk"
@@ -44,9 +40,6 @@ func (p placement) String() string { return p.gpus.String() + p.partial }
 func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (placement, offload.Plan, error) {
 	if len(devices) == 0 {
 		return placement{}, r.OnCPU(), nil
-	}
-	if r.Split != nil && len(r.Split) != len(devices) {
-		return placement{}, offload.Plan{}, invalidOption("tensor_split", "has %d shares for the %d devices %v", len(r.Split), len(devices), devices)
 	}
 	var free []int64
 	for _, device := range devices {
@@ -84,32 +77,4 @@ func expect(info *sdk.Info, spec sdk.ModelSpec, o options, r offload.Request) {
 		plan, _ = r.Fit([]int64{math.MaxInt64 - 1})
 	}
 	info.RAM, info.VRAM = sdk.Some(plan.RAM), sdk.Some(plan.TotalVRAM())
-}
-
-// loadWeights has libllama carry the placement out.
-func (p placement) loadWeights(path string) (llama.Model, error) {
-	params, devices := llama.ModelDefaultParams(), slices.Concat(p.gpus, gpus{0})
-	// Shares that are counts give each device exactly that many layers.
-	shares := make([]float32, max(int(llama.MaxDevices()), len(p.layers)))
-	params.NGpuLayers, params.TensorSplit = 0, &shares[0]
-	for i, n := range p.layers {
-		params.NGpuLayers, shares[i] = params.NGpuLayers+int32(n), float32(n)
-	}
-	var overrides []llama.TensorBuftOverride
-	for block := range p.cpuExperts {
-		overrides = append(overrides, llama.NewTensorBuftOverride(fmt.Sprintf(`^blk\.%d%s`, block, checkpoint.Experts)))
-	}
-	overrides = append(overrides, llama.TensorBuftOverride{})
-	var pinner runtime.Pinner // The parameters hold these as plain numbers.
-	defer pinner.Unpin()
-	pinner.Pin(&devices[0])
-	pinner.Pin(&overrides[0])
-	if err := cmp.Or(params.SetDevices(devices), params.SetTensorBufOverrides(overrides)); err != nil {
-		return 0, err
-	}
-	weights, err := llama.ModelLoadFromFile(path, params)
-	if err != nil {
-		return 0, loadFailure("%s: llama.cpp cannot load it", path)
-	}
-	return weights, nil
 }

@@ -4,14 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/ggml/internal/lora"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -73,19 +69,3 @@ func (m *model) Restore(s sched.Seq, n int, state []byte) error {
 }
 
 func (m *model) CanResume(s sched.Seq, n int) bool { return m.canResume(s, n) }
-
-// modelFiles lists all the files that a model's cells depend on.
-func modelFiles(gguf string, a addOns) []string {
-	files := checkpoint.Parts(gguf)
-	if a.projector != "" {
-		files = append(files, a.projector)
-	}
-	for _, path := range a.adapters {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			files = append(files, filepath.Join(path, lora.ConfigFile), filepath.Join(path, lora.WeightsFile))
-		} else {
-			files = append(files, path)
-		}
-	}
-	return files
-}

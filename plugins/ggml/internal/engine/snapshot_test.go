@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -80,7 +78,7 @@ func TestImagesComeBackFromDisk(t *testing.T) {
 			require.Equal(t, sdk.TierDisk, again.Tier)
 			require.GreaterOrEqual(t, again.Cached.Or(0), again.Prompt-16)
 			require.LessOrEqual(t, ask(2).Cached.Or(0), beforeImage, "another image")
-			require.NoError(t, os.Chtimes(projector, time.Time{}, time.Now().Add(time.Hour)))
+			overwrite(t, projector)
 			require.Zero(t, ask(1).Tier, "another projector")
 		})
 	}

@@ -6,7 +6,17 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-func readVocab(weights llama.Model) *sched.Vocab {
+// vocabulary is read from a model without weights, and encodes text only after a call to use.
+type vocabulary struct {
+	*sched.Vocab
+	encode func(text string) []int32
+}
+
+func (v *vocabulary) use(weights llama.Model) {
+	v.encode = libraryEncoder(llama.ModelGetVocab(weights))
+}
+
+func readVocab(weights llama.Model) *vocabulary {
 	vocab := llama.ModelGetVocab(weights)
 	bos, eos := realBOS(vocab), llama.VocabEOS(vocab)
 	tokens := make([]sched.Token, llama.VocabNTokens(vocab))
@@ -21,14 +31,9 @@ func readVocab(weights llama.Model) *sched.Vocab {
 			TrimRight: attributes&llama.TokenAttrRstrip != 0,
 		}
 	}
-	return sched.NewVocab(tokens, func(text string) []int32 {
-		encoded := llama.Tokenize(vocab, text, false, false)
-		ids := make([]int32, len(encoded))
-		for i, id := range encoded {
-			ids[i] = int32(id)
-		}
-		return ids
-	})
+	v := &vocabulary{}
+	v.Vocab = sched.NewVocab(tokens, func(text string) []int32 { return v.encode(text) })
+	return v
 }
 
 func readMarks(weights llama.Model) (bos, eos string, addBOS bool) {

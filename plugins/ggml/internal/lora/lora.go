@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,37 +13,114 @@ import (
 	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/ollama/ollama/fs/gguf"
 
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
-// Load attaches an adapter to a model, which frees it. A PEFT folder passes through a file in scratchDir.
-// Where libllama refuses the adapter, the reason is in the log.
-func Load(model llama.Model, path, scratchDir string) (llama.AdapterLora, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		converted, err := os.CreateTemp(scratchDir, "adapter-*.gguf")
-		if err != nil {
-			return 0, err
-		}
-		defer os.Remove(converted.Name())
-		if err := errors.Join(convert(converted, path, describe(model)), converted.Close()); err != nil {
-			return 0, err
-		}
-		path = converted.Name()
+// File is an adapter as GGUF.
+type File struct {
+	path string
+	// converted is nil but for a PEFT folder. It has no name, so nothing is left of it however the process ends.
+	converted *os.File
+}
+
+// Paths lists the files that an adapter is read from.
+func Paths(path string) []string {
+	if isFolder(path) {
+		return []string{filepath.Join(path, ConfigFile), filepath.Join(path, WeightsFile)}
 	}
+	return []string{path}
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Check tries an adapter on a model, which needs no weights. A PEFT folder is converted into scratchDir.
+// Where libllama refuses the adapter, the reason is in the log.
+func Check(model llama.Model, path, scratchDir string) (_ *File, err error) {
+	f := &File{path: path}
+	defer func() {
+		if err != nil {
+			f.Close()
+		}
+	}()
+	if isFolder(path) {
+		err = f.convert(describe(model), scratchDir)
+	} else {
+		err = checkTensors(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	adapter, err := f.Load(model)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = llama.AdapterLoraFree(adapter) }()
+	if llama.AdapterGetAloraNInvocationTokens(adapter) > 0 {
+		return nil, errors.New("activated adapters (aLoRA) are not supported")
+	}
+	return f, nil
+}
+
+func (f *File) convert(model base, scratchDir string) (err error) {
+	if f.converted, err = os.CreateTemp(scratchDir, "adapter-*.gguf"); err != nil {
+		return err
+	}
+	if err := os.Remove(f.converted.Name()); err != nil {
+		return err
+	}
+	return convert(f.converted, f.path, model)
+}
+
+// checkTensors refuses trained norms, which libllama would leave out without a word.
+func checkTensors(path string) error {
 	if head, err := hf.Peek(path); err != nil {
-		return 0, err
+		return err
 	} else if !bytes.HasPrefix(head, []byte("GGUF")) {
-		return 0, errors.New("it is neither a GGUF file nor a PEFT folder")
+		return errors.New("it is neither a GGUF file nor a PEFT folder")
+	}
+	file, err := gguf.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if file.KeyValue("general.type").String() != "adapter" {
+		return nil // libllama says what it is.
+	}
+	for _, t := range file.TensorInfos() {
+		if strings.HasSuffix(t.Name, "_norm.weight") {
+			return fmt.Errorf("tensor %s is a trained norm, which llama.cpp cannot apply", t.Name)
+		}
+	}
+	return nil
+}
+
+// Load attaches the adapter to a model, which frees it.
+func (f *File) Load(model llama.Model) (llama.AdapterLora, error) {
+	path := f.path
+	if f.converted != nil {
+		// On macOS, opening this path shares the descriptor's offset.
+		path = fmt.Sprintf("/dev/fd/%d", f.converted.Fd())
+		if _, err := f.converted.Seek(0, io.SeekStart); err != nil {
+			return 0, err
+		}
 	}
 	adapter, err := llama.AdapterLoraInit(model, path)
 	if err != nil {
 		return 0, errors.New("llama.cpp cannot load it for this model")
 	}
-	if llama.AdapterGetAloraNInvocationTokens(adapter) > 0 {
-		return 0, errors.New("activated adapters (aLoRA) are not supported")
-	}
 	return adapter, nil
+}
+
+// Close does not affect what has been loaded.
+func (f *File) Close() {
+	if f.converted != nil {
+		_ = f.converted.Close()
+	}
 }
 
 func describe(model llama.Model) base {

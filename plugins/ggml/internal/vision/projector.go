@@ -2,10 +2,9 @@
 package vision
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"image"
 	"sync"
 
@@ -13,12 +12,17 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/hybridgroup/yzma/pkg/loader"
 	"github.com/hybridgroup/yzma/pkg/mtmd"
-
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/ollama/ollama/fs/gguf"
 )
+
+var errRefused = errors.New("llama.cpp cannot load it for this model")
 
 // Projector is a model's image encoder: an mmproj file.
 type Projector struct {
+	// NumbersImages says that an image's positions depend on how many came before it. Each is laid out alone here,
+	// which is right only for the first.
+	NumbersImages bool
+
 	context mtmd.Context
 	// batch bounds a tile whose cells attend to each other, and is 0 if they do not.
 	batch int
@@ -30,13 +34,11 @@ type Projector struct {
 	sizesMu sync.Mutex
 }
 
-// Settings say where a projector computes, and where libmtmd logs.
+// Settings say where a projector computes.
 type Settings struct {
 	// GPU is 0 for the CPU.
 	GPU     llama.GGMLBackendDevice
 	Threads int
-	// Log is a callback, as for llama.LogSet.
-	Log uintptr
 }
 
 // evalChunk encodes a chunk and decodes it, with the attention and the positions that its model wants.
@@ -56,25 +58,16 @@ var loadLibrary = sync.OnceValue(func() error {
 	return err
 })
 
-// Load opens a model's projector. Where libmtmd refuses it, the reason is in the log.
+// Load opens a projector that has passed [Check]. Where libmtmd refuses it, the reason is in the log.
 func Load(path string, model llama.Model, s Settings) (*Projector, error) {
-	if err := loadLibrary(); err != nil {
-		return nil, fmt.Errorf("the runtime has no usable libmtmd: %w", err)
-	}
-	if head, err := hf.Peek(path); err != nil {
-		return nil, err
-	} else if !bytes.HasPrefix(head, []byte("GGUF")) {
-		return nil, errors.New("it is not a GGUF file")
-	}
-	mtmd.LogSet(s.Log)
 	params := mtmd.ContextParamsDefault()
 	params.UseGPU, params.Device, params.Threads = s.GPU != 0, s.GPU, int32(s.Threads)
 	params.Warmup, params.PrintTimings = false, false
 	context, err := mtmd.InitFromFile(path, model, params)
 	if err != nil {
-		return nil, errors.New("llama.cpp cannot load it for this model")
+		return nil, errRefused
 	}
-	p := &Projector{context: context, sizes: map[[sha256.Size]byte]image.Point{}}
+	p := &Projector{NumbersImages: kind(path) == "hunyuanvl", context: context, sizes: map[[sha256.Size]byte]image.Point{}}
 	if err := p.probe(); err != nil {
 		p.Free()
 		return nil, err
@@ -82,11 +75,18 @@ func Load(path string, model llama.Model, s Settings) (*Projector, error) {
 	return p, nil
 }
 
+// kind is libmtmd's name for the family of a projector.
+func kind(path string) string {
+	file, err := gguf.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	return cmp.Or(file.KeyValue("projector_type").String(), file.KeyValue("vision.projector_type").String())
+}
+
 // probe lays out a large image, to see that the projector works and what batch it needs.
 func (p *Projector) probe() error {
-	if !mtmd.SupportVision(p.context) {
-		return errors.New("it has no image encoder")
-	}
 	large, err := p.layOut(&source{size: image.Pt(4096, 4096)})
 	if err != nil || !mtmd.DecodeUseNonCausal(p.context, 0) {
 		return err

@@ -40,14 +40,22 @@ type Device struct {
 	released  bool
 }
 
+// Check says why the device of that number cannot be used. It makes no context, which would take memory there.
+func Check(ordinal int) error {
+	_, err := find(ordinal)
+	return err
+}
+
 // Open loads the PTX onto the device of that number.
 func Open(ordinal int, ptx string) (*Device, error) {
-	d := &Device{Name: fmt.Sprintf("cuda:%d", ordinal), functions: map[string]handle{}}
-	d.allocations, d.pinned = map[Pointer]int{}, map[unsafe.Pointer]bool{}
-	if err := d.find(ordinal); err != nil {
-		return nil, fmt.Errorf("%s: %w", d.Name, err)
+	d, err := find(ordinal)
+	if err != nil {
+		return nil, err
 	}
-	err := d.Do(func() {
+	if !d.ok("creating a context", api.DevicePrimaryCtxRetain(&d.context, d.id)) {
+		return nil, fmt.Errorf("%s: %w", d.Name, d.err)
+	}
+	err = d.Do(func() {
 		if d.ok("creating a stream", api.StreamCreate(&d.stream, streamNonBlocking)) {
 			d.load(ptx)
 		}
@@ -59,7 +67,16 @@ func Open(ordinal int, ptx string) (*Device, error) {
 	return d, nil
 }
 
-func (d *Device) find(ordinal int) error {
+func find(ordinal int) (*Device, error) {
+	d := &Device{Name: fmt.Sprintf("cuda:%d", ordinal), functions: map[string]handle{}}
+	d.allocations, d.pinned = map[Pointer]int{}, map[unsafe.Pointer]bool{}
+	if err := d.describe(ordinal); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.Name, err)
+	}
+	return d, nil
+}
+
+func (d *Device) describe(ordinal int) error {
 	if err := loadLibrary(); err != nil {
 		return err
 	}
@@ -85,8 +102,7 @@ func (d *Device) find(ordinal int) error {
 	if major < leastMajor {
 		return sdk.Errorf(sdk.Unsupported, "the card is too old, at compute capability %d.%d: exl needs %d.0 (Ampere) or newer", major, minor, leastMajor)
 	}
-	d.ok("creating a context", api.DevicePrimaryCtxRetain(&d.context, d.id))
-	return d.err
+	return nil
 }
 
 // Do runs calls on a thread that has the device's context, waits until the device has done all that they queued,

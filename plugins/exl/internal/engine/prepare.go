@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
+	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// prepared is all that a load needs but memory.
+type prepared struct {
+	config cpu.Config
+	gpu    sdk.Opt[int]
+	// sources has the model, and then its draft model if it has one.
+	sources  []source
+	identity prefix.Identity
+}
+
+func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ native.Prepared, err error) {
+	p := &prepared{}
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+	if p.config, err = configure(r.Model); err != nil {
+		return nil, err
+	}
+	if p.gpu, err = chooseGPU(r.Model.Devices); err != nil {
+		return nil, err
+	}
+	target, err := openSource(r.Model.Source, files)
+	if err != nil {
+		return nil, err
+	}
+	if p.sources = []source{target}; r.Model.Draft.Source.Path != "" {
+		draft, err := openSource(r.Model.Draft.Source, files)
+		if err != nil {
+			return nil, fmt.Errorf("the draft model: %w", err)
+		}
+		p.sources = append(p.sources, draft)
+		if err := target.vocab.CheckDraft(draft.vocab); err != nil {
+			return nil, fmt.Errorf("the draft model %s: %w", draft.Dir, err)
+		}
+	}
+	if ordinal, ok := p.gpu.Get(); ok {
+		if err := checkGPU(ordinal, p.sources, p.config); err != nil {
+			return nil, err
+		}
+	}
+	p.identity, err = native.Identify(ctx, r, paths(target.Checkpoint))
+	return p, err
+}
+
+// Close implements [native.Prepared].
+func (p *prepared) Close() {
+	for _, s := range p.sources {
+		s.weights.Close()
+	}
+}
+
+// source is a model whose files have all been checked, and whose weights are not yet read.
+type source struct {
+	*checkpoint.Checkpoint
+	weights *checkpoint.Weights
+	vocab   *sched.Vocab
+	marks   sdk.Vocab
+}
+
+func openSource(from sdk.Source, files native.Files) (s source, err error) {
+	// Only the small files tell which files there are, so they are read again once all are recorded.
+	for recorded := []string(nil); ; files.Add(recorded...) {
+		if s.Checkpoint, err = openCheckpoint(from); err != nil {
+			return s, err
+		}
+		if slices.Equal(recorded, paths(s.Checkpoint)) {
+			break
+		}
+		recorded = paths(s.Checkpoint)
+	}
+	if s.weights, err = s.Weights(); err != nil {
+		return s, err
+	}
+	if s.vocab, s.marks, err = tokenizer.Load(s.Folder, s.Model.Vocab); err != nil {
+		s.weights.Close()
+	}
+	return s, err
+}
+
+func paths(c *checkpoint.Checkpoint) (paths []string) {
+	for _, name := range c.Files() {
+		paths = append(paths, c.Path(name))
+	}
+	return paths
+}

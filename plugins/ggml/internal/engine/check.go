@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/sdk"
+)
+
+// check has libllama load the model and its draft model without their weights.
+func (p *prepared) check(r sdk.OpenRequest) error {
+	sizes := native.WantedSizes(r.Model, p.target.TrainedContext)
+	try := func(s *source, a *addOns) error {
+		weights, err := loadMetadata(s.path)
+		if err != nil {
+			return err
+		}
+		if err = checkDecoder(weights, r.Model, sizes, p.options); err != nil {
+			err = sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", s.path, err)
+		} else {
+			err = a.check(weights, r.Dir)
+		}
+		if err != nil {
+			_ = llama.ModelFree(weights)
+			return err
+		}
+		// Reading it while the weights load wins back the time that this check takes.
+		s.vocab = sync.OnceValue(func() *vocabulary {
+			defer func() { _ = llama.ModelFree(weights) }()
+			return readVocab(weights)
+		})
+		go s.vocab()
+		return nil
+	}
+	if err := try(&p.target, &p.addOns); err != nil || p.draft.path == "" {
+		return err
+	}
+	if err := try(&p.draft, &addOns{}); err != nil {
+		return err
+	}
+	if err := p.target.vocab().CheckDraft(p.draft.vocab().Vocab); err != nil {
+		return fmt.Errorf("the draft model %s: %w", p.draft.path, err)
+	}
+	return nil
+}
+
+func checkDecoder(weights llama.Model, spec sdk.ModelSpec, s native.Sizes, o options) error {
+	recurrent := isRecurrent(weights)
+	switch most := int(llama.MaxParallelSequences()) - (s.Sequences(recurrent) - s.Parallel); {
+	case llama.ModelHasEncoder(weights) || llama.ModelIsDiffusion(weights):
+		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
+	case recurrent && spec.Draft != sdk.Draft{}:
+		return sdk.Errorf(sdk.Unsupported, "a recurrent model cannot take back a token, so remove the draft block")
+	case s.Parallel > most:
+		return sdk.Errorf(sdk.Invalid, "parallel is %d, and can be at most %d", s.Parallel, most)
+	}
+	// A small context shows whether the model can have one with these options.
+	params := o.contextParams(1, false)
+	params.NCtx, params.NSeqMax, params.NBatch, params.NUbatch = cpuBatch, 1, cpuBatch, cpuBatch
+	context, err := llama.InitFromModel(weights, params)
+	if err != nil {
+		return loadFailure("no context can be made")
+	}
+	defer func() { _ = llama.Free(context) }()
+	if memory, err := llama.GetMemory(context); err != nil || memory == 0 {
+		return sdk.Errorf(sdk.Unsupported, "this model does not generate text")
+	}
+	return nil
+}
+
+func (p *prepared) checkEncoder(spec sdk.ModelSpec) error {
+	info, err := describeEncoder(spec, p.options, p.target.Header)
+	if err != nil {
+		return err
+	}
+	weights, err := loadMetadata(p.target.path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = llama.ModelFree(weights) }()
+	switch most := int(llama.MaxParallelSequences()); {
+	case info.Abilities.Reranker && llama.ModelChatTemplate(weights, "rerank") != "":
+		return sdk.Errorf(sdk.Unsupported, "%s: a reranker that needs a prompt template cannot be served, only a cross-encoder", p.target.path)
+	case info.Parallel > most:
+		return sdk.Errorf(sdk.Invalid, "%s: parallel is %d, and can be at most %d", p.target.path, info.Parallel, most)
+	}
+	return nil
+}

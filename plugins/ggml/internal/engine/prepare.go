@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/sdk"
+)
+
+// prepared is all that a load needs but memory.
+type prepared struct {
+	options options
+	devices gpus
+	// draft has no path if there is no draft model.
+	target, draft source
+	addOns        addOns
+	identity      prefix.Identity
+}
+
+// source is a model as a GGUF file.
+type source struct {
+	path string
+	checkpoint.Header
+	// vocab waits for the vocabulary to be read. It is nil for an encoder.
+	vocab func() *vocabulary
+}
+
+func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ native.Prepared, err error) {
+	// The quick checks come before an installation or a conversion, which can take minutes.
+	if _, err := inspect(ctx, r.Model); err != nil {
+		return nil, err
+	}
+	p := &prepared{}
+	if p.options, err = readOptions(r.Model); err != nil {
+		return nil, err
+	}
+	if err := startLibrary(ctx, r, p.options); err != nil {
+		return nil, err
+	}
+	if p.devices, err = chooseGPUs(r.Model, p.options); err != nil {
+		return nil, err
+	}
+	if n := len(p.options.split); n > 0 && n != len(p.devices) {
+		return nil, invalidOption("tensor_split", "has %d shares for the %d devices %v", n, len(p.devices), p.devices)
+	}
+	if p.target, err = toGGUF(ctx, r, r.Model.Source, files); err != nil {
+		return nil, err
+	}
+	if p.target.Encoder.Pooling != 0 {
+		return p, p.checkEncoder(r.Model)
+	}
+	if r.Model.Draft.Source.Path != "" {
+		if p.draft, err = toGGUF(ctx, r, r.Model.Draft.Source, files); err != nil {
+			return nil, fmt.Errorf("the draft model: %w", err)
+		}
+	}
+	p.addOns = findAddOns(r.Model.Source, p.options)
+	paths := append(checkpoint.Parts(p.target.path), p.addOns.files()...)
+	files.Add(paths...)
+	if err = p.check(r); err == nil {
+		p.identity, err = native.Identify(ctx, r, paths)
+	}
+	if err != nil {
+		p.Close()
+	}
+	return p, err
+}
+
+// Close implements [native.Prepared].
+func (p *prepared) Close() { p.addOns.close() }
+
+// toGGUF converts a source if need be.
+func toGGUF(ctx context.Context, r sdk.OpenRequest, from sdk.Source, files native.Files) (s source, err error) {
+	if s.path, err = checkpoint.Prepare(ctx, from, r.Dir, r.Progress); err != nil {
+		return s, err
+	}
+	files.Add(checkpoint.Parts(s.path)...)
+	s.Header, err = checkpoint.Inspect(sdk.Source{Path: s.path})
+	return s, err
+}

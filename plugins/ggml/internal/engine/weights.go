@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/native"
+)
+
+// onOverwrite ends the process, so that the server loads the new file. Tests replace it.
+var onOverwrite = native.Lose
+
+// loadMetadata checks every tensor's name, type and shape, and reads the vocabulary. The result cannot compute.
+func loadMetadata(path string) (llama.Model, error) {
+	params := llama.ModelDefaultParams()
+	params.NoAlloc, params.LoadMode = 1, llama.LoadModeNone
+	return placement{}.load(path, params)
+}
+
+// loadWeights maps a model's files, so all that it computes must pass through [whileIntact].
+func (p placement) loadWeights(path string) (llama.Model, *native.Watch, error) {
+	watch, err := native.NewWatch(checkpoint.Parts(path), onOverwrite)
+	if err != nil {
+		return 0, nil, err
+	}
+	weights, err := p.load(path, llama.ModelDefaultParams())
+	if err != nil {
+		watch.Close()
+	}
+	return weights, watch, err
+}
+
+// whileIntact checks the files before a step, which would die on a truncated one, and before its result is used.
+func whileIntact[T any](watch *native.Watch, step func() (T, error)) (none T, _ error) {
+	if err := watch.Check(); err != nil {
+		return none, err
+	}
+	result, err := step()
+	if err := watch.Check(); err != nil {
+		return none, err
+	}
+	return result, err
+}
+
+// load has libllama carry the placement out.
+func (p placement) load(path string, params llama.ModelParams) (llama.Model, error) {
+	devices := slices.Concat(p.gpus, gpus{0})
+	// Shares that are counts give each device exactly that many layers.
+	shares := make([]float32, max(int(llama.MaxDevices()), len(p.layers)))
+	params.NGpuLayers, params.TensorSplit = 0, &shares[0]
+	for i, n := range p.layers {
+		params.NGpuLayers, shares[i] = params.NGpuLayers+int32(n), float32(n)
+	}
+	var overrides []llama.TensorBuftOverride
+	for block := range p.cpuExperts {
+		overrides = append(overrides, llama.NewTensorBuftOverride(fmt.Sprintf(`^blk\.%d%s`, block, checkpoint.Experts)))
+	}
+	overrides = append(overrides, llama.TensorBuftOverride{})
+	var pinner runtime.Pinner // The parameters hold these as plain numbers.
+	defer pinner.Unpin()
+	pinner.Pin(&devices[0])
+	pinner.Pin(&overrides[0])
+	if err := cmp.Or(params.SetDevices(devices), params.SetTensorBufOverrides(overrides)); err != nil {
+		return 0, err
+	}
+	weights, err := llama.ModelLoadFromFile(path, params)
+	if err != nil {
+		return 0, loadFailure("%s: llama.cpp cannot load it", path)
+	}
+	return weights, nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package native
+
+func hasWriter(string) bool { return false }
