@@ -9,13 +9,12 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/engine"
 	"github.com/tacho/tacho/plugins/exl/internal/quantize"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/sdk"
 )
 
 func main() {
 	native.DoctorIfAsked(engine.Examine)
 	if len(os.Args) < 2 || os.Args[1] != "quantize" {
-		sdk.Serve(engine.Plugin())
+		native.Serve(engine.Plugin())
 	} else if err := quantize.Main(os.Args[2:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -7,7 +7,6 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/engine"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/sdk"
 )
 
 func main() {
@@ -15,5 +14,5 @@ func main() {
 		log.Fatal(err)
 	}
 	native.DoctorIfAsked(engine.Examine)
-	sdk.Serve(engine.Plugin())
+	native.Serve(engine.Plugin())
 }
