@@ -24,6 +24,7 @@ func (r Result) Check() error {
 		{"prompt", u.Prompt, "possible", maxCount},
 		{"completion", u.Completion, "possible", maxCount},
 		{"drafted", u.Drafted, "possible", maxCount},
+		{"recomputed", u.Recomputed, "possible", maxCount},
 		{"cached", u.Cached.value, "in the prompt", u.Prompt},
 		{"reasoning", u.Reasoning.value, "in the completion", u.Completion},
 		{"decode", t.DecodeTokens, "in the completion", u.Completion},
@@ -40,6 +41,9 @@ func (r Result) Check() error {
 	}
 	if t.Restore.value > t.Queue.value {
 		return fmt.Errorf("a restore time of %v is more than the queue time of %v that holds it", t.Restore.value, t.Queue.value)
+	}
+	if t.Recompute.value < 0 || t.Recompute.value > max(t.Decode.value, 0) {
+		return fmt.Errorf("a recompute time of %v cannot be part of a decode time of %v", t.Recompute.value, t.Decode.value)
 	}
 	for _, d := range [...]struct {
 		name string

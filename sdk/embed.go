@@ -6,6 +6,7 @@ import "context"
 type Embedder interface {
 	// Embed returns a vector for each input, which does not depend on the other inputs. The engine adds the
 	// marks that its model expects around a text. An input that does not fit is refused, never cut.
+	// When it fails, or ctx ends, it returns beside the error the Usage and Timings of the inputs that it finished.
 	Embed(context.Context, *EmbedRequest) (Embeddings, error)
 }
 

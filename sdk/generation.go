@@ -19,6 +19,9 @@ type Generation struct {
 	finish    Finish
 	usage     Usage
 	restore   Opt[time.Duration]
+	// recompute is the time of Recomputed up to the last token, and recomputing that since.
+	recompute   Opt[time.Duration]
+	recomputing time.Duration
 	// anonymous says that the tokens have no ids.
 	anonymous bool
 
@@ -61,6 +64,13 @@ func (g *Generation) Begin() {
 func (g *Generation) Progress(processed int) {
 	g.Begin()
 	g.send(Progress{Processed: processed, Elapsed: time.Since(g.begun)})
+}
+
+// Recomputed counts tokens that a preempted request had to prefill again, in a step that took that long.
+func (g *Generation) Recomputed(tokens int, took time.Duration) {
+	if g.usage.Recomputed += tokens; g.usage.Completion > 0 {
+		g.recomputing += took
+	}
 }
 
 // Drafted counts one draft token. Leave out those that lie past the end of the reply.
@@ -115,6 +125,9 @@ func (g *Generation) Done() bool { return g.finish.Reason != 0 || g.err != nil }
 
 // Result is what Generate returns. Before Done, it is that of a cancelled request.
 func (g *Generation) Result() (Result, error) {
+	if g.recomputing > 0 {
+		g.endRecomputing(time.Now())
+	}
 	finish := g.finish
 	if finish.Reason == 0 {
 		finish.Reason = FinishCancelled
@@ -128,7 +141,7 @@ func (g *Generation) count() bool {
 		return false
 	}
 	g.Begin()
-	g.last = time.Now()
+	g.endRecomputing(time.Now())
 	if g.usage.Completion == 0 {
 		g.first = g.last
 	}
@@ -138,6 +151,14 @@ func (g *Generation) count() bool {
 	}
 	g.usage.Completion++
 	return true
+}
+
+// endRecomputing moves the end of the decode clock, which then holds the recomputing since the last token.
+func (g *Generation) endRecomputing(now time.Time) {
+	if g.recomputing > 0 {
+		g.recompute, g.recomputing = Some(g.recompute.Or(0)+min(g.recomputing, now.Sub(g.last))), 0
+	}
+	g.last = now
 }
 
 func (g *Generation) release() {
@@ -170,6 +191,7 @@ func (g *Generation) timings() Timings {
 	return Timings{
 		Queue:        Some(begun.Sub(g.created)),
 		Restore:      g.restore,
+		Recompute:    g.recompute,
 		Prefill:      Some(orNow(g.first, now).Sub(begun)),
 		Decode:       Some(g.last.Sub(g.first)),
 		DecodeTokens: max(g.usage.Completion-1, 0),

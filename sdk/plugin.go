@@ -155,6 +155,9 @@ type Info struct {
 	Abilities    Abilities
 	// Adapters names the LoRA adapters that a request may choose, in order of [Adapter.ID].
 	Adapters []string
+	// SharedCache says that the engine cannot keep each [Request.CacheScope] apart, as with most servers behind a proxy.
+	// Tacho then tells a caller only of the hits that its own prompts explain.
+	SharedCache bool
 }
 
 // Vocab is what Tacho must know of a vocabulary to build a [Prompt].

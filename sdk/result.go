@@ -101,6 +101,8 @@ type Usage struct {
 	// Drafted counts draft tokens that were proposed, and Accepted those that were kept.
 	// Drafts past the end of the reply are neither.
 	Drafted, Accepted int
+	// Recomputed counts tokens that were prefilled again, because the request was preempted and lost its cache.
+	Recomputed int
 }
 
 // Tier is a place where prefixes are kept. The zero value is unknown, or goes with no cached tokens.
@@ -127,6 +129,8 @@ type Timings struct {
 	Prefill Opt[time.Duration]
 	// Decode runs from the first token to the last.
 	Decode Opt[time.Duration]
+	// Recompute is the part of Decode spent on [Usage.Recomputed].
+	Recompute Opt[time.Duration]
 	// DecodeTokens counts the tokens produced within Decode: Completion − 1, as the first comes from the prefill.
 	DecodeTokens int
 	// Outside marks durations that were taken by watching another server's stream.

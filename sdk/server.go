@@ -15,6 +15,8 @@ type server struct {
 	pb.UnimplementedEngineServer
 	plugin  Plugin
 	backend atomic.Pointer[Backend]
+	// calls holds the context.CancelFunc of each running Embed and Rerank, by its number.
+	calls sync.Map
 }
 
 // opened returns the backend as a T: Backend itself, or one of the optional interfaces.
@@ -144,24 +146,6 @@ func (s *server) Detokenize(ctx context.Context, r *pb.DetokenizeRequest) (*pb.D
 	}
 	pieces, err := tokenizer.Detokenize(ctx, r.GetIds())
 	return &pb.DetokenizeResponse{Pieces: pieces}, errorToWire(err)
-}
-
-func (s *server) Embed(ctx context.Context, r *pb.EmbedRequest) (*pb.EmbedResponse, error) {
-	embedder, err := opened[Embedder](s)
-	if err != nil {
-		return nil, err
-	}
-	embeddings, err := embedder.Embed(ctx, new(embedRequestFromWire(r)))
-	return embeddingsToWire(embeddings), errorToWire(err)
-}
-
-func (s *server) Rerank(ctx context.Context, r *pb.RerankRequest) (*pb.RerankResponse, error) {
-	reranker, err := opened[Reranker](s)
-	if err != nil {
-		return nil, err
-	}
-	ranking, err := reranker.Rerank(ctx, new(rerankRequestFromWire(r)))
-	return rankingToWire(ranking), errorToWire(err)
 }
 
 func (s *server) Stats(ctx context.Context, _ *pb.StatsRequest) (*pb.StatsResponse, error) {

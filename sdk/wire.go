@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -36,17 +37,18 @@ func valuesFromWire(s *structpb.Struct) Values {
 	return s.AsMap()
 }
 
-func errorToWire(err error) error {
+func errorToWire(err error, more ...protoadapt.MessageV1) error {
 	if err == nil {
 		return nil
 	}
 	e := AsError(err)
 	// A native library's message may hold any bytes, and a protobuf string may not.
 	message := strings.ToValidUTF8(e.Message, "\uFFFD")
-	s, err := status.New(codes.Unknown, message).WithDetails(&pb.Error{
+	typed := &pb.Error{
 		Kind: pb.Error_Kind(e.Kind), Message: message, Param: e.Param,
 		PromptTokens: int64(e.PromptTokens), ContextTokens: int64(e.ContextTokens),
-	})
+	}
+	s, err := status.New(codes.Unknown, message).WithDetails(append([]protoadapt.MessageV1{typed}, more...)...)
 	if err != nil {
 		return err
 	}

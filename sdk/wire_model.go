@@ -35,7 +35,7 @@ func cacheFromWire(c *pb.Cache) Cache {
 func infoToWire(i Info) *pb.Info {
 	v := i.Vocab
 	return &pb.Info{
-		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files,
+		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files, SharedCache: i.SharedCache,
 		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
 		RamBytes: wire.Optional[int64](i.RAM.Get()), VramBytes: wire.Optional[int64](i.VRAM.Get()),
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -55,7 +56,7 @@ func (p *Process) open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, err
 	} else if info == nil {
 		return nil, sdk.Errorf(sdk.Internal, "the engine ended Open without an info")
 	}
-	return &remote{p, infoFromWire(info)}, nil
+	return &remote{Process: p, info: infoFromWire(info)}, nil
 }
 
 type loadCall func(context.Context, *pb.OpenRequest, ...grpc.CallOption) (pb.Engine_OpenClient, error)
@@ -93,6 +94,8 @@ func (p *Process) load(ctx context.Context, r sdk.OpenRequest, call loadCall) (*
 type remote struct {
 	*Process
 	info sdk.Info
+	// calls numbers those that Cancel can name.
+	calls atomic.Uint64
 }
 
 var _ interface {
@@ -172,16 +175,6 @@ func (b *remote) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, erro
 func (b *remote) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) {
 	response, err := b.engine.Detokenize(ctx, &pb.DetokenizeRequest{Ids: ids})
 	return response.GetPieces(), b.failure(ctx, err)
-}
-
-func (b *remote) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
-	response, err := b.engine.Embed(ctx, embedRequestToWire(*r))
-	return embeddingsFromWire(response), b.failure(ctx, err)
-}
-
-func (b *remote) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
-	response, err := b.engine.Rerank(ctx, rerankRequestToWire(*r))
-	return rankingFromWire(response), b.failure(ctx, err)
 }
 
 func (b *remote) Stats(ctx context.Context) (sdk.Stats, error) {

@@ -84,7 +84,7 @@ func usageFromWire(u *pb.Usage) sdk.Usage {
 	return sdk.Usage{
 		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
 		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()), Reasoning: optFromWire[int](u.Reasoning),
-		Tier: sdk.Tier(u.GetTier()),
+		Tier: sdk.Tier(u.GetTier()), Recomputed: int(u.GetRecomputed()),
 	}
 }
 
@@ -92,6 +92,6 @@ func timingsFromWire(t *pb.Timings) sdk.Timings {
 	return sdk.Timings{
 		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
 		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()), Outside: t.GetOutside(),
-		Restore: durationFromWire(t.GetRestore()),
+		Restore: durationFromWire(t.GetRestore()), Recompute: durationFromWire(t.GetRecompute()),
 	}
 }

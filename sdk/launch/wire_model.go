@@ -36,7 +36,7 @@ func infoFromWire(i *pb.Info) sdk.Info {
 	v := i.GetVocab()
 	return sdk.Info{
 		Context: int(i.GetContext()), Parallel: int(i.GetParallel()), Files: i.GetFiles(),
-		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(),
+		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(), SharedCache: i.GetSharedCache(),
 		Abilities: abilitiesFromWire(i.GetAbilities()), Adapters: i.GetAdapters(),
 		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes),
 		Vocab: sdk.Vocab{

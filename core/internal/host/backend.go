@@ -77,7 +77,15 @@ func (b *backend) Detokenize(ctx context.Context, ids []int32) ([][]byte, error)
 
 func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
 	limits := b.inputLimits(r.ID, len(r.Inputs))
-	return ask(ctx, b.guard, "Embed", func() (sdk.Embeddings, error) { return b.fullBackend.Embed(ctx, r) },
+	var cost sdk.Embeddings
+	embeddings, err := ask(ctx, b.guard, "Embed",
+		func() (sdk.Embeddings, error) {
+			e, err := b.fullBackend.Embed(ctx, r)
+			if limits.enforce(&e.Usage, &e.Timings); err != nil {
+				cost = sdk.Embeddings{Usage: e.Usage, Timings: e.Timings}
+			}
+			return e, err
+		},
 		func(e *sdk.Embeddings) error {
 			if len(e.Vectors) != len(r.Inputs) {
 				return malformed("%d vectors for %d inputs", len(e.Vectors), len(r.Inputs))
@@ -88,14 +96,25 @@ func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 				}
 			}
 			b.guard.progress.Add(1)
-			limits.enforce(&e.Usage, &e.Timings)
 			return nil
 		})
+	if err != nil {
+		return cost, err
+	}
+	return embeddings, nil
 }
 
 func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
 	limits := b.inputLimits(r.ID, len(r.Documents))
-	return ask(ctx, b.guard, "Rerank", func() (sdk.Ranking, error) { return b.fullBackend.Rerank(ctx, r) },
+	var cost sdk.Ranking
+	ranked, err := ask(ctx, b.guard, "Rerank",
+		func() (sdk.Ranking, error) {
+			ranking, err := b.fullBackend.Rerank(ctx, r)
+			if limits.enforce(&ranking.Usage, &ranking.Timings); err != nil {
+				cost = sdk.Ranking{Usage: ranking.Usage, Timings: ranking.Timings}
+			}
+			return ranking, err
+		},
 		func(ranking *sdk.Ranking) error {
 			if len(ranking.Scores) != len(r.Documents) {
 				return malformed("%d scores for %d documents", len(ranking.Scores), len(r.Documents))
@@ -103,9 +122,12 @@ func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 				return malformed("a score is not finite")
 			}
 			b.guard.progress.Add(1)
-			limits.enforce(&ranking.Usage, &ranking.Timings)
 			return nil
 		})
+	if err != nil {
+		return cost, err
+	}
+	return ranked, nil
 }
 
 func (b *backend) inputLimits(id string, inputs int) *limits {

@@ -57,7 +57,7 @@ func (l *limits) checkCounts(u sdk.Usage, decoded int) error {
 }
 
 func (l *limits) checkDurations(t sdk.Timings) error {
-	if err := (sdk.Result{Timings: sdk.Timings{Queue: t.Queue, Prefill: t.Prefill, Decode: t.Decode}}).Check(); err != nil {
+	if err := (sdk.Result{Timings: sdk.Timings{Queue: t.Queue, Prefill: t.Prefill, Decode: t.Decode, Recompute: t.Recompute}}).Check(); err != nil {
 		return err
 	}
 	claimed, took := t.Queue.Or(0)+t.Prefill.Or(0)+t.Decode.Or(0), time.Since(l.began)

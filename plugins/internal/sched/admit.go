@@ -60,8 +60,10 @@ func (s *Scheduler) start(j *job, m match) {
 // prefixIsComing reports that a running job is about to compute more of j's prompt than the cache has.
 func (s *Scheduler) prefixIsComing(j *job, cached int) bool {
 	return slices.ContainsFunc(s.running, func(leader *job) bool {
-		gain := sharedAhead(leader, j) - cached
-		return gain >= worthWaitingFor || j.following && gain > 0
+		shared := sharedAhead(leader, j)
+		// The choices of one prompt compute it once, however short it is.
+		sibling := j.id != "" && j.id == leader.id && shared == j.promptLen-1
+		return shared-cached >= worthWaitingFor || (j.following || sibling) && shared > cached
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 // job is a request inside the scheduler. While it is submitted only the loop touches it, apart from the outbox.
 type job struct {
 	ctx context.Context
+	id  string
 	// The tokens are the prompt and then the reply so far.
 	input
 	promptLen int
@@ -35,6 +36,8 @@ type job struct {
 	admitted bool
 	arrived  time.Time
 	restored restored
+	// reached is the most tokens that the job had computed when it lost its slot.
+	reached int
 	// checkpoints are those yet to be taken, in order.
 	checkpoints []checkpoint
 	// following is set while the job waits for another to compute their common prefix.
@@ -46,7 +49,7 @@ type job struct {
 }
 
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
-	j := &job{ctx: ctx, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
+	j := &job{ctx: ctx, id: r.ID, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.books = sdk.NewGeneration(r, j.out.put)
 	j.arrived = time.Now()
 	p, settings, err := s.readParams(r)

@@ -206,6 +206,7 @@ func (s *Scheduler) finish(j *job, err error) {
 
 func (s *Scheduler) suspend(j *job) {
 	if j.slot != nil {
+		j.reached = max(j.reached, len(j.slot.tokens))
 		s.cache.release(j.slot)
 		j.slot, s.running = nil, without(s.running, j)
 	}

@@ -181,7 +181,26 @@ func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 		preempted = preempted || newer.job.admitted && slices.Contains(r.waiting, newer.job)
 	}
 	require.True(t, preempted)
-	require.Equal(t, sdk.Usage{Prompt: 20, Cached: sdk.Some(0), Completion: 90}, newer.reply(t).Usage)
+	again := m.computed - 2*(20+89)
+	require.Positive(t, again)
+	require.Equal(t, sdk.Usage{Prompt: 20, Cached: sdk.Some(0), Completion: 90, Recomputed: again}, newer.reply(t).Usage)
+	require.True(t, newer.reply(t).Timings.Recompute.IsSet())
+	require.NoError(t, newer.reply(t).Check())
+}
+
+func TestChoicesComputeAShortPromptOnce(t *testing.T) {
+	for _, rewinds := range []bool{true, false} {
+		m := newFake(t)
+		m.limits.Rewinds = rewinds
+		r := newRig(t, m, Config{Parallel: 4})
+		for range 4 {
+			request := greedy("abcdefgh", 1)
+			request.ID = "one"
+			r.start(request)
+		}
+		r.finishAll()
+		require.Equal(t, 8+3, m.computed)
+	}
 }
 
 func TestLongPromptStallsNobody(t *testing.T) {

@@ -46,12 +46,21 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	}
 	began := s.now()
 	rows, err := s.model.Step(spans(batch))
-	if err == nil && onlyDecodes {
-		s.costs.Observe(len(rows), s.now().Sub(began).Seconds())
-	} else if err == nil {
-		s.tiers.prefilled(batch, s.now().Sub(began))
+	if err != nil {
+		return nil, s.notice(err)
 	}
-	return rows, s.notice(err)
+	took := s.now().Sub(began)
+	if onlyDecodes {
+		s.costs.Observe(len(rows), took.Seconds())
+	} else {
+		s.tiers.prefilled(batch, took)
+	}
+	for _, w := range batch {
+		if again := min(w.job.reached-len(w.job.slot.tokens), len(w.Tokens)); again > 0 {
+			w.job.books.Recomputed(again, took)
+		}
+	}
+	return rows, nil
 }
 
 func (s *Scheduler) preempt(j *job) {

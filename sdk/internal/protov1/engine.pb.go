@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55, 0}
 }
 
 type DescribeRequest struct {
@@ -939,17 +939,19 @@ func (x *Source) GetRevision() string {
 }
 
 type Info struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Context       int64                  `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
-	Parallel      int64                  `protobuf:"varint,2,opt,name=parallel,proto3" json:"parallel,omitempty"`
-	Files         []string               `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
-	Device        string                 `protobuf:"bytes,4,opt,name=device,proto3" json:"device,omitempty"`
-	ChatTemplate  string                 `protobuf:"bytes,5,opt,name=chat_template,json=chatTemplate,proto3" json:"chat_template,omitempty"`
-	Vocab         *Vocab                 `protobuf:"bytes,6,opt,name=vocab,proto3" json:"vocab,omitempty"`
-	Abilities     *Abilities             `protobuf:"bytes,7,opt,name=abilities,proto3" json:"abilities,omitempty"`
-	Adapters      []string               `protobuf:"bytes,8,rep,name=adapters,proto3" json:"adapters,omitempty"`
-	RamBytes      *int64                 `protobuf:"varint,9,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
-	VramBytes     *int64                 `protobuf:"varint,10,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Context      int64                  `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
+	Parallel     int64                  `protobuf:"varint,2,opt,name=parallel,proto3" json:"parallel,omitempty"`
+	Files        []string               `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	Device       string                 `protobuf:"bytes,4,opt,name=device,proto3" json:"device,omitempty"`
+	ChatTemplate string                 `protobuf:"bytes,5,opt,name=chat_template,json=chatTemplate,proto3" json:"chat_template,omitempty"`
+	Vocab        *Vocab                 `protobuf:"bytes,6,opt,name=vocab,proto3" json:"vocab,omitempty"`
+	Abilities    *Abilities             `protobuf:"bytes,7,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	Adapters     []string               `protobuf:"bytes,8,rep,name=adapters,proto3" json:"adapters,omitempty"`
+	RamBytes     *int64                 `protobuf:"varint,9,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
+	VramBytes    *int64                 `protobuf:"varint,10,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	// The engine cannot keep cache scopes apart.
+	SharedCache   bool `protobuf:"varint,11,opt,name=shared_cache,json=sharedCache,proto3" json:"shared_cache,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1052,6 +1054,13 @@ func (x *Info) GetVramBytes() int64 {
 		return *x.VramBytes
 	}
 	return 0
+}
+
+func (x *Info) GetSharedCache() bool {
+	if x != nil {
+		return x.SharedCache
+	}
+	return false
 }
 
 type Vocab struct {
@@ -3089,6 +3098,7 @@ type Usage struct {
 	Accepted      int64                  `protobuf:"varint,5,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	Reasoning     *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
 	Tier          Usage_Tier             `protobuf:"varint,7,opt,name=tier,proto3,enum=tacho.v1.Usage_Tier" json:"tier,omitempty"`
+	Recomputed    int64                  `protobuf:"varint,8,opt,name=recomputed,proto3" json:"recomputed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3172,6 +3182,13 @@ func (x *Usage) GetTier() Usage_Tier {
 	return Usage_TIER_UNSPECIFIED
 }
 
+func (x *Usage) GetRecomputed() int64 {
+	if x != nil {
+		return x.Recomputed
+	}
+	return 0
+}
+
 // An absent duration is unknown.
 type Timings struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3181,6 +3198,7 @@ type Timings struct {
 	DecodeTokens  int64                  `protobuf:"varint,4,opt,name=decode_tokens,json=decodeTokens,proto3" json:"decode_tokens,omitempty"`
 	Outside       bool                   `protobuf:"varint,5,opt,name=outside,proto3" json:"outside,omitempty"`
 	Restore       *durationpb.Duration   `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
+	Recompute     *durationpb.Duration   `protobuf:"bytes,7,opt,name=recompute,proto3" json:"recompute,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3253,6 +3271,13 @@ func (x *Timings) GetOutside() bool {
 func (x *Timings) GetRestore() *durationpb.Duration {
 	if x != nil {
 		return x.Restore
+	}
+	return nil
+}
+
+func (x *Timings) GetRecompute() *durationpb.Duration {
+	if x != nil {
+		return x.Recompute
 	}
 	return nil
 }
@@ -3434,9 +3459,11 @@ func (x *DetokenizeResponse) GetPieces() [][]byte {
 }
 
 type EmbedRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Inputs        []*Part                `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Inputs []*Part                `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Names the call to Cancel.
+	Call          uint64 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3483,6 +3510,13 @@ func (x *EmbedRequest) GetInputs() []*Part {
 		return x.Inputs
 	}
 	return nil
+}
+
+func (x *EmbedRequest) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
 }
 
 type EmbedResponse struct {
@@ -3590,10 +3624,12 @@ func (x *Vector) GetValues() []float32 {
 }
 
 type RerankRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Query         string                 `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
-	Documents     []string               `protobuf:"bytes,3,rep,name=documents,proto3" json:"documents,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Query     string                 `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	Documents []string               `protobuf:"bytes,3,rep,name=documents,proto3" json:"documents,omitempty"`
+	// Names the call to Cancel.
+	Call          uint64 `protobuf:"varint,4,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3647,6 +3683,13 @@ func (x *RerankRequest) GetDocuments() []string {
 		return x.Documents
 	}
 	return nil
+}
+
+func (x *RerankRequest) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
 }
 
 type RerankResponse struct {
@@ -3709,6 +3752,86 @@ func (x *RerankResponse) GetTimings() *Timings {
 	return nil
 }
 
+type CancelRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Call          uint64                 `protobuf:"varint,1,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRequest) Reset() {
+	*x = CancelRequest{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRequest) ProtoMessage() {}
+
+func (x *CancelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
+func (*CancelRequest) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *CancelRequest) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
+}
+
+type CancelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelResponse) Reset() {
+	*x = CancelResponse{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelResponse) ProtoMessage() {}
+
+func (x *CancelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
+func (*CancelResponse) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
+}
+
 type StatsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -3717,7 +3840,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3729,7 +3852,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3742,7 +3865,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 type StatsResponse struct {
@@ -3760,7 +3883,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3772,7 +3895,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3785,7 +3908,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -3846,7 +3969,7 @@ type LimitCacheRequest struct {
 
 func (x *LimitCacheRequest) Reset() {
 	*x = LimitCacheRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3858,7 +3981,7 @@ func (x *LimitCacheRequest) String() string {
 func (*LimitCacheRequest) ProtoMessage() {}
 
 func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3871,7 +3994,7 @@ func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheRequest.ProtoReflect.Descriptor instead.
 func (*LimitCacheRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *LimitCacheRequest) GetRamBytes() int64 {
@@ -3889,7 +4012,7 @@ type LimitCacheResponse struct {
 
 func (x *LimitCacheResponse) Reset() {
 	*x = LimitCacheResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3901,7 +4024,7 @@ func (x *LimitCacheResponse) String() string {
 func (*LimitCacheResponse) ProtoMessage() {}
 
 func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3914,7 +4037,7 @@ func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheResponse.ProtoReflect.Descriptor instead.
 func (*LimitCacheResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
 }
 
 type CloseRequest struct {
@@ -3925,7 +4048,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3937,7 +4060,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3950,7 +4073,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
 }
 
 type CloseResponse struct {
@@ -3961,7 +4084,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3973,7 +4096,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3986,7 +4109,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
 }
 
 type Error struct {
@@ -4002,7 +4125,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4014,7 +4137,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4027,7 +4150,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -4125,7 +4248,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"\xe8\x02\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\x8b\x03\n" +
 	"\x04Info\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x02 \x01(\x03R\bparallel\x12\x14\n" +
@@ -4138,7 +4261,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\tram_bytes\x18\t \x01(\x03H\x00R\bramBytes\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"vram_bytes\x18\n" +
-	" \x01(\x03H\x01R\tvramBytes\x88\x01\x01B\f\n" +
+	" \x01(\x03H\x01R\tvramBytes\x88\x01\x01\x12!\n" +
+	"\fshared_cache\x18\v \x01(\bR\vsharedCacheB\f\n" +
 	"\n" +
 	"_ram_bytesB\r\n" +
 	"\v_vram_bytes\"r\n" +
@@ -4350,7 +4474,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"REASON_EOS\x10\x01\x12\x0f\n" +
 	"\vREASON_STOP\x10\x02\x12\x11\n" +
 	"\rREASON_LENGTH\x10\x03\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x04\"\xc2\x02\n" +
+	"\x10REASON_CANCELLED\x10\x04\"\xe2\x02\n" +
 	"\x05Usage\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
 	"\x06cached\x18\x02 \x01(\x03H\x00R\x06cached\x88\x01\x01\x12\x1e\n" +
@@ -4360,7 +4484,10 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\adrafted\x18\x04 \x01(\x03R\adrafted\x12\x1a\n" +
 	"\baccepted\x18\x05 \x01(\x03R\baccepted\x12!\n" +
 	"\treasoning\x18\x06 \x01(\x03H\x01R\treasoning\x88\x01\x01\x12(\n" +
-	"\x04tier\x18\a \x01(\x0e2\x14.tacho.v1.Usage.TierR\x04tier\"H\n" +
+	"\x04tier\x18\a \x01(\x0e2\x14.tacho.v1.Usage.TierR\x04tier\x12\x1e\n" +
+	"\n" +
+	"recomputed\x18\b \x01(\x03R\n" +
+	"recomputed\"H\n" +
 	"\x04Tier\x12\x14\n" +
 	"\x10TIER_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tTIER_LIVE\x10\x01\x12\f\n" +
@@ -4368,14 +4495,15 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\tTIER_DISK\x10\x03B\t\n" +
 	"\a_cachedB\f\n" +
 	"\n" +
-	"_reasoning\"\x96\x02\n" +
+	"_reasoning\"\xcf\x02\n" +
 	"\aTimings\x12/\n" +
 	"\x05queue\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05queue\x123\n" +
 	"\aprefill\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aprefill\x121\n" +
 	"\x06decode\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06decode\x12#\n" +
 	"\rdecode_tokens\x18\x04 \x01(\x03R\fdecodeTokens\x12\x18\n" +
 	"\aoutside\x18\x05 \x01(\bR\aoutside\x123\n" +
-	"\arestore\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\arestore\"9\n" +
+	"\arestore\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\arestore\x127\n" +
+	"\trecompute\x18\a \x01(\v2\x19.google.protobuf.DurationR\trecompute\"9\n" +
 	"\x0fTokenizeRequest\x12&\n" +
 	"\x06prompt\x18\x01 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\"$\n" +
 	"\x10TokenizeResponse\x12\x10\n" +
@@ -4383,24 +4511,29 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x11DetokenizeRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\",\n" +
 	"\x12DetokenizeResponse\x12\x16\n" +
-	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"F\n" +
+	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"Z\n" +
 	"\fEmbedRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
-	"\x06inputs\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06inputs\"\x8f\x01\n" +
+	"\x06inputs\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06inputs\x12\x12\n" +
+	"\x04call\x18\x03 \x01(\x04R\x04call\"\x8f\x01\n" +
 	"\rEmbedResponse\x12*\n" +
 	"\avectors\x18\x01 \x03(\v2\x10.tacho.v1.VectorR\avectors\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
 	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\" \n" +
 	"\x06Vector\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\x02R\x06values\"S\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"g\n" +
 	"\rRerankRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x1c\n" +
-	"\tdocuments\x18\x03 \x03(\tR\tdocuments\"|\n" +
+	"\tdocuments\x18\x03 \x03(\tR\tdocuments\x12\x12\n" +
+	"\x04call\x18\x04 \x01(\x04R\x04call\"|\n" +
 	"\x0eRerankResponse\x12\x16\n" +
 	"\x06scores\x18\x01 \x03(\x02R\x06scores\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
-	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"\x0e\n" +
+	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\"#\n" +
+	"\rCancelRequest\x12\x12\n" +
+	"\x04call\x18\x01 \x01(\x04R\x04call\"\x10\n" +
+	"\x0eCancelResponse\"\x0e\n" +
 	"\fStatsRequest\"\xd9\x02\n" +
 	"\rStatsResponse\x12\x17\n" +
 	"\akv_used\x18\x01 \x01(\x03R\x06kvUsed\x12\x1f\n" +
@@ -4434,7 +4567,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x13KIND_CONTEXT_LENGTH\x10\x02\x12\x14\n" +
 	"\x10KIND_UNSUPPORTED\x10\x03\x12\x13\n" +
 	"\x0fKIND_OVERLOADED\x10\x04\x12\x14\n" +
-	"\x10KIND_UNAVAILABLE\x10\x05\"\x04\b\x06\x10\x062\x87\x06\n" +
+	"\x10KIND_UNAVAILABLE\x10\x05\"\x04\b\x06\x10\x062\xc4\x06\n" +
 	"\x06Engine\x12A\n" +
 	"\bDescribe\x12\x19.tacho.v1.DescribeRequest\x1a\x1a.tacho.v1.DescribeResponse\x12>\n" +
 	"\aInspect\x12\x18.tacho.v1.InspectRequest\x1a\x19.tacho.v1.InspectResponse\x12:\n" +
@@ -4445,7 +4578,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"Detokenize\x12\x1b.tacho.v1.DetokenizeRequest\x1a\x1c.tacho.v1.DetokenizeResponse\x128\n" +
 	"\x05Embed\x12\x16.tacho.v1.EmbedRequest\x1a\x17.tacho.v1.EmbedResponse\x12;\n" +
-	"\x06Rerank\x12\x17.tacho.v1.RerankRequest\x1a\x18.tacho.v1.RerankResponse\x128\n" +
+	"\x06Rerank\x12\x17.tacho.v1.RerankRequest\x1a\x18.tacho.v1.RerankResponse\x12;\n" +
+	"\x06Cancel\x12\x17.tacho.v1.CancelRequest\x1a\x18.tacho.v1.CancelResponse\x128\n" +
 	"\x05Stats\x12\x16.tacho.v1.StatsRequest\x1a\x17.tacho.v1.StatsResponse\x12G\n" +
 	"\n" +
 	"LimitCache\x12\x1b.tacho.v1.LimitCacheRequest\x1a\x1c.tacho.v1.LimitCacheResponse\x128\n" +
@@ -4464,7 +4598,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -4519,18 +4653,20 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*Vector)(nil),              // 50: tacho.v1.Vector
 	(*RerankRequest)(nil),       // 51: tacho.v1.RerankRequest
 	(*RerankResponse)(nil),      // 52: tacho.v1.RerankResponse
-	(*StatsRequest)(nil),        // 53: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 54: tacho.v1.StatsResponse
-	(*LimitCacheRequest)(nil),   // 55: tacho.v1.LimitCacheRequest
-	(*LimitCacheResponse)(nil),  // 56: tacho.v1.LimitCacheResponse
-	(*CloseRequest)(nil),        // 57: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 58: tacho.v1.CloseResponse
-	(*Error)(nil),               // 59: tacho.v1.Error
-	nil,                         // 60: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 61: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 62: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 63: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 64: google.protobuf.Duration
+	(*CancelRequest)(nil),       // 53: tacho.v1.CancelRequest
+	(*CancelResponse)(nil),      // 54: tacho.v1.CancelResponse
+	(*StatsRequest)(nil),        // 55: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 56: tacho.v1.StatsResponse
+	(*LimitCacheRequest)(nil),   // 57: tacho.v1.LimitCacheRequest
+	(*LimitCacheResponse)(nil),  // 58: tacho.v1.LimitCacheResponse
+	(*CloseRequest)(nil),        // 59: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 60: tacho.v1.CloseResponse
+	(*Error)(nil),               // 61: tacho.v1.Error
+	nil,                         // 62: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 63: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 64: tacho.v1.Sampling.LogitBiasEntry
+	(*structpb.Struct)(nil),     // 65: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 66: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -4540,7 +4676,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	63, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	65, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
@@ -4549,10 +4685,10 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 13: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 14: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
 	20, // 15: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	60, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	62, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
 	32, // 17: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
 	33, // 18: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	61, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	63, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
 	31, // 20: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
 	22, // 21: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
 	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
@@ -4566,13 +4702,13 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	1,  // 30: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
 	2,  // 31: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
 	28, // 32: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	62, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	64, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
 	35, // 34: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
 	36, // 35: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
 	38, // 36: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
 	41, // 37: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
 	37, // 38: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	64, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	66, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
 	40, // 40: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
 	39, // 41: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
 	42, // 42: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
@@ -4583,47 +4719,50 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	42, // 47: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
 	43, // 48: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
 	4,  // 49: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	64, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	64, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	64, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	64, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	32, // 54: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	32, // 55: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	50, // 56: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 57: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	43, // 58: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	42, // 59: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	43, // 60: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 61: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 62: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 63: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 64: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 65: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 66: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	44, // 67: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	46, // 68: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	48, // 69: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	51, // 70: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	53, // 71: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	55, // 72: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	57, // 73: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 74: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 75: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 76: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 77: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 78: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	45, // 79: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	47, // 80: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	49, // 81: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	52, // 82: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	54, // 83: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	56, // 84: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	58, // 85: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	74, // [74:86] is the sub-list for method output_type
-	62, // [62:74] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	66, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	66, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	66, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	66, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	66, // 54: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	32, // 55: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	32, // 56: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	50, // 57: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 58: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	43, // 59: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	42, // 60: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	43, // 61: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 62: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 63: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 64: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 65: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 66: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 67: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	44, // 68: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	46, // 69: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	48, // 70: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	51, // 71: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	53, // 72: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	55, // 73: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	57, // 74: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	59, // 75: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 76: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 77: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 78: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 79: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 80: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	45, // 81: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	47, // 82: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	49, // 83: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	52, // 84: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	54, // 85: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	56, // 86: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	58, // 87: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	60, // 88: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	76, // [76:89] is the sub-list for method output_type
+	63, // [63:76] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -4651,14 +4790,14 @@ func file_tacho_v1_engine_proto_init() {
 	}
 	file_tacho_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[48].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[50].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   57,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,7 @@ const (
 	Engine_Detokenize_FullMethodName = "/tacho.v1.Engine/Detokenize"
 	Engine_Embed_FullMethodName      = "/tacho.v1.Engine/Embed"
 	Engine_Rerank_FullMethodName     = "/tacho.v1.Engine/Rerank"
+	Engine_Cancel_FullMethodName     = "/tacho.v1.Engine/Cancel"
 	Engine_Stats_FullMethodName      = "/tacho.v1.Engine/Stats"
 	Engine_LimitCache_FullMethodName = "/tacho.v1.Engine/LimitCache"
 	Engine_Close_FullMethodName      = "/tacho.v1.Engine/Close"
@@ -53,8 +54,11 @@ type EngineClient interface {
 	Generate(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[GenerateRequest, GenerateResponse], error)
 	Tokenize(ctx context.Context, in *TokenizeRequest, opts ...grpc.CallOption) (*TokenizeResponse, error)
 	Detokenize(ctx context.Context, in *DetokenizeRequest, opts ...grpc.CallOption) (*DetokenizeResponse, error)
+	// A failed Embed or Rerank may also carry, in its status details, the Usage and Timings of the inputs that it finished.
 	Embed(ctx context.Context, in *EmbedRequest, opts ...grpc.CallOption) (*EmbedResponse, error)
 	Rerank(ctx context.Context, in *RerankRequest, opts ...grpc.CallOption) (*RerankResponse, error)
+	// Cancel ends a running Embed or Rerank, which then fails. If Cancel itself fails, the host drops that call.
+	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
 	Stats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (*StatsResponse, error)
 	LimitCache(ctx context.Context, in *LimitCacheRequest, opts ...grpc.CallOption) (*LimitCacheResponse, error)
 	Close(ctx context.Context, in *CloseRequest, opts ...grpc.CallOption) (*CloseResponse, error)
@@ -179,6 +183,16 @@ func (c *engineClient) Rerank(ctx context.Context, in *RerankRequest, opts ...gr
 	return out, nil
 }
 
+func (c *engineClient) Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelResponse)
+	err := c.cc.Invoke(ctx, Engine_Cancel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) Stats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (*StatsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatsResponse)
@@ -227,8 +241,11 @@ type EngineServer interface {
 	Generate(grpc.BidiStreamingServer[GenerateRequest, GenerateResponse]) error
 	Tokenize(context.Context, *TokenizeRequest) (*TokenizeResponse, error)
 	Detokenize(context.Context, *DetokenizeRequest) (*DetokenizeResponse, error)
+	// A failed Embed or Rerank may also carry, in its status details, the Usage and Timings of the inputs that it finished.
 	Embed(context.Context, *EmbedRequest) (*EmbedResponse, error)
 	Rerank(context.Context, *RerankRequest) (*RerankResponse, error)
+	// Cancel ends a running Embed or Rerank, which then fails. If Cancel itself fails, the host drops that call.
+	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
 	Stats(context.Context, *StatsRequest) (*StatsResponse, error)
 	LimitCache(context.Context, *LimitCacheRequest) (*LimitCacheResponse, error)
 	Close(context.Context, *CloseRequest) (*CloseResponse, error)
@@ -268,6 +285,9 @@ func (UnimplementedEngineServer) Embed(context.Context, *EmbedRequest) (*EmbedRe
 }
 func (UnimplementedEngineServer) Rerank(context.Context, *RerankRequest) (*RerankResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Rerank not implemented")
+}
+func (UnimplementedEngineServer) Cancel(context.Context, *CancelRequest) (*CancelResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
 }
 func (UnimplementedEngineServer) Stats(context.Context, *StatsRequest) (*StatsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stats not implemented")
@@ -436,6 +456,24 @@ func _Engine_Rerank_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Engine_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).Cancel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_Cancel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).Cancel(ctx, req.(*CancelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_Stats_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatsRequest)
 	if err := dec(in); err != nil {
@@ -520,6 +558,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Rerank",
 			Handler:    _Engine_Rerank_Handler,
+		},
+		{
+			MethodName: "Cancel",
+			Handler:    _Engine_Cancel_Handler,
 		},
 		{
 			MethodName: "Stats",

@@ -94,7 +94,6 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 // encode computes the n items under a request's key, once it has seen that they all fit.
 func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n int, item func(i int) ([]int32, error)) (sdk.Embeddings, error) {
 	inputs := make([][]int32, n)
-	usage := sdk.Usage{Cached: sdk.Some(0)}
 	for i := range inputs {
 		if err := ctx.Err(); err != nil {
 			return sdk.Embeddings{}, err
@@ -103,14 +102,21 @@ func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n i
 		if err != nil {
 			return sdk.Embeddings{}, blame(fmt.Sprintf("%s[%d]", key, i), err)
 		}
-		inputs[i], usage.Prompt = ids, usage.Prompt+len(ids)
+		inputs[i] = ids
 	}
 	job, err := native.UnlessLost(func() (*encoderJob, error) { return e.queue.run(ctx, inputs) })
-	if err != nil {
+	if job == nil {
 		return sdk.Embeddings{}, err
 	}
-	timings := sdk.Timings{Queue: sdk.Some(job.begun.Sub(arrived)), Prefill: sdk.Some(job.ended.Sub(job.begun))}
-	return sdk.Embeddings{Vectors: job.outputs, Usage: usage, Timings: timings}, nil
+	var result sdk.Embeddings
+	if done := job.progress.Load(); done != nil {
+		result.Usage = sdk.Usage{Prompt: done.tokens, Cached: sdk.Some(0)}
+		result.Timings = sdk.Timings{Queue: sdk.Some(done.begun.Sub(arrived)), Prefill: sdk.Some(done.ended.Sub(done.begun))}
+	}
+	if err == nil {
+		result.Vectors = job.outputs
+	}
+	return result, err
 }
 
 // tokenize returns a text's tokens with their marks, if they fit. It reads no more than a bounded part of it.

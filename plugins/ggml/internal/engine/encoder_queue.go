@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tacho/tacho/sdk"
@@ -28,11 +30,18 @@ type encoderJob struct {
 	ctx    context.Context
 	inputs [][]int32
 	// taken counts the inputs that have been put in a step.
-	taken        int
-	outputs      [][]float32
+	taken int
+	// progress is the one field that may be read sooner. It is nil until a step has succeeded.
+	progress atomic.Pointer[encoderProgress]
+	outputs  [][]float32
+	err      error
+	done     chan struct{}
+}
+
+// encoderProgress counts the tokens of a job's finished inputs, and spans the steps that computed them.
+type encoderProgress struct {
+	tokens       int
 	begun, ended time.Time
-	err          error
-	done         chan struct{}
 }
 
 func (q *encoderQueue) start() *encoderQueue {
@@ -46,7 +55,7 @@ func (q *encoderQueue) close() {
 	<-q.stopped
 }
 
-// run returns the job when it is complete, or an error as soon as ctx ends.
+// run returns the job when it is complete, or with an error as soon as ctx ends.
 func (q *encoderQueue) run(ctx context.Context, inputs [][]int32) (*encoderJob, error) {
 	if len(inputs) == 0 {
 		return nil, sdk.Errorf(sdk.Invalid, "there is no input")
@@ -58,9 +67,9 @@ func (q *encoderQueue) run(ctx context.Context, inputs [][]int32) (*encoderJob, 
 		case <-job.done:
 			return job, job.err
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return job, ctx.Err()
 		case <-q.stop:
-			return nil, sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
+			return job, sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
 		}
 	}
 }
@@ -128,14 +137,12 @@ func (q *encoderQueue) compute(owners []*encoderJob, inputs [][]int32) {
 		if job.err != nil {
 			continue
 		}
-		if len(job.outputs) == 0 {
-			job.begun = begun
-		}
 		if job.err = err; err == nil {
 			job.outputs = append(job.outputs, outputs[i])
+			before := cmp.Or(job.progress.Load(), &encoderProgress{begun: begun})
+			job.progress.Store(&encoderProgress{before.tokens + len(inputs[i]), before.begun, time.Now()})
 		}
 		if err != nil || len(job.outputs) == len(job.inputs) {
-			job.ended = time.Now()
 			close(job.done)
 		}
 	}

@@ -65,7 +65,8 @@ func TestEncoderRequestsTakeTurns(t *testing.T) {
 			job, err := c.wait()
 			require.NoError(t, err)
 			require.Equal(t, c.outputs, slices.Concat(job.outputs...))
-			require.Equal(t, []time.Duration{c.begun * time.Second, c.ended * time.Second}, []time.Duration{job.begun.Sub(start), job.ended.Sub(start)})
+			done := job.progress.Load()
+			require.Equal(t, []time.Duration{c.begun * time.Second, c.ended * time.Second}, []time.Duration{done.begun.Sub(start), done.ended.Sub(start)})
 		}
 		require.Equal(t, [][]int32{{1, 2, 3}, {4, 20}, {30}, {5, 6, 7}}, r.steps)
 	})
@@ -84,5 +85,20 @@ func TestEncoderDropsTheRestOfARequest(t *testing.T) {
 		_, err = r.submit(t.Context(), 5, 20)()
 		require.NoError(t, err)
 		require.Equal(t, [][]int32{{1, 2}, {13, 14}, {20}}, r.steps)
+	})
+}
+
+func TestEncoderCountsTheFinishedInputsOfARequestThatEndsEarly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newQueueRig(t)
+		job, err := r.submit(t.Context(), 5, 11, 12, 13, 14)()
+		require.ErrorContains(t, err, "unlucky")
+		require.Equal(t, 10, job.progress.Load().tokens)
+
+		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
+		defer cancel()
+		job, err = r.submit(ctx, 5, 1, 2, 3, 4, 5, 6, 7, 8)()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Equal(t, 20, job.progress.Load().tokens)
 	})
 }
