@@ -97,7 +97,7 @@ func refuse(status int, format string) gin.HandlerFunc {
 
 func (s Server) metrics(c *gin.Context) {
 	caller := wire.ExchangeOf(c).Caller
-	s.Reporter.Metrics.Handler(caller.Models, !caller.Admin && !s.Config.Report.Cache).ServeHTTP(c.Writer, c.Request)
+	s.Reporter.Handler(caller.Models, caller.Admin).ServeHTTP(c.Writer, c.Request)
 }
 
 func (s Server) health(c *gin.Context) {

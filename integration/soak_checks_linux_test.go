@@ -124,7 +124,7 @@ func (s *soak) checkTheBooks(t *testing.T) {
 			read = cut.Int()
 		}
 		for name, n := range map[string]int64{
-			"prompt_tokens": read - cached, "prompt_tokens_cached": cached, "tokens_predicted": produced,
+			"prompt_tokens": read - cached + row.Get("timings.recomputed_n").Int(), "prompt_tokens_cached": cached, "tokens_predicted": produced,
 			"spec_decode_num_draft_tokens":    row.Get("timings.draft_n").Int(),
 			"spec_decode_num_accepted_tokens": row.Get("timings.draft_n_accepted").Int(),
 		} {

@@ -118,8 +118,7 @@ func requireTheirTimings(t *testing.T, s *server, tap *upstreamTap) {
 			require.InDelta(t, want.Num, got.Num, want.Num/1e4, key)
 		}
 		require.False(t, ours.last("timings.source").Exists())
-		require.Equal(t, theirs.last("timings.queue_ms").Exists(), ours.last("timings.queue_ms").Exists())
-		require.GreaterOrEqual(t, ours.last("timings.queue_ms").Num, theirs.last("timings.queue_ms").Num)
+		require.Greater(t, ours.last("timings.queue_ms").Num, theirs.last("timings.queue_ms").Num)
 		hits += ours.count(t, "timings.cache_n")
 	})
 	require.Positive(t, hits)
@@ -155,14 +154,16 @@ func TestUpstreamLlamaServer(t *testing.T) {
 	tap.take()
 	inTurn := s.ok(t, completionsRoute, object{"prompt": []string{"a", "b", "c", "d"}, "max_tokens": 12, "ignore_eos": true})
 	sum := 0.0
-	for _, took := range tap.take().all("timings.predicted_ms") {
-		sum += took.Num
+	for _, chunk := range tap.take().events {
+		if chunk.Get("usage").Exists() {
+			sum += chunk.Get("timings.predicted_ms").Num
+		}
 	}
 	require.Positive(t, sum)
 	require.Greater(t, inTurn.last("timings.predicted_ms").Num, 0.6*sum)
 
-	// llama-server has one cache for all, and at the limit its streams lose the text that it held back for a stop string.
-	requireUpstreamConforms(t, peer.url, "cache-scopes", "stops")
+	// llama-server has one cache for all.
+	requireUpstreamConforms(t, peer.url, "cache-scopes")
 }
 
 func requireUpstreamConforms(t *testing.T, url string, skip ...string) {

@@ -2,8 +2,10 @@ package infer
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
+	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
@@ -28,6 +30,11 @@ type choice struct {
 	finish     Finish
 	// explained is for the log. It is nil unless the choice leads, and the engine read its whole prompt.
 	explained *report.Explain
+	// past has the caller's earlier prompts, and ownTokens is the longest hit that they explain.
+	past      explain.Past
+	ownTokens sdk.Opt[int]
+	// explainedHit tells the further choices that the leader's hit was no longer.
+	explainedHit atomic.Bool
 }
 
 func newChoice(run *Run, index int, in input, leader *choice) *choice {
@@ -63,15 +70,19 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 		}
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
-	past := c.run.history.Recall(&c.request)
+	c.past = c.run.history.Recall(&c.request)
 	result, err := c.call(ctx, instance.Backend)
 	c.sequence.End = time.Since(c.run.call.Arrived)
-	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
+	// A call that fails in its prefill has only the time that its progress told.
+	if c.sequence.Usage = result.Usage; err == nil || result.Timings.Prefill.IsSet() || result.Usage.Completion > 0 {
+		c.sequence.Timings = result.Timings
+	}
+	c.withhold()
 	if c.request.Reasoning.Close != "" {
 		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
 	}
 	if err == nil && (result.Finish.Reason != sdk.FinishCancelled || result.Usage.Completion > 0) {
-		c.explain(instance, past)
+		c.explain(instance)
 	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:
@@ -112,13 +123,15 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		}
 		c.sequence.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
 		c.sequence.Unread = e.Prompt - e.Cached.Or(0)
+		c.withhold()
 		c.start()
 		c.progress(sdk.Progress{Processed: c.figures().Cached.Or(0)})
 	case sdk.Progress:
 		c.sequence.Unread = c.sequence.Usage.Prompt - e.Processed
+		c.timePrefill(e.Elapsed)
 		c.start()
 		// The first step's count would give a hidden cache hit away.
-		if !c.run.service.reporter.HideCache.Load() || c.sequence.Unread == 0 {
+		if !c.sequence.Withheld && !c.run.service.reporter.HideCache.Load() || c.sequence.Unread == 0 {
 			c.progress(e)
 		}
 	case sdk.Scored:
@@ -127,6 +140,10 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		}
 	case sdk.Delta:
 		c.sequence.Usage, c.sequence.Timings, c.sequence.Unread = e.Usage, e.Timings, 0
+		if c.sequence.Output == 0 {
+			c.sequence.Output = time.Since(c.run.call.Arrived)
+		}
+		c.withhold()
 		c.start()
 		if err := c.sendEcho(ctx); err != nil {
 			return err
@@ -138,6 +155,14 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		c.transcript.read(e)
 	}
 	return nil
+}
+
+// timePrefill sets the durations of a prefill that has run for that long.
+func (c *choice) timePrefill(elapsed time.Duration) {
+	if by := time.Since(c.run.call.Arrived) - elapsed; c.sequence.BegunBy == 0 || by < c.sequence.BegunBy {
+		c.sequence.BegunBy = by
+	}
+	c.sequence.Timings = sdk.Timings{Prefill: sdk.Some(elapsed), Decode: sdk.Some(time.Duration(0))}
 }
 
 // maxLogprobs bounds a request's memory. It is checked as they come, since most replies end far short of their limit.

@@ -92,7 +92,9 @@ func (s *Service) once(
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
 	flight.Advance(0, sequence)
 	sequence.Usage, sequence.Timings, err = ask(model, instance)
-	sequence.Timings.Decode = sdk.Some(time.Duration(0))
+	sequence.End, sequence.Timings.Decode = time.Since(call.Arrived), sdk.Some(time.Duration(0))
+	// Earlier inputs are not remembered, so none can explain a hit.
+	sequence.Withheld = sequence.Usage.Cached.IsSet() && s.sharesCache(instance, "")
 	figures = report.Combine([]report.Sequence{sequence})
 	return Receipt{model.Name, s.reporter.ForClient(figures)}, err
 }

@@ -1,6 +1,8 @@
 package infer
 
 import (
+	"time"
+
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
@@ -69,6 +71,8 @@ type Token struct {
 type Reply struct {
 	Choices []Choice
 	Figures report.Figures
+	// Duration runs from the request's arrival.
+	Duration time.Duration
 }
 
 // Choice is one generated text.

@@ -59,3 +59,12 @@ func listIn(text string) []any {
 	}
 	return list
 }
+
+// forFurtherChoices lets them reuse the prompt that the first choice computes. A proxy's keys are its upstream's business.
+func forFurtherChoices(extra sdk.Extra, plugin sdk.Plugin) sdk.Extra {
+	if extra["cache_prompt"] != nil && !plugin.AnyParams {
+		extra = maps.Clone(extra)
+		delete(extra, "cache_prompt")
+	}
+	return extra
+}

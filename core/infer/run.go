@@ -27,6 +27,8 @@ type Run struct {
 	flight  *report.Flight
 	load    time.Duration
 	choices []*choice
+	// sharesCache says that a hit may be on another caller's prompt.
+	sharesCache bool
 	// logprobs counts those of the reply so far, with all that the admitted prompts will echo.
 	logprobs atomic.Int64
 
@@ -46,33 +48,45 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
+	ctx, run := s.newRun(ctx, call, r, model)
+	go func() {
+		err := run.loadAndGenerate(ctx, model)
+		leave()
+		run.finish(ctx, err)
+	}()
+	return run, nil
+}
+
+// newRun returns the context to run under. The caller must call finish.
+func (s *Service) newRun(ctx context.Context, call Call, r *Request, model *pool.Model) (context.Context, *Run) {
 	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: &s.ledger(model).history}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil))
-	go func() {
-		err := run.generate(ctx, model)
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		run.cancel(nil)
-		leave()
-		run.finish(err)
-	}()
-	return run, nil
+	return ctx, run
 }
 
 // Reply returns the answer. Call it only after the events have ended.
 func (run *Run) Reply() (*Reply, error) { return run.reply, run.err }
 
-func (run *Run) generate(ctx context.Context, model *pool.Model) error {
-	r, asked := run.request, time.Now()
+func (run *Run) loadAndGenerate(ctx context.Context, model *pool.Model) error {
+	asked := time.Now()
 	instance, err := model.Acquire(ctx)
-	run.load = time.Since(asked)
-	run.flight.Loaded(run.load)
+	run.loaded(time.Since(asked))
 	if err != nil {
 		return err
 	}
 	defer instance.Release()
+	return run.generate(ctx, model, instance)
+}
+
+func (run *Run) loaded(wait time.Duration) {
+	run.load = wait
+	run.flight.Loaded(wait)
+}
+
+func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
+	r := run.request
+	run.sharesCache = run.service.sharesCache(instance, r.CacheSalt)
 	request, err := engineRequest(run.call, r, model, instance)
 	if err != nil {
 		return err
@@ -94,7 +108,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model) error {
 			c := newChoice(run, len(run.choices), in, leader)
 			c.echo = shared
 			if run.choices = append(run.choices, c); i == 0 {
-				leader = c
+				leader, in.request.Extra = c, forFurtherChoices(in.request.Extra, instance.Plugin)
 			}
 			wg.Go(func() {
 				if err := c.generate(ctx, instance); err != nil {
@@ -123,7 +137,11 @@ func (run *Run) emit(e Event) {
 	}
 }
 
-func (run *Run) finish(err error) {
+func (run *Run) finish(ctx context.Context, err error) {
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	run.cancel(nil)
 	var (
 		reply     Reply
 		sequences []report.Sequence
@@ -135,12 +153,16 @@ func (run *Run) finish(err error) {
 			sequences = append(sequences, c.sequence)
 		}
 	}
-	figures := report.Combine(sequences)
+	combine := report.Combine
+	if err != nil {
+		combine = report.CombinePartial
+	}
+	figures := combine(sequences)
 	var explained *report.Explain
 	if len(run.choices) > 0 {
 		explained = run.choices[0].explained
 	}
-	run.flight.Finish(figures, explained, err)
+	reply.Duration = run.flight.Finish(figures, explained, err)
 	if run.err = err; err == nil {
 		reply.Figures = run.service.reporter.ForClient(figures)
 		run.reply = &reply

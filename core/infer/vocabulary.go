@@ -1,11 +1,11 @@
 package infer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
@@ -15,12 +15,15 @@ import (
 type Vocabulary struct {
 	model    *pool.Model
 	instance *pool.Instance
-	caller   Caller
+	service  *Service
+	call     Call
+	// load is how long the model took to be ready.
+	load time.Duration
 }
 
 // WithVocabulary keeps the model that a request means loaded while use runs.
-func (s *Service) WithVocabulary(ctx context.Context, caller Caller, name string, use func(context.Context, *Vocabulary) (any, error)) (any, error) {
-	model, err := s.Find(caller, name)
+func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, use func(context.Context, *Vocabulary) (any, error)) (any, error) {
+	model, err := s.Find(call.Caller, name)
 	if err != nil {
 		return nil, err
 	}
@@ -29,12 +32,13 @@ func (s *Service) WithVocabulary(ctx context.Context, caller Caller, name string
 		return nil, err
 	}
 	defer leave()
+	asked := time.Now()
 	instance, err := model.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer instance.Release()
-	return use(ctx, &Vocabulary{model, instance, caller})
+	return use(ctx, &Vocabulary{model, instance, s, call, time.Since(asked)})
 }
 
 // Render returns the prompt that a chat request would send.
@@ -44,7 +48,7 @@ func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
 }
 
 // Count returns the size of a chat's prompt. An engine that has the template to itself can tell only by
-// starting a reply, which at least fills its cache.
+// starting a reply, which at least fills its cache. That is work, and so it gets a record.
 func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	c := r.Chat
 	if !v.instance.Info.Abilities.Chat {
@@ -55,18 +59,18 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 		ids, err := v.Tokenize(ctx, prompt)
 		return len(ids), err
 	}
-	if err := checkImages(c, v.model, v.instance); err != nil {
-		return 0, err
-	}
-	request := &sdk.Request{Chat: c, MaxTokens: sdk.Some(1), CacheScope: r.cacheScope(v.caller)}
-	result, err := v.instance.Backend.Generate(ctx, request, func(sdk.Event) error { return nil })
+	ctx, run := v.service.newRun(ctx, v.call, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
+	run.loaded(v.load)
+	run.finish(ctx, run.generate(ctx, v.model, v.instance))
+	reply, err := run.Reply()
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.PromptTokens > 0 {
 		return e.PromptTokens, nil
+	} else if err != nil {
+		return 0, err
+	} else if !reply.Figures.Known() {
+		return 0, refusal(sdk.Unsupported, "model", "the %s engine of model %q does not count tokens", v.model.Engine(), v.model.Name)
 	}
-	if err = cmp.Or(err, ctx.Err()); err == nil && !result.Usage.Known() {
-		err = refusal(sdk.Unsupported, "model", "the %s engine of model %q does not count tokens", v.model.Engine(), v.model.Name)
-	}
-	return result.Usage.Prompt, err
+	return reply.Figures.Prompt, nil
 }
 
 // Spell writes a prompt out, without the BOS that a raw-prompt route would add again.

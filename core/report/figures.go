@@ -12,86 +12,128 @@ import (
 
 // Sequence is one engine call of a request.
 type Sequence struct {
-	// Start is the time from the request's arrival to the call, and End to its return, or 0 before that.
-	Start, End time.Duration
-	Usage      sdk.Usage
-	Timings    sdk.Timings
+	// These run from the request's arrival, and are 0 until known. Start is the call, Output the first of its reply and
+	// End its return. BegunBy is the latest that the prefill can have begun, going by its progress.
+	Start, BegunBy, Output, End time.Duration
+	Usage                       sdk.Usage
+	Timings                     sdk.Timings
 	// Unread counts the prompt tokens that a sequence which was cut short never reached.
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
 	Repeat bool
+	// Withheld says that the cache hit may be on another caller's prompt, so that only the log and the metrics get it.
+	Withheld bool
 	// Shown is the explanation for the client, if it asked.
 	Shown *Explain
 }
 
-// maxTransit is how long a result may take to get here from its engine.
-const maxTransit = 50 * time.Millisecond
-
-// begun is when the prefill began. An upstream may tell none of its queue, or only a part: its phases are then laid
-// back from the end, or sequences that ran in turn would seem to have run together.
+// begun is when the prefill began. An engine's own queue lacks the way there, and an upstream may tell little of its own
+// or none. So the phases are laid back from each moment at which the engine was heard. Every message comes a little late,
+// and the earliest result is the nearest.
 func (s Sequence) begun() time.Duration {
-	told := s.Start + s.Timings.Queue.Or(0)
-	latest := s.End - s.Timings.Prefill.Or(0) - s.Timings.Decode.Or(0)
-	if s.Timings.Queue.IsSet() && latest-told < maxTransit {
-		return told
+	prefill := s.Timings.Prefill.Or(0)
+	var by sdk.Opt[time.Duration]
+	for _, heard := range [...]struct{ after, at time.Duration }{{0, s.BegunBy}, {prefill, s.Output}, {prefill + s.Timings.Decode.Or(0), s.End}} {
+		if heard.at > 0 && s.Timings.Prefill.IsSet() {
+			by = earliest(by, sdk.Some(heard.at-heard.after))
+		}
 	}
-	return max(told, latest)
+	return max(s.Start+s.Timings.Queue.Or(0), by.Or(0))
 }
 
-// Figures are a whole request's counts and durations. Queue runs from its arrival.
+// firstToken is when the engine says that it sampled a token, unless its output was here sooner.
+func (s Sequence) firstToken() (at sdk.Opt[time.Duration]) {
+	if s.Output > 0 {
+		at = sdk.Some(s.Output)
+	}
+	if prefill, timed := s.Timings.Prefill.Get(); timed && s.Usage.Completion > 0 {
+		at = earliest(at, sdk.Some(s.begun()+prefill))
+	}
+	return at
+}
+
+func earliest(a, b sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
+	if a.IsSet() && b.IsSet() {
+		return sdk.Some(min(a.Or(0), b.Or(0)))
+	}
+	return a.Else(b)
+}
+
+// Figures are a whole request's counts and durations. Prompt and Cached count each prompt once, and Recomputed all that
+// was prefilled beyond that. Prefill includes its time. Queue and FirstToken run from the request's arrival.
 type Figures struct {
 	sdk.Usage
 	sdk.Timings
-	Unread int
+	FirstToken sdk.Opt[time.Duration]
+	Unread     int
+	Withheld   bool
 	// Shown is that of the first sequence.
 	Shown *Explain
 }
 
-// Combine sums the counts. A phase lasts as long as any sequence was in it, so that sequences which ran
-// together count once and those which ran in turn add up. What one sequence does not know is unknown.
+// Combine gives the figures of a request that is complete. If one sequence has no counts, it has none.
 func Combine(sequences []Sequence) Figures {
+	f := CombinePartial(sequences)
+	if slices.ContainsFunc(sequences, func(s Sequence) bool { return !s.Usage.Known() }) {
+		return Figures{FirstToken: f.FirstToken}
+	}
+	return f
+}
+
+// CombinePartial sums the sequences that have counts. A phase lasts as long as any sequence was in it, so that sequences
+// which ran together count once and those which ran in turn add up. What one sequence does not know is unknown.
+func CombinePartial(sequences []Sequence) Figures {
 	var (
-		f               Figures
-		prefill, decode []interval
-		cached          int
-		cacheKnown      = len(sequences) > 0
-		timed           = len(sequences) > 0
-		reasoning       int
-		reasoningKnown  = len(sequences) > 0
+		f                 Figures
+		prefill, decode   []interval
+		cached, reasoning int
 	)
+	cacheKnown, reasoningKnown, timed := true, true, true
 	for _, s := range sequences {
-		if !s.Usage.Known() {
-			return Figures{}
+		if f.FirstToken = earliest(f.FirstToken, s.firstToken()); !s.Usage.Known() {
+			continue
 		}
 		reasoning += s.Usage.Reasoning.Or(0)
 		reasoningKnown = reasoningKnown && s.Usage.Reasoning.IsSet()
+		cacheKnown = cacheKnown && s.Usage.Cached.IsSet()
+		timed = timed && s.Timings.Prefill.IsSet() && s.Timings.Decode.IsSet()
 		f.Outside = f.Outside || s.Timings.Outside
 		f.Completion += s.Usage.Completion
 		f.Drafted += s.Usage.Drafted
 		f.Accepted += s.Usage.Accepted
+		f.Recomputed += s.Usage.Recomputed
 		f.DecodeTokens += s.Timings.DecodeTokens
+
 		begun := s.begun()
-		first := begun + s.Timings.Prefill.Or(0)
-		decode = append(decode, interval{first, first + s.Timings.Decode.Or(0)})
-		timed = timed && s.Timings.Prefill.IsSet() && s.Timings.Decode.IsSet()
-		// A further choice computes the prompt's last token beside the first one's decoding. More is prefill.
-		if !s.Repeat || s.Usage.Prompt-s.Usage.Cached.Or(0) > 1 {
-			prefill = append(prefill, interval{begun, first})
+		// A prefill that was timed from outside has the upstream's queue in it.
+		if s.Timings.Queue.IsSet() || s.Timings.Prefill.IsSet() && !s.Timings.Outside {
+			f.Queue = earliest(f.Queue, sdk.Some(begun))
 		}
-		if s.Repeat {
+		first := begun + s.Timings.Prefill.Or(0)
+		// An engine tells how long it recomputed, but not when. It is taken to be at the end.
+		last := first + s.Timings.Decode.Or(0)
+		decoded := last - s.Timings.Recompute.Or(0)
+		decode, prefill = append(decode, interval{first, decoded}), append(prefill, interval{decoded, last})
+		// A further choice needs one step for its first token, as for any other. More than that is prefill.
+		uncached := s.Usage.Prompt - s.Usage.Cached.Or(0)
+		if s.Repeat && uncached <= 1 {
+			continue
+		}
+		if prefill = append(prefill, interval{begun, first}); s.Repeat {
+			f.Recomputed += uncached - s.Unread
 			continue
 		}
 		f.Shown = cmp.Or(f.Shown, s.Shown)
+		f.Withheld = f.Withheld || s.Withheld
 		f.Prompt += s.Usage.Prompt
 		f.Unread += s.Unread
 		cached += s.Usage.Cached.Or(0)
-		cacheKnown = cacheKnown && s.Usage.Cached.IsSet()
-		if queue, known := s.Timings.Queue.Get(); known {
-			f.Queue = sdk.Some(min(s.Start+queue, f.Queue.Or(s.Start+queue)))
-		}
 	}
-	if cacheKnown {
-		f.Cached = sdk.Some(cached)
+	if !f.Known() {
+		return Figures{FirstToken: f.FirstToken}
+	}
+	if f.Cached = sdk.Some(cached); !cacheKnown {
+		f.forgetCache()
 	}
 	if reasoningKnown {
 		f.Reasoning = sdk.Some(reasoning)
@@ -101,6 +143,9 @@ func Combine(sequences []Sequence) Figures {
 	}
 	return f
 }
+
+// forgetCache leaves the whole prompt as all that is known of the prefill.
+func (f *Figures) forgetCache() { f.Cached, f.Recomputed = sdk.Opt[int]{}, 0 }
 
 type interval struct{ from, to time.Duration }
 
@@ -115,10 +160,10 @@ func covered(intervals []interval) (total time.Duration) {
 	return total
 }
 
-// firstToken is the time from arrival until a token was sampled.
+// firstToken is FirstToken, which the history's oldest rows lack.
 func (f Figures) firstToken() sdk.Opt[time.Duration] {
-	if f.Completion == 0 || !f.Queue.IsSet() || !f.Prefill.IsSet() {
-		return sdk.Opt[time.Duration]{}
+	if f.FirstToken.IsSet() || f.Completion == 0 || !f.Queue.IsSet() || !f.Prefill.IsSet() {
+		return f.FirstToken
 	}
 	return sdk.Some(f.Queue.Or(0) + f.Prefill.Or(0))
 }
@@ -129,5 +174,8 @@ func (f Figures) soFar() *Timings {
 	return f.derive()
 }
 
-// Computed is the part of the prompt that did not come from the cache.
-func (f Figures) Computed() int { return f.Prompt - f.Cached.Or(0) }
+// Uncached is the part of the prompt that did not come from the cache.
+func (f Figures) Uncached() int { return f.Prompt - f.Cached.Or(0) }
+
+// computed counts each token as often as it was prefilled.
+func (f Figures) computed() int { return f.Uncached() + f.Recomputed }

@@ -66,11 +66,11 @@ func (f *Flight) Advance(index int, s Sequence) {
 	f.sequences[index] = s
 }
 
-// Finish reports the request. Nothing may advance it afterwards.
-func (f *Flight) Finish(figures Figures, explain *Explain, err error) {
+// Finish reports the request, and returns how long it took. Nothing may advance it afterwards.
+func (f *Flight) Finish(figures Figures, explain *Explain, err error) time.Duration {
 	record := f.record
 	record.Figures, record.Explain, record.Err = figures, explain, err
-	f.reporter.Finish(record)
+	took := f.reporter.Finish(record)
 	f.reporter.mu.Lock()
 	delete(f.reporter.flights, f)
 	f.reporter.mu.Unlock()
@@ -79,6 +79,7 @@ func (f *Flight) Finish(figures Figures, explain *Explain, err error) {
 	} else {
 		f.reporter.Metrics.inFlight(record.Model, -1, 0)
 	}
+	return took
 }
 
 // Live is a request in flight, with its figures so far.
@@ -103,7 +104,8 @@ func (f *Flight) live() Live {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	live := Live{f.record, f.phase}
-	live.Figures = Combine(slices.DeleteFunc(slices.Clone(f.sequences), func(s Sequence) bool { return !s.Usage.Known() }))
+	live.Figures = CombinePartial(f.sequences)
+	live.Record = live.kept()
 	if live.Duration = time.Since(live.Arrived); f.phase == Loading {
 		live.Load = live.Duration
 	}

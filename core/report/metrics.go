@@ -1,6 +1,7 @@
 package report
 
 import (
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +12,8 @@ import (
 // Metrics is the Prometheus view of the records. It keeps llama-server's names where that has one.
 type Metrics struct {
 	registry *prometheus.Registry
+	// shared has the names of the models on which a cache hit has been withheld.
+	shared sync.Map
 
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
@@ -120,11 +123,14 @@ func (m *Metrics) observe(r Record) {
 	if r.Model == "" {
 		return
 	}
+	if r.Withheld {
+		m.shared.Store(r.Model, true)
+	}
 	add := func(counter *prometheus.CounterVec, value float64) {
 		// A counter panics if it is made to fall.
 		counter.WithLabelValues(r.Model).Add(max(value, 0))
 	}
-	add(m.prompt, float64(r.Computed()-r.Unread))
+	add(m.prompt, float64(r.computed()-r.Unread))
 	add(m.cached, float64(r.Cached.Or(0)))
 	add(m.predicted, float64(r.Completion))
 	add(m.drafted, float64(r.Drafted))

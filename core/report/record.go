@@ -58,6 +58,8 @@ type Reporter struct {
 	Keep func(Record)
 	// HideCache keeps cache hits from clients. The log and admins still get them.
 	HideCache atomic.Bool
+	// SeveralKeys says that more than one key may have left prompts in an engine's cache.
+	SeveralKeys atomic.Bool
 
 	mu      sync.Mutex
 	flights map[*Flight]bool
@@ -65,8 +67,8 @@ type Reporter struct {
 
 // ForClient returns the figures that a reply may show.
 func (r *Reporter) ForClient(f Figures) Figures {
-	if r.HideCache.Load() {
-		f.Cached = sdk.Opt[int]{}
+	if f.Withheld || r.HideCache.Load() {
+		f.forgetCache()
 	}
 	return f
 }
@@ -77,12 +79,12 @@ func (r *Reporter) Deny(id, api, from string, why error) {
 	r.Log.Warn("denied", "id", id, "api", api, "from", from, "error", hclog.Quote(why.Error()))
 }
 
-// Finish reports a request that never became a [Flight].
-func (r *Reporter) Finish(record Record) {
+// Finish reports a request that never became a [Flight], and returns how long it took.
+func (r *Reporter) Finish(record Record) time.Duration {
 	record.Duration = time.Since(record.Arrived)
 	r.Metrics.observe(record)
 	if r.Keep != nil {
-		r.Keep(record)
+		r.Keep(record.kept())
 	}
 	fields := []any{"id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome()}
 	if record.Key != "" {
@@ -98,6 +100,7 @@ func (r *Reporter) Finish(record Record) {
 		}
 	}
 	r.Log.Log(level, "request", fields...)
+	return record.Duration
 }
 
 func figureFields(r Record) (fields []any) {
@@ -116,6 +119,9 @@ func figureFields(r Record) (fields []any) {
 		count("prompt_tokens", &r.Prompt)
 		count("cache_n", t.CacheN)
 		count("prompt_n", &t.PromptN)
+		if t.RecomputedN > 0 {
+			count("recomputed_n", &t.RecomputedN)
+		}
 		count("predicted_n", &t.PredictedN)
 		if n, ok := r.Reasoning.Get(); ok {
 			count("reasoning_n", &n)

@@ -80,23 +80,31 @@ func TestTimings(t *testing.T) {
 		},
 		"two choices in turn, each computing the prompt": {
 			[]Sequence{usual, with(sequence(1100, 50, 1000, 51), func(s *Sequence) { s.Repeat = true })},
-			`"queue_ms":5,"cache_n":900,"prompt_n":100,"prompt_ms":100,"prompt_per_token_ms":1,"prompt_per_second":1000,
+			`"queue_ms":5,"cache_n":900,"prompt_n":200,"recomputed_n":100,"prompt_ms":100,"prompt_per_token_ms":0.5,"prompt_per_second":2000,
 			"predicted_n":102,"predicted_ms":2000,"predicted_per_token_ms":20,"predicted_per_second":50`,
 		},
 		"two prompts together, one result late": {
-			[]Sequence{with(usual, endingAt(1056)), with(usual, endingAt(1080))},
+			[]Sequence{with(usual, endingAt(1055)), with(with(usual, endingAt(1080)), func(s *Sequence) { s.Output = 55 * time.Millisecond })},
 			`"queue_ms":5,"cache_n":1800,"prompt_n":200,"prompt_ms":50,"prompt_per_token_ms":0.25,"prompt_per_second":4000,
 			"predicted_n":102,"predicted_ms":1000,"predicted_per_token_ms":10,"predicted_per_second":100`,
 		},
 		"two prompts in turn, with no word of a queue": {
 			[]Sequence{with(unqueued, endingAt(20)), with(unqueued, endingAt(35))},
-			`"cache_n":1800,"prompt_n":200,"prompt_ms":10,"prompt_per_token_ms":0.05,"prompt_per_second":20000,
+			`"queue_ms":5,"cache_n":1800,"prompt_n":200,"prompt_ms":10,"prompt_per_token_ms":0.05,"prompt_per_second":20000,
 			"predicted_n":4,"predicted_ms":20,"predicted_per_token_ms":10,"predicted_per_second":100`,
 		},
 		"two prompts in turn, with a part of the queue told": {
-			[]Sequence{with(usual, endingAt(1056)), with(usual, endingAt(2110))},
-			`"queue_ms":5,"cache_n":1800,"prompt_n":200,"prompt_ms":100,"prompt_per_token_ms":0.5,"prompt_per_second":2000,
+			[]Sequence{with(usual, endingAt(8050)), with(usual, endingAt(9110))},
+			`"queue_ms":7000,"cache_n":1800,"prompt_n":200,"prompt_ms":100,"prompt_per_token_ms":0.5,"prompt_per_second":2000,
 			"predicted_n":102,"predicted_ms":2000,"predicted_per_token_ms":20,"predicted_per_second":50`,
+		},
+		"preempted, and computed again": {
+			[]Sequence{with(sequence(3, 50, 1450, 51), func(s *Sequence) { s.Usage.Recomputed, s.Timings.Recompute = 900, ms(450) })},
+			`"queue_ms":5,"cache_n":900,"prompt_n":1000,"recomputed_n":900,"prompt_ms":500,"prompt_per_token_ms":0.5,"prompt_per_second":2000,` + decode,
+		},
+		"a further choice whose hit is unknown": {
+			[]Sequence{usual, with(sequence(3, 50, 1000, 51), func(s *Sequence) { s.Repeat, s.Usage.Cached = true, sdk.Opt[int]{} })},
+			`"queue_ms":5,"prompt_n":1000,"prompt_ms":50,"predicted_n":102,"predicted_ms":1000,"predicted_per_token_ms":10,"predicted_per_second":100`,
 		},
 		"two prompts in turn": {
 			[]Sequence{sequence(1100, 50, 1000, 51), usual},
@@ -110,8 +118,19 @@ func TestTimings(t *testing.T) {
 
 func TestExtras(t *testing.T) {
 	f := Combine([]Sequence{with(sequence(3, 50, 1000, 51), func(s *Sequence) { s.Usage.Drafted, s.Usage.Accepted = 7, 5 })})
-	requireJSON(t, `{"draft_tokens":7,"draft_tokens_accepted":5,"prompt_time":0.05,"completion_time":1,"total_time":1.055,
-		"prompt_tokens_per_sec":2000,"completion_tokens_per_sec":50}`, f.Extras())
+	requireJSON(t, `{"draft_tokens":7,"draft_tokens_accepted":5,"prompt_time":0.05,"completion_time":1,"total_time":3.7,
+		"prompt_tokens_per_sec":2000,"completion_tokens_per_sec":50}`, f.Extras(3700*time.Millisecond))
+}
+
+func TestFirstTokenIsTheEarliest(t *testing.T) {
+	require.Equal(t, ms(55), Combine([]Sequence{sequence(1100, 50, 1000, 51), sequence(3, 50, 1000, 51)}).FirstToken)
+	require.Equal(t, ms(70), Combine([]Sequence{{Output: 70 * time.Millisecond}}).FirstToken, "an engine that cannot count")
+}
+
+func TestARequestThatEndsEarlyKeepsTheCountsThatItHas(t *testing.T) {
+	sequences := []Sequence{sequence(3, 50, 1000, 51), {}}
+	require.False(t, Combine(sequences).Known())
+	require.Equal(t, 51, CombinePartial(sequences).Completion)
 }
 
 func TestCancelledPrefillCountsOnlyWhatWasComputed(t *testing.T) {
@@ -125,7 +144,7 @@ func TestCancelledPrefillCountsOnlyWhatWasComputed(t *testing.T) {
 	require.Contains(t, log.String(), "outcome=cancelled prompt_tokens=1000 cache_n=900 prompt_n=30 predicted_n=0")
 	require.Equal(t, 2, bytes.Count(log.Bytes(), []byte("\n")))
 	scrape := httptest.NewRecorder()
-	r.Metrics.Handler(nil, false).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	r.Handler(nil, true).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for _, line := range []string{
 		`llamacpp:prompt_tokens_total{model="m"} 30`,
 		`llamacpp:prompt_tokens_cached_total{model="m"} 900`,

@@ -1,7 +1,5 @@
 package report
 
-import "github.com/tacho/tacho/sdk"
-
 // Row is a request as /v1/requests shows it. What is unknown is left out.
 type Row struct {
 	ID      string  `json:"id"`
@@ -47,8 +45,19 @@ func (r Record) Row(phase Phase, outcome string) Row {
 
 // WithoutCache is the record with nothing that counts its cache hit. A prefill then goes from 0 to the total in one step.
 func (r Record) WithoutCache() Record {
-	if r.Cached, r.Explain = (sdk.Opt[int]{}), nil; r.Unread > 0 {
+	r.forgetCache()
+	if r.Explain = nil; r.Unread > 0 {
 		r.Unread = r.Prompt
 	}
 	return r
+}
+
+// kept is the record as its own key may read it. The explanation of a withheld hit was made without it.
+func (r Record) kept() Record {
+	if !r.Withheld {
+		return r
+	}
+	without := r.WithoutCache()
+	without.Explain = r.Explain
+	return without
 }

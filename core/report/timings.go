@@ -10,6 +10,7 @@ import (
 type Timings struct {
 	CacheN              *int     `json:"cache_n,omitempty"`
 	PromptN             int      `json:"prompt_n"`
+	RecomputedN         int      `json:"recomputed_n,omitempty"`
 	PromptMS            *float64 `json:"prompt_ms,omitempty"`
 	PromptPerTokenMS    *float64 `json:"prompt_per_token_ms,omitempty"`
 	PromptPerSecond     *float64 `json:"prompt_per_second,omitempty"`
@@ -34,7 +35,7 @@ func (f Figures) Report() *Timings {
 
 func (f Figures) derive() *Timings {
 	t := &Timings{
-		PromptN: f.Computed(), PredictedN: f.Completion,
+		PromptN: f.computed(), RecomputedN: f.Recomputed, PredictedN: f.Completion,
 		QueueMS: optionalMS(f.Queue), PromptMS: optionalMS(f.Prefill), PredictedMS: optionalMS(f.Decode),
 	}
 	// Without the cached count there is no telling how many tokens the prefill computed.
@@ -58,22 +59,20 @@ type UsageExtras struct {
 	DraftTokensAccepted    *int     `json:"draft_tokens_accepted,omitempty"`
 	PromptTime             *float64 `json:"prompt_time,omitempty"`
 	CompletionTime         *float64 `json:"completion_time,omitempty"`
-	TotalTime              *float64 `json:"total_time,omitempty"`
+	TotalTime              float64  `json:"total_time"`
 	PromptTokensPerSec     *float64 `json:"prompt_tokens_per_sec,omitempty"`
 	CompletionTokensPerSec *float64 `json:"completion_tokens_per_sec,omitempty"`
 }
 
-// Extras derives the extra keys of `usage`.
-func (f Figures) Extras() UsageExtras {
+// Extras derives the extra keys of `usage`, for a request that took that long from its arrival.
+func (f Figures) Extras(total time.Duration) UsageExtras {
 	t := f.derive()
 	extras := UsageExtras{
-		DraftTokens: t.DraftN, DraftTokensAccepted: t.DraftNAccepted,
+		DraftTokens: t.DraftN, DraftTokensAccepted: t.DraftNAccepted, TotalTime: seconds(total),
 		PromptTokensPerSec: t.PromptPerSecond, CompletionTokensPerSec: t.PredictedPerSecond,
 	}
 	if f.Prefill.IsSet() {
-		prefill, decode := f.Prefill.Or(0), f.Decode.Or(0)
-		extras.PromptTime, extras.CompletionTime = new(seconds(prefill)), new(seconds(decode))
-		extras.TotalTime = new(seconds(f.Queue.Or(0) + prefill + decode))
+		extras.PromptTime, extras.CompletionTime = new(seconds(f.Prefill.Or(0))), new(seconds(f.Decode.Or(0)))
 	}
 	return extras
 }

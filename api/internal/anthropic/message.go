@@ -28,7 +28,7 @@ func (e *encoder) message(f report.Figures) gin.H {
 
 // usage counts input without the cache, unlike OpenAI's.
 func usage(f report.Figures) gin.H {
-	u := gin.H{"input_tokens": f.Computed(), "cache_creation_input_tokens": 0, "output_tokens": f.Completion}
+	u := gin.H{"input_tokens": f.Uncached(), "cache_creation_input_tokens": 0, "output_tokens": f.Completion}
 	if cached, ok := f.Cached.Get(); ok {
 		u["cache_read_input_tokens"] = cached
 	}

@@ -102,7 +102,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 		c.FinishReason, c.StopReason = finishReason(generated.Finish), generated.Finish.Stop
 		body.Choices = append(body.Choices, c)
 	}
-	body.Usage, body.Timings, body.Explain = newUsage(reply.Figures), reply.Figures.Report(), reply.Figures.Shown
+	body.Usage, body.Timings, body.Explain = newUsage(reply), reply.Figures.Report(), reply.Figures.Shown
 	return body
 }
 
@@ -149,7 +149,7 @@ func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 	if e.includeUsage && reply.Figures.Known() {
 		s.Data(chunk)
 		chunk = e.chunk()
-		chunk.Usage = newUsage(reply.Figures)
+		chunk.Usage = newUsage(reply)
 	}
 	chunk.Timings, chunk.Explain = reply.Figures.Report(), reply.Figures.Shown
 	s.Data(chunk)

@@ -1,6 +1,9 @@
 package openai
 
-import "github.com/tacho/tacho/core/report"
+import (
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
+)
 
 type usage struct {
 	PromptTokens      int                `json:"prompt_tokens"`
@@ -22,13 +25,14 @@ type completionDetails struct {
 }
 
 // newUsage is nil if the engine could not count.
-func newUsage(f report.Figures) *usage {
+func newUsage(reply *infer.Reply) *usage {
+	f := reply.Figures
 	if !f.Known() {
 		return nil
 	}
 	u := &usage{
 		PromptTokens: f.Prompt, CompletionTokens: f.Completion, TotalTokens: f.Prompt + f.Completion,
-		UsageExtras: f.Extras(),
+		UsageExtras: f.Extras(reply.Duration),
 	}
 	if cached, ok := f.Cached.Get(); ok {
 		u.PromptDetails = &promptDetails{cached}

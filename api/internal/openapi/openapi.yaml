@@ -457,7 +457,8 @@ components:
       required: [prompt_n, predicted_n]
       properties:
         cache_n: {type: integer, description: Prompt tokens reused from the cache.}
-        prompt_n: {type: integer, description: Prompt tokens computed.}
+        prompt_n: {type: integer, description: "Prompt tokens computed, recomputed_n included."}
+        recomputed_n: {type: integer, description: "Tokens computed again, for a further choice or after a preemption. Absent if 0."}
         predicted_n: {type: integer, description: "Tokens sampled, the end token included."}
         queue_ms: {type: number, description: "From arrival until the engine starts computing, any load included."}
         prompt_ms: {type: number, description: From there until the first token.}
@@ -495,7 +496,7 @@ components:
           properties: {reasoning_tokens: {type: integer}, accepted_prediction_tokens: {type: integer}, rejected_prediction_tokens: {type: integer}}
         prompt_time: &seconds {type: number, description: Seconds.}
         completion_time: *seconds
-        total_time: *seconds
+        total_time: &total {type: number, description: Seconds from arrival to the end.}
         prompt_tokens_per_sec: {type: number}
         completion_tokens_per_sec: {type: number}
         draft_tokens: {type: integer}
@@ -511,7 +512,7 @@ components:
         output_tokens_details: {type: object, properties: {reasoning_tokens: {type: integer}}}
         prompt_time: *seconds
         completion_time: *seconds
-        total_time: *seconds
+        total_time: *total
         prompt_tokens_per_sec: {type: number}
         completion_tokens_per_sec: {type: number}
         draft_tokens: {type: integer}

@@ -66,7 +66,7 @@ func (e *encoder) finished(reply *infer.Reply) gin.H {
 	}
 	output[len(output)-1]["status"] = status(choice)
 	if reply.Figures.Known() {
-		r["usage"] = newUsage(reply.Figures)
+		r["usage"] = newUsage(reply)
 	}
 	if choice.Finish.Reason == sdk.FinishLength {
 		r["incomplete_details"] = gin.H{"reason": "max_output_tokens"}
@@ -108,8 +108,9 @@ type usage struct {
 	report.UsageExtras
 }
 
-func newUsage(f report.Figures) usage {
-	u := usage{InputTokens: f.Prompt, OutputTokens: f.Completion, TotalTokens: f.Prompt + f.Completion, UsageExtras: f.Extras()}
+func newUsage(reply *infer.Reply) usage {
+	f := reply.Figures
+	u := usage{InputTokens: f.Prompt, OutputTokens: f.Completion, TotalTokens: f.Prompt + f.Completion, UsageExtras: f.Extras(reply.Duration)}
 	u.InputDetails.CachedTokens, u.OutputDetails.ReasoningTokens = f.Cached.Or(0), f.Reasoning.Or(0)
 	return u
 }

@@ -22,7 +22,7 @@ func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
-		return service.WithVocabulary(c.Request.Context(), ExchangeOf(c).Caller, model, answer)
+		return service.WithVocabulary(c.Request.Context(), ExchangeOf(c).Call, model, answer)
 	})
 }
 

@@ -53,13 +53,12 @@ func (s *subject) addLater(l likeness) likeness {
 // tokensIn estimates the tokens in that many bytes of the earlier prompt.
 func (l likeness) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
 
+// sparse is more bytes than plain prose has to the token. Nothing but an image has fewer than one.
+const sparse = 6
+
 // leastTokens is what an engine that had the prefix would have reused, however the estimate errs.
 func (l likeness) leastTokens() int {
-	const (
-		rounding = 16 // Some engines cache whole blocks.
-		// Plain prose has fewer bytes to the token than this, and nothing but an image has fewer than one.
-		sparse = 6
-	)
+	const rounding = 16 // Some engines cache whole blocks.
 	before, _ := slices.BinarySearch(l.images, l.prefix)
 	least := max(l.prefix-before*imageBytes, 0) / sparse
 	if before == len(l.images) {

@@ -18,10 +18,10 @@ const REMEDIES = {
   reloaded: "With cache.disk it would outlast the load.",
 };
 
-function reuse({ cache_n: cached, prompt_n: computed }, { tier, restore_ms: restore }) {
+function reuse({ cache_n: cached, prompt_n: computed, recomputed_n: again = 0 }, { tier, restore_ms: restore }) {
   if (cached === undefined) return "How much was reused is unknown.";
   if (cached === 0) return "Nothing was reused.";
-  const total = cached + computed;
+  const total = cached + computed - again;
   const source = (tier in TIERS ? ` from ${TIERS[tier]}` : "") + (restore ? ` in ${duration(restore)}` : "");
   return `Reused ${count(cached)} of ${plural(total, "token")} (${percent(cached / total)})${source}.`;
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -30,25 +29,39 @@ var _ interface {
 func (b *backend) Info() sdk.Info { return b.info }
 
 func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (result sdk.Result, err error) {
-	called, started := time.Now(), false
 	var prefixes []route.Prefix
 	if len(b.replicas) > 1 && !b.rotate {
 		prefixes = route.Prefixes(r)
 	}
-	err = b.try(ctx, r.ID, prefixes, func(to *replica) (final bool, err error) {
-		waited := time.Since(called)
-		result, err = to.Generate(ctx, r, func(e sdk.Event) error {
-			started = true
-			return emit(e)
-		})
-		if queue, known := result.Timings.Queue.Get(); known {
-			result.Timings.Queue = sdk.Some(waited + queue)
+	// Until the first token another replica may take over, so what this one says of its prefill is held back.
+	var held []sdk.Event
+	release := func() error {
+		events := held
+		held = nil
+		for _, e := range events {
+			if err := emit(e); err != nil {
+				return err
+			}
 		}
-		return started, err
+		return nil
+	}
+	err = b.try(ctx, r.ID, prefixes, func(to *replica) (final bool, err error) {
+		held = nil
+		result, err = to.Generate(ctx, r, func(e sdk.Event) error {
+			_, output := e.(sdk.Delta)
+			if held = append(held, e); !output && len(b.replicas) > 1 {
+				return nil
+			}
+			final = true
+			return release()
+		})
+		return final, err
 	})
+	if failed := release(); err == nil {
+		err = failed
+	}
 	if err != nil && ctx.Err() != nil {
-		// Upstreams count only at the end.
-		return sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishCancelled}}, nil
+		result.Finish, err = sdk.Finish{Reason: sdk.FinishCancelled}, nil
 	}
 	return result, err
 }

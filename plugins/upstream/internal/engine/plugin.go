@@ -91,6 +91,7 @@ func describe(replicas []*replica) sdk.Info {
 	info := sdk.Info{Abilities: abilities}
 	var devices []string
 	for _, r := range replicas {
+		info.SharedCache = info.SharedCache || !r.KeepsScopesApart()
 		if kind, context, known := r.Describe(); known {
 			devices = append(devices, fmt.Sprintf("%s at %s", kind, r.Address))
 			if context > 0 && (info.Context == 0 || context < info.Context) {

@@ -14,6 +14,8 @@ type chunk struct {
 	finish, stop string
 	stopped      bool
 	failed       bool
+	// counted says that it had figures, and progressed that it told of the prefill.
+	counted, progressed bool
 }
 
 // read walks the line once, and keeps any figures in it.
@@ -29,9 +31,11 @@ func (c *chunk) read(line gjson.Result, figures *figures) {
 				return false
 			})
 		case "usage":
-			figures.usage = value
+			figures.usage, c.counted = value, true
 		case "timings":
-			figures.timings = value
+			figures.timings, c.counted = value, true
+		case "prompt_progress":
+			figures.progress, c.progressed = value, true
 		case "metrics":
 			figures.metrics = value
 		case "sglext":

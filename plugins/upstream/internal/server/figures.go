@@ -10,7 +10,7 @@ import (
 )
 
 // figures holds the latest of each object in which some server reports on a request.
-type figures struct{ usage, timings, metrics, sglangDrafts, ollama gjson.Result }
+type figures struct{ usage, timings, metrics, sglangDrafts, ollama, progress gjson.Result }
 
 // count returns the first of the paths that holds a possible count.
 func count(in gjson.Result, paths ...string) sdk.Opt[int] {
@@ -41,9 +41,10 @@ func atMost(part sdk.Opt[int], whole int) sdk.Opt[int] {
 // counts returns the zero Usage unless the upstream counted both the prompt and the reply.
 func (f *figures) counts() sdk.Usage {
 	cached := count(f.timings, "cache_n")
+	again := count(f.timings, "recomputed_n").Or(0)
 	prompt := count(f.usage, "prompt_tokens").Else(count(f.ollama, "prompt_eval_count"))
 	if computed, ok := count(f.timings, "prompt_n").Get(); ok {
-		prompt = prompt.Else(sdk.Some(computed + cached.Or(0)))
+		prompt = prompt.Else(sdk.Some(max(computed-again, 0) + cached.Or(0)))
 	}
 	completion := count(f.usage, "completion_tokens").Else(count(f.timings, "predicted_n"))
 	if f.ollama.Exists() {
@@ -53,7 +54,7 @@ func (f *figures) counts() sdk.Usage {
 	if prompt.Or(0) == 0 || !completion.IsSet() {
 		return sdk.Usage{}
 	}
-	u := sdk.Usage{Prompt: prompt.Or(0), Completion: completion.Or(0)}
+	u := sdk.Usage{Prompt: prompt.Or(0), Completion: completion.Or(0), Recomputed: again}
 	cached = cached.Else(count(f.usage, "prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens")).
 		Else(count(f.ollama, "prompt_eval_cached_count")).Else(f.tabbyCached(u.Prompt))
 	u.Cached = atMost(cached, u.Prompt)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -9,16 +10,17 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Generate relays one reply. It emits nothing until the first token or the end, since some servers refuse a request
-// only after their status and a first, empty chunk. Until then, the request may be mended, or go elsewhere.
+// Generate relays one reply. It emits nothing until the prefill's progress, the first token or the end, since some servers
+// refuse a request only after their status and a first, empty chunk. Until then, the request may be mended.
+// Beside an error, the result has what the upstream had counted.
 func (s *Server) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
-	id, asked, write := s.found.Load(), attempt{Request: *r}, s.openAIRequest
+	id, write := s.found.Load(), s.openAIRequest
 	if id.kind == ollama {
 		write = s.ollamaRequest
 	}
-	// Servers refuse a limit of 0, or take it for none. So they are asked for one token, which is not shown.
-	if r.MaxTokens == sdk.Some(0) {
-		asked.MaxTokens = sdk.Some(1)
+	asked, stops, err := s.adapt(ctx, id, r)
+	if err != nil {
+		return sdk.Result{}, err
 	}
 	for {
 		url, body, err := write(id, &asked.Request)
@@ -27,13 +29,33 @@ func (s *Server) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Eve
 		}
 		asked.edit(body)
 		reply := newReply(r, emit)
+		reply.stopper.stops = stops
+		if budget, ok := r.Reasoning.Budget.Get(); ok && (id.budget == "" || body[id.budget] == nil) {
+			reply.budget, reply.overBudget = budget, id.lacks("thinking", fmt.Sprintf("a thinking budget, and the model thought past that of %d tokens", budget))
+		}
 		if err = s.relay(ctx, url, body, reply); err == nil {
 			return s.withMiss(id, reply.result()), nil
 		} else if reply.started || !asked.mend(body, err) {
-			return sdk.Result{}, err
+			return reply.soFar(), err
 		}
 		hclog.Default().Debug("sending a request again, without what was refused", "id", r.ID, "error", err.Error())
 	}
+}
+
+// adapt returns the request as this server must get it, and the stop strings that are left for Tacho to match.
+func (s *Server) adapt(ctx context.Context, id *identity, r *sdk.Request) (asked attempt, stops []string, err error) {
+	asked.Request = *r
+	asked.Stop, stops = id.divideStops(r)
+	// Servers refuse a limit of 0, or take it for none. So they are asked for one token, which is not shown.
+	if r.MaxTokens == sdk.Some(0) {
+		asked.MaxTokens = sdk.Some(1)
+	}
+	if r.Chat != nil {
+		if err = id.checkEnding(r.Chat); err == nil && id.kind == llama {
+			asked.Chat, err = s.withTextKeptText(ctx, id, r.Chat)
+		}
+	}
+	return asked, stops, err
 }
 
 func (s *Server) relay(ctx context.Context, url string, body object, reply *reply) error {

@@ -25,12 +25,18 @@ type kind struct {
 	shortCompletions bool
 	// quietMiss leaves cached_tokens out when it is 0.
 	quietMiss bool
+	// timingsPerToken has llama-server's timings_per_token and return_progress, and continuousUsage has vLLM's
+	// continuous_usage_stats. With either, a reply that is cut short has its counts.
+	timingsPerToken, continuousUsage bool
+	// continues goes on with a last message from the assistant, whether or not it is asked to.
+	continues bool
 }
 
 var (
 	llama = &kind{
 		name: "llama-server", owner: "llamacpp", health: true,
 		grammar: "grammar", budget: "reasoning_budget_tokens", bareSchema: true, llamaSampling: true, thinkingSwitch: true,
+		timingsPerToken: true, continues: true,
 	}
 	tabby = &kind{
 		name: "tabbyapi", owner: "tabbyAPI", health: true,
@@ -40,17 +46,17 @@ var (
 	vLLM      = &kind{
 		name: "vllm", owner: "vllm", health: true,
 		regex: "structured_outputs.regex", grammar: "structured_outputs.grammar", budget: "thinking_token_budget",
-		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true,
+		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true, continuousUsage: true,
 	}
 	sglang = &kind{
 		name: "sglang", owner: "sglang", regex: "regex", grammar: "ebnf",
-		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true, quietMiss: true,
+		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true, quietMiss: true, continuousUsage: true,
 	}
 	tacho = &kind{
 		name: "tacho", owner: "tacho", health: true,
-		regex: "regex_pattern", grammar: "grammar", budget: "reasoning_budget_tokens", llamaSampling: true, salt: true,
+		regex: "regex_pattern", grammar: "grammar", budget: "reasoning_budget_tokens", llamaSampling: true, salt: true, timingsPerToken: true,
 	}
-	ollama  = &kind{name: "ollama"}
+	ollama  = &kind{name: "ollama", continues: true}
 	generic = &kind{name: "openai"}
 
 	kinds = []*kind{llama, tabby, freeToken, vLLM, sglang, ollama, tacho, generic}
@@ -68,4 +74,12 @@ func (k *kind) lacks(param, feature string) error {
 	e := sdk.Errorf(sdk.Unsupported, "this model's upstream (%s) does not support %s", k.name, feature)
 	e.Param = param
 	return e
+}
+
+// checkEnding refuses a chat that the server would continue, when the client wants a new reply.
+func (k *kind) checkEnding(chat *sdk.Chat) error {
+	if n := len(chat.Messages); k.continues && !chat.Continue && n > 0 && chat.Messages[n-1].Role == "assistant" {
+		return k.lacks("messages", "a new reply after the assistant's own: end with another role's message, or set continue_final_message")
+	}
+	return nil
 }

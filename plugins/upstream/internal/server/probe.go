@@ -121,3 +121,9 @@ func contextOf(cards []gjson.Result, key string, names ...string) int {
 	}
 	return 0
 }
+
+// KeepsScopesApart reports that the server is known to have a cache for each salt.
+func (s *Server) KeepsScopesApart() bool {
+	id := s.found.Load()
+	return id != nil && id.salt
+}

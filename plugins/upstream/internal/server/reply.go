@@ -25,11 +25,18 @@ type reply struct {
 	calls   calls
 	tokens  aligner
 	figures figures
+	stopper stopper
+	// overBudget is set if the upstream was not told the thinking budget, and thoughts counts the chunks of reasoning.
+	overBudget       error
+	budget, thoughts int
 
 	finish, stop string
 	// outputs counts the chunks with text, reasoning or a call.
-	outputs               int
-	sent, first, finished time.Time
+	outputs int
+	// latest is when the latest chunk came.
+	sent, first, latest, finished time.Time
+	// cost is as of the latest chunk that had figures.
+	cost sdk.Result
 }
 
 func newReply(r *sdk.Request, emit func(sdk.Event) error) *reply {
@@ -59,8 +66,10 @@ func (s *Server) read(stream io.Reader, r *reply) error {
 		if c.read(gjson.Parse(line), &r.figures); c.failed {
 			return s.refusal(0, line)
 		}
-		if err := r.add(&c); err != nil {
+		if matched, err := r.add(&c); err != nil {
 			return err
+		} else if matched {
+			return r.end()
 		}
 	}
 	if err := lines.Err(); err != nil {
@@ -89,17 +98,25 @@ func (s *Server) broken(err error) error {
 	return s.lost(err)
 }
 
-func (r *reply) add(c *chunk) error {
+// add reports whether the chunk completed a stop string that Tacho matches.
+func (r *reply) add(c *chunk) (matched bool, err error) {
+	r.latest = time.Now()
 	delta := sdk.Delta{Bytes: []byte(c.text), Reasoning: valid(c.reasoning)}
 	calling := c.calls.IsArray() && c.calls.Get("0").Exists()
 	if calling {
 		if delta.Calls = r.calls.add(c.calls); r.calls.size > maxCallBytes {
-			return sdk.Errorf(sdk.Internal, "the upstream sent over %d MiB of tool calls", maxCallBytes>>20)
+			return false, sdk.Errorf(sdk.Internal, "the upstream sent over %d MiB of tool calls", maxCallBytes>>20)
 		}
 	}
 	if c.text != "" || c.reasoning != "" || calling {
 		if r.outputs++; r.outputs == 1 {
-			r.first = time.Now()
+			r.first = r.latest
+		}
+	}
+	// A chunk has at least a token, so this passes the budget no sooner than the model does.
+	if c.reasoning != "" {
+		if r.thoughts++; r.overBudget != nil && r.thoughts > r.budget {
+			return false, r.overBudget
 		}
 	}
 	// Only the text has log probabilities.
@@ -108,23 +125,62 @@ func (r *reply) add(c *chunk) error {
 	}
 	if c.finish != "" {
 		if r.finish = c.finish; r.finished.IsZero() {
-			r.finished = time.Now()
+			r.finished = r.latest
 		}
 	}
 	if r.stop = cmp.Or(c.stop, r.stop); c.stopped && len(r.request.Stop) == 1 {
 		r.stop = r.request.Stop[0]
 	}
-	return r.send(delta)
+	if c.counted || c.progressed {
+		r.cost = r.soFar()
+	}
+	if c.progressed && r.outputs == 0 {
+		if err := r.progress(); err != nil {
+			return false, err
+		}
+	}
+	if len(r.stopper.stops) == 0 {
+		return false, r.send(delta)
+	}
+	safe, stop := r.stopper.add(delta)
+	if stop != "" {
+		r.finish, r.stop = "stop", stop
+	}
+	return stop != "", r.send(safe...)
 }
 
-func (r *reply) send(delta sdk.Delta) error {
-	if len(delta.Bytes)+len(delta.Reasoning)+len(delta.Calls) == 0 || r.request.MaxTokens == sdk.Some(0) {
+func (r *reply) progress() error {
+	processed, ok := atMost(count(r.figures.progress, "processed"), r.cost.Usage.Prompt).Get()
+	if !ok || !r.cost.Usage.Known() {
 		return nil
 	}
-	if err := r.start(); err != nil {
-		return err
+	if !r.started {
+		r.started = true
+		if err := r.emit(sdk.Started{Prompt: r.cost.Usage.Prompt, Cached: r.cost.Usage.Cached}); err != nil {
+			return err
+		}
 	}
-	return r.emit(delta)
+	// Started has said as much.
+	if processed <= r.cost.Usage.Cached.Or(0) {
+		return nil
+	}
+	return r.emit(sdk.Progress{Processed: processed, Elapsed: duration(r.figures.progress, "time_ms", time.Millisecond).Or(0)})
+}
+
+func (r *reply) send(deltas ...sdk.Delta) error {
+	for _, delta := range deltas {
+		if size(delta)+len(delta.Calls) == 0 || r.request.MaxTokens == sdk.Some(0) {
+			continue
+		}
+		if err := r.start(); err != nil {
+			return err
+		}
+		delta.Usage, delta.Timings = r.cost.Usage, r.cost.Timings
+		if err := r.emit(delta); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *reply) start() error {
@@ -139,27 +195,18 @@ func (r *reply) end() error {
 	if err := r.start(); err != nil {
 		return err
 	}
-	return r.send(sdk.Delta{Calls: r.calls.rest()})
+	return r.send(append(r.stopper.flush(), sdk.Delta{Calls: r.calls.rest()})...)
 }
 
 func (r *reply) result() sdk.Result {
-	result := sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishEOS}, Usage: r.figures.counts()}
-	switch u := &result.Usage; {
-	case r.request.MaxTokens == sdk.Some(0):
-		result.Finish.Reason, *u = sdk.FinishLength, sdk.Usage{Prompt: u.Prompt, Cached: u.Cached}
-	case r.finish == "length":
+	result := r.soFar()
+	switch {
+	case r.request.MaxTokens == sdk.Some(0), r.finish == "length":
 		result.Finish.Reason = sdk.FinishLength
 	case slices.Contains(r.request.Stop, r.stop):
 		result.Finish = sdk.Finish{Reason: sdk.FinishStop, Stop: r.stop}
-	}
-	if own, ok := r.figures.durations(result.Usage.Completion); ok && result.Usage.Known() {
-		result.Timings = own
-	} else if r.outputs > 1 {
-		// Output that came in one piece shows nothing of when it was made.
-		result.Timings = sdk.Timings{
-			Prefill: sdk.Some(r.first.Sub(r.sent)), Decode: sdk.Some(max(r.finished.Sub(r.first), 0)),
-			DecodeTokens: max(result.Usage.Completion-1, 0), Outside: true,
-		}
+	default:
+		result.Finish.Reason = sdk.FinishEOS
 	}
 	return result
 }

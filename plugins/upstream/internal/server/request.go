@@ -44,6 +44,11 @@ func put[T any](o object, key string, value sdk.Opt[T]) {
 func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, error) {
 	body := passedOn(r.Extra)
 	body["model"], body["stream"], body["stream_options"] = id.model, true, object{"include_usage": true}
+	if id.timingsPerToken {
+		body["timings_per_token"], body["return_progress"] = true, true
+	} else if id.continuousUsage {
+		body["stream_options"] = object{"include_usage": true, "continuous_usage_stats": true}
+	}
 	put(body, "max_tokens", r.MaxTokens)
 	id.putSampling(body, r)
 	if err := id.putConstraint(body, r.Constraint); err != nil {

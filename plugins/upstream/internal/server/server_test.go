@@ -75,6 +75,7 @@ type outcome struct {
 	sdk.Result
 	err             error
 	started         bool
+	events          []sdk.Event
 	text, reasoning string
 	calls           []sdk.CallDelta
 	tokens          []sdk.Token
@@ -85,8 +86,10 @@ func (m *mock) ask(t *testing.T, r sdk.Request) (o outcome) {
 		r.Chat = &sdk.Chat{Messages: []sdk.Message{{Role: "user", Content: []sdk.Part{{Text: "Hi"}}}}}
 	}
 	o.Result, o.err = m.Generate(t.Context(), &r, func(e sdk.Event) error {
-		d, isDelta := e.(sdk.Delta)
-		require.Equal(t, o.started, isDelta, "Started comes first, and once")
+		d, _ := e.(sdk.Delta)
+		_, starts := e.(sdk.Started)
+		o.events = append(o.events, e)
+		require.Equal(t, !o.started, starts, "Started comes first, and once")
 		o.started, o.text, o.reasoning = true, o.text+string(d.Bytes), o.reasoning+d.Reasoning
 		o.calls, o.tokens = append(o.calls, d.Calls...), append(o.tokens, d.Tokens...)
 		return nil
