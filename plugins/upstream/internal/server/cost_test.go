@@ -65,17 +65,6 @@ func TestStopsThatTachoMatches(t *testing.T) {
 	}
 }
 
-func TestABudgetThatTheUpstreamLacksIsNotPassedInSilence(t *testing.T) {
-	thought := delta(`"reasoning_content":"Hm"`)
-	ask := func(k *kind, budget int) error {
-		return ready(t, k, events(thought, thought, finished)).ask(t, sdk.Request{Reasoning: sdk.Reasoning{Budget: sdk.Some(budget)}}).err
-	}
-	require.NoError(t, ask(sglang, 2))
-	require.NoError(t, ask(vLLM, 1), "it keeps the budget itself")
-	refusal := sdk.AsError(ask(sglang, 1))
-	require.Equal(t, []any{sdk.Unsupported, "thinking"}, []any{refusal.Kind, refusal.Param})
-}
-
 func TestAChatIsNotContinuedUnasked(t *testing.T) {
 	chat := sdk.Chat{Messages: []sdk.Message{{Role: "user"}, {Role: "assistant"}}}
 	for _, k := range []*kind{llama, ollama} {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -30,9 +29,6 @@ func (s *Server) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Eve
 		asked.edit(body)
 		reply := newReply(r, emit)
 		reply.stopper.stops = stops
-		if budget, ok := r.Reasoning.Budget.Get(); ok && (id.budget == "" || body[id.budget] == nil) {
-			reply.budget, reply.overBudget = budget, id.lacks("thinking", fmt.Sprintf("a thinking budget, and the model thought past that of %d tokens", budget))
-		}
 		if err = s.relay(ctx, url, body, reply); err == nil {
 			return s.withMiss(id, reply.result()), nil
 		} else if reply.started || !asked.mend(body, err) {

@@ -26,9 +26,6 @@ type reply struct {
 	tokens  aligner
 	figures figures
 	stopper stopper
-	// overBudget is set if the upstream was not told the thinking budget, and thoughts counts the chunks of reasoning.
-	overBudget       error
-	budget, thoughts int
 
 	finish, stop string
 	// outputs counts the chunks with text, reasoning or a call.
@@ -111,12 +108,6 @@ func (r *reply) add(c *chunk) (matched bool, err error) {
 	if c.text != "" || c.reasoning != "" || calling {
 		if r.outputs++; r.outputs == 1 {
 			r.first = r.latest
-		}
-	}
-	// A chunk has at least a token, so this passes the budget no sooner than the model does.
-	if c.reasoning != "" {
-		if r.thoughts++; r.overBudget != nil && r.thoughts > r.budget {
-			return false, r.overBudget
 		}
 	}
 	// Only the text has log probabilities.
