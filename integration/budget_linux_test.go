@@ -20,9 +20,9 @@ func testTheDefaultCache(t *testing.T, on *setup) {
 	}, "-plain", "F16")
 	s := serveConfig(t, fmt.Sprintf("memory { ram = \"400MB\" }\nmodel \"m\" { %s\ncontext = 512\nkv_tokens = 512\noptions { threads = 1 }\n}\n",
 		on.keys(source))+shelf(t.TempDir()).model(t, "other", "200 200", ""))
-	ask := func(question int) answer {
+	ask := func(question int) {
 		prompt := fmt.Sprintf("%s\n%d: %s", filler(20), question, filler(4))
-		return s.ok(t, completionsRoute, object{"model": "m", "prompt": prompt, "max_tokens": 1, "explain": true})
+		s.ok(t, completionsRoute, object{"model": "m", "prompt": prompt, "max_tokens": 1})
 	}
 	ask(0)
 	engine := s.engines(t)[0]
@@ -31,12 +31,9 @@ func testTheDefaultCache(t *testing.T, on *setup) {
 		ask(question)
 	}
 	// What the engine has gained since it was last measured is not yet taken from its cache.
-	requireWithin := func(room float64) {
-		s.until(t, "the engine is within its room", func() bool { return float64(memoryOf(t, engine, "VmRSS")) <= room })
-	}
 	require.Less(t, float64(memoryOf(t, engine, "VmHWM")), 1.1*budget)
 	require.Greater(t, memoryOf(t, engine, "VmRSS"), alone+200e6, "the cache uses the room that is free")
-	requireWithin(budget)
+	s.until(t, "the engine is within the budget", func() bool { return memoryOf(t, engine, "VmRSS") <= budget })
 
 	s.ok(t, chatRoute, tell("other", "a"))
 	require.Equal(t, "m other", s.loadedModels(t), "the cache gives way, and not the model")

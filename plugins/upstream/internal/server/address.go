@@ -12,7 +12,9 @@ import (
 type Address struct {
 	// api is the base of OpenAI's routes, and root that of the others.
 	root, api string
-	user      *url.Userinfo
+	// host has the port, if the URL had one.
+	host string
+	user *url.Userinfo
 }
 
 var versioned = regexp.MustCompile(`/v\d+\w*(/|$)`)
@@ -34,7 +36,7 @@ func ParseAddress(text string) (Address, error) {
 		path += "/v1"
 	}
 	api := u.Scheme + "://" + u.Host + path
-	return Address{root: strings.TrimSuffix(api, "/v1"), api: api, user: u.User}, nil
+	return Address{root: strings.TrimSuffix(api, "/v1"), api: api, host: u.Host, user: u.User}, nil
 }
 
 func (a Address) String() string { return a.root }

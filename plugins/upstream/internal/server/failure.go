@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
@@ -42,6 +43,23 @@ var (
 	unsupportedWording = regexp.MustCompile(`(?i)not support`)
 	busyWording        = regexp.MustCompile(`(?i)overloaded|busy|queue`)
 )
+
+const place = "[redacted]"
+
+var (
+	addresses = regexp.MustCompile(`\bhttps?://[^\s"'<>)]+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b`)
+	paths     = regexp.MustCompile("(^|[\\s\"'`(=])(~?(?:/[\\w.@+-]+){2,})")
+)
+
+// withoutPlaces takes addresses and absolute paths out of a message. The routes of the API stay.
+func withoutPlaces(message string) string {
+	return paths.ReplaceAllStringFunc(addresses.ReplaceAllString(message, place), func(match string) string {
+		if parts := paths.FindStringSubmatch(match); !strings.HasPrefix(parts[2], "/v1/") {
+			return parts[1] + place
+		}
+		return match
+	})
+}
 
 // refusal types an error body, in any server's shape. The status is 0 for one that came in a stream.
 func (s *Server) refusal(status int, text string) error {
@@ -82,6 +100,9 @@ func (s *Server) refusal(status int, text string) error {
 	}
 	e := sdk.Errorf(kind, "the upstream answered %d: %s", status, s.config.Redact(message))
 	if kind == sdk.Invalid || kind == sdk.Unsupported {
+		// Every key is told what is wrong with its request, but not where the upstream and its files are.
+		hclog.Default().Debug("the upstream refused a request", "error", e.Message)
+		e.Message = withoutPlaces(strings.ReplaceAll(e.Message, s.Address.host, place))
 		e.Param = s.config.Redact(body.Get("param").Str)
 	}
 	return &failure{typed: e, status: status}

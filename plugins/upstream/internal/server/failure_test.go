@@ -13,6 +13,16 @@ func saying(message string) answer {
 	return answer{400, fmt.Sprintf(`{"error":{"message":%q,"code":400}}`, message)}
 }
 
+func TestARefusalNamesNoPlace(t *testing.T) {
+	for said, want := range map[string]string{
+		"The model `/data/models/big` does not support tools":    "The model `[redacted]` does not support tools",
+		"worker 10.0.0.7:9000 (http://gpu1/x) found no messages": "worker [redacted] ([redacted]) found no messages",
+		"use /v1/chat/completions; #/properties/a is bad and/or": "use /v1/chat/completions; #/properties/a is bad and/or",
+	} {
+		require.EqualError(t, ready(t, generic, saying(said)).ask(t, sdk.Request{}).err, "the upstream answered 400: "+want)
+	}
+}
+
 func TestOverflowIsRewritten(t *testing.T) {
 	for _, a := range []answer{
 		{400, `{"error":{"code":400,"message":"too much","type":"exceed_context_size_error","n_prompt_tokens":952,"n_ctx":512}}`},
