@@ -99,9 +99,10 @@ func testEncodersAgreeWithLlamaServer(t *testing.T, s *server, r sentenceRecord)
 	peer, _ := peerOn(embedderRepo, "--embeddings")
 	requireSameVector(t, peer.ok(t, embeddingsRoute, embed).vector(0), ours.vector(0))
 
-	// A file from another converter has no tokens of the second type, and often names no pooling.
+	// llama-server has no tokens of the second type, so this file's offset to them is 0. Like many, it names no pooling.
 	peer, file := peerOn(rerankerRepo, "--reranking")
-	foreign := strings.NewReplacer("second_type_offset", "second_type_unused", "bert.pooling_type", "bert.nothing_type").Replace(readFile(t, file))
+	const offset = "second_type_offset\x04\x00\x00\x00"
+	foreign := strings.NewReplacer(offset+"\x3a\x77", offset+"\x00\x00", "bert.pooling_type", "bert.nothing_type").Replace(readFile(t, file))
 	plain := serveConfig(t, cpuModelBlock("reranker", writeFile(t, filepath.Join(t.TempDir(), "foreign.gguf"), foreign)))
 	want, got := peer.ok(t, rerankRoute, rerank), plain.ok(t, rerankRoute, rerank)
 	t.Log("llama-server", scoresByDocument(want), "the same file", scoresByDocument(got), "with token types", scoresByDocument(typed))

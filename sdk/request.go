@@ -45,7 +45,7 @@ func (e Extra) Decode(dst any) error { return decodeInto(dst, e) }
 // so each part can be tokenized alone.
 type Prompt []Part
 
-// Part is a piece of a prompt, with exactly one field set.
+// Part is a piece of a prompt, with exactly one of its first four fields set.
 type Part struct {
 	// Text is ordinary text. An engine never looks for control tokens in it.
 	Text string
@@ -55,6 +55,9 @@ type Part struct {
 	Tokens []int32
 	// Image is a file's bytes, unchecked. The engine puts its model's marks around it.
 	Image []byte
+	// AddedBOS marks a Control that the server added for [Vocab.AddBOS]. To a tokenizer that puts a space only
+	// before the first text, the text after it is still the first.
+	AddedBOS bool
 }
 
 // Sampling chooses among a model's candidates. An absent value leaves the engine's default in force.

@@ -39,7 +39,7 @@ func scoringFromWire(s *pb.Scoring) Scoring {
 }
 
 func partFromWire(p *pb.Part) Part {
-	return Part{Text: p.GetText(), Control: p.GetControl(), Tokens: p.GetTokens(), Image: p.GetImage()}
+	return Part{Text: p.GetText(), Control: p.GetControl(), Tokens: p.GetTokens(), Image: p.GetImage(), AddedBOS: p.GetAddedBos()}
 }
 
 func eventToWire(event Event) *pb.GenerateResponse {

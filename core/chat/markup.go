@@ -68,5 +68,5 @@ func (m *Markup) withBOS(prompt sdk.Prompt) sdk.Prompt {
 	if first >= 0 && prompt[first].Control == m.bos {
 		return prompt
 	}
-	return slices.Insert(prompt, 0, sdk.Part{Control: m.bos})
+	return slices.Insert(prompt, 0, sdk.Part{Control: m.bos, AddedBOS: true})
 }

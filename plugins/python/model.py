@@ -22,6 +22,8 @@ class Model:
         ).to(self.device)
         added = self.tokenizer.added_tokens_decoder
         self.control = {token.content: i for i, token in added.items() if token.special}
+        self.lstrip = {token.content for token in added.values() if token.lstrip}
+        self.rstrip = {token.content for token in added.values() if token.rstrip}
         ends = self.network.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         self.ends = list({*ends, self.tokenizer.eos_token_id} - {None})
@@ -37,17 +39,35 @@ class Model:
 
     def tokenize(self, prompt: list[Message]) -> list[int]:
         ids: list[int] = []
-        for part in prompt:
+        for i, part in enumerate(prompt):
             if part.image:
                 raise Failure("UNSUPPORTED", "this engine takes no images")
             if part.control and part.control not in self.control:
                 raise Failure("INVALID", f"{part.control!r} is not a control token")
             ids += [self.control[part.control]] if part.control else part.tokens
-            # Text stays text, even where it spells a control token.
-            ids += self.tokenizer.encode(
-                part.text, add_special_tokens=False, split_special_tokens=True
-            )
+            text, first = part.text, i == 0 or prompt[i - 1].added_bos
+            if not first and prompt[i - 1].control in self.rstrip:
+                text = text.lstrip()
+            if i + 1 < len(prompt) and prompt[i + 1].control in self.lstrip:
+                text = text.rstrip()
+            ids += self.encode(text, first)
         return ids
+
+    def encode(self, text: str, first: bool) -> list[int]:
+        # Some tokenizers put a space before only the prompt's first text.
+        splitter = self.tokenizer.backend_tokenizer.pre_tokenizer
+        no_space = not first and getattr(splitter, "prepend_scheme", "") == "first"
+        if no_space:
+            splitter.prepend_scheme = "never"
+        try:
+            # Text stays text, even where it spells a control token.
+            ids: list[int] = self.tokenizer.encode(
+                text, add_special_tokens=False, split_special_tokens=True
+            )
+            return ids
+        finally:
+            if no_space:
+                splitter.prepend_scheme = "first"
 
 
 class Sequence:

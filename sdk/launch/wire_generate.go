@@ -33,7 +33,7 @@ func scoringToWire(s sdk.Scoring) *pb.Scoring {
 }
 
 func partToWire(p sdk.Part) *pb.Part {
-	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens, Image: p.Image}
+	return &pb.Part{Text: p.Text, Control: p.Control, Tokens: p.Tokens, Image: p.Image, AddedBos: p.AddedBOS}
 }
 
 // eventFromWire returns nil for a kind of event that this version does not know.

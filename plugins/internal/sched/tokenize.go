@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"math"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tacho/tacho/sdk"
@@ -32,7 +31,7 @@ func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in 
 			}
 			in.tokens = append(in.tokens, id)
 		case part.Text != "":
-			in.tokens = append(in.tokens, v.encode(v.trimmed(prompt, i))...)
+			in.tokens = append(in.tokens, v.encodeText(prompt, i)...)
 		case part.Image != nil:
 			if v.ReadImage == nil {
 				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes no images")
@@ -56,24 +55,6 @@ func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in 
 		}
 	}
 	return in, nil
-}
-
-func (v *Vocab) trimmed(prompt sdk.Prompt, i int) string {
-	const space = " \t\n\v\f\r"
-	neighbour := func(i int) Token {
-		if i < 0 || i >= len(prompt) || prompt[i].Control == "" {
-			return Token{}
-		}
-		return v.tokens[v.control[prompt[i].Control]]
-	}
-	text := prompt[i].Text
-	if neighbour(i - 1).TrimRight {
-		text = strings.TrimLeft(text, space)
-	}
-	if neighbour(i + 1).TrimLeft {
-		text = strings.TrimRight(text, space)
-	}
-	return text
 }
 
 // probeBytes is the size of the pieces in which a suspiciously long prompt is counted.

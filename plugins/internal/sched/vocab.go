@@ -27,6 +27,8 @@ type Vocab struct {
 	ends    []int32
 	// forGrammars builds its trie at the first request that needs one.
 	forGrammars func() *grammar.Vocabulary
+	// EncodeFirst is set, before any use, if the text that opens a prompt is encoded differently.
+	EncodeFirst func(text string) []int32
 	// ReadImage is set, before any use, if the model takes images. It is called concurrently.
 	ReadImage func(file []byte) (Image, error)
 	// OneImage is set with it if a prompt may have only one.

@@ -2321,13 +2321,15 @@ func (x *Scoring) GetDistribution() bool {
 	return false
 }
 
-// Part has exactly one field set.
+// Part has exactly one of its first four fields set.
 type Part struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	Control       string                 `protobuf:"bytes,2,opt,name=control,proto3" json:"control,omitempty"`
-	Tokens        []int32                `protobuf:"varint,3,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
-	Image         []byte                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Text    string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Control string                 `protobuf:"bytes,2,opt,name=control,proto3" json:"control,omitempty"`
+	Tokens  []int32                `protobuf:"varint,3,rep,packed,name=tokens,proto3" json:"tokens,omitempty"`
+	Image   []byte                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	// Marks a control that the server added for Vocab.add_bos. The text after it is still the prompt's first.
+	AddedBos      bool `protobuf:"varint,5,opt,name=added_bos,json=addedBos,proto3" json:"added_bos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2388,6 +2390,13 @@ func (x *Part) GetImage() []byte {
 		return x.Image
 	}
 	return nil
+}
+
+func (x *Part) GetAddedBos() bool {
+	if x != nil {
+		return x.AddedBos
+	}
+	return false
 }
 
 type Sampling struct {
@@ -4399,12 +4408,13 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\"?\n" +
 	"\aScoring\x12\x10\n" +
 	"\x03top\x18\x01 \x01(\x03R\x03top\x12\"\n" +
-	"\fdistribution\x18\x02 \x01(\bR\fdistribution\"b\n" +
+	"\fdistribution\x18\x02 \x01(\bR\fdistribution\"\x7f\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\acontrol\x18\x02 \x01(\tR\acontrol\x12\x16\n" +
 	"\x06tokens\x18\x03 \x03(\x05R\x06tokens\x12\x14\n" +
-	"\x05image\x18\x04 \x01(\fR\x05image\"\x9b\x04\n" +
+	"\x05image\x18\x04 \x01(\fR\x05image\x12\x1b\n" +
+	"\tadded_bos\x18\x05 \x01(\bR\baddedBos\"\x9b\x04\n" +
 	"\bSampling\x12%\n" +
 	"\vtemperature\x18\x01 \x01(\x01H\x00R\vtemperature\x88\x01\x01\x12\x18\n" +
 	"\x05top_k\x18\x02 \x01(\x03H\x01R\x04topK\x88\x01\x01\x12\x18\n" +

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/tacho/tacho/plugins/internal/bpe"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
@@ -20,7 +21,7 @@ func spell(t hf.Token, byteLevel bool) string {
 			return string(b)
 		}
 	}
-	return strings.ReplaceAll(t.Text, spaceMark, " ")
+	return strings.ReplaceAll(t.Text, bpe.SpaceMark, " ")
 }
 
 // alphabet maps the characters of a byte-level vocabulary to bytes. A byte that is visible in Latin-1

@@ -1,21 +1,16 @@
 // Package tokenizer turns a folder's tokenizer.json into the scheduler's vocabulary.
-//
-// Ollama's tokenizer splits and merges the text. It ignores the settings that it does not know, so it
-// never sees the file itself, only a description that was checked here.
 package tokenizer
 
 import (
 	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/bpe"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Load reads the tokenizer of a model with that many embeddings.
-//
-// The scheduler encodes each text part alone. So a Metaspace that prepends only to the "first" stretch
-// also prepends after a control token, as llama.cpp does.
 func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 	unsupported := func(err error) (*sched.Vocab, sdk.Vocab, error) {
 		return nil, sdk.Vocab{}, sdk.Errorf(sdk.Unsupported, "%s: %v", f.Path(hf.TokenizerFile), err)
@@ -24,7 +19,7 @@ func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 	if err != nil {
 		return nil, sdk.Vocab{}, err
 	}
-	p, err := readPipeline(file)
+	p, err := bpe.ReadPipeline(file)
 	if err != nil {
 		return unsupported(err)
 	}
@@ -33,13 +28,14 @@ func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 		return nil, sdk.Vocab{}, err
 	}
 	markEnds(v)
-	encode, err := newEncoder(p, v)
+	encode, err := p.Encoder(v)
 	if err != nil {
 		return unsupported(err)
 	}
 
-	tokens := table(v, p.byteLevel)
-	vocab := sched.NewVocab(tokens, encode)
+	tokens := table(v, p.ByteLevel)
+	vocab := sched.NewVocab(tokens, func(text string) []int32 { return encode(text, false) })
+	vocab.EncodeFirst = func(text string) []int32 { return encode(text, true) }
 	described := vocab.Describe()
 	if v.BOS >= 0 {
 		described.BOS, described.AddBOS = tokens[v.BOS].Spelling, v.AddBOS

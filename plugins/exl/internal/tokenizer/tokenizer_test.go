@@ -186,7 +186,6 @@ func TestBadFiles(t *testing.T) {
 		{byteLevel, before(`{"type": "Punctuation"}`), "pre-tokenizer Punctuation"},
 		{byteLevel, split("a", "Contiguous"), "Contiguous"},
 		{byteLevel, split("a(?=b)", "Isolated"), "a(?=b)"},
-		{added, added + `, "rstrip": true`, `rstrip on "<end>"`},
 		{added, added + `, "single_word": true`, "single_word"},
 	} {
 		f := folder(t, files{hf.TokenizerFile: strings.Replace(small, c.old, c.with, 1)})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -31,6 +32,8 @@ type Header struct {
 	Sampling sdk.Sampling
 	// Encoder is zero for a model that generates text.
 	Encoder convert.Encoder
+	// Tokenizer is nil for a source that needs converting.
+	Tokenizer *tokenizer.Corrections
 }
 
 // Inspect checks a source by its headers, without libllama. A safetensors folder that has a Revision

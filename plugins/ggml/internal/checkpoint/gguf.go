@@ -9,6 +9,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
@@ -43,6 +44,9 @@ func inspectGGUF(path string) (Header, error) {
 	for _, l := range h.Sizes.Layers {
 		h.KVBytesPerToken = min(h.KVBytesPerToken+l.KV, math.MaxInt32)
 	}
+	if h.Tokenizer, err = tokenizer.Read(f.keys); err != nil {
+		return Header{}, hf.Invalid(path, "%v", err)
+	}
 
 	var lacks string
 	switch {
@@ -52,6 +56,9 @@ func inspectGGUF(path string) (Header, error) {
 		return Header{}, hf.Invalid(path, "its chat template is not UTF-8")
 	case 2*h.Encoder.SecondType > h.VocabSize:
 		return Header{}, hf.Invalid(path, "%s is %d, in a vocabulary of %d", convert.SecondTypeKey, h.Encoder.SecondType, h.VocabSize)
+	case arch == "bert" && h.Encoder.Pooling == llama.PoolingTypeRank && f.lacksTokenTypes(arch):
+		// llama.cpp's converter also drops the pooler, so nothing here could make up for it.
+		return Header{}, hf.Unsupported(path, "a BERT reranker from another converter gives wrong scores, as it lacks token types; serve the model's safetensors")
 	case arch == "":
 		lacks = "general.architecture"
 	case h.TrainedContext == 0:
@@ -77,6 +84,12 @@ func (f *ggufFile) encoder(arch string) convert.Encoder {
 		e.Causal, e.SecondType = causal || !stated, f.count(arch+"."+convert.SecondTypeKey)
 	}
 	return e
+}
+
+// lacksTokenTypes reports a model that learned with several, in a file that is silent on how to get the second.
+func (f *ggufFile) lacksTokenTypes(arch string) bool {
+	_, stated := f.integer(arch + "." + convert.SecondTypeKey).Get()
+	return !stated && f.count("tokenizer.ggml.token_type_count") > 1
 }
 
 // kvBytes gives each layer's for one token. It counts sliding-window layers in full, so for them it is an upper bound.

@@ -39,6 +39,24 @@ func fileOf(t *testing.T, content string) sdk.Source {
 	return sdk.Source{Path: put(t, t.TempDir(), "m.gguf", content)}
 }
 
+func TestBadExtraTokensAreRefused(t *testing.T) {
+	for extra, cause := range map[string]string{`{"end": [3]}`: "names token 3", `{"lstrip": [-1]}`: "names token -1", "{": "JSON"} {
+		requireRefused(t, fileOf(t, smallGGUF(t, ggufwrite.Metadata{
+			"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.token_type": []int32{1, 1, 1}, "tokenizer.tacho.extra": extra,
+		})), sdk.Invalid, cause)
+	}
+}
+
+func TestARerankerWithoutItsTokenTypesIsRefused(t *testing.T) {
+	reranker := func(types uint32) sdk.Source {
+		return fileOf(t, smallGGUF(t, ggufwrite.Metadata{
+			"general.architecture": "bert", "bert.context_length": uint32(512), "bert.pooling_type": uint32(4), "tokenizer.ggml.token_type_count": types,
+		}))
+	}
+	inspect(t, reranker(1))
+	requireRefused(t, reranker(2), sdk.Unsupported, "wrong scores", "safetensors")
+}
+
 func TestGGUFHeader(t *testing.T) {
 	src := fileOf(t, smallGGUF(t, ggufwrite.Metadata{
 		"tokenizer.chat_template": "{{ x }}",

@@ -52,6 +52,9 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 	local := src.Revision == ""
 	if local || c.folder.Has(hf.TokenizerFile) {
 		if err := c.plan.CheckTokenizer(); err != nil {
+			if e, ok := errors.AsType[*sdk.Error](err); ok && src.Type != "" {
+				e.Param = "" // No other engine makes that type, so this is the error to show.
+			}
 			return Header{}, err
 		}
 	}

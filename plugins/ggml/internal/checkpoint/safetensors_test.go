@@ -26,7 +26,7 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 	}, before.Files)
 	require.InEpsilon(t, after.WeightBytes, before.WeightBytes, 0.01)
 	before.Sizes, after.Sizes = offload.Model{}, offload.Model{}
-	before.Files, before.WeightBytes, after.WeightBytes = nil, 0, 0
+	before.Files, before.WeightBytes, after.WeightBytes, after.Tokenizer = nil, 0, 0, nil
 	require.Equal(t, before, after)
 	require.Equal(t, checkpoint.Header{
 		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}", KVBytesPerToken: 2 * 64 * 4,
@@ -105,6 +105,16 @@ func TestOtherTokenizersAreRefused(t *testing.T) {
 		m := newTiny(t)
 		require.NoError(t, json.Unmarshal([]byte(change), &m.tokenizer))
 		requireRefused(t, sdk.Source{Path: m.write(t)}, sdk.Unsupported, "tokenizer.json", cause)
+	}
+}
+
+func TestOnlyWhatEXLCanRunIsLeftToIt(t *testing.T) {
+	for _, c := range []struct{ normalizer, typ, param string }{{"NFC", "", "engine"}, {"NFC", "Q4_0", ""}, {"NFKC", "", ""}} {
+		m := newTiny(t)
+		m.tokenizer["normalizer"] = object{"type": c.normalizer}
+		_, err := checkpoint.Inspect(sdk.Source{Path: m.write(t), Type: c.typ})
+		require.ErrorContains(t, err, c.normalizer)
+		require.Equal(t, c.param, sdk.AsError(err).Param, c)
 	}
 }
 

@@ -79,7 +79,7 @@ func TestPreTokenizersMatchTransformers(t *testing.T) {
 			vocab := llama.ModelGetVocab(testmodel.Load(t, toF16(t, m.write(t))))
 			for i, text := range r.Texts {
 				if p.Name == "tekken" && strings.Contains(text, "\u0301") {
-					continue // libllama's rule cuts a word at a combining mark, in any GGUF file
+					continue // libllama's rule cuts a word at a combining mark, so the engine uses package tokenizer's
 				}
 				require.Equal(t, p.IDs[i], llama.Tokenize(vocab, text, true, true), "%q", text)
 			}
@@ -101,4 +101,8 @@ func TestSpecialTokensReachLibllama(t *testing.T) {
 	// In plain text, only the added tokens that are not special are matched.
 	require.Len(t, llama.Tokenize(vocab, "<think>", false, false), 1)
 	require.Greater(t, len(llama.Tokenize(vocab, "<|im_start|>", false, false)), 1)
+
+	put(t, dir, "tokenizer_config.json", `{"eos_token": "<think>"}`)
+	vocab = llama.ModelGetVocab(testmodel.Load(t, toF16(t, dir)))
+	require.NotContains(t, llama.Tokenize(vocab, "<think>", false, false), llama.VocabEOS(vocab), "text never ends a turn")
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
-const Version = 1
+const Version = 2
 
 // families is keyed by transformers class.
 var families = map[string]func(*hf.Folder) (*Plan, error){

@@ -3,15 +3,15 @@ package convert
 import (
 	"strings"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/bpe"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
 const (
 	llama3Split = `Split((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)`
-	tekkenSplit = `Split([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +
-		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|` +
-		`\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)`
+	tekkenSplit = "Split(" + tokenizer.TekkenPattern + ")"
 )
 
 // preTokenizers gives libllama's name for a pipeline, as describe spells it. libllama has the rules
@@ -36,16 +36,23 @@ func readTokenizer(f *hf.Folder) (t *hf.Tokenizer, pre string, err error) {
 	path := f.Path(hf.TokenizerFile)
 	switch {
 	case t.Model.ByteFallback:
-		return nil, "", sdk.Errorf(sdk.Unsupported, sentencePiece, path)
+		return nil, "", leaveToEXL(t, sdk.Errorf(sdk.Unsupported, sentencePiece, path))
 	case t.Model.Type != "BPE":
 		return nil, "", hf.Unsupported(path, "cannot convert a tokenizer of type %q, only byte-level BPE", t.Model.Type)
 	}
 	pre, ok := preTokenizers[describe(t)]
 	if !ok {
-		return nil, "", hf.Unsupported(path,
-			"unrecognised pre-tokenizer [%s]; use a GGUF file of this model", describe(t))
+		return nil, "", leaveToEXL(t, sdk.Errorf(sdk.Unsupported, "%s: unrecognised pre-tokenizer [%s]; use a GGUF file of this model", path, describe(t)))
 	}
 	return t, pre, nil
+}
+
+// leaveToEXL blames the key "engine" if exl can run the tokenizer, which passes on a model that names none.
+func leaveToEXL(t *hf.Tokenizer, refusal *sdk.Error) error {
+	if _, err := bpe.ReadPipeline(t); err == nil {
+		refusal.Param = "engine"
+	}
+	return refusal
 }
 
 // describe spells out all that decides how a text is cut before its pieces are merged.

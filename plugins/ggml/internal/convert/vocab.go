@@ -1,19 +1,13 @@
 package convert
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/hf"
-)
-
-// GGUF's token types.
-const (
-	tokenNormal      = 1
-	tokenControl     = 3
-	tokenUserDefined = 4
-	tokenUnused      = 5
 )
 
 // endKeys are the only places in GGUF for tokens that end a reply.
@@ -42,13 +36,15 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		texts[id] = token.Text
 		switch {
 		case token.Text == "": // the space keeps it apart from every byte-level token
-			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenUnused
-		case token.Special:
-			types[id] = tokenControl
+			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenizer.Unused
+		case token.Special, token.Added && (id == v.BOS || id == v.EOS[0]): // libllama would find any other kind in text
+			types[id] = tokenizer.Control
+		case token.SingleWord:
+			return nil, hf.Unsupported(f.Path(hf.TokenizerFile), "unsupported single_word on %q, which is not a special token", token.Text)
 		case token.Added:
-			types[id] = tokenUserDefined
+			types[id] = tokenizer.UserDefined
 		default:
-			types[id] = tokenNormal
+			types[id] = tokenizer.Normal
 		}
 	}
 	if err := checkSpellings(f.Path(hf.TokenizerFile), texts); err != nil {
@@ -62,6 +58,7 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		"tokenizer.ggml.merges":        v.Merges,
 		"tokenizer.ggml.bos_token_id":  uint32(v.BOS),
 		"tokenizer.ggml.add_bos_token": v.AddBOS,
+		tokenizer.ExtraKey:             extra(v),
 	}
 	for i := range min(len(v.EOS), len(endKeys)) {
 		meta[endKeys[i]] = uint32(v.EOS[i])
@@ -70,6 +67,23 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 		meta["tokenizer.chat_template"] = f.ChatTemplate
 	}
 	return meta, nil
+}
+
+func extra(v *hf.Vocabulary) string {
+	e := tokenizer.Extra{End: v.EOS}
+	for id, token := range v.Tokens {
+		if token.LStrip {
+			e.LStrip = append(e.LStrip, id)
+		}
+		if token.RStrip {
+			e.RStrip = append(e.RStrip, id)
+		}
+		if token.Normalized {
+			e.Normalized = append(e.Normalized, id)
+		}
+	}
+	text, _ := json.Marshal(e)
+	return string(text)
 }
 
 // checkSpellings refuses a vocabulary on which libllama would abort: it cuts a token at a NUL, and takes no two alike.

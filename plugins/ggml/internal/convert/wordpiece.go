@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/ggml/internal/wordpiece"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
@@ -38,7 +39,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 		return nil, err
 	}
 	for id := 0; twice && id < size; id++ {
-		texts, types = append(texts, fmt.Sprintf("[SECOND %d]", id)), append(types, tokenUnused)
+		texts, types = append(texts, fmt.Sprintf("[SECOND %d]", id)), append(types, tokenizer.Unused)
 	}
 	if err := checkSpellings(path, texts); err != nil {
 		return nil, err
@@ -72,12 +73,12 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 // spellPieces marks the pieces that begin a word, as GGUF does, in place of those that continue one.
 func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32, err error) {
 	for id, token := range tokens {
-		text, kind := wordpiece.WordStart+token.Text, int32(tokenNormal)
+		text, kind := wordpiece.WordStart+token.Text, int32(tokenizer.Normal)
 		switch rest, continues := strings.CutPrefix(token.Text, "##"); {
 		case token.Text == "":
-			text, kind = fmt.Sprintf("[PAD %d]", id), tokenUnused
+			text, kind = fmt.Sprintf("[PAD %d]", id), tokenizer.Unused
 		case token.Special:
-			text, kind = token.Text, tokenControl
+			text, kind = token.Text, tokenizer.Control
 		case token.Added:
 			return nil, nil, hf.Unsupported(path, "cannot convert the added token %q, which is not special", token.Text)
 		case continues && rest != "":

@@ -30,7 +30,7 @@ func (p *prepared) check(r sdk.OpenRequest) error {
 		// Reading it while the weights load wins back the time that this check takes.
 		s.vocab = sync.OnceValue(func() *vocabulary {
 			defer func() { _ = llama.ModelFree(weights) }()
-			return readVocab(weights)
+			return readVocab(weights, s.Tokenizer)
 		})
 		go s.vocab()
 		return nil

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -16,7 +17,7 @@ func (v *vocabulary) use(weights llama.Model) {
 	v.encode = libraryEncoder(llama.ModelGetVocab(weights))
 }
 
-func readVocab(weights llama.Model) *vocabulary {
+func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabulary {
 	vocab := llama.ModelGetVocab(weights)
 	bos, eos := realBOS(vocab), llama.VocabEOS(vocab)
 	tokens := make([]sched.Token, llama.VocabNTokens(vocab))
@@ -32,7 +33,7 @@ func readVocab(weights llama.Model) *vocabulary {
 		}
 	}
 	v := &vocabulary{}
-	v.Vocab = sched.NewVocab(tokens, func(text string) []int32 { return v.encode(text) })
+	v.Vocab = sched.NewVocab(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
 	return v
 }
 

@@ -82,11 +82,11 @@ func (t *Tokenizer) appendPieces(ids []int32, word []byte) []int32 {
 func (t *Tokenizer) normalize(text string) iter.Seq[rune] {
 	return func(yield func(rune) bool) {
 		for i, r := range text {
-			if r == utf8.RuneError || !strings.ContainsRune("\t\n\r", r) && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co) {
+			if r == utf8.RuneError || !strings.ContainsRune("\t\n\r", r) && isControl(r) {
 				continue
 			}
 			spelling := text[i : i+utf8.RuneLen(r)]
-			if t.StripAccents {
+			if t.StripAccents && unicode.Is(unicode9, r) {
 				spelling = norm.NFD.String(spelling)
 			}
 			if t.Lowercase && spelling == "İ" { // the one capital whose small form is two characters
@@ -96,7 +96,7 @@ func (t *Tokenizer) normalize(text string) iter.Seq[rune] {
 				if t.Lowercase {
 					part = unicode.ToLower(part)
 				}
-				if accent := t.StripAccents && unicode.Is(unicode.Mn, part); !accent && !yield(part) {
+				if accent := t.StripAccents && isAccent(part); !accent && !yield(part) {
 					return
 				}
 			}
@@ -115,5 +115,5 @@ var ideographs = &unicode.RangeTable{
 
 // standsAlone reports a character that is a word by itself.
 func standsAlone(r rune) bool {
-	return unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) || unicode.Is(ideographs, r)
+	return isPunctuation(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) || unicode.Is(ideographs, r)
 }

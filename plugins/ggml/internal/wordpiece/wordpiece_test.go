@@ -24,6 +24,9 @@ func TestEncode(t *testing.T) {
 		{true, true, "한", "▁ᄒ ᅡ ᆫ"},
 		{true, true, "aaa aax a▁b", "▁aa a ? ?"},
 		{true, true, "a\u200b\x00a\u00a0a", "▁aa ▁a"},
+		// Punctuation, a mark and a control from after Unicode 8, and then characters whose category has changed.
+		{true, true, "a\u2e43a a\u08d4 a\u08e2", "? ? ?"},
+		{true, true, "a\u166da a\u1734 a\u1885", "▁a ? ▁a ▁a ?"},
 		{true, true, strings.Repeat("a", 100), "▁aa" + strings.Repeat(" a", 98)},
 		{true, true, strings.Repeat("a", 101) + " b", "? ▁b"},
 	} {

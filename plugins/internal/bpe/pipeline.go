@@ -1,31 +1,37 @@
-package tokenizer
+package bpe
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
-// spaceMark stands for a space in SentencePiece vocabularies.
-const spaceMark = "▁"
+// SpaceMark stands for a space in SentencePiece vocabularies.
+const SpaceMark = "▁"
 
 type object = map[string]any
 
-// pipeline is what happens to a text before its pieces are merged.
-type pipeline struct {
-	// normalizer and preTokenizer are in the only forms that the library heeds.
-	normalizer, preTokenizer object
-	// byteLevel vocabularies spell each byte as a character. The others are SentencePiece's.
-	byteLevel bool
-	// prepend puts a space before each stretch between added tokens, which the library cannot do.
-	prepend      bool
+// Pipeline is what happens to a text before its pieces are merged.
+type Pipeline struct {
+	// ByteLevel vocabularies spell each byte as a character. The others are SentencePiece's.
+	ByteLevel bool
+
+	// normalizer is "NFC", "Replace" for one that marks spaces, or empty.
+	normalizer string
+	// prepend is a normalizer that puts a space before each stretch between added tokens.
+	prepend bool
+	// prependScheme says which stretches Metaspace begins with a space.
+	prependScheme string
+	// preTokenizer is in the only form that the library heeds.
+	preTokenizer object
 	ignoreMerges bool
 }
 
-// readPipeline refuses whatever it cannot reproduce: a near miss would silently change the tokens.
-func readPipeline(t *hf.Tokenizer) (*pipeline, error) {
+// ReadPipeline refuses whatever it cannot reproduce: a near miss would silently change the tokens.
+func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	switch m := t.Model; {
 	case m.Type != "BPE":
 		return nil, fmt.Errorf("unsupported tokenizer type %q: only BPE is", m.Type)
@@ -35,14 +41,14 @@ func readPipeline(t *hf.Tokenizer) (*pipeline, error) {
 		return nil, errors.New("unsupported continuing_subword_prefix or end_of_word_suffix")
 	}
 	steps := t.PreTokenizer.Flatten()
-	p := &pipeline{
-		byteLevel:    len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel",
+	p := &Pipeline{
+		ByteLevel:    len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel",
 		ignoreMerges: t.Model.IgnoreMerges,
 	}
 	if err := p.readNormalizer(t.Normalizer.Flatten()); err != nil {
 		return nil, err
 	}
-	if p.byteLevel {
+	if p.ByteLevel {
 		return p, p.readByteLevel(steps)
 	}
 	if err := p.readSentencePiece(steps); err != nil {
@@ -54,18 +60,16 @@ func readPipeline(t *hf.Tokenizer) (*pipeline, error) {
 	return p, nil
 }
 
-func (p *pipeline) readNormalizer(steps []*hf.Step) error {
-	if !p.byteLevel && len(steps) == 2 && steps[0].Type == "Prepend" && steps[0].Prepend == spaceMark && marksSpaces(steps[1]) {
+func (p *Pipeline) readNormalizer(steps []*hf.Step) error {
+	if !p.ByteLevel && len(steps) == 2 && steps[0].Type == "Prepend" && steps[0].Prepend == SpaceMark && marksSpaces(steps[1]) {
 		p.prepend, steps = true, steps[1:]
 	}
 	for _, s := range steps {
 		switch {
-		case p.normalizer != nil:
-			return fmt.Errorf("unsupported normalizer %s after %s", s.Type, p.normalizer["type"])
-		case s.Type == "NFC":
-			p.normalizer = object{"type": "NFC"}
-		case !p.byteLevel && marksSpaces(s):
-			p.normalizer = object{"type": "Replace", "pattern": object{"String": " "}, "content": spaceMark}
+		case p.normalizer != "":
+			return fmt.Errorf("unsupported normalizer %s after %s", s.Type, p.normalizer)
+		case s.Type == "NFC", !p.ByteLevel && marksSpaces(s):
+			p.normalizer = s.Type
 		default:
 			return fmt.Errorf("unsupported normalizer %s", s.Type)
 		}
@@ -74,10 +78,10 @@ func (p *pipeline) readNormalizer(steps []*hf.Step) error {
 }
 
 func marksSpaces(s *hf.Step) bool {
-	return s.Type == "Replace" && s.Pattern.String == " " && s.Content == spaceMark
+	return s.Type == "Replace" && s.Pattern.String == " " && s.Content == SpaceMark
 }
 
-func (p *pipeline) readByteLevel(steps []*hf.Step) error {
+func (p *Pipeline) readByteLevel(steps []*hf.Step) error {
 	var stages []object
 	for _, s := range steps {
 		switch s.Type {
@@ -106,15 +110,19 @@ func (p *pipeline) readByteLevel(steps []*hf.Step) error {
 	return nil
 }
 
-func (p *pipeline) readSentencePiece(steps []*hf.Step) error {
-	marked := p.normalizer["type"] == "Replace"
+func (p *Pipeline) readSentencePiece(steps []*hf.Step) error {
+	marked := p.normalizer == "Replace"
 	for _, s := range steps {
 		switch {
 		case s.Type == "Metaspace" && p.preTokenizer == nil && !p.prepend:
+			p.prependScheme = cmp.Or(s.PrependScheme, "always")
+			if !slices.Contains([]string{"always", "first", "never"}, p.prependScheme) {
+				return fmt.Errorf("unsupported prepend_scheme %q", p.prependScheme)
+			}
 			p.preTokenizer = object{
 				"type":           s.Type,
 				"replacement":    s.Replacement,
-				"prepend_scheme": cmp.Or(s.PrependScheme, "always"),
+				"prepend_scheme": "never", // the library cannot know which text is first
 				"split":          s.Split == nil || *s.Split,
 			}
 		case s.Type == "Split" && s.Pattern.String == " " && !s.Invert && marked:
