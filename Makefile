@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full soak fuzz lint bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -69,6 +69,11 @@ $(TOOLS)/python/bin/mypy:
 	python3 -m venv "$(TOOLS)/python"
 	"$(TOOLS)/python/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0
 
+# Its makers' wheel installs in seconds, where building it takes minutes.
+buf: $(TOOLS)/python/bin/buf
+$(TOOLS)/python/bin/buf: | $(TOOLS)/python/bin/mypy
+	"$(TOOLS)/python/bin/pip" install --quiet buf-bin==1.75.0
+
 # BENCH picks among the comparisons in integration/bench.sh.
 bench: build peer
 	integration/bench.sh $(BENCH)
@@ -92,11 +97,10 @@ gpu-bundle: peer
 	integration/gpu/pack.sh "$(OUT)" $(TEST_MODEL)
 
 # The CUDA kernels need micromamba, which installs their compilers.
-generate:
-	GOBIN="$(TOOLS)" go install github.com/bufbuild/buf/cmd/buf@v1.75.0
+generate: buf
 	GOBIN="$(TOOLS)" go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 	GOBIN="$(TOOLS)" go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
-	cd sdk/proto && PATH="$(TOOLS):$$PATH" buf generate
+	cd sdk/proto && PATH="$(TOOLS):$$PATH" "$(TOOLS)/python/bin/buf" generate
 	go generate ./plugins/...
 
 clean:

@@ -1,90 +1,104 @@
 package compat
 
 import (
-	"fmt"
-	"slices"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
-	"github.com/bufbuild/protocompile"
-	"github.com/bufbuild/protocompile/walk"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	_ "github.com/tacho/tacho/sdk" // Registers the generated code.
 )
 
 const (
+	protocolRoot     = repository + "/sdk/proto"
 	protocolFile     = "tacho/v1/engine.proto"
-	protocolSource   = "../../sdk/proto/" + protocolFile
-	protocolBaseline = "testdata/protocol.txt"
+	protocolBaseline = "testdata/engine.proto"
+	// rules keep an engine's generated code compiling. No engine sees the JSON names or our Go package.
+	rules = `{"version": "v2", "breaking": {"use": ["FILE"], "except": ["FIELD_SAME_JSON_NAME", "FILE_SAME_GO_PACKAGE"]}}`
 )
 
-func compile(t *testing.T, source string) protoreflect.FileDescriptor {
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{
-		Accessor: protocompile.SourceAccessorFromMap(map[string]string{protocolFile: source}),
-	})}
-	files, err := compiler.Compile(t.Context(), protocolFile)
-	require.NoError(t, err)
-	return files[0]
+var installBuf = sync.OnceValues(exec.Command("make", "-C", repository, "buf").CombinedOutput)
+
+func buf(t *testing.T, args ...string) []byte {
+	output, err := installBuf()
+	require.NoError(t, err, string(output))
+	var stderr strings.Builder
+	cmd := exec.Command(repository+"/.cache/tools/python/bin/buf", args...)
+	cmd.Stderr = &stderr
+	output, err = cmd.Output()
+	const foundSomething = 100
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != foundSomething || args[0] != "breaking" {
+		require.NoError(t, err, stderr.String())
+	}
+	return output
 }
 
-// promises has a line for each thing that an engine may rely on, on the wire or in the code that it generates.
-func promises(t *testing.T, file protoreflect.FileDescriptor) (lines []string) {
-	require.NoError(t, walk.Descriptors(file, func(d protoreflect.Descriptor) error {
-		line := string(d.FullName())
-		switch d := d.(type) {
-		case protoreflect.FieldDescriptor:
-			line += fmt.Sprintf(" = %d: %s", d.Number(), fieldType(d))
-		case protoreflect.EnumValueDescriptor:
-			line = fmt.Sprintf("%s.%s = %d", d.Parent().FullName(), d.Name(), d.Number())
-		case protoreflect.MethodDescriptor:
-			stream := map[bool]string{true: "stream "}
-			line += fmt.Sprintf("(%s%s) %s%s", stream[d.IsStreamingClient()], d.Input().FullName(), stream[d.IsStreamingServer()], d.Output().FullName())
-		case protoreflect.OneofDescriptor:
-			return nil // Its fields name it.
+// buf names what broke only in its messages.
+var (
+	parentName = regexp.MustCompile(`(?:message|enum|service) "([\w.]+)"`)
+	memberName = regexp.MustCompile(`(?:with name|changed name from|RPC|oneof) "(\w+)"`)
+)
+
+func breakages(t *testing.T, before, after string) (found []breakage) {
+	module := func(source string) string {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "engine.proto"), []byte(source), 0o600))
+		return dir
+	}
+	for line := range bytes.Lines(buf(t, "breaking", module(after), "--against", module(before), "--config", rules, "--error-format", "json")) {
+		var finding struct{ Type, Message string }
+		require.NoError(t, json.Unmarshal(line, &finding))
+		require.NotEqual(t, "COMPILE", finding.Type, finding.Message)
+		var names []string
+		for _, pattern := range []*regexp.Regexp{parentName, memberName} {
+			if m := pattern.FindStringSubmatch(finding.Message); m != nil {
+				names = append(names, m[1])
+			}
 		}
-		lines = append(lines, line)
-		return nil
-	}))
-	return slices.Sorted(slices.Values(lines))
+		found = append(found, breakage{cmp.Or(strings.Join(names, "."), "engine.proto"), finding.Message})
+	}
+	return found
 }
 
-func fieldType(f protoreflect.FieldDescriptor) string {
-	name := f.Kind().String()
-	if typeName := protodesc.ToFieldDescriptorProto(f).GetTypeName(); typeName != "" {
-		name = typeName[1:]
+// compareProtocol finds the additions as what going back would delete.
+func compareProtocol(t *testing.T, baseline, current string) changes {
+	c := changes{broken: breakages(t, baseline, current)}
+	for _, undone := range breakages(t, current, baseline) {
+		if strings.HasPrefix(undone.message, "Previously present") {
+			c.added = append(c.added, undone.name)
+		}
 	}
-	switch {
-	case f.Cardinality() == protoreflect.Repeated:
-		return "repeated " + name
-	case f.HasOptionalKeyword():
-		return "optional " + name
-	case f.ContainingOneof() != nil:
-		return fmt.Sprintf("%s in oneof %s", name, f.ContainingOneof().Name())
-	}
-	return name
-}
-
-func compareProtocol(t *testing.T, current []string) changes {
-	missing := func(lines, from []string) []string {
-		return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "" || slices.Contains(from, line) })
-	}
-	baseline := strings.Split(read(t, protocolBaseline), "\n")
-	return changes{broken: missing(baseline, current), added: missing(current, baseline)}
+	return c
 }
 
 func TestProtocol(t *testing.T) {
-	current := promises(t, compile(t, read(t, protocolSource)))
+	current := read(t, filepath.Join(protocolRoot, protocolFile))
+	require.NoError(t, compareProtocol(t, read(t, protocolBaseline), current).settle(readChangelog(), protocolBaseline, current, *update))
+}
+
+func TestGeneratedCodeIsCurrent(t *testing.T) {
+	var built descriptorpb.FileDescriptorSet
+	require.NoError(t, proto.Unmarshal(buf(t, "build", protocolRoot, "--as-file-descriptor-set", "--exclude-imports", "--exclude-source-info", "-o", "-"), &built))
 	generated, err := protoregistry.GlobalFiles.FindFileByPath(protocolFile)
 	require.NoError(t, err)
-	require.Equal(t, current, promises(t, generated), "the Go code is stale: run make generate")
-	require.NoError(t, compareProtocol(t, current).settle(protocolBaseline, strings.Join(current, "\n")+"\n", *update))
+	require.True(t, proto.Equal(built.File[0], protodesc.ToFileDescriptorProto(generated)), "the Go code is stale: run make generate")
 }
 
 func TestChangesToTheProtocol(t *testing.T) {
+	current := read(t, filepath.Join(protocolRoot, protocolFile))
 	for name, c := range map[string]struct{ from, to, broken string }{
 		"a new field":           {"string cache_scope = 8;", "string cache_scope = 8; int64 priority = 900;", ""},
 		"a new event":           {"Scored scored = 5;", "Scored scored = 5; string note = 900;", ""},
@@ -99,17 +113,14 @@ func TestChangesToTheProtocol(t *testing.T) {
 		"unknown as zero":       {"optional int64 cached", "int64 cached", "Started.cached"},
 		"one for many":          {"repeated string stop", "string stop", "GenerateRequest.stop"},
 		"a field in a oneof":    {"string cache_scope = 8;", "oneof who { string cache_scope = 8; }", "GenerateRequest.cache_scope"},
-		"a renumbered value":    {"TIER_DISK = 3", "TIER_DISK = 900", "Tier.TIER_DISK"},
+		"a renumbered value":    {"TIER_DISK = 3", "TIER_DISK = 900", "Tier"},
 		"a dropped call":        {"rpc Close(CloseRequest) returns (CloseResponse);", "", "Engine.Close"},
 		"no stream":             {"stream GenerateRequest", "GenerateRequest", "Engine.Generate"},
-		"another package":       {"package tacho.v1", "package tacho.v2", "tacho.v1.Engine"},
+		"another package":       {"package tacho.v1", "package tacho.v2", "engine.proto"},
 	} {
-		found := compareProtocol(t, promises(t, compile(t, edit(t, read(t, protocolSource), c.from, c.to))))
-		if c.broken == "" {
-			require.Empty(t, found.broken, name)
-			require.NotEmpty(t, found.added, name)
-		} else {
-			require.Contains(t, strings.Join(found.broken, "\n"), c.broken, name)
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			compareProtocol(t, current, edit(t, current, c.from, c.to)).requireBreaks(t, c.broken)
+		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"go/token"
 	"go/types"
 	"path"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -49,19 +50,24 @@ func (l loaded) check(t *testing.T, path, source string) *types.Package {
 	files := token.NewFileSet()
 	file, err := parser.ParseFile(files, path, source, 0)
 	require.NoError(t, err)
-	p, err := (&types.Config{Importer: l, IgnoreFuncBodies: true}).Check(path, files, []*ast.File{file}, nil)
-	require.NoError(t, err)
+	// A baseline may use a type that is gone. That is a break to report, so it must not stop the check.
+	p, _ := (&types.Config{Importer: l, IgnoreFuncBodies: true, Error: func(error) {}}).Check(path, files, []*ast.File{file}, nil)
 	return p
 }
 
 func baselineOf(packagePath string) string { return "testdata/" + path.Base(packagePath) + ".txt" }
 
-func (l loaded) compare(t *testing.T, current *types.Package) (c changes) {
-	for _, change := range apidiff.Changes(l.check(t, current.Path(), read(t, baselineOf(current.Path()))), current).Changes {
+// receiverMarks is what makes "(*Opt[T]).Or" of "Opt.Or".
+var receiverMarks = regexp.MustCompile(`[(*)]|\[.*\]`)
+
+func (l loaded) compare(t *testing.T, baseline string, current *types.Package) (c changes) {
+	for _, change := range apidiff.Changes(l.check(t, current.Path(), baseline), current).Changes {
 		if change.Compatible {
 			c.added = append(c.added, change.Message)
 		} else {
-			c.broken = append(c.broken, change.Message)
+			name, message, _ := strings.Cut(change.Message, ": ")
+			name, _, _ = strings.Cut(name, ", method set")
+			c.broken = append(c.broken, breakage{receiverMarks.ReplaceAllString(name, ""), message})
 		}
 	}
 	return c
@@ -70,33 +76,37 @@ func (l loaded) compare(t *testing.T, current *types.Package) (c changes) {
 func TestSDK(t *testing.T) {
 	l := load(t)
 	for _, path := range []string{sdkPath, backendtestPath} {
-		require.NoError(t, l.compare(t, l[path]).settle(baselineOf(path), declarations(t, l[path]), *update))
+		require.NoError(t, l.compare(t, read(t, baselineOf(path)), l[path]).settle(readChangelog(), baselineOf(path), declarations(t, l[path]), *update))
 	}
 }
 
 func TestChangesToTheSDK(t *testing.T) {
 	l := load(t)
+	current := declarations(t, l[sdkPath])
 	for name, c := range map[string]struct{ from, to, broken string }{
 		"a new field":              {"type Request struct {", "type Request struct { Urgency int", ""},
 		"a new optional interface": {"func Serve(", "type Sleeper interface{ Sleep() }\nfunc Serve(", ""},
 		"a new method of a struct": {"func Serve(", "func (*Generation) Rest()\nfunc Serve(", ""},
-		"a dropped function":       {"func Serve(", "func serve(", "Serve: removed"},
-		"a dropped method":         {"(*Generation) AddText(", "(*Generation) addText(", "AddText: removed"},
-		"a renamed field":          {"CacheScope ", "Scope ", "Request.CacheScope: removed"},
-		"another type of a field":  {"Logprob float64", "Logprob float32", "Logprob: changed"},
-		"a new parameter":          {"Serve(p Plugin", "Serve(p Plugin, quiet bool", "Serve: changed"},
-		"a new duty of engines":    {"type Backend interface {", "type Backend interface { Sleep(); ", "Backend.Sleep: added"},
-		"another constant":         {"TierRAM Tier = 2", "TierRAM Tier = 9", "TierRAM: value changed"},
-		"no more ==":               {"type Usage struct {", "type Usage struct { Parts []int", "Usage: old is comparable"},
-		"an event no more":         {"func (Delta) event()", "", "Delta: no longer implements Event"},
-		"a generic method":         {"Or(fallback T) T", "Or(fallback T) *T", "Or: changed"},
+		"a dropped function":       {"func Serve(", "func serve(", "Serve"},
+		"a dropped method":         {"(*Generation) AddText(", "(*Generation) addText(", "Generation.AddText"},
+		"a renamed field":          {"CacheScope ", "Scope ", "Request.CacheScope"},
+		"another type of a field":  {"Logprob float64", "Logprob float32", "Candidate.Logprob"},
+		"a new parameter":          {"Serve(p Plugin", "Serve(p Plugin, quiet bool", "Serve"},
+		"a new duty of engines":    {"type Backend interface {", "type Backend interface { Sleep(); ", "Backend.Sleep"},
+		"another constant":         {"TierRAM Tier = 2", "TierRAM Tier = 9", "TierRAM"},
+		"no more ==":               {"type Usage struct {", "type Usage struct { Parts []int", "Usage"},
+		"an event no more":         {"func (Delta) event()", "", "Delta"},
+		"a generic method":         {"Or(fallback T) T", "Or(fallback T) *T", "Opt.Or"},
 	} {
-		found := l.compare(t, l.check(t, sdkPath, edit(t, declarations(t, l[sdkPath]), c.from, c.to)))
-		if c.broken == "" {
-			require.Empty(t, found.broken, name)
-			require.NotEmpty(t, found.added, name)
-		} else {
-			require.Contains(t, strings.Join(found.broken, "\n"), c.broken, name)
-		}
+		t.Run(name, func(t *testing.T) {
+			l.compare(t, current, l.check(t, sdkPath, edit(t, current, c.from, c.to))).requireBreaks(t, c.broken)
+		})
 	}
+}
+
+func TestABreakMayReachAnotherPackagesBaseline(t *testing.T) {
+	l := load(t)
+	before, plugin := declarations(t, l[backendtestPath]), regexp.MustCompile(`\bPlugin\b`)
+	l[sdkPath] = l.check(t, sdkPath, plugin.ReplaceAllString(declarations(t, l[sdkPath]), "Engine"))
+	l.compare(t, before, l.check(t, backendtestPath, plugin.ReplaceAllString(before, "Engine"))).requireBreaks(t, "Test")
 }
