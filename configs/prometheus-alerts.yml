@@ -20,14 +20,20 @@ groups:
         annotations:
           summary: "Over 5% of the requests for {{ $labels.model }} fail."
 
+      # increase() misses what happened before the first scrape, so in a server's first 15 minutes any count will do.
       - alert: TachoEngineCrashed
-        expr: increase(tacho_engine_restarts_total[15m]) > 0
+        expr: >-
+          increase(tacho_engine_restarts_total[15m]) > 0
+          or tacho_engine_restarts_total > 0 and on (instance) time() - process_start_time_seconds < 900
         labels: {severity: warning}
         annotations:
           summary: "The engine of {{ $labels.model }} crashed. The log has its last output."
 
       - alert: TachoLoadFailed
-        expr: increase(tacho_model_loads_total{outcome="failed"}[15m]) > 0 and ignoring (outcome) tacho_model_loaded == 0
+        expr: >-
+          (increase(tacho_model_loads_total{outcome="failed"}[15m]) > 0
+          or tacho_model_loads_total{outcome="failed"} > 0 and on (instance) time() - process_start_time_seconds < 900)
+          and ignoring (outcome) tacho_model_loaded == 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} did not load. /admin/models says why."
@@ -53,7 +59,9 @@ groups:
           summary: "Models keep evicting each other. Raise the memory budget or max_loaded."
 
       - alert: TachoHistoryLosing
-        expr: increase(tacho_history_dropped_total[15m]) > 0
+        expr: >-
+          increase(tacho_history_dropped_total[15m]) > 0
+          or tacho_history_dropped_total > 0 and on (instance) time() - process_start_time_seconds < 900
         labels: {severity: warning}
         annotations:
           summary: "The history could not store a {{ $labels.kind }}. Is the disk full?"

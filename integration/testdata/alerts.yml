@@ -42,6 +42,22 @@ tests:
       - {series: 'tacho_model_loaded{instance="good", model="idle"}', values: 0x30}
     promql_expr_test: *onlyBad
 
+  # The counters never rise here: "bad" failed before its first scrape, and "good" did so long ago.
+  - interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{instance="bad"}', values: _x20 1190x10}
+      - {series: 'tacho_model_loads_total{instance="bad", model="m", outcome="failed"}', values: _x20 1x10}
+      - {series: 'tacho_model_loaded{instance="bad", model="m"}', values: _x20 0x10}
+      - {series: 'tacho_engine_restarts_total{instance="bad", model="m"}', values: _x20 1x10}
+      - {series: 'tacho_history_dropped_total{instance="bad", kind="response"}', values: _x20 1x10}
+      - {series: 'process_start_time_seconds{instance="good"}', values: 0x30}
+      - {series: 'tacho_model_loads_total{instance="good", model="m", outcome="failed"}', values: 1x30}
+      - {series: 'tacho_model_loaded{instance="good", model="m"}', values: 0x30}
+      - {series: 'tacho_engine_restarts_total{instance="good", model="m"}', values: 1x30}
+      - {series: 'tacho_history_dropped_total{instance="good", kind="response"}', values: 1x30}
+    promql_expr_test:
+      - {expr: 'count by (instance) (ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{labels: '{instance="bad"}', value: 3}]}
+
   - name: TachoSlowFirstToken
     interval: 1m
     input_series:
