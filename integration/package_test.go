@@ -66,7 +66,9 @@ func TestMakeDist(t *testing.T) {
 	succeed(t, exec.Command("dpkg-deb", "--raw-extract", deb, root))
 	requireServesFrom(t, root+"/usr", onGGML)
 	for _, file := range strings.Fields(readFile(t, root+"/DEBIAN/conffiles")) {
-		require.FileExists(t, root+file)
+		info, err := os.Stat(root + file)
+		require.NoError(t, err)
+		require.Zero(t, info.Mode().Perm()&0o007, "%s may hold secrets", file)
 	}
 	require.Zero(t, outcomeOf(t, installedTacho(t, root+"/usr", "check", "--config", root+"/etc/tacho/tacho.hcl"), "").code)
 	if _, err := exec.LookPath("systemd-analyze"); err == nil {
