@@ -209,3 +209,28 @@ func TestWhatAKeyStoredIsReadOnlyWithThatServersKeys(t *testing.T) {
 	s.until(t, "she has both", func() bool { return len(s.listed(t, "?model=m", ann...)) == 2 })
 	require.True(t, s.hasResponse(t, id, ann...))
 }
+
+func TestANewKeyWithAnOldNameInheritsNothing(t *testing.T) {
+	t.Parallel()
+	model, root := scriptedModel(t)+adminKey("root", "root"), asKey("root")
+	s := serveIn(t, t.TempDir(), model+plainKey("ann", "first"))
+	id := s.storeResponse(t, "secret", "", asKey("first")...)
+	item := itemReference(s.fetch(t, responsesRoute+"/"+id, root...).Get("output.0"))
+	withKeys := func(keys string) {
+		s.prune(t, root...)
+		s.reload(t, model+keys)
+		s.prune(t, root...)
+	}
+	withKeys(plainKey("ann", "second"))
+	withKeys("")
+	withKeys(plainKey("ann", "another"))
+	s.requireBlind(t, id, item, asKey("another")...)
+	s.requireKept(t, id, 1, root...)
+	others := s.storeResponse(t, "other", "", asKey("another")...)
+
+	// The key that was removed comes back to all that it had.
+	withKeys("")
+	withKeys(plainKey("ann", "second"))
+	s.requireKept(t, id, 1, asKey("second")...)
+	require.False(t, s.hasResponse(t, others, asKey("second")...))
+}

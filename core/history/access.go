@@ -25,13 +25,18 @@ type view struct {
 }
 
 // view shows a key's rows only on a server that has, or once had, that key with the secret that stored them.
-// So replacing a secret keeps them, as does moving the config file, and another server's key of that name gets nothing.
+// So replacing a secret keeps them, as does moving the config file, and another key of that name gets nothing.
 func (o *owners) view(tx *sql.Tx, caller Caller) (view, error) {
 	// Rows without a key are hidden from nobody, so those owners matter only for when their Responses expire.
 	all, err := selectOwners(tx, "size > 0 OR requests > 0 AND key != ''")
-	me, v, known := o.config.Identity, view{caller: caller}, o.fingerprints()
+	me, v, known := o.config.Identity, view{caller: caller}, map[string]bool{}
 	for _, key := range o.keys() {
 		known[o.fingerprint(key)] = true
+	}
+	for _, w := range o.list {
+		if w.server == me.Name && (caller.Admin || o.removal(w) == 0) {
+			known[w.fingerprint] = true
+		}
 	}
 	for _, stored := range all {
 		w := o.configured(*stored)

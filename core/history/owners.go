@@ -19,6 +19,8 @@ type owner struct {
 	server      string
 	fingerprint string
 	limits      limits
+	// removal is 0 while the server has the key. Otherwise it is a number that the owners removed together share.
+	removal int64
 	// requests counts its records, and size the bytes of its Responses, as of when it was read.
 	requests, size int64
 }
@@ -39,23 +41,24 @@ func (o *owners) load(tx *sql.Tx) (err error) {
 	return err
 }
 
-const ownerColumns = "id, key, server, fingerprint, request_retention, max_requests, response_retention, max_size"
+const ownerColumns = "id, key, server, fingerprint, request_retention, max_requests, response_retention, max_size, removal"
 
 func selectOwners(tx *sql.Tx, condition string, args ...any) (list []*owner, err error) {
-	err = each(context.Background(), tx, "SELECT "+ownerColumns+", requests, size FROM owners WHERE "+condition, args, func(rows *sql.Rows) error {
+	query := "SELECT " + ownerColumns + ", requests, size FROM owners WHERE " + condition + " ORDER BY id"
+	err = each(context.Background(), tx, query, args, func(rows *sql.Rows) error {
 		w := new(owner)
 		list = append(list, w)
 		return rows.Scan(&w.id, &w.key, &w.server, &w.fingerprint, into(&w.limits.requestRetention), &w.limits.maxRequests,
-			into(&w.limits.responseRetention), &w.limits.maxSize, &w.requests, &w.size)
+			into(&w.limits.responseRetention), &w.limits.maxSize, &w.removal, &w.requests, &w.size)
 	})
 	return list, err
 }
 
 func (w *owner) save(tx *sql.Tx) error {
 	l := w.limits
-	_, err := tx.Exec("INSERT INTO owners ("+ownerColumns+") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) "+
-		"ON CONFLICT DO UPDATE SET ("+ownerColumns+") = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-		w.id, w.key, w.server, w.fingerprint, int64(l.requestRetention), l.maxRequests, int64(l.responseRetention), l.maxSize)
+	_, err := tx.Exec("INSERT INTO owners ("+ownerColumns+") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) "+
+		"ON CONFLICT DO UPDATE SET ("+ownerColumns+") = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+		w.id, w.key, w.server, w.fingerprint, int64(l.requestRetention), l.maxRequests, int64(l.responseRetention), l.maxSize, w.removal)
 	return err
 }
 
@@ -67,15 +70,27 @@ func (o *owners) keys() []string {
 	return slices.Sorted(maps.Keys(o.config.Keys))
 }
 
-// fingerprint is the same on every server that has this key with this secret. A key that has just been removed
-// gets one that is this server's alone.
+// fingerprint is the same on every server that has this key with this secret. A key that was removed while its
+// request ran keeps its latest or, in a file that never had it, gets one that is this server's alone.
 func (o *owners) fingerprint(key string) string {
 	secret := sha256.Sum256([]byte(o.config.Identity.Name))
 	if k, ok := o.config.Keys[key]; ok {
 		secret = k.Digest()
+	} else if own := o.own(key); own != nil {
+		return own[len(own)-1].fingerprint
 	}
 	sum := sha256.Sum256(append(secret[:], key...))
 	return hex.EncodeToString(sum[:])
+}
+
+// own returns the server's owners of that name, the latest last.
+func (o *owners) own(key string) (own []*owner) {
+	for _, w := range o.list {
+		if w.server == o.config.Identity.Name && w.key == key {
+			own = append(own, w)
+		}
+	}
+	return own
 }
 
 // configured is an owner as it is once the config is registered. Schema 1 does not say whose a row is, so it goes to the
@@ -91,19 +106,39 @@ func (o *owners) configured(w owner) owner {
 	return w
 }
 
+// removal tells a key whose secret was replaced from a new key with an old name: between those, the name was gone.
+// A secret that returns brings back the owners that were removed with it.
+func (o *owners) removal(w *owner) int64 {
+	_, present := o.config.Keys[w.key]
+	switch {
+	case w.server != o.config.Identity.Name || w.key == "" || present == (w.removal == 0):
+		return w.removal
+	case !present:
+		own := o.own(w.key)
+		return own[len(own)-1].id + 1
+	}
+	fingerprint := o.fingerprint(w.key)
+	if slices.ContainsFunc(o.own(w.key), func(other *owner) bool { return other.removal == w.removal && other.fingerprint == fingerprint }) {
+		return 0
+	}
+	return w.removal
+}
+
 // register puts the config's limits on the server's rows, and records its keys.
 func (o *owners) register(tx *sql.Tx) error {
-	for _, w := range o.list {
-		if changed := o.configured(*w); changed != *w {
-			*w = changed
-			if err := w.save(tx); err != nil {
+	next := make([]*owner, len(o.list))
+	for i, w := range o.list {
+		next[i] = new(o.configured(*w))
+		if next[i].removal = o.removal(w); *next[i] != *w {
+			if err := next[i].save(tx); err != nil {
 				return err
 			}
 		}
 	}
-	recorded := o.fingerprints()
+	o.list = next
 	for _, key := range o.keys() {
-		if recorded[o.fingerprint(key)] {
+		fingerprint := o.fingerprint(key)
+		if slices.ContainsFunc(o.own(key), func(w *owner) bool { return w.fingerprint == fingerprint }) {
 			continue
 		}
 		if _, err := o.idFor(tx, key); err != nil {
@@ -111,17 +146,6 @@ func (o *owners) register(tx *sql.Tx) error {
 		}
 	}
 	return nil
-}
-
-// fingerprints are those that the file has recorded for this server.
-func (o *owners) fingerprints() map[string]bool {
-	recorded := map[string]bool{}
-	for _, w := range o.list {
-		if w.server == o.config.Identity.Name {
-			recorded[w.fingerprint] = true
-		}
-	}
-	return recorded
 }
 
 // idFor returns the owner of a key's new rows, which it adds if there is none.
