@@ -46,7 +46,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			require.NoError(t, os.Remove(home+"/broken/tokenizer_config.json"))
 			require.NoError(t, os.Symlink("../blobs/1", home+"/broken/tokenizer_config.json"))
 			writeFile(t, home+"/team.key", asNotepadSaves("hush\n"))
-			hcl := `key "k" { secret = file("~/team.key") }` + "\n"
+			hcl := "key \"k\" {\nsecret = file(\"~/team.key\")\nadmin = true\n}\n"
 			for name, source := range map[string]string{"clean": clean, "saved": "~/" + folder, "broken": "~/broken"} {
 				hcl += fmt.Sprintf("model %q {\nsource = \"%s\"\ncontext = 256\noptions { threads = 1 }\n}\n", name, source)
 			}
