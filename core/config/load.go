@@ -69,6 +69,7 @@ func Load(o Options) (*Config, error) {
 	if o.BeforeChecks != nil {
 		o.BeforeChecks(c)
 	}
+	l.checkEmptySecrets(c)
 	l.check(c)
 	if err := l.err(); err != nil {
 		return nil, err

@@ -10,6 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func TestAnEmptySecretDoesNotOpenTheServer(t *testing.T) {
+	o := Options{Source: "org/m", Environ: []string{"TACHO_KEY__MAIN__SECRET="}}
+	_, err := Load(faked(o))
+	require.ErrorContains(t, err, "TACHO_KEY__MAIN__SECRET: it is empty")
+	o.Set = []string{"allow_keyless=true"}
+	require.Empty(t, load(t, o).Keys)
+}
+
 func TestSecretVariables(t *testing.T) {
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "key"), []byte("from-a-file\n"), 0o600))

@@ -51,6 +51,18 @@ func (l *loader) readVariables(y layer) {
 	})
 }
 
+// checkEmptySecrets refuses a server that is open only because a secret's variable is empty, as "$UNSET" leaves it.
+func (l *loader) checkEmptySecrets(c *Config) {
+	if len(c.Keys) > 0 || c.AllowKeyless {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.environ)) {
+		if secretVariable.MatchString(name) {
+			l.add(l.outside(name), keyBlocks, "it is empty, so the server would have no key. Give it a value, unset it, or set allow_keyless = true.")
+		}
+	}
+}
+
 // declareKey adds a key block if the variable holds the secret of one that does not exist.
 // Ignoring it would leave open a server that its operator believes to be locked.
 func (l *loader) declareKey(name string) {
