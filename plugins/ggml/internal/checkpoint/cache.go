@@ -25,7 +25,7 @@ import (
 func (c conversion) cached(ctx context.Context, privateDir string, progress func(string)) (string, error) {
 	dir := filepath.Join(privateDir, "models")
 	path, scratch := filepath.Join(dir, c.fileName()), filepath.Join(dir, ".partial")
-	if exists(path) && !exists(scratch) {
+	if whole(path) && !exists(scratch) {
 		return path, nil
 	}
 
@@ -35,7 +35,7 @@ func (c conversion) cached(ctx context.Context, privateDir string, progress func
 	lock := flock.New(filepath.Join(dir, ".lock"))
 	defer lock.Close()
 	if held, _ := lock.TryLock(); !held { // an error comes again below
-		if exists(path) {
+		if whole(path) {
 			return path, nil
 		}
 		progress("waiting for another conversion")
@@ -46,7 +46,7 @@ func (c conversion) cached(ctx context.Context, privateDir string, progress func
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
 	}
-	if exists(path) {
+	if whole(path) {
 		return path, nil
 	}
 
@@ -100,6 +100,12 @@ func publish(from, to string) error {
 		return err
 	}
 	return os.Rename(from, to)
+}
+
+// whole is false of a conversion that is missing or has been cut short, as by a copy to a full disk.
+func whole(path string) bool {
+	_, err := readFile(path)
+	return err == nil
 }
 
 func exists(path string) bool {

@@ -48,6 +48,15 @@ func TestConversionIsKeptUntilItsSourceChanges(t *testing.T) {
 	requireOnly(t, private, first, byType)
 }
 
+func TestAConversionThatIsCutShortIsMadeAgain(t *testing.T) {
+	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
+	path, _ := prepare(t, src, private)
+	want := read(t, path)
+	require.NoError(t, os.Truncate(path, int64(len(want)/2)))
+	again, _ := prepare(t, src, private)
+	require.Equal(t, want, read(t, again))
+}
+
 // rewrite changes a file in place, and leaves its size and time as they were.
 func rewrite(t *testing.T, dir, name, from, to string) {
 	path := filepath.Join(dir, name)
