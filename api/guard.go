@@ -19,21 +19,16 @@ import (
 
 // guard decides who may call: holders of a key or, if there are no keys, anyone but a foreign web page.
 type guard struct {
-	keys     []key
+	keys     []infer.Caller
 	hosts    []string
 	origins  []string
 	reporter *report.Reporter
 }
 
-type key struct {
-	digest [sha256.Size]byte
-	caller infer.Caller
-}
-
 func newGuard(c *config.Config, reporter *report.Reporter) *guard {
 	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, reporter: reporter}
 	for name, k := range c.Keys {
-		g.keys = append(g.keys, key{k.Digest(), infer.Caller{Key: name, Admin: k.Admin, Models: k.Models}})
+		g.keys = append(g.keys, infer.Caller{Key: name, Digest: k.Digest(), Admin: k.Admin, Models: k.Models})
 	}
 	return g
 }
@@ -65,8 +60,8 @@ func (g *guard) identify(header http.Header) (infer.Caller, error) {
 		}
 		digest := sha256.Sum256([]byte(secret))
 		for _, k := range g.keys {
-			if subtle.ConstantTimeCompare(digest[:], k.digest[:]) == 1 {
-				return k.caller, nil
+			if subtle.ConstantTimeCompare(digest[:], k.Digest[:]) == 1 {
+				return k, nil
 			}
 		}
 		refusal = wire.Refuse(http.StatusUnauthorized, "the API key is not valid")

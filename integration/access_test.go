@@ -21,7 +21,7 @@ import (
 func TestKeys(t *testing.T) { onEach(t, testKeys) }
 
 func testKeys(t *testing.T, on *setup) {
-	s := serveConfig(t, fmt.Sprintf(`
+	hcl := fmt.Sprintf(`
 		key "red" { secret = "red-secret" }
 		key "blue" {
 			sha256 = "%x"
@@ -31,7 +31,8 @@ func testKeys(t *testing.T, on *setup) {
 		model "smol" { %s
 			context = 256
 			options { threads = 1 }
-		}`, sha256.Sum256([]byte("blue-secret")), on.keys(on.source(t)))).healthy(t)
+		}`, sha256.Sum256([]byte("blue-secret")), on.keys(on.source(t)))
+	s := serveConfig(t, hcl).healthy(t)
 	red, blue := []string{"Authorization", "bearer red-secret"}, []string{"Authorization", "Bearer placeholder", "X-Api-Key", "blue-secret"}
 	body := object{"model": "smol", "prompt": filler(3), "max_tokens": 1}
 	for _, headers := range [][]string{nil, {"Authorization", "Bearer red"}, {"Authorization", "red-secret"}, {"X-Api-Key", "red-secret2"}} {
@@ -48,6 +49,8 @@ func testKeys(t *testing.T, on *setup) {
 	s.record(t, "key=blue")
 	require.Equal(t, `["smol"]`, s.get(t, "/v1/models", blue...).last("data.#.id").Raw)
 	require.Equal(t, http.StatusNotFound, s.post(t, completionsRoute, body.with(object{"model": "private"}), blue...).status)
+	s.reload(t, strings.Replace(hcl, "red-secret", "heir-secret", 1))
+	require.Zero(t, s.ok(t, completionsRoute, body, "X-Api-Key", "heir-secret").count(t, cachedTokens), "a name does not open a cache")
 	require.NotContains(t, s.log(), "-secret")
 }
 

@@ -28,6 +28,8 @@ func (c Call) record(model string, err error) report.Record {
 // Caller is the key that a request came with. On a keyless server everyone is an admin with no name.
 type Caller struct {
 	Key string
+	// Digest is the SHA-256 of the key's secret.
+	Digest [sha256.Size]byte
 	// Admin may manage the models, and read what other keys have left.
 	Admin bool
 	// Models limits the caller to these. Empty means all.
@@ -80,12 +82,12 @@ type RawPrompt []sdk.Part
 // Choices is the number of replies.
 func (r *Request) Choices() int { return max(len(r.Prompts), 1) * max(r.N, 1) }
 
+// cacheScope goes by the secret too, since a key's name may pass to someone else.
 func (r *Request) cacheScope(caller Caller) string {
-	if r.CacheSalt == "" {
-		return caller.Key
+	if caller.Key == "" && r.CacheSalt == "" {
+		return ""
 	}
-	// No key's name holds a NUL, so no salt reaches another key's scope.
-	return fmt.Sprintf("%s\x00%x", caller.Key, sha256.Sum256([]byte(r.CacheSalt)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %x %q", caller.Key, caller.Digest, r.CacheSalt)))
 }
 
 // promisesCalls reports that the reply must have a call, or that some calls must meet their schema.
