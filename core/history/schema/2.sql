@@ -5,6 +5,7 @@ CREATE TABLE owners (
     key                TEXT NOT NULL,
     server             TEXT NOT NULL DEFAULT '',
     fingerprint        TEXT NOT NULL DEFAULT '', -- of the key's name and secret
+    removal            INTEGER NOT NULL DEFAULT 0, -- 0 while the server has the key. Those that lost it together share a number
     request_retention  INTEGER NOT NULL DEFAULT 0, -- 0 is no limit
     max_requests       INTEGER NOT NULL DEFAULT 0,
     response_retention INTEGER NOT NULL DEFAULT 0,
@@ -20,6 +21,8 @@ SELECT 0, key, sum(requests), sum(size) FROM (
 ) GROUP BY key;
 
 ALTER TABLE requests ADD COLUMN owner INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN recomputed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN first_token INTEGER; -- in rows of schema 1, the queue and the prefill give it
 CREATE INDEX requests_by_owner ON requests (owner, key, created);
 CREATE TRIGGER request_added AFTER INSERT ON requests BEGIN
     UPDATE owners SET requests = requests + 1 WHERE id = new.owner AND key = new.key;
