@@ -20,37 +20,29 @@ import (
 
 // cached returns the converted file, making it if no process has yet.
 //
-// One lock covers the whole folder. Conversions, which each fill the CPU and need room for an F16 copy,
-// take turns, and whoever holds the lock knows that any scratch files are a dead run's.
+// Each conversion has a lock, so that a long one holds up no other model. Scratch files whose lock is free are a dead run's.
 func (c conversion) cached(ctx context.Context, privateDir string, progress func(string)) (string, error) {
-	dir := filepath.Join(privateDir, "models")
-	path, scratch := filepath.Join(dir, c.fileName()), filepath.Join(dir, ".partial")
-	if whole(path) && !exists(scratch) {
+	name, scratches, locks := c.fileName(), filepath.Join(privateDir, "models", ".partial"), filepath.Join(privateDir, "locks")
+	path, scratch := filepath.Join(privateDir, "models", name), filepath.Join(scratches, name)
+	_ = os.MkdirAll(locks, 0o755) // A conversion that is there needs none, and otherwise the lock fails.
+	removeDead(scratches, locks)
+	if whole(path) {
 		return path, nil
 	}
 
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"))
+	lock := flock.New(filepath.Join(locks, name))
 	defer lock.Close()
 	if held, _ := lock.TryLock(); !held { // an error comes again below
-		if whole(path) {
-			return path, nil
-		}
-		progress("waiting for another conversion")
+		progress("waiting for the same conversion in another process")
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return "", err
 		}
-	}
-	if err := os.RemoveAll(scratch); err != nil {
-		return "", err
 	}
 	if whole(path) {
 		return path, nil
 	}
 
-	if err := os.Mkdir(scratch, 0o755); err != nil {
+	if err := errors.Join(os.RemoveAll(scratch), os.MkdirAll(scratch, 0o755)); err != nil {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
@@ -106,6 +98,17 @@ func publish(from, to string) error {
 func whole(path string) bool {
 	_, err := readFile(path)
 	return err == nil
+}
+
+func removeDead(scratches, locks string) {
+	entries, _ := os.ReadDir(scratches) // There is no such folder before the first conversion.
+	for _, entry := range entries {
+		lock := flock.New(filepath.Join(locks, entry.Name()))
+		if free, _ := lock.TryLock(); free {
+			_ = os.RemoveAll(filepath.Join(scratches, entry.Name()))
+		}
+		_ = lock.Close()
+	}
 }
 
 func exists(path string) bool {

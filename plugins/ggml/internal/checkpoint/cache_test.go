@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -19,12 +18,16 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// requireOnly checks that the private folder holds these models and nothing but the lock.
+// requireOnly checks that the private folder holds these models and no scratch files.
 func requireOnly(t *testing.T, private string, paths ...string) {
 	t.Helper()
 	found, err := filepath.Glob(filepath.Join(private, "models", "*"))
 	require.NoError(t, err)
-	require.ElementsMatch(t, append(paths, filepath.Join(private, "models", ".lock")), found)
+	scratches := filepath.Join(private, "models", ".partial")
+	require.ElementsMatch(t, append(paths, scratches), found)
+	left, err := os.ReadDir(scratches)
+	require.NoError(t, err)
+	require.Empty(t, left)
 }
 
 func TestConversionIsKeptUntilItsSourceChanges(t *testing.T) {
@@ -158,21 +161,17 @@ func TestKilledRunIsCleanedUp(t *testing.T) {
 	}
 }
 
-func TestRunningConversionIsLeftAlone(t *testing.T) {
+func TestARunningConversionHoldsUpOnlyItsOwnModel(t *testing.T) {
 	src, private := sdk.Source{Path: newTiny(t).write(t)}, t.TempDir()
-	done, _ := prepare(t, src, private)
-	lock := flock.New(filepath.Join(private, "models", ".lock"))
-	require.NoError(t, lock.Lock())
-	defer lock.Close()
-	partial := put(t, private, "models/.partial/F16.gguf", "half")
-
-	path, stages := prepare(t, src, private)
-	require.Equal(t, done, path)
-	require.Empty(t, stages)
-
-	src.Type = "Q4_0"
-	require.ErrorIs(t, cancelAt(t, src, private, "waiting for another conversion"), context.Canceled)
-	require.FileExists(t, partial)
+	var other string
+	path, err := checkpoint.Prepare(t.Context(), src, private, func(stage string) {
+		if stage == "quantizing to Q8_0" {
+			require.ErrorIs(t, cancelAt(t, src, private, "waiting for the same conversion in another process"), context.Canceled)
+			other, _ = prepare(t, sdk.Source{Path: src.Path, Type: "Q4_0"}, private)
+		}
+	})
+	require.NoError(t, err)
+	requireOnly(t, private, path, other)
 }
 
 func cancelAt(t *testing.T, src sdk.Source, private, at string) error {
