@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// distinctSecret is the length from which a secret is not in another variable, such as PATH, by chance.
+const distinctSecret = 12
+
 // noteVariable records that env() gave part of a value, if that is a key's secret or its digest.
 func (l *loader) noteVariable(path keyPath, name string) {
 	if path.parent().parent() == keyBlocks && (path == path.parent().child("secret") || path == path.parent().child("sha256")) {
@@ -21,7 +24,7 @@ func (l *loader) secretVariables(keys map[string]Key) (names []string) {
 		holds := func(k Key) bool {
 			// The variable that names the folder of a secret's file is no secret.
 			part := slices.Contains(l.readForKeys, name) && strings.Contains(k.Secret+k.SHA256, value)
-			return part || k.Digest() == sha256.Sum256([]byte(value))
+			return part || len(k.Secret) >= distinctSecret && strings.Contains(value, k.Secret) || k.Digest() == sha256.Sum256([]byte(value))
 		}
 		if value != "" && (secretVariable.MatchString(name) || slices.ContainsFunc(slices.Collect(maps.Values(keys)), holds)) {
 			names = append(names, name)

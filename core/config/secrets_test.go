@@ -32,7 +32,7 @@ func TestSecretVariables(t *testing.T) {
 		key "hashed" { sha256 = "%x" }`, sha256.Sum256([]byte("only-hashed"))))
 	c := load(t, Options{File: file, Environ: []string{
 		"WHOLE=whole-secret", "PART=tail", "COPY=from-a-file", "TACHO_API_KEY=only-hashed", "TACHO_KEY__MORE__SECRET=more",
-		"CONTEXT=512", "FOLDER=" + folder, "EMPTY=", "OTHER=secret",
+		"CONTEXT=512", "FOLDER=" + folder, "EMPTY=", "OTHER=secret", "HEADER=Bearer whole-secret", "SHORT=more or less",
 	}})
-	require.Equal(t, []string{"COPY", "PART", "TACHO_API_KEY", "TACHO_KEY__MORE__SECRET", "WHOLE"}, c.SecretVariables)
+	require.Equal(t, []string{"COPY", "HEADER", "PART", "TACHO_API_KEY", "TACHO_KEY__MORE__SECRET", "WHOLE"}, c.SecretVariables)
 }

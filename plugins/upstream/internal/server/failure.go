@@ -47,7 +47,7 @@ var (
 const place = "[redacted]"
 
 var (
-	addresses = regexp.MustCompile(`\bhttps?://[^\s"'<>)]+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b`)
+	addresses = regexp.MustCompile(`\bhttps?://[^\s"'<>)]+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|(\b[a-zA-Z][\w.-]*|\[[0-9a-fA-F:]+\]):\d{4,5}\b`)
 	paths     = regexp.MustCompile("(^|[\\s\"'`(=])(~?(?:/[\\w.@+-]+){2,})")
 )
 

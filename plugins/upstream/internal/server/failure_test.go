@@ -17,6 +17,7 @@ func TestARefusalNamesNoPlace(t *testing.T) {
 	for said, want := range map[string]string{
 		"The model `/data/models/big` does not support tools":    "The model `[redacted]` does not support tools",
 		"worker 10.0.0.7:9000 (http://gpu1/x) found no messages": "worker [redacted] ([redacted]) found no messages",
+		"at gpu1:8000 or [::1]:8000, line:12":                    "at [redacted] or [redacted], line:12",
 		"use /v1/chat/completions; #/properties/a is bad and/or": "use /v1/chat/completions; #/properties/a is bad and/or",
 	} {
 		require.EqualError(t, ready(t, generic, saying(said)).ask(t, sdk.Request{}).err, "the upstream answered 400: "+want)
