@@ -70,6 +70,37 @@ func TestAChangeThatFailsToLoadIsRolledBack(t *testing.T) {
 	require.Equal(t, []float64{0, 2e6}, []float64{s.metric(t, reloadFailed), s.get(t, "/admin/models").last("data.0.ram").Num})
 }
 
+func TestWhicheverConfigIsMendedServes(t *testing.T) {
+	t.Parallel()
+	old, changed := shelf(t.TempDir()), shelf(t.TempDir())
+	s := serveConfig(t, old.model(t, "m", "1 1", ""))
+	s.ok(t, chatRoute, say("a"))
+	writeFile(t, filepath.Join(string(old), "m", "abort"), "")
+	abort := writeFile(t, filepath.Join(string(changed), "m", "abort"), "")
+	s.reload(t, changed.model(t, "m", "2 2", ""))
+	require.Equal(t, http.StatusServiceUnavailable, s.post(t, chatRoute, say("a")).status)
+	require.NoError(t, syscall.Unlink(abort))
+	s.until(t, "it serves", func() bool { return s.post(t, chatRoute, say("a")).status == http.StatusOK })
+	require.Equal(t, []float64{0, 2e6}, []float64{s.metric(t, reloadFailed), s.get(t, "/admin/models").last("data.0.ram").Num})
+}
+
+func TestABadChangeSparesAModelThatHasNotLoaded(t *testing.T) {
+	t.Parallel()
+	f, changed := shelf(t.TempDir()), shelf(t.TempDir())
+	others := "max_loaded = 1\n" + f.model(t, "first", "", "preload = true\npinned = true")
+	s := serveConfig(t, others+f.model(t, "m", "", "")).healthy(t)
+	require.Contains(t, s.post(t, chatRoute, tell("m", "a")).text, "pinned models take every place")
+	others = f.model(t, "first", "", "")
+	require.Contains(t, s.reload(t, others+f.model(t, "m", "", `draft { source = "./typo" }`)), "the draft model")
+	require.Equal(t, 1.0, s.metric(t, reloadFailed))
+
+	// This fault shows only in the load.
+	writeFile(t, filepath.Join(string(changed), "m", "abort"), "")
+	require.Contains(t, s.reload(t, others+changed.model(t, "m", "", "")), "reloaded the config")
+	s.ok(t, chatRoute, tell("m", "a"))
+	require.Equal(t, 1.0, s.metric(t, reloadFailed))
+}
+
 func TestASlowChangeHoldsUpNeitherRequestsNorKeys(t *testing.T) {
 	t.Parallel()
 	asked := make(chan struct{}, 100)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/internal/host"
-	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -115,15 +114,10 @@ func (r *runner) inspect(ctx context.Context, idle host.Idle) (sdk.Info, error) 
 	defer cancel()
 	spec := r.recipe.Spec()
 	if r.recipe.Source != "" {
-		source, err := hub.ParseSource(r.recipe.Source, r.recipe.dir)
-		if err != nil {
+		var err error
+		if spec.Source, err = r.peek(ctx, r.recipe.Source); err != nil {
 			return sdk.Info{}, err
 		}
-		snapshot, err := r.pool.hub.Peek(ctx, source)
-		if err != nil {
-			return sdk.Info{}, err
-		}
-		spec.Source = snapshot.Source
 	}
 	launcher := r.launcher(nil)
 	launcher.Idle = idle

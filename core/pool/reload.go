@@ -86,20 +86,24 @@ func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func(
 	m.config = m.Config
 	old := m.runner()
 	if old != nil && reflect.DeepEqual(old.recipe, recipe) {
-		m.rejected = false
+		if old != m.configured {
+			m.configured, m.earlier, old.replacing = old, nil, false
+		}
+		old.forgive()
 		old.configure(m.Config)
 		return nil
 	}
 	next := &runner{
 		created: time.Now(), pool: p, versions: m.versions, recipe: recipe, log: p.log.With("model", m.Name),
-		seat: seat{name: m.Name, devices: recipe.Devices},
+		broken: recipe.Unchecked != nil, seat: seat{name: m.Name, devices: recipe.Devices},
 	}
 	p.metrics.AddModel(m.Name, string(evicted), string(expired), string(byAdmin), string(byReload))
-	if old == nil || old.broken() {
-		m.rejected, next.replacing = false, m.previous != nil
+	if old == nil || old.broken {
+		m.adopt(next)
 		m.switchTo(next)
 		return nil
 	}
+	old.forgive()
 	wasLoaded := old.phase == loaded
 	return func() error { return m.replace(ctx, next, wasLoaded) }
 }
@@ -123,7 +127,7 @@ func all(checks []func() error) error {
 func (p *Pool) Stale() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.Models(), func(m *Model) bool { return m.rejected })
+	return slices.ContainsFunc(p.Models(), func(m *Model) bool { return m.runner() != m.configured })
 }
 
 // configure takes the keys that need no load. The reload may have mended what made a preload fail, so that is tried again.
@@ -134,5 +138,4 @@ func (r *runner) configure(m config.Model) {
 		r.unasked, r.preloading = false, false
 	}
 	r.preload, r.pinned, r.ttl = m.Preload, m.Pinned, m.TTL
-	r.forgive()
 }

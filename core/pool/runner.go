@@ -34,8 +34,8 @@ type runner struct {
 	life *life
 	// unasked wants a load that no request waits for.
 	unasked bool
-	// served says that a load has succeeded.
-	served bool
+	// served says that a load has succeeded, and broken that none has and the recipe is to blame.
+	served, broken bool
 	// failures counts those in a row, and costlyFailures the loads among them that had evicted another model.
 	failures, costlyFailures int
 	// failure is why the model is not loaded, if something went wrong.
@@ -141,9 +141,6 @@ func (r *runner) forgive() {
 		r.failure = &UnavailableError{Cause: r.failure.Cause, Summary: r.failure.Summary}
 	}
 }
-
-// broken reports that the recipe has been tried, and has never worked.
-func (r *runner) broken() bool { return !r.served && (r.failure != nil || r.recipe.Unchecked != nil) }
 
 func (r *runner) retire() { r.retired, r.unasked, r.preloading = true, false, false }
 

@@ -55,6 +55,19 @@ func (r *runner) fetch(ctx context.Context, engine, written string) (sdk.Source,
 	return snapshot.Source, chosen, err
 }
 
+// peek finds a source's small files, and downloads no weights.
+func (r *runner) peek(ctx context.Context, written string) (sdk.Source, error) {
+	source, err := hub.ParseSource(written, r.recipe.dir)
+	if err != nil {
+		return sdk.Source{}, err
+	}
+	snapshot, err := r.pool.hub.Peek(ctx, source)
+	if err != nil {
+		return sdk.Source{}, err
+	}
+	return snapshot.Source, nil
+}
+
 // localOptions returns the model's options with each source among them downloaded, and replaced by its path.
 func (r *runner) localOptions(ctx context.Context, schema sdk.Schema) (sdk.Values, error) {
 	options := maps.Clone(r.recipe.Options)

@@ -74,7 +74,9 @@ func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 	r.pool.change(func() {
 		if r.phase == opening {
 			l.instance, r.phase, r.failure, r.preloading = instance, loaded, nil, false
-			r.served, r.replacing, r.costlyFailures = true, false, 0
+			if r.served, r.broken, r.replacing, r.costlyFailures = true, false, false, 0; r == r.versions.configured {
+				r.versions.earlier = nil
+			}
 			// Whatever is planned for the model, those who waited for this load are served by it.
 			r.admit()
 		}
@@ -154,16 +156,20 @@ func (r *runner) failLoad(cause error, evicted, welcome bool) {
 	r.log.Error("the model failed to load", "engine", r.engine(), "error", cause)
 	r.pool.metrics.Loaded(r.name, false)
 	wait := time.Second
-	if _, noRoom := errors.AsType[noRoomError](cause); !noRoom {
-		r.failures, r.unasked = r.failures+1, welcome && r.preload
+	_, noRoom := errors.AsType[noRoomError](cause)
+	if !noRoom {
+		r.failures, r.broken, r.unasked = r.failures+1, !r.served, welcome && r.preload
 		wait = max(wait, backoff(r.failures))
 	}
 	if evicted {
 		r.costlyFailures++
 		wait = max(wait, doubled(firstCostlyBackoff, r.costlyFailures, maxCostlyBackoff))
 	}
-	r.versions.rollBack(r)
-	r.rest(cause, wait)
+	r.failure = r.unavailable(cause, wait)
+	if r.replacing || !noRoom {
+		r.versions.alternate(r)
+	}
+	r.answer(grant{err: r.failure})
 }
 
 // rest refuses the model's requests for a while, those that wait included.
