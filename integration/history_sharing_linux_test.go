@@ -11,7 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const keepForEver = "history { retention = 0 }\nresponses { retention = 0 }\n"
+const (
+	keepForEver  = "history { retention = 0 }\nresponses { retention = 0 }\n"
+	thirtyDays   = "history { retention = \"30d\" }\nresponses { retention = \"30d\" }\n"
+	adoptForEver = "history {\nadopt = true\nretention = 0\n}\nresponses { retention = 0 }\n"
+)
 
 func plainKey(name, secret string) string {
 	return fmt.Sprintf("key %q { secret = %q }\n", name, secret)
@@ -111,40 +115,122 @@ func TestEachServerKeepsToItsOwnLimits(t *testing.T) {
 	other.until(t, "its own have expired", func() bool { return len(other.listed(t, "")) == 2 && !other.hasResponse(t, second) })
 	keeper.requireKept(t, kept, 2)
 	other.requireKept(t, kept, 2)
-
-	// Taking a limit out of the file brings the default back.
-	keeper.stop()
-	ageHistory(t, dataDir)
-	writeConfig(t, keeper.cmd.Args[len(keeper.cmd.Args)-1], model)
-	keeper = keeper.again(t)
-	keeper.until(t, "the rest have expired", func() bool { return keeper.listed(t, "") == nil && !keeper.hasResponse(t, kept) })
 }
 
-func TestTheFirstReleasesHistoryWaitsForItsServer(t *testing.T) {
+func TestOnlyALimitThatIsGivenChangesEarlierRows(t *testing.T) {
 	t.Parallel()
-	const anns = "resp_01a2b1d2fde574f4a353ae8fd720cdf5"
 	dataDir, model := t.TempDir(), scriptedModel(t)
+	plain := serveIn(t, dataDir, model)
+	plain.stop()
+	s := plain.again(t, "TACHO_HISTORY__RETENTION=0", "TACHO_RESPONSES__RETENTION=0")
+	id := s.storeResponse(t, "a", "")
+	s.stop()
+	ageHistory(t, dataDir)
+
+	s = plain.again(t)
+	s.prune(t)
+	s.requireKept(t, id, 1)
+	s.reload(t, model+thirtyDays)
+	s.until(t, "they have expired", func() bool { return s.listed(t, "?model=m") == nil && !s.hasResponse(t, id) })
+}
+
+func TestAConfigFileIsTheSameServerAtAnyAddress(t *testing.T) {
+	t.Parallel()
+	dataDir, model := t.TempDir(), scriptedModel(t)
+	s := serveIn(t, dataDir, model)
+	id := s.storeResponse(t, "a", "")
+	s.stop()
+	ageHistory(t, dataDir)
+
+	writeConfig(t, s.cmd.Args[len(s.cmd.Args)-1], model+keepForEver)
+	s = s.again(t, "TACHO_LISTEN=localhost:0")
+	s.prune(t)
+	s.requireKept(t, id, 1)
+}
+
+// annsFirst is a Response in the first release's history, which has 5 requests: one without a key, and the rest with one.
+const annsFirst = "resp_01a2b1d2fde574f4a353ae8fd720cdf5"
+
+func agedFirstHistory(t *testing.T) (dataDir string) {
+	dataDir = t.TempDir()
 	writeFile(t, filepath.Join(dataDir, "history.db"), readFile(t, historyFixture()))
 	ageHistory(t, dataDir)
-	quick := serveQuickly(t, dataDir, t.TempDir())
-	quick.prune(t)
-	require.False(t, quick.hasResponse(t, anns))
-	// One with no file reads by the key's name, and claims nothing.
-	named := serveQuickly(t, dataDir, t.TempDir(), "TACHO_KEY__ANN__SECRET=x", "TACHO_RESPONSES__RETENTION=1h")
-	require.True(t, named.hasResponse(t, anns, asKey("x")...))
-	serveIn(t, dataDir, model+plainKey("eve", "eve")).prune(t, asKey("eve")...)
+	return dataDir
+}
 
-	root := asKey("root")
-	s := serveIn(t, dataDir, model+threeKeys+keepForEver)
-	s.prune(t, root...)
-	until := fmt.Sprint("?until=", time.Now().Add(-time.Hour).Unix())
-	require.Len(t, s.listed(t, until, root...), 5)
-	require.EqualValues(t, 5, s.fetch(t, "/v1/stats"+until, root...).Get("total.requests").Int())
-	require.True(t, s.hasResponse(t, anns, asKey("ann")...))
-	require.False(t, named.hasResponse(t, anns, asKey("x")...), "it is claimed")
+// aged counts the requests that ageHistory made old.
+func (s *server) aged(t *testing.T, headers ...string) int {
+	s.prune(t, headers...)
+	return len(s.listed(t, fmt.Sprint("?until=", time.Now().Add(-time.Hour).Unix()), headers...))
+}
 
-	s.reload(t, model+threeKeys)
-	s.until(t, "its keys' rows have expired", func() bool { return len(s.listed(t, until, root...)) == 1 && !historyHolds(t, dataDir, "Name a river") })
+func TestATrialLeavesTheFirstReleasesHistoryToItsServer(t *testing.T) {
+	t.Parallel()
+	for name, trial := range map[string]struct{ config, secret string }{
+		"default limits":     {"", ""},
+		"given limits":       {thirtyDays, ""},
+		"a key of that name": {thirtyDays + plainKey("ann", "x"), "x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dataDir, model, root := agedFirstHistory(t), scriptedModel(t), asKey("root")
+			serveIn(t, dataDir, model+trial.config).prune(t, asKey(trial.secret)...)
+
+			s := serveIn(t, dataDir, model+threeKeys)
+			require.Equal(t, 5, s.aged(t, root...))
+			require.True(t, s.hasResponse(t, annsFirst, asKey("ann")...))
+			require.Contains(t, s.log(), "history.adopt")
+			s.reload(t, model+threeKeys+"history { adopt = true }")
+			s.until(t, "all have expired", func() bool { return s.aged(t, root...) == 0 && !historyHolds(t, dataDir, "Name a river") })
+		})
+	}
+}
+
+func TestAdoptedRowsExpire(t *testing.T) {
+	t.Parallel()
+	dataDir, model, eve := agedFirstHistory(t), scriptedModel(t)+adminKey("eve", "eve"), asKey("eve")
+	quick := serveQuickly(t, dataDir, t.TempDir(), "TACHO_HISTORY__ADOPT=true", "TACHO_RESPONSES__RETENTION=1s")
+	require.Zero(t, quick.aged(t))
+
+	// It took nothing that a key stored. This one has none of those keys any more.
+	s := serveIn(t, dataDir, model+adoptForEver)
+	require.Equal(t, 4, s.aged(t, eve...))
+	require.True(t, s.hasResponse(t, annsFirst, eve...))
+	s.reload(t, model+plainKey("ann", "new"))
+	require.False(t, s.hasResponse(t, annsFirst, asKey("new")...), "a new key with an old name")
+	s.reload(t, model+thirtyDays)
+	s.until(t, "all have expired", func() bool { return s.aged(t, eve...) == 0 && !historyHolds(t, dataDir, "Name a river") })
+}
+
+func TestWhoReadsTheFirstReleasesHistory(t *testing.T) {
+	t.Parallel()
+	dataDir, model, root := agedFirstHistory(t), scriptedModel(t), asKey("root")
+	require.False(t, serveQuickly(t, dataDir, t.TempDir()).hasResponse(t, annsFirst))
+	stranger := serveIn(t, dataDir, model+adminKey("eve", "eve"))
+	require.False(t, stranger.hasResponse(t, annsFirst, asKey("eve")...))
+	require.Equal(t, 1, stranger.aged(t, asKey("eve")...), "the one without a key")
+	// Nothing tells this one from the server that stored them.
+	named := serveQuickly(t, dataDir, t.TempDir(), "TACHO_KEY__ANN__SECRET=x")
+	require.True(t, named.hasResponse(t, annsFirst, asKey("x")...))
+
+	s := serveIn(t, dataDir, model+threeKeys)
+	withKeys := func(keys string) {
+		s.prune(t, root...)
+		s.reload(t, model+keys)
+		s.prune(t, root...)
+	}
+	withKeys(adminKey("root", "root"))
+	require.True(t, s.hasResponse(t, annsFirst, root...))
+	withKeys(adminKey("root", "root") + plainKey("ann", "another"))
+	require.False(t, s.hasResponse(t, annsFirst, asKey("another")...), "a new key with an old name")
+	withKeys(adminKey("root", "root"))
+
+	withKeys(threeKeys + adoptForEver)
+	require.False(t, named.hasResponse(t, annsFirst, asKey("x")...))
+	late := serveIn(t, dataDir, model+plainKey("ann", "y")+"history { adopt = true }")
+	require.Zero(t, late.aged(t, asKey("y")...))
+	require.Equal(t, 5, s.aged(t, root...))
+	require.True(t, s.hasResponse(t, annsFirst, asKey("ann")...))
 }
 
 // requireBlind tries every way to read or delete what ann stored.

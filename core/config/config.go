@@ -67,6 +67,8 @@ type Memory struct {
 type History struct {
 	Retention   time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`
 	MaxRequests int           `koanf:"max_requests" default:"1000000" min:"0" example:"1000000"`
+	// Adopt says that the records and Responses of schema 1, which name no server, are this one's.
+	Adopt bool `koanf:"adopt"`
 }
 
 // Responses governs the stored Responses, which hold what users wrote. 0 is no limit.

@@ -8,21 +8,19 @@ import (
 // Identity tells a server from the others that share its data_dir.
 type Identity struct {
 	// Name stays the same across edits, reloads and restarts. It is stored, so its form can never change.
-	Name    string
-	HasFile bool
+	Name string
 	// Given lists the keys of history and responses that were set, such as "history.retention".
 	Given []string
 }
 
-// identity names a server by its config file or, without one, by its model.
+// identity names a server by its config file or, without one, by its model and any address that it is given.
 func (l *loader) identity(c *Config) Identity {
-	id := Identity{Name: fmt.Sprintf("file %q", l.File), HasFile: l.File != ""}
-	if !id.HasFile {
+	id := Identity{Name: fmt.Sprintf("file %q", l.File)}
+	if l.File == "" {
 		id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine))
-	}
-	// Two servers that run side by side on the same file or model differ in a flag or a variable for this.
-	if at, given := l.origins["listen"]; given && at.line == 0 {
-		id.Name += " at " + c.Listen
+		if _, given := l.origins["listen"]; given {
+			id.Name += " at " + c.Listen
+		}
 	}
 	for _, block := range []string{"history", "responses"} {
 		l.walk(keyPath(block), root.child(block), func(path keyPath, _ *node) {

@@ -10,10 +10,9 @@ import (
 func TestIdentity(t *testing.T) {
 	file := write(t, oneModel+`listen = "localhost:1"`)
 	for want, o := range map[string]Options{
-		`file "` + file + `"`:                {File: file},
-		`file "` + file + `" at localhost:2`: {File: file, Listen: "localhost:2"},
-		`model "org/a"`:                      {Source: "org/a", Set: []string{"context=512"}},
-		`model "org/a" at localhost:3`:       {Source: "org/a", Environ: []string{"TACHO_LISTEN=localhost:3"}},
+		`file "` + file + `"`:          {File: file, Listen: "localhost:2"},
+		`model "org/a"`:                {Source: "org/a", Set: []string{"context=512"}},
+		`model "org/a" at localhost:3`: {Source: "org/a", Environ: []string{"TACHO_LISTEN=localhost:3"}},
 	} {
 		require.Equal(t, want, load(t, o).Identity.Name)
 	}

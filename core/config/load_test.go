@@ -224,8 +224,8 @@ engine "bare" { command = ["python3"] }
 		AllowKeyless: true, AllowedHosts: []string{"llm.example.com"}, Dir: dir, SecretVariables: []string{"ONE"},
 		LogFormat: "json", MaxLoaded: 2, Memory: Memory{RAM: new(Bytes(20e9))},
 		CORS:    CORS{[]string{"https://chat.example.com", "http://localhost:443", "app://obsidian.md", "*"}},
-		History: History{7 * 24 * time.Hour, 5}, Responses: Responses{MaxSize: 1e6},
-		Identity: Identity{`file "` + file + `"`, true, []string{
+		History: History{7 * 24 * time.Hour, 5, false}, Responses: Responses{MaxSize: 1e6},
+		Identity: Identity{`file "` + file + `"`, []string{
 			"history.retention", "history.max_requests", "responses.store", "responses.retention", "responses.max_size",
 		}},
 		Keys: map[string]Key{
@@ -268,8 +268,8 @@ func TestDefaults(t *testing.T) {
 	}
 	require.Equal(t, &Config{
 		Listen: "127.0.0.1:8080", DataDir: data, DefaultModel: "a", LogLevel: "info", LogFormat: "text", Report: Report{Cache: true},
-		History: History{720 * time.Hour, 1e6}, Responses: Responses{true, 720 * time.Hour, 1e9},
-		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file), Identity: Identity{Name: `file "` + file + `"`, HasFile: true},
+		History: History{720 * time.Hour, 1e6, false}, Responses: Responses{true, 720 * time.Hour, 1e9},
+		Models: map[string]Model{"a": {Source: "org/a"}}, Dir: filepath.Dir(file), Identity: Identity{Name: `file "` + file + `"`},
 	}, load(t, Options{File: file}))
 	require.Equal(t, "/xdg/tacho", load(t, Options{File: file, Environ: []string{"XDG_DATA_HOME=/xdg"}}).DataDir)
 }

@@ -3,7 +3,6 @@ package history
 import (
 	"database/sql"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -33,18 +32,19 @@ func (o *owners) view(tx *sql.Tx, caller Caller) (view, error) {
 	for _, key := range o.keys() {
 		known[o.fingerprint(key)] = true
 	}
-	for _, w := range o.list {
-		if w.server == me.Name && (caller.Admin || o.removal(w) == 0) {
+	for _, stored := range o.list {
+		if w := o.configured(*stored); w.server == me.Name && (caller.Admin || w.removal == 0) {
 			known[w.fingerprint] = true
 		}
 	}
 	for _, stored := range all {
 		w := o.configured(*stored)
-		// Of unclaimed rows only the key's name is known. It may be one that the config file has since dropped.
-		unclaimed := w.server == "" && (me.HasFile || slices.Contains(o.keys(), w.key))
+		if w.server == "" {
+			w.fingerprint = o.namesake(w.key).fingerprint
+		}
 		switch {
 		case !caller.Sees(w.key):
-		case w.key == "" || known[w.fingerprint] || unclaimed:
+		case w.key == "" || known[w.fingerprint]:
 			v.visible = append(v.visible, w)
 		default:
 			v.hidden = append(v.hidden, w)

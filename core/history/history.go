@@ -40,6 +40,7 @@ type Store struct {
 	trouble  trouble
 
 	hurry, closing, closed chan struct{}
+	suggestAdoption        sync.Once
 
 	mu sync.Mutex
 	// pending keeps a record until it is committed, so that a reader always finds it in one place or the other.
@@ -168,6 +169,11 @@ func (s *Store) step() (more bool, err error) {
 
 	var requests, responses int
 	err = s.database.write(context.Background(), func(tx *sql.Tx, o *owners) (err error) {
+		if o.awaitAdoption() {
+			s.suggestAdoption.Do(func() {
+				s.trouble.log.Warn("records and Responses from an earlier release do not expire until the server that stored them sets history.adopt = true")
+			})
+		}
 		changes := summaries{}
 		if err = insertRequests(tx, o, batch, changes); err != nil {
 			return err

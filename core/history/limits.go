@@ -23,13 +23,10 @@ func limitsOf(c *config.Config) limits {
 	return limits{c.History.Retention, c.Responses.Retention, int64(c.History.MaxRequests), int64(c.Responses.MaxSize)}
 }
 
-// changedBy gives the limits of a server's earlier rows under its new config. A key that is gone from a file was
-// removed on purpose, but one that is missing from a command line may only have been left out.
+// changedBy gives the limits of a server's earlier rows under its new config. A default changes none of them,
+// since a flag or a variable may only have been left out.
 func (l limits) changedBy(c *config.Config) limits {
 	next := limitsOf(c)
-	if c.Identity.HasFile {
-		return next
-	}
 	for _, key := range c.Identity.Given {
 		switch key {
 		case "history.retention":

@@ -15,7 +15,7 @@ import (
 type owner struct {
 	id  int64
 	key string
-	// server is a [config.Identity]'s name. It is empty for rows of schema 1 that no server has claimed.
+	// server is a [config.Identity]'s name. It is empty for rows of schema 1 that no server has adopted.
 	server      string
 	fingerprint string
 	limits      limits
@@ -25,7 +25,7 @@ type owner struct {
 	requests, size int64
 }
 
-// owners are those of the server with that config, and the unclaimed ones, within one transaction.
+// owners are those of the server with that config, and those of no server, within one transaction.
 type owners struct {
 	config *config.Config
 	list   []*owner
@@ -93,17 +93,36 @@ func (o *owners) own(key string) (own []*owner) {
 	return own
 }
 
-// configured is an owner as it is once the config is registered. Schema 1 does not say whose a row is, so it goes to the
-// first server that has a config file and its key. A server with no file may be anyone's quick trial.
-func (o *owners) configured(w owner) owner {
-	me := o.config.Identity
-	if w.server == "" && me.HasFile && slices.Contains(o.keys(), w.key) {
-		w.server, w.fingerprint = me.Name, o.fingerprint(w.key)
+// namesake is the server's owner that stands for a key of schema 1, of which only the name is known:
+// its first key of that name or, if it never had one, a key that was removed.
+func (o *owners) namesake(key string) owner {
+	if own := o.own(key); own != nil {
+		return *own[0]
 	}
-	if w.server == me.Name {
-		w.limits = w.limits.changedBy(o.config)
+	w := owner{fingerprint: o.fingerprint(key)}
+	if key != "" && !slices.Contains(o.keys(), key) {
+		w.removal = 1
 	}
 	return w
+}
+
+// configured is an owner as it is once the config is registered. Nothing tells the server that stored rows of schema 1
+// from a trial, so only the operator's word makes them a server's. One without keys never gets what a key stored.
+func (o *owners) configured(w owner) owner {
+	c := o.config
+	if w.server == "" && c.History.Adopt && (w.key == "" || len(c.Keys) > 0) {
+		namesake := o.namesake(w.key)
+		w.server, w.fingerprint, w.removal, w.limits = c.Identity.Name, namesake.fingerprint, namesake.removal, limitsOf(c)
+	}
+	if w.server == c.Identity.Name {
+		w.limits, w.removal = w.limits.changedBy(c), o.removal(&w)
+	}
+	return w
+}
+
+// awaitAdoption reports whether there are rows that belong to no server.
+func (o *owners) awaitAdoption() bool {
+	return slices.ContainsFunc(o.list, func(w *owner) bool { return w.server == "" && w.requests+w.size > 0 })
 }
 
 // removal tells a key whose secret was replaced from a new key with an old name: between those, the name was gone.
@@ -111,7 +130,7 @@ func (o *owners) configured(w owner) owner {
 func (o *owners) removal(w *owner) int64 {
 	_, present := o.config.Keys[w.key]
 	switch {
-	case w.server != o.config.Identity.Name || w.key == "" || present == (w.removal == 0):
+	case w.key == "" || present == (w.removal == 0):
 		return w.removal
 	case !present:
 		own := o.own(w.key)
@@ -128,8 +147,7 @@ func (o *owners) removal(w *owner) int64 {
 func (o *owners) register(tx *sql.Tx) error {
 	next := make([]*owner, len(o.list))
 	for i, w := range o.list {
-		next[i] = new(o.configured(*w))
-		if next[i].removal = o.removal(w); *next[i] != *w {
+		if next[i] = new(o.configured(*w)); *next[i] != *w {
 			if err := next[i].save(tx); err != nil {
 				return err
 			}

@@ -1,5 +1,5 @@
 -- An owner is a key on a server, with the limits that were set for its rows. A row names its owner by id and key.
--- Schema 1 had no owners. Its rows have the id 0, and no server or limits until a server claims them.
+-- Schema 1 had no owners. Its rows have the id 0, and no server or limits until a server adopts them.
 CREATE TABLE owners (
     id                 INTEGER NOT NULL,
     key                TEXT NOT NULL,
