@@ -47,7 +47,7 @@ func TestFiguresHoldTheirInvariants(t *testing.T) {
 	}
 	t.Run("upstream", func(t *testing.T) {
 		t.Parallel()
-		model, peer := uniqueName(), serveTinyLlama(t, "-np", "2", "-c", "512", "--metrics")
+		model, peer := uniqueName(), serveTinyLlama(t, "-np", "2", "-c", "4096", "--metrics")
 		s := serveConfig(t, upstreamBlock(model, peer))
 		s.ok(t, "/admin/models/load", object{"model": model})
 		checkFigures(t, figuresTarget{server: s, model: model, computer: peer.cmd.Process.Pid, tokenizer: peer, peer: peer})
@@ -69,6 +69,8 @@ type trial struct {
 	prompts             []string
 	n, tokens           int
 	uncached, hangingUp bool
+	// early hangs up at the first word of the prefill.
+	early bool
 
 	id     string
 	answer answer
@@ -76,6 +78,8 @@ type trial struct {
 	// chunks counts those with text. output is when the first came, and ended when the reply did or the client left.
 	chunks              int
 	sent, output, ended time.Time
+	// prefilling is when it first heard of the prefill.
+	prefilling time.Time
 }
 
 func newTrial(random *rand.Rand, steering object, mayHangUp bool) *trial {
@@ -95,8 +99,17 @@ func newTrial(random *rand.Rand, steering object, mayHangUp bool) *trial {
 	}
 	if c.hangingUp = mayHangUp && random.IntN(3) == 0; c.hangingUp {
 		c.tokens = 90
+		c.early = c.body["n"] != nil && random.IntN(2) == 0
+		c.body["return_progress"] = c.early
 	}
 	c.body = c.body.with(object{"stream": c.hangingUp || random.IntN(2) == 0, "max_tokens": c.tokens, "n_predict": nil, "max_output_tokens": nil})
+	return c
+}
+
+// leavingInTheFirstBatch has a prompt that even a tiny model needs some time for.
+func leavingInTheFirstBatch(steering object) *trial {
+	c := &trial{route: completionsRoute, prompts: []string{"Long.\n" + filler(100)}, n: 1, tokens: 90, hangingUp: true, early: true}
+	c.body = steering.with(object{"prompt": c.prompts[0], "stream": true, "return_progress": true, "max_tokens": c.tokens})
 	return c
 }
 
@@ -118,6 +131,10 @@ func (c *trial) run(ctx context.Context, s *server) {
 			c.answer.events = append(c.answer.events, event.Array()...)
 		} else if event.IsObject() {
 			c.answer.events = append(c.answer.events, event)
+		}
+		if c.early && event.Get("prompt_progress").Exists() {
+			c.prefilling = time.Now()
+			return
 		}
 		if c.body["stream"] == true && strings.Contains(event.Get("[choices,delta,content]").Raw, "jam") {
 			if c.chunks++; c.chunks == 1 {
@@ -142,6 +159,9 @@ func checkFigures(t *testing.T, on figuresTarget) {
 		for i := range trials {
 			trials[i] = newTrial(random, steering, mayHangUp)
 		}
+		if on.peer != nil && round == *figuresRounds-1 {
+			trials = append(trials, leavingInTheFirstBatch(steering))
+		}
 		stalled := on.runTogether(t, trials, round%2 == 1)
 		for _, c := range trials {
 			require.NoError(t, c.err)
@@ -150,7 +170,7 @@ func checkFigures(t *testing.T, on figuresTarget) {
 			about := fmt.Sprintf("round %d, %s, n %d, %d prompts, cache_prompt %v, stream %v, stalled %v: %s",
 				round, c.route, c.n, len(c.prompts), !c.uncached, c.body["stream"], stalled, row.Raw)
 			c.checkCounts(t, on, row, about)
-			c.checkClock(t, row, stalled, about)
+			c.checkClock(t, on, row, stalled, about)
 			c.checkReply(t, row, about)
 			for _, key := range []string{"prompt_n", "cache_n", "predicted_n", "prompt_ms", "predicted_ms", "recomputed_n"} {
 				totals[key] += row.Get("timings." + key).Num
@@ -158,7 +178,9 @@ func checkFigures(t *testing.T, on figuresTarget) {
 			for _, key := range []string{"ttft_ms", "duration_ms"} {
 				totals[key] += row.Get(key).Num
 			}
-			totals[row.Get("outcome").Str]++
+			if totals[row.Get("outcome").Str]++; !row.Get("ttft_ms").Exists() {
+				totals["left before any output"]++
+			}
 			totals["further choices"] += float64((c.n - 1) * len(c.prompts))
 		}
 		if on.peer != nil && !mayHangUp {
@@ -244,7 +266,7 @@ func (c *trial) checkCounts(t *testing.T, on figuresTarget, row gjson.Result, ab
 	}
 }
 
-func (c *trial) checkClock(t *testing.T, row gjson.Result, stalled time.Duration, about string) {
+func (c *trial) checkClock(t *testing.T, on figuresTarget, row gjson.Result, stalled time.Duration, about string) {
 	// Each figure is cut to a whole microsecond.
 	const rounding = 0.01
 	atMost := func(less, more float64, what string) {
@@ -252,11 +274,16 @@ func (c *trial) checkClock(t *testing.T, row gjson.Result, stalled time.Duration
 		require.LessOrEqual(t, less, more+rounding, "%s, in %s", what, about)
 	}
 	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
-	require.True(t, row.Get("timings.queue_ms").Exists() && row.Get("ttft_ms").Exists(), about)
+	require.True(t, row.Get("timings.queue_ms").Exists() && (c.early || row.Get("ttft_ms").Exists()), about)
 	queue, prefill, decode := row.Get("timings.queue_ms").Num, row.Get("timings.prompt_ms").Num, row.Get("timings.predicted_ms").Num
 	first, total := row.Get("ttft_ms").Num, row.Get("duration_ms").Num
 	atMost(ms(stalled), queue, "the queue holds the stall")
-	atMost(queue, first, "the first token follows the queue")
+	if row.Get("ttft_ms").Exists() {
+		atMost(queue, first, "the first token follows the queue")
+	} else if on.peer != nil {
+		// Tacho's own engines admit a request a step before they compute it.
+		atMost(queue, ms(c.prefilling.Sub(c.sent)), "the queue ends before the client hears of the prefill")
+	}
 	atMost(queue+prefill, total, "the prefill lies within the wait")
 	atMost(first+decode, total, "decoding lies after the first token")
 	if c.n*len(c.prompts) == 1 {

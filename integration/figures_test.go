@@ -34,13 +34,7 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 	t.Parallel()
 	peer := serveTinyLlama(t, "-np", "1", "-c", "2048", "-b", "64")
 	model := uniqueName()
-	s := serveConfig(t, upstreamBlock(model, peer)+`
-		key "ann" { secret = "key-ann" }
-		key "bob" { secret = "key-bob" }
-		key "root" {
-			secret = "key-root"
-			admin  = true
-		}`)
+	s := serveConfig(t, upstreamBlock(model, peer)+annAndBob)
 	steering := repetitive(t, peer).with(object{"max_tokens": 4, "explain": true, "return_progress": true, "timings_per_token": true})
 	ask := func(key, route string, body object) answer {
 		return s.ok(t, route, steering.with(body), "X-Api-Key", "key-"+key)
@@ -70,8 +64,7 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 			requireUntold(ask("bob", d.route, d.body(secret).with(object{"stream": stream})), true)
 		}
 	}
-	requireUntold(chat("bob", "Nobody has asked this."), false)
-	require.Zero(t, s.fetch(t, "/v1/stats?model="+model, "X-Api-Key", "key-bob").Get("total.cached_tokens").Int())
+	requireUntold(ask("bob", completionsRoute, object{"prompt": "Nobody has asked this."}), false)
 	require.NotRegexp(t, `prompt_tokens_(cached_)?total\{`, s.get(t, "/metrics", "X-Api-Key", "key-bob").text)
 	require.Contains(t, s.get(t, "/metrics", "X-Api-Key", "key-root").text, "llamacpp:prompt_tokens_cached_total{")
 
@@ -80,7 +73,7 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 	first := chat("bob", opening)
 	length := first.count(t, promptTokens)
 	require.Equal(t, length-1, chat("bob", opening).count(t, cachedTokens))
-	require.GreaterOrEqual(t, chat("bob", opening, first.said(0), "And then?").count(t, cachedTokens), length)
+	require.Greater(t, chat("bob", opening, first.said(0), "And then?").count(t, cachedTokens), length)
 	require.Greater(t, chat("bob", opening+"\nWhich shelf holds the most?").count(t, cachedTokens), length-10)
 
 	// Hits that begin as its own, and go on in another's.
@@ -88,11 +81,6 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 	requireUntold(chat("bob", opening+private), true)
 	chat("ann", opening, first.said(0), private)
 	requireUntold(chat("bob", opening, first.said(0), private), true)
-
-	for _, keys := range []string{"", `key "ann" { secret = "key-ann" }`} {
-		s = serveUpstream(t, object{"urls": []string{peer.url}}, keys)
-		require.Greater(t, chat("ann", opening).count(t, cachedTokens), 100, "with no second key there is nothing to keep apart")
-	}
 }
 
 func TestChoicesCountThePromptAsOftenAsItIsComputed(t *testing.T) {
@@ -142,6 +130,7 @@ func TestLlamaServerKeepsTextWholeAndAsText(t *testing.T) {
 
 	ending := steering.with(object{"messages": append(user("Hi"), object{"role": "assistant", "content": "Well,"}), "max_tokens": 1})
 	require.Equal(t, "messages", s.post(t, chatRoute, ending).last("error.param").Str)
+	require.Equal(t, "input", s.post(t, "/v1/responses", object{"input": ending["messages"]}).last("error.param").Str)
 	require.Equal(t, " jam", s.ok(t, chatRoute, ending.with(object{"continue_final_message": true})).said(0))
 }
 

@@ -156,7 +156,7 @@ type Info struct {
 	// Adapters names the LoRA adapters that a request may choose, in order of [Adapter.ID].
 	Adapters []string
 	// SharedCache says that the engine cannot keep each [Request.CacheScope] apart, as with most servers behind a proxy.
-	// Tacho then tells a caller only of the hits that its own prompts explain.
+	// Tacho then tells a caller only of the hits that have [Usage.CachedInScope].
 	SharedCache bool
 }
 

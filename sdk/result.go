@@ -92,6 +92,9 @@ type Usage struct {
 	// Prompt is the whole prompt, and Cached the part of it that was reused.
 	Prompt int
 	Cached Opt[int]
+	// CachedInScope says that Cached is no more than the request's own scope has sent, or been sent, before.
+	// Only an engine with [Info.SharedCache] needs it.
+	CachedInScope bool
 	// Tier is where the cached tokens were.
 	Tier Tier
 	// Completion counts every token sampled, EOS and those of a stop string included.

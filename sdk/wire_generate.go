@@ -89,7 +89,7 @@ func usageToWire(u Usage) *pb.Usage {
 	return &pb.Usage{
 		Prompt: int64(u.Prompt), Cached: wire.Optional[int64](u.Cached.Get()), Completion: int64(u.Completion),
 		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted), Reasoning: wire.Optional[int64](u.Reasoning.Get()),
-		Tier: pb.Usage_Tier(u.Tier), Recomputed: int64(u.Recomputed),
+		Tier: pb.Usage_Tier(u.Tier), Recomputed: int64(u.Recomputed), CachedInScope: u.CachedInScope,
 	}
 }
 

@@ -85,7 +85,7 @@ func (s *Store) Requests(ctx context.Context, caller Caller, f Filter, after str
 }
 
 const requestColumns = "id, created, api, key, model, outcome, prompt, unread, cached, completion, reasoning, " +
-	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation, owner, recomputed, first_token"
+	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation, owner, recomputed, first_token, withheld"
 
 func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) error {
 	if len(batch) == 0 {
@@ -113,7 +113,7 @@ func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) e
 		result, err := insert.Exec(r.ID, r.Arrived.UnixMicro(), r.API, r.Key, r.Model, r.Outcome,
 			r.Prompt, r.Unread, nullable(r.Cached), r.Completion, nullable(r.Reasoning), r.Drafted, r.Accepted, r.DecodeTokens,
 			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation, r.owner,
-			r.Recomputed, nullable(r.FirstToken))
+			r.Recomputed, nullable(r.FirstToken), r.Withheld)
 		if err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func scanRequest(rows *sql.Rows) (r Request, err error) {
 		into(&r.Prompt), into(&r.Unread), intoOpt(&r.Cached), into(&r.Completion), intoOpt(&r.Reasoning),
 		into(&r.Drafted), into(&r.Accepted), into(&r.DecodeTokens),
 		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation, &r.owner,
-		into(&r.Recomputed), intoOpt(&r.FirstToken))
+		into(&r.Recomputed), intoOpt(&r.FirstToken), &r.Withheld)
 	if r.Arrived = time.UnixMicro(created); err == nil && explanation != nil {
 		err = json.Unmarshal(explanation, &r.Explain)
 	}

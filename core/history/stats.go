@@ -41,6 +41,8 @@ type Group struct {
 	DurationMS          *Percentiles     `json:"duration_ms,omitempty"`
 	PredictedPerSecond  *Percentiles     `json:"predicted_per_second,omitempty"`
 
+	// Withheld says that the sums hold a cached count that is only for admins.
+	Withheld bool `json:"-"`
 	cutShort int64
 }
 
@@ -203,6 +205,6 @@ func (s sums[K]) group(group K) *Group {
 		PromptTokens: *t.at(promptTokens), CachedTokens: cached, CacheKnownTokens: known, CompletionTokens: *t.at(completionTokens),
 		DraftTokens: *t.at(draftTokens), DraftAcceptedTokens: *t.at(acceptedTokens),
 		TTFTMS: t.percentiles(firstTokenMS), DurationMS: t.percentiles(durationMS), PredictedPerSecond: t.percentiles(tokensPerSecond),
-		cutShort: *t.at(cutShort),
+		Withheld: *t.at(withheldCount) > 0, cutShort: *t.at(cutShort),
 	}
 }

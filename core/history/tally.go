@@ -28,6 +28,8 @@ const (
 	cacheUnknown
 	// cutShort counts the prompt tokens of prefills that did not finish.
 	cutShort
+	// withheldCount counts the requests whose cached count is only for admins.
+	withheldCount
 )
 
 const (
@@ -74,6 +76,9 @@ func (t tally) add(r Request, sign int64) {
 	*t.at(cachedTokens) += sign * int64(r.Cached.Or(0))
 	if !r.Cached.IsSet() {
 		*t.at(cacheUnknown) += sign * int64(r.Prompt-r.Unread)
+	}
+	if r.Withheld {
+		*t.at(withheldCount) += sign
 	}
 	if r.Unread > 0 {
 		*t.at(cutShort) += sign * int64(r.Prompt-r.Unread)

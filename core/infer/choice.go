@@ -21,6 +21,8 @@ type choice struct {
 	// admitted is closed when started becomes true.
 	admitted          chan struct{}
 	started, complete bool
+	// startedAt runs from the request's arrival.
+	startedAt time.Duration
 	// echo is nil unless the request asked for it, and prompt until it has been sent.
 	echo   *echo
 	prompt *Prompt
@@ -30,11 +32,10 @@ type choice struct {
 	finish     Finish
 	// explained is for the log. It is nil unless the choice leads, and the engine read its whole prompt.
 	explained *report.Explain
-	// past has the caller's earlier prompts, and ownTokens is the longest hit that they explain.
-	past      explain.Past
-	ownTokens sdk.Opt[int]
-	// explainedHit tells the further choices that the leader's hit was no longer.
-	explainedHit atomic.Bool
+	// past has the caller's earlier prompts.
+	past explain.Past
+	// ownHit tells the further choices that the leader's hit is on the caller's own prompts.
+	ownHit atomic.Bool
 }
 
 func newChoice(run *Run, index int, in input, leader *choice) *choice {
@@ -73,6 +74,10 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	c.past = c.run.history.Recall(&c.request)
 	result, err := c.call(ctx, instance.Backend)
 	c.sequence.End = time.Since(c.run.call.Arrived)
+	// A prefill that was cut short may have gone on long after the engine last timed it, so its end cannot date it.
+	if c.sequence.BegunBy == 0 && c.sequence.Output == 0 && (err != nil || result.Finish.Reason == sdk.FinishCancelled) {
+		c.sequence.BegunBy = c.startedAt
+	}
 	// A call that fails in its prefill has only the time that its progress told.
 	if c.sequence.Usage = result.Usage; err == nil || result.Timings.Prefill.IsSet() || result.Usage.Completion > 0 {
 		c.sequence.Timings = result.Timings
@@ -178,7 +183,7 @@ func (c *choice) fitsLogprobs(tokens int) bool {
 func (c *choice) start() {
 	c.run.flight.Advance(c.index, c.sequence)
 	if !c.started {
-		c.started = true
+		c.started, c.startedAt = true, time.Since(c.run.call.Arrived)
 		c.run.admitOnce(c.figures())
 		close(c.admitted)
 	}

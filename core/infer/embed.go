@@ -92,9 +92,12 @@ func (s *Service) once(
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
 	flight.Advance(0, sequence)
 	sequence.Usage, sequence.Timings, err = ask(model, instance)
-	sequence.End, sequence.Timings.Decode = time.Since(call.Arrived), sdk.Some(time.Duration(0))
+	// Work that was cut short went on after the last input that it timed, so its end cannot date it.
+	if sequence.Timings.Decode = sdk.Some(time.Duration(0)); err == nil {
+		sequence.End = time.Since(call.Arrived)
+	}
 	// Earlier inputs are not remembered, so none can explain a hit.
-	sequence.Withheld = sequence.Usage.Cached.IsSet() && s.sharesCache(instance, "")
+	sequence.Withheld = s.sharesCache(instance, call.Caller.Key != "") && sequence.Usage.Cached.IsSet()
 	figures = report.Combine([]report.Sequence{sequence})
 	return Receipt{model.Name, s.reporter.ForClient(figures)}, err
 }

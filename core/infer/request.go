@@ -43,8 +43,10 @@ func (c Caller) mayUse(model string) bool {
 // Request asks for N replies to a chat, or to each of several prompts.
 type Request struct {
 	// Model is a name, an alias, or empty for the default.
-	Model   string
-	Chat    *sdk.Chat
+	Model string
+	Chat  *sdk.Chat
+	// ChatKey is the request's key that holds the chat, unless that is messages.
+	ChatKey string
 	Prompts []RawPrompt
 	// N below 1 counts as 1.
 	N int
@@ -123,6 +125,14 @@ func (r *Request) blame(err error) error {
 			key = "tools"
 		}
 		return refusal(e.Kind, key, "%s: %v", key, err)
+	}
+	return err
+}
+
+// blameChat names the chat as its client does, in a refusal of it.
+func (r *Request) blameChat(err error) error {
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == "messages" && r.ChatKey != "" {
+		return refusal(e.Kind, r.ChatKey, "%v", err)
 	}
 	return err
 }

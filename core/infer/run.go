@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -86,10 +87,13 @@ func (run *Run) loaded(wait time.Duration) {
 
 func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
 	r := run.request
-	run.sharesCache = run.service.sharesCache(instance, r.CacheSalt)
 	request, err := engineRequest(run.call, r, model, instance)
 	if err != nil {
 		return err
+	}
+	if run.sharesCache = run.service.sharesCache(instance, request.CacheScope != ""); run.sharesCache {
+		// The engine follows the prompts of those that have a scope.
+		request.CacheScope = cmp.Or(request.CacheScope, "unsalted")
 	}
 	inputs, err := inputs(r, request, model, instance)
 	if err != nil {
@@ -141,6 +145,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
+	err = run.request.blameChat(err)
 	run.cancel(nil)
 	var (
 		reply     Reply

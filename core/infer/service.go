@@ -19,6 +19,8 @@ type Service struct {
 	reporter *report.Reporter
 	// ledgers holds a *ledger under each model's name, so that it outlasts a reload.
 	ledgers *sync.Map
+	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
+	scoped *atomic.Bool
 }
 
 type ledger struct {
@@ -29,7 +31,7 @@ type ledger struct {
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
-	return &Service{pool: models, catalog: models.Catalog(), reporter: reporter, ledgers: new(sync.Map)}
+	return &Service{pool: models, catalog: models.Catalog(), reporter: reporter, ledgers: new(sync.Map), scoped: new(atomic.Bool)}
 }
 
 // With returns the service for the models of another config.

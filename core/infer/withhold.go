@@ -1,32 +1,26 @@
 package infer
 
-import (
-	"github.com/tacho/tacho/core/internal/explain"
-	"github.com/tacho/tacho/core/pool"
-	"github.com/tacho/tacho/sdk"
-)
+import "github.com/tacho/tacho/core/pool"
 
-// sharesCache reports that the engine may hold prompts which a caller with that cache_salt must not learn of.
-func (s *Service) sharesCache(instance *pool.Instance, salt string) bool {
-	return instance.Info.SharedCache && (salt != "" || s.reporter.SeveralKeys.Load())
+// sharesCache reports that the engine may hold prompts which a caller, with a cache scope or with none, must not learn of.
+// Even the only key is such a caller, as an upstream keeps the prompts of keys that are gone.
+func (s *Service) sharesCache(instance *pool.Instance, scoped bool) bool {
+	if scoped && instance.Info.SharedCache {
+		s.scoped.Store(true)
+	}
+	return instance.Info.SharedCache && s.scoped.Load()
 }
 
-// withhold marks a cache hit that the caller's own prompts do not explain. Where they explain none, it marks a miss too,
-// so that a missing figure is no sign of a hit.
+// withhold marks a cached count unless the engine has shown it to be the caller's own.
 func (c *choice) withhold() {
 	if !c.run.sharesCache || !c.sequence.Usage.Known() {
 		return
 	}
-	if c.leader != nil {
+	if c.leader == nil {
+		c.ownHit.Store(c.sequence.Usage.CachedInScope)
+		c.sequence.Withheld = !c.sequence.Usage.CachedInScope
+	} else {
 		// It hits the leader's prompt, which is the caller's own if the leader's hit was.
-		c.sequence.Withheld = !c.leader.explainedHit.Load()
-		return
+		c.sequence.Withheld = !c.leader.ownHit.Load()
 	}
-	own, compared := c.ownTokens.Get()
-	if !compared {
-		own = explain.OwnTokens(c.prompted())
-		c.ownTokens = sdk.Some(own)
-	}
-	c.sequence.Withheld = c.sequence.Withheld || own == 0 || c.sequence.Usage.Cached.Or(0) > own
-	c.explainedHit.Store(c.sequence.Usage.Cached.IsSet() && !c.sequence.Withheld)
 }

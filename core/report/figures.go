@@ -13,7 +13,7 @@ import (
 // Sequence is one engine call of a request.
 type Sequence struct {
 	// These run from the request's arrival, and are 0 until known. Start is the call, Output the first of its reply and
-	// End its return. BegunBy is the latest that the prefill can have begun, going by its progress.
+	// End its return. BegunBy is the latest that the prefill can have begun, going by its progress or its admission.
 	Start, BegunBy, Output, End time.Duration
 	Usage                       sdk.Usage
 	Timings                     sdk.Timings
@@ -21,7 +21,7 @@ type Sequence struct {
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
 	Repeat bool
-	// Withheld says that the cache hit may be on another caller's prompt, so that only the log and the metrics get it.
+	// Withheld says that the cache hit may be on another caller's prompt, so that only the log and admins get it.
 	Withheld bool
 	// Shown is the explanation for the client, if it asked.
 	Shown *Explain

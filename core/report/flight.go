@@ -105,7 +105,6 @@ func (f *Flight) live() Live {
 	defer f.mu.Unlock()
 	live := Live{f.record, f.phase}
 	live.Figures = CombinePartial(f.sequences)
-	live.Record = live.kept()
 	if live.Duration = time.Since(live.Arrived); f.phase == Loading {
 		live.Load = live.Duration
 	}

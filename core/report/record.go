@@ -58,8 +58,6 @@ type Reporter struct {
 	Keep func(Record)
 	// HideCache keeps cache hits from clients. The log and admins still get them.
 	HideCache atomic.Bool
-	// SeveralKeys says that more than one key may have left prompts in an engine's cache.
-	SeveralKeys atomic.Bool
 
 	mu      sync.Mutex
 	flights map[*Flight]bool
@@ -84,7 +82,7 @@ func (r *Reporter) Finish(record Record) time.Duration {
 	record.Duration = time.Since(record.Arrived)
 	r.Metrics.observe(record)
 	if r.Keep != nil {
-		r.Keep(record.kept())
+		r.Keep(record)
 	}
 	fields := []any{"id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome()}
 	if record.Key != "" {

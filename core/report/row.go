@@ -51,13 +51,3 @@ func (r Record) WithoutCache() Record {
 	}
 	return r
 }
-
-// kept is the record as its own key may read it. The explanation of a withheld hit was made without it.
-func (r Record) kept() Record {
-	if !r.Withheld {
-		return r
-	}
-	without := r.WithoutCache()
-	without.Explain = r.Explain
-	return without
-}

@@ -84,7 +84,7 @@ func usageFromWire(u *pb.Usage) sdk.Usage {
 	return sdk.Usage{
 		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
 		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()), Reasoning: optFromWire[int](u.Reasoning),
-		Tier: sdk.Tier(u.GetTier()), Recomputed: int(u.GetRecomputed()),
+		Tier: sdk.Tier(u.GetTier()), Recomputed: int(u.GetRecomputed()), CachedInScope: u.GetCachedInScope(),
 	}
 }
 

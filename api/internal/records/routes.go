@@ -86,8 +86,8 @@ func (r routes) stats(c *gin.Context) (any, error) {
 	} else if err != nil {
 		return nil, wire.HistoryUnavailable(err)
 	}
-	if r.hidesCache(c) {
-		for _, group := range slices.Concat([]*history.Group{stats.Total}, stats.Models, stats.Keys, stats.Series) {
+	for _, group := range slices.Concat([]*history.Group{stats.Total}, stats.Models, stats.Keys, stats.Series) {
+		if r.hidesCache(c, group.Withheld) {
 			group.HideCache()
 		}
 	}
@@ -95,12 +95,12 @@ func (r routes) stats(c *gin.Context) (any, error) {
 }
 
 // hidesCache reports that the history must not tell the caller what its replies did not.
-func (r routes) hidesCache(c *gin.Context) bool {
-	return !wire.HistoryCaller(c).Admin && r.reporter.HideCache.Load()
+func (r routes) hidesCache(c *gin.Context, withheld bool) bool {
+	return !wire.HistoryCaller(c).Admin && (withheld || r.reporter.HideCache.Load())
 }
 
 func (r routes) visible(c *gin.Context, record report.Record) report.Record {
-	if r.hidesCache(c) {
+	if r.hidesCache(c, record.Withheld) {
 		return record.WithoutCache()
 	}
 	return record

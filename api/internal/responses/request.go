@@ -44,7 +44,7 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	}
 	h.readInput(input, nil)
 	h.endReply()
-	r.Chat, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), h.places
+	r.Chat, r.ChatKey, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), "input", h.places
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
 		if item.Text() == "message.output_text.logprobs" {

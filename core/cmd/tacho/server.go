@@ -64,8 +64,6 @@ func (s *server) close() {
 // route switches keys and the names of models together.
 func (s *server) route(c *config.Config, models *pool.Catalog) {
 	s.reporter.HideCache.Store(!c.Report.Cache)
-	// The prompts of a key that is gone stay in an upstream's cache.
-	s.reporter.SeveralKeys.CompareAndSwap(false, len(c.Keys) > 1)
 	routes := api.Server{Config: c, Service: s.service.With(models), Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
 	s.inForce.Store(&configured{c, routes.Handler()})
 }

@@ -23,6 +23,7 @@ SELECT 0, key, sum(requests), sum(size) FROM (
 ALTER TABLE requests ADD COLUMN owner INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN recomputed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN first_token INTEGER; -- in rows of schema 1, the queue and the prefill give it
+ALTER TABLE requests ADD COLUMN withheld INTEGER NOT NULL DEFAULT 0; -- 1 if only an admin may learn of the cache hit
 CREATE INDEX requests_by_owner ON requests (owner, key, created);
 CREATE TRIGGER request_added AFTER INSERT ON requests BEGIN
     UPDATE owners SET requests = requests + 1 WHERE id = new.owner AND key = new.key;

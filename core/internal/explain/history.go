@@ -33,9 +33,6 @@ type earlier struct {
 	scope    uint64
 	tokens   int
 	finished time.Time
-	// reply is what came of it, and wholes has the hashes of its text and of the prompts that it superseded.
-	reply  reply
-	wholes []uint64
 }
 
 // Past is a scope's prompts at one moment, the latest first.
@@ -50,8 +47,6 @@ type Prompt struct {
 	// Bypass is the key by which the request kept the engine from using its cache, if any.
 	Bypass string
 	Usage  sdk.Usage
-	// Reply lets [OwnTokens] know the reply when it comes back. It may be empty.
-	Reply sdk.Message
 	// Past is from before the engine got the request, and Loaded is when its model was.
 	Past   Past
 	Loaded time.Time
@@ -87,7 +82,7 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
 	if continued.earlier != nil && continued.prefix >= closest.prefix {
 		closest = continued
 	}
-	h.remember(&earlier{s.outline, scope, p.Usage.Prompt, time.Now(), replyOf(p), wholes(s, superseded)}, superseded)
+	h.remember(&earlier{s.outline, scope, p.Usage.Prompt, time.Now()}, superseded)
 
 	blind.Cause = report.FirstSeen
 	if closest.earlier != nil {
@@ -156,4 +151,4 @@ func (h *History) remember(e *earlier, superseded []*earlier) {
 }
 
 // weight is the memory that it takes, in chunks.
-func (e *earlier) weight() int { return len(e.chunks) + 6*len(e.parts) + len(e.wholes) }
+func (e *earlier) weight() int { return len(e.chunks) + 6*len(e.parts) }

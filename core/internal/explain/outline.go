@@ -60,9 +60,6 @@ func (o *outline) add(name string, setting bool, content []byte) {
 	o.parts = append(o.parts, part{name, maphash.Bytes(seed, content), setting})
 }
 
-// chatSettings counts the parts that come before a chat's messages: the adapters, the tools, the variables and the effort.
-const chatSettings = 4
-
 // addChat returns the chat as text, which stands in for the prompt of an engine that renders it itself.
 func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
 	for _, tool := range chat.Tools {

@@ -3099,15 +3099,17 @@ func (x *Result) GetTimings() *Timings {
 }
 
 type Usage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Prompt        int64                  `protobuf:"varint,1,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	Cached        *int64                 `protobuf:"varint,2,opt,name=cached,proto3,oneof" json:"cached,omitempty"`
-	Completion    int64                  `protobuf:"varint,3,opt,name=completion,proto3" json:"completion,omitempty"`
-	Drafted       int64                  `protobuf:"varint,4,opt,name=drafted,proto3" json:"drafted,omitempty"`
-	Accepted      int64                  `protobuf:"varint,5,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	Reasoning     *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
-	Tier          Usage_Tier             `protobuf:"varint,7,opt,name=tier,proto3,enum=tacho.v1.Usage_Tier" json:"tier,omitempty"`
-	Recomputed    int64                  `protobuf:"varint,8,opt,name=recomputed,proto3" json:"recomputed,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Prompt     int64                  `protobuf:"varint,1,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	Cached     *int64                 `protobuf:"varint,2,opt,name=cached,proto3,oneof" json:"cached,omitempty"`
+	Completion int64                  `protobuf:"varint,3,opt,name=completion,proto3" json:"completion,omitempty"`
+	Drafted    int64                  `protobuf:"varint,4,opt,name=drafted,proto3" json:"drafted,omitempty"`
+	Accepted   int64                  `protobuf:"varint,5,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Reasoning  *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
+	Tier       Usage_Tier             `protobuf:"varint,7,opt,name=tier,proto3,enum=tacho.v1.Usage_Tier" json:"tier,omitempty"`
+	Recomputed int64                  `protobuf:"varint,8,opt,name=recomputed,proto3" json:"recomputed,omitempty"`
+	// With shared_cache: cached is no more than the request's own scope has sent, or been sent, before.
+	CachedInScope bool `protobuf:"varint,9,opt,name=cached_in_scope,json=cachedInScope,proto3" json:"cached_in_scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3196,6 +3198,13 @@ func (x *Usage) GetRecomputed() int64 {
 		return x.Recomputed
 	}
 	return 0
+}
+
+func (x *Usage) GetCachedInScope() bool {
+	if x != nil {
+		return x.CachedInScope
+	}
+	return false
 }
 
 // An absent duration is unknown.
@@ -4484,7 +4493,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"REASON_EOS\x10\x01\x12\x0f\n" +
 	"\vREASON_STOP\x10\x02\x12\x11\n" +
 	"\rREASON_LENGTH\x10\x03\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x04\"\xe2\x02\n" +
+	"\x10REASON_CANCELLED\x10\x04\"\x8a\x03\n" +
 	"\x05Usage\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
 	"\x06cached\x18\x02 \x01(\x03H\x00R\x06cached\x88\x01\x01\x12\x1e\n" +
@@ -4497,7 +4506,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x04tier\x18\a \x01(\x0e2\x14.tacho.v1.Usage.TierR\x04tier\x12\x1e\n" +
 	"\n" +
 	"recomputed\x18\b \x01(\x03R\n" +
-	"recomputed\"H\n" +
+	"recomputed\x12&\n" +
+	"\x0fcached_in_scope\x18\t \x01(\bR\rcachedInScope\"H\n" +
 	"\x04Tier\x12\x14\n" +
 	"\x10TIER_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tTIER_LIVE\x10\x01\x12\f\n" +

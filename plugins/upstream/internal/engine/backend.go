@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -34,7 +35,10 @@ func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Ev
 		prefixes = route.Prefixes(r)
 	}
 	// Until the first token another replica may take over, so what this one says of its prefill is held back.
-	var held []sdk.Event
+	var (
+		held     []sdk.Event
+		admitted time.Time
+	)
 	release := func() error {
 		events := held
 		held = nil
@@ -48,6 +52,9 @@ func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Ev
 	err = b.try(ctx, r.ID, prefixes, func(to *replica) (final bool, err error) {
 		held = nil
 		result, err = to.Generate(ctx, r, func(e sdk.Event) error {
+			if _, ok := e.(sdk.Started); ok {
+				admitted = time.Now()
+			}
 			_, output := e.(sdk.Delta)
 			if held = append(held, e); !output && len(b.replicas) > 1 {
 				return nil
@@ -57,6 +64,11 @@ func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Ev
 		})
 		return final, err
 	})
+	if err != nil && len(held) > 0 {
+		// Tacho dates a prefill back from its progress, which must therefore be as of now.
+		progress, _ := held[len(held)-1].(sdk.Progress)
+		held = append(held[:1], sdk.Progress{Processed: max(progress.Processed, result.Usage.Cached.Or(0)), Elapsed: time.Since(admitted)})
+	}
 	if failed := release(); err == nil {
 		err = failed
 	}

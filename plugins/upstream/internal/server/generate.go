@@ -13,16 +13,29 @@ import (
 // refuse a request only after their status and a first, empty chunk. Until then, the request may be mended.
 // Beside an error, the result has what the upstream had counted.
 func (s *Server) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
-	id, write := s.found.Load(), s.openAIRequest
-	if id.kind == ollama {
-		write = s.ollamaRequest
+	id := s.found.Load()
+	if r.CacheScope != "" && !id.salt {
+		return s.generateInScope(ctx, id, r, emit)
 	}
-	asked, stops, err := s.adapt(ctx, id, r)
+	return s.generate(ctx, id, r, new(attempt), emit)
+}
+
+func (s *Server) write(id *identity, r *sdk.Request) (url string, body object, err error) {
+	if id.kind == ollama {
+		return s.ollamaRequest(id, r)
+	}
+	return s.openAIRequest(id, r)
+}
+
+// generate keeps in asked the request as the upstream gets it.
+func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, asked *attempt, emit func(sdk.Event) error) (sdk.Result, error) {
+	adapted, stops, err := s.adapt(ctx, id, r)
 	if err != nil {
 		return sdk.Result{}, err
 	}
+	*asked = adapted
 	for {
-		url, body, err := write(id, &asked.Request)
+		url, body, err := s.write(id, &asked.Request)
 		if err != nil {
 			return sdk.Result{}, err
 		}

@@ -38,6 +38,7 @@ type Server struct {
 	found   atomic.Pointer[identity]
 	// reportedHit shows that the server's process reports its cache.
 	reportedHit atomic.Bool
+	turns       turns
 }
 
 // New makes no connection.
