@@ -25,11 +25,11 @@ func TestChatFromAPipe(t *testing.T) {
 	require.Zero(t, o.code)
 
 	for message, o := range map[string]outcome{
-		"the input is empty":    chat("\n"),
-		"TACHO_API_KEY":         chat("a", "--api-key", "wrong", "--url", s.url+"/v1/"),
-		"404 Not Found":         chat("a", "--model", "\x1b[2J"),
-		"the beads fell off":    chat("a FAIL"),
-		"--url must look like ": chat("a", "--url", "ftp://127.0.0.1"),
+		"the input is empty":     chat("\n"),
+		"TACHO_API_KEY":          chat("a", "--api-key", "wrong", "--url", s.url+"/v1/"),
+		"404 Not Found":          chat("a", "--model", "\x1b[2J"),
+		"failed on this request": chat("a FAIL"),
+		"--url must look like ":  chat("a", "--url", "ftp://127.0.0.1"),
 	} {
 		require.Contains(t, o.stderr, message)
 		require.NotContains(t, o.stderr, "\x1b")
