@@ -29,7 +29,18 @@ func (m *Markup) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
 
 // Cut splits text at every control token, taking the longest where several begin together.
 func (m *Markup) Cut(text string) sdk.Prompt {
-	var prompt sdk.Prompt
+	if text == "" {
+		return nil
+	}
+	// Growing a list of a million parts would leave several times its size as garbage. One more is for BOS.
+	count := 1
+	m.eachPart(text, func(sdk.Part) { count++ })
+	prompt := make(sdk.Prompt, 0, count)
+	m.eachPart(text, func(part sdk.Part) { prompt = append(prompt, part) })
+	return prompt
+}
+
+func (m *Markup) eachPart(text string, visit func(sdk.Part)) {
 	done := 0
 	for i := 0; i < len(text); i++ {
 		if !m.control.starts[text[i]] {
@@ -40,16 +51,15 @@ func (m *Markup) Cut(text string) sdk.Prompt {
 			continue
 		}
 		if done < i {
-			prompt = append(prompt, sdk.Part{Text: text[done:i]})
+			visit(sdk.Part{Text: text[done:i]})
 		}
 		done = i + n
-		prompt = append(prompt, sdk.Part{Control: text[i:done]})
+		visit(sdk.Part{Control: text[i:done]})
 		i = done - 1
 	}
 	if done < len(text) {
-		prompt = append(prompt, sdk.Part{Text: text[done:]})
+		visit(sdk.Part{Text: text[done:]})
 	}
-	return prompt
 }
 
 func (m *Markup) isControl(s string) bool {
