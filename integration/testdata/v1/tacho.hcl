@@ -22,6 +22,7 @@ memory {
 }
 
 history {
+  adopt        = true
   retention    = "30d"
   max_requests = 1000
 }
