@@ -55,7 +55,7 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 			return nil, err
 		}
 	}
-	p.identity, err = native.Identify(ctx, r, paths(target.Checkpoint))
+	p.identity, err = native.Identify(ctx, r, target.Paths())
 	return p, err
 }
 
@@ -80,10 +80,10 @@ func openSource(from sdk.Source, files native.Files) (s source, err error) {
 		if s.Checkpoint, err = openCheckpoint(from); err != nil {
 			return s, err
 		}
-		if slices.Equal(recorded, paths(s.Checkpoint)) {
+		if slices.Equal(recorded, s.Paths()) {
 			break
 		}
-		recorded = paths(s.Checkpoint)
+		recorded = s.Paths()
 	}
 	if s.weights, err = s.Weights(); err != nil {
 		return s, err
@@ -92,11 +92,4 @@ func openSource(from sdk.Source, files native.Files) (s source, err error) {
 		s.weights.Close()
 	}
 	return s, err
-}
-
-func paths(c *checkpoint.Checkpoint) (paths []string) {
-	for _, name := range c.Files() {
-		paths = append(paths, c.Path(name))
-	}
-	return paths
 }

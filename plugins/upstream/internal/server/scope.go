@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -115,7 +116,7 @@ func (c *comparison) compare(ctx context.Context) {
 			return
 		}
 		c.repeated = c.repeated || e.digest == c.digest
-		c.shared = max(c.shared, commonPrefix(c.tokens, e.prompt), commonPrefix(c.tokens, e.replied))
+		c.shared = max(c.shared, prefix.CommonTokens(c.tokens, e.prompt), prefix.CommonTokens(c.tokens, e.replied))
 	}
 }
 
@@ -155,11 +156,4 @@ func (c *comparison) promptBody(chat *sdk.Chat) object {
 	}
 	a.edit(body)
 	return body
-}
-
-func commonPrefix(a, b []int32) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
