@@ -13,7 +13,7 @@ import (
 
 func TestTheGPUBundleRehearses(t *testing.T) {
 	t.Parallel()
-	if trees, _ := filepath.Glob(inRepository(".cache", "peer", "*-tools")); len(trees) == 0 {
+	if trees, _ := filepath.Glob(inRepository(".cache", "peer", "*-programs")); len(trees) == 0 {
 		t.Skip("the bundle needs Debian's llama.cpp; run make peer")
 	}
 	dir := t.TempDir()

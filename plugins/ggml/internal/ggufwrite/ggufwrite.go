@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/ollama/ollama/fs/gguf"
@@ -15,8 +16,7 @@ import (
 // alignment is GGUF's default, for the data section and for each tensor in it.
 const alignment = 32
 
-// Metadata maps keys to values of type uint32, int32, uint16, float32, bool or string,
-// or slices of int32, float32 or string.
+// Metadata maps keys to numbers of a fixed size, booleans, strings, or slices of one of them.
 type Metadata map[string]any
 
 // Tensor is a tensor to be written.
@@ -75,16 +75,11 @@ func Write(w io.Writer, meta Metadata, tensors []Tensor) error {
 
 func padding(n int64) int64 { return -n & (alignment - 1) }
 
-// GGUF's codes for the types of values.
-const (
-	typeUint16  uint32 = 2
-	typeUint32  uint32 = 4
-	typeInt32   uint32 = 5
-	typeFloat32 uint32 = 6
-	typeBool    uint32 = 7
-	typeString  uint32 = 8
-	typeArray   uint32 = 9
-)
+// typeCodes has GGUF's code for each type of value.
+var typeCodes = map[reflect.Kind]uint32{
+	reflect.Uint8: 0, reflect.Int8: 1, reflect.Uint16: 2, reflect.Int16: 3, reflect.Uint32: 4, reflect.Int32: 5, reflect.Float32: 6,
+	reflect.Bool: 7, reflect.String: 8, reflect.Slice: 9, reflect.Uint64: 10, reflect.Int64: 11, reflect.Float64: 12,
+}
 
 type encoder struct {
 	w       *bufio.Writer
@@ -112,30 +107,22 @@ func (e *encoder) align() { e.put(make([]byte, padding(e.written))) }
 
 // value writes a value after its type's code, and reports whether it knows the type.
 func (e *encoder) value(value any) bool {
-	switch v := value.(type) {
-	case uint16:
-		e.put(typeUint16, v)
-	case uint32:
-		e.put(typeUint32, v)
-	case int32:
-		e.put(typeInt32, v)
-	case float32:
-		e.put(typeFloat32, v)
-	case bool:
-		e.put(typeBool, v)
-	case string:
-		e.put(typeString, v)
-	case []int32:
-		e.put(typeArray, typeInt32, uint64(len(v)), v)
-	case []float32:
-		e.put(typeArray, typeFloat32, uint64(len(v)), v)
-	case []string:
-		e.put(typeArray, typeString, uint64(len(v)))
-		for _, s := range v {
+	v := reflect.ValueOf(value)
+	code, known := typeCodes[v.Kind()]
+	e.put(code)
+	if v.Kind() == reflect.Slice {
+		code, known = typeCodes[v.Type().Elem().Kind()]
+		e.put(code, uint64(v.Len()))
+	}
+	if !known {
+		return false
+	}
+	if list, ok := value.([]string); ok {
+		for _, s := range list {
 			e.put(s)
 		}
-	default:
-		return false
+	} else {
+		e.put(value)
 	}
 	return true
 }

@@ -51,6 +51,16 @@ func TestRandomModelsRememberEarlyTokens(t *testing.T) {
 	}
 }
 
+func TestArchitecturesHaveTheirWindowAndContext(t *testing.T) {
+	for _, name := range []string{"gemma4-dense", "gemma4-moe", "gpt-oss-moe"} {
+		model := testmodel.Load(t, testmodel.Architecture(t, name))
+		require.EqualValues(t, testmodel.ArchitectureWindow, llama.ModelNSWA(model), name)
+		require.EqualValues(t, testmodel.ArchitectureContext, llama.ModelNCtxTrain(model), name)
+		logits := testmodel.Logits(t, model, []llama.Token{3, 4, 5})
+		require.Greater(t, slices.Max(logits)-slices.Min(logits), float32(2), name)
+	}
+}
+
 func TestRealModelKnowsAFact(t *testing.T) {
 	model := testmodel.Load(t, testmodel.Real(t, "Q8_0"))
 	tokens := llama.Tokenize(llama.ModelGetVocab(model), "The capital of France is Paris", false, false)

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	packages = []string{"llama.cpp-tools", "llama.cpp-tools-extra", "libssl3t64", "libzstd1", "zlib1g"}
+	packages = []string{"llama.cpp-tools", "llama.cpp-tools-extra", "llama.cpp-tests", "libssl3t64", "libzstd1", "zlib1g"}
 	tools    = []string{
 		"llama-server", "llama-bench", "llama-batched-bench", "llama-quantize", "llama-gguf-split", "llama-tokenize", "llama-imatrix",
 	}
@@ -41,16 +41,20 @@ func run(dir string) error {
 	if err != nil {
 		return err
 	}
-	tree := debian.Tree(install.Dir(dir, "tools"))
+	tree := debian.Tree(install.Dir(dir, "programs"))
 	if err := tree.Install(ctx, packages...); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Join(dir, "bin"), 0o755); err != nil {
 		return err
 	}
+	usr := filepath.Join(string(tree), "usr")
+	programs := []string{filepath.Join(usr, "libexec", filepath.Base(tree.LibDir()), "llama.cpp-tests", "test-llama-archs")}
 	for _, tool := range tools {
-		command := append(tree.Command(), filepath.Join(string(tree), "usr", "bin", tool))
-		if err := writeWrapper(filepath.Join(dir, "bin", tool), command); err != nil {
+		programs = append(programs, filepath.Join(usr, "bin", tool))
+	}
+	for _, program := range programs {
+		if err := writeWrapper(filepath.Join(dir, "bin", filepath.Base(program)), append(tree.Command(), program)); err != nil {
 			return err
 		}
 	}

@@ -69,13 +69,19 @@ func dataDir() (string, error) {
 	if dir := os.Getenv("TACHO_TEST_DATA_DIR"); dir != "" {
 		return dir, nil
 	}
+	cache, err := CacheDir()
+	return filepath.Join(cache, "data"), err
+}
+
+// CacheDir returns the repository's .cache folder.
+func CacheDir() (string, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return "", err
 	}
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return filepath.Join(dir, ".cache", "data"), nil
+			return filepath.Join(dir, ".cache"), nil
 		}
 	}
 	return "", errors.New("not in the repository: set TACHO_TEST_DATA_DIR")
