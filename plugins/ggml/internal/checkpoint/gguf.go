@@ -73,17 +73,21 @@ func inspectGGUF(path string) (Header, error) {
 	return Header{}, hf.Invalid(path, "not a whole language model: it has no %s", lacks)
 }
 
-// encoder describes a model that names a pooling, or that has a classification head: rerankers often name none.
+// encoder describes a model that names a pooling, or that is not causal and has a classification head: BERT's rerankers
+// often name none. A causal model generates text unless it names one, whatever heads it has.
 func (f *ggufFile) encoder(arch string) convert.Encoder {
-	e := convert.Encoder{Pooling: llama.PoolingType(f.count(arch + ".pooling_type"))}
-	if e.Pooling == llama.PoolingTypeNone && f.classifies {
-		e.Pooling = llama.PoolingTypeRank
+	causal, stated := f.keys[arch+".attention.causal"].Any().(bool)
+	e := convert.Encoder{
+		Pooling: llama.PoolingType(f.count(arch + ".pooling_type")), Causal: causal || !stated, SecondType: f.count(arch + "." + convert.SecondTypeKey),
 	}
-	if e.Pooling != llama.PoolingTypeNone {
-		causal, stated := f.keys[arch+".attention.causal"].Any().(bool)
-		e.Causal, e.SecondType = causal || !stated, f.count(arch+"."+convert.SecondTypeKey)
+	// libllama saves its "unspecified", −1, without the sign.
+	if e.Pooling != llama.PoolingTypeNone && f.keys[arch+".pooling_type"].Uint() != math.MaxUint32 {
+		return e
 	}
-	return e
+	if e.Pooling = llama.PoolingTypeRank; f.classifies && !e.Causal {
+		return e
+	}
+	return convert.Encoder{}
 }
 
 // lacksTokenTypes reports a model that learned with several, in a file that is silent on how to get the second.

@@ -3,12 +3,14 @@ package checkpoint_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
@@ -20,6 +22,10 @@ import (
 
 // smallGGUF returns a file with a plausible header and one 32-byte tensor. A nil value removes a key.
 func smallGGUF(t testing.TB, changes ggufwrite.Metadata) string {
+	return smallGGUFWith(t, changes, "w")
+}
+
+func smallGGUFWith(t testing.TB, changes ggufwrite.Metadata, tensor string) string {
 	meta := ggufwrite.Metadata{
 		"general.architecture":   "x",
 		"tokenizer.ggml.tokens":  []string{"a", "b", "c"},
@@ -31,7 +37,7 @@ func smallGGUF(t testing.TB, changes ggufwrite.Metadata) string {
 	maps.Copy(meta, changes)
 	maps.DeleteFunc(meta, func(_ string, v any) bool { return v == nil })
 	var file strings.Builder
-	require.NoError(t, ggufwrite.Write(&file, meta, []ggufwrite.Tensor{ggufwrite.Floats("w", make([]float32, 8), 8)}))
+	require.NoError(t, ggufwrite.Write(&file, meta, []ggufwrite.Tensor{ggufwrite.Floats(tensor, make([]float32, 8), 8)}))
 	return file.String()
 }
 
@@ -55,6 +61,28 @@ func TestARerankerWithoutItsTokenTypesIsRefused(t *testing.T) {
 	}
 	inspect(t, reranker(1))
 	requireRefused(t, reranker(2), sdk.Unsupported, "wrong scores", "safetensors")
+}
+
+func TestWhatMakesAnEncoder(t *testing.T) {
+	const unspecified = uint32(math.MaxUint32)
+	for i, c := range []struct {
+		pooling, causal any
+		tensor          string
+		want            llama.PoolingType
+	}{
+		{unspecified, true, "w", llama.PoolingTypeNone},
+		{int32(-1), nil, "w", llama.PoolingTypeNone},
+		{unspecified, true, "cls.output.weight", llama.PoolingTypeNone},
+		{uint32(0), true, "cls.output.weight", llama.PoolingTypeNone},
+		{nil, nil, "cls.output.weight", llama.PoolingTypeNone},
+		{uint32(4), nil, "cls.output.weight", llama.PoolingTypeRank},
+		{uint32(3), nil, "w", llama.PoolingTypeLast},
+		{nil, false, "cls.weight", llama.PoolingTypeRank},
+		{unspecified, false, "cls.output.weight", llama.PoolingTypeRank},
+	} {
+		file := smallGGUFWith(t, ggufwrite.Metadata{"x.pooling_type": c.pooling, "x.attention.causal": c.causal}, c.tensor)
+		require.Equal(t, c.want, inspect(t, fileOf(t, file)).Encoder.Pooling, "case %d", i)
+	}
 }
 
 func TestGGUFHeader(t *testing.T) {
