@@ -1,0 +1,155 @@
+package integration
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+// architectureTolerance allows for the rounding of a 16-bit cache, in the root mean square of a row's log probabilities.
+const architectureTolerance = 0.005
+
+var buildRandomModel = sync.OnceValues(func() ([]byte, error) {
+	build := exec.Command("go", "build", "-o", scratch, "./plugins/ggml/internal/cmd/random-model")
+	build.Dir = inRepository()
+	return build.CombinedOutput()
+})
+
+// runRandomModel returns a tiny model's bytes or, given no name, the list of names.
+func runRandomModel(t *testing.T, name ...string) string {
+	peerTool(t, "test-llama-archs")
+	output, err := buildRandomModel()
+	require.NoError(t, err, "%s", output)
+	return succeed(t, exec.Command(filepath.Join(scratch, "random-model"), name...))
+}
+
+// comparison holds Tacho to llama-server on one tiny model. llama-server computes every prompt afresh.
+type comparison struct {
+	file       string
+	peer, ours *server
+	worst      float64
+}
+
+// startComparison returns an error if llama-server does not serve the model.
+func startComparison(t *testing.T, name string) (*comparison, error) {
+	c := &comparison{file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), runRandomModel(t, name))}
+	port := freePort(t)
+	c.peer = spawn(t, peerTool(t, "llama-server", "-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512",
+		"--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup"))
+	t.Cleanup(c.peer.stop)
+	c.peer.url = "http://127.0.0.1:" + port
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "waiting for llama-server")
+		select {
+		case <-c.peer.exited:
+			return nil, fmt.Errorf("llama-server ended:\n%s", c.peer.log())
+		default:
+		}
+		response, err := c.peer.send(t.Context(), http.MethodPost, "/completion", object{"prompt": []int{3, 4}, "n_predict": 2})
+		if err != nil {
+			continue
+		}
+		a := read(t, response, response.Body)
+		require.NoError(t, response.Body.Close())
+		if a.status == http.StatusOK {
+			return c, nil
+		} else if a.status != http.StatusServiceUnavailable {
+			return nil, fmt.Errorf("llama-server answers %s", a.text)
+		}
+	}
+}
+
+func (c *comparison) serve(t *testing.T, home cacheHome, settings ...string) {
+	cmd := tacho(t, onGGML.args(c.file, settings...)...)
+	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
+	c.ours = spawn(t, cmd).own(t).listening(t).healthy(t)
+}
+
+// logprobRow has log probabilities by token id.
+type logprobRow map[int64]float64
+
+func rowOf(token gjson.Result) logprobRow {
+	row := logprobRow{}
+	for _, top := range token.Get("top_logprobs").Array() {
+		row[top.Get("id").Int()] = top.Get("logprob").Num
+	}
+	return row
+}
+
+// distanceTo is the root mean square of the differences from a row that has every token.
+func (r logprobRow) distanceTo(whole logprobRow) float64 {
+	var sum float64
+	for id, logprob := range r {
+		sum += (logprob - whole[id]) * (logprob - whole[id])
+	}
+	return math.Sqrt(sum / float64(len(r)))
+}
+
+// expected is llama-server's whole row after a prompt.
+func (c *comparison) expected(t *testing.T, prompt []int) logprobRow {
+	// It gives no row for a token that is half a character, so the bias picks a whole one. Rows come before biases.
+	a := c.peer.ok(t, "/completion", object{
+		"prompt": prompt, "n_predict": 1, "n_probs": 1000, "cache_prompt": false, "logit_bias": [][]int{{100, 100}},
+	})
+	require.Equal(t, len(prompt), a.count(t, "timings.prompt_n"))
+	row := rowOf(a.last("completion_probabilities.0"))
+	require.GreaterOrEqual(t, len(row), 128, a.text)
+	return row
+}
+
+// requireEarlyTokensMatter shows that one wrong cell, far behind the end, would fail the comparison.
+func (c *comparison) requireEarlyTokensMatter(t *testing.T, prompt []int) {
+	moved := c.expected(t, withOtherToken(prompt, 1)).distanceTo(c.expected(t, prompt))
+	t.Logf("an early token moves the log probabilities by %.4f", moved)
+	assert.Greater(t, moved, 3*architectureTolerance)
+}
+
+// tinyReply is one choice of Tacho's.
+type tinyReply struct {
+	prompt, tokens []int
+	cached         int
+	tier           string
+}
+
+func (c *comparison) ask(t *testing.T, what string, prompt []int) tinyReply {
+	t.Helper()
+	return c.askMany(t, what, 1, prompt)[0]
+}
+
+// askMany sends prompts in one request, so that they arrive together. In each choice it compares the first row,
+// which ends the prefill, and the last, which depends on all that was decoded.
+func (c *comparison) askMany(t *testing.T, what string, choices int, prompts ...[]int) (replies []tinyReply) {
+	t.Helper()
+	const length = 6
+	a := c.ours.ok(t, "/completion", object{
+		"prompt": prompts, "n": choices, "n_predict": length, "n_probs": 100, "ignore_eos": true, "explain": true,
+		"temperature": 2, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 1,
+	})
+	results := a.events[0].Array()
+	require.Len(t, results, choices*len(prompts))
+	for i, result := range results {
+		reply := tinyReply{prompt: prompts[i/choices], cached: int(result.Get("timings.cache_n").Int()), tier: result.Get("explain.tier").Str}
+		tokens := result.Get("completion_probabilities").Array()
+		require.Len(t, tokens, length)
+		for n, token := range tokens {
+			if n == 0 || n == length-1 {
+				off := rowOf(token).distanceTo(c.expected(t, slices.Concat(reply.prompt, reply.tokens)))
+				assert.Less(t, off, architectureTolerance, "%s: choice %d, token %d, with %d tokens reused", what, i, n, reply.cached)
+				c.worst = max(c.worst, off)
+			}
+			reply.tokens = append(reply.tokens, int(token.Get("id").Int()))
+		}
+		replies = append(replies, reply)
+	}
+	return replies
+}
