@@ -18,7 +18,7 @@ func runtimeWithTestGPU(t *testing.T) (runtime, driver string) {
 		t.Skip("the test devices need a C compiler")
 	}
 	serveConfig(t, cpuModelBlock("m", modelFolder(t), "context = 256")).ok(t, chatRoute, say("Hi").with(object{"max_tokens": 1}))
-	installed, _ := filepath.Glob(inRepository(".cache", "data", "plugins", "ggml", "llama.cpp-*-debian"))
+	installed, _ := filepath.Glob(inRepository(".cache", "data", "plugins", "ggml", "llama.cpp*-debian"))
 	if len(installed) != 1 {
 		t.Skip("this test copies Debian's runtime")
 	}

@@ -21,7 +21,7 @@ pack_programs() {
 
 # The peer's tree is Debian's runtime and the tools, so Tacho and llama-server share one copy.
 pack_runtime() {
-  local trees=(.cache/peer/llama.cpp-*-programs)
+  local trees=(.cache/peer/llama.cpp*-programs)
   tar -C "${trees[-1]}" -c --exclude gconv usr/lib/x86_64-linux-gnu usr/bin/llama-server | tar -C "$bundle/runtime" -x
 }
 

@@ -27,8 +27,8 @@ APT::Update::Error-Mode "any";
 Acquire::http::Timeout "20";
 `
 
-// unpack extracts packages of the suite, without their dependencies, under root.
-func unpack(ctx context.Context, root string, packages []string) error {
+// unpack extracts llama.cpp and extra packages of the suite under root, with the libraries that they need.
+func unpack(ctx context.Context, root string, extra []string) error {
 	work := filepath.Join(root, "apt")
 	defer os.RemoveAll(work)
 	debs := filepath.Join(work, "debs")
@@ -43,7 +43,11 @@ func unpack(ctx context.Context, root string, packages []string) error {
 	if err := update(ctx, work); err != nil {
 		return err
 	}
-	if err := aptGet(ctx, work, append([]string{"download"}, packages...)...); err != nil {
+	packages, err := withLibraries(ctx, work, extra)
+	if err != nil {
+		return err
+	}
+	if _, err := apt(ctx, work, "apt-get", append([]string{"download"}, packages...)...); err != nil {
 		return err
 	}
 	files, err := os.ReadDir(debs)
@@ -76,7 +80,7 @@ func update(ctx context.Context, work string) error {
 		if err := os.WriteFile(filepath.Join(work, "sources.list"), []byte(line), 0o600); err != nil {
 			return err
 		}
-		err := aptGet(ctx, work, "update")
+		_, err := apt(ctx, work, "apt-get", "update")
 		if err == nil {
 			return nil
 		}
@@ -105,8 +109,8 @@ func mirrors(targets, osRelease string) []string {
 	return uris
 }
 
-// aptGet runs apt-get with all of its state under work.
-func aptGet(ctx context.Context, work string, args ...string) error {
+// apt runs one of apt's programs with all of its state under work.
+func apt(ctx context.Context, work, program string, args ...string) (string, error) {
 	args = append(args, "-qq", "-c", filepath.Join(work, "apt.conf"))
 	for _, option := range []string{
 		"APT::Architecture=" + runtime.GOARCH,
@@ -120,8 +124,7 @@ func aptGet(ctx context.Context, work string, args ...string) error {
 	} {
 		args = append(args, "-o", option)
 	}
-	_, err := run(ctx, filepath.Join(work, "debs"), "apt-get", args...)
-	return err
+	return run(ctx, filepath.Join(work, "debs"), program, args...)
 }
 
 // run returns a command's output, or an error that holds its complaints.

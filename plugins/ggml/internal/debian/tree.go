@@ -5,10 +5,10 @@ package debian
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
@@ -19,8 +19,6 @@ var platform = map[string]struct{ triplet, loader string }{
 	"linux/amd64": {"x86_64-linux-gnu", "ld-linux-x86-64.so.2"},
 	"linux/arm64": {"aarch64-linux-gnu", "ld-linux-aarch64.so.1"},
 }[runtime.GOOS+"/"+runtime.GOARCH]
-
-var libraryPackages = []string{"libllama0", "libggml0", "libc6", "libstdc++6", "libgomp1", "libgcc-s1"}
 
 // Tree is the root folder of unpacked packages.
 type Tree string
@@ -44,48 +42,35 @@ func (t Tree) Command(further ...string) []string {
 	return []string{t.Loader(), "--library-path", strings.Join(folders, ":")}
 }
 
-// Install makes the tree, unless it is there, from llama.cpp's libraries and any extra packages.
+// Install makes the tree, unless it is there, from the suite's version of llama.cpp and any extra packages.
+// Name a backend without ggml's soname: libggml-backend-vulkan.
 func (t Tree) Install(ctx context.Context, extra ...string) error {
 	if platform.triplet == "" {
 		return fmt.Errorf("there is no build for %s/%s", runtime.GOOS, runtime.GOARCH)
 	}
 	return install.Once(ctx, string(t), func(staging string) error {
-		if err := unpack(ctx, staging, slices.Concat(libraryPackages, extra)); err != nil {
-			return err
-		}
-		if err := Tree(staging).checkVersion(); err != nil {
+		if err := unpack(ctx, staging, extra); err != nil {
 			return err
 		}
 		return Tree(staging).link()
 	})
 }
 
-// checkVersion reads the version from the library's file name, as this process cannot load it.
-func (t Tree) checkVersion() error {
-	name, err := os.Readlink(filepath.Join(t.LibDir(), "libllama.so.0"))
-	if err != nil {
-		return err
-	}
-	if got := strings.TrimPrefix(name, "libllama.so."); got != install.Version {
-		return fmt.Errorf("the suite %s now has llama.cpp %s, and this Tacho needs %s", suite, got, install.Version)
-	}
-	return nil
-}
-
 // link puts everything in one folder under plain names. That is where yzma looks, and also where
 // the tools look for CPU variants: beside their executable, which is the loader.
 func (t Tree) link() error {
-	links := map[string]string{}
+	lib, links := os.DirFS(t.LibDir()), map[string]string{}
 	for _, name := range []string{"libggml.so", "libggml-base.so", "libllama.so", "libmtmd.so"} {
-		links[name] = name + ".0"
+		if versions, _ := fs.Glob(lib, name+".*"); len(versions) > 0 {
+			links[name] = versions[0]
+		}
 	}
-	const backends = "ggml/backends0"
-	variants, err := os.ReadDir(filepath.Join(t.LibDir(), backends))
-	if err != nil {
-		return err
+	backends, _ := fs.Glob(lib, "ggml/backends*/*")
+	for _, backend := range backends {
+		links[filepath.Base(backend)] = backend
 	}
-	for _, v := range variants {
-		links[v.Name()] = filepath.Join(backends, v.Name())
+	if links["libllama.so"] == "" {
+		return fmt.Errorf("the packages of the suite %s hold no libllama", suite)
 	}
 	for name, target := range links {
 		if err := os.Symlink(target, filepath.Join(t.LibDir(), name)); err != nil {

@@ -60,7 +60,7 @@ func checkDecoder(weights llama.Model, spec sdk.ModelSpec, s native.Sizes, o opt
 	// A small context shows whether the model can have one with these options.
 	params := o.contextParams(1, false)
 	params.NCtx, params.NSeqMax, params.NBatch, params.NUbatch = cpuBatch, 1, cpuBatch, cpuBatch
-	context, err := llama.InitFromModel(weights, params)
+	context, err := newContext(weights, params)
 	if err != nil {
 		return loadFailure("no context can be made")
 	}

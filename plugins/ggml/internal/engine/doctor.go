@@ -9,8 +9,8 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
-	"github.com/tacho/tacho/plugins/ggml/internal/install"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
@@ -41,7 +41,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if err != nil && (runtime.Origin == libs.Prebuilt || runtime.Origin == libs.Debian) {
 		return fatal(err, fmt.Sprintf("Delete the llama.cpp-* folders in %s, and the next load installs it again.", r.Dir))
 	} else if err != nil {
-		return fatal(err, fmt.Sprintf("Have runtime or TACHO_GGML_RUNTIME name a folder with llama.cpp %s, or leave both unset.", install.Version))
+		return fatal(err, fmt.Sprintf("Have runtime or TACHO_GGML_RUNTIME name a folder with llama.cpp %s, or leave both unset.", abi.Tested))
 	}
 	loaded := native.Finding{Text: fmt.Sprintf("llama.cpp %s (%s) loads from %s", llama.Version(), runtime.Origin, runtime.Dir)}
 	return append([]native.Finding{loaded}, examineDevices(r.Model, o)...)
@@ -59,7 +59,7 @@ func enter(runtime libs.Runtime) error {
 
 // examineDriver says what can be known with no runtime.
 func examineDriver(r sdk.OpenRequest, o options, driver libs.CUDAVersion) []native.Finding {
-	found := []native.Finding{{Text: fmt.Sprintf("llama.cpp %s is not installed yet: the first load downloads it into %s", install.Version, r.Dir)}}
+	found := []native.Finding{{Text: fmt.Sprintf("llama.cpp is not installed yet: the first load downloads it into %s", r.Dir)}}
 	switch err := started.driverErr; {
 	case driver > 0:
 		return append(found, native.Finding{Text: fmt.Sprintf("the NVIDIA driver supports CUDA %v", driver)})

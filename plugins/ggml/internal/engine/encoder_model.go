@@ -106,7 +106,7 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
 	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
 	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1
-	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
+	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", cells)
 	}
 	m.batch = llama.BatchInit(int32(m.batchSize), 0, 1)

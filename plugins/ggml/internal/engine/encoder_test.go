@@ -8,6 +8,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
@@ -15,11 +16,11 @@ import (
 // pooledAlone is libllama's own vector for a text, from one batch in a fresh context.
 func pooledAlone(t *testing.T, weights llama.Model, text string) []float32 {
 	ids := llama.Tokenize(llama.ModelGetVocab(weights), text, true, false)
-	params := llama.ContextDefaultParams()
+	params := abi.ContextDefaultParams()
 	params.NCtx, params.NBatch, params.NUbatch = testmodel.Context, testmodel.Context, testmodel.Context
 	params.NThreads, params.NThreadsBatch, params.Embeddings = 1, 1, 1
 	params.FlashAttentionType = llama.FlashAttentionTypeDisabled
-	context, err := llama.InitFromModel(weights, params)
+	context, err := abi.InitFromModel(weights, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(context)) }()
 	status, _ := llama.Decode(context, llama.BatchGetOne(ids))

@@ -7,9 +7,9 @@ import (
 
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/loader"
 	"github.com/hybridgroup/yzma/pkg/utils"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -41,6 +41,15 @@ func loadFailure(format string, args ...any) error {
 	return sdk.Errorf(kind, "%s: %s", fmt.Sprintf(format, args...), advised(reason))
 }
 
+// newContext leaves the reason of any failure for [loadFailure].
+func newContext(weights llama.Model, params llama.ContextParams) (llama.Context, error) {
+	context, err := abi.InitFromModel(weights, params)
+	if errors.Is(err, abi.ErrMisread) {
+		libraryLog.keep(err.Error())
+	}
+	return context, err
+}
+
 // decodeBatch returns once the work is done. A GPU has only queued it when llama_decode returns, and the
 // clocks must not stop there.
 func decodeBatch(context llama.Context, batch llama.Batch, onGPU bool) error {
@@ -59,12 +68,10 @@ func decodeBatch(context llama.Context, batch llama.Batch, onGPU bool) error {
 
 // catchAborts gives requests the cause when ggml gives up, as it does on any error of CUDA's.
 func catchAborts() error {
-	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "ggml-base"), purego.RTLD_NOW)
-	if err != nil {
+	var setCallback func(uintptr) uintptr
+	if err := abi.BindGGML(map[string]any{"ggml_set_abort_callback": &setCallback}); err != nil {
 		return err
 	}
-	var setCallback func(uintptr) uintptr
-	purego.RegisterLibFunc(&setCallback, library, "ggml_set_abort_callback")
 	setCallback(purego.NewCallback(func(message *byte) uintptr {
 		libraryLog.keep(utils.BytePtrToString(message))
 		native.Lose(explained(errors.New("llama.cpp gave up")))

@@ -14,6 +14,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/mtmd"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
@@ -61,13 +62,13 @@ func distance(token sdk.Token, logits []float32) (worst float64) {
 func requireAsLibmtmd(t *testing.T, model llama.Model, projector string, prompt sdk.Prompt, r reply) {
 	require.NoError(t, r.err)
 	require.NotEmpty(t, r.tokens)
-	visionParams, params := mtmd.ContextParamsDefault(), llama.ContextDefaultParams()
+	visionParams, params := mtmd.ContextParamsDefault(), abi.ContextDefaultParams()
 	visionParams.UseGPU, visionParams.Warmup, visionParams.Threads = false, false, 1
 	params.NCtx, params.NThreads, params.NThreadsBatch, params.FlashAttentionType = 1024, 1, 1, llama.FlashAttentionTypeDisabled
 	encoder, err := mtmd.InitFromFile(projector, model, visionParams)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, mtmd.Free(encoder)) }()
-	context, err := llama.InitFromModel(model, params)
+	context, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(context)) }()
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"golang.org/x/sys/cpu"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/sdk"
 )
@@ -56,7 +57,7 @@ func loadLibrary(runtime libs.Runtime, driver libs.CUDAVersion) error {
 		return err
 	}
 	llama.LogSet(logCallback())
-	if err := cmp.Or(catchAborts(), llama.Init()); err != nil {
+	if err := cmp.Or(catchAborts(), abi.Init()); err != nil {
 		return err
 	}
 	started.done, started.driver, started.complaints = true, driver, libraryLog.take()

@@ -56,7 +56,7 @@ func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error)
 		// ggml's attention needs 64 rows to be quick. Ours does not, so prefill can pause other requests for less.
 		m.limits.MixedBatch = 32
 	}
-	if m.context, err = llama.InitFromModel(m.weights, params); err != nil {
+	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}
 	m.memory, _ = llama.GetMemory(m.context)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/home"
@@ -128,7 +129,7 @@ func (o options) request(m offload.Model, kvTokens, sequences, batch int) offloa
 
 // contextParams has what every context shares.
 func (o options) contextParams(threads int, onGPU bool) llama.ContextParams {
-	params := llama.ContextDefaultParams()
+	params := abi.ContextDefaultParams()
 	params.NThreads, params.NThreadsBatch, params.NoPerf = int32(threads), int32(threads), 1
 	params.TypeK, params.TypeV = o.kv().ggml, o.kv().ggml
 	if o.unfused() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/prefix"
@@ -61,7 +62,7 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	paths := append(checkpoint.Parts(p.target.path), p.addOns.files()...)
 	files.Add(paths...)
 	if err = p.check(r); err == nil {
-		p.identity, err = native.Identify(ctx, r, paths)
+		p.identity, err = native.Identify(ctx, r, append(paths, abi.Files()...)) // Two builds may bear one version.
 	}
 	if err != nil {
 		p.Close()

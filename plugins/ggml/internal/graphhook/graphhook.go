@@ -83,9 +83,10 @@ func findOps() bool {
 }
 
 // claim returns false, which tells libllama not to stop at the node.
-func claim(node *tensor) uintptr {
+func claim(node *tensor, _ bool, claims *Claims) uintptr {
 	if node.op == opAttention {
 		claimAttention(node)
+		claims.note(node.op == opCustom)
 	} else {
 		claimProduct(node)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/sample"
@@ -19,9 +20,9 @@ func TestMain(m *testing.M) { libstest.Main(m) }
 
 // logits returns a row for each token: all but the last four in one batch, and those one by one.
 func logits(t *testing.T, model llama.Model, tokens []llama.Token, callback uintptr) (rows [][]float32) {
-	params := llama.ContextDefaultParams()
+	params := abi.ContextDefaultParams()
 	params.NCtx, params.NThreads, params.NThreadsBatch, params.CbEval = 256, 2, 2, callback
-	context, err := llama.InitFromModel(model, params)
+	context, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(context)) }()
 	batch := llama.BatchInit(int32(len(tokens)), 0, 1)
@@ -62,7 +63,7 @@ func TestKernelsAgreeWithGGML(t *testing.T) {
 	claimed := map[int32]int{}
 	counting := purego.NewCallback(func(node *tensor) uintptr {
 		before := node.op
-		if purego.SyscallN(filterC, uintptr(unsafe.Pointer(node))); node.op != before {
+		if purego.SyscallN(filterC, uintptr(unsafe.Pointer(node)), 1, 0); node.op != before {
 			claimed[before]++
 		}
 		return 0

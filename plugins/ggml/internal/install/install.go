@@ -1,4 +1,4 @@
-// Package install keeps builds of the pinned llama.cpp in folders that are either whole or absent.
+// Package install keeps builds of llama.cpp in folders that are either whole or absent.
 // It is not public API.
 package install
 
@@ -12,12 +12,13 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Version is the llama.cpp release whose structs yzma mirrors. Change the two together.
-const Version = "0.7.0"
-
-// Dir names the folder under parent for one kind of build.
+// Dir names the folder under parent for one kind of build. It keeps whichever version was installed there, so that an
+// upgrade of Tacho needs no network. Tacho's first release put its one version in the name.
 func Dir(parent, kind string) string {
-	return filepath.Join(parent, "llama.cpp-"+Version+"-"+kind)
+	if first := filepath.Join(parent, "llama.cpp-0.7.0-"+kind); Done(first) {
+		return first
+	}
+	return filepath.Join(parent, "llama.cpp-"+kind)
 }
 
 // Done reports whether [Once] has made dir.

@@ -52,3 +52,11 @@ func TestWaitingEndsWithTheContext(t *testing.T) {
 	})
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestABuildOfTheFirstReleaseIsKept(t *testing.T) {
+	parent := t.TempDir()
+	first := filepath.Join(parent, "llama.cpp-0.7.0-debian")
+	require.NoError(t, os.Mkdir(first, 0o755))
+	require.Equal(t, first, install.Dir(parent, "debian"))
+	require.Equal(t, filepath.Join(parent, "llama.cpp-prebuilt"), install.Dir(parent, "prebuilt"))
+}

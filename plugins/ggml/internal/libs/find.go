@@ -57,7 +57,7 @@ func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress fun
 		if err == nil {
 			return Runtime{Dir: dir, Origin: Prebuilt}, nil
 		} else if gpu.Required || ctx.Err() != nil {
-			return Runtime{}, fmt.Errorf("no llama.cpp %s for CUDA is available (runtime = \"/its/folder\" names your own): %w", install.Version, err)
+			return Runtime{}, fmt.Errorf("no llama.cpp for CUDA is available (runtime = \"/its/folder\" names your own): %w", err)
 		}
 		hclog.Default().Warn("llama.cpp for CUDA cannot be installed", "reason", err)
 	}
@@ -85,7 +85,7 @@ func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress fun
 	}
 	if (setting == "" || setting == Debian) && ctx.Err() == nil {
 		if !install.Done(string(tree)) {
-			progress("installing llama.cpp " + install.Version + " from Debian")
+			progress("installing llama.cpp from Debian")
 		}
 		if debianErr = tree.Install(ctx); debianErr == nil {
 			return Runtime{Dir: tree.LibDir(), Origin: Debian, Loader: string(tree)}, nil
@@ -94,11 +94,11 @@ func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress fun
 	if ctx.Err() != nil {
 		return Runtime{}, ctx.Err()
 	}
-	return Runtime{}, fmt.Errorf("no llama.cpp %s runtime is available:\n"+
+	return Runtime{}, fmt.Errorf("no llama.cpp runtime is available:\n"+
 		"  your own build (runtime = \"/its/folder\"): %w\n"+
 		"  the prebuilt release (runtime = %q): %w\n"+
 		"  Debian's build (runtime = %q): %w",
-		install.Version, folderErr, Prebuilt, prebuiltErr, Debian, debianErr)
+		folderErr, Prebuilt, prebuiltErr, Debian, debianErr)
 }
 
 // libraries are the ones that llama.Load opens.

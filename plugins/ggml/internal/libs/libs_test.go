@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -61,9 +62,7 @@ func TestPinIsYzmas(t *testing.T) {
 	require.NoError(t, err)
 	source, err := os.ReadFile(filepath.Join(string(bytes.TrimSpace(dir)), "pkg", "download", "version.go"))
 	require.NoError(t, err)
-	require.Contains(t, string(source), fmt.Sprintf(`DefaultVersion = "v%s@sha256:%s"`, install.Version, manifestSHA256))
-	require.True(t, isPinned(install.Version+"-dev"))
-	require.False(t, isPinned(install.Version+"1"))
+	require.Contains(t, string(source), fmt.Sprintf(`DefaultVersion = "v%s@sha256:%s"`, Release, manifestSHA256))
 }
 
 func TestPrebuiltIsInstalledOnceAndThenNeedsNoNetwork(t *testing.T) {
@@ -80,12 +79,12 @@ func TestPrebuiltIsInstalledOnceAndThenNeedsNoNetwork(t *testing.T) {
 	again, err := Find(t.Context(), dir, "", GPU{}, progress)
 	require.NoError(t, err)
 	require.Equal(t, first, again)
-	require.Equal(t, []string{"downloading llama.cpp " + install.Version + " for cpu"}, stages)
+	require.Equal(t, []string{"downloading llama.cpp " + Release + " for cpu"}, stages)
 
 	own, err := Find(t.Context(), dir, first.Dir, GPU{}, quiet)
 	require.NoError(t, err)
 	require.Equal(t, Runtime{Dir: first.Dir, Origin: "folder"}, own)
-	require.Contains(t, loadInChild(t, own), "loading llama.cpp "+install.Version+" from "+own.Dir)
+	require.Contains(t, loadInChild(t, own), "does not fit this Tacho")
 }
 
 func TestBuildsFitTheDriver(t *testing.T) {
@@ -193,13 +192,14 @@ func TestDebian(t *testing.T) {
 		require.ErrorContains(t, r.Load(), "under its own loader")
 		require.Equal(t, `["engine" "an argument"] <nil>`, loadInChild(t, r))
 	})
-	t.Run("is refused at another version", func(t *testing.T) {
+	t.Run("loads at another version", func(t *testing.T) {
 		file := filepath.Join(r.Dir, "libllama.so")
 		data, err := os.ReadFile(file)
 		require.NoError(t, err)
-		other := "9" + install.Version[1:]
-		data = bytes.ReplaceAll(data, []byte(install.Version), []byte(other))
+		version := regexp.MustCompile(`\x00\d(\.\d+\.\d+(-dev)?\x00)`)
+		require.Regexp(t, version, data)
+		data = version.ReplaceAll(data, []byte("\x009$1"))
 		require.NoError(t, os.WriteFile(file, data, 0o644))
-		require.Contains(t, loadInChild(t, r), "holds llama.cpp "+other)
+		require.Contains(t, loadInChild(t, r), "<nil>")
 	})
 }

@@ -25,7 +25,7 @@ func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion,
 		if err := reach(ctx); err != nil {
 			return err
 		}
-		progress(fmt.Sprintf("downloading llama.cpp %s for %s", install.Version, b.processor))
+		progress(fmt.Sprintf("downloading llama.cpp %s for %s", Release, b.processor))
 		return fetchBuild(ctx, b, staging)
 	})
 }

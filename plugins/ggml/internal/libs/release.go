@@ -10,9 +10,10 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
+
+// Release is the version of llama.cpp that is installed prebuilt: the one that yzma pins.
+const Release = "1.0.0"
 
 // The repositories whose releases hold the builds. yzma's makers build what llama.cpp's do not.
 const (
@@ -22,10 +23,10 @@ const (
 
 // manifestSHA256 is yzma's pin of the builder's manifest, which has the digest of every archive.
 // yzma's own downloader is not used, as it brings three clouds' SDKs into the build.
-var manifestSHA256 = "f8fac86089bf92657fd33fa1ea0f2ee147b4c729567a99610c64a150d7ca97d3"
+var manifestSHA256 = "7a0e37e1955c33346ada1885beda2cebe419f7e34ebc37aa5861c789b4e36b6b"
 
 var (
-	manifestURL = assetURL(builder, "v"+install.Version, "v"+install.Version+".json")
+	manifestURL = assetURL(builder, "v"+Release, "v"+Release+".json")
 	errDigest   = errors.New("its digest is not the pinned one")
 )
 

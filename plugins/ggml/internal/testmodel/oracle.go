@@ -7,6 +7,8 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 )
 
 // Load loads a model on the CPU until the test ends.
@@ -23,11 +25,11 @@ func Load(t testing.TB, path string) llama.Model {
 // Logits returns the logits that follow the tokens, computed in one batch in a fresh context.
 func Logits(t testing.TB, model llama.Model, tokens []llama.Token) []float32 {
 	t.Helper()
-	params := llama.ContextDefaultParams()
+	params := abi.ContextDefaultParams()
 	params.NCtx, params.NBatch = uint32(len(tokens)), uint32(len(tokens))
 	params.NThreads, params.NThreadsBatch = 1, 1
 	params.FlashAttentionType = llama.FlashAttentionTypeDisabled // it may sum in 16 bits
-	ctx, err := llama.InitFromModel(model, params)
+	ctx, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(ctx)) }()
 

@@ -8,11 +8,11 @@ import (
 	"image"
 	"sync"
 
-	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/loader"
 	"github.com/hybridgroup/yzma/pkg/mtmd"
 	"github.com/ollama/ollama/fs/gguf"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 )
 
 var errRefused = errors.New("llama.cpp cannot load it for this model")
@@ -48,14 +48,7 @@ var evalChunk func(
 
 // loadLibrary waits for a projector, so that a runtime without libmtmd still serves text.
 var loadLibrary = sync.OnceValue(func() error {
-	if err := mtmd.Load(llama.LibPath()); err != nil {
-		return err
-	}
-	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "mtmd"), purego.RTLD_NOW)
-	if err == nil {
-		purego.RegisterLibFunc(&evalChunk, library, "mtmd_helper_eval_chunk_single")
-	}
-	return err
+	return abi.LoadMtmd(map[string]any{"mtmd_helper_eval_chunk_single": &evalChunk})
 })
 
 // Load opens a projector that has passed [Check]. Where libmtmd refuses it, the reason is in the log.

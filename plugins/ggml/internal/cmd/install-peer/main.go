@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	packages = []string{"llama.cpp-tools", "llama.cpp-tools-extra", "llama.cpp-tests", "libssl3t64", "libzstd1", "zlib1g"}
+	packages = []string{"llama.cpp-tools", "llama.cpp-tools-extra", "llama.cpp-tests"}
 	tools    = []string{
 		"llama-server", "llama-bench", "llama-batched-bench", "llama-quantize", "llama-gguf-split", "llama-tokenize", "llama-imatrix",
 	}

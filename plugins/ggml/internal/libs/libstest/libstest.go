@@ -15,6 +15,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 )
 
@@ -56,7 +57,7 @@ func setUp() error {
 		return err
 	}
 	llama.LogSet(llama.LogSilent())
-	return llama.Init()
+	return abi.Init()
 }
 
 // EngineDir returns the engine's private folder under the tests' data folder.

@@ -1,0 +1,151 @@
+package abi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/hybridgroup/yzma/pkg/mtmd"
+	"github.com/jupiterrider/ffi"
+)
+
+// checkStructs looks at what libllama's functions return, and passes it no struct.
+func checkStructs(lib library) error {
+	context, err := lib.returned("llama_context_default_params")
+	if err != nil {
+		return err
+	}
+	if lacksCPUShare = len(context) == int(unsafe.Sizeof(llama.ContextParams{})-cpuShareBytes); lacksCPUShare {
+		context = slices.Insert(context, int(cpuShareAt), make([]byte, cpuShareBytes)...)
+	}
+	// Flags are alike, so those that no library would set by default show where the others are.
+	return cmp.Or(
+		checkFields[llama.ContextParams]("llama_context_params", context, "Embeddings"),
+		checkDefaults[llama.ModelParams](lib, "llama_model_default_params", "llama_model_params", "VocabOnly", "NoAlloc"),
+		checkDefaults[llama.ModelQuantizeParams](lib, "llama_model_quantize_default_params", "llama_model_quantize_params",
+			"OnlyCopy", "Pure", "DryRun"),
+		checkBatch(lib),
+	)
+}
+
+func checkDefaults[T any](lib library, function, name string, zero ...string) error {
+	data, err := lib.returned(function)
+	if err == nil {
+		err = checkFields[T](name, data, zero...)
+	}
+	return err
+}
+
+func checkBatch(lib library) error {
+	tokens, count := uint64(0x7ac0), uint64(7) // The function only stores them.
+	data, err := lib.returned("llama_batch_get_one", tokens, count)
+	if err != nil {
+		return err
+	}
+	if !take(data, unsafe.Offsetof(llama.BatchData{}.Token), tokens) || !take(data, unsafe.Offsetof(llama.BatchData{}.NTokens), int32(count)) {
+		return errors.New("its llama_batch is laid out differently")
+	}
+	return checkFields[llama.BatchData]("llama_batch", data)
+}
+
+func checkMtmdParams(lib library) error {
+	data, err := lib.returned("mtmd_context_params_default")
+	if err != nil {
+		return err
+	}
+	var marker func() uintptr
+	if err := lib.bind(map[string]any{"mtmd_default_marker": &marker}); err != nil {
+		return err
+	}
+	take(data, unsafe.Offsetof(mtmd.ContextParamsType{}.MediaMarker), marker())
+	return checkFields[mtmd.ContextParamsType]("mtmd_context_params", data)
+}
+
+// take clears the field at an offset if it holds that value, and reports whether it did.
+func take[T comparable](data []byte, offset uintptr, want T) bool {
+	if int(offset+unsafe.Sizeof(want)) > len(data) || *(*T)(unsafe.Pointer(&data[offset])) != want {
+		return false
+	}
+	clear(data[offset:][:unsafe.Sizeof(want)])
+	return true
+}
+
+// returned calls a function that returns a struct, and gives the struct's bytes. The caller provides the memory for
+// such a result, so the struct ends where the function stops writing.
+func (l library) returned(function string, args ...uint64) ([]byte, error) {
+	const room, word, unwritten = 512, 8, 0xa5a5a5a5a5a5a5a5
+	result := ffi.NewType(slices.Repeat([]*ffi.Type{&ffi.TypeUint64}, room)...)
+	call, err := ffi.Lib{Addr: l.handle}.Prep(function, &result, slices.Repeat([]*ffi.Type{&ffi.TypeUint64}, len(args))...)
+	if err != nil {
+		return nil, err
+	}
+	var pointers []any
+	for i := range args {
+		pointers = append(pointers, &args[i])
+	}
+	words := slices.Repeat([]uint64{unwritten}, room)
+	call.Call(unsafe.Pointer(&words[0]), pointers...)
+	end := room
+	for end > 0 && words[end-1] == unwritten {
+		end--
+	}
+	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), end*word), nil
+}
+
+// checkFields holds a struct of defaults to a T. Defaults change between versions, so it asks only that each field hold a
+// value of its kind, which one that has moved onto its neighbour does not. The fields that are named must be zero.
+func checkFields[T any](name string, data []byte, zero ...string) error {
+	layout := reflect.TypeFor[T]()
+	if len(data) != int(layout.Size()) {
+		return fmt.Errorf("its %s has %d bytes in place of %d", name, len(data), layout.Size())
+	}
+	for field := range layout.Fields() {
+		value := data[field.Offset:][:field.Type.Size()]
+		if !plausible(field.Type.Kind(), unsafe.Pointer(&value[0])) || slices.Contains(zero, field.Name) && slices.Max(value) != 0 {
+			return fmt.Errorf("its %s is laid out differently, at %s", name, field.Name)
+		}
+	}
+	return nil
+}
+
+func plausible(kind reflect.Kind, value unsafe.Pointer) bool {
+	switch kind {
+	case reflect.Bool, reflect.Uint8:
+		return *(*uint8)(value) <= 1
+	case reflect.Int32, reflect.Uint32: // A count, an enum, or −1 for unset.
+		n := *(*int32)(value)
+		return n >= -1 && n <= 1<<24
+	case reflect.Float32:
+		size := math.Abs(float64(*(*float32)(value)))
+		return size == 0 || size > 1e-12 && size < 1e12
+	case reflect.Pointer, reflect.Uintptr:
+		return *(*uintptr)(value) == 0
+	}
+	return true
+}
+
+// checkEnums covers the values that the library can name.
+func checkEnums() error {
+	for _, e := range []struct{ enum, got, want string }{
+		{"ggml_type", llama.GGMLTypeName(llama.GGMLTypeF32), "f32"},
+		{"ggml_type", llama.GGMLTypeName(llama.GGMLTypeF16), "f16"},
+		{"ggml_type", llama.GGMLTypeName(llama.GGMLTypeQ4_0), "q4_0"},
+		{"ggml_type", llama.GGMLTypeName(llama.GGMLTypeQ8_0), "q8_0"},
+		{"llama_ftype", llama.FtypeName(llama.FtypeMostlyQ4_0), "Q4_0"},
+		{"llama_ftype", llama.FtypeName(llama.FtypeMostlyQ8_0), "Q8_0"},
+		{"llama_flash_attn_type", llama.FlashAttnTypeName(llama.FlashAttentionTypeDisabled), "disabled"},
+		{"llama_flash_attn_type", llama.FlashAttnTypeName(llama.FlashAttentionTypeEnabled), "enabled"},
+		{"llama_load_mode", llama.LoadModeName(llama.LoadModeNone), "none"},
+		{"llama_load_mode", llama.LoadModeName(llama.LoadModeMmapMlock), "mmap+mlock"},
+	} {
+		if e.got != e.want {
+			return fmt.Errorf("its %s has %q in place of %q", e.enum, e.got, e.want)
+		}
+	}
+	return nil
+}
