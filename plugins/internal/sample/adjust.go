@@ -22,6 +22,9 @@ func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, pu
 	for _, id := range banned {
 		set(id, math.Inf(-1))
 	}
+	for _, id := range s.Suppressed {
+		set(id, math.Inf(-1))
+	}
 	if s.RepeatPenalty != 1 {
 		for id := range s.count(latest(history, s.RepeatWindow)) {
 			if logit := float64(get(id)); logit > 0 {

@@ -24,6 +24,8 @@ type Settings struct {
 	PresencePenalty, FrequencyPenalty float64
 	DRY                               DRY
 	Bias                              map[int32]float64
+	// Suppressed are the tokens that the model must never write.
+	Suppressed []int32
 	// Ends are banned until the reply has MinTokens tokens, unless nothing else is possible.
 	Ends      []int32
 	MinTokens int

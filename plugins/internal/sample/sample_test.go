@@ -46,6 +46,7 @@ func TestDistribution(t *testing.T) {
 		"XTC, then greedy":     {func(s *Settings) { s.XTCProbability, s.XTCThreshold, s.Temperature = 0.3, 0.15, 0 }, []float64{0, .7, .3, 0}},
 		"XTC with one choice":  {func(s *Settings) { s.XTCProbability, s.XTCThreshold = 1, 0.35 }, []float64{.1, .4, .2, .3}},
 		"bias":                 {func(s *Settings) { s.Bias = map[int32]float64{0: math.Log(11), 2: math.Inf(-1)} }, []float64{11 / 18., 4 / 18., 0, 3 / 18.}},
+		"suppressed":           {func(s *Settings) { s.Bias, s.Suppressed = map[int32]float64{1: 100}, []int32{1} }, []float64{1 / 6., 0, 2 / 6., 3 / 6.}},
 		"a ban beats bias":     {func(s *Settings) { s.Bias, s.Ends, s.MinTokens = map[int32]float64{1: 100}, []int32{1}, math.MaxInt }, []float64{1 / 6., 0, 2 / 6., 3 / 6.}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"math"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/grammar"
@@ -74,7 +75,10 @@ func (g *guide) pick(at grammar.Position, sampler *sample.Sampler, row *Row, his
 	if id, ok := sampler.Pick(g.masked, history); ok {
 		return id, true, nil
 	}
-	// The constraint outranks a ban, such as that of logit_bias.
+	// The constraint outranks a ban, such as that of logit_bias, but not the model's own.
+	for _, id := range sampler.Suppressed {
+		g.masked[id] = float32(math.Inf(-1))
+	}
 	if best := sample.Top(nil, g.masked, 1); len(best) > 0 {
 		return best[0].ID, true, nil
 	}

@@ -109,7 +109,7 @@ func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
 		err.Param = "dry_sequence_breakers"
 		return settings, err
 	}
-	if settings.Ends = s.vocab.ends; r.IgnoreEOS {
+	if settings.Ends, settings.Suppressed = s.vocab.ends, s.vocab.suppressed; r.IgnoreEOS {
 		settings.MinTokens = math.MaxInt
 	}
 	for id := range settings.Bias {

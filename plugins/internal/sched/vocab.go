@@ -15,16 +15,19 @@ type Token struct {
 	Control  bool
 	// End marks a token that ends a reply.
 	End bool
+	// Suppressed marks a token that a prompt may hold, and a reply must not.
+	Suppressed bool
 	// A control token with TrimLeft or TrimRight swallows the white space on that side of it.
 	TrimLeft, TrimRight bool
 }
 
 // Vocab converts between prompts and token ids. It is safe for concurrent use.
 type Vocab struct {
-	tokens  []Token
-	encode  func(text string) []int32
-	control map[string]int32
-	ends    []int32
+	tokens     []Token
+	encode     func(text string) []int32
+	control    map[string]int32
+	ends       []int32
+	suppressed []int32
 	// forGrammars builds its trie at the first request that needs one.
 	forGrammars func() *grammar.Vocabulary
 	// EncodeFirst is set, before any use, if the text that opens a prompt is encoded differently.
@@ -47,6 +50,9 @@ func NewVocab(tokens []Token, encode func(text string) []int32) *Vocab {
 		}
 		if t.End {
 			v.ends = append(v.ends, int32(id))
+		}
+		if t.Suppressed {
+			v.suppressed = append(v.suppressed, int32(id))
 		}
 	}
 	return v

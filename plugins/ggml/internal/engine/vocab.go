@@ -32,6 +32,9 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 			TrimRight: attributes&llama.TokenAttrRstrip != 0,
 		}
 	}
+	for _, id := range llama.VocabGetSuppressTokens(vocab) { // libllama has dropped those out of range.
+		tokens[id].Suppressed = true
+	}
 	v := &vocabulary{}
 	v.Vocab = sched.NewVocab(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
 	return v
