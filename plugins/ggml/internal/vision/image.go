@@ -106,6 +106,9 @@ func (p *Projector) layOut(s *source) (out sched.Image, _ error) {
 // cut scales a picture and cuts it into marks and tiles. Given no pixels, it only counts.
 func (p *Projector) cut(pic picture.Picture) (mtmd.InputChunks, error) {
 	bitmap := mtmd.BitmapInit(uint32(pic.Size.X), uint32(pic.Size.Y), pic.RGB)
+	if bitmap == 0 {
+		return 0, unfit(pic.Size)
+	}
 	defer mtmd.BitmapFree(bitmap)
 	chunks := mtmd.InputChunksInit()
 	if mtmd.TokenizeFromParts(p.context, chunks, []*mtmd.InputPart{mtmd.NewInputBitmapPart(bitmap)}, false) != 0 {
