@@ -14,7 +14,7 @@ import (
 )
 
 // libraryLog keeps libllama's last errors, which are all that a failed call tells, and the sizes of its buffers,
-// which no C function does. Its other output is thousands of lines for each load, and is dropped.
+// which no C function does. It passes on warnings about quality. The rest is thousands of lines for each load, and is dropped.
 var libraryLog = logReader{buffers: map[string]int64{}}
 
 var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libraryLog.write) })
@@ -24,7 +24,17 @@ const keptErrors = 6
 
 var bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*buffer size = +([\d.]+) MiB`)
 
+// Most warnings come with sound models too, such as those about unused tensors and tokens' types. These few say that
+// replies are worse than they should be, or that an option has had no effect. Tacho takes no audio.
+var (
+	seriousWarning = regexp.MustCompile(`(?i)degraded|suboptimal|quality|is not valid|reconvert|missing pre-tokenizer|failed to mlock|MoE cache`)
+	audioWarning   = regexp.MustCompile(`(?i)\baudio\b`)
+)
+
 type logReader struct {
+	// warned has the serious warnings so far. A model is loaded twice, and some warnings come with every step.
+	warned sync.Map
+
 	mu     sync.Mutex
 	errors []string
 	// buffers sums the bytes on each device, by ggml's name for it.
@@ -36,7 +46,9 @@ func (r *logReader) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
 		return 0
 	}
 	line := strings.TrimSpace(utils.BytePtrToString(text))
-	if level == llama.LogLevelWarn || level == llama.LogLevelError {
+	if level == llama.LogLevelWarn && r.isNewAndSerious(line) {
+		hclog.Default().Warn("llama.cpp: " + line)
+	} else if level == llama.LogLevelWarn || level == llama.LogLevelError {
 		hclog.Default().Debug(line)
 	}
 	if level == llama.LogLevelError {
@@ -48,6 +60,14 @@ func (r *logReader) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
 		r.buffers[match[1]] += int64(mib * (1 << 20))
 	}
 	return 0
+}
+
+func (r *logReader) isNewAndSerious(warning string) bool {
+	if !seriousWarning.MatchString(warning) || audioWarning.MatchString(warning) {
+		return false
+	}
+	_, repeated := r.warned.LoadOrStore(warning, true)
+	return !repeated
 }
 
 func (r *logReader) keep(line string) {
