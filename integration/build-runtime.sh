@@ -24,7 +24,7 @@ echo 'add_compile_options(-O2)' >work/ggml.cmake
 cmake -S work/llama.cpp -B work/build --log-level WARNING \
   -DCMAKE_BUILD_TYPE=Release -DCMAKE_{C,CXX}_FLAGS_RELEASE=-DNDEBUG -DCMAKE_PROJECT_ggml_INCLUDE="$PWD/work/ggml.cmake" \
   -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DLLAMA_BUILD_{COMMON,APP}=OFF -DLLAMA_BUILD_MTMD=ON
-nice cmake --build work/build --parallel "${JOBS:-$(nproc)}"
+nice cmake --build work/build --target mtmd --parallel "${JOBS:-$(nproc)}"
 
 mv work/build/bin lib
 rm -rf work

@@ -26,8 +26,12 @@ type Problem struct {
 	Q, Out      Tensor[float32]
 	K, V        Tensor[uint16]
 	// Mask has a half-precision value for each row and cell: minus infinity hides the cell.
-	Mask  []uint16
-	Scale float32
+	Mask []uint16
+	// Lists, if set, holds lists of Listed distinct cells, each for an equal run of the rows. A row of Mask then has a
+	// value for each entry of its list. An entry that is hidden may hold anything.
+	Lists  []int32
+	Listed int
+	Scale  float32
 }
 
 // Supports reports whether [Problem.Solve] can run here, on heads of those widths.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -86,6 +87,40 @@ func TestMatchesTheDefinition(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// listed gives each run of rows a list of the cells that any of them sees, as llama.cpp does from 1.0.0 on.
+func listed(p Problem, lists int) *Problem {
+	mask, run, hidden := p.Mask, p.Rows/lists, float16.Inf(-1).Bits()
+	p.Listed, p.Out.Data = p.Cells, make([]float32, len(p.Out.Data))
+	p.Lists, p.Mask = slices.Repeat([]int32{-1}, lists*p.Listed), slices.Repeat([]uint16{hidden}, p.Rows*p.Listed)
+	for list := range lists {
+		entry := 0
+		for cell := range p.Cells {
+			for row := list * run; row < (list+1)*run; row++ {
+				if mask[row*p.Cells+cell] != hidden {
+					p.Lists[list*p.Listed+entry], p.Mask[row*p.Listed+entry] = int32(cell), 0
+				}
+			}
+			if p.Lists[list*p.Listed+entry] >= 0 {
+				entry++
+			}
+		}
+	}
+	return &p
+}
+
+func TestListsOfCellsChangeNothing(t *testing.T) {
+	if !Supports(64, 64) {
+		t.Skip("this processor has no AVX2")
+	}
+	p := problem(6, 199, 6, 2, 64, 64, func(row, cell int) bool { return cell > 9 && cell < 80+row || cell%7 == row/2 })
+	p.Solve(0, 1)
+	for _, lists := range []int{1, 3, 6} {
+		other := listed(*p, lists)
+		other.Solve(0, 1)
+		require.Equal(t, p.Out.Data, other.Out.Data, lists)
 	}
 }
 

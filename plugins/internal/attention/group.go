@@ -26,6 +26,8 @@ type grouper struct {
 	group
 	// visible holds a set of cells for each row, and union is theirs.
 	visible, union []uint64
+	// entries is the set of those that a row sees in its list.
+	entries []uint64
 }
 
 // next returns the group that begins at a row. It is valid until the next call.
@@ -35,7 +37,7 @@ func (g *grouper) next(p *Problem, first int) *group {
 	g.first, g.rows = first, 0
 	for fewest := math.MaxInt; g.rows < maxGroupRows && first+g.rows < p.Rows; g.rows++ {
 		row := g.visible[g.rows*words:][:words]
-		visibleCells(row, p.Mask[(first+g.rows)*p.Cells:][:p.Cells])
+		g.see(p, first+g.rows, row)
 		own, joined := 0, 0
 		for w, word := range row {
 			own, joined = own+bits.OnesCount64(word), joined+bits.OnesCount64(word|g.union[w])
@@ -49,6 +51,24 @@ func (g *grouper) next(p *Problem, first int) *group {
 	}
 	g.list(words)
 	return &g.group
+}
+
+// see sets a bit, in the cleared set, for each cell that a row sees. Rows with lists of their own meet in such sets,
+// so they still share the loads of a common prefix.
+func (g *grouper) see(p *Problem, row int, set []uint64) {
+	if p.Lists == nil {
+		visibleCells(set, p.Mask[row*p.Cells:][:p.Cells])
+		return
+	}
+	list := p.Lists[row*(len(p.Lists)/p.Listed)/p.Rows*p.Listed:][:p.Listed]
+	g.entries = resize(g.entries, (p.Listed+63)/64)
+	visibleCells(g.entries, p.Mask[row*p.Listed:][:p.Listed])
+	for w, word := range g.entries {
+		for bit := range ones(word) {
+			cell := uint32(list[64*w+bit])
+			set[cell/64] |= 1 << (cell % 64)
+		}
+	}
 }
 
 func (g *grouper) list(words int) {

@@ -9,34 +9,66 @@ import (
 	"github.com/tacho/tacho/plugins/internal/attention"
 )
 
+// The places of an attention node's sources. From 1.0.0 on, the last may list the cells for each slice of the queries.
+const (
+	queries = iota
+	keys
+	values
+	visibility
+	sinks
+	cellLists
+)
+
+// knowsLists says that the library's cellLists have been tried.
+var knowsLists bool
+
 // claimAttention takes a node unless it needs a bias, a cap, sinks or a quantized cache.
 func claimAttention(node *tensor) {
-	q, k, v, mask, sinks := node.sources[0], node.sources[1], node.sources[2], node.sources[3], node.sources[4]
+	q, k, v, mask, lists := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility], node.sources[cellLists]
+	// The two parameters after these are hints, of precision and of sparseness.
 	scale, bias, softCap := node.params[0], node.params[1], node.params[2]
-	if bias == 0 && softCap == 0 && sinks == nil && mask != nil &&
-		q.holds(llama.GGMLTypeF32, 4) && k.holds(llama.GGMLTypeF16, 2) && v.holds(llama.GGMLTypeF16, 2) &&
-		mask.holds(llama.GGMLTypeF16, 2) && mask.size[0] == k.size[1] && mask.size[2] == 1 &&
-		k.size[2] == v.size[2] && attention.Supports(k.size[0], v.size[0]) {
+	if bias != 0 || softCap != 0 || node.sources[sinks] != nil || mask == nil || !node.usesOnly(cellLists+1, 5) ||
+		!k.holds(llama.GGMLTypeF16, 2) || !v.holds(llama.GGMLTypeF16, 2) || k.size[2] != v.size[2] ||
+		!attention.Supports(k.size[0], v.size[0]) {
+		return
+	}
+	entries, slices := k.size[1], 1
+	if lists != nil {
+		if !knowsLists || !lists.isMatrix(llama.GGMLTypeI32, 4, 1) {
+			return
+		}
+		entries, slices = lists.size[0], lists.size[1]
+	}
+	if q.holdsRows(llama.GGMLTypeF32, 4, slices) && mask.holdsRows(llama.GGMLTypeF16, 2, slices) &&
+		mask.size[0] == entries && mask.stride[1] == 2*entries && mask.size[2] == 1 && (slices == 1 || mask.size[1] == q.size[1]) {
 		node.become(attendC, scale)
 	}
 }
 
+// holdsRows reports that many slices, whose rows follow each other as if they were one.
+func (t *tensor) holdsRows(kind llama.GGMLType, bytes, slices int) bool {
+	return t.kind == kind && t.stride[0] == bytes && t.size[3] == slices && (slices == 1 || t.stride[3] == t.size[1]*t.stride[1])
+}
+
 func attend(node *tensor, thread, threads int32, scale uintptr) uintptr {
-	q, k, v, mask := node.sources[0], node.sources[1], node.sources[2], node.sources[3]
+	q, k, v, mask := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility]
 	p := attention.Problem{
-		Rows: q.size[1], Cells: k.size[1], Scale: math.Float32frombits(uint32(scale)),
+		Rows: q.size[1] * q.size[3], Cells: k.size[1], Scale: math.Float32frombits(uint32(scale)),
 		Q: view[float32](q, 1, 2), Out: view[float32](node, 2, 1), K: view[uint16](k, 1, 2), V: view[uint16](v, 1, 2),
 		Mask: view[uint16](mask, 1, 2).Data,
+	}
+	if lists := node.sources[cellLists]; lists != nil {
+		p.Lists, p.Listed = unsafe.Slice((*int32)(lists.data), lists.size[0]*lists.size[1]), lists.size[0]
 	}
 	p.Solve(int(thread), int(threads))
 	return 0
 }
 
-// view describes a tensor whose rows and heads are those of its dimensions.
+// view describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.
 func view[T float32 | uint16](t *tensor, rows, heads int) attention.Tensor[T] {
 	rowStride, headStride := t.stride[rows]/t.stride[0], t.stride[heads]/t.stride[0]
 	return attention.Tensor[T]{
-		Data:  unsafe.Slice((*T)(t.data), (t.size[rows]-1)*rowStride+(t.size[heads]-1)*headStride+t.size[0]),
+		Data:  unsafe.Slice((*T)(t.data), (t.size[rows]*t.size[3]-1)*rowStride+(t.size[heads]-1)*headStride+t.size[0]),
 		Heads: t.size[heads], Width: t.size[0], RowStride: rowStride, HeadStride: headStride,
 	}
 }

@@ -5,20 +5,23 @@
 package graphhook
 
 import (
+	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"structs"
 	"sync"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/loader"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/internal/attention"
 )
 
-// tensor is the start of ggml_tensor in the pinned version.
+// tensor is the start of ggml_tensor as the hook takes it. [probe] holds the library to it.
 type tensor struct {
 	_        structs.HostLayout
 	kind     llama.GGMLType
@@ -39,13 +42,12 @@ var (
 	opAttention, opProduct, opCustom int32
 	// The C functions that stand for claim, attend and multiply.
 	claimC, attendC, multiplyC uintptr //nolint:unused // The assembly reads claimC.
-	bufferName                 func(buffer uintptr) string
 )
 
 // Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine cannot
 // use it. The library must be loaded.
 func Callback(threads int) uintptr {
-	if !ready() {
+	if Check() != nil {
 		return 0
 	}
 	// Each of ggml's threads takes a P. With none to spare, Go's monitor takes them back after every call
@@ -54,40 +56,32 @@ func Callback(threads int) uintptr {
 	return filterC
 }
 
-var ready = sync.OnceValue(func() bool {
-	if !attention.Supports(64, 64) || !findOps() {
-		return false
+// ErrNoAVX2 is why [Check] fails on a processor that cannot run the kernels.
+var ErrNoAVX2 = errors.New("this processor has no AVX2")
+
+// Check says why there is no hook, or returns nil. It warns of a library that does not fit. The backends must be loaded.
+var Check = sync.OnceValue(func() error {
+	if !attention.Supports(64, 64) {
+		return ErrNoAVX2
 	}
 	claimC, attendC, multiplyC = purego.NewCallback(claim), purego.NewCallback(attend), purego.NewCallback(multiply)
-	return true
-})
-
-func findOps() bool {
-	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "ggml-base"), purego.RTLD_NOW)
+	err := bindGGML()
+	if err == nil {
+		err = probe()
+	}
 	if err != nil {
-		return false
+		hclog.Default().Warn("Tacho's CPU kernels do not fit this llama.cpp, so its own are used, which batch more slowly. "+
+			"To have them, set runtime to a tested version or upgrade Tacho", "reason", err, "tested", abi.Tested)
 	}
-	var name func(op int32) string
-	purego.RegisterLibFunc(&name, library, "ggml_op_name")
-	purego.RegisterLibFunc(&bufferName, library, "ggml_backend_buffer_name")
-	// The pinned version lists the others before CUSTOM, so this stays inside ggml's table.
-	for ; name(opCustom) != "CUSTOM"; opCustom++ {
-		switch name(opCustom) {
-		case "FLASH_ATTN_EXT":
-			opAttention = opCustom
-		case "MUL_MAT":
-			opProduct = opCustom
-		}
-	}
-	return opAttention != 0 && opProduct != 0
-}
+	return err
+})
 
 // claim returns false, which tells libllama not to stop at the node.
 func claim(node *tensor, _ bool, claims *Claims) uintptr {
 	if node.op == opAttention {
 		claimAttention(node)
 		claims.note(node.op == opCustom)
-	} else {
+	} else if beatsGGML {
 		claimProduct(node)
 	}
 	return 0
@@ -97,6 +91,11 @@ func claim(node *tensor, _ bool, claims *Claims) uintptr {
 // (−1 is all) and a word for the function.
 func (t *tensor) become(function uintptr, word uint32) {
 	t.op, t.params = opCustom, [16]uint32{uint32(function), uint32(uint64(function) >> 32), math.MaxUint32, 0, word}
+}
+
+// usesOnly reports that the node has no source and no parameter after so many. A later ggml may give one a meaning.
+func (t *tensor) usesOnly(sources, params int) bool {
+	return !slices.ContainsFunc(t.sources[sources:], func(s *tensor) bool { return s != nil }) && slices.Max(t.params[params:]) == 0
 }
 
 func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/cpu"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) { libstest.Main(m) }
 func logits(t *testing.T, model llama.Model, tokens []llama.Token, callback uintptr) (rows [][]float32) {
 	params := abi.ContextDefaultParams()
 	params.NCtx, params.NThreads, params.NThreadsBatch, params.CbEval = 256, 2, 2, callback
+	params.KVUnified = 1 // As in the engine. From 1.0.0 on, it changes attention's form.
 	context, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(context)) }()
@@ -55,10 +57,17 @@ func divergence(reference, rows [][]float32) (mean float64) {
 	return mean
 }
 
-func TestKernelsAgreeWithGGML(t *testing.T) {
-	if Callback(2) == 0 {
+// requireHook asks the processor itself, so that a lost hook cannot pass for a machine that never had one.
+func requireHook(t *testing.T) {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
 		t.Skip("this processor has no AVX2")
 	}
+	require.NoError(t, Check())
+	require.NotZero(t, Callback(2))
+}
+
+func TestKernelsAgreeWithGGML(t *testing.T) {
+	requireHook(t)
 	beatsGGML = true
 	claimed := map[int32]int{}
 	counting := purego.NewCallback(func(node *tensor) uintptr {

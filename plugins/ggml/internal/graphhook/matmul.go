@@ -12,15 +12,19 @@ import (
 // With VNNI but no AVX-512, ggml has instructions that our kernels lack, and they have not been compared.
 var beatsGGML = cpu.X86.HasAVX512VNNI || !cpu.X86.HasAVXVNNI
 
+// repacked names the buffers in which ggml rearranges weights.
+const repacked = "CPU_REPACK"
+
 // claimProduct takes a product of dense activations with a plain matrix of Q4_0 or Q8_0.
 func claimProduct(node *tensor) {
 	weights, in := node.sources[0], node.sources[1]
-	if !beatsGGML || !matmul.Supports(weights.size[1], weights.size[0]) || weights.buffer == 0 || weights.viewOf != 0 ||
+	// The first four parameters are hints.
+	if !node.usesOnly(2, 4) || !matmul.Supports(weights.size[1], weights.size[0]) || weights.buffer == 0 || weights.viewOf != 0 ||
 		!in.isMatrix(llama.GGMLTypeF32, 4, 1) || !node.isMatrix(llama.GGMLTypeF32, 4, 1) {
 		return
 	}
-	switch buffer := bufferName(weights.buffer); {
-	case buffer == "CPU_REPACK" && weights.isMatrix(llama.GGMLTypeQ4_0, 18, 32):
+	switch buffer := ggml.bufferName(weights.buffer); {
+	case buffer == repacked && weights.isMatrix(llama.GGMLTypeQ4_0, 18, 32):
 		node.become(multiplyC, uint32(matmul.Q4x8))
 	case (buffer == "CPU" || buffer == "CPU_Mapped") && weights.isMatrix(llama.GGMLTypeQ8_0, 34, 32):
 		node.become(multiplyC, uint32(matmul.Q8))

@@ -1,0 +1,148 @@
+package graphhook
+
+import (
+	"structs"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+)
+
+// ggml has the functions of libggml-base that yzma lacks.
+var ggml struct {
+	init           func(initParams) uintptr
+	free           func(context uintptr)
+	tensorOverhead func() uintptr
+	newTensor      func(context uintptr, kind llama.GGMLType, size0, size1, size2, size3 int) *tensor
+	view           func(context uintptr, of *tensor, size, offset int) *tensor
+	permute        func(context uintptr, of *tensor, axis0, axis1, axis2, axis3 int32) *tensor
+	product        func(context uintptr, weights, in *tensor) *tensor
+	attention      func(context uintptr, q, k, v, mask *tensor, scale, bias, softCap float32) *tensor
+	// listedAttention is nil before 1.0.0.
+	listedAttention func(context uintptr, q, k, v, mask, lists *tensor, scale, bias, softCap float32) *tensor
+	addSinks        func(node, sinks *tensor)
+	custom          func(context uintptr, kind llama.GGMLType, size0, size1, size2, size3 int, sources uintptr, count int32,
+		function uintptr, threads int32, word uintptr) *tensor
+	describe func(*tensor) string
+	bytes    func(*tensor) int
+
+	newGraph func(context uintptr) uintptr
+	expand   func(graph uintptr, node *tensor)
+	compute  func(backend, graph uintptr) int32
+
+	newBackend     func(device llama.GGMLBackendDevice, params uintptr) uintptr
+	freeBackend    func(backend uintptr)
+	registry       func(llama.GGMLBackendDevice) uintptr
+	function       func(registry uintptr, name string) uintptr
+	supports       func(llama.GGMLBackendDevice, *tensor) bool
+	bufferType     func(llama.GGMLBackendDevice) uintptr
+	bufferTypeName func(bufferType uintptr) string
+	newBuffer      func(bufferType uintptr, bytes int) uintptr
+	freeBuffer     func(buffer uintptr)
+	bufferName     func(buffer uintptr) string
+	bufferBase     func(buffer uintptr) unsafe.Pointer
+	place          func(buffer uintptr, t *tensor, at unsafe.Pointer) int32
+	set, get       func(t *tensor, data unsafe.Pointer, offset, bytes int)
+}
+
+type initParams struct {
+	_       structs.HostLayout
+	Bytes   int
+	Memory  uintptr
+	NoAlloc bool
+}
+
+func bindGGML() error {
+	g := &ggml
+	_ = abi.BindGGML(map[string]any{"ggml_flash_attn_ext_rows": &g.listedAttention})
+	return abi.BindGGML(map[string]any{
+		"ggml_init": &g.init, "ggml_free": &g.free, "ggml_tensor_overhead": &g.tensorOverhead,
+		"ggml_new_tensor_4d": &g.newTensor, "ggml_view_1d": &g.view, "ggml_permute": &g.permute,
+		"ggml_mul_mat": &g.product, "ggml_flash_attn_ext": &g.attention, "ggml_flash_attn_ext_add_sinks": &g.addSinks,
+		"ggml_custom_4d": &g.custom, "ggml_op_desc": &g.describe, "ggml_nbytes": &g.bytes,
+		"ggml_new_graph": &g.newGraph, "ggml_build_forward_expand": &g.expand, "ggml_backend_graph_compute": &g.compute,
+		"ggml_backend_dev_init": &g.newBackend, "ggml_backend_free": &g.freeBackend,
+		"ggml_backend_dev_backend_reg": &g.registry, "ggml_backend_reg_get_proc_address": &g.function,
+		"ggml_backend_dev_supports_op": &g.supports, "ggml_backend_dev_buffer_type": &g.bufferType,
+		"ggml_backend_buft_name": &g.bufferTypeName, "ggml_backend_buft_alloc_buffer": &g.newBuffer,
+		"ggml_backend_buffer_free": &g.freeBuffer, "ggml_backend_buffer_name": &g.bufferName,
+		"ggml_backend_buffer_get_base": &g.bufferBase, "ggml_backend_tensor_alloc": &g.place,
+		"ggml_backend_tensor_set": &g.set, "ggml_backend_tensor_get": &g.get,
+	})
+}
+
+// workspace builds small graphs, and computes them on one thread of the CPU.
+type workspace struct {
+	device           llama.GGMLBackendDevice
+	context, backend uintptr
+	buffers          []uintptr
+}
+
+func newWorkspace() *workspace {
+	w := &workspace{device: llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)}
+	w.context, w.backend = ggml.init(initParams{Bytes: 4 << 20, NoAlloc: true}), ggml.newBackend(w.device, 0)
+	if setThreads := ggml.function(ggml.registry(w.device), "ggml_backend_set_n_threads"); setThreads != 0 {
+		purego.SyscallN(setThreads, w.backend, 1)
+	}
+	return w
+}
+
+func (w *workspace) free() {
+	for _, buffer := range w.buffers {
+		ggml.freeBuffer(buffer)
+	}
+	ggml.freeBackend(w.backend)
+	ggml.free(w.context)
+}
+
+// repacking returns the type of buffer in which the CPU rearranges weights, or 0.
+func (w *workspace) repacking() uintptr {
+	address := ggml.function(ggml.registry(w.device), "ggml_backend_dev_get_extra_bufts")
+	if address == 0 {
+		return 0
+	}
+	var list func(llama.GGMLBackendDevice) *uintptr
+	purego.RegisterFunc(&list, address)
+	for at := list(w.device); at != nil && *at != 0; at = (*uintptr)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
+		if ggml.bufferTypeName(*at) == repacked {
+			return *at
+		}
+	}
+	return 0
+}
+
+// allocate gives a tensor a buffer of its own, and returns that.
+func (w *workspace) allocate(t *tensor, bufferType uintptr) uintptr {
+	buffer := ggml.newBuffer(bufferType, ggml.bytes(t))
+	w.buffers = append(w.buffers, buffer)
+	ggml.place(buffer, t, ggml.bufferBase(buffer))
+	return buffer
+}
+
+// input makes a tensor in plain memory, whose elements come from their indices.
+func input[T any](w *workspace, kind llama.GGMLType, size [4]int, element func(int) T) *tensor {
+	t := ggml.newTensor(w.context, kind, size[0], size[1], size[2], size[3])
+	w.allocate(t, ggml.bufferType(w.device))
+	fill(t, element)
+	return t
+}
+
+func fill[T any](t *tensor, element func(int) T) {
+	data := make([]T, ggml.bytes(t)/int(unsafe.Sizeof(*new(T))))
+	for i := range data {
+		data[i] = element(i)
+	}
+	ggml.set(t, unsafe.Pointer(&data[0]), 0, ggml.bytes(t))
+}
+
+// run computes a node that has a buffer. It returns zeros if ggml cannot.
+func (w *workspace) run(node *tensor) []float32 {
+	fill(node, func(int) float32 { return 0 })
+	graph, out := ggml.newGraph(w.context), make([]float32, ggml.bytes(node)/4)
+	if ggml.expand(graph, node); ggml.compute(w.backend, graph) == 0 {
+		ggml.get(node, unsafe.Pointer(&out[0]), 0, ggml.bytes(node))
+	}
+	return out
+}

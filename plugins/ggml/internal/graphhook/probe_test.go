@@ -1,0 +1,127 @@
+package graphhook
+
+import (
+	"testing"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+)
+
+// Each case has one of ggml's functions act as that of another version might.
+func TestAnotherGGMLIsNoticed(t *testing.T) {
+	requireHook(t)
+	stock := ggml
+	for _, c := range []struct {
+		cause  string
+		change func()
+	}{
+		{"ggml_tensor is laid out", func() {
+			ggml.view = func(context uintptr, of *tensor, size, offset int) *tensor {
+				part := stock.view(context, of, size, offset)
+				part.viewOf, part.viewFrom = part.viewFrom, part.viewOf
+				return part
+			}
+		}},
+		{"ggml_tensor is laid out", func() { ggml.tensorOverhead = func() uintptr { return 200 } }},
+		{"sources or parameters", func() {
+			ggml.attention = func(context uintptr, q, k, v, mask *tensor, scale, bias, softCap float32) *tensor {
+				return stock.attention(context, q, k, v, mask, scale, softCap, bias)
+			}
+		}},
+		{"sources or parameters", func() { ggml.addSinks = func(node, sink *tensor) { node.sources[cellLists] = sink } }},
+		{"a custom operation", func() {
+			ggml.custom = func(context uintptr, kind llama.GGMLType, a, b, c, d int, sources uintptr, n int32, f uintptr, threads int32, word uintptr) *tensor {
+				return stock.custom(context, kind, a, b, c, d, sources, n, word, threads, f)
+			}
+		}},
+		{"q8_0 has a form", func() { ggml.bufferName = func(uintptr) string { return "HOST" } }},
+		{"attention gives another result", func() {
+			ggml.compute = func(backend, graph uintptr) int32 { return -1 }
+		}},
+		{"q4_0 gives another result", func() {
+			// The weights stay as they are in the file, in a buffer that bears the name of the repacked ones.
+			plain := map[uintptr]bool{}
+			device := llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)
+			ggml.newBuffer = func(bufferType uintptr, bytes int) uintptr {
+				buffer := stock.newBuffer(stock.bufferType(device), bytes)
+				plain[buffer] = stock.bufferTypeName(bufferType) != repacked
+				return buffer
+			}
+			ggml.bufferName = func(buffer uintptr) string { return map[bool]string{true: "CPU", false: repacked}[plain[buffer]] }
+		}},
+	} {
+		c.change()
+		err := probe()
+		ggml = stock
+		require.ErrorContains(t, err, c.cause)
+	}
+	require.NoError(t, probe())
+}
+
+func TestNodesWithUnknownPartsAreLeftAlone(t *testing.T) {
+	requireHook(t)
+	w := newWorkspace()
+	defer w.free()
+	matrix := func(kind llama.GGMLType) *tensor {
+		return input(w, kind, [4]int{32, 32, 1, 1}, func(int) byte { return 0 })
+	}
+	in, cache := matrix(llama.GGMLTypeF32), matrix(llama.GGMLTypeF16)
+	for node, claim := range map[*tensor]func(*tensor){
+		ggml.attention(w.context, in, cache, cache, cache, 1, 0, 0): claimAttention,
+		ggml.product(w.context, matrix(llama.GGMLTypeQ8_0), in):     claimProduct,
+	} {
+		claimed := func(change func(*tensor)) bool {
+			changed := *node
+			change(&changed)
+			claim(&changed)
+			return changed.op == opCustom
+		}
+		require.True(t, claimed(func(*tensor) {}))
+		require.False(t, claimed(func(n *tensor) { n.sources[5] = in }))
+		require.False(t, claimed(func(n *tensor) { n.sources[6] = in }))
+		require.False(t, claimed(func(n *tensor) { n.params[5] = 1 }))
+	}
+}
+
+func TestClaimsAreThoseOfOneContext(t *testing.T) {
+	requireHook(t)
+	step := func(path string, change func(*llama.ContextParams)) *Claims {
+		params := abi.ContextDefaultParams()
+		params.NThreads, params.NThreadsBatch, params.KVUnified, params.CbEval = 1, 1, 1, Callback(1)
+		change(&params)
+		claims := Watch(&params)
+		context, err := abi.InitFromModel(testmodel.Load(t, path), params)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, llama.Free(context)) }()
+		require.False(t, claims.AllAttention(), "before a step")
+		status, _ := llama.Decode(context, llama.BatchGetOne([]llama.Token{3}))
+		require.Zero(t, status)
+		return claims
+	}
+	plain, same := testmodel.Llama(t), func(*llama.ContextParams) {}
+	taken := step(plain, same)
+	for name, claims := range map[string]*Claims{
+		"no hook":            step(plain, func(p *llama.ContextParams) { p.CbEval = 0 }),
+		"no flash attention": step(plain, func(p *llama.ContextParams) { p.FlashAttentionType = llama.FlashAttentionTypeDisabled }),
+		"a quantized cache":  step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ8_0 }),
+		"no attention":       step(testmodel.Mamba(t), same),
+	} {
+		require.False(t, claims.AllAttention(), name)
+	}
+	require.True(t, taken.AllAttention())
+	for _, name := range []string{"gpt-oss-moe", "gemma2-dense", "bloom-dense"} { // Sinks, a cap and ALiBi.
+		require.False(t, step(testmodel.Architecture(t, name), same).AllAttention(), name)
+	}
+	taken.note(false)
+	require.False(t, taken.AllAttention(), "one layer of several")
+}
+
+func BenchmarkProbe(b *testing.B) {
+	require.NoError(b, Check())
+	for b.Loop() {
+		require.NoError(b, probe())
+	}
+}
