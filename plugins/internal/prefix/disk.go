@@ -143,7 +143,7 @@ func (d *disk) read(ctx context.Context, s *Snapshot) (state *State, err error) 
 	if state != nil {
 		return state, nil
 	}
-	if state, err = newState(s.bytes); err != nil {
+	if state, err = NewState(s.bytes); err != nil {
 		return nil, err
 	}
 	if err := readState(ctx, d.path(s.file), encodeHeader(s.Prefix, s.bytes), state.Bytes); err != nil {

@@ -61,7 +61,7 @@ func (f folder) scan() (found []*Snapshot) {
 		case name != f.name(encodeHeader(p, size)):
 			f.remove(name)
 		default:
-			found = append(found, &Snapshot{Prefix: p, claim: claim{size, file.ModTime()}, file: name})
+			found = append(found, &Snapshot{Prefix: p, claim: claim{bytes: size, used: file.ModTime()}, file: name})
 		}
 	}
 	return found
@@ -101,7 +101,7 @@ func (f folder) makeRoom(newcomer claim, superseded []string) bool {
 		if used.After(time.Now()) {
 			used = time.Time{} // A clock that was set back must not make it immortal.
 		}
-		tenants = append(tenants, tenant[string]{claim{file.Size(), used}, file.Name(), slices.Contains(superseded, file.Name())})
+		tenants = append(tenants, tenant[string]{claim{bytes: file.Size(), used: used}, file.Name(), slices.Contains(superseded, file.Name())})
 	}
 	leaving, fits := displaced(tenants, newcomer, f.budget)
 	for _, name := range leaving {
@@ -128,7 +128,7 @@ func (f folder) write(ctx context.Context, header, state []byte, used time.Time,
 		return err
 	}
 	defer lock.Close()
-	if !f.makeRoom(claim{int64(len(header) + len(state) + crc32.Size), used}, superseded) {
+	if !f.makeRoom(claim{bytes: int64(len(header) + len(state) + crc32.Size), used: used}, superseded) {
 		return nil
 	}
 	defer f.remove(partial)

@@ -16,7 +16,6 @@ func (s *Store) Keep(l Live) error {
 	if len(l.Tokens) < Least {
 		return nil
 	}
-	var tenants []tenant[*Snapshot]
 	for _, old := range s.ram {
 		if s.supersedes(old.Prefix, l.Prefix) {
 			if l.Used.After(old.used) {
@@ -24,11 +23,26 @@ func (s *Store) Keep(l Live) error {
 			}
 			return nil
 		}
-		tenants = append(tenants, tenant[*Snapshot]{old.claim, old, s.supersedes(l.Prefix, old.Prefix)})
 	}
-	leaving, fits := displaced(tenants, claim{l.Size, l.Used}, s.held+s.Room())
-	if !fits {
+	if !s.makeRoom(l.Prefix, l.claim()) {
 		return s.write(l, 1)
+	}
+	snapshot, err := s.hold(l)
+	if err == nil {
+		s.copyToDisk(snapshot, grown(l.Prefix))
+	}
+	return err
+}
+
+// makeRoom frees RAM for a newcomer, and reports whether it fits.
+func (s *Store) makeRoom(p Prefix, c claim) bool {
+	var tenants []tenant[*Snapshot]
+	for _, old := range s.ram {
+		tenants = append(tenants, tenant[*Snapshot]{old.claim, old, s.supersedes(p, old.Prefix)})
+	}
+	leaving, fits := displaced(tenants, c, s.held+s.Room())
+	if !fits {
+		return false
 	}
 	for _, t := range tenants {
 		if t.superseded {
@@ -38,12 +52,15 @@ func (s *Store) Keep(l Live) error {
 			s.free(t.what)
 		}
 	}
+	return true
+}
+
+func (s *Store) hold(l Live) (*Snapshot, error) {
 	snapshot, err := take(l)
 	if err == nil {
 		s.ram, s.held = append(s.ram, snapshot), s.held+l.Size
-		s.copyToDisk(snapshot, grown(l.Prefix))
 	}
-	return err
+	return snapshot, err
 }
 
 // WriteBehind copies to disk a sequence that stays in the KV cache, if the disk lacks enough of it.
@@ -88,24 +105,34 @@ func (s *Store) diskWants(p Prefix, c claim, lacking int) bool {
 
 func (s *Store) copyToDisk(snapshot *Snapshot, lacking int) {
 	if s.diskWants(snapshot.Prefix, snapshot.claim, lacking) {
-		s.disk.add(snapshot.Prefix, snapshot.claim, snapshot.state)
+		s.addToDisk(snapshot)
 	}
 }
 
 func (s *Store) write(l Live, lacking int) error {
-	if !s.diskWants(l.Prefix, claim{l.Size, l.Used}, lacking) {
+	if !s.diskWants(l.Prefix, l.claim(), lacking) {
 		return nil
 	}
 	snapshot, err := take(l)
 	if err == nil {
-		s.disk.add(snapshot.Prefix, snapshot.claim, snapshot.state)
+		s.addToDisk(snapshot)
 		snapshot.state.Release()
 	}
 	return err
 }
 
+// addToDisk sends a snapshot's checkpoints after it. They are in RAM anyway, so the queue's bound does not apply.
+func (s *Store) addToDisk(snapshot *Snapshot) {
+	s.disk.add(snapshot.Prefix, snapshot.claim, snapshot.state)
+	for _, c := range s.Checkpoints(snapshot.Prefix) {
+		if !c.OnDisk() && s.disk.lacks(c.Prefix, 1, c.used) {
+			s.disk.add(c.Prefix, c.claim, c.state)
+		}
+	}
+}
+
 func take(l Live) (*Snapshot, error) {
-	state, err := newState(l.Size)
+	state, err := NewState(l.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -113,5 +140,5 @@ func take(l Live) (*Snapshot, error) {
 		state.Release()
 		return nil, err
 	}
-	return &Snapshot{Prefix: l.clone(), claim: claim{l.Size, l.Used}, state: state}, nil
+	return &Snapshot{Prefix: l.clone(), claim: l.claim(), state: state}, nil
 }

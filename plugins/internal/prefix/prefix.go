@@ -10,8 +10,8 @@ import (
 const (
 	// Least is the fewest tokens that are worth a snapshot.
 	Least = 32
-	// rewritten is how many of a prompt's last tokens the next turn may lack, such as the start of a think block.
-	rewritten = 4
+	// Rewritten is how many of a prompt's last tokens the next turn may lack, such as the start of a think block.
+	Rewritten = 4
 )
 
 // Tile says what a run of a sequence's image cells shows.
@@ -62,7 +62,7 @@ type Prefix struct {
 // Outgrows reports that p belongs to a later turn of old's conversation.
 func (p Prefix) Outgrows(old Prefix) bool {
 	return p.Key == old.Key && old.Prompt > 0 && p.Prompt > old.Prompt &&
-		old.Common(p.Content) >= max(min(len(old.Tokens), old.Prompt-rewritten), Least)
+		old.Common(p.Content) >= max(min(len(old.Tokens), old.Prompt-Rewritten), Least)
 }
 
 func (p Prefix) clone() Prefix {

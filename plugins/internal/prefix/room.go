@@ -1,6 +1,7 @@
 package prefix
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -15,6 +16,12 @@ func Dwarfs(size, other int64) bool { return size > 4*other }
 type claim struct {
 	bytes int64
 	used  time.Time
+	// tokens is known only in RAM, where all are of one model.
+	tokens int
+}
+
+func (c claim) dwarfs(other claim) bool {
+	return Dwarfs(cmp.Or(int64(c.tokens), c.bytes), cmp.Or(int64(other.tokens), other.bytes))
 }
 
 // tenant is a claim that holds its room.
@@ -43,7 +50,7 @@ func displaced[T any](tenants []tenant[T], newcomer claim, budget int64) (leavin
 	})
 	for _, t := range tenants {
 		age := newcomer.used.Sub(t.used)
-		stays := age < 0 && !Dwarfs(newcomer.bytes, t.bytes) || age < shelter && Dwarfs(t.bytes, newcomer.bytes)
+		stays := age < 0 && !newcomer.dwarfs(t.claim) || age < shelter && t.dwarfs(newcomer)
 		if excess > 0 && (t.superseded || !stays || newcomer.bytes == 0) {
 			leaving, excess = append(leaving, t.what), excess-t.bytes
 		}

@@ -17,7 +17,8 @@ var allocated atomic.Int64
 // Allocated is the bytes of all the states in this process.
 func Allocated() int64 { return allocated.Load() }
 
-func newState(size int64) (*State, error) {
+// NewState returns zeroed bytes, for the caller to release.
+func NewState(size int64) (*State, error) {
 	memory, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, err

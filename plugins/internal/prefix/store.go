@@ -62,6 +62,8 @@ type Live struct {
 	saved *Snapshot
 }
 
+func (l Live) claim() claim { return claim{l.Size, l.Used, len(l.Tokens)} }
+
 // Open reads the headers of the model's files. layout names all else that its states depend on, and canCut
 // says whether a restored sequence can be cut short.
 func Open(config Config, layout string, canCut bool) *Store {
@@ -86,7 +88,7 @@ func (s *Store) InRAM(p Prefix) bool {
 	return slices.ContainsFunc(s.ram, func(held *Snapshot) bool { return s.supersedes(held.Prefix, p) })
 }
 
-// Match is a snapshot that can supply N tokens.
+// Match is a snapshot that begins with the same N tokens as a prompt.
 type Match struct {
 	*Snapshot
 	N int
@@ -96,10 +98,10 @@ type Match struct {
 func (s *Store) Find(p Prefix, beyond int) (found []Match) {
 	search := func(snapshots []*Snapshot) {
 		for _, snapshot := range snapshots {
-			if len(snapshot.Tokens) <= beyond {
+			if len(snapshot.Tokens) <= beyond || snapshot.Key != p.Key {
 				continue
 			}
-			if n := s.usable(snapshot.Prefix, p); n > beyond {
+			if n := snapshot.Common(p.Content); n > beyond {
 				found = append(found, Match{snapshot, n})
 			}
 		}

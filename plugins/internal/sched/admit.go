@@ -21,15 +21,15 @@ func (s *Scheduler) admit() {
 	places := s.config.Parallel - len(s.running)
 	defer s.tiers.dropUnwantedRead()
 	for _, j := range slices.Clone(s.waiting[:min(places, len(s.waiting))]) {
-		live := s.cache.lookup(j).n
+		live := s.atHand(j)
 		stored := s.tiers.best(j, live)
 		if j.following = s.prefixIsComing(j, max(live, stored.N)); j.following {
 			continue
 		}
 		if s.park(j) {
-			stored = s.tiers.best(j, s.cache.lookup(j).n)
+			stored = s.tiers.best(j, s.atHand(j))
 		}
-		if !s.bringBack(j, stored) {
+		if !s.bringBack(j, stored) || !s.rollBack(j) {
 			continue
 		}
 		m, fits := s.makeRoom(j)
@@ -41,11 +41,12 @@ func (s *Scheduler) admit() {
 }
 
 func (s *Scheduler) start(j *job, m match) {
+	shared := s.cache.closest(j).n
 	if j.slot, j.served = s.cache.acquire(j, m), 0; len(s.running) > 0 {
 		j.served = leastServed(s.running).served
 	}
 	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
-	s.planCheckpoints(j)
+	s.planCheckpoints(j, shared)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
 		j.admitted = true

@@ -49,7 +49,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	slices.SortStableFunc(prefilling, func(a, b *job) int {
 		return cmp.Compare(len(a.pending())-a.passedOver, len(b.pending())-b.passedOver)
 	})
-	rows := s.maxRows
+	rows := min(s.maxRows, s.limits.rows()-len(batch))
 	for _, j := range prefilling {
 		rowless := j.firstRow() - len(j.slot.tokens)
 		n := min(s.nextStretch(j), budget-prefill, rowless+rows)
@@ -63,11 +63,11 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	return batch, prefill
 }
 
-// nextStretch is how far a job may prefill in one go. A model that cannot rewind must pause exactly
+// nextStretch is how far a job may prefill in one go. A model that cannot be cut anywhere must pause exactly
 // where a waiting job will fork it.
 func (s *Scheduler) nextStretch(j *job) int {
 	n := min(j.pendingText(), j.untilCheckpoint())
-	if !s.limits.Rewinds {
+	if !s.limits.cutsAnywhere() {
 		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {
 				n = min(n, shared-len(j.slot.tokens))

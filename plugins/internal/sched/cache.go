@@ -18,13 +18,11 @@ type slot struct {
 	seq Seq
 	content
 	scope scope
-	// promptLen is the length of the prompt that last ran here, or 0 in a checkpoint that many begin with.
+	// promptLen is the length of the prompt that last ran here.
 	promptLen int
 	busy      bool
-	// checkpoint says that the slot is only ever forked.
-	checkpoint bool
-	lastUsed   int
-	usedAt     time.Time
+	lastUsed  int
+	usedAt    time.Time
 	// kept and written say that RAM and the disk have been offered the slot since its last use.
 	kept, written bool
 }
@@ -83,6 +81,16 @@ func (c *cache) lookup(j *job) match {
 	return best
 }
 
+// closest finds the slot that has the most of a job's prompt, whether or not it can resume there.
+func (c *cache) closest(j *job) (best match) {
+	for _, s := range c.slots {
+		if m := (match{s, s.common(reusable(j))}); s.scope == j.scope && m.n > best.n {
+			best = m
+		}
+	}
+	return best
+}
+
 func (c *cache) canResume(s *slot, n int) bool {
 	return n == len(s.tokens) || c.limits.Rewinds && (!c.limits.Forgets || c.model.(Windowed).CanResume(s.seq, n))
 }
@@ -90,32 +98,31 @@ func (c *cache) canResume(s *slot, n int) bool {
 // supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken
 // over. A prompt that only begins alike is another conversation, and must leave it whole.
 func (m match) supersedes() bool {
-	return m.n > 0 && !m.slot.busy && !m.slot.checkpoint && m.n >= min(m.slot.promptLen-1, len(m.slot.tokens))
+	return m.n > 0 && !m.slot.busy && m.n >= min(m.slot.promptLen-1, len(m.slot.tokens))
 }
 
 // acquire gives a job a slot that holds as much of the match as the model can keep.
 func (c *cache) acquire(j *job, m match) *slot {
 	s := m.slot
 	if !m.supersedes() {
-		if s = c.vacate(m.slot, len(j.tokens)); s == nil {
-			s = m.slot
-			c.leaving(s)
-		}
+		s = c.beside(m.slot, len(j.tokens))
 	}
 	if s == m.slot {
 		c.truncate(s, m.n)
 	} else if m.n > 0 {
-		c.fork(s, m.slot, m.n)
-		if m.slot.checkpoint {
-			c.release(m.slot)
-		}
+		s.tokens = append(s.tokens, m.slot.tokens[:c.model.Fork(s.seq, m.slot.seq, m.n)]...)
 	}
-	s.busy, s.checkpoint, s.scope, s.tiles, s.promptLen = true, false, j.scope, j.tiles, j.promptLen
+	s.busy, s.scope, s.tiles, s.promptLen = true, j.scope, j.tiles, j.promptLen
 	return s
 }
 
-func (c *cache) fork(dst, src *slot, n int) {
-	dst.tokens = append(dst.tokens, src.tokens[:c.model.Fork(dst.seq, src.seq, n)]...)
+// beside returns a slot for a fork of src, which is src itself if no other is idle.
+func (c *cache) beside(src *slot, size int) *slot {
+	if s := c.vacate(src, size); s != nil {
+		return s
+	}
+	c.leaving(src)
+	return src
 }
 
 // vacate returns an empty slot for a sequence of that size, or nil if only the spared one is idle.

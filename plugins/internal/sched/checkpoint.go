@@ -1,8 +1,10 @@
 package sched
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/tacho/tacho/plugins/internal/prefix"
 )
@@ -14,21 +16,19 @@ const (
 	lastMessage = 256
 )
 
-// checkpoint is a place in a prompt at which a model that cannot go back leaves a fork of the sequence.
+// checkpoint is a place in a prompt at which a [Checkpointer] is saved.
 type checkpoint struct {
 	at int
-	// opening says that it follows the first message, with which many conversations may begin.
-	opening bool
+	// shared says that many conversations may begin with it, so that no later turn replaces it.
+	shared bool
 }
 
-func (l Limits) cutsAnywhere() bool { return l.Rewinds && !l.Forgets }
-
 // planCheckpoints puts one before the last message, for an edit of it, and one before the generation prompt,
-// for a turn that drops the reasoning. The sequence itself is the one at the end of the reply.
-func (s *Scheduler) planCheckpoints(j *job) {
+// for a turn that drops the reasoning. Another goes where the prompt parts from one that it could not reuse.
+func (s *Scheduler) planCheckpoints(j *job, parting int) {
 	j.checkpoints = nil
 	start, end := len(j.slot.tokens), j.promptLen-generationPrompt
-	if s.limits.cutsAnywhere() || start >= j.promptLen || end < prefix.Least {
+	if s.tiers.checkpointer == nil || start >= j.promptLen || end < prefix.Least {
 		return
 	}
 	message, messages := end-lastMessage, 0
@@ -37,7 +37,12 @@ func (s *Scheduler) planCheckpoints(j *job) {
 			message, messages = i+1, messages+1
 		}
 	}
-	for _, c := range []checkpoint{{message, messages == 1 && message >= start}, {end, false}} {
+	wanted := []checkpoint{{message, messages == 1 && message >= start}, {end, false}}
+	if parting >= start+prefix.Least && parting < end && (parting < message || parting >= message+prefix.Least) {
+		wanted = append(wanted, checkpoint{parting, true})
+	}
+	slices.SortStableFunc(wanted, func(a, b checkpoint) int { return cmp.Compare(a.at, b.at) })
+	for _, c := range wanted {
 		if c.at = max(j.boundary(c.at), start); c.at >= prefix.Least {
 			j.checkpoints = append(j.checkpoints, c)
 		}
@@ -54,42 +59,85 @@ func (j *job) untilCheckpoint() int {
 
 func (s *Scheduler) takeCheckpoints() {
 	for _, j := range s.running {
-		if j.untilCheckpoint() <= 0 {
-			s.cache.checkpoint(j.slot, j.checkpoints[0].opening)
-			j.checkpoints = j.checkpoints[1:]
+		if j.untilCheckpoint() > 0 {
+			continue
 		}
+		model, seq := s.tiers.checkpointer, j.slot.seq
+		l := prefix.Live{
+			Prefix: prefix.Prefix{Key: s.tiers.key(j.scope), Content: j.slot.stored()}, Used: s.now(),
+			Size: int64(model.CheckpointSize(seq)), Save: func(state []byte) error { return model.SaveCheckpoint(seq, state) },
+		}
+		if !j.checkpoints[0].shared {
+			l.Prompt = j.promptLen
+		}
+		s.tiers.warn(s.tiers.store.KeepCheckpoint(l))
+		j.checkpoints = j.checkpoints[1:]
 	}
 }
 
-// checkpoint leaves an idle fork of a running slot, in place of what its conversation's earlier turns left.
-func (c *cache) checkpoint(running *slot, opening bool) {
-	n := len(running.tokens)
-	var taken *slot
-	for _, s := range c.slots {
-		switch {
-		case !s.idle() || s.scope != running.scope:
-		case len(s.tokens) == n && s.common(running.content) == n:
-			taken, opening = s, opening || s.promptLen == 0
-		case running.described().Outgrows(s.described()):
-			c.truncate(s, 0)
+// bestCheckpoint finds the one that saves a job the most seconds beyond its live tokens, within those that a sequence holds.
+func (t *tiers) bestCheckpoint(j *job, live, held int) (best prefix.Match, most float64) {
+	if t.checkpointer == nil || held <= live {
+		return best, 0
+	}
+	for _, c := range t.store.Checkpoints(t.wanted(j)) {
+		if saved := t.saves(c, live); c.N <= held && saved > most {
+			best, most = c, saved
 		}
 	}
-	if taken == nil {
-		if _, sheltered := c.victim(nil, running.promptLen); sheltered && c.empty() == nil {
-			return
-		}
-		if taken = c.vacate(nil, running.promptLen); taken == nil {
-			return
-		}
-		c.fork(taken, running, n)
-	}
-	taken.checkpoint, taken.scope, taken.tiles, taken.promptLen = true, running.scope, running.tiles, running.promptLen
-	if c.release(taken); opening {
-		taken.promptLen = 0
-	}
+	return best, most
 }
 
-// described has no key.
-func (s *slot) described() prefix.Prefix {
-	return prefix.Prefix{Content: s.stored(), Prompt: s.promptLen}
+// atHand is how many of a job's tokens the KV cache can supply, with the help of a checkpoint or without.
+func (s *Scheduler) atHand(j *job) int {
+	live := s.cache.lookup(j).n
+	if s.tiers.checkpointer == nil {
+		return live
+	}
+	c, _ := s.tiers.bestCheckpoint(j, live, s.cache.closest(j).n)
+	return max(live, c.N)
+}
+
+// rollBack leaves the best checkpoint in an idle slot, where the job will find it. It reports false while the job
+// waits for the disk.
+func (s *Scheduler) rollBack(j *job) bool {
+	if s.tiers.checkpointer == nil || s.alive.Err() != nil {
+		return true
+	}
+	base := s.cache.closest(j)
+	c, _ := s.tiers.bestCheckpoint(j, s.cache.lookup(j).n, base.n)
+	if c.N == 0 {
+		return true
+	}
+	r := s.tiers.load(c.Snapshot)
+	if r == nil {
+		return false
+	}
+	began := time.Now()
+	if r.err == nil {
+		s.tiers.store.Touch(c.Snapshot, s.now())
+		r.err = s.tiers.rollBack(j, base, c.N, r.state.Bytes)
+		r.state.Release()
+	}
+	if r.err != nil {
+		s.drop(c.Snapshot, r.err)
+		return s.rollBack(j)
+	}
+	j.noteRestore(c.Snapshot, r.took+time.Since(began))
+	return true
+}
+
+// rollBack takes the base's own slot for a repeat or a later turn of its prompt, and otherwise leaves it whole.
+func (t *tiers) rollBack(j *job, base match, n int, state []byte) error {
+	src, dst := base.slot, base.slot
+	if src.busy || base.n < src.promptLen-prefix.Rewritten {
+		dst = t.cache.beside(src, len(j.tokens))
+	}
+	if err := t.checkpointer.RollBack(dst.seq, src.seq, n, state); err != nil {
+		t.cache.clear(dst)
+		return err
+	}
+	dst.content, dst.scope, dst.promptLen = content{slices.Clone(src.tokens[:n]), src.tiles}, j.scope, n
+	t.cache.release(dst)
+	return nil
 }

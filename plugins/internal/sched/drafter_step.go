@@ -109,7 +109,7 @@ func (d *drafter) plan(jobs []*job) (batch []work, size int) {
 		if n == len(unread) {
 			// After a run of drafts two tokens are unread, and both have been judged. A guide knows no earlier positions.
 			if w.Rows = 1; n > 2 && j.guide == nil {
-				w.Rows = min(n, len(wanted)-j.promptLen+1, hindsight+1)
+				w.Rows = min(n, len(wanted)-j.promptLen+1, hindsight+1, d.limits.rows()/len(jobs))
 			}
 		}
 		batch, size = append(batch, w), size+n

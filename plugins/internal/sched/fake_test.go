@@ -87,10 +87,10 @@ func (m *fakeModel) Limits() Limits { return m.limits }
 func (m *fakeModel) Free() int      { return m.limits.Capacity - m.ledger.Used() }
 
 func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
-	size, seen := 0, map[Seq]bool{}
+	size, wanted, seen := 0, 0, map[Seq]bool{}
 	for _, span := range spans {
 		require.False(m.t, seen[span.Seq] || len(span.Tokens) == 0 || span.Rows > len(span.Tokens), "%v", spans)
-		size, seen[span.Seq] = size+len(span.Tokens), true
+		size, wanted, seen[span.Seq] = size+len(span.Tokens), wanted+span.Rows, true
 		require.Equal(m.t, spans[0].Scales, span.Scales)
 		if tile, ok := span.Tile.(fakeTile); ok {
 			require.True(m.t, len(spans) == 1 && span.Rows == 0 && len(span.Tokens) == len(tile))
@@ -99,6 +99,7 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 		}
 	}
 	require.True(m.t, size > 0 && (size <= m.limits.Batch || spans[0].Tile != nil), "a batch of %d", size)
+	require.LessOrEqual(m.t, wanted, m.limits.rows())
 	if size > m.Free() {
 		return nil, ErrNoSpace
 	}

@@ -3,6 +3,7 @@
 package sched
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/tacho/tacho/plugins/internal/sample"
@@ -64,6 +65,17 @@ type Windowed interface {
 	CanResume(s Seq, n int) bool
 }
 
+// Checkpointer is a [Snapshotter] that cannot be cut anywhere. A checkpoint is the part of a sequence that its later
+// tokens overwrite: a recurrent state, or a sliding window.
+type Checkpointer interface {
+	// CheckpointSize is the number of bytes that SaveCheckpoint fills.
+	CheckpointSize(Seq) int
+	SaveCheckpoint(s Seq, state []byte) error
+	// RollBack gives dst, which is empty or is src, the first n tokens of src, by a checkpoint that was saved after the
+	// same tokens. After an error, dst is truncated to nothing.
+	RollBack(dst, src Seq, n int, state []byte) error
+}
+
 // Limits describes what a Model can do, and the batches that suit it.
 type Limits struct {
 	Sequences int
@@ -71,6 +83,8 @@ type Limits struct {
 	Capacity int
 	// Batch is the most tokens in one step.
 	Batch int
+	// Rows is the most rows of logits in one step, and is not less than the jobs that run together. 0 is as many as Batch.
+	Rows int
 	// MixedBatch is the size of a step that prefills while other requests decode, and so sets their pause.
 	MixedBatch int
 	// Align is the number of rows that the kernels take at a time, or 0.
@@ -84,3 +98,7 @@ type Limits struct {
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }
+
+func (l Limits) cutsAnywhere() bool { return l.Rewinds && !l.Forgets }
+
+func (l Limits) rows() int { return cmp.Or(l.Rows, l.Batch) }

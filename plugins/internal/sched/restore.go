@@ -115,20 +115,30 @@ func (s *Scheduler) bringBack(j *job, m prefix.Match) bool {
 		}
 		r.state.Release()
 	}
-	switch {
-	case s.notice(r.err) != nil:
-		if s.alive.Err() == nil {
-			s.tiers.store.Drop(m.Snapshot, r.err)
-		}
-		return s.bringBack(j, s.tiers.best(j, s.cache.lookup(j).n))
-	case into == nil:
-	case !m.OnDisk():
-		j.restored = restored{sdk.TierRAM, time.Since(began)}
-	default:
-		// Another job may have begun the read.
-		j.restored = restored{sdk.TierDisk, min(r.took+time.Since(began), time.Since(j.arrived))}
+	if r.err != nil {
+		s.drop(m.Snapshot, r.err)
+		return s.bringBack(j, s.tiers.best(j, s.atHand(j)))
+	}
+	if into != nil {
+		j.restored.from = sdk.TierRAM
+		j.noteRestore(m.Snapshot, r.took+time.Since(began))
 	}
 	return true
+}
+
+// drop removes a snapshot that could not be restored, unless the fault was the device's.
+func (s *Scheduler) drop(snapshot *prefix.Snapshot, cause error) {
+	if _ = s.notice(cause); s.alive.Err() == nil {
+		s.tiers.store.Drop(snapshot, cause)
+	}
+}
+
+func (j *job) noteRestore(snapshot *prefix.Snapshot, took time.Duration) {
+	if snapshot.OnDisk() {
+		j.restored.from = sdk.TierDisk
+	}
+	// Another job may have begun the read.
+	j.restored.took = min(j.restored.took+took, time.Since(j.arrived))
 }
 
 func (s *Scheduler) slotFor(j *job, m prefix.Match, needed int) *slot {
@@ -152,7 +162,6 @@ func (t *tiers) restore(into *slot, scope scope, snapshot *prefix.Snapshot, stat
 	}
 	t.restoring.observe(snapshot.Size(), time.Since(began))
 	into.content, into.scope, into.promptLen = content{slices.Clone(snapshot.Tokens), snapshot.Tiles}, scope, snapshot.Prompt
-	into.checkpoint = !t.cache.limits.cutsAnywhere() && (snapshot.Prompt == 0 || len(snapshot.Tokens) < snapshot.Prompt)
 	t.cache.release(into)
 	return nil
 }

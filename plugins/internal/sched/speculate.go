@@ -45,12 +45,12 @@ func (s *Scheduler) propose(batch []work) {
 		return
 	}
 	// Idle prefixes come to fill any cache, and must not crowd out the drafts.
-	for s.model.Free() < min(s.limits.Batch, len(batch)*(1+maxDraft)) {
+	for s.model.Free() < min(s.limits.rows(), len(batch)*(1+maxDraft)) {
 		if !s.cache.evict(nil) {
 			break
 		}
 	}
-	maxRows, spent := min(s.limits.Batch, s.model.Free()), 0.0
+	maxRows, spent := min(s.limits.rows(), s.model.Free()), 0.0
 	if s.drafter != nil {
 		spent = s.drafter.draft(batch, guesses, s.costs, maxRows)
 	}

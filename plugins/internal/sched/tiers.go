@@ -23,10 +23,12 @@ const (
 type tiers struct {
 	cache *cache
 	// model is nil if nothing is stored.
-	model  Snapshotter
-	store  *prefix.Store
-	toDisk bool
-	notice func(error) error
+	model Snapshotter
+	// checkpointer is nil unless the model needs checkpoints, and there is a place for them.
+	checkpointer Checkpointer
+	store        *prefix.Store
+	toDisk       bool
+	notice       func(error) error
 	// prefill is by the token, and the others by the byte.
 	prefill, restoring, reading rate
 	// read is the one snapshot that may be on its way from the disk.
@@ -41,6 +43,9 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 	layout := ""
 	if model, ok := c.model.(Snapshotter); ok && (config.RAM != nil || config.Disk > 0) {
 		t.model, t.toDisk, layout, c.leaving = model, config.Disk > 0, model.Layout(), t.keep
+		if !c.limits.cutsAnywhere() {
+			t.checkpointer, _ = model.(Checkpointer)
+		}
 	} else {
 		config = prefix.Config{}
 	}
@@ -51,7 +56,7 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 func (t *tiers) key(s scope) prefix.Key { return t.store.Key(s.client, s.adapters) }
 
 func (t *tiers) live(s *slot) prefix.Live {
-	l := prefix.Live{Prefix: s.described(), Used: s.usedAt, Size: int64(t.model.StateSize(s.seq))}
+	l := prefix.Live{Prefix: prefix.Prefix{Content: s.stored(), Prompt: s.promptLen}, Used: s.usedAt, Size: int64(t.model.StateSize(s.seq))}
 	l.Key, l.Save = t.key(s.scope), func(state []byte) error { return t.model.Save(s.seq, state) }
 	return l
 }
@@ -149,15 +154,32 @@ func (t *tiers) best(j *job, live int) (best prefix.Match) {
 		return best
 	}
 	most := 0.0
-	for _, m := range t.store.Find(prefix.Prefix{Key: t.key(j.scope), Content: reusable(j).stored()}, live+worthWaitingFor-1) {
-		perByte := t.restoring.seconds
-		if m.OnDisk() {
-			perByte += t.reading.seconds
+	for _, m := range t.store.Find(t.wanted(j), live+worthWaitingFor-1) {
+		saved := t.saves(m, live)
+		if !t.cache.limits.cutsAnywhere() && m.N < len(m.Tokens) {
+			c, rolledBack := t.bestCheckpoint(j, live, m.N)
+			m.N, saved = c.N, rolledBack-t.takes(m.Snapshot)
 		}
-		saved := float64(m.N-live)*t.prefill.seconds - float64(m.Size())*perByte
 		if saved > most && len(m.Tokens) <= t.cache.limits.Capacity {
 			best, most = m, saved
 		}
 	}
 	return best
+}
+
+func (t *tiers) wanted(j *job) prefix.Prefix {
+	return prefix.Prefix{Key: t.key(j.scope), Content: reusable(j).stored()}
+}
+
+// saves is the seconds gained by a restore, over going on from the live tokens.
+func (t *tiers) saves(m prefix.Match, live int) float64 {
+	return float64(m.N-live)*t.prefill.seconds - t.takes(m.Snapshot)
+}
+
+func (t *tiers) takes(snapshot *prefix.Snapshot) float64 {
+	perByte := t.restoring.seconds
+	if snapshot.OnDisk() {
+		perByte += t.reading.seconds
+	}
+	return float64(snapshot.Size()) * perByte
 }

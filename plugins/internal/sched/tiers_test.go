@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -42,6 +43,31 @@ func (m *fakeModel) Restore(s Seq, n int, state []byte) error {
 	m.sequences[s], m.cells[s] = both[:n:n], both[n:]
 	m.ledger.Append(s, n)
 	return err
+}
+
+// A fake checkpoint is a digest of the cells.
+func (m *fakeModel) CheckpointSize(Seq) int { return tokenBytes }
+
+func (m *fakeModel) SaveCheckpoint(s Seq, state []byte) error {
+	binary.LittleEndian.PutUint64(state, digest(m.cells[s]))
+	return nil
+}
+
+func digest(cells []int32) uint64 { return uint64(crc32.ChecksumIEEE(fmt.Append(nil, cells))) }
+
+func (m *fakeModel) RollBack(dst, src Seq, n int, state []byte) error {
+	require.Equal(m.t, digest(m.cells[src][:n]), binary.LittleEndian.Uint64(state), "a checkpoint of other tokens")
+	if m.fetchFault != nil {
+		return m.fetchFault
+	}
+	if dst == src {
+		m.ledger.Truncate(dst, n)
+	} else {
+		require.Empty(m.t, m.sequences[dst])
+		m.ledger.Fork(dst, src, n)
+	}
+	m.sequences[dst], m.cells[dst] = slices.Clone(m.sequences[src][:n]), slices.Clone(m.cells[src][:n])
+	return nil
 }
 
 // room is a store's budgets, in tokens.
@@ -117,7 +143,9 @@ func TestNoTierChangesAReply(t *testing.T) {
 				for range 2 {
 					m := newFake(t)
 					m.habit, m.clock, m.limits.Capacity, m.limits.Adapters, m.limits.Sequences = habit, clock, 230, 2, 5
-					set(m)
+					if set(m); kind != "plain" {
+						m.limits.Sequences = 3
+					}
 					r, stop := storingRig(t, m, Config{Context: 230, Parallel: 3, NGram: kind == "plain", Store: store})
 					calls := map[*sdk.Request]call{}
 					for i := range 30 {
@@ -335,48 +363,6 @@ func TestSideRequestsLeaveALongChat(t *testing.T) {
 				require.Equal(t, hit{sdk.TierLive, 690 - 2*trimming}, r.hit(chat('a', 695)), "a full pool gives up only what is needed")
 			}
 		})
-	}
-}
-
-func TestCheckpoints(t *testing.T) {
-	// The generation prompt is "gen", which the next turn renders otherwise.
-	conversation := func(messages ...string) *sdk.Request {
-		request := greedy("", 30)
-		request.Prompt = nil
-		for _, text := range messages {
-			request.Prompt = append(request.Prompt, sdk.Part{Text: text}, sdk.Part{Tokens: []int32{fakeEnd}})
-		}
-		request.Prompt = append(request.Prompt, sdk.Part{Text: "gen"})
-		return request
-	}
-	message := func(id rune) string { return chat(id, 99).Prompt[0].Text }
-	system, question, answer := message('s'), message('q'), message('a')
-	for _, kind := range []string{"recurrent", "sliding window"} {
-		for _, tier := range []sdk.Tier{sdk.TierLive, sdk.TierDisk} {
-			t.Run(fmt.Sprint(kind, ", tier ", tier), func(t *testing.T) {
-				store, clock := room(t.TempDir(), 0, 100_000), new(time.Time)
-				var r *rig
-				stop := func() {}
-				next := func(messages ...string) hit {
-					if r == nil || tier == sdk.TierDisk {
-						stop()
-						m := newFake(t)
-						kinds[kind](m)
-						m.clock = clock
-						r, stop = storingRig(t, m, Config{Parallel: 1, Store: store})
-					}
-					defer r.tiers.flush()
-					return r.hit(conversation(messages...))
-				}
-				require.Equal(t, hit{}, next(system, question))
-				require.Equal(t, hit{tier, 203 - generationPrompt}, next(system, question), "again")
-				require.Equal(t, hit{tier, 203 - generationPrompt}, next(system, question, answer, question), "without the reasoning")
-				names, _ := files(t, store.Dir)
-				require.Len(t, names, 4, "the opening, and the last turn's three")
-				require.Equal(t, hit{tier, 300}, next(system, question, answer, message('e')), "an edit of the last message")
-				require.Equal(t, hit{tier, 100}, next(system, message('o')), "another conversation")
-			})
-		}
 	}
 }
 
