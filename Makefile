@@ -42,7 +42,7 @@ test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
 	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
-	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/...)
+	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/... ./plugins/ggml/internal/engine)
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)

@@ -46,17 +46,19 @@ func withOtherToken(tokens []int, at int) []int {
 	return edited
 }
 
-// run takes the model through all that the cache does. The pool has room for one long conversation.
+// run takes the model through all that the cache does.
 func (c *comparison) run(t *testing.T) {
 	// It is longer than a batch, and than what a window, a compressed block or sparse attention takes in.
 	long := ordinaryTokens(1, 330)
 	c.requireEarlyTokensMatter(t, long)
 	home, settings := newCacheHome(t, nil), []string{"context=512", "kv_tokens=512", "cache.disk=1GB"}
-	c.serve(t, home, settings...)
-
+	c.serve(t, home, "context=512")
 	c.ask(t, "short", ordinaryTokens(2, 5))
 	c.askTogether(t)
 
+	// This pool has room for one long conversation.
+	c.ours.stop()
+	c.serve(t, home, settings...)
 	reply := c.ask(t, "long", long)
 	require.Zero(t, reply.cached)
 	reply = c.extend(t, "extended", reply, "live")

@@ -2,6 +2,7 @@ package native
 
 import (
 	"cmp"
+	"sort"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -34,30 +35,25 @@ func KVTokens(spec sdk.ModelSpec, wanted int) int {
 
 // Fit shrinks the sizes that the operator left open, so that the KV cache takes at most half of the memory
 // that the weights leave free. A size that was set may take all of it.
-func (s Sizes) Fit(spec sdk.ModelSpec, bytesPerToken, free int64) (Sizes, error) {
-	if bytesPerToken == 0 {
-		return s, nil
-	}
-	room := int(max(free, 0) / bytesPerToken)
+func (s Sizes) Fit(spec sdk.ModelSpec, cacheBytes func(kvTokens int) int64, free int64) (Sizes, error) {
 	if spec.KVTokens == 0 {
-		s.KVTokens = min(s.KVTokens, max(room/2, cmp.Or(spec.Context, leastContext)))
+		least := cmp.Or(spec.Context, leastContext)
+		// What does not grow with the cache, such as a recurrent state, cannot give way.
+		limit := max(free/2, cacheBytes(least))
+		room := sort.Search(s.KVTokens, func(tokens int) bool { return cacheBytes(tokens+1) > limit })
+		s.KVTokens = min(s.KVTokens, max(room, least))
 		s.Context = min(s.Context, s.KVTokens)
 	}
-	if s.KVTokens > room {
+	if needed := cacheBytes(s.KVTokens); needed > max(free, 0) {
 		return s, sdk.Errorf(sdk.Invalid,
-			"a KV cache of %d tokens needs %d MB, and %d MB are free beside the weights: lower context or kv_tokens",
-			s.KVTokens, int64(s.KVTokens)*bytesPerToken>>20, max(free, 0)>>20)
+			"a KV cache of %d tokens needs %d MB, and %d MB are free beside the weights: lower context, kv_tokens or parallel",
+			s.KVTokens, needed>>20, max(free, 0)>>20)
 	}
 	return s, nil
 }
 
-// Sequences leaves room for idle ones, which are the prefix cache. They cost memory only in a recurrent model.
-func (s Sizes) Sequences(recurrent bool) int {
-	if recurrent {
-		return s.Parallel + 8
-	}
-	return s.Parallel + 64
-}
+// Sequences leaves room for idle ones, which are the prefix cache.
+func (s Sizes) Sequences() int { return s.Parallel + 64 }
 
 // WarnIfUntrained logs a context that is longer than the model knows.
 func (s Sizes) WarnIfUntrained(trained int) {

@@ -10,7 +10,7 @@ import (
 
 func TestSizes(t *testing.T) {
 	fit := func(spec sdk.ModelSpec, room int64) (Sizes, error) {
-		return WantedSizes(spec, 131072).Fit(spec, 1<<20, room<<20)
+		return WantedSizes(spec, 131072).Fit(spec, func(tokens int) int64 { return int64(tokens) << 20 }, room<<20)
 	}
 	for name, c := range map[string]struct {
 		spec sdk.ModelSpec

@@ -24,7 +24,7 @@ func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config
 	if l.sizes, err = fit(spec, sources[0], perToken, free-weights); err != nil {
 		return l, err
 	}
-	config.Sequences, config.KVTokens = l.sizes.Sequences(false), l.sizes.KVTokens
+	config.Sequences, config.KVTokens = l.sizes.Sequences(), l.sizes.KVTokens
 	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+perToken*int64(l.sizes.KVTokens))
 
 	// Reading the tokenizer and the weights leaves much garbage.

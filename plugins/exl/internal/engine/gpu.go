@@ -78,7 +78,7 @@ func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []s
 		return l, fmt.Errorf("%s: out of memory: %w", device.Name, err)
 	}
 	for i, m := range models {
-		if err := m.Reserve(l.sizes.Sequences(false), l.sizes.KVTokens); err != nil {
+		if err := m.Reserve(l.sizes.Sequences(), l.sizes.KVTokens); err != nil {
 			return l, err
 		}
 		l.models = append(l.models, m)

@@ -22,10 +22,10 @@ type Header struct {
 	ChatTemplate   string
 	// WeightBytes is an estimate for a source that needs converting.
 	WeightBytes int64
-	// KVBytesPerToken is for 16-bit K and V over the attention layers, and 0 for a recurrent model.
-	KVBytesPerToken int64
 	// Sizes has all the weights in one block for a source that needs converting.
 	Sizes offload.Model
+	// Tensors has each one's bytes by its name. It is nil for a source that needs converting.
+	Tensors map[string]int64
 	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.
 	Files []string
 	// Sampling holds the checkpoint's own defaults.

@@ -41,12 +41,12 @@ func FuzzGGUF(f *testing.F) {
 		if fuzztest.Refused(t, err, path) {
 			return
 		}
-		require.True(t, h.TrainedContext > 0 && h.VocabSize > 0 && h.KVBytesPerToken >= 0 && utf8.ValidString(h.ChatTemplate))
+		require.True(t, h.TrainedContext > 0 && h.VocabSize > 0 && bytesPerToken(h) >= 0 && utf8.ValidString(h.ChatTemplate))
 		require.LessOrEqual(t, 2*h.Encoder.SecondType, h.VocabSize)
 		require.LessOrEqual(t, h.WeightBytes, int64(len(file)))
 		require.GreaterOrEqual(t, min(h.WeightBytes, h.Sizes.Input, h.Sizes.Output, int64(h.Sizes.FeedForward)), int64(0))
 		for _, l := range h.Sizes.Layers {
-			require.GreaterOrEqual(t, min(l.Weights, l.Experts, l.KV, l.State), int64(0))
+			require.GreaterOrEqual(t, min(l.Weights, l.Experts, l.State), int64(0))
 			require.LessOrEqual(t, l.Weights+l.Experts, h.WeightBytes)
 		}
 	})

@@ -32,6 +32,7 @@ func inspectGGUF(path string) (Header, error) {
 		ChatTemplate:   f.keys["tokenizer.chat_template"].String(),
 		WeightBytes:    f.dataBytes,
 		Sizes:          f.sizes(arch, len(tokens)),
+		Tensors:        f.tensorBytes,
 		Encoder:        f.encoder(arch),
 		Sampling: sdk.Sampling{
 			Temperature:   f.float("general.sampling.temp"),
@@ -40,9 +41,6 @@ func inspectGGUF(path string) (Header, error) {
 			MinP:          f.float("general.sampling.min_p"),
 			RepeatPenalty: f.float("general.sampling.penalty_repeat"),
 		},
-	}
-	for _, l := range h.Sizes.Layers {
-		h.KVBytesPerToken = min(h.KVBytesPerToken+l.KV, math.MaxInt32)
 	}
 	if h.Tokenizer, err = tokenizer.Read(f.keys); err != nil {
 		return Header{}, hf.Invalid(path, "%v", err)
@@ -96,38 +94,20 @@ func (f *ggufFile) lacksTokenTypes(arch string) bool {
 	return !stated && f.count("tokenizer.ggml.token_type_count") > 1
 }
 
-// kvBytes gives each layer's for one token. It counts sliding-window layers in full, so for them it is an upper bound.
-func (f *ggufFile) kvBytes(arch string) []int64 {
-	// In a hybrid model, a recurrent layer has no KV heads or falls between the intervals.
-	interval := max(f.count(arch+".full_attention_interval"), 1)
-	layers := min(f.count(arch+".block_count"), maxLayers)
-	heads := f.perLayer(arch+".attention.head_count", layers)
-	kvHeads := f.perLayer(arch+".attention.head_count_kv", layers)
-	bytes := make([]int64, layers)
-	for i := interval - 1; i < layers; i += interval {
-		n := heads[i].Or(0)
-		if n <= 0 {
-			continue
-		}
-		usual := f.count(arch+".embedding_length") / n
-		k := cmp.Or(f.count(arch+".attention.key_length"), usual)
-		v := cmp.Or(f.count(arch+".attention.value_length"), usual)
-		// Floats cannot overflow, whatever the header says.
-		bytes[i] = int64(min(float64(max(kvHeads[i].Or(n), 0))*float64(k+v)*2, math.MaxInt32))
-	}
-	return bytes
-}
-
 // perLayer reads a key that holds either one integer for all layers or one for each.
 func (f *ggufFile) perLayer(key string, layers int) []sdk.Opt[int] {
 	list := make([]sdk.Opt[int], layers)
-	signed, unsigned := f.keys[key].Ints(), f.keys[key].Uints()
+	signed, unsigned, flags := f.keys[key].Ints(), f.keys[key].Uints(), f.keys[key].Bools()
 	for i := range list {
 		switch {
 		case i < len(signed):
 			list[i] = sdk.Some(int(signed[i]))
 		case i < len(unsigned):
 			list[i] = sdk.Some(int(unsigned[i]))
+		case i < len(flags) && flags[i]:
+			list[i] = sdk.Some(1)
+		case i < len(flags):
+			list[i] = sdk.Some(0)
 		default:
 			list[i] = f.integer(key)
 		}

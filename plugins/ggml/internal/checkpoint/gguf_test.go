@@ -16,7 +16,6 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
-	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -92,23 +91,26 @@ func TestGGUFHeader(t *testing.T) {
 		"general.sampling.top_k":  int32(0),
 	}))
 	require.Equal(t, checkpoint.Header{
-		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, KVBytesPerToken: 1024,
+		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, Tensors: map[string]int64{"w": 32},
 		Sampling: sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(0)},
-		Sizes:    offload.Model{Layers: slices.Repeat([]offload.Layer{{KV: 256}}, 4), Output: 32, Width: 64, Heads: 8, Vocab: 3},
+		Sizes:    offload.Model{Layers: slices.Repeat([]offload.Layer{{Caches: []offload.Cache{{K: 64, V: 64}}}}, 4), Output: 32, Width: 64, Heads: 8, Vocab: 3, WidestV: 64},
 	}, inspect(t, src))
+}
+
+// bytesPerToken is for a 16-bit cache of one sequence.
+func bytesPerToken(h checkpoint.Header) int64 {
+	return offload.Context{Parallel: 1, Length: 256, KBits: 16, VBits: 16}.CacheBytes(h.Sizes, 256) / 256
 }
 
 func TestKVBytesPerToken(t *testing.T) {
 	for want, changes := range map[int64]ggufwrite.Metadata{
 		4 * 2 * 16 * 2: {"x.attention.head_count_kv": uint32(2)},
 		3 * 16 * 2:     {"x.attention.head_count_kv": []int32{0, 2, 0, 1}},
-		2 * 8 * 16 * 2: {"x.full_attention_interval": uint32(2)},
+		3 * 8 * 16 * 2: {"x.nextn_predict_layers": uint32(1)},
 		4 * 8 * 40 * 2: {"x.attention.key_length": uint32(32)},
 	} {
-		require.Equal(t, want, inspect(t, fileOf(t, smallGGUF(t, changes))).KVBytesPerToken, "%v", changes)
+		require.Equal(t, want, bytesPerToken(inspect(t, fileOf(t, smallGGUF(t, changes)))), "%v", changes)
 	}
-	require.EqualValues(t, 4*64*2, inspect(t, sdk.Source{Path: testmodel.Gemma3(t)}).KVBytesPerToken)
-	require.Zero(t, inspect(t, sdk.Source{Path: testmodel.Mamba(t)}).KVBytesPerToken)
 }
 
 func TestBadGGUFIsRefused(t *testing.T) {
@@ -145,7 +147,7 @@ func TestDamagedGGUFNeverPanics(t *testing.T) {
 		if err != nil {
 			require.IsType(t, &sdk.Error{}, err)
 		}
-		require.GreaterOrEqual(t, h.KVBytesPerToken, int64(0))
+		require.GreaterOrEqual(t, bytesPerToken(h), int64(0))
 	}
 }
 

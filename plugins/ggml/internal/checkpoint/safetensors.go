@@ -64,17 +64,18 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		}
 	}
 	weights := c.typ.size(c.plan.Parameters(), c.plan.HeadParameters)
+	numbers := int(c.plan.KVBytesPerToken / 4)
+	block := offload.Layer{Weights: weights, Caches: []offload.Cache{{K: numbers, V: numbers}}}
 	return Header{
-		Arch:            c.plan.Arch,
-		TrainedContext:  c.plan.Context,
-		VocabSize:       c.plan.VocabSize,
-		ChatTemplate:    c.folder.ChatTemplate,
-		WeightBytes:     weights,
-		KVBytesPerToken: c.plan.KVBytesPerToken,
-		Sizes:           offload.Model{Layers: []offload.Layer{{Weights: weights, KV: c.plan.KVBytesPerToken}}, Vocab: c.plan.VocabSize},
-		Files:           c.folder.Files(),
-		Sampling:        c.folder.Sampling,
-		Encoder:         c.plan.Encoder,
+		Arch:           c.plan.Arch,
+		TrainedContext: c.plan.Context,
+		VocabSize:      c.plan.VocabSize,
+		ChatTemplate:   c.folder.ChatTemplate,
+		WeightBytes:    weights,
+		Sizes:          offload.Model{Layers: []offload.Layer{block}, Vocab: c.plan.VocabSize},
+		Files:          c.folder.Files(),
+		Sampling:       c.folder.Sampling,
+		Encoder:        c.plan.Encoder,
 	}, nil
 }
 

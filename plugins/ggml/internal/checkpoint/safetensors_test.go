@@ -25,11 +25,12 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 		"model.safetensors.index.json", shard1, shard2,
 	}, before.Files)
 	require.InEpsilon(t, after.WeightBytes, before.WeightBytes, 0.01)
-	before.Sizes, after.Sizes = offload.Model{}, offload.Model{}
+	require.Equal(t, []int64{2 * 64 * 4, 2 * 64 * 4}, []int64{bytesPerToken(before), bytesPerToken(after)})
+	before.Sizes, after.Sizes, after.Tensors = offload.Model{}, offload.Model{}, nil
 	before.Files, before.WeightBytes, after.WeightBytes, after.Tokenizer = nil, 0, 0, nil
 	require.Equal(t, before, after)
 	require.Equal(t, checkpoint.Header{
-		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}", KVBytesPerToken: 2 * 64 * 4,
+		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}",
 		Sampling: sdk.Sampling{
 			Temperature: sdk.Some(0.6), TopK: sdk.Some(20), TopP: sdk.Some(0.9), MinP: sdk.Some(0.05), RepeatPenalty: sdk.Some(1.1),
 		},

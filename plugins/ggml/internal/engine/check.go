@@ -2,23 +2,30 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/sdk"
 )
 
 // check has libllama load the model and its draft model without their weights.
 func (p *prepared) check(r sdk.OpenRequest) error {
-	sizes := native.WantedSizes(r.Model, p.target.TrainedContext)
+	experts := slices.ContainsFunc(p.target.Sizes.Layers, func(l offload.Layer) bool { return l.Experts > 0 })
+	switch parallel := p.wantedSizes(r.Model).Parallel; {
+	case parallel > offload.MostSequences:
+		return sdk.Errorf(sdk.Invalid, "parallel is %d, and can be at most %d", parallel, offload.MostSequences)
+	case p.options.ExpertCacheMB > 0 && !experts:
+		return invalidOption("expert_cache_mb", "is for a mixture of experts, which %s is not", p.target.path)
+	}
 	try := func(s *source, a *addOns) error {
 		weights, err := loadMetadata(s.path)
 		if err != nil {
 			return err
 		}
-		if err = checkDecoder(weights, r.Model, sizes, p.options); err != nil {
+		if err = checkDecoder(weights, s.Sizes, r.Model, p.options); err != nil {
 			err = sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", s.path, err)
 		} else {
 			err = a.check(weights, r.Dir)
@@ -47,15 +54,12 @@ func (p *prepared) check(r sdk.OpenRequest) error {
 	return nil
 }
 
-func checkDecoder(weights llama.Model, spec sdk.ModelSpec, s native.Sizes, o options) error {
-	recurrent := isRecurrent(weights)
-	switch most := int(llama.MaxParallelSequences()) - (s.Sequences(recurrent) - s.Parallel); {
+func checkDecoder(weights llama.Model, sizes offload.Model, spec sdk.ModelSpec, o options) error {
+	switch recurrent := sizes.Recurrent() || llama.ModelIsRecurrent(weights) || llama.ModelIsHybrid(weights); {
 	case llama.ModelHasEncoder(weights) || llama.ModelIsDiffusion(weights):
 		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
 	case recurrent && spec.Draft != sdk.Draft{}:
 		return sdk.Errorf(sdk.Unsupported, "a recurrent model cannot take back a token, so remove the draft block")
-	case s.Parallel > most:
-		return sdk.Errorf(sdk.Invalid, "parallel is %d, and can be at most %d", s.Parallel, most)
 	}
 	// A small context shows whether the model can have one with these options.
 	params := o.contextParams(1, false)

@@ -26,6 +26,8 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 	switch {
 	case len(o.Adapters) > 0 || cmp.Or(o.Projector, noProjector) != noProjector:
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: an embedding or reranking model takes neither adapters nor a projector", spec.Source.Path)
+	case o.Batch > 0 || o.MicroBatch > 0 || o.ExpertCacheMB > 0:
+		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: an embedding or reranking model takes none of batch, micro_batch and expert_cache_mb", spec.Source.Path)
 	case header.Encoder.Pooling > llama.PoolingTypeRank:
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: unknown pooling type %d", spec.Source.Path, header.Encoder.Pooling)
 	case spec.Draft != sdk.Draft{}:
@@ -38,16 +40,17 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 		Files: header.Files, Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
 		Abilities: sdk.Abilities{Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks, Stats: true},
 	}
-	expect(&info, spec, o, wantedByEncoder(o, info, header))
+	expect(&info, spec, o, func(bool) offload.Request { return wantedByEncoder(o, info, header, nil) })
 	return info, nil
 }
 
-func wantedByEncoder(o options, info sdk.Info, header checkpoint.Header) offload.Request {
+func wantedByEncoder(o options, info sdk.Info, header checkpoint.Header, devices gpus) offload.Request {
 	cells := max(info.Context, gpuStepTokens)
 	if !header.Encoder.Causal {
 		header.Sizes.Vocab = 0 // It computes no logits.
 	}
-	return o.request(header.Sizes, cells, info.Parallel, cells)
+	c := o.context(native.Sizes{Context: cells, Parallel: info.Parallel}, false, cells)
+	return o.request(header, devices, cells, c)
 }
 
 func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
@@ -56,7 +59,7 @@ func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	at, plan, err := place(spec, o, p.devices, wantedByEncoder(o, info, header))
+	at, plan, err := place(spec, o, p.devices, wantedByEncoder(o, info, header, p.devices))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/ggml/internal/vision"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -12,24 +13,51 @@ import (
 // leastGPUContext is how far a context that was left open shrinks, before layers leave the GPU in its stead.
 const leastGPUContext = 8192
 
-func wanted(o options, s native.Sizes, header, draft checkpoint.Header, a addOns) offload.Request {
-	r := o.request(header.Sizes, s.KVTokens, s.Sequences(header.Sizes.Recurrent()), gpuBatch)
-	r.Draft, r.AddOns = draft.Sizes, a.bytes()
+// request asks for a cache of exactly that many tokens.
+func (o options) request(h checkpoint.Header, devices gpus, kvTokens int, c offload.Context) offload.Request {
+	r := offload.Request{KVTokens: kvTokens, LeastKVTokens: kvTokens, Split: o.split, Context: c, ExpertCache: o.ExpertCacheMB << 20}
+	o.setAside(&r, h, devices)
+	if o.GPULayers != nil {
+		r.Layers = sdk.Some(*o.GPULayers)
+	}
+	if o.CPUExperts != nil {
+		r.CPUExperts = sdk.Some(*o.CPUExperts)
+	}
+	return r
+}
+
+func (p *prepared) wantedSizes(spec sdk.ModelSpec) native.Sizes {
+	return native.WantedSizes(spec, p.options.extended(p.target.TrainedContext))
+}
+
+func (p *prepared) request(s native.Sizes, onGPU bool) offload.Request {
+	c := p.options.context(s, onGPU, vision.ExpectedBatch(p.addOns.projector, p.target.Sizes.Width))
+	r := p.options.request(p.target.Header, p.devices, s.KVTokens, c)
+	r.Draft, r.AddOns = p.draft.Sizes, p.addOns.bytes()
 	return r
 }
 
 // fit decides where a model that generates goes, and the sizes that were left open.
-func fit(spec sdk.ModelSpec, o options, devices gpus, header, draft checkpoint.Header, a addOns) (_ placement, _ native.Sizes, ram int64, _ error) {
-	s := native.WantedSizes(spec, header.TrainedContext)
-	r := wanted(o, s, header, draft, a)
+func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int64, _ error) {
+	s := p.wantedSizes(spec)
+	r := p.request(s, true)
 	r.LeastKVTokens = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext))
-	at, plan, err := place(spec, o, devices, r)
+	at, plan, err := place(spec, p.options, p.devices, r)
 	if err != nil || at.onGPU() {
 		s.KVTokens, s.Context = plan.KVTokens, min(s.Context, plan.KVTokens)
-		return at, s, plan.RAM, err
+		return at, p.withStreams(s), plan.RAM, err
 	}
-	room := native.WeightsAside(native.FreeRAM(), header.WeightBytes+draft.WeightBytes+a.bytes())
-	s, err = s.Fit(spec, int64(float64(header.KVBytesPerToken+draft.KVBytesPerToken)*r.KVBits/16), room)
-	r.KVTokens, r.Batch = s.KVTokens, cpuBatch
-	return at, s, r.OnCPU().RAM, err
+	r = p.request(s, false)
+	cacheBytes := func(tokens int) int64 { return r.CacheBytes(r.Model, tokens) + r.CacheBytes(r.Draft, tokens) }
+	s, err = s.Fit(spec, cacheBytes, native.WeightsAside(native.FreeRAM(), p.target.WeightBytes+p.draft.WeightBytes+r.AddOns))
+	return at, p.withStreams(s), p.request(s, false).OnCPU().RAM, err
+}
+
+// withStreams runs only as many requests together as have a whole context each, where they cannot share a pool.
+func (p *prepared) withStreams(s native.Sizes) native.Sizes {
+	if p.target.Sizes.Streams || p.draft.Sizes.Streams {
+		s.Parallel = min(max(s.KVTokens/s.Context, 1), s.Parallel)
+		s.KVTokens = min(s.KVTokens, s.Parallel*s.Context)
+	}
+	return s
 }

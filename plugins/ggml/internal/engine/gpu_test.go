@@ -140,7 +140,7 @@ func TestAStepWaitsForTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	devices, _ := allGPUs()
 	at := placement{gpus: devices[:1], layers: []int{len(header.Sizes.Layers) + 1}}
-	m, err := loadModel(path, addOns{}, at, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
+	m, err := loadModel(sourceOf(t, path), addOns{}, at, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
 	before := gpu.Graphs(0)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -21,16 +22,16 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if header.Encoder.Pooling != 0 {
 		return describeEncoder(spec, o, header)
 	}
-	var draft checkpoint.Header
+	p := &prepared{options: o, target: source{Header: header}, addOns: findAddOns(spec.Source, o)}
 	if spec.Draft.Source.Path != "" {
-		if draft, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
+		if p.draft.Header, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
 			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
 		}
 	}
-	sizes, extra := native.WantedSizes(spec, header.TrainedContext), findAddOns(spec.Source, o)
+	sizes := p.withStreams(p.wantedSizes(spec))
 	info := describe(spec, header, sizes)
-	extra.describe(&info)
-	expect(&info, spec, o, wanted(o, sizes, header, draft, extra))
+	p.addOns.describe(&info)
+	expect(&info, spec, o, func(onGPU bool) offload.Request { return p.request(sizes, onGPU) })
 	return info, nil
 }
 

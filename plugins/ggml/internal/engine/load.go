@@ -3,17 +3,15 @@ package engine
 import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
-// The rows that are computed at a time. A GPU's step is several such batches, as in llama-server, so that
-// the next is prepared while the device works on one.
-const cpuBatch, gpuBatch, gpuStep = 256, 512, 2048
-
-func loadModel(path string, a addOns, at placement, s native.Sizes, o options) (*model, error) {
-	weights, watch, err := at.loadWeights(path)
+func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (*model, error) {
+	weights, watch, err := at.loadWeights(from.path)
 	if err != nil {
 		return nil, err
 	}
@@ -25,54 +23,73 @@ func loadModel(path string, a addOns, at placement, s native.Sizes, o options) (
 		m.free()
 		return nil, err
 	}
-	if err := m.createContext(at.onGPU(), s, o); err != nil {
+	if err := m.createContext(from.Sizes, at, s, o); err != nil {
 		m.free()
-		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
+		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", from.path, err)
 	}
 	return m, nil
 }
 
-func isRecurrent(weights llama.Model) bool {
-	return llama.ModelIsRecurrent(weights) || llama.ModelIsHybrid(weights)
-}
-
-func (m *model) createContext(onGPU bool, s native.Sizes, o options) (err error) {
-	recurrent := isRecurrent(m.weights)
-	m.limits = sched.Limits{Sequences: s.Sequences(recurrent), Batch: cpuBatch, MixedBatch: 128, Align: 4, Rewinds: !recurrent}
-	batch := cpuBatch
-	if onGPU {
-		batch = gpuBatch
-		m.limits.Batch, m.limits.MixedBatch, m.limits.Align = min(max(s.KVTokens, gpuBatch), gpuStep), gpuBatch, 1
-	}
+func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes, o options) (err error) {
+	leastBatch := 0
 	if m.projector != nil {
-		batch = max(batch, m.projector.LeastBatch())
+		leastBatch = m.projector.LeastBatch()
 	}
-	params := o.contextParams(m.threads.Most(), onGPU)
-	params.NCtx, params.NSeqMax = uint32(max(s.KVTokens, batch)), uint32(m.limits.Sequences)
-	params.NBatch, params.NUbatch = uint32(max(m.limits.Batch, batch)), uint32(batch)
-	// One pool lets forks share cells, and a full-size window cache lets them resume behind the window.
-	params.KVUnified, params.SwaFull = 1, 1
-	if params.CbEval != 0 && params.TypeK == llama.GGMLTypeF16 {
-		// ggml's attention needs 64 rows to be quick. Ours does not, so prefill can pause other requests for less.
-		m.limits.MixedBatch = 32
+	c := o.context(s, at.onGPU(), leastBatch)
+	shape := c.Shape(sizes, s.KVTokens)
+	step, micro := o.batches(at.onGPU())
+	m.limits = sched.Limits{
+		Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(sizes), step), Adapters: len(m.adapters),
 	}
+	params := o.contextParams(m.threads.Most(), at.onGPU())
+	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(shape.Sequences)
+	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
+	params.NOutputsMax, params.MoeCacheSize = uint32(max(m.limits.Rows, shape.Sequences)), uint64(at.expertCache)
+	// One pool lets forks share cells.
+	params.KVUnified, params.SwaFull = 1, 0
+	if m.streams = sizes.Streams; m.streams {
+		params.KVUnified = 0
+	}
+	claims := graphhook.Watch(&params)
 	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}
-	m.memory, _ = llama.GetMemory(m.context)
-	m.limits.Capacity, m.limits.Adapters = s.KVTokens, len(m.adapters)
+	if m.memory, err = llama.GetMemory(m.context); err != nil {
+		return err
+	}
 	m.window = int(llama.ModelNSWA(m.weights))
-	m.describeCache(params, onGPU)
+	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*shape.Sequences+c.Batch < shape.Cells
+	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
-	return m.warmUp()
+	if err := m.warmUp(); err != nil {
+		return err
+	}
+	m.tune(at.onGPU(), micro, claims.AllAttention())
+	return nil
 }
 
-// warmUp pages the weights in, so that the first request does not pay for it.
+// warmUp pages the weights in, so that the first request does not pay for it, and sees whether a token can be taken back.
 func (m *model) warmUp() error {
-	_, err := m.Step([]sched.Span{{Tokens: []int32{0}, Rows: 1}})
-	m.Truncate(0, 0)
+	_, err := whileIntact(m.watch, func() ([]sched.Row, error) { return m.decode([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}) })
+	m.limits.Rewinds = err == nil && m.remove(0, 1)
+	m.clear(0)
 	return err
+}
+
+// tune fits the scheduler's batches to the kernels that compute them.
+func (m *model) tune(onGPU bool, microBatch int, ownAttention bool) {
+	switch {
+	case onGPU:
+		m.limits.MixedBatch, m.limits.Align = microBatch, 1
+	case ownAttention:
+		m.limits.MixedBatch, m.limits.Align = 32, 4
+	default:
+		// ggml's attention needs 64 rows to be quick, so prefill pauses other requests for longer.
+		m.limits.MixedBatch, m.limits.Align = 128, 4
+	}
+	// Our attention skips the cells that a row may not see, and ggml's goes through them.
+	m.limits.Crowds = !ownAttention && !m.streams && !llama.ModelIsRecurrent(m.weights)
 }
 
 func (m *model) free() {

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
@@ -25,7 +27,11 @@ type model struct {
 	threads   *native.Threads
 	vocabSize int
 	// window is the span of sliding-window attention, or 0.
-	window   int
+	window int
+	// shortWindow says that the window layers have room for little more than each sequence's window.
+	shortWindow bool
+	// streams says that each sequence has cells of its own.
+	streams  bool
 	adapters []llama.AdapterLora
 	layout   string
 	// projector is nil unless the model reads images.
@@ -72,7 +78,9 @@ func (m *model) computeTile(span sched.Span) error {
 	if err != nil {
 		return explained(err)
 	}
-	_ = llama.Synchronize(m.context)
+	if err := llama.Synchronize(m.context); err != nil {
+		return err
+	}
 	m.ledger.Append(span.Seq, len(span.Tokens))
 	m.positions[span.Seq] = append(m.positions[span.Seq], anchor{m.ledger.Len(span.Seq), next})
 	return nil
@@ -102,56 +110,28 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 }
 
 // fill writes the spans into the batch, and returns the positions in it whose logits are wanted.
-func (m *model) fill(spans []sched.Span) (outputs []int32, err error) {
+func (m *model) fill(spans []sched.Span) ([]int32, error) {
+	ordered, outputs := spans, map[sched.Seq][]int32{}
+	if m.streams {
+		// libllama computes streams together only in ascending order.
+		ordered = slices.SortedFunc(slices.Values(spans), func(a, b sched.Span) int { return cmp.Compare(a.Seq, b.Seq) })
+	}
 	m.batch.NTokens = 0
-	for _, span := range spans {
+	for _, span := range ordered {
 		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.end(span.Seq)
 		for i, token := range span.Tokens {
 			wanted := i >= len(span.Tokens)-span.Rows
 			if wanted {
-				outputs = append(outputs, m.batch.NTokens)
+				outputs[span.Seq] = append(outputs[span.Seq], m.batch.NTokens)
 			}
 			if err := m.batch.Add(llama.Token(token), start+llama.Pos(i), seq, wanted); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return outputs, nil
-}
-
-func (m *model) Fork(dst, src sched.Seq, n int) int {
-	if !m.canResume(src, n) {
-		return 0
+	var all []int32
+	for _, span := range spans {
+		all = append(all, outputs[span.Seq]...)
 	}
-	_ = llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), 0, m.positions.of(src, n))
-	m.ledger.Fork(dst, src, n)
-	m.positions.keep(dst, src, n)
-	return n
-}
-
-func (m *model) Truncate(s sched.Seq, n int) int {
-	if !m.canResume(s, n) {
-		n = 0
-	}
-	if n == 0 || n < m.ledger.Len(s) {
-		_, _ = llama.MemorySeqRm(m.memory, llama.SeqId(s), m.positions.of(s, n), -1)
-		m.ledger.Truncate(s, n)
-		m.positions.keep(s, s, n)
-	}
-	return n
-}
-
-// canResume reports whether a sequence still holds all that the token in cell n needs.
-// libllama does not check: behind a sliding window it would go on, with wrong logits.
-func (m *model) canResume(s sched.Seq, n int) bool {
-	switch {
-	case n == m.ledger.Len(s):
-		return true
-	case !m.limits.Rewinds:
-		return false
-	case m.window == 0:
-		return true
-	}
-	oldest, _ := llama.MemorySeqPosMin(m.memory, llama.SeqId(s))
-	return int(oldest) <= max(int(m.positions.of(s, n))-m.window+1, 0)
+	return all, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -54,6 +55,12 @@ func openWith(t *testing.T, plugin sdk.Plugin, r sdk.OpenRequest) (sdk.Backend, 
 		t.Cleanup(func() { require.NoError(t, b.Close(t.Context())) })
 	}
 	return b, err
+}
+
+func sourceOf(t *testing.T, path string) source {
+	header, err := checkpoint.Inspect(sdk.Source{Path: path})
+	require.NoError(t, err)
+	return source{path: path, Header: header}
 }
 
 // checker compares every log probability of a reply with those of a fresh context.
@@ -145,7 +152,7 @@ func TestConcurrentRequestsInASmallPool(t *testing.T) {
 
 // Once other work has taken the cells behind a sequence's window, libllama would resume there with wrong logits.
 func TestNoResumingBehindALostWindow(t *testing.T) {
-	m, err := loadModel(testmodel.Gemma3(t), addOns{}, placement{}, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
+	m, err := loadModel(sourceOf(t, testmodel.Gemma3(t)), addOns{}, placement{}, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
 	step := func(s sched.Seq, ids []int32) {

@@ -16,11 +16,14 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		return p.loadEncoder(r.Model)
 	}
 	header := p.target.Header
-	at, sizes, ram, err := fit(r.Model, p.options, p.devices, header, p.draft.Header, p.addOns)
+	at, sizes, ram, err := p.fit(r.Model)
 	if err != nil {
 		return nil, err
 	}
-	sizes.WarnIfUntrained(header.TrainedContext)
+	sizes.WarnIfUntrained(p.options.extended(header.TrainedContext))
+	if sizes.Parallel < r.Model.Parallel {
+		hclog.Default().Warn("each request on this model takes a whole context of kv_tokens, so fewer run together", "parallel", sizes.Parallel)
+	}
 	info := describe(r.Model, header, sizes)
 	p.addOns.describe(&info)
 	libraryLog.takeVRAM()
@@ -32,8 +35,8 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 	}
 	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
 	config.Store = native.Store(r.Model.Cache, p.identity)
-	add := func(s source, a addOns, at placement) (*model, error) {
-		m, err := loadModel(s.path, a, at, sizes, p.options)
+	add := func(s source, a addOns, at placement, o options) (*model, error) {
+		m, err := loadModel(s, a, at, sizes, o)
 		if err != nil {
 			return nil, err
 		}
@@ -42,10 +45,10 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		hclog.Default().Info("loaded", "file", s.path, "kv_tokens", m.limits.Capacity)
 		return m, nil
 	}
-	target, err := add(p.target, p.addOns, at)
+	target, err := add(p.target, p.addOns, at, p.options)
 	if err == nil && p.draft.path != "" {
 		config.DraftVocab = p.draft.vocab().Vocab
-		config.DraftModel, err = add(p.draft, addOns{}, at.forDraft(p.draft.Sizes))
+		config.DraftModel, err = add(p.draft, addOns{}, at.forDraft(p.draft.Sizes), p.options.forDraft())
 	}
 	if err != nil {
 		free()

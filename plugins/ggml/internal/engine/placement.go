@@ -18,6 +18,10 @@ type placement struct {
 	gpus       gpus
 	layers     []int
 	cpuExperts int
+	overrides  []override
+	// expertCache is the bytes of VRAM for copies of the experts that are in RAM.
+	expertCache int64
+	mlock       bool
 	// side takes the projector and the draft model.
 	side llama.GGMLBackendDevice
 	// partial describes what is left to the CPU, if anything is.
@@ -29,17 +33,18 @@ func (p placement) onGPU() bool { return len(p.gpus) > 0 }
 // forDraft puts all of a model on the side device.
 func (p placement) forDraft(m offload.Model) placement {
 	if !p.onGPU() {
-		return p
+		return placement{mlock: p.mlock}
 	}
-	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}}
+	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, mlock: p.mlock}
 }
 
 func (p placement) String() string { return p.gpus.String() + p.partial }
 
 // place plans a model for the memory that is free now.
 func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (placement, offload.Plan, error) {
+	p := placement{mlock: o.Mlock}
 	if len(devices) == 0 {
-		return placement{}, r.OnCPU(), nil
+		return p, r.OnCPU(), nil
 	}
 	var free []int64
 	for _, device := range devices {
@@ -51,11 +56,11 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 		return placement{}, plan, sdk.Errorf(sdk.Unavailable, "out of memory on %v: %v", devices, err)
 	} else if err != nil {
 		warnOfCPU(err.Error())
-		return placement{}, r.OnCPU(), nil
+		return p, r.OnCPU(), nil
 	}
-	p := placement{cpuExperts: plan.CPUExperts, side: devices[plan.Side]}
+	p.cpuExperts, p.overrides, p.expertCache, p.side = plan.CPUExperts, o.overrides, r.ExpertCache, devices[plan.Side]
 	for i, n := range plan.Layers {
-		if n > 0 {
+		if n > 0 || r.Overridden[i] > 0 {
 			p.gpus, p.layers = append(p.gpus, devices[i]), append(p.layers, n)
 		}
 	}
@@ -65,15 +70,19 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 	if plan.CPUExperts > 0 {
 		p.partial += fmt.Sprintf(", with the experts of %d layers on the CPU", plan.CPUExperts)
 	}
+	if r.OverriddenInRAM > 0 {
+		p.partial += fmt.Sprintf(", with %d MB of tensors overridden to the CPU", (r.OverriddenInRAM+1<<20-1)>>20)
+	}
 	hclog.Default().Info("offloading", "layers", fmt.Sprint(plan.Layers), "cpu_experts", plan.CPUExperts, "planned_mb", plan.TotalVRAM()>>20)
 	return p, plan, nil
 }
 
 // expect fills in the memory that a model would take of a GPU with room for it, if it may get one.
-func expect(info *sdk.Info, spec sdk.ModelSpec, o options, r offload.Request) {
-	plan := r.OnCPU()
+func expect(info *sdk.Info, spec sdk.ModelSpec, o options, wanted func(onGPU bool) offload.Request) {
+	plan := wanted(false).OnCPU()
 	if o.needsGPU(spec) || !o.needsCPU(spec) && libs.HasDriver() {
-		r.Split, r.LeastKVTokens = nil, r.KVTokens
+		r := wanted(true)
+		r.Split = nil
 		plan, _ = r.Fit([]int64{math.MaxInt64 - 1})
 	}
 	info.RAM, info.VRAM = sdk.Some(plan.RAM), sdk.Some(plan.TotalVRAM())

@@ -50,6 +50,9 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	if p.target, err = toGGUF(ctx, r, r.Model.Source, files); err != nil {
 		return nil, err
 	}
+	if err := p.options.checkOverrides(p.target.Header, p.devices); err != nil {
+		return nil, err
+	}
 	if p.target.Encoder.Pooling != 0 {
 		return p, p.checkEncoder(r.Model)
 	}

@@ -36,7 +36,6 @@ func TestPrepareRefusesWhatCannotLoad(t *testing.T) {
 		`unknown tokenizer`:                       {Source: with(ggufwrite.Metadata{"tokenizer.ggml.model": "morse"})},
 		`a recurrent model cannot`:                {Source: sound, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Mamba(t)}}},
 		`no context can be made: .*q8_0`:          {Source: with(narrowHeads), Options: sdk.Values{"kv_type": "q8"}},
-		`parallel is 193, and can be at most 192`: {Source: sound, Parallel: 193},
 		`parallel is 257, and can be at most 256`: {Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}, Parallel: 257},
 		`needs flash attention`:                   {Source: sound, Options: sdk.Values{"kv_type": "q8", "flash_attention": false}},
 		`"cuda:63"|cuda:63 was asked for`:         {Source: sound, Devices: []string{"cuda:63"}},

@@ -11,32 +11,29 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-var (
-	_ sched.Snapshotter = (*model)(nil)
-	_ sched.Windowed    = (*model)(nil)
-)
+var _ sched.Snapshotter = (*model)(nil)
 
 // A state is a count of anchors, a cell and a position for each, and then libllama's own bytes.
 const countBytes, anchorBytes = 4, 8
 
-// describeCache notes what the scheduler must know of a new context's cells.
-func (m *model) describeCache(p llama.ContextParams, onGPU bool) {
+// describeLayout names all that a new context's cells depend on.
+func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 	// LongRoPE has other factors in a context longer than the original. The size itself varies with free memory.
 	arch, _ := llama.ModelMetaValStr(m.weights, "general.architecture")
 	text, _ := llama.ModelMetaValStr(m.weights, arch+".rope.scaling.original_context_length")
 	original, err := strconv.Atoi(text)
-	extended := err == nil && int(llama.NCtx(m.context)) > original
-	m.layout = fmt.Sprintln("ggml 1", llama.Version(), onGPU, p.TypeK, p.TypeV, p.FlashAttentionType, extended)
-
-	// Our attention skips the cells that a row may not see, and ggml's goes through them.
-	skips := p.CbEval != 0 && p.TypeK == llama.GGMLTypeF16 && p.FlashAttentionType != llama.FlashAttentionTypeDisabled
-	m.limits.Forgets, m.limits.Crowds = m.window > 0, !skips && !llama.ModelIsRecurrent(m.weights)
+	extended := err == nil && int(llama.NCtxSeq(m.context)) > original
+	m.layout = fmt.Sprintln("ggml 1", llama.Version(), onGPU, p.TypeK, p.TypeV, p.FlashAttentionType, extended,
+		p.RopeScalingType, p.RopeFreqScale, p.RopeFreqBase, p.YarnOrigCtx)
+	if m.streams {
+		m.layout += fmt.Sprintln(p.NSeqMax, "streams")
+	}
 }
 
 func (m *model) Layout() string { return m.layout }
 
 func (m *model) StateSize(s sched.Seq) int {
-	return countBytes + anchorBytes*len(m.positions[s]) + int(llama.StateSeqGetSize(m.context, llama.SeqId(s)))
+	return countBytes + anchorBytes*len(m.positions[s]) + m.stateSize(s, wholeState)
 }
 
 func (m *model) Save(s sched.Seq, state []byte) error {
@@ -44,10 +41,7 @@ func (m *model) Save(s sched.Seq, state []byte) error {
 	for _, a := range m.positions[s] {
 		head = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(head, uint32(a.cell)), uint32(a.position))
 	}
-	if rest := state[len(head):]; len(rest) == 0 || llama.StateSeqGetData(m.context, rest, llama.SeqId(s)) != uint64(len(rest)) {
-		return explained(errors.New("llama.cpp could not save a sequence"))
-	}
-	return nil
+	return m.getState(s, wholeState, state[len(head):])
 }
 
 func (m *model) Restore(s sched.Seq, n int, state []byte) error {
@@ -60,12 +54,37 @@ func (m *model) Restore(s sched.Seq, n int, state []byte) error {
 		anchors = append(anchors, anchor{int(binary.LittleEndian.Uint32(rest)), llama.Pos(binary.LittleEndian.Uint32(rest[4:]))})
 		rest = rest[anchorBytes:]
 	}
-	if llama.StateSeqSetData(m.context, rest, llama.SeqId(s)) != uint64(len(rest)) {
-		return explained(errors.New("llama.cpp refused the state"))
+	if err := m.setState(s, wholeState, rest); err != nil {
+		return err
 	}
 	m.ledger.Append(s, n)
 	m.positions[s] = anchors
 	return nil
 }
 
-func (m *model) CanResume(s sched.Seq, n int) bool { return m.canResume(s, n) }
+// statePart is libllama's flag for what of a sequence a state holds.
+type statePart uint32
+
+const (
+	wholeState statePart = 0
+	// partialState is the recurrent state and the sliding window.
+	partialState statePart = 1
+)
+
+func (m *model) stateSize(s sched.Seq, part statePart) int {
+	return int(llama.StateSeqGetSizeExt(m.context, llama.SeqId(s), uint32(part)))
+}
+
+func (m *model) getState(s sched.Seq, part statePart, state []byte) error {
+	if len(state) == 0 || llama.StateSeqGetDataExt(m.context, state, llama.SeqId(s), uint32(part)) != uint64(len(state)) {
+		return explained(errors.New("llama.cpp could not save a sequence"))
+	}
+	return nil
+}
+
+func (m *model) setState(s sched.Seq, part statePart, state []byte) error {
+	if llama.StateSeqSetDataExt(m.context, state, llama.SeqId(s), uint32(part)) != uint64(len(state)) {
+		return explained(errors.New("llama.cpp refused the state"))
+	}
+	return nil
+}

@@ -28,7 +28,11 @@ func (p placement) loadWeights(path string) (llama.Model, *native.Watch, error) 
 	if err != nil {
 		return 0, nil, err
 	}
-	weights, err := p.load(path, llama.ModelDefaultParams())
+	params := llama.ModelDefaultParams()
+	if p.mlock {
+		params.LoadMode = llama.LoadModeMmapMlock
+	}
+	weights, err := p.load(path, params)
 	if err != nil {
 		watch.Close()
 	}
@@ -57,6 +61,13 @@ func (p placement) load(path string, params llama.ModelParams) (llama.Model, err
 		params.NGpuLayers, shares[i] = params.NGpuLayers+int32(n), float32(n)
 	}
 	var overrides []llama.TensorBuftOverride
+	for _, o := range p.overrides {
+		converted, err := o.forLibrary(p.gpus)
+		if err != nil {
+			return 0, err
+		}
+		overrides = append(overrides, converted)
+	}
 	for block := range p.cpuExperts {
 		overrides = append(overrides, llama.NewTensorBuftOverride(fmt.Sprintf(`^blk\.%d%s`, block, checkpoint.Experts)))
 	}

@@ -14,33 +14,32 @@ type Model struct {
 	Widest int64
 	// Width and FeedForward count the numbers that a token has between blocks, and inside one.
 	Width, FeedForward, Heads, Vocab int
+	// WidestV is the most values in a cell of any block.
+	WidestV int
+	// Streams says that each sequence needs a cache of its own, as long as the context.
+	Streams bool
 }
 
 // Layer is one block, in bytes.
 type Layer struct {
 	// Weights leaves out Experts.
 	Weights, Experts int64
-	// KV is for one token at 16 bits, and State for one sequence of a recurrent block.
-	KV, State int64
+	// Caches begins with that of the attention itself.
+	Caches []Cache
+	// State is for one sequence of a recurrent block.
+	State int64
 }
 
 // Context is the settings that decide the size of the cache and of the buffers for computing.
 type Context struct {
-	Sequences, Batch int
-	// KVBits is what a cached number takes, with its share of a scale.
-	KVBits float64
+	// Parallel is the sequences that run together, and Length the most tokens in one.
+	Parallel, Length int
+	// Batch is the micro-batch.
+	Batch int
+	// KBits and VBits are what a cached number takes, with its share of a scale.
+	KBits, VBits float64
 	// Unfused attention keeps a score for each head, row and cell.
 	Unfused bool
-}
-
-// Recurrent reports that some block keeps a state for each sequence.
-func (m Model) Recurrent() bool {
-	for _, l := range m.Layers {
-		if l.State > 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // expertBlocks counts the blocks up to the last that has experts.
@@ -54,13 +53,13 @@ func (m Model) expertBlocks() (n int) {
 }
 
 // held is the weights and the cache of n layers. The one after the last block is the output.
-func (c Context) held(m Model, first, n, kvTokens, cpuExperts int) (bytes int64) {
+func (c Context) held(m Model, s Shape, first, n, cpuExperts int) (bytes int64) {
 	for i := first; i < first+n; i++ {
 		if i == len(m.Layers) {
 			return bytes + m.Output
 		}
 		l := m.Layers[i]
-		bytes += l.Weights + int64(float64(l.KV)*c.KVBits/16*float64(kvTokens)) + l.State*int64(c.Sequences)
+		bytes += l.Weights + c.layerBytes(m, l, s)
 		if i >= cpuExperts {
 			bytes += l.Experts
 		}
@@ -69,45 +68,60 @@ func (c Context) held(m Model, first, n, kvTokens, cpuExperts int) (bytes int64)
 }
 
 // scratch is the buffer that a device computes in. Layers take turns in it.
-func (c Context) scratch(m Model, kvTokens int, output bool) int64 {
+func (c Context) scratch(m Model, s Shape, output bool) int64 {
 	// A row's activations, and its mask over the cache.
-	numbers := 8*m.Width + 3*m.FeedForward + kvTokens
+	numbers := 8*m.Width + 3*m.FeedForward + s.Cells
 	if c.Unfused {
-		numbers += m.Heads * kvTokens
+		numbers += m.Heads * s.Cells
 	}
+	bytes := 4 * int64(c.Batch) * int64(numbers)
 	if output {
-		numbers += m.Vocab
+		bytes += 4 * int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)
 	}
 	var widened int64
-	if c.KVBits < 16 {
+	if min(c.KBits, c.VBits) < 16 {
 		// Attention over a batch first widens a layer's cache to 16 bits.
+		c.KBits, c.VBits = 16, 16
 		for _, l := range m.Layers {
-			widened = max(widened, l.KV*int64(kvTokens))
+			widened = max(widened, c.layerBytes(m, Layer{Caches: l.Caches}, s))
 		}
 	}
-	return 4*int64(c.Batch)*int64(numbers) + widened
+	return bytes + widened
+}
+
+// Rows is the most rows of logits in a step: enough for drafts, but not a whole batch of a large vocabulary.
+func (c Context) Rows(m Model) int {
+	const mostRowBytes = 64 << 20
+	return max(min(c.Batch, max(mostRowBytes/(4*max(m.Vocab, 1)), 2*c.Parallel)), c.Parallel)
 }
 
 // side is what the draft model and the add-ons take. A projector computes in about its own size again.
-func (r Request) side(kvTokens int) int64 {
+func (r Request) side(p Plan) int64 {
 	bytes := 2 * r.AddOns
 	if n := len(r.Draft.Layers); n > 0 {
-		bytes += r.held(r.Draft, 0, n+1, kvTokens, 0) + r.scratch(r.Draft, kvTokens, true)
+		bytes += r.held(r.Draft, p.draft, 0, n+1, 0) + r.scratch(r.Draft, p.draft, true)
 	}
 	return bytes
 }
 
 // onDevice is what a device needs for n layers. p.Layers is known for the devices before it.
 func (r Request) onDevice(p Plan, device, first, n int) (bytes int64) {
-	if n > 0 {
-		bytes = r.held(r.Model, first, n, p.KVTokens, p.CPUExperts) + r.scratch(r.Model, p.KVTokens, first+n > len(r.Model.Layers))
-		if sum(p.Layers[:device]) == 0 && (first > 0 || p.CPUExperts > 0) {
-			// For a large batch, libllama copies the weights that are in RAM to the first device, one by one.
+	if device < len(r.Overridden) {
+		bytes = r.Overridden[device]
+	}
+	if n > 0 || bytes > 0 {
+		bytes += r.held(r.Model, p.shape, first, n, p.CPUExperts) + r.scratch(r.Model, p.shape, n > 0 && first+n > len(r.Model.Layers))
+	}
+	if n > 0 && (p.offloading <= len(r.Model.Layers) || p.CPUExperts > 0 || r.OverriddenInRAM > 0) {
+		// libllama shares the cache of experts out like the layers.
+		bytes += r.ExpertCache * int64(n) / int64(p.offloading)
+		if sum(p.Layers[:device]) == 0 {
+			// For a large batch, it copies the weights that are in RAM to the first device, one by one.
 			bytes += r.Model.Widest
 		}
 	}
 	if device == p.Side {
-		bytes += r.side(p.KVTokens)
+		bytes += r.side(p)
 	}
 	if bytes > 0 {
 		bytes += Margin
@@ -115,19 +129,24 @@ func (r Request) onDevice(p Plan, device, first, n int) (bytes int64) {
 	return bytes
 }
 
+// sized begins a plan for that many layers on GPUs.
+func (r Request) sized(kvTokens, layers int) Plan {
+	return Plan{KVTokens: kvTokens, shape: r.Shape(r.Model, kvTokens), draft: r.Shape(r.Draft, kvTokens), offloading: layers}
+}
+
 // reckon fills in the memory that a plan takes.
 func (r Request) reckon(p Plan) Plan {
 	inRAM := len(r.Model.Layers) + 1 - p.Offloaded()
-	p.RAM = r.Model.Input + r.Draft.Input + r.held(r.Model, 0, inRAM, p.KVTokens, 0)
+	p.RAM = r.Model.Input + r.Draft.Input + r.OverriddenInRAM + r.held(r.Model, p.shape, 0, inRAM, 0)
 	for _, l := range r.Model.Layers[min(inRAM, p.CPUExperts):p.CPUExperts] {
 		p.RAM += l.Experts
 	}
 	if inRAM > 0 {
 		// Only the pages that are written to count, and most rows get no logits.
-		p.RAM += r.scratch(r.Model, p.KVTokens, false)
+		p.RAM += r.scratch(r.Model, p.shape, false)
 	}
 	if len(p.Layers) == 0 {
-		p.RAM += r.side(p.KVTokens)
+		p.RAM += r.side(p)
 	}
 	for device, n := range p.Layers {
 		p.VRAM = append(p.VRAM, r.onDevice(p, device, inRAM+sum(p.Layers[:device]), n))

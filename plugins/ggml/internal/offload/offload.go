@@ -26,6 +26,11 @@ type Request struct {
 	Split []float64
 	// CPUExperts is the number of blocks, from the first, whose experts stay in RAM.
 	CPUExperts sdk.Opt[int]
+	// Overridden has the bytes of the tensors that the operator put on each device, which Model leaves out.
+	Overridden      []int64
+	OverriddenInRAM int64
+	// ExpertCache is the bytes on the GPUs for copies of the experts that are in RAM.
+	ExpertCache int64
 }
 
 // Plan is where everything goes.
@@ -39,6 +44,10 @@ type Plan struct {
 	// VRAM is expected of each device, with its [Margin].
 	VRAM []int64
 	RAM  int64
+
+	shape, draft Shape
+	// offloading is the sum that Layers is to have.
+	offloading int
 }
 
 // Offloaded is the number of layers on all the devices.
@@ -51,7 +60,7 @@ func (p Plan) TotalVRAM() int64 { return sum(p.VRAM) }
 var ErrNoRoom = errors.New("not one layer fits in the GPU's free memory")
 
 // OnCPU is the plan without a GPU.
-func (r Request) OnCPU() Plan { return r.reckon(Plan{KVTokens: r.KVTokens}) }
+func (r Request) OnCPU() Plan { return r.reckon(r.sized(r.KVTokens, 0)) }
 
 // Fit places the model on devices with that much memory free. It gives up first the cache beyond the least,
 // then experts, of which a token reads only a few, and then whole layers. A number of layers that the operator
@@ -90,14 +99,17 @@ func (r Request) Fit(free []int64) (Plan, error) {
 			return p, nil
 		}
 	}
-	least := r.reckon(Plan{KVTokens: r.LeastKVTokens, Layers: []int{outputAndOneBlock}, CPUExperts: mostExperts})
+	least := r.sized(r.LeastKVTokens, outputAndOneBlock)
+	least.Layers, least.CPUExperts = []int{outputAndOneBlock}, mostExperts
+	least = r.reckon(least)
 	return Plan{}, fmt.Errorf("%w: the first needs %d MB with its buffers, and %d MB are free", ErrNoRoom, least.VRAM[0]>>20, slices.Max(free)>>20)
 }
 
 // place shares out that many layers. With no split it fills one device before the next, since a token
 // passes through them in turn, and more devices make it no quicker.
 func (r Request) place(free []int64, kvTokens, layers, cpuExperts int) (_ Plan, fits bool) {
-	p := Plan{KVTokens: kvTokens, Layers: make([]int, len(free)), CPUExperts: cpuExperts, Side: slices.Index(free, slices.Max(free))}
+	p := r.sized(kvTokens, layers)
+	p.Layers, p.CPUExperts, p.Side = make([]int, len(free)), cpuExperts, slices.Index(free, slices.Max(free))
 	first := len(r.Model.Layers) + 1 - layers
 	for device := range free {
 		done := sum(p.Layers)

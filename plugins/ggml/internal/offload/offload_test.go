@@ -12,11 +12,13 @@ import (
 
 const mb = 1 << 20
 
-// dense has ten blocks of 100 MB and an output of 50. A token takes 1 MB in each block, and computing nothing.
+var megabyte = []Cache{{K: 1024, V: 1024}}
+
+// dense has ten blocks of 100 MB and an output of 50. A step of 256 tokens takes 1 MB in each block, and computing nothing.
 func dense() Request {
 	return Request{
-		Model:    Model{Layers: slices.Repeat([]Layer{{Weights: 100 * mb, KV: mb}}, 10), Input: 40 * mb, Output: 50 * mb},
-		KVTokens: 100, LeastKVTokens: 10, Context: Context{KVBits: 16},
+		Model:    Model{Layers: slices.Repeat([]Layer{{Weights: 100 * mb, Caches: megabyte}}, 10), Input: 40 * mb, Output: 50 * mb},
+		KVTokens: 100 * cellStep, LeastKVTokens: 10 * cellStep, Context: Context{Parallel: 1, KBits: 16, VBits: 16},
 	}
 }
 
@@ -44,13 +46,13 @@ func TestFit(t *testing.T) {
 	}{
 		"all of it":                  {nil, []int64{9000}, []int{11}, 100, 0, 40},
 		"half of the room for cache": {nil, []int64{1050 + 600}, []int{11}, 30, 0, 40},
-		"an 8-bit cache":             {func(r *Request) { r.KVBits = 8 }, []int64{1050 + 660}, []int{11}, 55, 0, 40},
+		"an 8-bit cache":             {func(r *Request) { r.KBits, r.VBits = 8, 8 }, []int64{1050 + 660}, []int{11}, 55, 0, 40},
 		"exactly the least cache":    {nil, []int64{1150}, []int{11}, 10, 0, 40},
 		"a megabyte short":           {nil, []int64{1149}, []int{10}, 10, 0, 150},
 		"one block":                  {nil, []int64{160}, []int{2}, 10, 0, 1030},
-		"a cache that was set":       {func(r *Request) { r.LeastKVTokens = 100 }, []int64{1150}, []int{6}, 100, 0, 1040},
+		"a cache that was set":       {func(r *Request) { r.LeastKVTokens = r.KVTokens }, []int64{1150}, []int{6}, 100, 0, 1040},
 		"room to copy a tensor in":   {func(r *Request) { r.Model.Widest = 30 * mb }, []int64{1050}, []int{9}, 10, 0, 260},
-		"recurrent state":            {func(r *Request) { r.Model.Layers[9].State, r.Sequences = 10*mb, 12 }, []int64{1150}, []int{9}, 10, 0, 260},
+		"recurrent state":            {func(r *Request) { r.Model.Layers[9].State, r.Parallel = 10*mb, 12 }, []int64{1150}, []int{9}, 10, 0, 260},
 
 		"a second device is spared":  {nil, []int64{9000, 9000}, []int{11, 0}, 100, 0, 40},
 		"a second device is needed":  {nil, []int64{700, 500}, []int{6, 5}, 10, 0, 40},
@@ -67,6 +69,10 @@ func TestFit(t *testing.T) {
 		"more layers than it has":  {func(r *Request) { r.Layers = sdk.Some(99) }, []int64{9000}, []int{11}, 100, 0, 40},
 		"set layers that overflow": {func(r *Request) { r.Layers = sdk.Some(99) }, []int64{-312, -412}, []int{7, 4}, 10, 0, 40},
 
+		"tensors overridden to RAM":   {func(r *Request) { r.OverriddenInRAM = 7 * mb }, []int64{9000}, []int{11}, 100, 0, 47},
+		"tensors overridden to a GPU": {func(r *Request) { r.Overridden = []int64{mb} }, []int64{1150}, []int{10}, 10, 0, 150},
+		"a cache of experts":          {func(r *Request) { withExperts(r); r.ExpertCache = 800 * mb }, []int64{1150 + 1200}, []int{11}, 10, 9, 40 + 3200},
+
 		"a projector":   {func(r *Request) { r.AddOns = 100 * mb }, []int64{1150}, []int{9}, 10, 0, 260},
 		"a draft model": {func(r *Request) { r.Draft = r.Model }, []int64{1150, 1200}, []int{11, 0}, 10, 0, 80},
 	} {
@@ -77,7 +83,7 @@ func TestFit(t *testing.T) {
 			}
 			p, err := r.Fit(beyondMargin(c.free...))
 			require.NoError(t, err)
-			require.Equal(t, []any{c.layers, c.kvTokens, c.experts, c.ram}, []any{p.Layers, p.KVTokens, p.CPUExperts, p.RAM / mb})
+			require.Equal(t, []any{c.layers, c.kvTokens, c.experts, c.ram}, []any{p.Layers, p.KVTokens / cellStep, p.CPUExperts, p.RAM / mb})
 		})
 	}
 }
@@ -94,7 +100,7 @@ func TestPlansFitAndLoseNothing(t *testing.T) {
 		r := dense()
 		r.Model.Layers = r.Model.Layers[:1+random.IntN(10)]
 		for i := range r.Model.Layers {
-			r.Model.Layers[i] = Layer{Weights: 1 + random.Int64N(200*mb), Experts: random.Int64N(2) * 300 * mb, KV: random.Int64N(2) * mb}
+			r.Model.Layers[i] = Layer{Weights: 1 + random.Int64N(200*mb), Experts: random.Int64N(2) * 300 * mb, Caches: megabyte[:random.IntN(2)]}
 		}
 		free := make([]int64, 1+random.IntN(3))
 		for i := range free {

@@ -92,6 +92,16 @@ func (p *Projector) probe() error {
 	return nil
 }
 
+// ExpectedBatch foresees [Projector.LeastBatch] for a model of that width, before libmtmd can be asked. It is 0 where
+// the usual micro-batch will do.
+func ExpectedBatch(path string, width int) int {
+	// An image of Gemma 4 has up to 1,120 cells, which attend to each other in all but the E2B and E4B models.
+	if kind := kind(path); kind == "gemma4uv" || kind == "gemma4v" && width != 1536 && width != 2560 {
+		return 1280
+	}
+	return 0
+}
+
 // LeastBatch is the micro-batch that the model's context needs: libllama aborts on a tile that it cannot split.
 func (p *Projector) LeastBatch() int { return p.batch }
 

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/hybridgroup/yzma/pkg/loader"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+)
+
+// override puts the tensors whose names match on a device, as llama.cpp's --override-tensor does.
+type override struct {
+	pattern *regexp.Regexp
+	// device is "cpu", or a name such as "cuda:0".
+	device string
+}
+
+// parseOverride also takes ggml's names for devices, such as CUDA0, so that a pattern can be pasted.
+func parseOverride(text string) (override, error) {
+	i := strings.LastIndex(text, "=")
+	device := strings.ToLower(strings.TrimSpace(text[i+1:]))
+	if i < 0 || device == "" {
+		return override{}, invalidOption("tensor_overrides", `has %q, which is not a pattern and a device, such as "ffn_up_exps=cpu"`, text)
+	}
+	pattern, err := regexp.Compile(strings.TrimSpace(text[:i]))
+	if err != nil {
+		return override{}, invalidOption("tensor_overrides", "has %q: %v", text, err)
+	}
+	if device != "cpu" && !strings.Contains(device, ":") {
+		device = deviceName(device)
+	}
+	return override{pattern, device}, nil
+}
+
+// matches lists the tensors of each override. A tensor belongs to the first that it matches.
+func (o options) matches(h checkpoint.Header) [][]string {
+	matched := make([][]string, len(o.overrides))
+	for name := range h.Tensors {
+		if i := slices.IndexFunc(o.overrides, func(o override) bool { return o.pattern.MatchString(name) }); i >= 0 {
+			matched[i] = append(matched[i], name)
+		}
+	}
+	return matched
+}
+
+func (o override) among(devices gpus) int {
+	return slices.IndexFunc(devices, func(d llama.GGMLBackendDevice) bool { return deviceName(llama.GGMLBackendDeviceName(d)) == o.device })
+}
+
+// checkOverrides finds those that would do nothing, as libllama says nothing of them.
+func (o options) checkOverrides(h checkpoint.Header, devices gpus) error {
+	names := slices.Sorted(maps.Keys(h.Tensors))
+	for _, each := range o.overrides {
+		switch {
+		case each.device != "cpu" && each.among(devices) < 0:
+			return invalidOption("tensor_overrides", "names %q, which is not among the model's devices: %v", each.device, devices)
+		case !slices.ContainsFunc(names, each.pattern.MatchString):
+			return invalidOption("tensor_overrides", "has %s, which matches no tensor; their names are like %s", each.pattern, names[0])
+		}
+	}
+	return nil
+}
+
+// setAside takes the overridden tensors out of a request. Before the devices are known, the first stands for all.
+func (o options) setAside(r *offload.Request, h checkpoint.Header, devices gpus) {
+	matched := o.matches(h)
+	r.Model, r.Overridden = h.Without(slices.Concat(matched...)), make([]int64, max(len(devices), 1))
+	for i, each := range o.overrides {
+		total := &r.OverriddenInRAM
+		if each.device != "cpu" {
+			total = &r.Overridden[max(each.among(devices), 0)]
+		}
+		for _, name := range matched[i] {
+			*total += h.Tensors[name]
+		}
+	}
+}
+
+func (o override) forLibrary(devices gpus) (llama.TensorBuftOverride, error) {
+	converted := llama.NewTensorBuftOverride(o.pattern.String())
+	if o.device == "cpu" {
+		return converted, nil
+	}
+	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "ggml-base"), purego.RTLD_NOW)
+	if err != nil {
+		return converted, err
+	}
+	var bufferType func(llama.GGMLBackendDevice) llama.GGMLBackendBufferType
+	purego.RegisterLibFunc(&bufferType, library, "ggml_backend_dev_buffer_type")
+	converted.Type = bufferType(devices[o.among(devices)])
+	return converted, nil
+}

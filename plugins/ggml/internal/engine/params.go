@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/native"
+)
+
+const (
+	// The rows that are computed at a time. A GPU's step is several such batches, as in llama-server, so that
+	// the next is prepared while the device works on one.
+	cpuBatch, gpuBatch, gpuStep = 256, 512, 2048
+	leastBatch, mostBatch       = 16, 1 << 16
+)
+
+func (o options) batches(onGPU bool) (step, micro int) {
+	if step, micro = cpuBatch, cpuBatch; onGPU {
+		step, micro = gpuStep, gpuBatch
+	}
+	step = cmp.Or(o.Batch, max(step, o.MicroBatch))
+	return step, cmp.Or(o.MicroBatch, min(micro, step))
+}
+
+type kvType struct {
+	ggml llama.GGMLType
+	bits float64
+}
+
+var (
+	kvTypeNames = []string{"f16", "q8", "q4"}
+	kvTypes     = map[string]kvType{"f16": {llama.GGMLTypeF16, 16}, "q8": {llama.GGMLTypeQ8_0, 8.5}, "q4": {llama.GGMLTypeQ4_0, 4.5}}
+)
+
+func (o options) keys() kvType   { return kvTypes[cmp.Or(o.KType, o.KVType, "f16")] }
+func (o options) values() kvType { return kvTypes[cmp.Or(o.VType, o.KVType, "f16")] }
+
+// rope changes how a model encodes positions. The zero value leaves that to its file.
+type rope struct {
+	Scaling         string  `json:"rope_scaling"`
+	Scale           float64 `json:"rope_scale"`
+	OriginalContext int     `json:"rope_original_context"`
+	FreqBase        float64 `json:"rope_freq_base"`
+}
+
+var ropeScalings = map[string]llama.RopeScalingType{
+	"": llama.RopeScalingTypeUnspecified, "none": llama.RopeScalingTypeNone, "linear": llama.RopeScalingTypeLinear, "yarn": llama.RopeScalingTypeYARN,
+}
+
+// extended is the context that a model knows once it is scaled.
+func (r rope) extended(trained int) int {
+	if r.Scale == 0 {
+		return trained
+	}
+	return max(int(min(float64(cmp.Or(r.OriginalContext, trained))*r.Scale, math.MaxInt32)), 1)
+}
+
+// context has what the size of a context's memory depends on. An image may need a micro-batch of its own size.
+func (o options) context(s native.Sizes, onGPU bool, imageBatch int) offload.Context {
+	_, micro := o.batches(onGPU)
+	return offload.Context{
+		Parallel: s.Parallel, Length: s.Context, Batch: max(micro, imageBatch),
+		KBits: o.keys().bits, VBits: o.values().bits, Unfused: o.unfused(),
+	}
+}
+
+// contextParams has what every context shares.
+func (o options) contextParams(threads int, onGPU bool) llama.ContextParams {
+	params := abi.ContextDefaultParams()
+	params.NThreads, params.NThreadsBatch, params.NoPerf = int32(threads), int32(threads), 1
+	params.TypeK, params.TypeV = o.keys().ggml, o.values().ggml
+	params.RopeScalingType, params.RopeFreqBase, params.YarnOrigCtx = ropeScalings[o.Scaling], float32(o.FreqBase), uint32(o.OriginalContext)
+	if o.Scale != 0 {
+		params.RopeFreqScale = 1 / float32(o.Scale)
+	}
+	if o.unfused() {
+		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
+	} else if o.FlashAttention != nil {
+		params.FlashAttentionType = llama.FlashAttentionTypeEnabled
+	}
+	// The hook would take a GPU's nodes too, and its mere presence makes libllama wait after each part of a graph.
+	if !onGPU && !o.StockKernels {
+		params.CbEval = graphhook.Callback(threads)
+	}
+	return params
+}
+
+// forDraft leaves out what is meant for the model itself.
+func (o options) forDraft() options {
+	o.rope = rope{}
+	return o
+}

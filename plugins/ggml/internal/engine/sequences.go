@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+var (
+	_ sched.Windowed     = (*model)(nil)
+	_ sched.Checkpointer = (*model)(nil)
+)
+
+// CanResume reports whether a sequence still holds all that the token in cell n needs.
+// libllama does not check: behind a sliding window it would go on, with wrong logits.
+func (m *model) CanResume(s sched.Seq, n int) bool {
+	switch {
+	case n == m.ledger.Len(s):
+		return true
+	case !m.limits.Rewinds:
+		return false
+	case m.window == 0:
+		return true
+	}
+	oldest, err := llama.MemorySeqPosMin(m.memory, llama.SeqId(s))
+	return err == nil && oldest >= 0 && int(oldest) <= max(int(m.positions.of(s, n))-m.window+1, 0)
+}
+
+func (m *model) Fork(dst, src sched.Seq, n int) int {
+	if n == 0 || !m.CanResume(src, n) {
+		return 0
+	}
+	err := m.duplicate(dst, src)
+	if err == nil {
+		err = m.cut(dst, n)
+	}
+	if err == nil && m.shortWindow {
+		// libllama never reuses a shared cell, so the window layers would fill up.
+		err = m.transfer(dst, dst, partialState)
+	}
+	return m.keptUnless(err, dst, n)
+}
+
+func (m *model) Truncate(s sched.Seq, n int) int {
+	if n == 0 || !m.CanResume(s, n) {
+		m.clear(s)
+		return 0
+	}
+	return m.keptUnless(m.cut(s, n), s, n)
+}
+
+// keptUnless empties a sequence after an error. Its tokens are then computed again.
+func (m *model) keptUnless(err error, s sched.Seq, n int) int {
+	if err == nil {
+		return n
+	}
+	hclog.Default().Warn("a cached prefix is lost", "cause", err)
+	m.clear(s)
+	return 0
+}
+
+func (m *model) CheckpointSize(s sched.Seq) int { return m.stateSize(s, partialState) }
+
+func (m *model) SaveCheckpoint(s sched.Seq, state []byte) error {
+	return m.getState(s, partialState, state)
+}
+
+func (m *model) RollBack(dst, src sched.Seq, n int, state []byte) error {
+	if dst != src {
+		if err := m.duplicate(dst, src); err != nil {
+			return err
+		}
+	}
+	if err := m.setState(dst, partialState, state); err != nil {
+		return err
+	}
+	return m.cut(dst, n)
+}
+
+// duplicate copies a whole sequence, as several kinds of memory abort on a part.
+func (m *model) duplicate(dst, src sched.Seq) error {
+	n := m.ledger.Len(src)
+	m.positions.keep(dst, src, n)
+	if m.streams {
+		// libllama would put the copy off until the next step, over whatever is done to either sequence meanwhile.
+		m.ledger.Append(dst, n)
+		return m.transfer(dst, src, wholeState)
+	}
+	m.ledger.Fork(dst, src, n)
+	return llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), -1, -1)
+}
+
+// transfer gives dst a copy of src's state, in cells of its own.
+func (m *model) transfer(dst, src sched.Seq, part statePart) error {
+	state, err := prefix.NewState(int64(m.stateSize(src, part)))
+	if err != nil {
+		return err
+	}
+	defer state.Release()
+	if err := m.getState(src, part, state.Bytes); err != nil {
+		return err
+	}
+	return m.setState(dst, part, state.Bytes)
+}
+
+// cut removes a sequence's cells from n on.
+func (m *model) cut(s sched.Seq, n int) error {
+	if n < m.ledger.Len(s) && !m.remove(s, m.positions.of(s, n)) {
+		return explained(errors.New("llama.cpp cannot cut the sequence there"))
+	}
+	m.ledger.Truncate(s, n)
+	m.positions.keep(s, s, n)
+	return nil
+}
+
+func (m *model) clear(s sched.Seq) {
+	if !m.remove(s, -1) {
+		// The next request in this sequence would see another's tokens.
+		native.Lose(explained(errors.New("llama.cpp cannot empty a sequence")))
+	}
+	m.ledger.Truncate(s, 0)
+	delete(m.positions, s)
+}
+
+func (m *model) remove(s sched.Seq, from llama.Pos) bool {
+	removed, err := llama.MemorySeqRm(m.memory, llama.SeqId(s), from, -1)
+	return removed && err == nil
+}

@@ -1,0 +1,92 @@
+package offload
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+)
+
+const (
+	// MostSequences is libllama's limit.
+	MostSequences = 256
+	// mostIdle is the sequences beyond the running ones, which are the prefix cache.
+	mostIdle = 64
+	// Idle sequences may add one part in idleShare to a cache.
+	idleShare = 8
+	// cellStep is what libllama rounds every cache up to.
+	cellStep = 256
+)
+
+// Cache is one of a block's KV caches.
+type Cache struct {
+	// K and V count the numbers in a cell.
+	K, V int
+	// Window is how many of a sequence's last tokens it keeps, or 0 for all.
+	Window int
+	// Ratio is how many tokens are compressed into a cell, or 0 for one.
+	Ratio int
+}
+
+// Shape is the size of a context's KV cache, in libllama's terms.
+type Shape struct {
+	Sequences int
+	// Streams is 1 where the sequences share their cells, and otherwise as many as they are.
+	Streams int
+	// Cells is the length of a stream.
+	Cells int
+}
+
+// Shape lays a cache of that many tokens out. A model with a stream for each sequence may get fewer than c.Parallel.
+func (c Context) Shape(m Model, kvTokens int) Shape {
+	if m.Streams {
+		length := max(min(c.Length, kvTokens), 1)
+		n := min(max(kvTokens/length, 1), c.Parallel)
+		return Shape{Sequences: n, Streams: n, Cells: padded(max(length, c.Batch))}
+	}
+	s := Shape{Sequences: c.Parallel, Streams: 1, Cells: padded(max(kvTokens, c.Batch))}
+	least := c.cacheBytes(m, s)
+	s.Sequences += sort.Search(min(mostIdle, MostSequences-c.Parallel), func(idle int) bool {
+		return c.cacheBytes(m, Shape{c.Parallel + idle + 1, 1, s.Cells}) > least+least/idleShare
+	})
+	return s
+}
+
+// CacheBytes is what libllama allocates for a cache of that many tokens.
+func (c Context) CacheBytes(m Model, kvTokens int) int64 {
+	return c.cacheBytes(m, c.Shape(m, kvTokens))
+}
+
+func (c Context) cacheBytes(m Model, s Shape) (bytes int64) {
+	for _, l := range m.Layers {
+		bytes += c.layerBytes(m, l, s)
+	}
+	return bytes
+}
+
+func (c Context) layerBytes(m Model, l Layer, s Shape) int64 {
+	bytes := float64(l.State) * float64(s.Sequences)
+	for i, cache := range l.Caches {
+		if c.Unfused && i == 0 && cache.V > 0 {
+			cache.V = max(cache.V, m.WidestV) // Without flash attention, all values are padded alike.
+		}
+		bytes += (float64(cache.K)*c.KBits + float64(cache.V)*c.VBits) / 8 * float64(c.cells(cache, s)*s.Streams)
+	}
+	return int64(min(bytes, mostBytes))
+}
+
+// mostBytes keeps the sums from overflowing, whatever a header says.
+const mostBytes = 1 << 50
+
+func (c Context) cells(cache Cache, s Shape) int {
+	if cache.Window > 0 {
+		return padded(min(s.Cells, cache.Window*s.Sequences/s.Streams+c.Batch))
+	}
+	return padded(s.Cells / cmp.Or(cache.Ratio, 1))
+}
+
+func padded(cells int) int { return max((cells+cellStep-1)/cellStep, 1) * cellStep }
+
+// Recurrent reports that some block keeps a state for each sequence.
+func (m Model) Recurrent() bool {
+	return slices.ContainsFunc(m.Layers, func(l Layer) bool { return l.State > 0 })
+}
