@@ -86,8 +86,8 @@ func (p *prepared) checkEncoder(spec sdk.ModelSpec) error {
 	}
 	defer func() { _ = llama.ModelFree(weights) }()
 	switch most := int(llama.MaxParallelSequences()); {
-	case info.Abilities.Reranker && llama.ModelChatTemplate(weights, "rerank") != "":
-		return sdk.Errorf(sdk.Unsupported, "%s: a reranker that needs a prompt template cannot be served, only a cross-encoder", p.target.path)
+	case info.Abilities.Reranker && lacksRerankFields(rerankTemplate(weights)):
+		return sdk.Errorf(sdk.Invalid, "%s: its rerank template lacks %s or %s; convert the model again with llama.cpp", p.target.path, queryField, documentField)
 	case info.Parallel > most:
 		return sdk.Errorf(sdk.Invalid, "%s: parallel is %d, and can be at most %d", p.target.path, info.Parallel, most)
 	}

@@ -20,6 +20,7 @@ type encoder struct {
 	info  sdk.Info
 	gpus  gpus
 	vocab *encoderVocab
+	pair  pairer
 	queue *encoderQueue
 	free  func()
 }
@@ -73,12 +74,12 @@ func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 
 func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
 	arrived := time.Now()
-	var query []int32
-	if _, err := e.tokenize(r.Query, func(ids []int32) []int32 { query = ids; return e.vocab.pair(ids, nil) }); err != nil {
+	var withQuery func(document string) []int32
+	if _, err := e.tokenize(r.Query, func(query string) []int32 { withQuery = e.pair(query); return withQuery("") }); err != nil {
 		return sdk.Ranking{}, blame("query", err)
 	}
 	result, err := e.encode(ctx, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
-		ids, err := e.tokenize(r.Documents[i], func(ids []int32) []int32 { return e.vocab.pair(query, ids) })
+		ids, err := e.tokenize(r.Documents[i], withQuery)
 		if err != nil {
 			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
 		}
@@ -119,11 +120,11 @@ func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n i
 	return result, err
 }
 
-// tokenize returns a text's tokens with their marks, if they fit. It reads no more than a bounded part of it.
-func (e *encoder) tokenize(text string, mark func([]int32) []int32) ([]int32, error) {
+// tokenize returns the input that is made of a text, if it fits. It reads no more than a bounded part of the text.
+func (e *encoder) tokenize(text string, input func(string) []int32) ([]int32, error) {
 	limit := maxBytesPerToken * e.info.Context
 	if len(text) <= limit {
-		ids := mark(e.vocab.encode(text))
+		ids := input(text)
 		return ids, e.fits(ids)
 	}
 	err := sdk.ContextLengthError(len(e.vocab.encode(strings.ToValidUTF8(text[:limit], ""))), e.info.Context)

@@ -99,7 +99,8 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 	// With mean pooling, libllama aborts unless the sequences divide the batch.
 	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel
 	// It pools one batch at a time, so only a causal model's last token can stand for what came before.
-	if m.batchSize = cells; e.Causal && e.Pooling == llama.PoolingTypeLast {
+	last := e.Pooling == llama.PoolingTypeLast || e.Pooling == llama.PoolingTypeRank && rerankTemplate(m.weights) != ""
+	if m.batchSize = cells; e.Causal && last {
 		m.batchSize = stepTokens
 	}
 	params := o.contextParams(m.threads.Most(), m.onGPU)

@@ -80,6 +80,9 @@ func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
 	info.Device, info.RAM, info.VRAM = at.String(), sdk.Some(plan.RAM), sdk.Some(libraryLog.takeVRAM())
 	e := &encoder{info: info, gpus: at.gpus, vocab: readEncoderVocab(m.weights, header.Encoder.SecondType), queue: queue.start(), free: m.free}
 	if info.Abilities.Reranker {
+		if e.pair = e.vocab.pair; rerankTemplate(m.weights) != "" {
+			e.pair = templatePairer(m.weights, header.Tokenizer)
+		}
 		return reranker{e}, nil
 	}
 	return embedder{e}, nil

@@ -37,14 +37,23 @@ func readEncoderVocab(weights llama.Model, secondType int) *encoderVocab {
 	return v
 }
 
-func (v *encoderVocab) single(text []int32) []int32 { return slices.Concat(v.before, text, v.after) }
+func (v *encoderVocab) single(text string) []int32 {
+	return slices.Concat(v.before, v.encode(text), v.after)
+}
 
-func (v *encoderVocab) pair(first, second []int32) []int32 {
-	ids := slices.Concat(v.before, first, v.between, second, v.after)
-	for i := len(ids) - len(second) - len(v.after); i < len(ids); i++ {
-		ids[i] += v.secondType
+// pairer takes a query, and returns what makes a reranker's input of each document.
+type pairer func(query string) func(document string) []int32
+
+// pair is a cross-encoder's [pairer].
+func (v *encoderVocab) pair(query string) func(string) []int32 {
+	first := slices.Concat(v.before, v.encode(query), v.between)
+	return func(document string) []int32 {
+		ids := slices.Concat(first, v.encode(document), v.after)
+		for i := len(first); i < len(ids); i++ {
+			ids[i] += v.secondType
+		}
+		return ids
 	}
-	return ids
 }
 
 func wordPieceEncoder(weights llama.Model) func(string) []int32 {
