@@ -39,6 +39,9 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("tacho {{.Version}}\n")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		if advice := fromLlamaServer(os.Args[1:]); advice != "" && command.Name() == "serve" {
+			return errors.New(advice)
+		}
 		return fmt.Errorf("%w. See: %s --help", err, command.CommandPath())
 	})
 	root.AddCommand(
