@@ -341,11 +341,13 @@ func TestServeSourceNamesTheModel(t *testing.T) {
 	require.NoError(t, os.MkdirAll(work+"/models/small", 0o700))
 	t.Chdir(work)
 	for source, name := range map[string]string{
-		"org/Repo-1.7B:Q4_0":  "org/Repo-1.7B:Q4_0",
-		"missing/qwen.5.GGUF": "qwen.5",
-		"models/small":        "small",
-		"~/models/big/":       "big",
-		".":                   "work",
+		"org/Repo-1.7B:Q4_0":    "org/Repo-1.7B:Q4_0",
+		"missing/qwen.5.GGUF":   "qwen.5",
+		"org/repo:Q8_0/m.gguf":  "org/repo:Q8_0/m.gguf",
+		"hf.co/org/repo:latest": "org/repo",
+		"models/small":          "small",
+		"~/models/big/":         "big",
+		".":                     "work",
 	} {
 		c := load(t, Options{Source: source})
 		require.Equal(t, map[string]Model{name: {Source: source, Preload: true, AnyName: true}}, c.Models)

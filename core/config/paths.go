@@ -1,11 +1,11 @@
 package config
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 
+	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
@@ -30,18 +30,18 @@ func (l *loader) defaultDataDir() string {
 
 // isLocal tells a path from a Hugging Face reference, which "models/small" could also be.
 func isLocal(source, dir string) bool {
-	if strings.IndexAny(source, "/.~") == 0 || strings.EqualFold(filepath.Ext(source), ".gguf") {
-		return true
-	}
-	path, _, _ := strings.Cut(source, ":")
-	_, err := os.Stat(filepath.Join(dir, path))
-	return err == nil
+	parsed, _ := hub.ParseSource(source, dir)
+	return parsed.Path != ""
 }
 
 // nameOf gives a source a readable name: that of its file or folder, or the reference as written.
+// An address is shortened to a reference.
 func nameOf(source, dir string) string {
-	if !isLocal(source, dir) {
-		return source
+	if parsed, _ := hub.ParseSource(source, dir); parsed.Repo != "" {
+		if strings.HasPrefix(source, parsed.Repo) {
+			return source
+		}
+		return parsed.String()
 	}
 	name := filepath.Base(filepath.Join(dir, source))
 	if ext := filepath.Ext(name); strings.EqualFold(ext, ".gguf") && name != ext {

@@ -40,9 +40,9 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 	case err != nil:
 		return eval.Model{}, err
 	case converts && isReference:
-		model.Source += ":F16"
+		model.Source = withType(model.Source, c.Dir, "F16")
 	case converts:
-		model.Source += ":Q8_0" // The default, spelled out for the report.
+		model.Source = withType(model.Source, c.Dir, "Q8_0") // The default, spelled out for the report.
 	}
 	c.Models[c.DefaultModel] = model
 	models := pool.New(c, downloads, report.NewMetrics(), l.log)
@@ -52,6 +52,14 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 		return eval.Model{}, err
 	}
 	return eval.Model{Name: model.Source, Engine: models.Models()[0].Engine(), Backend: instance.Backend}, nil
+}
+
+// withType adds a type to a source that has none. An address becomes a reference first.
+func withType(written, dir, weightType string) string {
+	if source, _ := hub.ParseSource(written, dir); source.Repo != "" {
+		written = source.String()
+	}
+	return written + ":" + weightType
 }
 
 // chooseEngine gives a reference to exl if it can, as that runs more families, and the weights as they are stored.

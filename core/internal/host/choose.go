@@ -39,7 +39,7 @@ func (l Launcher) Fetch(ctx context.Context, engine string, snapshot *hub.Snapsh
 	spec.Source = snapshot.Source
 	c, err := l.Choose(ctx, engine, spec)
 	if err != nil {
-		return c, err
+		return c, snapshot.Explain(err)
 	}
 	if err := snapshot.Fetch(ctx, c.Info.Files); err != nil {
 		c.Process.Kill()

@@ -11,9 +11,11 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-retryablehttp"
 )
 
@@ -33,20 +35,35 @@ type notFound string
 
 func (e notFound) Error() string { return string(e) }
 
-const errNoRepo notFound = "no such local path exists, and the hub has no such repository (a private one needs a valid HF_TOKEN)"
+const (
+	errNoRepo     notFound = "no such local path exists, and the hub has no such repository (a private one needs a valid HF_TOKEN)"
+	errNoRevision notFound = "the repository has no such branch, tag or commit"
+)
 
 // api speaks the hub's HTTP.
 type api struct {
 	endpoint string
 	offline  bool
 	http     *retryablehttp.Client
+	log      hclog.Logger
+	// maxWait is how long a request may wait in all for a rate limit to end.
+	maxWait time.Duration
 }
 
-func newAPI(endpoint, token string, offline bool) *api {
+func newAPI(endpoint, token string, offline bool, log hclog.Logger) *api {
 	endpoint = strings.TrimRight(endpoint, "/")
 	client := retryablehttp.NewClient()
 	client.Logger = nil
 	client.RetryMax = 2
+	client.CheckRetry = func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+		if resp != nil && resp.StatusCode == http.StatusTooManyRequests {
+			return false, nil // The library would wait in silence and without a bound, and knows no RateLimit header.
+		}
+		return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
+	}
+	client.Backoff = func(least, most time.Duration, attempt int, resp *http.Response) time.Duration {
+		return min(retryablehttp.DefaultBackoff(least, most, attempt, resp), most) // A 503 may ask for hours.
+	}
 	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
 	client.HTTPClient.Transport = authorizer{endpoint: endpoint, token: token, next: &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
@@ -55,7 +72,7 @@ func newAPI(endpoint, token string, offline bool) *api {
 		ResponseHeaderTimeout: patience,
 		IdleConnTimeout:       patience,
 	}}
-	return &api{endpoint: endpoint, offline: offline, http: client}
+	return &api{endpoint: endpoint, offline: offline, http: client, log: log, maxWait: maxLimitWait}
 }
 
 // authorizer adds the token to requests for the hub itself. On a redirect, net/http would also hand it to
@@ -85,6 +102,17 @@ func (a *api) commit(ctx context.Context, repo, revision string) (string, error)
 		return "", fmt.Errorf("the hub gave a malformed commit %q", info.SHA)
 	}
 	return info.SHA, nil
+}
+
+// branches names a repository's branches, or none if the hub does not say.
+func (a *api) branches(ctx context.Context, repo string) (names []string) {
+	var refs struct{ Branches []struct{ Name string } }
+	_, _ = a.getJSON(ctx, a.endpoint+"/api/models/"+repo+"/refs", &refs)
+	for _, branch := range refs.Branches {
+		names = append(names, branch.Name)
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (a *api) listing(ctx context.Context, repo, commit string) (listing, error) {
@@ -150,6 +178,12 @@ func (a *api) get(ctx context.Context, address string, offset int64) (*http.Resp
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
 	resp, err := a.http.Do(req)
+	for waited := time.Duration(0); resp != nil && resp.StatusCode == http.StatusTooManyRequests; resp, err = a.http.Do(req) {
+		_ = resp.Body.Close()
+		if waited, err = a.waitOut(ctx, resp.Header, waited); err != nil {
+			return nil, err
+		}
+	}
 	if resp == nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -175,12 +209,12 @@ func refusal(resp *http.Response) error {
 	case code == "GatedRepo":
 		return errGated
 	case code == "RevisionNotFound":
-		return notFound("the repository has no such branch, tag or commit")
+		return errNoRevision
 	case code == "EntryNotFound":
 		return notFound("the repository has no such file")
 	case status == http.StatusUnauthorized || status == http.StatusNotFound: // the hub hides private ones so
 		return fmt.Errorf("%w: %s", errNoRepo, answer)
-	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
+	case status >= http.StatusInternalServerError:
 		return fmt.Errorf("%w: %s", errUnreachable, answer)
 	}
 	return fmt.Errorf("the hub refused: %s", answer)

@@ -5,137 +5,173 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/tacho/tacho/internal/ggufname"
 )
 
-// preferred orders the types for a source that names none.
-var preferred = []string{"Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0", "F16", "BF16"}
-
-var (
-	typePattern  = regexp.MustCompile(`(?:^|_)([IT]?Q\d(?:_[A-Z\d]{1,3})*|(?:BF|FP?)(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)(?:_|$)`)
-	splitPattern = regexp.MustCompile(`^(.*-)(\d{5})(-of-(\d{5})\.gguf)$`)
-)
+// wanted is what decides among a commit's files.
+type wanted struct {
+	Source
+	addOn bool
+	// earlier is the GGUF file that the source gave before, or "".
+	earlier string
+	// present is what the cache holds of the commit.
+	present listing
+}
 
 // choice is what resolving a repository downloads.
 type choice struct {
 	files []string
 	// gguf says that the files are the parts of one model, in order.
 	gguf bool
-	// exact says that it is a GGUF of the type asked for, or of the default type.
-	exact bool
 	// projector is the mmproj file that goes with a GGUF model, or "".
 	projector string
 }
 
-type chooser func(files listing, weightType string) (choice, error)
+func (w wanted) choose(files listing) (choice, error) {
+	switch {
+	case ggufname.Is(w.File):
+		return w.chooseNamed(files)
+	case w.addOn:
+		return w.chooseAddOn(files)
+	}
+	return w.chooseAmong(files, files.ggufs().Models())
+}
 
-// choose picks a GGUF model if there is one of that type, or if there are no safetensors to make one from.
+// settles reports whether a choice among the cached files stands without a look at the rest. One whose name has
+// a doubtful word may be a side file, which only the size of the models beside it would show.
+func (w wanted) settles(cached choice) bool {
+	if !cached.gguf {
+		return false
+	}
+	name := cached.files[0]
+	if ggufname.Is(w.File) || w.earlier != "" {
+		return name == ggufname.Parts(w.File)[0] || name == w.earlier
+	}
+	return !w.addOn && (w.Type == "" || w.Type == ggufname.Type(name)) && !ggufname.MayBeSide(name)
+}
+
+// folder is the one that the source names, with a final slash, or "".
+func (w wanted) folder() string {
+	dir, _ := path.Split(w.File)
+	return dir
+}
+
+// chooseNamed takes any file, a side file included. Its folder may be left out, and its case may differ.
+func (w wanted) chooseNamed(files listing) (choice, error) {
+	all, first := files.ggufs(), ggufname.Parts(w.File)[0]
+	found := all.Only(func(f ggufname.File) bool { return f.Name == first })
+	if len(found) == 0 {
+		found = all.Only(func(f ggufname.File) bool {
+			return strings.EqualFold(f.Name, first) || strings.EqualFold(path.Base(f.Name), first)
+		})
+	}
+	switch {
+	case len(found) == 1:
+		return w.take(files, found[0].Name)
+	case len(found) > 1:
+		return choice{}, notFound("several files have that name: name one of " + some(found.Names()))
+	case len(all) == 0:
+		return choice{}, notFound("the repository holds no GGUF file")
+	}
+	return choice{}, notFound("the repository has no such file, only " + some(all.Names()))
+}
+
+// chooseAmong picks a GGUF model if there is one of the type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
-func choose(files listing, weightType string) (choice, error) {
-	var small []string
-	var safetensors bool
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		switch ext := path.Ext(name); {
-		case name == "1_Pooling/config.json": // sentence-transformers keeps an embedding model's pooling there
-			small = append(small, name)
-		case strings.Contains(name, "/"):
-		case ext == ".safetensors":
-			safetensors = true
-		case ext == ".json" || ext == ".jinja" || name == "tokenizer.model":
-			small = append(small, name)
-		}
+func (w wanted) chooseAmong(files listing, models ggufname.Files) (choice, error) {
+	models = models.Only(func(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) })
+	_, hasConfig := files["config.json"]
+	converts := w.File == "" && files.hasAtTop(".safetensors") && (hasConfig || w.addOn || len(models) == 0)
+	if tagged := models.Tagged(w.Type); len(tagged) > 0 && (w.Type != "" || !converts) {
+		return w.take(files, w.preferred(tagged))
 	}
-
-	models := ggufModels(files)
-	types := slices.Sorted(maps.Keys(models))
-	var wanted []string
+	all, small := files.ggufs(), smallFiles(files)
 	switch {
-	case weightType != "":
-		wanted = []string{plainFloat(weightType), "UD-" + weightType}
-	case !safetensors:
-		wanted = slices.Concat(preferred, types)
-	}
-	for i, t := range wanted {
-		if first, ok := models[t]; ok {
-			parts := splitParts(first)
-			for _, part := range parts {
-				if _, ok := files[part]; !ok {
-					return choice{}, notFound("a part of the model is missing: " + part)
-				}
-			}
-			return choice{files: parts, gguf: true, exact: i == 0, projector: projector(files, "")}, nil
-		}
-	}
-
-	switch {
-	case len(models) > 0 && !safetensors:
-		if types[0] == "" {
-			types[0] = models[""] + " (chosen when no type is named)"
-		}
-		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", weightType, strings.Join(types, ", ")))
+	case converts && len(small) > 0:
+	case len(models) > 0:
+		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", w.Type, some(tags(models))))
+	case w.File != "":
+		return choice{}, notFound("no GGUF model is in that folder, and safetensors are read only at the top of a repository")
+	case len(all) > 0:
+		return choice{}, notFound(fmt.Sprintf("the repository holds no model, only side files such as drafts and projectors: %s. To take one, name it as %s:FILE",
+			some(all.Names()), w.Repo))
 	case len(small) == 0:
 		return choice{}, notFound("the repository holds neither a GGUF model nor a config.json")
 	}
 	return choice{files: small}, nil
 }
 
-// ggufModels returns, for each type, the first file of its model. Where several share a type the largest
-// is taken, as the others are helpers such as drafts.
-func ggufModels(files listing) map[string]string {
-	models, sizes := map[string]string{}, map[string]int64{}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		weightType, lower := typeOf(name), strings.ToLower(name)
-		if !isGGUF(name) || isProjector(name) || weightType == "" && strings.Contains(lower, "imatrix") {
-			continue
+// preferred keeps to the file that the source gave before or, if that was renamed, to its type. Next comes a cached one.
+func (w wanted) preferred(models ggufname.Files) string {
+	if w.earlier != "" {
+		if slices.Contains(models.Names(), w.earlier) {
+			return w.earlier
 		}
-		parts := splitParts(name)
-		var size int64
-		for _, part := range parts {
-			size += files[part].Size
-		}
-		if best, seen := sizes[weightType]; !seen || size > best {
-			models[weightType], sizes[weightType] = parts[0], size
+		if same := models.Tagged(ggufname.Type(w.earlier)); len(same) > 0 {
+			return same[0].Name
 		}
 	}
-	return models
+	// Another model of the repository, such as a small one that was named as a draft, is not this source's.
+	former := slices.MinFunc(models, byCachedOrder)
+	cached := models.Only(func(f ggufname.File) bool {
+		return w.isCached(f) && (f == former || ggufname.Files{f, models[0]}.OneModel())
+	})
+	if len(cached) > 0 {
+		return slices.MinFunc(cached, byCachedOrder).Name
+	}
+	return models[0].Name
 }
 
-func isGGUF(name string) bool { return strings.EqualFold(path.Ext(name), ".gguf") }
+func (w wanted) isCached(f ggufname.File) bool { return w.present.lacks(ggufname.Parts(f.Name)) == "" }
 
-// typeOf returns the last weight type that a path spells, or "".
-func typeOf(name string) string {
-	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return strings.ContainsRune("-./", r) })
-	for i, word := range slices.Backward(words) {
-		m := typePattern.FindStringSubmatch(word)
-		switch {
-		case m == nil:
-		case i > 0 && words[i-1] == "UD": // a publisher's own mix, which may sit beside the plain type
-			return "UD-" + m[1]
-		default:
-			return plainFloat(m[1])
+// byCachedOrder decides among cached models if no choice is recorded. The first release recorded none, and chose in this order.
+func byCachedOrder(a, b ggufname.File) int {
+	order := []string{"Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0", "F16", "BF16"}
+	return cmp.Or(ggufname.Rank(order, a.Type)-ggufname.Rank(order, b.Type), cmp.Compare(a.Type, b.Type), cmp.Compare(b.Size, a.Size))
+}
+
+// take chooses a GGUF file by its first part. A model brings its projector.
+func (w wanted) take(files listing, first string) (choice, error) {
+	picked := choice{files: ggufname.Parts(first), gguf: true}
+	if part := files.lacks(picked.files); part != "" {
+		return choice{}, notFound("a part of the model is missing: " + part)
+	}
+	if all := files.ggufs(); !w.addOn && slices.Contains(all.Models().Names(), first) {
+		projectors := all.Projectors(first)
+		if projectors = append(projectors.Only(w.isCached), projectors...); len(projectors) > 0 {
+			picked.projector = projectors[0].Name
 		}
 	}
-	return ""
+	return picked, nil
 }
 
-// plainFloat spells FP16 and FP32 as ggml does.
-func plainFloat(weightType string) string {
-	return cmp.Or(map[string]string{"FP16": "F16", "FP32": "F32"}[weightType], weightType)
+// smallFiles are those that describe a safetensors checkpoint.
+func smallFiles(files listing) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		if strings.Contains(name, "/") {
+			return name != "1_Pooling/config.json" // sentence-transformers keeps an embedding model's pooling there
+		}
+		return path.Ext(name) != ".json" && path.Ext(name) != ".jinja" && name != "tokenizer.model"
+	})
 }
 
-// splitParts names every part of the model that a file belongs to.
-func splitParts(name string) []string {
-	m := splitPattern.FindStringSubmatch(name)
-	if m == nil {
-		return []string{name}
+// tags lists what may follow the colon: each model's type, or its name if that has none.
+func tags(models ggufname.Files) (tags []string) {
+	for _, f := range models {
+		tags = append(tags, cmp.Or(f.Type, f.Name))
 	}
-	count, _ := strconv.Atoi(m[4]) // five digits
-	parts := make([]string, max(count, 1))
-	for i := range parts {
-		parts[i] = fmt.Sprintf("%s%05d%s", m[1], i+1, m[3])
+	slices.Sort(tags)
+	return slices.Compact(tags)
+}
+
+// some lists names in a message.
+func some(names []string) string {
+	const most = 40
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
-	return parts
+	return strings.Join(names, ", ")
 }

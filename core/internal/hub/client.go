@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/internal/userfile"
+	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -26,7 +27,7 @@ type Client struct {
 	cacheDir  string
 	progress  *progress
 	noWeights bool
-	choose    chooser
+	addOn     bool
 }
 
 // New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
@@ -40,10 +41,9 @@ func New(log hclog.Logger, progress io.Writer) *Client {
 	endpoint := cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	offline := slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("HF_HUB_OFFLINE")))
 	return &Client{
-		api:      newAPI(endpoint, strings.TrimSpace(token), offline),
+		api:      newAPI(endpoint, strings.TrimSpace(token), offline, log),
 		cacheDir: envPath("HF_HUB_CACHE", filepath.Join(home, "hub")),
 		progress: newProgress(log, progress),
-		choose:   choose,
 	}
 }
 
@@ -71,16 +71,17 @@ func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
 		return resolveLocal(src)
 	}
-	repo := c.repo(src)
-	commit := repo.cache.commit(repo.revision)
-	if commit == "" {
-		return c.Refresh(ctx, src)
+	for _, reading := range src.readings() {
+		repo := c.repo(reading)
+		if commit := repo.cache.commit(reading.revision()); commit != "" {
+			snapshot, err := repo.resolve(ctx, commit)
+			if _, missing := errors.AsType[notFound](err); missing && !c.api.offline {
+				break // the type is newer than that commit, or the history was rewritten
+			}
+			return snapshot, describe(src, err)
+		}
 	}
-	snapshot, err := repo.resolve(ctx, commit, src.Type)
-	if _, missing := errors.AsType[notFound](err); missing && !c.api.offline {
-		return c.Refresh(ctx, src) // the type is newer than that commit, or the history was rewritten
-	}
-	return snapshot, describe(src, err)
+	return c.Refresh(ctx, src)
 }
 
 // Refresh is [Client.Resolve] at the commit that the hub now gives for the revision.
@@ -88,23 +89,18 @@ func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
 		return resolveLocal(src)
 	}
-	repo := c.repo(src)
-	commit, err := c.api.commit(ctx, src.Repo, repo.revision)
-	if err != nil {
-		return nil, describe(src, err)
+	for _, reading := range src.readings() {
+		if commit, err := c.api.commit(ctx, src.Repo, reading.revision()); err == nil {
+			snapshot, err := c.repo(reading).moveTo(ctx, commit)
+			return snapshot, describe(reading, err)
+		} else if !errors.Is(err, errNoRevision) {
+			return nil, describe(src, err)
+		}
 	}
-	snapshot, err := repo.resolve(ctx, commit, src.Type)
-	if errors.Is(err, errNoRepo) { // it has just answered for the repository, so this is a mirror out of step
-		err = fmt.Errorf("the hub names commit %s but does not serve it: try later, or name another as %s@COMMIT", commit, src.Repo)
+	if branches := c.api.branches(ctx, src.Repo); len(branches) > 0 {
+		return nil, describe(src, fmt.Errorf("%w. Its branches are %s", errNoRevision, some(branches)))
 	}
-	if err != nil {
-		return nil, describe(src, err)
-	}
-	// Last, so that an interrupted update leaves the earlier commit in use.
-	if err := repo.cache.setCommit(repo.revision, commit); err != nil {
-		return nil, describe(src, err)
-	}
-	return snapshot, nil
+	return nil, describe(src, errNoRevision)
 }
 
 // ErrGGUFNotCached is how [Client.Peek] fails on a repository of GGUF files.
@@ -117,22 +113,21 @@ func (c *Client) Peek(ctx context.Context, src Source) (*Snapshot, error) {
 	return peeking.Resolve(ctx, src)
 }
 
-// Cached is [Client.Resolve] without any request.
+// Cached is [Client.Peek] without any request.
 func (c *Client) Cached(ctx context.Context, src Source) (*Snapshot, error) {
 	client, offline := *c, *c.api
 	client.api, offline.offline = &offline, true
-	return client.Resolve(ctx, src)
+	return client.Peek(ctx, src)
 }
 
 func (c *Client) repo(src Source) *repo {
 	return &repo{
-		name:      src.Repo,
-		revision:  cmp.Or(src.Revision, "main"),
+		src:       src,
 		cache:     newCache(c.cacheDir, src.Repo),
 		api:       c.api,
 		progress:  c.progress,
 		noWeights: c.noWeights,
-		choose:    c.choose,
+		addOn:     c.addOn,
 	}
 }
 
@@ -160,11 +155,24 @@ type Snapshot struct {
 	repo   *repo // nil for a local source
 }
 
+// Explain adds to an engine's refusal of a repository's safetensors that it has GGUF files too.
+func (s *Snapshot) Explain(refusal error) error {
+	if s.repo == nil || ggufname.Is(s.Source.Path) || sdk.AsError(refusal).Kind != sdk.Unsupported {
+		return refusal
+	}
+	models := s.repo.cache.listing(s.Source.Revision).ggufs().Models()
+	if len(models) == 0 {
+		return refusal
+	}
+	gguf := Source{Repo: s.repo.src.Repo, Revision: s.repo.src.Revision, File: models[0].Name}
+	return fmt.Errorf("%w (the repository also has GGUF files: try %s)", refusal, gguf)
+}
+
 // Fetch downloads those of the named files that the snapshot's folder lacks.
 // It does nothing for a local source.
 func (s *Snapshot) Fetch(ctx context.Context, files []string) error {
 	if s.repo == nil {
 		return nil
 	}
-	return describe(Source{Repo: s.repo.name}, s.repo.fetch(ctx, s.Source.Revision, files))
+	return describe(Source{Repo: s.repo.src.Repo}, s.repo.fetch(ctx, s.Source.Revision, files))
 }

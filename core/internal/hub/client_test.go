@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	ggufRepo   = contents{"README.md": "hello", "m-Q8_0.gguf": "eight bits", "m-Q4_0.gguf": "four bits", "mmproj-Q8_0.gguf": "a larger projector"}
+	ggufRepo   = contents{"README.md": "hello", "m-Q8_0.gguf": "eight bits", "m-Q2_K.gguf": "two bits", "mmproj-Q8_0.gguf": "a larger projector"}
 	checkpoint = contents{"config.json": "{}", "empty.json": "", "model.safetensors": "weights", "onnx/config.json": "[]"}
 )
 
@@ -124,8 +124,8 @@ func TestOnlyRefreshMovesACachedBranch(t *testing.T) {
 	m := newMockHub(t)
 	first := m.push("main", ggufRepo)
 	resolve(t, testRepo)
-	second := m.push("main", contents{"m-Q8_0.gguf": "retrained", "m-Q4_0.gguf": ggufRepo["m-Q4_0.gguf"]})
-	require.Equal(t, first, resolve(t, testRepo+":Q4_0").Source.Revision)
+	second := m.push("main", contents{"m-Q8_0.gguf": "retrained", "m-Q2_K.gguf": ggufRepo["m-Q2_K.gguf"]})
+	require.Equal(t, first, resolve(t, testRepo+":Q2_K").Source.Revision)
 
 	m.onCDN(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	_, err := newClient().Refresh(t.Context(), Source{Repo: testRepo})
@@ -137,7 +137,7 @@ func TestOnlyRefreshMovesACachedBranch(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "retrained", read(t, snapshot.Source.Path))
 	m.take()
-	require.Equal(t, second, resolve(t, testRepo+":Q4_0").Source.Revision)
+	require.Equal(t, second, resolve(t, testRepo+":Q2_K").Source.Revision)
 	require.Empty(t, m.take(), "an unchanged file is linked, not downloaded")
 }
 
@@ -145,8 +145,8 @@ func TestWhatACachedCommitLacksIsSoughtAtTheHead(t *testing.T) {
 	m := newMockHub(t)
 	m.push("main", ggufRepo)
 	resolve(t, testRepo)
-	m.push("main", contents{"m-Q2_K.gguf": "two bits"})
-	require.Equal(t, "two bits", read(t, resolve(t, testRepo+":Q2_K").Source.Path))
+	m.push("main", contents{"m-Q6_K.gguf": "six bits"})
+	require.Equal(t, "six bits", read(t, resolve(t, testRepo+":Q6_K").Source.Path))
 }
 
 func TestOffline(t *testing.T) {
@@ -157,11 +157,11 @@ func TestOffline(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			m := newMockHub(t)
 			m.push("main", ggufRepo)
-			want := resolve(t, testRepo+":Q4_0").Source
+			want := resolve(t, testRepo+":Q2_K").Source
 			m.take()
 			disconnect(t, m)
-			require.Equal(t, want, resolve(t, testRepo+":Q4_0").Source)
-			requireFails(t, testRepo, "m-Q8_0.gguf: not in the cache")
+			require.Equal(t, want, resolve(t, testRepo+":Q2_K").Source)
+			requireFails(t, testRepo+":Q8_0", "m-Q8_0.gguf: not in the cache")
 			requireFails(t, "org/other", reason)
 			require.Empty(t, m.take())
 		})
@@ -173,14 +173,14 @@ func TestSnapshotsWithNoListing(t *testing.T) {
 	m.push("main", ggufRepo)
 	m.push("plain", checkpoint)
 	weights := []string{"model.safetensors"}
-	resolve(t, testRepo+":Q4_0")
+	resolve(t, testRepo+":Q2_K")
 	require.NoError(t, resolve(t, testRepo+"@plain").Fetch(t.Context(), weights))
 	require.NoError(t, os.RemoveAll(m.cached("trees")))
 	m.take()
 
-	require.Equal(t, "four bits", read(t, resolve(t, testRepo+":Q4_0").Source.Path))
+	require.Equal(t, "two bits", read(t, resolve(t, testRepo+":Q2_K").Source.Path))
 	require.Empty(t, m.take())
-	require.Equal(t, "eight bits", read(t, resolve(t, testRepo).Source.Path), "the cached type is not the default")
+	require.Equal(t, "eight bits", read(t, resolve(t, testRepo+":Q8_0").Source.Path), "the snapshot is not the whole repository")
 
 	m.hub.Close()
 	require.NoError(t, resolve(t, testRepo+"@plain").Fetch(t.Context(), weights))
@@ -190,8 +190,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 	m := newMockHub(t)
 	m.push("main", ggufRepo)
 	requireFails(t, "org/unknown", "org/unknown: no such local path exists, and the hub has no such repository")
-	requireFails(t, testRepo+"@nope", "org/repo@nope: the repository has no such branch")
-	requireFails(t, testRepo+":Q5_0", "only Q4_0, Q8_0")
+	requireFails(t, testRepo+"@nope", "org/repo@nope: the repository has no such branch, tag or commit. Its branches are main")
+	requireFails(t, testRepo+":Q5_0", "only Q2_K, Q8_0")
 	m.onCDN(func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusUnauthorized, "GatedRepo") })
 	requireFails(t, testRepo, "the repository is gated")
 }

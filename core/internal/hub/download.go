@@ -35,7 +35,7 @@ func (r *repo) download(ctx context.Context, commit, name string, f file) error 
 	lock := flock.New(r.cache.lock(f), flock.SetPermissions(0o664))
 	defer lock.Close()
 	if locked, _ := lock.TryLock(); !locked {
-		r.progress.log.Info("waiting for another download of the same file", "repo", r.name, "file", name)
+		r.progress.log.Info("waiting for another download of the same file", "repo", r.src.Repo, "file", name)
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
@@ -64,11 +64,11 @@ func (r *repo) complete(ctx context.Context, commit, name string, f file, path s
 		return err
 	}
 	defer p.out.Close()
-	meter := r.progress.start(r.name, name, p.size, f.Size)
+	meter := r.progress.start(r.src.Repo, name, p.size, f.Size)
 	defer meter.stop()
 
 	for cuts, furthest := 0, p.size; p.size < f.Size; {
-		resp, err := r.api.open(ctx, r.name, commit, name, p.size)
+		resp, err := r.api.open(ctx, r.src.Repo, commit, name, p.size)
 		if err != nil {
 			return err
 		}

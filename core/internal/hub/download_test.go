@@ -135,7 +135,7 @@ func TestConcurrentClientsDownloadOnce(t *testing.T) {
 
 func TestProgress(t *testing.T) {
 	m := newMockHub(t)
-	m.push("main", contents{"m-Q8_0.gguf": strings.Repeat("8", quietBelow), "m-Q4_0.gguf": strings.Repeat("4", quietBelow)})
+	m.push("main", contents{"m-Q8_0.gguf": strings.Repeat("8", quietBelow), "m-Q2_K.gguf": strings.Repeat("2", quietBelow)})
 	var log, screen bytes.Buffer
 	client := New(hclog.New(&hclog.LoggerOptions{Output: &log}), &screen)
 	_, err := client.Resolve(t.Context(), Source{Repo: testRepo})
@@ -145,7 +145,7 @@ func TestProgress(t *testing.T) {
 
 	log.Reset()
 	client.progress.terminal = &screen
-	_, err = client.Resolve(t.Context(), Source{Repo: testRepo, Type: "Q4_0"})
+	_, err = client.Resolve(t.Context(), Source{Repo: testRepo, Type: "Q2_K"})
 	require.NoError(t, err)
 	require.Empty(t, log.String())
 	require.True(t, client.progress.drawing.TryLock(), "the bar gives the terminal back")

@@ -6,7 +6,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
+	"path"
 	"regexp"
+	"slices"
+
+	"github.com/tacho/tacho/internal/ggufname"
 )
 
 var (
@@ -37,6 +41,40 @@ func (f file) newHash() hash.Hash {
 	h := sha1.New()
 	fmt.Fprintf(h, "blob %d\x00", f.Size)
 	return h
+}
+
+func (l listing) ggufs() ggufname.Files {
+	sizes := map[string]int64{}
+	for name, f := range l {
+		sizes[name] = f.Size
+	}
+	return ggufname.List(sizes)
+}
+
+// lacks returns the first of the names that is not listed, or "".
+func (l listing) lacks(names []string) string {
+	for _, name := range names {
+		if _, ok := l[name]; !ok {
+			return name
+		}
+	}
+	return ""
+}
+
+// hasAtTop reports a file with one of the extensions, outside any folder.
+func (l listing) hasAtTop(extensions ...string) bool {
+	for name := range l {
+		if path.Dir(name) == "." && slices.Contains(extensions, path.Ext(name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasWeights reports a model in any format. Safetensors with no config may be calibration data.
+func (l listing) hasWeights() bool {
+	described := l.lacks([]string{"config.json"}) == "" || l.lacks([]string{"adapter_config.json"}) == ""
+	return described && l.hasAtTop(".safetensors", ".bin") || len(l.ggufs().Models()) > 0
 }
 
 // check guards the cache, where names and digests become paths.

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/internal/ggufname"
 )
 
 const testRepo = "org/repo"
@@ -43,6 +45,7 @@ func newMockHub(t *testing.T) *mockHub {
 	m := &mockHub{home: t.TempDir(), refs: map[string]string{}, commits: map[string]contents{}}
 	hub, cdn := http.NewServeMux(), http.NewServeMux()
 	hub.HandleFunc("/api/models/"+testRepo+"/revision/{revision}", m.serveRevision)
+	hub.HandleFunc("/api/models/"+testRepo+"/refs", m.serveRefs)
 	hub.HandleFunc("/api/models/"+testRepo+"/tree/{commit}", m.serveTree)
 	hub.HandleFunc("/"+testRepo+"/resolve/{commit}/{name...}", m.serveFile)
 	hub.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusUnauthorized, "RepoNotFound") })
@@ -125,7 +128,7 @@ func refuse(w http.ResponseWriter, status int, code string) {
 	w.WriteHeader(status)
 }
 
-func isLFS(name string) bool { return isGGUF(name) || path.Ext(name) == ".safetensors" }
+func isLFS(name string) bool { return ggufname.Is(name) || path.Ext(name) == ".safetensors" }
 
 func lfsDigest(data string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(data))) }
 
@@ -136,6 +139,14 @@ func (m *mockHub) serveRevision(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprintf(w, `{"sha": %q}`, commit)
+}
+
+func (m *mockHub) serveRefs(w http.ResponseWriter, _ *http.Request) {
+	var branches []map[string]string
+	for name, commit := range m.refs {
+		branches = append(branches, map[string]string{"name": name, "ref": "refs/heads/" + name, "targetCommit": commit})
+	}
+	_ = json.NewEncoder(w).Encode(map[string]any{"branches": branches, "tags": []any{}, "converts": []any{}})
 }
 
 func (m *mockHub) serveTree(w http.ResponseWriter, r *http.Request) {

@@ -8,21 +8,49 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/sdk"
 )
 
-// repo joins one repository on the hub to its folder in the cache.
+// repo joins a source's repository on the hub to its folder in the cache.
 type repo struct {
-	name, revision string
-	cache          cache
-	api            *api
-	progress       *progress
-	noWeights      bool
-	choose         chooser
+	src              Source
+	cache            cache
+	api              *api
+	progress         *progress
+	noWeights, addOn bool
 }
 
-func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapshot, error) {
-	picked, err := r.pick(ctx, commit, weightType)
+// moveTo resolves the source at a commit, and makes that the revision's.
+func (r *repo) moveTo(ctx context.Context, commit string) (*Snapshot, error) {
+	if old := r.cache.commit(r.src.revision()); old != "" && old != commit {
+		r.keepType(old)
+	}
+	snapshot, err := r.resolve(ctx, commit)
+	if errors.Is(err, errNoRepo) { // it has just answered for the repository, so this is a mirror out of step
+		err = fmt.Errorf("the hub names commit %s but does not serve it: try later, or name another as %s@COMMIT", commit, r.src.Repo)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Last, so that an interrupted update leaves the earlier commit in use.
+	return snapshot, r.cache.setCommit(r.src.revision(), commit)
+}
+
+// keepType records the cached model that the repository's bare name gives at a commit that it is about to leave.
+func (r *repo) keepType(commit string) {
+	bare := Source{Repo: r.src.Repo, Revision: r.src.Revision}
+	w, files := wanted{Source: bare, present: r.cache.present(commit)}, r.cache.listing(commit)
+	if files == nil {
+		files = w.present
+	}
+	if picked, _ := w.choose(files); picked.gguf && w.present.lacks(picked.files) == "" && r.cache.chosen(bare) == "" {
+		r.cache.setChosen(bare, picked.files[0])
+	}
+}
+
+func (r *repo) resolve(ctx context.Context, commit string) (*Snapshot, error) {
+	picked, err := r.pick(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +59,9 @@ func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapsho
 	}
 	if err := r.fetch(ctx, commit, picked.files); err != nil {
 		return nil, err
+	}
+	if picked.gguf && !r.noWeights && !r.addOn {
+		r.cache.setChosen(r.src, picked.files[0])
 	}
 	if picked.projector != "" && !r.noWeights {
 		// A model that another program downloaded alone still serves text when the hub is out of reach.
@@ -42,28 +73,42 @@ func (r *repo) resolve(ctx context.Context, commit, weightType string) (*Snapsho
 	if picked.gguf {
 		path = filepath.Join(path, picked.files[0])
 	}
-	return &Snapshot{Source: sdk.Source{Path: path, Type: weightType, Revision: commit}, repo: r}, nil
+	return &Snapshot{Source: sdk.Source{Path: path, Type: r.src.Type, Revision: commit}, repo: r}, nil
 }
 
 // pick chooses among a commit's files. Other programs leave snapshots with no listing, whose files may be
-// only some of the repository's. Those settle the choice if they hold the very GGUF that was asked for,
-// or if the hub cannot be asked.
-func (r *repo) pick(ctx context.Context, commit, weightType string) (choice, error) {
-	if files := r.cache.listing(commit); files != nil {
-		return r.choose(files, weightType)
+// only some of the repository's. Those settle the choice if they hold a GGUF model that fits, or if the hub cannot be asked.
+func (r *repo) pick(ctx context.Context, commit string) (choice, error) {
+	w := wanted{Source: r.src, addOn: r.addOn, present: r.cache.present(commit)}
+	if !r.addOn {
+		w.earlier = r.cache.chosen(r.src)
 	}
-	cached, cachedErr := r.choose(r.cache.present(commit), weightType)
-	if cachedErr == nil && cached.exact {
-		return cached, nil
+	files := r.cache.listing(commit)
+	if files == nil {
+		cached, cachedErr := w.choose(w.present)
+		if cachedErr == nil && w.settles(cached) {
+			return cached, nil
+		}
+		asking, api := *r, *r.api
+		if asking.api = &api; cachedErr == nil {
+			api.maxWait = 0 // What is here will do, so no rate limit is worth waiting for.
+		}
+		var err error
+		if files, err = asking.listing(ctx, commit); errors.Is(err, errUnreachable) && cachedErr == nil {
+			return cached, nil
+		} else if err != nil {
+			return choice{}, err
+		}
 	}
-	files, err := r.listing(ctx, commit)
-	if errors.Is(err, errUnreachable) && cachedErr == nil {
-		return cached, nil
+	picked, err := w.choose(files)
+	if !picked.gguf && !files.hasWeights() {
+		// EXL3 and EXL2 are published with a branch for each rate.
+		if others := slices.DeleteFunc(r.api.branches(ctx, r.src.Repo), func(name string) bool { return name == r.src.revision() }); len(others) > 0 {
+			return choice{}, notFound(fmt.Sprintf("%s holds no model, and the other branches are %s. Name one, such as %s@%s",
+				r.src.revision(), some(others), r.src.Repo, others[len(others)/2]))
+		}
 	}
-	if err != nil {
-		return choice{}, err
-	}
-	return r.choose(files, weightType)
+	return picked, err
 }
 
 // listing asks the hub once for each commit, as a commit never changes.
@@ -71,7 +116,7 @@ func (r *repo) listing(ctx context.Context, commit string) (listing, error) {
 	if files := r.cache.listing(commit); files != nil {
 		return files, nil
 	}
-	files, err := r.api.listing(ctx, r.name, commit)
+	files, err := r.api.listing(ctx, r.src.Repo, commit)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +134,7 @@ func (r *repo) missing(commit string, names []string) []string {
 // isCutShort tells a damaged download from a file that its owner has made shorter, which must not be overwritten.
 func (r *repo) isCutShort(commit, name string, size int64) bool {
 	_, err := os.Readlink(filepath.Join(r.cache.snapshot(commit), name))
-	return size == 0 || err == nil && (isGGUF(name) || filepath.Ext(name) == ".safetensors")
+	return size == 0 || err == nil && (ggufname.Is(name) || filepath.Ext(name) == ".safetensors")
 }
 
 // fetch puts the named files in the commit's snapshot.
@@ -102,10 +147,8 @@ func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", missing[0], err)
 	}
-	for _, name := range missing {
-		if _, ok := files[name]; !ok {
-			return notFound(fmt.Sprintf("the repository has no file %q", name))
-		}
+	if name := files.lacks(missing); name != "" {
+		return notFound(fmt.Sprintf("the repository has no file %q", name))
 	}
 	for _, name := range missing {
 		if err := r.download(ctx, commit, name, files[name]); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/internal/userfile"
+	"github.com/tacho/tacho/internal/ggufname"
 )
 
 // Source names a model: a Path on this machine, or a Repo on the hub.
@@ -17,18 +18,22 @@ type Source struct {
 	Path string
 	// Repo is "org/repo". Revision is a branch, a tag or a commit; empty means main.
 	Repo, Revision string
-	// Type is a weight type in upper case, such as "Q4_K_M". It may be empty.
+	// Type is a weight type in upper case, such as "Q4_K_M", or other words of a GGUF file's name. It may be empty.
 	Type string
+	// File is, in place of a Type, a GGUF file in the Repo, or a folder there with a final slash.
+	File string
 }
 
 var (
 	repoPattern = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
-	typeSuffix  = regexp.MustCompile(`^(.+):([\w-]+)$`)
-	// The type may come before the revision or after it.
-	qualifiers = regexp.MustCompile(`^(?:@([^:@]+))?(?::([\w-]+))?$|^:([\w-]+)@([^:@]+)$`)
+	tagPattern  = regexp.MustCompile(`^[\w.-]+$`)
+	localSuffix = regexp.MustCompile(`^(.+):(?:([\w-]+)|([^:]+\.(?i:gguf)))$`)
+	// The tag may come before the revision or after it.
+	qualifiers = regexp.MustCompile(`^(?:@([^:@]+))?(?::([^:@]+|.+\.(?i:gguf)))?$|^:([^:@]+)@([^:@]+)$`)
 )
 
-// ParseSource reads FILE, FOLDER[:TYPE] or org/repo[@revision][:TYPE]. Relative paths start at baseDir.
+// ParseSource reads FILE, FOLDER[:TYPE], org/repo[@revision][:TYPE or :FILE], or an address on the hub.
+// Relative paths start at baseDir.
 // A path that exists wins over a repository's name. One that does not is an error only when it is resolved.
 func ParseSource(text, baseDir string) (Source, error) {
 	if text == "" {
@@ -38,27 +43,59 @@ func ParseSource(text, baseDir string) (Source, error) {
 	if err != nil {
 		return Source{}, fmt.Errorf("the source %w", err)
 	}
-	local := Source{Path: path}
-	if m := typeSuffix.FindStringSubmatch(path); m != nil && !exists(path) {
-		local = Source{Path: filepath.Clean(m[1]), Type: strings.ToUpper(m[2])}
+	local, base := Source{Path: path}, path
+	if m := localSuffix.FindStringSubmatch(path); m != nil && !exists(path) {
+		if base = filepath.Clean(m[1]); m[2] != "" || exists(base) {
+			local = Source{Path: filepath.Join(base, m[3]), Type: strings.ToUpper(m[2])}
+		}
 	}
-
-	repo := text
-	if i := strings.IndexAny(text, ":@"); i >= 0 {
-		repo = text[:i]
-	}
-	if exists(local.Path) || isGGUF(local.Path) || !repoPattern.MatchString(repo) {
+	switch repo, _ := cutRepo(text); {
+	case exists(base):
+		return local, nil
+	case isAddress(strings.TrimSpace(text)):
+		return parseAddress(strings.TrimSpace(text))
+	case ggufname.Is(repo) || !repoPattern.MatchString(repo):
 		return local, nil
 	}
-	m := qualifiers.FindStringSubmatch(text[len(repo):])
-	if m == nil {
-		return Source{}, fmt.Errorf("%q is not of the form org/repo[@branch][:TYPE]", text)
+	return parseReference(text)
+}
+
+func cutRepo(text string) (repo, rest string) {
+	if i := strings.IndexAny(text, ":@"); i >= 0 {
+		return text[:i], text[i:]
 	}
-	revision := m[1] + m[4]
-	if revision != "" && !isLocal(revision) {
-		return Source{}, fmt.Errorf("%q is not the name of a branch", revision)
+	return text, ""
+}
+
+func parseReference(text string) (Source, error) {
+	malformed := fmt.Errorf("%q is not of the form org/repo[@branch][:TYPE] or org/repo[@branch]:FILE.gguf", text)
+	repo, rest := cutRepo(text)
+	m := qualifiers.FindStringSubmatch(rest)
+	if m == nil || !repoPattern.MatchString(repo) {
+		return Source{}, malformed
 	}
-	return Source{Repo: repo, Revision: revision, Type: strings.ToUpper(m[2] + m[3])}, nil
+	src := Source{Repo: repo, Revision: m[1] + m[4]}
+	switch tag := m[2] + m[3]; {
+	case tag == "" || strings.EqualFold(tag, "latest"): // Ollama's word for no tag
+	case ggufname.Is(tag) || strings.HasSuffix(tag, "/"):
+		src.File = tag
+	case tagPattern.MatchString(tag):
+		src.Type = strings.ToUpper(tag)
+	default:
+		return Source{}, malformed
+	}
+	return src, src.check()
+}
+
+// check guards the cache, where a revision becomes a path.
+func (s Source) check() error {
+	switch {
+	case s.Revision != "" && !isLocal(s.Revision):
+		return fmt.Errorf("%q is not the name of a branch", s.Revision)
+	case s.File != "" && !isLocal(strings.TrimSuffix(s.File, "/")):
+		return fmt.Errorf("%q is not the name of a file in a repository", s.File)
+	}
+	return nil
 }
 
 // String writes the source as [ParseSource] reads it.
@@ -67,8 +104,8 @@ func (s Source) String() string {
 	if s.Revision != "" {
 		text += "@" + s.Revision
 	}
-	if s.Type != "" {
-		text += ":" + s.Type
+	if tag := s.Type + s.File; tag != "" {
+		text += ":" + tag
 	}
 	return text
 }

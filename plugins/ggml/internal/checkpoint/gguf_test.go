@@ -194,7 +194,6 @@ func TestChoosingInAFolder(t *testing.T) {
 		require.Equal(t, filepath.Join(dir, want), path)
 	}
 	const all = "m-BF16.gguf, m-IQ4_K_M.gguf, m-Q4_K_M.gguf, m.f16.gguf"
-	requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, "ambiguous", all)
 	requireRefused(t, sdk.Source{Path: dir, Type: "Q4_K"}, sdk.Invalid, "no GGUF file of type Q4_K", all)
 }
 

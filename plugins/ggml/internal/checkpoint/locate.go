@@ -5,10 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
@@ -40,43 +40,52 @@ func chooseInFolder(src sdk.Source) (string, error) {
 	hasConfig := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == hf.ConfigFile })
 	hasWeights := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasSuffix(e.Name(), ".safetensors") })
 
-	all := ggufModels(src.Path)
-	matches := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !hasType(name, src.Type) })
-	switch {
-	case len(matches) == 1:
-		return filepath.Join(src.Path, matches[0]), nil
-	case len(matches) > 1:
-		return "", hf.Invalid(src.Path, "ambiguous: name a file, or a type that picks one of %s", strings.Join(matches, ", "))
+	files := ggufFiles(src.Path, 2)
+	all := files.Models()
+	switch matches := all.Tagged(src.Type); {
+	case !matches.OneModel():
+		return "", hf.Invalid(src.Path, "ambiguous: name a file, or a type that picks one of %s", strings.Join(matches.Names(), ", "))
+	case len(matches) > 0:
+		return filepath.Join(src.Path, matches[0].Name), nil
 	case hasWeights, hasConfig && (len(all) == 0 || src.Revision != ""):
 		return "", nil
 	case len(all) > 0:
-		return "", hf.Invalid(src.Path, "no GGUF file of type %s among %s", src.Type, strings.Join(all, ", "))
+		return "", hf.Invalid(src.Path, "no GGUF file of type %s among %s", src.Type, strings.Join(all.Names(), ", "))
+	case len(files) > 0:
+		return "", hf.Invalid(src.Path, "the folder holds no model, only side files such as drafts and projectors: %s", strings.Join(files.Names(), ", "))
 	}
 	return "", hf.Invalid(src.Path, "the folder holds no model: no GGUF file, and no %s with safetensors", hf.ConfigFile)
 }
 
-// ggufModels lists the models in a folder by their first files. It looks one level down too,
-// where repositories keep their split files.
-func ggufModels(dir string) []string {
-	top, _ := fs.Glob(os.DirFS(dir), "[^.]*")
-	below, _ := fs.Glob(os.DirFS(dir), "[^.]*/[^.]*")
-	var names []string
-	for _, name := range slices.Concat(top, below) {
-		base := strings.ToLower(filepath.Base(name))
-		companion := strings.Contains(base, "mmproj") || strings.HasPrefix(base, "imatrix") || strings.HasSuffix(base, "imatrix.gguf")
-		if strings.HasSuffix(base, ".gguf") && !companion {
-			names = append(names, splitPart(name, 1))
+// ggufFiles lists those in so many levels of a folder. Repositories keep their split files in the second.
+func ggufFiles(dir string, levels int) ggufname.Files {
+	sizes, folder := map[string]int64{}, os.DirFS(dir)
+	for level := range levels {
+		names, _ := fs.Glob(folder, strings.Repeat("[^.]*/", level)+"[^.]*")
+		for _, name := range names {
+			// A broken link is listed, so that reading it says what is wrong.
+			if info, err := fs.Stat(folder, name); err != nil {
+				sizes[name] = 0
+			} else if !info.IsDir() {
+				sizes[name] = info.Size()
+			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return ggufname.List(sizes)
 }
 
-// hasType reports whether a file's name holds the whole type: F16 is not in BF16, nor Q4_K in Q4_K_M.
-func hasType(name, typ string) bool {
-	if typ == "" {
-		return true
+// Projector finds the mmproj file of a source's repository or folder, or returns "". One that merely lies beside a
+// named file may be another model's, and so may those of a folder whose names differ in more than their type.
+func Projector(src sdk.Source) string {
+	dir := src.Path
+	if root, _, downloaded := strings.Cut(dir, "/snapshots/"+src.Revision); downloaded && src.Revision != "" {
+		dir = filepath.Join(root, "snapshots", src.Revision)
 	}
-	found, _ := regexp.MatchString(`(?i)(^|[-._/])`+regexp.QuoteMeta(typ)+`[-./]`, name)
-	return found
+	path, _ := locateGGUF(src) // Inspect reports what is wrong.
+	model, _ := filepath.Rel(dir, path)
+	found := ggufFiles(dir, strings.Count(model, "/")+2).Projectors(model)
+	if len(found) == 0 || src.Revision == "" && !found.OneModel() {
+		return ""
+	}
+	return filepath.Join(dir, found[0].Name)
 }

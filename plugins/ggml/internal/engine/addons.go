@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/lora"
 	"github.com/tacho/tacho/plugins/ggml/internal/vision"
 	"github.com/tacho/tacho/sdk"
@@ -31,25 +28,9 @@ func findAddOns(source sdk.Source, o options) addOns {
 	case noProjector:
 		a.projector = ""
 	case "":
-		a.projector = ownProjector(source)
+		a.projector = checkpoint.Projector(source)
 	}
 	return a
-}
-
-// ownProjector finds the mmproj file of a repository or a folder. One that merely lies beside a
-// named file may be another model's.
-func ownProjector(source sdk.Source) string {
-	dir := source.Path
-	if root, _, downloaded := strings.Cut(dir, "/snapshots/"+source.Revision); downloaded && source.Revision != "" {
-		dir = filepath.Join(root, "snapshots", source.Revision)
-	}
-	names, _ := fs.Glob(os.DirFS(dir), "[^.]*.gguf")
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(strings.ToLower(name), "mmproj") })
-	// Those of one repository differ only in their type.
-	if len(names) == 1 || len(names) > 1 && source.Revision != "" {
-		return filepath.Join(dir, names[0])
-	}
-	return ""
 }
 
 func (a addOns) files() (paths []string) {

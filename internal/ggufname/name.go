@@ -1,0 +1,77 @@
+// Package ggufname chooses among GGUF files by their names and sizes. The server does that in a repository's listing,
+// and the ggml engine in a folder, and both must come to the same file.
+package ggufname
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	typePattern  = regexp.MustCompile(`(?:^|_)([IT]?Q\d(?:_[A-Z\d]{1,3})*|(?:BF|FP?)(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)(?:_|$)`)
+	splitPattern = regexp.MustCompile(`^(.*)-\d{5}(-of-(\d{5})\.gguf)$`)
+	digits       = regexp.MustCompile(`\d+`)
+	shortFloats  = strings.NewReplacer("FP16", "F16", "FP32", "F32")
+)
+
+// Is reports whether a name is that of a GGUF file.
+func Is(name string) bool { return strings.EqualFold(path.Ext(name), ".gguf") }
+
+// Parts names every part of the file that a name belongs to, in order.
+func Parts(name string) []string {
+	m := splitPattern.FindStringSubmatch(name)
+	if m == nil {
+		return []string{name}
+	}
+	count, _ := strconv.Atoi(m[3]) // five digits
+	parts := make([]string, max(count, 1))
+	for i := range parts {
+		parts[i] = fmt.Sprintf("%s-%05d%s", m[1], i+1, m[2])
+	}
+	return parts
+}
+
+// Type returns the last weight type that a path spells, or "". FP16 and FP32 are spelled as ggml does.
+func Type(name string) string {
+	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return strings.ContainsRune("-./", r) })
+	for i, word := range slices.Backward(words) {
+		m := typePattern.FindStringSubmatch(word)
+		switch {
+		case m == nil:
+		case i > 0 && words[i-1] == "UD": // a publisher's own mix, which may sit beside the plain type
+			return "UD-" + m[1]
+		default:
+			return shortFloats.Replace(m[1])
+		}
+	}
+	return ""
+}
+
+// bits is the number in a type's name, or 0.
+func bits(weightType string) int {
+	n, _ := strconv.Atoi(digits.FindString(weightType))
+	return n
+}
+
+// spelled is a path in upper case, without its part number and extension, and with a dash for each separator.
+func spelled(name string) string {
+	if m := splitPattern.FindStringSubmatch(name); m != nil {
+		name = m[1]
+	} else {
+		name = strings.TrimSuffix(name, path.Ext(name))
+	}
+	return dashed(name)
+}
+
+func dashed(text string) string {
+	return strings.NewReplacer(".", "-", "/", "-").Replace(strings.ToUpper(text))
+}
+
+// words cuts a name at everything but letters and digits.
+func words(name string) []string {
+	return strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return strings.ContainsRune("-._/ ", r) })
+}
