@@ -43,6 +43,8 @@ func chooseInFolder(src sdk.Source) (string, error) {
 	files := ggufFiles(src.Path, 2)
 	all := files.Models()
 	switch matches := all.Tagged(src.Type); {
+	case hasWeights && src.Revision != "": // A GGUF beside them was downloaded for another source.
+		return "", nil
 	case !matches.OneModel():
 		return "", hf.Invalid(src.Path, "ambiguous: name a file, or a type that picks one of %s", strings.Join(matches.Names(), ", "))
 	case len(matches) > 0:

@@ -50,3 +50,8 @@ func TestProjectorOfAFolder(t *testing.T) {
 	dir := folderOf(t, filepath.Join(t.TempDir(), "snapshots", "abc"), "a/b/m.gguf mmproj-BF16.gguf mmproj-model-f16.gguf")
 	require.Equal(t, dir+"/mmproj-model-f16.gguf", checkpoint.Projector(sdk.Source{Path: dir + "/a/b/m.gguf", Revision: "abc"}))
 }
+
+func TestDownloadedSafetensorsStayTheModel(t *testing.T) {
+	dir := folderOf(t, newTiny(t).write(t), "m-Q4_0.gguf")
+	require.Equal(t, "llama", inspect(t, sdk.Source{Path: dir, Revision: "abc"}).Arch)
+}
