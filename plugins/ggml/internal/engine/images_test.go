@@ -72,6 +72,11 @@ func requireAsLibmtmd(t *testing.T, model llama.Model, projector string, prompt 
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(context)) }()
 
+	// yzma's binding overruns its options, which grow with each version. They are for video, so zeros do.
+	type options struct{ Unused [8]uint64 }
+	var decode func(_ mtmd.Context, file *byte, size int, placeholder bool, _ options) struct{ Bitmap, Video uintptr }
+	require.NoError(t, abi.LoadMtmd(map[string]any{"mtmd_helper_bitmap_init_from_buf": &decode}))
+
 	var (
 		text    strings.Builder
 		bitmaps []mtmd.Bitmap
@@ -80,7 +85,7 @@ func requireAsLibmtmd(t *testing.T, model llama.Model, projector string, prompt 
 	for _, part := range prompt {
 		if text.WriteString(part.Text); part.Image != nil {
 			text.WriteString(mtmd.DefaultMarker())
-			bitmap := mtmd.BitmapInitFromBuf(encoder, &part.Image[0], uint64(len(part.Image)), false, mtmd.InitOptDefault()).Bitmap
+			bitmap := mtmd.Bitmap(decode(encoder, &part.Image[0], len(part.Image), false, options{}).Bitmap)
 			defer mtmd.BitmapFree(bitmap)
 			bitmaps = append(bitmaps, bitmap)
 		}

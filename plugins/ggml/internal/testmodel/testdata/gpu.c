@@ -14,7 +14,7 @@
 
 typedef struct device device;
 typedef struct { void *name, *alloc, *alloc_many, *alignment, *unused[4]; device *device; void *context; } memory_type;
-typedef struct buffer { void (*free)(struct buffer *); void *unused[10]; memory_type *type; void *context; size_t size; } buffer;
+typedef struct buffer { void (*free)(struct buffer *); void *rest[]; } buffer;
 typedef struct {
     void *guid, *name, *free, *set_later, *get_later, *unused1[3], *wait, *unused2[4], *compute, *unused3[3];
     device *device;
@@ -35,6 +35,8 @@ typedef struct { const char *name, *description; size_t free, total; int type; c
 
 void *ggml_backend_cpu_buffer_type(void), *ggml_backend_dev_by_type(int), *ggml_backend_init_by_type(int, const char *);
 buffer *ggml_backend_buft_alloc_buffer(void *, size_t);
+memory_type *ggml_backend_buffer_get_type(buffer *);
+size_t ggml_backend_buffer_get_size(buffer *);
 bool ggml_backend_dev_supports_op(void *, void *);
 int ggml_backend_graph_compute(void *, void *);
 void *ggml_backend_dev_backend_reg(void *), *ggml_backend_reg_get_proc_address(void *, const char *);
@@ -73,7 +75,7 @@ static bool reaches(device *d, memory_type *t) { return t == &d->own; }
 static bool supports(device *d, void *node) { return ggml_backend_dev_supports_op(ggml_backend_dev_by_type(CPU), node); }
 
 static void release(buffer *b) {
-    b->type->device->used -= b->size;
+    ggml_backend_buffer_get_type(b)->device->used -= ggml_backend_buffer_get_size(b);
     free_on_cpu(b);
 }
 
@@ -85,7 +87,9 @@ static buffer *allocate(memory_type *t, size_t size) {
         return NULL;
     }
     buffer *b = ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
-    free_on_cpu = b->free, b->free = release, b->type = t;
+    void **field = b->rest; // The type follows the functions, whose number differs between versions.
+    while (*field != ggml_backend_cpu_buffer_type()) field++;
+    free_on_cpu = b->free, b->free = release, *field = t;
     t->device->used += size;
     return b;
 }
