@@ -8,11 +8,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"strings"
 
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -34,6 +32,7 @@ var base library
 
 // Load opens the libraries in dir. After an error, call nothing in them.
 func Load(dir string) error {
+	files = list(dir)
 	var (
 		lib library
 		err error
@@ -59,19 +58,27 @@ func Load(dir string) error {
 
 // Init starts the backends. Set the log's callback first.
 func Init() error {
-	if err := llama.Init(); err != nil {
-		return err
+	err := llama.Init()
+	if err == nil {
+		err = checkBackends()
 	}
+	if err != nil {
+		return fmt.Errorf("the runtime in %s cannot be used: %w. Build or install it again (docs/runtime.md)", llama.LibPath(), err)
+	}
+	return nil
+}
+
+func checkBackends() error {
 	for _, path := range Files() {
-		if handle, err := purego.Dlopen(path, purego.RTLD_LAZY|noLoad); err == nil && strings.HasPrefix(filepath.Base(path), "libggml-") {
+		if handle, err := purego.Dlopen(path, purego.RTLD_LAZY|noLoad); err == nil {
 			if err := (library{path, handle}).links(base, "ggml_init"); err != nil {
 				return err
 			}
 		}
 	}
 	if llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU) == 0 {
-		return errors.Join(errors.New("it has no CPU backend (libggml-cpu) that loads on this machine"),
-			cmp.Or(llama.GGMLBackendLoadErrors(llama.LibPath())...))
+		cause := cmp.Or(append(llama.GGMLBackendLoadErrors(llama.LibPath()), errors.New("no libggml-cpu there fits this machine"))...)
+		return fmt.Errorf("it has no CPU backend (%w)", cause)
 	}
 	return nil
 }
@@ -103,20 +110,6 @@ func LoadMtmd(functions map[string]any) error {
 
 // BindGGML points function variables at the functions of libggml-base with those names.
 func BindGGML(functions map[string]any) error { return base.bind(functions) }
-
-// Files lists the libraries and backends in the folder that is loaded. Together they decide what a model computes.
-func Files() (paths []string) {
-	entries, _ := os.ReadDir(llama.LibPath())
-	for _, entry := range entries {
-		path := filepath.Join(llama.LibPath(), entry.Name())
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && libraryFile.MatchString(entry.Name()) {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
-var libraryFile = regexp.MustCompile(`^lib(llama|mtmd|ggml(-[\w.-]+)?)\.(so|dylib)$`)
 
 // open resolves every symbol at once. Otherwise one that is missing would end the process when it is first called.
 func open(dir, name string) (lib library, err error) {

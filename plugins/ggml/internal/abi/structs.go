@@ -23,20 +23,18 @@ func checkStructs(lib library) error {
 	if lacksCPUShare = len(context) == int(unsafe.Sizeof(llama.ContextParams{})-cpuShareBytes); lacksCPUShare {
 		context = slices.Insert(context, int(cpuShareAt), make([]byte, cpuShareBytes)...)
 	}
-	// Flags are alike, so those that no library would set by default show where the others are.
 	return cmp.Or(
-		checkFields[llama.ContextParams]("llama_context_params", context, "Embeddings"),
-		checkDefaults[llama.ModelParams](lib, "llama_model_default_params", "llama_model_params", "VocabOnly", "NoAlloc"),
-		checkDefaults[llama.ModelQuantizeParams](lib, "llama_model_quantize_default_params", "llama_model_quantize_params",
-			"OnlyCopy", "Pure", "DryRun"),
+		checkFields[llama.ContextParams]("llama_context_params", context),
+		checkDefaults[llama.ModelParams](lib, "llama_model_default_params", "llama_model_params"),
+		checkDefaults[llama.ModelQuantizeParams](lib, "llama_model_quantize_default_params", "llama_model_quantize_params"),
 		checkBatch(lib),
 	)
 }
 
-func checkDefaults[T any](lib library, function, name string, zero ...string) error {
+func checkDefaults[T any](lib library, function, name string) error {
 	data, err := lib.returned(function)
 	if err == nil {
-		err = checkFields[T](name, data, zero...)
+		err = checkFields[T](name, data)
 	}
 	return err
 }
@@ -97,29 +95,38 @@ func (l library) returned(function string, args ...uint64) ([]byte, error) {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), end*word), nil
 }
 
-// checkFields holds a struct of defaults to a T. Defaults change between versions, so it asks only that each field hold a
-// value of its kind, which one that has moved onto its neighbour does not. The fields that are named must be zero.
-func checkFields[T any](name string, data []byte, zero ...string) error {
+// checkFields holds a struct of defaults to a T. Defaults change between versions, so it asks only that each field hold
+// a value of its kind, which one that has moved onto its neighbour does not.
+func checkFields[T any](name string, data []byte) error {
 	layout := reflect.TypeFor[T]()
 	if len(data) != int(layout.Size()) {
 		return fmt.Errorf("its %s has %d bytes in place of %d", name, len(data), layout.Size())
 	}
 	for field := range layout.Fields() {
-		value := data[field.Offset:][:field.Type.Size()]
-		if !plausible(field.Type.Kind(), unsafe.Pointer(&value[0])) || slices.Contains(zero, field.Name) && slices.Max(value) != 0 {
+		if !plausible(field, unsafe.Pointer(&data[field.Offset])) {
 			return fmt.Errorf("its %s is laid out differently, at %s", name, field.Name)
 		}
 	}
 	return nil
 }
 
-func plausible(kind reflect.Kind, value unsafe.Pointer) bool {
-	switch kind {
+// Neighbours of one type are told apart by what some of them cannot be.
+var (
+	offByDefault  = []string{"Embeddings", "VocabOnly", "NoAlloc", "OnlyCopy", "Pure", "DryRun"}
+	neverNegative = []string{"CtxType", "SplitMode", "LazyMode", "Ftype"}
+)
+
+func plausible(field reflect.StructField, value unsafe.Pointer) bool {
+	const largest = 1 << 24
+	switch field.Type.Kind() {
 	case reflect.Bool, reflect.Uint8:
-		return *(*uint8)(value) <= 1
-	case reflect.Int32, reflect.Uint32: // A count, an enum, or −1 for unset.
+		flag := *(*uint8)(value)
+		return flag == 0 || flag == 1 && !slices.Contains(offByDefault, field.Name)
+	case reflect.Uint32:
+		return *(*uint32)(value) <= largest
+	case reflect.Int32:
 		n := *(*int32)(value)
-		return n >= -1 && n <= 1<<24
+		return n >= 0 && n <= largest || n == -1 && !slices.Contains(neverNegative, field.Name)
 	case reflect.Float32:
 		size := math.Abs(float64(*(*float32)(value)))
 		return size == 0 || size > 1e-12 && size < 1e12

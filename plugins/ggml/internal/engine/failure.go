@@ -10,6 +10,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/utils"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -19,6 +20,8 @@ var (
 	outOfMemory = regexp.MustCompile(`(?i)out of memory|(failed|unable) to allocate`)
 	// CUDA's words for kernels that the driver cannot compile, or that leave the card out.
 	unfitKernels = regexp.MustCompile(`unsupported toolchain|no kernel image`)
+	// llama.cpp's words for a name or a number in a file that was given out after it.
+	tooNew = regexp.MustCompile(`unknown (model architecture|pre-tokenizer type|tokenizer|projector type):|has invalid ggml type`)
 )
 
 // advised adds the remedy to the library's words, where they show one.
@@ -28,6 +31,8 @@ func advised(reason string) string {
 		return fmt.Sprintf("out of memory, so lower context, kv_tokens or gpu_layers (%s)", reason)
 	case unfitKernels.MatchString(reason):
 		return fmt.Sprintf("the NVIDIA driver or the card is too old for this runtime (%s)", reason)
+	case tooNew.MatchString(reason):
+		return fmt.Sprintf("it may be newer than llama.cpp %s (%s). To upgrade, %s", llama.Version(), reason, libs.HowToUpgrade())
 	}
 	return reason
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -65,7 +66,8 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	paths := append(checkpoint.Parts(p.target.path), p.addOns.files()...)
 	files.Add(paths...)
 	if err = p.check(r); err == nil {
-		p.identity, err = native.Identify(ctx, r, append(paths, abi.Files()...)) // Two builds may bear one version.
+		p.identity, err = native.Identify(ctx, r, append(paths, abi.Files()...))
+		err = cmp.Or(err, abi.VerifyFiles())
 	}
 	if err != nil {
 		p.Close()

@@ -44,10 +44,10 @@ var (
 	claimC, attendC, multiplyC uintptr //nolint:unused // The assembly reads claimC.
 )
 
-// Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine cannot
-// use it. The library must be loaded.
+// Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine or
+// this library cannot use it. The backends must be loaded.
 func Callback(threads int) uintptr {
-	if Check() != nil {
+	if check() != nil {
 		return 0
 	}
 	// Each of ggml's threads takes a P. With none to spare, Go's monitor takes them back after every call
@@ -56,13 +56,10 @@ func Callback(threads int) uintptr {
 	return filterC
 }
 
-// ErrNoAVX2 is why [Check] fails on a processor that cannot run the kernels.
-var ErrNoAVX2 = errors.New("this processor has no AVX2")
-
-// Check says why there is no hook, or returns nil. It warns of a library that does not fit. The backends must be loaded.
-var Check = sync.OnceValue(func() error {
+// check says why there is no hook, or returns nil. It warns of a library that does not fit.
+var check = sync.OnceValue(func() error {
 	if !attention.Supports(64, 64) {
-		return ErrNoAVX2
+		return errors.New("this processor has no AVX2")
 	}
 	claimC, attendC, multiplyC = purego.NewCallback(claim), purego.NewCallback(attend), purego.NewCallback(multiply)
 	err := bindGGML()

@@ -120,7 +120,7 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 }
 
 func BenchmarkProbe(b *testing.B) {
-	require.NoError(b, Check())
+	require.NoError(b, check())
 	for b.Loop() {
 		require.NoError(b, probe())
 	}
