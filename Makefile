@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full test-runtime soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -38,11 +38,21 @@ INTEGRATE = CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: FULL := full
+test-full: test-runtime
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
 	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
 	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/... ./plugins/ggml/internal/engine)
+
+# What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
+RUNTIME_TESTS := Architectures|APrefix|Drafts|Encoders|ImagesThrough|PEFTAdapters
+test-runtime: build $(if $(DEBIAN),peer)
+	$(if $(RUNTIME),,integration/build-runtime.sh "$(CACHE)/own-runtime")
+	export TACHO_GGML_RUNTIME="$(or $(RUNTIME),$(CACHE)/own-runtime/lib)" && \
+	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
+	CGO_ENABLED=0 go test -vet=off -count=1 -tags $(TAGS) ./plugins/ggml/... && \
+	$(INTEGRATE) -parallel 4 -timeout 30m ./integration -run '^Test($(RUNTIME_TESTS))'
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)

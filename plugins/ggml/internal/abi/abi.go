@@ -58,13 +58,15 @@ func Load(dir string) error {
 
 // Init starts the backends. Set the log's callback first.
 func Init() error {
-	err := llama.Init()
+	err := llama.GGMLBackendLoadAllFromPath(llama.LibPath())
 	if err == nil {
 		err = checkBackends()
 	}
 	if err != nil {
 		return fmt.Errorf("the runtime in %s cannot be used: %w. Build or install it again (docs/runtime.md)", llama.LibPath(), err)
 	}
+	// This comes last. With no backend yet, it would take any build's from the system or the working directory.
+	llama.BackendInit()
 	return nil
 }
 

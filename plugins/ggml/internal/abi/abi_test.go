@@ -39,7 +39,7 @@ func runtimeWith(t *testing.T, name, source, linked string) string {
 		}
 	}
 	cc := exec.Command("cc", "-shared", "-fPIC", "-o", loader.GetLibraryFilename(dir, name),
-		"-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", realLibrary(linked))
+		"-x", "c", "-", "-x", "none", "-Wl,--no-as-needed,-rpath,"+libstest.Runtime().Dir, realLibrary(linked))
 	cc.Stdin = strings.NewReader("#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <string.h>\n" + source)
 	output, err := cc.CombinedOutput()
 	require.NoError(t, err, "%s", output)

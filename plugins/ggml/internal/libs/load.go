@@ -39,7 +39,7 @@ func HowToUpgrade() string {
 	const build = `run "cmake -B build && cmake --build build --target mtmd" in the source of a newer llama.cpp, ` +
 		`and set the option runtime to its folder build/bin (docs/runtime.md)`
 	if folder := loaded.installedIn(); folder != "" {
-		return fmt.Sprintf("delete %s, and the next load installs the newest %s build. If that is too old as well, %s", folder, loaded.Origin, build)
+		return fmt.Sprintf("delete %s, and the next load installs the newest that it can. If that is too old as well, %s", folder, build)
 	}
 	return build
 }

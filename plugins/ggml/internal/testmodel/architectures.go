@@ -90,6 +90,8 @@ func ListArchitectures() ([]string, error) {
 func architecture(name string) (b *builder, err error) {
 	if experts, ok := gemma4Models[name]; ok {
 		return gemma4(experts), nil
+	} else if name == newerArchitecture {
+		return domynEdge(), nil
 	}
 	arch := name[:max(strings.LastIndexByte(name, '-'), 0)]
 	err = generate("^"+regexp.QuoteMeta(arch)+"$", func(dir string) error {
