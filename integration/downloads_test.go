@@ -117,7 +117,7 @@ func TestDownloads(t *testing.T) {
 	})
 	t.Run("llama-server's words", func(t *testing.T) {
 		h := newFakeHub(t, branches)
-		advice := exitWith(t, 1, h.tacho(t, "serve", "-hf", "org/repo:Q8_0", "-c", "256", "-t", "1", "-np", "2", "-a", "mine"))
+		advice := exitWith(t, 1, h.tacho(t, "serve", "-hf", "org/repo:Q8_0", "-c", "256", "-t", "1", "-np", "2", "-b", "256", "-ub", "128", "-a", "mine"))
 		_, command, found := strings.Cut(advice, "  tacho ")
 		require.True(t, found, advice)
 		spawn(t, h.tacho(t, strings.Fields(command)...)).own(t).await(t, `ready: .*model=mine.* context=256 parallel=2`)
