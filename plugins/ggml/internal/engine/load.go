@@ -31,25 +31,13 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 }
 
 func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes, o options) (err error) {
-	leastBatch := 0
+	imageBatch := 0
 	if m.projector != nil {
-		leastBatch = m.projector.LeastBatch()
+		imageBatch = m.projector.LeastBatch()
 	}
-	c := o.context(s, at.onGPU(), leastBatch)
-	shape := c.Shape(sizes, s.KVTokens)
-	step, micro := o.batches(at.onGPU())
-	m.limits = sched.Limits{
-		Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(sizes), step), Adapters: len(m.adapters),
-	}
-	params := o.contextParams(m.threads.Most(), at.onGPU())
-	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(shape.Sequences)
-	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
-	params.NOutputsMax, params.MoeCacheSize = uint32(max(m.limits.Rows, shape.Sequences)), uint64(at.expertCache)
-	// One pool lets forks share cells.
-	params.KVUnified, params.SwaFull = 1, 0
-	if m.streams = sizes.Streams; m.streams {
-		params.KVUnified = 0
-	}
+	params, limits := o.decoderParams(sizes, at, s, imageBatch, m.threads.Most())
+	m.limits, m.streams = limits, sizes.Streams
+	m.limits.Adapters = len(m.adapters)
 	claims := graphhook.Watch(&params)
 	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
@@ -58,13 +46,14 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 		return err
 	}
 	m.window = int(llama.ModelNSWA(m.weights))
-	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*shape.Sequences+c.Batch < shape.Cells
+	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
 	if err := m.warmUp(); err != nil {
 		return err
 	}
+	_, micro := o.batches(at.onGPU())
 	m.tune(at.onGPU(), micro, claims.AllAttention())
 	return nil
 }

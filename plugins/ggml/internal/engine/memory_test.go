@@ -17,7 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -29,9 +31,9 @@ var kindsOfMemory = []string{
 
 var cacheLine = regexp.MustCompile(`(?:KV|RS|state) buffer size = +([\d.]+) MiB`)
 
-// cacheInLog sums what libllama says that it has allocated.
-func cacheInLog(log string) (bytes float64) {
-	for _, match := range cacheLine.FindAllStringSubmatch(log, -1) {
+// sumOf adds up the megabytes that libllama says it has allocated.
+func sumOf(line *regexp.Regexp, log string) (bytes float64) {
+	for _, match := range line.FindAllStringSubmatch(log, -1) {
 		mib, _ := strconv.ParseFloat(match[1], 64)
 		bytes += mib * (1 << 20)
 	}
@@ -48,6 +50,14 @@ var (
 	})
 )
 
+func logged(run func()) string {
+	wholeLog.Reset()
+	llama.LogSet(logWholeLog())
+	defer llama.LogSet(logCallback())
+	run()
+	return wholeLog.String()
+}
+
 // measureCache loads a model as a server would, and returns the bytes of its cache by the plan and by libllama.
 func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64) {
 	spec = openRequest(t, spec).Model
@@ -57,13 +67,12 @@ func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64)
 	at, sizes, _, err := p.fit(spec)
 	require.NoError(t, err)
 
-	wholeLog.Reset()
-	llama.LogSet(logWholeLog())
-	defer llama.LogSet(logCallback())
-	m, err := loadModel(p.target, addOns{}, at, sizes, o)
-	require.NoError(t, err)
-	m.free()
-	return float64(p.request(sizes, false).CacheBytes(p.target.Sizes, sizes.KVTokens)), cacheInLog(wholeLog.String())
+	log := logged(func() {
+		m, err := loadModel(p.target, addOns{}, at, sizes, o)
+		require.NoError(t, err)
+		m.free()
+	})
+	return float64(p.request(sizes, false).CacheBytes(p.target.Sizes, sizes.KVTokens)), sumOf(cacheLine, log)
 }
 
 func requirePlanned(t *testing.T, path string) {
@@ -102,7 +111,7 @@ func peerLog(t *testing.T, path string, flags ...string) string {
 func requireAsLeanAsPeer(t *testing.T, path string) {
 	for parallel, flags := range map[int][]string{1: {"-np", "1"}, 4: nil} {
 		_, ours := measureCache(t, sdk.ModelSpec{Source: sdk.Source{Path: path}, Context: 8192, KVTokens: 8192, Parallel: parallel})
-		theirs := cacheInLog(peerLog(t, path, append(flags, "-c", "8192")...))
+		theirs := sumOf(cacheLine, peerLog(t, path, append(flags, "-c", "8192")...))
 		t.Logf("%d together: %.2f times llama-server's cache", parallel, ours/theirs)
 		require.LessOrEqual(t, ours, 1.25*theirs)
 	}
@@ -114,6 +123,49 @@ func TestTheCacheIsAsPlanned(t *testing.T) {
 			path := testmodel.Architecture(t, name)
 			requirePlanned(t, path)
 			requireAsLeanAsPeer(t, path)
+		})
+	}
+}
+
+// Without weights, libllama logs the size that each buffer would have.
+func TestTheSizesOfRealModels(t *testing.T) {
+	cacheSize, computeSize := regexp.MustCompile(`: size = +([\d.]+) MiB`), regexp.MustCompile(`CPU compute buffer size = +([\d.]+) MiB`)
+	for name, c := range map[string]struct {
+		file func(testing.TB) string
+		// peerMB is llama-server's cache for one conversation of 8,192 tokens.
+		peerMB float64
+	}{
+		"Gemma 4 31B": {testmodel.HollowGemma4, 1840},
+		"Qwen3.5-27B": {testmodel.HollowQwen35, 662},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := &prepared{options: options{MicroBatch: gpuBatch}, target: sourceOf(t, c.file(t))}
+			weights, err := loadMetadata(p.target.path)
+			require.NoError(t, err)
+			defer llama.ModelFree(weights)
+			for _, s := range []native.Sizes{{Context: 8192, Parallel: 1, KVTokens: 8192}, {Context: 32768, Parallel: 4, KVTokens: 131072}} {
+				log := logged(func() {
+					params, _ := p.options.decoderParams(p.target.Sizes, placement{}, s, 0, 1)
+					context, err := newContext(weights, params)
+					require.NoError(t, err)
+					require.NoError(t, llama.Free(context))
+				})
+				cache, compute, r := sumOf(cacheSize, log), sumOf(computeSize, log), p.request(s, false)
+				require.InEpsilon(t, cache, r.CacheBytes(r.Model, s.KVTokens), 0.01)
+				// A GPU with room for all gives the buffer for the output too.
+				plan, err := r.Fit([]int64{1 << 40})
+				require.NoError(t, err)
+				planned := float64(plan.TotalVRAM() - offload.Margin - r.Model.Output)
+				for _, l := range r.Model.Layers {
+					planned -= float64(l.Weights)
+				}
+				t.Logf("%+v: cache %.0f MB, computing %.0f MB, planned for both %.0f MB", s, cache/mb, compute/mb, planned/mb)
+				require.InEpsilon(t, cache+compute, planned, 0.1)
+				require.GreaterOrEqual(t, planned, cache+compute)
+				if s.Parallel == 1 {
+					require.LessOrEqual(t, cache/mb, 1.25*c.peerMB)
+				}
+			}
 		})
 	}
 }

@@ -4,12 +4,15 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -172,6 +175,33 @@ func TestNoResumingBehindALostWindow(t *testing.T) {
 	require.Zero(t, m.Truncate(0, 40))
 }
 
+// A long sequence's window goes round all the cells that the window layers have, so a fork must not share them.
+func TestForksOfAShortWindow(t *testing.T) {
+	c := newChecker(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Gemma3(t)}, Context: 1000, Options: sdk.Values{"micro_batch": 32}})
+	prompt, _ := c.ask(tokens(1, 600), 1)
+	var wait sync.WaitGroup
+	for i := range 4 {
+		wait.Go(func() {
+			_, usage := c.ask(slices.Concat(prompt[:595], tokens(10+i, 40)), 3)
+			assert.GreaterOrEqual(t, usage.Cached.Or(0), 600-16)
+			assert.Zero(t, usage.Recomputed)
+		})
+	}
+	wait.Wait()
+}
+
+func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {
+	if graphhook.Callback(1) == 0 {
+		t.Skip("Tacho's kernels do not run on this machine")
+	}
+	for name, ours := range map[string]bool{"llama-dense": true, "gemma4-dense": true, "gpt-oss-moe": false, "gemma2-dense": false, "bloom-dense": false} {
+		m, err := loadModel(sourceOf(t, testmodel.Architecture(t, name)), addOns{}, placement{}, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
+		require.NoError(t, err)
+		require.Equal(t, []bool{ours, !ours}, []bool{m.limits.MixedBatch < 64, m.limits.Crowds}, name)
+		m.free()
+	}
+}
+
 func TestDraftsOnASlidingWindow(t *testing.T) {
 	source := sdk.Source{Path: testmodel.Gemma3(t)}
 	c := newChecker(t, sdk.ModelSpec{Source: source, Context: 256, Draft: sdk.Draft{NGram: true, Source: source}})
@@ -181,6 +211,8 @@ func TestDraftsOnASlidingWindow(t *testing.T) {
 
 func TestDraftsThatCannotWork(t *testing.T) {
 	err := prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Mamba(t)}, Draft: sdk.Draft{NGram: true}})
+	require.ErrorContains(t, err, "a recurrent model cannot take back a token")
+	err = prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Architecture(t, "deepseek4-moe")}, Draft: sdk.Draft{NGram: true}})
 	require.ErrorContains(t, err, "a recurrent model cannot take back a token")
 	err = prepareSpec(t, sdk.ModelSpec{
 		Source: sdk.Source{Path: testmodel.Real(t, "Q8_0")}, Context: 256, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Gemma3(t)}},

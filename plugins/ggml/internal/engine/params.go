@@ -10,6 +10,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 const (
@@ -88,6 +89,24 @@ func (o options) contextParams(threads int, onGPU bool) llama.ContextParams {
 		params.CbEval = graphhook.Callback(threads)
 	}
 	return params
+}
+
+// decoderParams is for a model that generates. Its limits lack what only a context can tell.
+func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, imageBatch, threads int) (llama.ContextParams, sched.Limits) {
+	c := o.context(s, at.onGPU(), imageBatch)
+	shape := c.Shape(m, s.KVTokens)
+	step, _ := o.batches(at.onGPU())
+	limits := sched.Limits{Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(m), step)}
+
+	params := o.contextParams(threads, at.onGPU())
+	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(shape.Sequences)
+	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
+	params.NOutputsMax, params.MoeCacheSize = uint32(max(limits.Rows, shape.Sequences)), uint64(at.expertCache)
+	// One pool lets forks share cells.
+	if params.KVUnified, params.SwaFull = 1, 0; m.Streams {
+		params.KVUnified = 0
+	}
+	return params, limits
 }
 
 // forDraft leaves out what is meant for the model itself.
