@@ -41,11 +41,11 @@ type comparison struct {
 }
 
 // startComparison returns an error if llama-server does not serve the model.
-func startComparison(t *testing.T, name string) (*comparison, error) {
+func startComparison(t *testing.T, name string, peerFlags ...string) (*comparison, error) {
 	c := &comparison{file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), runRandomModel(t, name))}
 	port := freePort(t)
-	c.peer = spawn(t, peerTool(t, "llama-server", "-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512",
-		"--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup"))
+	c.peer = spawn(t, peerTool(t, "llama-server", append(peerFlags, "-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512",
+		"--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup")...))
 	t.Cleanup(c.peer.stop)
 	c.peer.url = "http://127.0.0.1:" + port
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {

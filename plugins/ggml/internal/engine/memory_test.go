@@ -14,6 +14,7 @@ import (
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/hybridgroup/yzma/pkg/utils"
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
@@ -167,6 +168,20 @@ func TestTheSizesOfRealModels(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestMlock(t *testing.T) {
+	self, err := procfs.Self()
+	if err != nil {
+		t.Skip("the test reads /proc")
+	}
+	for _, lock := range []bool{false, true} {
+		_, err := openSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Llama(t)}, Options: sdk.Values{"mlock": lock}})
+		require.NoError(t, err)
+		status, err := self.NewStatus()
+		require.NoError(t, err)
+		require.Equal(t, lock, status.VmLck > 100_000, "%d bytes are locked", status.VmLck)
 	}
 }
 

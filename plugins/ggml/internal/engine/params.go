@@ -99,9 +99,18 @@ func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, im
 	limits := sched.Limits{Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(m), step)}
 
 	params := o.contextParams(threads, at.onGPU())
-	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(shape.Sequences)
+	if at.onGPU() && at.offloaded() < len(m.Layers)+1 {
+		// libllama tries its fused operations on a token for each sequence. From 32 tokens on, a GPU takes over
+		// the work of the CPU's layers, which libllama mistakes for a lack of support, and turns them off.
+		const offloadsFrom = 32
+		limits.Sequences = max(min(limits.Sequences, offloadsFrom-1), s.Parallel)
+		if limits.Sequences >= offloadsFrom && o.FlashAttention == nil {
+			params.FlashAttentionType = llama.FlashAttentionTypeEnabled
+		}
+	}
+	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(limits.Sequences)
 	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
-	params.NOutputsMax, params.MoeCacheSize = uint32(max(limits.Rows, shape.Sequences)), uint64(at.expertCache)
+	params.NOutputsMax, params.MoeCacheSize = uint32(max(limits.Rows, limits.Sequences)), uint64(at.expertCache)
 	// One pool lets forks share cells.
 	if params.KVUnified, params.SwaFull = 1, 0; m.Streams {
 		params.KVUnified = 0

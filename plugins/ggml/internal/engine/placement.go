@@ -30,6 +30,13 @@ type placement struct {
 
 func (p placement) onGPU() bool { return len(p.gpus) > 0 }
 
+func (p placement) offloaded() (layers int) {
+	for _, n := range p.layers {
+		layers += n
+	}
+	return layers
+}
+
 // forDraft puts all of a model on the side device.
 func (p placement) forDraft(m offload.Model) placement {
 	if !p.onGPU() {

@@ -37,12 +37,22 @@ func TestPrepareRefusesWhatCannotLoad(t *testing.T) {
 		`a recurrent model cannot`:                {Source: sound, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Mamba(t)}}},
 		`no context can be made: .*q8_0`:          {Source: with(narrowHeads), Options: sdk.Values{"kv_type": "q8"}},
 		`parallel is 257, and can be at most 256`: {Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}, Parallel: 257},
+		`parallel is 300, and can be at most 256`: {Source: sound, Parallel: 300},
+		`v_type "q4" needs flash attention`:       {Source: sound, Options: sdk.Values{"v_type": "q4", "flash_attention": false}},
+		`micro_batch is 64, and cannot be more`:   {Source: sound, Options: sdk.Values{"batch": 32, "micro_batch": 64}},
+		`each of the 40 parallel`:                 {Source: sound, Parallel: 40, Options: sdk.Values{"batch": 32}},
+		`rope_scale does nothing`:                 {Source: sound, Options: sdk.Values{"rope_scaling": "none", "rope_scale": 2}},
+		`is for a mixture of experts`:             {Source: sound, Options: sdk.Values{"expert_cache_mb": 1}},
+		`is not a pattern and a device`:           {Source: sound, Options: sdk.Values{"tensor_overrides": []string{"ffn_up"}}},
+		`missing closing \)`:                      {Source: sound, Options: sdk.Values{"tensor_overrides": []string{"ffn_(up=cpu"}}},
+		`exps, which matches no tensor`:           {Source: sound, Options: sdk.Values{"tensor_overrides": []string{"exps=CPU"}}},
+		`disagree on whether to use a GPU`:        {Source: sound, Options: sdk.Values{"tensor_overrides": []string{"ffn=CUDA0"}}},
 		`needs flash attention`:                   {Source: sound, Options: sdk.Values{"kv_type": "q8", "flash_attention": false}},
 		`"cuda:63"|cuda:63 was asked for`:         {Source: sound, Devices: []string{"cuda:63"}},
 	} {
 		t.Run(want, func(t *testing.T) { require.Regexp(t, want, prepareSpec(t, spec)) })
 	}
-	_, err := openSpec(t, sdk.ModelSpec{Source: sound, Context: 16, Parallel: 192})
+	_, err := openSpec(t, sdk.ModelSpec{Source: sound, Context: 16, Parallel: 256})
 	require.NoError(t, err)
 }
 

@@ -56,9 +56,9 @@ func (p placement) load(path string, params llama.ModelParams) (llama.Model, err
 	devices := slices.Concat(p.gpus, gpus{0})
 	// Shares that are counts give each device exactly that many layers.
 	shares := make([]float32, max(int(llama.MaxDevices()), len(p.layers)))
-	params.NGpuLayers, params.TensorSplit = 0, &shares[0]
+	params.NGpuLayers, params.TensorSplit = int32(p.offloaded()), &shares[0]
 	for i, n := range p.layers {
-		params.NGpuLayers, shares[i] = params.NGpuLayers+int32(n), float32(n)
+		shares[i] = float32(n)
 	}
 	var overrides []llama.TensorBuftOverride
 	for _, o := range p.overrides {

@@ -69,14 +69,16 @@ func (c Context) held(m Model, s Shape, first, n, cpuExperts int) (bytes int64) 
 
 // scratch is the buffer that a device computes in. Layers take turns in it.
 func (c Context) scratch(m Model, s Shape, output bool) int64 {
-	// A row's activations, and its mask over the cache.
-	numbers := 8*m.Width + 3*m.FeedForward + s.Cells
+	// A row's activations, and its mask over the cache, which has 16 bits for flash attention.
+	numbers := 8*m.Width + 3*m.FeedForward + s.Cells/2
 	if c.Unfused {
-		numbers += m.Heads * s.Cells
+		numbers += (m.Heads + 1) * s.Cells
 	}
 	bytes := 4 * int64(c.Batch) * int64(numbers)
 	if output {
-		bytes += 4 * int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)
+		// The logits come last, when the feed-forward block's part is free again.
+		logits := int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)
+		bytes += 4 * max(logits-int64(c.Batch)*int64(2*m.FeedForward), 0)
 	}
 	var widened int64
 	if min(c.KBits, c.VBits) < 16 {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/ollama/ollama/fs/gguf"
@@ -56,7 +57,7 @@ func (h hollow) write(t testing.TB) string {
 	require.NoError(t, err)
 	for _, tensor := range h.tensors {
 		info := gguf.TensorInfo{Type: tensor.Type}
-		for _, n := range tensor.Shape {
+		for _, n := range slices.Backward(tensor.Shape) {
 			info.Shape = append(info.Shape, uint64(n))
 		}
 		size += info.NumBytes() + 32
