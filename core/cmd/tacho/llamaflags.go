@@ -19,6 +19,9 @@ var llamaFlags = []struct{ names, ours string }{
 	{"-ncmoe --n-cpu-moe", "--set options.cpu_experts="},
 	{"-b --batch-size", "--set options.batch="},
 	{"-ub --ubatch-size", "--set options.micro_batch="},
+	{"-ctk --cache-type-k", "--set options.k_type="},
+	{"-ctv --cache-type-v", "--set options.v_type="},
+	{"-ot --override-tensor", "--set options.tensor_overrides="},
 	{"--rope-scaling", "--set options.rope_scaling="},
 	{"--rope-scale", "--set options.rope_scale="},
 	{"--yarn-orig-ctx", "--set options.rope_original_context="},
@@ -55,6 +58,10 @@ func fromLlamaServer(args []string) string {
 			host = value
 		case name == "--port":
 			port = value
+		case name == "--mlock":
+			words = append(words, "--set options.mlock=true")
+		case known >= 0 && strings.HasSuffix(llamaFlags[known].ours, "_type="):
+			words = append(words, llamaFlags[known].ours+quoted(strings.TrimSuffix(value, "_0")))
 		case known >= 0 && !slices.Contains([]string{"", "0", "-1", "auto", "all"}, value): // These leave it to the server.
 			words = append(words, llamaFlags[known].ours+quoted(value))
 		default:

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/internal/ggufname"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // wanted is what decides among a commit's files.

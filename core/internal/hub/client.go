@@ -17,8 +17,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/internal/userfile"
-	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // Client resolves sources. Any number of goroutines and processes may share a cache.

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/tacho/tacho/internal/ggufname"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 var (

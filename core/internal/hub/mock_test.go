@@ -18,7 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/tacho/tacho/internal/ggufname"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 const testRepo = "org/repo"

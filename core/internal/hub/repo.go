@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // repo joins a source's repository on the hub to its folder in the cache.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/internal/userfile"
-	"github.com/tacho/tacho/internal/ggufname"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // Source names a model: a Path on this machine, or a Repo on the hub.

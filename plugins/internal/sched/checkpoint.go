@@ -70,9 +70,18 @@ func (s *Scheduler) takeCheckpoints() {
 		if !j.checkpoints[0].shared {
 			l.Prompt = j.promptLen
 		}
-		s.tiers.warn(s.tiers.store.KeepCheckpoint(l))
+		if s.tiers.worthSaving(l) {
+			s.tiers.warn(s.tiers.store.KeepCheckpoint(l))
+		}
 		j.checkpoints = j.checkpoints[1:]
 	}
+}
+
+// worthSaving spares a short prompt on a GPU, which computes a window of a large model nearly as fast as it is copied.
+func (t *tiers) worthSaving(checkpoint prefix.Live) bool {
+	const unnoticed, leastGain = 0.02, 4
+	seconds := float64(checkpoint.Size) * t.restoring.seconds
+	return seconds < unnoticed || float64(len(checkpoint.Tokens))*t.prefill.seconds > leastGain*seconds
 }
 
 // bestCheckpoint finds the one that saves a job the most seconds beyond its live tokens, within those that a sequence holds.

@@ -109,3 +109,13 @@ func TestARefusedCheckpointIsAMiss(t *testing.T) {
 	r.fake.fetchFault = errors.New("refused")
 	require.Equal(t, hit{}, r.hit(conversation("sqaq")))
 }
+
+func TestACheckpointMustSaveFarMoreTimeThanItTakes(t *testing.T) {
+	// The fake computes a token in 1.6 ms, so the two checkpoints stand for 160 and 300 ms.
+	for seconds, kept := range map[float64]int64{0.01: 2, 0.05: 1, 0.1: 0} {
+		r, _ := storingRig(t, oneSequence(t, "sliding window"), Config{Parallel: 1, Store: room("", 100_000, 0)})
+		r.tiers.prefill.seconds, r.tiers.restoring.seconds = 1.6e-3, seconds/tokenBytes
+		r.ask(conversation("sq"))
+		require.Equal(t, kept, r.tiers.store.Held()/tokenBytes, seconds)
+	}
+}

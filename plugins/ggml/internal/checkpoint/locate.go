@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/internal/ggufname"
 	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // locateGGUF returns the first GGUF file of a source, or "" if the source is safetensors.

@@ -45,7 +45,9 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	if m.memory, err = llama.GetMemory(m.context); err != nil {
 		return err
 	}
-	m.window = int(llama.ModelNSWA(m.weights))
+	if window := int(llama.ModelNSWA(m.weights)); window < s.Context {
+		m.window = window
+	}
 	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))

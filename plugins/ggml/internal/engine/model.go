@@ -26,7 +26,7 @@ type model struct {
 	positions positions
 	threads   *native.Threads
 	vocabSize int
-	// window is the span of sliding-window attention, or 0.
+	// window is the span of sliding-window attention, or 0 if no sequence can outgrow one.
 	window int
 	// shortWindow says that the window layers have room for little more than each sequence's window.
 	shortWindow bool

@@ -1,5 +1,7 @@
 // Package ggufname chooses among GGUF files by their names and sizes. The server does that in a repository's listing,
 // and the ggml engine in a folder, and both must come to the same file.
+//
+// It is not public API, and may change in any release. It is outside internal/ only because both of them use it.
 package ggufname
 
 import (
