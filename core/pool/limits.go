@@ -74,8 +74,14 @@ func (l limits) wholeVRAMBudget(seats []*seat) sdk.Opt[int64] {
 
 // sharesGPU takes a model that names no device to be on all of them.
 func (s *seat) sharesGPU(other *seat) bool {
-	return len(s.devices) == 0 || len(other.devices) == 0 ||
-		slices.ContainsFunc(s.devices, func(device string) bool { return slices.Contains(other.devices, device) })
+	return len(s.devices) == 0 || len(other.devices) == 0 || slices.ContainsFunc(s.devices, func(a string) bool {
+		return slices.ContainsFunc(other.devices, func(b string) bool { return maybeSameGPU(a, b) })
+	})
+}
+
+// maybeSameGPU allows for Vulkan, which drives the cards of every other backend, under numbers of its own.
+func maybeSameGPU(a, b string) bool {
+	return a == b || a != "cpu" && b != "cpu" && strings.HasPrefix(a, "vulkan:") != strings.HasPrefix(b, "vulkan:")
 }
 
 func (s *seat) competesForGPU(other *seat) bool {

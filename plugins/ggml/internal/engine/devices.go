@@ -2,15 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/loader"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/sdk"
@@ -28,23 +25,29 @@ func allGPUs() (discrete, integrated gpus) {
 	return byType[llama.GGMLBackendDeviceTypeGPU], byType[llama.GGMLBackendDeviceTypeIGPU]
 }
 
-// chooseGPUs returns the named devices, or with no names every discrete GPU, or else the integrated ones.
+// chooseGPUs returns the named devices. With no names it does as llama-server: every discrete GPU, or else the integrated ones.
 func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
 	discrete, integrated := allGPUs()
 	switch none := len(discrete)+len(integrated) == 0; {
 	case o.needsCPU(spec):
 		return nil, nil
 	case none && o.needsGPU(spec):
-		return nil, sdk.Errorf(sdk.Unavailable, "%s was asked for and cannot be used: %s", cmp.Or(strings.Join(spec.Devices, ", "), "a GPU"), whyNoGPU())
+		return nil, unusable(spec, whyNoGPU(o))
 	case none:
-		if !errors.Is(started.driverErr, libs.ErrNoDriver) {
-			warnOfCPU(whyNoGPU())
+		if started.gpu.Machine.HasGPU() {
+			warnOfCPU(whyNoGPU(o))
 		}
 		return nil, nil
-	case len(spec.Devices) == 0 && len(discrete) > 0:
-		return discrete, nil
 	case len(spec.Devices) == 0:
-		return integrated, nil
+		if started.runtime.Backend == libs.Vulkan {
+			for _, problem := range unusableGPUs(o) {
+				hclog.Default().Warn("a GPU is left idle", "reason", problem)
+			}
+		}
+		if len(discrete) > 0 {
+			return discrete.once(), nil
+		}
+		return integrated.once(), nil
 	}
 	all, known := slices.Concat(discrete, integrated), []string{}
 	for _, device := range all {
@@ -64,24 +67,47 @@ func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
 	return chosen, nil
 }
 
-// whyNoGPU gathers what ggml keeps quiet about: it skips a backend that fails to load.
-func whyNoGPU() string {
-	var reasons []string
-	if _, err := os.Stat(loader.GetLibraryFilename(llama.LibPath(), "ggml-cuda")); err != nil {
-		reasons = append(reasons, fmt.Sprintf("the runtime in %s has no CUDA backend", llama.LibPath()))
+// once leaves out Vulkan's devices if another backend has any, as a build with both lists a card twice.
+func (g gpus) once() gpus {
+	others := slices.DeleteFunc(slices.Clone(g), func(device llama.GGMLBackendDevice) bool {
+		return libs.BackendOf(deviceName(llama.GGMLBackendDeviceName(device))) == libs.Vulkan
+	})
+	if len(others) > 0 {
+		return others
 	}
+	return g
+}
+
+func unusable(spec sdk.ModelSpec, reason string) error {
+	return sdk.Errorf(sdk.Unavailable, "%s was asked for and cannot be used: %s", cmp.Or(strings.Join(spec.Devices, ", "), "a GPU"), reason)
+}
+
+// unusableGPUs gives the cause and the next step for each.
+func unusableGPUs(o options) (problems []string) {
+	for _, v := range started.gpu.Explain(o.Runtime, started.runtime) {
+		if v.Fix != "" {
+			problems = append(problems, v.Text+". "+v.Fix)
+		}
+	}
+	return problems
+}
+
+// whyNoGPU gathers what ggml keeps quiet about: it skips a backend that fails to load.
+func whyNoGPU(o options) string {
+	var reasons []string
 	for _, err := range llama.GGMLBackendLoadErrors(llama.LibPath()) {
 		reasons = append(reasons, err.Error())
 	}
 	if started.complaints != "" {
 		reasons = append(reasons, started.complaints)
 	}
-	if started.driverErr != nil {
-		reasons = append(reasons, started.driverErr.Error())
-	} else if started.driver > 0 {
-		reasons = append(reasons, fmt.Sprintf("the NVIDIA driver supports CUDA %v", started.driver))
+	if named := started.gpu.Named; named != libs.Base && !started.runtime.Has(named) {
+		reasons = append(reasons, fmt.Sprintf("the runtime in %s has no %s backend", llama.LibPath(), named))
 	}
-	return strings.Join(reasons, "; ")
+	if driver := started.gpu.Machine.CUDA; driver.Version > 0 && started.runtime.Backend == libs.CUDA {
+		reasons = append(reasons, fmt.Sprintf("the NVIDIA driver supports CUDA %v", driver.Version))
+	}
+	return cmp.Or(strings.Join(append(reasons, unusableGPUs(o)...), "; "), "llama.cpp finds no GPU on this machine")
 }
 
 func warnOfCPU(reason string) {

@@ -1,22 +1,24 @@
 package engine
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
-const fixGPU = `Check the driver with nvidia-smi and leave runtime unset, or set devices = ["cpu"].`
+const fixGPU = `Check the GPU's driver and leave runtime unset, or set devices = ["cpu"].`
 
 // Examine says what would compute for a model with these settings. It loads a runtime that is there, and installs none.
 func Examine(r sdk.OpenRequest) []native.Finding {
@@ -27,16 +29,21 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if err != nil {
 		return fatal(err, "Change the model's options or devices.")
 	}
-	gpu := startDriver(r.Model, o)
-	runtime, err := libs.Installed(r.Dir, o.Runtime, gpu.Driver)
+	gpu := wantedGPU(r.Model, o)
+	runtime, err := libs.Installed(context.Background(), r.Dir, o.Runtime, gpu)
+	if problem, ok := errors.AsType[*hardware.Problem](err); ok {
+		return fatal(unusable(r.Model, problem.Cause), problem.Fix)
+	}
 	switch {
 	case errors.Is(err, libs.ErrNotInstalled):
-		return examineDriver(r, o, gpu.Driver)
+		build := cmp.Or(runtime.Backend, "the CPU")
+		absent := native.Finding{Text: fmt.Sprintf("llama.cpp for %s is not installed yet: the first load downloads it into %s", build, r.Dir)}
+		return append([]native.Finding{absent}, examineGPUs(gpu, o, runtime)...)
 	case err == nil:
 		err = enter(runtime)
 	}
 	if err == nil {
-		err = loadLibrary(runtime, gpu.Driver)
+		err = loadLibrary(runtime, gpu)
 	}
 	if err != nil && (runtime.Origin == libs.Prebuilt || runtime.Origin == libs.Debian) {
 		return fatal(err, fmt.Sprintf("Delete the llama.cpp-* folders in %s, and the next load installs it again.", r.Dir))
@@ -44,7 +51,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 		return fatal(err, fmt.Sprintf("Have runtime or TACHO_GGML_RUNTIME name a folder with llama.cpp %s, or leave both unset.", abi.Tested))
 	}
 	loaded := native.Finding{Text: fmt.Sprintf("llama.cpp %s (%s) loads from %s", llama.Version(), runtime.Origin, runtime.Dir)}
-	return append([]native.Finding{loaded}, examineDevices(r.Model, o)...)
+	return slices.Concat([]native.Finding{loaded}, examineGPUs(gpu, o, runtime), examineDevices(r.Model, o))
 }
 
 // enter starts this program again if the runtime needs its own loader, and then does not return.
@@ -57,22 +64,12 @@ func enter(runtime libs.Runtime) error {
 	return libs.EnterLoader()
 }
 
-// examineDriver says what can be known with no runtime.
-func examineDriver(r sdk.OpenRequest, o options, driver libs.CUDAVersion) []native.Finding {
-	found := []native.Finding{{Text: fmt.Sprintf("llama.cpp is not installed yet: the first load downloads it into %s", r.Dir)}}
-	switch err := started.driverErr; {
-	case driver > 0:
-		return append(found, native.Finding{Text: fmt.Sprintf("the NVIDIA driver supports CUDA %v", driver)})
-	case err == nil:
-	case !errors.Is(err, libs.ErrNoDriver) || o.needsGPU(r.Model):
-		// The runtime may yet find a GPU of another make, unless CUDA is named.
-		return append(found, native.Finding{Text: err.Error(), Fix: fixGPU, Fatal: namesCUDA(r.Model.Devices)})
+// examineGPUs names each, and what drives it. It needs no runtime to be installed.
+func examineGPUs(gpu libs.GPU, o options, runtime libs.Runtime) (found []native.Finding) {
+	for _, v := range gpu.Explain(o.Runtime, runtime) {
+		found = append(found, native.Finding{Text: v.Text, Fix: v.Fix})
 	}
 	return found
-}
-
-func namesCUDA(devices []string) bool {
-	return slices.ContainsFunc(devices, func(name string) bool { return strings.HasPrefix(name, "cuda:") })
 }
 
 func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
@@ -92,8 +89,8 @@ func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
 	if wastesAVX2() {
 		runs.Fix = "This CPU has AVX2, and the runtime does not use it. Build llama.cpp with GGML_AVX2=ON, or leave runtime unset."
 	}
-	if o.needsCPU(spec) || errors.Is(started.driverErr, libs.ErrNoDriver) {
+	if !started.gpu.Machine.HasGPU() || len(unusableGPUs(o)) > 0 {
 		return []native.Finding{runs}
 	}
-	return []native.Finding{runs, {Text: "uses no GPU: " + whyNoGPU(), Fix: fixGPU}}
+	return []native.Finding{runs, {Text: "uses no GPU: " + whyNoGPU(o), Fix: fixGPU}}
 }

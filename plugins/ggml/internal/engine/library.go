@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 
 	"github.com/hashicorp/go-hclog"
@@ -10,15 +11,16 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/sdk"
 )
 
 // started is what startLibrary saw, for explaining why there is no GPU.
 var started struct {
-	done      bool
-	driver    libs.CUDAVersion
-	driverErr error
+	done    bool
+	gpu     libs.GPU
+	runtime libs.Runtime
 	// complaints are those of the backends as they looked for devices.
 	complaints string
 }
@@ -28,31 +30,40 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
 	if started.done {
 		return nil
 	}
-	gpu := startDriver(r.Model, o)
+	// OpenMP's threads spin for milliseconds at each barrier by default, which is ruinous when one of
+	// them has lost its core to another program. It reads this as it loads, which may be in the search.
+	if os.Getenv("GOMP_SPINCOUNT")+os.Getenv("OMP_WAIT_POLICY") == "" {
+		_ = os.Setenv("GOMP_SPINCOUNT", "30000")
+	}
+	gpu := wantedGPU(r.Model, o)
 	runtime, err := libs.Find(ctx, r.Dir, o.Runtime, gpu, r.Progress)
-	if err != nil {
+	if problem, ok := errors.AsType[*hardware.Problem](err); ok && gpu.Required {
+		return unusable(r.Model, problem.Error())
+	} else if err != nil {
 		return err
+	}
+	if runtime.Fallback != "" {
+		hclog.Default().Warn("the best llama.cpp for this machine's GPU is not in use", "reason", runtime.Fallback)
 	}
 	if env := runtime.Relaunch(); env != nil {
 		return &sdk.Relaunch{Env: env}
 	}
-	return loadLibrary(runtime, gpu.Driver)
+	return loadLibrary(runtime, gpu)
 }
 
-func startDriver(spec sdk.ModelSpec, o options) libs.GPU {
-	gpu := libs.GPU{Required: o.needsGPU(spec)}
-	if !o.needsCPU(spec) {
-		gpu.Driver, started.driverErr = libs.StartDriver()
+// wantedGPU starts no driver for a model that is to stay on the CPU.
+func wantedGPU(spec sdk.ModelSpec, o options) libs.GPU {
+	if o.needsCPU(spec) {
+		return libs.GPU{}
+	}
+	gpu := libs.GPU{Machine: hardware.This(), Required: o.needsGPU(spec)}
+	if len(spec.Devices) > 0 {
+		gpu.Named = libs.BackendOf(spec.Devices[0])
 	}
 	return gpu
 }
 
-func loadLibrary(runtime libs.Runtime, driver libs.CUDAVersion) error {
-	// OpenMP's threads spin for milliseconds at each barrier by default, which is ruinous when one of
-	// them has lost its core to another program.
-	if os.Getenv("GOMP_SPINCOUNT")+os.Getenv("OMP_WAIT_POLICY") == "" {
-		_ = os.Setenv("GOMP_SPINCOUNT", "30000")
-	}
+func loadLibrary(runtime libs.Runtime, gpu libs.GPU) error {
 	if err := runtime.Load(); err != nil {
 		return err
 	}
@@ -60,7 +71,7 @@ func loadLibrary(runtime libs.Runtime, driver libs.CUDAVersion) error {
 	if err := cmp.Or(catchAborts(), abi.Init()); err != nil {
 		return err
 	}
-	started.done, started.driver, started.complaints = true, driver, libraryLog.take()
+	started.done, started.gpu, started.runtime, started.complaints = true, gpu, runtime, libraryLog.take()
 	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", llama.PrintSystemInfo())
 	if wastesAVX2() {
 		hclog.Default().Warn("this CPU has AVX2 and the runtime does not use it: expect a fraction of the speed")

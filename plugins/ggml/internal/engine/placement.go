@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/sdk"
 )
@@ -87,7 +86,7 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 // expect fills in the memory that a model would take of a GPU with room for it, if it may get one.
 func expect(info *sdk.Info, spec sdk.ModelSpec, o options, wanted func(onGPU bool) offload.Request) {
 	plan := wanted(false).OnCPU()
-	if o.needsGPU(spec) || !o.needsCPU(spec) && libs.HasDriver() {
+	if o.needsGPU(spec) || wantedGPU(spec, o).MayServe(o.Runtime) {
 		r := wanted(true)
 		r.Split = nil
 		plan, _ = r.Fit([]int64{math.MaxInt64 - 1})

@@ -3,51 +3,108 @@ package libs
 import (
 	"fmt"
 	"runtime"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
+	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// build is one of a release's builds.
+// Backend is what a build drives GPUs with. In lower case it is the kind in a device's name.
+type Backend string
+
+// The backends that have builds of their own. Base is the CPU, with Metal on Apple silicon.
+const (
+	Base   Backend = ""
+	CUDA   Backend = "CUDA"
+	Vulkan Backend = "Vulkan"
+	ROCm   Backend = "ROCm"
+	SYCL   Backend = "SYCL"
+)
+
+// backendLibraries names each one's library in a runtime's folder.
+var backendLibraries = map[Backend]string{CUDA: "ggml-cuda", Vulkan: "ggml-vulkan", ROCm: "ggml-hip", SYCL: "ggml-sycl"}
+
+var gpuBackends = []Backend{CUDA, ROCm, SYCL, Vulkan}
+
+// build is one of a release's builds, or of Debian's.
 type build struct {
+	// repository is [Debian] for theirs, which have no platform.
 	repository, platform, processor string
-	// driver is the least that it needs.
-	driver CUDAVersion
+	backend                         Backend
+	// glibc is the least that it needs, where that rules out systems in common use.
+	glibc hardware.Version
+	cuda  cudaNeeds
+}
+
+type cudaNeeds struct {
+	// driver will do for a card that the build has machine code for. Any other gets PTX, which no driver older than
+	// the toolkit can compile.
+	driver, toolkit hardware.Version
+	// oldest and newest bound the cards' compute capability.
+	oldest, newest int32
+}
+
+const ubuntu2404, anyCard = 2380, 999
+
+// builds has each machine's in order of preference. CUDA 12.8's kernels are compressed in a way that needs driver 550,
+// which is 12.4. CUDA 13 waits for its very version wherever there is another build to use.
+var builds = map[string][]build{
+	"linux/amd64": {
+		{upstream, "ubuntu-cuda-13.5-x64", "cuda13", CUDA, ubuntu2404, cudaNeeds{13050, 13050, 75, anyCard}},
+		{upstream, "ubuntu-cuda-12.8-x64", "cuda12", CUDA, ubuntu2404, cudaNeeds{12040, 12080, 50, anyCard}},
+		{repository: upstream, platform: "ubuntu-rocm-10.0-x64", processor: "rocm", backend: ROCm, glibc: ubuntu2404},
+		{repository: upstream, platform: "ubuntu-sycl-fp16-x64", processor: "sycl", backend: SYCL, glibc: ubuntu2404},
+		{repository: upstream, platform: "ubuntu-vulkan-x64", processor: "vulkan", backend: Vulkan},
+		{repository: upstream, platform: "ubuntu-x64", processor: "cpu"},
+		debianVulkan, debianCPU,
+	},
+	"linux/arm64": {
+		{upstream, "ubuntu-cuda-13.5-arm64", "cuda13", CUDA, ubuntu2404, cudaNeeds{13000, 13050, 75, anyCard}},
+		jetson,
+		{repository: builder, platform: "ubuntu-vulkan-arm64", processor: "vulkan", backend: Vulkan},
+		{repository: builder, platform: "ubuntu-cpu-arm64", processor: "cpu"},
+		debianVulkan, debianCPU,
+	},
+	"darwin/amd64": {{repository: upstream, platform: "macos-x64", processor: "cpu"}},
+	"darwin/arm64": {{repository: upstream, platform: "macos-arm64", processor: "metal"}},
+}
+
+// jetson is for the Orin alone.
+var jetson = build{builder, "ubuntu-cuda-arm64", "cuda12", CUDA, 0, cudaNeeds{12000, 12000, 87, 87}}
+
+// Debian's backend fits only the very ggml that it was built with, and testing moves on. So it gets a tree of its own,
+// whatever is installed already.
+var (
+	debianVulkan = build{repository: Debian, processor: "vulkan", backend: Vulkan}
+	debianCPU    = build{repository: Debian, processor: "cpu"}
+)
+
+const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
+
+// hasMachineCode lists what ggml compiles for by default: the RTX 30, 40 and 50 series and their kin, and with CUDA 13 the GB10.
+func (n cudaNeeds) hasMachineCode(capability int32) bool {
+	return capability >= 86 && capability <= 89 || capability == 120 || capability == 121 && n.toolkit >= 13000
+}
+
+func (b build) origin() string {
+	if b.repository == Debian {
+		return Debian
+	}
+	return Prebuilt
+}
+
+// dir gives each build a folder of its own, so that a new GPU or driver gets the build that fits it.
+func (b build) dir(privateDir string) string {
+	if b.backend == Base {
+		return install.Dir(privateDir, b.origin())
+	}
+	return install.Dir(privateDir, b.origin()+"-"+b.processor)
 }
 
 // archives includes, where llama.cpp publishes one, that of CUDA's runtime and cuBLAS. A Jetson has its own.
 func (b build) archives(tag string) []string {
 	name := fmt.Sprintf("llama-%s-bin-%s.tar.gz", tag, b.platform)
-	if b.driver > 0 && b.repository == upstream {
+	if b.backend == CUDA && b.repository == upstream {
 		return []string{name, "cudart-" + name}
 	}
 	return []string{name}
-}
-
-// builds has each machine's newest CUDA first. For some cards a build holds only PTX, which a driver older than the
-// build cannot compile, so that of CUDA 13 waits for its very version wherever there is another to use.
-var builds = map[string][]build{
-	"linux/amd64": {
-		{upstream, "ubuntu-cuda-13.4-x64", "cuda13", 13040},
-		{upstream, "ubuntu-cuda-12.8-x64", "cuda12", 12000},
-		{upstream, "ubuntu-x64", "cpu", 0},
-	},
-	"linux/arm64": {
-		{upstream, "ubuntu-cuda-13.4-arm64", "cuda13", 13000},
-		{builder, "ubuntu-cuda-arm64", "cuda12", 12000},
-		{builder, "ubuntu-cpu-arm64", "cpu", 0},
-	},
-	"darwin/amd64": {{upstream, "macos-x64", "cpu", 0}},
-	"darwin/arm64": {{upstream, "macos-arm64", "metal", 0}},
-}
-
-const thisMachine = runtime.GOOS + "/" + runtime.GOARCH
-
-// chooseBuild returns the CUDA build that fits the driver, or for a driver of 0 the build without CUDA.
-func chooseBuild(machine string, driver CUDAVersion) (build, error) {
-	for _, b := range builds[machine] {
-		if b.driver == 0 && driver > 0 {
-			return build{}, fmt.Errorf("the NVIDIA driver is too old: it supports CUDA %v, and llama.cpp's builds need 12.0 or later", driver)
-		} else if b.driver <= driver {
-			return b, nil
-		}
-	}
-	return build{}, fmt.Errorf("there is none for %s", machine)
 }

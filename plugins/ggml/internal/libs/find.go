@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/loader"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/debian"
@@ -28,90 +30,139 @@ type Runtime struct {
 	// Origin is [Prebuilt], [Debian] or "folder".
 	Origin string
 	// Loader, if set, is the root of the tree whose ld.so the process must run under.
-	Loader string
+	Loader  string
+	Backend Backend
+	// Fallback, if set, is why a build that suits the GPUs better could not be had.
+	Fallback string
 }
 
-// GPU says what a runtime is to do about CUDA. The zero value asks for none.
-type GPU struct {
-	Driver CUDAVersion
-	// Required rules out a build without CUDA, where the one for the driver cannot be had.
-	Required bool
-}
+// ErrNotInstalled is a runtime that [Find] would have to download.
+var ErrNotInstalled = errors.New("the runtime is not installed")
 
-// Find returns the runtime that setting picks, installing it under privateDir if need be. The setting is
+// Find returns the runtime that setting picks for the GPUs, installing it under privateDir if need be. The setting is
 // [Prebuilt], [Debian], the absolute path of a folder of libraries or of a copy of Debian's tree,
-// or empty for the first that works.
+// or empty for the first that works. Where the named backend cannot run, the error is a *hardware.Problem.
 // Progress is called only when there is something to install.
 func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress func(stage string)) (Runtime, error) {
+	if isFolder(setting) {
+		own, err := inFolder(setting)
+		if err != nil {
+			return Runtime{}, unavailable(Base, setting, failures{"folder": err})
+		}
+		return own, nil
+	}
+	return find(ctx, privateDir, setting, gpu, func(b build, dir string) error {
+		if b.origin() == Prebuilt {
+			return installPrebuilt(ctx, b, dir, progress)
+		}
+		progress("installing llama.cpp for " + b.processor + " from Debian")
+		if b.backend == Vulkan {
+			return debian.Tree(dir).Install(ctx, "libggml-backend-vulkan")
+		}
+		return debian.Tree(dir).Install(ctx)
+	})
+}
+
+// Installed returns what [Find] would, and writes nothing. With [ErrNotInstalled], that is what it would download first.
+func Installed(ctx context.Context, privateDir, setting string, gpu GPU) (Runtime, error) {
+	if isFolder(setting) {
+		return inFolder(setting)
+	}
+	return find(ctx, privateDir, setting, gpu, func(build, string) error { return ErrNotInstalled })
+}
+
+func find(ctx context.Context, privateDir, setting string, gpu GPU, fetch func(_ build, dir string) error) (Runtime, error) {
 	privateDir, err := filepath.Abs(privateDir)
 	if err != nil {
 		return Runtime{}, err
 	}
-	prebuiltDir := install.Dir(privateDir, Prebuilt)
-	tree := debian.Tree(install.Dir(privateDir, Debian))
-	if setting == "" && underLoader(tree) { // here any other build would be linked against Debian's ggml
-		setting = Debian
+	s, origin := search{privateDir: privateDir, fetch: fetch, retry: gpu.Required, unfetched: map[string]error{}}, setting
+	// Here any other build would be linked against Debian's ggml.
+	if underLoader(debian.Tree(debianCPU.dir(privateDir))) || underLoader(debian.Tree(debianVulkan.dir(privateDir))) {
+		origin = Debian
 	}
-	if gpu.Driver > 0 && (setting == "" || setting == Prebuilt) {
-		dir, err := installPrebuilt(ctx, privateDir, gpu.Driver, progress)
-		if err == nil {
-			return Runtime{Dir: dir, Origin: Prebuilt}, nil
-		} else if gpu.Required || ctx.Err() != nil {
-			return Runtime{}, fmt.Errorf("no llama.cpp for CUDA is available (runtime = \"/its/folder\" names your own): %w", err)
+	var passed []string
+	for _, backend := range gpu.backends() {
+		if backend == Base && gpu.Required && len(passed) > 0 {
+			break
 		}
-		hclog.Default().Warn("llama.cpp for CUDA cannot be installed", "reason", err)
-	}
-	if setting == "" {
-		switch {
-		case install.Done(prebuiltDir):
-			setting = Prebuilt
-		case install.Done(string(tree)):
-			setting = Debian
+		candidates, problem := gpu.choose(thisPlatform, origin, backend)
+		if problem != nil {
+			if backend == gpu.Named || backend == Base {
+				return Runtime{}, problem
+			}
+			continue
 		}
+		r, failed, stop := s.first(ctx, candidates)
+		if failed == nil {
+			if stop == nil {
+				s.remember()
+			}
+			r.Fallback = strings.Join(passed, "; ")
+			return r, stop
+		}
+		err = unavailable(backend, origin, failed)
+		passed = append(passed, fmt.Sprintf("the %s build cannot be had (%v)", backend, failed))
 	}
+	return Runtime{}, err
+}
 
-	picked := fmt.Errorf("not tried, as runtime is %q", setting)
-	folderErr, prebuiltErr, debianErr := errors.New("none is named"), picked, picked
-	if setting != "" && setting != Prebuilt && setting != Debian {
-		var own Runtime
-		if own, folderErr = inFolder(setting); folderErr == nil {
-			return own, nil
+func isFolder(setting string) bool { return setting != "" && setting != Prebuilt && setting != Debian }
+
+// failures has the reason of each origin that was tried.
+type failures map[string]error
+
+func (f failures) String() string {
+	var reasons []string
+	for _, origin := range []string{Prebuilt, Debian} {
+		if f[origin] != nil {
+			reasons = append(reasons, origin+": "+f[origin].Error())
 		}
 	}
-	if setting == "" || setting == Prebuilt {
-		if _, prebuiltErr = installPrebuilt(ctx, privateDir, 0, progress); prebuiltErr == nil {
-			return Runtime{Dir: prebuiltDir, Origin: Prebuilt}, nil
-		}
+	return strings.Join(reasons, "; ")
+}
+
+func unavailable(backend Backend, setting string, failed failures) error {
+	untried, what := fmt.Errorf("not tried, as runtime is %q", setting), "runtime"
+	if setting == "" {
+		untried = errors.New("there is none that fits")
 	}
-	if (setting == "" || setting == Debian) && ctx.Err() == nil {
-		if !install.Done(string(tree)) {
-			progress("installing llama.cpp from Debian")
-		}
-		if debianErr = tree.Install(ctx); debianErr == nil {
-			return Runtime{Dir: tree.LibDir(), Origin: Debian, Loader: string(tree)}, nil
-		}
+	if backend != Base {
+		what = "for " + string(backend)
 	}
-	if ctx.Err() != nil {
-		return Runtime{}, ctx.Err()
-	}
-	return Runtime{}, fmt.Errorf("no llama.cpp runtime is available:\n"+
+	reasons := failures{"folder": errors.New("none is named"), Prebuilt: untried, Debian: untried}
+	maps.Copy(reasons, failed)
+	return fmt.Errorf("no llama.cpp %s is available:\n"+
 		"  your own build (runtime = \"/its/folder\"): %w\n"+
 		"  the prebuilt release (runtime = %q): %w\n"+
 		"  Debian's build (runtime = %q): %w",
-		folderErr, Prebuilt, prebuiltErr, Debian, debianErr)
+		what, reasons["folder"], Prebuilt, reasons[Prebuilt], Debian, reasons[Debian])
 }
 
 // libraries are the ones that llama.Load opens.
 var libraries = []string{"ggml-base", "ggml", "llama"}
 
-func checkFolder(dir string) error {
-	if !filepath.IsAbs(dir) {
-		return fmt.Errorf("%q is not an absolute path", dir)
+// inFolder takes a folder of libraries, or a copy of Debian's tree.
+func inFolder(folder string) (Runtime, error) {
+	own := Runtime{Dir: folder, Origin: "folder"}
+	if !filepath.IsAbs(folder) {
+		return own, fmt.Errorf("%q is not an absolute path", folder)
+	}
+	if copied := debian.Tree(folder); copied.Exists() {
+		own.Dir, own.Loader = copied.LibDir(), folder
 	}
 	for _, name := range libraries {
-		if _, err := os.Stat(loader.GetLibraryFilename(dir, name)); err != nil {
-			return err
+		if _, err := os.Stat(loader.GetLibraryFilename(own.Dir, name)); err != nil {
+			return own, err
 		}
 	}
-	return nil
+	if i := slices.IndexFunc(gpuBackends, own.Has); i >= 0 {
+		own.Backend = gpuBackends[i]
+	}
+	return own, nil
+}
+
+// Has reports whether the backend's library is in the runtime.
+func (r Runtime) Has(b Backend) bool {
+	return install.Done(loader.GetLibraryFilename(r.Dir, backendLibraries[b]))
 }

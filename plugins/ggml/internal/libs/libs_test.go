@@ -83,50 +83,8 @@ func TestPrebuiltIsInstalledOnceAndThenNeedsNoNetwork(t *testing.T) {
 
 	own, err := Find(t.Context(), dir, first.Dir, GPU{}, quiet)
 	require.NoError(t, err)
-	require.Equal(t, Runtime{Dir: first.Dir, Origin: "folder"}, own)
+	require.Equal(t, Runtime{Dir: first.Dir, Origin: "folder", Backend: CUDA}, own, "each archive of the mock has every backend")
 	require.Contains(t, loadInChild(t, own), "does not fit this Tacho")
-}
-
-func TestBuildsFitTheDriver(t *testing.T) {
-	for machine, wanted := range map[string]map[CUDAVersion]string{
-		"linux/amd64": {0: "ubuntu-x64", 12020: "ubuntu-cuda-12.8-x64", 13030: "ubuntu-cuda-12.8-x64", 13040: "ubuntu-cuda-13.4-x64", 14000: "ubuntu-cuda-13.4-x64"},
-		"linux/arm64": {0: "ubuntu-cpu-arm64", 12060: "ubuntu-cuda-arm64", 13000: "ubuntu-cuda-13.4-arm64"},
-	} {
-		for driver, platform := range wanted {
-			b, err := chooseBuild(machine, driver)
-			require.NoError(t, err)
-			require.Equal(t, platform, b.platform)
-		}
-	}
-}
-
-func TestAGPUGetsItsOwnRuntime(t *testing.T) {
-	if thisMachine != "linux/amd64" {
-		t.Skip("the archives are named for linux/amd64")
-	}
-	withoutTools(t)
-	mock, dir := mockRelease(t, loadableLibrary(t)), t.TempDir()
-	find := func(gpu GPU) Runtime {
-		r, err := Find(t.Context(), dir, "", gpu, quiet)
-		require.NoError(t, err)
-		return r
-	}
-	cpu, cuda := find(GPU{}), find(GPU{Driver: 13040})
-	require.NotEqual(t, cpu, cuda)
-	require.FileExists(t, filepath.Join(cuda.Dir, "libcudart.so"))
-	const from = "/ggml-org/llama.cpp/releases/download/b1/"
-	require.Equal(t, []string{
-		from + "llama-b1-bin-ubuntu-x64.tar.gz",
-		from + "llama-b1-bin-ubuntu-cuda-13.4-x64.tar.gz", from + "cudart-llama-b1-bin-ubuntu-cuda-13.4-x64.tar.gz",
-	}, mock.fetched)
-
-	mock.Close()
-	require.Equal(t, cuda, find(GPU{Driver: 13050, Required: true}))
-	for driver, cause := range map[CUDAVersion]string{12080: "cannot reach", 11040: "too old: it supports CUDA 11.4"} {
-		_, err := Find(t.Context(), dir, "", GPU{Driver: driver, Required: true}, quiet)
-		require.ErrorContains(t, err, cause)
-		require.Equal(t, cpu, find(GPU{Driver: driver}))
-	}
 }
 
 func TestCorruptPrebuiltIsNotInstalled(t *testing.T) {

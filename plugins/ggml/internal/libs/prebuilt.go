@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -14,45 +15,24 @@ import (
 
 const maxArchiveSize = 4 << 30
 
-// installPrebuilt installs the release that yzma pins by digest, unless this machine cannot load it.
-func installPrebuilt(ctx context.Context, privateDir string, driver CUDAVersion, progress func(string)) (dir string, _ error) {
-	b, err := chooseBuild(thisMachine, driver)
-	if err != nil {
-		return "", err
-	}
-	dir = b.dir(privateDir)
-	return dir, install.Once(ctx, dir, func(staging string) error {
+// installPrebuilt installs a build of the release that yzma pins by digest.
+func installPrebuilt(ctx context.Context, b build, dir string, progress func(string)) error {
+	return install.Once(ctx, dir, func(staging string) error {
 		if err := reach(ctx); err != nil {
 			return err
 		}
 		progress(fmt.Sprintf("downloading llama.cpp %s for %s", Release, b.processor))
-		return fetchBuild(ctx, b, staging)
-	})
-}
-
-// dir gives each CUDA build a folder of its own, so that a new GPU or driver gets the build that fits it.
-func (b build) dir(privateDir string) string {
-	if b.driver > 0 {
-		return install.Dir(privateDir, Prebuilt+"-"+b.processor)
-	}
-	return install.Dir(privateDir, Prebuilt)
-}
-
-func fetchBuild(ctx context.Context, b build, dir string) error {
-	assets, err := locate(ctx, b)
-	if err != nil {
-		return err
-	}
-	for _, a := range assets {
-		if err := fetchArchive(ctx, a, dir); err != nil {
+		assets, err := locate(ctx, b)
+		if err != nil {
 			return err
 		}
-		// A build that is of no use shows before CUDA's far larger libraries are fetched.
-		if err := tryLoading(dir); err != nil {
-			return fmt.Errorf("this machine cannot load it: %w", err)
+		for _, a := range assets {
+			if err := fetchArchive(ctx, a, staging); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // fetchArchive unpacks nothing before the whole archive has passed its digest.
@@ -69,22 +49,36 @@ func fetchArchive(ctx context.Context, a asset, dir string) error {
 	return unpack(io.NewSectionReader(archive, 0, maxArchiveSize), dir)
 }
 
-// tryLoading finds out whether the system's libraries are new enough. It includes a CPU backend,
-// which alone needs OpenMP, and which ggml would skip without a word.
-func tryLoading(dir string) error {
+// systemParts are what a build takes from the system, beyond the driver.
+var systemParts = map[Backend]string{
+	ROCm: "; it needs ROCm 10.0, with its libraries on LD_LIBRARY_PATH",
+	SYCL: "; it needs Intel's oneAPI, and the variables that its setvars.sh sets",
+}
+
+// tryLoading finds out whether the system has the libraries that a build needs. It includes the backends, which
+// ggml would skip without a word: the CPU's alone needs OpenMP.
+func tryLoading(dir string, backend Backend) (err error) {
 	var files []string
+	if backend != Base { // It goes first, since a library that has loaded may stay, and be linked to the next build.
+		files = append(files, loader.GetLibraryFilename(dir, backendLibraries[backend]))
+	}
 	for _, name := range libraries {
 		files = append(files, loader.GetLibraryFilename(dir, name))
 	}
-	if variants, _ := filepath.Glob(filepath.Join(dir, "libggml-cpu*")); len(variants) > 0 {
-		files = append(files, variants[0])
+	if variants, _ := fs.Glob(os.DirFS(dir), "libggml-cpu*"); len(variants) > 0 {
+		files = append(files, filepath.Join(dir, variants[0]))
 	}
-	for _, file := range files {
-		lib, err := loader.Open(file)
-		if err != nil {
-			return err
+	for i, file := range files {
+		lib, openErr := loader.Open(file)
+		if openErr != nil {
+			return fmt.Errorf("this machine cannot load it: %w%s", openErr, systemParts[backend])
 		}
-		defer lib.Close()
+		defer func() {
+			// A GPU's libraries are slow to load, and are about to be used.
+			if err != nil || backend == Base || i > 0 {
+				_ = lib.Close()
+			}
+		}()
 	}
 	return nil
 }

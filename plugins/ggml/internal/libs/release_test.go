@@ -7,11 +7,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -36,7 +38,7 @@ func (r *release) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // mockRelease publishes an archive in which each library holds those bytes, and pins it.
 func mockRelease(t *testing.T, library []byte) *release {
-	r := &release{archive: archive(t, library, libraries...)}
+	r := &release{archive: archive(t, library, slices.AppendSeq(slices.Clone(libraries), maps.Values(backendLibraries))...)}
 	cudart := archive(t, library, "cudart")
 	manifest := manifest(t, r.archive, cudart)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -82,7 +84,7 @@ func archive(t *testing.T, library []byte, names ...string) []byte {
 func manifest(t *testing.T, archives ...[]byte) []byte {
 	type object = map[string]any
 	assets := object{}
-	for _, b := range builds[thisMachine] {
+	for _, b := range builds[thisPlatform] {
 		for i, name := range b.archives("b1") {
 			assets[name] = object{"sha256": fmt.Sprintf("%x", sha256.Sum256(archives[i]))}
 		}
@@ -95,9 +97,9 @@ func manifest(t *testing.T, archives ...[]byte) []byte {
 
 // loadableLibrary returns a shared library that this machine can open: the libffi that yzma has loaded.
 func loadableLibrary(t *testing.T) []byte {
-	maps, err := os.ReadFile("/proc/self/maps")
+	mapped, err := os.ReadFile("/proc/self/maps")
 	require.NoError(t, err)
-	data, err := os.ReadFile(string(regexp.MustCompile(`/\S+/libffi\.so\S*`).Find(maps)))
+	data, err := os.ReadFile(string(regexp.MustCompile(`/\S+/libffi\.so\S*`).Find(mapped)))
 	require.NoError(t, err)
 	return data
 }

@@ -1,0 +1,121 @@
+// Package hardware finds a machine's GPUs and their drivers, without llama.cpp. It is not public API.
+package hardware
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/ebitengine/purego"
+)
+
+// Version is that of CUDA or of glibc, as 1000 × major + 10 × minor.
+type Version int32
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
+
+// Vendor is a PCI vendor id.
+type Vendor uint32
+
+// The makers of the GPUs that are looked for.
+const (
+	AMD    Vendor = 0x1002
+	Intel  Vendor = 0x8086
+	NVIDIA Vendor = 0x10de
+)
+
+var vendorNames = map[Vendor]string{AMD: "AMD", Intel: "Intel", NVIDIA: "NVIDIA"}
+
+// Problem is why a GPU cannot be used, and the next step.
+type Problem struct{ Cause, Fix string }
+
+func (p *Problem) Error() string { return p.Cause + ". " + p.Fix }
+
+// Machine is all that decides which build of llama.cpp can drive the GPUs. The zero value has none.
+type Machine struct {
+	Glibc Version
+	Cards []Card
+	CUDA  CUDA
+	// Vulkan starts every installed driver, so it is not called where CUDA will do.
+	Vulkan func() Vulkan
+	// CUDAPicks and VulkanPicks say that CUDA_VISIBLE_DEVICES and GGML_VK_VISIBLE_DEVICES are set.
+	CUDAPicks, VulkanPicks bool
+}
+
+// This looks at the machine once for each process. It takes no memory on any GPU.
+var This = sync.OnceValue(func() Machine {
+	if runtime.GOOS != "linux" {
+		return Machine{}
+	}
+	m := Machine{Glibc: glibc(), Cards: cards("/"), CUDA: startCUDA(), Vulkan: sync.OnceValue(startVulkan)}
+	_, m.CUDAPicks = os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	_, m.VulkanPicks = os.LookupEnv("GGML_VK_VISIBLE_DEVICES")
+	return m
+})
+
+func glibc() Version {
+	symbol, err := purego.Dlsym(purego.RTLD_DEFAULT, "gnu_get_libc_version")
+	if err != nil {
+		return 0
+	}
+	var (
+		text         func() string
+		major, minor Version
+	)
+	purego.RegisterFunc(&text, symbol)
+	_, _ = fmt.Sscanf(text(), "%d.%d", &major, &minor)
+	return 1000*major + 10*minor
+}
+
+// HasGPU reports that there is one, usable or not, or that the operator has picked a device for Vulkan.
+func (m Machine) HasGPU() bool { return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks }
+
+// HasNVIDIA reports that there is a card of theirs, or their driver.
+func (m Machine) HasNVIDIA() bool {
+	return m.CUDA.Installed() || slices.ContainsFunc(m.Cards, func(c Card) bool { return c.Vendor == NVIDIA })
+}
+
+// GPU is one device, as the bus and the drivers see it.
+type GPU struct {
+	Name   string
+	Vendor Vendor
+	// Integrated is known only of a GPU that Vulkan sees.
+	Integrated bool
+	// NoVulkan is nil if ggml's Vulkan backend can use it.
+	NoVulkan *Problem
+}
+
+// GPUs lists each once. A software device is among them only if it was picked.
+func (m Machine) GPUs() (gpus []GPU) {
+	var vulkan Vulkan
+	if m.Vulkan != nil {
+		vulkan = m.Vulkan()
+	}
+	rest := slices.DeleteFunc(slices.Clone(vulkan.Devices), func(d VulkanDevice) bool { return d.Software && !m.VulkanPicks })
+	take := func(match func(VulkanDevice) bool, otherwise GPU) {
+		if i := slices.IndexFunc(rest, match); i >= 0 {
+			otherwise, rest = rest[i].gpu(), slices.Delete(rest, i, i+1)
+		}
+		gpus = append(gpus, otherwise)
+	}
+	for _, c := range m.CUDA.Cards {
+		take(func(d VulkanDevice) bool { return d.Vendor == NVIDIA && d.Name == c.Name },
+			GPU{Name: c.Name, Vendor: NVIDIA, NoVulkan: vulkan.lacks(NVIDIA)})
+	}
+	for _, c := range m.Cards {
+		if c.Vendor == NVIDIA && len(m.CUDA.Cards) > 0 {
+			continue
+		}
+		unseen := GPU{Name: c.String(), Vendor: c.Vendor, NoVulkan: c.Closed}
+		if c.Closed == nil {
+			unseen.NoVulkan = vulkan.lacks(c.Vendor)
+		}
+		take(func(d VulkanDevice) bool { return d.Vendor == c.Vendor && d.ID == c.ID }, unseen)
+	}
+	for _, d := range rest {
+		gpus = append(gpus, d.gpu())
+	}
+	return gpus
+}

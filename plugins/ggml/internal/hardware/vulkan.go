@@ -1,0 +1,130 @@
+package hardware
+
+import (
+	"runtime"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/utils"
+)
+
+// Vulkan is what its loader finds.
+type Vulkan struct {
+	NoLoader bool
+	Devices  []VulkanDevice
+}
+
+// VulkanDevice has the ids that its card has on the bus.
+type VulkanDevice struct {
+	Name                 string
+	Vendor               Vendor
+	ID                   uint32
+	Integrated, Software bool
+	// Old says that it lacks what ggml needs: Vulkan 1.2 with 16-bit storage.
+	Old bool
+}
+
+func (d VulkanDevice) gpu() GPU {
+	g := GPU{Name: d.Name, Vendor: d.Vendor, Integrated: d.Integrated}
+	if d.Old {
+		g.NoVulkan = &Problem{"its driver lacks Vulkan 1.2 with 16-bit storage", "Update the driver, if there is a newer one for so old a GPU."}
+	}
+	return g
+}
+
+// lacks explains a GPU that is not among the devices.
+func (v Vulkan) lacks(vendor Vendor) *Problem {
+	driver := "mesa-vulkan-drivers"
+	if vendor == NVIDIA {
+		driver = "the Vulkan part of NVIDIA's driver, which a container gets with NVIDIA_DRIVER_CAPABILITIES=all"
+	}
+	if v.NoLoader {
+		return &Problem{"Vulkan's loader, libvulkan.so.1, is missing", "Install libvulkan1 and " + driver + "."}
+	}
+	return &Problem{"no Vulkan driver offers it", "Install or update " + driver + "."}
+}
+
+// The structs of vulkan_core.h, as far as they are used.
+type (
+	applicationInfo struct {
+		kind       int32
+		_          [4]uintptr
+		_          uint32
+		apiVersion uint32
+	}
+	instanceInfo struct {
+		kind        int32
+		_           [2]uintptr
+		application *applicationInfo
+		_           [4]uintptr
+	}
+	deviceProperties struct {
+		apiVersion, _ uint32
+		vendor        Vendor
+		id, kind      uint32
+		name          [256]byte
+		_             [128]uint64
+	}
+	features struct {
+		kind  int32
+		next  *features
+		flags [64]uint32
+	}
+)
+
+const (
+	vulkan12 = 1<<22 | 2<<12
+
+	instanceKind, featuresKind, storageFeaturesKind = 1, 1000059000, 1000083000
+	integratedGPU, softwareDevice                   = 1, 4
+)
+
+func startVulkan() (v Vulkan) {
+	library, err := purego.Dlopen("libvulkan.so.1", purego.RTLD_NOW)
+	if err == nil {
+		_, err = purego.Dlsym(library, "vkGetPhysicalDeviceFeatures2")
+	}
+	if err != nil {
+		return Vulkan{NoLoader: true}
+	}
+	var (
+		create        func(_ *instanceInfo, allocator unsafe.Pointer, instance *uintptr) int32
+		destroy       func(instance uintptr, allocator unsafe.Pointer)
+		enumerate     func(instance uintptr, count *uint32, devices *uintptr) int32
+		getProperties func(uintptr, *deviceProperties)
+		getFeatures   func(uintptr, *features)
+	)
+	for symbol, function := range map[string]any{
+		"vkCreateInstance": &create, "vkDestroyInstance": &destroy, "vkEnumeratePhysicalDevices": &enumerate,
+		"vkGetPhysicalDeviceProperties": &getProperties, "vkGetPhysicalDeviceFeatures2": &getFeatures,
+	} {
+		purego.RegisterLibFunc(function, library, symbol)
+	}
+	var (
+		pinner   runtime.Pinner
+		instance uintptr
+		devices  [64]uintptr
+	)
+	defer pinner.Unpin()
+	application, count := &applicationInfo{apiVersion: vulkan12}, uint32(len(devices))
+	pinner.Pin(application)
+	if create(&instanceInfo{kind: instanceKind, application: application}, nil, &instance) != 0 {
+		return v // There is no driver.
+	}
+	defer destroy(instance, nil)
+	if enumerate(instance, &count, &devices[0]) < 0 {
+		return v
+	}
+	for _, device := range devices[:count] {
+		p, storage := &deviceProperties{}, &features{kind: storageFeaturesKind}
+		pinner.Pin(storage)
+		if getProperties(device, p); p.apiVersion >= vulkan12 {
+			getFeatures(device, &features{kind: featuresKind, next: storage})
+		}
+		v.Devices = append(v.Devices, VulkanDevice{
+			Name: utils.BytePtrToString(&p.name[0]), Vendor: p.vendor, ID: p.id,
+			Integrated: p.kind == integratedGPU, Software: p.kind == softwareDevice, Old: storage.flags[0] == 0,
+		})
+	}
+	return v
+}

@@ -1,0 +1,141 @@
+package libs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
+)
+
+// GPU says what a runtime is to drive. The zero value asks for the CPU alone.
+type GPU struct {
+	Machine hardware.Machine
+	// Named is the backend of the model's devices, if it names any.
+	Named Backend
+	// Required rules out a build for the CPU, where the one for the GPU cannot be had.
+	Required bool
+}
+
+// BackendOf returns that of a device such as "vulkan:0".
+func BackendOf(device string) Backend {
+	for _, b := range gpuBackends {
+		if strings.HasPrefix(device, strings.ToLower(string(b))+":") {
+			return b
+		}
+	}
+	return Base
+}
+
+// backends lists those to try, the best first.
+func (g GPU) backends() []Backend {
+	switch {
+	case g.Named != Base:
+		return []Backend{g.Named}
+	case g.Machine.HasNVIDIA():
+		return []Backend{CUDA, Vulkan, Base}
+	case g.Machine.HasGPU():
+		return []Backend{Vulkan, Base}
+	}
+	return []Backend{Base}
+}
+
+// choose returns the builds of a backend that can run on the machine, one at most of each origin, or why there is none.
+// An empty origin allows both.
+func (g GPU) choose(platform, origin string, backend Backend) (chosen []build, why *hardware.Problem) {
+	why = &hardware.Problem{
+		Cause: fmt.Sprintf("there is no %s build for %s", cmp.Or(backend, "CPU"), platform),
+		Fix:   `Name your own with runtime = "/its/folder".`,
+	}
+	for _, b := range builds[platform] {
+		switch {
+		case b.backend != backend, len(chosen) > 0 && chosen[0].origin() == b.origin():
+		case origin == Debian && b.origin() != Debian:
+			why = &hardware.Problem{Cause: fmt.Sprintf("Debian's runtime has no %s backend", backend), Fix: "Leave runtime unset."}
+		case origin == Prebuilt && b.origin() != Prebuilt:
+		default:
+			// The last build is the least demanding, so its problem is the one to mend.
+			if problem := g.hinders(b); problem == nil {
+				chosen = append(chosen, b)
+			} else if b != jetson {
+				why = problem
+			}
+		}
+	}
+	if len(chosen) > 0 {
+		return chosen, nil
+	}
+	return nil, why
+}
+
+// MayServe reports whether a model would be put on a GPU, as far as that can be told with no runtime.
+func (g GPU) MayServe(setting string) bool {
+	return slices.ContainsFunc(g.backends(), func(b Backend) bool {
+		if isFolder(setting) {
+			own, _ := inFolder(setting)
+			return b != Base && own.Backend != Base
+		}
+		_, problem := g.choose(thisPlatform, setting, b)
+		return b != Base && problem == nil
+	})
+}
+
+func (g GPU) hinders(b build) *hardware.Problem {
+	m := g.Machine
+	switch {
+	case b.backend == Vulkan:
+		return g.hindersVulkan()
+	case b.backend == CUDA && len(m.CUDA.Cards) == 0:
+		return m.CUDA.Problem()
+	case m.Glibc < b.glibc:
+		return &hardware.Problem{
+			Cause: fmt.Sprintf("the %s build needs glibc %v, and this system has %v", b.backend, b.glibc, m.Glibc),
+			Fix:   `Use Vulkan, a newer system such as Ubuntu 24.04, or your own build with runtime = "/its/folder".`,
+		}
+	case b.backend == CUDA:
+		return b.cuda.unmetBy(m.CUDA)
+	}
+	return nil
+}
+
+// unmetBy holds every card to the needs, as ggml uses them all.
+func (n cudaNeeds) unmetBy(driver hardware.CUDA) *hardware.Problem {
+	for _, card := range driver.Cards {
+		least := n.toolkit
+		if n.hasMachineCode(card.Capability) {
+			least = n.driver
+		}
+		if card.Capability < n.oldest || card.Capability > n.newest {
+			return &hardware.Problem{Cause: "the CUDA build has no kernels for the " + card.Name, Fix: "Use Vulkan, or hide that card with CUDA_VISIBLE_DEVICES."}
+		} else if driver.Version < least {
+			return &hardware.Problem{
+				Cause: fmt.Sprintf("the NVIDIA driver supports CUDA %v, and the CUDA build needs %v for the %s", driver.Version, least, card.Name),
+				Fix:   "Update the driver.",
+			}
+		}
+	}
+	return nil
+}
+
+func (g GPU) hindersVulkan() *hardware.Problem {
+	m, usable, nvidia := g.Machine, false, 0
+	why := &hardware.Problem{Cause: "Vulkan finds no GPU", Fix: "Install libvulkan1 and the GPU's Vulkan driver, such as mesa-vulkan-drivers."}
+	for _, gpu := range m.GPUs() {
+		if gpu.NoVulkan != nil {
+			why = &hardware.Problem{Cause: gpu.Name + ": " + gpu.NoVulkan.Cause, Fix: gpu.NoVulkan.Fix}
+		} else if usable = true; gpu.Vendor == hardware.NVIDIA {
+			nvidia++
+		}
+	}
+	switch {
+	case !usable:
+		return why
+	case m.CUDAPicks && nvidia > len(m.CUDA.Cards) && g.Named == Base && !m.VulkanPicks:
+		return &hardware.Problem{
+			Cause: "Vulkan would also use the cards that CUDA_VISIBLE_DEVICES hides",
+			Fix:   `Name the ones to use, as with devices = ["vulkan:0"].`,
+		}
+	}
+	return nil
+}
