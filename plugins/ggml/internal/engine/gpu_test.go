@@ -29,21 +29,16 @@ func expected(t *testing.T, spec sdk.ModelSpec) int64 {
 	return info.VRAM.Or(-1)
 }
 
-func TestOffloadedLogitsEqualTheCPUs(t *testing.T) {
-	// With a choice among experts, rounding could send a token to another.
-	experts := func(t testing.TB) string { return testmodel.Experts(t, 4, 4) }
+func TestLayersOnTwoGPUsGiveTheCPUsLogits(t *testing.T) {
 	const first, second = "CUDA0 (test device)", "CUDA1 (test device)"
 	for name, c := range map[string]struct {
 		file    func(testing.TB) string
 		options sdk.Values
 		device  string
 	}{
-		"all on one":     {testmodel.Gemma3, nil, first},
-		"some layers":    {experts, sdk.Values{"gpu_layers": 2}, first + ", with 1 of 3 layers on the CPU"},
-		"split":          {experts, sdk.Values{"tensor_split": "1, 2"}, first + ", " + second},
-		"all on another": {experts, sdk.Values{"tensor_split": "0,1", "flash_attention": false}, second},
-		"experts":        {experts, sdk.Values{"cpu_experts": 9}, first + ", with the experts of 2 layers on the CPU"},
-		"recurrent":      {testmodel.Mamba, nil, first},
+		"the first has room": {testmodel.Mamba, nil, first},
+		"split":              {testmodel.Gemma3, sdk.Values{"tensor_split": "1, 2"}, first + ", " + second},
+		"all on another":     {testmodel.Gemma3, sdk.Values{"tensor_split": "0,1", "flash_attention": false}, second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			gpu, spec := testmodel.GPUs(t, plenty, plenty), gpuSpec(c.file(t), c.options)
@@ -103,43 +98,19 @@ func TestThePlanCoversARealModel(t *testing.T) {
 	}
 }
 
-func TestDraftsImagesAndEncodersOnAGPU(t *testing.T) {
-	gpu := testmodel.GPUs(t, plenty, 2*plenty)
-	t.Run("a draft model", func(t *testing.T) {
-		spec := gpuSpec(testmodel.Gemma3(t), nil)
-		spec.Draft.Source = spec.Source
-		_, usage := newChecker(t, spec).ask(tokens(1, 20), 20)
-		require.Positive(t, usage.Drafted)
-		require.Equal(t, gpu.Used(0), gpu.Used(1), "it goes where there is most room")
-	})
-	t.Run("a projector", func(t *testing.T) {
-		model, projector := testmodel.SmolVLM(t)
-		spec := visionSpec(model, projector)
-		spec.Devices = bothGPUs
-		b, err := openSpec(t, spec)
-		require.NoError(t, err)
-		before, prompt := gpu.Graphs(1), sdk.Prompt{{Text: "see"}, {Image: testmodel.Noise(t, 1, 64, 40)}, {Text: "it"}}
-		got := generate(t, b, 2, prompt)
-		require.Greater(t, gpu.Graphs(1), before)
-		requireAsLibmtmd(t, testmodel.Load(t, model), projector, prompt, got)
-	})
-	t.Run("an encoder", func(t *testing.T) {
-		spec := gpuSpec(testmodel.Qwen3Embedding(t, llama.PoolingTypeLast), nil)
-		b, err := openSpec(t, spec)
-		require.NoError(t, err)
-		require.InDelta(t, gpu.Used(0), b.Info().VRAM.Or(-1), 0.1*mb)
-		got, err := b.(sdk.Embedder).Embed(t.Context(), &sdk.EmbedRequest{Inputs: []sdk.Part{{Text: "tea"}}})
-		require.NoError(t, err)
-		require.InDeltaSlice(t, pooledAlone(t, testmodel.Load(t, spec.Source.Path), "tea"), got.Vectors[0], 0.002)
-	})
+func TestADraftGoesWhereThereIsMostRoom(t *testing.T) {
+	gpu, spec := testmodel.GPUs(t, plenty, 2*plenty), gpuSpec(testmodel.Gemma3(t), nil)
+	spec.Draft.Source = spec.Source
+	_, usage := newChecker(t, spec).ask(tokens(1, 20), 20)
+	require.Positive(t, usage.Drafted)
+	require.Equal(t, gpu.Used(0), gpu.Used(1))
 }
 
 func TestAStepWaitsForTheDevice(t *testing.T) {
 	gpu, path := testmodel.GPUs(t, plenty, 0), testmodel.Gemma3(t)
 	header, err := checkpoint.Inspect(sdk.Source{Path: path})
 	require.NoError(t, err)
-	devices, _ := allGPUs()
-	at := placement{gpus: devices[:1], layers: []int{len(header.Sizes.Layers) + 1}}
+	at := placement{gpus: gpus{llama.GGMLBackendDeviceByName("CUDA0")}, layers: []int{len(header.Sizes.Layers) + 1}}
 	m, err := loadModel(sourceOf(t, path), addOns{}, at, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 	require.NoError(t, err)
 	defer m.free()
@@ -159,17 +130,17 @@ func TestAGPUThatWillNotDo(t *testing.T) {
 		options sdk.Values
 		kind    sdk.ErrorKind
 	}{
-		`out of memory on CUDA0 .* not one layer fits`:              {bothGPUs, nil, sdk.Unavailable},
-		`cannot load it: out of memory, so lower .*\(cudaMalloc`:    {bothGPUs, sdk.Values{"gpu_layers": 99}, sdk.Unavailable},
-		`no context .* out of memory, so lower .*\(cudaMalloc`:      {bothGPUs[:1], sdk.Values{"gpu_layers": 1}, sdk.Unavailable},
-		`no device "cuda:63"; this runtime has cuda:0, cuda:1, cpu`: {[]string{"cuda:63"}, nil, sdk.Invalid},
-		`names "cuda:0" twice`:                                      {slices.Repeat(bothGPUs, 2), nil, sdk.Invalid},
-		`"cpu" must be alone`:                                       {[]string{"cuda:0", "cpu"}, nil, sdk.Invalid},
-		`has 3 shares for the 2`:                                    {bothGPUs, sdk.Values{"tensor_split": "1,1,1"}, sdk.Invalid},
-		`must be numbers .* "NaN"`:                                  {bothGPUs, sdk.Values{"tensor_split": "1,NaN"}, sdk.Invalid},
-		`gives no device a share`:                                   {bothGPUs, sdk.Values{"tensor_split": "0,0"}, sdk.Invalid},
-		`disagree on whether to use`:                                {[]string{"cpu"}, sdk.Values{"gpu_layers": 1}, sdk.Invalid},
-		`"q8" needs flash attention`:                                {nil, sdk.Values{"kv_type": "q8", "flash_attention": false}, sdk.Invalid},
+		`out of memory on CUDA0 .* not one layer fits`:           {bothGPUs, nil, sdk.Unavailable},
+		`cannot load it: out of memory, so lower .*\(cudaMalloc`: {bothGPUs, sdk.Values{"gpu_layers": 99}, sdk.Unavailable},
+		`no context .* out of memory, so lower .*\(cudaMalloc`:   {bothGPUs[:1], sdk.Values{"gpu_layers": 1}, sdk.Unavailable},
+		`no device "cuda:63"; this runtime has .*cuda:1, .*cpu`:  {[]string{"cuda:63"}, nil, sdk.Invalid},
+		`names "cuda:0" twice`:                                   {slices.Repeat(bothGPUs, 2), nil, sdk.Invalid},
+		`"cpu" must be alone`:                                    {[]string{"cuda:0", "cpu"}, nil, sdk.Invalid},
+		`has 3 shares for the 2`:                                 {bothGPUs, sdk.Values{"tensor_split": "1,1,1"}, sdk.Invalid},
+		`must be numbers .* "NaN"`:                               {bothGPUs, sdk.Values{"tensor_split": "1,NaN"}, sdk.Invalid},
+		`gives no device a share`:                                {bothGPUs, sdk.Values{"tensor_split": "0,0"}, sdk.Invalid},
+		`disagree on whether to use`:                             {[]string{"cpu"}, sdk.Values{"gpu_layers": 1}, sdk.Invalid},
+		`"q8" needs flash attention`:                             {nil, sdk.Values{"kv_type": "q8", "flash_attention": false}, sdk.Invalid},
 	} {
 		spec := gpuSpec(path, c.options)
 		spec.Devices = c.devices

@@ -11,11 +11,14 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 )
 
+var noDevices = []llama.GGMLBackendDevice{0}
+
 // Load loads a model on the CPU until the test ends.
 func Load(t testing.TB, path string) llama.Model {
 	t.Helper()
 	params := llama.ModelDefaultParams()
-	params.NGpuLayers = 0
+	// With a GPU in its list, libllama would compute large batches there even with no layer on it.
+	require.NoError(t, params.SetDevices(noDevices))
 	model, err := llama.ModelLoadFromFile(path, params)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, llama.ModelFree(model)) })
