@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -15,9 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 )
-
-// architectureTolerance allows for the rounding of a 16-bit cache, in the root mean square of a row's log probabilities.
-const architectureTolerance = 0.005
 
 var buildRandomModel = sync.OnceValues(func() ([]byte, error) {
 	build := exec.Command("go", "build", "-o", scratch, "./plugins/ggml/internal/cmd/random-model")
@@ -35,17 +33,27 @@ func runRandomModel(t *testing.T, name ...string) string {
 
 // comparison holds Tacho to llama-server on one tiny model. llama-server computes every prompt afresh.
 type comparison struct {
-	file       string
+	name, file string
 	peer, ours *server
-	worst      float64
+	// tolerance bounds the root mean square of a row's differences, and worst is the most so far.
+	tolerance, worst float64
+	// strays is how many more rows may exceed it. Rounding can tip sparse attention's choice of keys, as it does between
+	// two batch sizes of llama-server. That moves one row, where a wrong cache moves all the rows of a reply.
+	strays int
 }
 
 // startComparison returns an error if llama-server does not serve the model.
 func startComparison(t *testing.T, name string, peerFlags ...string) (*comparison, error) {
-	c := &comparison{file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), runRandomModel(t, name))}
-	port := freePort(t)
-	c.peer = spawn(t, peerTool(t, "llama-server", append(peerFlags, "-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512",
-		"--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup")...))
+	model, port := runRandomModel(t, name), freePort(t)
+	c := &comparison{name: name, file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), model)}
+	if regexp.MustCompile(`blk\.\d\.indexer`).MatchString(model) {
+		c.strays = 3
+	}
+	flags := []string{"-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512", "--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup"}
+	if name == "cogvlm-dense" {
+		flags = append(flags, "-ub", "1") // Otherwise it answers with the row of a batch's first token.
+	}
+	c.peer = spawn(t, peerTool(t, "llama-server", append(flags, peerFlags...)...))
 	t.Cleanup(c.peer.stop)
 	c.peer.url = "http://127.0.0.1:" + port
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
@@ -107,11 +115,16 @@ func (c *comparison) expected(t *testing.T, prompt []int) logprobRow {
 	return row
 }
 
-// requireEarlyTokensMatter shows that one wrong cell, far behind the end, would fail the comparison.
-func (c *comparison) requireEarlyTokensMatter(t *testing.T, prompt []int) {
-	moved := c.expected(t, withOtherToken(prompt, 1)).distanceTo(c.expected(t, prompt))
+// calibrate sets the tolerance well below what one wrong token does, far behind the end of a prompt.
+func (c *comparison) calibrate(t *testing.T, prompt []int) {
+	early := 0
+	if c.name == "lfm2-dense" {
+		early = len(prompt) - 30 // It has no layer that sees beyond a window.
+	}
+	moved := c.expected(t, withOtherToken(prompt, early)).distanceTo(c.expected(t, prompt))
 	t.Logf("an early token moves the log probabilities by %.4f", moved)
-	assert.Greater(t, moved, 3*architectureTolerance)
+	require.Greater(t, moved, 0.001, "the model is too weak to show a wrong cache")
+	c.tolerance = min(moved/4, 0.01)
 }
 
 // tinyReply is one choice of Tacho's.
@@ -141,13 +154,18 @@ func (c *comparison) askMany(t *testing.T, what string, choices int, prompts ...
 		reply := tinyReply{prompt: prompts[i/choices], cached: int(result.Get("timings.cache_n").Int()), tier: result.Get("explain.tier").Str}
 		tokens := result.Get("completion_probabilities").Array()
 		require.Len(t, tokens, length)
-		for n, token := range tokens {
-			if n == 0 || n == length-1 {
-				off := rowOf(token).distanceTo(c.expected(t, slices.Concat(reply.prompt, reply.tokens)))
-				assert.Less(t, off, architectureTolerance, "%s: choice %d, token %d, with %d tokens reused", what, i, n, reply.cached)
-				c.worst = max(c.worst, off)
-			}
+		for _, token := range tokens {
 			reply.tokens = append(reply.tokens, int(token.Get("id").Int()))
+		}
+		first := rowOf(tokens[0]).distanceTo(c.expected(t, reply.prompt))
+		last := rowOf(tokens[length-1]).distanceTo(c.expected(t, slices.Concat(reply.prompt, reply.tokens[:length-1])))
+		description := fmt.Sprintf("%s, choice %d, with %d tokens reused: the rows are off by %.4f and %.4f", what, i, reply.cached, first, last)
+		if c.strays > 0 && min(first, last) < c.tolerance && max(first, last) >= c.tolerance {
+			c.strays--
+			t.Log("a stray row in", description)
+		} else {
+			assert.Less(t, max(first, last), c.tolerance, description)
+			c.worst = max(c.worst, first, last)
 		}
 		replies = append(replies, reply)
 	}

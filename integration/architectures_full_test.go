@@ -25,6 +25,6 @@ func TestEveryArchitecture(t *testing.T) {
 		})
 	}
 	t.Cleanup(func() {
-		require.LessOrEqual(t, refused.Load(), int32(6), "llama-server refuses only four diffusion models and two for speech")
+		require.LessOrEqual(t, refused.Load(), int32(4), "llama-server refuses only the diffusion models")
 	})
 }

@@ -50,7 +50,7 @@ func withOtherToken(tokens []int, at int) []int {
 func (c *comparison) run(t *testing.T) {
 	// It is longer than a batch, and than what a window, a compressed block or sparse attention takes in.
 	long := ordinaryTokens(1, 330)
-	c.requireEarlyTokensMatter(t, long)
+	c.calibrate(t, long)
 	home, settings := newCacheHome(t, nil), []string{"context=512", "kv_tokens=512", "cache.disk=1GB"}
 	c.serve(t, home, "context=512")
 	c.ask(t, "short", ordinaryTokens(2, 5))
@@ -88,9 +88,10 @@ func (c *comparison) extend(t *testing.T, what string, from tinyReply, tier stri
 }
 
 func (c *comparison) askTogether(t *testing.T) {
+	// The first two part after a checkpoint, so the prefix is reused even if one arrives late.
 	shared := ordinaryTokens(5, 101)
 	replies := c.askMany(t, "concurrent", 1,
-		slices.Concat(shared, ordinaryTokens(6, 30)), slices.Concat(shared, ordinaryTokens(7, 9)), ordinaryTokens(8, 70), ordinaryTokens(9, 3))
+		slices.Concat(shared, ordinaryTokens(6, 14)), slices.Concat(shared, ordinaryTokens(7, 9)), ordinaryTokens(8, 70), ordinaryTokens(9, 3))
 	require.Greater(t, replies[0].cached+replies[1].cached, len(shared)/2, "one of the two reuses the other's prefix")
 
 	replies = c.askMany(t, "several choices", 3, ordinaryTokens(10, 67))

@@ -46,7 +46,7 @@ func Architecture(t testing.TB, name string) string {
 }
 
 // Architectures lists the names that [Architecture] takes, or skips the test. It takes several seconds.
-// A few are diffusion and speech models, which llama-server does not serve.
+// A few are diffusion models, which llama-server does not serve.
 func Architectures(t testing.TB) []string {
 	t.Helper()
 	names, err := ListArchitectures()
@@ -102,6 +102,7 @@ func architecture(name string) (b *builder, err error) {
 		return nil, fmt.Errorf("the model %s: %w", name, err)
 	}
 	b.lengthen()
+	b.narrow()
 	b.rescale()
 	return b, nil
 }
@@ -158,13 +159,44 @@ func readBuilder(path string) (*builder, error) {
 // As they are written, the models have a context of 256, and pick more keys than that.
 func (b *builder) lengthen() {
 	b.set(map[string]int{"context_length": ArchitectureContext})
-	if topK, _ := b.meta[b.arch+".attention.indexer.top_k"].(uint32); topK > 0 {
+	b.resize(`^position_embd`, 2, ArchitectureContext)
+	if b.size("attention.indexer.top_k") > 0 {
 		b.set(map[string]int{"attention.indexer.top_k": architectureTopK})
 	}
-	const positions = "position_embd.weight"
-	if i := slices.IndexFunc(b.tensors, func(t ggufwrite.Tensor) bool { return t.Name == positions }); i >= 0 {
-		columns := b.tensors[i].Shape[1]
-		b.without(positions).add(positions, func() float64 { return b.rng.NormFloat64() * generatedDeviation }, ArchitectureContext, columns)
+	// This bounds how fast Kimi's linear attention forgets.
+	if key := b.arch + ".kda.gate_lower_bound"; b.meta[key] == float32(-5) {
+		b.meta[key] = float32(-0.01)
+	}
+}
+
+// narrow cuts the parts that take most of the time, and that leave nothing in the cache.
+func (b *builder) narrow() {
+	const indexerHeads, feedForward = 16, 128
+	if b.size("attention.indexer.head_count") > indexerHeads {
+		b.set(map[string]int{"attention.indexer.head_count": indexerHeads})
+		b.resize(`indexer\.proj`, 2, indexerHeads)
+		b.resize(`indexer\.(attn_q_b|q_proj)`, 2, indexerHeads*b.size("attention.indexer.key_length"))
+	}
+	if b.arch == "deepseek4" {
+		b.set(map[string]int{"expert_feed_forward_length": feedForward})
+		b.resize(`ffn_(gate|up)_(exps|shexp)\.weight`, 2, feedForward)
+		b.resize(`ffn_down_(exps|shexp)\.weight`, 1, feedForward)
+	}
+}
+
+func (b *builder) size(key string) int {
+	n, _ := b.meta[b.arch+"."+key].(uint32)
+	return int(n)
+}
+
+// resize draws the tensors that match anew, with another size along an axis that is counted from the end.
+func (b *builder) resize(pattern string, axis, n int) {
+	names := regexp.MustCompile(pattern)
+	for _, t := range slices.Clone(b.tensors) {
+		if names.MatchString(t.Name) {
+			t.Shape[len(t.Shape)-axis] = n
+			b.without(t.Name).add(t.Name, func() float64 { return b.rng.NormFloat64() * generatedDeviation }, t.Shape...)
+		}
 	}
 }
 
