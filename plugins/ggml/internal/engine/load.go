@@ -17,7 +17,7 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 	}
 	m := &model{
 		weights: weights, watch: watch, gpus: at.gpus, ledger: sched.NewLedger(), positions: positions{},
-		threads: native.NewThreads(o.Threads, int(llama.Threads())),
+		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch],
 	}
 	if err := m.attach(a, at.side); err != nil {
 		m.free()

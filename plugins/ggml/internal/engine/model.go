@@ -34,6 +34,8 @@ type model struct {
 	streams  bool
 	adapters []llama.AdapterLora
 	layout   string
+	// split is nil, or one of [splitters].
+	split func([]sched.Span) [][]sched.Span
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
 }
@@ -69,6 +71,9 @@ func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
 	}
 	if spans[0].Tile != nil {
 		return nil, m.computeTile(spans[0])
+	}
+	if m.split != nil {
+		return m.decodeEach(m.split(spans))
 	}
 	return m.decode(spans)
 }
