@@ -17,6 +17,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// architectureTolerance allows for ggml's attention, which may sum in 16 bits. A weaker model gets less.
+const architectureTolerance = 0.01
+
 var buildRandomModel = sync.OnceValues(func() ([]byte, error) {
 	build := exec.Command("go", "build", "-o", scratch, "./plugins/ggml/internal/cmd/random-model")
 	build.Dir = inRepository()
@@ -45,7 +48,7 @@ type comparison struct {
 // startComparison returns an error if llama-server does not serve the model.
 func startComparison(t *testing.T, name string, peerFlags ...string) (*comparison, error) {
 	model, port := runRandomModel(t, name), freePort(t)
-	c := &comparison{name: name, file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), model)}
+	c := &comparison{name: name, file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), model), tolerance: architectureTolerance}
 	if regexp.MustCompile(`blk\.\d\.indexer`).MatchString(model) {
 		c.strays = 3
 	}
@@ -124,7 +127,7 @@ func (c *comparison) calibrate(t *testing.T, prompt []int) {
 	moved := c.expected(t, withOtherToken(prompt, early)).distanceTo(c.expected(t, prompt))
 	t.Logf("an early token moves the log probabilities by %.4f", moved)
 	require.Greater(t, moved, 0.001, "the model is too weak to show a wrong cache")
-	c.tolerance = min(moved/4, 0.01)
+	c.tolerance = min(moved/4, architectureTolerance)
 }
 
 // tinyReply is one choice of Tacho's.
