@@ -58,7 +58,8 @@ func modelOnRuntime(name, source, runtime string, options ...string) string {
 func TestARuntimeThatCannotWorkHarmsNoOtherModel(t *testing.T) {
 	t.Parallel()
 	damaged, noBackend, file := copyRuntime(t), copyRuntime(t), tinyLlama(t)
-	writeFile(t, damaged.remove(t, "libllama.so"), "half a download")
+	whole := readFile(t, filepath.Join(damaged.libraries, "libllama.so"))
+	writeFile(t, damaged.remove(t, "libllama.so"), whole[:len(whole)/2])
 	backends, _ := filepath.Glob(filepath.Join(noBackend.libraries, "libggml-cpu*"))
 	for _, backend := range backends {
 		require.NoError(t, os.Remove(backend))
@@ -67,7 +68,7 @@ func TestARuntimeThatCannotWorkHarmsNoOtherModel(t *testing.T) {
 		typedef struct { long words[30]; } params;
 		params llama_context_default_params(void) { return (params){{0}}; }`)
 	broken := []struct{ runtime, says string }{
-		{damaged.root, `libllama.so: file too short\. Have runtime name a whole build`},
+		{damaged.root, `libllama.so is cut short\. Have runtime name a whole build`},
 		{noBackend.root, `it has no CPU backend .*\. Build or install it again`},
 		{longer.root, `does not fit this Tacho.* its llama_context_params has 240 bytes .*\. Have runtime name`},
 	}

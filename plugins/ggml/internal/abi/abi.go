@@ -33,10 +33,11 @@ var base library
 // Load opens the libraries in dir. After an error, call nothing in them.
 func Load(dir string) error {
 	files = list(dir)
-	var (
-		lib library
-		err error
-	)
+	err := checkWhole()
+	if err != nil {
+		return err
+	}
+	var lib library
 	for _, name := range []string{"ggml-base", "ggml", "llama"} {
 		if lib, err = open(dir, name); err != nil {
 			return err

@@ -1,7 +1,10 @@
 package abi
 
 import (
+	"debug/elf"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -32,6 +35,18 @@ func list(dir string) map[string]fs.FileInfo {
 
 // Files lists the libraries and backends. Their bytes tell one build from another, where the version may not.
 func Files() []string { return slices.Sorted(maps.Keys(files)) }
+
+// checkWhole finds a library that is cut short, on which the loader would end the process.
+func checkWhole() error {
+	for _, path := range Files() {
+		if file, err := elf.Open(path); err == nil {
+			_ = file.Close()
+		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("%s is cut short", filepath.Base(path))
+		}
+	}
+	return nil
+}
 
 // VerifyFiles fails if those files are not the ones that were loaded. Call it after reading them.
 func VerifyFiles() error {
