@@ -46,13 +46,14 @@ test test-full: build $(if $(DEBIAN),peer)
 	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/... ./plugins/ggml/internal/engine)
 
 # What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
-RUNTIME_TESTS := Architectures|APrefix|Drafts|Encoders|ImagesThrough|PEFTAdapters
+# llama-server stays Debian's, so it is compared only on architectures that the two versions compute alike.
+RUNTIME_TESTS := ^Test(APrefix|Drafts)/^ggml$$|^Test(Encoders|ImagesThrough|PEFTAdapters)|^TestArchitectures$$/^(llama|gemma4|mamba2|qwen35)-
 test-runtime: build $(if $(DEBIAN),peer)
 	$(if $(RUNTIME),,integration/build-runtime.sh "$(CACHE)/own-runtime")
 	export TACHO_GGML_RUNTIME="$(or $(RUNTIME),$(CACHE)/own-runtime/lib)" && \
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	CGO_ENABLED=0 go test -vet=off -count=1 -tags $(TAGS) ./plugins/ggml/... && \
-	$(INTEGRATE) -parallel 4 -timeout 30m ./integration -run '^Test($(RUNTIME_TESTS))'
+	$(INTEGRATE) -parallel 4 -timeout 30m ./integration -run '$(RUNTIME_TESTS)'
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)

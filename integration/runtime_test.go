@@ -117,6 +117,10 @@ func TestAnotherGGMLCostsOnlyTheKernels(t *testing.T) {
 	require.NotContains(t, s.log(), warning)
 	require.Equal(t, stock, firstRow(t, s, "other", prompt))
 	s.await(t, `\[WARN\].*`+warning+`.*a custom operation is laid out differently`)
+
+	doctor := tacho(t, "doctor")
+	doctor.Env = append(doctor.Env, "TACHO_GGML_RUNTIME="+other.root)
+	require.Contains(t, succeed(t, doctor), "kernels do not fit this runtime: a custom operation")
 }
 
 func TestAnotherBuildOfOneVersionBelievesNoCacheFile(t *testing.T) {

@@ -85,6 +85,8 @@ func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
 	}
 	if !o.StockKernels && graphhook.Callback(1) != 0 {
 		runs.Text += ", with Tacho's kernels"
+	} else if !o.StockKernels && graphhook.Misfit() != nil {
+		runs.Fix = fmt.Sprintf("Tacho's kernels do not fit this runtime: %v. Use llama.cpp %s, or upgrade Tacho.", graphhook.Misfit(), abi.Tested)
 	}
 	if wastesAVX2() {
 		runs.Fix = "This CPU has AVX2, and the runtime does not use it. Build llama.cpp with GGML_AVX2=ON, or leave runtime unset."

@@ -5,7 +5,6 @@
 package graphhook
 
 import (
-	"errors"
 	"math"
 	"runtime"
 	"slices"
@@ -47,7 +46,7 @@ var (
 // Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine or
 // this library cannot use it. The backends must be loaded.
 func Callback(threads int) uintptr {
-	if check() != nil {
+	if !attention.Supports(64, 64) || Misfit() != nil {
 		return 0
 	}
 	// Each of ggml's threads takes a P. With none to spare, Go's monitor takes them back after every call
@@ -56,10 +55,10 @@ func Callback(threads int) uintptr {
 	return filterC
 }
 
-// check says why there is no hook, or returns nil. It warns of a library that does not fit.
-var check = sync.OnceValue(func() error {
+// Misfit says, and warns once, why the library keeps out kernels that this machine could run. Otherwise it returns nil.
+var Misfit = sync.OnceValue(func() error {
 	if !attention.Supports(64, 64) {
-		return errors.New("this processor has no AVX2")
+		return nil
 	}
 	claimC, attendC, multiplyC = purego.NewCallback(claim), purego.NewCallback(attend), purego.NewCallback(multiply)
 	err := bindGGML()

@@ -62,7 +62,7 @@ func requireHook(t *testing.T) {
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
 		t.Skip("this processor has no AVX2")
 	}
-	require.NoError(t, check())
+	require.NoError(t, Misfit())
 	require.NotZero(t, Callback(2))
 }
 

@@ -120,7 +120,7 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 }
 
 func BenchmarkProbe(b *testing.B) {
-	require.NoError(b, check())
+	require.NoError(b, Misfit())
 	for b.Loop() {
 		require.NoError(b, probe())
 	}
