@@ -28,11 +28,14 @@ func TestServingOnVulkan(t *testing.T) {
 	t.Parallel()
 	// These settings are those of testmodel.Vulkan, so the shaders that it has compiled are found in Mesa's cache.
 	engine := vulkanEngine(t, `GGML_VK_VISIBLE_DEVICES = "0", GGML_VK_DISABLE_FUSION = "1"`)
-	file := writeFile(t, filepath.Join(t.TempDir(), "tiny.gguf"), runRandomModel(t, "llama-dense"))
+	file := writeFile(t, filepath.Join(t.TempDir(), "tiny.gguf"), runRandomModel(t, "plain"))
 	hcl := engine + cpuModelBlock("cpu", file, "context = 256") + vulkanModel("named", file, `devices = ["vulkan:0"]`) + vulkanModel("any", file, "")
 	s := serveConfig(t, hcl)
 	row := func(model string) logprobRow {
-		a := s.ok(t, "/completion", object{"model": model, "prompt": ordinaryTokens(1, 40), "n_predict": 1, "n_probs": 100})
+		a := s.ok(t, "/completion", object{
+			"model": model, "prompt": ordinaryTokens(1, 40), "n_predict": 1, "n_probs": 100,
+			"logit_bias": [][]int{{100, 100}}, // Half a character would get no row.
+		})
 		return rowOf(a.last("completion_probabilities.0"))
 	}
 	// The CPU's runtime is installed first, and must not stand in for Vulkan's.

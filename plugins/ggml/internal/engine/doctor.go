@@ -31,7 +31,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	}
 	gpu := wantedGPU(r.Model, o)
 	runtime, err := libs.Installed(context.Background(), r.Dir, o.Runtime, gpu)
-	if problem, ok := errors.AsType[*hardware.Problem](err); ok {
+	if problem, ok := errors.AsType[*hardware.Problem](err); ok && gpu.Required {
 		return fatal(unusable(r.Model, problem.Cause), problem.Fix)
 	}
 	switch {

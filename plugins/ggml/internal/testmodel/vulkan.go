@@ -2,6 +2,7 @@ package testmodel
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/loader"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
@@ -28,6 +30,12 @@ func Vulkan(t testing.TB) {
 	}
 	require.NoError(t, loadVulkan())
 	require.NotZero(t, llama.GGMLBackendDeviceByName("Vulkan0"), "install mesa-vulkan-drivers, as .ci/run does")
+}
+
+// WriteLlama writes [Llama], so that a server's test needs no shaders but those of the unit tests.
+func WriteLlama(w io.Writer) error {
+	b := transformer("llama")
+	return ggufwrite.Write(w, b.meta, b.tensors)
 }
 
 var loadVulkan = sync.OnceValue(func() error {
