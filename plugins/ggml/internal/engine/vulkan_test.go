@@ -86,7 +86,7 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 		rest           string
 	}{
 		"whole":              {dense, nil, 2*(attentionBytes+feedForwardBytes) + outputBytes, 2 * cacheBytes, ""},
-		"partial":            {dense, sdk.Values{"gpu_layers": 2, "flash_attention": true}, attentionBytes + feedForwardBytes + outputBytes, cacheBytes, ", with 1 of 3 layers on the CPU"},
+		"partial":            {dense, sdk.Values{"gpu_layers": 2}, attentionBytes + feedForwardBytes + outputBytes, cacheBytes, ", with 1 of 3 layers on the CPU"},
 		"experts":            {experts, nil, 2*(attentionBytes+routerBytes+16*feedForwardBytes) + outputBytes, 2 * cacheBytes, ""},
 		"experts on the CPU": {experts, sdk.Values{"cpu_experts": 9}, 2*(attentionBytes+routerBytes) + outputBytes, 2 * cacheBytes, ", with the experts of 2 layers on the CPU"},
 	} {
