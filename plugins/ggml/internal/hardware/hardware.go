@@ -83,6 +83,8 @@ type GPU struct {
 	Vendor Vendor
 	// Integrated is known only of a GPU that Vulkan sees.
 	Integrated bool
+	// CUDA says that NVIDIA's driver lists it.
+	CUDA bool
 	// NoVulkan is nil if ggml's Vulkan backend can use it.
 	NoVulkan *Problem
 }
@@ -101,8 +103,11 @@ func (m Machine) GPUs() (gpus []GPU) {
 		gpus = append(gpus, otherwise)
 	}
 	for _, c := range m.CUDA.Cards {
-		take(func(d VulkanDevice) bool { return d.Vendor == NVIDIA && d.Name == c.Name },
+		// The two drivers may differ on a card's name.
+		named := slices.ContainsFunc(rest, func(d VulkanDevice) bool { return d.Name == c.Name })
+		take(func(d VulkanDevice) bool { return d.Vendor == NVIDIA && (d.Name == c.Name || !named) },
 			GPU{Name: c.Name, Vendor: NVIDIA, NoVulkan: vulkan.lacks(NVIDIA)})
+		gpus[len(gpus)-1].CUDA = true
 	}
 	for _, c := range m.Cards {
 		if c.Vendor == NVIDIA && len(m.CUDA.Cards) > 0 {

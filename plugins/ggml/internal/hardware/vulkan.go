@@ -47,7 +47,7 @@ func (v Vulkan) lacks(vendor Vendor) *Problem {
 // The structs of vulkan_core.h, as far as they are used.
 type (
 	applicationInfo struct {
-		kind       int32
+		_          int32 // Its kind is 0.
 		_          [4]uintptr
 		_          uint32
 		apiVersion uint32

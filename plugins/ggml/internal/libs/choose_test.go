@@ -152,6 +152,7 @@ func TestEachGPUGetsAVerdict(t *testing.T) {
 		`^the AMD GPU .* cannot be used: this user cannot open it\|Join render`:                           machine(radeon, forbidden),
 		`^HD 4600 cannot be used: its driver lacks Vulkan 1.2.*\|Update`:                                  machine(haswell),
 		`^T4 .* cannot be used: .*CUDA_VISIBLE_DEVICES hides\|.*vulkan:0`:                                 machine(nvidia("T4", 75, 12020), hidden, cudaPicks),
+		`^T4 .* is driven by CUDA\|\nanother .* is left idle, as CUDA does not list it\|$`:                machine(hidden, nvidia("T4", 75, 12080), cudaPicks),
 		`^it fails\|Check the driver`: {CUDA: hardware.CUDA{Failure: "it fails"}},
 	} {
 		g := GPU{Machine: m}

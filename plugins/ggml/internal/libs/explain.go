@@ -29,6 +29,8 @@ func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 			v.Text = "is driven by Vulkan, as " + noCUDA.Cause
 		case r.Backend == CUDA && gpu.Vendor == hardware.NVIDIA && len(driver.Cards) == 0:
 			v = Verdict{"cannot be used: " + driver.Problem().Cause, driver.Problem().Fix}
+		case r.Backend == CUDA && gpu.Vendor == hardware.NVIDIA && !gpu.CUDA:
+			v.Text = "is left idle, as CUDA does not list it"
 		case vulkan, r.Backend != Base && backendVendors[r.Backend] == gpu.Vendor:
 			v.Text = "is driven by " + string(r.Backend)
 		case r.Backend != Base && r.Backend != Vulkan:
