@@ -22,7 +22,7 @@ var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libr
 // keptErrors reaches back to the cause: each caller on the way out adds a line.
 const keptErrors = 6
 
-var bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*buffer size = +([\d.]+) MiB`)
+var bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*(?:buffer|MoE cache) size = +([\d.]+) MiB`)
 
 // Most warnings come with sound models too, such as those about unused tensors and tokens' types. These few say that
 // replies are worse than they should be, or that an option has had no effect. Tacho takes no audio.

@@ -8,12 +8,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/utils"
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
@@ -41,24 +38,6 @@ func sumOf(line *regexp.Regexp, log string) (bytes float64) {
 	return bytes
 }
 
-var (
-	wholeLog    strings.Builder
-	logWholeLog = sync.OnceValue(func() uintptr {
-		return purego.NewCallback(func(level llama.LogLevel, text *byte, data uintptr) uintptr {
-			wholeLog.WriteString(utils.BytePtrToString(text))
-			return libraryLog.write(level, text, data)
-		})
-	})
-)
-
-func logged(run func()) string {
-	wholeLog.Reset()
-	llama.LogSet(logWholeLog())
-	defer llama.LogSet(logCallback())
-	run()
-	return wholeLog.String()
-}
-
 // measureCache loads a model as a server would, and returns the bytes of its cache by the plan and by libllama.
 func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64) {
 	spec = openRequest(t, spec).Model
@@ -68,12 +47,11 @@ func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64)
 	at, sizes, _, err := p.fit(spec)
 	require.NoError(t, err)
 
-	log := logged(func() {
-		m, err := loadModel(p.target, addOns{}, at, sizes, o)
-		require.NoError(t, err)
-		m.free()
-	})
-	return float64(p.request(sizes, false).CacheBytes(p.target.Sizes, sizes.KVTokens)), sumOf(cacheLine, log)
+	log := recordLog(t)
+	m, err := loadModel(p.target, addOns{}, at, sizes, o)
+	require.NoError(t, err)
+	m.free()
+	return float64(p.request(sizes, false).CacheBytes(p.target.Sizes, sizes.KVTokens)), sumOf(cacheLine, log.String())
 }
 
 func requirePlanned(t *testing.T, path string) {
@@ -143,15 +121,14 @@ func TestTheSizesOfRealModels(t *testing.T) {
 			p := &prepared{options: options{MicroBatch: gpuBatch}, target: sourceOf(t, c.file(t))}
 			weights, err := loadMetadata(p.target.path)
 			require.NoError(t, err)
-			defer llama.ModelFree(weights)
+			defer func() { _ = llama.ModelFree(weights) }()
 			for _, s := range []native.Sizes{{Context: 8192, Parallel: 1, KVTokens: 8192}, {Context: 32768, Parallel: 4, KVTokens: 131072}} {
-				log := logged(func() {
-					params, _ := p.options.decoderParams(p.target.Sizes, placement{}, s, 0, 1)
-					context, err := newContext(weights, params)
-					require.NoError(t, err)
-					require.NoError(t, llama.Free(context))
-				})
-				cache, compute, r := sumOf(cacheSize, log), sumOf(computeSize, log), p.request(s, false)
+				log := recordLog(t)
+				params, _ := p.options.decoderParams(p.target.Sizes, placement{}, s, 0, 1)
+				context, err := newContext(weights, params)
+				require.NoError(t, err)
+				require.NoError(t, llama.Free(context))
+				cache, compute, r := sumOf(cacheSize, log.String()), sumOf(computeSize, log.String()), p.request(s, false)
 				require.InEpsilon(t, cache, r.CacheBytes(r.Model, s.KVTokens), 0.01)
 				// A GPU with room for all gives the buffer for the output too.
 				plan, err := r.Fit([]int64{1 << 40})

@@ -28,9 +28,14 @@ type transcript struct {
 	text strings.Builder
 }
 
-// onVulkan adds the device, and records the libraries' log until the test ends.
+// onVulkan adds the device.
 func onVulkan(t *testing.T) *transcript {
 	testmodel.Vulkan(t)
+	return recordLog(t)
+}
+
+// recordLog keeps what the libraries log until the test ends.
+func recordLog(t *testing.T) *transcript {
 	log, original := &transcript{}, logCallback
 	tee := purego.NewCallback(func(level uintptr, text *byte, data uintptr) uintptr {
 		log.mu.Lock()
@@ -42,7 +47,8 @@ func onVulkan(t *testing.T) *transcript {
 		return 0
 	})
 	logCallback = func() uintptr { return tee }
-	t.Cleanup(func() { logCallback = original })
+	llama.LogSet(tee)
+	t.Cleanup(func() { logCallback = original; llama.LogSet(original()) })
 	return log
 }
 
@@ -89,6 +95,14 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 		"partial":            {dense, sdk.Values{"gpu_layers": 2}, attentionBytes + feedForwardBytes + outputBytes, cacheBytes, ", with 1 of 3 layers on the CPU"},
 		"experts":            {experts, nil, 2*(attentionBytes+routerBytes+16*feedForwardBytes) + outputBytes, 2 * cacheBytes, ""},
 		"experts on the CPU": {experts, sdk.Values{"cpu_experts": 9}, 2*(attentionBytes+routerBytes) + outputBytes, 2 * cacheBytes, ", with the experts of 2 layers on the CPU"},
+		"overridden to the CPU": {
+			dense, sdk.Values{"tensor_overrides": []string{`blk\.1\.ffn_(up|down|gate)=CPU`}},
+			2*attentionBytes + feedForwardBytes + outputBytes, 2 * cacheBytes, ", with 1 MB of tensors overridden to the CPU",
+		},
+		"overridden to the GPU": {
+			dense, sdk.Values{"gpu_layers": 2, "tensor_overrides": []string{`blk\.0\.ffn_(up|down|gate)=Vulkan0`}},
+			attentionBytes + 2*feedForwardBytes + outputBytes, cacheBytes, ", with 1 of 3 layers on the CPU",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			log := onVulkan(t)
@@ -101,6 +115,14 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 			m.ask(tokens(1, 40), 3)
 		})
 	}
+}
+
+func TestVulkanCachesExperts(t *testing.T) {
+	log := onVulkan(t)
+	m := newChecker(t, vulkanSpec(testmodel.Experts(t, 16, 16), sdk.Values{"cpu_experts": 9, "expert_cache_mb": 3}))
+	m.ask(tokens(1, 40), 3)
+	require.Regexp(t, `Vulkan0 MoE cache size = +3.00 MiB`, log.String())
+	require.InDelta(t, log.held("model")+log.held("KV")+log.held("compute")+3*mb, m.backend.Info().VRAM.Or(0), loggedTo)
 }
 
 func TestVulkanRestoresCaches(t *testing.T) {

@@ -1,0 +1,29 @@
+//go:build full
+
+package engine
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/sdk"
+)
+
+// These models need shaders of their own, which take minutes to compile.
+func TestVulkanRollsBackToCheckpoints(t *testing.T) {
+	for name, file := range map[string]func(testing.TB) string{"window": testmodel.Gemma3, "recurrent": testmodel.Mamba} {
+		t.Run(name, func(t *testing.T) {
+			log, spec := onVulkan(t), vulkanSpec(file(t), sdk.Values{"batch": 32})
+			spec.Context, spec.KVTokens, spec.Parallel = 600, 600, 1
+			m, prompt := newChecker(t, spec), tokens(1, 112)
+			require.Positive(t, log.held("KV")+log.held("RS"))
+			m.ask(prompt, 2)
+			m.ask(tokens(7, 592), 1) // This takes the cells of the first.
+			_, usage := m.ask(slices.Concat(prompt[:100], tokens(2, 12)), 2)
+			require.Equal(t, []any{sdk.TierRAM, 96}, []any{usage.Tier, usage.Cached.Or(0)})
+		})
+	}
+}
