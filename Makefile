@@ -46,13 +46,13 @@ test test-full: build $(if $(DEBIAN),peer)
 	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/... ./plugins/ggml/internal/engine)
 
 # What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
-# llama-server stays Debian's, so it is compared only on architectures that the two versions compute alike.
+# llama-server and the tiny models stay Debian's, and 1.0.0 computes some of those differently, and cannot load minimax-m3.
 RUNTIME_TESTS := ^Test(APrefix|Drafts)/^ggml$$|^Test(Encoders|ImagesThrough|PEFTAdapters)|^TestArchitectures$$/^(llama|gemma4|mamba2|qwen35)-
 test-runtime: build $(if $(DEBIAN),peer)
 	$(if $(RUNTIME),,integration/build-runtime.sh "$(CACHE)/own-runtime")
 	export TACHO_GGML_RUNTIME="$(or $(RUNTIME),$(CACHE)/own-runtime/lib)" && \
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
-	CGO_ENABLED=0 go test -vet=off -count=1 -tags $(TAGS) ./plugins/ggml/... && \
+	CGO_ENABLED=0 go test -vet=off -count=1 -tags $(TAGS) -skip '/minimax-m3' ./plugins/ggml/... && \
 	$(INTEGRATE) -parallel 4 -timeout 30m ./integration -run '$(RUNTIME_TESTS)'
 
 # make test runs a short one, with the seed 1.
