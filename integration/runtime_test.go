@@ -39,8 +39,8 @@ func (r ownRuntime) remove(t *testing.T, library string) string {
 
 // override puts functions in C before those of a library.
 func (r ownRuntime) override(t *testing.T, library, source string) ownRuntime {
-	real, _ := filepath.Glob(filepath.Join(r.libraries, library+".*"))
-	cc := exec.Command("cc", "-shared", "-fPIC", "-o", r.remove(t, library), "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", real[0])
+	versions, _ := filepath.Glob(filepath.Join(r.libraries, library+".*"))
+	cc := exec.Command("cc", "-shared", "-fPIC", "-o", r.remove(t, library), "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", versions[0])
 	cc.Stdin = strings.NewReader(source)
 	succeed(t, cc)
 	return r

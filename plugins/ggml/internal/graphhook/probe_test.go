@@ -39,7 +39,7 @@ func TestAnotherGGMLIsNoticed(t *testing.T) {
 		}},
 		{"q8_0 has a form", func() { ggml.bufferName = func(uintptr) string { return "HOST" } }},
 		{"attention gives another result", func() {
-			ggml.compute = func(backend, graph uintptr) int32 { return -1 }
+			ggml.compute = func(_, _ uintptr) int32 { return -1 }
 		}},
 		{"q4_0 gives another result", func() {
 			// The weights stay as they are in the file, in a buffer that bears the name of the repacked ones.
