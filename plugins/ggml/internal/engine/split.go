@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -36,7 +35,7 @@ func (m *model) decodeEach(batches [][]sched.Span) (all []sched.Row, _ error) {
 		rows, err := m.decode(batch)
 		if i > 0 && errors.Is(err, sched.ErrNoSpace) {
 			// The scheduler would try the step again, as if none of it had been computed.
-			return nil, fmt.Errorf("in the middle of a step: %v", err)
+			return nil, errors.New("the KV cache filled up in the middle of a step")
 		} else if err != nil {
 			return nil, err
 		}
