@@ -61,6 +61,17 @@ func TestServingOnVulkan(t *testing.T) {
 	require.Regexp(t, `llama.cpp for Vulkan is not installed yet.*\n(.*\n)*ok +ggml +llvmpipe .* is driven by Vulkan`, o.stdout)
 }
 
+func TestDoctorNamesWhatTheVariableLeavesIdle(t *testing.T) {
+	t.Parallel()
+	for _, picks := range []string{"5", ""} {
+		hcl := vulkanEngine(t, fmt.Sprintf("GGML_VK_VISIBLE_DEVICES = %q", picks)) + vulkanModel("any", modelFolder(t), "")
+		config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl)
+		o := outcomeOf(t, tacho(t, "doctor", "--config", config), "", "TACHO_DATA_DIR="+t.TempDir())
+		require.Regexp(t, `warn +ggml +llvmpipe .*GGML_VK_VISIBLE_DEVICES .* idle\n +Fix: Its number there is 0`, o.stdout)
+		require.NotContains(t, o.stdout, "driven by")
+	}
+}
+
 func TestAGPUThatCannotWorkDownloadsNothing(t *testing.T) {
 	t.Parallel()
 	data, hcl := t.TempDir(), vulkanEngine(t, "")

@@ -69,7 +69,7 @@ func TestARuntimeThatCannotWorkHarmsNoOtherModel(t *testing.T) {
 		params llama_context_default_params(void) { return (params){{0}}; }`)
 	broken := []struct{ runtime, says string }{
 		{damaged.root, `libllama.so is cut short\. Have runtime name a whole build`},
-		{noBackend.root, `it has no CPU backend .*\. Build or install it again`},
+		{noBackend.root, `it has no CPU backend .*\. Have runtime name a whole build`},
 		{longer.root, `does not fit this Tacho.* its llama_context_params has 240 bytes .*\. Have runtime name`},
 	}
 	hcl := "max_loaded = 1\n" + cpuModelBlock("healthy", file, "context = 128")

@@ -31,11 +31,12 @@ type library struct {
 var base library
 
 // Load opens the libraries in dir. After an error, call nothing in them.
-func Load(dir string) error {
+func Load(dir string) (err error) {
 	files = list(dir)
-	err := checkWhole()
-	if err != nil {
-		return err
+	for _, path := range Files() {
+		if err := CheckWhole(path); err != nil {
+			return err
+		}
 	}
 	var lib library
 	for _, name := range []string{"ggml-base", "ggml", "llama"} {
@@ -64,7 +65,7 @@ func Init() error {
 		err = checkBackends()
 	}
 	if err != nil {
-		return fmt.Errorf("the runtime in %s cannot be used: %w. Build or install it again (docs/runtime.md)", llama.LibPath(), err)
+		return err
 	}
 	// This comes last. With no backend yet, it would take any build's from the system or the working directory.
 	llama.BackendInit()

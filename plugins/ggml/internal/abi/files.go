@@ -36,14 +36,17 @@ func list(dir string) map[string]fs.FileInfo {
 // Files lists the libraries and backends. Their bytes tell one build from another, where the version may not.
 func Files() []string { return slices.Sorted(maps.Keys(files)) }
 
-// checkWhole finds a library that is cut short, on which the loader would end the process.
-func checkWhole() error {
-	for _, path := range Files() {
-		if file, err := elf.Open(path); err == nil {
-			_ = file.Close()
-		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return fmt.Errorf("%s is cut short", filepath.Base(path))
-		}
+// CheckWhole finds a library that is overwritten or cut short, on which the loader may end the process. It reads only ELF.
+func CheckWhole(path string) error {
+	file, err := elf.Open(path)
+	_, malformed := errors.AsType[*elf.FormatError](err)
+	switch {
+	case err == nil:
+		_ = file.Close()
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%s is cut short", filepath.Base(path))
+	case malformed && filepath.Ext(path) != ".dylib":
+		return fmt.Errorf("%s is no library", filepath.Base(path))
 	}
 	return nil
 }

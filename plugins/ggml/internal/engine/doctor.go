@@ -45,8 +45,8 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if err == nil {
 		err = loadLibrary(runtime, gpu)
 	}
-	if err != nil && (runtime.Origin == libs.Prebuilt || runtime.Origin == libs.Debian) {
-		return fatal(err, fmt.Sprintf("Delete the llama.cpp-* folders in %s, and the next load installs it again.", r.Dir))
+	if problem, ok := errors.AsType[*hardware.Problem](err); ok {
+		return fatal(errors.New(problem.Cause), problem.Fix)
 	} else if err != nil {
 		return fatal(err, fmt.Sprintf("Have runtime or TACHO_GGML_RUNTIME name a folder with llama.cpp %s, or leave both unset.", abi.Tested))
 	}

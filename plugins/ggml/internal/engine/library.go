@@ -56,7 +56,7 @@ func wantedGPU(spec sdk.ModelSpec, o options) libs.GPU {
 	if o.needsCPU(spec) {
 		return libs.GPU{}
 	}
-	gpu := libs.GPU{Machine: hardware.This(), Required: o.needsGPU(spec)}
+	gpu := libs.GPU{Machine: hardware.This(), Devices: spec.Devices, Required: o.needsGPU(spec)}
 	if len(spec.Devices) > 0 {
 		gpu.Named = libs.BackendOf(spec.Devices[0])
 	}
@@ -69,7 +69,7 @@ func loadLibrary(runtime libs.Runtime, gpu libs.GPU) error {
 	}
 	llama.LogSet(logCallback())
 	if err := cmp.Or(catchAborts(), abi.Init()); err != nil {
-		return err
+		return runtime.Unusable(err)
 	}
 	started.done, started.gpu, started.runtime, started.complaints = true, gpu, runtime, libraryLog.take()
 	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", llama.PrintSystemInfo())

@@ -40,8 +40,10 @@ type Machine struct {
 	CUDA  CUDA
 	// Vulkan starts every installed driver, so it is not called where CUDA will do.
 	Vulkan func() Vulkan
-	// CUDAPicks and VulkanPicks say that CUDA_VISIBLE_DEVICES and GGML_VK_VISIBLE_DEVICES are set.
-	CUDAPicks, VulkanPicks bool
+	// CUDAPicks says that CUDA_VISIBLE_DEVICES is set.
+	CUDAPicks bool
+	// VulkanPicks are the numbers in GGML_VK_VISIBLE_DEVICES. It is nil only if that is unset.
+	VulkanPicks []int
 }
 
 // This looks at the machine once for each process. It takes no memory on any GPU.
@@ -51,7 +53,9 @@ var This = sync.OnceValue(func() Machine {
 	}
 	m := Machine{Glibc: glibc(), Cards: cards("/"), CUDA: startCUDA(), Vulkan: sync.OnceValue(startVulkan)}
 	_, m.CUDAPicks = os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	_, m.VulkanPicks = os.LookupEnv("GGML_VK_VISIBLE_DEVICES")
+	if text, set := os.LookupEnv(picksVar); set {
+		m.VulkanPicks = parsePicks(text)
+	}
 	return m
 })
 
@@ -70,7 +74,10 @@ func glibc() Version {
 }
 
 // HasGPU reports that there is one, usable or not, or that the operator has picked a device for Vulkan.
-func (m Machine) HasGPU() bool { return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks }
+func (m Machine) HasGPU() bool {
+	// Only Vulkan sees a GPU under WSL2, in a container without the bus, or on most arm64 boards.
+	return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks != nil || len(m.GPUs()) > 0
+}
 
 // HasNVIDIA reports that there is a card of theirs, or their driver.
 func (m Machine) HasNVIDIA() bool {
@@ -81,33 +88,38 @@ func (m Machine) HasNVIDIA() bool {
 type GPU struct {
 	Name   string
 	Vendor Vendor
+	id     uint32
 	// Integrated is known only of a GPU that Vulkan sees.
 	Integrated bool
 	// CUDA says that NVIDIA's driver lists it.
 	CUDA bool
 	// NoVulkan is nil if ggml's Vulkan backend can use it.
 	NoVulkan *Problem
+	// Hidden says that this is because GGML_VK_VISIBLE_DEVICES picks others.
+	Hidden bool
+	// Devices are its names under CUDA and Vulkan, such as "vulkan:0".
+	Devices []string
 }
 
-// GPUs lists each once. A software device is among them only if it was picked.
+// GPUs lists each once. A software device is among them only while GGML_VK_VISIBLE_DEVICES is set.
 func (m Machine) GPUs() (gpus []GPU) {
 	var vulkan Vulkan
 	if m.Vulkan != nil {
 		vulkan = m.Vulkan()
 	}
-	rest := slices.DeleteFunc(slices.Clone(vulkan.Devices), func(d VulkanDevice) bool { return d.Software && !m.VulkanPicks })
-	take := func(match func(VulkanDevice) bool, otherwise GPU) {
+	rest := vulkan.gpus(m.VulkanPicks)
+	take := func(match func(GPU) bool, otherwise GPU) {
 		if i := slices.IndexFunc(rest, match); i >= 0 {
-			otherwise, rest = rest[i].gpu(), slices.Delete(rest, i, i+1)
+			otherwise, rest = rest[i], slices.Concat(rest[:i], rest[i+1:])
 		}
 		gpus = append(gpus, otherwise)
 	}
-	for _, c := range m.CUDA.Cards {
+	for i, c := range m.CUDA.Cards {
 		// The two drivers may differ on a card's name.
-		named := slices.ContainsFunc(rest, func(d VulkanDevice) bool { return d.Name == c.Name })
-		take(func(d VulkanDevice) bool { return d.Vendor == NVIDIA && (d.Name == c.Name || !named) },
+		named := slices.ContainsFunc(rest, func(d GPU) bool { return d.Name == c.Name })
+		take(func(d GPU) bool { return d.Vendor == NVIDIA && (d.Name == c.Name || !named) },
 			GPU{Name: c.Name, Vendor: NVIDIA, NoVulkan: vulkan.lacks(NVIDIA)})
-		gpus[len(gpus)-1].CUDA = true
+		gpus[i].CUDA, gpus[i].Devices = true, append(gpus[i].Devices, fmt.Sprint("cuda:", i))
 	}
 	for _, c := range m.Cards {
 		if c.Vendor == NVIDIA && len(m.CUDA.Cards) > 0 {
@@ -117,10 +129,7 @@ func (m Machine) GPUs() (gpus []GPU) {
 		if c.Closed == nil {
 			unseen.NoVulkan = vulkan.lacks(c.Vendor)
 		}
-		take(func(d VulkanDevice) bool { return d.Vendor == c.Vendor && d.ID == c.ID }, unseen)
+		take(func(d GPU) bool { return d.Vendor == c.Vendor && d.id == c.ID }, unseen)
 	}
-	for _, d := range rest {
-		gpus = append(gpus, d.gpu())
-	}
-	return gpus
+	return append(gpus, rest...)
 }

@@ -60,6 +60,12 @@ func TestCardsAreTheBusesGPUs(t *testing.T) {
 	require.Empty(t, cards(t.TempDir()))
 }
 
+func TestPicksAreReadAsGGMLDoes(t *testing.T) {
+	for text, want := range map[string][]int{"": {}, "all": {}, "1,0": {1, 0}, "0, 2": {0, 2}, "0;1": {0}, "-1": {-1}} {
+		require.Equal(t, want, parsePicks(text), text)
+	}
+}
+
 func TestGlibcIsTheSystems(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has it")

@@ -1,7 +1,10 @@
 package hardware
 
 import (
+	"fmt"
 	"runtime"
+	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -24,12 +27,46 @@ type VulkanDevice struct {
 	Old bool
 }
 
-func (d VulkanDevice) gpu() GPU {
-	g := GPU{Name: d.Name, Vendor: d.Vendor, Integrated: d.Integrated}
-	if d.Old {
-		g.NoVulkan = &Problem{"its driver lacks Vulkan 1.2 with 16-bit storage", "Update the driver, if there is a newer one for so old a GPU."}
+const picksVar = "GGML_VK_VISIBLE_DEVICES"
+
+// parsePicks reads numbers as ggml does: up to the first thing that is none.
+func parsePicks(text string) []int {
+	picks, rest := []int{}, strings.NewReader(strings.ReplaceAll(text, ",", " "))
+	for {
+		var n int
+		if _, err := fmt.Fscanf(rest, "%d", &n); err != nil {
+			return picks
+		}
+		picks = append(picks, n)
 	}
-	return g
+}
+
+// gpus numbers the devices as ggml does: those that are picked in that order, or else all that it can use.
+func (v Vulkan) gpus(picks []int) (gpus []GPU) {
+	usable := 0
+	for i, d := range v.Devices {
+		g := GPU{Name: d.Name, Vendor: d.Vendor, id: d.ID, Integrated: d.Integrated}
+		pick := fmt.Sprintf("Its number there is %d. Set that, or unset the variable.", i)
+		switch {
+		case d.Software && picks == nil:
+			continue
+		case d.Old:
+			g.NoVulkan = &Problem{"its driver lacks Vulkan 1.2 with 16-bit storage", "Update the driver, if there is a newer one for so old a GPU."}
+		case picks == nil:
+			g.Devices = []string{fmt.Sprint("vulkan:", usable)}
+			usable++
+		case len(picks) == 0:
+			g.NoVulkan = &Problem{picksVar + " holds no number, which leaves it idle", pick}
+		case slices.Min(picks) < 0, slices.Max(picks) >= len(v.Devices):
+			g.NoVulkan = &Problem{picksVar + " names a device that Vulkan does not have, which leaves all idle", pick}
+		case slices.Contains(picks, i):
+			g.Devices = []string{fmt.Sprint("vulkan:", slices.Index(picks, i))}
+		default:
+			g.NoVulkan, g.Hidden = &Problem{picksVar + " leaves it out", pick}, true
+		}
+		gpus = append(gpus, g)
+	}
+	return gpus
 }
 
 // lacks explains a GPU that is not among the devices.

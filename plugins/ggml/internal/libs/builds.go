@@ -43,14 +43,15 @@ type cudaNeeds struct {
 	oldest, newest int32
 }
 
-const ubuntu2404, anyCard = 2380, 999
+const ubuntu2404, driver550, anyCard = 2380, 12040, 999
 
 // builds has each machine's in order of preference. CUDA 12.8's kernels are compressed in a way that needs driver 550,
 // which is 12.4. CUDA 13 waits for its very version wherever there is another build to use.
+// These are the needs of a download: see [build.asInstalled].
 var builds = map[string][]build{
 	"linux/amd64": {
 		{upstream, "ubuntu-cuda-13.5-x64", "cuda13", CUDA, ubuntu2404, cudaNeeds{13050, 13050, 75, anyCard}},
-		{upstream, "ubuntu-cuda-12.8-x64", "cuda12", CUDA, ubuntu2404, cudaNeeds{12040, 12080, 50, anyCard}},
+		{upstream, "ubuntu-cuda-12.8-x64", "cuda12", CUDA, ubuntu2404, cudaNeeds{driver550, 12080, 50, anyCard}},
 		{repository: upstream, platform: "ubuntu-rocm-10.0-x64", processor: "rocm", backend: ROCm, glibc: ubuntu2404},
 		{repository: upstream, platform: "ubuntu-sycl-fp16-x64", processor: "sycl", backend: SYCL, glibc: ubuntu2404},
 		{repository: upstream, platform: "ubuntu-vulkan-x64", processor: "vulkan", backend: Vulkan},

@@ -14,8 +14,13 @@ type GPU struct {
 	Machine hardware.Machine
 	// Named is the backend of the model's devices, if it names any.
 	Named Backend
+	// Devices are those names.
+	Devices []string
 	// Required rules out a build for the CPU, where the one for the GPU cannot be had.
 	Required bool
+
+	// privateDir, where it is known, has the builds that are installed.
+	privateDir string
 }
 
 // BackendOf returns that of a device such as "vulkan:0".
@@ -41,7 +46,7 @@ func (g GPU) backends() []Backend {
 	return []Backend{Base}
 }
 
-// choose returns the builds of a backend that can run on the machine, one at most of each origin, or why there is none.
+// choose returns the builds of a backend that can run on the machine, the best first, or why there is none.
 // An empty origin allows both.
 func (g GPU) choose(platform, origin string, backend Backend) (chosen []build, why *hardware.Problem) {
 	why = &hardware.Problem{
@@ -50,13 +55,13 @@ func (g GPU) choose(platform, origin string, backend Backend) (chosen []build, w
 	}
 	for _, b := range builds[platform] {
 		switch {
-		case b.backend != backend, len(chosen) > 0 && chosen[0].origin() == b.origin():
+		case b.backend != backend:
 		case origin == Debian && b.origin() != Debian:
 			why = &hardware.Problem{Cause: fmt.Sprintf("Debian's runtime has no %s backend", backend), Fix: "Leave runtime unset."}
 		case origin == Prebuilt && b.origin() != Prebuilt:
 		default:
 			// The last build is the least demanding, so its problem is the one to mend.
-			if problem := g.hinders(b); problem == nil {
+			if problem := g.hinders(b); problem == nil || g.hinders(b.asInstalled(g.privateDir)) == nil {
 				chosen = append(chosen, b)
 			} else if b != jetson {
 				why = problem
@@ -131,7 +136,7 @@ func (g GPU) hindersVulkan() *hardware.Problem {
 	switch {
 	case !usable:
 		return why
-	case m.CUDAPicks && nvidia > len(m.CUDA.Cards) && g.Named == Base && !m.VulkanPicks:
+	case m.CUDAPicks && nvidia > len(m.CUDA.Cards) && g.Named == Base && m.VulkanPicks == nil:
 		return &hardware.Problem{
 			Cause: "Vulkan would also use the cards that CUDA_VISIBLE_DEVICES hides",
 			Fix:   `Name the ones to use, as with devices = ["vulkan:0"].`,

@@ -57,10 +57,19 @@ var (
 func lavapipe(_ *hardware.Machine, v *hardware.Vulkan) {
 	v.Devices = append(v.Devices, hardware.VulkanDevice{Name: "llvmpipe", Software: true})
 }
-func noLoader(_ *hardware.Machine, v *hardware.Vulkan)    { *v = hardware.Vulkan{NoLoader: true} }
-func noDriver(_ *hardware.Machine, v *hardware.Vulkan)    { v.Devices = nil }
-func cudaPicks(m *hardware.Machine, _ *hardware.Vulkan)   { m.CUDAPicks = true }
-func vulkanPicks(m *hardware.Machine, _ *hardware.Vulkan) { m.VulkanPicks = true }
+
+// offBus is a GPU that only Vulkan sees.
+func offBus(_ *hardware.Machine, v *hardware.Vulkan) {
+	v.Devices = append(v.Devices, hardware.VulkanDevice{Name: "Mali", Vendor: 0x13b5, Integrated: true})
+}
+
+func noLoader(_ *hardware.Machine, v *hardware.Vulkan)  { *v = hardware.Vulkan{NoLoader: true} }
+func noDriver(_ *hardware.Machine, v *hardware.Vulkan)  { v.Devices = nil }
+func cudaPicks(m *hardware.Machine, _ *hardware.Vulkan) { m.CUDAPicks = true }
+
+func vulkanPicks(numbers ...int) part {
+	return func(m *hardware.Machine, _ *hardware.Vulkan) { m.VulkanPicks = append([]int{}, numbers...) }
+}
 
 func forbidden(m *hardware.Machine, v *hardware.Vulkan) {
 	m.Cards[0].Closed, v.Devices = &hardware.Problem{Cause: "this user cannot open it", Fix: "Join render."}, nil
@@ -78,7 +87,10 @@ func TestEachMachineGetsItsBuild(t *testing.T) {
 		"no GPU":                        {machine: machine(), want: cpu},
 		"a software device":             {machine: machine(lavapipe), want: cpu},
 		"a software device, by name":    {machine: machine(lavapipe), named: Vulkan, want: "Vulkan finds no GPU"},
-		"a software device, picked":     {machine: machine(lavapipe, vulkanPicks), want: vulkan},
+		"a software device, picked":     {machine: machine(lavapipe, vulkanPicks(0)), want: vulkan},
+		"AMD, none picked":              {machine: machine(radeon, vulkanPicks()), want: cpu},
+		"AMD, a wrong pick, by name":    {machine: machine(radeon, vulkanPicks(5)), named: Vulkan, want: "a device that Vulkan does not have"},
+		"a GPU that only Vulkan sees":   {machine: machine(offBus, lavapipe), want: vulkan},
 		"AMD":                           {machine: machine(radeon), want: vulkan},
 		"AMD on Debian's runtime":       {machine: machine(radeon), origin: Debian, want: "debian vulkan"},
 		"AMD, no loader":                {machine: machine(radeon, noLoader), want: cpu},
@@ -143,6 +155,7 @@ func TestEachGPUGetsAVerdict(t *testing.T) {
 	mockRelease(t, nil).Close()
 	for want, m := range map[string]hardware.Machine{
 		`^$`:                              machine(lavapipe),
+		`^Mali is driven by Vulkan\|$`:    machine(offBus),
 		`^RX 7900 is driven by Vulkan\|$`: machine(radeon, lavapipe),
 		`^Iris Xe \(1 of 2\) is integrated, and left idle.*\|\nRX 7900 \(2 of 2\) is driven by Vulkan\|$`: machine(iris, radeon),
 		`^H100 \(1 of 2\) is driven by CUDA\|\nRX 7900 \(2 of 2\) is left idle.*Vulkan\|$`:                machine(radeon, nvidia("H100", 90, 12080)),
@@ -155,16 +168,42 @@ func TestEachGPUGetsAVerdict(t *testing.T) {
 		`^T4 .* is driven by CUDA\|\nanother .* is left idle, as CUDA does not list it\|$`:                machine(hidden, nvidia("T4", 75, 12080), cudaPicks),
 		`^it fails\|Check the driver`: {CUDA: hardware.CUDA{Failure: "it fails"}},
 	} {
-		g := GPU{Machine: m}
-		r, err := Installed(t.Context(), t.TempDir(), "", g)
-		require.ErrorIs(t, err, ErrNotInstalled)
-		require.Equal(t, r.Backend != Base, g.MayServe(""))
-		var lines []string
-		for _, v := range g.Explain("", r) {
-			lines = append(lines, v.Text+"|"+v.Fix)
-		}
-		require.Regexp(t, want, strings.Join(lines, "\n"))
+		require.Regexp(t, want, verdicts(t, GPU{Machine: m}))
 	}
+}
+
+func TestGPUsThatAreNotPickedAreIdle(t *testing.T) {
+	onAMD64(t)
+	h100 := nvidia("H100", 90, 12080)
+	for _, c := range []struct {
+		machine       hardware.Machine
+		devices, want string
+	}{
+		{machine(lavapipe, vulkanPicks(5)), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES names a device .*idle\|Its number there is 0`},
+		{machine(lavapipe, vulkanPicks()), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES holds no number.*idle\|Its number`},
+		{machine(radeon, vulkanPicks(0, 1)), "", `^RX 7900 cannot be used: GGML_VK_VISIBLE_DEVICES names`},
+		{machine(radeon, iris, vulkanPicks(1)), "", `^RX .* idle, as GGML_VK_VISIBLE_DEVICES leaves it out\|\nIris .* driven by Vulkan\|$`},
+		{machine(haswell, radeon, iris), "vulkan:1", `\nRX .* idle, as devices does not name it: it is vulkan:0\|\nIris .* driven by Vulkan\|$`},
+		{machine(radeon, iris, vulkanPicks(1, 0)), "vulkan:1", `^RX .* driven by Vulkan\|\nIris .* idle, as devices.*\|$`},
+		{machine(h100, h100), "cuda:1", `^H100 .* idle, as devices.*\|\nH100 .* driven by CUDA\|$`},
+		{machine(h100, vulkanPicks()), "", `^H100 is driven by CUDA\|$`},
+		{machine(radeon), "rocm:0", `^RX 7900 is driven by ROCm\|$`},
+		{machine(radeon, radeon), "rocm:0", `^RX .* driven by ROCm if it is rocm:0, and otherwise left idle\|\n`},
+	} {
+		require.Regexp(t, c.want, verdicts(t, GPU{Machine: c.machine, Named: BackendOf(c.devices), Devices: strings.Fields(c.devices)}))
+	}
+}
+
+// verdicts has a line of text|fix for each GPU, with nothing installed.
+func verdicts(t *testing.T, g GPU) string {
+	r, err := Installed(t.Context(), t.TempDir(), "", g)
+	require.ErrorIs(t, err, ErrNotInstalled)
+	require.Equal(t, r.Backend != Base, g.MayServe(""))
+	var lines []string
+	for _, v := range g.Explain("", r) {
+		lines = append(lines, v.Text+"|"+v.Fix)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func TestCUDAStartsNoVulkanDriver(t *testing.T) {
@@ -213,7 +252,7 @@ func TestAChangedMachineGetsAnotherBuild(t *testing.T) {
 func TestABuildThatDoesNotLoadIsFetchedOnce(t *testing.T) {
 	onAMD64(t)
 	withoutTools(t)
-	mock, dir := mockRelease(t, []byte("not a library")), t.TempDir()
+	mock, dir := mockRelease(t, unloadableLibrary(t)), t.TempDir()
 	gpu := GPU{Machine: machine(radeon), Named: ROCm, Required: true}
 	for range 2 {
 		_, err := Find(t.Context(), dir, "", gpu, quiet)

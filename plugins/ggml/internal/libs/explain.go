@@ -3,6 +3,7 @@ package libs
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 )
@@ -22,7 +23,17 @@ func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 			_, noCUDA = g.choose(thisPlatform, setting, CUDA)
 		}
 		v, vulkan := Verdict{}, r.Backend == Vulkan && gpu.NoVulkan == nil
+		native := r.Backend != Base && r.Backend != Vulkan && backendVendors[r.Backend] == gpu.Vendor
+		named := slices.IndexFunc(g.Devices, func(name string) bool {
+			return slices.Contains(gpu.Devices, name) && (BackendOf(name) == r.Backend || r.Has(BackendOf(name)))
+		})
 		switch {
+		case named >= 0:
+			v.Text = "is driven by " + string(BackendOf(g.Devices[named]))
+		case len(g.Devices) > 0 && (vulkan || r.Backend == CUDA && gpu.CUDA):
+			v.Text = "is left idle, as devices does not name it: it is " + strings.Join(gpu.Devices, " or ")
+		case gpu.Hidden && r.Backend != Base && !native:
+			v.Text = "is left idle, as " + gpu.NoVulkan.Cause
 		case vulkan && gpu.Integrated && discrete && g.Named == Base:
 			v.Text = "is integrated, and left idle for the discrete GPU"
 		case vulkan && noCUDA != nil:
@@ -31,7 +42,9 @@ func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 			v = Verdict{"cannot be used: " + driver.Problem().Cause, driver.Problem().Fix}
 		case r.Backend == CUDA && gpu.Vendor == hardware.NVIDIA && !gpu.CUDA:
 			v.Text = "is left idle, as CUDA does not list it"
-		case vulkan, r.Backend != Base && backendVendors[r.Backend] == gpu.Vendor:
+		case native && len(g.Devices) > 0 && len(g.Devices) < countOf(gpus, gpu.Vendor): // Only ROCm and SYCL know their numbers.
+			v.Text = fmt.Sprintf("is driven by %s if it is %s, and otherwise left idle", r.Backend, strings.Join(g.Devices, " or "))
+		case vulkan, native:
 			v.Text = "is driven by " + string(r.Backend)
 		case r.Backend != Base && r.Backend != Vulkan:
 			v.Text = fmt.Sprintf("is left idle, as %s does not drive it: a model's devices can name it for Vulkan", r.Backend)
@@ -46,10 +59,19 @@ func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 		}
 		verdicts = append(verdicts, Verdict{gpu.Name + " " + v.Text, v.Fix})
 	}
-	if driver.Installed() && !slices.ContainsFunc(gpus, func(gpu hardware.GPU) bool { return gpu.Vendor == hardware.NVIDIA }) {
+	if driver.Installed() && countOf(gpus, hardware.NVIDIA) == 0 {
 		verdicts = append(verdicts, Verdict{driver.Problem().Cause, driver.Problem().Fix})
 	}
 	return verdicts
+}
+
+func countOf(gpus []hardware.GPU, vendor hardware.Vendor) (n int) {
+	for _, gpu := range gpus {
+		if gpu.Vendor == vendor {
+			n++
+		}
+	}
+	return n
 }
 
 // unused says what keeps a GPU from a runtime that has Vulkan, or no backend for GPUs.

@@ -41,7 +41,7 @@ var ErrNotInstalled = errors.New("the runtime is not installed")
 
 // Find returns the runtime that setting picks for the GPUs, installing it under privateDir if need be. The setting is
 // [Prebuilt], [Debian], the absolute path of a folder of libraries or of a copy of Debian's tree,
-// or empty for the first that works. Where the named backend cannot run, the error is a *hardware.Problem.
+// or empty for the first that works. Where the named backend cannot run, or a build is damaged, the error is a *hardware.Problem.
 // Progress is called only when there is something to install.
 func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress func(stage string)) (Runtime, error) {
 	if isFolder(setting) {
@@ -76,6 +76,7 @@ func find(ctx context.Context, privateDir, setting string, gpu GPU, fetch func(_
 	if err != nil {
 		return Runtime{}, err
 	}
+	gpu.privateDir = privateDir
 	s, origin := search{privateDir: privateDir, fetch: fetch, retry: gpu.Required, unfetched: map[string]error{}}, setting
 	// Here any other build would be linked against Debian's ggml.
 	if underLoader(debian.Tree(debianCPU.dir(privateDir))) || underLoader(debian.Tree(debianVulkan.dir(privateDir))) {

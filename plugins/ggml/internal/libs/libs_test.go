@@ -134,7 +134,7 @@ func TestDebian(t *testing.T) {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		t.Skip("not a Debian system")
 	}
-	mock, dir := mockRelease(t, []byte("not a library")), t.TempDir()
+	mock, dir := mockRelease(t, unloadableLibrary(t)), t.TempDir()
 	r, err := Find(t.Context(), dir, "", GPU{}, quiet)
 	require.NoError(t, err)
 	require.Len(t, mock.fetched, 1)
@@ -149,6 +149,17 @@ func TestDebian(t *testing.T) {
 	t.Run("loads only under its loader", func(t *testing.T) {
 		require.ErrorContains(t, r.Load(), "under its own loader")
 		require.Equal(t, `["engine" "an argument"] <nil>`, loadInChild(t, r))
+	})
+	t.Run("is not entered when damaged", func(t *testing.T) {
+		for _, name := range []string{"libc.so.6", "libgomp.so.1", "libllama.so"} {
+			file := filepath.Join(r.Dir, name)
+			whole, err := os.ReadFile(file)
+			require.NoError(t, err)
+			require.NoError(t, os.Truncate(file, int64(len(whole)/2)))
+			_, err = Find(t.Context(), dir, "", GPU{}, quiet)
+			require.ErrorContains(t, err, name+" is cut short. Delete "+r.Loader+" ")
+			require.NoError(t, os.WriteFile(file, whole, 0o644))
+		}
 	})
 	t.Run("loads at another version", func(t *testing.T) {
 		file := filepath.Join(r.Dir, "libllama.so")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 )
 
 var loaded Runtime
@@ -15,7 +16,11 @@ func (r Runtime) Load() error {
 		return fmt.Errorf("llama.cpp in %s needs a process started under its own loader", r.Dir)
 	}
 	loaded = r
-	err := abi.Load(r.Dir)
+	return r.Unusable(abi.Load(r.Dir))
+}
+
+// Unusable adds the next step to a fault of the runtime's, as a *hardware.Problem. It keeps nil.
+func (r Runtime) Unusable(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -23,7 +28,7 @@ func (r Runtime) Load() error {
 	if folder := r.installedIn(); folder != "" {
 		next = fmt.Sprintf("Delete %s to install it again, or set runtime to another", folder)
 	}
-	return fmt.Errorf("the runtime in %s cannot be used: %w. %s (docs/runtime.md)", r.Dir, err, next)
+	return &hardware.Problem{Cause: fmt.Sprintf("the runtime in %s cannot be used: %v", r.Dir, err), Fix: next + " (docs/runtime.md)."}
 }
 
 // installedIn returns the folder of a runtime that Tacho installed, and nothing for the user's own.

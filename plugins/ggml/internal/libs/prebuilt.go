@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/hybridgroup/yzma/pkg/loader"
 
@@ -57,25 +55,16 @@ var systemParts = map[Backend]string{
 
 // tryLoading finds out whether the system has the libraries that a build needs. It includes the backends, which
 // ggml would skip without a word: the CPU's alone needs OpenMP.
-func tryLoading(dir string, backend Backend) (err error) {
-	var files []string
-	if backend != Base { // It goes first, since a library that has loaded may stay, and be linked to the next build.
-		files = append(files, loader.GetLibraryFilename(dir, backendLibraries[backend]))
-	}
-	for _, name := range libraries {
-		files = append(files, loader.GetLibraryFilename(dir, name))
-	}
-	if variants, _ := fs.Glob(os.DirFS(dir), "libggml-cpu*"); len(variants) > 0 {
-		files = append(files, filepath.Join(dir, variants[0]))
-	}
-	for i, file := range files {
+func (r Runtime) tryLoading() (err error) {
+	// The GPU's goes first, since a library that has loaded may stay, and be linked to the next build.
+	for i, file := range r.mainFiles() {
 		lib, openErr := loader.Open(file)
 		if openErr != nil {
-			return fmt.Errorf("this machine cannot load it: %w%s", openErr, systemParts[backend])
+			return fmt.Errorf("this machine cannot load it: %w%s; if it is damaged, delete %s", openErr, systemParts[r.Backend], r.Dir)
 		}
 		defer func() {
 			// A GPU's libraries are slow to load, and are about to be used.
-			if err != nil || backend == Base || i > 0 {
+			if err != nil || r.Backend == Base || i > 0 {
 				_ = lib.Close()
 			}
 		}()

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -38,7 +39,7 @@ func (r *release) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // mockRelease publishes an archive in which each library holds those bytes, and pins it.
 func mockRelease(t *testing.T, library []byte) *release {
-	r := &release{archive: archive(t, library, slices.AppendSeq(slices.Clone(libraries), maps.Values(backendLibraries))...)}
+	r := &release{archive: archive(t, library, slices.AppendSeq(append([]string{"ggml-cpu"}, libraries...), maps.Values(backendLibraries))...)}
 	cudart := archive(t, library, "cudart")
 	manifest := manifest(t, r.archive, cudart)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -101,5 +102,12 @@ func loadableLibrary(t *testing.T) []byte {
 	require.NoError(t, err)
 	data, err := os.ReadFile(string(regexp.MustCompile(`/\S+/libffi\.so\S*`).Find(mapped)))
 	require.NoError(t, err)
+	return data
+}
+
+// unloadableLibrary is whole, and of a type that the loader refuses.
+func unloadableLibrary(t *testing.T) []byte {
+	data := loadableLibrary(t)
+	data[elf.EI_NIDENT] = byte(elf.ET_REL)
 	return data
 }

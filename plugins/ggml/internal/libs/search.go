@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/debian"
+	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
@@ -26,17 +27,17 @@ type search struct {
 }
 
 // first prefers a build that is installed to one that is not. It returns the failures if none can be used, and otherwise
-// any error that ends the search.
+// any error that ends the search. Damage does, as another build would hide it.
 func (s *search) first(ctx context.Context, candidates []build) (Runtime, failures, error) {
 	failed := failures{}
 	for _, installed := range []bool{true, false} {
 		for _, b := range candidates {
 			dir := b.dir(s.privateDir)
-			if failed[b.origin()] != nil || installed && !install.Done(dir) {
+			if installed && !install.Done(dir) || !installed && failed[b.origin()] != nil {
 				continue
 			}
 			r, err := s.use(b, dir)
-			if err == nil || errors.Is(err, ErrNotInstalled) {
+			if _, damaged := errors.AsType[*hardware.Problem](err); damaged || err == nil || errors.Is(err, ErrNotInstalled) {
 				return r, nil, err
 			} else if ctx.Err() != nil {
 				return Runtime{}, nil, ctx.Err()
@@ -62,9 +63,11 @@ func (s *search) use(b build, dir string) (Runtime, error) {
 	}
 	if r.Origin == Debian {
 		r.Dir, r.Loader = debian.Tree(dir).LibDir(), dir
-		return r, nil
 	}
-	return r, tryLoading(dir, b.backend)
+	if err := r.checkFiles(); err != nil || r.Origin == Debian {
+		return r, err
+	}
+	return r, r.tryLoading()
 }
 
 // remember notes the failed downloads, once another build can serve in their place.
