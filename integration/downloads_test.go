@@ -117,10 +117,12 @@ func TestDownloads(t *testing.T) {
 	})
 	t.Run("llama-server's words", func(t *testing.T) {
 		h := newFakeHub(t, branches)
-		advice := exitWith(t, 1, h.tacho(t, "serve", "-hf", "org/repo:Q8_0", "-c", "256", "-t", "1", "-np", "2", "-b", "256", "-ub", "128", "-a", "mine"))
-		_, command, found := strings.Cut(advice, "  tacho ")
-		require.True(t, found, advice)
-		spawn(t, h.tacho(t, strings.Fields(command)...)).own(t).await(t, `ready: .*model=mine.* context=256 parallel=2`)
-		require.Contains(t, failure(t, "serve", "-m", "./m.gguf"), "tacho serve ./m.gguf\n")
+		typed := `serve -hf org/repo:Q8_0 -c 256 -t 1 -np 2 -b 256 -ub 128 -ngl 99 --jinja -fa off -cmoe -ctk f16 -ot [f]fn_up=CPU -ot ffn_down=CPU ` +
+			`--temp 0 --top-k 20 --top-p 0.9 --min-p 0 --name mine`
+		s := spawn(t, h.tacho(t, strings.Fields(typed)...)).own(t).listening(t)
+		s.await(t, `tacho serve org/repo:Q8_0 --set context=256 `)
+		s.await(t, `ready: .*model=mine.* context=256 parallel=2`)
+		s.ok(t, completionsRoute, object{"model": "mine", "prompt": []int{5, 6, 7}, "max_tokens": 2})
+		require.Contains(t, failure(t, "serve", "-m", "./m.gguf", "--api-key", "k"), "tacho serve ./m.gguf\n\nThat leaves out --api-key")
 	})
 }

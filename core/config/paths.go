@@ -38,7 +38,7 @@ func isLocal(source, dir string) bool {
 // An address is shortened to a reference.
 func nameOf(source, dir string) string {
 	if parsed, _ := hub.ParseSource(source, dir); parsed.Repo != "" {
-		if strings.HasPrefix(source, parsed.Repo) {
+		if source = strings.TrimSpace(source); strings.HasPrefix(source, parsed.Repo) {
 			return source
 		}
 		return parsed.String()

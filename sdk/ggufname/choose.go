@@ -3,6 +3,7 @@ package ggufname
 import (
 	"cmp"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ type File struct {
 type Files []File
 
 var (
-	// nearestBits orders types by how near they come to Q4_K_M. A name without a type is last.
+	// nearestBits orders types by how near they come to Q4_K_M.
 	nearestBits = []int{4, 5, 3, 6, 8, 2, 1, 16, 32}
 	// usualTypes come before the others of their width.
 	usualTypes = []string{
@@ -41,12 +42,24 @@ func List(sizes map[string]int64) Files {
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		files = append(files, File{Name: name, Type: Type(name), Size: totals[name]})
 	}
-	slices.SortStableFunc(files, func(a, b File) int { return cmp.Or(slices.Compare(a.rank(), b.rank()), cmp.Compare(b.Size, a.Size)) })
+	var float File
+	for _, f := range files {
+		if bits(f.Type) >= 16 && f.Size > float.Size {
+			float = f
+		}
+	}
+	slices.SortStableFunc(files, func(a, b File) int { return cmp.Or(slices.Compare(a.rank(float), b.rank(float)), bySize(b, a)) })
 	return files
 }
 
 // rank is lower for the file to prefer. Words after the type mark a variant, such as one for certain hardware.
-func (f File) rank() []int {
+// A name without a type is last, unless its size beside the largest float's shows that it is quantized.
+func (f File) rank(float File) []int {
+	if f.Type == "" && float.Size > 0 {
+		if width := int(math.Round(float64(f.Size) / float64(float.Size) * float64(bits(float.Type)))); width >= 2 && width <= 9 {
+			return []int{Rank(nearestBits, 16), -1, Rank(nearestBits, width)}
+		}
+	}
 	plain, mix := strings.CutPrefix(f.Type, "UD-")
 	variant := !strings.HasSuffix(shortFloats.Replace(spelled(f.Name)), f.Type)
 	rank := []int{Rank(nearestBits, bits(f.Type)), Rank(usualTypes, plain), 0}
@@ -97,10 +110,13 @@ func (files Files) Tagged(tag string) Files {
 
 // OneModel reports whether the files' names differ only in their types.
 func (files Files) OneModel() bool {
-	rest := func(f File) []string {
-		return words(strings.Replace(shortFloats.Replace(spelled(path.Base(f.Name))), f.Type, "", 1))
-	}
-	return !slices.ContainsFunc(files, func(f File) bool { return !slices.Equal(rest(f), rest(files[0])) })
+	return !slices.ContainsFunc(files, func(f File) bool { return !slices.Equal(f.stem(), files[0].stem()) })
+}
+
+// stem is the words of a file's name, without its folder and its type.
+func (f File) stem() []string {
+	_, name := path.Split(f.Name)
+	return words(strings.Replace(shortFloats.Replace(spelled(name)), f.Type, "", 1))
 }
 
 // Names lists the files in alphabetical order.

@@ -2,33 +2,102 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// llamaFlags gives the usual flags of llama-server, and our words for each.
-var llamaFlags = []struct{ names, ours string }{
-	{"-a --alias", "--name "},
-	{"-c --ctx-size", "--set context="},
-	{"-np --parallel", "--set parallel="},
-	{"-t --threads", "--set options.threads="},
-	{"-ngl --gpu-layers --n-gpu-layers", "--set options.gpu_layers="},
-	{"-ncmoe --n-cpu-moe", "--set options.cpu_experts="},
-	{"-b --batch-size", "--set options.batch="},
-	{"-ub --ubatch-size", "--set options.micro_batch="},
-	{"-ctk --cache-type-k", "--set options.k_type="},
-	{"-ctv --cache-type-v", "--set options.v_type="},
-	{"-ot --override-tensor", "--set options.tensor_overrides="},
-	{"--rope-scaling", "--set options.rope_scaling="},
-	{"--rope-scale", "--set options.rope_scale="},
-	{"--yarn-orig-ctx", "--set options.rope_original_context="},
-	{"--rope-freq-base", "--set options.rope_freq_base="},
-	{"-mm --mmproj", "--set options.projector="},
-	{"--lora", "--set options.adapters="},
-	{"-md --model-draft -hfd --hf-repo-draft", "--set draft.source="},
+// llamaFlag is a flag of llama-server's that takes a value, and our config key for it.
+type llamaFlag struct {
+	names, key string
+	// convert, if there is one, turns the value into ours, or into "" if it leaves the choice to the server.
+	convert func(string) (string, error)
+}
+
+var llamaFlags = []llamaFlag{
+	{"-c --ctx-size", "context", positive},
+	{"-np --parallel", "parallel", positive},
+	{"-t --threads", "options.threads", positive},
+	{"-ngl --gpu-layers --n-gpu-layers", "options.gpu_layers", gpuLayers},
+	{"-ts --tensor-split", "options.tensor_split", func(value string) (string, error) { return strings.ReplaceAll(value, "/", ","), nil }},
+	{"-ncmoe --n-cpu-moe", "options.cpu_experts", positive},
+	{"-b --batch-size", "options.batch", positive},
+	{"-ub --ubatch-size", "options.micro_batch", positive},
+	{"-fa --flash-attn", flashAttentionKey, flashAttention},
+	{"-ctk --cache-type-k", "options.k_type", cacheType},
+	{"-ctv --cache-type-v", "options.v_type", cacheType},
+	{"-ot --override-tensor", overridesKey, nil},
+	{"--rope-scaling", "options.rope_scaling", nil},
+	{"--rope-scale", "options.rope_scale", positive},
+	{"--yarn-orig-ctx", "options.rope_original_context", positive},
+	{"--rope-freq-base", "options.rope_freq_base", positive},
+	{"-mm --mmproj", "options.projector", nil},
+	{"--lora", adaptersKey, nil},
+	{"-md --model-draft -hfd --hf-repo-draft", "draft.source", nil},
+	{"--temp --temperature", "defaults.temperature", nil},
+	{"--top-k", "defaults.top_k", nil},
+	{"--top-p", "defaults.top_p", nil},
+	{"--min-p", "defaults.min_p", nil},
+	{"--repeat-penalty", "defaults.repeat_penalty", nil},
+	{"--presence-penalty", "defaults.presence_penalty", nil},
+	{"--frequency-penalty", "defaults.frequency_penalty", nil},
+	// These are no config keys.
+	{"-m --model -mu --model-url", "model", nil},
+	{"-hf -hfr --hf-repo", "repo", nil},
+	{"-hff --hf-file", "file", nil},
+	{"-a --alias", "alias", nil},
+	{"--host", "host", nil},
+	{"--port", "port", nil},
+}
+
+const (
+	flashAttentionKey = "options.flash_attention"
+	overridesKey      = "options.tensor_overrides"
+	adaptersKey       = "options.adapters"
+)
+
+// llamaSwitches take no value. Those with no setting ask for what Tacho always does.
+var llamaSwitches = map[string]string{
+	"--mlock": "options.mlock=true", "--no-mmproj": "options.projector=none", "-cmoe": "options.cpu_experts=999", "--cpu-moe": "options.cpu_experts=999",
+	"--jinja": "", "-cb": "", "--cont-batching": "", "--metrics": "",
+}
+
+func positive(value string) (string, error) {
+	if n, err := strconv.ParseFloat(value, 64); err == nil && n <= 0 || value == "auto" {
+		return "", nil
+	}
+	return value, nil
+}
+
+// gpuLayers takes 99 as people mean it, "all that can be", and so it must not fail without a GPU.
+func gpuLayers(value string) (string, error) {
+	if n, err := strconv.Atoi(value); err == nil && (n < 0 || n >= 99) || value == "auto" || value == "all" {
+		return "", nil
+	}
+	return value, nil
+}
+
+func flashAttention(value string) (string, error) {
+	switch value {
+	case "on", "auto", "enabled", "true", "1", "-1":
+		return "", nil
+	case "off", "disabled", "false", "0":
+		return "false", nil
+	}
+	return "", fmt.Errorf("%s is not on, off or auto", value)
+}
+
+func cacheType(value string) (string, error) {
+	if value = strings.ToLower(value); !slices.Contains([]string{"f16", "q8_0", "q4_0"}, value) {
+		return "", fmt.Errorf("there is no cache type %s in Tacho, only f16, q8_0 and q4_0", value)
+	}
+	return strings.TrimSuffix(value, "_0"), nil
 }
 
 var (
@@ -36,53 +105,123 @@ var (
 	plainWord = regexp.MustCompile(`^[\w./:@=,+-]+$`)
 )
 
-// fromLlamaServer says how to write a command line of llama-server's, or returns "" if it names no model in that way.
-func fromLlamaServer(args []string) string {
-	var source, file, host, port string
-	var words, leftOut []string
+// llamaLine is a command line of llama-server's, as far as it has been read.
+type llamaLine struct {
+	// keys are those of values, in order.
+	keys   []string
+	values map[string]string
+	// own has Tacho's own flags, and leftOut names what has no translation.
+	own, leftOut []string
+}
+
+func readLlamaLine(args []string) *llamaLine {
+	l, own := &llamaLine{values: map[string]string{}}, serveCommand().Flags()
 	for i := 0; i < len(args); i++ {
 		name, value, joined := strings.Cut(args[i], "=")
-		if !flagWord.MatchString(name) {
+		if setting, ok := llamaSwitches[args[i]]; ok {
+			key, value, _ := strings.Cut(setting, "=")
+			l.set(key, value)
 			continue
 		}
-		if !joined && i+1 < len(args) && !flagWord.MatchString(args[i+1]) {
+		if !joined && flagWord.MatchString(name) && i+1 < len(args) && !flagWord.MatchString(args[i+1]) {
 			i, value = i+1, args[i+1]
 		}
-		known := slices.IndexFunc(llamaFlags, func(f struct{ names, ours string }) bool { return slices.Contains(strings.Fields(f.names), name) })
-		switch {
-		case slices.Contains([]string{"-m", "--model", "-hf", "-hfr", "--hf-repo", "-mu", "--model-url"}, name):
-			source = value
-		case name == "-hff" || name == "--hf-file":
-			file = value
-		case name == "--host":
-			host = value
-		case name == "--port":
-			port = value
-		case name == "--mlock":
-			words = append(words, "--set options.mlock=true")
-		case known >= 0 && strings.HasSuffix(llamaFlags[known].ours, "_type="):
-			words = append(words, llamaFlags[known].ours+quoted(strings.TrimSuffix(value, "_0")))
-		case known >= 0 && !slices.Contains([]string{"", "0", "-1", "auto", "all"}, value): // These leave it to the server.
-			words = append(words, llamaFlags[known].ours+quoted(value))
+		switch known := slices.IndexFunc(llamaFlags, func(f llamaFlag) bool { return slices.Contains(strings.Fields(f.names), name) }); {
+		case known >= 0:
+			if err := l.translate(llamaFlags[known], value); err != nil {
+				l.leftOut = append(l.leftOut, fmt.Sprintf("%s (%v)", name, err))
+			}
+		case strings.HasPrefix(name, "--") && own.Lookup(name[2:]) != nil && value != "":
+			l.own = append(l.own, name, value)
 		default:
-			leftOut = append(leftOut, name)
+			l.leftOut = append(l.leftOut, name)
 		}
 	}
-	if source == "" {
-		return ""
+	return l
+}
+
+func (l *llamaLine) translate(f llamaFlag, value string) (err error) {
+	switch {
+	case value == "" && f.key == flashAttentionKey: // It was a switch in older releases.
+	case value == "":
+		return errors.New("it needs a value")
+	case f.convert != nil:
+		value, err = f.convert(value)
+	case (f.key == overridesKey || f.key == adaptersKey) && l.values[f.key] != "":
+		value = l.values[f.key] + "," + value
 	}
-	if file != "" {
-		repo, _, _ := strings.Cut(source, ":")
-		source = repo + ":" + file
+	l.set(f.key, value)
+	return err
+}
+
+func (l *llamaLine) set(key, value string) {
+	if l.values[key] = value; !slices.Contains(l.keys, key) {
+		l.keys = append(l.keys, key)
 	}
-	if host+port != "" {
-		words = append(words, "--listen "+quoted(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), cmp.Or(port, "8080"))))
+}
+
+func (l *llamaLine) take(key string) string {
+	defer delete(l.values, key)
+	return l.values[key]
+}
+
+// words returns the arguments of our own serve command, or nil if the line names no model as llama-server does.
+func (l *llamaLine) words() []string {
+	repo, model := l.take("repo"), l.take("model")
+	if repo+model == "" {
+		return nil
+	} else if repo != "" && model != "" {
+		l.leftOut = append(l.leftOut, "-m (-hf names the model already)")
 	}
-	advice := "Tacho takes the model with no flag before it. Run:\n\n  tacho serve " + strings.Join(append([]string{quoted(source)}, words...), " ")
-	if len(leftOut) > 0 {
-		advice += fmt.Sprintf("\n\nThat leaves out %s. See: tacho serve --help, and tacho plugin list for the options", strings.Join(leftOut, ", "))
+	words := []string{"serve", cmp.Or(repo, model)}
+	if file := l.take("file"); file != "" {
+		repo, _, _ = strings.Cut(words[1], ":")
+		words[1] = repo + ":" + file
 	}
-	return advice
+	var last []string
+	if alias := l.take("alias"); alias != "" {
+		last = append(last, "--name", alias)
+	}
+	if host, port := l.take("host"), l.take("port"); host+port != "" {
+		last = append(last, "--listen", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), cmp.Or(port, "8080")))
+	}
+	for _, key := range l.keys {
+		value := l.values[key]
+		if (key == overridesKey || key == adaptersKey) && strings.IndexAny(value, "[{") == 0 { // which would be read as JSON
+			list, _ := json.Marshal(strings.Split(value, ","))
+			value = string(list)
+		}
+		if value != "" {
+			words = append(words, "--set", key+"="+value)
+		}
+	}
+	return slices.Concat(words, last, l.own)
+}
+
+// fromLlamaServer turns `serve` with llama-server's -hf or -m into our own words, and says what they are. Other arguments
+// pass as they are. A flag with no translation is an error: without its --api-key, say, the server would be open to all.
+func fromLlamaServer(args []string, out io.Writer) ([]string, error) {
+	if len(args) == 0 || args[0] != "serve" {
+		return args, nil
+	}
+	line := readLlamaLine(args[1:])
+	words := line.words()
+	if words == nil {
+		return args, nil
+	}
+	command := "tacho"
+	for _, word := range words {
+		command += " " + quoted(word)
+	}
+	if len(line.leftOut) > 0 {
+		return nil, fmt.Errorf("not all of these words have a translation. The nearest command is:\n\n  %s\n\n"+
+			"That leaves out %s. See: tacho serve --help, and tacho plugin list for the options", command, strings.Join(line.leftOut, ", "))
+	}
+	fmt.Fprintln(out, "In Tacho's own words:", command)
+	if line.values[adaptersKey] != "" {
+		fmt.Fprintln(out, `Unlike llama-server, Tacho applies an adapter only to the requests that name it in "lora".`)
+	}
+	return words, nil
 }
 
 // quoted writes a word for a shell.

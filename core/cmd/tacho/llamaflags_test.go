@@ -9,14 +9,47 @@ import (
 
 func TestLlamaServersFlags(t *testing.T) {
 	for typed, want := range map[string]string{
-		"-hf org/repo:Q8_0":                          "org/repo:Q8_0",
-		"--hf-repo org/repo:Q8_0 -hff m.gguf":        "org/repo:m.gguf",
-		"--model=it's.gguf -c 4096 --port 81":        `'it'\''s.gguf' --set context=4096 --listen 127.0.0.1:81`,
-		"-m m.gguf -ctk q8_0 --mlock -ot exps=CPU":   "m.gguf --set options.k_type=q8 --set options.mlock=true --set options.tensor_overrides=exps=CPU",
-		"--jinja -m m.gguf -ngl -1 --api-key k -a x": "m.gguf --name x\n\nThat leaves out --jinja, -ngl, --api-key. See: tacho serve --help, and tacho plugin list for the options",
+		"-hf org/repo:Q8_0":                               "org/repo:Q8_0",
+		"--hf-repo org/repo:Q8_0 -hff m.gguf":             "org/repo:m.gguf",
+		"--model=it's.gguf -c 4096 --port 81":             `'it'\''s.gguf' --set context=4096 --listen 127.0.0.1:81`,
+		"-m m -ctk q8_0 --mlock -a 0":                     "m --set options.k_type=q8 --set options.mlock=true --name 0",
+		"--jinja -m m -fa on -cb --metrics -fa -c 0":      "m",
+		"-m m -ngl 99 -ngl 999 -ngl -1 -ngl auto":         "m",
+		"-m m -ngl 5 -ngl all":                            "m",
+		"-m m -ngl 0 -fa off":                             "m --set options.gpu_layers=0 --set options.flash_attention=false",
+		"-m m -ts 3/1 -cmoe --temp 0":                     "m --set options.tensor_split=3,1 --set options.cpu_experts=999 --set defaults.temperature=0",
+		"-m m -ot a=CPU --lora x -ot b=CPU --lora y":      "m --set options.tensor_overrides=a=CPU,b=CPU --set options.adapters=x,y",
+		"-m m -ot [0-9]=CPU":                              `m --set 'options.tensor_overrides=["[0-9]=CPU"]'`,
+		"--set context=9 -m m --name=x --listen :81 -c 8": "m --set context=8 --set context=9 --name x --listen :81",
 	} {
-		_, got, _ := strings.Cut(fromLlamaServer(strings.Fields("serve "+typed)), "  tacho serve ")
-		require.Equal(t, want, got)
+		var said strings.Builder
+		words, err := fromLlamaServer(strings.Fields("serve "+typed), &said)
+		require.NoError(t, err, typed)
+		require.Contains(t, said.String(), ": tacho serve "+want+"\n")
+		require.Len(t, words, 1+len(strings.Fields(want)))
 	}
-	require.Empty(t, fromLlamaServer([]string{"serve", "org/repo", "--lisen", ":80"}))
+}
+
+func TestAFlagWithNoTranslationStartsNothing(t *testing.T) {
+	for typed, want := range map[string]string{
+		"--api-key secret -m m -a x": "tacho serve m --name x\n\nThat leaves out --api-key. See",
+		"-m m --api-key=secret":      "leaves out --api-key.",
+		"-m m -ctv q5_1":             "-ctv (there is no cache type q5_1 in Tacho, only f16, q8_0 and q4_0)",
+		"-m m -c":                    "-c (it needs a value)",
+		"-m m -fa other":             "-fa (other is not on, off or auto)",
+		"-m m --jinja stray":         "leaves out stray.",
+		"-m m -hf org/repo":          "-m (-hf names the model already)",
+	} {
+		_, err := fromLlamaServer(strings.Fields("serve "+typed), nil)
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func TestOurOwnWordsPass(t *testing.T) {
+	for _, typed := range []string{"", "serve org/repo --lisen :80", "serve -c tacho.hcl", "serve --help", "chat --model m"} {
+		words, err := fromLlamaServer(strings.Fields(typed), nil)
+		require.NoError(t, err)
+		require.Equal(t, strings.Fields(typed), words)
+	}
 }

@@ -18,12 +18,22 @@ import (
 var errLogged = errors.New("see the log")
 
 func main() {
-	if err := rootCommand().Execute(); err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		if !errors.Is(err, errLogged) {
 			fmt.Fprintln(os.Stderr, err)
 		}
 		os.Exit(1)
 	}
+}
+
+func run(args []string) error {
+	args, err := fromLlamaServer(args, os.Stderr)
+	if err != nil {
+		return err
+	}
+	root := rootCommand()
+	root.SetArgs(args)
+	return root.Execute()
 }
 
 func rootCommand() *cobra.Command {
@@ -39,9 +49,6 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("tacho {{.Version}}\n")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		if advice := fromLlamaServer(os.Args[1:]); advice != "" && command.Name() == "serve" {
-			return errors.New(advice)
-		}
 		return fmt.Errorf("%w. See: %s --help", err, command.CommandPath())
 	})
 	root.AddCommand(

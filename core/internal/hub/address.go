@@ -17,18 +17,26 @@ var (
 	hubHosts = []string{"huggingface.co", "www.huggingface.co", "hf.co", "www.hf.co"}
 	// otherSections are the hub's pages that look like a model's.
 	otherSections = []string{"datasets", "spaces", "collections", "papers", "blog", "docs"}
-	webScheme     = regexp.MustCompile(`^(?i)https?://`)
+	// otherTabs are a repository's pages that show no files.
+	otherTabs = []string{"discussions", "settings", "colab", "kaggle"}
+	fileTabs  = []string{"tree", "blob", "resolve", "raw", "commit", "commits"}
+	// describing files stand for their folder: its text, its settings and the weights of its checkpoint.
+	describing = regexp.MustCompile(`\.(md|json|jinja|txt)$|^tokenizer\.model$|^(adapter_)?model([.-].+)?\.safetensors$`)
+	webScheme  = regexp.MustCompile(`^(?i)https?://`)
 )
 
 // isAddress reports a URL, or one of the hub's without its scheme.
 func isAddress(text string) bool {
 	host, _, more := strings.Cut(text, "/")
-	return webScheme.MatchString(text) || more && slices.Contains(hubHosts, strings.ToLower(host))
+	return webScheme.MatchString(text) || host == "hf:" && more || more && slices.Contains(hubHosts, strings.ToLower(host))
 }
 
 // parseAddress reads what a browser shows for a repository or one of its files, and Ollama's hf.co/org/repo:TAG.
 // Whichever host it names, requests go to the endpoint.
 func parseAddress(text string) (Source, error) {
+	if rest, ok := strings.CutPrefix(text, "hf:/"); ok {
+		text = "hf.co/" + rest
+	}
 	if !webScheme.MatchString(text) {
 		text = "https://" + text
 	}
@@ -50,7 +58,11 @@ func parseAddress(text string) (Source, error) {
 		return Source{}, fmt.Errorf("%q is not a model's page, whose address is like huggingface.co/org/repo", address.Host+address.Path)
 	}
 	if strings.ContainsAny(segments[1], ":@") {
-		return parseReference(strings.Join(segments, "/"))
+		reference := strings.Join(segments, "/")
+		if len(segments) > 2 && ggufname.Is(reference) && !strings.Contains(reference, ":") { // hf://org/repo@branch/FILE.gguf
+			reference = segments[0] + "/" + segments[1] + ":" + strings.Join(segments[2:], "/")
+		}
+		return parseReference(reference)
 	}
 	src, err := parseReference(segments[0] + "/" + strings.TrimSuffix(segments[1], ".git"))
 	if err != nil {
@@ -60,31 +72,35 @@ func parseAddress(text string) (Source, error) {
 		src.Revision = ""
 	}
 	// The page of a repository shows a file in a side panel.
-	if shown := address.Query().Get("show_file_info"); ggufname.Is(shown) {
-		src.File = shown
+	src.File = cmp.Or(address.Query().Get("show_file_info"), src.File)
+	switch dir, name := path.Split(src.File); {
+	case name == "" || ggufname.Is(name):
+	case piece.MatchString(name):
+		return Source{}, mustBeJoined(strings.TrimSuffix(name, path.Ext(name)))
+	case describing.MatchString(name):
+		src.File = dir
+	default:
+		return Source{}, fmt.Errorf("%q is neither a GGUF file nor part of a checkpoint: name a GGUF file, or write %s to let Tacho choose",
+			name, Source{Repo: src.Repo, Revision: src.Revision})
 	}
 	return src, src.check()
 }
 
-// readPage takes the segments after a repository's name. A file that is no GGUF stands for its folder.
+// readPage takes the segments after a repository's name. A folder has a final slash.
 func readPage(segments []string) (revision, file string) {
-	if len(segments) < 2 || !slices.Contains([]string{"tree", "blob", "resolve", "raw", "commit", "commits"}, segments[0]) {
-		if file = strings.Join(segments, "/"); ggufname.Is(file) {
-			return "", file
-		}
-		return "", "" // another tab, such as the discussions
+	switch {
+	case len(segments) == 0 || slices.Contains(otherTabs, segments[0]):
+		return "", ""
+	case !slices.Contains(fileTabs, segments[0]):
+		return "", strings.Join(segments, "/")
 	}
-	end := 2
-	if segments[1] == "refs" { // refs/pr/1
+	end := min(2, len(segments))
+	if segments[end-1] == "refs" { // refs/pr/1
 		end = min(4, len(segments))
 	}
 	revision, file = strings.Join(segments[1:end], "/"), strings.Join(segments[end:], "/")
-	switch {
-	case file == "" || ggufname.Is(file):
-	case segments[0] == "tree":
+	if segments[0] == "tree" && file != "" && !ggufname.Is(file) {
 		file += "/"
-	default:
-		file, _ = path.Split(file)
 	}
 	return revision, file
 }

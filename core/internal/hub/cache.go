@@ -2,9 +2,7 @@ package hub
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +15,8 @@ import (
 //	models--org--repo/trees/COMMIT.json        that commit's listing
 //	models--org--repo/snapshots/COMMIT/PATH    a link to the blob
 //	models--org--repo/blobs/DIGEST             the bytes, named DIGEST.incomplete until checked
-//	models--org--repo/tacho/DIGEST             the GGUF file that a source gave, which is our own addition
+//	models--org--repo/tacho/sources/DIGEST     our own addition: the commit and the GGUF file that a source gave
+//	models--org--repo/tacho/revisions/DIGEST   and the commits that a revision was at before
 //	.locks/models--org--repo/DIGEST.lock       held while downloading them
 type cache struct{ dir, locks string }
 
@@ -46,23 +45,6 @@ func (c cache) setCommit(revision, commit string) error {
 		return nil
 	}
 	return c.writeFile(c.ref(revision), []byte(commit))
-}
-
-func (c cache) record(src Source) string {
-	return filepath.Join(c.dir, "tacho", fmt.Sprintf("%x", sha256.Sum256([]byte(src.revision()+":"+src.Type+src.File))))
-}
-
-// chosen returns the GGUF file that a source last gave, or "".
-func (c cache) chosen(src Source) string {
-	name, _ := os.ReadFile(c.record(src))
-	return string(name)
-}
-
-// setChosen keeps a source to its file, whatever else is downloaded later. It cannot fail, as a read-only cache must serve.
-func (c cache) setChosen(src Source, name string) {
-	if c.chosen(src) != name {
-		_ = c.writeFile(c.record(src), []byte(name))
-	}
 }
 
 const treeFormat = 1

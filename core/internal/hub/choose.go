@@ -17,6 +17,8 @@ type wanted struct {
 	addOn bool
 	// earlier is the GGUF file that the source gave before, or "".
 	earlier string
+	// recorded has the files that any source gave.
+	recorded []string
 	// present is what the cache holds of the commit.
 	present listing
 }
@@ -62,17 +64,20 @@ func (w wanted) folder() string {
 // chooseNamed takes any file, a side file included. Its folder may be left out, and its case may differ.
 func (w wanted) chooseNamed(files listing) (choice, error) {
 	all, first := files.ggufs(), ggufname.Parts(w.File)[0]
+	isLike := func(f ggufname.File) bool {
+		return strings.EqualFold(f.Name, first) || strings.EqualFold(path.Base(f.Name), first)
+	}
 	found := all.Only(func(f ggufname.File) bool { return f.Name == first })
 	if len(found) == 0 {
-		found = all.Only(func(f ggufname.File) bool {
-			return strings.EqualFold(f.Name, first) || strings.EqualFold(path.Base(f.Name), first)
-		})
+		found = all.Only(isLike)
 	}
 	switch {
 	case len(found) == 1:
 		return w.take(files, found[0].Name)
 	case len(found) > 1:
 		return choice{}, notFound("several files have that name: name one of " + some(found.Names()))
+	case len(files.inPieces().Only(isLike)) > 0:
+		return choice{}, mustBeJoined(first)
 	case len(all) == 0:
 		return choice{}, notFound("the repository holds no GGUF file")
 	}
@@ -82,15 +87,18 @@ func (w wanted) chooseNamed(files listing) (choice, error) {
 // chooseAmong picks a GGUF model if there is one of the type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
 func (w wanted) chooseAmong(files listing, models ggufname.Files) (choice, error) {
-	models = models.Only(func(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) })
+	inFolder := func(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
+	models = models.Only(inFolder)
 	_, hasConfig := files["config.json"]
 	converts := w.File == "" && files.hasAtTop(".safetensors") && (hasConfig || w.addOn || len(models) == 0)
 	if tagged := models.Tagged(w.Type); len(tagged) > 0 && (w.Type != "" || !converts) {
 		return w.take(files, w.preferred(tagged))
 	}
-	all, small := files.ggufs(), smallFiles(files)
+	all, small, cut := files.ggufs(), smallFiles(files), files.inPieces().Only(inFolder).Tagged(w.Type)
 	switch {
 	case converts && len(small) > 0:
+	case len(cut) > 0:
+		return choice{}, mustBeJoined(cut[0].Name)
 	case len(models) > 0:
 		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", w.Type, some(tags(models))))
 	case w.File != "":
@@ -115,9 +123,10 @@ func (w wanted) preferred(models ggufname.Files) string {
 		}
 	}
 	// Another model of the repository, such as a small one that was named as a draft, is not this source's.
+	// The exception is the one that the first release would have chosen, unless a later source did.
 	former := slices.MinFunc(models, byCachedOrder)
 	cached := models.Only(func(f ggufname.File) bool {
-		return w.isCached(f) && (f == former || ggufname.Files{f, models[0]}.OneModel())
+		return w.isCached(f) && (f == former && !slices.Contains(w.recorded, f.Name) || ggufname.Files{f, models[0]}.OneModel())
 	})
 	if len(cached) > 0 {
 		return slices.MinFunc(cached, byCachedOrder).Name

@@ -66,15 +66,15 @@ func envPath(name, fallback string) string {
 // Resolve finds a source's files. Of a GGUF repository it downloads one model and its projector. Of another
 // it downloads only the small files, from which an engine can tell which weights to [Snapshot.Fetch].
 //
-// A cached revision stays at its commit, and what is cached is used without a request.
+// A cached source stays at its commit, and what is cached is used without a request.
 func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
 		return resolveLocal(src)
 	}
 	for _, reading := range src.readings() {
 		repo := c.repo(reading)
-		if commit := repo.cache.commit(reading.revision()); commit != "" {
-			snapshot, err := repo.resolve(ctx, commit)
+		if commit := repo.commitInUse(); commit != "" {
+			snapshot, err := repo.resolve(ctx, commit, false)
 			if _, missing := errors.AsType[notFound](err); missing && !c.api.offline {
 				break // the type is newer than that commit, or the history was rewritten
 			}

@@ -137,8 +137,8 @@ func TestOnlyRefreshMovesACachedBranch(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "retrained", read(t, snapshot.Source.Path))
 	m.take()
-	require.Equal(t, second, resolve(t, testRepo+":Q2_K").Source.Revision)
-	require.Empty(t, m.take(), "an unchanged file is linked, not downloaded")
+	require.Equal(t, second, pull(t, testRepo+":Q2_K").Source.Revision)
+	require.Empty(t, m.weightsTaken(), "an unchanged file is linked, not downloaded")
 }
 
 func TestWhatACachedCommitLacksIsSoughtAtTheHead(t *testing.T) {

@@ -74,7 +74,7 @@ func (l listing) hasAtTop(extensions ...string) bool {
 // hasWeights reports a model in any format. Safetensors with no config may be calibration data.
 func (l listing) hasWeights() bool {
 	described := l.lacks([]string{"config.json"}) == "" || l.lacks([]string{"adapter_config.json"}) == ""
-	return described && l.hasAtTop(".safetensors", ".bin") || len(l.ggufs().Models()) > 0
+	return described && l.hasAtTop(".safetensors", ".bin") || len(l.ggufs().Models())+len(l.inPieces()) > 0
 }
 
 // check guards the cache, where names and digests become paths.

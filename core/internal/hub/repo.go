@@ -24,9 +24,11 @@ type repo struct {
 // moveTo resolves the source at a commit, and makes that the revision's.
 func (r *repo) moveTo(ctx context.Context, commit string) (*Snapshot, error) {
 	if old := r.cache.commit(r.src.revision()); old != "" && old != commit {
-		r.keepType(old)
+		if err := r.leave(old); err != nil {
+			return nil, err
+		}
 	}
-	snapshot, err := r.resolve(ctx, commit)
+	snapshot, err := r.resolve(ctx, commit, true)
 	if errors.Is(err, errNoRepo) { // it has just answered for the repository, so this is a mirror out of step
 		err = fmt.Errorf("the hub names commit %s but does not serve it: try later, or name another as %s@COMMIT", commit, r.src.Repo)
 	}
@@ -37,37 +39,28 @@ func (r *repo) moveTo(ctx context.Context, commit string) (*Snapshot, error) {
 	return snapshot, r.cache.setCommit(r.src.revision(), commit)
 }
 
-// keepType records the cached model that the repository's bare name gives at a commit that it is about to leave.
-func (r *repo) keepType(commit string) {
-	bare := Source{Repo: r.src.Repo, Revision: r.src.Revision}
-	w, files := wanted{Source: bare, present: r.cache.present(commit)}, r.cache.listing(commit)
-	if files == nil {
-		files = w.present
-	}
-	if picked, _ := w.choose(files); picked.gguf && w.present.lacks(picked.files) == "" && r.cache.chosen(bare) == "" {
-		r.cache.setChosen(bare, picked.files[0])
-	}
-}
-
-func (r *repo) resolve(ctx context.Context, commit string) (*Snapshot, error) {
+func (r *repo) resolve(ctx context.Context, commit string, updating bool) (*Snapshot, error) {
 	picked, err := r.pick(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
-	if r.noWeights && picked.gguf && len(r.missing(commit, picked.files)) > 0 {
+	names, cached := picked.files, len(r.missing(commit, picked.files)) == 0
+	if r.noWeights && picked.gguf && !cached {
 		return nil, fmt.Errorf("%s is %w", picked.files[0], ErrGGUFNotCached)
 	}
-	if err := r.fetch(ctx, commit, picked.files); err != nil {
+	if picked.projector != "" && !r.noWeights {
+		// A cached model waits for no projector, but a damaged one is mended.
+		if _, present := r.cache.present(commit)[picked.projector]; present || updating || !cached {
+			names = append(slices.Clip(names), picked.projector)
+		} else {
+			r.api.log.Info("the projector for images is not downloaded; tacho pull gets it", "source", r.src.String())
+		}
+	}
+	if err := r.fetch(ctx, commit, names); err != nil {
 		return nil, err
 	}
 	if picked.gguf && !r.noWeights && !r.addOn {
-		r.cache.setChosen(r.src, picked.files[0])
-	}
-	if picked.projector != "" && !r.noWeights {
-		// A model that another program downloaded alone still serves text when the hub is out of reach.
-		if err := r.fetch(ctx, commit, []string{picked.projector}); err != nil && !errors.Is(err, errUnreachable) {
-			return nil, err
-		}
+		r.cache.setRecord(r.src, record{name: picked.files[0], commit: commit})
 	}
 	path := r.cache.snapshot(commit)
 	if picked.gguf {
@@ -76,14 +69,14 @@ func (r *repo) resolve(ctx context.Context, commit string) (*Snapshot, error) {
 	return &Snapshot{Source: sdk.Source{Path: path, Type: r.src.Type, Revision: commit}, repo: r}, nil
 }
 
+func (r *repo) wanted(commit string) wanted {
+	return wanted{Source: r.src, addOn: r.addOn, earlier: r.earlier().name, recorded: r.cache.recorded(), present: r.cache.present(commit)}
+}
+
 // pick chooses among a commit's files. Other programs leave snapshots with no listing, whose files may be
 // only some of the repository's. Those settle the choice if they hold a GGUF model that fits, or if the hub cannot be asked.
 func (r *repo) pick(ctx context.Context, commit string) (choice, error) {
-	w := wanted{Source: r.src, addOn: r.addOn, present: r.cache.present(commit)}
-	if !r.addOn {
-		w.earlier = r.cache.chosen(r.src)
-	}
-	files := r.cache.listing(commit)
+	w, files := r.wanted(commit), r.cache.listing(commit)
 	if files == nil {
 		cached, cachedErr := w.choose(w.present)
 		if cachedErr == nil && w.settles(cached) {
@@ -154,6 +147,9 @@ func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 		if err := r.download(ctx, commit, name, files[name]); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
+	}
+	// Last, or an interruption would leave a model that counts as cached, without its projector.
+	for _, name := range slices.Backward(missing) {
 		if err := r.cache.link(commit, name, files[name]); err != nil {
 			return err
 		}

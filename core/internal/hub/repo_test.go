@@ -89,7 +89,7 @@ func TestAnUpdateKeepsTheType(t *testing.T) {
 		m.push("main", named("v2-Q4_K_M.gguf v2-Q8_0.gguf"))
 		_, err := newClient().Refresh(t.Context(), Source{Repo: testRepo, Type: pulled})
 		require.NoError(t, err)
-		requireGives(t, testRepo, "v2-Q8_0.gguf")
+		require.Equal(t, "v2-Q8_0.gguf", read(t, pull(t, testRepo).Source.Path))
 	}
 }
 

@@ -28,6 +28,8 @@ var (
 	repoPattern = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 	tagPattern  = regexp.MustCompile(`^[\w.-]+$`)
 	localSuffix = regexp.MustCompile(`^(.+):(?:([\w-]+)|([^:]+\.(?i:gguf)))$`)
+	// repoPath is org/repo/ or org/repo/FILE.gguf.
+	repoPath = regexp.MustCompile(`^(\w[\w.-]*)/(\w[\w.-]*)/(.+\.(?i:gguf))?$`)
 	// The tag may come before the revision or after it.
 	qualifiers = regexp.MustCompile(`^(?:@([^:@]+))?(?::([^:@]+|.+\.(?i:gguf)))?$|^:([^:@]+)@([^:@]+)$`)
 )
@@ -43,21 +45,29 @@ func ParseSource(text, baseDir string) (Source, error) {
 	if err != nil {
 		return Source{}, fmt.Errorf("the source %w", err)
 	}
+	if trimmed := strings.TrimSpace(text); trimmed != text && !exists(path) {
+		return ParseSource(trimmed, baseDir)
+	}
 	local, base := Source{Path: path}, path
 	if m := localSuffix.FindStringSubmatch(path); m != nil && !exists(path) {
 		if base = filepath.Clean(m[1]); m[2] != "" || exists(base) {
 			local = Source{Path: filepath.Join(base, m[3]), Type: strings.ToUpper(m[2])}
 		}
 	}
-	switch repo, _ := cutRepo(text); {
+	// No name on the hub ends as a sentence or a clause does.
+	remote := strings.TrimRight(text, ".,;")
+	repo, _ := cutRepo(remote)
+	switch m := repoPath.FindStringSubmatch(remote); {
 	case exists(base):
 		return local, nil
-	case isAddress(strings.TrimSpace(text)):
-		return parseAddress(strings.TrimSpace(text))
+	case isAddress(remote):
+		return parseAddress(remote)
+	case m != nil && !exists(filepath.Join(baseDir, m[1])):
+		return parseReference(strings.TrimSuffix(m[1]+"/"+m[2]+":"+m[3], ":"))
 	case ggufname.Is(repo) || !repoPattern.MatchString(repo):
 		return local, nil
 	}
-	return parseReference(text)
+	return parseReference(remote)
 }
 
 func cutRepo(text string) (repo, rest string) {
@@ -77,6 +87,8 @@ func parseReference(text string) (Source, error) {
 	src := Source{Repo: repo, Revision: m[1] + m[4]}
 	switch tag := m[2] + m[3]; {
 	case tag == "" || strings.EqualFold(tag, "latest"): // Ollama's word for no tag
+	case piece.MatchString(tag):
+		return Source{}, mustBeJoined(strings.TrimSuffix(tag, filepath.Ext(tag)))
 	case ggufname.Is(tag) || strings.HasSuffix(tag, "/"):
 		src.File = tag
 	case tagPattern.MatchString(tag):

@@ -99,3 +99,46 @@ func TestParseAddress(t *testing.T) {
 		require.ErrorContains(t, err, message, text)
 	}
 }
+
+func TestSourcesAsPeopleTypeThem(t *testing.T) {
+	base := t.TempDir()
+	require.NoError(t, os.MkdirAll(filepath.Join(base, "models", "spaced "), 0o755))
+	for text, want := range map[string]string{
+		"hf://org/repo":                         "org/repo",
+		"hf://org/repo:q8_0":                    "org/repo:Q8_0",
+		"hf://org/repo@dev/Q8_0/m.gguf":         "org/repo@dev:Q8_0/m.gguf",
+		"org/repo/":                             "org/repo",
+		"org/repo/Q8_0/m.gguf":                  "org/repo:Q8_0/m.gguf",
+		" org/repo:Q8_0 ":                       "org/repo:Q8_0",
+		"org/repo:m.gguf.":                      "org/repo:m.gguf",
+		"hf.co/org/repo/blob/main/m-Q8_0.gguf.": "org/repo:m-Q8_0.gguf",
+		" ./m.gguf ":                            base + "/m.gguf",
+		"models/spaced ":                        base + "/models/spaced ",
+		"models/gone/":                          base + "/models/gone",
+		"models/gone/m.gguf":                    base + "/models/gone/m.gguf",
+	} {
+		got, err := ParseSource(text, base)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got.String(), text)
+	}
+}
+
+func TestNoOtherFileThanTheOneNamed(t *testing.T) {
+	for _, start := range []string{"hf.co/org/repo/resolve/main/", "hf.co/org/repo/", "hf.co/org/repo?show_file_info="} {
+		for file, message := range map[string]string{
+			"m.Q4_K_M.gguf.part1of2": "join them", "m.Q8_0.llamafile": "write org/repo", "m-Q8_0.ggu": "write org/repo", "Q8_0": "write org/repo",
+		} {
+			_, err := ParseSource(start+file, t.TempDir())
+			require.ErrorContains(t, err, message, start+file)
+		}
+	}
+	_, err := ParseSource("org/repo:m.gguf.part2of2", t.TempDir())
+	require.ErrorContains(t, err, "join them")
+
+	m := newMockHub(t)
+	m.push("main", named("m.Q2_K.gguf m.Q4_K_M.gguf.part1of2 m.Q4_K_M.gguf.part2of2"))
+	m.push("only", named("m.imatrix.gguf m.Q4_K_M.gguf.part1of2 m.Q4_K_M.gguf.part2of2"))
+	for _, rest := range []string{":Q4_K_M", ":m.Q4_K_M.gguf", "@only"} {
+		requireFails(t, testRepo+rest, "cat m.Q4_K_M.gguf.part* > m.Q4_K_M.gguf")
+	}
+}
