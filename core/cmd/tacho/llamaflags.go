@@ -38,7 +38,9 @@ var llamaFlags = []llamaFlag{
 	{"--yarn-orig-ctx", "options.rope_original_context", positive},
 	{"--rope-freq-base", "options.rope_freq_base", positive},
 	{"-mm --mmproj", "options.projector", nil},
-	{"--lora", adaptersKey, nil},
+	{"--lora", "options.adapters", func(path string) (string, error) {
+		return path, errors.New(`its effect on every request: Tacho applies an adapter only to those that name it in "lora"`)
+	}},
 	{"-md --model-draft -hfd --hf-repo-draft", "draft.source", nil},
 	{"--temp --temperature", "defaults.temperature", nil},
 	{"--top-k", "defaults.top_k", nil},
@@ -59,7 +61,6 @@ var llamaFlags = []llamaFlag{
 const (
 	flashAttentionKey = "options.flash_attention"
 	overridesKey      = "options.tensor_overrides"
-	adaptersKey       = "options.adapters"
 )
 
 // llamaSwitches take no value. Those with no setting ask for what Tacho always does.
@@ -147,7 +148,7 @@ func (l *llamaLine) translate(f llamaFlag, value string) (err error) {
 		return errors.New("it needs a value")
 	case f.convert != nil:
 		value, err = f.convert(value)
-	case (f.key == overridesKey || f.key == adaptersKey) && l.values[f.key] != "":
+	case f.key == overridesKey && l.values[f.key] != "":
 		value = l.values[f.key] + "," + value
 	}
 	l.set(f.key, value)
@@ -187,7 +188,7 @@ func (l *llamaLine) words() []string {
 	}
 	for _, key := range l.keys {
 		value := l.values[key]
-		if (key == overridesKey || key == adaptersKey) && strings.IndexAny(value, "[{") == 0 { // which would be read as JSON
+		if key == overridesKey && strings.IndexAny(value, "[{") == 0 { // which would be read as JSON
 			list, _ := json.Marshal(strings.Split(value, ","))
 			value = string(list)
 		}
@@ -218,9 +219,6 @@ func fromLlamaServer(args []string, out io.Writer) ([]string, error) {
 			"That leaves out %s. See: tacho serve --help, and tacho plugin list for the options", command, strings.Join(line.leftOut, ", "))
 	}
 	fmt.Fprintln(out, "In Tacho's own words:", command)
-	if line.values[adaptersKey] != "" {
-		fmt.Fprintln(out, `Unlike llama-server, Tacho applies an adapter only to the requests that name it in "lora".`)
-	}
 	return words, nil
 }
 

@@ -18,7 +18,7 @@ func TestLlamaServersFlags(t *testing.T) {
 		"-m m -ngl 5 -ngl all":                            "m",
 		"-m m -ngl 0 -fa off":                             "m --set options.gpu_layers=0 --set options.flash_attention=false",
 		"-m m -ts 3/1 -cmoe --temp 0":                     "m --set options.tensor_split=3,1 --set options.cpu_experts=999 --set defaults.temperature=0",
-		"-m m -ot a=CPU --lora x -ot b=CPU --lora y":      "m --set options.tensor_overrides=a=CPU,b=CPU --set options.adapters=x,y",
+		"-m m -ot a=CPU -ot b=CPU":                        "m --set options.tensor_overrides=a=CPU,b=CPU",
 		"-m m -ot [0-9]=CPU":                              `m --set 'options.tensor_overrides=["[0-9]=CPU"]'`,
 		"--set context=9 -m m --name=x --listen :81 -c 8": "m --set context=8 --set context=9 --name x --listen :81",
 	} {
@@ -36,6 +36,7 @@ func TestAFlagWithNoTranslationStartsNothing(t *testing.T) {
 		"-m m --api-key=secret":      "leaves out --api-key.",
 		"-m m -ctv q5_1":             "-ctv (there is no cache type q5_1 in Tacho, only f16, q8_0 and q4_0)",
 		"-m m -c":                    "-c (it needs a value)",
+		"-m m --lora x":              "tacho serve m --set options.adapters=x\n\nThat leaves out --lora (its effect on every request",
 		"-m m -fa other":             "-fa (other is not on, off or auto)",
 		"-m m --jinja stray":         "leaves out stray.",
 		"-m m -hf org/repo":          "-m (-hf names the model already)",

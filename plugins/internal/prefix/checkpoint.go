@@ -2,6 +2,8 @@ package prefix
 
 import (
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -9,13 +11,23 @@ import (
 // A checkpoint is the part of a sequence that its later tokens overwrite: a recurrent state, or a sliding window.
 // It takes any sequence that begins with its tokens back to that place. The store keeps it as a snapshot with a key of its own.
 
-func (k Key) ofCheckpoints() Key { return sha256.Sum256(append(k[:], "checkpoint"...)) }
+// longPrompt is the fewest tokens whose checkpoint may displace a far longer chat.
+const longPrompt = 4096
+
+// ErrNoRoom is a checkpoint that no tier can take.
+var ErrNoRoom = errors.New("there is no room for a checkpoint")
+
+func (k Key) ofCheckpoints(continued bool) Key {
+	return sha256.Sum256(fmt.Appendf(k[:], "checkpoint %t", continued))
+}
 
 // KeepCheckpoint takes one into RAM, or else straight to disk. From RAM it goes to disk with a snapshot that it serves.
-func (s *Store) KeepCheckpoint(l Live) error {
-	l.Key = l.Key.ofCheckpoints()
-	for _, old := range s.ram {
-		if s.usable(old.Prefix, l.Prefix) == len(l.Tokens) {
+//
+// continued says that its prompt went on from the last reply as it was, like a step of a tool loop. Such checkpoints replace
+// only each other, since the turn after the loop drops all its reasoning, and goes back to where it began.
+func (s *Store) KeepCheckpoint(l Live, continued bool) error {
+	for _, old := range s.Checkpoints(l.Prefix) {
+		if old.N == len(l.Tokens) && !old.OnDisk() {
 			// It now belongs to this turn, whose later checkpoints must not replace it.
 			if old.used = l.Used; old.Prompt > 0 {
 				old.Prompt = l.Prompt
@@ -23,17 +35,23 @@ func (s *Store) KeepCheckpoint(l Live) error {
 			return nil
 		}
 	}
-	// Without one, a conversation is computed anew at each turn. So the longest chats give way if nothing else can.
+	l.Key = l.Key.ofCheckpoints(continued)
+	// Without one, a long conversation is computed anew at each turn. So the longest chats give way if nothing else can.
 	urgent := claim{l.Size, l.Used, math.MaxInt32}
-	if !s.makeRoom(l.Prefix, l.claim()) && !s.makeRoom(l.Prefix, urgent) {
-		return s.write(l, 1)
+	switch {
+	case s.makeRoom(l.Prefix, l.claim()) || len(l.Tokens) >= longPrompt && s.makeRoom(l.Prefix, urgent):
+		_, err := s.hold(l)
+		return err
+	case s.disk == nil && l.Size > s.held+s.Room():
+		return ErrNoRoom
 	}
-	_, err := s.hold(l)
-	return err
+	return s.write(l, 1)
 }
 
 // Checkpoints lists those that p begins with.
-func (s *Store) Checkpoints(p Prefix) []Match {
-	p.Key = p.Key.ofCheckpoints()
-	return slices.DeleteFunc(s.Find(p, 0), func(m Match) bool { return m.N < len(m.Tokens) })
+func (s *Store) Checkpoints(p Prefix) (found []Match) {
+	for _, continued := range []bool{false, true} {
+		found = append(found, s.Find(Prefix{Key: p.Key.ofCheckpoints(continued), Content: p.Content}, 0)...)
+	}
+	return slices.DeleteFunc(found, func(m Match) bool { return m.N < len(m.Tokens) })
 }

@@ -41,12 +41,11 @@ func (s *Scheduler) admit() {
 }
 
 func (s *Scheduler) start(j *job, m match) {
-	shared := s.cache.closest(j).n
 	if j.slot, j.served = s.cache.acquire(j, m), 0; len(s.running) > 0 {
 		j.served = leastServed(s.running).served
 	}
 	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
-	s.planCheckpoints(j, shared)
+	s.planCheckpoints(j)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
 		j.admitted = true

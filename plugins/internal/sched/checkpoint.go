@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ type checkpoint struct {
 
 // planCheckpoints puts one before the last message, for an edit of it, and one before the generation prompt,
 // for a turn that drops the reasoning. Another goes where the prompt parts from one that it could not reuse.
-func (s *Scheduler) planCheckpoints(j *job, parting int) {
+func (s *Scheduler) planCheckpoints(j *job) {
 	j.checkpoints = nil
 	start, end := len(j.slot.tokens), j.promptLen-generationPrompt
 	if s.tiers.checkpointer == nil || start >= j.promptLen || end < prefix.Least {
@@ -37,7 +38,7 @@ func (s *Scheduler) planCheckpoints(j *job, parting int) {
 			message, messages = i+1, messages+1
 		}
 	}
-	wanted := []checkpoint{{message, messages == 1 && message >= start}, {end, false}}
+	wanted, parting := []checkpoint{{message, messages == 1 && message >= start}, {end, false}}, j.parting
 	if parting >= start+prefix.Least && parting < end && (parting < message || parting >= message+prefix.Least) {
 		wanted = append(wanted, checkpoint{parting, true})
 	}
@@ -70,10 +71,14 @@ func (s *Scheduler) takeCheckpoints() {
 		if !j.checkpoints[0].shared {
 			l.Prompt = j.promptLen
 		}
-		if s.tiers.worthSaving(l) {
-			s.tiers.warn(s.tiers.store.KeepCheckpoint(l))
+		if j.checkpoints = j.checkpoints[1:]; !s.tiers.worthSaving(l) {
+			continue
 		}
-		j.checkpoints = j.checkpoints[1:]
+		if err := s.tiers.store.KeepCheckpoint(l, j.continues); errors.Is(err, prefix.ErrNoRoom) {
+			s.tiers.warnOfNoCheckpoints()
+		} else {
+			s.tiers.warn(err)
+		}
 	}
 }
 
@@ -114,6 +119,9 @@ func (s *Scheduler) rollBack(j *job) bool {
 		return true
 	}
 	base := s.cache.closest(j)
+	if base.n > j.parting {
+		j.parting, j.continues = base.n, base.n >= min(base.slot.promptLen+prefix.Rewritten+1, len(base.slot.tokens))
+	}
 	c, _ := s.tiers.bestCheckpoint(j, s.cache.lookup(j).n, base.n)
 	if c.N == 0 {
 		return true

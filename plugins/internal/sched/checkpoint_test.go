@@ -83,14 +83,34 @@ func TestAForkOfACheckpointLeavesTheOtherConversation(t *testing.T) {
 	}
 }
 
-func TestACheckpointFindsRoomAmongLongChats(t *testing.T) {
-	r, _ := storingRig(t, oneSequence(t, "recurrent"), Config{Parallel: 1, Store: room("", 1000, 0)})
-	long := prefix.Live{Prefix: prefix.Prefix{Content: prefix.Content{Tokens: make([]int32, 1000)}}, Used: r.now(), Size: 1000 * tokenBytes}
-	long.Save = func([]byte) error { return nil }
-	require.NoError(t, r.tiers.store.Keep(long))
-	require.Zero(t, r.tiers.store.Room())
+func TestOnlyALongPromptsCheckpointDisplacesALongerChat(t *testing.T) {
+	for length, displaces := range map[int]bool{200: false, 4200: true} {
+		m := oneSequence(t, "recurrent")
+		m.limits.Capacity = 5000
+		r, _ := storingRig(t, m, Config{Context: 5000, Parallel: 1, Store: room("", 20_000, 0)})
+		long := prefix.Live{Prefix: prefix.Prefix{Content: prefix.Content{Tokens: make([]int32, 20_000)}}, Used: r.now(), Size: 20_000 * tokenBytes}
+		long.Save = func([]byte) error { return nil }
+		require.NoError(t, r.tiers.store.Keep(long))
+		require.Zero(t, r.tiers.store.Room())
+		r.ask(chat('a', length))
+		require.Equal(t, displaces, !r.tiers.store.InRAM(long.Prefix))
+		require.Equal(t, displaces, r.ask(chat('a', length)).Usage.Cached.Or(0) == length-generationPrompt)
+	}
+}
+
+func TestTheTurnAfterAToolLoopGoesBackToItsStart(t *testing.T) {
+	r, _ := storingRig(t, oneSequence(t, "recurrent"), Config{Parallel: 1, Store: room("", 100_000, 0)})
 	r.ask(conversation("sq"))
-	require.Equal(t, hit{sdk.TierLive, 203 - generationPrompt}, r.hit(conversation("sqaq")))
+	request := conversation("sqaq")
+	for step := range 3 {
+		c := r.start(request)
+		r.finishAll()
+		// The next step repeats the reasoning, but spells the call otherwise.
+		request = greedy("", 30)
+		request.Prompt = sdk.Prompt{{Tokens: c.job.tokens[:c.job.promptLen+20]}, {Text: letters(uint64(step), 60)}, {Tokens: []int32{fakeEnd}}, {Text: "gen"}}
+	}
+	require.EqualValues(t, 5, r.tiers.store.Held()/tokenBytes, "the opening, two of the loop's start, and two of its last step")
+	require.Equal(t, hit{sdk.TierLive, 403 - generationPrompt}, r.hit(conversation("sqaqaq")))
 }
 
 func TestCheckpointsReachTheDiskWithTheirSequence(t *testing.T) {

@@ -40,6 +40,9 @@ type job struct {
 	reached int
 	// checkpoints are those yet to be taken, in order.
 	checkpoints []checkpoint
+	// parting is where the prompt parts from the closest cached sequence, and continues says that this is at its end or well into its reply.
+	parting   int
+	continues bool
 	// following is set while the job waits for another to compute their common prefix.
 	following bool
 	// passedOver counts the prompt tokens computed for others while this job had some left.

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -33,6 +34,8 @@ type tiers struct {
 	prefill, restoring, reading rate
 	// read is the one snapshot that may be on its way from the disk.
 	read *read
+	// warnOfNoCheckpoints logs only once.
+	warnOfNoCheckpoints func()
 }
 
 func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
@@ -40,6 +43,9 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 		cache: c, notice: notice,
 		prefill: rate{1e-3, 256}, restoring: rate{0.5e-9, 256 << 20}, reading: rate{1e-9, 256 << 20},
 	}
+	t.warnOfNoCheckpoints = sync.OnceFunc(func() {
+		hclog.Default().Warn("there is no room for checkpoints, so this model will compute many prompts again: raise cache.ram or memory.ram, or set cache.disk")
+	})
 	layout := ""
 	if model, ok := c.model.(Snapshotter); ok && (config.RAM != nil || config.Disk > 0) {
 		t.model, t.toDisk, layout, c.leaving = model, config.Disk > 0, model.Layout(), t.keep
@@ -47,7 +53,9 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 			t.checkpointer, _ = model.(Checkpointer)
 		}
 	} else {
-		config = prefix.Config{}
+		if config = (prefix.Config{}); !c.limits.cutsAnywhere() {
+			t.warnOfNoCheckpoints()
+		}
 	}
 	t.store = prefix.Open(config, layout, c.limits.cutsAnywhere())
 	return t

@@ -77,6 +77,9 @@ func (m memory) describe(model *offload.Model) (trunk int) {
 
 	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", math.MaxInt32)
 	recurrent, windows, indexers, ratios := m.recurrent(), m.windows(), m.indexers(), m.each("attention.compress_ratios", 0)
+	if slices.Contains(indexers, true) && !compressed {
+		model.Sparse = m.sparse()
+	}
 	hybrid := slices.Contains(recurrent, true)
 	for i := range trunk {
 		l := &model.Layers[i]
@@ -159,6 +162,20 @@ func (m memory) indexer(of offload.Cache) offload.Cache {
 	}
 	cache.Window = of.Window
 	return cache
+}
+
+// sparse has sizes that were measured on libllama's graphs.
+func (m memory) sparse() offload.Sparse {
+	keyBytes, pool := product(4, m.key("attention.indexer.key_length")), m.key("attention.indexer.kpool")
+	switch {
+	case m.arch == "minimax-m3":
+		return offload.Sparse{Scores: product(8, m.key("attention.indexer.head_count"))}
+	case m.arch == "qwen4exp":
+		return offload.Sparse{Scores: 1, Pool: max(pool, 1), Pooling: keyBytes * 7 / 4}
+	case pool > 0:
+		return offload.Sparse{Pool: pool, Pooling: keyBytes * 9 / 2}
+	}
+	return offload.Sparse{Scores: 6}
 }
 
 // compress describes a block of DeepSeek V4: a window, and the rest of the sequence at a ratio, with the compressor's state.

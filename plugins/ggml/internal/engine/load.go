@@ -36,6 +36,17 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 		imageBatch = m.projector.LeastBatch()
 	}
 	params, limits := o.decoderParams(sizes, at, s, imageBatch, m.threads.Most())
+	if window := int(llama.ModelNSWA(m.weights)); window < s.Context {
+		m.window = window
+	}
+	if m.window > 0 || sizes.Windowed() {
+		// libllama finds cells for all of a batch's micro-batches first. In doing so it drops those that the later ones
+		// will have passed, which the first may still need. So a batch is one micro-batch.
+		params.NBatch, limits.Batch = params.NUbatch, min(limits.Batch, int(params.NUbatch))
+		if sizes.Streams || llama.ModelIsHybrid(m.weights) {
+			m.split = promptsApart
+		}
+	}
 	m.limits, m.streams = limits, sizes.Streams
 	m.limits.Adapters = len(m.adapters)
 	claims := graphhook.Watch(&params)
@@ -44,9 +55,6 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	}
 	if m.memory, err = llama.GetMemory(m.context); err != nil {
 		return err
-	}
-	if window := int(llama.ModelNSWA(m.weights)); window < s.Context {
-		m.window = window
 	}
 	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.describeLayout(params, at.onGPU())

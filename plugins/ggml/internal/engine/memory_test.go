@@ -12,6 +12,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
@@ -27,7 +28,10 @@ var kindsOfMemory = []string{
 	"glm5-next-moe", "deepseek4-moe", "minimax-m3-moe",
 }
 
-var cacheLine = regexp.MustCompile(`(?:KV|RS|state) buffer size = +([\d.]+) MiB`)
+var (
+	cacheLine   = regexp.MustCompile(`(?:KV|RS|state) buffer size = +([\d.]+) MiB`)
+	computeLine = regexp.MustCompile(`CPU compute buffer size = +([\d.]+) MiB`)
+)
 
 // sumOf adds up the megabytes that libllama says it has allocated.
 func sumOf(line *regexp.Regexp, log string) (bytes float64) {
@@ -38,8 +42,22 @@ func sumOf(line *regexp.Regexp, log string) (bytes float64) {
 	return bytes
 }
 
-// measureCache loads a model as a server would, and returns the bytes of its cache by the plan and by libllama.
-func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64) {
+// besideWeights is the planned cache and buffer for computing. A GPU with room for all has that for the output too.
+func besideWeights(t *testing.T, r offload.Request) float64 {
+	plan, err := r.Fit([]int64{1 << 50})
+	require.NoError(t, err)
+	bytes := plan.TotalVRAM() - offload.Margin - r.Model.Output
+	for _, l := range r.Model.Layers {
+		bytes -= l.Weights + l.Experts
+	}
+	return float64(bytes)
+}
+
+// measured is in bytes. The totals add the buffer for computing.
+type measured struct{ plannedCache, cache, plannedTotal, total float64 }
+
+// measure loads a model as a server would.
+func measure(t *testing.T, spec sdk.ModelSpec) measured {
 	spec = openRequest(t, spec).Model
 	o, err := readOptions(spec)
 	require.NoError(t, err)
@@ -51,7 +69,8 @@ func measureCache(t *testing.T, spec sdk.ModelSpec) (planned, allocated float64)
 	m, err := loadModel(p.target, addOns{}, at, sizes, o)
 	require.NoError(t, err)
 	m.free()
-	return float64(p.request(sizes, false).CacheBytes(p.target.Sizes, sizes.KVTokens)), sumOf(cacheLine, log.String())
+	r, cache := p.request(sizes, false), sumOf(cacheLine, log.String())
+	return measured{float64(r.CacheBytes(r.Model, sizes.KVTokens)), cache, besideWeights(t, r), cache + sumOf(computeLine, log.String())}
 }
 
 func requirePlanned(t *testing.T, path string) {
@@ -61,9 +80,15 @@ func requirePlanned(t *testing.T, path string) {
 		{Context: 4096, KVTokens: 8192, Options: sdk.Values{"flash_attention": false}},
 	} {
 		spec.Source.Path = path
-		planned, allocated := measureCache(t, spec)
+		m := measure(t, spec)
 		// The log rounds each buffer to 10 kB.
-		require.InDelta(t, allocated, planned, allocated/50+16e3, "%+v", spec)
+		require.InDelta(t, m.cache, m.plannedCache, m.cache/50+16e3, "%+v", spec)
+	}
+	// In a tiny model, only a long context outweighs what the plan leaves to its margin.
+	for _, parallel := range []int{1, 4} {
+		m := measure(t, sdk.ModelSpec{Source: sdk.Source{Path: path}, Context: 32768, Parallel: parallel, Options: sdk.Values{"micro_batch": 512}})
+		t.Logf("%d together: the plan is %.2f of %.0f MB", parallel, m.plannedTotal/m.total, m.total/mb)
+		assert.InDelta(t, m.total, m.plannedTotal, m.total/10+8*mb)
 	}
 }
 
@@ -79,8 +104,7 @@ func peerLog(t *testing.T, path string, flags ...string) string {
 	require.NoError(t, peer.Start())
 	defer func() { _, _ = peer.Process.Kill(), peer.Wait() }()
 	var log strings.Builder
-	// The buffer for computing comes after the cache.
-	for lines := bufio.NewScanner(output); lines.Scan() && !strings.Contains(lines.Text(), "compute buffer size"); {
+	for lines := bufio.NewScanner(output); !computeLine.MatchString(log.String()[max(log.Len()-200, 0):]) && lines.Scan(); {
 		log.WriteString(lines.Text())
 	}
 	return log.String()
@@ -89,10 +113,13 @@ func peerLog(t *testing.T, path string, flags ...string) string {
 // requireAsLeanAsPeer compares the room for one conversation, and for llama-server's default of four that share it.
 func requireAsLeanAsPeer(t *testing.T, path string) {
 	for parallel, flags := range map[int][]string{1: {"-np", "1"}, 4: nil} {
-		_, ours := measureCache(t, sdk.ModelSpec{Source: sdk.Source{Path: path}, Context: 8192, KVTokens: 8192, Parallel: parallel})
-		theirs := sumOf(cacheLine, peerLog(t, path, append(flags, "-c", "8192")...))
-		t.Logf("%d together: %.2f times llama-server's cache", parallel, ours/theirs)
-		require.LessOrEqual(t, ours, 1.25*theirs)
+		ours := measure(t, sdk.ModelSpec{Source: sdk.Source{Path: path}, Context: 8192, KVTokens: 8192, Parallel: parallel})
+		log := peerLog(t, path, append(flags, "-c", "8192")...)
+		cache, total := ours.cache/sumOf(cacheLine, log), ours.total/(sumOf(cacheLine, log)+sumOf(computeLine, log))
+		t.Logf("%d together: %.2f times llama-server's cache, and %.2f with the buffer for computing", parallel, cache, total)
+		require.LessOrEqual(t, cache, 1.25)
+		// With several slots, llama-server leaves out MiniMax-M3's sparse attention, and so its buffer.
+		require.True(t, total <= 1.25 || strings.Contains(log, "running DENSE attention"))
 	}
 }
 
@@ -108,7 +135,7 @@ func TestTheCacheIsAsPlanned(t *testing.T) {
 
 // Without weights, libllama logs the size that each buffer would have.
 func TestTheSizesOfRealModels(t *testing.T) {
-	cacheSize, computeSize := regexp.MustCompile(`: size = +([\d.]+) MiB`), regexp.MustCompile(`CPU compute buffer size = +([\d.]+) MiB`)
+	cacheSize := regexp.MustCompile(`: size = +([\d.]+) MiB`)
 	for name, c := range map[string]struct {
 		file func(testing.TB) string
 		// peerMB is llama-server's cache for one conversation of 8,192 tokens.
@@ -128,15 +155,9 @@ func TestTheSizesOfRealModels(t *testing.T) {
 				context, err := newContext(weights, params)
 				require.NoError(t, err)
 				require.NoError(t, llama.Free(context))
-				cache, compute, r := sumOf(cacheSize, log.String()), sumOf(computeSize, log.String()), p.request(s, false)
+				cache, compute, r := sumOf(cacheSize, log.String()), sumOf(computeLine, log.String()), p.request(s, false)
 				require.InEpsilon(t, cache, r.CacheBytes(r.Model, s.KVTokens), 0.01)
-				// A GPU with room for all gives the buffer for the output too.
-				plan, err := r.Fit([]int64{1 << 40})
-				require.NoError(t, err)
-				planned := float64(plan.TotalVRAM() - offload.Margin - r.Model.Output)
-				for _, l := range r.Model.Layers {
-					planned -= float64(l.Weights)
-				}
+				planned := besideWeights(t, r)
 				t.Logf("%+v: cache %.0f MB, computing %.0f MB, planned for both %.0f MB", s, cache/mb, compute/mb, planned/mb)
 				require.InEpsilon(t, cache+compute, planned, 0.1)
 				require.GreaterOrEqual(t, planned, cache+compute)
@@ -165,11 +186,11 @@ func TestMlock(t *testing.T) {
 func TestKeysAndValuesOfDifferentTypes(t *testing.T) {
 	path, sizes := testmodel.Architecture(t, "llama-dense"), map[string]float64{}
 	for _, types := range [][2]string{{"f16", "f16"}, {"q8", "f16"}, {"q8", "q4"}} {
-		planned, allocated := measureCache(t, sdk.ModelSpec{
+		m := measure(t, sdk.ModelSpec{
 			Source: sdk.Source{Path: path}, Context: 8192, Options: sdk.Values{"kv_type": types[0], "v_type": types[1]},
 		})
-		require.InEpsilon(t, allocated, planned, 0.01)
-		sizes[fmt.Sprint(types)] = allocated
+		require.InEpsilon(t, m.cache, m.plannedCache, 0.01)
+		sizes[fmt.Sprint(types)] = m.cache
 	}
 	require.InEpsilon(t, (8.5+16)/32, sizes["[q8 f16]"]/sizes["[f16 f16]"], 0.01)
 	require.InEpsilon(t, (8.5+4.5)/32, sizes["[q8 q4]"]/sizes["[f16 f16]"], 0.01)

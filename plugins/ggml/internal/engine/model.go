@@ -34,7 +34,7 @@ type model struct {
 	streams  bool
 	adapters []llama.AdapterLora
 	layout   string
-	// split is nil, or one of [splitters].
+	// split is nil unless libllama would get some steps wrong as one batch.
 	split func([]sched.Span) [][]sched.Span
 	// projector is nil unless the model reads images.
 	projector *vision.Projector

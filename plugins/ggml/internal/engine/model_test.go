@@ -4,11 +4,9 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
@@ -173,21 +171,6 @@ func TestNoResumingBehindALostWindow(t *testing.T) {
 	require.Zero(t, m.Fork(1, 0, 40))
 	require.Equal(t, 100, m.Fork(1, 0, 100))
 	require.Zero(t, m.Truncate(0, 40))
-}
-
-// A long sequence's window goes round all the cells that the window layers have, so a fork must not share them.
-func TestForksOfAShortWindow(t *testing.T) {
-	c := newChecker(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Gemma3(t)}, Context: 1000, Options: sdk.Values{"micro_batch": 32}})
-	prompt, _ := c.ask(tokens(1, 600), 1)
-	var wait sync.WaitGroup
-	for i := range 4 {
-		wait.Go(func() {
-			_, usage := c.ask(slices.Concat(prompt[:595], tokens(10+i, 40)), 3)
-			assert.GreaterOrEqual(t, usage.Cached.Or(0), 600-16)
-			assert.Zero(t, usage.Recomputed)
-		})
-	}
-	wait.Wait()
 }
 
 func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {

@@ -101,7 +101,7 @@ func readOptions(spec sdk.ModelSpec) (options, error) {
 			o.split = append(o.split, share)
 		}
 	}
-	for _, text := range o.TensorOverrides {
+	for _, text := range splitOverrides(o.TensorOverrides) {
 		parsed, err := parseOverride(text)
 		if err != nil {
 			return o, err

@@ -21,6 +21,19 @@ type override struct {
 	device string
 }
 
+var overrideEnd = regexp.MustCompile(`=\s*\w+(:\d+)?\s*,`)
+
+// splitOverrides takes llama.cpp's lists apart. A pattern may have commas of its own.
+func splitOverrides(entries []string) (each []string) {
+	for _, text := range entries {
+		for end := overrideEnd.FindStringIndex(text); end != nil; end = overrideEnd.FindStringIndex(text) {
+			each, text = append(each, text[:end[1]-1]), text[end[1]:]
+		}
+		each = append(each, text)
+	}
+	return each
+}
+
 // parseOverride also takes ggml's names for devices, such as CUDA0, so that a pattern can be pasted.
 func parseOverride(text string) (override, error) {
 	i := strings.LastIndex(text, "=")

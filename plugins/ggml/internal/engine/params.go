@@ -65,7 +65,7 @@ func (r rope) extended(trained int) int {
 func (o options) context(s native.Sizes, onGPU bool, imageBatch int) offload.Context {
 	_, micro := o.batches(onGPU)
 	return offload.Context{
-		Parallel: s.Parallel, Length: s.Context, Batch: max(micro, imageBatch),
+		Parallel: s.Parallel, Length: s.Context, Batch: max(micro, imageBatch, s.Parallel),
 		KBits: o.keys().bits, VBits: o.values().bits, Unfused: o.unfused(),
 	}
 }

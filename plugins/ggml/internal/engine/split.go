@@ -16,6 +16,17 @@ var splitters = map[string]func([]sched.Span) [][]sched.Span{
 	"plamo2": func(spans []sched.Span) [][]sched.Span { return slices.Collect(slices.Chunk(spans, 1)) },
 }
 
+// promptsApart is for the memories whose micro-batches take equally many tokens of each sequence. It keeps each span in one.
+func promptsApart(spans []sched.Span) (batches [][]sched.Span) {
+	for i, span := range spans {
+		if i == 0 || len(span.Tokens) != len(spans[i-1].Tokens) {
+			batches = append(batches, nil)
+		}
+		batches[len(batches)-1] = append(batches[len(batches)-1], span)
+	}
+	return batches
+}
+
 func outputsApart(spans []sched.Span) [][]sched.Span {
 	var inputs, outputs []sched.Span
 	for _, span := range spans {
@@ -31,6 +42,9 @@ func outputsApart(spans []sched.Span) [][]sched.Span {
 }
 
 func (m *model) decodeEach(batches [][]sched.Span) (all []sched.Row, _ error) {
+	if len(batches) == 1 {
+		return m.decode(batches[0])
+	}
 	for i, batch := range batches {
 		rows, err := m.decode(batch)
 		if i > 0 && errors.Is(err, sched.ErrNoSpace) {

@@ -96,7 +96,7 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 		"experts":            {experts, nil, 2*(attentionBytes+routerBytes+16*feedForwardBytes) + outputBytes, 2 * cacheBytes, ""},
 		"experts on the CPU": {experts, sdk.Values{"cpu_experts": 9}, 2*(attentionBytes+routerBytes) + outputBytes, 2 * cacheBytes, ", with the experts of 2 layers on the CPU"},
 		"overridden to the CPU": {
-			dense, sdk.Values{"tensor_overrides": []string{`blk\.1\.ffn_(up|down|gate)=CPU`}},
+			dense, sdk.Values{"tensor_overrides": []string{`blk\.1{1,2}\.ffn_up=CPU,blk.1.ffn_(down|gate)=cpu`}},
 			2*attentionBytes + feedForwardBytes + outputBytes, 2 * cacheBytes, ", with 1 MB of tensors overridden to the CPU",
 		},
 		"overridden to the GPU": {

@@ -3,6 +3,7 @@ package hardware
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"runtime"
 	"slices"
@@ -37,7 +38,9 @@ func (p *Problem) Error() string { return p.Cause + ". " + p.Fix }
 type Machine struct {
 	Glibc Version
 	Cards []Card
-	CUDA  CUDA
+	// NoDeviceFile says that no GPU has a device file, so that it is not worth asking Vulkan for one.
+	NoDeviceFile bool
+	CUDA         CUDA
 	// Vulkan starts every installed driver, so it is not called where CUDA will do.
 	Vulkan func() Vulkan
 	// CUDAPicks says that CUDA_VISIBLE_DEVICES is set.
@@ -51,13 +54,21 @@ var This = sync.OnceValue(func() Machine {
 	if runtime.GOOS != "linux" {
 		return Machine{}
 	}
-	m := Machine{Glibc: glibc(), Cards: cards("/"), CUDA: startCUDA(), Vulkan: sync.OnceValue(startVulkan)}
+	m := Machine{Glibc: glibc(), Cards: cards("/"), NoDeviceFile: !hasDeviceFile("/"), CUDA: startCUDA(), Vulkan: sync.OnceValue(startVulkan)}
 	_, m.CUDAPicks = os.LookupEnv("CUDA_VISIBLE_DEVICES")
 	if text, set := os.LookupEnv(picksVar); set {
 		m.VulkanPicks = parsePicks(text)
 	}
 	return m
 })
+
+// hasDeviceFile looks for Linux's own, WSL2's, and those of Mali, Adreno and Jetson boards.
+func hasDeviceFile(root string) bool {
+	return slices.ContainsFunc([]string{"dri/renderD*", "dxg", "mali*", "kgsl*", "nvgpu"}, func(pattern string) bool {
+		found, _ := fs.Glob(os.DirFS(root), "dev/"+pattern)
+		return len(found) > 0
+	})
+}
 
 func glibc() Version {
 	symbol, err := purego.Dlsym(purego.RTLD_DEFAULT, "gnu_get_libc_version")
@@ -76,7 +87,7 @@ func glibc() Version {
 // HasGPU reports that there is one, usable or not, or that the operator has picked a device for Vulkan.
 func (m Machine) HasGPU() bool {
 	// Only Vulkan sees a GPU under WSL2, in a container without the bus, or on most arm64 boards.
-	return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks != nil || len(m.GPUs()) > 0
+	return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks != nil || !m.NoDeviceFile && len(m.GPUs()) > 0
 }
 
 // HasNVIDIA reports that there is a card of theirs, or their driver.

@@ -74,3 +74,14 @@ func TestGlibcIsTheSystems(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, strings.TrimSpace(string(out)), "glibc "+glibc().String())
 }
+
+// Starting Mesa's drivers takes 50 ms and as many megabytes.
+func TestVulkanIsNotAskedWithoutADeviceFile(t *testing.T) {
+	root, asked := t.TempDir(), 0
+	for want, dir := range []string{"dev/dri/card0", "dev/dxg"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(root, dir), 0o755))
+		m := Machine{NoDeviceFile: !hasDeviceFile(root), Vulkan: func() Vulkan { asked++; return Vulkan{} }}
+		require.False(t, m.HasGPU())
+		require.Equal(t, want, asked)
+	}
+}

@@ -1,5 +1,7 @@
 package offload
 
+import "slices"
+
 // Margin is left on each device for what the driver and ggml take outside their buffers: kernels, cuBLAS's
 // workspace and a pool of temporaries.
 const Margin = 512 << 20
@@ -18,6 +20,15 @@ type Model struct {
 	WidestV int
 	// Streams says that each sequence needs a cache of its own, as long as the context.
 	Streams bool
+	Sparse  Sparse
+}
+
+// Sparse is what attention that chooses its tokens needs for computing, in bytes.
+type Sparse struct {
+	// Scores is for each row and cell. Several streams take half as much.
+	Scores int
+	// Pool is how many keys are scored as one, or 0. Pooling is then for each cell and sequence.
+	Pool, Pooling int
 }
 
 // Layer is one block, in bytes.
@@ -69,12 +80,20 @@ func (c Context) held(m Model, s Shape, first, n, cpuExperts int) (bytes int64) 
 
 // scratch is the buffer that a device computes in. Layers take turns in it.
 func (c Context) scratch(m Model, s Shape, output bool) int64 {
+	if !slices.ContainsFunc(m.Layers, func(l Layer) bool { return len(l.Caches) > 0 }) {
+		s.Cells = 0
+	}
 	// A row's activations, and its mask over the cache, which has 16 bits for flash attention.
 	numbers := 8*m.Width + 3*m.FeedForward + s.Cells/2
 	if c.Unfused {
 		numbers += (m.Heads + 1) * s.Cells
 	}
-	bytes := 4 * int64(c.Batch) * int64(numbers)
+	perCell := float64(c.Batch) * float64(m.Sparse.Scores) / float64(min(s.Streams, 2))
+	if m.Sparse.Pool > 0 {
+		// Pooling the keys and scoring the pools take turns.
+		perCell += float64(s.Sequences) * float64(max(m.Sparse.Pooling, 7*c.Batch/m.Sparse.Pool))
+	}
+	bytes := 4*int64(c.Batch)*int64(numbers) + int64(min(perCell*float64(s.Cells), mostBytes))
 	if output {
 		// The logits come last, when the feed-forward block's part is free again.
 		logits := int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)

@@ -44,6 +44,9 @@ func (c Context) Shape(m Model, kvTokens int) Shape {
 		return Shape{Sequences: n, Streams: n, Cells: padded(max(length, c.Batch))}
 	}
 	s := Shape{Sequences: c.Parallel, Streams: 1, Cells: padded(max(kvTokens, c.Batch))}
+	if m.Sparse.Pool > 0 {
+		return s // libllama sets room aside to pool the whole cache for each sequence.
+	}
 	least := c.cacheBytes(m, s)
 	s.Sequences += sort.Search(min(mostIdle, MostSequences-c.Parallel), func(idle int) bool {
 		return c.cacheBytes(m, Shape{c.Parallel + idle + 1, 1, s.Cells}) > least+least/idleShare
@@ -85,6 +88,11 @@ func (c Context) cells(cache Cache, s Shape) int {
 }
 
 func padded(cells int) int { return max((cells+cellStep-1)/cellStep, 1) * cellStep }
+
+// Windowed reports that some block keeps only a window.
+func (m Model) Windowed() bool {
+	return slices.ContainsFunc(m.Layers, func(l Layer) bool { return len(l.Caches) > 0 && l.Caches[0].Window > 0 })
+}
 
 // Recurrent reports that some block keeps a state for each sequence.
 func (m Model) Recurrent() bool {
