@@ -74,6 +74,7 @@ func (m memory) describe(model *offload.Model) (trunk int) {
 	// DeepSeek V4 gives each sequence a stream unasked, and MiniMax-M3 attends sparsely only if it is asked to.
 	compressed := strings.HasPrefix(m.arch, "deepseek4")
 	model.Streams = compressed || m.arch == "minimax-m3"
+	model.Unfused = m.arch == "grok"
 
 	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", math.MaxInt32)
 	recurrent, windows, indexers, ratios := m.recurrent(), m.windows(), m.indexers(), m.each("attention.compress_ratios", 0)

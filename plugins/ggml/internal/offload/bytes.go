@@ -1,7 +1,5 @@
 package offload
 
-import "slices"
-
 // Margin is left on each device for what the driver and ggml take outside their buffers: kernels, cuBLAS's
 // workspace and a pool of temporaries.
 const Margin = 512 << 20
@@ -20,6 +18,8 @@ type Model struct {
 	WidestV int
 	// Streams says that each sequence needs a cache of its own, as long as the context.
 	Streams bool
+	// Unfused says that libllama has no flash attention for it.
+	Unfused bool
 	Sparse  Sparse
 }
 
@@ -80,20 +80,23 @@ func (c Context) held(m Model, s Shape, first, n, cpuExperts int) (bytes int64) 
 
 // scratch is the buffer that a device computes in. Layers take turns in it.
 func (c Context) scratch(m Model, s Shape, output bool) int64 {
-	if !slices.ContainsFunc(m.Layers, func(l Layer) bool { return len(l.Caches) > 0 }) {
-		s.Cells = 0
+	cells := 0
+	for _, l := range m.Layers {
+		for _, cache := range l.Caches {
+			cells = max(cells, c.cells(Cache{Window: cache.Window}, s))
+		}
 	}
 	// A row's activations, and its mask over the cache, which has 16 bits for flash attention.
-	numbers := 8*m.Width + 3*m.FeedForward + s.Cells/2
-	if c.Unfused {
-		numbers += (m.Heads + 1) * s.Cells
+	numbers := 8*m.Width + 3*m.FeedForward + cells/2
+	if c.Unfused || m.Unfused {
+		numbers += (m.Heads + 1) * cells
 	}
 	perCell := float64(c.Batch) * float64(m.Sparse.Scores) / float64(min(s.Streams, 2))
 	if m.Sparse.Pool > 0 {
 		// Pooling the keys and scoring the pools take turns.
 		perCell += float64(s.Sequences) * float64(max(m.Sparse.Pooling, 7*c.Batch/m.Sparse.Pool))
 	}
-	bytes := 4*int64(c.Batch)*int64(numbers) + int64(min(perCell*float64(s.Cells), mostBytes))
+	bytes := 4*int64(c.Batch)*int64(numbers) + int64(min(perCell*float64(cells), mostBytes))
 	if output {
 		// The logits come last, when the feed-forward block's part is free again.
 		logits := int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)
