@@ -53,7 +53,8 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 			t.checkpointer, _ = model.(Checkpointer)
 		}
 	} else {
-		if config = (prefix.Config{}); !c.limits.cutsAnywhere() {
+		config = prefix.Config{}
+		if !c.limits.cutsAnywhere() {
 			t.warnOfNoCheckpoints()
 		}
 	}

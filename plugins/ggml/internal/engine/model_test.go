@@ -120,7 +120,7 @@ func TestCachedLogitsEqualFreshOnes(t *testing.T) {
 		cached []int
 	}{
 		"Gemma 3": {testmodel.Gemma3, []int{103, 99, 40}},
-		"Mamba":   {testmodel.Mamba, []int{103, 0, 0}},
+		"Mamba":   {testmodel.Mamba, []int{103, 84, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newChecker(t, sdk.ModelSpec{Source: sdk.Source{Path: c.file(t)}, Context: 512})

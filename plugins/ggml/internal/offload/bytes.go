@@ -86,11 +86,12 @@ func (c Context) scratch(m Model, s Shape, output bool) int64 {
 			cells = max(cells, c.cells(Cache{Window: cache.Window}, s))
 		}
 	}
-	// A row's activations, and its mask over the cache, which has 16 bits for flash attention.
-	numbers := 8*m.Width + 3*m.FeedForward + cells/2
+	// A row has a 16-bit mask over the cache. Without flash attention it has a 32-bit one, and each head's scores.
+	attention := cells / 2
 	if c.Unfused || m.Unfused {
-		numbers += (m.Heads + 1) * cells
+		attention = (1 + m.Heads) * cells
 	}
+	numbers := 8*m.Width + 3*m.FeedForward + attention
 	perCell := float64(c.Batch) * float64(m.Sparse.Scores) / float64(min(s.Streams, 2))
 	if m.Sparse.Pool > 0 {
 		// Pooling the keys and scoring the pools take turns.
