@@ -95,6 +95,18 @@ model "org/Big-2.5:q4" {
     stock_kernels   = false
     projector       = "none"
     adapters        = ["org/adapter"]
+
+    tensor_overrides      = ["ffn_up_exps=cpu"]
+    expert_cache_mb       = 1024
+    mlock                 = true
+    k_type                = "q8"
+    v_type                = "q4"
+    batch                 = 1024
+    micro_batch           = 512
+    rope_scaling          = "yarn"
+    rope_scale            = 4
+    rope_original_context = 32768
+    rope_freq_base        = 1000000
   }
 }
 
