@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/hybridgroup/yzma/pkg/loader"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 )
@@ -100,12 +99,10 @@ func (o override) forLibrary(devices gpus) (llama.TensorBuftOverride, error) {
 	if o.device == "cpu" {
 		return converted, nil
 	}
-	library, err := purego.Dlopen(loader.GetLibraryFilename(llama.LibPath(), "ggml-base"), purego.RTLD_NOW)
-	if err != nil {
+	var bufferType func(llama.GGMLBackendDevice) llama.GGMLBackendBufferType
+	if err := abi.BindGGML(map[string]any{"ggml_backend_dev_buffer_type": &bufferType}); err != nil {
 		return converted, err
 	}
-	var bufferType func(llama.GGMLBackendDevice) llama.GGMLBackendBufferType
-	purego.RegisterLibFunc(&bufferType, library, "ggml_backend_dev_buffer_type")
 	converted.Type = bufferType(devices[o.among(devices)])
 	return converted, nil
 }
