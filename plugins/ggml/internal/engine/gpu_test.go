@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -96,6 +98,23 @@ func TestThePlanCoversARealModel(t *testing.T) {
 			require.Greater(t, gpu.Used(0), c.free[0]*mb/3)
 		})
 	}
+}
+
+func TestTheSplitOutlivesACollection(t *testing.T) {
+	gpu, spec := testmodel.GPUs(t, plenty, plenty), gpuSpec(testmodel.Real(t, "Q8_0"), sdk.Values{"tensor_split": "1,9"})
+	loading, loaded := context.WithCancel(t.Context())
+	defer loaded()
+	go func() {
+		// Memory that the collector takes from libllama comes back as zeros, which mean an even split.
+		for size := llama.MaxDevices(); loading.Err() == nil; runtime.GC() {
+			for range 10000 {
+				runtime.KeepAlive(make([]float32, size))
+			}
+		}
+	}()
+	_, err := openSpec(t, spec)
+	require.NoError(t, err)
+	require.Less(t, 3*gpu.Used(0), gpu.Used(1))
 }
 
 func TestADraftGoesWhereThereIsMostRoom(t *testing.T) {

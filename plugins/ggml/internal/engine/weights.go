@@ -72,8 +72,10 @@ func (p placement) load(path string, params llama.ModelParams) (llama.Model, err
 		overrides = append(overrides, llama.NewTensorBuftOverride(fmt.Sprintf(`^blk\.%d%s`, block, checkpoint.Experts)))
 	}
 	overrides = append(overrides, llama.TensorBuftOverride{})
-	var pinner runtime.Pinner // The parameters hold these as plain numbers.
+	// libffi copies a struct that is passed by value and drops the pointer to it, so the parameters keep nothing alive.
+	var pinner runtime.Pinner
 	defer pinner.Unpin()
+	pinner.Pin(&shares[0])
 	pinner.Pin(&devices[0])
 	pinner.Pin(&overrides[0])
 	if err := cmp.Or(params.SetDevices(devices), params.SetTensorBufOverrides(overrides)); err != nil {
