@@ -3,7 +3,7 @@ package cpu
 import (
 	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/exl/internal/team"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // operations spread the kernels over a team. Each job is a field, as a closure would be allocated every time.

@@ -1,13 +1,12 @@
 package kernel
 
-import "golang.org/x/sys/cpu"
+import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
 func accelerated() (sets []*Set) {
-	// Every processor with AVX2 and FMA also has F16C.
-	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
+	if !isa.AVX2.Runs() {
 		return nil
 	}
-	if cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {
+	if isa.AVX512.Runs() {
 		sets = append(sets, &Set{Name: "avx512", Label: "AVX-512", products: productsAVX512, vectors: &vectorsAVX2, pages: pagesAVX2})
 	}
 	return append(sets, &Set{Name: "avx2", Label: "AVX2", products: productsAVX2, vectors: &vectorsAVX2, pages: pagesAVX2})

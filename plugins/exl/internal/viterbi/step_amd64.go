@@ -1,9 +1,9 @@
 package viterbi
 
-import "golang.org/x/sys/cpu"
+import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
 func fastest() stepper {
-	if cpu.X86.HasAVX2 {
+	if isa.AVX2.Runs() {
 		return stepAVX2
 	}
 	return stepPortably

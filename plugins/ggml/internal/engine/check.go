@@ -62,7 +62,7 @@ func checkDecoder(weights llama.Model, sizes offload.Model, spec sdk.ModelSpec, 
 		return sdk.Errorf(sdk.Unsupported, "a recurrent model cannot take back a token, so remove the draft block")
 	}
 	// A small context shows whether the model can have one with these options.
-	params := o.contextParams(1, false)
+	params := o.contextParams(1)
 	params.NCtx, params.NSeqMax, params.NBatch, params.NUbatch = cpuBatch, 1, cpuBatch, cpuBatch
 	context, err := newContext(weights, params)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -19,6 +20,7 @@ type encoderModel struct {
 	weights llama.Model
 	watch   *native.Watch
 	context llama.Context
+	hook    *graphhook.Hook
 	batch   llama.Batch
 	onGPU   bool
 	threads *native.Threads
@@ -87,6 +89,7 @@ func (m *encoderModel) free() {
 		_ = llama.BatchFree(m.batch)
 	}
 	_ = llama.Free(m.context)
+	m.hook.Close()
 	_ = llama.ModelFree(m.weights)
 	m.watch.Close()
 }
@@ -103,7 +106,8 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 	if m.batchSize = cells; e.Causal && last {
 		m.batchSize = stepTokens
 	}
-	params := o.contextParams(m.threads.Most(), m.onGPU)
+	params := o.contextParams(m.threads.Most())
+	m.hook = o.hook(&params, m.onGPU)
 	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
 	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
 	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1

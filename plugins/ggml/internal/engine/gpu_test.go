@@ -138,7 +138,7 @@ func TestAStepWaitsForTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	require.Greater(t, gpu.Graphs(0), before)
 	require.Zero(t, gpu.Pending(), "no logits were asked for, so nothing else waits")
-	require.Zero(t, options{}.contextParams(1, true).CbEval)
+	require.Nil(t, m.hook)
 }
 
 func TestAGPUThatWillNotDo(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"golang.org/x/sys/cpu"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -81,5 +81,5 @@ func loadLibrary(runtime libs.Runtime, gpu libs.GPU) error {
 
 func wastesAVX2() bool {
 	kernels := cpuKernels(llama.PrintSystemInfo())
-	return cpu.X86.HasAVX2 && kernels != "AVX2" && kernels != "AVX-512"
+	return isa.AVX2.Runs() && kernels != "AVX2" && kernels != "AVX-512"
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -49,7 +48,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	}
 	m.limits, m.streams = limits, sizes.Streams
 	m.limits.Adapters = len(m.adapters)
-	claims := graphhook.Watch(&params)
+	m.hook = o.hook(&params, at.onGPU())
 	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}
@@ -64,7 +63,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 		return err
 	}
 	_, micro := o.batches(at.onGPU())
-	m.tune(at.onGPU(), micro, claims.AllAttention())
+	m.tune(at.onGPU(), micro, m.hook.AllAttention())
 	return nil
 }
 
@@ -96,6 +95,7 @@ func (m *model) free() {
 		_ = llama.BatchFree(m.batch)
 	}
 	_ = llama.Free(m.context)
+	m.hook.Close()
 	if m.projector != nil {
 		m.projector.Free()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/vision"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -19,6 +20,7 @@ type model struct {
 	weights   llama.Model
 	watch     *native.Watch
 	context   llama.Context
+	hook      *graphhook.Hook
 	memory    llama.Memory
 	batch     llama.Batch
 	limits    sched.Limits

@@ -174,7 +174,7 @@ func TestNoResumingBehindALostWindow(t *testing.T) {
 }
 
 func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {
-	if graphhook.Callback(1) == 0 {
+	if !graphhook.Fits() {
 		t.Skip("Tacho's kernels do not run on this machine")
 	}
 	for name, ours := range map[string]bool{"llama-dense": true, "gemma4-dense": true, "gpt-oss-moe": false, "gemma2-dense": false, "bloom-dense": false} {

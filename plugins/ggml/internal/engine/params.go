@@ -71,7 +71,7 @@ func (o options) context(s native.Sizes, onGPU bool, imageBatch int) offload.Con
 }
 
 // contextParams has what every context shares.
-func (o options) contextParams(threads int, onGPU bool) llama.ContextParams {
+func (o options) contextParams(threads int) llama.ContextParams {
 	params := abi.ContextDefaultParams()
 	params.NThreads, params.NThreadsBatch, params.NoPerf = int32(threads), int32(threads), 1
 	params.TypeK, params.TypeV = o.keys().ggml, o.values().ggml
@@ -84,11 +84,16 @@ func (o options) contextParams(threads int, onGPU bool) llama.ContextParams {
 	} else if o.FlashAttention != nil {
 		params.FlashAttentionType = llama.FlashAttentionTypeEnabled
 	}
-	// The hook would take a GPU's nodes too, and its mere presence makes libllama wait after each part of a graph.
-	if !onGPU && !o.StockKernels {
-		params.CbEval = graphhook.Callback(threads)
-	}
 	return params
+}
+
+// hook adds our kernels to the params, if they are to be used.
+func (o options) hook(params *llama.ContextParams, onGPU bool) *graphhook.Hook {
+	// The hook would take a GPU's nodes too, and its mere presence makes libllama wait after each part of a graph.
+	if onGPU || o.StockKernels {
+		return nil
+	}
+	return graphhook.Install(params)
 }
 
 // decoderParams is for a model that generates. Its limits lack what only a context can tell.
@@ -98,7 +103,7 @@ func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, im
 	step, _ := o.batches(at.onGPU())
 	limits := sched.Limits{Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(m), step)}
 
-	params := o.contextParams(threads, at.onGPU())
+	params := o.contextParams(threads)
 	if at.onGPU() && at.offloaded() < len(m.Layers)+1 {
 		// libllama tries its fused operations on a token for each sequence. From 32 tokens on, a GPU takes over
 		// the work of the CPU's layers, which libllama mistakes for a lack of support, and turns them off.

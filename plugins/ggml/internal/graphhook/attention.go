@@ -6,7 +6,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/internal/attention"
+	"github.com/tacho/tacho/plugins/internal/cpu/attention"
 )
 
 // The places of an attention node's sources. From 1.0.0 on, the last may list the cells for each slice of the queries.
@@ -23,26 +23,27 @@ const (
 var knowsLists bool
 
 // claimAttention takes a node unless it needs a bias, a cap, sinks or a quantized cache.
-func claimAttention(node *tensor) {
+func (h *Hook) claimAttention(node *tensor) bool {
 	q, k, v, mask, lists := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility], node.sources[cellLists]
 	// The two parameters after these are hints, of precision and of sparseness.
-	scale, bias, softCap := node.params[0], node.params[1], node.params[2]
+	bias, softCap := node.params[1], node.params[2]
 	if bias != 0 || softCap != 0 || node.sources[sinks] != nil || mask == nil || !node.usesOnly(cellLists+1, 5) ||
 		!k.holds(llama.GGMLTypeF16, 2) || !v.holds(llama.GGMLTypeF16, 2) || k.size[2] != v.size[2] ||
 		!attention.Supports(k.size[0], v.size[0]) {
-		return
+		return false
 	}
 	entries, slices := k.size[1], 1
 	if lists != nil {
 		if !knowsLists || !lists.isMatrix(llama.GGMLTypeI32, 4, 1) {
-			return
+			return false
 		}
 		entries, slices = lists.size[0], lists.size[1]
 	}
 	if q.holdsRows(llama.GGMLTypeF32, 4, slices) && mask.holdsRows(llama.GGMLTypeF16, 2, slices) &&
 		mask.size[0] == entries && mask.stride[1] == 2*entries && mask.size[2] == 1 && (slices == 1 || mask.size[1] == q.size[1]) {
-		node.become(attendC, scale)
+		node.become(h)
 	}
+	return node.op == opCustom
 }
 
 // holdsRows reports that many slices, whose rows follow each other as if they were one.
@@ -50,18 +51,25 @@ func (t *tensor) holdsRows(kind llama.GGMLType, bytes, slices int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == slices && (slices == 1 || t.stride[3] == t.size[1]*t.stride[1])
 }
 
-func attend(node *tensor, thread, threads int32, scale uintptr) uintptr {
+type attending struct {
+	attention.Problem
+	shares int
+}
+
+func (a *attending) Do(share, _ int) { a.Solve(share, a.shares) }
+
+func (h *Hook) attend(node *tensor, params [5]uint32) {
 	q, k, v, mask := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility]
 	p := attention.Problem{
-		Rows: q.size[1] * q.size[3], Cells: k.size[1], Scale: math.Float32frombits(uint32(scale)),
+		Rows: q.size[1] * q.size[3], Cells: k.size[1], Scale: math.Float32frombits(params[0]),
 		Q: view[float32](q, 1, 2), Out: view[float32](node, 2, 1), K: view[uint16](k, 1, 2), V: view[uint16](v, 1, 2),
 		Mask: view[uint16](mask, 1, 2).Data,
 	}
 	if lists := node.sources[cellLists]; lists != nil {
 		p.Lists, p.Listed = unsafe.Slice((*int32)(lists.data), lists.size[0]*lists.size[1]), lists.size[0]
 	}
-	p.Solve(int(thread), int(threads))
-	return 0
+	h.attention = attending{p, h.team.Active()}
+	h.team.Run(h.attention.shares, &h.attention)
 }
 
 // view describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.

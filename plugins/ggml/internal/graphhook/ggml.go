@@ -78,10 +78,11 @@ type workspace struct {
 	device           llama.GGMLBackendDevice
 	context, backend uintptr
 	buffers          []uintptr
+	hook             *Hook
 }
 
 func newWorkspace() *workspace {
-	w := &workspace{device: llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)}
+	w := &workspace{hook: newHook(1), device: llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)}
 	w.context, w.backend = ggml.init(initParams{Bytes: 4 << 20, NoAlloc: true}), ggml.newBackend(w.device, 0)
 	if setThreads := ggml.function(ggml.registry(w.device), "ggml_backend_set_n_threads"); setThreads != 0 {
 		purego.SyscallN(setThreads, w.backend, 1)
@@ -95,6 +96,7 @@ func (w *workspace) free() {
 	}
 	ggml.freeBackend(w.backend)
 	ggml.free(w.context)
+	w.hook.Close()
 }
 
 // repacking returns the type of buffer in which the CPU rearranges weights, or 0.

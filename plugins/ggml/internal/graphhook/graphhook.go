@@ -5,11 +5,9 @@
 package graphhook
 
 import (
-	"math"
 	"runtime"
-	"slices"
-	"structs"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -17,50 +15,66 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
-	"github.com/tacho/tacho/plugins/internal/attention"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
-
-// tensor is the start of ggml_tensor as the hook takes it. [probe] holds the library to it.
-type tensor struct {
-	_        structs.HostLayout
-	kind     llama.GGMLType
-	buffer   uintptr
-	size     [4]int
-	stride   [4]int
-	op       int32
-	params   [16]uint32
-	flags    int32
-	sources  [10]*tensor
-	viewOf   uintptr
-	viewFrom uintptr
-	data     unsafe.Pointer
-}
 
 var (
 	// The numbers of ggml's operations.
 	opAttention, opProduct, opCustom int32
-	// The C functions that stand for claim, attend and multiply.
-	claimC, attendC, multiplyC uintptr //nolint:unused // The assembly reads claimC.
+	// The C functions that stand for claim and compute.
+	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
 
-// Callback returns the CbEval of a CPU context with up to that many threads, or 0 if this machine or
-// this library cannot use it. The backends must be loaded.
-func Callback(threads int) uintptr {
-	if !attention.Supports(64, 64) || Misfit() != nil {
-		return 0
+// Hook computes the claimed nodes of one context.
+type Hook struct {
+	team      *team.Team
+	products  products
+	attention attending
+	// taken and declined tell what became of the attention nodes.
+	taken, declined atomic.Bool
+}
+
+// installed keeps every Hook from the collector, which does not see libllama's pointer to it.
+var installed sync.Map
+
+// Fits reports whether this machine and this library can use a Hook. The backends must be loaded.
+func Fits() bool { return isa.Best() != isa.Go && Misfit() == nil }
+
+// Install gives a Hook to the context that will be made from params, with their number of threads at most.
+// It returns nil unless one [Fits].
+func Install(params *llama.ContextParams) *Hook {
+	if !Fits() {
+		return nil
 	}
+	threads := int(max(params.NThreads, params.NThreadsBatch))
 	// Each of ggml's threads takes a P. With none to spare, Go's monitor takes them back after every call
 	// and wakes threads to look for work, which cost 5 ms a step on two cores.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), threads+2))
-	return filterC
+	h := newHook(threads)
+	params.CbEval, params.CbEvalUserData = filterC, uintptr(unsafe.Pointer(h))
+	return h
 }
+
+func newHook(threads int) *Hook {
+	h := &Hook{team: team.Borrow(threads)}
+	installed.Store(h, nil)
+	return h
+}
+
+// Close lets go of the hook's memory, once its context is freed. A nil Hook has none.
+func (h *Hook) Close() { installed.Delete(h) }
+
+// AllAttention reports that the context's steps so far had attention nodes, and that our kernel took every one.
+// It is false for a nil Hook, and without flash attention.
+func (h *Hook) AllAttention() bool { return h != nil && h.taken.Load() && !h.declined.Load() }
 
 // Misfit says, and warns once, why the library keeps out kernels that this machine could run. Otherwise it returns nil.
 var Misfit = sync.OnceValue(func() error {
-	if !attention.Supports(64, 64) {
+	if isa.Best() == isa.Go {
 		return nil
 	}
-	claimC, attendC, multiplyC = purego.NewCallback(claim), purego.NewCallback(attend), purego.NewCallback(multiply)
+	claimC, computeC = purego.NewCallback(claim), purego.NewCallback(compute)
 	err := bindGGML()
 	if err == nil {
 		err = probe()
@@ -73,27 +87,30 @@ var Misfit = sync.OnceValue(func() error {
 })
 
 // claim returns false, which tells libllama not to stop at the node.
-func claim(node *tensor, _ bool, claims *Claims) uintptr {
-	if node.op == opAttention {
-		claimAttention(node)
-		claims.note(node.op == opCustom)
-	} else if beatsGGML {
-		claimProduct(node)
+func claim(node *tensor, _ bool, h *Hook) uintptr {
+	switch {
+	case node.op != opAttention:
+		h.claimProduct(node)
+	case h.claimAttention(node):
+		h.taken.Store(true)
+	default:
+		h.declined.Store(true)
 	}
 	return 0
 }
 
-// become makes the node a custom operation, whose parameters are its function, its number of threads
-// (−1 is all) and a word for the function.
-func (t *tensor) become(function uintptr, word uint32) {
-	t.op, t.params = opCustom, [16]uint32{uint32(function), uint32(uint64(function) >> 32), math.MaxUint32, 0, word}
-}
-
-// usesOnly reports that the node has no source and no parameter after so many. A later ggml may give one a meaning.
-func (t *tensor) usesOnly(sources, params int) bool {
-	return !slices.ContainsFunc(t.sources[sources:], func(s *tensor) bool { return s != nil }) && slices.Max(t.params[params:]) == 0
-}
-
-func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {
-	return t.kind == kind && t.stride[0] == bytes && t.size[3] == 1
+// compute is called by each of ggml's threads, and they all meet before the next node. The first leads the others.
+func compute(node *tensor, thread, threads int32, h *Hook) uintptr {
+	if thread > 0 {
+		h.team.Help(int(thread))
+		return 0
+	}
+	h.team.Use(int(threads))
+	if original := node.original(); original.op == opAttention {
+		h.attend(node, original.params)
+	} else {
+		h.multiply(node)
+	}
+	h.team.Dismiss()
+	return 0
 }

@@ -9,20 +9,23 @@ import (
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/cpu"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/plugins/internal/sample"
 )
 
 func TestMain(m *testing.M) { libstest.Main(m) }
 
 // logits returns a row for each token: all but the last four in one batch, and those one by one.
-func logits(t *testing.T, model llama.Model, tokens []llama.Token, callback uintptr) (rows [][]float32) {
+func logits(t *testing.T, model llama.Model, tokens []llama.Token, hook func(*llama.ContextParams) *Hook) (rows [][]float32) {
 	params := abi.ContextDefaultParams()
-	params.NCtx, params.NThreads, params.NThreadsBatch, params.CbEval = 256, 2, 2, callback
+	params.NCtx, params.NThreads, params.NThreadsBatch = 256, 2, 2
+	if hook != nil {
+		defer hook(&params).Close()
+	}
 	params.KVUnified = 1 // As in the engine. From 1.0.0 on, it changes attention's form.
 	context, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
@@ -59,33 +62,38 @@ func divergence(reference, rows [][]float32) (mean float64) {
 
 // requireHook asks the processor itself, so that a lost hook cannot pass for a machine that never had one.
 func requireHook(t *testing.T) {
-	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
+	if !isa.AVX2.Runs() {
 		t.Skip("this processor has no AVX2")
 	}
 	require.NoError(t, Misfit())
-	require.NotZero(t, Callback(2))
+	require.True(t, Fits())
 }
 
 func TestKernelsAgreeWithGGML(t *testing.T) {
 	requireHook(t)
 	beatsGGML = true
 	claimed := map[int32]int{}
-	counting := purego.NewCallback(func(node *tensor) uintptr {
+	count := purego.NewCallback(func(node *tensor, ask, hook uintptr) uintptr {
 		before := node.op
-		if purego.SyscallN(filterC, uintptr(unsafe.Pointer(node)), 1, 0); node.op != before {
+		if purego.SyscallN(filterC, uintptr(unsafe.Pointer(node)), ask, hook); node.op != before {
 			claimed[before]++
 		}
 		return 0
 	})
+	counting := func(params *llama.ContextParams) *Hook {
+		hook := Install(params)
+		params.CbEval = count
+		return hook
+	}
 	original := testmodel.Load(t, testmodel.Real(t, "F16"))
 	tokens := llama.Tokenize(llama.ModelGetVocab(original),
 		"The ferry left the harbour at dawn with 12 passengers, two goats and a crate of plum jam. By noon the wind had turned.", false, false)
-	exact := logits(t, original, tokens, 0)
-	require.Less(t, divergence(exact, logits(t, original, tokens, Callback(2))), 1e-4, "attention alone")
+	exact := logits(t, original, tokens, nil)
+	require.Less(t, divergence(exact, logits(t, original, tokens, Install)), 1e-4, "attention alone")
 	for _, weights := range []string{"Q8_0", "Q4_0"} {
 		clear(claimed)
 		model := testmodel.Load(t, testmodel.Real(t, weights))
-		stock, ours := logits(t, model, tokens, 0), logits(t, model, tokens, counting)
+		stock, ours := logits(t, model, tokens, nil), logits(t, model, tokens, counting)
 		// Two graphs of 30 layers: the batch's, and the one that single tokens reuse.
 		require.Equal(t, map[int32]int{opAttention: 2 * 30, opProduct: 2 * (7*30 + 1)}, claimed)
 		t.Logf("%s from F16: stock %.4f, ours %.4f", weights, divergence(exact, stock), divergence(exact, ours))

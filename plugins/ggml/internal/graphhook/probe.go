@@ -51,12 +51,11 @@ func (w *workspace) checkNodes() error {
 		product.sources != [10]*tensor{k, q} {
 		return errors.New("the sources or parameters of an operation are laid out differently")
 	}
-	const word = 7
-	custom := ggml.custom(w.context, llama.GGMLTypeF32, 1, 1, 1, 1, 0, 0, attendC, -1, word)
+	custom := ggml.custom(w.context, llama.GGMLTypeF32, 1, 1, 1, 1, 0, 0, computeC, -1, uintptr(unsafe.Pointer(w.hook)))
 	opAttention, opProduct, opCustom = attention.op, product.op, custom.op
-	product.become(attendC, word)
-	product.params[3] = custom.params[3] // Padding.
-	if product.params != custom.params || ggml.describe(product) != ggml.describe(custom) {
+	product.become(w.hook)
+	product.custom().original = operation{}
+	if *product.custom() != *custom.custom() || ggml.describe(product) != ggml.describe(custom) {
 		return errors.New("a custom operation is laid out differently")
 	}
 	return nil
@@ -70,68 +69,10 @@ func noise() func(int) float32 {
 	return func(int) float32 { return 2*random.Float32() - 1 }
 }
 
-func (w *workspace) compareAttention() error {
-	const width, heads, kvHeads, rows, cells, listed = 32, 4, 2, 3, 32, 16
-	single := noise()
-	// As in libllama, a row's heads lie together.
-	byHead := func(t *tensor) *tensor { return ggml.permute(w.context, t, 0, 2, 1, 3) }
-	q := func(slices int) *tensor {
-		return byHead(input(w, llama.GGMLTypeF32, [4]int{width, heads, rows, slices}, single))
-	}
-	cache := func() *tensor {
-		return byHead(input(w, llama.GGMLTypeF16, [4]int{width, kvHeads, cells, 1}, func(i int) uint16 { return half(single(i)) }))
-	}
-	mask := func(entries, slices int) *tensor {
-		return input(w, llama.GGMLTypeF16, [4]int{entries, rows, 1, slices}, func(i int) uint16 {
-			return half([]float32{0, 0, 0, float32(math.Inf(-1)), 0}[i%5])
-		})
-	}
-	err := w.compare("attention", claimAttention, ggml.attention(w.context, q(1), cache(), cache(), mask(cells, 1), 0.5, 0, 0))
-	if err != nil || !knowsLists {
-		return err
-	}
-	lists := input(w, llama.GGMLTypeI32, [4]int{listed, 2, 1, 1}, func(i int) int32 { return int32(i * 7 % cells) })
-	return w.compare("attention over lists of cells", claimAttention,
-		ggml.listedAttention(w.context, q(2), cache(), cache(), mask(listed, 2), lists, 0.5, 0, 0))
-}
-
-func (w *workspace) compareProducts() error {
-	const depth, rows = 64, 5
-	single := noise()
-	for _, weights := range []struct {
-		kind       llama.GGMLType
-		bufferType uintptr
-		blockWords int
-	}{{llama.GGMLTypeQ8_0, ggml.bufferType(w.device), 17}, {llama.GGMLTypeQ4_0, w.repacking(), 9}} {
-		// How weights are repacked may depend on what divides their number.
-		for _, columns := range []int{8, 64} {
-			if weights.bufferType == 0 {
-				continue
-			}
-			matrix := ggml.newTensor(w.context, weights.kind, depth, columns, 1, 1)
-			w.allocate(matrix, weights.bufferType)
-			node := ggml.product(w.context, matrix, input(w, llama.GGMLTypeF32, [4]int{depth, rows, 1, 1}, single))
-			if !ggml.supports(w.device, node) { // Nor will libllama put such weights there.
-				continue
-			}
-			fill(matrix, func(i int) uint16 {
-				if i%weights.blockWords == 0 { // A block begins with its scale.
-					return half(single(i))
-				}
-				return uint16(math.Float32bits(single(i))>>4) | 0x0101 // No byte is −128, which Q8_0 never holds.
-			})
-			if err := w.compare("a product in "+llama.GGMLTypeName(weights.kind), claimProduct, node); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (w *workspace) compare(name string, claim func(*tensor), node *tensor) error {
+func (w *workspace) compare(name string, claim func(*tensor) bool, node *tensor) error {
 	w.allocate(node, ggml.bufferType(w.device))
 	want := w.run(node)
-	if claim(node); node.op != opCustom {
+	if !claim(node) {
 		return fmt.Errorf("%s has a form that the hook does not know", name)
 	}
 	// Both round to 8 or 16 bits, in ways of their own.

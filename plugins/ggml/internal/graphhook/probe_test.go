@@ -69,15 +69,14 @@ func TestNodesWithUnknownPartsAreLeftAlone(t *testing.T) {
 		return input(w, kind, [4]int{32, 32, 1, 1}, func(int) byte { return 0 })
 	}
 	in, cache := matrix(llama.GGMLTypeF32), matrix(llama.GGMLTypeF16)
-	for node, claim := range map[*tensor]func(*tensor){
-		ggml.attention(w.context, in, cache, cache, cache, 1, 0, 0): claimAttention,
-		ggml.product(w.context, matrix(llama.GGMLTypeQ8_0), in):     claimProduct,
+	for node, claim := range map[*tensor]func(*tensor) bool{
+		ggml.attention(w.context, in, cache, cache, cache, 1, 0, 0): w.hook.claimAttention,
+		ggml.product(w.context, matrix(llama.GGMLTypeQ8_0), in):     w.hook.claimProduct,
 	} {
 		claimed := func(change func(*tensor)) bool {
 			changed := *node
 			change(&changed)
-			claim(&changed)
-			return changed.op == opCustom
+			return claim(&changed)
 		}
 		require.True(t, claimed(func(*tensor) {}))
 		require.False(t, claimed(func(n *tensor) { n.sources[5] = in }))
@@ -88,11 +87,11 @@ func TestNodesWithUnknownPartsAreLeftAlone(t *testing.T) {
 
 func TestClaimsAreThoseOfOneContext(t *testing.T) {
 	requireHook(t)
-	step := func(path string, change func(*llama.ContextParams)) *Claims {
+	step := func(path string, change func(*llama.ContextParams)) *Hook {
 		params := abi.ContextDefaultParams()
-		params.NThreads, params.NThreadsBatch, params.KVUnified, params.CbEval = 1, 1, 1, Callback(1)
+		params.NThreads, params.NThreadsBatch, params.KVUnified = 1, 1, 1
+		claims := Install(&params)
 		change(&params)
-		claims := Watch(&params)
 		context, err := abi.InitFromModel(testmodel.Load(t, path), params)
 		require.NoError(t, err)
 		defer func() { require.NoError(t, llama.Free(context)) }()
@@ -103,7 +102,7 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 	}
 	plain, same := testmodel.Llama(t), func(*llama.ContextParams) {}
 	taken := step(plain, same)
-	for name, claims := range map[string]*Claims{
+	for name, claims := range map[string]*Hook{
 		"no hook":            step(plain, func(p *llama.ContextParams) { p.CbEval = 0 }),
 		"no flash attention": step(plain, func(p *llama.ContextParams) { p.FlashAttentionType = llama.FlashAttentionTypeDisabled }),
 		"a quantized cache":  step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ8_0 }),
@@ -115,7 +114,7 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 	for _, name := range []string{"gpt-oss-moe", "gemma2-dense", "bloom-dense"} { // Sinks, a cap and ALiBi.
 		require.False(t, step(testmodel.Architecture(t, name), same).AllAttention(), name)
 	}
-	taken.note(false)
+	taken.declined.Store(true)
 	require.False(t, taken.AllAttention(), "one layer of several")
 }
 

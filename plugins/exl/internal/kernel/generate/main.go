@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/tacho/tacho/plugins/exl/internal/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/asm"
 )
 
 // These repeat package kernel's layouts, in bytes.

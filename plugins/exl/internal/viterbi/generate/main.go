@@ -6,7 +6,7 @@ import (
 	"log"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/exl/internal/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/asm"
 )
 
 func generate() *asm.Package {

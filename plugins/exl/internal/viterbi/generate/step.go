@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/tacho/tacho/plugins/exl/internal/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/asm"
 )
 
 const parameters = "next *uint16 DI, from *uint16 SI, levels *int16 R8, z int R9"

@@ -1,9 +1,8 @@
 package attention
 
-import "golang.org/x/sys/cpu"
+import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
-// Every processor with AVX2 and FMA also has F16C.
-var hasKernels = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+var hasKernels = isa.AVX2.Runs()
 
 // scanMask writes a word for each 64 values of the mask, with a bit for each that is not minus infinity.
 //

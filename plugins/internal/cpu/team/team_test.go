@@ -45,3 +45,24 @@ func TestSleepingMembersWake(t *testing.T) {
 		require.Equal(t, []bool{true, true, true}, seen)
 	}
 }
+
+func TestBorrowedThreadsMayComeLateOrNever(t *testing.T) {
+	team := Borrow(4)
+	for round := range 300 {
+		threads, runs := 1+round%4, make([]int, 50)
+		var all sync.WaitGroup
+		for member := 1; member < threads; member++ {
+			all.Go(func() {
+				time.Sleep(time.Duration(round%3) * 20 * time.Microsecond)
+				team.Help(member)
+			})
+		}
+		team.Use(threads)
+		for range 2 {
+			team.Run(len(runs), jobFunc(func(task, _ int) { runs[task]++ }))
+		}
+		team.Dismiss()
+		all.Wait()
+		require.Equal(t, slices.Repeat([]int{2}, len(runs)), runs)
+	}
+}

@@ -1,0 +1,60 @@
+package graphhook
+
+import (
+	"math"
+	"slices"
+	"structs"
+	"unsafe"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+)
+
+// tensor is the start of ggml_tensor as the hook takes it. [probe] holds the library to it.
+type tensor struct {
+	_        structs.HostLayout
+	kind     llama.GGMLType
+	buffer   uintptr
+	size     [4]int
+	stride   [4]int
+	op       int32
+	params   [16]uint32
+	flags    int32
+	sources  [10]*tensor
+	viewOf   uintptr
+	viewFrom uintptr
+	data     unsafe.Pointer
+}
+
+// custom is the parameters of a custom operation. ggml reads the first three.
+type custom struct {
+	function uintptr
+	threads  uint32
+	hook     uintptr
+	original operation
+}
+
+// operation is what a node was before it was claimed.
+type operation struct {
+	op     int32
+	params [5]uint32
+}
+
+func (t *tensor) custom() *custom { return (*custom)(unsafe.Pointer(&t.params)) }
+
+func (t *tensor) original() operation { return t.custom().original }
+
+// become makes the node a custom operation, which the hook computes on all threads.
+func (t *tensor) become(h *Hook) {
+	c := custom{computeC, math.MaxUint32, uintptr(unsafe.Pointer(h)), operation{t.op, [5]uint32(t.params[:])}}
+	t.op, t.params = opCustom, [16]uint32{}
+	*t.custom() = c
+}
+
+// usesOnly reports that the node has no source and no parameter after so many. A later ggml may give one a meaning.
+func (t *tensor) usesOnly(sources, params int) bool {
+	return !slices.ContainsFunc(t.sources[sources:], func(s *tensor) bool { return s != nil }) && slices.Max(t.params[params:]) == 0
+}
+
+func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {
+	return t.kind == kind && t.stride[0] == bytes && t.size[3] == 1
+}

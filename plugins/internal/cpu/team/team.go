@@ -1,0 +1,113 @@
+// Package team shares short tasks among threads. Each member begins with an even run of a job's tasks, so that it reads
+// memory in order. It then claims what the others have left, so a thread that the system has set aside holds up no more
+// than the task in its hands.
+package team
+
+import "sync/atomic"
+
+// Job is work in tasks that may run at once. Member is the number of the thread, for its own memory.
+type Job interface{ Do(task, member int) }
+
+// Team is threads, of which member 0 is the one that calls Run.
+type Team struct {
+	members []member
+	active  atomic.Int32
+	// job stands still while any task is unfinished.
+	job Job
+
+	_          [cacheLine]byte
+	unfinished atomic.Int32
+}
+
+// New starts a team of that many.
+func New(size int) *Team {
+	t := Borrow(size)
+	for i := 1; i < size; i++ {
+		go t.Help(i)
+	}
+	return t
+}
+
+// Borrow returns a team whose threads are someone else's, such as ggml's. They join by calling Help.
+func Borrow(size int) *Team {
+	t := &Team{members: make([]member, size)}
+	t.Use(size)
+	for i := range t.members {
+		t.members[i].bell = make(chan struct{}, 1)
+	}
+	return t
+}
+
+// Size is the number of members.
+func (t *Team) Size() int { return len(t.members) }
+
+// Active is the number of members that take tasks.
+func (t *Team) Active() int { return int(t.active.Load()) }
+
+// Use lets only the first n members take tasks.
+func (t *Team) Use(n int) { t.active.Store(int32(n)) }
+
+// Run returns when all the job's tasks are done, so it is the barrier between two jobs. It allocates nothing.
+func (t *Team) Run(tasks int, job Job) {
+	workers := min(t.Active(), tasks)
+	if workers <= 1 {
+		for task := range tasks {
+			job.Do(task, 0)
+		}
+		return
+	}
+	t.job = job
+	t.unfinished.Store(int32(tasks))
+	for i := workers - 1; i >= 0; i-- {
+		t.members[i].assign(Share(tasks, workers, i))
+	}
+	t.work(0)
+	t.members[0].await(func() bool { return t.unfinished.Load() == 0 })
+}
+
+// Share is the run of tasks with which one of that many members begins.
+func Share(tasks, members, member int) (from, to int) {
+	return member * tasks / members, (member + 1) * tasks / members
+}
+
+// Help takes tasks as that member until it is dismissed.
+func (t *Team) Help(member int) {
+	m := &t.members[member]
+	for {
+		m.await(func() bool { return m.hasTasks() || m.dismissed.Load() })
+		if m.dismissed.Swap(false) {
+			return
+		}
+		t.work(member)
+	}
+}
+
+// Dismiss ends one call of Help for each active member, even if it has yet to begin.
+func (t *Team) Dismiss() {
+	for i := 1; i < t.Active(); i++ {
+		t.members[i].dismissed.Store(true)
+		t.members[i].wake()
+	}
+}
+
+// Close ends the threads that New started.
+func (t *Team) Close() {
+	t.Use(t.Size())
+	t.Dismiss()
+}
+
+func (t *Team) work(member int) {
+	for i, active := 0, t.Active(); i < active && member < t.Active() && t.unfinished.Load() > 0; i++ {
+		var done int32
+		for owner := &t.members[(member+i)%active]; ; done++ {
+			task, ok := owner.claim(i == 0)
+			if !ok {
+				break
+			}
+			t.job.Do(task, member)
+		}
+		if done > 0 && t.unfinished.Add(-done) == 0 {
+			t.members[0].wake()
+		}
+	}
+}
