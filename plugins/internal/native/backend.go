@@ -5,8 +5,9 @@ package native
 import (
 	"context"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -27,7 +28,7 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 }
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
-func NewBackend(info sdk.Info, model sched.Model, vocab *sched.Vocab, config sched.Config, free func()) sdk.Backend {
+func NewBackend(info sdk.Info, model sched.Model, vocab *vocab.Vocab, config sched.Config, free func()) sdk.Backend {
 	config.Lost = Lose
 	b := &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
 	b.gpu, _ = model.(VRAMReporter)
@@ -37,7 +38,7 @@ func NewBackend(info sdk.Info, model sched.Model, vocab *sched.Vocab, config sch
 
 type backend struct {
 	*sched.Scheduler
-	*sched.Vocab
+	*vocab.Vocab
 	info   sdk.Info
 	free   func()
 	gpu    VRAMReporter

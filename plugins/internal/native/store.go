@@ -3,7 +3,7 @@ package native
 import (
 	"math"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 

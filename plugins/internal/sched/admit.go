@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -50,9 +50,9 @@ func (s *Scheduler) start(j *job, m match) {
 	if !j.admitted {
 		j.admitted = true
 		if len(j.slot.tokens) > 0 {
-			j.books.Restored(cmp.Or(j.restored.from, sdk.TierLive), j.restored.took)
+			j.gen.Restored(cmp.Or(j.restored.from, sdk.TierLive), j.restored.took)
 		}
-		j.books.Admit(j.promptLen, sdk.Some(len(j.slot.tokens)), s.config.Context)
+		j.gen.Admit(j.promptLen, sdk.Some(len(j.slot.tokens)), s.config.Context)
 	}
 	j.restored = restored{}
 }

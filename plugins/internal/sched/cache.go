@@ -3,7 +3,8 @@ package sched
 import (
 	"time"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 )
 
 const (
@@ -92,7 +93,7 @@ func (c *cache) closest(j *job) (best match) {
 }
 
 func (c *cache) canResume(s *slot, n int) bool {
-	return n == len(s.tokens) || c.limits.Rewinds && (!c.limits.Forgets || c.model.(Windowed).CanResume(s.seq, n))
+	return n == len(s.tokens) || c.limits.Rewinds && (!c.limits.SlidingWindow || c.model.(kvcache.Windowed).CanResume(s.seq, n))
 }
 
 // supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken

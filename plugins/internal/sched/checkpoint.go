@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 	lastMessage = 256
 )
 
-// checkpoint is a place in a prompt at which a [Checkpointer] is saved.
+// checkpoint is a place in a prompt at which a [kvcache.Checkpointer] is saved.
 type checkpoint struct {
 	at int
 	// shared says that many conversations may begin with it, so that no later turn replaces it.
@@ -34,7 +35,7 @@ func (s *Scheduler) planCheckpoints(j *job) {
 	}
 	message, messages := end-lastMessage, 0
 	for i, id := range j.tokens[:end] {
-		if id != ImageCell && s.vocab.tokens[id].End {
+		if id != vocab.ImageCell && s.vocab.Token(id).End {
 			message, messages = i+1, messages+1
 		}
 	}

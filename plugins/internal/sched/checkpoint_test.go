@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 

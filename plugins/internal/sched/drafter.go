@@ -103,7 +103,7 @@ func (d *drafter) worthReading(j *job, costs *draft.Costs) bool {
 	} else {
 		unread -= d.cache.lookup(j).n
 	}
-	return float64(unread)/prefillPerStep*d.stepSeconds <= likelySaving*float64(j.books.Room())*costs.Seconds(1)
+	return float64(unread)/prefillPerStep*d.stepSeconds <= likelySaving*float64(j.gen.Room())*costs.Seconds(1)
 }
 
 func (d *drafter) anotherStepPays(batch []work, active []int, guesses [][]draft.Guess, costs *draft.Costs, maxRows int, spent float64) bool {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/sample"
 )
 

@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -20,13 +22,13 @@ const (
 	fakeVocabSize = 28
 )
 
-func fakeVocab() *Vocab {
-	var tokens []Token
+func fakeVocab() *vocab.Vocab {
+	var tokens []vocab.Token
 	for letter := 'a'; letter <= 'z'; letter++ {
-		tokens = append(tokens, Token{Spelling: string(letter)})
+		tokens = append(tokens, vocab.Token{Spelling: string(letter)})
 	}
-	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<trim>", Control: true, TrimRight: true})
-	v := NewVocab(tokens, func(text string) (ids []int32) {
+	tokens = append(tokens, vocab.Token{Spelling: "<end>", Control: true, End: true}, vocab.Token{Spelling: "<trim>", Control: true, TrimRight: true})
+	v := vocab.New(tokens, func(text string) (ids []int32) {
 		for _, b := range []byte(text) {
 			ids = append(ids, int32(b-'a')%26)
 		}
@@ -70,7 +72,7 @@ type fakeModel struct {
 
 	// cells is what was computed for the sequences' tokens, which depends on images and adapters too.
 	sequences, cells map[Seq][]int32
-	ledger           *Ledger
+	ledger           *kvcache.Ledger
 	steps            [][]Span
 	computed         int
 }
@@ -78,7 +80,7 @@ type fakeModel struct {
 func newFake(t *testing.T) *fakeModel {
 	return &fakeModel{
 		t: t, limits: Limits{Sequences: 8, Capacity: 4096, Batch: 32, MixedBatch: 32, Rewinds: true},
-		sequences: map[Seq][]int32{}, cells: map[Seq][]int32{}, ledger: NewLedger(), clock: new(time.Time),
+		sequences: map[Seq][]int32{}, cells: map[Seq][]int32{}, ledger: kvcache.NewLedger(), clock: new(time.Time),
 		cost: func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Millisecond },
 	}
 }
@@ -95,7 +97,7 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 		if tile, ok := span.Tile.(fakeTile); ok {
 			require.True(m.t, len(spans) == 1 && span.Rows == 0 && len(span.Tokens) == len(tile))
 		} else {
-			require.NotContains(m.t, span.Tokens, int32(ImageCell))
+			require.NotContains(m.t, span.Tokens, int32(vocab.ImageCell))
 		}
 	}
 	require.True(m.t, size > 0 && (size <= m.limits.Batch || spans[0].Tile != nil), "a batch of %d", size)

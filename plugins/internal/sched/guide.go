@@ -23,7 +23,7 @@ func (s *Scheduler) newGuide(ctx context.Context, r *sdk.Request) (*guide, error
 	if r.Constraint.Kind == sdk.Unconstrained && !r.Reasoning.Budget.IsSet() {
 		return nil, nil
 	}
-	matcher, start, err := grammar.New(ctx, r.Constraint, r.Reasoning, s.vocab.forGrammars())
+	matcher, start, err := grammar.New(ctx, r.Constraint, r.Reasoning, s.vocab.ForGrammars())
 	if err != nil {
 		return nil, err
 	}

@@ -1,31 +1,11 @@
 package sched
 
 import (
-	"crypto/sha256"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 )
-
-// ImageCell stands among token ids for one cell of an image.
-const ImageCell = -1
-
-// Image is a picture as a model reads it.
-type Image struct {
-	// Digest is that of the file.
-	Digest [sha256.Size]byte
-	// Tokens holds the model's marks, and an [ImageCell] for each cell of the tiles.
-	Tokens []int32
-	Tiles  []Tile
-}
-
-// Tile is a run of an image's cells that is encoded, computed and cached whole.
-type Tile struct {
-	// At is where it begins in the image's Tokens.
-	At, Cells int
-	// Data is the model's own, and comes back to it in [Span.Tile].
-	Data any
-}
 
 // content is a sequence of tokens. Its tiles are in order, and may go on past the tokens.
 type content struct {
@@ -55,24 +35,24 @@ type input struct {
 	tileData []any
 }
 
-func (in *input) addImage(image Image) {
-	for _, tile := range image.Tiles {
-		start := len(in.tokens) + tile.At
-		in.tiles = append(in.tiles, prefix.Tile{Start: start, End: start + tile.Cells, Digest: image.Digest})
+func newInput(prompt vocab.Input) input {
+	in := input{content: content{tokens: prompt.Tokens}}
+	for _, tile := range prompt.Tiles {
+		in.tiles = append(in.tiles, prefix.Tile{Start: tile.At, End: tile.At + tile.Cells, Digest: tile.Digest})
 		in.tileData = append(in.tileData, tile.Data)
 	}
-	in.tokens = append(in.tokens, image.Tokens...)
+	return in
 }
 
 // pendingText is the number of pending tokens before the next tile.
 func (j *job) pendingText() int {
-	if n := slices.Index(j.pending(), ImageCell); n >= 0 {
+	if n := slices.Index(j.pending(), vocab.ImageCell); n >= 0 {
 		return n
 	}
 	return len(j.pending())
 }
 
-func (j *job) atTile() bool { return j.pending()[0] == ImageCell }
+func (j *job) atTile() bool { return j.pending()[0] == vocab.ImageCell }
 
 // tileSpan computes the tile that a job is at.
 func (j *job) tileSpan() Span {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -21,11 +22,11 @@ type fakeTile string
 const insideTile = 1 << 24
 
 // fakeImage makes a tile of each word, after the mark "z".
-func fakeImage(file []byte) (Image, error) {
-	image := Image{Digest: sha256.Sum256(file), Tokens: []int32{25}}
+func fakeImage(file []byte) (vocab.Image, error) {
+	image := vocab.Image{Digest: sha256.Sum256(file), Tokens: []int32{25}}
 	for word := range strings.FieldsSeq(string(file)) {
-		image.Tiles = append(image.Tiles, Tile{At: len(image.Tokens), Cells: len(word), Data: fakeTile(word)})
-		image.Tokens = append(image.Tokens, slices.Repeat([]int32{ImageCell}, len(word))...)
+		image.Tiles = append(image.Tiles, vocab.Tile{At: len(image.Tokens), Cells: len(word), Data: fakeTile(word)})
+		image.Tokens = append(image.Tokens, slices.Repeat([]int32{vocab.ImageCell}, len(word))...)
 	}
 	return image, nil
 }

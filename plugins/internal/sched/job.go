@@ -24,7 +24,7 @@ type job struct {
 	sampler   *sample.Sampler
 	// guide is nil unless the request has a constraint or a thinking budget.
 	guide *guide
-	books *sdk.Generation
+	gen   *sdk.Generation
 	out   *outbox
 	speculation
 	// scoring is nil unless the prompt is to be scored, and unscored counts the tokens that still are.
@@ -53,7 +53,7 @@ type job struct {
 
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
 	j := &job{ctx: ctx, id: r.ID, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
-	j.books = sdk.NewGeneration(r, j.out.put)
+	j.gen = sdk.NewGeneration(r, j.out.put)
 	j.arrived = time.Now()
 	p, settings, err := s.readParams(r)
 	if err != nil {
@@ -67,9 +67,11 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		return nil, err
 	}
 	j.scope = scope{client: r.CacheScope, adapters: fmt.Sprint(j.scales)}
-	if j.input, err = s.vocab.tokenizeWithin(ctx, r.Prompt, s.config.Context); err != nil {
+	prompt, err := s.vocab.TokenizeWithin(ctx, r.Prompt, s.config.Context)
+	if err != nil {
 		return nil, err
 	}
+	j.input = newInput(prompt)
 	if scoring != nil && len(j.tiles) > 0 {
 		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
 	}
@@ -79,7 +81,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		j.unscored = len(tokens) - 1
 	}
 	if j.most = min(p.MaxDraft, maxDraft); j.most > 0 && s.limits.Rewinds && (s.config.NGram || r.Prediction != "") {
-		j.lookup = draft.NewLookup(tokens, s.vocab.encode(r.Prediction))
+		j.lookup = draft.NewLookup(tokens, s.vocab.Encode(r.Prediction))
 	}
 	return j, nil
 }

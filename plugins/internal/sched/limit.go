@@ -3,7 +3,7 @@ package sched
 import (
 	"context"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 )
 
 // LimitCache implements [sdk.CacheLimiter]. It waits for the end of a step only if there is something to free,

@@ -102,18 +102,18 @@ func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
 	if dry.Base < 1 {
 		dry.Base = defaultBase
 	}
-	dry.Spelling = func(id int32) string { return s.vocab.tokens[id].Spelling }
+	dry.Spelling = func(id int32) string { return s.vocab.Token(id).Spelling }
 	dry.Breakers = slices.DeleteFunc(dry.Breakers, func(b string) bool { return b == "" })
 	if len(dry.Breakers) > maxBreakers || slices.ContainsFunc(dry.Breakers, func(b string) bool { return len(b) > maxBreakerBytes }) {
 		err := sdk.Errorf(sdk.Invalid, "dry_sequence_breakers may have at most %d items, of %d bytes each", maxBreakers, maxBreakerBytes)
 		err.Param = "dry_sequence_breakers"
 		return settings, err
 	}
-	if settings.Ends, settings.Suppressed = s.vocab.ends, s.vocab.suppressed; r.IgnoreEOS {
+	if settings.Ends, settings.Suppressed = s.vocab.Ends(), s.vocab.Suppressed(); r.IgnoreEOS {
 		settings.MinTokens = math.MaxInt
 	}
 	for id := range settings.Bias {
-		if err := s.vocab.check(id); err != nil {
+		if err := s.vocab.Check(id); err != nil {
 			return settings, err
 		}
 	}

@@ -1,12 +1,12 @@
 package sched
 
-// crowd is the number of others' idle tokens from which a model that [Limits.Crowds] is relieved of them.
+// crowd is the number of others' idle tokens from which a model that [Limits.IdleSlows] is relieved of them.
 const crowd = 1024
 
 // park moves other conversations to RAM before a job starts alone on a model whose steps pay for them, and reports
 // whether it tried. The job's own goes too, if nothing else remains, so as to come back at the front of the cache.
 func (s *Scheduler) park(j *job) bool {
-	if !s.limits.Crowds || s.tiers.model == nil || len(s.running) > 0 || j.restored.from != 0 {
+	if !s.limits.IdleSlows || s.tiers.model == nil || len(s.running) > 0 || j.restored.from != 0 {
 		return false
 	}
 	var foreign, related []*slot

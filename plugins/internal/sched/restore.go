@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 

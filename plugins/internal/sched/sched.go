@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -20,10 +21,10 @@ type Config struct {
 	Sampling sdk.Sampling
 	// NGram drafts by lookup. Either kind of drafting needs models that rewind.
 	NGram bool
-	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [Vocab.CheckDraft].
+	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [vocab.Vocab.CheckDraft].
 	DraftModel Model
-	DraftVocab *Vocab
-	// Store is the room for prefixes that leave the KV cache of a [Snapshotter].
+	DraftVocab *vocab.Vocab
+	// Store is the room for prefixes that leave the KV cache of a [kvcache.Snapshotter].
 	Store prefix.Config
 	// Lost, if set, is told of the first [ErrDeviceLost].
 	Lost func(error)
@@ -34,7 +35,7 @@ type Scheduler struct {
 	config Config
 	model  Model
 	limits Limits
-	vocab  *Vocab
+	vocab  *vocab.Vocab
 	// maxRows is the most rows of logits that prompts get in one step.
 	maxRows int
 
@@ -61,23 +62,23 @@ type Scheduler struct {
 }
 
 // New starts a scheduler, which owns the model until Close.
-func New(model Model, vocab *Vocab, config Config) *Scheduler {
+func New(model Model, vocab *vocab.Vocab, config Config) *Scheduler {
 	s := newScheduler(model, vocab, config, time.Now)
 	go s.loop()
 	return s
 }
 
-func newScheduler(model Model, vocab *Vocab, config Config, now func() time.Time) *Scheduler {
+func newScheduler(model Model, vocab *vocab.Vocab, config Config, now func() time.Time) *Scheduler {
 	s := &Scheduler{
 		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model, now),
 		submit: make(chan *job), trims: make(chan chan<- struct{}), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
 	s.alive, s.lose = context.WithCancelCause(context.Background())
 	s.tiers = newTiers(s.cache, config.Store, s.notice)
-	s.maxRows = max(maxRowBytes/(4*len(vocab.tokens)), 1)
+	s.maxRows = max(maxRowBytes/(4*vocab.Size()), 1)
 	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
 	if config.DraftModel != nil {
-		s.drafter = newDrafter(config.DraftModel, len(config.DraftVocab.tokens), len(vocab.tokens), now)
+		s.drafter = newDrafter(config.DraftModel, config.DraftVocab.Size(), vocab.Size(), now)
 		s.drafter.notice = s.notice
 	}
 	return s
@@ -108,7 +109,7 @@ func (s *Scheduler) run(ctx context.Context, r *sdk.Request, scoring *sdk.Scorin
 		select {
 		case s.submit <- j:
 		case <-ctx.Done():
-			return j.books.Result()
+			return j.gen.Result()
 		case <-s.closing:
 			return sdk.Result{}, errClosed
 		case <-s.alive.Done():
@@ -200,7 +201,7 @@ func (s *Scheduler) receive() bool {
 func (s *Scheduler) finish(j *job, err error) {
 	s.suspend(j)
 	s.waiting = without(s.waiting, j)
-	result, _ := j.books.Result() // The outbox never fails.
+	result, _ := j.gen.Result() // The outbox never fails.
 	j.out.end(result, err)
 }
 

@@ -53,7 +53,7 @@ func (s *Scheduler) logprobs(row *Row, id int32, n int) (logprob float64, top []
 	}
 	likeliest, err := row.Likeliest(n)
 	for _, c := range likeliest {
-		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(s.vocab.tokens[c.ID].Spelling), Logprob: float64(c.Logit) - row.Norm.Or(0)})
+		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(s.vocab.Token(c.ID).Spelling), Logprob: float64(c.Logit) - row.Norm.Or(0)})
 	}
 	return logprob, top, err
 }

@@ -23,7 +23,7 @@ func scoresOf(events []sdk.Event) (scores []sdk.Scored) {
 }
 
 func requireScores(t *testing.T, prompt string, scoring sdk.Scoring, scores []sdk.Scored) {
-	ids := fakeVocab().encode(prompt)
+	ids := fakeVocab().Encode(prompt)
 	require.Len(t, scores, len(ids)-1)
 	for i, scored := range scores {
 		logits, total := fakeLogits(ids[:i+1], 0, 0), 0.0

@@ -29,7 +29,7 @@ func (j *job) guessLimit() int {
 	if len(j.tokens) == j.promptLen {
 		return 0
 	}
-	return min(j.most, j.books.Room()-1)
+	return min(j.most, j.gen.Room()-1)
 }
 
 // propose adds to a batch of decoding jobs the drafts that are expected to pay.

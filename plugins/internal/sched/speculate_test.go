@@ -149,7 +149,7 @@ func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 		}
 		return p
 	}
-	prompt := fakeVocab().encode(cycle[:21])
+	prompt := fakeVocab().Encode(cycle[:21])
 	expected := make([]float64, fakeVocabSize)
 	for a, pa := range softmax(prompt...) {
 		for b, pb := range softmax(append(prompt[:21:21], int32(a))...) {

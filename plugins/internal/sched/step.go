@@ -42,7 +42,7 @@ func (s *Scheduler) step() {
 
 func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	for _, w := range batch {
-		w.job.books.Begin()
+		w.job.gen.Begin()
 	}
 	began := s.now()
 	rows, err := s.model.Step(spans(batch))
@@ -57,7 +57,7 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	}
 	for _, w := range batch {
 		if again := min(w.job.reached-len(w.job.slot.tokens), len(w.Tokens)); again > 0 {
-			w.job.books.Recomputed(again, took)
+			w.job.gen.Recomputed(again, took)
 		}
 	}
 	return rows, nil
@@ -82,7 +82,7 @@ func (s *Scheduler) advance(w work, rows []Row) {
 	j := w.job
 	j.slot.tokens = append(j.slot.tokens, w.Tokens...)
 	if len(j.tokens) == j.promptLen {
-		j.books.Progress(len(j.slot.tokens))
+		j.gen.Progress(len(j.slot.tokens))
 	}
 	rows, err := s.score(j, rows)
 	if err != nil {
@@ -95,7 +95,7 @@ func (s *Scheduler) advance(w work, rows []Row) {
 	err = s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
 	s.learn(j, j.tokens[before:])
 	s.cache.truncate(j.slot, max(len(j.tokens)-1, before))
-	if err != nil || j.books.Done() {
+	if err != nil || j.gen.Done() {
 		s.finish(j, s.notice(err))
 	}
 }
@@ -110,14 +110,14 @@ func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
 		}
 		foreseen := i < len(draft) && draft[i] == id
 		if i < len(draft) {
-			j.books.Drafted(foreseen)
+			j.gen.Drafted(foreseen)
 		}
-		if err := s.accept(j, id, &rows[i]); err != nil || j.books.Done() {
+		if err := s.accept(j, id, &rows[i]); err != nil || j.gen.Done() {
 			return err
 		}
 		if !foreseen {
 			for range len(draft) - i - 1 {
-				j.books.Drafted(false)
+				j.gen.Drafted(false)
 			}
 			return nil
 		}
@@ -128,9 +128,9 @@ func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
 // accept adds a sampled token to the reply.
 func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 	j.tokens = append(j.tokens, id)
-	entry := s.vocab.tokens[id]
+	entry := s.vocab.Token(id)
 	if entry.End && j.scoring == nil {
-		j.books.End()
+		j.gen.End()
 		return nil
 	}
 	token := sdk.Token{ID: id, Control: entry.Control}
@@ -140,9 +140,9 @@ func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 		}
 	}
 	if entry.End {
-		j.books.EndWith(token, []byte(entry.Spelling))
+		j.gen.EndWith(token, []byte(entry.Spelling))
 	} else {
-		j.books.Add(token, []byte(entry.Spelling))
+		j.gen.Add(token, []byte(entry.Spelling))
 	}
 	return nil
 }

@@ -7,7 +7,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 )
 
 const (
@@ -24,9 +25,9 @@ const (
 type tiers struct {
 	cache *cache
 	// model is nil if nothing is stored.
-	model Snapshotter
+	model kvcache.Snapshotter
 	// checkpointer is nil unless the model needs checkpoints, and there is a place for them.
-	checkpointer Checkpointer
+	checkpointer kvcache.Checkpointer
 	store        *prefix.Store
 	toDisk       bool
 	notice       func(error) error
@@ -47,10 +48,10 @@ func newTiers(c *cache, config prefix.Config, notice func(error) error) *tiers {
 		hclog.Default().Warn("there is no room for checkpoints, so this model will compute many prompts again: raise cache.ram or memory.ram, or set cache.disk")
 	})
 	layout := ""
-	if model, ok := c.model.(Snapshotter); ok && (config.RAM != nil || config.Disk > 0) {
+	if model, ok := c.model.(kvcache.Snapshotter); ok && (config.RAM != nil || config.Disk > 0) {
 		t.model, t.toDisk, layout, c.leaving = model, config.Disk > 0, model.Layout(), t.keep
 		if !c.limits.cutsAnywhere() {
-			t.checkpointer, _ = model.(Checkpointer)
+			t.checkpointer, _ = model.(kvcache.Checkpointer)
 		}
 	} else {
 		config = prefix.Config{}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/internal/prefix"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -129,7 +129,7 @@ func chat(id rune, n int) *sdk.Request { return greedy(string(id)+letters(uint64
 var kinds = map[string]func(*fakeModel){
 	"plain":          func(*fakeModel) {},
 	"recurrent":      func(m *fakeModel) { m.limits.Rewinds = false },
-	"sliding window": func(m *fakeModel) { m.window, m.limits.Forgets = 3, true },
+	"sliding window": func(m *fakeModel) { m.window, m.limits.SlidingWindow = 3, true },
 }
 
 func TestNoTierChangesAReply(t *testing.T) {
@@ -368,7 +368,7 @@ func TestSideRequestsLeaveALongChat(t *testing.T) {
 
 func TestParkingLosesNothingThatRAMRefuses(t *testing.T) {
 	m := newFake(t)
-	m.limits.Crowds = true
+	m.limits.IdleSlows = true
 	r, _ := storingRig(t, m, Config{Context: 4000, Parallel: 2, Store: room("", 3600, 0)})
 	// The long chat is parked, and then leaves no room for the short ones.
 	r.ask(chat('l', 3500))
@@ -383,7 +383,7 @@ func TestParkingLosesNothingThatRAMRefuses(t *testing.T) {
 func TestOtherConversationsAreParkedWhereTheySlowSteps(t *testing.T) {
 	for ram, parked := range map[int64]bool{10_000: true, 1000: false} {
 		m := newFake(t)
-		m.limits.Crowds = true
+		m.limits.IdleSlows = true
 		r, _ := storingRig(t, m, Config{Parallel: 2, Store: room("", ram, 0)})
 		r.ask(chat('a', 600))
 		r.ask(chat('b', 600))

@@ -4,20 +4,21 @@ import (
 	"fmt"
 
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-var _ sched.Snapshotter = (*Model)(nil)
+var _ kvcache.Snapshotter = (*Model)(nil)
 
-// Layout implements [sched.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
+// Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
 func (m *Model) Layout() string {
 	return fmt.Sprintln("exl cpu 1", m.config.Kernels.Label, m.config.KVBits, kernel.PageTokens, m.cache.pageBytes)
 }
 
-// StateSize implements [sched.Snapshotter]. A state is the sequence's pages, in order.
+// StateSize implements [kvcache.Snapshotter]. A state is the sequence's pages, in order.
 func (m *Model) StateSize(s sched.Seq) int { return len(m.cache.Pages(s)) * m.cache.pageBytes }
 
-// Save implements [sched.Snapshotter].
+// Save implements [kvcache.Snapshotter].
 func (m *Model) Save(s sched.Seq, state []byte) error {
 	c := m.cache
 	for i, page := range c.Pages(s) {
@@ -35,7 +36,7 @@ func (m *Model) Save(s sched.Seq, state []byte) error {
 	return nil
 }
 
-// Restore implements [sched.Snapshotter].
+// Restore implements [kvcache.Snapshotter].
 func (m *Model) Restore(s sched.Seq, n int, state []byte) error {
 	c := m.cache
 	if err := c.Extend([]sched.Span{{Seq: s, Tokens: make([]int32, n)}}); err != nil {

@@ -7,18 +7,19 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-var _ sched.Snapshotter = (*Model)(nil)
+var _ kvcache.Snapshotter = (*Model)(nil)
 
-// Layout implements [sched.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
+// Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
 func (m *Model) Layout() string { return fmt.Sprintln("exl cuda 1", pageTokens, pageBytes(m.Model)) }
 
-// StateSize implements [sched.Snapshotter]. A state is the sequence's pages, in order.
+// StateSize implements [kvcache.Snapshotter]. A state is the sequence's pages, in order.
 func (m *Model) StateSize(s sched.Seq) int { return len(m.table.Pages(s)) * pageBytes(m.Model) }
 
-// Save implements [sched.Snapshotter].
+// Save implements [kvcache.Snapshotter].
 func (m *Model) Save(s sched.Seq, state []byte) error {
 	if err := m.copyPages(s, state, driver.Pinned[byte].Receive); err != nil {
 		return err
@@ -36,7 +37,7 @@ func (m *Model) Save(s sched.Seq, state []byte) error {
 	return nil
 }
 
-// Restore implements [sched.Snapshotter].
+// Restore implements [kvcache.Snapshotter].
 func (m *Model) Restore(s sched.Seq, n int, state []byte) error {
 	if len(state) != parts(n, pageTokens)*pageBytes(m.Model) {
 		return fmt.Errorf("a state of %d bytes does not hold %d tokens", len(state), n)

@@ -8,9 +8,9 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/plugins/internal/prefix"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -70,7 +70,7 @@ func (p *prepared) Close() {
 type source struct {
 	*checkpoint.Checkpoint
 	weights *checkpoint.Weights
-	vocab   *sched.Vocab
+	vocab   *vocab.Vocab
 	marks   sdk.Vocab
 }
 

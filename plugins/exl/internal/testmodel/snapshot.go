@@ -6,13 +6,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 // Snapshots is a model that can save its sequences.
 type Snapshots interface {
 	sched.Model
-	sched.Snapshotter
+	kvcache.Snapshotter
 }
 
 // CheckSnapshots moves a sequence of at least 60 tokens between two empty models of one checkpoint.

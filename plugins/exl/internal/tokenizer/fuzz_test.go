@@ -10,14 +10,14 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/fuzztest"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
 const mixedText = " It's 1234 <think>cafe\u0301\r\n\n  日本 😀\x00<s></s><a><|im_end|>"
 
 // asText returns a text's tokens, which must be in the vocabulary and hold no control token.
-func asText(t *testing.T, vocab *sched.Vocab, described sdk.Vocab, text string) []int32 {
+func asText(t *testing.T, vocab *vocab.Vocab, described sdk.Vocab, text string) []int32 {
 	ids := encode(t, vocab, sdk.Part{Text: text})
 	decode(t, vocab, ids...)
 	for _, control := range described.Control {
@@ -37,7 +37,7 @@ func FuzzFile(f *testing.F) {
 }
 
 func FuzzTextReadsBack(f *testing.F) {
-	vocabs, described := make([]*sched.Vocab, len(kinds)), make([]sdk.Vocab, len(kinds))
+	vocabs, described := make([]*vocab.Vocab, len(kinds)), make([]sdk.Vocab, len(kinds))
 	for i, kind := range kinds {
 		vocabs[i], described[i] = load(f, folder(f, files{hf.TokenizerFile: testdata(f, kind)}), 600)
 		for _, text := range append(strings.SplitAfter(mixedText, " "), mixedText, "a\xff\xe6\x97") {

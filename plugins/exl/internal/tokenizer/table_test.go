@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 
 func TestSentencePieceTable(t *testing.T) {
@@ -19,7 +19,7 @@ func TestSentencePieceTable(t *testing.T) {
 		{Text: "<0xZZ>"},
 		{},
 	}}
-	require.Equal(t, []sched.Token{
+	require.Equal(t, []vocab.Token{
 		{Spelling: "<end▁turn>", Control: true, End: true},
 		{Spelling: "<eos>", Control: true, End: true},
 		{Spelling: "  "},

@@ -6,13 +6,13 @@ import (
 
 	"github.com/tacho/tacho/plugins/internal/bpe"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Load reads the tokenizer of a model with that many embeddings.
-func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
-	unsupported := func(err error) (*sched.Vocab, sdk.Vocab, error) {
+func Load(f *hf.Folder, size int) (*vocab.Vocab, sdk.Vocab, error) {
+	unsupported := func(err error) (*vocab.Vocab, sdk.Vocab, error) {
 		return nil, sdk.Vocab{}, sdk.Errorf(sdk.Unsupported, "%s: %v", f.Path(hf.TokenizerFile), err)
 	}
 	file, err := f.Tokenizer()
@@ -34,22 +34,22 @@ func Load(f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab, error) {
 	}
 
 	tokens := table(v, p.ByteLevel)
-	vocab := sched.NewVocab(tokens, func(text string) []int32 { return encode(text, false) })
-	vocab.EncodeFirst = func(text string) []int32 { return encode(text, true) }
-	described := vocab.Describe()
+	loaded := vocab.New(tokens, func(text string) []int32 { return encode(text, false) })
+	loaded.EncodeFirst = func(text string) []int32 { return encode(text, true) }
+	described := loaded.Describe()
 	if v.BOS >= 0 {
 		described.BOS, described.AddBOS = tokens[v.BOS].Spelling, v.AddBOS
 	}
 	if len(v.EOS) > 0 {
 		described.EOS = tokens[v.EOS[0]].Spelling
 	}
-	return vocab, described, nil
+	return loaded, described, nil
 }
 
-func table(v *hf.Vocabulary, byteLevel bool) []sched.Token {
-	tokens := make([]sched.Token, len(v.Tokens))
+func table(v *hf.Vocabulary, byteLevel bool) []vocab.Token {
+	tokens := make([]vocab.Token, len(v.Tokens))
 	for id, t := range v.Tokens {
-		tokens[id] = sched.Token{
+		tokens[id] = vocab.Token{
 			Spelling:  spell(t, byteLevel),
 			Control:   t.Special,
 			End:       slices.Contains(v.EOS, id),

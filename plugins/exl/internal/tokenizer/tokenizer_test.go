@@ -14,7 +14,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -31,7 +31,7 @@ func folder(t testing.TB, content files) *hf.Folder {
 	return f
 }
 
-func load(t testing.TB, f *hf.Folder, size int) (*sched.Vocab, sdk.Vocab) {
+func load(t testing.TB, f *hf.Folder, size int) (*vocab.Vocab, sdk.Vocab) {
 	vocab, described, err := tokenizer.Load(f, size)
 	require.NoError(t, err)
 	return vocab, described
@@ -43,13 +43,13 @@ func testdata(t testing.TB, name string) string {
 	return string(data)
 }
 
-func encode(t *testing.T, vocab *sched.Vocab, prompt ...sdk.Part) []int32 {
+func encode(t *testing.T, vocab *vocab.Vocab, prompt ...sdk.Part) []int32 {
 	ids, err := vocab.Tokenize(t.Context(), prompt)
 	require.NoError(t, err)
 	return ids
 }
 
-func decode(t *testing.T, vocab *sched.Vocab, ids ...int32) string {
+func decode(t *testing.T, vocab *vocab.Vocab, ids ...int32) string {
 	pieces, err := vocab.Detokenize(t.Context(), ids)
 	require.NoError(t, err)
 	return string(bytes.Join(pieces, nil))
@@ -57,7 +57,7 @@ func decode(t *testing.T, vocab *sched.Vocab, ids ...int32) string {
 
 // agree compares ids with those that testdata/train_tokenizers.py recorded, and their bytes with the text.
 // The subtests share the vocabulary, for the race detector.
-func agree(t *testing.T, vocab *sched.Vocab, kind string) {
+func agree(t *testing.T, vocab *vocab.Vocab, kind string) {
 	var reference struct {
 		Texts []string
 		IDs   map[string][][]int32

@@ -4,6 +4,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -15,7 +16,7 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 		return nil, err
 	}
 	m := &model{
-		weights: weights, watch: watch, gpus: at.gpus, ledger: sched.NewLedger(), positions: positions{},
+		weights: weights, watch: watch, gpus: at.gpus, ledger: kvcache.NewLedger(), positions: positions{},
 		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch],
 	}
 	if err := m.attach(a, at.side); err != nil {
@@ -55,7 +56,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	if m.memory, err = llama.GetMemory(m.context); err != nil {
 		return err
 	}
-	m.limits.Forgets, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
+	m.limits.SlidingWindow, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
@@ -87,7 +88,7 @@ func (m *model) tune(onGPU bool, microBatch int, ownAttention bool) {
 		m.limits.MixedBatch, m.limits.Align = 128, 4
 	}
 	// Our attention skips the cells that a row may not see, and ggml's goes through them.
-	m.limits.Crowds = !ownAttention && !m.streams && !llama.ModelIsRecurrent(m.weights)
+	m.limits.IdleSlows = !ownAttention && !m.streams && !llama.ModelIsRecurrent(m.weights)
 }
 
 func (m *model) free() {

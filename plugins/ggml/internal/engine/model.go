@@ -9,6 +9,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/vision"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -24,7 +25,7 @@ type model struct {
 	memory    llama.Memory
 	batch     llama.Batch
 	limits    sched.Limits
-	ledger    *sched.Ledger
+	ledger    *kvcache.Ledger
 	positions positions
 	threads   *native.Threads
 	vocabSize int

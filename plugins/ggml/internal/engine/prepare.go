@@ -7,8 +7,8 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/sdk"
 )
 

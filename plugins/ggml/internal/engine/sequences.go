@@ -6,14 +6,15 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/plugins/internal/prefix"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 var (
-	_ sched.Windowed     = (*model)(nil)
-	_ sched.Checkpointer = (*model)(nil)
+	_ kvcache.Windowed     = (*model)(nil)
+	_ kvcache.Checkpointer = (*model)(nil)
 )
 
 // CanResume reports whether a sequence still holds all that the token in cell n needs.

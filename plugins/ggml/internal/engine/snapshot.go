@@ -8,10 +8,11 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-var _ sched.Snapshotter = (*model)(nil)
+var _ kvcache.Snapshotter = (*model)(nil)
 
 // A state is a count of anchors, a cell and a position for each, and then libllama's own bytes.
 const countBytes, anchorBytes = 4, 8

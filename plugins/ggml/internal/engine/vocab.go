@@ -4,12 +4,12 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 
 // vocabulary is read from a model without weights, and encodes text only after a call to use.
 type vocabulary struct {
-	*sched.Vocab
+	*vocab.Vocab
 	encode func(text string) []int32
 }
 
@@ -18,25 +18,25 @@ func (v *vocabulary) use(weights llama.Model) {
 }
 
 func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabulary {
-	vocab := llama.ModelGetVocab(weights)
-	bos, eos := realBOS(vocab), llama.VocabEOS(vocab)
-	tokens := make([]sched.Token, llama.VocabNTokens(vocab))
+	handle := llama.ModelGetVocab(weights)
+	bos, eos := realBOS(handle), llama.VocabEOS(handle)
+	tokens := make([]vocab.Token, llama.VocabNTokens(handle))
 	for i := range tokens {
 		id := llama.Token(i)
-		attributes := llama.VocabGetAttr(vocab, id)
-		tokens[i] = sched.Token{
-			Spelling:  spelling(vocab, id),
+		attributes := llama.VocabGetAttr(handle, id)
+		tokens[i] = vocab.Token{
+			Spelling:  spelling(handle, id),
 			Control:   attributes&(llama.TokenAttrControl|llama.TokenAttrUnknown) != 0 || id == bos || id == eos,
-			End:       llama.VocabIsEOG(vocab, id),
+			End:       llama.VocabIsEOG(handle, id),
 			TrimLeft:  attributes&llama.TokenAttrLstrip != 0,
 			TrimRight: attributes&llama.TokenAttrRstrip != 0,
 		}
 	}
-	for _, id := range llama.VocabGetSuppressTokens(vocab) { // libllama has dropped those out of range.
+	for _, id := range llama.VocabGetSuppressTokens(handle) { // libllama has dropped those out of range.
 		tokens[id].Suppressed = true
 	}
 	v := &vocabulary{}
-	v.Vocab = sched.NewVocab(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
+	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
 	return v
 }
 

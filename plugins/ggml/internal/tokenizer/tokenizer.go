@@ -13,7 +13,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/internal/bpe"
 	"github.com/tacho/tacho/plugins/internal/hf"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 
 // GGUF's token types.
@@ -75,7 +75,7 @@ func Read(keys map[string]gguf.Value) (*Corrections, error) {
 }
 
 // Apply corrects the tokens that libllama read from the file, and returns the encoder to use in place of libllama's.
-func (c *Corrections) Apply(tokens []sched.Token, library func(string) []int32) func(string) []int32 {
+func (c *Corrections) Apply(tokens []vocab.Token, library func(string) []int32) func(string) []int32 {
 	// Another count means that the file has changed since its header was read, which fails the load.
 	if c == nil || len(tokens) != len(c.texts) {
 		return library
@@ -108,7 +108,7 @@ func (c *Corrections) Apply(tokens []sched.Token, library func(string) []int32) 
 }
 
 // tekken cannot fail, as only a pipeline or an added token is ever refused.
-func (c *Corrections) tekken(tokens []sched.Token) bpe.Encoder {
+func (c *Corrections) tekken(tokens []vocab.Token) bpe.Encoder {
 	split := &hf.Step{Type: "Split", Behavior: "Isolated"}
 	split.Pattern.Regex = TekkenPattern
 	t := &hf.Tokenizer{PreTokenizer: &hf.Step{Type: "Sequence", PreTokenizers: []*hf.Step{split, {Type: "ByteLevel", UseRegex: new(false)}}}}

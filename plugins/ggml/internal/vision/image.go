@@ -13,6 +13,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/picture"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -28,7 +29,7 @@ type source struct {
 	abandoned runtime.Cleanup
 }
 
-// tile is the Data of a [sched.Tile].
+// tile is the Data of a [vocab.Tile].
 type tile struct {
 	of           *source
 	chunk, cells uint64
@@ -36,11 +37,11 @@ type tile struct {
 }
 
 // Read checks an image, and lays out its cells. It is safe for concurrent use.
-func (p *Projector) Read(file []byte) (sched.Image, error) {
+func (p *Projector) Read(file []byte) (vocab.Image, error) {
 	digest := sha256.Sum256(file)
 	size, err := p.measure(file, digest)
 	if err != nil {
-		return sched.Image{}, err
+		return vocab.Image{}, err
 	}
 	read, err := p.layOut(&source{file: file, size: size})
 	read.Digest = digest
@@ -70,7 +71,7 @@ func (p *Projector) measure(file []byte, digest [sha256.Size]byte) (image.Point,
 	return decoded.Size, nil
 }
 
-func (p *Projector) layOut(s *source) (out sched.Image, _ error) {
+func (p *Projector) layOut(s *source) (out vocab.Image, _ error) {
 	chunks, err := p.cut(picture.Picture{Size: s.size})
 	if err != nil {
 		return out, err
@@ -93,8 +94,8 @@ func (p *Projector) layOut(s *source) (out sched.Image, _ error) {
 		if cells == 0 || p.batch > 0 && cells > p.batch {
 			return out, unfit(s.size)
 		}
-		out.Tiles = append(out.Tiles, sched.Tile{At: len(out.Tokens), Cells: cells, Data: latest})
-		out.Tokens = append(out.Tokens, slices.Repeat([]int32{sched.ImageCell}, cells)...)
+		out.Tiles = append(out.Tiles, vocab.Tile{At: len(out.Tokens), Cells: cells, Data: latest})
+		out.Tokens = append(out.Tokens, slices.Repeat([]int32{vocab.ImageCell}, cells)...)
 	}
 	if latest == nil {
 		return out, unfit(s.size)

@@ -1,4 +1,4 @@
-package sched
+package vocab
 
 import (
 	"slices"
@@ -9,6 +9,23 @@ import (
 
 	"github.com/tacho/tacho/sdk"
 )
+
+// The fake vocabulary is the letters, then an end token and a control token.
+const fakeEnd, fakeVocabSize = 26, 28
+
+func fakeVocab() *Vocab {
+	var tokens []Token
+	for letter := range strings.SplitSeq("abcdefghijklmnopqrstuvwxyz", "") {
+		tokens = append(tokens, Token{Spelling: letter})
+	}
+	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<trim>", Control: true, TrimRight: true})
+	return New(tokens, func(text string) (ids []int32) {
+		for _, b := range []byte(text) {
+			ids = append(ids, int32(b-'a'))
+		}
+		return ids
+	})
+}
 
 func TestTokenize(t *testing.T) {
 	v := fakeVocab()
@@ -21,7 +38,7 @@ func TestTokenize(t *testing.T) {
 		"the prompt is empty":    {},
 		"11 tokens > 10 maximum": {Text: "abcdefghijk"},
 	} {
-		_, err := v.tokenizeWithin(t.Context(), sdk.Prompt{part}, 10)
+		_, err := v.TokenizeWithin(t.Context(), sdk.Prompt{part}, 10)
 		require.ErrorContains(t, err, message)
 	}
 }
@@ -30,7 +47,7 @@ func TestHugePromptIsNotReadToItsEnd(t *testing.T) {
 	v, read := fakeVocab(), 0
 	encode := v.encode
 	v.encode = func(text string) []int32 { read += len(text); return encode(text) }
-	_, err := v.tokenizeWithin(t.Context(), sdk.Prompt{{Text: strings.Repeat("é", 5<<20)}}, 8192)
+	_, err := v.TokenizeWithin(t.Context(), sdk.Prompt{{Text: strings.Repeat("é", 5<<20)}}, 8192)
 	require.Equal(t, sdk.ContextLength, sdk.AsError(err).Kind)
 	require.ErrorContains(t, err, "the whole prompt is longer")
 	require.Less(t, read, 64<<10)
@@ -39,7 +56,7 @@ func TestHugePromptIsNotReadToItsEnd(t *testing.T) {
 func TestCheckDraft(t *testing.T) {
 	v := fakeVocab()
 	changed := func(change func([]Token) []Token) error {
-		return v.CheckDraft(NewVocab(change(slices.Clone(v.tokens)), nil))
+		return v.CheckDraft(New(change(slices.Clone(v.tokens)), nil))
 	}
 	require.NoError(t, changed(func(t []Token) []Token { return append(t, make([]Token, 128)...) }))
 	require.NoError(t, changed(func(t []Token) []Token { t[fakeEnd].Spelling = "</s>"; return t }))

@@ -1,4 +1,4 @@
-package sched
+package vocab
 
 import (
 	"context"
@@ -11,47 +11,47 @@ import (
 // Tokenize implements [sdk.Tokenizer]. An image's cells have no ids, and each counts as a 0.
 func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
 	in, err := v.tokenize(ctx, prompt, math.MaxInt)
-	for _, tile := range in.tiles {
-		clear(in.tokens[tile.Start:tile.End])
+	for _, tile := range in.Tiles {
+		clear(in.Tokens[tile.At : tile.At+tile.Cells])
 	}
-	return in.tokens, err
+	return in.Tokens, err
 }
 
 // tokenize reads no more images once it is past the limit.
-func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in input, _ error) {
+func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in Input, _ error) {
 	for i, part := range prompt {
 		if err := ctx.Err(); err != nil {
-			return input{}, err
+			return Input{}, err
 		}
 		switch {
 		case part.Control != "":
 			id, ok := v.control[part.Control]
 			if !ok {
-				return input{}, sdk.Errorf(sdk.Invalid, "%q is not a control token of this model", part.Control)
+				return Input{}, sdk.Errorf(sdk.Invalid, "%q is not a control token of this model", part.Control)
 			}
-			in.tokens = append(in.tokens, id)
+			in.Tokens = append(in.Tokens, id)
 		case part.Text != "":
-			in.tokens = append(in.tokens, v.encodeText(prompt, i)...)
+			in.Tokens = append(in.Tokens, v.encodeText(prompt, i)...)
 		case part.Image != nil:
 			if v.ReadImage == nil {
-				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes no images")
+				return Input{}, sdk.Errorf(sdk.Unsupported, "this model takes no images")
 			}
-			if v.OneImage && len(in.tiles) > 0 {
-				return input{}, sdk.Errorf(sdk.Unsupported, "this model takes only one image in a prompt")
+			if v.OneImage && len(in.Tiles) > 0 {
+				return Input{}, sdk.Errorf(sdk.Unsupported, "this model takes only one image in a prompt")
 			}
-			if len(in.tokens) > limit {
-				return input{}, stoppedCounting(len(in.tokens), limit)
+			if len(in.Tokens) > limit {
+				return Input{}, stoppedCounting(len(in.Tokens), limit)
 			}
 			image, err := v.ReadImage(part.Image)
 			if err != nil {
-				return input{}, err
+				return Input{}, err
 			}
 			in.addImage(image)
 		default:
-			if err := v.check(part.Tokens...); err != nil {
-				return input{}, err
+			if err := v.Check(part.Tokens...); err != nil {
+				return Input{}, err
 			}
-			in.tokens = append(in.tokens, part.Tokens...)
+			in.Tokens = append(in.Tokens, part.Tokens...)
 		}
 	}
 	return in, nil
@@ -60,21 +60,21 @@ func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in 
 // probeBytes is the size of the pieces in which a suspiciously long prompt is counted.
 const probeBytes = 16 << 10
 
-// tokenizeWithin refuses a prompt past the limit, and a far longer one before all of it is tokenized.
-func (v *Vocab) tokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) (input, error) {
+// TokenizeWithin refuses a prompt past the limit, and a far longer one before all of it is tokenized.
+func (v *Vocab) TokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) (Input, error) {
 	if counted, over := v.farPast(ctx, prompt, limit); over {
-		return input{}, stoppedCounting(counted, limit)
+		return Input{}, stoppedCounting(counted, limit)
 	}
 	in, err := v.tokenize(ctx, prompt, limit)
-	switch n := len(in.tokens); {
+	switch n := len(in.Tokens); {
 	case err != nil:
-		return input{}, err
+		return Input{}, err
 	case n > limit:
-		return input{}, sdk.ContextLengthError(n, limit)
+		return Input{}, sdk.ContextLengthError(n, limit)
 	case n == 0:
-		return input{}, sdk.Errorf(sdk.Invalid, "the prompt is empty")
-	case in.tokens[n-1] == ImageCell:
-		return input{}, sdk.Errorf(sdk.Invalid, "the prompt must not end with an image")
+		return Input{}, sdk.Errorf(sdk.Invalid, "the prompt is empty")
+	case in.Tokens[n-1] == ImageCell:
+		return Input{}, sdk.Errorf(sdk.Invalid, "the prompt must not end with an image")
 	}
 	return in, nil
 }

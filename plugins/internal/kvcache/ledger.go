@@ -1,4 +1,4 @@
-package sched
+package kvcache
 
 // Ledger counts the KV cells in use when forks share them, for a Model whose library does not tell.
 type Ledger struct {

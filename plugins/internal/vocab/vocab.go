@@ -1,4 +1,5 @@
-package sched
+// Package vocab converts between prompts and token ids, for every native engine.
+package vocab
 
 import (
 	"context"
@@ -23,12 +24,11 @@ type Token struct {
 
 // Vocab converts between prompts and token ids. It is safe for concurrent use.
 type Vocab struct {
-	tokens     []Token
-	encode     func(text string) []int32
-	control    map[string]int32
-	ends       []int32
-	suppressed []int32
-	// forGrammars builds its trie at the first request that needs one.
+	tokens      []Token
+	encode      func(text string) []int32
+	control     map[string]int32
+	ends        []int32
+	suppressed  []int32
 	forGrammars func() *grammar.Vocabulary
 	// EncodeFirst is set, before any use, if the text that opens a prompt is encoded differently.
 	EncodeFirst func(text string) []int32
@@ -40,8 +40,8 @@ type Vocab struct {
 
 var _ sdk.Tokenizer = (*Vocab)(nil)
 
-// NewVocab takes the tokens in order of id, and a function that encodes text without control tokens.
-func NewVocab(tokens []Token, encode func(text string) []int32) *Vocab {
+// New takes the tokens in order of id, and a function that encodes text without control tokens.
+func New(tokens []Token, encode func(text string) []int32) *Vocab {
 	v := &Vocab{tokens: tokens, encode: encode, control: map[string]int32{}}
 	v.forGrammars = sync.OnceValue(v.arrange)
 	for id, t := range tokens {
@@ -57,6 +57,24 @@ func NewVocab(tokens []Token, encode func(text string) []int32) *Vocab {
 	}
 	return v
 }
+
+// Size is the number of tokens.
+func (v *Vocab) Size() int { return len(v.tokens) }
+
+// Token returns the entry of an id that passes [Vocab.Check].
+func (v *Vocab) Token(id int32) Token { return v.tokens[id] }
+
+// Ends lists the tokens that end a reply.
+func (v *Vocab) Ends() []int32 { return v.ends }
+
+// Suppressed lists the tokens that a reply must not hold.
+func (v *Vocab) Suppressed() []int32 { return v.suppressed }
+
+// Encode tokenizes text from the middle of a prompt. It makes no control tokens.
+func (v *Vocab) Encode(text string) []int32 { return v.encode(text) }
+
+// ForGrammars returns the tokens as a trie, which it builds at the first call.
+func (v *Vocab) ForGrammars() *grammar.Vocabulary { return v.forGrammars() }
 
 func (v *Vocab) arrange() *grammar.Vocabulary {
 	tokens := make([]grammar.Token, len(v.tokens))
@@ -79,7 +97,7 @@ func (v *Vocab) Describe() sdk.Vocab {
 
 // Detokenize implements [sdk.Tokenizer].
 func (v *Vocab) Detokenize(_ context.Context, ids []int32) ([][]byte, error) {
-	if err := v.check(ids...); err != nil {
+	if err := v.Check(ids...); err != nil {
 		return nil, err
 	}
 	pieces := make([][]byte, len(ids))
@@ -89,7 +107,8 @@ func (v *Vocab) Detokenize(_ context.Context, ids []int32) ([][]byte, error) {
 	return pieces, nil
 }
 
-func (v *Vocab) check(ids ...int32) error {
+// Check refuses an id that is not in the vocabulary.
+func (v *Vocab) Check(ids ...int32) error {
 	for _, id := range ids {
 		if id < 0 || int(id) >= len(v.tokens) {
 			return sdk.Errorf(sdk.Invalid, "token id %d is outside the vocabulary of %d", id, len(v.tokens))

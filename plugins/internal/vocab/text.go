@@ -1,4 +1,4 @@
-package sched
+package vocab
 
 import (
 	"strings"
