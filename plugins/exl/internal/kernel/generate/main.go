@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
 // These repeat package kernel's layouts, in bytes.
@@ -18,38 +19,10 @@ const (
 
 const fusedRows = 2
 
-// target is an instruction set, and the file being written for it.
+// target is an instruction set, with the most rows that a multiplication takes at once on it.
 type target struct {
-	*asm.File
-	name string
-	// bytes is the size of a vector.
-	bytes int
-	// These are the most rows that a multiplication takes at once.
+	asm.Target
 	floatRows, integerRows int
-}
-
-func (t target) wide() bool { return t.bytes == 64 }
-
-// v names a vector register.
-func (t target) v(i int) string {
-	if t.wide() {
-		return fmt.Sprint("Z", i)
-	}
-	return fmt.Sprint("Y", i)
-}
-
-// logic names AND, OR or XOR on whole vectors.
-func (t target) logic(operation string) string {
-	if t.wide() {
-		return "VP" + operation + "D"
-	}
-	return "VP" + operation
-}
-
-func (t target) clear(first, count int) {
-	for i := range count {
-		t.Emit("%s %[2]s, %[2]s, %[2]s", t.logic("XOR"), t.v(first+i))
-	}
 }
 
 // prefetch asks for the weights some way past the next size bytes at SI.
@@ -64,16 +37,16 @@ func generate() *asm.Package {
 	p := asm.NewPackage("kernel")
 	for _, t := range []target{
 		// Six rows of integers fit too, but on Zen 3 they are a seventh slower than four.
-		{name: "AVX2", bytes: 32, floatRows: 6, integerRows: 4},
-		{name: "AVX512", bytes: 64, floatRows: 8, integerRows: 8},
+		{Target: asm.Target{Set: isa.AVX2}, floatRows: 6, integerRows: 4},
+		{Target: asm.Target{Set: isa.AVX512}, floatRows: 8, integerRows: 8},
 	} {
-		t.File = p.File(fmt.Sprint("products", 8*t.bytes))
+		t.File = p.File(fmt.Sprint("products", 8*t.Bytes()))
 		trellis, plain := t.trellisRoutines(t.multiply(true)), t.plainRoutines(t.multiply(false))
-		p.Go("var products%s = products{\npanel: %d,\ntrellis: %s,\nplain: %s,\n}\n", t.name, t.bytes/2, trellis, plain)
+		p.Go("var products%s = products{\npanel: %d,\ntrellis: %s,\nplain: %s,\n}\n", t.Suffix(), t.Bytes()/2, trellis, plain)
 	}
-	vectors := vectorRoutines(target{File: p.File("vectors"), bytes: 32})
+	vectors := vectorRoutines(target{Target: asm.Target{File: p.File("vectors"), Set: isa.AVX2}})
 	p.Go("var vectorsAVX2 = %s\n", vectors)
-	pages := pageRoutines(target{File: p.File("pages"), bytes: 32})
+	pages := pageRoutines(target{Target: asm.Target{File: p.File("pages"), Set: isa.AVX2}})
 	p.Go("var pagesAVX2 = %s", pages)
 	return p
 }

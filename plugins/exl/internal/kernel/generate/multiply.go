@@ -17,7 +17,7 @@ func (t target) multiply(integers bool) string {
 	if integers {
 		name, most = "multiplyIntegers", t.integerRows
 	}
-	return t.Func(name+t.name, multiplierParameters, func() {
+	return t.Func(name+t.Suffix(), multiplierParameters, func() {
 		for rows := most; rows > 0; rows-- {
 			t.Emit(`
 				rows%d:
@@ -44,7 +44,7 @@ func (t target) multiplyRows(rows int, integers bool) {
 		MOVQ R9, DX
 		LEAQ (R8)(R10*4), R12
 		block%d:`, rows)
-	t.clear(firstSum, 2*rows)
+	t.Clear(firstSum, 2*rows)
 	end, unrolled := "R12", 2
 	if integers {
 		end, unrolled = "CX", 4
@@ -53,15 +53,15 @@ func (t target) multiplyRows(rows int, integers bool) {
 	t.Emit("PCALIGN $32\nstep%d:", rows)
 	for step := range unrolled {
 		for half := range 2 {
-			t.Emit("VMOVUPS %d(AX), %s", (2*step+half)*t.bytes, t.v(half))
+			t.Emit("VMOVUPS %d(AX), %s", (2*step+half)*t.Bytes(), t.V(half))
 		}
 		for row := range rows {
-			t.Emit("VPBROADCASTD %d(BX), %s", row*inputStride+4*step, t.v(2))
+			t.Emit("VPBROADCASTD %d(BX), %s", row*inputStride+4*step, t.V(2))
 			for half := range 2 {
-				if sum := t.v(firstSum + 2*row + half); integers {
-					t.addProducts(t.v(half), t.v(2), sum, t.v(3-half))
+				if sum := t.V(firstSum + 2*row + half); integers {
+					t.addProducts(t.V(half), t.V(2), sum, t.V(3-half))
 				} else {
-					t.Emit("VFMADD231PS %s, %s, %s", t.v(half), t.v(2), sum)
+					t.Emit("VFMADD231PS %s, %s, %s", t.V(half), t.V(2), sum)
 				}
 			}
 		}
@@ -70,7 +70,7 @@ func (t target) multiplyRows(rows int, integers bool) {
 		ADDQ $%d, AX
 		ADDQ $%d, BX
 		CMPQ BX, %s
-		JB step%d`, unrolled*2*t.bytes, unrolled*4, end, rows)
+		JB step%d`, unrolled*2*t.Bytes(), unrolled*4, end, rows)
 	if integers {
 		t.addScaledSums(rows, firstSum, 0)
 		t.Emit("CMPQ BX, R12\nJB block%d", rows)
@@ -81,7 +81,7 @@ func (t target) multiplyRows(rows int, integers bool) {
 
 // addProducts adds the products of pairs of 16-bit integers to 32-bit sums.
 func (t target) addProducts(a, b, sum, spare string) {
-	if t.wide() {
+	if t.Wide() {
 		t.Emit("VPDPWSSD %s, %s, %s", a, b, sum)
 		return
 	}
@@ -89,33 +89,33 @@ func (t target) addProducts(a, b, sum, spare string) {
 }
 
 func (t target) sumsAt(row, half int) string {
-	return fmt.Sprintf("%d(DI)", row*sumsStride+half*t.bytes)
+	return fmt.Sprintf("%d(DI)", row*sumsStride+half*t.Bytes())
 }
 
 // addSums adds two vectors of floats for each row to the sums at DI.
 func (t target) addSums(rows, first int) {
 	for i := range 2 * rows {
-		t.Emit("VADDPS %s, %s, %[2]s\nVMOVUPS %[2]s, %[1]s", t.sumsAt(i/2, i%2), t.v(first+i))
+		t.Emit("VADDPS %s, %s, %[2]s\nVMOVUPS %[2]s, %[1]s", t.sumsAt(i/2, i%2), t.V(first+i))
 	}
 }
 
 // addScaledSums does so for a block's integer sums and the scales at DX, with two spare registers.
 func (t target) addScaledSums(rows, first, spare int) {
 	for row := range rows {
-		halves := [2]string{t.v(first + 2*row), t.v(first + 2*row + 1)}
-		if t.wide() {
+		halves := [2]string{t.V(first + 2*row), t.V(first + 2*row + 1)}
+		if t.Wide() {
 			// Each register has eight columns of both tiles.
 			t.Emit(`
 				VSHUFI64X2 $0x44, %s, %s, %s
-				VSHUFI64X2 $0xee, %[1]s, %[2]s, %[1]s`, halves[1], halves[0], t.v(spare+1))
-			halves[0] = t.v(spare + 1)
+				VSHUFI64X2 $0xee, %[1]s, %[2]s, %[1]s`, halves[1], halves[0], t.V(spare+1))
+			halves[0] = t.V(spare + 1)
 		}
-		t.Emit("VBROADCASTSS %d(DX), %s", row*scalesStride, t.v(spare))
+		t.Emit("VBROADCASTSS %d(DX), %s", row*scalesStride, t.V(spare))
 		for half, sum := range halves {
 			t.Emit(`
 				VCVTDQ2PS %s, %[1]s
 				VFMADD213PS %s, %s, %[1]s
-				VMOVUPS %[1]s, %[2]s`, sum, t.sumsAt(row, half), t.v(spare))
+				VMOVUPS %[1]s, %[2]s`, sum, t.sumsAt(row, half), t.V(spare))
 		}
 	}
 	t.Emit("ADDQ $4, DX")

@@ -35,13 +35,13 @@ func pageSum(i int) string { return fmt.Sprintf("%d(DI)", i/4*inputStride+i%4*32
 func (t target) scoreKeys(e element, queries int) string {
 	return t.Func(fmt.Sprint("score", queries, e.name), pageParameters, func() {
 		t.Emit("MOVQ BX, R13\npage:\nMOVQ R13, BX")
-		t.clear(0, 4*queries)
+		t.Clear(0, 4*queries)
 		t.multiplyPage(e, queries, false)
 		for i := range 4 * queries {
 			if e == byteSize {
-				t.Emit("VMULPS %d(DX), %s, %[2]s", i%4*32, t.v(i))
+				t.Emit("VMULPS %d(DX), %s, %[2]s", i%4*32, t.V(i))
 			}
-			t.Emit("VMOVUPS %s, %s", t.v(i), pageSum(i))
+			t.Emit("VMOVUPS %s, %s", t.V(i), pageSum(i))
 		}
 		t.Emit("ADDQ $%d, DI\nDECQ R11\nJNZ page", 4*pageTokens)
 	})
@@ -51,13 +51,13 @@ func (t target) scoreKeys(e element, queries int) string {
 func (t target) weighValues(e element, queries int) string {
 	return t.Func(fmt.Sprint("weigh", queries, e.name), pageParameters, func() {
 		for i := range 4 * queries {
-			t.Emit("VMOVUPS %s, %s", pageSum(i), t.v(i))
+			t.Emit("VMOVUPS %s, %s", pageSum(i), t.V(i))
 		}
 		t.Emit("page:")
 		t.multiplyPage(e, queries, e == byteSize)
 		t.Emit("DECQ R11\nJNZ page")
 		for i := range 4 * queries {
-			t.Emit("VMOVUPS %s, %s", t.v(i), pageSum(i))
+			t.Emit("VMOVUPS %s, %s", t.V(i), pageSum(i))
 		}
 	})
 }
@@ -77,18 +77,18 @@ func (t target) multiplyPage(e element, queries int, scaleSteps bool) {
 		step:
 		PREFETCHT0 (SI)(AX*1)`)
 	if scaleSteps {
-		t.Emit("VBROADCASTSS (DX), %s\nADDQ $4, DX", t.v(cached))
+		t.Emit("VBROADCASTSS (DX), %s\nADDQ $4, DX", t.V(cached))
 	}
 	for query := range queries {
-		t.Emit("VBROADCASTSS %d(BX), %s", query*inputStride, t.v(firstFactor+query))
+		t.Emit("VBROADCASTSS %d(BX), %s", query*inputStride, t.V(firstFactor+query))
 		if scaleSteps {
-			t.Emit("VMULPS %s, %s, %[2]s", t.v(cached), t.v(firstFactor+query))
+			t.Emit("VMULPS %s, %s, %[2]s", t.V(cached), t.V(firstFactor+query))
 		}
 	}
 	for i := range 4 {
-		t.load(e, i, t.v(cached))
+		t.load(e, i, t.V(cached))
 		for query := range queries {
-			t.Emit("VFMADD231PS %s, %s, %s", t.v(cached), t.v(firstFactor+query), t.v(4*query+i))
+			t.Emit("VFMADD231PS %s, %s, %s", t.V(cached), t.V(firstFactor+query), t.V(4*query+i))
 		}
 	}
 	t.Emit(`

@@ -26,7 +26,7 @@ func (t target) load(e element, i int, register string) {
 }
 
 // stored is the size of the elements that fill a vector.
-func (t target) stored(e element) int { return t.bytes / 4 * e.size }
+func (t target) stored(e element) int { return t.Bytes() / 4 * e.size }
 
 // plainRoutines writes the kernels for unquantized weights, and returns their table.
 func (t target) plainRoutines(multiply string) string {
@@ -44,18 +44,18 @@ func (t target) plainRoutines(multiply string) string {
 // fusedPlain keeps apart the sums of odd and even steps, so that no addition waits for the last.
 func (t target) fusedPlain(e element, rows int) string {
 	const firstSum = 4
-	return t.Func(fmt.Sprint("fuse", rows, e.name, t.name), multiplierParameters, func() {
+	return t.Func(fmt.Sprint("fuse", rows, e.name, t.Suffix()), multiplierParameters, func() {
 		t.Emit("LEAQ (R8)(R10*4), R12\npanel:\nMOVQ R8, BX")
-		t.clear(firstSum, 4*rows)
+		t.Clear(firstSum, 4*rows)
 		t.Emit("steps:")
 		t.prefetch(4 * t.stored(e))
 		for step := range 2 {
-			t.load(e, 2*step, t.v(0))
-			t.load(e, 2*step+1, t.v(1))
+			t.load(e, 2*step, t.V(0))
+			t.load(e, 2*step+1, t.V(1))
 			for row := range rows {
-				t.Emit("VBROADCASTSS %d(BX), %s", row*inputStride+4*step, t.v(2))
+				t.Emit("VBROADCASTSS %d(BX), %s", row*inputStride+4*step, t.V(2))
 				for half := range 2 {
-					t.Emit("VFMADD231PS %s, %s, %s", t.v(half), t.v(2), t.v(firstSum+2*(step*rows+row)+half))
+					t.Emit("VFMADD231PS %s, %s, %s", t.V(half), t.V(2), t.V(firstSum+2*(step*rows+row)+half))
 				}
 			}
 		}
@@ -69,22 +69,22 @@ func (t target) fusedPlain(e element, rows int) string {
 		t.Emit(`
 			ADDQ $%d, DI
 			DECQ R11
-			JNZ panel`, 2*t.bytes)
+			JNZ panel`, 2*t.Bytes())
 	})
 }
 
 func (t target) expandPlain(e element) string {
-	return t.Func("expand"+e.name+t.name, expanderParameters, func() {
+	return t.Func("expand"+e.name+t.Suffix(), expanderParameters, func() {
 		t.Emit("steps:")
 		t.prefetch(4 * t.stored(e))
 		for i := range 4 {
-			t.load(e, i, t.v(0))
-			t.Emit("VMOVUPS %s, %d(DI)", t.v(0), i*t.bytes)
+			t.load(e, i, t.V(0))
+			t.Emit("VMOVUPS %s, %d(DI)", t.V(0), i*t.Bytes())
 		}
 		t.Emit(`
 			ADDQ $%d, SI
 			ADDQ $%d, DI
 			SUBQ $2, CX
-			JNZ steps`, 4*t.stored(e), 4*t.bytes)
+			JNZ steps`, 4*t.stored(e), 4*t.Bytes())
 	})
 }

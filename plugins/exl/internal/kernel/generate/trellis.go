@@ -26,7 +26,7 @@ func (t target) trellisRoutines(multiply string) string {
 	for _, book := range exl3.Codebooks {
 		t.codebookMacros(book)
 		for _, rate := range book.Rates() {
-			name := fmt.Sprintf("%sRate%d%s", macroName(book), rate, t.name)
+			name := fmt.Sprintf("%sRate%d%s", macroName(book), rate, t.Suffix())
 			var fused []string
 			for rows := 1; rows <= fusedRows; rows++ {
 				fused = append(fused, t.fusedTrellis(fmt.Sprint("fuse", rows, name), book, rate, rows))
@@ -45,40 +45,40 @@ func macroName(book exl3.Codebook) string {
 // ringMacro walks an eighth of each ring, 32 positions, and passes each state to VALUE and each value to USE.
 func (t target) ringMacro(rate exl3.Rate) {
 	// An eighth continues from the last word of the eighth in the lane before.
-	rotation := []uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.bytes/4]
+	rotation := []uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.Bytes()/4]
 	t.Macro(fmt.Sprintf("Ring%d(VALUE, USE)", rate), func() {
-		t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.v(0))
-		t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.bytes, t.v(0), t.v(1))
-		t.prefetch(int(rate) * t.bytes)
+		t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.V(0))
+		t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.Bytes(), t.V(0), t.V(1))
+		t.prefetch(int(rate) * t.Bytes())
 		words := 0
 		for position := range 32 {
 			if rate.End(position) > 16*words {
-				t.Emit("VMOVUPS %d(SI), %s", words*t.bytes, t.v(words%2))
+				t.Emit("VMOVUPS %d(SI), %s", words*t.Bytes(), t.V(words%2))
 				words++
 			}
-			earlier, state := t.v(words%2), t.v((words+1)%2)
+			earlier, state := t.V(words%2), t.V((words+1)%2)
 			join := ""
 			if unread := 16*words - rate.End(position); unread > 0 {
-				join, state = fmt.Sprintf("Join(%s, %d, %s, %d); ", earlier, 16-unread, state, unread), t.v(valueRegister)
+				join, state = fmt.Sprintf("Join(%s, %d, %s, %d); ", earlier, 16-unread, state, unread), t.V(valueRegister)
 			}
 			row, column := exl3.Place(position)
 			half := column / 8
-			t.Emit("%sVALUE(%s); USE(%d, %d, %s, %s)", join, state, row, half, t.v(firstRowSum+half), t.v(firstRowSum+2+half))
+			t.Emit("%sVALUE(%s); USE(%d, %d, %s, %s)", join, state, row, half, t.V(firstRowSum+half), t.V(firstRowSum+2+half))
 		}
-		t.Emit("ADDQ $%d, SI", int(rate)*t.bytes)
+		t.Emit("ADDQ $%d, SI", int(rate)*t.Bytes())
 	})
 }
 
 func (t target) useMacros() {
-	value, spare := t.v(valueRegister), t.v(valueRegister+1)
+	value, spare := t.V(valueRegister), t.V(valueRegister+1)
 	t.Macro("Join(earlier, left, later, right)", func() {
 		t.Emit(`
 			VPSLLW $left, earlier, %s
 			VPSRLW $right, later, %s
-			%s %[1]s, %[2]s, %[2]s`, spare, value, t.logic("OR"))
+			%s %[1]s, %[2]s, %[2]s`, spare, value, t.Logic("OR"))
 	})
 	t.Macro("Store(step, half, sum0, sum1)", func() {
-		t.Emit("VMOVUPS %s, ((2*step+half)*%d)(DI)", value, t.bytes)
+		t.Emit("VMOVUPS %s, ((2*step+half)*%d)(DI)", value, t.Bytes())
 	})
 	for rows := 1; rows <= fusedRows; rows++ {
 		t.Macro(fmt.Sprintf("Add%d(step, half, sum0, sum1)", rows), func() {
@@ -92,14 +92,14 @@ func (t target) useMacros() {
 
 // codebookMacros defines one that loads the constants, and one from states to the integers of kernel.integerForms.
 func (t target) codebookMacros(book exl3.Codebook) {
-	low, high, spare := t.v(valueRegister), t.v(valueRegister+1), t.v(valueRegister+2)
+	low, high, spare := t.V(valueRegister), t.V(valueRegister+1), t.V(valueRegister+2)
 	words := func(word uint32) string {
-		return t.Table(slices.Repeat([]uint32{word & 0xffff * 0x10001}, t.bytes/4)...)
+		return t.Table(slices.Repeat([]uint32{word & 0xffff * 0x10001}, t.Bytes()/4)...)
 	}
 	var tables []string
 	constant := func(table string) string {
 		tables = append(tables, table)
-		return t.v(firstConstant + len(tables) - 1)
+		return t.V(firstConstant + len(tables) - 1)
 	}
 	t.Macro(macroName(book)+"(state)", func() {
 		t.Emit(`
@@ -123,14 +123,14 @@ func (t target) codebookMacros(book exl3.Codebook) {
 		} else {
 			// Each half is ±(1024 + mantissa)·2^e. With its other bits set, a multiplication moves the sign
 			// and e side by side into the high byte, to look up ±2^e, and leaves a low byte that looks up 0.
-			powers := slices.Repeat([]uint32{0x10084020, 0xf0f8c0e0, 0, 0}, t.bytes/16)
+			powers := slices.Repeat([]uint32{0x10084020, 0xf0f8c0e0, 0, 0}, t.Bytes()/16)
 			others, gather, lookup := constant(words(0x73ff)), constant(words(0x4800)), constant(t.Table(powers...))
 			mantissa, flip := constant(words(0x03ff)), constant(words(0x0760))
 			for _, half := range []string{low, high} {
-				t.Emit("%s %s, %s, %s", t.logic("OR"), others, half, spare)
+				t.Emit("%s %s, %s, %s", t.Logic("OR"), others, half, spare)
 				t.Emit("VPMULHUW %s, %s, %[2]s\nVPSHUFB %[2]s, %[3]s, %[2]s", gather, spare, lookup)
-				t.Emit("%s %s, %s, %[3]s", t.logic("AND"), mantissa, half)
-				t.Emit("%s %s, %s, %[3]s", t.logic("XOR"), flip, half)
+				t.Emit("%s %s, %s, %[3]s", t.Logic("AND"), mantissa, half)
+				t.Emit("%s %s, %s, %[3]s", t.Logic("XOR"), flip, half)
 				t.Emit("VPMULHRSW %s, %s, %[2]s", spare, half)
 			}
 		}
@@ -138,7 +138,7 @@ func (t target) codebookMacros(book exl3.Codebook) {
 	})
 	t.Macro("Begin"+macroName(book), func() {
 		for i, table := range tables {
-			t.Emit("VMOVUPS %s, %s", table, t.v(firstConstant+i))
+			t.Emit("VMOVUPS %s, %s", table, t.V(firstConstant+i))
 		}
 	})
 }
@@ -154,7 +154,7 @@ func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, ro
 			MOVQ R9, DX
 			block:
 			LEAQ %d(BX), CX`, macroName(book), 4*blockSteps)
-		t.clear(firstRowSum, 2*rows)
+		t.Clear(firstRowSum, 2*rows)
 		t.Emit(`
 			tiles:
 			Ring%d(%s, Add%d)
@@ -167,7 +167,7 @@ func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, ro
 			JB block
 			ADDQ $%d, DI
 			DECQ R11
-			JNZ panel`, 2*t.bytes)
+			JNZ panel`, 2*t.Bytes())
 	})
 }
 
@@ -179,6 +179,6 @@ func (t target) expandTrellis(name string, book exl3.Codebook, rate exl3.Rate) s
 			Ring%d(%[1]s, Store)
 			ADDQ $%[3]d, DI
 			SUBQ $%d, CX
-			JNZ tiles`, macroName(book), rate, 2*exl3.Side*t.bytes, exl3.Side)
+			JNZ tiles`, macroName(book), rate, 2*exl3.Side*t.Bytes(), exl3.Side)
 	})
 }

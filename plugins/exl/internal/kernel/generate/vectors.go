@@ -28,7 +28,7 @@ func vectorRoutines(t target) string {
 		})
 	})
 	add("sumSquares", "x *float32 SI, n int CX", func() {
-		t.clear(4, 1)
+		t.Clear(4, 1)
 		t.eachVector(func() { t.Emit("VMOVUPS (SI)(AX*4), Y0\nVFMADD231PS Y0, Y0, Y4") })
 		t.reduce("VADDPS")
 	}, "sum X4")
@@ -38,7 +38,7 @@ func vectorRoutines(t target) string {
 		t.reduce("VMAXPS")
 	}, "most X4")
 	add("exponentiate", "x *float32 SI, n int CX, less float32 Y15", func() {
-		t.clear(4, 1)
+		t.Clear(4, 1)
 		t.exp2Terms()
 		t.eachVector(func() {
 			t.Emit("VMOVUPS (SI)(AX*4), Y0\nVSUBPS Y15, Y0, Y0")
@@ -87,7 +87,7 @@ const exp2Degree = 6
 func (t target) exp2Terms() {
 	term := 1.0
 	for k := range exp2Degree + 1 {
-		t.splat(term, t.v(5+k))
+		t.splat(term, t.V(5+k))
 		term *= math.Ln2 / float64(k+1)
 	}
 	t.splat(-60, "Y12")
@@ -100,9 +100,9 @@ func (t target) exp2() {
 		VCVTPS2DQ Y0, Y2
 		VCVTDQ2PS Y2, Y1
 		VSUBPS Y1, Y0, Y1
-		VMOVAPS %s, Y0`, t.v(5+exp2Degree))
+		VMOVAPS %s, Y0`, t.V(5+exp2Degree))
 	for k := exp2Degree - 1; k >= 0; k-- {
-		t.Emit("VFMADD213PS %s, Y1, Y0", t.v(5+k))
+		t.Emit("VFMADD213PS %s, Y1, Y0", t.V(5+k))
 	}
 	t.Emit(`
 		VPSLLD $23, Y2, Y2
@@ -139,28 +139,28 @@ func (t target) hadamard() {
 		{"VPERM2F128 $1, %[1]s,", t.Table(plus, plus, plus, plus, minus, minus, minus, minus)},
 	}
 	for i, stage := range within {
-		t.Emit("VMOVUPS %s, %s", stage.signs, t.v(13+i))
+		t.Emit("VMOVUPS %s, %s", stage.signs, t.V(13+i))
 	}
 	t.Emit("block:")
 	for half := range 2 {
 		held, spare := []int{0, 1, 2, 3, 4, 5, 6, 7}, 8
 		for i := range held {
-			t.Emit("VMOVUPS %d(DI), %s", 256*half+32*i, t.v(i))
+			t.Emit("VMOVUPS %d(DI), %s", 256*half+32*i, t.V(i))
 			for s, stage := range within {
-				t.Emit(stage.swap+" %[1]s, Y8\nVFMADD213PS Y8, %[2]s, %[1]s", t.v(i), t.v(13+s))
+				t.Emit(stage.swap+" %[1]s, Y8\nVFMADD213PS Y8, %[2]s, %[1]s", t.V(i), t.V(13+s))
 			}
 		}
 		for stride := 1; stride < len(held); stride *= 2 {
 			for i := range held {
 				if i&stride == 0 {
-					t.Emit("VSUBPS %s, %s, %s\nVADDPS %[1]s, %[2]s, %[2]s", t.v(held[i+stride]), t.v(held[i]), t.v(spare))
+					t.Emit("VSUBPS %s, %s, %s\nVADDPS %[1]s, %[2]s, %[2]s", t.V(held[i+stride]), t.V(held[i]), t.V(spare))
 					held[i+stride], spare = spare, held[i+stride]
 				}
 			}
 		}
 		for i, register := range held {
 			if half == 0 {
-				t.Emit("VMOVUPS %s, %d(DI)", t.v(register), 32*i)
+				t.Emit("VMOVUPS %s, %d(DI)", t.V(register), 32*i)
 				continue
 			}
 			t.Emit(`
@@ -168,7 +168,7 @@ func (t target) hadamard() {
 				VADDPS %s, Y9, Y10
 				VSUBPS %[2]s, Y9, Y9
 				VMOVUPS Y10, %[1]d(DI)
-				VMOVUPS Y9, %[3]d(DI)`, 32*i, t.v(register), 256+32*i)
+				VMOVUPS Y9, %[3]d(DI)`, 32*i, t.V(register), 256+32*i)
 		}
 	}
 	t.Emit("ADDQ $512, DI\nSUBQ $128, CX\nJNZ block")
@@ -184,7 +184,7 @@ func (t target) quantize() {
 	}
 	t.reduce("VPMAXSD")
 	t.Emit("VDIVPS Y15, Y4, Y5\nVDIVPS Y4, Y15, Y15")
-	t.clear(4, 1)
+	t.Clear(4, 1)
 	for i := range 8 {
 		upper := i/2*128 + i%2*32
 		t.Emit(`
