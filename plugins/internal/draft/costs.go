@@ -15,9 +15,9 @@ const (
 	staleAfter = 400
 )
 
-// Costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
+// costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
 // kernels take rows in groups, and the remainder one by one.
-type Costs struct {
+type costs struct {
 	align int
 	// A step takes scale × its size's shape. The scale follows what affects all sizes, such as the
 	// length of the context and the load on the machine.
@@ -31,13 +31,13 @@ type size struct {
 	lastSeen int
 }
 
-// NewCosts covers steps of up to most rows, on kernels that take align rows at a time.
-func NewCosts(most, align int) *Costs {
-	return &Costs{align: max(align, 1), sizes: make([]size, most+1)}
+// newCosts covers steps of up to most rows, on kernels that take align rows at a time.
+func newCosts(most, align int) *costs {
+	return &costs{align: max(align, 1), sizes: make([]size, most+1)}
 }
 
-// Observe takes the duration of a step.
-func (c *Costs) Observe(rows int, seconds float64) {
+// observe takes the duration of a step.
+func (c *costs) observe(rows int, seconds float64) {
 	if rows >= len(c.sizes) || seconds <= 0 {
 		return
 	}
@@ -58,20 +58,20 @@ func (c *Costs) Observe(rows int, seconds float64) {
 	c.sizes[rows] = size{shape, c.steps}
 }
 
-// Seconds estimates a step's duration. It is 0 until a step has been observed.
-func (c *Costs) Seconds(rows int) float64 {
+// seconds estimates a step's duration. It is 0 until a step has been observed.
+func (c *costs) seconds(rows int) float64 {
 	if c.known(rows) || rows == 1 {
 		return c.scale * c.shape(rows)
 	}
 	return c.scale * c.shape(rows) * untried
 }
 
-func (c *Costs) known(rows int) bool {
+func (c *costs) known(rows int) bool {
 	return c.sizes[rows].shape > 0 && c.steps-c.sizes[rows].lastSeen < staleAfter
 }
 
 // shape is measured, or else lies on the line through the two nearest sizes that are.
-func (c *Costs) shape(rows int) float64 {
+func (c *costs) shape(rows int) float64 {
 	if c.known(rows) {
 		return c.sizes[rows].shape
 	}
@@ -105,10 +105,10 @@ func (c *Costs) shape(rows int) float64 {
 	return high + slope*float64(rows-b)
 }
 
-// Plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
+// plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
 // returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
 // the time that went into drafting.
-func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []int, rate float64) {
+func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []int, rate float64) {
 	type row struct {
 		sequence int
 		gain     float64
@@ -117,7 +117,7 @@ func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []in
 	for sequence, run := range guesses {
 		gain := 1.0
 		for _, g := range run {
-			gain *= g.Chance
+			gain *= g.chance
 			rows = append(rows, row{sequence, gain})
 		}
 	}
@@ -128,11 +128,11 @@ func (c *Costs) Plan(guesses [][]Guess, maxRows int, spent float64) (counts []in
 		return counts, 0
 	}
 	tokens, best := float64(base), 0
-	rate = tokens / (c.Seconds(base) + spent)
+	rate = tokens / (c.seconds(base) + spent)
 	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
 		tokens += r.gain
 		if size := base + i + 1; size < c.align || size%c.align == 0 {
-			if candidate := tokens / (c.Seconds(size) + spent); candidate > rate {
+			if candidate := tokens / (c.seconds(size) + spent); candidate > rate {
 				best, rate = i+1, candidate
 			}
 		}

@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func text(guesses []Guess) string {
+func text(guesses []guess) string {
 	var runes []rune
 	for _, g := range guesses {
-		runes = append(runes, g.Token)
+		runes = append(runes, g.token)
 	}
 	return string(runes)
 }
@@ -23,46 +23,46 @@ func TestLookup(t *testing.T) {
 		"ab1 ab2 ab":          "2 ab2",
 		"hahah":               "ahaha",
 	} {
-		require.Equal(t, want, text(NewLookup(nil, nil).Propose([]rune(history), 5)), history)
+		require.Equal(t, want, text(NewLookup(nil, nil).propose([]rune(history), 5)), history)
 	}
 	prompt := []rune("say:")
-	require.Equal(t, "hi", text(NewLookup(prompt, []rune("hi")).Propose(prompt, 5)))
+	require.Equal(t, "hi", text(NewLookup(prompt, []rune("hi")).propose(prompt, 5)))
 }
 
 func TestCopyResumesAfterAnEdit(t *testing.T) {
 	l, history := NewLookup(nil, nil), []rune("total = old(1); other(2) | total")
-	guesses := l.Propose(history, 6)
+	guesses := l.propose(history, 6)
 	require.Equal(t, " = old", text(guesses))
-	judged, right := Judge(guesses, []rune(" = N"))
+	judged, right := judge(guesses, []rune(" = N"))
 	require.Equal(t, [2]int{4, 3}, [2]int{judged, right})
-	require.Equal(t, "1)", text(l.Propose(append(history, []rune(" = NEW(")...), 2)), "not the later 2)")
+	require.Equal(t, "1)", text(l.propose(append(history, []rune(" = NEW(")...), 2)), "not the later 2)")
 }
 
 func TestAWrongGuessIsNotRepeated(t *testing.T) {
 	l := NewLookup(nil, nil)
-	guesses := l.Propose([]rune("aaaaa.-aa"), 1)
+	guesses := l.propose([]rune("aaaaa.-aa"), 1)
 	require.Equal(t, ".", text(guesses))
-	Judge(guesses, []rune("a"))
-	require.Equal(t, "a", text(l.Propose([]rune("aaaaa.-aaa"), 1)))
+	judge(guesses, []rune("a"))
+	require.Equal(t, "a", text(l.propose([]rune("aaaaa.-aaa"), 1)))
 }
 
 func TestPlanFollowsMeasuredCosts(t *testing.T) {
-	guesses := func(chance float64) []Guess { return slices.Repeat([]Guess{{Chance: chance}}, 15) }
-	c := NewCosts(64, 4)
-	plan := func(maxRows int, runs ...[]Guess) []int {
-		counts, _ := c.Plan(runs, maxRows, 0)
+	guesses := func(chance float64) []guess { return slices.Repeat([]guess{{chance: chance}}, 15) }
+	c := newCosts(64, 4)
+	plan := func(maxRows int, runs ...[]guess) []int {
+		counts, _ := c.plan(runs, maxRows, 0)
 		return counts
 	}
 	require.Equal(t, []int{0}, plan(64, guesses(1)), "nothing is known yet")
 	for rows, seconds := range []float64{1: 1, 2: 1.8, 3: 2.6, 4: 2} {
 		if rows > 0 {
-			c.Observe(rows, seconds)
+			c.observe(rows, seconds)
 		}
 	}
-	c.Observe(8, 3.6)
-	c.Observe(16, 7)
-	require.InDelta(t, 5.3*untried, c.Seconds(12), 0.01)
-	c.Observe(12, 5.3)
+	c.observe(8, 3.6)
+	c.observe(16, 7)
+	require.InDelta(t, 5.3*untried, c.seconds(12), 0.01)
+	c.observe(12, 5.3)
 	require.Equal(t, []int{0}, plan(64, guesses(0.5)))
 	require.Equal(t, []int{3}, plan(64, guesses(0.7)))
 	require.Equal(t, []int{15}, plan(64, guesses(1)))
@@ -72,7 +72,7 @@ func TestPlanFollowsMeasuredCosts(t *testing.T) {
 
 func TestLookupStopsAtAnImage(t *testing.T) {
 	history := []int32{1, 2, 3, -1, -1, 4, 1, 2}
-	guesses := NewLookup(history, nil).Propose(history, 5)
+	guesses := NewLookup(history, nil).propose(history, 5)
 	require.Len(t, guesses, 1)
-	require.EqualValues(t, 3, guesses[0].Token)
+	require.EqualValues(t, 3, guesses[0].token)
 }

@@ -21,7 +21,7 @@ const (
 type Lookup struct {
 	history, prediction corpus
 	// odds has one entry for each power of two in the length of a match.
-	odds [6]Odds
+	odds [6]odds
 }
 
 // corpus is a text to copy from.
@@ -58,31 +58,31 @@ func NewLookup(prompt, prediction []int32) *Lookup {
 		l.prediction.tokens = slices.Concat(prompt[max(len(prompt)-longestMatch, 0):], prediction)
 	}
 	for i, prior := range [...]float64{0.15, 0.35, 0.65, 0.85, 0.93, 0.96} {
-		l.odds[i] = NewOdds(prior)
+		l.odds[i] = newOdds(prior)
 	}
 	return l
 }
 
-// Propose returns up to most guesses at what follows history.
-func (l *Lookup) Propose(history []int32, most int) (guesses []Guess) {
+// propose returns up to most guesses at what follows history.
+func (l *Lookup) propose(history []int32, most int) (guesses []guess) {
 	l.history.tokens = history
 	p := l.prediction.search(history)
 	if other := l.history.search(history); other.match > p.match {
 		p = other
 	}
 	for ; p.match > 0 && len(guesses) < most; p.at, p.match = p.at+1, p.match+1 {
-		odds := &l.odds[bits.Len(uint(min(p.match, longestMatch)))-1]
-		g := Guess{Chance: odds.Chance(), odds: odds, from: p}
+		band := &l.odds[bits.Len(uint(min(p.match, longestMatch)))-1]
+		g := guess{chance: band.chance(), odds: band, from: p}
 		switch beyond := p.at - len(p.in.tokens); {
 		case beyond < 0:
-			g.Token = p.in.tokens[p.at]
+			g.token = p.in.tokens[p.at]
 		case p.in == &l.history:
 			// A repeating pattern runs on into its own guesses.
-			g.Token = guesses[beyond].Token
+			g.token = guesses[beyond].token
 		default:
 			return guesses
 		}
-		if g.Token < 0 { // An image's cell.
+		if g.token < 0 { // An image's cell.
 			return guesses
 		}
 		guesses = append(guesses, g)

@@ -49,3 +49,19 @@ type Checkpointer interface {
 	// same tokens. After an error, dst is truncated to nothing.
 	RollBack(dst, src Seq, n int, state []byte) error
 }
+
+// Limits describes a model's KV cache.
+type Limits struct {
+	Sequences int
+	// Capacity is its size in tokens.
+	Capacity int
+	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
+	Rewinds bool
+	// SlidingWindow says that the model is [Windowed], and that its snapshots hold only the last window.
+	SlidingWindow bool
+	// IdleSlows says that idle sequences slow down the others.
+	IdleSlows bool
+}
+
+// CutsAnywhere reports that any part of a sequence can be reused.
+func (l Limits) CutsAnywhere() bool { return l.Rewinds && !l.SlidingWindow }

@@ -18,7 +18,7 @@ func adapted(prompt string, maxTokens int, adapters ...sdk.Adapter) *sdk.Request
 
 func adapterRig(t *testing.T) *rig {
 	m := newFake(t)
-	m.limits.Adapters = 2
+	m.adapters = 2
 	return newRig(t, m, Config{Parallel: 4})
 }
 
@@ -41,8 +41,8 @@ func TestAdaptersTakeTurns(t *testing.T) {
 		}
 		r.tick()
 	}
-	require.InDelta(t, steps/3, len(first.job.tokens), 30)
-	require.InDelta(t, steps/3, len(second.job.tokens), 30)
+	require.InDelta(t, steps/3, len(first.job.Tokens), 30)
+	require.InDelta(t, steps/3, len(second.job.Tokens), 30)
 	turns := slices.CompactFunc(r.fake.steps, func(a, b []Span) bool { return slices.Equal(a[0].Scales, b[0].Scales) })
 	require.Less(t, len(turns), steps/4)
 }

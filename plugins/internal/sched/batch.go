@@ -13,7 +13,7 @@ type work struct {
 
 // span computes the next n tokens.
 func (j *job) span(n, rows int) Span {
-	return Span{Seq: j.slot.seq, Tokens: j.pending()[:n], Rows: rows, Scales: j.scales}
+	return Span{Seq: j.Seq(), Tokens: j.Pending()[:n], Rows: rows, Scales: j.scales}
 }
 
 func spans(batch []work) []Span {
@@ -27,7 +27,7 @@ func spans(batch []work) []Span {
 // plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of prompts.
 // A tile is a batch of its own and cannot shrink, but counts as if it could.
 func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
-	jobs := s.turn.choose(s.running)
+	jobs := s.slice.choose(s.running)
 	if j := jobs[0]; j.atTile() {
 		span := j.tileSpan()
 		return []work{{j, span}}, min(len(span.Tokens), maxPrefill)
@@ -47,11 +47,11 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	budget = min(budget-len(batch), maxPrefill)
 	// The shortest prompt goes first, and one that is passed over comes to count as short.
 	slices.SortStableFunc(prefilling, func(a, b *job) int {
-		return cmp.Compare(len(a.pending())-a.passedOver, len(b.pending())-b.passedOver)
+		return cmp.Compare(len(a.Pending())-a.passedOver, len(b.Pending())-b.passedOver)
 	})
 	rows := min(s.maxRows, s.limits.rows()-len(batch))
 	for _, j := range prefilling {
-		rowless := j.firstRow() - len(j.slot.tokens)
+		rowless := j.firstRow() - len(j.Computed())
 		n := min(s.nextStretch(j), budget-prefill, rowless+rows)
 		if n <= 0 {
 			j.passedOver += prefill
@@ -66,11 +66,11 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 // nextStretch is how far a job may prefill in one go. A model that cannot be cut anywhere must pause exactly
 // where a waiting job will fork it.
 func (s *Scheduler) nextStretch(j *job) int {
-	n := min(j.pendingText(), j.untilCheckpoint())
-	if !s.limits.cutsAnywhere() {
+	n := min(j.pendingText(), j.UntilCheckpoint())
+	if !s.limits.ofCache().CutsAnywhere() {
 		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {
-				n = min(n, shared-len(j.slot.tokens))
+				n = min(n, shared-len(j.Computed()))
 			}
 		}
 	}

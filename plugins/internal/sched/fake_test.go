@@ -4,13 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/kvcache/kvcachetest"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
@@ -56,12 +55,11 @@ func fakeLogits(history []int32, salt uint64, habit float32) []float32 {
 
 // fakeModel keeps the Model contract strictly, and charges a clock for each step.
 type fakeModel struct {
-	t      *testing.T
-	limits Limits
-	salt   uint64
-	habit  float32
-	// window, if not 0, is how far back a sequence can be cut.
-	window int
+	// Its cells depend on images and adapters, as well as on the tokens.
+	*kvcachetest.Model
+	t        *testing.T
+	adapters int
+	habit    float32
 	// cost is the time that a step of that many tokens takes.
 	cost  func(tokens int) time.Duration
 	clock *time.Time
@@ -70,23 +68,25 @@ type fakeModel struct {
 	shortlist, fetched int
 	fetchFault         error
 
-	// cells is what was computed for the sequences' tokens, which depends on images and adapters too.
-	sequences, cells map[Seq][]int32
-	ledger           *kvcache.Ledger
-	steps            [][]Span
-	computed         int
+	steps    [][]Span
+	computed int
 }
 
 func newFake(t *testing.T) *fakeModel {
 	return &fakeModel{
-		t: t, limits: Limits{Sequences: 8, Capacity: 4096, Batch: 32, MixedBatch: 32, Rewinds: true},
-		sequences: map[Seq][]int32{}, cells: map[Seq][]int32{}, ledger: kvcache.NewLedger(), clock: new(time.Time),
+		Model: kvcachetest.New(t), t: t, clock: new(time.Time),
 		cost: func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Millisecond },
 	}
 }
 
-func (m *fakeModel) Limits() Limits { return m.limits }
-func (m *fakeModel) Free() int      { return m.limits.Capacity - m.ledger.Used() }
+const fakeBatch = 32
+
+func (m *fakeModel) Limits() Limits {
+	return Limits{
+		Sequences: m.Sequences, Capacity: m.Capacity, Batch: fakeBatch, MixedBatch: fakeBatch,
+		Rewinds: m.Rewinds, SlidingWindow: m.SlidingWindow, Adapters: m.adapters,
+	}
+}
 
 func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	size, wanted, seen := 0, 0, map[Seq]bool{}
@@ -100,8 +100,8 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 			require.NotContains(m.t, span.Tokens, int32(vocab.ImageCell))
 		}
 	}
-	require.True(m.t, size > 0 && (size <= m.limits.Batch || spans[0].Tile != nil), "a batch of %d", size)
-	require.LessOrEqual(m.t, wanted, m.limits.rows())
+	require.True(m.t, size > 0 && (size <= fakeBatch || spans[0].Tile != nil), "a batch of %d", size)
+	require.LessOrEqual(m.t, wanted, fakeBatch)
 	if size > m.Free() {
 		return nil, ErrNoSpace
 	}
@@ -110,13 +110,10 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	}
 	m.steps, m.computed, *m.clock = append(m.steps, spans), m.computed+size, m.clock.Add(m.cost(size))
 	for _, span := range spans {
-		history := append(m.sequences[span.Seq], span.Tokens...) //nolint:gocritic // Stored on the next line.
-		m.sequences[span.Seq] = history
-		cells := append(m.cells[span.Seq], fakeCells(span)...) //nolint:gocritic // Stored on the next line.
-		m.cells[span.Seq] = cells
-		m.ledger.Append(span.Seq, len(span.Tokens))
+		m.Append(span.Seq, fakeCells(span))
+		cells := m.Cells[span.Seq]
 		for back := span.Rows - 1; back >= 0; back-- {
-			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.salt, m.habit)))
+			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.Salt, m.habit)))
 		}
 	}
 	return rows, nil
@@ -134,30 +131,6 @@ func (m *fakeModel) row(logits []float32) Row {
 		}
 		return logits, nil
 	}}
-}
-
-func (m *fakeModel) kept(s Seq, n int) int {
-	behind := len(m.sequences[s]) - n
-	require.False(m.t, behind > 0 && m.cells[s][n] >= insideTile, "a cut inside a tile")
-	if behind > 0 && !m.limits.Rewinds || m.window > 0 && behind > m.window {
-		return 0
-	}
-	return n
-}
-
-func (m *fakeModel) Fork(dst, src Seq, n int) int {
-	require.Empty(m.t, m.sequences[dst])
-	n = m.kept(src, n)
-	m.sequences[dst], m.cells[dst] = slices.Clone(m.sequences[src][:n]), slices.Clone(m.cells[src][:n])
-	m.ledger.Fork(dst, src, n)
-	return n
-}
-
-func (m *fakeModel) Truncate(s Seq, n int) int {
-	n = m.kept(s, n)
-	m.sequences[s], m.cells[s] = m.sequences[s][:n], m.cells[s][:n]
-	m.ledger.Truncate(s, n)
-	return n
 }
 
 // rig drives a scheduler by hand, so that tests need neither goroutines nor sleeps.
@@ -199,25 +172,20 @@ func (r *rig) startScoring(request *sdk.Request, scoring *sdk.Scoring) call {
 	return call{j, cancel}
 }
 
-// tick runs one iteration, and checks that the scheduler's view of every sequence is the model's.
+// tick runs one iteration, and checks that each running job has as many tokens as its sequence.
 func (r *rig) tick() {
 	r.iterate()
-	busy := 0
-	for _, s := range r.cache.slots {
-		require.True(r.t, slices.Equal(r.fake.sequences[s.seq], s.tokens), "sequence %d", s.seq)
-		if s.busy {
-			busy++
-		}
+	for _, j := range r.running {
+		require.Len(r.t, r.fake.Cells[j.Seq()], len(j.Computed()))
 	}
-	require.Len(r.t, r.running, busy)
-	require.LessOrEqual(r.t, busy, r.config.Parallel)
+	require.LessOrEqual(r.t, len(r.running), r.config.Parallel)
 }
 
 func (r *rig) finishAll() {
 	for ticks := 0; len(r.waiting)+len(r.running) > 0; ticks++ {
 		require.Less(r.t, ticks, 100_000, "the scheduler is stuck")
-		if r.tick(); r.stalled && r.tiers.read != nil {
-			<-r.tiers.readDone()
+		if r.tick(); r.stalled && r.cache.Reading() != nil {
+			<-r.cache.Reading()
 		}
 	}
 }
@@ -253,7 +221,7 @@ func (c call) reply(t *testing.T) (r reply) {
 // alone is the oracle: the reply with nothing cached, nothing beside it and no draft.
 func alone(t *testing.T, habit float32, request sdk.Request) reply {
 	m := newFake(t)
-	m.habit, m.limits.Adapters, request.Prediction = habit, 2, ""
+	m.habit, m.adapters, request.Prediction = habit, 2, ""
 	return newRig(t, m, Config{Parallel: 1}).ask(&request)
 }
 

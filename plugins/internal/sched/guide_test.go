@@ -23,9 +23,9 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 		for _, capacity := range []int{4096, 90} {
 			t.Run(fmt.Sprint(drafts, ", ", capacity, " cells"), func(t *testing.T) {
 				m, config := newFake(t), Config{Context: 90, Parallel: 4, NGram: drafts == "n-grams"}
-				if m.habit, m.limits.Capacity = habit, capacity; drafts == "a model" {
+				if m.habit, m.Capacity = habit, capacity; drafts == "a model" {
 					small := newFake(t)
-					small.salt, small.habit, small.limits, small.cost = 1, 9, m.limits, cheap
+					small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 					config.DraftModel = small
 				}
 				r, calls := newRig(t, m, config), map[*sdk.Request]call{}
@@ -43,7 +43,7 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 				preempted, accepted := false, 0
 				for len(r.waiting)+len(r.running) > 0 {
 					r.tick()
-					preempted = preempted || slices.ContainsFunc(r.waiting, func(j *job) bool { return len(j.tokens) > j.promptLen })
+					preempted = preempted || slices.ContainsFunc(r.waiting, func(j *job) bool { return len(j.Tokens) > j.PromptLen })
 				}
 				for request, c := range calls {
 					got := c.reply(t)

@@ -11,15 +11,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/kvcache/kvcachetest"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
 // fakeTile has a byte for each cell.
 type fakeTile string
-
-// insideTile marks a tile's cells after its first.
-const insideTile = 1 << 24
 
 // fakeImage makes a tile of each word, after the mark "z".
 func fakeImage(file []byte) (vocab.Image, error) {
@@ -35,7 +33,7 @@ func fakeCells(span Span) []int32 {
 	cells := slices.Clone(span.Tokens)
 	for i := range cells {
 		if tile, ok := span.Tile.(fakeTile); ok {
-			cells[i] = int32(tile[i]) + int32(min(i, 1))*insideTile
+			cells[i] = int32(tile[i]) + int32(min(i, 1))*kvcachetest.InsideTile
 		}
 		for id, scale := range span.Scales {
 			cells[i] += 7 * int32(scale*10) << (8 * id) // A multiple of 7 keeps the habit.
@@ -65,17 +63,17 @@ func TestImagesAndAdaptersChangeOnlyTheirOwnReplies(t *testing.T) {
 	adapters := [][]sdk.Adapter{nil, {{ID: 0, Scale: 1}}, {{ID: 0, Scale: 0.5}}, {{ID: 1, Scale: 1}, {ID: 0, Scale: 1}}}
 	for name, set := range map[string]func(*fakeModel, *Config){
 		"plain":     func(*fakeModel, *Config) {},
-		"recurrent": func(m *fakeModel, _ *Config) { m.limits.Rewinds = false },
+		"recurrent": func(m *fakeModel, _ *Config) { m.Rewinds = false },
 		"drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
-			small.salt, small.habit, small.limits, small.cost = 1, 9, m.limits, cheap
+			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			c.NGram, c.DraftModel = true, small
 		},
 	} {
 		for _, capacity := range []int{4096, 150} {
 			t.Run(fmt.Sprint(name, ", ", capacity, " cells"), func(t *testing.T) {
 				m, config := newFake(t), Config{Context: 150, Parallel: 4}
-				m.habit, m.limits.Capacity, m.limits.Adapters = habit, capacity, 2
+				m.habit, m.Capacity, m.adapters = habit, capacity, 2
 				set(m, &config)
 				r, random := newRig(t, m, config), rand.New(rand.NewPCG(7, uint64(capacity)))
 				calls := map[*sdk.Request]call{}
@@ -131,7 +129,7 @@ func TestAnImageGetsHalfOfTheTime(t *testing.T) {
 	for !viewer.job.out.ended {
 		r.tick()
 	}
-	require.InDelta(t, 5*20, len(neighbour.job.tokens), 20)
+	require.InDelta(t, 5*20, len(neighbour.job.Tokens), 20)
 }
 
 func TestImagesThatAreRefused(t *testing.T) {

@@ -1,15 +1,11 @@
 package sched
 
-import (
-	"context"
-
-	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
-)
+import "context"
 
 // LimitCache implements [sdk.CacheLimiter]. It waits for the end of a step only if there is something to free,
 // and frees that even if the caller has stopped waiting.
 func (s *Scheduler) LimitCache(_ context.Context, ram int64) error {
-	if s.tiers.store.Limit(ram); prefix.Allocated() <= ram {
+	if !s.cache.LimitRAM(ram) {
 		return nil
 	}
 	trimmed := make(chan struct{})
@@ -22,6 +18,6 @@ func (s *Scheduler) LimitCache(_ context.Context, ram int64) error {
 }
 
 func (s *Scheduler) trim(done chan<- struct{}) {
-	s.tiers.store.Trim()
+	s.cache.Trim()
 	close(done)
 }

@@ -26,3 +26,6 @@ func (s *Scheduler) notice(err error) error {
 	s.Lose(err)
 	return sdk.Errorf(sdk.Unavailable, "%v", err)
 }
+
+// failed is notice for an error that no request is told of.
+func (s *Scheduler) failed(err error) { _ = s.notice(err) }

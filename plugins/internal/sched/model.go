@@ -1,5 +1,5 @@
-// Package sched is the scheduler that the native engines share: continuous batching, chunked prefill,
-// preemption, the prefix cache, speculation and scoring, over a [Model] that only computes.
+// Package sched is the loop that the native engines share: continuous batching, chunked prefill, preemption and
+// scoring, over a [Model] that only computes, a [kvcache.Cache] and a draft planner. Start at Scheduler.iterate.
 package sched
 
 import (
@@ -54,16 +54,14 @@ type Limits struct {
 	MixedBatch int
 	// Align is the number of rows that the kernels take at a time, or 0.
 	Align int
-	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
-	Rewinds bool
-	// SlidingWindow says that the model is [kvcache.Windowed], and that its snapshots hold only the last window.
-	SlidingWindow bool
-	// IdleSlows says that idle sequences slow down the others.
-	IdleSlows bool
+	// These are explained at [kvcache.Limits].
+	Rewinds, SlidingWindow, IdleSlows bool
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }
 
-func (l Limits) cutsAnywhere() bool { return l.Rewinds && !l.SlidingWindow }
+func (l Limits) ofCache() kvcache.Limits {
+	return kvcache.Limits{Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows}
+}
 
 func (l Limits) rows() int { return cmp.Or(l.Rows, l.Batch) }

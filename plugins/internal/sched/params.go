@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
@@ -75,7 +76,7 @@ type params struct {
 
 // readParams fills in what a request left out.
 func (s *Scheduler) readParams(r *sdk.Request) (params, sample.Settings, error) {
-	p := params{CachePrompt: true, MaxDraft: maxDraft}
+	p := params{CachePrompt: true, MaxDraft: draft.MaxGuesses}
 	if err := r.Extra.Decode(&p); err != nil {
 		return p, sample.Settings{}, sdk.Errorf(sdk.Invalid, "%v", err)
 	}

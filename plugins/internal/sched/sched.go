@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
@@ -49,11 +50,9 @@ type Scheduler struct {
 	lose  context.CancelCauseFunc
 
 	// The rest belongs to the loop.
-	cache   *cache
-	tiers   *tiers
-	costs   *draft.Costs
-	drafter *drafter
-	turn    turn
+	cache   *kvcache.Cache
+	planner *draft.Planner
+	slice   timeSlice
 	now     func() time.Time
 	// waiting is in order of arrival, and running in order of admission.
 	waiting, running []*job
@@ -70,19 +69,19 @@ func New(model Model, vocab *vocab.Vocab, config Config) *Scheduler {
 
 func newScheduler(model Model, vocab *vocab.Vocab, config Config, now func() time.Time) *Scheduler {
 	s := &Scheduler{
-		config: config, model: model, limits: model.Limits(), vocab: vocab, cache: newCache(model, now),
+		config: config, model: model, limits: model.Limits(), vocab: vocab,
 		submit: make(chan *job), trims: make(chan chan<- struct{}), closing: make(chan struct{}), closed: make(chan struct{}), now: now,
 	}
 	s.alive, s.lose = context.WithCancelCause(context.Background())
-	s.tiers = newTiers(s.cache, config.Store, s.notice)
+	s.cache = kvcache.New(model, kvcache.Config{
+		Limits: s.limits.ofCache(), Store: config.Store, EndsMessage: s.endsMessage, Now: now, Failed: s.failed, Alive: s.alive,
+	})
+	s.planner = draft.NewPlanner(s.limits.Batch, s.limits.Align, s.draftModel())
 	s.maxRows = max(maxRowBytes/(4*vocab.Size()), 1)
-	s.costs = draft.NewCosts(s.limits.Batch, s.limits.Align)
-	if config.DraftModel != nil {
-		s.drafter = newDrafter(config.DraftModel, config.DraftVocab.Size(), vocab.Size(), now)
-		s.drafter.notice = s.notice
-	}
 	return s
 }
+
+func (s *Scheduler) endsMessage(id int32) bool { return id != vocab.ImageCell && s.vocab.Token(id).End }
 
 var errClosed = sdk.Errorf(sdk.Unavailable, "the model is being unloaded")
 
@@ -137,7 +136,7 @@ func (s *Scheduler) loop() {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer close(s.closed)
-	defer s.tiers.close()
+	defer s.cache.Close()
 	for s.receive() {
 		if s.iterate(); s.alive.Err() != nil {
 			return
@@ -146,7 +145,7 @@ func (s *Scheduler) loop() {
 	for _, j := range slices.Concat(s.running, s.waiting) {
 		s.finish(j, errClosed)
 	}
-	s.tiers.flush()
+	s.cache.Flush()
 }
 
 func (s *Scheduler) iterate() {
@@ -157,25 +156,28 @@ func (s *Scheduler) iterate() {
 	}
 	s.admit()
 	if s.stalled = len(s.running) == 0; !s.stalled {
-		s.takeCheckpoints()
+		s.cache.TakeCheckpoints()
 		began := s.now()
 		s.step()
-		s.turn.charge(s.now().Sub(began))
+		s.slice.charge(s.now().Sub(began))
 	}
-	s.tiers.writeBehind(len(s.waiting)+len(s.running) == 0)
+	s.cache.WriteBehind(len(s.waiting)+len(s.running) == 0)
 	s.kvUsed.Store(int64(s.limits.Capacity - s.model.Free()))
 }
 
+// reviewEvery is how often a loop with nothing to compute looks for cancelled jobs, and for sequences to write behind.
+const reviewEvery = 100 * time.Millisecond
+
 // receive takes in the new jobs, waiting for one if there is no work. It reports false on Close.
 func (s *Scheduler) receive() bool {
-	if s.stalled && s.tiers.read != nil || len(s.waiting)+len(s.running) == 0 {
+	if s.stalled && s.cache.Reading() != nil || len(s.waiting)+len(s.running) == 0 {
 		var review <-chan time.Time
-		if len(s.waiting) > 0 || s.tiers.unwritten() != nil {
+		if len(s.waiting) > 0 || s.cache.Unwritten() {
 			review = time.After(reviewEvery)
 		}
 		select {
 		case <-review:
-		case <-s.tiers.readDone():
+		case <-s.cache.Reading():
 		case done := <-s.trims:
 			s.trim(done)
 		case j := <-s.submit:
@@ -206,14 +208,12 @@ func (s *Scheduler) finish(j *job, err error) {
 }
 
 func (s *Scheduler) suspend(j *job) {
-	if j.slot != nil {
-		j.reached = max(j.reached, len(j.slot.tokens))
-		s.cache.release(j.slot)
-		j.slot, s.running = nil, without(s.running, j)
+	if j.Running() {
+		j.reached = max(j.reached, len(j.Computed()))
+		s.cache.Release(&j.Request)
+		j.Reusable, s.running = j.firstRow(), without(s.running, j)
 	}
-	if s.drafter != nil {
-		s.drafter.release(j)
-	}
+	s.planner.Release(j.draft)
 }
 
 func without(jobs []*job, j *job) []*job {

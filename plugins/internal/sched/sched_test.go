@@ -19,18 +19,18 @@ func TestNothingChangesAReply(t *testing.T) {
 	const habit = 3.2
 	for name, set := range map[string]func(*fakeModel, *Config){
 		"plain":          func(*fakeModel, *Config) {},
-		"recurrent":      func(m *fakeModel, _ *Config) { m.limits.Rewinds = false },
-		"sliding window": func(m *fakeModel, _ *Config) { m.window = 5 },
-		"no spare slots": func(m *fakeModel, _ *Config) { m.limits.Sequences = 4 },
+		"recurrent":      func(m *fakeModel, _ *Config) { m.Rewinds = false },
+		"sliding window": func(m *fakeModel, _ *Config) { m.Window = 5 },
+		"no spare slots": func(m *fakeModel, _ *Config) { m.Sequences = 4 },
 		"short rows": func(m *fakeModel, c *Config) {
 			small := newFake(t)
-			small.salt, small.habit, small.limits, small.cost = 1, 9, m.limits, cheap
+			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			m.shortlist, small.shortlist, c.NGram, c.DraftModel = 4, 4, true, small
 		},
 		"n-grams": func(_ *fakeModel, c *Config) { c.NGram = true },
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
-			small.salt, small.habit, small.limits = 1, 9, m.limits
+			small.Salt, small.habit, small.Model.Limits = 1, 9, m.Model.Limits
 			small.cost = cheap
 			c.NGram, c.DraftModel = true, small
 		},
@@ -38,7 +38,7 @@ func TestNothingChangesAReply(t *testing.T) {
 		for _, capacity := range []int{4096, 130} {
 			t.Run(fmt.Sprint(name, ", ", capacity, " cells"), func(t *testing.T) {
 				m, config := newFake(t), Config{Context: 130, Parallel: 4}
-				m.habit, m.limits.Capacity = habit, capacity
+				m.habit, m.Capacity = habit, capacity
 				set(m, &config)
 				r, random := newRig(t, m, config), rand.New(rand.NewPCG(7, uint64(capacity)))
 				calls := map[*sdk.Request]call{}
@@ -80,7 +80,7 @@ func TestNothingChangesAReply(t *testing.T) {
 func TestConcurrentRequestsComputeASharedPrefixOnce(t *testing.T) {
 	for _, rewinds := range []bool{true, false} {
 		m := newFake(t)
-		m.limits.Rewinds = rewinds
+		m.Rewinds = rewinds
 		r := newRig(t, m, Config{Parallel: 8})
 		var calls []call
 		for i := range 8 {
@@ -125,53 +125,9 @@ func TestScopesDoNotWaitForEachOther(t *testing.T) {
 	require.Equal(t, 400, r.fake.computed)
 }
 
-func TestLeastRecentlyUsedIsEvicted(t *testing.T) {
-	m := newFake(t)
-	m.limits.Capacity = 250
-	r := newRig(t, m, Config{Context: 250, Parallel: 1})
-	cached := func(start string) int { return r.ask(greedy(start+letters(1, 99), 1)).Usage.Cached.Or(-1) }
-	require.Equal(t, []int{0, 0, 99, 0, 99, 0}, []int{cached("a"), cached("b"), cached("a"), cached("c"), cached("a"), cached("b")})
-}
-
-func TestIdleTokensGoOnlyWhenThatHelps(t *testing.T) {
-	m := newFake(t)
-	m.limits.Capacity = 1000
-	r := newRig(t, m, Config{Context: 1000, Parallel: 2})
-	idle := "abc" + letters(1, 700)
-	r.ask(greedy(idle, 1))
-	r.start(greedy("x"+letters(2, 30), 200))
-	r.tick()
-
-	tooLarge := r.start(greedy("y"+letters(3, 980), 1))
-	r.tick()
-	require.False(t, tooLarge.job.admitted)
-	require.Greater(t, m.ledger.Used(), len(idle))
-	tooLarge.cancel()
-
-	beginsAlike := r.start(greedy("abc"+letters(4, 300), 1))
-	r.tick()
-	require.True(t, beginsAlike.job.admitted, "three shared tokens do not pin the other 700")
-}
-
-func TestOtherScopesTokensAreNoRoom(t *testing.T) {
-	m := newFake(t)
-	m.limits.Capacity = 1000
-	r := newRig(t, m, Config{Context: 1000, Parallel: 2})
-	r.ask(chat('a', 100))
-	r.start(greedy(letters(1, 600), 50))
-	for m.computed < 700 {
-		r.tick()
-	}
-	other := greedy(letters(1, 600), 1)
-	other.CacheScope = "other"
-	r.start(other)
-	r.tick()
-	require.Greater(t, m.ledger.Used(), 700, "evicting the idle chat would not have helped")
-}
-
 func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 	m := newFake(t)
-	m.limits.Capacity = 120
+	m.Capacity = 120
 	r := newRig(t, m, Config{Context: 120, Parallel: 2})
 	older, newer := r.start(greedy("a"+letters(1, 19), 90)), r.start(greedy("b"+letters(2, 19), 90))
 	preempted := false
@@ -191,7 +147,7 @@ func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 func TestChoicesComputeAShortPromptOnce(t *testing.T) {
 	for _, rewinds := range []bool{true, false} {
 		m := newFake(t)
-		m.limits.Rewinds = rewinds
+		m.Rewinds = rewinds
 		r := newRig(t, m, Config{Parallel: 4})
 		for range 4 {
 			request := greedy("abcdefgh", 1)
@@ -215,7 +171,7 @@ func TestLongPromptStallsNobody(t *testing.T) {
 	}
 	require.True(t, short.job.out.ended)
 	require.False(t, long.job.out.ended)
-	require.GreaterOrEqual(t, len(decoding.job.tokens), 3+12)
+	require.GreaterOrEqual(t, len(decoding.job.Tokens), 3+12)
 }
 
 func TestLongPromptIsNotStarved(t *testing.T) {

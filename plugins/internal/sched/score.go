@@ -8,16 +8,16 @@ const maxRowBytes = 32 << 20
 // firstRow is the position of the first token whose logits the job still needs.
 func (j *job) firstRow() int {
 	if j.unscored > 0 {
-		return j.promptLen - 1 - j.unscored
+		return j.PromptLen - 1 - j.unscored
 	}
-	return len(j.tokens) - 1
+	return len(j.Tokens) - 1
 }
 
 // score reports on the prompt tokens that the leading rows predict, and returns the other rows.
 func (s *Scheduler) score(j *job, rows []Row) ([]Row, error) {
 	n := min(j.unscored, len(rows))
 	for i := range n {
-		scored, err := s.scored(&rows[i], j.tokens[j.firstRow()+1], j.scoring)
+		scored, err := s.scored(&rows[i], j.Tokens[j.firstRow()+1], j.scoring)
 		if err != nil {
 			return nil, err
 		}

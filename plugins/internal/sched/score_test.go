@@ -49,7 +49,7 @@ func TestNothingChangesAScore(t *testing.T) {
 		for _, capacity := range []int{4096, 100} {
 			t.Run(fmt.Sprint("rewinds ", rewinds, ", ", capacity, " cells"), func(t *testing.T) {
 				m := newFake(t)
-				m.limits.Capacity, m.limits.Rewinds = capacity, rewinds
+				m.Capacity, m.Rewinds = capacity, rewinds
 				r, random := newRig(t, m, Config{Context: 100, Parallel: 4}), rand.New(rand.NewPCG(3, 0))
 				r.maxRows = 7
 				calls, scorings := map[*sdk.Request]call{}, []*sdk.Scoring{nil, {Top: 2}, {Distribution: true}}
@@ -111,7 +111,7 @@ func TestASlowReaderOfDistributionsHoldsUpNobody(t *testing.T) {
 			other, err := s.Generate(t.Context(), greedy("z", 20), func(sdk.Event) error { return nil })
 			require.NoError(t, err)
 			require.Equal(t, 20, other.Usage.Completion)
-			require.Equal(t, m.limits.Batch+20, m.computed, "one step's rows wait, and no more")
+			require.Equal(t, fakeBatch+20, m.computed, "one step's rows wait, and no more")
 		}
 		return nil
 	})

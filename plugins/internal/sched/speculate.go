@@ -6,69 +6,44 @@ import (
 	"github.com/tacho/tacho/plugins/internal/draft"
 )
 
-// maxDraft is the most guesses for one job in one step.
-const maxDraft = 31
-
-// speculation is a job's drafting. Each step's guesses come from the lookup or from the draft model.
-type speculation struct {
-	// most is the request's own limit on guesses in a step.
-	most   int
-	lookup *draft.Lookup
-	// looked holds the lookup's guesses for this step, and modelled the draft model's.
-	looked, modelled []draft.Guess
-
-	// The rest is for the draft model.
-	confidence *draft.Confidence
-	agreement  draft.Odds
-	draftSlot  *slot
-}
-
-// guessLimit keeps drafts inside the reply's limit, which the step's own token may reach. It keeps them out of
-// the step that ends the prefill, whose time is not decoding time, even when that step has one token.
-func (j *job) guessLimit() int {
-	if len(j.tokens) == j.promptLen {
-		return 0
+// draftModel gives the planner the configured one, or nil.
+func (s *Scheduler) draftModel() *draft.Model {
+	model := s.config.DraftModel
+	if model == nil {
+		return nil
 	}
-	return min(j.most, j.gen.Room()-1)
+	limits := model.Limits()
+	return &draft.Model{
+		Cache: model, Limits: limits.ofCache(), Batch: limits.Batch, Rows: limits.rows(),
+		VocabSize: s.config.DraftVocab.Size(), TargetVocabSize: s.vocab.Size(), Now: s.now, Failed: s.failed,
+		Step: func(batch []draft.Span) ([]Row, error) {
+			spans := make([]Span, len(batch))
+			for i, span := range batch {
+				spans[i] = Span{Seq: span.Seq, Tokens: span.Tokens, Rows: span.Rows}
+			}
+			return model.Step(spans)
+		},
+	}
 }
 
 // propose adds to a batch of decoding jobs the drafts that are expected to pay.
 func (s *Scheduler) propose(batch []work) {
-	guesses, found := make([][]draft.Guess, len(batch)), false
+	requests := make([]*draft.Request, len(batch))
 	for i, w := range batch {
-		if j := w.job; j.lookup != nil {
-			j.looked = j.allowed(j.lookup.Propose(j.tokens, j.guessLimit()))
-			guesses[i], found = j.looked, found || len(j.looked) > 0
-		}
+		requests[i] = w.job.draft
 	}
-	if !found && s.drafter == nil {
-		return
-	}
-	// Idle prefixes come to fill any cache, and must not crowd out the drafts.
-	for s.model.Free() < min(s.limits.rows(), len(batch)*(1+maxDraft)) {
-		if !s.cache.evict(nil) {
-			break
-		}
-	}
-	maxRows, spent := min(s.limits.rows(), s.model.Free()), 0.0
-	if s.drafter != nil {
-		spent = s.drafter.draft(batch, guesses, s.costs, maxRows)
-	}
-	counts, _ := s.costs.Plan(guesses, maxRows, spent)
-	for i, n := range counts {
+	for i, guesses := range s.planner.Propose(requests, s.roomForDrafts) {
 		w := &batch[i]
-		w.Tokens, w.Rows = slices.Clip(w.Tokens), 1+n
-		for _, g := range guesses[i][:n] {
-			w.Tokens = append(w.Tokens, g.Token)
-		}
+		w.Tokens, w.Rows = append(slices.Clip(w.Tokens), guesses...), 1+len(guesses)
 	}
 }
 
-// learn compares a step's guesses, checked or not, with the tokens that it sampled.
-func (s *Scheduler) learn(j *job, sampled []int32) {
-	draft.Judge(j.looked, sampled)
-	if s.drafter != nil {
-		s.drafter.judge(j, j.modelled, sampled)
+// roomForDrafts evicts idle prefixes, which come to fill any cache.
+func (s *Scheduler) roomForDrafts(rows int) int {
+	for s.model.Free() < min(s.limits.rows(), rows) {
+		if !s.cache.Evict() {
+			break
+		}
 	}
-	j.looked, j.modelled = nil, nil
+	return min(s.limits.rows(), s.model.Free())
 }

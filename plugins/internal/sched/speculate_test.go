@@ -83,7 +83,7 @@ func TestDraftingAdaptsToWhatPays(t *testing.T) {
 	linear := func(tokens int) time.Duration { return time.Duration(tokens) * 21 * time.Millisecond }
 	drafter := func(habit float32, cost func(int) time.Duration) Config {
 		small := newFake(t)
-		small.salt, small.habit, small.cost = 1, habit, cost
+		small.Salt, small.habit, small.cost = 1, habit, cost
 		return Config{DraftModel: small}
 	}
 	for name, c := range map[string]struct {
@@ -173,7 +173,7 @@ func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 			for !c.job.out.ended {
 				r.iterate()
 			}
-			counts[c.job.tokens[21+2]]++
+			counts[c.job.Tokens[21+2]]++
 			usage.Drafted += c.job.out.result.Usage.Drafted
 			usage.Accepted += c.job.out.result.Usage.Accepted
 		}

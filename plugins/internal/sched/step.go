@@ -29,7 +29,7 @@ func (s *Scheduler) step() {
 		case !errors.Is(err, ErrNoSpace):
 			s.fail(batch, err)
 			return
-		case s.cache.evict(nil) || drafting:
+		case s.cache.Evict() || drafting:
 		case prefill > 1:
 			maxPrefill = prefill / 2
 		case len(s.running) > 1:
@@ -41,7 +41,9 @@ func (s *Scheduler) step() {
 }
 
 func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
+	size := 0
 	for _, w := range batch {
+		size += len(w.Tokens)
 		w.job.gen.Begin()
 	}
 	began := s.now()
@@ -51,12 +53,12 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	}
 	took := s.now().Sub(began)
 	if onlyDecodes {
-		s.costs.Observe(len(rows), took.Seconds())
+		s.planner.Observe(len(rows), took)
 	} else {
-		s.tiers.prefilled(batch, took)
+		s.cache.ObservePrefill(size, took)
 	}
 	for _, w := range batch {
-		if again := min(w.job.reached-len(w.job.slot.tokens), len(w.Tokens)); again > 0 {
+		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {
 			w.job.gen.Recomputed(again, took)
 		}
 	}
@@ -65,14 +67,13 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 
 func (s *Scheduler) preempt(j *job) {
 	s.suspend(j)
-	j.looked, j.modelled = nil, nil
 	s.waiting = slices.Insert(s.waiting, 0, j)
 }
 
 // fail ends the jobs of a step that went wrong, and empties their sequences, whose state is unknown.
 func (s *Scheduler) fail(batch []work, err error) {
 	for _, w := range batch {
-		s.cache.clear(w.job.slot)
+		s.cache.Clear(&w.job.Request)
 		s.finish(w.job, err)
 	}
 }
@@ -80,9 +81,9 @@ func (s *Scheduler) fail(batch []work, err error) {
 // advance records a job's computed tokens, and scores or samples with its logits if it has any.
 func (s *Scheduler) advance(w work, rows []Row) {
 	j := w.job
-	j.slot.tokens = append(j.slot.tokens, w.Tokens...)
-	if len(j.tokens) == j.promptLen {
-		j.gen.Progress(len(j.slot.tokens))
+	j.Append(w.Tokens)
+	if len(j.Tokens) == j.PromptLen {
+		j.gen.Progress(len(j.Computed()))
 	}
 	rows, err := s.score(j, rows)
 	if err != nil {
@@ -91,10 +92,10 @@ func (s *Scheduler) advance(w work, rows []Row) {
 	if len(rows) == 0 {
 		return
 	}
-	before := len(j.tokens)
+	before := len(j.Tokens)
 	err = s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
-	s.learn(j, j.tokens[before:])
-	s.cache.truncate(j.slot, max(len(j.tokens)-1, before))
+	s.planner.Learn(j.draft, j.Tokens[before:])
+	s.cache.Truncate(&j.Request, max(len(j.Tokens)-1, before))
 	if err != nil || j.gen.Done() {
 		s.finish(j, s.notice(err))
 	}
@@ -127,7 +128,7 @@ func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
 
 // accept adds a sampled token to the reply.
 func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
-	j.tokens = append(j.tokens, id)
+	j.Tokens = append(j.Tokens, id)
 	entry := s.vocab.Token(id)
 	if entry.End && j.scoring == nil {
 		j.gen.End()

@@ -37,6 +37,16 @@ func (c Content) Common(other Content) int {
 	return n
 }
 
+// Boundary is the last place at or before n that is not inside a tile.
+func (c Content) Boundary(n int) int {
+	for _, tile := range c.Tiles {
+		if tile.Start < n && n < tile.End {
+			return tile.Start
+		}
+	}
+	return n
+}
+
 // CommonTokens is the length of the prefix that two lists share.
 func CommonTokens(a, b []int32) int {
 	n := min(len(a), len(b))

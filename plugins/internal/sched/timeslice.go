@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// leastTurn is how long a choice of adapters keeps the model, since changing them rebuilds its graphs.
-const leastTurn = 100 * time.Millisecond
+// leastSlice is how long a choice of adapters keeps the model, since changing them rebuilds its graphs.
+const leastSlice = 100 * time.Millisecond
 
-// turn shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
-type turn struct {
+// timeSlice shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
+type timeSlice struct {
 	// jobs may take part in the current step.
 	jobs []*job
 	// adapters have had the model for elapsed.
@@ -19,14 +19,14 @@ type turn struct {
 }
 
 // choose picks the job that has had the least time, and all that can share a step with it.
-func (t *turn) choose(running []*job) []*job {
+func (t *timeSlice) choose(running []*job) []*job {
 	candidates := withAdapters(running, t.adapters)
-	if len(candidates) == 0 || t.elapsed >= leastTurn {
+	if len(candidates) == 0 || t.elapsed >= leastSlice {
 		candidates = running
 	}
 	first := leastServed(candidates)
-	if first.scope.adapters != t.adapters {
-		t.adapters, t.elapsed = first.scope.adapters, 0
+	if first.Scope.Adapters != t.adapters {
+		t.adapters, t.elapsed = first.Scope.Adapters, 0
 	}
 	if t.jobs = []*job{first}; !first.atTile() {
 		t.jobs = slices.DeleteFunc(withAdapters(running, t.adapters), (*job).atTile)
@@ -35,7 +35,7 @@ func (t *turn) choose(running []*job) []*job {
 }
 
 // charge ends a step.
-func (t *turn) charge(took time.Duration) {
+func (t *timeSlice) charge(took time.Duration) {
 	for _, j := range t.jobs {
 		j.served += took
 	}
@@ -43,7 +43,7 @@ func (t *turn) charge(took time.Duration) {
 }
 
 func withAdapters(jobs []*job, adapters string) []*job {
-	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.scope.adapters != adapters })
+	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.Scope.Adapters != adapters })
 }
 
 // leastServed gives a tie to the oldest, so that newcomers cannot starve it.

@@ -1,0 +1,87 @@
+package kvcache
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// WorthWaitingFor is the least gain in cached tokens for which a request waits, on a restore or on another's prefill.
+	WorthWaitingFor = 16
+	// headroom is the space that each running request should have to grow into before another is admitted.
+	headroom = 16
+)
+
+// Lookup is how many of a request's tokens some tier could supply.
+func (c *Cache) Lookup(r *Request) int {
+	live := c.liveTokens(r)
+	return max(live, c.bestSnapshot(r, live).N)
+}
+
+// Fetch brings a waiting request's prefix back into the KV cache, where that is quicker than computing it. It reports false
+// while the disk is being read: call it again in each round of admissions, or the read is given up.
+func (c *Cache) Fetch(r *Request) bool {
+	c.park(r)
+	return c.restore(r) && c.rollBack(r)
+}
+
+// Admit gives a request a sequence that holds its cached prefix. It reports false if there is no room yet.
+func (c *Cache) Admit(r *Request) (Hit, bool) {
+	m, fits := c.makeRoom(r)
+	if !fits {
+		return Hit{}, false
+	}
+	c.acquire(r, m)
+	c.planCheckpoints(r)
+	hit := Hit{cmp.Or(r.restored.Tier, sdk.TierLive), r.restored.Took}
+	r.restored = Hit{}
+	return hit, true
+}
+
+// makeRoom frees idle tokens until a request fits beside what the running ones still need, and returns what it
+// can reuse. A lone request always fits, as the cache holds a whole context.
+func (c *Cache) makeRoom(r *Request) (match, bool) {
+	reserved, m := c.reserved(), c.lookup(r)
+	fits := func() bool { return c.model.Free() >= reserved+len(r.Tokens)-m.n }
+	if !fits() && c.anyRunning() && c.leastHeldWith(r.Scope, r.Tokens)+reserved > c.limits.Capacity {
+		return m, false // Evicting would not help.
+	}
+	for !fits() {
+		switch {
+		case c.evictFor(m.slot, len(r.Tokens)):
+		case m.n > 0 && !m.slot.busy() && len(m.slot.Tokens) > m.n:
+			c.shorten(m.slot, m.n)
+			m = c.lookup(r)
+		default:
+			return m, !c.anyRunning()
+		}
+	}
+	return m, true
+}
+
+// reserved is the space that the running requests still need.
+func (c *Cache) reserved() (total int) {
+	for r := range c.running {
+		total += len(r.Pending()) + headroom
+	}
+	return total
+}
+
+// leastHeldWith is the space that the running requests and a prompt take, if all that can be shared is.
+func (c *Cache) leastHeldWith(in Scope, prompt []int32) (total int) {
+	scopes := map[Scope][][]int32{in: {prompt}}
+	for other := range c.running {
+		scopes[other.Scope] = append(scopes[other.Scope], other.slot.Tokens)
+	}
+	for _, held := range scopes {
+		slices.SortFunc(held, slices.Compare)
+		var previous []int32
+		for _, tokens := range held {
+			total, previous = total+len(tokens)-prefix.CommonTokens(previous, tokens), tokens
+		}
+	}
+	return total
+}
