@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full test-runtime soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full test-runtime test-isa soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -38,7 +38,7 @@ INTEGRATE = CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: FULL := full
-test-full: test-runtime
+test-full: test-runtime $(if $(and $(DEBIAN),$(filter x86_64,$(shell uname -m))),test-isa)
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
@@ -54,6 +54,13 @@ test-runtime: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	CGO_ENABLED=0 go test -vet=off -count=1 -tags $(TAGS) -skip '/minimax-m3' ./plugins/ggml/... && \
 	$(INTEGRATE) -parallel 4 -timeout 30m ./integration -run '$(RUNTIME_TESTS)'
+
+# The kernels, on emulated processors. The second lacks AVX-512, so it refuses an instruction of that in an AVX-VNNI kernel.
+EMULATE = CGO_ENABLED=0 go test -vet=off -count=1 -short -timeout 60m -tags emulated -exec '"$(CURDIR)/integration/emulate/run.sh"'
+CPU_KERNELS = $$(go list ./plugins/internal/cpu/... | grep -v /generate)
+test-isa:
+	EMULATED_CPU=sapphire_rapids $(EMULATE) $(CPU_KERNELS) ./plugins/exl/internal/kernel
+	EMULATED_CPU=arrow_lake $(EMULATE) $(CPU_KERNELS)
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)
