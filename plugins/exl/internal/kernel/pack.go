@@ -20,7 +20,7 @@ func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, e
 		}
 	} else {
 		plain := hf.Floats[stored.DType]
-		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 2), roundUp(m.Out, s.panel), 16*plain.Bytes
+		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 4), roundUp(m.Out, s.panel), 16*plain.Bytes
 		m.routines, m.widen = s.plain[stored.DType], plain.Decode
 	}
 	if m.data, err = allocate(m.bytes(m.inputs * m.outputs)); err != nil {

@@ -161,6 +161,7 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 				for rows := 1; rows <= len(x) && (s != Portable || rows <= 2); rows++ {
 					for i, y := range times(m, x[:rows]) {
 						require.Less(t, relativeError(want[i], y), bound, "row %d of %d", i, rows)
+						require.True(t, slices.Equal(times(m, x[i:i+1])[0], y), "row %d of %d is not as it is alone", i, rows)
 					}
 				}
 				if stored.Quantized == nil {

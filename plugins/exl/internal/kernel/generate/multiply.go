@@ -13,9 +13,9 @@ const blockSteps = 64
 
 // multiply writes the product of an expanded panel with any number of rows, in 16-bit integers or in floats.
 func (t target) multiply(integers bool) string {
-	name, most := "multiplyFloats", t.floatRows
+	name, most, multiplyRows := "multiplyFloats", t.floatRows, t.multiplyFloats
 	if integers {
-		name, most = "multiplyIntegers", t.integerRows
+		name, most, multiplyRows = "multiplyIntegers", t.integerRows, t.multiplyIntegers
 	}
 	return t.Func(name+t.Suffix(), multiplierParameters, func() {
 		for rows := most; rows > 0; rows-- {
@@ -23,7 +23,7 @@ func (t target) multiply(integers bool) string {
 				rows%d:
 				CMPQ R11, $%[1]d
 				JB rows%d`, rows, rows-1)
-			t.multiplyRows(rows, integers)
+			multiplyRows(rows)
 			t.Emit(`
 				ADDQ $%d, DI
 				ADDQ $%d, R8
@@ -35,48 +35,53 @@ func (t target) multiply(integers bool) string {
 	})
 }
 
-// multiplyRows has the weights in registers 0 and 1, and the sums from 4 on.
-func (t target) multiplyRows(rows int, integers bool) {
-	const firstSum = 4
+// The multiplications have the weights in registers 0 and 1, an input in 2, and the sums from here on.
+const firstSum = 4
+
+func (t target) multiplyIntegers(rows int) {
 	t.Emit(`
 		MOVQ SI, AX
 		MOVQ R8, BX
 		MOVQ R9, DX
 		LEAQ (R8)(R10*4), R12
-		block%d:`, rows)
-	t.Clear(firstSum, 2*rows)
-	end, unrolled := "R12", 2
-	if integers {
-		end, unrolled = "CX", 4
-		t.Emit("LEAQ %d(BX), CX", 4*blockSteps)
+		block%d:
+		LEAQ %d(BX), CX`, rows, 4*blockSteps)
+	t.sumSteps(fmt.Sprint("step", rows), rows, 1, func(half int, sum string) { t.addProducts(t.V(half), t.V(2), sum, t.V(3-half)) })
+	t.addScaledSums(rows, firstSum, 0)
+	t.Emit("CMPQ BX, R12\nJB block%d", rows)
+}
+
+// multiplyFloats sums the even steps and then the odd ones, as fusedPlain does, so that both give a row the same bits.
+func (t target) multiplyFloats(rows int) {
+	t.Emit("LEAQ (R8)(R10*4), CX")
+	for first, label := range []string{"even", "odd"} {
+		t.Emit("LEAQ %d(SI), AX\nLEAQ %d(R8), BX", first*2*t.Bytes(), first*4)
+		t.sumSteps(fmt.Sprint(label, rows), rows, 2, func(half int, sum string) { t.Emit("VFMADD231PS %s, %s, %s", t.V(half), t.V(2), sum) })
+		t.addSums(rows, firstSum)
 	}
-	t.Emit("PCALIGN $32\nstep%d:", rows)
-	for step := range unrolled {
+}
+
+// sumSteps goes through the weights at AX and the inputs from BX to CX, in steps that lie stride apart.
+func (t target) sumSteps(label string, rows, stride int, add func(half int, sum string)) {
+	const unrolled = 4
+	t.Clear(firstSum, 2*rows)
+	t.Emit("PCALIGN $32\n%s:", label)
+	for step := 0; step < unrolled; step += stride {
 		for half := range 2 {
 			t.Emit("VMOVUPS %d(AX), %s", (2*step+half)*t.Bytes(), t.V(half))
 		}
 		for row := range rows {
 			t.Emit("VPBROADCASTD %d(BX), %s", row*inputStride+4*step, t.V(2))
 			for half := range 2 {
-				if sum := t.V(firstSum + 2*row + half); integers {
-					t.addProducts(t.V(half), t.V(2), sum, t.V(3-half))
-				} else {
-					t.Emit("VFMADD231PS %s, %s, %s", t.V(half), t.V(2), sum)
-				}
+				add(half, t.V(firstSum+2*row+half))
 			}
 		}
 	}
 	t.Emit(`
 		ADDQ $%d, AX
 		ADDQ $%d, BX
-		CMPQ BX, %s
-		JB step%d`, unrolled*2*t.Bytes(), unrolled*4, end, rows)
-	if integers {
-		t.addScaledSums(rows, firstSum, 0)
-		t.Emit("CMPQ BX, R12\nJB block%d", rows)
-	} else {
-		t.addSums(rows, firstSum)
-	}
+		CMPQ BX, CX
+		JB %s`, unrolled*2*t.Bytes(), unrolled*4, label)
 }
 
 // addProducts adds the products of pairs of 16-bit integers to 32-bit sums.

@@ -43,7 +43,6 @@ func (t target) plainRoutines(multiply string) string {
 
 // fusedPlain keeps apart the sums of odd and even steps, so that no addition waits for the last.
 func (t target) fusedPlain(e element, rows int) string {
-	const firstSum = 4
 	return t.Func(fmt.Sprint("fuse", rows, e.name, t.Suffix()), multiplierParameters, func() {
 		t.Emit("LEAQ (R8)(R10*4), R12\npanel:\nMOVQ R8, BX")
 		t.Clear(firstSum, 4*rows)
