@@ -26,6 +26,7 @@ cat >apt.conf <<END
 #clear APT::Update;
 #clear APT::Default-Release;
 APT::Update::Error-Mode "any";
+Acquire::GzipIndexes "false";
 Dir::Cache "$PWD";
 Dir::State { Lists "$PWD/lists"; status "/dev/null"; };
 Dir::Etc { SourceList "$PWD/sources.list"; SourceParts "$PWD/empty"; Preferences "/dev/null"; PreferencesParts "$PWD/empty"; };
@@ -34,7 +35,7 @@ apt-get -qq -c apt.conf update
 {
   echo bochs bochs-term busybox-static ncurses-base vgabios zstd
   apt-cache -c apt.conf depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }'
-  apt-cache -c apt.conf depends --recurse --important bochs-term zstd | grep -E '^z?lib'
+  apt-get -c apt.conf install --simulate --no-install-recommends bochs-term zstd | awk '/^Inst z?lib/ { print $2 }'
 } | xargs apt-get -qq -c apt.conf download
 for package in *.deb; do dpkg-deb --extract "$package" ../root; done
 cd ..
