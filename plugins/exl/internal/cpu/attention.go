@@ -3,36 +3,24 @@ package cpu
 import (
 	"math"
 
-	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/cpu/attention"
 )
 
-type attention struct {
+type selfAttention struct {
 	// current is the index of the layer.
 	current               int
 	queries, keys, values []float32
 	// angles has, for each rope and token, the cosines and then the sines.
 	angles [][]float32
 
-	// A block is queries of one sequence that attend together, and each does so in parts of its context.
-	blocks   []block
-	parts    int
-	partials []kernel.Partial
-	// asked is each thread's block.
-	asked [][kernel.MaxQueries]kernel.Query
+	driver  *attention.Driver
+	problem attention.Problem
+	// plans has one for each size of window.
+	plans map[int]*attention.Plan
 }
 
-// block counts the queries of one KV head, by token and then by head.
-type block struct{ first, count int }
-
-// The jobs of attention.
-type (
-	storing   pass
-	attending pass
-	joining   pass
-)
-
-// tasksPerThread evens out tasks of unequal length.
-const tasksPerThread = 4
+// storing is the job of putting keys and values into the cache.
+type storing pass
 
 func (p *pass) allocateAttention() {
 	p.queries = make([]float32, batch*p.Heads*p.HeadSize)
@@ -40,12 +28,12 @@ func (p *pass) allocateAttention() {
 	for _, rope := range p.Ropes {
 		p.angles = append(p.angles, make([]float32, batch*2*len(rope.Frequencies)))
 	}
-	p.asked = make([][kernel.MaxQueries]kernel.Query, p.team.Size())
-	p.partials = make([]kernel.Partial, max(batch*p.Heads, tasksPerThread*p.team.Size()*kernel.MaxQueries))
-	sums := make([]float32, len(p.partials)*p.HeadSize)
-	for i := range p.partials {
-		p.partials[i].Sum = row(sums, i, p.HeadSize)
+	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*attention.Plan{}
+	for _, layer := range p.Layers {
+		p.plans[layer.Window] = new(attention.Plan)
 	}
+	queries := attention.Vectors{Data: p.queries, Width: p.HeadSize, RowStride: p.Heads * p.HeadSize, HeadStride: p.HeadSize}
+	p.problem = attention.Problem{Heads: p.Heads, KVHeads: p.KVHeads, Q: queries, Out: queries, Scale: p.AttentionScale}
 }
 
 func (p *pass) findAngles() {
@@ -67,24 +55,21 @@ func (p *pass) remember(i int) {
 	p.multiply(len(p.tokens), p.normed,
 		output{p.matrix(layer.Query), p.queries}, output{p.matrix(layer.Key), p.keys}, output{p.matrix(layer.Value), p.values})
 	p.current = i
-	p.team.Run(p.KVHeads, (*storing)(p))
+	p.problem.K, p.problem.V = p.cache.layer(i)
+	p.team.Run(len(p.tokens)*p.KVHeads, (*storing)(p))
 }
 
-// Do takes a KV head, as neighbouring tokens' keys share cache lines.
-func (p *storing) Do(head, member int) {
-	layer, group := &p.Layers[p.current], p.Heads/p.KVHeads
-	queryNorm, keyNorm := p.weights.norms[layer.QueryNorm], p.weights.norms[layer.KeyNorm]
-	shares, width := p.cache.shares(p.current, head), 2*len(p.Ropes[layer.Rope].Frequencies)
-	for i, t := range p.tokens {
-		at, angles := i*p.KVHeads+head, row(p.angles[layer.Rope], i, width)
-		for query := range group {
-			p.turn(row(p.queries, at*group+query, p.HeadSize), queryNorm, angles)
-		}
-		key := row(p.keys, at, p.HeadSize)
-		p.turn(key, keyNorm, angles)
-		share := shares[p.cache.offsets[t.seq][t.position/kernel.PageTokens]:]
-		p.cache.layout.Store(share, t.position%kernel.PageTokens, key, row(p.values, at, p.HeadSize), p.scratches[member])
+// Do takes a KV head of a token.
+func (p *storing) Do(at, _ int) {
+	layer, group, i, head := &p.Layers[p.current], p.Heads/p.KVHeads, at/p.KVHeads, at%p.KVHeads
+	angles, queryNorm := row(p.angles[layer.Rope], i, 2*len(p.Ropes[layer.Rope].Frequencies)), p.weights.norms[layer.QueryNorm]
+	for query := range group {
+		p.turn(row(p.queries, at*group+query, p.HeadSize), queryNorm, angles)
 	}
+	key, cell := row(p.keys, at, p.HeadSize), int(p.cache.cells[p.tokens[i].seq][p.tokens[i].position])
+	p.turn(key, p.weights.norms[layer.KeyNorm], angles)
+	p.driver.Store(&p.problem.K, cell, head, key)
+	p.driver.Store(&p.problem.V, cell, head, row(p.values, at, p.HeadSize))
 }
 
 func (p *storing) turn(x, norm, angles []float32) {
@@ -103,53 +88,25 @@ func (p *pass) attend(i int) {
 	if len(p.tokens) == 0 {
 		return
 	}
-	p.planBlocks()
-	p.team.Run(p.KVHeads*len(p.blocks)*p.parts, (*attending)(p))
-	p.team.Run(len(p.tokens), (*joining)(p))
+	// The last layer has only the tokens whose logits are wanted.
+	if i == 0 || i == len(p.Layers)-1 {
+		p.plan()
+	}
+	p.problem.Plan = p.plans[p.Layers[i].Window]
+	p.driver.Run(&p.problem)
 	p.multiply(len(p.tokens), p.queries, output{p.matrix(p.Layers[i].Output), p.update})
 }
 
-func (p *pass) planBlocks() {
-	const leastPart = 256
-	group, longest := p.Heads/p.KVHeads, 0
-	p.blocks = p.blocks[:0]
-	for start, end := 0, 1; start < len(p.tokens); end++ {
-		if end < len(p.tokens) && p.tokens[end].seq == p.tokens[start].seq {
-			continue
+func (p *pass) plan() {
+	for window, plan := range p.plans {
+		plan.Rows = plan.Rows[:0]
+		for _, t := range p.tokens {
+			sees := attention.Row{Cells: p.cache.cells[t.seq], To: t.position + 1}
+			if window > 0 {
+				sees.From = max(0, sees.To-window)
+			}
+			plan.Rows = append(plan.Rows, sees)
 		}
-		for first := start * group; first < end*group; first += kernel.MaxQueries {
-			p.blocks = append(p.blocks, block{first, min(kernel.MaxQueries, end*group-first)})
-		}
-		start, longest = end, max(longest, p.tokens[end-1].position)
-	}
-	// With few KV heads and one stream, only cutting the context gives every thread work.
-	p.parts = max(1, min(tasksPerThread*p.team.Active()/(p.KVHeads*len(p.blocks)), longest/leastPart))
-}
-
-func (p *attending) Do(task, member int) {
-	part, b, head := task%p.parts, p.blocks[task/p.parts%len(p.blocks)], task/p.parts/len(p.blocks)
-	group, queries := p.Heads/p.KVHeads, p.asked[member][:b.count]
-	for i := range queries {
-		t := (b.first + i) / group
-		at := t*p.Heads + head*group + (b.first+i)%group
-		from, to := 0, p.tokens[t].position+1
-		if window := p.Layers[p.current].Window; window > 0 {
-			from = max(0, to-window)
-		}
-		queries[i] = kernel.Query{Vector: row(p.queries, at, p.HeadSize), From: from, To: to, Result: &p.partials[at*p.parts+part]}
-	}
-	start, length := queries[0].From, queries[b.count-1].To-queries[0].From
-	from, to := start+length*part/p.parts, start+length*(part+1)/p.parts
-	for i := range queries {
-		queries[i].From, queries[i].To = max(queries[i].From, from), min(queries[i].To, to)
-	}
-	offsets := p.cache.offsets[p.tokens[b.first/group].seq]
-	p.cache.layout.Attend(queries, p.AttentionScale, p.cache.shares(p.current, head), offsets, p.scratches[member])
-}
-
-// Do overwrites a token's queries with their results.
-func (p *joining) Do(t, _ int) {
-	for at := t * p.Heads; at < (t+1)*p.Heads; at++ {
-		p.set.Join(row(p.queries, at, p.HeadSize), p.partials[at*p.parts:][:p.parts])
+		plan.Group()
 	}
 }

@@ -149,9 +149,9 @@ func TestThreadsShareALongContext(t *testing.T) {
 	r := reference(t, "llama-llama3")
 	dir, tokens := r.Write(t), slices.Repeat(r.Tokens, 10)
 	alone, shared := load(t, dir, Config{Threads: native.NewThreads(1, 1)}), load(t, dir, Config{Threads: native.NewThreads(5, 5)})
-	require.Less(t, distance(allLogits(t, alone, tokens), allLogits(t, shared, tokens)), 0.01)
-	step(t, shared, sched.Span{Tokens: tokens[:1], Rows: 1})
-	require.Greater(t, shared.parts, 2)
+	require.Equal(t, allLogits(t, alone, tokens), allLogits(t, shared, tokens))
+	next := sched.Span{Tokens: tokens[:1], Rows: 1}
+	require.Equal(t, step(t, alone, next), step(t, shared, next))
 }
 
 func TestAFullCacheChangesNothing(t *testing.T) {

@@ -17,7 +17,7 @@ type pass struct {
 	tokens []token
 	// Each has a row for each token: the residual stream, a block's input, and its output.
 	hidden, normed, update []float32
-	attention
+	selfAttention
 	feedForward
 }
 

@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -12,7 +12,7 @@ var _ kvcache.Snapshotter = (*Model)(nil)
 
 // Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
 func (m *Model) Layout() string {
-	return fmt.Sprintln("exl cpu 1", m.config.Kernels.Label, m.config.KVBits, kernel.PageTokens, m.cache.pageBytes)
+	return fmt.Sprintln("exl cpu 2", m.config.Kernels.Label, m.config.KVBits, PageTokens, m.cache.pageBytes)
 }
 
 // StateSize implements [kvcache.Snapshotter]. A state is the sequence's pages, in order.
@@ -25,12 +25,9 @@ func (m *Model) Save(s sched.Seq, state []byte) error {
 		copy(state[i*c.pageBytes:], c.page(page))
 	}
 	// The rest of the last page may hold what another conversation left there.
-	if used := c.Len(s) % kernel.PageTokens; used > 0 {
-		last, zeros := state[len(state)-c.pageBytes:], make([]float32, m.HeadSize)
-		for at := 0; at < len(last); at += c.layout.Bytes() {
-			for place := used; place < kernel.PageTokens; place++ {
-				c.layout.Store(last[at:], place, zeros, zeros, m.scratches[0])
-			}
+	if used := c.Len(s) % PageTokens; used > 0 {
+		for vectors := range slices.Chunk(state[len(state)-c.pageBytes:], PageTokens*c.layout.CellStride) {
+			clear(vectors[used*c.layout.CellStride:])
 		}
 	}
 	return nil

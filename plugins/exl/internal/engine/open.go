@@ -71,8 +71,8 @@ func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes,
 	trained := target.Model.TrainedContext
 	wanted := native.WantedSizes(spec, trained)
 	// By default every request has room for its whole context, which takes whole pages.
-	pages := (wanted.Context + kernel.PageTokens - 1) / kernel.PageTokens
-	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*kernel.PageTokens)
+	pages := (wanted.Context + cpu.PageTokens - 1) / cpu.PageTokens
+	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*cpu.PageTokens)
 	sizes, err := wanted.Fit(spec, func(tokens int) int64 { return int64(tokens) * perToken }, free)
 	if err == nil {
 		sizes.WarnIfUntrained(trained)

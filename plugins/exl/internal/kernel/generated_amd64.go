@@ -640,16 +640,7 @@ func addAVX2(dst *float32, src *float32, n int, factor float32)
 func sumSquaresAVX2(x *float32, n int) (sum float32)
 
 //go:noescape
-func greatestAVX2(x *float32, n int) (most float32)
-
-//go:noescape
-func exponentiateAVX2(x *float32, n int, less float32) (sum float32)
-
-//go:noescape
 func gateAVX2(x *float32, up *float32, n int, linear float32, cubic float32)
-
-//go:noescape
-func halveAVX2(dst *uint16, src *float32, n int)
 
 //go:noescape
 func hadamardAVX2(x *float32, n int)
@@ -658,54 +649,10 @@ func hadamardAVX2(x *float32, n int)
 func quantizeAVX2(dst *float32, block *float32, limit float32) (scale float32, sum float32)
 
 var vectorsAVX2 = vectors{
-	multiply:     multiplyAVX2,
-	add:          addAVX2,
-	sumSquares:   sumSquaresAVX2,
-	greatest:     greatestAVX2,
-	exponentiate: exponentiateAVX2,
-	gate:         gateAVX2,
-	halve:        halveAVX2,
-	hadamard:     hadamardAVX2,
-	quantize:     quantizeAVX2,
-}
-
-//go:noescape
-func score1F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh1F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func score2F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh2F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func score3F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh3F16(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func score1I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh1I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func score2I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh2I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func score3I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-//go:noescape
-func weigh3I8(sums *float32, x *float32, data *byte, scales *byte, offsets *int, pages int, steps int)
-
-var pagesAVX2 = map[int]pageRoutines{
-	16: {[pageQueries]pageMultiplier{score1F16, score2F16, score3F16}, [pageQueries]pageMultiplier{weigh1F16, weigh2F16, weigh3F16}},
-	8:  {[pageQueries]pageMultiplier{score1I8, score2I8, score3I8}, [pageQueries]pageMultiplier{weigh1I8, weigh2I8, weigh3I8}},
+	multiply:   multiplyAVX2,
+	add:        addAVX2,
+	sumSquares: sumSquaresAVX2,
+	gate:       gateAVX2,
+	hadamard:   hadamardAVX2,
+	quantize:   quantizeAVX2,
 }

@@ -22,7 +22,6 @@ type Scratch struct {
 	chunk    [2 * chunkSteps]float32
 	expanded []byte
 	sums     []float32
-	attention
 }
 
 // NewScratch returns memory for products of up to that many rows.

@@ -1,5 +1,5 @@
 // Package kernel is the arithmetic of a forward pass on a CPU: products with quantized and plain matrices,
-// attention over cache pages, and operations on vectors. Nothing here starts a thread.
+// and operations on vectors. Nothing here starts a thread.
 package kernel
 
 //go:generate go run ./generate
@@ -7,6 +7,7 @@ package kernel
 import (
 	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -14,10 +15,10 @@ import (
 type Set struct {
 	// Name is for options, and Label for people.
 	Name, Label string
+	ISA         isa.Set
 	products
 	// Without these, plain Go does the work.
 	vectors *vectors
-	pages   map[int]pageRoutines
 }
 
 // Portable runs anywhere, slowly. It rounds no activation, so it is the oracle for the others.

@@ -7,7 +7,7 @@ func accelerated() (sets []*Set) {
 		return nil
 	}
 	if isa.AVX512.Runs() {
-		sets = append(sets, &Set{Name: "avx512", Label: "AVX-512", products: productsAVX512, vectors: &vectorsAVX2, pages: pagesAVX2})
+		sets = append(sets, &Set{Name: "avx512", Label: "AVX-512", ISA: isa.AVX512, products: productsAVX512, vectors: &vectorsAVX2})
 	}
-	return append(sets, &Set{Name: "avx2", Label: "AVX2", products: productsAVX2, vectors: &vectorsAVX2, pages: pagesAVX2})
+	return append(sets, &Set{Name: "avx2", Label: "AVX2", ISA: isa.AVX2, products: productsAVX2, vectors: &vectorsAVX2})
 }

@@ -3,21 +3,16 @@ package kernel
 import (
 	"math"
 
-	"github.com/x448/float16"
-
 	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
 // vectors take a positive multiple of 8 elements. The methods of Set do the rest in Go.
 type vectors struct {
-	multiply     func(dst, a, b *float32, n int, factor float32)
-	add          func(dst, src *float32, n int, factor float32)
-	sumSquares   func(x *float32, n int) float32
-	greatest     func(x *float32, n int) float32
-	exponentiate func(x *float32, n int, less float32) float32
-	gate         func(x, up *float32, n int, linear, cubic float32)
-	halve        func(dst *uint16, src *float32, n int)
+	multiply   func(dst, a, b *float32, n int, factor float32)
+	add        func(dst, src *float32, n int, factor float32)
+	sumSquares func(x *float32, n int) float32
+	gate       func(x, up *float32, n int, linear, cubic float32)
 	// hadamard takes whole blocks, and leaves out H's factor.
 	hadamard func(x *float32, n int)
 	// quantize returns the value of 1, and the sum of the integers.
@@ -88,48 +83,6 @@ func (s *Set) Gate(x, up []float32, activation arch.Activation) {
 }
 
 func exp2(x float32) float32 { return float32(math.Exp2(float64(x))) }
-
-func (s *Set) greatest(x []float32) float32 {
-	most := x[0]
-	n := s.bulk(len(x))
-	if n > 0 {
-		most = s.vectors.greatest(&x[0], n)
-	}
-	for _, value := range x[n:] {
-		most = max(most, value)
-	}
-	return most
-}
-
-// exponentiate sets x to 2^(x − less), which is at most 1, and returns the sum.
-func (s *Set) exponentiate(x []float32, less float32) (sum float32) {
-	n := s.bulk(len(x))
-	if n > 0 {
-		sum = s.vectors.exponentiate(&x[0], n, less)
-	}
-	for i := n; i < len(x); i++ {
-		x[i] = exp2(x[i] - less)
-		sum += x[i]
-	}
-	return sum
-}
-
-// halve rounds to half precision. The results are finite, as a hidden value is still multiplied by 0.
-func (s *Set) halve(dst []uint16, src []float32) {
-	const greatest = 65504
-	src = src[:len(dst)]
-	n := s.bulk(len(dst))
-	if n > 0 {
-		s.vectors.halve(&dst[0], &src[0], n)
-	}
-	for i := n; i < len(dst); i++ {
-		value := float32(greatest)
-		if src[i] < greatest {
-			value = max(src[i], -greatest)
-		}
-		dst[i] = float16.Fromfloat32(value).Bits()
-	}
-}
 
 // hadamard multiplies whole blocks by H / hadamardFactor.
 func (s *Set) hadamard(x []float32) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -24,7 +25,12 @@ func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 	text, _ := llama.ModelMetaValStr(m.weights, arch+".rope.scaling.original_context_length")
 	original, err := strconv.Atoi(text)
 	extended := err == nil && int(llama.NCtxSeq(m.context)) > original
-	m.layout = fmt.Sprintln("ggml 1", llama.Version(), onGPU, p.TypeK, p.TypeV, p.FlashAttentionType, extended,
+	// Our attention marks the keys with their positions, and each set of kernels rounds in its own way.
+	kernels := "stock"
+	if m.hook != nil {
+		kernels = isa.Best().String()
+	}
+	m.layout = fmt.Sprintln("ggml 2", llama.Version(), onGPU, kernels, p.TypeK, p.TypeV, p.FlashAttentionType, extended,
 		p.RopeScalingType, p.RopeFreqScale, p.RopeFreqBase, p.YarnOrigCtx)
 	if m.streams {
 		m.layout += fmt.Sprintln(p.NSeqMax, "streams")

@@ -7,6 +7,8 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/attention"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // The places of an attention node's sources. From 1.0.0 on, the last may list the cells for each slice of the queries.
@@ -19,31 +21,57 @@ const (
 	cellLists
 )
 
+// The places of its parameters. The two after these are hints, of precision and of sparseness.
+const (
+	scale = iota
+	alibi
+	softCap
+)
+
 // knowsLists says that the library's cellLists have been tried.
 var knowsLists bool
 
-// claimAttention takes a node unless it needs a bias, a cap, sinks or a quantized cache.
+var cacheFormats = map[llama.GGMLType]attention.Format{llama.GGMLTypeF16: attention.F16, llama.GGMLTypeQ8_0: attention.Q8}
+
+// attending is what a Hook keeps for attention.
+type attending struct {
+	driver *attention.Driver
+	plans  plans
+	writes writes
+}
+
+func newAttending(threads *team.Team) attending {
+	return attending{driver: attention.New(isa.Best(), threads), writes: writes{}}
+}
+
+// claimAttention takes a node unless it needs ALiBi or a cache of another type.
 func (h *Hook) claimAttention(node *tensor) bool {
 	q, k, v, mask, lists := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility], node.sources[cellLists]
-	// The two parameters after these are hints, of precision and of sparseness.
-	bias, softCap := node.params[1], node.params[2]
-	if bias != 0 || softCap != 0 || node.sources[sinks] != nil || mask == nil || !node.usesOnly(cellLists+1, 5) ||
-		!k.holds(llama.GGMLTypeF16, 2) || !v.holds(llama.GGMLTypeF16, 2) || k.size[2] != v.size[2] ||
-		!attention.Supports(k.size[0], v.size[0]) {
+	if node.params[alibi] != 0 || mask == nil || !node.usesOnly(cellLists+1, 5) ||
+		!k.isCache() || !v.isCache() || k.size[2] != v.size[2] || k.streamStride() != v.streamStride() {
 		return false
 	}
-	entries, slices := k.size[1], 1
+	if sink := node.sources[sinks]; sink != nil && !sink.holds(llama.GGMLTypeF32, 4) {
+		return false
+	}
+	entries, slices := k.size[1], k.size[3]
 	if lists != nil {
-		if !knowsLists || !lists.isMatrix(llama.GGMLTypeI32, 4, 1) {
+		if !knowsLists || !lists.isMatrix(llama.GGMLTypeI32, 4, 1) || slices != 1 {
 			return false
 		}
 		entries, slices = lists.size[0], lists.size[1]
 	}
-	if q.holdsRows(llama.GGMLTypeF32, 4, slices) && mask.holdsRows(llama.GGMLTypeF16, 2, slices) &&
-		mask.size[0] == entries && mask.stride[1] == 2*entries && mask.size[2] == 1 && (slices == 1 || mask.size[1] == q.size[1]) {
-		node.become(h)
+	if !q.holdsRows(llama.GGMLTypeF32, 4, slices) || !mask.holdsRows(llama.GGMLTypeF16, 2, slices) ||
+		mask.size[0] != entries || mask.stride[1] != 2*entries || mask.size[2] != 1 || slices > 1 && mask.size[1] != q.size[1] {
+		return false
 	}
-	return node.op == opCustom
+	node.become(h)
+	// A graph's tensors are made with it, so a mask without a mark has had no node yet.
+	if mask.params[mark] != first {
+		mask.params[mark], node.params[mark] = first, first
+		h.attention.writes.watch(k)
+	}
+	return true
 }
 
 // holdsRows reports that many slices, whose rows follow each other as if they were one.
@@ -51,32 +79,48 @@ func (t *tensor) holdsRows(kind llama.GGMLType, bytes, slices int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == slices && (slices == 1 || t.stride[3] == t.size[1]*t.stride[1])
 }
 
-type attending struct {
-	attention.Problem
-	shares int
+// isCache reports keys or values that the kernels can read, in streams that begin at whole cells.
+func (t *tensor) isCache() bool {
+	format, known := cacheFormats[t.kind]
+	dense := t.kind != llama.GGMLTypeF16 || t.stride[0] == 2
+	return known && dense && format.Pad(t.size[0]) == t.size[0] && (t.size[3] == 1 || t.stride[3]%t.stride[1] == 0 && t.streamStride() >= t.size[1])
 }
 
-func (a *attending) Do(share, _ int) { a.Solve(share, a.shares) }
+// streamStride is the number of cells from one stream to the next, or 0 if there is only one.
+func (t *tensor) streamStride() int {
+	if t.size[3] == 1 {
+		return 0
+	}
+	return t.stride[3] / t.stride[1]
+}
 
 func (h *Hook) attend(node *tensor, params [5]uint32) {
-	q, k, v, mask := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility]
+	q, k, v := node.sources[queries], node.sources[keys], node.sources[values]
 	p := attention.Problem{
-		Rows: q.size[1] * q.size[3], Cells: k.size[1], Scale: math.Float32frombits(params[0]),
-		Q: view[float32](q, 1, 2), Out: view[float32](node, 2, 1), K: view[uint16](k, 1, 2), V: view[uint16](v, 1, 2),
-		Mask: view[uint16](mask, 1, 2).Data,
+		Plan: h.attention.plan(node), Heads: q.size[2], KVHeads: k.size[2],
+		Q: q.vectors(1, 2), Out: node.vectors(2, 1), K: k.cache(), V: v.cache(),
+		Scale: math.Float32frombits(params[scale]), SoftCap: math.Float32frombits(params[softCap]),
 	}
-	if lists := node.sources[cellLists]; lists != nil {
-		p.Lists, p.Listed = unsafe.Slice((*int32)(lists.data), lists.size[0]*lists.size[1]), lists.size[0]
+	if sink := node.sources[sinks]; sink != nil {
+		p.Sinks = unsafe.Slice((*float32)(sink.data), sink.size[0])
 	}
-	h.attention = attending{p, h.team.Active()}
-	h.team.Run(h.attention.shares, &h.attention)
+	h.attention.driver.Run(&p)
 }
 
-// view describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.
-func view[T float32 | uint16](t *tensor, rows, heads int) attention.Tensor[T] {
-	rowStride, headStride := t.stride[rows]/t.stride[0], t.stride[heads]/t.stride[0]
-	return attention.Tensor[T]{
-		Data:  unsafe.Slice((*T)(t.data), (t.size[rows]*t.size[3]-1)*rowStride+(t.size[heads]-1)*headStride+t.size[0]),
-		Heads: t.size[heads], Width: t.size[0], RowStride: rowStride, HeadStride: headStride,
+// vectors describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.
+func (t *tensor) vectors(rows, heads int) attention.Vectors {
+	rowStride, headStride := t.stride[rows]/4, t.stride[heads]/4
+	return attention.Vectors{
+		Data:  unsafe.Slice((*float32)(t.data), (t.size[rows]*t.size[3]-1)*rowStride+(t.size[heads]-1)*headStride+t.size[0]),
+		Width: t.size[0], RowStride: rowStride, HeadStride: headStride,
 	}
+}
+
+func (t *tensor) cache() attention.Cache {
+	format := cacheFormats[t.kind]
+	bytes := format.Bytes(t.size[0])
+	for dimension := 1; dimension < len(t.size); dimension++ {
+		bytes += (t.size[dimension] - 1) * t.stride[dimension]
+	}
+	return attention.Cache{Data: unsafe.Slice((*byte)(t.data), bytes), Format: format, Width: t.size[0], CellStride: t.stride[1], HeadStride: t.stride[2]}
 }

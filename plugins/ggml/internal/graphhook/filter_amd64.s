@@ -8,6 +8,12 @@ TEXT filter<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ claim
 	CMPL AX, ·opProduct(SB)
 	JEQ claim
+	CMPL AX, ·opWrite(SB)
+	JNE skip
+	CMPL (tensor_params+4*const_mark)(DI), $const_ignored
+	JNE claim
+
+skip:
 	XORL AX, AX
 	RET
 

@@ -23,6 +23,7 @@ var ggml struct {
 	// listedAttention is nil before 1.0.0.
 	listedAttention func(context uintptr, q, k, v, mask, lists *tensor, scale, bias, softCap float32) *tensor
 	addSinks        func(node, sinks *tensor)
+	write           func(context uintptr, cache, rows, cells *tensor) *tensor
 	custom          func(context uintptr, kind llama.GGMLType, size0, size1, size2, size3 int, sources uintptr, count int32,
 		function uintptr, threads int32, word uintptr) *tensor
 	describe func(*tensor) string
@@ -61,7 +62,7 @@ func bindGGML() error {
 		"ggml_init": &g.init, "ggml_free": &g.free, "ggml_tensor_overhead": &g.tensorOverhead,
 		"ggml_new_tensor_4d": &g.newTensor, "ggml_view_1d": &g.view, "ggml_permute": &g.permute,
 		"ggml_mul_mat": &g.product, "ggml_flash_attn_ext": &g.attention, "ggml_flash_attn_ext_add_sinks": &g.addSinks,
-		"ggml_custom_4d": &g.custom, "ggml_op_desc": &g.describe, "ggml_nbytes": &g.bytes,
+		"ggml_set_rows": &g.write, "ggml_custom_4d": &g.custom, "ggml_op_desc": &g.describe, "ggml_nbytes": &g.bytes,
 		"ggml_new_graph": &g.newGraph, "ggml_build_forward_expand": &g.expand, "ggml_backend_graph_compute": &g.compute,
 		"ggml_backend_dev_init": &g.newBackend, "ggml_backend_free": &g.freeBackend,
 		"ggml_backend_dev_backend_reg": &g.registry, "ggml_backend_reg_get_proc_address": &g.function,

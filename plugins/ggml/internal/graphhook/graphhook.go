@@ -21,7 +21,7 @@ import (
 
 var (
 	// The numbers of ggml's operations.
-	opAttention, opProduct, opCustom int32
+	opAttention, opProduct, opWrite, opCustom int32
 	// The C functions that stand for claim and compute.
 	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
@@ -58,6 +58,7 @@ func Install(params *llama.ContextParams) *Hook {
 
 func newHook(threads int) *Hook {
 	h := &Hook{team: team.Borrow(threads)}
+	h.attention = newAttending(h.team)
 	installed.Store(h, nil)
 	return h
 }
@@ -89,6 +90,8 @@ var Misfit = sync.OnceValue(func() error {
 // claim returns false, which tells libllama not to stop at the node.
 func claim(node *tensor, _ bool, h *Hook) uintptr {
 	switch {
+	case node.op == opWrite:
+		h.attention.noteWrite(node)
 	case node.op != opAttention:
 		h.claimProduct(node)
 	case h.claimAttention(node):

@@ -32,6 +32,13 @@ func TestAnotherGGMLIsNoticed(t *testing.T) {
 			}
 		}},
 		{"sources or parameters", func() { ggml.addSinks = func(node, sink *tensor) { node.sources[cellLists] = sink } }},
+		{"a write to the cache", func() {
+			ggml.write = func(context uintptr, cache, rows, cells *tensor) *tensor {
+				node := stock.write(context, cache, rows, cells)
+				node.sources[0], node.sources[1] = cells, rows
+				return node
+			}
+		}},
 		{"a custom operation", func() {
 			ggml.custom = func(context uintptr, kind llama.GGMLType, a, b, c, d int, sources uintptr, n int32, f uintptr, threads int32, word uintptr) *tensor {
 				return stock.custom(context, kind, a, b, c, d, sources, n, word, threads, f)
@@ -105,15 +112,17 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 	for name, claims := range map[string]*Hook{
 		"no hook":            step(plain, func(p *llama.ContextParams) { p.CbEval = 0 }),
 		"no flash attention": step(plain, func(p *llama.ContextParams) { p.FlashAttentionType = llama.FlashAttentionTypeDisabled }),
-		"a quantized cache":  step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ8_0 }),
+		"a cache of 4 bits":  step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ4_0 }),
+		"ALiBi":              step(testmodel.Architecture(t, "bloom-dense"), same),
 		"no attention":       step(testmodel.Mamba(t), same),
 	} {
 		require.False(t, claims.AllAttention(), name)
 	}
 	require.True(t, taken.AllAttention())
-	for _, name := range []string{"gpt-oss-moe", "gemma2-dense", "bloom-dense"} { // Sinks, a cap and ALiBi.
-		require.False(t, step(testmodel.Architecture(t, name), same).AllAttention(), name)
+	for _, name := range []string{"gpt-oss-moe", "gemma2-dense"} { // Sinks and a cap.
+		require.True(t, step(testmodel.Architecture(t, name), same).AllAttention(), name)
 	}
+	require.True(t, step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ8_0 }).AllAttention())
 	taken.declined.Store(true)
 	require.False(t, taken.AllAttention(), "one layer of several")
 }

@@ -1,145 +1,83 @@
-// Package attention is masked softmax attention over a 16-bit KV cache, on AVX2.
+// Package attention is softmax attention over a KV cache, for both engines.
 //
-// It reads only the cells that a row may see, so idle sequences in a shared cache cost next to nothing.
-// Rows that see nearly the same cells, and the query heads of one KV head, share each load.
+// A query's result depends on the keys and values that it sees, in the order of their positions, and on nothing else.
+// The positions are cut into spans of [Span]. Each span gives a partial result with one order of summation, whichever
+// kernel computes it, and the partial results are joined in order. So threads may share out the spans of one query.
+//
+// Only the cells that a row sees are read, so idle sequences in a shared cache cost next to nothing.
 package attention
 
+//go:generate go run ./generate
+
 import (
-	"math"
-	"sync"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// Tensor holds a vector for each row and head. Strides count elements.
-type Tensor[T float32 | uint16] struct {
-	Data                  []T
-	Heads, Width          int
-	RowStride, HeadStride int
+// Span is the number of positions in a partial result. Results change with it.
+const Span = 256
+
+// Vectors holds a vector for each row and head. Strides count elements.
+type Vectors struct {
+	Data                         []float32
+	Width, RowStride, HeadStride int
 }
 
-func (t Tensor[T]) vector(row, head int) []T {
-	return t.Data[row*t.RowStride+head*t.HeadStride:][:t.Width]
+func (v *Vectors) at(row, head int) []float32 {
+	return v.Data[row*v.RowStride+head*v.HeadStride:][:v.Width]
 }
 
-// Problem is one layer's attention. The rows of K and V are the cache's cells, in half precision.
+// Problem is one layer's attention.
 type Problem struct {
-	Rows, Cells int
-	Q, Out      Tensor[float32]
-	K, V        Tensor[uint16]
-	// Mask has a half-precision value for each row and cell: minus infinity hides the cell.
-	Mask []uint16
-	// Lists, if set, holds lists of Listed distinct cells, each for an equal run of the rows. A row of Mask then has a
-	// value for each entry of its list. An entry that is hidden may hold anything.
-	Lists  []int32
-	Listed int
-	Scale  float32
+	Plan           *Plan
+	Heads, KVHeads int
+	// Out may be Q.
+	Q, Out Vectors
+	K, V   Cache
+	// A score is Scale times a dot product. If SoftCap is set, it becomes SoftCap · tanh(score / SoftCap).
+	Scale, SoftCap float32
+	// Sinks, if set, has one more score for each head, whose value is zero.
+	Sinks []float32
 }
 
-// Supports reports whether [Problem.Solve] can run here, on heads of those widths.
-func Supports(keyWidth, valueWidth int) bool {
-	return hasKernels && keyWidth%16 == 0 && valueWidth%16 == 0
+// Driver computes attention on a team. Once its memory has grown to the work, it allocates nothing.
+type Driver struct {
+	*kernels
+	team *team.Team
+	Problem
+	tasks   []task
+	workers []worker
+	// partials and partialSums hold what each of the plan's parts gives for each head, until they are joined.
+	partials    []partial
+	partialSums []float32
+	// joins is the number of tasks that do so.
+	joins int
 }
 
-const (
-	// The kernels take block queries at a time, over chunk cells: 32 KB of keys and values at width 64.
-	block = 4
-	chunk = 64
-)
-
-// state is a block's running softmax, in base 2. The kernels know its layout.
-type state struct{ max, sum, rescale [block]float32 }
-
-type scratch struct {
-	grouper
-	queries, sums, keys, values []float32
-	states                      []state
-	weights                     [chunk * block]float32
+// New returns a driver for a set that this processor has.
+func New(set isa.Set, threads *team.Team) *Driver {
+	return &Driver{kernels: kernelsFor(set), team: threads, workers: make([]worker, threads.Size())}
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+// Run computes Out. A row that sees no cell gets zeros.
+func (d *Driver) Run(p *Problem) {
+	d.Problem = *p
+	d.divide()
+	d.team.Run(len(d.tasks), (*attending)(d))
+	d.team.Run(d.joins, (*joining)(d))
+}
 
-// Solve computes one of several shares of Out. The shares may run at once, and need nothing from each other.
-func (p *Problem) Solve(share, shares int) {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-	s.keys, s.values = resize(s.keys, chunk*p.K.Width), resize(s.values, chunk*p.V.Width)
-	turn := 0
-	for first := 0; first < p.Rows; {
-		g := s.next(p, first)
-		// Neighbouring heads lie side by side in a cell, so a share takes a run of them.
-		mine := (share + turn) % shares
-		if from, to := mine*p.K.Heads/shares, (mine+1)*p.K.Heads/shares; from < to {
-			s.attend(p, g, from, to)
-		}
-		first, turn = first+g.rows, turn+1
+// group is the number of query heads that share a KV head.
+func (d *Driver) group() int { return d.Heads / d.KVHeads }
+
+// resize returns n elements, in the same memory if they fit. It leaves room to grow, as contexts do.
+func resize[T any](buffer []T, n int) []T {
+	if cap(buffer) < n {
+		return make([]T, n, n+n/4)
 	}
+	return buffer[:n]
 }
 
-// attend computes a group's rows for the query heads of some KV heads.
-func (s *scratch) attend(p *Problem, g *group, fromHead, toHead int) {
-	keyWidth, valueWidth, perHead := p.K.Width, p.V.Width, p.Q.Heads/p.K.Heads
-	// Each KV head's queries are padded to whole blocks.
-	queries := g.rows * perHead
-	blocks := (queries + block - 1) / block
-	eachQuery := func(visit func(lane, row, head int)) {
-		for head := fromHead; head < toHead; head++ {
-			for i := range queries {
-				visit((head-fromHead)*blocks*block+i, g.first+i/perHead, head*perHead+i%perHead)
-			}
-		}
-	}
-	s.states = resize(s.states, (toHead-fromHead)*blocks)
-	s.queries, s.sums = resize(s.queries, len(s.states)*block*keyWidth), resize(s.sums, len(s.states)*block*valueWidth)
-	for b := range s.states {
-		const least = -1e30 // Finite, so that a wholly hidden chunk gives no NaN.
-		s.states[b].max = [block]float32{least, least, least, least}
-	}
-	eachQuery(func(lane, row, head int) {
-		scaleInto(s.queries[lane*keyWidth:], p.Q.vector(row, head), p.Scale*math.Log2E)
-	})
-	// With chunks outermost, all heads are read from a cell while its page is still in the TLB.
-	for c := range g.chunks {
-		n, cells := min(chunk, g.size-c*chunk), &g.cells[c*chunk]
-		pairs := (n + 1) / 2
-		for head := fromHead; head < toHead; head++ {
-			gather(&s.keys[0], &p.K.vector(0, head)[0], cells, 2*pairs, keyWidth, p.K.RowStride)
-			gather(&s.values[0], &p.V.vector(0, head)[0], cells, n, valueWidth, p.V.RowStride)
-			for i := range blocks {
-				var hidden [block]uint64
-				for lane := range hidden {
-					hidden[lane] = g.hidden[min(i*block+lane, queries-1)/perHead*g.chunks+c]
-				}
-				if hidden[0]&hidden[1]&hidden[2]&hidden[3] == math.MaxUint64 {
-					continue
-				}
-				b := (head-fromHead)*blocks + i
-				score(&s.weights[0], &s.queries[b*block*keyWidth], &s.keys[0], pairs, keyWidth)
-				s.hide(hidden, 2*pairs)
-				weigh(&s.weights[0], pairs, &s.states[b])
-				accumulate(&s.sums[b*block*valueWidth], &s.weights[0], &s.values[0], n, valueWidth, &s.states[b].rescale)
-			}
-		}
-	}
-	eachQuery(func(lane, row, head int) {
-		// The likeliest cell weighs 1, so the sum is less only when a row sees no cell at all.
-		total := max(s.states[lane/block].sum[lane%block], 1)
-		scaleInto(p.Out.vector(row, head), s.sums[lane*valueWidth:][:valueWidth], 1/total)
-	})
-}
+func ceilDiv(n, by int) int { return (n + by - 1) / by }
 
-func (s *scratch) hide(hidden [block]uint64, n int) {
-	for lane, cells := range hidden {
-		for cell := range ones(cells & (1<<n - 1)) {
-			s.weights[cell*block+lane] = float32(math.Inf(-1))
-		}
-	}
-}
-
-func scaleInto(dst, src []float32, factor float32) {
-	dst = dst[:len(src)]
-	for i, x := range src {
-		dst[i] = x * factor
-	}
-}
-
-// resize returns n zeros, in the same memory if they fit.
-func resize[T any](buffer []T, n int) []T { return append(buffer[:0], make([]T, n)...) }
+func roundUp(n, to int) int { return ceilDiv(n, to) * to }

@@ -1,138 +1,351 @@
 package attention
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-func tensor[T float32 | uint16](rows, heads, width int, element func() T) Tensor[T] {
-	t := Tensor[T]{Data: make([]T, rows*heads*width), Heads: heads, Width: width, RowStride: heads * width, HeadStride: width}
-	for i := range t.Data {
-		t.Data[i] = element()
-	}
-	return t
+// layer is a shape of attention. Its queries, keys and values are a function of a token's name.
+type layer struct {
+	heads, kvHeads, keyWidth, valueWidth int
+	keys, values                         Format
+	softCap                              float32
+	sinks                                bool
 }
 
-func problem(rows, cells, heads, kvHeads, keyWidth, valueWidth int, sees func(row, cell int) bool) *Problem {
-	random := rand.New(rand.NewPCG(uint64(rows), uint64(cells)))
-	single := func() float32 { return float32(2 * random.NormFloat64()) }
-	half := func() uint16 { return float16.Fromfloat32(single()).Bits() }
-	p := &Problem{
-		Rows: rows, Cells: cells, Scale: 0.2, Mask: make([]uint16, rows*cells),
-		Q: tensor(rows, heads, keyWidth, single), Out: tensor(rows, heads, valueWidth, single),
-		K: tensor(cells, kvHeads, keyWidth, half), V: tensor(cells, kvHeads, valueWidth, half),
+var layers = []layer{
+	{heads: 6, kvHeads: 2, keyWidth: 64, valueWidth: 64},
+	{heads: 3, kvHeads: 3, keyWidth: 80, valueWidth: 16, sinks: true},
+	{heads: 4, kvHeads: 2, keyWidth: 64, valueWidth: 96, keys: Q8, values: Q8, softCap: 3},
+	{heads: 7, kvHeads: 1, keyWidth: 20, valueWidth: 44, keys: Q8},
+	{heads: 2, kvHeads: 2, keyWidth: 8, valueWidth: 8, values: Q8},
+	{heads: 25, kvHeads: 1, keyWidth: 48, valueWidth: 48},
+}
+
+func noise(token, kind, n int) []float32 {
+	random, values := rand.NewPCG(uint64(token), uint64(kind)), make([]float32, n)
+	for i := range values {
+		values[i] = float32(int32(random.Uint64())) / (1 << 30)
 	}
-	for i := range p.Mask {
-		if !sees(i/cells, i%cells) {
-			p.Mask[i] = float16.Inf(-1).Bits()
-		}
+	return values
+}
+
+func newDriver(t testing.TB, set isa.Set, threads int) *Driver {
+	members := team.New(threads)
+	t.Cleanup(members.Close)
+	return New(set, members)
+}
+
+func eachSet(t *testing.T, test func(t *testing.T, set isa.Set)) {
+	for _, set := range isa.Available() {
+		t.Run(set.String(), func(t *testing.T) { test(t, set) })
+	}
+}
+
+// problem has an empty cache, whose numbers are NaN.
+func (l layer) problem(cells int) *Problem {
+	cache := func(format Format, width int) Cache {
+		bytes := format.Bytes(width)
+		return Cache{slices.Repeat([]byte{0xff}, cells*l.kvHeads*bytes), format, format.Pad(width), l.kvHeads * bytes, bytes}
+	}
+	p := &Problem{Heads: l.heads, KVHeads: l.kvHeads, K: cache(l.keys, l.keyWidth), V: cache(l.values, l.valueWidth), Scale: 0.2, SoftCap: l.softCap}
+	if l.sinks {
+		p.Sinks = noise(0, -1, l.heads)
 	}
 	return p
 }
 
-// oracle is the definition, in float64.
-func oracle(p *Problem, row, head int) []float64 {
-	out, total, kvHead := make([]float64, p.V.Width), 0.0, head/(p.Q.Heads/p.K.Heads)
-	for cell := range p.Cells {
-		dot := 0.0
-		for i, k := range p.K.vector(cell, kvHead) {
-			dot += float64(p.Q.vector(row, head)[i]) * float64(float16.Frombits(k).Float32())
+func (l layer) store(p *Problem, cell, token int) {
+	d := Driver{kernels: kernelsFor(isa.Best())}
+	for head := range l.kvHeads {
+		d.Store(&p.K, cell, head, noise(token, 1+2*head, l.keyWidth))
+		d.Store(&p.V, cell, head, noise(token, 2+2*head, l.valueWidth))
+	}
+}
+
+func (l layer) ask(p *Problem, plan *Plan, tokens []int) {
+	p.Plan, p.Q = plan, Vectors{nil, l.keyWidth, l.heads * l.keyWidth, l.keyWidth}
+	for _, token := range tokens {
+		p.Q.Data = append(p.Q.Data, noise(token, 0, p.Q.RowStride)...)
+	}
+	p.Out = Vectors{noise(0, 0, len(tokens)*l.heads*l.valueWidth), l.valueWidth, l.heads * l.valueWidth, l.valueWidth}
+}
+
+// run returns a result for each row, whose queries are those of the tokens.
+func (l layer) run(d *Driver, p *Problem, plan *Plan, tokens []int) [][]float32 {
+	l.ask(p, plan, tokens)
+	d.Run(p)
+	return slices.Collect(slices.Chunk(p.Out.Data, p.Out.RowStride))
+}
+
+func planOf(rows ...Row) *Plan {
+	p := &Plan{Rows: rows}
+	p.Group()
+	return p
+}
+
+// definition is a row's result in float64, from what the cache holds.
+func definition(p *Problem, index int, cells []int32, bias []float32) (all []float64) {
+	for head := range p.Heads {
+		out, total, kvHead := make([]float64, p.Out.Width), math.SmallestNonzeroFloat64, head/(p.Heads/p.KVHeads)
+		if p.Sinks != nil {
+			total = math.Exp(float64(p.Sinks[head]))
 		}
-		weight := math.Exp(dot*float64(p.Scale) + float64(float16.Frombits(p.Mask[row*p.Cells+cell]).Float32()))
-		total += weight
-		for i, v := range p.V.vector(cell, kvHead) {
-			out[i] += weight * float64(float16.Frombits(v).Float32())
+		for at, cell := range cells {
+			score, key, value := 0.0, p.K.at(int(cell), kvHead), p.V.at(int(cell), kvHead)
+			for i, q := range p.Q.at(index, head) {
+				score += float64(p.Scale) * float64(q) * float64(p.K.Format.element(key, i))
+			}
+			if limit := float64(p.SoftCap); limit != 0 {
+				score = limit * math.Tanh(score/limit)
+			}
+			if bias != nil {
+				score += float64(bias[at])
+			}
+			weight := math.Exp(score)
+			total += weight
+			for i := range out {
+				out[i] += weight * float64(p.V.Format.element(value, i))
+			}
+		}
+		for _, sum := range out {
+			all = append(all, sum/total)
 		}
 	}
-	for i := range out {
-		out[i] /= max(total, math.SmallestNonzeroFloat64)
+	return all
+}
+
+func requireClose(t *testing.T, want []float64, got []float32, about ...any) {
+	worst := 0.0
+	for i := range want {
+		worst = max(worst, math.Abs(want[i]-float64(got[i])))
 	}
-	return out
+	require.Less(t, worst, 1e-5, about...)
+}
+
+// sequence stores tokens 0, 1, 2… in cells of a random order.
+func (l layer) sequence(tokens int, seed uint64) (*Problem, []int32) {
+	p, cells := l.problem(tokens+9), make([]int32, tokens)
+	for token, cell := range rand.New(rand.NewPCG(seed, 0)).Perm(tokens + 9)[:tokens] {
+		cells[token] = int32(cell)
+		l.store(p, cell, token)
+	}
+	return p, cells
+}
+
+// causal has the rows of the tokens from first to end.
+func causal(cells []int32, first, end, window int) (rows []Row, tokens []int) {
+	for token := first; token < end; token++ {
+		rows, tokens = append(rows, Row{Cells: cells, From: max(0, token+1-window), To: token + 1}), append(tokens, token)
+	}
+	return rows, tokens
 }
 
 func TestMatchesTheDefinition(t *testing.T) {
-	if !Supports(64, 64) {
-		t.Skip("this processor has no AVX2")
-	}
-	for name, sees := range map[string]func(row, cell int) bool{
-		"causal":                    func(row, cell int) bool { return cell <= 130+row },
-		"from the start":            func(row, cell int) bool { return cell <= row },
-		"sliding window":            func(row, cell int) bool { return cell <= 100+row && cell > 83+row },
-		"interleaved sequences":     func(row, cell int) bool { return cell%3 == row%3 },
-		"a shared prefix":           func(row, cell int) bool { return cell < 150 || cell%37 == row },
-		"a row that sees nothing":   func(row, _ int) bool { return row%2 == 1 },
-		"only the last, odd, cells": func(_, cell int) bool { return cell >= 194 },
-	} {
-		for _, shape := range [][5]int{{1, 6, 2, 64, 64}, {5, 3, 3, 80, 16}, {37, 5, 1, 128, 256}} {
-			t.Run(fmt.Sprint(name, shape), func(t *testing.T) {
-				for _, shares := range []int{1, 4} {
-					p := problem(shape[0], 199, shape[1], shape[2], shape[3], shape[4], sees)
-					for share := range shares {
-						p.Solve(share, shares)
+	skipIfShort(t)
+	eachSet(t, func(t *testing.T, set isa.Set) {
+		d := newDriver(t, set, 2)
+		for _, l := range layers {
+			p, cells := l.sequence(540, 1)
+			for _, c := range [][3]int{{0, 1, 999}, {0, 37, 999}, {539, 540, 999}, {510, 515, 300}, {240, 275, 21}, {255, 257, 1}, {280, 293, 999}} {
+				rows, tokens := causal(cells, c[0], c[1], c[2])
+				if len(rows) > 4 {
+					rows[1].From = rows[1].To // It sees nothing.
+					rows[4].Bias = noise(4, 4, rows[4].To-rows[4].From)
+				}
+				for i, got := range l.run(d, p, planOf(rows...), tokens) {
+					if row := rows[i]; i < 5 || i == len(rows)-1 {
+						requireClose(t, definition(p, i, cells[row.From:row.To], row.Bias), got, "%+v %v row %d", l, c, i)
 					}
-					worst := 0.0
-					for i := range p.Rows * p.Q.Heads {
-						row, head := i/p.Q.Heads, i%p.Q.Heads
-						for j, want := range oracle(p, row, head) {
-							worst = max(worst, math.Abs(want-float64(p.Out.vector(row, head)[j])))
+				}
+			}
+		}
+	})
+}
+
+// This one is small enough for an emulated processor, and runs every routine.
+func TestVectorSetsGiveTheSameBits(t *testing.T) {
+	const first, end = Span - 20, Span + 15
+	for _, l := range layers {
+		l.heads = min(l.heads, 7)
+		p, stored := l.sequence(end-first, 1)
+		cells := append(make([]int32, first), stored...)
+		var want []float32
+		for _, set := range isa.Available() {
+			if set == isa.Go || set == isa.AVXVNNI {
+				continue
+			}
+			d := newDriver(t, set, 1)
+			for _, n := range []int{end - first, 1, 2, 3} {
+				rows, tokens := causal(cells, end-n, end, end)
+				for i := range rows {
+					rows[i].From = first
+				}
+				got := l.run(d, p, planOf(rows...), tokens)[n-1]
+				if want == nil {
+					want = got
+					requireClose(t, definition(p, n-1, stored, nil), got, "%+v", l)
+				}
+				require.True(t, slices.Equal(want, got), "%v, %+v, %d rows", set, l, n)
+			}
+		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow on an emulated processor")
+	}
+}
+
+func TestScoresFarApart(t *testing.T) {
+	eachSet(t, func(t *testing.T, set isa.Set) {
+		l := layers[4]
+		p, cells := l.inOrder(300)
+		// One cell outweighs all the others, whether its span comes first or last.
+		for _, winner := range []int{3, 290} {
+			row := Row{Cells: cells, To: 300, Bias: slices.Repeat([]float32{-500}, 300)}
+			row.Bias[winner] = 400
+			got := l.run(newDriver(t, set, 1), p, planOf(row), []int{0})[0]
+			requireClose(t, definition(p, 0, cells[winner:][:1], nil), got)
+		}
+	})
+}
+
+func TestAQueryHasOneResult(t *testing.T) {
+	skipIfShort(t)
+	const first, end = 470, 530
+	eachSet(t, func(t *testing.T, set isa.Set) {
+		one, several := newDriver(t, set, 1), newDriver(t, set, 5)
+		for _, l := range layers {
+			for _, window := range []int{end, 230} {
+				if set == isa.Go && (window == end || l.heads > 6) {
+					continue // It is slow.
+				}
+				p, cells := l.sequence(end, 1)
+				rows, tokens := causal(cells, first, end, window)
+				want := l.run(one, p, planOf(rows...), tokens)
+
+				// Elsewhere in the cache, in batches of other sizes, beside a fork.
+				p, cells = l.sequence(end, 2)
+				fork := Row{Cells: append(slices.Clone(cells[:300]), cells[400:450]...), To: 350}
+				at := first
+				for _, size := range []int{1, 2, 3, 5, 13, 35, 1} {
+					rows, tokens := causal(cells, at, at+size, window)
+					got := l.run(several, p, planOf(append(rows, fork)...), append(tokens, 0))
+					require.Equal(t, want[at-first:][:size], got[:size], "%+v, %d rows in a window of %d", l, size, window)
+					at += size
+				}
+			}
+		}
+	})
+}
+
+func TestForksShareTheirPrefix(t *testing.T) {
+	skipIfShort(t)
+	l := layers[0]
+	p, cells := l.sequence(700, 1)
+	var rows []Row
+	for fork := range 9 {
+		rows = append(rows, Row{Cells: append(slices.Clone(cells[:600]), cells[600+10*fork:][:10]...), To: 610})
+	}
+	// A stranger comes between them.
+	rows[4] = Row{Cells: cells[5:], To: 20}
+	plan, tokens := planOf(rows...), make([]int, len(rows))
+	require.Len(t, plan.pieces, 2+len(rows))
+	d := newDriver(t, isa.Best(), 2)
+	for i, got := range l.run(d, p, plan, tokens) {
+		require.Equal(t, l.run(d, p, planOf(rows[i]), tokens[:1])[0], got)
+	}
+}
+
+// inOrder is a cache of ready-made numbers, whose cells follow their positions.
+func (l layer) inOrder(cells int) (*Problem, []int32) {
+	const distinct = 251
+	p, list := l.problem(cells), make([]int32, cells)
+	for cell := range cells {
+		if list[cell] = int32(cell); cell < distinct {
+			l.store(p, cell, cell)
+			continue
+		}
+		for _, c := range []Cache{p.K, p.V} {
+			copy(c.Data[cell*c.CellStride:][:c.CellStride], c.Data[cell%distinct*c.CellStride:])
+		}
+	}
+	return p, list
+}
+
+func TestManyThreadsShareOneStreamEvenly(t *testing.T) {
+	skipIfShort(t)
+	l := layer{heads: 32, kvHeads: 8, keyWidth: 128, valueWidth: 128}
+	p, cells := l.inOrder(8192)
+	for _, c := range []struct {
+		rows, length int
+		// slack is how far above the mean a thread's first share may be. The team evens out the rest.
+		slack float64
+	}{{1, 8192, 1}, {1, 8000, 1.3}, {256, 512, 1.4}} {
+		rows, tokens := causal(cells, c.length-c.rows, c.length, c.length)
+		want := l.run(newDriver(t, isa.Best(), 1), p, planOf(rows...), tokens)
+		for _, threads := range []int{16, 64} {
+			d := newDriver(t, isa.Best(), threads)
+			require.Equal(t, want, l.run(d, p, planOf(rows...), tokens))
+			// Work is counted in pairs of a query and a cell.
+			shares, total := make([]int, threads), 0
+			for member := range shares {
+				from, to := team.Share(len(d.tasks), threads, member)
+				for _, task := range d.tasks[from:to] {
+					for at := task.first; at < task.end; at++ {
+						if task.piece != nil {
+							shares[member] += task.heads * d.group() * len(task.piece.cells)
+						} else {
+							shares[member] += task.heads * d.group() * rows[at].To
 						}
 					}
-					require.Less(t, worst, 1e-4)
 				}
-			})
+				total += shares[member]
+			}
+			require.Equal(t, l.heads*c.rows*(2*c.length-c.rows+1)/2, total)
+			require.LessOrEqual(t, float64(slices.Max(shares)), c.slack*float64(total)/float64(threads), "%+v on %d threads", c, threads)
 		}
 	}
 }
 
-// listed gives each run of rows a list of the cells that any of them sees, as llama.cpp does from 1.0.0 on.
-func listed(p Problem, lists int) *Problem {
-	mask, run, hidden := p.Mask, p.Rows/lists, float16.Inf(-1).Bits()
-	p.Listed, p.Out.Data = p.Cells, make([]float32, len(p.Out.Data))
-	p.Lists, p.Mask = slices.Repeat([]int32{-1}, lists*p.Listed), slices.Repeat([]uint16{hidden}, p.Rows*p.Listed)
-	for list := range lists {
-		entry := 0
-		for cell := range p.Cells {
-			for row := list * run; row < (list+1)*run; row++ {
-				if mask[row*p.Cells+cell] != hidden {
-					p.Lists[list*p.Listed+entry], p.Mask[row*p.Listed+entry] = int32(cell), 0
+func TestStepsAllocateNothing(t *testing.T) {
+	skipIfShort(t)
+	l := layers[0]
+	p, cells := l.sequence(300, 1)
+	rows, tokens := causal(cells, 260, 300, 300)
+	plan, d := planOf(append(rows, Row{Cells: cells[1:], To: 290})...), newDriver(t, isa.Best(), 2)
+	l.ask(p, plan, append(tokens, 0))
+	require.Zero(t, testing.AllocsPerRun(5, func() {
+		plan.Group()
+		d.Run(p)
+	}))
+}
+
+func TestStoredNumbersAreCloseAndFinite(t *testing.T) {
+	eachSet(t, func(t *testing.T, set isa.Set) {
+		d := newDriver(t, set, 1)
+		for format, bound := range map[Format]float64{F16: 1e-3, Q8: 1e-2} {
+			c := layer{kvHeads: 1, keyWidth: 44, keys: format}.problem(1).K
+			vector := noise(1, 1, 44)
+			d.Store(&c, 0, 0, vector)
+			for i, want := range append(vector, make([]float32, c.Width-44)...) {
+				require.InDelta(t, want, format.element(c.Data, i), bound)
+			}
+			for _, junk := range []float64{math.NaN(), math.Inf(1), -1e20, 0} {
+				d.Store(&c, 0, 0, slices.Repeat([]float32{float32(junk)}, 44))
+				for i := range c.Width {
+					require.Less(t, math.Abs(float64(format.element(c.Data, i))), 1e7)
 				}
 			}
-			if p.Lists[list*p.Listed+entry] >= 0 {
-				entry++
-			}
 		}
-	}
-	return &p
-}
-
-func TestListsOfCellsChangeNothing(t *testing.T) {
-	if !Supports(64, 64) {
-		t.Skip("this processor has no AVX2")
-	}
-	p := problem(6, 199, 6, 2, 64, 64, func(row, cell int) bool { return cell > 9 && cell < 80+row || cell%7 == row/2 })
-	p.Solve(0, 1)
-	for _, lists := range []int{1, 3, 6} {
-		other := listed(*p, lists)
-		other.Solve(0, 1)
-		require.Equal(t, p.Out.Data, other.Out.Data, lists)
-	}
-}
-
-func BenchmarkSolve(b *testing.B) {
-	for _, shape := range [][3]int{{1, 15, 5}, {1, 32, 32}, {16, 32, 32}, {256, 15, 5}} {
-		b.Run(fmt.Sprint(shape), func(b *testing.B) {
-			const cells = 1024
-			p := problem(shape[0], cells, shape[1], shape[2], 64, 64, func(row, cell int) bool { return cell <= cells-shape[0]+row })
-			for b.Loop() {
-				p.Solve(0, 1)
-			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*shape[0]*shape[1]*cells), "ns/pair")
-		})
-	}
+	})
 }

@@ -14,7 +14,6 @@ const (
 	inputStride  = 1024
 	scalesStride = 16
 	sumsStride   = 512
-	pageTokens   = 32
 )
 
 const fusedRows = 2
@@ -46,8 +45,6 @@ func generate() *asm.Package {
 	}
 	vectors := vectorRoutines(target{Target: asm.Target{File: p.File("vectors"), Set: isa.AVX2}})
 	p.Go("var vectorsAVX2 = %s\n", vectors)
-	pages := pageRoutines(target{Target: asm.Target{File: p.File("pages"), Set: isa.AVX2}})
-	p.Go("var pagesAVX2 = %s", pages)
 	return p
 }
 

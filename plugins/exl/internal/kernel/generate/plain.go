@@ -17,7 +17,6 @@ var (
 	bfloat16 = element{"BF16", 2, "VPMOVZXWD %[1]s, %[2]s\nVPSLLD $16, %[2]s, %[2]s"}
 	float16  = element{"F16", 2, "VCVTPH2PS %[1]s, %[2]s"}
 	float    = element{"F32", 4, "VMOVUPS %[1]s, %[2]s"}
-	byteSize = element{"I8", 1, "VPMOVSXBD %[1]s, %[2]s\nVCVTDQ2PS %[2]s, %[2]s"}
 )
 
 // load reads the i-th vector of elements at SI.

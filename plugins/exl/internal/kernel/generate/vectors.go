@@ -32,33 +32,7 @@ func vectorRoutines(t target) string {
 		t.eachVector(func() { t.Emit("VMOVUPS (SI)(AX*4), Y0\nVFMADD231PS Y0, Y0, Y4") })
 		t.reduce("VADDPS")
 	}, "sum X4")
-	add("greatest", "x *float32 SI, n int CX", func() {
-		t.Emit("VMOVUPS (SI), Y4")
-		t.eachVector(func() { t.Emit("VMAXPS (SI)(AX*4), Y4, Y4") })
-		t.reduce("VMAXPS")
-	}, "most X4")
-	add("exponentiate", "x *float32 SI, n int CX, less float32 Y15", func() {
-		t.Clear(4, 1)
-		t.exp2Terms()
-		t.eachVector(func() {
-			t.Emit("VMOVUPS (SI)(AX*4), Y0\nVSUBPS Y15, Y0, Y0")
-			t.exp2()
-			t.Emit("VMOVUPS Y0, (SI)(AX*4)\nVADDPS Y0, Y4, Y4")
-		})
-		t.reduce("VADDPS")
-	}, "sum X4")
 	add("gate", "x *float32 DI, up *float32 SI, n int CX, linear float32 Y14, cubic float32 Y15", t.gate)
-	add("halve", "dst *uint16 DI, src *float32 SI, n int CX", func() {
-		t.splat(65504, "Y14")
-		t.splat(-65504, "Y15")
-		t.eachVector(func() {
-			t.Emit(`
-				VMOVUPS (SI)(AX*4), Y0
-				VMINPS Y14, Y0, Y0
-				VMAXPS Y15, Y0, Y0
-				VCVTPS2PH $0, Y0, (DI)(AX*2)`)
-		})
-	})
 	add("hadamard", "x *float32 DI, n int CX", t.hadamard)
 	add("quantize", "dst *float32 DI, block *float32 SI, limit float32 Y15", t.quantize, "scale X5", "sum X4")
 	return "vectors{\n" + table.String() + "}"

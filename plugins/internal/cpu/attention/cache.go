@@ -1,0 +1,103 @@
+package attention
+
+import (
+	"encoding/binary"
+	"math"
+	"unsafe"
+
+	"github.com/x448/float16"
+)
+
+// Format is how a cache stores a vector.
+type Format int
+
+// The formats.
+const (
+	// F16 is half precision.
+	F16 Format = iota
+	// Q8 is ggml's Q8_0: blocks of a half-precision scale and 32 signed bytes.
+	Q8
+)
+
+const blockElements, blockBytes = 32, 34
+
+// Pad rounds a width up to one that the kernels take.
+func (f Format) Pad(width int) int {
+	if f == Q8 {
+		return roundUp(width, blockElements)
+	}
+	return roundUp(width, 16)
+}
+
+// Bytes is the size of a vector, with its padding.
+func (f Format) Bytes(width int) int {
+	if f == Q8 {
+		return f.Pad(width) / blockElements * blockBytes
+	}
+	return 2 * f.Pad(width)
+}
+
+// Cache holds a key or a value for each cell and KV head. Strides count bytes.
+type Cache struct {
+	Data   []byte
+	Format Format
+	// Width includes the padding, which is zeros.
+	Width, CellStride, HeadStride int
+}
+
+func (c *Cache) at(cell, head int) []byte {
+	return c.Data[cell*c.CellStride+head*c.HeadStride:][:c.Format.Bytes(c.Width)]
+}
+
+// greatestHalf bounds what is stored, as a hidden value is still multiplied by 0.
+const greatestHalf = 65504
+
+// Store rounds a vector into a cache. Several threads may store at once.
+func (d *Driver) Store(c *Cache, cell, head int, vector []float32) {
+	dst := c.at(cell, head)
+	if c.Format == Q8 {
+		for ; len(dst) > 0; dst, vector = dst[blockBytes:], vector[min(blockElements, len(vector)):] {
+			storeBlock(dst[:blockBytes], vector[:min(blockElements, len(vector))])
+		}
+		return
+	}
+	halves, whole := unsafe.Slice((*uint16)(unsafe.Pointer(&dst[0])), c.Width), len(vector)&^7
+	if whole > 0 {
+		d.halve(&halves[0], &vector[0], whole)
+	}
+	for i := whole; i < len(vector); i++ {
+		halves[i] = half(vector[i])
+	}
+	clear(halves[len(vector):])
+}
+
+func half(x float32) uint16 {
+	if x < greatestHalf {
+		return float16.Fromfloat32(max(x, -greatestHalf)).Bits()
+	}
+	return float16.Fromfloat32(greatestHalf).Bits()
+}
+
+func storeBlock(block []byte, values []float32) {
+	const rounder = 3 << 22 // Adding it leaves a whole number in the low bits.
+	var most uint32
+	for _, value := range values {
+		most = max(most, math.Float32bits(value)&math.MaxInt32)
+	}
+	scale := half(math.Float32frombits(most) / 127)
+	binary.LittleEndian.PutUint16(block, scale)
+	inverse := 127 / (math.Float32frombits(most) + 1e-20)
+	for i, value := range values {
+		block[2+i] = byte(math.Float32bits(float32(value*inverse) + rounder))
+	}
+	clear(block[2+len(values):])
+}
+
+// element reads one number of a stored vector.
+func (f Format) element(vector []byte, i int) float32 {
+	if f == F16 {
+		return float16.Frombits(binary.LittleEndian.Uint16(vector[2*i:])).Float32()
+	}
+	block := vector[i/blockElements*blockBytes:]
+	return F16.element(block, 0) * float32(int8(block[2+i%blockElements]))
+}

@@ -1,0 +1,72 @@
+// Command generate writes the assembly of package attention into the current folder. Type kernels there says what each
+// routine does.
+package main
+
+import (
+	"fmt"
+	"log"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/internal/cpu/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+)
+
+// These repeat package attention's constants. Strides count bytes.
+const (
+	cellsPerPass  = 4
+	directTile    = 3
+	scoreStride   = 4 * (256 + 16)
+	leastExponent = -60
+)
+
+type target struct{ asm.Target }
+
+// lanes is the number of floats in a vector.
+func (t target) lanes() int { return t.Bytes() / 4 }
+
+// narrow is the same file, for routines that gain nothing from wider vectors.
+func (t target) narrow() target { return target{asm.Target{File: t.File, Set: isa.AVX2}} }
+
+// byFormat lists a routine for each format of the cache.
+func byFormat(routine func(format) string) string { return routine(f16) + ", " + routine(q8) }
+
+func byTile(routine func(format, int) string) string {
+	return "[2][directTile]func(*pass){" + byFormat(func(f format) string {
+		var names []string
+		for tile := 1; tile <= directTile; tile++ {
+			names = append(names, routine(f, tile))
+		}
+		return "{" + strings.Join(names, ", ") + "}"
+	}) + "}"
+}
+
+func generate() *asm.Package {
+	p := asm.NewPackage("attention")
+	var shared string
+	for _, set := range []isa.Set{isa.AVX2, isa.AVX512} {
+		t := target{asm.Target{Set: set}}
+		t.File = p.File(strings.ToLower(t.Suffix()))
+		t.Emit(`#include "go_asm.h"`)
+		packFrom := 12
+		if !t.Wide() {
+			packFrom = 24
+			shared = fmt.Sprintf("score: %s,\nscale: %s, add: %s, halve: %s, scan: %s,", byTile(t.score), t.scale(), t.add(), t.halve(), t.scan())
+		}
+		p.Go(`var kernels%s = kernels{
+			%s
+			weigh: %s,
+			packFrom: %d, packedTile: %d, panel: %d,
+			packKeys: [2]func(*pass){%s}, packValues: [2]func(*pass){%s},
+			scorePacked: %s, weighPacked: %s, cap: %s, exponentiate: %s,
+			}
+			`, t.Suffix(), shared, byTile(t.weigh), packFrom, t.packedTile(), 2*t.lanes(), byFormat(t.packKeys), byFormat(t.packValues),
+			t.scorePacked(), t.weighPacked(), t.cap(), t.exponentiate())
+	}
+	return p
+}
+
+func main() {
+	if err := generate().Write("."); err != nil {
+		log.Fatal(err)
+	}
+}

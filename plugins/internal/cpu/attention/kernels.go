@@ -1,0 +1,62 @@
+package attention
+
+// The generator repeats these.
+const (
+	// cellsPerPass is the number of cells that a pass takes at a time.
+	cellsPerPass = 4
+	// directTile is the most queries that share the conversion of a cell in registers.
+	directTile = 3
+	// scoreStride is the distance between two queries' scores, and between two panels of packed values.
+	// A power of 2 would crowd a few sets of the cache.
+	scoreStride = Span + 16
+	// spillFloats holds three tiles of partial dot products.
+	spillFloats = 3 * 12 * 32
+)
+
+// A pass fetches bytesAhead, but at most mostAhead cells.
+const bytesAhead, mostAhead = 4096, 32
+
+// pass is a walk over the cells from at to end, and within each over some heads and their tiles of queries.
+// The assembly reads it, and changes at and headsLeft.
+type pass struct {
+	data                   *byte
+	cellStride, headStride int
+	// A vector has width elements, in that many bytes.
+	width, bytes    int
+	cells           *int32
+	at, end, ahead  int
+	heads, tiles    int
+	headsLeft       int //nolint:unused // The assembly counts in it.
+	vectors, scores *float32
+}
+
+// kernels are the routines of one instruction set. A dot product is eight chains, of every eighth element, which are added
+// in pairs. A weighted sum is one chain, in the order of the cells. Widths and counts are multiples of 16.
+type kernels struct {
+	// score and weigh are for few queries, by the format and the size of a tile. They convert cells in registers.
+	// The pass's vectors are the queries, or the sums to add to.
+	score, weigh [2][directTile]func(*pass)
+
+	// From packFrom queries on, cells are first converted into the pass's vectors, in panels of two registers: keys by
+	// panel of cells and then by element, and values by panel of elements and then by cell.
+	packFrom, packedTile, panel int
+	packKeys, packValues        [2]func(*pass)
+	scorePacked                 func(scores, queries, keys, spill *float32, panels, width int)
+	weighPacked                 func(sums, weights, values *float32, cells, width int)
+
+	// cap sets each x to limit · (2^x − 1) / (2^x + 1).
+	cap func(x *float32, n int, limit float32)
+	// exponentiate turns scores into the weights of a partial result.
+	exponentiate func(x *float32, n int) (most, total float32)
+	// scale writes each 16 elements of src · factor a stride after the last.
+	scale func(dst, src *float32, n, stride int, factor float32)
+	// add sets dst to dst · a + src · b.
+	add func(dst, src *float32, n int, a, b float32)
+	// halve takes a multiple of 8 elements.
+	halve func(dst *uint16, src *float32, n int)
+	// scan writes a word for each 64 values of a mask, with a bit for each that is not minus infinity. It ors those
+	// values into 16 lanes.
+	scan func(set *uint64, mask *uint16, words int, seen *[16]uint16)
+}
+
+func (k *kernels) packs(queries int) bool { return k.packFrom > 0 && queries >= k.packFrom }

@@ -1,0 +1,233 @@
+package attention
+
+import (
+	"math"
+	"unsafe"
+)
+
+// worker is one thread's memory, and the task in its hands.
+type worker struct {
+	*Driver
+	*task
+	shape
+	pass pass
+	// cells is a span's, with padding on both sides.
+	cells [Span + mostAhead]int32
+	// lanes has an entry for each query.
+	lanes []lane
+
+	memory []float32
+	// These are cut from memory. A tile's queries lie by 16 elements, and then by query.
+	vectors, scores, sums, joined, keys, values, spare []float32
+	spill                                              []float32
+}
+
+// lane is a query. One that only fills its tile has no row.
+type lane struct {
+	row *Row
+	// start is where the span in hand begins in the row's cells.
+	index, head, start int
+	// result is the place of a loose row's partial result.
+	result       int
+	last, joined partial
+}
+
+func (w *worker) reserve(floats, lanes int) {
+	if len(w.memory) < floats {
+		w.memory, w.spill = aligned(floats+floats/4), aligned(spillFloats)
+	}
+	if cap(w.lanes) < lanes {
+		w.lanes = resize(w.lanes, lanes)
+	}
+}
+
+// aligned returns floats that begin at a cache line.
+func aligned(n int) []float32 {
+	memory := make([]float32, n+16)
+	return memory[-uintptr(unsafe.Pointer(&memory[0]))&63/4:][:n]
+}
+
+type attending Driver
+
+func (a *attending) Do(task, member int) {
+	w := &a.workers[member]
+	w.begin((*Driver)(a), &a.tasks[task])
+	if w.piece != nil {
+		w.attend(w.piece.cells, w.piece.from)
+		return
+	}
+	cells, from := w.Plan.seen(run{w.first, w.end})
+	for start := from / Span * Span; start < len(cells); start += Span {
+		for i := range w.lanes {
+			w.lanes[i].start = start
+		}
+		w.attend(cells[start:min(start+Span, len(cells))], max(from-start, 0))
+	}
+	for i := range w.lanes {
+		if l := &w.lanes[i]; l.row != nil {
+			w.finish(l.index, l.head, l.joined, w.joined[i*w.V.Width:][:w.V.Width])
+		}
+	}
+}
+
+func (w *worker) begin(d *Driver, t *task) {
+	w.Driver, w.task, w.shape = d, t, d.shape(t)
+	memory, lanes := w.memory, w.padded
+	take := func(n int) []float32 {
+		taken := memory[:n]
+		memory = memory[n:]
+		return taken
+	}
+	scored := lanes
+	if w.packed {
+		scored, w.keys, w.values = w.tile, take(Span*d.K.Width), take(scoreStride*w.sumStride)
+	}
+	w.scores, w.sums = take(scored*scoreStride), take(scored*w.sumStride)
+	w.vectors, w.joined, w.spare = take(lanes*d.K.Width), take(lanes*d.V.Width), take(d.K.Width)
+	if w.lanes = w.lanes[:lanes]; t.piece == nil {
+		clear(w.joined)
+	}
+	w.loadQueries()
+}
+
+// loadQueries scales them, so that a dot product is an exponent of 2.
+func (w *worker) loadQueries() {
+	factor := w.Scale * math.Log2E
+	if w.SoftCap != 0 {
+		factor *= 2 / w.SoftCap
+	}
+	tile, group, width, i := w.tile, w.group(), w.K.Width, 0
+	load := func(l lane, query []float32) {
+		if len(query) < width {
+			clear(w.spare[copy(w.spare, query):])
+			query = w.spare
+		}
+		w.scale(&w.vectors[(i-i%tile)*width+i%tile*16], &query[0], width, 16*tile, factor)
+		w.lanes[i] = l
+		i++
+	}
+	for head := w.head; head < w.head+w.heads; head++ {
+		for at := w.first; at < w.end; at++ {
+			p := part{row: at}
+			if w.piece != nil {
+				p = w.Plan.parts[at]
+			}
+			for h := head * group; h < (head+1)*group; h++ {
+				load(lane{row: &w.Plan.Rows[p.row], index: p.row, head: h, start: p.start, result: p.result*w.Heads + h, joined: nothing}, w.Q.at(p.row, h))
+			}
+		}
+		for range w.tiles*tile - w.queries {
+			load(lane{}, nil)
+		}
+	}
+}
+
+// attend gives each query its partial result for a span, of whose cells some query sees those after from.
+func (w *worker) attend(cells []int32, from int) {
+	step := cellsPerPass
+	if w.packed {
+		step = w.panel
+	}
+	first, end := from/step*step, roundUp(len(cells), step)
+	copy(w.cells[from:], cells[from:])
+	fill(w.cells[first:from], cells[from])
+	fill(w.cells[len(cells):end+mostAhead], cells[len(cells)-1])
+	if w.packed {
+		w.attendPacked(first, end)
+		return
+	}
+	w.score[w.K.Format][w.tile-1](w.over(&w.K, w.vectors, first, end))
+	w.soften(w.lanes, first, end)
+	clear(w.sums)
+	w.weigh[w.V.Format][w.tile-1](w.over(&w.V, w.sums, first, end))
+	w.keep(0, w.lanes)
+}
+
+// attendPacked converts the keys and values once, for all the tiles.
+func (w *worker) attendPacked(first, end int) {
+	w.packKeys[w.K.Format](w.over(&w.K, w.keys, first, end))
+	w.packValues[w.V.Format](w.over(&w.V, w.values, first, end))
+	for i := 0; i < len(w.lanes); i += w.tile {
+		lanes, from, to := w.lanes[i:][:w.tile], Span, 0
+		for l := range lanes {
+			if a, b := lanes[l].sees(); a < b {
+				from, to = min(from, a), max(to, b)
+			}
+		}
+		if from >= to {
+			w.soften(lanes, 0, 0)
+		} else {
+			from = from / w.panel * w.panel
+			w.scorePacked(&w.scores[from], &w.vectors[i*w.K.Width], &w.keys[from*w.K.Width], &w.spill[0], ceilDiv(to-from, w.panel), w.K.Width)
+			w.soften(lanes, from, to)
+			w.weighPacked(&w.sums[0], &w.scores[from], &w.values[from*w.panel], roundUp(to-from, cellsPerPass), w.sumStride)
+		}
+		w.keep(i, lanes)
+	}
+}
+
+// over describes a pass over the span's cells.
+func (w *worker) over(c *Cache, vectors []float32, first, end int) *pass {
+	bytes := c.Format.Bytes(c.Width)
+	w.pass = pass{
+		data: &c.Data[w.head*c.HeadStride], cellStride: c.CellStride, headStride: c.HeadStride, width: c.Width, bytes: bytes,
+		cells: &w.cells[0], at: first, end: end, ahead: min(roundUp(ceilDiv(bytesAhead, w.heads*bytes), cellsPerPass), mostAhead),
+		heads: w.heads, tiles: w.tiles, vectors: &vectors[0], scores: &w.scores[0],
+	}
+	return &w.pass
+}
+
+// sees returns the places in the span that a query sees.
+func (l *lane) sees() (from, to int) {
+	if l.row == nil {
+		return 0, 0
+	}
+	return max(l.row.From-l.start, 0), min(l.row.To-l.start, Span)
+}
+
+// soften turns the scores from first to end into weights, which are 0 for what a query does not see.
+func (w *worker) soften(lanes []lane, first, end int) {
+	first, end = first/16*16, roundUp(end, 16)
+	for i := range lanes {
+		l, scores := &lanes[i], w.scores[i*scoreStride:][:Span]
+		from, to := l.sees()
+		if from >= to {
+			clear(scores[first:end])
+			l.last = nothing
+			continue
+		}
+		if w.SoftCap != 0 {
+			w.cap(&scores[first], end-first, w.SoftCap*math.Log2E)
+		}
+		if l.row.Bias != nil {
+			for j, bias := range l.row.Bias[l.start+from-l.row.From:][:to-from] {
+				scores[from+j] += float32(bias * math.Log2E)
+			}
+		}
+		fill(scores[first:from], float32(math.Inf(-1)))
+		fill(scores[to:end], float32(math.Inf(-1)))
+		l.last.most, l.last.total = w.exponentiate(&scores[first], end-first)
+	}
+}
+
+// keep joins a prompt's partial results to those before them, and stores a piece's. The lanes begin at that index.
+func (w *worker) keep(index int, lanes []lane) {
+	width := w.V.Width
+	for i := range lanes {
+		l, sum := &lanes[i], w.sums[i*w.sumStride:][:width]
+		switch {
+		case l.row == nil:
+		case w.piece == nil:
+			w.join(&l.joined, w.joined[(index+i)*width:][:width], l.last, sum)
+		default:
+			w.partials[l.result] = l.last
+			copy(w.partialSums[l.result*width:], sum)
+		}
+	}
+}
+
+func fill[T any](elements []T, value T) {
+	for i := range elements {
+		elements[i] = value
+	}
+}
