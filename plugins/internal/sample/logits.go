@@ -3,7 +3,6 @@ package sample
 import (
 	"cmp"
 	"math"
-	"slices"
 )
 
 // Candidate is a token and its logit.
@@ -14,33 +13,11 @@ type Candidate struct {
 
 var impossible = float32(math.Inf(-1))
 
-// Top returns the k likeliest possible tokens in order, reusing buffer. The lower id wins a tie.
-func Top(buffer []Candidate, logits []float32, k int) []Candidate {
-	top := buffer[:0]
-	if k = min(k, len(logits)); k == 0 {
-		return top
-	}
-	// Nearly every logit fails the one comparison, and the few that pass are sorted in bulk.
-	threshold := impossible
-	for id, logit := range logits {
-		if logit > threshold {
-			if top = append(top, Candidate{int32(id), logit}); len(top) == 2*k {
-				slices.SortFunc(top, likelierFirst)
-				top, threshold = top[:k], top[k-1].Logit
-			}
-		}
-	}
-	slices.SortFunc(top, likelierFirst)
-	return top[:min(k, len(top))]
-}
-
 // LogSumExp is what turns a logit into a log probability, by subtraction.
 func LogSumExp(logits []float32) float64 {
 	best := impossible
-	for _, logit := range logits {
-		if logit > best {
-			best = logit
-		}
+	if top := Top(nil, logits, 1); len(top) > 0 {
+		best = top[0].Logit
 	}
 	return float64(best) + math.Log(weighRow(logits, best, math.Inf(-1)).total)
 }
