@@ -52,6 +52,9 @@ func NewThreads(fixed, cores int) *Threads {
 // Most is the largest count that Adapt returns.
 func (t *Threads) Most() int { return t.most }
 
+// Current is the count that Adapt last returned.
+func (t *Threads) Current() int { return t.current }
+
 // Adapt gives the count for the next step. It follows the number of cores that other programs left alone since the last review.
 func (t *Threads) Adapt() int {
 	if t.now().Sub(t.idleSince) > threadsReview {

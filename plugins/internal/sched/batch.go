@@ -9,6 +9,10 @@ import (
 type work struct {
 	job *job
 	Span
+	// Once the step is computed, rows has the logits. Sampling them gives the number of new tokens, or an error.
+	rows    []Row
+	sampled int
+	err     error
 }
 
 // span computes the next n tokens.
@@ -30,12 +34,12 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	jobs := s.slice.choose(s.running)
 	if j := jobs[0]; j.atTile() {
 		span := j.tileSpan()
-		return []work{{j, span}}, min(len(span.Tokens), maxPrefill)
+		return []work{{job: j, Span: span}}, min(len(span.Tokens), maxPrefill)
 	}
 	var prefilling []*job
 	for _, j := range jobs {
 		if j.decoding() {
-			batch = append(batch, work{j, j.span(1, 1)})
+			batch = append(batch, work{job: j, Span: j.span(1, 1)})
 		} else {
 			prefilling = append(prefilling, j)
 		}
@@ -57,7 +61,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 			j.passedOver += prefill
 			continue
 		}
-		w := work{j, j.span(n, max(n-rowless, 0))}
+		w := work{job: j, Span: j.span(n, max(n-rowless, 0))}
 		batch, prefill, rows = append(batch, w), prefill+n, rows-w.Rows
 	}
 	return batch, prefill

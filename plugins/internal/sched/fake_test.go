@@ -144,6 +144,9 @@ func newRig(t *testing.T, m *fakeModel, config Config) *rig {
 	if config.Context == 0 {
 		config.Context = 1024
 	}
+	if config.Threads == nil {
+		config.Threads = func() int { return 3 }
+	}
 	if drafter, ok := config.DraftModel.(*fakeModel); ok {
 		config.DraftVocab, drafter.clock = fakeVocab(), m.clock
 	}

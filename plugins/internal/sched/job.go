@@ -12,7 +12,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// job is a request inside the scheduler. While it is submitted only the loop touches it, apart from the outbox.
+// job is a request inside the scheduler. While it is submitted only the loop touches it, or the one
+// thread that samples for it meanwhile. The outbox is the exception.
 type job struct {
 	ctx context.Context
 	id  string
@@ -27,6 +28,8 @@ type job struct {
 	gen   *sdk.Generation
 	out   *outbox
 	draft *draft.Request
+	// fetched holds the copy of a device's row, for a thread other than the loop's.
+	fetched []float32
 	// scoring is nil unless the prompt is to be scored, and unscored counts the tokens that still are.
 	scoring  *sdk.Scoring
 	unscored int
@@ -83,14 +86,3 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 }
 
 func (j *job) decoding() bool { return len(j.Pending()) == 1 }
-
-// pick samples the reply's next token.
-func (j *job) pick(row *Row) (int32, error) {
-	if j.guide != nil {
-		return j.guide.Next(row, j.Tokens)
-	}
-	if id, ok, err := j.sampler.PickFrom(row, j.Tokens); ok || err != nil {
-		return id, err
-	}
-	return 0, sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
-}

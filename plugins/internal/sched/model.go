@@ -36,8 +36,8 @@ type Model interface {
 	kvcache.Model
 	Limits() Limits
 	// Step computes the spans, which name different sequences, and returns their rows of logits in
-	// order. The rows are valid until the next Step, whatever is forked or truncated meanwhile, and are read
-	// one after another. Step and a row's Fetch may fail with [ErrDeviceLost].
+	// order. The rows are valid until the next Step, whatever is forked or truncated meanwhile, and other
+	// goroutines may read them. Only this one calls Fetch. Step and a row's Fetch may fail with [ErrDeviceLost].
 	Step([]Span) ([]Row, error)
 }
 

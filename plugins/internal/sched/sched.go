@@ -18,6 +18,8 @@ import (
 // Config is a scheduler's settings. The model needs room for Context tokens and Parallel sequences.
 type Config struct {
 	Context, Parallel int
+	// Threads, if set, is how many the model computes with at present. As many sample a step's requests.
+	Threads func() int
 	// Sampling holds the checkpoint's defaults.
 	Sampling sdk.Sampling
 	// NGram drafts by lookup. Either kind of drafting needs models that rewind.

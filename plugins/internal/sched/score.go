@@ -24,12 +24,6 @@ func (s *Scheduler) score(j *job, rows []Row) ([]Row, error) {
 		_ = j.out.put(scored) // The outbox never fails.
 		j.unscored--
 	}
-	if n > 0 && j.unscored > 0 && j.scoring.Distribution {
-		// Distributions are too large to pile up. The job gives up its place, as if preempted, and its
-		// reader submits it again once it has taken these.
-		s.suspend(j)
-		j.out.pause()
-	}
 	return rows[n:], nil
 }
 

@@ -3,8 +3,6 @@ package sched
 import (
 	"errors"
 	"slices"
-
-	"github.com/tacho/tacho/sdk"
 )
 
 // step proposes, computes and accepts one batch. Plain decoding is a draft of none. When space runs out it
@@ -21,10 +19,7 @@ func (s *Scheduler) step() {
 		rows, err := s.compute(batch, prefill == 0)
 		switch {
 		case err == nil:
-			for _, w := range batch {
-				s.advance(w, rows[:w.Rows])
-				rows = rows[w.Rows:]
-			}
+			s.advance(batch, rows)
 			return
 		case !errors.Is(err, ErrNoSpace):
 			s.fail(batch, err)
@@ -78,72 +73,31 @@ func (s *Scheduler) fail(batch []work, err error) {
 	}
 }
 
-// advance records a job's computed tokens, and scores or samples with its logits if it has any.
-func (s *Scheduler) advance(w work, rows []Row) {
-	j := w.job
-	j.Append(w.Tokens)
-	if len(j.Tokens) == j.PromptLen {
-		j.gen.Progress(len(j.Computed()))
-	}
-	rows, err := s.score(j, rows)
-	if err != nil {
-		s.finish(j, s.notice(err))
-	}
-	if len(rows) == 0 {
-		return
-	}
-	before := len(j.Tokens)
-	err = s.verify(j, w.Tokens[len(w.Tokens)-len(rows)+1:], rows)
-	s.planner.Learn(j.draft, j.Tokens[before:])
-	s.cache.Truncate(&j.Request, max(len(j.Tokens)-1, before))
-	if err != nil || j.gen.Done() {
-		s.finish(j, s.notice(err))
-	}
-}
-
-// verify samples from each row as if there were no draft, for as long as the draft foresaw the result.
-// So a draft changes neither the reply's distribution nor, given a seed, the reply.
-func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
-	for i := range rows {
-		id, err := j.pick(&rows[i])
-		if err != nil {
-			return err
-		}
-		foreseen := i < len(draft) && draft[i] == id
-		if i < len(draft) {
-			j.gen.Drafted(foreseen)
-		}
-		if err := s.accept(j, id, &rows[i]); err != nil || j.gen.Done() {
-			return err
-		}
-		if !foreseen {
-			for range len(draft) - i - 1 {
-				j.gen.Drafted(false)
-			}
-			return nil
+// advance records what a step computed, and gives each job that has rows its scores or its next tokens.
+func (s *Scheduler) advance(batch []work, rows []Row) {
+	for i := range batch {
+		w, j := &batch[i], batch[i].job
+		w.rows, rows = rows[:w.Rows], rows[w.Rows:]
+		if j.Append(w.Tokens); len(j.Tokens) == j.PromptLen {
+			j.gen.Progress(len(j.Computed()))
 		}
 	}
-	return nil
-}
-
-// accept adds a sampled token to the reply.
-func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
-	j.Tokens = append(j.Tokens, id)
-	entry := s.vocab.Token(id)
-	if entry.End && j.scoring == nil {
-		j.gen.End()
-		return nil
-	}
-	token := sdk.Token{ID: id, Control: entry.Control}
-	if alternatives, ok := j.logprobs.Get(); ok {
-		if token.Logprob, token.Top, err = s.logprobs(row, id, alternatives); err != nil {
-			return err
+	s.inParallel(batch, s.sample)
+	for _, w := range batch {
+		j := w.job
+		if w.sampled > 0 {
+			s.planner.Learn(j.draft, j.Tokens[len(j.Tokens)-w.sampled:])
+		}
+		// The guesses that were wrong go, and the last token is yet to be computed.
+		s.cache.Truncate(&j.Request, len(j.Tokens)-min(w.sampled, 1))
+		switch {
+		case w.err != nil || w.sampled > 0 && j.gen.Done():
+			s.finish(j, s.notice(w.err))
+		case w.Rows > 0 && j.unscored > 0 && j.scoring.Distribution:
+			// Distributions are too large to pile up. The job gives up its place, as if preempted, and its
+			// reader submits it again once it has taken these.
+			s.suspend(j)
+			j.out.pause()
 		}
 	}
-	if entry.End {
-		j.gen.EndWith(token, []byte(entry.Spelling))
-	} else {
-		j.gen.Add(token, []byte(entry.Spelling))
-	}
-	return nil
 }

@@ -54,6 +54,7 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		free()
 		return nil, err
 	}
+	config.Threads = target.threads.Current
 	vram := libraryLog.takeVRAM()
 	if at.onGPU() {
 		vram += addOns{projector: p.addOns.projector}.bytes() // libmtmd does not log its weights as a buffer.
