@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
@@ -75,7 +74,7 @@ var Misfit = sync.OnceValue(func() error {
 	if isa.Best() == isa.Go {
 		return nil
 	}
-	claimC, computeC = purego.NewCallback(claim), purego.NewCallback(compute)
+	keepThreads()
 	err := bindGGML()
 	if err == nil {
 		err = probe()
