@@ -106,7 +106,11 @@ func (p *Process) start(ctx context.Context, c Command) error {
 		},
 		SkipHostEnv: true, TLSConfig: secure, Logger: hclog.NewNullLogger(),
 		SyncStdout: &lineWriter{take: p.program.output.line}, SyncStderr: &lineWriter{take: p.program.output.line},
-		GRPCDialOptions: []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessageBytes))},
+		GRPCDialOptions: []grpc.DialOption{
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessageBytes)),
+			// To size its windows itself, gRPC would answer each token with a ping, which wakes both processes again.
+			grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(16 << 20),
+		},
 	})
 	if err := p.connect(ctx); err != nil {
 		return p.explain(err)
