@@ -118,28 +118,27 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 }
 
 // fill writes the spans into the batch, and returns the positions in it whose logits are wanted.
-func (m *model) fill(spans []sched.Span) ([]int32, error) {
-	ordered, outputs := spans, map[sched.Seq][]int32{}
+func (m *model) fill(spans []sched.Span) (outputs []int32, _ error) {
+	ordered := spans
 	if m.streams {
 		// libllama computes streams together only in ascending order.
 		ordered = slices.SortedFunc(slices.Values(spans), func(a, b sched.Span) int { return cmp.Compare(a.Seq, b.Seq) })
 	}
+	ends := make([]int32, m.limits.Sequences)
 	m.batch.NTokens = 0
 	for _, span := range ordered {
 		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.end(span.Seq)
 		for i, token := range span.Tokens {
-			wanted := i >= len(span.Tokens)-span.Rows
-			if wanted {
-				outputs[span.Seq] = append(outputs[span.Seq], m.batch.NTokens)
-			}
-			if err := m.batch.Add(llama.Token(token), start+llama.Pos(i), seq, wanted); err != nil {
+			if err := m.batch.Add(llama.Token(token), start+llama.Pos(i), seq, i >= len(span.Tokens)-span.Rows); err != nil {
 				return nil, err
 			}
 		}
+		ends[span.Seq] = m.batch.NTokens
 	}
-	var all []int32
 	for _, span := range spans {
-		all = append(all, outputs[span.Seq]...)
+		for back := span.Rows; back > 0; back-- {
+			outputs = append(outputs, ends[span.Seq]-int32(back))
+		}
 	}
-	return all, nil
+	return outputs, nil
 }
