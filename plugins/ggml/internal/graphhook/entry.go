@@ -2,8 +2,6 @@ package graphhook
 
 // A step enters Go hundreds of times from each thread. purego's callbacks would reflect and allocate at each, so the
 // assembly calls these with the C arguments in memory, a word each.
-//
-//nolint:unused // The assembly reads them.
 var (
 	claimGo = func(args *struct {
 		node *tensor
@@ -20,3 +18,6 @@ var (
 		compute(args.node, int32(args.thread), int32(args.threads), args.hook)
 	}
 )
+
+// Linters do not read assembly.
+var _, _ = claimGo, computeGo
