@@ -39,10 +39,11 @@ func TestCheckpoints(t *testing.T) {
 				store := room(t.TempDir(), 100_000, 100_000)
 				r := oneSequence(t, kind, store)
 				next := func(messages string) hit {
-					if tier == sdk.TierDisk {
+					switch tier {
+					case sdk.TierDisk:
 						r.kill()
 						r = oneSequence(t, kind, store)
-					} else if tier == sdk.TierRAM {
+					case sdk.TierRAM:
 						r.ask(chat('t', 5))
 					}
 					defer r.Flush()

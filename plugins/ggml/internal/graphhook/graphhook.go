@@ -102,10 +102,10 @@ func claim(node *tensor, _ bool, h *Hook) uintptr {
 }
 
 // compute is called by each of ggml's threads, and they all meet before the next node. The first leads the others.
-func compute(node *tensor, thread, threads int32, h *Hook) uintptr {
+func compute(node *tensor, thread, threads int32, h *Hook) {
 	if thread > 0 {
 		h.team.Help(int(thread))
-		return 0
+		return
 	}
 	h.team.Use(int(threads))
 	if original := node.original(); original.op == opAttention {
@@ -114,5 +114,4 @@ func compute(node *tensor, thread, threads int32, h *Hook) uintptr {
 		h.multiply(node)
 	}
 	h.team.Dismiss()
-	return 0
 }
