@@ -1,0 +1,126 @@
+package main
+
+var (
+	q4K = format{"Q4_K", 256, 144, input{block: 256, sums: true}, func(k kernel) {
+		k.withMins(4, func(g int) { k.pairedNibbles(16+g/2*32, 0, g%2) })
+	}}
+	q5K = format{"Q5_K", 256, 176, input{block: 256, sums: true}, func(k kernel) {
+		k.stashGroup(topBits, 16)
+		k.withMins(5, func(g int) {
+			k.pairedNibbles(48+g/2*32, 0, g%2)
+			k.addTopBits(g, 1)
+		})
+	}}
+	q6K = format{"Q6_K", 256, 210, input{block: 256, offset: 32, halves: true}, func(k kernel) {
+		k.transpose(0, 192)
+		for i := range 4 {
+			k.op("VMOVUPS", i, k.stash(header+i))
+		}
+		for g := range 8 {
+			k.prefetch(g+1, 8)
+			half, quarter := g/4, g%4
+			if quarter == 0 {
+				k.stashGroup(topBits, 128+32*half)
+			}
+			k.pairedNibbles(64*half+quarter%2*32, quarter%2*8, quarter/2)
+			k.addTopBits(2*quarter, 2)
+			k.integerScale(scale0, header+g/2, g%2*2)
+			k.integerScale(scale1, header+g/2, g%2*2+1)
+			k.multiply(pass{first: g == 0, parts: []part{
+				{first: 0, step: 0, count: 4, scale: scale0, correction: correctionAt},
+				{first: 4, step: 4, count: 4, scale: scale1, correction: correctionAt + 4},
+			}})
+		}
+		k.half(blockScale, 208)
+		k.finishSuperblock(nil)
+	}}
+)
+
+// The stashes of the K-quants. Those before them hold high nibbles.
+const topBits, header = 16, 24
+
+// takeNibbles leaves the low nibbles in the first registers and stashes the high ones or, if high is 1, fetches those.
+func (k kernel) takeNibbles(count, stash, high int) {
+	k.op("VMOVUPS", k.bytewise(15), spare1)
+	for i := range count {
+		if high == 1 {
+			k.op("AND", k.stash(stash+i), spare1, i)
+			continue
+		}
+		k.op("VPSRLW", "$4", i, spare0)
+		k.op("VMOVUPS", spare0, k.stash(stash+i))
+		k.op("AND", spare1, i, i)
+	}
+}
+
+// pairedNibbles reads one of the two groups in 32 bytes. The low one must come first.
+func (k kernel) pairedNibbles(offset, stash, high int) {
+	if high == 0 {
+		k.transpose(0, offset)
+		k.transpose(4, offset+16)
+	}
+	k.takeNibbles(8, stash, high)
+}
+
+func (k kernel) stashGroup(stash, offset int) {
+	k.transpose(0, offset)
+	k.transpose(4, offset+16)
+	for i := range 8 {
+		k.op("VMOVUPS", i, k.stash(stash+i))
+	}
+}
+
+// addTopBits puts some of the stashed top bits above each nibble.
+func (k kernel) addTopBits(from, count int) {
+	k.op("VMOVUPS", k.bytewise((1<<count-1)<<from), spare0)
+	for i := range 8 {
+		k.moveBits(spare1, k.stash(topBits+i), spare0, 4-from)
+		k.op("OR", spare1, i, i)
+	}
+}
+
+// withMins is for the blocks that begin with two scales, and 6 bits of scale and of minimum for each group.
+func (k kernel) withMins(bits int, unpack func(group int)) {
+	const scales, mins, floats = header, header + 2, header + 4
+	k.transpose(0, 0)
+	k.op("VMOVUPS", 0, k.stash(floats))
+	k.op("VMOVUPS", k.bytewise(0xc0), spare0)
+	for i, stash := range []int{scales, mins} {
+		k.op("AND", k.bytewise(63), 1+i, 4)
+		k.op("VMOVUPS", 4, k.stash(stash))
+		k.moveBits(4, 1+i, spare0, -2)
+		if i == 1 {
+			k.op("VPSRLW", "$4", 3, 3)
+		}
+		k.op("AND", k.bytewise(15), 3, 5)
+		k.op("OR", 5, 4, 4)
+		k.op("VMOVUPS", 4, k.stash(stash+1))
+	}
+	for g := range 8 {
+		k.prefetch(g+1, 8)
+		unpack(g)
+		k.integerScale(scale0, scales+g/4, g%4)
+		k.multiply(pass{first: g == 0, parts: k.wholeGroup(bits, scale0)})
+	}
+	k.op("VMOVUPS", k.stash(floats), 0)
+	k.op("XOR", k.repeat(1<<31), 0, 0) // The minimums are subtracted.
+	k.halves(blockScale, minScale, 0)
+	for pair := range 4 {
+		k.op("VMOVUPS", k.stash(mins+pair/2), pair)
+		k.op("VPSHUFB", k.pick(pair%2*2, none, pair%2*2+1, none), pair, pair)
+	}
+	k.finishSuperblock(func(r row) {
+		for pair := range 4 {
+			k.op("VPBROADCASTD", r.record(trailerSums+4*pair), 4+pair)
+			k.op("VPMADDWD", pair, 4+pair, 4+pair)
+		}
+		k.op("VPADDD", 5, 4, 4)
+		k.op("VPADDD", 7, 6, 6)
+		k.op("VPADDD", 6, 4, 4)
+		k.op("VCVTDQ2PS", 4, spare1)
+	})
+}
+
+func (k kernel) finishSuperblock(mins func(row)) {
+	k.eachRow(1, k.input.trailerBytes(), func(r []row) { r[0].addScaled(r[0].integerSums(), trailerScale, mins) })
+}

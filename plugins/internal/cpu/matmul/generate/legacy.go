@@ -1,0 +1,103 @@
+package main
+
+// This file has the types whose blocks are one group.
+
+var (
+	q4_0 = format{"Q4_0", 32, 18, input{block: 32, offset: 8}, func(k kernel) {
+		k.half(blockScale, 0)
+		k.nibbles(2)
+		k.multiplyCentered()
+	}}
+	q4_1 = format{"Q4_1", 32, 20, input{block: 32, sums: true}, func(k kernel) {
+		k.nibbles(4)
+		k.multiplyWithMin(k.wholeGroup(4, nil))
+	}}
+	q5_0 = format{"Q5_0", 32, 22, input{block: 32, offset: 16}, func(k kernel) {
+		k.half(blockScale, 0)
+		k.fiveBits(2)
+		k.multiplyCentered()
+	}}
+	q5_1 = format{"Q5_1", 32, 24, input{block: 32, sums: true}, func(k kernel) {
+		k.fiveBits(4)
+		k.multiplyWithMin(k.wholeGroup(5, nil))
+	}}
+	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, func(k kernel) {
+		k.half(blockScale, 0)
+		k.multiplyBytes(k.onlyGroup(nil), nil, func(half int) {
+			for i := range map[bool]int{false: 1, true: 2}[k.vnni()] {
+				k.transpose(4*i, 2+16*(half+i))
+				for r := 4 * i; r < 4*i+4; r++ {
+					k.op("XOR", k.bytewise(0x80), r, r)
+				}
+			}
+			if !k.vnni() {
+				k.splitNibbles()
+			}
+		})
+	}}
+	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, func(k kernel) {
+		k.exponent()
+		k.nibbles(1)
+		k.lookUp(0, 0, 8, func(code int) int { return 12 + (1-code/8*2)*[]int{0, 1, 2, 3, 4, 6, 8, 12}[code%8] })
+		k.multiplyCentered()
+	}}
+)
+
+func (k kernel) onlyGroup(mins func(row), parts ...part) pass {
+	return pass{parts: parts, first: true, finish: func(r row) { r.addScaled(r.sum, scaleAt, mins) }}
+}
+
+// multiplyCentered is for codes of up to 5 bits whose offset is in their middle.
+func (k kernel) multiplyCentered() {
+	k.multiply(k.onlyGroup(nil, part{count: 8, correction: correctionAt}))
+}
+
+// wholeGroup is the parts of codes that have no offset. Sixteen products of 31 × 127 do not fit in 16 bits.
+func (k kernel) wholeGroup(bits int, scale any) []part {
+	if bits == 4 || k.vnni() {
+		return []part{{count: 8, scale: scale}}
+	}
+	return []part{{count: 4, scale: scale}, {first: 4, step: 4, count: 4, scale: scale}}
+}
+
+func (k kernel) multiplyWithMin(parts []part) {
+	k.gather(scale0, 0, 4)
+	k.halves(blockScale, minScale, scale0)
+	k.multiply(k.onlyGroup(func(r row) { k.op("VBROADCASTSS", r.record(sumAt), spare1) }, parts...))
+}
+
+// fiveBits reads four bytes of top bits, and then the nibbles.
+func (k kernel) fiveBits(offset int) {
+	k.nibbles(offset + 4)
+	k.gather(sum2, offset, 4)
+	k.op("VMOVUPS", k.bytewise(1), spare1)
+	for step := range 8 {
+		if step%2 == 0 {
+			k.op("VPSHUFB", k.pick(step/2, step/2, step/2, step/2), sum2, sum0)
+		}
+		k.op("AND", k.repeat(0x08040201<<(step%2*4)), sum0, sum1)
+		k.op("VPMINUB", spare1, sum1, sum1)
+		k.op("VPSLLW", "$4", sum1, sum1)
+		k.op("OR", sum1, step, step)
+	}
+}
+
+// exponent sets blockScale to 2^(e − 128), which for an e below 2 is subnormal.
+func (k kernel) exponent() {
+	k.gather(sum0, 0, 1)
+	k.op("VPMOVZXBD", "X10", sum0)
+	k.op("VPMINUD", k.repeat(1), sum0, sum1)
+	k.op("VPADDD", k.repeat(1), sum1, sum1)
+	k.op("VPSLLD", "$21", sum1, sum1)
+	k.op("VPSUBD", k.repeat(1), sum0, sum0)
+	k.op("VPSLLD", "$23", sum0, sum0)
+	k.op("VPMAXSD", sum1, sum0, blockScale)
+}
+
+// lookUp takes the nibbles in a run of registers through a table.
+func (k kernel) lookUp(dst, src, count int, entry func(nibble int) int) {
+	k.op("VMOVUPS", k.lookupTable(entry), spare0)
+	for i := range count {
+		k.op("VPSHUFB", src+i, spare0, dst+i)
+	}
+}
