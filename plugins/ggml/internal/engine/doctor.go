@@ -83,7 +83,7 @@ func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
 		runs.Text += fmt.Sprintf(", with %d of %d MB free", free>>20, total>>20)
 		return []native.Finding{runs}
 	}
-	if !o.StockKernels && graphhook.Fits() {
+	if o.ownKernels() {
 		runs.Text += ", with Tacho's kernels"
 	} else if !o.StockKernels && graphhook.Misfit() != nil {
 		runs.Fix = fmt.Sprintf("Tacho's kernels do not fit this runtime: %v. Use llama.cpp %s, or upgrade Tacho.", graphhook.Misfit(), abi.Tested)

@@ -94,7 +94,7 @@ func (m *encoderModel) free() {
 	m.watch.Close()
 }
 
-func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, o options) (err error) {
+func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepTokens int, at placement, o options) (err error) {
 	m.width = int(llama.ModelNEmbdOut(m.weights))
 	if e.Pooling == llama.PoolingTypeRank {
 		m.width = int(llama.ModelNClsOut(m.weights))
@@ -107,7 +107,7 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 		m.batchSize = stepTokens
 	}
 	params := o.contextParams(m.threads.Most())
-	m.hook = o.hook(&params, m.onGPU)
+	m.hook = o.hook(&params, at)
 	params.NCtx, params.NSeqMax = uint32(cells), uint32(info.Parallel)
 	params.NBatch, params.NUbatch = uint32(m.batchSize), uint32(m.batchSize)
 	params.Embeddings, params.PoolingType, params.KVUnified = 1, e.Pooling, 1

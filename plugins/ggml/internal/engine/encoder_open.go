@@ -72,7 +72,7 @@ func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
 	if at.onGPU() {
 		queue.tokens = gpuStepTokens
 	}
-	if err := m.createContext(header.Encoder, info, queue.tokens, o); err != nil {
+	if err := m.createContext(header.Encoder, info, queue.tokens, at, o); err != nil {
 		m.free()
 		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", path, err)
 	}

@@ -49,7 +49,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	}
 	m.limits, m.streams = limits, sizes.Streams
 	m.limits.Adapters = len(m.adapters)
-	m.hook = o.hook(&params, at.onGPU())
+	m.hook = o.hook(&params, at)
 	if m.context, err = newContext(m.weights, params); err != nil {
 		return loadFailure("no context of %d tokens can be made", s.KVTokens)
 	}

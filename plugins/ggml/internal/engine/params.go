@@ -87,10 +87,12 @@ func (o options) contextParams(threads int) llama.ContextParams {
 	return params
 }
 
+func (o options) ownKernels() bool { return !o.StockKernels && graphhook.Fits() }
+
 // hook adds our kernels to the params, if they are to be used.
-func (o options) hook(params *llama.ContextParams, onGPU bool) *graphhook.Hook {
-	// The hook would take a GPU's nodes too, and its mere presence makes libllama wait after each part of a graph.
-	if onGPU || o.StockKernels {
+func (o options) hook(params *llama.ContextParams, at placement) *graphhook.Hook {
+	// Its mere presence makes libllama wait after each part of a graph, which a model that is all on GPUs can spare.
+	if !at.onCPU() || !o.ownKernels() {
 		return nil
 	}
 	return graphhook.Install(params)

@@ -20,14 +20,23 @@ type placement struct {
 	overrides  []override
 	// expertCache is the bytes of VRAM for copies of the experts that are in RAM.
 	expertCache int64
-	mlock       bool
+	loading
 	// side takes the projector and the draft model.
 	side llama.GGMLBackendDevice
 	// partial describes what is left to the CPU, if anything is.
 	partial string
 }
 
+// loading is how weights are kept in RAM.
+type loading struct {
+	mlock bool
+	// repack lets ggml copy weights into the order of its own kernels. Ours read the mapped file.
+	repack bool
+}
+
 func (p placement) onGPU() bool { return len(p.gpus) > 0 }
+
+func (p placement) onCPU() bool { return !p.onGPU() || p.partial != "" }
 
 func (p placement) offloaded() (layers int) {
 	for _, n := range p.layers {
@@ -39,16 +48,16 @@ func (p placement) offloaded() (layers int) {
 // forDraft puts all of a model on the side device.
 func (p placement) forDraft(m offload.Model) placement {
 	if !p.onGPU() {
-		return placement{mlock: p.mlock}
+		return placement{loading: p.loading}
 	}
-	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, mlock: p.mlock}
+	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, loading: p.loading}
 }
 
 func (p placement) String() string { return p.gpus.String() + p.partial }
 
 // place plans a model for the memory that is free now.
 func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (placement, offload.Plan, error) {
-	p := placement{mlock: o.Mlock}
+	p := placement{loading: loading{mlock: o.Mlock, repack: !o.ownKernels()}}
 	if len(devices) == 0 {
 		return p, r.OnCPU(), nil
 	}

@@ -32,6 +32,9 @@ func (p placement) loadWeights(path string) (llama.Model, *native.Watch, error) 
 	if p.mlock {
 		params.LoadMode = llama.LoadModeMmapMlock
 	}
+	if !p.repack {
+		params.UseExtraBufts = 0
+	}
 	weights, err := p.load(path, params)
 	if err != nil {
 		watch.Close()

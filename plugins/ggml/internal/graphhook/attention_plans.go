@@ -64,9 +64,9 @@ func (all *plans) take(mask *tensor) (p *maskPlan, found bool) {
 	return p, found
 }
 
-// writes has, by the address of a layer's cache, the cells that this step's rows go to. They are copied before the graph
+// writes has, by a layer's cache, the cells that this step's rows go to. They are copied before the graph
 // is computed, as ggml may reuse their memory before attention comes.
-type writes map[uintptr]*write
+type writes map[*tensor]*write
 
 type write struct {
 	cells   []int32

@@ -19,6 +19,7 @@ var ggml struct {
 	view           func(context uintptr, of *tensor, size, offset int) *tensor
 	permute        func(context uintptr, of *tensor, axis0, axis1, axis2, axis3 int32) *tensor
 	product        func(context uintptr, weights, in *tensor) *tensor
+	experts        func(context uintptr, weights, in, ids *tensor) *tensor
 	attention      func(context uintptr, q, k, v, mask *tensor, scale, bias, softCap float32) *tensor
 	// listedAttention is nil before 1.0.0.
 	listedAttention func(context uintptr, q, k, v, mask, lists *tensor, scale, bias, softCap float32) *tensor
@@ -28,24 +29,23 @@ var ggml struct {
 		function uintptr, threads int32, word uintptr) *tensor
 	describe func(*tensor) string
 	bytes    func(*tensor) int
+	quantize func(kind llama.GGMLType, from *float32, to unsafe.Pointer, start, rows, depth int, importance *float32) uintptr
 
 	newGraph func(context uintptr) uintptr
 	expand   func(graph uintptr, node *tensor)
 	compute  func(backend, graph uintptr) int32
 
-	newBackend     func(device llama.GGMLBackendDevice, params uintptr) uintptr
-	freeBackend    func(backend uintptr)
-	registry       func(llama.GGMLBackendDevice) uintptr
-	function       func(registry uintptr, name string) uintptr
-	supports       func(llama.GGMLBackendDevice, *tensor) bool
-	bufferType     func(llama.GGMLBackendDevice) uintptr
-	bufferTypeName func(bufferType uintptr) string
-	newBuffer      func(bufferType uintptr, bytes int) uintptr
-	freeBuffer     func(buffer uintptr)
-	bufferName     func(buffer uintptr) string
-	bufferBase     func(buffer uintptr) unsafe.Pointer
-	place          func(buffer uintptr, t *tensor, at unsafe.Pointer) int32
-	set, get       func(t *tensor, data unsafe.Pointer, offset, bytes int)
+	newBackend  func(device llama.GGMLBackendDevice, params uintptr) uintptr
+	freeBackend func(backend uintptr)
+	registry    func(llama.GGMLBackendDevice) uintptr
+	function    func(registry uintptr, name string) uintptr
+	bufferType  func(llama.GGMLBackendDevice) uintptr
+	newBuffer   func(bufferType uintptr, bytes int) uintptr
+	freeBuffer  func(buffer uintptr)
+	isHost      func(buffer uintptr) bool
+	bufferBase  func(buffer uintptr) unsafe.Pointer
+	place       func(buffer uintptr, t *tensor, at unsafe.Pointer) int32
+	set, get    func(t *tensor, data unsafe.Pointer, offset, bytes int)
 }
 
 type initParams struct {
@@ -62,13 +62,14 @@ func bindGGML() error {
 		"ggml_init": &g.init, "ggml_free": &g.free, "ggml_tensor_overhead": &g.tensorOverhead,
 		"ggml_new_tensor_4d": &g.newTensor, "ggml_view_1d": &g.view, "ggml_permute": &g.permute,
 		"ggml_mul_mat": &g.product, "ggml_flash_attn_ext": &g.attention, "ggml_flash_attn_ext_add_sinks": &g.addSinks,
+		"ggml_mul_mat_id": &g.experts, "ggml_quantize_chunk": &g.quantize,
 		"ggml_set_rows": &g.write, "ggml_custom_4d": &g.custom, "ggml_op_desc": &g.describe, "ggml_nbytes": &g.bytes,
 		"ggml_new_graph": &g.newGraph, "ggml_build_forward_expand": &g.expand, "ggml_backend_graph_compute": &g.compute,
 		"ggml_backend_dev_init": &g.newBackend, "ggml_backend_free": &g.freeBackend,
 		"ggml_backend_dev_backend_reg": &g.registry, "ggml_backend_reg_get_proc_address": &g.function,
-		"ggml_backend_dev_supports_op": &g.supports, "ggml_backend_dev_buffer_type": &g.bufferType,
-		"ggml_backend_buft_name": &g.bufferTypeName, "ggml_backend_buft_alloc_buffer": &g.newBuffer,
-		"ggml_backend_buffer_free": &g.freeBuffer, "ggml_backend_buffer_name": &g.bufferName,
+		"ggml_backend_dev_buffer_type":   &g.bufferType,
+		"ggml_backend_buft_alloc_buffer": &g.newBuffer,
+		"ggml_backend_buffer_free":       &g.freeBuffer, "ggml_backend_buffer_is_host": &g.isHost,
 		"ggml_backend_buffer_get_base": &g.bufferBase, "ggml_backend_tensor_alloc": &g.place,
 		"ggml_backend_tensor_set": &g.set, "ggml_backend_tensor_get": &g.get,
 	})
@@ -98,22 +99,6 @@ func (w *workspace) free() {
 	ggml.freeBackend(w.backend)
 	ggml.free(w.context)
 	w.hook.Close()
-}
-
-// repacking returns the type of buffer in which the CPU rearranges weights, or 0.
-func (w *workspace) repacking() uintptr {
-	address := ggml.function(ggml.registry(w.device), "ggml_backend_dev_get_extra_bufts")
-	if address == 0 {
-		return 0
-	}
-	var list func(llama.GGMLBackendDevice) *uintptr
-	purego.RegisterFunc(&list, address)
-	for at := list(w.device); at != nil && *at != 0; at = (*uintptr)(unsafe.Add(unsafe.Pointer(at), unsafe.Sizeof(*at))) {
-		if ggml.bufferTypeName(*at) == repacked {
-			return *at
-		}
-	}
-	return 0
 }
 
 // allocate gives a tensor a buffer of its own, and returns that.

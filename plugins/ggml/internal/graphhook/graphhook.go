@@ -1,4 +1,4 @@
-// Package graphhook puts Tacho's kernels for attention and for quantized products into libllama's CPU graphs.
+// Package graphhook puts Tacho's kernels for attention and for products into libllama's CPU graphs.
 //
 // libllama shows each node of a graph to a callback before computing it. This one turns each node that it
 // can handle into a custom operation, which ggml then calls on its own threads.
@@ -15,12 +15,13 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 var (
 	// The numbers of ggml's operations.
-	opAttention, opProduct, opWrite, opCustom int32
+	opAttention, opProduct, opExperts, opWrite, opCustom int32
 	// The C functions that stand for claim and compute.
 	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
@@ -57,6 +58,7 @@ func Install(params *llama.ContextParams) *Hook {
 
 func newHook(threads int) *Hook {
 	h := &Hook{team: team.Borrow(threads)}
+	h.products.driver = matmul.NewDriver(h.team)
 	h.attention = newAttending(h.team)
 	installed.Store(h, nil)
 	return h
@@ -89,6 +91,7 @@ var Misfit = sync.OnceValue(func() error {
 // claim returns false, which tells libllama not to stop at the node.
 func claim(node *tensor, _ bool, h *Hook) uintptr {
 	switch {
+	case !node.inHostMemory():
 	case node.op == opWrite:
 		h.attention.noteWrite(node)
 	case node.op != opAttention:

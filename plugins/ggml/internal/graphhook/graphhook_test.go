@@ -71,7 +71,6 @@ func requireHook(t *testing.T) {
 
 func TestKernelsAgreeWithGGML(t *testing.T) {
 	requireHook(t)
-	beatsGGML = true
 	claimed := map[int32]int{}
 	count := purego.NewCallback(func(node *tensor, ask, hook uintptr) uintptr {
 		before := node.op
@@ -89,7 +88,7 @@ func TestKernelsAgreeWithGGML(t *testing.T) {
 	tokens := llama.Tokenize(llama.ModelGetVocab(original),
 		"The ferry left the harbour at dawn with 12 passengers, two goats and a crate of plum jam. By noon the wind had turned.", false, false)
 	exact := logits(t, original, tokens, nil)
-	require.Less(t, divergence(exact, logits(t, original, tokens, Install)), 1e-4, "attention alone")
+	require.Less(t, divergence(exact, logits(t, original, tokens, Install)), 1e-4, "F16")
 	for _, weights := range []string{"Q8_0", "Q4_0"} {
 		clear(claimed)
 		model := testmodel.Load(t, testmodel.Real(t, weights))

@@ -34,7 +34,7 @@ func (w *workspace) checkTensor() error {
 	part := ggml.view(w.context, t, 2, 4)
 	if ggml.tensorOverhead() < unsafe.Sizeof(*t) ||
 		t.kind != llama.GGMLTypeF16 || t.size != [4]int{2, 3, 5, 7} || t.stride != [4]int{2, 4, 12, 60} ||
-		t.buffer != buffer || t.data != ggml.bufferBase(buffer) || part.viewOf != uintptr(unsafe.Pointer(t)) {
+		t.buffer != buffer || t.data != ggml.bufferBase(buffer) || part.viewOf != t {
 		return errors.New("ggml_tensor is laid out differently")
 	}
 	return nil

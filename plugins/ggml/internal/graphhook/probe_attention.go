@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"unsafe"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
@@ -13,7 +12,7 @@ import (
 func (w *workspace) checkWrite() error {
 	cache, cells := ggml.newTensor(w.context, llama.GGMLTypeF16, 16, 4, 1, 1), ggml.newTensor(w.context, llama.GGMLTypeI64, 2, 1, 1, 1)
 	node := ggml.write(w.context, cache, ggml.newTensor(w.context, llama.GGMLTypeF32, 16, 2, 1, 1), cells)
-	if node.sources[1] != cells || node.viewOf != uintptr(unsafe.Pointer(cache)) || !node.usesOnly(3, 0) || ggml.view(w.context, cache, 2, 4).viewFrom != 4 {
+	if node.sources[1] != cells || node.viewOf != cache || !node.usesOnly(3, 0) || ggml.view(w.context, cache, 2, 4).viewFrom != 4 {
 		return errors.New("a write to the cache is laid out differently")
 	}
 	opWrite = node.op

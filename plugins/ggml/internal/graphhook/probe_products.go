@@ -1,40 +1,43 @@
 package graphhook
 
 import (
-	"math"
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
 func (w *workspace) compareProducts() error {
-	const depth, rows = 64, 5
+	const depth, columns, rows, experts, chosen = 256, 16, 5, 3, 2
 	single := noise()
-	for _, weights := range []struct {
-		kind       llama.GGMLType
-		bufferType uintptr
-		blockWords int
-	}{{llama.GGMLTypeQ8_0, ggml.bufferType(w.device), 17}, {llama.GGMLTypeQ4_0, w.repacking(), 9}} {
-		// How weights are repacked may depend on what divides their number.
-		for _, columns := range []int{8, 64} {
-			if weights.bufferType == 0 {
-				continue
-			}
-			matrix := ggml.newTensor(w.context, weights.kind, depth, columns, 1, 1)
-			w.allocate(matrix, weights.bufferType)
-			node := ggml.product(w.context, matrix, input(w, llama.GGMLTypeF32, [4]int{depth, rows, 1, 1}, single))
-			if !ggml.supports(w.device, node) { // Nor will libllama put such weights there.
-				continue
-			}
-			fill(matrix, func(i int) uint16 {
-				if i%weights.blockWords == 0 { // A block begins with its scale.
-					return half(single(i))
-				}
-				return uint16(math.Float32bits(single(i))>>4) | 0x0101 // No byte is −128, which Q8_0 never holds.
-			})
-			if err := w.compare("a product in "+llama.GGMLTypeName(weights.kind), w.hook.claimProduct, node); err != nil {
-				return err
-			}
-		}
+	values := make([]float32, depth*columns*experts)
+	for i := range values {
+		values[i] = single(i)
 	}
-	return nil
+	matrices := func(kind llama.GGMLType, count int) *tensor {
+		t := ggml.newTensor(w.context, kind, depth, columns, count, 1)
+		w.allocate(t, ggml.bufferType(w.device))
+		ggml.quantize(kind, &values[0], t.data, 0, columns*count, depth, nil)
+		return t
+	}
+	floats := func(rows, count int) *tensor {
+		return input(w, llama.GGMLTypeF32, [4]int{depth, rows, count, 1}, single)
+	}
+	ids := input(w, llama.GGMLTypeI32, [4]int{chosen, rows, 1, 1}, func(i int) int32 { return int32(i % experts) })
+	weights, in := matrices(llama.GGMLTypeQ8_0, experts), floats(1, rows)
+	mixture := ggml.experts(w.context, weights, in, ids)
+	if opExperts = mixture.op; mixture.sources != [10]*tensor{productWeights: weights, productInputs: in, chosenExperts: ids} {
+		return errors.New("the sources of a product with experts are laid out differently")
+	}
+	err := cmp.Or(
+		w.compare("a product with experts", w.hook.claimProduct, mixture),
+		w.compare("a product for each head", w.hook.claimProduct, ggml.product(w.context, weights, floats(rows, 2*experts))),
+	)
+	in = floats(rows, 1)
+	for _, kind := range slices.Sorted(maps.Keys(kernels)) {
+		err = cmp.Or(err, w.compare("a product in "+kernels[kind].Name, w.hook.claimProduct, ggml.product(w.context, matrices(kind, 1), in)))
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package graphhook
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -13,7 +14,7 @@ import (
 // Each case has one of ggml's functions act as that of another version might.
 func TestAnotherGGMLIsNoticed(t *testing.T) {
 	requireHook(t)
-	stock := ggml
+	stock, ours := ggml, maps.Clone(kernels)
 	for _, c := range []struct {
 		cause  string
 		change func()
@@ -21,7 +22,7 @@ func TestAnotherGGMLIsNoticed(t *testing.T) {
 		{"ggml_tensor is laid out", func() {
 			ggml.view = func(context uintptr, of *tensor, size, offset int) *tensor {
 				part := stock.view(context, of, size, offset)
-				part.viewOf, part.viewFrom = part.viewFrom, part.viewOf
+				part.viewOf = nil
 				return part
 			}
 		}},
@@ -44,25 +45,22 @@ func TestAnotherGGMLIsNoticed(t *testing.T) {
 				return stock.custom(context, kind, a, b, c, d, sources, n, word, threads, f)
 			}
 		}},
-		{"q8_0 has a form", func() { ggml.bufferName = func(uintptr) string { return "HOST" } }},
+		{"has a form", func() { ggml.isHost = func(uintptr) bool { return false } }},
 		{"attention gives another result", func() {
 			ggml.compute = func(_, _ uintptr) int32 { return -1 }
 		}},
-		{"q4_0 gives another result", func() {
-			// The weights stay as they are in the file, in a buffer that bears the name of the repacked ones.
-			plain := map[uintptr]bool{}
-			device := llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)
-			ggml.newBuffer = func(bufferType uintptr, bytes int) uintptr {
-				buffer := stock.newBuffer(stock.bufferType(device), bytes)
-				plain[buffer] = stock.bufferTypeName(bufferType) != repacked
-				return buffer
+		{"IQ4_NL gives another result", func() { kernels[llama.GGMLTypeQ4_0] = kernels[llama.GGMLTypeIQ4_NL] }},
+		{"with experts are laid out", func() {
+			ggml.experts = func(context uintptr, weights, in, ids *tensor) *tensor {
+				node := stock.experts(context, weights, in, ids)
+				node.sources[productInputs], node.sources[chosenExperts] = ids, in
+				return node
 			}
-			ggml.bufferName = func(buffer uintptr) string { return map[bool]string{true: "CPU", false: repacked}[plain[buffer]] }
 		}},
 	} {
 		c.change()
 		err := probe()
-		ggml = stock
+		ggml, kernels = stock, maps.Clone(ours)
 		require.ErrorContains(t, err, c.cause)
 	}
 	require.NoError(t, probe())

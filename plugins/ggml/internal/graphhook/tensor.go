@@ -20,7 +20,7 @@ type tensor struct {
 	params   [16]uint32
 	flags    int32
 	sources  [10]*tensor
-	viewOf   uintptr
+	viewOf   *tensor
 	viewFrom uintptr
 	data     unsafe.Pointer
 }
@@ -53,6 +53,14 @@ func (t *tensor) become(h *Hook) {
 // usesOnly reports that the node has no source and no parameter after so many. A later ggml may give one a meaning.
 func (t *tensor) usesOnly(sources, params int) bool {
 	return !slices.ContainsFunc(t.sources[sources:], func(s *tensor) bool { return s != nil }) && slices.Max(t.params[params:]) == 0
+}
+
+// inHostMemory is false for what a GPU computes or keeps.
+func (t *tensor) inHostMemory() bool { return t.buffer != 0 && ggml.isHost(t.buffer) }
+
+// isMatrix reports two dense dimensions of that type, whose blocks hold so many elements in so many bytes.
+func (t *tensor) isMatrix(kind llama.GGMLType, bytes, elements int) bool {
+	return t.holds(kind, bytes) && t.size[2] == 1 && t.stride[1] == t.size[0]/elements*bytes
 }
 
 func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {

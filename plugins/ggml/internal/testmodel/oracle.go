@@ -19,6 +19,7 @@ func Load(t testing.TB, path string) llama.Model {
 	params := llama.ModelDefaultParams()
 	// With a GPU in its list, libllama would compute large batches there even with no layer on it.
 	require.NoError(t, params.SetDevices(noDevices))
+	params.UseExtraBufts = 0 // Tacho's kernels take weights as they are stored.
 	model, err := llama.ModelLoadFromFile(path, params)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, llama.ModelFree(model)) })

@@ -1,0 +1,97 @@
+package graphhook
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
+)
+
+// The places of a product's sources. Only a product with experts has the last.
+const (
+	productWeights = iota
+	productInputs
+	chosenExperts
+)
+
+// kernels has ours for ggml's numbers of types.
+var kernels = func() map[llama.GGMLType]*matmul.Kernels {
+	all := map[llama.GGMLType]*matmul.Kernels{}
+	for number, kind := range map[llama.GGMLType]*matmul.Type{
+		0: matmul.F32, 1: matmul.F16, 2: matmul.Q4_0, 3: matmul.Q4_1, 6: matmul.Q5_0, 7: matmul.Q5_1, 8: matmul.Q8_0,
+		12: matmul.Q4K, 13: matmul.Q5K, 14: matmul.Q6K, 20: matmul.IQ4NL, 23: matmul.IQ4XS, 30: matmul.BF16, 39: matmul.MXFP4,
+	} {
+		all[number] = kind.On(isa.Best())
+	}
+	return all
+}()
+
+// claimProduct takes a product of floats with one matrix, with one for each head, or with the chosen experts.
+func (h *Hook) claimProduct(node *tensor) bool {
+	weights, in, sources := node.sources[productWeights], node.sources[productInputs], chosenExperts
+	if node.op == opExperts {
+		sources++
+	}
+	// The first four parameters are hints. The second names a matrix for which ggml has a quicker way.
+	k := kernels[weights.kind]
+	if k == nil || !node.usesOnly(sources, 4) || node.params[1] != 0 || !weights.isStored() || weights.size[3] != 1 ||
+		weights.size[0]%k.Weights != 0 || weights.stride[1] != weights.size[0]/k.Weights*k.Bytes ||
+		!in.holds(llama.GGMLTypeF32, 4) || !node.holds(llama.GGMLTypeF32, 4) {
+		return false
+	}
+	node.become(h)
+	return true
+}
+
+// isStored reports a tensor that no node computes, in plain memory. Weights that ggml has repacked are not.
+func (t *tensor) isStored() bool {
+	if t.viewOf != nil {
+		t = t.viewOf
+	}
+	return t.op == 0 && t.inHostMemory()
+}
+
+// products is the memory for describing one node to the driver.
+type products struct {
+	driver   *matmul.Driver
+	matrices []matmul.Matrix
+	// rows has those of each matrix.
+	rows [][]matmul.Row
+	list []matmul.Product
+}
+
+func (h *Hook) multiply(node *tensor) {
+	p, weights, in := &h.products, node.sources[productWeights], node.sources[productInputs]
+	count := weights.size[2]
+	if len(p.rows) < count {
+		p.rows, p.matrices = slices.Concat(p.rows, make([][]matmul.Row, count-len(p.rows))), make([]matmul.Matrix, count)
+	}
+	for j := range node.size[2] {
+		for i := range node.size[1] {
+			matrix, out := 0, node.row(i, j)
+			if ids := node.sources[chosenExperts]; ids == nil {
+				matrix = j * count / node.size[2]
+			} else if matrix = int(*(*int32)(unsafe.Add(ids.data, i*ids.stride[0]+j*ids.stride[1]))); matrix < 0 {
+				clear(out) // The expert is left out, or computed on a GPU.
+				continue
+			}
+			p.rows[matrix] = append(p.rows[matrix], matmul.Row{In: in.row(i%in.size[1], j), Out: out})
+		}
+	}
+	p.list = p.list[:0]
+	for i, rows := range p.rows[:count] {
+		if len(rows) > 0 {
+			data := unsafe.Slice((*byte)(unsafe.Add(weights.data, i*weights.stride[2])), weights.size[1]*weights.stride[1])
+			p.matrices[i] = matmul.Matrix{Kernels: kernels[weights.kind], Columns: weights.size[1], Depth: weights.size[0], Data: data}
+			p.list, p.rows[i] = append(p.list, matmul.Product{Weights: &p.matrices[i], Rows: rows}), rows[:0]
+		}
+	}
+	p.driver.Multiply(p.list...)
+}
+
+func (t *tensor) row(i, j int) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Add(t.data, i*t.stride[1]+j*t.stride[2])), t.size[0])
+}
