@@ -112,12 +112,19 @@ func TestOthersDecodeWhileTheDiskIsRead(t *testing.T) {
 	r.cache.Flush()
 	stop()
 
-	// A pipe in the file's place holds up its reader until a writer opens it.
-	r, _ = storingRig(t, newFake(t), config)
+	// A pipe in the file's place holds up its reader until the test ends.
+	r, stop = storingRig(t, newFake(t), config)
+	r.cache.Flush() // Otherwise the store may still be listing its files, and would miss this one.
 	names, _ := kvcachetest.Files(t, config.Store.Dir)
 	require.NoError(t, os.Remove(names[0]))
 	require.NoError(t, syscall.Mkfifo(names[0], 0o600))
-	defer func() { _ = os.WriteFile(names[0], nil, 0) }()
+	pipe, err := os.OpenFile(names[0], os.O_RDWR, 0)
+	require.NoError(t, err)
+	defer func() {
+		_, _ = pipe.Write(make([]byte, 4096))
+		stop()
+		_ = pipe.Close()
+	}()
 	r.start(chat('a', 100))
 	later := r.start(greedy("hello", 20))
 	for range 20 {
