@@ -237,7 +237,7 @@ func TestAQueryHasOneResult(t *testing.T) {
 				p, cells = l.sequence(end, 2)
 				fork := Row{Cells: append(slices.Clone(cells[:300]), cells[400:450]...), To: 350}
 				at := first
-				for _, size := range []int{1, 2, 3, 5, 13, 35, 1} {
+				for _, size := range []int{1, 2, 3, 5, 17, 32} {
 					rows, tokens := causal(cells, at, at+size, window)
 					got := l.run(several, p, planOf(append(rows, fork)...), append(tokens, 0))
 					require.Equal(t, want[at-first:][:size], got[:size], "%+v, %d rows in a window of %d", l, size, window)

@@ -78,7 +78,7 @@ var kernelsAVX2 = kernels{
 	score: [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
 	weigh:    [2][directTile]func(*pass){{weigh1F16AVX2, weigh2F16AVX2, weigh3F16AVX2}, {weigh1Q8AVX2, weigh2Q8AVX2, weigh3Q8AVX2}},
-	packFrom: 24, packedTile: 6, panel: 16,
+	packFrom: 48, packedTile: 6, panel: 16,
 	packKeys: [2]func(*pass){packKeysF16AVX2, packKeysQ8AVX2}, packValues: [2]func(*pass){packValuesF16AVX2, packValuesQ8AVX2},
 	scorePacked: scorePackedAVX2, weighPacked: weighPackedAVX2, cap: capAVX2, exponentiate: exponentiateAVX2,
 }
@@ -129,7 +129,7 @@ var kernelsAVX512 = kernels{
 	score: [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
 	weigh:    [2][directTile]func(*pass){{weigh1F16AVX512, weigh2F16AVX512, weigh3F16AVX512}, {weigh1Q8AVX512, weigh2Q8AVX512, weigh3Q8AVX512}},
-	packFrom: 12, packedTile: 12, panel: 32,
+	packFrom: 24, packedTile: 12, panel: 32,
 	packKeys: [2]func(*pass){packKeysF16AVX512, packKeysQ8AVX512}, packValues: [2]func(*pass){packValuesF16AVX512, packValuesQ8AVX512},
 	scorePacked: scorePackedAVX512, weighPacked: weighPackedAVX512, cap: capAVX512, exponentiate: exponentiateAVX512,
 }

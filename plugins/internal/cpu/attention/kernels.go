@@ -9,26 +9,9 @@ const (
 	// scoreStride is the distance between two queries' scores, and between two panels of packed values.
 	// A power of 2 would crowd a few sets of the cache.
 	scoreStride = Span + 16
-	// spillFloats holds three tiles of partial dot products.
-	spillFloats = 3 * 12 * 32
+	// spillFloats holds two halves of a tile of partial dot products.
+	spillFloats = 12 * 32
 )
-
-// A pass fetches bytesAhead, but at most mostAhead cells.
-const bytesAhead, mostAhead = 4096, 32
-
-// pass is a walk over the cells from at to end, and within each over some heads and their tiles of queries.
-// The assembly reads it, and changes at and headsLeft.
-type pass struct {
-	data                   *byte
-	cellStride, headStride int
-	// A vector has width elements, in that many bytes.
-	width, bytes    int
-	cells           *int32
-	at, end, ahead  int
-	heads, tiles    int
-	headsLeft       int //nolint:unused // The assembly counts in it.
-	vectors, scores *float32
-}
 
 // kernels are the routines of one instruction set. A dot product is eight chains, of every eighth element, which are added
 // in pairs. A weighted sum is one chain, in the order of the cells. Widths and counts are multiples of 16.
@@ -37,7 +20,7 @@ type kernels struct {
 	// The pass's vectors are the queries, or the sums to add to.
 	score, weigh [2][directTile]func(*pass)
 
-	// From packFrom queries on, cells are first converted into the pass's vectors, in panels of two registers: keys by
+	// For prompts, and from packFrom queries on, cells are first converted into the pass's vectors, in panels of two registers: keys by
 	// panel of cells and then by element, and values by panel of elements and then by cell.
 	packFrom, packedTile, panel int
 	packKeys, packValues        [2]func(*pass)

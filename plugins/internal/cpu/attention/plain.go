@@ -21,16 +21,16 @@ var plain = func() kernels {
 // each visits 16 elements of a cell at a time, once for each query.
 func (p *pass) each(format Format, tile int, visit func(query, at, first int, elements [16]float32)) {
 	queries := p.tiles * tile
-	for at, cell := range unsafe.Slice(p.cells, p.end)[p.at:] {
+	for at, cell := range unsafe.Slice(p.cells, p.end) {
 		for head := range p.heads {
-			vector := unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(p.data), int(cell)*p.cellStride+head*p.headStride)), p.bytes)
+			vector := unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(p.data), cell+head*p.headStride)), p.bytes)
 			for first := 0; first < p.width; first += 16 {
 				var elements [16]float32
 				for i := range elements {
 					elements[i] = format.element(vector, first+i)
 				}
 				for query := range queries {
-					visit(head*queries+query, p.at+at, first, elements)
+					visit(head*queries+query, at, first, elements)
 				}
 			}
 		}

@@ -52,13 +52,17 @@ func (d *Driver) dividePrompts() {
 	}
 }
 
-// dividePieces cuts the heads no more than it must: those of a cell lie side by side, and are best read in one go.
+// dividePieces cuts the heads only if threads would be idle. Those of a cell lie side by side, and memory serves a
+// part of them a third slower.
 func (d *Driver) dividePieces() {
 	pieces, threads := d.Plan.pieces, d.team.Active()
 	if len(pieces) == 0 {
 		return
 	}
-	cuts := min(d.KVHeads, threads, ceilDiv(2*tasksPerThread*threads, len(pieces)))
+	cuts := 1
+	if len(pieces) < threads {
+		cuts = min(d.KVHeads, threads, ceilDiv(tasksPerThread*threads, len(pieces)))
+	}
 	for cut := range cuts {
 		from, to := cut*d.KVHeads/cuts, (cut+1)*d.KVHeads/cuts
 		for i := range pieces {
@@ -100,7 +104,7 @@ type shape struct {
 func (d *Driver) shape(t *task) shape {
 	s := shape{queries: (t.end - t.first) * d.group(), sumStride: d.V.Width}
 	scored := 0
-	if s.packed = d.packs(s.queries); s.packed {
+	if s.packed = d.packs(s.queries) || t.piece == nil && d.packFrom > 0; s.packed {
 		s.tile, s.sumStride = d.packedTile, roundUp(d.V.Width, d.panel)
 		s.floats, scored = Span*d.K.Width+scoreStride*s.sumStride, s.tile
 	} else {

@@ -11,8 +11,8 @@ type worker struct {
 	*task
 	shape
 	pass pass
-	// cells is a span's, with padding on both sides.
-	cells [Span + mostAhead]int32
+	// offsets are the pass's cells.
+	offsets [Span + 2*mostBlock]int
 	// lanes has an entry for each query.
 	lanes []lane
 
@@ -53,7 +53,11 @@ func (a *attending) Do(task, member int) {
 	w := &a.workers[member]
 	w.begin((*Driver)(a), &a.tasks[task])
 	if w.piece != nil {
-		w.attend(w.piece.cells, w.piece.from)
+		var next stretch
+		if later := a.tasks[task+1:]; len(later) > 0 {
+			next = stretch{&w.K, later[0].head, later[0].piece.cells[later[0].piece.from:]}
+		}
+		w.attend(w.piece.cells, w.piece.from, next)
 		return
 	}
 	cells, from := w.Plan.seen(run{w.first, w.end})
@@ -61,7 +65,7 @@ func (a *attending) Do(task, member int) {
 		for i := range w.lanes {
 			w.lanes[i].start = start
 		}
-		w.attend(cells[start:min(start+Span, len(cells))], max(from-start, 0))
+		w.attend(cells[start:min(start+Span, len(cells))], max(from-start, 0), stretch{})
 	}
 	for i := range w.lanes {
 		if l := &w.lanes[i]; l.row != nil {
@@ -123,30 +127,26 @@ func (w *worker) loadQueries() {
 }
 
 // attend gives each query its partial result for a span, of whose cells some query sees those after from.
-func (w *worker) attend(cells []int32, from int) {
-	step := cellsPerPass
+// Next is what this thread is likely to read afterwards.
+func (w *worker) attend(cells []int32, from int, next stretch) {
+	keys, values := stretch{&w.K, w.head, cells[from:]}, stretch{&w.V, w.head, cells[from:]}
 	if w.packed {
-		step = w.panel
-	}
-	first, end := from/step*step, roundUp(len(cells), step)
-	copy(w.cells[from:], cells[from:])
-	fill(w.cells[first:from], cells[from])
-	fill(w.cells[len(cells):end+mostAhead], cells[len(cells)-1])
-	if w.packed {
-		w.attendPacked(first, end)
+		first, end := from/w.panel*w.panel, roundUp(len(cells), w.panel)
+		w.packKeys[w.K.Format](w.over(keys, values, w.keys[first*w.K.Width:], first, from, end))
+		w.packValues[w.V.Format](w.over(values, next, w.values[first*w.panel:], first, from, end))
+		w.attendPacked()
 		return
 	}
-	w.score[w.K.Format][w.tile-1](w.over(&w.K, w.vectors, first, end))
+	first, end := from/cellsPerPass*cellsPerPass, roundUp(len(cells), cellsPerPass)
+	w.score[w.K.Format][w.tile-1](w.over(keys, values, w.vectors, first, from, end))
 	w.soften(w.lanes, first, end)
 	clear(w.sums)
-	w.weigh[w.V.Format][w.tile-1](w.over(&w.V, w.sums, first, end))
+	w.weigh[w.V.Format][w.tile-1](w.over(values, next, w.sums, first, from, end))
 	w.keep(0, w.lanes)
 }
 
-// attendPacked converts the keys and values once, for all the tiles.
-func (w *worker) attendPacked(first, end int) {
-	w.packKeys[w.K.Format](w.over(&w.K, w.keys, first, end))
-	w.packValues[w.V.Format](w.over(&w.V, w.values, first, end))
+// attendPacked takes each tile over the part of the span that it sees.
+func (w *worker) attendPacked() {
 	for i := 0; i < len(w.lanes); i += w.tile {
 		lanes, from, to := w.lanes[i:][:w.tile], Span, 0
 		for l := range lanes {
@@ -164,17 +164,6 @@ func (w *worker) attendPacked(first, end int) {
 		}
 		w.keep(i, lanes)
 	}
-}
-
-// over describes a pass over the span's cells.
-func (w *worker) over(c *Cache, vectors []float32, first, end int) *pass {
-	bytes := c.Format.Bytes(c.Width)
-	w.pass = pass{
-		data: &c.Data[w.head*c.HeadStride], cellStride: c.CellStride, headStride: c.HeadStride, width: c.Width, bytes: bytes,
-		cells: &w.cells[0], at: first, end: end, ahead: min(roundUp(ceilDiv(bytesAhead, w.heads*bytes), cellsPerPass), mostAhead),
-		heads: w.heads, tiles: w.tiles, vectors: &vectors[0], scores: &w.scores[0],
-	}
-	return &w.pass
 }
 
 // sees returns the places in the span that a query sees.

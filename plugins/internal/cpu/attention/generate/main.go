@@ -47,9 +47,9 @@ func generate() *asm.Package {
 		t := target{asm.Target{Set: set}}
 		t.File = p.File(strings.ToLower(t.Suffix()))
 		t.Emit(`#include "go_asm.h"`)
-		packFrom := 12
+		packFrom := 24
 		if !t.Wide() {
-			packFrom = 24
+			packFrom = 48
 			shared = fmt.Sprintf("score: %s,\nscale: %s, add: %s, halve: %s, scan: %s,", byTile(t.score), t.scale(), t.add(), t.halve(), t.scan())
 		}
 		p.Go(`var kernels%s = kernels{

@@ -72,46 +72,54 @@ func (t target) packValues(f format) string {
 	})
 }
 
-// multiply adds the products of a panel's row at that offset from SI with one factor for each query.
-func (t target) multiply(offset int, factor func(query int) string) {
+// multiply adds the products of a panel's row, at that offset from SI, with each query's factor to the sums from first on.
+func (t target) multiply(offset, first, queries int, factor func(query int) string) {
 	row := 2 * t.packedTile()
 	t.Emit("VMOVUPS %d(SI), %s\nVMOVUPS %d(SI), %s", offset, t.V(row), offset+t.Bytes(), t.V(row+1))
-	for q := range t.packedTile() {
+	for q := range queries {
 		broadcast := t.V(row + 2 + q%2)
 		t.Emit("VBROADCASTSS %s, %s", factor(q), broadcast)
-		t.Emit("VFMADD231PS %s, %s, %s\nVFMADD231PS %[1]s, %[4]s, %[5]s", broadcast, t.V(row), t.V(2*q), t.V(row+1), t.V(2*q+1))
+		for half := range 2 {
+			t.Emit("VFMADD231PS %s, %s, %s", broadcast, t.V(row+half), t.V(first+2*q+half))
+		}
 	}
 }
 
-// scorePacked has a cell in each lane. It computes the eight chains one after another, and adds them as score does.
+// scorePacked has a cell in each lane, and adds the eight chains as score does. It takes two chains of half a tile at
+// a time: with one chain of a whole tile, storing the sums takes a third of the time.
 func (t target) scorePacked() string {
-	sums := 2 * t.packedTile()
+	sums, queries := t.packedTile(), t.packedTile()/2
 	return t.Func("scorePacked"+t.Suffix(), "scores *float32 DI, queries *float32 R8, keys *float32 R9, spill *float32 DX, panels int R10, width int R11", func() {
 		t.Emit("IMUL3Q $%d, R11, R11\npanel:\nLEAQ (R9)(R11*1), R12", t.panel())
-		for chain, spilled := 0, 0; chain < 8; chain++ {
-			t.Clear(0, sums)
-			t.Emit("MOVQ R9, SI\nMOVQ R8, BX\nchain%d:", chain)
-			for _, element := range []int{chain, chain + 8} {
-				for line := 0; line < t.panel(); line += 64 {
-					t.Emit("PREFETCHT0 %d(SI)(R11*1)", element*t.panel()+line)
+		for half := range 2 {
+			for pair, spilled := 0, 0; pair < 4; pair++ {
+				t.Clear(0, 2*sums)
+				t.Emit("MOVQ R9, SI\nMOVQ R8, BX\nhalf%dpair%d:", half, pair)
+				for i, element := range []int{2 * pair, 2*pair + 1, 2*pair + 8, 2*pair + 9} {
+					for line := 0; line < t.panel() && i%2 == half; line += 64 {
+						t.Emit("PREFETCHT0 %d(SI)(R11*1)", element*t.panel()+line)
+					}
+					t.multiply(element*t.panel(), i%2*sums, queries, func(q int) string { return fmt.Sprintf("%d(BX)", 64*(half*queries+q)+4*element) })
 				}
-				t.multiply(element*t.panel(), func(q int) string { return fmt.Sprintf("%d(BX)", 64*q+4*element) })
-			}
-			t.Emit("ADDQ $%d, BX\nADDQ $%d, SI\nCMPQ SI, R12\nJB chain%d", 64*t.packedTile(), 16*t.panel(), chain)
-			for pairs := chain; pairs%2 == 1; pairs /= 2 {
-				spilled--
+				t.Emit("ADDQ $%d, BX\nADDQ $%d, SI\nCMPQ SI, R12\nJB half%dpair%d", 64*t.packedTile(), 16*t.panel(), half, pair)
 				for i := range sums {
-					t.Emit("VADDPS %d(DX), %s, %[2]s", (spilled*sums+i)*t.Bytes(), t.V(i))
+					t.Emit("VADDPS %s, %s, %[2]s", t.V(sums+i), t.V(i))
 				}
-			}
-			for i := range sums {
-				if chain < 7 {
-					t.Emit("VMOVUPS %s, %d(DX)", t.V(i), (spilled*sums+i)*t.Bytes())
-				} else {
-					t.Emit("VMOVUPS %s, %d(DI)", t.V(i), i/2*scoreStride+i%2*t.Bytes())
+				for pairs := pair; pairs%2 == 1; pairs /= 2 {
+					spilled--
+					for i := range sums {
+						t.Emit("VADDPS %d(DX), %s, %[2]s", (spilled*sums+i)*t.Bytes(), t.V(i))
+					}
 				}
+				for i := range sums {
+					if pair < 3 {
+						t.Emit("VMOVUPS %s, %d(DX)", t.V(i), (spilled*sums+i)*t.Bytes())
+					} else {
+						t.Emit("VMOVUPS %s, %d(DI)", t.V(i), (half*queries+i/2)*scoreStride+i%2*t.Bytes())
+					}
+				}
+				spilled++
 			}
-			spilled++
 		}
 		t.Emit("MOVQ R12, R9\nADDQ $%d, DI\nDECQ R10\nJNZ panel", t.panel())
 	})
@@ -126,7 +134,7 @@ func (t target) weighPacked() string {
 			for line := 0; line < t.panel(); line += 64 {
 				t.Emit("PREFETCHT0 %d(SI)", (cell+16)*t.panel()+line)
 			}
-			t.multiply(cell*t.panel(), func(q int) string { return fmt.Sprintf("%d(BX)", q*scoreStride+4*cell) })
+			t.multiply(cell*t.panel(), 0, t.packedTile(), func(q int) string { return fmt.Sprintf("%d(BX)", q*scoreStride+4*cell) })
 		}
 		t.Emit("ADDQ $%d, SI\nADDQ $%d, BX\nCMPQ BX, R10\nJB cells\nMOVQ DI, AX", cellsPerPass*t.panel(), 4*cellsPerPass)
 		for q := range t.packedTile() {

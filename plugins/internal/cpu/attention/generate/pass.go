@@ -28,20 +28,25 @@ func (t target) load(f format, cell, element, scale, to int) {
 }
 
 // walk writes a routine that takes a pass in AX. For each head of each four cells, which are at R8 to R11, it fetches the
-// same head of later cells and runs the body. SI and DI begin each four cells at the vectors and at the cells' scores.
+// same head of a cell in each quarter of the next block, and runs the body.
+// SI and DI begin each four cells at the vectors and at the cells' scores.
 func (t target) walk(name string, body func()) string {
 	return t.Func(name+t.Suffix(), "p *pass AX", func() {
 		t.Emit(`
 			cells:
 			MOVQ pass_at(AX), BX
 			MOVQ pass_cells(AX), SI
-			LEAQ (SI)(BX*4), SI
-			MOVQ pass_ahead(AX), DI
-			MOVQ pass_cellStride(AX), CX
+			MOVQ pass_block(AX), CX
+			LEAQ -1(CX), DX
+			ANDQ BX, DX
+			LEAQ (BX)(CX*1), DI
+			SUBQ DX, DI
+			LEAQ (SI)(DI*8), DI
+			LEAQ (DI)(DX*2), DI
 			MOVQ pass_data(AX), DX`)
 		for cell := range cellsPerPass {
-			t.Emit("MOVL %d(SI), R%d\nMOVL %[1]d(SI)(DI*4), R%[3]d", 4*cell, 8+cell, 12+cell)
-			t.Emit("IMULQ CX, R%d\nIMULQ CX, R%d\nADDQ DX, R%[1]d\nADDQ DX, R%[2]d", 8+cell, 12+cell)
+			t.Emit("MOVQ %d(SI)(BX*8), R%d\nADDQ DX, R%[2]d", 8*cell, 8+cell)
+			t.Emit("MOVQ (DI), R%d\nADDQ DX, R%[1]d\nLEAQ (DI)(CX*2), DI", 12+cell)
 		}
 		t.Emit(`
 			MOVQ pass_vectors(AX), SI
@@ -53,7 +58,7 @@ func (t target) walk(name string, body func()) string {
 			XORL BX, BX
 			fetch:`)
 		for cell := range cellsPerPass {
-			t.Emit("PREFETCHT0 (R%d)(BX*1)", 12+cell)
+			t.Emit("PREFETCHT1 (R%d)(BX*1)", 12+cell)
 		}
 		t.Emit("ADDQ $64, BX\nCMPQ BX, pass_bytes(AX)\nJB fetch")
 		body()

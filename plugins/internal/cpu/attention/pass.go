@@ -1,0 +1,60 @@
+package attention
+
+import "unsafe"
+
+// A block of cells is about fetchBytes, within these bounds.
+const fetchBytes, leastBlock, mostBlock = 32 << 10, 16, 64
+
+// pass is a walk over some cells, and within each over some heads and their tiles of queries. The assembly reads it.
+type pass struct {
+	// A head of a cell lies at data, plus the cell's offset, plus its strides.
+	data       *byte
+	cells      *int
+	headStride int
+	// A vector has width elements, in that many bytes.
+	width, bytes int
+	// The cells up to end are taken in blocks, of a power of 2. During each, the next is fetched in four streams,
+	// which memory serves faster than one. So two blocks of offsets follow end.
+	end, block      int
+	heads, tiles    int
+	vectors, scores *float32
+	at, headsLeft   int //nolint:unused // The assembly counts in them.
+}
+
+// stretch is cells of a cache, from one head on.
+type stretch struct {
+	*Cache
+	head  int
+	cells []int32
+}
+
+// over describes a pass over a span's places from first to end. The stretch begins at from, and its ends are repeated.
+func (w *worker) over(s, next stretch, vectors []float32, first, from, end int) *pass {
+	bytes, block := s.Format.Bytes(s.Width), leastBlock
+	for block < mostBlock && block*w.heads*bytes < fetchBytes {
+		block *= 2
+	}
+	w.pass = pass{
+		data: s.data(), cells: &w.offsets[0], headStride: s.HeadStride, width: s.Width, bytes: bytes,
+		end: end - first, block: block, heads: w.heads, tiles: w.tiles, vectors: &vectors[0], scores: &w.scores[first],
+	}
+	fill(w.offsets[:from-first], int(s.cells[0])*s.CellStride)
+	s.locate(w.offsets[from-first:end-first], 0)
+	if after := w.offsets[end-first:][:2*block]; next.Cache != nil {
+		next.locate(after, int(uintptr(unsafe.Pointer(next.data()))-uintptr(unsafe.Pointer(s.data()))))
+	} else {
+		fill(after, w.offsets[end-first-1])
+	}
+	return &w.pass
+}
+
+func (s stretch) data() *byte { return &s.Data[s.head*s.HeadStride] }
+
+// locate writes the offsets of the first cells, and repeats the last.
+func (s stretch) locate(offsets []int, base int) {
+	n, stride := min(len(offsets), len(s.cells)), s.CellStride
+	for i, cell := range s.cells[:n] {
+		offsets[i] = base + int(cell)*stride
+	}
+	fill(offsets[n:], offsets[n-1])
+}
