@@ -51,3 +51,27 @@ func BenchmarkLayer(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkOrdering is what a step of ggml pays once, for all its layers.
+func BenchmarkOrdering(b *testing.B) {
+	const length = 8192
+	l := layer{heads: 32, kvHeads: 8, keyWidth: 128, valueWidth: 128}
+	p, cells := l.inOrder(length)
+	for cell := range length {
+		p.K.stamp(cell, uint32(cell))
+	}
+	for name, rows := range map[string]int{"decode": 1, "prefill": 256} {
+		b.Run(name, func(b *testing.B) {
+			var sees [][]int32
+			for row := range rows {
+				sees = append(sees, cells[:length-rows+row+1])
+			}
+			var o Ordering
+			m, d := maskOf(sees, length, false), newDriver(b, isa.Best(), runtime.GOMAXPROCS(0))
+			m.Written, m.Keys, m.KVHeads = cells[length-rows:], p.K, l.kvHeads
+			for b.Loop() {
+				o.Read(d, m)
+			}
+		})
+	}
+}
