@@ -15,7 +15,7 @@ import (
 type pool struct {
 	layer
 	*Problem
-	*Driver
+	driver   *Driver
 	ordering Ordering
 	free     []int
 	window   int
@@ -25,7 +25,7 @@ type pool struct {
 const poolCells = 1000
 
 func newPool(t *testing.T, l layer, set isa.Set, seed uint64, window int) *pool {
-	return &pool{layer: l, Problem: l.problem(poolCells), Driver: newDriver(t, set, 2), window: window, free: rand.New(rand.NewPCG(seed, 0)).Perm(poolCells)}
+	return &pool{layer: l, Problem: l.problem(poolCells), driver: newDriver(t, set, 2), window: window, free: rand.New(rand.NewPCG(seed, 0)).Perm(poolCells)}
 }
 
 func (p *pool) take() (cell int) {
@@ -64,16 +64,16 @@ func (p *pool) step(n int, sequences ...*[]int32) [][]float32 {
 		}
 	}
 	m := maskOf(sees, poolCells, p.listed)
-	m.Written, m.Keys, m.KVHeads = written, p.Problem.K, p.kvHeads
-	p.ordering.Read(p.Driver, m)
-	return p.run(p.Driver, p.Problem, &p.ordering.Plan, tokens)[:n]
+	m.Written, m.Keys, m.KVHeads = written, p.K, p.kvHeads
+	p.ordering.Read(p.driver, m)
+	return p.run(p.driver, p.Problem, &p.ordering.Plan, tokens)[:n]
 }
 
 // move copies cells to others, as saving and restoring does.
 func (p *pool) move(cells []int32) {
 	for i, cell := range cells {
 		to := p.take()
-		for _, c := range []Cache{p.Problem.K, p.Problem.V} {
+		for _, c := range []Cache{p.K, p.V} {
 			copy(c.Data[to*c.CellStride:][:c.CellStride], c.Data[int(cell)*c.CellStride:])
 		}
 		cells[i] = int32(to)
@@ -112,7 +112,7 @@ func TestSenselessStampsStillGiveARightResult(t *testing.T) {
 		p := newPool(t, layers[0], isa.Best(), 1, 280)
 		p.step(300, &cells)
 		for i, cell := range cells {
-			p.Problem.K.stamp(int(cell), stamp(i))
+			p.K.stamp(int(cell), stamp(i))
 		}
 		for i, got := range p.step(35, &cells) {
 			requireClose(t, definition(p.Problem, i, cells[:301+i][21+i:], nil), got)
