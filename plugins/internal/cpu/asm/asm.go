@@ -29,7 +29,7 @@ func (p *Package) Go(line string, args ...any) { fmt.Fprintf(&p.source, line+"\n
 
 // File starts NAME_amd64.s.
 func (p *Package) File(name string) *File {
-	f := &File{pkg: p}
+	f := &File{pkg: p, reused: map[string]string{}}
 	p.files[name+"_amd64.s"] = f
 	return f
 }
@@ -58,6 +58,8 @@ type File struct {
 	pkg        *Package
 	data, text strings.Builder
 	tables     [][]uint32
+	// reused has the name of the macro for each text.
+	reused map[string]string
 }
 
 // Emit adds instructions and labels, one a line.
@@ -78,6 +80,23 @@ func (f *File) Macro(head string, body func()) {
 	lines := strings.ReplaceAll(strings.TrimSpace(f.text.String()), "\n", "; \\\n")
 	f.text.Reset()
 	fmt.Fprintf(&f.text, "%s\n#define %s \\\n\t%s\n", before, head, lines)
+}
+
+// Reuse emits what body does as a macro, which is defined once however often the same lines come.
+func (f *File) Reuse(prefix string, body func()) {
+	outer := f.text
+	f.text = strings.Builder{}
+	body()
+	lines := strings.TrimSpace(f.text.String())
+	f.text = outer
+	if strings.Contains(lines, "\n") {
+		if f.reused[lines] == "" {
+			f.reused[lines] = fmt.Sprint(prefix, len(f.reused))
+			fmt.Fprintf(&f.data, "\n#define %s \\\n\t%s\n", f.reused[lines], strings.ReplaceAll(lines, "\n", "; \\\n"))
+		}
+		lines = f.reused[lines]
+	}
+	f.Emit("%s", lines)
 }
 
 // Func defines and declares a function, and returns its name. Each parameter is "name type register": a

@@ -20,7 +20,7 @@ type Weights interface {
 	InputBytes(rows int) int
 	// Load puts one of a tile's rows into that form.
 	Load(input []byte, rows []Row, row int, s *Scratch)
-	// Multiply computes a tile's outputs in the columns from from and before to.
+	// Multiply computes a tile's outputs in one of the ranges into which its columns are cut.
 	Multiply(input []byte, rows []Row, from, to int, s *Scratch)
 }
 

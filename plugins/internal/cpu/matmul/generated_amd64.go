@@ -5,223 +5,349 @@ package matmul
 import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
 //go:noescape
-func multiplyQ40AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
-
-//go:noescape
 func load32Offset8(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ41AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Sums(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ50AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset16(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ51AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ50AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ80AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ50AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ51AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ51AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset128(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyIQ4NLAVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyMXFP4AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset12(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ4KAVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load256Sums(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ5KAVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ4KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ6KAVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ4KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load256Offset32(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyIQ4XSAVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load256Offset128(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyF16AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load8(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyBF16AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyF32AVX2(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ40AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleBF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyBF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleF32AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyF32AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset8VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ41AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ40AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ50AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ40AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ41AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ41AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset16VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ51AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ50AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ80AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ50AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ51AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ51AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset128VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyIQ4NLAVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyMXFP4AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load32Offset12VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyQ4KAVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ5KAVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ6KAVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load256Offset32VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyIQ4XSAVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func load256Offset128VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func multiplyF16AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyBF16AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyF32AVXVNNI(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ40AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ41AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleBF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ50AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyBF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ51AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleF32AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ80AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyF32AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyIQ4NLAVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyMXFP4AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ4KAVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyQ5KAVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ6KAVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyIQ4XSAVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyF16AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func multiplyBF16AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func multiplyQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyF32AVX512(rows *Row, count int, column int, weights *byte, stride int, blocks int, input *byte, scratch *byte)
+func singleQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 var generated = map[isa.Set]map[string]routines{
 	isa.AVX2: {
-		"Q4_0":   {8, 40, load32Offset8, multiplyQ40AVX2},
-		"Q4_1":   {8, 40, load32Sums, multiplyQ41AVX2},
-		"Q5_0":   {8, 40, load32Offset16, multiplyQ50AVX2},
-		"Q5_1":   {8, 40, load32Sums, multiplyQ51AVX2},
-		"Q8_0":   {8, 40, load32Offset128, multiplyQ80AVX2},
-		"IQ4_NL": {8, 40, load32Offset128, multiplyIQ4NLAVX2},
-		"MXFP4":  {8, 40, load32Offset12, multiplyMXFP4AVX2},
-		"Q4_K":   {8, 276, load256Sums, multiplyQ4KAVX2},
-		"Q5_K":   {8, 276, load256Sums, multiplyQ5KAVX2},
-		"Q6_K":   {8, 324, load256Offset32, multiplyQ6KAVX2},
-		"IQ4_XS": {8, 292, load256Offset128, multiplyIQ4XSAVX2},
-		"F16":    {8, 32, load8, multiplyF16AVX2},
-		"BF16":   {8, 32, load8, multiplyBF16AVX2},
-		"F32":    {8, 32, load8, multiplyF32AVX2},
+		"Q4_0":   {8, 40, load32Offset8, singleQ40AVX2, multiplyQ40AVX2},
+		"Q4_1":   {8, 40, load32Sums, singleQ41AVX2, multiplyQ41AVX2},
+		"Q5_0":   {8, 40, load32Offset16, singleQ50AVX2, multiplyQ50AVX2},
+		"Q5_1":   {8, 40, load32Sums, singleQ51AVX2, multiplyQ51AVX2},
+		"Q8_0":   {8, 40, load32Offset128, singleQ80AVX2, multiplyQ80AVX2},
+		"IQ4_NL": {8, 40, load32Offset128, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
+		"MXFP4":  {8, 40, load32Offset12, singleMXFP4AVX2, multiplyMXFP4AVX2},
+		"Q4_K":   {8, 276, load256Sums, singleQ4KAVX2, multiplyQ4KAVX2},
+		"Q5_K":   {8, 276, load256Sums, singleQ5KAVX2, multiplyQ5KAVX2},
+		"Q6_K":   {8, 324, load256Offset32, singleQ6KAVX2, multiplyQ6KAVX2},
+		"IQ4_XS": {8, 292, load256Offset128, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
+		"F16":    {8, 32, load8, singleF16AVX2, multiplyF16AVX2},
+		"BF16":   {8, 32, load8, singleBF16AVX2, multiplyBF16AVX2},
+		"F32":    {8, 32, load8, singleF32AVX2, multiplyF32AVX2},
 	},
 	isa.AVXVNNI: {
-		"Q4_0":   {8, 40, load32Offset8VNNI, multiplyQ40AVXVNNI},
-		"Q4_1":   {8, 40, load32Sums, multiplyQ41AVXVNNI},
-		"Q5_0":   {8, 40, load32Offset16VNNI, multiplyQ50AVXVNNI},
-		"Q5_1":   {8, 40, load32Sums, multiplyQ51AVXVNNI},
-		"Q8_0":   {8, 40, load32Offset128VNNI, multiplyQ80AVXVNNI},
-		"IQ4_NL": {8, 40, load32Offset128VNNI, multiplyIQ4NLAVXVNNI},
-		"MXFP4":  {8, 40, load32Offset12VNNI, multiplyMXFP4AVXVNNI},
-		"Q4_K":   {8, 276, load256Sums, multiplyQ4KAVXVNNI},
-		"Q5_K":   {8, 276, load256Sums, multiplyQ5KAVXVNNI},
-		"Q6_K":   {8, 324, load256Offset32VNNI, multiplyQ6KAVXVNNI},
-		"IQ4_XS": {8, 292, load256Offset128VNNI, multiplyIQ4XSAVXVNNI},
-		"F16":    {8, 32, load8, multiplyF16AVXVNNI},
-		"BF16":   {8, 32, load8, multiplyBF16AVXVNNI},
-		"F32":    {8, 32, load8, multiplyF32AVXVNNI},
+		"Q4_0":   {8, 40, load32Offset8VNNI, singleQ40AVXVNNI, multiplyQ40AVXVNNI},
+		"Q4_1":   {8, 40, load32Sums, singleQ41AVXVNNI, multiplyQ41AVXVNNI},
+		"Q5_0":   {8, 40, load32Offset16VNNI, singleQ50AVXVNNI, multiplyQ50AVXVNNI},
+		"Q5_1":   {8, 40, load32Sums, singleQ51AVXVNNI, multiplyQ51AVXVNNI},
+		"Q8_0":   {8, 40, load32Offset128VNNI, singleQ80AVXVNNI, multiplyQ80AVXVNNI},
+		"IQ4_NL": {8, 40, load32Offset128VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
+		"MXFP4":  {8, 40, load32Offset12VNNI, singleMXFP4AVXVNNI, multiplyMXFP4AVXVNNI},
+		"Q4_K":   {8, 276, load256Sums, singleQ4KAVXVNNI, multiplyQ4KAVXVNNI},
+		"Q5_K":   {8, 276, load256Sums, singleQ5KAVXVNNI, multiplyQ5KAVXVNNI},
+		"Q6_K":   {8, 324, load256Offset32VNNI, singleQ6KAVXVNNI, multiplyQ6KAVXVNNI},
+		"IQ4_XS": {8, 292, load256Offset128VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
+		"F16":    {8, 32, load8, singleF16AVXVNNI, multiplyF16AVXVNNI},
+		"BF16":   {8, 32, load8, singleBF16AVXVNNI, multiplyBF16AVXVNNI},
+		"F32":    {8, 32, load8, singleF32AVXVNNI, multiplyF32AVXVNNI},
 	},
 	isa.AVX512: {
-		"Q4_0":   {16, 40, load32Offset8VNNI, multiplyQ40AVX512},
-		"Q4_1":   {16, 40, load32Sums, multiplyQ41AVX512},
-		"Q5_0":   {16, 40, load32Offset16VNNI, multiplyQ50AVX512},
-		"Q5_1":   {16, 40, load32Sums, multiplyQ51AVX512},
-		"Q8_0":   {16, 40, load32Offset128VNNI, multiplyQ80AVX512},
-		"IQ4_NL": {16, 40, load32Offset128VNNI, multiplyIQ4NLAVX512},
-		"MXFP4":  {16, 40, load32Offset12VNNI, multiplyMXFP4AVX512},
-		"Q4_K":   {16, 276, load256Sums, multiplyQ4KAVX512},
-		"Q5_K":   {16, 276, load256Sums, multiplyQ5KAVX512},
-		"Q6_K":   {16, 324, load256Offset32VNNI, multiplyQ6KAVX512},
-		"IQ4_XS": {16, 292, load256Offset128VNNI, multiplyIQ4XSAVX512},
-		"F16":    {16, 32, load8, multiplyF16AVX512},
-		"BF16":   {16, 32, load8, multiplyBF16AVX512},
-		"F32":    {16, 32, load8, multiplyF32AVX512},
+		"Q4_0":   {16, 40, load32Offset8VNNI, singleQ40AVX512, multiplyQ40AVX512},
+		"Q4_1":   {16, 40, load32Sums, singleQ41AVX512, multiplyQ41AVX512},
+		"Q5_0":   {16, 40, load32Offset16VNNI, singleQ50AVX512, multiplyQ50AVX512},
+		"Q5_1":   {16, 40, load32Sums, singleQ51AVX512, multiplyQ51AVX512},
+		"Q8_0":   {16, 40, load32Offset128VNNI, singleQ80AVX512, multiplyQ80AVX512},
+		"IQ4_NL": {16, 40, load32Offset128VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
+		"MXFP4":  {16, 40, load32Offset12VNNI, singleMXFP4AVX512, multiplyMXFP4AVX512},
+		"Q4_K":   {16, 276, load256Sums, singleQ4KAVX512, multiplyQ4KAVX512},
+		"Q5_K":   {16, 276, load256Sums, singleQ5KAVX512, multiplyQ5KAVX512},
+		"Q6_K":   {16, 324, load256Offset32VNNI, singleQ6KAVX512, multiplyQ6KAVX512},
+		"IQ4_XS": {16, 292, load256Offset128VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
+		"F16":    {16, 32, load8, singleF16AVX512, multiplyF16AVX512},
+		"BF16":   {16, 32, load8, singleBF16AVX512, multiplyBF16AVX512},
+		"F32":    {16, 32, load8, singleF32AVX512, multiplyF32AVX512},
 	},
 }

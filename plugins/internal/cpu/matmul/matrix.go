@@ -1,7 +1,7 @@
 package matmul
 
 import (
-	"unsafe"
+	"math/bits"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
@@ -32,8 +32,10 @@ type routines struct {
 	lanes, inputBytes int
 	// load writes a row among that many of a tile.
 	load func(input *byte, x *float32, blocks, rows, row int)
-	// multiply computes a panel, whose columns are stride bytes apart, into each row's Out from column on.
-	multiply func(rows *Row, count, column int, weights *byte, stride, blocks int, input, scratch *byte)
+	// single computes a panel, whose columns are stride bytes apart, for one row. It leaves the sums in the scratch.
+	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
+	// multiply does so for a tile, into each row's Out from column on.
+	multiply func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
 }
 
 // On returns the type's kernels for a set that this processor runs.
@@ -52,7 +54,11 @@ func (m *Matrix) blocks() int { return m.Depth / m.Weights }
 func (m *Matrix) Shape() Shape {
 	// A tile should take half of a small L2 cache. With fewer rows, unpacking the weights would cost more than the misses.
 	const tileBytes, leastRows, mostRows = 256 << 10, 32, 64
-	return Shape{m.Columns, m.Depth, max(m.lanes, 1), min(max(tileBytes/m.InputBytes(1), leastRows), mostRows)}
+	shape := Shape{m.Columns, m.Depth, max(m.lanes, 1), min(max(tileBytes/m.InputBytes(1), leastRows), mostRows)}
+	if m.Columns < m.lanes {
+		shape.TileRows = 1 // Only that kernel can leave lanes out.
+	}
+	return shape
 }
 
 // InputBytes implements [Weights].
@@ -83,22 +89,46 @@ func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *Scratch) {
 		m.multiplyPlainly(input, rows, from, to)
 		return
 	}
-	blocks, vector := m.blocks(), 4*m.lanes
-	stride, scratch := blocks*m.Bytes, s.Bytes((stashedVectors+2*len(rows)+1)*vector)
-	data := m.Data[:m.Columns*stride]
-	if m.Columns < m.lanes {
-		// Every lane takes the same column, and a kernel with no rows to write to leaves its sums in the scratch.
+	scratch := view[float32](s.Bytes(4 * m.lanes * (stashedVectors + 2*len(rows))))
+	if len(rows) == 1 {
+		m.multiplyOne(input, rows[0].Out, from, to, scratch)
+		return
+	}
+	blocks := m.blocks()
+	stride := blocks * m.Bytes
+	for data := m.Data[:m.Columns*stride]; from < to; from += m.lanes {
+		// A last panel that is not whole begins early, and computes some columns again.
+		first := min(from, to-m.lanes)
+		m.multiply(&scratch[0], &data[first*stride], stride, blocks, &input[0], &rows[0], len(rows), first)
+	}
+}
+
+// multiplyOne gives each lane a part of the matrix of its own, since a core gets half as much again from memory in several
+// long runs as in one. So the columns are not those from from to to, but as many, and no other task's.
+func (m *Matrix) multiplyOne(input []byte, out []float32, from, to int, scratch []float32) {
+	blocks, lanes := m.blocks(), m.lanes
+	stride := blocks * m.Bytes
+	data, sums := m.Data[:m.Columns*stride], scratch[stashedVectors*lanes:][:lanes]
+	panel := func(first, apart int) { m.single(&scratch[0], &data[first*stride], apart*stride, blocks, &input[0]) }
+	if m.Columns < lanes {
 		for column := from; column < to; column++ {
-			m.multiply(nil, len(rows), 0, &data[column*stride], 0, blocks, &input[0], &scratch[0])
-			for i, row := range rows {
-				row.Out[column] = *(*float32)(unsafe.Pointer(&scratch[(stashedVectors+2*i)*vector]))
-			}
+			panel(column, 0)
+			out[column] = sums[0]
 		}
 		return
 	}
-	for column := from; column < to; column += m.lanes {
-		// A last panel that is not whole begins early, and computes some columns again.
-		first := min(column, to-m.lanes)
-		m.multiply(&rows[0], len(rows), first, &data[first*stride], stride, blocks, &input[0], &scratch[0])
+	// An odd length keeps the parts in different sets of the caches. The columns that are left over come in order.
+	length := (m.Columns/lanes - 1) | 1
+	for ; from < min(to, length*lanes); from += lanes {
+		column := from >> bits.TrailingZeros(uint(lanes))
+		panel(column, length)
+		for lane, sum := range sums {
+			out[column+lane*length] = sum
+		}
+	}
+	for ; from < to; from += lanes {
+		first := min(from, m.Columns-lanes)
+		panel(first, 1)
+		copy(out[from:to], sums[from-first:])
 	}
 }

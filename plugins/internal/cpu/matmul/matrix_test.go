@@ -93,7 +93,7 @@ func eachKernel(t *testing.T, test func(*testing.T, *Type, isa.Set)) {
 func TestKernelsGiveThePlainCodesBits(t *testing.T) {
 	eachKernel(t, func(t *testing.T, kind *Type, set isa.Set) {
 		random := rand.New(rand.NewPCG(1, 2))
-		for _, c := range []struct{ rows, columns, blocks int }{{1, 16, 1}, {3, 37, 3}, {2, 3, 2}, {67, 16, 1}} {
+		for _, c := range []struct{ rows, columns, blocks int }{{1, 53, 5}, {3, 37, 3}, {2, 3, 2}, {67, 16, 1}} {
 			m := Matrix{kind.On(set), c.columns, c.blocks * kind.Weights, guarded(t, c.columns*c.blocks*kind.Bytes)}
 			fillWeights(kind, m.Data, random, func() byte { return byte(random.Uint32()) })
 			in := newRows(c.rows, m.Depth, func() float32 { return float32(random.NormFloat64() * random.ExpFloat64()) })
@@ -112,7 +112,9 @@ func TestTheGreatestSumsDoNotOverflow(t *testing.T) {
 		m, at := Matrix{kind.On(set), len(codes), kind.Weights, make([]byte, len(codes)*kind.Bytes)}, -1
 		fillWeights(kind, m.Data, rand.New(rand.NewPCG(1, 2)), func() byte { at++; return codes[at/kind.Bytes] })
 		in := [][]float32{slices.Repeat([]float32{1}, m.Depth), slices.Repeat([]float32{-1}, m.Depth)}
-		require.Equal(t, product(m, isa.Go, in), product(m, set, in))
+		want := product(m, isa.Go, in)
+		require.Equal(t, want, product(m, set, in))
+		require.Equal(t, want, slices.Concat(product(m, set, in[:1]), product(m, set, in[1:])), "one by one")
 	})
 }
 

@@ -1,14 +1,14 @@
 package main
 
 var (
-	f16 = format{"F16", 8, 16, input{block: 8}, func(k kernel) {
+	f16 = format{"F16", 8, 16, input{block: 8}, false, func(k kernel) {
 		k.transpose(4, 0)
 		for i := range 4 {
 			k.halves(2*i, 2*i+1, 4+i)
 		}
 		k.multiplyFloats()
 	}}
-	bf16 = format{"BF16", 8, 16, input{block: 8}, func(k kernel) {
+	bf16 = format{"BF16", 8, 16, input{block: 8}, false, func(k kernel) {
 		k.transpose(4, 0)
 		for i := range 4 {
 			k.op("VPSLLD", "$16", 4+i, 2*i)
@@ -16,7 +16,7 @@ var (
 		}
 		k.multiplyFloats()
 	}}
-	f32 = format{"F32", 8, 32, input{block: 8}, func(k kernel) {
+	f32 = format{"F32", 8, 32, input{block: 8}, false, func(k kernel) {
 		k.transpose(0, 0)
 		k.transpose(4, 16)
 		k.multiplyFloats()

@@ -1,11 +1,11 @@
 package main
 
 var (
-	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 128}, func(k kernel) {
+	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 128}, true, func(k kernel) {
 		k.half(blockScale, 0)
 		k.multiplyIQ4(k.onlyGroup(nil), nil, 2)
 	}}
-	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 128}, func(k kernel) {
+	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 128}, true, func(k kernel) {
 		const evenScales, oddScales = 4, 5
 		k.transpose(0, 0)
 		// Byte i is to get the scales of groups 2i and 2i + 1, whose top bits are nibble i of the first word's high half.
@@ -23,7 +23,7 @@ var (
 		}
 		for g := range 8 {
 			k.prefetch(g+1, 8)
-			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2)
+			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2, k.vnni() || k.transposesSums())
 			k.multiplyIQ4(pass{first: g == 0}, scale0, 8+16*g)
 		}
 		k.half(blockScale, 0)
@@ -31,12 +31,19 @@ var (
 	}}
 )
 
-func iq4Byte(code int) int {
-	return 128 + []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
+func iq4Value(code int) int {
+	return []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
 }
 
 // multiplyIQ4 uses the first four stashes.
 func (k kernel) multiplyIQ4(p pass, scale any, offset int) {
+	if k.transposesSums() {
+		k.nibbles(offset)
+		k.lookUp(0, 0, 8, iq4Value)
+		k.Reuse("ROW", func() { k.multiplySigned(p, scale) })
+		return
+	}
+	iq4Byte := func(code int) int { return 128 + iq4Value(code) }
 	k.multiplyBytes(p, scale, func(half int) {
 		if k.vnni() {
 			k.nibbles(offset)

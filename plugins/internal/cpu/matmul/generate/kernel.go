@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -31,57 +32,62 @@ var bases = []string{"SI", "R11", "R12", "R13"}
 type kernel struct {
 	asm.Target
 	format
-	*state
+	// single says that there is one row.
+	single bool
+	*counts
 }
 
-type state struct {
-	loops int
-	// prefetched counts the lines that this block has asked for.
-	prefetched int
-}
+// counts has what is written so far.
+type counts struct{ loops, prefetches int }
 
 func (k kernel) lanes() int { return k.Bytes() / 4 }
 
 // vnni reports that four products of bytes go into a 32-bit sum at once. Otherwise two go into a 16-bit one.
 func (k kernel) vnni() bool { return k.Set != isa.AVX2 }
 
-// routines writes the kernel, and returns its entry in the table.
+// transposesSums reports a kernel that transposes its sums, and not its weights.
+func (k kernel) transposesSums() bool { return k.single && k.bytewiseUnpack && !k.vnni() }
+
+// routines writes the kernels, and returns their entry in the table.
 func (k kernel) routines(l loaders) string {
-	name := "multiply" + strings.ReplaceAll(k.name, "_", "") + k.Suffix()
-	k.Func(name, "rows *Row R14, count int R8, column int R15, weights *byte SI, stride int R9, blocks int CX, input *byte DI, scratch *byte DX", k.body)
-	return fmt.Sprintf("%q: {%d, %d, %s, %s},\n", k.name, k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()), name)
+	const shared = "scratch *float32 DX, weights *byte SI, stride int R9, blocks int CX, input *byte DI"
+	name, one := strings.ReplaceAll(k.name, "_", "")+k.Suffix(), k
+	k.counts, one.counts, one.single = new(counts), new(counts), true
+	return fmt.Sprintf("%q: {%d, %d, %s, %s, %s},\n", k.name, k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()),
+		k.Func("single"+name, shared, one.oneRow),
+		k.Func("multiply"+name, shared+", rows *Row R14, count int R8, column int R15", k.manyRows))
 }
 
-func (k kernel) body() {
-	columns := bases[:k.lanes()/4]
-	// DX is at the first row's sums. R8 is past the last row's, and R14 past those of the last four that are whole.
+func (k kernel) oneRow() {
+	k.begin(bases[:k.lanes()/4])
+	k.Emit("MOVQ DX, BX")
+	k.op("VMOVUPS", 0, row{kernel: k}.floatSums())
+	k.eachBlock(func() {
+		// Small blocks take turns to prefetch, about once for each line.
+		if turns := bits.Len(uint(72 / k.bytes)); turns > 1 {
+			k.Emit("TESTQ $%d, CX\nJNZ prefetched", 1<<(turns-1)-1)
+			k.prefetch(1, 1)
+			k.Emit("prefetched:")
+		}
+	})
+}
+
+func (k kernel) manyRows() {
+	k.begin(slices.Concat(bases[:k.lanes()/4], []string{"AX"}))
+	// R8 is past the last row's sums, and R14 past those of the last four that are whole.
 	k.Emit(`
-		ADDQ $%d, DX
 		IMULQ $%d, R8
 		MOVQ R8, R14
 		ANDQ $%d, R14
 		ADDQ DX, R8
-		ADDQ DX, R14
-		LEAQ (R9)(R9*2), R10`, stashedVectors*k.Bytes(), 2*k.Bytes(), -8*k.Bytes())
-	for i, base := range slices.Concat(columns[1:], []string{"AX"}) {
-		k.Emit("LEAQ (%s)(R9*4), %s", columns[i], base)
-	}
-	k.Clear(0, 1)
+		ADDQ DX, R14`, 2*k.Bytes(), -8*k.Bytes())
 	k.eachRow(1, 0, func(r []row) { k.op("VMOVUPS", 0, r[0].floatSums()) })
-
-	k.Emit("block:")
-	k.block(k)
-	k.prefetch(1, 1)
-	k.Emit("ADDQ $%d, AX", k.lanes()*k.bytes)
-	for _, base := range columns {
-		k.Emit("ADDQ $%d, %s", k.bytes, base)
-	}
-	k.Emit(`
-		DECQ CX
-		JNZ block
-		MOVQ rows+0(FP), R14
-		TESTQ R14, R14
-		JZ done`)
+	k.eachBlock(func() {
+		if k.weights < 256 {
+			k.prefetch(1, 1)
+		}
+	})
+	k.Emit("MOVQ rows+40(FP), R14")
 	k.eachRow(1, 0, func(r []row) {
 		k.Emit(`
 			MOVQ %d(R14), AX
@@ -89,57 +95,39 @@ func (k kernel) body() {
 			VMOVUPS %[3]s, (AX)(R15*4)
 			ADDQ $%d, R14`, outOffset, r[0].floatSums(), k.V(0), rowBytes)
 	})
-	k.Emit("done:")
 }
 
-// row is one of the rows that a loop takes at once.
-type row struct {
-	kernel
-	index, recordBytes int
-	// sum is the first of its registers.
-	sum int
+// begin points DX at the first row's sums, and the registers at every fourth column. It clears the first vector.
+func (k kernel) begin(columns []string) {
+	k.Emit("ADDQ $%d, DX\nLEAQ (R9)(R9*2), R10", stashedVectors*k.Bytes())
+	for i, base := range columns[1:] {
+		k.Emit("LEAQ (%s)(R9*4), %s", columns[i], base)
+	}
+	k.Clear(0, 1)
 }
 
-func (r row) record(offset int) string { return fmt.Sprintf("%d(DI)", r.index*r.recordBytes+offset) }
-func (r row) floatSums() string        { return fmt.Sprintf("%d(BX)", 2*r.index*r.Bytes()) }
-func (r row) integerSums() string      { return fmt.Sprintf("%d(BX)", (2*r.index+1)*r.Bytes()) }
-
-// eachRow loops over the rows, so many together while they last and then one by one. BX is at their sums, and DI at their records.
-// One row's instructions wait for each other, so four rows together are an eighth faster on Zen 3.
-func (k kernel) eachRow(together, recordBytes int, body func([]row)) {
-	k.loops++
-	loop := func(count int, label, end string) {
-		var rows []row
-		for i := range count {
-			rows = append(rows, row{k, i, recordBytes, sum0 + i*4/together})
-		}
-		k.Emit("%s%d:", label, k.loops)
-		body(rows)
-		if recordBytes > 0 {
-			k.Emit("ADDQ $%d, DI", count*recordBytes)
-		}
-		k.Emit(`
-			ADDQ $%d, BX
-			CMPQ BX, %s
-			JB %s%d`, 2*count*k.Bytes(), end, label, k.loops)
+func (k kernel) eachBlock(before func()) {
+	k.Emit("block:")
+	before()
+	k.block(k)
+	for _, base := range bases[:k.lanes()/4] {
+		k.Emit("ADDQ $%d, %s", k.bytes, base)
 	}
-	k.Emit("MOVQ DX, BX")
-	if together > 1 {
-		k.Emit("CMPQ BX, R14\nJAE row%d", k.loops)
-		loop(together, "rows", "R14")
-		k.Emit("CMPQ BX, R8\nJAE end%d", k.loops)
+	if !k.single {
+		k.Emit("ADDQ $%d, AX", k.lanes()*k.bytes)
 	}
-	loop(1, "row", "R8")
-	if together > 1 {
-		k.Emit("end%d:", k.loops)
-	}
+	k.Emit("DECQ CX\nJNZ block")
 }
 
-// prefetch asks for the next panel in the order of memory, up to that fraction of a block's share.
-// The processor does not foresee the short runs of a panel's columns.
+// prefetch asks for weights, up to that fraction of a block's share. For one row, each lane reads a long run. For more,
+// the columns are neighbours, whose short runs the processor does not foresee, so AX goes through the next panel.
 func (k kernel) prefetch(done, of int) {
-	for ; 64*k.prefetched*of < k.lanes()*k.bytes*done; k.prefetched++ {
-		k.Emit("PREFETCHT0 %d(AX)", 64*k.prefetched)
+	const ahead = 512
+	for ; k.single && k.prefetches*of < k.lanes()*((k.bytes+55)/64)*done; k.prefetches++ {
+		k.Emit("PREFETCHT0 %s", stored(k.prefetches%k.lanes(), ahead+k.prefetches/k.lanes()*64))
+	}
+	for ; !k.single && 64*k.prefetches*of < k.lanes()*k.bytes*done; k.prefetches++ {
+		k.Emit("PREFETCHT0 %d(AX)", 64*k.prefetches)
 	}
 }
 

@@ -1,17 +1,17 @@
 package main
 
 var (
-	q4K = format{"Q4_K", 256, 144, input{block: 256, sums: true}, func(k kernel) {
+	q4K = format{"Q4_K", 256, 144, input{block: 256, sums: true}, true, func(k kernel) {
 		k.withMins(4, func(g int) { k.pairedNibbles(16+g/2*32, 0, g%2) })
 	}}
-	q5K = format{"Q5_K", 256, 176, input{block: 256, sums: true}, func(k kernel) {
+	q5K = format{"Q5_K", 256, 176, input{block: 256, sums: true}, true, func(k kernel) {
 		k.stashGroup(topBits, 16)
 		k.withMins(5, func(g int) {
 			k.pairedNibbles(48+g/2*32, 0, g%2)
 			k.addTopBits(g, 1)
 		})
 	}}
-	q6K = format{"Q6_K", 256, 210, input{block: 256, offset: 32, halves: true}, func(k kernel) {
+	q6K = format{"Q6_K", 256, 210, input{block: 256, offset: 32, halves: true}, true, func(k kernel) {
 		k.transpose(0, 192)
 		for i := range 4 {
 			k.op("VMOVUPS", i, k.stash(header+i))
@@ -24,8 +24,8 @@ var (
 			}
 			k.pairedNibbles(64*half+quarter%2*32, quarter%2*8, quarter/2)
 			k.addTopBits(2*quarter, 2)
-			k.integerScale(scale0, header+g/2, g%2*2)
-			k.integerScale(scale1, header+g/2, g%2*2+1)
+			k.integerScale(scale0, header+g/2, g%2*2, k.vnni())
+			k.integerScale(scale1, header+g/2, g%2*2+1, k.vnni())
 			k.multiply(pass{first: g == 0, parts: []part{
 				{first: 0, step: 0, count: 4, scale: scale0, correction: correctionAt},
 				{first: 4, step: 4, count: 4, scale: scale1, correction: correctionAt + 4},
@@ -41,30 +41,32 @@ const topBits, header = 16, 24
 
 // takeNibbles leaves the low nibbles in the first registers and stashes the high ones or, if high is 1, fetches those.
 func (k kernel) takeNibbles(count, stash, high int) {
-	k.op("VMOVUPS", k.bytewise(15), spare1)
-	for i := range count {
-		if high == 1 {
-			k.op("AND", k.stash(stash+i), spare1, i)
-			continue
+	k.Reuse("NIBBLES", func() {
+		k.op("VMOVUPS", k.bytewise(15), spare1)
+		for i := range count {
+			if high == 1 {
+				k.op("AND", k.stash(stash+i), spare1, i)
+				continue
+			}
+			k.op("VPSRLW", "$4", i, spare0)
+			k.op("VMOVUPS", spare0, k.stash(stash+i))
+			k.op("AND", spare1, i, i)
 		}
-		k.op("VPSRLW", "$4", i, spare0)
-		k.op("VMOVUPS", spare0, k.stash(stash+i))
-		k.op("AND", spare1, i, i)
-	}
+	})
 }
 
 // pairedNibbles reads one of the two groups in 32 bytes. The low one must come first.
 func (k kernel) pairedNibbles(offset, stash, high int) {
 	if high == 0 {
-		k.transpose(0, offset)
-		k.transpose(4, offset+16)
+		k.codes(0, offset)
+		k.codes(4, offset+16)
 	}
 	k.takeNibbles(8, stash, high)
 }
 
 func (k kernel) stashGroup(stash, offset int) {
-	k.transpose(0, offset)
-	k.transpose(4, offset+16)
+	k.codes(0, offset)
+	k.codes(4, offset+16)
 	for i := range 8 {
 		k.op("VMOVUPS", i, k.stash(stash+i))
 	}
@@ -72,11 +74,13 @@ func (k kernel) stashGroup(stash, offset int) {
 
 // addTopBits puts some of the stashed top bits above each nibble.
 func (k kernel) addTopBits(from, count int) {
-	k.op("VMOVUPS", k.bytewise((1<<count-1)<<from), spare0)
-	for i := range 8 {
-		k.moveBits(spare1, k.stash(topBits+i), spare0, 4-from)
-		k.op("OR", spare1, i, i)
-	}
+	k.Reuse("TOP_BITS", func() {
+		k.op("VMOVUPS", k.bytewise((1<<count-1)<<from), spare0)
+		for i := range 8 {
+			k.moveBits(spare1, k.stash(topBits+i), spare0, 4-from)
+			k.op("OR", spare1, i, i)
+		}
+	})
 }
 
 // withMins is for the blocks that begin with two scales, and 6 bits of scale and of minimum for each group.
@@ -99,7 +103,7 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 	for g := range 8 {
 		k.prefetch(g+1, 8)
 		unpack(g)
-		k.integerScale(scale0, scales+g/4, g%4)
+		k.integerScale(scale0, scales+g/4, g%4, k.vnni())
 		k.multiply(pass{first: g == 0, parts: k.wholeGroup(bits, scale0)})
 	}
 	k.op("VMOVUPS", k.stash(floats), 0)
@@ -122,5 +126,10 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 }
 
 func (k kernel) finishSuperblock(mins func(row)) {
+	if k.transposesSums() {
+		row{kernel: k, sum: sum0}.addScaled(sum3, trailerScale, mins)
+		k.Emit("ADDQ $%d, DI", k.input.trailerBytes())
+		return
+	}
 	k.eachRow(1, k.input.trailerBytes(), func(r []row) { r[0].addScaled(r[0].integerSums(), trailerScale, mins) })
 }

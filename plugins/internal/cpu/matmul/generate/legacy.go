@@ -3,25 +3,25 @@ package main
 // This file has the types whose blocks are one group.
 
 var (
-	q4_0 = format{"Q4_0", 32, 18, input{block: 32, offset: 8}, func(k kernel) {
+	q4_0 = format{"Q4_0", 32, 18, input{block: 32, offset: 8}, true, func(k kernel) {
 		k.half(blockScale, 0)
 		k.nibbles(2)
 		k.multiplyCentered()
 	}}
-	q4_1 = format{"Q4_1", 32, 20, input{block: 32, sums: true}, func(k kernel) {
+	q4_1 = format{"Q4_1", 32, 20, input{block: 32, sums: true}, true, func(k kernel) {
 		k.nibbles(4)
 		k.multiplyWithMin(k.wholeGroup(4, nil))
 	}}
-	q5_0 = format{"Q5_0", 32, 22, input{block: 32, offset: 16}, func(k kernel) {
+	q5_0 = format{"Q5_0", 32, 22, input{block: 32, offset: 16}, false, func(k kernel) {
 		k.half(blockScale, 0)
 		k.fiveBits(2)
 		k.multiplyCentered()
 	}}
-	q5_1 = format{"Q5_1", 32, 24, input{block: 32, sums: true}, func(k kernel) {
+	q5_1 = format{"Q5_1", 32, 24, input{block: 32, sums: true}, false, func(k kernel) {
 		k.fiveBits(4)
 		k.multiplyWithMin(k.wholeGroup(5, nil))
 	}}
-	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, func(k kernel) {
+	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, false, func(k kernel) {
 		k.half(blockScale, 0)
 		k.multiplyBytes(k.onlyGroup(nil), nil, func(half int) {
 			for i := range map[bool]int{false: 1, true: 2}[k.vnni()] {
@@ -35,7 +35,7 @@ var (
 			}
 		})
 	}}
-	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, func(k kernel) {
+	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, true, func(k kernel) {
 		k.exponent()
 		k.nibbles(1)
 		k.lookUp(0, 0, 8, func(code int) int { return 12 + (1-code/8*2)*[]int{0, 1, 2, 3, 4, 6, 8, 12}[code%8] })

@@ -19,6 +19,8 @@ type format struct {
 	// A block holds weights in bytes.
 	weights, bytes int
 	input          input
+	// bytewiseUnpack says that the codes can be unpacked whichever columns a register holds.
+	bytewiseUnpack bool
 	// block writes the code for one block of each column.
 	block func(kernel)
 }
@@ -35,7 +37,7 @@ func generate() *asm.Package {
 		t.File = p.File(strings.ToLower(t.Suffix()))
 		table += "isa." + t.Suffix() + ": {\n"
 		for _, f := range formats {
-			table += kernel{Target: t, format: f, state: new(state)}.routines(loaders)
+			table += kernel{Target: t, format: f}.routines(loaders)
 		}
 		table += "},\n"
 	}

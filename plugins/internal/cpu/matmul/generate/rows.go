@@ -1,131 +1,51 @@
 package main
 
-import "cmp"
+import "fmt"
 
-// part is a run of weight registers whose products share a scale. On AVX2 they are summed in 16 bits, which may wrap on
-// the way but not in the end: the products of a lane, less their correction, must fit.
-type part struct {
-	// first is the register that meets the group's activations 4 × step and on. The others follow.
-	first, step, count int
-	// scale is a register or an operand. Without one, it is 1.
-	scale any
-	// correction is the place in the record of what the sum begins with, or 0.
-	correction int
+// row is one of the rows that a loop takes at once.
+type row struct {
+	kernel
+	index, recordBytes int
+	// sum is the first of its registers.
+	sum int
 }
 
-// pass takes every row through the weights in the registers.
-type pass struct {
-	parts []part
-	// first says that the block has no integer sums yet.
-	first bool
-	// again says that the next pass reads the same activations.
-	again bool
-	// finish, if set, takes a row's sums from their register, in place of storing them.
-	finish func(row)
-}
+func (r row) record(offset int) string { return fmt.Sprintf("%d(DI)", r.index*r.recordBytes+offset) }
+func (r row) floatSums() string        { return fmt.Sprintf("%d(BX)", 2*r.index*r.Bytes()) }
+func (r row) integerSums() string      { return fmt.Sprintf("%d(BX)", (2*r.index+1)*r.Bytes()) }
 
-func (k kernel) multiply(p pass) {
-	if p.again {
-		k.Emit("MOVQ DI, %s", k.stash(stashedVectors-1))
-	}
-	k.eachRow(4/len(p.parts), k.input.recordBytes(), func(rows []row) {
-		k.addProducts(rows, p.parts)
-		for _, r := range rows {
-			for i, part := range p.parts {
-				if !k.vnni() {
-					k.op("VPMADDWD", cmp.Or(part.scale, any(k.repeat(0x00010001))), r.sum+i, r.sum+i)
-				} else if part.scale != nil {
-					k.op("VPMULLD", part.scale, r.sum+i, r.sum+i)
-				}
-			}
-			if len(p.parts) > 1 {
-				k.op("VPADDD", r.sum+1, r.sum, r.sum)
-			}
-			if !p.first {
-				k.op("VPADDD", r.integerSums(), r.sum, r.sum)
-			}
-			if p.finish != nil {
-				p.finish(r)
-			} else {
-				k.op("VMOVUPS", r.sum, r.integerSums())
-			}
-		}
-	})
-	if p.again {
-		k.Emit("MOVQ %s, DI", k.stash(stashedVectors-1))
-	}
-}
-
-// addProducts leaves the sum of each row and part in a register of its own.
-func (k kernel) addProducts(rows []row, parts []part) {
-	broadcast := ""
-	for n := range parts[0].count {
-		for _, r := range rows {
-			for i, part := range parts {
-				weights, inputs, sum := part.first+n, r.record(4*(part.step+n)), r.sum+i
-				if n == 0 && part.correction != 0 {
-					k.op("VPBROADCASTD", r.record(part.correction), sum)
-				} else if n == 0 && k.vnni() {
-					k.Clear(sum, 1)
-				}
-				if !k.Wide() && broadcast != inputs {
-					k.op("VPBROADCASTD", inputs, spare0)
-					broadcast = inputs
-				}
-				switch {
-				case k.Wide():
-					k.op("VPDPBUSD.BCST", inputs, weights, sum)
-				case k.vnni():
-					k.dotBytes(spare0, weights, sum)
-				case n == 0 && part.correction == 0:
-					k.op("VPMADDUBSW", spare0, weights, sum)
-				default:
-					k.op("VPMADDUBSW", spare0, weights, spare1)
-					k.op("VPADDW", spare1, sum, sum)
-				}
-			}
-		}
-	}
-}
-
-// dotBytes is VPDPBUSD in its VEX encoding. Go's assembler has only the one that needs AVX-512.
-func (k kernel) dotBytes(signed, unsigned, sum int) {
-	prefix := 0xc4 | (^sum&8<<4|0x40|^signed&8<<2|0x02)<<8 | (^unsigned&15<<3|0x05)<<16 | 0x50<<24
-	k.Emit("LONG $%#x; BYTE $%#x // VPDPBUSD Y%d, Y%d, Y%d", prefix, 0xc0|sum&7<<3|signed&7, signed, unsigned, sum)
-}
-
-// addScaled adds a block's integer sums to the floats. Mins, if set, puts the sum of the minimums into spare1 as a float.
-func (r row) addScaled(sums any, scaleAt int, mins func(row)) {
-	r.op("VCVTDQ2PS", sums, r.sum)
-	r.op("VMULPS", blockScale, r.sum, r.sum)
-	if mins != nil {
-		mins(r)
-		r.op("VFMADD231PS", minScale, spare1, r.sum)
-	}
-	r.op("VBROADCASTSS", r.record(scaleAt), spare0)
-	r.op("VFMADD213PS", r.floatSums(), spare0, r.sum)
-	r.op("VMOVUPS", r.sum, r.floatSums())
-}
-
-// multiplyBytes is for a group whose weights take all 8 bits, stored 128 too high. On AVX2 two such products would
-// overflow, so the low and the high nibbles are multiplied apart, half a group at a time. Unpack fills the registers:
-// for VNNI with the bytes, and otherwise with one half's low nibbles and then its high ones.
-func (k kernel) multiplyBytes(p pass, scale any, unpack func(half int)) {
-	if unpack(0); k.vnni() {
-		p.parts = []part{{count: 8, scale: scale, correction: correctionAt}}
-		k.multiply(p)
+// eachRow loops over the rows, so many together while they last and then one by one. BX is at their sums, and DI at their records.
+// One row's instructions wait for each other, so four rows together are an eighth faster on Zen 3.
+func (k kernel) eachRow(together, recordBytes int, body func([]row)) {
+	if k.single {
+		k.Reuse("ROW", func() { body([]row{{k, 0, recordBytes, sum0}}) })
+		k.Emit("ADDQ $%d, DI", recordBytes)
 		return
 	}
-	high := any(k.repeat(0x00100010))
-	if scale != nil {
-		high = scale1
-		k.op("VPSLLW", "$4", scale, high)
+	k.loops++
+	loop := func(count int, label, end string) {
+		var rows []row
+		for i := range count {
+			rows = append(rows, row{k, i, recordBytes, sum0 + i*4/together})
+		}
+		k.Emit("%s%d:", label, k.loops)
+		k.Reuse("ROWS", func() { body(rows) })
+		if recordBytes > 0 {
+			k.Emit("ADDQ $%d, DI", count*recordBytes)
+		}
+		k.Emit(`
+			ADDQ $%d, BX
+			CMPQ BX, %s
+			JB %s%d`, 2*count*k.Bytes(), end, label, k.loops)
 	}
-	k.multiply(pass{first: p.first, again: true, parts: []part{
-		{first: 0, count: 4, scale: scale}, {first: 4, count: 4, scale: high, correction: correctionAt},
-	}})
-	unpack(1)
-	k.multiply(pass{finish: p.finish, parts: []part{
-		{first: 0, step: 4, count: 4, scale: scale}, {first: 4, step: 4, count: 4, scale: high},
-	}})
+	k.Emit("MOVQ DX, BX")
+	if together > 1 {
+		k.Emit("CMPQ BX, R14\nJAE row%d", k.loops)
+		loop(together, "rows", "R14")
+		k.Emit("CMPQ BX, R8\nJAE end%d", k.loops)
+	}
+	loop(1, "row", "R8")
+	if together > 1 {
+		k.Emit("end%d:", k.loops)
+	}
 }

@@ -7,23 +7,48 @@ func stored(column, offset int) string {
 	return fmt.Sprintf("%d(%s)%s", offset, bases[column/4], []string{"", "(R9*1)", "(R9*2)", "(R10*1)"}[column%4])
 }
 
-// transpose reads 16 bytes of each column's block, and gives each of four registers 4 bytes of every column.
-func (k kernel) transpose(first, offset int) {
+// insert puts 16 bytes into a part of a register.
+func (k kernel) insert(dst, part int, src string) {
+	if k.Wide() {
+		k.op("VINSERTI32X4", immediate(part), src, dst, dst)
+	} else {
+		k.op("VINSERTI128", immediate(part), src, dst, dst)
+	}
+}
+
+// load reads 16 bytes of each column's block into four registers, of which the first gets columns 0, 4 and so on.
+func (k kernel) load(first, offset int) {
 	for i := range 4 {
-		k.Emit("VMOVDQU %s, X%d", stored(i, offset), sum0+i)
+		k.Emit("VMOVDQU %s, X%d", stored(i, offset), first+i)
 		for part := 1; part < k.lanes()/4; part++ {
-			k.op(map[bool]string{false: "VINSERTI128", true: "VINSERTI32X4"}[k.Wide()], immediate(part), stored(4*part+i, offset), sum0+i, sum0+i)
+			k.insert(first+i, part, stored(4*part+i, offset))
 		}
 	}
+}
+
+// codes reads 16 bytes of each column's block into four registers, as a pass wants them.
+func (k kernel) codes(first, offset int) {
+	if k.transposesSums() {
+		k.load(first, offset)
+	} else {
+		k.transpose(first, offset)
+	}
+}
+
+// transpose reads 16 bytes of each column's block, and gives each of four registers 4 bytes of every column.
+func (k kernel) transpose(first, offset int) {
+	k.load(sum0, offset)
 	a, b, c, d := first, first+1, first+2, first+3
-	k.op("VPUNPCKLDQ", sum1, sum0, b)
-	k.op("VPUNPCKHDQ", sum1, sum0, d)
-	k.op("VPUNPCKLDQ", sum3, sum2, sum0)
-	k.op("VPUNPCKHDQ", sum3, sum2, sum1)
-	k.op("VPUNPCKLQDQ", sum0, b, a)
-	k.op("VPUNPCKHQDQ", sum0, b, b)
-	k.op("VPUNPCKLQDQ", sum1, d, c)
-	k.op("VPUNPCKHQDQ", sum1, d, d)
+	k.Reuse("TRANSPOSE", func() {
+		k.op("VPUNPCKLDQ", sum1, sum0, b)
+		k.op("VPUNPCKHDQ", sum1, sum0, d)
+		k.op("VPUNPCKLDQ", sum3, sum2, sum0)
+		k.op("VPUNPCKHDQ", sum3, sum2, sum1)
+		k.op("VPUNPCKLQDQ", sum0, b, a)
+		k.op("VPUNPCKHQDQ", sum0, b, b)
+		k.op("VPUNPCKLQDQ", sum1, d, c)
+		k.op("VPUNPCKHQDQ", sum1, d, d)
+	})
 }
 
 // gather packs a field of that size from each column's block into the start of a register.
@@ -43,7 +68,7 @@ func (k kernel) gather(dst, offset, size int) {
 			k.Emit("VPINSR%c $%d, %s, X%d, X%[4]d", " BW D"[size], column%perPart, stored(column, offset), to)
 		}
 		if part > 0 && column%perPart == perPart-1 {
-			k.op(map[bool]string{false: "VINSERTI128", true: "VINSERTI32X4"}[k.Wide()], immediate(part), fmt.Sprint("X", to), dst, dst)
+			k.insert(dst, part, fmt.Sprint("X", to))
 		}
 	}
 }
@@ -76,7 +101,7 @@ func (k kernel) halves(low, high, src int) {
 
 // nibbles reads 16 bytes that hold a group's first half in their low nibbles, and its second in their high ones.
 func (k kernel) nibbles(offset int) {
-	k.transpose(0, offset)
+	k.codes(0, offset)
 	k.splitNibbles()
 }
 
@@ -117,10 +142,10 @@ func (k kernel) lookupTable(entry func(nibble int) int) string {
 	return k.repeat(words[:]...)
 }
 
-// integerScale turns one signed byte of each lane of a stashed vector into the form that sums are multiplied by.
-func (k kernel) integerScale(dst, stash, index int) {
+// integerScale turns one signed byte of each lane of a stashed vector into one 32-bit number, or two of 16 bits.
+func (k kernel) integerScale(dst, stash, index int, whole bool) {
 	k.op("VMOVUPS", k.stash(stash), dst)
-	if k.vnni() {
+	if whole {
 		k.op("VPSHUFB", k.pick(none, none, none, index), dst, dst)
 		k.op("VPSRAD", "$24", dst, dst)
 	} else {
