@@ -141,7 +141,7 @@ func TestForksAndBatchesChangeNoLogits(t *testing.T) {
 		sched.Span{Seq: 3, Tokens: r.Tokens[:33], Rows: 1},
 		sched.Span{Seq: 2, Tokens: r.Tokens[64:65], Rows: 1})
 	require.Len(t, got, 4)
-	require.Less(t, distance([][]float32{want[48], want[49], want[32], want[64]}, got), 0.01)
+	require.Zero(t, distance([][]float32{want[48], want[49], want[32], want[64]}, got))
 	require.Empty(t, step(t, m, sched.Span{Seq: 4, Tokens: r.Tokens[:3]}))
 }
 

@@ -3,29 +3,27 @@ package cpu
 import (
 	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // operations spread the kernels over a team. Each job is a field, as a closure would be allocated every time.
 type operations struct {
-	set       *kernel.Set
-	team      *team.Team
-	scratches []*kernel.Scratch
+	set        *kernel.Set
+	team       *team.Team
+	multiplier *matmul.Driver
 	// observe, if set, sees the inputs of every product.
 	observe func(matrix *kernel.Matrix, rows []float32)
 
-	norming     norming
-	gating      gating
-	multiplying multiplying
+	norming norming
+	gating  gating
+	// products are those of the next job, and rows is the memory of theirs.
+	products []matmul.Product
+	rows     []matmul.Row
 }
 
 func newOperations(set *kernel.Set, threads *team.Team, epsilon float32) operations {
-	o := operations{set: set, team: threads, norming: norming{set: set, epsilon: epsilon}}
-	for range threads.Size() {
-		o.scratches = append(o.scratches, kernel.NewScratch(batch))
-	}
-	o.multiplying.scratches = o.scratches
-	return o
+	return operations{set: set, team: threads, multiplier: matmul.NewDriver(threads), norming: norming{set: set, epsilon: epsilon}}
 }
 
 type norming struct {
@@ -63,43 +61,29 @@ type output struct {
 	y      []float32
 }
 
-// multiplying is the job of computing strips, and as a loading that of taking in rows.
-type multiplying struct {
-	scratches []*kernel.Scratch
-	x         []float32
-	outputs   []output
-	products  [3]kernel.Product
-}
-
-type loading multiplying
-
-// multiply takes the same rows through up to three matrices.
+// multiply takes the same rows through several matrices.
 func (o *operations) multiply(rows int, x []float32, outputs ...output) {
-	if rows == 0 {
-		return
-	}
-	m, strips := &o.multiplying, 0
-	m.x, m.outputs = x, append(m.outputs[:0], outputs...)
-	for i, out := range outputs {
-		m.products[i].Reset(out.matrix, rows)
-		strips += out.matrix.Strips()
-		if o.observe != nil {
+	for _, out := range outputs {
+		if o.observe != nil && rows > 0 {
 			o.observe(out.matrix, x[:rows*out.matrix.In])
 		}
+		o.queue(out.matrix, rows, func(i int) matmul.Row {
+			return matmul.Row{In: row(x, i, out.matrix.In), Out: row(out.y, i, out.matrix.Out)}
+		})
 	}
-	o.team.Run(rows*len(outputs), (*loading)(m))
-	o.team.Run(strips, m)
+	o.multiplyQueued()
 }
 
-func (l *loading) Do(task, member int) {
-	i, product := task/len(l.outputs), &l.products[task%len(l.outputs)]
-	product.Load(i, row(l.x, i, product.In), l.scratches[member])
+// queue adds a product to the next job.
+func (o *operations) queue(matrix *kernel.Matrix, rows int, at func(i int) matmul.Row) {
+	first := len(o.rows)
+	for i := range rows {
+		o.rows = append(o.rows, at(i))
+	}
+	o.products = append(o.products, matmul.Product{Weights: matrix, Rows: o.rows[first:]})
 }
 
-func (m *multiplying) Do(strip, member int) {
-	i := 0
-	for ; strip >= m.products[i].Strips(); i++ {
-		strip -= m.products[i].Strips()
-	}
-	m.products[i].Strip(strip, m.outputs[i].y, m.scratches[member])
+func (o *operations) multiplyQueued() {
+	o.multiplier.Multiply(o.products...)
+	o.products, o.rows = o.products[:0], o.rows[:0]
 }

@@ -75,9 +75,6 @@ type Matrix struct {
 	widen func([]byte) float32
 }
 
-// Strips is the number of parts in which a product can be computed at once.
-func (m *Matrix) Strips() int { return (m.outputs + stripOutputs - 1) / stripOutputs }
-
 func (m *Matrix) bytes(weights int) int { return weights * m.pairBits / 16 }
 
 func (m *Matrix) chunkInputs() int { return chunkSteps * m.stepInputs }

@@ -14,6 +14,8 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
+	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
@@ -31,22 +33,19 @@ func eachSet(t *testing.T, test func(t *testing.T, s *Set)) {
 }
 
 func pack(t testing.TB, s *Set, stored checkpoint.Matrix) *Matrix {
-	m, err := s.Pack(stored, func(n int) ([]byte, error) { return aligned[byte](n), nil })
+	m, err := s.Pack(stored, func(n int) ([]byte, error) { return new(matmul.Scratch).Bytes(n), nil })
 	require.NoError(t, err)
 	return m
 }
 
-func times(m *Matrix, x [][]float32) [][]float32 {
-	var p Product
-	y, scratch := make([]float32, len(x)*m.Out), NewScratch(len(x))
-	p.Reset(m, len(x))
-	for row := range x {
-		p.Load(row, x[row], scratch)
+func times(m *Matrix, x [][]float32) (y [][]float32) {
+	var rows []matmul.Row
+	for i, in := range x {
+		y = append(y, make([]float32, m.Out))
+		rows = append(rows, matmul.Row{In: in, Out: y[i]})
 	}
-	for strip := range m.Strips() {
-		p.Strip(strip, y, scratch)
-	}
-	return slices.Collect(slices.Chunk(y, m.Out))
+	matmul.NewDriver(team.Borrow(1)).Multiply(matmul.Product{Weights: m, Rows: rows})
+	return y
 }
 
 func relativeError(want, got []float32) float64 {
@@ -106,7 +105,7 @@ func TestGoldenOutputs(t *testing.T) {
 func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
 	layers := golden.Layers(t)
 	eachSet(t, func(t *testing.T, s *Set) {
-		expanded := NewScratch(1).expanded
+		expanded := new(matmul.Scratch).Bytes(expandedBytes)
 		for _, layer := range layers {
 			m, worst := pack(t, s, layer.Matrix), 0.0
 			for first := 0; first < m.outputs; first += s.panel {
@@ -227,16 +226,12 @@ func benchmarkProduct(b *testing.B, s *Set) {
 		}
 		for _, rows := range []int{1, 2, 3, 4, 8, 32, 256} {
 			b.Run(fmt.Sprintf("%s/%d", codebook, rows), func(b *testing.B) {
-				var p Product
-				x, y, scratch := normals(rand.New(rand.NewPCG(1, 1)), in), make([]float32, rows*out), NewScratch(rows)
+				driver, x, tile := matmul.NewDriver(team.Borrow(1)), normals(rand.New(rand.NewPCG(1, 1)), in), make([]matmul.Row, rows)
+				for i := range tile {
+					tile[i] = matmul.Row{In: x, Out: make([]float32, out)}
+				}
 				for i := 0; b.Loop(); i++ {
-					p.Reset(matrices[i%len(matrices)], rows)
-					for row := range rows {
-						p.Load(row, x, scratch)
-					}
-					for strip := range p.Strips() {
-						p.Strip(strip, y, scratch)
-					}
+					driver.Multiply(matmul.Product{Weights: matrices[i%len(matrices)], Rows: tile})
 				}
 				b.ReportMetric(float64(b.N*rows)*in*out/float64(b.Elapsed().Nanoseconds()), "GMAC/s")
 			})

@@ -40,12 +40,4 @@ func Choose(name string) (*Set, error) {
 	return sets[i], nil
 }
 
-// resize returns n elements, in the same memory if they fit.
-func resize[T any](buffer []T, n int) []T {
-	if cap(buffer) < n {
-		return make([]T, n)
-	}
-	return buffer[:n]
-}
-
 func roundUp(n, to int) int { return (n + to - 1) / to * to }

@@ -7,23 +7,25 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/viterbi"
+	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // worker is one thread's memory.
 type worker struct {
-	product kernel.Product
-	scratch *kernel.Scratch
-	sums    matrix
-	search  *viterbi.Search
+	driver *matmul.Driver
+	rows   []matmul.Row
+	sums   matrix
+	search *viterbi.Search
 }
 
 // multiply returns a·bᵀ, which holds until the next call. a has at most 128 rows, and b just that many.
 func (w *worker) multiply(a matrix, b *kernel.Matrix) matrix {
-	w.product.Reset(b, a.rows)
+	w.rows = w.rows[:0]
 	for i := range a.rows {
-		w.product.Load(i, a.row(i), w.scratch)
+		w.rows = append(w.rows, matmul.Row{In: a.row(i), Out: w.sums.row(i)})
 	}
-	w.product.Strip(0, w.sums.data, w.scratch)
+	w.driver.Multiply(matmul.Product{Weights: b, Rows: w.rows})
 	return w.sums.rowRange(0, a.rows)
 }
 
@@ -41,7 +43,7 @@ type crew []worker
 func newCrew() crew {
 	c := make(crew, runtime.GOMAXPROCS(0))
 	for i := range c {
-		c[i] = worker{scratch: kernel.NewScratch(block), sums: newMatrix(block, block)}
+		c[i] = worker{driver: matmul.NewDriver(team.Borrow(1)), sums: newMatrix(block, block)}
 	}
 	return c
 }
