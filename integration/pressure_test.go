@@ -22,7 +22,7 @@ func TestASmallPoolChangesNoReply(t *testing.T) {
 		for i, body := range bodies {
 			got := replies[i]().rest(t)
 			require.Equal(t, "length", got.finish())
-			requireSameGreedy(t, on.shared(t).ok(t, completionsRoute, body), got)
+			on.requireIdentical(t, on.shared(t).ok(t, completionsRoute, body), got)
 		}
 	})
 }

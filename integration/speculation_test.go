@@ -6,9 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sys/cpu"
 )
 
-// drift bounds how far the shape of a batch, or the choice of kernels, moves a log probability in F16. About 0.01 is usual.
+// drift bounds how far the choice of kernels moves a log probability in F16. About 0.01 is usual.
 const drift = 0.1
 
 // requireSameGreedy holds two greedy replies to the same log probabilities, so they part only at a near tie.
@@ -40,6 +41,25 @@ func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	return len(expected)
 }
 
+// requireIdentical holds two greedy replies to the same bits, unless ggml's own kernels computed them.
+func (on *setup) requireIdentical(t *testing.T, want, got answer) {
+	t.Helper()
+	requireSameGreedy(t, want, got)
+	if on.engine != "ggml" || cpu.X86.HasAVX2 {
+		const logprobs = "choices.0.logprobs.content.#.logprob"
+		numbers := func(a answer) (all []float64) {
+			for _, chunk := range a.all(logprobs) {
+				for _, logprob := range chunk.Array() {
+					all = append(all, logprob.Num)
+				}
+			}
+			return all
+		}
+		require.NotEmpty(t, numbers(want))
+		require.Equal(t, numbers(want), numbers(got))
+	}
+}
+
 func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
 	onEachExactly(t, testDraftsLeaveGreedyTextUnchanged)
 }
@@ -67,10 +87,7 @@ func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 			if c.request["logit_bias"] != nil {
 				want = on.shared(t).ok(t, completionsRoute, body.with(c.request))
 			}
-			// Random weights are sure of nothing, so their first near tie may come at once.
-			if same := requireSameGreedy(t, want, drafted); !on.random {
-				require.Greater(t, same, 5)
-			}
+			on.requireIdentical(t, want, drafted)
 			require.Positive(t, drafted.count(t, "timings.draft_n"))
 			for _, key := range []string{"max_draft", "speculative.n_max"} {
 				require.Empty(t, s.ok(t, completionsRoute, body.with(c.request).with(object{key: 0, "max_tokens": 12})).all("timings.draft_n"))

@@ -21,9 +21,7 @@ def comparisons(workload: str) -> Any:
 
 def against_best(comparison: Any) -> Bars:
     runs = {server["name"]: server["runs"] for server in comparison["servers"]}
-    best = comparison["best_other"]
-    peer = "ik_llama.cpp" if best.startswith("ik ") else "llama-server"
-    return {"Tacho": runs["tacho"], peer: runs[best]}
+    return {"Tacho": runs["tacho"], "llama-server": runs[comparison["best_other"]]}
 
 
 def against_empty() -> Bars:

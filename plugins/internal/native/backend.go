@@ -27,9 +27,15 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 	return info
 }
 
+// WrapModel lets a test stand between the scheduler and the model.
+var WrapModel func(sched.Model) sched.Model
+
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
 func NewBackend(info sdk.Info, model sched.Model, vocab *vocab.Vocab, config sched.Config, free func()) sdk.Backend {
 	config.Lost = Lose
+	if WrapModel != nil {
+		model = WrapModel(model)
+	}
 	b := &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
 	b.gpu, _ = model.(VRAMReporter)
 	b.forget = context.AfterFunc(alive, func() { b.Lose(context.Cause(alive)) })

@@ -3,6 +3,7 @@ package engine
 import (
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"testing"
 
@@ -22,10 +23,11 @@ import (
 func TestMain(m *testing.M) {
 	started.done = true // libstest loads the library.
 	onOverwrite = func(error) {}
+	_ = os.Setenv("GOMP_SPINCOUNT", "30000") // As startLibrary does.
 	libstest.Main(m)
 }
 
-// tolerance is how far a log probability may drift with the shape of a batch.
+// tolerance is how far a log probability may be from that of llama.cpp's own kernels.
 const tolerance = 0.02
 
 func tokens(seed, n int) (ids []int32) {

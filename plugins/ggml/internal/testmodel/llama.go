@@ -74,11 +74,13 @@ func Adapter(t testing.TB, seed int) string {
 	return adapter(seed).write(t)
 }
 
-func adapter(seed int) *builder {
+func adapter(seed int) *builder { return adapterFor(transformer("llama"), seed) }
+
+func adapterFor(model *builder, seed int) *builder {
 	b := emptyBuilder("adapter", ggufwrite.Metadata{
-		"general.type": "adapter", "general.architecture": "llama", "adapter.type": "lora", "adapter.lora.alpha": float32(alpha),
+		"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora", "adapter.lora.alpha": float32(alpha),
 	}, uint64(100+seed))
-	for _, tensor := range transformer("llama").tensors {
+	for _, tensor := range model.tensors {
 		if strings.HasPrefix(tensor.Name, "blk.") && len(tensor.Shape) == 2 {
 			b.matrix(tensor.Name+".lora_a", rank, tensor.Shape[1])
 			b.matrix(tensor.Name+".lora_b", tensor.Shape[0], rank)

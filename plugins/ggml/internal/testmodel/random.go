@@ -41,7 +41,9 @@ func emptyBuilder(arch string, meta ggufwrite.Metadata, seed uint64) *builder {
 	return &builder{arch: arch, meta: meta, values: map[string][]float32{}, rng: rand.New(rand.NewPCG(seed, 2))}
 }
 
-func newBuilder(arch string, layers int) *builder {
+func newBuilder(arch string, layers int) *builder { return newBuilderOfWidth(arch, layers, width) }
+
+func newBuilderOfWidth(arch string, layers, width int) *builder {
 	b := emptyBuilder(arch, vocabulary(), 1)
 	b.meta["general.architecture"] = arch
 	b.meta[arch+".attention.layer_norm_rms_epsilon"] = float32(1e-6)

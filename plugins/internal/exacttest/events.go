@@ -1,0 +1,63 @@
+package exacttest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// event is something that must not change a reply.
+type event string
+
+const (
+	threads       event = "steps on several threads"
+	neighbours    event = "steps of several sequences"
+	mixed         event = "steps that prefill beside decoding"
+	chunks        event = "prompts cut between steps"
+	ngramAccepted event = "n-gram drafts accepted"
+	ngramRejected event = "n-gram drafts rejected"
+	modelAccepted event = "model drafts accepted"
+	modelRejected event = "model drafts rejected"
+	preemptions   event = "requests preempted"
+	cancellations event = "requests cancelled"
+	liveHits      event = "prefix hits"
+	replyHits     event = "prefix hits in an earlier reply"
+	parkings      event = "sequences parked"
+	ramRestores   event = "restores from RAM"
+	diskRestores  event = "restores from disk"
+	scorings      event = "prompts scored"
+)
+
+var events = []event{
+	threads, neighbours, mixed, chunks, ngramAccepted, ngramRejected, modelAccepted, modelRejected,
+	preemptions, cancellations, liveHits, replyHits, parkings, ramRestores, diskRestores, scorings,
+}
+
+type tally struct {
+	mu     sync.Mutex
+	counts map[event]int
+}
+
+func (t *tally) add(e event, n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[e] += n
+}
+
+func (t *tally) addIf(e event, happened bool) {
+	if happened {
+		t.add(e, 1)
+	}
+}
+
+func (t *tally) String() (text string) {
+	for _, e := range slices.Sorted(maps.Keys(t.counts)) {
+		text += fmt.Sprintf("%s: %d. ", e, t.counts[e])
+	}
+	return text
+}
+
+func (t *tally) missing() []event {
+	return slices.DeleteFunc(slices.Clone(events), func(e event) bool { return t.counts[e] > 0 })
+}

@@ -1,0 +1,6 @@
+//go:build full
+
+package exacttest
+
+// defaultSchedules makes 1,000 over the five models of each engine.
+const defaultSchedules = 200

@@ -1,0 +1,6 @@
+//go:build !full
+
+package exacttest
+
+// defaultSchedules is one of each kind.
+const defaultSchedules = kinds
