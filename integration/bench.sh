@@ -1,44 +1,31 @@
 #!/usr/bin/env bash
-# Compares Tacho with llama-server: ggml on the same library, file and threads, and exl as bench-exl.sh says.
-# `make bench` runs it. Usage: bench.sh [COMPARISON...], with RUNS, THREADS and PORT taken from the environment.
+# Compares Tacho with llama-server, on the same library, file and threads, and with ik_llama.cpp.
+# `make bench` runs it. Usage: bench.sh [COMPARISON...]. docs/bench.md has the variables that it reads.
 set -euo pipefail
+shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
 
-runs=${RUNS:-3} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18080}
-url=http://127.0.0.1:$port
+runs=${RUNS:-3} threads=${THREADS:-$(getconf _NPROCESSORS_ONLN)} port=${PORT:-18080} size=${SIZE:-1.7B}
 export TACHO_DATA_DIR=.cache/data TACHO_GGML_RUNTIME=debian TACHO_LISTEN=127.0.0.1:$port
 
-# gguf SIZE [TYPE] prints the path of SmolLM2 in Q4_0, or TYPE, which Tacho converts when it first loads it.
+# gguf SIZE prints the path of SmolLM2 in Q4_0, which Tacho converts when it first loads it.
 gguf() {
-  local log pid type=${2:-Q4_0}
+  local log pid
   log=$(mktemp)
-  bin/tacho serve "HuggingFaceTB/SmolLM2-$1-Instruct:$type" --set context=512 >"$log" 2>&1 &
+  bin/tacho serve "HuggingFaceTB/SmolLM2-$1-Instruct:Q4_0" --set context=512 >"$log" 2>&1 &
   pid=$!
   until grep -q 'Tacho is ready' "$log"; do
     kill -0 "$pid" 2>/dev/null || { cat "$log" >&2; exit 1; }
     sleep 1
   done
   kill "$pid" && wait "$pid"
-  echo "$TACHO_DATA_DIR/plugins/ggml/models/$(grep -o "SmolLM2-$1-Instruct-$type-[0-9a-f]*.gguf" "$log" | tail -1)"
+  echo "$TACHO_DATA_DIR/plugins/ggml/models/$(grep -o "SmolLM2-$1-Instruct-Q4_0-[0-9a-f]*.gguf" "$log" | tail -1)"
   rm "$log"
 }
 
-# Each of these adds a server for $model, with $parallel requests of 2,048 tokens.
-tacho() {
-  servers+=(--name tacho --url "$url" --start
-    "bin/tacho serve $model --set context=2048 --set parallel=$parallel --set options.threads=$threads $*")
-}
-llama() {
-  local flags=$*
-  servers+=(--name "llama -np $parallel ${flags/-md $small /}" --url "$url" --start
-    ".cache/peer/bin/llama-server -m $model --port $port -c $((2048 * parallel)) -np $parallel -t $threads $*")
-}
-# both_attentions FLAGS adds llama-server with flash attention on, and off.
-both_attentions() { llama "$@" -fa on && llama "$@" -fa off; }
-
 # Each lists the flags that came near the best. docs/performance.md names the others that were tried.
 compare() {
-  local servers=() workload=$1 model parallel=1 small=''
+  local servers=() workload=$1 model context=2048 parallel=1 small=''
   case $1 in
   single)
     # With one slot, unified and split KV are the same.
@@ -49,9 +36,9 @@ compare() {
     parallel=1 && both_attentions
     ;;
   shared-prefix)
-    model=$(gguf 135M) parallel=8 && tacho && llama -no-kvu -fa on
+    model=$(gguf 135M) parallel=8 && tacho && llama -no-kvu -fa on && ik -rtr -fa on
     # Each slot computes the prefix for itself, so one is best.
-    parallel=1 && both_attentions -sps 0 && llama -fa on
+    parallel=1 && both_attentions -sps 0 && llama -fa on && every_ik
     ;;
   edit-ngram)
     workload=edit model=$(gguf 1.7B) && tacho --set draft.ngram=true && both_attentions --spec-type ngram-simple
@@ -67,7 +54,7 @@ compare() {
     ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
-  bin/tacho bench --workload "$workload" --runs "$runs" "${servers[@]}"
+  measure "$1" "$workload"
 }
 
 # in_test NAME runs a benchmark that is built on the integration tests' harness.
@@ -76,13 +63,17 @@ in_test() {
     go test -vet=off -count=1 -v -run "^$1\$" ./integration
 }
 
-source integration/bench-exl.sh
-source integration/bench-cache.sh
+for part in models peers cpu exl cache; do source "integration/bench-$part.sh"; done
 
-[ $# -gt 0 ] || set -- single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
+[ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
+  single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
   cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured growth
 for comparison; do
+  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|shared-prefix|cache-agents)$ ]]; then
+    echo "$comparison lacks the fastest peer, ik_llama.cpp: build it, and set IK_SERVER to the path of its llama-server"
+  fi
   case $comparison in
+  cpu-*) compare_cpu "$comparison" ;;
   exl-*) (compare_exl "$comparison") ;;
   cache-*) compare_cache "$comparison" ;;
   swap | requests | streams) CGO_ENABLED=0 go run ./integration/bench-operate "$comparison" ;;

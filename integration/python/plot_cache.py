@@ -21,7 +21,9 @@ def comparisons(workload: str) -> Any:
 
 def against_best(comparison: Any) -> Bars:
     runs = {server["name"]: server["runs"] for server in comparison["servers"]}
-    return {"Tacho": runs["tacho"], "llama-server": runs[comparison["best_other"]]}
+    best = comparison["best_other"]
+    peer = "ik_llama.cpp" if best.startswith("ik ") else "llama-server"
+    return {"Tacho": runs["tacho"], peer: runs[best]}
 
 
 def against_empty() -> Bars:

@@ -17,7 +17,7 @@ import (
 
 // httpClient keeps no connections, so that every request to every server pays for one.
 var httpClient = &http.Client{
-	Timeout:   10 * time.Minute,
+	Timeout:   30 * time.Minute,
 	Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true},
 }
 

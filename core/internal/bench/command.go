@@ -18,6 +18,7 @@ type options struct {
 	urls, starts, names, workloads []string
 	model, apiKey                  string
 	runs                           int
+	dropBelow                      float64
 	json                           bool
 }
 
@@ -41,8 +42,9 @@ func Command() *cobra.Command {
 	f.StringArrayVar(&o.names, "name", nil, "the server's `label` in the results; one for each --url")
 	f.StringVar(&o.model, "model", "", "the model `ID` to ask for (default: the server's choice)")
 	f.StringVar(&o.apiKey, "api-key", "", "a bearer `key`, sent to every server")
-	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: all but decode-long and the last four)")
+	f.StringSliceVar(&o.workloads, "workload", nil, "the `names` to run, from "+workloadNames()+" (default: those before prefill-decode)")
 	f.IntVar(&o.runs, "runs", 5, "runs of each workload on each server")
+	f.Float64Var(&o.dropBelow, "drop-below", 0, "skip the later runs of a server with less than this `share` of the best other's speed, such as 0.8")
 	f.BoolVar(&o.json, "json", false, "print the results as JSON, and the tables on stderr")
 	return cmd
 }
@@ -50,6 +52,9 @@ func Command() *cobra.Command {
 func (o options) run(cmd *cobra.Command) error {
 	if o.runs < 1 {
 		return errors.New("--runs must be at least 1")
+	}
+	if !(o.dropBelow >= 0 && o.dropBelow <= 1) {
+		return errors.New("--drop-below must be from 0 to 1, such as 0.8")
 	}
 	selected, err := selectWorkloads(o.workloads)
 	if err != nil {
@@ -70,7 +75,7 @@ func (o options) run(cmd *cobra.Command) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 
-	r := newRunner(targets, o.runs, cmd.ErrOrStderr())
+	r := newRunner(targets, o.runs, o.dropBelow, cmd.ErrOrStderr())
 	tables := cmd.OutOrStdout()
 	if o.json {
 		tables = cmd.ErrOrStderr()

@@ -100,6 +100,27 @@ func TestServersThatStayUpArePrimedOnce(t *testing.T) {
 	require.Equal(t, []string{"a1", "a64", "b1", "b64", "b64", "a64"}, order)
 }
 
+func TestADroppedServerKeepsItsFirstRun(t *testing.T) {
+	var rec recorder
+	// A prompt that is all cached has no speed at all, however fast the machine is.
+	idle := serveBodies(t, func(w http.ResponseWriter, _ *http.Request, _ gjson.Result) {
+		fmt.Fprint(w, `data: {"usage":{"prompt_tokens":3,"completion_tokens":1},"timings":{"cache_n":3}}`+"\n\ndata: [DONE]\n\n")
+	})
+	out, err := execute(t.Context(), "--url", rec.serve(t, "a"), "--url", idle, "--url", rec.serve(t, "c"),
+		"--name", "a", "--name", "b", "--name", "c", "--workload", "prefill", "--runs", "3", "--drop-below", "0.8")
+	require.NoError(t, err)
+	require.Regexp(t, `(?m)^a +3 .*\nb +1 .*\nc +3 `, out)
+}
+
+func TestDecodingNeedsAStream(t *testing.T) {
+	url := serveBodies(t, func(w http.ResponseWriter, _ *http.Request, _ gjson.Result) {
+		sendText(w)
+		fmt.Fprint(w, `data: {"usage":{"completion_tokens":64}}`+"\n\ndata: [DONE]\n\n")
+	})
+	_, err := execute(t.Context(), "--url", url, "--workload", "prefill-decode")
+	require.ErrorIs(t, err, errOnePiece)
+}
+
 func TestRequestBody(t *testing.T) {
 	var rec recorder
 	_, err := execute(t.Context(), "--url", rec.serve(t, ""), "--workload", "prose", "--runs", "1", "--model", "m", "--api-key", "k")
@@ -154,6 +175,7 @@ func TestBadFlags(t *testing.T) {
 		"one --start":        {"--url", url, "--url", url, "--start", "true"},
 		"one --name":         {"--url", url, "--name", "a", "--name", "b"},
 		"--runs":             {"--url", url, "--runs", "0"},
+		"from 0 to 1":        {"--url", url, "--drop-below", "80"},
 		"choose from single": {"--url", url, "--workload", "nonesuch"},
 		"give --start":       {"--url", url, "--workload", "single,resume"},
 		"already answers":    {"--url", url, "--start", "true"},

@@ -24,16 +24,18 @@ type run struct {
 
 // runner takes the servers through the workloads.
 type runner struct {
-	targets  []target
-	rounds   int
-	progress io.Writer
+	targets []target
+	rounds  int
+	// dropBelow is the share of the best other server's speed that earns another round.
+	dropBelow float64
+	progress  io.Writer
 	// serial tags the next prompt for servers that stay up.
 	serial int
 }
 
-func newRunner(targets []target, rounds int, progress io.Writer) *runner {
+func newRunner(targets []target, rounds int, dropBelow float64, progress io.Writer) *runner {
 	// A random start keeps clear of what an earlier command left in the caches.
-	return &runner{targets: targets, rounds: rounds, progress: progress, serial: rand.IntN(1e6)}
+	return &runner{targets: targets, rounds: rounds, dropBelow: dropBelow, progress: progress, serial: rand.IntN(1e6)}
 }
 
 // compare runs a workload on each server in each round. The order rotates, so that a machine
@@ -45,8 +47,9 @@ func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) 
 		if round == 0 || !w.primed {
 			requests = s.requests(w)
 		}
-		for turn := range s.targets {
-			i := (round + turn) % len(s.targets)
+		left := s.contenders(w, runs)
+		for turn := range left {
+			i := left[(round+turn)%len(left)]
 			t := s.targets[i]
 			label := fmt.Sprintf("%s, run %d of %d, %s", w.name, round+1, s.rounds, t.name)
 			r, err := t.play(ctx, w, requests, round)
@@ -64,6 +67,27 @@ func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) 
 		comparisons = append(comparisons, summarize(w.name, m, s.targets, runs))
 	}
 	return comparisons, nil
+}
+
+// contenders lists the first server, and the others whose best run is near their leader's median in some metric.
+func (s *runner) contenders(w workload, runs [][]run) []int {
+	left := []int{0}
+	for i := 1; i < len(runs); i++ {
+		if len(runs[i]) == 0 || slices.ContainsFunc(w.metrics(), func(m metric) bool {
+			best := slices.Max(speeds(m, runs[i]))
+			return !slices.ContainsFunc(runs[1:], func(other []run) bool { return best < s.dropBelow*median(speeds(m, other)) })
+		}) {
+			left = append(left, i)
+		}
+	}
+	return left
+}
+
+func speeds(m metric, runs []run) (values []float64) {
+	for _, r := range runs {
+		values = append(values, m.speed(r.value(m)))
+	}
+	return values
 }
 
 // play makes one run.
@@ -84,6 +108,9 @@ func (t target) play(ctx context.Context, w workload, requests []request, round 
 			}
 		}
 		r, err = t.load(ctx, requests)
+		if err == nil && slices.Contains(w.metrics(), decodePerSecond) && r.replies[0].decode == 0 {
+			return errOnePiece
+		}
 		return err
 	})
 	return r, err

@@ -33,7 +33,10 @@ func (t target) resume(ctx context.Context, requests []request) (r run, err erro
 // settledChunks is how much text each stream has had when the long prompt is sent.
 const settledChunks = 8
 
-var errHeardEnough = errors.New("the stream is no longer needed")
+var (
+	errHeardEnough = errors.New("the stream is no longer needed")
+	errOnePiece    = errors.New("a reply came in one piece, so it shows no decoding speed")
+)
 
 // interrupt sends the last request while the others decode. They are dropped at their first text after its reply, so
 // every server has as many streams beside the whole prompt, however many steps it takes over it.
@@ -100,7 +103,7 @@ func (t target) decodeBesideIdle(ctx context.Context, requests []request) (r run
 		}
 		empty, idle := got[0], got[len(chats)+1]
 		if empty.decode == 0 || idle.decode == 0 {
-			return errors.New("a reply came in one piece, so it shows no decoding speed")
+			return errOnePiece
 		}
 		r = run{replies: got[len(chats)+2:], emptyRate: empty.decodeRate(), idleRate: idle.decodeRate()}
 		return nil

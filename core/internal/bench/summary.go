@@ -47,10 +47,7 @@ func summarize(workload string, m metric, targets []target, runs [][]run) compar
 	for i, t := range targets {
 		s := summarizeServer(t.name, m, runs[i])
 		if i > 0 {
-			ratio := c.Servers[0].Median / s.Median
-			if m.isTime() {
-				ratio = 1 / ratio
-			}
+			ratio := m.speed(c.Servers[0].Median) / m.speed(s.Median)
 			s.Ratio = &ratio
 			if i == 1 || ratio < c.RatioToBest {
 				c.Best, c.RatioToBest = s.Name, ratio
@@ -89,13 +86,16 @@ func (r run) value(m metric) float64 {
 	case longestPause:
 		return float64(r.pause) / float64(time.Millisecond)
 	case decodePerSecond:
+		if len(r.replies) == 1 {
+			return r.replies[0].decodeRate()
+		}
 		return r.idleRate
 	case shareOfEmpty:
 		return r.idleRate / r.emptyRate
 	case promptPerSecond:
 		prompt, _ := r.total("prompt_tokens", "")
 		cached, _ := r.total("prompt_tokens_details.cached_tokens", "cache_n")
-		return (prompt - cached) / r.elapsed.Seconds()
+		return (prompt - cached) / r.replies[0].wait.Seconds()
 	}
 	tokens, _ := r.total("completion_tokens", "")
 	return tokens / r.elapsed.Seconds()

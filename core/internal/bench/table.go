@@ -9,10 +9,10 @@ import (
 func (c comparison) print(out io.Writer) error {
 	first := c.Servers[0]
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "\n%s (%s; runs: %d)\n", c.Workload, c.Unit, len(first.Runs))
-	fmt.Fprintln(w, "server\tmedian\tmin-max\tratio\tdecode/s\tprompt\toutput\tcached\tdrafted\taccepted\ttimings gap")
+	fmt.Fprintf(w, "\n%s (%s)\n", c.Workload, c.Unit)
+	fmt.Fprintln(w, "server\truns\tmedian\tmin-max\tratio\tdecode/s\tprompt\toutput\tcached\tdrafted\taccepted\ttimings gap")
 	for _, s := range c.Servers {
-		fmt.Fprintf(w, "%s\t%.2f\t%.2f-%.2f\t%s\t%s\t", s.Name, s.Median, s.Min, s.Max, cell("%.3f", s.Ratio), cell("%.2f", s.Decode))
+		fmt.Fprintf(w, "%s\t%d\t%.2f\t%.2f-%.2f\t%s\t%s\t", s.Name, len(s.Runs), s.Median, s.Min, s.Max, cell("%.3f", s.Ratio), cell("%.2f", s.Decode))
 		for _, count := range []*float64{s.Prompt, s.Output, s.Cached, s.Drafted, s.Accepted} {
 			fmt.Fprint(w, cell("%.0f", count), "\t")
 		}

@@ -21,7 +21,13 @@ const (
 	shareOfEmpty    metric = "of its speed on an empty cache"
 )
 
-func (m metric) isTime() bool { return m == seconds || m == firstToken || m == longestPause }
+// speed turns a figure into one of which more is better.
+func (m metric) speed(value float64) float64 {
+	if m == seconds || m == firstToken || m == longestPause {
+		return 1 / value
+	}
+	return value
+}
 
 type workload struct {
 	name string
@@ -64,8 +70,11 @@ var workloads = []workload{
 	{name: "prose", metric: tokensPerSecond, requests: []request{{user: prosePrompt, maxTokens: 256, temperature: 0.7}}},
 	{name: "prefill", metric: promptPerSecond, requests: recount(512, 1)},
 	{name: "decode", metric: tokensPerSecond, requests: recount(512, 64), primed: true},
+	{name: "streams", metric: tokensPerSecond, requests: unrelated(8, 50, 64)},
+	{name: "prefill-decode", metric: promptPerSecond, second: decodePerSecond, requests: recount(512, 64), byName: true},
 	{name: "decode-long", metric: tokensPerSecond, requests: recount(4096, 64), primed: true, byName: true},
-	{name: "streams", metric: tokensPerSecond, requests: slices.Repeat([]request{retell(0, 50, 64)}, 8)},
+	// It ends just inside a context of 8,192.
+	{name: "decode-8k", metric: decodePerSecond, requests: recount(8120, 64), primed: true, byName: true},
 	{name: "agents", metric: seconds, requests: agents(8, 6), byName: true},
 	{
 		name: "resume", metric: firstToken, script: target.resume, needsStart: true, byName: true,
@@ -112,9 +121,15 @@ func retell(at time.Duration, promptTokens, maxTokens int) request {
 
 // recount is like retell with the text as its system prompt, so that a server that stays up has next to
 // none of it cached.
-func recount(promptTokens, maxTokens int) []request {
+func recount(promptTokens, maxTokens int) []request { return unrelated(1, promptTokens, maxTokens) }
+
+// unrelated recounts a different text in each request, so that they share not even a template's default system prompt.
+func unrelated(count, promptTokens, maxTokens int) (requests []request) {
 	const overhead = 20
-	return ask(passage(2, promptTokens-overhead-tagTokens), maxTokens, "Retell this at length.")
+	for i := range uint64(count) {
+		requests = append(requests, ask(passage(2+i, promptTokens-overhead-tagTokens), maxTokens, "Retell this at length.")...)
+	}
+	return requests
 }
 
 func ask(system string, maxTokens int, questions ...string) []request {
@@ -129,13 +144,14 @@ func ask(system string, maxTokens int, questions ...string) []request {
 const tagTokens = 7
 
 // tagged returns the requests with a serial number at the start of each prompt, so that no earlier
-// prompt is a prefix of theirs. Those with a system prompt share one number.
+// prompt is a prefix of theirs. Those with the same system prompt share one number.
 func (w workload) tagged(serial int) []request {
 	requests := slices.Clone(w.requests)
 	for i := range requests {
 		r := &requests[i]
 		if r.system != "" {
-			r.system = tag(serial) + r.system
+			first := slices.IndexFunc(w.requests, func(other request) bool { return other.system == r.system })
+			r.system = tag(serial+first) + r.system
 		} else {
 			r.user = tag(serial+i) + r.user
 		}

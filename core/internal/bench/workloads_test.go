@@ -7,16 +7,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlySystemPromptsAreShared(t *testing.T) {
+func TestOnlyEqualSystemPromptsAreShared(t *testing.T) {
 	for _, w := range workloads {
 		requests := w.tagged(999_995)
 		firstBytes := map[byte]bool{}
 		for _, r := range requests {
-			require.Equal(t, requests[0].system, r.system, w.name)
 			firstBytes[(r.system + r.user)[0]] = true
 		}
-		if requests[0].system == "" {
+		if w.name != "shared-prefix" && w.name != "agents" {
 			require.Len(t, firstBytes, len(requests), w.name)
+			continue
+		}
+		for _, r := range requests {
+			require.Equal(t, requests[0].system, r.system, w.name)
 		}
 	}
 }

@@ -1,0 +1,6 @@
+package main
+
+// read loads consecutive streams of that length, a cache line from each in turn. It needs AVX.
+//
+//go:noescape
+func read(first *byte, streams, length int)

@@ -1,0 +1,24 @@
+#include "textflag.h"
+
+TEXT ·read(SB), NOSPLIT, $0-24
+	MOVQ first+0(FP), SI
+	MOVQ streams+8(FP), BX
+	MOVQ length+16(FP), DX
+	LEAQ (SI)(DX*1), R8
+
+line:
+	MOVQ SI, DI
+	MOVQ BX, CX
+
+stream:
+	PREFETCHT0 512(DI)
+	VMOVDQU    (DI), Y0
+	VMOVDQU    32(DI), Y1
+	ADDQ       DX, DI
+	DECQ       CX
+	JNZ        stream
+	ADDQ       $64, SI
+	CMPQ       SI, R8
+	JB         line
+	VZEROUPPER
+	RET
