@@ -16,6 +16,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/utils"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
@@ -115,6 +116,33 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 			m.ask(tokens(1, 40), 3)
 		})
 	}
+}
+
+// The two kernels sum in different orders, and the GPU's part is the same in both, so the bits tell whose ran.
+func TestOurKernelsComputeTheExpertsBesideAGPU(t *testing.T) {
+	onVulkan(t)
+	if !graphhook.Fits() {
+		t.Skip("Tacho's kernels do not run on this machine")
+	}
+	path := testmodel.Experts(t, 16, 16)
+	logprobs := func(options sdk.Values) (all []sdk.Candidate) {
+		m := newChecker(t, vulkanSpec(path, options))
+		// From 32 tokens on, the GPU takes the experts' work too.
+		m.ask(tokens(1, 40), 2)
+		_, err := m.backend.Generate(t.Context(), &sdk.Request{
+			Prompt: sdk.Prompt{{Tokens: tokens(2, 5)}}, MaxTokens: sdk.Some(1), Logprobs: sdk.Some(testmodel.VocabSize),
+		}, func(e sdk.Event) error {
+			if d, ok := e.(sdk.Delta); ok && len(d.Tokens) > 0 {
+				all = d.Tokens[0].Top
+			}
+			return nil
+		})
+		require.NoError(t, err)
+		return all
+	}
+	ours := logprobs(sdk.Values{"cpu_experts": 9})
+	require.Equal(t, ours, logprobs(sdk.Values{"cpu_experts": 9}))
+	require.NotEqual(t, ours, logprobs(sdk.Values{"cpu_experts": 9, "stock_kernels": true}))
 }
 
 func TestVulkanCachesExperts(t *testing.T) {
