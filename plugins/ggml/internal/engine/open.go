@@ -12,6 +12,7 @@ import (
 
 // Load implements [native.Prepared].
 func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
+	defer borrowThread()()
 	if p.target.Encoder.Pooling != 0 {
 		return p.loadEncoder(r.Model)
 	}
