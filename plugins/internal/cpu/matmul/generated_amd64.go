@@ -47,6 +47,9 @@ func singleQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, inpu
 func multiplyQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
+func load32Offset127(input *byte, x *float32, blocks int, rows int, row int)
+
+//go:noescape
 func singleIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
@@ -86,7 +89,7 @@ func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, inpu
 func multiplyQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset128(input *byte, x *float32, blocks int, rows int, row int)
+func load256Offset127(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -155,6 +158,9 @@ func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, i
 func multiplyQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
+func load32Offset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+
+//go:noescape
 func singleIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
@@ -191,7 +197,7 @@ func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, i
 func multiplyQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset128VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load256Offset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -308,12 +314,12 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {8, 40, load32Offset16, singleQ50AVX2, multiplyQ50AVX2},
 		"Q5_1":   {8, 40, load32Sums, singleQ51AVX2, multiplyQ51AVX2},
 		"Q8_0":   {8, 40, load32Offset128, singleQ80AVX2, multiplyQ80AVX2},
-		"IQ4_NL": {8, 40, load32Offset128, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
+		"IQ4_NL": {8, 44, load32Offset127, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
 		"MXFP4":  {8, 40, load32Offset12, singleMXFP4AVX2, multiplyMXFP4AVX2},
 		"Q4_K":   {8, 276, load256Sums, singleQ4KAVX2, multiplyQ4KAVX2},
 		"Q5_K":   {8, 276, load256Sums, singleQ5KAVX2, multiplyQ5KAVX2},
 		"Q6_K":   {8, 324, load256Offset32, singleQ6KAVX2, multiplyQ6KAVX2},
-		"IQ4_XS": {8, 292, load256Offset128, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
+		"IQ4_XS": {8, 324, load256Offset127, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
 		"F16":    {8, 32, load8, singleF16AVX2, multiplyF16AVX2},
 		"BF16":   {8, 32, load8, singleBF16AVX2, multiplyBF16AVX2},
 		"F32":    {8, 32, load8, singleF32AVX2, multiplyF32AVX2},
@@ -324,12 +330,12 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {8, 40, load32Offset16VNNI, singleQ50AVXVNNI, multiplyQ50AVXVNNI},
 		"Q5_1":   {8, 40, load32Sums, singleQ51AVXVNNI, multiplyQ51AVXVNNI},
 		"Q8_0":   {8, 40, load32Offset128VNNI, singleQ80AVXVNNI, multiplyQ80AVXVNNI},
-		"IQ4_NL": {8, 40, load32Offset128VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
+		"IQ4_NL": {8, 44, load32Offset127VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
 		"MXFP4":  {8, 40, load32Offset12VNNI, singleMXFP4AVXVNNI, multiplyMXFP4AVXVNNI},
 		"Q4_K":   {8, 276, load256Sums, singleQ4KAVXVNNI, multiplyQ4KAVXVNNI},
 		"Q5_K":   {8, 276, load256Sums, singleQ5KAVXVNNI, multiplyQ5KAVXVNNI},
 		"Q6_K":   {8, 324, load256Offset32VNNI, singleQ6KAVXVNNI, multiplyQ6KAVXVNNI},
-		"IQ4_XS": {8, 292, load256Offset128VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
+		"IQ4_XS": {8, 324, load256Offset127VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
 		"F16":    {8, 32, load8, singleF16AVXVNNI, multiplyF16AVXVNNI},
 		"BF16":   {8, 32, load8, singleBF16AVXVNNI, multiplyBF16AVXVNNI},
 		"F32":    {8, 32, load8, singleF32AVXVNNI, multiplyF32AVXVNNI},
@@ -340,12 +346,12 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {16, 40, load32Offset16VNNI, singleQ50AVX512, multiplyQ50AVX512},
 		"Q5_1":   {16, 40, load32Sums, singleQ51AVX512, multiplyQ51AVX512},
 		"Q8_0":   {16, 40, load32Offset128VNNI, singleQ80AVX512, multiplyQ80AVX512},
-		"IQ4_NL": {16, 40, load32Offset128VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
+		"IQ4_NL": {16, 44, load32Offset127VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
 		"MXFP4":  {16, 40, load32Offset12VNNI, singleMXFP4AVX512, multiplyMXFP4AVX512},
 		"Q4_K":   {16, 276, load256Sums, singleQ4KAVX512, multiplyQ4KAVX512},
 		"Q5_K":   {16, 276, load256Sums, singleQ5KAVX512, multiplyQ5KAVX512},
 		"Q6_K":   {16, 324, load256Offset32VNNI, singleQ6KAVX512, multiplyQ6KAVX512},
-		"IQ4_XS": {16, 292, load256Offset128VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
+		"IQ4_XS": {16, 324, load256Offset127VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
 		"F16":    {16, 32, load8, singleF16AVX512, multiplyF16AVX512},
 		"BF16":   {16, 32, load8, singleBF16AVX512, multiplyBF16AVX512},
 		"F32":    {16, 32, load8, singleF32AVX512, multiplyF32AVX512},

@@ -3,7 +3,7 @@ package matmul
 var iq4Values = [16]int32{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
 
 // IQ4NL is a scale and 32 indices into a table.
-var IQ4NL = &Type{Name: "IQ4_NL", Weights: group, Bytes: 18, decode: func(stored []byte, b *block) {
+var IQ4NL = &Type{Name: "IQ4_NL", Weights: group, Bytes: 18, bounded: true, decode: func(stored []byte, b *block) {
 	b.scale = half(stored)
 	for i := range group {
 		b.values[i] = iq4Values[nibble(stored[2:], i)]
@@ -11,7 +11,7 @@ var IQ4NL = &Type{Name: "IQ4_NL", Weights: group, Bytes: 18, decode: func(stored
 }}
 
 // IQ4XS is a scale, the top 2 and the low 4 bits of each group's scale, and 256 such indices.
-var IQ4XS = &Type{Name: "IQ4_XS", Weights: superblock, Bytes: 136, decode: func(stored []byte, b *block) {
+var IQ4XS = &Type{Name: "IQ4_XS", Weights: superblock, Bytes: 136, bounded: true, decode: func(stored []byte, b *block) {
 	b.scale = half(stored)
 	for i := range superblock {
 		g := i / group

@@ -15,6 +15,8 @@ type Type struct {
 	// A quantized type has decode, and a type of floats has widen.
 	decode func(stored []byte, b *block)
 	widen  func(stored []byte) float32
+	// bounded says that activations are scaled by [bound] too.
+	bounded bool
 }
 
 // Types are all that have kernels.

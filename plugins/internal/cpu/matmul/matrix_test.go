@@ -108,13 +108,19 @@ func TestKernelsGiveThePlainCodesBits(t *testing.T) {
 // Each column repeats one byte, so some have every code at an end of its range.
 func TestTheGreatestSumsDoNotOverflow(t *testing.T) {
 	eachKernel(t, func(t *testing.T, kind *Type, set isa.Set) {
-		codes := []byte{0x00, 0xff, 0x77, 0x88, 0x7f, 0x80, 0x0f, 0xf0}
+		codes := slices.Repeat([]byte{0x00, 0xff, 0x77, 0x88, 0x7f, 0x80, 0x0f, 0xf0}, 2)
 		m, at := Matrix{kind.On(set), len(codes), kind.Weights, make([]byte, len(codes)*kind.Bytes)}, -1
 		fillWeights(kind, m.Data, rand.New(rand.NewPCG(1, 2)), func() byte { at++; return codes[at/kind.Bytes] })
 		in := [][]float32{slices.Repeat([]float32{1}, m.Depth), slices.Repeat([]float32{-1}, m.Depth)}
+		// Each of these is at one of the limits of bound, and rounds away from 0.
+		for _, pattern := range [][]float32{{67.5, 67.5}, {127, 0, 0, 0, 126.5, 0.501}, {31.51, 31.51, 0, 0, 31.51, 31.51, 0, 0, 31.51, 31.51, 0, 0, 31.51, 33.43}} {
+			in = append(in, slices.Concat(pattern, make([]float32, m.Depth))[:m.Depth])
+		}
 		want := product(m, isa.Go, in)
 		require.Equal(t, want, product(m, set, in))
-		require.Equal(t, want, slices.Concat(product(m, set, in[:1]), product(m, set, in[1:])), "one by one")
+		for i := range in {
+			require.Equal(t, want[i], product(m, set, in[i:i+1])[0], "alone")
+		}
 	})
 }
 

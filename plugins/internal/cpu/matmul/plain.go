@@ -5,6 +5,7 @@ package matmul
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -47,11 +48,29 @@ func (m *Matrix) loadPlainly(input []byte, x []float32) {
 		for _, value := range values {
 			most = max(most, value, -value)
 		}
+		if m.bounded {
+			most = max(most, bound(values))
+		}
 		view[float32](input)[b] = most / 127
 		for i, value := range values {
 			input[4*m.blocks()+b*m.Weights+i] = byte(int8(math.RoundToEven(float64(float32(value * (127 / most))))))
 		}
 	}
+}
+
+// bound is the least magnitude that 127 may stand for, if products with IQ4's table are to be summed in 16 bits. Once rounded,
+// two neighbours must add up to 136 at most, and the magnitudes of the eight that share a sum to 258. Real activations have
+// outliers, so this seldom exceeds the greatest by much.
+func bound(values []float32) (most float32) {
+	abs := func(x float32) float32 { return max(x, -x) }
+	for x := range slices.Chunk(values, 16) {
+		four := func(i int) float32 { return (abs(x[i]) + abs(x[i+8])) + (abs(x[i+4]) + abs(x[i+12])) }
+		most = max(most, (four(0)+four(1))*(127.0/254), (four(2)+four(3))*(127.0/254))
+		for pair := range slices.Chunk(x, 2) {
+			most = max(most, abs(pair[0]+pair[1])*(127.0/135))
+		}
+	}
+	return most
 }
 
 func (m *Matrix) multiplyPlainly(input []byte, rows []Row, from, to int) {

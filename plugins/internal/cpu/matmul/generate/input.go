@@ -17,22 +17,32 @@ type input struct {
 	offset int
 	// halves says that each half of a group has a correction, and sums that the weights' minimums need each group's sum.
 	halves, sums bool
+	// bounded repeats that of package matmul's Type.
+	bounded bool
 }
 
 // The places in a record, and in a trailer. A sum is a float in a record, and 16 bits in a trailer.
 const (
-	correctionAt, sumAt, scaleAt = 32, 32, 36
-	trailerScale, trailerSums    = 0, 4
+	correctionAt, sumAt       = 32, 32
+	trailerScale, trailerSums = 0, 4
 )
 
 func (in input) recordBytes() int {
 	switch {
-	case in.block == 32 || in.halves:
+	case in.block == 32:
+		return in.scaleAt() + 4
+	case in.halves:
 		return 40
-	case in.offset != 0:
-		return 36
 	}
 	return 32
+}
+
+// scaleAt is the place of the scale in the record of a block that is one group.
+func (in input) scaleAt() int {
+	if in.halves {
+		return 40
+	}
+	return 36
 }
 
 func (in input) trailerBytes() int {
@@ -99,7 +109,10 @@ func (l loaders) quantize(in input, vnni bool) {
 	for i := range in.block / 8 {
 		l.Emit("VPAND %d(SI), Y8, Y0\nVPMAXSD Y0, Y%d, Y%[2]d", 32*i, 4+i%2)
 	}
-	scale := fmt.Sprintf("%d(DI)", scaleAt)
+	if in.bounded {
+		l.bound(in.block)
+	}
+	scale := fmt.Sprintf("%d(DI)", in.scaleAt())
 	if in.block == 256 {
 		scale = fmt.Sprintf("%d(BX)", trailerScale)
 	}
@@ -138,6 +151,34 @@ func (l loaders) quantize(in input, vnni bool) {
 			CMPL DX, $8
 			JB group`)
 	}
+}
+
+// bound raises the greatest magnitudes in Y4 and Y5 by the sums of pairs and of eights. Y8 masks the signs.
+func (l loaders) bound(block int) {
+	l.Emit("VPXOR Y6, Y6, Y6\nVPXOR Y7, Y7, Y7\nXORL DX, DX\nsixteen:")
+	for i := range 2 {
+		l.Emit(`
+			VMOVUPS %d(SI)(DX*1), Y%d
+			VPSHUFD $0xb1, Y%[2]d, Y2
+			VADDPS Y%[2]d, Y2, Y2
+			VPAND Y8, Y2, Y2
+			VPMAXSD Y2, Y6, Y6
+			VPAND Y8, Y%[2]d, Y%[2]d`, 32*i, i)
+	}
+	l.Emit(`
+		VADDPS Y1, Y0, Y0
+		VEXTRACTF128 $1, Y0, X1
+		VADDPS X1, X0, X0
+		VPSHUFD $0xb1, X0, X1
+		VADDPS X1, X0, X0
+		VPMAXSD X0, X7, X7
+		ADDL $64, DX
+		CMPL DX, $%d
+		JB sixteen
+		VMULPS %s, Y6, Y6
+		VMULPS %s, Y7, Y7
+		VPMAXSD Y6, Y4, Y4
+		VPMAXSD Y7, Y5, Y5`, 4*block, l.splat(math.Float32bits(127.0/135)), l.splat(math.Float32bits(127.0/254)))
 }
 
 // sumGroup writes what follows from the sum of the bytes in Y0.

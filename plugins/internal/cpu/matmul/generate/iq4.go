@@ -1,12 +1,15 @@
 package main
 
+// The table takes nearly all 8 bits. Its products fit in 16 only because the activations are scaled for that.
+
 var (
-	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 128}, true, func(k kernel) {
+	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
 		k.half(blockScale, 0)
-		k.multiplyIQ4(k.onlyGroup(nil), nil, 2)
+		k.unpackIQ4(2)
+		k.multiply(k.onlyGroup(nil, halfGroups(nil, nil)...))
 	}}
-	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 128}, true, func(k kernel) {
-		const evenScales, oddScales = 4, 5
+	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
+		const evenScales, oddScales = 0, 1
 		k.transpose(0, 0)
 		// Byte i is to get the scales of groups 2i and 2i + 1, whose top bits are nibble i of the first word's high half.
 		k.op("VPSHUFB", k.pick(2, none, 3, none), 0, 2)
@@ -23,38 +26,18 @@ var (
 		}
 		for g := range 8 {
 			k.prefetch(g+1, 8)
-			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2, k.vnni() || k.transposesSums())
-			k.multiplyIQ4(pass{first: g == 0}, scale0, 8+16*g)
+			k.unpackIQ4(8 + 16*g)
+			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2)
+			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale0)})
 		}
 		k.half(blockScale, 0)
 		k.finishSuperblock(nil)
 	}}
 )
 
-func iq4Value(code int) int {
-	return []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
-}
-
-// multiplyIQ4 uses the first four stashes.
-func (k kernel) multiplyIQ4(p pass, scale any, offset int) {
-	if k.transposesSums() {
-		k.nibbles(offset)
-		k.lookUp(0, 0, 8, iq4Value)
-		k.Reuse("ROW", func() { k.multiplySigned(p, scale) })
-		return
-	}
-	iq4Byte := func(code int) int { return 128 + iq4Value(code) }
-	k.multiplyBytes(p, scale, func(half int) {
-		if k.vnni() {
-			k.nibbles(offset)
-			k.lookUp(0, 0, 8, iq4Byte)
-			return
-		}
-		if half == 0 {
-			k.transpose(0, offset)
-		}
-		k.takeNibbles(4, 0, half)
-		k.lookUp(4, 0, 4, func(code int) int { return iq4Byte(code) >> 4 })
-		k.lookUp(0, 0, 4, func(code int) int { return iq4Byte(code) & 15 })
+func (k kernel) unpackIQ4(offset int) {
+	k.nibbles(offset)
+	k.lookUp(func(code int) int {
+		return 127 + []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
 	})
 }

@@ -24,12 +24,9 @@ var (
 			}
 			k.pairedNibbles(64*half+quarter%2*32, quarter%2*8, quarter/2)
 			k.addTopBits(2*quarter, 2)
-			k.integerScale(scale0, header+g/2, g%2*2, k.vnni())
-			k.integerScale(scale1, header+g/2, g%2*2+1, k.vnni())
-			k.multiply(pass{first: g == 0, parts: []part{
-				{first: 0, step: 0, count: 4, scale: scale0, correction: correctionAt},
-				{first: 4, step: 4, count: 4, scale: scale1, correction: correctionAt + 4},
-			}})
+			k.integerScale(scale0, header+g/2, g%2*2)
+			k.integerScale(scale1, header+g/2, g%2*2+1)
+			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale1)})
 		}
 		k.half(blockScale, 208)
 		k.finishSuperblock(nil)
@@ -39,11 +36,15 @@ var (
 // The stashes of the K-quants. Those before them hold high nibbles.
 const topBits, header = 16, 24
 
-// takeNibbles leaves the low nibbles in the first registers and stashes the high ones or, if high is 1, fetches those.
-func (k kernel) takeNibbles(count, stash, high int) {
+// pairedNibbles reads one of the two groups in 32 bytes. The low one must come first, and stashes the high one.
+func (k kernel) pairedNibbles(offset, stash, high int) {
+	if high == 0 {
+		k.codes(0, offset)
+		k.codes(4, offset+16)
+	}
 	k.Reuse("NIBBLES", func() {
 		k.op("VMOVUPS", k.bytewise(15), spare1)
-		for i := range count {
+		for i := range 8 {
 			if high == 1 {
 				k.op("AND", k.stash(stash+i), spare1, i)
 				continue
@@ -53,15 +54,6 @@ func (k kernel) takeNibbles(count, stash, high int) {
 			k.op("AND", spare1, i, i)
 		}
 	})
-}
-
-// pairedNibbles reads one of the two groups in 32 bytes. The low one must come first.
-func (k kernel) pairedNibbles(offset, stash, high int) {
-	if high == 0 {
-		k.codes(0, offset)
-		k.codes(4, offset+16)
-	}
-	k.takeNibbles(8, stash, high)
 }
 
 func (k kernel) stashGroup(stash, offset int) {
@@ -103,7 +95,7 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 	for g := range 8 {
 		k.prefetch(g+1, 8)
 		unpack(g)
-		k.integerScale(scale0, scales+g/4, g%4, k.vnni())
+		k.integerScale(scale0, scales+g/4, g%4)
 		k.multiply(pass{first: g == 0, parts: k.wholeGroup(bits, scale0)})
 	}
 	k.op("VMOVUPS", k.stash(floats), 0)

@@ -23,31 +23,21 @@ var (
 	}}
 	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, false, func(k kernel) {
 		k.half(blockScale, 0)
-		k.multiplyBytes(k.onlyGroup(nil), nil, func(half int) {
-			for i := range map[bool]int{false: 1, true: 2}[k.vnni()] {
-				k.transpose(4*i, 2+16*(half+i))
-				for r := 4 * i; r < 4*i+4; r++ {
-					k.op("XOR", k.bytewise(0x80), r, r)
-				}
-			}
-			if !k.vnni() {
-				k.splitNibbles()
-			}
-		})
+		k.multiplyBytes(2)
 	}}
 	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, true, func(k kernel) {
 		k.exponent()
 		k.nibbles(1)
-		k.lookUp(0, 0, 8, func(code int) int { return 12 + (1-code/8*2)*[]int{0, 1, 2, 3, 4, 6, 8, 12}[code%8] })
+		k.lookUp(func(code int) int { return 12 + (1-code/8*2)*[]int{0, 1, 2, 3, 4, 6, 8, 12}[code%8] })
 		k.multiplyCentered()
 	}}
 )
 
 func (k kernel) onlyGroup(mins func(row), parts ...part) pass {
-	return pass{parts: parts, first: true, finish: func(r row) { r.addScaled(r.sum, scaleAt, mins) }}
+	return pass{parts: parts, first: true, finish: func(r row) { r.addScaled(r.sum, k.input.scaleAt(), mins) }}
 }
 
-// multiplyCentered is for codes of up to 5 bits whose offset is in their middle.
+// multiplyCentered is for codes whose offset is in their middle. Without VNNI they have 5 bits at most.
 func (k kernel) multiplyCentered() {
 	k.multiply(k.onlyGroup(nil, part{count: 8, correction: correctionAt}))
 }
@@ -94,10 +84,28 @@ func (k kernel) exponent() {
 	k.op("VPMAXSD", sum1, sum0, blockScale)
 }
 
-// lookUp takes the nibbles in a run of registers through a table.
-func (k kernel) lookUp(dst, src, count int, entry func(nibble int) int) {
-	k.op("VMOVUPS", k.lookupTable(entry), spare0)
-	for i := range count {
-		k.op("VPSHUFB", src+i, spare0, dst+i)
+// multiplyBytes is for signed bytes. On AVX2 two such products would overflow, so the low and the high nibbles are
+// multiplied apart, half a group at a time.
+func (k kernel) multiplyBytes(offset int) {
+	unsigned := func(first, offset int) {
+		k.transpose(first, offset)
+		for r := first; r < first+4; r++ {
+			k.op("XOR", k.bytewise(0x80), r, r)
+		}
 	}
+	if unsigned(0, offset); k.vnni() {
+		unsigned(4, offset+16)
+		k.multiplyCentered()
+		return
+	}
+	sixteen, group := k.repeat(0x00100010), k.stash(0)
+	k.splitNibbles()
+	k.Emit("MOVQ DI, %s", group)
+	k.multiply(pass{first: true, parts: []part{{count: 4}, {first: 4, count: 4, scale: sixteen, correction: correctionAt}}})
+	k.Emit("MOVQ %s, DI", group)
+	unsigned(0, offset+16)
+	k.splitNibbles()
+	second := k.onlyGroup(nil, part{step: 4, count: 4}, part{first: 4, step: 4, count: 4, scale: sixteen})
+	second.first = false
+	k.multiply(second)
 }

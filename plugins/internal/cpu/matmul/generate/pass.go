@@ -18,8 +18,6 @@ type pass struct {
 	parts []part
 	// first says that the block has no integer sums yet.
 	first bool
-	// again says that the next pass reads the same activations.
-	again bool
 	// finish, if set, takes a row's sums from their register, in place of storing them.
 	finish func(row)
 }
@@ -28,9 +26,6 @@ func (k kernel) multiply(p pass) {
 	if k.transposesSums() {
 		k.Reuse("ROW", func() { k.multiplySingle(p) })
 		return
-	}
-	if p.again {
-		k.Emit("MOVQ DI, %s", k.stash(stashedVectors-1))
 	}
 	k.eachRow(4/len(p.parts), k.input.recordBytes(), func(rows []row) {
 		k.addProducts(rows, p.parts)
@@ -46,9 +41,6 @@ func (k kernel) multiply(p pass) {
 			}
 		}
 	})
-	if p.again {
-		k.Emit("MOVQ %s, DI", k.stash(stashedVectors-1))
-	}
 }
 
 // addProducts leaves the sum of each row and part in a register of its own.
@@ -116,25 +108,7 @@ func (r row) addScaled(sums any, scaleAt int, mins func(row)) {
 	r.op("VMOVUPS", r.sum, r.floatSums())
 }
 
-// multiplyBytes is for a group whose weights take all 8 bits, stored 128 too high. On AVX2 two such products would
-// overflow, so the low and the high nibbles are multiplied apart, half a group at a time. Unpack fills the registers:
-// for VNNI with the bytes, and otherwise with one half's low nibbles and then its high ones.
-func (k kernel) multiplyBytes(p pass, scale any, unpack func(half int)) {
-	if unpack(0); k.vnni() {
-		p.parts = []part{{count: 8, scale: scale, correction: correctionAt}}
-		k.multiply(p)
-		return
-	}
-	high := any(k.repeat(0x00100010))
-	if scale != nil {
-		high = scale1
-		k.op("VPSLLW", "$4", scale, high)
-	}
-	k.multiply(pass{first: p.first, again: true, parts: []part{
-		{first: 0, count: 4, scale: scale}, {first: 4, count: 4, scale: high, correction: correctionAt},
-	}})
-	unpack(1)
-	k.multiply(pass{finish: p.finish, parts: []part{
-		{first: 0, step: 4, count: 4, scale: scale}, {first: 4, step: 4, count: 4, scale: high},
-	}})
+// halfGroups is the parts of a group whose halves have a correction each.
+func halfGroups(first, second any) []part {
+	return []part{{count: 4, scale: first, correction: correctionAt}, {first: 4, step: 4, count: 4, scale: second, correction: correctionAt + 4}}
 }

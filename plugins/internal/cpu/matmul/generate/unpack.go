@@ -133,19 +133,22 @@ func (k kernel) pick(bytes ...int) string {
 	return k.repeat(words[:]...)
 }
 
-// lookupTable is the operand that a shuffle looks nibbles up in.
-func (k kernel) lookupTable(entry func(nibble int) int) string {
+// lookUp takes the nibbles in the weights' registers through a table.
+func (k kernel) lookUp(entry func(nibble int) int) {
 	var words [4]uint32
 	for i := range 16 {
 		words[i/4] |= uint32(uint8(entry(i))) << (i % 4 * 8)
 	}
-	return k.repeat(words[:]...)
+	k.op("VMOVUPS", k.repeat(words[:]...), spare0)
+	for i := range 8 {
+		k.op("VPSHUFB", i, spare0, i)
+	}
 }
 
-// integerScale turns one signed byte of each lane of a stashed vector into one 32-bit number, or two of 16 bits.
-func (k kernel) integerScale(dst, stash, index int, whole bool) {
+// integerScale turns one signed byte of each lane of a stashed vector into the form that sums are multiplied by.
+func (k kernel) integerScale(dst, stash, index int) {
 	k.op("VMOVUPS", k.stash(stash), dst)
-	if whole {
+	if k.vnni() {
 		k.op("VPSHUFB", k.pick(none, none, none, index), dst, dst)
 		k.op("VPSRAD", "$24", dst, dst)
 	} else {
