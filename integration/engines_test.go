@@ -38,7 +38,7 @@ var (
 // onEach runs a test in parallel on each engine and format.
 func onEach(t *testing.T, test func(*testing.T, *setup)) { onThese(t, test, onGGML, onEXL, onEXL3) }
 
-// onEachExactly is for tests that compare replies. In Q8_0, the shape of a batch moves a log probability by as much as 0.3.
+// onEachExactly is for tests that compare replies. In Q8_0, ggml's own kernels move a log probability by as much as 0.3.
 func onEachExactly(t *testing.T, test func(*testing.T, *setup)) {
 	onThese(t, test, onF16, onEXL, onEXL3)
 }

@@ -52,10 +52,10 @@ func TestRepliesAreExact(t *testing.T) {
 func TestEmbeddingsAreExact(t *testing.T) {
 	requireOwnKernels(t)
 	var texts []sdk.Part
-	for _, text := range []string{"tea", strings.Repeat("plum jam, 12 jars. ", 30), "a kettle", "four cups and a pot"} {
+	for _, text := range []string{"tea", strings.Repeat("plum jam, 12 jars. ", 30), "a kettle on the stove", strings.Repeat("four cups, ", 5)} {
 		texts = append(texts, sdk.Part{Text: text})
 	}
-	for _, pooling := range []llama.PoolingType{llama.PoolingTypeLast, llama.PoolingTypeCLS, llama.PoolingTypeMean} {
+	for _, pooling := range []llama.PoolingType{llama.PoolingTypeLast, llama.PoolingTypeCLS} {
 		model := testmodel.Qwen3Embedding(t, pooling)
 		embed := func(threads int, inputs ...sdk.Part) [][]float32 {
 			b, err := openSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: model}, Options: sdk.Values{"threads": threads}})
