@@ -22,7 +22,8 @@ var kernels = func() map[llama.GGMLType]*matmul.Kernels {
 	all := map[llama.GGMLType]*matmul.Kernels{}
 	for number, kind := range map[llama.GGMLType]*matmul.Type{
 		0: matmul.F32, 1: matmul.F16, 2: matmul.Q4_0, 3: matmul.Q4_1, 6: matmul.Q5_0, 7: matmul.Q5_1, 8: matmul.Q8_0,
-		12: matmul.Q4K, 13: matmul.Q5K, 14: matmul.Q6K, 20: matmul.IQ4NL, 23: matmul.IQ4XS, 30: matmul.BF16, 39: matmul.MXFP4,
+		10: matmul.Q2K, 11: matmul.Q3K, 12: matmul.Q4K, 13: matmul.Q5K, 14: matmul.Q6K,
+		20: matmul.IQ4NL, 23: matmul.IQ4XS, 30: matmul.BF16, 39: matmul.MXFP4,
 	} {
 		all[number] = kind.On(isa.Best())
 	}

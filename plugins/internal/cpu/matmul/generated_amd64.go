@@ -47,7 +47,7 @@ func singleQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, inpu
 func multiplyQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset127(input *byte, x *float32, blocks int, rows int, row int)
+func load32HalvesOffset127(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -65,6 +65,24 @@ func singleMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, in
 func multiplyMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
+func load256SumsHalves(input *byte, x *float32, blocks int, rows int, row int)
+
+//go:noescape
+func singleQ2KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ2KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func load256HalvesOffset4(input *byte, x *float32, blocks int, rows int, row int)
+
+//go:noescape
+func singleQ3KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ3KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func load256Sums(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
@@ -80,7 +98,7 @@ func singleQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, inpu
 func multiplyQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset32(input *byte, x *float32, blocks int, rows int, row int)
+func load256HalvesOffset32(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -89,7 +107,7 @@ func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, inpu
 func multiplyQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset127(input *byte, x *float32, blocks int, rows int, row int)
+func load256HalvesOffset127(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -158,7 +176,7 @@ func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, i
 func multiplyQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load32HalvesOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -176,6 +194,21 @@ func singleMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int,
 func multiplyMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
+func singleQ2KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ2KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func load256HalvesOffset4VNNI(input *byte, x *float32, blocks int, rows int, row int)
+
+//go:noescape
+func singleQ3KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ3KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func singleQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
@@ -188,7 +221,7 @@ func singleQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, i
 func multiplyQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset32VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load256HalvesOffset32VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -197,7 +230,7 @@ func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, i
 func multiplyQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Offset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load256HalvesOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func singleIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
@@ -266,6 +299,18 @@ func singleMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func multiplyMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
+func singleQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
+func singleQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func multiplyQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func singleQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
@@ -314,12 +359,14 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {8, 40, load32Offset16, singleQ50AVX2, multiplyQ50AVX2},
 		"Q5_1":   {8, 40, load32Sums, singleQ51AVX2, multiplyQ51AVX2},
 		"Q8_0":   {8, 40, load32Offset128, singleQ80AVX2, multiplyQ80AVX2},
-		"IQ4_NL": {8, 44, load32Offset127, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
+		"IQ4_NL": {8, 44, load32HalvesOffset127, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
 		"MXFP4":  {8, 40, load32Offset12, singleMXFP4AVX2, multiplyMXFP4AVX2},
+		"Q2_K":   {8, 292, load256SumsHalves, singleQ2KAVX2, multiplyQ2KAVX2},
+		"Q3_K":   {8, 324, load256HalvesOffset4, singleQ3KAVX2, multiplyQ3KAVX2},
 		"Q4_K":   {8, 276, load256Sums, singleQ4KAVX2, multiplyQ4KAVX2},
 		"Q5_K":   {8, 276, load256Sums, singleQ5KAVX2, multiplyQ5KAVX2},
-		"Q6_K":   {8, 324, load256Offset32, singleQ6KAVX2, multiplyQ6KAVX2},
-		"IQ4_XS": {8, 324, load256Offset127, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
+		"Q6_K":   {8, 324, load256HalvesOffset32, singleQ6KAVX2, multiplyQ6KAVX2},
+		"IQ4_XS": {8, 324, load256HalvesOffset127, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
 		"F16":    {8, 32, load8, singleF16AVX2, multiplyF16AVX2},
 		"BF16":   {8, 32, load8, singleBF16AVX2, multiplyBF16AVX2},
 		"F32":    {8, 32, load8, singleF32AVX2, multiplyF32AVX2},
@@ -330,12 +377,14 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {8, 40, load32Offset16VNNI, singleQ50AVXVNNI, multiplyQ50AVXVNNI},
 		"Q5_1":   {8, 40, load32Sums, singleQ51AVXVNNI, multiplyQ51AVXVNNI},
 		"Q8_0":   {8, 40, load32Offset128VNNI, singleQ80AVXVNNI, multiplyQ80AVXVNNI},
-		"IQ4_NL": {8, 44, load32Offset127VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
+		"IQ4_NL": {8, 44, load32HalvesOffset127VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
 		"MXFP4":  {8, 40, load32Offset12VNNI, singleMXFP4AVXVNNI, multiplyMXFP4AVXVNNI},
+		"Q2_K":   {8, 292, load256SumsHalves, singleQ2KAVXVNNI, multiplyQ2KAVXVNNI},
+		"Q3_K":   {8, 324, load256HalvesOffset4VNNI, singleQ3KAVXVNNI, multiplyQ3KAVXVNNI},
 		"Q4_K":   {8, 276, load256Sums, singleQ4KAVXVNNI, multiplyQ4KAVXVNNI},
 		"Q5_K":   {8, 276, load256Sums, singleQ5KAVXVNNI, multiplyQ5KAVXVNNI},
-		"Q6_K":   {8, 324, load256Offset32VNNI, singleQ6KAVXVNNI, multiplyQ6KAVXVNNI},
-		"IQ4_XS": {8, 324, load256Offset127VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
+		"Q6_K":   {8, 324, load256HalvesOffset32VNNI, singleQ6KAVXVNNI, multiplyQ6KAVXVNNI},
+		"IQ4_XS": {8, 324, load256HalvesOffset127VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
 		"F16":    {8, 32, load8, singleF16AVXVNNI, multiplyF16AVXVNNI},
 		"BF16":   {8, 32, load8, singleBF16AVXVNNI, multiplyBF16AVXVNNI},
 		"F32":    {8, 32, load8, singleF32AVXVNNI, multiplyF32AVXVNNI},
@@ -346,12 +395,14 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {16, 40, load32Offset16VNNI, singleQ50AVX512, multiplyQ50AVX512},
 		"Q5_1":   {16, 40, load32Sums, singleQ51AVX512, multiplyQ51AVX512},
 		"Q8_0":   {16, 40, load32Offset128VNNI, singleQ80AVX512, multiplyQ80AVX512},
-		"IQ4_NL": {16, 44, load32Offset127VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
+		"IQ4_NL": {16, 44, load32HalvesOffset127VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
 		"MXFP4":  {16, 40, load32Offset12VNNI, singleMXFP4AVX512, multiplyMXFP4AVX512},
+		"Q2_K":   {16, 292, load256SumsHalves, singleQ2KAVX512, multiplyQ2KAVX512},
+		"Q3_K":   {16, 324, load256HalvesOffset4VNNI, singleQ3KAVX512, multiplyQ3KAVX512},
 		"Q4_K":   {16, 276, load256Sums, singleQ4KAVX512, multiplyQ4KAVX512},
 		"Q5_K":   {16, 276, load256Sums, singleQ5KAVX512, multiplyQ5KAVX512},
-		"Q6_K":   {16, 324, load256Offset32VNNI, singleQ6KAVX512, multiplyQ6KAVX512},
-		"IQ4_XS": {16, 324, load256Offset127VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
+		"Q6_K":   {16, 324, load256HalvesOffset32VNNI, singleQ6KAVX512, multiplyQ6KAVX512},
+		"IQ4_XS": {16, 324, load256HalvesOffset127VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
 		"F16":    {16, 32, load8, singleF16AVX512, multiplyF16AVX512},
 		"BF16":   {16, 32, load8, singleBF16AVX512, multiplyBF16AVX512},
 		"F32":    {16, 32, load8, singleF32AVX512, multiplyF32AVX512},

@@ -20,7 +20,7 @@ type Type struct {
 }
 
 // Types are all that have kernels.
-var Types = []*Type{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4NL, MXFP4, Q4K, Q5K, Q6K, IQ4XS, F16, BF16, F32}
+var Types = []*Type{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4NL, MXFP4, Q2K, Q3K, Q4K, Q5K, Q6K, IQ4XS, F16, BF16, F32}
 
 // Kernels multiply by one type of weights, with one instruction set.
 type Kernels struct {

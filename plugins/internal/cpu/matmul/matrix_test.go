@@ -20,6 +20,7 @@ import (
 // scalesAt has the places of a block's half-precision numbers.
 var scalesAt = map[*Type][]int{
 	Q4_0: {0}, Q4_1: {0, 2}, Q5_0: {0}, Q5_1: {0, 2}, Q8_0: {0}, IQ4NL: {0}, IQ4XS: {0}, Q4K: {0, 2}, Q5K: {0, 2}, Q6K: {208},
+	Q2K: {80, 82}, Q3K: {108},
 	F16: {0, 2, 4, 6, 8, 10, 12, 14},
 }
 

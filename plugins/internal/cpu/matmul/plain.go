@@ -11,16 +11,15 @@ import (
 )
 
 const (
-	// group is the number of weights that share a minimum, and superblock the number in a K-quant's block.
+	// group is the number of weights that share a record of activations, and superblock the number in a K-quant's block.
 	group, superblock = 32, 256
 	// floatRun is the number of float products that are added together before they join the sum.
 	floatRun = 8
 )
 
-// block is quantized weights, each of which is scale × value + minScale × the min of its group.
+// block is quantized weights, each of which is scale × value + minScale × min.
 type block struct {
-	values          [superblock]int32
-	mins            [superblock / group]int32
+	values, mins    [superblock]int32
 	scale, minScale float32
 }
 
@@ -105,7 +104,7 @@ func (m *Matrix) multiplyPlainly(input []byte, rows []Row, from, to int) {
 func (b *block) dot(x []byte) float32 {
 	var products, mins int32
 	for i, value := range x {
-		products, mins = products+b.values[i]*int32(int8(value)), mins+b.mins[i/group]*int32(int8(value))
+		products, mins = products+b.values[i]*int32(int8(value)), mins+b.mins[i]*int32(int8(value))
 	}
 	return fma(b.minScale, float32(mins), float32(b.scale*float32(products)))
 }

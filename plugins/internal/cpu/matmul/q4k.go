@@ -10,10 +10,14 @@ var Q4K = &Type{Name: "Q4_K", Weights: superblock, Bytes: 144, decode: func(stor
 
 func (b *block) readScalesAndMins(stored []byte) (scales [superblock / group]int32) {
 	b.scale, b.minScale = half(stored), -half(stored[2:])
+	var mins [superblock / group]int32
 	for g := range 4 {
 		scale, least, shared := int32(stored[4+g]), int32(stored[8+g]), int32(stored[12+g])
-		scales[g], b.mins[g] = scale&63, least&63
-		scales[4+g], b.mins[4+g] = scale>>6<<4|shared&15, least>>6<<4|shared>>4
+		scales[g], mins[g] = scale&63, least&63
+		scales[4+g], mins[4+g] = scale>>6<<4|shared&15, least>>6<<4|shared>>4
+	}
+	for i := range b.mins {
+		b.mins[i] = mins[i/group]
 	}
 	return scales
 }

@@ -10,9 +10,9 @@ var Q5_0 = &Type{Name: "Q5_0", Weights: group, Bytes: 22, decode: func(stored []
 
 // Q5_1 is a scale, a minimum and 32 codes of 5 bits.
 var Q5_1 = &Type{Name: "Q5_1", Weights: group, Bytes: 24, decode: func(stored []byte, b *block) {
-	b.scale, b.minScale, b.mins[0] = half(stored), half(stored[2:]), 1
+	b.scale, b.minScale = half(stored), half(stored[2:])
 	for i := range group {
-		b.values[i] = fiveBits(stored[4:], i)
+		b.values[i], b.mins[i] = fiveBits(stored[4:], i), 1
 	}
 }}
 

@@ -15,7 +15,7 @@ type input struct {
 	block int
 	// offset is how much too high the weights are unpacked, to be unsigned. A record has the correction for that.
 	offset int
-	// halves says that each half of a group has a correction, and sums that the weights' minimums need each group's sum.
+	// sums says that the weights' minimums need each group's sum, and halves that each half of a group has its own sum or correction.
 	halves, sums bool
 	// bounded repeats that of package matmul's Type.
 	bounded bool
@@ -31,7 +31,7 @@ func (in input) recordBytes() int {
 	switch {
 	case in.block == 32:
 		return in.scaleAt() + 4
-	case in.halves:
+	case in.offset != 0:
 		return 40
 	}
 	return 32
@@ -49,6 +49,8 @@ func (in input) trailerBytes() int {
 	switch {
 	case in.block != 256:
 		return 0
+	case in.sums && in.halves:
+		return trailerSums + 32
 	case in.sums:
 		return trailerSums + 16
 	}
@@ -71,6 +73,9 @@ func (l loaders) routine(in input, vnni bool) string {
 	name := fmt.Sprint("load", in.block)
 	if in.sums {
 		name += "Sums"
+	}
+	if in.halves {
+		name += "Halves"
 	}
 	if in.offset != 0 {
 		name += fmt.Sprint("Offset", in.offset, map[bool]string{true: "VNNI"}[vnni])
@@ -196,6 +201,13 @@ func (l loaders) sumGroup(in input, vnni bool) {
 	}
 	times := func(factor int) string { return l.splat(uint32(uint16(factor)) * 0x00010001) }
 	switch {
+	case in.sums && in.halves:
+		l.Emit(`
+			VPMADDWD %s, Y0, Y0
+			VPEXTRW $0, X0, %d(BX)(DX*4)
+			VEXTRACTI128 $1, Y0, X0
+			VPEXTRW $0, X0, %d(BX)(DX*4)`, times(1), trailerSums, trailerSums+2)
+		return
 	case in.sums && in.block == 256:
 		l.Emit("VPMADDWD %s, X0, X0\nVPEXTRW $0, X0, %d(BX)(DX*2)", times(1), trailerSums)
 		return

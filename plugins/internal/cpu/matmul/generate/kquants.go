@@ -8,7 +8,7 @@ var (
 		k.stashGroup(topBits, 16)
 		k.withMins(5, func(g int) {
 			k.pairedNibbles(48+g/2*32, 0, g%2)
-			k.addTopBits(g, 1)
+			k.addTopBits(g, 1, 4)
 		})
 	}}
 	q6K = format{"Q6_K", 256, 210, input{block: 256, offset: 32, halves: true}, true, func(k kernel) {
@@ -23,9 +23,8 @@ var (
 				k.stashGroup(topBits, 128+32*half)
 			}
 			k.pairedNibbles(64*half+quarter%2*32, quarter%2*8, quarter/2)
-			k.addTopBits(2*quarter, 2)
-			k.integerScale(scale0, header+g/2, g%2*2)
-			k.integerScale(scale1, header+g/2, g%2*2+1)
+			k.addTopBits(2*quarter, 2, 4)
+			k.halfScales(g)
 			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale1)})
 		}
 		k.half(blockScale, 208)
@@ -33,7 +32,7 @@ var (
 	}}
 )
 
-// The stashes of the K-quants. Those before them hold high nibbles.
+// The stashes of the K-quants. Those before them hold codes.
 const topBits, header = 16, 24
 
 // pairedNibbles reads one of the two groups in 32 bytes. The low one must come first, and stashes the high one.
@@ -59,17 +58,27 @@ func (k kernel) pairedNibbles(offset, stash, high int) {
 func (k kernel) stashGroup(stash, offset int) {
 	k.codes(0, offset)
 	k.codes(4, offset+16)
+	k.stashRegisters(stash)
+}
+
+func (k kernel) stashRegisters(stash int) {
 	for i := range 8 {
 		k.op("VMOVUPS", i, k.stash(stash+i))
 	}
 }
 
-// addTopBits puts some of the stashed top bits above each nibble.
-func (k kernel) addTopBits(from, count int) {
+// halfScales takes a group's two scales from the 16 bytes in the header's stash.
+func (k kernel) halfScales(group int) {
+	k.integerScale(scale0, header+group/2, group%2*2)
+	k.integerScale(scale1, header+group/2, group%2*2+1)
+}
+
+// addTopBits puts some of the stashed top bits into each code.
+func (k kernel) addTopBits(from, count, to int) {
 	k.Reuse("TOP_BITS", func() {
 		k.op("VMOVUPS", k.bytewise((1<<count-1)<<from), spare0)
 		for i := range 8 {
-			k.moveBits(spare1, k.stash(topBits+i), spare0, 4-from)
+			k.moveBits(spare1, k.stash(topBits+i), spare0, to-from)
 			k.op("OR", spare1, i, i)
 		}
 	})
@@ -99,21 +108,26 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 		k.multiply(pass{first: g == 0, parts: k.wholeGroup(bits, scale0)})
 	}
 	k.op("VMOVUPS", k.stash(floats), 0)
+	k.finishWithMins(mins, 8)
+}
+
+// finishWithMins takes the block's two scales from the first register, and that many bytes of minimums from the stash.
+func (k kernel) finishWithMins(stash, count int) {
 	k.op("XOR", k.repeat(1<<31), 0, 0) // The minimums are subtracted.
 	k.halves(blockScale, minScale, 0)
-	for pair := range 4 {
-		k.op("VMOVUPS", k.stash(mins+pair/2), pair)
+	for pair := range count / 2 {
+		k.op("VMOVUPS", k.stash(stash+pair/2), pair)
 		k.op("VPSHUFB", k.pick(pair%2*2, none, pair%2*2+1, none), pair, pair)
 	}
 	k.finishSuperblock(func(r row) {
-		for pair := range 4 {
-			k.op("VPBROADCASTD", r.record(trailerSums+4*pair), 4+pair)
-			k.op("VPMADDWD", pair, 4+pair, 4+pair)
+		k.op("VPBROADCASTD", r.record(trailerSums), spare1)
+		k.op("VPMADDWD", 0, spare1, spare1)
+		for pair := 1; pair < count/2; pair++ {
+			k.op("VPBROADCASTD", r.record(trailerSums+4*pair), spare0)
+			k.op("VPMADDWD", pair, spare0, spare0)
+			k.op("VPADDD", spare0, spare1, spare1)
 		}
-		k.op("VPADDD", 5, 4, 4)
-		k.op("VPADDD", 7, 6, 6)
-		k.op("VPADDD", 6, 4, 4)
-		k.op("VCVTDQ2PS", 4, spare1)
+		k.op("VCVTDQ2PS", spare1, spare1)
 	})
 }
 

@@ -25,7 +25,7 @@ type format struct {
 	block func(kernel)
 }
 
-var formats = []format{q4_0, q4_1, q5_0, q5_1, q8_0, iq4NL, mxfp4, q4K, q5K, q6K, iq4XS, f16, bf16, f32}
+var formats = []format{q4_0, q4_1, q5_0, q5_1, q8_0, iq4NL, mxfp4, q2K, q3K, q4K, q5K, q6K, iq4XS, f16, bf16, f32}
 
 func generate() *asm.Package {
 	p := asm.NewPackage("matmul")
