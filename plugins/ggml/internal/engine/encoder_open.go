@@ -68,6 +68,7 @@ func (p *prepared) loadEncoder(spec sdk.ModelSpec) (sdk.Backend, error) {
 	if m.weights, m.watch, err = at.loadWeights(path); err != nil {
 		return nil, err
 	}
+	releaseGarbage()
 	queue := &encoderQueue{step: m.step, inputs: info.Parallel, tokens: cpuStepTokens}
 	if at.onGPU() {
 		queue.tokens = gpuStepTokens

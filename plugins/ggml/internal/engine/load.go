@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync"
+
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
@@ -23,6 +25,15 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 		m.free()
 		return nil, err
 	}
+	// While the context is made, this adds no time to the load, and lowers its peak.
+	var releasing sync.WaitGroup
+	defer releasing.Wait()
+	releasing.Go(func() {
+		if from.vocab != nil {
+			from.vocab()
+		}
+		releaseGarbage()
+	})
 	if err := m.createContext(from.Sizes, at, s, o); err != nil {
 		m.free()
 		return nil, sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", from.path, err)
@@ -59,6 +70,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	m.limits.SlidingWindow, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
+	m.releaseLogits()
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
 	if err := m.warmUp(); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ebitengine/purego"
 	"github.com/hashicorp/go-hclog"
@@ -22,7 +23,10 @@ var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libr
 // keptErrors reaches back to the cause: each caller on the way out adds a line.
 const keptErrors = 6
 
-var bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*(?:buffer|MoE cache) size = +([\d.]+) MiB`)
+var (
+	bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*(?:buffer|MoE cache) size = +([\d.]+) MiB`)
+	outputLine = regexp.MustCompile(`(\S+) +output buffer size = +([\d.]+) MiB`)
+)
 
 // Most warnings come with sound models too, such as those about unused tensors and tokens' types. These few say that
 // replies are worse than they should be, or that an option has had no effect. Tacho takes no audio.
@@ -34,6 +38,8 @@ var (
 type logReader struct {
 	// warned has the serious warnings so far. A model is loaded twice, and some warnings come with every step.
 	warned sync.Map
+	// outputInRAM is the size of the newest context's logits, rounded down, or 0 if they are in a driver's memory.
+	outputInRAM atomic.Int64
 
 	mu     sync.Mutex
 	errors []string
@@ -50,6 +56,13 @@ func (r *logReader) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
 		hclog.Default().Warn("llama.cpp: " + line)
 	} else if level == llama.LogLevelWarn || level == llama.LogLevelError {
 		hclog.Default().Debug(line)
+	}
+	if match := outputLine.FindStringSubmatch(line); match != nil {
+		mib, _ := strconv.ParseFloat(match[2], 64)
+		if match[1] != "CPU" {
+			mib = 0
+		}
+		r.outputInRAM.Store(int64(max(mib-0.01, 0) * (1 << 20)))
 	}
 	if level == llama.LogLevelError {
 		r.keep(line)

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"strings"
+
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
@@ -35,9 +37,22 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	for _, id := range llama.VocabGetSuppressTokens(handle) { // libllama has dropped those out of range.
 		tokens[id].Suppressed = true
 	}
+	joinSpellings(tokens)
 	v := &vocabulary{}
 	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
 	return v
+}
+
+// joinSpellings moves them into one string. Spread among the garbage of reading them, they would keep its pages.
+func joinSpellings(tokens []vocab.Token) {
+	var joined strings.Builder
+	for _, t := range tokens {
+		joined.WriteString(t.Spelling)
+	}
+	rest := joined.String()
+	for i, t := range tokens {
+		tokens[i].Spelling, rest = rest[:len(t.Spelling)], rest[len(t.Spelling):]
+	}
 }
 
 func readMarks(weights llama.Model) (bos, eos string, addBOS bool) {

@@ -1,0 +1,37 @@
+package engine
+
+import (
+	"os"
+	"runtime/debug"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"golang.org/x/sys/unix"
+)
+
+// releaseGarbage gives the system what reading the headers and the vocabulary left in Go's heap and in malloc's.
+func releaseGarbage() {
+	debug.FreeOSMemory()
+	// Only glibc has this, and it keeps what is freed in the middle of a heap until it is asked.
+	if trim, err := purego.Dlsym(purego.RTLD_DEFAULT, "malloc_trim"); err == nil {
+		purego.SyscallN(trim, 0)
+	}
+}
+
+// releaseLogits gives back the pages of a new context's logits, which return as they are written. libllama clears
+// a row for each sequence, and most sequences are idle ones of the prefix cache.
+func (m *model) releaseLogits() {
+	size := min(libraryLog.outputInRAM.Load(), int64(4*m.limits.Sequences*m.vocabSize))
+	if logits, _ := llama.GetLogits(m.context, 1, int(size/4)); logits != nil {
+		_ = unix.Madvise(wholePages(logits), unix.MADV_DONTNEED)
+	}
+}
+
+// wholePages leaves out the pages that the numbers share with other data.
+func wholePages(numbers []float32) []byte {
+	start, page := unsafe.Pointer(&numbers[0]), os.Getpagesize()
+	bytes := unsafe.Slice((*byte)(start), 4*len(numbers))
+	bytes = bytes[min(int(-uintptr(start)%uintptr(page)), len(bytes)):]
+	return bytes[:len(bytes)/page*page]
+}
