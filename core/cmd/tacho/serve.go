@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -96,8 +95,7 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	}
 	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
 	logUnchecked(log, c)
-	// The live heap is a few MB, so the collector would run every few dozen requests. These pages are never touched.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
+	paceCollector()
 	s := newServer(c, log)
 	defer s.close()
 
