@@ -37,13 +37,21 @@ var phrases = [][]string{
 // passage returns that many tokens of plain English, always the same for a seed.
 func passage(seed uint64, tokens int) string {
 	random := rand.NewPCG(seed, 0)
-	var words []string
-	for len(words) < tokens {
-		for _, row := range phrases {
-			words = append(words, strings.Fields(row[random.Uint64()%uint64(len(row))])...)
+	// Every start of the program builds the workloads, so this makes no list of words.
+	var text strings.Builder
+	for i := 0; tokens > 0; i++ {
+		row := phrases[i%len(phrases)]
+		for word := range strings.SplitSeq(row[random.Uint64()%uint64(len(row))], " ") {
+			if tokens--; tokens < 0 {
+				break
+			}
+			if text.Len() > 0 && word != "," && word != "." {
+				text.WriteByte(' ')
+			}
+			text.WriteString(word)
 		}
 	}
-	return strings.NewReplacer(" ,", ",", " .", ".").Replace(strings.Join(words[:tokens], " "))
+	return text.String()
 }
 
 const editPrompt = "Rename the variable `stock` to `shelf` in this file. " +
