@@ -25,7 +25,7 @@ func TestRepliesAreExact(t *testing.T) {
 	usual := []llama.GGMLType{llama.GGMLTypeQ4_K, llama.GGMLTypeQ6_K, llama.GGMLTypeQ4_K, llama.GGMLTypeQ4_K}
 	others := []llama.GGMLType{
 		llama.GGMLTypeQ5_K, llama.GGMLTypeIQ4_XS, llama.GGMLTypeIQ4_NL, llama.GGMLTypeQ5_0, llama.GGMLTypeQ5_1, llama.GGMLTypeQ4_0,
-		llama.GGMLTypeMXFP4, llama.GGMLTypeQ8_0, llama.GGMLTypeF16, llama.GGMLTypeBF16,
+		llama.GGMLTypeMXFP4, llama.GGMLTypeQ8_0, llama.GGMLTypeF16, llama.GGMLTypeBF16, llama.GGMLTypeQ2_K, llama.GGMLTypeQ3_K,
 	}
 	draft := testmodel.Llama(t)
 	var subjects []exacttest.Subject
