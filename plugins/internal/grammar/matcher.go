@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A matcher runs on the scheduler's loop, so its work is rationed, in units of about 100 ns:
+	// Every step waits for its matchers, so their work is rationed, in units of about 100 ns:
 	// a reserve for the hard places, which each token tops up.
 	fullTank     = 1_000_000
 	fuelPerToken = 40_000

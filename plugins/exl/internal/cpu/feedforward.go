@@ -20,7 +20,7 @@ type feedForward struct {
 	chosen []chosenExpert
 }
 
-// chosenExpert has the entries of routed from from and before to.
+// chosenExpert is an expert whose tokens are routed[from:to].
 type chosenExpert struct{ index, from, to int }
 
 func (p *pass) mlp(mlp *arch.MLP, rows int, dst, x []float32) {

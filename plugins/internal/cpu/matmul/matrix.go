@@ -106,7 +106,7 @@ func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *Scratch) {
 }
 
 // multiplyOne gives each lane a part of the matrix of its own, since a core gets half as much again from memory in several
-// long runs as in one. So the columns are not those from from to to, but as many, and no other task's.
+// long runs as in one. So it computes as many columns as the range has, but other ones, which no other task takes.
 func (m *Matrix) multiplyOne(input []byte, out []float32, from, to int, scratch []float32) {
 	blocks, lanes := m.blocks(), m.lanes
 	stride := blocks * m.Bytes

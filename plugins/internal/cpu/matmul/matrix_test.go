@@ -106,6 +106,24 @@ func TestKernelsGiveThePlainCodesBits(t *testing.T) {
 	})
 }
 
+func TestOddShapesAndMagnitudes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this is slow on an emulated processor")
+	}
+	eachKernel(t, func(t *testing.T, kind *Type, set isa.Set) {
+		random := rand.New(rand.NewPCG(1, 2))
+		for columns := 1; columns <= 50; columns++ {
+			m := Matrix{kind.On(set), columns, kind.Weights, guarded(t, columns*kind.Bytes)}
+			fillWeights(kind, m.Data, random, func() byte { return byte(random.Uint32()) })
+			magnitude := []float64{1e-40, 1e-30, 1e25}[columns%3] // The first is subnormal.
+			in := newRows(2, m.Depth, func() float32 { return float32(magnitude * random.NormFloat64()) })
+			want := product(m, isa.Go, in)
+			require.Equal(t, want, product(m, set, in), "%d columns", columns)
+			require.Equal(t, want[:1], product(m, set, in[:1]), "%d columns, alone", columns)
+		}
+	})
+}
+
 // Each column repeats one byte, so some have every code at an end of its range.
 func TestTheGreatestSumsDoNotOverflow(t *testing.T) {
 	eachKernel(t, func(t *testing.T, kind *Type, set isa.Set) {

@@ -58,8 +58,8 @@ func (m *Matrix) loadPlainly(input []byte, x []float32) {
 }
 
 // bound is the least magnitude that 127 may stand for, if products with IQ4's table are to be summed in 16 bits. Once rounded,
-// two neighbours must add up to 136 at most, and the magnitudes of the eight that share a sum to 258. Real activations have
-// outliers, so this seldom exceeds the greatest by much.
+// two neighbours must add up to 136 at most, and the magnitudes of the eight that share a sum to 258. For normally distributed
+// values this is about 1.7 times the greatest, and so is their rounding error. With an outlier among them it is less.
 func bound(values []float32) (most float32) {
 	abs := func(x float32) float32 { return max(x, -x) }
 	for x := range slices.Chunk(values, 16) {
