@@ -56,7 +56,7 @@ func (h *Hook) claimAttention(node *tensor) bool {
 	}
 	entries, slices := k.size[1], k.size[3]
 	if lists != nil {
-		if !knowsLists || !lists.isMatrix(llama.GGMLTypeI32, 4, 1) || slices != 1 {
+		if !knowsLists || !lists.holds(llama.GGMLTypeI32, 4) || lists.size[2] != 1 || lists.stride[1] != 4*lists.size[0] || slices != 1 {
 			return false
 		}
 		entries, slices = lists.size[0], lists.size[1]

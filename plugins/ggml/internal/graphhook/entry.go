@@ -8,7 +8,7 @@ var (
 		_    uintptr
 		hook *Hook
 	}) {
-		claim(args.node, true, args.hook)
+		claim(args.node, args.hook)
 	}
 	computeGo = func(args *struct {
 		node            *tensor

@@ -47,6 +47,10 @@ func Install(params *llama.ContextParams) *Hook {
 	if !Fits() {
 		return nil
 	}
+	// An accelerator such as BLAS takes large products in the same memory as the CPU, and aborts at one that is claimed.
+	for accelerator() != 0 {
+		llama.GGMLBackendUnload(llama.GGMLBackendDeviceBackendReg(accelerator()))
+	}
 	threads := int(max(params.NThreads, params.NThreadsBatch))
 	// Each of ggml's threads takes a P. With none to spare, Go's monitor takes them back after every call
 	// and wakes threads to look for work, which cost 5 ms a step on two cores.
@@ -54,6 +58,10 @@ func Install(params *llama.ContextParams) *Hook {
 	h := newHook(threads)
 	params.CbEval, params.CbEvalUserData = filterC, uintptr(unsafe.Pointer(h))
 	return h
+}
+
+func accelerator() llama.GGMLBackendDevice {
+	return llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeACCEL)
 }
 
 func newHook(threads int) *Hook {
@@ -68,7 +76,7 @@ func newHook(threads int) *Hook {
 func (h *Hook) Close() { installed.Delete(h) }
 
 // AllAttention reports that the context's steps so far had attention nodes, and that our kernel took every one.
-// It is false for a nil Hook, and without flash attention.
+// It is false for a nil Hook, without flash attention, and with layers on a GPU.
 func (h *Hook) AllAttention() bool { return h != nil && h.taken.Load() && !h.declined.Load() }
 
 // Misfit says, and warns once, why the library keeps out kernels that this machine could run. Otherwise it returns nil.
@@ -88,20 +96,19 @@ var Misfit = sync.OnceValue(func() error {
 	return err
 })
 
-// claim returns false, which tells libllama not to stop at the node.
-func claim(node *tensor, _ bool, h *Hook) uintptr {
-	switch {
-	case !node.inHostMemory():
+// claim sees a node before it is computed, and takes it if our kernels can.
+func claim(node *tensor, h *Hook) {
+	switch onCPU := node.inHostMemory(); {
+	case node.op == opAttention && onCPU && h.claimAttention(node):
+		h.taken.Store(true)
+	case node.op == opAttention:
+		h.declined.Store(true)
+	case !onCPU:
 	case node.op == opWrite:
 		h.attention.noteWrite(node)
-	case node.op != opAttention:
-		h.claimProduct(node)
-	case h.claimAttention(node):
-		h.taken.Store(true)
 	default:
-		h.declined.Store(true)
+		h.claimProduct(node)
 	}
-	return 0
 }
 
 // compute is called by each of ggml's threads, and they all meet before the next node. The first leads the others.

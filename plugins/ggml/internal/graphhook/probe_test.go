@@ -2,6 +2,8 @@ package graphhook
 
 import (
 	"maps"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -123,6 +125,29 @@ func TestClaimsAreThoseOfOneContext(t *testing.T) {
 	require.True(t, step(plain, func(p *llama.ContextParams) { p.TypeK = llama.GGMLTypeQ8_0 }).AllAttention())
 	taken.declined.Store(true)
 	require.False(t, taken.AllAttention(), "one layer of several")
+}
+
+func TestAttentionOnAGPUIsNotOurs(t *testing.T) {
+	requireHook(t)
+	h := newHook(1)
+	defer h.Close()
+	h.taken.Store(true)
+	claim(&tensor{op: opProduct}, h)
+	require.True(t, h.AllAttention())
+	claim(&tensor{op: opAttention}, h)
+	require.False(t, h.AllAttention())
+}
+
+func TestExpertsThatDoNotExistAreLeftOut(t *testing.T) {
+	requireHook(t)
+	w := newWorkspace()
+	defer w.free()
+	one, chosen := func(int) float32 { return 1 }, []int32{1, -1, 2, math.MaxInt32}
+	node := ggml.experts(w.context, input(w, llama.GGMLTypeF32, [4]int{32, 16, 2, 1}, one), input(w, llama.GGMLTypeF32, [4]int{32, 1, 1, 1}, one),
+		input(w, llama.GGMLTypeI32, [4]int{len(chosen), 1, 1, 1}, func(i int) int32 { return chosen[i] }))
+	w.allocate(node, ggml.bufferType(w.device))
+	require.True(t, w.hook.claimProduct(node))
+	require.Equal(t, append(slices.Repeat([]float32{32}, 16), make([]float32, 3*16)...), w.run(node))
 }
 
 func BenchmarkProbe(b *testing.B) {

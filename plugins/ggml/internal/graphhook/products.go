@@ -75,8 +75,8 @@ func (h *Hook) multiply(node *tensor) {
 			matrix, out := 0, node.row(i, j)
 			if ids := node.sources[chosenExperts]; ids == nil {
 				matrix = j * count / node.size[2]
-			} else if matrix = int(*(*int32)(unsafe.Add(ids.data, i*ids.stride[0]+j*ids.stride[1]))); matrix < 0 {
-				clear(out) // The expert is left out, or computed on a GPU.
+			} else if matrix = int(*(*int32)(unsafe.Add(ids.data, i*ids.stride[0]+j*ids.stride[1]))); matrix < 0 || matrix >= count {
+				clear(out) // The expert is left out, computed on a GPU, or chosen by a broken router.
 				continue
 			}
 			p.rows[matrix] = append(p.rows[matrix], matmul.Row{In: in.row(i%in.size[1], j), Out: out})

@@ -58,11 +58,7 @@ func (t *tensor) usesOnly(sources, params int) bool {
 // inHostMemory is false for what a GPU computes or keeps.
 func (t *tensor) inHostMemory() bool { return t.buffer != 0 && ggml.isHost(t.buffer) }
 
-// isMatrix reports two dense dimensions of that type, whose blocks hold so many elements in so many bytes.
-func (t *tensor) isMatrix(kind llama.GGMLType, bytes, elements int) bool {
-	return t.holds(kind, bytes) && t.size[2] == 1 && t.stride[1] == t.size[0]/elements*bytes
-}
-
+// holds reports one slice of that type, whose elements take so many bytes and lie side by side in each row.
 func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == 1
 }
