@@ -170,6 +170,24 @@ func TestMatchesTheDefinition(t *testing.T) {
 	})
 }
 
+func TestTheLargestHeadsOfRealModels(t *testing.T) {
+	skipIfShort(t)
+	d := newDriver(t, isa.Best(), 2)
+	for _, l := range []layer{
+		{heads: 16, kvHeads: 1, keyWidth: 576, valueWidth: 512},
+		{heads: 4, kvHeads: 2, keyWidth: 512, valueWidth: 512, keys: Q8, values: Q8},
+	} {
+		p, cells := l.sequence(Span+4, 1)
+		p.Scale = 0.02
+		rows, tokens := causal(cells, len(cells)-promptRows, len(cells), len(cells))
+		last := promptRows - 1
+		want := l.run(d, p, planOf(rows...), tokens)[last]
+		got := l.run(d, p, planOf(rows[last]), tokens[last:])[0]
+		require.True(t, slices.Equal(want, got), "%+v", l)
+		requireClose(t, definition(p, 0, cells, nil), got, "%+v", l)
+	}
+}
+
 // This one is small enough for an emulated processor, and runs every routine.
 func TestVectorSetsGiveTheSameBits(t *testing.T) {
 	const first, end = Span - 20, Span + 15
@@ -315,6 +333,18 @@ func TestManyThreadsShareOneStreamEvenly(t *testing.T) {
 			require.LessOrEqual(t, float64(slices.Max(shares)), c.slack*float64(total)/float64(threads), "%+v on %d threads", c, threads)
 		}
 	}
+}
+
+// A member that the system set aside as it looked for work may come back after the team has shrunk.
+func TestAnIdleMemberCanTakeATask(t *testing.T) {
+	l, d := layers[0], newDriver(t, isa.Best(), 2)
+	p, cells := l.sequence(5, 1)
+	d.team.Use(1)
+	l.run(d, p, planOf(Row{Cells: cells, To: 5}), []int{0})
+	want := slices.Clone(d.partialSums)
+	clear(d.partialSums)
+	(*attending)(d).Do(0, 1)
+	require.Equal(t, want, d.partialSums)
 }
 
 func TestStepsAllocateNothing(t *testing.T) {

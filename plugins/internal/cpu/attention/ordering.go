@@ -146,7 +146,8 @@ func (o *Ordering) beginList(row int) {
 	}
 }
 
-// extendList gives a row the list of the row before, if it only lacks some of the first cells and has more after the last.
+// extendList gives a row the list of the row before, if it lacks none but some of the first cells. Its new cells go last
+// whatever their stamps say, or senseless ones would make every row of a long prompt loose, at a cost of gigabytes.
 func (o *Ordering) extendList(row int) bool {
 	base, set, before := o.mask.stream(row), o.visible(row), o.visible(row-1)
 	start, r := o.starts[row-1], o.Rows[row-1]
@@ -164,7 +165,7 @@ func (o *Ordering) extendList(row int) bool {
 	slices.Sort(o.sorted)
 	cells := o.lists[start+r.From:]
 	if slices.ContainsFunc(cells[:dropped], func(cell int32) bool { return has(set, int(cell)-base) }) ||
-		len(o.sorted) > 0 && o.sorted[0] < o.rank(int(cells[len(cells)-1])) || int(o.positions[cells[dropped]])%Span != (r.From+dropped)%Span {
+		int(o.positions[cells[dropped]])%Span != (r.From+dropped)%Span {
 		return false
 	}
 	for _, rank := range o.sorted {

@@ -120,6 +120,19 @@ func TestSenselessStampsStillGiveARightResult(t *testing.T) {
 	}
 }
 
+// A prompt that a GPU computed has no stamps. With a list for each row, a long context would take gigabytes.
+func TestRowsShareAListWhateverTheStamps(t *testing.T) {
+	skipIfShort(t)
+	var cells []int32
+	p := newPool(t, layers[0], isa.Best(), 1, poolCells)
+	p.step(50, &cells)
+	p.K.stamp(int(cells[7]), 1<<stampBits-3)
+	for i, got := range p.step(40, &cells) {
+		requireClose(t, definition(p.Problem, i, cells[:51+i], nil), got)
+	}
+	require.Equal(t, []run{{0, 40}}, p.ordering.prompts)
+}
+
 func TestAnyMaskGivesARightResult(t *testing.T) {
 	skipIfShort(t)
 	const rows, cells = 40, 330

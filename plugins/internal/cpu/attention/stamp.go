@@ -2,7 +2,7 @@ package attention
 
 import "encoding/binary"
 
-// A cell's stamp is its position, in the lowest bit of the first stampBits elements of its key. That is no more than
+// A cell's stamp is its position, in the lowest bit of the first stampBits elements of its key. That is about
 // the error of rounding them, and goes wherever the cell is copied, saved or restored.
 const stampBits = 24
 

@@ -30,7 +30,8 @@ func (d *Driver) divide() {
 		shape := d.shape(&d.tasks[i])
 		floats, queries = max(floats, shape.floats), max(queries, shape.padded)
 	}
-	for i := range d.team.Active() {
+	// One that is not active may still take a task, if the system held it up since before the team shrank.
+	for i := range d.workers {
 		d.workers[i].reserve(floats, queries)
 	}
 	results := len(d.Plan.parts) * d.Heads
