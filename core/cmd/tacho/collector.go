@@ -11,7 +11,7 @@ import (
 // The live heap is a few MB, so a busy server would collect garbage every few dozen requests. A ballast, whose pages
 // are never touched, makes room for more. That room is resident once it has been used, so a quiet server gets little.
 const (
-	ballastBytes = 32 << 20
+	ballastMB = 32
 	// The least is the runtime's own minimum of 4 MB, as a share of the ballast.
 	leastGCPercent, mostGCPercent = 12, 100
 	collectEvery                  = time.Second
@@ -19,16 +19,24 @@ const (
 
 // pacer is handed on from each collection to the next.
 type pacer struct {
-	ballast []byte
+	ballast [][]byte
 	percent int
 	last    time.Time
 }
 
 // paceCollector lasts as long as the process. It leaves a GOGC of the operator's alone.
 func paceCollector() {
-	if os.Getenv("GOGC") == "" {
-		pacer{ballast: make([]byte, ballastBytes), percent: mostGCPercent}.collected()
+	if os.Getenv("GOGC") != "" {
+		return
 	}
+	p := pacer{percent: -1}
+	debug.SetGCPercent(p.percent)
+	// It is in pieces, as the runtime clears all of an object that begins on a page that was used before.
+	for range ballastMB {
+		p.ballast = append(p.ballast, make([]byte, 1<<20))
+	}
+	runtime.GC() // Otherwise the ballast would pass for a burst of garbage.
+	p.collected()
 }
 
 func (p pacer) collected() {
