@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"unsafe"
-
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
@@ -95,10 +93,4 @@ func (m *Matrix) Row(dst []float32, output int, factor float32) {
 			dst[start+i] = m.widen(panel[i*m.set.panel*size:]) * factor
 		}
 	}
-}
-
-// view reads memory as elements of another type.
-func view[To, From any](data []From) []To {
-	size := uintptr(len(data)) * unsafe.Sizeof(*new(From))
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(data))), size/unsafe.Sizeof(*new(To)))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
@@ -41,9 +42,9 @@ func (m *Matrix) packRows(stored checkpoint.Matrix) error {
 			dst, depth := m.data[m.offset(start, first):], min(chunkSteps, m.In-start)
 			for lane := range count {
 				if src := rows[lane*rowBytes+m.bytes(start):][:m.bytes(depth)]; m.bytes(1) == 2 {
-					scatter(view[uint16](dst)[lane:], view[uint16](src), panel)
+					scatter(team.View[uint16](dst)[lane:], team.View[uint16](src), panel)
 				} else {
-					scatter(view[uint32](dst)[lane:], view[uint32](src), panel)
+					scatter(team.View[uint32](dst)[lane:], team.View[uint32](src), panel)
 				}
 			}
 		}
@@ -67,7 +68,7 @@ func (m *Matrix) packTrellis(stored checkpoint.Matrix) error {
 		}
 		for output := 0; output < m.outputs; output += exl3.Side {
 			within, upper := output%panel, output/exl3.Side*rate.TileBytes()
-			dst := view[uint32](m.data[m.offset(input, output-within):])[within/2:]
+			dst := team.View[uint32](m.data[m.offset(input, output-within):])[within/2:]
 			packTiles(dst, panel/2, rows[upper:], rows[rowBytes+upper:], rate)
 		}
 	}

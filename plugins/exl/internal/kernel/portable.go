@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/hf"
 )
 
@@ -26,8 +27,8 @@ func portableProducts() products {
 // expand undoes packTiles, and decodes each tile by the format's own definition.
 func (c coding) expand(dst, weights *byte, steps int) {
 	count, size := steps/exl3.Side, c.rate.TileBytes()
-	tiles := view[[exl3.TileSize]float32](unsafe.Slice(dst, 4*count*exl3.TileSize))
-	packed := view[uint16](unsafe.Slice(weights, count*size))
+	tiles := team.View[[exl3.TileSize]float32](unsafe.Slice(dst, 4*count*exl3.TileSize))
+	packed := team.View[uint16](unsafe.Slice(weights, count*size))
 	var ring [exl3.TileSize / 2]uint16
 	for i := range tiles {
 		pair := packed[i/2*size+i%2:]
@@ -36,21 +37,21 @@ func (c coding) expand(dst, weights *byte, steps int) {
 				ring[(lane*int(c.rate)+vector)^1] = pair[2*(8*vector+lane)]
 			}
 		}
-		exl3.Layer{Rate: c.rate, Codebook: c.codebook}.DecodeTile(&tiles[i], view[byte](ring[:]))
+		exl3.Layer{Rate: c.rate, Codebook: c.codebook}.DecodeTile(&tiles[i], team.View[byte](ring[:]))
 	}
 }
 
 type plainType hf.Float
 
 func (t plainType) expand(dst, weights *byte, steps int) {
-	stored, floats := unsafe.Slice(weights, steps*portablePanel*t.Bytes), view[float32](unsafe.Slice(dst, 4*steps*portablePanel))
+	stored, floats := unsafe.Slice(weights, steps*portablePanel*t.Bytes), team.View[float32](unsafe.Slice(dst, 4*steps*portablePanel))
 	for i := range floats {
 		floats[i] = t.Decode(stored[i*t.Bytes:])
 	}
 }
 
 func multiplyPortably(sums *float32, weights *byte, x, _ *float32, steps, rows int) {
-	panel := view[[portablePanel]float32](unsafe.Slice(weights, 4*steps*portablePanel))
+	panel := team.View[[portablePanel]float32](unsafe.Slice(weights, 4*steps*portablePanel))
 	allSums, inputs := unsafe.Slice(sums, (rows-1)*stripOutputs+portablePanel), unsafe.Slice(x, rows*chunkSteps)
 	for row := range rows {
 		for first := 0; first < portablePanel; first += 4 {

@@ -3,6 +3,7 @@ package kernel
 import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // tileRows is enough rows that decoding the weights is a small part of a product.
@@ -31,20 +32,20 @@ func (m *Matrix) InputBytes(rows int) int {
 }
 
 func (m *Matrix) input(memory []byte, rows int) input {
-	floats, chunks := view[float32](memory), m.chunks()*rows
+	floats, chunks := team.View[float32](memory), m.chunks()*rows
 	scales := floats[chunks*chunkSteps:]
 	return input{floats, scales, scales[chunks*chunkBlocks:]}
 }
 
 // Load implements [matmul.Weights].
-func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *matmul.Scratch) {
+func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *team.Scratch) {
 	in, x := m.input(memory, len(rows)), rows[row].In
 	var total float32
 	for start, at := 0, row; start < m.inputs; start, at = start+m.chunkInputs(), at+len(rows) {
 		steps := in.x[at*chunkSteps:][:chunkSteps]
 		chunk, given := steps, x[start:min(start+m.chunkInputs(), m.In)]
 		if m.stepInputs == 2 {
-			chunk = view[float32](scratch.Bytes(4 * m.chunkInputs()))
+			chunk = team.Take[float32](scratch, m.chunkInputs())
 		}
 		chunk = chunk[:min(m.chunkInputs(), m.inputs-start)]
 		clear(chunk[len(given):])
@@ -66,9 +67,9 @@ func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *matmul
 const expandedBytes = 4 * chunkSteps * widestPanel
 
 // Multiply implements [matmul.Weights].
-func (m *Matrix) Multiply(memory []byte, rows []matmul.Row, from, to int, scratch *matmul.Scratch) {
-	in, work := m.input(memory, len(rows)), scratch.Bytes(expandedBytes+4*len(rows)*stripOutputs)
-	sums := view[float32](work[expandedBytes:])
+func (m *Matrix) Multiply(memory []byte, rows []matmul.Row, from, to int, scratch *team.Scratch) {
+	in, work := m.input(memory, len(rows)), team.Take[byte](scratch, expandedBytes+4*len(rows)*stripOutputs)
+	sums := team.View[float32](work[expandedBytes:])
 	for first := from; first < to; first += stripOutputs {
 		clear(sums)
 		m.accumulate(in, len(rows), first, sums, work)

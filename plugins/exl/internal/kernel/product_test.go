@@ -33,7 +33,7 @@ func eachSet(t *testing.T, test func(t *testing.T, s *Set)) {
 }
 
 func pack(t testing.TB, s *Set, stored checkpoint.Matrix) *Matrix {
-	m, err := s.Pack(stored, func(n int) ([]byte, error) { return new(matmul.Scratch).Bytes(n), nil })
+	m, err := s.Pack(stored, func(n int) ([]byte, error) { return team.Take[byte](new(team.Scratch), n), nil })
 	require.NoError(t, err)
 	return m
 }
@@ -105,7 +105,7 @@ func TestGoldenOutputs(t *testing.T) {
 func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
 	layers := golden.Layers(t)
 	eachSet(t, func(t *testing.T, s *Set) {
-		expanded := new(matmul.Scratch).Bytes(expandedBytes)
+		expanded := team.Take[byte](new(team.Scratch), expandedBytes)
 		for _, layer := range layers {
 			m, worst := pack(t, s, layer.Matrix), 0.0
 			for first := 0; first < m.outputs; first += s.panel {
@@ -113,10 +113,10 @@ func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
 					m.expand(&expanded[0], &m.data[m.offset(top, first)], exl3.Block/m.stepInputs)
 					for i := range exl3.Block * s.panel {
 						row, column := i/s.panel, i%s.panel
-						got := view[float32](expanded)[i]
+						got := team.View[float32](expanded)[i]
 						if m.stepInputs == 2 {
 							lane := column/8%2*(s.panel/2) + column/16*8 + column%8
-							got = float32(view[int16](expanded)[2*((row/32*16+row%16)*s.panel+lane)+row/16%2])*m.form.slope + m.form.offset
+							got = float32(team.View[int16](expanded)[2*((row/32*16+row%16)*s.panel+lane)+row/16%2])*m.form.slope + m.form.offset
 						}
 						worst = max(worst, math.Abs(float64(got-layer.Inner[(top+row)*m.outputs+first+column])))
 					}

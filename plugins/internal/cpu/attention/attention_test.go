@@ -40,6 +40,13 @@ func noise(token, kind, n int) []float32 {
 func newDriver(t testing.TB, set isa.Set, threads int) *Driver {
 	members := team.New(threads)
 	t.Cleanup(members.Close)
+	for i := range threads {
+		// Products leave anything there.
+		left := team.Take[float32](members.Scratch(i), 1<<16)
+		for j := range left {
+			left[j] = float32(math.NaN())
+		}
+	}
 	return New(set, members)
 }
 

@@ -32,7 +32,7 @@ func (d *Driver) divide() {
 	}
 	// One that is not active may still take a task, if the system held it up since before the team shrank.
 	for i := range d.workers {
-		d.workers[i].reserve(floats, queries)
+		d.workers[i].reserve(d.team.Scratch(i), floats, queries)
 	}
 	results := len(d.Plan.parts) * d.Heads
 	d.partials, d.partialSums = resize(d.partials, results), resize(d.partialSums, results*d.V.Width)

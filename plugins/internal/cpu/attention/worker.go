@@ -2,7 +2,8 @@ package attention
 
 import (
 	"math"
-	"unsafe"
+
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // worker is one thread's memory, and the task in its hands.
@@ -32,19 +33,12 @@ type lane struct {
 	last, joined partial
 }
 
-func (w *worker) reserve(floats, lanes int) {
-	if len(w.memory) < floats {
-		w.memory, w.spill = aligned(floats+floats/4), aligned(spillFloats)
-	}
+func (w *worker) reserve(s *team.Scratch, floats, lanes int) {
+	memory := team.Take[float32](s, spillFloats+floats)
+	w.spill, w.memory = memory[:spillFloats], memory[spillFloats:]
 	if cap(w.lanes) < lanes {
 		w.lanes = resize(w.lanes, lanes)
 	}
-}
-
-// aligned returns floats that begin at a cache line.
-func aligned(n int) []float32 {
-	memory := make([]float32, n+16)
-	return memory[-uintptr(unsafe.Pointer(&memory[0]))&63/4:][:n]
 }
 
 type attending Driver

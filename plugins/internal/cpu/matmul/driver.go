@@ -19,9 +19,9 @@ type Weights interface {
 	// InputBytes is the size of a tile of that many rows, in the form that the kernels read.
 	InputBytes(rows int) int
 	// Load puts one of a tile's rows into that form.
-	Load(input []byte, rows []Row, row int, s *Scratch)
+	Load(input []byte, rows []Row, row int, s *team.Scratch)
 	// Multiply computes a tile's outputs in one of the ranges into which its columns are cut.
-	Multiply(input []byte, rows []Row, from, to int, s *Scratch)
+	Multiply(input []byte, rows []Row, from, to int, s *team.Scratch)
 }
 
 // Shape is what the driver needs to cut a product into tasks.
@@ -44,14 +44,12 @@ type Product struct {
 
 // Driver computes products. It keeps its memory for the next use, and serves one goroutine.
 type Driver struct {
-	team      *team.Team
-	scratches []Scratch
-	inputs    Scratch
-	tiles     []tile
+	team  *team.Team
+	tiles []tile
 }
 
 // NewDriver returns a driver that runs on the team.
-func NewDriver(t *team.Team) *Driver { return &Driver{team: t, scratches: make([]Scratch, t.Size())} }
+func NewDriver(t *team.Team) *Driver { return &Driver{team: t} }
 
 // tile is a product whose rows stay in a core's cache while the weights pass by.
 type tile struct {
@@ -93,7 +91,7 @@ func (d *Driver) cutRows(products []Product) (rows, elements int) {
 			d.tiles = append(d.tiles, tile{Product: Product{p.Weights, p.Rows[from:to]}, Shape: shape, rowsEnd: rows})
 		}
 	}
-	inputs := d.inputs.Bytes(bytes)
+	inputs := team.Take[byte](d.team.Shared(), bytes)
 	for i := range d.tiles {
 		t := &d.tiles[i]
 		size := t.Weights.InputBytes(len(t.Rows))
@@ -140,12 +138,15 @@ type (
 
 func (l *loading) Do(row, member int) {
 	t := &l.tiles[sort.Search(len(l.tiles), func(i int) bool { return l.tiles[i].rowsEnd > row })]
-	t.Weights.Load(t.input, t.Rows, row-(t.rowsEnd-len(t.Rows)), &l.scratches[member])
+	t.Weights.Load(t.input, t.Rows, row-(t.rowsEnd-len(t.Rows)), l.team.Scratch(member))
 }
 
 func (m *multiplying) Do(task, member int) {
 	t, from, to := (*Driver)(m).task(task)
-	t.Weights.Multiply(t.input, t.Rows, from, to, &m.scratches[member])
+	t.Weights.Multiply(t.input, t.Rows, from, to, m.team.Scratch(member))
 }
+
+// wholeLines keeps each tile's input to cache lines of its own.
+func wholeLines(bytes int) int { return divideUp(bytes, 64) * 64 }
 
 func divideUp(n, by int) int { return (n + by - 1) / by }

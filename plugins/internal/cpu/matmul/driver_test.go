@@ -19,7 +19,7 @@ type counted struct {
 	loads *atomic.Int32
 }
 
-func (c counted) Load(input []byte, rows []Row, row int, s *Scratch) {
+func (c counted) Load(input []byte, rows []Row, row int, s *team.Scratch) {
 	c.loads.Add(1)
 	c.Matrix.Load(input, rows, row, s)
 }
@@ -56,7 +56,7 @@ func TestARowHasTheSameBitsOnAnyThreadsAndInAnyBatch(t *testing.T) {
 			driver.Multiply(products...)
 			for e, p := range products {
 				for i, row := range p.Rows {
-					require.True(t, slices.Equal(alone[[2]int{e, i}], view[uint32](row.Out)), "%d threads, matrix %d, row %d", size, e, i)
+					require.True(t, slices.Equal(alone[[2]int{e, i}], team.View[uint32](row.Out)), "%d threads, matrix %d, row %d", size, e, i)
 					loads.Add(-1)
 				}
 			}

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // Type is a way to store weights.
@@ -72,7 +73,7 @@ func (m *Matrix) InputBytes(rows int) int {
 }
 
 // Load implements [Weights].
-func (m *Matrix) Load(input []byte, rows []Row, row int, _ *Scratch) {
+func (m *Matrix) Load(input []byte, rows []Row, row int, _ *team.Scratch) {
 	x := rows[row].In[:m.Depth]
 	if m.multiply == nil {
 		m.loadPlainly(input[row*m.plainInputBytes():], x)
@@ -86,12 +87,12 @@ func (m *Matrix) Load(input []byte, rows []Row, row int, _ *Scratch) {
 const stashedVectors = 32
 
 // Multiply implements [Weights].
-func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *Scratch) {
+func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *team.Scratch) {
 	if m.multiply == nil {
 		m.multiplyPlainly(input, rows, from, to)
 		return
 	}
-	scratch := view[float32](s.Bytes(4 * m.lanes * (stashedVectors + 2*len(rows))))
+	scratch := team.Take[float32](s, m.lanes*(stashedVectors+2*len(rows)))
 	if len(rows) == 1 {
 		m.multiplyOne(input, rows[0].Out, from, to, scratch)
 		return

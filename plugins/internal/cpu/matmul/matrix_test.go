@@ -72,7 +72,7 @@ func product(m Matrix, set isa.Set, in [][]float32) (out [][]uint32) {
 	var rows []Row
 	for _, x := range in {
 		rows = append(rows, Row{x, slices.Repeat([]float32{7}, m.Columns+1)})
-		out = append(out, view[uint32](rows[len(rows)-1].Out))
+		out = append(out, team.View[uint32](rows[len(rows)-1].Out))
 	}
 	NewDriver(team.Borrow(1)).Multiply(Product{&m, rows})
 	return out

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/x448/float16"
 )
 
@@ -39,7 +40,7 @@ const leastMagnitude = 0x1p-100
 // loadPlainly rounds activations to 8 bits, with a scale for each block of the weights.
 func (m *Matrix) loadPlainly(input []byte, x []float32) {
 	if m.widen != nil {
-		copy(view[float32](input), x)
+		copy(team.View[float32](input), x)
 		return
 	}
 	for b := range m.blocks() {
@@ -50,7 +51,7 @@ func (m *Matrix) loadPlainly(input []byte, x []float32) {
 		if m.bounded {
 			most = max(most, bound(values))
 		}
-		view[float32](input)[b] = most / 127
+		team.View[float32](input)[b] = most / 127
 		for i, value := range values {
 			input[4*m.blocks()+b*m.Weights+i] = byte(int8(math.RoundToEven(float64(float32(value * (127 / most))))))
 		}
@@ -91,9 +92,9 @@ func (m *Matrix) multiplyPlainly(input []byte, rows []Row, from, to int) {
 			for i, row := range rows {
 				x, sum := input[i*m.plainInputBytes():], &row.Out[column]
 				if m.widen == nil {
-					*sum = fma(b.dot(x[4*m.blocks()+at*m.Weights:][:m.Weights]), view[float32](x)[at], *sum)
+					*sum = fma(b.dot(x[4*m.blocks()+at*m.Weights:][:m.Weights]), team.View[float32](x)[at], *sum)
 				} else {
-					*sum += dot(floats[:], view[float32](x)[at*floatRun:])
+					*sum += dot(floats[:], team.View[float32](x)[at*floatRun:])
 				}
 			}
 		}

@@ -13,6 +13,7 @@ type member struct {
 	tasks             atomic.Uint64
 	asleep, dismissed atomic.Bool
 	bell              chan struct{}
+	scratch           Scratch
 	_                 [cacheLine]byte
 }
 

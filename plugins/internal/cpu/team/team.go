@@ -13,7 +13,8 @@ type Team struct {
 	members []member
 	active  atomic.Int32
 	// job stands still while any task is unfinished.
-	job Job
+	job    Job
+	shared Scratch
 
 	_          [cacheLine]byte
 	unfinished atomic.Int32
