@@ -31,8 +31,12 @@ type Plan struct {
 	byFirstCell map[int32]int
 }
 
-// promptRows are enough to keep all threads busy without cutting the context.
-const promptRows = 32
+const (
+	// promptRows are enough to keep all threads busy without cutting the context.
+	promptRows = 32
+	// mostParts bounds the memory for a run's partial results: 16 MB on an 8B model.
+	mostParts = 1024
+)
 
 // run is rows that follow each other, and share their cells.
 type run struct{ first, end int }
@@ -66,7 +70,8 @@ func (p *Plan) Group() {
 		if end < len(p.Rows) && sameList(p.Rows[first].Cells, p.Rows[end].Cells) {
 			continue
 		}
-		if end-first >= promptRows {
+		cells, from := p.seen(run{first, end})
+		if rows := end - first; rows >= promptRows || rows > 1 && rows*(len(cells)-from) > mostParts*Span {
 			p.prompts = append(p.prompts, run{first, end})
 		} else {
 			p.cut(run{first, end})
