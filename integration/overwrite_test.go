@@ -44,8 +44,8 @@ func awaitLogprob(t *testing.T, s *server, owner string) float64 {
 
 func TestCopyingOverALoadedModel(t *testing.T) {
 	t.Parallel()
-	reference, converted := serveOwnConversion(t)
-	original, ann := readFile(t, converted), awaitLogprob(t, reference, "Ann")
+	reference := onF16.serveSource(t, tinyFolder(t, "ggml")+":F16", "context=256")
+	original, ann := readFile(t, loadedGGUF(t, reference)), awaitLogprob(t, reference, "Ann")
 	other := otherWeights(original)
 	otherAnn := awaitLogprob(t, onGGML.serveSource(t, writeFile(t, filepath.Join(t.TempDir(), "other.gguf"), other), "context=256"), "Ann")
 	const tolerance = 0.01

@@ -4,7 +4,7 @@ package main
 
 var (
 	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
-		k.half(blockScale, 0)
+		k.readScale(0)
 		k.unpackIQ4(2)
 		k.multiply(k.onlyGroup(nil, halfGroups(nil, nil)...))
 	}}
@@ -17,9 +17,9 @@ var (
 		k.op("OR", 3, 2, 2)
 		for odd := range 2 {
 			k.op("VMOVUPS", k.bytewise(3<<(2*odd)), spare0)
-			k.moveBits(3, 2, spare0, 4-2*odd)
+			k.moveBits(3, 2, 4-2*odd)
 			k.op("VMOVUPS", k.bytewise(15<<(4*odd)), spare0)
-			k.moveBits(4, 1, spare0, -4*odd)
+			k.moveBits(4, 1, -4*odd)
 			k.op("OR", 4, 3, 3)
 			k.op("VPSUBB", k.bytewise(32), 3, 3)
 			k.op("VMOVUPS", 3, k.stash(evenScales+odd))
@@ -30,7 +30,7 @@ var (
 			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2)
 			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale0)})
 		}
-		k.half(blockScale, 0)
+		k.readScale(0)
 		k.finishSuperblock(nil)
 	}}
 )

@@ -27,7 +27,7 @@ var (
 			k.halfScales(g)
 			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale1)})
 		}
-		k.half(blockScale, 208)
+		k.readScale(208)
 		k.finishSuperblock(nil)
 	}}
 )
@@ -78,7 +78,7 @@ func (k kernel) addTopBits(from, count, to int) {
 	k.Reuse("TOP_BITS", func() {
 		k.op("VMOVUPS", k.bytewise((1<<count-1)<<from), spare0)
 		for i := range 8 {
-			k.moveBits(spare1, k.stash(topBits+i), spare0, to-from)
+			k.moveBits(spare1, k.stash(topBits+i), to-from)
 			k.op("OR", spare1, i, i)
 		}
 	})
@@ -93,7 +93,7 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 	for i, stash := range []int{scales, mins} {
 		k.op("AND", k.bytewise(63), 1+i, 4)
 		k.op("VMOVUPS", 4, k.stash(stash))
-		k.moveBits(4, 1+i, spare0, -2)
+		k.moveBits(4, 1+i, -2)
 		if i == 1 {
 			k.op("VPSRLW", "$4", 3, 3)
 		}

@@ -4,7 +4,7 @@ package main
 
 var (
 	q4_0 = format{"Q4_0", 32, 18, input{block: 32, offset: 8}, true, func(k kernel) {
-		k.half(blockScale, 0)
+		k.readScale(0)
 		k.nibbles(2)
 		k.multiplyCentered()
 	}}
@@ -13,7 +13,7 @@ var (
 		k.multiplyWithMin(k.wholeGroup(4, nil))
 	}}
 	q5_0 = format{"Q5_0", 32, 22, input{block: 32, offset: 16}, false, func(k kernel) {
-		k.half(blockScale, 0)
+		k.readScale(0)
 		k.fiveBits(2)
 		k.multiplyCentered()
 	}}
@@ -22,7 +22,7 @@ var (
 		k.multiplyWithMin(k.wholeGroup(5, nil))
 	}}
 	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, false, func(k kernel) {
-		k.half(blockScale, 0)
+		k.readScale(0)
 		k.multiplyBytes(2)
 	}}
 	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, true, func(k kernel) {

@@ -21,9 +21,9 @@ var (
 		k.transpose(0, 92)
 		for i := range 4 {
 			k.op("VMOVUPS", k.bytewise(15<<(i/2*4)), spare0)
-			k.moveBits(4, 1+i%2, spare0, -i/2*4)
+			k.moveBits(4, 1+i%2, -i/2*4)
 			k.op("VMOVUPS", k.bytewise(3<<(2*i)), spare0)
-			k.moveBits(5, 3, spare0, 4-2*i)
+			k.moveBits(5, 3, 4-2*i)
 			k.op("OR", 5, 4, 4)
 			k.op("VPSUBB", k.bytewise(32), 4, 4)
 			k.op("VMOVUPS", 4, k.stash(header+i))
@@ -36,7 +36,7 @@ var (
 			k.halfScales(g)
 			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale1)})
 		}
-		k.half(blockScale, 108)
+		k.readScale(108)
 		k.finishSuperblock(nil)
 	}}
 )
@@ -49,7 +49,7 @@ func (k kernel) twoBits(offset, group int) {
 	k.Reuse("TWO_BITS", func() {
 		k.op("VMOVUPS", k.bytewise(3<<(group%4*2)), spare0)
 		for i := range 8 {
-			k.moveBits(i, k.stash(i), spare0, -group%4*2)
+			k.moveBits(i, k.stash(i), -group%4*2)
 		}
 	})
 }

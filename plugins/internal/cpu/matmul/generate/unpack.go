@@ -78,10 +78,10 @@ func (k kernel) narrow(register int) string {
 	return fmt.Sprint(map[bool]string{false: "X", true: "Y"}[k.Wide()], register)
 }
 
-// half reads a half-precision field of each column's block as a float.
-func (k kernel) half(dst, offset int) {
-	k.gather(dst, offset, 2)
-	k.op("VCVTPH2PS", k.narrow(dst), dst)
+// readScale sets blockScale to a half-precision field of each column's block.
+func (k kernel) readScale(offset int) {
+	k.gather(blockScale, offset, 2)
+	k.op("VCVTPH2PS", k.narrow(blockScale), blockScale)
 }
 
 // halves widens the two half-precision numbers in each lane of src, which is lost.
@@ -157,9 +157,9 @@ func (k kernel) integerScale(dst, stash, index int) {
 	}
 }
 
-// moveBits sets dst to the bits of each byte of src under a mask in a register, shifted left or, if by is negative, right.
-func (k kernel) moveBits(dst int, src any, mask, by int) {
-	k.op("AND", src, mask, dst)
+// moveBits sets dst to the bits of each byte of src under the mask in spare0, shifted left or, if by is negative, right.
+func (k kernel) moveBits(dst int, src any, by int) {
+	k.op("AND", src, spare0, dst)
 	if by > 0 {
 		k.op("VPSLLW", immediate(by), dst, dst)
 	} else if by < 0 {
