@@ -34,13 +34,14 @@ cpu_speed() {
     CGO_ENABLED=0 go run ./plugins/ggml/internal/cmd/bandwidth -threads "$threads" "$model" <".cache/bench/$result.json"
 }
 
-# divergences NAME STOCK prints the KL divergence from F16 of each of @models. The reference is always on ggml's kernels.
+# divergences NAME STOCK prints the KL divergence from F16 of each of @models. The reference is always on our kernels,
+# which do not round its activations.
 divergences() {
   # The models and the reference all run at once, so they share the threads.
   local each=$(((threads + ${#models[@]}) / (${#models[@]} + 1)))
   # A quarter of the text is enough for a ratio, as both kernels score the same tokens.
   bin/tacho eval "${models[@]}" --set "options.stock_kernels=$2" --set "options.threads=$each" --json \
-    --reference "$(cpu_file "$1" F16)" --reference-set options.stock_kernels=true --reference-set "options.threads=$each" \
+    --reference "$(cpu_file "$1" F16)" --reference-set "options.threads=$each" \
     --text <(integration/heldout.sh | awk 'NR % 120 < 30') | sed 's/.*"kl_divergence": *\([^,}]*\).*/\1/'
 }
 
