@@ -72,27 +72,30 @@ func (f *File) Emit(lines string, args ...any) {
 	}
 }
 
-// Macro defines what body emits as a macro, such as "ADD(a, b)".
-func (f *File) Macro(head string, body func()) {
-	before := f.text.String()
-	f.text.Reset()
-	body()
-	lines := strings.ReplaceAll(strings.TrimSpace(f.text.String()), "\n", "; \\\n")
-	f.text.Reset()
-	fmt.Fprintf(&f.text, "%s\n#define %s \\\n\t%s\n", before, head, lines)
-}
-
-// Reuse emits what body does as a macro, which is defined once however often the same lines come.
-func (f *File) Reuse(prefix string, body func()) {
+// capture returns what body emits, and leaves it out of the file.
+func (f *File) capture(body func()) string {
 	outer := f.text
 	f.text = strings.Builder{}
 	body()
 	lines := strings.TrimSpace(f.text.String())
 	f.text = outer
+	return lines
+}
+
+func define(head, lines string) string {
+	return fmt.Sprintf("\n#define %s \\\n\t%s\n", head, strings.ReplaceAll(lines, "\n", "; \\\n"))
+}
+
+// Macro defines what body emits as a macro, such as "ADD(a, b)".
+func (f *File) Macro(head string, body func()) { f.text.WriteString(define(head, f.capture(body))) }
+
+// Reuse emits what body does as a macro, which is defined once however often the same lines come.
+func (f *File) Reuse(prefix string, body func()) {
+	lines := f.capture(body)
 	if strings.Contains(lines, "\n") {
 		if f.reused[lines] == "" {
 			f.reused[lines] = fmt.Sprint(prefix, len(f.reused))
-			fmt.Fprintf(&f.data, "\n#define %s \\\n\t%s\n", f.reused[lines], strings.ReplaceAll(lines, "\n", "; \\\n"))
+			f.data.WriteString(define(f.reused[lines], lines))
 		}
 		lines = f.reused[lines]
 	}

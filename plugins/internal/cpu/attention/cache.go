@@ -3,9 +3,10 @@ package attention
 import (
 	"encoding/binary"
 	"math"
-	"unsafe"
 
 	"github.com/x448/float16"
+
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
 // Format is how a cache stores a vector.
@@ -61,7 +62,7 @@ func (d *Driver) Store(c *Cache, cell, head int, vector []float32) {
 		}
 		return
 	}
-	halves, whole := unsafe.Slice((*uint16)(unsafe.Pointer(&dst[0])), c.Width), len(vector)&^7
+	halves, whole := team.View[uint16](dst), len(vector)&^7
 	if whole > 0 {
 		d.halve(&halves[0], &vector[0], whole)
 	}
