@@ -8,403 +8,454 @@ import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 func load32Offset8(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func singleQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func multiplyQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+func singleQ40AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func load32Sums(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func singleQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func multiplyQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func multiplyQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+func singleQ41AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func load32Offset16(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
-func singleQ50AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
-
-//go:noescape
 func multiplyQ50AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ51AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ50AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ51AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset128(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ51AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset128(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32HalvesOffset127(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ80AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32HalvesBoundedOffset127(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset12(input *byte, x *float32, blocks int, rows int, row int)
+func singleIQ4NLAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset12(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256SumsHalves(input *byte, x *float32, blocks int, rows int, row int)
+func singleMXFP4AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ2KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256SumsHalves(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ2KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset4(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ2KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ3KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesOffset4(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ3KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256Sums(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ3KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ4KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256Sums(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ4KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ4KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset32(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ5KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesOffset32(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset127(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ6KAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesBoundedOffset127(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load8(input *byte, x *float32, blocks int, rows int, row int)
+func singleIQ4XSAVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load8(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleBF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyBF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleF32AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleBF16AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyF32AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset8VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleF32AVX2(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ40AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset8VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ40AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ41AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ40AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ41AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset16VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ41AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ50AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset16VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ50AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ51AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ50AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ51AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset128VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ51AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset128VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32HalvesOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32HalvesBoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load32Offset12VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load32Offset12VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ2KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleMXFP4AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ2KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset4VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ2KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ3KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesOffset4VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ3KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ3KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ4KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset32VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ5KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesOffset32VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func load256HalvesOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func singleIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func load256HalvesBoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleBF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyBF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleF32AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleBF16AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyF32AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleF32AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
 func multiplyQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ40AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ41AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ50AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ51AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ80AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsIQ4NLAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsMXFP4AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ2KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ3KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ4KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ5KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsQ6KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsIQ4XSAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
+
+//go:noescape
+func load256SumsHalvesBounded(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
-func singleF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+func singleBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsBF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
 func multiplyF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
+//go:noescape
+func singleF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func runsF32AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
+
 var generated = map[isa.Set]map[string]routines{
 	isa.AVX2: {
-		"Q4_0":   {8, 40, load32Offset8, singleQ40AVX2, multiplyQ40AVX2},
-		"Q4_1":   {8, 40, load32Sums, singleQ41AVX2, multiplyQ41AVX2},
-		"Q5_0":   {8, 40, load32Offset16, singleQ50AVX2, multiplyQ50AVX2},
-		"Q5_1":   {8, 40, load32Sums, singleQ51AVX2, multiplyQ51AVX2},
-		"Q8_0":   {8, 40, load32Offset128, singleQ80AVX2, multiplyQ80AVX2},
-		"IQ4_NL": {8, 44, load32HalvesOffset127, singleIQ4NLAVX2, multiplyIQ4NLAVX2},
-		"MXFP4":  {8, 40, load32Offset12, singleMXFP4AVX2, multiplyMXFP4AVX2},
-		"Q2_K":   {8, 292, load256SumsHalves, singleQ2KAVX2, multiplyQ2KAVX2},
-		"Q3_K":   {8, 324, load256HalvesOffset4, singleQ3KAVX2, multiplyQ3KAVX2},
-		"Q4_K":   {8, 276, load256Sums, singleQ4KAVX2, multiplyQ4KAVX2},
-		"Q5_K":   {8, 276, load256Sums, singleQ5KAVX2, multiplyQ5KAVX2},
-		"Q6_K":   {8, 324, load256HalvesOffset32, singleQ6KAVX2, multiplyQ6KAVX2},
-		"IQ4_XS": {8, 324, load256HalvesOffset127, singleIQ4XSAVX2, multiplyIQ4XSAVX2},
-		"F16":    {8, 32, load8, singleF16AVX2, multiplyF16AVX2},
-		"BF16":   {8, 32, load8, singleBF16AVX2, multiplyBF16AVX2},
-		"F32":    {8, 32, load8, singleF32AVX2, multiplyF32AVX2},
+		"Q4_0":   {lanes: 8, inputBytes: 40, load: load32Offset8, multiply: multiplyQ40AVX2, single: singleQ40AVX2},
+		"Q4_1":   {lanes: 8, inputBytes: 40, load: load32Sums, multiply: multiplyQ41AVX2, single: singleQ41AVX2},
+		"Q5_0":   {lanes: 8, inputBytes: 40, load: load32Offset16, multiply: multiplyQ50AVX2, single: singleQ50AVX2},
+		"Q5_1":   {lanes: 8, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVX2, single: singleQ51AVX2},
+		"Q8_0":   {lanes: 8, inputBytes: 40, load: load32Offset128, multiply: multiplyQ80AVX2, single: singleQ80AVX2},
+		"IQ4_NL": {lanes: 8, inputBytes: 44, load: load32HalvesBoundedOffset127, multiply: multiplyIQ4NLAVX2, single: singleIQ4NLAVX2},
+		"MXFP4":  {lanes: 8, inputBytes: 40, load: load32Offset12, multiply: multiplyMXFP4AVX2, single: singleMXFP4AVX2},
+		"Q2_K":   {lanes: 8, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVX2, single: singleQ2KAVX2},
+		"Q3_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset4, multiply: multiplyQ3KAVX2, single: singleQ3KAVX2},
+		"Q4_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVX2, single: singleQ4KAVX2},
+		"Q5_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX2, single: singleQ5KAVX2},
+		"Q6_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset32, multiply: multiplyQ6KAVX2, single: singleQ6KAVX2},
+		"IQ4_XS": {lanes: 8, inputBytes: 324, load: load256HalvesBoundedOffset127, multiply: multiplyIQ4XSAVX2, single: singleIQ4XSAVX2},
+		"F16":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF16AVX2, single: singleF16AVX2},
+		"BF16":   {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyBF16AVX2, single: singleBF16AVX2},
+		"F32":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF32AVX2, single: singleF32AVX2},
 	},
 	isa.AVXVNNI: {
-		"Q4_0":   {8, 40, load32Offset8VNNI, singleQ40AVXVNNI, multiplyQ40AVXVNNI},
-		"Q4_1":   {8, 40, load32Sums, singleQ41AVXVNNI, multiplyQ41AVXVNNI},
-		"Q5_0":   {8, 40, load32Offset16VNNI, singleQ50AVXVNNI, multiplyQ50AVXVNNI},
-		"Q5_1":   {8, 40, load32Sums, singleQ51AVXVNNI, multiplyQ51AVXVNNI},
-		"Q8_0":   {8, 40, load32Offset128VNNI, singleQ80AVXVNNI, multiplyQ80AVXVNNI},
-		"IQ4_NL": {8, 44, load32HalvesOffset127VNNI, singleIQ4NLAVXVNNI, multiplyIQ4NLAVXVNNI},
-		"MXFP4":  {8, 40, load32Offset12VNNI, singleMXFP4AVXVNNI, multiplyMXFP4AVXVNNI},
-		"Q2_K":   {8, 292, load256SumsHalves, singleQ2KAVXVNNI, multiplyQ2KAVXVNNI},
-		"Q3_K":   {8, 324, load256HalvesOffset4VNNI, singleQ3KAVXVNNI, multiplyQ3KAVXVNNI},
-		"Q4_K":   {8, 276, load256Sums, singleQ4KAVXVNNI, multiplyQ4KAVXVNNI},
-		"Q5_K":   {8, 276, load256Sums, singleQ5KAVXVNNI, multiplyQ5KAVXVNNI},
-		"Q6_K":   {8, 324, load256HalvesOffset32VNNI, singleQ6KAVXVNNI, multiplyQ6KAVXVNNI},
-		"IQ4_XS": {8, 324, load256HalvesOffset127VNNI, singleIQ4XSAVXVNNI, multiplyIQ4XSAVXVNNI},
-		"F16":    {8, 32, load8, singleF16AVXVNNI, multiplyF16AVXVNNI},
-		"BF16":   {8, 32, load8, singleBF16AVXVNNI, multiplyBF16AVXVNNI},
-		"F32":    {8, 32, load8, singleF32AVXVNNI, multiplyF32AVXVNNI},
+		"Q4_0":   {lanes: 8, inputBytes: 40, load: load32Offset8VNNI, multiply: multiplyQ40AVXVNNI, single: singleQ40AVXVNNI},
+		"Q4_1":   {lanes: 8, inputBytes: 40, load: load32Sums, multiply: multiplyQ41AVXVNNI, single: singleQ41AVXVNNI},
+		"Q5_0":   {lanes: 8, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVXVNNI, single: singleQ50AVXVNNI},
+		"Q5_1":   {lanes: 8, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVXVNNI, single: singleQ51AVXVNNI},
+		"Q8_0":   {lanes: 8, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVXVNNI, single: singleQ80AVXVNNI},
+		"IQ4_NL": {lanes: 8, inputBytes: 44, load: load32HalvesBoundedOffset127VNNI, multiply: multiplyIQ4NLAVXVNNI, single: singleIQ4NLAVXVNNI},
+		"MXFP4":  {lanes: 8, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVXVNNI, single: singleMXFP4AVXVNNI},
+		"Q2_K":   {lanes: 8, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVXVNNI, single: singleQ2KAVXVNNI},
+		"Q3_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVXVNNI, single: singleQ3KAVXVNNI},
+		"Q4_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVXVNNI, single: singleQ4KAVXVNNI},
+		"Q5_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVXVNNI, single: singleQ5KAVXVNNI},
+		"Q6_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVXVNNI, single: singleQ6KAVXVNNI},
+		"IQ4_XS": {lanes: 8, inputBytes: 324, load: load256HalvesBoundedOffset127VNNI, multiply: multiplyIQ4XSAVXVNNI, single: singleIQ4XSAVXVNNI},
+		"F16":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF16AVXVNNI, single: singleF16AVXVNNI},
+		"BF16":   {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyBF16AVXVNNI, single: singleBF16AVXVNNI},
+		"F32":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF32AVXVNNI, single: singleF32AVXVNNI},
 	},
 	isa.AVX512: {
-		"Q4_0":   {16, 40, load32Offset8VNNI, singleQ40AVX512, multiplyQ40AVX512},
-		"Q4_1":   {16, 40, load32Sums, singleQ41AVX512, multiplyQ41AVX512},
-		"Q5_0":   {16, 40, load32Offset16VNNI, singleQ50AVX512, multiplyQ50AVX512},
-		"Q5_1":   {16, 40, load32Sums, singleQ51AVX512, multiplyQ51AVX512},
-		"Q8_0":   {16, 40, load32Offset128VNNI, singleQ80AVX512, multiplyQ80AVX512},
-		"IQ4_NL": {16, 44, load32HalvesOffset127VNNI, singleIQ4NLAVX512, multiplyIQ4NLAVX512},
-		"MXFP4":  {16, 40, load32Offset12VNNI, singleMXFP4AVX512, multiplyMXFP4AVX512},
-		"Q2_K":   {16, 292, load256SumsHalves, singleQ2KAVX512, multiplyQ2KAVX512},
-		"Q3_K":   {16, 324, load256HalvesOffset4VNNI, singleQ3KAVX512, multiplyQ3KAVX512},
-		"Q4_K":   {16, 276, load256Sums, singleQ4KAVX512, multiplyQ4KAVX512},
-		"Q5_K":   {16, 276, load256Sums, singleQ5KAVX512, multiplyQ5KAVX512},
-		"Q6_K":   {16, 324, load256HalvesOffset32VNNI, singleQ6KAVX512, multiplyQ6KAVX512},
-		"IQ4_XS": {16, 324, load256HalvesOffset127VNNI, singleIQ4XSAVX512, multiplyIQ4XSAVX512},
-		"F16":    {16, 32, load8, singleF16AVX512, multiplyF16AVX512},
-		"BF16":   {16, 32, load8, singleBF16AVX512, multiplyBF16AVX512},
-		"F32":    {16, 32, load8, singleF32AVX512, multiplyF32AVX512},
+		"Q4_0":   {lanes: 16, inputBytes: 40, load: load32Offset8VNNI, multiply: multiplyQ40AVX512, single: singleQ40AVX512, runs: runsQ40AVX512},
+		"Q4_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ41AVX512, single: singleQ41AVX512, runs: runsQ41AVX512},
+		"Q5_0":   {lanes: 16, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVX512, single: singleQ50AVX512, runs: runsQ50AVX512},
+		"Q5_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVX512, single: singleQ51AVX512, runs: runsQ51AVX512},
+		"Q8_0":   {lanes: 16, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVX512, single: singleQ80AVX512, runs: runsQ80AVX512},
+		"IQ4_NL": {lanes: 16, inputBytes: 44, load: load32HalvesBoundedOffset127VNNI, multiply: multiplyIQ4NLAVX512, single: singleIQ4NLAVX512, runs: runsIQ4NLAVX512},
+		"MXFP4":  {lanes: 16, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVX512, single: singleMXFP4AVX512, runs: runsMXFP4AVX512},
+		"Q2_K":   {lanes: 16, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVX512, single: singleQ2KAVX512, runs: runsQ2KAVX512, loadDots: load256SumsHalves},
+		"Q3_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVX512, single: singleQ3KAVX512, runs: runsQ3KAVX512, loadDots: load256SumsHalves},
+		"Q4_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVX512, single: singleQ4KAVX512, runs: runsQ4KAVX512, loadDots: load256SumsHalves},
+		"Q5_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX512, single: singleQ5KAVX512, runs: runsQ5KAVX512, loadDots: load256SumsHalves},
+		"Q6_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVX512, single: singleQ6KAVX512, runs: runsQ6KAVX512, loadDots: load256SumsHalves},
+		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256HalvesBoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
+		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, runs: runsF16AVX512},
+		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, runs: runsBF16AVX512},
+		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, runs: runsF32AVX512},
 	},
 }

@@ -1,8 +1,6 @@
 package matmul
 
 import (
-	"math/bits"
-
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
@@ -35,10 +33,14 @@ type routines struct {
 	lanes, inputBytes int
 	// load writes a row among that many of a tile.
 	load func(input *byte, x *float32, blocks, rows, row int)
-	// single computes a panel, whose columns are stride bytes apart, for one row. It leaves the sums in the scratch.
-	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
-	// multiply does so for a tile, into each row's Out from column on.
+	// multiply computes a panel, whose columns are stride bytes apart, into each row's Out from column on.
 	multiply func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
+
+	// The others are for one row. single is multiply, but leaves the sums in the scratch.
+	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
+	// runs, which only AVX-512 has, reads a panel's weights in order. For superblocks, its activations come from loadDots.
+	runs     func(out, scratch *float32, weights *byte, blocks int, input *byte, period int)
+	loadDots func(input *byte, x *float32, blocks, rows, row int)
 }
 
 // On returns the type's kernels for a set that this processor runs.
@@ -57,7 +59,7 @@ func (m *Matrix) blocks() int { return m.Depth / m.Weights }
 func (m *Matrix) Shape() Shape {
 	// A tile should take half of a small L2 cache. With fewer rows, unpacking the weights would cost more than the misses.
 	const tileBytes, leastRows, mostRows = 256 << 10, 32, 64
-	shape := Shape{m.Columns, m.Depth, max(m.lanes, 1), min(max(tileBytes/m.InputBytes(1), leastRows), mostRows)}
+	shape := Shape{m.Columns, m.Depth, max(m.lanes, 1), min(max(2*tileBytes/m.InputBytes(2), leastRows), mostRows)}
 	if m.Columns < m.lanes {
 		shape.TileRows = 1 // Only that kernel can leave lanes out.
 	}
@@ -68,6 +70,9 @@ func (m *Matrix) Shape() Shape {
 func (m *Matrix) InputBytes(rows int) int {
 	if m.multiply == nil {
 		return rows * m.plainInputBytes()
+	}
+	if rows == 1 {
+		return m.oneRowBytes()
 	}
 	return rows * m.blocks() * m.inputBytes
 }
@@ -80,6 +85,10 @@ func (m *Matrix) Load(input []byte, rows []Row, row int, _ *team.Scratch) {
 		return
 	}
 	_ = rows[row].Out[:m.Columns] // The kernels check no bounds.
+	if len(rows) == 1 {
+		m.loadOne(input, x)
+		return
+	}
 	m.load(&input[0], &x[0], m.blocks(), len(rows), row)
 }
 
@@ -92,46 +101,16 @@ func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *team.Scratc
 		m.multiplyPlainly(input, rows, from, to)
 		return
 	}
-	scratch := team.Take[float32](s, m.lanes*(stashedVectors+2*len(rows)))
 	if len(rows) == 1 {
-		m.multiplyOne(input, rows[0].Out, from, to, scratch)
+		m.multiplyOne(input, rows[0].Out, from, to, s)
 		return
 	}
+	scratch := team.Take[float32](s, m.lanes*(stashedVectors+2*len(rows)))
 	blocks := m.blocks()
 	stride := blocks * m.Bytes
 	for data := m.Data[:m.Columns*stride]; from < to; from += m.lanes {
 		// A last panel that is not whole begins early, and computes some columns again.
 		first := min(from, to-m.lanes)
 		m.multiply(&scratch[0], &data[first*stride], stride, blocks, &input[0], &rows[0], len(rows), first)
-	}
-}
-
-// multiplyOne gives each lane a part of the matrix of its own, since a core gets half as much again from memory in several
-// long runs as in one. So it computes as many columns as the range has, but other ones, which no other task takes.
-func (m *Matrix) multiplyOne(input []byte, out []float32, from, to int, scratch []float32) {
-	blocks, lanes := m.blocks(), m.lanes
-	stride := blocks * m.Bytes
-	data, sums := m.Data[:m.Columns*stride], scratch[stashedVectors*lanes:][:lanes]
-	panel := func(first, apart int) { m.single(&scratch[0], &data[first*stride], apart*stride, blocks, &input[0]) }
-	if m.Columns < lanes {
-		for column := from; column < to; column++ {
-			panel(column, 0)
-			out[column] = sums[0]
-		}
-		return
-	}
-	// An odd length keeps the parts in different sets of the caches. The columns that are left over come in order.
-	length := (m.Columns/lanes - 1) | 1
-	for ; from < min(to, length*lanes); from += lanes {
-		column := from >> bits.TrailingZeros(uint(lanes))
-		panel(column, length)
-		for lane, sum := range sums {
-			out[column+lane*length] = sum
-		}
-	}
-	for ; from < to; from += lanes {
-		first := min(from, m.Columns-lanes)
-		panel(first, 1)
-		copy(out[from:to], sums[from-first:])
 	}
 }

@@ -7,7 +7,7 @@ var (
 			k.halves(2*i, 2*i+1, 4+i)
 		}
 		k.multiplyFloats()
-	}}
+	}, nil}
 	bf16 = format{"BF16", 8, 16, input{block: 8}, false, func(k kernel) {
 		k.transpose(4, 0)
 		for i := range 4 {
@@ -15,12 +15,12 @@ var (
 			k.op("AND", k.repeat(0xffff0000), 4+i, 2*i+1)
 		}
 		k.multiplyFloats()
-	}}
+	}, nil}
 	f32 = format{"F32", 8, 32, input{block: 8}, false, func(k kernel) {
 		k.transpose(0, 0)
 		k.transpose(4, 16)
 		k.multiplyFloats()
-	}}
+	}, nil}
 )
 
 // multiplyFloats sums a block's products apart, so that the next block need not wait for them.
@@ -33,7 +33,7 @@ func (k kernel) multiplyFloats() {
 			}
 			for _, r := range rows {
 				if k.Wide() {
-					k.op(name+".BCST", r.record(4*i), i, r.sum)
+					r.withWord(name, 4*i, i, r.sum)
 				} else {
 					k.op("VBROADCASTSS", r.record(4*i), spare0)
 					k.op(name, spare0, i, r.sum)
@@ -41,7 +41,9 @@ func (k kernel) multiplyFloats() {
 			}
 		}
 		for _, r := range rows {
-			k.op("VADDPS", r.floatSums(), r.sum, r.sum)
+			if !k.runs {
+				k.op("VADDPS", r.floatSums(), r.sum, r.sum)
+			}
 			k.op("VMOVUPS", r.sum, r.floatSums())
 		}
 	})

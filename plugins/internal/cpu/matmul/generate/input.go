@@ -50,7 +50,7 @@ func (in input) trailerBytes() int {
 	case in.block != 256:
 		return 0
 	case in.sums && in.halves:
-		return trailerSums + 32
+		return 64 // With room to spare, so that a row alone is read in whole lines.
 	case in.sums:
 		return trailerSums + 16
 	}
@@ -76,6 +76,9 @@ func (l loaders) routine(in input, vnni bool) string {
 	}
 	if in.halves {
 		name += "Halves"
+	}
+	if in.bounded {
+		name += "Bounded"
 	}
 	if in.offset != 0 {
 		name += fmt.Sprint("Offset", in.offset, map[bool]string{true: "VNNI"}[vnni])

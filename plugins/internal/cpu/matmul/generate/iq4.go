@@ -7,7 +7,7 @@ var (
 		k.readScale(0)
 		k.unpackIQ4(2)
 		k.multiply(k.onlyGroup(nil, halfGroups(nil, nil)...))
-	}}
+	}, nil}
 	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
 		const evenScales, oddScales = 0, 1
 		k.transpose(0, 0)
@@ -32,12 +32,22 @@ var (
 		}
 		k.readScale(0)
 		k.finishSuperblock(nil)
-	}}
+	}, &dotFormat{0, func(d dots) {
+		d.sixBits(0, func(word int) (low, top int) { return 32 + word%16/2*4, 16 + word%16/2*2 })
+		d.centerScales()
+	}, func(d dots, quarter int) {
+		d.twice(8 + 32*quarter)
+		d.op("VSHUFI32X4", "$0x50", packed, packed, packed) // Each group's bytes, twice.
+		d.takeBits(4, 0, 0, 4, 0, 4)
+		d.op("VPSHUFB", quarterCodes, d.held(d.nibbleTable(iq4Value)), quarterCodes)
+	}}}
 )
 
 func (k kernel) unpackIQ4(offset int) {
 	k.nibbles(offset)
-	k.lookUp(func(code int) int {
-		return 127 + []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
-	})
+	k.lookUp(iq4Value)
+}
+
+func iq4Value(code int) int {
+	return 127 + []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}[code]
 }

@@ -32,8 +32,8 @@ var bases = []string{"SI", "R11", "R12", "R13"}
 type kernel struct {
 	asm.Target
 	format
-	// single says that there is one row.
-	single bool
+	// single says that there is one row, and runs that the lanes are consecutive blocks.
+	single, runs bool
 	*counts
 }
 
@@ -53,9 +53,16 @@ func (k kernel) routines(l loaders) string {
 	const shared = "scratch *float32 DX, weights *byte SI, stride int R9, blocks int CX, input *byte DI"
 	name, one := strings.ReplaceAll(k.name, "_", "")+k.Suffix(), k
 	k.counts, one.counts, one.single = new(counts), new(counts), true
-	return fmt.Sprintf("%q: {%d, %d, %s, %s, %s},\n", k.name, k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()),
-		k.Func("single"+name, shared, one.oneRow),
+	entry := fmt.Sprintf("lanes: %d, inputBytes: %d, load: %s, multiply: %s", k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()),
 		k.Func("multiply"+name, shared+", rows *Row R14, count int R8, column int R15", k.manyRows))
+	entry += ", single: " + k.Func("single"+name, shared, one.oneRow)
+	if k.Wide() {
+		entry += ", runs: " + one.runsRoutine("runs"+name)
+		if k.dot != nil {
+			entry += ", loadDots: " + l.routine(k.dotInput(), true)
+		}
+	}
+	return fmt.Sprintf("%q: {%s},\n", k.name, entry)
 }
 
 func (k kernel) oneRow() {
@@ -99,20 +106,30 @@ func (k kernel) manyRows() {
 
 // begin points DX at the first row's sums, and the registers at every fourth column. It clears the first vector.
 func (k kernel) begin(columns []string) {
-	k.Emit("ADDQ $%d, DX\nLEAQ (R9)(R9*2), R10", stashedVectors*k.Bytes())
+	k.Emit("ADDQ $%d, DX", stashedVectors*k.Bytes())
+	k.pointAt(columns)
+	k.Clear(0, 1)
+}
+
+// pointAt sets each register but the first four strides after the one before.
+func (k kernel) pointAt(columns []string) {
+	k.Emit("LEAQ (R9)(R9*2), R10")
 	for i, base := range columns[1:] {
 		k.Emit("LEAQ (%s)(R9*4), %s", columns[i], base)
 	}
-	k.Clear(0, 1)
+}
+
+func (k kernel) advance(bytes int) {
+	for _, base := range bases[:k.lanes()/4] {
+		k.Emit("ADDQ $%d, %s", bytes, base)
+	}
 }
 
 func (k kernel) eachBlock(before func()) {
 	k.Emit("block:")
 	before()
 	k.block(k)
-	for _, base := range bases[:k.lanes()/4] {
-		k.Emit("ADDQ $%d, %s", k.bytes, base)
-	}
+	k.advance(k.bytes)
 	if !k.single {
 		k.Emit("ADDQ $%d, AX", k.lanes()*k.bytes)
 	}

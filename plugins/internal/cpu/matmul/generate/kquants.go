@@ -3,14 +3,22 @@ package main
 var (
 	q4K = format{"Q4_K", 256, 144, input{block: 256, sums: true}, true, func(k kernel) {
 		k.withMins(4, func(g int) { k.pairedNibbles(16+g/2*32, 0, g%2) })
-	}}
+	}, &dotFormat{0, dots.scalesAndMins, func(d dots, quarter int) {
+		d.twice(16 + 32*quarter)
+		d.takeBits(4, 0, 0, 4)
+	}}}
 	q5K = format{"Q5_K", 256, 176, input{block: 256, sums: true}, true, func(k kernel) {
 		k.stashGroup(topBits, 16)
 		k.withMins(5, func(g int) {
 			k.pairedNibbles(48+g/2*32, 0, g%2)
 			k.addTopBits(g, 1, 4)
 		})
-	}}
+	}, &dotFormat{0, dots.scalesAndMins, func(d dots, quarter int) {
+		d.twice(48 + 32*quarter)
+		d.takeBits(4, 0, 0, 4)
+		d.twice(16)
+		d.takeBits(1, 4, 2*quarter, 2*quarter+1)
+	}}}
 	q6K = format{"Q6_K", 256, 210, input{block: 256, offset: 32, halves: true}, true, func(k kernel) {
 		k.transpose(0, 192)
 		for i := range 4 {
@@ -29,7 +37,13 @@ var (
 		}
 		k.readScale(208)
 		k.finishSuperblock(nil)
-	}}
+	}, &dotFormat{208, func(d dots) { d.op("VPMOVSXBW", stored(0, 192), d.narrow(halfScales)) }, func(d dots, quarter int) {
+		half, from := quarter/2, quarter%2*4
+		d.op("VMOVUPS", stored(0, 64*half), packed)
+		d.takeBits(4, 0, from)
+		d.twice(128 + 32*half)
+		d.takeBits(2, 4, from, from+2)
+	}}}
 )
 
 // The stashes of the K-quants. Those before them hold codes.
@@ -109,6 +123,17 @@ func (k kernel) withMins(bits int, unpack func(group int)) {
 	}
 	k.op("VMOVUPS", k.stash(floats), 0)
 	k.finishWithMins(mins, 8)
+}
+
+func (d dots) scalesAndMins() {
+	d.sixBits(0, func(word int) (low, top int) {
+		group, isMin := word%16/2, word/16
+		own := 8 * (4 + 4*isMin + group%4)
+		if group < 4 {
+			return own, own + 4
+		}
+		return 8*(8+group) + 4*isMin, own + 6
+	})
 }
 
 // finishWithMins takes the block's two scales from the first register, and that many bytes of minimums from the stash.

@@ -7,30 +7,30 @@ var (
 		k.readScale(0)
 		k.nibbles(2)
 		k.multiplyCentered()
-	}}
+	}, nil}
 	q4_1 = format{"Q4_1", 32, 20, input{block: 32, sums: true}, true, func(k kernel) {
 		k.nibbles(4)
 		k.multiplyWithMin(k.wholeGroup(4, nil))
-	}}
+	}, nil}
 	q5_0 = format{"Q5_0", 32, 22, input{block: 32, offset: 16}, false, func(k kernel) {
 		k.readScale(0)
 		k.fiveBits(2)
 		k.multiplyCentered()
-	}}
+	}, nil}
 	q5_1 = format{"Q5_1", 32, 24, input{block: 32, sums: true}, false, func(k kernel) {
 		k.fiveBits(4)
 		k.multiplyWithMin(k.wholeGroup(5, nil))
-	}}
+	}, nil}
 	q8_0 = format{"Q8_0", 32, 34, input{block: 32, offset: 128}, false, func(k kernel) {
 		k.readScale(0)
 		k.multiplyBytes(2)
-	}}
+	}, nil}
 	mxfp4 = format{"MXFP4", 32, 17, input{block: 32, offset: 12}, true, func(k kernel) {
 		k.exponent()
 		k.nibbles(1)
 		k.lookUp(func(code int) int { return 12 + (1-code/8*2)*[]int{0, 1, 2, 3, 4, 6, 8, 12}[code%8] })
 		k.multiplyCentered()
-	}}
+	}, nil}
 )
 
 func (k kernel) onlyGroup(mins func(row), parts ...part) pass {
@@ -53,7 +53,7 @@ func (k kernel) wholeGroup(bits int, scale any) []part {
 func (k kernel) multiplyWithMin(parts []part) {
 	k.gather(scale0, 0, 4)
 	k.halves(blockScale, minScale, scale0)
-	k.multiply(k.onlyGroup(func(r row) { k.op("VBROADCASTSS", r.record(sumAt), spare1) }, parts...))
+	k.multiply(k.onlyGroup(func(r row) { r.fill(spare1, sumAt) }, parts...))
 }
 
 // fiveBits reads four bytes of top bits, and then the nibbles.

@@ -15,7 +15,12 @@ var (
 		}
 		k.gather(0, 80, 4)
 		k.finishWithMins(header+4, 16)
-	}}
+	}, &dotFormat{80, func(d dots) {
+		d.op("VBROADCASTI32X4", stored(0, 0), halfScales)
+		d.op("VPMOVZXBW", d.narrow(halfScales), halfScales)
+		d.op("VPSRLVW", d.words(func(i int) int { return i / 16 * 4 }), halfScales, halfScales)
+		d.op("AND", d.held(d.bytewise(15)), halfScales, halfScales)
+	}, func(d dots, quarter int) { d.twoBits(16, quarter) }}}
 	q3K = format{"Q3_K", 256, 110, input{block: 256, offset: 4, halves: true}, true, func(k kernel) {
 		// Two words have the scales' low nibbles, and the last their top bits.
 		k.transpose(0, 92)
@@ -38,8 +43,20 @@ var (
 		}
 		k.readScale(108)
 		k.finishSuperblock(nil)
-	}}
+	}, &dotFormat{108, func(d dots) {
+		d.sixBits(92, func(word int) (low, top int) { return 8*(4+word%8) + word%16/8*4, 8*(12+word%4) + word%16/4*2 })
+		d.centerScales()
+	}, func(d dots, quarter int) {
+		d.twoBits(32, quarter)
+		d.twice(0)
+		d.takeBits(1, 2, 2*quarter, 2*quarter+1)
+	}}}
 )
+
+func (d dots) twoBits(offset, quarter int) {
+	d.twice(offset + quarter/2*32)
+	d.takeBits(2, 0, quarter%2*4, quarter%2*4+2)
+}
 
 // twoBits reads a group from runs of 32 bytes that hold four. They must come in order.
 func (k kernel) twoBits(offset, group int) {

@@ -1,8 +1,9 @@
 // Command generate writes the assembly of package matmul into the current folder.
 //
-// Every kernel has one shape. A vector lane is a column, so nothing is summed across lanes. Eight registers get four
+// The kernels have one shape. A vector lane is a column, so nothing is summed across lanes. Eight registers get four
 // weights of each column, transposed from where they are stored. A loop then takes each row of the tile through those
 // registers, with its sums in the L1 cache. So a block is unpacked once, whether there is one row or sixty.
+// Only AVX-512's kernels for one row differ: see dots.go and runs.go.
 package main
 
 import (
@@ -23,6 +24,8 @@ type format struct {
 	bytewiseUnpack bool
 	// block writes the code for one block of each column.
 	block func(kernel)
+	// dot is for superblocks.
+	dot *dotFormat
 }
 
 var formats = []format{q4_0, q4_1, q5_0, q5_1, q8_0, iq4NL, mxfp4, q2K, q3K, q4K, q5K, q6K, iq4XS, f16, bf16, f32}

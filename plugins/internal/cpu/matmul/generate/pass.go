@@ -51,7 +51,7 @@ func (k kernel) addProducts(rows []row, parts []part) {
 			for i, part := range parts {
 				weights, inputs, sum := part.first+n, r.record(4*(part.step+n)), r.sum+i
 				if n == 0 && part.correction != 0 {
-					k.op("VPBROADCASTD", r.record(part.correction), sum)
+					r.fill(sum, part.correction)
 				} else if n == 0 && k.vnni() {
 					k.Clear(sum, 1)
 				}
@@ -61,7 +61,7 @@ func (k kernel) addProducts(rows []row, parts []part) {
 				}
 				switch {
 				case k.Wide():
-					k.op("VPDPBUSD.BCST", inputs, weights, sum)
+					r.withWord("VPDPBUSD", 4*(part.step+n), weights, sum)
 				case k.vnni():
 					k.dotBytes(spare0, weights, sum)
 				case n == 0 && part.correction == 0:
@@ -103,8 +103,10 @@ func (r row) addScaled(sums any, scaleAt int, mins func(row)) {
 		mins(r)
 		r.op("VFMADD231PS", minScale, spare1, r.sum)
 	}
-	r.op("VBROADCASTSS", r.record(scaleAt), spare0)
-	r.op("VFMADD213PS", r.floatSums(), spare0, r.sum)
+	if !r.runs {
+		r.fill(spare0, scaleAt)
+		r.op("VFMADD213PS", r.floatSums(), spare0, r.sum)
+	}
 	r.op("VMOVUPS", r.sum, r.floatSums())
 }
 

@@ -10,16 +10,38 @@ type row struct {
 	sum int
 }
 
-func (r row) record(offset int) string { return fmt.Sprintf("%d(DI)", r.index*r.recordBytes+offset) }
-func (r row) floatSums() string        { return fmt.Sprintf("%d(BX)", 2*r.index*r.Bytes()) }
-func (r row) integerSums() string      { return fmt.Sprintf("%d(BX)", (2*r.index+1)*r.Bytes()) }
+func (r row) floatSums() string   { return fmt.Sprintf("%d(BX)", 2*r.index*r.Bytes()) }
+func (r row) integerSums() string { return fmt.Sprintf("%d(BX)", (2*r.index+1)*r.Bytes()) }
+
+// record is the operand for a word of the row's activations.
+func (r row) record(offset int) string {
+	return fmt.Sprintf("%d(DI)", r.spread(r.index*r.recordBytes+offset))
+}
+
+// spread is the room that bytes of a record take. In a run, each word of it is a vector.
+func (k kernel) spread(bytes int) int {
+	if k.runs {
+		return bytes * k.lanes()
+	}
+	return bytes
+}
+
+// fill gives each lane its word of the record.
+func (r row) fill(dst, offset int) {
+	r.op(map[bool]string{false: "VPBROADCASTD", true: "VMOVUPS"}[r.runs], r.record(offset), dst)
+}
+
+// withWord writes an instruction of AVX-512 that takes each lane's word from the record.
+func (r row) withWord(name string, offset, src, dst int) {
+	r.op(name+map[bool]string{false: ".BCST"}[r.runs], r.record(offset), src, dst)
+}
 
 // eachRow loops over the rows, so many together while they last and then one by one. BX is at their sums, and DI at their records.
 // One row's instructions wait for each other, so four rows together are an eighth faster on Zen 3.
 func (k kernel) eachRow(together, recordBytes int, body func([]row)) {
 	if k.single {
 		k.Reuse("ROW", func() { body([]row{{k, 0, recordBytes, sum0}}) })
-		k.Emit("ADDQ $%d, DI", recordBytes)
+		k.Emit("ADDQ $%d, DI", k.spread(recordBytes))
 		return
 	}
 	k.loops++

@@ -133,13 +133,18 @@ func (k kernel) pick(bytes ...int) string {
 	return k.repeat(words[:]...)
 }
 
-// lookUp takes the nibbles in the weights' registers through a table.
-func (k kernel) lookUp(entry func(nibble int) int) {
+// nibbleTable is the operand that a shuffle looks nibbles up in.
+func (k kernel) nibbleTable(entry func(nibble int) int) string {
 	var words [4]uint32
 	for i := range 16 {
 		words[i/4] |= uint32(uint8(entry(i))) << (i % 4 * 8)
 	}
-	k.op("VMOVUPS", k.repeat(words[:]...), spare0)
+	return k.repeat(words[:]...)
+}
+
+// lookUp takes the nibbles in the weights' registers through a table.
+func (k kernel) lookUp(entry func(nibble int) int) {
+	k.op("VMOVUPS", k.nibbleTable(entry), spare0)
 	for i := range 8 {
 		k.op("VPSHUFB", i, spare0, i)
 	}
