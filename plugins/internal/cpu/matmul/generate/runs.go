@@ -6,7 +6,7 @@ package main
 import "fmt"
 
 // streamAhead is how far ahead the kernels that read in order prefetch.
-const streamAhead = 4096
+const streamAhead = 8192
 
 // runsRoutine computes a panel. The activations in input go round after period bytes.
 func (k kernel) runsRoutine(name string) string {
