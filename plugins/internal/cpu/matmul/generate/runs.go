@@ -51,13 +51,13 @@ func (k kernel) prefetchStream(bytes int) {
 
 func (k kernel) wrap() { k.Emit("CMPQ DI, R14\nCMOVQEQ R15, DI") }
 
-// addTerms gives each lane a column again, four blocks at a time.
+// addTerms gives each lane a column again, four blocks at a time. Meanwhile AX keeps memory busy with the next panel.
 func (k kernel) addTerms(scaleAt, stride int) {
 	const sums = 4
-	k.Emit("MOVQ blocks+24(FP), CX\nMOVQ DX, SI\nLEAQ (CX*4), R9")
+	k.Emit("MOVQ SI, AX\nMOVQ blocks+24(FP), CX\nMOVQ DX, SI\nLEAQ (CX*4), R9")
 	k.pointAt(bases)
 	k.Clear(sums, 1)
-	k.Emit("terms:")
+	k.Emit("terms:\nPREFETCHT0 %d(AX)\nPREFETCHT0 %d(AX)\nADDQ $128, AX", streamAhead, streamAhead+64)
 	k.transpose(0, 0)
 	for i := range 4 {
 		if k.input.block == 8 {
