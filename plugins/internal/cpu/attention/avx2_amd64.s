@@ -45,36 +45,124 @@ DATA table13<>+0(SB)/4, $0xc2700000
 GLOBL table13<>(SB), RODATA|NOPTR, $4
 	#include "go_asm.h"
 
+TEXT ·scaleAVX2(SB), NOSPLIT, $0-36
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	MOVQ stride+24(FP), DX
+	VBROADCASTSS factor+32(FP), Y2
+	LEAQ (SI)(CX*4), CX
+	MOVQ SI, BX
+elements:
+	VMULPS 0(BX), Y2, Y0
+	VMOVUPS Y0, 0(DI)
+	VMULPS 32(BX), Y2, Y0
+	VMOVUPS Y0, 32(DI)
+	LEAQ (DI)(DX*4), DI
+	ADDQ $64, BX
+	CMPQ BX, CX
+	JB elements
+	VZEROUPPER
+	RET
+
+TEXT ·addAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), SI
+	MOVQ src+8(FP), DI
+	MOVQ n+16(FP), CX
+	VBROADCASTSS a+24(FP), Y2
+	VBROADCASTSS b+28(FP), Y3
+	LEAQ (SI)(CX*4), CX
+	SUBQ SI, DI
+	MOVQ SI, BX
+elements:
+	VMULPS 0(BX), Y2, Y0
+	VFMADD231PS 0(BX)(DI*1), Y3, Y0
+	VMOVUPS Y0, 0(BX)
+	VMULPS 32(BX), Y2, Y0
+	VFMADD231PS 32(BX)(DI*1), Y3, Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ $64, BX
+	CMPQ BX, CX
+	JB elements
+	VZEROUPPER
+	RET
+
+TEXT ·halveAVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	VBROADCASTSS table0<>(SB), Y2
+	VBROADCASTSS table1<>(SB), Y3
+elements:
+	VMOVUPS (SI), Y0
+	VMINPS Y2, Y0, Y0
+	VMAXPS Y3, Y0, Y0
+	VCVTPS2PH $0, Y0, (DI)
+	ADDQ $32, SI
+	ADDQ $16, DI
+	SUBQ $8, CX
+	JNZ elements
+	VZEROUPPER
+	RET
+
+TEXT ·scanAVX2(SB), NOSPLIT, $0-32
+	MOVQ set+0(FP), DI
+	MOVQ mask+8(FP), SI
+	MOVQ words+16(FP), CX
+	MOVQ seen+24(FP), DX
+	SHLQ $1, CX
+	VPBROADCASTD table2<>(SB), Y2
+	VMOVDQU (DX), Y3
+half:
+	VPCMPEQW (SI), Y2, Y0
+	VPCMPEQW 32(SI), Y2, Y1
+	VPANDN (SI), Y0, Y4
+	VPANDN 32(SI), Y1, Y5
+	VPOR Y4, Y5, Y4
+	VPOR Y4, Y3, Y3
+	VPACKSSWB Y1, Y0, Y0
+	VPERMQ $0xd8, Y0, Y0
+	VPMOVMSKB Y0, AX
+	NOTL AX
+	MOVL AX, (DI)
+	ADDQ $64, SI
+	ADDQ $4, DI
+	DECQ CX
+	JNZ half
+	VMOVDQU Y3, (DX)
+	VZEROUPPER
+	RET
+
 TEXT ·score1F16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -93,6 +181,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -143,10 +235,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -162,31 +250,31 @@ TEXT ·score2F16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -205,6 +293,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -281,10 +373,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -300,31 +388,31 @@ TEXT ·score3F16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -343,6 +431,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -445,10 +537,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -464,31 +552,31 @@ TEXT ·score1Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -507,6 +595,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -611,10 +703,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -630,31 +718,31 @@ TEXT ·score2Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -673,6 +761,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -809,10 +901,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -828,31 +916,31 @@ TEXT ·score3Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -871,6 +959,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_tiles(AX), DX
 tile:
 	VPXOR Y0, Y0, Y0
@@ -1039,10 +1131,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -1053,124 +1141,36 @@ step:
 	VZEROUPPER
 	RET
 
-TEXT ·scaleAVX2(SB), NOSPLIT, $0-36
-	MOVQ dst+0(FP), DI
-	MOVQ src+8(FP), SI
-	MOVQ n+16(FP), CX
-	MOVQ stride+24(FP), DX
-	VBROADCASTSS factor+32(FP), Y2
-	LEAQ (SI)(CX*4), CX
-	MOVQ SI, BX
-elements:
-	VMULPS 0(BX), Y2, Y0
-	VMOVUPS Y0, 0(DI)
-	VMULPS 32(BX), Y2, Y0
-	VMOVUPS Y0, 32(DI)
-	LEAQ (DI)(DX*4), DI
-	ADDQ $64, BX
-	CMPQ BX, CX
-	JB elements
-	VZEROUPPER
-	RET
-
-TEXT ·addAVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), SI
-	MOVQ src+8(FP), DI
-	MOVQ n+16(FP), CX
-	VBROADCASTSS a+24(FP), Y2
-	VBROADCASTSS b+28(FP), Y3
-	LEAQ (SI)(CX*4), CX
-	SUBQ SI, DI
-	MOVQ SI, BX
-elements:
-	VMULPS 0(BX), Y2, Y0
-	VFMADD231PS 0(BX)(DI*1), Y3, Y0
-	VMOVUPS Y0, 0(BX)
-	VMULPS 32(BX), Y2, Y0
-	VFMADD231PS 32(BX)(DI*1), Y3, Y0
-	VMOVUPS Y0, 32(BX)
-	ADDQ $64, BX
-	CMPQ BX, CX
-	JB elements
-	VZEROUPPER
-	RET
-
-TEXT ·halveAVX2(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), DI
-	MOVQ src+8(FP), SI
-	MOVQ n+16(FP), CX
-	VBROADCASTSS table0<>(SB), Y2
-	VBROADCASTSS table1<>(SB), Y3
-elements:
-	VMOVUPS (SI), Y0
-	VMINPS Y2, Y0, Y0
-	VMAXPS Y3, Y0, Y0
-	VCVTPS2PH $0, Y0, (DI)
-	ADDQ $32, SI
-	ADDQ $16, DI
-	SUBQ $8, CX
-	JNZ elements
-	VZEROUPPER
-	RET
-
-TEXT ·scanAVX2(SB), NOSPLIT, $0-32
-	MOVQ set+0(FP), DI
-	MOVQ mask+8(FP), SI
-	MOVQ words+16(FP), CX
-	MOVQ seen+24(FP), DX
-	SHLQ $1, CX
-	VPBROADCASTD table2<>(SB), Y2
-	VMOVDQU (DX), Y3
-half:
-	VPCMPEQW (SI), Y2, Y0
-	VPCMPEQW 32(SI), Y2, Y1
-	VPANDN (SI), Y0, Y4
-	VPANDN 32(SI), Y1, Y5
-	VPOR Y4, Y5, Y4
-	VPOR Y4, Y3, Y3
-	VPACKSSWB Y1, Y0, Y0
-	VPERMQ $0xd8, Y0, Y0
-	VPMOVMSKB Y0, AX
-	NOTL AX
-	MOVL AX, (DI)
-	ADDQ $64, SI
-	ADDQ $4, DI
-	DECQ CX
-	JNZ half
-	VMOVDQU Y3, (DX)
-	VZEROUPPER
-	RET
-
 TEXT ·weigh1F16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -1189,6 +1189,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -1282,10 +1286,6 @@ done:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -1301,31 +1301,31 @@ TEXT ·weigh2F16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -1344,6 +1344,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -1482,10 +1486,6 @@ done:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -1501,31 +1501,31 @@ TEXT ·weigh3F16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -1544,6 +1544,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -1727,10 +1731,6 @@ done:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -1746,31 +1746,31 @@ TEXT ·weigh1Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -1789,6 +1789,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -1891,10 +1895,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -1910,31 +1910,31 @@ TEXT ·weigh2Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -1953,6 +1953,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -2084,10 +2088,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -2103,31 +2103,31 @@ TEXT ·weigh3Q8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -2146,6 +2146,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_width(AX), CX
 	SHLQ $2, CX
 	MOVQ pass_tiles(AX), DX
@@ -2330,10 +2334,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -2349,31 +2349,31 @@ TEXT ·packKeysF16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -2392,6 +2392,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_at(AX), CX
 	ANDQ $15, CX
 	LEAQ (SI)(CX*4), SI
@@ -2450,10 +2454,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -2469,31 +2469,31 @@ TEXT ·packKeysQ8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -2512,6 +2512,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	MOVQ pass_at(AX), CX
 	ANDQ $15, CX
 	LEAQ (SI)(CX*4), SI
@@ -2650,10 +2654,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -2669,31 +2669,31 @@ TEXT ·packValuesF16AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -2712,6 +2712,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	IMUL3Q $64, pass_at(AX), CX
 	ADDQ CX, SI
 	XORL BX, BX
@@ -2741,10 +2745,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX
@@ -2760,31 +2760,31 @@ TEXT ·packValuesQ8AVX2(SB), NOSPLIT, $0-8
 cells:
 	MOVQ pass_at(AX), BX
 	MOVQ pass_cells(AX), SI
-	MOVQ pass_block(AX), CX
-	LEAQ -1(CX), DX
-	ANDQ BX, DX
-	LEAQ (BX)(CX*1), DI
-	SUBQ DX, DI
-	LEAQ (SI)(DI*8), DI
-	LEAQ (DI)(DX*2), DI
 	MOVQ pass_data(AX), DX
 	MOVQ 0(SI)(BX*8), R8
 	ADDQ DX, R8
+	MOVQ 8(SI)(BX*8), R9
+	ADDQ DX, R9
+	MOVQ 16(SI)(BX*8), R10
+	ADDQ DX, R10
+	MOVQ 24(SI)(BX*8), R11
+	ADDQ DX, R11
+	MOVQ pass_block(AX), CX
+	LEAQ -1(CX), R12
+	ANDQ BX, R12
+	LEAQ (BX)(CX*1), DI
+	SUBQ R12, DI
+	LEAQ (SI)(DI*8), DI
+	LEAQ (DI)(R12*2), DI
 	MOVQ (DI), R12
 	ADDQ DX, R12
 	LEAQ (DI)(CX*2), DI
-	MOVQ 8(SI)(BX*8), R9
-	ADDQ DX, R9
 	MOVQ (DI), R13
 	ADDQ DX, R13
 	LEAQ (DI)(CX*2), DI
-	MOVQ 16(SI)(BX*8), R10
-	ADDQ DX, R10
 	MOVQ (DI), R14
 	ADDQ DX, R14
 	LEAQ (DI)(CX*2), DI
-	MOVQ 24(SI)(BX*8), R11
-	ADDQ DX, R11
 	MOVQ (DI), R15
 	ADDQ DX, R15
 	LEAQ (DI)(CX*2), DI
@@ -2803,6 +2803,10 @@ fetch:
 	ADDQ $64, BX
 	CMPQ BX, pass_bytes(AX)
 	JB fetch
+	ADDQ pass_headStride(AX), R12
+	ADDQ pass_headStride(AX), R13
+	ADDQ pass_headStride(AX), R14
+	ADDQ pass_headStride(AX), R15
 	IMUL3Q $64, pass_at(AX), CX
 	ADDQ CX, SI
 	XORL BX, BX
@@ -2888,10 +2892,6 @@ step:
 	ADDQ CX, R9
 	ADDQ CX, R10
 	ADDQ CX, R11
-	ADDQ CX, R12
-	ADDQ CX, R13
-	ADDQ CX, R14
-	ADDQ CX, R15
 	DECQ pass_headsLeft(AX)
 	JNZ head
 	MOVQ pass_at(AX), BX

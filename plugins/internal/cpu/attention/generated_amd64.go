@@ -3,6 +3,18 @@
 package attention
 
 //go:noescape
+func scaleAVX2(dst *float32, src *float32, n int, stride int, factor float32)
+
+//go:noescape
+func addAVX2(dst *float32, src *float32, n int, a float32, b float32)
+
+//go:noescape
+func halveAVX2(dst *uint16, src *float32, n int)
+
+//go:noescape
+func scanAVX2(set *uint64, mask *uint16, words int, seen *[16]uint16)
+
+//go:noescape
 func score1F16AVX2(p *pass)
 
 //go:noescape
@@ -19,18 +31,6 @@ func score2Q8AVX2(p *pass)
 
 //go:noescape
 func score3Q8AVX2(p *pass)
-
-//go:noescape
-func scaleAVX2(dst *float32, src *float32, n int, stride int, factor float32)
-
-//go:noescape
-func addAVX2(dst *float32, src *float32, n int, a float32, b float32)
-
-//go:noescape
-func halveAVX2(dst *uint16, src *float32, n int)
-
-//go:noescape
-func scanAVX2(set *uint64, mask *uint16, words int, seen *[16]uint16)
 
 //go:noescape
 func weigh1F16AVX2(p *pass)
@@ -75,13 +75,31 @@ func capAVX2(x *float32, n int, limit float32)
 func exponentiateAVX2(x *float32, n int) (most float32, total float32)
 
 var kernelsAVX2 = kernels{
-	score: [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
+	score:    [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
 	weigh:    [2][directTile]func(*pass){{weigh1F16AVX2, weigh2F16AVX2, weigh3F16AVX2}, {weigh1Q8AVX2, weigh2Q8AVX2, weigh3Q8AVX2}},
 	packFrom: 48, packedTile: 6, panel: 16,
 	packKeys: [2]func(*pass){packKeysF16AVX2, packKeysQ8AVX2}, packValues: [2]func(*pass){packValuesF16AVX2, packValuesQ8AVX2},
 	scorePacked: scorePackedAVX2, weighPacked: weighPackedAVX2, cap: capAVX2, exponentiate: exponentiateAVX2,
 }
+
+//go:noescape
+func score1F16AVX512(p *pass)
+
+//go:noescape
+func score2F16AVX512(p *pass)
+
+//go:noescape
+func score3F16AVX512(p *pass)
+
+//go:noescape
+func score1Q8AVX512(p *pass)
+
+//go:noescape
+func score2Q8AVX512(p *pass)
+
+//go:noescape
+func score3Q8AVX512(p *pass)
 
 //go:noescape
 func weigh1F16AVX512(p *pass)
@@ -126,8 +144,8 @@ func capAVX512(x *float32, n int, limit float32)
 func exponentiateAVX512(x *float32, n int) (most float32, total float32)
 
 var kernelsAVX512 = kernels{
-	score: [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
+	score:    [2][directTile]func(*pass){{score1F16AVX512, score2F16AVX512, score3F16AVX512}, {score1Q8AVX512, score2Q8AVX512, score3Q8AVX512}},
 	weigh:    [2][directTile]func(*pass){{weigh1F16AVX512, weigh2F16AVX512, weigh3F16AVX512}, {weigh1Q8AVX512, weigh2Q8AVX512, weigh3Q8AVX512}},
 	packFrom: 24, packedTile: 12, panel: 32,
 	packKeys: [2]func(*pass){packKeysF16AVX512, packKeysQ8AVX512}, packValues: [2]func(*pass){packValuesF16AVX512, packValuesQ8AVX512},

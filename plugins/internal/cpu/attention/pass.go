@@ -5,6 +5,9 @@ import "unsafe"
 // A block of cells is about fetchBytes, within these bounds.
 const fetchBytes, leastBlock, mostBlock = 32 << 10, 16, 64
 
+// aheadBytes is how far ahead AVX-512's kernels prefetch.
+const aheadBytes = 16 << 10
+
 // pass is a walk over some cells, and within each over some heads and their tiles of queries. The assembly reads it.
 type pass struct {
 	// A head of a cell lies at data, plus the cell's offset, plus its strides.
@@ -13,12 +16,12 @@ type pass struct {
 	headStride int
 	// A vector has width elements, in that many bytes.
 	width, bytes int
-	// The cells up to end are taken in blocks, of a power of 2. During each, the next is fetched in four streams,
-	// which memory serves faster than one. So two blocks of offsets follow end.
-	end, block      int
-	heads, tiles    int
-	vectors, scores *float32
-	at, headsLeft   int //nolint:unused // The assembly counts in them.
+	// The cells up to end are taken in blocks, of a power of 2. During each, AVX2 prefetches the next, so two blocks of
+	// offsets follow end. AVX-512 prefetches so many cells ahead.
+	end, block, ahead int
+	heads, tiles      int
+	vectors, scores   *float32
+	at, headsLeft     int //nolint:unused // The assembly counts in them.
 }
 
 // stretch is cells of a cache, from one head on.
@@ -36,7 +39,8 @@ func (w *worker) over(s, next stretch, vectors []float32, first, from, end int) 
 	}
 	w.pass = pass{
 		data: s.data(), cells: &w.offsets[0], headStride: s.HeadStride, width: s.Width, bytes: bytes,
-		end: end - first, block: block, heads: w.heads, tiles: w.tiles, vectors: &vectors[0], scores: &w.scores[first],
+		end: end - first, block: block, ahead: min(max(aheadBytes/(w.heads*bytes), cellsPerPass), block),
+		heads: w.heads, tiles: w.tiles, vectors: &vectors[0], scores: &w.scores[first],
 	}
 	fill(w.offsets[:from-first], int(s.cells[0])*s.CellStride)
 	s.locate(w.offsets[from-first:end-first], 0)

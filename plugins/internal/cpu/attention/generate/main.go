@@ -19,13 +19,21 @@ const (
 	leastExponent = -60
 )
 
-type target struct{ asm.Target }
+type target struct {
+	asm.Target
+	// These are the file's, even where its vectors are narrowed.
+	suffix    string
+	oneStream bool
+}
 
 // lanes is the number of floats in a vector.
 func (t target) lanes() int { return t.Bytes() / 4 }
 
 // narrow is the same file, for routines that gain nothing from wider vectors.
-func (t target) narrow() target { return target{asm.Target{File: t.File, Set: isa.AVX2}} }
+func (t target) narrow() target {
+	t.Set = isa.AVX2
+	return t
+}
 
 // byFormat lists a routine for each format of the cache.
 func byFormat(routine func(format) string) string { return routine(f16) + ", " + routine(q8) }
@@ -44,22 +52,24 @@ func generate() *asm.Package {
 	p := asm.NewPackage("attention")
 	var shared string
 	for _, set := range []isa.Set{isa.AVX2, isa.AVX512} {
-		t := target{asm.Target{Set: set}}
+		t := target{Target: asm.Target{Set: set}}
+		t.suffix, t.oneStream = t.Suffix(), t.Wide()
 		t.File = p.File(strings.ToLower(t.Suffix()))
 		t.Emit(`#include "go_asm.h"`)
 		packFrom := 24
 		if !t.Wide() {
 			packFrom = 48
-			shared = fmt.Sprintf("score: %s,\nscale: %s, add: %s, halve: %s, scan: %s,", byTile(t.score), t.scale(), t.add(), t.halve(), t.scan())
+			shared = fmt.Sprintf("scale: %s, add: %s, halve: %s, scan: %s,", t.scale(), t.add(), t.halve(), t.scan())
 		}
 		p.Go(`var kernels%s = kernels{
 			%s
+			score: %s,
 			weigh: %s,
 			packFrom: %d, packedTile: %d, panel: %d,
 			packKeys: [2]func(*pass){%s}, packValues: [2]func(*pass){%s},
 			scorePacked: %s, weighPacked: %s, cap: %s, exponentiate: %s,
 			}
-			`, t.Suffix(), shared, byTile(t.weigh), packFrom, t.packedTile(), 2*t.lanes(), byFormat(t.packKeys), byFormat(t.packValues),
+			`, t.Suffix(), shared, byTile(t.narrow().score), byTile(t.weigh), packFrom, t.packedTile(), 2*t.lanes(), byFormat(t.packKeys), byFormat(t.packValues),
 			t.scorePacked(), t.weighPacked(), t.cap(), t.exponentiate())
 	}
 	return p

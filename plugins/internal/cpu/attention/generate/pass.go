@@ -27,56 +27,6 @@ func (t target) load(f format, cell, element, scale, to int) {
 	t.Emit("VPMOVSXBD %d(R%d)(BX*1), %s\nVCVTDQ2PS %[3]s, %[3]s\nVMULPS %s, %[3]s, %[3]s", 2+element, 8+cell, t.V(to), t.V(scale))
 }
 
-// walk writes a routine that takes a pass in AX. For each head of each four cells, which are at R8 to R11, it fetches the
-// same head of a cell in each quarter of the next block, and runs the body.
-// SI and DI begin each four cells at the vectors and at the cells' scores.
-func (t target) walk(name string, body func()) string {
-	return t.Func(name+t.Suffix(), "p *pass AX", func() {
-		t.Emit(`
-			cells:
-			MOVQ pass_at(AX), BX
-			MOVQ pass_cells(AX), SI
-			MOVQ pass_block(AX), CX
-			LEAQ -1(CX), DX
-			ANDQ BX, DX
-			LEAQ (BX)(CX*1), DI
-			SUBQ DX, DI
-			LEAQ (SI)(DI*8), DI
-			LEAQ (DI)(DX*2), DI
-			MOVQ pass_data(AX), DX`)
-		for cell := range cellsPerPass {
-			t.Emit("MOVQ %d(SI)(BX*8), R%d\nADDQ DX, R%[2]d", 8*cell, 8+cell)
-			t.Emit("MOVQ (DI), R%d\nADDQ DX, R%[1]d\nLEAQ (DI)(CX*2), DI", 12+cell)
-		}
-		t.Emit(`
-			MOVQ pass_vectors(AX), SI
-			MOVQ pass_scores(AX), DI
-			LEAQ (DI)(BX*4), DI
-			MOVQ pass_heads(AX), CX
-			MOVQ CX, pass_headsLeft(AX)
-			head:
-			XORL BX, BX
-			fetch:`)
-		for cell := range cellsPerPass {
-			t.Emit("PREFETCHT1 (R%d)(BX*1)", 12+cell)
-		}
-		t.Emit("ADDQ $64, BX\nCMPQ BX, pass_bytes(AX)\nJB fetch")
-		body()
-		t.Emit("MOVQ pass_headStride(AX), CX")
-		for register := 8; register < 16; register++ {
-			t.Emit("ADDQ CX, R%d", register)
-		}
-		t.Emit(`
-			DECQ pass_headsLeft(AX)
-			JNZ head
-			MOVQ pass_at(AX), BX
-			ADDQ $%d, BX
-			MOVQ BX, pass_at(AX)
-			CMPQ BX, pass_end(AX)
-			JB cells`, cellsPerPass)
-	})
-}
-
 // eachStep runs the body with BX at each step of the cells' vectors.
 func (t target) eachStep(f format, body func()) {
 	t.Emit("XORL BX, BX\nstep:")
