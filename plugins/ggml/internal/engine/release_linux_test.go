@@ -23,6 +23,9 @@ func residentBytes(t *testing.T, numbers []float32) (n int) {
 	memory := wholePages(numbers)
 	pages := make([]byte, len(memory)/os.Getpagesize())
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), uintptr(unsafe.Pointer(&pages[0])))
+	if errno == unix.ENOMEM {
+		return 0 // malloc has unmapped them.
+	}
 	require.Zero(t, errno)
 	for _, page := range pages {
 		n += int(page&1) * os.Getpagesize()

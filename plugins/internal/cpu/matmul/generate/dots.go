@@ -1,14 +1,14 @@
 package main
 
-// With AVX-512, one row goes through superblocks in the order in which they are stored. A vector holds 64 weights of one
-// block, so nothing is transposed, and the loop is short enough for the processor to see the one stream that it reads.
+// This file computes a run of superblocks, with a dot product for each. A vector holds 64 weights of one block, so nothing
+// is transposed. The blocks take turns in a short loop, as Zen 5 reads a tenth slower when that is unrolled.
 
 import (
 	"fmt"
 	"slices"
 )
 
-// dotFormat unpacks a superblock for that kernel.
+// dotFormat unpacks one superblock.
 type dotFormat struct {
 	// scaleAt is the place of the block's scale, which that of its minimums follows.
 	scaleAt int
@@ -20,9 +20,8 @@ type dotFormat struct {
 
 // The vector registers. Those from firstConstant on hold constants.
 const (
-	quarterCodes, packed, shifted, products, halfScales, mins, columnSum = 0, 1, 2, 3, 4, 5, 6
-
-	firstConstant = 7
+	quarterCodes, packed, shifted, products, halfScales = 0, 1, 2, 3, 4
+	firstConstant                                       = 7
 )
 
 // dots is the routine that is being written.
@@ -36,65 +35,86 @@ func (f format) dotInput() input {
 	return input{block: 256, sums: true, halves: true, bounded: f.input.bounded}
 }
 
-// dotRun leaves the terms of a run in sum0. A loop stashes each block's sums and its scale, and then all are added up together.
-func (d dots) dotRun() {
-	const scales = 16
-	d.Emit("XORL AX, AX\nblock:")
+// superblockRuns is the loop over the runs. Its constants are known only once it is written, so it jumps to their loads.
+func (k kernel) superblockRuns() {
+	d := dots{k, new([]string)}
+	k.Emit("JMP constants")
+	k.eachRun(func() {
+		d.stashBlocks()
+		d.storeTerms()
+	})
+	k.Emit("JMP summed\nconstants:\nMOVL $0xff00, AX\nKMOVW AX, K1")
+	for i, table := range *d.constants {
+		k.op("VMOVUPS", table, firstConstant+i)
+	}
+	k.Emit("JMP run\nsummed:")
+}
+
+// blockScales is the stash that has a word of scales for each block of the run. Those before it have each one's sums.
+const blockScales = 16
+
+func (d dots) stashBlocks() {
+	d.Emit("XORL AX, AX\nXORL R12, R12\nblock:")
 	d.prefetchStream(d.bytes)
 	d.sumProducts()
-	move := "MOVWLZX"
+	move := "MOVWLZX" // The block may end the mapping, two bytes on.
 	if d.input.sums {
 		move = "MOVL"
 	}
+	d.op("VMOVUPS", products, d.stash(0)+"(AX*1)")
 	d.Emit(`
-		VMOVUPS Z%d, %s(AX*8)
 		%s %d(SI), R11
-		MOVQ AX, R12
-		SHRQ $1, R12
-		MOVL R11, %s(R12*1)`, products, d.stash(0), move, d.dot.scaleAt, d.stash(scales))
-	d.Emit("ADDQ $%d, SI\nADDQ $%d, DI", d.bytes, d.dotInput().blockBytes())
+		MOVL R11, %s(R12*4)
+		ADDQ $%d, SI
+		ADDQ $%d, DI`, move, d.dot.scaleAt, d.stash(blockScales), d.bytes, d.dotInput().blockBytes())
 	d.wrap()
-	d.Emit("ADDL $8, AX\nCMPL AX, $%d\nJB block", 8*d.lanes())
+	d.Emit("ADDL $%d, AX\nINCL R12\nCMPL R12, $%d\nJB block", d.Bytes(), d.lanes())
+}
 
+func (d dots) storeTerms() {
+	const scale, minScale, terms, mins = 0, 1, 2, 3
 	d.sumEight(0, 0)
 	d.sumEight(1, 8)
-	d.op("VSHUFI32X4", "$0x88", 1, 0, 2)
-	d.op("VSHUFI32X4", "$0xdd", 1, 0, 3)
-	d.op("VMOVUPS", d.stash(scales), 0)
+	d.op("VSHUFI32X4", "$0x88", 1, 0, terms)
+	d.op("VSHUFI32X4", "$0xdd", 1, 0, mins)
 	if !d.input.sums {
-		d.op("VPADDD", 3, 2, 2)
+		d.op("VPADDD", mins, terms, terms)
 	}
-	d.op("VCVTDQ2PS", 2, 2)
-	d.op("VPMOVDW", 0, "Y1")
-	d.op("VCVTPH2PS", "Y1", 1)
-	d.op("VMULPS", 1, 2, 2)
+	widen := func(dst int) {
+		d.op("VPMOVDW", dst, d.narrow(dst))
+		d.op("VCVTPH2PS", d.narrow(dst), dst)
+	}
+	d.op("VMOVUPS", d.stash(blockScales), scale)
+	d.op("VPSRLD", "$16", scale, minScale)
+	widen(scale)
+	d.op("VCVTDQ2PS", terms, terms)
+	d.op("VMULPS", scale, terms, terms)
 	if d.input.sums {
-		d.op("VPSRLD", "$16", 0, 0)
-		d.op("VPMOVDW", 0, "Y1")
-		d.op("VCVTPH2PS", "Y1", 1)
-		d.op("VCVTDQ2PS", 3, 3)
-		d.op("VFNMADD231PS", 1, 3, 2)
+		widen(minScale)
+		d.op("VCVTDQ2PS", mins, mins)
+		d.op("VFNMADD231PS", minScale, mins, terms)
 	}
-	d.op("VMOVUPS", 2, "(BX)")
+	d.op("VMOVUPS", terms, "(BX)")
 }
 
 // sumEight adds up each half of eight stashed vectors. The quarters of dst get the low halves of the first four, their high
 // halves, and the same for the other four.
 func (d dots) sumEight(dst, first int) {
 	const spare, other = 5, 6
-	fold := func(into, with int, low, high []any) {
-		d.op(low[0].(string), append(low[1:], with, into, spare)...)
-		d.op(high[0].(string), append(high[1:], with, into, into)...)
+	// fold adds two shuffles of the same two vectors.
+	fold := func(into, with int, low, high string) {
+		operands := d.V(with) + ", " + d.V(into)
+		d.Emit("%s %s, %s\n%s %[2]s, %[5]s", low, operands, d.V(spare), high, d.V(into))
 		d.op("VPADDD", spare, into, into)
 	}
 	for i := range 4 {
 		d.op("VMOVUPS", d.stash(first+i), dst+i)
 		d.op("VMOVUPS", d.stash(first+i+4), other)
-		fold(dst+i, other, []any{"VSHUFI32X4", "$0x88"}, []any{"VSHUFI32X4", "$0xdd"})
+		fold(dst+i, other, "VSHUFI32X4 $0x88,", "VSHUFI32X4 $0xdd,")
 	}
-	fold(dst, dst+1, []any{"VPUNPCKLDQ"}, []any{"VPUNPCKHDQ"})
-	fold(dst+2, dst+3, []any{"VPUNPCKLDQ"}, []any{"VPUNPCKHDQ"})
-	fold(dst, dst+2, []any{"VPUNPCKLQDQ"}, []any{"VPUNPCKHQDQ"})
+	fold(dst, dst+1, "VPUNPCKLDQ", "VPUNPCKHDQ")
+	fold(dst+2, dst+3, "VPUNPCKLDQ", "VPUNPCKHDQ")
+	fold(dst, dst+2, "VPUNPCKLQDQ", "VPUNPCKHQDQ")
 }
 
 // held returns the register that holds a table.
@@ -114,7 +134,7 @@ func (d dots) words(word func(i int) int) int {
 	return d.held(d.Table(pairs...))
 }
 
-// sumProducts leaves 16 sums in products. If there are minimums, the last eight are theirs.
+// sumProducts leaves 16 sums in products. If there are minimums, the last eight, which K1 picks, are theirs.
 func (d dots) sumProducts() {
 	d.dot.scales(d)
 	if d.input.offset == 0 {

@@ -3,7 +3,7 @@
 // The kernels have one shape. A vector lane is a column, so nothing is summed across lanes. Eight registers get four
 // weights of each column, transposed from where they are stored. A loop then takes each row of the tile through those
 // registers, with its sums in the L1 cache. So a block is unpacked once, whether there is one row or sixty.
-// Only AVX-512's kernels for one row differ: see dots.go and runs.go.
+// Only AVX-512's kernels for one row differ: see runs.go.
 package main
 
 import (

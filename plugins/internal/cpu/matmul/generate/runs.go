@@ -1,27 +1,21 @@
 package main
 
-// With AVX-512, one row goes through small blocks in the order in which they are stored too. The lanes of a vector are a
+// With AVX-512, one row goes through the blocks in the order in which they are stored. The lanes of a vector are a
 // run of 16 blocks, which may reach into the next column. Each block's term is put aside, and then a panel's are added up.
 
 import "fmt"
 
-// streamAhead is how far ahead the kernels that read in order prefetch.
+// streamAhead is the distance of prefetches, in bytes.
 const streamAhead = 8192
 
-// runsRoutine computes a panel. The activations in input go round after period bytes.
+// runsRoutine computes a panel. DI goes round the activations, from R15 to R14, and BX is at the run's terms.
 func (k kernel) runsRoutine(name string) string {
 	k.runs = true
 	return k.Func(name, "out *float32 R8, scratch *float32 DX, weights *byte SI, blocks int CX, input *byte DI, period int R14", func() {
 		k.Emit("ADDQ $%d, DX\nMOVQ DX, BX\nMOVQ DI, R15\nADDQ DI, R14", stashedVectors*k.Bytes())
 		if k.dot != nil {
-			d := dots{k, new([]string)}
-			k.Emit("JMP constants")
-			k.eachRun(d.dotRun)
-			k.Emit("JMP summing\nconstants:\nMOVL $0xff00, AX\nKMOVW AX, K1")
-			for i, table := range *d.constants {
-				k.op("VMOVUPS", table, firstConstant+i)
-			}
-			k.Emit("JMP run\nsumming:\nMOVQ R15, R14")
+			k.superblockRuns()
+			k.Emit("MOVQ R15, R14")
 			k.addTerms(256+trailerScale, k.dotInput().blockBytes())
 			return
 		}
@@ -51,7 +45,8 @@ func (k kernel) prefetchStream(bytes int) {
 
 func (k kernel) wrap() { k.Emit("CMPQ DI, R14\nCMOVQEQ R15, DI") }
 
-// addTerms gives each lane a column again, four blocks at a time. Meanwhile AX keeps memory busy with the next panel.
+// addTerms gives each lane a column again, four blocks at a time, with the activations' scales from R14.
+// Meanwhile AX keeps memory busy with the next panel.
 func (k kernel) addTerms(scaleAt, stride int) {
 	const sums = 4
 	k.Emit("MOVQ SI, AX\nMOVQ blocks+24(FP), CX\nMOVQ DX, SI\nLEAQ (CX*4), R9")
