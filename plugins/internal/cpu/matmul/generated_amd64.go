@@ -176,7 +176,7 @@ func multiplyQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int,
 func singleQ80AVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func load32HalvesBoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load32BoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4NLAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
@@ -230,7 +230,7 @@ func multiplyQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int,
 func singleQ6KAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func load256HalvesBoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
+func load256BoundedOffset127VNNI(input *byte, x *float32, blocks int, rows int, row int)
 
 //go:noescape
 func multiplyIQ4XSAVXVNNI(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
@@ -428,14 +428,14 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {lanes: 8, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVXVNNI, single: singleQ50AVXVNNI},
 		"Q5_1":   {lanes: 8, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVXVNNI, single: singleQ51AVXVNNI},
 		"Q8_0":   {lanes: 8, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVXVNNI, single: singleQ80AVXVNNI},
-		"IQ4_NL": {lanes: 8, inputBytes: 44, load: load32HalvesBoundedOffset127VNNI, multiply: multiplyIQ4NLAVXVNNI, single: singleIQ4NLAVXVNNI},
+		"IQ4_NL": {lanes: 8, inputBytes: 40, load: load32BoundedOffset127VNNI, multiply: multiplyIQ4NLAVXVNNI, single: singleIQ4NLAVXVNNI},
 		"MXFP4":  {lanes: 8, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVXVNNI, single: singleMXFP4AVXVNNI},
 		"Q2_K":   {lanes: 8, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVXVNNI, single: singleQ2KAVXVNNI},
 		"Q3_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVXVNNI, single: singleQ3KAVXVNNI},
 		"Q4_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVXVNNI, single: singleQ4KAVXVNNI},
 		"Q5_K":   {lanes: 8, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVXVNNI, single: singleQ5KAVXVNNI},
 		"Q6_K":   {lanes: 8, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVXVNNI, single: singleQ6KAVXVNNI},
-		"IQ4_XS": {lanes: 8, inputBytes: 324, load: load256HalvesBoundedOffset127VNNI, multiply: multiplyIQ4XSAVXVNNI, single: singleIQ4XSAVXVNNI},
+		"IQ4_XS": {lanes: 8, inputBytes: 324, load: load256BoundedOffset127VNNI, multiply: multiplyIQ4XSAVXVNNI, single: singleIQ4XSAVXVNNI},
 		"F16":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF16AVXVNNI, single: singleF16AVXVNNI},
 		"BF16":   {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyBF16AVXVNNI, single: singleBF16AVXVNNI},
 		"F32":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF32AVXVNNI, single: singleF32AVXVNNI},
@@ -446,14 +446,14 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_0":   {lanes: 16, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVX512, single: singleQ50AVX512, runs: runsQ50AVX512},
 		"Q5_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVX512, single: singleQ51AVX512, runs: runsQ51AVX512},
 		"Q8_0":   {lanes: 16, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVX512, single: singleQ80AVX512, runs: runsQ80AVX512},
-		"IQ4_NL": {lanes: 16, inputBytes: 44, load: load32HalvesBoundedOffset127VNNI, multiply: multiplyIQ4NLAVX512, single: singleIQ4NLAVX512, runs: runsIQ4NLAVX512},
+		"IQ4_NL": {lanes: 16, inputBytes: 40, load: load32BoundedOffset127VNNI, multiply: multiplyIQ4NLAVX512, single: singleIQ4NLAVX512, runs: runsIQ4NLAVX512},
 		"MXFP4":  {lanes: 16, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVX512, single: singleMXFP4AVX512, runs: runsMXFP4AVX512},
 		"Q2_K":   {lanes: 16, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVX512, single: singleQ2KAVX512, runs: runsQ2KAVX512, loadDots: load256SumsHalves},
 		"Q3_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVX512, single: singleQ3KAVX512, runs: runsQ3KAVX512, loadDots: load256SumsHalves},
 		"Q4_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVX512, single: singleQ4KAVX512, runs: runsQ4KAVX512, loadDots: load256SumsHalves},
 		"Q5_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX512, single: singleQ5KAVX512, runs: runsQ5KAVX512, loadDots: load256SumsHalves},
 		"Q6_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVX512, single: singleQ6KAVX512, runs: runsQ6KAVX512, loadDots: load256SumsHalves},
-		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256HalvesBoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
+		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256BoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
 		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, runs: runsF16AVX512},
 		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, runs: runsBF16AVX512},
 		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, runs: runsF32AVX512},

@@ -10,7 +10,9 @@ const (
 	// bufferBytes is far more than a processor's caches hold.
 	bufferBytes = 2 << 30
 	lineBytes   = 64
-	passes      = 4
+	// The streams share aheadBytes of prefetching.
+	aheadBytes = 8 << 10
+	passes     = 20
 )
 
 // readBandwidth is the bytes a second of the fastest pass over the buffer. A thread that follows one stream of addresses
@@ -24,7 +26,7 @@ func readBandwidth(threads int) (best float64) {
 			// With an odd number of lines each, the streams do not compete for the caches' sets.
 			length := ((len(parts[0])/streams/lineBytes - 1) | 1) * lineBytes
 			start := time.Now()
-			inParallel(threads, func(i int) { read(&parts[i][0], streams, length) })
+			inParallel(threads, func(i int) { read(&parts[i][0], streams, length, aheadBytes/streams) })
 			best = max(best, float64(threads*streams*length)/time.Since(start).Seconds())
 		}
 	}

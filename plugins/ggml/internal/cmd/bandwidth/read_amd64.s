@@ -1,9 +1,10 @@
 #include "textflag.h"
 
-TEXT ·read(SB), NOSPLIT, $0-24
+TEXT ·read(SB), NOSPLIT, $0-32
 	MOVQ first+0(FP), SI
 	MOVQ streams+8(FP), BX
 	MOVQ length+16(FP), DX
+	MOVQ ahead+24(FP), R9
 	LEAQ (SI)(DX*1), R8
 
 line:
@@ -11,7 +12,7 @@ line:
 	MOVQ BX, CX
 
 stream:
-	PREFETCHT0 512(DI)
+	PREFETCHT0 (DI)(R9*1)
 	VMOVDQU    (DI), Y0
 	VMOVDQU    32(DI), Y1
 	ADDQ       DX, DI

@@ -8,7 +8,7 @@ import (
 )
 
 // read loads a byte from each cache line of consecutive streams, which brings the whole line from memory.
-func read(first *byte, streams, length int) {
+func read(first *byte, streams, length, _ int) {
 	var sum byte
 	buffer := unsafe.Slice(first, streams*length)
 	for start := 0; start < length; start += lineBytes {

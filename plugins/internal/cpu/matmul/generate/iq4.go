@@ -3,12 +3,12 @@ package main
 // The table takes nearly all 8 bits. Its products fit in 16 only because the activations are scaled for that.
 
 var (
-	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
+	iq4NL = format{"IQ4_NL", 32, 18, input{block: 32, offset: 127, bounded: true}, true, func(k kernel) {
 		k.readScale(0)
 		k.unpackIQ4(2)
-		k.multiply(k.onlyGroup(nil, halfGroups(nil, nil)...))
+		k.multiply(k.onlyGroup(nil, k.iq4Parts(nil)...))
 	}, nil}
-	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 127, halves: true, bounded: true}, true, func(k kernel) {
+	iq4XS = format{"IQ4_XS", 256, 136, input{block: 256, offset: 127, bounded: true}, true, func(k kernel) {
 		const evenScales, oddScales = 0, 1
 		k.transpose(0, 0)
 		// Byte i is to get the scales of groups 2i and 2i + 1, whose top bits are nibble i of the first word's high half.
@@ -28,7 +28,7 @@ var (
 			k.prefetch(g+1, 8)
 			k.unpackIQ4(8 + 16*g)
 			k.integerScale(scale0, []int{evenScales, oddScales}[g%2], g/2)
-			k.multiply(pass{first: g == 0, parts: halfGroups(scale0, scale0)})
+			k.multiply(pass{first: g == 0, parts: k.iq4Parts(scale0)})
 		}
 		k.readScale(0)
 		k.finishSuperblock(nil)
@@ -42,6 +42,14 @@ var (
 		d.op("VPSHUFB", quarterCodes, d.held(d.nibbleTable(iq4Value)), quarterCodes)
 	}}}
 )
+
+// iq4Parts cuts a group in two only for sums of 16 bits.
+func (k kernel) iq4Parts(scale any) []part {
+	if k.input.halves {
+		return halfGroups(scale, scale)
+	}
+	return []part{{count: 8, scale: scale, correction: correctionAt}}
+}
 
 func (k kernel) unpackIQ4(offset int) {
 	k.nibbles(offset)

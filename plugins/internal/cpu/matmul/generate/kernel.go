@@ -51,6 +51,7 @@ func (k kernel) transposesSums() bool { return k.single && k.bytewiseUnpack && !
 // routines writes the kernels, and returns their entry in the table.
 func (k kernel) routines(l loaders) string {
 	const shared = "scratch *float32 DX, weights *byte SI, stride int R9, blocks int CX, input *byte DI"
+	k.input.halves = k.input.halves || k.input.bounded && !k.vnni()
 	name, one := strings.ReplaceAll(k.name, "_", "")+k.Suffix(), k
 	k.counts, one.counts, one.single = new(counts), new(counts), true
 	entry := fmt.Sprintf("lanes: %d, inputBytes: %d, load: %s, multiply: %s", k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()),
