@@ -29,6 +29,8 @@ type Shape struct {
 	Columns, Depth int
 	// Panel divides the first column of every task, and no task has fewer columns unless the matrix does.
 	Panel int
+	// Pairs says that two panels together are quicker.
+	Pairs bool
 	// TileRows is the most rows that are multiplied together.
 	TileRows int
 }
@@ -114,6 +116,10 @@ func (d *Driver) cutColumns(threads int) (tasks int) {
 	each := min(max(total/(threads*tasksPerThread), leastWork), mostWork)
 	for i := range d.tiles {
 		t := &d.tiles[i]
+		// Pairs may make the tasks a few times as long as they would be.
+		if t.Pairs && t.work()/t.Columns*2*t.Panel <= 4*total/(threads*tasksPerThread) {
+			t.Panel *= 2
+		}
 		t.tasks = max(min(t.work()/each, t.Columns/t.Panel), 1)
 		tasks += t.tasks
 		t.tasksEnd = tasks

@@ -263,6 +263,9 @@ func multiplyQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ40AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ40AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -270,6 +273,9 @@ func multiplyQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairQ41AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsQ41AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -281,6 +287,9 @@ func multiplyQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ50AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ50AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -288,6 +297,9 @@ func multiplyQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairQ51AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsQ51AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -299,6 +311,9 @@ func multiplyQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ80AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ80AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -306,6 +321,9 @@ func multiplyIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int
 
 //go:noescape
 func singleIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairIQ4NLAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsIQ4NLAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -317,6 +335,9 @@ func multiplyMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int
 func singleMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairMXFP4AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsMXFP4AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -324,6 +345,9 @@ func multiplyQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairQ2KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsQ2KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -335,6 +359,9 @@ func multiplyQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ3KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ3KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -342,6 +369,9 @@ func multiplyQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairQ4KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsQ4KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -353,6 +383,9 @@ func multiplyQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ5KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ5KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -362,6 +395,9 @@ func multiplyQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairQ6KAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsQ6KAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -369,6 +405,9 @@ func multiplyIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int
 
 //go:noescape
 func singleIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairIQ4XSAVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsIQ4XSAVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -383,6 +422,9 @@ func multiplyF16AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -392,6 +434,9 @@ func multiplyBF16AVX512(scratch *float32, weights *byte, stride int, blocks int,
 func singleBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
+func pairBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
+
+//go:noescape
 func runsBF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -399,6 +444,9 @@ func multiplyF32AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
+
+//go:noescape
+func pairF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsF32AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -441,21 +489,21 @@ var generated = map[isa.Set]map[string]routines{
 		"F32":    {lanes: 8, inputBytes: 32, load: load8, multiply: multiplyF32AVXVNNI, single: singleF32AVXVNNI},
 	},
 	isa.AVX512: {
-		"Q4_0":   {lanes: 16, inputBytes: 40, load: load32Offset8VNNI, multiply: multiplyQ40AVX512, single: singleQ40AVX512, runs: runsQ40AVX512},
-		"Q4_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ41AVX512, single: singleQ41AVX512, runs: runsQ41AVX512},
-		"Q5_0":   {lanes: 16, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVX512, single: singleQ50AVX512, runs: runsQ50AVX512},
-		"Q5_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVX512, single: singleQ51AVX512, runs: runsQ51AVX512},
-		"Q8_0":   {lanes: 16, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVX512, single: singleQ80AVX512, runs: runsQ80AVX512},
-		"IQ4_NL": {lanes: 16, inputBytes: 40, load: load32BoundedOffset127VNNI, multiply: multiplyIQ4NLAVX512, single: singleIQ4NLAVX512, runs: runsIQ4NLAVX512},
-		"MXFP4":  {lanes: 16, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVX512, single: singleMXFP4AVX512, runs: runsMXFP4AVX512},
-		"Q2_K":   {lanes: 16, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVX512, single: singleQ2KAVX512, runs: runsQ2KAVX512, loadDots: load256SumsHalves},
-		"Q3_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVX512, single: singleQ3KAVX512, runs: runsQ3KAVX512, loadDots: load256SumsHalves},
-		"Q4_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVX512, single: singleQ4KAVX512, runs: runsQ4KAVX512, loadDots: load256SumsHalves},
-		"Q5_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX512, single: singleQ5KAVX512, runs: runsQ5KAVX512, loadDots: load256SumsHalves},
-		"Q6_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVX512, single: singleQ6KAVX512, runs: runsQ6KAVX512, loadDots: load256SumsHalves},
-		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256BoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
-		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, runs: runsF16AVX512},
-		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, runs: runsBF16AVX512},
-		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, runs: runsF32AVX512},
+		"Q4_0":   {lanes: 16, inputBytes: 40, load: load32Offset8VNNI, multiply: multiplyQ40AVX512, single: singleQ40AVX512, pair: pairQ40AVX512, runs: runsQ40AVX512},
+		"Q4_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ41AVX512, single: singleQ41AVX512, pair: pairQ41AVX512, runs: runsQ41AVX512},
+		"Q5_0":   {lanes: 16, inputBytes: 40, load: load32Offset16VNNI, multiply: multiplyQ50AVX512, single: singleQ50AVX512, pair: pairQ50AVX512, runs: runsQ50AVX512},
+		"Q5_1":   {lanes: 16, inputBytes: 40, load: load32Sums, multiply: multiplyQ51AVX512, single: singleQ51AVX512, pair: pairQ51AVX512, runs: runsQ51AVX512},
+		"Q8_0":   {lanes: 16, inputBytes: 40, load: load32Offset128VNNI, multiply: multiplyQ80AVX512, single: singleQ80AVX512, pair: pairQ80AVX512, runs: runsQ80AVX512},
+		"IQ4_NL": {lanes: 16, inputBytes: 40, load: load32BoundedOffset127VNNI, multiply: multiplyIQ4NLAVX512, single: singleIQ4NLAVX512, pair: pairIQ4NLAVX512, runs: runsIQ4NLAVX512},
+		"MXFP4":  {lanes: 16, inputBytes: 40, load: load32Offset12VNNI, multiply: multiplyMXFP4AVX512, single: singleMXFP4AVX512, pair: pairMXFP4AVX512, runs: runsMXFP4AVX512},
+		"Q2_K":   {lanes: 16, inputBytes: 320, load: load256SumsHalves, multiply: multiplyQ2KAVX512, single: singleQ2KAVX512, pair: pairQ2KAVX512, runs: runsQ2KAVX512, loadDots: load256SumsHalves},
+		"Q3_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset4VNNI, multiply: multiplyQ3KAVX512, single: singleQ3KAVX512, pair: pairQ3KAVX512, runs: runsQ3KAVX512, loadDots: load256SumsHalves},
+		"Q4_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ4KAVX512, single: singleQ4KAVX512, pair: pairQ4KAVX512, runs: runsQ4KAVX512, loadDots: load256SumsHalves},
+		"Q5_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX512, single: singleQ5KAVX512, pair: pairQ5KAVX512, runs: runsQ5KAVX512, loadDots: load256SumsHalves},
+		"Q6_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVX512, single: singleQ6KAVX512, pair: pairQ6KAVX512, runs: runsQ6KAVX512, loadDots: load256SumsHalves},
+		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256BoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, pair: pairIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
+		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, pair: pairF16AVX512, runs: runsF16AVX512},
+		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, pair: pairBF16AVX512, runs: runsBF16AVX512},
+		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, pair: pairF32AVX512, runs: runsF32AVX512},
 	},
 }

@@ -34,7 +34,8 @@ type routines struct {
 	// load writes a row among that many of a tile.
 	load func(input *byte, x *float32, blocks, rows, row int)
 	// multiply computes a panel, whose columns are stride bytes apart, into each row's Out from column on.
-	multiply func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
+	// pair, which only AVX-512 has, computes two.
+	multiply, pair func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
 
 	// The others are for one row. single is multiply, but leaves the sums in the scratch.
 	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
@@ -59,7 +60,10 @@ func (m *Matrix) blocks() int { return m.Depth / m.Weights }
 func (m *Matrix) Shape() Shape {
 	// A tile should take half of a small L2 cache. With fewer rows, unpacking the weights would cost more than the misses.
 	const tileBytes, leastRows, mostRows = 256 << 10, 32, 64
-	shape := Shape{m.Columns, m.Depth, max(m.lanes, 1), min(max(2*tileBytes/m.InputBytes(2), leastRows), mostRows)}
+	shape := Shape{
+		Columns: m.Columns, Depth: m.Depth, Panel: max(m.lanes, 1), Pairs: m.pair != nil,
+		TileRows: min(max(2*tileBytes/m.InputBytes(2), leastRows), mostRows),
+	}
 	if m.Columns < m.lanes {
 		shape.TileRows = 1 // Only that kernel can leave lanes out.
 	}
@@ -105,10 +109,14 @@ func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *team.Scratc
 		m.multiplyOne(input, rows[0].Out, from, to, s)
 		return
 	}
-	scratch := team.Take[float32](s, m.lanes*(stashedVectors+2*len(rows)))
+	scratch := team.Take[float32](s, 2*m.lanes*(stashedVectors+2*len(rows)))
 	blocks := m.blocks()
 	stride := blocks * m.Bytes
-	for data := m.Data[:m.Columns*stride]; from < to; from += m.lanes {
+	data := m.Data[:m.Columns*stride]
+	for ; m.pair != nil && from+2*m.lanes <= to; from += 2 * m.lanes {
+		m.pair(&scratch[0], &data[from*stride], stride, blocks, &input[0], &rows[0], len(rows), from)
+	}
+	for ; from < to; from += m.lanes {
 		// A last panel that is not whole begins early, and computes some columns again.
 		first := min(from, to-m.lanes)
 		m.multiply(&scratch[0], &data[first*stride], stride, blocks, &input[0], &rows[0], len(rows), first)

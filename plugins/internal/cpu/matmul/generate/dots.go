@@ -61,7 +61,7 @@ func (d dots) stashBlocks() {
 	if d.input.sums {
 		move = "MOVL"
 	}
-	d.op("VMOVUPS", products, d.stash(0)+"(AX*1)")
+	d.op("VMOVUPS", products, d.stash(0).String()+"(AX*1)")
 	d.Emit(`
 		%s %d(SI), R11
 		MOVL R11, %s(R12*4)

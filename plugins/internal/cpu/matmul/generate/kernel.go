@@ -34,6 +34,9 @@ type kernel struct {
 	format
 	// single says that there is one row, and runs that the lanes are consecutive blocks.
 	single, runs bool
+	// paired says that there are two panels. Otherwise, panel says which of them is being written.
+	paired bool
+	panel  int
 	*counts
 }
 
@@ -51,13 +54,16 @@ func (k kernel) transposesSums() bool { return k.single && k.bytewiseUnpack && !
 // routines writes the kernels, and returns their entry in the table.
 func (k kernel) routines(l loaders) string {
 	const shared = "scratch *float32 DX, weights *byte SI, stride int R9, blocks int CX, input *byte DI"
+	const many = shared + ", rows *Row R14, count int R8, column int R15"
 	k.input.halves = k.input.halves || k.input.bounded && !k.vnni()
 	name, one := strings.ReplaceAll(k.name, "_", "")+k.Suffix(), k
 	k.counts, one.counts, one.single = new(counts), new(counts), true
 	entry := fmt.Sprintf("lanes: %d, inputBytes: %d, load: %s, multiply: %s", k.lanes(), k.input.blockBytes(), l.routine(k.input, k.vnni()),
-		k.Func("multiply"+name, shared+", rows *Row R14, count int R8, column int R15", k.manyRows))
+		k.Func("multiply"+name, many, k.manyRows))
 	entry += ", single: " + k.Func("single"+name, shared, one.oneRow)
 	if k.Wide() {
+		k.paired, k.counts = true, new(counts)
+		entry += ", pair: " + k.Func("pair"+name, many, k.manyRows)
 		entry += ", runs: " + one.runsRoutine("runs"+name)
 		if k.dot != nil {
 			entry += ", loadDots: " + l.routine(k.dotInput(), true)
@@ -82,34 +88,35 @@ func (k kernel) oneRow() {
 
 func (k kernel) manyRows() {
 	k.begin(slices.Concat(bases[:k.lanes()/4], []string{"AX"}))
+	if k.paired {
+		k.Emit("IMUL3Q $%d, R9, R15\nADDQ R15, AX", k.lanes())
+	}
 	// R8 is past the last row's sums, and R14 past those of the last four that are whole.
 	k.Emit(`
 		IMULQ $%d, R8
 		MOVQ R8, R14
 		ANDQ $%d, R14
 		ADDQ DX, R8
-		ADDQ DX, R14`, 2*k.Bytes(), -8*k.Bytes())
+		ADDQ DX, R14`, 2*k.vectorBytes(), -8*k.vectorBytes())
 	k.eachRow(1, 0, func(r []row) { k.op("VMOVUPS", 0, r[0].floatSums()) })
 	k.eachBlock(func() {
 		if k.weights < 256 {
 			k.prefetch(1, 1)
 		}
 	})
-	k.Emit("MOVQ rows+40(FP), R14")
+	k.Emit("MOVQ rows+40(FP), R14\nMOVQ column+56(FP), R15")
 	k.eachRow(1, 0, func(r []row) {
-		k.Emit(`
-			MOVQ %d(R14), AX
-			VMOVUPS %s, %s
-			VMOVUPS %[3]s, (AX)(R15*4)
-			ADDQ $%d, R14`, outOffset, r[0].floatSums(), k.V(0), rowBytes)
+		k.Emit("MOVQ %d(R14), AX\nLEAQ (AX)(R15*4), AX\nADDQ $%d, R14", outOffset, rowBytes)
+		k.op("VMOVUPS", r[0].floatSums(), 0)
+		k.op("VMOVUPS", 0, k.vector(0, "AX"))
 	})
 }
 
 // begin points DX at the first row's sums, and the registers at every fourth column. It clears the first vector.
 func (k kernel) begin(columns []string) {
-	k.Emit("ADDQ $%d, DX", stashedVectors*k.Bytes())
+	k.Emit("ADDQ $%d, DX", stashedVectors*k.vectorBytes())
 	k.pointAt(columns)
-	k.Clear(0, 1)
+	k.clear(0)
 }
 
 // pointAt sets each register but the first four strides after the one before.
@@ -132,7 +139,7 @@ func (k kernel) eachBlock(before func()) {
 	k.block(k)
 	k.advance(k.bytes)
 	if !k.single {
-		k.Emit("ADDQ $%d, AX", k.lanes()*k.bytes)
+		k.Emit("ADDQ $%d, AX", k.panels()*k.lanes()*k.bytes)
 	}
 	k.Emit("DECQ CX\nJNZ block")
 }
@@ -144,13 +151,13 @@ func (k kernel) prefetch(done, of int) {
 	for ; k.single && k.prefetches*of < k.lanes()*((k.bytes+55)/64)*done; k.prefetches++ {
 		k.Emit("PREFETCHT0 %s", stored(k.prefetches%k.lanes(), ahead+k.prefetches/k.lanes()*64))
 	}
-	for ; !k.single && 64*k.prefetches*of < k.lanes()*k.bytes*done; k.prefetches++ {
+	for ; !k.single && 64*k.prefetches*of < k.panels()*k.lanes()*k.bytes*done; k.prefetches++ {
 		k.Emit("PREFETCHT0 %d(AX)", 64*k.prefetches)
 	}
 }
 
 // stash is the operand for one of the vectors that are put aside.
-func (k kernel) stash(i int) string { return fmt.Sprintf("%d(DX)", (i-stashedVectors)*k.Bytes()) }
+func (k kernel) stash(i int) perPanel { return k.vector(i-stashedVectors, "DX") }
 
 // repeat is the operand for a vector of those words, over and over.
 func (k kernel) repeat(words ...uint32) string {
@@ -159,19 +166,27 @@ func (k kernel) repeat(words ...uint32) string {
 
 func (k kernel) bytewise(b uint32) string { return k.repeat(b * 0x01010101) }
 
-// op writes an instruction whose operands, in Go's order, are strings or the numbers of vector registers.
+// op writes an instruction whose operands, in Go's order, are strings, [perPanel] or the numbers of vector registers.
 func (k kernel) op(name string, operands ...any) {
-	var words []string
-	for _, operand := range operands {
-		if register, ok := operand.(int); ok {
-			operand = k.V(register)
-		}
-		words = append(words, operand.(string))
-	}
 	if slices.Contains([]string{"AND", "OR", "XOR"}, name) {
 		name = k.Logic(name)
 	}
-	k.Emit("%s %s", name, strings.Join(words, ", "))
+	k.eachPanel(func(one kernel) {
+		var words []string
+		for _, operand := range operands {
+			switch operand := operand.(type) {
+			case int:
+				words = append(words, k.V(one.register(operand)))
+			case perPanel:
+				words = append(words, operand(one))
+			default:
+				words = append(words, operand.(string))
+			}
+		}
+		k.Emit("%s %s", name, strings.Join(words, ", "))
+	})
 }
+
+func (k kernel) clear(register int) { k.op("XOR", register, register, register) }
 
 func immediate(n int) string { return fmt.Sprint("$", n) }

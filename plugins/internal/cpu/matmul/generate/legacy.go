@@ -75,7 +75,7 @@ func (k kernel) fiveBits(offset int) {
 // exponent sets blockScale to 2^(e − 128), which for an e below 2 is subnormal.
 func (k kernel) exponent() {
 	k.gather(sum0, 0, 1)
-	k.op("VPMOVZXBD", "X10", sum0)
+	k.op("VPMOVZXBD", low(sum0), sum0)
 	k.op("VPMINUD", k.repeat(1), sum0, sum1)
 	k.op("VPADDD", k.repeat(1), sum1, sum1)
 	k.op("VPSLLD", "$21", sum1, sum1)

@@ -53,7 +53,7 @@ func (k kernel) addProducts(rows []row, parts []part) {
 				if n == 0 && part.correction != 0 {
 					r.fill(sum, part.correction)
 				} else if n == 0 && k.vnni() {
-					k.Clear(sum, 1)
+					k.clear(sum)
 				}
 				if !k.Wide() && broadcast != inputs {
 					k.op("VPBROADCASTD", inputs, spare0)

@@ -10,8 +10,8 @@ type row struct {
 	sum int
 }
 
-func (r row) floatSums() string   { return fmt.Sprintf("%d(BX)", 2*r.index*r.Bytes()) }
-func (r row) integerSums() string { return fmt.Sprintf("%d(BX)", (2*r.index+1)*r.Bytes()) }
+func (r row) floatSums() perPanel   { return r.vector(2*r.index, "BX") }
+func (r row) integerSums() perPanel { return r.vector(2*r.index+1, "BX") }
 
 // record is the operand for a word of the row's activations.
 func (r row) record(offset int) string {
@@ -33,6 +33,11 @@ func (r row) fill(dst, offset int) {
 
 // withWord writes an instruction of AVX-512 that takes each lane's word from the record.
 func (r row) withWord(name string, offset, src, dst int) {
+	if r.paired {
+		r.Emit("VPBROADCASTD %s, %s", r.record(offset), r.V(spare0))
+		r.op(name, r.V(spare0), src, dst)
+		return
+	}
 	r.op(name+map[bool]string{false: ".BCST"}[r.runs], r.record(offset), src, dst)
 }
 
@@ -58,7 +63,7 @@ func (k kernel) eachRow(together, recordBytes int, body func([]row)) {
 		k.Emit(`
 			ADDQ $%d, BX
 			CMPQ BX, %s
-			JB %s%d`, 2*count*k.Bytes(), end, label, k.loops)
+			JB %s%d`, 2*count*k.vectorBytes(), end, label, k.loops)
 	}
 	k.Emit("MOVQ DX, BX")
 	if together > 1 {

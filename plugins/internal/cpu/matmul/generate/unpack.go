@@ -8,7 +8,7 @@ func stored(column, offset int) string {
 }
 
 // insert puts 16 bytes into a part of a register.
-func (k kernel) insert(dst, part int, src string) {
+func (k kernel) insert(dst, part int, src any) {
 	if k.Wide() {
 		k.op("VINSERTI32X4", immediate(part), src, dst, dst)
 	} else {
@@ -18,12 +18,14 @@ func (k kernel) insert(dst, part int, src string) {
 
 // load reads 16 bytes of each column's block into four registers, of which the first gets columns 0, 4 and so on.
 func (k kernel) load(first, offset int) {
-	for i := range 4 {
-		k.Emit("VMOVDQU %s, X%d", stored(i, offset), first+i)
-		for part := 1; part < k.lanes()/4; part++ {
-			k.insert(first+i, part, stored(4*part+i, offset))
+	k.reading(func(k kernel) {
+		for i := range 4 {
+			k.op("VMOVUPS", stored(i, offset), low(first+i))
+			for part := 1; part < k.lanes()/4; part++ {
+				k.insert(first+i, part, stored(4*part+i, offset))
+			}
 		}
-	}
+	})
 }
 
 // codes reads 16 bytes of each column's block into four registers, as a pass wants them.
@@ -53,6 +55,10 @@ func (k kernel) transpose(first, offset int) {
 
 // gather packs a field of that size from each column's block into the start of a register.
 func (k kernel) gather(dst, offset, size int) {
+	k.reading(func(k kernel) { k.gatherPanel(dst, offset, size) })
+}
+
+func (k kernel) gatherPanel(dst, offset, size int) {
 	perPart := 16 / size
 	for column := range k.lanes() {
 		part, to := column/perPart, spare0
@@ -60,22 +66,17 @@ func (k kernel) gather(dst, offset, size int) {
 			to = dst
 		}
 		if column%perPart == 0 {
-			k.Emit("VMOVD %s, X%d", stored(column, offset+min(k.bytes-offset-4, 0)), to)
+			k.op("VMOVD", stored(column, offset+min(k.bytes-offset-4, 0)), low(to))
 			if over := offset + 4 - k.bytes; over > 0 { // The load stays inside the block, which may end the mapping.
-				k.Emit("VPSRLD $%d, X%d, X%[2]d", 8*over, to)
+				k.op("VPSRLD", immediate(8*over), low(to), low(to))
 			}
 		} else {
-			k.Emit("VPINSR%c $%d, %s, X%d, X%[4]d", " BW D"[size], column%perPart, stored(column, offset), to)
+			k.op("VPINSR"+" BW D"[size:size+1], immediate(column%perPart), stored(column, offset), low(to), low(to))
 		}
 		if part > 0 && column%perPart == perPart-1 {
-			k.insert(dst, part, fmt.Sprint("X", to))
+			k.insert(dst, part, low(to))
 		}
 	}
-}
-
-// narrow names the low half of a register.
-func (k kernel) narrow(register int) string {
-	return fmt.Sprint(map[bool]string{false: "X", true: "Y"}[k.Wide()], register)
 }
 
 // readScale sets blockScale to a half-precision field of each column's block.
