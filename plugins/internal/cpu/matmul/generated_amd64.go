@@ -422,9 +422,6 @@ func multiplyF16AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 func singleF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func pairF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
-
-//go:noescape
 func runsF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -434,9 +431,6 @@ func multiplyBF16AVX512(scratch *float32, weights *byte, stride int, blocks int,
 func singleBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
 
 //go:noescape
-func pairBF16AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
-
-//go:noescape
 func runsBF16AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
 
 //go:noescape
@@ -444,9 +438,6 @@ func multiplyF32AVX512(scratch *float32, weights *byte, stride int, blocks int, 
 
 //go:noescape
 func singleF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte)
-
-//go:noescape
-func pairF32AVX512(scratch *float32, weights *byte, stride int, blocks int, input *byte, rows *Row, count int, column int)
 
 //go:noescape
 func runsF32AVX512(out *float32, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -502,8 +493,8 @@ var generated = map[isa.Set]map[string]routines{
 		"Q5_K":   {lanes: 16, inputBytes: 276, load: load256Sums, multiply: multiplyQ5KAVX512, single: singleQ5KAVX512, pair: pairQ5KAVX512, runs: runsQ5KAVX512, loadDots: load256SumsHalves},
 		"Q6_K":   {lanes: 16, inputBytes: 324, load: load256HalvesOffset32VNNI, multiply: multiplyQ6KAVX512, single: singleQ6KAVX512, pair: pairQ6KAVX512, runs: runsQ6KAVX512, loadDots: load256SumsHalves},
 		"IQ4_XS": {lanes: 16, inputBytes: 324, load: load256BoundedOffset127VNNI, multiply: multiplyIQ4XSAVX512, single: singleIQ4XSAVX512, pair: pairIQ4XSAVX512, runs: runsIQ4XSAVX512, loadDots: load256SumsHalvesBounded},
-		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, pair: pairF16AVX512, runs: runsF16AVX512},
-		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, pair: pairBF16AVX512, runs: runsBF16AVX512},
-		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, pair: pairF32AVX512, runs: runsF32AVX512},
+		"F16":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF16AVX512, single: singleF16AVX512, runs: runsF16AVX512},
+		"BF16":   {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyBF16AVX512, single: singleBF16AVX512, runs: runsBF16AVX512},
+		"F32":    {lanes: 16, inputBytes: 32, load: load8, multiply: multiplyF32AVX512, single: singleF32AVX512, runs: runsF32AVX512},
 	},
 }

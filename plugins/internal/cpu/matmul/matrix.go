@@ -34,7 +34,7 @@ type routines struct {
 	// load writes a row among that many of a tile.
 	load func(input *byte, x *float32, blocks, rows, row int)
 	// multiply computes a panel, whose columns are stride bytes apart, into each row's Out from column on.
-	// pair, which only AVX-512 has, computes two.
+	// pair, which only AVX-512's quantized types have, computes two.
 	multiply, pair func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
 
 	// The others are for one row. single is multiply, but leaves the sums in the scratch.
@@ -99,6 +99,9 @@ func (m *Matrix) Load(input []byte, rows []Row, row int, _ *team.Scratch) {
 // stashedVectors is the room that a kernel has for a block's unpacked parts. Each row's two vectors of sums follow.
 const stashedVectors = 32
 
+// pairedRows is the least that gain from pair. Fewer wait for memory, which serves one panel better.
+const pairedRows = 4
+
 // Multiply implements [Weights].
 func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *team.Scratch) {
 	if m.multiply == nil {
@@ -113,7 +116,7 @@ func (m *Matrix) Multiply(input []byte, rows []Row, from, to int, s *team.Scratc
 	blocks := m.blocks()
 	stride := blocks * m.Bytes
 	data := m.Data[:m.Columns*stride]
-	for ; m.pair != nil && from+2*m.lanes <= to; from += 2 * m.lanes {
+	for ; m.pair != nil && len(rows) >= pairedRows && from+2*m.lanes <= to; from += 2 * m.lanes {
 		m.pair(&scratch[0], &data[from*stride], stride, blocks, &input[0], &rows[0], len(rows), from)
 	}
 	for ; from < to; from += m.lanes {

@@ -62,8 +62,10 @@ func (k kernel) routines(l loaders) string {
 		k.Func("multiply"+name, many, k.manyRows))
 	entry += ", single: " + k.Func("single"+name, shared, one.oneRow)
 	if k.Wide() {
-		k.paired, k.counts = true, new(counts)
-		entry += ", pair: " + k.Func("pair"+name, many, k.manyRows)
+		// Floats are slower in pairs.
+		if k.paired, k.counts = true, new(counts); k.input.block != 8 {
+			entry += ", pair: " + k.Func("pair"+name, many, k.manyRows)
+		}
 		entry += ", runs: " + one.runsRoutine("runs"+name)
 		if k.dot != nil {
 			entry += ", loadDots: " + l.routine(k.dotInput(), true)
