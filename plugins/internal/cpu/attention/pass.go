@@ -17,7 +17,7 @@ type pass struct {
 	// A vector has width elements, in that many bytes.
 	width, bytes int
 	// The cells up to end are taken in blocks, of a power of 2. During each, AVX2 prefetches the next, so two blocks of
-	// offsets follow end. AVX-512 prefetches so many cells ahead.
+	// offsets follow end. AVX-512 prefetches the cell that is ahead places on.
 	end, block, ahead int
 	heads, tiles      int
 	vectors, scores   *float32

@@ -18,7 +18,7 @@ const (
 	AVX2
 	// AVXVNNI is AVX2 with dot products of bytes.
 	AVXVNNI
-	// AVX512 includes BW, VL and VNNI.
+	// AVX512 includes BW, DQ, VL and VNNI.
 	AVX512
 )
 
@@ -31,7 +31,7 @@ func (s Set) Runs() bool {
 	// Every processor with AVX2 and FMA also has F16C.
 	avx2 := x.HasAVX2 && x.HasFMA
 	return [...]bool{
-		Go: true, AVX2: avx2, AVXVNNI: avx2 && x.HasAVXVNNI, AVX512: avx2 && x.HasAVX512BW && x.HasAVX512VL && x.HasAVX512VNNI,
+		Go: true, AVX2: avx2, AVXVNNI: avx2 && x.HasAVXVNNI, AVX512: avx2 && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL && x.HasAVX512VNNI,
 	}[s]
 }
 

@@ -29,8 +29,8 @@ type Shape struct {
 	Columns, Depth int
 	// Panel divides the first column of every task, and no task has fewer columns unless the matrix does.
 	Panel int
-	// Pairs says that two panels together are quicker.
-	Pairs bool
+	// PairedRows, if set, is the least number of rows for which two panels together are quicker.
+	PairedRows int
 	// TileRows is the most rows that are multiplied together.
 	TileRows int
 }
@@ -102,8 +102,8 @@ func (d *Driver) cutRows(products []Product) (rows, elements int) {
 	return rows, elements
 }
 
-// work estimates a tile's time. Reading and unpacking a weight costs as much as multiplying it by several rows.
-func (t *tile) work() int { return t.Columns * t.Depth * (len(t.Rows) + 4) }
+// work estimates the time of that many columns. Reading and unpacking a weight costs as much as multiplying it by several rows.
+func (t *tile) work(columns int) int { return columns * t.Depth * (len(t.Rows) + 4) }
 
 // cutColumns makes tasks of about equal work, and returns their number.
 func (d *Driver) cutColumns(threads int) (tasks int) {
@@ -111,16 +111,16 @@ func (d *Driver) cutColumns(threads int) (tasks int) {
 	const tasksPerThread, leastWork, mostWork = 32, 1 << 17, 1 << 22
 	total := 0
 	for i := range d.tiles {
-		total += d.tiles[i].work()
+		total += d.tiles[i].work(d.tiles[i].Columns)
 	}
 	each := min(max(total/(threads*tasksPerThread), leastWork), mostWork)
 	for i := range d.tiles {
 		t := &d.tiles[i]
 		// Pairs may make the tasks a few times as long as they would be.
-		if t.Pairs && t.work()/t.Columns*2*t.Panel <= 4*total/(threads*tasksPerThread) {
+		if t.PairedRows > 0 && len(t.Rows) >= t.PairedRows && t.work(2*t.Panel) <= 4*total/(threads*tasksPerThread) {
 			t.Panel *= 2
 		}
-		t.tasks = max(min(t.work()/each, t.Columns/t.Panel), 1)
+		t.tasks = max(min(t.work(t.Columns)/each, t.Columns/t.Panel), 1)
 		tasks += t.tasks
 		t.tasksEnd = tasks
 	}

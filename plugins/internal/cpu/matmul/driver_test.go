@@ -113,7 +113,7 @@ func unevenness(products []Product, threads int) float64 {
 		work := 0
 		for task, end := team.Share(tasks, threads, member); task < end; task++ {
 			tile, from, to := d.task(task)
-			work += tile.work() / tile.Columns * (to - from)
+			work += tile.work(to - from)
 		}
 		most, total = max(most, work), total+work
 	}

@@ -37,7 +37,7 @@ type routines struct {
 	// pair, which only AVX-512's quantized types have, computes two.
 	multiply, pair func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
 
-	// The others are for one row. single is multiply, but leaves the sums in the scratch.
+	// The others are for one row. single is multiply, but leaves the sums in the scratch. It is for what runs does not take.
 	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
 	// runs, which only AVX-512 has, reads a panel's weights in order. For superblocks, its activations come from loadDots.
 	runs     func(out, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -60,9 +60,10 @@ func (m *Matrix) blocks() int { return m.Depth / m.Weights }
 func (m *Matrix) Shape() Shape {
 	// A tile should take half of a small L2 cache. With fewer rows, unpacking the weights would cost more than the misses.
 	const tileBytes, leastRows, mostRows = 256 << 10, 32, 64
-	shape := Shape{
-		Columns: m.Columns, Depth: m.Depth, Panel: max(m.lanes, 1), Pairs: m.pair != nil,
-		TileRows: min(max(2*tileBytes/m.InputBytes(2), leastRows), mostRows),
+	rowBytes := m.InputBytes(leastRows) / leastRows
+	shape := Shape{Columns: m.Columns, Depth: m.Depth, Panel: max(m.lanes, 1), TileRows: min(max(tileBytes/rowBytes, leastRows), mostRows)}
+	if m.pair != nil {
+		shape.PairedRows = pairedRows
 	}
 	if m.Columns < m.lanes {
 		shape.TileRows = 1 // Only that kernel can leave lanes out.
@@ -96,7 +97,7 @@ func (m *Matrix) Load(input []byte, rows []Row, row int, _ *team.Scratch) {
 	m.load(&input[0], &x[0], m.blocks(), len(rows), row)
 }
 
-// stashedVectors is the room that a kernel has for a block's unpacked parts. Each row's two vectors of sums follow.
+// stashedVectors is the room that a kernel has for each panel's unpacked parts. The sums, or the terms, follow.
 const stashedVectors = 32
 
 // pairedRows is the least that gain from pair. Fewer wait for memory, which serves one panel better.

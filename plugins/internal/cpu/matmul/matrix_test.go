@@ -94,7 +94,7 @@ func eachKernel(t *testing.T, test func(*testing.T, *Type, isa.Set)) {
 func TestKernelsGiveThePlainCodesBits(t *testing.T) {
 	eachKernel(t, func(t *testing.T, kind *Type, set isa.Set) {
 		random := rand.New(rand.NewPCG(1, 2))
-		for _, c := range []struct{ rows, columns, blocks int }{{1, 53, 5}, {1, 17, 24}, {1, 16, 32}, {3, 37, 3}, {6, 83, 2}, {2, 3, 2}, {67, 16, 1}} {
+		for _, c := range []struct{ rows, columns, blocks int }{{1, 53, 5}, {1, 17, 24}, {1, 16, 32}, {1, 16, 67}, {3, 37, 3}, {6, 83, 2}, {2, 3, 2}, {67, 16, 1}, {5, 0, 1}} {
 			m := Matrix{kind.On(set), c.columns, c.blocks * kind.Weights, guarded(t, c.columns*c.blocks*kind.Bytes)}
 			fillWeights(kind, m.Data, random, func() byte { return byte(random.Uint32()) })
 			in := newRows(c.rows, m.Depth, func() float32 { return float32(random.NormFloat64() * random.ExpFloat64()) })

@@ -9,17 +9,21 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// dotBytes is the size of a superblock's activations from loadDots, and runBlocks the number of blocks in a run.
-const dotBytes, runBlocks = 320, 16
+// These repeat the generator's: the size of a superblock's activations from loadDots, and the number of blocks in a run.
+const superblockInputBytes, runBlocks = 320, 16
 
-func (m *Matrix) inOrder() bool { return m.runs != nil && m.Columns >= m.lanes }
+// inOrder leaves out an odd depth whose activations would be repeated so often that they crowd the cache.
+func (m *Matrix) inOrder() bool {
+	const mostRepeatedBytes = 32 << 10
+	return m.runs != nil && m.Columns >= m.lanes && m.period()-m.blocks()*m.inputBytes <= mostRepeatedBytes
+}
 
-// period is the size of the activations that runs goes round. For small blocks, that is every run until one begins at the
-// row's first block again.
+// period is the size of the activations that runs goes round. Small blocks are repeated until they fill whole runs,
+// which is the least common multiple of the two counts.
 func (m *Matrix) period() int {
 	blocks := m.blocks()
 	if m.loadDots != nil {
-		return blocks * dotBytes
+		return blocks * superblockInputBytes
 	}
 	return blocks / min(blocks&-blocks, runBlocks) * runBlocks * m.inputBytes
 }
@@ -68,7 +72,7 @@ func (m *Matrix) multiplyOne(input []byte, out []float32, from, to int, s *team.
 		return
 	}
 	blocks, period := m.blocks(), m.period()
-	// The terms of the last column are read four at a time, too.
+	// Terms are read four at a time, so a spare vector follows the last column's.
 	stride, scratch := blocks*m.Bytes, team.Take[float32](s, m.lanes*(stashedVectors+blocks+1))
 	for data := m.Data[:m.Columns*stride]; from < to; from += m.lanes {
 		first := min(from, to-m.lanes)

@@ -15,8 +15,8 @@ const (
 	passes     = 20
 )
 
-// readBandwidth is the bytes a second of the fastest pass over the buffer. A thread that follows one stream of addresses
-// leaves memory idle, so several numbers of streams are tried.
+// readBandwidth is the bytes a second of the fastest pass over the buffer. Some processors read fastest in one stream
+// of addresses and some in many, so several numbers of streams are tried.
 func readBandwidth(threads int) (best float64) {
 	// Each thread writes its own part, so that it is in the memory nearest to it.
 	parts := make([][]byte, threads)

@@ -161,8 +161,8 @@ func (d dots) sumProducts() {
 // twice reads 32 bytes into both halves of packed.
 func (d dots) twice(offset int) { d.op("VBROADCASTI64X4", stored(0, offset), packed) }
 
-// takeBits moves count bits of each byte of packed to a place in the codes, which begin with the bits at 0.
-// From says where they are, for each of the equal parts of the vector.
+// takeBits moves count bits of each byte of packed to a place in the codes. Those for place 0 come first, and clear the rest.
+// From says where the bits are, for each of the equal parts of the vector.
 func (d dots) takeBits(count, to int, from ...int) {
 	var by []uint32
 	for lane := range 16 {

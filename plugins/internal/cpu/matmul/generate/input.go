@@ -50,7 +50,7 @@ func (in input) trailerBytes() int {
 	case in.block != 256:
 		return 0
 	case in.sums && in.halves:
-		return 64 // With room to spare, so that a row alone is read in whole lines.
+		return 64 // The padding keeps the blocks of dotInput to whole cache lines.
 	case in.sums:
 		return trailerSums + 16
 	}

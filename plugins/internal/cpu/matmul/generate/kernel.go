@@ -34,7 +34,7 @@ type kernel struct {
 	format
 	// single says that there is one row, and runs that the lanes are consecutive blocks.
 	single, runs bool
-	// paired says that there are two panels. Otherwise, panel says which of them is being written.
+	// paired says that there are two panels. Panel is 1 while the second is written by itself.
 	paired bool
 	panel  int
 	*counts
@@ -63,7 +63,8 @@ func (k kernel) routines(l loaders) string {
 	entry += ", single: " + k.Func("single"+name, shared, one.oneRow)
 	if k.Wide() {
 		// Floats are slower in pairs.
-		if k.paired, k.counts = true, new(counts); k.input.block != 8 {
+		if k.input.block != 8 {
+			k.paired, k.counts = true, new(counts)
 			entry += ", pair: " + k.Func("pair"+name, many, k.manyRows)
 		}
 		entry += ", runs: " + one.runsRoutine("runs"+name)

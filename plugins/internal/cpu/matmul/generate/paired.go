@@ -1,8 +1,8 @@
 package main
 
 // With AVX-512, a paired kernel takes two panels through each load of activations, which is up to a tenth quicker.
-// It is the usual kernel with every instruction written twice: the second panel has the registers from 16 on, and its
-// vectors in memory follow the first's.
+// It is the usual kernel with every instruction written twice: the second panel has the registers from 16 on, and in
+// memory each vector is followed by the second panel's.
 
 import "fmt"
 
