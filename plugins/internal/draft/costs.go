@@ -13,6 +13,9 @@ const (
 	untried = 0.9
 	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
 	staleAfter = 400
+	// nearlyCertain is the chance from which one guess is checked whatever was measured. It can lose a tenth of a row, and
+	// without it a few stalls of the machine would end drafting until their measurements were stale.
+	nearlyCertain = 0.9
 )
 
 // costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
@@ -132,7 +135,7 @@ func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []in
 	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
 		tokens += r.gain
 		if size := base + i + 1; size < c.align || size%c.align == 0 {
-			if candidate := tokens / (c.seconds(size) + spent); candidate > rate {
+			if candidate := tokens / (c.seconds(size) + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain {
 				best, rate = i+1, candidate
 			}
 		}

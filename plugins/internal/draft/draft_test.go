@@ -70,6 +70,20 @@ func TestPlanFollowsMeasuredCosts(t *testing.T) {
 	require.Equal(t, []int{0, 2}, plan(64, guesses(0.1), guesses(0.7)))
 }
 
+func TestStallsDoNotEndDrafting(t *testing.T) {
+	c := newCosts(3, 1)
+	c.observe(1, 1)
+	for range 10 {
+		c.observe(2, 5)
+		c.observe(3, 9)
+		c.observe(1, 1)
+	}
+	for chance, want := range map[float64]int{0.95: 1, 0.8: 0} {
+		counts, _ := c.plan([][]guess{{{chance: chance}, {chance: chance}}}, 3, 0)
+		require.Equal(t, []int{want}, counts, chance)
+	}
+}
+
 func TestLookupStopsAtAnImage(t *testing.T) {
 	history := []int32{1, 2, 3, -1, -1, 4, 1, 2}
 	guesses := NewLookup(history, nil).propose(history, 5)
