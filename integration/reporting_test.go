@@ -74,7 +74,8 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 	totals, closest := map[string]float64{}, 0.0
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
-			body, began := d.body(jams).with(repetitive(t, s)).with(object{"stream": stream}), time.Now()
+			// The prompt has no jam, so the reply copies only itself, and every guess holds.
+			body, began := d.body("Say one word again and again.").with(repetitive(t, s)).with(object{"stream": stream}), time.Now()
 			a := s.ok(t, d.route, body)
 			elapsed := time.Since(began)
 			require.Len(t, a.all("timings"), 1, d.route)
