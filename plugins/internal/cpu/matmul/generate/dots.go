@@ -138,7 +138,7 @@ func (d dots) words(word func(i int) int) int {
 func (d dots) sumProducts() {
 	d.dot.scales(d)
 	if d.input.offset == 0 {
-		d.Clear(products, 1)
+		d.clear(products)
 	} else {
 		d.Emit("VPMADDWD %d(DI), Y%d, Y%d", 256+trailerSums, halfScales, products)
 		d.Emit("VPMULLD Y%d, Y%d, Y%[2]d", d.held(d.repeat(uint32(-d.input.offset))), products)

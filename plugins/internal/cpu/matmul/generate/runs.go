@@ -51,7 +51,7 @@ func (k kernel) addTerms(scaleAt, stride int) {
 	const sums = 4
 	k.Emit("MOVQ SI, AX\nMOVQ blocks+24(FP), CX\nMOVQ DX, SI\nLEAQ (CX*4), R9")
 	k.pointAt(bases)
-	k.Clear(sums, 1)
+	k.clear(sums)
 	k.Emit("terms:\nPREFETCHT0 %d(AX)\nPREFETCHT0 %d(AX)\nADDQ $128, AX", streamAhead, streamAhead+64)
 	k.transpose(0, 0)
 	for i := range 4 {
