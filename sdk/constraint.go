@@ -16,6 +16,8 @@ type Constraint struct {
 	Controls []string
 	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
 	Triggers []string
+	// Repeats frees the reply again, until the next trigger, once the language is complete and can go no further.
+	Repeats bool
 }
 
 // ParamConstraint is the Param of an [Error] in a [Constraint]. Tacho replaces it with the client's own key.
@@ -40,6 +42,14 @@ type SchemaRule struct {
 	// Until, if set, makes the value a string that is written bare, with no quotes or escapes.
 	// The rule then matches that string and Until, which the string never holds.
 	Until string
+	// Arguments says that the value belongs to a tool call, which Tacho mends. So keys may come in any order, with any
+	// white space, and slips that have one reading pass: control characters and unknown escapes in a string, single
+	// quotes, True, False and None, and a comma before a closing bracket.
+	// Without Strict, a schema that cannot be compiled then allows any value, or any object if that is its type.
+	Arguments bool
+	// Quote, if set, stands on both sides of each string in place of JSON's. A string then has no escapes and never
+	// holds Quote, and a key may go without it.
+	Quote string
 }
 
 // Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to.
@@ -52,4 +62,7 @@ type Reasoning struct {
 	Begun bool
 	// Budget is the number of tokens of thinking after which the engine writes Close itself.
 	Budget Opt[int]
+	// BeforeClose and AfterClose are the white space that the model is used to around Close.
+	// The engine writes them with it when the Budget is spent.
+	BeforeClose, AfterClose string
 }

@@ -177,12 +177,15 @@ type Abilities struct {
 	// Chat asks for conversations as a [Chat]. The engine then owns the template, and finds the reasoning and calls.
 	Chat bool
 	// Constraints covers [Request.Constraint] and [Reasoning.Budget].
-	Constraints  bool
-	Images       bool
-	TokenPrompts bool
-	Logprobs     bool
-	LogitBias    bool
-	IgnoreEOS    bool
+	Constraints bool
+	// CallConstraints adds [Constraint.Repeats], [SchemaRule.Arguments] and [SchemaRule.Quote]. The engine also
+	// matches no stop string inside a constraint's language. Tacho then holds every tool call to a grammar.
+	CallConstraints bool
+	Images          bool
+	TokenPrompts    bool
+	Logprobs        bool
+	LogitBias       bool
+	IgnoreEOS       bool
 	// Draft says that the model speculates without being given a prediction.
 	Draft bool
 	// For an open Backend, [Serve] sets these from the interfaces that it implements.

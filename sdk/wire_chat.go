@@ -39,9 +39,12 @@ func callFromWire(c *pb.Call) Call {
 func constraintFromWire(c *pb.Constraint) Constraint {
 	return Constraint{
 		Kind: ConstraintKind(c.GetKind()), Source: c.GetSource(), Strict: c.GetStrict(),
-		Controls: c.GetControls(), Triggers: c.GetTriggers(),
+		Controls: c.GetControls(), Triggers: c.GetTriggers(), Repeats: c.GetRepeats(),
 		Rules: wire.Map(c.GetRules(), func(r *pb.SchemaRule) SchemaRule {
-			return SchemaRule{Name: r.GetName(), Schema: r.GetSchema(), Strict: r.GetStrict(), Until: r.GetUntil()}
+			return SchemaRule{
+				Name: r.GetName(), Schema: r.GetSchema(), Strict: r.GetStrict(), Until: r.GetUntil(),
+				Arguments: r.GetArguments(), Quote: r.GetQuote(),
+			}
 		}),
 	}
 }
@@ -50,5 +53,8 @@ func reasoningFromWire(r *pb.Reasoning) Reasoning {
 	if r == nil {
 		return Reasoning{}
 	}
-	return Reasoning{Open: r.GetOpen(), Close: r.GetClose(), Begun: r.GetBegun(), Budget: optFromWire[int](r.Budget)}
+	return Reasoning{
+		Open: r.GetOpen(), Close: r.GetClose(), Begun: r.GetBegun(), Budget: optFromWire[int](r.Budget),
+		BeforeClose: r.GetBeforeClose(), AfterClose: r.GetAfterClose(),
+	}
 }

@@ -52,7 +52,7 @@ func statsToWire(s Stats) *pb.StatsResponse {
 
 func abilitiesToWire(a Abilities) *pb.Abilities {
 	return &pb.Abilities{
-		Chat: a.Chat, Constraints: a.Constraints, Images: a.Images,
+		Chat: a.Chat, Constraints: a.Constraints, CallConstraints: a.CallConstraints, Images: a.Images,
 		TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS, Draft: a.Draft,
 		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
 		CacheLimiter: a.CacheLimiter,

@@ -40,13 +40,16 @@ func callFromWire(c *pb.Call) sdk.CallDelta {
 
 func constraintToWire(c sdk.Constraint) *pb.Constraint {
 	return &pb.Constraint{
-		Kind: pb.Constraint_Kind(c.Kind), Source: c.Source, Strict: c.Strict, Controls: c.Controls, Triggers: c.Triggers,
+		Kind: pb.Constraint_Kind(c.Kind), Source: c.Source, Strict: c.Strict, Controls: c.Controls, Triggers: c.Triggers, Repeats: c.Repeats,
 		Rules: wire.Map(c.Rules, func(r sdk.SchemaRule) *pb.SchemaRule {
-			return &pb.SchemaRule{Name: r.Name, Schema: r.Schema, Strict: r.Strict, Until: r.Until}
+			return &pb.SchemaRule{Name: r.Name, Schema: r.Schema, Strict: r.Strict, Until: r.Until, Arguments: r.Arguments, Quote: r.Quote}
 		}),
 	}
 }
 
 func reasoningToWire(r sdk.Reasoning) *pb.Reasoning {
-	return &pb.Reasoning{Open: r.Open, Close: r.Close, Begun: r.Begun, Budget: wire.Optional[int64](r.Budget.Get())}
+	return &pb.Reasoning{
+		Open: r.Open, Close: r.Close, Begun: r.Begun, Budget: wire.Optional[int64](r.Budget.Get()),
+		BeforeClose: r.BeforeClose, AfterClose: r.AfterClose,
+	}
 }

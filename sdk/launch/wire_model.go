@@ -58,7 +58,7 @@ func statsFromWire(s *pb.StatsResponse) sdk.Stats {
 
 func abilitiesFromWire(a *pb.Abilities) sdk.Abilities {
 	return sdk.Abilities{
-		Chat: a.GetChat(), Constraints: a.GetConstraints(), Images: a.GetImages(),
+		Chat: a.GetChat(), Constraints: a.GetConstraints(), CallConstraints: a.GetCallConstraints(), Images: a.GetImages(),
 		TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
 		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
 		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(), CacheLimiter: a.GetCacheLimiter(),

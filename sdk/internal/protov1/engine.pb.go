@@ -1140,23 +1140,24 @@ func (x *Vocab) GetAddBos() bool {
 }
 
 type Abilities struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TokenPrompts  bool                   `protobuf:"varint,1,opt,name=token_prompts,json=tokenPrompts,proto3" json:"token_prompts,omitempty"`
-	Logprobs      bool                   `protobuf:"varint,2,opt,name=logprobs,proto3" json:"logprobs,omitempty"`
-	LogitBias     bool                   `protobuf:"varint,3,opt,name=logit_bias,json=logitBias,proto3" json:"logit_bias,omitempty"`
-	IgnoreEos     bool                   `protobuf:"varint,4,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
-	Tokenizer     bool                   `protobuf:"varint,5,opt,name=tokenizer,proto3" json:"tokenizer,omitempty"`
-	Stats         bool                   `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
-	Draft         bool                   `protobuf:"varint,7,opt,name=draft,proto3" json:"draft,omitempty"`
-	Scorer        bool                   `protobuf:"varint,8,opt,name=scorer,proto3" json:"scorer,omitempty"`
-	Chat          bool                   `protobuf:"varint,9,opt,name=chat,proto3" json:"chat,omitempty"`
-	Constraints   bool                   `protobuf:"varint,10,opt,name=constraints,proto3" json:"constraints,omitempty"`
-	Images        bool                   `protobuf:"varint,11,opt,name=images,proto3" json:"images,omitempty"`
-	Embedder      bool                   `protobuf:"varint,12,opt,name=embedder,proto3" json:"embedder,omitempty"`
-	Reranker      bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
-	CacheLimiter  bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	TokenPrompts    bool                   `protobuf:"varint,1,opt,name=token_prompts,json=tokenPrompts,proto3" json:"token_prompts,omitempty"`
+	Logprobs        bool                   `protobuf:"varint,2,opt,name=logprobs,proto3" json:"logprobs,omitempty"`
+	LogitBias       bool                   `protobuf:"varint,3,opt,name=logit_bias,json=logitBias,proto3" json:"logit_bias,omitempty"`
+	IgnoreEos       bool                   `protobuf:"varint,4,opt,name=ignore_eos,json=ignoreEos,proto3" json:"ignore_eos,omitempty"`
+	Tokenizer       bool                   `protobuf:"varint,5,opt,name=tokenizer,proto3" json:"tokenizer,omitempty"`
+	Stats           bool                   `protobuf:"varint,6,opt,name=stats,proto3" json:"stats,omitempty"`
+	Draft           bool                   `protobuf:"varint,7,opt,name=draft,proto3" json:"draft,omitempty"`
+	Scorer          bool                   `protobuf:"varint,8,opt,name=scorer,proto3" json:"scorer,omitempty"`
+	Chat            bool                   `protobuf:"varint,9,opt,name=chat,proto3" json:"chat,omitempty"`
+	Constraints     bool                   `protobuf:"varint,10,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	Images          bool                   `protobuf:"varint,11,opt,name=images,proto3" json:"images,omitempty"`
+	Embedder        bool                   `protobuf:"varint,12,opt,name=embedder,proto3" json:"embedder,omitempty"`
+	Reranker        bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
+	CacheLimiter    bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
+	CallConstraints bool                   `protobuf:"varint,15,opt,name=call_constraints,json=callConstraints,proto3" json:"call_constraints,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
@@ -1283,6 +1284,13 @@ func (x *Abilities) GetReranker() bool {
 func (x *Abilities) GetCacheLimiter() bool {
 	if x != nil {
 		return x.CacheLimiter
+	}
+	return false
+}
+
+func (x *Abilities) GetCallConstraints() bool {
+	if x != nil {
+		return x.CallConstraints
 	}
 	return false
 }
@@ -2005,6 +2013,7 @@ type Constraint struct {
 	Rules         []*SchemaRule          `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
 	Controls      []string               `protobuf:"bytes,5,rep,name=controls,proto3" json:"controls,omitempty"`
 	Triggers      []string               `protobuf:"bytes,6,rep,name=triggers,proto3" json:"triggers,omitempty"`
+	Repeats       bool                   `protobuf:"varint,7,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2081,12 +2090,21 @@ func (x *Constraint) GetTriggers() []string {
 	return nil
 }
 
+func (x *Constraint) GetRepeats() bool {
+	if x != nil {
+		return x.Repeats
+	}
+	return false
+}
+
 type SchemaRule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Schema        []byte                 `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	Strict        bool                   `protobuf:"varint,3,opt,name=strict,proto3" json:"strict,omitempty"`
 	Until         string                 `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	Arguments     bool                   `protobuf:"varint,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Quote         string                 `protobuf:"bytes,6,opt,name=quote,proto3" json:"quote,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2149,12 +2167,28 @@ func (x *SchemaRule) GetUntil() string {
 	return ""
 }
 
+func (x *SchemaRule) GetArguments() bool {
+	if x != nil {
+		return x.Arguments
+	}
+	return false
+}
+
+func (x *SchemaRule) GetQuote() string {
+	if x != nil {
+		return x.Quote
+	}
+	return ""
+}
+
 type Reasoning struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Open          string                 `protobuf:"bytes,1,opt,name=open,proto3" json:"open,omitempty"`
 	Close         string                 `protobuf:"bytes,2,opt,name=close,proto3" json:"close,omitempty"`
 	Begun         bool                   `protobuf:"varint,3,opt,name=begun,proto3" json:"begun,omitempty"`
 	Budget        *int64                 `protobuf:"varint,4,opt,name=budget,proto3,oneof" json:"budget,omitempty"`
+	BeforeClose   string                 `protobuf:"bytes,5,opt,name=before_close,json=beforeClose,proto3" json:"before_close,omitempty"`
+	AfterClose    string                 `protobuf:"bytes,6,opt,name=after_close,json=afterClose,proto3" json:"after_close,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2215,6 +2249,20 @@ func (x *Reasoning) GetBudget() int64 {
 		return *x.Budget
 	}
 	return 0
+}
+
+func (x *Reasoning) GetBeforeClose() string {
+	if x != nil {
+		return x.BeforeClose
+	}
+	return ""
+}
+
+func (x *Reasoning) GetAfterClose() string {
+	if x != nil {
+		return x.AfterClose
+	}
+	return ""
 }
 
 type Adapter struct {
@@ -4289,7 +4337,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\x97\x03\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xc2\x03\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -4307,7 +4355,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06images\x18\v \x01(\bR\x06images\x12\x1a\n" +
 	"\bembedder\x18\f \x01(\bR\bembedder\x12\x1a\n" +
 	"\breranker\x18\r \x01(\bR\breranker\x12#\n" +
-	"\rcache_limiter\x18\x0e \x01(\bR\fcacheLimiter\"J\n" +
+	"\rcache_limiter\x18\x0e \x01(\bR\fcacheLimiter\x12)\n" +
+	"\x10call_constraints\x18\x0f \x01(\bR\x0fcallConstraints\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -4385,7 +4434,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x03 \x01(\tR\targuments\"\xa4\x02\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xbe\x02\n" +
 	"\n" +
 	"Constraint\x12-\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x19.tacho.v1.Constraint.KindR\x04kind\x12\x16\n" +
@@ -4393,24 +4442,30 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06strict\x18\x03 \x01(\bR\x06strict\x12*\n" +
 	"\x05rules\x18\x04 \x03(\v2\x14.tacho.v1.SchemaRuleR\x05rules\x12\x1a\n" +
 	"\bcontrols\x18\x05 \x03(\tR\bcontrols\x12\x1a\n" +
-	"\btriggers\x18\x06 \x03(\tR\btriggers\"S\n" +
+	"\btriggers\x18\x06 \x03(\tR\btriggers\x12\x18\n" +
+	"\arepeats\x18\a \x01(\bR\arepeats\"S\n" +
 	"\x04Kind\x12\x16\n" +
 	"\x12KIND_UNCONSTRAINED\x10\x00\x12\x14\n" +
 	"\x10KIND_JSON_SCHEMA\x10\x01\x12\x0e\n" +
 	"\n" +
 	"KIND_REGEX\x10\x02\x12\r\n" +
-	"\tKIND_GBNF\x10\x03\"f\n" +
+	"\tKIND_GBNF\x10\x03\"\x9a\x01\n" +
 	"\n" +
 	"SchemaRule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06schema\x18\x02 \x01(\fR\x06schema\x12\x16\n" +
 	"\x06strict\x18\x03 \x01(\bR\x06strict\x12\x14\n" +
-	"\x05until\x18\x04 \x01(\tR\x05until\"s\n" +
+	"\x05until\x18\x04 \x01(\tR\x05until\x12\x1c\n" +
+	"\targuments\x18\x05 \x01(\bR\targuments\x12\x14\n" +
+	"\x05quote\x18\x06 \x01(\tR\x05quote\"\xb7\x01\n" +
 	"\tReasoning\x12\x12\n" +
 	"\x04open\x18\x01 \x01(\tR\x04open\x12\x14\n" +
 	"\x05close\x18\x02 \x01(\tR\x05close\x12\x14\n" +
 	"\x05begun\x18\x03 \x01(\bR\x05begun\x12\x1b\n" +
-	"\x06budget\x18\x04 \x01(\x03H\x00R\x06budget\x88\x01\x01B\t\n" +
+	"\x06budget\x18\x04 \x01(\x03H\x00R\x06budget\x88\x01\x01\x12!\n" +
+	"\fbefore_close\x18\x05 \x01(\tR\vbeforeClose\x12\x1f\n" +
+	"\vafter_close\x18\x06 \x01(\tR\n" +
+	"afterCloseB\t\n" +
 	"\a_budget\"/\n" +
 	"\aAdapter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
