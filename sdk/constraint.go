@@ -16,7 +16,8 @@ type Constraint struct {
 	Controls []string
 	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
 	Triggers []string
-	// Repeats frees the reply again, until the next trigger, once the language is complete and can go no further.
+	// Repeats lets free text, and so another trigger, follow wherever the language is complete. If the language could
+	// go on there, the text is read both ways until the language is complete again or one reading fails.
 	Repeats bool
 }
 
@@ -32,6 +33,17 @@ const (
 	JSONSchema
 	Regex
 	GBNF
+)
+
+// Place says whether a byte of a reply is in the language of its [Constraint].
+type Place uint8
+
+// The places of a byte.
+const (
+	Outside Place = iota
+	Inside
+	// Undecided is for the last bytes of a text, if what follows will tell: they may begin a trigger, for one.
+	Undecided
 )
 
 // SchemaRule is a rule of a grammar that matches the JSON values which meet a schema.
@@ -63,6 +75,6 @@ type Reasoning struct {
 	// Budget is the number of tokens of thinking after which the engine writes Close itself.
 	Budget Opt[int]
 	// BeforeClose and AfterClose are the white space that the model is used to around Close.
-	// The engine writes them with it when the Budget is spent.
+	// The engine writes them with it when the Budget is spent, less what the reply already ends with.
 	BeforeClose, AfterClose string
 }

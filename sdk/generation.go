@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -82,13 +83,16 @@ func (g *Generation) Drafted(accepted bool) {
 }
 
 // Add takes a sampled token and its spelling. It sets the token's Len.
-func (g *Generation) Add(token Token, spelling []byte) {
+func (g *Generation) Add(token Token, spelling []byte) { g.AddPlaced(token, spelling, nil) }
+
+// AddPlaced is Add for an engine with [Abilities.CallConstraints], whose stop strings match only [Outside] bytes.
+// The places are those of the reply's last bytes: the ones that were [Undecided], and then this token's.
+func (g *Generation) AddPlaced(token Token, spelling []byte, places []Place) {
 	if !g.count() {
 		return
 	}
-	if stop, matched := g.held.add(token, spelling); matched {
-		g.finish = Finish{Reason: FinishStop, Stop: stop}
-	} else if g.usage.Completion >= g.limit {
+	g.held.hold(token, spelling)
+	if g.held.place(places); g.usage.Completion >= g.limit {
 		g.finish.Reason = FinishLength
 	}
 	g.release()
@@ -113,6 +117,7 @@ func (g *Generation) EndWith(token Token, spelling []byte) {
 	if !g.Done() && g.Room() > 0 {
 		token.Control = true
 		g.held.hold(token, spelling)
+		g.held.place(slices.Repeat([]Place{Inside}, len(spelling))) // No stop string matches its spelling.
 	}
 	g.End()
 }
@@ -162,6 +167,9 @@ func (g *Generation) endRecomputing(now time.Time) {
 }
 
 func (g *Generation) release() {
+	if stop, matched := g.held.match(g.Done()); matched {
+		g.finish = Finish{Reason: FinishStop, Stop: stop}
+	}
 	text, tokens := g.held.release(g.Done())
 	if len(tokens) == 0 {
 		return

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/tacho/tacho/sdk/internal/wire"
 )
@@ -11,6 +12,8 @@ type holdback struct {
 	stops  [][]byte
 	text   []byte
 	tokens []Token
+	// places has one for each byte of text.
+	places []Place
 }
 
 func newHoldback(stops []string) holdback {
@@ -20,15 +23,27 @@ func newHoldback(stops []string) holdback {
 func (h *holdback) hold(token Token, spelling []byte) {
 	token.Len = len(spelling)
 	h.text, h.tokens = append(h.text, spelling...), append(h.tokens, token)
+	h.places = append(h.places, make([]Place, len(spelling))...)
 }
 
-// add takes a token. If that completes a stop string, what is held is cut where the earliest one begins.
-func (h *holdback) add(token Token, spelling []byte) (stop string, matched bool) {
-	h.hold(token, spelling)
+// place sets the places of the reply's last bytes, some of which may have been released.
+func (h *holdback) place(last []Place) {
+	n := min(len(last), len(h.places))
+	copy(h.places[len(h.places)-n:], last[len(last)-n:])
+}
+
+// match cuts what is held where the earliest stop string begins. At the end of a reply, nothing is undecided any more.
+func (h *holdback) match(ended bool) (stop string, matched bool) {
+	spared := func(p Place) bool { return p == Inside || p == Undecided && !ended }
 	cut := len(h.text)
 	for _, s := range h.stops {
-		if at := bytes.Index(h.text, s); at >= 0 && at < cut {
-			cut, stop, matched = at, string(s), true
+		for at := 0; at < cut; at++ {
+			skip := bytes.Index(h.text[at:], s)
+			if at += skip; skip < 0 || at >= cut {
+				break
+			} else if !slices.ContainsFunc(h.places[at:at+len(s)], spared) {
+				cut, stop, matched = at, string(s), true
+			}
 		}
 	}
 	if matched {
@@ -37,7 +52,7 @@ func (h *holdback) add(token Token, spelling []byte) (stop string, matched bool)
 			h.tokens[n].Len = cut - size
 			n++
 		}
-		h.text, h.tokens = h.text[:cut], h.tokens[:n]
+		h.text, h.places, h.tokens = h.text[:cut], h.places[:cut], h.tokens[:n]
 	}
 	return stop, matched
 }
@@ -50,14 +65,15 @@ func (h *holdback) release(all bool) ([]byte, []Token) {
 	}
 	n, size := h.tokensWithin(safe)
 	text, tokens := h.text[:size:size], h.tokens[:n:n]
-	h.text, h.tokens = h.text[size:], h.tokens[n:]
+	h.text, h.places, h.tokens = h.text[size:], h.places[size:], h.tokens[n:]
 	return text, tokens
 }
 
 func (h *holdback) firstPossibleStop() int {
 	for at := range h.text {
 		for _, s := range h.stops {
-			if bytes.HasPrefix(s, h.text[at:]) {
+			n := min(len(s), len(h.text)-at)
+			if bytes.Equal(s[:n], h.text[at:at+n]) && !slices.Contains(h.places[at:at+n], Inside) {
 				return at
 			}
 		}

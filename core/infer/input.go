@@ -117,8 +117,10 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 	case request.Reasoning.Budget.IsSet():
 		return refusal(sdk.Unsupported, "thinking", "the %s engine of model %q cannot enforce a thinking budget", model.Engine(), model.Name)
 	}
-	// A stop string would end the reply before it is valid.
-	if r.Format.Kind != sdk.Unconstrained || r.promisesCalls() {
+	// A stop string would end the reply before it is valid, unless the engine tells prose from calls.
+	able := instance.Info.Abilities
+	tellsProse := able.Chat || able.CallConstraints && len(request.Constraint.Triggers) > 0
+	if r.Format.Kind != sdk.Unconstrained || r.requiresCall() || r.promisesCalls() && !tellsProse {
 		request.Stop = nil
 	}
 	return nil

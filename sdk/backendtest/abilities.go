@@ -53,6 +53,20 @@ func (s *session) checkConstraints(ctx context.Context) error {
 	return nil
 }
 
+// checkCallConstraints leaves triggers alone, since no model is sure to write one.
+func (s *session) checkCallConstraints(ctx context.Context) error {
+	if !s.info.Abilities.CallConstraints {
+		return notDeclared
+	}
+	request := s.request(openings[0], 24)
+	request.Constraint, request.Stop = sdk.Constraint{Kind: sdk.GBNF, Source: `root ::= "qx" "z"`}, []string{"x"}
+	r, err := s.generate(ctx, request)
+	if err == nil && r.Finish.Reason == sdk.FinishStop {
+		return fmt.Errorf("%v ended at a stop string inside its constraint's language. Use Generation.AddPlaced", r)
+	}
+	return err
+}
+
 func (s *session) checkImages(ctx context.Context) error {
 	if !s.info.Abilities.Images {
 		return notDeclared

@@ -86,6 +86,7 @@ var checks = []check{
 	{"logit-bias", (*session).checkLogitBias, generates | ability},
 	{"ignore-eos", (*session).checkIgnoreEOS, generates | ability},
 	{"constraints", (*session).checkConstraints, generates | ability},
+	{"call-constraints", (*session).checkCallConstraints, generates | ability},
 	{"images", (*session).checkImages, generates | ability},
 	{"adapters", (*session).checkAdapters, generates | ability},
 	{"scorer", (*session).checkScorer, generates | ability},

@@ -126,6 +126,11 @@ var faults = map[string]fault{
 	}}},
 	"ignores constraints":      {"constraints", "does not meet", variant{request: func(r *sdk.Request) { r.Constraint = sdk.Constraint{} }}},
 	"refuses what it declares": {"logprobs", "failed with Unsupported", variant{around: refusingLogprobs}},
+	"stops inside a language": {"call-constraints", "inside its constraint's language", variant{request: func(r *sdk.Request) {
+		if r.Constraint.Kind != sdk.Unconstrained && r.Stop != nil {
+			r.Constraint, r.Sampling.LogitBias = sdk.Constraint{}, map[int32]float64{'x': 100}
+		}
+	}}},
 	"drops images": {"images", "dropped", variant{request: func(r *sdk.Request) {
 		r.Prompt = slices.DeleteFunc(r.Prompt, func(p sdk.Part) bool { return p.Image != nil })
 	}}},

@@ -32,8 +32,10 @@ type toy struct {
 func (*toy) Info() sdk.Info {
 	return sdk.Info{
 		Context: toyContext, Parallel: 2, Adapters: []string{"one"},
-		Vocab:     sdk.Vocab{Size: toyVocab, Control: []string{endSpelling}, BOS: endSpelling, EOS: endSpelling, AddBOS: true},
-		Abilities: sdk.Abilities{Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true},
+		Vocab: sdk.Vocab{Size: toyVocab, Control: []string{endSpelling}, BOS: endSpelling, EOS: endSpelling, AddBOS: true},
+		Abilities: sdk.Abilities{
+			Constraints: true, CallConstraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
+		},
 	}
 }
 
@@ -118,7 +120,11 @@ func (t *toy) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event)
 		if id := next(r, prompt, at); id == endID {
 			g.End()
 		} else {
-			g.Add(sdk.Token{ID: id, Logprob: -math.Ln2, Top: candidates(r.Logprobs.Or(0))}, spell(id))
+			var places []sdk.Place
+			if r.Constraint.Kind != sdk.Unconstrained {
+				places = []sdk.Place{sdk.Inside}
+			}
+			g.AddPlaced(sdk.Token{ID: id, Logprob: -math.Ln2, Top: candidates(r.Logprobs.Or(0))}, spell(id), places)
 		}
 	}
 	return g.Result()

@@ -19,7 +19,7 @@ func (m *Matcher) step(s *state, c byte) *state {
 	}
 	var next *state
 	if s.stage.phase == constrained {
-		next = m.derive(s, c)
+		next = m.released(m.derive(s, c))
 	} else {
 		next = m.stepStage(s.stage, c)
 		m.alike = expr.ByteSet{}

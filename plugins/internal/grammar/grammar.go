@@ -19,7 +19,7 @@ import (
 const (
 	maxSourceBytes = 2 << 20
 	maxMarkBytes   = 256
-	maxTriggers    = 1024
+	maxTriggers    = 1 << 14
 	space          = " \t\r\n"
 )
 
@@ -51,7 +51,7 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 
 // checkSizes returns the number of bytes in the sources.
 func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
-	size, marks := len(c.Source), append([]string{r.Open, r.Close}, c.Triggers...)
+	size, marks := len(c.Source), append([]string{r.Open, r.Close, r.BeforeClose, r.AfterClose}, c.Triggers...)
 	for _, rule := range c.Rules {
 		size, marks = size+len(rule.Schema), append(marks, rule.Until)
 	}

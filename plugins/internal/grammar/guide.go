@@ -16,6 +16,8 @@ type Guide struct {
 	at      Position
 	// masked holds a row of logits with only the allowed tokens.
 	masked []float32
+	// placer is nil unless there are stop strings to keep out of a language.
+	placer *placer
 }
 
 // NewGuide compiles a request's constraint, as [New] does.
@@ -24,7 +26,11 @@ func NewGuide(ctx context.Context, r *sdk.Request, vocab *Vocabulary, sampler *s
 	if err != nil {
 		return nil, err
 	}
-	return &Guide{sampler: sampler, matcher: matcher, at: start}, nil
+	g := &Guide{sampler: sampler, matcher: matcher, at: start}
+	if len(r.Stop) > 0 && matcher.root != nil {
+		g.placer = &placer{}
+	}
+	return g, nil
 }
 
 // Next samples the reply's next token, and moves past it.
@@ -33,12 +39,23 @@ func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
 	if err != nil {
 		return 0, err
 	} else if ok {
-		g.at, ok = g.matcher.Next(g.at, id)
+		before := g.at.state
+		if g.at, ok = g.matcher.Next(g.at, id); ok && g.placer != nil {
+			g.placer.place(g.matcher, before, g.matcher.vocab.tokens[id].Spelling)
+		}
 	}
 	if err := g.matcher.Settle(g.at); err != nil || ok {
 		return id, err
 	}
 	return 0, ErrNoToken
+}
+
+// Places are for [sdk.Generation.AddPlaced], with the token that [Guide.Next] last returned.
+func (g *Guide) Places() []sdk.Place {
+	if g == nil || g.placer == nil {
+		return nil
+	}
+	return g.placer.places
 }
 
 // Allowed is how many of a draft's tokens the reply could go on with.

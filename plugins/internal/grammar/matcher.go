@@ -35,7 +35,9 @@ type Matcher struct {
 	vocab     *Vocabulary
 	reasoning sdk.Reasoning
 	// required says that the reply cannot end before the language is met.
-	required         bool
+	required bool
+	// repeats says that free text may follow the language.
+	repeats          bool
 	closer, triggers marks
 	controls         map[int32]bool
 
@@ -50,6 +52,10 @@ type Position struct {
 	state *state
 	// thought counts the tokens of thinking.
 	thought int
+	// padded is how much of the space before the closing mark the text ends with.
+	padded int
+	// forced is the rest of the close that a spent budget has begun.
+	forced []int32
 }
 
 // New compiles a constraint, and returns its matcher and the start of a reply. The work is bounded, but can be
@@ -64,7 +70,7 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	}
 	m := &Matcher{
 		grammar: g, states: newStates(), vocab: vocab, reasoning: r, required: g.root != nil && len(c.Triggers) == 0,
-		closer: newMarks(r.Close), triggers: newMarks(c.Triggers...), controls: map[int32]bool{},
+		repeats: c.Repeats && len(c.Triggers) > 0, closer: newMarks(r.Close), triggers: newMarks(c.Triggers...), controls: map[int32]bool{},
 	}
 	for _, spelling := range c.Controls {
 		if id, ok := vocab.controls[spelling]; ok {
@@ -72,20 +78,24 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 		}
 	}
 	m.fuel = fullTank
-	for _, trigger := range c.Triggers {
-		if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
-			return nil, Position{}, invalid("no text that meets the constraint begins with its trigger %q", trigger)
+	m.Spare(func() {
+		for _, trigger := range c.Triggers {
+			if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
+				err = invalid("no text that meets the constraint begins with its trigger %q", trigger)
+			}
 		}
+	})
+	if err != nil {
+		return nil, Position{}, err
 	}
+	m.fuel = fullTank
 	start := Position{state: m.start()}
 	return m, start, m.Settle(start)
 }
 
 // Next returns the position after a token, if it is allowed.
 func (m *Matcher) Next(p Position, id int32) (Position, bool) {
-	if p.state.stage.phase == thinking {
-		p.thought++
-	}
+	p = m.spend(p, id)
 	p.state = m.after(p.state, id)
 	return p, p.state != m.dead
 }
@@ -106,20 +116,6 @@ func (m *Matcher) after(s *state, id int32) *state {
 		return m.opened(s.stage.held+t.Spelling, m.dead)
 	}
 	return m.dead
-}
-
-// Forced returns the next token of the closing mark, if the thinking has spent its budget.
-func (m *Matcher) Forced(p Position) (int32, bool) {
-	budget, limited := m.reasoning.Budget.Get()
-	if !limited || p.state.stage.phase != thinking || p.thought < budget {
-		return 0, false
-	}
-	// A mark that is begun is finished, unless that would spell out a control token.
-	mark, begun := m.reasoning.Close, len(p.state.stage.held)
-	if id, ok := m.vocab.longest(mark); ok && m.vocab.tokens[id].Control && len(m.vocab.tokens[id].Spelling) > begun {
-		return id, true
-	}
-	return m.vocab.longest(mark[begun:])
 }
 
 // Settle says that the reply has reached a position. An error means that the matcher ran out of work since the

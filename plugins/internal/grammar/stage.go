@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -18,6 +19,8 @@ const (
 	gap
 	// waiting is free text, until a trigger if there are any.
 	waiting
+	// closing follows a text that met a language which repeats. The language may go on, and so may free text.
+	closing
 )
 
 // stage is a place outside the language.
@@ -26,7 +29,8 @@ type stage struct {
 	// held is the start of a mark, which the text ends with.
 	held string
 	// otherwise, while opening or in the gap, is the state if the language has begun instead.
-	otherwise *state
+	// While closing, it is the state if the language has gone on, and fallback the state if it has not.
+	otherwise, fallback *state
 }
 
 func (m *Matcher) at(st stage) *state {
@@ -34,7 +38,7 @@ func (m *Matcher) at(st stage) *state {
 	if !ok {
 		s = m.add(state{stage: st, first: expr.AllBytes})
 		if s.complete = !m.required; st.otherwise != nil {
-			s.complete = st.otherwise.complete
+			s.complete = st.otherwise.complete || st.fallback != nil && st.fallback.complete
 		}
 		m.stages[st] = s
 	}
@@ -43,8 +47,8 @@ func (m *Matcher) at(st stage) *state {
 
 // free reports whether any token may be tried.
 func (s *state) free() bool {
-	if s.stage.otherwise != nil {
-		return s.stage.otherwise.free()
+	if next := cmp.Or(s.stage.fallback, s.stage.otherwise); next != nil {
+		return next.free()
 	}
 	return s.stage.phase != constrained
 }
@@ -81,11 +85,13 @@ func (m *Matcher) stepStage(st stage, c byte) *state {
 	case gap:
 		switch text {
 		case "\n":
-			return m.at(stage{gap, text, st.otherwise})
+			return m.at(stage{phase: gap, held: text, otherwise: st.otherwise})
 		case "\n\n":
 			return st.otherwise
 		}
 		return m.step(st.otherwise, c)
+	case closing:
+		return m.either(m.step(st.otherwise, c), m.step(st.fallback, c))
 	}
 	held, found := m.triggers.search(text)
 	if found {
@@ -94,15 +100,34 @@ func (m *Matcher) stepStage(st stage, c byte) *state {
 	return m.at(stage{phase: waiting, held: held})
 }
 
+// released lets free text follow a state in which a language that repeats is complete.
+func (m *Matcher) released(s *state) *state {
+	if !m.repeats || !s.complete {
+		return s
+	}
+	return m.at(stage{phase: closing, otherwise: s, fallback: m.at(stage{phase: waiting})})
+}
+
+// either follows both readings of the text since the language was last complete, until it is complete again.
+func (m *Matcher) either(language, fallback *state) *state {
+	switch {
+	case language == m.dead:
+		return fallback
+	case language.complete || fallback == m.dead:
+		return language
+	}
+	return m.at(stage{phase: closing, otherwise: language, fallback: fallback})
+}
+
 // opened is the state of a reply that begins with the text, after any white space.
 func (m *Matcher) opened(text string, otherwise *state) *state {
 	switch {
 	case text == m.reasoning.Open:
 		return m.at(stage{phase: thinking})
 	case strings.HasPrefix(m.reasoning.Open, text):
-		return m.at(stage{opening, text, otherwise})
+		return m.at(stage{phase: opening, held: text, otherwise: otherwise})
 	case strings.Trim(text, space) == "" && otherwise != m.dead:
-		return m.at(stage{opening, "", otherwise})
+		return m.at(stage{phase: opening, otherwise: otherwise})
 	}
 	return otherwise
 }

@@ -53,6 +53,66 @@ func TestTriggers(t *testing.T) {
 	require.ErrorContains(t, refusal(t, stray), `its trigger "<other>"`)
 }
 
+var (
+	repeating = sdk.Constraint{
+		Kind: sdk.GBNF, Source: `root ::= ("<call>" | "call:") "{" [a-z ]* "}" ("\n"? "</call>")?`,
+		Controls: []string{"<call>"}, Triggers: []string{"<call>", "call:"}, Repeats: true,
+	}
+	repeatingOften = sdk.Constraint{Kind: sdk.Regex, Source: `[a-m][0-9](.[a-m][0-9]!)*`, Triggers: strings.Split("abcdefghijklm", ""), Repeats: true}
+)
+
+func TestFreeTextFollowsALanguageThatRepeats(t *testing.T) {
+	begin(t, repeating, mayThink).check(
+		[]string{
+			"so <call>{a}", "<call>{}\n</call>", "<call>{}\nDone.", "<call>{}\n</ca", "<call>{}\n</cat> <other>", "<call>{}</call>x",
+			"<call>{}\n<call>{a}</call> and call:{}, so", "call:{}call:{}", "<think></think>\ncall:{} x",
+		},
+		[]string{"<call>{", "<call>{}\n<call>x", "<call>{} call:", "<call>{}</call>call:{1}", "<call>{}</call:x", "<call>{<other>}"})
+
+	section := repeating
+	section.Source = `root ::= call ("\n" call)*` + "\n" + `call ::= ("<call>" | "call:") "{}"`
+	begin(t, section, sdk.Reasoning{}).check(
+		[]string{"<call>{}\n<call>{}\ncall:{}\ncal"}, []string{"<call>{}\n<call>x", "<call>{}\n<call>", "<call>{}\n<call><other>"})
+}
+
+func TestASpentBudgetClosesAsAPromptWould(t *testing.T) {
+	// This tokenizer knows no token of two line breaks, and adds a space before a letter.
+	vocab := NewVocabulary(small.tokens)
+	vocab.Encode = func(text string) (ids []int32) {
+		if text[0] >= 'a' {
+			text = " " + text
+		}
+		for _, c := range []byte(text) {
+			ids = append(ids, int32(c))
+		}
+		return ids
+	}
+	for _, c := range []struct {
+		constraint                          sdk.Constraint
+		before, close, after, written, want string
+	}{
+		{sdk.Constraint{}, "\n", "</think>", "\n\n", "xy", "\n|</think>|\n|\n"},
+		{sdk.Constraint{}, "\n", "</think>", "\n\n", "x\n\n", "</think>|\n|\n"},
+		{sdk.Constraint{}, "\n\n", "</think>", "", "x\n", "\n|</think>"},
+		{sdk.Constraint{}, "\n", "</think>", " ", "\nx", "\n|</think>| "},
+		{sdk.Constraint{}, "\n", "[/]", "\n", "x[", "/|]|\n"},
+		{sdk.Constraint{}, "", "<|b|>final<|a|>", "", "xy", "<|b|>|final|<|a|>"},
+		{regex(` ?a`), "\n", "</think>", "\n ", "xy", "\n|</think>|\n"},
+	} {
+		reasoning := sdk.Reasoning{Close: c.close, Begun: true, Budget: sdk.Some(2), BeforeClose: c.before, AfterClose: c.after}
+		m, start, err := New(t.Context(), c.constraint, reasoning, vocab)
+		require.NoError(t, err)
+		r, _ := reply{m, t, start}.write(c.written)
+		var got []string
+		for id, forced := r.Forced(r.at); forced && len(got) < 10; id, forced = r.Forced(r.at) {
+			r, _ = r.token(id)
+			got = append(got, small.tokens[id].Spelling)
+		}
+		require.Equal(t, c.want, strings.Join(got, "|"), "%+v", c)
+		require.True(t, r.accepts("a"))
+	}
+}
+
 func TestThinkingIsFree(t *testing.T) {
 	c := jsonSchema(`{"type":"boolean"}`)
 	begin(t, c, thinks).check(
@@ -101,7 +161,7 @@ func TestASpentBudgetForcesTheClose(t *testing.T) {
 
 func TestAMaskIsTheTokensThatAreAllowed(t *testing.T) {
 	replies := []reply{
-		begin(t, calls, mayThink), begin(t, regex(`a+`), thinks), begin(t, regex(`a+`), mayThink),
+		begin(t, calls, mayThink), begin(t, repeating, mayThink), begin(t, repeatingOften, sdk.Reasoning{}), begin(t, regex(`a+`), thinks), begin(t, regex(`a+`), mayThink),
 		begin(t, jsonSchema(`{"maxLength":45}`), sdk.Reasoning{}), begin(t, regex(`(?s).{0,3}|[^é]*`), sdk.Reasoning{}),
 	}
 	for _, c := range schemaCases(t) {

@@ -14,6 +14,9 @@ type Token struct {
 
 // Vocabulary is a model's tokens, arranged for masks, and the grammars lately used with it. It is safe for concurrent use.
 type Vocabulary struct {
+	// Encode may be set, before any use, to the model's tokenizer for text without control tokens.
+	Encode func(text string) []int32
+
 	tokens   []Token
 	controls map[string]int32
 	// sorted lists the tokens that can be written, in order of spelling.

@@ -54,7 +54,7 @@ func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 	if entry.End {
 		j.gen.EndWith(token, []byte(entry.Spelling))
 	} else {
-		j.gen.Add(token, []byte(entry.Spelling))
+		j.gen.AddPlaced(token, []byte(entry.Spelling), j.guide.Places())
 	}
 	return nil
 }

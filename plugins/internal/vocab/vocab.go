@@ -81,7 +81,9 @@ func (v *Vocab) arrange() *grammar.Vocabulary {
 	for id, t := range v.tokens {
 		tokens[id] = grammar.Token{Spelling: t.Spelling, Control: t.Control, End: t.End}
 	}
-	return grammar.NewVocabulary(tokens)
+	arranged := grammar.NewVocabulary(tokens)
+	arranged.Encode = v.encode
+	return arranged
 }
 
 // Describe returns the size and the control tokens.

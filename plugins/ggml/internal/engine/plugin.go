@@ -15,8 +15,8 @@ func Plugin() sdk.Plugin {
 		Name: "ggml", Version: "0.1.0",
 		Options: optionSchema, Params: sched.Params,
 		Abilities: sdk.Abilities{
-			Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
-			Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true, CacheLimiter: true,
+			Constraints: true, CallConstraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
+			Draft: true, Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true, CacheLimiter: true,
 		},
 		Inspect: inspect, Prepare: loader.Prepare, Open: loader.Open,
 	}

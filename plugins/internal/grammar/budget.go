@@ -1,0 +1,76 @@
+package grammar
+
+import "strings"
+
+// Forced returns the next token of the closing mark or of the space around it, if the thinking has spent its budget.
+func (m *Matcher) Forced(p Position) (int32, bool) {
+	if ids := m.forced(p); len(ids) > 0 {
+		return ids[0], true
+	}
+	return 0, false
+}
+
+func (m *Matcher) forced(p Position) []int32 {
+	budget, limited := m.reasoning.Budget.Get()
+	if len(p.forced) > 0 || !limited || p.state.stage.phase != thinking || p.thought < budget {
+		return p.forced
+	}
+	mark, after, begun := m.reasoning.Close, m.reasoning.AfterClose, len(p.state.stage.held)
+	if m.required {
+		// Anything beyond the gap would be part of the answer.
+		after = after[:min(2, len(after)-len(strings.TrimLeft(after, "\n")))]
+	}
+	// A mark that is begun is finished, unless that would spell out a control token.
+	if id, ok := m.vocab.longest(mark); begun == 0 || ok && m.vocab.tokens[id].Control && len(m.vocab.tokens[id].Spelling) > begun {
+		return m.vocab.tokenize(m.reasoning.BeforeClose[p.padded:] + mark + after)
+	}
+	return m.vocab.tokenize(mark[begun:] + after)
+}
+
+// spend counts a token against the budget. It leaves the position's state alone.
+func (m *Matcher) spend(p Position, id int32) Position {
+	if !m.reasoning.Budget.IsSet() {
+		return p
+	}
+	forced := m.forced(p)
+	if p.forced = nil; len(forced) > 0 && forced[0] == id {
+		p.forced = forced[1:]
+	}
+	if p.state.stage.phase == thinking {
+		p.thought++
+	}
+	pad := m.reasoning.BeforeClose
+	text := pad[:p.padded] + m.vocab.tokens[id].Spelling
+	for p.padded = len(pad); !strings.HasSuffix(text, pad[:p.padded]); {
+		p.padded--
+	}
+	return p
+}
+
+// tokenize spells a text as a prompt would have it, control tokens included.
+func (v *Vocabulary) tokenize(text string) []int32 {
+	for at := range len(text) {
+		if id, ok := v.longest(text[at:]); ok && v.tokens[id].Control {
+			return append(append(v.encode(text[:at]), id), v.tokenize(text[at+len(v.tokens[id].Spelling):])...)
+		}
+	}
+	return v.encode(text)
+}
+
+// encode takes the longest tokens where the tokenizer would change the text, as one that adds a space does.
+func (v *Vocabulary) encode(text string) (ids []int32) {
+	if v.Encode != nil && text != "" {
+		var spelled strings.Builder
+		encoded := v.Encode(text)
+		for _, id := range encoded {
+			spelled.WriteString(v.tokens[id].Spelling)
+		}
+		if spelled.String() == text {
+			return encoded
+		}
+	}
+	for id, ok := v.longest(text); ok; id, ok = v.longest(text) {
+		ids, text = append(ids, id), text[len(v.tokens[id].Spelling):]
+	}
+	return ids
+}
