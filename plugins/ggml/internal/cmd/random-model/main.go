@@ -1,5 +1,5 @@
 // Command random-model prints a tiny random model of an architecture, for tests. With no name, it lists the names.
-// The name "plain", which is not listed, gives the Llama of the unit tests.
+// Two names are not listed: "plain" gives the Llama of the unit tests, and "parrot" a model that copies its prompt.
 //
 //	random-model [NAME]
 package main
@@ -14,14 +14,8 @@ import (
 )
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == "plain" {
-		if err := testmodel.WriteLlama(os.Stdout); err != nil {
-			log.Fatal(err)
-		}
-		return
-	}
 	if len(os.Args) > 1 {
-		if err := testmodel.WriteArchitecture(os.Stdout, os.Args[1]); err != nil {
+		if err := write(os.Args[1]); err != nil {
 			log.Fatal(err)
 		}
 		return
@@ -31,4 +25,14 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Println(strings.Join(names, "\n"))
+}
+
+func write(name string) error {
+	switch name {
+	case "plain":
+		return testmodel.WriteLlama(os.Stdout)
+	case "parrot":
+		return testmodel.WriteParrot(os.Stdout)
+	}
+	return testmodel.WriteArchitecture(os.Stdout, name)
 }
