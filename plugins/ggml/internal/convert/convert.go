@@ -25,6 +25,9 @@ const Version = 2
 var families = map[string]func(*hf.Folder) (*Plan, error){
 	"BertModel":                     planBERT,
 	"BertForSequenceClassification": planBERT,
+	"GraniteForCausalLM":            planGranite,
+	"GraniteMoeHybridForCausalLM":   planGraniteHybrid,
+	"SmolLM3ForCausalLM":            planSmolLM3,
 	"LlamaForCausalLM":              planLlama,
 	"MistralForCausalLM":            planLlama,
 }

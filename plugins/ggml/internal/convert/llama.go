@@ -23,25 +23,36 @@ type llamaConfig struct {
 	Tied          bool    `json:"tie_word_embeddings"`
 	AttentionBias bool    `json:"attention_bias"`
 	MLPBias       bool    `json:"mlp_bias"`
+
+	// sharedMLP is the layout of Granite 4, which stacks the gate and up matrices in one tensor.
+	sharedMLP bool
 }
 
+// defaultLlama holds what transformers takes for absent keys.
+var defaultLlama = llamaConfig{Context: 2048, Epsilon: 1e-6, Activation: "silu"}
+
 func planLlama(f *hf.Folder) (*Plan, error) {
-	c := llamaConfig{Context: 2048, Epsilon: 1e-6, Activation: "silu"} // transformers' defaults
+	c := defaultLlama
 	if err := f.DecodeConfig(&c); err != nil {
 		return nil, err
 	}
-	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
-	c.HeadDim = cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1))
 	if f.Architecture == "MistralForCausalLM" && c.SlidingWindow > 0 {
 		// libllama's llama has no sliding window, so it agrees with the original only inside one.
 		c.Context = min(c.Context, c.SlidingWindow)
 	}
+	return c.plan(f, "llama")
+}
+
+// plan serves every GGUF architecture that has Llama's keys and tensors.
+func (c llamaConfig) plan(f *hf.Folder, arch string) (*Plan, error) {
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	c.HeadDim = cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1))
 	if err := c.check(f.Path(hf.ConfigFile)); err != nil {
 		return nil, err
 	}
 
 	p := &Plan{
-		Arch:            "llama",
+		Arch:            arch,
 		Context:         c.Context,
 		VocabSize:       c.Vocab,
 		KVBytesPerToken: int64(c.Layers) * int64(c.KVHeads*c.HeadDim) * 2 * 2,
@@ -115,6 +126,14 @@ func (c llamaConfig) mappings() []mapping {
 		add("self_attn.v_proj", "attn_v", c.AttentionBias, 0, kv, c.Width)
 		add("self_attn.o_proj", "attn_output", c.AttentionBias, 0, c.Width, q)
 		add("post_attention_layernorm", "ffn_norm", false, 0, c.Width)
+		if c.sharedMLP {
+			for part, target := range []string{"ffn_gate", "ffn_up"} {
+				add("shared_mlp.input_linear", target, false, 0, c.FeedForward, c.Width)
+				list[len(list)-1].part, list[len(list)-1].parts = part, 2
+			}
+			add("shared_mlp.output_linear", "ffn_down", false, 0, c.Width, c.FeedForward)
+			continue
+		}
 		add("mlp.gate_proj", "ffn_gate", c.MLPBias, 0, c.FeedForward, c.Width)
 		add("mlp.up_proj", "ffn_up", c.MLPBias, 0, c.FeedForward, c.Width)
 		add("mlp.down_proj", "ffn_down", c.MLPBias, 0, c.Width, c.FeedForward)

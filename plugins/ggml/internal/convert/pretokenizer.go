@@ -10,7 +10,10 @@ import (
 )
 
 const (
-	llama3Split = `Split((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)`
+	llama3Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	llama3Split   = "Split(" + llama3Pattern + ")"
+	// dbrxSplit keeps the pattern's matches and drops the rest, which is the same, as they cover any text.
+	dbrxSplit   = "Split(" + llama3Pattern + ", Removed, inverted)"
 	tekkenSplit = "Split(" + tokenizer.TekkenPattern + ")"
 )
 
@@ -21,6 +24,7 @@ var preTokenizers = map[string]string{
 	"Digits(individual), ByteLevel(regex)":       "smollm",
 	llama3Split + ", ByteLevel(), ignore_merges": "llama-bpe",
 	llama3Split + ", ByteLevel()":                "smaug-bpe",
+	dbrxSplit + ", ByteLevel()":                  "dbrx",
 	tekkenSplit + ", ByteLevel(), ignore_merges": "tekken",
 }
 

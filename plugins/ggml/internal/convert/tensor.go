@@ -22,6 +22,8 @@ type mapping struct {
 	// rotaryHead is the size of a head whose rows must be interleaved: transformers rotates element i
 	// with i + size/2, and libllama rotates neighbours.
 	rotaryHead int
+	// part is the target's place in a source that stacks several parts of this shape.
+	part, parts int
 	// wide keeps a matrix in F32.
 	wide bool
 	// tokenTypes names BERT's table of them, for token embeddings that are written once for each of two types.
@@ -36,12 +38,16 @@ func (m mapping) elements() int64 {
 	return n
 }
 
+func (m mapping) sourceShape() []int {
+	return append([]int{m.shape[0] * max(m.parts, 1)}, m.shape[1:]...)
+}
+
 // match checks that the weights are the planned ones and no others: a tensor left out would
 // silently give another model.
 func (p *Plan) match(weights *hf.Weights) error {
 	rest := maps.Clone(weights.Tensors)
 	for _, m := range p.mappings {
-		t, ok := rest[m.source]
+		t, ok := weights.Tensors[m.source]
 		delete(rest, m.source)
 		switch {
 		case !ok && m.optional:
@@ -50,9 +56,9 @@ func (p *Plan) match(weights *hf.Weights) error {
 		case hf.Floats[t.DType].Bytes == 0:
 			return hf.Unsupported(t.Path,
 				"tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", m.source, t.DType)
-		case !slices.Equal(t.Shape, m.shape):
+		case !slices.Equal(t.Shape, m.sourceShape()):
 			return hf.Invalid(t.Path,
-				"tensor %s has shape %v, but %s implies %v", m.source, t.Shape, hf.ConfigFile, m.shape)
+				"tensor %s has shape %v, but %s implies %v", m.source, t.Shape, hf.ConfigFile, m.sourceShape())
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(rest)) {
@@ -78,12 +84,14 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 		rows := cmp.Or(m.rotaryHead, 64) // read at a time
 		inRow, outRow := rowLen*from.Bytes, rowLen*int(typ.NumBytes())
 		in, out := make([]byte, rows*inRow), make([]byte, rows*outRow)
+		size := m.elements() * int64(from.Bytes)
+		part := io.NewSectionReader(source.Data, int64(m.part)*size, size)
 		for left := m.shape[0]; left > 0; left -= rows {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 			n := min(left, rows)
-			if _, err := io.ReadFull(source.Data, in[:n*inRow]); err != nil {
+			if _, err := io.ReadFull(part, in[:n*inRow]); err != nil {
 				return hf.FileError(source.Path, err)
 			}
 			for i := range n {
