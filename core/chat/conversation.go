@@ -17,8 +17,6 @@ type message struct {
 	role, name, content, reasoning string
 	calls                          []call
 	callID                         string
-	// recast says that a user's turn had another role.
-	recast bool
 }
 
 type call struct {
@@ -28,6 +26,16 @@ type call struct {
 
 // conversation masks a chat's messages, and puts them in a form of which the template prints everything.
 func (r *rendering) conversation(chat []sdk.Message) []message {
+	a := r.plainTurns
+	if len(r.tools) > 0 {
+		a = r.toolTurns
+	}
+	return a.fill(r.arranged(chat), r.continued == len(chat))
+}
+
+// arranged is the conversation with the client's turns alone.
+func (r *rendering) arranged(chat []sdk.Message) []message {
+	chat = PairResults(chat)
 	messages := make([]message, len(chat))
 	ids := callIDs{rendering: r, given: map[string]string{}}
 	for i, m := range chat {
@@ -53,11 +61,7 @@ func (r *rendering) conversation(chat []sdk.Message) []message {
 	if r.habits.oneCall {
 		messages = splitCalls(messages)
 	}
-	messages = r.roles.arrange(messages)
-	if r.habits.replyAfterResults {
-		messages = answerResults(messages)
-	}
-	return messages
+	return r.roles.arrange(messages)
 }
 
 // arguments returns an object, even of arguments that a model garbled.
@@ -105,42 +109,18 @@ func (ids *callIDs) ofResult(id string) string {
 	return ids.mask(id)
 }
 
-// splitCalls gives each call a message of its own, followed by its results.
+// splitCalls gives each call a message of its own, followed by its result. The messages are those of [PairResults].
 func splitCalls(messages []message) (out []message) {
 	for len(messages) > 0 {
 		m := messages[0]
-		if messages = messages[1:]; len(m.calls) < 2 {
+		if messages = messages[1:]; len(m.calls) == 0 {
 			out = append(out, m)
-			continue
-		}
-		results := messages[:runLength(messages, roleTool)]
-		messages = messages[len(results):]
-		answers := map[string][]message{}
-		for _, result := range results {
-			answers[result.callID] = append(answers[result.callID], result)
 		}
 		for _, c := range m.calls {
 			m.calls = []call{c}
-			out = append(append(out, m), answers[c.id]...)
-			delete(answers, c.id)
+			out, messages = append(out, m, messages[0]), messages[1:]
 			m.content, m.reasoning = "", ""
 		}
-		for _, result := range results {
-			if answers[result.callID] != nil {
-				out = append(out, result)
-			}
-		}
-	}
-	return out
-}
-
-// answerResults puts an empty reply between a tool's result and the user's next turn.
-func answerResults(messages []message) (out []message) {
-	for i, m := range messages {
-		if i > 0 && m.role == roleUser && messages[i-1].role == roleTool {
-			out = append(out, message{role: roleAssistant})
-		}
-		out = append(out, m)
 	}
 	return out
 }

@@ -29,7 +29,7 @@ func (r *rendering) describe() string {
 // makePlain writes calls into their message's text, and turns a tool's result into a user's turn.
 func (r *rendering) makePlain(m *message, calls []sdk.Call) {
 	if m.role == roleTool {
-		*m = message{role: roleUser, content: "<tool_response>\n" + m.content + "\n</tool_response>", recast: true}
+		*m = message{role: roleUser, content: "<tool_response>\n" + m.content + "\n</tool_response>"}
 	}
 	if len(calls) == 0 {
 		return

@@ -22,8 +22,6 @@ type habits struct {
 	oneCall bool
 	// textOrReasoning says that a message with calls may not have both.
 	textOrReasoning bool
-	// replyAfterResults says that the user may not speak straight after a tool.
-	replyAfterResults bool
 }
 
 // plainHistory reports that the template knows nothing of tools.
@@ -82,7 +80,6 @@ func (t *Template) probeTools() *parse.ToolFormat {
 
 	beforeArguments, _, _ := strings.Cut(text, "probe_value")
 	h.printsIDs = strings.Contains(beforeArguments, result.callID)
-	h.replyAfterResults = render(asks, result, user) == ""
 	both, twice := asks, asks
 	both.content, both.reasoning = "probe_text", "probe_reasoning"
 	h.textOrReasoning = render(both, result) == ""

@@ -103,6 +103,8 @@ func TestTurnsMatchTransformers(t *testing.T) {
 			case input == "tool_parallel" && strings.Contains(name, "gpt-oss"):
 				require.NotContains(t, want, "東京")
 				require.Regexp(t, `(?s)Zürich"}<\|call\|>.*"21".*東京"}<\|call\|>.*"9"`, got)
+			case input == "tool_result" && strings.Contains(name, "Mistral-Nemo"):
+				require.Equal(t, strings.Replace(want, "[INST]", "[INST]"+c.Messages[0].Content[0].Text+"\n\n", 1), got)
 			case strings.Contains(name, "Kimi"):
 				require.Equal(t, regexp.MustCompile(`call0000\d`).ReplaceAllString(kimiIDs.Replace(want), "functions.get_weather:0"), got, input)
 			default:

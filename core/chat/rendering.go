@@ -22,6 +22,8 @@ type rendering struct {
 	tools      []jinja.Value
 	noThinking bool
 	images     [][]byte
+	// continued is the number of the chat's messages if the reply goes on with the last, and otherwise 0.
+	continued int
 	// strings and bytes measure the input, for the budget.
 	strings, bytes int
 }

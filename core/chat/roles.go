@@ -3,7 +3,6 @@ package chat
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -21,7 +20,7 @@ var knownRoles = []string{roleSystem, roleDeveloper, roleUser, roleAssistant, ro
 // roleRules is what a template does with roles. Templates declare none of it, so it is found by trial.
 type roleRules struct {
 	// system and systemBeforeReply say that a leading system message is printed when the last
-	// message is the user's, and when it is the assistant's.
+	// message is the user's, and when it is the assistant's or a tool's.
 	system, systemBeforeReply bool
 	// lateSystem says that a later one is printed where it stands.
 	lateSystem bool
@@ -52,7 +51,7 @@ func (t *Template) probeRoles() roleRules {
 func (t *Template) probe(roles ...string) (string, bool) {
 	messages := make([]message, len(roles))
 	for i, role := range roles {
-		messages[i] = message{role: role, content: "probe" + strconv.Itoa(i)}
+		messages[i] = message{role: role, content: probeWord(i)}
 	}
 	text, err := t.try(nil, messages...)
 	rest, found := text, err == nil
@@ -74,7 +73,7 @@ func (r roleRules) arrange(messages []message) []message {
 	var out []message
 	leading := runLength(messages, roleSystem)
 	keepLeading := r.system
-	if messages[len(messages)-1].role == roleAssistant {
+	if last := messages[len(messages)-1].role; last == roleAssistant || last == roleTool {
 		keepLeading = r.systemBeforeReply
 	}
 	if leading > 0 {
@@ -88,17 +87,17 @@ func (r roleRules) arrange(messages []message) []message {
 	for len(messages) > 0 {
 		run := messages[:max(1, runLength(messages, roleUser, roleSystem))]
 		messages = messages[len(run):]
-		recast := false
 		for i := range run {
 			if run[i].role == roleSystem && !r.lateSystem {
-				run[i].role, run[i].recast = roleUser, true
+				run[i].role = roleUser
 			}
-			recast = recast || run[i].recast
 		}
-		if recast && !r.repeatedUser {
-			out = append(out, merge(run))
-		} else {
-			out = append(out, run...)
+		for len(run) > 0 {
+			n := 1
+			if !r.repeatedUser {
+				n = max(1, runLength(run, roleUser))
+			}
+			out, run = append(out, merge(run[:n])), run[n:]
 		}
 	}
 	return out
@@ -115,6 +114,9 @@ func runLength(messages []message, roles ...string) int {
 
 // merge joins messages of one role, as paragraphs.
 func merge(messages []message) message {
+	if len(messages) == 1 {
+		return messages[0]
+	}
 	var merged message
 	var texts []string
 	for _, m := range messages {

@@ -30,7 +30,12 @@ func TestRoles(t *testing.T) {
 		{"late hoisted", hoists, "s u s", "#0[user #1][user #2]"},
 		{"no system role", alternates, "s s u a u", "[user #0\n\n#1\n\n#2][assistant #3][user #4]"},
 		{"late joins its neighbours", alternates, "u a u s u", "[user #0][assistant #1][user #2\n\n#3\n\n#4]"},
-		{"late between replies", alternates, "u a s a", "[user #0][assistant #1][user #2][assistant #3]"},
+		{"late between replies", alternates, "u a s a u", "[user #0][assistant #1][user #2][assistant #3][user #4]"},
+		{"two user turns", alternates, "u u", "[user #0\n\n#1]"},
+		{"two replies", alternates, "u a a u", "[user #0][assistant #1][user Continue.][assistant #2][user #3]"},
+		{"a reply to a reply", alternates, "u a", "[user #0][assistant #1][user Continue.]"},
+		{"a greeting", alternates, "a u", "[user Continue.][assistant #0][user #1]"},
+		{"nothing is added without need", anyRole, "a a u u a", "[assistant #0][assistant #1][user #2][user #3][assistant #4]"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c := sdk.Chat{Messages: turns(test.roles)}
@@ -38,5 +43,6 @@ func TestRoles(t *testing.T) {
 			require.Equal(t, turns(test.roles), c.Messages, "the caller's messages changed")
 		})
 	}
-	require.Equal(t, "alternate", refused(t, alternates, sdk.Chat{Messages: turns("u u")}, "messages"))
+	continued := sdk.Chat{Messages: turns("u a a"), Continue: true}
+	require.Equal(t, "[user #0][assistant #1][user Continue.][assistant #2", rendered(t, alternates, continued))
 }

@@ -29,6 +29,9 @@ type Template struct {
 	roles   roleRules
 	habits  habits
 	formats parse.Formats
+	efforts efforts
+	// plainTurns holds for a chat without tools, and toolTurns for one with them.
+	plainTurns, toolTurns alternation
 	// deleted holds the strings that the template is seen to replace with nothing.
 	deleted []string
 	// buildsTags says that the template is seen to put a value in angle brackets.
@@ -53,6 +56,7 @@ func Compile(source string) (*Template, error) {
 		tools, t.habits = parse.Hermes, habits{typedContent: t.habits.typedContent}
 	}
 	t.formats = parse.Formats{Tools: tools, Reasoning: parse.FindReasoning(source)}.With("", "")
+	t.efforts, t.plainTurns, t.toolTurns = t.probeEfforts(), t.probeAlternation(nil), t.probeAlternation(probedTools)
 	return t, nil
 }
 

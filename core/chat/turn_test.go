@@ -60,7 +60,7 @@ func TestHistoryTakesTheTemplatesShape(t *testing.T) {
 	for call, want := range map[string]string{
 		stringCall:  `"arguments": \{"z": "<s>", "a": 1.0\}\}.*"arguments": \{"arguments": "\{oops"\}\}.*toolcall_2:two`,
 		mistralCall: `CALL_ID\]74196fe72\[.*tool74196fe72:one`,
-		kimiCall:    `>functions.f:0<.*>functions.f:1<.*toolfunctions.f:1:two.*toolfunctions.f:0:one`,
+		kimiCall:    `>functions.f:0<.*>functions.f:1<.*toolfunctions.f:0:one.*toolfunctions.f:1:two`,
 		`{% if loop.first %}` + hermesCall + `{% endif %}`: `"z".*toolcall_1:one.*assistant:<tool_call>.*oops.*toolcall_2:two`,
 	} {
 		require.Regexp(t, want, flat(turnOf(t, compile(t, toolTemplate(call)), toolLoop()).Prompt))
@@ -88,11 +88,11 @@ Go.][<tool_call>
 <tool_call>
 {"name": "f", "arguments": {"arguments": "{oops"}}
 </tool_call>][<tool_response>
-two
+one
 </tool_response>
 
 <tool_response>
-one
+two
 </tool_response>
 
 More.]`, rendered(t, alternating, toolLoop()))
@@ -148,7 +148,7 @@ func TestEffort(t *testing.T) {
 	for _, test := range []struct{ effort, kwargs, want string }{
 		{"", "", "   <think>"},
 		{"low", "", "low True True <think>"},
-		{"max", "", " True True <think>"},
+		{"max", "", "xhigh True True <think>"},
 		{"none", "", "none False False <think></think>"},
 		{"none", `{"enable_thinking": true}`, "none True True <think>"},
 		{"low", `{"reasoning_effort": "high", "thinking": false}`, "high False False <think>"},

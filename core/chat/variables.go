@@ -16,8 +16,6 @@ import (
 // maxKwargs bounds memory: a template's values take far more of it than their JSON does.
 const maxKwargs = 1 << 20
 
-const effortVariable = "reasoning_effort"
-
 var (
 	// reserved are the names that a client may not set, with those that begin with two underscores.
 	reserved = []string{
@@ -35,9 +33,13 @@ func (r *rendering) setVariables(c *sdk.Chat) error {
 	}
 	r.vars = map[string]jinja.Value{}
 	if c.Effort != "" {
-		r.setEffort(c.Effort, kwargs)
+		r.setEffort(strings.ToLower(c.Effort), kwargs)
 	}
 	maps.Copy(r.vars, kwargs)
+	r.mendEffort(kwargs)
+	if c.Continue {
+		r.continued = len(c.Messages)
+	}
 
 	r.tools, err = toolValues(c.Tools, r.mask)
 	if len(r.tools) > 0 && r.habits.printsTools {
@@ -47,7 +49,7 @@ func (r *rendering) setVariables(c *sdk.Chat) error {
 }
 
 func (r *rendering) setEffort(effort string, kwargs map[string]jinja.Value) {
-	thinks := jinja.NewBool(effort != "none")
+	thinks := jinja.NewBool(effort != noEffort)
 	for _, name := range thinkingSwitches {
 		// The client's switch wins under either name.
 		if chosen, set := kwargs[name]; set {
@@ -57,14 +59,30 @@ func (r *rendering) setEffort(effort string, kwargs map[string]jinja.Value) {
 	for _, name := range thinkingSwitches {
 		r.vars[name] = thinks
 	}
-	_, overruled := kwargs[effortVariable]
-	r.noThinking = effort == "none" && !thinks.IsTruthy() && !overruled
+	variable := r.efforts.variable
+	_, overruled := kwargs[variable]
+	r.noThinking = effort == noEffort && !thinks.IsTruthy() && !overruled
+	if variable == "" {
+		return
+	}
+	word, usual := r.efforts.nearest[r.formats.Reasoning.Effort(effort)]
+	// Any other word may be the template's own.
+	if !usual {
+		if _, err := r.tryEffort(variable, r.mask(effort)); err == nil {
+			word = r.mask(effort)
+		}
+	}
+	if word != "" {
+		r.vars[variable] = jinja.NewString(word)
+	}
+}
 
-	// Some templates raise an error at a level that they do not know.
-	level := map[string]jinja.Value{effortVariable: jinja.NewString(r.mask(r.formats.Reasoning.Effort(effort)))}
-	if strings.Contains(r.source, effortVariable) {
-		if _, err := r.try(level, message{role: roleUser, content: "probe"}); err == nil {
-			maps.Copy(r.vars, level)
+// mendEffort replaces a level that the client gave as the template's own variable, if the template refuses it.
+func (r *rendering) mendEffort(kwargs map[string]jinja.Value) {
+	variable := r.efforts.variable
+	if chosen, set := kwargs[variable]; set && chosen.IsString() && r.efforts.nearest[chosen.AsString()] != "" {
+		if _, err := r.tryEffort(variable, chosen.AsString()); err != nil {
+			r.vars[variable] = jinja.NewString(r.efforts.nearest[chosen.AsString()])
 		}
 	}
 }

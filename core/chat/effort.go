@@ -1,0 +1,96 @@
+package chat
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/ardanlabs/jinja"
+)
+
+const noEffort = "none"
+
+var (
+	// effortLevels are the words that clients send, from least to most.
+	effortLevels = []string{noEffort, "minimal", "low", "medium", "high", "xhigh", "max"}
+	// effortVariables are the names under which templates read a level.
+	effortVariables = []string{"reasoning_effort", "thinking_effort", "reasoning_strength"}
+	// noEffortWords are the ways in which templates spell noEffort.
+	noEffortWords = []string{noEffort, "no_think", "off"}
+)
+
+// efforts is what a template does with levels of effort.
+type efforts struct {
+	// variable is empty if it reads none.
+	variable string
+	// nearest has the template's own word for each of effortLevels.
+	nearest map[string]string
+}
+
+func (t *Template) probeEfforts() efforts {
+	for _, variable := range effortVariables {
+		if !regexp.MustCompile(`\b` + variable + `\b`).MatchString(t.source) {
+			continue
+		}
+		if known := t.knownEfforts(variable); slices.ContainsFunc(known, func(word string) bool { return word != "" }) {
+			e := efforts{variable, map[string]string{}}
+			for i, level := range effortLevels {
+				e.nearest[level] = nearestEffort(known, i)
+				// Where the two look alike, the client's own word may still count in another kind of chat.
+				own, err := t.tryEffort(variable, level)
+				if nearest, _ := t.tryEffort(variable, e.nearest[level]); err == nil && own == nearest {
+					e.nearest[level] = level
+				}
+			}
+			return e
+		}
+	}
+	return efforts{}
+}
+
+// knownEfforts returns the template's word for each level, or "" where it refuses or ignores that level.
+func (t *Template) knownEfforts(variable string) []string {
+	unknown, strict := t.tryEffort(variable, "probe")
+	knows := func(word string) bool {
+		text, err := t.tryEffort(variable, word)
+		return err == nil && (strict != nil || text != unknown)
+	}
+	known := make([]string, len(effortLevels))
+	if i := slices.IndexFunc(noEffortWords, knows); i >= 0 {
+		known[0] = noEffortWords[i]
+	}
+	for i := 1; i < len(known); i++ {
+		if knows(effortLevels[i]) {
+			known[i] = effortLevels[i]
+		}
+	}
+	// A template that ignores a word falls back on its default, which is taken for the first usual level that looks ignored.
+	for _, level := range []string{"medium", "high", "low"} {
+		i := slices.Index(effortLevels, level)
+		if _, err := t.tryEffort(variable, level); known[i] == "" && err == nil {
+			known[i] = level
+			break
+		}
+	}
+	return known
+}
+
+func (t *Template) tryEffort(variable, word string) (string, error) {
+	vars := map[string]jinja.Value{variable: jinja.NewString(word)}
+	for _, name := range thinkingSwitches {
+		vars[name] = jinja.NewBool(true)
+	}
+	return t.try(vars, message{role: roleUser, content: "probe"})
+}
+
+// nearestEffort prefers the higher of two that are as near, and never turns thinking off for one who asked for some.
+func nearestEffort(known []string, i int) string {
+	for distance := range known {
+		if above := i + distance; above < len(known) && known[above] != "" {
+			return known[above]
+		}
+		if below := i - distance; below > 0 && known[below] != "" {
+			return known[below]
+		}
+	}
+	return ""
+}
