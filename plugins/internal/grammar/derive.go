@@ -57,11 +57,12 @@ func (m *Matcher) derive(s *state, c byte) *state {
 	for len(m.agenda) > 0 && m.fuel >= 0 {
 		t := m.agenda.take()
 		m.rests = append(m.rests[:0], t.rest)
-		for len(m.agenda) > 0 && m.agenda[0].expr == t.expr && m.agenda[0].count == t.count {
+		for len(m.agenda) > 0 && m.agenda[0].expr == t.expr && m.agenda[0].count == t.count && m.agenda[0].taken == t.taken {
 			m.rests = append(m.rests, m.agenda.take().rest)
 		}
 		m.fuel -= len(m.rests) + len(t.expr.Parts)/8
-		m.enter(t.expr, t.count, m.union(m.rests), c)
+		t.rest = m.union(m.rests)
+		m.enter(t, c)
 	}
 	return m.union(m.left)
 }
@@ -99,7 +100,8 @@ func (m *Matcher) gather(s *state, c byte) {
 }
 
 // enter matches the byte against the start of an expression that can begin with it.
-func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
+func (m *Matcher) enter(t task, c byte) {
+	e, count, rest := t.expr, t.count, t.rest
 	switch e.Kind {
 	case expr.Byte:
 		m.left = append(m.left, rest)
@@ -111,15 +113,15 @@ func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
 	case expr.Pair:
 		head, tail := e.Parts[0], e.Parts[1]
 		if m.begins(&head.First, c) {
-			m.agenda.put(task{head, 0, m.push(tail, 0, rest)})
+			m.agenda.put(task{expr: head, rest: m.push(tail, 0, rest)})
 		}
 		if head.Nullable && m.begins(&tail.First, c) {
-			m.agenda.put(task{tail, 0, rest})
+			m.agenda.put(task{expr: tail, rest: rest})
 		}
 	case expr.Choice:
 		for _, part := range e.Parts {
 			if m.begins(&part.First, c) {
-				m.agenda.put(task{part, 0, rest})
+				m.agenda.put(task{expr: part, rest: rest})
 			}
 		}
 	case expr.Repeat:
@@ -128,15 +130,34 @@ func (m *Matcher) enter(e *expr.Expr, count int, rest *state, c byte) {
 		} else if count+1 < e.Max {
 			rest = m.push(e, count+1, rest)
 		}
-		m.agenda.put(task{e.Parts[0], 0, rest})
+		m.agenda.put(task{expr: e.Parts[0], rest: rest})
 	case expr.Walk:
 		if e.Max != expr.Unbounded {
 			count++
 		}
 		for edge := range slices.Chunk(e.Parts, 2) {
 			if char, to := edge[0], edge[1]; m.begins(&char.First, c) && (e.Max == expr.Unbounded || count+to.Min <= e.Max) {
-				m.agenda.put(task{char, 0, m.push(to, count, rest)})
+				m.agenda.put(task{expr: char, rest: m.push(to, count, rest)})
 			}
+		}
+	case expr.Pick:
+		m.pick(t, c)
+	}
+}
+
+// pick follows the steps of a set that the members taken so far allow.
+func (m *Matcher) pick(t task, c byte) {
+	steps := t.expr.Steps
+	progress := steps.Set.Progress(t.count, t.taken)
+	m.fuel -= len(steps.Set.Members) / 32
+	for i, step := range steps.List {
+		if reads := t.expr.Parts[i]; m.begins(&reads.First, c) && progress.Allows(step) {
+			rest := t.rest
+			if step.Next != nil {
+				count, taken := progress.After(step)
+				rest = m.of(task{step.Next, count, rest, taken})
+			}
+			m.agenda.put(task{expr: reads, rest: rest})
 		}
 	}
 }

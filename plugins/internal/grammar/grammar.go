@@ -53,7 +53,10 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
 	size, marks := len(c.Source), append([]string{r.Open, r.Close, r.BeforeClose, r.AfterClose}, c.Triggers...)
 	for _, rule := range c.Rules {
-		size, marks = size+len(rule.Schema), append(marks, rule.Until)
+		// A schema that a rule can do without is dropped if it is too large.
+		if marks = append(marks, rule.Until, rule.Quote); rule.Strict || !rule.Arguments {
+			size += len(rule.Schema)
+		}
 	}
 	switch {
 	case size > maxSourceBytes:
@@ -89,7 +92,9 @@ func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {
 			}
 			rules[rule.Name] = schemas.Compile(rule)
 		}
-		return gbnf.Parse(b, c.Source, rules)
+		root := gbnf.Parse(b, c.Source, rules)
+		schemas.Finish()
+		return root
 	}
 	expr.Fail(sdk.Unsupported, "this engine does not know constraints of kind %d", c.Kind)
 	return nil

@@ -34,6 +34,8 @@ type task struct {
 	expr  *expr.Expr
 	count int
 	rest  *state
+	// taken is for a state of a set.
+	taken expr.Taken
 }
 
 func (t task) nullable() bool {
@@ -85,7 +87,11 @@ func (ss *states) add(s state) *state {
 func (s *state) size() int { return stateBytes + 12*len(s.members) }
 
 func (ss *states) push(e *expr.Expr, count int, rest *state) *state {
-	t := task{e, count, rest}
+	return ss.of(task{expr: e, count: count, rest: rest})
+}
+
+func (ss *states) of(t task) *state {
+	e, count, rest := t.expr, t.count, t.rest
 	s, ok := ss.tasks[t]
 	if !ok {
 		s = ss.add(state{task: t})

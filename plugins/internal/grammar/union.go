@@ -73,7 +73,7 @@ func (ss *states) pruned(members []*state) []*state {
 // covers reports whether it is sure that every text of b is one of a.
 func (ss *states) covers(a, b *state) bool {
 	for ; a != b; a, b = a.rest, b.rest {
-		if a.shape != b.shape || a.expr == nil || a.expr != b.expr || a.count > b.count || a.count < b.count && !a.onlyLimited() {
+		if a.shape != b.shape || a.expr == nil || a.expr != b.expr || a.taken != b.taken || a.count > b.count || a.count < b.count && !a.onlyLimited() {
 			return false
 		}
 		ss.fuel--

@@ -9,22 +9,44 @@ import (
 // analyse takes time in proportion to the grammar. It drops the choices that no text matches, so that whatever
 // a matcher begins, it can finish.
 func (b *Builder) analyse() {
-	users := make([][]*Expr, len(b.all))
-	for _, e := range b.all {
-		if e.Kind != Walk {
-			for _, part := range e.Parts {
-				users[part.index] = append(users[part.index], e)
-			}
+	users := b.findPossible()
+	var redefined bool
+	for _, f := range b.fallbacks {
+		if rule, body := f[0], f[1]; !rule.Possible {
+			rule.Define(body)
+			redefined = true
 		}
 	}
-	b.spread(users, func(e *Expr) *bool { return &e.Possible }, func(*Expr) bool { return true })
+	if redefined {
+		users = b.findPossible()
+	}
 	b.spread(users, func(e *Expr) *bool { return &e.Nullable }, func(e *Expr) bool {
-		return e.Kind != Byte && e.Text == "" && e.Min == 0
+		return e.Kind != Byte && e.Kind != Pick && e.Text == "" && e.Min == 0
 	})
 	var r ranking
 	for _, e := range b.all {
 		r.visit(e, "")
 	}
+}
+
+// findPossible returns, for each expression, those that depend on it.
+func (b *Builder) findPossible() [][]*Expr {
+	users := make([][]*Expr, len(b.all))
+	for _, e := range b.all {
+		needs := e.Parts
+		if e.Possible = false; e.Kind == Pick && e == e.Steps.Set.start {
+			needs = e.Steps.Set.needs()
+		} else if e.Kind == Pick || e.Kind == Walk {
+			continue
+		}
+		for _, part := range needs {
+			users[part.index] = append(users[part.index], e)
+		}
+	}
+	b.spread(users, func(e *Expr) *bool { return &e.Possible }, func(e *Expr) bool {
+		return e.Kind != Pick || e != e.Steps.Set.start || e.Steps.Set.possible()
+	})
+	return users
 }
 
 // spread finds the expressions that match a text with some property, given the leaves that do.
@@ -37,7 +59,7 @@ func (b *Builder) spread(users [][]*Expr, has func(*Expr) *bool, leaf func(*Expr
 	}
 	for _, e := range b.all {
 		switch e.Kind {
-		case Byte, Literal, Walk:
+		case Byte, Literal, Walk, Pick:
 			mark(e, leaf(e))
 		case Repeat:
 			mark(e, e.Min == 0)
@@ -45,7 +67,11 @@ func (b *Builder) spread(users [][]*Expr, has func(*Expr) *bool, leaf func(*Expr
 	}
 	for i := 0; i < len(found); i++ {
 		for _, user := range users[found[i].index] {
-			mark(user, user.Kind != Pair || *has(user.Parts[0]) && *has(user.Parts[1]))
+			if user.Kind == Pick {
+				mark(user, leaf(user))
+			} else {
+				mark(user, user.Kind != Pair || *has(user.Parts[0]) && *has(user.Parts[1]))
+			}
 		}
 	}
 }

@@ -21,13 +21,22 @@ const (
 
 // Builder makes the expressions of one grammar, within a budget of work.
 type Builder struct {
-	ctx      context.Context
-	spent    int
-	all      []*Expr
-	literals map[string]*Expr
-	chars    map[string]*Expr
-	ranges   map[[2]byte]*Expr
-	checks   []func()
+	ctx context.Context
+	// limit is the most that may be spent, which is lower inside [Builder.Try].
+	spent, limit int
+	all          []*Expr
+	literals     map[string]*Expr
+	chars        map[string]*Expr
+	ranges       map[[2]byte]*Expr
+	checks       []func()
+	// fallbacks holds pairs of a rule and its other meaning.
+	fallbacks [][2]*Expr
+}
+
+// ErrTooComplex is the error of a build that has spent its budget.
+var ErrTooComplex error = &sdk.Error{
+	Kind: sdk.Invalid, Param: sdk.ParamConstraint,
+	Message: fmt.Sprintf("the constraint is too complex: compiling it passes the limit of %d steps", maxWork),
 }
 
 // failure unwinds a compiler's recursion to [Build].
@@ -44,7 +53,7 @@ func Build(ctx context.Context, define func(*Builder)) (classes Classes, err err
 			panic(r)
 		}
 	}()
-	b := &Builder{ctx: ctx, literals: map[string]*Expr{}, chars: map[string]*Expr{}, ranges: map[[2]byte]*Expr{}}
+	b := &Builder{ctx: ctx, limit: maxWork, literals: map[string]*Expr{}, chars: map[string]*Expr{}, ranges: map[[2]byte]*Expr{}}
 	define(b)
 	b.analyse()
 	for _, check := range b.checks {
@@ -58,6 +67,23 @@ func Fail(kind sdk.ErrorKind, format string, args ...any) {
 	panic(failure{&sdk.Error{Kind: kind, Param: sdk.ParamConstraint, Message: fmt.Sprintf(format, args...)}})
 }
 
+// Try runs a part of the build that may fail, on at most that much of the work that is left. What a failed part has
+// made stays in the grammar, unused.
+func (b *Builder) Try(work int, part func()) (err error) {
+	defer func(limit int) {
+		b.limit = limit
+		if r := recover(); r != nil {
+			f, ok := r.(failure)
+			if err = f.error; !ok || b.ctx.Err() != nil {
+				panic(r)
+			}
+		}
+	}(b.limit)
+	b.limit = min(b.limit, b.spent+work)
+	part()
+	return nil
+}
+
 // Check has a function called once the expressions are complete.
 func (b *Builder) Check(check func()) { b.checks = append(b.checks, check) }
 
@@ -67,8 +93,9 @@ func (b *Builder) Spend(work int) {
 	if (b.spent+work)/between != b.spent/between && b.ctx.Err() != nil {
 		panic(failure{b.ctx.Err()})
 	}
-	if b.spent += work; b.spent > maxWork {
-		Fail(sdk.Invalid, "the constraint is too complex: compiling it passes the limit of %d steps", maxWork)
+	if b.spent += work; b.spent > b.limit {
+		b.spent = b.limit
+		panic(failure{ErrTooComplex})
 	}
 }
 

@@ -2,8 +2,10 @@
 package expr
 
 import (
+	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Unbounded is the Max of a repetition that has none.
@@ -27,11 +29,14 @@ const (
 	// Walk is a state of an automaton. Parts alternate between a character and the state that it leads to.
 	// Min is the fewest characters from here to the end, and Max the most from the start to the end.
 	Walk
+	// Pick is a state of a [Set]. Each of its Parts is read by one of its Steps.
+	Pick
 )
 
-// Expr is a node of a grammar. Cycles pass through a rule, or from one Walk to another.
+// Expr is a node of a grammar. Cycles pass through a rule, or from one Walk or Pick to another.
 type Expr struct {
 	Parts    []*Expr
+	Steps    *Steps
 	Text     string
 	Min, Max int
 	Kind     Kind
@@ -60,29 +65,47 @@ func (b *Builder) Literal(text string) *Expr {
 }
 
 // Literals matches any of the texts. They share their prefixes, so that a long list is as quick as a short one.
-func (b *Builder) Literals(texts []string) *Expr {
-	return b.sortedLiterals(slices.Compact(slices.Sorted(slices.Values(texts))), 0)
+func (b *Builder) Literals(texts []string) *Expr { return b.Spelled(texts, b.Literal) }
+
+// Spelled is like [Builder.Literals], with a function that says how a piece of a text is written.
+func (b *Builder) Spelled(texts []string, spell func(string) *Expr) *Expr {
+	return b.spelled(slices.Compact(slices.Sorted(slices.Values(texts))), 0, spell)
 }
 
-func (b *Builder) sortedLiterals(texts []string, from int) *Expr {
-	b.Spend(len(texts))
+func (b *Builder) spelled(texts []string, read int, spell func(string) *Expr) *Expr {
 	var choices []*Expr
-	for len(texts) > 0 {
-		first, n := texts[0], 1
-		for n < len(texts) && len(first) > from && strings.HasPrefix(texts[n][from:], first[from:from+1]) {
-			n++
+	for branch := range b.Branches(texts, read) {
+		choice := spell(texts[branch.From][read:branch.Shared])
+		if branch.To > branch.From+1 {
+			choice = b.Sequence(choice, b.spelled(texts[branch.From:branch.To], branch.Shared, spell))
 		}
-		shared := from
-		for shared < len(first) && first[shared] == texts[n-1][shared] {
-			shared++
-		}
-		choice := b.Literal(first[from:shared])
-		if n > 1 {
-			choice = b.Sequence(choice, b.sortedLiterals(texts[:n], shared))
-		}
-		choices, texts = append(choices, choice), texts[n:]
+		choices = append(choices, choice)
 	}
 	return b.Choice(choices...)
+}
+
+// Branch is a range of texts, and the number of bytes in the characters that all of them begin with.
+type Branch struct{ From, To, Shared int }
+
+// Branches groups sorted, distinct texts by their next character, after the bytes that they are known to share.
+func (b *Builder) Branches(texts []string, read int) iter.Seq[Branch] {
+	b.Spend(len(texts))
+	return func(yield func(Branch) bool) {
+		for from, to := 0, 0; from < len(texts); from = to {
+			first := texts[from][read:]
+			_, size := utf8.DecodeRuneInString(first)
+			for to++; to < len(texts) && size > 0 && strings.HasPrefix(texts[to][read:], first[:size]); {
+				to++
+			}
+			shared := 0
+			for ; size > 0 && strings.HasPrefix(texts[to-1][read+shared:], first[shared:shared+size]); _, size = utf8.DecodeRuneInString(first[shared:]) {
+				shared += size
+			}
+			if !yield(Branch{from, to, read + shared}) {
+				return
+			}
+		}
+	}
 }
 
 // AnyOf matches one byte of the text.
@@ -135,6 +158,11 @@ func (b *Builder) Rule(name string) *Expr { return b.add(Expr{Kind: Choice, Text
 
 // Define sets what a rule matches.
 func (e *Expr) Define(body *Expr) { e.Parts = []*Expr{body} }
+
+// Otherwise gives a rule another meaning, if it is left with none or no text matches it.
+func (b *Builder) Otherwise(rule, body *Expr) {
+	b.fallbacks = append(b.fallbacks, [2]*Expr{rule, body})
+}
 
 // Walk is a state whose Parts the caller adds. It must be able to reach the end within its limit.
 func (b *Builder) Walk(fewestLeft, most int) *Expr {

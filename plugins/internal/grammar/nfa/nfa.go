@@ -1,5 +1,5 @@
 // Package nfa has the automata over characters in which patterns, formats, lengths and ranges are combined.
-// Only a complement makes one deterministic, so a pattern's size stays in proportion to its text.
+// One is made deterministic only when asked, so a pattern's size stays in proportion to its text.
 package nfa
 
 import (
@@ -16,6 +16,8 @@ type state struct {
 	edges []edge
 	// toEnd is the fewest characters that complete a text.
 	toEnd int
+	// found is the place of the state in the order in which build found them.
+	found int
 }
 
 type edge struct {
@@ -42,7 +44,7 @@ func build[S comparable](b *expr.Builder, start S, expand func(from S, link func
 	}
 	var a Automaton
 	for len(a) < len(found) {
-		s := state{toEnd: unreachable}
+		s := state{toEnd: unreachable, found: len(a)}
 		if edges = edges[:0]; expand(found[len(a)], link) {
 			s.toEnd = 0
 		}
@@ -140,6 +142,31 @@ func (a Automaton) anyEnds(states []int) bool {
 
 // Expr matches the texts of at most that many characters. char says how one is written.
 func (a Automaton) Expr(b *expr.Builder, most int, char func(expr.Runes) *expr.Expr) *expr.Expr {
+	return a.walks(b, most, func(_ state, e edge) *expr.Expr { return char(e.on) })
+}
+
+// ExprWith is like [Automaton.Expr] where the way to write a character depends on its neighbours. modes is a second
+// automaton, which starts in 0, and char is told which of its steps the character takes.
+func (a Automaton) ExprWith(
+	b *expr.Builder, modes func(from int, link func(expr.Runes, int)) (ends bool), most int, char func(on expr.Runes, from, to int) *expr.Expr,
+) *expr.Expr {
+	if len(a) == 0 {
+		return b.Choice()
+	}
+	type place struct{ state, mode int }
+	var modeOf []int
+	both := build(b, place{}, func(from place, link func(expr.Runes, place)) bool {
+		modeOf = append(modeOf, from.mode)
+		return modes(from.mode, func(on expr.Runes, mode int) {
+			for _, e := range a[from.state].edges {
+				link(e.on.And(on), place{e.to, mode})
+			}
+		}) && a[from.state].toEnd == 0
+	})
+	return both.walks(b, most, func(from state, e edge) *expr.Expr { return char(e.on, modeOf[from.found], modeOf[both[e.to].found]) })
+}
+
+func (a Automaton) walks(b *expr.Builder, most int, char func(state, edge) *expr.Expr) *expr.Expr {
 	if len(a) == 0 || most != expr.Unbounded && a[0].toEnd > most {
 		return b.Choice()
 	}
@@ -149,7 +176,7 @@ func (a Automaton) Expr(b *expr.Builder, most int, char func(expr.Runes) *expr.E
 	}
 	for i, s := range a {
 		for _, e := range s.edges {
-			walks[i].Parts = append(walks[i].Parts, char(e.on), walks[e.to])
+			walks[i].Parts = append(walks[i].Parts, char(s, e), walks[e.to])
 		}
 	}
 	return walks[0]

@@ -27,7 +27,23 @@ func (a Automaton) And(b *expr.Builder, other Automaton) Automaton {
 }
 
 // Not returns the other texts.
-func (a Automaton) Not(b *expr.Builder) Automaton {
+func (a Automaton) Not(b *expr.Builder) Automaton { return a.subsets(b, false) }
+
+// Deterministic returns the same set, with one way to read each text. That is the least work for a matcher.
+func (a Automaton) Deterministic(b *expr.Builder) Automaton {
+	for _, s := range a {
+		for i, e := range s.edges {
+			b.Spend(i * (1 + len(e.on)/16))
+			if slices.ContainsFunc(s.edges[:i], func(f edge) bool { return len(e.on.And(f.on)) > 0 }) {
+				return a.subsets(b, true)
+			}
+		}
+	}
+	return a
+}
+
+// subsets has a state for each set of states that a text leads to. It holds the same texts, or the others.
+func (a Automaton) subsets(b *expr.Builder, same bool) Automaton {
 	subsets := map[string][]int{}
 	name := func(states []int) string {
 		var key []byte
@@ -52,7 +68,7 @@ func (a Automaton) Not(b *expr.Builder) Automaton {
 		for i, lo := range cuts[:len(cuts)-1] {
 			link(expr.AllRunes.And(expr.Runes{lo, cuts[i+1] - 1}), name(a.after(b, states, lo)))
 		}
-		return !a.anyEnds(states)
+		return a.anyEnds(states) == same
 	})
 }
 

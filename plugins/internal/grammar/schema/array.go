@@ -26,26 +26,18 @@ func (c conjunction) itemCount() span {
 	return count
 }
 
-// separator comes before an item or a member, given how many came before it.
-func (c *Compiler) separator(before int) *expr.Expr {
-	if before == 0 {
-		return c.space
-	}
-	return c.comma
-}
-
 // run matches more items, after some that came before, to a total in the range.
-func (c *Compiler) run(item *expr.Expr, before int, total span) *expr.Expr {
+func (n *notation) run(item *expr.Expr, before int, total span) *expr.Expr {
 	if !total.allows(before) {
-		return c.b.Choice()
+		return n.b.Choice()
 	}
 	if before > 0 || total.most == 0 {
 		left := total.after(before)
-		return c.b.Repeat(c.b.Sequence(c.comma, item), left.least, left.most)
+		return n.b.Repeat(n.b.Sequence(n.comma, item), left.least, left.most)
 	}
-	some := c.b.Sequence(c.space, item, c.run(item, 1, total))
+	some := n.b.Sequence(n.space, item, n.run(item, 1, total))
 	if total.least == 0 {
-		return c.b.Optional(some)
+		return n.b.Optional(some)
 	}
 	return some
 }
@@ -65,11 +57,19 @@ func (d *document) arrays(t *target, c conjunction) *expr.Expr {
 		}
 		return compiled.Expr
 	}
-	items := d.run(item(prefix), prefix, count)
-	for i := prefix - 1; i >= 0; i-- {
-		if items = d.b.Sequence(d.separator(i), item(i), items); i >= count.least {
-			items = d.b.Optional(items)
-		}
+	var choices []*expr.Expr
+	if count.has(0) {
+		choices = append(choices, d.space)
 	}
-	return d.b.Sequence(d.b.Literal("["), items, d.space, d.b.Literal("]"))
+	if count.allows(1) {
+		prefix = max(prefix, 1)
+		items := d.run(item(prefix), prefix, count)
+		for i := prefix - 1; i >= 0; i-- {
+			if items = d.b.Sequence(d.separator(i), item(i), items); i >= max(count.least, 1) {
+				items = d.b.Optional(items)
+			}
+		}
+		choices = append(choices, d.b.Sequence(items, d.last))
+	}
+	return d.b.Sequence(d.b.Literal("["), d.b.Choice(choices...), d.b.Literal("]"))
 }

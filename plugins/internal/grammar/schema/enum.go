@@ -3,7 +3,6 @@ package schema
 import (
 	"math/big"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -20,37 +19,51 @@ func (d *document) listed(c conjunction) ([]*value, bool) {
 }
 
 func (d *document) constants(values []*value, until string) *expr.Expr {
-	var scalars []string
-	var others []*expr.Expr
+	var texts, numerals []string
+	var choices []*expr.Expr
 	for _, v := range values {
-		switch {
-		case until != "":
-			if v.kind == '"' && strings.Index(v.text+until, until) == len(v.text) {
-				scalars = append(scalars, v.text)
-			}
+		switch d.b.Spend(len(v.text) / 16); {
 		case v.kind == '"':
-			scalars = append(scalars, quote(v.text))
+			texts = append(texts, v.text)
+		case until != "":
+		case v.kind == '0':
+			numerals = append(numerals, d.spellings(v)...)
 		case v.kind == '[' || v.kind == '{':
-			others = append(others, d.structure(v))
+			choices = append(choices, d.structure(v))
 		default:
-			scalars = append(scalars, v.text)
+			choices = append(choices, d.word(v.text))
 		}
-		d.b.Spend(len(v.text) / 16)
 	}
-	return d.b.Choice(append(others, d.b.Literals(scalars))...)
+	if until != "" {
+		return d.b.Literals(slices.DeleteFunc(texts, func(text string) bool { return !quoting{mark: until}.holds(text) }))
+	}
+	if texts != nil {
+		choices = append(choices, d.quotedConstants(texts))
+	}
+	if numerals != nil {
+		choices = append(choices, d.b.Literals(numerals))
+	}
+	return d.b.Choice(choices...)
 }
 
 // structure matches one array or object.
 func (d *document) structure(v *value) *expr.Expr {
-	parts := []*expr.Expr{d.b.Literal(v.text)}
+	if v.kind == '{' && d.arguments {
+		var fields []field
+		for _, child := range v.children {
+			fields = append(fields, field{child.name, d.constants([]*value{child}, ""), true})
+		}
+		return d.unordered(fields, d.b.Choice(), anyCount)
+	}
+	parts, last := []*expr.Expr{d.b.Literal(v.text)}, d.space
 	for i, child := range v.children {
-		parts = append(parts, d.separator(i))
+		parts, last = append(parts, d.separator(i)), d.last
 		if v.kind == '{' {
-			parts = append(parts, d.b.Literal(quote(child.name)), d.colon)
+			parts = append(parts, d.quotedConstants([]string{child.name}), d.colon)
 		}
 		parts = append(parts, d.constants([]*value{child}, ""))
 	}
-	return d.b.Sequence(append(parts, d.space, d.b.Literal(map[string]string{"[": "]", "{": "}"}[v.text]))...)
+	return d.b.Sequence(append(parts, last, d.b.Literal(map[string]string{"[": "]", "{": "}"}[v.text]))...)
 }
 
 // meets validates one of the schema's own values.

@@ -229,19 +229,35 @@ func (d *document) count(v *value) span {
 // malformed holds the errors that make a pattern wrong in any dialect. Others are of features that Go lacks.
 var malformed = []syntax.ErrorCode{syntax.ErrMissingParen, syntax.ErrUnexpectedParen, syntax.ErrMissingBracket, syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash}
 
+// patternKey is a pattern, and whether it must be enforced at any cost.
+type patternKey struct {
+	source string
+	needed bool
+}
+
 func (d *document) pattern(n *node, keyword *value, source string, on kinds) (nfa.Automaton, bool) {
-	texts, ok := d.patterns[source]
+	key := patternKey{source, d.strict || keyword.name == "format"}
+	texts, ok := d.patterns[key]
 	if ok {
 		return texts, true
 	}
-	texts, err := nfa.Pattern(d.b, source)
+	var err error
+	if key.needed {
+		texts, err = nfa.Pattern(d.b, source)
+	} else if costly := d.b.Try(maxPatternWork, func() {
+		// A pattern that can read a text in many ways could use up the reply's work.
+		texts, err = nfa.Pattern(d.b, source)
+		texts = texts.Deterministic(d.b)
+	}); costly != nil {
+		err = costly
+	}
 	if e, ok := errors.AsType[*syntax.Error](err); ok && slices.Contains(malformed, e.Code) {
 		d.invalid(keyword, "%v", err)
 	} else if err != nil {
 		n.skipped = append(n.skipped, skipped{keyword, on, err.Error()})
 		return nil, false
 	}
-	d.patterns[source] = texts
+	d.patterns[key] = texts
 	return texts, true
 }
 

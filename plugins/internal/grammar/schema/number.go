@@ -80,25 +80,32 @@ func (d *document) numbers(c conjunction, fractions bool) *expr.Expr {
 	b := d.b
 	key := fmt.Sprint("number ", fractions, lower.Rat, lower.exclusive, upper.Rat, upper.exclusive, steps)
 	return d.once(key, func() *expr.Expr {
-		if lower.Rat == nil && upper.Rat == nil && steps == nil {
+		if lower.Rat == nil && upper.Rat == nil && steps == nil && (fractions || !d.arguments) {
 			return d.anyNumber(fractions)
 		}
-		positive := d.magnitudes(lower.tighter(bound{new(big.Rat), false}, above), upper, steps, fractions)
-		negative := d.magnitudes(upper.negated().tighter(bound{new(big.Rat), true}, above), lower.negated(), steps, fractions)
+		magnitudes := d.magnitudes
+		if d.arguments || !d.strict {
+			magnitudes = d.freeMagnitudes
+		}
+		positive := magnitudes(lower.tighter(bound{new(big.Rat), false}, above), upper, steps, fractions)
+		negative := magnitudes(upper.negated().tighter(bound{new(big.Rat), true}, above), lower.negated(), steps, fractions)
 		return b.Choice(positive, b.Sequence(b.Literal("-"), negative))
 	})
 }
 
-// anyNumber limits its digits, so that a model cannot write them for ever, nor pass what a float64 holds.
-func (c *Compiler) anyNumber(fractions bool) *expr.Expr {
-	b, digit := c.b, c.b.AnyOf(digits)
-	whole := b.Sequence(b.Optional(b.Literal("-")), b.Choice(b.Literal("0"), b.Sequence(b.AnyOf(digits[1:]), b.Repeat(digit, 0, wholeDigits-1))))
+// anyNumber limits its digits, so that a model cannot write them for ever. A strict reply's fit an int64 or a float64.
+func (n *notation) anyNumber(fractions bool) *expr.Expr {
+	b, digit, longest, exponent := n.b, n.b.AnyOf(digits), wholeDigits, 2
+	if n.arguments || !n.strict {
+		longest, exponent = freeDigits, 3
+	}
+	whole := b.Sequence(b.Optional(b.Literal("-")), b.Choice(b.Literal("0"), b.Sequence(b.AnyOf(digits[1:]), b.Repeat(digit, 0, longest-1))))
 	if !fractions {
 		return whole
 	}
 	return b.Sequence(whole,
-		b.Optional(b.Sequence(b.Literal("."), b.Repeat(digit, 1, wholeDigits))),
-		b.Optional(b.Sequence(b.AnyOf("eE"), b.Optional(b.AnyOf("+-")), b.Repeat(digit, 1, 2))))
+		b.Optional(b.Sequence(b.Literal("."), b.Repeat(digit, 1, longest))),
+		b.Optional(b.Sequence(b.AnyOf("eE"), b.Optional(b.AnyOf("+-")), b.Repeat(digit, 1, exponent))))
 }
 
 // magnitudes matches the numbers in a range that begins at 0 or above, written with no sign or exponent.

@@ -18,7 +18,7 @@ type shape struct {
 }
 
 // shape leaves out the keys that a schema with properties allows only by its silence. Few authors mean them,
-// and a small model would invent them.
+// and a small model would invent them. A call that is not strict keeps them, or it would get a declared key in their place.
 func (d *document) shape(c conjunction) shape {
 	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
 	declare := func(names []string) {
@@ -28,12 +28,13 @@ func (d *document) shape(c conjunction) shape {
 			}
 		}
 	}
-	var described, invited, patterned bool
+	var described, patterned bool
+	invited := d.arguments && !d.strict
 	for _, n := range c {
 		declare(n.declared)
 		s.count = s.count.and(n.propertyCount)
 		patterned = patterned || n.patternProperties != nil
-		described = described || n.properties != nil || patterned
+		described = described || n.declared != nil || d.strict && (n.properties != nil || patterned)
 		invited = invited || n.additional != nil && n.additional.kinds != 0
 	}
 	for _, n := range c {
@@ -44,6 +45,9 @@ func (d *document) shape(c conjunction) shape {
 	}
 	s.unmatched = !described || invited || !patterned && s.count.least > len(s.names)
 	s.open = s.unmatched || patterned
+	for _, n := range c {
+		s.open = s.open && (n.additional == nil || n.additional.kinds != 0 || n.patternProperties != nil)
+	}
 	return s
 }
 
@@ -94,27 +98,42 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 		d.skip(skipped{keyword: c[i].at.byName["minProperties"], why: "keys that are not declared could repeat"})
 		s.count.least = len(s.names) + 1
 	}
+	var fields []field
+	for _, name := range s.names {
+		compiled := d.compile(d.member(c, name), "")
+		if fields = append(fields, field{name, compiled.Expr, s.required[name]}); s.required[name] {
+			t.needs = append(t.needs, compiled)
+		}
+	}
+	if !d.arguments {
+		return d.ordered(fields, extra, s.count)
+	}
+	// A set counts all its extra members as one.
+	if !d.strict && s.open {
+		s.count.least = min(s.count.least, 1)
+	}
+	return d.unordered(fields, extra, s.count)
+}
+
+// ordered matches an object whose fields come in their order, before any extra members.
+func (d *document) ordered(fields []field, extra *expr.Expr, count span) *expr.Expr {
 	// Members are counted only as far as it matters: to the maximum, the minimum, or the first comma.
-	counted := min(max(s.count.least, s.count.most, 1), len(s.names))
+	counted := min(max(count.least, count.most, 1), len(fields))
 	// rests[n] matches the members from some name on, after n others.
 	rests := make([]*expr.Expr, counted+1)
 	for n := range rests {
-		if rests[n] = d.run(extra, n, s.count); n+1 < s.count.least {
+		if rests[n] = d.run(extra, n, count); n+1 < count.least {
 			rests[n] = d.b.Choice()
 		}
 	}
-	for _, name := range slices.Backward(s.names) {
-		compiled := d.compile(d.member(c, name), "")
-		if s.required[name] {
-			t.needs = append(t.needs, compiled)
-		}
-		member, later := d.b.Sequence(d.b.Literal(quote(name)), d.colon, compiled.Expr), slices.Clone(rests)
+	for _, f := range slices.Backward(fields) {
+		member, later := d.b.Sequence(d.quotedConstants([]string{f.name}), d.colon, f.value), slices.Clone(rests)
 		for n := range rests {
 			var choices []*expr.Expr
-			if s.count.allows(n + 1) {
+			if count.allows(n + 1) {
 				choices = append(choices, d.b.Sequence(d.separator(n), member, later[min(n+1, counted)]))
 			}
-			if !s.required[name] {
+			if !f.required {
 				choices = append(choices, later[n])
 			}
 			rests[n] = d.b.Choice(choices...)
@@ -155,7 +174,7 @@ func (d *document) extraMember(c conjunction, s shape) *expr.Expr {
 	var members []*expr.Expr
 	for _, k := range classes {
 		if k.matchedIn != nil || s.unmatched {
-			key := d.quoted(k.names.Expr(d.b, length.most, d.char))
+			key := d.key(k.names, length.most)
 			members = append(members, d.b.Sequence(key, d.colon, d.compile(d.with(nil, k.schemas...), "").Expr))
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 	"github.com/tacho/tacho/sdk"
@@ -14,38 +16,28 @@ import (
 
 // Compiler holds what the schemas of one grammar share.
 type Compiler struct {
-	b *expr.Builder
-	// space is the white space between two tokens.
-	space, comma, colon *expr.Expr
-	patterns            map[string]nfa.Automaton
-	shared              map[string]*expr.Expr
+	b         *expr.Builder
+	patterns  map[patternKey]nfa.Automaton
+	regexps   map[string]nfa.Automaton
+	notations map[style]*notation
+	// lax holds the work that is left until Finish.
+	lax []func()
 }
 
-// maxIndent bounds the white space after a line break.
-const maxIndent = 32
+const (
+	// Without strict, a tool's schema and a pattern may each take this much of the budget.
+	maxToolWork, maxPatternWork = 1_500_000, 300_000
+)
 
 // NewCompiler returns a compiler whose errors end the builder's build.
 func NewCompiler(b *expr.Builder) *Compiler {
-	space := b.Optional(b.Choice(b.Literal(" "), b.Sequence(b.Literal("\n"), b.Repeat(b.AnyOf(" \t"), 0, maxIndent))))
-	return &Compiler{
-		b: b, space: space, comma: b.Sequence(b.Literal(","), space), colon: b.Sequence(b.Literal(":"), space),
-		patterns: map[string]nfa.Automaton{}, shared: map[string]*expr.Expr{},
-	}
-}
-
-// once builds an expression the first time that its key is asked for.
-func (c *Compiler) once(key string, build func() *expr.Expr) *expr.Expr {
-	if c.b.Spend(1 + len(key)/16); c.shared[key] == nil {
-		c.shared[key] = build()
-	}
-	return c.shared[key]
+	return &Compiler{b: b, patterns: map[patternKey]nfa.Automaton{}, regexps: map[string]nfa.Automaton{}, notations: map[style]*notation{}}
 }
 
 // document is one schema as it is compiled.
 type document struct {
-	*Compiler
-	title  string
-	strict bool
+	*notation
+	title string
 	// named holds the schemas with an $id or an $anchor.
 	named    map[string]*value
 	parsed   map[*value]*node
@@ -63,8 +55,49 @@ type target struct {
 
 // Compile returns the language of a rule. An empty schema admits any value.
 func (c *Compiler) Compile(rule sdk.SchemaRule) *expr.Expr {
+	if rule.Strict || !rule.Arguments {
+		d, t := c.compile(rule)
+		c.b.Check(func() {
+			if !t.Possible {
+				d.invalid(t.culprit().at, "no value can meet it")
+			}
+		})
+		return c.b.Sequence(t.Expr, c.b.Literal(rule.Until))
+	}
+	language := c.b.Rule("")
+	c.b.Otherwise(language, c.anything(rule))
+	c.lax = append(c.lax, func() {
+		// With any error, the fallback stands.
+		_ = c.b.Try(maxToolWork, func() {
+			_, t := c.compile(rule)
+			language.Define(t.Expr)
+		})
+	})
+	return c.b.Sequence(language, c.b.Literal(rule.Until))
+}
+
+// Finish compiles the rules that can do without their schemas, on what the rest of the grammar has left of the budget.
+func (c *Compiler) Finish() {
+	for _, compile := range c.lax {
+		compile()
+	}
+}
+
+// anything matches any value, or any object if that is the type of the rule's schema.
+func (c *Compiler) anything(rule sdk.SchemaRule) *expr.Expr {
+	isObject := gjson.GetBytes(rule.Schema, "type").Str == "object"
+	if rule.Schema = nil; isObject && rule.Until == "" {
+		rule.Schema = []byte(`{"type":"object"}`)
+	}
+	return c.notation(rule).once(fmt.Sprintf("anything %q %s", rule.Until, rule.Schema), func() *expr.Expr {
+		_, t := c.compile(rule)
+		return t.Expr
+	})
+}
+
+func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 	d := &document{
-		Compiler: c, title: "the schema", strict: rule.Strict,
+		notation: c.notation(rule), title: "the schema",
 		named: map[string]*value{}, parsed: map[*value]*node{}, compiled: map[string]*target{},
 	}
 	if rule.Name != "" {
@@ -73,17 +106,12 @@ func (c *Compiler) Compile(rule sdk.SchemaRule) *expr.Expr {
 	if len(rule.Schema) == 0 {
 		rule.Schema = []byte("true")
 	}
+	c.b.Spend(len(rule.Schema) / 16)
 	root := d.node(d.read(rule.Schema))
 	for _, n := range d.nodes {
 		d.checkProgress(n)
 	}
-	t := d.compile(d.with(nil, root), rule.Until)
-	c.b.Check(func() {
-		if !t.Possible {
-			d.invalid(t.culprit().at, "no value can meet it")
-		}
-	})
-	return c.b.Sequence(t.Expr, c.b.Literal(rule.Until))
+	return d, d.compile(d.with(nil, root), rule.Until)
 }
 
 func (d *document) invalid(at *value, format string, args ...any) {
@@ -205,8 +233,8 @@ func (d *document) values(t *target, c conjunction, until string) *expr.Expr {
 			choices = append(choices, build())
 		}
 	}
-	add(null, func() *expr.Expr { return d.b.Literal("null") })
-	add(boolean, func() *expr.Expr { return d.b.Choice(d.b.Literal("true"), d.b.Literal("false")) })
+	add(null, func() *expr.Expr { return d.word("null") })
+	add(boolean, func() *expr.Expr { return d.b.Choice(d.word("true"), d.word("false")) })
 	add(number, func() *expr.Expr { return d.numbers(c, allowed&fraction != 0) })
 	add(text, func() *expr.Expr { return d.strings(c, until) })
 	add(array, func() *expr.Expr { return d.arrays(t, c) })
