@@ -44,6 +44,11 @@ func Decode(file []byte) (_ Picture, err error) {
 	if err := checkHeader(file); err != nil {
 		return Picture{}, err
 	}
+	if bytes.HasPrefix(file, []byte(jpegStart)) {
+		if file, err = withoutMiscountedRestarts(file); err != nil {
+			return Picture{}, damaged(err)
+		}
+	}
 	decoded, err := imaging.Decode(bytes.NewReader(file), imaging.AutoOrientation(true))
 	if err != nil {
 		return Picture{}, damaged(err)
