@@ -68,7 +68,7 @@ func (s Server) Handler() http.Handler {
 	for _, route := range router.Routes() {
 		s.Log.Trace("route", "method", route.Method, "path", route.Path)
 	}
-	return router
+	return withCleanPaths(router, s.Config)
 }
 
 func begin(c *gin.Context) {
