@@ -10,6 +10,9 @@ type Chat struct {
 	ToolChoice ToolChoice
 	// Continue says that the last message is the start of the assistant's reply.
 	Continue bool
+	// NoGenerationPrompt leaves out the opening of the assistant's turn, unless Continue is set. It reaches only an engine
+	// that takes add_generation_prompt as one of its keys.
+	NoGenerationPrompt bool
 	// Effort is how hard to think, such as "low" or "high". "none" turns thinking off, and empty leaves the default.
 	Effort string
 	// Kwargs is chat_template_kwargs: a JSON object of variables for the template, or empty.

@@ -16,8 +16,8 @@ type Constraint struct {
 	Controls []string
 	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
 	Triggers []string
-	// Repeats lets free text, and so another trigger, follow wherever the language is complete. If the language could
-	// go on there, the text is read both ways until the language is complete again or one reading fails.
+	// Repeats frees the reply again, until the next trigger, where the language is complete and the next byte does
+	// not continue it. That byte may begin a trigger.
 	Repeats bool
 }
 

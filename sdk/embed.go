@@ -5,7 +5,7 @@ import "context"
 // Embedder is a [Backend] that turns texts into vectors.
 type Embedder interface {
 	// Embed returns a vector for each input, which does not depend on the other inputs. The engine adds the
-	// marks that its model expects around a text. An input that does not fit is refused, never cut.
+	// marks that its model expects around a text. An input that does not fit is refused, unless Extra says to cut it.
 	// When it fails, or ctx ends, it returns beside the error the Usage and Timings of the inputs that it finished.
 	Embed(context.Context, *EmbedRequest) (Embeddings, error)
 }
@@ -15,6 +15,8 @@ type EmbedRequest struct {
 	ID string
 	// Inputs are texts or, with the TokenPrompts ability, token ids.
 	Inputs []Part
+	// Extra has the keys that would change the vectors, such as truncate_prompt_tokens, if the plugin asked for them.
+	Extra Extra
 }
 
 // Embeddings are vectors and their cost. Usage counts all the inputs as the prompt, and the work is Prefill.
@@ -34,6 +36,8 @@ type RerankRequest struct {
 	ID        string
 	Query     string
 	Documents []string
+	// Extra is as in [EmbedRequest].
+	Extra Extra
 }
 
 // Ranking has a score for each document, in their order: the higher, the better. Its cost is as in [Embeddings].

@@ -13,7 +13,7 @@ func chatFromWire(c *pb.Chat) *Chat {
 	return &Chat{
 		Messages: wire.Map(c.GetMessages(), messageFromWire), Tools: wire.Map(c.GetTools(), toolFromWire),
 		ToolChoice: ToolChoice{Mode: ToolMode(choice.GetMode()), Name: choice.GetName(), Single: choice.GetSingle()},
-		Continue:   c.GetContinueLast(), Effort: c.GetEffort(), Kwargs: c.GetKwargs(),
+		Continue:   c.GetContinueLast(), Effort: c.GetEffort(), Kwargs: c.GetKwargs(), NoGenerationPrompt: c.GetNoGenerationPrompt(),
 	}
 }
 

@@ -1,12 +1,14 @@
 package sdk
 
 import (
+	"encoding/json"
+
 	pb "github.com/tacho/tacho/sdk/internal/protov1"
 	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
 func embedRequestFromWire(r *pb.EmbedRequest) EmbedRequest {
-	return EmbedRequest{ID: r.GetId(), Inputs: wire.Map(r.GetInputs(), partFromWire)}
+	return EmbedRequest{ID: r.GetId(), Inputs: wire.Map(r.GetInputs(), partFromWire), Extra: wire.Retype[json.RawMessage](r.GetExtra())}
 }
 
 func embeddingsToWire(e Embeddings) *pb.EmbedResponse {
@@ -17,7 +19,7 @@ func embeddingsToWire(e Embeddings) *pb.EmbedResponse {
 }
 
 func rerankRequestFromWire(r *pb.RerankRequest) RerankRequest {
-	return RerankRequest{ID: r.GetId(), Query: r.GetQuery(), Documents: r.GetDocuments()}
+	return RerankRequest{ID: r.GetId(), Query: r.GetQuery(), Documents: r.GetDocuments(), Extra: wire.Retype[json.RawMessage](r.GetExtra())}
 }
 
 func rankingToWire(r Ranking) *pb.RerankResponse {

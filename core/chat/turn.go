@@ -60,7 +60,7 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 
 // begin renders a chat up to the start of a new reply.
 func (r *rendering) begin(c *sdk.Chat) (string, parse.Start, error) {
-	text, err := r.text(r.conversation(c.Messages), true)
+	text, err := r.text(r.conversation(c.Messages), !c.NoGenerationPrompt)
 	return text, r.formats.Reasoning.StartAfter(text), err
 }
 

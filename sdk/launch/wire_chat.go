@@ -15,7 +15,7 @@ func chatToWire(c *sdk.Chat) *pb.Chat {
 		ToolChoice: &pb.ToolChoice{
 			Mode: pb.ToolChoice_Mode(c.ToolChoice.Mode), Name: c.ToolChoice.Name, Single: c.ToolChoice.Single,
 		},
-		ContinueLast: c.Continue, Effort: c.Effort, Kwargs: c.Kwargs,
+		ContinueLast: c.Continue, Effort: c.Effort, Kwargs: c.Kwargs, NoGenerationPrompt: c.NoGenerationPrompt,
 	}
 }
 

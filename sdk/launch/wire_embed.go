@@ -7,7 +7,7 @@ import (
 )
 
 func embedRequestToWire(r sdk.EmbedRequest) *pb.EmbedRequest {
-	return &pb.EmbedRequest{Id: r.ID, Inputs: wire.Map(r.Inputs, partToWire)}
+	return &pb.EmbedRequest{Id: r.ID, Inputs: wire.Map(r.Inputs, partToWire), Extra: wire.Retype[[]byte](r.Extra)}
 }
 
 func embeddingsFromWire(e *pb.EmbedResponse) sdk.Embeddings {
@@ -18,7 +18,7 @@ func embeddingsFromWire(e *pb.EmbedResponse) sdk.Embeddings {
 }
 
 func rerankRequestToWire(r sdk.RerankRequest) *pb.RerankRequest {
-	return &pb.RerankRequest{Id: r.ID, Query: r.Query, Documents: r.Documents}
+	return &pb.RerankRequest{Id: r.ID, Query: r.Query, Documents: r.Documents, Extra: wire.Retype[[]byte](r.Extra)}
 }
 
 func rankingFromWire(r *pb.RerankResponse) sdk.Ranking {

@@ -37,7 +37,7 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	choice := tools.readChoice(body)
 	return &sdk.Chat{
 		Messages: messages, Tools: tools.list, ToolChoice: choice, Effort: readEffort(body),
-		Kwargs: body.Get("chat_template_kwargs", "template_vars").RawObject(),
+		Kwargs: body.Get("chat_template_kwargs", "template_vars").RawObject(), NoGenerationPrompt: !body.Peek("add_generation_prompt").BoolOr(true),
 	}
 }
 
@@ -74,7 +74,7 @@ func readEffort(body Object) string {
 func readThinkingBudget(body Object) sdk.Opt[int] {
 	budget := body.Get("thinking").ObjectOrNone().Get("budget_tokens").
 		Else(body.Get("reasoning").ObjectOrNone().Get("max_tokens")).
-		Else(body.Get("thinking_budget_tokens", "reasoning_budget_tokens", "thinking_token_budget")).
+		Else(body.Get("thinking_budget_tokens", "reasoning_budget_tokens", "thinking_token_budget", "reasoning_budget", "thinking_budget")).
 		Int(-1, 1<<53)
 	if budget.Or(0) < 0 {
 		return sdk.Opt[int]{}

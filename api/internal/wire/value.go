@@ -40,6 +40,11 @@ func (o Object) Get(spellings ...string) Value {
 			o.asked[key] = true
 		}
 	}
+	return o.Peek(spellings...)
+}
+
+// Peek is Get for a key that stays among the [Object.Unread].
+func (o Object) Peek(spellings ...string) Value {
 	for _, key := range spellings {
 		if value := o.keys[key]; value.Type != gjson.Null {
 			return Value{value, o.prefix + key, o.firstErr}

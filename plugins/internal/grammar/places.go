@@ -21,7 +21,7 @@ func (p *placer) place(m *Matcher, s *state, spelling string) {
 			p.decide(sdk.Outside, len(after.stage.held))
 		case s.stage.phase == thinking || s.stage.phase == gap || before.stage.phase == gap && after == before.stage.otherwise:
 			p.decide(sdk.Outside, 0)
-		case s.stage.phase == opening || after.stage.phase == closing && !after.stage.otherwise.complete && after.free():
+		case s.stage.phase == opening:
 		case before.stage.phase == waiting:
 			trigger, _ := m.triggers.search(string(p.undecided))
 			p.decide(sdk.Outside, len(trigger))

@@ -1,7 +1,6 @@
 package grammar
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -19,7 +18,7 @@ const (
 	gap
 	// waiting is free text, until a trigger if there are any.
 	waiting
-	// closing follows a text that met a language which repeats. The language may go on, and so may free text.
+	// closing follows a text that met a language which repeats. A byte that does not continue it is free text.
 	closing
 )
 
@@ -29,8 +28,8 @@ type stage struct {
 	// held is the start of a mark, which the text ends with.
 	held string
 	// otherwise, while opening or in the gap, is the state if the language has begun instead.
-	// While closing, it is the state if the language has gone on, and fallback the state if it has not.
-	otherwise, fallback *state
+	// While closing, it is the state if the language goes on.
+	otherwise *state
 }
 
 func (m *Matcher) at(st stage) *state {
@@ -38,7 +37,7 @@ func (m *Matcher) at(st stage) *state {
 	if !ok {
 		s = m.add(state{stage: st, first: expr.AllBytes})
 		if s.complete = !m.required; st.otherwise != nil {
-			s.complete = st.otherwise.complete || st.fallback != nil && st.fallback.complete
+			s.complete = st.otherwise.complete
 		}
 		m.stages[st] = s
 	}
@@ -47,8 +46,8 @@ func (m *Matcher) at(st stage) *state {
 
 // free reports whether any token may be tried.
 func (s *state) free() bool {
-	if next := cmp.Or(s.stage.fallback, s.stage.otherwise); next != nil {
-		return next.free()
+	if s.stage.otherwise != nil && s.stage.phase != closing {
+		return s.stage.otherwise.free()
 	}
 	return s.stage.phase != constrained
 }
@@ -91,7 +90,9 @@ func (m *Matcher) stepStage(st stage, c byte) *state {
 		}
 		return m.step(st.otherwise, c)
 	case closing:
-		return m.either(m.step(st.otherwise, c), m.step(st.fallback, c))
+		if next := m.step(st.otherwise, c); next != m.dead {
+			return next
+		}
 	}
 	held, found := m.triggers.search(text)
 	if found {
@@ -105,18 +106,7 @@ func (m *Matcher) released(s *state) *state {
 	if !m.repeats || !s.complete {
 		return s
 	}
-	return m.at(stage{phase: closing, otherwise: s, fallback: m.at(stage{phase: waiting})})
-}
-
-// either follows both readings of the text since the language was last complete, until it is complete again.
-func (m *Matcher) either(language, fallback *state) *state {
-	switch {
-	case language == m.dead:
-		return fallback
-	case language.complete || fallback == m.dead:
-		return language
-	}
-	return m.at(stage{phase: closing, otherwise: language, fallback: fallback})
+	return m.at(stage{phase: closing, otherwise: s})
 }
 
 // opened is the state of a reply that begins with the text, after any white space.

@@ -55,7 +55,7 @@ func TestTriggers(t *testing.T) {
 
 var (
 	repeating = sdk.Constraint{
-		Kind: sdk.GBNF, Source: `root ::= ("<call>" | "call:") "{" [a-z ]* "}" ("\n"? "</call>")?`,
+		Kind: sdk.GBNF, Source: `root ::= ("<call>" | "call:") "{" [a-z ]* "}" "\n"? "</call>"?`,
 		Controls: []string{"<call>"}, Triggers: []string{"<call>", "call:"}, Repeats: true,
 	}
 	repeatingOften = sdk.Constraint{Kind: sdk.Regex, Source: `[a-m][0-9](.[a-m][0-9]!)*`, Triggers: strings.Split("abcdefghijklm", ""), Repeats: true}
@@ -64,15 +64,15 @@ var (
 func TestFreeTextFollowsALanguageThatRepeats(t *testing.T) {
 	begin(t, repeating, mayThink).check(
 		[]string{
-			"so <call>{a}", "<call>{}\n</call>", "<call>{}\nDone.", "<call>{}\n</ca", "<call>{}\n</cat> <other>", "<call>{}</call>x",
-			"<call>{}\n<call>{a}</call> and call:{}, so", "call:{}call:{}", "<think></think>\ncall:{} x",
+			"so <call>{a}", "<call>{}\n</call>", "<call>{}\nDone.", "<call>{}\n. <other>", "<call>{}</call>x",
+			"<call>{}\n</call><call>{a}</call> and call:{}, so", "call:{}call:{}", "<think></think>\ncall:{} x",
 		},
-		[]string{"<call>{", "<call>{}\n<call>x", "<call>{} call:", "<call>{}</call>call:{1}", "<call>{}</call:x", "<call>{<other>}"})
+		[]string{"<call>{", "<call>{}\n</ca", "<call>{}\ncall:x", "<call>{} call:", "<call>{}</call>call:{1}", "<call>{}</call:x", "<call>{<other>}"})
 
 	section := repeating
-	section.Source = `root ::= call ("\n" call)*` + "\n" + `call ::= ("<call>" | "call:") "{}"`
+	section.Source = `root ::= ("<call>" | "call:") "{}" (",{}")*`
 	begin(t, section, sdk.Reasoning{}).check(
-		[]string{"<call>{}\n<call>{}\ncall:{}\ncal"}, []string{"<call>{}\n<call>x", "<call>{}\n<call>", "<call>{}\n<call><other>"})
+		[]string{"<call>{},{}<call>{}\ncall:{}\ncal", "call:{}<other>"}, []string{"<call>{},x", "<call>{},{", "<call>{},<other>"})
 }
 
 func TestASpentBudgetClosesAsAPromptWould(t *testing.T) {

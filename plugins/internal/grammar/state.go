@@ -136,7 +136,7 @@ func (ss *states) sweep(live *state) {
 		case s.members != nil:
 			ss.unions[string(ss.unionKey(s.members))], stack = s, append(stack, s.members...)
 		case s.stage.phase != constrained:
-			ss.stages[s.stage], stack = s, append(stack, s.stage.otherwise, s.stage.fallback)
+			ss.stages[s.stage], stack = s, append(stack, s.stage.otherwise)
 		}
 	}
 }

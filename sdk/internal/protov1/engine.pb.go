@@ -1649,15 +1649,16 @@ func (x *GenerateRequest) GetAdapters() []*Adapter {
 }
 
 type Chat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Messages      []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
-	Tools         []*Tool                `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
-	ToolChoice    *ToolChoice            `protobuf:"bytes,3,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
-	ContinueLast  bool                   `protobuf:"varint,4,opt,name=continue_last,json=continueLast,proto3" json:"continue_last,omitempty"`
-	Effort        string                 `protobuf:"bytes,5,opt,name=effort,proto3" json:"effort,omitempty"`
-	Kwargs        []byte                 `protobuf:"bytes,6,opt,name=kwargs,proto3" json:"kwargs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Messages           []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	Tools              []*Tool                `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
+	ToolChoice         *ToolChoice            `protobuf:"bytes,3,opt,name=tool_choice,json=toolChoice,proto3" json:"tool_choice,omitempty"`
+	ContinueLast       bool                   `protobuf:"varint,4,opt,name=continue_last,json=continueLast,proto3" json:"continue_last,omitempty"`
+	Effort             string                 `protobuf:"bytes,5,opt,name=effort,proto3" json:"effort,omitempty"`
+	Kwargs             []byte                 `protobuf:"bytes,6,opt,name=kwargs,proto3" json:"kwargs,omitempty"`
+	NoGenerationPrompt bool                   `protobuf:"varint,7,opt,name=no_generation_prompt,json=noGenerationPrompt,proto3" json:"no_generation_prompt,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Chat) Reset() {
@@ -1730,6 +1731,13 @@ func (x *Chat) GetKwargs() []byte {
 		return x.Kwargs
 	}
 	return nil
+}
+
+func (x *Chat) GetNoGenerationPrompt() bool {
+	if x != nil {
+		return x.NoGenerationPrompt
+	}
+	return false
 }
 
 type Message struct {
@@ -3529,7 +3537,8 @@ type EmbedRequest struct {
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Inputs []*Part                `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// Names the call to Cancel.
-	Call          uint64 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
+	Call          uint64            `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
+	Extra         map[string][]byte `protobuf:"bytes,4,rep,name=extra,proto3" json:"extra,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3583,6 +3592,13 @@ func (x *EmbedRequest) GetCall() uint64 {
 		return x.Call
 	}
 	return 0
+}
+
+func (x *EmbedRequest) GetExtra() map[string][]byte {
+	if x != nil {
+		return x.Extra
+	}
+	return nil
 }
 
 type EmbedResponse struct {
@@ -3695,7 +3711,8 @@ type RerankRequest struct {
 	Query     string                 `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
 	Documents []string               `protobuf:"bytes,3,rep,name=documents,proto3" json:"documents,omitempty"`
 	// Names the call to Cancel.
-	Call          uint64 `protobuf:"varint,4,opt,name=call,proto3" json:"call,omitempty"`
+	Call          uint64            `protobuf:"varint,4,opt,name=call,proto3" json:"call,omitempty"`
+	Extra         map[string][]byte `protobuf:"bytes,5,rep,name=extra,proto3" json:"extra,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3756,6 +3773,13 @@ func (x *RerankRequest) GetCall() uint64 {
 		return x.Call
 	}
 	return 0
+}
+
+func (x *RerankRequest) GetExtra() map[string][]byte {
+	if x != nil {
+		return x.Extra
+	}
+	return nil
 }
 
 type RerankResponse struct {
@@ -4399,7 +4423,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\r\n" +
 	"\v_max_tokensB\v\n" +
-	"\t_logprobs\"\xe7\x01\n" +
+	"\t_logprobs\"\x99\x02\n" +
 	"\x04Chat\x12-\n" +
 	"\bmessages\x18\x01 \x03(\v2\x11.tacho.v1.MessageR\bmessages\x12$\n" +
 	"\x05tools\x18\x02 \x03(\v2\x0e.tacho.v1.ToolR\x05tools\x125\n" +
@@ -4407,7 +4431,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"toolChoice\x12#\n" +
 	"\rcontinue_last\x18\x04 \x01(\bR\fcontinueLast\x12\x16\n" +
 	"\x06effort\x18\x05 \x01(\tR\x06effort\x12\x16\n" +
-	"\x06kwargs\x18\x06 \x01(\fR\x06kwargs\"\xb8\x01\n" +
+	"\x06kwargs\x18\x06 \x01(\fR\x06kwargs\x120\n" +
+	"\x14no_generation_prompt\x18\a \x01(\bR\x12noGenerationPrompt\"\xb8\x01\n" +
 	"\aMessage\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -4586,22 +4611,32 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x11DetokenizeRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\",\n" +
 	"\x12DetokenizeResponse\x12\x16\n" +
-	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"Z\n" +
+	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"\xcd\x01\n" +
 	"\fEmbedRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06inputs\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06inputs\x12\x12\n" +
-	"\x04call\x18\x03 \x01(\x04R\x04call\"\x8f\x01\n" +
+	"\x04call\x18\x03 \x01(\x04R\x04call\x127\n" +
+	"\x05extra\x18\x04 \x03(\v2!.tacho.v1.EmbedRequest.ExtraEntryR\x05extra\x1a8\n" +
+	"\n" +
+	"ExtraEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8f\x01\n" +
 	"\rEmbedResponse\x12*\n" +
 	"\avectors\x18\x01 \x03(\v2\x10.tacho.v1.VectorR\avectors\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
 	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\" \n" +
 	"\x06Vector\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\x02R\x06values\"g\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"\xdb\x01\n" +
 	"\rRerankRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x1c\n" +
 	"\tdocuments\x18\x03 \x03(\tR\tdocuments\x12\x12\n" +
-	"\x04call\x18\x04 \x01(\x04R\x04call\"|\n" +
+	"\x04call\x18\x04 \x01(\x04R\x04call\x128\n" +
+	"\x05extra\x18\x05 \x03(\v2\".tacho.v1.RerankRequest.ExtraEntryR\x05extra\x1a8\n" +
+	"\n" +
+	"ExtraEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"|\n" +
 	"\x0eRerankResponse\x12\x16\n" +
 	"\x06scores\x18\x01 \x03(\x02R\x06scores\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
@@ -4673,7 +4708,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -4740,8 +4775,10 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	nil,                         // 62: tacho.v1.Relaunch.EnvEntry
 	nil,                         // 63: tacho.v1.GenerateRequest.ExtraEntry
 	nil,                         // 64: tacho.v1.Sampling.LogitBiasEntry
-	(*structpb.Struct)(nil),     // 65: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 66: google.protobuf.Duration
+	nil,                         // 65: tacho.v1.EmbedRequest.ExtraEntry
+	nil,                         // 66: tacho.v1.RerankRequest.ExtraEntry
+	(*structpb.Struct)(nil),     // 67: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 68: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -4751,7 +4788,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	65, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	67, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
@@ -4783,7 +4820,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	38, // 36: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
 	41, // 37: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
 	37, // 38: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	66, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	68, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
 	40, // 40: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
 	39, // 41: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
 	42, // 42: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
@@ -4794,50 +4831,52 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	42, // 47: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
 	43, // 48: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
 	4,  // 49: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	66, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	66, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	66, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	66, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	66, // 54: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	68, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	68, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	68, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	68, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	68, // 54: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
 	32, // 55: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
 	32, // 56: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	50, // 57: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 58: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	43, // 59: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	42, // 60: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	43, // 61: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 62: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 63: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 64: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 65: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 66: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 67: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	44, // 68: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	46, // 69: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	48, // 70: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	51, // 71: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	53, // 72: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	55, // 73: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	57, // 74: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	59, // 75: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 76: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 77: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 78: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 79: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 80: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	45, // 81: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	47, // 82: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	49, // 83: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	52, // 84: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	54, // 85: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	56, // 86: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	58, // 87: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	60, // 88: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	76, // [76:89] is the sub-list for method output_type
-	63, // [63:76] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	65, // 57: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	50, // 58: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 59: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	43, // 60: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	66, // 61: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	42, // 62: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	43, // 63: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 64: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 65: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 66: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 67: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 68: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 69: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	44, // 70: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	46, // 71: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	48, // 72: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	51, // 73: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	53, // 74: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	55, // 75: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	57, // 76: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	59, // 77: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 78: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 79: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 80: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 81: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 82: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	45, // 83: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	47, // 84: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	49, // 85: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	52, // 86: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	54, // 87: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	56, // 88: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	58, // 89: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	60, // 90: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	78, // [78:91] is the sub-list for method output_type
+	65, // [65:78] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -4872,7 +4911,7 @@ func file_tacho_v1_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   59,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
