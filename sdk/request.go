@@ -27,6 +27,9 @@ type Request struct {
 	// Adapters are those to apply. With none, the base model answers.
 	Adapters []Adapter
 	Extra    Extra
+	// Active is for an engine with AnyParams, which should honour or refuse each of these. It maps a key's usual name,
+	// such as "typical_p", to its spelling in Extra, for the keys that Tacho knows to change the reply at that value.
+	Active map[string]string
 }
 
 // Adapter chooses one of [Info.Adapters].

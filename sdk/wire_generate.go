@@ -15,8 +15,8 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
 		CacheScope: r.GetCacheScope(), Extra: wire.Retype[json.RawMessage](r.GetExtra()), Prediction: r.GetPrediction(),
 		Chat: chatFromWire(r.GetChat()), Constraint: constraintFromWire(r.GetConstraint()),
-		Reasoning: reasoningFromWire(r.GetReasoning()),
-		Adapters:  wire.Map(r.GetAdapters(), func(a *pb.Adapter) Adapter { return Adapter{int(a.GetId()), a.GetScale()} }),
+		Reasoning: reasoningFromWire(r.GetReasoning()), Active: r.GetActive(),
+		Adapters: wire.Map(r.GetAdapters(), func(a *pb.Adapter) Adapter { return Adapter{int(a.GetId()), a.GetScale()} }),
 	}
 	if s := r.GetSampling(); s != nil {
 		request.Sampling = Sampling{

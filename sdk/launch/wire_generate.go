@@ -11,7 +11,7 @@ func requestToWire(r *sdk.Request) *pb.GenerateRequest {
 	return &pb.GenerateRequest{
 		Id: r.ID, Prompt: wire.Map(r.Prompt, partToWire), MaxTokens: wire.Optional[int64](r.MaxTokens.Get()),
 		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: wire.Optional[int64](r.Logprobs.Get()),
-		CacheScope: r.CacheScope, Extra: wire.Retype[[]byte](r.Extra), Prediction: r.Prediction,
+		CacheScope: r.CacheScope, Extra: wire.Retype[[]byte](r.Extra), Active: r.Active, Prediction: r.Prediction,
 		Chat: chatToWire(r.Chat), Constraint: constraintToWire(r.Constraint), Reasoning: reasoningToWire(r.Reasoning),
 		Adapters: wire.Map(r.Adapters, func(a sdk.Adapter) *pb.Adapter { return &pb.Adapter{Id: int64(a.ID), Scale: a.Scale} }),
 		Sampling: &pb.Sampling{

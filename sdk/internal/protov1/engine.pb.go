@@ -1505,10 +1505,12 @@ type GenerateRequest struct {
 	// Set only for an engine with the scorer ability.
 	Scoring *Scoring `protobuf:"bytes,11,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	// Set in place of the prompt, only for an engine with the chat ability.
-	Chat          *Chat       `protobuf:"bytes,12,opt,name=chat,proto3" json:"chat,omitempty"`
-	Constraint    *Constraint `protobuf:"bytes,13,opt,name=constraint,proto3" json:"constraint,omitempty"`
-	Reasoning     *Reasoning  `protobuf:"bytes,14,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
-	Adapters      []*Adapter  `protobuf:"bytes,15,rep,name=adapters,proto3" json:"adapters,omitempty"`
+	Chat       *Chat       `protobuf:"bytes,12,opt,name=chat,proto3" json:"chat,omitempty"`
+	Constraint *Constraint `protobuf:"bytes,13,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	Reasoning  *Reasoning  `protobuf:"bytes,14,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	Adapters   []*Adapter  `protobuf:"bytes,15,rep,name=adapters,proto3" json:"adapters,omitempty"`
+	// For an engine with any_params: the keys of extra that Tacho knows to change the reply, each under its usual name.
+	Active        map[string]string `protobuf:"bytes,16,rep,name=active,proto3" json:"active,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1644,6 +1646,13 @@ func (x *GenerateRequest) GetReasoning() *Reasoning {
 func (x *GenerateRequest) GetAdapters() []*Adapter {
 	if x != nil {
 		return x.Adapters
+	}
+	return nil
+}
+
+func (x *GenerateRequest) GetActive() map[string]string {
+	if x != nil {
+		return x.Active
 	}
 	return nil
 }
@@ -4393,7 +4402,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\x06\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -4417,11 +4426,15 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"constraint\x18\r \x01(\v2\x14.tacho.v1.ConstraintR\n" +
 	"constraint\x121\n" +
 	"\treasoning\x18\x0e \x01(\v2\x13.tacho.v1.ReasoningR\treasoning\x12-\n" +
-	"\badapters\x18\x0f \x03(\v2\x11.tacho.v1.AdapterR\badapters\x1a8\n" +
+	"\badapters\x18\x0f \x03(\v2\x11.tacho.v1.AdapterR\badapters\x12=\n" +
+	"\x06active\x18\x10 \x03(\v2%.tacho.v1.GenerateRequest.ActiveEntryR\x06active\x1a8\n" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\r\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a9\n" +
+	"\vActiveEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\r\n" +
 	"\v_max_tokensB\v\n" +
 	"\t_logprobs\"\x99\x02\n" +
 	"\x04Chat\x12-\n" +
@@ -4708,7 +4721,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -4774,11 +4787,12 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*Error)(nil),               // 61: tacho.v1.Error
 	nil,                         // 62: tacho.v1.Relaunch.EnvEntry
 	nil,                         // 63: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 64: tacho.v1.Sampling.LogitBiasEntry
-	nil,                         // 65: tacho.v1.EmbedRequest.ExtraEntry
-	nil,                         // 66: tacho.v1.RerankRequest.ExtraEntry
-	(*structpb.Struct)(nil),     // 67: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 68: google.protobuf.Duration
+	nil,                         // 64: tacho.v1.GenerateRequest.ActiveEntry
+	nil,                         // 65: tacho.v1.Sampling.LogitBiasEntry
+	nil,                         // 66: tacho.v1.EmbedRequest.ExtraEntry
+	nil,                         // 67: tacho.v1.RerankRequest.ExtraEntry
+	(*structpb.Struct)(nil),     // 68: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 69: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -4788,7 +4802,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	67, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	68, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
@@ -4806,77 +4820,78 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
 	29, // 23: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
 	30, // 24: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
-	23, // 25: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
-	24, // 26: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
-	25, // 27: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
-	32, // 28: tacho.v1.Message.content:type_name -> tacho.v1.Part
-	26, // 29: tacho.v1.Message.calls:type_name -> tacho.v1.Call
-	1,  // 30: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
-	2,  // 31: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
-	28, // 32: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	64, // 33: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	35, // 34: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	36, // 35: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	38, // 36: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	41, // 37: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	37, // 38: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	68, // 39: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	40, // 40: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
-	39, // 41: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	42, // 42: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	43, // 43: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	26, // 44: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
-	40, // 45: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	3,  // 46: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	42, // 47: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	43, // 48: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	4,  // 49: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	68, // 50: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	68, // 51: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	68, // 52: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	68, // 53: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	68, // 54: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
-	32, // 55: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	32, // 56: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	65, // 57: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
-	50, // 58: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 59: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	43, // 60: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	66, // 61: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
-	42, // 62: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	43, // 63: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 64: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 65: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 66: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 67: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 68: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 69: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	44, // 70: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	46, // 71: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	48, // 72: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	51, // 73: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	53, // 74: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	55, // 75: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	57, // 76: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	59, // 77: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 78: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 79: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 80: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 81: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 82: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	45, // 83: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	47, // 84: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	49, // 85: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	52, // 86: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	54, // 87: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	56, // 88: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	58, // 89: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	60, // 90: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	78, // [78:91] is the sub-list for method output_type
-	65, // [65:78] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	64, // 25: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
+	23, // 26: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
+	24, // 27: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
+	25, // 28: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
+	32, // 29: tacho.v1.Message.content:type_name -> tacho.v1.Part
+	26, // 30: tacho.v1.Message.calls:type_name -> tacho.v1.Call
+	1,  // 31: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
+	2,  // 32: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
+	28, // 33: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
+	65, // 34: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	35, // 35: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	36, // 36: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	38, // 37: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	41, // 38: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	37, // 39: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	69, // 40: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	40, // 41: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	39, // 42: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	42, // 43: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	43, // 44: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	26, // 45: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
+	40, // 46: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	3,  // 47: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	42, // 48: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	43, // 49: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	4,  // 50: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
+	69, // 51: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	69, // 52: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	69, // 53: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	69, // 54: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	69, // 55: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	32, // 56: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	32, // 57: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	66, // 58: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	50, // 59: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 60: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	43, // 61: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	67, // 62: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	42, // 63: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	43, // 64: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 65: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 66: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 67: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 68: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 69: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 70: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	44, // 71: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	46, // 72: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	48, // 73: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	51, // 74: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	53, // 75: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	55, // 76: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	57, // 77: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	59, // 78: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 79: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 80: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 81: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 82: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 83: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	45, // 84: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	47, // 85: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	49, // 86: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	52, // 87: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	54, // 88: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	56, // 89: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	58, // 90: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	60, // 91: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	79, // [79:92] is the sub-list for method output_type
+	66, // [66:79] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -4911,7 +4926,7 @@ func file_tacho_v1_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   61,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
