@@ -26,7 +26,9 @@ func (k *kind) putChat(body object, chat *sdk.Chat) error {
 		}
 		body["continue_final_message"], body["add_generation_prompt"] = true, false
 	}
-	if len(chat.Tools) > 0 {
+	if chat.ToolChoice.Mode == sdk.ToolsRequired && k == freeToken {
+		return k.lacks("tool_choice", "a tool_choice that requires a call")
+	} else if len(chat.Tools) > 0 {
 		k.putTools(body, chat)
 	}
 	if chat.Effort != "" {
@@ -97,16 +99,21 @@ func (k *kind) putTools(body object, chat *sdk.Chat) {
 		body["tool_choice"] = "none"
 	case choice.Mode == sdk.ToolsRequired && choice.Name == "":
 		body["tool_choice"] = "required"
-	case choice.Mode == sdk.ToolsRequired && k == llama:
-		// It takes a named choice for "auto".
-		body["tool_choice"] = "required"
-		offered = slices.DeleteFunc(slices.Clone(offered), func(t sdk.Tool) bool { return t.Name != choice.Name })
+	case choice.Mode == sdk.ToolsRequired && (k == llama || k == tabby):
+		// They take a named choice for "auto".
+		body["tool_choice"], offered = "required", callable(chat)
 	case choice.Mode == sdk.ToolsRequired:
 		body["tool_choice"] = object{"type": "function", "function": object{"name": choice.Name}}
 	}
 	if body["tools"] = tools(offered); chat.ToolChoice.Single {
 		body["parallel_tool_calls"] = false
 	}
+}
+
+// callable returns the tools that a reply may call.
+func callable(chat *sdk.Chat) []sdk.Tool {
+	name := chat.ToolChoice.Name
+	return slices.DeleteFunc(slices.Clone(chat.Tools), func(t sdk.Tool) bool { return name != "" && t.Name != name })
 }
 
 // function is a struct because templates print its keys in order.

@@ -21,6 +21,9 @@ func (s *Server) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings
 	if id.kind == ollama {
 		url, body = s.Address.root+"/api/embed", object{"model": id.model, "input": inputs, "truncate": false, "options": s.ollamaOptions(&sdk.Request{})}
 	}
+	if err := id.putVectorKeys(body, r.Extra); err != nil {
+		return sdk.Embeddings{}, err
+	}
 	const bytesPerVector = 512 << 10
 	reply, cost, err := s.pool(ctx, url, body, (len(inputs)+1)*bytesPerVector)
 	if err != nil {
@@ -56,7 +59,11 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 	for _, document := range r.Documents {
 		limit += 1024 + 6*len(document)
 	}
-	body := object{"model": s.found.Load().model, "query": r.Query, "documents": r.Documents, "top_n": len(r.Documents)}
+	id := s.found.Load()
+	body := object{"model": id.model, "query": r.Query, "documents": r.Documents, "top_n": len(r.Documents)}
+	if err := id.putVectorKeys(body, r.Extra); err != nil {
+		return sdk.Ranking{}, err
+	}
 	reply, cost, err := s.pool(ctx, s.Address.api+"/rerank", body, limit)
 	if err != nil {
 		return sdk.Ranking{}, err

@@ -18,8 +18,9 @@ import (
 type failure struct {
 	typed  *sdk.Error
 	status int
-	// blamesLimit marks an overflow that may be due to the limit on the reply, and not to the prompt.
+	// blamesLimit marks a refusal that may be due to the limit on the reply. ceiling is the most that it allows, or 0.
 	blamesLimit bool
+	ceiling     int
 }
 
 func (f *failure) Error() string { return f.typed.Message }
@@ -86,7 +87,7 @@ func (s *Server) refusal(status int, text string) error {
 		message = "it redirects elsewhere; put the final address in the model's urls option"
 	case strings.Contains(labels, "context_length_exceeded") || strings.Contains(labels, "exceed_context_size") ||
 		overflowWording.MatchString(message):
-		return &failure{s.overflow(body, message), status, limitWording.MatchString(message)}
+		return &failure{typed: s.overflow(body, message), status: status, blamesLimit: limitWording.MatchString(message)}
 	case status == http.StatusTooManyRequests || status == 529 ||
 		status == http.StatusServiceUnavailable && busyWording.MatchString(labels+message):
 		kind = sdk.Overloaded
@@ -99,11 +100,13 @@ func (s *Server) refusal(status int, text string) error {
 		kind = sdk.Invalid
 	}
 	e := sdk.Errorf(kind, "the upstream answered %d: %s", status, s.config.Redact(message))
+	f := &failure{typed: e, status: status}
 	if kind == sdk.Invalid || kind == sdk.Unsupported {
+		f.blamesLimit, f.ceiling = excessWording.MatchString(message), numberIn(message, ceilingWording)
 		// Every key is told what is wrong with its request, but not where the upstream and its files are.
 		hclog.Default().Debug("the upstream refused a request", "error", e.Message)
 		e.Message = withoutPlaces(strings.ReplaceAll(e.Message, s.Address.host, place))
 		e.Param = s.config.Redact(body.Get("param").Str)
 	}
-	return &failure{typed: e, status: status}
+	return f
 }

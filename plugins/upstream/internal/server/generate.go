@@ -41,10 +41,10 @@ func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, ask
 		}
 		asked.edit(body)
 		reply := newReply(r, emit)
-		reply.stopper.stops = stops
+		reply.stopper.stops, reply.forced = stops, newForcedCall(id.kind, r.Chat)
 		if err = s.relay(ctx, url, body, reply); err == nil {
 			return s.withMiss(id, reply.result()), nil
-		} else if reply.started || !asked.mend(body, err) {
+		} else if reply.started || !s.lower(ctx, id, asked, body, err) && !asked.mend(body, err) {
 			return reply.soFar(), err
 		}
 		hclog.Default().Debug("sending a request again, without what was refused", "id", r.ID, "error", err.Error())
@@ -55,9 +55,15 @@ func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, ask
 func (s *Server) adapt(ctx context.Context, id *identity, r *sdk.Request) (asked attempt, stops []string, err error) {
 	asked.Request = *r
 	asked.Stop, stops = id.divideStops(r)
-	// Servers refuse a limit of 0, or take it for none. So they are asked for one token, which is not shown.
-	if r.MaxTokens == sdk.Some(0) {
-		asked.MaxTokens = sdk.Some(1)
+	asked.MaxTokens = id.firstLimit(r)
+	if asked.Sampling, err = id.fitSamplers(r); err != nil {
+		return asked, nil, err
+	}
+	if asked.Extra, err = id.respell(r); err != nil {
+		return asked, nil, err
+	}
+	if forced := newForcedCall(id.kind, r.Chat); forced != nil {
+		asked.Constraint = forced.constraint()
 	}
 	if r.Chat != nil {
 		if err = id.checkEnding(r.Chat); err == nil && id.kind == llama {

@@ -21,8 +21,8 @@ type kind struct {
 	thinkingSwitch bool
 	// salt keeps caches apart by cache_salt.
 	salt bool
-	// shortCompletions ends a text completion after 16 tokens unless it has a limit.
-	shortCompletions bool
+	// strictLimit refuses a limit beyond the context, and ends a text completion after 16 tokens unless it has one.
+	strictLimit bool
 	// quietMiss leaves cached_tokens out when it is 0.
 	quietMiss bool
 	// timingsPerToken has llama-server's timings_per_token and return_progress, and continuousUsage has vLLM's
@@ -38,19 +38,20 @@ var (
 		grammar: "grammar", budget: "reasoning_budget_tokens", bareSchema: true, llamaSampling: true, thinkingSwitch: true,
 		timingsPerToken: true, continues: true,
 	}
+	// tabbyAPI's /health lists past errors, and stays 503 after it has recovered from them.
 	tabby = &kind{
-		name: "tabbyapi", owner: "tabbyAPI", health: true,
+		name: "tabbyapi", owner: "tabbyAPI",
 		regex: "regex_pattern", grammar: "grammar_string", budget: "reasoning_budget_tokens", bareSchema: true, thinkingSwitch: true,
 	}
 	freeToken = &kind{name: "freetoken", owner: "FreeToken", health: true, noTopK: -1, quietMiss: true}
 	vLLM      = &kind{
 		name: "vllm", owner: "vllm", health: true,
 		regex: "structured_outputs.regex", grammar: "structured_outputs.grammar", budget: "thinking_token_budget",
-		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true, continuousUsage: true,
+		noTopK: -1, thinkingSwitch: true, salt: true, strictLimit: true, continuousUsage: true,
 	}
 	sglang = &kind{
 		name: "sglang", owner: "sglang", regex: "regex", grammar: "ebnf",
-		noTopK: -1, thinkingSwitch: true, salt: true, shortCompletions: true, quietMiss: true, continuousUsage: true,
+		noTopK: -1, thinkingSwitch: true, salt: true, strictLimit: true, quietMiss: true, continuousUsage: true,
 	}
 	tacho = &kind{
 		name: "tacho", owner: "tacho", health: true,

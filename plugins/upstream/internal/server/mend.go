@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -21,8 +23,9 @@ var lateSystemWording = regexp.MustCompile(`(?i)system (message|role)|roles (mus
 // attempt is a request, less what the upstream has refused of it so far.
 type attempt struct {
 	sdk.Request
-	omitted          []string
-	clamped, renamed bool
+	omitted   []string
+	renamed   bool
+	lowerings int
 }
 
 // edit changes a body as the refusals have asked.
@@ -46,10 +49,8 @@ func withMessages(body object) []object {
 // mend reports whether it has changed what err blames in the body. It makes no change twice.
 func (a *attempt) mend(body object, err error) bool {
 	f, ok := errors.AsType[*failure](err)
-	if !ok || f.typed.Kind == sdk.Overloaded || f.typed.Kind == sdk.Unavailable {
+	if !ok || f.typed.Kind == sdk.Overloaded || f.typed.Kind == sdk.Unavailable || f.typed.Kind == sdk.ContextLength {
 		return false
-	} else if f.typed.Kind == sdk.ContextLength {
-		return f.blamesLimit && a.clamp(f.typed)
 	}
 	// A template spells a key with spaces.
 	said := strings.ReplaceAll(strings.ToLower(f.typed.Message+" "+f.typed.Param), " ", "_")
@@ -63,6 +64,15 @@ func (a *attempt) mend(body object, err error) bool {
 		a.renamed = true
 		return true
 	}
+	if a.Chat != nil && body["chat_template_kwargs"] != nil && strings.Contains(said, "not_supported_for_mistral") {
+		// vLLM's Mistral tokenizers have no template, so no variable means anything. They think by the effort alone.
+		if thinks := gjson.GetBytes(a.Chat.Kwargs, "enable_thinking"); thinks.IsBool() && (a.Chat.Effort == "" || !thinks.Bool()) {
+			a.Chat = new(*a.Chat)
+			a.Chat.Effort = map[bool]string{false: "none", true: "high"}[thinks.Bool()]
+		}
+		a.omitted = append(a.omitted, "chat_template_kwargs")
+		return true
+	}
 	for _, key := range hints {
 		if strings.Contains(said, key) && slices.ContainsFunc(withMessages(body), func(o object) bool { return o[key] != nil }) {
 			a.omitted = append(a.omitted, key)
@@ -70,19 +80,4 @@ func (a *attempt) mend(body object, err error) bool {
 		}
 	}
 	return false
-}
-
-// clamp lowers a limit that is beyond the room left, as Tacho's own engines do.
-func (a *attempt) clamp(overflow *sdk.Error) bool {
-	// Some want a token to spare.
-	switch room := overflow.ContextTokens - overflow.PromptTokens - 1; {
-	case a.clamped:
-		return false
-	case overflow.PromptTokens == 0 && a.Chat != nil && a.MaxTokens.IsSet():
-		// With no limit, a chat runs to the end of the context.
-		a.MaxTokens, a.clamped = sdk.Opt[int]{}, true
-	case overflow.PromptTokens > 0 && room > 0 && room < a.MaxTokens.Or(room+1):
-		a.MaxTokens, a.clamped = sdk.Some(room), true
-	}
-	return a.clamped
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -84,4 +85,20 @@ func TestSystemMessages(t *testing.T) {
 	image := sdk.Part{Image: []byte("i")}
 	require.Equal(t, []sdk.Part{{Text: "a"}, image, {Text: "b\n\nc"}},
 		merged("user", []sdk.Message{{Content: []sdk.Part{{Text: "a"}, image, {Text: "b"}}}, says("system", "c")}).Content)
+}
+
+func TestAMistralTokenizerGetsNoVariables(t *testing.T) {
+	for want, chat := range map[string]sdk.Chat{
+		"high": {Effort: "high"}, "none": {Kwargs: []byte(`{"enable_thinking":false}`)}, "": {Kwargs: []byte(`{"a":1}`)},
+	} {
+		m := ready(t, vLLM)
+		m.react = func(_ string, body gjson.Result) answer {
+			if body.Get("chat_template_kwargs").Exists() {
+				return answer{400, `{"error":{"message":"chat_template is not supported for Mistral tokenizers.","param":"chat_template"}}`}
+			}
+			return events(finished)
+		}
+		require.NoError(t, m.ask(t, sdk.Request{Chat: &chat}).err)
+		require.Equal(t, want, m.bodies[1].Get("reasoning_effort").Str)
+	}
 }

@@ -61,7 +61,7 @@ func (s *Server) ollamaOptions(r *sdk.Request) object {
 
 func putOllamaChat(body object, chat *sdk.Chat) error {
 	if chat.ToolChoice.Mode == sdk.ToolsRequired {
-		return ollama.lacks("tool_choice", "requiring a tool call")
+		return ollama.lacks("tool_choice", "a tool_choice that requires a call")
 	} else if chat.ToolChoice.Mode == sdk.ToolsAuto && len(chat.Tools) > 0 {
 		body["tools"] = tools(chat.Tools)
 	}

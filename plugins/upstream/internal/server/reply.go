@@ -26,6 +26,8 @@ type reply struct {
 	tokens  aligner
 	figures figures
 	stopper stopper
+	// forced is nil unless the text is to be read as a call.
+	forced *forcedCall
 
 	finish, stop string
 	// outputs counts the chunks with text, reasoning or a call.
@@ -101,9 +103,14 @@ func (r *reply) add(c *chunk) (matched bool, err error) {
 	delta := sdk.Delta{Bytes: []byte(c.text), Reasoning: valid(c.reasoning)}
 	calling := c.calls.IsArray() && c.calls.Get("0").Exists()
 	if calling {
-		if delta.Calls = r.calls.add(c.calls); r.calls.size > maxCallBytes {
-			return false, sdk.Errorf(sdk.Internal, "the upstream sent over %d MiB of tool calls", maxCallBytes>>20)
-		}
+		delta.Calls = r.calls.add(c.calls)
+	}
+	if r.forced != nil {
+		r.forced.text.Write(delta.Bytes)
+		delta.Bytes, r.calls.size = nil, r.calls.size+len(c.text)
+	}
+	if r.calls.size > maxCallBytes {
+		return false, sdk.Errorf(sdk.Internal, "the upstream sent over %d MiB of tool calls", maxCallBytes>>20)
 	}
 	if c.text != "" || c.reasoning != "" || calling {
 		if r.outputs++; r.outputs == 1 {
@@ -111,7 +118,7 @@ func (r *reply) add(c *chunk) (matched bool, err error) {
 		}
 	}
 	// Only the text has log probabilities.
-	if r.request.Logprobs.IsSet() && (c.text != "" || c.reasoning == "" && !calling) {
+	if r.request.Logprobs.IsSet() && r.forced == nil && (c.text != "" || c.reasoning == "" && !calling) {
 		delta.Tokens = r.tokens.align(delta.Bytes, readLogprobs(c.logprobs))
 	}
 	if c.finish != "" {
@@ -183,10 +190,16 @@ func (r *reply) start() error {
 }
 
 func (r *reply) end() error {
+	rest := r.calls.rest()
+	if r.forced != nil && len(r.calls.all) == 0 {
+		if rest = r.forced.call(); rest == nil && r.finish != "length" {
+			return tabby.lacks("tool_choice", "this tool_choice: it did not hold the model to the tools' schemas")
+		}
+	}
 	if err := r.start(); err != nil {
 		return err
 	}
-	return r.send(append(r.stopper.flush(), sdk.Delta{Calls: r.calls.rest()})...)
+	return r.send(append(r.stopper.flush(), sdk.Delta{Calls: rest})...)
 }
 
 func (r *reply) result() sdk.Result {

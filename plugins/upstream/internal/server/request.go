@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"math"
 	"slices"
 	"strings"
 
@@ -80,10 +79,10 @@ func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, er
 		return s.Address.api + "/chat/completions", body, id.putChat(body, r.Chat)
 	}
 	if r.Logprobs.IsSet() {
-		body["logprobs"] = top
-	}
-	if id.shortCompletions && id.context > 0 {
-		body["max_tokens"] = r.MaxTokens.Or(id.context)
+		if body["logprobs"] = top; id.kind == tabby {
+			// It takes 1 for true, with no alternatives.
+			body["top_logprobs"] = top
+		}
 	}
 	var err error
 	body["prompt"], err = id.prompt(r.Prompt)
@@ -95,50 +94,6 @@ func (s *Server) salt(scope string) string {
 	mac := hmac.New(sha256.New, []byte(s.config.Key))
 	mac.Write([]byte(scope))
 	return hex.EncodeToString(mac.Sum(nil))
-}
-
-// putSamplers writes those that Ollama has too.
-func (k *kind) putSamplers(body object, r *sdk.Request) {
-	s := r.Sampling
-	put(body, "temperature", s.Temperature)
-	put(body, "top_p", s.TopP)
-	put(body, "min_p", s.MinP)
-	put(body, "presence_penalty", s.PresencePenalty)
-	put(body, "frequency_penalty", s.FrequencyPenalty)
-	if put(body, "top_k", s.TopK); s.TopK == sdk.Some(0) {
-		body["top_k"] = k.noTopK
-	}
-	if k.llamaSampling || k == ollama {
-		put(body, "repeat_penalty", s.RepeatPenalty)
-	} else {
-		put(body, "repetition_penalty", s.RepeatPenalty)
-	}
-	if seed, ok := s.Seed.Get(); ok {
-		// llama.cpp keeps 32 bits, and takes the greatest such value to mean a random seed.
-		body["seed"] = seed % math.MaxUint32
-	}
-	if len(r.Stop) > 0 {
-		body["stop"] = r.Stop
-	}
-}
-
-func (k *kind) putSampling(body object, r *sdk.Request) {
-	k.putSamplers(body, r)
-	if r.IgnoreEOS {
-		body["ignore_eos"] = true
-	}
-	biases := map[int32]any{}
-	for token, bias := range r.Sampling.LogitBias {
-		switch {
-		case !math.IsInf(bias, -1):
-			biases[token] = bias
-		case k.llamaSampling:
-			biases[token] = false
-		default:
-			biases[token] = -100 // OpenAI's ban.
-		}
-		body["logit_bias"] = biases
-	}
 }
 
 func (k *kind) putConstraint(body object, c sdk.Constraint) error {

@@ -19,8 +19,10 @@ type mock struct {
 	*Server
 	pages   map[string]string
 	answers []answer
-	paths   []string
-	bodies  []gjson.Result
+	// react, if it is set, answers in their place.
+	react  func(path string, body gjson.Result) answer
+	paths  []string
+	bodies []gjson.Result
 }
 
 type answer struct {
@@ -48,7 +50,11 @@ func newMock(t *testing.T, config Config, pages map[string]string, answers ...an
 		a := answer{http.StatusNotFound, "404 page not found"}
 		if r.Method == http.MethodPost {
 			body, _ := io.ReadAll(r.Body)
-			a = m.answers[min(len(m.bodies), len(m.answers)-1)]
+			if m.react != nil {
+				a = m.react(r.URL.Path, gjson.ParseBytes(body))
+			} else {
+				a = m.answers[min(len(m.bodies), len(m.answers)-1)]
+			}
 			m.paths, m.bodies = append(m.paths, r.URL.Path), append(m.bodies, gjson.ParseBytes(body))
 		} else if page, ok := m.pages[r.URL.Path]; ok {
 			a = answer{http.StatusOK, page}

@@ -7,11 +7,18 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// divideStops says which stop strings the upstream is to match, and which Tacho. llama-server holds back text that may
-// begin one, and never sends it if the reply then reaches its limit. So it gets only those that may be a chat's marks,
-// such as </think>, which it takes out of the stream.
+// divideStops says which stop strings the upstream is to match, and which Tacho. An upstream would match one inside a call.
+// And llama-server holds back text that may begin one, and never sends it if the reply then reaches its limit.
+// A chat's marks, such as </think>, stay with the upstream, which takes them out of the stream.
 func (k *kind) divideStops(r *sdk.Request) (theirs, ours []string) {
-	if k != llama {
+	calls := r.Chat != nil && len(r.Chat.Tools) > 0 && r.Chat.ToolChoice.Mode != sdk.ToolsNone
+	switch {
+	case k == tacho:
+		return r.Stop, nil
+	case calls && slices.ContainsFunc(r.Chat.Tools, func(t sdk.Tool) bool { return t.Strict }):
+		return nil, r.Stop
+	// A reply that Tacho ends has no counts, unless the upstream counts as it goes.
+	case k != llama && (!calls || !k.continuousUsage || r.Active["include_stop_str_in_output"] != ""):
 		return r.Stop, nil
 	}
 	for _, stop := range r.Stop {

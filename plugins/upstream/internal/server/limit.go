@@ -1,0 +1,85 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const (
+	// anyContext is more tokens than a model has room for.
+	anyContext = 1 << 24
+	// maxLowerings is enough to halve anyContext down to one token.
+	maxLowerings = 25
+)
+
+var (
+	// excessWording blames the limit alone. It must not match a limit that is too small for another key.
+	excessWording = regexp.MustCompile(`(?i)max_?(completion_?|new_?|output_?)?tokens\W*` +
+		`(\d+ ?)?(cannot be greater|is too large|must be (less|<|at most)|exceeds|> \d)|range of max_tokens`)
+	ceilingWording = regexp.MustCompile(`(?i)(?:at most|less than or equal to|<=?|>|max_model_len=(?:max_total_tokens=)?|\[1,)[ \x60']*(\d+)`)
+)
+
+// firstLimit is the limit to ask for, before the server has refused any.
+func (id *identity) firstLimit(r *sdk.Request) sdk.Opt[int] {
+	context := cmp.Or(id.context, anyContext)
+	switch {
+	case r.MaxTokens == sdk.Some(0):
+		// Servers refuse a limit of 0, or take it for none. So they are asked for one token, which is not shown.
+		return sdk.Some(1)
+	case !id.strictLimit || r.MaxTokens.Or(context) < context:
+		return r.MaxTokens
+	case r.Chat != nil:
+		// With no limit, a chat runs to the end of the context.
+		return sdk.Opt[int]{}
+	}
+	return sdk.Some(context)
+}
+
+// lower reports whether it has lowered a limit that err blames, as Tacho's own engines would. It never lets a reply
+// outgrow the client's limit.
+func (s *Server) lower(ctx context.Context, id *identity, a *attempt, body object, err error) bool {
+	f, ok := errors.AsType[*failure](err)
+	if !ok || !f.blamesLimit || a.lowerings == maxLowerings {
+		return false
+	}
+	limit, limited := a.MaxTokens.Get()
+	overflows := f.typed.Kind == sdk.ContextLength
+	if overflows && f.typed.PromptTokens == 0 && f.typed.ContextTokens > 0 && a.Chat == nil && id.kind == vLLM {
+		if prompt := s.countPrompt(ctx, id, body["prompt"]); prompt > 0 {
+			f.typed = sdk.ContextLengthError(prompt, f.typed.ContextTokens)
+		}
+	}
+	switch {
+	case f.typed.PromptTokens > 0:
+		// Some want a token to spare.
+		room := f.typed.ContextTokens - f.typed.PromptTokens - 1
+		if room < 1 || limited && room >= limit {
+			return false
+		}
+		a.MaxTokens = sdk.Some(room)
+	case limit <= 1:
+		return false
+	case f.ceiling > 0 && f.ceiling < limit:
+		a.MaxTokens = sdk.Some(f.ceiling)
+	case overflows && (a.Chat != nil || id.kind == tabby):
+		a.MaxTokens = sdk.Opt[int]{}
+	default:
+		// Nothing tells the room, and a refusal costs the server no computing.
+		a.MaxTokens = sdk.Some(min(limit/2, cmp.Or(f.typed.ContextTokens, anyContext)))
+	}
+	a.lowerings++
+	return true
+}
+
+// countPrompt returns the tokens of a completion's prompt on vLLM, or 0. Its refusal counts only as far as the limit lets it.
+func (s *Server) countPrompt(ctx context.Context, id *identity, prompt any) int {
+	if ids, ok := prompt.([]any); ok {
+		return len(ids)
+	}
+	reply, _ := s.fetch(ctx, s.Address.root+"/tokenize", object{"model": id.model, "prompt": prompt}, maxTokenizedBytes)
+	return count(reply, "count").Or(0)
+}
