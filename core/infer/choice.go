@@ -72,7 +72,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	}
 	c.sequence.Start = time.Since(c.run.call.Arrived)
 	c.past = c.run.history.Recall(&c.request)
-	result, err := c.call(ctx, instance.Backend)
+	result, err := c.callWithinDefaults(ctx, instance.Backend)
 	c.sequence.End = time.Since(c.run.call.Arrived)
 	// A prefill that was cut short may have gone on long after the engine last timed it, so its end cannot date it.
 	if c.sequence.BegunBy == 0 && c.sequence.Output == 0 && (err != nil || result.Finish.Reason == sdk.FinishCancelled) {

@@ -21,6 +21,8 @@ type Service struct {
 	ledgers *sync.Map
 	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
 	scoped *atomic.Bool
+	// refusedDefaults has the models and keys of which the log has warned.
+	refusedDefaults *sync.Map
 }
 
 type ledger struct {
@@ -31,7 +33,10 @@ type ledger struct {
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
-	return &Service{pool: models, catalog: models.Catalog(), reporter: reporter, ledgers: new(sync.Map), scoped: new(atomic.Bool)}
+	return &Service{
+		pool: models, catalog: models.Catalog(), reporter: reporter,
+		ledgers: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
+	}
 }
 
 // With returns the service for the models of another config.
