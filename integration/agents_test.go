@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,17 +28,24 @@ func TestPythonAgents(t *testing.T) {
 	})
 }
 
-// npmProgram installs a package once, and returns one of its programs.
-func npmProgram(t *testing.T, pkg, program string) string {
+var npmInstalling sync.Mutex
+
+// npmPackages installs packages once, and returns the folder that holds their node_modules.
+func npmPackages(t *testing.T, packages ...string) string {
 	if _, err := exec.LookPath("npm"); err != nil {
 		t.Skip("this needs Node.js and npm")
 	}
-	folder := inRepository(".cache", "npm", filepath.Base(pkg))
-	path := filepath.Join(folder, "node_modules", ".bin", program)
-	if _, err := os.Stat(path); err != nil {
-		succeed(t, exec.CommandContext(t.Context(), "npm", "install", "--silent", "--prefix", folder, pkg))
+	npmInstalling.Lock()
+	defer npmInstalling.Unlock()
+	folder := inRepository(".cache", "npm", filepath.Base(packages[0]))
+	if _, err := os.Stat(filepath.Join(folder, "package-lock.json")); err != nil {
+		succeed(t, exec.CommandContext(t.Context(), "npm", append([]string{"install", "--silent", "--prefix", folder}, packages...)...))
 	}
-	return path
+	return folder
+}
+
+func npmProgram(t *testing.T, pkg, program string) string {
+	return filepath.Join(npmPackages(t, pkg), "node_modules", ".bin", program)
 }
 
 const codexConfig = `
@@ -53,35 +62,100 @@ base_url = "%s/v1"
 wire_api = "responses"
 `
 
+// runCodex returns what Codex says at the end of a task in that folder.
+func runCodex(t *testing.T, s stage, work string, args ...string) string {
+	home := t.TempDir()
+	writeFile(t, filepath.Join(home, "config.toml"), fmt.Sprintf(codexConfig, s.url))
+	// Its own sandbox needs kernel features that containers lack. The scripts only read the test's files.
+	codex := exec.CommandContext(t.Context(), npmProgram(t, "@openai/codex@0.177.3", "codex"),
+		append([]string{"exec", "--skip-git-repo-check", "--sandbox", "danger-full-access"}, args...)...)
+	codex.Dir, codex.Env = work, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "CODEX_HOME=" + home}
+	return succeed(t, codex)
+}
+
 func TestCodexCompletesAToolCall(t *testing.T) {
 	t.Parallel()
 	said := "<think>\nThe file will tell.\n</think>\n\n" + hermesCall("exec_command", `{"cmd": "cat jar.txt"}`)
 	s := serveActor(t, cue{"quince jelly", "The jar holds quince."}, cue{"<tool_response>", "The call failed."}, cue{"", said})
-	home, work := t.TempDir(), t.TempDir()
-	writeFile(t, filepath.Join(home, "config.toml"), fmt.Sprintf(codexConfig, s.url))
+	work := t.TempDir()
 	writeFile(t, filepath.Join(work, "jar.txt"), "quince jelly")
-	// Its own sandbox needs kernel features that containers lack. The script's one command reads the test's file.
-	codex := exec.CommandContext(t.Context(), npmProgram(t, "@openai/codex@0.177.3", "codex"),
-		"exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "What is in the jar?")
-	codex.Dir, codex.Env = work, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "CODEX_HOME=" + home}
-	require.Contains(t, succeed(t, codex), "The jar holds quince.")
+	require.Contains(t, runCodex(t, s, work, "What is in the jar?"), "The jar holds quince.")
 	require.Contains(t, s.lastPrompt(t), said, "the reasoning and the call come back as they were written")
 	require.NotContains(t, s.log(), "[WARN]  request")
 }
 
+func TestCodexGoesOnAfterAnImage(t *testing.T) {
+	t.Parallel()
+	work := t.TempDir()
+	red, _ := redAndBlueSquares(t)
+	look := hermesCall("view_image", fmt.Sprintf(`{"path": %q}`, writeFile(t, filepath.Join(work, "jar.png"), string(red))))
+	s := serveActor(t, cue{imageNote, "I cannot see it."}, cue{"<tool_response>", "The call failed."}, cue{"", look})
+	require.Contains(t, runCodex(t, s, work, "What is in the jar?"), "I cannot see it.")
+}
+
+func TestCodexsAgentsTalk(t *testing.T) {
+	t.Parallel()
+	s := serveActor(t,
+		cue{"Three jars.", "The helper found three."},
+		cue{"[Message from the agent /root]", "Three jars."},
+		cue{"<tool_response>", hermesCall("collaboration__wait_agent", "{}")},
+		cue{"", hermesCall("collaboration__spawn_agent", `{"task_name": "count", "message": "Count the jars.", "fork_turns": "none"}`)})
+	require.Contains(t, runCodex(t, s, t.TempDir(), "--enable", "multi_agent_v2", "How many jars?"), "The helper found three.")
+	require.NotContains(t, s.log(), "[WARN]  request")
+}
+
+func runClaudeCode(t *testing.T, s stage, work string, args ...string) string {
+	claude := exec.CommandContext(t.Context(), npmProgram(t, "@anthropic-ai/claude-code@2.1.358", "claude"), append([]string{"--print"}, args...)...)
+	claude.Dir, claude.Env = work, []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "ANTHROPIC_BASE_URL=" + s.url, "ANTHROPIC_AUTH_TOKEN=unused",
+		"ANTHROPIC_MODEL=actor", "ANTHROPIC_DEFAULT_HAIKU_MODEL=actor", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+	}
+	return succeed(t, claude)
+}
+
 func TestClaudeCodeCompletesAToolCall(t *testing.T) {
 	t.Parallel()
-	home, work := t.TempDir(), t.TempDir()
+	work := t.TempDir()
 	jar := writeFile(t, filepath.Join(work, "jar.txt"), "quince jelly")
 	// It asks for thinking, so the prompt opens it.
 	said := "The file will tell.\n</think>\n\n" + hermesCall("Read", fmt.Sprintf(`{"file_path": %q}`, jar))
 	s := serveActor(t, cue{"quince jelly", "So.\n</think>The jar holds quince."}, cue{"<tool_response>", "</think>The call failed."}, cue{"", said})
-	claude := exec.CommandContext(t.Context(), npmProgram(t, "@anthropic-ai/claude-code@2.1.358", "claude"), "--print", "What is in the jar?")
-	claude.Dir, claude.Env = work, []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "ANTHROPIC_BASE_URL=" + s.url, "ANTHROPIC_AUTH_TOKEN=unused",
-		"ANTHROPIC_MODEL=actor", "ANTHROPIC_DEFAULT_HAIKU_MODEL=actor", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-	}
-	require.Contains(t, succeed(t, claude), "The jar holds quince.")
+	require.Contains(t, runClaudeCode(t, s, work, "What is in the jar?"), "The jar holds quince.")
 	require.Contains(t, s.lastPrompt(t), said)
 	require.NotContains(t, s.log(), "[WARN]  request")
+}
+
+func TestClaudeCodeGoesOnAfterAPDFAndAnImage(t *testing.T) {
+	t.Parallel()
+	work := t.TempDir()
+	red, _ := redAndBlueSquares(t)
+	read := func(name, content string) string {
+		return "</think>" + hermesCall("Read", fmt.Sprintf(`{"file_path": %q}`, writeFile(t, filepath.Join(work, name), content)))
+	}
+	s := serveActor(t, cue{imageNote, "</think>I can read neither."}, cue{fileNote, read("jar.png", string(red))},
+		cue{"<tool_response>", "</think>The call failed."}, cue{"", read("jar.pdf", "%PDF-1.4\n%%EOF\n")})
+	require.Contains(t, runClaudeCode(t, s, work, "What is in the jar?"), "I can read neither.")
+	require.NotContains(t, s.log(), "[WARN]  request")
+}
+
+func TestClaudeCodeLearnsThatThereIsNoWebSearch(t *testing.T) {
+	t.Parallel()
+	s := serveActor(t, cue{"only its provider runs", "</think>I cannot search."}, cue{"<tool_response>", "</think>It found something."},
+		cue{"When is high tide?", "</think>" + hermesCall("WebSearch", `{"query": "tides"}`)}, cue{"", "</think>A guess."})
+	require.Contains(t, runClaudeCode(t, s, t.TempDir(), "When is high tide?", "--allowedTools", "WebSearch"), "I cannot search.")
+}
+
+func TestVercelAISDKShowsAndKeepsReasoning(t *testing.T) {
+	t.Parallel()
+	said := "<think>\nThe shell will tell.\n</think>\n\n" + hermesCall("shell", `{"commands": ["ls"]}`) + "\n" +
+		hermesCall("local_shell", `{"command": ["ls"]}`) + "\n" + hermesCall("apply_patch", `{"type": "update_file", "path": "a", "diff": "+b"}`)
+	s := serveActor(t, cue{"<tool_response>", "Done."}, cue{"", said})
+	folder := npmPackages(t, "ai@6.0.347", "@ai-sdk/openai@3.0.141", "zod@4.6.7")
+	for _, how := range [][]string{{"whole", "stored"}, {"whole", "unstored"}, {"streamed", "stored"}, {"streamed", "unstored"}} {
+		node := exec.CommandContext(t.Context(), "node", append([]string{"--input-type=module", "-", s.url}, how...)...)
+		node.Dir, node.Stdin = folder, strings.NewReader(readFile(t, inRepository("integration", "testdata", "ai-sdk.mjs")))
+		require.JSONEq(t, `{"reasoning": "The shell will tell.", "text": "Done."}`, succeed(t, node), "%v", how)
+		require.Contains(t, s.lastPrompt(t), "assistant\n"+said+"<|im_end|>", "%v", how)
+		require.Regexp(t, `(?s)ran ls.*ran ls locally.*patched a with \+b`, s.lastPrompt(t), "%v", how)
+	}
 }

@@ -85,4 +85,14 @@ func TestImagesThroughARandomProjector(t *testing.T) {
 		require.Contains(t, a.last("error.message").Str, message)
 	}
 	require.Equal(t, prompt-1, ask(red).count(t, "timings.cache_n"), "the engine lives on")
+
+	// Among a tool's images, only the one that cannot be decoded is left out.
+	results := func(second object) object {
+		return object{"model": "smol", "max_tokens": 1, "messages": anthropicResult(anthropicImage(red), second)}
+	}
+	noted := s.ok(t, messagesRoute+"/count_tokens", results(object{"type": "text", "text": imageNote})).count(t, "input_tokens")
+	damaged := results(anthropicImage(red[:len(red)/2]))
+	require.Equal(t, noted, s.ok(t, messagesRoute+"/count_tokens", damaged).count(t, "input_tokens"))
+	usage := s.ok(t, messagesRoute, damaged).last("usage")
+	require.EqualValues(t, noted, usage.Get("input_tokens").Int()+usage.Get("cache_read_input_tokens").Int())
 }

@@ -32,6 +32,7 @@ func testModelsAreDescribedWithoutLoading(t *testing.T, on *setup) {
 	models := s.get(t, "/v1/models")
 	require.Equal(t, `[["by-name","ggml","unloaded",8192,true],["org/small","`+on.engine+`","unloaded",300,true]]`,
 		models.last("data.#.[id,engine,status,context_length,abilities.chat]").Raw)
+	require.Equal(t, `[false,true,false]`, models.last("data.1.abilities.[tools,taught_tools,reasoning]").Raw)
 	require.Equal(t, 300, s.get(t, "/props").count(t, "default_generation_settings.n_ctx"))
 	require.Equal(t, 8192, s.get(t, "/v1/model?model=by-name").count(t, "parameters.max_seq_len"))
 	require.Equal(t, models.text, s.get(t, "/v1/model/list").text)

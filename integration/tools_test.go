@@ -113,18 +113,22 @@ func responsesToolLoop(t *testing.T, s stage, streamed bool) string {
 func requireItemEvents(t *testing.T, a answer) {
 	t.Helper()
 	between := map[string][]string{
-		"reasoning":        {"reasoning_text.delta", "reasoning_text.done"},
+		"reasoning":        {"reasoning_summary_part.added", "reasoning_text.delta", "reasoning_text.done", "reasoning_summary_text.done", "reasoning_summary_part.done"},
 		"message":          {"content_part.added", "output_text.delta", "output_text.done", "content_part.done"},
 		"function_call":    {"function_call_arguments.delta", "function_call_arguments.done"},
 		"custom_tool_call": {"custom_tool_call_input.delta", "custom_tool_call_input.done"},
 	}
 	want, items := []string{"created", "in_progress"}, a.last("response.output").Array()
 	var got []string
-	deltas := make([]string, len(items))
+	deltas, summaries := make([]string, len(items)), make([]string, len(items))
 	for i, event := range a.events {
 		require.EqualValues(t, i, event.Get("sequence_number").Int())
-		got = append(got, strings.TrimPrefix(event.Get("type").Str, "response."))
 		index := event.Get("output_index").Int()
+		if got = append(got, strings.TrimPrefix(event.Get("type").Str, "response.")); got[i] == "reasoning_summary_text.delta" {
+			// Each follows the same delta of the text.
+			got[i], summaries[index] = got[i-1], summaries[index]+event.Get("delta").Str
+			continue
+		}
 		if deltas[index] += event.Get("delta").Str; event.Get("item_id").Exists() {
 			require.Equal(t, items[index].Get("id").Str, event.Get("item_id").Str)
 		}
@@ -135,6 +139,9 @@ func requireItemEvents(t *testing.T, a answer) {
 	for i, item := range items {
 		want = slices.Concat(want, []string{"output_item.added"}, between[item.Get("type").Str], []string{"output_item.done"})
 		require.Equal(t, item.Get("content.0.text").Str+item.Get("arguments").Str+item.Get("input").Str, deltas[i])
+		if item.Get("type").Str == "reasoning" {
+			require.Equal(t, []string{deltas[i], deltas[i]}, []string{summaries[i], item.Get("summary.0.text").Str})
+		}
 	}
 	require.Equal(t, append(want, a.last("response.status").Str), slices.Compact(got))
 }

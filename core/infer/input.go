@@ -1,8 +1,6 @@
 package infer
 
 import (
-	"slices"
-
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/core/pool"
@@ -46,8 +44,13 @@ func inputs(r *Request, request sdk.Request, model *pool.Model, instance *pool.I
 
 func chatInput(r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) (input, error) {
 	if instance.Info.Abilities.Chat {
-		request.Chat, request.Reasoning.Budget = r.Chat, r.ThinkingBudget
-		return input{request: request}, checkImages(r.Chat, model, instance)
+		fitted, err := fitImages(r.Chat, model, instance)
+		if err != nil {
+			return input{}, err
+		}
+		request.Chat, request.Reasoning.Budget = new(*fitted), r.ThinkingBudget
+		request.Chat.Messages = chat.PairResults(fitted.Messages)
+		return input{request: request}, nil
 	}
 	turn, err := render(r.Chat, r.Format, model, instance)
 	request.Prompt, request.Constraint, request.Reasoning = turn.Prompt, turn.Constraint, turn.Reasoning
@@ -68,19 +71,11 @@ func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *poo
 		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
 			model.Name, instance.NoTemplate)
 	}
-	if err := checkImages(c, model, instance); err != nil {
+	c, err := fitImages(c, model, instance)
+	if err != nil {
 		return chat.Turn{}, err
 	}
 	return instance.Template.Turn(c, format, instance.Markup)
-}
-
-func checkImages(c *sdk.Chat, model *pool.Model, instance *pool.Instance) error {
-	for _, m := range c.Messages {
-		if !instance.Info.Abilities.Images && slices.ContainsFunc(m.Content, func(p sdk.Part) bool { return p.Image != nil }) {
-			return refusal(sdk.Unsupported, "messages", "model %q, on the %s engine, does not take images", model.Name, model.Engine())
-		}
-	}
-	return nil
 }
 
 // cut divides a raw prompt at its control tokens.

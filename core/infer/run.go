@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,7 +87,20 @@ func (run *Run) loaded(wait time.Duration) {
 }
 
 func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
-	r := run.request
+	for r := *run.request; ; run.choices = nil {
+		err := run.attempt(ctx, &r, model, instance)
+		if err == nil || slices.ContainsFunc(run.choices, func(c *choice) bool { return c.started }) {
+			return err
+		}
+		if r.Chat = withoutRefusedImages(ctx, r.Chat, err, instance); r.Chat == nil {
+			return err
+		}
+	}
+}
+
+func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, instance *pool.Instance) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	request, err := engineRequest(run.call, r, model, instance)
 	if err != nil {
 		return err
@@ -116,7 +130,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.
 			}
 			wg.Go(func() {
 				if err := c.generate(ctx, instance); err != nil {
-					run.cancel(r.blame(err))
+					cancel(r.blame(err))
 				}
 			})
 		}

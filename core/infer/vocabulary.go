@@ -52,12 +52,7 @@ func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
 func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	c := r.Chat
 	if !v.instance.Info.Abilities.Chat {
-		prompt, err := v.Render(c)
-		if err != nil {
-			return 0, err
-		}
-		ids, err := v.Tokenize(ctx, prompt)
-		return len(ids), err
+		return v.countRendered(ctx, c)
 	}
 	ctx, run := v.service.newRun(ctx, v.call, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
 	run.loaded(v.load)
@@ -71,6 +66,18 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 		return 0, refusal(sdk.Unsupported, "model", "the %s engine of model %q does not count tokens", v.model.Engine(), v.model.Name)
 	}
 	return reply.Figures.Prompt, nil
+}
+
+func (v *Vocabulary) countRendered(ctx context.Context, c *sdk.Chat) (int, error) {
+	var ids []int32
+	prompt, err := v.Render(c)
+	if err == nil {
+		ids, err = v.Tokenize(ctx, prompt)
+	}
+	if c = withoutRefusedImages(ctx, c, err, v.instance); c != nil {
+		return v.countRendered(ctx, c)
+	}
+	return len(ids), err
 }
 
 // Spell writes a prompt out, without the BOS that a raw-prompt route would add again.

@@ -24,6 +24,8 @@ type Description struct {
 	sdk.Info
 	// Inspected is false if the engine could not look at the model, and only the config has spoken.
 	Inspected bool
+	// Skills is unknown without a template, as on an engine that renders chats itself.
+	Skills sdk.Opt[chat.Skills]
 }
 
 // Describe answers from the last load or, before that, from the engine's look at the model's headers.
@@ -103,10 +105,11 @@ func (r *runner) describe(info sdk.Info, inspected bool) *Description {
 }
 
 func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Description {
-	if info.ChatTemplate = ""; template != nil {
-		info.ChatTemplate = template.Source()
+	d := &Description{Info: info, Inspected: inspected}
+	if d.ChatTemplate = ""; template != nil {
+		d.ChatTemplate, d.Skills = template.Source(), sdk.Some(template.Skills())
 	}
-	return &Description{info, inspected}
+	return d
 }
 
 func (r *runner) inspect(ctx context.Context, idle host.Idle) (sdk.Info, error) {

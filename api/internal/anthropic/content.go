@@ -7,7 +7,7 @@ import (
 
 // readResult says in words that a tool failed, since templates have no place for the flag.
 func readResult(result wire.Object) []sdk.Part {
-	var content wire.Content
+	content := wire.Content{FromTool: true}
 	if result.Get("is_error").Bool() {
 		content.AddText("Error:")
 	}
@@ -21,6 +21,8 @@ func readAttachment(content *wire.Content, kind string, block wire.Object) bool 
 	case "tool_reference":
 		// Deferred tools are in the prompt with the others.
 		content.AddText("The tool " + block.Get("tool_name").Required().Text() + " is available.")
+	case "compaction":
+		content.AddText(block.Get("content").Text())
 	case "search_result":
 		content.AddText(block.Get("title").Text())
 		content.AddText(block.Get("source").Text())
@@ -34,7 +36,8 @@ func readAttachment(content *wire.Content, kind string, block wire.Object) bool 
 		case "content":
 			content.Read(source.Get("content").Required(), nil)
 		default:
-			block.Get("source").Unsupported("is a PDF or a file, which Tacho does not read: send its text, or its pages as images")
+			content.Unreadable("A PDF or another file", block.Get("source"),
+				"is a PDF or a file, which Tacho does not read: send its text, or its pages as images")
 		}
 	default:
 		return false

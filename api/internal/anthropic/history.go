@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -24,8 +25,9 @@ type history struct {
 func (h *history) read(item wire.Value) {
 	message := item.Required().Object()
 	if role := wire.ReadRole(message); role != h.turn.Role {
+		afterTool := h.content.FromTool
 		h.endTurn()
-		h.turn.Role = role
+		h.turn.Role, h.content.FromTool = role, infer.FromTool(role, afterTool)
 	}
 	h.place = item.Path()
 	h.content.Read(message.Get("content").Required(), h.readBlock)
@@ -47,6 +49,7 @@ func (h *history) readBlock(kind string, block wire.Object) bool {
 		if h.results++; h.turn.Role != "user" {
 			block.Get("type").Fail("is tool_result, which belongs in the user's message")
 		}
+		h.content.FromTool = true
 		h.add(sdk.Message{Role: "tool", CallID: block.Get("tool_use_id").Required().Text(), Content: readResult(block)})
 	default:
 		// What Anthropic's servers ran is left out, as their tools are. The text that follows has the findings.

@@ -49,18 +49,6 @@ func readChat(body wire.Object) (*sdk.Chat, []string) {
 	return chat, h.places
 }
 
-// readTools leaves out the tools that Anthropic's own servers define, such as web search.
-func readTools(v wire.Value) *wire.Tools {
-	var tools wire.Tools
-	v.Each(wire.MaxTools, func(item wire.Value) {
-		tool := item.Required().Object()
-		if kind := tool.Get("type").Text(); kind == "" || kind == "custom" {
-			tools.Add(wire.ReadFunction(tool, "input_schema"), tool.Get("name"))
-		}
-	})
-	return &tools
-}
-
 // readSystem drops the line that Claude Code opens with: it differs in each request, and would defeat the cache.
 func readSystem(v wire.Value) string {
 	system := wire.ReadText(v)

@@ -63,7 +63,7 @@ func applyTemplate(body wire.Object) wire.Answer {
 }
 
 func props(m *pool.Model, d pool.Description) any {
-	return gin.H{
+	all := gin.H{
 		"default_generation_settings": gin.H{"n_ctx": wire.Known(d.Context)},
 		"total_slots":                 wire.Known(d.Parallel),
 		"model_alias":                 m.Name,
@@ -74,6 +74,10 @@ func props(m *pool.Model, d pool.Description) any {
 		"modalities":                  gin.H{"vision": d.Abilities.Images, "audio": false},
 		"build_info":                  "tacho",
 	}
+	if skills, known := d.Skills.Get(); known {
+		all["chat_template_caps"] = gin.H{"supports_tools": skills.Tools, "supports_tool_calls": skills.Tools}
+	}
+	return all
 }
 
 // adapters has the scale 0 for each, as none applies unless a request asks.

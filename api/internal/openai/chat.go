@@ -25,18 +25,23 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 func ReadChat(body wire.Object, key string) *sdk.Chat {
 	var messages []sdk.Message
 	list := body.Get(key).Required()
-	list.Each(wire.MaxMessages, func(item wire.Value) { messages = append(messages, readMessage(item.Required().Object())) })
+	fromTool := false
+	list.Each(wire.MaxMessages, func(item wire.Value) {
+		message := item.Required().Object()
+		fromTool = infer.FromTool(message.Get("role").Text(), fromTool)
+		messages = append(messages, readMessage(message, fromTool))
+	})
 	c := wire.NewChat(body, list, messages, readTools(body))
 	c.Continue = body.Get("continue_final_message").Bool()
 	return c
 }
 
-func readMessage(o wire.Object) sdk.Message {
+func readMessage(o wire.Object, fromTool bool) sdk.Message {
 	m := sdk.Message{
 		Role: wire.ReadRole(o, "tool"), Name: o.Get("name").Text(), CallID: o.Get("tool_call_id").Text(),
 		Reasoning: o.Get("reasoning_content", "reasoning").Text(),
 	}
-	var content wire.Content
+	content := wire.Content{FromTool: fromTool}
 	content.Read(o.Get("content"), func(kind string, _ wire.Object) bool {
 		return kind == "thinking" || kind == "redacted_thinking" // Gateways leave Anthropic's blocks in.
 	})

@@ -59,12 +59,20 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	}
 	if d.Inspected {
 		able := d.Abilities
-		card["abilities"] = gin.H{
+		abilities := gin.H{
 			"chat": able.Chat || d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
 			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
 			"score": able.Scorer, "constraints": able.Constraints, "images": able.Images,
 			"embed": able.Embedder, "rerank": able.Reranker,
 		}
+		if skills, known := d.Skills.Get(); known {
+			abilities["tools"], abilities["taught_tools"], abilities["reasoning"] = skills.Tools, skills.TaughtTools, skills.Reasoning
+			// The first is Mistral's name, and the others are Anthropic's.
+			card["capabilities"] = gin.H{
+				"function_calling": skills.Tools, "thinking": gin.H{"supported": skills.Reasoning}, "image_input": gin.H{"supported": able.Images},
+			}
+		}
+		card["abilities"] = abilities
 	}
 	return card
 }

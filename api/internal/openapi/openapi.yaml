@@ -660,7 +660,13 @@ components:
         engine: {type: string}
         status: {$ref: "#/components/schemas/Status"}
         context_length: {type: integer}
-        abilities: {type: object, additionalProperties: {type: boolean}}
+        abilities:
+          type: object
+          properties:
+            tools: {type: boolean, description: "The chat template has a place for tools, and their calls are read."}
+            taught_tools: {type: boolean, description: "It has none, so Tacho describes the tools and a format in the prompt."}
+            reasoning: {type: boolean, description: The model's reasoning is told apart from its answer.}
+          additionalProperties: {type: boolean}
       additionalProperties: {description: The same facts under the names that each API's clients read.}
     Models: {type: object, required: [data], properties: {object: {const: list}, data: {type: array, items: {$ref: "#/components/schemas/Model"}}, has_more: {type: boolean}}}
     Props:
@@ -669,6 +675,7 @@ components:
         default_generation_settings: {type: object, properties: {n_ctx: {type: [integer, "null"]}}}
         total_slots: {type: [integer, "null"]}
         model_alias: {type: string}
+        chat_template_caps: {type: object, additionalProperties: {type: boolean}}
         model_path: {type: string}
         chat_template: {type: string}
         bos_token: {type: string}

@@ -2,9 +2,11 @@ package responses
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -12,6 +14,12 @@ import (
 type conversation struct {
 	archive  *archive
 	messages []sdk.Message
+	// Items may add to the request's tools, and replace its effort and its format.
+	tools  *tools
+	effort string
+	format wire.Value
+	// fromTool says that the last message holds what a tool gave.
+	fromTool bool
 	// places has the item with which each message began, and place the one being read.
 	places []string
 	place  string
@@ -50,23 +58,76 @@ func (h *conversation) read(value wire.Value, previous *wire.Value) {
 		if role := wire.ReadRole(item); role == "assistant" {
 			h.say(item.Get("content"))
 		} else {
-			h.add(sdk.Message{Role: role, Content: wire.ReadContent(item.Get("content"))})
+			h.add(sdk.Message{Role: role, Content: readContent(item.Get("content"), infer.FromTool(role, h.fromTool))})
+		}
+	case "agent_message":
+		h.add(sdk.Message{Role: "user", Content: readAgentMessage(item)})
+	case "additional_tools":
+		h.tools.readList(item.Get("tools").Required(), true)
+	case "configuration_update":
+		h.effort = cmp.Or(wire.ReadEffort(item), h.effort)
+		h.format = item.Get("text").Object().Get("format").Else(h.format)
+	case "compaction", "compaction_summary", "context_compaction":
+		if !item.Get("encrypted_content").IsEmpty() {
+			h.add(wire.Say("user", "[Earlier turns are left out here, as their summary is encrypted.]"))
 		}
 	case "reasoning":
 		if thought := cmp.Or(wire.ReadText(item.Get("content")), wire.ReadText(item.Get("summary"))); thought != "" {
 			h.thoughts = append(h.thoughts, thought)
 		}
+	default:
+		// Where a provider ran the tool, its findings are in the message that follows.
+		if item.Get("execution").Text() != "server" && !slices.Contains(hostedItems, kind) {
+			h.readToolItem(kind, item)
+		}
+	}
+}
+
+var hostedItems = []string{
+	"web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call",
+	"mcp_list_tools", "mcp_call", "mcp_approval_request", "mcp_approval_response",
+}
+
+// readToolItem takes a call, or its output.
+func (h *conversation) readToolItem(kind string, item wire.Object) {
+	output := item.Get("output")
+	switch kind {
 	case "function_call":
-		h.addCall(item, wire.ReadArguments(item.Get("arguments")))
+		h.addCall(item, calledName(item), wire.ReadArguments(item.Get("arguments")))
 	case "custom_tool_call":
-		h.addCall(item, customArguments(item.Get("input").Text()))
+		h.addCall(item, calledName(item), customArguments(item.Get("input").Text()))
+	case "local_shell_call", "shell_call", "apply_patch_call", "tool_search_call":
+		name := strings.TrimSuffix(kind, "_call")
+		h.addCall(item, name, builtins[name].arguments(item))
 	case "function_call_output", "custom_tool_call_output":
-		h.add(sdk.Message{Role: "tool", CallID: item.Get("call_id").Required().Text(), Content: wire.ReadContent(item.Get("output"))})
-	case "web_search_call":
-		// Another provider ran it, and its findings are in the message that follows.
+		// Codex names the tool where no call asked for the output.
+		item.Get("call_id", "name").Required()
+		h.addResult(item, readContent(output, true))
+	case "local_shell_call_output":
+		h.addResult(item, readContent(output, true))
+	case "shell_call_output":
+		h.addResult(item, wire.Say("tool", shellOutput(output)).Content)
+	case "apply_patch_call_output":
+		h.addResult(item, wire.Say("tool", strings.TrimSpace("The patch "+cmp.Or(item.Get("status").Text(), "completed")+".\n"+output.Text())).Content)
+	case "tool_search_output":
+		found := strings.Join(h.tools.readList(item.Get("tools"), true), ", ")
+		h.addResult(item, wire.Say("tool", "Tools found: "+cmp.Or(found, "none")+".").Content)
 	default:
 		item.Get("type").Unsupported("%.40q is not supported: Tacho takes messages, reasoning, and calls with their outputs", kind)
 	}
+}
+
+func calledName(item wire.Object) string {
+	return wire.Qualify(item.Get("namespace").Text(), item.Get("name").Required().Text())
+}
+
+func (h *conversation) addResult(item wire.Object, content []sdk.Part) {
+	// A local shell's output has its call's id as its own.
+	id := item.Get("call_id")
+	if item.Get("type").Text() == "local_shell_call_output" {
+		id = id.Else(item.Get("id"))
+	}
+	h.add(sdk.Message{Role: "tool", Name: item.Get("name").Text(), CallID: id.Text(), Content: content})
 }
 
 func (h *conversation) add(m sdk.Message) {
@@ -78,6 +139,7 @@ func (h *conversation) add(m sdk.Message) {
 
 func (h *conversation) push(m sdk.Message) {
 	h.endReply()
+	h.fromTool = infer.FromTool(m.Role, h.fromTool)
 	h.messages, h.places = append(h.messages, m), append(h.places, h.place)
 }
 
@@ -110,8 +172,7 @@ func (h *conversation) say(content wire.Value) {
 	h.spoke = true
 }
 
-func (h *conversation) addCall(item wire.Object, arguments string) {
-	name := wire.Qualify(item.Get("namespace").Text(), item.Get("name").Required().Text())
+func (h *conversation) addCall(item wire.Object, name, arguments string) {
 	m := h.reply()
 	m.Calls = append(m.Calls, sdk.Call{ID: item.Get("call_id").Text(), Name: name, Arguments: arguments})
 }

@@ -26,6 +26,11 @@ func (e *encoder) sendPart(s *wire.Stream, b infer.Block, name string, data gin.
 	e.send(s, name, data)
 }
 
+func (e *encoder) sendSummary(s *wire.Stream, b infer.Block, name string, data gin.H) {
+	data["item_id"], data["output_index"], data["summary_index"] = e.itemID(e.items-1, b), e.items-1, 0
+	e.send(s, "reasoning_summary_"+name, data)
+}
+
 func (e *encoder) create(s *wire.Stream) {
 	if !e.created {
 		e.Idle(s)
@@ -56,19 +61,29 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 	switch b := text.Block; {
 	case b.Kind == infer.Said && (b.Text != "" || e.request.Logprobs.IsSet()):
 		e.sendPart(s, b, "output_text.delta", gin.H{"delta": b.Text, "logprobs": e.logprobs(b.Tokens)})
-	case b.Text == "" || e.isCustom(b):
+	case b.Text == "" || e.isCustom(b) || e.isBuiltin(b):
 	case b.Kind == infer.Thought:
 		e.sendPart(s, b, "reasoning_text.delta", gin.H{"delta": b.Text})
+		e.sendSummary(s, b, "text.delta", gin.H{"delta": b.Text})
 	default:
 		e.sendPart(s, b, "function_call_arguments.delta", gin.H{"delta": b.Text})
 	}
 }
 
 func (e *encoder) openItem(s *wire.Stream, b infer.Block) {
-	e.send(s, "output_item.added", gin.H{"output_index": e.items, "item": e.item(e.items, b, inProgress)})
-	if e.items++; b.Kind == infer.Said {
-		e.sendPart(s, b, "content_part.added", gin.H{"part": e.part(infer.Block{})})
+	if e.items++; !e.isBuiltin(b) {
+		e.announce(s, b)
 	}
+	switch b.Kind {
+	case infer.Said:
+		e.sendPart(s, b, "content_part.added", gin.H{"part": e.part(infer.Block{})})
+	case infer.Thought:
+		e.sendSummary(s, b, "part.added", gin.H{"part": summary("")})
+	}
+}
+
+func (e *encoder) announce(s *wire.Stream, b infer.Block) {
+	e.send(s, "output_item.added", gin.H{"output_index": e.items - 1, "item": e.item(e.items-1, b, inProgress)})
 }
 
 func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
@@ -79,6 +94,11 @@ func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
 		e.sendPart(s, b, "content_part.done", gin.H{"part": part})
 	case b.Kind == infer.Thought:
 		e.sendPart(s, b, "reasoning_text.done", gin.H{"text": b.Text})
+		e.sendSummary(s, b, "text.done", gin.H{"text": b.Text})
+		e.sendSummary(s, b, "part.done", gin.H{"part": summary(b.Text)})
+	case e.isBuiltin(b):
+		// Clients read its arguments from the first event already.
+		e.announce(s, b)
 	case e.isCustom(b):
 		// Only the whole arguments tell which part of them is the input.
 		input := customInput(b.Text)

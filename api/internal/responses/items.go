@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gin-gonic/gin"
+	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
@@ -14,6 +15,10 @@ const inProgress = "in_progress"
 
 func (e *encoder) isCustom(b infer.Block) bool {
 	return b.Kind == infer.Called && e.tools.find(b.Name).custom
+}
+
+func (e *encoder) isBuiltin(b infer.Block) bool {
+	return b.Kind == infer.Called && e.tools.find(b.Name).builtin != nil
 }
 
 func (e *encoder) itemID(index int, b infer.Block) string {
@@ -34,6 +39,14 @@ func responseOf(itemID string) string {
 // item is a block as the output item at that index. One that is in progress has no content yet.
 func (e *encoder) item(index int, b infer.Block, status string) gin.H {
 	item, content := gin.H{"id": e.itemID(index, b), "status": status}, []gin.H{}
+	if e.isBuiltin(b) {
+		tool := e.tools.find(b.Name)
+		item["type"], item["call_id"], item[tool.builtin.key] = tool.name+"_call", b.CallID, tool.builtin.write(gjson.Parse(b.Text))
+		if tool.name == toolSearch {
+			item["execution"] = "client"
+		}
+		return item
+	}
 	if status == inProgress {
 		b.Text = ""
 	} else if b.Kind != infer.Called {
@@ -44,6 +57,10 @@ func (e *encoder) item(index int, b infer.Block, status string) gin.H {
 		item["type"], item["role"], item["content"] = "message", "assistant", content
 	case infer.Thought:
 		item["type"], item["summary"], item["content"] = "reasoning", []gin.H{}, content
+		// The AI SDK reads only the summary, and when nothing is stored it drops an item without encrypted content.
+		if item["encrypted_content"] = ""; status != inProgress {
+			item["summary"] = []gin.H{summary(b.Text)}
+		}
 	case infer.Called:
 		tool := e.tools.find(b.Name)
 		if item["call_id"], item["name"] = b.CallID, tool.name; tool.namespace != "" {
@@ -64,6 +81,8 @@ func (e *encoder) part(b infer.Block) gin.H {
 	}
 	return gin.H{"type": "output_text", "text": b.Text, "annotations": []gin.H{}, "logprobs": e.logprobs(b.Tokens)}
 }
+
+func summary(text string) gin.H { return gin.H{"type": "summary_text", "text": text} }
 
 func (e *encoder) logprobs(tokens []infer.Token) []wire.TokenLogprob {
 	if !e.request.Logprobs.IsSet() {

@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/tacho/tacho/api/internal/wire"
@@ -24,14 +25,15 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 		}
 	}
 	r := wire.ReadCommon(body)
-	wire.ReadFormat(r, body.Get("text").Object().Get("format"), false)
-	h := conversation{archive: a}
+	tools := &tools{declared: map[string]declaration{}}
+	tools.readList(body.Get("tools"), false)
+	h := conversation{archive: a, tools: tools, format: body.Get("text").Object().Get("format")}
 	if instructions := body.Get("instructions").Text(); instructions != "" {
 		h.place = "instructions"
 		h.add(wire.Say("system", instructions))
 	}
 	// Only items carry over from earlier turns: not their instructions, tools or settings.
-	previous, input, tools := body.Get("previous_response_id"), body.Get("input"), readTools(body.Get("tools"))
+	previous, input := body.Get("previous_response_id"), body.Get("input")
 	for _, turn := range a.chain(previous) {
 		h.readInput(previous.Holding(string(turn.Input)), &previous)
 		h.readInput(previous.Holding(string(turn.Output)), &previous)
@@ -45,6 +47,8 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	h.readInput(input, nil)
 	h.endReply()
 	r.Chat, r.ChatKey, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), "input", h.places
+	r.Chat.Effort = cmp.Or(h.effort, r.Chat.Effort)
+	wire.ReadFormat(r, h.format, false)
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
 		if item.Text() == "message.output_text.logprobs" {

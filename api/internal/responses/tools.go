@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -21,43 +22,63 @@ type tools struct {
 type declaration struct {
 	namespace, name string
 	custom          bool
+	builtin         *builtin
 }
 
-func readTools(list wire.Value) *tools {
-	t := &tools{declared: map[string]declaration{}}
+// readList returns the tools' names. Those of an input item replace any earlier ones of the same name.
+func (t *tools) readList(list wire.Value, replace bool) (names []string) {
+	add := func(o wire.Object, namespace, preface string) {
+		tool, declared, callable := t.read(o)
+		if !callable {
+			return
+		}
+		declared.namespace, declared.name = namespace, tool.Name
+		if tool.Name = wire.Qualify(namespace, tool.Name); preface != "" {
+			tool.Description = strings.TrimSpace(preface + "\n\n" + tool.Description)
+		}
+		if replace {
+			t.Remove(tool.Name)
+		}
+		t.Add(tool, o.Get("name"))
+		t.declared[tool.Name], names = declared, append(names, tool.Name)
+	}
 	list.Each(wire.MaxTools, func(item wire.Value) {
 		tool := item.Required().Object()
 		if tool.Get("type").Text() != "namespace" {
-			t.read(tool, "", "")
+			add(tool, "", "")
 			return
 		}
 		namespace, about := tool.Get("name").Required().Text(), tool.Get("description").Text()
 		tool.Get("tools").Each(wire.MaxTools, func(member wire.Value) {
-			t.read(member.Required().Object(), namespace, about)
+			add(member.Required().Object(), namespace, about)
 			about = "" // Once is enough.
 		})
 	})
-	return t
+	return names
 }
 
-// read leaves out the tools that only OpenAI's own servers can run, such as web search.
-func (t *tools) read(o wire.Object, namespace, preface string) {
-	var tool sdk.Tool
-	kind := o.Get("type").Required().Text()
-	switch kind {
-	case "function":
-		tool = wire.ReadFunction(o, "parameters")
-	case "custom":
-		tool = readCustom(o)
+func (t *tools) read(o wire.Object) (tool sdk.Tool, d declaration, callable bool) {
+	v := o.Get("type").Required()
+	kind := v.Text()
+	hosted := strings.HasPrefix(o.Get("environment").ObjectOrNone().Get("type").Text(), "container") ||
+		kind == toolSearch && o.Get("execution").Text() != "client"
+	switch b := builtins[kind]; {
+	case kind == "function":
+		return wire.ReadFunction(o, "parameters"), d, true
+	case kind == "custom":
+		return readCustom(o), declaration{custom: true}, true
+	case b != nil && !hosted:
+		tool = sdk.Tool{Name: kind, Description: cmp.Or(o.Get("description").Text(), b.description), Parameters: []byte(b.parameters)}
+		if kind == toolSearch && o.Get("parameters").IsSet() {
+			tool.Parameters = wire.ReadParameters(o.Get("parameters"))
+		}
+		return tool, declaration{builtin: b}, true
+	case strings.HasPrefix(kind, "computer"):
+		v.Unsupported("%.40q is not supported: declare its actions as functions", kind)
 	default:
-		return
+		t.LeaveOut(v)
 	}
-	declared := declaration{namespace, tool.Name, kind == "custom"}
-	if tool.Name = wire.Qualify(namespace, tool.Name); preface != "" {
-		tool.Description = strings.TrimSpace(preface + "\n\n" + tool.Description)
-	}
-	t.Add(tool, o.Get("name"))
-	t.declared[tool.Name] = declared
+	return tool, d, false
 }
 
 // readCustom makes a function of one string from a tool that takes free text.

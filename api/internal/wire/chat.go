@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -28,6 +29,14 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 			}
 		}
 	}
+	// An agent's oldest screenshots make way for its latest.
+	messages = infer.NoteImages(&sdk.Chat{Messages: messages}, func([]byte) bool {
+		tooMany := images > maxImages
+		if tooMany {
+			images--
+		}
+		return tooMany
+	}).Messages
 	if images > maxImages {
 		list.Fail("may hold at most %d images", maxImages)
 	}
@@ -36,7 +45,7 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	}
 	choice := tools.readChoice(body)
 	return &sdk.Chat{
-		Messages: messages, Tools: tools.list, ToolChoice: choice, Effort: readEffort(body),
+		Messages: messages, Tools: tools.list, ToolChoice: choice, Effort: ReadEffort(body),
 		Kwargs: body.Get("chat_template_kwargs", "template_vars").RawObject(), NoGenerationPrompt: !body.Peek("add_generation_prompt").BoolOr(true),
 	}
 }
@@ -51,8 +60,8 @@ func ReadRole(message Object, others ...string) string {
 	return role
 }
 
-// readEffort takes each API's way to say how hard to think.
-func readEffort(body Object) string {
+// ReadEffort takes each API's way to say how hard to think.
+func ReadEffort(body Object) string {
 	v := body.Get("reasoning_effort").
 		Else(body.Get("reasoning").ObjectOrNone().Get("effort")).
 		Else(body.Get("output_config").Object().Get("effort"))

@@ -1,28 +1,28 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/base64"
 	"strings"
 
+	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Content gathers a message's text and images. Texts that are neighbours are joined with line breaks.
 type Content struct {
+	// FromTool puts a note to the model for a part that it cannot read, which otherwise fails the request.
+	FromTool bool
+
 	parts []sdk.Part
 	texts []string
 }
 
-// ReadContent takes a string, or an array of text and image parts in any dialect's spelling.
-func ReadContent(v Value) []sdk.Part {
+// ReadText takes a string, or an array of text parts in any dialect's spelling.
+func ReadText(v Value) string {
 	var c Content
 	c.Read(v, nil)
-	return c.Parts()
-}
-
-// ReadText is ReadContent where an image cannot be.
-func ReadText(v Value) string {
-	parts := ReadContent(v)
+	parts := c.Parts()
 	if len(parts) == 0 {
 		return ""
 	}
@@ -59,21 +59,44 @@ func (c *Content) readPart(kind string, part Object) {
 		c.texts = append(c.texts, part.Get("text").Required().Text())
 	case "refusal":
 		c.texts = append(c.texts, part.Get("refusal").Text())
-	case "image_url", "input_image":
-		url := part.Get("image_url").Required()
-		if !url.IsString() {
-			url = url.Object().Get("url")
+	case "image_url", "input_image", "image":
+		var err error
+		if c.FromTool {
+			part.firstErr = &err
 		}
-		c.addImage(url)
-	case "image":
-		c.addImage(part.Get("source").Required().Object().Get("data", "url"))
+		if image := readImage(kind, part); err == nil {
+			c.parts = append(c.Parts(), sdk.Part{Image: image})
+		} else {
+			c.AddText(infer.ImageNote)
+		}
 	default:
-		part.Get("type").Unsupported("%.40q is not supported: Tacho takes text and images", kind)
+		c.Unreadable(cmp.Or(unreadableKinds[kind], "Something that is not text"), part.Get("type"),
+			"%.40q is not supported: Tacho takes text and images", kind)
 	}
 }
 
-// addImage takes a data URL, or base64 alone.
-func (c *Content) addImage(v Value) {
+var unreadableKinds = map[string]string{
+	"file": "A file", "input_file": "A file", "document": "A file",
+	"audio": "Audio", "input_audio": "Audio", "audio_url": "Audio", "input_video": "A video", "video_url": "A video",
+}
+
+// Unreadable takes a part that no model here can read. what begins the model's note, and the rest is as for [Value.Unsupported].
+func (c *Content) Unreadable(what string, v Value, format string, args ...any) {
+	if c.FromTool {
+		c.AddText("[" + what + " is left out here, as you cannot read it.]")
+	} else {
+		v.Unsupported(format, args...)
+	}
+}
+
+// readImage takes a data URL, or base64 alone.
+func readImage(kind string, part Object) []byte {
+	v := part.Get("image_url")
+	if kind == "image" {
+		v = part.Get("source").Required().Object().Get("data", "url")
+	} else if !v.Required().IsString() {
+		v = v.Object().Get("url")
+	}
 	encoded := strings.TrimSpace(v.Required().Text())
 	if header, data, ok := strings.Cut(encoded, ","); ok && strings.HasPrefix(header, "data:") {
 		encoded = data
@@ -86,7 +109,7 @@ func (c *Content) addImage(v Value) {
 	} else if len(image) == 0 {
 		v.Fail("is empty")
 	}
-	c.parts = append(c.Parts(), sdk.Part{Image: image})
+	return image
 }
 
 // Parts returns what has been read.

@@ -15,21 +15,47 @@ var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 type Tools struct {
 	list        []sdk.Tool
 	schemaBytes int
+	// hosted is the type of the first tool that was left out, if one was.
+	hosted Value
+}
+
+// LeaveOut takes the type of a tool that only its provider's servers can run, such as web search.
+func (t *Tools) LeaveOut(kind Value) { t.hosted = t.hosted.Else(kind) }
+
+// refuseHostedAlone keeps a model's guess from passing for what such a tool found.
+func (t *Tools) refuseHostedAlone() {
+	if len(t.list) == 0 && t.hosted.IsSet() {
+		t.hosted.Unsupported("%.40q is a tool that only its provider runs, and the request has no other: "+
+			"offer a function that the client runs, or no tools", t.hosted.Text())
+	}
+}
+
+// Remove takes a tool out, if there is one of that name.
+func (t *Tools) Remove(name string) {
+	if i := slices.IndexFunc(t.list, func(tool sdk.Tool) bool { return tool.Name == name }); i >= 0 {
+		t.schemaBytes -= len(t.list[i].Parameters)
+		t.list = slices.Delete(t.list, i, i+1)
+	}
 }
 
 // ReadFunction takes a declaration whose schema is under that key.
 func ReadFunction(declaration Object, schemaKey string) sdk.Tool {
-	schema := declaration.Get(schemaKey)
+	parameters := ReadParameters(declaration.Get(schemaKey))
+	return sdk.Tool{
+		Name: declaration.Get("name").Required().Text(), Description: declaration.Get("description").Text(),
+		Parameters: parameters, Strict: declaration.Get("strict").Bool(),
+	}
+}
+
+// ReadParameters takes the schema of a tool's arguments.
+func ReadParameters(schema Value) json.RawMessage {
 	keywords := schema.Object()
 	if kind := keywords.Get("type"); kind.IsSet() && kind.Text() != "object" {
 		kind.Fail(`must be "object", as a tool's arguments have names`)
 	}
 	keywords.Get("properties").RawObject()
 	keywords.Get("required").Each(maxKeys, func(name Value) { name.Text() })
-	return sdk.Tool{
-		Name: declaration.Get("name").Required().Text(), Description: declaration.Get("description").Text(),
-		Parameters: readSchema(schema), Strict: declaration.Get("strict").Bool(),
-	}
+	return readSchema(schema)
 }
 
 // Add checks a tool's name, which was written at that place.
@@ -64,6 +90,9 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 		t.keepOnly(detail.Get("tools").Required())
 		mode = detail.Get("mode")
 	}
+	if mode.Text() != "none" {
+		t.refuseHostedAlone()
+	}
 	switch mode.Text() {
 	case "", "auto":
 	case "none":
@@ -75,7 +104,10 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 	case "function", "tool", "custom":
 		choice.Mode, choice.Name = sdk.ToolsRequired, t.readName(detail)
 	default:
-		mode.Unsupported("%.40q is not supported: choose auto, none, required or one function", mode.Text())
+		// Responses' own tools are chosen by their type, which is their name here.
+		if choice.Mode, choice.Name = sdk.ToolsRequired, mode.Text(); v.IsString() || !t.has(choice.Name) {
+			mode.Unsupported("%.40q is not supported: choose auto, none, required or one function", mode.Text())
+		}
 	}
 	return choice
 }
@@ -91,13 +123,15 @@ func (t *Tools) readName(reference Object) string {
 	return name
 }
 
-// keepOnly passes over references to a provider's own tools, which were left out already.
+// keepOnly takes references to functions by name, and to a provider's tools by type.
 func (t *Tools) keepOnly(references Value) {
 	allowed := map[string]bool{}
 	references.Each(MaxTools, func(item Value) {
 		reference := item.Required().Object()
 		if kind := reference.Get("type").Required().Text(); kind == "function" || kind == "custom" {
 			allowed[t.readName(reference)] = true
+		} else {
+			allowed[kind] = true
 		}
 	})
 	t.list = slices.DeleteFunc(t.list, func(tool sdk.Tool) bool { return !allowed[tool.Name] })

@@ -26,10 +26,15 @@ type attempt struct {
 	omitted   []string
 	renamed   bool
 	lowerings int
+	// effort takes the place of a refused level.
+	effort string
 }
 
 // edit changes a body as the refusals have asked.
 func (a *attempt) edit(body object) {
+	if a.effort != "" {
+		body["reasoning_effort"] = a.effort
+	}
 	for _, o := range withMessages(body) {
 		for _, key := range a.omitted {
 			delete(o, key)
@@ -57,6 +62,17 @@ func (a *attempt) mend(body object, err error) bool {
 	if a.Chat != nil && lateSystemWording.MatchString(f.typed.Message) {
 		if chat, changed := lateSystemAsUser(a.Chat); changed {
 			a.Chat = chat
+			return true
+		}
+	}
+	if a.Chat != nil && turnsWording.MatchString(f.typed.Message) {
+		if chat, changed := alternating(a.Chat); changed {
+			a.Chat = chat
+			return true
+		}
+	}
+	if refused, ok := body["reasoning_effort"].(string); ok && a.effort == "" {
+		if a.effort = nearestEffort(refused, f.typed.Message+" "+f.typed.Param); a.effort != "" {
 			return true
 		}
 	}

@@ -1,0 +1,124 @@
+package responses
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+	"github.com/tidwall/gjson"
+
+	"github.com/tacho/tacho/api/internal/wire"
+)
+
+// builtin is a tool that the client runs, but declares only by its type. The model knows it as a function of that name.
+type builtin struct {
+	description, parameters string
+	// key holds the arguments in its call's item, and write makes them of what the model wrote, in the shape that clients check.
+	key   string
+	write func(arguments gjson.Result) any
+}
+
+const toolSearch = "tool_search"
+
+var builtins = map[string]*builtin{
+	"local_shell": {
+		description: "Runs a program on the user's machine, and returns its output.",
+		parameters: `{"type": "object", "properties": {
+			"command": {"type": "array", "items": {"type": "string"}, "description": "The program and its arguments. No shell reads them."},
+			"working_directory": {"type": "string"}, "timeout_ms": {"type": "integer"}}, "required": ["command"]}`,
+		key: "action",
+		write: func(arguments gjson.Result) any {
+			action := gin.H{"type": "exec", "command": texts(arguments.Get("command")), "env": gin.H{}}
+			if folder := arguments.Get("working_directory").Str; folder != "" {
+				action["working_directory"] = folder
+			}
+			if timeout := arguments.Get("timeout_ms").Int(); timeout > 0 {
+				action["timeout_ms"] = timeout
+			}
+			return action
+		},
+	},
+	"shell": {
+		description: "Runs shell commands on the user's machine, one after another, and returns their output.",
+		parameters: `{"type": "object", "properties": {
+			"commands": {"type": "array", "items": {"type": "string"}}, "timeout_ms": {"type": "integer"}}, "required": ["commands"]}`,
+		key: "action",
+		write: func(arguments gjson.Result) any {
+			timeout := wire.Known(int(max(arguments.Get("timeout_ms").Int(), 0)))
+			return gin.H{"commands": texts(arguments.Get("commands")), "timeout_ms": timeout, "max_output_length": nil}
+		},
+	},
+	"apply_patch": {
+		description: "Creates, changes or deletes one file. To create one, begin each line of the diff with +. To change one, " +
+			"begin each change with a line @@, then give a few unchanged lines after a space, lines to remove after - and lines to add after +.",
+		parameters: `{"type": "object", "properties": {"type": {"type": "string", "enum": ["create_file", "update_file", "delete_file"]},
+			"path": {"type": "string"}, "diff": {"type": "string", "description": "Not for delete_file."}}, "required": ["type", "path"]}`,
+		key: "operation",
+		write: func(arguments gjson.Result) any {
+			operation := gin.H{"type": arguments.Get("type").Str, "path": arguments.Get("path").Str}
+			if operation["type"] != "create_file" && operation["type"] != "delete_file" {
+				operation["type"] = "update_file"
+			}
+			if operation["type"] != "delete_file" {
+				operation["diff"] = arguments.Get("diff").Str
+			}
+			return operation
+		},
+	},
+	// Its client may describe it, and give its parameters.
+	toolSearch: {
+		description: "Finds more tools, which you can then call.",
+		parameters:  `{"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}`,
+		key:         "arguments",
+		write: func(arguments gjson.Result) any {
+			if !arguments.IsObject() || !gjson.Valid(arguments.Raw) {
+				return gin.H{}
+			}
+			return json.RawMessage(arguments.Raw)
+		},
+	},
+}
+
+func texts(list gjson.Result) []string {
+	all := []string{}
+	for _, item := range list.Array() {
+		all = append(all, item.String())
+	}
+	return all
+}
+
+// arguments undoes write: it leaves out of a call's item what the model was not asked for.
+func (b *builtin) arguments(item wire.Object) string {
+	if b == builtins[toolSearch] {
+		return wire.ReadArguments(item.Get(b.key))
+	}
+	var pairs []string
+	given := item.Get(b.key).Required().Object()
+	for key := range gjson.Get(b.parameters, "properties").ForEach {
+		if v := given.Get(key.Str); v.IsSet() {
+			pairs = append(pairs, key.Raw+": "+string(v.Raw()))
+		}
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+// shellOutput has what each command printed, and how it ended if that was not well.
+func shellOutput(list wire.Value) string {
+	var lines []string
+	list.Each(wire.MaxParts, func(item wire.Value) {
+		command := item.Required().Object()
+		for _, stream := range []string{"stdout", "stderr"} {
+			if text := command.Get(stream).Text(); text != "" {
+				lines = append(lines, text)
+			}
+		}
+		outcome := command.Get("outcome").Object()
+		if code := outcome.Get("exit_code").Int(-1<<32, 1<<32).Or(0); code != 0 {
+			lines = append(lines, fmt.Sprintf("[The exit code was %d.]", code))
+		} else if outcome.Get("type").Text() == "timeout" {
+			lines = append(lines, "[The command timed out.]")
+		}
+	})
+	return strings.Join(lines, "\n")
+}
