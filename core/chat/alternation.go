@@ -28,7 +28,7 @@ type alternation struct {
 }
 
 // fill adds the turns that the template demands. Each depends on what precedes it and on the next message, so it is in the same place
-// when the chat has grown. open says that the last message is being continued, rather than answered.
+// when the chat has grown. open says that no new reply follows the last message.
 func (a alternation) fill(messages []message, open bool) []message {
 	out := make([]message, 0, len(messages)+1)
 	prompt, reply := message{role: roleUser, content: fillerPrompt}, message{role: roleAssistant}
@@ -96,7 +96,7 @@ func (t *Template) probeAlternation(tools []sdk.Tool) alternation {
 // initial of its role, c for a call, or e for an empty reply.
 func (r *rendering) takes(a alternation, shape string) bool {
 	render := func(shape string) (string, error) {
-		return r.text(a.fill(r.arranged(probeChat(shape)), false), true)
+		return r.text(a.fill(r.arranged(PairResults(probeChat(shape), false)), false), true)
 	}
 	text, err := render(shape)
 	if err != nil {

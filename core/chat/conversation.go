@@ -30,12 +30,12 @@ func (r *rendering) conversation(chat []sdk.Message) []message {
 	if len(r.tools) > 0 {
 		a = r.toolTurns
 	}
-	return a.fill(r.arranged(chat), r.continued == len(chat))
+	open := r.openAt == len(chat)
+	return a.fill(r.arranged(PairResults(chat, open)), open)
 }
 
 // arranged is the conversation with the client's turns alone.
 func (r *rendering) arranged(chat []sdk.Message) []message {
-	chat = PairResults(chat)
 	messages := make([]message, len(chat))
 	ids := callIDs{rendering: r, given: map[string]string{}}
 	for i, m := range chat {
@@ -118,7 +118,8 @@ func splitCalls(messages []message) (out []message) {
 		}
 		for _, c := range m.calls {
 			m.calls = []call{c}
-			out, messages = append(out, m, messages[0]), messages[1:]
+			n := min(1, len(messages))
+			out, messages = append(append(out, m), messages[:n]...), messages[n:]
 			m.content, m.reasoning = "", ""
 		}
 	}

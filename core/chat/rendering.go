@@ -22,8 +22,8 @@ type rendering struct {
 	tools      []jinja.Value
 	noThinking bool
 	images     [][]byte
-	// continued is the number of the chat's messages if the reply goes on with the last, and otherwise 0.
-	continued int
+	// openAt is the number of the chat's messages if no new reply follows them, and otherwise 0.
+	openAt int
 	// strings and bytes measure the input, for the budget.
 	strings, bytes int
 }

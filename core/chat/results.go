@@ -13,11 +13,12 @@ const noResult = "[This call returned no result.]"
 // PairResults returns messages in which each call has one result, straight after its message and in the calls' order,
 // since most templates print no ids. A call without a result gets a note, and a result without a call becomes the user's text.
 // Nothing moves past a later reply, so the prefix that this reply was written for stays cached.
-func PairResults(messages []sdk.Message) []sdk.Message {
+// open says that no new reply follows, so that calls in the last message are still waiting.
+func PairResults(messages []sdk.Message, open bool) []sdk.Message {
 	out := make([]sdk.Message, 0, len(messages))
 	for len(messages) > 0 {
 		m := messages[0]
-		if messages = messages[1:]; len(m.Calls) == 0 {
+		if messages = messages[1:]; len(m.Calls) == 0 || open && len(messages) == 0 {
 			out = append(out, unpaired(m))
 			continue
 		}

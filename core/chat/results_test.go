@@ -47,7 +47,7 @@ func TestPairResults(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, m := range PairResults(test.messages) {
+		for _, m := range PairResults(test.messages, false) {
 			text := strings.TrimSpace(m.Role + " " + m.CallID)
 			for _, c := range m.Calls {
 				text += "(" + c.ID + ")"

@@ -43,6 +43,8 @@ func TestRoles(t *testing.T) {
 			require.Equal(t, turns(test.roles), c.Messages, "the caller's messages changed")
 		})
 	}
+	unanswered := sdk.Chat{Messages: toolLoop().Messages[:2], NoGenerationPrompt: true}
+	require.Regexp(t, `</tool_call>\]$`, rendered(t, alternates, unanswered))
 	continued := sdk.Chat{Messages: turns("u a a"), Continue: true}
 	require.Equal(t, "[user #0][assistant #1][user Continue.][assistant #2", rendered(t, alternates, continued))
 }

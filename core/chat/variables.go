@@ -37,8 +37,8 @@ func (r *rendering) setVariables(c *sdk.Chat) error {
 	}
 	maps.Copy(r.vars, kwargs)
 	r.mendEffort(kwargs)
-	if c.Continue {
-		r.continued = len(c.Messages)
+	if c.Continue || c.NoGenerationPrompt {
+		r.openAt = len(c.Messages)
 	}
 
 	r.tools, err = toolValues(c.Tools, r.mask)

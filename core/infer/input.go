@@ -49,7 +49,7 @@ func chatInput(r *Request, request sdk.Request, model *pool.Model, instance *poo
 			return input{}, err
 		}
 		request.Chat, request.Reasoning.Budget = new(*fitted), r.ThinkingBudget
-		request.Chat.Messages = chat.PairResults(fitted.Messages)
+		request.Chat.Messages = chat.PairResults(fitted.Messages, fitted.Continue || fitted.NoGenerationPrompt)
 		return input{request: request}, nil
 	}
 	turn, err := render(r.Chat, r.Format, model, instance)

@@ -36,7 +36,7 @@ func alternating(chat *sdk.Chat) (_ *sdk.Chat, changed bool) {
 			edited.Messages = append(edited.Messages, m)
 		}
 	}
-	if previous == "assistant" && !chat.Continue {
+	if previous == "assistant" && !chat.Continue && !chat.NoGenerationPrompt {
 		add("user", prompt)
 	}
 	return &edited, changed
