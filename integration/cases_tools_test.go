@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"net/http"
 	"bytes"
 	"encoding/json"
 	"os"
@@ -111,7 +112,8 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 	"responses-mixed-declarations": func(t *testing.T, on *setup, c requestCase) {
 		s, body := on.serveTemplate(t, qwen35), c.body(t)
 		require.Greater(t, s.ok(t, c.Route, body).count(t, "usage.input_tokens"),
-			s.ok(t, c.Route, body.with(object{"tools": body["tools"].([]any)[:1]})).count(t, "usage.input_tokens"))
+			s.ok(t, c.Route, body.with(object{"tools": nil})).count(t, "usage.input_tokens"))
+		require.Equal(t, http.StatusBadRequest, s.post(t, c.Route, body.with(object{"tools": body["tools"].([]any)[:1]})).status)
 	},
 	"cache-stable-key-order": func(t *testing.T, on *setup, c requestCase) {
 		s := on.serveTemplate(t, qwen25)
