@@ -28,10 +28,10 @@ func TestArguments(t *testing.T) {
 		`{"type":"string","minLength":2,"maxLength":3}`: {[]string{`"\d"`, `"\u1"`, `"\'\'\u0041"`}, []string{`"\'"`, `"\d\d"`, `"\u12"`, `"\u1234"`}},
 		`{"pattern":"^[a-z\\\\]+$"}`:                    {[]string{`"a\d"`, `'\\'`}, []string{`"a\n"`, `"\'"`, `"\uabcd"`}},
 		`{"enum":["é/😀","it's",true,1,1e-7,{"a":1,"b":[2]}]}`: {
-			[]string{`"\u00e9\/\ud83d\uDE00"`, `'it\'s'`, `"it's"`, `True`, `1.0`, `0.0000001`, `1e-07`, `{"b":[2,],'a':1}`},
+			[]string{`"\u00e9\/\ud83d\uDE00"`, `'it\'s'`, `"it's"`, `True`, `1`, `0.0000001`, `1e-07`, `{"b":[2,],'a':1}`},
 			[]string{`"\u00e8/😀"`, `False`, `{"a":1}`},
 		},
-		`{"type":"integer"}`: {[]string{`5.0`, `-12345678901234567890123`, `1e6`}, []string{`5.5`, `1e-1`, strings.Repeat("1", 81)}},
+		`{"type":"integer"}`: {[]string{`-12345678901234567890123`}, []string{`5.5`, `1e-1`, strings.Repeat("1", 81)}},
 		`{"type":"number","exclusiveMinimum":2.5e-9,"maximum":350}`: {
 			[]string{`1e-7`, `2.6E-09`, `3.5e+2`, `0.1234567890123456789012`}, []string{`2.5e-9`, `9e-10`, `3.51e2`, `1e3`, `-1e-7`, `0`},
 		},
@@ -53,6 +53,13 @@ func TestOnlyAStrictCallLosesUndeclaredKeys(t *testing.T) {
 	const source = `{"properties":{"a":{"type":"null"}}}`
 	begin(t, arguments(source, false), sdk.Reasoning{}).check([]string{`{"ab":1,"a":null,"c":2}`}, []string{`{"a":1}`, `{"a":null,"a":null}`})
 	begin(t, arguments(source, true), sdk.Reasoning{}).check([]string{`{"a":null}`}, []string{`{"ab":1}`})
+}
+
+func TestOnlyAStrictCallWritesIntegersAsDigits(t *testing.T) {
+	const source = `{"prefixItems":[{"type":"integer","minimum":2},{"const":1}]}`
+	texts := []string{`[5.0]`, `[1e6]`, `[2,1.0]`}
+	begin(t, arguments(source, false), sdk.Reasoning{}).check(texts, []string{`[1.0]`, `[2.5]`, `[1e0]`})
+	begin(t, arguments(source, true), sdk.Reasoning{}).check([]string{`[2,1]`}, texts)
 }
 
 func TestManyKeysInAnyOrder(t *testing.T) {
@@ -125,4 +132,12 @@ func TestACostlyPatternIsSkippedUnlessStrict(t *testing.T) {
 			begin(t, c, sdk.Reasoning{}).check([]string{`{"a":"` + strings.Repeat("a", 3000) + `!"}`}, []string{`{"a":1}`, `{"b":"y"}`})
 		}
 	}
+}
+
+func TestToolsThatShareACostlyPatternKeepTheirSchemas(t *testing.T) {
+	c := bnf("root ::= t29")
+	for i := range 30 {
+		c.Rules = append(c.Rules, sdk.SchemaRule{Name: fmt.Sprint("t", i), Arguments: true, Schema: []byte(`{"type":"string","pattern":"a.{30}$"}`)})
+	}
+	begin(t, c, sdk.Reasoning{}).check([]string{`"b"`}, []string{`1`})
 }

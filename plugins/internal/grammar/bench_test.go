@@ -14,7 +14,7 @@ import (
 )
 
 // large is the test model's vocabulary, grown to Qwen's size with pairs of its tokens and of Chinese characters.
-func large(b *testing.B) []Token {
+func large(b testing.TB) []Token {
 	file, err := os.ReadFile(os.Getenv("TACHO_TEST_MODEL") + "/tokenizer.json")
 	if err != nil {
 		b.Skip("TACHO_TEST_MODEL must name the folder of HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -56,16 +56,22 @@ func usual(b *testing.B) schemaCase {
 }
 
 func BenchmarkCompile(b *testing.B) {
+	lax := manyTools(500)
+	for i := range lax.Rules {
+		lax.Rules[i].Strict, lax.Rules[i].Arguments = false, true
+	}
 	for name, c := range map[string]sdk.Constraint{
-		"usual":     jsonSchema(usual(b).source),
-		"formats":   jsonSchema(`{"prefixItems":[{"format":"email"},{"format":"uri"},{"format":"date-time"},{"format":"uuid"}]}`),
-		"500 tools": manyTools(500),
+		"usual":                 jsonSchema(usual(b).source),
+		"formats":               jsonSchema(`{"prefixItems":[{"format":"email"},{"format":"uri"},{"format":"date-time"},{"format":"uuid"}]}`),
+		"500 tools":             manyTools(500),
+		"500 tools, not strict": lax,
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				_, err := compile(b.Context(), c, sdk.Reasoning{})
+				g, err := compile(b.Context(), c, sdk.Reasoning{})
 				require.NoError(b, err)
+				b.ReportMetric(float64(g.work), "steps")
 			}
 		})
 	}
@@ -81,15 +87,22 @@ func BenchmarkVocabulary(b *testing.B) {
 // BenchmarkMask times a mask at a place that the matcher has never seen.
 func BenchmarkMask(b *testing.B) {
 	vocab := NewVocabulary(large(b))
-	for name, c := range map[string]struct{ source, after string }{
-		"a free string":    {`{"type":"object"}`, `{"a": "b`},
-		"a bounded string": {usual(b).source, `{"name": "Jo`},
-		"a key":            {usual(b).source, `{"name": "Jo", "`},
-		"a pattern":        {`{"pattern":"^[a-zA-Z ]*$"}`, `"a`},
-		"an email":         {`{"format":"email"}`, `"a`},
+	wide := `{"properties":{` + numbered(500, `"property_%[1]d":{"type":"string"}`, ",") + `}}`
+	for name, c := range map[string]struct {
+		sdk.Constraint
+		after string
+	}{
+		"an argument":                  {arguments(usual(b).source, false), `{"name": "Jo`},
+		"a key among 500 in any order": {arguments(wide, false), `{"property_7": "", "`},
+		"a key among 500 and others":   {sdk.Constraint{Kind: sdk.JSONSchema, Source: wide}, `{"property_7": "", "`},
+		"a free string":                {jsonSchema(`{"type":"object"}`), `{"a": "b`},
+		"a bounded string":             {jsonSchema(usual(b).source), `{"name": "Jo`},
+		"a key":                        {jsonSchema(usual(b).source), `{"name": "Jo", "`},
+		"a pattern":                    {jsonSchema(`{"pattern":"^[a-zA-Z ]*$"}`), `"a`},
+		"an email":                     {jsonSchema(`{"format":"email"}`), `"a`},
 	} {
 		b.Run(name, func(b *testing.B) {
-			m, at, err := New(b.Context(), jsonSchema(c.source), sdk.Reasoning{}, vocab)
+			m, at, err := New(b.Context(), c.Constraint, sdk.Reasoning{}, vocab)
 			require.NoError(b, err)
 			r, ok := reply{m, b, at}.write(c.after)
 			require.True(b, ok)

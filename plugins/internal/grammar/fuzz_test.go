@@ -77,6 +77,11 @@ func FuzzInventedSchema(f *testing.F) {
 	f.Fuzz(func(t *testing.T, seed uint64) { inventor{rand.New(rand.NewPCG(seed, 2))}.checkSchema(t) })
 }
 
+func FuzzInventedArguments(f *testing.F) {
+	f.Add(uint64(0))
+	f.Fuzz(func(t *testing.T, seed uint64) { inventor{rand.New(rand.NewPCG(seed, 5))}.checkArguments(t) })
+}
+
 // FuzzRegex compares the language with Go's, both ways.
 func FuzzRegex(f *testing.F) {
 	for _, source := range regexps {

@@ -77,7 +77,10 @@ func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
 func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {
 	switch c.Kind {
 	case sdk.JSONSchema:
-		return schema.NewCompiler(b).Compile(sdk.SchemaRule{Schema: []byte(c.Source), Strict: c.Strict})
+		schemas := schema.NewCompiler(b)
+		root := schemas.Compile(sdk.SchemaRule{Schema: []byte(c.Source), Strict: c.Strict})
+		schemas.Finish()
+		return root
 	case sdk.Regex:
 		texts, err := nfa.Regexp(b, c.Source)
 		if err != nil {

@@ -86,7 +86,11 @@ func TestLargeConstraintsWork(t *testing.T) {
 		"a long enum":     {jsonSchema(`{"enum":[` + numbered(20_000, `"v%[1]d"`, ",") + `]}`), `"v19999"`, `"v20000"`},
 		"many properties": {jsonSchema(`{"properties":{` + numbered(2000, `"p%[1]d":{"type":"null"}`, ",") + `}}`), `{"p7":null,"p1999":null}`, `{"p7":null,"p6":null}`},
 		"many branches":   {jsonSchema(`{"oneOf":[` + numbered(100, `{"properties":{"op":{"const":%[1]d}},"required":["op"]}`, ",") + `]}`), `{"op":99}`, `{"op":100}`},
-		"doubling rules":  {bnf(`root ::= r0 r100 ::= "a"? ` + numbered(100, `r%[1]d ::= r%[2]d r%[2]d`, "\n")), "aaaa", "b"},
+		"more branches, not strict": {
+			sdk.Constraint{Kind: sdk.JSONSchema, Source: `{"oneOf":[` + numbered(400, `{"properties":{"op":{"const":%[1]d}},"required":["op"]}`, ",") + `]}`},
+			`{"op":399}`, `{"op":400}`,
+		},
+		"doubling rules": {bnf(`root ::= r0 r100 ::= "a"? ` + numbered(100, `r%[1]d ::= r%[2]d r%[2]d`, "\n")), "aaaa", "b"},
 		"doubling refs": {
 			jsonSchema(`{"$ref":"#/d/0","d":[` + numbered(100, `{"allOf":[{"$ref":"#/d/%[2]d"},{"$ref":"#/d/%[2]d"}]}`, ",") + `,{"const":1}]}`), "1", "2",
 		},

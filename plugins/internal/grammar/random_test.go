@@ -33,7 +33,7 @@ func (v inventor) scalar() any {
 }
 
 func (v inventor) value() any {
-	return v.oneOf(v.scalar(), v.scalar(), v.list(3, v.scalar), object{v.name(): v.scalar()})
+	return v.oneOf(v.scalar(), v.scalar(), v.list(3, v.scalar), object{v.name(): v.scalar()}, object{v.name(): v.scalar(), v.name(): v.list(2, v.scalar)})
 }
 
 // schema has keywords of any kind together. Only one inside an array or an object may refer to the root.
@@ -55,6 +55,8 @@ func (v inventor) schema(depth int, nested bool) any {
 		func() { s["pattern"] = v.oneOf("^a", "b$", `^[ab]*$`, `\d`, `^(ab)+$`) },
 		func() { s["enum"] = []any{v.value(), v.value(), v.value()} },
 		func() { s["const"] = v.scalar() },
+		func() { s["dependentRequired"] = object{v.name(): []any{v.name()}} },
+		func() { s["uniqueItems"], s["items"] = true, object{"enum": []any{v.value(), v.scalar(), v.scalar()}} },
 		func() { s["required"] = []any{v.name()} },
 		func() { s["propertyNames"] = v.oneOf(object{"maxLength": 1}, object{"pattern": "^a"}) },
 	}
@@ -70,6 +72,10 @@ func (v inventor) schema(depth int, nested bool) any {
 			func() { s["allOf"] = v.list(2, same) },
 			func() { s["oneOf"] = v.list(3, same) },
 			func() { s["not"] = same() },
+			func() { s["if"], s[v.oneOf("then", "else").(string)], s["then"] = same(), same(), same() },
+			func() { s["dependentSchemas"] = object{v.name(): same()} },
+			func() { s["contains"], s[v.oneOf("minContains", "maxContains", "x").(string)] = inner(), v.IntN(3) },
+			func() { s[v.oneOf("unevaluatedItems", "unevaluatedProperties").(string)] = v.oneOf(false, inner()) },
 		)
 	}
 	if v.IntN(2) == 0 {
@@ -77,6 +83,9 @@ func (v inventor) schema(depth int, nested bool) any {
 	}
 	for range 1 + v.IntN(4) {
 		keywords[v.IntN(len(keywords))]()
+	}
+	if s["properties"] != nil && s["type"] == nil {
+		s["type"] = v.oneOf("object", []any{"object", "string"})
 	}
 	return s
 }
@@ -111,6 +120,37 @@ func (v inventor) checkSchema(t *testing.T) (compiled bool, ended, valid int) {
 		}
 	}
 	return true, ended, valid
+}
+
+// checkArguments invents a schema and values. A strict call must take no invalid one, and any other every valid one.
+// It returns how many were invalid, and how many of those the call that is not strict refused.
+func (v inventor) checkArguments(t *testing.T) (invalid, refused int) {
+	source := marshal(t, v.schema(3, false))
+	validate, err := validator(source)
+	require.NoError(t, err)
+	lax := begin(t, arguments(source, false), sdk.Reasoning{})
+	lax.wander(v.Rand, 30)
+	strict, start, err := New(t.Context(), arguments(source, true), sdk.Reasoning{}, small)
+	for range 60 {
+		if value := marshal(t, v.oneOf(v.value(), v.value(), []any{v.value()}, object{})); validate(value) == nil {
+			require.True(t, lax.accepts(value), "%s refused %s", source, value)
+		} else {
+			require.False(t, err == nil && reply{strict, t, start}.accepts(value), "%s accepted %s", source, value)
+			if invalid++; !lax.accepts(value) {
+				refused++
+			}
+		}
+	}
+	return invalid, refused
+}
+
+func TestRandomArguments(t *testing.T) {
+	var invalid, refused int
+	for seed := range uint64(150) {
+		i, r := inventor{rand.New(rand.NewPCG(seed, 4))}.checkArguments(t)
+		invalid, refused = invalid+i, refused+r
+	}
+	require.Greater(t, refused, invalid/2)
 }
 
 func TestRandomSchemas(t *testing.T) {

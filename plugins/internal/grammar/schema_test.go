@@ -85,20 +85,21 @@ func TestSchemas(t *testing.T) {
 
 func TestUnenforceableKeywordsAreRefusedOnlyWhenStrict(t *testing.T) {
 	for source, want := range map[string]string{
-		`{"properties":{"a":{"type":"array","uniqueItems":true}}}`:       `"uniqueItems" at #/properties/a`,
-		`{"type":"array","contains":{"const":1}}`:                        `"contains" at #`,
-		`{"if":{"type":"string"},"then":{"minLength":1}}`:                `"if"`,
-		`{"type":"object","dependentRequired":{"a":["b"]}}`:              `"dependentRequired"`,
-		`{"type":"string","format":"colour"}`:                            `"format" at # cannot be enforced: "colour" is not a known format`,
-		`{"pattern":"(a)\\1"}`:                                           `"pattern"`,
-		`{"pattern":"a(?=b)"}`:                                           `"pattern"`,
-		`{"pattern":"^(?!a)b|c"}`:                                        `"pattern"`,
-		`{"multipleOf":12345}`:                                           `"multipleOf"`,
-		`{"type":"object","minProperties":2}`:                            `"minProperties"`,
-		`{"oneOf":[{"type":"integer"},{"type":"number"}]}`:               `"oneOf"`,
-		`{"type":"string","not":{"const":"a"}}`:                          `"not"`,
-		`{"propertyNames":{"anyOf":[{"const":"a"},{"minLength":3}]}}`:    `"propertyNames"`,
-		`{"enum":[{"a":[1,1]}],"properties":{"a":{"uniqueItems":true}}}`: `"uniqueItems"`,
+		`{"properties":{"a":{"type":"array","uniqueItems":true}}}`:           `"uniqueItems" at #/properties/a`,
+		`{"type":"array","contains":{"const":1},"maxItems":5000}`:            `"contains" at #`,
+		`{"if":{"format":"date"},"then":{"minLength":1}}`:                    `"if"`,
+		`{"dependentRequired":{` + numbered(8, `"a%[1]d":["b"]`, ",") + `}}`: `"dependentRequired" at # cannot be enforced: it makes too many cases`,
+		`{"$ref":"other.json#/a"}`:                                           "never fetched",
+		`{"type":"string","format":"colour"}`:                                `"format" at # cannot be enforced: "colour" is not a known format`,
+		`{"pattern":"(a)\\1"}`:                                               `"pattern"`,
+		`{"pattern":"a(?=b)"}`:                                               `"pattern"`,
+		`{"pattern":"^(?!a)b|c"}`:                                            `"pattern"`,
+		`{"multipleOf":12345}`:                                               `"multipleOf"`,
+		`{"type":"object","minProperties":2}`:                                `"minProperties"`,
+		`{"oneOf":[{"multipleOf":2},{"multipleOf":3}]}`:                      `"oneOf"`,
+		`{"type":"array","not":{"const":[1]}}`:                               `"not"`,
+		`{"propertyNames":{"anyOf":[{"const":"a"},{"minLength":3}]}}`:        `"propertyNames"`,
+		`{"enum":[{"a":[1,1]}],"properties":{"a":{"unevaluatedItems":{}}}}`:  `"unevaluatedItems"`,
 	} {
 		c := jsonSchema(source)
 		err := refusal(t, c)
@@ -123,17 +124,16 @@ func TestInvalidSchemasAreRefusedWithTheirPlace(t *testing.T) {
 		`{"anyOf":[]}`:                          "at least one",
 		`{"pattern":"(a"}`:                      "at #/pattern: error parsing regexp: missing closing )",
 		`{"$ref":"#/$defs/a"}`:                  `at #/$ref: "#/$defs/a" leads nowhere`,
-		`{"$ref":"other.json#/a"}`:              "never fetched",
 		`{"$ref":"#"}`:                          "refers to itself",
 		`{"$ref":"#/$defs/a","$defs":{"a":{"anyOf":[{"type":"null"},{"$ref":"#/$defs/a"}]}}}`: "at #/$defs/a: it refers to itself",
 		`false`:                               "at #: no value can meet it",
 		`{"enum":[]}`:                         "no value",
 		`{"type":"integer","enum":["a",1.5]}`: "no value",
-		`{"type":"integer","minimum":1.2,"maximum":1.8}`:                                         "no value",
-		`{"pattern":"^a{3}$","maxLength":2}`:                                                     "no value",
-		`{"required":["a"],"additionalProperties":false}`:                                        "no value",
-		`{"properties":{"a":{"$ref":"#"}},"required":["a"]}`:                                     "no value",
-		`{"properties":{"a":{"minItems":1,"items":{"minimum":2,"maximum":1}}},"required":["a"]}`: "at #/properties/a/items: no value",
+		`{"type":"integer","minimum":1.2,"maximum":1.8}`:                                                                        "no value",
+		`{"type":"string","pattern":"^a{3}$","maxLength":2}`:                                                                    "no value",
+		`{"type":"object","required":["a"],"additionalProperties":false}`:                                                       "no value",
+		`{"properties":{"a":{"$ref":"#"}},"required":["a"]}`:                                                                    "no value",
+		`{"properties":{"a":{"minItems":1,"type":"array","items":{"type":"number","minimum":2,"maximum":1}}},"required":["a"]}`: "at #/properties/a/items: no value",
 	} {
 		c := jsonSchema(source)
 		c.Strict = false
@@ -148,4 +148,35 @@ func TestStringsAreWellFormed(t *testing.T) {
 	begin(t, jsonSchema(`{"type":"string"}`), sdk.Reasoning{}).check(
 		[]string{`"\ud83d\ude00"`, "\"\u07ff\u0800\ud7ff\ue000\U0010ffff\x7f\""},
 		[]string{`"\ud83d"`, `"\ude00"`, `"\ud83d\u0041"`, "\"\xe6\x97\"", "\"\xc0\x80\"", "\"\xed\xa0\x80\"", "\"\xf4\x90\x80\x80\"", "\"\xff\""})
+}
+
+func TestWithoutStrictValidValuesPass(t *testing.T) {
+	format := func(name string) string { return `{"type":"string","format":"` + name + `"}` }
+	for source, c := range map[string]struct{ good, bad []string }{
+		format("email"): {
+			[]string{`"a!#$%&*/=?^{|}~@localhost"`, `"\"a b\"@[192.0.2.1]"`, `"a@xn--bcher-kva.xn--p1ai"`}, []string{`"a..b@c"`, `"a"`},
+		},
+		format("hostname"):  {[]string{`"r3---sn.xn--p1ai."`, `"` + strings.Repeat("a", 63) + `"`}, []string{`"a-"`}},
+		format("uri"):       {[]string{`"ldap://me:pw@[2001:db8::7]:65535?a"`, `"file:/a"`, `"about:"`}, []string{`"a b:"`, `"/a"`}},
+		format("date-time"): {[]string{`"0000-02-29t15:59:60.0123456789012-08:00"`, `"2024-01-01T00:00:00z"`}, []string{`"2023-02-29T00:00:00Z"`}},
+		format("duration"):  {[]string{`"P1Y3DT1H0.5S"`, `"pt1234567890s"`}, []string{`"P"`, `"PT1D"`}},
+
+		`{"type":"object","properties":{}}`:        {[]string{`{"colour":"teal"}`}, []string{`[]`}},
+		`{"patternProperties":{"^n":{"const":1}}}`: {[]string{`{"n":1,"x":2}`, `null`}, []string{`{"n":2}`}},
+		`{"properties":{"a":{},"b":{},"c":{}},"required":["b"]}`: {
+			[]string{`{"a":1,"b":1,"x":1,"c":1,"y":1}`}, []string{`{"b":1,"a":1}`, `{"x":1,"b":1}`, `1`},
+		},
+		`{"patternProperties":{"(?<=a)b":{}},"additionalProperties":false}`:                                                              {[]string{`{"ab":1}`}, nil},
+		`{"enum":["ab",1],"not":{"type":"string","pattern":"(?<=b)a"}}`:                                                                  {[]string{`"ab"`}, []string{`2`}},
+		`{"type":"string","pattern":"^a\\sb$"}`:                                                                                          {[]string{"\"a\u00a0b\"", `"a\u00a0b"`}, []string{`"ab"`}},
+		`{"type":"number","minimum":0,"maximum":1}`:                                                                                      {[]string{`5e-4`, `0.30000000000000004`}, []string{`5e0`}},
+		`{"$schema":"http://json-schema.org/draft-04/schema#","$ref":"#a","maximum":1,"definitions":{"a":{"id":"#a","type":"integer"}}}`: {[]string{`2`}, []string{`null`}},
+		`{"type":"integer"}`: {[]string{`12345678901234567890`}, []string{`1.5`}},
+		`{"type":"string","format":"hostname","pattern":"^(?=.{1,250}$)[a-z]{1,60}(\\.[a-z]{1,60})*$"}`:                        {[]string{`"a.b"`}, []string{`"a b"`}},
+		`{"type":"object","allOf":[` + numbered(40, `{"anyOf":[{"required":["a%[1]d"]},{"required":["b%[1]d"]}]}`, ",") + `]}`: {[]string{`{}`}, []string{`1`}},
+	} {
+		t.Run(source[:min(len(source), 60)], func(t *testing.T) {
+			begin(t, sdk.Constraint{Kind: sdk.JSONSchema, Source: source}, sdk.Reasoning{}).check(c.good, c.bad)
+		})
+	}
 }

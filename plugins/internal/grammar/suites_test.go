@@ -121,6 +121,15 @@ func checkSuite(t *testing.T, cases []suiteCase, target float64) {
 
 func TestJSONSchemaTestSuite(t *testing.T) { checkSuite(t, testSuiteCases(t, "*.json"), 85) }
 
+// TestFormatsOfTheTestSuite has the optional cases, which take a format for an assertion.
+func TestFormatsOfTheTestSuite(t *testing.T) {
+	for _, name := range []string{"date", "time", "date-time", "duration", "uuid", "email", "hostname", "ipv4", "ipv6", "uri"} {
+		cases := testSuiteCases(t, "optional/format/"+name+".json")
+		require.Zero(t, measure(t, cases, func(s string) sdk.Constraint { return sdk.Constraint{Kind: sdk.JSONSchema, Source: s} }).blocked, name)
+		require.Zero(t, measure(t, cases, jsonSchema).through, name)
+	}
+}
+
 // TestJSONSchemaBench takes the 400 schemas with instances whose file names have the lowest SHA-256.
 func TestJSONSchemaBench(t *testing.T) {
 	files := suiteFiles(t, "TACHO_TEST_SCHEMA_BENCH", "guidance-ai/jsonschemabench", "maskbench/data/*.json")

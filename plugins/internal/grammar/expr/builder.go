@@ -14,8 +14,8 @@ const (
 	// MaxCount bounds a number of repetitions.
 	MaxCount = 100_000
 
-	// maxWork is in units of about 100 ns and 20 bytes.
-	maxWork  = 5_000_000
+	// MaxWork is in units of about 100 ns and 20 bytes.
+	MaxWork  = 5_000_000
 	exprCost = 8
 )
 
@@ -36,7 +36,7 @@ type Builder struct {
 // ErrTooComplex is the error of a build that has spent its budget.
 var ErrTooComplex error = &sdk.Error{
 	Kind: sdk.Invalid, Param: sdk.ParamConstraint,
-	Message: fmt.Sprintf("the constraint is too complex: compiling it passes the limit of %d steps", maxWork),
+	Message: fmt.Sprintf("the constraint is too complex: compiling it passes the limit of %d steps", MaxWork),
 }
 
 // failure unwinds a compiler's recursion to [Build].
@@ -53,7 +53,7 @@ func Build(ctx context.Context, define func(*Builder)) (classes Classes, err err
 			panic(r)
 		}
 	}()
-	b := &Builder{ctx: ctx, limit: maxWork, literals: map[string]*Expr{}, chars: map[string]*Expr{}, ranges: map[[2]byte]*Expr{}}
+	b := &Builder{ctx: ctx, limit: MaxWork, literals: map[string]*Expr{}, chars: map[string]*Expr{}, ranges: map[[2]byte]*Expr{}}
 	define(b)
 	b.analyse()
 	for _, check := range b.checks {

@@ -3,6 +3,7 @@ package nfa
 import (
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -10,9 +11,10 @@ import (
 
 // Pattern is the set of texts in which a schema's pattern, in ECMAScript's syntax, finds a match.
 // It may look ahead from a leading ^, as the patterns of zod and pydantic do, and from nowhere else.
-func Pattern(b *expr.Builder, pattern string) (Automaton, error) {
+// If narrow is set, it leaves out the texts on which dialects disagree.
+func Pattern(b *expr.Builder, pattern string, narrow bool) (Automaton, error) {
 	b.Spend(4 * len(pattern))
-	pieces := translate(pattern)
+	pieces := translate(pattern, narrow)
 	conditions := AtLeast(b, 0)
 	for len(pieces) > 1 && pieces[0] == "^" && (pieces[1] == "(?=" || pieces[1] == "(?!") {
 		b.Spend(len(pieces))
@@ -37,6 +39,11 @@ func Pattern(b *expr.Builder, pattern string) (Automaton, error) {
 	}
 	found, err := search(b, strings.Join(pieces, ""))
 	return found.And(b, conditions), err
+}
+
+// Narrowed reports whether dialects may disagree on what a pattern matches.
+func Narrowed(pattern string) bool {
+	return slices.Contains(piece.FindAllString(pattern, -1), ".") || strings.Contains(pattern, `\S`) || strings.Contains(pattern, `\s`)
 }
 
 func search(b *expr.Builder, source string) (Automaton, error) {
@@ -72,14 +79,16 @@ var (
 // wideSpace is what ECMAScript counts as white space, and Go does not.
 const wideSpace = `\v\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000}\x{FEFF}`
 
-// translate cuts a pattern into pieces of Go's syntax. Where the two differ in what a class holds, it takes
-// the smaller, so that validators of either kind agree with the result.
-func translate(pattern string) []string {
+// translate cuts a pattern into pieces of Go's syntax. Where the two differ in what a class holds, narrow
+// takes the smaller, so that validators of either kind agree with the result.
+func translate(pattern string, narrow bool) []string {
 	pieces := piece.FindAllString(pattern, -1)
 	for i, p := range pieces {
 		switch {
 		case p == ".":
 			pieces[i] = `[^\n\r\x{2028}\x{2029}]`
+		case p == `\s` && !narrow:
+			pieces[i] = `[` + wideSpace + `\s]`
 		case p == `\S`:
 			pieces[i] = `[^\s` + wideSpace + `]`
 		case p == "[^]":
@@ -88,7 +97,7 @@ func translate(pattern string) []string {
 			pieces[i] = `[^\s\S]`
 		case p[0] == '[':
 			pieces[i] = "[" + escape.ReplaceAllStringFunc(p[1:], func(e string) string {
-				if e == `\s` && p[1] == '^' {
+				if e == `\s` && (p[1] == '^' || !narrow) {
 					return wideSpace + e
 				}
 				return translateEscape(e)

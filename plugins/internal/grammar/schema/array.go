@@ -42,11 +42,30 @@ func (n *notation) run(item *expr.Expr, before int, total span) *expr.Expr {
 	return some
 }
 
-func (d *document) arrays(t *target, c conjunction) *expr.Expr {
-	count, prefix := c.itemCount(), 0
+// prefix is the number of items that have schemas of their own.
+func (c conjunction) prefix() (longest int) {
 	for _, n := range c {
-		prefix = max(prefix, len(n.prefix))
+		longest = max(longest, len(n.prefix))
 	}
+	return longest
+}
+
+// closing ends an array, given how many items it has.
+func (n *notation) closing(items int) *expr.Expr {
+	if items == 0 {
+		return n.b.Sequence(n.space, n.b.Literal("]"))
+	}
+	return n.b.Sequence(n.last, n.b.Literal("]"))
+}
+
+func (d *document) arrays(t *target, c conjunction) *expr.Expr {
+	if distinct := d.distinct(c); distinct != nil {
+		return distinct
+	}
+	if containing := d.containing(c); containing != nil {
+		return containing
+	}
+	count, prefix := c.itemCount(), c.prefix()
 	if !count.allows(prefix) {
 		prefix = count.most
 	}
@@ -59,7 +78,7 @@ func (d *document) arrays(t *target, c conjunction) *expr.Expr {
 	}
 	var choices []*expr.Expr
 	if count.has(0) {
-		choices = append(choices, d.space)
+		choices = append(choices, d.closing(0))
 	}
 	if count.allows(1) {
 		prefix = max(prefix, 1)
@@ -69,7 +88,7 @@ func (d *document) arrays(t *target, c conjunction) *expr.Expr {
 				items = d.b.Optional(items)
 			}
 		}
-		choices = append(choices, d.b.Sequence(items, d.last))
+		choices = append(choices, d.b.Sequence(items, d.closing(1)))
 	}
-	return d.b.Sequence(d.b.Literal("["), d.b.Choice(choices...), d.b.Literal("]"))
+	return d.b.Sequence(d.b.Literal("["), d.b.Choice(choices...))
 }

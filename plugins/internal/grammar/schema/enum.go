@@ -6,7 +6,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
-	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 )
 
 // listed returns the values that meet a conjunction, if it has an enum or a const.
@@ -84,9 +83,11 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 			d.skip(s)
 		}
 	}
+	// What was skipped might have failed.
+	skips := d.skips
 	switch {
 	case n.not != nil:
-		return !d.meets(v, n.not)
+		return !d.meets(v, n.not) || d.skips > skips
 	case n.branches != nil:
 		met := 0
 		for _, branch := range n.branches {
@@ -94,22 +95,18 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 				met++
 			}
 		}
-		return met == 1 || met > 1 && !n.exclusive
+		return met == 1 || met > 1 && (!n.exclusive || d.skips > skips)
 	case kind&number != 0:
 		x := d.number(v)
 		return n.lower.admits(x, above) && n.upper.admits(x, below) && (n.multipleOf == nil || new(big.Rat).Quo(x, n.multipleOf).IsInt())
 	case kind == text:
 		d.b.Spend(len(v.text) / 64)
 		return n.length.has(utf8.RuneCountInString(v.text)) &&
-			!slices.ContainsFunc(n.patterns, func(a nfa.Automaton) bool { return !a.Matches(d.b, v.text) })
+			!slices.ContainsFunc(n.patterns, func(p pattern) bool { return !p.texts.Matches(d.b, v.text) })
 	case kind == array:
-		for i, item := range v.children {
-			if !d.meets(item, n.item(i)) {
-				return false
-			}
-		}
-		return n.itemCount.has(len(v.children))
+		return d.meetsArray(v, n)
 	case kind == object:
+		d.skipUnevaluated(n.unevaluatedProperties)
 		for _, member := range v.children {
 			if !d.meets(member, d.property(n, member.name)...) {
 				return false
@@ -118,4 +115,24 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 		return n.propertyCount.has(len(v.children)) && !d.anyRequired(n, func(name string) bool { return v.byName[name] == nil })
 	}
 	return true
+}
+
+func (d *document) meetsArray(v *value, n *node) bool {
+	d.skipUnevaluated(n.unevaluatedItems)
+	contained, seen, skips := 0, map[string]bool{}, d.skips
+	for i, item := range v.children {
+		if !d.meets(item, n.item(i)) || n.unique != nil && seen[d.identity(item)] {
+			return false
+		}
+		if seen[d.identity(item)] = true; n.contains != nil && i >= n.contains.from && d.meets(item, n.contains.schema) {
+			contained++
+		}
+	}
+	return n.itemCount.has(len(v.children)) && (n.contains == nil || n.contains.count.has(contained) || d.skips > skips)
+}
+
+func (d *document) skipUnevaluated(schema *node) {
+	if schema != nil {
+		d.skip(skipped{keyword: schema.at, why: "it is not checked on constants"})
+	}
 }

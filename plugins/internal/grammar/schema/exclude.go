@@ -5,37 +5,22 @@ import "slices"
 // maxProofDepth is how far into members the search goes for what tells two schemas apart.
 const maxProofDepth = 3
 
-// avoid enforces not, and oneOf, which is a choice with the opposites of the other branches. It returns the
-// kinds that are left. A grammar cannot subtract, so what they write must be shown to miss each excluded schema.
-func (d *document) avoid(c conjunction, allowed kinds) kinds {
-	positive := slices.DeleteFunc(slices.Clone(c), func(n *node) bool { return n.not != nil })
-	for _, n := range c {
-		if n.not != nil && n.at.name == "not" {
-			allowed &^= d.admitsEvery(n.not)
-		}
+// unproven returns the index of an opposite whose schema might be met by what is written for c, or -1.
+func (d *document) unproven(c conjunction, until string) int {
+	isOpposite := func(n *node) bool { return n.not != nil }
+	// The values of a list are validated one by one.
+	if !slices.ContainsFunc(c, isOpposite) || slices.ContainsFunc(c, func(n *node) bool { return n.listed != nil }) {
+		return -1
 	}
-	for _, n := range c {
-		if n.not != nil && d.strict && !d.misses(positive, allowed, n.not, maxProofDepth) {
-			d.skip(skipped{keyword: n.at, why: "no type, constant, range or required key tells its schemas apart"})
-		}
-	}
-	return allowed
+	positive, written := slices.DeleteFunc(slices.Clone(c), isOpposite), d.written(c, until)
+	return slices.IndexFunc(c, func(n *node) bool {
+		return n.not != nil && (d.hurried() || !d.misses(positive, written, n.not, maxProofDepth))
+	})
 }
 
-// admitsEvery returns kinds of which a schema admits every value.
-func (d *document) admitsEvery(n *node) kinds {
-	admitted := anyKind
-	for _, part := range d.with(nil, n) {
-		if part.branches != nil || part.not != nil || part.listed != nil || part.skipped != nil {
-			return 0
-		}
-		admitted &= part.kinds &^ part.spokenOf
-	}
-	// Numbers are written with or without a fraction, and never only with one.
-	if admitted&fraction == 0 {
-		admitted &^= integer
-	}
-	return admitted
+// contradicts reports whether it is sure that no value meets both.
+func (d *document) contradicts(c conjunction, n *node) bool {
+	return d.misses(c, c.allowed(), n, maxProofDepth-1)
 }
 
 // misses reports whether it is sure that nothing of those kinds that is written for c meets the other schema.
@@ -57,17 +42,21 @@ func (d *document) missesPart(c conjunction, kind kinds, n *node, depth int) boo
 	switch {
 	case n.kinds&kind == 0:
 		return true
+	case n.not != nil:
+		return slices.Contains(c, n.not)
 	case n.branches != nil:
 		return !slices.ContainsFunc(n.branches, func(branch *node) bool { return !d.misses(c, kind, branch, depth) })
 	case n.listed != nil:
 		return !slices.ContainsFunc(n.enum, func(v *value) bool { return d.kindOf(v) == kind && d.meetsEach(v, c) })
-	case n.spokenOf&kind == 0:
+	case n.spokenOf&kind&^(null|boolean) == 0:
 		return false
 	case kind&number != 0:
 		lower, upper := append(slices.Clip(c), n).bounds()
 		return lower.Rat != nil && upper.Rat != nil && (!lower.admits(upper.Rat, above) || !upper.admits(lower.Rat, below))
 	case kind == text:
-		texts, length := d.texts(append(slices.Clip(c), n))
+		// What a strict format leaves out may be valid all the same.
+		other := &node{length: n.length, patterns: slices.DeleteFunc(slices.Clone(n.patterns), func(p pattern) bool { return p.format && d.strict })}
+		texts, length := d.texts(append(slices.Clip(c), other))
 		return len(texts) == 0 || !length.allows(length.least)
 	case kind == array:
 		count := c.itemCount()
@@ -87,10 +76,7 @@ func (d *document) missesPart(c conjunction, kind kinds, n *node, depth int) boo
 }
 
 func (d *document) memberMisses(member conjunction, others []*node, depth int) bool {
-	allowed := anyKind
-	for _, n := range member {
-		allowed &= n.kinds
-	}
+	allowed := member.allowed()
 	return allowed == 0 || depth > 0 && slices.ContainsFunc(others, func(other *node) bool {
 		return other != nil && d.misses(member, allowed, other, depth-1)
 	})

@@ -15,18 +15,19 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// unenforceable holds the keywords that a grammar cannot follow, and the kinds that they are about.
-var unenforceable = map[string]kinds{
-	"if": anyKind, "$dynamicRef": anyKind, "$recursiveRef": anyKind,
-	"contains": array, "unevaluatedItems": array,
-	"dependencies": object, "dependentRequired": object, "dependentSchemas": object, "unevaluatedProperties": object,
-}
-
 // readKeyword takes one that it does not know for an annotation, as the standard does.
 func (d *document) readKeyword(n *node, v *value) {
 	switch v.name {
-	case "$ref":
-		n.all = append(n.all, d.node(d.resolve(v)))
+	case "$ref", "$dynamicRef":
+		d.refer(n, v)
+	case "$recursiveRef":
+		n.skipped = append(n.skipped, skipped{keyword: v, on: anyKind})
+	case "if":
+		n.all = append(n.all, d.conditional(v))
+	case "dependencies", "dependentRequired", "dependentSchemas":
+		for _, dependency := range d.expect(v, '{').children {
+			n.all = append(n.all, d.dependency(v, dependency))
+		}
 	case "allOf":
 		n.all = append(n.all, d.list(v)...)
 	case "anyOf", "oneOf":
@@ -48,9 +49,6 @@ func (d *document) readKeyword(n *node, v *value) {
 			if read {
 				n.spokenOf |= []kinds{number, text, array, object}[kind]
 			}
-		}
-		if on := unenforceable[v.name]; on != 0 {
-			n.skipped = append(n.skipped, skipped{keyword: v, on: on})
 		}
 	}
 }
@@ -92,7 +90,7 @@ func (d *document) readStringKeyword(n *node, v *value) bool {
 		n.length = n.length.and(d.count(v))
 	case "pattern":
 		if texts, ok := d.pattern(n, v, d.expect(v, '"').text, text); ok {
-			n.patterns = append(n.patterns, texts)
+			n.patterns = append(n.patterns, pattern{texts: texts, narrowed: d.strict && nfa.Narrowed(v.text)})
 		}
 	case "format":
 		f, known := formats[d.expect(v, '"').text]
@@ -100,8 +98,14 @@ func (d *document) readStringKeyword(n *node, v *value) bool {
 			n.skipped = append(n.skipped, skipped{v, text, strconv.Quote(v.text) + " is not a known format"})
 			return false
 		}
-		texts, _ := d.pattern(n, v, "^(?:"+f.pattern+")$", text)
-		n.patterns, n.length = append(n.patterns, texts), n.length.and(span{0, f.longest})
+		sources := []string{f.valid}
+		if d.strict {
+			sources = f.usual
+		}
+		for _, source := range sources {
+			n.patterns = append(n.patterns, pattern{texts: d.regexp(source), format: true})
+		}
+		n.length = n.length.and(span{0, f.longest})
 	default:
 		return false
 	}
@@ -117,7 +121,11 @@ func (d *document) readArrayKeyword(n *node, v *value) bool {
 	case v.name == "items" || v.name == "additionalItems" && v.parent.byName["items"] != nil && v.parent.byName["items"].kind == '[':
 		n.items = d.node(v)
 	case v.name == "uniqueItems" && v.kind != 'f':
-		n.skipped = append(n.skipped, skipped{keyword: v, on: array})
+		n.unique = v
+	case v.name == "contains":
+		n.contains = d.containment(v)
+	case v.name == "unevaluatedItems":
+		n.unevaluatedItems = d.node(v)
 	default:
 		return false
 	}
@@ -137,10 +145,15 @@ func (d *document) readObjectKeyword(n *node, v *value) bool {
 		for _, property := range d.expect(v, '{').children {
 			if names, ok := d.pattern(n, v, property.name, object); ok {
 				n.patternProperties = append(n.patternProperties, patternProperty{names, d.node(property)})
+			} else {
+				// Any key might be one that it matches.
+				n.patternProperties = append(n.patternProperties, patternProperty{nfa.AtLeast(d.b, 0), d.always})
 			}
 		}
 	case "additionalProperties":
 		n.additional = d.node(v)
+	case "unevaluatedProperties":
+		n.unevaluatedProperties = d.node(v)
 	case "propertyNames":
 		n.names = d.node(v)
 	case "required":
@@ -165,12 +178,6 @@ func (d *document) list(v *value) (nodes []*node) {
 		nodes = append(nodes, d.node(item))
 	}
 	return nodes
-}
-
-func (d *document) opposite(n *node, keyword *value) *node {
-	opposite := d.newNode(keyword)
-	opposite.not = n
-	return opposite
 }
 
 func (d *document) enum(keyword *value, values []*value) *node {
@@ -229,24 +236,24 @@ func (d *document) count(v *value) span {
 // malformed holds the errors that make a pattern wrong in any dialect. Others are of features that Go lacks.
 var malformed = []syntax.ErrorCode{syntax.ErrMissingParen, syntax.ErrUnexpectedParen, syntax.ErrMissingBracket, syntax.ErrMissingRepeatArgument, syntax.ErrTrailingBackslash}
 
-// patternKey is a pattern, and whether it must be enforced at any cost.
+// patternKey is a pattern as a strict schema reads it, or as another does.
 type patternKey struct {
 	source string
-	needed bool
+	strict bool
 }
 
 func (d *document) pattern(n *node, keyword *value, source string, on kinds) (nfa.Automaton, bool) {
-	key := patternKey{source, d.strict || keyword.name == "format"}
+	key := patternKey{source, d.strict}
 	texts, ok := d.patterns[key]
 	if ok {
 		return texts, true
 	}
 	var err error
-	if key.needed {
-		texts, err = nfa.Pattern(d.b, source)
-	} else if costly := d.b.Try(maxPatternWork, func() {
+	if d.strict {
+		texts, err = nfa.Pattern(d.b, source, true)
+	} else if costly := d.try("pattern "+source, func() {
 		// A pattern that can read a text in many ways could use up the reply's work.
-		texts, err = nfa.Pattern(d.b, source)
+		texts, err = nfa.Pattern(d.b, source, false)
 		texts = texts.Deterministic(d.b)
 	}); costly != nil {
 		err = costly
@@ -263,7 +270,7 @@ func (d *document) pattern(n *node, keyword *value, source string, on kinds) (nf
 
 // skip passes over a keyword, if the schema is not strict.
 func (d *document) skip(s skipped) {
-	if s.why != "" {
+	if d.skips++; s.why != "" {
 		s.why = ": " + s.why
 	}
 	if d.strict {

@@ -2,8 +2,6 @@ package schema
 
 import (
 	"math/big"
-	"net/url"
-	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
@@ -19,6 +17,10 @@ type node struct {
 	branches  []*node
 	exclusive bool
 	not       *node
+	// opposite is the node whose not is this one, once there is one.
+	opposite *node
+	// derived says that the node was made from a condition or an opposite. Its keys describe nothing.
+	derived bool
 
 	kinds kinds
 	// spokenOf holds the kinds that the keywords are about.
@@ -31,11 +33,14 @@ type node struct {
 	multipleOf   *big.Rat
 
 	length   span
-	patterns []nfa.Automaton
+	patterns []pattern
 
 	prefix    []*node
 	items     *node
 	itemCount span
+	contains  *containment
+	// unique is the keyword uniqueItems, if it is true.
+	unique *value
 
 	declared          []string
 	properties        map[string]*node
@@ -44,9 +49,18 @@ type node struct {
 	required          []string
 	propertyCount     span
 
+	unevaluatedItems, unevaluatedProperties *node
+
 	skipped []skipped
 	// visit is how far the search for cycles has come.
 	visit int
+}
+
+// pattern is the texts that a pattern or a format admits.
+type pattern struct {
+	texts nfa.Automaton
+	// narrowed says that some dialect of regular expressions admits more.
+	format, narrowed bool
 }
 
 type patternProperty struct {
@@ -109,8 +123,7 @@ func (d *document) node(v *value) *node {
 			n.branches[1].kinds, n = null, n.branches[0]
 		}
 		for _, keyword := range v.children {
-			// Typed clients write null for a keyword that they leave unset.
-			if keyword.kind != 'n' || keyword.name == "const" {
+			if v.keyword(keyword.name) != nil && (keyword.name == "$ref" || !d.ignoresSiblings(v)) {
 				d.readKeyword(n, keyword)
 			}
 		}
@@ -118,42 +131,6 @@ func (d *document) node(v *value) *node {
 		d.invalid(v, "a schema must be an object or a boolean")
 	}
 	return d.parsed[v]
-}
-
-// resolve finds what a $ref names, inside the document.
-func (d *document) resolve(ref *value) *value {
-	address, fragment, _ := strings.Cut(d.expect(ref, '"').text, "#")
-	target := d.named[address]
-	if address == "" {
-		target = ref.parent
-		for target.parent != nil && !isResource(target) {
-			target = target.parent
-		}
-	} else if target == nil {
-		d.invalid(ref, "%.200q is outside the schema, and is never fetched", ref.text)
-	}
-	if decoded, err := url.PathUnescape(fragment); err == nil {
-		fragment = decoded
-	}
-	steps := strings.Split(fragment, "/")
-	if steps[0] != "" {
-		target, steps = d.named["#"+fragment], steps[:1]
-	}
-	for _, step := range steps[1:] {
-		if target != nil {
-			target = target.child(step)
-		}
-	}
-	if target == nil {
-		d.invalid(ref, "%.200q leads nowhere", ref.text)
-	}
-	return target
-}
-
-// isResource reports whether the references inside a schema start from it.
-func isResource(v *value) bool {
-	id := v.byName["$id"]
-	return id != nil && id.kind == '"' && id.text != "" && id.text[0] != '#'
 }
 
 // checkProgress refuses a schema that leads back to itself for the same value.

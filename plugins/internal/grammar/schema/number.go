@@ -19,6 +19,8 @@ const (
 	maxModulus = 1000
 
 	digits = "0123456789"
+	// notWhole ends a numeral that is no integer.
+	notWhole = `\.0*[1-9]\d*`
 )
 
 // bound is one end of a range of numbers. It has no Rat if that end is open.
@@ -69,7 +71,7 @@ func modulus(step *big.Rat) (m, places int, ok bool) {
 	return m, len(decimals), err == nil && m <= maxModulus && len(decimals) < exactDigits
 }
 
-func (d *document) numbers(c conjunction, fractions bool) *expr.Expr {
+func (d *document) numbers(c conjunction, of kinds) *expr.Expr {
 	lower, upper := c.bounds()
 	var steps []*big.Rat
 	for _, n := range c {
@@ -78,17 +80,17 @@ func (d *document) numbers(c conjunction, fractions bool) *expr.Expr {
 		}
 	}
 	b := d.b
-	key := fmt.Sprint("number ", fractions, lower.Rat, lower.exclusive, upper.Rat, upper.exclusive, steps)
+	key := fmt.Sprint("number ", of, lower.Rat, lower.exclusive, upper.Rat, upper.exclusive, steps)
 	return d.once(key, func() *expr.Expr {
-		if lower.Rat == nil && upper.Rat == nil && steps == nil && (fractions || !d.arguments) {
-			return d.anyNumber(fractions)
+		if lower.Rat == nil && upper.Rat == nil && steps == nil && (of == number || of == integer && !d.decimalIntegers()) {
+			return d.anyNumber(of == number)
 		}
 		magnitudes := d.magnitudes
 		if d.arguments || !d.strict {
 			magnitudes = d.freeMagnitudes
 		}
-		positive := magnitudes(lower.tighter(bound{new(big.Rat), false}, above), upper, steps, fractions)
-		negative := magnitudes(upper.negated().tighter(bound{new(big.Rat), true}, above), lower.negated(), steps, fractions)
+		positive := magnitudes(lower.tighter(bound{new(big.Rat), false}, above), upper, steps, of)
+		negative := magnitudes(upper.negated().tighter(bound{new(big.Rat), true}, above), lower.negated(), steps, of)
 		return b.Choice(positive, b.Sequence(b.Literal("-"), negative))
 	})
 }
@@ -109,7 +111,7 @@ func (n *notation) anyNumber(fractions bool) *expr.Expr {
 }
 
 // magnitudes matches the numbers in a range that begins at 0 or above, written with no sign or exponent.
-func (c *Compiler) magnitudes(lower, upper bound, steps []*big.Rat, fractions bool) *expr.Expr {
+func (c *Compiler) magnitudes(lower, upper bound, steps []*big.Rat, of kinds) *expr.Expr {
 	if !upper.admits(lower.Rat, below) {
 		return c.b.Choice()
 	}
@@ -123,7 +125,10 @@ func (c *Compiler) magnitudes(lower, upper bound, steps []*big.Rat, fractions bo
 		longest, places = max(longest, min(len(topWhole), wholeDigits+2)), max(places, len(topDecimals))
 	}
 	precise := 0
-	if fractions {
+	if of == fraction {
+		texts = texts.And(c.b, c.regexp(`\d+`+notWhole))
+	}
+	if of != integer {
 		precise = max(exactDigits, len(whole)+places+1)
 	}
 	texts = texts.And(c.b, c.numerals(longest, precise))

@@ -19,6 +19,9 @@ const (
 	maxExponent = 307
 )
 
+// decimalIntegers says that an integer may be written as 5.0 or 1e6, which a typed client could fail to read.
+func (s style) decimalIntegers() bool { return s.arguments && !s.strict }
+
 // spellings returns the usual ways to write one of the schema's numbers.
 func (d *document) spellings(v *value) []string {
 	x := d.number(v)
@@ -32,7 +35,7 @@ func (d *document) spellings(v *value) []string {
 		}
 		return []string{v.text, plain, plain + "0", fmt.Sprintf("%se%d", short, exponent), fmt.Sprintf("%se%03d", short, exponent)}
 	}
-	if d.arguments {
+	if d.decimalIntegers() {
 		return []string{v.text, whole, whole + ".0"}
 	}
 	return []string{v.text, whole}
@@ -49,18 +52,21 @@ func scientific(x *big.Rat) (exponent int, mantissa *big.Rat) {
 }
 
 // freeMagnitudes matches the numbers in a range that begins at 0 or above, written with no sign.
-func (n *notation) freeMagnitudes(lower, upper bound, steps []*big.Rat, fractions bool) *expr.Expr {
+func (n *notation) freeMagnitudes(lower, upper bound, steps []*big.Rat, of kinds) *expr.Expr {
 	if !upper.admits(lower.Rat, below) {
 		return n.b.Choice()
 	}
-	point := ""
-	if fractions {
+	var point string
+	switch {
+	case of == number:
 		point = `(\.\d+)?`
-	} else if n.arguments {
+	case of == fraction:
+		point = notWhole
+	case n.decimalIntegers():
 		point = `(\.0+)?`
 	}
 	plain := n.between(`(0|[1-9]\d*)`+point, lower, upper, steps)
-	if point == "" || steps != nil || upper.Rat != nil && upper.Sign() == 0 {
+	if point == "" || of == fraction || steps != nil || upper.Rat != nil && upper.Sign() == 0 {
 		return plain
 	}
 
@@ -70,7 +76,7 @@ func (n *notation) freeMagnitudes(lower, upper bound, steps []*big.Rat, fraction
 	if lower.Sign() > 0 {
 		first, least.Rat = scientific(lower.Rat)
 	}
-	if !fractions && first < 0 {
+	if of == integer && first < 0 {
 		first, least.Rat = 0, nil
 	}
 	if upper.Rat != nil {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
@@ -17,8 +18,7 @@ type shape struct {
 	open, unmatched bool
 }
 
-// shape leaves out the keys that a schema with properties allows only by its silence. Few authors mean them,
-// and a small model would invent them. A call that is not strict keeps them, or it would get a declared key in their place.
+// shape leaves out the keys that a strict schema with properties allows only by its silence. Few authors mean them.
 func (d *document) shape(c conjunction) shape {
 	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
 	declare := func(names []string) {
@@ -29,15 +29,20 @@ func (d *document) shape(c conjunction) shape {
 		}
 	}
 	var described, patterned bool
-	invited := d.arguments && !d.strict
+	invited := !d.strict
 	for _, n := range c {
-		declare(n.declared)
 		s.count = s.count.and(n.propertyCount)
-		patterned = patterned || n.patternProperties != nil
-		described = described || n.declared != nil || d.strict && (n.properties != nil || patterned)
-		invited = invited || n.additional != nil && n.additional.kinds != 0
+		if !n.derived {
+			declare(n.declared)
+			patterned = patterned || n.patternProperties != nil
+			described = described || n.properties != nil || patterned
+		}
+		for _, others := range []*node{n.additional, n.unevaluatedProperties} {
+			invited = invited || others != nil && others.kinds != 0
+		}
 	}
 	for _, n := range c {
+		declare(n.declared)
 		declare(n.required)
 		for _, name := range n.required {
 			s.required[name] = true
@@ -54,9 +59,7 @@ func (d *document) shape(c conjunction) shape {
 // property returns the schemas that one node gives to the value of a key. Some may be nil.
 func (d *document) property(n *node, name string) (nodes []*node) {
 	if d.b.Spend(len(name) / 32); !d.meets(&value{kind: '"', text: name}, n.names) {
-		never := d.newNode(n.names.at)
-		never.kinds = 0
-		return []*node{never}
+		return []*node{d.never}
 	}
 	if declared := n.properties[name]; declared != nil {
 		nodes = append(nodes, declared)
@@ -95,8 +98,7 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 	// Other keys could repeat each other, so only the first is sure to add to the count.
 	if s.open && s.count.least > len(s.names)+1 {
 		i := slices.IndexFunc(c, func(n *node) bool { return n.propertyCount.least == s.count.least })
-		d.skip(skipped{keyword: c[i].at.byName["minProperties"], why: "keys that are not declared could repeat"})
-		s.count.least = len(s.names) + 1
+		d.skip(skipped{keyword: cmp.Or(c[i].at.keyword("minProperties"), c[i].at), why: "keys that are not declared could repeat"})
 	}
 	var fields []field
 	for _, name := range s.names {
@@ -106,7 +108,7 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 		}
 	}
 	if !d.arguments {
-		return d.ordered(fields, extra, s.count)
+		return d.ordered(fields, extra, s)
 	}
 	// A set counts all its extra members as one.
 	if !d.strict && s.open {
@@ -115,17 +117,21 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 	return d.unordered(fields, extra, s.count)
 }
 
-// ordered matches an object whose fields come in their order, before any extra members.
-func (d *document) ordered(fields []field, extra *expr.Expr, count span) *expr.Expr {
+// ordered matches an object whose fields come in their order. Extra members follow the last that is required, so that
+// a model which does not know the schema is led to those first.
+func (d *document) ordered(fields []field, extra *expr.Expr, s shape) *expr.Expr {
 	// Members are counted only as far as it matters: to the maximum, the minimum, or the first comma.
-	counted := min(max(count.least, count.most, 1), len(fields))
-	// rests[n] matches the members from some name on, after n others.
+	count := s.count
+	counted := min(max(count.top(), 1), len(fields))
+	// rests[n] matches the members from some field on, after n others.
 	rests := make([]*expr.Expr, counted+1)
 	for n := range rests {
-		if rests[n] = d.run(extra, n, count); n+1 < count.least {
+		if rests[n] = d.run(extra, n, count); d.strict && n+1 < count.least {
 			rests[n] = d.b.Choice()
 		}
 	}
+	between := s.open && !d.strict && count == anyCount
+	extras := d.run(extra, 1, anyCount)
 	for _, f := range slices.Backward(fields) {
 		member, later := d.b.Sequence(d.quotedConstants([]string{f.name}), d.colon, f.value), slices.Clone(rests)
 		for n := range rests {
@@ -137,6 +143,10 @@ func (d *document) ordered(fields []field, extra *expr.Expr, count span) *expr.E
 				choices = append(choices, later[n])
 			}
 			rests[n] = d.b.Choice(choices...)
+		}
+		if between = between && !f.required; between {
+			rests[1] = d.b.Sequence(extras, rests[1])
+			rests[0] = d.b.Choice(rests[0], d.b.Sequence(d.space, extra, rests[1]))
 		}
 	}
 	return d.b.Sequence(d.b.Literal("{"), rests[0], d.space, d.b.Literal("}"))

@@ -1,9 +1,10 @@
 // Package schema compiles JSON Schema. The language may be narrower than the schema, as when it fixes the order
-// of keys, but it is never wider, except by a keyword that is skipped.
+// of keys. If the schema is strict it is never wider. If not, what cannot be enforced is skipped.
 package schema
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -19,6 +20,8 @@ type Compiler struct {
 	b         *expr.Builder
 	patterns  map[patternKey]nfa.Automaton
 	regexps   map[string]nfa.Automaton
+	kept      []nfa.Automaton
+	failed    map[string]error
 	notations map[style]*notation
 	// lax holds the work that is left until Finish.
 	lax []func()
@@ -31,7 +34,10 @@ const (
 
 // NewCompiler returns a compiler whose errors end the builder's build.
 func NewCompiler(b *expr.Builder) *Compiler {
-	return &Compiler{b: b, patterns: map[patternKey]nfa.Automaton{}, regexps: map[string]nfa.Automaton{}, notations: map[style]*notation{}}
+	return &Compiler{
+		b: b, failed: map[string]error{},
+		patterns: map[patternKey]nfa.Automaton{}, regexps: map[string]nfa.Automaton{}, notations: map[style]*notation{},
+	}
 }
 
 // document is one schema as it is compiled.
@@ -39,10 +45,15 @@ type document struct {
 	*notation
 	title string
 	// named holds the schemas with an $id or an $anchor.
-	named    map[string]*value
-	parsed   map[*value]*node
-	nodes    []*node
-	compiled map[string]*target
+	named          map[string]*value
+	dynamicAnchors map[string]int
+	parsed         map[*value]*node
+	nodes          []*node
+	compiled       map[string]*target
+	// always admits any value, and never admits none. vague stands for a choice that was skipped.
+	always, never, vague *node
+	// began is what the builder had spent at the start, and skips counts the keywords that were skipped.
+	began, skips int
 }
 
 // target is the language of the values that meet a conjunction.
@@ -55,28 +66,36 @@ type target struct {
 
 // Compile returns the language of a rule. An empty schema admits any value.
 func (c *Compiler) Compile(rule sdk.SchemaRule) *expr.Expr {
-	if rule.Strict || !rule.Arguments {
+	language := c.b.Rule("")
+	define := func() {
 		d, t := c.compile(rule)
-		c.b.Check(func() {
-			if !t.Possible {
-				d.invalid(t.culprit().at, "no value can meet it")
+		if language.Define(t.Expr); rule.Strict || !rule.Arguments {
+			c.b.Check(func() {
+				if !t.Possible {
+					d.invalid(t.culprit().at, "no value can meet it")
+				}
+			})
+		}
+	}
+	if rule.Strict {
+		define()
+	} else {
+		c.b.Otherwise(language, c.anything(rule))
+		c.lax = append(c.lax, func() {
+			work := expr.MaxWork
+			if rule.Arguments {
+				work = maxToolWork
+			}
+			if err := c.b.Try(work, define); err != nil && !rule.Arguments && !errors.Is(err, expr.ErrTooComplex) {
+				expr.Fail(sdk.AsError(err).Kind, "%s", sdk.AsError(err).Message)
 			}
 		})
-		return c.b.Sequence(t.Expr, c.b.Literal(rule.Until))
 	}
-	language := c.b.Rule("")
-	c.b.Otherwise(language, c.anything(rule))
-	c.lax = append(c.lax, func() {
-		// With any error, the fallback stands.
-		_ = c.b.Try(maxToolWork, func() {
-			_, t := c.compile(rule)
-			language.Define(t.Expr)
-		})
-	})
 	return c.b.Sequence(language, c.b.Literal(rule.Until))
 }
 
-// Finish compiles the rules that can do without their schemas, on what the rest of the grammar has left of the budget.
+// Finish compiles the rules that are not strict, on what the rest of the grammar has left of the budget.
+// Those that it does not reach allow any value.
 func (c *Compiler) Finish() {
 	for _, compile := range c.lax {
 		compile()
@@ -97,7 +116,7 @@ func (c *Compiler) anything(rule sdk.SchemaRule) *expr.Expr {
 
 func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 	d := &document{
-		notation: c.notation(rule), title: "the schema",
+		notation: c.notation(rule), title: "the schema", began: c.b.Spent(), dynamicAnchors: map[string]int{},
 		named: map[string]*value{}, parsed: map[*value]*node{}, compiled: map[string]*target{},
 	}
 	if rule.Name != "" {
@@ -107,7 +126,9 @@ func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 		rule.Schema = []byte("true")
 	}
 	c.b.Spend(len(rule.Schema) / 16)
-	root := d.node(d.read(rule.Schema))
+	source := d.read(rule.Schema)
+	d.always, d.never, d.vague = d.derived(source, anyKind), d.derived(source, 0), d.derived(source, anyKind)
+	root := d.node(source)
 	for _, n := range d.nodes {
 		d.checkProgress(n)
 	}
@@ -158,15 +179,26 @@ func (c conjunction) key() string {
 	return string(key)
 }
 
-func (c conjunction) firstChoice() int {
-	return slices.IndexFunc(c, func(n *node) bool { return n.branches != nil })
+// allowed returns the kinds that no schema rules out.
+func (c conjunction) allowed() kinds {
+	allowed := anyKind
+	for _, n := range c {
+		allowed &= n.kinds
+	}
+	return allowed
 }
 
-// kinds returns those that are written. With no type, they are the ones that the keywords are about.
-func (c conjunction) kinds() kinds {
-	allowed, spokenOf := anyKind, kinds(0)
+// written returns the kinds that are written. With no type, they are the ones that the keywords are about,
+// though without strict only properties says so much.
+func (d *document) written(c conjunction, until string) kinds {
+	allowed, spokenOf := c.allowed(), kinds(0)
+	if until != "" {
+		return allowed & text
+	}
 	for _, n := range c {
-		allowed, spokenOf = allowed&n.kinds, spokenOf|n.spokenOf
+		if !n.derived && (d.strict || n.properties != nil) {
+			spokenOf |= n.spokenOf
+		}
 	}
 	if allowed == anyKind && spokenOf != 0 {
 		return spokenOf
@@ -174,48 +206,10 @@ func (c conjunction) kinds() kinds {
 	return allowed
 }
 
-// compile writes JSON, or with until only a bare string that does not hold it.
-func (d *document) compile(c conjunction, until string) *target {
-	key := fmt.Sprint(len(until), ":", c.key())
-	if t := d.compiled[key]; t != nil {
-		return t
-	}
-	t := &target{Expr: d.b.Rule(""), at: d.nodes[0].at}
-	if len(c) > 0 {
-		t.at = c[0].at
-	}
-	d.compiled[key] = t
-	i := c.firstChoice()
-	if i < 0 {
-		t.Define(d.values(t, c, until))
-		return t
-	}
-	choice := c[i]
-	var opposites []*node
-	if choice.exclusive {
-		for _, branch := range choice.branches {
-			opposites = append(opposites, d.opposite(branch, choice.at))
-		}
-	}
-	var branches []*expr.Expr
-	for k, branch := range choice.branches {
-		chosen := d.with(slices.Concat(c[:i], c[i+1:]), branch)
-		if choice.exclusive {
-			chosen = slices.Concat(chosen, opposites[:k], opposites[k+1:])
-		}
-		branches = append(branches, d.compile(chosen, until).Expr)
-	}
-	t.Define(d.b.Choice(branches...))
-	return t
-}
-
 // values is the language of a conjunction that has no choice left.
 func (d *document) values(t *target, c conjunction, until string) *expr.Expr {
 	d.b.Spend(len(c))
-	allowed := c.kinds()
-	if until != "" {
-		allowed &= text
-	}
+	allowed := d.written(c, until)
 	for _, n := range c {
 		for _, s := range n.skipped {
 			if s.on&allowed != 0 {
@@ -226,7 +220,7 @@ func (d *document) values(t *target, c conjunction, until string) *expr.Expr {
 	if values, listed := d.listed(c); listed {
 		return d.constants(values, until)
 	}
-	allowed = d.avoid(c, allowed)
+	c = d.withUnevaluated(c)
 	var choices []*expr.Expr
 	add := func(kind kinds, build func() *expr.Expr) {
 		if allowed&kind != 0 {
@@ -235,7 +229,7 @@ func (d *document) values(t *target, c conjunction, until string) *expr.Expr {
 	}
 	add(null, func() *expr.Expr { return d.word("null") })
 	add(boolean, func() *expr.Expr { return d.b.Choice(d.word("true"), d.word("false")) })
-	add(number, func() *expr.Expr { return d.numbers(c, allowed&fraction != 0) })
+	add(number, func() *expr.Expr { return d.numbers(c, allowed&number) })
 	add(text, func() *expr.Expr { return d.strings(c, until) })
 	add(array, func() *expr.Expr { return d.arrays(t, c) })
 	add(object, func() *expr.Expr { return d.objects(t, c) })

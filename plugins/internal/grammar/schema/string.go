@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
@@ -12,7 +13,7 @@ func (d *document) texts(c conjunction) (nfa.Automaton, span) {
 	texts := nfa.AtLeast(d.b, 0)
 	for _, n := range c {
 		for _, pattern := range n.patterns {
-			texts = texts.And(d.b, pattern)
+			texts = texts.And(d.b, pattern.texts)
 		}
 	}
 	return texts, c.length()
@@ -26,18 +27,44 @@ func (c conjunction) length() span {
 	return length
 }
 
-func (d *document) strings(c conjunction, until string) *expr.Expr {
-	length, key := c.length(), []byte(nil)
+func (d *document) strings(c conjunction, until string) (language *expr.Expr) {
+	length, patterns := c.length(), []pattern(nil)
 	for _, n := range c {
-		for _, pattern := range n.patterns {
-			key = fmt.Appendf(key, "%p ", pattern)
-		}
+		patterns = append(patterns, n.patterns...)
 	}
-	return d.once(fmt.Sprintf("string %s %v %s", key, length, until), func() *expr.Expr {
-		if q := d.quotings[0]; key == nil && until == "" && !d.arguments {
+	// Patterns that are cheap alone can cost too much together. Without strict, only a format is then kept.
+	if build := func() { language = d.matching(patterns, length, until) }; d.strict || patterns == nil {
+		build()
+	} else if d.try(d.stringKey(patterns, length, until), build) != nil {
+		patterns = slices.DeleteFunc(patterns, func(p pattern) bool { return !p.format })
+		build()
+	}
+	return language
+}
+
+// try does the work of a pattern unless it costs too much. That is found out once, however many tools share it.
+func (c *Compiler) try(key string, work func()) error {
+	if c.failed[key] == nil {
+		c.failed[key] = c.b.Try(maxPatternWork, work)
+	}
+	return c.failed[key]
+}
+
+func (c *Compiler) stringKey(patterns []pattern, length span, until string) string {
+	key := fmt.Appendf(nil, "string %v %q", length, until)
+	for _, p := range patterns {
+		// An address tells automata apart only while they are kept.
+		key, c.kept = fmt.Appendf(key, " %p", p.texts), append(c.kept, p.texts)
+	}
+	return string(key)
+}
+
+func (d *document) matching(patterns []pattern, length span, until string) *expr.Expr {
+	return d.once(d.stringKey(patterns, length, until), func() *expr.Expr {
+		if q := d.quotings[0]; patterns == nil && until == "" && !d.arguments && q.escapes {
 			return d.b.Sequence(d.b.Literal(q.mark), d.b.Repeat(d.char(q, expr.AllRunes), length.least, length.most), d.b.Literal(q.mark))
 		}
-		texts, _ := d.texts(c)
+		texts, _ := d.texts(conjunction{{patterns: patterns}})
 		if texts = texts.And(d.b, nfa.AtLeast(d.b, length.least)); until != "" {
 			return texts.And(d.b, nfa.Before(d.b, until)).Expr(d.b, length.most, d.b.Char)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +25,8 @@ type value struct {
 	byName   map[string]*value
 	parent   *value
 	name     string
+	// base is the address that references start from.
+	base *url.URL
 }
 
 func (d *document) read(source []byte) *value {
@@ -31,6 +34,7 @@ func (d *document) read(source []byte) *value {
 	root, err := d.readValue(decoder, nil, "")
 	if err == nil {
 		if _, err = decoder.ReadToken(); errors.Is(err, io.EOF) {
+			d.index(root, &url.URL{Scheme: "schema", Path: "/"})
 			return root
 		} else if err == nil {
 			err = errors.New("there is more after its end")
@@ -52,12 +56,6 @@ func (d *document) readValue(decoder *jsontext.Decoder, parent *value, name stri
 		return nil, fmt.Errorf("it is nested past the limit of %d", expr.MaxNesting)
 	case v.kind == '{':
 		v.byName = map[string]*value{}
-	case v.kind == '"' && name == "$id":
-		d.named[v.text] = parent
-		return v, nil
-	case v.kind == '"' && name == "$anchor":
-		d.named["#"+v.text] = parent
-		return v, nil
 	case v.kind != '[':
 		return v, nil
 	}
@@ -90,6 +88,16 @@ func (v *value) place() string {
 	}
 	return fmt.Sprintf("%s/%.80s", v.parent.place(), pointerEscaper.Replace(v.name))
 }
+
+// keyword returns one of a schema's, or nil. Typed clients write null for one that they leave unset.
+func (v *value) keyword(name string) *value {
+	if keyword := v.byName[name]; keyword != nil && (keyword.kind != 'n' || name == "const") {
+		return keyword
+	}
+	return nil
+}
+
+func booleans() []*value { return []*value{{kind: 't', text: "true"}, {kind: 'f', text: "false"}} }
 
 // child follows one step of a JSON pointer. It returns nil if that leads nowhere.
 func (v *value) child(step string) *value {
