@@ -104,7 +104,7 @@ func TestEncoders(t *testing.T) {
 	}
 	for name, test := range map[string]func(*testing.T, *server, sentenceRecord){
 		"vectors": testVectors, "neighbours": testVectorsIgnoreNeighbours, "dimensions": testDimensions, "fairness": testEmbeddingFairness,
-		"rerank": testRerank, "refusals": testEncoderRefusals, "llama-server": testEncodersAgreeWithLlamaServer,
+		"rerank": testRerank, "truncation": testEncoderTruncation, "refusals": testEncoderRefusals, "llama-server": testEncodersAgreeWithLlamaServer,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s, record) })
 	}

@@ -124,6 +124,7 @@ func testSillyTavernDefaults(t *testing.T, on *setup) {
 		"top_a": 0, "tfs": 1, "mirostat": 0, "mirostat_mode": 0, "mirostat_tau": 5, "mirostat_eta": 0.1, "guidance_scale": 1,
 		"negative_prompt": "", "add_bos_token": true, "ban_eos_token": false, "ignore_eos": false, "skip_special_tokens": true,
 		"custom_token_bans": "", "banned_strings": []string{}, "truncation_length": 1024, "num_ctx": 1024, "max_tokens_second": 0,
+		"adaptive_target": -0.01, "adaptive_decay": 0.9, "tfs_z": 1, "include_reasoning": true, "grammar_string": "", "json_schema": object{},
 	})
 	want := s.ok(t, completionsRoute, plain).said(0)
 	require.NotEmpty(t, want)

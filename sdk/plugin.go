@@ -8,6 +8,7 @@ type Plugin struct {
 	// Options are the keys of a model's options block.
 	Options Schema
 	// Params are the request keys, beyond [Sampling], that the engine wants in [Request.Extra].
+	// Tacho refuses other servers' keys that would change the reply, such as mirostat, unless they are among them.
 	Params Schema
 	// AnyParams asks for every key of a chat or text completion that Tacho does not know, as a proxy does.
 	AnyParams bool

@@ -17,7 +17,7 @@ type Schema []Field
 type Field struct {
 	Name string
 	Type FieldType
-	// List makes the value a list of that type, which must be one of the string types.
+	// List makes the value a list of that type: one of the string types, or TypeInt.
 	List bool
 	// Doc is one sentence for operators, with the default if there is one.
 	Doc string
@@ -80,6 +80,9 @@ func (f Field) Check(value any) error {
 func (f Field) checkList(value any) error {
 	items, ok := value.([]any)
 	if !ok {
+		if f.Type == TypeInt {
+			return errors.New("must be a list of integers")
+		}
 		return errors.New("must be a list of strings")
 	}
 	f.List = false

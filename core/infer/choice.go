@@ -157,6 +157,9 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 			return refusal(sdk.Invalid, "top_logprobs",
 				"a reply may hold at most %d log probabilities: ask for fewer alternatives, choices or tokens", maxLogprobs)
 		}
+		for i := range e.Tokens {
+			e.Tokens[i].Control = e.Tokens[i].Control && !c.run.request.ShowControl
+		}
 		c.transcript.read(e)
 	}
 	return nil

@@ -18,12 +18,15 @@ type EmbedRequest struct {
 	Inputs []sdk.Part
 	// Dimensions, if not 0, keeps that many of each vector's first values.
 	Dimensions int
+	// Keys are as in a [Request].
+	Keys []Key
 }
 
 // RerankRequest asks how well each document answers a query.
 type RerankRequest struct {
 	Model, Query string
 	Documents    []string
+	Keys         []Key
 }
 
 // Receipt says which model answered a request that generates nothing, and what that cost.
@@ -38,7 +41,11 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 		if err := checkInputs(r.Inputs, model, instance); err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
-		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{ID: call.ID, Inputs: r.Inputs})
+		extra, err := admitKeys(r.Keys, model, instance.Plugin)
+		if err != nil {
+			return sdk.Usage{}, sdk.Timings{}, err
+		}
+		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{ID: call.ID, Inputs: r.Inputs, Extra: extra})
 		if vectors = e.Vectors; err == nil {
 			err = cutVectors(vectors, r, model)
 		}
@@ -53,7 +60,11 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 		if !instance.Info.Abilities.Reranker {
 			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
 		}
-		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{ID: call.ID, Query: r.Query, Documents: r.Documents})
+		extra, err := admitKeys(r.Keys, model, instance.Plugin)
+		if err != nil {
+			return sdk.Usage{}, sdk.Timings{}, err
+		}
+		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{ID: call.ID, Query: r.Query, Documents: r.Documents, Extra: extra})
 		scores = ranking.Scores
 		return ranking.Usage, ranking.Timings, err
 	})

@@ -3,43 +3,83 @@ package infer
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
 
 // maxParamBytes keeps a huge value from being built only to be refused.
 const maxParamBytes = 64 << 10
 
+// templateKeys are honoured by Tacho itself, unless the engine has the template.
+var templateKeys = []string{"add_generation_prompt", "add_bos_token", "add_special_tokens", "skip_special_tokens"}
+
 // extras picks out the keys that an engine asked for.
-func extras(r *Request, plugin sdk.Plugin) (sdk.Extra, error) {
-	extra := sdk.Extra{}
-	if plugin.AnyParams {
-		maps.Copy(extra, r.Unknown)
-	}
-	if r.Extra == nil {
-		return extra, nil
+func extras(r *Request, model *pool.Model, instance *pool.Instance) (sdk.Extra, error) {
+	plugin := instance.Plugin
+	extra, err := admitKeys(slices.DeleteFunc(slices.Clone(r.Keys), func(key Key) bool {
+		return !instance.Info.Abilities.Chat && slices.Contains(templateKeys, key.Name)
+	}), model, plugin)
+	if err != nil {
+		return nil, err
 	}
 	for _, field := range plugin.Params {
-		key, raw := r.Extra(field.Name)
-		if raw == nil {
+		if r.Extra == nil || extra[field.Name] != nil {
 			continue
 		}
-		if len(raw) > maxParamBytes {
-			return nil, refusal(sdk.Invalid, key, "%s may be at most %d KiB", key, maxParamBytes>>10)
+		if key, raw := r.Extra(field.Name); raw != nil {
+			if extra[field.Name], err = checkParam(field, key, raw); err != nil {
+				return nil, err
+			}
 		}
-		var value any
-		_ = json.Unmarshal(raw, &value) // The body is valid JSON, and a number out of range fails the check.
-		if text, ok := value.(string); ok && field.List {
-			value = listIn(text)
+	}
+	for key, value := range r.Unknown {
+		if plugin.AnyParams && extra[key] == nil {
+			extra[key] = value
 		}
-		if err := field.Check(value); err != nil {
-			return nil, refusal(sdk.Invalid, key, "%s %v", key, err)
-		}
-		// Written anew, 16.0 becomes the integer that it means.
-		extra[field.Name], _ = json.Marshal(value)
 	}
 	return extra, nil
+}
+
+// admitKeys gives an engine the keys that change the reply, and refuses one that it does not take.
+func admitKeys(keys []Key, model *pool.Model, plugin sdk.Plugin) (_ sdk.Extra, err error) {
+	extra := sdk.Extra{}
+	for _, key := range keys {
+		field, declared := plugin.Params.Lookup(key.Name)
+		if !declared {
+			field, declared = plugin.Params.Lookup(key.Spelling)
+		}
+		switch {
+		case declared:
+			if extra[field.Name], err = checkParam(field, key.Spelling, key.Value); err != nil {
+				return nil, err
+			}
+		case plugin.AnyParams:
+			extra[key.Spelling] = key.Value
+		default:
+			return nil, refusal(sdk.Unsupported, key.Spelling, "the %s engine of model %q does not support %s: turn it off, or leave it out",
+				model.Engine(), model.Name, key.Spelling)
+		}
+	}
+	return extra, nil
+}
+
+func checkParam(field sdk.Field, key string, raw json.RawMessage) (json.RawMessage, error) {
+	if len(raw) > maxParamBytes {
+		return nil, refusal(sdk.Invalid, key, "%s may be at most %d KiB", key, maxParamBytes>>10)
+	}
+	var value any
+	_ = json.Unmarshal(raw, &value) // The body is valid JSON, and a number out of range fails the check.
+	if text, ok := value.(string); ok && field.List {
+		value = listIn(text)
+	}
+	if err := field.Check(value); err != nil {
+		return nil, refusal(sdk.Invalid, key, "%s %v", key, err)
+	}
+	// Written anew, 16.0 becomes the integer that it means.
+	return json.Marshal(value)
 }
 
 // listIn reads a list that was sent as a string. SillyTavern's is JSON or plain text between commas,

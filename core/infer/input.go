@@ -32,10 +32,13 @@ func inputs(r *Request, request sdk.Request, model *pool.Model, instance *pool.I
 		all = append(all, input{request: request})
 	}
 	for i := range all {
+		if prompt := all[i].request.Prompt; r.NoBOS && len(prompt) > 1 && prompt[0].AddedBOS {
+			all[i].request.Prompt = prompt[1:]
+		}
 		if err := admitConstraint(&all[i].request, r, model, instance); err != nil {
 			return nil, err
 		}
-		if err := checkLength(all[i].request.Prompt, instance.Info.Context); err != nil {
+		if err := checkLength(all[i].request.Prompt, instance.Info.Context); err != nil && !r.truncates() {
 			return nil, err
 		}
 	}
@@ -117,6 +120,8 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 	tellsProse := able.Chat || able.CallConstraints && len(request.Constraint.Triggers) > 0
 	if r.Format.Kind != sdk.Unconstrained || r.requiresCall() || r.promisesCalls() && !tellsProse {
 		request.Stop = nil
+		delete(request.Extra, "stop_token_ids")
+		delete(request.Active, "stop_token_ids")
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package infer
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/core/pool"
@@ -8,7 +11,7 @@ import (
 )
 
 // engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
-func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
+func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
 		ID: call.ID, CacheScope: r.cacheScope(call.Caller), Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
 		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
@@ -29,10 +32,14 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 	case r.Echo && !canEcho(r, able):
 		return request, refusal(sdk.Unsupported, "echo", "the %s engine of model %q supports echo only for text, and without logprobs",
 			model.Engine(), model.Name)
+	case r.Echo && r.truncates():
+		return request, refusal(sdk.Unsupported, "truncate_prompt_tokens", "truncate_prompt_tokens cannot go with echo")
 	case r.Logprobs.IsSet() && !able.Logprobs:
 		return request, unsupported(model, "logprobs")
 	case len(r.Sampling.LogitBias) > 0 && !able.LogitBias:
 		return request, unsupported(model, "logit_bias")
+	case len(r.TextBias) > 0 && (!able.LogitBias || !able.Tokenizer):
+		return request, refusal(sdk.Unsupported, "logit_bias", "the %s engine of model %q takes no text in logit_bias", model.Engine(), model.Name)
 	case r.IgnoreEOS && !able.IgnoreEOS:
 		return request, unsupported(model, "ignore_eos")
 	}
@@ -42,11 +49,35 @@ func engineRequest(call Call, r *Request, model *pool.Model, instance *pool.Inst
 		}
 	}
 	var err error
-	if request.Extra, err = extras(r, instance.Plugin); err != nil {
+	if request.Sampling.LogitBias, err = withTextBias(ctx, r, instance); err != nil {
 		return request, err
+	}
+	if request.Extra, err = extras(r, model, instance); err != nil {
+		return request, err
+	}
+	if instance.Plugin.AnyParams {
+		request.Active = map[string]string{}
+		for _, key := range r.Keys {
+			request.Active[key.Name] = key.Spelling
+		}
 	}
 	err = chooseAdapters(&request, r, model, instance)
 	return request, err
+}
+
+// withTextBias gives each token of a text that text's bias, as llama-server does.
+func withTextBias(ctx context.Context, r *Request, instance *pool.Instance) (map[int32]float64, error) {
+	biases := maps.Clone(r.Sampling.LogitBias)
+	for _, text := range slices.Sorted(maps.Keys(r.TextBias)) {
+		ids, err := instance.Backend.(sdk.Tokenizer).Tokenize(ctx, sdk.Prompt{{Text: text}})
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range ids {
+			biases[id] += r.TextBias[text]
+		}
+	}
+	return biases, nil
 }
 
 func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {

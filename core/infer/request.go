@@ -54,8 +54,12 @@ type Request struct {
 	MaxTokens sdk.Opt[int]
 	Stop      []string
 	Sampling  sdk.Sampling
+	// TextBias adds to Sampling.LogitBias, for each token of these texts.
+	TextBias  map[string]float64
 	IgnoreEOS bool
-	Logprobs  sdk.Opt[int]
+	// NoBOS adds no BOS to the prompt, and ShowControl leaves control tokens in the reply's text.
+	NoBOS, ShowControl bool
+	Logprobs           sdk.Opt[int]
 	// Echo gives each of Prompts back before its replies. With Logprobs, the prompt's tokens are scored.
 	Echo bool
 	// Prediction is text that the reply is likely to repeat.
@@ -75,6 +79,17 @@ type Request struct {
 	Extra func(name string) (key string, value json.RawMessage)
 	// Unknown holds the keys that the dialect did not read, for an engine that takes any.
 	Unknown sdk.Extra
+	// Keys are those of the other keys that change the reply. An engine that cannot take one must not answer.
+	Keys []Key
+	// Spellings gives the client's own key for one that it reached by another, such as ban_eos_token for ignore_eos.
+	Spellings map[string]string
+}
+
+// Key is a request's key that is left to the engine.
+type Key struct {
+	// Name is what an engine declares, and Spelling what the client wrote.
+	Name, Spelling string
+	Value          json.RawMessage
 }
 
 // RawPrompt is a prompt whose client is the template: control tokens in its text are control tokens.
@@ -83,6 +98,11 @@ type RawPrompt []sdk.Part
 
 // Choices is the number of replies.
 func (r *Request) Choices() int { return max(len(r.Prompts), 1) * max(r.N, 1) }
+
+// truncates reports that the engine is to cut a long prompt.
+func (r *Request) truncates() bool {
+	return slices.ContainsFunc(r.Keys, func(key Key) bool { return key.Name == "truncate_prompt_tokens" })
+}
 
 // cacheScope goes by the secret too, since a key's name may pass to someone else.
 func (r *Request) cacheScope(caller Caller) string {
@@ -127,6 +147,22 @@ func (r *Request) blame(err error) error {
 		return refusal(e.Kind, key, "%s: %v", key, err)
 	}
 	return err
+}
+
+// blameKey names a key as its client does, in a refusal of it.
+func (r *Request) blameKey(err error) error {
+	e, ok := errors.AsType[*sdk.Error](err)
+	if !ok {
+		return err
+	}
+	key := r.Spellings[e.Param]
+	if e.Param == "grammar" || e.Param == "regex_pattern" {
+		key = r.FormatKey
+	}
+	if key == "" || key == e.Param {
+		return err
+	}
+	return refusal(e.Kind, key, "%s: %v", key, err)
 }
 
 // blameChat names the chat as its client does, in a refusal of it.

@@ -101,7 +101,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.
 func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, instance *pool.Instance) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	request, err := engineRequest(run.call, r, model, instance)
+	request, err := engineRequest(ctx, run.call, r, model, instance)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	err = run.request.blameChat(err)
+	err = run.request.blameKey(run.request.blameChat(err))
 	run.cancel(nil)
 	var (
 		reply     Reply

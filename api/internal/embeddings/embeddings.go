@@ -22,12 +22,18 @@ type embedding struct {
 func readEmbeddings(body wire.Object) answer {
 	r := &infer.EmbedRequest{
 		Model: body.Get("model").Text(), Inputs: readInputs(body.Get("input")),
-		Dimensions: body.Get("dimensions").Int(1, math.MaxInt32).Or(0),
+		Dimensions: body.Get("dimensions").Int(1, math.MaxInt32).Or(0), Keys: wire.ReadVectorKeys(body),
 	}
 	format := body.Get("encoding_format")
 	encoding := format.Text()
 	if encoding != "" && encoding != "float" && encoding != "base64" {
 		format.Fail("must be float or base64, not %.40q", encoding)
+	}
+	if dtype := body.Get("embed_dtype"); encoding == "base64" && dtype.IsSet() && dtype.Text() != "float32" {
+		dtype.Unsupported("must be float32")
+	}
+	if order := body.Get("endianness"); encoding == "base64" && order.Text() == "big" {
+		order.Unsupported("must be little or native")
 	}
 	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
 		vectors, receipt, err := service.Embed(ctx, call, r)

@@ -23,7 +23,7 @@ type document struct {
 }
 
 func readRerank(body wire.Object) answer {
-	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text()}
+	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
 	filled(body.Get("documents")).Each(maxInputs, func(item wire.Value) {
 		if !item.Required().IsString() {
 			item = item.Object().Get("text").Required()

@@ -16,7 +16,7 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 	if body.Get("logprobs").Bool() || alternatives > 0 {
 		r.Logprobs = sdk.Some(alternatives)
 	}
-	e := newEncoder(chatShape{calls: map[int]int{}}, body, r, meta)
+	e := newEncoder(chatShape{calls: map[int]int{}, withReasoning: body.Get("include_reasoning").BoolOr(true)}, body, r, meta)
 	r.Unknown = body.Unread()
 	return r, e
 }
@@ -105,7 +105,8 @@ func newToolCall(b infer.Block, named bool) (call toolCall) {
 
 type chatShape struct {
 	// calls counts those that each choice has begun.
-	calls map[int]int
+	calls         map[int]int
+	withReasoning bool
 }
 
 func (chatShape) names() (idPrefix, whole, chunk string) {
@@ -121,6 +122,9 @@ func (chatShape) blank() choice { return choice{Delta: &message{}} }
 func (s chatShape) addition(t infer.Text) choice {
 	switch t.Kind {
 	case infer.Thought:
+		if !s.withReasoning {
+			return s.blank()
+		}
 		return choice{Delta: &message{Reasoning: t.Text}}
 	case infer.Called:
 		if t.Begins {
@@ -133,8 +137,11 @@ func (s chatShape) addition(t infer.Text) choice {
 	return choice{Delta: &message{Content: t.Text}}
 }
 
-func (chatShape) whole(c infer.Choice) choice {
-	m := &message{Role: "assistant", Content: c.Join(infer.Said), Reasoning: c.Join(infer.Thought)}
+func (s chatShape) whole(c infer.Choice) choice {
+	m := &message{Role: "assistant", Content: c.Join(infer.Said)}
+	if s.withReasoning {
+		m.Reasoning = c.Join(infer.Thought)
+	}
 	for _, b := range c.Blocks {
 		if b.Kind == infer.Called {
 			m.Calls = append(m.Calls, newToolCall(b, true))

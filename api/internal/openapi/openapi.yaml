@@ -331,7 +331,8 @@ components:
         model: {type: string, description: "A name or alias. Default: default_model."}
         stream: {type: boolean}
         max_tokens: {type: integer, minimum: -1, description: "-1 is no limit. Also max_completion_tokens, max_output_tokens or n_predict."}
-        stop: {type: [string, array], items: {type: string}, description: Also stop_sequences.}
+        stop: {type: [string, array], items: {type: [string, integer]}, description: Strings or token ids. Also stop_sequences.}
+        stop_token_ids: {type: array, items: {type: integer}}
         temperature: {type: number, minimum: 0, maximum: 100}
         top_k: {type: integer, minimum: -1}
         top_p: {type: number, minimum: 0, maximum: 1}
@@ -339,16 +340,21 @@ components:
         repeat_penalty: {type: number, minimum: 0.01, maximum: 100}
         presence_penalty: {type: number, minimum: -2, maximum: 2}
         frequency_penalty: {type: number, minimum: -2, maximum: 2}
-        logit_bias: {type: [object, array], description: "Biases by token id, or pairs of the two."}
+        logit_bias: {type: [object, array], description: "Biases by token id or text, or pairs of the two."}
+        banned_tokens: {type: [array, string], items: {type: integer}, description: Also custom_token_bans.}
+        banned_strings: {type: [array, string], items: {type: string}, description: Texts that the reply never holds.}
+        truncate_prompt_tokens: &truncate {type: integer, minimum: -1, description: "Cuts a longer input to this many tokens; -1 is as many as fit."}
+        add_generation_prompt: {type: boolean}
         seed: {type: integer}
-        ignore_eos: {type: boolean}
+        ignore_eos: {type: boolean, description: Also ban_eos_token.}
         explain: {type: boolean, description: Adds `explain` to the reply.}
         cache_prompt: {type: boolean, description: False computes the whole prompt.}
         cache_salt: {type: string, description: Only requests with the same key and salt share cached prefixes.}
         prediction: {type: object, properties: {content: {$ref: "#/components/schemas/Content"}}, description: Text that the reply is likely to repeat.}
         lora: {type: array, items: {$ref: "#/components/schemas/Adapter"}}
-        json_schema: {type: object, description: A schema that the reply must meet.}
+        json_schema: {type: [object, string], description: A schema that the reply must meet.}
         regex_pattern: {type: string, description: An expression that the reply must match.}
+        structured_outputs: {type: object, description: "vLLM's json, json_object, regex, choice or grammar."}
         grammar: {type: string, description: GBNF that the reply must follow.}
         thinking_budget_tokens: {type: integer, minimum: -1}
     ChoicesRequest:
@@ -415,7 +421,7 @@ components:
     EmbeddingsRequest:
       type: object
       required: [input]
-      properties: {model: {type: string}, input: {$ref: "#/components/schemas/Prompts"}, dimensions: {type: integer, minimum: 1}, encoding_format: {enum: [float, base64]}}
+      properties: {model: {type: string}, input: {$ref: "#/components/schemas/Prompts"}, dimensions: {type: integer, minimum: 1}, encoding_format: {enum: [float, base64]}, truncate_prompt_tokens: *truncate}
     RerankRequest:
       type: object
       required: [query, documents]
@@ -424,6 +430,7 @@ components:
         query: {type: string}
         documents: {type: array, items: {type: [string, object], properties: {text: {type: string}}}}
         top_n: {type: integer, minimum: 1}
+        truncate_prompt_tokens: *truncate
         return_documents: {type: boolean}
     TokenizeRequest:
       type: object

@@ -1,9 +1,15 @@
 package wire
 
 import (
+	"encoding/json"
+	"strings"
+
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
+
+// anyObject is the schema of JSON mode.
+const anyObject = `{"type":"object"}`
 
 // ReadFormat takes an object whose type is text, json_object or json_schema, as each API has one.
 // strict is what holds where the object does not say.
@@ -16,7 +22,7 @@ func ReadFormat(r *infer.Request, v Value, strict bool) {
 	case "", "text":
 		return
 	case "json_object":
-		if c.Source = `{"type":"object"}`; !schema.IsEmpty() {
+		if c.Source = anyObject; !schema.IsEmpty() {
 			c.Source = string(readSchema(schema))
 		}
 	case "json_schema":
@@ -27,25 +33,76 @@ func ReadFormat(r *infer.Request, v Value, strict bool) {
 	setFormat(r, v, c)
 }
 
-// readGrammars takes llama-server's and tabbyAPI's own keys, which SillyTavern sends empty.
+// notations lists other servers' keys for a format: llama-server's, tabbyAPI's, SGLang's and vLLM's old ones.
+// vLLM's new one is inside structured_outputs.
+var notations = []struct {
+	keys   []string
+	inside string
+	read   func(Value) sdk.Constraint
+}{
+	{[]string{"json_schema", "guided_json"}, "json", readBareSchema},
+	{[]string{"regex_pattern", "regex", "guided_regex"}, "regex", func(v Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.Regex, Source: v.Text()} }},
+	{[]string{"grammar", "grammar_string", "ebnf", "guided_grammar"}, "grammar", func(v Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.GBNF, Source: v.Text()} }},
+	{[]string{"guided_choice"}, "choice", readChoiceOfTexts},
+	{nil, "json_object", func(Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.JSONSchema, Source: anyObject} }},
+}
+
+// readGrammars skips the keys that are empty, as SillyTavern sends them.
 func readGrammars(r *infer.Request, body Object) {
-	if v := body.Get("json_schema"); !v.IsEmpty() {
-		setFormat(r, v, sdk.Constraint{Kind: sdk.JSONSchema, Source: string(readSchema(v))})
+	outputs := body.Get("structured_outputs").Object()
+	for _, notation := range notations {
+		values := []Value{outputs.Get(notation.inside)}
+		for _, key := range notation.keys {
+			values = append(values, body.Get(key))
+		}
+		for _, v := range values {
+			if !v.IsEmpty() {
+				setFormat(r, v, notation.read(v))
+			}
+		}
 	}
-	if v := body.Get("regex_pattern"); !v.IsEmpty() {
-		setFormat(r, v, sdk.Constraint{Kind: sdk.Regex, Source: v.Text()})
+	// For vLLM an empty schema still asks for JSON, and an empty choice is a mistake.
+	if v := outputs.Get("json"); v.json.IsObject() && r.FormatKey == "" {
+		setFormat(r, v, readBareSchema(v))
 	}
-	for _, key := range []string{"grammar", "grammar_string"} {
-		if v := body.Get(key); !v.IsEmpty() {
-			setFormat(r, v, sdk.Constraint{Kind: sdk.GBNF, Source: v.Text()})
+	if v := outputs.Get("choice"); v.IsList() && v.IsEmpty() {
+		v.Fail("is empty")
+	}
+	for _, v := range []Value{
+		outputs.Get("structural_tag"), outputs.Get("whitespace_pattern"), outputs.Get("disable_any_whitespace"),
+		outputs.Get("disable_additional_properties"), body.Get("structural_tag"), body.Get("guided_whitespace_pattern"),
+	} {
+		if !v.IsEmpty() {
+			v.Unsupported("is not supported: leave it out")
 		}
 	}
 }
 
+// readBareSchema takes a schema, or a string that holds one.
+func readBareSchema(v Value) sdk.Constraint {
+	if text := v.json.Str; v.IsString() && json.Valid([]byte(text)) {
+		v = v.Holding(strings.TrimSpace(v.Text()))
+	}
+	return sdk.Constraint{Kind: sdk.JSONSchema, Source: string(readSchema(v))}
+}
+
+// readChoiceOfTexts writes GBNF, which more upstreams take than a regular expression.
+func readChoiceOfTexts(v Value) sdk.Constraint {
+	var choices []string
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\x00", `\x00`)
+	v.Each(maxChoiceTexts, func(item Value) { choices = append(choices, `"`+escape.Replace(item.Required().Text())+`"`) })
+	return sdk.Constraint{Kind: sdk.GBNF, Source: "root ::= " + strings.Join(choices, " | ")}
+}
+
 func setFormat(r *infer.Request, v Value, c sdk.Constraint) {
+	schemas := r.Format.Kind == sdk.JSONSchema && c.Kind == sdk.JSONSchema
 	switch {
 	case len(c.Source) > maxSchemaBytes:
 		v.Fail("may be at most %d MiB", maxSchemaBytes>>20)
+	// A schema only narrows JSON mode.
+	case schemas && c.Source == anyObject:
+		return
+	case schemas && r.Format.Source == anyObject:
 	case r.FormatKey != "" && (r.Format.Kind != c.Kind || r.Format.Source != c.Source):
 		v.Fail("cannot go with %s: a reply has one format", r.FormatKey)
 	}

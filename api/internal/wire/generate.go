@@ -54,6 +54,7 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 		body, meta := ReadBody(c), &Meta{ID: call.ID, Created: call.Arrived.Unix()}
 		streamed := body.Get("stream").Bool()
 		request, encoder := dialect(body, meta)
+		readPeerKeys(body, request)
 		if err := body.Err(); err != nil {
 			service.Reject(call, err)
 			Fail(c, err)

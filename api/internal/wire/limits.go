@@ -24,7 +24,9 @@ const (
 	maxArgumentBytes = 4 << 20
 	maxImageBytes    = 128 << 20
 
-	maxStops     = 256
-	maxStopBytes = 1024
-	maxBiases    = 1 << 18
+	maxStops       = 256
+	maxStopBytes   = 1024
+	maxBiases      = 1 << 18
+	maxBiasTexts   = 1024
+	maxChoiceTexts = 1 << 16
 )

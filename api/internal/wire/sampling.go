@@ -2,8 +2,10 @@ package wire
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -11,27 +13,33 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+var (
+	stopKeys          = []string{"stop", "stop_sequences", "stop_sequence"}
+	repeatPenaltyKeys = []string{"repeat_penalty", "repetition_penalty", "rep_pen"}
+)
+
 // ReadCommon reads the keys that every dialect takes, under all their spellings.
 func ReadCommon(body Object) *infer.Request {
 	r := &infer.Request{
 		Model:          body.Get("model").Text(),
-		MaxTokens:      body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict").Int(-1, 1<<53),
-		Stop:           readStops(body.Get("stop", "stop_sequences")),
+		MaxTokens:      body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict", "max_length").Int(-1, 1<<53),
 		Explain:        body.Get("explain").Bool(),
 		CacheSalt:      body.Get("cache_salt").Text(),
 		IgnoreEOS:      body.Get("ignore_eos").Bool(),
 		Prediction:     ReadText(body.Get("prediction").Object().Get("content")),
 		ThinkingBudget: readThinkingBudget(body),
 		Adapters:       readAdapters(body.Get("lora")),
+		NoBOS:          !body.Peek("add_bos_token").BoolOr(true) || body.Peek("prompt").IsSet() && !body.Peek("add_special_tokens").BoolOr(true),
+		ShowControl:    !body.Peek("skip_special_tokens").BoolOr(true),
+		Spellings:      map[string]string{},
 		Sampling: sdk.Sampling{
 			Temperature:      body.Get("temperature").Float(0, 100),
 			TopK:             body.Get("top_k").Int(-1, math.MaxInt32),
 			TopP:             body.Get("top_p").Float(0, 1),
 			MinP:             body.Get("min_p").Float(0, 1),
-			RepeatPenalty:    body.Get("repeat_penalty", "repetition_penalty", "rep_pen").Float(0.01, 100),
+			RepeatPenalty:    body.Get(repeatPenaltyKeys...).Float(0.01, 100),
 			PresencePenalty:  body.Get("presence_penalty").Float(-2, 2),
 			FrequencyPenalty: body.Get("frequency_penalty").Float(-2, 2),
-			LogitBias:        readBias(body.Get("logit_bias")),
 			Seed:             readSeed(body.Get("seed")),
 		},
 		Extra: func(name string) (string, json.RawMessage) { return readExtra(body, name) },
@@ -40,6 +48,9 @@ func ReadCommon(body Object) *infer.Request {
 	if r.Sampling.TopK.Or(0) < 0 {
 		r.Sampling.TopK = sdk.Some(0)
 	}
+	readStops(r, body.Get(stopKeys...), body.Get("stop_token_ids"))
+	readBias(r, body.Get("logit_bias"))
+	readBans(r, body)
 	readGrammars(r, body)
 	return r
 }
@@ -57,20 +68,40 @@ func readAdapters(v Value) (adapters []infer.Adapter) {
 	return adapters
 }
 
-func readStops(v Value) (stops []string) {
+// readStops takes strings and, as tabbyAPI does, token ids among them.
+func readStops(r *infer.Request, stop, tokens Value) {
+	ids, key := readIDs(tokens), tokens.path
 	add := func(item Value) {
-		if stop := item.Text(); len(stop) > maxStopBytes {
+		if item.IsNumber() {
+			ids, key = append(ids, item.TokenID()), stop.path
+		} else if text := item.Text(); len(text) > maxStopBytes {
 			item.Fail("may be at most %d bytes long", maxStopBytes)
-		} else if stop != "" {
-			stops = append(stops, stop)
+		} else if text != "" {
+			r.Stop = append(r.Stop, text)
 		}
 	}
-	if v.IsString() {
-		add(v)
-	} else if v.expect(v.IsList(), "a string or an array of strings") {
-		v.Each(maxStops, add)
+	if stop.IsString() {
+		add(stop)
+	} else if stop.expect(stop.IsList(), "a string or an array of strings") {
+		stop.Each(maxStops, add)
 	}
-	return stops
+	if len(ids) > 0 {
+		r.Keys, r.Spellings["stop_token_ids"] = append(r.Keys, infer.Key{Name: "stop_token_ids", Spelling: "stop_token_ids", Value: jsonList(ids)}), key
+	}
+}
+
+// readIDs takes an array of token ids, or a string of them with commas between.
+func readIDs(v Value) (ids []int32) {
+	if v.IsString() {
+		list := "[" + strings.Trim(v.Text(), ", ") + "]"
+		if !gjson.Valid(list) {
+			v.Fail("must be token ids with commas between them")
+			return nil
+		}
+		v = v.Holding(list)
+	}
+	v.Each(maxBiases, func(item Value) { ids = append(ids, item.TokenID()) })
+	return ids
 }
 
 // readSeed takes any 64-bit integer. −1 asks for a random one, as in llama.cpp.
@@ -86,25 +117,48 @@ func readSeed(v Value) sdk.Opt[uint64] {
 	return sdk.Some(v.json.Uint())
 }
 
-// readBias takes OpenAI's {"id": bias} and llama.cpp's [[id, bias]], where false bans a token.
-func readBias(v Value) map[int32]float64 {
+// readBias takes OpenAI's {"id": bias} and llama.cpp's [[id, bias]], where false bans a token and text may stand for the id.
+func readBias(r *infer.Request, v Value) {
 	if v.IsEmpty() || !v.expect(v.json.Type == gjson.JSON, "an object of token ids") {
-		return nil
+		return
 	}
-	biases := map[int32]float64{}
-	v.each(maxBiases, func(key string, bias Value) {
-		if v.IsList() {
-			key, bias.json = bias.json.Get("0").String(), bias.json.Get("1")
-		}
+	r.Sampling.LogitBias, r.TextBias = map[int32]float64{}, map[string]float64{}
+	v.each(maxBiases, func(key string, item Value) {
 		id, err := strconv.ParseInt(key, 10, 32)
+		isText := errors.Is(err, strconv.ErrSyntax)
+		if v.IsList() {
+			token := item.json.Get("0")
+			key, isText, item.json = token.String(), token.Type == gjson.String, item.json.Get("1")
+			id, err = strconv.ParseInt(key, 10, 32)
+		}
+		bias := math.Inf(-1)
+		if item.json.Type != gjson.False {
+			bias = item.Float(-1000, 1000).Or(0)
+		}
 		switch {
-		case err != nil:
-			v.Fail("takes token ids, not %.40q", key)
-		case bias.json.Type == gjson.False:
-			biases[int32(id)] = math.Inf(-1)
+		case !isText && err != nil:
+			v.Fail("takes token ids or text, not %.40q", key)
+		case !isText:
+			r.Sampling.LogitBias[int32(id)] = bias
+		case len(r.TextBias) == maxBiasTexts || len(key) > maxStopBytes:
+			v.Fail("may have at most %d texts, of %d bytes each", maxBiasTexts, maxStopBytes)
 		default:
-			biases[int32(id)] = bias.Float(-1000, 1000).Or(0)
+			r.TextBias[strings.ToValidUTF8(key, "")] = bias
 		}
 	})
-	return biases
+}
+
+// readBans takes tabbyAPI's keys for what logit_bias and ignore_eos do.
+func readBans(r *infer.Request, body Object) {
+	for _, key := range []string{"banned_tokens", "custom_token_bans"} {
+		for _, id := range readIDs(body.Get(key)) {
+			if r.Sampling.LogitBias == nil {
+				r.Sampling.LogitBias, r.Spellings["logit_bias"] = map[int32]float64{}, key
+			}
+			r.Sampling.LogitBias[id] = math.Inf(-1)
+		}
+	}
+	if body.Get("ban_eos_token").Bool() && !r.IgnoreEOS {
+		r.IgnoreEOS, r.Spellings["ignore_eos"] = true, "ban_eos_token"
+	}
 }

@@ -14,7 +14,7 @@ type Reply struct {
 	// Target is the request in the target model's cache. Drafting only reads it.
 	Target  *kvcache.Request
 	Sampler *sample.Sampler
-	// Guide is nil unless the reply has a constraint or a thinking budget.
+	// Guide is nil if the sampler alone picks the tokens.
 	Guide *grammar.Guide
 	// Room is the number of tokens that the reply may still take.
 	Room func() int

@@ -69,7 +69,7 @@ func BenchmarkCompile(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				g, err := compile(b.Context(), c, sdk.Reasoning{})
+				g, err := compile(b.Context(), c, sdk.Reasoning{}, small)
 				require.NoError(b, err)
 				b.ReportMetric(float64(g.work), "steps")
 			}

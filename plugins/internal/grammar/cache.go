@@ -28,7 +28,7 @@ type entry struct {
 	grammar
 }
 
-func (ca *cache) compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (grammar, error) {
+func (ca *cache) compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabulary) (grammar, error) {
 	hash := sha256.New()
 	if err := gob.NewEncoder(hash).Encode(struct {
 		Constraint  sdk.Constraint
@@ -46,7 +46,7 @@ func (ca *cache) compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning)
 			return grammar{}, ctx.Err()
 		}
 		var err error
-		if g, err = compile(ctx, c, r); err != nil {
+		if g, err = compile(ctx, c, r, vocab); err != nil {
 			return g, err
 		}
 	}

@@ -27,11 +27,13 @@ const (
 type grammar struct {
 	root    *expr.Expr
 	classes expr.Classes
+	// namesTokens says that a token may match by its id, as well as by its spelling.
+	namesTokens bool
 	// work is what compiling took.
 	work int
 }
 
-func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar, err error) {
+func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabulary) (g grammar, err error) {
 	g.classes, err = expr.Build(ctx, func(b *expr.Builder) {
 		b.Spend(checkSizes(c, r) / 16)
 		// The matcher must be able to tell apart the bytes that it looks for itself.
@@ -39,7 +41,10 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning) (g grammar,
 		if c.Kind == sdk.Unconstrained {
 			return
 		}
-		g.root = language(b, c)
+		g.root = language(b, c, func(name string, negated bool) (*expr.Expr, error) {
+			g.namesTokens = true
+			return vocab.reference(b, name, negated)
+		})
 		b.Check(func() {
 			if g.work = b.Spent(); !g.root.Possible {
 				expr.Fail(sdk.Invalid, "no text can meet the constraint")
@@ -74,7 +79,7 @@ func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
 	return size
 }
 
-func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {
+func language(b *expr.Builder, c sdk.Constraint, token gbnf.Token) *expr.Expr {
 	switch c.Kind {
 	case sdk.JSONSchema:
 		schemas := schema.NewCompiler(b)
@@ -95,7 +100,7 @@ func language(b *expr.Builder, c sdk.Constraint) *expr.Expr {
 			}
 			rules[rule.Name] = schemas.Compile(rule)
 		}
-		root := gbnf.Parse(b, c.Source, rules)
+		root := gbnf.Parse(b, c.Source, rules, token)
 		schemas.Finish()
 		return root
 	}

@@ -2,52 +2,113 @@ package grammar
 
 import (
 	"context"
+	"errors"
 	"math"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/sdk"
 )
 
-// Guide samples a reply within its constraint and its thinking budget. It moves only when a token joins the reply,
+var errOnlyBanned = &sdk.Error{
+	Kind: sdk.Invalid, Param: "banned_strings",
+	Message: "banned_strings leaves no token that the reply's format allows: take the string out of one of the two",
+}
+
+// Prose is what a request asks of its reply's text, but not of its tool calls.
+type Prose struct {
+	// Banned are strings that it must not hold.
+	Banned []string
+	// StopTokens end it.
+	StopTokens []int32
+}
+
+// Guide samples a reply within its constraint, its thinking budget and its bans. It moves only when a token joins the reply,
 // so drafts and preemption leave it alone. Guides share nothing that changes, so each may have a goroutine of its own.
 type Guide struct {
 	sampler *sample.Sampler
 	matcher *Matcher
-	at      Position
+	// bans is nil unless there are banned strings.
+	bans       *bans
+	stopTokens []int32
+	at         cursor
+	// optional says that the reply goes on without its constraint, rather than fail by it.
+	optional bool
 	// masked holds a row of logits with only the allowed tokens.
 	masked []float32
-	// placer is nil unless there are stop strings to keep out of a language.
+	// placer is nil unless there are stops to keep out of a language.
 	placer *placer
 }
 
-// NewGuide compiles a request's constraint, as [New] does.
-func NewGuide(ctx context.Context, r *sdk.Request, vocab *Vocabulary, sampler *sample.Sampler) (*Guide, error) {
-	matcher, start, err := New(ctx, r.Constraint, r.Reasoning, vocab)
+// cursor is a place in a reply, for the matcher and for the bans.
+type cursor struct {
+	Position
+	tail tail
+}
+
+// NewGuide compiles a request's constraint, as [New] does. One that only guards calls of tools which are not strict
+// fails no request: where it passes a limit, the reply is left free.
+func NewGuide(ctx context.Context, r *sdk.Request, prose Prose, vocab *Vocabulary, sampler *sample.Sampler) (*Guide, error) {
+	c := r.Constraint
+	g := &Guide{sampler: sampler, stopTokens: prose.StopTokens}
+	g.optional = c.Repeats && len(c.Triggers) > 0 && !slices.ContainsFunc(c.Rules, func(r sdk.SchemaRule) bool { return r.Strict })
+	var err error
+	if g.matcher, g.at.Position, err = New(ctx, c, r.Reasoning, vocab); err != nil && g.optional && ctx.Err() == nil {
+		hclog.Default().Warn("tool calls are not held to their grammar", "id", r.ID, "error", err.Error())
+		g.matcher, g.at.Position, err = New(ctx, sdk.Constraint{}, r.Reasoning, vocab)
+	}
 	if err != nil {
 		return nil, err
 	}
-	g := &Guide{sampler: sampler, matcher: matcher, at: start}
-	if len(r.Stop) > 0 && matcher.root != nil {
+	if g.matcher.required {
+		g.stopTokens = nil // They would end the reply before it is valid.
+	}
+	if len(r.Stop)+len(g.stopTokens) > 0 && g.matcher.root != nil {
 		g.placer = &placer{}
+	}
+	if len(prose.Banned) > 0 {
+		g.bans = newBans(prose.Banned, append([]string{r.Reasoning.Open, r.Reasoning.Close}, c.Triggers...), vocab)
 	}
 	return g, nil
 }
 
 // Next samples the reply's next token, and moves past it.
 func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
+	id, err := g.next(row, history)
+	if g.optional && (errors.Is(err, errTooAmbiguous) || errors.Is(err, ErrNoToken)) {
+		hclog.Default().Warn("a tool call goes on without its grammar", "error", err.Error())
+		// Calls come after the thinking, so there is no budget to keep either.
+		if g.matcher, g.at.Position, err = New(context.Background(), sdk.Constraint{}, sdk.Reasoning{}, g.matcher.vocab); err == nil {
+			g.optional, g.placer = false, nil
+			return g.next(row, history)
+		}
+	}
+	return id, err
+}
+
+func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 	id, ok, err := g.pick(g.at, row, history)
 	if err != nil {
 		return 0, err
-	} else if ok {
-		before := g.at.state
-		if g.at, ok = g.matcher.Next(g.at, id); ok && g.placer != nil {
-			g.placer.place(g.matcher, before, g.matcher.vocab.tokens[id].Spelling)
+	}
+	next := g.at
+	if ok {
+		if next, ok = g.step(g.at, id); ok && g.placer != nil {
+			g.placer.place(g.matcher, g.at.state, g.matcher.vocab.tokens[id].Spelling)
 		}
 	}
-	if err := g.matcher.Settle(g.at); err != nil || ok {
-		return id, err
+	switch err := g.matcher.Settle(next.Position); {
+	case err != nil:
+		return 0, err
+	case !ok && g.banning(g.at) && slices.Max(g.matcher.Mask(g.at.Position)) > 0:
+		return 0, errOnlyBanned
+	case !ok:
+		return 0, ErrNoToken
 	}
-	return 0, ErrNoToken
+	g.at = next
+	return id, nil
 }
 
 // Places are for [sdk.Generation.AddPlaced], with the token that [Guide.Next] last returned.
@@ -56,6 +117,15 @@ func (g *Guide) Places() []sdk.Place {
 		return nil
 	}
 	return g.placer.places
+}
+
+// Stops reports whether the token that [Guide.Next] last returned is a stop token, outside any call.
+func (g *Guide) Stops(id int32) bool {
+	if g == nil || !slices.Contains(g.stopTokens, id) {
+		return false
+	}
+	places := g.Places()
+	return !slices.Contains(places[max(len(places)-len(g.matcher.vocab.tokens[id].Spelling), 0):], sdk.Inside)
 }
 
 // Allowed is how many of a draft's tokens the reply could go on with.
@@ -74,16 +144,32 @@ func (g *Guide) Guess(row *sample.Row, history, draft []int32) (id int32, ok boo
 	return id, ok, err
 }
 
+// step returns the place after a token, if it is allowed.
+func (g *Guide) step(at cursor, id int32) (next cursor, ok bool) {
+	next.Position, ok = g.matcher.Next(at.Position, id)
+	var clean bool
+	next.tail, clean = g.bans.after(at.tail, id)
+	if only, forced := g.matcher.Forced(at.Position); forced {
+		return next, ok && id == only
+	}
+	return next, ok && (clean || !g.banning(at))
+}
+
+// banning reports that the bans hold at a place. They leave a call as the model means it.
+func (g *Guide) banning(at cursor) bool {
+	return g.bans != nil && (g.matcher.required || at.state.free())
+}
+
 // pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
 // both times, so a token that wins freely would have won among the allowed.
-func (g *Guide) pick(at Position, row *sample.Row, history []int32) (int32, bool, error) {
-	if id, forced := g.matcher.Forced(at); forced {
+func (g *Guide) pick(at cursor, row *sample.Row, history []int32) (int32, bool, error) {
+	if id, forced := g.matcher.Forced(at.Position); forced {
 		return id, true, nil
 	}
 	if id, ok, err := g.sampler.PickFrom(row, history); err != nil {
 		return 0, false, err
 	} else if ok {
-		if _, allowed := g.matcher.Next(at, id); allowed {
+		if _, allowed := g.step(at, id); allowed {
 			return id, true, nil
 		}
 	}
@@ -94,11 +180,11 @@ func (g *Guide) pick(at Position, row *sample.Row, history []int32) (int32, bool
 	if g.masked == nil {
 		g.masked = make([]float32, len(logits))
 	}
-	g.matcher.Mask(at).Apply(g.masked, logits)
+	g.mask(at).Apply(g.masked, logits)
 	if id, ok := g.sampler.Pick(g.masked, history); ok {
 		return id, true, nil
 	}
-	// The constraint outranks a ban, such as that of logit_bias, but not the model's own.
+	// The constraint outranks a ban of a token, such as that of logit_bias, but not the model's own.
 	for _, id := range g.sampler.Suppressed {
 		g.masked[id] = float32(math.Inf(-1))
 	}
@@ -108,11 +194,22 @@ func (g *Guide) pick(at Position, row *sample.Row, history []int32) (int32, bool
 	return 0, false, nil
 }
 
-// follow returns the position after as many guesses as are allowed, and their number.
-func (g *Guide) follow(guesses []int32) (at Position, n int) {
+func (g *Guide) mask(at cursor) Mask {
+	mask := g.matcher.Mask(at.Position)
+	if g.banning(at) {
+		mask = slices.Clone(mask)
+		for i, word := range g.bans.mask(at.tail) {
+			mask[i] &= word
+		}
+	}
+	return mask
+}
+
+// follow returns the place after as many guesses as are allowed, and their number.
+func (g *Guide) follow(guesses []int32) (at cursor, n int) {
 	for at = g.at; n < len(guesses); n++ {
-		next, ok := g.matcher.Next(at, guesses[n])
-		if id, forced := g.matcher.Forced(at); !ok || forced && id != guesses[n] {
+		next, ok := g.step(at, guesses[n])
+		if !ok {
 			break
 		}
 		at = next

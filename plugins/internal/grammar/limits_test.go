@@ -109,7 +109,7 @@ func TestLargeConstraintsWork(t *testing.T) {
 func TestTheLatestGrammarsAreKept(t *testing.T) {
 	var ca cache
 	root := func(c sdk.Constraint) *expr.Expr {
-		g, err := ca.compile(t.Context(), c, sdk.Reasoning{})
+		g, err := ca.compile(t.Context(), c, sdk.Reasoning{}, small)
 		require.NoError(t, err)
 		return g.root
 	}
@@ -132,7 +132,7 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 	root(costly)
 	soon, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, waited := ca.compile(soon, regex("c"), sdk.Reasoning{})
+	_, waited := ca.compile(soon, regex("c"), sdk.Reasoning{}, small)
 	for range cap(compiling) {
 		<-compiling
 	}
@@ -141,7 +141,7 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 	lax := bnf("root ::= a", sdk.SchemaRule{Name: "a", Schema: []byte(`{"uniqueItems":true}`)})
 	root(lax)
 	lax.Rules[0].Strict = true
-	_, err := ca.compile(t.Context(), lax, sdk.Reasoning{})
+	_, err := ca.compile(t.Context(), lax, sdk.Reasoning{}, small)
 	require.ErrorContains(t, err, "uniqueItems")
 }
 

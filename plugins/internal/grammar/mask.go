@@ -46,6 +46,9 @@ func (m *Matcher) Mask(p Position) Mask {
 			mask.add(id)
 		}
 	}
+	if m.namesTokens {
+		m.addNamed(s, mask)
+	}
 	if m.fuel >= 0 {
 		s.mask, m.cached, m.bytes = mask, append(m.cached, s), m.bytes+8*len(mask)
 	}

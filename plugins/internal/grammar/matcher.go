@@ -64,7 +64,7 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	if c.Kind == sdk.Unconstrained {
 		c = sdk.Constraint{}
 	}
-	g, err := vocab.grammars.compile(ctx, c, r)
+	g, err := vocab.grammars.compile(ctx, c, r, vocab)
 	if err != nil {
 		return nil, Position{}, err
 	}
@@ -101,6 +101,13 @@ func (m *Matcher) Next(p Position, id int32) (Position, bool) {
 }
 
 func (m *Matcher) after(s *state, id int32) *state {
+	if m.namesTokens {
+		return m.afterNamed(s, id, m.afterSpelling(s, id))
+	}
+	return m.afterSpelling(s, id)
+}
+
+func (m *Matcher) afterSpelling(s *state, id int32) *state {
 	switch t := m.vocab.tokens[id]; {
 	case t.End:
 		// A language may spell the token that ends it.

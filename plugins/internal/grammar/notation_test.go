@@ -59,7 +59,11 @@ func TestInvalidGrammarsAreRefusedWithTheirPlace(t *testing.T) {
 		`root ::= "\ud800"`:             "a character's code",
 		`root ::= "a"{3,2}`:             "from 3 down to 2",
 		`root ::= "a"{100001}`:          "limit of 100000",
-		`root ::= <think>`:              "tokens cannot be named",
+		`root ::= <thunk>`:              "column 10: <thunk> is not one token",
+		`root ::= <[9999]>`:             "<[9999]> is not a token id below",
+		`root ::= <[-1]>`:               "<[-1]> is not a token id below",
+		`root ::= !"a"`:                 "expected a token",
+		`root ::= <think`:               "expected a token",
 		`root ::= "a" root`:             "no text can meet",
 		`root ::= root "a" | "b"`:       `rule "root" is left-recursive`,
 		`root ::= x x ::= "a"? x | "b"`: `rule "x" is left-recursive`,
@@ -68,6 +72,25 @@ func TestInvalidGrammarsAreRefusedWithTheirPlace(t *testing.T) {
 		require.ErrorContains(t, err, want, source)
 		require.Equal(t, sdk.Invalid, sdk.AsError(err).Kind)
 	}
+}
+
+func TestTokensInAGrammar(t *testing.T) {
+	none := sdk.Reasoning{}
+	ab, _ := small.longest("ab")
+	r := begin(t, bnf(fmt.Sprintf(`root ::= <[%d]> "." | <[120]>+ | "ab!"`, ab)), none)
+	r.check([]string{"ab.", "xx", "ab!"}, []string{"ab", "y", "x."})
+	r, _ = r.token('a')
+	r, _ = r.token('b')
+	r.check([]string{"!"}, []string{"."})
+
+	const thought = `root ::= <think> !</think>* </think> [0-9] <end>`
+	for _, reasoning := range []sdk.Reasoning{none, mayThink} {
+		begin(t, bnf(thought), reasoning).check(
+			[]string{"<think></think>1", "<think>é <other> the\xff</think>2"}, []string{"1", "<think>", "<think></think></think>1"})
+	}
+	begin(t, bnf(`root ::= !<[97]> <other>?`), thinks).check(
+		[]string{"a</think>\n\nab", "</think>b<other>", "</think><call>"}, []string{"</think>a", "</think>\n", "</think>bb"})
+	begin(t, bnf(`root ::= <[97]>`), none).check([]string{"a"}, []string{code('a')})
 }
 
 func TestSchemaRules(t *testing.T) {

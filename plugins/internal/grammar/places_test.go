@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,9 +11,9 @@ import (
 )
 
 // parrot generates with a model that would write the text, in the longest tokens or in bytes, and then end.
-func parrot(t *testing.T, r *sdk.Request, text string, inBytes bool) (shown string, result sdk.Result) {
+func parrot(t *testing.T, r *sdk.Request, prose Prose, text string, inBytes bool) (shown string, result sdk.Result) {
 	settings := sample.Resolve(sdk.Sampling{Temperature: sdk.Some(0.0)}, sdk.Sampling{})
-	guide, err := NewGuide(t.Context(), r, small, sample.New(settings, 1))
+	guide, err := NewGuide(t.Context(), r, prose, small, sample.New(settings, 1))
 	require.NoError(t, err)
 	g := sdk.NewGeneration(r, func(e sdk.Event) error {
 		if d, ok := e.(sdk.Delta); ok {
@@ -33,7 +34,7 @@ func parrot(t *testing.T, r *sdk.Request, text string, inBytes bool) (shown stri
 		id, err := guide.Next(&sample.Row{Logits: logits}, history)
 		require.NoError(t, err)
 		require.Equal(t, wanted, id, "before %q", text)
-		if history = append(history, id); id == end {
+		if history = append(history, id); id == end || guide.Stops(id) {
 			g.End()
 		} else {
 			g.AddPlaced(sdk.Token{ID: id}, []byte(small.tokens[id].Spelling), guide.Places())
@@ -68,7 +69,7 @@ func TestStopStringsMatchOnlyOutsideTheLanguage(t *testing.T) {
 		{"} x", "call:{} x", "call:{} x", 10},
 	} {
 		for _, inBytes := range []bool{false, true} {
-			shown, result := parrot(t, &sdk.Request{Constraint: repeating, Reasoning: mayThink, Stop: []string{c.stop}}, c.text, inBytes)
+			shown, result := parrot(t, &sdk.Request{Constraint: repeating, Reasoning: mayThink, Stop: []string{c.stop}}, Prose{}, c.text, inBytes)
 			require.Equal(t, c.want, shown, "%+v", c)
 			require.Equal(t, c.want != c.text, result.Finish == sdk.Finish{Reason: sdk.FinishStop, Stop: c.stop}, "%+v", c)
 			if inBytes {
@@ -77,6 +78,31 @@ func TestStopStringsMatchOnlyOutsideTheLanguage(t *testing.T) {
 		}
 	}
 
-	shown, _ := parrot(t, &sdk.Request{Constraint: regex(`a\nb`), Reasoning: mayThink, Stop: []string{"\n", "a"}}, "a\nb", true)
+	shown, _ := parrot(t, &sdk.Request{Constraint: regex(`a\nb`), Reasoning: mayThink, Stop: []string{"\n", "a"}}, Prose{}, "a\nb", true)
 	require.Equal(t, "a\nb", shown)
+}
+
+func TestStopTokensEndOnlyProse(t *testing.T) {
+	prose := Prose{StopTokens: []int32{'z'}}
+	shown, result := parrot(t, &sdk.Request{Constraint: repeating}, prose, "call:{z} a z b", true)
+	require.Equal(t, []any{"call:{z} a ", 12}, []any{shown, result.Usage.Completion})
+	shown, _ = parrot(t, &sdk.Request{}, prose, "az", true)
+	require.Equal(t, "a", shown)
+	shown, _ = parrot(t, &sdk.Request{Constraint: regex(`z+`), Reasoning: thinks}, prose, "z</think>zz", false)
+	require.Equal(t, "z</think>zz", shown)
+}
+
+func TestAGrammarOfLaxCallsFailsNoRequest(t *testing.T) {
+	tooLong, unspellable, ambiguous := repeating, repeating, repeating
+	tooLong.Triggers = []string{strings.Repeat("x", maxMarkBytes+1)}
+	unspellable.Source = `root ::= ("<call>" | "call:") <[264]>`
+	ambiguous.Source = `root ::= ("<call>" | "call:") s "!"` + "\n" + `s ::= "x" s s | "x" s "x" s s | ""`
+	text := "call:" + strings.Repeat("x", 3000)
+	for _, c := range []sdk.Constraint{tooLong, unspellable, ambiguous} {
+		shown, _ := parrot(t, &sdk.Request{Constraint: c}, Prose{}, text, true)
+		require.Equal(t, text, shown)
+	}
+	tooLong.Rules = []sdk.SchemaRule{{Name: "arguments", Strict: true}}
+	_, err := NewGuide(t.Context(), &sdk.Request{Constraint: tooLong}, Prose{}, small, nil)
+	require.ErrorContains(t, err, "at most 256 bytes")
 }

@@ -167,6 +167,9 @@ func TestAMaskIsTheTokensThatAreAllowed(t *testing.T) {
 	for _, c := range schemaCases(t) {
 		replies = append(replies, begin(t, jsonSchema(c.source), sdk.Reasoning{}))
 	}
+	for _, source := range []string{`root ::= <think> !</think>{0,5} </think> "a"`, `root ::= ("ab" | <[97]> <other> | <[255]> "x"){9}`} {
+		replies = append(replies, begin(t, bnf(source), sdk.Reasoning{}), begin(t, bnf(source), mayThink))
+	}
 	for _, c := range grammars {
 		replies = append(replies, begin(t, bnf(c.source), sdk.Reasoning{}))
 	}

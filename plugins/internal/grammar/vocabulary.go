@@ -55,7 +55,7 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 	return v
 }
 
-func (t Token) special() bool { return t.Control || t.End || t.Spelling == "" }
+func (t Token) special() bool { return t.Control || t.End || t.Spelling == "" || t.spoofs() }
 
 // longest returns the longest token that the text begins with.
 func (v *Vocabulary) longest(text string) (int32, bool) {

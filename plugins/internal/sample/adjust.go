@@ -25,6 +25,11 @@ func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, pu
 	for _, id := range s.Suppressed {
 		set(id, math.Inf(-1))
 	}
+	for _, word := range s.BadWords {
+		if last := len(word) - 1; slices.Equal(latest(history[s.promptLen:], last), word[:last]) {
+			set(word[last], math.Inf(-1))
+		}
+	}
 	if s.RepeatPenalty != 1 {
 		for id := range s.count(latest(history, s.RepeatWindow)) {
 			if logit := float64(get(id)); logit > 0 {
@@ -47,6 +52,17 @@ func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, pu
 			}
 		}
 	}
+}
+
+// onlyAllowed copies a row, with the tokens that are not allowed made impossible.
+func (s *Sampler) onlyAllowed(logits []float32) []float32 {
+	if s.allowed == nil {
+		s.allowed = slices.Repeat([]float32{impossible}, len(logits))
+	}
+	for _, id := range s.Allowed {
+		s.allowed[id] = logits[id]
+	}
+	return s.allowed
 }
 
 // latest returns the last n tokens, or all of them if n is negative.

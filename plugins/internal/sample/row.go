@@ -74,7 +74,7 @@ func above(candidates []Candidate, ceiling float32) []Candidate {
 
 // PickFrom is [Sampler.Pick] on the whole row, which it fetches only if it must.
 func (s *Sampler) PickFrom(row *Row, history []int32) (id int32, ok bool, err error) {
-	if row.Logits == nil {
+	if row.Logits == nil && s.order == nil && len(s.Allowed) == 0 {
 		if id, ok := s.pickFromTop(row, history); ok {
 			return id, true, nil
 		}
@@ -130,5 +130,5 @@ func (s *Sampler) pickFromTop(row *Row, history []int32) (int32, bool) {
 	if top = top[:k]; !s.greedy(xtc) {
 		top = s.narrow(top, weigh(top), xtc)
 	}
-	return s.draw(top, position), true
+	return draw(top, position, s.Temperature), true
 }

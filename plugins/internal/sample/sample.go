@@ -24,12 +24,18 @@ type Settings struct {
 	PresencePenalty, FrequencyPenalty float64
 	DRY                               DRY
 	Bias                              map[int32]float64
+	// Allowed, unless it is empty, lists the only tokens that may be picked.
+	Allowed []int32
+	// BadWords are runs of tokens that the reply must not complete.
+	BadWords [][]int32
 	// Suppressed are the tokens that the model must never write.
 	Suppressed []int32
 	// Ends are banned until the reply has MinTokens tokens, unless nothing else is possible.
 	Ends      []int32
 	MinTokens int
 	Seed      uint64
+	// order is nil unless [Settings.Arrange] has changed it.
+	order []Stage
 }
 
 // Resolve fills what the request left out from the checkpoint's defaults, then from llama.cpp's.
@@ -83,6 +89,7 @@ type Sampler struct {
 	counts                      map[int32]int
 	known                       map[int32]float32
 	text                        []byte
+	row, allowed                []float32
 }
 
 // New returns a sampler for the reply to a prompt of that length.
@@ -94,6 +101,9 @@ func New(s Settings, promptLen int) *Sampler {
 // top-k, typical, top-p, min-p, XTC, temperature. A token whose logit is −Inf is never chosen, and Pick reports
 // false if that leaves none. It changes logits while it runs. Negative ids in history are the cells of images.
 func (s *Sampler) Pick(logits []float32, history []int32) (int32, bool) {
+	if len(s.Allowed) > 0 {
+		logits = s.onlyAllowed(logits)
+	}
 	if len(history)-s.promptLen < s.MinTokens {
 		if id, ok := s.pick(logits, history, s.Ends); ok {
 			return id, true
@@ -106,11 +116,15 @@ func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) 
 	s.adjustInPlace(logits, history, banned)
 	defer s.restore(logits)
 	position, xtc := s.noise(history)
-	candidates := s.truncate(logits, xtc)
+	truncate, temperature := s.truncate, s.Temperature
+	if s.order != nil {
+		truncate, temperature = s.truncateInOrder, 1
+	}
+	candidates := truncate(logits, xtc)
 	if len(candidates) == 0 {
 		return 0, false
 	}
-	return s.draw(candidates, position), true
+	return draw(candidates, position, temperature), true
 }
 
 // noise gives the next token's randomness. Tokens take theirs from position onwards, so XTC's coin is independent.
@@ -121,14 +135,14 @@ func (s *Sampler) noise(history []int32) (position uint64, xtc bool) {
 
 // draw is Gumbel-max: noise fixed by seed, position and token draws exactly from the softmax, and lets
 // a draft model that shares the seed agree with the target as often as their logits do.
-func (s *Sampler) draw(candidates []Candidate, position uint64) int32 {
+func draw(candidates []Candidate, position uint64, temperature float64) int32 {
 	best := likeliest(candidates)
-	if s.Temperature == 0 {
+	if temperature == 0 {
 		return best.ID
 	}
 	winner, highest := best.ID, math.Inf(-1)
 	for _, c := range candidates {
-		gap, hash := float64(c.Logit-best.Logit)/s.Temperature, mix(position+uint64(c.ID))
+		gap, hash := float64(c.Logit-best.Logit)/temperature, mix(position+uint64(c.ID))
 		// The hash's leading ones bound the noise, which spares most tokens two logarithms.
 		if gap+float64(bits.LeadingZeros64(^hash)+1)*math.Ln2 < highest {
 			continue

@@ -156,7 +156,7 @@ func TestDrawSkipsNoWinner(t *testing.T) {
 			return float64(c.Logit) - math.Log(-math.Log(uniform(mix(position+uint64(c.ID)))))
 		}
 		want := slices.MaxFunc(candidates, func(a, b Candidate) int { return cmp.Compare(score(a), score(b)) })
-		require.Equal(t, want.ID, New(neutral, 0).draw(candidates, position))
+		require.Equal(t, want.ID, draw(candidates, position, 1))
 	}
 }
 

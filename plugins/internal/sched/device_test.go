@@ -24,9 +24,13 @@ func TestShortRowsAreFetchedOnlyWhenNeeded(t *testing.T) {
 		"some alternatives": {func(r *sdk.Request) { r.Logprobs = sdk.Some(5) }, false},
 		"many alternatives": {func(r *sdk.Request) { r.Logprobs = sdk.Some(20) }, true},
 		"no top-k":          {func(r *sdk.Request) { r.Sampling.TopK = sdk.Some(0) }, true},
-		"top-n-sigma":       {func(r *sdk.Request) { r.Extra = sdk.Extra{"top_n_sigma": []byte("1")} }, true},
-		"a large bias":      {func(r *sdk.Request) { r.Sampling.LogitBias = map[int32]float64{3: 5} }, true},
-		"a constraint":      {func(r *sdk.Request) { r.Constraint = sdk.Constraint{Kind: sdk.Regex, Source: "[xy]+"} }, true},
+		"an order": {func(r *sdk.Request) {
+			r.Extra, r.Sampling.Temperature = sdk.Extra{"temperature_last": []byte("false")}, sdk.Some(2.0)
+		}, true},
+		"allowed tokens": {func(r *sdk.Request) { r.Extra = sdk.Extra{"allowed_token_ids": []byte("[20,21]")} }, true},
+		"top-n-sigma":    {func(r *sdk.Request) { r.Extra = sdk.Extra{"top_n_sigma": []byte("1")} }, true},
+		"a large bias":   {func(r *sdk.Request) { r.Sampling.LogitBias = map[int32]float64{3: 5} }, true},
+		"a constraint":   {func(r *sdk.Request) { r.Constraint = sdk.Constraint{Kind: sdk.Regex, Source: "[xy]+"} }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, small := newFake(t), newFake(t)

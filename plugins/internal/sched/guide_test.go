@@ -35,6 +35,9 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 					if i%2 == 0 {
 						request.Sampling = sdk.Sampling{Seed: sdk.Some(uint64(i))}
 					}
+					if i%3 == 0 {
+						withKeys(t, request, `{"banned_strings": ["CDE", "ga"], "bad_words": ["bcd"], "temperature_last": false}`)
+					}
 					if i%4 < 2 {
 						request.Reasoning = sdk.Reasoning{Close: "<trim>qq", Begun: true, Budget: sdk.Some(i)}
 					}
@@ -50,6 +53,9 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 					require.Equal(t, alone(t, habit, *request).trace, got.trace)
 					require.Equal(t, sdk.FinishEOS, got.Finish.Reason)
 					require.Regexp(t, `^(.*<trim>qq)?`+pattern+`$`, got.text)
+					if request.Extra != nil {
+						require.NotRegexp(t, `cde|ga|bcd`, got.text)
+					}
 					accepted += got.Usage.Accepted
 				}
 				require.Equal(t, drafts != "none", accepted > 0)

@@ -9,6 +9,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -23,7 +24,7 @@ type job struct {
 	scales   []float32
 	logprobs sdk.Opt[int]
 	sampler  *sample.Sampler
-	// guide is nil unless the request has a constraint or a thinking budget.
+	// guide is nil unless the request has a constraint, a thinking budget, banned strings or stop tokens.
 	guide *grammar.Guide
 	gen   *sdk.Generation
 	out   *outbox
@@ -57,7 +58,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		return nil, err
 	}
 	j.Scope = kvcache.Scope{Client: r.CacheScope, Adapters: fmt.Sprint(j.scales)}
-	prompt, err := s.vocab.TokenizeWithin(ctx, r.Prompt, s.config.Context)
+	prompt, err := s.tokenize(ctx, r, p.Truncation)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +67,9 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
 	}
 	j.sampler = sample.New(settings, j.PromptLen)
-	if r.Constraint.Kind != sdk.Unconstrained || r.Reasoning.Budget.IsSet() {
-		if j.guide, err = grammar.NewGuide(ctx, r, s.vocab.ForGrammars(), j.sampler); err != nil {
+	if r.Constraint.Kind != sdk.Unconstrained || r.Reasoning.Budget.IsSet() || len(p.BannedStrings)+len(p.StopTokens) > 0 {
+		prose := grammar.Prose{Banned: p.BannedStrings, StopTokens: p.StopTokens}
+		if j.guide, err = grammar.NewGuide(ctx, r, prose, s.vocab.ForGrammars(), j.sampler); err != nil {
 			return nil, err
 		}
 	}
@@ -83,6 +85,20 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 	}
 	j.draft = draft.NewRequest(reply)
 	return j, nil
+}
+
+func (s *Scheduler) tokenize(ctx context.Context, r *sdk.Request, t vocab.Truncation) (_ vocab.Input, err error) {
+	prompt, room := r.Prompt, s.config.Context-r.MaxTokens.Or(1)
+	if room < 1 {
+		room = s.config.Context - 1 // A limit that can never be met is no reason to drop the whole prompt.
+	}
+	// What is still past the context after the cut is refused, so there is no need to cut it.
+	if limit := t.Limit(room); limit > 0 && limit <= s.config.Context {
+		if prompt, err = s.vocab.Truncate(ctx, prompt, t, limit); err != nil {
+			return vocab.Input{}, err
+		}
+	}
+	return s.vocab.TokenizeWithin(ctx, prompt, s.config.Context)
 }
 
 func (j *job) decoding() bool { return len(j.Pending()) == 1 }

@@ -1,12 +1,16 @@
 package sched
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -62,6 +66,29 @@ var Params = sdk.Schema{
 		Name: "min_tokens", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
 		Doc: "Bans end tokens until the reply has this many tokens. Default 0.",
 	},
+	{
+		Name: "samplers", Type: sdk.TypeString, List: true,
+		Doc: "The samplers to run, in order, by llama.cpp's names. Default: all, with temperature last.",
+	},
+	{Name: "temperature_last", Type: sdk.TypeBool, Doc: "False applies the temperature straight after the penalties. Default true."},
+	{Name: "banned_strings", Type: sdk.TypeString, List: true, Doc: "Texts that the reply never holds, in upper or lower case."},
+	{Name: "bad_words", Type: sdk.TypeString, List: true, Doc: "Words whose tokens the reply never completes, with or without a space before them."},
+	{
+		Name: "allowed_token_ids", Type: sdk.TypeInt, List: true, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "The only tokens that may be sampled. Default: all.",
+	},
+	{
+		Name: "stop_token_ids", Type: sdk.TypeInt, List: true, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "Tokens that end the reply, and are not part of it.",
+	},
+	{
+		Name: "truncate_prompt_tokens", Type: sdk.TypeInt, Min: sdk.Some(-1.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "Cuts a longer prompt or input to this many tokens; -1 is as many as fit. Default: refuse one that does not fit.",
+	},
+	{
+		Name: "truncation_side", Type: sdk.TypeString, Choices: []string{"left", "right"},
+		Doc: "The end that is cut off. Default: left for a prompt, and right for an input to embed or rank.",
+	},
 	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
 	{
 		Name: "max_draft", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(1024.0),
@@ -72,16 +99,76 @@ var Params = sdk.Schema{
 type params struct {
 	CachePrompt bool `json:"cache_prompt"`
 	MaxDraft    int  `json:"max_draft"`
+	vocab.Truncation
+	Samplers        []string `json:"samplers"`
+	TemperatureLast bool     `json:"temperature_last"`
+	BannedStrings   []string `json:"banned_strings"`
+	BadWords        []string `json:"bad_words"`
+	Allowed         []int32  `json:"allowed_token_ids"`
+	StopTokens      []int32  `json:"stop_token_ids"`
 }
 
 // readParams fills in what a request left out.
 func (s *Scheduler) readParams(r *sdk.Request) (params, sample.Settings, error) {
-	p := params{CachePrompt: true, MaxDraft: draft.MaxGuesses}
+	p := params{CachePrompt: true, MaxDraft: draft.MaxGuesses, Truncation: vocab.Truncation{Side: "left"}, TemperatureLast: true}
 	if err := r.Extra.Decode(&p); err != nil {
 		return p, sample.Settings{}, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
 	settings, err := s.readSampling(r)
+	if err != nil {
+		return p, settings, err
+	}
+	p.BannedStrings = slices.DeleteFunc(p.BannedStrings, func(text string) bool { return text == "" })
+	settings.Allowed, settings.BadWords = p.Allowed, s.spellWords(p.BadWords)
+	err = cmp.Or(
+		blame("allowed_token_ids", s.vocab.Check(p.Allowed...)), blame("stop_token_ids", s.vocab.Check(p.StopTokens...)),
+		blame("samplers", p.arrange(&settings)),
+	)
 	return p, settings, err
+}
+
+func blame(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &sdk.Error{Kind: sdk.Invalid, Param: key, Message: key + ": " + err.Error()}
+}
+
+// spellWords gives each word's tokens at the start of a text, and after a space.
+func (s *Scheduler) spellWords(words []string) (runs [][]int32) {
+	for _, word := range words {
+		if word = strings.TrimLeft(word, " "); word != "" {
+			runs = append(runs, s.vocab.Encode(word), s.vocab.Encode(" "+word))
+		}
+	}
+	return slices.DeleteFunc(runs, func(run []int32) bool { return len(run) == 0 })
+}
+
+// stages are llama.cpp's names, old and new.
+var stages = map[string]sample.Stage{
+	"penalties": sample.Penalties, "dry": sample.Repeats, "top_n_sigma": sample.TopNSigma, "top_k": sample.TopK,
+	"typ_p": sample.Typical, "typ": sample.Typical, "typical": sample.Typical, "typical_p": sample.Typical,
+	"top_p": sample.TopP, "nucleus": sample.TopP, "min_p": sample.MinP, "xtc": sample.XTC,
+	"temperature": sample.Temperature, "temp": sample.Temperature,
+}
+
+// arrange skips a name that it does not know: clients list samplers that are off, and a key that turns one on is refused.
+func (p *params) arrange(settings *sample.Settings) error {
+	chain := sample.Stages()
+	if len(p.Samplers) > 0 {
+		chain = nil
+	}
+	for _, name := range p.Samplers {
+		if stage, ok := stages[strings.ReplaceAll(name, "-", "_")]; ok {
+			chain = append(chain, stage)
+		} else if name == "infill" {
+			return errors.New("there is no infill sampler")
+		}
+	}
+	if !p.TemperatureLast && len(p.Samplers) == 0 {
+		chain = slices.Insert(chain, slices.Index(chain, sample.Repeats)+1, sample.Temperature)
+	}
+	return settings.Arrange(chain)
 }
 
 func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -22,19 +23,25 @@ func TestEveryParamIsRead(t *testing.T) {
 	request := withKeys(t, &sdk.Request{Sampling: sdk.Sampling{Seed: sdk.Some[uint64](1)}}, `{
 		"repeat_last_n": 3, "dry_multiplier": 4, "dry_base": 5, "dry_allowed_length": 6, "dry_penalty_last_n": 7,
 		"dry_sequence_breakers": ["x", ""], "top_n_sigma": 8, "typical_p": 0.2, "xtc_probability": 0.3, "xtc_threshold": 0.4,
-		"min_tokens": 9, "cache_prompt": false, "max_draft": 10}`)
+		"min_tokens": 9, "cache_prompt": false, "max_draft": 10, "samplers": [], "temperature_last": true,
+		"banned_strings": ["", "y"], "bad_words": ["", "b"], "allowed_token_ids": [11], "stop_token_ids": [12],
+		"truncate_prompt_tokens": 13, "truncation_side": "right"}`)
 	require.Len(t, request.Extra, len(Params))
 	for _, field := range Params {
 		require.Contains(t, request.Extra, field.Name)
 	}
 	p, settings, err := newRig(t, newFake(t), Config{Parallel: 1}).readParams(request)
 	require.NoError(t, err)
-	require.Equal(t, params{MaxDraft: 10}, p)
+	require.Equal(t, params{
+		MaxDraft: 10, Truncation: vocab.Truncation{Tokens: 13, Side: "right"}, Samplers: []string{}, TemperatureLast: true,
+		BannedStrings: []string{"y"}, BadWords: []string{"", "b"}, Allowed: []int32{11}, StopTokens: []int32{12},
+	}, p)
 	require.Equal(t, "c", settings.DRY.Spelling(2))
 	settings.DRY.Spelling = nil
 	require.Equal(t, sample.Settings{
 		Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, Seed: 1, Ends: []int32{fakeEnd},
 		RepeatWindow: 3, TopNSigma: 8, TypicalP: 0.2, XTCProbability: 0.3, XTCThreshold: 0.4, MinTokens: 9,
+		Allowed: []int32{11}, BadWords: [][]int32{{1}, fakeVocab().Encode(" b")},
 		DRY: sample.DRY{Multiplier: 4, Base: 5, AllowedLength: 6, Window: 7, Breakers: []string{"x"}},
 	}, settings)
 }

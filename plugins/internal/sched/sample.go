@@ -1,6 +1,10 @@
 package sched
 
-import "github.com/tacho/tacho/sdk"
+import (
+	"errors"
+
+	"github.com/tacho/tacho/sdk"
+)
 
 // sample scores or samples with a job's rows. It runs beside other jobs' calls, so it touches only its own job.
 func (s *Scheduler) sample(w *work) {
@@ -41,7 +45,7 @@ func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
 func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 	j.Tokens = append(j.Tokens, id)
 	entry := s.vocab.Token(id)
-	if entry.End && j.scoring == nil {
+	if entry.End = entry.End || j.guide.Stops(id); entry.End && j.scoring == nil {
 		j.gen.End()
 		return nil
 	}
@@ -66,6 +70,9 @@ func (j *job) pick(row *Row) (int32, error) {
 	}
 	if id, ok, err := j.sampler.PickFrom(row, j.Tokens); ok || err != nil {
 		return id, err
+	}
+	if len(j.sampler.Allowed) > 0 {
+		return 0, blame("allowed_token_ids", errors.New("each of these tokens is banned"))
 	}
 	return 0, sdk.Errorf(sdk.Internal, "no token can be sampled: every logit is banned or not a number")
 }

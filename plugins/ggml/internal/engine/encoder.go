@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -60,11 +61,19 @@ func cannotGenerate(purpose string) error {
 }
 
 func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
+	var cut vocab.Truncation
+	if err := r.Extra.Decode(&cut); err != nil {
+		return sdk.Embeddings{}, sdk.Errorf(sdk.Invalid, "%v", err)
+	}
 	result, err := e.encode(ctx, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
-		if input := r.Inputs[i]; len(input.Tokens) > 0 {
-			return input.Tokens, e.fits(input.Tokens)
+		ids := r.Inputs[i].Tokens
+		if len(ids) == 0 {
+			return e.truncate(r.Inputs[i].Text, e.vocab.single, cut)
 		}
-		return e.tokenize(r.Inputs[i].Text, e.vocab.single)
+		if cut.Tokens != 0 {
+			ids = cut.Cut(ids, cut.Limit(e.info.Context), 0, 0)
+		}
+		return ids, e.fits(ids)
 	})
 	for _, vector := range result.Vectors {
 		normalize(vector)
@@ -74,12 +83,16 @@ func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 
 func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
 	arrived := time.Now()
+	var cut vocab.Truncation
+	if err := r.Extra.Decode(&cut); err != nil {
+		return sdk.Ranking{}, sdk.Errorf(sdk.Invalid, "%v", err)
+	}
 	var withQuery func(document string) []int32
 	if _, err := e.tokenize(r.Query, func(query string) []int32 { withQuery = e.pair(query); return withQuery("") }); err != nil {
 		return sdk.Ranking{}, blame("query", err)
 	}
 	result, err := e.encode(ctx, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
-		ids, err := e.tokenize(r.Documents[i], withQuery)
+		ids, err := e.truncate(r.Documents[i], withQuery, cut)
 		if err != nil {
 			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
 		}
@@ -130,6 +143,31 @@ func (e *encoder) tokenize(text string, input func(string) []int32) ([]int32, er
 	err := sdk.ContextLengthError(len(e.vocab.encode(strings.ToValidUTF8(text[:limit], ""))), e.info.Context)
 	err.Message = fmt.Sprintf("prompt is too long: %d bytes > %d maximum. This model's maximum context length is %d tokens.", len(text), limit, e.info.Context)
 	return nil, err
+}
+
+// truncate is tokenize for a text that may be cut. The marks around it stay, and so does a query.
+func (e *encoder) truncate(text string, input func(string) []int32, cut vocab.Truncation) ([]int32, error) {
+	if cut.Tokens == 0 {
+		return e.tokenize(text, input)
+	}
+	if excess := len(text) - maxBytesPerToken*e.info.Context; excess > 0 && cut.Side == "left" {
+		text = text[excess:]
+	} else if excess > 0 {
+		text = text[:len(text)-excess]
+	}
+	ids, frame, limit := input(strings.ToValidUTF8(text, "")), input(""), cut.Limit(e.info.Context)
+	head, foot, most := 0, 0, min(len(ids), len(frame))
+	for head < most && ids[head] == frame[head] {
+		head++
+	}
+	for head+foot < most && ids[len(ids)-1-foot] == frame[len(frame)-1-foot] {
+		foot++
+	}
+	if len(ids) > limit && head+foot >= limit {
+		return nil, sdk.Errorf(sdk.Invalid, "truncate_prompt_tokens leaves no room for the text in %d tokens, as %d go around it.", limit, head+foot)
+	}
+	ids = cut.Cut(ids, limit, head, foot)
+	return ids, e.fits(ids)
 }
 
 func (e *encoder) fits(ids []int32) error {

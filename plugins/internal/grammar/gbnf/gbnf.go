@@ -17,14 +17,18 @@ type parser struct {
 	depth        int
 	given, rules map[string]*expr.Expr
 	uses         []use
+	token        Token
 }
+
+// Token returns what matches the token of that name, such as <[42]> or <think>, or any other token if it is negated.
+type Token func(name string, negated bool) (*expr.Expr, error)
 
 // use is where a rule is first named.
 type use struct{ name, rest string }
 
 // Parse returns the rule named root. The grammar may use the given rules beside its own.
-func Parse(b *expr.Builder, source string, given map[string]*expr.Expr) *expr.Expr {
-	p := &parser{b: b, source: source, rest: source, given: given, rules: map[string]*expr.Expr{}}
+func Parse(b *expr.Builder, source string, given map[string]*expr.Expr, token Token) *expr.Expr {
+	p := &parser{b: b, source: source, rest: source, given: given, rules: map[string]*expr.Expr{}, token: token}
 	for p.skipSpace(); p.rest != ""; {
 		if !p.atDefinition() {
 			p.fail("expected a rule, as in name ::= ...")
@@ -99,13 +103,27 @@ func (p *parser) item() *expr.Expr {
 		}
 		return group
 	case c == '<' || c == '!':
-		p.fail("tokens cannot be named: write their text in quotes")
+		return p.named()
 	case !isNameByte(c):
 		p.fail("unexpected %.1q", p.rest)
 	}
 	rule := p.rule(p.rest[:p.span(isNameByte)])
 	p.name()
 	return rule
+}
+
+func (p *parser) named() *expr.Expr {
+	negated := p.cut("!")
+	name := p.rest[:strings.IndexByte(p.rest, '>')+1]
+	if !strings.HasPrefix(name, "<") {
+		p.fail("expected a token, as in <[42]> or <think>")
+	}
+	e, err := p.token(name, negated)
+	if err != nil {
+		p.fail("%v", err)
+	}
+	p.take(name)
+	return e
 }
 
 func (p *parser) repeated(item *expr.Expr) *expr.Expr {

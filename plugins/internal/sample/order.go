@@ -1,0 +1,141 @@
+package sample
+
+import (
+	"errors"
+	"math"
+	"slices"
+)
+
+// Stage is one sampler of the chain.
+type Stage int
+
+// The stages, in their usual order.
+const (
+	Penalties Stage = iota
+	Repeats
+	TopNSigma
+	TopK
+	Typical
+	TopP
+	MinP
+	XTC
+	Temperature
+)
+
+// Stages lists them all, in their usual order.
+func Stages() []Stage {
+	return []Stage{Penalties, Repeats, TopNSigma, TopK, Typical, TopP, MinP, XTC, Temperature}
+}
+
+// ErrOrder is for a chain that cannot be run.
+var ErrOrder = errors.New("penalties and then dry must come before the other samplers that are on")
+
+// Arrange runs those stages in that order, and turns the others off.
+func (s *Settings) Arrange(chain []Stage) error {
+	var order []Stage
+	for _, stage := range chain {
+		if s.on(stage) && !slices.Contains(order, stage) {
+			order = append(order, stage)
+		}
+	}
+	for _, stage := range Stages() {
+		if !slices.Contains(chain, stage) {
+			s.turnOff(stage)
+		}
+	}
+	if slices.IsSorted(order) {
+		return nil
+	}
+	for _, adjusts := range []Stage{Penalties, Repeats} {
+		if at := slices.Index(order, adjusts); at > 0 {
+			return ErrOrder
+		} else if at == 0 {
+			order = order[1:]
+		}
+	}
+	s.order = order
+	return nil
+}
+
+func (s *Settings) on(stage Stage) bool {
+	return [...]bool{
+		Penalties: s.RepeatPenalty != 1 && s.RepeatWindow != 0 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0,
+		Repeats:   s.DRY.Multiplier > 0 && s.DRY.Window != 0,
+		TopNSigma: s.TopNSigma > 0, TopK: s.TopK > 0, Typical: s.TypicalP < 1, TopP: s.TopP < 1, MinP: s.MinP > 0,
+		XTC: s.XTCProbability > 0, Temperature: s.Temperature != 1,
+	}[stage]
+}
+
+func (s *Settings) turnOff(stage Stage) {
+	switch stage {
+	case Penalties:
+		s.RepeatPenalty, s.PresencePenalty, s.FrequencyPenalty = 1, 0, 0
+	case Repeats:
+		s.DRY.Multiplier = 0
+	case TopNSigma:
+		s.TopNSigma = 0
+	case TopK:
+		s.TopK = 0
+	case Typical:
+		s.TypicalP = 1
+	case TopP:
+		s.TopP = 1
+	case MinP:
+		s.MinP = 0
+	case XTC:
+		s.XTCProbability = 0
+	case Temperature:
+		s.Temperature = 1
+	}
+}
+
+// truncateInOrder is truncate for a chain in an order of its own, which applies the temperature too.
+// It takes none of the usual order's short cuts.
+func (s *Sampler) truncateInOrder(logits []float32, xtc bool) []Candidate {
+	s.candidates = s.candidates[:0]
+	for id, logit := range logits {
+		if logit > impossible {
+			s.candidates = append(s.candidates, Candidate{int32(id), min(logit, math.MaxFloat32)})
+		}
+	}
+	kept := s.candidates
+	for i := 0; i < len(s.order) && len(kept) > 1; i++ {
+		switch best := likeliest(kept); s.order[i] {
+		case TopNSigma:
+			kept = dropBelow(kept, float64(best.Logit)-s.TopNSigma*deviation(s.logitsOf(kept)))
+		case TopK:
+			s.border = Top(s.border, s.logitsOf(kept), min(s.TopK, len(kept)))
+			for i, c := range s.border {
+				s.border[i] = kept[c.ID]
+			}
+			kept = append(kept[:0], s.border...)
+		case Typical:
+			m := weigh(kept)
+			kept = s.nearest(kept, m, m.typicalLogit(), s.TypicalP)
+		case TopP:
+			kept = s.nearest(kept, weigh(kept), float64(best.Logit), s.TopP)
+		case MinP:
+			kept = dropBelow(kept, float64(best.Logit)+math.Log(s.MinP))
+		case XTC:
+			if xtc {
+				kept = dropTopChoices(kept, s.XTCThreshold)
+			}
+		case Temperature:
+			if s.Temperature == 0 {
+				return append(kept[:0], best)
+			}
+			for i, c := range kept {
+				kept[i].Logit = float32(max((float64(c.Logit)-float64(best.Logit))/s.Temperature, -math.MaxFloat32))
+			}
+		}
+	}
+	return kept
+}
+
+func (s *Sampler) logitsOf(candidates []Candidate) []float32 {
+	s.row = s.row[:0]
+	for _, c := range candidates {
+		s.row = append(s.row, c.Logit)
+	}
+	return s.row
+}
