@@ -3,12 +3,13 @@ package chat
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 
+	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -22,6 +23,8 @@ type message struct {
 type call struct {
 	id, name  string
 	arguments jinja.Value
+	// spread is their text, if that has several lines. Only a model writes them so, and its reply is then in the cache.
+	spread string
 }
 
 // conversation masks a chat's messages, and puts them in a form of which the template prints everything.
@@ -43,12 +46,12 @@ func (r *rendering) arranged(chat []sdk.Message) []message {
 		if !slices.Contains(knownRoles, m.Role) {
 			messages[i].role = r.mask(m.Role)
 		}
-		if r.habits.plainHistory() {
+		if !r.habits.printsCalls && r.formats.Tools != nil || r.habits.plainHistory() {
 			r.makePlain(&messages[i], m.Calls)
 			continue
 		}
 		for n, c := range m.Calls {
-			messages[i].calls = append(messages[i].calls, call{ids.ofCall(c, n), r.mask(c.Name), r.arguments(c.Arguments)})
+			messages[i].calls = append(messages[i].calls, call{ids.ofCall(c, n), r.mask(c.Name), r.arguments(c.Arguments), r.spread(c.Arguments)})
 		}
 		if m.Role == roleTool {
 			messages[i].callID = ids.ofResult(m.CallID)
@@ -75,6 +78,13 @@ func (r *rendering) arguments(raw string) jinja.Value {
 	return object("arguments", r.mask(raw))
 }
 
+func (r *rendering) spread(raw string) string {
+	if !r.habits.verbatimArguments || !strings.Contains(raw, "\n") || !parse.IsArguments(raw) {
+		return ""
+	}
+	return r.mask(raw)
+}
+
 // callIDs gives calls the ids that the model expects. Each depends only on what precedes it, so the prefix stays cached.
 type callIDs struct {
 	*rendering
@@ -94,7 +104,7 @@ func (ids *callIDs) ofCall(c sdk.Call, n int) string {
 		n = ids.count
 	}
 	ids.count++
-	ids.given[c.ID] = ids.mask(fmt.Sprintf("functions.%s:%d", c.Name, n))
+	ids.given[c.ID] = ids.mask(numberedID(c.Name, n))
 	return ids.given[c.ID]
 }
 

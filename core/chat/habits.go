@@ -5,9 +5,6 @@ import (
 	"strings"
 
 	"github.com/ardanlabs/jinja"
-
-	"github.com/tacho/tacho/core/parse"
-	"github.com/tacho/tacho/sdk"
 )
 
 // habits are the shapes in which a template wants messages and tools. Like its roles, they are found by trial.
@@ -15,9 +12,13 @@ type habits struct {
 	// typedContent says that text is printed only from a list of parts.
 	typedContent             bool
 	printsTools, printsCalls bool
+	// printsResults matters for a template that prints tools and no calls.
+	printsResults bool
 	// stringArguments says that a call's arguments must be JSON text, and shortIDs that its id must have 9 characters.
 	stringArguments, shortIDs bool
 	printsIDs                 bool
+	// verbatimArguments says that arguments may be JSON text, which is printed as it is.
+	verbatimArguments bool
 	// oneCall says that a message's second call is dropped or refused.
 	oneCall bool
 	// textOrReasoning says that a message with calls may not have both.
@@ -41,22 +42,14 @@ func (t *Template) probeContent() {
 	}
 }
 
-// probeTools finds how the template takes tools, and the format of its calls.
-func (t *Template) probeTools() *parse.ToolFormat {
-	const name, question, nineID = "probe_tool", "probe_question", "probeid01"
+// probeTools finds how the template takes tools.
+func (t *Template) probeTools() {
+	const name, nineID = probeTool, "probeid01"
 	// Some templates leave it to the id to name the tool.
 	const longID = "functions." + name + ":7"
 	h := &t.habits
-	tools, _ := toolValues([]sdk.Tool{{
-		Name: name, Description: "Probes.",
-		Parameters: []byte(`{"type": "object", "properties": {"key": {"type": "string", "description": "Any."}}, "required": ["key"]}`),
-	}}, unchanged)
-	user := message{role: roleUser, content: question}
-	render := func(messages ...message) string {
-		text, _ := t.try(map[string]jinja.Value{"tools": jinja.NewList(tools)}, append([]message{user}, messages...)...)
-		return text
-	}
-	h.printsTools = strings.Contains(render(), name)
+	render := func(messages ...message) string { return t.afterQuestion(true, messages...) }
+	h.printsTools = strings.Contains(t.offer(), name)
 
 	var asks, result message
 	var text string
@@ -65,27 +58,29 @@ func (t *Template) probeTools() *parse.ToolFormat {
 		asString bool
 	}{{longID, false}, {nineID, false}, {longID, true}, {nineID, true}} {
 		h.stringArguments, h.shortIDs = shape.asString, shape.id == nineID
-		asks = message{role: roleAssistant, calls: []call{{shape.id, name, object("key", "probe_value")}}}
+		asks = message{role: roleAssistant, calls: []call{{id: shape.id, name: name, arguments: object("key", "probe_value")}}}
 		result = message{role: roleTool, name: name, callID: shape.id, content: "probe_result"}
-		_, text, _ = strings.Cut(render(asks, result), question)
+		text = render(asks, result)
 		// A template that expects text prints an object as Python would.
 		if h.printsCalls = strings.Contains(text, "probe_value") && !strings.Contains(text, "{'key'"); h.printsCalls {
 			break
 		}
 	}
 	if !h.printsCalls {
-		h.stringArguments, h.shortIDs = false, false
-		return nil
+		h.stringArguments, h.shortIDs, h.printsResults = false, false, strings.Contains(render(message{role: roleAssistant}, result), result.content)
+		return
 	}
 
 	beforeArguments, _, _ := strings.Cut(text, "probe_value")
 	h.printsIDs = strings.Contains(beforeArguments, result.callID)
-	both, twice := asks, asks
+	both, twice, spread := asks, asks, asks
+	h.verbatimArguments, spread.calls = true, []call{{result.callID, name, asks.calls[0].arguments, "{\n\"key\": \"probe_value\"}"}}
+	// A template that has no JSON in its calls may still print text that it is given.
+	h.verbatimArguments = strings.Contains(render(spread, result), spread.calls[0].spread) && strings.Contains(text, `{"key": "probe_value"}`)
 	both.content, both.reasoning = "probe_text", "probe_reasoning"
 	h.textOrReasoning = render(both, result) == ""
-	twice.calls = []call{asks.calls[0], {result.callID, name, object("key", "probe_second")}}
+	twice.calls = []call{asks.calls[0], {id: result.callID, name: name, arguments: object("key", "probe_second")}}
 	h.oneCall = !strings.Contains(render(twice, result, result), "probe_second")
-	return parse.FindTools(text, sdk.Call{Name: name, Arguments: `{"key": "probe_value"}`})
 }
 
 // values returns messages as the template wants them.
@@ -122,7 +117,9 @@ func (h habits) values(messages []message) []jinja.Value {
 func (h habits) callValues(calls []call) jinja.Value {
 	values := make([]jinja.Value, len(calls))
 	for i, c := range calls {
-		if h.stringArguments {
+		if h.verbatimArguments && c.spread != "" {
+			c.arguments = jinja.NewString(c.spread)
+		} else if h.stringArguments {
 			// The client's own text could hide a control token behind escapes, for a template that decodes it.
 			c.arguments = jinja.NewString(toJSON(c.arguments))
 		}

@@ -27,7 +27,7 @@ func TestFormatsOfRealTemplates(t *testing.T) {
 	want := map[string]string{
 		"GLM-4.6":                                     "glm think",
 		"HuggingFaceTB-SmolLM3-3B":                    "hermes think",
-		"LFM2.5-Instruct":                             "none think",
+		"LFM2.5-Instruct":                             "derived think",
 		"Mistral-Small-3.2-24B-Instruct-2506":         "mistral none",
 		"NousResearch-Hermes-3-Llama-3.1-8B-tool_use": "hermes none",
 		"Qwen-Qwen2.5-7B-Instruct":                    "hermes none",
@@ -38,8 +38,8 @@ func TestFormatsOfRealTemplates(t *testing.T) {
 		"deepseek-ai-DeepSeek-V3.1":                   "deepseek-v3.1 think",
 		"deepseek-ai-DeepSeek-V4":                     "deepseek-v4 think",
 		"google-gemma-2-2b-it":                        "hermes none",
-		"google-gemma-4-31B-it":                       "none gemma4",
-		"ibm-granite-granite-3.3-2B-Instruct":         "none granite",
+		"google-gemma-4-31B-it":                       "derived gemma4",
+		"ibm-granite-granite-3.3-2B-Instruct":         "derived granite",
 		"meta-llama-Llama-3.1-8B-Instruct":            "llama3 none",
 		"microsoft-Phi-3.5-mini-instruct":             "hermes none",
 		"mistralai-Mistral-Nemo-Instruct-2407":        "mistral-nemo none",
@@ -207,7 +207,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 func readReply(turn Turn, chunks ...string) sdk.Message {
 	m, p := say(roleAssistant, ""), turn.NewParser()
 	for i := range len(chunks) + 1 {
-		read := p.End
+		read := func() []parse.Piece { return p.End(false) }
 		if i < len(chunks) {
 			read = func() []parse.Piece { return p.Feed(chunks[i]) }
 		}

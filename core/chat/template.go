@@ -29,7 +29,9 @@ type Template struct {
 	roles   roleRules
 	habits  habits
 	formats parse.Formats
-	efforts efforts
+	// callConstraints is the ability of the model's engine.
+	callConstraints bool
+	efforts         efforts
 	// plainTurns holds for a chat without tools, and toolTurns for one with them.
 	plainTurns, toolTurns alternation
 	// deleted holds the strings that the template is seen to replace with nothing.
@@ -50,12 +52,11 @@ func Compile(source string) (*Template, error) {
 	}
 	t.probeContent()
 	t.roles = t.probeRoles()
-	tools := t.probeTools()
-	if tools == nil && !t.habits.printsTools {
+	t.probeTools()
+	if t.formats = t.deriveFormats(); t.formats.Tools == nil && !t.habits.printsTools {
 		// The model is taught a format, which its history must have too.
-		tools, t.habits = parse.Hermes, habits{typedContent: t.habits.typedContent}
+		t.formats.Tools, t.habits = parse.Hermes, habits{typedContent: t.habits.typedContent}
 	}
-	t.formats = parse.Formats{Tools: tools, Reasoning: parse.FindReasoning(source)}.With("", "")
 	t.efforts, t.plainTurns, t.toolTurns = t.probeEfforts(), t.probeAlternation(nil), t.probeAlternation(probedTools)
 	return t, nil
 }

@@ -41,7 +41,7 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 
 	plan, err := parse.Reply{
 		Formats: t.formats, Start: start, Continued: c.Continue, NoThinking: r.noThinking,
-		Offered: c.Tools, Choice: c.ToolChoice, Format: format,
+		Offered: c.Tools, Choice: c.ToolChoice, Format: format, CallConstraints: t.callConstraints,
 	}.Plan()
 	if err != nil {
 		return Turn{}, err
@@ -61,7 +61,7 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 // begin renders a chat up to the start of a new reply.
 func (r *rendering) begin(c *sdk.Chat) (string, parse.Start, error) {
 	text, err := r.text(r.conversation(c.Messages), !c.NoGenerationPrompt)
-	return text, r.formats.Reasoning.StartAfter(text), err
+	return r.formats.Tools.Unprimed(text), r.formats.Reasoning.StartAfter(text), err
 }
 
 // resume renders a chat up to the end of its last message, which the reply goes on with.
@@ -110,6 +110,13 @@ func (r *rendering) resume(c *sdk.Chat) (string, parse.Start, error) {
 func (t *Template) WithFormats(tools, reasoning string) *Template {
 	chosen := *t
 	chosen.formats = t.formats.With(tools, reasoning)
+	return &chosen
+}
+
+// For returns the template for an engine with those abilities.
+func (t *Template) For(engine sdk.Abilities) *Template {
+	chosen := *t
+	chosen.callConstraints = engine.Constraints && engine.CallConstraints
 	return &chosen
 }
 

@@ -1,6 +1,10 @@
 package infer
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/tacho/tacho/core/parse"
+)
 
 // Kind is what a stretch of a reply is.
 type Kind int
@@ -21,6 +25,9 @@ type Block struct {
 	CallID, Name string
 	Tokens       []Token
 }
+
+// Broken reports that the block is a call whose arguments are no whole JSON object.
+func (b Block) Broken() bool { return b.Kind == Called && !parse.IsArguments(b.Text) }
 
 // Join returns the text of all the choice's blocks of one kind.
 func (c Choice) Join(kind Kind) string {

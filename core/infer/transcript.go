@@ -2,7 +2,7 @@ package infer
 
 import (
 	"crypto/rand"
-	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/core/parse"
@@ -16,6 +16,8 @@ type transcript struct {
 	tell   func(Text)
 
 	decoder textDecoder
+	// mender has the arguments of the latest call, if the engine found that itself.
+	mender *parse.Parser
 	// blocks lacks the text of the last, which is in text.
 	blocks []Block
 	text   strings.Builder
@@ -53,12 +55,40 @@ func (t *transcript) readParsed(delta sdk.Delta, tokens []Token, rest []byte) {
 	}
 	text := t.decoder.decode(append(shown, rest...))
 	t.unplaced = append(t.unplaced, tokens...)
+	if delta.Reasoning+text != "" {
+		t.endMending(false)
+	}
 	t.add(parse.Piece{Reasoning: delta.Reasoning})
 	t.add(parse.Piece{Text: text})
 	for _, call := range delta.Calls {
-		t.add(parse.Piece{Call: call})
+		t.mend(call)
 	}
 	t.placeTokens()
+}
+
+func (t *transcript) mend(call sdk.CallDelta) {
+	if call.Name != "" {
+		t.endMending(false)
+		t.mender = parse.NewMender()
+	}
+	if t.mender == nil {
+		return
+	}
+	pieces := t.mender.Feed(call.Arguments)
+	call.Arguments = ""
+	for _, piece := range pieces {
+		call.Arguments += piece.Call.Arguments
+	}
+	t.add(parse.Piece{Call: call})
+}
+
+func (t *transcript) endMending(cut bool) {
+	if t.mender != nil {
+		for _, piece := range t.mender.End(cut) {
+			t.add(piece)
+		}
+		t.mender = nil
+	}
 }
 
 func (t *transcript) feed(data []byte) {
@@ -81,20 +111,19 @@ func (t *transcript) reasoningTokens(completion int) int {
 
 // end gives up what was held back. An empty reply gets one block, of no text.
 func (t *transcript) end(finish sdk.Finish) Finish {
-	if t.parser != nil {
-		for _, piece := range t.parser.End() {
+	cut := finish.Reason != sdk.FinishEOS
+	if t.endMending(cut); t.parser != nil {
+		for _, piece := range t.parser.End(cut) {
 			t.add(piece)
 		}
 	}
-	cutShort := finish.Reason == sdk.FinishLength ||
-		finish.Reason == sdk.FinishStop && t.in(Called) && !json.Valid([]byte(t.text.String()))
-	if !cutShort {
+	if !cut {
 		t.completeCall()
 	}
 	if t.placeTokens(); len(t.blocks) == 0 {
 		t.write(Said, "")
 	}
-	return Finish{finish, t.calls > 0 && !cutShort}
+	return Finish{finish, t.calls > 0 && finish.Reason != sdk.FinishLength && !slices.ContainsFunc(t.whole(), Block.Broken)}
 }
 
 func (t *transcript) add(piece parse.Piece) {

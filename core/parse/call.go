@@ -1,6 +1,8 @@
 package parse
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -12,12 +14,12 @@ const functions = "functions."
 // calls reads what follows an opener. If that is no call, it is given back as text.
 func (r *reader) calls() {
 	f := r.reply.Tools
-	r.inMarkup = r.inMarkup || r.held
-	r.record()
-	marked := r.expect(f.open...) && !f.unmarked
-	for r.call(marked) {
+	i := slices.IndexFunc(r.entries, func(e entry) bool { return r.at(e.opener()) != "" })
+	head, marked := r.entries[i].marks, i == 0 && r.entries[0].tagged
+	r.inMarkup = r.inMarkup || r.promised
+	for r.record(); r.call(head, marked); head = f.head {
 		r.record()
-		if f.wrapsEach || !r.expect(f.between...) || !r.atCall() {
+		if len(f.open) == 0 && blank(f.between.String()) || !r.expect(f.between...) || !r.atCall() {
 			r.expect(f.close...)
 			r.stopRecording()
 			return
@@ -30,79 +32,102 @@ func (r *reader) calls() {
 
 func (r *reader) atCall() bool {
 	r.space()
-	if begin := r.reply.Tools.begin; len(begin) > 0 {
-		return r.at(begin[0]) != ""
+	first := cmp.Or(r.reply.Tools.head.first(), "{")
+	if isName(first) {
+		return !r.atEnd() && isNameByte(r.rest[0])
 	}
-	return r.at("{") != ""
+	return r.at(first) != ""
 }
 
 // call reports whether it read a call. Unless its marks vouch for it, its name must be a tool's.
-func (r *reader) call(marked bool) bool {
+func (r *reader) call(head marks, marked bool) bool {
 	f := r.reply.Tools
-	if f.objectKey != "" {
-		return r.object(marked)
-	}
-	if !r.expect(f.begin...) {
+	name, ok := r.head(head, marked)
+	switch {
+	case !ok:
 		return false
-	}
-	r.space()
-	name := r.span(isNameByte)
-	if f.numbered {
-		name = strings.TrimPrefix(name, functions)
-		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
-			name = name[:colon]
+	case f.object != nil:
+		if !r.object(f.object, marked) {
+			return false
 		}
-	}
-	if f.idMark != "" && r.expect(f.idMark) {
-		r.span(isNameByte)
-	}
-	if !r.callable(name, marked) || !r.expect(f.middle...) {
-		return false
-	}
-	r.space()
-	if f.tags == nil {
-		r.beginCall(name)
-		r.jsonArguments()
-	} else {
-		if r.at(r.afterParameter()...) == "" {
+	case f.tags != nil:
+		if r.space(); !f.tags.literal && r.at(r.afterParameter()...) == "" {
 			return false
 		}
 		r.beginCall(name)
 		r.parameters(r.tools[name])
+	default:
+		// Where no mark follows the name, only the brace shows that it is one.
+		if r.space(); (!marked || isSlot(head[len(head)-1])) && r.at("{") == "" {
+			return false
+		}
+		r.beginCall(name)
+		r.jsonArguments()
 	}
 	r.expect(f.end...)
 	return true
 }
 
+// head reads the marks, and returns the name among them.
+func (r *reader) head(m marks, marked bool) (name string, ok bool) {
+	for i := 0; i < len(m); i++ {
+		switch {
+		case isName(m[i]):
+			r.space()
+			if name = r.name(m[i], m[i+1:].first()); !r.callable(name, marked) {
+				return "", false
+			}
+		case m[i] == idSlot:
+			r.span(isNameByte)
+		case m.optionalID(i):
+			if i++; r.expect(m[i-1]) {
+				r.span(isNameByte)
+			}
+		case !r.expect(m[i]):
+			return "", false
+		}
+	}
+	return name, true
+}
+
+func (r *reader) name(slot, next string) string {
+	name := r.span(func(c byte) bool { return isNameByte(c) && (next == "" || c != next[0] || isWordByte(c)) })
+	if slot == numberedSlot {
+		name = strings.TrimPrefix(name, functions)
+		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
+			name = name[:colon]
+		}
+	}
+	return name
+}
+
 // object reads a call that is one JSON object.
-func (r *reader) object(marked bool) bool {
+func (r *reader) object(o *object, marked bool) bool {
 	if !r.expect("{") {
 		return false
 	}
 	var name, early string
 	for more := true; more; more = r.expect(",") {
-		r.space()
-		key := r.at(`"name"`, `"arguments"`, `"parameters"`, `"type"`, `"id"`)
-		if key == "" || !r.expect(key, ":") {
-			return false
-		}
+		key := r.memberKey(o.keys())
 		switch r.space(); {
-		case key == `"name"`:
-			if name = gjson.Parse(r.wholeValue()).Str; !r.callable(name, marked) {
+		case key == "":
+			return false
+		case key == o.name || key == "name":
+			if name = gjson.Parse(r.wholeValue(r.notation)).Str; !r.callable(name, marked) {
 				return false
 			}
-		case key == `"type"` || key == `"id"`:
-			r.jsonValue(discard)
+		case key != o.arguments && key != "arguments" && key != "parameters":
+			r.literal(discard, r.notation)
 		case name == "":
-			early = r.wholeValue()
+			early = r.wholeValue(r.notation)
 		default:
 			r.beginCall(name)
 			r.jsonArguments()
-			r.finishObject()
+			r.finishObject(o, name)
 			return true
 		}
 	}
-	if name == "" || early == "" && !marked || !r.expect("}") {
+	if name == "" || early == "" && !marked && !r.trial || !r.expect("}") {
 		return false
 	}
 	r.beginCall(name)
@@ -110,20 +135,47 @@ func (r *reader) object(marked bool) bool {
 	return true
 }
 
-// finishObject skips the members after the arguments, and any brace too many.
-func (r *reader) finishObject() {
-	for r.expect(",") || r.expect(":") {
+// memberKey reads one of the keys and its colon, or returns nothing.
+func (r *reader) memberKey(keys []string) string {
+	r.space()
+	for _, key := range keys {
+		if r.accept(`"`+key+`"`, "'"+key+"'") {
+			if r.expect(":") {
+				return key
+			}
+			break
+		}
+	}
+	return ""
+}
+
+// finishObject skips the members after the arguments, and one brace too many.
+func (r *reader) finishObject(o *object, name string) {
+	for r.expect(",") {
 		r.space()
-		r.jsonValue(discard)
+		key := r.wholeValue(r.notation)
+		// The arguments ended too early. They must not pass for whole.
+		if k := gjson.Parse(key).Str; !slices.Contains(o.keys(), k) && newSchema(r.tools[name].Parameters).names(k) {
+			r.out.arguments(", " + key)
+		}
+		if r.expect(":") {
+			r.space()
+			r.literal(discard, r.notation)
+		}
 	}
-	for r.expect("}") {
-		continue
+	if r.expect("}") {
+		r.expect("}")
 	}
+}
+
+// keys are the format's own, and those that any model may write.
+func (o *object) keys() []string {
+	return slices.Concat(o.others, []string{o.name, o.arguments, "name", "arguments", "parameters", "type", "id"})
 }
 
 func (r *reader) callable(name string, marked bool) bool {
 	_, known := r.tools[name]
-	return known || marked && name != ""
+	return known || marked && name != "" && !r.trial
 }
 
 func (r *reader) beginCall(name string) {
@@ -135,9 +187,9 @@ func (r *reader) beginCall(name string) {
 
 func (r *reader) jsonArguments() {
 	if r.at("{") != "" {
-		r.jsonValue(r.out.arguments)
+		r.literal(r.out.arguments, r.notation)
 	} else if !r.atEnd() {
-		r.out.arguments(asArguments(r.wholeValue()))
+		r.out.arguments(asArguments(r.wholeValue(r.notation)))
 	}
 }
 
@@ -145,6 +197,9 @@ func (r *reader) jsonArguments() {
 func asArguments(value string) string {
 	if strings.HasPrefix(value, `"`) {
 		value = gjson.Parse(value).Str
+		if mended, ok := mend(value); ok {
+			value = mended
+		}
 	}
 	if value == "" || value == "null" {
 		return "{}"
@@ -154,3 +209,7 @@ func asArguments(value string) string {
 
 // isNameByte is false for what ends a name in any format.
 func isNameByte(c byte) bool { return c > ' ' && strings.IndexByte("<>[]{}\"`\\", c) < 0 }
+
+func isWordByte(c byte) bool {
+	return c == '_' || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+}

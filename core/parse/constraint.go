@@ -8,30 +8,36 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// constrain replaces the client's format with a grammar, if anything about calls is to be enforced.
+// constrain replaces the client's format with a grammar, which holds the calls too.
 func (p *Plan) constrain() error {
 	r, f := p.reply, p.reply.Tools
 	strict := slices.ContainsFunc(r.Offered, func(t sdk.Tool) bool { return t.Strict })
+	p.promised = f != nil && (p.forced() || p.formatted() || strict || r.Choice.Single && f != harmonyTools)
 	switch {
 	case f == nil && p.forced():
 		return unknownFormat("tool_choice", "a call cannot be required")
 	case f == nil && strict:
 		return unknownFormat("tools", "a tool cannot be strict")
-	case f == nil, !p.forced() && !p.formatted() && !strict && (!r.Choice.Single || f == harmonyTools):
+	case f == nil, !p.promised && !r.CallConstraints:
 		return nil
+	case f.quote != "" && !r.CallConstraints:
+		return refuse(sdk.Unsupported, "tools", "this model's engine cannot enforce its format of calls")
 	case p.formatted() && r.Format.Kind != sdk.JSONSchema:
 		return refuse(sdk.Unsupported, "tools", `tools cannot be combined with a regex or a grammar unless tool_choice is "none" or "required"`)
-	case p.formatted() && f.unmarked:
+	case p.formatted() && p.entries[0].opener() == "{":
 		return refuse(sdk.Unsupported, "tools", `this model's calls look like any other JSON, `+
 			`so tools cannot be combined with a response format unless tool_choice is "none" or "required"`)
 	}
 
 	g := &grammar{Plan: p, format: f}
-	if err := g.build(); err != nil {
+	if err := g.build(); err != nil && p.promised {
 		return err
+	} else if err != nil {
+		// Nobody asked for this grammar, so the request goes on without it.
+		return nil
 	}
-	p.Constraint = sdk.Constraint{Kind: sdk.GBNF, Source: g.source.String(), Rules: g.schemas, Triggers: g.triggers}
-	p.held, p.Spelled = true, f.marks()
+	p.Constraint = sdk.Constraint{Kind: sdk.GBNF, Source: g.source.String(), Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats()}
+	p.held, p.Spelled = true, f.spelled()
 	return nil
 }
 

@@ -39,8 +39,20 @@ func TestStrictToolsAreTriggered(t *testing.T) {
 	require.Equal(t, []sdk.SchemaRule{
 		{Name: "any-schema0", Schema: []byte(anyObject)}, {Name: "find-schema1", Schema: testTools[1].Parameters, Strict: true},
 	}, c.Rules)
-	require.Contains(t, c.Source, "call)*")
-	require.NotContains(t, plan(t, hermes.but(single)).Constraint.Source, "call)*")
+	require.False(t, c.Repeats)
+}
+
+func able(r *Reply) { r.CallConstraints = true }
+
+func TestAnAbleEngineHoldsEveryCall(t *testing.T) {
+	c := plan(t, hermes.but(able)).Constraint
+	require.Contains(t, c.Triggers, "<tool_call>")
+	require.Contains(t, c.Rules, sdk.SchemaRule{Name: "find-schema1", Schema: testTools[1].Parameters, Arguments: true})
+	require.True(t, c.Repeats)
+	require.False(t, plan(t, hermes.but(able).but(single)).Constraint.Repeats)
+
+	// A grammar that nobody asked for fails no request.
+	require.Zero(t, plan(t, hermes.but(able).but(func(r *Reply) { r.Offered = []sdk.Tool{{Name: `a "b"`}} })).Constraint)
 }
 
 func TestNamedToolIsForced(t *testing.T) {

@@ -34,7 +34,7 @@ func everyPlan(t testing.TB) (plans []*Plan) {
 func checkCuts(t *testing.T, p *Plan, text string, size uint8) {
 	whole := read(p, text)
 	require.Equal(t, whole, read(p, chunks(text, size)...), "%q", text)
-	if p.reply.Reasoning == nil && !p.held && !strings.Contains(whole, "⟦") {
+	if p.reply.Reasoning == nil && !p.held && len(p.wrappers) == 0 && !strings.Contains(whole, "⟦") {
 		require.Equal(t, show([]Piece{{Text: text}}), whole, "text was lost")
 	}
 }
@@ -104,7 +104,7 @@ func FuzzRepliesReadBack(f *testing.F) {
 		}
 		// No format can escape its own marks, except inside JSON.
 		if has(thought, p.Reasoning.Close) || has(text, slices.Concat(p.openers, messageStops)...) ||
-			format.tags != nil && has(value, format.tags.end) || !utf8.ValidString(value) {
+			format.tags != nil && has(value, format.tags.end, format.tags.key, format.end.first()) || !utf8.ValidString(value) {
 			return
 		}
 		arguments := `{"text": ` + quote(value) + `, "list": [{` + quote(value) + `: -1.5}], "all": true}`
@@ -121,7 +121,7 @@ func FuzzRepliesReadBack(f *testing.F) {
 		for _, chunk := range chunks(before+format.Write(calls, strings.Clone), size) {
 			pieces = append(pieces, parser.Feed(chunk)...)
 		}
-		for _, piece := range append(pieces, parser.End()...) {
+		for _, piece := range append(pieces, parser.End(false)...) {
 			got.thought, got.text = got.thought+piece.Reasoning, got.text+piece.Text
 			if piece.Call.Name != "" {
 				got.calls = append(got.calls, sdk.Call{Name: piece.Call.Name})

@@ -25,7 +25,7 @@ const (
 var (
 	harmonyTools = &ToolFormat{
 		name: "harmony", single: true,
-		begin: marks{" to=" + functions}, middle: marks{commentary, " ", "json", harmonyMessage},
+		head: marks{" to=" + functions, nameSlot, commentary, " ", "json", harmonyMessage},
 	}
 	harmonyReasoning = &ReasoningFormat{
 		name: "harmony", Open: analysis + harmonyMessage, Close: harmonyEnd,
@@ -56,7 +56,7 @@ func (p *Plan) planChannels() {
 	default:
 		end += toFinal
 	}
-	if r.Start == Undecided && (r.NoThinking || p.Constraint.Kind != sdk.Unconstrained) {
+	if r.Start == Undecided && (r.NoThinking || p.promised || p.formatted()) {
 		p.Lead, r.Start = f.Open, InReasoning
 	}
 	switch {
@@ -100,7 +100,7 @@ func (r *reader) channels() {
 			r.verbatim()
 		}
 	case InAnswer:
-		if !r.held || r.at(harmonyEnd) == "" {
+		if !r.promised || r.at(harmonyEnd) == "" {
 			r.message(header{channel: "final"})
 		}
 		r.accept(harmonyEnd)
@@ -125,7 +125,7 @@ func (r *reader) header() (h header) {
 		default:
 			text := r.stopRecording()
 			// A grammar holds only the calls whose headers trigger it.
-			missed := r.held && !slices.ContainsFunc(addressings, func(s string) bool { return strings.Contains(text, s) })
+			missed := r.promised && !slices.ContainsFunc(addressings, func(s string) bool { return strings.Contains(text, s) })
 			if !r.accept(harmonyMessage) || missed {
 				h.recipient = ""
 			}
@@ -150,6 +150,9 @@ func (r *reader) message(h header) {
 	case r.formatted():
 		r.verbatim()
 	default:
+		if h.channel == "final" {
+			r.bareAnswer()
+		}
 		if !r.until(r.text.write, messageStops...) {
 			return
 		}

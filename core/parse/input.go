@@ -2,18 +2,12 @@ package parse
 
 import "strings"
 
-const blanks = " \t\r\n"
-
-// marks follow one another. Those that are blank are written, but any white space is read between the others.
-type marks []string
-
-func (m marks) String() string { return strings.Join(m, "") }
-
 // input is a reply that is still arriving. A method that must see more of it waits.
 type input struct {
-	rest  string
-	ended bool
-	wait  func(struct{}) bool
+	rest string
+	// cut says that a limit or a stop string ended the reply, and not the model.
+	ended, cut bool
+	wait       func(struct{}) bool
 	// inMarkup says that a mark which the end of the reply cuts short is dropped, being no text.
 	inMarkup bool
 
@@ -41,6 +35,17 @@ func (in *input) take(n int) string {
 	return taken
 }
 
+// unread puts back text that was read.
+func (in *input) unread(text string) { in.rest = text + in.rest }
+
+// peek returns the next n bytes, or as many as there are.
+func (in *input) peek(n int) string {
+	for len(in.rest) < n && in.more() {
+		continue
+	}
+	return in.rest[:min(n, len(in.rest))]
+}
+
 // record keeps what is read from here on, in case it turns out to be text.
 func (in *input) record() { in.recording, in.recorded = true, in.recorded[:0] }
 
@@ -53,6 +58,9 @@ func (in *input) stopRecording() string {
 func (in *input) at(choices ...string) string {
 	cutShort := false
 	for _, choice := range choices {
+		if choice == "" {
+			continue
+		}
 		for len(in.rest) < len(choice) && strings.HasPrefix(choice, in.rest) && in.more() {
 			continue
 		}
@@ -73,7 +81,7 @@ func (in *input) accept(choices ...string) bool { return in.take(len(in.at(choic
 // expect reads the marks, or as many of them as are there.
 func (in *input) expect(sequence ...string) bool {
 	for _, mark := range sequence {
-		if strings.Trim(mark, blanks) == "" {
+		if blank(mark) {
 			continue
 		}
 		if in.space(); !in.accept(mark) {
@@ -101,28 +109,31 @@ func (in *input) span(belongs func(byte) bool) string {
 
 func (in *input) space() string { return in.span(isBlank) }
 
-func isBlank(c byte) bool { return strings.IndexByte(blanks, c) >= 0 }
-
 // until passes on the text before the next of the stops, and reports whether one came.
 func (in *input) until(emit func(string), stops ...string) bool {
+	for text := in.next(stops); text != ""; text = in.next(stops) {
+		emit(text)
+	}
+	return in.rest != ""
+}
+
+// next returns some more text, or nothing at a stop or at the end.
+func (in *input) next(stops []string) string {
 	var starts [256]bool
 	for _, stop := range stops {
 		starts[stop[0]] = true
 	}
-	for !in.atEnd() {
-		n := 0
-		for n < len(in.rest) && !starts[in.rest[n]] {
-			n++
-		}
-		if n == 0 {
-			if in.at(stops...) != "" {
-				return true
-			}
-			n = min(1, len(in.rest))
-		}
-		emit(in.take(n))
+	if in.atEnd() {
+		return ""
 	}
-	return false
+	n := 0
+	for n < len(in.rest) && !starts[in.rest[n]] {
+		n++
+	}
+	if n == 0 && in.at(stops...) == "" {
+		n = min(1, len(in.rest))
+	}
+	return in.take(n)
 }
 
 // collect returns all that read passes on.

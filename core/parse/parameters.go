@@ -1,7 +1,6 @@
 package parse
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -10,86 +9,214 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// pythonWords is how some templates print these values, and so how their models do.
-var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
+// parameter is one argument that is being read.
+type parameter struct {
+	key     string
+	allowed types
+	// schema is the tool's, and seen has the keys so far.
+	schema schema
+	seen   map[string]bool
+	// exact says that the grammar wrote the value to its schema. Otherwise, text says that it let the value be any text.
+	exact, text bool
+}
 
 // parameters turns arguments that are written as tags into a growing JSON object.
-// One that the end of the reply cuts short stays unclosed, so that it cannot pass for whole.
+// One that a limit cuts short stays unclosed, so that it cannot pass for whole.
 func (r *reader) parameters(tool sdk.Tool) {
-	t, s := r.reply.Tools.tags, newSchema(tool.Parameters)
+	t := r.reply.Tools.tags
+	p := parameter{schema: newSchema(tool.Parameters), seen: map[string]bool{}}
 	r.out.arguments("{")
-	for comma := ""; r.expect(t.key); comma = ", " {
-		key := collect(func(emit func(string)) { r.until(emit, t.afterKey[0]) })
-		if !r.expect(t.afterKey...) {
-			break
+	for comma := ""; r.atParameter(); comma = ", " {
+		var ok bool
+		if p.key, ok = r.key(); !ok {
+			return
 		}
-		allowed := s.typesOf(key)
-		if t.isString != "" {
-			if allowed = anyType &^ stringType; r.accept(t.isString) {
-				allowed = stringType
-			}
-			r.accept(t.isJSON)
+		if p.allowed, ok = r.middle(p.schema.typesOf(p.key)); !ok {
+			return
 		}
-		r.accept(t.pad)
-		r.out.arguments(comma + quote(key) + ": ")
-		r.value(allowed, r.exact(tool) && !s.isOpen())
+		p.seen[p.key], p.exact = true, r.promised && r.exact(tool) && p.schema.names(p.key)
+		p.text = r.promised && (!r.followsSchema(tool) || !p.schema.names(p.key) || p.schema.typesOf(p.key)&stringType != 0)
+		if r.out.arguments(comma + quote(p.key) + ": "); !r.value(p) {
+			return
+		}
+		r.expect(lex(t.gap)...)
 	}
-	if !r.atEnd() {
+	if !r.atEnd() || !r.cut {
 		r.out.arguments("}")
 	}
 }
 
-// value reads one argument and its closing tag. With exact, the grammar wrote it to its schema.
-func (r *reader) value(allowed types, exact bool) {
-	if allowed&stringType == 0 && !r.held {
-		r.space()
-	}
-	switch {
-	case exact && !allowed.bare(), !r.held && allowed&stringType == 0 && r.at("{", "[") != "":
-		r.jsonValue(r.out.arguments)
-		r.bare(r.out.arguments)
-	case allowed&stringType != 0 && r.at(allowed.beginnings()...) == "":
-		r.out.arguments(`"`)
-		if r.bare(func(s string) { r.out.arguments(escape(s)) }) {
-			r.out.arguments(`"`)
-		}
-	default:
-		text := collect(func(emit func(string)) { r.bare(emit) })
-		value := strings.Trim(text, blanks)
-		if word, ok := pythonWords[value]; ok && !exact {
-			value = word
-		}
-		if !json.Valid([]byte(value)) || allowed&stringType != 0 && typeOf(gjson.Parse(value))&allowed&^stringType == 0 {
-			value = quote(text)
-		}
-		r.out.arguments(value)
-	}
+func (r *reader) atParameter() bool {
+	f := r.reply.Tools
+	r.space()
+	return r.at(append(f.closers(), f.end.first())...) == "" && !r.atEnd() && (f.tags.key == "" || r.at(f.tags.key) != "")
 }
 
-// bare passes on a value that has no quotes, and reports whether its closing tag came.
-func (r *reader) bare(emit func(string)) bool {
+func (r *reader) key() (key string, ok bool) {
 	t := r.reply.Tools.tags
-	if r.held {
-		return r.until(emit, t.pad+t.end) && r.accept(t.pad+t.end)
+	r.accept(t.key)
+	key = collect(func(emit func(string)) { ok = r.until(emit, t.middle[0]) })
+	if t.literal {
+		key = trim(key)
 	}
-	for r.until(emit, t.pad+t.end, t.end) {
-		r.record()
-		r.accept(t.pad+t.end, t.end)
+	return key, ok
+}
+
+// middle reads from a key to its value, and returns the types that the value may then have.
+func (r *reader) middle(allowed types) (types, bool) {
+	t := r.reply.Tools.tags
+	for _, mark := range t.middle {
+		if mark != typeSlot {
+			if !r.expect(mark) {
+				return 0, false
+			}
+		} else if allowed = anyType &^ stringType; r.span(isWordByte) == t.labels[stringType] {
+			allowed = stringType
+		}
+	}
+	r.accept(t.pad)
+	return allowed, true
+}
+
+// value reads one argument and its closing tag, and reports whether it is whole.
+func (r *reader) value(p parameter) bool {
+	t := r.reply.Tools.tags
+	switch {
+	case t.item != "":
+		return r.nested(p.schema, p.schema.part(p.key), p.key, 0)
+	case t.literal, p.exact && !p.allowed.bare():
 		r.space()
-		// Nothing escapes the tag inside a value, so only what follows it tells.
-		closed := r.at(r.afterParameter()...) != "" || r.atEnd()
+		return r.typed(p)
+	case p.allowed&stringType == 0:
+		if p.text {
+			break
+		}
+		if r.space(); r.at("{", "[") != "" {
+			return r.typed(p)
+		}
+	case r.at(p.allowed.beginnings()...) == "":
+		r.out.arguments(`"`)
+		closed := r.bare(p, escaping(r.out.arguments))
+		if closed {
+			r.out.arguments(`"`)
+		}
+		return closed
+	}
+	var closed bool
+	text := collect(func(emit func(string)) { closed = r.bare(p, emit) })
+	r.out.arguments(asValue(text, p.allowed, p.exact))
+	return closed
+}
+
+// typed reads a value that shows its own end.
+func (r *reader) typed(p parameter) bool {
+	t := r.reply.Tools.tags
+	r.literal(r.out.arguments, notation{closers: []string{t.closing(p.key), r.reply.Tools.end.first()}})
+	if t.literal || r.expect(t.closing(p.key)) || r.at(r.afterParameter()...) != "" {
+		return true
+	}
+	// Whatever else follows spoils the value.
+	return r.bare(p, r.out.arguments)
+}
+
+// asValue returns the JSON of a value that has no quotes. It is a string unless it spells another of the types.
+func asValue(text string, allowed types, exact bool) string {
+	value, ok := mend(text)
+	if !ok || allowed&stringType != 0 && (typeOf(gjson.Parse(value))&allowed&^stringType == 0 || exact && value != text) {
+		return quote(text)
+	}
+	return value
+}
+
+// bare passes on a value that has no quotes, and reports whether it ended before the reply did.
+func (r *reader) bare(p parameter, emit func(string)) bool {
+	f, t := r.reply.Tools, r.reply.Tools.tags
+	end := t.pad + t.end
+	switch {
+	case p.exact && p.allowed.bare() && !p.schema.isSimple(p.key):
+		return r.until(emit, end) && r.accept(end)
+	case r.promised:
+		closed := r.until(r.uncovered(emit), f.terminators()...)
+		r.accept(end)
+		return closed
+	}
+
+	// Nothing escapes a tag inside a value, so only what follows it tells whether it ends the value.
+	stops := []string{end, t.end}
+	for _, mark := range []string{t.key, f.end.first()} {
+		stops = append(stops, t.lineBreak()+mark, mark)
+	}
+	for covered := r.uncovered(emit); r.until(covered, stops...); {
+		r.record()
+		closed := r.endsValue(p)
 		text := r.stopRecording()
 		if closed {
+			// The value lacks its closing tag, so this mark begins what follows.
+			if !strings.HasPrefix(trim(text), t.end) {
+				r.unread(text)
+			}
 			return true
 		}
-		if r.at(t.end) != "" {
-			text = strings.TrimSuffix(text, t.pad)
-		}
-		emit(text)
+		space := trailingSpace(text)
+		covered(text[:len(text)-len(space)])
+		r.unread(space)
 	}
 	return false
 }
 
+// uncovered drops the marks around a raw string.
+func (r *reader) uncovered(emit func(string)) func(string) {
+	t := r.reply.Tools.tags
+	if t.rawOpen == "" || !r.accept(t.rawOpen) {
+		return emit
+	}
+	held := ""
+	return func(s string) {
+		held += s
+		n := min(len(held), len(t.rawClose))
+		for !strings.HasPrefix(t.rawClose, held[len(held)-n:]) {
+			n--
+		}
+		emit(held[:len(held)-n])
+		held = held[len(held)-n:]
+	}
+}
+
+// endsValue reads a tag, and as much more as shows whether it is markup.
+func (r *reader) endsValue(p parameter) bool {
+	f, t := r.reply.Tools, r.reply.Tools.tags
+	switch r.space(); {
+	case r.accept(t.end):
+		r.space()
+		return r.at(slices.Concat(r.afterParameter(), r.openers)...) != "" || r.atEnd()
+	case r.accept(t.key):
+		key := r.span(isNameByte)
+		_, declared := p.schema.properties[key]
+		return declared && !p.seen[key] && r.at(t.middle[0]) != ""
+	}
+	r.expect(f.end...)
+	r.space()
+	return r.at(slices.Concat(r.openers, []string{f.head.first(), f.between.first(), f.close.first()})...) != "" || r.atEnd() && !r.cut
+}
+
 func (r *reader) afterParameter() []string {
-	return slices.Concat([]string{r.reply.Tools.tags.key}, r.reply.Tools.closers())
+	return append(r.reply.Tools.closers(), r.reply.Tools.tags.key)
+}
+
+// lineBreak is the white space before the tag that follows a value.
+func (t *tags) lineBreak() string {
+	if t.pad == "" && blank(t.gap) {
+		return t.gap
+	}
+	return t.pad
+}
+
+// terminators are what a string cannot hold where a grammar keeps a promise: the closing tag and, in case a model
+// leaves that out, what may follow it.
+func (f *ToolFormat) terminators() []string {
+	t := f.tags
+	if t.item != "" {
+		return []string{t.key}
+	}
+	return []string{t.pad + t.end, t.lineBreak() + t.key, t.lineBreak() + f.end.trimLeft().String()}
 }

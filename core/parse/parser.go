@@ -21,7 +21,21 @@ type Piece struct {
 // The zero value takes everything for text.
 type Parser struct {
 	reader *reader
+	read   func()
 	resume func() (struct{}, bool)
+}
+
+// NewMender returns a parser for the arguments of one call, which an engine has found itself. It mends their slips.
+func NewMender() *Parser {
+	r := &reader{Plan: &Plan{}}
+	return &Parser{reader: r, read: func() {
+		r.space()
+		r.jsonArguments()
+		// A brace too many is a slip. Anything else spoils the arguments.
+		r.expect("}")
+		r.space()
+		r.until(r.out.arguments)
+	}}
 }
 
 // Wants reports that a control token is to be fed as its spelling. Any other is dropped.
@@ -41,12 +55,12 @@ func (p *Parser) Feed(text string) []Piece {
 	return p.run()
 }
 
-// End returns what was held back.
-func (p *Parser) End() []Piece {
+// End returns what was held back. cut says that a limit or a stop string ended the reply, and not the model.
+func (p *Parser) End(cut bool) []Piece {
 	if p.reader == nil {
 		return nil
 	}
-	p.reader.ended = true
+	p.reader.ended, p.reader.cut = true, cut
 	return p.run()
 }
 
@@ -56,12 +70,12 @@ func (p *Parser) Thinking() bool { return p.reader != nil && p.reader.thinking }
 // run lets the reader go on until it needs more. The reader is a coroutine, so each format is read by plain
 // sequential code that never sees where the reply was cut.
 func (p *Parser) run() []Piece {
-	r := p.reader
+	r, read := p.reader, p.read
 	if p.resume == nil {
 		var stop func()
 		p.resume, stop = iter.Pull(func(wait func(struct{}) bool) {
 			r.wait = wait
-			r.read()
+			read()
 		})
 		// A cancelled reply never gets its End.
 		runtime.AddCleanup(p, func(stop func()) { stop() }, stop)

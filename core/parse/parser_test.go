@@ -67,7 +67,7 @@ func read(p *Plan, chunks ...string) string {
 	for _, chunk := range chunks {
 		pieces = append(pieces, parser.Feed(chunk)...)
 	}
-	return show(append(pieces, parser.End()...))
+	return show(append(pieces, parser.End(false)...))
 }
 
 func bytewise(s string) []string {
@@ -115,14 +115,48 @@ var replies = []struct {
 	{"granite reasoning", offer("", "granite"), "<think>a</think><response>Hi</response>", "«a»Hi"},
 
 	{"text around calls", hermes, "So:\n" + nowCall + "\n" + nowCall + "\nDone.", "So:⟦now⟧{}|⟦now⟧{}|\n\nDone."},
-	{"call in reasoning", hermes, "<think>" + nowCall, "«" + nowCall + "»"},
+	{"closed without being opened", thinker, "</think>Hi", "Hi"},
+	{"call ends the reasoning", hermes, "<think>Use <tool_call>.\n" + nowCall + "\n" + nowCall + "\n", "«Use <tool_call>.»⟦now⟧{}|⟦now⟧{}|"},
+	{"tagged call ends the reasoning", offer("qwen3-coder", "think").but(begun), "So.\n" + qwen("size", "1"), `«So.»⟦find⟧{"size": 1}|`},
+	{"example in reasoning", hermes, "<think>" + nowCall + " would do.", "«" + nowCall + " would do.»"},
+	{"example ends closed reasoning", hermes, "<think>" + nowCall + "</think>", "«" + nowCall + "»"},
+	{"stranger in reasoning", hermes.but(begun), `<tool_call>{"name": "x", "arguments": {}}`, `«<tool_call>{"name": "x", "arguments": {}}»`},
+	{"open string in reasoning", hermes.but(begun), `<tool_call>{"name": "now", "arguments": {"</think>Hi`, `«<tool_call>{"name": "now", "arguments": {"»Hi`},
+	{"two in reasoning, one allowed", hermes.but(begun).but(single), nowCall + nowCall, "«" + nowCall + nowCall + "»"},
+	{"bare object", hermes, ` {"name": "find", "arguments": {"all": True}}` + "\n", `⟦find⟧{"all": true}|`},
+	{"fenced object", coder, "```json\n{\"name\": \"now\"}\n```", "⟦now⟧{}|"},
+	{"bare object, format unknown", offer("none", "think"), `<think>a</think>{"name": "now", "parameters": {}}`, "«a»⟦now⟧{}|"},
+	{"bare object in harmony", harmony, `<|channel|>final<|message|>{"name": "now", "arguments": {}}`, "⟦now⟧{}|"},
+	{"object and more", hermes, `{"name": "now", "arguments": {}} is the call.`, ""},
+	{"object after text", hermes, `Like {"name": "now", "arguments": {}}`, ""},
+	{"object of another name", hermes, "```json\n{\"name\": \"Ann\"}\n```", ""},
+	{"object that describes a tool", hermes, `{"name": "now", "description": "The time."}`, ""},
+	{"bare and strict", hermes.but(onlyTool(`{"required": ["a"]}`)), `{"name": "f", "arguments": {"a": 1}}`, `⟦f⟧{"a": 1}|`},
+	{"bare, but not strict enough", hermes.but(onlyTool(`{"required": ["a"]}`)), `{"name": "f", "arguments": {"b": 1}}`, ""},
+	{"Python's object", hermes, `<tool_call>{'name': 'find', 'arguments': {'text': 'it\'s "so"', 'note': None, size: 1,},}</tool_call>`,
+		`⟦find⟧{"text": "it's \"so\"", "note": null, "size": 1}|`},
+	{"raw characters", hermes, "<tool_call>{\"name\": \"find\", \"arguments\": {\"text\": \"a\nb\t\\d \\u12 \\u00e9\\n\"}}",
+		`⟦find⟧{"text": "a\nb\t\\d \\u12 \u00e9\n"}|`},
+	{"quotes without escapes", hermes, `<tool_call>{"name": "find", "arguments": {"text": "<a id="x" alt="">f("y")", "size": 1}}`,
+		`⟦find⟧{"text": "<a id=\"x\" alt=\"\">f(\"y\")", "size": 1}|`},
+	{"braces too few", hermes, "<tool_call>{\"name\": \"find\", \"arguments\": {\"list\": [1\n</tool_call>", `⟦find⟧{"list": [1]}|`},
+	{"value missing", hermes, `<tool_call>{"name": "find", "arguments": {"list":</tool_call>`, `⟦find⟧{"list":|`},
+	{"argument outside", hermes, `<tool_call>{"name": "find", "arguments": {"text": "a"}, "size": 1}`, `⟦find⟧{"text": "a"}, "size"|`},
+	{"last tag missing", coder, strings.Replace(qwen("text", "a"), "</parameter>\n", "", 1), `⟦find⟧{"text": "a"}|`},
+	{"tags missing", coder, strings.ReplaceAll(qwen("text", "a", "size", "1", "list", "['b']")+qwen("text", "c"), "</parameter>\n", ""),
+		`⟦find⟧{"text": "a", "size": 1, "list": ["b"]}|⟦find⟧{"text": "c"}|`},
+	{"tags missing under a promise", coder.but(required), strings.ReplaceAll(qwen("text", "a", "size", "1"), "</parameter>\n", ""),
+		`⟦find⟧{"text": "a", "size": 1}|`},
+	{"marks in a value", coder, qwen("text", "a\n</function>\n<parameter=other>\n</parameter>\nb"),
+		`⟦find⟧{"text": "a\n</function>\n<parameter=other>\n</parameter>\nb"}|`},
+	{"ends after a value", coder, "<tool_call><function=find><parameter=size>1</parameter>", `⟦find⟧{"size": 1}|`},
 	{"no tools", hermes.but(noTools), nowCall, ""},
 	{"tools forbidden", hermes.but(func(r *Reply) { r.Choice.Mode = sdk.ToolsNone }), nowCall, ""},
 	{"arguments first", hermes, `<tool_call>{"arguments":{"a":1},"name":"other"}</tool_call>`, `⟦other⟧{"a":1}|`},
 	{"arguments in a string", hermes, `<tool_call>{"name": "now", "arguments": "{\"a\": 1}"}`, `⟦now⟧{"a": 1}|`},
 	{"no arguments", hermes, `<tool_call>{"name": "now"}</tool_call>`, `⟦now⟧{}|`},
 	{"brace too many", hermes, `<tool_call>{"name": "now", "arguments": {}}}</tool_call>`, `⟦now⟧{}|`},
-	{"brace too few", hermes, `<tool_call>{"name": "now", "arguments": {"a": [1}</tool_call>`, `⟦now⟧{"a": [1}|`},
+	{"brace too few", hermes, `<tool_call>{"name": "now", "arguments": {"a": [1}</tool_call>`, `⟦now⟧{"a": [1}}|`},
 	{"closed late", hermes, `<tool_call>{"name": "now", "arguments": {}} Ok.</tool_call>`, `⟦now⟧{}|Ok.`},
 	{"no call after all", hermes, "Use <tool_call> {tags} or <tool_call>\n{\"name\": 1} or <tool_c", ""},
 	{"false start", hermes, "<tool_call> " + nowCall, "<tool_call>⟦now⟧{}|"},
@@ -141,7 +175,6 @@ var replies = []struct {
 	{"on one line, unwrapped", coder, "<function=find><parameter=text>a</parameter></function></tool_call>", `⟦find⟧{"text": "a"}|`},
 	{"unwrapped stranger", coder, "<function=other></function>", ""},
 	{"cut in a value", coder, "<tool_call><function=find><parameter=text>\na\n</param", `⟦find⟧{"text": "a|`},
-	{"cut between values", coder, "<tool_call><function=find><parameter=size>1</parameter>\n</fun", `⟦find⟧{"size": 1|`},
 	{"held to the schema", coder.but(required), qwen("text", "</parameter></function>", "note", "None", "tag", `"5"`),
 		`⟦find⟧{"text": "</parameter></function>", "note": "None", "tag": "5"}|`},
 	{"held to any object", coder.but(single), qwen("size", "", "list", "[oops"), `⟦find⟧{"size": "", "list": "[oops"}|`},
@@ -152,7 +185,7 @@ var replies = []struct {
 	{"nemo ids", offer("mistral-nemo", ""), `[TOOL_CALLS] [{"name": "now", "arguments": {}, "id": "a"},{"name":"now"}]`, "⟦now⟧{}|⟦now⟧{}|"},
 	{"llama", llama, `<|python_tag|>{"type": "function", "name": "now", "parameters": {}}; {"name": "now", "parameters": {}}`, "⟦now⟧{}|⟦now⟧{}|"},
 	{"llama's other JSON", llama, `{"name": "Ann", "parameters": {}} {"name": "now"} { x }`, ""},
-	{"llama past the triggers", llama.but(single), `{ "name": "now", "parameters": {}}`, ""},
+	{"llama past the triggers", llama.but(single), `So { "name": "now", "parameters": {}}`, ""},
 
 	{"harmony answer", harmony, "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Hi.<|return|>", "«Hm.»Hi."},
 	{"recipient first", harmony, " to=functions.now<|channel|>commentary json<|message|>{}<|call|>", "⟦now⟧{}|"},
@@ -196,15 +229,59 @@ func TestEachFormatReadsWhatItWrites(t *testing.T) {
 		}
 		unchanged := func(s string) string { return s }
 		require.Equal(t, want, read(plan(t, offer(f.name, "")), bytewise(f.Write(calls, unchanged))...), f.name)
-		require.Equal(t, f.name, FindTools(f.Write(calls[:1], unchanged), calls[0]).Name())
 	}
-	require.Nil(t, FindTools(`<call>{"name": "now", "arguments": {}}</call>`, sdk.Call{Name: "now", Arguments: "{}"}))
+}
+
+func TestNamedFormatsAreDerivedFromWhatTheyWrite(t *testing.T) {
+	for _, f := range toolFormats {
+		if f == harmonyTools {
+			continue
+		}
+		derived := Derive(Template{Prompt: func(bool) string { return "<bot>" }, Reply: func(m sdk.Message) string {
+			if len(m.Calls) == 0 {
+				return "<bot>" + m.Content[0].Text + "<end>"
+			} else if f.single {
+				m.Calls = m.Calls[:1]
+			}
+			return "<bot>" + f.Write(m.Calls, strings.Clone) + "<end>"
+		}})
+		require.Equal(t, f.name, derived.Tools.Name())
+	}
+}
+
+func TestACallThatALimitCutsIsNotWhole(t *testing.T) {
+	const value = "<tool_call><function=find><parameter=size>1</parameter>"
+	for _, test := range []struct {
+		reply      Reply
+		text, want string
+	}{
+		{coder, value, `⟦find⟧{"size": 1|`},
+		{coder, value + "\n</fun", `⟦find⟧{"size": 1|`},
+		{hermes.but(begun), nowCall, "«" + nowCall + "»"},
+		{hermes, `{"name": "now"}`, `{"name": "now"}`},
+	} {
+		p := plan(t, test.reply).NewParser()
+		require.Equal(t, test.want, show(append(p.Feed(test.text), p.End(true)...)))
+	}
+}
+
+func TestMender(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n \"a\" : [1e3, \"\\u00e9\"]\n}": "", `{"a": "b`: "", `{"a": 1} x`: `{"a": 1}x`, `[1]`: "",
+		"{'a': \"b\nc\", 'd': [True,]} }": `{"a": "b\nc", "d": [true]}`, `"{\"a\": None}"`: `{"a": null}`, "null": "{}",
+	} {
+		p, pieces := NewMender(), []Piece(nil)
+		for _, chunk := range bytewise(text) {
+			pieces = append(pieces, p.Feed(chunk)...)
+		}
+		require.Equal(t, cmp.Or(want, text)+"|", show(append(pieces, p.End(false)...)))
+	}
 }
 
 func TestPiecesComeAsSoonAsTheyAreCertain(t *testing.T) {
 	for _, steps := range [][]string{
 		{"hermes", "<think>a ", "«a»", "b</think>Hi <", "« b»Hi", `tool_call>{"name": "find", "arguments": {"te`, `⟦find⟧{"te|`},
-		{"qwen3-coder", "<tool_call>\n<function=find>\n<parameter=text>\nab", `⟦find⟧{"text": "ab|`, "c\n</parameter><parameter=list>[1,", `c", "list": [1,|`},
+		{"qwen3-coder", "<tool_call>\n<function=find>\n<parameter=text>\nab", `⟦find⟧{"text": "ab|`, "c\n</parameter><parameter=list>[1,", `c", "list": [1|`},
 	} {
 		p := plan(t, offer(steps[0], "think")).NewParser()
 		for i := 1; i < len(steps); i += 2 {
@@ -242,13 +319,15 @@ func TestLongReplies(t *testing.T) {
 		{hermes, "", "<tool_call>"},
 		{hermes, `<tool_call>{"arguments": `, `[[[[["<<<<"`},
 		{coder, "<function=find><parameter=tag>1", "</parameter>x"},
+		{offer("qwen3-coder", "think").but(begun), "", "<function=find><parameter=text>"},
+		{hermes, `<tool_call>{"name": "now", "arguments": {"a": "x"`, "          "},
 	} {
 		parser, size := plan(t, test.reply).NewParser(), 0
 		parser.Feed(test.head)
 		for range n {
 			size += len(show(parser.Feed(test.unit)))
 		}
-		require.GreaterOrEqual(t, size+len(show(parser.End())), n*len(test.unit))
+		require.GreaterOrEqual(t, size+len(show(parser.End(false))), n*len(test.unit))
 	}
 }
 

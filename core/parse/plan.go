@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
@@ -20,7 +21,7 @@ const (
 // StartAfter returns where a prompt leaves the reply.
 func (f *ReasoningFormat) StartAfter(prompt string) Start {
 	switch prompt = strings.TrimRight(prompt, blanks); {
-	case f == nil, strings.HasSuffix(prompt, f.Close), strings.HasSuffix(prompt, toFinal):
+	case f == nil, strings.HasSuffix(prompt, f.closed()), strings.HasSuffix(prompt, toFinal):
 		return InAnswer
 	case strings.HasSuffix(prompt, f.Open):
 		return InReasoning
@@ -28,9 +29,17 @@ func (f *ReasoningFormat) StartAfter(prompt string) Start {
 	return Undecided
 }
 
+// closed is the end of a prompt that has closed the reasoning.
+func (f *ReasoningFormat) closed() string {
+	if f.endsTurns {
+		return f.Open + f.Close
+	}
+	return f.Close
+}
+
 // Rewind returns a prompt without the marks of reasoning at its end.
 func (f *ReasoningFormat) Rewind(prompt string) string {
-	for _, mark := range []string{f.Close, f.Open} {
+	for _, mark := range []string{f.closed(), f.Open} {
 		if before, found := strings.CutSuffix(strings.TrimRight(prompt, blanks), mark); found {
 			prompt = before
 		}
@@ -46,6 +55,8 @@ type Reply struct {
 	Continued bool
 	// NoThinking ends the reasoning before it begins, whatever the template made of the wish.
 	NoThinking bool
+	// CallConstraints is the engine's ability of that name. With it, every call is held to a grammar.
+	CallConstraints bool
 
 	Offered []sdk.Tool
 	Choice  sdk.ToolChoice
@@ -67,10 +78,15 @@ type Plan struct {
 	// reply has no tool format if it can hold no call.
 	reply Reply
 	tools map[string]sdk.Tool
-	// openers are the strings with which a call can begin.
+	// openers are the strings with which the entries begin.
+	entries []entry
 	openers []string
-	// held says that a grammar governs every call.
-	held bool
+	// wrappers are the marks that are dropped from the answer.
+	wrappers []string
+	notation notation
+	// held says that a grammar governs the calls. promised says that the request needs it to, so that the parser
+	// must read just as the grammar writes.
+	held, promised bool
 }
 
 // Plan returns an [*sdk.Error] if the request cannot be enforced.
@@ -82,14 +98,23 @@ func (r Reply) Plan() (*Plan, error) {
 	for _, tool := range r.Offered {
 		p.tools[tool.Name] = tool
 	}
+	p.wrappers = slices.Clone(r.wrappers)
+	if f := r.Tools; f != nil {
+		p.entries, p.notation = f.entries(), notation{f.quote, f.closers()}
+		p.wrappers = append(p.wrappers, f.lead.solid()...)
+	}
 	if err := p.constrain(); err != nil {
 		return nil, err
 	}
 	p.planReasoning()
 	if f := r.Tools; f != nil {
-		p.wanted = append(p.wanted, f.marks()...)
-		if p.openers = p.Constraint.Triggers; p.openers == nil {
-			p.openers = f.openers()
+		p.wanted = append(p.wanted, f.spelled()...)
+	}
+	p.wanted = append(p.wanted, p.wrappers...)
+	if !p.promised || p.openers == nil {
+		p.openers = nil
+		for _, e := range p.entries {
+			p.openers = append(p.openers, e.opener())
 		}
 	}
 	return p, nil
@@ -105,23 +130,25 @@ func (p *Plan) planReasoning() {
 		p.planChannels()
 		return
 	case r.NoThinking && r.Start == InReasoning && !r.Continued:
-		p.Lead, r.Start = f.Close, InAnswer
+		p.Lead, r.Start = f.beforeClose+f.Close+f.afterClose, InAnswer
 	case r.Start != InAnswer:
-		p.Reasoning = sdk.Reasoning{Open: f.Open, Close: f.Close, Begun: r.Start == InReasoning}
+		p.Reasoning = sdk.Reasoning{
+			Open: f.Open, Close: f.Close, Begun: r.Start == InReasoning, BeforeClose: f.beforeClose, AfterClose: f.afterClose,
+		}
 		p.wanted = []string{f.Open, f.Close}
 	}
-	p.wanted = append(p.wanted, f.wrappers...)
+	p.wrappers = append(p.wrappers, f.wrappers...)
 }
 
 // NewParser returns a parser for one reply.
 func (p *Plan) NewParser() *Parser {
-	if len(p.wanted) == 0 {
+	if len(p.wanted)+len(p.tools) == 0 {
 		return &Parser{}
 	}
 	r := &reader{Plan: p, thinking: p.reply.Start == InReasoning}
 	r.text.emit = r.out.text
 	r.thoughts = prose{emit: r.out.reasoning, afterMark: !p.reply.Continued}
-	return &Parser{reader: r}
+	return &Parser{reader: r, read: r.read}
 }
 
 // forced reports that the answer is made of calls.
@@ -133,15 +160,5 @@ func (p *Plan) formatted() bool { return p.reply.Format.Kind != sdk.Unconstraine
 // exact reports that a grammar holds this tool's arguments to its schema.
 func (p *Plan) exact(tool sdk.Tool) bool { return p.forced() || tool.Strict }
 
-func (f *ToolFormat) openers() []string {
-	var openers []string
-	for _, m := range []marks{f.open, f.begin} {
-		if len(m) > 0 {
-			openers = append(openers, m[0])
-		}
-	}
-	if f.unmarked {
-		openers = append(openers, "{")
-	}
-	return openers
-}
+// followsSchema reports that a tool's arguments are held to its schema. Without slips, that could change their meaning.
+func (p *Plan) followsSchema(tool sdk.Tool) bool { return p.exact(tool) || p.reply.CallConstraints }

@@ -2,7 +2,6 @@ package parse
 
 import (
 	"slices"
-	"strings"
 )
 
 // reader reads a reply from its start to its end.
@@ -13,6 +12,8 @@ type reader struct {
 	text, thoughts prose
 	thinking       bool
 	called         bool
+	// trial says that this reader only tries whether a stray call is one.
+	trial bool
 }
 
 func (r *reader) read() {
@@ -34,6 +35,10 @@ func (r *reader) reasoning() {
 	case r.reply.Start == Undecided:
 		r.inMarkup = r.forced()
 		if r.text.write(r.space()); !r.accept(f.Open) {
+			// Some models close the reasoning without opening it, to skip it.
+			if !r.formatted() && r.accept(f.Close) {
+				r.text.mark()
+			}
 			return
 		}
 	case !r.reply.Continued:
@@ -47,10 +52,17 @@ func (r *reader) reasoning() {
 // think reads reasoning, and the mark that ends it.
 func (r *reader) think(end string) {
 	r.thinking, r.inMarkup = true, false
-	if r.until(r.thoughts.write, end) {
-		r.accept(end)
-		r.thoughts.mark()
-		r.thinking = false
+	stops := []string{end}
+	if r.reply.Tools != harmonyTools {
+		stops = append(stops, r.openers...)
+	}
+	for r.until(r.thoughts.write, stops...) {
+		if r.accept(end) {
+			r.thoughts.mark()
+			r.thinking = false
+			return
+		}
+		r.thoughts.write(r.stray((*reader).markedCalls, end))
 	}
 }
 
@@ -59,6 +71,8 @@ func (r *reader) answer() {
 		// Only JSON goes with tools, and white space before it means nothing.
 		if r.held {
 			r.space()
+			r.expect(r.reply.Tools.lead...)
+			r.space()
 		}
 		if r.at(r.openers...) == "" {
 			r.verbatim()
@@ -66,25 +80,32 @@ func (r *reader) answer() {
 		}
 	}
 
-	var wrappers []string
-	if f := r.reply.Reasoning; f != nil {
-		wrappers = f.wrappers
-	}
-	stops := slices.Concat(r.openers, wrappers)
-	if r.inMarkup = r.forced(); r.forced() {
+	if r.inMarkup = r.inMarkup && r.called || r.forced(); r.forced() {
 		r.text.mark()
 	}
-	for r.until(r.say, stops...) {
-		if r.at(r.openers...) == "" {
-			r.accept(stops...)
+	for r.text.write(r.space()); r.accept(r.wrappers...); r.text.write(r.space()) {
+		r.text.mark()
+	}
+	r.bareAnswer()
+	dropped := r.wrappers
+	for stops := slices.Concat(dropped, r.openers); r.until(r.say, stops...); {
+		if r.accept(r.wrappers...) || r.at(r.openers...) == "" && r.accept(dropped...) {
 			r.text.mark()
 			continue
 		}
 		first := !r.called
 		if r.calls(); first && r.called {
 			// A model that garbles a call may close it late.
-			stops = append(stops, r.reply.Tools.closers()...)
+			dropped = r.reply.Tools.closers()
+			stops = append(stops, dropped...)
 		}
+	}
+}
+
+// bareAnswer takes an answer that is nothing but an object naming a tool for a call.
+func (r *reader) bareAnswer() {
+	if len(r.tools) > 0 && !r.reply.Continued && r.at("{", fence) != "" && r.at(r.openers...) == "" {
+		r.say(r.stray((*reader).bareCalls))
 	}
 }
 
@@ -101,8 +122,4 @@ func (r *reader) verbatim() {
 func (r *reader) say(text string) {
 	r.text.write(text)
 	r.inMarkup = r.inMarkup && r.text.afterMark
-}
-
-func (f *ToolFormat) closers() []string {
-	return slices.DeleteFunc(slices.Concat(f.end, f.close), func(mark string) bool { return !strings.HasPrefix(mark, "<") })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -67,6 +68,9 @@ type schema struct {
 	// place is the pointer to it.
 	place      string
 	properties map[string]gjson.Result
+	// keys are the properties, and then any other that is required.
+	keys     []string
+	required map[string]bool
 	// allowed holds the types of each property, and referred those of each reference.
 	allowed, referred map[string]types
 	// others are the types of any other parameter.
@@ -74,7 +78,7 @@ type schema struct {
 }
 
 func newSchema(parameters json.RawMessage) schema {
-	s := schema{root: gjson.ParseBytes(parameters), allowed: map[string]types{}, referred: map[string]types{}}
+	s := schema{root: gjson.ParseBytes(parameters), required: map[string]bool{}, allowed: map[string]types{}, referred: map[string]types{}}
 	if s.object = s.root; !isSet(s.root, "properties") && isSet(s.root, "$ref") {
 		// One that cannot be followed stays at the top, where a strict tool is refused for it.
 		if ref := s.root.Get("$ref").Str; s.follow(ref).IsObject() {
@@ -85,7 +89,13 @@ func newSchema(parameters json.RawMessage) schema {
 	s.others = cmp.Or(s.narrow(s.object.Get("additionalProperties")), anyType)
 	s.properties = s.object.Get("properties").Map()
 	for key, part := range s.object.Get("properties").ForEach {
-		s.allowed[key.Str] = s.narrow(part)
+		s.keys, s.allowed[key.Str] = append(s.keys, key.Str), s.narrow(part)
+	}
+	for _, key := range s.object.Get("required").Array() {
+		if !s.names(key.Str) {
+			s.keys = append(s.keys, key.Str)
+		}
+		s.required[key.Str] = true
 	}
 	return s
 }
@@ -98,13 +108,63 @@ func (s schema) typesOf(key string) types {
 	return s.others
 }
 
+// part returns a parameter's schema, which may not exist.
+func (s schema) part(key string) gjson.Result {
+	if part, declared := s.properties[key]; declared {
+		return part
+	}
+	return s.object.Get("additionalProperties")
+}
+
+// child returns what lies at a path in a node, or in one of the schemas that it is made of.
+func (s schema) child(node gjson.Result, path string) gjson.Result {
+	for queue, visits := []gjson.Result{node}, 0; len(queue) > 0 && visits < maxReferences; queue, visits = queue[1:], visits+1 {
+		if found := queue[0].Get(path); found.Exists() {
+			return found
+		} else if ref := queue[0].Get("$ref"); ref.Exists() {
+			queue = append(queue, s.follow(ref.Str))
+		}
+		for _, keyword := range []string{"anyOf", "oneOf", "allOf"} {
+			queue = append(queue, queue[0].Get(keyword).Array()...)
+		}
+	}
+	return gjson.Result{}
+}
+
+// isSimple reports that a parameter's schema says no more of a string than its type and its [schema.choices].
+func (s schema) isSimple(key string) bool {
+	for keyword := range s.part(key).ForEach {
+		if !slices.Contains([]string{"type", "description", "title", "default", "examples"}, keyword.Str) &&
+			(keyword.Str != "enum" || s.choices(key) == nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// choices returns a parameter's enum, if that is of strings that no tag could be confused with.
+func (s schema) choices(key string) (all []string) {
+	for _, value := range s.part(key).Get("enum").Array() {
+		if value.Type != gjson.String || strings.ContainsAny(value.Str, "<\n") {
+			return nil
+		}
+		all = append(all, value.Str)
+	}
+	return all
+}
+
+// names reports that a parameter is declared or required.
+func (s schema) names(key string) bool {
+	_, declared := s.properties[key]
+	return declared || s.required[key]
+}
+
 // isSet takes null for absent.
 func isSet(node gjson.Result, keyword string) bool { return node.Get(keyword).Type != gjson.Null }
 
 // isOpen reports that the schema takes arguments without naming any.
 func (s schema) isOpen() bool {
-	return s.root.Exists() && !isSet(s.object, "properties") && !isSet(s.object, "required") &&
-		s.object.Get("additionalProperties").Type != gjson.False
+	return s.root.Exists() && len(s.keys) == 0 && s.object.Get("additionalProperties").Type != gjson.False
 }
 
 var pointerEscaper, pointerUnescaper = strings.NewReplacer("~", "~0", "/", "~1"), strings.NewReplacer("~0", "~", "~1", "/")
@@ -184,10 +244,9 @@ func (s schema) narrow(node gjson.Result) types {
 // alone returns a parameter's schema. If that has references, it is a pointer into a copy of the whole,
 // whose $id makes them start from there.
 func (s schema) alone(key string) string {
-	part, declared := s.properties[key]
-	place := "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
-	if !declared {
-		part, place = s.object.Get("additionalProperties"), "/additionalProperties"
+	part, place := s.part(key), "/additionalProperties"
+	if _, declared := s.properties[key]; declared {
+		place = "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
 	}
 	if part.Type == gjson.Null {
 		return "{}"

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,41 +15,89 @@ import (
 func (f *ToolFormat) Write(calls []sdk.Call, text func(string) string) string {
 	written := make([]string, len(calls))
 	for i, call := range calls {
-		name, arguments := text(call.Name), text(call.Arguments)
-		if f.objectKey != "" {
-			written[i] = `{"name": "` + text(escape(call.Name)) + `", "` + f.objectKey + `": ` + arguments + "}"
-			continue
+		head, arguments, end := f.head.fill(text(call.Name), i), text(call.Arguments), f.end.String()
+		switch {
+		case f.object != nil:
+			arguments = f.object.head() + text(escape(call.Name)) + `", ` + quote(f.object.arguments) + ": " + arguments + "}"
+		case f.quote != "":
+			arguments = requote(gjson.Parse(call.Arguments), f.quote, text)
+		case f.tags != nil:
+			if arguments = f.tags.write(gjson.Parse(call.Arguments), text); arguments == "" {
+				end = strings.TrimPrefix(end, trailingSpace(head))
+			}
 		}
-		if f.numbered {
-			name = functions + name + ":" + strconv.Itoa(i)
-		}
-		if f.tags != nil {
-			arguments = f.tags.write(call.Arguments, text)
-		}
-		written[i] = f.begin.String() + name + f.middle.String() + arguments + f.end.String()
+		written[i] = head + arguments + end
 	}
-	if f.unmarked {
-		return strings.Join(written, f.separator())
-	}
-	return f.open.String() + strings.Join(written, f.separator()) + f.close.String()
+	return f.open.String() + strings.Join(written, f.between.String()) + f.close.String()
 }
 
-// separator is all that stands between two calls.
-func (f *ToolFormat) separator() string {
-	if f.wrapsEach {
-		return f.close.String() + f.between.String() + f.open.String()
-	}
-	return f.between.String()
-}
-
-func (t *tags) write(arguments string, text func(string) string) string {
+// fill writes the head of a reply's nth call.
+func (m marks) fill(name string, n int) string {
 	var out strings.Builder
-	for key, value := range gjson.Parse(arguments).ForEach {
-		flag, body := t.isJSON, value.Raw
-		if value.Type == gjson.String {
-			flag, body = t.isString, value.Str
+	for i := 0; i < len(m); i++ {
+		switch {
+		case m[i] == nameSlot:
+			out.WriteString(name)
+		case m[i] == numberedSlot:
+			out.WriteString(functions + name + ":" + strconv.Itoa(n))
+		case m[i] == idSlot:
+			out.WriteString(strconv.Itoa(n))
+		case m.optionalID(i):
+			i++
+		default:
+			out.WriteString(m[i])
 		}
-		out.WriteString(t.key + text(key.Str) + t.afterKey.String() + flag + t.pad + text(body) + t.pad + t.end + t.gap)
 	}
 	return out.String()
+}
+
+// head is the text before the name.
+func (o *object) head() string { return "{" + quote(o.name) + `: "` }
+
+func requote(value gjson.Result, mark string, text func(string) string) string {
+	var parts []string
+	if value.Type == gjson.String {
+		return mark + text(value.Str) + mark
+	} else if value.Type != gjson.JSON {
+		return value.Raw
+	}
+	for key, part := range value.ForEach {
+		if parts = append(parts, requote(part, mark, text)); value.IsObject() {
+			parts[len(parts)-1] = text(key.Str) + ":" + parts[len(parts)-1]
+		}
+	}
+	return value.Raw[:1] + strings.Join(parts, ",") + value.Raw[len(value.Raw)-1:]
+}
+
+// write takes an object or, where tags nest, an array.
+func (t *tags) write(arguments gjson.Result, text func(string) string) string {
+	var written []string
+	for key, value := range arguments.ForEach {
+		name, body := text(key.Str), text(value.Raw)
+		if arguments.IsArray() {
+			name = t.item
+		}
+		if value.Type == gjson.String && !t.literal {
+			body = text(value.Str)
+		} else if value.Type == gjson.JSON && t.item != "" {
+			body = t.write(value, text)
+		}
+		middle := strings.Replace(t.middle.String(), typeSlot, strings.Join(t.labelsOf(typeOf(value)), ""), 1)
+		written = append(written, t.key+name+middle+t.pad+body+t.pad+t.closing(name))
+	}
+	return strings.Join(written, t.gap)
+}
+
+// closing is the tag that ends the value of that key.
+func (t *tags) closing(key string) string { return strings.Replace(t.end, keySlot, key, 1) }
+
+// labelsOf returns the words for any of those types.
+func (t *tags) labelsOf(kinds types) (words []string) {
+	for kind, word := range t.labels {
+		if kind&kinds != 0 {
+			words = append(words, word)
+		}
+	}
+	slices.Sort(words)
+	return slices.Compact(words)
 }

@@ -44,5 +44,5 @@ func (r *runner) template(info sdk.Info) (t *chat.Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.WithFormats(r.recipe.ToolParser, r.recipe.ReasoningParser), nil
+	return t.WithFormats(r.recipe.ToolParser, r.recipe.ReasoningParser).For(info.Abilities), nil
 }

@@ -48,7 +48,7 @@ func FuzzStrictCalls(f *testing.F) {
 			return
 		}
 		parser, calls := plan.NewParser(), []string(nil)
-		for _, piece := range append(parser.Feed(text), parser.End()...) {
+		for _, piece := range append(parser.Feed(text), parser.End(false)...) {
 			require.Empty(t, piece.Text+piece.Reasoning, text)
 			if piece.Call.Name != "" {
 				calls = append(calls, "")

@@ -1,0 +1,110 @@
+package parse
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+const fence = "```"
+
+// stray tries to read calls that are out of place: inside the reasoning, or without their marks. They count only
+// if they are whole and end the reply, so they are held back until then. Otherwise it returns the text that it read.
+func (r *reader) stray(read func(*reader), stops ...string) (text string) {
+	// No grammar holds such a call.
+	plan := *r.Plan
+	plan.promised = false
+	t := &reader{Plan: &plan, trial: true}
+	t.text.emit = t.out.text
+	var seen strings.Builder
+	t.wait = func(struct{}) bool {
+		piece := r.next(stops)
+		seen.WriteString(piece)
+		t.rest, t.ended, t.cut = t.rest+piece, piece == "", r.rest != "" || r.cut
+		return !t.ended
+	}
+	read(t)
+
+	pieces := t.out.take()
+	calls := callsIn(pieces)
+	if len(calls) == 0 || t.text.written || !t.atEnd() || t.cut || len(calls) > 1 && r.reply.Choice.Single ||
+		slices.ContainsFunc(calls, func(c sdk.Call) bool { return !meets(c.Arguments, r.tools[c.Name]) }) {
+		r.unread(t.rest)
+		return seen.String()[:seen.Len()-len(t.rest)]
+	}
+	r.thoughts.mark()
+	for _, c := range calls {
+		r.beginCall(c.Name)
+		r.out.arguments(c.Arguments)
+	}
+	return ""
+}
+
+// markedCalls reads calls for as long as nothing else comes.
+func (r *reader) markedCalls() {
+	for !r.text.written && r.at(r.openers...) != "" {
+		r.calls()
+		r.space()
+	}
+}
+
+// bareCalls reads objects that name tools, which a fence may surround.
+func (r *reader) bareCalls() {
+	keys := nameAndArguments
+	if f := r.reply.Tools; f != nil && f.object != nil {
+		keys = f.object
+	}
+	fenced := r.accept(fence)
+	if fenced {
+		r.accept("json")
+	}
+	for r.space(); r.at("{") != ""; r.space() {
+		if !r.object(keys, false) {
+			r.say("{")
+			return
+		}
+	}
+	if fenced && r.called {
+		r.expect(fence)
+		r.space()
+	}
+}
+
+func callsIn(pieces []Piece) (calls []sdk.Call) {
+	for _, piece := range pieces {
+		if piece.Call.Name != "" {
+			calls = append(calls, sdk.Call{Name: piece.Call.Name})
+		} else if piece.Call.Arguments != "" {
+			calls[len(calls)-1].Arguments += piece.Call.Arguments
+		}
+	}
+	return calls
+}
+
+var reference = regexp.MustCompile(`"\$(ref|dynamicRef|recursiveRef)":`)
+
+// meets reports whether arguments are valid and, for a strict tool, can be seen to meet its schema.
+func meets(arguments string, tool sdk.Tool) bool {
+	if valid := IsArguments(arguments); !valid || !tool.Strict {
+		return valid
+	}
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(objectSchema(tool)))
+	// References can make the work exponential, and the validator has no limit.
+	if plain, _ := json.Marshal(document); err != nil || reference.Match(plain) {
+		return false
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	compiler.AssertFormat()
+	if compiler.AddResource("urn:tool", document) != nil {
+		return false
+	}
+	schema, err := compiler.Compile("urn:tool")
+	value, _ := jsonschema.UnmarshalJSON(strings.NewReader(arguments))
+	return err == nil && schema.Validate(value) == nil
+}
