@@ -5,11 +5,9 @@ import (
 	"encoding/hex"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/ardanlabs/jinja"
 
-	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -23,8 +21,6 @@ type message struct {
 type call struct {
 	id, name  string
 	arguments jinja.Value
-	// spread is their text, if that has several lines. Only a model writes them so, and its reply is then in the cache.
-	spread string
 }
 
 // conversation masks a chat's messages, and puts them in a form of which the template prints everything.
@@ -51,7 +47,7 @@ func (r *rendering) arranged(chat []sdk.Message) []message {
 			continue
 		}
 		for n, c := range m.Calls {
-			messages[i].calls = append(messages[i].calls, call{ids.ofCall(c, n), r.mask(c.Name), r.arguments(c.Arguments), r.spread(c.Arguments)})
+			messages[i].calls = append(messages[i].calls, call{ids.ofCall(c, n), r.mask(c.Name), r.arguments(c.Arguments)})
 		}
 		if m.Role == roleTool {
 			messages[i].callID = ids.ofResult(m.CallID)
@@ -76,13 +72,6 @@ func (r *rendering) arguments(raw string) jinja.Value {
 		return value
 	}
 	return object("arguments", r.mask(raw))
-}
-
-func (r *rendering) spread(raw string) string {
-	if !r.habits.verbatimArguments || !strings.Contains(raw, "\n") || !parse.IsArguments(raw) {
-		return ""
-	}
-	return r.mask(raw)
 }
 
 // callIDs gives calls the ids that the model expects. Each depends only on what precedes it, so the prefix stays cached.

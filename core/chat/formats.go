@@ -49,7 +49,7 @@ func (t *Template) reply(sent sdk.Message) string {
 	}
 	for _, c := range sent.Calls {
 		arguments, _ := fromJSON([]byte(c.Arguments), unchanged)
-		m.calls = append(m.calls, call{id: c.ID, name: c.Name, arguments: arguments})
+		m.calls = append(m.calls, call{c.ID, c.Name, arguments})
 	}
 	text := t.afterQuestion(true, m)
 	// Some templates leave it to the id to name the tool.

@@ -17,8 +17,6 @@ type habits struct {
 	// stringArguments says that a call's arguments must be JSON text, and shortIDs that its id must have 9 characters.
 	stringArguments, shortIDs bool
 	printsIDs                 bool
-	// verbatimArguments says that arguments may be JSON text, which is printed as it is.
-	verbatimArguments bool
 	// oneCall says that a message's second call is dropped or refused.
 	oneCall bool
 	// textOrReasoning says that a message with calls may not have both.
@@ -58,7 +56,7 @@ func (t *Template) probeTools() {
 		asString bool
 	}{{longID, false}, {nineID, false}, {longID, true}, {nineID, true}} {
 		h.stringArguments, h.shortIDs = shape.asString, shape.id == nineID
-		asks = message{role: roleAssistant, calls: []call{{id: shape.id, name: name, arguments: object("key", "probe_value")}}}
+		asks = message{role: roleAssistant, calls: []call{{shape.id, name, object("key", "probe_value")}}}
 		result = message{role: roleTool, name: name, callID: shape.id, content: "probe_result"}
 		text = render(asks, result)
 		// A template that expects text prints an object as Python would.
@@ -73,13 +71,10 @@ func (t *Template) probeTools() {
 
 	beforeArguments, _, _ := strings.Cut(text, "probe_value")
 	h.printsIDs = strings.Contains(beforeArguments, result.callID)
-	both, twice, spread := asks, asks, asks
-	h.verbatimArguments, spread.calls = true, []call{{result.callID, name, asks.calls[0].arguments, "{\n\"key\": \"probe_value\"}"}}
-	// A template that has no JSON in its calls may still print text that it is given.
-	h.verbatimArguments = strings.Contains(render(spread, result), spread.calls[0].spread) && strings.Contains(text, `{"key": "probe_value"}`)
+	both, twice := asks, asks
 	both.content, both.reasoning = "probe_text", "probe_reasoning"
 	h.textOrReasoning = render(both, result) == ""
-	twice.calls = []call{asks.calls[0], {id: result.callID, name: name, arguments: object("key", "probe_second")}}
+	twice.calls = []call{asks.calls[0], {result.callID, name, object("key", "probe_second")}}
 	h.oneCall = !strings.Contains(render(twice, result, result), "probe_second")
 }
 
@@ -117,9 +112,7 @@ func (h habits) values(messages []message) []jinja.Value {
 func (h habits) callValues(calls []call) jinja.Value {
 	values := make([]jinja.Value, len(calls))
 	for i, c := range calls {
-		if h.verbatimArguments && c.spread != "" {
-			c.arguments = jinja.NewString(c.spread)
-		} else if h.stringArguments {
+		if h.stringArguments {
 			// The client's own text could hide a control token behind escapes, for a template that decodes it.
 			c.arguments = jinja.NewString(toJSON(c.arguments))
 		}

@@ -100,6 +100,8 @@ func TestTurnsMatchTransformers(t *testing.T) {
 			switch {
 			case len(c.Tools) > 0 && !strings.Contains(want, c.Tools[0].Description):
 				require.Contains(t, got, c.Tools[0].Description, input)
+			case strings.Contains(string(inputs[input]), "tool_calls") && !tmpl.habits.printsCalls && tmpl.habits.printsTools:
+				require.Regexp(t, `<\|tool_call(_start)?\|>\[.*(get_weather|search_files)`, got, input)
 			case input == "tool_parallel" && strings.Contains(name, "gpt-oss"):
 				require.NotContains(t, want, "東京")
 				require.Regexp(t, `(?s)Zürich"}<\|call\|>.*"21".*東京"}<\|call\|>.*"9"`, got)
@@ -115,7 +117,7 @@ func TestTurnsMatchTransformers(t *testing.T) {
 }
 
 // turnEnd matches what ends generation under the real templates, or under the generic format.
-var turnEnd = regexp.MustCompile(`<\|im_end\|>|<EOS>|<｜end▁of▁sentence｜>|<\|eot_id\|>|<\|call\|>|<\|observation\|>|<end_of_turn>|<\|end\|>\n`)
+var turnEnd = regexp.MustCompile(`<\|im_end\|>|<EOS>|<｜end▁of▁sentence｜>|<\|eot_id\|>|<\|call\|>|<\|observation\|>|<end_of_turn>|<\|tool_response>|<\|end_of_text\|>|<\|end\|>\n`)
 
 func TestRealTemplatesReadTheirOwnCalls(t *testing.T) {
 	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
@@ -130,7 +132,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 	tools := []sdk.Tool{{Name: "now"}, {Name: "find", Parameters: []byte(`{"type": "object", "properties": {
 		"text": {"type": "string"}, "code": {"type": "string"}, "size": {"type": "number"}, "all": {"type": "boolean"},
 		"where": {"type": "object"}}}`)}}
-	find := sdk.Call{ID: "call_1", Name: "find", Arguments: `{"text": " 東京 \"a\\b\"\n<i>\n", "code": "42", "size": 1.5, "all": true, ` +
+	find := sdk.Call{ID: "call_1", Name: "find", Arguments: `{"all": true, "code": "42", "size": 1.5, "text": " 東京 \"a\\b\"\n<i>\n", ` +
 		`"where": {"in": ["é", {"marks": "}</tool_call></parameter></arg_value>[TOOL_CALLS]<|end|>"}], "up": null}}`}
 	now := sdk.Call{ID: "call_2", Name: "now", Arguments: "{}"}
 
@@ -179,7 +181,9 @@ func roundTrip(t *testing.T, tmpl *Template) {
 			require.Equal(t, got, readReply(turn, bytewise...), reply)
 			require.Len(t, got.Calls, len(calls), reply)
 			for i, call := range calls {
-				got.Calls[i].ID = call.ID
+				// Gemma 4 has no spaces between its arguments.
+				require.Equal(t, gjson.Get(call.Arguments, "@ugly").Raw, gjson.Get(got.Calls[i].Arguments, "@ugly").Raw, reply)
+				got.Calls[i].ID, got.Calls[i].Arguments = call.ID, call.Arguments
 			}
 			require.Equal(t, calls, got.Calls, reply)
 

@@ -266,7 +266,7 @@ func quoted(word string) string { return eitherOf([]string{quote(word), "'" + wo
 func (g *grammar) objects(tools []sdk.Tool) {
 	o := g.format.object
 	ids := []string{quoted("type") + ` ws ":" ws ` + quoted("function")}
-	for _, key := range o.others {
+	for _, key := range slices.Compact(append([]string{"id"}, o.others...)) {
 		ids = append(ids, quoted(key)+` ws ":" ws "\"" `+idPattern+` "\""`)
 	}
 	g.define("id", either(ids...))
@@ -279,24 +279,18 @@ func (g *grammar) objects(tools []sdk.Tool) {
 	if end := g.format.end.solid(); len(end) == 1 && strings.Contains(end[0], "<") && g.repeats() {
 		brace = either(brace, quote(end[0]))
 	}
-	named := `name-key tool ws ("," ws id ws){0,2} ("," ws)?`
+	call := `name-key tool ws ("," ws id ws){0,2} ("," ws)? ` + brace
 	var loose []string
 	for _, tool := range tools {
 		if !g.exact(tool) {
 			loose = append(loose, quoted(tool.Name))
 		}
 	}
-	if len(o.others) == 0 {
-		// After a comma, a model that meant another argument would have to write an id.
-		named = `name-key tool ws`
-	}
 	if len(loose) > 0 {
 		// Before its name is known, a call has no schema.
-		g.define("object", `"{" ws ids`, either(named+" "+brace,
-			"arguments-key "+g.schema("any", anyObject, false, "")+` ws "," ws name-key `+either(loose...)+` ws "}"`))
-	} else {
-		g.define("object", `"{" ws ids`, named, brace)
+		call = either(call, "arguments-key "+g.schema("any", anyObject, false, "")+` ws "," ws name-key `+either(loose...)+` ws "}"`)
 	}
+	g.define("object", `"{" ws ids`, call)
 }
 
 // tool writes the rule for the part of a call that runs from the name to the end of the arguments.

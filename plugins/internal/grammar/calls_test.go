@@ -23,7 +23,7 @@ func FuzzStrictCalls(f *testing.F) {
 			"type": "object", "properties": object{v.name(): parameter(), v.name(): parameter()}, "required": []string{v.name()},
 		})
 		plan, err := parse.Reply{
-			Formats: parse.Formats{}.With(parse.ToolFormats[int(which)%len(parse.ToolFormats)], ""), NoThinking: true,
+			Formats: parse.Formats{}.With(parse.ToolFormats[int(which)%len(parse.ToolFormats)], ""), NoThinking: true, CallConstraints: seed%4 != 0,
 			Offered: []sdk.Tool{{Name: "f", Parameters: []byte(schema), Strict: true}}, Choice: sdk.ToolChoice{Mode: sdk.ToolsRequired},
 		}.Plan()
 		if err != nil {

@@ -38,7 +38,7 @@ func eachTemplate(t *testing.T, test func(t *testing.T, tmpl *chat.Template)) {
 var endOfGeneration = regexp.MustCompile(strings.Join([]string{
 	`<EOS>`, `<\|(im_end|eot_id|eom_id|eot|call|calls|observation|end_of_msg|end_of_text|role_end|END_OF_TURN_TOKEN)\|>`,
 	`<｜(end▁of▁sentence|hy_eos:opensource)｜>`, `<(end_of_turn|end_of_sentence|seed:eos|sep|SPECIAL_12|/assistant|turn\||\|tool_response)>`,
-	`\[e~\[`, `<\|end\|>\n`, `<\|message_sep\|>\n\nfunction result`, `<\|START_OF_TURN_TOKEN\|>`, `\[result`, `\n\nUser:`,
+	`\[e~\[`, `<\|end\|>\n`, `<\|message_sep\|>\n\n(function result|$)`, `<\|START_OF_TURN_TOKEN\|>`, `\[result`, `\n\nUser:`,
 }, "|"))
 
 const findSchema = `{"type": "object", "required": ["text", "size"], "additionalProperties": false, "properties": {
@@ -84,6 +84,8 @@ func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 				if tools, _, _ := tmpl.Formats(); tools == "harmony" && mode == "required" {
 					continue
 				}
+				// A grammar that ends the reply needs none of the marks with which Kimi K3 ends a turn.
+				reply = strings.TrimSuffix(reply, "<|close|>message<|sep|>")
 				grammar := begin(t, turn.Constraint, turn.Reasoning)
 				require.True(t, grammar.accepts(reply), "%s: %s", mode, reply)
 				if calls[0].Name == "find" {
@@ -126,6 +128,7 @@ func ownReply(t *testing.T, tmpl *chat.Template, c sdk.Chat, m sdk.Message) (cha
 	for _, call := range m.Calls {
 		messages = append(messages, sdk.Message{Role: "tool", Name: call.Name, CallID: call.ID, Content: []sdk.Part{{Text: "result"}}})
 	}
+	c.NoGenerationPrompt = len(m.Calls) == 0
 	_, history, err := render(messages...)
 	require.NoError(t, err)
 
@@ -142,7 +145,7 @@ func ownReply(t *testing.T, tmpl *chat.Template, c sdk.Chat, m sdk.Message) (cha
 			reply = after
 		}
 		if r.Begun {
-			reply = m.Reasoning + r.Close + reply
+			reply = m.Reasoning + r.Close + strings.TrimPrefix(reply, r.Open)
 		}
 	}
 	if end := endOfGeneration.FindStringIndex(reply); end != nil {
