@@ -149,17 +149,17 @@ func TestEffort(t *testing.T) {
 		{"", "", "   <think>"},
 		{"low", "", "low True True <think>"},
 		{"max", "", "xhigh True True <think>"},
-		{"none", "", "none False False <think></think>"},
+		{"none", "", "none False False <think>\n</think>\n\n"},
 		{"none", `{"enable_thinking": true}`, "none True True <think>"},
 		{"low", `{"reasoning_effort": "high", "thinking": false}`, "high False False <think>"},
 	} {
 		c := sdk.Chat{Messages: turns("u"), Effort: test.effort, Kwargs: []byte(test.kwargs)}
 		turn := turnOf(t, compile(t, source), c)
 		require.Equal(t, test.want, show(turn.Prompt))
-		if strings.HasSuffix(test.want, "</think>") {
+		if strings.Contains(test.want, "</think>") {
 			require.Zero(t, turn.Reasoning)
 		} else {
-			require.Equal(t, sdk.Reasoning{Open: "<think>", Close: "</think>", Begun: true}, turn.Reasoning)
+			require.Equal(t, sdk.Reasoning{Open: "<think>", Close: "</think>", Begun: true, BeforeClose: "\n", AfterClose: "\n\n"}, turn.Reasoning)
 		}
 	}
 }

@@ -31,6 +31,8 @@ type grammar struct {
 	// shared names the schema rules, so that equal ones are compiled once. size counts their bytes.
 	shared map[sharedRule]string
 	size   int
+	// words names the rules of [grammar.wordBesides].
+	words map[string]string
 }
 
 type sharedRule struct {
@@ -82,7 +84,7 @@ func (g *grammar) repeats() bool {
 }
 
 func (g *grammar) build() error {
-	g.shared = map[sharedRule]string{}
+	g.shared, g.words = map[sharedRule]string{}, map[string]string{}
 	var tools []sdk.Tool
 	var rules []string
 	for _, tool := range g.reply.Offered {

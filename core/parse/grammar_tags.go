@@ -1,8 +1,8 @@
 package parse
 
 import (
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -44,6 +44,9 @@ func (s schema) unenforced() string {
 // Any further required ones come in the schema's order.
 const maxUnordered = 5
 
+// maxKeyBytes bounds the rules that tell other keys from a declared one.
+const maxKeyBytes = 256
+
 // maxRequired is the number of bits in such a set.
 const maxRequired = 62
 
@@ -57,6 +60,7 @@ func (g *grammar) tagRules() {
 	default:
 		g.textWithout("text", t.end+anySpace+t.key, t.end+anySpace+f.end.first())
 	}
+	g.define("word", "[a-zA-Z0-9_.-]{0,128}")
 	if g.define("any-key", `[^<>"=/(),\r\n] [^<>"=()\r\n]{0,127}`); t.item != "" {
 		before, after, _ := strings.Cut(t.end, keySlot)
 		g.define("any-end", quote(before), "any-key", quote(after))
@@ -134,18 +138,19 @@ func (g *grammar) state(rule string, parameters []string, mayEnd bool) {
 // members returns a tool's parameters, and how many of them must be there.
 func (g *grammar) members(rule string, tool sdk.Tool, s schema) (members []member, required int, err error) {
 	t := g.format.tags
+	for _, key := range s.keys {
+		if len(key) > maxKeyBytes || strings.Contains(key, t.middle[0]) || t.literal && (key != trim(key) || strings.HasPrefix(key, ")")) {
+			return nil, 0, fmt.Errorf("this model's format cannot write the parameter %.200q", key)
+		}
+	}
 	if s.isOpen() || !g.followsSchema(tool) {
-		return []member{g.anyMember("any-key " + quote(t.middle[0]))}, 0, nil
+		return []member{g.anyMember("any-key")}, 0, nil
 	}
 	// Refusing a key that the model made up would put its value under another.
 	if !tool.Strict && g.reply.CallConstraints && s.object.Get("additionalProperties").Type != gjson.False {
-		keys, _ := json.Marshal(append([]string{""}, s.keys...))
-		members = []member{g.anyMember(g.schema("key", `{"type": "string", "pattern": "^[\\w.-]*$", "not": {"enum": `+string(keys)+"}}", false, t.middle[0]))}
+		members = []member{g.anyMember(g.wordBesides(slices.Sorted(slices.Values(append([]string{""}, s.keys...)))))}
 	}
 	for i, key := range s.keys {
-		if strings.Contains(key, t.middle[0]) || t.literal && (key != trim(key) || strings.HasPrefix(key, g.format.end.first())) {
-			return nil, 0, fmt.Errorf("this model's format cannot write the parameter %q", key)
-		}
 		if s.typesOf(key) == 0 && !s.required[key] {
 			continue
 		}
@@ -184,10 +189,10 @@ func (g *grammar) textMember(key string) member {
 	return member{closed: optional(quote(t.pad)) + " " + quote(t.end), unclosed: optional(quote(t.lineBreak()))}
 }
 
-// anyMember returns a member with any value. The rule for its key includes the mark after that.
+// anyMember returns a member with any value.
 func (g *grammar) anyMember(key string) member {
 	t := g.format.tags
-	key += " " + t.middle[1:].sequence(eitherOf(t.labelsOf(anyType)))
+	key += " " + g.middle(anyType)
 	switch {
 	case t.literal:
 		return member{rule: key + " ws " + g.schema("any", "{}", false, "")}

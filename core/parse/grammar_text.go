@@ -59,3 +59,38 @@ func advance(texts []string, c rune) (next []string) {
 	slices.Sort(next)
 	return slices.Compact(next)
 }
+
+const wordBytes = "-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz"
+
+// wordBesides returns the name of a rule for any word but those, which are sorted. Tools share the rules of equal endings.
+func (g *grammar) wordBesides(words []string) string {
+	key := strings.Join(words, "\x00")
+	if name, found := g.words[key]; found {
+		return name
+	}
+	name := fmt.Sprint("word-", len(g.words))
+	g.words[key] = name
+	var choices []string
+	if words[0] != "" {
+		choices = append(choices, `""`)
+	}
+	others := ""
+	for _, c := range strings.Split(wordBytes, "") {
+		var rests []string
+		for _, word := range words {
+			if rest, found := strings.CutPrefix(word, c); found {
+				rests = append(rests, rest)
+			}
+		}
+		if rests == nil {
+			others += c
+		} else {
+			choices = append(choices, quote(c)+" "+g.wordBesides(rests))
+		}
+	}
+	if others != "" {
+		choices = append(choices, "["+others+"] word")
+	}
+	g.define(name, either(choices...))
+	return name
+}

@@ -39,8 +39,7 @@ func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool
 	}
 	// The model closes another key, or goes on without closing this one.
 	if r.at(r.afterParameter()...) == t.key && r.accept(closing) {
-		r.span(isNameByte)
-		r.accept(t.middle[0])
+		return r.until(discard, t.middle[0]) && r.accept(t.middle[0])
 	}
 	return !r.atEnd()
 }

@@ -18,13 +18,15 @@ type parameter struct {
 	seen   map[string]bool
 	// exact says that the grammar wrote the value to its schema. Otherwise, text says that it let the value be any text.
 	exact, text bool
+	// slipped says that an earlier value lacked its closing tag, so that the grammar takes the rest for text.
+	slipped bool
 }
 
 // parameters turns arguments that are written as tags into a growing JSON object.
 // One that a limit cuts short stays unclosed, so that it cannot pass for whole.
 func (r *reader) parameters(tool sdk.Tool) {
 	t := r.reply.Tools.tags
-	p := parameter{schema: newSchema(tool.Parameters), seen: map[string]bool{}}
+	p := &parameter{schema: newSchema(tool.Parameters), seen: map[string]bool{}}
 	r.out.arguments("{")
 	for comma := ""; r.atParameter(); comma = ", " {
 		var ok bool
@@ -35,7 +37,7 @@ func (r *reader) parameters(tool sdk.Tool) {
 			return
 		}
 		p.seen[p.key], p.exact = true, r.promised && r.exact(tool) && p.schema.names(p.key)
-		p.text = r.promised && (!r.followsSchema(tool) || !p.schema.names(p.key) || p.schema.typesOf(p.key)&stringType != 0)
+		p.text = r.held && (p.slipped || !r.followsSchema(tool) || !p.schema.names(p.key) || p.schema.typesOf(p.key)&stringType != 0)
 		if r.out.arguments(comma + quote(p.key) + ": "); !r.value(p) {
 			return
 		}
@@ -79,7 +81,7 @@ func (r *reader) middle(allowed types) (types, bool) {
 }
 
 // value reads one argument and its closing tag, and reports whether it is whole.
-func (r *reader) value(p parameter) bool {
+func (r *reader) value(p *parameter) bool {
 	t := r.reply.Tools.tags
 	switch {
 	case t.item != "":
@@ -109,7 +111,7 @@ func (r *reader) value(p parameter) bool {
 }
 
 // typed reads a value that shows its own end.
-func (r *reader) typed(p parameter) bool {
+func (r *reader) typed(p *parameter) bool {
 	t := r.reply.Tools.tags
 	r.literal(r.out.arguments, notation{closers: []string{t.closing(p.key), r.reply.Tools.end.first()}})
 	if t.literal || r.expect(t.closing(p.key)) || r.at(r.afterParameter()...) != "" {
@@ -129,7 +131,7 @@ func asValue(text string, allowed types, exact bool) string {
 }
 
 // bare passes on a value that has no quotes, and reports whether it ended before the reply did.
-func (r *reader) bare(p parameter, emit func(string)) bool {
+func (r *reader) bare(p *parameter, emit func(string)) bool {
 	f, t := r.reply.Tools, r.reply.Tools.tags
 	end := t.pad + t.end
 	switch {
@@ -154,6 +156,7 @@ func (r *reader) bare(p parameter, emit func(string)) bool {
 			// The value lacks its closing tag, so this mark begins what follows.
 			if !strings.HasPrefix(trim(text), t.end) {
 				r.unread(text)
+				p.slipped = true
 			}
 			return true
 		}
@@ -183,7 +186,7 @@ func (r *reader) uncovered(emit func(string)) func(string) {
 }
 
 // endsValue reads a tag, and as much more as shows whether it is markup.
-func (r *reader) endsValue(p parameter) bool {
+func (r *reader) endsValue(p *parameter) bool {
 	f, t := r.reply.Tools, r.reply.Tools.tags
 	switch r.space(); {
 	case r.accept(t.end):
@@ -191,8 +194,11 @@ func (r *reader) endsValue(p parameter) bool {
 		return r.at(slices.Concat(r.afterParameter(), r.openers)...) != "" || r.atEnd()
 	case r.accept(t.key):
 		key := r.span(isNameByte)
-		_, declared := p.schema.properties[key]
-		return declared && !p.seen[key] && r.at(t.middle[0]) != ""
+		if !p.schema.names(key) || p.seen[key] || r.at(t.middle[0]) == "" {
+			return false
+		}
+		_, whole := r.middle(anyType)
+		return whole
 	}
 	r.expect(f.end...)
 	r.space()

@@ -18,7 +18,7 @@ const fence = "```"
 func (r *reader) stray(read func(*reader), stops ...string) (text string) {
 	// No grammar holds such a call.
 	plan := *r.Plan
-	plan.promised = false
+	plan.held, plan.promised = false, false
 	t := &reader{Plan: &plan, trial: true}
 	t.text.emit = t.out.text
 	var seen strings.Builder

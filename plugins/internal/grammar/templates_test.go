@@ -1,6 +1,8 @@
 package grammar
 
 import (
+	"flag"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -169,4 +172,83 @@ func readBack(turn chat.Turn, reply string) sdk.Message {
 		}
 	}
 	return m
+}
+
+// Whatever passes a template's grammar, once a call has begun, must be read as valid JSON, and for a strict tool as its schema's.
+func TestRandomCallsAreValid(t *testing.T) {
+	const schema = `{"type": "object", "required": ["text", "size"], "properties": {"text": {"type": "string"}, "size": {"type": "integer"},
+		"code": {"enum": ["42", "x"]}, "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "word": {"type": "string", "maxLength": 3}}}`
+	validate, err := validator(schema)
+	require.NoError(t, err)
+	seen := map[string]bool{}
+	eachTemplate(t, func(t *testing.T, tmpl *chat.Template) {
+		for _, mode := range []string{"auto", "strict", "required"} {
+			c := sdk.Chat{Effort: "high", Tools: []sdk.Tool{{Name: "find", Parameters: []byte(schema), Strict: mode == "strict"}}}
+			if mode == "required" {
+				c.ToolChoice.Mode = sdk.ToolsRequired
+			}
+			turn, whole, err := ownReply(t, tmpl, c, sdk.Message{Role: "assistant", Reasoning: "Hm.", Calls: []sdk.Call{
+				{ID: "a", Name: "find", Arguments: `{"text": "a", "size": 1}`},
+			}})
+			require.NoError(t, err)
+			head := whole[:min(strings.Index(whole, "text"), strings.Index(whole, "size"))]
+			if tools, _, _ := tmpl.Formats(); seen[turn.Constraint.Source] || tools == "harmony" {
+				continue
+			}
+			seen[turn.Constraint.Source] = true
+			// A model writes marks and keys whole, and a walk by chance never would.
+			words := []string{"text", "size", "null", "None", "\n", "'", whole[len(head):]}
+			for i := len(head); i < len(whole); i++ {
+				if strings.Contains("<\n\"[](),", whole[i:i+1]) {
+					words = append(words, whole[i:min(i+12, len(whole))], whole[i:])
+				}
+			}
+			random, ends := rand.New(rand.NewPCG(1, 2)), 0
+			for range *walks {
+				start, ok := begin(t, turn.Constraint, turn.Reasoning).write(head)
+				require.True(t, ok, head)
+				text, ended := start.wanderInLanguage(random, words)
+				if !ended {
+					continue
+				}
+				ends++
+				calls := readBack(turn, head+text).Calls
+				require.NotEmpty(t, calls, "%s: %q", mode, head+text)
+				for _, call := range calls {
+					require.True(t, parse.IsArguments(call.Arguments), "%s: %q\n%s", mode, head+text, call.Arguments)
+					if mode != "auto" {
+						require.NoError(t, validate(call.Arguments), "%s: %q\n%s", mode, head+text, call.Arguments)
+					}
+				}
+			}
+			require.Positive(t, ends, mode)
+		}
+	})
+}
+
+var walks = flag.Int("walks", 6, "random replies for each format and mode")
+
+// wanderInLanguage writes words, pieces of them and random bytes, until the reply could end.
+func (r reply) wanderInLanguage(random *rand.Rand, words []string) (text string, ended bool) {
+	for range 600 {
+		word := words[random.IntN(len(words))]
+		switch random.IntN(4) {
+		case 0:
+			word = word[:1+random.IntN(len(word))]
+		case 1:
+			ids := r.Mask(r.at).ids()
+			word = r.vocab.tokens[ids[random.IntN(len(ids))]].Spelling
+		}
+		for _, c := range []byte(word) {
+			next, ok := r.token(int32(c))
+			if !ok {
+				break
+			}
+			r, text = next, text+string([]byte{c})
+			if _, complete := r.Next(r.at, end); complete {
+				return text, true
+			}
+		}
+	}
+	return text, false
 }
