@@ -9,6 +9,7 @@ require (
 	github.com/ardanlabs/jinja v1.14.0
 	github.com/creack/pty v1.1.24
 	github.com/disintegration/imaging v1.6.2
+	github.com/dlclark/regexp2 v1.11.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/ebitengine/purego v0.10.0
 	github.com/gin-gonic/gin v1.12.0

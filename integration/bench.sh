@@ -60,14 +60,14 @@ compare() {
 # in_test NAME runs a benchmark that is built on the integration tests' harness.
 in_test() {
   TACHO_BENCH=1 TACHO_TEST_MODEL=$(bin/tacho pull HuggingFaceTB/SmolLM2-135M-Instruct) CGO_ENABLED=0 \
-    go test -vet=off -count=1 -v -run "^$1\$" ./integration
+    go test -vet=off -count=1 -timeout 60m -v -run "^$1\$" ./integration
 }
 
 for part in models peers cpu exl cache; do source "integration/bench-$part.sh"; done
 
 [ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
   single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
-  cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured growth
+  cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured tools growth
 for comparison; do
   if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|shared-prefix|cache-agents)$ ]]; then
     echo "$comparison lacks the fastest peer, ik_llama.cpp: build it, and set IK_SERVER to the path of its llama-server"
@@ -79,6 +79,10 @@ for comparison; do
   swap | requests | streams) CGO_ENABLED=0 go run ./integration/bench-operate "$comparison" ;;
   upstream) CGO_ENABLED=0 go run ./integration/bench-upstream ;;
   structured) in_test TestStructuredSpeed ;;
+  tools)
+    granite=$(published ibm-granite/granite-4.0-350m Q8_0)
+    TACHO_BENCH_MODEL=$PWD/$granite in_test TestToolsBenchmark
+    ;;
   growth) in_test TestGrowth ;;
   *) compare "$comparison" ;;
   esac

@@ -39,23 +39,10 @@ func readSentenceRecord(t *testing.T) (r sentenceRecord) {
 	return r
 }
 
-var pulledEncoders struct {
-	sync.Mutex
-	done bool
-}
-
 // serveEncoders serves the models "embedder" and "reranker" by their repositories' names, and "chat".
 func serveEncoders(t *testing.T) *server {
-	pulledEncoders.Lock()
-	defer pulledEncoders.Unlock()
-	if !pulledEncoders.done {
-		for _, repo := range []string{embedderRepo, rerankerRepo} {
-			pull := tacho(t, "pull", repo)
-			pull.Env = append(pull.Env, "HF_HUB_OFFLINE=0")
-			succeed(t, pull)
-		}
-		pulledEncoders.done = true
-	}
+	pulled(t, embedderRepo)
+	pulled(t, rerankerRepo)
 	return serveConfig(t, cpuModelBlock("embedder", embedderRepo)+cpuModelBlock("reranker", rerankerRepo)+cpuModelBlock("chat", modelFolder(t), "context = 64"))
 }
 

@@ -23,6 +23,8 @@ type setup struct {
 	random bool
 	// weights follows the source, as in ":F16".
 	weights string
+	// repo names a model on the hub to serve in the test model's place.
+	repo string
 
 	sharing      sync.Mutex
 	sharedServer *server
@@ -33,6 +35,9 @@ var (
 	onEXL  = &setup{name: "exl", engine: "exl", named: true}
 	onEXL3 = &setup{name: "exl3", engine: "exl", random: true}
 	onF16  = &setup{name: "ggml", engine: "ggml", weights: ":F16"}
+	// These two are trained for tools. Tests' margins were measured at these commits.
+	onGranite = &setup{name: "granite", engine: "ggml", repo: "ibm-granite/granite-4.0-350m@bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"}
+	onSmolLM3 = &setup{name: "smollm3", engine: "ggml", repo: "HuggingFaceTB/SmolLM3-3B@fcdab600285a1a9288ed2b08a38e2499bb9cca79", weights: ":Q4_0"}
 )
 
 // onEach runs a test in parallel on each engine and format.
@@ -57,7 +62,22 @@ func (on *setup) source(t *testing.T) string {
 	if on.random {
 		return exl3Folder(t)
 	}
+	if on.repo != "" {
+		return pulled(t, on.repo) + on.weights
+	}
 	return modelFolder(t) + on.weights
+}
+
+var pulls sync.Map
+
+// pulled downloads a repository once, and returns its name. The servers of tests are offline.
+func pulled(t *testing.T, repo string) string {
+	pull := tacho(t, "pull", repo)
+	pull.Env = append(pull.Env, "HF_HUB_OFFLINE=0")
+	once, _ := pulls.LoadOrStore(repo, sync.OnceValues(pull.CombinedOutput))
+	output, err := once.(func() ([]byte, error))()
+	require.NoError(t, err, "%s", output)
+	return repo
 }
 
 // args serve a source as "smol", with those --set values.

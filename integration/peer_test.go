@@ -29,7 +29,7 @@ func freePort(t *testing.T) string {
 
 func serveLlama(t *testing.T, file string, flags ...string) *server {
 	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", append(flags, "-m", file, "--port", port, "-t", "1", "-np", "1")...)).own(t)
+	peer := spawn(t, peerTool(t, "llama-server", append([]string{"-m", file, "--port", port, "-t", "1", "-np", "1"}, flags...)...)).own(t)
 	peer.url = "http://127.0.0.1:" + port
 	return peer.healthy(t)
 }

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(scratch)
 	m.Run()
-	for _, on := range []*setup{onGGML, onEXL, onEXL3, onF16} {
+	for _, on := range []*setup{onGGML, onEXL, onEXL3, onF16, onGranite, onSmolLM3} {
 		if on.sharedServer != nil {
 			on.sharedServer.stop()
 		}

@@ -54,12 +54,18 @@ func tinyOf(t testing.TB, c tinyCase) *tiny {
 		m.shapes["lm_head.weight"] = []int32{vocab, width}
 	}
 	for i := range size("num_hidden_layers") {
-		for name, shape := range map[string][]int32{
+		layer := map[string][]int32{
 			"input_layernorm": {width}, "post_attention_layernorm": {width},
 			"self_attn.q_proj": {q, width}, "self_attn.k_proj": {kv, width},
 			"self_attn.v_proj": {kv, width}, "self_attn.o_proj": {width, q},
 			"mlp.gate_proj": {inner, width}, "mlp.up_proj": {inner, width}, "mlp.down_proj": {width, inner},
-		} {
+		}
+		if _, ok := c.Config["shared_intermediate_size"]; ok {
+			maps.DeleteFunc(layer, func(name string, _ []int32) bool { return strings.HasPrefix(name, "mlp.") })
+			shared := size("shared_intermediate_size")
+			layer["shared_mlp.input_linear"], layer["shared_mlp.output_linear"] = []int32{2 * shared, width}, []int32{width, shared}
+		}
+		for name, shape := range layer {
 			name = fmt.Sprintf("model.layers.%d.%s", i, name)
 			m.shapes[name+".weight"] = shape
 			if len(shape) == 2 && c.Config["attention_bias"] == true {

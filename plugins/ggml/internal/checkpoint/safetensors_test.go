@@ -61,6 +61,10 @@ func TestFolderInMidDownload(t *testing.T) {
 }
 
 func TestBadConfigIsRefused(t *testing.T) {
+	const (
+		granite4 = `{"architectures": ["GraniteMoeHybridForCausalLM"], `
+		smolLM3  = `{"architectures": ["SmolLM3ForCausalLM"], `
+	)
 	for _, c := range []struct {
 		change string
 		kind   sdk.ErrorKind
@@ -88,6 +92,16 @@ func TestBadConfigIsRefused(t *testing.T) {
 		{`{"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 4294967296}}`, sdk.Invalid, "out of range"},
 		{`{"intermediate_size": 128}`, sdk.Invalid, "gate_proj.weight has shape [96 64]"},
 		{`{"num_hidden_layers": 1}`, sdk.Unsupported, "model.layers.1.input_layernorm.weight has no place"},
+		{`{"architectures": ["GraniteForCausalLM"], "logits_scaling": 0}`, sdk.Invalid, "logits_scaling must be positive"},
+		{granite4 + `"hidden_size": "64"}`, sdk.Invalid, ": hidden_size has the wrong type"},
+		{granite4 + `"layer_types": ["mamba", "attention"]}`, sdk.Unsupported, "Mamba layers"},
+		{granite4 + `"layer_types": ["attention", "attention"]}`, sdk.Unsupported, "with experts"},
+		{granite4 + `"layer_types": ["attention", "attention"], "num_local_experts": 0}`, sdk.Unsupported, "without rope"},
+		{smolLM3 + `"no_rope_layers": [1, 0]}`, sdk.Unsupported, "no_rope_layers"},
+		{smolLM3 + `"no_rope_layer_interval": 2}`, sdk.Unsupported, "no_rope_layers"},
+		{smolLM3 + `"use_sliding_window": true}`, sdk.Unsupported, "use_sliding_window"},
+		{smolLM3 + `"mlp_bias": true}`, sdk.Unsupported, "mlp_bias"},
+		{smolLM3 + `"rope_scaling": {"type": "llama3"}}`, sdk.Unsupported, "SmolLM3 with llama3 rope"},
 	} {
 		m := newTiny(t)
 		require.NoError(t, json.Unmarshal([]byte(c.change), &m.config))

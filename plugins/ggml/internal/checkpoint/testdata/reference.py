@@ -63,6 +63,14 @@ LLAMA3: Json = {
     "original_max_position_embeddings": 32,
 }
 YARN: Json = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+GRANITE: Json = {
+    "architectures": ["GraniteForCausalLM"],
+    "model_type": "granite",
+    "attention_multiplier": 0.4,
+    "embedding_multiplier": 3,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 2,
+}
 
 # Each case has its stored dtype and what it changes in TINY.
 CASES: dict[str, tuple[str, Json]] = {
@@ -79,6 +87,29 @@ CASES: dict[str, tuple[str, Json]] = {
             "architectures": ["MistralForCausalLM"],
             "model_type": "mistral",
             "sliding_window": 128,
+        },
+    ),
+    "granite": ("BF16", GRANITE | {"attention_bias": True, "mlp_bias": True}),
+    "granite4": (
+        "BF16",
+        GRANITE
+        | {
+            "architectures": ["GraniteMoeHybridForCausalLM"],
+            "model_type": "granitemoehybrid",
+            "layer_types": ["attention", "attention"],
+            "num_local_experts": 0,
+            "position_embedding_type": "rope",
+            "shared_intermediate_size": 80,
+        },
+    ),
+    "smollm3": (
+        "BF16",
+        {
+            "architectures": ["SmolLM3ForCausalLM"],
+            "model_type": "smollm3",
+            "num_hidden_layers": 4,
+            "pad_token_id": None,
+            "rope_theta": 500.0,
         },
     ),
 }
@@ -146,8 +177,9 @@ def pipelines(spec: Json) -> list[Json]:
         last = spec["pre_tokenizer"] | {"use_regex": regex}
         return {"type": "Sequence", "pretokenizers": [*before, last]}
 
-    def split(regex: str) -> Json:
-        step: Json = {"type": "Split", "behavior": "Isolated", "invert": False}
+    def split(regex: str, invert: bool = False) -> Json:
+        behavior = "Removed" if invert else "Isolated"
+        step: Json = {"type": "Split", "behavior": behavior, "invert": invert}
         return byte_level(step | {"pattern": {"Regex": regex}}, regex=False)
 
     digits = {"type": "Digits", "individual_digits": True}
@@ -158,12 +190,14 @@ def pipelines(spec: Json) -> list[Json]:
         ("llama-bpe", split(LLAMA3_SPLIT), True),
         ("smaug-bpe", split(LLAMA3_SPLIT), False),
         ("tekken", split(TEKKEN_SPLIT), True),
+        ("dbrx", split(LLAMA3_SPLIT, invert=True), False),
     ]:
         model = spec["model"] | {"ignore_merges": whole}
         changed = json.dumps(spec | {"pre_tokenizer": pre, "model": model})
         ids = [Tokenizer.from_str(changed).encode(text).ids for text in TEXTS]
         results.append({"name": name, "pre": pre, "whole": whole, "ids": ids})
-    assert len({str(r["ids"]) for r in results}) == len(results), "texts too easy"
+    # dbrx is smaug-bpe in other words.
+    assert len({str(r["ids"]) for r in results}) == len(results) - 1, "texts too easy"
     return results
 
 
