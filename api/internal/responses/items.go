@@ -38,6 +38,9 @@ func responseOf(itemID string) string {
 
 // item is a block as the output item at that index. One that is in progress has no content yet.
 func (e *encoder) item(index int, b infer.Block, status string) gin.H {
+	if status != inProgress && b.Broken() {
+		status = "incomplete"
+	}
 	item, content := gin.H{"id": e.itemID(index, b), "status": status}, []gin.H{}
 	if e.isBuiltin(b) {
 		tool := e.tools.find(b.Name)

@@ -61,10 +61,11 @@ func (e *encoder) finished(reply *infer.Reply) gin.H {
 	choice := reply.Choices[0]
 	r := e.response(status(choice))
 	var output []gin.H
-	for i, b := range choice.Blocks {
+	last := len(choice.Blocks) - 1
+	for i, b := range choice.Blocks[:last] {
 		output = append(output, e.item(i, b, "completed"))
 	}
-	output[len(output)-1]["status"] = status(choice)
+	output = append(output, e.item(last, choice.Blocks[last], status(choice)))
 	if reply.Figures.Known() {
 		r["usage"] = newUsage(reply)
 	}
