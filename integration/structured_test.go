@@ -133,7 +133,7 @@ func testStructuredRefusals(t *testing.T, on *setup) {
 		{"grammar", "root ::= " + strings.Repeat("(", 18_000) + `"a"` + strings.Repeat(")", 18_000), "nested past the limit"},
 		{"grammar", "root ::= missing", `rule "missing" is not defined`},
 		{"regex_pattern", "(a", "missing closing )"},
-		{"json_schema", object{"$ref": s.url + "/schema.json"}, "never fetched"},
+		{"response_format", strictFormat(`{"$ref":"` + s.url + `/schema.json"}`), "never fetched"},
 		{"response_format", strictFormat(`{"type":"array","uniqueItems":true}`), `"uniqueItems"`},
 	} {
 		a := s.post(t, chatRoute, object{"messages": user("Hi"), "stream": true, c.key: c.value})

@@ -26,7 +26,7 @@ var formatTemplates = map[string]string{
 	"harmony":       "openai-gpt-oss-120b",
 }
 
-const formatSchema = `{"type": "object", "additionalProperties": false, "required": ["state", "word", "note", "tag", "at"],
+const formatSchema = `{"type": "object", "additionalProperties": false, "required": ["state", "word", "note", "tag", "at", "dim"],
 	"properties": {
 		"state": {"type": "string", "enum": ["on", "12", "é \"<b>\"\n"]},
 		"word": {"type": "string", "minLength": 2, "maxLength": 6},

@@ -57,7 +57,8 @@ type SchemaRule struct {
 	// Arguments says that the value belongs to a tool call, which Tacho mends. So keys may come in any order, with any
 	// white space, and slips that have one reading pass: control characters and unknown escapes in a string, single
 	// quotes, True, False and None, and a comma before a closing bracket.
-	// Without Strict, a schema that cannot be compiled then allows any value, or any object if that is its type.
+	// Without Strict, a string may also hold a bare quote, if what follows could not follow its end,
+	// and a schema that cannot be compiled allows any value, or any object if that is its type.
 	Arguments bool
 	// Quote, if set, stands on both sides of each string in place of JSON's. A string then has no escapes and never
 	// holds Quote, and a key may go without it.

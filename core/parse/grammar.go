@@ -278,7 +278,7 @@ func (g *grammar) objects(tools []sdk.Tool) {
 
 	// A closing mark may stand for the last brace, and there may be a brace too many.
 	brace := `"}" (gap "}")?`
-	if end := g.format.end.solid(); len(end) == 1 && strings.Contains(end[0], "<") && g.repeats() {
+	if end := g.format.end.solid(); len(end) == 1 && strings.Contains(end[0], "<") {
 		brace = either(brace, quote(end[0]))
 	}
 	call := `name-key tool ws ("," ws id ws){0,2} ("," ws)? ` + brace

@@ -49,7 +49,10 @@ func (in *input) literal(emit func(string), n notation) {
 			in.rawString(emit, n.quote)
 		case c == '"' || c == '\'':
 			emit(held)
-			in.escapedString(emit, n, isKey)
+			held, last = in.escapedString(emit, n, isKey), c
+			continue
+		case isKey && n.quote != "" && c != n.quote[0]:
+			emit(held + quote(trim(in.span(func(c byte) bool { return c != ':' }))))
 		case c == '<' || c == '`' || c == ')':
 			if strings.IndexByte(",:{[", last) < 0 && in.at(n.closers...) != "" {
 				for i := range due {
@@ -58,7 +61,7 @@ func (in *input) literal(emit func(string), n notation) {
 			}
 			return
 		default:
-			emit(held + in.word(n, isKey))
+			emit(held + in.word(isKey))
 		}
 		held, last = "", c
 	}
@@ -68,10 +71,7 @@ func (in *input) literal(emit func(string), n notation) {
 }
 
 // word reads a number, a constant or a key without quotes.
-func (in *input) word(n notation, isKey bool) string {
-	if isKey && n.quote != "" {
-		return quote(trim(in.span(func(c byte) bool { return c != ':' })))
-	}
+func (in *input) word(isKey bool) string {
 	word := in.span(func(c byte) bool { return !isBlank(c) && strings.IndexByte(",:{}[])\"'<`", c) < 0 })
 	if isKey && in.at(":") != "" {
 		return quote(word)
@@ -91,15 +91,17 @@ func (in *input) rawString(emit func(string), mark string) {
 
 var escapeSequence = regexp.MustCompile(`^(["\\/bfnrt]|u[0-9a-fA-F]{4})`)
 
-func (in *input) escapedString(emit func(string), n notation, isKey bool) {
+// escapedString returns the white space that it read after the string.
+func (in *input) escapedString(emit func(string), n notation, isKey bool) string {
 	mark := in.take(1)
 	for emit(`"`); in.until(escaping(emit), mark, `\`); {
 		if in.take(1) == mark {
-			if isKey || in.endsString(n) {
+			space := in.space()
+			if isKey || in.endsString(n, space != "") {
 				emit(`"`)
-				return
+				return space
 			}
-			emit(escape(mark))
+			emit(escape(mark + space))
 			continue
 		}
 		next := in.peek(1)
@@ -114,27 +116,17 @@ func (in *input) escapedString(emit func(string), n notation, isKey bool) {
 			emit(`\\`)
 		}
 	}
+	return ""
 }
 
-// maxLookahead bounds the white space that is held back after a quote.
-const maxLookahead = 100
-
-// endsString looks past a quote. If nothing that may follow a string does, the model forgot to escape it.
-func (in *input) endsString(n notation) bool {
-	spaces := 0
-	for next := in.peek(1); len(next) > spaces && isBlank(next[spaces]); next = in.peek(spaces + 1) {
-		if spaces++; spaces > maxLookahead {
-			return true
-		}
+// endsString looks past a quote and any white space. If nothing that may follow a string does, the model forgot to escape it.
+func (in *input) endsString(n notation, spaced bool) bool {
+	next := in.peek(1)
+	if next == ")" && slices.Contains(n.closers, ")") {
+		defer in.unread(in.take(1) + in.space())
+		return strings.Contains(",]<", in.peek(1))
 	}
-	followers := ",:}]<`"
-	if spaces > 0 {
-		followers += `"'`
-	}
-	if slices.Contains(n.closers, ")") {
-		followers += ")"
-	}
-	return strings.Contains(followers, in.peek(spaces + 1)[spaces:])
+	return strings.Contains(",:}]<`", next) || spaced && strings.Contains(`"'`, next)
 }
 
 func (in *input) wholeValue(n notation) string {

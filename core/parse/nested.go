@@ -37,8 +37,8 @@ func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool
 	if r.expect(t.closing(key)) {
 		return true
 	}
-	// The model closes another key, or goes on without closing this one.
-	if r.at(r.afterParameter()...) == t.key && r.accept(closing) {
+	// The model closes another key, or goes on without closing this one. A grammar allows only the first.
+	if (r.held || r.at(r.afterParameter()...) == t.key) && r.accept(closing) {
 		return r.until(discard, t.middle[0]) && r.accept(t.middle[0])
 	}
 	return !r.atEnd()

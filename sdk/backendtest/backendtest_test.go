@@ -108,7 +108,7 @@ var honest = map[string]struct {
 	variant
 }{
 	"complete": {},
-	"proxy": {[]string{"adapters", "cache-scopes", "constraints", "context", "counts", "durations", "images", "logprobs"}, variant{
+	"proxy": {[]string{"adapters", "cache-scopes", "call-constraints", "constraints", "context", "counts", "durations", "images", "logprobs"}, variant{
 		around: func(generate generator) generator { return proxy(refusingLogprobs(generate)) },
 		info: func(i *sdk.Info) {
 			*i = sdk.Info{Abilities: sdk.Abilities{Chat: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, TokenPrompts: true}}
@@ -121,7 +121,7 @@ var honest = map[string]struct {
 	}}},
 	"embeddings only": {
 		[]string{
-			"adapters", "cache-scopes", "cancellation", "concurrency", "constraints", "context", "counts", "durations", "events",
+			"adapters", "cache-scopes", "call-constraints", "cancellation", "concurrency", "constraints", "context", "counts", "durations", "events",
 			"generate", "ignore-eos", "images", "logit-bias", "logprobs", "max-tokens", "scorer", "stops", "token-prompts",
 		},
 		variant{around: func(generator) generator {

@@ -23,7 +23,7 @@ func TestArguments(t *testing.T) {
 		},
 		`{"type":"object"}`: {
 			[]string{`{'a':[True,False,None,],"b":{},}`, "{\"a\":\"1\n\t2\"}", `{"a\d":"\d\'C:\users\u12"}`, `{'a':'say "hi" \' \"'}`},
-			[]string{`{,}`, `{"a":[,]}`, `{"a":"\"}`, `{"a":"\ud83d"}`, `{'a':'it's'}`, `{a:1}`},
+			[]string{`{,}`, `{"a":[,]}`, `{"a":"\"}`, `{"a":"\ud83d"}`, `{a:1}`},
 		},
 		`{"type":"string","minLength":2,"maxLength":3}`: {[]string{`"\d"`, `"\u1"`, `"\'\'\u0041"`}, []string{`"\'"`, `"\d\d"`, `"\u12"`, `"\u1234"`}},
 		`{"pattern":"^[a-z\\\\]+$"}`:                    {[]string{`"a\d"`, `'\\'`}, []string{`"a\n"`, `"\'"`, `"\uabcd"`}},
@@ -53,6 +53,13 @@ func TestOnlyAStrictCallLosesUndeclaredKeys(t *testing.T) {
 	const source = `{"properties":{"a":{"type":"null"}}}`
 	begin(t, arguments(source, false), sdk.Reasoning{}).check([]string{`{"ab":1,"a":null,"c":2}`}, []string{`{"a":1}`, `{"a":null,"a":null}`})
 	begin(t, arguments(source, true), sdk.Reasoning{}).check([]string{`{"a":null}`}, []string{`{"ab":1}`})
+}
+
+func TestOnlyAStrictCallEscapesEveryQuote(t *testing.T) {
+	const source = `{"additionalProperties":{"type":"string"}}`
+	texts := []string{`{'a':'it's'}`, `{"a":"<a href="x" alt="">","b":""}`, `{"a":"print("hi")\n"}`, `{"a":"f("x")"}`, `{"a":"say "hi""}`}
+	begin(t, arguments(source, false), sdk.Reasoning{}).check(texts, []string{`{"a":"x" "b":"y"}`, `{"a":"x"<"}`, `{"a"b":"c"}`, `{"a":"x") ]"}`})
+	begin(t, arguments(source, true), sdk.Reasoning{}).check(nil, texts)
 }
 
 func TestOnlyAStrictCallWritesIntegersAsDigits(t *testing.T) {

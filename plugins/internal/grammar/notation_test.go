@@ -88,9 +88,9 @@ func TestTokensInAGrammar(t *testing.T) {
 		begin(t, bnf(thought), reasoning).check(
 			[]string{"<think></think>1", "<think>é <other> the\xff</think>2"}, []string{"1", "<think>", "<think></think></think>1"})
 	}
-	begin(t, bnf(`root ::= !<[97]> <other>?`), thinks).check(
-		[]string{"a</think>\n\nab", "</think>b<other>", "</think><call>"}, []string{"</think>a", "</think>\n", "</think>bb"})
-	begin(t, bnf(`root ::= <[97]>`), none).check([]string{"a"}, []string{code('a')})
+	begin(t, bnf(`root ::= !<[120]> <other>?`), thinks).check(
+		[]string{"a</think>\n\nab", "</think>b<other>", "</think><call>"}, []string{"</think>x", "</think>\n", "</think>bb"})
+	begin(t, bnf(`root ::= <[120]>`), none).check([]string{"x"}, []string{code('x')})
 }
 
 func TestSchemaRules(t *testing.T) {

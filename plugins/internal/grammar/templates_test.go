@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -188,26 +189,26 @@ func TestRandomCallsAreValid(t *testing.T) {
 				c.ToolChoice.Mode = sdk.ToolsRequired
 			}
 			turn, whole, err := ownReply(t, tmpl, c, sdk.Message{Role: "assistant", Reasoning: "Hm.", Calls: []sdk.Call{
-				{ID: "a", Name: "find", Arguments: `{"text": "a", "size": 1}`},
+				{ID: "a", Name: "find", Arguments: `{"code": "x", "size": 1, "text": "a"}`},
 			}})
 			require.NoError(t, err)
-			head := whole[:min(strings.Index(whole, "text"), strings.Index(whole, "size"))]
+			head := whole[:strings.Index(whole, "code")]
 			if tools, _, _ := tmpl.Formats(); seen[turn.Constraint.Source] || tools == "harmony" {
 				continue
 			}
 			seen[turn.Constraint.Source] = true
 			// A model writes marks and keys whole, and a walk by chance never would.
-			words := []string{"text", "size", "null", "None", "\n", "'", whole[len(head):]}
+			words, endings := []string{"text", "size", "note", "word", "null", "None", "\n", "'", `"`, ")", " "}, []string{whole[len(head):]}
 			for i := len(head); i < len(whole); i++ {
 				if strings.Contains("<\n\"[](),", whole[i:i+1]) {
-					words = append(words, whole[i:min(i+12, len(whole))], whole[i:])
+					words, endings = append(words, whole[i:min(i+12, len(whole))]), append(endings, whole[i:])
 				}
 			}
 			random, ends := rand.New(rand.NewPCG(1, 2)), 0
-			for range *walks {
+			for try := 0; ends < *walks && try < 50**walks; try++ {
 				start, ok := begin(t, turn.Constraint, turn.Reasoning).write(head)
 				require.True(t, ok, head)
-				text, ended := start.wanderInLanguage(random, words)
+				text, ended := start.wanderInLanguage(random, slices.Concat(words, endings), endings)
 				if !ended {
 					continue
 				}
@@ -228,14 +229,16 @@ func TestRandomCallsAreValid(t *testing.T) {
 
 var walks = flag.Int("walks", 6, "random replies for each format and mode")
 
-// wanderInLanguage writes words, pieces of them and random bytes, until the reply could end.
-func (r reply) wanderInLanguage(random *rand.Rand, words []string) (text string, ended bool) {
-	for range 600 {
+// wanderInLanguage writes words, pieces of them and random bytes, and then endings until the reply could end.
+func (r reply) wanderInLanguage(random *rand.Rand, words, endings []string) (text string, ended bool) {
+	for step, noisy := 0, random.IntN(60); step < 200; step++ {
 		word := words[random.IntN(len(words))]
-		switch random.IntN(4) {
-		case 0:
+		switch kind := random.IntN(4); {
+		case step >= noisy:
+			word = endings[random.IntN(len(endings))]
+		case kind == 0:
 			word = word[:1+random.IntN(len(word))]
-		case 1:
+		case kind == 1:
 			ids := r.Mask(r.at).ids()
 			word = r.vocab.tokens[ids[random.IntN(len(ids))]].Spelling
 		}

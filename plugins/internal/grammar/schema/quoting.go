@@ -23,7 +23,7 @@ func (q quoting) holds(text string) bool {
 }
 
 // quoted matches the texts of at most that many characters, as strings.
-func (n *notation) quoted(texts nfa.Automaton, most int) *expr.Expr {
+func (n *notation) quoted(texts nfa.Automaton, most int, bareQuotes bool) *expr.Expr {
 	return n.inQuotes(func(q quoting) *expr.Expr {
 		switch {
 		case !q.escapes:
@@ -31,12 +31,7 @@ func (n *notation) quoted(texts nfa.Automaton, most int) *expr.Expr {
 		case !n.arguments:
 			return texts.Expr(n.b, most, func(set expr.Runes) *expr.Expr { return n.char(q, set) })
 		}
-		return texts.ExprWith(n.b, backslashes, most, func(set expr.Runes, from, to int) *expr.Expr {
-			if from == afterBackslash || to != ordinary {
-				return n.b.Char(set)
-			}
-			return n.char(q, set)
-		})
+		return n.withSlips(q, texts, most, bareQuotes)
 	})
 }
 
@@ -149,34 +144,4 @@ func (n *notation) hex(set expr.Runes, width int) *expr.Expr {
 		}
 		return n.b.Choice(rests...)
 	})
-}
-
-// In a call, a backslash that begins no escape stands for itself. These modes follow what comes after it.
-const (
-	ordinary = iota
-	afterBackslash
-	// afterU is followed by a mode for each of three hexadecimal digits. A fourth would make an escape.
-	afterU
-)
-
-var (
-	beginsNoEscape = expr.NewRunes('"', '"', '\'', '\'', '/', '/', '\\', '\\', 'b', 'b', 'f', 'f', 'n', 'n', 'r', 'r', 't', 'u').Not()
-	notHex         = hexDigits.Not()
-)
-
-func backslashes(mode int, link func(expr.Runes, int)) (ends bool) {
-	switch mode {
-	case afterBackslash:
-		link(beginsNoEscape, ordinary)
-		link(expr.Runes{'u', 'u'}, afterU)
-		return false
-	case ordinary:
-		link(expr.AllRunes, ordinary)
-	default:
-		if link(notHex, ordinary); mode < afterU+3 {
-			link(hexDigits, mode+1)
-		}
-	}
-	link(expr.Runes{'\\', '\\'}, afterBackslash)
-	return true
 }

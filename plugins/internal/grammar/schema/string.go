@@ -68,6 +68,6 @@ func (d *document) matching(patterns []pattern, length span, until string) *expr
 		if texts = texts.And(d.b, nfa.AtLeast(d.b, length.least)); until != "" {
 			return texts.And(d.b, nfa.Before(d.b, until)).Expr(d.b, length.most, d.b.Char)
 		}
-		return d.quoted(texts, length.most)
+		return d.quoted(texts, length.most, patterns == nil && !d.strict)
 	})
 }

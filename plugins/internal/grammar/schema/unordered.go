@@ -79,7 +79,7 @@ func (n *notation) bareKeys() nfa.Automaton {
 // key matches the keys of at most that many characters.
 func (n *notation) key(names nfa.Automaton, most int) *expr.Expr {
 	if n.mark == "" {
-		return n.quoted(names, most)
+		return n.quoted(names, most, false)
 	}
-	return n.b.Choice(n.quoted(names, most), names.And(n.b, n.bareKeys()).Expr(n.b, most, n.b.Char))
+	return n.b.Choice(n.quoted(names, most, false), names.And(n.b, n.bareKeys()).Expr(n.b, most, n.b.Char))
 }
