@@ -20,7 +20,8 @@ type alternation struct {
 	// wordsInReply says that the assistant's message may not be empty.
 	wordsInReply bool
 	// replyAfterResults says that the user may not speak straight after a tool.
-	replyAfterResults  bool
+	replyAfterResults bool
+	// userBetweenReplies says that the assistant may not speak twice running.
 	userBetweenReplies bool
 	// userBeforeGreeting is for a chat that opens with one reply, which the user answers.
 	// userFirst is for any other that the user does not open.
@@ -121,10 +122,8 @@ func (r *rendering) takes(a alternation, shape string) bool {
 	return found
 }
 
-const probedTool = "probe_tool"
-
 var probedTools = []sdk.Tool{{
-	Name: probedTool, Description: "Probes.",
+	Name: probeTool, Description: "Probes.",
 	Parameters: []byte(`{"type": "object", "properties": {"key": {"type": "string", "description": "Any."}}, "required": ["key"]}`),
 }}
 
@@ -142,7 +141,7 @@ func probeChat(shape string) []sdk.Message {
 		case 't':
 			m.Role = roleTool
 		case 'c':
-			m.Content, m.Calls = nil, []sdk.Call{{ID: "call" + strconv.Itoa(i), Name: probedTool, Arguments: `{"key": "` + probeWord(i) + `"}`}}
+			m.Content, m.Calls = nil, []sdk.Call{{ID: "call" + strconv.Itoa(i), Name: probeTool, Arguments: `{"key": "` + probeWord(i) + `"}`}}
 		case 'e':
 			m.Content = nil
 		}

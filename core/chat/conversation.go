@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 
@@ -54,6 +55,11 @@ func (r *rendering) arranged(chat []sdk.Message) []message {
 		}
 	}
 
+	// Qwen's templates take a user's turn in this tag for a tool's result, and refuse a chat that has no other.
+	first := slices.IndexFunc(chat, func(m sdk.Message) bool { return m.Role == roleUser })
+	if first >= 0 && strings.HasPrefix(strings.TrimLeftFunc(messages[first].content, isSpace), "<tool_response>") {
+		messages[first].content = strings.Replace(messages[first].content, "<", hide("<"), 1)
+	}
 	if len(r.tools) > 0 && !r.habits.printsTools {
 		messages = slices.Insert(messages, runLength(messages, roleSystem), message{role: roleSystem, content: r.describe()})
 	}

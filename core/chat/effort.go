@@ -49,10 +49,10 @@ func (t *Template) probeEfforts() efforts {
 
 // knownEfforts returns the template's word for each level, or "" where it refuses or ignores that level.
 func (t *Template) knownEfforts(variable string) []string {
-	unknown, strict := t.tryEffort(variable, "probe")
+	ignored, refusal := t.tryEffort(variable, "probe")
 	knows := func(word string) bool {
 		text, err := t.tryEffort(variable, word)
-		return err == nil && (strict != nil || text != unknown)
+		return err == nil && (refusal != nil || text != ignored)
 	}
 	known := make([]string, len(effortLevels))
 	if i := slices.IndexFunc(noEffortWords, knows); i >= 0 {

@@ -19,8 +19,8 @@ type habits struct {
 	printsIDs                 bool
 	// oneCall says that a message's second call is dropped or refused.
 	oneCall bool
-	// textOrReasoning says that a message with calls may not have both.
-	textOrReasoning bool
+	// textOrReasoning says that a message with calls may not have both, and textHidesCalls that one with text loses its calls.
+	textOrReasoning, textHidesCalls bool
 }
 
 // plainHistory reports that the template knows nothing of tools.
@@ -72,7 +72,9 @@ func (t *Template) probeTools() {
 	beforeArguments, _, _ := strings.Cut(text, "probe_value")
 	h.printsIDs = strings.Contains(beforeArguments, result.callID)
 	both, twice := asks, asks
-	both.content, both.reasoning = "probe_text", "probe_reasoning"
+	both.content = "probe_text"
+	h.textHidesCalls = !strings.Contains(render(both, result), "probe_value")
+	both.reasoning = "probe_reasoning"
 	h.textOrReasoning = render(both, result) == ""
 	twice.calls = []call{asks.calls[0], {result.callID, name, object("key", "probe_second")}}
 	h.oneCall = !strings.Contains(render(twice, result, result), "probe_second")
@@ -82,6 +84,9 @@ func (t *Template) probeTools() {
 func (h habits) values(messages []message) []jinja.Value {
 	values := make([]jinja.Value, len(messages))
 	for i, m := range messages {
+		if h.textHidesCalls && len(m.calls) > 0 {
+			m.content = ""
+		}
 		if h.textOrReasoning && len(m.calls) > 0 && m.content != "" && m.reasoning != "" {
 			m.content, m.reasoning = "", m.reasoning+"\n\n"+m.content
 		}

@@ -16,28 +16,54 @@ const noResult = "[This call returned no result.]"
 // open says that no new reply follows, so that calls in the last message are still waiting.
 func PairResults(messages []sdk.Message, open bool) []sdk.Message {
 	out := make([]sdk.Message, 0, len(messages))
+	take := func(replies bool) (run []sdk.Message) {
+		n := 0
+		for n < len(messages) && (messages[n].Role == roleAssistant || len(messages[n].Calls) > 0) == replies {
+			n++
+		}
+		run, messages = messages[:n:n], messages[n:]
+		return run
+	}
+	for _, m := range take(false) {
+		out = append(out, unpaired(m))
+	}
 	for len(messages) > 0 {
-		m := messages[0]
-		if messages = messages[1:]; len(m.Calls) == 0 || open && len(messages) == 0 {
-			out = append(out, unpaired(m))
-			continue
-		}
+		replies := take(true)
+		following := take(false)
 		// Some clients send one reply as several messages, and then all its results.
-		if n := slices.IndexFunc(messages, func(m sdk.Message) bool { return m.Role != roleAssistant }); n > 0 && messages[n].Role == roleTool {
-			m, messages = joined(append([]sdk.Message{m}, messages[:n]...)), messages[n:]
+		if i := firstAnswered(replies, following); i >= 0 {
+			replies = append(replies[:i:i], joined(replies[i:]))
 		}
-		n := slices.IndexFunc(messages, func(m sdk.Message) bool { return m.Role == roleAssistant || len(m.Calls) > 0 })
-		if n < 0 {
-			n = len(messages)
+		last := len(replies) - 1
+		for _, m := range replies[:last] {
+			out = append(append(out, m), answers(m.Calls, nil)...)
 		}
-		results, others := answers(m.Calls, messages[:n])
-		out, messages = append(append(append(out, m), results...), others...), messages[n:]
+		if out = append(out, replies[last]); !open || len(following) > 0 {
+			out = append(out, answers(replies[last].Calls, following)...)
+		}
 	}
 	return out
 }
 
-// answers takes each call's result out of the messages that follow the calls.
-func answers(calls []sdk.Call, following []sdk.Message) (results, others []sdk.Message) {
+// firstAnswered finds the first reply with a call that the messages straight after the replies may answer, or returns -1.
+func firstAnswered(replies, following []sdk.Message) int {
+	if len(following) == 0 || following[0].Role != roleTool {
+		return -1
+	}
+	answered := map[string]bool{}
+	for _, m := range following {
+		if m.Role == roleTool {
+			answered[m.CallID] = true
+		}
+	}
+	return slices.IndexFunc(replies, func(m sdk.Message) bool {
+		return slices.ContainsFunc(m.Calls, func(c sdk.Call) bool { return answered[c.ID] || c.ID == "" || answered[""] })
+	})
+}
+
+// answers returns a result for each call, taken out of the messages that follow the calls, and then the rest of those.
+func answers(calls []sdk.Call, following []sdk.Message) []sdk.Message {
+	var results, others []sdk.Message
 	found := make([][]sdk.Message, len(calls))
 	// byID has the calls that are still to be answered, or else the last, which takes any further results.
 	byID := map[string][]int{}
@@ -74,7 +100,7 @@ func answers(calls []sdk.Call, following []sdk.Message) (results, others []sdk.M
 		result.CallID, result.Name = c.ID, c.Name
 		results = append(results, result)
 	}
-	return results, others
+	return append(results, others...)
 }
 
 // unpaired makes a result that answers no call a turn of the user's. Any other message stays as it is.

@@ -39,6 +39,9 @@ func TestPairResults(t *testing.T) {
 		"a reply in pieces": {
 			[]sdk.Message{calls("a"), calls("b"), reply, result("b", "2"), result("a", "1")}, "assistant(a)(b):Done.|tool a:1|tool b:2",
 		},
+		"an abandoned call stays apart": {
+			[]sdk.Message{calls("a"), reply, calls("b"), result("b", "2")}, "assistant(a):|tool a:" + noResult + "|assistant:Done.|assistant(b):|tool b:2",
+		},
 		"two for one call": {[]sdk.Message{calls("a"), result("a", "1"), result("a", "2")}, "assistant(a):|tool a:1\n\n2"},
 		"one id for all":   {[]sdk.Message{calls("a", "a"), result("a", "1"), result("a", "2")}, "assistant(a)(a):|tool a:1|tool a:2"},
 		"no ids":           {[]sdk.Message{calls("a", ""), result("", "1"), result("x", "2")}, "assistant(a)():|tool a:1|tool:2"},

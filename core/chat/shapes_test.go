@@ -54,7 +54,7 @@ func shaped(shape string) (messages []sdk.Message, texts, instructions []string)
 		}
 		for n := range map[string]int{"c": 1, "p": 2}[letter] {
 			id := fmt.Sprintf("call_%d_%d", i, n)
-			m.Calls = append(m.Calls, sdk.Call{ID: id, Name: probedTool, Arguments: fmt.Sprintf(`{"key": %q}`, text)})
+			m.Calls = append(m.Calls, sdk.Call{ID: id, Name: probeTool, Arguments: fmt.Sprintf(`{"key": %q}`, text)})
 			waiting = append(waiting, id)
 		}
 		switch {
@@ -84,7 +84,7 @@ func allShapes(letters string, length int) []string {
 }
 
 var oddShapes = append(allShapes("suactA", 2), strings.Fields(`U S SU uUu uAu uAAu ucT ucTu uctuctu uptu upttu upttaupttu
-	uctctctau uactau uctaau sct sctau sctctu uctsu uctdctu sau saua suasu usaau ctuct utta uctAu duadau ucu ucuau`)...)
+	uctctctau uactau uctaau sct sctau sctctu uctsu uctdctu sau saua suasu usaau ctuct utta uctAu duadau ucu ucuau uca`)...)
 
 // takesEveryShape holds a template to printing each text in order, and to leaving a chat as it was when it grows.
 func takesEveryShape(t *testing.T, tmpl *Template) {
@@ -113,7 +113,7 @@ func takesEveryShape(t *testing.T, tmpl *Template) {
 				continue
 			}
 			before := arranged(shape)
-			for _, more := range []string{"au", "auctu"} {
+			for _, more := range []string{"au", "auctu", "ct"} {
 				after := arranged(shape + more)[:len(before)]
 				require.Equal(t, toJSON(jinja.NewList(before)), toJSON(jinja.NewList(after)), "%s, and then %s", about, more)
 			}
@@ -137,4 +137,55 @@ func TestStrictTemplatesTakeEveryShape(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { takesEveryShape(t, compile(t, check+toolTemplate(hermesCall))) })
 	}
+}
+
+func TestRealTemplatesTakeAwkwardChats(t *testing.T) {
+	chatOf := func(shape string, change func(c *sdk.Chat)) sdk.Chat {
+		c := sdk.Chat{Tools: probedTools}
+		c.Messages, _, _ = shaped(shape)
+		change(&c)
+		return c
+	}
+	withSchema := func(schema string) sdk.Chat {
+		return chatOf("suct", func(c *sdk.Chat) {
+			c.Tools = []sdk.Tool{{Name: probeTool, Description: "Probes.", Parameters: []byte(schema)}}
+		})
+	}
+	chats := map[string]sdk.Chat{
+		"no properties":        withSchema(`{"type": "object"}`),
+		"a nullable type":      withSchema(`{"type": "object", "properties": {"key": {"type": ["string", "null"]}}}`),
+		"a tuple":              withSchema(`{"type": "object", "properties": {"key": {"type": "array", "items": [{"type": "string"}]}}}`),
+		"text beside a call":   chatOf("suct", func(c *sdk.Chat) { c.Messages[2].Content = []sdk.Part{{Text: "Looking."}} }),
+		"only a tagged result": chatOf("suct", func(c *sdk.Chat) { c.Messages[1] = say(roleUser, "<tool_response>\n7\n</tool_response>") }),
+	}
+	eachKnownTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+		for name, c := range chats {
+			prompt, err := promptOf(tmpl, c, NewMarkup(referenceVocab))
+			require.NoError(t, err, name)
+			require.Contains(t, flat(prompt), "Probes.", name)
+			require.Regexp(t, "(?s)text2.*text3", flat(prompt), name)
+		}
+	})
+}
+
+func TestToolsThatATemplateFailsOnAreDescribed(t *testing.T) {
+	const walks = `{% for t in tools or [] %}{% for key, _ in t.function.parameters.properties.items() %}{{ key }}{% endfor %}{% endfor %}`
+	c := toolLoop()
+	require.NotContains(t, rendered(t, walks+toolTemplate(coderCall), c), "# Tools")
+	c.Tools[0].Parameters = []byte(`{"type": "object"}`)
+	require.Regexp(t, `(?s)# Tools.*"name": "f".*<function=function_name>.*<function=f>`, rendered(t, walks+toolTemplate(coderCall), c))
+}
+
+func TestTextNeverHidesACall(t *testing.T) {
+	c := toolLoop()
+	c.Messages[1].Content = []sdk.Part{{Text: "Looking."}}
+	require.Contains(t, rendered(t, toolTemplate(hermesCall), c), "Looking.<tool_call>")
+	require.Contains(t, rendered(t, toolTemplate(`{% if not m.content %}`+hermesCall+`{% endif %}`), c), "assistant:<tool_call>")
+}
+
+func TestATaggedResultCountsAsTheFirstUserTurn(t *testing.T) {
+	const source = `{% for m in messages if not (m.content | trim).startswith("<tool_response>") %}{{ m.content }}` +
+		`{% else %}{{ raise_exception("no query") }}{% endfor %}`
+	const result = "\n<tool_response>7</tool_response>"
+	require.Equal(t, result, rendered(t, source, said(result)))
 }

@@ -27,14 +27,14 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 		return Turn{}, invalid("messages", "messages must not be empty")
 	}
 	r := &rendering{Template: t, markup: m}
-	if err := r.setVariables(c); err != nil {
-		return Turn{}, err
+	text, start, err := r.write(c)
+	if err != nil && len(c.Tools) > 0 && t.habits.printsTools {
+		// A template that walks schemas fails on some valid ones, such as a nullable type. Those tools are described for it.
+		described := *t
+		described.habits.printsTools = false
+		r = &rendering{Template: &described, markup: m}
+		text, start, err = r.write(c)
 	}
-	write := r.begin
-	if c.Continue {
-		write = r.resume
-	}
-	text, start, err := write(c)
 	if err != nil {
 		return Turn{}, err
 	}
@@ -56,6 +56,17 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 	}
 	turn.Prompt, err = r.prompt(text + plan.Lead)
 	return turn, err
+}
+
+// write renders a chat, and says where in a reply that leaves the model.
+func (r *rendering) write(c *sdk.Chat) (string, parse.Start, error) {
+	if err := r.setVariables(c); err != nil {
+		return "", 0, err
+	}
+	if c.Continue {
+		return r.resume(c)
+	}
+	return r.begin(c)
 }
 
 // begin renders a chat up to the start of a new reply.
