@@ -138,6 +138,10 @@ func TestARequestWithOnlyAProvidersToolsIsRefused(t *testing.T) {
 		}
 	}
 	s.ok(t, messagesRoute, search.with(object{"tool_choice": object{"type": "none"}}))
+
+	remote := object{"messages": user("Tides?"), "mcp_servers": []object{{"type": "url", "name": "tides"}}}
+	require.Contains(t, s.post(t, messagesRoute, remote).last("error.message").Str, `mcp_servers[0].name "tides" is a tool that only its provider`)
+	s.ok(t, messagesRoute, remote.with(object{"tools": []object{{"name": "f"}}}))
 }
 
 func TestAnthropicsClientToolsReachTheModel(t *testing.T) {

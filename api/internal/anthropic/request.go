@@ -44,7 +44,7 @@ func readChat(body wire.Object) (*sdk.Chat, []string) {
 	if system := readSystem(body.Get("system")); system != "" && len(h.messages) > 0 {
 		messages, h.places = append([]sdk.Message{wire.Say("system", system)}, messages...), append([]string{"system"}, h.places...)
 	}
-	chat := wire.NewChat(body, list, messages, readTools(body.Get("tools")))
+	chat := wire.NewChat(body, list, messages, readTools(body))
 	chat.Continue = continued
 	return chat, h.places
 }

@@ -9,9 +9,11 @@ import (
 )
 
 // readTools spells out the tools that a client runs but declares only by type, since only Claude knows them by heart.
-func readTools(v wire.Value) *wire.Tools {
+func readTools(body wire.Object) *wire.Tools {
 	var tools wire.Tools
-	v.Each(wire.MaxTools, func(item wire.Value) {
+	// It is the provider that calls these servers' tools.
+	body.Get("mcp_servers").Each(wire.MaxTools, func(server wire.Value) { tools.LeaveOut(server.Required().Object().Get("name").Required()) })
+	body.Get("tools").Each(wire.MaxTools, func(item wire.Value) {
 		o := item.Required().Object()
 		kind := o.Get("type")
 		add := func(description, properties, required string) {

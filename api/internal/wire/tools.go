@@ -15,11 +15,11 @@ var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 type Tools struct {
 	list        []sdk.Tool
 	schemaBytes int
-	// hosted is the type of the first tool that was left out, if one was.
+	// hosted names the first tool that was left out, if one was.
 	hosted Value
 }
 
-// LeaveOut takes the type of a tool that only its provider's servers can run, such as web search.
+// LeaveOut takes the type or name of a tool that only its provider's servers can run, such as web search.
 func (t *Tools) LeaveOut(kind Value) { t.hosted = t.hosted.Else(kind) }
 
 // refuseHostedAlone keeps a model's guess from passing for what such a tool found.
