@@ -37,24 +37,23 @@ func TestWhatAToolGaveNeverFailsARequest(t *testing.T) {
 	url := "data:image/png;base64," + base64.StdEncoding.EncodeToString(red)
 	pdf := object{"type": "document", "source": object{"type": "base64", "media_type": "application/pdf", "data": "JVBERg=="}}
 
-	// Each returns a chat with a part in a result, and one with it after the result.
-	histories := map[string]func(part object) (inside, after object){
-		messagesRoute: func(part object) (object, object) {
-			after := anthropicResult()
-			after[2]["content"] = append(after[2]["content"].([]object), part)
-			return object{"messages": anthropicResult(part)}, object{"messages": after}
+	// Each returns chats with a part in a result, after it and before it.
+	histories := map[string]func(part object) [][]object{
+		messagesRoute: func(part object) [][]object {
+			after, before := anthropicResult(), anthropicResult()
+			result := after[2]["content"].([]object)[0]
+			after[2]["content"], before[2]["content"] = []object{result, part}, []object{part, result}
+			return [][]object{anthropicResult(part), after, before}
 		},
-		chatRoute: func(part object) (object, object) {
+		chatRoute: func(part object) [][]object {
 			call := object{"role": "assistant", "tool_calls": []object{{"id": "a", "function": object{"name": "look"}}}}
-			result := object{"role": "tool", "tool_call_id": "a", "content": []object{part}}
-			return object{"messages": []object{call, result}},
-				object{"messages": []object{call, result.with(object{"content": "See."}), {"role": "user", "content": []object{part}}}}
+			result, beside := object{"role": "tool", "tool_call_id": "a", "content": "See."}, object{"role": "user", "content": []object{part}}
+			return [][]object{{call, result.with(object{"content": []object{part}})}, {call, result, beside}, {call, beside, result}}
 		},
-		responsesRoute: func(part object) (object, object) {
+		responsesRoute: func(part object) [][]object {
 			call := object{"type": "function_call", "call_id": "a", "name": "look"}
-			result := object{"type": "function_call_output", "call_id": "a", "output": []object{part}}
-			return object{"input": []object{call, result}},
-				object{"input": []object{call, result.with(object{"output": "See."}), {"role": "user", "content": []object{part}}}}
+			result, beside := object{"type": "function_call_output", "call_id": "a", "output": "See."}, object{"role": "user", "content": []object{part}}
+			return [][]object{{call, result.with(object{"output": []object{part}})}, {call, result, beside}, {call, beside, result}}
 		},
 	}
 	for _, c := range []struct {
@@ -74,13 +73,12 @@ func TestWhatAToolGaveNeverFailsARequest(t *testing.T) {
 		{responsesRoute, "[Audio is left out", object{"type": "input_audio", "audio_url": "data:audio/wav;base64,AAAA"}},
 		{responsesRoute, "[An encrypted text", object{"type": "encrypted_content", "encrypted_content": "gAAAAABo"}},
 	} {
-		inside, after := histories[c.route](c.part)
-		for _, body := range []object{inside, after} {
-			s.ok(t, c.route, body)
-			require.Equal(t, 1, strings.Count(s.lastPrompt(t), c.note), "%v", body)
+		key := map[bool]string{false: "messages", true: "input"}[c.route == responsesRoute]
+		for _, history := range histories[c.route](c.part) {
+			s.ok(t, c.route, object{key: history})
+			require.Equal(t, 1, strings.Count(s.lastPrompt(t), c.note), "%v", history)
 		}
 		own := []object{{"role": "user", "content": []object{c.part}}}
-		key := map[bool]string{false: "messages", true: "input"}[c.route == responsesRoute]
 		require.Equal(t, http.StatusBadRequest, s.post(t, c.route, object{key: own}).status, "the user can mend their own %v", c.part)
 	}
 

@@ -16,17 +16,18 @@ import (
 // ImageNote stands for a tool's image that the model cannot be shown.
 const ImageNote = "[An image is left out here, as you cannot view it.]"
 
-// FromTool reports whether a message with that role holds what a tool gave, when afterTool says so of the one before it.
-// Clients put a tool's images and files in a user's message after its result, since some APIs take only text there.
+// FromTool reports whether a message with that role may hold what a tool gave. afterTool says that the one before it may, or has calls.
+// Clients put a tool's images and files in a user's message beside its result, since some APIs take only text there.
 func FromTool(role string, afterTool bool) bool {
 	return role == "tool" || afterTool && role != "assistant"
 }
 
 // NoteImages returns the chat with a note for each of the tools' images that unfit picks, or c itself if it picks none.
 func NoteImages(c *sdk.Chat, unfit func(image []byte) bool) *sdk.Chat {
-	noted, fromTool := c, false
+	noted, afterTool := c, false
 	for i, m := range c.Messages {
-		if fromTool = FromTool(m.Role, fromTool); !fromTool || !hasImage(m) {
+		fromTool := FromTool(m.Role, afterTool)
+		if afterTool = fromTool || len(m.Calls) > 0; !fromTool || !hasImage(m) {
 			continue
 		}
 		var parts []sdk.Part

@@ -25,7 +25,7 @@ type history struct {
 func (h *history) read(item wire.Value) {
 	message := item.Required().Object()
 	if role := wire.ReadRole(message); role != h.turn.Role {
-		afterTool := h.content.FromTool
+		afterTool := h.content.FromTool || len(h.turn.Calls) > 0
 		h.endTurn()
 		h.turn.Role, h.content.FromTool = role, infer.FromTool(role, afterTool)
 	}

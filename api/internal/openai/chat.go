@@ -25,11 +25,12 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 func ReadChat(body wire.Object, key string) *sdk.Chat {
 	var messages []sdk.Message
 	list := body.Get(key).Required()
-	fromTool := false
+	afterTool := false
 	list.Each(wire.MaxMessages, func(item wire.Value) {
 		message := item.Required().Object()
-		fromTool = infer.FromTool(message.Get("role").Text(), fromTool)
-		messages = append(messages, readMessage(message, fromTool))
+		fromTool := infer.FromTool(message.Get("role").Text(), afterTool)
+		m := readMessage(message, fromTool)
+		messages, afterTool = append(messages, m), fromTool || len(m.Calls) > 0
 	})
 	c := wire.NewChat(body, list, messages, readTools(body))
 	c.Continue = body.Get("continue_final_message").Bool()

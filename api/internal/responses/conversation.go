@@ -18,8 +18,8 @@ type conversation struct {
 	tools  *tools
 	effort string
 	format wire.Value
-	// fromTool says that the last message holds what a tool gave.
-	fromTool bool
+	// afterTool is as for [infer.FromTool].
+	afterTool bool
 	// places has the item with which each message began, and place the one being read.
 	places []string
 	place  string
@@ -58,7 +58,7 @@ func (h *conversation) read(value wire.Value, previous *wire.Value) {
 		if role := wire.ReadRole(item); role == "assistant" {
 			h.say(item.Get("content"))
 		} else {
-			h.add(sdk.Message{Role: role, Content: readContent(item.Get("content"), infer.FromTool(role, h.fromTool))})
+			h.add(sdk.Message{Role: role, Content: readContent(item.Get("content"), infer.FromTool(role, h.afterTool))})
 		}
 	case "agent_message":
 		h.add(sdk.Message{Role: "user", Content: readAgentMessage(item)})
@@ -139,7 +139,7 @@ func (h *conversation) add(m sdk.Message) {
 
 func (h *conversation) push(m sdk.Message) {
 	h.endReply()
-	h.fromTool = infer.FromTool(m.Role, h.fromTool)
+	h.afterTool = infer.FromTool(m.Role, h.afterTool)
 	h.messages, h.places = append(h.messages, m), append(h.places, h.place)
 }
 
@@ -175,4 +175,5 @@ func (h *conversation) say(content wire.Value) {
 func (h *conversation) addCall(item wire.Object, name, arguments string) {
 	m := h.reply()
 	m.Calls = append(m.Calls, sdk.Call{ID: item.Get("call_id").Text(), Name: name, Arguments: arguments})
+	h.afterTool = true
 }
