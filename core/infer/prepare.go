@@ -61,6 +61,11 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 			request.Active[key.Name] = key.Spelling
 		}
 	}
+	if r.requiresCall() {
+		// A ban would change what the model means by the call, and engines cannot tell a required one from a format.
+		delete(request.Extra, "banned_strings")
+		delete(request.Active, "banned_strings")
+	}
 	err = chooseAdapters(&request, r, model, instance)
 	return request, err
 }

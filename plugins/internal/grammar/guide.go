@@ -12,10 +12,15 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-var errOnlyBanned = &sdk.Error{
-	Kind: sdk.Invalid, Param: "banned_strings",
-	Message: "banned_strings leaves no token that the reply's format allows: take the string out of one of the two",
-}
+var (
+	errOnlyBanned = &sdk.Error{
+		Kind: sdk.Invalid, Param: "banned_strings",
+		Message: "banned_strings leaves no token that the reply's format allows: take the string out of one of the two",
+	}
+	errNoneAllowed = &sdk.Error{
+		Kind: sdk.Invalid, Param: "allowed_token_ids", Message: "allowed_token_ids has no token that the reply's format allows",
+	}
+)
 
 // Prose is what a request asks of its reply's text, but not of its tool calls.
 type Prose struct {
@@ -77,7 +82,7 @@ func NewGuide(ctx context.Context, r *sdk.Request, prose Prose, vocab *Vocabular
 // Next samples the reply's next token, and moves past it.
 func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
 	id, err := g.next(row, history)
-	if g.optional && (errors.Is(err, errTooAmbiguous) || errors.Is(err, ErrNoToken)) {
+	if g.optional && (errors.Is(err, errTooAmbiguous) || errors.Is(err, ErrNoToken) || errors.Is(err, errNoneAllowed)) {
 		hclog.Default().Warn("a tool call goes on without its grammar", "error", err.Error())
 		// Calls come after the thinking, so there is no budget to keep either.
 		if g.matcher, g.at.Position, err = New(context.Background(), sdk.Constraint{}, sdk.Reasoning{}, g.matcher.vocab); err == nil {
@@ -102,6 +107,8 @@ func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 	switch err := g.matcher.Settle(next.Position); {
 	case err != nil:
 		return 0, err
+	case !ok && len(g.sampler.Allowed) > 0:
+		return 0, errNoneAllowed
 	case !ok && g.banning(g.at) && slices.Max(g.matcher.Mask(g.at.Position)) > 0:
 		return 0, errOnlyBanned
 	case !ok:
@@ -188,10 +195,26 @@ func (g *Guide) pick(at cursor, row *sample.Row, history []int32) (int32, bool, 
 	for _, id := range g.sampler.Suppressed {
 		g.masked[id] = float32(math.Inf(-1))
 	}
+	if len(g.sampler.Allowed) > 0 {
+		g.keepAllowed()
+	}
 	if best := sample.Top(nil, g.masked, 1); len(best) > 0 {
 		return best[0].ID, true, nil
 	}
 	return 0, false, nil
+}
+
+// keepAllowed leaves in the masked row only the sampler's allowed tokens, and those that end a reply.
+func (g *Guide) keepAllowed() {
+	allowed := make(Mask, (len(g.masked)+63)/64)
+	for _, id := range g.sampler.Allowed {
+		allowed.add(id)
+	}
+	for id, token := range g.matcher.vocab.tokens {
+		if !allowed.has(int32(id)) && !token.End {
+			g.masked[id] = float32(math.Inf(-1))
+		}
+	}
 }
 
 func (g *Guide) mask(at cursor) Mask {

@@ -13,7 +13,7 @@ func (s *Sampler) adjustInPlace(logits []float32, history, banned []int32) {
 	})
 }
 
-// adjust applies the bias, bans and penalties.
+// adjust applies the bias and the bans, and the penalties unless they have a place in another order.
 func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, put func(id int32, logit float32)) {
 	set := func(id int32, logit float64) { put(id, float32(min(logit, math.MaxFloat32))) }
 	for id, bias := range s.Bias {
@@ -30,6 +30,13 @@ func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, pu
 			set(word[last], math.Inf(-1))
 		}
 	}
+	if s.order == nil {
+		s.penalize(history, get, set)
+		s.penalizeRepeats(history, get, set)
+	}
+}
+
+func (s *Sampler) penalize(history []int32, get func(id int32) float32, set func(id int32, logit float64)) {
 	if s.RepeatPenalty != 1 {
 		for id := range s.count(latest(history, s.RepeatWindow)) {
 			if logit := float64(get(id)); logit > 0 {
@@ -44,6 +51,9 @@ func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, pu
 			set(id, float64(get(id))-s.PresencePenalty-float64(n)*s.FrequencyPenalty)
 		}
 	}
+}
+
+func (s *Sampler) penalizeRepeats(history []int32, get func(id int32) float32, set func(id int32, logit float64)) {
 	if s.DRY.Multiplier > 0 {
 		for id, length := range s.repeats(latest(history, s.DRY.Window)) {
 			// However long the repeat, the token stays possible: a grammar may allow no other.

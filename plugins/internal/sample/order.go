@@ -1,7 +1,6 @@
 package sample
 
 import (
-	"errors"
 	"math"
 	"slices"
 )
@@ -27,11 +26,8 @@ func Stages() []Stage {
 	return []Stage{Penalties, Repeats, TopNSigma, TopK, Typical, TopP, MinP, XTC, Temperature}
 }
 
-// ErrOrder is for a chain that cannot be run.
-var ErrOrder = errors.New("penalties and then dry must come before the other samplers that are on")
-
 // Arrange runs those stages in that order, and turns the others off.
-func (s *Settings) Arrange(chain []Stage) error {
+func (s *Settings) Arrange(chain []Stage) {
 	var order []Stage
 	for _, stage := range chain {
 		if s.on(stage) && !slices.Contains(order, stage) {
@@ -43,18 +39,9 @@ func (s *Settings) Arrange(chain []Stage) error {
 			s.turnOff(stage)
 		}
 	}
-	if slices.IsSorted(order) {
-		return nil
+	if !slices.IsSorted(order) {
+		s.order = order
 	}
-	for _, adjusts := range []Stage{Penalties, Repeats} {
-		if at := slices.Index(order, adjusts); at > 0 {
-			return ErrOrder
-		} else if at == 0 {
-			order = order[1:]
-		}
-	}
-	s.order = order
-	return nil
 }
 
 func (s *Settings) on(stage Stage) bool {
@@ -91,7 +78,7 @@ func (s *Settings) turnOff(stage Stage) {
 
 // truncateInOrder is truncate for a chain in an order of its own, which applies the temperature too.
 // It takes none of the usual order's short cuts.
-func (s *Sampler) truncateInOrder(logits []float32, xtc bool) []Candidate {
+func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) []Candidate {
 	s.candidates = s.candidates[:0]
 	for id, logit := range logits {
 		if logit > impossible {
@@ -101,6 +88,10 @@ func (s *Sampler) truncateInOrder(logits []float32, xtc bool) []Candidate {
 	kept := s.candidates
 	for i := 0; i < len(s.order) && len(kept) > 1; i++ {
 		switch best := likeliest(kept); s.order[i] {
+		case Penalties:
+			s.rescore(kept, len(logits), history, s.penalize)
+		case Repeats:
+			s.rescore(kept, len(logits), history, s.penalizeRepeats)
 		case TopNSigma:
 			kept = dropBelow(kept, float64(best.Logit)-s.TopNSigma*deviation(s.logitsOf(kept)))
 		case TopK:
@@ -124,12 +115,33 @@ func (s *Sampler) truncateInOrder(logits []float32, xtc bool) []Candidate {
 			if s.Temperature == 0 {
 				return append(kept[:0], best)
 			}
+			// Counting from the best keeps a low temperature in range, but the repeat penalty goes by a logit's sign.
+			zero := float64(best.Logit)
+			if slices.Contains(s.order[i:], Penalties) {
+				zero = 0
+			}
 			for i, c := range kept {
-				kept[i].Logit = float32(max((float64(c.Logit)-float64(best.Logit))/s.Temperature, -math.MaxFloat32))
+				kept[i].Logit = finite((float64(c.Logit) - zero) / s.Temperature)
 			}
 		}
 	}
 	return kept
+}
+
+func finite(logit float64) float32 {
+	return float32(min(max(logit, -math.MaxFloat32), math.MaxFloat32))
+}
+
+// rescore applies a penalty, which finds tokens by their ids, to the candidates from a row of that width.
+func (s *Sampler) rescore(kept []Candidate, width int, history []int32, penalty func([]int32, func(int32) float32, func(int32, float64))) {
+	s.row = slices.Grow(s.row[:0], width)[:width]
+	for _, c := range kept {
+		s.row[c.ID] = c.Logit
+	}
+	penalty(history, func(id int32) float32 { return s.row[id] }, func(id int32, logit float64) { s.row[id] = finite(logit) })
+	for i, c := range kept {
+		kept[i].Logit = s.row[c.ID]
+	}
 }
 
 func (s *Sampler) logitsOf(candidates []Candidate) []float32 {

@@ -24,7 +24,7 @@ func TestAChainRunsInItsOwnOrder(t *testing.T) {
 		want := slices.Clone(logits)
 		for _, stage := range chain {
 			alone := on
-			require.NoError(t, alone.Arrange([]Stage{stage}))
+			alone.Arrange([]Stage{stage})
 			kept := naiveTruncate(alone, want)
 			want = slices.Repeat([]float32{impossible}, len(want))
 			for _, c := range kept {
@@ -32,7 +32,7 @@ func TestAChainRunsInItsOwnOrder(t *testing.T) {
 			}
 		}
 		arranged := on
-		require.NoError(t, arranged.Arrange(chain))
+		arranged.Arrange(chain)
 		for seed := range uint64(10) {
 			arranged.Seed, off.Seed = seed, seed
 			got, _ := New(arranged, 0).Pick(logits, nil)
@@ -42,12 +42,28 @@ func TestAChainRunsInItsOwnOrder(t *testing.T) {
 	}
 }
 
-func TestPenaltiesComeFirst(t *testing.T) {
-	s := Settings{Temperature: 1, TypicalP: 1, TopP: 1, RepeatPenalty: 1, TopK: 5}
-	require.NoError(t, s.Arrange([]Stage{TopK, Penalties, Temperature, TopP}))
-	require.Nil(t, s.order, "those that are off have no place in the order")
-	s.PresencePenalty = 1
-	require.ErrorIs(t, s.Arrange([]Stage{TopK, Penalties}), ErrOrder)
-	require.NoError(t, s.Arrange([]Stage{TopK}))
-	require.Zero(t, s.PresencePenalty)
+func TestPenaltiesTakeTheirPlaceInAChain(t *testing.T) {
+	off := Settings{Temperature: 1, TypicalP: 1, TopP: 1, RepeatPenalty: 1, RepeatWindow: -1, TopK: 2}
+	repeat, dry := off, off
+	repeat.RepeatPenalty = 100
+	dry.DRY = DRY{Multiplier: 1000, Base: 2, AllowedLength: 1, Window: -1, Spelling: func(int32) string { return "a" }}
+	// Both penalties fall on token 0 alone. Applied first, they let token 2 into the top two, and XTC leaves the last of those.
+	pick := func(s Settings, chain ...Stage) int32 {
+		s.XTCProbability = 1
+		s.Arrange(chain)
+		id, _ := New(s, 0).Pick([]float32{30, 29, 28, 1}, []int32{0, 0, 0})
+		return id
+	}
+	for stage, s := range map[Stage]Settings{Penalties: repeat, Repeats: dry} {
+		require.EqualValues(t, 2, pick(s, stage, TopK, XTC))
+		s.Temperature = 0
+		require.EqualValues(t, 1, pick(s, TopK, stage, Temperature))
+		require.EqualValues(t, 0, pick(s, TopK, Temperature, stage))
+		require.EqualValues(t, 0, pick(s, TopK, Temperature), "one that is left out is off")
+	}
+	repeat.Temperature = 0.1
+	require.EqualValues(t, 1, pick(repeat, TopK, Temperature, Penalties), "a temperature keeps the signs")
+
+	off.Arrange([]Stage{TopK, Penalties, Temperature, TopP})
+	require.Nil(t, off.order, "those that are off have no place in the order")
 }

@@ -116,11 +116,13 @@ func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) 
 	s.adjustInPlace(logits, history, banned)
 	defer s.restore(logits)
 	position, xtc := s.noise(history)
-	truncate, temperature := s.truncate, s.Temperature
-	if s.order != nil {
-		truncate, temperature = s.truncateInOrder, 1
+	var candidates []Candidate
+	temperature := s.Temperature
+	if s.order == nil {
+		candidates = s.truncate(logits, xtc)
+	} else {
+		candidates, temperature = s.truncateInOrder(logits, history, xtc), 1
 	}
-	candidates := truncate(logits, xtc)
 	if len(candidates) == 0 {
 		return 0, false
 	}

@@ -64,7 +64,7 @@ var Params = sdk.Schema{
 	},
 	{
 		Name: "min_tokens", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
-		Doc: "Bans end tokens until the reply has this many tokens. Default 0.",
+		Doc: "Bans end tokens and stop tokens until the reply has this many tokens. Default 0.",
 	},
 	{
 		Name: "samplers", Type: sdk.TypeString, List: true,
@@ -120,6 +120,12 @@ func (s *Scheduler) readParams(r *sdk.Request) (params, sample.Settings, error) 
 	}
 	p.BannedStrings = slices.DeleteFunc(p.BannedStrings, func(text string) bool { return text == "" })
 	settings.Allowed, settings.BadWords = p.Allowed, s.spellWords(p.BadWords)
+	// As in vLLM, stop tokens wait for min_tokens, and end a reply in spite of ignore_eos.
+	if r.IgnoreEOS {
+		settings.Ends = slices.DeleteFunc(slices.Clone(settings.Ends), func(id int32) bool { return slices.Contains(p.StopTokens, id) })
+	} else {
+		settings.Ends = slices.Concat(settings.Ends, p.StopTokens)
+	}
 	err = cmp.Or(
 		blame("allowed_token_ids", s.vocab.Check(p.Allowed...)), blame("stop_token_ids", s.vocab.Check(p.StopTokens...)),
 		blame("samplers", p.arrange(&settings)),
@@ -168,7 +174,8 @@ func (p *params) arrange(settings *sample.Settings) error {
 	if !p.TemperatureLast && len(p.Samplers) == 0 {
 		chain = slices.Insert(chain, slices.Index(chain, sample.Repeats)+1, sample.Temperature)
 	}
-	return settings.Arrange(chain)
+	settings.Arrange(chain)
+	return nil
 }
 
 func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {

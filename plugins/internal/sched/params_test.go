@@ -39,7 +39,7 @@ func TestEveryParamIsRead(t *testing.T) {
 	require.Equal(t, "c", settings.DRY.Spelling(2))
 	settings.DRY.Spelling = nil
 	require.Equal(t, sample.Settings{
-		Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, Seed: 1, Ends: []int32{fakeEnd},
+		Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, Seed: 1, Ends: []int32{fakeEnd, 12},
 		RepeatWindow: 3, TopNSigma: 8, TypicalP: 0.2, XTCProbability: 0.3, XTCThreshold: 0.4, MinTokens: 9,
 		Allowed: []int32{11}, BadWords: [][]int32{{1}, fakeVocab().Encode(" b")},
 		DRY: sample.DRY{Multiplier: 4, Base: 5, AllowedLength: 6, Window: 7, Breakers: []string{"x"}},
