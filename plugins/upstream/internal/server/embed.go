@@ -21,11 +21,8 @@ func (s *Server) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings
 	if id.kind == ollama {
 		url, body = s.Address.root+"/api/embed", object{"model": id.model, "input": inputs, "truncate": false, "options": s.ollamaOptions(&sdk.Request{})}
 	}
-	if err := id.putVectorKeys(body, r.Extra); err != nil {
-		return sdk.Embeddings{}, err
-	}
 	const bytesPerVector = 512 << 10
-	reply, cost, err := s.pool(ctx, url, body, (len(inputs)+1)*bytesPerVector)
+	reply, cost, err := s.pool(ctx, id, url, body, r.Extra, (len(inputs)+1)*bytesPerVector)
 	if err != nil {
 		return sdk.Embeddings{}, err
 	}
@@ -61,10 +58,7 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 	}
 	id := s.found.Load()
 	body := object{"model": id.model, "query": r.Query, "documents": r.Documents, "top_n": len(r.Documents)}
-	if err := id.putVectorKeys(body, r.Extra); err != nil {
-		return sdk.Ranking{}, err
-	}
-	reply, cost, err := s.pool(ctx, s.Address.api+"/rerank", body, limit)
+	reply, cost, err := s.pool(ctx, id, s.Address.api+"/rerank", body, r.Extra, limit)
 	if err != nil {
 		return sdk.Ranking{}, err
 	}
@@ -85,11 +79,17 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 }
 
 // pool makes a request that is all prefill, and returns its reply and its cost.
-func (s *Server) pool(ctx context.Context, url string, body object, limit int) (gjson.Result, sdk.Result, error) {
+func (s *Server) pool(ctx context.Context, id *identity, url string, body object, keys sdk.Extra, limit int) (gjson.Result, sdk.Result, error) {
+	ifTooLong, err := id.putVectorKeys(body, keys)
+	if err != nil {
+		return gjson.Result{}, sdk.Result{}, err
+	}
 	sent := time.Now()
 	reply, err := s.fetch(ctx, url, body, limit)
 	if missing(err) {
 		err = sdk.Errorf(sdk.Unsupported, "%v", err)
+	} else if err != nil && ifTooLong != nil && sdk.AsError(err).Kind == sdk.ContextLength {
+		err = ifTooLong
 	}
 	cost := sdk.Result{Timings: sdk.Timings{Prefill: sdk.Some(time.Since(sent)), Decode: sdk.Some(time.Duration(0)), Outside: true}}
 	f := figures{timings: reply.Get("timings")}

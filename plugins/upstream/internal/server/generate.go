@@ -62,6 +62,7 @@ func (s *Server) adapt(ctx context.Context, id *identity, r *sdk.Request) (asked
 	if asked.Extra, err = id.respell(r); err != nil {
 		return asked, nil, err
 	}
+	s.makeRoomForCut(ctx, id, &asked.Request)
 	if forced := newForcedCall(id.kind, r.Chat); forced != nil {
 		asked.Constraint = forced.constraint()
 	}

@@ -32,14 +32,14 @@ func keysOf(list string) keyTable {
 var honoured = map[*kind]keyTable{
 	llama: keysOf(`repeat_last_n dry_multiplier top_n_sigma typical_p xtc_probability samplers temperature_last mirostat dynatemp_range
 		adaptive_target min_keep n_indent t_max_predict_ms add_generation_prompt grammar_lazy reasoning_budget_message reasoning_format
-		post_sampling_probs`),
+		post_sampling_probs preserved_tokens`),
 	tabby: keysOf(`repeat_last_n=penalty_range xtc_probability min_tokens temperature_last adaptive_target repetition_decay token_healing
 		banned_strings bad_words=banned_strings stop_token_ids loop_detect_window add_generation_prompt add_bos_token
 		add_special_tokens=add_bos_token skip_special_tokens response_prefix reasoning_budget_message`),
 	freeToken: keysOf(`temperature_last`),
 	vLLM: keysOf(`min_tokens temperature_last bad_words allowed_token_ids stop_token_ids include_stop_str_in_output repetition_detection
-		truncate_prompt_tokens add_generation_prompt add_bos_token=add_special_tokens add_special_tokens skip_special_tokens
-		chat_template documents mm_processor_kwargs vllm_xargs watermarking`),
+		truncate_prompt_tokens truncation_side add_generation_prompt add_bos_token=add_special_tokens add_special_tokens
+		skip_special_tokens chat_template documents mm_processor_kwargs vllm_xargs watermarking`),
 	sglang: keysOf(`min_tokens temperature_last stop_token_ids stop_regex include_stop_str_in_output=no_stop_trim skip_special_tokens
 		separate_reasoning mm_processor_kwargs custom_logit_processor watermarking=watermark`),
 	ollama: keysOf(`repeat_last_n typical_p`),
@@ -48,8 +48,7 @@ var honoured = map[*kind]keyTable{
 // honouredForVectors is the same for embeddings and reranking.
 var honouredForVectors = map[*kind]keyTable{
 	llama: keysOf(`embd_normalize`),
-	vLLM: keysOf(`truncate_prompt_tokens truncate=truncate_prompt_tokens truncation_side max_tokens_per_doc normalize=use_activation
-		use_activation add_special_tokens`),
+	vLLM:  keysOf(`truncate_prompt_tokens truncation_side max_tokens_per_doc normalize=use_activation use_activation add_special_tokens`),
 }
 
 // takesAnyKey is true of a Tacho, which refuses for itself what it lacks, and of a server of which nothing is known.
@@ -114,24 +113,44 @@ func (id *identity) fitToLlama(extra sdk.Extra, r *sdk.Request) {
 			extra[key] = json.RawMessage(strconv.Itoa(id.context))
 		}
 	}
-	if r.Active["temperature_last"] != "" && extra["samplers"] == nil {
-		extra["samplers"] = json.RawMessage(`["penalties","dry","temperature","top_n_sigma","top_k","typ_p","top_p","min_p","xtc"]`)
+	// SillyTavern writes this list as a string of JSON, except for llama-server.
+	if text := gjson.ParseBytes(extra["dry_sequence_breakers"]).Str; json.Valid([]byte(text)) {
+		extra["dry_sequence_breakers"] = json.RawMessage(text)
+	}
+	if extra["samplers"] != nil {
+		return
+	}
+	// Its default chain has neither of these.
+	chain := strings.Fields("penalties dry top_n_sigma top_k typ_p top_p min_p xtc temperature")
+	early, adaptive := r.Active["temperature_last"] != "", r.Active["adaptive_target"] != ""
+	if early {
+		chain = slices.Insert(chain[:len(chain)-1], 2, "temperature")
+	}
+	if adaptive {
+		chain = append(chain, "adaptive_p")
+	}
+	if early || adaptive {
+		extra["samplers"], _ = json.Marshal(chain) // Strings cannot fail.
 	}
 }
 
-// putVectorKeys writes the keys of a request for vectors or scores, all of which are active.
-func (k *kind) putVectorKeys(body object, extra sdk.Extra) error {
+// putVectorKeys writes the keys of a request for vectors or scores, all of which are active. Some clients always ask
+// that what does not fit be cut, so a server that cannot do that is still asked. ifTooLong is then the answer to its refusal.
+func (k *kind) putVectorKeys(body object, extra sdk.Extra) (ifTooLong, err error) {
 	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		toFit := name == "truncate_prompt_tokens" && string(extra[name]) == "-1"
 		switch own := honouredForVectors[k][name]; {
 		case k.takesAnyKey():
 			body[name] = extra[name]
-		case k == ollama && strings.HasPrefix(name, "truncate") && string(extra[name]) == "-1":
-			body["truncate"] = true
-		case own == "":
-			return k.lacks(name, name)
-		default:
+		case own != "":
 			body[own] = extra[name]
+		case toFit && k == ollama:
+			body["truncate"] = true
+		case toFit:
+			ifTooLong = k.lacks(name, name+", and an input is too long")
+		default:
+			return nil, k.lacks(name, name)
 		}
 	}
-	return nil
+	return ifTooLong, nil
 }

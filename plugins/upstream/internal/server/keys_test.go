@@ -65,6 +65,10 @@ func TestAKeyIsHonouredOrRefused(t *testing.T) {
 		{sglang, active("include_stop_str_in_output=true"), "no_stop_trim", "true"},
 		{vLLM, noBOS, "add_special_tokens", "false"}, {vLLM, changed(noBOS, func(r *sdk.Request) { r.Prompt = nil }), "add_bos_token", ""},
 		{llama, active("temperature_last=false"), "samplers.2", `"temperature"`},
+		{llama, active("adaptive_target=0.5"), "[samplers.8,samplers.9]", `["temperature","adaptive_p"]`},
+		{llama, sdk.Request{Extra: sdk.Extra{"dry_sequence_breakers": json.RawMessage(`"[\"a\"]"`)}}, "dry_sequence_breakers", `["a"]`},
+		{vLLM, active(`truncation_side="right"`), "truncation_side", `"right"`},
+		{freeToken, sampled(sdk.Sampling{LogitBias: map[int32]float64{1: 1}}), "logit_bias", ""},
 		{llama, active("max_temp=2"), "max_temp", ""}, {llama, active("max_temp=2", "dynatemp_range=1"), "dynatemp_range", "1"},
 		{llama, changed(active("dry_multiplier=1"), func(r *sdk.Request) { r.Extra["dry_range"] = json.RawMessage("0") }), "dry_penalty_last_n", "4096"},
 	} {
@@ -84,7 +88,7 @@ func TestAKeyIsHonouredOrRefused(t *testing.T) {
 func TestKeysOfEmbeddingsAndReranking(t *testing.T) {
 	extra := sdk.Extra{"truncate_prompt_tokens": json.RawMessage("-1")}
 	for k, want := range map[*kind]string{vLLM: "[-1]", generic: "[-1]", ollama: "[true]", llama: "", sglang: ""} {
-		m := ready(t, k, answer{200, `{}`})
+		m := ready(t, k, saying("prompt is too long"))
 		_, embedErr := m.Embed(t.Context(), &sdk.EmbedRequest{Extra: extra})
 		_, rerankErr := m.Rerank(t.Context(), &sdk.RerankRequest{Extra: extra})
 		for i, err := range []error{embedErr, rerankErr} {
@@ -95,6 +99,11 @@ func TestKeysOfEmbeddingsAndReranking(t *testing.T) {
 			}
 		}
 	}
+	m, short := ready(t, llama, answer{200, `{"data":[{"embedding":[1]}]}`}), []sdk.Part{{Text: "tea"}}
+	_, err := m.Embed(t.Context(), &sdk.EmbedRequest{Inputs: short, Extra: extra})
+	require.NoError(t, err, "what fits needs no cut")
+	_, err = m.Embed(t.Context(), &sdk.EmbedRequest{Inputs: short, Extra: sdk.Extra{"truncate_prompt_tokens": json.RawMessage("2")}})
+	require.Equal(t, "truncate_prompt_tokens", sdk.AsError(err).Param)
 }
 
 func TestAStopStringDoesNotCutACall(t *testing.T) {

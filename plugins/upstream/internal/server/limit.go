@@ -3,8 +3,12 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"regexp"
+	"strconv"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -37,6 +41,22 @@ func (id *identity) firstLimit(r *sdk.Request) sdk.Opt[int] {
 		return sdk.Opt[int]{}
 	}
 	return sdk.Some(context)
+}
+
+// makeRoomForCut divides the context of a completion that may fill it, and whose prompt vLLM is to cut.
+// Some versions take the limit off the context first, and would leave nothing of the prompt.
+func (s *Server) makeRoomForCut(ctx context.Context, id *identity, r *sdk.Request) {
+	if id.kind != vLLM || r.Chat != nil || r.Active["truncate_prompt_tokens"] == "" || id.context == 0 || r.MaxTokens != sdk.Some(id.context) {
+		return
+	}
+	keep := id.context - 1
+	if asked := int(gjson.ParseBytes(r.Extra["truncate_prompt_tokens"]).Int()); asked > 0 {
+		keep = min(keep, asked)
+	}
+	if prompt, err := id.prompt(r.Prompt); err == nil {
+		keep = min(keep, cmp.Or(s.countPrompt(ctx, id, prompt), keep))
+	}
+	r.Extra["truncate_prompt_tokens"], r.MaxTokens = json.RawMessage(strconv.Itoa(keep)), sdk.Some(id.context-keep)
 }
 
 // lower reports whether it has lowered a limit that err blames, as Tacho's own engines would. It never lets a reply

@@ -47,9 +47,9 @@ func countingVLLM(prompt, limit int) string {
 func countingSGLang(prompt, limit int) string {
 	if limit > 4096 {
 		return fmt.Sprintf("max_completion_tokens is too large: %d.This model supports at most 4096 completion tokens.", limit)
-	} else if prompt+limit > 4096 {
-		return fmt.Sprintf("%s on this server. You requested a total of %d tokens: %d tokens from the input messages and %d tokens for the completion.",
-			contextIs, prompt+limit, prompt, limit)
+	} else if prompt+limit >= 4096 {
+		return fmt.Sprintf("Requested token count exceeds the model's maximum context length of 4096 tokens. "+
+			"You requested a total of %d tokens: %d tokens from the input messages and %d tokens for the completion.", prompt+limit, prompt, limit)
 	}
 	return ""
 }
@@ -113,6 +113,17 @@ func TestACompletionWhoseRoomIsUnknown(t *testing.T) {
 	require.Equal(t, sdk.ContextLength, sdk.AsError(err).Kind)
 	err = checking(t, identity{vLLM, "m", 4096}, 5000, true, reservingVLLM).ask(t, completion).err
 	require.Equal(t, sdk.ContextLengthError(5000, 4096), sdk.AsError(err))
+}
+
+func TestACompletionThatVLLMIsToCutKeepsItsPrompt(t *testing.T) {
+	for _, c := range []struct {
+		prompt    int
+		cut, want string
+	}{{1000, "-1", "[1000,3096]"}, {1000, "50", "[50,4046]"}, {1000, "4096", "[1000,3096]"}, {5000, "-1", "[4095,1]"}} {
+		m := checking(t, identity{vLLM, "m", 4096}, c.prompt, true, clampingVLLM)
+		require.NoError(t, m.ask(t, active("truncate_prompt_tokens="+c.cut)).err)
+		require.Equal(t, c.want, m.bodies[len(m.bodies)-1].Get("[truncate_prompt_tokens,max_tokens]").Raw)
+	}
 }
 
 func TestWordingsOfTooLarge(t *testing.T) {

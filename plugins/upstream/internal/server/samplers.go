@@ -21,6 +21,8 @@ func (k *kind) fitSamplers(r *sdk.Request) (sdk.Sampling, error) {
 		return s, k.lacks("seed", "seed, unless the temperature is 0")
 	case k == freeToken && s.MinP.Or(0) != 0 && !greedy:
 		return s, k.lacks("min_p", "min_p")
+	case k == freeToken && len(s.LogitBias) > 0:
+		return s, k.lacks("logit_bias", "logit_bias")
 	case k == freeToken && s.RepeatPenalty.Or(1) != 1:
 		return s, k.lacks("repetition_penalty", "repetition_penalty (repeat_penalty)")
 	}
