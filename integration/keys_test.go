@@ -43,6 +43,8 @@ func testOtherServersKeysAreHonoured(t *testing.T, on *setup) {
 		" jam jam jam": {
 			{}, {"logit_bias": object{" jam": 900}}, {"logit_bias": object{end: 999, ids[0].Raw: 900}, "ban_eos_token": true, "ignore_eos": false},
 			{"repeat_penalty": 9, "samplers": []string{"top_k", "tfs_z", "temperature"}}, {"repeat_penalty": 9, "samplers": "kt"},
+			{"repeat_penalty": 9, "top_k": 1, "samplers": "ket"}, {"structured_outputs": true},
+			{"logit_bias": object{" jam": 900, " plum": 860}, "temperature": 100, "top_k": 2, "min_p": 0, "seed": 1, "do_sample": false},
 		},
 		" plum plum plum": {
 			{"custom_token_bans": fmt.Sprintf("1, %d", jam)}, {"banned_tokens": []int64{jam}}, {"banned_strings": "JA"}, {"bad_words": []string{"jam"}},
@@ -51,6 +53,7 @@ func testOtherServersKeysAreHonoured(t *testing.T, on *setup) {
 		},
 		" jam plum jam": {{"banned_strings": []string{"", "Jam Jam"}}, {"bad_words": "jam jam"}},
 		" jam":          {{"banned_strings": []string{"jam j"}, "stop_token_ids": []int64{plum}}, {"bad_words": "jam jam", "stop": []any{"x", plum}}},
+		" plum plum":    {{"stop_token_ids": []int64{jam}, "min_tokens": 2}},
 		"<|im_start|>":  {{"logit_bias": object{control: 900}, "max_tokens": 1, "skip_special_tokens": false}},
 		" plum:":        {{"grammar": fmt.Sprintf(`root ::= !<[%d]> <[%d]>`, jam, colon)}},
 		"\"\\": {
@@ -73,6 +76,16 @@ func testOtherServersKeysAreHonoured(t *testing.T, on *setup) {
 		}
 	}
 	require.Regexp(t, `^\{`, s.ok(t, chatRoute, onEveryRoute[0].body.with(base).with(object{"structured_outputs": object{"json_object": true}})).said(0))
+
+	chat := onEveryRoute[0].body.with(base)
+	for _, keys := range []object{
+		{"allowed_token_ids": []int64{jam}, "banned_strings": "jam"},
+		{"logit_bias": object{end: 900}, "ignore_eos": true, "stop_token_ids": end},
+	} {
+		a := s.ok(t, chatRoute, chat.with(keys))
+		require.Equal(t, []string{"", "stop"}, []string{a.said(0), a.finish()}, "%v", keys)
+	}
+	requireRefusalOf(t, "allowed_token_ids", s.post(t, chatRoute, chat.with(object{"allowed_token_ids": []int64{jam}, "regex": "7"})))
 
 	// With the temperature first, min-p sees three tokens that are nearly alike, of which XTC leaves the last.
 	hot := base.with(object{
@@ -123,6 +136,9 @@ func TestStopsAndBansLeaveCallsAlone(t *testing.T) {
 		require.JSONEq(t, atticLamp, a.last("choices.0.message.tool_calls.0.function.arguments").Str, "%v", keys)
 	}
 
+	required := object{"max_tokens": 200, "tools": []object{{"function": lampTool}}, "tool_choice": "required", "banned_strings": []string{"attic", "lamp"}}
+	require.JSONEq(t, atticLamp, p.ok(t, chatRoute, p.saying(t, call, required)).last("choices.0.message.tool_calls.0.function.arguments").Str)
+
 	for _, stream := range []bool{false, true} {
 		a := p.ok(t, chatRoute, p.saying(t, "<think>Hm.</think>Yes.", object{"max_tokens": 99, "stream": stream, "include_reasoning": false}))
 		require.Equal(t, "Yes.", a.said(0))
@@ -143,6 +159,8 @@ func TestOtherServersKeysAreRefusedByName(t *testing.T) {
 		{"include_stop_str_in_output", false, true}, {"t_max_predict_ms", -1, 9}, {"chat_template", "", "{{ 1 }}"},
 		{"reasoning_format", "auto", "none"}, {"separate_reasoning", true, false}, {"web_search_options", nil, object{}},
 		{"use_beam_search", false, true}, {"best_of", 1, 2}, {"prompt_logprobs", nil, 0}, {"lora_path", "", "a"},
+		{"preserved_tokens", []string{}, []string{"a"}}, {"encoder_repetition_penalty", 1, 1.1},
+		{"structured_outputs", object{"json": nil, "_backend": "auto"}, object{"choices": []string{"a"}}},
 		{"structural_tag", "", "{}"}, {"samplers", []string{"temperature"}, []string{"infill"}},
 		{"stop_token_ids", []int{}, []int{1 << 30}}, {"stop", []int{}, []int{1 << 30}}, {"custom_token_bans", "", "1073741824"},
 		{"banned_tokens", "1,", "one"}, {"allowed_token_ids", []int{}, []int{1 << 30}}, {"guided_grammar", "", "root ::= <no such>"},
@@ -154,7 +172,7 @@ func TestOtherServersKeysAreRefusedByName(t *testing.T) {
 			requireRefusalOf(t, c.key, s.post(t, r.route, body.with(object{c.key: c.active})))
 		}
 	}
-	requireRefusalOf(t, "samplers", s.post(t, chatRoute, say("Hi").with(object{"presence_penalty": 1, "samplers": "ke"})))
+	requireRefusalOf(t, "include_reasoning", s.post(t, responsesRoute, object{"input": "Hi", "max_tokens": 1, "include_reasoning": false}))
 	requireRefusalOf(t, "allowed_token_ids", s.post(t, chatRoute, say("Hi").with(object{"allowed_token_ids": []int{9}, "banned_tokens": "9"})))
 	requireRefusalOf(t, "guided_regex", s.post(t, chatRoute, say("Hi").with(object{"guided_regex": "a", "json_schema": object{"type": "null"}})))
 }
@@ -173,15 +191,23 @@ func TestAnEngineRefusesTheKeysThatItLacks(t *testing.T) {
 		s.ok(t, chatRoute, body.with(object{key: values[0]}))
 		requireRefusalOf(t, key, s.post(t, chatRoute, body.with(object{key: values[1]})))
 	}
+	body := object{"messages": user("Hi"), "top_k": 40, "top_p": 0.5, "min_p": 0}
+	sillyTavern := strings.Fields("penalties dry top_n_sigma top_k typ_p top_p min_p xtc temperature adaptive_p")
+	for _, usual := range []any{sillyTavern, "edskypmxt", "kpt"} {
+		s.ok(t, chatRoute, body.with(object{"samplers": usual}))
+	}
+	requireRefusalOf(t, "samplers", s.post(t, chatRoute, body.with(object{"samplers": []string{"top_k", "temperature"}})))
 }
 
 func TestAnUpstreamGetsOtherServersKeysFromEveryRoute(t *testing.T) {
 	t.Parallel()
 	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) { sendEnding(w, "stop", "null") })
 	s := serveUpstream(t, object{"urls": []string{url}}, "")
+	tuning := object{"mirostat_tau": 3, "repeat_last_n": -1}
 	for _, r := range onEveryRoute {
-		s.ok(t, r.route, r.body.with(object{"max_tokens": 1, "mirostat": 2, "stop": []any{"x", 7}, "stop_token_ids": []int{6}, "banned_tokens": "5"}))
-		require.JSONEq(t, `[2,["x"],[6,7],{"5":-100}]`, (<-requests).body.Get("[mirostat,stop,stop_token_ids,logit_bias]").Raw, r.route)
+		s.ok(t, r.route, r.body.with(object{"max_tokens": 1, "mirostat": 2, "stop": []any{"x", 7}, "stop_token_ids": []int{6}, "banned_tokens": "5"}).with(tuning))
+		sent := (<-requests).body.Get("[mirostat,mirostat_tau,repeat_last_n,stop,stop_token_ids,logit_bias]").Raw
+		require.JSONEq(t, `[2,3,-1,["x"],[6,7],{"5":-100}]`, sent, r.route)
 		requireRefusalOf(t, "use_beam_search", s.post(t, r.route, r.body.with(object{"use_beam_search": true})))
 	}
 }
@@ -193,6 +219,8 @@ func testEncoderTruncation(t *testing.T, s *server, _ sentenceRecord) {
 	long := "tea and " + strings.Repeat("jam ", 20_000) + "with bread"
 	requireSameVector(t, embed("tea and", nil).vector(0), embed(long, object{"truncate_prompt_tokens": 4}).vector(0))
 	requireSameVector(t, embed("with bread", nil).vector(0), embed(long, object{"truncate_prompt_tokens": 4, "truncation_side": "left"}).vector(0))
+	requireSameVector(t, embed(long[len(long)-8010:], object{"truncate_prompt_tokens": -1, "truncation_side": "left"}).vector(0),
+		embed(long, object{"truncate": "START"}).vector(0))
 	require.Equal(t, 512, embed(long, object{"truncate": true}).count(t, "usage.prompt_tokens"))
 	require.Equal(t, 3, embed("tea", object{"truncate_prompt_tokens": -1, "normalize": true}).count(t, "usage.prompt_tokens"))
 
@@ -200,6 +228,7 @@ func testEncoderTruncation(t *testing.T, s *server, _ sentenceRecord) {
 	cut := rank.with(object{"documents": []string{long}, "truncate_prompt_tokens": 7})
 	require.InDeltaSlice(t, scoresByDocument(s.ok(t, rerankRoute, rank)), scoresByDocument(s.ok(t, rerankRoute, cut)), 1e-4)
 	require.Contains(t, s.post(t, rerankRoute, cut.with(object{"truncate_prompt_tokens": 5})).text, "leaves no room")
+	requireRefusalOf(t, "use_activation", s.post(t, rerankRoute, rank.with(object{"use_activation": true})))
 	for key, value := range (object{"embd_normalize": -1, "normalize": false, "truncate_prompt_tokens": -2}) {
 		requireRefusalOf(t, key, s.post(t, "/v1/embeddings", object{"model": "embedder", "input": "tea", key: value}))
 	}

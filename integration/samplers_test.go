@@ -4,6 +4,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -115,7 +116,27 @@ func testSillyTavernDefaults(t *testing.T, on *setup) {
 		"prompt": "1, 2, 3, 4, 5,", "max_tokens": 6, "temperature": 0.7, "top_p": 0.5, "top_k": 40, "min_p": 0, "seed": 1,
 		"cache_prompt": false, "stream": true,
 	}
-	common := plain.with(object{
+	asTabby, asLlama := sillyTavernDefaults()
+	want := s.ok(t, completionsRoute, plain).said(0)
+	require.NotEmpty(t, want)
+	require.Equal(t, want, s.ok(t, completionsRoute, plain.with(asTabby)).said(0))
+	require.Equal(t, want, strings.Join(s.ok(t, "/completion", plain.with(asLlama)).strings("content"), ""))
+}
+
+func TestSillyTavernDefaultsOnUpstreams(t *testing.T) {
+	t.Parallel()
+	asTabby, asLlama := sillyTavernDefaults()
+	for _, owner := range []string{"llamacpp", "tabbyAPI", "FreeToken", "vllm", "sglang"} {
+		s := serveBefore(t, owner, "", http.StatusOK, func(w http.ResponseWriter, _ gjson.Result) { sendEnding(w, "stop", "null") })
+		s.ok(t, completionsRoute, asTabby.with(object{"prompt": "Hi"}))
+		s.ok(t, "/completion", asLlama.with(object{"prompt": "Hi"}))
+		s.stop()
+	}
+}
+
+// sillyTavernDefaults are the keys that change nothing in SillyTavern 1.19's requests, for its two types of API.
+func sillyTavernDefaults() (asTabby, asLlama object) {
+	common := object{
 		"max_new_tokens": 6, "n_predict": 6, "num_predict": 6, "n": 1, "sampler_seed": 1, "stop": []string{}, "stopping_strings": []string{},
 		"typical_p": 1, "typical": 1, "nsigma": 0, "top_n_sigma": 0, "xtc_threshold": 0.1, "xtc_probability": 0, "min_tokens": 0, "min_keep": 0,
 		"dry_allowed_length": 2, "dry_multiplier": 0, "dry_base": 1.75, "dry_penalty_last_n": 0,
@@ -125,21 +146,15 @@ func testSillyTavernDefaults(t *testing.T, on *setup) {
 		"negative_prompt": "", "add_bos_token": true, "ban_eos_token": false, "ignore_eos": false, "skip_special_tokens": true,
 		"custom_token_bans": "", "banned_strings": []string{}, "truncation_length": 1024, "num_ctx": 1024, "max_tokens_second": 0,
 		"adaptive_target": -0.01, "adaptive_decay": 0.9, "tfs_z": 1, "include_reasoning": true, "grammar_string": "", "json_schema": object{},
-	})
-	want := s.ok(t, completionsRoute, plain).said(0)
-	require.NotEmpty(t, want)
-	require.Equal(t, want, s.ok(t, completionsRoute, common.with(object{
+	}
+	asTabby = common.with(object{
 		"api_type": "tabby", "dry_sequence_breakers": `["\n",":","\"","*"]`,
 		"repetition_decay": 0, "temperature_last": true, "speculative_ngram": false,
-	})).said(0))
-	got := ""
-	for _, piece := range s.ok(t, "/completion", common.with(object{
+	})
+	return asTabby, common.with(object{
 		"api_type": "llamacpp", "dry_sequence_breakers": []string{"\n", ":", `"`, "*"}, "logit_bias": []int{}, "grammar": "",
-		"samplers": []string{"penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"},
-	})).strings("content") {
-		got += piece
-	}
-	require.Equal(t, want, got)
+		"samplers": strings.Fields("penalties dry top_n_sigma top_k typ_p top_p min_p xtc temperature adaptive_p"),
+	})
 }
 
 func TestBadSamplersAreRefused(t *testing.T) {

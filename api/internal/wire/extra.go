@@ -12,7 +12,7 @@ var extraSpellings = []peerKey{{spellings: "dry_penalty_last_n dry_range"}, {spe
 // samplerLetters are llama-server's short names.
 var samplerLetters = map[rune]string{
 	'e': "penalties", 'd': "dry", 's': "top_n_sigma", 'k': "top_k", 'y': "typ_p", 'p': "top_p", 'm': "min_p", 'x': "xtc",
-	't': "temperature", 'i': "infill",
+	't': "temperature", 'a': "adaptive_p", 'i': "infill",
 }
 
 func spellingsOf(name string) []string {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/core/infer"
@@ -49,7 +50,7 @@ var notations = []struct {
 
 // readGrammars skips the keys that are empty, as SillyTavern sends them.
 func readGrammars(r *infer.Request, body Object) {
-	outputs := body.Get("structured_outputs").Object()
+	outputs := readStructuredOutputs(body.Get("structured_outputs"))
 	for _, notation := range notations {
 		values := []Value{outputs.Get(notation.inside)}
 		for _, key := range notation.keys {
@@ -76,6 +77,24 @@ func readGrammars(r *infer.Request, body Object) {
 			v.Unsupported("is not supported: leave it out")
 		}
 	}
+}
+
+// readStructuredOutputs refuses a key that it does not know, as a misspelt one would leave the reply free.
+func readStructuredOutputs(v Value) Object {
+	// OpenRouter's key of this name is a boolean, which only chooses among its providers.
+	if v.json.IsBool() {
+		return v.ObjectOrNone()
+	}
+	known := strings.Fields(`json json_object regex grammar choice structural_tag whitespace_pattern disable_any_whitespace
+		disable_additional_properties disable_fallback`)
+	outputs := v.Object()
+	for key := range outputs.keys {
+		// Those with an underscore are vLLM's own notes, which come along when a client dumps its dataclass.
+		if item := outputs.Get(key); !item.IsEmpty() && !slices.Contains(known, key) && !strings.HasPrefix(key, "_") {
+			v.Unsupported("takes json, json_object, regex, grammar or choice, not %.40q", key)
+		}
+	}
+	return outputs
 }
 
 // readBareSchema takes a schema, or a string that holds one.

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,7 +18,7 @@ type peerKey struct {
 }
 
 // engineKeys are honoured by an engine that declares them, and passed on by a proxy. Otherwise they are refused, unless
-// they are neutral. Keys that only tune one of these, such as mirostat_tau, do nothing alone and are not listed.
+// they are neutral.
 var engineKeys = []peerKey{
 	// ggml and exl have these.
 	{"repeat_last_n penalty_range repetition_range repetition_penalty_range rep_pen_range", usualWindow},
@@ -25,7 +27,7 @@ var engineKeys = []peerKey{
 	{"typical_p typical", is(1)},
 	{"xtc_probability", is(0)},
 	{"min_tokens min_length", is(0)},
-	{"samplers", endsWithTemperature},
+	{"samplers", usualChain},
 	{"temperature_last", isTrue},
 	{"banned_strings", isFalse},
 	{"bad_words", isFalse},
@@ -55,6 +57,7 @@ var engineKeys = []peerKey{
 	{"eta_cutoff", is(0)},
 	{"repetition_decay", is(0)},
 	{"no_repeat_ngram_size", is(0)},
+	{"encoder_repetition_penalty", is(1)},
 	{"penalty_alpha", is(0)},
 	{"penalty_prompt", isFalse},
 	{"guidance_scale", is(1)},
@@ -87,12 +90,17 @@ var engineKeys = []peerKey{
 	{"input_suffix", isFalse},
 	{"mm_processor_kwargs", isFalse},
 	{"grammar_lazy", isFalse},
+	{"preserved_tokens", isFalse},
 	{"reasoning_budget_message", isFalse},
 	{"reasoning_format", is("auto", "deepseek", "parsed")},
 	{"separate_reasoning", isTrue},
 	{"post_sampling_probs", isFalse},
 	{"web_search_options", func(Value, Object) bool { return false }},
 }
+
+// tuningKeys do nothing without one of engineKeys.
+var tuningKeys = strings.Fields(`dry_base dry_allowed_length dry_penalty_last_n dry_range dry_sequence_breakers xtc_threshold
+	mirostat_tau mirostat_eta dynatemp_exponent adaptive_decay smoothing_curve negative_prompt grammar_triggers custom_params`)
 
 // refusedKeys ask for what could not come back through Tacho, or go out, even if an upstream has it.
 var refusedKeys = []peerKey{
@@ -112,6 +120,7 @@ var refusedKeys = []peerKey{
 	{"input_ids", isFalse},
 	{"lora_path", isFalse},
 	{"audio", isFalse},
+	{"include_reasoning", func(v Value, body Object) bool { return v.isTrue() || body.Peek("prompt").IsSet() }},
 }
 
 // vectorKeys are the engineKeys of embeddings and reranking.
@@ -120,7 +129,9 @@ var vectorKeys = []peerKey{
 	{"truncation_side", truncatesNothing},
 	{"max_tokens_per_doc", is(0)},
 	{"embd_normalize", is(2)},
-	{"normalize use_activation", isTrue},
+	{"normalize", isTrue},
+	// Whether a score is a logit or a probability depends on the reranker.
+	{"use_activation", func(v Value, body Object) bool { return v.isTrue() && !body.Peek("query").IsSet() }},
 	{"add_special_tokens", isTrue},
 }
 
@@ -128,10 +139,16 @@ var vectorKeys = []peerKey{
 func ReadVectorKeys(body Object) []infer.Key {
 	keys := activeKeys(body, vectorKeys)
 	// Ollama's and Cohere's way to keep as much as fits.
-	if v := body.Peek("truncate"); (v.isTrue() || v.json.Str == "END") && !body.Peek("truncate_prompt_tokens").IsSet() {
-		keys = append(keys, infer.Key{Name: "truncate_prompt_tokens", Spelling: "truncate_prompt_tokens", Value: []byte("-1")})
+	if v := body.Peek("truncate"); (v.isTrue() || is("END", "START")(v, body)) && !body.Peek("truncate_prompt_tokens").IsSet() {
+		if keys = append(keys, newKey("truncate_prompt_tokens", []byte("-1"))); v.json.Str == "START" {
+			keys = append(keys, newKey("truncation_side", []byte(`"left"`)))
+		}
 	}
 	return keys
+}
+
+func newKey(name string, value json.RawMessage) infer.Key {
+	return infer.Key{Name: name, Spelling: name, Value: value}
 }
 
 // readPeerKeys comes after a dialect, and sees to the keys that it has not read.
@@ -140,6 +157,14 @@ func readPeerKeys(body Object, r *infer.Request) {
 		body.Peek(key.Spelling).Unsupported("is not supported on this route: leave it out")
 	}
 	r.Keys = append(r.Keys, activeKeys(body, engineKeys)...)
+	// A dialect may keep its unknown keys from a proxy, but these mean the same in all. Even a neutral one may not be its default.
+	if r.Unknown == nil {
+		r.Unknown = body.Unread()
+		maps.DeleteFunc(r.Unknown, func(key string, _ json.RawMessage) bool {
+			return !slices.Contains(tuningKeys, key) &&
+				!slices.ContainsFunc(engineKeys, func(k peerKey) bool { return slices.Contains(strings.Fields(k.spellings), key) })
+		})
+	}
 }
 
 func activeKeys(body Object, table []peerKey) (keys []infer.Key) {
@@ -183,10 +208,21 @@ func usualWindow(v Value, body Object) bool {
 	return is(-1, 0, 64)(v, body) || !penalty.IsSet() || is(1)(penalty, body)
 }
 
-// endsWithTemperature lets SillyTavern's lists pass, which differ from version to version.
-func endsWithTemperature(v Value, _ Object) bool {
-	names := v.json.Array()
-	return names[len(names)-1].Str == "temperature"
+// usualChain lets the lists pass that clients send by default, which differ from version to version:
+// those that end with the temperature, and leave out no cut that the request asks for.
+func usualChain(v Value, body Object) bool {
+	var names []string
+	if json.Unmarshal(normalized("samplers", v), &names) != nil {
+		return false
+	}
+	for name, off := range map[string][]int{"top_k": {-1, 0}, "top_p": {1}, "min_p": {0}} {
+		if cut := body.Peek(name); cut.IsSet() && !is(off...)(cut, body) && !slices.Contains(names, name) {
+			return false
+		}
+	}
+	// It comes last in any list, and does nothing without adaptive_target.
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "adaptive_p" })
+	return len(names) > 0 && names[len(names)-1] == "temperature"
 }
 
 // oneTemperature reports that dynamic temperature is switched off, or has no range.

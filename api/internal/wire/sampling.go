@@ -48,6 +48,10 @@ func ReadCommon(body Object) *infer.Request {
 	if r.Sampling.TopK.Or(0) < 0 {
 		r.Sampling.TopK = sdk.Some(0)
 	}
+	// transformers' way to ask for the likeliest token.
+	if !body.Peek("do_sample").BoolOr(true) {
+		r.Sampling.Temperature = sdk.Some(0.0)
+	}
 	readStops(r, body.Get(stopKeys...), body.Get("stop_token_ids"))
 	readBias(r, body.Get("logit_bias"))
 	readBans(r, body)
@@ -86,7 +90,7 @@ func readStops(r *infer.Request, stop, tokens Value) {
 		stop.Each(maxStops, add)
 	}
 	if len(ids) > 0 {
-		r.Keys, r.Spellings["stop_token_ids"] = append(r.Keys, infer.Key{Name: "stop_token_ids", Spelling: "stop_token_ids", Value: jsonList(ids)}), key
+		r.Keys, r.Spellings["stop_token_ids"] = append(r.Keys, newKey("stop_token_ids", jsonList(ids))), key
 	}
 }
 
