@@ -21,6 +21,8 @@ type failure struct {
 	// blamesLimit marks a refusal that may be due to the limit on the reply. ceiling is the most that it allows, or 0.
 	blamesLimit bool
 	ceiling     int
+	// overflow is the upstream's own message, if it says that the prompt is too long.
+	overflow string
 }
 
 func (f *failure) Error() string { return f.typed.Message }
@@ -87,7 +89,7 @@ func (s *Server) refusal(status int, text string) error {
 		message = "it redirects elsewhere; put the final address in the model's urls option"
 	case strings.Contains(labels, "context_length_exceeded") || strings.Contains(labels, "exceed_context_size") ||
 		overflowWording.MatchString(message):
-		return &failure{typed: s.overflow(body, message), status: status, blamesLimit: limitWording.MatchString(message)}
+		return &failure{typed: s.overflow(body, message), status: status, blamesLimit: limitWording.MatchString(message), overflow: message}
 	case status == http.StatusTooManyRequests || status == 529 ||
 		status == http.StatusServiceUnavailable && busyWording.MatchString(labels+message):
 		kind = sdk.Overloaded

@@ -24,7 +24,8 @@ var (
 	// excessWording blames the limit alone. It must not match a limit that is too small for another key.
 	excessWording = regexp.MustCompile(`(?i)max_?(completion_?|new_?|output_?)?tokens\W*` +
 		`(\d+ ?)?(cannot be greater|is too large|must be (less|<|at most)|exceeds|> \d)|range of max_tokens`)
-	ceilingWording = regexp.MustCompile(`(?i)(?:at most|less than or equal to|<=?|>|max_model_len=(?:max_total_tokens=)?|\[1,)[ \x60']*(\d+)`)
+	ceilingWording   = regexp.MustCompile(`(?i)(?:at most|less than or equal to|<=?|>|max_model_len=(?:max_total_tokens=)?|\[1,)[ \x60']*(\d+)`)
+	remainderWording = regexp.MustCompile(`context length is (-?\d+) tokens\. However, your request has (\d+) input tokens`)
 )
 
 // firstLimit is the limit to ask for, before the server has refused any.
@@ -63,6 +64,9 @@ func (s *Server) makeRoomForCut(ctx context.Context, id *identity, r *sdk.Reques
 // outgrow the client's limit.
 func (s *Server) lower(ctx context.Context, id *identity, a *attempt, body object, err error) bool {
 	f, ok := errors.AsType[*failure](err)
+	if ok && a.Chat == nil {
+		f.restoreContext(a.MaxTokens.Or(0), id.context)
+	}
 	if !ok || !f.blamesLimit || a.lowerings == maxLowerings {
 		return false
 	}
@@ -93,6 +97,18 @@ func (s *Server) lower(ctx context.Context, id *identity, a *attempt, body objec
 	}
 	a.lowerings++
 	return true
+}
+
+// restoreContext corrects the refusal of a completion by vLLM 0.11 and its like, which call what the limit leaves the context.
+func (f *failure) restoreContext(limit, known int) {
+	groups := remainderWording.FindStringSubmatch(f.overflow)
+	if groups == nil {
+		return
+	}
+	left, _ := strconv.Atoi(groups[1])
+	if prompt, _ := strconv.Atoi(groups[2]); known == 0 || left != known {
+		f.typed, f.blamesLimit = sdk.ContextLengthError(prompt, left+limit), true
+	}
 }
 
 // countPrompt returns the tokens of a completion's prompt on vLLM, or 0. Its refusal counts only as far as the limit lets it.

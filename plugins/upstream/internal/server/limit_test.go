@@ -36,7 +36,24 @@ func reservingVLLM(prompt, limit int) string {
 	return ""
 }
 
-// countingVLLM is 0.11.
+// passingVLLM has another wording for the same, and also stops counting.
+func passingVLLM(prompt, limit int) string {
+	if limit > 4096 || prompt+limit <= 4096 {
+		return reservingVLLM(prompt, limit)
+	}
+	return fmt.Sprintf("You passed %d input tokens and requested %d output tokens. However, the model's context length is only 4096 tokens, "+
+		"resulting in a maximum input length of %d tokens.", 4097-limit, limit, 4096-limit)
+}
+
+// subtractingVLLM is 0.11 on a text completion.
+func subtractingVLLM(prompt, limit int) string {
+	if prompt+limit > 4096 {
+		return fmt.Sprintf("This model's maximum context length is %d tokens. However, your request has %d input tokens.", 4096-limit, prompt)
+	}
+	return ""
+}
+
+// countingVLLM is 0.11 on a chat.
 func countingVLLM(prompt, limit int) string {
 	if prompt+limit > 4096 {
 		return fmt.Sprintf("'max_tokens' or 'max_completion_tokens' is too large: %d. %s and your request has %d input tokens", limit, contextIs, prompt)
@@ -78,11 +95,15 @@ func TestAReplyGetsTheRoomThatIsLeft(t *testing.T) {
 		check limitCheck
 	}{
 		"clamping": {vLLM, clampingVLLM}, "reserving": {vLLM, reservingVLLM}, "counting": {vLLM, countingVLLM}, "sglang": {sglang, countingSGLang},
+		"passing": {vLLM, passingVLLM}, "subtracting": {vLLM, subtractingVLLM},
 	} {
 		// A gateway may hide the context.
 		for _, context := range []int{4096, 0} {
 			for _, limit := range []sdk.Opt[int]{{}, sdk.Some(4000), sdk.Some(4096), sdk.Some(32000), sdk.Some(1 << 53)} {
 				for _, prompt := range []sdk.Prompt{nil, {{Text: "Once"}}, {{Tokens: make([]int32, 1000)}}} {
+					if name == "subtracting" && prompt == nil {
+						continue
+					}
 					m := checking(t, identity{c.kind, "m", context}, 1000, true, c.check)
 					label := fmt.Sprint(name, " ", context, " ", limit, " ", len(prompt))
 					require.NoError(t, m.ask(t, sdk.Request{MaxTokens: limit, Prompt: prompt}).err, label)
@@ -112,6 +133,9 @@ func TestACompletionWhoseRoomIsUnknown(t *testing.T) {
 	err := checking(t, identity{vLLM, "m", 4096}, 5000, false, reservingVLLM).ask(t, completion).err
 	require.Equal(t, sdk.ContextLength, sdk.AsError(err).Kind)
 	err = checking(t, identity{vLLM, "m", 4096}, 5000, true, reservingVLLM).ask(t, completion).err
+	require.Equal(t, sdk.ContextLengthError(5000, 4096), sdk.AsError(err))
+	completion.MaxTokens = sdk.Some(100)
+	err = checking(t, identity{vLLM, "m", 4096}, 5000, true, subtractingVLLM).ask(t, completion).err
 	require.Equal(t, sdk.ContextLengthError(5000, 4096), sdk.AsError(err))
 }
 

@@ -11,13 +11,13 @@ import (
 )
 
 var (
-	overflowWording = regexp.MustCompile(`(?i)prompt is too long|maximum (context|model) length|` +
+	overflowWording = regexp.MustCompile(`(?i)prompt is too long|maximum (context|model) length|context length is only|` +
 		`(exceeds|longer than) the (available |model's )?context (size|length|window)`)
-	// A count after "at least" is only where the server stopped counting, so none of these matches it.
+	// A count after "at least" or "You passed" is only where the server stopped counting, so none of these matches it.
 	promptWording = regexp.MustCompile(`(?i)(?:too long: |prompt length |input length \(|the input \(|request \(|resulted in |` +
 		`(?:prompt|request) \(length )(\d+)|(?:contains|request has) (\d+) input tokens|` +
 		`(\d+) (?:tokens from the input|in the messages|in (?:the|your) prompt)`)
-	contextWording = regexp.MustCompile(`(?i)(?:(?:context|model) (?:length|size) (?:is |of |\()|tokens > )(\d+)`)
+	contextWording = regexp.MustCompile(`(?i)(?:(?:context|model) (?:length|size) (?:is (?:only )?|of |\()|tokens > )(\d+)`)
 	limitWording   = regexp.MustCompile(`max_tokens|completion|requested \d+ output|job allocation`)
 )
 
