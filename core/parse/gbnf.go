@@ -1,0 +1,53 @@
+package parse
+
+import "strings"
+
+func either(choices ...string) string { return "(" + strings.Join(choices, " | ") + ")" }
+
+func optional(parts ...string) string { return "(" + strings.Join(parts, " ") + ")?" }
+
+func eitherOf(literals []string) string {
+	choices := make([]string, len(literals))
+	for i, s := range literals {
+		choices[i] = quote(s)
+	}
+	return either(choices...)
+}
+
+// quoted returns the rule for a word in either kind of quotes.
+func quoted(word string) string { return eitherOf([]string{quote(word), "'" + word + "'"}) }
+
+// sequence returns the rule for marks, with a tool's name, or the rule for a type's label, in its slots.
+func (m marks) sequence(name string) string {
+	var parts []string
+	for i := 0; i < len(m); i++ {
+		if blank(m[i]) || i > 0 && !blank(m[i-1]) && !isSlot(m[i-1]) && !isSlot(m[i]) {
+			parts = append(parts, "ws")
+		}
+		switch {
+		case blank(m[i]):
+		case m[i] == nameSlot:
+			parts = append(parts, quote(name))
+		case m[i] == numberedSlot:
+			parts = append(parts, quote(functions+name+":"), "[0-9]{1,4}")
+		case m[i] == idSlot:
+			parts = append(parts, idPattern)
+		case m[i] == typeSlot:
+			parts = append(parts, name)
+		case m.optionalID(i):
+			parts = append(parts, optional(quote(m[i]), idPattern))
+			i++
+		default:
+			parts = append(parts, quote(m[i]))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// anyPrefix returns the rule for as many of the marks as a model writes. It may leave out closing ones.
+func anyPrefix(m marks) string {
+	if m = m.solid(); len(m) == 0 {
+		return `""`
+	}
+	return optional(quote(m[0]), "gap", anyPrefix(m[1:]))
+}

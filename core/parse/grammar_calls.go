@@ -1,0 +1,66 @@
+package parse
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+func (g *grammar) calls(tools []sdk.Tool) {
+	f := g.format
+	// Any white space must keep a reply that may go free inside the grammar, since the parser reads on past it.
+	if g.repeats() {
+		g.define("gap", `[ \t\r\n]*`)
+	} else {
+		g.define("gap", "ws")
+	}
+	end := f.end.solid()
+	if f.tags != nil {
+		// The parameters' rules have it.
+		end = end[1:]
+	}
+	next := anyPrefix(f.close)
+	if !f.single && !g.reply.Choice.Single {
+		call := g.start(f.head) + " after-call"
+		if between := f.between.solid(); len(between) > 0 {
+			call = between.sequence("") + " ws " + call
+		}
+		next = either(call, next)
+	}
+	g.define("after-call", "gap", anyPrefix(end), next)
+
+	calls, lead := g.start(g.entries[0].marks)+" after-call", "ws"
+	if len(f.lead) > 0 {
+		lead += " " + optional(f.lead.solid().sequence(""), "ws")
+	}
+	switch {
+	case g.forced():
+		g.define("root", lead, calls)
+	case g.formatted():
+		g.define("root", lead, calls, "|", answerRule)
+	default:
+		g.triggeredRoot(tools)
+	}
+}
+
+// start returns the rule for marks up to a call's arguments, and those.
+func (g *grammar) start(m marks) string {
+	shared, rest := m.trimLeft().beforeName()
+	switch {
+	case g.format.object != nil && len(shared) > 0:
+		return shared.trimRight().sequence("") + " ws object"
+	case g.format.object != nil:
+		return "object"
+	case len(shared) > 0 && rest[0] == nameSlot && tag.MatchString(shared[len(shared)-1]):
+		return shared.sequence("") + ` " "? tool`
+	}
+	return shared.sequence("") + " tool"
+}
+
+// beforeName splits marks where the tools' rules begin.
+func (m marks) beforeName() (shared, rest marks) {
+	if i := slices.IndexFunc(m, isName); i >= 0 {
+		return m[:i], m[i:]
+	}
+	return m, nil
+}
