@@ -52,3 +52,13 @@ func TestEveryKnownTemplateHasAFormatOfCalls(t *testing.T) {
 			tmpl.reply(sdk.Message{}), tmpl.habits.printsCalls)
 	})
 }
+
+// GigaChat's tokens end with line breaks.
+func TestAControlTokenMaySpanMarksAndWhiteSpace(t *testing.T) {
+	const token = "<|run|>\n"
+	tmpl := compile(t, toolTemplate(token+`{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}<|ran|>`))
+	turn, err := tmpl.For(sdk.Abilities{Constraints: true, CallConstraints: true}).Turn(new(toolLoop()), sdk.Constraint{}, NewMarkup(sdk.Vocab{Control: []string{token}}))
+	require.NoError(t, err)
+	require.Equal(t, []string{token}, turn.Constraint.Controls)
+	require.True(t, turn.NewParser().Wants(token))
+}

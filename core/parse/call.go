@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 )
@@ -25,7 +26,8 @@ func (r *reader) calls() {
 			return
 		}
 	}
-	if text := r.stopRecording(); !r.inMarkup || !r.atEnd() {
+	// Under a grammar, only talk about a mark can end a reply here.
+	if text := r.stopRecording(); !r.inMarkup || !r.atEnd() || r.held && !r.forced() && !r.cut {
 		r.say(text)
 	}
 }
@@ -63,6 +65,8 @@ func (r *reader) call(head marks, marked bool) bool {
 		}
 		r.beginCall(name)
 		r.jsonArguments()
+		// There may be a brace too many.
+		r.expect("}")
 	}
 	r.expect(f.end...)
 	return true
@@ -154,8 +158,8 @@ func (r *reader) finishObject(o *object, name string) {
 	for r.expect(",") {
 		r.space()
 		key := r.wholeValue(r.notation)
-		// The arguments ended too early. They must not pass for whole.
-		if k := gjson.Parse(key).Str; !slices.Contains(o.keys(), k) && newSchema(r.tools[name].Parameters).names(k) {
+		// The arguments ended too early, or an object without marks is more than a call. It must not pass for whole.
+		if k := gjson.Parse(key).Str; !slices.Contains(o.keys(), k) && (r.trial || newSchema(r.tools[name].Parameters).names(k)) {
 			r.out.arguments(", " + key)
 		}
 		if r.expect(":") {
@@ -173,9 +177,13 @@ func (o *object) keys() []string {
 	return slices.Concat(o.others, []string{o.name, o.arguments, "name", "arguments", "parameters", "type", "id"})
 }
 
+// callable takes no call that a grammar would have refused. Without one, the marks may vouch for a name that no tool has.
 func (r *reader) callable(name string, marked bool) bool {
+	if r.held && r.called && r.reply.Choice.Single {
+		return false
+	}
 	_, known := r.tools[name]
-	return known || marked && name != "" && !r.trial
+	return known || marked && !r.trial && !r.held && strings.ContainsFunc(name, unicode.IsLetter)
 }
 
 func (r *reader) beginCall(name string) {

@@ -12,7 +12,8 @@ import (
 func (p *Plan) constrain() error {
 	r, f := p.reply, p.reply.Tools
 	strict := slices.ContainsFunc(r.Offered, func(t sdk.Tool) bool { return t.Strict })
-	p.promised = f != nil && (p.forced() || p.formatted() || strict || r.Choice.Single && f != harmonyTools)
+	p.anyExact = p.forced() || strict
+	p.promised = f != nil && (p.anyExact || p.formatted() || r.Choice.Single && f != harmonyTools)
 	switch {
 	case f == nil && p.forced():
 		return unknownFormat("tool_choice", "a call cannot be required")
@@ -29,15 +30,15 @@ func (p *Plan) constrain() error {
 			`so tools cannot be combined with a response format unless tool_choice is "none" or "required"`)
 	}
 
-	g := &grammar{Plan: p, format: f}
-	if err := g.build(); err != nil && p.promised {
+	g, err := p.writeGrammar()
+	if err != nil && p.promised {
 		return err
 	} else if err != nil {
 		// Nobody asked for this grammar, so the request goes on without it.
 		return nil
 	}
 	p.Constraint = sdk.Constraint{Kind: sdk.GBNF, Source: g.source.String(), Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats()}
-	p.held, p.Spelled = true, f.spelled()
+	p.held, p.Spelled = true, f.stretches()
 	return nil
 }
 

@@ -119,6 +119,12 @@ func (f *ToolFormat) spelled() []string {
 	return slices.DeleteFunc(all.solid(), isSlot)
 }
 
+// stretches returns that markup, and also the runs in which it is written: a control token may span marks and white space.
+func (f *ToolFormat) stretches() []string {
+	return append(f.spelled(), slices.Concat(f.lead, f.open, f.head).String(),
+		slices.Concat(f.end, f.between, f.head).String(), slices.Concat(f.end, f.close).String())
+}
+
 // closers are the tags that end a call or the calls.
 func (f *ToolFormat) closers() []string {
 	return slices.DeleteFunc(slices.Concat(f.end, f.close), func(mark string) bool { return !strings.Contains(mark, "<") })

@@ -1,6 +1,9 @@
 package parse
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 func either(choices ...string) string { return "(" + strings.Join(choices, " | ") + ")" }
 
@@ -12,6 +15,21 @@ func eitherOf(literals []string) string {
 		choices[i] = quote(s)
 	}
 	return either(choices...)
+}
+
+// classOf returns the inside of a character class.
+func classOf(runes []rune) string {
+	var class strings.Builder
+	for _, c := range runes {
+		if c > ' ' && c < 0x7f && !strings.ContainsRune(`[]^-\`, c) {
+			class.WriteRune(c)
+		} else if c < 0x80 {
+			fmt.Fprintf(&class, `\x%02x`, c)
+		} else {
+			fmt.Fprintf(&class, `\U%08x`, c)
+		}
+	}
+	return class.String()
 }
 
 // quoted returns the rule for a word in either kind of quotes.

@@ -32,6 +32,8 @@ type grammar struct {
 	size   int
 	// words names the rules of [grammar.wordBesides].
 	words map[string]string
+	// unordered is how many of a tool's required parameters are told apart in any order, where they are tags.
+	unordered int
 }
 
 type sharedRule struct {
@@ -60,6 +62,24 @@ func (g *grammar) schema(label, schema string, strict bool, until string) string
 
 func answer(format sdk.Constraint) sdk.SchemaRule {
 	return sdk.SchemaRule{Name: answerRule, Schema: json.RawMessage(format.Source), Strict: format.Strict}
+}
+
+// writeGrammar follows less of the schemas if they are too large.
+func (p *Plan) writeGrammar() (g *grammar, err error) {
+	for _, attempt := range []struct {
+		unordered int
+		loose     bool
+	}{{maxUnordered, false}, {0, false}, {0, true}} {
+		g, p.loose = &grammar{Plan: p, format: p.reply.Tools, unordered: attempt.unordered}, attempt.loose
+		if err = g.build(); !g.tooLarge() {
+			break
+		}
+	}
+	return g, err
+}
+
+func (g *grammar) tooLarge() bool {
+	return g.format.tags != nil && g.size+g.source.Len() > maxSchemaBytes
 }
 
 func (g *grammar) build() error {
@@ -108,7 +128,7 @@ func (g *grammar) tool(rule string, tool sdk.Tool) error {
 		return errors.New("a call cannot be enforced for a name with white space, brackets, quotes or a backslash in it")
 	}
 	if kind := gjson.GetBytes(tool.Parameters, "type"); kind.Type != gjson.Null && kind.Str != "object" {
-		if g.exact(tool) {
+		if tool.Strict {
 			return fmt.Errorf("its parameters are of type %s, not an object", kind.Raw)
 		}
 		tool.Parameters = json.RawMessage(anyObject)

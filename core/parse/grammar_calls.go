@@ -14,10 +14,12 @@ func (g *grammar) calls(tools []sdk.Tool) {
 	} else {
 		g.define("gap", "ws")
 	}
-	end := f.end.solid()
+	end := anyPrefix(f.end)
 	if f.tags != nil {
-		// The parameters' rules have it.
-		end = end[1:]
+		// The parameters' rules have the first mark.
+		end = anyPrefix(f.end.solid()[1:])
+	} else if f.object == nil {
+		end = anyPrefix(marks{"}"}) + " " + end
 	}
 	next := anyPrefix(f.close)
 	if !f.single && !g.reply.Choice.Single {
@@ -25,9 +27,12 @@ func (g *grammar) calls(tools []sdk.Tool) {
 		if between := f.between.solid(); len(between) > 0 {
 			call = between.sequence("") + " ws " + call
 		}
-		next = either(call, next)
+		if next = either(call, next); len(f.open) == 0 && len(g.entries) > 1 {
+			// A model may put its next call inside the same outer mark.
+			next = either(next, g.start(g.entries[1].marks)+" after-call")
+		}
 	}
-	g.define("after-call", "gap", anyPrefix(end), next)
+	g.define("after-call", "gap", end, next)
 
 	calls, lead := g.start(g.entries[0].marks)+" after-call", "ws"
 	if len(f.lead) > 0 {

@@ -17,9 +17,8 @@ func (g *grammar) textWithout(rule string, avoided ...string) {
 	for ; len(states) > 0; states = states[1:] {
 		live := slices.Concat(states[0], avoided)
 		var choices []string
-		var listed strings.Builder
-		for _, c := range nextRunes(live) {
-			fmt.Fprintf(&listed, `\U%08x`, c)
+		listed := nextRunes(live)
+		for _, c := range listed {
 			next := advance(live, c)
 			if slices.Contains(next, "") {
 				continue
@@ -30,7 +29,7 @@ func (g *grammar) textWithout(rule string, avoided ...string) {
 			}
 			choices = append(choices, quote(string(c))+" "+names[key])
 		}
-		g.define(names[strings.Join(states[0], "\x01")], either(append(choices, "[^"+listed.String()+"] "+rule)...)+"?")
+		g.define(names[strings.Join(states[0], "\x01")], either(append(choices, "[^"+classOf(listed)+"] "+rule)...)+"?")
 	}
 }
 
@@ -60,7 +59,10 @@ func advance(texts []string, c rune) (next []string) {
 	return slices.Compact(next)
 }
 
-const wordBytes = "-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz"
+// notInWords are the characters that no key has which a model makes up.
+func (g *grammar) notInWords() []rune {
+	return append([]rune(`<>"=/(),`+blanks), nextRunes(g.format.tags.middle[:1])...)
+}
 
 // wordBesides returns the name of a rule for any word but those, which are sorted. Tools share the rules of equal endings.
 func (g *grammar) wordBesides(words []string) string {
@@ -74,23 +76,20 @@ func (g *grammar) wordBesides(words []string) string {
 	if words[0] != "" {
 		choices = append(choices, `""`)
 	}
-	others := ""
-	for _, c := range strings.Split(wordBytes, "") {
+	listed := g.notInWords()
+	for _, c := range nextRunes(slices.DeleteFunc(slices.Clone(words), blank)) {
+		if slices.Contains(listed, c) {
+			continue
+		}
 		var rests []string
 		for _, word := range words {
-			if rest, found := strings.CutPrefix(word, c); found {
+			if rest, found := strings.CutPrefix(word, string(c)); found {
 				rests = append(rests, rest)
 			}
 		}
-		if rests == nil {
-			others += c
-		} else {
-			choices = append(choices, quote(c)+" "+g.wordBesides(rests))
-		}
+		listed, choices = append(listed, c), append(choices, quote(string(c))+" "+g.wordBesides(rests))
 	}
-	if others != "" {
-		choices = append(choices, "["+others+"] word")
-	}
+	choices = append(choices, "[^"+classOf(listed)+"] word")
 	g.define(name, either(choices...))
 	return name
 }

@@ -143,7 +143,12 @@ func (r *reader) message(h header) {
 		r.beginCall(name)
 		r.space()
 		r.jsonArguments()
-		r.until(r.out.arguments, messageStops...)
+		// A brace too many is a slip. Anything else spoils the arguments, unless a grammar has seen them to be whole.
+		if r.expect("}"); r.held {
+			r.until(r.text.write, messageStops...)
+		} else {
+			r.until(r.out.arguments, messageStops...)
+		}
 	case h.channel == "analysis":
 		r.think(harmonyEnd)
 		return

@@ -32,7 +32,7 @@ func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool
 		}
 		r.out.arguments(`"`)
 	default:
-		r.out.arguments(asValue(collect(func(emit func(string)) { r.until(emit, t.key) }), allowed, r.promised))
+		r.out.arguments(asValue(collect(func(emit func(string)) { r.until(emit, t.key) }), allowed, r.anyExact))
 	}
 	if r.expect(t.closing(key)) {
 		return true
@@ -55,9 +55,9 @@ func (r *reader) members(s schema, node gjson.Result, closing string, depth int)
 		if !ok || !r.expect(t.middle...) {
 			return false
 		}
-		child := s.child(node, "items")
+		child := first(s.children(node, "items"))
 		if r.out.arguments(comma); brackets == "{}" {
-			child = s.child(node, "properties."+gjson.Escape(key))
+			child = s.member(node, key)
 			r.out.arguments(quote(key) + ": ")
 		}
 		if !r.nested(s, child, key, depth+1) {

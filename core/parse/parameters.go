@@ -2,7 +2,6 @@ package parse
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -36,7 +35,7 @@ func (r *reader) parameters(tool sdk.Tool) {
 		if p.allowed, ok = r.middle(p.schema.typesOf(p.key)); !ok {
 			return
 		}
-		p.seen[p.key], p.exact = true, r.promised && r.exact(tool) && p.schema.names(p.key)
+		p.seen[p.key], p.exact = true, r.held && r.exactValue(tool, p.schema.typesOf(p.key)) && p.schema.names(p.key)
 		p.text = r.held && (p.slipped || !r.followsSchema(tool) || !p.schema.names(p.key) || p.schema.typesOf(p.key)&stringType != 0)
 		if r.out.arguments(comma + quote(p.key) + ": "); !r.value(p) {
 			return
@@ -51,7 +50,7 @@ func (r *reader) parameters(tool sdk.Tool) {
 func (r *reader) atParameter() bool {
 	f := r.reply.Tools
 	r.space()
-	return r.at(append(f.closers(), f.end.first())...) == "" && !r.atEnd() && (f.tags.key == "" || r.at(f.tags.key) != "")
+	return r.at(slices.Concat(f.end.solid(), r.afterCall)...) == "" && !r.atEnd() && (f.tags.key == "" || r.at(f.tags.key) != "")
 }
 
 func (r *reader) key() (key string, ok bool) {
@@ -85,7 +84,7 @@ func (r *reader) value(p *parameter) bool {
 	t := r.reply.Tools.tags
 	switch {
 	case t.item != "":
-		return r.nested(p.schema, p.schema.part(p.key), p.key, 0)
+		return r.nested(p.schema, p.schema.member(p.schema.object, p.key), p.key, 0)
 	case t.literal, p.exact && !p.allowed.bare():
 		r.space()
 		return r.typed(p)
@@ -93,7 +92,7 @@ func (r *reader) value(p *parameter) bool {
 		if p.text {
 			break
 		}
-		if r.space(); r.at("{", "[") != "" {
+		if r.space(); r.held || r.at("{", "[") != "" {
 			return r.typed(p)
 		}
 	case r.at(p.allowed.beginnings()...) == "":
@@ -130,99 +129,6 @@ func asValue(text string, allowed types, exact bool) string {
 	return value
 }
 
-// bare passes on a value that has no quotes, and reports whether it ended before the reply did.
-func (r *reader) bare(p *parameter, emit func(string)) bool {
-	f, t := r.reply.Tools, r.reply.Tools.tags
-	end := t.pad + t.end
-	switch {
-	case p.exact && p.allowed.bare() && !p.schema.isSimple(p.key):
-		return r.until(emit, end) && r.accept(end)
-	case r.promised:
-		closed := r.until(r.uncovered(emit), f.terminators()...)
-		r.accept(end)
-		return closed
-	}
-
-	// Nothing escapes a tag inside a value, so only what follows it tells whether it ends the value.
-	stops := []string{end, t.end}
-	for _, mark := range []string{t.key, f.end.first()} {
-		stops = append(stops, t.lineBreak()+mark, mark)
-	}
-	for covered := r.uncovered(emit); r.until(covered, stops...); {
-		r.record()
-		closed := r.endsValue(p)
-		text := r.stopRecording()
-		if closed {
-			// The value lacks its closing tag, so this mark begins what follows.
-			if !strings.HasPrefix(trim(text), t.end) {
-				r.unread(text)
-				p.slipped = true
-			}
-			return true
-		}
-		space := trailingSpace(text)
-		covered(text[:len(text)-len(space)])
-		r.unread(space)
-	}
-	return false
-}
-
-// uncovered drops the marks around a raw string.
-func (r *reader) uncovered(emit func(string)) func(string) {
-	t := r.reply.Tools.tags
-	if t.rawOpen == "" || !r.accept(t.rawOpen) {
-		return emit
-	}
-	held := ""
-	return func(s string) {
-		held += s
-		n := min(len(held), len(t.rawClose))
-		for !strings.HasPrefix(t.rawClose, held[len(held)-n:]) {
-			n--
-		}
-		emit(held[:len(held)-n])
-		held = held[len(held)-n:]
-	}
-}
-
-// endsValue reads a tag, and as much more as shows whether it is markup.
-func (r *reader) endsValue(p *parameter) bool {
-	f, t := r.reply.Tools, r.reply.Tools.tags
-	switch r.space(); {
-	case r.accept(t.end):
-		r.space()
-		return r.at(slices.Concat(r.afterParameter(), r.openers)...) != "" || r.atEnd()
-	case r.accept(t.key):
-		key := r.span(isNameByte)
-		if !p.schema.names(key) || p.seen[key] || r.at(t.middle[0]) == "" {
-			return false
-		}
-		_, whole := r.middle(anyType)
-		return whole
-	}
-	r.expect(f.end...)
-	r.space()
-	return r.at(slices.Concat(r.openers, []string{f.head.first(), f.between.first(), f.close.first()})...) != "" || r.atEnd() && !r.cut
-}
-
 func (r *reader) afterParameter() []string {
 	return append(r.reply.Tools.closers(), r.reply.Tools.tags.key)
-}
-
-// lineBreak is the white space before the tag that follows a value.
-func (t *tags) lineBreak() string {
-	if t.pad == "" && blank(t.gap) {
-		return t.gap
-	}
-	return t.pad
-}
-
-// terminators are what a string cannot hold where a grammar keeps a promise: the closing tag and, in case a model
-// leaves that out, what may follow it.
-func (f *ToolFormat) terminators() []string {
-	t := f.tags
-	if t.item != "" {
-		return []string{t.key}
-	}
-	return []string{t.pad + t.end, t.lineBreak() + t.key, t.lineBreak() + f.end.trimLeft().String()}
 }

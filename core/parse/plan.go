@@ -84,9 +84,15 @@ type Plan struct {
 	// wrappers are the marks that are dropped from the answer.
 	wrappers []string
 	notation notation
+	// afterValue and afterCall are the format's, if its arguments are tags.
+	afterValue, afterCall []string
 	// held says that a grammar governs the calls. promised says that the request needs it to, so that the parser
 	// must read just as the grammar writes.
 	held, promised bool
+	// anyExact says that the request asks for [Plan.exact] calls of some tool.
+	anyExact bool
+	// loose says that the schemas are too large for the grammar, which then follows only the strict ones.
+	loose bool
 }
 
 // Plan returns an [*sdk.Error] if the request cannot be enforced.
@@ -101,14 +107,16 @@ func (r Reply) Plan() (*Plan, error) {
 	p.wrappers = slices.Clone(r.wrappers)
 	if f := r.Tools; f != nil {
 		p.entries, p.notation = f.entries(), notation{f.quote, f.closers()}
-		p.wrappers = append(p.wrappers, f.lead.solid()...)
+		if p.wrappers = append(p.wrappers, f.lead.solid()...); f.tags != nil {
+			p.afterValue, p.afterCall = f.afterValue(), f.afterCall()
+		}
 	}
 	if err := p.constrain(); err != nil {
 		return nil, err
 	}
 	p.planReasoning()
 	if f := r.Tools; f != nil {
-		p.wanted = append(p.wanted, f.spelled()...)
+		p.wanted = append(p.wanted, f.stretches()...)
 	}
 	p.wanted = append(p.wanted, p.wrappers...)
 	if !p.promised || p.openers == nil {
@@ -158,7 +166,15 @@ func (p *Plan) forced() bool { return p.reply.Choice.Mode == sdk.ToolsRequired }
 func (p *Plan) formatted() bool { return p.reply.Format.Kind != sdk.Unconstrained && !p.forced() }
 
 // exact reports that a grammar holds this tool's arguments to its schema.
-func (p *Plan) exact(tool sdk.Tool) bool { return p.forced() || tool.Strict }
+func (p *Plan) exact(tool sdk.Tool) bool { return tool.Strict || p.forced() && !p.loose }
+
+// exactValue is exact for one tagged value. Where a string is one of several types, only quotes could tell it from
+// the others. Models write none, so only a strict tool asks for them.
+func (p *Plan) exactValue(tool sdk.Tool, allowed types) bool {
+	return tool.Strict || p.exact(tool) && (allowed.bare() || allowed&stringType == 0)
+}
 
 // followsSchema reports that a tool's arguments are held to its schema. Without slips, that could change their meaning.
-func (p *Plan) followsSchema(tool sdk.Tool) bool { return p.exact(tool) || p.reply.CallConstraints }
+func (p *Plan) followsSchema(tool sdk.Tool) bool {
+	return p.exact(tool) || p.reply.CallConstraints && !p.loose
+}

@@ -105,7 +105,7 @@ func (r *reader) answer() {
 // bareAnswer takes an answer that is nothing but an object naming a tool for a call.
 func (r *reader) bareAnswer() {
 	if len(r.tools) > 0 && !r.reply.Continued && r.at("{", fence) != "" && r.at(r.openers...) == "" {
-		r.say(r.stray((*reader).bareCalls))
+		r.unread(r.stray((*reader).bareCalls))
 	}
 }
 

@@ -105,7 +105,12 @@ func (s schema) typesOf(key string) types {
 	if allowed, declared := s.allowed[key]; declared {
 		return allowed
 	}
-	return s.others
+	// It may be declared in one of the schemas that the whole is made of.
+	var allowed types
+	for _, part := range s.children(s.object, "properties."+gjson.Escape(key)) {
+		allowed |= s.narrow(part)
+	}
+	return cmp.Or(allowed, s.others)
 }
 
 // part returns a parameter's schema, which may not exist.
@@ -116,11 +121,18 @@ func (s schema) part(key string) gjson.Result {
 	return s.object.Get("additionalProperties")
 }
 
-// child returns what lies at a path in a node, or in one of the schemas that it is made of.
-func (s schema) child(node gjson.Result, path string) gjson.Result {
+// member returns the schema of an object's member, which may not exist.
+func (s schema) member(node gjson.Result, key string) gjson.Result {
+	return first(append(s.children(node, "properties."+gjson.Escape(key)), s.children(node, "additionalProperties")...))
+}
+
+func first(nodes []gjson.Result) gjson.Result { return append(nodes, gjson.Result{})[0] }
+
+// children returns what lies at a path in a node, and in the schemas that it is made of.
+func (s schema) children(node gjson.Result, path string) (all []gjson.Result) {
 	for queue, visits := []gjson.Result{node}, 0; len(queue) > 0 && visits < maxReferences; queue, visits = queue[1:], visits+1 {
 		if found := queue[0].Get(path); found.Exists() {
-			return found
+			all = append(all, found)
 		} else if ref := queue[0].Get("$ref"); ref.Exists() {
 			queue = append(queue, s.follow(ref.Str))
 		}
@@ -128,15 +140,25 @@ func (s schema) child(node gjson.Result, path string) gjson.Result {
 			queue = append(queue, queue[0].Get(keyword).Array()...)
 		}
 	}
-	return gjson.Result{}
+	return all
 }
 
 // isSimple reports that a parameter's schema says no more of a string than its type and its [schema.choices].
-func (s schema) isSimple(key string) bool {
-	for keyword := range s.part(key).ForEach {
-		if !slices.Contains([]string{"type", "description", "title", "default", "examples"}, keyword.Str) &&
-			(keyword.Str != "enum" || s.choices(key) == nil) {
-			return false
+func (s schema) isSimple(key string) bool { return saysOnlyTypes(s.part(key), s.choices(key) != nil) }
+
+func saysOnlyTypes(node gjson.Result, orEnum bool) bool {
+	for keyword, value := range node.ForEach {
+		switch keyword.Str {
+		case "type", "description", "title", "default", "examples":
+		case "anyOf":
+			// This is how pydantic writes an optional string.
+			if slices.ContainsFunc(value.Array(), func(branch gjson.Result) bool { return branch.Get("anyOf").Exists() || !saysOnlyTypes(branch, false) }) {
+				return false
+			}
+		default:
+			if keyword.Str != "enum" || !orEnum {
+				return false
+			}
 		}
 	}
 	return true
@@ -210,7 +232,7 @@ func (s schema) narrow(node gjson.Result) types {
 		}
 		switch key.Str {
 		case "type":
-			allowed &= union(value, func(name gjson.Result) types { return typeNames[name.Str] })
+			allowed &= union(value, func(name gjson.Result) types { return cmp.Or(typeNames[strings.ToLower(name.Str)], anyType) })
 		case "const":
 			allowed &= typeOf(value)
 		case "enum":
@@ -242,8 +264,8 @@ func (s schema) narrow(node gjson.Result) types {
 }
 
 // alone returns a parameter's schema. If that has references, it is a pointer into a copy of the whole,
-// whose $id makes them start from there.
-func (s schema) alone(key string) string {
+// whose $id makes them start from there. also is a further keyword, with its value, or nothing.
+func (s schema) alone(key, also string) string {
 	part, place := s.part(key), "/additionalProperties"
 	if _, declared := s.properties[key]; declared {
 		place = "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
@@ -251,12 +273,14 @@ func (s schema) alone(key string) string {
 	if part.Type == gjson.Null {
 		return "{}"
 	}
-	if !strings.Contains(part.Raw, `"$ref"`) {
+	if refers := strings.Contains(part.Raw, `"$ref"`); !refers && also == "" {
 		return part.Raw
+	} else if !refers {
+		return `{"allOf": [` + part.Raw + "], " + also + "}"
 	}
 	whole := s.root.Raw
 	if !s.root.Get("$id").Exists() {
 		whole = `{"$id": "parameters", ` + whole[1:]
 	}
-	return `{"$ref": ` + quote("#/parameters"+s.place+place) + `, "parameters": ` + whole + "}"
+	return `{"$ref": ` + quote("#/parameters"+s.place+place) + `, "parameters": ` + whole + strings.TrimSuffix(", "+also, ", ") + "}"
 }

@@ -18,7 +18,7 @@ const fence = "```"
 func (r *reader) stray(read func(*reader), stops ...string) (text string) {
 	// No grammar holds such a call.
 	plan := *r.Plan
-	plan.held, plan.promised = false, false
+	plan.held, plan.promised, plan.anyExact = false, false, false
 	t := &reader{Plan: &plan, trial: true}
 	t.text.emit = t.out.text
 	var seen strings.Builder
@@ -29,6 +29,13 @@ func (r *reader) stray(read func(*reader), stops ...string) (text string) {
 		return !t.ended
 	}
 	read(t)
+	turnEnd := r.wrappers
+	if r.reply.Reasoning == harmonyReasoning {
+		turnEnd = messageEnds
+	}
+	for t.called && t.accept(turnEnd...) {
+		t.space()
+	}
 
 	pieces := t.out.take()
 	calls := callsIn(pieces)
@@ -61,7 +68,7 @@ func (r *reader) bareCalls() {
 	}
 	fenced := r.accept(fence)
 	if fenced {
-		r.accept("json")
+		r.span(isWordByte)
 	}
 	for r.space(); r.at("{") != ""; r.space() {
 		if !r.object(keys, false) {
