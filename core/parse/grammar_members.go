@@ -30,7 +30,7 @@ type member struct {
 func (g *grammar) members(rule string, tool sdk.Tool, s schema) (members []member, required int, err error) {
 	t := g.format.tags
 	unwritable := func(key string) bool {
-		return len(key) > maxKeyBytes || strings.Contains(key, t.middle[0]) || t.literal && (key != trim(key) || strings.HasPrefix(key, ")"))
+		return len(key) > maxKeyBytes || strings.Contains(key, t.middle[0]) || t.literal && (key != trim(key) || strings.IndexAny(key, "),]") == 0)
 	}
 	if i := slices.IndexFunc(s.keys, unwritable); i >= 0 && tool.Strict {
 		return nil, 0, fmt.Errorf("this model's format cannot write the parameter %.200q", s.keys[i])

@@ -62,7 +62,7 @@ func (g *grammar) tagRules() {
 		starts := classOf(nextRunes(f.afterCall())) + classOf([]rune(blanks))
 		g.define("text-and-prose", g.middle(anyType), "tagless", f.end.solid().sequence(""), "ws [^"+starts+"] tagless")
 	}
-	if g.define("any-key", `[^<>"=/(),\r\n] [^<>"=()\r\n]{0,127}`); t.item != "" {
+	if g.define("any-key", `[^<>"=/(),\]\r\n] [^<>"=()\r\n]{0,127}`); t.item != "" {
 		before, after, _ := strings.Cut(t.end, keySlot)
 		g.define("any-end", quote(before), "any-key", quote(after))
 		g.define("nested", "text |", "("+quote(t.key), "any-key", t.middle.sequence(""), "nested any-end)+")

@@ -61,7 +61,7 @@ func advance(texts []string, c rune) (next []string) {
 
 // notInWords are the characters that no key has which a model makes up.
 func (g *grammar) notInWords() []rune {
-	return append([]rune(`<>"=/(),`+blanks), nextRunes(g.format.tags.middle[:1])...)
+	return append([]rune(`<>"=/(),]`+blanks), nextRunes(g.format.tags.middle[:1])...)
 }
 
 // wordBesides returns the name of a rule for any word but those, which are sorted. Tools share the rules of equal endings.

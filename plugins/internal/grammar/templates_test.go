@@ -47,14 +47,15 @@ var endOfGeneration = regexp.MustCompile(strings.Join([]string{
 
 const findSchema = `{"type": "object", "required": ["text", "size"], "additionalProperties": false, "properties": {
 	"all": {"type": "boolean", "description": "d"}, "size": {"type": "number", "description": "d"},
-	"code": {"type": "string", "enum": ["42", "x"], "description": "d"}, "text": {"type": "string", "description": "d"},
+	"code": {"type": "string", "enum": ["42", "x"], "description": "d"}, "text": {"type": "string", "minLength": 1, "description": "d"},
 	"where": {"type": "object", "description": "d", "additionalProperties": false, "properties": {
-		"in": {"type": "array", "items": {"type": "string"}}, "up": {"type": "integer"}}}}}`
+		"in": {"type": "array", "items": {"type": "string"}}, "up": {"type": "integer"},
+		"by": {"type": "object", "additionalProperties": {"type": "string"}}}}}}`
 
 // A template's own rendering of a reply must pass the grammar, and be read back a byte at a time.
 func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 	find := sdk.Call{
-		ID: "call_1", Name: "find", Arguments: `{"text": "東京 \"a\" <i>\n& b", "code": "42", "size": 1.5, "all": true, "where": {"in": ["é", "7"], "up": 2}}`,
+		ID: "call_1", Name: "find", Arguments: `{"text": "東京 \"a\" <i>\n& b", "code": "42", "size": 1.5, "all": true, "where": {"in": ["é", "7"], "up": 2, "by": {"k": "7"}}}`,
 	}
 	now := sdk.Call{ID: "call_2", Name: "now", Arguments: "{}"}
 	eachTemplate(t, func(t *testing.T, tmpl *chat.Template) {
@@ -93,6 +94,8 @@ func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 				grammar := begin(t, turn.Constraint, turn.Reasoning)
 				require.True(t, grammar.accepts(reply), "%s: %s", mode, reply)
 				if calls[0].Name == "find" {
+					// Python allows a last comma.
+					require.True(t, grammar.accepts(strings.Replace(reply, "}})", "}},)", 1)), "%s: %s", mode, reply)
 					require.False(t, grammar.accepts(strings.Replace(reply, "1.5", "big", 1)), "%s: %s", mode, reply)
 				}
 			}
