@@ -1,9 +1,9 @@
 package integration
 
 import (
-	"net/http"
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"os"
 	"slices"
 	"strings"

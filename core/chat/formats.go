@@ -14,10 +14,7 @@ const probeTool, probeQuestion = "probe_tool", "probe_question"
 
 // withTools renders a question and the messages, with one tool on offer. A template that fails gives nothing.
 func (t *Template) withTools(thinking bool, messages ...message) string {
-	tools, _ := toolValues([]sdk.Tool{{
-		Name: probeTool, Description: "Probes.",
-		Parameters: []byte(`{"type": "object", "properties": {"key": {"type": "string", "description": "Any."}}, "required": ["key"]}`),
-	}}, unchanged)
+	tools, _ := toolValues(probedTools, unchanged)
 	vars := map[string]jinja.Value{"tools": jinja.NewList(tools)}
 	for _, name := range thinkingSwitches {
 		vars[name] = jinja.NewBool(thinking)

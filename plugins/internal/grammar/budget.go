@@ -2,7 +2,7 @@ package grammar
 
 import "strings"
 
-// Forced returns the next token of the closing mark or of the space around it, if the thinking has spent its budget.
+// Forced returns the next token of the closing mark or of the space around it, if the thinking has to end.
 func (m *Matcher) Forced(p Position) (int32, bool) {
 	if ids := m.forced(p); len(ids) > 0 {
 		return ids[0], true
@@ -15,6 +15,11 @@ func (m *Matcher) forced(p Position) []int32 {
 	if len(p.forced) > 0 || !limited || p.state.stage.phase != thinking || p.thought < budget {
 		return p.forced
 	}
+	return m.closeThinking(p)
+}
+
+// closeThinking returns the tokens that end the thinking from there.
+func (m *Matcher) closeThinking(p Position) []int32 {
 	mark, after, begun := m.reasoning.Close, m.reasoning.AfterClose, len(p.state.stage.held)
 	if m.required {
 		// Anything beyond the gap would be part of the answer.
@@ -29,7 +34,7 @@ func (m *Matcher) forced(p Position) []int32 {
 
 // spend counts a token against the budget. It leaves the position's state alone.
 func (m *Matcher) spend(p Position, id int32) Position {
-	if !m.reasoning.Budget.IsSet() {
+	if m.reasoning.Close == "" {
 		return p
 	}
 	forced := m.forced(p)

@@ -94,7 +94,7 @@ func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
 }
 
 func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
-	id, ok, err := g.pick(g.at, row, history)
+	id, ok, err := g.pick(&g.at, row, history)
 	if err != nil {
 		return 0, err
 	}
@@ -145,7 +145,7 @@ func (g *Guide) Allowed(draft []int32) (n int) {
 func (g *Guide) Guess(row *sample.Row, history, draft []int32) (id int32, ok bool, err error) {
 	g.matcher.Spare(func() {
 		if at, n := g.follow(draft); n == len(draft) {
-			id, ok, err = g.pick(at, row, history)
+			id, ok, err = g.pick(&at, row, history)
 		}
 	})
 	return id, ok, err
@@ -169,15 +169,21 @@ func (g *Guide) banning(at cursor) bool {
 
 // pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
 // both times, so a token that wins freely would have won among the allowed.
-func (g *Guide) pick(at cursor, row *sample.Row, history []int32) (int32, bool, error) {
+func (g *Guide) pick(at *cursor, row *sample.Row, history []int32) (int32, bool, error) {
 	if id, forced := g.matcher.Forced(at.Position); forced {
 		return id, true, nil
 	}
 	if id, ok, err := g.sampler.PickFrom(row, history); err != nil {
 		return 0, false, err
 	} else if ok {
-		if _, allowed := g.step(at, id); allowed {
+		if _, allowed := g.step(*at, id); allowed {
 			return id, true, nil
+		}
+		// A model that would end its reply, but owes an answer, has done thinking.
+		if at.state.stage.phase == thinking && g.matcher.vocab.tokens[id].End {
+			if at.forced = g.matcher.closeThinking(at.Position); len(at.forced) > 0 {
+				return at.forced[0], true, nil
+			}
 		}
 	}
 	logits, err := row.Whole()
@@ -187,7 +193,7 @@ func (g *Guide) pick(at cursor, row *sample.Row, history []int32) (int32, bool, 
 	if g.masked == nil {
 		g.masked = make([]float32, len(logits))
 	}
-	g.mask(at).Apply(g.masked, logits)
+	g.mask(*at).Apply(g.masked, logits)
 	if id, ok := g.sampler.Pick(g.masked, history); ok {
 		return id, true, nil
 	}

@@ -54,7 +54,7 @@ type Position struct {
 	thought int
 	// padded is how much of the space before the closing mark the text ends with.
 	padded int
-	// forced is the rest of the close that a spent budget has begun.
+	// forced is the rest of a close that the model did not choose.
 	forced []int32
 }
 

@@ -106,3 +106,17 @@ func TestAGrammarOfLaxCallsFailsNoRequest(t *testing.T) {
 	_, err := NewGuide(t.Context(), &sdk.Request{Constraint: tooLong}, Prose{}, small, nil)
 	require.ErrorContains(t, err, "at most 256 bytes")
 }
+
+func TestAnEndInsideThinkingClosesItWhereAnAnswerIsOwed(t *testing.T) {
+	r := &sdk.Request{Constraint: regex("a"), Reasoning: sdk.Reasoning{Close: "[/]", Begun: true, BeforeClose: "\n"}}
+	guide, err := NewGuide(t.Context(), r, Prose{}, small, sample.New(sample.Resolve(sdk.Sampling{Temperature: sdk.Some(0.0)}, sdk.Sampling{}), 1))
+	require.NoError(t, err)
+	logits, text := make([]float32, len(small.tokens)), ""
+	logits[end], logits['a'] = 2, 1
+	for range 6 {
+		id, err := guide.Next(&sample.Row{Logits: logits}, nil)
+		require.NoError(t, err)
+		text += small.tokens[id].Spelling
+	}
+	require.Equal(t, "\n[/]a<end>", text)
+}
