@@ -55,6 +55,13 @@ func TestOnlyAStrictCallLosesUndeclaredKeys(t *testing.T) {
 	begin(t, arguments(source, true), sdk.Reasoning{}).check([]string{`{"a":null}`}, []string{`{"ab":1}`})
 }
 
+func TestOnlyAStrictCallTakesItsTypeFromProperties(t *testing.T) {
+	const source = `{"type":"array","items":{"properties":{"a":{"type":"null"}}}}`
+	texts := []string{`[null]`, `["a"]`, `[[]]`}
+	begin(t, arguments(source, false), sdk.Reasoning{}).check(texts, []string{`[{"a":1}]`})
+	begin(t, arguments(source, true), sdk.Reasoning{}).check([]string{`[{}]`}, texts)
+}
+
 func TestOnlyAStrictCallEscapesEveryQuote(t *testing.T) {
 	const source = `{"additionalProperties":{"type":"string"}}`
 	texts := []string{`{'a':'it's'}`, `{"a":"<a href="x" alt="">","b":""}`, `{"a":"print("hi")\n"}`, `{"a":"f("x")"}`, `{"a":"say "hi""}`}
@@ -138,6 +145,13 @@ func TestACostlyPatternIsSkippedUnlessStrict(t *testing.T) {
 		for _, c := range []sdk.Constraint{arguments(source, false), {Kind: sdk.JSONSchema, Source: source}} {
 			begin(t, c, sdk.Reasoning{}).check([]string{`{"a":"` + strings.Repeat("a", 3000) + `!"}`}, []string{`{"a":1}`, `{"b":"y"}`})
 		}
+	}
+}
+
+func TestManyCostlyPatternsSpareTheRestOfTheSchema(t *testing.T) {
+	source := `{"properties":{` + numbered(40, `"a%[1]d":{"type":"string","pattern":"%[1]da.{30}$"}`, ",") + `},"required":["a0"]}`
+	for _, c := range []sdk.Constraint{arguments(source, false), {Kind: sdk.JSONSchema, Source: source}} {
+		begin(t, c, sdk.Reasoning{}).check([]string{`{"a0":"","a39":""}`}, []string{`{}`, `{"a0":"","a39":1}`})
 	}
 }
 

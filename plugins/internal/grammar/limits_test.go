@@ -3,6 +3,7 @@ package grammar
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,6 +52,24 @@ func TestLimits(t *testing.T) {
 			require.ErrorContains(t, err, c.want)
 			require.Less(t, len(err.Error()), 300)
 		})
+	}
+}
+
+// Work that the budget misses shows as memory, which does not depend on the machine's speed.
+func TestTheBudgetCountsRepeatedWork(t *testing.T) {
+	long := strings.Repeat("k", 300_000)
+	for name, source := range map[string]string{
+		"a long prefix":  `{"unevaluatedItems":false,"prefixItems":[` + numbered(50_000, "true", ",") + `],"allOf":[` + numbered(5000, "{}", ",") + `]}`,
+		"a long address": `{"$id":"a?` + long + `","allOf":[` + numbered(10_000, `{"$ref":"#/d"}`, ",") + `],"d":{}}`,
+		"a long format":  `{"type":"string","format":"` + long + `","anyOf":[` + numbered(10_000, "{}", ",") + `]}`,
+		"a deep constant": `{"const":` + strings.Repeat("[", 190) + `"` + long + `"` + strings.Repeat("]", 190) +
+			`,"anyOf":[` + numbered(1000, "{}", ",") + `]}`,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		require.NoError(t, refusal(t, sdk.Constraint{Kind: sdk.JSONSchema, Source: source}), name)
+		runtime.ReadMemStats(&after)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<30), name)
 	}
 }
 
@@ -103,6 +122,21 @@ func TestLargeConstraintsWork(t *testing.T) {
 			}
 			r.check([]string{c.good}, []string{c.bad})
 		})
+	}
+}
+
+func TestReferencesToOneSchemaShareItsLanguage(t *testing.T) {
+	const kinds = 30
+	for _, keyword := range []string{"anyOf", "oneOf"} {
+		union := `{"` + keyword + `":[{"type":"null"},` + numbered(kinds, `{"$ref":"#/d/%[1]d"}`, ",") + `]}`
+		source := `{"$ref":"#/d/0","d":[` +
+			numbered(kinds, `{"type":"object","properties":{"of":`+union+`,"op":{"const":%[1]d}},"required":["of","op"]}`, ",") + `]}`
+		nested := func(op string) []string {
+			return []string{strings.Repeat(`{"of":`, 50) + `null,"op":` + op + "}" + strings.Repeat(`,"op":0}`, 49)}
+		}
+		for _, c := range []sdk.Constraint{{Kind: sdk.JSONSchema, Source: source}, arguments(source, false)} {
+			begin(t, c, sdk.Reasoning{}).check(nested("29"), nested("30"))
+		}
 	}
 }
 

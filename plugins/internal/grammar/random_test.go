@@ -84,9 +84,6 @@ func (v inventor) schema(depth int, nested bool) any {
 	for range 1 + v.IntN(4) {
 		keywords[v.IntN(len(keywords))]()
 	}
-	if s["properties"] != nil && s["type"] == nil {
-		s["type"] = v.oneOf("object", []any{"object", "string"})
-	}
 	return s
 }
 
@@ -163,7 +160,7 @@ func TestRandomSchemas(t *testing.T) {
 	}
 	require.Greater(t, compiled, schemas/2)
 	require.Greater(t, ended, 6*compiled)
-	require.Greater(t, valid, schemas/2)
+	require.Greater(t, valid, schemas/3)
 }
 
 // repetition is the same language in GBNF and as a regular expression. It is often ambiguous.

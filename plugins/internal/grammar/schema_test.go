@@ -94,6 +94,7 @@ func TestUnenforceableKeywordsAreRefusedOnlyWhenStrict(t *testing.T) {
 		`{"pattern":"(a)\\1"}`:                                               `"pattern"`,
 		`{"pattern":"a(?=b)"}`:                                               `"pattern"`,
 		`{"pattern":"^(?!a)b|c"}`:                                            `"pattern"`,
+		`{"enum":["a@b",1],"not":{"type":"string","format":"email"}}`:        `"format" at #/not cannot be enforced: validators disagree on the constant "a@b"`,
 		`{"multipleOf":12345}`:                                               `"multipleOf"`,
 		`{"type":"object","minProperties":2}`:                                `"minProperties"`,
 		`{"oneOf":[{"multipleOf":2},{"multipleOf":3}]}`:                      `"oneOf"`,
@@ -166,12 +167,20 @@ func TestWithoutStrictValidValuesPass(t *testing.T) {
 		`{"properties":{"a":{},"b":{},"c":{}},"required":["b"]}`: {
 			[]string{`{"a":1,"b":1,"x":1,"c":1,"y":1}`}, []string{`{"b":1,"a":1}`, `{"x":1,"b":1}`, `1`},
 		},
+		`{"properties":{"a":{"properties":{"b":{}}},"c":{}}}`: {
+			[]string{`{}`, `{"c":1,"x":1}`, `{"a":{"x":1}}`, `{"$schema":"","a":{}}`}, []string{`{"x":1}`, `{"x":1,"c":1}`},
+		},
+		`{"properties":{"a":{}},"maxProperties":2}`:           {[]string{`{"a":1,"x":1}`}, []string{`{"x":1}`}},
+		`{"properties":{"a":{}},"additionalProperties":true}`: {[]string{`{"x":1,"a":1}`}, nil},
+
 		`{"patternProperties":{"(?<=a)b":{}},"additionalProperties":false}`:                                                              {[]string{`{"ab":1}`}, nil},
 		`{"enum":["ab",1],"not":{"type":"string","pattern":"(?<=b)a"}}`:                                                                  {[]string{`"ab"`}, []string{`2`}},
 		`{"type":"string","pattern":"^a\\sb$"}`:                                                                                          {[]string{"\"a\u00a0b\"", `"a\u00a0b"`}, []string{`"ab"`}},
 		`{"type":"number","minimum":0,"maximum":1}`:                                                                                      {[]string{`5e-4`, `0.30000000000000004`}, []string{`5e0`}},
 		`{"$schema":"http://json-schema.org/draft-04/schema#","$ref":"#a","maximum":1,"definitions":{"a":{"id":"#a","type":"integer"}}}`: {[]string{`2`}, []string{`null`}},
-		`{"type":"integer"}`: {[]string{`12345678901234567890`}, []string{`1.5`}},
+		`{"type":"integer"}`:             {[]string{`12345678901234567890`, `1e6`}, []string{`1.5`, `1.0`, `1e-1`}},
+		`{"type":"number","minimum":-1}`: {[]string{`-0.0`}, []string{`-1.1`}},
+		`{"type":"string","pattern":"^\\ud83d\\ude00[\\uD83D\\uDE01-\\uD83D\\uDE03]$"}`:                                        {[]string{`"😀😂"`}, []string{`"😀😀"`}},
 		`{"type":"string","format":"hostname","pattern":"^(?=.{1,250}$)[a-z]{1,60}(\\.[a-z]{1,60})*$"}`:                        {[]string{`"a.b"`}, []string{`"a b"`}},
 		`{"type":"object","allOf":[` + numbered(40, `{"anyOf":[{"required":["a%[1]d"]},{"required":["b%[1]d"]}]}`, ",") + `]}`: {[]string{`{}`}, []string{`1`}},
 	} {

@@ -102,6 +102,9 @@ func (b *Builder) Spend(work int) {
 // Spent is the work so far.
 func (b *Builder) Spent() int { return b.spent }
 
+// Left is the work that may still be done.
+func (b *Builder) Left() int { return b.limit - b.spent }
+
 func (b *Builder) add(e Expr) *Expr {
 	b.Spend(exprCost + len(e.Parts))
 	e.index = int32(len(b.all))

@@ -1,10 +1,13 @@
 package nfa
 
 import (
+	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
@@ -71,9 +74,12 @@ func find(pieces []string, wanted string) int {
 	return len(pieces)
 }
 
+// escapes takes a pair of surrogates for one.
+const escapes = `(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[[:xdigit:]]{4}|\\u\{|\\.`
+
 var (
-	piece  = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[(?:\\.|[^\\\]])*\]?|\(\?[=!]|.`)
-	escape = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\u\{|\\.|\[`)
+	piece  = regexp.MustCompile(escapes + `|\[(?:\\.|[^\\\]])*\]?|\(\?[=!]|.`)
+	escape = regexp.MustCompile(escapes + `|\[`)
 )
 
 // wideSpace is what ECMAScript counts as white space, and Go does not.
@@ -117,6 +123,10 @@ func translateEscape(e string) string {
 		return `\x{`
 	case len(e) == len(`\u0000`):
 		return `\x{` + e[2:] + `}`
+	case len(e) == len(`\ud800\udc00`):
+		first, _ := strconv.ParseInt(e[2:6], 16, 32) // escapes has matched the digits.
+		second, _ := strconv.ParseInt(e[8:], 16, 32)
+		return fmt.Sprintf(`\x{%X}`, utf16.DecodeRune(rune(first), rune(second)))
 	}
 	return e
 }

@@ -21,7 +21,7 @@ func (d *document) compile(c conjunction, until string) *target {
 
 // split divides a conjunction into cases, until each has no choice left and is sure to miss what it must not meet.
 func (d *document) split(c conjunction, until string, added *int) *target {
-	key := fmt.Sprint(len(until), ":", c.key())
+	key := fmt.Sprint(len(until), ":", d.identify(c))
 	if t := d.compiled[key]; t != nil {
 		return t
 	}
@@ -35,6 +35,13 @@ func (d *document) split(c conjunction, until string, added *int) *target {
 	if i < 0 {
 		i = d.unproven(c, until)
 	}
+	if i < 0 && slices.ContainsFunc(c, (*node).isOpposite) && !slices.ContainsFunc(c, (*node).isList) {
+		// The opposites are proven, so the case can share the language that has none.
+		shared := d.split(slices.DeleteFunc(slices.Clone(c), (*node).isOpposite), until, added)
+		t.Define(shared.Expr)
+		t.needs = []*target{shared}
+		return t
+	}
 	if i < 0 {
 		t.Define(d.values(t, c, until))
 		return t
@@ -43,7 +50,7 @@ func (d *document) split(c conjunction, until string, added *int) *target {
 	var cases []conjunction
 	if counted := n.derived || n.not != nil; counted && (*added >= maxCases || d.hurried()) {
 		d.skip(skipped{keyword: n.at, why: "it makes too many cases"})
-		cases = []conjunction{d.with(slices.DeleteFunc(rest, func(n *node) bool { return n.not != nil }), d.vague)}
+		cases = []conjunction{d.with(slices.DeleteFunc(rest, (*node).isOpposite), d.vague)}
 	} else if cases = d.cases(rest, n); counted {
 		*added += max(len(cases)-1, 0)
 	}
@@ -63,7 +70,7 @@ func (d *document) cases(c conjunction, n *node) (cases []conjunction) {
 	if n.not != nil {
 		branches = d.failures(c, n)
 	}
-	annotated := slices.ContainsFunc(c, func(n *node) bool { return n.unevaluatedItems != nil || n.unevaluatedProperties != nil })
+	annotated := slices.ContainsFunc(c, (*node).hasUnevaluated)
 	for k, branch := range branches {
 		if (n.derived || n.not != nil) && d.contradicts(c, branch) {
 			continue

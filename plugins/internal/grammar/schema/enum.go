@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"math/big"
 	"slices"
 	"unicode/utf8"
@@ -10,7 +11,7 @@ import (
 
 // listed returns the values that meet a conjunction, if it has an enum or a const.
 func (d *document) listed(c conjunction) ([]*value, bool) {
-	i := slices.IndexFunc(c, func(n *node) bool { return n.listed != nil })
+	i := slices.IndexFunc(c, (*node).isList)
 	if i < 0 {
 		return nil, false
 	}
@@ -102,7 +103,7 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 	case kind == text:
 		d.b.Spend(len(v.text) / 64)
 		return n.length.has(utf8.RuneCountInString(v.text)) &&
-			!slices.ContainsFunc(n.patterns, func(p pattern) bool { return !p.texts.Matches(d.b, v.text) })
+			!slices.ContainsFunc(n.patterns, func(p pattern) bool { return !d.matches(v.text, p) })
 	case kind == array:
 		return d.meetsArray(v, n)
 	case kind == object:
@@ -117,18 +118,33 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 	return true
 }
 
+// matches cannot tell for a text that a strict format leaves out, and that may be valid.
+func (d *document) matches(text string, p pattern) bool {
+	if p.texts.Matches(d.b, text) {
+		return true
+	}
+	if p.format != nil && d.strict && d.regexp(formats[p.format.text].valid).Matches(d.b, text) {
+		d.skip(skipped{keyword: p.format, why: fmt.Sprintf("validators disagree on the constant %.40q", text)})
+	}
+	return false
+}
+
 func (d *document) meetsArray(v *value, n *node) bool {
 	d.skipUnevaluated(n.unevaluatedItems)
 	contained, seen, skips := 0, map[string]bool{}, d.skips
 	for i, item := range v.children {
-		if !d.meets(item, n.item(i)) || n.unique != nil && seen[d.identity(item)] {
+		if !d.meets(item, n.item(i)) {
 			return false
 		}
-		if seen[d.identity(item)] = true; n.contains != nil && i >= n.contains.from && d.meets(item, n.contains.schema) {
+		if n.unique != nil {
+			seen[d.identity(item)] = true
+		}
+		if n.contains != nil && i >= n.contains.from && d.meets(item, n.contains.schema) {
 			contained++
 		}
 	}
-	return n.itemCount.has(len(v.children)) && (n.contains == nil || n.contains.count.has(contained) || d.skips > skips)
+	return n.itemCount.has(len(v.children)) && (n.unique == nil || len(seen) == len(v.children)) &&
+		(n.contains == nil || n.contains.count.has(contained) || d.skips > skips)
 }
 
 func (d *document) skipUnevaluated(schema *node) {

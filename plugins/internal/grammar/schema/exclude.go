@@ -7,12 +7,11 @@ const maxProofDepth = 3
 
 // unproven returns the index of an opposite whose schema might be met by what is written for c, or -1.
 func (d *document) unproven(c conjunction, until string) int {
-	isOpposite := func(n *node) bool { return n.not != nil }
 	// The values of a list are validated one by one.
-	if !slices.ContainsFunc(c, isOpposite) || slices.ContainsFunc(c, func(n *node) bool { return n.listed != nil }) {
+	if !slices.ContainsFunc(c, (*node).isOpposite) || slices.ContainsFunc(c, (*node).isList) {
 		return -1
 	}
-	positive, written := slices.DeleteFunc(slices.Clone(c), isOpposite), d.written(c, until)
+	positive, written := slices.DeleteFunc(slices.Clone(c), (*node).isOpposite), d.written(c, until)
 	return slices.IndexFunc(c, func(n *node) bool {
 		return n.not != nil && (d.hurried() || !d.misses(positive, written, n.not, maxProofDepth))
 	})
@@ -55,7 +54,7 @@ func (d *document) missesPart(c conjunction, kind kinds, n *node, depth int) boo
 		return lower.Rat != nil && upper.Rat != nil && (!lower.admits(upper.Rat, above) || !upper.admits(lower.Rat, below))
 	case kind == text:
 		// What a strict format leaves out may be valid all the same.
-		other := &node{length: n.length, patterns: slices.DeleteFunc(slices.Clone(n.patterns), func(p pattern) bool { return p.format && d.strict })}
+		other := &node{length: n.length, patterns: slices.DeleteFunc(slices.Clone(n.patterns), func(p pattern) bool { return p.format != nil && d.strict })}
 		texts, length := d.texts(append(slices.Clip(c), other))
 		return len(texts) == 0 || !length.allows(length.least)
 	case kind == array:

@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json/jsontext"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"regexp/syntax"
@@ -95,7 +96,7 @@ func (d *document) readStringKeyword(n *node, v *value) bool {
 	case "format":
 		f, known := formats[d.expect(v, '"').text]
 		if !known {
-			n.skipped = append(n.skipped, skipped{v, text, strconv.Quote(v.text) + " is not a known format"})
+			n.skipped = append(n.skipped, skipped{v, text, fmt.Sprintf("%.40q is not a known format", v.text)})
 			return false
 		}
 		sources := []string{f.valid}
@@ -103,7 +104,7 @@ func (d *document) readStringKeyword(n *node, v *value) bool {
 			sources = f.usual
 		}
 		for _, source := range sources {
-			n.patterns = append(n.patterns, pattern{texts: d.regexp(source), format: true})
+			n.patterns = append(n.patterns, pattern{texts: d.regexp(source), format: v})
 		}
 		n.length = n.length.and(span{0, f.longest})
 	default:
@@ -270,10 +271,11 @@ func (d *document) pattern(n *node, keyword *value, source string, on kinds) (nf
 
 // skip passes over a keyword, if the schema is not strict.
 func (d *document) skip(s skipped) {
-	if d.skips++; s.why != "" {
+	if d.skips++; !d.strict {
+		return
+	}
+	if s.why != "" {
 		s.why = ": " + s.why
 	}
-	if d.strict {
-		expr.Fail(sdk.Unsupported, "%s is strict, and its keyword %q at %s cannot be enforced%.200s", d.title, s.keyword.name, s.keyword.parent.place(), s.why)
-	}
+	expr.Fail(sdk.Unsupported, "%s is strict, and its keyword %q at %s cannot be enforced%.200s", d.title, s.keyword.name, s.keyword.parent.place(), s.why)
 }

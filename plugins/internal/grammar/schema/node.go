@@ -56,11 +56,26 @@ type node struct {
 	visit int
 }
 
+// silent reports whether the node says nothing but to meet those in all.
+func (n *node) silent() bool {
+	return n.kinds == anyKind && n.spokenOf == 0 && n.branches == nil && n.not == nil && n.listed == nil && n.skipped == nil
+}
+
+func (n *node) isOpposite() bool { return n.not != nil }
+
+func (n *node) isList() bool { return n.listed != nil }
+
+func (n *node) hasUnevaluated() bool {
+	return n.unevaluatedItems != nil || n.unevaluatedProperties != nil
+}
+
 // pattern is the texts that a pattern or a format admits.
 type pattern struct {
 	texts nfa.Automaton
+	// format is the keyword, if it is one.
+	format *value
 	// narrowed says that some dialect of regular expressions admits more.
-	format, narrowed bool
+	narrowed bool
 }
 
 type patternProperty struct {

@@ -82,7 +82,7 @@ func (d *document) numbers(c conjunction, of kinds) *expr.Expr {
 	b := d.b
 	key := fmt.Sprint("number ", of, lower.Rat, lower.exclusive, upper.Rat, upper.exclusive, steps)
 	return d.once(key, func() *expr.Expr {
-		if lower.Rat == nil && upper.Rat == nil && steps == nil && (of == number || of == integer && !d.decimalIntegers()) {
+		if lower.Rat == nil && upper.Rat == nil && steps == nil && (of == number || of == integer && d.strict) {
 			return d.anyNumber(of == number)
 		}
 		magnitudes := d.magnitudes
@@ -90,7 +90,9 @@ func (d *document) numbers(c conjunction, of kinds) *expr.Expr {
 			magnitudes = d.freeMagnitudes
 		}
 		positive := magnitudes(lower.tighter(bound{new(big.Rat), false}, above), upper, steps, of)
-		negative := magnitudes(upper.negated().tighter(bound{new(big.Rat), true}, above), lower.negated(), steps, of)
+		// Without -0.0, a model that wrote it would have to go on to another number.
+		negativeZero := !d.strict && of == number && (lower.Rat == nil || lower.Sign() < 0)
+		negative := magnitudes(upper.negated().tighter(bound{new(big.Rat), !negativeZero}, above), lower.negated(), steps, of)
 		return b.Choice(positive, b.Sequence(b.Literal("-"), negative))
 	})
 }

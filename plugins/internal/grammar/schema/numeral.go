@@ -19,7 +19,7 @@ const (
 	maxExponent = 307
 )
 
-// decimalIntegers says that an integer may be written as 5.0 or 1e6, which a typed client could fail to read.
+// decimalIntegers says that an integer may be written as 5.0, which a typed client could fail to read.
 func (s style) decimalIntegers() bool { return s.arguments && !s.strict }
 
 // spellings returns the usual ways to write one of the schema's numbers.
@@ -66,7 +66,7 @@ func (n *notation) freeMagnitudes(lower, upper bound, steps []*big.Rat, of kinds
 		point = `(\.0+)?`
 	}
 	plain := n.between(`(0|[1-9]\d*)`+point, lower, upper, steps)
-	if point == "" || of == fraction || steps != nil || upper.Rat != nil && upper.Sign() == 0 {
+	if of == integer && n.strict || of == fraction || steps != nil || upper.Rat != nil && upper.Sign() == 0 {
 		return plain
 	}
 

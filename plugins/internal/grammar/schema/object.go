@@ -16,9 +16,11 @@ type shape struct {
 	count              span
 	// open says that other keys may be written, and unmatched that they need match no pattern.
 	open, unmatched bool
+	// unasked says that the schema declares keys, and allows others only by its silence.
+	unasked bool
 }
 
-// shape leaves out the keys that a strict schema with properties allows only by its silence. Few authors mean them.
+// shape leaves out the keys that a strict schema allows only by its silence. Few authors mean them.
 func (d *document) shape(c conjunction) shape {
 	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
 	declare := func(names []string) {
@@ -28,8 +30,7 @@ func (d *document) shape(c conjunction) shape {
 			}
 		}
 	}
-	var described, patterned bool
-	invited := !d.strict
+	var described, patterned, invited bool
 	for _, n := range c {
 		s.count = s.count.and(n.propertyCount)
 		if !n.derived {
@@ -49,6 +50,8 @@ func (d *document) shape(c conjunction) shape {
 		}
 	}
 	s.unmatched = !described || invited || !patterned && s.count.least > len(s.names)
+	s.unasked = !s.unmatched && !patterned && len(s.names) > 0
+	s.unmatched = s.unmatched || !d.strict
 	s.open = s.unmatched || patterned
 	for _, n := range c {
 		s.open = s.open && (n.additional == nil || n.additional.kinds != 0 || n.patternProperties != nil)
@@ -108,7 +111,14 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 		}
 	}
 	if !d.arguments {
-		return d.ordered(fields, extra, s)
+		first := extra
+		// A model that has not seen the schema would answer in keys of its own alone. But a file may begin by naming its schema.
+		if s.open && s.unasked && slices.Contains(c, d.root) {
+			if first = d.b.Choice(); !s.declared["$schema"] {
+				first = d.pair("$schema", d.compile(d.member(c, "$schema"), "").Expr)
+			}
+		}
+		return d.ordered(fields, first, extra, s)
 	}
 	// A set counts all its extra members as one.
 	if !d.strict && s.open {
@@ -117,23 +127,33 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 	return d.unordered(fields, extra, s.count)
 }
 
+// pair matches a member with that key.
+func (n *notation) pair(name string, value *expr.Expr) *expr.Expr {
+	return n.b.Sequence(n.quotedConstants([]string{name}), n.colon, value)
+}
+
 // ordered matches an object whose fields come in their order. Extra members follow the last that is required, so that
-// a model which does not know the schema is led to those first.
-func (d *document) ordered(fields []field, extra *expr.Expr, s shape) *expr.Expr {
+// a model which does not know the schema is led to those first. Only those that match first may begin the object.
+func (d *document) ordered(fields []field, first, extra *expr.Expr, s shape) *expr.Expr {
 	// Members are counted only as far as it matters: to the maximum, the minimum, or the first comma.
 	count := s.count
 	counted := min(max(count.top(), 1), len(fields))
 	// rests[n] matches the members from some field on, after n others.
 	rests := make([]*expr.Expr, counted+1)
 	for n := range rests {
-		if rests[n] = d.run(extra, n, count); d.strict && n+1 < count.least {
+		switch {
+		case d.strict && n+1 < count.least:
 			rests[n] = d.b.Choice()
+		case n == 0:
+			rests[n] = d.run(first, n, count)
+		default:
+			rests[n] = d.run(extra, n, count)
 		}
 	}
 	between := s.open && !d.strict && count == anyCount
 	extras := d.run(extra, 1, anyCount)
 	for _, f := range slices.Backward(fields) {
-		member, later := d.b.Sequence(d.quotedConstants([]string{f.name}), d.colon, f.value), slices.Clone(rests)
+		member, later := d.pair(f.name, f.value), slices.Clone(rests)
 		for n := range rests {
 			var choices []*expr.Expr
 			if count.allows(n + 1) {
@@ -146,7 +166,7 @@ func (d *document) ordered(fields []field, extra *expr.Expr, s shape) *expr.Expr
 		}
 		if between = between && !f.required; between {
 			rests[1] = d.b.Sequence(extras, rests[1])
-			rests[0] = d.b.Choice(rests[0], d.b.Sequence(d.space, extra, rests[1]))
+			rests[0] = d.b.Choice(rests[0], d.b.Sequence(d.space, first, rests[1]))
 		}
 	}
 	return d.b.Sequence(d.b.Literal("{"), rests[0], d.space, d.b.Literal("}"))

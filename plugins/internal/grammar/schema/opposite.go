@@ -139,7 +139,7 @@ func (f *failures) ofString(n *node) {
 		f.add(text).length = length
 	}
 	for _, p := range n.patterns {
-		if p.format || p.narrowed {
+		if p.format != nil || p.narrowed {
 			f.unknown(text, "a format, or a pattern that dialects read differently")
 		} else {
 			f.add(text).patterns = []pattern{{texts: p.texts.Not(f.b)}}

@@ -11,7 +11,7 @@ func (d *document) index(v *value, base *url.URL) {
 		d.named[base.String()] = v
 	}
 	if id := v.keyword("$id"); id != nil && id.kind == '"' {
-		d.b.Spend(10 + len(base.Path)/16)
+		d.spendOn(base)
 		if address, err := base.Parse(id.text); err == nil {
 			anchor := address.Fragment
 			if address.Fragment = ""; !strings.HasPrefix(id.text, "#") && id.text != "" {
@@ -23,12 +23,12 @@ func (d *document) index(v *value, base *url.URL) {
 		}
 	}
 	if id := v.keyword("id"); id != nil && id.kind == '"' && strings.HasPrefix(id.text, "#") && id.text != "#" {
-		d.b.Spend(len(base.Path) / 16)
+		d.spendOn(base)
 		d.named[base.String()+id.text] = v // That is draft 4's anchor.
 	}
 	for _, keyword := range []string{"$anchor", "$dynamicAnchor"} {
 		if anchor := v.keyword(keyword); anchor != nil && anchor.kind == '"' {
-			d.b.Spend(len(base.Path) / 16)
+			d.spendOn(base)
 			if d.named[base.String()+"#"+anchor.text] = v; keyword == "$dynamicAnchor" {
 				d.dynamicAnchors[anchor.text]++
 			}
@@ -40,13 +40,16 @@ func (d *document) index(v *value, base *url.URL) {
 	}
 }
 
+// spendOn accounts for a use of an address, which can be as long as the schema.
+func (d *document) spendOn(address *url.URL) { d.b.Spend(10 + len(address.String())/8) }
+
 // refer reads $ref or $dynamicRef. The second is the same as the first, unless several schemas have its anchor.
 func (d *document) refer(n *node, ref *value) {
 	address, fragment, _ := strings.Cut(d.expect(ref, '"').text, "#")
 	if decoded, err := url.PathUnescape(fragment); err == nil {
 		fragment = decoded
 	}
-	d.b.Spend(10 + len(ref.base.Path)/16)
+	d.spendOn(ref.base)
 	resource := ref.base.String()
 	if address != "" {
 		if parsed, err := ref.base.Parse(address); err == nil && d.named[parsed.String()] != nil {
@@ -78,6 +81,5 @@ func (d *document) refer(n *node, ref *value) {
 // ignoresSiblings reports whether a schema has a $ref, in a draft that ignores the keywords beside one.
 // A strict schema is held to them all the same.
 func (d *document) ignoresSiblings(v *value) bool {
-	draft := d.always.at.keyword("$schema")
-	return !d.strict && v.keyword("$ref") != nil && draft != nil && strings.Contains(draft.text, "json-schema.org/draft-0")
+	return !d.strict && d.olderDraft && v.keyword("$ref") != nil
 }

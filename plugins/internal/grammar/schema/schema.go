@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -17,25 +18,25 @@ import (
 
 // Compiler holds what the schemas of one grammar share.
 type Compiler struct {
-	b         *expr.Builder
-	patterns  map[patternKey]nfa.Automaton
-	regexps   map[string]nfa.Automaton
-	kept      []nfa.Automaton
-	failed    map[string]error
+	b        *expr.Builder
+	patterns map[patternKey]nfa.Automaton
+	regexps  map[string]nfa.Automaton
+	// kept holds the automata whose addresses are in keys.
+	kept []nfa.Automaton
+	// tooCostly holds the keys of the patterns that were given up.
+	tooCostly map[string]bool
 	notations map[style]*notation
 	// lax holds the work that is left until Finish.
 	lax []func()
 }
 
-const (
-	// Without strict, a tool's schema and a pattern may each take this much of the budget.
-	maxToolWork, maxPatternWork = 1_500_000, 300_000
-)
+// Without strict, a tool's schema and a pattern may each take this much of the budget.
+const maxToolWork, maxPatternWork = 1_500_000, 300_000
 
 // NewCompiler returns a compiler whose errors end the builder's build.
 func NewCompiler(b *expr.Builder) *Compiler {
 	return &Compiler{
-		b: b, failed: map[string]error{},
+		b: b, tooCostly: map[string]bool{},
 		patterns: map[patternKey]nfa.Automaton{}, regexps: map[string]nfa.Automaton{}, notations: map[style]*notation{},
 	}
 }
@@ -49,11 +50,18 @@ type document struct {
 	dynamicAnchors map[string]int
 	parsed         map[*value]*node
 	nodes          []*node
+	root           *node
 	compiled       map[string]*target
 	// always admits any value, and never admits none. vague stands for a choice that was skipped.
 	always, never, vague *node
 	// began is what the builder had spent at the start, and skips counts the keywords that were skipped.
 	began, skips int
+	// patternWork is what is left of the patterns' share of the budget.
+	patternWork int
+	// olderDraft says that $schema names a draft before 2019-09.
+	olderDraft bool
+	// unevaluated says that some schema has unevaluatedItems or unevaluatedProperties.
+	unevaluated bool
 }
 
 // target is the language of the values that meet a conjunction.
@@ -116,8 +124,8 @@ func (c *Compiler) anything(rule sdk.SchemaRule) *expr.Expr {
 
 func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 	d := &document{
-		notation: c.notation(rule), title: "the schema", began: c.b.Spent(), dynamicAnchors: map[string]int{},
-		named: map[string]*value{}, parsed: map[*value]*node{}, compiled: map[string]*target{},
+		notation: c.notation(rule), title: "the schema", began: c.b.Spent(), patternWork: c.b.Left() / 2,
+		named: map[string]*value{}, dynamicAnchors: map[string]int{}, parsed: map[*value]*node{}, compiled: map[string]*target{},
 	}
 	if rule.Name != "" {
 		d.title += " of " + rule.Name
@@ -127,12 +135,16 @@ func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 	}
 	c.b.Spend(len(rule.Schema) / 16)
 	source := d.read(rule.Schema)
+	if draft := source.keyword("$schema"); draft != nil {
+		d.olderDraft = strings.Contains(draft.text, "json-schema.org/draft-0")
+	}
 	d.always, d.never, d.vague = d.derived(source, anyKind), d.derived(source, 0), d.derived(source, anyKind)
-	root := d.node(source)
+	d.root = d.node(source)
 	for _, n := range d.nodes {
 		d.checkProgress(n)
+		d.unevaluated = d.unevaluated || n.hasUnevaluated()
 	}
-	return d, d.compile(d.with(nil, root), rule.Until)
+	return d, d.compile(d.with(nil, d.root), rule.Until)
 }
 
 func (d *document) invalid(at *value, format string, args ...any) {
@@ -171,10 +183,14 @@ func (d *document) with(c conjunction, nodes ...*node) conjunction {
 	return c
 }
 
-func (c conjunction) key() string {
+// identify is equal for conjunctions that have one language. It leaves out the schemas that only lead to others, or each
+// reference would make a copy, and a matcher would follow them all. But what is unevaluated depends on those too.
+func (d *document) identify(c conjunction) string {
 	var key []byte
 	for _, n := range c {
-		key = binary.AppendUvarint(key, uint64(n.id))
+		if !n.silent() || n == d.root || d.unevaluated {
+			key = binary.AppendUvarint(key, uint64(n.id))
+		}
 	}
 	return string(key)
 }
@@ -188,15 +204,15 @@ func (c conjunction) allowed() kinds {
 	return allowed
 }
 
-// written returns the kinds that are written. With no type, they are the ones that the keywords are about,
-// though without strict only properties says so much.
+// written returns the kinds that are written. With no type, they are the ones that the keywords are about.
+// Without strict only properties says so much, and not in a call, whose model has seen the schema.
 func (d *document) written(c conjunction, until string) kinds {
 	allowed, spokenOf := c.allowed(), kinds(0)
 	if until != "" {
 		return allowed & text
 	}
 	for _, n := range c {
-		if !n.derived && (d.strict || n.properties != nil) {
+		if !n.derived && (d.strict || n.properties != nil && !d.arguments) {
 			spokenOf |= n.spokenOf
 		}
 	}

@@ -36,18 +36,23 @@ func (d *document) strings(c conjunction, until string) (language *expr.Expr) {
 	if build := func() { language = d.matching(patterns, length, until) }; d.strict || patterns == nil {
 		build()
 	} else if d.try(d.stringKey(patterns, length, until), build) != nil {
-		patterns = slices.DeleteFunc(patterns, func(p pattern) bool { return !p.format })
+		patterns = slices.DeleteFunc(patterns, func(p pattern) bool { return p.format == nil })
 		build()
 	}
 	return language
 }
 
 // try does the work of a pattern unless it costs too much. That is found out once, however many tools share it.
-func (c *Compiler) try(key string, work func()) error {
-	if c.failed[key] == nil {
-		c.failed[key] = c.b.Try(maxPatternWork, work)
+// None takes more than a third of what is left to the patterns, so that many costly ones spare the rest of the schema.
+func (d *document) try(key string, work func()) error {
+	if d.tooCostly[key] {
+		return expr.ErrTooComplex
 	}
-	return c.failed[key]
+	allowed, before := min(maxPatternWork, d.patternWork/3), d.b.Spent()
+	err := d.b.Try(allowed, work)
+	d.patternWork -= d.b.Spent() - before
+	d.tooCostly[key] = err != nil && allowed > maxPatternWork/2
+	return err
 }
 
 func (c *Compiler) stringKey(patterns []pattern, length span, until string) string {

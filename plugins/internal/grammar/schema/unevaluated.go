@@ -31,7 +31,7 @@ func (d *document) applied(c conjunction, n *node) conjunction {
 	for i := 0; i < len(applied); i++ {
 		for _, branch := range applied[i].branches {
 			// A choice has left the conjunction by now, and the branch that was taken has joined it.
-			if slices.Contains(c, branch) {
+			if d.b.Spend(1 + len(c)/64); slices.Contains(c, branch) {
 				applied = d.with(applied, branch)
 			}
 		}
@@ -40,16 +40,18 @@ func (d *document) applied(c conjunction, n *node) conjunction {
 }
 
 func (d *document) otherItems(n *node, applied conjunction) *node {
-	rule, allowed := d.derived(n.at, anyKind), []*node{n.unevaluatedItems}
+	allowed := []*node{n.unevaluatedItems}
 	for _, part := range applied {
 		if part.items != nil || part != n && part.unevaluatedItems != nil {
 			return nil
 		}
-		if rule.prefix = make([]*node, max(len(rule.prefix), len(part.prefix))); part.contains != nil {
+		if part.contains != nil {
 			allowed = append(allowed, part.contains.schema)
 		}
 	}
-	if rule.items = allowed[0]; len(allowed) > 1 {
+	d.b.Spend(applied.prefix() / 2)
+	rule := d.derived(n.at, anyKind)
+	if rule.prefix, rule.items = make([]*node, applied.prefix()), allowed[0]; len(allowed) > 1 {
 		rule.items = d.either(n.at, allowed...)
 	}
 	return rule
@@ -65,7 +67,7 @@ func (d *document) otherProperties(n *node, applied conjunction) *node {
 		if part.derived {
 			continue
 		}
-		d.b.Spend(len(part.declared))
+		d.b.Spend(len(part.declared) + 4*len(part.patternProperties))
 		for _, name := range part.declared {
 			rule.properties[name] = d.always
 		}

@@ -125,7 +125,9 @@ func (d *document) identity(v *value) string {
 			parts = append(parts, quote(name)+d.identity(v.byName[name]))
 		}
 	}
-	return v.text + strings.Join(parts, ",") + ";"
+	identity := v.text + strings.Join(parts, ",") + ";"
+	d.b.Spend(len(identity) / 16)
+	return identity
 }
 
 func quote(text string) string {
