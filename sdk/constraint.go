@@ -15,6 +15,7 @@ type Constraint struct {
 	// Controls are the control tokens that the text may hold, as their spellings. No other is sampled.
 	Controls []string
 	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
+	// Without Strict, an engine may then drop a constraint that it cannot follow, rather than fail the request.
 	Triggers []string
 	// Repeats frees the reply again, until the next trigger, where the language is complete and the next byte does
 	// not continue it. That byte may begin a trigger.

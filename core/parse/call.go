@@ -179,7 +179,7 @@ func (o *object) keys() []string {
 
 // callable takes no call that a grammar would have refused. Without one, the marks may vouch for a name that no tool has.
 func (r *reader) callable(name string, marked bool) bool {
-	if r.held && r.called && r.reply.Choice.Single {
+	if r.called && r.reply.Choice.Single {
 		return false
 	}
 	_, known := r.tools[name]

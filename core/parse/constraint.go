@@ -31,13 +31,16 @@ func (p *Plan) constrain() error {
 	}
 
 	g, err := p.writeGrammar()
-	if err != nil && p.promised {
+	if err != nil && (p.anyExact || p.formatted()) {
 		return err
 	} else if err != nil {
 		// Nobody asked for this grammar, so the request goes on without it.
+		p.promised = false
 		return nil
 	}
-	p.Constraint = sdk.Constraint{Kind: sdk.GBNF, Source: g.source.String(), Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats()}
+	p.Constraint = sdk.Constraint{
+		Kind: sdk.GBNF, Source: g.source.String(), Strict: strict, Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats(),
+	}
 	p.held, p.Spelled = true, f.stretches()
 	return nil
 }

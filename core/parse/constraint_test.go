@@ -127,3 +127,10 @@ func TestRefusals(t *testing.T) {
 		require.Equal(t, test.param, sdk.AsError(err).Param, test.says)
 	}
 }
+
+func TestOneCallAtMostFailsNoRequest(t *testing.T) {
+	p := plan(t, hermes.but(func(r *Reply) { r.Offered, r.Choice.Single = []sdk.Tool{{Name: "a b"}}, true }))
+	require.Zero(t, p.Constraint)
+	const call = `<tool_call>{"name": "a b", "arguments": {}}</tool_call>`
+	require.Len(t, callsIn(p.NewParser().Feed(call+call)), 1)
+}

@@ -58,7 +58,7 @@ type cursor struct {
 func NewGuide(ctx context.Context, r *sdk.Request, prose Prose, vocab *Vocabulary, sampler *sample.Sampler) (*Guide, error) {
 	c := r.Constraint
 	g := &Guide{sampler: sampler, stopTokens: prose.StopTokens}
-	g.optional = c.Repeats && len(c.Triggers) > 0 && !slices.ContainsFunc(c.Rules, func(r sdk.SchemaRule) bool { return r.Strict })
+	g.optional = len(c.Triggers) > 0 && !c.Strict
 	var err error
 	if g.matcher, g.at.Position, err = New(ctx, c, r.Reasoning, vocab); err != nil && g.optional && ctx.Err() == nil {
 		hclog.Default().Warn("tool calls are not held to their grammar", "id", r.ID, "error", err.Error())

@@ -97,12 +97,13 @@ func TestAGrammarOfLaxCallsFailsNoRequest(t *testing.T) {
 	tooLong.Triggers = []string{strings.Repeat("x", maxMarkBytes+1)}
 	unspellable.Source = `root ::= ("<call>" | "call:") <[264]>`
 	ambiguous.Source = `root ::= ("<call>" | "call:") s "!"` + "\n" + `s ::= "x" s s | "x" s "x" s s | ""`
+	unspellable.Repeats = false
 	text := "call:" + strings.Repeat("x", 3000)
 	for _, c := range []sdk.Constraint{tooLong, unspellable, ambiguous} {
 		shown, _ := parrot(t, &sdk.Request{Constraint: c}, Prose{}, text, true)
 		require.Equal(t, text, shown)
 	}
-	tooLong.Rules = []sdk.SchemaRule{{Name: "arguments", Strict: true}}
+	tooLong.Strict = true
 	_, err := NewGuide(t.Context(), &sdk.Request{Constraint: tooLong}, Prose{}, small, nil)
 	require.ErrorContains(t, err, "at most 256 bytes")
 }
