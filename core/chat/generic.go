@@ -29,7 +29,7 @@ func (r *rendering) describe() string {
 // makePlain writes calls into their message's text, and turns a tool's result into a user's turn
 // unless the template has a place for it.
 func (r *rendering) makePlain(m *message, calls []sdk.Call) {
-	if m.role == roleTool && !(r.habits.printsTools && r.habits.printsResults) {
+	if m.role == roleTool && (!r.habits.printsTools || !r.habits.printsResults) {
 		*m = message{role: roleUser, content: "<tool_response>\n" + m.content + "\n</tool_response>"}
 	}
 	if len(calls) == 0 {

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -36,7 +37,7 @@ func (d *deriver) tagged(f *ToolFormat, text string) (used int, ok bool) {
 	end, _, _ := cutPrefix(between, lex(strings.Replace(tail, probeLastKey, keySlot, 1)))
 	t.key, t.end = key.trimLeft().String(), end.trimRight().String()
 	t.gap = between[len(end.trimRight()):].String() + space.String()
-	f.head, f.tags = append(rest, space...), t
+	f.head, f.tags = slices.Concat(rest, space), t
 	if t.key == "" || t.end == "" || len(t.middle) == 0 {
 		return 0, false
 	}

@@ -21,11 +21,12 @@ func eitherOf(literals []string) string {
 func classOf(runes []rune) string {
 	var class strings.Builder
 	for _, c := range runes {
-		if c > ' ' && c < 0x7f && !strings.ContainsRune(`[]^-\`, c) {
+		switch {
+		case c > ' ' && c < 0x7f && !strings.ContainsRune(`[]^-\`, c):
 			class.WriteRune(c)
-		} else if c < 0x80 {
+		case c < 0x80:
 			fmt.Fprintf(&class, `\x%02x`, c)
-		} else {
+		default:
 			fmt.Fprintf(&class, `\U%08x`, c)
 		}
 	}

@@ -124,9 +124,9 @@ func (in *input) endsString(n notation, spaced bool) bool {
 	next := in.peek(1)
 	if next == ")" && slices.Contains(n.closers, ")") {
 		defer in.unread(in.take(1) + in.space())
-		return strings.Contains(",]<", in.peek(1))
+		return in.atEnd() || strings.ContainsAny(in.peek(1), ",]<")
 	}
-	return strings.Contains(",:}]<`", next) || spaced && strings.Contains(`"'`, next)
+	return next == "" || strings.ContainsAny(next, ",:}]<`") || spaced && strings.ContainsAny(next, `"'`)
 }
 
 func (in *input) wholeValue(n notation) string {

@@ -195,7 +195,7 @@ func TestRandomCallsAreValid(t *testing.T) {
 				{ID: "a", Name: "find", Arguments: `{"code": "x", "size": 1, "text": "a"}`},
 			}})
 			require.NoError(t, err)
-			head := whole[:strings.Index(whole, "code")]
+			head, _, _ := strings.Cut(whole, "code")
 			if tools, _, _ := tmpl.Formats(); seen[turn.Constraint.Source] || tools == "harmony" {
 				continue
 			}
@@ -203,7 +203,7 @@ func TestRandomCallsAreValid(t *testing.T) {
 			// A model writes marks and keys whole, and a walk by chance never would.
 			words, endings := []string{"text", "size", "note", "word", "null", "None", "\n", "'", `"`, ")", " "}, []string{whole[len(head):]}
 			for i := len(head); i < len(whole); i++ {
-				if strings.Contains("<\n\"[](),", whole[i:i+1]) {
+				if strings.ContainsAny(whole[i:i+1], "<\n\"[](),") {
 					words, endings = append(words, whole[i:min(i+12, len(whole))]), append(endings, whole[i:])
 				}
 			}
