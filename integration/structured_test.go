@@ -67,7 +67,7 @@ func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
 	const schema = `{"properties":{"jam":{"enum":["plum","fig"]},"n":{"type":"integer","minimum":3,"maximum":9}},"required":["jam","n"]}`
 	s, bias := on.serve(t, "context=1024"), object{}
 	// Falling biases and a harsh penalty make any model say these tokens in order. The grammar does the rest.
-	opening := s.ok(t, "/tokenize", object{"content": "Well <tool_call>"}).last("tokens").Array()
+	opening := s.ok(t, "/tokenize", object{"content": "Well<tool_call>"}).last("tokens").Array()
 	for i, id := range opening {
 		bias[id.Raw] = 1000 - 100*i
 	}
@@ -82,7 +82,7 @@ func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
 	requireMeetsSchema(t, schema, arguments)
 
 	// The draft runs through the mark, and then breaks the schema.
-	prediction := object{"type": "content", "content": "Well " + hermesCall("send", `{"jam": "pear"}`)}
+	prediction := object{"type": "content", "content": "Well" + hermesCall("send", `{"jam": "pear"}`)}
 	drafted := s.ok(t, chatRoute, body.with(object{"stream": true, "logprobs": true, "prediction": prediction}))
 	require.Equal(t, []string{"Well", "tool_calls"}, []string{drafted.said(0), drafted.finish()}, drafted.text)
 	requireMeetsSchema(t, schema, strings.Join(drafted.strings("choices.0.delta.tool_calls.0.function.arguments"), ""))
