@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 )
@@ -245,4 +247,18 @@ func TestModelsSayWhetherTheyHaveToolsAndReasoning(t *testing.T) {
 	require.Equal(t, `[["unloaded",true,false,true,true,true],["unloaded",false,true,false,false,false],["unloaded"]]`,
 		s.get(t, "/v1/models").last(facts).Raw)
 	require.True(t, s.get(t, "/props?model=agent").last("chat_template_caps.supports_tools").Bool())
+}
+
+// A thread's later turns come without their history, as those of the SDKs' tool runners do by default.
+func TestAnthropicsThreadsLoseNoHistory(t *testing.T) {
+	t.Parallel()
+	s := serveActor(t, cue{"", "Noted."})
+	client := anthropic.NewClient(option.WithBaseURL(s.url), option.WithAPIKey("unused"), option.WithMaxRetries(0))
+	thread := client.Beta.Messages.NewThread(anthropic.BetaMessageThreadCreateParams{Model: "actor", MaxTokens: 50})
+	for _, text := range []string{"One.", "Two.", "Three."} {
+		thread.Append(anthropic.NewBetaUserMessage(anthropic.NewBetaTextBlock(text)))
+		_, err := thread.Send(t.Context(), anthropic.BetaMessageThreadSendParams{})
+		require.NoError(t, err)
+	}
+	require.Regexp(t, `(?s)One\..*Noted\..*Two\..*Noted\..*Three\.`, s.lastPrompt(t))
 }

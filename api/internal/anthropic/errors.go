@@ -29,5 +29,10 @@ func Error(f *wire.Failure) (int, gin.H) {
 		status = statusOverloaded
 	}
 	kind := cmp.Or(errorTypes[status], "invalid_request_error")
-	return status, gin.H{"type": "error", "error": gin.H{"type": kind, "message": f.Cause.Message}}
+	body := gin.H{"type": kind, "message": f.Cause.Message}
+	if f.Cause.Param == "thread.previous_message_id" {
+		// With this code, Anthropic's SDKs send the turn again with its whole history.
+		body["details"] = gin.H{"error_code": "thread_not_found"}
+	}
+	return status, gin.H{"type": "error", "error": body}
 }

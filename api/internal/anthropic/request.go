@@ -12,6 +12,9 @@ import (
 )
 
 func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
+	if v := body.Get("compaction"); v.IsSet() {
+		v.Unsupported("is not supported: ask the model for a summary in a message")
+	}
 	r := wire.ReadCommon(body)
 	r.Chat, r.Places = readChat(body)
 	wire.ReadFormat(r, body.Get("output_format"), true)
@@ -30,6 +33,9 @@ func countTokens(body wire.Object) wire.Answer {
 
 // readChat also returns where each message came from.
 func readChat(body wire.Object) (*sdk.Chat, []string) {
+	if v := body.Get("thread").Object().Get("previous_message_id"); v.IsSet() {
+		v.Unsupported("names no thread, as this server keeps none: send the whole conversation")
+	}
 	var h history
 	list := body.Get("messages").Required()
 	list.Each(wire.MaxMessages, func(item wire.Value) { h.read(item) })

@@ -786,4 +786,4 @@ components:
     AnthropicError:
       type: object
       required: [type, error]
-      properties: {type: {const: error}, error: {type: object, required: [type, message], properties: {type: {type: string}, message: {type: string}}}}
+      properties: {type: {const: error}, error: {type: object, required: [type, message], properties: {type: {type: string}, message: {type: string}, details: {type: object}}}}
