@@ -72,6 +72,9 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 
 // withTextBias gives each token of a text that text's bias, as llama-server does.
 func withTextBias(ctx context.Context, r *Request, instance *pool.Instance) (map[int32]float64, error) {
+	if len(r.TextBias) == 0 {
+		return r.Sampling.LogitBias, nil
+	}
 	biases := maps.Clone(r.Sampling.LogitBias)
 	for _, text := range slices.Sorted(maps.Keys(r.TextBias)) {
 		ids, err := instance.Backend.(sdk.Tokenizer).Tokenize(ctx, sdk.Prompt{{Text: text}})

@@ -3,11 +3,10 @@ package wire
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 )
 
-// extraSpellings lists other servers' names for keys that engines declare, beyond those in engineKeys.
-var extraSpellings = []peerKey{{spellings: "dry_penalty_last_n dry_range"}, {spellings: "max_draft speculative.n_max"}}
+// declarableKeys adds to engineKeys the other keys that engines declare, and that other servers spell differently.
+var declarableKeys = slices.Concat(engineKeys, []peerKey{spelled("dry_penalty_last_n dry_range", nil), spelled("max_draft speculative.n_max", nil)})
 
 // samplerLetters are llama-server's short names.
 var samplerLetters = map[rune]string{
@@ -16,9 +15,9 @@ var samplerLetters = map[rune]string{
 }
 
 func spellingsOf(name string) []string {
-	for _, key := range slices.Concat(engineKeys, extraSpellings) {
-		if strings.HasPrefix(key.spellings, name+" ") {
-			return strings.Fields(key.spellings)
+	for _, key := range declarableKeys {
+		if key.spellings[0] == name {
+			return key.spellings
 		}
 	}
 	return []string{name}

@@ -79,18 +79,19 @@ func readGrammars(r *infer.Request, body Object) {
 	}
 }
 
+var structuredOutputsKeys = strings.Fields(`json json_object regex grammar choice structural_tag whitespace_pattern disable_any_whitespace
+	disable_additional_properties disable_fallback`)
+
 // readStructuredOutputs refuses a key that it does not know, as a misspelt one would leave the reply free.
 func readStructuredOutputs(v Value) Object {
 	// OpenRouter's key of this name is a boolean, which only chooses among its providers.
 	if v.json.IsBool() {
 		return v.ObjectOrNone()
 	}
-	known := strings.Fields(`json json_object regex grammar choice structural_tag whitespace_pattern disable_any_whitespace
-		disable_additional_properties disable_fallback`)
 	outputs := v.Object()
 	for key := range outputs.keys {
 		// Those with an underscore are vLLM's own notes, which come along when a client dumps its dataclass.
-		if item := outputs.Get(key); !item.IsEmpty() && !slices.Contains(known, key) && !strings.HasPrefix(key, "_") {
+		if item := outputs.Get(key); !item.IsEmpty() && !slices.Contains(structuredOutputsKeys, key) && !strings.HasPrefix(key, "_") {
 			v.Unsupported("takes json, json_object, regex, grammar or choice, not %.40q", key)
 		}
 	}

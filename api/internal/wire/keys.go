@@ -11,91 +11,96 @@ import (
 
 // peerKey is a key of another server that changes the reply, and that no dialect reads for itself.
 type peerKey struct {
-	// spellings has spaces between them. The first is the name under which an engine declares the key.
-	spellings string
+	// The first of spellings is the name under which an engine declares the key.
+	spellings []string
 	// neutral reports that a value changes nothing. So do null and, whatever this says, an empty string or array.
 	neutral func(v Value, body Object) bool
+}
+
+// spelled takes a key's spellings with spaces between them.
+func spelled(spellings string, neutral func(Value, Object) bool) peerKey {
+	return peerKey{strings.Fields(spellings), neutral}
 }
 
 // engineKeys are honoured by an engine that declares them, and passed on by a proxy. Otherwise they are refused, unless
 // they are neutral.
 var engineKeys = []peerKey{
 	// ggml and exl have these.
-	{"repeat_last_n penalty_range repetition_range repetition_penalty_range rep_pen_range", usualWindow},
-	{"dry_multiplier", atMost(0)},
-	{"top_n_sigma nsigma", atMost(0)},
-	{"typical_p typical", is(1)},
-	{"xtc_probability", is(0)},
-	{"min_tokens min_length", is(0)},
-	{"samplers", usualChain},
-	{"temperature_last", isTrue},
-	{"banned_strings", isFalse},
-	{"bad_words", isFalse},
-	{"allowed_token_ids allowed_tokens", isFalse},
-	{"truncate_prompt_tokens", is(0)},
-	{"truncation_side", truncatesNothing},
+	spelled("repeat_last_n penalty_range repetition_range repetition_penalty_range rep_pen_range", usualWindow),
+	spelled("dry_multiplier", atMost(0)),
+	spelled("top_n_sigma nsigma", atMost(0)),
+	spelled("typical_p typical", is(1)),
+	spelled("xtc_probability", is(0)),
+	spelled("min_tokens min_length", is(0)),
+	spelled("samplers", usualChain),
+	spelled("temperature_last", isTrue),
+	spelled("banned_strings", isFalse),
+	spelled("bad_words", isFalse),
+	spelled("allowed_token_ids allowed_tokens", isFalse),
+	spelled("truncate_prompt_tokens", is(0)),
+	spelled("truncation_side", truncatesNothing),
 
 	// Tacho honours these itself, unless the engine has the template.
-	{"add_generation_prompt", func(v Value, body Object) bool {
+	spelled("add_generation_prompt", func(v Value, body Object) bool {
 		return isTrue(v, body) || body.Peek("continue_final_message").isTrue()
-	}},
-	{"add_bos_token", isTrue},
-	{"add_special_tokens", func(v Value, body Object) bool { return isTrue(v, body) || !body.Peek("prompt").IsSet() }},
-	{"skip_special_tokens", isTrue},
+	}),
+	spelled("add_bos_token", isTrue),
+	spelled("add_special_tokens", func(v Value, body Object) bool { return isTrue(v, body) || !body.Peek("prompt").IsSet() }),
+	spelled("skip_special_tokens", isTrue),
 
 	// Samplers.
-	{"mirostat mirostat_mode", is(0)},
-	{"dynatemp_range", atMost(0)},
-	{"max_temp dynatemp_high dynatemp_max min_temp dynatemp_low dynatemp_min", oneTemperature},
-	{"adaptive_target", func(v Value, body Object) bool { return atMost(0)(v, body) || is(1)(v, body) }},
-	{"tfs_z tfs", is(0, 1)},
-	{"top_a", is(0)},
-	{"min_keep", atMost(1)},
-	{"smoothing_factor", is(0)},
-	{"skew", is(0)},
-	{"epsilon_cutoff", is(0)},
-	{"eta_cutoff", is(0)},
-	{"repetition_decay", is(0)},
-	{"no_repeat_ngram_size", is(0)},
-	{"encoder_repetition_penalty", is(1)},
-	{"penalty_alpha", is(0)},
-	{"penalty_prompt", isFalse},
-	{"guidance_scale", is(1)},
-	{"token_healing", isFalse},
-	{"banned_regex", isFalse},
-	{"banned_regex_case_insensitive", isFalse},
-	{"allowlist_piece_array", isFalse},
-	{"expiring_logit_bias", isFalse},
-	{"logits_processors", isFalse},
-	{"custom_logit_processor", isFalse},
-	{"vllm_xargs", isFalse},
-	{"watermarking watermark", isFalse},
+	spelled("mirostat mirostat_mode", is(0)),
+	spelled("dynatemp_range", atMost(0)),
+	spelled("max_temp dynatemp_high dynatemp_max min_temp dynatemp_low dynatemp_min", oneTemperature),
+	spelled("adaptive_target", func(v Value, body Object) bool { return atMost(0)(v, body) || is(1)(v, body) }),
+	spelled("tfs_z tfs", is(0, 1)),
+	spelled("top_a", is(0)),
+	spelled("min_keep", atMost(1)),
+	spelled("smoothing_factor", is(0)),
+	spelled("skew", is(0)),
+	spelled("epsilon_cutoff", is(0)),
+	spelled("eta_cutoff", is(0)),
+	spelled("repetition_decay", is(0)),
+	spelled("no_repeat_ngram_size", is(0)),
+	spelled("encoder_repetition_penalty", is(1)),
+	spelled("penalty_alpha", is(0)),
+	spelled("penalty_prompt", isFalse),
+	spelled("guidance_scale", is(1)),
+	spelled("token_healing", isFalse),
+	spelled("banned_regex", isFalse),
+	spelled("banned_regex_case_insensitive", isFalse),
+	spelled("allowlist_piece_array", isFalse),
+	spelled("expiring_logit_bias", isFalse),
+	spelled("logits_processors", isFalse),
+	spelled("custom_logit_processor", isFalse),
+	spelled("vllm_xargs", isFalse),
+	spelled("watermarking watermark", isFalse),
 
 	// Ways to end a reply.
-	{"include_stop_str_in_output no_stop_trim", func(v Value, body Object) bool {
+	spelled("include_stop_str_in_output no_stop_trim", func(v Value, body Object) bool {
 		return isFalse(v, body) || body.Peek(stopKeys...).IsEmpty() && body.Peek("stop_token_ids").IsEmpty()
-	}},
-	{"stop_regex", isFalse},
-	{"n_indent", is(0)},
-	{"t_max_predict_ms", atMost(0)},
-	{"loop_detect_window", atMost(1)},
-	{"repetition_detection", isFalse},
+	}),
+	spelled("stop_regex", isFalse),
+	spelled("n_indent", is(0)),
+	spelled("t_max_predict_ms", atMost(0)),
+	spelled("loop_detect_window", atMost(1)),
+	spelled("repetition_detection", isFalse),
 
 	// Prompts, grammars and reasoning.
-	{"chat_template prompt_template", isFalse},
-	{"documents", isFalse},
-	{"response_prefix", isFalse},
-	{"system_prompt", isFalse},
-	{"input_prefix", isFalse},
-	{"input_suffix", isFalse},
-	{"mm_processor_kwargs", isFalse},
-	{"grammar_lazy", isFalse},
-	{"preserved_tokens", isFalse},
-	{"reasoning_budget_message", isFalse},
-	{"reasoning_format", is("auto", "deepseek", "parsed")},
-	{"separate_reasoning", isTrue},
-	{"post_sampling_probs", isFalse},
-	{"web_search_options", func(Value, Object) bool { return false }},
+	spelled("chat_template prompt_template", isFalse),
+	spelled("documents", isFalse),
+	spelled("response_prefix", isFalse),
+	spelled("system_prompt", isFalse),
+	spelled("input_prefix", isFalse),
+	spelled("input_suffix", isFalse),
+	spelled("mm_processor_kwargs", isFalse),
+	spelled("grammar_lazy", isFalse),
+	spelled("preserved_tokens", isFalse),
+	spelled("reasoning_budget_message", isFalse),
+	spelled("reasoning_format", is("auto", "deepseek", "parsed")),
+	spelled("separate_reasoning", isTrue),
+	spelled("post_sampling_probs", isFalse),
+	spelled("web_search_options", func(Value, Object) bool { return false }),
 }
 
 // tuningKeys do nothing without one of engineKeys.
@@ -104,35 +109,35 @@ var tuningKeys = strings.Fields(`dry_base dry_allowed_length dry_penalty_last_n 
 
 // refusedKeys ask for what could not come back through Tacho, or go out, even if an upstream has it.
 var refusedKeys = []peerKey{
-	{"use_beam_search", isFalse},
-	{"num_beams", atMost(1)},
-	{"best_of", func(v Value, body Object) bool { return atMost(max(body.Peek("n", "n_cmpl").json.Num, 1))(v, body) }},
-	{"echo", isFalse},
-	{"suffix", isFalse},
-	{"prompt_logprobs", isFalse},
-	{"logprob_token_ids", isFalse},
-	{"return_token_ids", isFalse},
-	{"return_tokens_as_token_ids", isFalse},
-	{"return_prompt_text", isFalse},
-	{"return_hidden_states", isFalse},
-	{"return_routed_experts", isFalse},
-	{"prompt_embeds", isFalse},
-	{"input_ids", isFalse},
-	{"lora_path", isFalse},
-	{"audio", isFalse},
-	{"include_reasoning", func(v Value, body Object) bool { return v.isTrue() || body.Peek("prompt").IsSet() }},
+	spelled("use_beam_search", isFalse),
+	spelled("num_beams", atMost(1)),
+	spelled("best_of", func(v Value, body Object) bool { return atMost(max(body.Peek("n", "n_cmpl").json.Num, 1))(v, body) }),
+	spelled("echo", isFalse),
+	spelled("suffix", isFalse),
+	spelled("prompt_logprobs", isFalse),
+	spelled("logprob_token_ids", isFalse),
+	spelled("return_token_ids", isFalse),
+	spelled("return_tokens_as_token_ids", isFalse),
+	spelled("return_prompt_text", isFalse),
+	spelled("return_hidden_states", isFalse),
+	spelled("return_routed_experts", isFalse),
+	spelled("prompt_embeds", isFalse),
+	spelled("input_ids", isFalse),
+	spelled("lora_path", isFalse),
+	spelled("audio", isFalse),
+	spelled("include_reasoning", func(v Value, body Object) bool { return v.isTrue() || body.Peek("prompt").IsSet() }),
 }
 
 // vectorKeys are the engineKeys of embeddings and reranking.
 var vectorKeys = []peerKey{
-	{"truncate_prompt_tokens", is(0)},
-	{"truncation_side", truncatesNothing},
-	{"max_tokens_per_doc", is(0)},
-	{"embd_normalize", is(2)},
-	{"normalize", isTrue},
+	spelled("truncate_prompt_tokens", is(0)),
+	spelled("truncation_side", truncatesNothing),
+	spelled("max_tokens_per_doc", is(0)),
+	spelled("embd_normalize", is(2)),
+	spelled("normalize", isTrue),
 	// Whether a score is a logit or a probability depends on the reranker.
-	{"use_activation", func(v Value, body Object) bool { return v.isTrue() && !body.Peek("query").IsSet() }},
-	{"add_special_tokens", isTrue},
+	spelled("use_activation", func(v Value, body Object) bool { return v.isTrue() && !body.Peek("query").IsSet() }),
+	spelled("add_special_tokens", isTrue),
 }
 
 // ReadVectorKeys returns the keys of other servers with which a request for vectors or scores asks for something.
@@ -162,17 +167,16 @@ func readPeerKeys(body Object, r *infer.Request) {
 		r.Unknown = body.Unread()
 		maps.DeleteFunc(r.Unknown, func(key string, _ json.RawMessage) bool {
 			return !slices.Contains(tuningKeys, key) &&
-				!slices.ContainsFunc(engineKeys, func(k peerKey) bool { return slices.Contains(strings.Fields(k.spellings), key) })
+				!slices.ContainsFunc(engineKeys, func(k peerKey) bool { return slices.Contains(k.spellings, key) })
 		})
 	}
 }
 
 func activeKeys(body Object, table []peerKey) (keys []infer.Key) {
 	for _, key := range table {
-		spellings := strings.Fields(key.spellings)
-		v := body.Peek(spellings...)
+		name, v := key.spellings[0], body.Peek(key.spellings...)
 		if blank := !v.IsSet() || v.IsEmpty() && (v.IsString() || v.IsList()); !blank && !body.asked[v.path] && !key.neutral(v, body) {
-			keys = append(keys, infer.Key{Name: spellings[0], Spelling: v.path, Value: normalized(spellings[0], v)})
+			keys = append(keys, infer.Key{Name: name, Spelling: v.path, Value: normalized(name, v)})
 		}
 	}
 	return keys
