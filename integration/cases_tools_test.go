@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,11 +20,7 @@ const (
 
 // serveTemplate serves the model with one of the real templates that are kept beside the repository.
 func (on *setup) serveTemplate(t *testing.T, name string) *server {
-	template := inRepository("..", "shared", "chat-templates", "templates", name)
-	if _, err := os.Stat(template); err != nil {
-		t.Skip("this needs the collection of chat templates beside the repository:", err)
-	}
-	return on.serve(t, "context=1536", "parallel=2", "chat_template="+template)
+	return on.serve(t, "context=1536", "parallel=2", "chat_template="+sharedTemplate(t, name))
 }
 
 // asWritten keeps the body's key order, which body loses.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/require"
 )
 
@@ -39,18 +38,6 @@ const formatSchema = `{"type": "object", "additionalProperties": false, "require
 // Random weights take paths through a grammar that no trained model would, and the parser has to follow them all.
 func TestToolFormatsGiveValidArguments(t *testing.T) {
 	t.Parallel()
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(formatSchema))
-	require.NoError(t, err)
-	compiler := jsonschema.NewCompiler()
-	require.NoError(t, compiler.AddResource("schema.json", document))
-	schema := compiler.MustCompile("schema.json")
-	valid := func(t *testing.T, text string) {
-		t.Helper()
-		value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
-		require.NoError(t, err, text)
-		require.NoError(t, schema.Validate(value), text)
-	}
-
 	base := object{
 		"messages":    []object{{"role": "system", "content": "Hi."}, {"role": "user", "content": "Lamp on."}},
 		"temperature": 1, "seed": 1, "max_tokens": 600, "reasoning_effort": "medium", "thinking_budget_tokens": 3,
@@ -79,7 +66,7 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 			require.Equal(t, "tool_calls", forced.finish(), forced.text)
 			require.Empty(t, forced.said(0))
 			require.Equal(t, `["set_lamp"]`, forced.last("choices.0.message.tool_calls.#.function.name").Raw)
-			valid(t, forced.last(firstCall+".arguments").Str)
+			requireMeetsSchema(t, formatSchema, forced.last(firstCall+".arguments").Str)
 
 			if format == "qwen3-coder" || format == "glm" {
 				// With no way to end, calls follow one another until the limit cuts one short.
@@ -100,14 +87,14 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 			}
 			switch either := s.ok(t, chatRoute, calling.with(answerFormat)); either.last(firstCall + ".name").Str {
 			case "":
-				valid(t, either.said(0))
+				requireMeetsSchema(t, formatSchema, either.said(0))
 			case "now":
 				require.JSONEq(t, "{}", either.last(firstCall+".arguments").Str)
 			default:
-				valid(t, either.last(firstCall+".arguments").Str)
+				requireMeetsSchema(t, formatSchema, either.last(firstCall+".arguments").Str)
 			}
 			if format != "mistral-nemo" {
-				valid(t, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
+				requireMeetsSchema(t, formatSchema, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
 				require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
 			}
 		})

@@ -75,11 +75,7 @@ func (t *Template) knownEfforts(variable string) []string {
 }
 
 func (t *Template) tryEffort(variable, word string) (string, error) {
-	vars := map[string]jinja.Value{variable: jinja.NewString(word)}
-	for _, name := range thinkingSwitches {
-		vars[name] = jinja.NewBool(true)
-	}
-	return t.try(vars, message{role: roleUser, content: "probe"})
+	return t.try(withSwitches(true, variable, jinja.NewString(word)), message{role: roleUser, content: "probe"})
 }
 
 // nearestEffort prefers the higher of two that are as near, and never turns thinking off for one who asked for some.

@@ -15,10 +15,7 @@ const probeTool, probeQuestion = "probe_tool", "probe_question"
 // withTools renders a question and the messages, with one tool on offer. A template that fails gives nothing.
 func (t *Template) withTools(thinking bool, messages ...message) string {
 	tools, _ := toolValues(probedTools, unchanged)
-	vars := map[string]jinja.Value{"tools": jinja.NewList(tools)}
-	for _, name := range thinkingSwitches {
-		vars[name] = jinja.NewBool(thinking)
-	}
+	vars := withSwitches(thinking, "tools", jinja.NewList(tools))
 	text, _ := t.try(vars, append([]message{{role: roleUser, content: probeQuestion}}, messages...)...)
 	return text
 }

@@ -33,6 +33,15 @@ func (t *Template) try(extra map[string]jinja.Value, messages ...message) (strin
 	return t.render(vars, newBudget(len(messages), 0, 0))
 }
 
+// withSwitches returns a probe's variables: that one, and the switches for thinking.
+func withSwitches(thinking bool, name string, value jinja.Value) map[string]jinja.Value {
+	vars := map[string]jinja.Value{name: value}
+	for _, name := range thinkingSwitches {
+		vars[name] = jinja.NewBool(thinking)
+	}
+	return vars
+}
+
 func (t *Template) probeContent() {
 	if _, printed := t.probe(roleUser); !printed {
 		t.habits.typedContent = true
@@ -44,7 +53,7 @@ func (t *Template) probeContent() {
 func (t *Template) probeTools() {
 	const name, nineID = probeTool, "probeid01"
 	// Some templates leave it to the id to name the tool.
-	const longID = "functions." + name + ":7"
+	longID := numberedID(name, 7)
 	h := &t.habits
 	render := func(messages ...message) string { return t.afterQuestion(true, messages...) }
 	h.printsTools = strings.Contains(t.offer(), name)

@@ -39,7 +39,7 @@ func (r *reader) stray(read func(*reader), stops ...string) (text string) {
 
 	pieces := t.out.take()
 	calls := callsIn(pieces)
-	if len(calls) == 0 || t.text.written || !t.atEnd() || t.cut || len(calls) > 1 && r.reply.Choice.Single ||
+	if len(calls) == 0 || t.text.written || !t.atEnd() || t.cut ||
 		slices.ContainsFunc(calls, func(c sdk.Call) bool { return !meets(c.Arguments, r.tools[c.Name]) }) {
 		r.unread(t.rest)
 		return seen.String()[:seen.Len()-len(t.rest)]

@@ -93,7 +93,7 @@ func (b *bans) mask(t tail) Mask {
 	if ok {
 		return mask
 	}
-	mask = make(Mask, (len(b.vocab.tokens)+63)/64)
+	mask = emptyMask(len(b.vocab.tokens))
 	for id := range int32(len(b.vocab.tokens)) {
 		if _, allowed := b.after(t, id); allowed {
 			mask.add(id)

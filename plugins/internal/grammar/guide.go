@@ -212,7 +212,7 @@ func (g *Guide) pick(at *cursor, row *sample.Row, history []int32) (int32, bool,
 
 // keepAllowed leaves in the masked row only the sampler's allowed tokens, and those that end a reply.
 func (g *Guide) keepAllowed() {
-	allowed := make(Mask, (len(g.masked)+63)/64)
+	allowed := emptyMask(len(g.masked))
 	for _, id := range g.sampler.Allowed {
 		allowed.add(id)
 	}

@@ -8,6 +8,8 @@ import (
 // Mask is a set of tokens, with a bit for each.
 type Mask []uint64
 
+func emptyMask(tokens int) Mask { return make(Mask, (tokens+63)/64) }
+
 func (k Mask) add(id int32)      { k[id>>6] |= 1 << (id & 63) }
 func (k Mask) has(id int32) bool { return k[id>>6]>>(id&63)&1 != 0 }
 

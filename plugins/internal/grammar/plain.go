@@ -34,7 +34,7 @@ func (t Token) plain() bool {
 // plainMasks returns the plain tokens of up to each number of characters.
 func plainMasks(tokens []Token) (upTo [longestPlain + 1]Mask) {
 	for n := range upTo {
-		upTo[n] = make(Mask, (len(tokens)+63)/64)
+		upTo[n] = emptyMask(len(tokens))
 	}
 	for id, t := range tokens {
 		if t.plain() {

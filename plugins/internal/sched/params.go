@@ -137,7 +137,7 @@ func blame(key string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &sdk.Error{Kind: sdk.Invalid, Param: key, Message: key + ": " + err.Error()}
+	return invalidParam(key, "%s: %v", key, err)
 }
 
 // spellWords gives each word's tokens at the start of a text, and after a space.
@@ -200,9 +200,7 @@ func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
 	dry.Spelling = func(id int32) string { return s.vocab.Token(id).Spelling }
 	dry.Breakers = slices.DeleteFunc(dry.Breakers, func(b string) bool { return b == "" })
 	if len(dry.Breakers) > maxBreakers || slices.ContainsFunc(dry.Breakers, func(b string) bool { return len(b) > maxBreakerBytes }) {
-		err := sdk.Errorf(sdk.Invalid, "dry_sequence_breakers may have at most %d items, of %d bytes each", maxBreakers, maxBreakerBytes)
-		err.Param = "dry_sequence_breakers"
-		return settings, err
+		return settings, invalidParam("dry_sequence_breakers", "dry_sequence_breakers may have at most %d items, of %d bytes each", maxBreakers, maxBreakerBytes)
 	}
 	if settings.Ends, settings.Suppressed = s.vocab.Ends(), s.vocab.Suppressed(); r.IgnoreEOS {
 		settings.MinTokens = math.MaxInt
