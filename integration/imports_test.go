@@ -31,6 +31,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{"SQLite is too slow to compile for the race detector", ` (modernc.org/sqlite|\./core/history)`, `^\./(api|core/cmd|core/history)`},
 		{"the server reaches engines only through the protocol", ` \./plugins`, `^\./plugins`},
 		{"our engines are written as anyone's are", `^\./plugins\S* \./(core|api)`, `^$`},
+		{"one place reads models' files", ` github.com/ollama`, `^\./plugins/internal/format/`},
 		{"engines share only plugins/internal", `^\./plugins/internal\S* \./plugins/`, ` \./plugins/internal`},
 	} {
 		forbidden, except := regexp.MustCompile(rule.forbidden), regexp.MustCompile(rule.except)

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // method is EXL3 as [hf.Folder] names it.
@@ -18,7 +18,7 @@ const method = "EXL3"
 // Checkpoint is a folder that holds a model of a known family.
 type Checkpoint struct {
 	*hf.Folder
-	Model *arch.Model
+	Model *model.Model
 }
 
 // Open reads the small files of a folder, or of the folder that holds a .safetensors file.
@@ -31,22 +31,22 @@ func Open(path string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, orGGUF(path, err)
 	}
-	if f.Quantization != "" && f.Quantization != method {
+	if f.Quantization != "" && f.Quantization != method && f.Quantization != model.MXFP4 {
 		return nil, refuseMethod(f.Path(hf.ConfigFile), f.Quantization)
 	}
-	m, err := arch.Describe(f)
+	m, err := model.Describe(f)
 	if err != nil {
 		return nil, err
 	}
 	return &Checkpoint{Folder: f, Model: m}, nil
 }
 
-// OpenPlain is Open for a model that is not quantized in any way.
+// OpenPlain is Open for a model that is as its makers released it.
 func OpenPlain(path string) (*Checkpoint, error) {
 	method := "GGUF"
 	if !isGGUF(path) {
 		f, err := hf.Open(path)
-		if err != nil || f.Quantization == "" {
+		if err != nil || f.Quantization == "" || f.Quantization == model.MXFP4 {
 			return Open(path)
 		}
 		path, method = f.Path(hf.ConfigFile), f.Quantization

@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 const config = `{"model_type": "qwen2", "vocab_size": 50, "hidden_size": 24, "intermediate_size": 130,
@@ -56,7 +56,7 @@ func TestPlain(t *testing.T) {
 		const embedding, attention, biases, mlp, norms = 50 * 24, 72 * 24, 48, 3 * 130 * 24, 3 * 24
 		require.Equal(t, size*(embedding+attention+biases+mlp+norms), w.Bytes())
 
-		m, err := w.Matrix(c.Model.Layers[0].Key)
+		m, err := w.Matrix(c.Model.Layers[0].Attention.Key)
 		require.NoError(t, err)
 		require.Equal(t, checkpoint.Matrix{
 			In: 24, Out: 12, DType: dtype, StoredIn: 24, Path: c.Path(hf.WeightsFile), Bias: m.Bias, Data: m.Data,
@@ -97,7 +97,7 @@ func TestAcceptedVariants(t *testing.T) {
 		"vision_tower.patch.weight": {dtype: "F16", shape: []int{3}},
 	})
 	c, w := open(t, dir)
-	m, err := w.Matrix(c.Model.Layers[0].Experts[0].Up)
+	m, err := w.Matrix(c.Model.Layers[0].MLP.Up)
 	require.NoError(t, err)
 	require.Equal(t, exl3.Mul1, m.Quantized.Codebook)
 	require.Equal(t, make([]float32, 130), m.Bias)

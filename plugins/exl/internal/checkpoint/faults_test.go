@@ -11,7 +11,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -163,8 +163,8 @@ func TestBadHeaders(t *testing.T) {
 
 func TestUnknownFamily(t *testing.T) {
 	dir := t.TempDir()
-	put(t, dir, hf.ConfigFile, `{"architectures": ["Phi3ForCausalLM"]}`)
-	requireFault(t, dir, sdk.Unsupported, filepath.Join(dir, hf.ConfigFile), "the family Phi3ForCausalLM is not supported")
+	put(t, dir, hf.ConfigFile, `{"architectures": ["MambaForCausalLM"]}`)
+	requireFault(t, dir, sdk.Unsupported, filepath.Join(dir, hf.ConfigFile), "the family MambaForCausalLM is not supported")
 }
 
 func TestOtherMethodsByConfig(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // finder looks tensors up and checks their types and shapes. It keeps the first fault, after which its
@@ -55,7 +55,7 @@ func (f *finder) need(name string, types []string, shapes ...[]int) hf.Tensor {
 	return t
 }
 
-func (f *finder) matrix(l arch.Linear, mayPad bool) (s stored) {
+func (f *finder) matrix(l model.Linear, mayPad bool) (s stored) {
 	in, out := exl3.Pad(l.In), exl3.Pad(l.Out)
 	switch {
 	case f.isQuantized(l.Name):

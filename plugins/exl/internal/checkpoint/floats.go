@@ -7,12 +7,12 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 var floatTypes = []string{"BF16", "F16", "F32"}
 
-var elementBytes = map[string]int{"BF16": 2, "F16": 2, "F32": 4, "I16": 2, "I32": 4}
+var elementBytes = map[string]int{"BF16": 2, "F16": 2, "F32": 4, "I16": 2, "I32": 4, "U8": 1}
 
 // IsFloat reports whether [DecodeFloats] takes that type.
 func IsFloat(dtype string) bool { return slices.Contains(floatTypes, dtype) }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 func isGGUF(path string) bool {
@@ -41,7 +41,7 @@ func refuseMethod(path, name string) error {
 var splitTensor = regexp.MustCompile(`\.(slice\.\d+|rank\d+)\.`)
 
 // refuseForeign recognises by their tensors the formats that config.json may not own up to.
-func refuseForeign(tensors map[string]hf.Tensor, m *arch.Model) error {
+func refuseForeign(tensors map[string]hf.Tensor, m *model.Model) error {
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
 		module, part := name, ""

@@ -11,8 +11,9 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/fuzztest"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // FuzzHeader changes the header of a valid checkpoint. Either it is refused properly, or all can be read.
@@ -37,8 +38,8 @@ func FuzzHeader(f *testing.F) {
 			_, err = m.Floats()
 			require.NoError(t, err)
 		}
-		for _, norm := range c.Model.Norms() {
-			_, err := w.Norm(norm.Name)
+		for _, v := range c.Model.Vectors() {
+			_, err := w.Vector(v)
 			require.NoError(t, err)
 		}
 	})
@@ -62,17 +63,24 @@ func FuzzConfig(f *testing.F) {
 			return
 		}
 		m := c.Model
-		require.True(t, m.TrainedContext > 0 && m.Heads%m.KVHeads == 0 && m.AttentionScale > 0)
+		require.Positive(t, m.TrainedContext)
 		for _, l := range append(m.Linears(), m.Head) {
 			require.True(t, l.In > 0 && l.Out > 0, l.Name)
 		}
 		for _, l := range m.Layers {
-			rope := m.Ropes[l.Rope]
-			require.Len(t, rope.Frequencies, m.HeadSize/2)
-			for _, x := range append(rope.Frequencies, rope.Scale) {
-				require.Less(t, math.Abs(x), math.MaxFloat32)
+			require.True(t, l.MoE == nil || l.MoE.Active <= len(l.MoE.Experts))
+			a := l.Attention
+			if a == nil {
+				continue
 			}
-			require.True(t, l.Window >= 0 && (l.Router == nil || l.Router.Active <= len(l.Experts)))
+			require.True(t, a.Heads%a.KVHeads == 0 && a.Scale > 0 && a.Window >= 0)
+			if a.Rope != model.NoRope {
+				rope := m.Ropes[a.Rope]
+				require.LessOrEqual(t, len(rope.Frequencies), a.HeadSize/2)
+				for _, x := range append(rope.Frequencies, rope.Scale) {
+					require.Less(t, math.Abs(x), math.MaxFloat32)
+				}
+			}
 		}
 	})
 }

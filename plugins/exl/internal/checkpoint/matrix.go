@@ -3,9 +3,9 @@ package checkpoint
 import (
 	"io"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // Matrix is a linear module as stored. Its bulk is still on disk.
@@ -26,11 +26,11 @@ type Matrix struct {
 }
 
 // ReadMatrix is [Weights.Matrix] for tensors that are not a whole model.
-func ReadMatrix(shards *hf.Weights, l arch.Linear) (Matrix, error) {
+func ReadMatrix(shards *hf.Weights, l model.Linear) (Matrix, error) {
 	return readMatrix(shards, l, true)
 }
 
-func readMatrix(shards *hf.Weights, l arch.Linear, mayPad bool) (Matrix, error) {
+func readMatrix(shards *hf.Weights, l model.Linear, mayPad bool) (Matrix, error) {
 	f := finder{Weights: shards}
 	s := f.matrix(l, mayPad)
 	if f.err != nil {

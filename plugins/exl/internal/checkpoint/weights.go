@@ -1,8 +1,8 @@
 package checkpoint
 
 import (
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // Weights is a checkpoint's open shards. Its methods may be called at once, and again.
@@ -10,7 +10,7 @@ type Weights struct {
 	shards *hf.Weights
 	// padded allows plain matrices padded as quantized ones are, which EXL3's converter writes.
 	padded  bool
-	model   *arch.Model
+	model   *model.Model
 	hasHead bool
 	bytes   int64
 }
@@ -18,7 +18,7 @@ type Weights struct {
 // Weights opens the shards, and checks every tensor that the model needs against config.json.
 // It reads little but their headers. The caller closes the result.
 func (c *Checkpoint) Weights() (*Weights, error) {
-	shards, err := c.Folder.Weights()
+	shards, err := c.Model.Open(c.Folder)
 	if err != nil {
 		return nil, orGGUF(c.Dir, err)
 	}
@@ -35,7 +35,7 @@ func (w *Weights) check() error {
 	if err := refuseForeign(w.shards.Tensors, m); err != nil {
 		return err
 	}
-	linears := append([]arch.Linear{m.Embedding}, m.Linears()...)
+	linears := append(m.Embeddings(), m.Linears()...)
 	// The converter writes a head, and leaves tie_word_embeddings as it was.
 	all := finder{Weights: w.shards}
 	if w.hasHead = !m.Tied || all.has(m.Head.Name+".weight") || all.isQuantized(m.Head.Name); w.hasHead {
@@ -44,14 +44,14 @@ func (w *Weights) check() error {
 	for _, l := range linears {
 		all.matrix(l, w.mayPad(l))
 	}
-	for _, norm := range m.Norms() {
-		all.need(norm.Name, floatTypes, []int{norm.Size})
+	for _, v := range m.Vectors() {
+		all.need(v.Name, floatTypes, v.Shape())
 	}
 	w.bytes = all.bytes
 	return all.err
 }
 
-func (w *Weights) mayPad(l arch.Linear) bool { return w.padded && l != w.model.Embedding }
+func (w *Weights) mayPad(l model.Linear) bool { return w.padded && l != w.model.Embedding }
 
 // Close closes the shards, which ends every [Matrix]'s Data.
 func (w *Weights) Close() error { return w.shards.Close() }
@@ -65,24 +65,19 @@ func (w *Weights) Tensors() map[string]hf.Tensor { return w.shards.Tensors }
 // HasHead is false when the embedding must serve as the head.
 func (w *Weights) HasHead() bool { return w.hasHead }
 
-// Norm reads what a norm multiplies by: its weights, and the model's offset.
-func (w *Weights) Norm(name string) ([]float32, error) {
-	factors, err := w.Vector(name)
-	for i := range factors {
-		factors[i] += w.model.NormOffset
-	}
-	return factors, err
-}
-
-// Vector reads a norm's weights as they are stored.
-func (w *Weights) Vector(name string) ([]float32, error) {
+// Vector reads the values that the model computes with.
+func (w *Weights) Vector(v model.Vector) ([]float32, error) {
 	f := finder{Weights: w.shards}
-	t := f.need(name, floatTypes, []int{w.model.Hidden}, []int{w.model.HeadSize})
+	t := f.need(v.Name, floatTypes, v.Shape())
 	if f.err != nil {
 		return nil, f.err
 	}
-	return readFloats(t)
+	values, err := readFloats(t)
+	for i := range values {
+		values[i] = (values[i] + v.Offset) * v.Scale
+	}
+	return values, err
 }
 
 // Matrix reads the scales and bias of one of the model's matrices, and says where the rest is.
-func (w *Weights) Matrix(l arch.Linear) (Matrix, error) { return readMatrix(w.shards, l, w.mayPad(l)) }
+func (w *Weights) Matrix(l model.Linear) (Matrix, error) { return readMatrix(w.shards, l, w.mayPad(l)) }

@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // Writer writes tensors to model.safetensors or, if they need several shards, to those and an index.

@@ -2,38 +2,43 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/attention"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 type selfAttention struct {
-	// current is the index of the layer.
-	current               int
+	current               *model.Attention
 	queries, keys, values []float32
 	// angles has, for each rope and token, the cosines and then the sines.
 	angles [][]float32
+	// ones are the weights of a norm that has none.
+	ones []float32
 
 	driver  *attention.Driver
 	problem attention.Problem
 	// plans has one for each size of window.
-	plans map[int]*attention.Plan
+	plans   map[int]*attention.Plan
+	planned bool
 }
 
 // storing is the job of putting keys and values into the cache.
 type storing pass
 
 func (p *pass) allocateAttention() {
-	p.queries = make([]float32, batch*p.Heads*p.HeadSize)
-	p.keys, p.values = make([]float32, batch*p.KVHeads*p.HeadSize), make([]float32, batch*p.KVHeads*p.HeadSize)
+	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*attention.Plan{}
+	for _, layer := range p.Layers {
+		if a := layer.Attention; a != nil {
+			p.queries = resize(p.queries, max(len(p.queries), batch*a.Query.Out))
+			p.keys = resize(p.keys, max(len(p.keys), batch*a.Key.Out))
+			p.plans[a.Window] = new(attention.Plan)
+		}
+	}
+	p.values, p.ones = make([]float32, len(p.keys)), slices.Repeat([]float32{1}, model.MaxHeadSize)
 	for _, rope := range p.Ropes {
 		p.angles = append(p.angles, make([]float32, batch*2*len(rope.Frequencies)))
 	}
-	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*attention.Plan{}
-	for _, layer := range p.Layers {
-		p.plans[layer.Window] = new(attention.Plan)
-	}
-	queries := attention.Vectors{Data: p.queries, Width: p.HeadSize, RowStride: p.Heads * p.HeadSize, HeadStride: p.HeadSize}
-	p.problem = attention.Problem{Heads: p.Heads, KVHeads: p.KVHeads, Q: queries, Out: queries, Scale: p.AttentionScale}
 }
 
 func (p *pass) findAngles() {
@@ -49,30 +54,66 @@ func (p *pass) findAngles() {
 	}
 }
 
-// remember computes a layer's queries, and puts its keys and values into the cache.
-func (p *pass) remember(i int) {
-	layer := &p.Layers[i]
+// attend sets the update to a layer's attention.
+func (p *pass) attend(i int) {
+	a := p.Layers[i].Attention
 	p.multiply(len(p.tokens), p.normed,
-		output{p.matrix(layer.Query), p.queries}, output{p.matrix(layer.Key), p.keys}, output{p.matrix(layer.Value), p.values})
-	p.current = i
-	p.problem.K, p.problem.V = p.cache.layer(i)
-	p.team.Run(len(p.tokens)*p.KVHeads, (*storing)(p))
-}
-
-// Do takes a KV head of a token.
-func (p *storing) Do(at, _ int) {
-	layer, group, i, head := &p.Layers[p.current], p.Heads/p.KVHeads, at/p.KVHeads, at%p.KVHeads
-	angles, queryNorm := row(p.angles[layer.Rope], i, 2*len(p.Ropes[layer.Rope].Frequencies)), p.weights.norms[layer.QueryNorm]
-	for query := range group {
-		p.turn(row(p.queries, at*group+query, p.HeadSize), queryNorm, angles)
+		output{p.matrix(a.Query), p.queries}, output{p.matrix(a.Key), p.keys}, output{p.matrix(a.Value), p.values})
+	queries := attention.Vectors{Data: p.queries, Width: a.HeadSize, RowStride: a.Query.Out, HeadStride: a.Query.Out / a.Heads}
+	p.current, p.problem = a, attention.Problem{
+		Plan: p.plans[a.Window], Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
 	}
-	key, cell := row(p.keys, at, p.HeadSize), int(p.cache.cells[p.tokens[i].seq][p.tokens[i].position])
-	p.turn(key, p.weights.norms[layer.KeyNorm], angles)
-	p.driver.Store(&p.problem.K, cell, head, key)
-	p.driver.Store(&p.problem.V, cell, head, row(p.values, at, p.HeadSize))
+	p.problem.K, p.problem.V = p.cache.layer(a.CacheLayer)
+	p.team.Run(len(p.tokens)*a.KVHeads, (*storing)(p))
+
+	if p.keepWanted(i, p.queries, a.Query.Out); len(p.tokens) == 0 {
+		return
+	}
+	if !p.planned {
+		p.plan()
+	}
+	p.driver.Run(&p.problem)
+	if a.Gated {
+		p.gateHeads(a)
+	}
+	p.multiply(len(p.tokens), p.queries, output{p.matrix(a.Output), p.update})
 }
 
-func (p *storing) turn(x, norm, angles []float32) {
+// Do takes a KV head of a token, and the queries that share it.
+func (p *storing) Do(at, _ int) {
+	a, vectors := p.current, p.weights.vectors
+	group, i, head := a.Heads/a.KVHeads, at/a.KVHeads, at%a.KVHeads
+	t, growth := p.tokens[i], float32(1)
+	var angles []float32
+	if a.Rope != model.NoRope {
+		rope := &p.Ropes[a.Rope]
+		if angles = row(p.angles[a.Rope], i, 2*len(rope.Frequencies)); rope.Config.QueryGrowth != 0 {
+			growth = rope.QueryScale(t.position)
+		}
+	}
+	for q := range group {
+		query := row(p.queries, at*group+q, p.problem.Q.HeadStride)[:a.HeadSize]
+		if p.rotate(query, vectors[a.QueryNorm.Name], angles); growth != 1 {
+			p.set.Scale(query, growth)
+		}
+	}
+	if !a.Stores() {
+		return
+	}
+	key, value := row(p.keys, at, a.HeadSize), row(p.values, at, a.HeadSize)
+	if a.Value.Name == "" {
+		copy(value, key)
+	}
+	if a.NormalizeValues {
+		p.set.Norm(value, value, p.ones, p.NormEpsilon)
+	}
+	p.rotate(key, vectors[a.KeyNorm.Name], angles)
+	cell := int(p.cache.cells[t.seq][t.position])
+	p.driver.Store(&p.problem.K, cell, head, key)
+	p.driver.Store(&p.problem.V, cell, head, value)
+}
+
+func (p *storing) rotate(x, norm, angles []float32) {
 	if norm != nil {
 		p.set.Norm(x, x, norm, p.NormEpsilon)
 	}
@@ -83,21 +124,20 @@ func (p *storing) turn(x, norm, angles []float32) {
 	}
 }
 
-// attend sets the update to a layer's attention.
-func (p *pass) attend(i int) {
-	if len(p.tokens) == 0 {
-		return
+// gateHeads multiplies each head's result by the sigmoid of the gate that follows it, and closes the gaps.
+func (p *pass) gateHeads(a *model.Attention) {
+	for head := range len(p.tokens) * a.Heads {
+		both, gated := row(p.queries, head, 2*a.HeadSize), row(p.queries, head, a.HeadSize)
+		for i := range gated {
+			gated[i] = both[i] * sigmoid(both[a.HeadSize+i])
+		}
 	}
-	// The last layer has only the tokens whose logits are wanted.
-	if i == 0 || i == len(p.Layers)-1 {
-		p.plan()
-	}
-	p.problem.Plan = p.plans[p.Layers[i].Window]
-	p.driver.Run(&p.problem)
-	p.multiply(len(p.tokens), p.queries, output{p.matrix(p.Layers[i].Output), p.update})
 }
 
+func sigmoid(x float32) float32 { return float32(1 / (1 + math.Exp(float64(-x)))) }
+
 func (p *pass) plan() {
+	p.planned = true
 	for window, plan := range p.plans {
 		plan.Rows = plan.Rows[:0]
 		for _, t := range p.tokens {

@@ -17,8 +17,10 @@ func BenchmarkStep(b *testing.B) {
 		b.Skip("TACHO_BENCH_MODEL must name a model's folder")
 	}
 	m := load(b, dir, Config{KVTokens: 4608})
-	for i := range m.cache.memory {
-		m.cache.memory[i] = 0x30
+	for vectors := range m.cache.all() {
+		for i := range vectors.Data {
+			vectors.Data[i] = 0x30
+		}
 	}
 	for _, c := range []struct{ streams, context, tokens int }{{1, 0, 1}, {1, 512, 1}, {1, 4096, 1}, {1, 512, 4}, {8, 128, 1}, {1, 256, batch}} {
 		b.Run(fmt.Sprintf("%+v", c), func(b *testing.B) {

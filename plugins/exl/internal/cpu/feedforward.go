@@ -4,12 +4,14 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 type feedForward struct {
 	gates, ups []float32
+	// shared is the shared expert's output, and sharedGates has a number for each token.
+	shared, sharedGates []float32
 
 	// shares has each token's weight for each expert, which is 0 for most.
 	shares, likelihoods []float32
@@ -23,7 +25,8 @@ type feedForward struct {
 // chosenExpert is an expert whose tokens are routed[from:to].
 type chosenExpert struct{ index, from, to int }
 
-func (p *pass) mlp(mlp *arch.MLP, rows int, dst, x []float32) {
+func (p *pass) mlp(mlp *model.MLP, dst, x []float32) {
+	rows := len(p.tokens)
 	p.gates, p.ups = resize(p.gates, batch*mlp.Gate.Out), resize(p.ups, batch*mlp.Up.Out)
 	p.multiply(rows, x, output{p.matrix(mlp.Gate), p.gates}, output{p.matrix(mlp.Up), p.ups})
 	p.gate(rows, mlp.Gate.Out, p.gates, p.ups, p.Activation)
@@ -34,19 +37,46 @@ func (p *pass) mlp(mlp *arch.MLP, rows int, dst, x []float32) {
 	p.multiply(rows, p.gates, output{p.matrix(mlp.Down), dst})
 }
 
-// mixExperts computes all the experts together, so that the threads meet as seldom as in a dense layer.
-func (p *pass) mixExperts(layer *arch.Layer) {
-	p.chooseExperts(layer)
+// mixExperts sets the update to the sum of the routed experts and the shared one.
+func (p *pass) mixExperts(layer *model.Layer) {
+	moe, rows := layer.MoE, len(p.tokens)
+	if layer.MLP != nil {
+		p.shared, p.sharedGates = resize(p.shared, batch*p.Hidden), resize(p.sharedGates, batch)
+		p.mlp(layer.MLP, p.shared, p.normed)
+		p.multiply(rows, p.normed, output{p.matrix(moe.SharedGate), p.sharedGates})
+	}
+	normIf := func(norm model.Vector, dst, x []float32) {
+		if norm.Name != "" {
+			p.norm(rows, dst, x, p.vector(norm))
+		}
+	}
+	normIf(moe.RouterNorm, p.normed, p.hidden)
+	p.chooseExperts(moe)
+	normIf(moe.ExpertNorm, p.normed, p.hidden)
+	p.runExperts(moe)
+	normIf(moe.AfterExpertNorm, p.update, p.update)
+	normIf(moe.AfterSharedNorm, p.shared, p.shared)
+	for i := 0; layer.MLP != nil && i < rows; i++ {
+		share := float32(1)
+		if moe.SharedGate.Name != "" {
+			share = sigmoid(p.sharedGates[i])
+		}
+		p.set.Add(row(p.update, i, p.Hidden), row(p.shared, i, p.Hidden), share)
+	}
+}
+
+// runExperts computes all the chosen experts together, so that the threads meet as seldom as in a dense layer.
+func (p *pass) runExperts(moe *model.MoE) {
 	if p.observe != nil {
-		for i := range layer.Experts {
-			p.mlp(&layer.Experts[i], len(p.tokens), nil, p.normed)
+		for i := range moe.Experts {
+			p.mlp(&moe.Experts[i], nil, p.normed)
 		}
 		return
 	}
-	most, width := batch*layer.Router.Active, layer.Experts[0].Gate.Out
+	most, width := batch*moe.Active, moe.Experts[0].Gate.Out
 	p.gates, p.ups, p.outputs = resize(p.gates, most*width), resize(p.ups, most*width), resize(p.outputs, most*p.Hidden)
 	for _, e := range p.chosen {
-		mlp := &layer.Experts[e.index]
+		mlp := &moe.Experts[e.index]
 		for _, out := range [...]output{{p.matrix(mlp.Gate), p.gates}, {p.matrix(mlp.Up), p.ups}} {
 			p.queue(out.matrix, e.to-e.from, func(i int) matmul.Row {
 				return matmul.Row{In: row(p.normed, p.routed[e.from+i], p.Hidden), Out: row(out.y, e.from+i, width)}
@@ -56,7 +86,7 @@ func (p *pass) mixExperts(layer *arch.Layer) {
 	p.multiplyQueued()
 	p.gate(len(p.routed), width, p.gates, p.ups, p.Activation)
 	for _, e := range p.chosen {
-		p.queue(p.matrix(layer.Experts[e.index].Down), e.to-e.from, func(i int) matmul.Row {
+		p.queue(p.matrix(moe.Experts[e.index].Down), e.to-e.from, func(i int) matmul.Row {
 			return matmul.Row{In: row(p.gates, e.from+i, width), Out: row(p.outputs, e.from+i, p.Hidden)}
 		})
 	}
@@ -64,12 +94,12 @@ func (p *pass) mixExperts(layer *arch.Layer) {
 	p.team.Run(len(p.tokens), (*mixing)(p))
 }
 
-func (p *pass) chooseExperts(layer *arch.Layer) {
-	experts := len(layer.Experts)
+func (p *pass) chooseExperts(moe *model.MoE) {
+	experts := len(moe.Experts)
 	p.shares, p.likelihoods = resize(p.shares, batch*experts)[:len(p.tokens)*experts], resize(p.likelihoods, batch*experts)
-	p.multiply(len(p.tokens), p.normed, output{p.matrix(layer.Router.Linear), p.likelihoods})
+	p.multiply(len(p.tokens), p.normed, output{p.matrix(moe.Router), p.likelihoods})
 	for i := range p.tokens {
-		route(row(p.shares, i, experts), row(p.likelihoods, i, experts), layer.Router)
+		route(row(p.shares, i, experts), row(p.likelihoods, i, experts), moe, p.vector(moe.ChoiceBias), p.vector(moe.ExpertScales))
 	}
 	p.routed, p.chosen = p.routed[:0], p.chosen[:0]
 	for expert := range experts {
@@ -99,27 +129,50 @@ func (p *mixing) Do(token, _ int) {
 	}
 }
 
-// route turns a router's logits, which it overwrites, into the shares of the active experts.
-func route(shares, logits []float32, router *arch.Router) {
-	most := logits[likeliest(logits)]
-	var all, chosen float32
-	for i, logit := range logits {
-		logits[i] = float32(math.Exp(float64(logit - most)))
-		all += logits[i]
-	}
-	clear(shares)
-	for range router.Active {
-		i := likeliest(logits)
-		shares[i], chosen, logits[i] = logits[i], chosen+logits[i], -1
-	}
-	if router.Normalize {
-		all = chosen
-	}
-	for i, share := range shares {
-		// A sum that is not a number must not make every expert active.
-		if share != 0 {
-			shares[i] /= all
+// route turns a router's logits, which it overwrites, into the shares of the active experts. Its last two may be nil.
+func route(shares, logits []float32, moe *model.MoE, choiceBias, scales []float32) {
+	scores := shares
+	if moe.Sigmoid {
+		for i, logit := range logits {
+			scores[i] = sigmoid(logit)
 		}
+	} else {
+		softmax(scores, logits)
+	}
+	ranks := logits
+	copy(ranks, scores)
+	for i, bias := range choiceBias {
+		ranks[i] += bias
+	}
+	taken, sum := float32(math.Inf(-1)), float32(0)
+	for range moe.Active {
+		i := likeliest(ranks)
+		ranks[i], sum = taken, sum+scores[i]
+	}
+	factor := moe.Scale
+	if moe.Normalize {
+		factor /= sum + 1e-20
+	}
+	for i, rank := range ranks {
+		switch {
+		case rank != taken:
+			shares[i] = 0
+		case scales != nil:
+			shares[i] *= factor * scales[i]
+		default:
+			shares[i] *= factor
+		}
+	}
+}
+
+func softmax(dst, logits []float32) {
+	most, sum := logits[likeliest(logits)], float32(0)
+	for i, logit := range logits {
+		dst[i] = float32(math.Exp(float64(logit - most)))
+		sum += dst[i]
+	}
+	for i := range dst {
+		dst[i] /= sum
 	}
 }
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -14,9 +14,13 @@ import (
 type Layer struct{ model Model }
 
 // LoadLayer reads the layer of that index. The config's KVTokens is the longest sequence.
-func LoadLayer(ctx context.Context, description *arch.Model, index int, stored Source, config Config) (*Layer, error) {
+func LoadLayer(ctx context.Context, description *model.Model, index int, stored Source, config Config) (*Layer, error) {
 	alone := *description
-	alone.Layers, config.Sequences = description.Layers[index:index+1], 1
+	alone.Layers, config.Sequences = slices.Clone(description.Layers[index:index+1]), 1
+	if a := alone.Layers[0].Attention; a != nil {
+		alone.Layers[0].Attention = new(*a)
+		alone.Layers[0].Attention.CacheLayer = 0
+	}
 	l := &Layer{Model{pass: newPass(&alone, config.Kernels, team.New(config.Threads.Most())), config: config}}
 	if err := l.model.load(ctx, stored, alone.Linears()); err != nil {
 		return nil, err

@@ -39,8 +39,8 @@ func TestLayersAloneDoWhatTheModelDoes(t *testing.T) {
 					require.Len(t, seen[l.Name], len(tokens)*l.In, l.Name)
 				}
 				normed := make([]float32, c.Model.Hidden)
-				whole.set.Norm(normed, hidden[len(hidden)-len(normed):], whole.weights.norms[described.AttentionNorm], c.Model.NormEpsilon)
-				require.Equal(t, normed, seen[described.Key.Name][len(hidden)-len(normed):])
+				whole.set.Norm(normed, hidden[len(hidden)-len(normed):], whole.vector(described.MixerNorm), c.Model.NormEpsilon)
+				require.Equal(t, normed, seen[described.Attention.Key.Name][len(hidden)-len(normed):])
 				require.NoError(t, layer.Advance(hidden))
 				layer.Close()
 			}

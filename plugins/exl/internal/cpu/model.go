@@ -4,10 +4,10 @@ package cpu
 import (
 	"context"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -38,9 +38,9 @@ type Model struct {
 var _ sched.Model = (*Model)(nil)
 
 // Load reads a model into memory.
-func Load(ctx context.Context, description *arch.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
+func Load(ctx context.Context, description *model.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
 	m := &Model{pass: newPass(description, config.Kernels, team.New(config.Threads.Most())), config: config}
-	linears := append(description.Linears(), description.Embedding)
+	linears := append(description.Linears(), description.Embeddings()...)
 	if stored.HasHead() {
 		linears = append(linears, description.Head)
 	}
@@ -54,7 +54,7 @@ func Load(ctx context.Context, description *arch.Model, stored *checkpoint.Weigh
 }
 
 // load closes the model if it fails.
-func (m *Model) load(ctx context.Context, stored Source, linears []arch.Linear) error {
+func (m *Model) load(ctx context.Context, stored Source, linears []model.Linear) error {
 	err := m.weights.load(ctx, m.Model, linears, stored, m.set)
 	if err == nil {
 		m.cache, err = newCache(m.Model, m.config)

@@ -1,10 +1,10 @@
 package cpu
 
 import (
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // operations spread the kernels over a team. Each job is a field, as a closure would be allocated every time.
@@ -45,10 +45,10 @@ type gating struct {
 	set        *kernel.Set
 	x, up      []float32
 	width      int
-	activation arch.Activation
+	activation model.Activation
 }
 
-func (o *operations) gate(rows, width int, x, up []float32, activation arch.Activation) {
+func (o *operations) gate(rows, width int, x, up []float32, activation model.Activation) {
 	o.gating = gating{o.set, x, up, width, activation}
 	o.team.Run(rows, &o.gating)
 }
@@ -64,6 +64,9 @@ type output struct {
 // multiply takes the same rows through several matrices.
 func (o *operations) multiply(rows int, x []float32, outputs ...output) {
 	for _, out := range outputs {
+		if out.matrix == nil { // one that the layer lacks
+			continue
+		}
 		if o.observe != nil && rows > 0 {
 			o.observe(out.matrix, x[:rows*out.matrix.In])
 		}

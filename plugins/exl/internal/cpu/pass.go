@@ -1,15 +1,17 @@
 package cpu
 
 import (
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"math"
+
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 // pass is a forward pass over a batch of tokens. It keeps its buffers and its jobs, so that a step allocates nothing.
 type pass struct {
-	*arch.Model
+	*model.Model
 	operations
 	weights weights
 	cache   *cache
@@ -17,8 +19,12 @@ type pass struct {
 	tokens []token
 	// Each has a row for each token: the residual stream, a block's input, and its output.
 	hidden, normed, update []float32
+	// lastStoring is the last layer that leaves anything in the cache.
+	lastStoring int
 	selfAttention
+	deltaNet
 	feedForward
+	perLayer
 }
 
 type token struct {
@@ -28,13 +34,21 @@ type token struct {
 	wanted bool
 }
 
-func newPass(m *arch.Model, set *kernel.Set, threads *team.Team) *pass {
+func newPass(m *model.Model, set *kernel.Set, threads *team.Team) *pass {
 	p := &pass{Model: m, operations: newOperations(set, threads, m.NormEpsilon)}
+	for i, layer := range m.Layers {
+		if layer.Attention == nil || layer.Attention.Stores() {
+			p.lastStoring = i
+		}
+	}
 	p.allocateAttention()
 	return p
 }
 
-func (p *pass) matrix(l arch.Linear) *kernel.Matrix { return p.weights.matrices[l.Name] }
+func (p *pass) matrix(l model.Linear) *kernel.Matrix { return p.weights.matrices[l.Name] }
+
+// vector is nil for one that the model lacks.
+func (p *pass) vector(v model.Vector) []float32 { return p.weights.vectors[v.Name] }
 
 // begin takes spans that the cache has made room for.
 func (p *pass) begin(spans []sched.Span) {
@@ -47,6 +61,7 @@ func (p *pass) begin(spans []sched.Span) {
 	}
 	p.normed, p.update = resize(p.normed, len(p.hidden)), resize(p.update, len(p.hidden))
 	p.findAngles()
+	p.planned = false
 }
 
 func (p *pass) embed(spans []sched.Span) {
@@ -57,49 +72,76 @@ func (p *pass) embed(spans []sched.Span) {
 			rows = rows[p.Hidden:]
 		}
 	}
+	if p.PerLayer != nil {
+		p.embedPerLayer(spans)
+	}
 }
 
 func (p *pass) layer(i int) {
 	layer := &p.Layers[i]
-	p.norm(len(p.tokens), p.normed, p.hidden, p.weights.norms[layer.AttentionNorm])
-	p.remember(i)
-	if i == len(p.Layers)-1 {
-		// The other tokens have left all that they ever will, in the cache.
-		p.keepWanted()
+	p.norm(len(p.tokens), p.normed, p.hidden, p.vector(layer.MixerNorm))
+	if layer.Attention != nil {
+		p.attend(i)
+	} else {
+		p.recur(i)
 	}
-	p.attend(i)
-	p.addUpdate(layer.AfterAttentionNorm)
+	p.addUpdate(layer.AfterMixerNorm, p.ResidualScale)
 
-	p.norm(len(p.tokens), p.normed, p.hidden, p.weights.norms[layer.FeedForwardNorm])
-	if layer.Router == nil {
-		p.mlp(&layer.Experts[0], len(p.tokens), p.update, p.normed)
+	p.norm(len(p.tokens), p.normed, p.hidden, p.vector(layer.FeedForwardNorm))
+	if layer.MoE == nil {
+		p.mlp(layer.MLP, p.update, p.normed)
 	} else {
 		p.mixExperts(layer)
 	}
-	p.addUpdate(layer.AfterFeedForwardNorm)
-}
+	p.addUpdate(layer.AfterFeedForwardNorm, p.ResidualScale)
 
-func (p *pass) addUpdate(norm string) {
-	if norm != "" {
-		p.norm(len(p.tokens), p.update, p.update, p.weights.norms[norm])
+	if layer.PerLayer != nil {
+		p.addLayerInput(i)
 	}
-	size := len(p.tokens) * p.Hidden
-	p.set.Add(p.hidden[:size], p.update, 1)
+	if scale := p.vector(layer.Scale); scale != nil {
+		p.set.Scale(p.hidden[:len(p.tokens)*p.Hidden], scale[0])
+	}
 }
 
-func (p *pass) keepWanted() {
-	kept, width := 0, p.Heads*p.HeadSize
+func (p *pass) addUpdate(norm model.Vector, scale float32) {
+	if norm.Name != "" {
+		p.norm(len(p.tokens), p.update, p.update, p.vector(norm))
+	}
+	p.set.Add(p.hidden[:len(p.tokens)*p.Hidden], p.update, scale)
+}
+
+// keepWanted drops the tokens whose logits are not wanted, once they have left all that they ever will in the cache.
+// It takes the layer that has just stored, and its own rows of that width.
+func (p *pass) keepWanted(layer int, rows []float32, width int) {
+	if layer != p.lastStoring {
+		return
+	}
+	kept, inputs := 0, len(p.layerInputs)/batch
 	for i, t := range p.tokens {
 		if t.wanted {
 			copy(row(p.hidden, kept, p.Hidden), row(p.hidden, i, p.Hidden))
-			copy(row(p.queries, kept, width), row(p.queries, i, width))
+			copy(row(p.layerInputs, kept, inputs), row(p.layerInputs, i, inputs))
+			copy(row(rows, kept, width), row(rows, i, width))
 			p.tokens[kept], kept = t, kept+1
 		}
 	}
-	p.tokens = p.tokens[:kept]
+	if kept < len(p.tokens) {
+		p.tokens, p.planned = p.tokens[:kept], false
+		if layer < len(p.Layers)-1 {
+			p.findAngles()
+		}
+	}
 }
 
 func (p *pass) head(logits []float32) {
-	p.norm(len(p.tokens), p.normed, p.hidden, p.weights.norms[p.FinalNorm])
+	p.norm(len(p.tokens), p.normed, p.hidden, p.vector(p.FinalNorm))
+	if p.LogitDivisor != 1 {
+		p.set.Scale(p.normed[:len(p.tokens)*p.Hidden], 1/p.LogitDivisor)
+	}
 	p.multiply(len(p.tokens), p.normed, output{p.matrix(p.Head), logits})
+	if limit := float64(p.LogitCap); limit != 0 {
+		for i, logit := range logits {
+			logits[i] = float32(limit * math.Tanh(float64(logit)/limit))
+		}
+	}
 }

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -21,13 +20,13 @@ func (m *Model) StateSize(s sched.Seq) int { return len(m.cache.Pages(s)) * m.ca
 // Save implements [kvcache.Snapshotter].
 func (m *Model) Save(s sched.Seq, state []byte) error {
 	c := m.cache
-	for i, page := range c.Pages(s) {
-		copy(state[i*c.pageBytes:], c.page(page))
-	}
-	// The rest of the last page may hold what another conversation left there.
-	if used := c.Len(s) % PageTokens; used > 0 {
-		for vectors := range slices.Chunk(state[len(state)-c.pageBytes:], PageTokens*c.layout.CellStride) {
-			clear(vectors[used*c.layout.CellStride:])
+	for i, at := range c.Pages(s) {
+		for vectors := range c.all() {
+			stored := page(vectors, at)
+			// The rest of the last page may hold what another conversation left there.
+			used := copy(state, stored[:min(PageTokens, c.Len(s)-i*PageTokens)*vectors.CellStride])
+			clear(state[used:len(stored)])
+			state = state[len(stored):]
 		}
 	}
 	return nil
@@ -42,10 +41,10 @@ func (m *Model) Restore(s sched.Seq, n int, state []byte) error {
 	if len(state) != m.StateSize(s) {
 		return fmt.Errorf("a state of %d bytes does not hold %d tokens", len(state), n)
 	}
-	for i, page := range c.Pages(s) {
-		copy(c.page(page), state[i*c.pageBytes:])
+	for _, at := range c.Pages(s) {
+		for vectors := range c.all() {
+			state = state[copy(page(vectors, at), state):]
+		}
 	}
 	return nil
 }
-
-func (c *cache) page(i int) []byte { return c.memory[i*c.pageBytes:][:c.pageBytes] }

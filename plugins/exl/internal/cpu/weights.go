@@ -7,34 +7,34 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // weights holds a model's tensors under the names that its description gives them.
 type weights struct {
 	matrices map[string]*kernel.Matrix
-	norms    map[string][]float32
+	vectors  map[string][]float32
 	memory   arena
 }
 
 // Source has a model's tensors, as [checkpoint.Weights] has.
 type Source interface {
-	Norm(name string) ([]float32, error)
-	Matrix(arch.Linear) (checkpoint.Matrix, error)
+	Vector(model.Vector) ([]float32, error)
+	Matrix(model.Linear) (checkpoint.Matrix, error)
 }
 
-// load reads the model's norms, and those matrices on several threads.
-func (w *weights) load(ctx context.Context, model *arch.Model, linears []arch.Linear, stored Source, set *kernel.Set) error {
-	w.matrices, w.norms = map[string]*kernel.Matrix{}, map[string][]float32{}
-	for _, n := range model.Norms() {
-		norm, err := stored.Norm(n.Name)
+// load reads the model's vectors, and those matrices on several threads.
+func (w *weights) load(ctx context.Context, m *model.Model, linears []model.Linear, stored Source, set *kernel.Set) error {
+	w.matrices, w.vectors = map[string]*kernel.Matrix{}, map[string][]float32{}
+	for _, v := range m.Vectors() {
+		values, err := stored.Vector(v)
 		if err != nil {
 			return err
 		}
-		w.norms[n.Name] = norm
+		w.vectors[v.Name] = values
 	}
 	packed := make([]*kernel.Matrix, len(linears))
 	group, ctx := errgroup.WithContext(ctx)

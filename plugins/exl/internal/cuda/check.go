@@ -9,13 +9,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -120,7 +120,7 @@ func (m *Model) checkSteps(stored *checkpoint.Weights, layer *cpu.Layer) error {
 }
 
 func (m *Model) checkHead(stored *checkpoint.Weights, hidden []float32, row *sched.Row) error {
-	norm, err := stored.Norm(m.FinalNorm)
+	norm, err := stored.Vector(m.FinalNorm)
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (m *Model) checkHead(stored *checkpoint.Weights, hidden []float32, row *sch
 }
 
 // firstOutputs computes a product's first block exactly.
-func firstOutputs(stored *checkpoint.Weights, linear arch.Linear, x []float32) ([]float32, error) {
+func firstOutputs(stored *checkpoint.Weights, linear model.Linear, x []float32) ([]float32, error) {
 	m, err := stored.Matrix(linear)
 	if err != nil {
 		return nil, err

@@ -55,7 +55,7 @@ func TestTheCheckSeesEveryPartOfAStep(t *testing.T) {
 	dir := tinyModel(t)
 	m, layer := load(t, dir, 32), "model.layers.0."
 	_, stored := openWeights(t, dir)
-	for norm, message := range map[string]string{layer + "self_attn.k_norm.weight": "the first layer's prefill", m.FinalNorm: "the logits"} {
+	for norm, message := range map[string]string{layer + "self_attn.k_norm.weight": "the first layer's prefill", m.FinalNorm.Name: "the logits"} {
 		right := m.norms[norm]
 		m.norms[norm] = m.norms[layer+"input_layernorm.weight"]
 		require.ErrorContains(t, m.check(t.Context(), stored, cpuConfig()), "disagrees with the CPU about "+message)

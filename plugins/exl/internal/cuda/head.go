@@ -52,7 +52,7 @@ func (m *Model) queueRows(s shape, rows int) {
 
 func (m *Model) queueLogits(first int) {
 	r, rows := m.normed(), min(m.count-first, mostFused)
-	r.picks, r.norm, r.next = m.picks.Plus(4*first), m.norms[m.FinalNorm], m.products(rows, m.Head)
+	r.picks, r.norm, r.next = m.picks.Plus(4*first), m.norms[m.FinalNorm.Name], m.products(rows, m.Head)
 	m.logits, m.first = r.next.each[0], first
 	m.residual(rows, r)
 	m.multiply(r.next)

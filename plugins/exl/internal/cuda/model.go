@@ -8,12 +8,13 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -34,7 +35,7 @@ func Open(ordinal int) (*driver.Device, error) { return driver.Open(ordinal, ptx
 
 // Model is a loaded model with its KV cache.
 type Model struct {
-	*arch.Model
+	*model.Model
 	*weights
 	workspace
 	*head
@@ -52,20 +53,21 @@ var _ interface {
 } = (*Model)(nil)
 
 // Supports refuses a model that the kernels cannot run.
-func Supports(m *arch.Model) error {
-	for _, layer := range m.Layers {
-		if layer.Router != nil {
-			return sdk.Errorf(sdk.Unsupported, "exl runs a mixture of experts (MoE) only on the cpu")
-		}
+func Supports(m *model.Model) error {
+	if !slices.Contains([]string{"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}, m.Family) || m.LogitCap != 0 || heads(m).HeadSize > 256 {
+		return sdk.Errorf(sdk.Unsupported, "exl runs %s, and any mixture of experts (MoE), only on the cpu", m.Family)
 	}
-	if m.HeadSize%4 != 0 {
-		return sdk.Errorf(sdk.Unsupported, "head_dim is %d, and on a GPU exl needs a multiple of 4", m.HeadSize)
+	if size := heads(m).HeadSize; size%4 != 0 {
+		return sdk.Errorf(sdk.Unsupported, "head_dim is %d, and on a GPU exl needs a multiple of 4", size)
 	}
 	return nil
 }
 
+// heads has the sizes of every layer's heads.
+func heads(m *model.Model) *model.Attention { return m.Layers[0].Attention }
+
 // Load puts a model on the device, and checks it against a CPU with that config. It has no cache until [Model.Reserve].
-func Load(ctx context.Context, device *driver.Device, description *arch.Model, stored *checkpoint.Weights, oracle cpu.Config) (*Model, error) {
+func Load(ctx context.Context, device *driver.Device, description *model.Model, stored *checkpoint.Weights, oracle cpu.Config) (*Model, error) {
 	if err := Supports(description); err != nil {
 		return nil, err
 	}
@@ -80,10 +82,10 @@ func Load(ctx context.Context, device *driver.Device, description *arch.Model, s
 	return m, m.check(ctx, stored, oracle)
 }
 
-func pageBytes(m *arch.Model) int { return len(m.Layers) * layerBytes(m) }
+func pageBytes(m *model.Model) int { return len(m.Layers) * layerBytes(m) }
 
 // KVBytesPerToken is what a token takes in the cache.
-func KVBytesPerToken(m *arch.Model) int64 { return int64(pageBytes(m) / pageTokens) }
+func KVBytesPerToken(m *model.Model) int64 { return int64(pageBytes(m) / pageTokens) }
 
 // Reserve allocates the KV cache.
 func (m *Model) Reserve(sequences, tokens int) error {

@@ -4,9 +4,9 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -16,11 +16,11 @@ type shape struct{ tokens, tiles int }
 // layout has the offsets of a plan's arrays in bytes. The tokens come first.
 type layout struct{ tiles, picks, angles, tables int }
 
-func (s shape) layout(m *arch.Model) (l layout) {
+func (s shape) layout(m *model.Model) (l layout) {
 	l.tiles = s.tokens * int(unsafe.Sizeof(token{}))
 	l.picks = l.tiles + s.tiles*int(unsafe.Sizeof(tile{}))
 	l.angles = l.picks + 4*s.tokens
-	l.tables = l.angles + 4*len(m.Ropes)*s.tokens*m.HeadSize
+	l.tables = l.angles + 4*len(m.Ropes)*s.tokens*heads(m).HeadSize
 	return l
 }
 
@@ -30,24 +30,24 @@ type plan struct {
 	at   driver.Pointer
 }
 
-func newPlan(device *driver.Device, m *arch.Model, sequences, pages int) plan {
-	largest := shape{batch, batch * parts(m.Heads/m.KVHeads, tileQueries)}
+func newPlan(device *driver.Device, m *model.Model, sequences, pages int) plan {
+	largest := shape{batch, batch * parts(heads(m).Heads/heads(m).KVHeads, tileQueries)}
 	size := largest.layout(m).tables + 4*min(sequences, batch)*pages
 	return plan{driver.NewPinned[byte](device, size), device.Allocate(size)}
 }
 
-func shapeOf(m *arch.Model, spans []sched.Span) (s shape, rows int) {
+func shapeOf(m *model.Model, spans []sched.Span) (s shape, rows int) {
 	for _, span := range spans {
 		s.tokens += len(span.Tokens)
-		s.tiles += parts(len(span.Tokens)*m.Heads/m.KVHeads, tileQueries)
+		s.tiles += parts(len(span.Tokens)*heads(m).Heads/heads(m).KVHeads, tileQueries)
 		rows += span.Rows
 	}
 	return s, rows
 }
 
 // send takes spans that the table has made room for.
-func (p plan) send(device *driver.Device, m *arch.Model, s shape, spans []sched.Span, table *kv.Table) {
-	l, group := s.layout(m), m.Heads/m.KVHeads
+func (p plan) send(device *driver.Device, m *model.Model, s shape, spans []sched.Span, table *kv.Table) {
+	l, group := s.layout(m), heads(m).Heads/heads(m).KVHeads
 	tokens, tiles := emptyAt[token](p.host), emptyAt[tile](p.host[l.tiles:])
 	picks, tables := emptyAt[int32](p.host[l.picks:]), emptyAt[int32](p.host[l.tables:])
 	for _, span := range spans {
@@ -70,12 +70,12 @@ func (p plan) send(device *driver.Device, m *arch.Model, s shape, spans []sched.
 	angles := emptyAt[float32](p.host[l.angles:])
 	for _, rope := range m.Ropes {
 		for _, t := range tokens {
-			row := angles[len(angles):][:m.HeadSize]
+			row := angles[len(angles):][:heads(m).HeadSize]
 			for i, frequency := range rope.Frequencies {
 				sin, cos := math.Sincos(float64(t.position) * frequency)
-				row[i], row[m.HeadSize/2+i] = float32(cos*rope.Scale), float32(sin*rope.Scale)
+				row[i], row[heads(m).HeadSize/2+i] = float32(cos*rope.Scale), float32(sin*rope.Scale)
 			}
-			angles = angles[:len(angles)+m.HeadSize]
+			angles = angles[:len(angles)+heads(m).HeadSize]
 		}
 	}
 	p.host[:l.tables+4*len(tables)].Send(device, p.at)

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 func TestThePTXIsOfTheseSources(t *testing.T) {
@@ -38,7 +38,7 @@ func TestParametersMirrorTheHeader(t *testing.T) {
 		"fusedWarps": fusedWarps, "fusedRows": fusedRows, "fusedBlocksPerProcessor": fusedBlocksPerProcessor,
 		"gemmRows": gemmRows, "taskWarps": taskWarps, "pageTokens": pageTokens, "tileQueries": tileQueries,
 		"topCount": topCount, "topChunk": topChunk, "topThreads": topThreads,
-		"mul1Codebook": int(exl3.Mul1), "geluActivation": int(arch.GELUTanh),
+		"mul1Codebook": int(exl3.Mul1), "geluActivation": int(model.GELUTanh),
 	} {
 		claims = append(claims, fmt.Sprintf("%s == %d", name, value))
 	}

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -19,14 +19,14 @@ type weights struct {
 }
 
 // headOf is the matrix that gives the logits.
-func headOf(m *arch.Model, stored *checkpoint.Weights) arch.Linear {
+func headOf(m *model.Model, stored *checkpoint.Weights) model.Linear {
 	if stored.HasHead() {
 		return m.Head
 	}
 	return m.Embedding
 }
 
-func loadWeights(ctx context.Context, device *driver.Device, m *arch.Model, stored *checkpoint.Weights) (*weights, error) {
+func loadWeights(ctx context.Context, device *driver.Device, m *model.Model, stored *checkpoint.Weights) (*weights, error) {
 	matrices, needed := map[string]checkpoint.Matrix{}, int64(0)
 	linears := append(m.Linears(), m.Embedding)
 	if stored.HasHead() {
@@ -53,8 +53,8 @@ func loadWeights(ctx context.Context, device *driver.Device, m *arch.Model, stor
 		}
 	}
 	w.matrices[m.Head.Name] = w.matrices[headOf(m, stored).Name]
-	for _, n := range m.Norms() {
-		norm, err := stored.Norm(n.Name)
+	for _, n := range m.Vectors() {
+		norm, err := stored.Vector(n)
 		if err != nil {
 			return nil, err
 		}

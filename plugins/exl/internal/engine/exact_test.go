@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/exacttest"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // tinyModel writes a model with a tokenizer. Those keys come last in its config.

@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // Pack reads a matrix into zeroed memory from allocate. It takes as many bytes there as in the file, but for padding.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 const portablePanel = exl3.Side

@@ -16,7 +16,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
 	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // eachSet also says which sets this processor leaves untested.

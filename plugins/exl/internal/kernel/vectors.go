@@ -3,8 +3,8 @@ package kernel
 import (
 	"math"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // vectors take a positive multiple of 8 elements. The methods of Set do the rest in Go.
@@ -51,6 +51,13 @@ func (s *Set) Add(dst, src []float32, factor float32) {
 	}
 }
 
+// Scale multiplies x by a factor.
+func (s *Set) Scale(x []float32, factor float32) {
+	for i := range x {
+		x[i] *= factor
+	}
+}
+
 // Norm sets dst to the RMS norm of x.
 func (s *Set) Norm(dst, x, weights []float32, epsilon float32) {
 	var sum float32
@@ -64,13 +71,19 @@ func (s *Set) Norm(dst, x, weights []float32, epsilon float32) {
 	s.multiply(dst, x, weights, float32(1/math.Sqrt(float64(sum/float32(len(x))+epsilon))))
 }
 
-// Gate sets x to activation(x) ⊙ up.
-func (s *Set) Gate(x, up []float32, activation arch.Activation) {
-	// Both activations are x / (1 + 2^(linear·x + cubic·x³)).
+// Gate sets x to the activation of x and up. It may overwrite up.
+func (s *Set) Gate(x, up []float32, activation model.Activation) {
+	// Every activation is x · up / (1 + 2^(linear·x + cubic·x³)).
 	linear, cubic := float32(-math.Log2E), float32(0)
-	if activation == arch.GELUTanh {
+	switch activation.Kind {
+	case model.GELUTanh:
 		linear *= 2 * math.Sqrt2 / math.SqrtPi
 		cubic = 0.044715 * linear
+	case model.ClampedSwiGLU:
+		linear *= activation.Alpha
+		for i := range x {
+			x[i], up[i] = min(x[i], activation.Limit), min(max(up[i], -activation.Limit), activation.Limit)+1
+		}
 	}
 	up = up[:len(x)]
 	n := s.bulk(len(x))

@@ -7,15 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 func TestActivations(t *testing.T) {
 	inputs := []float32{-1e6, -90, -12, -3.3, -1, -0.01, 0, 0.2, 0.9, 2.5, 7, 40, 90, 1e6, 0.5, -0.5, 1.5, -2, 300}
 	eachSet(t, func(t *testing.T, s *Set) {
-		for activation, exact := range map[arch.Activation]func(float64) float64{
-			arch.SiLU:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
-			arch.GELUTanh: func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
+		for activation, exact := range map[model.Activation]func(float64) float64{
+			{Kind: model.SiLU}:     func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+			{Kind: model.GELUTanh}: func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
 		} {
 			got := slices.Clone(inputs)
 			s.Gate(got, slices.Repeat([]float32{-2}, len(got)), activation)

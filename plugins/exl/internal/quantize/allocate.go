@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 const (
@@ -17,22 +17,36 @@ const (
 
 // group is matrices of one layer that get the same number of bits.
 type group struct {
-	linears   []arch.Linear
+	linears   []model.Linear
 	layer     int
 	attention bool
 }
 
-func groups(m *arch.Model, i int) []group {
+func groups(m *model.Model, i int) []group {
 	l := m.Layers[i]
-	var ups, downs []arch.Linear
-	for _, e := range l.Experts {
+	var inputs, ups, downs []model.Linear
+	var output model.Linear
+	if a := l.Attention; a != nil {
+		inputs, output = []model.Linear{a.Query, a.Key, a.Value}, a.Output
+	} else {
+		inputs, output = []model.Linear{l.DeltaNet.QKV, l.DeltaNet.Z}, l.DeltaNet.Output
+	}
+	var mlps []model.MLP
+	if l.MLP != nil {
+		mlps = append(mlps, *l.MLP)
+	}
+	if l.MoE != nil {
+		mlps = append(mlps, l.MoE.Experts...)
+	}
+	for _, e := range mlps {
 		ups, downs = append(ups, e.Gate, e.Up), append(downs, e.Down)
 	}
-	return []group{{[]arch.Linear{l.Query, l.Key, l.Value}, i, true}, {[]arch.Linear{l.Output}, i, true}, {ups, i, false}, {downs, i, false}}
+	inputs = slices.DeleteFunc(inputs, func(l model.Linear) bool { return l.Name == "" })
+	return []group{{inputs, i, true}, {[]model.Linear{output}, i, true}, {ups, i, false}, {downs, i, false}}
 }
 
 // paddedWeights is the number of weights that the matrices have once quantized.
-func paddedWeights(linears ...arch.Linear) (total int64) {
+func paddedWeights(linears ...model.Linear) (total int64) {
 	for _, l := range linears {
 		total += int64(exl3.Pad(l.In)) * int64(exl3.Pad(l.Out))
 	}
@@ -41,7 +55,7 @@ func paddedWeights(linears ...arch.Linear) (total int64) {
 
 // allocate gives each of the layers' matrices whole bits, with a mean of at most the one asked for, which it
 // returns. Extra bits go to attention first, and from both ends of the model inwards.
-func allocate(m *arch.Model, asked float64) (bits map[string]int, mean float64) {
+func allocate(m *model.Model, asked float64) (bits map[string]int, mean float64) {
 	var (
 		all     []group
 		weights int64

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 

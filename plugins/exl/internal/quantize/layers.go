@@ -7,18 +7,18 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/ldlq"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // part is matrices that are quantized and saved together: a layer's, or the head.
 type part struct {
 	name string
 	// sharing lists them by the input that they share.
-	sharing [][]arch.Linear
+	sharing [][]model.Linear
 }
 
 func (j *job) parts() []part {
@@ -34,7 +34,7 @@ func (j *job) parts() []part {
 		parts = append(parts, p)
 	}
 	if j.HeadBits != plainBits {
-		parts = append(parts, part{"head", [][]arch.Linear{{j.Model.Head}}})
+		parts = append(parts, part{"head", [][]model.Linear{{j.Model.Head}}})
 	}
 	return parts
 }
@@ -108,7 +108,7 @@ func seed(name string) uint64 {
 }
 
 // sourceMatrix takes a tied head from the embedding.
-func (j *job) sourceMatrix(l arch.Linear) (weights, bias []float32, err error) {
+func (j *job) sourceMatrix(l model.Linear) (weights, bias []float32, err error) {
 	if l == j.Model.Head && !j.weights.HasHead() {
 		l = j.Model.Embedding
 	}
@@ -120,7 +120,7 @@ func (j *job) sourceMatrix(l arch.Linear) (weights, bias []float32, err error) {
 	return weights, m.Bias, err
 }
 
-func (j *job) quantizeMatrix(ctx context.Context, out *checkpoint.Writer, l arch.Linear, factor *ldlq.Factor) error {
+func (j *job) quantizeMatrix(ctx context.Context, out *checkpoint.Writer, l model.Linear, factor *ldlq.Factor) error {
 	weights, bias, err := j.sourceMatrix(l)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (j *job) observe(ctx context.Context, index int, see func(name string, rows
 }
 
 func (j *job) observeHead(ctx context.Context, see func(name string, rows []float32)) error {
-	norm, err := j.weights.Norm(j.Model.FinalNorm)
+	norm, err := j.weights.Vector(j.Model.FinalNorm)
 	if err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ type overlay struct {
 	bits  map[string]int
 }
 
-func (o overlay) Matrix(l arch.Linear) (checkpoint.Matrix, error) {
+func (o overlay) Matrix(l model.Linear) (checkpoint.Matrix, error) {
 	if o.bits[l.Name] == 0 {
 		return o.Source.Matrix(l)
 	}

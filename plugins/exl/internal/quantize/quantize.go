@@ -12,11 +12,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/fileid"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
@@ -124,7 +124,7 @@ func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
 	}
 	j.Log.Info("quantizing", "source", j.Dir, "bits", hclog.Fmt("%.2f", j.meanBits), "head_bits", j.HeadBits,
 		"calibration", hclog.Fmt("%d rows of %d tokens", len(rows), len(rows[0])))
-	widest := slices.MaxFunc(j.Model.Linears(), func(a, b arch.Linear) int { return a.In - b.In }).In
+	widest := slices.MaxFunc(j.Model.Linears(), func(a, b model.Linear) int { return a.In - b.In }).In
 	if tokens := len(rows) * len(rows[0]); tokens < widest {
 		j.Log.Warn("a matrix has more inputs than calibration has tokens, so more text would give a better quant", "inputs", widest, "tokens", tokens)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // inspectWeights reads every tensor once, so that a bad one stops the run at its start and not hours into it.

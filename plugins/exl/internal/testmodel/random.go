@@ -8,10 +8,13 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // A matrix's gain is the ratio of its output's RMS to its input's. In the layers it is 1, so activations stay
@@ -29,59 +32,115 @@ type generator struct {
 	turn int
 }
 
-func writeRandom(dir string, m *arch.Model, o Options) error {
+func writeRandom(dir string, m *model.Model, o Options) error {
 	o.DType = cmp.Or(o.DType, "BF16")
 	g := generator{Options: o, out: &checkpoint.Writer{Dir: dir, ShardBytes: o.ShardBytes, Unaligned: o.Unaligned}}
-	g.plain(m.Embedding, o.DType, choiceGain)
-	for _, norm := range m.Norms() {
-		_ = g.out.AddFloats(norm.Name, o.DType, []int{norm.Size}, around(1-m.NormOffset, norm.Name, norm.Size))
+	for _, l := range m.Embeddings() {
+		g.plain(l, o.DType, choiceGain)
 	}
-	for _, l := range m.Layers {
-		g.inLayer(l.Query, false)
-		g.inLayer(l.Key, false)
-		g.inLayer(l.Value, false)
-		g.inLayer(l.Output, o.LegacySigns)
-		if l.Router != nil {
-			g.plain(l.Router.Linear, o.DType, choiceGain)
-		}
-		for _, e := range l.Experts {
-			g.inLayer(e.Gate, false)
-			g.inLayer(e.Up, false)
-			g.inLayer(e.Down, o.LegacySigns)
-		}
+	if m.PerLayer != nil {
+		g.plain(m.PerLayer.Projection, o.DType, layerGain)
+		g.vector(m.PerLayer.Norm, 1)
+	}
+	g.vector(m.FinalNorm, 1)
+	for i := range m.Layers {
+		g.layer(&m.Layers[i], m.Hidden)
 	}
 	switch quantized := len(o.Rates) > 0; {
 	case quantized && o.HeadRate != 0:
 		g.quantized(m.Head, o.HeadRate, choiceGain, false)
 	case quantized:
-		g.plain(arch.Linear{Name: m.Head.Name, In: exl3.Pad(m.Head.In), Out: exl3.Pad(m.Head.Out)}, "F16", choiceGain)
+		g.plain(model.Linear{Name: m.Head.Name, In: exl3.Pad(m.Head.In), Out: exl3.Pad(m.Head.Out)}, "F16", choiceGain)
 	case !m.Tied:
 		g.plain(m.Head, o.DType, choiceGain)
 	}
 	return g.out.Close()
 }
 
-func (g *generator) inLayer(l arch.Linear, legacy bool) {
-	if len(g.Rates) == 0 {
-		g.plain(l, g.DType, layerGain)
-		return
+func (g *generator) layer(layer *model.Layer, hidden int) {
+	centres := map[model.Vector]float32{}
+	if d := layer.DeltaNet; d != nil {
+		// A state that fades over about 30 tokens lets a test see what was done to it long before.
+		centres = map[model.Vector]float32{d.ALog: -2.5, d.DtBias: -1, d.Convolution: 0}
 	}
-	g.quantized(l, g.Rates[g.turn%len(g.Rates)], layerGain, legacy)
-	g.turn++
+	if a := layer.Attention; a != nil && a.Scale == 1 {
+		// Gemma 4 leaves the scaling to these.
+		centres[a.QueryNorm], centres[a.KeyNorm] = 0.4, 0.4
+	}
+	if layer.MoE != nil {
+		centres[layer.MoE.ChoiceBias], centres[layer.MoE.RouterNorm] = 0, float32(math.Sqrt(float64(hidden)))
+	}
+	for _, v := range layer.Vectors() {
+		centre, ok := centres[v]
+		if !ok {
+			centre = 1
+		}
+		g.vector(v, centre)
+	}
+	for _, l := range layer.Linears() {
+		switch {
+		case layer.MoE != nil && l == layer.MoE.Router:
+			g.plain(l, g.DType, choiceGain)
+		case len(g.Rates) > 0 && !l.Plain:
+			g.quantized(l, g.Rates[g.turn%len(g.Rates)], layerGain, g.LegacySigns && (strings.HasSuffix(l.Name, "o_proj") || strings.HasSuffix(l.Name, "down_proj")))
+			g.turn++
+		case l.Fused.Weight != "":
+			g.fused(l)
+		default:
+			g.plain(l, g.DType, layerGain)
+		}
+	}
 }
 
-func (g *generator) plain(l arch.Linear, dtype string, gain float64) {
-	// Weights are uniform over 256 levels, which makes a large matrix a matter of looking bytes up.
-	levels := make([]float32, 256)
-	for i := range levels {
-		levels[i] = float32((float64(i) - 127.5) / 128 * gain * math.Sqrt(3/float64(l.In)))
+func (g *generator) vector(v model.Vector, centre float32) {
+	_ = g.out.AddFloats(v.Name, g.DType, v.Shape(), around(centre-v.Offset, v.Name, v.Size*max(v.Taps, 1)))
+}
+
+// fused writes the tensors that hold a matrix, if it is their first.
+func (g *generator) fused(l model.Linear) {
+	f := l.Fused
+	if f.Expert > 0 || f.First > 0 {
+		return
 	}
-	name := l.Name + ".weight"
-	_ = g.out.Add(name, dtype, []int{l.Out, l.In}, &levelReader{noise(name), checkpoint.EncodeFloats(dtype, levels)})
+	var experts []int
+	if f.Experts > 0 {
+		experts = []int{f.Experts}
+	}
+	shape := func(sizes ...int) []int { return slices.Concat(experts, sizes) }
+	switch blocks := l.In / hf.MXFP4Block; {
+	case f.Transposed && g.MXFP4:
+		_ = g.out.Add(f.Weight+"_blocks", "U8", shape(f.Rows, blocks, hf.MXFP4Block/2), noise(f.Weight))
+		// The codes' RMS is near 3.
+		scales, random := make([]byte, f.Experts*f.Rows*blocks), noise(f.Weight+"_scales")
+		for i := range scales {
+			scales[i] = byte(127-math.Log2(3*math.Sqrt(float64(l.In)))) + byte(random.Uint64()&1)
+		}
+		_ = g.out.Add(f.Weight+"_scales", "U8", shape(f.Rows, blocks), bytes.NewReader(scales))
+	case f.Transposed:
+		g.uniform(f.Weight, g.DType, shape(l.In, f.Rows), l.In, layerGain)
+	default:
+		g.uniform(f.Weight, g.DType, shape(f.Rows, l.In), l.In, layerGain)
+	}
+	if l.Bias {
+		_ = g.out.AddFloats(f.Bias, g.DType, shape(f.Rows), around(0, f.Bias, max(f.Experts, 1)*f.Rows))
+	}
+}
+
+func (g *generator) plain(l model.Linear, dtype string, gain float64) {
+	g.uniform(l.Name+".weight", dtype, []int{l.Out, l.In}, l.In, gain)
 	g.bias(l, dtype, l.Out)
 }
 
-func (g *generator) quantized(l arch.Linear, rate exl3.Rate, gain float64, legacy bool) {
+// uniform draws weights from 256 levels, which makes a large matrix a matter of looking bytes up.
+func (g *generator) uniform(name, dtype string, shape []int, inputs int, gain float64) {
+	levels := make([]float32, 256)
+	for i := range levels {
+		levels[i] = float32((float64(i) - 127.5) / 128 * gain * math.Sqrt(3/float64(inputs)))
+	}
+	_ = g.out.Add(name, dtype, shape, &levelReader{noise(name), checkpoint.EncodeFloats(dtype, levels)})
+}
+
+func (g *generator) quantized(l model.Linear, rate exl3.Rate, gain float64, legacy bool) {
 	in, out := exl3.Pad(l.In), exl3.Pad(l.Out)
 	name := l.Name + ".trellis"
 	_ = g.out.Add(name, "I16", []int{in / exl3.Side, out / exl3.Side, rate.TileBytes() / 2}, noise(name))
@@ -106,7 +165,7 @@ func (g *generator) scales(signs string, size int, magnitude float64, legacy boo
 	_ = g.out.AddFloats(signs+"h", "F16", []int{size}, values)
 }
 
-func (g *generator) bias(l arch.Linear, dtype string, size int) {
+func (g *generator) bias(l model.Linear, dtype string, size int) {
 	if l.Bias {
 		_ = g.out.AddFloats(l.Name+".bias", dtype, []int{size}, around(0, l.Name+".bias", size))
 	}

@@ -46,7 +46,7 @@ func References(t testing.TB) []Reference {
 	for _, m := range file.Models {
 		m.Write = realModel
 		if m.Config != nil {
-			m.Write = func(t testing.TB) string { return Temp(t, m.Config, Options{DType: m.DType}) }
+			m.Write = func(t testing.TB) string { return Temp(t, m.Config, Plain(m.DType)) }
 		}
 		all = append(all, m.Reference)
 	}

@@ -11,13 +11,15 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // Options says how the weights are stored. The zero value gives plain BF16 in one file.
 type Options struct {
 	// DType is that of plain tensors: "BF16", "F16" or "F32".
 	DType string
+	// MXFP4 stores gpt-oss's experts so.
+	MXFP4 bool
 
 	// Rates makes the checkpoint EXL3. The layers' matrices take them in turn; routers stay plain.
 	Rates    []exl3.Rate
@@ -31,6 +33,14 @@ type Options struct {
 	// These are as in [checkpoint.Writer].
 	ShardBytes int64
 	Unaligned  bool
+}
+
+// Plain takes a type of floats, or "MXFP4".
+func Plain(dtype string) Options {
+	if dtype == "MXFP4" {
+		return Options{MXFP4: true}
+	}
+	return Options{DType: dtype}
 }
 
 // FourBits is how most EXL3 checkpoints are stored.
@@ -83,6 +93,9 @@ func writeConfig(dir string, config []byte, o Options) error {
 		return err
 	}
 	delete(keys, "quantization_config")
+	if o.MXFP4 {
+		keys["quantization_config"] = []byte(`{"quant_method": "mxfp4"}`)
+	}
 	if len(o.Rates) > 0 {
 		keys["quantization_config"] = fmt.Appendf(nil, `{"quant_method": "exl3", "bits": %s, "head_bits": %s, "codebook": %q}`,
 			o.Rates[0], cmp.Or(o.HeadRate, exl3.Bits(16)), o.Codebook)

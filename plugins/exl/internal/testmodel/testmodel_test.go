@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 const config = `{"model_type": "llama", "vocab_size": 50, "hidden_size": 72, "intermediate_size": 130,
@@ -26,7 +26,7 @@ func open(t *testing.T, dir string) (*checkpoint.Checkpoint, *checkpoint.Weights
 	return c, w
 }
 
-func floats(t *testing.T, w *checkpoint.Weights, l arch.Linear) (weights, bias []float32) {
+func floats(t *testing.T, w *checkpoint.Weights, l model.Linear) (weights, bias []float32) {
 	m, err := w.Matrix(l)
 	require.NoError(t, err)
 	weights, err = m.Floats()

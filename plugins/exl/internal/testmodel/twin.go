@@ -1,8 +1,8 @@
 package testmodel
 
 import (
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // WriteTwin makes dir a plain F32 checkpoint that computes what the checkpoint source does.
@@ -21,7 +21,7 @@ func WriteTwin(dir, source string) error {
 	}
 	out := &checkpoint.Writer{Dir: dir}
 	defer out.Discard()
-	linears := append(c.Model.Linears(), c.Model.Embedding)
+	linears := append(c.Model.Linears(), c.Model.Embeddings()...)
 	if w.HasHead() {
 		linears = append(linears, c.Model.Head)
 	}
@@ -30,19 +30,20 @@ func WriteTwin(dir, source string) error {
 			return err
 		}
 	}
-	for _, norm := range c.Model.Norms() {
-		values, err := w.Vector(norm.Name)
+	for _, v := range c.Model.Vectors() {
+		v.Offset, v.Scale = 0, 1 // as stored
+		values, err := w.Vector(v)
 		if err != nil {
 			return err
 		}
-		if err := out.AddFloats(norm.Name, "F32", []int{norm.Size}, values); err != nil {
+		if err := out.AddFloats(v.Name, "F32", v.Shape(), values); err != nil {
 			return err
 		}
 	}
 	return out.Close()
 }
 
-func expand(out *checkpoint.Writer, w *checkpoint.Weights, l arch.Linear) error {
+func expand(out *checkpoint.Writer, w *checkpoint.Weights, l model.Linear) error {
 	m, err := w.Matrix(l)
 	if err != nil {
 		return err

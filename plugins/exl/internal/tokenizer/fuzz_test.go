@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/fuzztest"
-	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )

@@ -4,8 +4,8 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/internal/bpe"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // spell returns a token's bytes. The library's decoder drops NUL and garbles added tokens outside ASCII.

@@ -4,8 +4,8 @@ package tokenizer
 import (
 	"slices"
 
-	"github.com/tacho/tacho/plugins/internal/bpe"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )

@@ -9,20 +9,19 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/ollama/ollama/fs/gguf"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/fuzztest"
-	"github.com/tacho/tacho/plugins/internal/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
 // FuzzGGUF checks that a file is refused properly, or has sizes that can be planned with.
 func FuzzGGUF(f *testing.F) {
-	for _, changes := range []ggufwrite.Metadata{
+	for _, changes := range []gguf.Metadata{
 		{"tokenizer.chat_template": "{{ x }}", "general.sampling.temp": float32(0.6), "split.count": uint16(1)},
 		{"x.attention.head_count_kv": []int32{0, 2, 0, 1}, "x.full_attention_interval": uint32(2), "x.attention.key_length": uint32(32)},
 		{"x.expert_used_count": uint32(2), "x.feed_forward_length": uint32(8), "x.ssm.inner_size": uint32(8), "x.ssm.state_size": uint32(8)},

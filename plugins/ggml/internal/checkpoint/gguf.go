@@ -10,7 +10,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 

@@ -14,18 +14,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/sdk"
 )
 
 // smallGGUF returns a file with a plausible header and one 32-byte tensor. A nil value removes a key.
-func smallGGUF(t testing.TB, changes ggufwrite.Metadata) string {
+func smallGGUF(t testing.TB, changes gguf.Metadata) string {
 	return smallGGUFWith(t, changes, "w")
 }
 
-func smallGGUFWith(t testing.TB, changes ggufwrite.Metadata, tensor string) string {
-	meta := ggufwrite.Metadata{
+func smallGGUFWith(t testing.TB, changes gguf.Metadata, tensor string) string {
+	meta := gguf.Metadata{
 		"general.architecture":   "x",
 		"tokenizer.ggml.tokens":  []string{"a", "b", "c"},
 		"x.context_length":       uint32(512),
@@ -36,7 +36,7 @@ func smallGGUFWith(t testing.TB, changes ggufwrite.Metadata, tensor string) stri
 	maps.Copy(meta, changes)
 	maps.DeleteFunc(meta, func(_ string, v any) bool { return v == nil })
 	var file strings.Builder
-	require.NoError(t, ggufwrite.Write(&file, meta, []ggufwrite.Tensor{ggufwrite.Floats(tensor, make([]float32, 8), 8)}))
+	require.NoError(t, gguf.Write(&file, meta, []gguf.Tensor{gguf.Floats(tensor, make([]float32, 8), 8)}))
 	return file.String()
 }
 
@@ -46,7 +46,7 @@ func fileOf(t *testing.T, content string) sdk.Source {
 
 func TestBadExtraTokensAreRefused(t *testing.T) {
 	for extra, cause := range map[string]string{`{"end": [3]}`: "names token 3", `{"lstrip": [-1]}`: "names token -1", "{": "JSON"} {
-		requireRefused(t, fileOf(t, smallGGUF(t, ggufwrite.Metadata{
+		requireRefused(t, fileOf(t, smallGGUF(t, gguf.Metadata{
 			"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.token_type": []int32{1, 1, 1}, "tokenizer.tacho.extra": extra,
 		})), sdk.Invalid, cause)
 	}
@@ -54,7 +54,7 @@ func TestBadExtraTokensAreRefused(t *testing.T) {
 
 func TestARerankerWithoutItsTokenTypesIsRefused(t *testing.T) {
 	reranker := func(types uint32) sdk.Source {
-		return fileOf(t, smallGGUF(t, ggufwrite.Metadata{
+		return fileOf(t, smallGGUF(t, gguf.Metadata{
 			"general.architecture": "bert", "bert.context_length": uint32(512), "bert.pooling_type": uint32(4), "tokenizer.ggml.token_type_count": types,
 		}))
 	}
@@ -79,13 +79,13 @@ func TestWhatMakesAnEncoder(t *testing.T) {
 		{nil, false, "cls.weight", llama.PoolingTypeRank},
 		{unspecified, false, "cls.output.weight", llama.PoolingTypeRank},
 	} {
-		file := smallGGUFWith(t, ggufwrite.Metadata{"x.pooling_type": c.pooling, "x.attention.causal": c.causal}, c.tensor)
+		file := smallGGUFWith(t, gguf.Metadata{"x.pooling_type": c.pooling, "x.attention.causal": c.causal}, c.tensor)
 		require.Equal(t, c.want, inspect(t, fileOf(t, file)).Encoder.Pooling, "case %d", i)
 	}
 }
 
 func TestGGUFHeader(t *testing.T) {
-	src := fileOf(t, smallGGUF(t, ggufwrite.Metadata{
+	src := fileOf(t, smallGGUF(t, gguf.Metadata{
 		"tokenizer.chat_template": "{{ x }}",
 		"general.sampling.temp":   float32(0.6),
 		"general.sampling.top_k":  int32(0),
@@ -103,7 +103,7 @@ func bytesPerToken(h checkpoint.Header) int64 {
 }
 
 func TestKVBytesPerToken(t *testing.T) {
-	for want, changes := range map[int64]ggufwrite.Metadata{
+	for want, changes := range map[int64]gguf.Metadata{
 		4 * 2 * 16 * 2: {"x.attention.head_count_kv": uint32(2)},
 		3 * 16 * 2:     {"x.attention.head_count_kv": []int32{0, 2, 0, 1}},
 		3 * 8 * 16 * 2: {"x.nextn_predict_layers": uint32(1)},
@@ -124,18 +124,18 @@ func TestBadGGUFIsRefused(t *testing.T) {
 		"truncated: tensor w":        good[:len(good)-1],
 		"header: it claims":          good[:8] + huge + good[16:],
 		"exceeds maximum":            good[:24] + huge + good[32:],
-		"no general.architecture":    smallGGUF(t, ggufwrite.Metadata{"general.architecture": nil}),
-		"no x.context_length":        smallGGUF(t, ggufwrite.Metadata{"x.context_length": "long"}),
-		"no vocabulary":              smallGGUF(t, ggufwrite.Metadata{"tokenizer.ggml.tokens": nil}),
-		"template is not UTF-8":      smallGGUF(t, ggufwrite.Metadata{"tokenizer.chat_template": "caf\xe9"}),
-		"second_type_offset is 2":    smallGGUF(t, ggufwrite.Metadata{"x.pooling_type": uint32(4), "x.tacho.second_type_offset": uint32(2)}),
-		"must be named like":         smallGGUF(t, ggufwrite.Metadata{"split.count": uint16(2)}),
+		"no general.architecture":    smallGGUF(t, gguf.Metadata{"general.architecture": nil}),
+		"no x.context_length":        smallGGUF(t, gguf.Metadata{"x.context_length": "long"}),
+		"no vocabulary":              smallGGUF(t, gguf.Metadata{"tokenizer.ggml.tokens": nil}),
+		"template is not UTF-8":      smallGGUF(t, gguf.Metadata{"tokenizer.chat_template": "caf\xe9"}),
+		"second_type_offset is 2":    smallGGUF(t, gguf.Metadata{"x.pooling_type": uint32(4), "x.tacho.second_type_offset": uint32(2)}),
+		"must be named like":         smallGGUF(t, gguf.Metadata{"split.count": uint16(2)}),
 	} {
 		src := fileOf(t, content)
 		requireRefused(t, src, sdk.Invalid, src.Path, cause)
 	}
 	requireRefused(t, fileOf(t, "GGUF\x09"+good[5:]), sdk.Unsupported, "m.gguf", "version 9")
-	requireRefused(t, fileOf(t, smallGGUF(t, ggufwrite.Metadata{"general.type": "adapter"})), sdk.Unsupported, "m.gguf", "adapter")
+	requireRefused(t, fileOf(t, smallGGUF(t, gguf.Metadata{"general.type": "adapter"})), sdk.Unsupported, "m.gguf", "adapter")
 	requireRefused(t, sdk.Source{Path: filepath.Join(t.TempDir(), "gone.gguf")}, sdk.Invalid, "gone.gguf: missing")
 }
 
@@ -162,7 +162,7 @@ func TestSplitGGUF(t *testing.T) {
 	dir := t.TempDir()
 	var parts []string
 	for i := range 3 {
-		content := smallGGUF(t, ggufwrite.Metadata{"split.no": uint16(i), "split.count": uint16(3), "split.tensors.count": int32(3)})
+		content := smallGGUF(t, gguf.Metadata{"split.no": uint16(i), "split.count": uint16(3), "split.tensors.count": int32(3)})
 		parts = append(parts, put(t, dir, fmt.Sprintf("Q4_0/m-%05d-of-00003.gguf", i+1), content))
 	}
 	for _, src := range []sdk.Source{{Path: parts[0]}, {Path: parts[2]}, {Path: dir}, {Path: dir, Type: "Q4_0"}} {
@@ -174,7 +174,7 @@ func TestSplitGGUF(t *testing.T) {
 
 	f, err := os.Create(parts[1])
 	require.NoError(t, err)
-	require.NoError(t, ggufwrite.Write(f, nil, nil))
+	require.NoError(t, gguf.Write(f, nil, nil))
 	require.NoError(t, f.Close())
 	requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, "hold 2 tensors, not 3")
 	require.NoError(t, os.Remove(parts[1]))

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/ggufname"
 )

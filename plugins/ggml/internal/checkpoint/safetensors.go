@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/fileid"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 

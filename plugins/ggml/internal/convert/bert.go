@@ -5,8 +5,8 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // Encoder describes a model that turns a text into one vector, or a pair of texts into a score.
@@ -46,7 +46,7 @@ func planBERT(f *hf.Folder) (*Plan, error) {
 	p := &Plan{
 		Arch: "bert", Context: c.Context, VocabSize: c.Vocab,
 		folder: f, wordPiece: &wordPiece{tokenTypes: c.TokenTypes},
-		meta: ggufwrite.Metadata{
+		meta: gguf.Metadata{
 			"context_length":               uint32(c.Context),
 			"block_count":                  uint32(c.Layers),
 			"embedding_length":             uint32(c.Width),

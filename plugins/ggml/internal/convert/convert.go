@@ -11,10 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ollama/ollama/fs/gguf"
-
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -45,9 +43,9 @@ type Plan struct {
 	Encoder Encoder
 
 	folder   *hf.Folder
-	meta     ggufwrite.Metadata
+	meta     gguf.Metadata
 	mappings []mapping
-	computed []ggufwrite.Tensor
+	computed []gguf.Tensor
 	// unused names tensors that the source may hold, and that play no part.
 	unused []string
 	// wordPiece is set for that kind of vocabulary, in place of BPE.
@@ -149,18 +147,18 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 			tensors = append(tensors, m.tensor(ctx, source))
 		}
 	}
-	return ggufwrite.Write(w, meta, tensors)
+	return gguf.Write(w, meta, tensors)
 }
 
-func (p *Plan) vocabMetadata() (ggufwrite.Metadata, error) {
+func (p *Plan) vocabMetadata() (gguf.Metadata, error) {
 	if p.wordPiece != nil {
 		return p.wordPiece.metadata(p.folder, p.VocabSize, p.Encoder.SecondType > 0)
 	}
 	return bpeMetadata(p.folder, p.VocabSize)
 }
 
-func (p *Plan) generalMetadata() ggufwrite.Metadata {
-	meta := ggufwrite.Metadata{
+func (p *Plan) generalMetadata() gguf.Metadata {
+	meta := gguf.Metadata{
 		"general.architecture": p.Arch,
 		"general.type":         "model",
 		"general.name":         p.folder.Name(),

@@ -3,7 +3,7 @@ package convert
 import (
 	"slices"
 
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // graniteConfig is a Llama with four constant factors.

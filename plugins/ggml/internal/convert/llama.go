@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 type llamaConfig struct {
@@ -59,7 +59,7 @@ func (c llamaConfig) plan(f *hf.Folder, arch string) (*Plan, error) {
 		HeadParameters:  int64(c.Vocab) * int64(c.Width),
 		folder:          f,
 		mappings:        c.mappings(),
-		meta: ggufwrite.Metadata{
+		meta: gguf.Metadata{
 			"vocab_size":                       uint32(c.Vocab),
 			"context_length":                   uint32(c.Context),
 			"block_count":                      uint32(c.Layers),

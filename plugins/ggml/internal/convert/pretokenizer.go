@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/bpe"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/sdk"
 )
 

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // addRope describes the rotary embedding of heads of that size.
 func (p *Plan) addRope(headDim int) error {
-	r, err := p.folder.Rope()
+	r, err := p.folder.Rope(hf.Rope{})
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (p *Plan) addRope(headDim int) error {
 		if r.LowFreqFactor <= 0 || r.HighFreqFactor < r.LowFreqFactor {
 			return hf.Invalid(path, "llama3 rope scaling needs 0 < low_freq_factor ≤ high_freq_factor")
 		}
-		p.computed = append(p.computed, ggufwrite.Floats("rope_freqs.weight", llama3Divisors(r, headDim), headDim/2))
+		p.computed = append(p.computed, gguf.Floats("rope_freqs.weight", llama3Divisors(r, headDim), headDim/2))
 	default:
 		return hf.Unsupported(path, "cannot convert %q rope scaling, only linear, yarn and llama3", r.Type)
 	}

@@ -1,7 +1,7 @@
 package convert
 
 import (
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // noRopeInterval is built into libllama's smollm3: every fourth layer has no rope.
@@ -19,7 +19,7 @@ func planSmolLM3(f *hf.Folder) (*Plan, error) {
 	if err := f.DecodeConfig(&c); err != nil {
 		return nil, err
 	}
-	rope, err := f.Rope()
+	rope, err := f.Rope(hf.Rope{})
 	if err != nil {
 		return nil, err
 	}

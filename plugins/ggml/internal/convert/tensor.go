@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ollama/ollama/fs/gguf"
-
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // mapping says where a source tensor goes.
@@ -72,7 +70,7 @@ func (p *Plan) match(weights *hf.Weights) error {
 }
 
 // tensor streams a matched source. Matrices become F16, and vectors F32 as libllama requires.
-func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor {
+func (m mapping) tensor(ctx context.Context, source hf.Tensor) gguf.Tensor {
 	from := hf.Floats[source.DType]
 	typ, recode, rowLen := gguf.TensorTypeF32, toF32, 1
 	if len(m.shape) > 1 {
@@ -109,7 +107,7 @@ func (m mapping) tensor(ctx context.Context, source hf.Tensor) ggufwrite.Tensor 
 		}
 		return nil
 	}
-	return ggufwrite.Tensor{Name: m.target, Type: typ, Shape: m.shape, Data: data}
+	return gguf.Tensor{Name: m.target, Type: typ, Shape: m.shape, Data: data}
 }
 
 func (m mapping) notFinite(source hf.Tensor, typ gguf.TensorType) error {

@@ -6,11 +6,10 @@ import (
 	"encoding/binary"
 	"io"
 
-	"github.com/ollama/ollama/fs/gguf"
 	"github.com/x448/float16"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // SecondTypeKey follows the architecture's name, and holds [Encoder.SecondType].
@@ -21,7 +20,7 @@ import (
 const SecondTypeKey = "tacho.second_type_offset"
 
 // typedTensor streams the token embeddings as they are, and then again for the second type.
-func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) ggufwrite.Tensor {
+func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) gguf.Tensor {
 	plain, tokens, width := m.tensor(ctx, words), m.shape[0], m.shape[1]
 	data := func(w io.Writer) error {
 		if err := plain.Data(w); err != nil {
@@ -49,7 +48,7 @@ func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) ggufwr
 		}
 		return nil
 	}
-	return ggufwrite.Tensor{Name: m.target, Type: plain.Type, Shape: []int{2 * tokens, width}, Data: data}
+	return gguf.Tensor{Name: m.target, Type: plain.Type, Shape: []int{2 * tokens, width}, Data: data}
 }
 
 // floatReader returns what fills a slice with a tensor's next elements, from its start.

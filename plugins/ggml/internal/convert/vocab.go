@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // endKeys are the only places in GGUF for tokens that end a reply.
 var endKeys = []string{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}
 
 // bpeMetadata returns the tokenizer.* keys for a model with that many embeddings.
-func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
+func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 	t, pre, err := readTokenizer(f)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func bpeMetadata(f *hf.Folder, size int) (ggufwrite.Metadata, error) {
 	if err := checkSpellings(f.Path(hf.TokenizerFile), texts); err != nil {
 		return nil, err
 	}
-	meta := ggufwrite.Metadata{
+	meta := gguf.Metadata{
 		"tokenizer.ggml.model":         "gpt2",
 		"tokenizer.ggml.pre":           pre,
 		"tokenizer.ggml.tokens":        texts,

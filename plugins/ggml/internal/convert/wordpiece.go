@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/ggml/internal/wordpiece"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // wordPiece is what a BERT's vocabulary takes from other files than the tokenizer's.
@@ -17,7 +17,7 @@ type wordPiece struct {
 }
 
 // metadata returns the tokenizer.* keys for a model with that many embeddings, each held once or twice.
-func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Metadata, error) {
+func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (gguf.Metadata, error) {
 	t, err := f.Tokenizer()
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (ggufwrite.Meta
 	if n.StripAccents != nil {
 		stripAccents = *n.StripAccents
 	}
-	meta := ggufwrite.Metadata{
+	meta := gguf.Metadata{
 		"tokenizer.ggml.model":            "bert",
 		"tokenizer.ggml.tokens":           texts,
 		"tokenizer.ggml.token_type":       types,

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -18,22 +18,22 @@ func prepareSpec(t *testing.T, spec sdk.ModelSpec) error {
 }
 
 func TestPrepareRefusesWhatCannotLoad(t *testing.T) {
-	with := func(keys ggufwrite.Metadata, without ...string) sdk.Source {
+	with := func(keys gguf.Metadata, without ...string) sdk.Source {
 		return sdk.Source{Path: testmodel.LlamaWith(t, keys, without...)}
 	}
 	sound, incomplete := with(nil), with(nil, "blk.1.ffn_up.weight")
 	parts := testmodel.SplitLlama(t)
 	require.NoError(t, os.Remove(parts[1]))
-	narrowHeads := ggufwrite.Metadata{"llama.attention.head_count": uint32(4), "llama.attention.head_count_kv": uint32(4)}
+	narrowHeads := gguf.Metadata{"llama.attention.head_count": uint32(4), "llama.attention.head_count_kv": uint32(4)}
 	for want, spec := range map[string]sdk.ModelSpec{
 		`blk.1.ffn_up.weight`:                     {Source: incomplete},
 		`ffn_up.weight`:                           {Source: sound, Draft: sdk.Draft{Source: incomplete}},
-		`output_norm.weight`:                      {Source: with(ggufwrite.Metadata{"llama.pooling_type": uint32(llama.PoolingTypeMean)}, "output_norm.weight")},
-		`has wrong shape`:                         {Source: with(ggufwrite.Metadata{"llama.feed_forward_length": uint32(96)})},
+		`output_norm.weight`:                      {Source: with(gguf.Metadata{"llama.pooling_type": uint32(llama.PoolingTypeMean)}, "output_norm.weight")},
+		`has wrong shape`:                         {Source: with(gguf.Metadata{"llama.feed_forward_length": uint32(96)})},
 		`truncated: tensor`:                       {Source: sdk.Source{Path: truncated(t, testmodel.Llama(t))}},
 		`part 2 of 2`:                             {Source: sdk.Source{Path: parts[0]}},
-		`unknown model architecture: 'alpaca'`:    {Source: with(ggufwrite.Metadata{"general.architecture": "alpaca", "alpaca.context_length": uint32(64)})},
-		`unknown tokenizer`:                       {Source: with(ggufwrite.Metadata{"tokenizer.ggml.model": "morse"})},
+		`unknown model architecture: 'alpaca'`:    {Source: with(gguf.Metadata{"general.architecture": "alpaca", "alpaca.context_length": uint32(64)})},
+		`unknown tokenizer`:                       {Source: with(gguf.Metadata{"tokenizer.ggml.model": "morse"})},
 		`a recurrent model cannot`:                {Source: sound, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Mamba(t)}}},
 		`no context can be made: .*q8_0`:          {Source: with(narrowHeads), Options: sdk.Values{"kv_type": "q8"}},
 		`parallel is 257, and can be at most 256`: {Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}, Parallel: 257},

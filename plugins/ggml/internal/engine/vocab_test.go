@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -18,7 +18,7 @@ func TestSuppressedTokensAreNeverWritten(t *testing.T) {
 	for id := int32(120); id < 250; id++ {
 		suppressed = append(suppressed, id)
 	}
-	file := testmodel.LlamaWith(t, ggufwrite.Metadata{"tokenizer.ggml.suppress_tokens": suppressed})
+	file := testmodel.LlamaWith(t, gguf.Metadata{"tokenizer.ggml.suppress_tokens": suppressed})
 	either := sdk.Constraint{Kind: sdk.Regex, Source: "[ab]{40}"}
 	for name, draft := range map[string]sdk.Draft{
 		"no draft": {}, "n-grams": {NGram: true}, "a draft model that suppresses nothing": {Source: sdk.Source{Path: testmodel.Llama(t)}},

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // File is an adapter as GGUF.

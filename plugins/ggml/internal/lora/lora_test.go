@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/stretchr/testify/require"
 )
 

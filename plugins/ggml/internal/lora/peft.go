@@ -12,10 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ollama/ollama/fs/gguf"
-
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // The files of a PEFT folder.
@@ -84,7 +82,7 @@ func convert(out io.Writer, dir string, model base) error {
 		return err
 	}
 	defer weights.Close()
-	var tensors []ggufwrite.Tensor
+	var tensors []gguf.Tensor
 	for _, name := range slices.Sorted(maps.Keys(weights.Tensors)) {
 		tensor, err := c.factor(name, weights.Tensors[name], model)
 		if err != nil {
@@ -95,14 +93,14 @@ func convert(out io.Writer, dir string, model base) error {
 	if len(tensors) == 0 {
 		return fmt.Errorf("%s holds no tensors", WeightsFile)
 	}
-	return ggufwrite.Write(out, ggufwrite.Metadata{"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora"}, tensors)
+	return gguf.Write(out, gguf.Metadata{"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora"}, tensors)
 }
 
 // factor is one of the two matrices whose product, BA, is added to the model's. B takes PEFT's scaling.
-func (c config) factor(name string, source hf.Tensor, model base) (ggufwrite.Tensor, error) {
+func (c config) factor(name string, source hf.Tensor, model base) (gguf.Tensor, error) {
 	m := factorName.FindStringSubmatch(name)
 	if m == nil || matrices[m[2]] == "" || len(source.Shape) != 2 || slices.Contains(source.Shape, 0) {
-		return ggufwrite.Tensor{}, fmt.Errorf("tensor %s is not a LoRA factor of an attention or feed-forward matrix", name)
+		return gguf.Tensor{}, fmt.Errorf("tensor %s is not a LoRA factor of an attention or feed-forward matrix", name)
 	}
 	matrix, rows, columns := matrices[m[2]], source.Shape[0], source.Shape[1]
 	scale, head := 1.0, 0
@@ -112,11 +110,11 @@ func (c config) factor(name string, source hf.Tensor, model base) (ggufwrite.Ten
 		}
 		if heads := map[string]int{"attn_q": model.heads, "attn_k": model.kvHeads}[matrix]; heads > 0 && interleaves[model.arch] {
 			if head = rows / heads; rows%(2*heads) != 0 {
-				return ggufwrite.Tensor{}, fmt.Errorf("tensor %s has %d rows, which do not fit this model's %d heads", name, rows, heads)
+				return gguf.Tensor{}, fmt.Errorf("tensor %s has %d rows, which do not fit this model's %d heads", name, rows, heads)
 			}
 		}
 	}
-	return ggufwrite.Tensor{
+	return gguf.Tensor{
 		Name: fmt.Sprintf("blk.%s.%s.weight.lora_%s", m[1], matrix, strings.ToLower(m[3])), Type: gguf.TensorTypeF32, Shape: source.Shape,
 		Data: func(w io.Writer) error {
 			values, err := readScaled(source, scale)

@@ -15,11 +15,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ollama/ollama/fs/gguf"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // What the models of [Architecture] share, in tokens.
@@ -69,7 +68,7 @@ func WriteArchitecture(w io.Writer, name string) error {
 	if err != nil {
 		return err
 	}
-	return ggufwrite.Write(w, b.meta, b.tensors)
+	return gguf.Write(w, b.meta, b.tensors)
 }
 
 // ListArchitectures is [Architectures] for a program.
@@ -131,7 +130,7 @@ func readBuilder(path string) (*builder, error) {
 		return nil, err
 	}
 	defer f.Close()
-	b := emptyBuilder(f.KeyValue("general.architecture").String(), ggufwrite.Metadata{}, 1)
+	b := emptyBuilder(f.KeyValue("general.architecture").String(), gguf.Metadata{}, 1)
 	for _, kv := range f.KeyValues() {
 		b.meta[kv.Key] = kv.Any()
 	}

@@ -9,10 +9,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ollama/ollama/fs/gguf"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // hollow is a model of a real one's sizes in a sparse file, for a load without weights.
@@ -38,9 +37,9 @@ func (h hollow) shapes(prefix string, shapes map[string][]int) {
 	for name, shape := range shapes {
 		kind := gguf.TensorTypeF32
 		if len(shape) > 1 && shape[len(shape)-1]%256 == 0 {
-			kind = gguf.TensorTypeQ4_K
+			kind = gguf.TensorTypeQ4K
 		}
-		h.tensors = append(h.tensors, ggufwrite.Tensor{Name: prefix + name, Type: kind, Shape: shape, Data: func(w io.Writer) error {
+		h.tensors = append(h.tensors, gguf.Tensor{Name: prefix + name, Type: kind, Shape: shape, Data: func(w io.Writer) error {
 			// This pushes the header out of the writer's buffer.
 			_, err := w.Write(make([]byte, 2<<20))
 			return errors.Join(err, errHollow)
@@ -52,7 +51,7 @@ func (h hollow) write(t testing.TB) string {
 	f, err := os.Create(filepath.Join(t.TempDir(), h.arch+".gguf"))
 	require.NoError(t, err)
 	defer f.Close()
-	require.ErrorIs(t, ggufwrite.Write(f, h.meta, h.tensors), errHollow)
+	require.ErrorIs(t, gguf.Write(f, h.meta, h.tensors), errHollow)
 	size, err := f.Seek(0, io.SeekCurrent)
 	require.NoError(t, err)
 	for _, tensor := range h.tensors {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // transformer is the plain kind, with one head that is wide enough for Tacho's attention kernel.
@@ -52,7 +52,7 @@ func Experts(t testing.TB, used, experts int) string {
 	const feedForward = 128
 	b := transformer("llama")
 	b.set(map[string]int{"expert_count": experts, "expert_used_count": used})
-	b.tensors = slices.DeleteFunc(b.tensors, func(tensor ggufwrite.Tensor) bool {
+	b.tensors = slices.DeleteFunc(b.tensors, func(tensor gguf.Tensor) bool {
 		return strings.Contains(tensor.Name, ".ffn_") && len(tensor.Shape) == 2
 	})
 	weight := func() float64 { return b.rng.NormFloat64() / 16 }
@@ -77,7 +77,7 @@ func Adapter(t testing.TB, seed int) string {
 func adapter(seed int) *builder { return adapterFor(transformer("llama"), seed) }
 
 func adapterFor(model *builder, seed int) *builder {
-	b := emptyBuilder("adapter", ggufwrite.Metadata{
+	b := emptyBuilder("adapter", gguf.Metadata{
 		"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora", "adapter.lora.alpha": float32(alpha),
 	}, uint64(100+seed))
 	for _, tensor := range model.tensors {

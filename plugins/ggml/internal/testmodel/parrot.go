@@ -4,8 +4,8 @@ import (
 	"io"
 	"math"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 const (
@@ -72,10 +72,10 @@ func WriteParrot(w io.Writer) error {
 		value(i, i, undoNorm)
 		output(parrotCopy+i, i, 1)
 	}
-	return ggufwrite.Write(w, b.meta, b.tensors)
+	return gguf.Write(w, b.meta, b.tensors)
 }
 
-func parrotVocabulary() ggufwrite.Metadata {
+func parrotVocabulary() gguf.Metadata {
 	tokens, types := make([]string, parrotVocab), make([]int32, parrotVocab)
 	// Byte-level BPE spells the bytes that do not print as the characters from 256 on.
 	spare := rune(256)
@@ -89,7 +89,7 @@ func parrotVocabulary() ggufwrite.Metadata {
 	tokens[parrotMerge], types[parrotMerge] = tokens[1]+tokens[2], tokenizer.Normal
 	// No template spells this, so all their marks are bytes.
 	tokens[parrotEnd], types[parrotEnd] = "<|parrot_end|>", tokenizer.Control
-	return ggufwrite.Metadata{
+	return gguf.Metadata{
 		"tokenizer.ggml.model":         "gpt2",
 		"tokenizer.ggml.pre":           "gpt-2",
 		"tokenizer.ggml.tokens":        tokens,

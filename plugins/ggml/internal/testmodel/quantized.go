@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"

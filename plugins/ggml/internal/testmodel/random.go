@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // What the random models share. Their weights are F32 and the same in every run.
@@ -30,14 +30,14 @@ const (
 // builder collects a random model.
 type builder struct {
 	arch    string
-	meta    ggufwrite.Metadata
-	tensors []ggufwrite.Tensor
+	meta    gguf.Metadata
+	tensors []gguf.Tensor
 	// values holds each tensor's, which may still be changed.
 	values map[string][]float32
 	rng    *rand.Rand
 }
 
-func emptyBuilder(arch string, meta ggufwrite.Metadata, seed uint64) *builder {
+func emptyBuilder(arch string, meta gguf.Metadata, seed uint64) *builder {
 	return &builder{arch: arch, meta: meta, values: map[string][]float32{}, rng: rand.New(rand.NewPCG(seed, 2))}
 }
 
@@ -55,7 +55,7 @@ func newBuilderOfWidth(arch string, layers, width int) *builder {
 	return b
 }
 
-func vocabulary() ggufwrite.Metadata {
+func vocabulary() gguf.Metadata {
 	const normal, unknown, control, byteToken = 1, 2, 3, 6 // GGUF's token types
 	tokens, types := []string{"<unk>", "<s>", "</s>"}, []int32{unknown, control, control}
 	for i := range 256 {
@@ -64,7 +64,7 @@ func vocabulary() ggufwrite.Metadata {
 	for _, r := range "▁abcdefghijklmnopqrstuvwxyz0123456789.,!?" {
 		tokens, types = append(tokens, string(r)), append(types, normal)
 	}
-	return ggufwrite.Metadata{
+	return gguf.Metadata{
 		"tokenizer.ggml.model":            "llama",
 		"tokenizer.ggml.tokens":           tokens,
 		"tokenizer.ggml.token_type":       types,
@@ -101,14 +101,14 @@ func (b *builder) add(name string, next func() float64, shape ...int) {
 	for i := range values {
 		values[i] = float32(next())
 	}
-	b.tensors, b.values[name] = append(b.tensors, ggufwrite.Floats(name, values, shape...)), values
+	b.tensors, b.values[name] = append(b.tensors, gguf.Floats(name, values, shape...)), values
 }
 
 func (b *builder) write(t testing.TB) string {
 	path := filepath.Join(t.TempDir(), b.arch+".gguf")
 	f, err := os.Create(path)
 	require.NoError(t, err)
-	require.NoError(t, ggufwrite.Write(f, b.meta, b.tensors))
+	require.NoError(t, gguf.Write(f, b.meta, b.tensors))
 	require.NoError(t, f.Close())
 	return path
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // WriteReranker writes a tiny random Qwen3 that answers yes or no to a template, as Qwen3-Reranker does.
@@ -27,5 +27,5 @@ func WriteReranker(w io.Writer, template string) error {
 		b.normedBlock(name, heads, headDim, feedForward)
 	}
 	b.matrix("cls.output.weight", 2, width)
-	return ggufwrite.Write(w, b.meta, b.tensors)
+	return gguf.Write(w, b.meta, b.tensors)
 }

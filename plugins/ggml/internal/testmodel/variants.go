@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // LlamaWith writes [Llama] with those keys changed, and without those tensors.
-func LlamaWith(t testing.TB, keys ggufwrite.Metadata, without ...string) string {
+func LlamaWith(t testing.TB, keys gguf.Metadata, without ...string) string {
 	t.Helper()
 	b := transformer("llama")
 	for key, value := range keys {
@@ -29,7 +29,7 @@ func ProjectorWithout(t testing.TB, tensor string) string {
 }
 
 func (b *builder) without(names ...string) *builder {
-	b.tensors = slices.DeleteFunc(b.tensors, func(t ggufwrite.Tensor) bool { return slices.Contains(names, t.Name) })
+	b.tensors = slices.DeleteFunc(b.tensors, func(t gguf.Tensor) bool { return slices.Contains(names, t.Name) })
 	return b
 }
 
@@ -60,7 +60,7 @@ func SplitLlama(t testing.TB) (parts []string) {
 	t.Helper()
 	whole, dir := transformer("llama"), t.TempDir()
 	half := len(whole.tensors) / 2
-	for i, tensors := range [][]ggufwrite.Tensor{whole.tensors[:half], whole.tensors[half:]} {
+	for i, tensors := range [][]gguf.Tensor{whole.tensors[:half], whole.tensors[half:]} {
 		part := *whole
 		part.tensors = tensors
 		part.meta["split.no"], part.meta["split.count"], part.meta["split.tensors.count"] = uint16(i), uint16(2), int32(len(whole.tensors))

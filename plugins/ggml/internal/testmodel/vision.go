@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 const (
@@ -41,7 +41,7 @@ func Gemma3Vision(t testing.TB) (model, projector string) {
 // WriteProjector writes a projector that gives any model of that width 16 cells for an image.
 func WriteProjector(w io.Writer, modelWidth int) error {
 	b := gemma3Projector(4, modelWidth)
-	return ggufwrite.Write(w, b.meta, b.tensors)
+	return gguf.Write(w, b.meta, b.tensors)
 }
 
 func gemma3Projector(side, modelWidth int) *builder {
@@ -68,7 +68,7 @@ func Qwen2VL(t testing.TB) (model, projector string) {
 // encoder is a vision transformer of one layer, for images with that many patches to a side.
 func encoder(kind string, side int) *builder {
 	const feedForward = 64
-	b := emptyBuilder("clip.vision", ggufwrite.Metadata{
+	b := emptyBuilder("clip.vision", gguf.Metadata{
 		"general.architecture": "clip", "clip.projector_type": kind, "clip.has_vision_encoder": true, "clip.use_gelu": true,
 		"clip.vision.attention.layer_norm_epsilon": float32(1e-6),
 		"clip.vision.image_mean":                   []float32{0.5, 0.5, 0.5},

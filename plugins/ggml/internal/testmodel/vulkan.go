@@ -13,10 +13,10 @@ import (
 	"github.com/hybridgroup/yzma/pkg/loader"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/ggml/internal/ggufwrite"
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs/libstest"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
 // Vulkan adds the device vulkan:0 to the process: ggml's Vulkan backend on lavapipe, Mesa's software device.
@@ -35,7 +35,7 @@ func Vulkan(t testing.TB) {
 // WriteLlama writes [Llama], so that a server's test needs no shaders but those of the unit tests.
 func WriteLlama(w io.Writer) error {
 	b := transformer("llama")
-	return ggufwrite.Write(w, b.meta, b.tensors)
+	return gguf.Write(w, b.meta, b.tensors)
 }
 
 var loadVulkan = sync.OnceValue(func() error {

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 
-	"github.com/tacho/tacho/plugins/internal/bpe"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 

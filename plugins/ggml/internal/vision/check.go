@@ -10,9 +10,9 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/hybridgroup/yzma/pkg/mtmd"
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 // Check tries a projector on a model, without the weights of either. It has libmtmd log to a callback, as for

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/hybridgroup/yzma/pkg/mtmd"
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 )

@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	plain := flag.String("plain", "", "write plain weights of this `type`: BF16, F16 or F32")
+	plain := flag.String("plain", "", "write plain weights of this `type`: BF16, F16, F32 or, for gpt-oss, MXFP4")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: random-model [-plain type] SOURCE_FOLDER OUT_FOLDER")
 		flag.PrintDefaults()
@@ -23,7 +23,7 @@ func main() {
 	}
 	options := testmodel.FourBits()
 	if *plain != "" {
-		options = testmodel.Options{DType: *plain}
+		options = testmodel.Plain(*plain)
 	}
 	if err := testmodel.WriteLike(flag.Arg(1), flag.Arg(0), options); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/exl/internal/arch"
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/internal/hf"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // A test binary may run on a machine that lacks the repository.
@@ -51,7 +51,7 @@ func Layers(t testing.TB) []Layer {
 
 func layer(t testing.TB, w *hf.Weights, group, module string) Layer {
 	x, y := w.Tensors[module+".x"], w.Tensors[module+".y"]
-	linear := arch.Linear{Name: module, In: x.Shape[1], Out: y.Shape[1]}
+	linear := model.Linear{Name: module, In: x.Shape[1], Out: y.Shape[1]}
 	if source, ok := w.Tensors[module+".source_weight"]; ok {
 		linear.Out = source.Shape[0]
 	}

@@ -1,7 +1,7 @@
 """Record the logits that Hugging Face transformers computes, for reference.go.
 
 Usage: python logits.py FOLDER, where FOLDER holds SmolLM2-135M-Instruct.
-Needs torch, transformers and Go, which writes the tiny models' weights.
+Needs torch, transformers, accelerate and Go, which writes the tiny models' weights.
 Rewrites reference.json beside it.
 """
 
@@ -61,22 +61,90 @@ WINDOW: Json = {"use_sliding_window": True, "sliding_window": 20}
 MOE: Json = {"moe_intermediate_size": 50, "num_experts": 6, "num_experts_per_tok": 2}
 GEMMA: Json = {"sliding_window": 20, "query_pre_attn_scalar": 20}
 
+QWEN35: Json = {
+    "num_hidden_layers": 4,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+}
+GEMMA4: Json = {
+    "sliding_window": 20,
+    "global_head_dim": 64,
+    "hidden_size_per_layer_input": 0,
+    "layer_types": [SLIDING, SLIDING, FULL],
+}
+GPT_OSS: Json = {
+    "num_local_experts": 6,
+    "num_experts_per_tok": 2,
+    "sliding_window": 20,
+    "swiglu_limit": 1.5,
+}
+GLM: Json = {
+    "moe_intermediate_size": 50,
+    "n_routed_experts": 6,
+    "num_experts_per_tok": 2,
+}
+MINISTRAL: Json = {
+    "rope_type": "yarn",
+    "rope_theta": 1000.0,
+    "factor": 16.0,
+    "original_max_position_embeddings": 16,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+    "llama_4_scaling_beta": 0.1,
+}
+LONGROPE: Json = {
+    "type": "longrope",
+    "short_factor": [1 + i / 16 for i in range(12)],
+    "long_factor": [1 + i / 2 for i in range(12)],
+}
+GRANITE: Json = {
+    "attention_multiplier": 0.125,
+    "embedding_multiplier": 6.0,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 1.5,
+}
+GRANITE_MOE: Json = {"num_local_experts": 6, "num_experts_per_tok": 2}
+GRANITE4: Json = {"layer_types": ["attention"] * 3, "shared_intermediate_size": 90}
+
 CLASSES = {
     "llama": "LlamaForCausalLM",
     "mistral": "MistralForCausalLM",
+    "ministral3": "Ministral3ForCausalLM",
+    "mistral3": "Mistral3ForConditionalGeneration",
     "qwen2": "Qwen2ForCausalLM",
     "qwen3": "Qwen3ForCausalLM",
     "qwen3_moe": "Qwen3MoeForCausalLM",
+    "qwen3_5_text": "Qwen3_5ForCausalLM",
+    "qwen3_5": "Qwen3_5ForConditionalGeneration",
+    "qwen3_5_moe": "Qwen3_5MoeForConditionalGeneration",
     "gemma3_text": "Gemma3ForCausalLM",
     "gemma3": "Gemma3ForConditionalGeneration",
+    "gemma4_text": "Gemma4ForCausalLM",
+    "gemma4": "Gemma4ForConditionalGeneration",
+    "gemma4_unified": "Gemma4UnifiedForConditionalGeneration",
+    "gpt_oss": "GptOssForCausalLM",
+    "glm4_moe": "Glm4MoeForCausalLM",
+    "phi3": "Phi3ForCausalLM",
+    "smollm3": "SmolLM3ForCausalLM",
+    "granite": "GraniteForCausalLM",
+    "granitemoe": "GraniteMoeForCausalLM",
+    "granitemoehybrid": "GraniteMoeHybridForCausalLM",
 }
-VISION: Json = {
-    "model_type": "siglip_vision_model",
-    "hidden_size": 8,
-    "intermediate_size": 8,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 1,
+TOWER: Json = {"hidden_size": 8, "intermediate_size": 8}
+QWEN_TOWER: Json = TOWER | {"depth": 1, "num_heads": 1, "out_hidden_size": 72}
+LAYERED_TOWER: Json = TOWER | {"num_hidden_layers": 1, "num_attention_heads": 1}
+# The multimodal families, each with a vision_config.
+VISION: dict[str, Json | None] = {
+    "gemma3": LAYERED_TOWER | {"model_type": "siglip_vision_model"},
+    "gemma4": None,
+    "gemma4_unified": None,
+    "mistral3": LAYERED_TOWER | {"model_type": "pixtral"},
+    "qwen3_5": QWEN_TOWER,
+    "qwen3_5_moe": QWEN_TOWER,
 }
+TOWER_WEIGHTS = ["vision_tower", "multi_modal_projector", "visual."]
 
 
 @dataclass
@@ -93,8 +161,8 @@ class Case:
 
     def config(self, mistake: Json) -> Json:
         keys = {k: v for k, v in (TINY | self.keys | mistake).items() if v is not None}
-        if self.family == "gemma3":
-            keys = {"text_config": keys, "vision_config": VISION}
+        if self.family in VISION:
+            keys = {"text_config": keys, "vision_config": VISION[self.family]}
         head = {"architectures": [CLASSES[self.family]], "model_type": self.family}
         return head | keys
 
@@ -219,36 +287,199 @@ CASES = [
         | {"num_attention_heads": None, "num_key_value_heads": None},
         [{"rope_scaling": None}],
     ),
+    Case(
+        "qwen35",
+        "qwen3_5_text",
+        "BF16",
+        QWEN35 | {"linear_value_head_dim": 24, "tie_word_embeddings": True},
+        [{"partial_rotary_factor": 0.5}],
+    ),
+    Case(
+        "qwen35-multimodal",
+        "qwen3_5",
+        "BF16",
+        QWEN35
+        | {
+            "layer_types": ["linear_attention", FULL] * 2,
+            "rope_parameters": {
+                "rope_type": "default",
+                "rope_theta": 300.0,
+                "partial_rotary_factor": 0.5,
+                "mrope_section": [3, 3, 2],
+                "mrope_interleaved": True,
+            },
+        },
+    ),
+    Case(
+        "qwen35-moe",
+        "qwen3_5_moe",
+        "BF16",
+        QWEN35
+        | MOE
+        | {"shared_expert_intermediate_size": 60, "intermediate_size": None}
+        | {"num_hidden_layers": 3, "full_attention_interval": 2},
+        [{"num_experts_per_tok": 3}],
+    ),
+    Case(
+        "gemma4",
+        "gemma4",
+        "BF16",
+        GEMMA4
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+        | {"global_head_dim": 512, "final_logit_softcapping": 5.0},
+        [{"final_logit_softcapping": None}, {"sliding_window": 21}],
+    ),
+    Case(
+        "gemma4-moe",
+        "gemma4_text",
+        "BF16",
+        GEMMA4
+        | {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 2}
+        | {"moe_intermediate_size": 50, "global_head_dim": None}
+        | {"per_layer_config": {"2": {"head_dim": 48, "num_key_value_heads": 3}}},
+        [{"top_k_experts": 3}],
+    ),
+    Case(
+        "gemma4-per-layer",
+        "gemma4",
+        "BF16",
+        GEMMA4
+        | {"hidden_size_per_layer_input": 24, "vocab_size_per_layer_input": 203}
+        | {"num_hidden_layers": 5, "layer_types": [SLIDING, FULL] * 2 + [FULL]}
+        | {"num_kv_shared_layers": 3, "use_double_wide_mlp": True},
+    ),
+    Case("gemma4-unified", "gemma4_unified", "F16", GEMMA4),
+    Case(
+        "gpt-oss",
+        "gpt_oss",
+        "BF16",
+        GPT_OSS,
+        [{"swiglu_limit": None}, {"sliding_window": 21}, {"swiglu_alpha": 1.0}],
+    ),
+    Case(
+        "gpt-oss-mxfp4",
+        "gpt_oss",
+        "MXFP4",
+        GPT_OSS | {"hidden_size": 96, "intermediate_size": 160, "rope_scaling": YARN},
+    ),
+    Case(
+        "glm4-moe",
+        "glm4_moe",
+        "BF16",
+        GLM | {"attention_bias": True, "routed_scaling_factor": 2.5},
+        [{"routed_scaling_factor": None}, {"partial_rotary_factor": 1.0}],
+    ),
+    Case(
+        "glm4-moe-head-norms",
+        "glm4_moe",
+        "F16",
+        GLM | {"use_qk_norm": True, "n_shared_experts": 2, "norm_topk_prob": False},
+        [{"use_qk_norm": False}, {"norm_topk_prob": True}],
+    ),
+    Case("mistral3", "mistral3", "BF16", {"model_type": "mistral"}),
+    Case(
+        "ministral3",
+        "mistral3",
+        "BF16",
+        {"model_type": "ministral3", "rope_parameters": MINISTRAL},
+        [{"rope_parameters": MINISTRAL | {"llama_4_scaling_beta": 0.0}}],
+    ),
+    Case("ministral3-text", "ministral3", "BF16", {"sliding_window": 20}),
+    Case(
+        "phi3",
+        "phi3",
+        "BF16",
+        {"head_dim": None, "sliding_window": 20, "pad_token_id": 0},
+        [{"sliding_window": 21}],
+    ),
+    Case(
+        "phi3-longrope",
+        "phi3",
+        "BF16",
+        {"hidden_size": 192, "head_dim": None, "partial_rotary_factor": 0.75}
+        | {"rope_scaling": LONGROPE, "original_max_position_embeddings": 64}
+        | {"pad_token_id": 0},
+        [{"rope_scaling": LONGROPE | {"long_factor": LONGROPE["short_factor"]}}],
+    ),
+    Case(
+        "smollm3",
+        "smollm3",
+        "BF16",
+        {"num_hidden_layers": 4, "pad_token_id": 0},
+        [{"no_rope_layer_interval": 5}],
+    ),
+    Case(
+        "smollm3-window",
+        "smollm3",
+        "BF16",
+        WINDOW | {"no_rope_layers": [1, 0, 1], "pad_token_id": 0},
+        [{"use_sliding_window": False}],
+    ),
+    Case("granite", "granite", "BF16", GRANITE, [{key: None} for key in GRANITE]),
+    Case("granite-moe", "granitemoe", "BF16", GRANITE | GRANITE_MOE),
+    Case(
+        "granite4",
+        "granitemoehybrid",
+        "BF16",
+        GRANITE
+        | GRANITE4
+        | {"num_local_experts": 0, "position_embedding_type": "rope"}
+        | {"mamba_n_heads": 8},
+        [{"position_embedding_type": "nope"}],
+    ),
+    Case(
+        "granite4-moe",
+        "granitemoehybrid",
+        "BF16",
+        GRANITE | GRANITE4 | GRANITE_MOE | {"mamba_n_heads": 8},
+    ),
 ]
 
 
 def load(folder: Path) -> Any:
-    factory: Any = transformers.AutoModelForCausalLM
+    config = json.loads((folder / "config.json").read_text())
+    factory = getattr(transformers, config["architectures"][0])
+    options = {}
+    if "quantization_config" in config:
+        options["quantization_config"] = transformers.Mxfp4Config(dequantize=True)
     model, report = factory.from_pretrained(
         folder,
         dtype=torch.float32,
         attn_implementation="eager",
         experts_implementation="eager",
         output_loading_info=True,
+        **options,
     )
     missing = [
         key
         for key in report["missing_keys"]
-        if "vision_tower" not in key and "multi_modal_projector" not in key
+        if not any(name in key for name in TOWER_WEIGHTS)
     ]
     assert not missing, missing
-    return model.eval()
+    return model.float().eval()
 
 
 def clear_tokens(model: Any) -> list[int]:
     """Draw tokens until no router has a near tie."""
+    margins: list[float] = []
+
+    def measure(router: Any, _: Any, outputs: Any) -> None:
+        ranks, _, chosen = outputs
+        if hasattr(router, "e_score_correction_bias"):  # a sigmoid's slope is 1/4
+            ranks = 4 * (ranks.sigmoid() + router.e_score_correction_bias)
+        elif hasattr(router, "per_expert_scale"):  # Gemma's gives probabilities
+            ranks = ranks.log()
+        best = ranks.topk(chosen.shape[-1] + 1).values
+        margins.append(float((best[:, -2] - best[:, -1]).min()))
+
+    for module in model.modules():
+        if type(module).__name__.endswith("Router"):
+            module.register_forward_hook(measure)
     for seed in range(10000):
         tokens = random.Random(seed).choices(range(TINY["vocab_size"]), k=LENGTH)
-        if model.config.model_type != "qwen3_moe":
-            return tokens
-        routers = model(torch.tensor([tokens]), output_router_logits=True).router_logits
-        best = torch.cat(routers).topk(model.config.num_experts_per_tok + 1).values
-        if (best[:, -2] - best[:, -1]).min() > ROUTER_MARGIN:
+        margins.clear()
+        model(torch.tensor([tokens]))
+        if all(margin > ROUTER_MARGIN for margin in margins):
             return tokens
     raise RuntimeError("the routers always have a near tie")
 

@@ -13,7 +13,7 @@ import (
 	"os"
 	"text/tabwriter"
 
-	"github.com/ollama/ollama/fs/gguf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"

@@ -1,0 +1,138 @@
+package bpe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+)
+
+// SpaceMark stands for a space in SentencePiece vocabularies.
+const SpaceMark = "▁"
+
+type object = map[string]any
+
+// Pipeline is what happens to a text before its pieces are merged.
+type Pipeline struct {
+	// ByteLevel vocabularies spell each byte as a character. The others are SentencePiece's.
+	ByteLevel bool
+
+	// normalizer is "NFC", "Replace" for one that marks spaces, or empty.
+	normalizer string
+	// prepend is a normalizer that puts a space before each stretch between added tokens.
+	prepend bool
+	// prependScheme says which stretches Metaspace begins with a space.
+	prependScheme string
+	// preTokenizer is in the only form that the library heeds.
+	preTokenizer object
+	ignoreMerges bool
+}
+
+// ReadPipeline refuses whatever it cannot reproduce: a near miss would silently change the tokens.
+func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
+	switch m := t.Model; {
+	case m.Type != "BPE":
+		return nil, fmt.Errorf("unsupported tokenizer type %q: only BPE is", m.Type)
+	case m.Dropout != 0:
+		return nil, errors.New("unsupported BPE dropout")
+	case m.Prefix+m.Suffix != "":
+		return nil, errors.New("unsupported continuing_subword_prefix or end_of_word_suffix")
+	}
+	steps := t.PreTokenizer.Flatten()
+	p := &Pipeline{
+		ByteLevel:    len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel",
+		ignoreMerges: t.Model.IgnoreMerges,
+	}
+	if err := p.readNormalizer(t.Normalizer.Flatten()); err != nil {
+		return nil, err
+	}
+	if p.ByteLevel {
+		return p, p.readByteLevel(steps)
+	}
+	if err := p.readSentencePiece(steps); err != nil {
+		return nil, err
+	}
+	if !t.Model.ByteFallback {
+		return nil, errors.New("unsupported SentencePiece vocabulary without byte_fallback")
+	}
+	return p, nil
+}
+
+func (p *Pipeline) readNormalizer(steps []*hf.Step) error {
+	if !p.ByteLevel && len(steps) == 2 && steps[0].Type == "Prepend" && steps[0].Prepend == SpaceMark && marksSpaces(steps[1]) {
+		p.prepend, steps = true, steps[1:]
+	}
+	for _, s := range steps {
+		switch {
+		case p.normalizer != "":
+			return fmt.Errorf("unsupported normalizer %s after %s", s.Type, p.normalizer)
+		case s.Type == "NFC", !p.ByteLevel && marksSpaces(s):
+			p.normalizer = s.Type
+		default:
+			return fmt.Errorf("unsupported normalizer %s", s.Type)
+		}
+	}
+	return nil
+}
+
+func marksSpaces(s *hf.Step) bool {
+	return s.Type == "Replace" && s.Pattern.String == " " && s.Content == SpaceMark
+}
+
+func (p *Pipeline) readByteLevel(steps []*hf.Step) error {
+	var stages []object
+	for _, s := range steps {
+		switch s.Type {
+		case "ByteLevel":
+			stages = append(stages, object{"type": s.Type, "use_regex": s.UseRegex, "add_prefix_space": s.AddPrefixSpace})
+		case "Digits": // the library has no such step
+			pattern := `\p{N}+`
+			if s.IndividualDigits {
+				pattern = `\p{N}`
+			}
+			stages = append(stages, object{"type": "Split", "pattern": object{"Regex": pattern}, "behavior": "Isolated"})
+		case "Split":
+			if s.Behavior == "Contiguous" { // the library would take quadratic time
+				return errors.New("unsupported Split behavior Contiguous")
+			}
+			pattern := object{"Regex": s.Pattern.Regex}
+			if s.Pattern.String != "" {
+				pattern = object{"String": s.Pattern.String}
+			}
+			stages = append(stages, object{"type": s.Type, "pattern": pattern, "behavior": s.Behavior, "invert": s.Invert})
+		default:
+			return fmt.Errorf("unsupported pre-tokenizer %s", s.Type)
+		}
+	}
+	p.preTokenizer = object{"type": "Sequence", "pretokenizers": stages}
+	return nil
+}
+
+func (p *Pipeline) readSentencePiece(steps []*hf.Step) error {
+	marked := p.normalizer == "Replace"
+	for _, s := range steps {
+		switch {
+		case s.Type == "Metaspace" && p.preTokenizer == nil && !p.prepend:
+			p.prependScheme = cmp.Or(s.PrependScheme, "always")
+			if !slices.Contains([]string{"always", "first", "never"}, p.prependScheme) {
+				return fmt.Errorf("unsupported prepend_scheme %q", p.prependScheme)
+			}
+			p.preTokenizer = object{
+				"type":           s.Type,
+				"replacement":    s.Replacement,
+				"prepend_scheme": "never", // the library cannot know which text is first
+				"split":          s.Split == nil || *s.Split,
+			}
+		case s.Type == "Split" && s.Pattern.String == " " && !s.Invert && marked:
+			// Gemma splits on spaces, of which its normalizer has left none.
+		default:
+			return fmt.Errorf("unsupported pre-tokenizer %s in a vocabulary that is not byte-level", s.Type)
+		}
+	}
+	if !marked && p.preTokenizer == nil {
+		return errors.New("unsupported pipeline: it has neither ByteLevel, Metaspace nor a Replace of spaces")
+	}
+	return nil
+}

@@ -1,0 +1,26 @@
+// Package gguf reads and writes GGUF files. The reader is ollama's.
+package gguf
+
+import "github.com/ollama/ollama/fs/gguf"
+
+type (
+	// File is an open file, whose header is read as far as it is asked for.
+	File = gguf.File
+	// Value is that of a key.
+	Value = gguf.Value
+	// TensorInfo is a tensor's entry in the header.
+	TensorInfo = gguf.TensorInfo
+	// TensorType is ggml's type of a tensor's elements.
+	TensorType = gguf.TensorType
+)
+
+// The types that Tacho writes.
+const (
+	TensorTypeF32 = gguf.TensorTypeF32
+	TensorTypeF16 = gguf.TensorTypeF16
+	TensorTypeQ4K = gguf.TensorTypeQ4_K
+	FileTypeF16   = gguf.FileTypeF16
+)
+
+// Open opens a file. The caller closes the result.
+func Open(path string) (*File, error) { return gguf.Open(path) }

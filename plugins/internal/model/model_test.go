@@ -1,0 +1,183 @@
+package model_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
+	"github.com/tacho/tacho/sdk"
+)
+
+func folder(t *testing.T, family, keys string) *hf.Folder {
+	dir := t.TempDir()
+	config := fmt.Sprintf(`{%s "model_type": %q}`, strings.TrimPrefix(keys+",", ","), family)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, hf.ConfigFile), []byte(config), 0o644))
+	f, err := hf.Open(dir)
+	require.NoError(t, err)
+	return f
+}
+
+func describe(t *testing.T, family, keys string) *model.Model {
+	m, err := model.Describe(folder(t, family, keys))
+	require.NoError(t, err)
+	return m
+}
+
+func TestDefaultsAreThoseOfTransformers(t *testing.T) {
+	for family, want := range map[string][]int{
+		"llama":       {32000, 4096, 11008, 32, 32, 32, 128, 2048, 0},
+		"mistral":     {32000, 4096, 14336, 32, 32, 8, 128, 131072, 4096},
+		"qwen2":       {151936, 4096, 22016, 32, 32, 32, 128, 32768, 0},
+		"qwen3":       {151936, 4096, 22016, 32, 32, 32, 128, 32768, 0},
+		"qwen3_moe":   {151936, 2048, 768, 24, 32, 4, 64, 32768, 0},
+		"gemma3_text": {262208, 2304, 9216, 26, 8, 4, 256, 131072, 4096},
+		"gemma3":      {262208, 2304, 9216, 26, 8, 4, 256, 131072, 4096},
+	} {
+		m := describe(t, family, "")
+		a, mlp := m.Layers[0].Attention, m.Layers[0].MLP
+		if mlp == nil {
+			mlp = &m.Layers[0].MoE.Experts[0]
+		}
+		require.Equal(t, want, []int{
+			m.Vocab, m.Hidden, mlp.Up.Out, len(m.Layers), a.Heads, a.KVHeads, a.HeadSize, m.TrainedContext, a.Window,
+		}, family)
+		require.Equal(t, strings.HasPrefix(family, "gemma"), m.Tied, family)
+	}
+}
+
+func TestNullSizesFollowFromOthers(t *testing.T) {
+	m := describe(t, "mistral", `"num_attention_heads": 16, "num_key_value_heads": null, "head_dim": null`)
+	require.Equal(t, []int{16, 256}, []int{m.Layers[0].Attention.KVHeads, m.Layers[0].Attention.HeadSize})
+}
+
+func TestWindows(t *testing.T) {
+	const (
+		on    = `"use_sliding_window": true, `
+		types = `"layer_types": ["sliding_attention", "full_attention", "full_attention"]`
+	)
+	for _, c := range []struct {
+		family, keys string
+		want         []int
+	}{
+		{"llama", types, []int{0, 0, 0}},
+		{"mistral", `"sliding_window": null`, []int{0, 0, 0}},
+		{"mistral", types, []int{9, 0, 0}},
+		{"qwen2", `"max_window_layers": 1`, []int{0, 0, 0}},
+		{"qwen2", on + `"max_window_layers": 1`, []int{0, 9, 9}},
+		{"qwen3", on + types, []int{9, 0, 0}},
+		{"qwen3_moe", on + `"max_window_layers": 1`, []int{9, 9, 9}},
+		{"gemma3_text", `"sliding_window_pattern": 2`, []int{9, 0, 9}},
+		{"gemma3_text", types, []int{9, 0, 0}},
+	} {
+		var got []int
+		for _, l := range describe(t, c.family, `"num_hidden_layers": 3, "sliding_window": 9, `+c.keys).Layers {
+			got = append(got, l.Attention.Window)
+		}
+		require.Equal(t, c.want, got, "%s %s", c.family, c.keys)
+	}
+}
+
+// The expected numbers are from transformers' LlamaRotaryEmbedding.
+func TestRopes(t *testing.T) {
+	for _, c := range []struct {
+		scaling     string
+		frequencies []float64
+		scale       float64
+		context     int
+	}{
+		{`null`, []float64{1, 0.3162278, 0.1, 0.03162278}, 1, 256},
+		{`{"type": "linear", "factor": 2}`, []float64{0.5, 0.1581139, 0.05, 0.01581139}, 1, 256},
+		{
+			`{"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 128}`,
+			[]float64{1, 0.3162278, 0.04275118, 0.003952847}, 1, 256,
+		},
+		{`{"type": "yarn", "factor": 4}`, []float64{1, 0.2569351, 0.0625, 0.01383497}, 1.138629, 1024},
+		{
+			`{"type": "yarn", "factor": null, "original_max_position_embeddings": 64, "beta_fast": 4, "beta_slow": 0.5,
+			"truncate": false, "mscale": 2, "mscale_all_dim": 0.5}`,
+			[]float64{1, 0.2915256, 0.0506644, 0.007905695}, 1.194465, 256,
+		},
+	} {
+		m := describe(t, "llama", `"head_dim": 8, "rope_theta": 100, "max_position_embeddings": 256, "rope_scaling": `+c.scaling)
+		require.InEpsilonSlice(t, c.frequencies, m.Ropes[0].Frequencies, 1e-6, c.scaling)
+		require.InEpsilon(t, c.scale, m.Ropes[0].Scale, 1e-6, c.scaling)
+		require.Equal(t, c.context, m.TrainedContext, c.scaling)
+	}
+}
+
+func TestGemmaRopeSpellings(t *testing.T) {
+	for _, keys := range []string{
+		`"rope_theta": 400, "rope_local_base_freq": 25, "rope_scaling": {"rope_type": "linear", "factor": 2}`,
+		`"rope_parameters": {"full_attention": {"rope_type": "linear", "factor": 2, "rope_theta": 400}, "sliding_attention": {"rope_theta": 25}}`,
+	} {
+		m := describe(t, "gemma3", `"text_config": {"head_dim": 4, `+keys+`}`)
+		require.InEpsilonSlice(t, []float64{1, 0.2}, m.Ropes[m.Layers[4].Attention.Rope].Frequencies, 1e-9)
+		require.InEpsilonSlice(t, []float64{0.5, 0.025}, m.Ropes[m.Layers[5].Attention.Rope].Frequencies, 1e-9)
+		require.Equal(t, "language_model.model.embed_tokens", m.Embedding.Name)
+	}
+}
+
+func TestSparseLayers(t *testing.T) {
+	m := describe(t, "qwen3_moe", `"num_hidden_layers": 6, "num_local_experts": 9, "decoder_sparse_step": 2, "mlp_only_layers": [3]`)
+	for i, want := range []bool{false, true, false, false, false, true} {
+		l := m.Layers[i]
+		require.Equal(t, want, l.MoE != nil && len(l.MoE.Experts) == 9)
+		require.Equal(t, want, l.MLP == nil)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for kind, cases := range map[sdk.ErrorKind][][3]string{
+		sdk.Unsupported: {
+			{"mamba", ``, "the family mamba is not supported"},
+			{"llama", `"architectures": ["LlamaForSequenceClassification"]`, "the family LlamaForSequenceClassification is not"},
+			{"llama", `"hidden_act": "relu2"`, `the activation "relu2" is not supported`},
+			{"llama", `"rope_scaling": {"type": "dynamic", "factor": 2}`, `the rope type "dynamic" is not supported`},
+			{"llama", `"partial_rotary_factor": 0.5`, "partial_rotary_factor is 0.5"},
+			{"qwen3", `"num_hidden_layers": 1, "layer_types": ["linear_attention"]`, `the layer type "linear_attention" is not`},
+			{"gemma3_text", `"hidden_activation": "gelu"`, `the activation "gelu" is not supported`},
+			{"gemma3_text", `"attn_logit_softcapping": 50`, "attn_logit_softcapping is not supported"},
+			{"gemma3_text", `"use_bidirectional_attention": true`, "use_bidirectional_attention is not supported"},
+		},
+		sdk.Invalid: {
+			{"llama", `"hidden_size": "wide"`, "hidden_size has the wrong type"},
+			{"llama", `"vocab_size": -1`, "vocab_size is -1, and must be from 1 to"},
+			{"llama", `"num_hidden_layers": 1000000000000`, "num_hidden_layers is 1000000000000, and must"},
+			{"llama", `"num_attention_heads": 0`, "num_attention_heads is 0, and must"},
+			{"llama", `"num_key_value_heads": 0`, "num_key_value_heads is 0, and must"},
+			{"llama", `"num_key_value_heads": 5`, "num_attention_heads (32) is not a multiple of num_key_value_heads (5)"},
+			{"llama", `"head_dim": 7`, "head_dim is 7, and a rope turns pairs"},
+			{"llama", `"rms_norm_eps": -1`, "rms_norm_eps is negative"},
+			{"llama", `"rope_theta": -3`, "rope_theta is -3"},
+			{"llama", `"rope_scaling": {"type": "linear"}`, "a linear rope needs a positive factor"},
+			{"llama", `"rope_scaling": {"type": "llama3", "factor": 8}`, "a llama3 rope needs a positive low_freq_factor"},
+			{"llama", `"rope_scaling": {"type": "yarn", "factor": 2, "beta_fast": -1}`, "the yarn rope's parameters are out of range"},
+			{"mistral", `"sliding_window": 0`, "sliding_window is 0, and must"},
+			{"qwen2", `"layer_types": ["full_attention"]`, "layer_types has 1 entries for 32 layers"},
+			{"qwen2", `"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`, "no sliding_window is in use"},
+			{"qwen3_moe", `"num_experts": 1000000`, "num_experts is 1000000, and must"},
+			{"qwen3_moe", `"num_experts": 4`, "num_experts_per_tok is 8, and must be from 1 to 4"},
+			{"qwen3_moe", `"decoder_sparse_step": 0`, "decoder_sparse_step is 0, and must"},
+			{"gemma3_text", `"sliding_window_pattern": 0`, "sliding_window_pattern is 0, and must"},
+			{"gemma3_text", `"sliding_window": null`, "sliding_window is null"},
+			{"llama", `"rope_scaling": {"type": "yarn", "factor": 2, "attention_factor": -1e39}`, "the yarn rope's parameters are out of range"},
+			{"llama", `"rope_scaling": {"type": "linear", "factor": 1e-60}`, "the linear rope's parameters are out of range"},
+			{"gemma3_text", `"query_pre_attn_scalar": 1e100`, "query_pre_attn_scalar is 1e+100"},
+			{"gemma3_text", `"query_pre_attn_scalar": 0`, "query_pre_attn_scalar is 0"},
+		},
+	} {
+		for _, c := range cases {
+			f := folder(t, c[0], c[1])
+			_, err := model.Describe(f)
+			require.ErrorContains(t, err, c[2])
+			require.True(t, strings.HasPrefix(err.Error(), f.Path(hf.ConfigFile)+": "), err)
+			require.Equal(t, kind, sdk.AsError(err).Kind, err)
+		}
+	}
+}
