@@ -103,7 +103,7 @@ func TestListingEngines(t *testing.T) {
 	require.Regexp(t, `(?m)^linked \d.*/tacho-engine-linked$`, output)
 	require.Regexp(t, `(?m)^ggml \d.*\n  abilities: .*Logprobs.*\n  options:\n(    .*\n)+  request keys:\n`, output)
 	require.Regexp(t, `(?m)^upstream .*\n  abilities: Chat, `, output)
-	require.Regexp(t, `kv_type +string .*\[f16\|q8\]`, output)
+	require.Regexp(t, `kv_type +string .*\[f16\|q8\|q4\]`, output)
 
 	writeFile(t, filepath.Join(onPath, "tacho.hcl"), `
 		engine "broken" { command = ["false"] }

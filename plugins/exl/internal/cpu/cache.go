@@ -30,8 +30,11 @@ func layoutOf(layer *model.Layer, bits int) attention.Cache {
 	if a == nil || !a.Stores() {
 		return attention.Cache{}
 	}
-	if bits == 8 {
+	switch bits {
+	case 8:
 		format = attention.Q8
+	case 4:
+		format = attention.Q4
 	}
 	bytes := format.Bytes(a.HeadSize)
 	return attention.Cache{Format: format, Width: format.Pad(a.HeadSize), CellStride: a.KVHeads * bytes, HeadStride: bytes}

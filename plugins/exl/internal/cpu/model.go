@@ -23,7 +23,7 @@ const (
 type Config struct {
 	Kernels *kernel.Set
 	Threads *native.Threads
-	// KVBits is the size of a cached number: 16 or 8.
+	// KVBits is the size of a cached number: 16, 8 or 4.
 	Sequences, KVTokens, KVBits int
 }
 

@@ -94,6 +94,9 @@ func TestLogitsMatchTransformers(t *testing.T) {
 				t.Run("8-bit cache", func(t *testing.T) {
 					requireReference(t, r, allLogits(t, load(t, dir, Config{KVBits: 8}), r.Tokens), 0.5)
 				})
+				t.Run("4-bit cache", func(t *testing.T) {
+					requireReference(t, r, allLogits(t, load(t, dir, Config{KVBits: 4}), r.Tokens), 4)
+				})
 			}
 		})
 	}

@@ -25,7 +25,7 @@ func Plugin() sdk.Plugin {
 
 var optionSchema = sdk.Schema{
 	native.ThreadsOption,
-	{Name: "kv_type", Type: sdk.TypeString, Choices: []string{"f16", "q8"}, Doc: "The KV cache's numbers: 16 bits, or 8. Default f16."},
+	{Name: "kv_type", Type: sdk.TypeString, Choices: []string{"f16", "q8", "q4"}, Doc: "The KV cache's numbers: 16 bits, 8 or 4. Default f16."},
 	{Name: "kernels", Type: sdk.TypeString, Choices: kernel.Names, Doc: "Forces a set of CPU kernels. Default: the widest that the processor has."},
 }
 
@@ -36,8 +36,11 @@ type options struct {
 }
 
 func (o options) kvBits() int {
-	if o.KVType == "q8" {
+	switch o.KVType {
+	case "q8":
 		return 8
+	case "q4":
+		return 4
 	}
 	return 16
 }

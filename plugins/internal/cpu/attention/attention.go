@@ -51,7 +51,8 @@ type Driver struct {
 	partials    []partial
 	partialSums []float32
 	// joins is the number of tasks that do so.
-	joins int
+	joins   int
+	rotated rotatingQueries
 }
 
 // New returns a driver for a set that this processor has.
@@ -62,9 +63,15 @@ func New(set isa.Set, threads *team.Team) *Driver {
 // Run computes Out. A row that sees no cell gets zeros.
 func (d *Driver) Run(p *Problem) {
 	d.Problem = *p
+	if d.K.Format == Q4 {
+		d.rotateQueries()
+	}
 	d.divide()
 	d.team.Run(len(d.tasks), (*attending)(d))
 	d.team.Run(d.joins, (*joining)(d))
+	if d.V.Format == Q4 {
+		d.team.Run(len(d.Plan.Rows), (*rotatingBack)(d))
+	}
 }
 
 // group is the number of query heads that share a KV head.

@@ -26,6 +26,7 @@ var layers = []layer{
 	{heads: 4, kvHeads: 2, keyWidth: 64, valueWidth: 96, keys: Q8, values: Q8, softCap: 3},
 	{heads: 7, kvHeads: 1, keyWidth: 20, valueWidth: 44, keys: Q8},
 	{heads: 2, kvHeads: 2, keyWidth: 8, valueWidth: 8, values: Q8},
+	{heads: 6, kvHeads: 2, keyWidth: 64, valueWidth: 44, keys: Q4, values: Q4},
 	{heads: 25, kvHeads: 1, keyWidth: 48, valueWidth: 48},
 }
 
@@ -98,6 +99,18 @@ func planOf(rows ...Row) *Plan {
 	return p
 }
 
+// stored reads a vector back.
+func stored(c *Cache, cell, head, width int) []float32 {
+	vector := make([]float32, width)
+	for i := range vector {
+		vector[i] = c.Format.element(c.at(cell, head), i)
+	}
+	if c.Format == Q4 {
+		rotate(vector)
+	}
+	return vector
+}
+
 // definition is a row's result in float64, from what the cache holds.
 func definition(p *Problem, index int, cells []int32, bias []float32) (all []float64) {
 	for head := range p.Heads {
@@ -106,9 +119,9 @@ func definition(p *Problem, index int, cells []int32, bias []float32) (all []flo
 			total = math.Exp(float64(p.Sinks[head]))
 		}
 		for at, cell := range cells {
-			score, key, value := 0.0, p.K.at(int(cell), kvHead), p.V.at(int(cell), kvHead)
+			score, key, value := 0.0, stored(&p.K, int(cell), kvHead, p.Q.Width), stored(&p.V, int(cell), kvHead, p.Out.Width)
 			for i, q := range p.Q.at(index, head) {
-				score += float64(p.Scale) * float64(q) * float64(p.K.Format.element(key, i))
+				score += float64(p.Scale) * float64(q) * float64(key[i])
 			}
 			if limit := float64(p.SoftCap); limit != 0 {
 				score = limit * math.Tanh(score/limit)
@@ -119,7 +132,7 @@ func definition(p *Problem, index int, cells []int32, bias []float32) (all []flo
 			weight := math.Exp(score)
 			total += weight
 			for i := range out {
-				out[i] += weight * float64(p.V.Format.element(value, i))
+				out[i] += weight * float64(value[i])
 			}
 		}
 		for _, sum := range out {
@@ -370,12 +383,13 @@ func TestStepsAllocateNothing(t *testing.T) {
 func TestStoredNumbersAreCloseAndFinite(t *testing.T) {
 	eachSet(t, func(t *testing.T, set isa.Set) {
 		d := newDriver(t, set, 1)
-		for format, bound := range map[Format]float64{F16: 1e-3, Q8: 1e-2} {
+		for format, bound := range map[Format]float64{F16: 1e-3, Q8: 1e-2, Q4: 0.4} {
 			c := layer{kvHeads: 1, keyWidth: 44, keys: format}.problem(1).K
 			vector := noise(1, 1, 44)
 			d.Store(&c, 0, 0, vector)
-			for i, want := range append(vector, make([]float32, c.Width-44)...) {
-				require.InDelta(t, want, format.element(c.Data, i), bound)
+			require.InDeltaSlice(t, vector, stored(&c, 0, 0, 44), bound)
+			for i := 44; i < c.Width; i++ {
+				require.Zero(t, format.element(c.Data, i))
 			}
 			for _, junk := range []float64{math.NaN(), math.Inf(1), -1e20, 0} {
 				d.Store(&c, 0, 0, slices.Repeat([]float32{float32(junk)}, 44))

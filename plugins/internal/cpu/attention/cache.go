@@ -18,24 +18,36 @@ const (
 	F16 Format = iota
 	// Q8 is ggml's Q8_0: blocks of a half-precision scale and 32 signed bytes.
 	Q8
+	// Q4 has blocks of a half-precision scale and 16 bytes, whose low halves are the first 16 signed codes.
+	// The vector is rotated first, so this is not ggml's Q4_0.
+	Q4
+	formats
 )
 
-const blockElements, blockBytes = 32, 34
+const blockElements = 32
+
+// blockBytes is for Q8 and Q4.
+func (f Format) blockBytes() int {
+	if f == Q4 {
+		return 2 + blockElements/2
+	}
+	return 2 + blockElements
+}
 
 // Pad rounds a width up to one that the kernels take.
 func (f Format) Pad(width int) int {
-	if f == Q8 {
-		return roundUp(width, blockElements)
+	if f == F16 {
+		return roundUp(width, 16)
 	}
-	return roundUp(width, 16)
+	return roundUp(width, blockElements)
 }
 
 // Bytes is the size of a vector, with its padding.
 func (f Format) Bytes(width int) int {
-	if f == Q8 {
-		return f.Pad(width) / blockElements * blockBytes
+	if f == F16 {
+		return 2 * f.Pad(width)
 	}
-	return 2 * f.Pad(width)
+	return f.Pad(width) / blockElements * f.blockBytes()
 }
 
 // Cache holds a key or a value for each cell and KV head. Strides count bytes.
@@ -56,9 +68,13 @@ const greatestHalf = 65504
 // Store rounds a vector into a cache. Several threads may store at once.
 func (d *Driver) Store(c *Cache, cell, head int, vector []float32) {
 	dst := c.at(cell, head)
-	if c.Format == Q8 {
-		for ; len(dst) > 0; dst, vector = dst[blockBytes:], vector[min(blockElements, len(vector)):] {
-			storeBlock(dst[:blockBytes], vector[:min(blockElements, len(vector))])
+	if c.Format != F16 {
+		for size := c.Format.blockBytes(); len(dst) > 0; dst, vector = dst[size:], vector[min(blockElements, len(vector)):] {
+			if values := vector[:min(blockElements, len(vector))]; c.Format == Q4 {
+				storeQ4(dst[:size], values)
+			} else {
+				storeQ8(dst[:size], values)
+			}
 		}
 		return
 	}
@@ -79,7 +95,7 @@ func half(x float32) uint16 {
 	return float16.Fromfloat32(greatestHalf).Bits()
 }
 
-func storeBlock(block []byte, values []float32) {
+func storeQ8(block []byte, values []float32) {
 	const rounder = 3 << 22 // Adding it leaves a whole number in the low bits.
 	var most uint32
 	for _, value := range values {
@@ -99,6 +115,9 @@ func (f Format) element(vector []byte, i int) float32 {
 	if f == F16 {
 		return float16.Frombits(binary.LittleEndian.Uint16(vector[2*i:])).Float32()
 	}
-	block := vector[i/blockElements*blockBytes:]
+	block := vector[i/blockElements*f.blockBytes():]
+	if f == Q4 {
+		return F16.element(block, 0) * float32(int8(block[2+i%16]<<(4-i&16/4))>>4)
+	}
 	return F16.element(block, 0) * float32(int8(block[2+i%blockElements]))
 }

@@ -33,6 +33,15 @@ func score2Q8AVX2(p *pass)
 func score3Q8AVX2(p *pass)
 
 //go:noescape
+func score1Q4AVX2(p *pass)
+
+//go:noescape
+func score2Q4AVX2(p *pass)
+
+//go:noescape
+func score3Q4AVX2(p *pass)
+
+//go:noescape
 func weigh1F16AVX2(p *pass)
 
 //go:noescape
@@ -51,16 +60,31 @@ func weigh2Q8AVX2(p *pass)
 func weigh3Q8AVX2(p *pass)
 
 //go:noescape
+func weigh1Q4AVX2(p *pass)
+
+//go:noescape
+func weigh2Q4AVX2(p *pass)
+
+//go:noescape
+func weigh3Q4AVX2(p *pass)
+
+//go:noescape
 func packKeysF16AVX2(p *pass)
 
 //go:noescape
 func packKeysQ8AVX2(p *pass)
 
 //go:noescape
+func packKeysQ4AVX2(p *pass)
+
+//go:noescape
 func packValuesF16AVX2(p *pass)
 
 //go:noescape
 func packValuesQ8AVX2(p *pass)
+
+//go:noescape
+func packValuesQ4AVX2(p *pass)
 
 //go:noescape
 func scorePackedAVX2(scores *float32, queries *float32, keys *float32, spill *float32, panels int, width int)
@@ -76,10 +100,10 @@ func exponentiateAVX2(x *float32, n int) (most float32, total float32)
 
 var kernelsAVX2 = kernels{
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
-	score:    [2][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}},
-	weigh:    [2][directTile]func(*pass){{weigh1F16AVX2, weigh2F16AVX2, weigh3F16AVX2}, {weigh1Q8AVX2, weigh2Q8AVX2, weigh3Q8AVX2}},
+	score:    [formats][directTile]func(*pass){{score1F16AVX2, score2F16AVX2, score3F16AVX2}, {score1Q8AVX2, score2Q8AVX2, score3Q8AVX2}, {score1Q4AVX2, score2Q4AVX2, score3Q4AVX2}},
+	weigh:    [formats][directTile]func(*pass){{weigh1F16AVX2, weigh2F16AVX2, weigh3F16AVX2}, {weigh1Q8AVX2, weigh2Q8AVX2, weigh3Q8AVX2}, {weigh1Q4AVX2, weigh2Q4AVX2, weigh3Q4AVX2}},
 	packFrom: 48, packedTile: 6, panel: 16,
-	packKeys: [2]func(*pass){packKeysF16AVX2, packKeysQ8AVX2}, packValues: [2]func(*pass){packValuesF16AVX2, packValuesQ8AVX2},
+	packKeys: [formats]func(*pass){packKeysF16AVX2, packKeysQ8AVX2, packKeysQ4AVX2}, packValues: [formats]func(*pass){packValuesF16AVX2, packValuesQ8AVX2, packValuesQ4AVX2},
 	scorePacked: scorePackedAVX2, weighPacked: weighPackedAVX2, cap: capAVX2, exponentiate: exponentiateAVX2,
 }
 
@@ -102,6 +126,15 @@ func score2Q8AVX512(p *pass)
 func score3Q8AVX512(p *pass)
 
 //go:noescape
+func score1Q4AVX512(p *pass)
+
+//go:noescape
+func score2Q4AVX512(p *pass)
+
+//go:noescape
+func score3Q4AVX512(p *pass)
+
+//go:noescape
 func weigh1F16AVX512(p *pass)
 
 //go:noescape
@@ -120,16 +153,31 @@ func weigh2Q8AVX512(p *pass)
 func weigh3Q8AVX512(p *pass)
 
 //go:noescape
+func weigh1Q4AVX512(p *pass)
+
+//go:noescape
+func weigh2Q4AVX512(p *pass)
+
+//go:noescape
+func weigh3Q4AVX512(p *pass)
+
+//go:noescape
 func packKeysF16AVX512(p *pass)
 
 //go:noescape
 func packKeysQ8AVX512(p *pass)
 
 //go:noescape
+func packKeysQ4AVX512(p *pass)
+
+//go:noescape
 func packValuesF16AVX512(p *pass)
 
 //go:noescape
 func packValuesQ8AVX512(p *pass)
+
+//go:noescape
+func packValuesQ4AVX512(p *pass)
 
 //go:noescape
 func scorePackedAVX512(scores *float32, queries *float32, keys *float32, spill *float32, panels int, width int)
@@ -145,9 +193,9 @@ func exponentiateAVX512(x *float32, n int) (most float32, total float32)
 
 var kernelsAVX512 = kernels{
 	scale: scaleAVX2, add: addAVX2, halve: halveAVX2, scan: scanAVX2,
-	score:    [2][directTile]func(*pass){{score1F16AVX512, score2F16AVX512, score3F16AVX512}, {score1Q8AVX512, score2Q8AVX512, score3Q8AVX512}},
-	weigh:    [2][directTile]func(*pass){{weigh1F16AVX512, weigh2F16AVX512, weigh3F16AVX512}, {weigh1Q8AVX512, weigh2Q8AVX512, weigh3Q8AVX512}},
+	score:    [formats][directTile]func(*pass){{score1F16AVX512, score2F16AVX512, score3F16AVX512}, {score1Q8AVX512, score2Q8AVX512, score3Q8AVX512}, {score1Q4AVX512, score2Q4AVX512, score3Q4AVX512}},
+	weigh:    [formats][directTile]func(*pass){{weigh1F16AVX512, weigh2F16AVX512, weigh3F16AVX512}, {weigh1Q8AVX512, weigh2Q8AVX512, weigh3Q8AVX512}, {weigh1Q4AVX512, weigh2Q4AVX512, weigh3Q4AVX512}},
 	packFrom: 24, packedTile: 12, panel: 32,
-	packKeys: [2]func(*pass){packKeysF16AVX512, packKeysQ8AVX512}, packValues: [2]func(*pass){packValuesF16AVX512, packValuesQ8AVX512},
+	packKeys: [formats]func(*pass){packKeysF16AVX512, packKeysQ8AVX512, packKeysQ4AVX512}, packValues: [formats]func(*pass){packValuesF16AVX512, packValuesQ8AVX512, packValuesQ4AVX512},
 	scorePacked: scorePackedAVX512, weighPacked: weighPackedAVX512, cap: capAVX512, exponentiate: exponentiateAVX512,
 }

@@ -18,12 +18,12 @@ const (
 type kernels struct {
 	// score and weigh are for few queries, by the format and the size of a tile. They convert cells in registers.
 	// The pass's vectors are the queries, or the sums to add to.
-	score, weigh [2][directTile]func(*pass)
+	score, weigh [formats][directTile]func(*pass)
 
 	// For prompts, and from packFrom queries on, cells are first converted into the pass's vectors, in panels of two registers: keys by
 	// panel of cells and then by element, and values by panel of elements and then by cell.
 	packFrom, packedTile, panel int
-	packKeys, packValues        [2]func(*pass)
+	packKeys, packValues        [formats]func(*pass)
 	scorePacked                 func(scores, queries, keys, spill *float32, panels, width int)
 	weighPacked                 func(sums, weights, values *float32, cells, width int)
 

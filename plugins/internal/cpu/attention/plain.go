@@ -9,7 +9,7 @@ import (
 // plain runs anywhere, and is the oracle for the others. It rounds differently, but as regularly.
 var plain = func() kernels {
 	k := kernels{packedTile: 1, cap: plainCap, exponentiate: plainExponentiate, scale: plainScale, add: plainAdd, halve: plainHalve, scan: plainScan}
-	for _, format := range []Format{F16, Q8} {
+	for format := range formats {
 		for i := range directTile {
 			k.score[format][i] = func(p *pass) { p.plainScore(format, i+1) }
 			k.weigh[format][i] = func(p *pass) { p.plainWeigh(format, i+1) }

@@ -36,10 +36,10 @@ func (t target) narrow() target {
 }
 
 // byFormat lists a routine for each format of the cache.
-func byFormat(routine func(format) string) string { return routine(f16) + ", " + routine(q8) }
+func byFormat(routine func(format) string) string { return routine(f16) + ", " + routine(q8) + ", " + routine(q4) }
 
 func byTile(routine func(format, int) string) string {
-	return "[2][directTile]func(*pass){" + byFormat(func(f format) string {
+	return "[formats][directTile]func(*pass){" + byFormat(func(f format) string {
 		var names []string
 		for tile := 1; tile <= directTile; tile++ {
 			names = append(names, routine(f, tile))
@@ -66,7 +66,7 @@ func generate() *asm.Package {
 			score: %s,
 			weigh: %s,
 			packFrom: %d, packedTile: %d, panel: %d,
-			packKeys: [2]func(*pass){%s}, packValues: [2]func(*pass){%s},
+			packKeys: [formats]func(*pass){%s}, packValues: [formats]func(*pass){%s},
 			scorePacked: %s, weighPacked: %s, cap: %s, exponentiate: %s,
 			}
 			`, t.Suffix(), shared, byTile(t.narrow().score), byTile(t.weigh), packFrom, t.packedTile(), 2*t.lanes(), byFormat(t.packKeys), byFormat(t.packValues),

@@ -8,11 +8,11 @@ type format struct {
 	elements, bytes int
 }
 
-var f16, q8 = format{"F16", 16, 32}, format{"Q8", 32, 34}
+var f16, q8, q4 = format{"F16", 16, 32}, format{"Q8", 32, 34}, format{"Q4", 32, 18}
 
 // prepare loads the scale of the block at BX in a cell, if the format has one.
 func (t target) prepare(f format, cell, scale int) {
-	if f == q8 {
+	if f != f16 {
 		half := fmt.Sprint(map[bool]string{false: "X", true: "Y"}[t.Wide()], scale)
 		t.Emit("VPBROADCASTW (R%d)(BX*1), %s\nVCVTPH2PS %[2]s, %s", 8+cell, half, t.V(scale))
 	}
@@ -24,7 +24,14 @@ func (t target) load(f format, cell, element, scale, to int) {
 		t.Emit("VCVTPH2PS %d(R%d)(BX*1), %s", 2*element, 8+cell, t.V(to))
 		return
 	}
-	t.Emit("VPMOVSXBD %d(R%d)(BX*1), %s\nVCVTDQ2PS %[3]s, %[3]s\nVMULPS %s, %[3]s, %[3]s", 2+element, 8+cell, t.V(to), t.V(scale))
+	t.Emit("VPMOVSXBD %d(R%d)(BX*1), %s", 2+element%(f.bytes-2), 8+cell, t.V(to))
+	switch {
+	case f == q4 && element < 16:
+		t.Emit("VPSLLD $28, %s, %[1]s\nVPSRAD $28, %[1]s, %[1]s", t.V(to))
+	case f == q4:
+		t.Emit("VPSRAD $4, %s, %[1]s", t.V(to))
+	}
+	t.Emit("VCVTDQ2PS %s, %[1]s\nVMULPS %s, %[1]s, %[1]s", t.V(to), t.V(scale))
 }
 
 // eachStep runs the body with BX at each step of the cells' vectors.
@@ -49,7 +56,7 @@ func (t target) score(f format, tile int) string {
 		t.eachTile(tile, func() {
 			t.Clear(0, cellsPerPass*tile)
 			t.eachStep(f, func() {
-				if f == q8 {
+				if f != f16 {
 					for cell := range cellsPerPass {
 						t.prepare(f, cell, spare)
 						for element := 0; element < f.elements; element += 8 {
@@ -97,7 +104,7 @@ func (t target) weigh(f format, tile int) string {
 		}
 		for cell := range cellsPerPass {
 			// With no register left for a scale, the last two of three queries share one for their weights.
-			crowded := f == q8 && tile == directTile
+			crowded := f != f16 && tile == directTile
 			t.prepare(f, cell, value-1)
 			for v := range vectors {
 				t.load(f, cell, v*t.lanes(), value-1, value)
@@ -121,7 +128,7 @@ func (t target) weigh(f format, tile int) string {
 	return t.walk(fmt.Sprint("weigh", tile, f.name), func() {
 		t.Emit("MOVQ pass_width(AX), CX\nSHLQ $2, CX")
 		t.eachTile(tile, func() {
-			if f == q8 {
+			if f != f16 {
 				t.eachStep(f, func() { columns(32) })
 			} else {
 				t.Emit("XORL BX, BX\nTESTQ $64, CX\nJZ step")
