@@ -1,6 +1,6 @@
 export GOTOOLCHAIN := go1.27.3
 
-MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+MODEL ?= ibm-granite/granite-4.0-350m
 # The tests' recorded token ids and logits come from this commit.
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac
 CACHE := $(CURDIR)/.cache

@@ -40,7 +40,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tacho",
 		Short: "An LLM inference server that tells you where the time went",
-		Example: "  tacho serve HuggingFaceTB/SmolLM2-360M-Instruct   # download a model and serve it\n" +
+		Example: "  tacho serve ibm-granite/granite-4.0-350m   # download a model and serve it\n" +
 			"  tacho chat                                        # talk to it, in another terminal\n" +
 			"  tacho doctor                                      # see what is wrong or slow",
 		Version:       version(),

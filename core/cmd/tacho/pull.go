@@ -19,7 +19,7 @@ func pullCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "pull SOURCE",
 		Short:   "Download a model, or update it, and print its path",
-		Example: "  tacho pull HuggingFaceTB/SmolLM2-360M-Instruct",
+		Example: "  tacho pull ibm-granite/granite-4.0-350m",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)

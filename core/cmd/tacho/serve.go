@@ -25,7 +25,7 @@ func serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve [SOURCE]",
 		Short: "Serve one model, or those of a config file",
-		Example: "  tacho serve HuggingFaceTB/SmolLM2-360M-Instruct\n" +
+		Example: "  tacho serve ibm-granite/granite-4.0-350m\n" +
 			"  tacho serve ./model.gguf --set context=8192 --set report.cache=false\n" +
 			"  tacho serve --engine upstream --set options.urls=http://127.0.0.1:8000\n" +
 			"  tacho serve --config tacho.hcl",

@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
 )
 
-// Choice is the engine for a model, and what it made of the headers. After an error only Engine is set.
+// Choice is the engine for a model, and what it made of the headers. After an error only Engine is set, and
+// not even that if no engine can run the model.
 type Choice struct {
 	Engine string
 	// Process is running, and the caller's to kill.
@@ -20,18 +23,37 @@ type Choice struct {
 }
 
 // Choose has the named engine inspect a model. With no name it asks the default engines in turn, and the
-// first that does not disown the model's format has the last word, so that a damaged model gets its own
-// engine's message.
-func (l Launcher) Choose(ctx context.Context, engine string, spec sdk.ModelSpec) (c Choice, err error) {
-	if engine != "" {
-		return l.inspect(ctx, engine, spec)
+// first that does not disown the model has the last word, so that a damaged model gets its own engine's message.
+func (l Launcher) Choose(ctx context.Context, engine string, spec sdk.ModelSpec) (Choice, error) {
+	if engine == "" {
+		return l.find(ctx, spec)
 	}
+	c, err := l.inspect(ctx, engine, spec)
+	if !disowns(err) || !slices.Contains(config.DefaultEngines, engine) {
+		return c, err
+	}
+	// The advice must name only an engine that can run it.
+	other, otherErr := l.find(ctx, sdk.ModelSpec{Source: spec.Source})
+	if otherErr != nil {
+		return c, otherErr
+	}
+	l.Done(other)
+	return c, fmt.Errorf("%w; use engine = %q, which can run it", err, other.Engine)
+}
+
+func (l Launcher) find(ctx context.Context, spec sdk.ModelSpec) (Choice, error) {
+	var causes, named []string
 	for _, name := range config.DefaultEngines {
-		if c, err = l.inspect(ctx, name, spec); !disowns(err) {
-			break
+		c, err := l.inspect(ctx, name, spec)
+		if !disowns(err) {
+			return c, err
 		}
+		causes, named = append(causes, err.Error()), append(named, fmt.Sprintf("On %s: %v", name, err))
 	}
-	return c, err
+	if len(slices.Compact(causes)) == 1 {
+		named = causes[:1]
+	}
+	return Choice{}, sdk.Errorf(sdk.Unsupported, "no engine can run this model as it is; use a GGUF file of it. %s", strings.Join(named, ". "))
 }
 
 // Fetch is [Launcher.Choose] on a snapshot, and then downloads the files that the engine needs.

@@ -191,7 +191,7 @@ func TestOtherMethodsByTensors(t *testing.T) {
 }
 
 func TestGGUF(t *testing.T) {
-	const cause = "a GGUF file, which the exl engine does not read; the ggml engine runs it"
+	const cause = "a GGUF file, which the exl engine does not read"
 	dir := t.TempDir()
 	file := filepath.Join(dir, "model.gguf")
 	put(t, dir, "model.gguf", "GGUF\x03\x00\x00\x00")

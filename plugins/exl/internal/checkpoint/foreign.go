@@ -19,7 +19,7 @@ func isGGUF(path string) bool {
 }
 
 func refuseGGUF(path string) error {
-	return hf.Unsupported(path, "a GGUF file, which the exl engine does not read; the ggml engine runs it")
+	return hf.Unsupported(path, "a GGUF file, which the exl engine does not read")
 }
 
 // orGGUF replaces err, if the cause is that the folder has GGUF files in place of safetensors.

@@ -3,11 +3,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -47,7 +50,14 @@ func (o options) kvBits() int {
 
 func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	c, err := openCheckpoint(spec.Source)
+	// Once the weights are there, Prepare loads the tokenizer anyway. Until then, its faults must save their download.
+	if err == nil && !c.HasWeights() && c.Has(hf.TokenizerFile) {
+		_, _, err = tokenizer.Load(c.Folder, c.Model.Vocab)
+	}
 	if err != nil {
+		if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
+			e.Param = "engine" // another may run it
+		}
 		return sdk.Info{}, err
 	}
 	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
