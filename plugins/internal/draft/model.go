@@ -20,7 +20,7 @@ const (
 	lookAhead = 8
 )
 
-// Model is a draft model, which rewinds and has the target's limits.
+// Model is a draft model, which can take guesses back and has room for the target's sequences.
 type Model struct {
 	Cache  kvcache.Model
 	Limits kvcache.Limits
@@ -40,6 +40,8 @@ type Span struct {
 	Seq    kvcache.Seq
 	Tokens []int32
 	Rows   int
+	// Guesses is how many of the sequence's last tokens may yet be taken back.
+	Guesses int
 }
 
 // modelDrafter runs the draft model. It has a prefix cache of its own, and reads a request's tokens only when it
@@ -72,7 +74,7 @@ func (d *modelDrafter) draft(batch []*Request, guesses [][]guess, costs *costs, 
 			r.confidence, r.agreement = newConfidence(), newOdds(d.agreement.chance())
 		}
 		lookupIsBetter := len(guesses[i]) > 0 && guesses[i][0].chance >= r.agreement.chance()
-		if r.guessLimit() > 0 && !lookupIsBetter && d.worthReading(r, costs) {
+		if d.guessLimit(r) > 0 && !lookupIsBetter && d.worthReading(r, costs) {
 			active = append(active, i)
 		}
 	}
@@ -92,10 +94,14 @@ func (d *modelDrafter) draft(batch []*Request, guesses [][]guess, costs *costs, 
 			if len(r.modelled) > 0 {
 				guesses[i] = r.modelled
 			}
-			return !slices.Contains(guessed, r) || len(r.modelled) >= r.guessLimit()
+			return !slices.Contains(guessed, r) || len(r.modelled) >= d.guessLimit(r)
 		})
 	}
 	return spent
+}
+
+func (d *modelDrafter) guessLimit(r *Request) int {
+	return min(r.guessLimit(), d.model.Limits.MostGuesses())
 }
 
 // leastSteps is how many steps to take whatever they promise. The end of a rest takes two:
@@ -132,7 +138,7 @@ func (d *modelDrafter) anotherStepPays(batch []*Request, active []int, guesses [
 	}
 	for steps := 1; steps <= lookAhead; steps++ {
 		for _, i := range active {
-			if r := batch[i]; len(hoped[i]) < r.guessLimit() {
+			if r := batch[i]; len(hoped[i]) < d.guessLimit(r) {
 				hoped[i] = append(hoped[i], guess{chance: r.agreement.chance()})
 			}
 		}

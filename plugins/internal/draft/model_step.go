@@ -110,6 +110,8 @@ func (d *modelDrafter) plan(requests []*Request) (batch []Span, size int) {
 			// Vocabularies may differ in their padding, and a draft model sees no images.
 			w.Tokens[i] = min(max(token, 0), int32(d.model.VocabSize-1))
 		}
+		// The reply's last token counts too: it is read again if the target's step does not come about.
+		w.Guesses = max(len(r.modelled)+1-(len(unread)-n), 0)
 		if n == len(unread) {
 			// After a run of drafts two tokens are unread, and both have been judged. A guide knows no earlier positions.
 			if w.Rows = 1; n > 2 && r.reply.Guide == nil {

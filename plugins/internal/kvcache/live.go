@@ -84,7 +84,7 @@ func (c *Live) closest(r *Request) (best match) {
 }
 
 func (c *Live) canResume(s *slot, n int) bool {
-	return n == len(s.Tokens) || c.limits.Rewinds && (!c.limits.SlidingWindow || c.model.(Windowed).CanResume(s.seq, n))
+	return n == len(s.Tokens) || c.limits.CutsAnywhere() || c.limits.MostGuesses() > 0 && c.model.(Windowed).CanResume(s.seq, n)
 }
 
 // supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken

@@ -2,7 +2,10 @@
 // requests until space is needed. It then moves to RAM or to disk, and comes back if that is quicker than computing it.
 package kvcache
 
-import "errors"
+import (
+	"errors"
+	"math"
+)
 
 // Seq names one of a model's sequences, from 0 to Limits.Sequences − 1.
 type Seq int
@@ -33,7 +36,7 @@ type Snapshotter interface {
 	Restore(s Seq, n int, state []byte) error
 }
 
-// Windowed is a [Model] that may lose what lies behind a sliding window.
+// Windowed is a [Model] that can be cut only near the end of a sequence: within a sliding window, or among its guesses.
 type Windowed interface {
 	// CanResume reports whether Fork and Truncate would keep all n tokens.
 	CanResume(s Seq, n int) bool
@@ -57,6 +60,8 @@ type Limits struct {
 	Capacity int
 	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
 	Rewinds bool
+	// Rollback is how many guessed tokens a model that does not rewind can still take back. If any, it is [Windowed].
+	Rollback int
 	// SlidingWindow says that the model is [Windowed], and that its snapshots hold only the last window.
 	SlidingWindow bool
 	// IdleSlows says that idle sequences slow down the others.
@@ -65,3 +70,11 @@ type Limits struct {
 
 // CutsAnywhere reports that any part of a sequence can be reused.
 func (l Limits) CutsAnywhere() bool { return l.Rewinds && !l.SlidingWindow }
+
+// MostGuesses is the longest draft that can be taken back.
+func (l Limits) MostGuesses() int {
+	if l.Rewinds {
+		return math.MaxInt
+	}
+	return l.Rollback
+}

@@ -79,8 +79,8 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 	if p.CachePrompt {
 		j.Reusable = j.firstRow()
 	}
-	reply := draft.Reply{Target: &j.Request, Sampler: j.sampler, Guide: j.guide, Room: j.gen.Room, MaxGuesses: p.MaxDraft}
-	if p.MaxDraft > 0 && s.limits.Rewinds && (s.config.NGram || r.Prediction != "") {
+	reply := draft.Reply{Target: &j.Request, Sampler: j.sampler, Guide: j.guide, Room: j.gen.Room, MaxGuesses: min(p.MaxDraft, s.limits.ofCache().MostGuesses())}
+	if reply.MaxGuesses > 0 && (s.config.NGram || r.Prediction != "") {
 		reply.Lookup = draft.NewLookup(j.Tokens, s.vocab.Encode(r.Prediction))
 	}
 	j.draft = draft.NewRequest(reply)

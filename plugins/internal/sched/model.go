@@ -18,6 +18,9 @@ type Span struct {
 	Tokens []int32
 	// Rows asks for the logits after each of the last Rows tokens.
 	Rows int
+	// Guesses is how many of the sequence's last tokens, these and earlier ones, may yet be taken back.
+	// A model with a Limits.Rollback needs to know, and gets no more than that.
+	Guesses int
 	// Scales has one for each of the model's adapters, and is the same in all the spans of a step.
 	Scales []float32
 	// Tile, if set, is the Data of the [vocab.Tile] whose cells the tokens are. Such a span is alone in its step,
@@ -56,12 +59,15 @@ type Limits struct {
 	Align int
 	// These are explained at [kvcache.Limits].
 	Rewinds, SlidingWindow, IdleSlows bool
+	Rollback                          int
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }
 
 func (l Limits) ofCache() kvcache.Limits {
-	return kvcache.Limits{Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows}
+	return kvcache.Limits{
+		Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, Rollback: l.Rollback, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows,
+	}
 }
 
 func (l Limits) rows() int { return cmp.Or(l.Rows, l.Batch) }

@@ -22,7 +22,7 @@ type Config struct {
 	Threads func() int
 	// Sampling holds the checkpoint's defaults.
 	Sampling sdk.Sampling
-	// NGram drafts by lookup. Either kind of drafting needs models that rewind.
+	// NGram drafts by lookup. Either kind of drafting needs models that rewind, or that have a Rollback.
 	NGram bool
 	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [vocab.Vocab.CheckDraft].
 	DraftModel Model

@@ -19,7 +19,7 @@ func (s *Scheduler) draftModel() *draft.Model {
 		Step: func(batch []draft.Span) ([]Row, error) {
 			spans := make([]Span, len(batch))
 			for i, span := range batch {
-				spans[i] = Span{Seq: span.Seq, Tokens: span.Tokens, Rows: span.Rows}
+				spans[i] = Span{Seq: span.Seq, Tokens: span.Tokens, Rows: span.Rows, Guesses: span.Guesses}
 			}
 			return model.Step(spans)
 		},
@@ -34,7 +34,7 @@ func (s *Scheduler) propose(batch []work) {
 	}
 	for i, guesses := range s.planner.Propose(requests, s.roomForDrafts) {
 		w := &batch[i]
-		w.Tokens, w.Rows = append(slices.Clip(w.Tokens), guesses...), 1+len(guesses)
+		w.Tokens, w.Rows, w.Guesses = append(slices.Clip(w.Tokens), guesses...), 1+len(guesses), len(guesses)
 	}
 }
 
