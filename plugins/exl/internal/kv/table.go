@@ -1,10 +1,9 @@
-// Package kv keeps the page tables of a KV cache. Sequences share the pages of a common prefix, and one that
-// goes on from the middle of a shared page gets a copy of it.
 package kv
 
 import "github.com/tacho/tacho/plugins/internal/sched"
 
 // Table says which pages each sequence has. It knows nothing of what is in them.
+// Sequences share the pages of a common prefix, and one that goes on from the middle of a shared page gets a copy of it.
 type Table struct {
 	pageTokens int
 	sequences  []sequence
@@ -18,6 +17,8 @@ type Table struct {
 type sequence struct {
 	pages  []int
 	length int
+	// dropped counts the first pages that it no longer has.
+	dropped int
 }
 
 // New returns a table of empty sequences.
@@ -35,11 +36,21 @@ func (t *Table) Free() int { return len(t.free) * t.pageTokens }
 // Len is the length of a sequence.
 func (t *Table) Len(s sched.Seq) int { return t.sequences[s].length }
 
-// Pages lists a sequence's pages, until it next changes.
+// Pages lists a sequence's pages, until it next changes. Page 0 stands in for those that it has dropped.
 func (t *Table) Pages(s sched.Seq) []int { return t.sequences[s].pages }
 
 // Extend gives each span's tokens a place in pages that only its sequence has, or else changes nothing.
 func (t *Table) Extend(spans []sched.Span) error {
+	if !t.fits(spans) {
+		return sched.ErrNoSpace
+	}
+	for _, span := range spans {
+		t.grow(span.Seq, t.Len(span.Seq)+len(span.Tokens))
+	}
+	return nil
+}
+
+func (t *Table) fits(spans []sched.Span) bool {
 	needed := 0
 	for _, span := range spans {
 		s := &t.sequences[span.Seq]
@@ -47,30 +58,29 @@ func (t *Table) Extend(spans []sched.Span) error {
 			needed++
 		}
 	}
-	if needed > len(t.free) {
-		return sched.ErrNoSpace
+	return needed <= len(t.free)
+}
+
+func (t *Table) grow(seq sched.Seq, length int) {
+	s := &t.sequences[seq]
+	if t.endsInSharedPage(s) {
+		last := &s.pages[len(s.pages)-1]
+		shared := *last
+		*last = t.take()
+		t.copyPage(*last, shared)
+		t.release(shared)
 	}
-	for _, span := range spans {
-		s := &t.sequences[span.Seq]
-		if t.endsInSharedPage(s) {
-			last := &s.pages[len(s.pages)-1]
-			shared := *last
-			*last = t.take()
-			t.copyPage(*last, shared)
-			t.holders[shared]--
-		}
-		for s.length += len(span.Tokens); len(s.pages) < t.pagesFor(s.length); {
-			s.pages = append(s.pages, t.take())
-		}
+	for s.length = length; len(s.pages) < t.pagesFor(length); {
+		s.pages = append(s.pages, t.take())
 	}
-	return nil
 }
 
 // Fork implements [sched.Model].
 func (t *Table) Fork(dst, src sched.Seq, n int) int {
-	s := &t.sequences[dst]
-	s.pages, s.length = append(s.pages, t.sequences[src].pages[:t.pagesFor(n)]...), n
-	for _, page := range s.pages {
+	s, from := &t.sequences[dst], &t.sequences[src]
+	s.pages, s.length = append(s.pages, from.pages[:t.pagesFor(n)]...), n
+	s.dropped = min(from.dropped, len(s.pages))
+	for _, page := range s.pages[s.dropped:] {
 		t.holders[page]++
 	}
 	return n
@@ -78,16 +88,32 @@ func (t *Table) Fork(dst, src sched.Seq, n int) int {
 
 // Truncate implements [sched.Model].
 func (t *Table) Truncate(seq sched.Seq, n int) int {
-	s := &t.sequences[seq]
-	for len(s.pages) > t.pagesFor(n) {
-		page := s.pages[len(s.pages)-1]
-		s.pages = s.pages[:len(s.pages)-1]
-		if t.holders[page]--; t.holders[page] == 0 {
-			t.free = append(t.free, page)
-		}
+	s, kept := &t.sequences[seq], t.pagesFor(n)
+	for i := len(s.pages) - 1; i >= max(kept, s.dropped); i-- {
+		t.release(s.pages[i])
 	}
-	s.length = n
+	s.pages, s.length, s.dropped = s.pages[:kept], n, min(s.dropped, kept)
 	return n
+}
+
+// drop takes away the first page that a sequence still has.
+func (t *Table) drop(seq sched.Seq) {
+	s := &t.sequences[seq]
+	t.release(s.pages[s.dropped])
+	s.pages[s.dropped] = 0
+	s.dropped++
+}
+
+// skip begins an empty sequence with that many dropped pages.
+func (t *Table) skip(seq sched.Seq, pages int) {
+	s := &t.sequences[seq]
+	s.pages, s.length, s.dropped = append(s.pages, make([]int, pages)...), pages*t.pageTokens, pages
+}
+
+func (t *Table) release(page int) {
+	if t.holders[page]--; t.holders[page] == 0 {
+		t.free = append(t.free, page)
+	}
 }
 
 func (t *Table) pagesFor(tokens int) int { return (tokens + t.pageTokens - 1) / t.pageTokens }

@@ -1,0 +1,134 @@
+package kv
+
+import (
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/model"
+	"github.com/tacho/tacho/plugins/internal/native"
+)
+
+// Rollback is the most guesses that a recurrent model takes back. Each costs every sequence a token's inputs.
+const Rollback = 16
+
+// Idle sequences may add one part in idleShare to a cache.
+const idleShare = 4
+
+// Pool is a set of pages, each of which holds the same tokens in several layers.
+type Pool int
+
+const (
+	// Full is for the layers that keep every token.
+	Full Pool = iota
+	// Sliding is for those that keep a window.
+	Sliding
+	// Pools is their number.
+	Pools
+)
+
+// Needs says how a device keeps a model's sequences.
+type Needs struct {
+	Model *model.Model
+	// Batch is the most tokens in a step.
+	PageTokens, Batch int
+	// TokenBytes is what a token takes in a layer that stores keys and values.
+	TokenBytes func(*model.Attention) int
+	// StateBytes is what a sequence takes in a recurrent layer.
+	StateBytes func(*model.DeltaNet) int
+}
+
+// Size is that of a cache.
+type Size struct {
+	Sequences, Tokens int
+	// Window is the longest of the windows that are kept in the Sliding pool. With 0, every layer keeps every token.
+	Window int
+}
+
+// Plan is a model's cache, before it has any memory.
+type Plan struct {
+	Needs
+	Size
+}
+
+// Plans sizes the caches of a model and of its draft model. They get the same number of sequences, which is less than
+// usual if each has a cost of its own.
+func Plans(sizes native.Sizes, models ...Needs) []Plan {
+	plans := make([]Plan, len(models))
+	for i, needs := range models {
+		p := Plan{needs, Size{Sequences: sizes.Parallel, Tokens: sizes.KVTokens}}
+		for _, layer := range p.Model.Layers {
+			if a := layer.Attention; a != nil && a.Window < sizes.Context {
+				p.Window = max(p.Window, a.Window)
+			}
+		}
+		if p.Pages(Sliding) >= p.Pages(Full) {
+			p.Window = 0 // Keeping everything is no larger.
+		}
+		plans[i] = p
+	}
+	most := Bytes(plans) + Bytes(plans)/idleShare
+	for sequences := sizes.Sequences(); ; sequences-- {
+		for i := range plans {
+			plans[i].Sequences = sequences
+		}
+		if Bytes(plans) <= most {
+			return plans
+		}
+	}
+}
+
+// Bytes is the memory that the caches take.
+func Bytes(plans []Plan) (bytes int64) {
+	for _, p := range plans {
+		for i := range p.Model.Layers {
+			bytes += p.LayerBytes(i)
+		}
+	}
+	return bytes
+}
+
+// LayerBytes is the memory that one layer's share of the cache takes.
+func (p Plan) LayerBytes(layer int) int64 {
+	switch l := &p.Model.Layers[layer]; {
+	case l.DeltaNet != nil:
+		return int64(p.Sequences) * int64(p.StateBytes(l.DeltaNet))
+	case l.Attention.Stores():
+		return int64(p.Pages(p.Pool(l.Attention))) * int64(p.PageTokens*p.TokenBytes(l.Attention))
+	}
+	return 0
+}
+
+// Pool is where a layer's keys and values are, be they its own or another layer's.
+func (p Plan) Pool(a *model.Attention) Pool {
+	if a.Window > 0 && a.Window <= p.Window {
+		return Sliding
+	}
+	return Full
+}
+
+// Pages is the size of a pool. The Sliding one never runs out: it has a step's tokens and, for each sequence,
+// a window, a draft, and the unused parts of the pages at both ends.
+func (p Plan) Pages(pool Pool) int {
+	switch {
+	case pool == Full:
+		return (p.Tokens + p.PageTokens - 1) / p.PageTokens
+	case p.Window == 0:
+		return 0
+	}
+	return (p.Sequences*(p.Window+draft.MaxGuesses+2*p.PageTokens) + p.Batch) / p.PageTokens
+}
+
+// PageBytes is what a page of a pool takes in all its layers.
+func (p Plan) PageBytes(pool Pool) (bytes int) {
+	for _, layer := range p.Model.Layers {
+		if a := layer.Attention; a != nil && a.Stores() && p.Pool(a) == pool {
+			bytes += p.PageTokens * p.TokenBytes(a)
+		}
+	}
+	return bytes
+}
+
+// Recurrent reports that the sequences have states.
+func (p Plan) Recurrent() bool {
+	return slices.ContainsFunc(p.Model.Layers, func(l model.Layer) bool { return l.DeltaNet != nil })
+}

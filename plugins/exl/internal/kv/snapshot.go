@@ -1,0 +1,151 @@
+package kv
+
+import (
+	"fmt"
+	"hash/crc32"
+
+	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+// A checkpoint is the pages of a sequence's window and, in a recurrent model, its state and a byte that counts its guesses.
+// A snapshot is the pages of the Full pool, and then a checkpoint.
+var _ interface {
+	kvcache.Snapshotter
+	kvcache.Checkpointer
+} = (*Cache)(nil)
+
+// Layout implements [kvcache.Snapshotter], but for what the device must add: how it computes and arranges a page and a state.
+func (c *Cache) Layout() string {
+	p := &c.plan
+	// The frequencies of a longrope depend on the context.
+	ropes := crc32.NewIEEE()
+	for _, rope := range p.Model.Ropes {
+		_, _ = fmt.Fprint(ropes, rope.Frequencies)
+	}
+	return fmt.Sprint("kv 1 ", p.PageTokens, p.PageBytes(Full), p.PageBytes(Sliding), p.Window, ropes.Sum32())
+}
+
+// StateSize implements [kvcache.Snapshotter].
+func (c *Cache) StateSize(s sched.Seq) int { return c.pagesSize(Full, c.Len(s)) + c.CheckpointSize(s) }
+
+// Save implements [kvcache.Snapshotter].
+func (c *Cache) Save(s sched.Seq, state []byte) error {
+	if err := c.savePages(Full, s, state); err != nil {
+		return err
+	}
+	return c.SaveCheckpoint(s, state[c.pagesSize(Full, c.Len(s)):])
+}
+
+// Restore implements [kvcache.Snapshotter].
+func (c *Cache) Restore(s sched.Seq, n int, state []byte) error {
+	size := c.pagesSize(Full, n)
+	if len(state) < size {
+		return misfit(state, n)
+	}
+	if c.Free() < n {
+		return sched.ErrNoSpace
+	}
+	if err := c.loadPages(Full, s, n, state); err != nil {
+		return err
+	}
+	return c.RollBack(s, s, n, state[size:])
+}
+
+// CheckpointSize implements [kvcache.Checkpointer].
+func (c *Cache) CheckpointSize(s sched.Seq) int { return c.checkpointSize(c.Extent(s)) }
+
+func (c *Cache) checkpointSize(e Extent) int {
+	size := c.pagesSize(Sliding, e.Len)
+	if c.recurrent {
+		size += c.memory.SavedStateBytes(e) + 1
+	}
+	return size
+}
+
+// SaveCheckpoint implements [kvcache.Checkpointer].
+func (c *Cache) SaveCheckpoint(s sched.Seq, state []byte) error {
+	e := c.Extent(s)
+	if c.recurrent {
+		last := len(state) - 1
+		state[last] = byte(e.Len - e.Settled)
+		if err := c.memory.SaveState(s, e, state[c.pagesSize(Sliding, e.Len):last]); err != nil {
+			return err
+		}
+	}
+	if c.plan.Window == 0 {
+		return nil
+	}
+	return c.savePages(Sliding, s, state)
+}
+
+// RollBack implements [kvcache.Checkpointer].
+func (c *Cache) RollBack(dst, src sched.Seq, n int, state []byte) error {
+	e, last := Extent{n, n}, len(state)-1
+	if c.recurrent && last >= 0 {
+		e.Settled -= int(state[last])
+	}
+	if e.Settled < max(n-Rollback, 0) || len(state) != c.checkpointSize(e) {
+		return misfit(state, n)
+	}
+	if c.settled[dst] = e.Settled; dst == src {
+		c.tables[Full].Truncate(dst, n)
+	} else {
+		c.tables[Full].Fork(dst, src, n)
+	}
+	if c.plan.Window > 0 {
+		if err := c.loadPages(Sliding, dst, n, state); err != nil {
+			return err
+		}
+	}
+	if !c.recurrent {
+		return nil
+	}
+	return c.memory.LoadState(dst, e, state[c.pagesSize(Sliding, n):last])
+}
+
+func misfit(state []byte, n int) error {
+	return fmt.Errorf("a state of %d bytes does not hold %d tokens", len(state), n)
+}
+
+// saved is the run of pages that a sequence of n tokens needs in order to go on.
+func (c *Cache) saved(pool Pool, n int) (first, end int) {
+	if pool == Sliding {
+		first = c.windowPage(n)
+	}
+	return first, c.tables[Full].pagesFor(n)
+}
+
+func (c *Cache) pagesSize(pool Pool, n int) int {
+	first, end := c.saved(pool, n)
+	return (end - first) * c.plan.PageBytes(pool)
+}
+
+func (c *Cache) savePages(pool Pool, s sched.Seq, state []byte) error {
+	size, tokens := c.plan.PageBytes(pool), c.plan.PageTokens
+	first, end := c.saved(pool, c.Len(s))
+	for i := first; i < end && size > 0; i++ {
+		if err := c.memory.SavePage(pool, c.Pages(pool, s)[i], min(tokens, c.Len(s)-i*tokens), state[(i-first)*size:][:size]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loadPages puts pages of its own in place of those that a sequence has in a pool.
+func (c *Cache) loadPages(pool Pool, s sched.Seq, n int, state []byte) error {
+	t, size := c.tables[pool], c.plan.PageBytes(pool)
+	first, end := c.saved(pool, n)
+	t.Truncate(s, 0)
+	t.skip(s, first)
+	for len(t.free) < end-first {
+		c.dropPage()
+	}
+	t.grow(s, n)
+	for i := first; i < end && size > 0; i++ {
+		if err := c.memory.LoadPage(pool, t.Pages(s)[i], state[(i-first)*size:][:size]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
