@@ -86,7 +86,7 @@ func (m Matrix) Floats() ([]float32, error) {
 
 // Row reads the weights of one output of a plain matrix.
 func (m Matrix) Row(output int) ([]float32, error) {
-	size := int64(elementBytes[m.DType])
+	size := int64(hf.ElementBytes[m.DType])
 	row := io.NewSectionReader(m.Data, int64(output)*int64(m.StoredIn)*size, int64(m.In)*size)
 	return readFloats(hf.Tensor{Path: m.Path, DType: m.DType, Data: row})
 }

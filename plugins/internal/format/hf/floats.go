@@ -29,3 +29,19 @@ func (f Float) DecodeAll(data []byte) []float32 {
 	}
 	return values
 }
+
+// EncodeFloats rounds finite values to the nearest of type "BF16", "F16" or "F32", ties to even.
+func EncodeFloats(dtype string, values []float32) []byte {
+	data := make([]byte, 0, len(values)*ElementBytes[dtype])
+	for _, v := range values {
+		switch bits := math.Float32bits(v); dtype {
+		case "BF16":
+			data = binary.LittleEndian.AppendUint16(data, uint16((bits+0x7FFF+bits>>16&1)>>16))
+		case "F16":
+			data = binary.LittleEndian.AppendUint16(data, float16.Fromfloat32(v).Bits())
+		default:
+			data = binary.LittleEndian.AppendUint32(data, bits)
+		}
+	}
+	return data
+}

@@ -19,6 +19,7 @@ import transformers
 
 Json = dict[str, Any]
 HERE = Path(__file__).parent
+RANDOM_MODEL = "../../../exl/internal/cmd/random-model"
 
 TEXT = (
     "The lighthouse keeper climbed the 117 steps every evening, just before sunset. "
@@ -511,7 +512,7 @@ def tiny_model(case: Case) -> Json:
     with tempfile.TemporaryDirectory() as temporary:
         source, folder = Path(temporary), Path(temporary, "model")
         (source / "config.json").write_text(json.dumps(config))
-        command = ["go", "run", "../../cmd/random-model", "-plain", case.dtype]
+        command = ["go", "run", RANDOM_MODEL, "-plain", case.dtype]
         subprocess.run([*command, source, folder], cwd=HERE, check=True)
         model = load(folder)
         tokens = clear_tokens(model)
