@@ -19,20 +19,26 @@ type selfAttention struct {
 	driver  *attention.Driver
 	problem attention.Problem
 	// plans has one for each size of window.
-	plans   map[int]*attention.Plan
+	plans   map[int]*windowPlan
 	planned bool
+}
+
+// windowPlan serves the layers whose window is that of this one.
+type windowPlan struct {
+	attention.Plan
+	layer *model.Attention
 }
 
 // storing is the job of putting keys and values into the cache.
 type storing pass
 
 func (p *pass) allocateAttention() {
-	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*attention.Plan{}
+	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*windowPlan{}
 	for _, layer := range p.Layers {
 		if a := layer.Attention; a != nil {
 			p.queries = resize(p.queries, max(len(p.queries), batch*a.Query.Out))
 			p.keys = resize(p.keys, max(len(p.keys), batch*a.Key.Out))
-			p.plans[a.Window] = new(attention.Plan)
+			p.plans[a.Window] = &windowPlan{layer: a}
 		}
 	}
 	p.values, p.ones = make([]float32, len(p.keys)), slices.Repeat([]float32{1}, model.MaxHeadSize)
@@ -61,7 +67,7 @@ func (p *pass) attend(i int) {
 		output{p.matrix(a.Query), p.queries}, output{p.matrix(a.Key), p.keys}, output{p.matrix(a.Value), p.values})
 	queries := attention.Vectors{Data: p.queries, Width: a.HeadSize, RowStride: a.Query.Out, HeadStride: a.Query.Out / a.Heads}
 	p.current, p.problem = a, attention.Problem{
-		Plan: p.plans[a.Window], Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
+		Plan: &p.plans[a.Window].Plan, Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
 	}
 	p.problem.K, p.problem.V = p.cache.layer(a.CacheLayer)
 	p.team.Run(len(p.tokens)*a.KVHeads, (*storing)(p))
@@ -108,7 +114,7 @@ func (p *storing) Do(at, _ int) {
 		p.set.Norm(value, value, p.ones, p.NormEpsilon)
 	}
 	p.rotate(key, vectors[a.KeyNorm.Name], angles)
-	cell := int(p.cache.cells[t.seq][t.position])
+	cell := int(p.cache.cellsOf(a, t.seq)[t.position])
 	p.driver.Store(&p.problem.K, cell, head, key)
 	p.driver.Store(&p.problem.V, cell, head, value)
 }
@@ -141,7 +147,7 @@ func (p *pass) plan() {
 	for window, plan := range p.plans {
 		plan.Rows = plan.Rows[:0]
 		for _, t := range p.tokens {
-			sees := attention.Row{Cells: p.cache.cells[t.seq], To: t.position + 1}
+			sees := attention.Row{Cells: p.cache.cellsOf(plan.layer, t.seq), To: t.position + 1}
 			if window > 0 {
 				sees.From = max(0, sees.To-window)
 			}

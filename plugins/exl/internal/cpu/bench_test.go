@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -17,7 +18,7 @@ func BenchmarkStep(b *testing.B) {
 		b.Skip("TACHO_BENCH_MODEL must name a model's folder")
 	}
 	m := load(b, dir, Config{KVTokens: 4608})
-	for vectors := range m.cache.all() {
+	for _, vectors := range m.cache.pools[kv.Full] {
 		for i := range vectors.Data {
 			vectors.Data[i] = 0x30
 		}
@@ -33,7 +34,10 @@ func BenchmarkStep(b *testing.B) {
 			for b.Loop() {
 				step(b, m, spans...)
 				for _, span := range spans {
-					m.Truncate(span.Seq, c.context)
+					// A recurrent model loses all its context at a cut.
+					if m.Truncate(span.Seq, c.context) == 0 {
+						_ = m.cache.Extend([]sched.Span{{Seq: span.Seq, Tokens: make([]int32, c.context)}})
+					}
 				}
 			}
 			b.ReportMetric(float64(b.N*c.streams*c.tokens)/b.Elapsed().Seconds(), "tokens/s")

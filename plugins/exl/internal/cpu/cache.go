@@ -1,10 +1,10 @@
 package cpu
 
 import (
-	"iter"
-
+	"github.com/tacho/tacho/plugins/exl/internal/deltanet"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/cpu/attention"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -14,22 +14,31 @@ const PageTokens = 32
 
 // cache is the KV cache, and the recurrent states.
 type cache struct {
-	*kv.Table
-	// layers has the keys and the values of each layer that stores any, by page, by token and then by KV head.
-	layers              [][2]attention.Cache
-	capacity, pageBytes int
-	arena               arena
-	// cells has, for each sequence of this step, the cell of each position.
-	cells [][]int32
-	// states has, by layer and sequence, a DeltaNet's matrices and then its convolution's last inputs.
-	states [][][]float32
+	*kv.Cache
+	memory
+	size kv.Size
+	// cells has, by pool and for each sequence of this step, the cell of each position.
+	cells [kv.Pools][][]int32
 }
 
-func layoutOf(layer *model.Layer, bits int) attention.Cache {
-	a, format := layer.Attention, attention.F16
-	if a == nil || !a.Stores() {
-		return attention.Cache{}
-	}
+type memory struct {
+	// layers has the keys and the values of each layer that stores any, by page, by token and then by KV head.
+	// pools has the same ones.
+	layers [][2]attention.Cache
+	pools  [kv.Pools][]*attention.Cache
+	// states is by layer.
+	states []states
+	arena  arena
+}
+
+// states has those of all the sequences, in a recurrent layer.
+type states struct {
+	deltanet.Shape
+	floats []float32
+}
+
+func layoutOf(a *model.Attention, bits int) attention.Cache {
+	format := attention.F16
 	switch bits {
 	case 8:
 		format = attention.Q8
@@ -40,51 +49,38 @@ func layoutOf(layer *model.Layer, bits int) attention.Cache {
 	return attention.Cache{Format: format, Width: format.Pad(a.HeadSize), CellStride: a.KVHeads * bytes, HeadStride: bytes}
 }
 
-// KVBytesPerToken is what a token takes in the cache.
-func KVBytesPerToken(m *model.Model, bits int) (bytes int64) {
-	for i := range m.Layers {
-		bytes += 2 * int64(layoutOf(&m.Layers[i], bits).CellStride)
+// Needs describes a model's cache, with numbers of that many bits.
+func Needs(m *model.Model, bits int) kv.Needs {
+	return kv.Needs{
+		Model: m, PageTokens: PageTokens, Batch: batch,
+		TokenBytes: func(a *model.Attention) int { return 2 * layoutOf(a, bits).CellStride },
+		StateBytes: func(d *model.DeltaNet) int { return 4 * new(deltanet.ShapeOf(d)).Floats() },
 	}
-	return bytes
 }
 
-func newCache(m *model.Model, config Config) (c *cache, err error) {
-	pages := (config.KVTokens + PageTokens - 1) / PageTokens
-	c = &cache{
-		layers: make([][2]attention.Cache, len(m.Layers)), states: make([][][]float32, len(m.Layers)), cells: make([][]int32, config.Sequences),
-		capacity: pages * PageTokens, pageBytes: int(KVBytesPerToken(m, config.KVBits)) * PageTokens,
+func newCache(m *model.Model, config Config) (*cache, error) {
+	plan := kv.Plan{Needs: Needs(m, config.KVBits), Size: kv.Size{Sequences: config.Sequences, Tokens: config.KVTokens, Window: config.Window}}
+	c := &cache{size: plan.Size, memory: memory{layers: make([][2]attention.Cache, len(m.Layers)), states: make([]states, len(m.Layers))}}
+	c.Cache = kv.NewCache(plan, &c.memory)
+	for pool := range c.cells {
+		c.cells[pool] = make([][]int32, config.Sequences)
 	}
-	c.Table = kv.New(config.Sequences, pages, PageTokens, func(dst, src int) {
-		for vectors := range c.all() {
-			copy(page(vectors, dst), page(vectors, src))
+	for i, layer := range m.Layers {
+		data, err := c.arena.allocate(int(plan.LayerBytes(i)))
+		if err != nil {
+			return c, err
 		}
-	})
-	for i := range m.Layers {
-		layout := layoutOf(&m.Layers[i], config.KVBits)
-		for j := range c.layers[i] {
-			if layout.Data, err = c.arena.allocate(c.capacity * layout.CellStride); err != nil {
-				return c, err
-			}
-			c.layers[i][j] = layout
-		}
-		if d := m.Layers[i].DeltaNet; d != nil {
-			for range config.Sequences {
-				c.states[i] = append(c.states[i], make([]float32, d.ValueHeads*d.KeySize*d.ValueSize+d.Convolution.Taps*d.QKV.Out))
+		if a := layer.Attention; a == nil {
+			c.states[i] = states{deltanet.ShapeOf(layer.DeltaNet), team.View[float32](data)}
+		} else if a.Stores() {
+			for j := range c.layers[i] {
+				vectors, pool := &c.layers[i][j], plan.Pool(a)
+				*vectors = layoutOf(a, config.KVBits)
+				vectors.Data, c.pools[pool] = data[j*len(data)/2:][:len(data)/2], append(c.pools[pool], vectors)
 			}
 		}
 	}
 	return c, nil
-}
-
-// all yields each layer's keys and then its values.
-func (c *cache) all() iter.Seq[*attention.Cache] {
-	return func(yield func(*attention.Cache) bool) {
-		for i := range 2 * len(c.layers) {
-			if !yield(&c.layers[i/2][i%2]) {
-				return
-			}
-		}
-	}
 }
 
 func page(vectors *attention.Cache, i int) []byte {
@@ -92,20 +88,34 @@ func page(vectors *attention.Cache, i int) []byte {
 	return vectors.Data[i*size:][:size]
 }
 
+// state is nil in a layer of attention.
+func (m *memory) state(layer int, s sched.Seq) []float32 {
+	states := &m.states[layer]
+	if states.floats == nil {
+		return nil
+	}
+	return row(states.floats, int(s), states.Floats())
+}
+
 func (c *cache) extend(spans []sched.Span) error {
 	if err := c.Extend(spans); err != nil {
 		return err
 	}
-	for _, span := range spans {
-		cells := c.cells[span.Seq][:0]
-		for _, page := range c.Pages(span.Seq) {
-			for place := range PageTokens {
-				cells = append(cells, int32(page*PageTokens+place))
+	for pool := range kv.Pools {
+		for _, span := range spans {
+			cells := c.cells[pool][span.Seq][:0]
+			for _, page := range c.Pages(pool, span.Seq) {
+				for place := range PageTokens {
+					cells = append(cells, int32(page*PageTokens+place))
+				}
 			}
+			c.cells[pool][span.Seq] = cells
 		}
-		c.cells[span.Seq] = cells
 	}
 	return nil
 }
+
+// cellsOf is for a sequence of this step.
+func (c *cache) cellsOf(a *model.Attention, s sched.Seq) []int32 { return c.cells[c.size.Pool(a)][s] }
 
 func (c *cache) layer(i int) (keys, values attention.Cache) { return c.layers[i][0], c.layers[i][1] }

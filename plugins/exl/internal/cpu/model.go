@@ -6,7 +6,9 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -25,17 +27,25 @@ type Config struct {
 	Threads *native.Threads
 	// KVBits is the size of a cached number: 16, 8 or 4.
 	Sequences, KVTokens, KVBits int
+	// Window is explained at [kv.Size].
+	Window int
 }
 
 // Model is a loaded model with its KV cache.
 type Model struct {
 	*pass
+	*kv.Cache
 	config Config
 	logits []float32
 	rows   []sched.Row
 }
 
-var _ sched.Model = (*Model)(nil)
+var _ interface {
+	sched.Model
+	kvcache.Snapshotter
+	kvcache.Checkpointer
+	kvcache.Windowed
+} = (*Model)(nil)
 
 // Load reads a model into memory.
 func Load(ctx context.Context, description *model.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
@@ -57,7 +67,9 @@ func Load(ctx context.Context, description *model.Model, stored *checkpoint.Weig
 func (m *Model) load(ctx context.Context, stored Source, linears []model.Linear) error {
 	err := m.weights.load(ctx, m.Model, linears, stored, m.set)
 	if err == nil {
+		m.prepareDeltaNets()
 		m.cache, err = newCache(m.Model, m.config)
+		m.Cache = m.cache.Cache
 	}
 	if err != nil {
 		m.Close()
@@ -76,17 +88,10 @@ func (m *Model) Close() {
 
 // Limits implements [sched.Model].
 func (m *Model) Limits() sched.Limits {
-	return sched.Limits{Sequences: m.config.Sequences, Capacity: m.cache.capacity, Batch: batch, MixedBatch: mixedBatch, Rewinds: true}
+	limits := m.Cache.Limits()
+	limits.MixedBatch = mixedBatch
+	return limits
 }
-
-// Free implements [sched.Model].
-func (m *Model) Free() int { return m.cache.Free() }
-
-// Fork implements [sched.Model].
-func (m *Model) Fork(dst, src sched.Seq, n int) int { return m.cache.Fork(dst, src, n) }
-
-// Truncate implements [sched.Model].
-func (m *Model) Truncate(s sched.Seq, n int) int { return m.cache.Truncate(s, n) }
 
 // Step implements [sched.Model].
 func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {

@@ -3,48 +3,68 @@ package cpu
 import (
 	"fmt"
 
-	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-var _ kvcache.Snapshotter = (*Model)(nil)
-
-// Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages or to what is put in them.
+// Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages and states, or to what is put in them.
 func (m *Model) Layout() string {
-	return fmt.Sprintln("exl cpu 2", m.config.Kernels.Label, m.config.KVBits, PageTokens, m.cache.pageBytes)
+	return fmt.Sprintln("exl cpu 3", m.config.Kernels.Label, m.config.KVBits, m.Cache.Layout())
 }
 
-// StateSize implements [kvcache.Snapshotter]. A state is the sequence's pages, in order.
-func (m *Model) StateSize(s sched.Seq) int { return len(m.cache.Pages(s)) * m.cache.pageBytes }
+// CopyPage implements [kv.Memory], as do the methods below.
+func (m *memory) CopyPage(pool kv.Pool, dst, src int) {
+	for _, vectors := range m.pools[pool] {
+		copy(page(vectors, dst), page(vectors, src))
+	}
+}
 
-// Save implements [kvcache.Snapshotter].
-func (m *Model) Save(s sched.Seq, state []byte) error {
-	c := m.cache
-	for i, at := range c.Pages(s) {
-		for vectors := range c.all() {
-			stored := page(vectors, at)
-			// The rest of the last page may hold what another conversation left there.
-			used := copy(state, stored[:min(PageTokens, c.Len(s)-i*PageTokens)*vectors.CellStride])
-			clear(state[used:len(stored)])
-			state = state[len(stored):]
-		}
+func (m *memory) SavePage(pool kv.Pool, at, tokens int, to []byte) error {
+	for _, vectors := range m.pools[pool] {
+		stored := page(vectors, at)
+		clear(to[copy(to, stored[:tokens*vectors.CellStride]):len(stored)])
+		to = to[len(stored):]
 	}
 	return nil
 }
 
-// Restore implements [kvcache.Snapshotter].
-func (m *Model) Restore(s sched.Seq, n int, state []byte) error {
-	c := m.cache
-	if err := c.Extend([]sched.Span{{Seq: s, Tokens: make([]int32, n)}}); err != nil {
-		return err
-	}
-	if len(state) != m.StateSize(s) {
-		return fmt.Errorf("a state of %d bytes does not hold %d tokens", len(state), n)
-	}
-	for _, at := range c.Pages(s) {
-		for vectors := range c.all() {
-			state = state[copy(page(vectors, at), state):]
-		}
+func (m *memory) LoadPage(pool kv.Pool, at int, from []byte) error {
+	for _, vectors := range m.pools[pool] {
+		from = from[copy(page(vectors, at), from):]
 	}
 	return nil
+}
+
+func (m *memory) CopyState(dst, src sched.Seq) {
+	for layer := range m.states {
+		copy(m.state(layer, dst), m.state(layer, src))
+	}
+}
+
+func (m *memory) SavedStateBytes(e kv.Extent) (bytes int) {
+	for _, states := range m.states {
+		if states.floats != nil {
+			bytes += 4 * states.LiveFloats(e)
+		}
+	}
+	return bytes
+}
+
+func (m *memory) SaveState(s sched.Seq, e kv.Extent, to []byte) error {
+	m.liveState(s, e, func(live []float32) { to = to[copy(to, team.View[byte](live)):] })
+	return nil
+}
+
+func (m *memory) LoadState(s sched.Seq, e kv.Extent, from []byte) error {
+	m.liveState(s, e, func(live []float32) { from = from[copy(team.View[byte](live), from):] })
+	return nil
+}
+
+func (m *memory) liveState(s sched.Seq, e kv.Extent, visit func([]float32)) {
+	for layer, states := range m.states {
+		if states.floats != nil {
+			states.Live(m.state(layer, s), e, visit)
+		}
+	}
 }

@@ -8,24 +8,26 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
 func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
-	var weights, perToken int64
+	var weights int64
+	var needs []kv.Needs
 	for _, s := range sources {
-		weights, perToken = weights+s.weights.Bytes(), perToken+cpu.KVBytesPerToken(s.Model, config.KVBits)
+		weights, needs = weights+s.weights.Bytes(), append(needs, cpu.Needs(s.Model, config.KVBits))
 	}
 	free := native.FreeRAM()
 	if weights > free {
 		return l, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
 	}
-	if l.sizes, err = fit(spec, sources[0], perToken, free-weights); err != nil {
+	if l.sizes, err = fit(spec, sources[0], cacheBytes(needs...), free-weights); err != nil {
 		return l, err
 	}
-	config.Sequences, config.KVTokens = l.sizes.Sequences(), l.sizes.KVTokens
-	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+perToken*int64(l.sizes.KVTokens))
+	plans := kv.Plans(l.sizes, needs...)
+	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+kv.Bytes(plans))
 
 	// Reading the tokenizer and the weights leaves much garbage.
 	defer debug.FreeOSMemory()
@@ -35,14 +37,15 @@ func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config
 			m.Close()
 		}
 	}
-	for _, s := range sources {
+	for i, s := range sources {
+		config.Sequences, config.KVTokens, config.Window = plans[i].Sequences, plans[i].Tokens, plans[i].Window
 		m, err := cpu.Load(ctx, s.Model, s.weights, config)
 		if err != nil {
 			l.free()
 			return l, err
 		}
 		models, l.models = append(models, m), append(l.models, m)
-		hclog.Default().Info("loaded", "file", s.Dir, "kv_tokens", m.Limits().Capacity)
+		hclog.Default().Info("loaded", "file", s.Dir, "kv_tokens", m.Limits().Capacity, "sequences", config.Sequences)
 	}
 	return l, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -74,7 +75,7 @@ func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []s
 	if err != nil {
 		return l, err
 	}
-	if l.sizes, err = fit(spec, sources[0], perToken, free-cuda.Spare); err != nil {
+	if l.sizes, err = fit(spec, sources[0], func(s native.Sizes) int64 { return perToken * int64(s.KVTokens) }, free-cuda.Spare); err != nil {
 		return l, fmt.Errorf("%s: out of memory: %w", device.Name, err)
 	}
 	for i, m := range models {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -24,6 +25,9 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 	}
 	if err != nil {
 		return nil, err
+	}
+	for _, s := range p.sources {
+		s.Model.SetContext(l.sizes.Context)
 	}
 	target := p.sources[0]
 	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
@@ -66,14 +70,21 @@ func configure(spec sdk.ModelSpec) (cpu.Config, error) {
 	return config, nil
 }
 
+// cacheBytes gives the memory of those caches, at any sizes.
+func cacheBytes(needs ...kv.Needs) func(native.Sizes) int64 {
+	return func(sizes native.Sizes) int64 { return kv.Bytes(kv.Plans(sizes, needs...)) }
+}
+
 // fit takes the memory that is free beside the weights.
-func fit(spec sdk.ModelSpec, target source, perToken, free int64) (native.Sizes, error) {
+func fit(spec sdk.ModelSpec, target source, bytes func(native.Sizes) int64, free int64) (native.Sizes, error) {
 	trained := target.Model.TrainedContext
 	wanted := native.WantedSizes(spec, trained)
 	// By default every request has room for its whole context, which takes whole pages.
 	pages := (wanted.Context + cpu.PageTokens - 1) / cpu.PageTokens
 	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*cpu.PageTokens)
-	sizes, err := wanted.Fit(spec, func(tokens int) int64 { return int64(tokens) * perToken }, free)
+	sizes, err := wanted.Fit(spec, func(tokens int) int64 {
+		return bytes(native.Sizes{Context: min(wanted.Context, tokens), Parallel: wanted.Parallel, KVTokens: tokens})
+	}, free)
 	if err == nil {
 		sizes.WarnIfUntrained(trained)
 	}

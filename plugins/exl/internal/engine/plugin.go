@@ -70,7 +70,7 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 		if gpu, _ := chooseGPU(spec.Devices); gpu.IsSet() {
 			info.VRAM = sdk.Some(weights.Bytes() + cuda.KVBytesPerToken(c.Model)*int64(sizes.KVTokens))
 		} else {
-			info.RAM = sdk.Some(weights.Bytes() + cpu.KVBytesPerToken(c.Model, o.kvBits())*int64(sizes.KVTokens))
+			info.RAM = sdk.Some(weights.Bytes() + cacheBytes(cpu.Needs(c.Model, o.kvBits()))(sizes))
 		}
 	}
 	return info, nil

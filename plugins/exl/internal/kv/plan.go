@@ -99,8 +99,8 @@ func (p Plan) LayerBytes(layer int) int64 {
 }
 
 // Pool is where a layer's keys and values are, be they its own or another layer's.
-func (p Plan) Pool(a *model.Attention) Pool {
-	if a.Window > 0 && a.Window <= p.Window {
+func (s Size) Pool(a *model.Attention) Pool {
+	if a.Window > 0 && a.Window <= s.Window {
 		return Sliding
 	}
 	return Full

@@ -1,0 +1,156 @@
+package deltanet
+
+import (
+	"math"
+
+	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/model"
+)
+
+// worker is one thread's memory, and the key head in its hands.
+type worker struct {
+	*kernels
+	*Layer
+	head
+	set     *kernel.Set
+	rows    *Problem
+	keyHead int
+
+	// ahead is S past a chunk that has guesses in it.
+	ahead []float32
+	// probes has each token's key and then its query. Their products with S are recalled, and those with the chunk's keys are dots.
+	probes, recalled, dots []float32
+	convolved              []float32
+	gammas, factors        [chunk]float32
+}
+
+func (w *worker) reserve(d *Driver, scratch *team.Scratch) {
+	l := d.Layer
+	memory := cutter(team.Take[float32](scratch, l.matrixFloats()+l.channels+2*chunk*(l.KeySize+l.width+chunk)))
+	w.kernels, w.Layer, w.set, w.rows = &d.kernels, l, d.set, &d.Problem
+	w.ahead, w.convolved = memory.cut(l.matrixFloats()), memory.cut(l.channels)
+	w.probes, w.recalled, w.dots = memory.cut(2*chunk*l.KeySize), memory.cut(2*chunk*l.width), memory
+}
+
+func (w *worker) advance(span *Span, keyHead int) {
+	w.head, w.keyHead = w.headOf(span.State, keyHead), keyHead
+	if span.Before.Settled == 0 {
+		clear(w.matrices)
+	}
+	folded := span.Before.Settled / chunk
+	settle := func(position int) {
+		for ; folded < min(position, span.After.Settled)/chunk; folded++ {
+			w.fold(w.matrices, folded)
+		}
+	}
+	for position := span.Before.Len; position < span.After.Len; {
+		matrices := w.matrices
+		if settle(position); folded < position/chunk {
+			matrices = w.ahead
+			w.fold(matrices, folded)
+		}
+		end := min(position-position%chunk+chunk, span.After.Len)
+		w.mix(matrices, span.Row+position-span.Before.Len, position, end-position)
+		position = end
+	}
+	settle(span.After.Len)
+}
+
+// mix computes tokens of one chunk, from that row and position on.
+func (w *worker) mix(matrices []float32, row, position, tokens int) {
+	u, first := &w.chunks[position/chunk%2], position%chunk
+	for i := range tokens {
+		w.convolve(row+i, position+i)
+		w.spread(u, first+i, part(w.probes, i, 2*w.KeySize))
+	}
+	dots, recalled := w.dots[:2*tokens*chunk], w.recalled[:2*tokens*w.width]
+	clear(dots)
+	w.multiply(dots, dots, w.probes, u.keys, w.KeySize, chunk, 1)
+	for v := range w.group {
+		clear(recalled)
+		w.multiply(recalled, recalled, w.probes, part(matrices, v, w.KeySize*w.width), w.KeySize, w.width, 1)
+		for i := range tokens {
+			w.correct(u, v, row+i, first+i, part(recalled, i, 2*w.width), part(dots, i, 2*chunk))
+		}
+	}
+}
+
+// convolve keeps a token's inputs, and activates its channels.
+func (w *worker) convolve(row, position int) {
+	taps := w.Convolution.Taps
+	w.gather(part(w.inputs, position%w.ring, w.channels), part(w.rows.QKV, row, w.QKV.Out), w.keyHead)
+	clear(w.convolved)
+	for back := range min(taps, position+1) {
+		w.accumulate(w.convolved, part(w.inputs, (position-back)%w.ring, w.channels), part(w.taps, (w.keyHead+1)*taps-1-back, w.channels))
+	}
+	w.set.Gate(w.convolved, w.ones, model.Activation{Kind: model.SiLU})
+}
+
+// spread puts the activated channels of a chunk's token t into the chunk, and into its probes.
+func (w *worker) spread(u *updates, t int, probes []float32) {
+	size := w.KeySize
+	epsilon := model.UnitEpsilon / float32(size)
+	w.set.Norm(probes[:size], part(w.convolved, 1, size), w.keyScale, epsilon)
+	w.set.Norm(probes[size:], part(w.convolved, 0, size), w.queryScale, epsilon)
+	for i, element := range probes[:size] {
+		u.keys[i*chunk+t] = element
+	}
+	for v := range w.group {
+		value := part(u.values, v*chunk+t, w.width)
+		clear(value[copy(value, part(w.convolved[2*size:], v, w.ValueSize)):])
+	}
+}
+
+// correct turns the value of a chunk's token t into its u, and gives the token's output, for the group's value head v.
+func (w *worker) correct(u *updates, v, row, t int, recalled, dots []float32) {
+	valueHead := w.keyHead*w.group + v
+	at, values, decays := row*w.ValueHeads+valueHead, part(u.values, v, chunk*w.width), part(u.decays, v, chunk)
+	decays[t] = float32(math.Exp(-float64(w.rates[valueHead]) * softplus(float64(w.rows.A[at]+w.dtBias[valueHead]))))
+	beta, sinceStart := float32(1/(1+math.Exp(-float64(w.rows.B[at])))), w.decayed(decays[:t+1])
+
+	for j := range t {
+		w.factors[j] = -beta * w.gammas[j] * dots[j]
+	}
+	w.factors[t] = beta
+	w.multiply(part(values, t, w.width), recalled, w.factors[:], values, t+1, w.width, -beta*sinceStart)
+
+	for j := range t + 1 {
+		w.factors[j] = w.gammas[j] * dots[chunk+j]
+	}
+	y := recalled[w.width:]
+	w.multiply(y, y, w.factors[:], values, t+1, w.width, sinceStart)
+	y = y[:w.ValueSize]
+	w.set.Norm(y, y, w.norm, w.epsilon)
+	w.set.Gate(part(w.rows.Z, at, w.ValueSize), y, model.Activation{Kind: model.SiLU})
+}
+
+func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
+
+// decayed sets the gammas to what is left of each token after the last, and returns what is left of S.
+func (w *worker) decayed(decays []float32) float32 {
+	// Less than this adds nothing, and would lead to subnormal numbers, which are slow.
+	const negligible = 1e-18
+	left := float32(1)
+	for j := len(decays) - 1; j >= 0; j-- {
+		w.gammas[j] = left
+		if left *= decays[j]; left < negligible {
+			left = 0
+		}
+	}
+	return left
+}
+
+// fold sets dst to the head's S after one more chunk, which has that number.
+func (w *worker) fold(dst []float32, number int) {
+	u, size := &w.chunks[number%2], w.KeySize*w.width
+	for v := range w.group {
+		left := w.decayed(part(u.decays, v, chunk))
+		values := w.recalled[:chunk*w.width]
+		clear(values)
+		for j, gamma := range w.gammas {
+			w.set.Add(part(values, j, w.width), part(u.values, v*chunk+j, w.width), gamma)
+		}
+		w.multiply(part(dst, v, size), part(w.matrices, v, size), u.keys, values, chunk, w.width, left)
+	}
+}
