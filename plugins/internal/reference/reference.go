@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -57,6 +58,20 @@ func Models(t testing.TB) []Model {
 		all = append(all, m.Model)
 	}
 	return all
+}
+
+// Tiny is [Models] without the real one.
+func Tiny(t testing.TB) []Model {
+	return slices.DeleteFunc(Models(t), func(m Model) bool { return m.Config == nil })
+}
+
+// Named returns one of [Models].
+func Named(t testing.TB, name string) Model {
+	t.Helper()
+	all := Models(t)
+	i := slices.IndexFunc(all, func(m Model) bool { return m.Name == name })
+	require.NotEqual(t, -1, i, "no reference model is named %s", name)
+	return all[i]
 }
 
 // Temp writes a model without a tokenizer, to a folder that lasts as long as the test. It takes a type of floats, or "MXFP4".

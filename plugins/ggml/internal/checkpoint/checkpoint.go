@@ -7,6 +7,8 @@ package checkpoint
 import (
 	"context"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
@@ -20,11 +22,10 @@ type Header struct {
 	TrainedContext int
 	VocabSize      int
 	ChatTemplate   string
-	// WeightBytes is an estimate for a source that needs converting.
+	// WeightBytes, and the bytes in Sizes and Tensors, are estimates for a source that needs quantizing.
 	WeightBytes int64
-	// Sizes has all the weights in one block for a source that needs converting.
-	Sizes offload.Model
-	// Tensors has each one's bytes by its name. It is nil for a source that needs converting.
+	Sizes       offload.Model
+	// Tensors has each one's bytes by its name.
 	Tensors map[string]int64
 	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.
 	Files []string
@@ -61,6 +62,9 @@ func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress fu
 	c, err := identify(ctx, src, privateDir)
 	if err != nil {
 		return "", err
+	}
+	if c.plan.Caveat != "" {
+		hclog.Default().Warn(c.plan.Caveat, "model", c.folder.Name())
 	}
 	return c.cached(ctx, privateDir, progress)
 }

@@ -94,40 +94,6 @@ func (f *ggufFile) lacksTokenTypes(arch string) bool {
 	return !stated && f.count("tokenizer.ggml.token_type_count") > 1
 }
 
-// perLayer reads a key that holds either one integer for all layers or one for each.
-func (f *ggufFile) perLayer(key string, layers int) []sdk.Opt[int] {
-	list := make([]sdk.Opt[int], layers)
-	signed, unsigned, flags := f.keys[key].Ints(), f.keys[key].Uints(), f.keys[key].Bools()
-	for i := range list {
-		switch {
-		case i < len(signed):
-			list[i] = sdk.Some(int(signed[i]))
-		case i < len(unsigned):
-			list[i] = sdk.Some(int(unsigned[i]))
-		case i < len(flags) && flags[i]:
-			list[i] = sdk.Some(1)
-		case i < len(flags):
-			list[i] = sdk.Some(0)
-		default:
-			list[i] = f.integer(key)
-		}
-	}
-	return list
-}
-
-// count returns an integer of any width, or 0 if it is absent or negative.
-func (f *ggufFile) count(key string) int { return max(f.integer(key).Or(0), 0) }
-
-func (f *ggufFile) integer(key string) sdk.Opt[int] {
-	if n, ok := f.keys[key].UintOK(); ok {
-		return sdk.Some(int(min(n, math.MaxInt32)))
-	}
-	if n, ok := f.keys[key].IntOK(); ok {
-		return sdk.Some(int(min(n, math.MaxInt32)))
-	}
-	return sdk.Opt[int]{}
-}
-
 // float returns the decimal that a float32 stands for: 0.6, not 0.6000000238.
 func (f *ggufFile) float(key string) sdk.Opt[float64] {
 	v, ok := f.keys[key].FloatOK()

@@ -28,12 +28,11 @@ var (
 
 // ggufFile is the checked header of a file, or of all the parts of a split model.
 type ggufFile struct {
+	outline
 	keys    map[string]gguf.Value
 	tensors int
 	// dataBytes is the size of the tensors.
 	dataBytes int64
-	// tensorBytes has each one's, by name.
-	tensorBytes map[string]int64
 	// classifies says that they include a classification head.
 	classifies bool
 }
@@ -96,9 +95,9 @@ func readFile(path string) (*ggufFile, error) {
 		return nil, headerError(path, fmt.Errorf("it claims %d keys and %d tensors", f.NumKeyValues(), f.NumTensors()))
 	}
 
-	file := &ggufFile{keys: map[string]gguf.Value{}, tensors: f.NumTensors(), tensorBytes: map[string]int64{}}
+	file := &ggufFile{keys: map[string]gguf.Value{}, tensors: f.NumTensors(), outline: outline{gguf.Metadata{}, map[string]int64{}}}
 	for _, kv := range f.KeyValues() {
-		file.keys[kv.Key] = kv.Value
+		file.keys[kv.Key], file.meta[kv.Key] = kv.Value, kv.Any()
 	}
 	file.dataBytes = max(0, info.Size()-f.TensorDataOffset())
 	if err := f.Err(); err != nil {

@@ -27,13 +27,13 @@ var windowPatterns = map[string]windowPattern{
 
 // memory works out from a header what libllama keeps of a sequence. Tests hold it to libllama on every architecture.
 type memory struct {
-	*ggufFile
+	*outline
 	arch string
 	// parts has the names of each block's tensors.
 	parts [][]string
 }
 
-func (f *ggufFile) memory(arch string, blocks int) memory {
+func (f *outline) memory(arch string, blocks int) memory {
 	m := memory{f, arch, make([][]string, blocks)}
 	for name := range f.tensorBytes {
 		if block, part := blockOf(name); block < blocks {
@@ -53,10 +53,7 @@ func (m memory) each(name string, absent int) (values []int) {
 	return values
 }
 
-func (m memory) isList(name string) bool {
-	value := m.keys[m.arch+"."+name]
-	return len(value.Ints())+len(value.Uints())+len(value.Bools()) > 0
-}
+func (m memory) isList(name string) bool { return len(m.list(m.arch+"."+name)) > 0 }
 
 func (m memory) has(block int, prefixes ...string) bool {
 	return slices.ContainsFunc(m.parts[block], func(part string) bool {

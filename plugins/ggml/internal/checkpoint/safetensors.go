@@ -7,13 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"unsafe"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
-	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/internal/fileid"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -44,7 +46,12 @@ func newConversion(src sdk.Source) (c conversion, err error) {
 	return c, err
 }
 
-func inspectSafetensors(src sdk.Source) (Header, error) {
+func inspectSafetensors(src sdk.Source) (_ Header, err error) {
+	defer func() {
+		if e, ok := errors.AsType[*sdk.Error](err); ok && src.Type != "" {
+			e.Param = "" // No other engine makes that type, so this is the error to show.
+		}
+	}()
 	c, err := newConversion(src)
 	if err != nil {
 		return Header{}, err
@@ -52,9 +59,6 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 	local := src.Revision == ""
 	if local || c.folder.Has(hf.TokenizerFile) {
 		if err := c.plan.CheckTokenizer(); err != nil {
-			if e, ok := errors.AsType[*sdk.Error](err); ok && src.Type != "" {
-				e.Param = "" // No other engine makes that type, so this is the error to show.
-			}
 			return Header{}, err
 		}
 	}
@@ -63,16 +67,19 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 			return Header{}, err
 		}
 	}
-	weights := c.typ.size(c.plan.Parameters(), c.plan.HeadParameters)
-	numbers := int(c.plan.KVBytesPerToken / 4)
-	block := offload.Layer{Weights: weights, Caches: []offload.Cache{{K: numbers, V: numbers}}}
+	planned := outline{c.plan.Metadata(), c.typ.sizes(c.plan.Tensors())}
+	var weights int64
+	for _, bytes := range planned.tensorBytes {
+		weights += bytes
+	}
 	return Header{
 		Arch:           c.plan.Arch,
 		TrainedContext: c.plan.Context,
 		VocabSize:      c.plan.VocabSize,
 		ChatTemplate:   c.folder.ChatTemplate,
 		WeightBytes:    weights,
-		Sizes:          offload.Model{Layers: []offload.Layer{block}, Vocab: c.plan.VocabSize},
+		Sizes:          planned.sizes(c.plan.Arch, c.plan.VocabSize),
+		Tensors:        planned.tensorBytes,
 		Files:          c.folder.Files(),
 		Sampling:       c.folder.Sampling,
 		Encoder:        c.plan.Encoder,
@@ -103,8 +110,25 @@ func (c conversion) run(ctx context.Context, scratch string, progress func(strin
 	params.Ftype = c.typ.ftype
 	params.NThread = int32(runtime.GOMAXPROCS(0)) // libllama's default ignores a CPU quota
 	params.MaxBufSize = quantizeBuffer
+	if c.folder.Quantization == model.MXFP4 {
+		var pinner runtime.Pinner
+		defer pinner.Unpin()
+		params.TensorTypes = keepExperts(&pinner)
+	}
 	if llama.ModelQuantize(f16, quantized, &params) != 0 {
 		return "", fmt.Errorf("%s: libllama could not quantize it to %s in %s", c.folder.Dir, c.typ.name, scratch)
 	}
 	return quantized, nil
+}
+
+// keepExperts returns libllama's list of types by pattern, which has it copy MXFP4 experts as they are.
+func keepExperts(pinner *runtime.Pinner) *byte {
+	pattern := []byte(Experts + "\x00")
+	list := &[2]struct { // The empty one ends it.
+		pattern *byte
+		typ     gguf.TensorType
+	}{{&pattern[0], gguf.TensorTypeMXFP4}}
+	pinner.Pin(&pattern[0])
+	pinner.Pin(list)
+	return (*byte)(unsafe.Pointer(list))
 }

@@ -24,11 +24,10 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 		"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
 		"model.safetensors.index.json", shard1, shard2,
 	}, before.Files)
-	require.InEpsilon(t, after.WeightBytes, before.WeightBytes, 0.01)
-	require.Equal(t, []int64{2 * 64 * 4, 2 * 64 * 4}, []int64{bytesPerToken(before), bytesPerToken(after)})
-	before.Sizes, after.Sizes, after.Tensors = offload.Model{}, offload.Model{}, nil
-	before.Files, before.WeightBytes, after.WeightBytes, after.Tokenizer = nil, 0, 0, nil
+	require.Equal(t, int64(2*64*4), bytesPerToken(before))
+	before.Files, after.Tokenizer = nil, nil
 	require.Equal(t, before, after)
+	after.Sizes, after.Tensors, after.WeightBytes = offload.Model{}, nil, 0
 	require.Equal(t, checkpoint.Header{
 		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}",
 		Sampling: sdk.Sampling{
@@ -64,48 +63,71 @@ func TestBadConfigIsRefused(t *testing.T) {
 	const (
 		granite4 = `{"architectures": ["GraniteMoeHybridForCausalLM"], `
 		smolLM3  = `{"architectures": ["SmolLM3ForCausalLM"], `
+		qwen35   = `{"architectures": ["Qwen3_5ForCausalLM"], "full_attention_interval": 2, "rms_norm_eps": 1e-6, `
+		gemma3   = `{"architectures": ["Gemma3ForCausalLM"], `
+		gemma4   = `{"architectures": ["Gemma4ForCausalLM"], "vocab_size_per_layer_input": 640, `
+		gptOSS   = `{"architectures": ["GptOssForCausalLM"], "attention_bias": true, `
+		window   = `"use_sliding_window": true, "sliding_window": 16, `
 	)
 	for _, c := range []struct {
 		change string
 		kind   sdk.ErrorKind
 		cause  string
 	}{
-		{`{"architectures": ["Qwen3ForCausalLM"]}`, sdk.Unsupported, "Qwen3ForCausalLM family"},
+		{`{"architectures": ["MixtralForCausalLM"]}`, sdk.Unsupported, "family MixtralForCausalLM"},
 		{`{"architectures": null, "model_type": null}`, sdk.Invalid, "names no architecture"},
 		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, `use engine = "exl"`},
 		{`{"quantization_config": {"quant_method": "gptq"}}`, sdk.Unsupported, "already quantized (GPTQ)"},
 		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "already quantized (AWQ)"},
-		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers must be"},
-		{`{"vocab_size": -1}`, sdk.Invalid, "vocab_size must be"},
-		{`{"num_attention_heads": 0}`, sdk.Invalid, "num_attention_heads must be"},
+		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers is"},
+		{`{"vocab_size": -1}`, sdk.Invalid, "vocab_size is"},
+		{`{"num_attention_heads": 0}`, sdk.Invalid, "num_attention_heads is"},
 		{`{"num_key_value_heads": 3}`, sdk.Invalid, "a multiple of"},
-		{`{"head_dim": 31}`, sdk.Invalid, "must be even"},
+		{`{"head_dim": 31}`, sdk.Invalid, "head_dim is 31"},
 		{`{"hidden_size": "64"}`, sdk.Invalid, "hidden_size has the wrong type"},
 		{`{"hidden_act": "gelu"}`, sdk.Unsupported, "gelu"},
 		{`{"partial_rotary_factor": 0.5}`, sdk.Unsupported, "partial_rotary_factor"},
-		{`{"rope_scaling": {"type": "longrope"}}`, sdk.Unsupported, "longrope"},
-		{`{"rope_scaling": {"type": "linear"}}`, sdk.Invalid, "needs a factor"},
+		{`{"rope_scaling": {"type": "longrope"}}`, sdk.Invalid, "longrope"},
+		{`{"rope_scaling": {"type": "linear"}}`, sdk.Invalid, "needs a positive factor"},
 		{`{"rope_scaling": {"type": "llama3", "factor": 8}}`, sdk.Invalid, "low_freq_factor"},
-		{`{"rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 8}}`, sdk.Unsupported, "beta_fast"},
+		{`{"architectures": ["Qwen3ForCausalLM"], "rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 8}}`, sdk.Unsupported, "beta_fast"},
 		{`{"rope_scaling": {"type": "linear", "factor": 1e39}}`, sdk.Invalid, "out of range"},
-		{`{"rope_scaling": {"type": "linear", "factor": 2, "rope_theta": 1e-60}}`, sdk.Invalid, "out of range"},
-		{`{"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 4294967296}}`, sdk.Invalid, "out of range"},
+		{`{"rope_scaling": {"type": "linear", "factor": 2, "rope_theta": 1e-60}}`, sdk.Invalid, "rope_theta"},
+		{`{"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 4294967296}}`, sdk.Invalid, "original_max_position_embeddings"},
 		{`{"intermediate_size": 128}`, sdk.Invalid, "gate_proj.weight has shape [96 64]"},
 		{`{"num_hidden_layers": 1}`, sdk.Unsupported, "model.layers.1.input_layernorm.weight has no place"},
-		{`{"architectures": ["GraniteForCausalLM"], "logits_scaling": 0}`, sdk.Invalid, "logits_scaling must be positive"},
+		{`{"architectures": ["GraniteForCausalLM"], "logits_scaling": 0}`, sdk.Invalid, "logits_scaling is 0"},
 		{granite4 + `"hidden_size": "64"}`, sdk.Invalid, ": hidden_size has the wrong type"},
 		{granite4 + `"layer_types": ["mamba", "attention"]}`, sdk.Unsupported, "Mamba layers"},
-		{granite4 + `"layer_types": ["attention", "attention"]}`, sdk.Unsupported, "with experts"},
-		{granite4 + `"layer_types": ["attention", "attention"], "num_local_experts": 0}`, sdk.Unsupported, "without rope"},
 		{smolLM3 + `"no_rope_layers": [1, 0]}`, sdk.Unsupported, "no_rope_layers"},
 		{smolLM3 + `"no_rope_layer_interval": 2}`, sdk.Unsupported, "no_rope_layers"},
-		{smolLM3 + `"use_sliding_window": true}`, sdk.Unsupported, "use_sliding_window"},
+		{smolLM3 + window + `"layer_types": ["sliding_attention", "full_attention"]}`, sdk.Unsupported, "sliding_window (16)"},
 		{smolLM3 + `"mlp_bias": true}`, sdk.Unsupported, "mlp_bias"},
-		{smolLM3 + `"rope_scaling": {"type": "llama3"}}`, sdk.Unsupported, "SmolLM3 with llama3 rope"},
+		{smolLM3 + `"attention_bias": true}`, sdk.Unsupported, "attention_bias"},
+		{smolLM3 + `"rope_scaling": {"type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}}`, sdk.Unsupported, "a llama3 rope"},
+		{`{"hidden_act": "gelu_new"}`, sdk.Unsupported, "hidden_act"},
+		{`{"num_hidden_layers": 513}`, sdk.Unsupported, "more than 512 layers"},
+		{`{"architectures": ["GraniteMoeForCausalLM"], "num_local_experts": 1025}`, sdk.Unsupported, "more than 1024 experts"},
+		{`{"architectures": ["Qwen2ForCausalLM"], "head_dim": 8}`, sdk.Unsupported, "head_dim"},
+		{`{"architectures": ["Qwen3MoeForCausalLM"]}`, sdk.Unsupported, "norm_topk_prob"},
+		{`{"architectures": ["Glm4MoeForCausalLM"], "first_k_dense_replace": 2}`, sdk.Unsupported, "first_k_dense_replace"},
+		{qwen35 + `"full_attention_interval": 1}`, sdk.Unsupported, "without linear_attention"},
+		{qwen35 + `"full_attention_interval": 3}`, sdk.Unsupported, "without attention"},
+		{qwen35 + `"rms_norm_eps": 0.01}`, sdk.Unsupported, "rms_norm_eps"},
+		{qwen35 + `"linear_conv_kernel_dim": 1}`, sdk.Unsupported, "linear_conv_kernel_dim"},
+		{qwen35 + `"rope_parameters": {"partial_rotary_factor": 0.5, "mrope_section": [6, 1, 1]}}`, sdk.Unsupported, "mrope_section"},
+		{gemma3 + `"rope_scaling": {"type": "yarn", "factor": 4}}`, sdk.Unsupported, "a yarn rope"},
+		{gemma3 + `"rope_parameters": {"sliding_attention": {"rope_type": "linear", "factor": 4}}}`, sdk.Unsupported, "in its sliding layers"},
+		{gemma4 + `"layer_types": ["full_attention", "full_attention"]}`, sdk.Unsupported, "without sliding_attention"},
+		{gemma4 + `"vocab_size_per_layer_input": 700}`, sdk.Unsupported, "vocab_size_per_layer_input"},
+		{gemma4 + `"num_hidden_layers": 9, "num_kv_shared_layers": 2}`, sdk.Unsupported, "num_kv_shared_layers"},
+		{gptOSS + `"attention_bias": false}`, sdk.Unsupported, "attention_bias"},
+		{gptOSS + `"tie_word_embeddings": true}`, sdk.Unsupported, "tie_word_embeddings"},
+		{gptOSS + `"layer_types": ["full_attention", "full_attention"]}`, sdk.Unsupported, "without sliding_attention"},
 	} {
 		m := newTiny(t)
 		require.NoError(t, json.Unmarshal([]byte(c.change), &m.config))
-		requireRefused(t, sdk.Source{Path: m.write(t)}, c.kind, "config.json", c.cause)
+		t.Run(c.cause, func(t *testing.T) { requireRefused(t, sdk.Source{Path: m.write(t)}, c.kind, "config.json", c.cause) })
 	}
 }
 

@@ -23,7 +23,7 @@ var (
 )
 
 // sizes sorts the tensors by where libllama puts them, and adds the memory that each block needs.
-func (f *ggufFile) sizes(arch string, vocab int) offload.Model {
+func (f *outline) sizes(arch string, vocab int) offload.Model {
 	key := func(name string) int { return f.count(arch + "." + name) }
 	m := offload.Model{Layers: make([]offload.Layer, min(key("block_count"), maxLayers)), Width: key("embedding_length"), Vocab: vocab}
 	heads, feedForward := f.perLayer(arch+".attention.head_count", len(m.Layers)), f.perLayer(arch+".feed_forward_length", len(m.Layers))

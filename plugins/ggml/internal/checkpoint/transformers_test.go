@@ -11,8 +11,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 )
 
-// reference is what testdata/reference.py recorded from transformers, in F32.
-type reference struct {
+// recording is what testdata/reference.py recorded from transformers, in F32.
+type recording struct {
 	Texts     []string
 	Real      []prediction // one for each text
 	Tiny      []tinyCase
@@ -35,7 +35,7 @@ type tinyCase struct {
 	prediction
 }
 
-func readReference(t testing.TB) (r reference) {
+func readReference(t testing.TB) (r recording) {
 	readJSON(t, "testdata/reference.json", &r)
 	return r
 }

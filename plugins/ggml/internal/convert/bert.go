@@ -120,7 +120,7 @@ func (p *Plan) addClassifier(c bertConfig) error {
 	p.mappings = append(p.mappings, withBias("classifier", "cls.output", 1, c.Width)...)
 	if c.TokenTypes > 1 {
 		p.Encoder.SecondType, p.meta[SecondTypeKey] = c.Vocab, uint32(c.Vocab)
-		p.mappings[0].tokenTypes = p.mappings[1].source
+		p.mappings[0].tokenTypes = p.mappings[1].sources[0].name
 	}
 	return nil
 }
@@ -128,7 +128,9 @@ func (p *Plan) addClassifier(c bertConfig) error {
 // mappings begins with the tables of tokens and of their types.
 func (c bertConfig) mappings(prefix string) []mapping {
 	table := func(source, target string, rows int, wide bool) mapping {
-		return mapping{source: prefix + "embeddings." + source + "_embeddings.weight", target: target + ".weight", shape: []int{rows, c.Width}, wide: wide}
+		m := renamed(prefix+"embeddings."+source+"_embeddings.weight", target+".weight", rows, c.Width)
+		m.wide = wide
+		return m
 	}
 	list := append([]mapping{
 		table("word", "token_embd", c.Vocab, false),
@@ -153,7 +155,7 @@ func (c bertConfig) mappings(prefix string) []mapping {
 
 func withBias(source, target string, shape ...int) []mapping {
 	return []mapping{
-		{source: source + ".weight", target: target + ".weight", shape: shape},
-		{source: source + ".bias", target: target + ".bias", shape: shape[:1]},
+		renamed(source+".weight", target+".weight", shape...),
+		renamed(source+".bias", target+".bias", shape[0]),
 	}
 }

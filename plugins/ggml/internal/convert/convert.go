@@ -1,51 +1,45 @@
 // Package convert turns a Hugging Face safetensors folder into an F16 GGUF file, in pure Go.
 //
-// A family is one file, whose function plans the metadata and tensors from config.json alone, and an
-// entry in families. Checking and streaming the weights is the same for all.
+// The decoders are those that package model describes. architectures says what libllama computes for each family,
+// names.go what it calls their tensors, and whatever it would compute differently is refused.
 package convert
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/sdk"
 )
 
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
-const Version = 2
-
-// families is keyed by transformers class.
-var families = map[string]func(*hf.Folder) (*Plan, error){
-	"BertModel":                     planBERT,
-	"BertForSequenceClassification": planBERT,
-	"GraniteForCausalLM":            planGranite,
-	"GraniteMoeHybridForCausalLM":   planGraniteHybrid,
-	"SmolLM3ForCausalLM":            planSmolLM3,
-	"LlamaForCausalLM":              planLlama,
-	"MistralForCausalLM":            planLlama,
-}
+const Version = 3
 
 // Plan is a conversion as config.json describes it.
 type Plan struct {
 	// Arch is the GGUF architecture.
 	Arch               string
 	Context, VocabSize int
-	// KVBytesPerToken is for 16-bit keys and values.
-	KVBytesPerToken int64
-	// HeadParameters counts the weights of the output layer, which quantizing treats gently.
-	HeadParameters int64
 	// Encoder is zero for a model that generates text.
 	Encoder Encoder
 
-	folder   *hf.Folder
-	meta     gguf.Metadata
-	mappings []mapping
-	computed []gguf.Tensor
+	// Caveat says how libllama departs from transformers on this model, if it does.
+	Caveat string
+
+	folder *hf.Folder
+	// model is nil for BERT.
+	model *model.Model
+	// addTensors lists the mappings anew, from model.
+	addTensors func()
+	meta       gguf.Metadata
+	mappings   []mapping
+	computed   []gguf.Tensor
 	// unused names tensors that the source may hold, and that play no part.
 	unused []string
 	// wordPiece is set for that kind of vocabulary, in place of BPE.
@@ -54,25 +48,40 @@ type Plan struct {
 
 // New plans a folder's conversion. It needs neither the tokenizer nor the weights.
 func New(f *hf.Folder) (*Plan, error) {
-	config := f.Path(hf.ConfigFile)
-	if f.Quantization == "EXL3" {
-		// Blaming the key "engine" passes on a model that names none.
-		return nil, &sdk.Error{
-			Kind: sdk.Unsupported, Param: "engine",
-			Message: config + `: the ggml engine cannot run EXL3 weights; use engine = "exl", or name no engine`,
+	p, err := plan(f)
+	if err != nil {
+		return nil, leaveToOthers(err)
+	}
+	for _, value := range p.meta {
+		if x, ok := value.(float32); ok && math.IsInf(float64(x), 0) {
+			return nil, hf.Invalid(f.Path(hf.ConfigFile), "the rope's parameters are out of range")
 		}
 	}
-	if f.Quantization != "" {
-		return nil, hf.Unsupported(config,
-			"the weights are already quantized (%s); the ggml engine needs the original ones, or a GGUF file", f.Quantization)
+	return p, nil
+}
+
+func plan(f *hf.Folder) (*Plan, error) {
+	switch config := f.Path(hf.ConfigFile); {
+	case f.Quantization == "EXL3":
+		return nil, hf.Unsupported(config, `the ggml engine cannot run EXL3 weights; use engine = "exl", or name no engine`)
+	case f.Quantization != "" && f.Quantization != model.MXFP4:
+		return nil, hf.Unsupported(config, "the weights are already quantized (%s)", f.Quantization)
+	case f.Architecture == "BertModel", f.Architecture == "BertForSequenceClassification":
+		return planBERT(f)
 	}
-	plan, ok := families[f.Architecture]
-	if !ok {
-		return nil, hf.Unsupported(config,
-			"cannot convert the %s family, only %s; use a GGUF file of this model, or try engine = \"exl\"",
-			f.Architecture, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+	m, err := model.Describe(f)
+	if err != nil {
+		return nil, err
 	}
-	return plan(f)
+	return planDecoder(f, m)
+}
+
+// leaveToOthers blames the key "engine" for what is unsupported, which passes on a model that names none.
+func leaveToOthers(err error) error {
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
+		e.Param = "engine"
+	}
+	return err
 }
 
 // size is a key of config.json, with its bound.
@@ -90,14 +99,28 @@ func checkSizes(path string, sizes []size) error {
 	return nil
 }
 
-// Parameters counts the model's weights.
-func (p *Plan) Parameters() (n int64) {
+// Metadata has the keys of the architecture.
+func (p *Plan) Metadata() gguf.Metadata {
+	meta := gguf.Metadata{}
+	for key, value := range p.meta {
+		meta[p.Arch+"."+key] = value
+	}
+	return meta
+}
+
+// Tensors lists those of the file, without their data. A tied head is among them once CheckWeights has found one.
+func (p *Plan) Tensors() []gguf.Tensor {
+	tensors := slices.Clone(p.computed)
 	for _, m := range p.mappings {
+		t := gguf.Tensor{Name: m.target, Type: m.typ(), Shape: m.shape}
+		if m.tokenTypes != "" {
+			t.Shape = []int{2 * m.shape[0], m.shape[1]}
+		}
 		if !m.optional {
-			n += m.elements()
+			tensors = append(tensors, t)
 		}
 	}
-	return n
+	return tensors
 }
 
 // CheckTokenizer reports whether libllama can split text as the folder's tokenizer does.
@@ -112,12 +135,32 @@ func (p *Plan) CheckTokenizer() error {
 
 // CheckWeights compares the shards' headers with the plan.
 func (p *Plan) CheckWeights() error {
-	weights, err := p.folder.Weights()
+	weights, err := p.open()
 	if err != nil {
 		return err
 	}
-	defer weights.Close()
-	return p.match(weights)
+	return weights.Close()
+}
+
+// open returns the checked weights, and makes the plan one of just those.
+func (p *Plan) open() (weights *hf.Weights, err error) {
+	if p.model == nil {
+		weights, err = p.folder.Weights()
+	} else if weights, err = p.model.Open(p.folder); err == nil {
+		p.addTensors() // Only the weights tell how their names begin.
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := p.match(weights); err != nil {
+		weights.Close()
+		return nil, err
+	}
+	for i := range p.mappings {
+		_, stored := weights.Tensors[p.mappings[i].sources[0].name]
+		p.mappings[i].optional = !stored
+	}
+	return weights, nil
 }
 
 // Write converts the model, holding only a few rows of weights at a time.
@@ -127,24 +170,19 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	maps.Copy(meta, p.generalMetadata())
-	for key, value := range p.meta {
-		meta[p.Arch+"."+key] = value
-	}
+	maps.Copy(meta, p.Metadata())
 
-	weights, err := p.folder.Weights()
+	weights, err := p.open()
 	if err != nil {
 		return err
 	}
 	defer weights.Close()
-	if err := p.match(weights); err != nil {
-		return err
-	}
 	tensors := slices.Clone(p.computed)
 	for _, m := range p.mappings {
-		if source, ok := weights.Tensors[m.source]; ok && m.tokenTypes != "" {
-			tensors = append(tensors, m.typedTensor(ctx, source, weights.Tensors[m.tokenTypes]))
-		} else if ok {
-			tensors = append(tensors, m.tensor(ctx, source))
+		if m.tokenTypes != "" {
+			tensors = append(tensors, m.typedTensor(ctx, weights))
+		} else if !m.optional {
+			tensors = append(tensors, m.tensor(ctx, weights))
 		}
 	}
 	return gguf.Write(w, meta, tensors)

@@ -6,29 +6,24 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
-// toF16 fills dst from src, and reports whether every result is finite.
-func toF16(f hf.Float, dst, src []byte) bool {
-	for i := range len(dst) / 2 {
-		v := float16.Fromfloat32(f.Decode(src[i*f.Bytes:]))
-		if !v.IsFinite() {
-			return false
+// encode appends values as F16 or F32, and reports whether every result is finite.
+func encode(out []byte, typ gguf.TensorType, values []float32) ([]byte, bool) {
+	for _, v := range values {
+		if typ == gguf.TensorTypeF16 {
+			half := float16.Fromfloat32(v)
+			if !half.IsFinite() {
+				return nil, false
+			}
+			out = binary.LittleEndian.AppendUint16(out, half.Bits())
+		} else {
+			if !(math.Abs(float64(v)) <= math.MaxFloat32) {
+				return nil, false
+			}
+			out = binary.LittleEndian.AppendUint32(out, math.Float32bits(v))
 		}
-		binary.LittleEndian.PutUint16(dst[2*i:], v.Bits())
 	}
-	return true
-}
-
-// toF32 fills dst from src, and reports whether every result is finite.
-func toF32(f hf.Float, dst, src []byte) bool {
-	for i := range len(dst) / 4 {
-		v := f.Decode(src[i*f.Bytes:])
-		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
-			return false
-		}
-		binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(v))
-	}
-	return true
+	return out, true
 }

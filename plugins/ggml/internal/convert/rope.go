@@ -3,73 +3,113 @@ package convert
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
-	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// addRope describes the rotary embedding of heads of that size.
-func (p *Plan) addRope(headDim int) error {
-	r, err := p.folder.Rope(hf.Rope{})
-	if err != nil {
-		return err
-	}
-	path := p.folder.Path(hf.ConfigFile)
-	r.OriginalContext = cmp.Or(r.OriginalContext, float64(p.Context))
-	switch {
-	case r.Theta <= 0:
-		return hf.Invalid(path, "rope_theta must be positive")
-	case float32(r.Theta) == 0 || max(r.Theta, r.Factor, math.Abs(r.AttentionFactor)) > math.MaxFloat32 || r.OriginalContext > math.MaxInt32:
-		return hf.Invalid(path, "the rope's parameters are out of range")
-	case cmp.Or(r.PartialFactor, 1) != 1:
-		return hf.Unsupported(path, "cannot convert a partial_rotary_factor")
-	}
-	p.meta["rope.dimension_count"] = uint32(headDim)
-	p.meta["rope.freq_base"] = float32(r.Theta)
+const (
+	originalContextKey = "rope.scaling.original_context_length"
+	attentionFactorKey = "rope.scaling.attn_factor"
+	// never is the divisor of a pair that does not turn.
+	never = 1e30
+)
 
-	switch r.Type {
-	case "default":
-		return nil
-	case "linear":
-		p.meta["rope.scaling.type"] = r.Type
-		p.meta["rope.scaling.factor"] = float32(r.Factor)
-	case "yarn":
-		// libllama reads none of these from a llama file.
-		if cmp.Or(r.BetaFast, 32) != 32 || cmp.Or(r.BetaSlow, 1) != 1 || r.MScaleAllDim != 0 || !r.Truncate {
-			return hf.Unsupported(path,
-				"cannot convert yarn rope scaling that sets beta_fast, beta_slow, mscale_all_dim or truncate")
+// roundedYaRN is the one difference from transformers that a conversion accepts. Every gpt-oss has it, in any GGUF file.
+const roundedYaRN = "llama.cpp rounds the ends of YaRN's ramp, which this model's config.json asks not to (truncate); the exl engine follows it"
+
+// addRopes gives the rope in libllama's own terms if it has any for it, and otherwise as a table.
+func (d *decoder) addRopes() {
+	rope := &d.m.Ropes[0]
+	r := rope.Config
+	d.meta["rope.dimension_count"] = uint32(2 * len(rope.Frequencies))
+	d.meta["rope.freq_base"] = float32(r.Theta)
+	if len(d.m.Ropes) > 1 {
+		local := d.m.Ropes[1].Config
+		d.meta["rope.freq_base_swa"] = float32(local.Theta)
+		// libllama never scales Gemma's local rope, but would give it the global one's amplitude.
+		d.refuseIf(local.Type != "default", "a %s rope in its sliding layers", local.Type)
+		d.refuseIf(r.Type == "yarn" || r.Type == "longrope", "a %s rope", r.Type)
+	}
+
+	switch needsTable := d.name == "gemma4"; {
+	case r.Type == "default" && !needsTable:
+	case r.Type == "linear" && !needsTable:
+		d.meta["rope.scaling.type"], d.meta["rope.scaling.factor"] = r.Type, float32(r.Factor)
+	case r.Type == "yarn" && d.knowsYaRN(rope):
+		d.addYaRN(rope)
+	case r.Type == "longrope":
+		d.refuseIf(!d.longRope, "a longrope")
+		if d.name != "phi3" { // which always looks for the tables
+			d.meta["rope.scaling.type"] = r.Type
 		}
-		p.meta["rope.scaling.type"] = r.Type
-		p.meta["rope.scaling.factor"] = float32(r.Factor)
-		p.meta["rope.scaling.original_context_length"] = uint32(r.OriginalContext)
-		if r.AttentionFactor != 0 { // it replaces YaRN's usual factor, by which libllama multiplies anyway
-			p.meta["rope.scaling.attn_factor"] = float32(r.AttentionFactor / (1 + 0.1*math.Log(r.Factor)))
-		}
-	case "llama3":
-		if r.LowFreqFactor <= 0 || r.HighFreqFactor < r.LowFreqFactor {
-			return hf.Invalid(path, "llama3 rope scaling needs 0 < low_freq_factor ≤ high_freq_factor")
-		}
-		p.computed = append(p.computed, gguf.Floats("rope_freqs.weight", llama3Divisors(r, headDim), headDim/2))
+		d.meta[originalContextKey], d.meta[attentionFactorKey] = uint32(r.OriginalContext), float32(rope.Scale)
+		d.addDivisors("rope_factors_long", r.LongFactor)
+		d.addDivisors("rope_factors_short", r.ShortFactor)
 	default:
-		return hf.Unsupported(path, "cannot convert %q rope scaling, only linear, yarn and llama3", r.Type)
+		d.refuseIf(!d.divisors && r.Type == "yarn", "a yarn rope that sets beta_fast, beta_slow or truncate, or a factor below 1")
+		d.refuseIf(!d.divisors, "a %s rope", r.Type)
+		d.addTable(rope)
 	}
-	if r.Factor < 1 || r.OriginalContext < 1 {
-		return hf.Invalid(path, "%s rope scaling needs a factor and an original context of at least 1", r.Type)
-	}
-	return nil
 }
 
-// llama3Divisors returns what each frequency is divided by. One that turns often within the original
-// context is kept, one that turns seldom is slowed by the whole factor, and those between are blended.
-func llama3Divisors(r hf.Rope, headDim int) []float32 {
-	divisors := make([]float32, headDim/2)
-	for i := range divisors {
-		turns := r.OriginalContext * math.Pow(r.Theta, -2*float64(i)/float64(headDim)) / (2 * math.Pi)
-		var kept float64
-		if turns > r.LowFreqFactor {
-			kept = min(1, (turns-r.LowFreqFactor)/(r.HighFreqFactor-r.LowFreqFactor))
-		}
-		divisors[i] = float32(1 / (kept + (1-kept)/r.Factor))
+func (d *decoder) knowsYaRN(rope *model.Rope) bool {
+	r := rope.Config
+	known := cmp.Or(r.BetaFast, 32) == 32 && cmp.Or(r.BetaSlow, 1) == 1 && r.Factor >= 1
+	if known && !r.Truncate && d.name == "gpt-oss" {
+		d.Caveat = roundedYaRN
+		return true
 	}
-	return divisors
+	return known && r.Truncate
+}
+
+func (d *decoder) addYaRN(rope *model.Rope) {
+	r := rope.Config
+	d.meta["rope.scaling.type"], d.meta["rope.scaling.factor"] = r.Type, float32(r.Factor)
+	d.meta[originalContextKey] = uint32(r.OriginalContext)
+	if d.name == "mistral3" && r.AttentionFactor == 0 && r.MScale == 1 && r.MScaleAllDim != 0 {
+		d.meta["rope.scaling.yarn_log_multiplier"] = float32(r.MScaleAllDim)
+	} else if factor := float32(rope.Scale / (1 + 0.1*math.Log(r.Factor))); factor != 1 { // libllama multiplies by YaRN's usual one anyway
+		d.meta[attentionFactorKey] = factor
+	}
+}
+
+// addTable gives any rope as what the usual frequencies are divided by.
+func (d *decoder) addTable(rope *model.Rope) {
+	divisors := make([]float64, len(rope.Frequencies))
+	for i, frequency := range rope.Frequencies {
+		divisors[i] = min(math.Pow(rope.Config.Theta, -float64(i)/float64(len(divisors)))/frequency, never)
+	}
+	d.addDivisors("rope_freqs", divisors)
+	if rope.Scale != 1 {
+		d.meta[attentionFactorKey] = float32(rope.Scale)
+	}
+}
+
+func (d *decoder) addDivisors(name string, divisors []float64) {
+	values := make([]float32, len(divisors))
+	for i, x := range divisors {
+		values[i] = float32(x)
+	}
+	d.computed = append(d.computed, gguf.Floats(name+".weight", values, len(values)))
+}
+
+// addSections says which of Qwen's pairs follow time, height and width. They take turns, and libllama
+// leaves a pair at rest, in text too, if its turn comes after its section is used up.
+func (d *decoder) addSections() {
+	rope, sections := d.m.Ropes[0], []int{11, 11, 10}
+	if rope.Config.Sections != nil {
+		sections = rope.Config.Sections
+	}
+	turns := len(sections) == 3 && slices.Min(sections) > 0 && slices.Max(sections) <= d.attention.HeadSize
+	if turns {
+		all := sections[0] + sections[1] + sections[2]
+		turns = all <= d.attention.HeadSize
+		for pair := range min(all, len(rope.Frequencies)) {
+			turns = turns && pair/3 < sections[pair%3]
+		}
+		d.meta["rope.dimension_sections"] = []int32{int32(sections[0]), int32(sections[1]), int32(sections[2]), 0}
+	}
+	d.refuseIf(!turns, "an mrope_section of %v, in heads of %d", sections, d.attention.HeadSize)
 }

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"maps"
@@ -12,32 +11,44 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// mapping says where a source tensor goes.
+// chunkBytes is about how much of a tensor is held at a time.
+const chunkBytes = 256 << 10
+
+// source is a tensor that the checkpoint must hold.
+type source struct {
+	name  string
+	shape []int
+}
+
+// mapping makes a tensor of the file from the elements of its sources, one after the other.
 type mapping struct {
-	source, target string
-	shape          []int
-	optional       bool
-	// rotaryHead is the size of a head whose rows must be interleaved: transformers rotates element i
-	// with i + size/2, and libllama rotates neighbours.
-	rotaryHead int
-	// part is the target's place in a source that stacks several parts of this shape.
-	part, parts int
-	// wide keeps a matrix in F32.
-	wide bool
+	target   string
+	shape    []int
+	sources  []source
+	optional bool
+	// rows and columns reorder each source, and value changes each element.
+	rows, columns Order
+	value         func(float32) float32
+	// wide keeps a matrix in F32, and mxfp4 in its blocks.
+	wide, mxfp4 bool
 	// tokenTypes names BERT's table of them, for token embeddings that are written once for each of two types.
 	tokenTypes string
 }
 
-func (m mapping) elements() int64 {
-	n := int64(1)
-	for _, dim := range m.shape {
-		n *= int64(dim)
-	}
-	return n
+// renamed is the mapping of a tensor that stays as it is.
+func renamed(name, target string, shape ...int) mapping {
+	return mapping{target: target, shape: shape, sources: []source{{name, shape}}}
 }
 
-func (m mapping) sourceShape() []int {
-	return append([]int{m.shape[0] * max(m.parts, 1)}, m.shape[1:]...)
+// typ is F32 for a vector, as libllama requires.
+func (m mapping) typ() gguf.TensorType {
+	switch {
+	case m.mxfp4:
+		return gguf.TensorTypeMXFP4
+	case m.wide || len(m.shape) == 1:
+		return gguf.TensorTypeF32
+	}
+	return gguf.TensorTypeF16
 }
 
 // match checks that the weights are the planned ones and no others: a tensor left out would
@@ -45,23 +56,25 @@ func (m mapping) sourceShape() []int {
 func (p *Plan) match(weights *hf.Weights) error {
 	rest := maps.Clone(weights.Tensors)
 	for _, m := range p.mappings {
-		t, ok := weights.Tensors[m.source]
-		delete(rest, m.source)
-		switch {
-		case !ok && m.optional:
-		case !ok:
-			return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", m.source)
-		case hf.Floats[t.DType].Bytes == 0:
-			return hf.Unsupported(t.Path,
-				"tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", m.source, t.DType)
-		case !slices.Equal(t.Shape, m.sourceShape()):
-			return hf.Invalid(t.Path,
-				"tensor %s has shape %v, but %s implies %v", m.source, t.Shape, hf.ConfigFile, m.sourceShape())
+		for _, s := range m.sources {
+			t, ok := weights.Tensors[s.name]
+			delete(rest, s.name)
+			switch {
+			case !ok && m.optional:
+			case !ok:
+				return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", s.name)
+			case hf.Floats[t.DType].Bytes == 0:
+				return hf.Unsupported(t.Path,
+					"tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", s.name, t.DType)
+			case !slices.Equal(t.Shape, s.shape):
+				return hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", s.name, t.Shape, hf.ConfigFile, s.shape)
+			case m.mxfp4 && t.MXFP4 == nil:
+				return leaveToOthers(hf.Unsupported(t.Path, "tensor %s is %s, but %s says that the experts are MXFP4", s.name, t.DType, hf.ConfigFile))
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(rest)) {
-		// Old checkpoints saved the derived table inv_freq.
-		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") && !slices.Contains(p.unused, name) {
+		if !slices.Contains(p.unused, name) && (p.model == nil || !p.model.Ignores(name)) {
 			return hf.Unsupported(rest[name].Path,
 				"tensor %s has no place in the model that %s describes", name, hf.ConfigFile)
 		}
@@ -69,48 +82,62 @@ func (p *Plan) match(weights *hf.Weights) error {
 	return nil
 }
 
-// tensor streams a matched source. Matrices become F16, and vectors F32 as libllama requires.
-func (m mapping) tensor(ctx context.Context, source hf.Tensor) gguf.Tensor {
-	from := hf.Floats[source.DType]
-	typ, recode, rowLen := gguf.TensorTypeF32, toF32, 1
-	if len(m.shape) > 1 {
-		if rowLen = m.shape[1]; !m.wide {
-			typ, recode = gguf.TensorTypeF16, toF16
-		}
+// tensor streams matched weights.
+func (m mapping) tensor(ctx context.Context, weights *hf.Weights) gguf.Tensor {
+	write := m.writeFloats
+	if m.mxfp4 {
+		write = writeMXFP4
 	}
-	data := func(w io.Writer) error {
-		rows := cmp.Or(m.rotaryHead, 64) // read at a time
-		inRow, outRow := rowLen*from.Bytes, rowLen*int(typ.NumBytes())
-		in, out := make([]byte, rows*inRow), make([]byte, rows*outRow)
-		size := m.elements() * int64(from.Bytes)
-		part := io.NewSectionReader(source.Data, int64(m.part)*size, size)
-		for left := m.shape[0]; left > 0; left -= rows {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			n := min(left, rows)
-			if _, err := io.ReadFull(part, in[:n*inRow]); err != nil {
-				return hf.FileError(source.Path, err)
-			}
-			for i := range n {
-				j := i
-				if m.rotaryHead > 0 {
-					j = i/2 + i%2*n/2
-				}
-				if !recode(from, out[i*outRow:][:outRow], in[j*inRow:][:inRow]) {
-					return m.notFinite(source, typ)
-				}
-			}
-			if _, err := w.Write(out[:n*outRow]); err != nil {
+	return gguf.Tensor{Name: m.target, Type: m.typ(), Shape: m.shape, Data: func(w io.Writer) error {
+		for _, s := range m.sources {
+			if err := write(ctx, w, s.name, weights.Tensors[s.name]); err != nil {
 				return err
 			}
 		}
 		return nil
-	}
-	return gguf.Tensor{Name: m.target, Type: typ, Shape: m.shape, Data: data}
+	}}
 }
 
-func (m mapping) notFinite(source hf.Tensor, typ gguf.TensorType) error {
-	return hf.Invalid(source.Path,
-		"tensor %s holds a value that is not a number or is too large for %s", m.source, strings.ToUpper(typ.String()))
+func (m mapping) writeFloats(ctx context.Context, w io.Writer, name string, t hf.Tensor) error {
+	from, rows := hf.Floats[t.DType], t.Shape[0]
+	rowBytes := int(t.Data.Size()) / rows
+	most, width := min(max(chunkBytes/rowBytes, 1), rows), rowBytes/from.Bytes
+	in, values, out := make([]byte, most*rowBytes), make([]float32, most*width), make([]byte, 0, 4*most*width)
+	for row, n := 0, 0; row < rows; row += n {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// Rows that stay together are read together.
+		first := m.rows.Of(row)
+		for n = 1; n < most && row+n < rows && m.rows.Of(row+n) == first+n; {
+			n++
+		}
+		if _, err := t.Data.ReadAt(in[:n*rowBytes], int64(first)*int64(rowBytes)); err != nil {
+			return hf.FileError(t.Path, err)
+		}
+		for r := range n {
+			m.decodeRow(values[r*width:][:width], from, in[r*rowBytes:])
+		}
+		encoded, finite := encode(out, m.typ(), values[:n*width])
+		if !finite {
+			return notFinite(name, t, m.typ())
+		}
+		if _, err := w.Write(encoded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m mapping) decodeRow(row []float32, from hf.Float, data []byte) {
+	for i := range row {
+		if row[i] = from.Decode(data[m.columns.Of(i)*from.Bytes:]); m.value != nil {
+			row[i] = m.value(row[i])
+		}
+	}
+}
+
+func notFinite(name string, t hf.Tensor, typ gguf.TensorType) error {
+	return hf.Invalid(t.Path,
+		"tensor %s holds a value that is not a number or is too large for %s", name, strings.ToUpper(typ.String()))
 }

@@ -20,8 +20,9 @@ import (
 const SecondTypeKey = "tacho.second_type_offset"
 
 // typedTensor streams the token embeddings as they are, and then again for the second type.
-func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) gguf.Tensor {
-	plain, tokens, width := m.tensor(ctx, words), m.shape[0], m.shape[1]
+func (m mapping) typedTensor(ctx context.Context, weights *hf.Weights) gguf.Tensor {
+	words, types := weights.Tensors[m.sources[0].name], weights.Tensors[m.tokenTypes]
+	plain, tokens, width := m.tensor(ctx, weights), m.shape[0], m.shape[1]
 	data := func(w io.Writer) error {
 		if err := plain.Data(w); err != nil {
 			return err
@@ -38,7 +39,7 @@ func (m mapping) typedTensor(ctx context.Context, words, types hf.Tensor) gguf.T
 			for i, x := range row {
 				half := float16.Fromfloat32(x + both[width+i] - both[i])
 				if !half.IsFinite() {
-					return m.notFinite(words, gguf.TensorTypeF16)
+					return notFinite(m.sources[0].name, words, gguf.TensorTypeF16)
 				}
 				binary.LittleEndian.PutUint16(out[2*i:], half.Bits())
 			}

@@ -16,10 +16,11 @@ type (
 
 // The types that Tacho writes.
 const (
-	TensorTypeF32 = gguf.TensorTypeF32
-	TensorTypeF16 = gguf.TensorTypeF16
-	TensorTypeQ4K = gguf.TensorTypeQ4_K
-	FileTypeF16   = gguf.FileTypeF16
+	TensorTypeF32   = gguf.TensorTypeF32
+	TensorTypeF16   = gguf.TensorTypeF16
+	TensorTypeQ4K   = gguf.TensorTypeQ4_K
+	TensorTypeMXFP4 = gguf.TensorTypeMXFP4
+	FileTypeF16     = gguf.FileTypeF16
 )
 
 // Open opens a file. The caller closes the result.

@@ -26,6 +26,15 @@ type Tensor struct {
 	Data func(io.Writer) error
 }
 
+// Info is its entry in the header, but for the offset.
+func (t Tensor) Info() TensorInfo {
+	info := TensorInfo{Name: t.Name, Type: t.Type}
+	for _, n := range slices.Backward(t.Shape) {
+		info.Shape = append(info.Shape, uint64(n))
+	}
+	return info
+}
+
 // Floats returns an F32 tensor of values held in memory.
 func Floats(name string, values []float32, shape ...int) Tensor {
 	return Tensor{Name: name, Type: TensorTypeF32, Shape: shape, Data: func(w io.Writer) error {
@@ -47,10 +56,7 @@ func Write(w io.Writer, meta Metadata, tensors []Tensor) error {
 	sizes := make([]int64, len(tensors))
 	var offset int64
 	for i, t := range tensors {
-		info := TensorInfo{Type: t.Type}
-		for _, n := range slices.Backward(t.Shape) {
-			info.Shape = append(info.Shape, uint64(n))
-		}
+		info := t.Info()
 		e.put(t.Name, uint32(len(info.Shape)), info.Shape, uint32(t.Type), offset)
 		sizes[i] = info.NumBytes()
 		offset += sizes[i] + padding(sizes[i])

@@ -219,6 +219,16 @@ CASES = [
         [{"rope_scaling": YARN}],
     ),
     Case(
+        "llama-longrope",
+        "llama",
+        "BF16",
+        {
+            "head_dim": 24,
+            "rope_scaling": LONGROPE | {"original_max_position_embeddings": 64},
+        },
+        [{"rope_scaling": None}],
+    ),
+    Case(
         "mistral",
         "mistral",
         "BF16",
@@ -232,6 +242,7 @@ CASES = [
         WINDOW | {"head_dim": None, "hidden_size": 120, "max_window_layers": 1},
         [{"max_window_layers": 2}, {"use_sliding_window": False}],
     ),
+    Case("qwen2-no-window", "qwen2", "BF16", {"head_dim": None}),
     Case(
         "qwen3",
         "qwen3",
@@ -253,6 +264,7 @@ CASES = [
         MOE | WINDOW | {"decoder_sparse_step": 2, "num_experts_per_tok": 3},
         [{"norm_topk_prob": True}, {"use_sliding_window": False}],
     ),
+    Case("qwen3-moe-every-layer", "qwen3_moe", "BF16", MOE | {"norm_topk_prob": True}),
     Case(
         "gemma3",
         "gemma3_text",
@@ -358,10 +370,20 @@ CASES = [
         [{"swiglu_limit": None}, {"sliding_window": 21}, {"swiglu_alpha": 1.0}],
     ),
     Case(
+        "gpt-oss-usual-limit",
+        "gpt_oss",
+        "BF16",
+        GPT_OSS
+        | {"swiglu_limit": None, "rope_scaling": YARN}
+        | {"layer_types": [FULL, SLIDING, SLIDING]},
+    ),
+    Case(
         "gpt-oss-mxfp4",
         "gpt_oss",
         "MXFP4",
-        GPT_OSS | {"hidden_size": 96, "intermediate_size": 160, "rope_scaling": YARN},
+        GPT_OSS
+        | {"hidden_size": 96, "intermediate_size": 160, "rope_scaling": YARN}
+        | {"swiglu_limit": None},
     ),
     Case(
         "glm4-moe",
