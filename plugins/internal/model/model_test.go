@@ -1,9 +1,11 @@
 package model_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,26 +31,51 @@ func describe(t *testing.T, family, keys string) *model.Model {
 	return m
 }
 
+// The sizes are the vocabulary, the width, the first MLP's or expert's, the layers, the first attention's heads,
+// KV heads, head size and window, the context, and the experts of the last layer.
 func TestDefaultsAreThoseOfTransformers(t *testing.T) {
 	for family, want := range map[string][]int{
-		"llama":       {32000, 4096, 11008, 32, 32, 32, 128, 2048, 0},
-		"mistral":     {32000, 4096, 14336, 32, 32, 8, 128, 131072, 4096},
-		"qwen2":       {151936, 4096, 22016, 32, 32, 32, 128, 32768, 0},
-		"qwen3":       {151936, 4096, 22016, 32, 32, 32, 128, 32768, 0},
-		"qwen3_moe":   {151936, 2048, 768, 24, 32, 4, 64, 32768, 0},
-		"gemma3_text": {262208, 2304, 9216, 26, 8, 4, 256, 131072, 4096},
-		"gemma3":      {262208, 2304, 9216, 26, 8, 4, 256, 131072, 4096},
+		"llama":          {32000, 4096, 11008, 32, 32, 32, 128, 0, 2048, 0},
+		"mistral":        {32000, 4096, 14336, 32, 32, 8, 128, 4096, 131072, 0},
+		"ministral3":     {131072, 4096, 14336, 34, 32, 8, 128, 0, 262144, 0},
+		"qwen2":          {151936, 4096, 22016, 32, 32, 32, 128, 0, 32768, 0},
+		"qwen3":          {151936, 4096, 22016, 32, 32, 32, 128, 0, 32768, 0},
+		"qwen3_moe":      {151936, 2048, 768, 24, 32, 4, 64, 0, 32768, 128},
+		"qwen3_5":        {248320, 4096, 12288, 32, 16, 4, 256, 0, 32768, 0},
+		"qwen3_5_moe":    {248320, 2048, 512, 40, 16, 2, 256, 0, 32768, 256},
+		"gemma3_text":    {262208, 2304, 9216, 26, 8, 4, 256, 4096, 131072, 0},
+		"gemma3":         {262208, 2304, 9216, 26, 8, 4, 256, 4096, 131072, 0},
+		"gemma4":         {262144, 2304, 9216, 30, 8, 4, 256, 512, 131072, 0},
+		"gemma4_unified": {262144, 2304, 9216, 30, 8, 4, 256, 1024, 262144, 0},
+		"gpt_oss":        {201088, 2880, 2880, 36, 64, 8, 64, 128, 131072, 128},
+		"glm4_moe":       {151552, 4096, 10944, 46, 96, 8, 42, 0, 131072, 128},
+		"phi3":           {32064, 3072, 8192, 32, 32, 32, 96, 0, 4096, 0},
+		"smollm3":        {128256, 2048, 11008, 36, 16, 4, 128, 0, 32768, 0},
+		"granite":        {32000, 4096, 11008, 32, 32, 32, 128, 0, 2048, 0},
+		"granitemoe":     {32000, 4096, 11008, 32, 32, 32, 128, 0, 2048, 8},
 	} {
-		m := describe(t, family, "")
-		a, mlp := m.Layers[0].Attention, m.Layers[0].MLP
-		if mlp == nil {
-			mlp = &m.Layers[0].MoE.Experts[0]
+		// GLM's default head has an odd half, which no rope can turn.
+		m := describe(t, family, map[string]string{"glm4_moe": `"partial_rotary_factor": 1`}[family])
+		a := m.Layers[slices.IndexFunc(m.Layers, func(l model.Layer) bool { return l.Attention != nil })].Attention
+		mlp, experts := m.Layers[0].MLP, 0
+		if moe := m.Layers[len(m.Layers)-1].MoE; moe != nil {
+			mlp, experts = cmp.Or(mlp, &moe.Experts[0]), len(moe.Experts)
 		}
 		require.Equal(t, want, []int{
-			m.Vocab, m.Hidden, mlp.Up.Out, len(m.Layers), a.Heads, a.KVHeads, a.HeadSize, m.TrainedContext, a.Window,
+			m.Vocab, m.Hidden, mlp.Up.Out, len(m.Layers), a.Heads, a.KVHeads, a.HeadSize, a.Window, m.TrainedContext, experts,
 		}, family)
-		require.Equal(t, strings.HasPrefix(family, "gemma"), m.Tied, family)
+		require.Equal(t, strings.HasPrefix(family, "gemma") || family == "smollm3", m.Tied, family)
 	}
+}
+
+func TestALongropeFollowsTheContext(t *testing.T) {
+	m := describe(t, "phi3", `"head_dim": 4, "max_position_embeddings": 64, "original_max_position_embeddings": 16,
+		"rope_scaling": {"type": "su", "short_factor": [1, 2], "long_factor": [4, 10]}`)
+	require.InEpsilonSlice(t, []float64{0.25, 0.001}, m.Ropes[0].Frequencies, 1e-9)
+	m.SetContext(16)
+	require.InEpsilonSlice(t, []float64{1, 0.005}, m.Ropes[0].Frequencies, 1e-9)
+	m.SetContext(17)
+	require.InEpsilonSlice(t, []float64{0.25, 0.001}, m.Ropes[0].Frequencies, 1e-9)
 }
 
 func TestNullSizesFollowFromOthers(t *testing.T) {
@@ -143,6 +170,14 @@ func TestRefusals(t *testing.T) {
 			{"qwen3", `"num_hidden_layers": 1, "layer_types": ["linear_attention"]`, `the layer type "linear_attention" is not`},
 			{"gemma3_text", `"hidden_activation": "gelu"`, `the activation "gelu" is not supported`},
 			{"gemma3_text", `"attn_logit_softcapping": 50`, "attn_logit_softcapping is not supported"},
+			{"gemma4", `"text_config": {"use_bidirectional_attention": "all"}`, `use_bidirectional_attention "all" is not supported`},
+			{"gemma4_text", `"per_layer_config": {"0": {"head_dim": 64}}`, "per_layer_config gives layer 0 other heads"},
+			{"glm4_moe", `"head_dim": 128, "n_group": 8, "topk_group": 4`, "choosing experts by groups (n_group) is not supported"},
+			{"granitemoehybrid", ``, "a Granite with Mamba layers (layer_types) is not supported"},
+			{"granitemoehybrid", `"num_hidden_layers": 2, "layer_types": ["attention", "mamba"]`, "with Mamba layers"},
+			{"mistral3", `"text_config": {"model_type": "mistral4"}`, "the family mistral4, within mistral3, is not supported"},
+			{"qwen3_5_text", `"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`, `the layer type "sliding_attention" is not`},
+			{"llama", `"quantization_config": {"quant_method": "mxfp4"}`, "MXFP4, which is read only for gpt-oss"},
 			{"gemma3_text", `"use_bidirectional_attention": true`, "use_bidirectional_attention is not supported"},
 		},
 		sdk.Invalid: {
@@ -164,6 +199,18 @@ func TestRefusals(t *testing.T) {
 			{"qwen3_moe", `"num_experts": 1000000`, "num_experts is 1000000, and must"},
 			{"qwen3_moe", `"num_experts": 4`, "num_experts_per_tok is 8, and must be from 1 to 4"},
 			{"qwen3_moe", `"decoder_sparse_step": 0`, "decoder_sparse_step is 0, and must"},
+			{"qwen3_5_text", `"linear_num_value_heads": 24`, "linear_num_value_heads (24) is not a multiple"},
+			{"qwen3_5_text", `"linear_conv_kernel_dim": 0`, "linear_conv_kernel_dim is 0, and must"},
+			{"qwen3_5_text", `"full_attention_interval": 0`, "full_attention_interval is 0, and must"},
+			{"qwen3_5_text", `"partial_rotary_factor": 0.001`, "partial_rotary_factor is 0.001, which is not whole pairs"},
+			{"gemma4_text", `"global_head_dim": 1024`, "head_dim is 1024, and must"},
+			{"gemma4_text", `"num_kv_shared_layers": 29`, "leaves layer 5 no earlier layer of its type"},
+			{"gemma4_text", `"enable_moe_block": true`, "num_experts is 0, and must"},
+			{"gemma4_text", `"vocab_size_per_layer_input": 5`, "vocab_size_per_layer_input is 5, and must"},
+			{"gpt_oss", `"swiglu_limit": 0`, "swiglu_limit is 0, and must be positive"},
+			{"granite", `"logits_scaling": 0`, "logits_scaling is 0, and must be positive"},
+			{"phi3", `"rope_scaling": {"type": "longrope", "short_factor": [1]}`, "a long_factor of 48 positive numbers"},
+			{"smollm3", `"no_rope_layers": [1]`, "no_rope_layers has 1 entries for 36 layers"},
 			{"gemma3_text", `"sliding_window_pattern": 0`, "sliding_window_pattern is 0, and must"},
 			{"gemma3_text", `"sliding_window": null`, "sliding_window is null"},
 			{"llama", `"rope_scaling": {"type": "yarn", "factor": 2, "attention_factor": -1e39}`, "the yarn rope's parameters are out of range"},
