@@ -43,7 +43,7 @@ var architectures = map[string]architecture{
 	"mistral":          likeLlama("llama", (*decoder).mistral),
 	"ministral3":       likeLlama("mistral3", (*decoder).ministral3),
 	"granite":          likeLlama("granite", (*decoder).granite),
-	"granitemoe":       likeLlama("granite", (*decoder).granite),
+	"granitemoe":       likeLlama("granitemoe", (*decoder).granite),
 	"granitemoehybrid": likeLlama("granite", (*decoder).granite),
 	"smollm3":          {name: "smollm3", interleaved: true, adapt: (*decoder).smolLM3},
 	"phi3":             {name: "phi3", longRope: true, square: true, fused: true},
@@ -56,4 +56,14 @@ var architectures = map[string]architecture{
 	"gemma4_text":      {name: "gemma4", activation: gelu, windowPeriod: 6, divisors: true, fusedExperts: true, adapt: (*decoder).gemma4},
 	"glm4_moe":         {name: "glm4moe", postAttention: true, adapt: (*decoder).glm4MoE},
 	"gpt_oss":          {name: "gpt-oss", activation: clampedSwiGLU, windowPeriod: 2, outputBias: true, postAttention: true, adapt: (*decoder).gptOSS},
+}
+
+// Interleaves reports whether a GGUF architecture has its queries and keys in the order [Interleaved], if models convert to it.
+func Interleaves(name string) (interleaved, known bool) {
+	for _, a := range architectures {
+		if a.name == name {
+			return a.interleaved, true
+		}
+	}
+	return false, false
 }

@@ -34,7 +34,7 @@ func (d *decoder) granite() {
 	}
 	// The two graphs are one, but only granite reads the key that turns the rope off.
 	if d.attention.Rope == model.NoRope {
-		d.meta["rope.scaling.finetuned"] = false
+		d.name, d.meta["rope.scaling.finetuned"] = "granite", false
 	} else if d.experts != nil {
 		d.name = "granitemoe"
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -73,7 +74,7 @@ func (f *File) convert(model base, scratchDir string) (err error) {
 	if err := os.Remove(f.converted.Name()); err != nil {
 		return err
 	}
-	return convert(f.converted, f.path, model)
+	return convertPEFT(f.converted, f.path, model)
 }
 
 // checkTensors refuses trained norms, which libllama would leave out without a word.
@@ -125,7 +126,15 @@ func (f *File) Close() {
 
 func describe(model llama.Model) base {
 	arch, _ := llama.ModelMetaValStr(model, "general.architecture")
-	return base{arch: arch, heads: int(llama.ModelNHead(model)), kvHeads: int(llama.ModelNHeadKV(model))}
+	count := func(key string) int {
+		text, _ := llama.ModelMetaValStr(model, arch+"."+key)
+		n, _ := strconv.Atoi(text) // 0 if the model has no such key
+		return n
+	}
+	return base{
+		arch: arch, heads: int(llama.ModelNHead(model)), kvHeads: int(llama.ModelNHeadKV(model)), experts: count("expert_count") > 0,
+		keyHeads: count("ssm.group_count"), valueHeads: count("ssm.time_step_rank"), stateSize: count("ssm.state_size"),
+	}
 }
 
 var (

@@ -54,7 +54,7 @@ func TestScalesAndRowOrder(t *testing.T) {
 	} {
 		out, err := os.Create(filepath.Join(t.TempDir(), "out.gguf"))
 		require.NoError(t, err)
-		require.NoError(t, convert(out, folder(t, c.config, keysB, 0, 1, 2, 3, 4, 5, 6, 7), base{c.arch, 4, 2}))
+		require.NoError(t, convertPEFT(out, folder(t, c.config, keysB, 0, 1, 2, 3, 4, 5, 6, 7), base{arch: c.arch, heads: 4, kvHeads: 2}))
 		require.NoError(t, out.Close())
 		file, err := gguf.Open(out.Name())
 		require.NoError(t, err)
@@ -70,17 +70,20 @@ func TestScalesAndRowOrder(t *testing.T) {
 }
 
 func TestFoldersThatAreRefused(t *testing.T) {
-	llama := base{"llama", 2, 1}
+	llama := base{arch: "llama", heads: 2, kvHeads: 1}
 	for message, dir := range map[string]string{
 		"its peft_type":         folder(t, `{"peft_type": "IA3"}`, keysB, 1, 2),
 		"its alpha_pattern":     folder(t, `{"peft_type": "LORA", "alpha_pattern": {"k_proj": 4}}`, keysB, 1, 2),
 		"its init_lora_weights": folder(t, `{"peft_type": "LORA", "init_lora_weights": "pissa"}`, keysB, 1, 2),
 		"unexpected end":        folder(t, `{`, keysB, 1, 2),
 		"is not a LoRA factor":  folder(t, plain, "base_model.model.lm_head.weight", 1, 2),
+		"routed experts":        folder(t, plain, "base_model.model.model.layers.0.mlp.experts.lora_B.weight", 1, 2),
+		"a gate and an up":      folder(t, plain, "base_model.model.model.layers.0.shared_mlp.input_linear.lora_B.weight", 1, 2, 3),
+		"0 value heads":         folder(t, plain, "base_model.model.model.layers.0.linear_attn.in_proj_z.lora_B.weight", 1, 2),
 		"3 rows":                folder(t, plain, keysB, 1, 2, 3),
 		"holds NaN":             folder(t, plain, keysB, 1, float32(math.NaN())),
 	} {
-		require.ErrorContains(t, convert(io.Discard, dir, llama), message)
+		require.ErrorContains(t, convertPEFT(io.Discard, dir, llama), message)
 	}
-	require.ErrorContains(t, convert(io.Discard, folder(t, plain, keysB, 1, 2), base{arch: "phi3"}), "convert_lora_to_gguf.py")
+	require.ErrorContains(t, convertPEFT(io.Discard, folder(t, plain, keysB, 1, 2), base{arch: "falcon"}), "convert_lora_to_gguf.py")
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
@@ -22,22 +23,9 @@ const (
 	WeightsFile = "adapter_model.safetensors"
 )
 
-// base is what a conversion must know of the model.
-type base struct {
-	arch           string
-	heads, kvHeads int
-}
-
-// interleaves lists the architectures whose matrices keep their meaning in GGUF, and says whether
-// their rows of Q and K are reordered there.
-var interleaves = map[string]bool{"llama": true, "qwen2": false, "qwen3": false, "gemma": false, "gemma2": false, "gemma3": false}
-
 var (
-	factorName = regexp.MustCompile(`^base_model\.model\.model\.layers\.(\d+)\.(\w+\.\w+)\.lora_([AB])\.weight$`)
-	matrices   = map[string]string{
-		"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v", "self_attn.o_proj": "attn_output",
-		"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
-	}
+	// The language model of a multimodal one has either of the longer prefixes.
+	factorName = regexp.MustCompile(`^base_model\.model\.(?:model|model\.language_model|language_model\.model)\.layers\.(\d+)\.([\w.]+)\.lora_([AB])\.weight$`)
 	// These ways of starting an adapter change the base model's weights too.
 	changesBase = regexp.MustCompile(`^"(pissa|olora|corda|loftq)`)
 )
@@ -68,13 +56,13 @@ func readConfig(dir string) (config, error) {
 	return c, nil
 }
 
-// convert writes a PEFT folder as GGUF. A tensor that it left out would silently give another model.
-func convert(out io.Writer, dir string, model base) error {
+// convertPEFT writes a PEFT folder as GGUF. A tensor that it left out would silently give another model.
+func convertPEFT(out io.Writer, dir string, model base) error {
 	c, err := readConfig(dir)
 	if err != nil {
 		return err
 	}
-	if _, known := interleaves[model.arch]; !known {
+	if !model.known() {
 		return fmt.Errorf("a PEFT folder cannot be read for a %s model: convert it with llama.cpp's convert_lora_to_gguf.py", model.arch)
 	}
 	weights, err := hf.OpenShard(filepath.Join(dir, WeightsFile))
@@ -84,11 +72,11 @@ func convert(out io.Writer, dir string, model base) error {
 	defer weights.Close()
 	var tensors []gguf.Tensor
 	for _, name := range slices.Sorted(maps.Keys(weights.Tensors)) {
-		tensor, err := c.factor(name, weights.Tensors[name], model)
+		factors, err := c.factors(name, weights.Tensors[name], model)
 		if err != nil {
 			return err
 		}
-		tensors = append(tensors, tensor)
+		tensors = append(tensors, factors...)
 	}
 	if len(tensors) == 0 {
 		return fmt.Errorf("%s holds no tensors", WeightsFile)
@@ -96,38 +84,56 @@ func convert(out io.Writer, dir string, model base) error {
 	return gguf.Write(out, gguf.Metadata{"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora"}, tensors)
 }
 
-// factor is one of the two matrices whose product, BA, is added to the model's. B takes PEFT's scaling.
-func (c config) factor(name string, source hf.Tensor, model base) (gguf.Tensor, error) {
+// factors takes one of the two matrices whose product, BA, is added to a module's, and returns it for each matrix
+// that the module is in GGUF. B takes PEFT's scaling.
+func (c config) factors(name string, source hf.Tensor, model base) (tensors []gguf.Tensor, err error) {
 	m := factorName.FindStringSubmatch(name)
-	if m == nil || matrices[m[2]] == "" || len(source.Shape) != 2 || slices.Contains(source.Shape, 0) {
-		return gguf.Tensor{}, fmt.Errorf("tensor %s is not a LoRA factor of an attention or feed-forward matrix", name)
+	if m == nil || model.matrices(m[2]) == nil || len(source.Shape) != 2 || slices.Contains(source.Shape, 0) {
+		return nil, fmt.Errorf("tensor %s is not a LoRA factor of a matrix in the language model's layers, outside the routed experts", name)
 	}
-	matrix, rows, columns := matrices[m[2]], source.Shape[0], source.Shape[1]
-	scale, head := 1.0, 0
-	if m[3] == "B" {
+	matrices, rows, columns := model.matrices(m[2]), source.Shape[0], source.Shape[1]
+	var rowOrder, columnOrder convert.Order
+	scale, isB := 1.0, m[3] == "B"
+	if isB {
 		if scale = c.Alpha / float64(columns); c.Stabilized {
 			scale = c.Alpha / math.Sqrt(float64(columns))
 		}
-		if heads := map[string]int{"attn_q": model.heads, "attn_k": model.kvHeads}[matrix]; heads > 0 && interleaves[model.arch] {
-			if head = rows / heads; rows%(2*heads) != 0 {
-				return gguf.Tensor{}, fmt.Errorf("tensor %s has %d rows, which do not fit this model's %d heads", name, rows, heads)
-			}
+		if rows%len(matrices) != 0 {
+			return nil, fmt.Errorf("tensor %s has %d rows, which are not a gate and an up of one size", name, rows)
 		}
+		rows /= len(matrices)
+		rowOrder, err = model.outputs(matrices[0], rows)
+	} else {
+		columnOrder, err = model.inputs(matrices[0], columns)
 	}
-	return gguf.Tensor{
-		Name: fmt.Sprintf("blk.%s.%s.weight.lora_%s", m[1], matrix, strings.ToLower(m[3])), Type: gguf.TensorTypeF32, Shape: source.Shape,
-		Data: func(w io.Writer) error {
+	if err != nil {
+		return nil, fmt.Errorf("tensor %s has %w", name, err)
+	}
+	for part, matrix := range matrices {
+		data := func(w io.Writer) error {
 			values, err := readScaled(source, scale)
 			if err != nil {
 				return fmt.Errorf("tensor %s: %w", name, err)
 			}
-			return binary.Write(w, binary.LittleEndian, interleaved(values, columns, head))
-		},
-	}, nil
+			if isB {
+				values = values[part*rows*columns:]
+			}
+			ordered := make([]float32, rows*columns)
+			for i := range ordered {
+				ordered[i] = values[rowOrder.Of(i/columns)*columns+columnOrder.Of(i%columns)]
+			}
+			return binary.Write(w, binary.LittleEndian, ordered)
+		}
+		tensors = append(tensors, gguf.Tensor{
+			Name: fmt.Sprintf("blk.%s.%s.weight.lora_%s", m[1], matrix, strings.ToLower(m[3])),
+			Type: gguf.TensorTypeF32, Shape: []int{rows, columns}, Data: data,
+		})
+	}
+	return tensors, nil
 }
 
 func readScaled(t hf.Tensor, scale float64) ([]float32, error) {
-	data, err := io.ReadAll(t.Data)
+	data, err := io.ReadAll(io.NewSectionReader(t.Data, 0, t.Data.Size()))
 	if err != nil {
 		return nil, err
 	}
@@ -142,18 +148,4 @@ func readScaled(t hf.Tensor, scale float64) ([]float32, error) {
 		}
 	}
 	return values, nil
-}
-
-// interleaved reorders the rows of each head, if its size is not 0: transformers rotates row i with
-// row i + head/2, and libllama rotates neighbours.
-func interleaved(values []float32, columns, head int) []float32 {
-	if head == 0 {
-		return values
-	}
-	out := make([]float32, 0, len(values))
-	for row := range len(values) / columns {
-		i := row % head
-		out = append(out, values[(row-i+i/2+i%2*head/2)*columns:][:columns]...)
-	}
-	return out
 }

@@ -27,7 +27,7 @@ func Load(t testing.TB, path string) llama.Model {
 }
 
 // Logits returns the logits that follow the tokens, computed in one batch in a fresh context.
-func Logits(t testing.TB, model llama.Model, tokens []llama.Token) []float32 {
+func Logits(t testing.TB, model llama.Model, tokens []llama.Token, adapters ...llama.AdapterLora) []float32 {
 	t.Helper()
 	params := abi.ContextDefaultParams()
 	params.NCtx, params.NBatch = uint32(len(tokens)), uint32(len(tokens))
@@ -36,6 +36,9 @@ func Logits(t testing.TB, model llama.Model, tokens []llama.Token) []float32 {
 	ctx, err := abi.InitFromModel(model, params)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, llama.Free(ctx)) }()
+	if len(adapters) > 0 {
+		require.Zero(t, llama.SetAdaptersLora(ctx, adapters, slices.Repeat([]float32{1}, len(adapters))))
+	}
 
 	var pinner runtime.Pinner // the batch points into tokens
 	pinner.Pin(&tokens[0])
