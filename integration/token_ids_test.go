@@ -12,50 +12,102 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// testdata/token_ids.py recorded what Hugging Face's tokenizers give.
+const tinyTokenizers = "plugins/exl/internal/tokenizer/testdata"
+
+func tinyTokenizer(t *testing.T, kind string) (tokenizer object) {
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, inRepository(tinyTokenizers, kind+".json"))), &tokenizer))
+	return tokenizer
+}
+
+// withTokenizer copies a model's folder, and puts those files in place of its tokenizer.json.
+func withTokenizer(t *testing.T, base string, files map[string]any) string {
+	dir := patchedFolder(t, base, "generation_config.json", object{"eos_token_id": []int{40, 41, 42, 43}, "suppress_tokens": []int{44}})
+	require.NoError(t, os.Remove(filepath.Join(dir, "tokenizer.json")))
+	require.NoError(t, os.Remove(filepath.Join(dir, "tokenizer_config.json")))
+	writeFile(t, filepath.Join(dir, "tokenizer_config.json"), `{"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": true}`)
+	for name, content := range files {
+		if _, raw := content.(string); !raw {
+			data, err := json.Marshal(content)
+			require.NoError(t, err)
+			content = string(data)
+		}
+		writeFile(t, filepath.Join(dir, name), content.(string))
+	}
+	return dir
+}
+
+func (s *server) tokenIDs(t *testing.T, text string, addBOS bool) gjson.Result {
+	return s.ok(t, "/tokenize", object{"content": text, "add_special": addBOS}).last("tokens")
+}
+
+// pushedTo asks for three tokens, with a bias towards one that nothing outweighs.
+func (s *server) pushedTo(t *testing.T, id string) (finish, text string) {
+	r := s.ok(t, completionsRoute, object{"prompt": "the", "max_tokens": 3, "logit_bias": object{id: 100}})
+	return r.finish(), r.last("choices.0.text").Str
+}
+
+// testdata/token_ids.py recorded what Hugging Face's tokenizers give, and train_tokenizers.py what SentencePiece does.
 func TestTokenIDsAreTheOriginals(t *testing.T) {
 	t.Parallel()
 	recorded, base := gjson.Parse(readFile(t, "testdata/token_ids.json")), filepath.Join(t.TempDir(), "base")
 	randomModel(t, base, object{
 		"vocab_size": 600, "num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1, "num_key_value_heads": 1,
 	}, "-plain", "F16")
-	folder := func(kind string) string {
-		dir := patchedFolder(t, base, "generation_config.json", object{"eos_token_id": []int{40, 41, 42, 43}})
-		var tokenizer object
-		require.NoError(t, json.Unmarshal([]byte(readFile(t, inRepository("plugins/exl/internal/tokenizer/testdata", kind+".json"))), &tokenizer))
-		for name, content := range map[string]object{
-			"tokenizer.json":        tokenizer.with(object{"added_tokens": recorded.Get("kinds." + kind + ".added_tokens").Value()}),
-			"tokenizer_config.json": {"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": true},
-		} {
-			data, err := json.Marshal(content)
-			require.NoError(t, err)
-			require.NoError(t, os.Remove(filepath.Join(dir, name)))
-			writeFile(t, filepath.Join(dir, name), string(data))
-		}
-		return dir
+	serve := func(t *testing.T, engine string, files map[string]any) *server {
+		s := (&setup{engine: engine, named: engine == "exl"}).serveSource(t, withTokenizer(t, base, files), "context=256")
+		require.Equal(t, engine, s.fetch(t, "/v1/models").Get("data.0.engine").Str)
+		return s
 	}
 
-	for _, c := range []struct{ kind, weights, named, engine string }{
-		{"tekken", ":Q4_0", "", "ggml"}, {"llama3", "", "", "ggml"}, {"digits", "", "", "ggml"},
-		{"tekken", "", "exl", "exl"}, {"qwen", "", "", "exl"}, {"mistral", "", "", "exl"}, {"llama2", "", "", "exl"}, {"gemma", "", "", "exl"},
+	for engine, kinds := range map[string][]string{
+		"ggml": {"tekken", "llama3", "digits", "qwen", "qwen35", "harmony", "phi4mini", "mistral", "llama2", "gemma"},
+		"exl":  {"tekken", "qwen", "harmony", "mistral", "llama2", "gemma"},
 	} {
-		t.Run(c.kind+" on "+c.engine, func(t *testing.T) {
-			on := &setup{engine: c.engine, named: c.named != ""}
-			s := on.serveSource(t, folder(c.kind)+c.weights, "context=256")
-			require.Equal(t, c.engine, s.fetch(t, "/v1/models").Get("data.0.engine").Str)
-			ids := func(text string, addBOS bool) string {
-				return s.ok(t, "/tokenize", object{"content": text, "add_special": addBOS}).last("tokens").Raw
-			}
-			bos := strings.TrimSuffix(ids("<s>", false), "]")
-			for i, text := range recorded.Get("texts").Array() {
-				want := recorded.Get(fmt.Sprintf("kinds.%s.ids.%d", c.kind, i)).Raw
-				require.Equal(t, want, ids(text.Str, false), "%+q", text.Str)
-				if !strings.HasPrefix(strings.TrimSpace(text.Str), "<s>") {
-					require.Equal(t, bos+","+want[1:], ids(text.Str, true), "%+q after BOS", text.Str)
+		for _, kind := range kinds {
+			t.Run(kind+" on "+engine, func(t *testing.T) {
+				want := recorded.Get("kinds." + kind)
+				s := serve(t, engine, map[string]any{"tokenizer.json": tinyTokenizer(t, kind).with(object{"added_tokens": want.Get("added_tokens").Value()})})
+				bos := strings.TrimSuffix(s.tokenIDs(t, "<s>", false).Raw, "]")
+				for i, text := range recorded.Get("texts").Array() {
+					ids := want.Get(fmt.Sprint("ids.", i))
+					require.Equal(t, ids.Raw, s.tokenIDs(t, text.Str, false).Raw, "%+q", text.Str)
+					if !strings.HasPrefix(strings.TrimSpace(text.Str), "<s>") {
+						require.Equal(t, bos+","+ids.Raw[1:], s.tokenIDs(t, text.Str, true).Raw, "%+q after BOS", text.Str)
+					}
+					decoded := s.ok(t, "/detokenize", object{"tokens": ids.Value()}).last("content").Str
+					require.Equal(t, want.Get(fmt.Sprint("decoded.", i)).Str, decoded)
+				}
+
+				finishes := map[string]string{"43": "stop"} // the fifth end token
+				if kind == "harmony" {
+					for token, finish := range map[string]string{"<|return|>": "stop", "<|call|>": "stop", "<|end|>": "length"} {
+						finishes[s.tokenIDs(t, token, false).Get("0").Raw] = finish
+					}
+				}
+				for id, want := range finishes {
+					finish, _ := s.pushedTo(t, id)
+					require.Equal(t, want, finish, id)
+				}
+				_, text := s.pushedTo(t, "44")
+				require.NotEqual(t, s.ok(t, "/detokenize", object{"tokens": []int{44, 44, 44}}).last("content").Str, text, "it is suppressed")
+			})
+		}
+
+		t.Run("tokenizer.model on "+engine, func(t *testing.T) {
+			s := serve(t, engine, map[string]any{"tokenizer.model": readFile(t, inRepository(tinyTokenizers, "tokenizer.model"))})
+			reference := gjson.Parse(readFile(t, inRepository(tinyTokenizers, "reference.json")))
+			for i, text := range reference.Get("texts").Array() {
+				if !strings.Contains(text.Str, "<s>") { // SentencePiece takes that for text.
+					require.Equal(t, reference.Get(fmt.Sprint("ids.pieces.", i)).Raw, s.tokenIDs(t, text.Str, false).Raw, "%+q", text.Str)
 				}
 			}
-			fifthEnd := s.ok(t, completionsRoute, object{"prompt": "the", "max_tokens": 3, "logit_bias": object{"43": 100}})
-			require.Equal(t, "stop", fifthEnd.finish())
 		})
 	}
+
+	t.Run("a rule that llama.cpp lacks", func(t *testing.T) {
+		odd := tinyTokenizer(t, "digits").with(object{"pre_tokenizer": object{"type": "ByteLevel", "add_prefix_space": true}})
+		s := (&setup{engine: "exl"}).serveSource(t, withTokenizer(t, base, map[string]any{"tokenizer.json": odd}), "context=256")
+		require.Equal(t, "exl", s.fetch(t, "/v1/models").Get("data.0.engine").Str)
+		require.Equal(t, s.tokenIDs(t, " the", false).Raw, s.tokenIDs(t, "the", false).Raw)
+	})
 }

@@ -8,11 +8,12 @@ import random
 from pathlib import Path
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Tokenizer, decoders
 
 HERE = Path(__file__).parent
 TINY = HERE / "../../plugins/exl/internal/tokenizer/testdata"
-KINDS = ["tekken", "llama3", "digits", "qwen", "mistral", "llama2", "gemma"]
+BYTE_LEVEL = ["tekken", "llama3", "digits", "qwen", "qwen35", "harmony", "phi4mini"]
+KINDS = [*BYTE_LEVEL, "mistral", "llama2", "gemma"]
 
 TEXTS = [
     "the",
@@ -23,12 +24,14 @@ TEXTS = [
     "a \u00a0<strip>\u2003\n the",
     "a \u3000<left> the <right>\u0085 the",
     "ab-cd-efgh [soft]ly",
+    "  the   tokens \n\n\n        and</s>  the</s>\n龘 they'RE",
     "e" + "\u0301" * 35 + "\u0323 \u1112\u1161\u11ab",
 ]
 PIECES = (
     "the|The| the|café|\u0301|नमस्ते|1234|'s| |  |\n|\u00a0|\x00|今日|🙂|▁|"
     "<s>|</s>|<strip>|<left>|<right>|<think>|er|[soft]|ab-cd"
 )
+PIECE_DECODER = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
 
 
 def record(kind: str, texts: list[str]) -> dict[str, Any]:
@@ -41,8 +44,13 @@ def record(kind: str, texts: list[str]) -> dict[str, Any]:
             *(AddedToken(s, normalized=False) for s in ["ab-cd", "cd-efgh", "]ly"]),
         ]
     )
+    if kind == "harmony":
+        t.add_special_tokens(["<|start|>", "<|end|>", "<|call|>", "<|return|>"])
     added = json.loads(t.to_str())["added_tokens"]
-    return {"added_tokens": added, "ids": [t.encode(text).ids for text in texts]}
+    ids = [t.encode(text).ids for text in texts]
+    t.decoder = decoders.ByteLevel() if kind in BYTE_LEVEL else PIECE_DECODER
+    decoded = t.decode_batch(ids, skip_special_tokens=False)
+    return {"added_tokens": added, "ids": ids, "decoded": decoded}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@ package vocab
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -42,6 +43,7 @@ var _ sdk.Tokenizer = (*Vocab)(nil)
 
 // New takes the tokens in order of id, and a function that encodes text without control tokens.
 func New(tokens []Token, encode func(text string) []int32) *Vocab {
+	joinSpellings(tokens)
 	v := &Vocab{tokens: tokens, encode: encode, control: map[string]int32{}}
 	v.forGrammars = sync.OnceValue(v.arrange)
 	for id, t := range tokens {
@@ -56,6 +58,18 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 		}
 	}
 	return v
+}
+
+// joinSpellings moves them into one string. Spread among the garbage of reading them, they would keep its pages.
+func joinSpellings(tokens []Token) {
+	var joined strings.Builder
+	for _, t := range tokens {
+		joined.WriteString(t.Spelling)
+	}
+	rest := joined.String()
+	for i, t := range tokens {
+		tokens[i].Spelling, rest = rest[:len(t.Spelling)], rest[len(t.Spelling):]
+	}
 }
 
 // Size is the number of tokens.

@@ -10,7 +10,6 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
-	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -51,7 +50,7 @@ func (o options) kvBits() int {
 func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	c, err := openCheckpoint(spec.Source)
 	// Once the weights are there, Prepare loads the tokenizer anyway. Until then, its faults must save their download.
-	if err == nil && !c.HasWeights() && c.Has(hf.TokenizerFile) {
+	if err == nil && !c.HasWeights() && c.HasTokenizer() {
 		_, _, err = tokenizer.Load(c.Folder, c.Model.Vocab)
 	}
 	if err != nil {

@@ -80,19 +80,19 @@ func agree(t *testing.T, vocab *vocab.Vocab, kind string) {
 func decoded(kind, text string) (string, bool) {
 	spaced := strings.ReplaceAll(text, "▁", " ")
 	switch kind {
-	case "qwen":
+	case "qwen", "qwen35":
 		return norm.NFC.String(text), true
 	case "gemma":
 		return spaced, true
-	case "mistral":
-		return " " + strings.TrimPrefix(spaced, " "), !strings.HasPrefix(text, "<think>")
+	case "mistral", "pieces":
+		return " " + strings.TrimPrefix(spaced, " "), kind == "pieces" || !strings.HasPrefix(text, "<think>")
 	case "llama2":
-		return " " + spaced, !strings.Contains(text, "<think>") && !strings.Contains(text, "<｜café｜>")
+		return " " + spaced, !strings.Contains(text, "<think>") && !strings.Contains(text, "(｜café｜)")
 	}
 	return text, true
 }
 
-var kinds = []string{"llama3", "qwen", "tekken", "digits", "llama2", "mistral", "gemma"}
+var kinds = []string{"llama3", "qwen", "qwen35", "harmony", "phi4mini", "tekken", "digits", "llama2", "mistral", "gemma"}
 
 func TestPipelinesAgreeWithHuggingFace(t *testing.T) {
 	for _, kind := range kinds {
@@ -100,6 +100,55 @@ func TestPipelinesAgreeWithHuggingFace(t *testing.T) {
 			vocab, _ := load(t, folder(t, files{hf.TokenizerFile: testdata(t, kind)}), 600)
 			agree(t, vocab, kind)
 		})
+	}
+}
+
+func pieces(t testing.TB) string {
+	data, err := os.ReadFile("testdata/tokenizer.model")
+	require.NoError(t, err)
+	return string(data)
+}
+
+func TestTokenizerModelAgreesWithSentencePiece(t *testing.T) {
+	vocab, described := load(t, folder(t, files{"tokenizer.model": pieces(t), hf.ConfigFile: `{"model_type": "x", "eos_token_id": 2}`}), 600)
+	require.Equal(t, sdk.Vocab{Size: 600, Control: []string{"<unk>", "<s>", "</s>", "[INST]"}, BOS: "<s>", EOS: "</s>", AddBOS: true}, described)
+	agree(t, vocab, "pieces")
+}
+
+func TestFilesBesideTokenizerModel(t *testing.T) {
+	for config, want := range map[string]string{
+		`"legacy": false`: " a<|end|>b<x>c", `"legacy": true`: " a<|end|> b<x> c", `"add_prefix_space": false`: "a<|end|>b<x>c",
+	} {
+		f := folder(t, files{
+			"tokenizer.model":       pieces(t),
+			"added_tokens.json":     `{"<x>": 500, "<|end|>": 501}`,
+			"tokenizer_config.json": `{` + config + `, "added_tokens_decoder": {"501": {"content": "<|end|>", "rstrip": true}}}`,
+		})
+		require.Subset(t, f.Files(), []string{"tokenizer.model", "added_tokens.json"})
+		vocab, _ := load(t, f, 600)
+		ids := encode(t, vocab, sdk.Part{Text: "a"}, sdk.Part{Control: "<|end|>"}, sdk.Part{Text: "\nb<x>c"})
+		require.Subset(t, ids, []int32{500, 501})
+		require.Equal(t, want, decode(t, vocab, ids...))
+	}
+}
+
+func TestOtherFormatsAreRefusedByName(t *testing.T) {
+	// A protocol buffer's later fields win, and a repeated message is merged.
+	for _, c := range []struct{ name, content, want string }{
+		{"tokenizer.model", pieces(t)[:3000], "truncated, or not a SentencePiece model"},
+		{"tokenizer.model", "IQ== 0\nIg== 1\n", "not a SentencePiece model"},
+		{"tokenizer.model", "version https://git-lfs.github.com/spec/v1", "git lfs pull"},
+		{"tokenizer.model", pieces(t) + "\x12\x02\x18\x01", "is not BPE"},
+		{"tokenizer.model", pieces(t) + "\x12\x03\x98\x02\x00", "no byte_fallback"},
+		{"tokenizer.model", pieces(t) + "\x1a\x02\x20\x01", "normalizes text"},
+		{"tekken.json", "{}", "tekken.json cannot take its place"},
+		{"vocab.json", "{}", "vocab.json cannot take its place"},
+	} {
+		f := folder(t, files{c.name: c.content})
+		require.True(t, f.HasTokenizer())
+		_, _, err := tokenizer.Load(f, 600)
+		require.ErrorContains(t, err, c.name)
+		require.ErrorContains(t, err, c.want)
 	}
 }
 

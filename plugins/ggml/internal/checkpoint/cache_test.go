@@ -199,7 +199,6 @@ func TestFailedConversionLeavesNothing(t *testing.T) {
 			shard := read(t, filepath.Join(dir, shard2))
 			put(t, dir, shard2, shard[:len(shard)-2]+"\x00\x7f")
 		},
-		"names an end token": func(dir string) { put(t, dir, "tokenizer_config.json", "{}") },
 		"outside the model's vocab_size": func(dir string) {
 			put(t, dir, "tokenizer.json", `{"pre_tokenizer": {"type": "ByteLevel"},
 				"model": {"type": "BPE", "vocab": {"a": 9999999999}, "merges": ["a a"]}}`)

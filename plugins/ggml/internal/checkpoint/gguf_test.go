@@ -44,10 +44,13 @@ func fileOf(t *testing.T, content string) sdk.Source {
 	return sdk.Source{Path: put(t, t.TempDir(), "m.gguf", content)}
 }
 
-func TestBadExtraTokensAreRefused(t *testing.T) {
-	for extra, cause := range map[string]string{`{"end": [3]}`: "names token 3", `{"lstrip": [-1]}`: "names token -1", "{": "JSON"} {
+func TestABadOriginalTokenizerIsRefused(t *testing.T) {
+	for original, cause := range map[string]string{
+		`{"end": [3]}`: "names token 3", `{"bos": 4}`: "names token 4", `{"respelled": {"5": "a"}}`: "names token 5", "{": "JSON",
+		`{"tokenizer": {"added_tokens": [{"id": -1}]}}`: "names token -1", `{"tokenizer": {"model": {"type": "Unigram"}}}`: "Unigram",
+	} {
 		requireRefused(t, fileOf(t, smallGGUF(t, gguf.Metadata{
-			"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.token_type": []int32{1, 1, 1}, "tokenizer.tacho.extra": extra,
+			"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.token_type": []int32{1, 1, 1}, "tokenizer.tacho.original": original,
 		})), sdk.Invalid, cause)
 	}
 }

@@ -57,7 +57,7 @@ func inspectSafetensors(src sdk.Source) (_ Header, err error) {
 		return Header{}, err
 	}
 	local := src.Revision == ""
-	if local || c.folder.Has(hf.TokenizerFile) {
+	if local || c.folder.HasTokenizer() {
 		if err := c.plan.CheckTokenizer(); err != nil {
 			return Header{}, err
 		}

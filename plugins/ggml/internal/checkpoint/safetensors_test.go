@@ -133,10 +133,10 @@ func TestBadConfigIsRefused(t *testing.T) {
 
 func TestOtherTokenizersAreRefused(t *testing.T) {
 	for change, cause := range map[string]string{
-		`{"pre_tokenizer": {"type": "Whitespace"}}`:                          "unrecognised pre-tokenizer [Whitespace()]",
+		`{"pre_tokenizer": {"type": "Whitespace"}}`:                          "pre-tokenizer Whitespace",
 		`{"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true}}`: "prefix space",
 		`{"normalizer": {"type": "Lowercase"}}`:                              "Lowercase",
-		`{"model": {"type": "BPE", "byte_fallback": true}}`:                  "SentencePiece",
+		`{"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}}`:       "byte_fallback",
 		`{"model": {"type": "Unigram"}}`:                                     "Unigram",
 	} {
 		m := newTiny(t)
@@ -146,11 +146,11 @@ func TestOtherTokenizersAreRefused(t *testing.T) {
 }
 
 func TestOnlyWhatEXLCanRunIsLeftToIt(t *testing.T) {
-	for _, c := range []struct{ normalizer, typ, param string }{{"NFC", "", "engine"}, {"NFC", "Q4_0", ""}, {"NFKC", "", ""}} {
+	for _, c := range []struct{ step, typ, param string }{{"Digits", "", "engine"}, {"Digits", "Q4_0", ""}, {"Punctuation", "", ""}} {
 		m := newTiny(t)
-		m.tokenizer["normalizer"] = object{"type": c.normalizer}
+		m.tokenizer["pre_tokenizer"] = object{"type": "Sequence", "pretokenizers": []object{{"type": c.step}, {"type": "ByteLevel"}}}
 		_, err := checkpoint.Inspect(sdk.Source{Path: m.write(t), Type: c.typ})
-		require.ErrorContains(t, err, c.normalizer)
+		require.ErrorContains(t, err, c.step)
 		require.Equal(t, c.param, sdk.AsError(err).Param, c)
 	}
 }
@@ -185,13 +185,6 @@ func TestWrongWeightsAreRefused(t *testing.T) {
 
 	require.NoError(t, os.Rename(filepath.Join(dir, shard1), filepath.Join(dir, "pytorch_model.bin")))
 	requireRefused(t, sdk.Source{Path: dir}, sdk.Invalid, dir, "PyTorch")
-}
-
-func TestATokenCannotBeSpelledLikePadding(t *testing.T) {
-	m := newTiny(t)
-	m.tokenizer["added_tokens"] = append(m.tokenizer["added_tokens"].([]any), object{"id": 638, "content": "[PAD 639]"})
-	_, err := checkpoint.Prepare(t.Context(), sdk.Source{Path: m.write(t), Type: "F16"}, t.TempDir(), func(string) {})
-	require.ErrorContains(t, err, `token 639 ("[PAD 639]") has no spelling of its own`)
 }
 
 func TestBERTWithNoNormalizerIsRefused(t *testing.T) {

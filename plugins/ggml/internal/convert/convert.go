@@ -129,7 +129,7 @@ func (p *Plan) CheckTokenizer() error {
 		_, err := p.vocabMetadata()
 		return err
 	}
-	_, _, err := readTokenizer(p.folder)
+	_, err := readTokenizer(p.folder)
 	return err
 }
 

@@ -1,6 +1,8 @@
 package convert
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
@@ -10,61 +12,83 @@ import (
 )
 
 const (
-	llama3Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-	llama3Split   = "Split(" + llama3Pattern + ")"
-	// dbrxSplit keeps the pattern's matches and drops the rest, which is the same, as they cover any text.
-	dbrxSplit   = "Split(" + llama3Pattern + ", Removed, inverted)"
-	tekkenSplit = "Split(" + tokenizer.TekkenPattern + ")"
+	contractions = `(?i:'s|'t|'re|'ve|'m|'ll|'d)`
+	spaces       = `\s*[\r\n]+|\s+(?!\S)|\s+`
+	lead         = `[^\r\n\p{L}\p{N}]?`
+	upper        = `[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`
+	lower        = `[\p{Ll}\p{Lm}\p{Lo}\p{M}]`
+
+	llama3Pattern = contractions + `|` + lead + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
+	qwen2Pattern  = contractions + `|` + lead + `\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
+	qwen35Pattern = contractions + `|` + lead + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|` + spaces
+	o200kPattern  = lead + upper + `*` + lower + `+` + contractions + `?|` + lead + upper + `+` + lower + `*` + contractions + `?|` +
+		`\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
+
+	// keepMatches drops the rest, which changes nothing, as each pattern's matches cover any text.
+	keepMatches = ", Removed, inverted"
+	wholeWords  = ", ignore_merges"
 )
 
-// preTokenizers gives libllama's name for a pipeline, as describe spells it. libllama has the rules
-// built in, and a near miss would silently change the tokens, so only an exact match counts.
-var preTokenizers = map[string]string{
-	"ByteLevel(regex)":                           "gpt-2",
-	"Digits(individual), ByteLevel(regex)":       "smollm",
-	llama3Split + ", ByteLevel(), ignore_merges": "llama-bpe",
-	llama3Split + ", ByteLevel()":                "smaug-bpe",
-	dbrxSplit + ", ByteLevel()":                  "dbrx",
-	tekkenSplit + ", ByteLevel(), ignore_merges": "tekken",
+// preTokenizer is one of libllama's built-in rules.
+type preTokenizer struct {
+	name string
+	// exact is false where libllama only comes near the pattern: it knows the case of ASCII letters alone, and no marks.
+	exact bool
 }
 
-// readTokenizer returns the folder's tokenizer, and libllama's name for the way it splits text.
-func readTokenizer(f *hf.Folder) (t *hf.Tokenizer, pre string, err error) {
-	const sentencePiece = "%s: cannot convert a SentencePiece vocabulary, only byte-level BPE; use a GGUF file of this model, or try engine = \"exl\""
-	if !f.Has(hf.TokenizerFile) && f.Has("tokenizer.model") {
-		return nil, "", sdk.Errorf(sdk.Unsupported, sentencePiece, f.Path("tokenizer.model"))
+func split(pattern string) string { return "Split(" + pattern + "), ByteLevel()" }
+
+// preTokenizers is keyed by a byte-level pipeline, as describe spells it. Other programs go by the name alone, and a near
+// miss would silently change their tokens, so only an exact match counts.
+var preTokenizers = map[string]preTokenizer{
+	"ByteLevel(regex)":                          {"gpt-2", true},
+	"Digits(individual), ByteLevel(regex)":      {"smollm", true},
+	split(llama3Pattern) + wholeWords:           {"llama-bpe", true},
+	split(llama3Pattern):                        {"smaug-bpe", true},
+	split(llama3Pattern + keepMatches):          {"dbrx", true},
+	split(qwen2Pattern):                         {"qwen2", true},
+	split(qwen35Pattern):                        {"qwen35", true},
+	split(o200kPattern):                         {"gpt-4o", false},
+	split(o200kPattern + keepMatches):           {"gpt-4o", false},
+	split(o200kPattern) + wholeWords:            {"gpt-4o", false},
+	split(tokenizer.TekkenPattern) + wholeWords: {"tekken", false},
+}
+
+// sourceTokenizer is a folder's tokenizer, and libllama's nearest to it.
+type sourceTokenizer struct {
+	*hf.Tokenizer
+	pipeline *bpe.Pipeline
+	model    string
+	pre      preTokenizer
+}
+
+// readTokenizer makes every refusal that is the converter's own. It decodes no large table.
+func readTokenizer(f *hf.Folder) (s sourceTokenizer, err error) {
+	if s.Tokenizer, s.pipeline, err = bpe.Read(f); err != nil {
+		return s, err
 	}
-	if t, err = f.Tokenizer(); err != nil {
-		return nil, "", err
-	}
-	path := f.Path(hf.TokenizerFile)
 	switch {
-	case t.Model.ByteFallback:
-		return nil, "", leaveToEXL(t, sdk.Errorf(sdk.Unsupported, sentencePiece, path))
-	case t.Model.Type != "BPE":
-		return nil, "", hf.Unsupported(path, "cannot convert a tokenizer of type %q, only byte-level BPE", t.Model.Type)
+	case s.pipeline.ByteLevel:
+		s.model, s.pre = "gpt2", preTokenizers[describe(s.Tokenizer)]
+		if s.pre.name == "" {
+			// Blaming the key "engine" passes on a model that names none.
+			return s, &sdk.Error{Kind: sdk.Unsupported, Param: "engine", Message: fmt.Sprintf(
+				"%s: llama.cpp has no pre-tokenizer like [%s]; use engine = \"exl\", or a GGUF file of this model", s.Path, describe(s.Tokenizer))}
+		}
+		if s.pre.name == "llama-bpe" && slices.ContainsFunc(s.Added, func(a hf.AddedToken) bool { return a.Content == hf.GLMStart }) {
+			s.pre.name = "glm4"
+		}
+	case f.IsGemma4() && !s.pipeline.AddsSpace():
+		s.model = "gemma4"
+	default:
+		s.model, s.pre.name = "llama", "default"
 	}
-	pre, ok := preTokenizers[describe(t)]
-	if !ok {
-		return nil, "", leaveToEXL(t, sdk.Errorf(sdk.Unsupported, "%s: unrecognised pre-tokenizer [%s]; use a GGUF file of this model", path, describe(t)))
-	}
-	return t, pre, nil
+	return s, nil
 }
 
-// leaveToEXL blames the key "engine" if exl can run the tokenizer, which passes on a model that names none.
-func leaveToEXL(t *hf.Tokenizer, refusal *sdk.Error) error {
-	if _, err := bpe.ReadPipeline(t); err == nil {
-		refusal.Param = "engine"
-	}
-	return refusal
-}
-
-// describe spells out all that decides how a text is cut before its pieces are merged.
+// describe spells out all that decides how a normalized text is cut before its pieces are merged.
 func describe(t *hf.Tokenizer) string {
 	var parts []string
-	for _, s := range t.Normalizer.Flatten() {
-		parts = append(parts, s.Type)
-	}
 	for _, s := range t.PreTokenizer.Flatten() {
 		var args []string
 		switch s.Type {
@@ -80,7 +104,6 @@ func describe(t *hf.Tokenizer) string {
 		parts = append(parts, s.Type+"("+strings.Join(args, ", ")+")")
 	}
 	parts = append(parts, when(t.Model.IgnoreMerges, "ignore_merges")...)
-	parts = append(parts, when(t.Model.Prefix+t.Model.Suffix != "", "word affixes")...)
 	return strings.Join(parts, ", ")
 }
 

@@ -1,8 +1,8 @@
 package convert
 
 import (
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
@@ -10,92 +10,129 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// endKeys are the only places in GGUF for tokens that end a reply.
-var endKeys = []string{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}
+// llama.cpp's parsers need to see some special tokens, so it takes those for text. Its converter does that to
+// Gemma 4's, and libllama itself to harmony's.
+var (
+	gemma4Marks  = []string{"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", `<|"|>`}
+	harmonyMarks = []string{"<|start|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|call|>", "<|calls|>"}
+)
 
-// bpeMetadata returns the tokenizer.* keys for a model with that many embeddings.
+// bpeMetadata returns the tokenizer.* keys for a model with that many embeddings. All but one are for libllama, as
+// llama.cpp's converter writes them. The engine goes by [tokenizer.OriginalKey].
 func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
-	t, pre, err := readTokenizer(f)
+	s, err := readTokenizer(f)
 	if err != nil {
 		return nil, err
 	}
-	v, err := t.Vocabulary(size)
+	v, err := s.Vocabulary(size)
 	if err != nil {
 		return nil, err
 	}
-	// For a missing BOS or EOS, libllama would take token 11.
-	if len(v.EOS) == 0 {
-		return nil, hf.Invalid(f.Dir, "no file names an end token (eos_token or eos_token_id)")
-	}
-	if v.BOS < 0 {
-		v.BOS = v.EOS[0]
-	}
-
-	texts, types := make([]string, size), make([]int32, size)
+	texts, types := s.texts(v), make([]int32, size)
+	native := s.pre.exact
 	for id, token := range v.Tokens {
-		texts[id] = token.Text
-		switch {
-		case token.Text == "": // the space keeps it apart from every byte-level token
-			texts[id], types[id] = fmt.Sprintf("[PAD %d]", id), tokenizer.Unused
-		case token.Special, token.Added && (id == v.BOS || id == v.EOS[0]): // libllama would find any other kind in text
-			types[id] = tokenizer.Control
-		case token.SingleWord:
-			return nil, hf.Unsupported(f.Path(hf.TokenizerFile), "unsupported single_word on %q, which is not a special token", token.Text)
-		case token.Added:
-			types[id] = tokenizer.UserDefined
-		default:
-			types[id] = tokenizer.Normal
-		}
-	}
-	if err := checkSpellings(f.Path(hf.TokenizerFile), texts); err != nil {
-		return nil, err
+		types[id] = s.tokenType(token)
+		// libllama would find harmony's marks in a client's text, and cannot find what GGUF cannot spell.
+		native = native && !slices.Contains(harmonyMarks, token.Text) && (token.Text == "" || token.Text == texts[id])
 	}
 	meta := gguf.Metadata{
-		"tokenizer.ggml.model":         "gpt2",
-		"tokenizer.ggml.pre":           pre,
+		"tokenizer.ggml.model":         s.model,
 		"tokenizer.ggml.tokens":        texts,
 		"tokenizer.ggml.token_type":    types,
 		"tokenizer.ggml.merges":        v.Merges,
-		"tokenizer.ggml.bos_token_id":  uint32(v.BOS),
 		"tokenizer.ggml.add_bos_token": v.AddBOS,
-		tokenizer.ExtraKey:             extra(v),
+		tokenizer.OriginalKey:          tokenizer.Record(s.Tokenizer, v, texts, native),
 	}
-	for i := range min(len(v.EOS), len(endKeys)) {
-		meta[endKeys[i]] = uint32(v.EOS[i])
+	if s.pre.name != "" {
+		meta["tokenizer.ggml.pre"] = s.pre.name
+	}
+	if !s.pipeline.ByteLevel {
+		meta["tokenizer.ggml.scores"], meta["tokenizer.ggml.add_space_prefix"] = scores(v), s.pipeline.AddsSpace()
 	}
 	if f.ChatTemplate != "" {
 		meta["tokenizer.chat_template"] = f.ChatTemplate
 	}
+	addRoles(meta, v)
 	return meta, nil
 }
 
-func extra(v *hf.Vocabulary) string {
-	e := tokenizer.Extra{End: v.EOS}
-	for id, token := range v.Tokens {
-		if token.LStrip {
-			e.LStrip = append(e.LStrip, id)
-		}
-		if token.RStrip {
-			e.RStrip = append(e.RStrip, id)
-		}
-		if token.Normalized {
-			e.Normalized = append(e.Normalized, id)
-		}
+func (s sourceTokenizer) tokenType(token hf.Token) int32 {
+	_, isByte := token.Byte()
+	switch {
+	case token.Text == "":
+		return tokenizer.Unused
+	case token.Special && (s.model != "gemma4" || !slices.Contains(gemma4Marks, token.Text)):
+		return tokenizer.Control
+	case isByte && !s.pipeline.ByteLevel:
+		return tokenizer.Byte
+	case token.Added:
+		return tokenizer.UserDefined
 	}
-	text, _ := json.Marshal(e)
-	return string(text)
+	return tokenizer.Normal
 }
 
-// checkSpellings refuses a vocabulary on which libllama would abort: it cuts a token at a NUL, and takes no two alike.
-func checkSpellings(path string, texts []string) error {
-	seen := make(map[string]bool, len(texts))
-	for id, text := range texts {
-		if strings.Contains(text, "\x00") {
-			return hf.Unsupported(path, "token %d holds a NUL", id)
-		} else if seen[text] {
-			return hf.Unsupported(path, "token %d (%q) has no spelling of its own in GGUF", id, text)
-		}
-		seen[text] = true
+// texts spells the tokens so that libllama does not abort: it cuts one at a NUL, and takes no two alike.
+func (s sourceTokenizer) texts(v *hf.Vocabulary) []string {
+	texts, taken := make([]string, len(v.Tokens)), make(map[string]bool, len(v.Tokens))
+	for _, token := range v.Tokens {
+		taken[token.Text] = true
 	}
-	return nil
+	for id, token := range v.Tokens {
+		text := token.Text
+		switch {
+		case text == "" || strings.Contains(text, "\x00"):
+			text = fmt.Sprintf("[PAD%d]", id)
+		case s.model == "llama" && token.Added && !token.Special: // It finds and prints those as they are spelled.
+			text = strings.ReplaceAll(text, hf.SpaceMark, " ")
+		}
+		for text != token.Text && taken[text] {
+			text = fmt.Sprintf("[%s %d]", text, id)
+		}
+		texts[id], taken[text] = text, true
+	}
+	return texts
+}
+
+// scores puts the tokens in the order of the merges that first make them, as libllama joins SentencePiece's by score.
+func scores(v *hf.Vocabulary) []float32 {
+	ranks := make(map[string]int, len(v.Tokens))
+	for rank, merge := range slices.Backward(v.Merges) {
+		ranks[strings.Replace(merge, " ", "", 1)] = rank
+	}
+	scores := make([]float32, len(v.Tokens))
+	for id, token := range v.Tokens {
+		rank, merged := ranks[token.Text]
+		if !merged {
+			rank = len(v.Merges)
+		}
+		scores[id] = float32(-rank)
+	}
+	return scores
+}
+
+// addRoles names the tokens that begin, end and pad a text. libllama finds those for filling in the middle by their spelling.
+func addRoles(meta gguf.Metadata, v *hf.Vocabulary) {
+	ids := map[string]int{"bos": v.BOS, "unknown": v.Unknown, "padding": v.Pad, "mask": v.Mask}
+	if len(v.EOS) > 0 {
+		if ids["eos"] = v.EOS[0]; v.BOS < 0 { // libllama would take an ordinary token.
+			ids["bos"] = v.EOS[0]
+		}
+		// There are two more keys, for the ends that it does not know by their spelling.
+		others := slices.DeleteFunc(slices.Clone(v.EOS[1:]), func(id int) bool { return slices.Contains(hf.CommonEnds, v.Tokens[id].Text) })
+		for i, role := range []string{"eot", "eom"}[:min(2, len(others))] {
+			ids[role] = others[i]
+		}
+	}
+	for role, id := range ids {
+		if id >= 0 {
+			meta["tokenizer.ggml."+role+"_token_id"] = uint32(id)
+		}
+	}
+	var suppressed []int32
+	for _, id := range v.Suppressed {
+		suppressed = append(suppressed, int32(id))
+	}
+	if suppressed != nil {
+		meta["tokenizer.ggml.suppress_tokens"] = suppressed
+	}
 }

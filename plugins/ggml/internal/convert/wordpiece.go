@@ -22,12 +22,12 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (gguf.Metadata,
 	if err != nil {
 		return nil, err
 	}
-	path, n := f.Path(hf.TokenizerFile), t.Normalizer
+	path, n := t.Path, t.Normalizer
 	switch {
 	case t.Model.Type != "WordPiece":
 		return nil, hf.Unsupported(path, "cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", t.Model.Type)
-	case n == nil || describe(t) != "BertNormalizer, BertPreTokenizer(), word affixes" || !n.CleanText || !n.Chinese ||
-		t.Model.Prefix != "##" || t.Model.LongestWord != wordpiece.LongestWord:
+	case n == nil || n.Type != "BertNormalizer" || describe(t) != "BertPreTokenizer()" || !n.CleanText || !n.Chinese ||
+		t.Model.Prefix != "##" || t.Model.Suffix != "" || t.Model.LongestWord != wordpiece.LongestWord:
 		return nil, hf.Unsupported(path, "the tokenizer differs from BERT's in more than case and accents")
 	}
 	tokens, ids, err := t.Tokens(size)
@@ -87,4 +87,18 @@ func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32,
 		texts, types = append(texts, text), append(types, kind)
 	}
 	return texts, types, nil
+}
+
+// checkSpellings refuses a vocabulary on which libllama would abort: it cuts a token at a NUL, and takes no two alike.
+func checkSpellings(path string, texts []string) error {
+	seen := make(map[string]bool, len(texts))
+	for id, text := range texts {
+		if strings.Contains(text, "\x00") {
+			return hf.Unsupported(path, "token %d holds a NUL", id)
+		} else if seen[text] {
+			return hf.Unsupported(path, "token %d (%q) has no spelling of its own in GGUF", id, text)
+		}
+		seen[text] = true
+	}
+	return nil
 }

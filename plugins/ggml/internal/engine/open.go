@@ -65,7 +65,6 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 	if target.projector != nil {
 		vocab.ReadImage, vocab.OneImage = target.projector.Read, target.projector.NumbersImages
 	}
-	info.Device, info.Vocab = at.String(), vocab.Describe()
-	info.Vocab.BOS, info.Vocab.EOS, info.Vocab.AddBOS = readMarks(target.weights)
+	info.Device, info.Vocab = at.String(), p.target.vocab().described
 	return native.NewBackend(info, target, vocab, config, free), nil
 }

@@ -1,18 +1,18 @@
 package engine
 
 import (
-	"strings"
-
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/vocab"
+	"github.com/tacho/tacho/sdk"
 )
 
 // vocabulary is read from a model without weights, and encodes text only after a call to use.
 type vocabulary struct {
 	*vocab.Vocab
-	encode func(text string) []int32
+	described sdk.Vocab
+	encode    func(text string) []int32
 }
 
 func (v *vocabulary) use(weights llama.Model) {
@@ -21,8 +21,14 @@ func (v *vocabulary) use(weights llama.Model) {
 
 func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabulary {
 	handle := llama.ModelGetVocab(weights)
+	v, size := &vocabulary{}, int(llama.VocabNTokens(handle))
+	library := func(text string) []int32 { return v.encode(text) }
+	if v.Vocab, v.described = corrections.Converted(size, library); v.Vocab != nil {
+		return v
+	}
+
 	bos, eos := realBOS(handle), llama.VocabEOS(handle)
-	tokens := make([]vocab.Token, llama.VocabNTokens(handle))
+	tokens := make([]vocab.Token, size)
 	for i := range tokens {
 		id := llama.Token(i)
 		attributes := llama.VocabGetAttr(handle, id)
@@ -37,27 +43,10 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	for _, id := range llama.VocabGetSuppressTokens(handle) { // libllama has dropped those out of range.
 		tokens[id].Suppressed = true
 	}
-	joinSpellings(tokens)
-	v := &vocabulary{}
-	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, func(text string) []int32 { return v.encode(text) }))
+	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, library))
+	v.described = v.Describe()
+	v.described.BOS, v.described.EOS, v.described.AddBOS = spelling(handle, bos), spelling(handle, eos), llama.VocabGetAddBOS(handle)
 	return v
-}
-
-// joinSpellings moves them into one string. Spread among the garbage of reading them, they would keep its pages.
-func joinSpellings(tokens []vocab.Token) {
-	var joined strings.Builder
-	for _, t := range tokens {
-		joined.WriteString(t.Spelling)
-	}
-	rest := joined.String()
-	for i, t := range tokens {
-		tokens[i].Spelling, rest = rest[:len(t.Spelling)], rest[len(t.Spelling):]
-	}
-}
-
-func readMarks(weights llama.Model) (bos, eos string, addBOS bool) {
-	vocab := llama.ModelGetVocab(weights)
-	return spelling(vocab, realBOS(vocab)), spelling(vocab, llama.VocabEOS(vocab)), llama.VocabGetAddBOS(vocab)
 }
 
 // realBOS disowns an ordinary token. For a file that names no BOS, libllama takes token 11: Qwen's comma.

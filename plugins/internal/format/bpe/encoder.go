@@ -6,7 +6,6 @@ package bpe
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	ollama "github.com/ollama/ollama/mlxrunner/tokenizer"
@@ -19,17 +18,20 @@ import (
 type Encoder func(text string, first bool) []int32
 
 // Encoder makes the pipeline's encoder for a vocabulary.
-func (p *Pipeline) Encoder(v *hf.Vocabulary) (Encoder, error) {
-	merge, err := p.library(v)
+func (p *Pipeline) Encoder(v *hf.Vocabulary) Encoder {
+	library, err := p.library(v)
 	if err != nil {
-		return nil, err
+		panic(err) // It refuses only pipelines, and ReadPipeline has tried this one.
 	}
+	return p.EncoderOver(v, func(text string) []int32 { return library.Encode(text, false) })
+}
+
+// EncoderOver finds added tokens and normalizes, and leaves it to merge to split the rest and join its pieces.
+func (p *Pipeline) EncoderOver(v *hf.Vocabulary, merge func(text string) []int32) Encoder {
 	raw, normalized := map[int]hf.Token{}, map[int]hf.Token{}
 	for id, t := range v.Tokens {
 		switch {
 		case !t.Added || t.Special:
-		case t.SingleWord:
-			return nil, fmt.Errorf("unsupported single_word on %q, which is not a special token", t.Text)
 		case t.Normalized:
 			t.Text = p.normalize(t.Text)
 			normalized[id] = t
@@ -38,13 +40,13 @@ func (p *Pipeline) Encoder(v *hf.Vocabulary) (Encoder, error) {
 		}
 	}
 	afterNormalizer := AroundAdded(normalized, func(text string, first bool) []int32 {
-		marked := strings.HasPrefix(text, " ") || strings.HasPrefix(text, SpaceMark)
+		marked := strings.HasPrefix(text, " ") || strings.HasPrefix(text, hf.SpaceMark)
 		if !marked && (p.prependScheme == "always" || p.prependScheme == "first" && first) {
-			text = SpaceMark + text
+			text = hf.SpaceMark + text
 		}
-		return merge.Encode(text, false)
+		return merge(text)
 	})
-	return AroundAdded(raw, func(text string, first bool) []int32 { return afterNormalizer(p.normalize(text), first) }), nil
+	return AroundAdded(raw, func(text string, first bool) []int32 { return afterNormalizer(p.normalize(text), first) })
 }
 
 // library is not told of special tokens, so neither their spelling nor a merge can yield one.
@@ -60,7 +62,7 @@ func (p *Pipeline) library(v *hf.Vocabulary) (*ollama.Tokenizer, error) {
 		"pre_tokenizer": p.preTokenizer,
 	}
 	if !p.ByteLevel { // the library knows SentencePiece by its decoder
-		file["decoder"] = object{"type": "Sequence", "decoders": []object{{"type": "Replace", "pattern": object{"String": SpaceMark}}}}
+		file["decoder"] = object{"type": "Sequence", "decoders": []object{{"type": "Replace", "pattern": object{"String": hf.SpaceMark}}}}
 	}
 	data, err := json.Marshal(file)
 	if err != nil {
@@ -76,7 +78,7 @@ func (p *Pipeline) normalize(text string) string {
 	case p.normalizer == "":
 		return text
 	case p.prepend:
-		text = SpaceMark + text
+		text = hf.SpaceMark + text
 	}
-	return strings.ReplaceAll(text, " ", SpaceMark)
+	return strings.ReplaceAll(text, " ", hf.SpaceMark)
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// SpaceMark stands for a space in SentencePiece vocabularies.
-const SpaceMark = "▁"
-
 type object = map[string]any
 
 // Pipeline is what happens to a text before its pieces are merged.
@@ -30,6 +27,19 @@ type Pipeline struct {
 	ignoreMerges bool
 }
 
+// Read returns a folder's tokenizer and its pipeline, without decoding the large tables.
+func Read(f *hf.Folder) (*hf.Tokenizer, *Pipeline, error) {
+	t, err := f.Tokenizer()
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := ReadPipeline(t)
+	if err != nil {
+		return nil, nil, hf.Unsupported(t.Path, "%v", err)
+	}
+	return t, p, nil
+}
+
 // ReadPipeline refuses whatever it cannot reproduce: a near miss would silently change the tokens.
 func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	switch m := t.Model; {
@@ -40,6 +50,11 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	case m.Prefix+m.Suffix != "":
 		return nil, errors.New("unsupported continuing_subword_prefix or end_of_word_suffix")
 	}
+	for _, added := range t.Added {
+		if added.SingleWord && !added.Special {
+			return nil, fmt.Errorf("unsupported single_word on %q, which is not a special token", added.Content)
+		}
+	}
 	steps := t.PreTokenizer.Flatten()
 	p := &Pipeline{
 		ByteLevel:    len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel",
@@ -48,20 +63,29 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	if err := p.readNormalizer(t.Normalizer.Flatten()); err != nil {
 		return nil, err
 	}
+	read := p.readSentencePiece
 	if p.ByteLevel {
-		return p, p.readByteLevel(steps)
+		read = p.readByteLevel
 	}
-	if err := p.readSentencePiece(steps); err != nil {
+	if err := read(steps); err != nil {
 		return nil, err
 	}
-	if !t.Model.ByteFallback {
+	if !p.ByteLevel && !t.Model.ByteFallback {
 		return nil, errors.New("unsupported SentencePiece vocabulary without byte_fallback")
+	}
+	if _, err := p.library(&hf.Vocabulary{}); err != nil { // It has refusals of its own, for patterns.
+		return nil, err
 	}
 	return p, nil
 }
 
+// AddsSpace reports whether a SentencePiece pipeline puts a space before a text.
+func (p *Pipeline) AddsSpace() bool {
+	return p.prepend || p.prependScheme == "always" || p.prependScheme == "first"
+}
+
 func (p *Pipeline) readNormalizer(steps []*hf.Step) error {
-	if !p.ByteLevel && len(steps) == 2 && steps[0].Type == "Prepend" && steps[0].Prepend == SpaceMark && marksSpaces(steps[1]) {
+	if !p.ByteLevel && len(steps) == 2 && steps[0].Type == "Prepend" && steps[0].Prepend == hf.SpaceMark && marksSpaces(steps[1]) {
 		p.prepend, steps = true, steps[1:]
 	}
 	for _, s := range steps {
@@ -78,7 +102,7 @@ func (p *Pipeline) readNormalizer(steps []*hf.Step) error {
 }
 
 func marksSpaces(s *hf.Step) bool {
-	return s.Type == "Replace" && s.Pattern.String == " " && s.Content == SpaceMark
+	return s.Type == "Replace" && s.Pattern.String == " " && s.Content == hf.SpaceMark
 }
 
 func (p *Pipeline) readByteLevel(steps []*hf.Step) error {

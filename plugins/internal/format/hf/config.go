@@ -35,8 +35,13 @@ func (f *Folder) readConfig() (err error) {
 		Quantization  *struct {
 			Method string `json:"quant_method"`
 		} `json:"quantization_config"`
+		Text tokenIDs `json:"text_config"`
 	}
-	if err := cmp.Or(f.DecodeConfig(&c), f.DecodeConfig(&f.tokenIDs)); err != nil {
+	if err := f.DecodeConfig(&c); err != nil {
+		return err
+	}
+	f.tokenIDs = c.Text
+	if err := f.DecodeConfig(&f.tokenIDs); err != nil {
 		return err
 	}
 	if f.Architecture = cmp.Or(append(c.Architectures, c.ModelType)...); f.Architecture == "" {
@@ -79,8 +84,10 @@ func optional[T int | float64](p *float64) sdk.Opt[T] {
 }
 
 type tokenIDs struct {
-	BOS idList `json:"bos_token_id"`
-	EOS idList `json:"eos_token_id"`
+	BOS        idList `json:"bos_token_id"`
+	EOS        idList `json:"eos_token_id"`
+	Pad        idList `json:"pad_token_id"`
+	Suppressed idList `json:"suppress_tokens"`
 }
 
 // idList is written as one id or as several.

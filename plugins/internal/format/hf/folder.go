@@ -68,7 +68,7 @@ func (f *Folder) Has(name string) bool {
 
 // Files names all that this package reads: the small files it found, the tokenizer and the weights.
 func (f *Folder) Files() []string {
-	return slices.Concat(f.read, []string{TokenizerFile}, f.shards)
+	return slices.Concat(f.read, f.tokenizerFiles(), f.shards)
 }
 
 // Paths returns the paths of [Folder.Files].

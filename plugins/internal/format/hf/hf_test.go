@@ -33,11 +33,13 @@ func open(t *testing.T, content files) *hf.Folder {
 func TestChatTemplate(t *testing.T) {
 	const config = "tokenizer_config.json"
 	for want, content := range map[string]files{
-		"":      {config: `{"chat_template": null}`},
-		"plain": {config: `{"chat_template": "plain"}`},
-		"named": {config: `{"chat_template": [{"name": "rag", "template": "no"}, {"name": "default", "template": "named"}]}`},
-		"first": {config: `{"chat_template": [{"name": "a", "template": "first"}, {"name": "b", "template": "no"}]}`},
-		"file":  {config: `{"chat_template": "no"}`, "chat_template.jinja": "file"},
+		"":            {config: `{"chat_template": null}`},
+		"plain":       {config: `{"chat_template": "plain"}`},
+		"named":       {config: `{"chat_template": [{"name": "rag", "template": "no"}, {"name": "default", "template": "named"}]}`},
+		"first":       {config: `{"chat_template": [{"name": "a", "template": "first"}, {"name": "b", "template": "no"}]}`},
+		"file":        {config: `{"chat_template": "no"}`, "chat_template.jinja": "file"},
+		"processor's": {config: `{}`, "chat_template.json": `{"chat_template": "processor's"}`},
+		"tokenizer's": {config: `{"chat_template": "tokenizer's"}`, "chat_template.json": `{"chat_template": "no"}`},
 	} {
 		require.Equal(t, want, open(t, content).ChatTemplate)
 	}
@@ -114,10 +116,10 @@ func TestVocabulary(t *testing.T) {
 	require.Equal(t, &hf.Vocabulary{
 		Tokens: []hf.Token{
 			{Text: "a"}, {Text: "b"}, {Text: "ab"},
-			{Text: "<s>", Added: true, Matching: hf.Matching{Special: true}}, {Text: "</s>", Added: true}, {},
+			{Text: "<s>", Added: true, Matching: hf.Matching{Special: true}}, {Text: "</s>", Added: true, Matching: hf.Matching{Special: true}}, {},
 		},
 		Merges: []string{"a b", "b a"},
-		BOS:    3, AddBOS: true, EOS: []int{4, 0},
+		BOS:    3, AddBOS: true, EOS: []int{4, 0}, Unknown: -1, Pad: -1, Mask: -1,
 	}, read())
 
 	content["tokenizer_config.json"] = `{"add_bos_token": false}`

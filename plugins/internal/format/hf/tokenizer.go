@@ -7,72 +7,80 @@ import (
 
 // Tokenizer is tokenizer.json. Its large tables stay undecoded until [Tokenizer.Vocabulary].
 type Tokenizer struct {
-	Normalizer    *Step `json:"normalizer"`
-	PreTokenizer  *Step `json:"pre_tokenizer"`
-	PostProcessor *Step `json:"post_processor"`
+	Normalizer    *Step `json:"normalizer,omitzero"`
+	PreTokenizer  *Step `json:"pre_tokenizer,omitzero"`
+	PostProcessor *Step `json:"post_processor,omitzero"`
 	Model         struct {
-		Type         string          `json:"type"`
-		ByteFallback bool            `json:"byte_fallback"`
-		Dropout      float64         `json:"dropout"`
-		IgnoreMerges bool            `json:"ignore_merges"`
-		Prefix       string          `json:"continuing_subword_prefix"`
-		Suffix       string          `json:"end_of_word_suffix"`
-		Unknown      string          `json:"unk_token"`
-		LongestWord  int             `json:"max_input_chars_per_word"`
-		Vocab        json.RawMessage `json:"vocab"`
-		Merges       json.RawMessage `json:"merges"`
-	} `json:"model"`
-	Added []struct {
-		ID      int    `json:"id"`
-		Content string `json:"content"`
-		Matching
-	} `json:"added_tokens"`
+		Type         string          `json:"type,omitzero"`
+		ByteFallback bool            `json:"byte_fallback,omitzero"`
+		Dropout      float64         `json:"dropout,omitzero"`
+		IgnoreMerges bool            `json:"ignore_merges,omitzero"`
+		Prefix       string          `json:"continuing_subword_prefix,omitzero"`
+		Suffix       string          `json:"end_of_word_suffix,omitzero"`
+		Unknown      string          `json:"unk_token,omitzero"`
+		LongestWord  int             `json:"max_input_chars_per_word,omitzero"`
+		Vocab        json.RawMessage `json:"vocab,omitzero"`
+		Merges       json.RawMessage `json:"merges,omitzero"`
+	} `json:"model,omitzero"`
+	Added []AddedToken `json:"added_tokens,omitzero"`
 
+	// Path is that of the file it was read from.
+	Path   string `json:"-"`
 	folder *Folder
+}
+
+// AddedToken is matched whole, before BPE.
+type AddedToken struct {
+	ID      int    `json:"id,omitzero"`
+	Content string `json:"content,omitzero"`
+	Matching
 }
 
 // Matching says how an added token is found in a text.
 type Matching struct {
 	// Special tokens are not text.
-	Special bool `json:"special"`
+	Special bool `json:"special,omitzero"`
 	// Normalized tokens are looked for after the normalizer has run.
-	Normalized bool `json:"normalized"`
-	SingleWord bool `json:"single_word"`
+	Normalized bool `json:"normalized,omitzero"`
+	SingleWord bool `json:"single_word,omitzero"`
 	// LStrip and RStrip swallow the white space on that side.
-	LStrip bool `json:"lstrip"`
-	RStrip bool `json:"rstrip"`
+	LStrip bool `json:"lstrip,omitzero"`
+	RStrip bool `json:"rstrip,omitzero"`
 }
 
 // Step is a stage of a tokenizer's pipeline. Type decides which fields apply.
 type Step struct {
-	Type    string `json:"type"`
+	Type    string `json:"type,omitzero"`
 	Pattern struct {
-		Regex, String string
-	} `json:"pattern"`
-	Behavior         string `json:"behavior"`
-	Invert           bool   `json:"invert"`
-	IndividualDigits bool   `json:"individual_digits"`
-	AddPrefixSpace   bool   `json:"add_prefix_space"`
-	UseRegex         *bool  `json:"use_regex"` // true when absent
-	Content          string `json:"content"`
-	Prepend          string `json:"prepend"`
-	Replacement      string `json:"replacement"`
-	PrependScheme    string `json:"prepend_scheme"`
-	Split            *bool  `json:"split"` // true when absent
-	Single           []struct {
-		SpecialToken *struct{ ID string }
-	} `json:"single"`
+		Regex, String string `json:",omitzero"`
+	} `json:"pattern,omitzero"`
+	Behavior         string          `json:"behavior,omitzero"`
+	Invert           bool            `json:"invert,omitzero"`
+	IndividualDigits bool            `json:"individual_digits,omitzero"`
+	AddPrefixSpace   bool            `json:"add_prefix_space,omitzero"`
+	UseRegex         *bool           `json:"use_regex,omitzero"` // true when absent
+	Content          string          `json:"content,omitzero"`
+	Prepend          string          `json:"prepend,omitzero"`
+	Replacement      string          `json:"replacement,omitzero"`
+	PrependScheme    string          `json:"prepend_scheme,omitzero"`
+	Split            *bool           `json:"split,omitzero"` // true when absent
+	Single           []TemplatePiece `json:"single,omitzero"`
 
 	// For BertNormalizer.
-	CleanText    bool  `json:"clean_text"`
-	Chinese      bool  `json:"handle_chinese_chars"`
-	Lowercase    bool  `json:"lowercase"`
-	StripAccents *bool `json:"strip_accents"` // as Lowercase when absent
+	CleanText    bool  `json:"clean_text,omitzero"`
+	Chinese      bool  `json:"handle_chinese_chars,omitzero"`
+	Lowercase    bool  `json:"lowercase,omitzero"`
+	StripAccents *bool `json:"strip_accents,omitzero"` // as Lowercase when absent
 
 	// A Sequence has one of these.
-	Normalizers   []*Step `json:"normalizers"`
-	PreTokenizers []*Step `json:"pretokenizers"`
-	Processors    []*Step `json:"processors"`
+	Normalizers   []*Step `json:"normalizers,omitzero"`
+	PreTokenizers []*Step `json:"pretokenizers,omitzero"`
+	Processors    []*Step `json:"processors,omitzero"`
+}
+
+// TemplatePiece is a special token that a post-processor adds, or else the text.
+type TemplatePiece struct {
+	SpecialToken *struct{ ID string }
 }
 
 // Flatten lists a stage's steps in order, with sequences opened. A nil stage has none.
@@ -90,11 +98,44 @@ func (s *Step) Flatten() []*Step {
 	return steps
 }
 
-// Tokenizer reads tokenizer.json.
+// otherTokenizers are formats that are not read, and stand for a tokenizer in a folder that has no other.
+var otherTokenizers = []string{"tekken.json", "vocab.json"}
+
+// HasTokenizer reports whether a tokenizer of any format is there yet.
+func (f *Folder) HasTokenizer() bool {
+	return f.Has(TokenizerFile) || f.Has(sentencePieceFile) || slices.ContainsFunc(otherTokenizers, f.Has)
+}
+
+// tokenizerFiles names what [Folder.Tokenizer] reads.
+func (f *Folder) tokenizerFiles() []string {
+	switch {
+	case f.Has(TokenizerFile) || !f.Has(sentencePieceFile):
+		return []string{TokenizerFile}
+	case f.Has(addedTokensFile):
+		return []string{sentencePieceFile, addedTokensFile}
+	}
+	return []string{sentencePieceFile}
+}
+
+// Tokenizer reads tokenizer.json, or makes its like from tokenizer.model.
 func (f *Folder) Tokenizer() (*Tokenizer, error) {
-	t := &Tokenizer{folder: f}
-	if err := ReadJSON(f.Path(TokenizerFile), t); err != nil {
+	name := f.tokenizerFiles()[0]
+	t := &Tokenizer{Path: f.Path(name), folder: f}
+	var err error
+	if name == sentencePieceFile {
+		err = t.readSentencePiece()
+	} else if other := slices.IndexFunc(otherTokenizers, f.Has); other >= 0 && !f.Has(name) {
+		err = Unsupported(t.Path, "missing, and %s cannot take its place; %s", otherTokenizers[other], saveTokenizer)
+	} else {
+		err = ReadJSON(t.Path, t)
+	}
+	if err != nil {
 		return nil, err
+	}
+	for i := range t.Added {
+		t.promote(&t.Added[i])
 	}
 	return t, nil
 }
+
+const saveTokenizer = "save the tokenizer again with transformers' save_pretrained, or use a GGUF file of this model"

@@ -7,10 +7,18 @@ import (
 
 // tokenizerConfig is tokenizer_config.json.
 type tokenizerConfig struct {
-	BOS          spelling `json:"bos_token"`
-	EOS          spelling `json:"eos_token"`
-	AddBOS       *bool    `json:"add_bos_token"`
-	ChatTemplate template `json:"chat_template"`
+	BOS          spelling           `json:"bos_token"`
+	EOS          spelling           `json:"eos_token"`
+	Unknown      spelling           `json:"unk_token"`
+	Pad          spelling           `json:"pad_token"`
+	Mask         spelling           `json:"mask_token"`
+	AddBOS       *bool              `json:"add_bos_token"`
+	ChatTemplate template           `json:"chat_template"`
+	Added        map[int]AddedToken `json:"added_tokens_decoder"`
+
+	// These say where a tokenizer.model gets its leading space.
+	AddPrefixSpace *bool `json:"add_prefix_space"`
+	Legacy         bool  `json:"legacy"`
 }
 
 func (f *Folder) readTokenizerConfig() error {
@@ -19,15 +27,20 @@ func (f *Folder) readTokenizerConfig() error {
 	if err := cmp.Or(f.readOptional("special_tokens_map.json", c), f.readOptional("tokenizer_config.json", c)); err != nil {
 		return err
 	}
-	f.ChatTemplate = string(c.ChatTemplate)
 
 	const file = "chat_template.jinja"
-	if !f.Has(file) {
-		return nil
+	if f.Has(file) {
+		text, err := readText(f.Path(file))
+		f.ChatTemplate, f.read = string(text), append(f.read, file)
+		return err
 	}
-	text, err := readText(f.Path(file))
-	f.ChatTemplate, f.read = string(text), append(f.read, file)
-	return err
+	if c.ChatTemplate == "" { // A multimodal model may have only its processor's.
+		if err := f.readOptional("chat_template.json", c); err != nil {
+			return err
+		}
+	}
+	f.ChatTemplate = string(c.ChatTemplate)
+	return nil
 }
 
 // spelling is a token, written as a string or as an object.

@@ -1,8 +1,9 @@
 package hf
 
 import (
-	"cmp"
+	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -13,11 +14,13 @@ type Vocabulary struct {
 	Tokens []Token
 	// Merges holds "left right" pairs, best first.
 	Merges []string
-	// BOS is −1 if the model has none.
-	BOS    int
-	AddBOS bool
+	// Each of these is −1 if the model has none.
+	BOS, Unknown, Pad, Mask int
+	AddBOS                  bool
 	// EOS lists the ids that end a reply, the tokenizer's own first.
 	EOS []int
+	// Suppressed lists the ids that a reply must not hold.
+	Suppressed []int
 }
 
 // Token is an entry of a [Vocabulary]. The zero Token is an id that the tokenizer does not use.
@@ -28,9 +31,19 @@ type Token struct {
 	Matching
 }
 
+// Byte returns the byte that a SentencePiece token such as <0x0A> stands for.
+func (t Token) Byte() (byte, bool) {
+	if len(t.Text) == len("<0x00>") && strings.HasPrefix(t.Text, "<0x") && strings.HasSuffix(t.Text, ">") {
+		if b, err := hex.DecodeString(t.Text[3:5]); err == nil {
+			return b[0], true
+		}
+	}
+	return 0, false
+}
+
 // Vocabulary decodes the tables of a BPE tokenizer, for a model with that many embeddings.
 func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
-	path := t.folder.Path(TokenizerFile)
+	path := t.Path
 	tokens, ids, err := t.Tokens(size)
 	if err != nil {
 		return nil, err
@@ -46,14 +59,15 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 	for i, m := range merges {
 		v.Merges[i] = string(m)
 	}
-	t.findEnds(v, ids)
+	t.addFromConfig(v, ids)
+	t.findRoles(v, ids)
 	return v, nil
 }
 
 // Tokens lists the tokens by id, for a model with that many embeddings, and gives each spelling's id.
 // It leaves out added tokens that have none, such as the image token of Gemma 3's text models.
 func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err error) {
-	path := t.folder.Path(TokenizerFile)
+	path := t.Path
 	if err := decodeJSON(path, t.Model.Vocab, &ids); err != nil {
 		return nil, nil, err
 	}
@@ -87,39 +101,18 @@ func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err er
 	return tokens, ids, nil
 }
 
-func (t *Tokenizer) findEnds(v *Vocabulary, ids map[string]int) {
-	config := t.folder.tokenizerConfig
-	// known lists a spelling's id and then the other ids, each once and only if the model has it.
-	known := func(text spelling, others idList) (list []int) {
-		if id, ok := ids[string(text)]; ok {
-			list = append(list, id)
+// addFromConfig gives unused ids the tokens that only tokenizer_config.json lists, as transformers does.
+func (t *Tokenizer) addFromConfig(v *Vocabulary, ids map[string]int) {
+	listed := t.folder.tokenizerConfig.Added
+	for _, id := range slices.Sorted(maps.Keys(listed)) {
+		added := listed[id]
+		t.promote(&added)
+		_, taken := ids[added.Content]
+		if taken || added.Content == "" || added.SingleWord && !added.Special || id < 0 || id >= len(v.Tokens) || v.Tokens[id].Text != "" {
+			continue
 		}
-		for _, id := range others {
-			if id >= 0 && id < len(v.Tokens) && !slices.Contains(list, id) {
-				list = append(list, id)
-			}
-		}
-		return list
+		v.Tokens[id], ids[added.Content] = Token{Text: added.Content, Added: true, Matching: added.Matching}, id
 	}
-	v.EOS = known(config.EOS, t.folder.tokenIDs.EOS)
-
-	prefix := t.prefix()
-	v.BOS = append(known(cmp.Or(prefix, config.BOS), t.folder.tokenIDs.BOS), -1)[0]
-	v.AddBOS = prefix != ""
-	if config.AddBOS != nil {
-		v.AddBOS = *config.AddBOS
-	}
-	v.AddBOS = v.AddBOS && v.BOS >= 0
-}
-
-// prefix returns the token that the post-processor puts before every text, if any.
-func (t *Tokenizer) prefix() spelling {
-	for _, step := range t.PostProcessor.Flatten() {
-		if len(step.Single) > 0 && step.Single[0].SpecialToken != nil {
-			return spelling(step.Single[0].SpecialToken.ID)
-		}
-	}
-	return ""
 }
 
 // merge is written as "left right" or, in newer files, as a pair.

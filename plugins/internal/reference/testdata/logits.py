@@ -3,6 +3,9 @@
 Usage: python logits.py FOLDER, where FOLDER holds SmolLM2-135M-Instruct.
 Needs torch, transformers, accelerate and Go, which writes the tiny models' weights.
 Rewrites reference.json beside it.
+
+python logits.py --published rewrites published.json instead. It downloads 10 GB,
+and needs 14 GB of memory.
 """
 
 import json
@@ -14,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import torch
 import transformers
 
@@ -29,6 +33,14 @@ TEXT = (
     "glass, and the lighthouse keeper held a lantern in the wind until morning. "
     "Afterwards he wrote only three words in the large green"
 )
+
+PUBLISHED = {
+    "ibm-granite/granite-4.0-350m": "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
+    "ibm-granite/granite-3.1-1b-a400m-instruct": (
+        "0da7a48b0276d500ce5922fd2b33944091fc6c09"
+    ),
+    "HuggingFaceTB/SmolLM3-3B": "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+}
 
 LENGTH = 80
 # Both sides of the edges of the windows and of 32-token pages.
@@ -548,19 +560,34 @@ def tiny_model(case: Case) -> Json:
     return about | {"tokens": tokens, "logits": rows}
 
 
-def real_model(folder: Path) -> Json:
-    # AutoTokenizer would replace this model's pre-tokenizer with GPT-2's.
+def real_model(name: str, folder: Path) -> Json:
+    # AutoTokenizer would replace SmolLM2's pre-tokenizer with GPT-2's.
     tokens = transformers.PreTrainedTokenizerFast.from_pretrained(folder).encode(TEXT)
     rows = record(load(folder), tokens, [*POSITIONS, len(tokens) - 1])
-    return {"name": "SmolLM2-135M-Instruct", "tokens": tokens, "logits": rows}
+    return {"name": name, "tokens": tokens, "logits": rows}
+
+
+def published_model(repo: str, commit: str) -> Json:
+    files = ["*.json", "*.safetensors"]
+    folder = huggingface_hub.snapshot_download(
+        repo, revision=commit, allow_patterns=files
+    )
+    return real_model(f"{repo}@{commit}", Path(folder))
 
 
 def main() -> None:
     with torch.no_grad():
-        models = [*map(tiny_model, CASES), real_model(Path(sys.argv[1]))]
+        if sys.argv[1] == "--published":
+            write("published", [published_model(*m) for m in PUBLISHED.items()])
+        else:
+            real = real_model("SmolLM2-135M-Instruct", Path(sys.argv[1]))
+            write("reference", [*map(tiny_model, CASES), real])
+
+
+def write(name: str, models: list[Json]) -> None:
     lines = ",\n".join(json.dumps(m, separators=(",", ":")) for m in models)
     text = f'{{"transformers":"{transformers.__version__}","models":[\n{lines}\n]}}\n'
-    (HERE / "reference.json").write_text(text)
+    (HERE / f"{name}.json").write_text(text)
 
 
 if __name__ == "__main__":

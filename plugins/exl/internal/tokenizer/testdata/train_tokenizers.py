@@ -1,14 +1,16 @@
 """Train a tiny tokenizer of each kind, and record Hugging Face's ids for tokenizer_test.go.
 
 Usage: python train_tokenizers.py FOLDER, where FOLDER holds SmolLM2-135M-Instruct.
-Needs tokenizers. Rewrites the JSON files beside it.
+Needs tokenizers and sentencepiece. Rewrites the other files beside it.
 """
 
+import io
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
+import sentencepiece
 from tokenizers import AddedToken, Regex, Tokenizer, models, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -36,7 +38,7 @@ TEXTS = [
     f"marks {MARK} and{MARK}{MARK}Ġ, <0x41>",
     "<s>text </s> and <|im_start|>user<|im_end|> <｜end｜>",
     "<think>the</think> the <think> <think><think>er then",
-    "the<｜café｜>the <｜cafe\u0301｜> the [soft] the[soft]",
+    "the(｜café｜)the (｜cafe\u0301｜) the [soft] the[soft]",
     "unmerged",
 ]
 
@@ -46,13 +48,18 @@ UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 SIGNS = r" ?[^\s\p{L}\p{N}]+"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+O200K = [
+    f"{LEAD}{UPPER}*{LOWER}+{CONTRACTIONS}?",
+    f"{LEAD}{UPPER}+{LOWER}*{CONTRACTIONS}?",
+    r"\p{N}{1,3}",
+    SIGNS + r"[\r\n/]*",
+]
 
 
-def split(*alternatives: str) -> Any:
+def split(*alternatives: str, invert: bool = False) -> Any:
     pattern = Regex("|".join([*alternatives, SPACES]))
-    return pre.Sequence(
-        [pre.Split(pattern, "isolated"), pre.ByteLevel(False, use_regex=False)]
-    )
+    step = pre.Split(pattern, "removed" if invert else "isolated", invert)
+    return pre.Sequence([step, pre.ByteLevel(False, use_regex=False)])
 
 
 def words(digits: str) -> Any:
@@ -63,6 +70,17 @@ def words(digits: str) -> Any:
 BYTE_LEVEL = {
     "llama3": (None, words(r"\p{N}{1,3}")),
     "qwen": (norm.NFC(), words(r"\p{N}")),
+    "qwen35": (
+        norm.NFC(),
+        split(
+            CONTRACTIONS,
+            LEAD + r"[\p{L}\p{M}]+",
+            r"\p{N}",
+            r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
+        ),
+    ),
+    "harmony": (None, split(*O200K)),
+    "phi4mini": (None, split(*O200K, invert=True)),
     "tekken": (
         None,
         split(
@@ -109,15 +127,36 @@ def train(kind: str) -> Any:
             vocab,
             merges,
             byte_fallback=not byte_level,
-            ignore_merges=kind in ("llama3", "tekken"),
+            ignore_merges=kind in ("llama3", "tekken", "harmony"),
         )
     )
     t.normalizer, t.pre_tokenizer = (BYTE_LEVEL | SENTENCE_PIECE)[kind]
     t.add_special_tokens(["<s>", "</s>", "<｜end｜>"])
-    literals = ["<think>", "<think>er", "</think>", "<｜café｜>"]
+    literals = ["<think>", "<think>er", "</think>", "(｜café｜)"]
     t.add_tokens([AddedToken(text, normalized=False) for text in literals])
     t.add_tokens([AddedToken("[soft]", normalized=True)])
     return t
+
+
+def train_pieces() -> Any:
+    """Train with SentencePiece itself, as Llama 2 was, for a tokenizer.model."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TRAINED),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=500,
+        byte_fallback=True,
+        character_coverage=1.0,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        control_symbols=["[INST]"],
+        user_defined_symbols=["[soft]"],
+        minloglevel=2,
+    )
+    (HERE / "tokenizer.model").write_bytes(model.getvalue())
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
 def record(t: Any, texts: list[str]) -> list[list[int]]:
@@ -136,6 +175,10 @@ def main() -> None:
         write(kind, json.loads(t.to_str()))
     kinds["real"] = Tokenizer.from_file(str(Path(sys.argv[1]) / "tokenizer.json"))
     ids = {kind: record(t, TEXTS) for kind, t in kinds.items()}
+    # Unlike SentencePiece, transformers adds no space to a text that has one.
+    pieces = train_pieces()
+    bare = (text.removeprefix(" ") for text in TEXTS)
+    ids["pieces"] = [pieces.encode(t) or [pieces.piece_to_id(MARK)] for t in bare]
     write("reference", {"texts": TEXTS, "ids": ids})
 
 

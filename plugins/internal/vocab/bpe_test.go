@@ -1,17 +1,17 @@
-package tokenizer
+package vocab
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
-	"github.com/tacho/tacho/plugins/internal/vocab"
 )
 
 func TestSentencePieceTable(t *testing.T) {
 	special := hf.Matching{Special: true}
-	v := &hf.Vocabulary{EOS: []int{1, 0}, Tokens: []hf.Token{
+	v := &hf.Vocabulary{BOS: -1, Suppressed: []int{4}, EOS: []int{1, 0}, Tokens: []hf.Token{
 		{Text: "<end▁turn>", Added: true, Matching: special},
 		{Text: "<eos>", Added: true, Matching: special},
 		{Text: "▁▁", Added: true},
@@ -19,12 +19,13 @@ func TestSentencePieceTable(t *testing.T) {
 		{Text: "<0xZZ>"},
 		{},
 	}}
-	require.Equal(t, []vocab.Token{
+	made, _ := FromBPE(v, &bpe.Pipeline{}, nil)
+	require.Equal(t, []Token{
 		{Spelling: "<end▁turn>", Control: true, End: true},
 		{Spelling: "<eos>", Control: true, End: true},
 		{Spelling: "  "},
 		{Spelling: "\xe2"},
-		{Spelling: "<0xZZ>"},
+		{Spelling: "<0xZZ>", Suppressed: true},
 		{},
-	}, table(v, false))
+	}, made.tokens)
 }

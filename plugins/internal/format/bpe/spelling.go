@@ -1,27 +1,25 @@
-package tokenizer
+package bpe
 
 import (
-	"encoding/hex"
 	"strings"
 
-	"github.com/tacho/tacho/plugins/internal/format/bpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// spell returns a token's bytes. The library's decoder drops NUL and garbles added tokens outside ASCII.
-func spell(t hf.Token, byteLevel bool) string {
+// Spell returns a token's bytes. The library's decoder drops NUL and garbles added tokens outside ASCII.
+func (p *Pipeline) Spell(t hf.Token) string {
 	switch {
-	case t.Special, t.Added && byteLevel:
+	case t.Special, t.Added && p.ByteLevel:
 		return t.Text
-	case byteLevel:
+	case p.ByteLevel:
 		return fromByteLevel(t.Text)
+	case t.Normalized: // It is found with the space that the normalizer puts before it.
+		t.Text = p.normalize(t.Text)
 	}
-	if len(t.Text) == len("<0x00>") && strings.HasPrefix(t.Text, "<0x") && strings.HasSuffix(t.Text, ">") {
-		if b, err := hex.DecodeString(t.Text[3:5]); err == nil {
-			return string(b)
-		}
+	if b, ok := t.Byte(); ok {
+		return string([]byte{b})
 	}
-	return strings.ReplaceAll(t.Text, bpe.SpaceMark, " ")
+	return strings.ReplaceAll(t.Text, hf.SpaceMark, " ")
 }
 
 // alphabet maps the characters of a byte-level vocabulary to bytes. A byte that is visible in Latin-1

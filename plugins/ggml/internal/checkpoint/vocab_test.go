@@ -1,0 +1,62 @@
+package checkpoint_test
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/sdk"
+)
+
+func tinyTokenizer(t *testing.T, name string) string {
+	return read(t, filepath.Join("../../../exl/internal/tokenizer/testdata", name+".json"))
+}
+
+// Other programs have only GGUF's own keys.
+func TestLibllamaAloneReadsAConvertedVocabulary(t *testing.T) {
+	var reference struct {
+		Texts []string
+		IDs   map[string][][]llama.Token
+	}
+	require.NoError(t, json.Unmarshal([]byte(tinyTokenizer(t, "reference")), &reference))
+	for _, kind := range []string{"llama2", "gemma", "qwen", "qwen35", "harmony", "phi4mini"} {
+		t.Run(kind, func(t *testing.T) {
+			dir := newTiny(t).write(t)
+			put(t, dir, "tokenizer.json", tinyTokenizer(t, kind))
+			vocab := llama.ModelGetVocab(testmodel.Load(t, toF16(t, dir)))
+			compared := 0
+			for i, text := range reference.Texts {
+				// It composes no characters, and has its own ways with marks, added tokens and harmony's whole words.
+				if !strings.ContainsAny(text, "\u0301\u212b<") && (kind != "harmony" || text != "unmerged") {
+					require.Equal(t, reference.IDs[kind][i], llama.Tokenize(vocab, text, false, false), "%q", text)
+					compared++
+				}
+			}
+			require.Greater(t, compared, 10)
+		})
+	}
+}
+
+func TestTokensThatGGUFCannotSpellAreKept(t *testing.T) {
+	const size = 640
+	m := newTiny(t)
+	require.NoError(t, json.Unmarshal([]byte(tinyTokenizer(t, "gemma")), &m.tokenizer))
+	m.tokenizer["model"].(object)["vocab"].(object)["\x00"] = 630
+	for id, text := range map[int]string{631: "[PAD639]", 632: "x▁y", 633: "x y"} {
+		m.tokenizer["added_tokens"] = append(m.tokenizer["added_tokens"].([]any), object{"id": id, "content": text})
+	}
+	file := toF16(t, m.write(t))
+	require.EqualValues(t, size, llama.VocabNTokens(llama.ModelGetVocab(testmodel.Load(t, file))))
+
+	header, err := checkpoint.Inspect(sdk.Source{Path: file})
+	require.NoError(t, err)
+	vocab, _ := header.Tokenizer.Converted(size, nil)
+	require.Equal(t, []int32{630, 631, 632, 633}, vocab.Encode("\x00[PAD639]x▁yx y"))
+	require.Empty(t, vocab.Token(639).Spelling)
+}

@@ -1,0 +1,98 @@
+package tokenizer
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/vocab"
+	"github.com/tacho/tacho/sdk"
+)
+
+// OriginalKey holds an [Original] as JSON, in a converted file. Other programs ignore it.
+const OriginalKey = "tokenizer.tacho.original"
+
+// Original is what GGUF has no keys for, of the tokenizer that a file was converted from. With it the engine has exl's
+// very tokens, where libllama would guess from their spelling which are special and which end a reply.
+type Original struct {
+	// Tokenizer has the pipeline and the added tokens. The tables are in GGUF's keys.
+	Tokenizer hf.Tokenizer `json:"tokenizer"`
+	// Respelled has the text of each token that GGUF spells otherwise.
+	Respelled  map[int]string `json:"respelled,omitempty"`
+	BOS        int            `json:"bos"`
+	AddBOS     bool           `json:"add_bos"`
+	End        []int          `json:"end"`
+	Suppressed []int          `json:"suppressed,omitempty"`
+	// Native says that libllama splits and merges as the pipeline does, which saves a second copy of the tables.
+	Native bool `json:"native"`
+
+	pipeline *bpe.Pipeline
+}
+
+// Record returns the value of [OriginalKey], for a file with those texts of tokens.
+func Record(t *hf.Tokenizer, v *hf.Vocabulary, texts []string, native bool) string {
+	o := Original{Tokenizer: *t, Respelled: map[int]string{}, BOS: v.BOS, AddBOS: v.AddBOS, End: v.EOS, Suppressed: v.Suppressed, Native: native}
+	kept := &o.Tokenizer
+	kept.Model.Vocab, kept.Model.Merges, kept.PostProcessor, kept.Added = nil, nil, nil, nil
+	for id, token := range v.Tokens {
+		if token.Added {
+			kept.Added = append(kept.Added, hf.AddedToken{ID: id, Content: token.Text, Matching: token.Matching})
+		} else if token.Text != texts[id] && token.Text != "" {
+			o.Respelled[id] = token.Text
+		}
+	}
+	text, _ := json.Marshal(o)
+	return string(text)
+}
+
+func readOriginal(text string, size int) (o *Original, err error) {
+	o = &Original{BOS: -1}
+	if err := json.Unmarshal([]byte(text), o); err != nil {
+		return nil, err
+	}
+	ids := slices.Concat(o.End, o.Suppressed, slices.Collect(maps.Keys(o.Respelled)))
+	for _, added := range o.Tokenizer.Added {
+		ids = append(ids, added.ID)
+	}
+	if o.BOS >= 0 {
+		ids = append(ids, o.BOS)
+	}
+	for _, id := range ids {
+		if id < 0 || id >= size {
+			return nil, fmt.Errorf("it names token %d, in a vocabulary of %d", id, size)
+		}
+	}
+	if o.pipeline, err = bpe.ReadPipeline(&o.Tokenizer); err == nil && o.Native && !o.pipeline.ByteLevel {
+		err = errors.New("it leaves a SentencePiece vocabulary to libllama")
+	}
+	return o, err
+}
+
+// Converted returns the original vocabulary of a file that Tacho converted, and nil for any other.
+// libllama has read that many tokens from the file, and library is its encoder.
+func (c *Corrections) Converted(size int, library func(string) []int32) (*vocab.Vocab, sdk.Vocab) {
+	if !c.fits(size) || c.original == nil {
+		return nil, sdk.Vocab{}
+	}
+	o := c.original
+	v := &hf.Vocabulary{Tokens: make([]hf.Token, size), Merges: c.merges, BOS: o.BOS, AddBOS: o.AddBOS, EOS: o.End, Suppressed: o.Suppressed}
+	for id, text := range c.texts {
+		if c.types[id] != Unused {
+			v.Tokens[id].Text = text
+		}
+	}
+	for id, text := range o.Respelled {
+		v.Tokens[id].Text = text
+	}
+	for _, added := range o.Tokenizer.Added {
+		v.Tokens[added.ID] = hf.Token{Text: added.Content, Added: true, Matching: added.Matching}
+	}
+	if o.Native {
+		return vocab.FromBPE(v, o.pipeline, o.pipeline.EncoderOver(v, library))
+	}
+	return vocab.FromBPE(v, o.pipeline, o.pipeline.Encoder(v))
+}

@@ -1,0 +1,32 @@
+package vocab
+
+import (
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/sdk"
+)
+
+// FromBPE makes the vocabulary of a Hugging Face tokenizer, which is thus the same on every engine, and describes it.
+func FromBPE(v *hf.Vocabulary, p *bpe.Pipeline, encode bpe.Encoder) (*Vocab, sdk.Vocab) {
+	tokens := make([]Token, len(v.Tokens))
+	for id, t := range v.Tokens {
+		tokens[id] = Token{Spelling: p.Spell(t), Control: t.Special, TrimLeft: t.LStrip, TrimRight: t.RStrip}
+	}
+	for _, id := range v.EOS {
+		tokens[id].End = true
+	}
+	for _, id := range v.Suppressed {
+		tokens[id].Suppressed = true
+	}
+	made := New(tokens, func(text string) []int32 { return encode(text, false) })
+	made.EncodeFirst = func(text string) []int32 { return encode(text, true) }
+
+	described := made.Describe()
+	if v.BOS >= 0 {
+		described.BOS, described.AddBOS = tokens[v.BOS].Spelling, v.AddBOS
+	}
+	if len(v.EOS) > 0 {
+		described.EOS = tokens[v.EOS[0]].Spelling
+	}
+	return made, described
+}
