@@ -38,7 +38,9 @@ func (c *Cache) planCheckpoints(r *Request) {
 			message, messages = i+1, messages+1
 		}
 	}
-	wanted, divergence := []checkpoint{{message, messages == 1 && message >= start}, {end, false}}, r.divergence
+	// Before a very short message, the last checkpoint is the nearest to the end of the system prompt.
+	inFirstMessage := messages == 0 && c.countMessages(r.Tokens[end:r.PromptLen]) > 1
+	wanted, divergence := []checkpoint{{message, messages == 1 && message >= start}, {end, inFirstMessage}}, r.divergence
 	if divergence >= start+prefix.Least && divergence < end && (divergence < message || divergence >= message+prefix.Least) {
 		wanted = append(wanted, checkpoint{divergence, true})
 	}
@@ -49,6 +51,15 @@ func (c *Cache) planCheckpoints(r *Request) {
 		}
 	}
 	r.checkpoints = slices.CompactFunc(r.checkpoints, func(a, b checkpoint) bool { return a.at == b.at })
+}
+
+func (c *Cache) countMessages(tokens []int32) (n int) {
+	for _, id := range tokens {
+		if c.config.EndsMessage(id) {
+			n++
+		}
+	}
+	return n
 }
 
 // UntilCheckpoint is how many tokens a running request may compute before the next [Cache.TakeCheckpoints].

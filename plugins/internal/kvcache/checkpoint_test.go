@@ -62,6 +62,16 @@ func TestCheckpoints(t *testing.T) {
 	}
 }
 
+func TestASystemPromptBeforeAVeryShortMessageOutlastsTheChat(t *testing.T) {
+	r := oneSequence(t, "recurrent", room("", 100_000, 0))
+	greeting := func(id rune) []int32 {
+		return slices.Concat(chat('s', 99), []int32{endOfMessage}, chat(id, 4), []int32{endOfMessage}, opening)
+	}
+	r.serve(request(greeting('a')), thought)
+	r.serve(request(slices.Concat(greeting('a')[:105], conversation("aq"))), thought)
+	require.Equal(t, hit{sdk.TierLive, 108 - generationPrompt}, r.serve(request(greeting('b')), thought))
+}
+
 func TestACheckpointWherePromptsDiverge(t *testing.T) {
 	r := oneSequence(t, "recurrent", room("", 100_000, 0))
 	var got []int
