@@ -27,6 +27,8 @@ const (
 	ramRestores   event = "restores from RAM"
 	diskRestores  event = "restores from disk"
 	scorings      event = "prompts scored"
+	// rollBacks is required only of models that say how far they can roll back.
+	rollBacks event = "checkpoints used"
 )
 
 var events = []event{
@@ -59,5 +61,9 @@ func (t *tally) String() (text string) {
 }
 
 func (t *tally) missing() []event {
-	return slices.DeleteFunc(slices.Clone(events), func(e event) bool { return t.counts[e] > 0 })
+	required := slices.Clone(events)
+	if _, expected := t.counts[rollBacks]; expected {
+		required = append(required, rollBacks)
+	}
+	return slices.DeleteFunc(required, func(e event) bool { return t.counts[e] > 0 })
 }

@@ -24,6 +24,9 @@ func newObserver(m sched.Model, l life, seen *tally) *observer {
 	// The scheduler calls these only on a model whose limits say that it needs them.
 	o.Windowed, _ = m.(kvcache.Windowed)
 	o.Checkpointer, _ = m.(kvcache.Checkpointer)
+	if m.Limits().Rollback > 0 {
+		seen.add(rollBacks, 0)
+	}
 	return o
 }
 
@@ -49,4 +52,9 @@ func (o *observer) Step(spans []sched.Span) ([]sched.Row, error) {
 func (o *observer) Truncate(s sched.Seq, n int) int {
 	o.seen.addIf(parkings, n == 0 && o.life.parks && bytes.Contains(bytes.ToLower(debug.Stack()), []byte(").park(")))
 	return o.Model.Truncate(s, n)
+}
+
+func (o *observer) RollBack(dst, src sched.Seq, n int, state []byte) error {
+	o.seen.add(rollBacks, 1)
+	return o.Checkpointer.RollBack(dst, src, n, state)
 }

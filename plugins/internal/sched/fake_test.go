@@ -84,7 +84,7 @@ const fakeBatch = 32
 func (m *fakeModel) Limits() Limits {
 	return Limits{
 		Sequences: m.Sequences, Capacity: m.Capacity, Batch: fakeBatch, MixedBatch: fakeBatch,
-		Rewinds: m.Rewinds, SlidingWindow: m.SlidingWindow, Adapters: m.adapters,
+		Rewinds: m.Rewinds, Rollback: m.Rollback, SlidingWindow: m.SlidingWindow, Adapters: m.adapters,
 	}
 }
 
@@ -110,7 +110,7 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	}
 	m.steps, m.computed, *m.clock = append(m.steps, spans), m.computed+size, m.clock.Add(m.cost(size))
 	for _, span := range spans {
-		m.Append(span.Seq, fakeCells(span))
+		m.Guess(span.Seq, fakeCells(span), span.Guesses)
 		cells := m.Cells[span.Seq]
 		for back := span.Rows - 1; back >= 0; back-- {
 			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.Salt, m.habit)))

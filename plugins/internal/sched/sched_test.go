@@ -28,6 +28,12 @@ func TestNothingChangesAReply(t *testing.T) {
 			m.shortlist, small.shortlist, c.NGram, c.DraftModel = 4, 4, true, small
 		},
 		"n-grams": func(_ *fakeModel, c *Config) { c.NGram = true },
+		"recurrent models with drafts": func(m *fakeModel, c *Config) {
+			m.Rewinds, m.Rollback = false, 6
+			small := newFake(t)
+			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
+			c.NGram, c.DraftModel = true, small
+		},
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
 			small.Salt, small.habit, small.Model.Limits = 1, 9, m.Model.Limits

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,6 +66,30 @@ func TestRequestLimitsItsDrafts(t *testing.T) {
 			widest = max(widest, step[0].Rows)
 		}
 		require.Equal(t, most+1, widest)
+	}
+}
+
+func TestDraftsKeepToWhatRecurrentModelsCanTakeBack(t *testing.T) {
+	for _, c := range []struct{ target, draft, longest int }{{3, 8, 3}, {8, 2, 2}, {0, 8, 0}} {
+		m, small := newFake(t), habitual(t)
+		m.habit, m.Rewinds, m.Rollback = 3.8, false, c.target
+		small.cost, small.Rewinds, small.Rollback = cheap, false, c.draft
+		r, prompt := newRig(t, m, Config{Parallel: 1, DraftModel: small}), letters(1, 50)
+		request := greedy(prompt, 300)
+		request.Sampling.LogitBias = map[int32]float64{fakeEnd + 1: -100} // Text cannot bring a control token back.
+		first := r.ask(request)
+		require.Equal(t, c.longest > 0, first.Usage.Drafted > first.Usage.Accepted, "some guesses must be wrong")
+		r.ask(greedy(prompt+first.text+"more", 100))
+
+		longest := 0
+		for _, step := range m.steps {
+			longest = max(longest, step[0].Guesses)
+		}
+		require.Equal(t, c.longest, longest)
+		for _, model := range []*fakeModel{m, small} {
+			starts := slices.DeleteFunc(model.steps, func(step []Span) bool { return len(step[0].Tokens) < fakeBatch })
+			require.LessOrEqual(t, len(starts), 1, "neither model reads the chat twice")
+		}
 	}
 }
 

@@ -3,6 +3,7 @@
 package kv
 
 import (
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
@@ -98,8 +99,12 @@ func (c *Cache) Extend(spans []sched.Span) error {
 			c.dropPage()
 		}
 	}
+	planned := draft.MaxGuesses
+	if c.recurrent {
+		planned = Rollback
+	}
 	for _, span := range spans {
-		c.settled[span.Seq] = max(c.settled[span.Seq], c.Len(span.Seq)-span.Guesses)
+		c.settled[span.Seq] = max(c.settled[span.Seq], c.Len(span.Seq)-min(span.Guesses, planned))
 	}
 	return nil
 }
@@ -118,7 +123,7 @@ func (c *Cache) dropPage() {
 		}
 	}
 	if most == 0 {
-		panic("kv: a step has more tokens or guesses than were planned")
+		panic("kv: a step has more tokens than were planned")
 	}
 	t.drop(sched.Seq(richest))
 }
