@@ -123,20 +123,14 @@ func (p *storing) rotate(x, norm, angles []float32) {
 	if norm != nil {
 		p.set.Norm(x, x, norm, p.NormEpsilon)
 	}
-	half := len(angles) / 2
-	a, b, sines := x[:half], x[half:][:half], angles[half:][:half]
-	for i, cos := range angles[:half] {
-		a[i], b[i] = a[i]*cos-b[i]*sines[i], b[i]*cos+a[i]*sines[i]
-	}
+	p.set.Rotate(x, angles)
 }
 
 // gateHeads multiplies each head's result by the sigmoid of the gate that follows it, and closes the gaps.
 func (p *pass) gateHeads(a *model.Attention) {
 	for head := range len(p.tokens) * a.Heads {
-		both, gated := row(p.queries, head, 2*a.HeadSize), row(p.queries, head, a.HeadSize)
-		for i := range gated {
-			gated[i] = both[i] * sigmoid(both[a.HeadSize+i])
-		}
+		both := row(p.queries, head, 2*a.HeadSize)
+		p.set.SigmoidGate(row(p.queries, head, a.HeadSize), both, both[a.HeadSize:])
 	}
 }
 

@@ -643,16 +643,24 @@ func sumSquaresAVX2(x *float32, n int) (sum float32)
 func gateAVX2(x *float32, up *float32, n int, linear float32, cubic float32)
 
 //go:noescape
+func sigmoidGateAVX2(dst *float32, x *float32, gate *float32, n int)
+
+//go:noescape
+func rotateAVX2(a *float32, b *float32, cosines *float32, sines *float32, n int)
+
+//go:noescape
 func hadamardAVX2(x *float32, n int)
 
 //go:noescape
 func quantizeAVX2(dst *float32, block *float32, limit float32) (scale float32, sum float32)
 
 var vectorsAVX2 = vectors{
-	multiply:   multiplyAVX2,
-	add:        addAVX2,
-	sumSquares: sumSquaresAVX2,
-	gate:       gateAVX2,
-	hadamard:   hadamardAVX2,
-	quantize:   quantizeAVX2,
+	multiply:    multiplyAVX2,
+	add:         addAVX2,
+	sumSquares:  sumSquaresAVX2,
+	gate:        gateAVX2,
+	sigmoidGate: sigmoidGateAVX2,
+	rotate:      rotateAVX2,
+	hadamard:    hadamardAVX2,
+	quantize:    quantizeAVX2,
 }

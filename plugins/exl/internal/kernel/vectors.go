@@ -13,6 +13,9 @@ type vectors struct {
 	add        func(dst, src *float32, n int, factor float32)
 	sumSquares func(x *float32, n int) float32
 	gate       func(x, up *float32, n int, linear, cubic float32)
+
+	sigmoidGate func(dst, x, gate *float32, n int)
+	rotate      func(a, b, cosines, sines *float32, n int)
 	// hadamard takes whole blocks, and leaves out H's factor.
 	hadamard func(x *float32, n int)
 	// quantize returns the value of 1, and the sum of the integers.

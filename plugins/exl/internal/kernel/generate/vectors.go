@@ -33,6 +33,8 @@ func vectorRoutines(t target) string {
 		t.reduce("VADDPS")
 	}, "sum X4")
 	add("gate", "x *float32 DI, up *float32 SI, n int CX, linear float32 Y14, cubic float32 Y15", t.gate)
+	add("sigmoidGate", "dst *float32 DI, x *float32 SI, gate *float32 BX, n int CX", t.sigmoidGate)
+	add("rotate", "a *float32 DI, b *float32 SI, cosines *float32 BX, sines *float32 DX, n int CX", t.rotate)
 	add("hadamard", "x *float32 DI, n int CX", t.hadamard)
 	add("quantize", "dst *float32 DI, block *float32 SI, limit float32 Y15", t.quantize, "scale X5", "sum X4")
 	return "vectors{\n" + table.String() + "}"
