@@ -631,6 +631,442 @@ var productsAVX512 = products{
 }
 
 //go:noescape
+func multiplyBytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse1ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8ThreeInstRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandThreeInstRate2Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8ThreeInstRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandThreeInstRate4Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8ThreeInstRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandThreeInstRate6Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8ThreeInstRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandThreeInstRate8Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8MCGRate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMCGRate2Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8MCGRate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMCGRate4Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8MCGRate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMCGRate6Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8MCGRate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMCGRate8Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate2Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate2Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate3Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate3Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate4Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate4Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate5Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate5Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate6Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate6Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate7Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate7Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func fuse1Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse3Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse4Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse5Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse6Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse7Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse8Mul1Rate8Bytes(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMul1Rate8Bytes(dst *byte, weights *byte, steps int)
+
+//go:noescape
+func loadBytes(dst *float32, scales *float32, x *float32, u *float32, blocks int, rows int) (total float32)
+
+//go:noescape
+func finishBytes(dst *float32, sums *float32, v *float32, addend float32, factor float32)
+
+var bytesAVX512 = byteProducts{
+	trellis: map[coding]routines{
+		{0, 2}: {[]multiplier{fuse1ThreeInstRate2Bytes, fuse2ThreeInstRate2Bytes, fuse3ThreeInstRate2Bytes, fuse4ThreeInstRate2Bytes, fuse5ThreeInstRate2Bytes, fuse6ThreeInstRate2Bytes, fuse7ThreeInstRate2Bytes, fuse8ThreeInstRate2Bytes}, expandThreeInstRate2Bytes, multiplyBytes},
+		{0, 4}: {[]multiplier{fuse1ThreeInstRate4Bytes, fuse2ThreeInstRate4Bytes, fuse3ThreeInstRate4Bytes, fuse4ThreeInstRate4Bytes, fuse5ThreeInstRate4Bytes, fuse6ThreeInstRate4Bytes, fuse7ThreeInstRate4Bytes, fuse8ThreeInstRate4Bytes}, expandThreeInstRate4Bytes, multiplyBytes},
+		{0, 6}: {[]multiplier{fuse1ThreeInstRate6Bytes, fuse2ThreeInstRate6Bytes, fuse3ThreeInstRate6Bytes, fuse4ThreeInstRate6Bytes, fuse5ThreeInstRate6Bytes, fuse6ThreeInstRate6Bytes, fuse7ThreeInstRate6Bytes, fuse8ThreeInstRate6Bytes}, expandThreeInstRate6Bytes, multiplyBytes},
+		{0, 8}: {[]multiplier{fuse1ThreeInstRate8Bytes, fuse2ThreeInstRate8Bytes, fuse3ThreeInstRate8Bytes, fuse4ThreeInstRate8Bytes, fuse5ThreeInstRate8Bytes, fuse6ThreeInstRate8Bytes, fuse7ThreeInstRate8Bytes, fuse8ThreeInstRate8Bytes}, expandThreeInstRate8Bytes, multiplyBytes},
+		{1, 2}: {[]multiplier{fuse1MCGRate2Bytes, fuse2MCGRate2Bytes, fuse3MCGRate2Bytes, fuse4MCGRate2Bytes, fuse5MCGRate2Bytes, fuse6MCGRate2Bytes, fuse7MCGRate2Bytes, fuse8MCGRate2Bytes}, expandMCGRate2Bytes, multiplyBytes},
+		{1, 4}: {[]multiplier{fuse1MCGRate4Bytes, fuse2MCGRate4Bytes, fuse3MCGRate4Bytes, fuse4MCGRate4Bytes, fuse5MCGRate4Bytes, fuse6MCGRate4Bytes, fuse7MCGRate4Bytes, fuse8MCGRate4Bytes}, expandMCGRate4Bytes, multiplyBytes},
+		{1, 6}: {[]multiplier{fuse1MCGRate6Bytes, fuse2MCGRate6Bytes, fuse3MCGRate6Bytes, fuse4MCGRate6Bytes, fuse5MCGRate6Bytes, fuse6MCGRate6Bytes, fuse7MCGRate6Bytes, fuse8MCGRate6Bytes}, expandMCGRate6Bytes, multiplyBytes},
+		{1, 8}: {[]multiplier{fuse1MCGRate8Bytes, fuse2MCGRate8Bytes, fuse3MCGRate8Bytes, fuse4MCGRate8Bytes, fuse5MCGRate8Bytes, fuse6MCGRate8Bytes, fuse7MCGRate8Bytes, fuse8MCGRate8Bytes}, expandMCGRate8Bytes, multiplyBytes},
+		{2, 2}: {[]multiplier{fuse1Mul1Rate2Bytes, fuse2Mul1Rate2Bytes, fuse3Mul1Rate2Bytes, fuse4Mul1Rate2Bytes, fuse5Mul1Rate2Bytes, fuse6Mul1Rate2Bytes, fuse7Mul1Rate2Bytes, fuse8Mul1Rate2Bytes}, expandMul1Rate2Bytes, multiplyBytes},
+		{2, 3}: {[]multiplier{fuse1Mul1Rate3Bytes, fuse2Mul1Rate3Bytes, fuse3Mul1Rate3Bytes, fuse4Mul1Rate3Bytes, fuse5Mul1Rate3Bytes, fuse6Mul1Rate3Bytes, fuse7Mul1Rate3Bytes, fuse8Mul1Rate3Bytes}, expandMul1Rate3Bytes, multiplyBytes},
+		{2, 4}: {[]multiplier{fuse1Mul1Rate4Bytes, fuse2Mul1Rate4Bytes, fuse3Mul1Rate4Bytes, fuse4Mul1Rate4Bytes, fuse5Mul1Rate4Bytes, fuse6Mul1Rate4Bytes, fuse7Mul1Rate4Bytes, fuse8Mul1Rate4Bytes}, expandMul1Rate4Bytes, multiplyBytes},
+		{2, 5}: {[]multiplier{fuse1Mul1Rate5Bytes, fuse2Mul1Rate5Bytes, fuse3Mul1Rate5Bytes, fuse4Mul1Rate5Bytes, fuse5Mul1Rate5Bytes, fuse6Mul1Rate5Bytes, fuse7Mul1Rate5Bytes, fuse8Mul1Rate5Bytes}, expandMul1Rate5Bytes, multiplyBytes},
+		{2, 6}: {[]multiplier{fuse1Mul1Rate6Bytes, fuse2Mul1Rate6Bytes, fuse3Mul1Rate6Bytes, fuse4Mul1Rate6Bytes, fuse5Mul1Rate6Bytes, fuse6Mul1Rate6Bytes, fuse7Mul1Rate6Bytes, fuse8Mul1Rate6Bytes}, expandMul1Rate6Bytes, multiplyBytes},
+		{2, 7}: {[]multiplier{fuse1Mul1Rate7Bytes, fuse2Mul1Rate7Bytes, fuse3Mul1Rate7Bytes, fuse4Mul1Rate7Bytes, fuse5Mul1Rate7Bytes, fuse6Mul1Rate7Bytes, fuse7Mul1Rate7Bytes, fuse8Mul1Rate7Bytes}, expandMul1Rate7Bytes, multiplyBytes},
+		{2, 8}: {[]multiplier{fuse1Mul1Rate8Bytes, fuse2Mul1Rate8Bytes, fuse3Mul1Rate8Bytes, fuse4Mul1Rate8Bytes, fuse5Mul1Rate8Bytes, fuse6Mul1Rate8Bytes, fuse7Mul1Rate8Bytes, fuse8Mul1Rate8Bytes}, expandMul1Rate8Bytes, multiplyBytes},
+	},
+	load:   loadBytes,
+	finish: finishBytes,
+}
+
+//go:noescape
 func multiplyAVX2(dst *float32, a *float32, b *float32, n int, factor float32)
 
 //go:noescape

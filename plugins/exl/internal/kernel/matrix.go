@@ -5,20 +5,21 @@ import (
 )
 
 // A matrix lies in memory in the order of its use: by strips of outputs, each by chunks of inputs, each by
-// panels of two vectors of outputs, each by steps. A step is 32 bits of input: a float, or two integers.
+// panels of two vectors of outputs, each by steps. A step is 32 bits of input: a float, or two or four integers.
 const (
 	stripOutputs = exl3.Block
-	chunkSteps   = 256
-	chunkBlocks  = 2 * chunkSteps / exl3.Block
-	widestPanel  = 32
+	// chunkSteps is the most in a chunk.
+	chunkSteps  = 256
+	chunkBlocks = 2 * chunkSteps / exl3.Block
+	widestPanel = 32
 )
 
-// multiplier adds products to rows of stripOutputs sums. Each row of x has room for chunkSteps, and integers
+// multiplier adds products to rows of stripOutputs sums. Each row of x has room for a chunk, and integers
 // have a scale for each block. A fused one has a fixed number of rows, and takes count panels as they are
 // stored. The other takes one expanded panel, and count rows.
 type multiplier func(sums *float32, weights *byte, x, scales *float32, steps, count int)
 
-// expander writes a panel's weights as what they are multiplied by: floats, or pairs of integers.
+// expander writes a panel's weights as what they are multiplied by: floats, or integers.
 type expander func(dst, weights *byte, steps int)
 
 // routines multiply by one type of weights.
@@ -75,7 +76,9 @@ type Matrix struct {
 
 func (m *Matrix) bytes(weights int) int { return weights * m.pairBits / 16 }
 
-func (m *Matrix) chunkInputs() int { return chunkSteps * m.stepInputs }
+func (m *Matrix) chunkInputs() int { return chunkSteps * min(m.stepInputs, 2) }
+
+func (m *Matrix) chunkSteps() int { return m.chunkInputs() / m.stepInputs }
 
 // offset is where a panel's weights begin for an input.
 func (m *Matrix) offset(input, panelStart int) int {

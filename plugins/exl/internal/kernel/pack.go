@@ -16,7 +16,9 @@ func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, e
 	if q := stored.Quantized; q != nil {
 		m.inputs, m.outputs, m.pairBits, m.u, m.v = len(q.U), len(q.V), int(q.Rate), q.U, q.V
 		m.routines, m.form, pack = s.trellis[coding{q.Codebook, q.Rate}], integerForm{slope: 1}, m.packTrellis
-		if s.vectors != nil {
+		if bytes, ok := s.bytes.trellis[coding{q.Codebook, q.Rate}]; ok {
+			m.routines, m.stepInputs, m.form = bytes, byteInputs, byteForms[q.Codebook]
+		} else if s.vectors != nil {
 			m.stepInputs, m.form = 2, integerForms[q.Codebook]
 		}
 	} else {

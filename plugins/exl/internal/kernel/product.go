@@ -28,18 +28,22 @@ func (m *Matrix) chunks() int { return (m.inputs + m.chunkInputs() - 1) / m.chun
 
 // InputBytes implements [matmul.Weights].
 func (m *Matrix) InputBytes(rows int) int {
-	return 4 * rows * (m.chunks()*(chunkSteps+chunkBlocks) + 1)
+	return 4 * rows * (m.chunks()*(m.chunkSteps()+chunkBlocks) + 1)
 }
 
 func (m *Matrix) input(memory []byte, rows int) input {
 	floats, chunks := team.View[float32](memory), m.chunks()*rows
-	scales := floats[chunks*chunkSteps:]
+	scales := floats[chunks*m.chunkSteps():]
 	return input{floats, scales, scales[chunks*chunkBlocks:]}
 }
 
 // Load implements [matmul.Weights].
 func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *team.Scratch) {
 	in, x := m.input(memory, len(rows)), rows[row].In
+	if m.stepInputs == byteInputs {
+		m.loadBytes(in, len(rows), row, x, scratch)
+		return
+	}
 	var total float32
 	for start, at := 0, row; start < m.inputs; start, at = start+m.chunkInputs(), at+len(rows) {
 		steps := in.x[at*chunkSteps:][:chunkSteps]
@@ -84,7 +88,7 @@ func (m *Matrix) accumulate(in input, rows, first int, sums []float32, expanded 
 	for start, at := 0, 0; start < m.inputs; start, at = start+m.chunkInputs(), at+rows {
 		depth := min(m.chunkInputs(), m.inputs-start)
 		steps, size := depth/m.stepInputs, m.bytes(depth*m.set.panel)
-		x, scales := &in.x[at*chunkSteps], &in.scales[at*chunkBlocks]
+		x, scales := &in.x[at*m.chunkSteps()], &in.scales[at*chunkBlocks]
 		if rows <= len(m.fused) {
 			m.fused[rows-1](&sums[0], &weights[0], x, scales, steps, panels)
 		} else {
@@ -99,9 +103,12 @@ func (m *Matrix) accumulate(in input, rows, first int, sums []float32, expanded 
 
 // finish turns a row's sums into its outputs, in the strip that begins at first.
 func (m *Matrix) finish(out, sums []float32, first int, total float32) {
-	if m.v == nil {
+	switch {
+	case m.v == nil:
 		copy(out, sums)
-	} else {
+	case m.stepInputs == byteInputs:
+		m.finishBytes(out, sums, first, total)
+	default:
 		m.set.hadamard(sums)
 		// The weights' offset adds the same to every sum, which the transform gathers in the first.
 		sums[0] += stripOutputs * total * m.form.offset / m.form.slope

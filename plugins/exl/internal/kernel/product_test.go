@@ -76,13 +76,21 @@ func randomTrellis(in, out int, codebook exl3.Codebook, rate exl3.Rate) checkpoi
 	return checkpoint.Matrix{In: in, Out: out, Quantized: layer, Data: section(trellis)}
 }
 
+// tolerance is that of a product, unless it is computed in bytes. The error of 4 bits themselves is about 0.07.
+func tolerance(m *Matrix, otherwise float64) float64 {
+	if m.stepInputs == byteInputs {
+		return 0.02
+	}
+	return otherwise
+}
+
 func TestGoldenOutputs(t *testing.T) {
 	layers := golden.Layers(t)
 	eachSet(t, func(t *testing.T, s *Set) {
 		worst := 0.0
 		for _, layer := range layers {
 			m := pack(t, s, layer.Matrix)
-			// These reach both fused kernels, and a whole group of rows with some left over.
+			// These reach fused kernels, and a whole group of rows with some left over.
 			for _, rows := range []int{1, 2, 11} {
 				for first := range layer.X {
 					var x [][]float32
@@ -91,7 +99,7 @@ func TestGoldenOutputs(t *testing.T) {
 					}
 					for i, y := range times(m, x) {
 						e := relativeError(layer.Y[(first+i)%len(layer.X)], y)
-						require.Less(t, e, 2e-3, "%s, row %d of %d", layer.Name, i, rows)
+						require.Less(t, e, tolerance(m, 2e-3), "%s, row %d of %d", layer.Name, i, rows)
 						worst = max(worst, e)
 					}
 				}
@@ -107,29 +115,60 @@ func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		expanded := team.Take[byte](new(team.Scratch), expandedBytes)
 		for _, layer := range layers {
-			m, worst := pack(t, s, layer.Matrix), 0.0
+			m, worst, squares := pack(t, s, layer.Matrix), 0.0, 0.0
 			for first := 0; first < m.outputs; first += s.panel {
 				for top := 0; top < m.inputs; top += exl3.Block {
 					m.expand(&expanded[0], &m.data[m.offset(top, first)], exl3.Block/m.stepInputs)
 					for i := range exl3.Block * s.panel {
 						row, column := i/s.panel, i%s.panel
-						got := team.View[float32](expanded)[i]
-						if m.stepInputs == 2 {
-							lane := column/8%2*(s.panel/2) + column/16*8 + column%8
+						got, lane := team.View[float32](expanded)[i], column/8%2*(s.panel/2)+column/16*8+column%8
+						switch m.stepInputs {
+						case byteInputs:
+							got = float32(expanded[4*((row/32*8+row%16/2)*s.panel+lane)+row/16%2*2+row%2])*m.form.slope + m.form.offset
+						case 2:
 							got = float32(team.View[int16](expanded)[2*((row/32*16+row%16)*s.panel+lane)+row/16%2])*m.form.slope + m.form.offset
 						}
-						worst = max(worst, math.Abs(float64(got-layer.Inner[(top+row)*m.outputs+first+column])))
+						miss := float64(got - layer.Inner[(top+row)*m.outputs+first+column])
+						worst, squares = max(worst, math.Abs(miss)), squares+miss*miss
 					}
 				}
 			}
-			if s == Portable {
+			switch {
+			case s == Portable:
 				require.Zero(t, worst, layer.Name)
-			} else {
+			case m.stepInputs == byteInputs:
+				require.Less(t, worst, 2*float64(m.form.slope), layer.Name)
+				require.Less(t, math.Sqrt(squares/float64(len(layer.Inner))), 0.45*float64(m.form.slope), layer.Name)
+			default:
 				// Integers skip the rounding to half precision, whose step near 4 is 1/512, and have that step themselves.
 				require.Less(t, worst, 2.0/512, layer.Name)
 			}
 		}
 	})
+}
+
+// A bias would be gathered by the transform into one output of each strip.
+func TestByteWeightsAreUnbiased(t *testing.T) {
+	s, err := Choose("avx512vbmi")
+	if err != nil {
+		t.Skip(err)
+	}
+	const in, out = 512, 1024
+	expanded := team.Take[byte](new(team.Scratch), expandedBytes)
+	for _, codebook := range exl3.Codebooks {
+		stored := randomTrellis(in, out, codebook, exl3.Bits(4))
+		m, bias := pack(t, s, stored), 0.0
+		for first := 0; first < out; first += s.panel {
+			m.expand(&expanded[0], &m.data[m.offset(0, first)], m.chunkSteps())
+			for _, weight := range expanded[:in*s.panel] {
+				bias += float64(weight)*float64(m.form.slope) + float64(m.form.offset)
+			}
+		}
+		for _, weight := range stored.Quantized.Inner(golden.Bytes(t, stored.Data)) {
+			bias -= float64(weight)
+		}
+		require.InDelta(t, 0, bias/(in*out), 1e-4, codebook)
+	}
 }
 
 func exactly(weight func(in, out int) float32, x, bias []float32) []float32 {
@@ -159,7 +198,7 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 				m := pack(t, s, stored)
 				for rows := 1; rows <= len(x) && (s != Portable || rows <= 2); rows++ {
 					for i, y := range times(m, x[:rows]) {
-						require.Less(t, relativeError(want[i], y), bound, "row %d of %d", i, rows)
+						require.Less(t, relativeError(want[i], y), tolerance(m, bound), "row %d of %d", i, rows)
 						require.True(t, slices.Equal(times(m, x[i:i+1])[0], y), "row %d of %d is not as it is alone", i, rows)
 					}
 				}

@@ -652,7 +652,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 64(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -676,6 +675,7 @@ rows0:
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(13, 0, Y5, Y7); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(4, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(5, 1, Y6, Y8); \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(12, 1, Y6, Y8); \
@@ -694,7 +694,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 96(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -713,6 +712,7 @@ rows0:
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(3, 1, Y6, Y8); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(10, 1, Y6, Y8); \
 	VALUE(Y1); USE(11, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(5, 0, Y5, Y7); \
@@ -737,8 +737,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 128(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -754,6 +752,7 @@ rows0:
 	Join(Y0, 11, Y1, 5); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(11, 0, Y5, Y7); \
 	VALUE(Y1); USE(2, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(3, 1, Y6, Y8); \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(10, 1, Y6, Y8); \
@@ -768,6 +767,7 @@ rows0:
 	Join(Y0, 9, Y1, 7); VALUE(Y2); USE(12, 1, Y6, Y8); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(13, 1, Y6, Y8); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(6, 0, Y5, Y7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(7, 0, Y5, Y7); \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(14, 0, Y5, Y7); \
@@ -782,8 +782,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 160(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -796,6 +794,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(9, 1, Y6, Y8); \
 	Join(Y0, 11, Y1, 5); VALUE(Y2); USE(2, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(3, 0, Y5, Y7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(11, 0, Y5, Y7); \
@@ -809,6 +808,7 @@ rows0:
 	Join(Y0, 9, Y1, 7); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(13, 0, Y5, Y7); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(4, 1, Y6, Y8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(5, 1, Y6, Y8); \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(12, 1, Y6, Y8); \
@@ -828,9 +828,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 192(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 7, Y0, 9); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -842,6 +839,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(8, 1, Y6, Y8); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(9, 1, Y6, Y8); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(2, 0, Y5, Y7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(3, 0, Y5, Y7); \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(10, 0, Y5, Y7); \
@@ -853,6 +851,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(11, 1, Y6, Y8); \
 	Join(Y0, 11, Y1, 5); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(5, 0, Y5, Y7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(13, 0, Y5, Y7); \
@@ -864,6 +863,7 @@ rows0:
 	Join(Y0, 7, Y1, 9); VALUE(Y2); USE(6, 0, Y5, Y7); \
 	Join(Y0, 11, Y1, 5); VALUE(Y2); USE(7, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(14, 0, Y5, Y7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(15, 0, Y5, Y7); \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(6, 1, Y6, Y8); \
@@ -876,9 +876,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 224(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -889,6 +886,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(1, 1, Y6, Y8); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(8, 1, Y6, Y8); \
 	VALUE(Y1); USE(9, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(2, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(3, 0, Y5, Y7); \
@@ -899,6 +897,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(3, 1, Y6, Y8); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(10, 1, Y6, Y8); \
 	VALUE(Y1); USE(11, 1, Y6, Y8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(5, 0, Y5, Y7); \
@@ -909,6 +908,7 @@ rows0:
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(5, 1, Y6, Y8); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(12, 1, Y6, Y8); \
 	VALUE(Y1); USE(13, 1, Y6, Y8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(6, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(7, 0, Y5, Y7); \
@@ -925,10 +925,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 288(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 10, Y0, 6); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -937,6 +933,7 @@ rows0:
 	Join(Y0, 4, Y1, 12); VALUE(Y2); USE(9, 0, Y5, Y7); \
 	Join(Y0, 9, Y1, 7); VALUE(Y2); USE(0, 1, Y6, Y8); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(1, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(8, 1, Y6, Y8); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(9, 1, Y6, Y8); \
@@ -945,6 +942,7 @@ rows0:
 	Join(Y0, 2, Y1, 14); VALUE(Y2); USE(3, 0, Y5, Y7); \
 	Join(Y0, 7, Y1, 9); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(11, 0, Y5, Y7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(2, 1, Y6, Y8); \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(3, 1, Y6, Y8); \
@@ -954,6 +952,7 @@ rows0:
 	Join(Y0, 5, Y1, 11); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y0, 10, Y1, 6); VALUE(Y2); USE(5, 0, Y5, Y7); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(12, 0, Y5, Y7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(13, 0, Y5, Y7); \
 	Join(Y1, 9, Y0, 7); VALUE(Y2); USE(4, 1, Y6, Y8); \
@@ -962,6 +961,7 @@ rows0:
 	Join(Y0, 3, Y1, 13); VALUE(Y2); USE(12, 1, Y6, Y8); \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(13, 1, Y6, Y8); \
 	Join(Y0, 13, Y1, 3); VALUE(Y2); USE(6, 0, Y5, Y7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(7, 0, Y5, Y7); \
 	Join(Y1, 7, Y0, 9); VALUE(Y2); USE(14, 0, Y5, Y7); \
@@ -977,11 +977,6 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 352(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 12, Y0, 4); VALUE(Y2); USE(1, 0, Y5, Y7); \
@@ -989,6 +984,7 @@ rows0:
 	Join(Y0, 2, Y1, 14); VALUE(Y2); USE(8, 0, Y5, Y7); \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(9, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(0, 1, Y6, Y8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(1, 1, Y6, Y8); \
 	Join(Y1, 10, Y0, 6); VALUE(Y2); USE(8, 1, Y6, Y8); \
@@ -996,6 +992,7 @@ rows0:
 	VMOVUPS 96(SI), Y1; \
 	Join(Y0, 6, Y1, 10); VALUE(Y2); USE(2, 0, Y5, Y7); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(3, 0, Y5, Y7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(11, 0, Y5, Y7); \
@@ -1004,6 +1001,7 @@ rows0:
 	Join(Y0, 4, Y1, 12); VALUE(Y2); USE(3, 1, Y6, Y8); \
 	Join(Y0, 10, Y1, 6); VALUE(Y2); USE(10, 1, Y6, Y8); \
 	VALUE(Y1); USE(11, 1, Y6, Y8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y1, 12, Y0, 4); VALUE(Y2); USE(5, 0, Y5, Y7); \
@@ -1011,6 +1009,7 @@ rows0:
 	Join(Y0, 2, Y1, 14); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(13, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(4, 1, Y6, Y8); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(5, 1, Y6, Y8); \
 	Join(Y1, 10, Y0, 6); VALUE(Y2); USE(12, 1, Y6, Y8); \
@@ -1018,6 +1017,7 @@ rows0:
 	VMOVUPS 288(SI), Y1; \
 	Join(Y0, 6, Y1, 10); VALUE(Y2); USE(6, 0, Y5, Y7); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(7, 0, Y5, Y7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(14, 0, Y5, Y7); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(15, 0, Y5, Y7); \
@@ -1032,18 +1032,13 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 416(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 7, Y0, 9); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	Join(Y1, 14, Y0, 2); VALUE(Y2); USE(1, 0, Y5, Y7); \
 	VMOVUPS 32(SI), Y1; \
 	Join(Y0, 5, Y1, 11); VALUE(Y2); USE(8, 0, Y5, Y7); \
 	Join(Y0, 12, Y1, 4); VALUE(Y2); USE(9, 0, Y5, Y7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 3, Y0, 13); VALUE(Y2); USE(0, 1, Y6, Y8); \
 	Join(Y1, 10, Y0, 6); VALUE(Y2); USE(1, 1, Y6, Y8); \
@@ -1051,12 +1046,14 @@ rows0:
 	Join(Y0, 1, Y1, 15); VALUE(Y2); USE(8, 1, Y6, Y8); \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(9, 1, Y6, Y8); \
 	Join(Y0, 15, Y1, 1); VALUE(Y2); USE(2, 0, Y5, Y7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 6, Y0, 10); VALUE(Y2); USE(3, 0, Y5, Y7); \
 	Join(Y1, 13, Y0, 3); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	VMOVUPS 160(SI), Y1; \
 	Join(Y0, 4, Y1, 12); VALUE(Y2); USE(11, 0, Y5, Y7); \
 	Join(Y0, 11, Y1, 5); VALUE(Y2); USE(2, 1, Y6, Y8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 2, Y0, 14); VALUE(Y2); USE(3, 1, Y6, Y8); \
 	Join(Y1, 9, Y0, 7); VALUE(Y2); USE(10, 1, Y6, Y8); \
@@ -1064,12 +1061,14 @@ rows0:
 	VMOVUPS 224(SI), Y1; \
 	Join(Y0, 7, Y1, 9); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	Join(Y0, 14, Y1, 2); VALUE(Y2); USE(5, 0, Y5, Y7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Y0; \
 	Join(Y1, 5, Y0, 11); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	Join(Y1, 12, Y0, 4); VALUE(Y2); USE(13, 0, Y5, Y7); \
 	VMOVUPS 288(SI), Y1; \
 	Join(Y0, 3, Y1, 13); VALUE(Y2); USE(4, 1, Y6, Y8); \
 	Join(Y0, 10, Y1, 6); VALUE(Y2); USE(5, 1, Y6, Y8); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Y0; \
 	Join(Y1, 1, Y0, 15); VALUE(Y2); USE(12, 1, Y6, Y8); \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(13, 1, Y6, Y8); \
@@ -1077,6 +1076,7 @@ rows0:
 	VMOVUPS 352(SI), Y1; \
 	Join(Y0, 6, Y1, 10); VALUE(Y2); USE(7, 0, Y5, Y7); \
 	Join(Y0, 13, Y1, 3); VALUE(Y2); USE(14, 0, Y5, Y7); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Y0; \
 	Join(Y1, 4, Y0, 12); VALUE(Y2); USE(15, 0, Y5, Y7); \
 	Join(Y1, 11, Y0, 5); VALUE(Y2); USE(6, 1, Y6, Y8); \
@@ -1090,55 +1090,55 @@ rows0:
 	VMOVUPS table0<>(SB), Y0; \
 	VPERMD 480(SI), Y0, Y1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
 	VMOVUPS 0(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(0, 0, Y5, Y7); \
 	VALUE(Y0); USE(1, 0, Y5, Y7); \
 	VMOVUPS 32(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(8, 0, Y5, Y7); \
 	VALUE(Y1); USE(9, 0, Y5, Y7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(0, 1, Y6, Y8); \
 	VALUE(Y0); USE(1, 1, Y6, Y8); \
 	VMOVUPS 96(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(8, 1, Y6, Y8); \
 	VALUE(Y1); USE(9, 1, Y6, Y8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(2, 0, Y5, Y7); \
 	VALUE(Y0); USE(3, 0, Y5, Y7); \
 	VMOVUPS 160(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(10, 0, Y5, Y7); \
 	VALUE(Y1); USE(11, 0, Y5, Y7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(2, 1, Y6, Y8); \
 	VALUE(Y0); USE(3, 1, Y6, Y8); \
 	VMOVUPS 224(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(10, 1, Y6, Y8); \
 	VALUE(Y1); USE(11, 1, Y6, Y8); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(4, 0, Y5, Y7); \
 	VALUE(Y0); USE(5, 0, Y5, Y7); \
 	VMOVUPS 288(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(12, 0, Y5, Y7); \
 	VALUE(Y1); USE(13, 0, Y5, Y7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(4, 1, Y6, Y8); \
 	VALUE(Y0); USE(5, 1, Y6, Y8); \
 	VMOVUPS 352(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(12, 1, Y6, Y8); \
 	VALUE(Y1); USE(13, 1, Y6, Y8); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(6, 0, Y5, Y7); \
 	VALUE(Y0); USE(7, 0, Y5, Y7); \
 	VMOVUPS 416(SI), Y1; \
 	Join(Y0, 8, Y1, 8); VALUE(Y2); USE(14, 0, Y5, Y7); \
 	VALUE(Y1); USE(15, 0, Y5, Y7); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Y0; \
 	Join(Y1, 8, Y0, 8); VALUE(Y2); USE(6, 1, Y6, Y8); \
 	VALUE(Y0); USE(7, 1, Y6, Y8); \

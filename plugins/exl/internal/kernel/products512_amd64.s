@@ -1399,7 +1399,6 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 64(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(1, 0, Z5, Z7); \
@@ -1417,6 +1416,7 @@ rows0:
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z0); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(5, 0, Z5, Z7); \
@@ -1440,8 +1440,6 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 128(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(1, 0, Z5, Z7); \
@@ -1454,6 +1452,7 @@ rows0:
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(3, 0, Z5, Z7); \
 	VALUE(Z0); USE(10, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(11, 0, Z5, Z7); \
 	Join(Z0, 3, Z1, 13); VALUE(Z2); USE(2, 1, Z6, Z8); \
@@ -1465,6 +1464,7 @@ rows0:
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(4, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(12, 1, Z6, Z8); \
@@ -1483,9 +1483,6 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 192(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(1, 0, Z5, Z7); \
@@ -1495,6 +1492,7 @@ rows0:
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(1, 1, Z6, Z8); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	VALUE(Z0); USE(9, 1, Z6, Z8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(3, 0, Z5, Z7); \
@@ -1504,6 +1502,7 @@ rows0:
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z1); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(5, 0, Z5, Z7); \
@@ -1513,6 +1512,7 @@ rows0:
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	VALUE(Z0); USE(13, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(7, 0, Z5, Z7); \
@@ -1528,10 +1528,6 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 256(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(1, 0, Z5, Z7); \
@@ -1539,6 +1535,7 @@ rows0:
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(9, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(1, 1, Z6, Z8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(9, 1, Z6, Z8); \
@@ -1547,6 +1544,7 @@ rows0:
 	Join(Z0, 11, Z1, 5); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(11, 0, Z5, Z7); \
 	VALUE(Z1); USE(2, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(10, 1, Z6, Z8); \
@@ -1554,6 +1552,7 @@ rows0:
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(5, 0, Z5, Z7); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(12, 0, Z5, Z7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(4, 1, Z6, Z8); \
@@ -1561,6 +1560,7 @@ rows0:
 	Join(Z0, 9, Z1, 7); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(13, 1, Z6, Z8); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(6, 0, Z5, Z7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(7, 0, Z5, Z7); \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(14, 0, Z5, Z7); \
@@ -1575,23 +1575,20 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 320(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(1, 0, Z5, Z7); \
 	Join(Z1, 9, Z0, 7); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(9, 0, Z5, Z7); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(0, 1, Z6, Z8); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(1, 1, Z6, Z8); \
 	Join(Z0, 5, Z1, 11); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(9, 1, Z6, Z8); \
 	Join(Z0, 11, Z1, 5); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(3, 0, Z5, Z7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(11, 0, Z5, Z7); \
@@ -1599,18 +1596,21 @@ rows0:
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z0); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 3, Z1, 13); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z0, 6, Z1, 10); VALUE(Z2); USE(5, 0, Z5, Z7); \
 	Join(Z0, 9, Z1, 7); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(4, 1, Z6, Z8); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(13, 1, Z6, Z8); \
 	Join(Z1, 11, Z0, 5); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(7, 0, Z5, Z7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(14, 0, Z5, Z7); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(15, 0, Z5, Z7); \
@@ -1624,45 +1624,45 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 384(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 7, Z0, 9); VALUE(Z2); USE(1, 0, Z5, Z7); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(9, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	Join(Z0, 5, Z1, 11); VALUE(Z2); USE(1, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(9, 1, Z6, Z8); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(2, 0, Z5, Z7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(3, 0, Z5, Z7); \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(11, 0, Z5, Z7); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(2, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(11, 1, Z6, Z8); \
 	Join(Z0, 11, Z1, 5); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(5, 0, Z5, Z7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z1, 9, Z0, 7); VALUE(Z2); USE(4, 1, Z6, Z8); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	VALUE(Z0); USE(12, 1, Z6, Z8); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(13, 1, Z6, Z8); \
 	Join(Z0, 7, Z1, 9); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	Join(Z0, 11, Z1, 5); VALUE(Z2); USE(7, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(14, 0, Z5, Z7); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(15, 0, Z5, Z7); \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(6, 1, Z6, Z8); \
@@ -1675,48 +1675,48 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 448(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(1, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	VALUE(Z0); USE(9, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(1, 1, Z6, Z8); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	VALUE(Z1); USE(9, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(3, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	VALUE(Z0); USE(11, 0, Z5, Z7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(2, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z1); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(5, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	VALUE(Z0); USE(13, 0, Z5, Z7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(4, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	VALUE(Z1); USE(13, 1, Z6, Z8); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(7, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(14, 0, Z5, Z7); \
 	VALUE(Z0); USE(15, 0, Z5, Z7); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(6, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(7, 1, Z6, Z8); \
@@ -1728,52 +1728,52 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 576(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
-	PREFETCHT0 2560(SI); \
-	PREFETCHT0 2624(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(1, 0, Z5, Z7); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(8, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(9, 0, Z5, Z7); \
 	Join(Z0, 9, Z1, 7); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(1, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(9, 1, Z6, Z8); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(2, 0, Z5, Z7); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(3, 0, Z5, Z7); \
 	Join(Z0, 7, Z1, 9); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(11, 0, Z5, Z7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(2, 1, Z6, Z8); \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z1, 11, Z0, 5); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z0); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 5, Z1, 11); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z0, 10, Z1, 6); VALUE(Z2); USE(5, 0, Z5, Z7); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(12, 0, Z5, Z7); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z1, 9, Z0, 7); VALUE(Z2); USE(4, 1, Z6, Z8); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(5, 1, Z6, Z8); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Z1; \
 	Join(Z0, 3, Z1, 13); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(13, 1, Z6, Z8); \
 	Join(Z0, 13, Z1, 3); VALUE(Z2); USE(6, 0, Z5, Z7); \
+	PREFETCHT0 2560(SI); \
 	VMOVUPS 512(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(7, 0, Z5, Z7); \
 	Join(Z1, 7, Z0, 9); VALUE(Z2); USE(14, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(15, 0, Z5, Z7); \
+	PREFETCHT0 2624(SI); \
 	VMOVUPS 576(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(6, 1, Z6, Z8); \
 	Join(Z0, 6, Z1, 10); VALUE(Z2); USE(7, 1, Z6, Z8); \
@@ -1785,57 +1785,57 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 704(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
-	PREFETCHT0 2560(SI); \
-	PREFETCHT0 2624(SI); \
-	PREFETCHT0 2688(SI); \
-	PREFETCHT0 2752(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(1, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(9, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(0, 1, Z6, Z8); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(1, 1, Z6, Z8); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	VALUE(Z0); USE(9, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 6, Z1, 10); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(3, 0, Z5, Z7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(11, 0, Z5, Z7); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(2, 1, Z6, Z8); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z0, 10, Z1, 6); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z1); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(5, 0, Z5, Z7); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(13, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(4, 1, Z6, Z8); \
+	PREFETCHT0 2560(SI); \
 	VMOVUPS 512(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(5, 1, Z6, Z8); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	VALUE(Z0); USE(13, 1, Z6, Z8); \
+	PREFETCHT0 2624(SI); \
 	VMOVUPS 576(SI), Z1; \
 	Join(Z0, 6, Z1, 10); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(7, 0, Z5, Z7); \
+	PREFETCHT0 2688(SI); \
 	VMOVUPS 640(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(14, 0, Z5, Z7); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(15, 0, Z5, Z7); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(6, 1, Z6, Z8); \
+	PREFETCHT0 2752(SI); \
 	VMOVUPS 704(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(7, 1, Z6, Z8); \
 	Join(Z0, 10, Z1, 6); VALUE(Z2); USE(14, 1, Z6, Z8); \
@@ -1846,61 +1846,61 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 832(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
-	PREFETCHT0 2560(SI); \
-	PREFETCHT0 2624(SI); \
-	PREFETCHT0 2688(SI); \
-	PREFETCHT0 2752(SI); \
-	PREFETCHT0 2816(SI); \
-	PREFETCHT0 2880(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 7, Z0, 9); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	Join(Z1, 14, Z0, 2); VALUE(Z2); USE(1, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 5, Z1, 11); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	Join(Z0, 12, Z1, 4); VALUE(Z2); USE(9, 0, Z5, Z7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 3, Z0, 13); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	Join(Z1, 10, Z0, 6); VALUE(Z2); USE(1, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 1, Z1, 15); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(9, 1, Z6, Z8); \
 	Join(Z0, 15, Z1, 1); VALUE(Z2); USE(2, 0, Z5, Z7); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 6, Z0, 10); VALUE(Z2); USE(3, 0, Z5, Z7); \
 	Join(Z1, 13, Z0, 3); VALUE(Z2); USE(10, 0, Z5, Z7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 4, Z1, 12); VALUE(Z2); USE(11, 0, Z5, Z7); \
 	Join(Z0, 11, Z1, 5); VALUE(Z2); USE(2, 1, Z6, Z8); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 2, Z0, 14); VALUE(Z2); USE(3, 1, Z6, Z8); \
 	Join(Z1, 9, Z0, 7); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z0); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Z1; \
 	Join(Z0, 7, Z1, 9); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	Join(Z0, 14, Z1, 2); VALUE(Z2); USE(5, 0, Z5, Z7); \
+	PREFETCHT0 2560(SI); \
 	VMOVUPS 512(SI), Z0; \
 	Join(Z1, 5, Z0, 11); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	Join(Z1, 12, Z0, 4); VALUE(Z2); USE(13, 0, Z5, Z7); \
+	PREFETCHT0 2624(SI); \
 	VMOVUPS 576(SI), Z1; \
 	Join(Z0, 3, Z1, 13); VALUE(Z2); USE(4, 1, Z6, Z8); \
 	Join(Z0, 10, Z1, 6); VALUE(Z2); USE(5, 1, Z6, Z8); \
+	PREFETCHT0 2688(SI); \
 	VMOVUPS 640(SI), Z0; \
 	Join(Z1, 1, Z0, 15); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(13, 1, Z6, Z8); \
 	Join(Z1, 15, Z0, 1); VALUE(Z2); USE(6, 0, Z5, Z7); \
+	PREFETCHT0 2752(SI); \
 	VMOVUPS 704(SI), Z1; \
 	Join(Z0, 6, Z1, 10); VALUE(Z2); USE(7, 0, Z5, Z7); \
 	Join(Z0, 13, Z1, 3); VALUE(Z2); USE(14, 0, Z5, Z7); \
+	PREFETCHT0 2816(SI); \
 	VMOVUPS 768(SI), Z0; \
 	Join(Z1, 4, Z0, 12); VALUE(Z2); USE(15, 0, Z5, Z7); \
 	Join(Z1, 11, Z0, 5); VALUE(Z2); USE(6, 1, Z6, Z8); \
+	PREFETCHT0 2880(SI); \
 	VMOVUPS 832(SI), Z1; \
 	Join(Z0, 2, Z1, 14); VALUE(Z2); USE(7, 1, Z6, Z8); \
 	Join(Z0, 9, Z1, 7); VALUE(Z2); USE(14, 1, Z6, Z8); \
@@ -1911,66 +1911,66 @@ rows0:
 	VMOVUPS table0<>(SB), Z0; \
 	VPERMD 960(SI), Z0, Z1; \
 	PREFETCHT0 2048(SI); \
-	PREFETCHT0 2112(SI); \
-	PREFETCHT0 2176(SI); \
-	PREFETCHT0 2240(SI); \
-	PREFETCHT0 2304(SI); \
-	PREFETCHT0 2368(SI); \
-	PREFETCHT0 2432(SI); \
-	PREFETCHT0 2496(SI); \
-	PREFETCHT0 2560(SI); \
-	PREFETCHT0 2624(SI); \
-	PREFETCHT0 2688(SI); \
-	PREFETCHT0 2752(SI); \
-	PREFETCHT0 2816(SI); \
-	PREFETCHT0 2880(SI); \
-	PREFETCHT0 2944(SI); \
-	PREFETCHT0 3008(SI); \
 	VMOVUPS 0(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(0, 0, Z5, Z7); \
 	VALUE(Z0); USE(1, 0, Z5, Z7); \
+	PREFETCHT0 2112(SI); \
 	VMOVUPS 64(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(8, 0, Z5, Z7); \
 	VALUE(Z1); USE(9, 0, Z5, Z7); \
+	PREFETCHT0 2176(SI); \
 	VMOVUPS 128(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(0, 1, Z6, Z8); \
 	VALUE(Z0); USE(1, 1, Z6, Z8); \
+	PREFETCHT0 2240(SI); \
 	VMOVUPS 192(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(8, 1, Z6, Z8); \
 	VALUE(Z1); USE(9, 1, Z6, Z8); \
+	PREFETCHT0 2304(SI); \
 	VMOVUPS 256(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(2, 0, Z5, Z7); \
 	VALUE(Z0); USE(3, 0, Z5, Z7); \
+	PREFETCHT0 2368(SI); \
 	VMOVUPS 320(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(10, 0, Z5, Z7); \
 	VALUE(Z1); USE(11, 0, Z5, Z7); \
+	PREFETCHT0 2432(SI); \
 	VMOVUPS 384(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(2, 1, Z6, Z8); \
 	VALUE(Z0); USE(3, 1, Z6, Z8); \
+	PREFETCHT0 2496(SI); \
 	VMOVUPS 448(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(10, 1, Z6, Z8); \
 	VALUE(Z1); USE(11, 1, Z6, Z8); \
+	PREFETCHT0 2560(SI); \
 	VMOVUPS 512(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(4, 0, Z5, Z7); \
 	VALUE(Z0); USE(5, 0, Z5, Z7); \
+	PREFETCHT0 2624(SI); \
 	VMOVUPS 576(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(12, 0, Z5, Z7); \
 	VALUE(Z1); USE(13, 0, Z5, Z7); \
+	PREFETCHT0 2688(SI); \
 	VMOVUPS 640(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(4, 1, Z6, Z8); \
 	VALUE(Z0); USE(5, 1, Z6, Z8); \
+	PREFETCHT0 2752(SI); \
 	VMOVUPS 704(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(12, 1, Z6, Z8); \
 	VALUE(Z1); USE(13, 1, Z6, Z8); \
+	PREFETCHT0 2816(SI); \
 	VMOVUPS 768(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(6, 0, Z5, Z7); \
 	VALUE(Z0); USE(7, 0, Z5, Z7); \
+	PREFETCHT0 2880(SI); \
 	VMOVUPS 832(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(14, 0, Z5, Z7); \
 	VALUE(Z1); USE(15, 0, Z5, Z7); \
+	PREFETCHT0 2944(SI); \
 	VMOVUPS 896(SI), Z0; \
 	Join(Z1, 8, Z0, 8); VALUE(Z2); USE(6, 1, Z6, Z8); \
 	VALUE(Z0); USE(7, 1, Z6, Z8); \
+	PREFETCHT0 3008(SI); \
 	VMOVUPS 960(SI), Z1; \
 	Join(Z0, 8, Z1, 8); VALUE(Z2); USE(14, 1, Z6, Z8); \
 	VALUE(Z1); USE(15, 1, Z6, Z8); \

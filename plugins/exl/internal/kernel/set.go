@@ -17,6 +17,7 @@ type Set struct {
 	Name, Label string
 	ISA         isa.Set
 	products
+	bytes byteProducts
 	// Without these, plain Go does the work.
 	vectors *vectors
 }
@@ -25,7 +26,7 @@ type Set struct {
 var Portable = &Set{Name: "go", Label: "plain Go", products: portableProducts()}
 
 // Names lists every set, whether or not this processor can run it.
-var Names = []string{"avx512", "avx2", Portable.Name}
+var Names = []string{"avx512vbmi", "avx512", "avx2", Portable.Name}
 
 // Available lists the sets that this processor can run, the widest first.
 func Available() []*Set { return append(accelerated(), Portable) }

@@ -35,6 +35,9 @@ func (s Set) Runs() bool {
 	}[s]
 }
 
+// HasVBMI reports AVX-512's byte permutations and double shifts, which came with Ice Lake and Zen 4.
+func HasVBMI() bool { return cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2 }
+
 // Available lists the sets that this processor has, the best first.
 func Available() []Set {
 	return slices.DeleteFunc([]Set{AVX512, AVXVNNI, AVX2, Go}, func(s Set) bool { return !s.Runs() })

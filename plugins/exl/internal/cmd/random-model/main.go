@@ -3,17 +3,29 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 )
 
 func main() {
 	plain := flag.String("plain", "", "write plain weights of this `type`: BF16, F16, F32 or, for gpt-oss, MXFP4")
+	options := testmodel.FourBits()
+	flag.Func("codebook", "write tiles of this `codebook`: mul1, mcg or 3inst", func(name string) error {
+		i := slices.IndexFunc(exl3.Codebooks, func(c exl3.Codebook) bool { return c.String() == name })
+		if i < 0 {
+			return errors.New("no such codebook")
+		}
+		options.Codebook = exl3.Codebooks[i]
+		return nil
+	})
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: random-model [-plain type] SOURCE_FOLDER OUT_FOLDER")
+		fmt.Fprintln(os.Stderr, "usage: random-model [-plain type | -codebook name] SOURCE_FOLDER OUT_FOLDER")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -21,7 +33,6 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	options := testmodel.FourBits()
 	if *plain != "" {
 		options = testmodel.Plain(*plain)
 	}

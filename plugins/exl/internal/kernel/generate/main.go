@@ -24,9 +24,11 @@ type target struct {
 	floatRows, integerRows int
 }
 
+// ahead is how far before their use weights are asked for.
+const ahead = 2048
+
 // prefetch asks for the weights some way past the next size bytes at SI.
 func (t target) prefetch(size int) {
-	const ahead = 2048
 	for line := 0; line < size; line += 64 {
 		t.Emit("PREFETCHT0 %d(SI)", ahead+line)
 	}
@@ -43,6 +45,7 @@ func generate() *asm.Package {
 		trellis, plain := t.trellisRoutines(t.multiply(true)), t.plainRoutines(t.multiply(false))
 		p.Go("var products%s = products{\npanel: %d,\ntrellis: %s,\nplain: %s,\n}\n", t.Suffix(), t.Bytes()/2, trellis, plain)
 	}
+	p.Go("var bytesAVX512 = %s\n", target{Target: asm.Target{File: p.File("bytes"), Set: isa.AVX512}}.byteRoutines())
 	vectors := vectorRoutines(target{Target: asm.Target{File: p.File("vectors"), Set: isa.AVX2}})
 	p.Go("var vectorsAVX2 = %s\n", vectors)
 	return p

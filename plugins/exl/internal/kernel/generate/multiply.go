@@ -17,7 +17,12 @@ func (t target) multiply(integers bool) string {
 	if integers {
 		name, most, multiplyRows = "multiplyIntegers", t.integerRows, t.multiplyIntegers
 	}
-	return t.Func(name+t.Suffix(), multiplierParameters, func() {
+	return t.multiplyInGroups(name+t.Suffix(), most, inputStride, multiplyRows)
+}
+
+// multiplyInGroups takes the most rows at a time, and then the rest. Their inputs are stride bytes apart.
+func (t target) multiplyInGroups(name string, most, stride int, multiplyRows func(rows int)) string {
+	return t.Func(name, multiplierParameters, func() {
 		for rows := most; rows > 0; rows-- {
 			t.Emit(`
 				rows%d:
@@ -29,7 +34,7 @@ func (t target) multiply(integers bool) string {
 				ADDQ $%d, R8
 				ADDQ $%d, R9
 				SUBQ $%d, R11
-				JMP rows%[4]d`, rows*sumsStride, rows*inputStride, rows*scalesStride, rows)
+				JMP rows%[4]d`, rows*sumsStride, rows*stride, rows*scalesStride, rows)
 		}
 		t.Emit("rows0:")
 	})

@@ -14,9 +14,9 @@ type element struct {
 }
 
 var (
-	bfloat16 = element{"BF16", 2, "VPMOVZXWD %[1]s, %[2]s\nVPSLLD $16, %[2]s, %[2]s"}
-	float16  = element{"F16", 2, "VCVTPH2PS %[1]s, %[2]s"}
-	float    = element{"F32", 4, "VMOVUPS %[1]s, %[2]s"}
+	bfloat16  = element{"BF16", 2, "VPMOVZXWD %[1]s, %[2]s\nVPSLLD $16, %[2]s, %[2]s"}
+	halfFloat = element{"F16", 2, "VCVTPH2PS %[1]s, %[2]s"}
+	float     = element{"F32", 4, "VMOVUPS %[1]s, %[2]s"}
 )
 
 // load reads the i-th vector of elements at SI.
@@ -30,7 +30,7 @@ func (t target) stored(e element) int { return t.Bytes() / 4 * e.size }
 // plainRoutines writes the kernels for unquantized weights, and returns their table.
 func (t target) plainRoutines(multiply string) string {
 	var table strings.Builder
-	for _, e := range []element{bfloat16, float16, float} {
+	for _, e := range []element{bfloat16, halfFloat, float} {
 		var fused []string
 		for rows := 1; rows <= fusedRows; rows++ {
 			fused = append(fused, t.fusedPlain(e, rows))

@@ -42,31 +42,45 @@ func macroName(book exl3.Codebook) string {
 	return [...]string{"ThreeInst", "MCG", "Mul1"}[book]
 }
 
-// ringMacro walks an eighth of each ring, 32 positions, and passes each state to VALUE and each value to USE.
-func (t target) ringMacro(rate exl3.Rate) {
+// walkRing goes along an eighth of each ring, 32 positions, with its words in the first two registers.
+// A position's state ends in the later word, before that many unread bits.
+func (t target) walkRing(rate exl3.Rate, visit func(position int, earlier, later string, unread int)) {
 	// An eighth continues from the last word of the eighth in the lane before.
 	rotation := []uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.Bytes()/4]
-	t.Macro(fmt.Sprintf("Ring%d(VALUE, USE)", rate), func() {
-		t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.V(0))
-		t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.Bytes(), t.V(0), t.V(1))
-		t.prefetch(int(rate) * t.Bytes())
-		words := 0
-		for position := range 32 {
-			if rate.End(position) > 16*words {
-				t.Emit("VMOVUPS %d(SI), %s", words*t.Bytes(), t.V(words%2))
-				words++
+	t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.V(0))
+	t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.Bytes(), t.V(0), t.V(1))
+	words := 0
+	for position := range 32 {
+		if rate.End(position) > 16*words {
+			if words*t.Bytes()%64 == 0 {
+				t.Emit("PREFETCHT0 %d(SI)", ahead+words*t.Bytes())
 			}
-			earlier, state := t.V(words%2), t.V((words+1)%2)
+			t.Emit("VMOVUPS %d(SI), %s", words*t.Bytes(), t.V(words%2))
+			words++
+		}
+		visit(position, t.V(words%2), t.V((words+1)%2), 16*words-rate.End(position))
+	}
+	t.Emit("ADDQ $%d, SI", int(rate)*t.Bytes())
+}
+
+// ringMacro passes each state to VALUE, and each value to USE.
+func (t target) ringMacro(rate exl3.Rate) {
+	t.Macro(fmt.Sprintf("Ring%d(VALUE, USE)", rate), func() {
+		t.walkRing(rate, func(position int, earlier, state string, unread int) {
 			join := ""
-			if unread := 16*words - rate.End(position); unread > 0 {
+			if unread > 0 {
 				join, state = fmt.Sprintf("Join(%s, %d, %s, %d); ", earlier, 16-unread, state, unread), t.V(valueRegister)
 			}
 			row, column := exl3.Place(position)
 			half := column / 8
 			t.Emit("%sVALUE(%s); USE(%d, %d, %s, %s)", join, state, row, half, t.V(firstRowSum+half), t.V(firstRowSum+2+half))
-		}
-		t.Emit("ADDQ $%d, SI", int(rate)*t.Bytes())
+		})
 	})
+}
+
+// words is a vector of the low 16 bits.
+func (t target) words(word uint32) string {
+	return t.Table(slices.Repeat([]uint32{word & 0xffff * 0x10001}, t.Bytes()/4)...)
 }
 
 func (t target) useMacros() {
@@ -93,9 +107,7 @@ func (t target) useMacros() {
 // codebookMacros defines one that loads the constants, and one from states to the integers of kernel.integerForms.
 func (t target) codebookMacros(book exl3.Codebook) {
 	low, high, spare := t.V(valueRegister), t.V(valueRegister+1), t.V(valueRegister+2)
-	words := func(word uint32) string {
-		return t.Table(slices.Repeat([]uint32{word & 0xffff * 0x10001}, t.Bytes()/4)...)
-	}
+	words := t.words
 	var tables []string
 	constant := func(table string) string {
 		tables = append(tables, table)
