@@ -13,6 +13,11 @@ cpu_file() {
 # docs/bench.md names the other flags that were tried.
 one_slot_peers() { every_ik && both_attentions && both_attentions --no-repack; }
 
+stream_peers() {
+  every_ik && both_attentions -no-kvu && both_attentions -no-kvu --no-repack && llama -kvu -fa on && llama -kvu --no-repack -fa on
+  parallel=1 && ik -rtr -fa off && llama -fa off
+}
+
 # cpu_speed FIGURE needs a subshell, for keep_up.
 cpu_speed() {
   local servers=() context parallel=1 workload result
@@ -20,11 +25,7 @@ cpu_speed() {
   case $1 in
   cpu-single) workload=prefill-decode context=768 && tacho && one_slot_peers ;;
   cpu-long) workload=decode-8k context=8192 && tacho && one_slot_peers ;;
-  cpu-streams)
-    workload=streams context=256 parallel=8 && tacho && every_ik
-    both_attentions -no-kvu && both_attentions -no-kvu --no-repack && llama -kvu -fa on && llama -kvu --no-repack -fa on
-    parallel=1 && ik -rtr -fa off && llama -fa off
-    ;;
+  cpu-streams) workload=streams context=256 parallel=8 && tacho && stream_peers ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
   result=$1-$(basename "$model" .gguf)

@@ -30,7 +30,7 @@ add() {
 
 # Servers that stay up have their RAM caches off: copying each finished prompt aside costs time and memory.
 tacho() {
-  add tacho "${before:-}bin/tacho serve $model --listen 127.0.0.1:@PORT --set context=$context --set parallel=$parallel \
+  add "${label:-tacho}" "${before:-}bin/tacho serve $model --listen 127.0.0.1:@PORT --set context=$context --set parallel=$parallel \
     --set options.threads=$threads ${logs:+--set cache.ram=0} $*"
 }
 

@@ -66,15 +66,15 @@ in_test() {
 for part in models peers cpu exl cache; do source "integration/bench-$part.sh"; done
 
 [ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
-  single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams \
+  single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams exl-codebooks \
   cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured tools growth
 for comparison; do
-  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|shared-prefix|cache-agents)$ ]]; then
+  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|exl-(short|streams|long)|shared-prefix|cache-agents)$ ]]; then
     echo "$comparison lacks the fastest peer, ik_llama.cpp: build it, and set IK_SERVER to the path of its llama-server"
   fi
   case $comparison in
   cpu-*) compare_cpu "$comparison" ;;
-  exl-*) (compare_exl "$comparison") ;;
+  exl-*) compare_exl "$comparison" ;;
   cache-*) compare_cache "$comparison" ;;
   swap | requests | streams) CGO_ENABLED=0 go run ./integration/bench-operate "$comparison" ;;
   upstream) CGO_ENABLED=0 go run ./integration/bench-upstream ;;
