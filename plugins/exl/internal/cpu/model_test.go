@@ -122,7 +122,11 @@ func TestQuantizedModelsMatchTheirPlainTwins(t *testing.T) {
 			want := allLogits(t, load(t, twin, Config{}), tokens)
 			require.Greater(t, distance(want[:1], want[1:2]), 2.0, "the logits must be far larger than the bound")
 			for _, set := range kernel.Available() {
-				require.Less(t, distance(want, allLogits(t, load(t, dir, Config{Kernels: set}), tokens)), 0.1, set.Name)
+				bound := 0.1
+				if set.RoundsToBytes() {
+					bound = 1
+				}
+				require.Less(t, distance(want, allLogits(t, load(t, dir, Config{Kernels: set}), tokens)), bound, set.Name)
 			}
 		})
 	}

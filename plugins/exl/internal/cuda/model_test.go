@@ -22,7 +22,7 @@ import (
 )
 
 func cpuConfig() cpu.Config {
-	set, _ := kernel.Choose("")
+	set := kernel.Precise()
 	return cpu.Config{Kernels: set, Threads: native.NewThreads(1, 1), Sequences: 8, KVTokens: 1024, KVBits: 16}
 }
 

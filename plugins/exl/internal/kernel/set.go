@@ -31,6 +31,15 @@ var Names = []string{"avx512vbmi", "avx512", "avx2", Portable.Name}
 // Available lists the sets that this processor can run, the widest first.
 func Available() []*Set { return append(accelerated(), Portable) }
 
+// Precise is the best set that rounds nothing to 8 bits: what other devices are compared with.
+func Precise() *Set {
+	sets := Available()
+	return sets[slices.IndexFunc(sets, func(s *Set) bool { return !s.RoundsToBytes() })]
+}
+
+// RoundsToBytes reports whether the set multiplies matrices of up to 4 bits in 8-bit integers.
+func (s *Set) RoundsToBytes() bool { return s.bytes.trellis != nil }
+
 // Choose returns the set of that name, or with none the best.
 func Choose(name string) (*Set, error) {
 	sets := Available()
