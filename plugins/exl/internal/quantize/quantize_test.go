@@ -26,7 +26,7 @@ func logits(t *testing.T, dir string, tokens []int32) (all []float32) {
 	weights, err := c.Weights()
 	require.NoError(t, err)
 	defer weights.Close()
-	config := cpu.Config{Kernels: kernel.Available()[0], Threads: native.NewThreads(1, 1), Sequences: 1, KVTokens: 64, KVBits: 16}
+	config := cpu.Config{Kernels: kernel.Precise(), Threads: native.NewThreads(1, 1), Sequences: 1, KVTokens: 64, KVBits: 16}
 	m, err := cpu.Load(t.Context(), c.Model, weights, config)
 	require.NoError(t, err)
 	defer m.Close()
