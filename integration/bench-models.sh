@@ -13,21 +13,11 @@ once() {
 
 # convert SOURCE FLAGS... writes a repository's or a folder's model in F16.
 convert() {
-  local venv=.cache/venv/converter requirements=integration/python/requirements-converter.txt source=$1 work
-  # The integration tests share this environment, and its stamp.
-  if ! cmp -s $requirements $venv/installed.txt; then
-    python3 -m venv $venv
-    $venv/bin/python -m pip install --quiet --requirement $requirements
-    cp $requirements $venv/installed.txt
-  fi
+  local venv=.cache/venv/converter source=$1
+  integration/get-converter.sh
   [ -d "$source" ] || source=$($venv/bin/python -c "from huggingface_hub import snapshot_download
 print(snapshot_download('$1', allow_patterns=['*.json', '*.txt', '*.safetensors']))")
-  work=$(mktemp -d)
-  # This source package holds llama.cpp.
-  $venv/bin/python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" llama-cpp-python==0.3.36
-  tar -xzf "$work"/*.tar.gz -C "$work" --strip-components=2
-  $venv/bin/python "$work/llama.cpp/convert_hf_to_gguf.py" "$source" --outtype f16 "${@:2}"
-  rm -r "$work"
+  $venv/bin/python .cache/converter/convert_hf_to_gguf.py "$source" --outtype f16 "${@:2}"
 }
 
 # quantize REPOSITORY TYPE FILE

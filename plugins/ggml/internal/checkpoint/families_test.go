@@ -106,7 +106,9 @@ func requireSameMemory(t *testing.T, file, folder checkpoint.Header, tolerance f
 // variant writes a reference model with other keys for its language model.
 func variant(t *testing.T, name, dtype string, keys object) string {
 	var config object
-	require.NoError(t, json.Unmarshal(reference.Named(t, name).Config, &config))
+	decoder := json.NewDecoder(bytes.NewReader(reference.Named(t, name).Config))
+	decoder.UseNumber() // transformers tells 1.0 from 1.
+	require.NoError(t, decoder.Decode(&config))
 	text, nested := config["text_config"].(object)
 	if !nested {
 		text = config

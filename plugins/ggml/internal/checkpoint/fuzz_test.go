@@ -13,9 +13,11 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/fuzztest"
+	"github.com/tacho/tacho/plugins/internal/reference"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -51,7 +53,7 @@ func FuzzGGUF(f *testing.F) {
 	})
 }
 
-// FuzzConversion changes a small file of a Llama or a BERT, or the header of its weights. Either the folder is
+// FuzzConversion changes a small file of a model, or the header of its weights. Either the folder is
 // refused properly, or it converts to the model that Inspect described, with nothing on which libllama would abort.
 func FuzzConversion(f *testing.F) {
 	m := newTiny(f)
@@ -61,6 +63,9 @@ func FuzzConversion(f *testing.F) {
 	files := []file{
 		{dir: llama, name: hf.ConfigFile}, {dir: llama, name: hf.TokenizerFile}, {dir: llama, name: shard1},
 		{dir: bert, name: hf.ConfigFile}, {dir: bert, name: hf.TokenizerFile}, {dir: bert, name: "modules.json"},
+	}
+	for _, name := range []string{"qwen35-moe", "gemma4-per-layer", "gpt-oss-mxfp4", "glm4-moe", "phi3-longrope"} {
+		files = append(files, file{dir: testmodel.WithTokenizer(f, reference.Named(f, name).Write(f)), name: hf.ConfigFile})
 	}
 	documents := make([]string, len(files))
 	for i := range files {
