@@ -23,6 +23,9 @@ func BenchmarkStep(b *testing.B) {
 			vectors.Data[i] = 0x30
 		}
 	}
+	for _, states := range m.cache.states {
+		clear(states.floats) // The system backs memory when it is first touched.
+	}
 	for _, c := range []struct{ streams, context, tokens int }{{1, 0, 1}, {1, 512, 1}, {1, 4096, 1}, {1, 512, 4}, {8, 128, 1}, {1, 256, batch}} {
 		b.Run(fmt.Sprintf("%+v", c), func(b *testing.B) {
 			var spans []sched.Span

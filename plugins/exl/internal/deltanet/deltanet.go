@@ -57,11 +57,17 @@ func NewLayer(d *model.DeltaNet, vector func(model.Vector) []float32, epsilon fl
 	return l
 }
 
-// gather copies a key head's channels from among all of QKV's outputs.
+// split finds a key head's query, key and values among all of QKV's outputs.
+func (l *Layer) split(qkv []float32, head int) [3][]float32 {
+	values := qkv[2*l.KeyHeads*l.KeySize:]
+	return [...][]float32{part(qkv, head, l.KeySize), part(qkv, l.KeyHeads+head, l.KeySize), part(values, head, l.group*l.ValueSize)}
+}
+
+// gather puts them side by side.
 func (l *Layer) gather(channels, qkv []float32, head int) {
-	copy(channels, part(qkv, head, l.KeySize))
-	copy(channels[l.KeySize:], part(qkv, l.KeyHeads+head, l.KeySize))
-	copy(channels[2*l.KeySize:], part(qkv[2*l.KeyHeads*l.KeySize:], head, l.group*l.ValueSize))
+	for _, vector := range l.split(qkv, head) {
+		channels = channels[copy(channels, vector):]
+	}
 }
 
 // Span is the rows of one sequence in a step.

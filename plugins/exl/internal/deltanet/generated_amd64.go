@@ -20,6 +20,9 @@ func tile1x2AVX2(dst *float32, src *float32, a *float32, b *float32, depth int, 
 //go:noescape
 func addProductsAVX2(dst *float32, a *float32, b *float32, n int)
 
+//go:noescape
+func prefetchAVX2(x *float32, n int)
+
 var kernelsAVX2 = kernels{
 	tiles: []tile{
 		{4, 16, tile4x2AVX2},
@@ -29,6 +32,7 @@ var kernelsAVX2 = kernels{
 		{1, 16, tile1x2AVX2},
 	},
 	addProducts: addProductsAVX2,
+	prefetch:    prefetchAVX2,
 }
 
 //go:noescape
@@ -52,6 +56,9 @@ func tile1x1AVX512(dst *float32, src *float32, a *float32, b *float32, depth int
 //go:noescape
 func addProductsAVX512(dst *float32, a *float32, b *float32, n int)
 
+//go:noescape
+func prefetchAVX512(x *float32, n int)
+
 var kernelsAVX512 = kernels{
 	tiles: []tile{
 		{4, 64, tile4x4AVX512},
@@ -62,4 +69,5 @@ var kernelsAVX512 = kernels{
 		{1, 16, tile1x1AVX512},
 	},
 	addProducts: addProductsAVX512,
+	prefetch:    prefetchAVX512,
 }

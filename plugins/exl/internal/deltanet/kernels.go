@@ -7,6 +7,7 @@ const lanes = 16
 type kernels struct {
 	tiles       []tile
 	addProducts func(dst, a, b *float32, n int)
+	prefetch    func(x *float32, n int)
 }
 
 // tile computes that many rows and columns of [kernels.multiply].
@@ -59,6 +60,13 @@ func (k *kernels) accumulate(dst, a, b []float32) {
 	}
 	for i := range dst {
 		dst[i] += a[i] * b[i]
+	}
+}
+
+// expect asks the memory for what is about to be read.
+func (k *kernels) expect(x []float32) {
+	if k.prefetch != nil {
+		k.prefetch(&x[0], len(x))
 	}
 }
 

@@ -254,3 +254,14 @@ next:
 	JB next
 	VZEROUPPER
 	RET
+
+TEXT ·prefetchAVX2(SB), NOSPLIT, $0-16
+	MOVQ x+0(FP), SI
+	MOVQ n+8(FP), CX
+next:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	SUBQ $16, CX
+	JG next
+	VZEROUPPER
+	RET

@@ -38,6 +38,7 @@ func (w *worker) advance(span *Span, keyHead int) {
 	if span.Before.Settled == 0 {
 		clear(w.matrices)
 	}
+	w.expectState(span.Before.Len)
 	folded := span.Before.Settled / chunk
 	settle := func(position int) {
 		for ; folded < min(position, span.After.Settled)/chunk; folded++ {
@@ -57,10 +58,36 @@ func (w *worker) advance(span *Span, keyHead int) {
 	settle(span.After.Len)
 }
 
+// expectState asks at once for the short pieces that the token at a position reads, each of which would be a wait.
+func (w *worker) expectState(position int) {
+	for back := range min(w.Convolution.Taps, position+1) {
+		w.expect(part(w.inputs, (position-back)%w.ring, w.channels))
+	}
+	u := &w.chunks[position/chunk%2]
+	w.expect(u.keys)
+	for v := range w.group {
+		w.expect(u.values[v*chunk*w.width:][:(position%chunk+1)*w.width])
+	}
+	w.expect(u.decays)
+	const start = 2048 // The products ask for the rest as they go.
+	w.expect(w.matrices[:min(start, len(w.matrices))])
+}
+
+// expectRow asks for the head's inputs, which lie too far from the last row's for the processor to foresee.
+func (w *worker) expectRow(row int) {
+	for _, vector := range w.split(part(w.rows.QKV, row, w.QKV.Out), w.keyHead) {
+		w.expect(vector)
+	}
+	w.expect(part(w.rows.Z, row*w.KeyHeads+w.keyHead, w.group*w.ValueSize))
+}
+
 // mix computes tokens of one chunk, from that row and position on.
 func (w *worker) mix(matrices []float32, row, position, tokens int) {
 	u, first := &w.chunks[position/chunk%2], position%chunk
 	for i := range tokens {
+		if i+2 < tokens {
+			w.expectRow(row + i + 2)
+		}
 		w.convolve(row+i, position+i)
 		w.spread(u, first+i, part(w.probes, i, 2*w.KeySize))
 	}

@@ -30,7 +30,8 @@ func generate() *asm.Package {
 		for _, s := range t.shapes {
 			fmt.Fprintf(&tiles, "{%d, %d, %s},\n", s.rows, s.vectors*t.Bytes()/4, t.tile(s))
 		}
-		p.Go("var kernels%s = kernels{\ntiles: []tile{\n%s},\naddProducts: %s,\n}\n", t.Suffix(), tiles.String(), t.addProducts())
+		p.Go("var kernels%s = kernels{\ntiles: []tile{\n%s},\naddProducts: %s,\nprefetch: %s,\n}\n",
+			t.Suffix(), tiles.String(), t.addProducts(), t.prefetch())
 	}
 	return p
 }
@@ -89,6 +90,12 @@ func (t target) addProducts() string {
 			ADDQ $%[3]d, AX
 			CMPQ AX, CX
 			JB next`, t.V(0), t.V(1), t.Bytes()/4)
+	})
+}
+
+func (t target) prefetch() string {
+	return t.Func("prefetch"+t.Suffix(), "x *float32 SI, n int CX", func() {
+		t.Emit("next:\nPREFETCHT1 (SI)\nADDQ $64, SI\nSUBQ $16, CX\nJG next")
 	})
 }
 
