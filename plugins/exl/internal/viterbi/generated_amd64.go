@@ -3,30 +3,30 @@
 package viterbi
 
 //go:noescape
-func step1AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step1AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step2AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step2AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step3AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step3AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step4AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step4AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step5AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step5AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step6AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step6AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step7AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step7AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
 //go:noescape
-func step8AVX2(next *uint16, from *uint16, levels *int16, z int) (least float32)
+func step8AVX2(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
 
-var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z int) float32{
+var stepsAVX2 = routines{
 	1: step1AVX2,
 	2: step2AVX2,
 	3: step3AVX2,
@@ -35,4 +35,39 @@ var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z int) float32{
 	6: step6AVX2,
 	7: step7AVX2,
 	8: step8AVX2,
+}
+
+//go:noescape
+func step1AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step2AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step3AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step4AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step5AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step6AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step7AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+//go:noescape
+func step8AVX512(next *uint16, from *uint16, table *int16, z int, near int) (least float32)
+
+var stepsAVX512 = routines{
+	1: step1AVX512,
+	2: step2AVX512,
+	3: step3AVX512,
+	4: step4AVX512,
+	5: step5AVX512,
+	6: step6AVX512,
+	7: step7AVX512,
+	8: step8AVX512,
 }

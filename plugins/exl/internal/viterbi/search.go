@@ -1,6 +1,7 @@
 // Package viterbi finds the ring of mul1 states whose values are nearest to a tile's.
 //
-// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes.
+// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes. Of the branches
+// into a node, only those whose values are nearest to the position's are tried: the others hardly ever win.
 package viterbi
 
 //go:generate go run ./generate
@@ -10,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
 // seamTries is how many ends are tried for a path that starts where it ends, before a second lap forces one.
@@ -27,7 +29,7 @@ type Search struct {
 // New returns a search for 1 to 8 bits a weight.
 func New(bits int) *Search {
 	c := codes[bits]()
-	return &Search{code: c, advance: fastest(), costs: make([]uint16, (exl3.TileSize+1)*c.nodes)}
+	return &Search{code: c, advance: stepperFor(isa.Best()), costs: make([]uint16, (exl3.TileSize+1)*c.nodes)}
 }
 
 // Tile chooses the states for values in the order of the ring. They should have an RMS of about [Spread].
@@ -42,7 +44,7 @@ func (s *Search) Tile(states *[exl3.TileSize]uint16, values *[exl3.TileSize]floa
 	s.run(0)
 
 	last := s.row(exl3.TileSize)
-	seam := s.trace(states, slices.Index(last, slices.Min(last)), false)
+	seam := s.trace(states, s.node(slices.Index(last, slices.Min(last))), false)
 	for range seamTries {
 		start := s.trace(states, seam, true)
 		if start == seam {
@@ -51,7 +53,7 @@ func (s *Search) Tile(states *[exl3.TileSize]uint16, values *[exl3.TileSize]floa
 		seam = start
 	}
 	fill(s.row(0), unreached)
-	s.row(0)[seam] = 0
+	s.row(0)[s.place(seam)] = 0
 	s.run(0)
 	s.trace(states, seam, false)
 	s.close(states)
@@ -65,7 +67,8 @@ func (s *Search) run(start int) {
 		next := s.row(t + 1)
 		if least := s.advance(s.code, next, s.row(t), s.z[t]); least > unreached/4 {
 			for node, cost := range next {
-				if cost != unreached {
+				// Where no path is left, all start afresh.
+				if cost != unreached || least == unreached {
 					next[node] = cost - least
 				}
 			}
@@ -80,11 +83,15 @@ func (s *Search) trace(states *[exl3.TileSize]uint16, node int, rejoin bool) int
 		if rejoin && node == int(states[t])&(s.nodes-1) {
 			break
 		}
-		from, level, best := s.row(t), s.place(node), int64(math.MaxInt64)
-		for state := node; state < 1<<16; state, level = state+s.nodes, level+group {
-			off := int64(s.levels[level]) - int64(s.z[t])
-			cost := int64(from[state>>s.bits])<<15 + off*off<<(2*s.doublings)
-			best = min(best, cost<<16|int64(state))
+		from, table, entry, best := s.row(t), s.table(s.z[t]), s.entry(node), int64(math.MaxInt64)
+		for bundle := range s.bundles {
+			for range s.near {
+				level := table[entry]
+				top, off := int(level)&(1<<s.topBits-1), int64(level)-int64(s.z[t])
+				cost := int64(from[s.origin(node, bundle)+top])<<15 + off*off<<(2*s.doublings)
+				best = min(best, cost<<16|int64(top<<(16-s.topBits)|bundle*s.nodes|node))
+				entry += s.stride()
+			}
 		}
 		states[t] = uint16(best)
 		node = int(states[t]) >> s.bits

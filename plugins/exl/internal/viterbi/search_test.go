@@ -11,6 +11,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
 type tile = [exl3.TileSize]float32
@@ -105,8 +106,12 @@ func TestEveryProcessorGetsTheSameCosts(t *testing.T) {
 				from[node] = min(uint16(random.Uint32()>>random.IntN(16)>>16)+5, unreached)
 			}
 			z := s.level(value)
-			require.Equal(t, stepPortably(s.code, want, from, z), s.advance(s.code, got, from, z))
-			require.Equal(t, want, got)
+			least := stepPortably(s.code, want, from, z)
+			for _, set := range isa.Available() {
+				clear(got)
+				require.Equal(t, least, stepperFor(set)(s.code, got, from, z), set)
+				require.Equal(t, want, got, set)
+			}
 		}
 	})
 }

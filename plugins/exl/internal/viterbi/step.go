@@ -14,16 +14,19 @@ type stepper func(c *code, next, from []uint16, z int16) uint16
 
 // stepPortably gives the same costs as the vector routines.
 func stepPortably(c *code, next, from []uint16, z int16) uint16 {
-	fill(next, unreached)
-	levels := c.levels
+	table, tops := c.table(z), 1<<c.topBits-1
 	for first := 0; first < c.nodes; first += group {
-		costs := next[first:][:group]
-		for state := first; state < 1<<16; state += c.nodes {
-			for i, level := range levels[:group] {
+		var costs [group]uint16
+		fill(costs[:], unreached)
+		for branch := range c.bundles * c.near {
+			origins := from[c.origin(first, branch/c.near):]
+			for i, level := range table[c.entry(first)+branch*c.stride():][:group] {
 				off := min(max((int(z)-int(level))<<c.doublings, math.MinInt16), math.MaxInt16)
-				costs[i] = min(costs[i], from[(state+i)>>c.bits]+uint16((off*off+1<<14)>>15))
+				costs[i] = min(costs[i], origins[i>>c.bits<<c.topBits|int(level)&tops]+uint16((off*off+1<<14)>>15))
 			}
-			levels = levels[group:]
+		}
+		for i, cost := range costs {
+			next[c.place(first+i)] = cost
 		}
 	}
 	return slices.Min(next)

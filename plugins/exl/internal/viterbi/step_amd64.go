@@ -2,13 +2,19 @@ package viterbi
 
 import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
-func fastest() stepper {
-	if isa.AVX2.Runs() {
-		return stepAVX2
-	}
-	return stepPortably
+// routines has one for each rate.
+type routines [len(tunings)]func(next, from *uint16, table *int16, z, near int) float32
+
+func (r *routines) step(c *code, next, from []uint16, z int16) uint16 {
+	return uint16(r[c.bits](&next[0], &from[0], &c.table(z)[0], int(z), c.near))
 }
 
-func stepAVX2(c *code, next, from []uint16, z int16) uint16 {
-	return uint16(stepsAVX2[c.bits](&next[0], &from[0], &c.levels[0], int(z)))
+func stepperFor(set isa.Set) stepper {
+	switch set {
+	case isa.Go:
+		return stepPortably
+	case isa.AVX512:
+		return stepsAVX512.step
+	}
+	return stepsAVX2.step
 }

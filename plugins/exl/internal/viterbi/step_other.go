@@ -2,4 +2,6 @@
 
 package viterbi
 
-func fastest() stepper { return stepPortably }
+import "github.com/tacho/tacho/plugins/internal/cpu/isa"
+
+func stepperFor(isa.Set) stepper { return stepPortably }

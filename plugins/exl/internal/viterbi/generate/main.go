@@ -7,16 +7,20 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/plugins/internal/cpu/asm"
+	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
 func generate() *asm.Package {
 	p := asm.NewPackage("viterbi")
 	file := p.File("steps")
-	var table strings.Builder
-	for bits := 1; bits <= 8; bits++ {
-		fmt.Fprintf(&table, "%d: %s,\n", bits, step{file, bits}.write())
+	for _, set := range []isa.Set{isa.AVX2, isa.AVX512} {
+		target := asm.Target{File: file, Set: set}
+		var table strings.Builder
+		for bits := 1; bits <= 8; bits++ {
+			fmt.Fprintf(&table, "%d: %s,\n", bits, step{target, bits}.write())
+		}
+		p.Go("var steps%s = routines{\n%s}\n", target.Suffix(), &table)
 	}
-	p.Go("var stepsAVX2 = [...]func(next, from *uint16, levels *int16, z int) float32{\n%s}", &table)
 	return p
 }
 
