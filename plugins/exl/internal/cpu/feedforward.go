@@ -68,9 +68,7 @@ func (p *pass) mixExperts(layer *model.Layer) {
 // runExperts computes all the chosen experts together, so that the threads meet as seldom as in a dense layer.
 func (p *pass) runExperts(moe *model.MoE) {
 	if p.observe != nil {
-		for i := range moe.Experts {
-			p.mlp(&moe.Experts[i], nil, p.normed)
-		}
+		p.observe(p.matrix(moe.Experts[0].Gate), p.normed[:len(p.tokens)*p.Hidden])
 		return
 	}
 	most, width := batch*moe.Active, moe.Experts[0].Gate.Out

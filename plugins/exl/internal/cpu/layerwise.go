@@ -2,64 +2,186 @@ package cpu
 
 import (
 	"context"
+	"io"
 	"slices"
 
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 // Layer is one layer of a model, run alone, for work that cannot hold the whole model in memory.
-type Layer struct{ model Model }
+type Layer struct {
+	// model has the layer last. Before it is the attention of the layer whose cache it reads, if that is another.
+	model             Model
+	index, cacheLayer int
+	// needed says that later layers need the states that enter this one.
+	needed bool
+}
+
+// Sequence is a text on its way through the layers.
+type Sequence struct {
+	Tokens []int32
+	// Hidden has the states before the next layer: at first, the tokens' scaled vectors.
+	Hidden []float32
+	// entered has, by layer, the states that later layers compute their keys or their per-layer inputs from.
+	entered map[int][]float32
+}
 
 // LoadLayer reads the layer of that index. The config's KVTokens is the longest sequence.
-func LoadLayer(ctx context.Context, description *model.Model, index int, stored Source, config Config) (*Layer, error) {
-	alone := *description
-	alone.Layers, config.Sequences = slices.Clone(description.Layers[index:index+1]), 1
-	if a := alone.Layers[0].Attention; a != nil {
+func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source, config Config) (*Layer, error) {
+	l, alone := &Layer{index: index, cacheLayer: index}, *whole
+	alone.Layers, config.Sequences = []model.Layer{whole.Layers[index]}, 1
+	if a := whole.Layers[index].Attention; a != nil {
 		alone.Layers[0].Attention = new(*a)
+		alone.Layers[0].Attention.CacheLayer, l.cacheLayer = 0, a.CacheLayer
+	}
+	if l.cacheLayer != index {
+		owner := whole.Layers[l.cacheLayer]
+		alone.Layers = slices.Insert(alone.Layers, 0, model.Layer{MixerNorm: owner.MixerNorm, Attention: new(*owner.Attention)})
 		alone.Layers[0].Attention.CacheLayer = 0
 	}
-	l := &Layer{Model{pass: newPass(&alone, config.Kernels, team.New(config.Threads.Most())), config: config}}
-	if err := l.model.load(ctx, stored, alone.Linears()); err != nil {
+	l.needed = index == 0 && whole.PerLayer != nil || slices.ContainsFunc(whole.Layers[index+1:], func(later model.Layer) bool {
+		return later.Attention != nil && later.Attention.CacheLayer == index
+	})
+	var tables []model.Linear
+	if whole.PerLayer != nil {
+		e := *whole.PerLayer
+		e.Embedding.In, e.Projection.Out = len(alone.Layers)*e.Width, len(alone.Layers)*e.Width
+		alone.PerLayer, tables = &e, []model.Linear{e.Embedding}
+		stored = perLayerPart{stored, whole.PerLayer, index + 1 - len(alone.Layers)}
+	}
+	l.model = Model{pass: newPass(&alone, config.Kernels, team.New(config.Threads.Most())), config: config}
+	if err := l.model.load(ctx, stored, append(alone.Linears(), tables...)); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
+// perLayerPart narrows a per-layer embedding and its projection to the layers from first on that are asked for.
+type perLayerPart struct {
+	Source
+	whole *model.PerLayerEmbedding
+	first int
+}
+
+func (p perLayerPart) Matrix(l model.Linear) (checkpoint.Matrix, error) {
+	whole := p.whole.Embedding
+	if l.Name == p.whole.Projection.Name {
+		whole = p.whole.Projection
+	} else if l.Name != whole.Name {
+		return p.Source.Matrix(l)
+	}
+	m, err := p.Source.Matrix(whole)
+	if err != nil {
+		return m, err
+	}
+	size, skipped := hf.ElementBytes[m.DType], p.first*p.whole.Width
+	if whole == p.whole.Projection {
+		m.Data, m.Bias = hf.EveryNth(m.Data, size*m.StoredIn, skipped, 1, l.Out), m.Bias[min(skipped, len(m.Bias)):]
+	} else {
+		columns := &columns{m.Data, int64(size * m.StoredIn), int64(size * skipped), int64(size * l.In)}
+		m.Data, m.StoredIn = io.NewSectionReader(columns, 0, columns.width*int64(l.Out)), l.In
+	}
+	m.In, m.Out = l.In, l.Out
+	return m, nil
+}
+
+// columns reads the same bytes of each row of a table, as if they were all that it has.
+type columns struct {
+	table                io.ReaderAt
+	stride, first, width int64
+}
+
+func (c *columns) ReadAt(dst []byte, offset int64) (read int, err error) {
+	for n := 0; read < len(dst) && err == nil; read += n {
+		row, at := (offset+int64(read))/c.width, (offset+int64(read))%c.width
+		n, err = c.table.ReadAt(dst[read:min(len(dst), read+int(c.width-at))], row*c.stride+c.first+at)
+	}
+	return read, err
+}
+
 // Close frees the threads and the memory.
 func (l *Layer) Close() { l.model.Close() }
 
-// Advance takes the hidden states of one sequence through the layer.
-func (l *Layer) Advance(hidden []float32) error {
-	return l.run(hidden, func(rows []float32) { copy(rows, l.model.hidden) })
-}
-
-// Observe shows the rows that a sequence brings to each matrix, by its name, and leaves the states as they are.
-// Every expert gets every token.
-func (l *Layer) Observe(hidden []float32, see func(name string, rows []float32)) error {
-	names := map[*kernel.Matrix]string{}
-	for name, matrix := range l.model.weights.matrices {
-		names[matrix] = name
+// Advance takes a sequence through the layer.
+func (l *Layer) Advance(s *Sequence) error {
+	if l.needed {
+		if s.entered == nil {
+			s.entered = map[int][]float32{}
+		}
+		s.entered[l.index] = slices.Clone(s.Hidden)
 	}
-	l.model.observe = func(matrix *kernel.Matrix, rows []float32) { see(names[matrix], rows) }
-	defer func() { l.model.observe = nil }()
-	return l.run(hidden, func([]float32) {})
+	return l.run(s, func(rows []float32) { copy(rows, l.model.hidden) })
 }
 
-func (l *Layer) run(hidden []float32, done func(rows []float32)) error {
-	m, unknown := &l.model, make([]int32, batch)
+// Observer is shown rows that hold until it returns.
+type Observer interface {
+	// Input has the rows that a matrix of the mixer or of the MLP gets.
+	Input(name string, rows []float32)
+	// Routed has the rows that go to the experts, and each one's weight for each expert, which is 0 for most.
+	Routed(rows, shares []float32)
+}
+
+// Observe shows what a sequence brings to the layer's matrices, and leaves it as it is.
+func (l *Layer) Observe(s *Sequence, o Observer) error {
+	m, names := &l.model, map[*kernel.Matrix]string{}
+	layer := m.Layers[len(m.Layers)-1]
+	layer.PerLayer = nil // It would get what is not computed for an observer.
+	for _, linear := range layer.Linears() {
+		names[m.matrix(linear)] = linear.Name
+	}
+	m.observe = func(matrix *kernel.Matrix, rows []float32) {
+		if layer.MoE != nil && matrix == m.matrix(layer.MoE.Experts[0].Gate) {
+			o.Routed(rows, m.shares)
+		} else if name, ok := names[matrix]; ok {
+			o.Input(name, rows)
+		}
+	}
+	defer func() { m.observe = nil }()
+	return l.run(s, func([]float32) {})
+}
+
+// Activate returns what an expert's last matrix gets when the expert gets those rows.
+func (l *Layer) Activate(expert model.MLP, rows []float32) []float32 {
+	m, count, width := &l.model, len(rows)/expert.Gate.In, expert.Gate.Out
+	gates, ups := make([]float32, count*width), make([]float32, count*width)
+	m.multiply(count, rows, output{m.matrix(expert.Gate), gates}, output{m.matrix(expert.Up), ups})
+	m.gate(count, width, gates, ups, m.Activation)
+	return gates
+}
+
+func (l *Layer) run(s *Sequence, done func(rows []float32)) error {
+	m := &l.model
 	defer m.Truncate(0, 0)
-	for rows := range slices.Chunk(hidden, batch*m.Hidden) {
-		spans := []sched.Span{{Tokens: unknown[:len(rows)/m.Hidden], Rows: len(rows) / m.Hidden}}
+	for first := 0; first < len(s.Tokens); first += batch {
+		tokens := s.Tokens[first:min(first+batch, len(s.Tokens))]
+		spans := []sched.Span{{Tokens: tokens, Rows: len(tokens)}}
 		if err := m.cache.extend(spans); err != nil {
 			return err
 		}
 		m.begin(spans)
-		copy(m.hidden, rows)
-		m.layer(0)
-		done(rows)
+		entering := func(layer int) []float32 {
+			states := s.Hidden
+			if layer != l.index {
+				states = s.entered[layer]
+			}
+			return states[first*m.Hidden:][:len(tokens)*m.Hidden]
+		}
+		if m.PerLayer != nil {
+			copy(m.hidden, entering(0))
+			m.embedPerLayer(spans)
+		}
+		if l.cacheLayer != l.index {
+			m.norm(len(tokens), m.normed, entering(l.cacheLayer), m.vector(m.Layers[0].MixerNorm))
+			m.attend(0)
+		}
+		copy(m.hidden, entering(l.index))
+		m.layer(len(m.Layers) - 1)
+		done(entering(l.index))
 	}
 	return nil
 }

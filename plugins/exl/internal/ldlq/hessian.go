@@ -55,6 +55,26 @@ func (h *Hessian) Add(rows []float32) {
 	})
 }
 
+// Lean adds a Hessian of other rows, which counts for as many of this one's rows as there are inputs. With fewer rows
+// than that, a Hessian alone would let errors grow in the directions that they happen to lack.
+func (h *Hessian) Lean(prior *Hessian) {
+	factor := 1.0
+	if trace := h.trace(); trace > 0 {
+		factor = trace / float64(h.rows) * float64(h.inputs) * reciprocal(prior.trace())
+	}
+	for p, rows := range h.sum {
+		kernels.Add(rows.data, prior.sum[p].data, float32(factor))
+	}
+	h.rows += min(prior.rows, h.inputs)
+}
+
+func (h *Hessian) trace() (sum float64) {
+	for i := range h.inputs {
+		sum += float64(h.sum.at(i, i))
+	}
+	return sum
+}
+
 // Factor is what the layers with one input share: their Hessian, and random signs. It is safe for concurrent use.
 type Factor struct {
 	inputs int
@@ -65,11 +85,7 @@ type Factor struct {
 
 // Factor ends the Hessian's use, and takes its memory. Without a row other than 0, all inputs count alike.
 func (h *Hessian) Factor(seed uint64) *Factor {
-	var trace float64
-	for i := range h.inputs {
-		trace += float64(h.sum.at(i, i))
-	}
-	if trace > 0 && !math.IsInf(trace, 0) {
+	if trace := h.trace(); trace > 0 && !math.IsInf(trace, 0) {
 		scale := float64(h.inputs) / trace
 		for _, rows := range h.sum {
 			for i, value := range rows.data {

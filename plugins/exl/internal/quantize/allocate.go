@@ -17,32 +17,39 @@ const (
 
 // group is matrices of one layer that get the same number of bits.
 type group struct {
-	linears   []model.Linear
-	layer     int
-	attention bool
+	linears []model.Linear
+	layer   int
+	// first marks what is small and serves every token: a mixer, or a shared expert.
+	first bool
+}
+
+// mixer returns the matrices to quantize that take a layer's input, and the one that gives the mixer's output.
+func mixer(l model.Layer) (inputs []model.Linear, output model.Linear) {
+	a := l.Attention
+	if a == nil {
+		return []model.Linear{l.DeltaNet.QKV, l.DeltaNet.Z}, l.DeltaNet.Output
+	}
+	return slices.DeleteFunc([]model.Linear{a.Query, a.Key, a.Value}, func(l model.Linear) bool { return l.Name == "" }), a.Output
 }
 
 func groups(m *model.Model, i int) []group {
 	l := m.Layers[i]
-	var inputs, ups, downs []model.Linear
-	var output model.Linear
-	if a := l.Attention; a != nil {
-		inputs, output = []model.Linear{a.Query, a.Key, a.Value}, a.Output
-	} else {
-		inputs, output = []model.Linear{l.DeltaNet.QKV, l.DeltaNet.Z}, l.DeltaNet.Output
+	inputs, output := mixer(l)
+	all := []group{{inputs, i, true}, {[]model.Linear{output}, i, true}}
+	add := func(first bool, mlps ...model.MLP) {
+		var ups, downs []model.Linear
+		for _, e := range mlps {
+			ups, downs = append(ups, e.Gate, e.Up), append(downs, e.Down)
+		}
+		all = append(all, group{ups, i, first}, group{downs, i, first})
 	}
-	var mlps []model.MLP
 	if l.MLP != nil {
-		mlps = append(mlps, *l.MLP)
+		add(l.MoE != nil, *l.MLP)
 	}
 	if l.MoE != nil {
-		mlps = append(mlps, l.MoE.Experts...)
+		add(false, l.MoE.Experts...)
 	}
-	for _, e := range mlps {
-		ups, downs = append(ups, e.Gate, e.Up), append(downs, e.Down)
-	}
-	inputs = slices.DeleteFunc(inputs, func(l model.Linear) bool { return l.Name == "" })
-	return []group{{inputs, i, true}, {[]model.Linear{output}, i, true}, {ups, i, false}, {downs, i, false}}
+	return all
 }
 
 // paddedWeights is the number of weights that the matrices have once quantized.
@@ -54,7 +61,7 @@ func paddedWeights(linears ...model.Linear) (total int64) {
 }
 
 // allocate gives each of the layers' matrices whole bits, with a mean of at most the one asked for, which it
-// returns. Extra bits go to attention first, and from both ends of the model inwards.
+// returns. Extra bits go from both ends of the model inwards.
 func allocate(m *model.Model, asked float64) (bits map[string]int, mean float64) {
 	var (
 		all     []group
@@ -65,7 +72,7 @@ func allocate(m *model.Model, asked float64) (bits map[string]int, mean float64)
 	}
 	rank := func(g group) int {
 		depth := min(g.layer, len(m.Layers)-1-g.layer)
-		if g.attention {
+		if g.first {
 			return depth
 		}
 		return len(m.Layers) + depth

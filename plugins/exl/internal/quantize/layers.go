@@ -17,24 +17,33 @@ import (
 // part is matrices that are quantized and saved together: a layer's, or the head.
 type part struct {
 	name string
-	// sharing lists them by the input that they share.
+	// sharing lists those outside moe by the input that they share.
 	sharing [][]model.Linear
+	moe     *model.MoE
 }
+
+func (p part) weights() int64 {
+	total := paddedWeights(slices.Concat(p.sharing...)...)
+	for i := 0; p.moe != nil && i < len(p.moe.Experts); i++ {
+		total += paddedWeights(p.moe.Experts[i].Gate, p.moe.Experts[i].Up, p.moe.Experts[i].Down)
+	}
+	return total
+}
+
+func layerPart(index int) string { return fmt.Sprint("layer-", index) }
 
 func (j *job) parts() []part {
 	var parts []part
-	for i := range j.Model.Layers {
-		p := part{name: fmt.Sprint("layer-", i)}
-		all := groups(j.Model, i)
-		for _, g := range all[:3] {
-			p.sharing = append(p.sharing, g.linears)
+	for i, l := range j.Model.Layers {
+		inputs, output := mixer(l)
+		p := part{layerPart(i), [][]model.Linear{inputs, {output}}, l.MoE}
+		if l.MLP != nil {
+			p.sharing = append(p.sharing, []model.Linear{l.MLP.Gate, l.MLP.Up}, []model.Linear{l.MLP.Down})
 		}
-		// Each expert's last matrix has an input of its own.
-		p.sharing = slices.AppendSeq(p.sharing, slices.Chunk(all[3].linears, 1))
 		parts = append(parts, p)
 	}
 	if j.HeadBits != plainBits {
-		parts = append(parts, part{"head", [][]model.Linear{{j.Model.Head}}})
+		parts = append(parts, part{name: "head", sharing: [][]model.Linear{{j.Model.Head}}})
 	}
 	return parts
 }
@@ -44,7 +53,7 @@ func (j *job) quantizeAll(ctx context.Context) error {
 	parts := j.parts()
 	var total, saved int64
 	for _, p := range parts {
-		weights := paddedWeights(slices.Concat(p.sharing...)...)
+		weights := p.weights()
 		if total += weights; j.work.has(p.name) {
 			saved += weights
 		}
@@ -61,7 +70,7 @@ func (j *job) quantizeAll(ctx context.Context) error {
 			return err
 		}
 		if i < len(parts)-1 {
-			if err := j.advance(ctx, i, p); err != nil {
+			if err := j.advance(ctx, i); err != nil {
 				return err
 			}
 		}
@@ -69,35 +78,71 @@ func (j *job) quantizeAll(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) quantizePart(ctx context.Context, index int, p part) error {
-	hessians := map[string]*ldlq.Hessian{}
-	for _, linears := range p.sharing {
-		hessians[linears[0].Name] = ldlq.NewHessian(linears[0].In)
+// observer gathers what a part's matrices get.
+type observer struct {
+	// hessians is by the first of the matrices that share an input.
+	hessians map[string]*ldlq.Hessian
+	*routing
+}
+
+// Input implements [cpu.Observer].
+func (o observer) Input(name string, rows []float32) {
+	if h := o.hessians[name]; h != nil {
+		h.Add(rows)
 	}
-	err := j.observe(ctx, index, func(name string, rows []float32) {
-		if h := hessians[name]; h != nil {
-			h.Add(rows)
-		}
-	})
+}
+
+func (j *job) quantizePart(ctx context.Context, index int, p part) (err error) {
+	o := observer{hessians: map[string]*ldlq.Hessian{}}
+	for _, linears := range p.sharing {
+		o.hessians[linears[0].Name] = ldlq.NewHessian(linears[0].In)
+	}
+	if p.moe != nil {
+		o.routing = newRouting(p.moe, j.config.Kernels)
+	}
+	var layer *cpu.Layer
+	if index == len(j.Model.Layers) {
+		err = j.observeHead(ctx, o)
+	} else if layer, err = cpu.LoadLayer(ctx, j.Model, index, j.weights, j.config); err == nil {
+		defer layer.Close()
+		err = j.eachRow(ctx, func(s *cpu.Sequence) error { return layer.Observe(s, o) })
+	}
 	if err != nil {
 		return err
 	}
 	return j.work.save(p.name, func(out *checkpoint.Writer) error {
 		for _, linears := range p.sharing {
-			first := linears[0].Name
-			if hessians[first].Rows() == 0 {
-				return fmt.Errorf("%s: no input of %s is finite, so the model is broken before it", j.Dir, first)
+			if err := j.quantizeMatrices(ctx, out, o.hessians[linears[0].Name], linears...); err != nil {
+				return err
 			}
-			factor := hessians[first].Factor(seed(first + ".inputs"))
-			delete(hessians, first)
-			for _, l := range linears {
-				if err := j.quantizeMatrix(ctx, out, l, factor); err != nil {
-					return err
-				}
+			delete(o.hessians, linears[0].Name)
+		}
+		for i := 0; p.moe != nil && i < len(p.moe.Experts); i++ {
+			e := p.moe.Experts[i]
+			up, down := o.routing.hessians(layer, i, e)
+			if err := j.quantizeMatrices(ctx, out, up, e.Gate, e.Up); err != nil {
+				return err
+			}
+			if err := j.quantizeMatrices(ctx, out, down, e.Down); err != nil {
+				return err
 			}
 		}
 		return j.source.Verify(ctx)
 	})
+}
+
+// quantizeMatrices takes those that share an input, and its Hessian.
+func (j *job) quantizeMatrices(ctx context.Context, out *checkpoint.Writer, h *ldlq.Hessian, linears ...model.Linear) error {
+	if h.Rows() == 0 {
+		return fmt.Errorf("%s: no input of %s is finite, so the model is broken before it", j.Dir, linears[0].Name)
+	}
+	factor := h.Factor(seed(linears[0].Name + ".inputs"))
+	for _, l := range linears {
+		if err := j.quantizeMatrix(ctx, out, l, factor); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // seed depends on a name alone, so that a resumed run gives the same bytes.
@@ -133,61 +178,60 @@ func (j *job) quantizeMatrix(ctx context.Context, out *checkpoint.Writer, l mode
 	return out.AddQuantized(l.Name, result.Layer, result.Trellis, bias)
 }
 
-// observe shows the inputs of a layer's matrices or, past the last layer, of the head.
-func (j *job) observe(ctx context.Context, index int, see func(name string, rows []float32)) error {
-	if index == len(j.Model.Layers) {
-		return j.observeHead(ctx, see)
-	}
-	return j.eachRow(ctx, index, j.weights, func(layer *cpu.Layer, hidden []float32) error { return layer.Observe(hidden, see) })
-}
-
-func (j *job) observeHead(ctx context.Context, see func(name string, rows []float32)) error {
+func (j *job) observeHead(ctx context.Context, o cpu.Observer) error {
 	norm, err := j.weights.Vector(j.Model.FinalNorm)
 	if err != nil {
 		return err
 	}
-	for _, hidden := range j.hidden {
-		for row := range slices.Chunk(hidden, j.Model.Hidden) {
+	return j.eachRow(ctx, func(s *cpu.Sequence) error {
+		for row := range slices.Chunk(s.Hidden, j.Model.Hidden) {
 			j.config.Kernels.Norm(row, row, norm, j.Model.NormEpsilon)
 		}
-		see(j.Model.Head.Name, hidden)
-	}
-	return ctx.Err()
+		o.Input(j.Model.Head.Name, s.Hidden)
+		return nil
+	})
 }
 
 // advance takes the calibration rows through a layer as it was saved.
-func (j *job) advance(ctx context.Context, index int, p part) error {
-	saved, err := j.work.open(p.name)
-	if err != nil {
-		return err
+func (j *job) advance(ctx context.Context, index int) error {
+	var weights cpu.Source = j.weights
+	layers := []int{index}
+	if a := j.Model.Layers[index].Attention; a != nil && !a.Stores() {
+		layers = append(layers, a.CacheLayer)
 	}
-	defer saved.Close()
-	return j.eachRow(ctx, index, overlay{j.weights, saved, j.bits}, (*cpu.Layer).Advance)
-}
-
-func (j *job) eachRow(ctx context.Context, index int, weights cpu.Source, run func(*cpu.Layer, []float32) error) error {
+	for _, i := range layers {
+		saved, err := j.work.open(layerPart(i))
+		if err != nil {
+			return err
+		}
+		defer saved.Close()
+		weights = overlay{weights, saved}
+	}
 	layer, err := cpu.LoadLayer(ctx, j.Model, index, weights, j.config)
 	if err != nil {
 		return err
 	}
 	defer layer.Close()
-	for _, hidden := range j.hidden {
-		if err := cmp.Or(run(layer, hidden), ctx.Err()); err != nil {
+	return j.eachRow(ctx, layer.Advance)
+}
+
+func (j *job) eachRow(ctx context.Context, run func(*cpu.Sequence) error) error {
+	for i := range j.sequences {
+		if err := cmp.Or(run(&j.sequences[i]), ctx.Err()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// overlay is the source, with the matrices that have bits taken from a saved part.
+// overlay is a source, with the matrices of a saved part in place of its own.
 type overlay struct {
 	cpu.Source
 	saved *hf.Weights
-	bits  map[string]int
 }
 
 func (o overlay) Matrix(l model.Linear) (checkpoint.Matrix, error) {
-	if o.bits[l.Name] == 0 {
+	if _, ok := o.saved.Tensors[l.Name+".trellis"]; !ok {
 		return o.Source.Matrix(l)
 	}
 	return checkpoint.ReadMatrix(o.saved, l)

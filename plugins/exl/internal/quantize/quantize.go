@@ -48,8 +48,8 @@ type job struct {
 	// bits has an entry for each matrix to quantize.
 	bits     map[string]int
 	meanBits float64
-	// hidden has each calibration row's states before the next layer.
-	hidden [][]float32
+	// sequences are the calibration rows, before the next layer.
+	sequences []cpu.Sequence
 }
 
 // plan finds the faults that show before the tokenizer and the weights are downloaded.
@@ -128,7 +128,7 @@ func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
 	if tokens := len(rows) * len(rows[0]); tokens < widest {
 		j.Log.Warn("a matrix has more inputs than calibration has tokens, so more text would give a better quant", "inputs", widest, "tokens", tokens)
 	}
-	if j.hidden, err = j.embed(rows); err != nil {
+	if j.sequences, err = j.embed(rows); err != nil {
 		return err
 	}
 	if err := j.quantizeAll(ctx); err != nil {
@@ -142,21 +142,21 @@ func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
 }
 
 // embed reads only the rows of the embedding that are needed.
-func (j *job) embed(rows [][]int32) ([][]float32, error) {
+func (j *job) embed(rows [][]int32) ([]cpu.Sequence, error) {
 	m, err := j.weights.Matrix(j.Model.Embedding)
 	if err != nil {
 		return nil, err
 	}
-	hidden := make([][]float32, len(rows))
+	sequences := make([]cpu.Sequence, len(rows))
 	for i, row := range rows {
-		hidden[i] = make([]float32, len(row)*m.In)
+		sequences[i] = cpu.Sequence{Tokens: row, Hidden: make([]float32, len(row)*m.In)}
 		for at, id := range row {
 			vector, err := m.Row(int(id))
 			if err != nil {
 				return nil, err
 			}
-			j.config.Kernels.Add(hidden[i][at*m.In:][:m.In], vector, j.Model.EmbeddingScale)
+			j.config.Kernels.Add(sequences[i].Hidden[at*m.In:][:m.In], vector, j.Model.EmbeddingScale)
 		}
 	}
-	return hidden, nil
+	return sequences, nil
 }

@@ -18,8 +18,6 @@ import (
 // inspectWeights reads every tensor once, so that a bad one stops the run at its start and not hours into it.
 // It returns their digest.
 func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor) (string, error) {
-	// EXL3 keeps scales, biases and plain tensors in 16 bits.
-	const greatest = 65504
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
@@ -31,14 +29,10 @@ func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor) (string, 
 		}
 		err := eachChunk(t, func(chunk []byte) error {
 			digest.Write(chunk)
-			for _, value := range checkpoint.DecodeFloats(t.DType, chunk) {
-				switch size := math.Abs(float64(value)); {
-				case size <= greatest:
-				case size <= math.MaxFloat32:
-					return fmt.Errorf("%s: tensor %s holds %v, which is too large for half precision", t.Path, name, value)
-				default:
-					return fmt.Errorf("%s: tensor %s holds %v, and weights must be finite", t.Path, name, value)
-				}
+			if value, found := beyondHalves(t.DType, chunk); found && math.Abs(float64(value)) <= math.MaxFloat32 {
+				return fmt.Errorf("%s: tensor %s holds %v, which is too large for half precision", t.Path, name, value)
+			} else if found {
+				return fmt.Errorf("%s: tensor %s holds %v, and weights must be finite", t.Path, name, value)
 			}
 			return ctx.Err()
 		})
@@ -47,6 +41,21 @@ func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor) (string, 
 		}
 	}
 	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+// beyondHalves finds a value that half precision cannot hold, in which EXL3 keeps scales, biases and plain tensors.
+func beyondHalves(dtype string, data []byte) (value float32, found bool) {
+	const greatest = 65504
+	// A float's last byte has the top of its exponent, which clears nearly all without decoding them.
+	float := hf.Floats[dtype]
+	for end := float.Bytes; end <= len(data); end += float.Bytes {
+		if data[end-1]&0x7F >= 0x47 {
+			if value = float.Decode(data[end-float.Bytes:]); !(value >= -greatest && value <= greatest) {
+				return value, true
+			}
+		}
+	}
+	return 0, false
 }
 
 func eachChunk(t hf.Tensor, visit func([]byte) error) error {
