@@ -49,17 +49,22 @@ func refuseForeign(tensors map[string]hf.Tensor, m *model.Model) error {
 			module, part = name[:dot], name[dot+1:]
 		}
 		switch {
+		case m.Ignores(name):
 		case part == "q_weight":
 			return refuseMethod(t.Path, "EXL2")
 		case part == "qweight":
 			return refuseMethod(t.Path, packedMethod(t, tensors[module+".scales"]))
 		case splitTensor.MatchString(name):
 			return hf.Unsupported(t.Path, "tensor %s is part of a matrix split into slices or ranks, which is not supported", name)
-		case module == m.Embedding.Name && part != "weight":
+		case isEmbedding(m, module) && part != "weight":
 			return hf.Unsupported(t.Path, "tensor %s is part of a quantized embedding, which is not supported", name)
 		}
 	}
 	return nil
+}
+
+func isEmbedding(m *model.Model, module string) bool {
+	return slices.ContainsFunc(m.Embeddings(), func(l model.Linear) bool { return l.Name == module })
 }
 
 // packedMethod tells two formats with the same names apart. Both have a column of scales for each output,

@@ -36,7 +36,7 @@ func (w *Weights) check() error {
 		return err
 	}
 	linears := append(m.Embeddings(), m.Linears()...)
-	// The converter writes a head, and leaves tie_word_embeddings as it was.
+	// EXL3 stores a head also where tie_word_embeddings says otherwise.
 	all := finder{Weights: w.shards}
 	if w.hasHead = !m.Tied || all.has(m.Head.Name+".weight") || all.isQuantized(m.Head.Name); w.hasHead {
 		linears = append(linears, m.Head)
@@ -51,7 +51,7 @@ func (w *Weights) check() error {
 	return all.err
 }
 
-func (w *Weights) mayPad(l model.Linear) bool { return w.padded && l != w.model.Embedding }
+func (w *Weights) mayPad(l model.Linear) bool { return w.padded && !isEmbedding(w.model, l.Name) }
 
 // Close closes the shards, which ends every [Matrix]'s Data.
 func (w *Weights) Close() error { return w.shards.Close() }

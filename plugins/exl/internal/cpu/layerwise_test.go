@@ -10,19 +10,34 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
+// witness keeps what it is shown, and the experts' rows under no name.
+type witness struct {
+	inputs map[string][]float32
+	shares []float32
+}
+
+func (w *witness) Input(name string, rows []float32) {
+	w.inputs[name] = append(w.inputs[name], rows...)
+}
+
+func (w *witness) Routed(rows, shares []float32) {
+	w.Input("", rows)
+	w.shares = append(w.shares, shares...)
+}
+
 func TestLayersAloneDoWhatTheModelDoes(t *testing.T) {
-	for _, name := range []string{"qwen2", "qwen3-moe", "gemma3"} {
+	for _, name := range []string{"qwen2", "qwen35-moe", "gemma4-moe", "gemma4-per-layer", "gpt-oss-mxfp4"} {
 		t.Run(name, func(t *testing.T) {
 			r := reference(t, name)
 			dir := r.Write(t)
 			whole := load(t, dir, Config{})
-			tokens := slices.Repeat(r.Tokens, 4) // More than a batch.
-			var hidden, want []float32
-			for chunk := range slices.Chunk(tokens, batch) {
+			s := &Sequence{Tokens: slices.Repeat(r.Tokens, batch/len(r.Tokens)+1)} // More than a batch.
+			var want []float32
+			for chunk := range slices.Chunk(s.Tokens, batch) {
 				step(t, whole, sched.Span{Tokens: chunk, Rows: len(chunk)})
 				want = append(want, whole.hidden[:len(chunk)*whole.Hidden]...)
 				whole.embed([]sched.Span{{Tokens: chunk}})
-				hidden = append(hidden, whole.hidden[:len(chunk)*whole.Hidden]...)
+				s.Hidden = append(s.Hidden, whole.hidden[:len(chunk)*whole.Hidden]...)
 			}
 
 			c, err := checkpoint.Open(dir)
@@ -33,18 +48,27 @@ func TestLayersAloneDoWhatTheModelDoes(t *testing.T) {
 			for i, described := range c.Model.Layers {
 				layer, err := LoadLayer(t.Context(), c.Model, i, weights, whole.config)
 				require.NoError(t, err)
-				seen := map[string][]float32{}
-				require.NoError(t, layer.Observe(hidden, func(name string, rows []float32) { seen[name] = append(seen[name], rows...) }))
-				for _, l := range layer.model.Linears() {
-					require.Len(t, seen[l.Name], len(tokens)*l.In, l.Name)
+				seen := &witness{inputs: map[string][]float32{}}
+				require.NoError(t, layer.Observe(s, seen))
+				normed, first := make([]float32, whole.Hidden), described.Linears()[0]
+				whole.set.Norm(normed, s.Hidden[len(s.Hidden)-len(normed):], whole.vector(described.MixerNorm), whole.NormEpsilon)
+				require.Equal(t, normed, seen.inputs[first.Name][len(s.Hidden)-len(normed):])
+				if moe := described.MoE; moe != nil {
+					require.Len(t, seen.inputs[""], len(s.Hidden))
+					require.Len(t, seen.shares, len(s.Tokens)*len(moe.Experts))
+					require.Len(t, slices.DeleteFunc(seen.shares, func(share float32) bool { return share == 0 }), len(s.Tokens)*moe.Active)
 				}
-				normed := make([]float32, c.Model.Hidden)
-				whole.set.Norm(normed, hidden[len(hidden)-len(normed):], whole.vector(described.MixerNorm), c.Model.NormEpsilon)
-				require.Equal(t, normed, seen[described.Attention.Key.Name][len(hidden)-len(normed):])
-				require.NoError(t, layer.Advance(hidden))
+				described.MoE, described.PerLayer = nil, nil
+				for _, l := range described.Linears() {
+					require.Len(t, seen.inputs[l.Name], len(s.Tokens)*l.In, l.Name)
+				}
+				if mlp := described.MLP; mlp != nil {
+					require.InDeltaSlice(t, seen.inputs[mlp.Down.Name], layer.Activate(*mlp, seen.inputs[mlp.Gate.Name]), 1e-4)
+				}
+				require.NoError(t, layer.Advance(s))
 				layer.Close()
 			}
-			require.Less(t, distance([][]float32{want}, [][]float32{hidden}), 1e-3)
+			require.Less(t, distance([][]float32{want}, [][]float32{s.Hidden}), 1e-3)
 		})
 	}
 }

@@ -19,14 +19,15 @@ import (
 
 // settings is the quantization_config of config.json.
 type settings struct {
-	Method string `json:"quant_method"`
-	// Version is that of the exllamav3 whose layout this is.
+	Method      string         `json:"quant_method"`
 	Version     string         `json:"version"`
 	Bits        float64        `json:"bits"`
 	HeadBits    int            `json:"head_bits"`
 	Calibration map[string]int `json:"calibration"`
 	OutScales   string         `json:"out_scales"`
 	Codebook    string         `json:"codebook"`
+	// Original is the source's own, which says MXFP4.
+	Original json.RawMessage `json:"original_quantization_config,omitempty"`
 	// Storage is only in quantization_config.json.
 	Storage map[string]*storedModule `json:"tensor_storage,omitempty"`
 }
@@ -44,10 +45,15 @@ type storedTensor struct {
 	DType string `json:"dtype"`
 }
 
-var torchTypes = map[string]string{"BF16": "torch.bfloat16", "F16": "torch.float16", "I16": "torch.int16", "I32": "torch.int32"}
+var torchTypes = map[string]string{
+	"BF16": "torch.bfloat16", "F16": "torch.float16", "F32": "torch.float32", "I16": "torch.int16", "I32": "torch.int32",
+}
 
 // otherFiles are not read here, but other programs look for them.
-var otherFiles = []string{"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json", "preprocessor_config.json", "processor_config.json"}
+var otherFiles = []string{
+	"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json", "tekken.json",
+	"preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json",
+}
 
 // assemble writes the checkpoint aside, and then moves it into the output. Its config.json goes last, as no
 // program takes a folder without one for a model.
@@ -57,7 +63,7 @@ func (j *job) assemble(ctx context.Context, rows [][]int32) error {
 		return err
 	}
 	s := settings{
-		Method: "exl3", Version: "1.4.1", Bits: math.Round(100*j.meanBits) / 100, HeadBits: j.HeadBits,
+		Method: "exl3", Version: layoutVersion, Bits: math.Round(100*j.meanBits) / 100, HeadBits: j.HeadBits,
 		Calibration: map[string]int{"rows": len(rows), "cols": len(rows[0])}, OutScales: "always", Codebook: exl3.Mul1.String(),
 	}
 	storage, err := j.writeTensors(ctx, stage)
@@ -108,14 +114,16 @@ func (j *job) writeTensors(ctx context.Context, dir string) (map[string]*storedM
 	}
 	out, storage := &checkpoint.Writer{Dir: dir}, map[string]*storedModule{}
 	defer out.Discard()
-	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		stored, err := copyTensor(out, name, tensors[name], name == head)
+	types := plainTypes(j.Model)
+	for _, source := range slices.Sorted(maps.Keys(tensors)) {
+		name := storedName(j.Model, source)
+		stored, err := copyTensor(out, name, tensors[source], storedType(tensors[source], types[source]))
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		m := storage[module(name)]
 		if m == nil {
-			m = &storedModule{Tensors: map[string]storedTensor{}, Bits: j.bits[module(name)]}
+			m = &storedModule{Tensors: map[string]storedTensor{}, Bits: j.bits[module(source)]}
 			storage[module(name)] = m
 		}
 		if m.Tensors[name] = stored; m.Bits > 0 {
@@ -125,17 +133,13 @@ func (j *job) writeTensors(ctx context.Context, dir string) (map[string]*storedM
 	return storage, out.Close()
 }
 
-// copyTensor stores F32 as F16, and so a plain head of any type.
-func copyTensor(out *checkpoint.Writer, name string, t hf.Tensor, head bool) (storedTensor, error) {
-	dtype, size := t.DType, t.Data.Size()
-	var data io.Reader = io.NewSectionReader(t.Data, 0, size)
-	if dtype == "F32" {
-		size /= 2
-	}
-	if dtype == "F32" || head {
-		halves := inHalves(t)
-		defer halves.Close()
-		dtype, data = "F16", halves
+func copyTensor(out *checkpoint.Writer, name string, t hf.Tensor, dtype string) (storedTensor, error) {
+	size := t.Data.Size() / int64(hf.ElementBytes[t.DType]) * int64(hf.ElementBytes[dtype])
+	var data io.Reader = io.NewSectionReader(t.Data, 0, t.Data.Size())
+	if dtype != t.DType {
+		converted := convert(t, dtype)
+		defer converted.Close()
+		data = converted
 	}
 	return storedTensor{append([]int{}, t.Shape...), size, torchTypes[dtype]}, out.Add(name, dtype, t.Shape, data)
 }
@@ -148,7 +152,14 @@ func (j *job) writeSmallFiles(dir string, s settings, storage map[string]*stored
 	if err := j.DecodeConfig(&config); err != nil {
 		return err
 	}
+	if j.Quantization != "" {
+		s.Original = config["quantization_config"]
+	}
 	config["quantization_config"], _ = json.Marshal(s)
+	// The head is stored apart, and some programs trust this key over the tensors.
+	if _, ok := config["tie_word_embeddings"]; ok {
+		config["tie_word_embeddings"] = json.RawMessage("false")
+	}
 	s.Storage = storage
 	return cmp.Or(writeJSON(filepath.Join(dir, "quantization_config.json"), s), writeJSON(filepath.Join(dir, hf.ConfigFile), config))
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -15,6 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/reference"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -22,18 +22,46 @@ type object = map[string]any
 
 const vocabSize = 460
 
-// plainModel writes one of the tiny reference models, with a tokenizer and those changes to its config.
+// plainModel writes one of the tiny reference models, with a tokenizer and those changes to its language model's config.
 func plainModel(t *testing.T, name, dtype string, changes object) string {
-	references := testmodel.References(t)
 	var config object
-	require.NoError(t, json.Unmarshal(references[slices.IndexFunc(references, func(r testmodel.Reference) bool { return r.Name == name })].Config, &config))
-	config["vocab_size"], config["max_position_embeddings"] = vocabSize, 300
-	maps.Copy(config, changes)
+	require.NoError(t, json.Unmarshal(reference.Named(t, name).Config, &config))
+	language, nested := config["text_config"].(object)
+	if !nested {
+		language = config
+	}
+	language["vocab_size"], language["max_position_embeddings"] = vocabSize, 300
+	if language["vocab_size_per_layer_input"] != nil {
+		language["vocab_size_per_layer_input"] = vocabSize
+	}
+	maps.Copy(language, changes)
 	text, err := json.Marshal(config)
 	require.NoError(t, err)
-	dir := testmodel.Temp(t, text, testmodel.Options{DType: dtype})
+	dir := testmodel.Temp(t, text, testmodel.Plain(dtype))
 	write(t, filepath.Join(dir, hf.TokenizerFile), read(t, "../tokenizer/testdata/digits.json"))
 	return dir
+}
+
+// addTensors rewrites a model's weights with more tensors of F32, or with others in place of its own.
+func addTensors(t *testing.T, dir string, added map[string][]float32) {
+	stored, out := openShard(t, dir), &hf.Writer{Dir: t.TempDir()}
+	for name, tensor := range stored.Tensors {
+		if added[name] == nil {
+			require.NoError(t, out.Add(name, tensor.DType, tensor.Shape, tensor.Data))
+		}
+	}
+	for name, values := range added {
+		require.NoError(t, out.AddFloats(name, "F32", []int{len(values)}, values))
+	}
+	require.NoError(t, out.Close())
+	require.NoError(t, os.Rename(filepath.Join(out.Dir, hf.WeightsFile), filepath.Join(dir, hf.WeightsFile)))
+}
+
+func openShard(t *testing.T, dir string) *hf.Weights {
+	stored, err := hf.OpenShard(filepath.Join(dir, hf.WeightsFile))
+	require.NoError(t, err)
+	t.Cleanup(func() { stored.Close() })
+	return stored
 }
 
 func tokenize(t *testing.T, dir, text string) []int32 {

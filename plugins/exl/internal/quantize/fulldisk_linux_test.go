@@ -21,5 +21,5 @@ func TestFullDisk(t *testing.T) {
 		require.NoError(t, unix.Mount("", o.Out, "", unix.MS_REMOUNT, larger))
 	}
 	require.NoError(t, Run(t.Context(), o))
-	require.Less(t, logitError(t, o.Source, o.Out), 0.3)
+	require.Less(t, typicalError(t, o.Source, o.Out), 0.3)
 }

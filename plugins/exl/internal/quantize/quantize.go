@@ -93,7 +93,7 @@ func Run(ctx context.Context, o Options) error {
 	if j.source, err = fileid.Of(ctx, digests, j.Paths()...); err != nil {
 		return err
 	}
-	digest, err := inspectWeights(ctx, j.weights.Tensors())
+	digest, err := inspectWeights(ctx, j.Model, j.weights.Tensors())
 	if err != nil {
 		return err
 	}

@@ -38,35 +38,16 @@ func logits(t *testing.T, dir string, tokens []int32) (all []float32) {
 	return all
 }
 
-func logitError(t *testing.T, source, quantized string) float64 {
-	var tokens []int32
-	for i := range int32(64) {
-		tokens = append(tokens, 7*i)
-	}
-	return errorOn(t, tokens, source, quantized)
+func errorOn(t *testing.T, tokens []int32, source, quantized string) float64 {
+	return relativeError(logits(t, source, tokens), logits(t, quantized, tokens))
 }
 
-func errorOn(t *testing.T, tokens []int32, source, quantized string) float64 {
+func relativeError(wanted, got []float32) float64 {
 	var difference, size float64
-	got := logits(t, quantized, tokens)
-	for i, want := range logits(t, source, tokens) {
+	for i, want := range wanted {
 		difference, size = difference+math.Pow(float64(got[i]-want), 2), size+math.Pow(float64(want), 2)
 	}
 	return math.Sqrt(difference / size)
-}
-
-func TestEveryFamilyKeepsItsLogits(t *testing.T) {
-	for name, dtype := range map[string]string{
-		"llama-biases": "F32", "mistral": "BF16", "qwen2": "F16", "qwen3": "BF16", "qwen3-moe": "F32", "gemma3": "BF16",
-	} {
-		t.Run(name, func(t *testing.T) {
-			o := options(t, plainModel(t, name, dtype, object{"num_hidden_layers": 2, "layer_types": nil}), 6)
-			require.NoError(t, Run(t.Context(), o))
-			e := logitError(t, o.Source, o.Out)
-			t.Logf("relative error %.3f", e)
-			require.Less(t, e, 0.15)
-		})
-	}
 }
 
 func TestLayout(t *testing.T) {
@@ -80,11 +61,9 @@ func TestLayout(t *testing.T) {
 	require.Regexp(t, `quantized: matrix=model.layers.1.mlp.down_proj bits=3 error=0.0\d+ done="\d+%" left=\d+s`, log.String())
 
 	config := gjson.Parse(read(t, o.Out, hf.ConfigFile))
-	require.True(t, config.Get("tie_word_embeddings").Bool())
-	require.Equal(t, `["exl3",3.4,6,"mul1",300]`, config.Get("quantization_config.[quant_method,bits,head_bits,codebook,calibration.cols]").Raw)
-	stored, err := hf.OpenShard(filepath.Join(o.Out, hf.WeightsFile))
-	require.NoError(t, err)
-	defer stored.Close()
+	require.Equal(t, "false", config.Get("tie_word_embeddings").Raw)
+	require.Equal(t, `["exl3","1.6.5",3.4,6,"mul1",300]`, config.Get("quantization_config.[quant_method,version,bits,head_bits,codebook,calibration.cols]").Raw)
+	stored := openShard(t, o.Out)
 	for name, want := range map[string]hf.Tensor{
 		"model.embed_tokens.weight":               {DType: "BF16", Shape: []int{460, 64}},
 		"lm_head.trellis":                         {DType: "I16", Shape: []int{8, 32, 96}},
@@ -115,7 +94,7 @@ func TestPlainHead(t *testing.T) {
 	o.HeadBits = plainBits
 	require.NoError(t, Run(t.Context(), o))
 	require.Equal(t, "torch.float16", gjson.Get(read(t, o.Out, "quantization_config.json"), `tensor_storage.lm_head.stored_tensors.lm_head\.weight.dtype`).Str)
-	require.Less(t, logitError(t, o.Source, o.Out), 0.05)
+	require.Less(t, typicalError(t, o.Source, o.Out), 0.05)
 }
 
 // watcher acts on each line of the log.
@@ -163,6 +142,21 @@ func TestResumeGivesTheSameBytes(t *testing.T) {
 	require.Contains(t, log.String(), "model.layers.1.")
 	require.Equal(t, names(t, whole.Out), names(t, o.Out))
 	require.True(t, read(t, whole.Out, hf.WeightsFile) == read(t, o.Out, hf.WeightsFile))
+}
+
+func TestAnotherReleasesUnfinishedWorkIsDoneAgain(t *testing.T) {
+	o := options(t, plainModel(t, "llama", "BF16", object{"num_hidden_layers": 2}), 5)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	require.ErrorContains(t, Run(ctx, watch(o, func(line string) {
+		if strings.Contains(line, "layers.1.") {
+			cancel()
+		}
+	})), "interrupted")
+	write(t, filepath.Join(o.Out, workFolder, "recipe.json"), `{"bits": 5, "head_bits": 6, "model": "0a", "calibration": "0b"}`)
+	var log strings.Builder
+	require.NoError(t, Run(t.Context(), watch(o, func(line string) { log.WriteString(line) })))
+	require.Contains(t, log.String(), "model.layers.0.")
 }
 
 func TestNothingIsKeptOfASourceThatChanges(t *testing.T) {

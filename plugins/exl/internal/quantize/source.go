@@ -13,18 +13,19 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// inspectWeights reads every tensor once, so that a bad one stops the run at its start and not hours into it.
+// inspectWeights reads every tensor of the language model once, so that a bad one stops the run at its start and not hours into it.
 // It returns their digest.
-func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor) (string, error) {
+func inspectWeights(ctx context.Context, m *model.Model, tensors map[string]hf.Tensor) (string, error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
 		if strings.HasSuffix(name, ".trellis") {
 			return "", fmt.Errorf("%s: already quantized, as it has %s: quantize the original weights", t.Path, name)
 		}
-		if !checkpoint.IsFloat(t.DType) {
+		if !checkpoint.IsFloat(t.DType) || m.Ignores(name) {
 			continue
 		}
 		err := eachChunk(t, func(chunk []byte) error {
@@ -72,12 +73,12 @@ func eachChunk(t hf.Tensor, visit func([]byte) error) error {
 	return nil
 }
 
-// inHalves gives a tensor of floats as F16, to be read once and closed.
-func inHalves(t hf.Tensor) io.ReadCloser {
+// convert gives a tensor of floats in another type, to be read once and closed.
+func convert(t hf.Tensor, dtype string) io.ReadCloser {
 	reader, writer := io.Pipe()
 	go func() {
 		writer.CloseWithError(eachChunk(t, func(chunk []byte) error {
-			_, err := writer.Write(checkpoint.EncodeFloats("F16", checkpoint.DecodeFloats(t.DType, chunk)))
+			_, err := writer.Write(checkpoint.EncodeFloats(dtype, checkpoint.DecodeFloats(t.DType, chunk)))
 			return err
 		}))
 	}()

@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -19,8 +20,12 @@ import (
 // workFolder, inside the output, holds the finished parts until all are there.
 const workFolder = "unfinished"
 
+// workLayout is raised when the same recipe comes to give other parts.
+const workLayout = 2
+
 // recipe is all that the output depends on. Work is resumed only under the same one.
 type recipe struct {
+	Layout      int     `json:"layout"`
 	Bits        float64 `json:"bits"`
 	HeadBits    int     `json:"head_bits"`
 	Model       string  `json:"model"`
@@ -32,7 +37,7 @@ func newRecipe(j *job, weightsDigest string, rows [][]int32) recipe {
 		text, _ := json.Marshal(value)
 		return fmt.Sprintf("%x", sha256.Sum256(text))
 	}
-	return recipe{j.Bits, j.HeadBits, digest([]any{weightsDigest, j.Model}), digest(rows)}
+	return recipe{workLayout, j.Bits, j.HeadBits, digest([]any{weightsDigest, j.Model}), digest(rows)}
 }
 
 // differences says how earlier work was made, where that is not how this is.
@@ -65,7 +70,10 @@ func checkVacant(out string) error {
 	return nil
 }
 
-const lockFile = "quantize.lock"
+const (
+	lockFile      = "quantize.lock"
+	partExtension = ".part"
+)
 
 // work is the work folder, which one process holds at a time.
 type work struct {
@@ -105,6 +113,9 @@ func (w *work) agree(r recipe) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	if earlier.Layout != r.Layout {
+		return w.startOver(path, r)
+	}
 	if earlier != r {
 		return fmt.Errorf("%s: the output folder is in use: it holds unfinished work %s. Repeat that command, or remove the folder",
 			filepath.Dir(w.dir), r.differences(earlier))
@@ -112,9 +123,23 @@ func (w *work) agree(r recipe) error {
 	return nil
 }
 
+// startOver drops the parts that another release saved.
+func (w *work) startOver(recipePath string, r recipe) error {
+	entries, err := os.ReadDir(w.dir)
+	for _, e := range entries {
+		if filepath.Ext(e.Name()) == partExtension {
+			err = cmp.Or(err, os.Remove(filepath.Join(w.dir, e.Name())))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return writeJSON(recipePath, r)
+}
+
 func (w *work) release() { _ = w.lock.Unlock() }
 
-func (w *work) path(part string) string { return filepath.Join(w.dir, part+".part") }
+func (w *work) path(part string) string { return filepath.Join(w.dir, part+partExtension) }
 
 func (w *work) open(part string) (*hf.Weights, error) { return hf.OpenShard(w.path(part)) }
 
