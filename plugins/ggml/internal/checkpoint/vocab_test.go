@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -59,4 +60,10 @@ func TestTokensThatGGUFCannotSpellAreKept(t *testing.T) {
 	vocab, _ := header.Tokenizer.Converted(size, nil)
 	require.Equal(t, []int32{630, 631, 632, 633}, vocab.Encode("\x00[PAD639]x▁yx y"))
 	require.Empty(t, vocab.Token(639).Spelling)
+}
+
+func TestAnyModelMayBeCalledPhi3(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "my-Phi3-tune")
+	require.NoError(t, os.Rename(newTiny(t).write(t), dir))
+	require.EqualValues(t, 640, llama.VocabNTokens(llama.ModelGetVocab(testmodel.Load(t, toF16(t, dir)))))
 }

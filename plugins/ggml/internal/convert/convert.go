@@ -171,6 +171,7 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 	}
 	maps.Copy(meta, p.generalMetadata())
 	maps.Copy(meta, p.Metadata())
+	meta["general.name"] = loadableName(meta)
 
 	weights, err := p.open()
 	if err != nil {

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -135,4 +136,17 @@ func addRoles(meta gguf.Metadata, v *hf.Vocabulary) {
 	if suppressed != nil {
 		meta["tokenizer.ggml.suppress_tokens"] = suppressed
 	}
+}
+
+var phi3Name = regexp.MustCompile(`(?i)(phi)-?3`)
+
+// loadableName respells a model's name where libllama would take it for a Phi-3, and fail for want of that model's tokens.
+func loadableName(meta gguf.Metadata) string {
+	name, texts := meta["general.name"].(string), meta["tokenizer.ggml.tokens"].([]string)
+	for _, needed := range []string{"<unk>", "<s>", "</s>", "<|endoftext|>"} {
+		if !slices.Contains(texts, needed) {
+			return phi3Name.ReplaceAllString(name, "${1}_3")
+		}
+	}
+	return name
 }
