@@ -43,7 +43,7 @@ test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
 	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
-	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cuda/... ./plugins/exl/internal/engine ./plugins/ggml/internal/engine ./plugins/ggml/internal/checkpoint)
+	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cpu ./plugins/exl/internal/cuda/... ./plugins/exl/internal/engine ./plugins/ggml/internal/engine ./plugins/ggml/internal/checkpoint)
 
 # What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
 # llama-server and the tiny models stay Debian's, and 1.0.0 computes some of those differently, and cannot load minimax-m3.

@@ -5,7 +5,7 @@ Needs torch, transformers, accelerate and Go, which writes the tiny models' weig
 Rewrites reference.json beside it.
 
 python logits.py --published rewrites published.json instead. It downloads 10 GB,
-and needs 14 GB of memory.
+and needs 18 GB of memory.
 """
 
 import json
