@@ -36,6 +36,18 @@ func FuzzFile(f *testing.F) {
 	})
 }
 
+func FuzzTokenizerModel(f *testing.F) {
+	model := folder(f, files{"tokenizer.model": pieces(f)})
+	f.Add(pieces(f))
+	f.Add(pieces(f)[100:])
+	f.Fuzz(func(t *testing.T, changed string) {
+		fuzztest.Put(t, model.Dir, "tokenizer.model", changed)
+		if vocab, described, err := tokenizer.Load(model, 600); !fuzztest.Refused(t, err, model.Path("tokenizer.model")) {
+			asText(t, vocab, described, mixedText)
+		}
+	})
+}
+
 func FuzzTextReadsBack(f *testing.F) {
 	vocabs, described := make([]*vocab.Vocab, len(kinds)), make([]sdk.Vocab, len(kinds))
 	for i, kind := range kinds {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -19,13 +21,37 @@ func tinyTokenizer(t *testing.T, name string) string {
 	return read(t, filepath.Join("../../../exl/internal/tokenizer/testdata", name+".json"))
 }
 
+type tokenized[T any] struct {
+	Texts []string
+	IDs   map[string][][]T
+}
+
+func readTokenized[T any](t *testing.T) (reference tokenized[T]) {
+	require.NoError(t, json.Unmarshal([]byte(tinyTokenizer(t, "reference")), &reference))
+	require.NotEmpty(t, reference.Texts)
+	return reference
+}
+
+func TestAnotherConvertersFileIsSplitExactly(t *testing.T) {
+	reference := readTokenized[int32](t)
+	for _, kind := range []string{"tekken", "phi4mini"} {
+		dir := newTiny(t).write(t)
+		put(t, dir, "tokenizer.json", tinyTokenizer(t, kind))
+		plain := strings.Replace(read(t, toF16(t, dir)), tokenizer.OriginalKey, strings.ToUpper(tokenizer.OriginalKey), 1)
+		tokens, control := make([]vocab.Token, 640), 451 // The script adds three after its 451 others.
+		for i := range 3 {
+			tokens[control+i].Control = true
+		}
+		encode := inspect(t, fileOf(t, plain)).Tokenizer.Apply(tokens, nil)
+		for i, text := range reference.Texts {
+			require.Equal(t, reference.IDs[kind][i], encode(text), "%s: %q", kind, text)
+		}
+	}
+}
+
 // Other programs have only GGUF's own keys.
 func TestLibllamaAloneReadsAConvertedVocabulary(t *testing.T) {
-	var reference struct {
-		Texts []string
-		IDs   map[string][][]llama.Token
-	}
-	require.NoError(t, json.Unmarshal([]byte(tinyTokenizer(t, "reference")), &reference))
+	reference := readTokenized[llama.Token](t)
 	for _, kind := range []string{"llama2", "gemma", "qwen", "qwen35", "harmony", "phi4mini"} {
 		t.Run(kind, func(t *testing.T) {
 			dir := newTiny(t).write(t)

@@ -30,7 +30,7 @@ func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 		return nil, err
 	}
 	texts, types := s.texts(v), make([]int32, size)
-	native := s.pre.exact
+	native := s.pipeline.ByteLevel && tokenizer.Inexact[s.pre] == ""
 	for id, token := range v.Tokens {
 		types[id] = s.tokenType(token)
 		// libllama would find harmony's marks in a client's text, and cannot find what GGUF cannot spell.
@@ -44,8 +44,8 @@ func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 		"tokenizer.ggml.add_bos_token": v.AddBOS,
 		tokenizer.OriginalKey:          tokenizer.Record(s.Tokenizer, v, texts, native),
 	}
-	if s.pre.name != "" {
-		meta["tokenizer.ggml.pre"] = s.pre.name
+	if s.pre != "" {
+		meta["tokenizer.ggml.pre"] = s.pre
 	}
 	if !s.pipeline.ByteLevel {
 		meta["tokenizer.ggml.scores"], meta["tokenizer.ggml.add_space_prefix"] = scores(v), s.pipeline.AddsSpace()

@@ -1,6 +1,6 @@
 // Package tokenizer corrects libllama's BPE where it gives other tokens than a model was trained on.
 //
-// libllama cuts Tekken's words at combining marks, and finds the longest added tokens first, not the leftmost.
+// libllama cuts the words of Tekken and o200k at combining marks, and finds the longest added tokens first, not the leftmost.
 // A file that Tacho converted carries its whole [Original].
 package tokenizer
 
@@ -23,14 +23,25 @@ const (
 	Byte        = 6
 )
 
-// TekkenPattern is how Mistral's Tekken splits a text.
-const TekkenPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +
-	`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|` +
-	`\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+const (
+	lowerWord      = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+`
+	upperWord      = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*`
+	contraction    = `(?i:'s|'t|'re|'ve|'m|'ll|'d)?`
+	signsAndSpaces = ` ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+
+	// TekkenPattern is how Mistral's Tekken splits a text.
+	TekkenPattern = lowerWord + `|` + upperWord + `|\p{N}|` + signsAndSpaces
+	// O200KPattern is that of gpt-oss and Phi-4-mini.
+	O200KPattern = lowerWord + contraction + `|` + upperWord + contraction + `|\p{N}{1,3}|` + signsAndSpaces
+)
+
+// Inexact has the patterns that libllama only comes near, by its names. It knows the case of ASCII letters alone, and no marks.
+var Inexact = map[string]string{"tekken": TekkenPattern, "gpt-4o": O200KPattern}
 
 // Corrections is what a file's header says about its tokenizer. A nil one corrects nothing.
 type Corrections struct {
 	original *Original
+	pre      string
 	texts    []string
 	types    []int32
 	// merges is set only where libllama cannot do the merging.
@@ -45,7 +56,8 @@ func Read(keys map[string]gguf.Value) (*Corrections, error) {
 	if len(c.types) != len(c.texts) {
 		return nil, nil
 	}
-	native := keys["tokenizer.ggml.pre"].String() != "tekken"
+	c.pre = keys["tokenizer.ggml.pre"].String()
+	native := Inexact[c.pre] == ""
 	if text := keys[OriginalKey].String(); text != "" {
 		var err error
 		if c.original, err = readOriginal(text, len(c.texts)); err != nil {
@@ -71,11 +83,12 @@ func (c *Corrections) Apply(tokens []vocab.Token, library func(string) []int32) 
 	}
 	encode := bpe.Encoder(func(text string, _ bool) []int32 { return library(text) })
 	if c.merges != nil {
-		encode = c.tekken(tokens)
+		encode = c.exactEncoder(tokens)
 	}
 	added := map[int]hf.Token{}
 	for id, t := range tokens {
-		if c.types[id] == UserDefined && !t.Control {
+		// libllama makes text of harmony's control tokens.
+		if (c.types[id] == UserDefined || c.types[id] == Control) && !t.Control {
 			added[id] = hf.Token{Text: c.texts[id], Matching: hf.Matching{LStrip: t.TrimLeft, RStrip: t.TrimRight}}
 		}
 	}
@@ -83,11 +96,11 @@ func (c *Corrections) Apply(tokens []vocab.Token, library func(string) []int32) 
 	return func(text string) []int32 { return encode(text, false) }
 }
 
-func (c *Corrections) tekken(tokens []vocab.Token) bpe.Encoder {
+func (c *Corrections) exactEncoder(tokens []vocab.Token) bpe.Encoder {
 	split := &hf.Step{Type: "Split", Behavior: "Isolated"}
-	split.Pattern.Regex = TekkenPattern
+	split.Pattern.Regex = Inexact[c.pre]
 	t := &hf.Tokenizer{PreTokenizer: &hf.Step{Type: "Sequence", PreTokenizers: []*hf.Step{split, {Type: "ByteLevel", UseRegex: new(false)}}}}
-	t.Model.Type, t.Model.IgnoreMerges = "BPE", true
+	t.Model.Type, t.Model.IgnoreMerges = "BPE", c.pre == "tekken"
 	pipeline, err := bpe.ReadPipeline(t)
 	if err != nil {
 		panic(err)
