@@ -2,5 +2,5 @@
 
 package exacttest
 
-// defaultSchedules makes 1,000 over the five models of each engine.
+// defaultSchedules is for each model.
 const defaultSchedules = 200
