@@ -106,7 +106,7 @@ func (m *Model) checkSteps(stored *checkpoint.Weights, layer *cpu.Layer) error {
 	headErr := m.checkHead(stored, got[len(got)-m.Hidden:], &rows[len(rows)-1])
 
 	want := slices.Clone(before)
-	if err := layer.Advance(want); err != nil {
+	if err := layer.Advance(&cpu.Sequence{Tokens: make([]int32, len(want)/m.Hidden), Hidden: want}); err != nil {
 		return err
 	}
 	// What the layer adds may be small beside what it is given.
