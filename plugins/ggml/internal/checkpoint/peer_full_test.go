@@ -95,7 +95,8 @@ func TestRealModelsAgreeWithLlamaCppsConverter(t *testing.T) {
 print(snapshot_download(%q, allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"]))`, name))
 			peer := filepath.Join(t.TempDir(), "peer.gguf")
 			run(t, python, "-B", converter+"/convert_hf_to_gguf.py", dir, "--outtype", "f16", "--outfile", peer)
-			vocabulary := []string{"model", "pre", "tokens", "token_type", "merges", "bos_token_id", "eos_token_id"}
+			// Not "pre": the peer guesses it from a sample, and gives Granite 3.1 a rule for digits that its tokenizer.json lacks.
+			vocabulary := []string{"model", "tokens", "token_type", "merges", "bos_token_id", "eos_token_id"}
 			want := summarize(t, peer, vocabulary...)
 			require.NoError(t, os.Remove(peer)) // The disk need not hold both.
 			requireAgreement(t, want, summarize(t, toF16(t, dir), vocabulary...))
@@ -187,6 +188,7 @@ func settings(f *gguf.File) map[string]string {
 	fill("rope.dimension_count", keys["attention.key_length"])
 	fill("rope.scaling.original_context_length", keys["context_length"])
 	fill("expert_count", 0)
+	fill("expert_used_count", 0)
 	fill("expert_group_count", 1)
 	fill("expert_group_used_count", 1)
 	fill("attention.sliding_window", 0)

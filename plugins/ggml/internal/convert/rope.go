@@ -16,7 +16,7 @@ const (
 	never = 1e30
 )
 
-// roundedYaRN is the one difference from transformers that a conversion accepts. Every gpt-oss has it, in any GGUF file.
+// roundedYaRN is not refused, as every gpt-oss has it, in any GGUF file.
 const roundedYaRN = "llama.cpp rounds the ends of YaRN's ramp, which this model's config.json asks not to (truncate); the exl engine follows it"
 
 // addRopes gives the rope in libllama's own terms if it has any for it, and otherwise as a table.
