@@ -132,6 +132,28 @@ func TestQuantizedModelsMatchTheirPlainTwins(t *testing.T) {
 	}
 }
 
+// The median leaves out the few tokens for which rounding changes a router's choice.
+func TestEveryFamilyMatchesItsPlainTwin(t *testing.T) {
+	for _, name := range []string{
+		"qwen35", "qwen35-moe", "gemma4-moe", "gemma4-per-layer", "gpt-oss", "glm4-moe", "ministral3", "phi3-longrope", "smollm3", "granite4-moe",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, twin := reference(t, name), t.TempDir()
+			dir := testmodel.Temp(t, r.Config, testmodel.Options{Codebook: exl3.Mul1, Rates: exl3.Mul1.Rates(), HeadRate: exl3.Bits(6)})
+			require.NoError(t, testmodel.WriteTwin(twin, dir))
+			want := allLogits(t, load(t, twin, Config{}), r.Tokens[:41])
+			got := allLogits(t, load(t, dir, Config{Kernels: kernel.Precise()}), r.Tokens[:41])
+			var distances []float64
+			for i := range want {
+				distances = append(distances, distance(want[i:i+1], got[i:i+1]))
+			}
+			slices.Sort(distances)
+			require.Greater(t, distance(want[:1], want[1:2]), 2.0, "the logits must be far larger than the bound")
+			require.Less(t, distances[len(distances)/2], 0.1)
+		})
+	}
+}
+
 func TestForksAndBatchesChangeNoLogits(t *testing.T) {
 	r := reference(t, "gemma3")
 	m := load(t, r.Write(t), Config{})

@@ -37,6 +37,17 @@ func TestHessianOfZerosIsTheIdentity(t *testing.T) {
 	assert.Equal(t, []float32{0, 1, 0, 0}, f.hessian[0].row(1)[:4])
 }
 
+func TestAHessianLeansLessTheMoreRowsItHas(t *testing.T) {
+	prior := NewHessian(2)
+	prior.Add([]float32{0, 100})
+	for rows, want := range map[int]float32{0: 1, 2: 0.5, 18: 0.1} {
+		h := NewHessian(2)
+		h.Add(slices.Repeat([]float32{3, 0}, rows))
+		h.Lean(prior)
+		assert.InDelta(t, want, h.Factor(1).hessian.at(1, 1)/2, 1e-6, "the prior's share beside %d rows", rows)
+	}
+}
+
 func TestCholesky(t *testing.T) {
 	const size = 3 * block
 	h, factor := NewHessian(size), newTriangle(size)

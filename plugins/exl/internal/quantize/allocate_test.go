@@ -8,6 +8,20 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 )
 
+// exllamav3 multiplies a layer's experts together, so they must have the same bits.
+func TestASharedExpertGetsExtraBitsBeforeTheRoutedOnes(t *testing.T) {
+	c, err := checkpoint.Open(plainModel(t, "qwen35-moe", "BF16", nil))
+	require.NoError(t, err)
+	bits, _ := allocate(c.Model, 3.4)
+	for _, l := range c.Model.Layers {
+		require.Equal(t, 4, bits[l.MLP.Up.Name])
+		require.NotContains(t, bits, l.MoE.Router.Name)
+		for _, e := range l.MoE.Experts {
+			require.Equal(t, 3, bits[e.Up.Name])
+		}
+	}
+}
+
 func TestAllocation(t *testing.T) {
 	// In blocks of 128 × 128, a layer has 3 for queries, keys and values, 1 for the output, 4 for gate and up, and 2 for down.
 	c, err := checkpoint.Open(plainModel(t, "llama", "BF16", object{"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 200}))
