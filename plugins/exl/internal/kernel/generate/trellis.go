@@ -45,9 +45,7 @@ func macroName(book exl3.Codebook) string {
 // walkRing goes along an eighth of each ring, 32 positions, with its words in the first two registers.
 // A position's state ends in the later word, before that many unread bits.
 func (t target) walkRing(rate exl3.Rate, visit func(position int, earlier, later string, unread int)) {
-	// An eighth continues from the last word of the eighth in the lane before.
-	rotation := []uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.Bytes()/4]
-	t.Emit("VMOVUPS %s, %s", t.Table(rotation...), t.V(0))
+	t.Emit("VMOVUPS %s, %s", t.rotation(), t.V(0))
 	t.Emit("VPERMD %d(SI), %s, %s", (int(rate)-1)*t.Bytes(), t.V(0), t.V(1))
 	words := 0
 	for position := range 32 {
@@ -61,6 +59,11 @@ func (t target) walkRing(rate exl3.Rate, visit func(position int, earlier, later
 		visit(position, t.V(words%2), t.V((words+1)%2), 16*words-rate.End(position))
 	}
 	t.Emit("ADDQ $%d, SI", int(rate)*t.Bytes())
+}
+
+// rotation brings each lane the word of the lane before, whose eighth its own continues.
+func (t target) rotation() string {
+	return t.Table([]uint32{7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14}[:t.Bytes()/4]...)
 }
 
 // ringMacro passes each state to VALUE, and each value to USE.
