@@ -49,6 +49,8 @@ func (f *finder) need(name string, types []string, shapes ...[]int) hf.Tensor {
 		f.err = hf.Unsupported(t.Path, "tensor %s has type %s, not %s", name, t.DType, strings.Join(types, " or "))
 	case !slices.ContainsFunc(shapes, func(shape []int) bool { return slices.Equal(shape, t.Shape) }):
 		f.err = hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", name, t.Shape, hf.ConfigFile, shapes[0])
+	case t.MXFP4 != nil:
+		f.bytes += t.MXFP4.Codes.Size() + t.MXFP4.Scales.Size()
 	default:
 		f.bytes += t.Data.Size()
 	}

@@ -21,6 +21,8 @@ type Matrix struct {
 	StoredIn int
 	// Data is the trellis, or at least Out plain rows. It is the caller's own, and starts at the beginning.
 	Data *io.SectionReader
+	// MXFP4, if set, is how the weights are stored that Data shows as BF16.
+	MXFP4 *hf.MXFP4
 	// Path is the shard that holds Data.
 	Path string
 }
@@ -45,7 +47,7 @@ func readMatrix(shards *hf.Weights, l model.Linear, mayPad bool) (Matrix, error)
 		m.Bias = bias[:l.Out]
 	}
 	if s.rate == 0 {
-		m.DType, m.StoredIn = s.data.DType, s.data.Shape[1]
+		m.DType, m.StoredIn, m.MXFP4 = s.data.DType, s.data.Shape[1], s.data.MXFP4
 		return m, nil
 	}
 	u, err := readScales(s.u)

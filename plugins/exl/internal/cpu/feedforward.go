@@ -19,7 +19,8 @@ type feedForward struct {
 	routed  []int
 	outputs []float32
 	// chosen has the experts that some token goes to.
-	chosen []chosenExpert
+	chosen  []chosenExpert
+	routing routing
 }
 
 // chosenExpert is an expert whose tokens are routed[from:to].
@@ -71,11 +72,10 @@ func (p *pass) runExperts(moe *model.MoE) {
 		p.observe(p.matrix(moe.Experts[0].Gate), p.normed[:len(p.tokens)*p.Hidden])
 		return
 	}
-	most, width := batch*moe.Active, moe.Experts[0].Gate.Out
+	most, width, experts := batch*moe.Active, moe.Experts[0].Gate.Out, p.weights.experts[moe]
 	p.gates, p.ups, p.outputs = resize(p.gates, most*width), resize(p.ups, most*width), resize(p.outputs, most*p.Hidden)
 	for _, e := range p.chosen {
-		mlp := &moe.Experts[e.index]
-		for _, out := range [...]output{{p.matrix(mlp.Gate), p.gates}, {p.matrix(mlp.Up), p.ups}} {
+		for _, out := range [...]output{{experts[e.index].gate, p.gates}, {experts[e.index].up, p.ups}} {
 			p.queue(out.matrix, e.to-e.from, func(i int) matmul.Row {
 				return matmul.Row{In: row(p.normed, p.routed[e.from+i], p.Hidden), Out: row(out.y, e.from+i, width)}
 			})
@@ -84,7 +84,7 @@ func (p *pass) runExperts(moe *model.MoE) {
 	p.multiplyQueued()
 	p.gate(len(p.routed), width, p.gates, p.ups, p.Activation)
 	for _, e := range p.chosen {
-		p.queue(p.matrix(moe.Experts[e.index].Down), e.to-e.from, func(i int) matmul.Row {
+		p.queue(experts[e.index].down, e.to-e.from, func(i int) matmul.Row {
 			return matmul.Row{In: row(p.gates, e.from+i, width), Out: row(p.outputs, e.from+i, p.Hidden)}
 		})
 	}
@@ -96,9 +96,8 @@ func (p *pass) chooseExperts(moe *model.MoE) {
 	experts := len(moe.Experts)
 	p.shares, p.likelihoods = resize(p.shares, batch*experts)[:len(p.tokens)*experts], resize(p.likelihoods, batch*experts)
 	p.multiply(len(p.tokens), p.normed, output{p.matrix(moe.Router), p.likelihoods})
-	for i := range p.tokens {
-		route(row(p.shares, i, experts), row(p.likelihoods, i, experts), moe, p.vector(moe.ChoiceBias), p.vector(moe.ExpertScales))
-	}
+	p.routing = routing{moe, p.shares, p.likelihoods, p.vector(moe.ChoiceBias), p.vector(moe.ExpertScales)}
+	p.team.Run(len(p.tokens), &p.routing)
 	p.routed, p.chosen = p.routed[:0], p.chosen[:0]
 	for expert := range experts {
 		from := len(p.routed)
@@ -111,6 +110,16 @@ func (p *pass) chooseExperts(moe *model.MoE) {
 			p.chosen = append(p.chosen, chosenExpert{expert, from, len(p.routed)})
 		}
 	}
+}
+
+type routing struct {
+	moe                                     *model.MoE
+	shares, likelihoods, choiceBias, scales []float32
+}
+
+func (r *routing) Do(token, _ int) {
+	experts := len(r.moe.Experts)
+	route(row(r.shares, token, experts), row(r.likelihoods, token, experts), r.moe, r.choiceBias, r.scales)
 }
 
 type mixing pass

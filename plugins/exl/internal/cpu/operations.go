@@ -17,6 +17,8 @@ type operations struct {
 
 	norming norming
 	gating  gating
+	adding  adding
+	capping capping
 	// products are those of the next job, and rows is the memory of theirs.
 	products []matmul.Product
 	rows     []matmul.Row
@@ -41,19 +43,60 @@ func (n *norming) Do(i, _ int) {
 	n.set.Norm(row(n.dst, i, len(n.weights)), row(n.x, i, len(n.weights)), n.weights, n.epsilon)
 }
 
+// pieces cuts rows into tasks, at the same places however many rows there are.
+type pieces struct {
+	set   *kernel.Set
+	width int
+}
+
+// pieceWidth is a microsecond's work or so.
+const pieceWidth = 2048
+
+func (p pieces) count(rows int) int { return rows * ((p.width + pieceWidth - 1) / pieceWidth) }
+
+func (p pieces) at(rows []float32, task int) []float32 {
+	from := task % p.count(1) * pieceWidth
+	return row(rows, task/p.count(1), p.width)[from:min(from+pieceWidth, p.width)]
+}
+
 type gating struct {
-	set        *kernel.Set
+	pieces
 	x, up      []float32
-	width      int
 	activation model.Activation
 }
 
 func (o *operations) gate(rows, width int, x, up []float32, activation model.Activation) {
-	o.gating = gating{o.set, x, up, width, activation}
-	o.team.Run(rows, &o.gating)
+	o.gating = gating{pieces{o.set, width}, x, up, activation}
+	o.team.Run(o.gating.count(rows), &o.gating)
 }
 
-func (g *gating) Do(i, _ int) { g.set.Gate(row(g.x, i, g.width), row(g.up, i, g.width), g.activation) }
+func (g *gating) Do(i, _ int) { g.set.Gate(g.at(g.x, i), g.at(g.up, i), g.activation) }
+
+type adding struct {
+	pieces
+	dst, src []float32
+	factor   float32
+}
+
+func (o *operations) add(rows, width int, dst, src []float32, factor float32) {
+	o.adding = adding{pieces{o.set, width}, dst, src, factor}
+	o.team.Run(o.adding.count(rows), &o.adding)
+}
+
+func (a *adding) Do(i, _ int) { a.set.Add(a.at(a.dst, i), a.at(a.src, i), a.factor) }
+
+type capping struct {
+	pieces
+	x     []float32
+	limit float32
+}
+
+func (o *operations) cap(rows, width int, x []float32, limit float32) {
+	o.capping = capping{pieces{o.set, width}, x, limit}
+	o.team.Run(o.capping.count(rows), &o.capping)
+}
+
+func (c *capping) Do(i, _ int) { c.set.Cap(c.at(c.x, i), c.limit) }
 
 // output is a matrix, and the rows that its product goes to.
 type output struct {

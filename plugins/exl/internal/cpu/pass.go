@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/model"
@@ -107,7 +105,7 @@ func (p *pass) addUpdate(norm model.Vector, scale float32) {
 	if norm.Name != "" {
 		p.norm(len(p.tokens), p.update, p.update, p.vector(norm))
 	}
-	p.set.Add(p.hidden[:len(p.tokens)*p.Hidden], p.update, scale)
+	p.add(len(p.tokens), p.Hidden, p.hidden, p.update, scale)
 }
 
 // keepWanted drops the tokens whose logits are not wanted, once they have left all that they ever will in the cache.
@@ -139,9 +137,7 @@ func (p *pass) head(logits []float32) {
 		p.set.Scale(p.normed[:len(p.tokens)*p.Hidden], 1/p.LogitDivisor)
 	}
 	p.multiply(len(p.tokens), p.normed, output{p.matrix(p.Head), logits})
-	if limit := float64(p.LogitCap); limit != 0 {
-		for i, logit := range logits {
-			logits[i] = float32(limit * math.Tanh(float64(logit)/limit))
-		}
+	if p.LogitCap != 0 {
+		p.cap(len(p.tokens), p.Vocab, logits, p.LogitCap)
 	}
 }

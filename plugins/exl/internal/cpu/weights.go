@@ -17,8 +17,12 @@ import (
 type weights struct {
 	matrices map[string]*kernel.Matrix
 	vectors  map[string][]float32
-	memory   arena
+	// experts spares a step three lookups by name for each expert, all of which would miss the cache.
+	experts map[*model.MoE][]expert
+	memory  arena
 }
+
+type expert struct{ gate, up, down *kernel.Matrix }
 
 // Source has a model's tensors, as [checkpoint.Weights] has.
 type Source interface {
@@ -54,6 +58,14 @@ func (w *weights) load(ctx context.Context, m *model.Model, linears []model.Line
 	err := group.Wait()
 	for i, linear := range linears {
 		w.matrices[linear.Name] = packed[i]
+	}
+	w.experts = map[*model.MoE][]expert{}
+	for _, layer := range m.Layers {
+		if moe := layer.MoE; moe != nil {
+			for _, e := range moe.Experts {
+				w.experts[moe] = append(w.experts[moe], expert{w.matrices[e.Gate.Name], w.matrices[e.Up.Name], w.matrices[e.Down.Name]})
+			}
+		}
 	}
 	return err
 }

@@ -278,6 +278,15 @@ func fuse2F32AVX2(sums *float32, weights *byte, x *float32, scales *float32, ste
 //go:noescape
 func expandF32AVX2(dst *byte, weights *byte, steps int)
 
+//go:noescape
+func fuse1MXFP4AVX2(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MXFP4AVX2(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMXFP4AVX2(dst *byte, weights *byte, steps int)
+
 var productsAVX2 = products{
 	panel: 16,
 	trellis: map[coding]routines{
@@ -310,9 +319,10 @@ var productsAVX2 = products{
 		{2, 16}: {[]multiplier{fuse1Mul1Rate16AVX2, fuse2Mul1Rate16AVX2}, expandMul1Rate16AVX2, multiplyIntegersAVX2},
 	},
 	plain: map[string]routines{
-		"BF16": {[]multiplier{fuse1BF16AVX2, fuse2BF16AVX2}, expandBF16AVX2, multiplyFloatsAVX2},
-		"F16":  {[]multiplier{fuse1F16AVX2, fuse2F16AVX2}, expandF16AVX2, multiplyFloatsAVX2},
-		"F32":  {[]multiplier{fuse1F32AVX2, fuse2F32AVX2}, expandF32AVX2, multiplyFloatsAVX2},
+		"BF16":  {[]multiplier{fuse1BF16AVX2, fuse2BF16AVX2}, expandBF16AVX2, multiplyFloatsAVX2},
+		"F16":   {[]multiplier{fuse1F16AVX2, fuse2F16AVX2}, expandF16AVX2, multiplyFloatsAVX2},
+		"F32":   {[]multiplier{fuse1F32AVX2, fuse2F32AVX2}, expandF32AVX2, multiplyFloatsAVX2},
+		"MXFP4": {[]multiplier{fuse1MXFP4AVX2, fuse2MXFP4AVX2}, expandMXFP4AVX2, multiplyFloatsAVX2},
 	},
 }
 
@@ -592,6 +602,15 @@ func fuse2F32AVX512(sums *float32, weights *byte, x *float32, scales *float32, s
 //go:noescape
 func expandF32AVX512(dst *byte, weights *byte, steps int)
 
+//go:noescape
+func fuse1MXFP4AVX512(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func fuse2MXFP4AVX512(sums *float32, weights *byte, x *float32, scales *float32, steps int, count int)
+
+//go:noescape
+func expandMXFP4AVX512(dst *byte, weights *byte, steps int)
+
 var productsAVX512 = products{
 	panel: 32,
 	trellis: map[coding]routines{
@@ -624,9 +643,10 @@ var productsAVX512 = products{
 		{2, 16}: {[]multiplier{fuse1Mul1Rate16AVX512, fuse2Mul1Rate16AVX512}, expandMul1Rate16AVX512, multiplyIntegersAVX512},
 	},
 	plain: map[string]routines{
-		"BF16": {[]multiplier{fuse1BF16AVX512, fuse2BF16AVX512}, expandBF16AVX512, multiplyFloatsAVX512},
-		"F16":  {[]multiplier{fuse1F16AVX512, fuse2F16AVX512}, expandF16AVX512, multiplyFloatsAVX512},
-		"F32":  {[]multiplier{fuse1F32AVX512, fuse2F32AVX512}, expandF32AVX512, multiplyFloatsAVX512},
+		"BF16":  {[]multiplier{fuse1BF16AVX512, fuse2BF16AVX512}, expandBF16AVX512, multiplyFloatsAVX512},
+		"F16":   {[]multiplier{fuse1F16AVX512, fuse2F16AVX512}, expandF16AVX512, multiplyFloatsAVX512},
+		"F32":   {[]multiplier{fuse1F32AVX512, fuse2F32AVX512}, expandF32AVX512, multiplyFloatsAVX512},
+		"MXFP4": {[]multiplier{fuse1MXFP4AVX512, fuse2MXFP4AVX512}, expandMXFP4AVX512, multiplyFloatsAVX512},
 	},
 }
 
@@ -1073,6 +1093,18 @@ func multiplyAVX2(dst *float32, a *float32, b *float32, n int, factor float32)
 func addAVX2(dst *float32, src *float32, n int, factor float32)
 
 //go:noescape
+func scaleAVX2(x *float32, n int, factor float32)
+
+//go:noescape
+func clampAVX2(x *float32, n int, least float32, most float32, addend float32)
+
+//go:noescape
+func capAVX2(x *float32, n int, factor float32, limit float32)
+
+//go:noescape
+func prefetchAVX2(x *float32, n int)
+
+//go:noescape
 func sumSquaresAVX2(x *float32, n int) (sum float32)
 
 //go:noescape
@@ -1093,6 +1125,10 @@ func quantizeAVX2(dst *float32, block *float32, limit float32) (scale float32, s
 var vectorsAVX2 = vectors{
 	multiply:    multiplyAVX2,
 	add:         addAVX2,
+	scale:       scaleAVX2,
+	clamp:       clampAVX2,
+	cap:         capAVX2,
+	prefetch:    prefetchAVX2,
 	sumSquares:  sumSquaresAVX2,
 	gate:        gateAVX2,
 	sigmoidGate: sigmoidGateAVX2,

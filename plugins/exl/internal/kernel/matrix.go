@@ -64,17 +64,17 @@ type Matrix struct {
 	data []byte
 	// inputs and outputs include the padding.
 	inputs, outputs int
-	// pairBits is the size of two weights, and stepInputs the number of inputs in a step.
-	pairBits, stepInputs int
-	bias                 []float32
+	// bytesOf32 is the size of that many weights, and stepInputs the number of inputs in a step.
+	bytesOf32, stepInputs int
+	bias                  []float32
 
-	// u and v are nil in a plain matrix, which has widen.
+	// u and v are nil in a plain matrix, which has widen unless it is MXFP4.
 	u, v  []float32
 	form  integerForm
 	widen func([]byte) float32
 }
 
-func (m *Matrix) bytes(weights int) int { return weights * m.pairBits / 16 }
+func (m *Matrix) bytes(weights int) int { return weights * m.bytesOf32 / 32 }
 
 func (m *Matrix) chunkInputs() int { return chunkSteps * min(m.stepInputs, 2) }
 

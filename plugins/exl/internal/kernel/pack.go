@@ -7,28 +7,41 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // Pack reads a matrix into zeroed memory from allocate. It takes as many bytes there as in the file, but for padding.
-func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, error)) (m *Matrix, err error) {
-	m = &Matrix{In: stored.In, Out: stored.Out, set: s, bias: stored.Bias, stepInputs: 1}
+func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, error)) (*Matrix, error) {
+	m := &Matrix{In: stored.In, Out: stored.Out, set: s, bias: stored.Bias, stepInputs: 1}
 	pack := m.packRows
-	if q := stored.Quantized; q != nil {
-		m.inputs, m.outputs, m.pairBits, m.u, m.v = len(q.U), len(q.V), int(q.Rate), q.U, q.V
+	switch q := stored.Quantized; {
+	case q != nil:
+		m.inputs, m.outputs, m.bytesOf32, m.u, m.v = len(q.U), len(q.V), 2*int(q.Rate), q.U, q.V
 		m.routines, m.form, pack = s.trellis[coding{q.Codebook, q.Rate}], integerForm{slope: 1}, m.packTrellis
 		if bytes, ok := s.bytes.trellis[coding{q.Codebook, q.Rate}]; ok {
 			m.routines, m.stepInputs, m.form = bytes, byteInputs, byteForms[q.Codebook]
 		} else if s.vectors != nil {
 			m.stepInputs, m.form = 2, integerForms[q.Codebook]
 		}
-	} else {
+	case stored.MXFP4 != nil:
+		m.inputs, m.outputs, m.bytesOf32 = m.In, roundUp(m.Out, s.panel), mxfp4Bytes
+		m.routines, pack = s.plain[model.MXFP4], m.packMXFP4
+	default:
 		plain := hf.Floats[stored.DType]
-		m.inputs, m.outputs, m.pairBits = roundUp(m.In, 4), roundUp(m.Out, s.panel), 16*plain.Bytes
+		m.inputs, m.outputs, m.bytesOf32 = roundUp(m.In, 4), roundUp(m.Out, s.panel), 32*plain.Bytes
 		m.routines, m.widen = s.plain[stored.DType], plain.Decode
 	}
-	if m.data, err = allocate(m.bytes(m.inputs * m.outputs)); err != nil {
+	// The scales lie beside the weights, which spares each product the misses of two more pages.
+	memory, err := allocate(4*(len(m.u)+len(m.v)) + m.bytes(m.inputs*m.outputs))
+	if err != nil {
 		return nil, err
 	}
+	for _, scales := range []*[]float32{&m.u, &m.v} {
+		if n := copy(team.View[float32](memory), *scales); n > 0 {
+			*scales, memory = team.View[float32](memory)[:n], memory[4*n:]
+		}
+	}
+	m.data = memory
 	return m, pack(stored)
 }
 

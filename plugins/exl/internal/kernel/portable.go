@@ -6,6 +6,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 const portablePanel = exl3.Side
@@ -21,6 +22,7 @@ func portableProducts() products {
 	for name, plain := range hf.Floats {
 		p.plain[name] = routines{expand: plainType(plain).expand, multiply: multiplyPortably}
 	}
+	p.plain[model.MXFP4] = routines{expand: expandMXFP4Portably, multiply: multiplyPortably}
 	return p
 }
 

@@ -9,11 +9,18 @@ import (
 // tileRows is enough rows that decoding the weights is a small part of a product.
 const tileRows = 256
 
+// narrowTileRows is for a matrix such as a router, which has too few strips to share among threads.
+const narrowTileRows = 32
+
 var _ matmul.Weights = (*Matrix)(nil)
 
 // Shape implements [matmul.Weights]. A task is whole strips, since the transform mixes all the outputs of one.
 func (m *Matrix) Shape() matmul.Shape {
-	return matmul.Shape{Columns: roundUp(m.outputs, stripOutputs), Depth: m.inputs, Panel: stripOutputs, TileRows: tileRows}
+	shape := matmul.Shape{Columns: roundUp(m.outputs, stripOutputs), Depth: m.inputs, Panel: stripOutputs, TileRows: tileRows}
+	if m.v == nil && m.outputs <= 2*stripOutputs {
+		shape.TileRows = narrowTileRows
+	}
+	return shape
 }
 
 // input is a tile of rows as the kernels read it.
@@ -70,15 +77,28 @@ func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *team.S
 // expandedBytes holds a chunk of a panel.
 const expandedBytes = 4 * chunkSteps * widestPanel
 
+// rowsAhead is how early the place for a row's outputs is asked for. Rows lie too far apart for a processor to guess.
+const rowsAhead = 8
+
 // Multiply implements [matmul.Weights].
 func (m *Matrix) Multiply(memory []byte, rows []matmul.Row, from, to int, scratch *team.Scratch) {
 	in, work := m.input(memory, len(rows)), team.Take[byte](scratch, expandedBytes+4*len(rows)*stripOutputs)
 	sums := team.View[float32](work[expandedBytes:])
 	for first := from; first < to; first += stripOutputs {
+		last := min(first+stripOutputs, m.Out)
+		if m.v != nil {
+			m.set.prefetch(m.v[first:last])
+		}
+		for _, row := range rows[:min(rowsAhead, len(rows))] {
+			m.set.prefetch(row.Out[first:last])
+		}
 		clear(sums)
 		m.accumulate(in, len(rows), first, sums, work)
 		for i, row := range rows {
-			m.finish(row.Out[first:min(first+stripOutputs, m.Out)], sums[i*stripOutputs:][:stripOutputs], first, in.totals[i])
+			if i+rowsAhead < len(rows) {
+				m.set.prefetch(rows[i+rowsAhead].Out[first:last])
+			}
+			m.finish(row.Out[first:last], sums[i*stripOutputs:][:stripOutputs], first, in.totals[i])
 		}
 	}
 }

@@ -226,6 +226,26 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 	}
 }
 
+func TestMXFP4KeepsItsSizeAndGivesTheBitsOfBF16(t *testing.T) {
+	const in, out = 21 * hf.MXFP4Block, 141
+	random, codes, scales := rand.New(rand.NewPCG(5, 6)), make([]byte, out*in/2), make([]byte, out*in/hf.MXFP4Block)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(codes)
+	for i := range scales {
+		scales[i] = byte(120 + random.IntN(10))
+	}
+	blocks, x := &hf.MXFP4{Codes: section(codes), Scales: section(scales)}, slices.Collect(slices.Chunk(normals(random, 11*in), in))
+	stored := checkpoint.Matrix{In: in, Out: out, DType: "BF16", StoredIn: in, Data: blocks.BF16(), Bias: normals(random, out)}
+	eachSet(t, func(t *testing.T, s *Set) {
+		kept := stored
+		kept.MXFP4 = blocks
+		wide, narrow := pack(t, s, stored), pack(t, s, kept)
+		require.Len(t, narrow.data, len(wide.data)*17/64)
+		for _, rows := range []int{1, 2, len(x)} {
+			require.Equal(t, times(wide, x[:rows]), times(narrow, x[:rows]), "%d rows", rows)
+		}
+	})
+}
+
 func TestIntegerSumsCannotOverflow(t *testing.T) {
 	for codebook, form := range integerForms {
 		for _, value := range codebook.Values() {

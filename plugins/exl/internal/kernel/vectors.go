@@ -11,6 +11,10 @@ import (
 type vectors struct {
 	multiply   func(dst, a, b *float32, n int, factor float32)
 	add        func(dst, src *float32, n int, factor float32)
+	scale      func(x *float32, n int, factor float32)
+	clamp      func(x *float32, n int, least, most, addend float32)
+	cap        func(x *float32, n int, factor, limit float32)
+	prefetch   func(x *float32, n int)
 	sumSquares func(x *float32, n int) float32
 	gate       func(x, up *float32, n int, linear, cubic float32)
 
@@ -56,8 +60,41 @@ func (s *Set) Add(dst, src []float32, factor float32) {
 
 // Scale multiplies x by a factor.
 func (s *Set) Scale(x []float32, factor float32) {
-	for i := range x {
+	n := s.bulk(len(x))
+	if n > 0 {
+		s.vectors.scale(&x[0], n, factor)
+	}
+	for i := n; i < len(x); i++ {
 		x[i] *= factor
+	}
+}
+
+// clamp brings x within bounds, and then adds to it.
+func (s *Set) clamp(x []float32, least, most, addend float32) {
+	n := s.bulk(len(x))
+	if n > 0 {
+		s.vectors.clamp(&x[0], n, least, most, addend)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] = min(max(x[i], least), most) + addend
+	}
+}
+
+// Cap sets x to limit · tanh(x / limit).
+func (s *Set) Cap(x []float32, limit float32) {
+	n := s.bulk(len(x))
+	if n > 0 {
+		s.vectors.cap(&x[0], n, -2*math.Log2E/limit, limit)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] = limit * float32(math.Tanh(float64(x[i]/limit)))
+	}
+}
+
+// prefetch asks for x to be brought into the cache.
+func (s *Set) prefetch(x []float32) {
+	if s.bulk(len(x)) > 0 {
+		s.vectors.prefetch(&x[0], len(x))
 	}
 }
 
@@ -84,9 +121,8 @@ func (s *Set) Gate(x, up []float32, activation model.Activation) {
 		cubic = 0.044715 * linear
 	case model.ClampedSwiGLU:
 		linear *= activation.Alpha
-		for i := range x {
-			x[i], up[i] = min(x[i], activation.Limit), min(max(up[i], -activation.Limit), activation.Limit)+1
-		}
+		s.clamp(x, -math.MaxFloat32, activation.Limit, 0)
+		s.clamp(up[:len(x)], -activation.Limit, activation.Limit, 1)
 	}
 	up = up[:len(x)]
 	n := s.bulk(len(x))

@@ -27,6 +27,24 @@ func TestActivations(t *testing.T) {
 	})
 }
 
+func TestClampedSwiGLUAndCap(t *testing.T) {
+	inputs := []float32{-1e6, -90, -12, -3.3, -0.01, 0, 0.2, 2.5, 6.9, 7.1, 40, 90, 1e6, 0.5, -7.5, 1.5, -2, 300, -8}
+	eachSet(t, func(t *testing.T, s *Set) {
+		gated, capped, ups := slices.Clone(inputs), slices.Clone(inputs), slices.Clone(inputs)
+		slices.Reverse(ups)
+		s.Gate(gated, slices.Clone(ups), model.Activation{Kind: model.ClampedSwiGLU, Alpha: 1.702, Limit: 7})
+		s.Cap(capped, 30)
+		for i, x := range inputs {
+			gate, up := float64(min(x, 7)), float64(min(max(ups[i], -7), 7))
+			require.InDelta(t, gate/(1+math.Exp(-1.702*gate))*(up+1), gated[i], 2e-5, "at %v", x)
+			require.InDelta(t, 30*math.Tanh(float64(x)/30), capped[i], 1e-5, "at %v", x)
+		}
+		capped[0] = float32(math.NaN())
+		s.Cap(capped, 30)
+		require.True(t, math.IsNaN(float64(capped[0])), "a fault must not pass for a number")
+	})
+}
+
 func TestChoose(t *testing.T) {
 	s, err := Choose("")
 	require.NoError(t, err)

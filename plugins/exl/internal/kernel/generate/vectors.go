@@ -27,6 +27,23 @@ func vectorRoutines(t target) string {
 				VMOVUPS Y0, (DI)(AX*4)`)
 		})
 	})
+	add("scale", "x *float32 DI, n int CX, factor float32 Y15", func() {
+		t.eachVector(func() { t.Emit("VMULPS (DI)(AX*4), Y15, Y0\nVMOVUPS Y0, (DI)(AX*4)") })
+	})
+	add("clamp", "x *float32 DI, n int CX, least float32 Y13, most float32 Y14, addend float32 Y15", func() {
+		// In this order, a value that is not a number stays so.
+		t.eachVector(func() {
+			t.Emit(`
+				VMAXPS (DI)(AX*4), Y13, Y0
+				VMINPS Y0, Y14, Y0
+				VADDPS Y15, Y0, Y0
+				VMOVUPS Y0, (DI)(AX*4)`)
+		})
+	})
+	add("cap", "x *float32 DI, n int CX, factor float32 Y14, limit float32 Y15", t.cap)
+	add("prefetch", "x *float32 SI, n int CX", func() {
+		t.Emit("next:\nPREFETCHT0 (SI)\nADDQ $64, SI\nSUBQ $16, CX\nJG next")
+	})
 	add("sumSquares", "x *float32 SI, n int CX", func() {
 		t.Clear(4, 1)
 		t.eachVector(func() { t.Emit("VMOVUPS (SI)(AX*4), Y0\nVFMADD231PS Y0, Y0, Y4") })
@@ -102,6 +119,25 @@ func (t target) gate() {
 			VADDPS Y5, Y0, Y0
 			VMULPS (SI)(AX*4), Y4, Y4
 			VDIVPS Y0, Y4, Y0
+			VMOVUPS Y0, (DI)(AX*4)`)
+	})
+}
+
+// cap sets x to limit · (1 − e) / (1 + e), where e is 2^(factor·x).
+func (t target) cap() {
+	t.exp2Terms()
+	t.splat(60, "Y13")
+	t.eachVector(func() {
+		t.Emit("VMULPS (DI)(AX*4), Y14, Y4\nVMINPS Y13, Y4, Y0")
+		t.exp2()
+		// The last mask keeps a value that is not a number.
+		t.Emit(`
+			VSUBPS Y0, Y5, Y1
+			VADDPS Y0, Y5, Y0
+			VDIVPS Y0, Y1, Y0
+			VMULPS Y15, Y0, Y0
+			VCMPPS $3, Y4, Y4, Y4
+			VORPS Y4, Y0, Y0
 			VMOVUPS Y0, (DI)(AX*4)`)
 	})
 }
