@@ -20,407 +20,370 @@ DATA table0<>+56(SB)/4, $0x0000000d
 DATA table0<>+60(SB)/4, $0x0000000e
 GLOBL table0<>(SB), RODATA|NOPTR, $64
 
-DATA table1<>+0(SB)/4, $0x7c727c72
-DATA table1<>+4(SB)/4, $0x7c727c72
-DATA table1<>+8(SB)/4, $0x7c727c72
-DATA table1<>+12(SB)/4, $0x7c727c72
-DATA table1<>+16(SB)/4, $0x7c727c72
-DATA table1<>+20(SB)/4, $0x7c727c72
-DATA table1<>+24(SB)/4, $0x7c727c72
-DATA table1<>+28(SB)/4, $0x7c727c72
-DATA table1<>+32(SB)/4, $0x7c727c72
-DATA table1<>+36(SB)/4, $0x7c727c72
-DATA table1<>+40(SB)/4, $0x7c727c72
-DATA table1<>+44(SB)/4, $0x7c727c72
-DATA table1<>+48(SB)/4, $0x7c727c72
-DATA table1<>+52(SB)/4, $0x7c727c72
-DATA table1<>+56(SB)/4, $0x7c727c72
-DATA table1<>+60(SB)/4, $0x7c727c72
+DATA table1<>+0(SB)/4, $0x0000ffff
+DATA table1<>+4(SB)/4, $0x0000ffff
+DATA table1<>+8(SB)/4, $0x0000ffff
+DATA table1<>+12(SB)/4, $0x0000ffff
+DATA table1<>+16(SB)/4, $0x0000ffff
+DATA table1<>+20(SB)/4, $0x0000ffff
+DATA table1<>+24(SB)/4, $0x0000ffff
+DATA table1<>+28(SB)/4, $0x0000ffff
+DATA table1<>+32(SB)/4, $0x0000ffff
+DATA table1<>+36(SB)/4, $0x0000ffff
+DATA table1<>+40(SB)/4, $0x0000ffff
+DATA table1<>+44(SB)/4, $0x0000ffff
+DATA table1<>+48(SB)/4, $0x0000ffff
+DATA table1<>+52(SB)/4, $0x0000ffff
+DATA table1<>+56(SB)/4, $0x0000ffff
+DATA table1<>+60(SB)/4, $0x0000ffff
 GLOBL table1<>(SB), RODATA|NOPTR, $64
 
-DATA table2<>+0(SB)/4, $0x05510551
-DATA table2<>+4(SB)/4, $0x05510551
-DATA table2<>+8(SB)/4, $0x05510551
-DATA table2<>+12(SB)/4, $0x05510551
-DATA table2<>+16(SB)/4, $0x05510551
-DATA table2<>+20(SB)/4, $0x05510551
-DATA table2<>+24(SB)/4, $0x05510551
-DATA table2<>+28(SB)/4, $0x05510551
-DATA table2<>+32(SB)/4, $0x05510551
-DATA table2<>+36(SB)/4, $0x05510551
-DATA table2<>+40(SB)/4, $0x05510551
-DATA table2<>+44(SB)/4, $0x05510551
-DATA table2<>+48(SB)/4, $0x05510551
-DATA table2<>+52(SB)/4, $0x05510551
-DATA table2<>+56(SB)/4, $0x05510551
-DATA table2<>+60(SB)/4, $0x05510551
+DATA table2<>+0(SB)/4, $0x05517c72
+DATA table2<>+4(SB)/4, $0x05517c72
+DATA table2<>+8(SB)/4, $0x05517c72
+DATA table2<>+12(SB)/4, $0x05517c72
+DATA table2<>+16(SB)/4, $0x05517c72
+DATA table2<>+20(SB)/4, $0x05517c72
+DATA table2<>+24(SB)/4, $0x05517c72
+DATA table2<>+28(SB)/4, $0x05517c72
+DATA table2<>+32(SB)/4, $0x05517c72
+DATA table2<>+36(SB)/4, $0x05517c72
+DATA table2<>+40(SB)/4, $0x05517c72
+DATA table2<>+44(SB)/4, $0x05517c72
+DATA table2<>+48(SB)/4, $0x05517c72
+DATA table2<>+52(SB)/4, $0x05517c72
+DATA table2<>+56(SB)/4, $0x05517c72
+DATA table2<>+60(SB)/4, $0x05517c72
 GLOBL table2<>(SB), RODATA|NOPTR, $64
 
-DATA table3<>+0(SB)/4, $0x5aa45aa4
-DATA table3<>+4(SB)/4, $0x5aa45aa4
-DATA table3<>+8(SB)/4, $0x5aa45aa4
-DATA table3<>+12(SB)/4, $0x5aa45aa4
-DATA table3<>+16(SB)/4, $0x5aa45aa4
-DATA table3<>+20(SB)/4, $0x5aa45aa4
-DATA table3<>+24(SB)/4, $0x5aa45aa4
-DATA table3<>+28(SB)/4, $0x5aa45aa4
-DATA table3<>+32(SB)/4, $0x5aa45aa4
-DATA table3<>+36(SB)/4, $0x5aa45aa4
-DATA table3<>+40(SB)/4, $0x5aa45aa4
-DATA table3<>+44(SB)/4, $0x5aa45aa4
-DATA table3<>+48(SB)/4, $0x5aa45aa4
-DATA table3<>+52(SB)/4, $0x5aa45aa4
-DATA table3<>+56(SB)/4, $0x5aa45aa4
-DATA table3<>+60(SB)/4, $0x5aa45aa4
+DATA table3<>+0(SB)/4, $0x03d45aa4
+DATA table3<>+4(SB)/4, $0x03d45aa4
+DATA table3<>+8(SB)/4, $0x03d45aa4
+DATA table3<>+12(SB)/4, $0x03d45aa4
+DATA table3<>+16(SB)/4, $0x03d45aa4
+DATA table3<>+20(SB)/4, $0x03d45aa4
+DATA table3<>+24(SB)/4, $0x03d45aa4
+DATA table3<>+28(SB)/4, $0x03d45aa4
+DATA table3<>+32(SB)/4, $0x03d45aa4
+DATA table3<>+36(SB)/4, $0x03d45aa4
+DATA table3<>+40(SB)/4, $0x03d45aa4
+DATA table3<>+44(SB)/4, $0x03d45aa4
+DATA table3<>+48(SB)/4, $0x03d45aa4
+DATA table3<>+52(SB)/4, $0x03d45aa4
+DATA table3<>+56(SB)/4, $0x03d45aa4
+DATA table3<>+60(SB)/4, $0x03d45aa4
 GLOBL table3<>(SB), RODATA|NOPTR, $64
 
-DATA table4<>+0(SB)/4, $0x03d403d4
-DATA table4<>+4(SB)/4, $0x03d403d4
-DATA table4<>+8(SB)/4, $0x03d403d4
-DATA table4<>+12(SB)/4, $0x03d403d4
-DATA table4<>+16(SB)/4, $0x03d403d4
-DATA table4<>+20(SB)/4, $0x03d403d4
-DATA table4<>+24(SB)/4, $0x03d403d4
-DATA table4<>+28(SB)/4, $0x03d403d4
-DATA table4<>+32(SB)/4, $0x03d403d4
-DATA table4<>+36(SB)/4, $0x03d403d4
-DATA table4<>+40(SB)/4, $0x03d403d4
-DATA table4<>+44(SB)/4, $0x03d403d4
-DATA table4<>+48(SB)/4, $0x03d403d4
-DATA table4<>+52(SB)/4, $0x03d403d4
-DATA table4<>+56(SB)/4, $0x03d403d4
-DATA table4<>+60(SB)/4, $0x03d403d4
+DATA table4<>+0(SB)/4, $0xb8bababc
+DATA table4<>+4(SB)/4, $0xbcbebec0
+DATA table4<>+8(SB)/4, $0xb0b2b2b4
+DATA table4<>+12(SB)/4, $0xb4b6b6b8
+DATA table4<>+16(SB)/4, $0xa8aaaaac
+DATA table4<>+20(SB)/4, $0xacaeaeb0
+DATA table4<>+24(SB)/4, $0xa0a2a2a4
+DATA table4<>+28(SB)/4, $0xa4a6a6a8
+DATA table4<>+32(SB)/4, $0xf1f3f5f7
+DATA table4<>+36(SB)/4, $0xf9fbfdff
+DATA table4<>+40(SB)/4, $0xe1e3e5e7
+DATA table4<>+44(SB)/4, $0xe9ebedef
+DATA table4<>+48(SB)/4, $0xd1d3d5d7
+DATA table4<>+52(SB)/4, $0xd9dbdddf
+DATA table4<>+56(SB)/4, $0xc1c3c5c7
+DATA table4<>+60(SB)/4, $0xc9cbcdcf
 GLOBL table4<>(SB), RODATA|NOPTR, $64
 
-DATA table5<>+0(SB)/4, $0x00010001
-DATA table5<>+4(SB)/4, $0x00010001
-DATA table5<>+8(SB)/4, $0x00010001
-DATA table5<>+12(SB)/4, $0x00010001
-DATA table5<>+16(SB)/4, $0x00010001
-DATA table5<>+20(SB)/4, $0x00010001
-DATA table5<>+24(SB)/4, $0x00010001
-DATA table5<>+28(SB)/4, $0x00010001
-DATA table5<>+32(SB)/4, $0x00010001
-DATA table5<>+36(SB)/4, $0x00010001
-DATA table5<>+40(SB)/4, $0x00010001
-DATA table5<>+44(SB)/4, $0x00010001
-DATA table5<>+48(SB)/4, $0x00010001
-DATA table5<>+52(SB)/4, $0x00010001
-DATA table5<>+56(SB)/4, $0x00010001
-DATA table5<>+60(SB)/4, $0x00010001
+DATA table5<>+0(SB)/4, $0x8e8e8f8f
+DATA table5<>+4(SB)/4, $0x8f8f9090
+DATA table5<>+8(SB)/4, $0x8c8c8d8d
+DATA table5<>+12(SB)/4, $0x8d8d8e8e
+DATA table5<>+16(SB)/4, $0x8a8a8b8b
+DATA table5<>+20(SB)/4, $0x8b8b8c8c
+DATA table5<>+24(SB)/4, $0x88888989
+DATA table5<>+28(SB)/4, $0x89898a8a
+DATA table5<>+32(SB)/4, $0x9c9d9d9e
+DATA table5<>+36(SB)/4, $0x9e9f9fa0
+DATA table5<>+40(SB)/4, $0x9899999a
+DATA table5<>+44(SB)/4, $0x9a9b9b9c
+DATA table5<>+48(SB)/4, $0x94959596
+DATA table5<>+52(SB)/4, $0x96979798
+DATA table5<>+56(SB)/4, $0x90919192
+DATA table5<>+60(SB)/4, $0x92939394
 GLOBL table5<>(SB), RODATA|NOPTR, $64
 
-DATA table6<>+0(SB)/4, $0xb8bababc
-DATA table6<>+4(SB)/4, $0xbcbebec0
-DATA table6<>+8(SB)/4, $0xb0b2b2b4
-DATA table6<>+12(SB)/4, $0xb4b6b6b8
-DATA table6<>+16(SB)/4, $0xa8aaaaac
-DATA table6<>+20(SB)/4, $0xacaeaeb0
-DATA table6<>+24(SB)/4, $0xa0a2a2a4
-DATA table6<>+28(SB)/4, $0xa4a6a6a8
-DATA table6<>+32(SB)/4, $0xf1f3f5f7
-DATA table6<>+36(SB)/4, $0xf9fbfdff
-DATA table6<>+40(SB)/4, $0xe1e3e5e7
-DATA table6<>+44(SB)/4, $0xe9ebedef
-DATA table6<>+48(SB)/4, $0xd1d3d5d7
-DATA table6<>+52(SB)/4, $0xd9dbdddf
-DATA table6<>+56(SB)/4, $0xc1c3c5c7
-DATA table6<>+60(SB)/4, $0xc9cbcdcf
+DATA table6<>+0(SB)/4, $0x15150505
+DATA table6<>+4(SB)/4, $0x35352525
+DATA table6<>+8(SB)/4, $0x15150505
+DATA table6<>+12(SB)/4, $0x35352525
+DATA table6<>+16(SB)/4, $0x15150505
+DATA table6<>+20(SB)/4, $0x35352525
+DATA table6<>+24(SB)/4, $0x15150505
+DATA table6<>+28(SB)/4, $0x35352525
+DATA table6<>+32(SB)/4, $0x15150505
+DATA table6<>+36(SB)/4, $0x35352525
+DATA table6<>+40(SB)/4, $0x15150505
+DATA table6<>+44(SB)/4, $0x35352525
+DATA table6<>+48(SB)/4, $0x15150505
+DATA table6<>+52(SB)/4, $0x35352525
+DATA table6<>+56(SB)/4, $0x15150505
+DATA table6<>+60(SB)/4, $0x35352525
 GLOBL table6<>(SB), RODATA|NOPTR, $64
 
-DATA table7<>+0(SB)/4, $0x8e8e8f8f
-DATA table7<>+4(SB)/4, $0x8f8f9090
-DATA table7<>+8(SB)/4, $0x8c8c8d8d
-DATA table7<>+12(SB)/4, $0x8d8d8e8e
-DATA table7<>+16(SB)/4, $0x8a8a8b8b
-DATA table7<>+20(SB)/4, $0x8b8b8c8c
-DATA table7<>+24(SB)/4, $0x88888989
-DATA table7<>+28(SB)/4, $0x89898a8a
-DATA table7<>+32(SB)/4, $0x9c9d9d9e
-DATA table7<>+36(SB)/4, $0x9e9f9fa0
-DATA table7<>+40(SB)/4, $0x9899999a
-DATA table7<>+44(SB)/4, $0x9a9b9b9c
-DATA table7<>+48(SB)/4, $0x94959596
-DATA table7<>+52(SB)/4, $0x96979798
-DATA table7<>+56(SB)/4, $0x90919192
-DATA table7<>+60(SB)/4, $0x92939394
+DATA table7<>+0(SB)/4, $0x03030101
+DATA table7<>+4(SB)/4, $0x07070505
+DATA table7<>+8(SB)/4, $0x0b0b0909
+DATA table7<>+12(SB)/4, $0x0f0f0d0d
+DATA table7<>+16(SB)/4, $0x03030101
+DATA table7<>+20(SB)/4, $0x07070505
+DATA table7<>+24(SB)/4, $0x0b0b0909
+DATA table7<>+28(SB)/4, $0x0f0f0d0d
+DATA table7<>+32(SB)/4, $0x03030101
+DATA table7<>+36(SB)/4, $0x07070505
+DATA table7<>+40(SB)/4, $0x0b0b0909
+DATA table7<>+44(SB)/4, $0x0f0f0d0d
+DATA table7<>+48(SB)/4, $0x03030101
+DATA table7<>+52(SB)/4, $0x07070505
+DATA table7<>+56(SB)/4, $0x0b0b0909
+DATA table7<>+60(SB)/4, $0x0f0f0d0d
 GLOBL table7<>(SB), RODATA|NOPTR, $64
 
-DATA table8<>+0(SB)/4, $0x15150505
-DATA table8<>+4(SB)/4, $0x35352525
-DATA table8<>+8(SB)/4, $0x15150505
-DATA table8<>+12(SB)/4, $0x35352525
-DATA table8<>+16(SB)/4, $0x15150505
-DATA table8<>+20(SB)/4, $0x35352525
-DATA table8<>+24(SB)/4, $0x15150505
-DATA table8<>+28(SB)/4, $0x35352525
-DATA table8<>+32(SB)/4, $0x15150505
-DATA table8<>+36(SB)/4, $0x35352525
-DATA table8<>+40(SB)/4, $0x15150505
-DATA table8<>+44(SB)/4, $0x35352525
-DATA table8<>+48(SB)/4, $0x15150505
-DATA table8<>+52(SB)/4, $0x35352525
-DATA table8<>+56(SB)/4, $0x15150505
-DATA table8<>+60(SB)/4, $0x35352525
+DATA table8<>+0(SB)/4, $0x00000000
+DATA table8<>+4(SB)/4, $0x00000000
+DATA table8<>+8(SB)/4, $0x00000000
+DATA table8<>+12(SB)/4, $0x00000000
+DATA table8<>+16(SB)/4, $0x00000000
+DATA table8<>+20(SB)/4, $0x00000000
+DATA table8<>+24(SB)/4, $0x00000000
+DATA table8<>+28(SB)/4, $0x00000000
+DATA table8<>+32(SB)/4, $0x00000000
+DATA table8<>+36(SB)/4, $0x00000000
+DATA table8<>+40(SB)/4, $0x00000000
+DATA table8<>+44(SB)/4, $0x00000000
+DATA table8<>+48(SB)/4, $0x00000000
+DATA table8<>+52(SB)/4, $0x00000000
+DATA table8<>+56(SB)/4, $0x00000000
+DATA table8<>+60(SB)/4, $0x00000000
 GLOBL table8<>(SB), RODATA|NOPTR, $64
-
-DATA table9<>+0(SB)/4, $0x03030101
-DATA table9<>+4(SB)/4, $0x07070505
-DATA table9<>+8(SB)/4, $0x0b0b0909
-DATA table9<>+12(SB)/4, $0x0f0f0d0d
-DATA table9<>+16(SB)/4, $0x03030101
-DATA table9<>+20(SB)/4, $0x07070505
-DATA table9<>+24(SB)/4, $0x0b0b0909
-DATA table9<>+28(SB)/4, $0x0f0f0d0d
-DATA table9<>+32(SB)/4, $0x03030101
-DATA table9<>+36(SB)/4, $0x07070505
-DATA table9<>+40(SB)/4, $0x0b0b0909
-DATA table9<>+44(SB)/4, $0x0f0f0d0d
-DATA table9<>+48(SB)/4, $0x03030101
-DATA table9<>+52(SB)/4, $0x07070505
-DATA table9<>+56(SB)/4, $0x0b0b0909
-DATA table9<>+60(SB)/4, $0x0f0f0d0d
-GLOBL table9<>(SB), RODATA|NOPTR, $64
-
-DATA table10<>+0(SB)/4, $0x00000000
-DATA table10<>+4(SB)/4, $0x00000000
-DATA table10<>+8(SB)/4, $0x00000000
-DATA table10<>+12(SB)/4, $0x00000000
-DATA table10<>+16(SB)/4, $0x00000000
-DATA table10<>+20(SB)/4, $0x00000000
-DATA table10<>+24(SB)/4, $0x00000000
-DATA table10<>+28(SB)/4, $0x00000000
-DATA table10<>+32(SB)/4, $0x00000000
-DATA table10<>+36(SB)/4, $0x00000000
-DATA table10<>+40(SB)/4, $0x00000000
-DATA table10<>+44(SB)/4, $0x00000000
-DATA table10<>+48(SB)/4, $0x00000000
-DATA table10<>+52(SB)/4, $0x00000000
-DATA table10<>+56(SB)/4, $0x00000000
-DATA table10<>+60(SB)/4, $0x00000000
-GLOBL table10<>(SB), RODATA|NOPTR, $64
 
 #define Begin0 \
 	MOVQ $0x5555555555555555, AX; \
 	KMOVQ AX, K2; \
 	KNOTQ K2, K1; \
-	VMOVUPS table1<>(SB), Z0; \
-	VMOVUPS table2<>(SB), Z1; \
-	VMOVUPS table3<>(SB), Z2; \
-	VMOVUPS table6<>(SB), Z3; \
-	VMOVUPS table7<>(SB), Z4; \
-	VMOVUPS table8<>(SB), Z5; \
-	VMOVUPS table9<>(SB), Z6; \
-	VMOVUPS table10<>(SB), Z7
+	VMOVUPS table2<>(SB), Z0; \
+	VMOVUPS table3<>(SB), Z1; \
+	VMOVUPS table4<>(SB), Z2; \
+	VMOVUPS table5<>(SB), Z3; \
+	VMOVUPS table6<>(SB), Z4; \
+	VMOVUPS table7<>(SB), Z5; \
+	VMOVUPS table8<>(SB), Z6
 
-DATA table11<>+0(SB)/4, $0x1fed1fed
-DATA table11<>+4(SB)/4, $0x1fed1fed
-DATA table11<>+8(SB)/4, $0x1fed1fed
-DATA table11<>+12(SB)/4, $0x1fed1fed
-DATA table11<>+16(SB)/4, $0x1fed1fed
-DATA table11<>+20(SB)/4, $0x1fed1fed
-DATA table11<>+24(SB)/4, $0x1fed1fed
-DATA table11<>+28(SB)/4, $0x1fed1fed
-DATA table11<>+32(SB)/4, $0x1fed1fed
-DATA table11<>+36(SB)/4, $0x1fed1fed
-DATA table11<>+40(SB)/4, $0x1fed1fed
-DATA table11<>+44(SB)/4, $0x1fed1fed
-DATA table11<>+48(SB)/4, $0x1fed1fed
-DATA table11<>+52(SB)/4, $0x1fed1fed
-DATA table11<>+56(SB)/4, $0x1fed1fed
-DATA table11<>+60(SB)/4, $0x1fed1fed
-GLOBL table11<>(SB), RODATA|NOPTR, $64
+DATA table9<>+0(SB)/4, $0x1fed1fed
+DATA table9<>+4(SB)/4, $0x1fed1fed
+DATA table9<>+8(SB)/4, $0x1fed1fed
+DATA table9<>+12(SB)/4, $0x1fed1fed
+DATA table9<>+16(SB)/4, $0x1fed1fed
+DATA table9<>+20(SB)/4, $0x1fed1fed
+DATA table9<>+24(SB)/4, $0x1fed1fed
+DATA table9<>+28(SB)/4, $0x1fed1fed
+DATA table9<>+32(SB)/4, $0x1fed1fed
+DATA table9<>+36(SB)/4, $0x1fed1fed
+DATA table9<>+40(SB)/4, $0x1fed1fed
+DATA table9<>+44(SB)/4, $0x1fed1fed
+DATA table9<>+48(SB)/4, $0x1fed1fed
+DATA table9<>+52(SB)/4, $0x1fed1fed
+DATA table9<>+56(SB)/4, $0x1fed1fed
+DATA table9<>+60(SB)/4, $0x1fed1fed
+GLOBL table9<>(SB), RODATA|NOPTR, $64
 
-DATA table12<>+0(SB)/4, $0xcbaccbac
-DATA table12<>+4(SB)/4, $0xcbaccbac
-DATA table12<>+8(SB)/4, $0xcbaccbac
-DATA table12<>+12(SB)/4, $0xcbaccbac
-DATA table12<>+16(SB)/4, $0xcbaccbac
-DATA table12<>+20(SB)/4, $0xcbaccbac
-DATA table12<>+24(SB)/4, $0xcbaccbac
-DATA table12<>+28(SB)/4, $0xcbaccbac
-DATA table12<>+32(SB)/4, $0xcbaccbac
-DATA table12<>+36(SB)/4, $0xcbaccbac
-DATA table12<>+40(SB)/4, $0xcbaccbac
-DATA table12<>+44(SB)/4, $0xcbaccbac
-DATA table12<>+48(SB)/4, $0xcbaccbac
-DATA table12<>+52(SB)/4, $0xcbaccbac
-DATA table12<>+56(SB)/4, $0xcbaccbac
-DATA table12<>+60(SB)/4, $0xcbaccbac
-GLOBL table12<>(SB), RODATA|NOPTR, $64
+DATA table10<>+0(SB)/4, $0xcbaccbac
+DATA table10<>+4(SB)/4, $0xcbaccbac
+DATA table10<>+8(SB)/4, $0xcbaccbac
+DATA table10<>+12(SB)/4, $0xcbaccbac
+DATA table10<>+16(SB)/4, $0xcbaccbac
+DATA table10<>+20(SB)/4, $0xcbaccbac
+DATA table10<>+24(SB)/4, $0xcbaccbac
+DATA table10<>+28(SB)/4, $0xcbaccbac
+DATA table10<>+32(SB)/4, $0xcbaccbac
+DATA table10<>+36(SB)/4, $0xcbaccbac
+DATA table10<>+40(SB)/4, $0xcbaccbac
+DATA table10<>+44(SB)/4, $0xcbaccbac
+DATA table10<>+48(SB)/4, $0xcbaccbac
+DATA table10<>+52(SB)/4, $0xcbaccbac
+DATA table10<>+56(SB)/4, $0xcbaccbac
+DATA table10<>+60(SB)/4, $0xcbaccbac
+GLOBL table10<>(SB), RODATA|NOPTR, $64
 
 #define Begin1 \
 	MOVQ $0x5555555555555555, AX; \
 	KMOVQ AX, K2; \
 	KNOTQ K2, K1; \
-	VMOVUPS table11<>(SB), Z0; \
-	VMOVUPS table12<>(SB), Z1; \
-	VMOVUPS table6<>(SB), Z2; \
-	VMOVUPS table7<>(SB), Z3; \
-	VMOVUPS table8<>(SB), Z4; \
-	VMOVUPS table9<>(SB), Z5; \
-	VMOVUPS table10<>(SB), Z6
+	VMOVUPS table9<>(SB), Z0; \
+	VMOVUPS table10<>(SB), Z1; \
+	VMOVUPS table4<>(SB), Z2; \
+	VMOVUPS table5<>(SB), Z3; \
+	VMOVUPS table6<>(SB), Z4; \
+	VMOVUPS table7<>(SB), Z5; \
+	VMOVUPS table8<>(SB), Z6
 
-DATA table13<>+0(SB)/4, $0xd12dd12d
-DATA table13<>+4(SB)/4, $0xd12dd12d
-DATA table13<>+8(SB)/4, $0xd12dd12d
-DATA table13<>+12(SB)/4, $0xd12dd12d
-DATA table13<>+16(SB)/4, $0xd12dd12d
-DATA table13<>+20(SB)/4, $0xd12dd12d
-DATA table13<>+24(SB)/4, $0xd12dd12d
-DATA table13<>+28(SB)/4, $0xd12dd12d
-DATA table13<>+32(SB)/4, $0xd12dd12d
-DATA table13<>+36(SB)/4, $0xd12dd12d
-DATA table13<>+40(SB)/4, $0xd12dd12d
-DATA table13<>+44(SB)/4, $0xd12dd12d
-DATA table13<>+48(SB)/4, $0xd12dd12d
-DATA table13<>+52(SB)/4, $0xd12dd12d
-DATA table13<>+56(SB)/4, $0xd12dd12d
-DATA table13<>+60(SB)/4, $0xd12dd12d
+DATA table11<>+0(SB)/4, $0xd12dd12d
+DATA table11<>+4(SB)/4, $0xd12dd12d
+DATA table11<>+8(SB)/4, $0xd12dd12d
+DATA table11<>+12(SB)/4, $0xd12dd12d
+DATA table11<>+16(SB)/4, $0xd12dd12d
+DATA table11<>+20(SB)/4, $0xd12dd12d
+DATA table11<>+24(SB)/4, $0xd12dd12d
+DATA table11<>+28(SB)/4, $0xd12dd12d
+DATA table11<>+32(SB)/4, $0xd12dd12d
+DATA table11<>+36(SB)/4, $0xd12dd12d
+DATA table11<>+40(SB)/4, $0xd12dd12d
+DATA table11<>+44(SB)/4, $0xd12dd12d
+DATA table11<>+48(SB)/4, $0xd12dd12d
+DATA table11<>+52(SB)/4, $0xd12dd12d
+DATA table11<>+56(SB)/4, $0xd12dd12d
+DATA table11<>+60(SB)/4, $0xd12dd12d
+GLOBL table11<>(SB), RODATA|NOPTR, $64
+
+DATA table12<>+0(SB)/4, $0x83dc83dc
+DATA table12<>+4(SB)/4, $0x83dc83dc
+DATA table12<>+8(SB)/4, $0x83dc83dc
+DATA table12<>+12(SB)/4, $0x83dc83dc
+DATA table12<>+16(SB)/4, $0x83dc83dc
+DATA table12<>+20(SB)/4, $0x83dc83dc
+DATA table12<>+24(SB)/4, $0x83dc83dc
+DATA table12<>+28(SB)/4, $0x83dc83dc
+DATA table12<>+32(SB)/4, $0x83dc83dc
+DATA table12<>+36(SB)/4, $0x83dc83dc
+DATA table12<>+40(SB)/4, $0x83dc83dc
+DATA table12<>+44(SB)/4, $0x83dc83dc
+DATA table12<>+48(SB)/4, $0x83dc83dc
+DATA table12<>+52(SB)/4, $0x83dc83dc
+DATA table12<>+56(SB)/4, $0x83dc83dc
+DATA table12<>+60(SB)/4, $0x83dc83dc
+GLOBL table12<>(SB), RODATA|NOPTR, $64
+
+DATA table13<>+0(SB)/4, $0x02030001
+DATA table13<>+4(SB)/4, $0x06070405
+DATA table13<>+8(SB)/4, $0x0a0b0809
+DATA table13<>+12(SB)/4, $0x0e0f0c0d
+DATA table13<>+16(SB)/4, $0x02030001
+DATA table13<>+20(SB)/4, $0x06070405
+DATA table13<>+24(SB)/4, $0x0a0b0809
+DATA table13<>+28(SB)/4, $0x0e0f0c0d
+DATA table13<>+32(SB)/4, $0x02030001
+DATA table13<>+36(SB)/4, $0x06070405
+DATA table13<>+40(SB)/4, $0x0a0b0809
+DATA table13<>+44(SB)/4, $0x0e0f0c0d
+DATA table13<>+48(SB)/4, $0x02030001
+DATA table13<>+52(SB)/4, $0x06070405
+DATA table13<>+56(SB)/4, $0x0a0b0809
+DATA table13<>+60(SB)/4, $0x0e0f0c0d
 GLOBL table13<>(SB), RODATA|NOPTR, $64
-
-DATA table14<>+0(SB)/4, $0x83dc83dc
-DATA table14<>+4(SB)/4, $0x83dc83dc
-DATA table14<>+8(SB)/4, $0x83dc83dc
-DATA table14<>+12(SB)/4, $0x83dc83dc
-DATA table14<>+16(SB)/4, $0x83dc83dc
-DATA table14<>+20(SB)/4, $0x83dc83dc
-DATA table14<>+24(SB)/4, $0x83dc83dc
-DATA table14<>+28(SB)/4, $0x83dc83dc
-DATA table14<>+32(SB)/4, $0x83dc83dc
-DATA table14<>+36(SB)/4, $0x83dc83dc
-DATA table14<>+40(SB)/4, $0x83dc83dc
-DATA table14<>+44(SB)/4, $0x83dc83dc
-DATA table14<>+48(SB)/4, $0x83dc83dc
-DATA table14<>+52(SB)/4, $0x83dc83dc
-DATA table14<>+56(SB)/4, $0x83dc83dc
-DATA table14<>+60(SB)/4, $0x83dc83dc
-GLOBL table14<>(SB), RODATA|NOPTR, $64
-
-DATA table15<>+0(SB)/4, $0x02030001
-DATA table15<>+4(SB)/4, $0x06070405
-DATA table15<>+8(SB)/4, $0x0a0b0809
-DATA table15<>+12(SB)/4, $0x0e0f0c0d
-DATA table15<>+16(SB)/4, $0x02030001
-DATA table15<>+20(SB)/4, $0x06070405
-DATA table15<>+24(SB)/4, $0x0a0b0809
-DATA table15<>+28(SB)/4, $0x0e0f0c0d
-DATA table15<>+32(SB)/4, $0x02030001
-DATA table15<>+36(SB)/4, $0x06070405
-DATA table15<>+40(SB)/4, $0x0a0b0809
-DATA table15<>+44(SB)/4, $0x0e0f0c0d
-DATA table15<>+48(SB)/4, $0x02030001
-DATA table15<>+52(SB)/4, $0x06070405
-DATA table15<>+56(SB)/4, $0x0a0b0809
-DATA table15<>+60(SB)/4, $0x0e0f0c0d
-GLOBL table15<>(SB), RODATA|NOPTR, $64
 
 #define Begin2 \
 	MOVQ $0x5555555555555555, AX; \
 	KMOVQ AX, K2; \
 	KNOTQ K2, K1; \
-	VMOVUPS table13<>(SB), Z0; \
-	VMOVUPS table14<>(SB), Z1; \
-	VMOVUPS table15<>(SB), Z2
+	VMOVUPS table11<>(SB), Z0; \
+	VMOVUPS table12<>(SB), Z1; \
+	VMOVUPS table13<>(SB), Z2
+
+DATA table14<>+0(SB)/4, $0x3f800000
+DATA table14<>+4(SB)/4, $0xbf800000
+DATA table14<>+8(SB)/4, $0x3f800000
+DATA table14<>+12(SB)/4, $0xbf800000
+DATA table14<>+16(SB)/4, $0x3f800000
+DATA table14<>+20(SB)/4, $0xbf800000
+DATA table14<>+24(SB)/4, $0x3f800000
+DATA table14<>+28(SB)/4, $0xbf800000
+DATA table14<>+32(SB)/4, $0x3f800000
+DATA table14<>+36(SB)/4, $0xbf800000
+DATA table14<>+40(SB)/4, $0x3f800000
+DATA table14<>+44(SB)/4, $0xbf800000
+DATA table14<>+48(SB)/4, $0x3f800000
+DATA table14<>+52(SB)/4, $0xbf800000
+DATA table14<>+56(SB)/4, $0x3f800000
+DATA table14<>+60(SB)/4, $0xbf800000
+GLOBL table14<>(SB), RODATA|NOPTR, $64
+
+DATA table15<>+0(SB)/4, $0x3f800000
+DATA table15<>+4(SB)/4, $0x3f800000
+DATA table15<>+8(SB)/4, $0xbf800000
+DATA table15<>+12(SB)/4, $0xbf800000
+DATA table15<>+16(SB)/4, $0x3f800000
+DATA table15<>+20(SB)/4, $0x3f800000
+DATA table15<>+24(SB)/4, $0xbf800000
+DATA table15<>+28(SB)/4, $0xbf800000
+DATA table15<>+32(SB)/4, $0x3f800000
+DATA table15<>+36(SB)/4, $0x3f800000
+DATA table15<>+40(SB)/4, $0xbf800000
+DATA table15<>+44(SB)/4, $0xbf800000
+DATA table15<>+48(SB)/4, $0x3f800000
+DATA table15<>+52(SB)/4, $0x3f800000
+DATA table15<>+56(SB)/4, $0xbf800000
+DATA table15<>+60(SB)/4, $0xbf800000
+GLOBL table15<>(SB), RODATA|NOPTR, $64
 
 DATA table16<>+0(SB)/4, $0x3f800000
-DATA table16<>+4(SB)/4, $0xbf800000
+DATA table16<>+4(SB)/4, $0x3f800000
 DATA table16<>+8(SB)/4, $0x3f800000
-DATA table16<>+12(SB)/4, $0xbf800000
-DATA table16<>+16(SB)/4, $0x3f800000
+DATA table16<>+12(SB)/4, $0x3f800000
+DATA table16<>+16(SB)/4, $0xbf800000
 DATA table16<>+20(SB)/4, $0xbf800000
-DATA table16<>+24(SB)/4, $0x3f800000
+DATA table16<>+24(SB)/4, $0xbf800000
 DATA table16<>+28(SB)/4, $0xbf800000
 DATA table16<>+32(SB)/4, $0x3f800000
-DATA table16<>+36(SB)/4, $0xbf800000
+DATA table16<>+36(SB)/4, $0x3f800000
 DATA table16<>+40(SB)/4, $0x3f800000
-DATA table16<>+44(SB)/4, $0xbf800000
-DATA table16<>+48(SB)/4, $0x3f800000
+DATA table16<>+44(SB)/4, $0x3f800000
+DATA table16<>+48(SB)/4, $0xbf800000
 DATA table16<>+52(SB)/4, $0xbf800000
-DATA table16<>+56(SB)/4, $0x3f800000
+DATA table16<>+56(SB)/4, $0xbf800000
 DATA table16<>+60(SB)/4, $0xbf800000
 GLOBL table16<>(SB), RODATA|NOPTR, $64
 
 DATA table17<>+0(SB)/4, $0x3f800000
 DATA table17<>+4(SB)/4, $0x3f800000
-DATA table17<>+8(SB)/4, $0xbf800000
-DATA table17<>+12(SB)/4, $0xbf800000
+DATA table17<>+8(SB)/4, $0x3f800000
+DATA table17<>+12(SB)/4, $0x3f800000
 DATA table17<>+16(SB)/4, $0x3f800000
 DATA table17<>+20(SB)/4, $0x3f800000
-DATA table17<>+24(SB)/4, $0xbf800000
-DATA table17<>+28(SB)/4, $0xbf800000
-DATA table17<>+32(SB)/4, $0x3f800000
-DATA table17<>+36(SB)/4, $0x3f800000
+DATA table17<>+24(SB)/4, $0x3f800000
+DATA table17<>+28(SB)/4, $0x3f800000
+DATA table17<>+32(SB)/4, $0xbf800000
+DATA table17<>+36(SB)/4, $0xbf800000
 DATA table17<>+40(SB)/4, $0xbf800000
 DATA table17<>+44(SB)/4, $0xbf800000
-DATA table17<>+48(SB)/4, $0x3f800000
-DATA table17<>+52(SB)/4, $0x3f800000
+DATA table17<>+48(SB)/4, $0xbf800000
+DATA table17<>+52(SB)/4, $0xbf800000
 DATA table17<>+56(SB)/4, $0xbf800000
 DATA table17<>+60(SB)/4, $0xbf800000
 GLOBL table17<>(SB), RODATA|NOPTR, $64
 
-DATA table18<>+0(SB)/4, $0x3f800000
-DATA table18<>+4(SB)/4, $0x3f800000
-DATA table18<>+8(SB)/4, $0x3f800000
-DATA table18<>+12(SB)/4, $0x3f800000
-DATA table18<>+16(SB)/4, $0xbf800000
-DATA table18<>+20(SB)/4, $0xbf800000
-DATA table18<>+24(SB)/4, $0xbf800000
-DATA table18<>+28(SB)/4, $0xbf800000
-DATA table18<>+32(SB)/4, $0x3f800000
-DATA table18<>+36(SB)/4, $0x3f800000
-DATA table18<>+40(SB)/4, $0x3f800000
-DATA table18<>+44(SB)/4, $0x3f800000
-DATA table18<>+48(SB)/4, $0xbf800000
-DATA table18<>+52(SB)/4, $0xbf800000
-DATA table18<>+56(SB)/4, $0xbf800000
-DATA table18<>+60(SB)/4, $0xbf800000
-GLOBL table18<>(SB), RODATA|NOPTR, $64
+DATA table18<>+0(SB)/4, $0x7fffffff
+GLOBL table18<>(SB), RODATA|NOPTR, $4
 
-DATA table19<>+0(SB)/4, $0x3f800000
-DATA table19<>+4(SB)/4, $0x3f800000
-DATA table19<>+8(SB)/4, $0x3f800000
-DATA table19<>+12(SB)/4, $0x3f800000
-DATA table19<>+16(SB)/4, $0x3f800000
-DATA table19<>+20(SB)/4, $0x3f800000
-DATA table19<>+24(SB)/4, $0x3f800000
-DATA table19<>+28(SB)/4, $0x3f800000
-DATA table19<>+32(SB)/4, $0xbf800000
-DATA table19<>+36(SB)/4, $0xbf800000
-DATA table19<>+40(SB)/4, $0xbf800000
-DATA table19<>+44(SB)/4, $0xbf800000
-DATA table19<>+48(SB)/4, $0xbf800000
-DATA table19<>+52(SB)/4, $0xbf800000
-DATA table19<>+56(SB)/4, $0xbf800000
-DATA table19<>+60(SB)/4, $0xbf800000
-GLOBL table19<>(SB), RODATA|NOPTR, $64
+DATA table19<>+0(SB)/4, $0x0da24260
+GLOBL table19<>(SB), RODATA|NOPTR, $4
 
-DATA table20<>+0(SB)/4, $0x7fffffff
+DATA table20<>+0(SB)/4, $0x42fe0000
 GLOBL table20<>(SB), RODATA|NOPTR, $4
 
-DATA table21<>+0(SB)/4, $0x0da24260
-GLOBL table21<>(SB), RODATA|NOPTR, $4
-
-DATA table22<>+0(SB)/4, $0x42fe0000
-GLOBL table22<>(SB), RODATA|NOPTR, $4
-
-DATA table23<>+0(SB)/4, $0x44400400
-DATA table23<>+4(SB)/4, $0x4c480c08
-DATA table23<>+8(SB)/4, $0x54501410
-DATA table23<>+12(SB)/4, $0x5c581c18
-DATA table23<>+16(SB)/4, $0x64602420
-DATA table23<>+20(SB)/4, $0x6c682c28
-DATA table23<>+24(SB)/4, $0x74703430
-DATA table23<>+28(SB)/4, $0x7c783c38
-DATA table23<>+32(SB)/4, $0x44400400
-DATA table23<>+36(SB)/4, $0x4c480c08
-DATA table23<>+40(SB)/4, $0x54501410
-DATA table23<>+44(SB)/4, $0x5c581c18
-DATA table23<>+48(SB)/4, $0x64602420
-DATA table23<>+52(SB)/4, $0x6c682c28
-DATA table23<>+56(SB)/4, $0x74703430
-DATA table23<>+60(SB)/4, $0x7c783c38
-GLOBL table23<>(SB), RODATA|NOPTR, $64
+DATA table21<>+0(SB)/4, $0x44400400
+DATA table21<>+4(SB)/4, $0x4c480c08
+DATA table21<>+8(SB)/4, $0x54501410
+DATA table21<>+12(SB)/4, $0x5c581c18
+DATA table21<>+16(SB)/4, $0x64602420
+DATA table21<>+20(SB)/4, $0x6c682c28
+DATA table21<>+24(SB)/4, $0x74703430
+DATA table21<>+28(SB)/4, $0x7c783c38
+DATA table21<>+32(SB)/4, $0x44400400
+DATA table21<>+36(SB)/4, $0x4c480c08
+DATA table21<>+40(SB)/4, $0x54501410
+DATA table21<>+44(SB)/4, $0x5c581c18
+DATA table21<>+48(SB)/4, $0x64602420
+DATA table21<>+52(SB)/4, $0x6c682c28
+DATA table21<>+56(SB)/4, $0x74703430
+DATA table21<>+60(SB)/4, $0x7c783c38
+GLOBL table21<>(SB), RODATA|NOPTR, $64
 
 #define StoreLeft(step, weights) \
 	VMOVUPS weights, ((2*step+0)*64)(DI)
@@ -2024,1045 +1987,981 @@ rows0:
 	RET
 
 #define ThreeInstRate2Few(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 64(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 64(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $15, Z9, Z10, Z11; \
-	VPSHRDW $14, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z16; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z18; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	VPSHRDW $13, Z9, Z10, Z19; \
-	VPSHRDW $12, Z9, Z10, Z20; \
-	VPMULLW Z1, Z19, Z21; \
-	VPMULHUW Z0, Z19, Z22; \
-	VPMULLW Z0, Z19, Z23; \
-	VPMULLW Z1, Z20, Z24; \
-	VPMULHUW Z0, Z20, Z25; \
-	VPMULLW Z0, Z20, Z26; \
-	VPSRLW $5, Z15, Z27; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z27; \
-	VPSHUFB Z6, Z15, K2, Z18; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z16; \
-	VPADDW Z22, Z21, Z21; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K5, Z21; \
-	VPADDW Z25, Z24, Z24; \
-	VPADDW Z2, Z26, Z26; \
-	VPCMPUW $1, Z2, Z26, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $11, Z9, Z10, Z11; \
-	VPSHRDW $10, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z14; \
-	VPMULHUW Z0, Z11, Z17; \
-	VPMULLW Z0, Z11, Z19; \
-	VPMULLW Z1, Z12, Z20; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z13; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z18, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z16, K3; \
-	VPSRLW $5, Z23, Z22; \
-	VPMULTISHIFTQB Z26, Z5, K1, Z22; \
-	VPSHUFB Z6, Z23, K2, Z26; \
-	VPSRLW $5, Z21, Z25; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z25; \
-	VPSHUFB Z6, Z21, K2, Z24; \
-	VPADDW Z17, Z14, Z14; \
-	VPADDW Z2, Z19, Z19; \
-	VPCMPUW $1, Z2, Z19, K4; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K4, Z14; \
-	VPADDW Z15, Z20, Z20; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
-	VPSHRDW $9, Z9, Z10, Z11; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z18; \
-	VPMULHUW Z0, Z11, Z16; \
-	VPMULLW Z0, Z11, Z23; \
-	VPMULLW Z1, Z12, Z21; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z15; \
-	VPSUBB Z27, Z7, K7, Z27; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z27, Z8, Z11; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z24, K4; \
-	VPSRLW $5, Z19, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z19, K2, Z13; \
-	VPSRLW $5, Z14, Z27; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z27; \
-	VPSHUFB Z6, Z14, K2, Z20; \
-	VPADDW Z16, Z18, Z18; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K5, Z18; \
-	VPADDW Z17, Z21, Z21; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K7; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K7, Z21; \
-	VPSHRDW $7, Z9, Z10, Z8; \
-	VPSHRDW $6, Z9, Z10, Z26; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z19; \
-	VPMULLW Z0, Z8, Z14; \
-	VPMULLW Z1, Z26, Z16; \
-	VPMULHUW Z0, Z26, Z17; \
-	VPMULLW Z0, Z26, Z8; \
-	Left(0, Z11); \
-	VPSUBB Z22, Z7, K6, Z22; \
-	VPSUBB Z25, Z7, K4, Z25; \
-	VPAVGB Z22, Z25, Z26; \
-	VPERMI2B Z4, Z3, Z12; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $15, Z8, Z9, Z10; \
+	VPSHRDW $14, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSHRDW $13, Z8, Z9, Z16; \
+	VPSHRDW $12, Z8, Z9, Z17; \
+	VPANDD table1<>(SB), Z16, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	VPANDD table1<>(SB), Z17, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z16, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z17, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLW $5, Z12, Z22; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z22; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z23; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z23; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPADDD Z1, Z18, Z18; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z21, Z21; \
+	VPSHRDW $11, Z8, Z9, Z24; \
+	VPSHRDW $10, Z8, Z9, Z25; \
+	VPANDD table1<>(SB), Z24, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z25, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z24, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z25, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPERMI2B Z3, Z2, Z22; \
 	VPMOVB2M Z13, K3; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z20, K5; \
-	VPSRLW $5, Z23, Z11; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z11; \
-	VPSHUFB Z6, Z23, K2, Z15; \
-	VPSRLW $5, Z18, Z22; \
-	VPMULTISHIFTQB Z21, Z5, K1, Z22; \
-	VPSHUFB Z6, Z18, K2, Z21; \
-	VPADDW Z19, Z24, Z24; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K7, Z24; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K6; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K6, Z16; \
-	VPSHRDW $5, Z9, Z10, Z25; \
-	VPSHRDW $4, Z9, Z10, Z13; \
-	VPMULLW Z1, Z25, Z20; \
-	VPMULHUW Z0, Z25, Z23; \
-	VPMULLW Z0, Z25, Z18; \
-	VPMULLW Z1, Z13, Z19; \
-	VPMULHUW Z0, Z13, Z17; \
-	VPMULLW Z0, Z13, Z25; \
-	Left(4, Z26); \
-	VPSUBB Z12, Z7, K3, Z12; \
-	VPSUBB Z27, Z7, K5, Z27; \
-	VPAVGB Z12, Z27, Z13; \
-	VPERMI2B Z4, Z3, Z11; \
+	VPERMI2B Z3, Z2, Z23; \
 	VPMOVB2M Z15, K4; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z21, K7; \
-	VPSRLW $5, Z14, Z26; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z26; \
-	VPSHUFB Z6, Z14, K2, Z8; \
-	VPSRLW $5, Z24, Z12; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z12; \
-	VPSHUFB Z6, Z24, K2, Z16; \
-	VPADDW Z23, Z20, Z20; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K6; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K6, Z20; \
-	VPADDW Z17, Z19, Z19; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K3; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K3, Z19; \
-	VPSHRDW $3, Z9, Z10, Z27; \
-	VPSHRDW $2, Z9, Z10, Z15; \
-	VPMULLW Z1, Z27, Z21; \
-	VPMULHUW Z0, Z27, Z14; \
-	VPMULLW Z0, Z27, Z24; \
-	VPMULLW Z1, Z15, Z23; \
-	VPMULHUW Z0, Z15, Z17; \
-	VPMULLW Z0, Z15, Z27; \
-	Right(0, Z13); \
-	VPSUBB Z11, Z7, K4, Z11; \
-	VPSUBB Z22, Z7, K7, Z22; \
-	VPAVGB Z11, Z22, Z15; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z8, K5; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z16, K6; \
-	VPSRLW $5, Z18, Z13; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z13; \
-	VPSHUFB Z6, Z18, K2, Z25; \
-	VPSRLW $5, Z20, Z11; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z11; \
-	VPSHUFB Z6, Z20, K2, Z19; \
-	VPADDW Z14, Z21, Z21; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K3; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K3, Z21; \
-	VPADDW Z17, Z23, Z23; \
-	VPADDW Z2, Z27, Z27; \
-	VPCMPUW $1, Z2, Z27, K4; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K4, Z23; \
-	VPSHRDW $1, Z9, Z10, Z22; \
-	VPMULLW Z1, Z22, Z8; \
-	VPMULHUW Z0, Z22, Z16; \
-	VPMULLW Z0, Z22, Z18; \
-	VPMULLW Z1, Z10, Z20; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z17; \
-	Right(4, Z15); \
-	VPSUBB Z26, Z7, K5, Z26; \
-	VPSUBB Z12, Z7, K6, Z12; \
-	VPAVGB Z26, Z12, Z9; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z25, K7; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z19, K3; \
-	VPSRLW $5, Z24, Z22; \
-	VPMULTISHIFTQB Z27, Z5, K1, Z22; \
-	VPSHUFB Z6, Z24, K2, Z27; \
-	VPSRLW $5, Z21, Z15; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z15; \
-	VPSHUFB Z6, Z21, K2, Z23; \
-	VPADDW Z16, Z8, Z8; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPADDW Z14, Z20, Z20; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
+	VPSRLW $5, Z18, Z11; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z11; \
+	VPSHUFB Z5, Z18, K2, Z19; \
+	VPSRLW $5, Z20, Z16; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z16; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPSHRDW $9, Z8, Z9, Z17; \
+	VPSHRDW $8, Z8, Z9, Z12; \
+	VPANDD table1<>(SB), Z17, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z12, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z17, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z12, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSUBB Z22, Z6, K3, Z22; \
+	VPSUBB Z23, Z6, K4, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z19, K5; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z21, K6; \
+	VPSRLW $5, Z26, Z15; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z15; \
+	VPSHUFB Z5, Z26, K2, Z27; \
+	VPSRLW $5, Z7, Z18; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z18; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $7, Z8, Z9, Z20; \
+	VPSHRDW $6, Z8, Z9, Z17; \
+	VPANDD table1<>(SB), Z20, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z17, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z20, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z17, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSHRDD $16, Z23, Z22, Z7; \
+	VPBLENDMW Z23, Z22, K1, Z20; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z16, Z6, K6, Z16; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z27, K7; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z10, K3; \
+	VPSRLW $5, Z14, Z17; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z17; \
+	VPSHUFB Z5, Z14, K2, Z24; \
+	VPSRLW $5, Z25, Z23; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z23; \
+	VPSHUFB Z5, Z25, K2, Z13; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z26, Z26; \
+	VPSHRDW $5, Z8, Z9, Z22; \
+	VPSHRDW $4, Z8, Z9, Z27; \
+	VPANDD table1<>(SB), Z22, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPANDD table1<>(SB), Z27, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z22, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z27, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPAVGB Z7, Z20, Z27; \
+	VPSHRDD $16, Z16, Z11, Z7; \
+	VPBLENDMW Z16, Z11, K1, Z20; \
+	VPSUBB Z15, Z6, K7, Z15; \
+	VPSUBB Z18, Z6, K3, Z18; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z13, K5; \
+	VPSRLW $5, Z12, Z16; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z16; \
+	VPSHUFB Z5, Z12, K2, Z19; \
+	VPSRLW $5, Z21, Z11; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z11; \
+	VPSHUFB Z5, Z21, K2, Z26; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $3, Z8, Z9, Z24; \
+	VPSHRDW $2, Z8, Z9, Z13; \
+	VPANDD table1<>(SB), Z24, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z13, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	Left(0, Z27); \
+	VPAVGB Z7, Z20, Z27; \
+	VPSHRDD $16, Z18, Z15, Z7; \
+	VPBLENDMW Z18, Z15, K1, Z20; \
+	VPSUBB Z17, Z6, K4, Z17; \
+	VPSUBB Z23, Z6, K5, Z23; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z19, K6; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z26, K7; \
+	VPSRLW $5, Z10, Z18; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z18; \
+	VPSHUFB Z5, Z10, K2, Z14; \
+	VPSRLW $5, Z25, Z15; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z15; \
+	VPSHUFB Z5, Z25, K2, Z22; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $1, Z8, Z9, Z19; \
+	VPANDD table1<>(SB), Z19, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z9, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z19, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z9, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	Left(4, Z27); \
+	VPAVGB Z7, Z20, Z19; \
+	VPSHRDD $16, Z23, Z17, Z27; \
+	VPBLENDMW Z23, Z17, K1, Z7; \
+	VPSUBB Z16, Z6, K6, Z16; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z14, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z22, K4; \
+	VPSRLW $5, Z12, Z20; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z20; \
+	VPSHUFB Z5, Z12, K2, Z21; \
+	VPSRLW $5, Z24, Z23; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z23; \
+	VPSHUFB Z5, Z24, K2, Z13; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z8, Z8; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z26; \
-	VPSHRDW $15, Z10, Z26, Z12; \
-	VPSHRDW $14, Z10, Z26, Z25; \
-	VPMULLW Z1, Z12, Z19; \
-	VPMULHUW Z0, Z12, Z24; \
-	VPMULLW Z0, Z12, Z21; \
-	VPMULLW Z1, Z25, Z16; \
-	VPMULHUW Z0, Z25, Z14; \
-	VPMULLW Z0, Z25, Z12; \
-	Left(1, Z9); \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPAVGB Z13, Z11, Z25; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z27, K6; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z23, K4; \
-	VPSRLW $5, Z18, Z9; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z9; \
-	VPSHUFB Z6, Z18, K2, Z17; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z20; \
-	VPADDW Z24, Z19, Z19; \
-	VPADDW Z2, Z21, Z21; \
-	VPCMPUW $1, Z2, Z21, K5; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K5, Z19; \
-	VPADDW Z14, Z16, Z16; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K7, Z16; \
-	VPSHRDW $13, Z10, Z26, Z11; \
-	VPSHRDW $12, Z10, Z26, Z27; \
-	VPMULLW Z1, Z11, Z23; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z8; \
-	VPMULLW Z1, Z27, Z24; \
-	VPMULHUW Z0, Z27, Z14; \
-	VPMULLW Z0, Z27, Z11; \
-	Left(5, Z25); \
-	VPSUBB Z22, Z7, K6, Z22; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPAVGB Z22, Z15, Z27; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z17, K3; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z20, K5; \
-	VPSRLW $5, Z21, Z25; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z25; \
-	VPSHUFB Z6, Z21, K2, Z12; \
-	VPSRLW $5, Z19, Z22; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z22; \
-	VPSHUFB Z6, Z19, K2, Z16; \
-	VPADDW Z18, Z23, Z23; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K7; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K7, Z23; \
-	VPADDW Z14, Z24, Z24; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $11, Z10, Z26, Z15; \
-	VPSHRDW $10, Z10, Z26, Z17; \
-	VPMULLW Z1, Z15, Z20; \
-	VPMULHUW Z0, Z15, Z21; \
-	VPMULLW Z0, Z15, Z19; \
-	VPMULLW Z1, Z17, Z18; \
-	VPMULHUW Z0, Z17, Z14; \
-	VPMULLW Z0, Z17, Z15; \
-	Right(1, Z27); \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z9, Z13, Z17; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z16, K7; \
-	VPSRLW $5, Z8, Z27; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z27; \
-	VPSHUFB Z6, Z8, K2, Z11; \
-	VPSRLW $5, Z23, Z9; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z9; \
-	VPSHUFB Z6, Z23, K2, Z24; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z2, Z19, Z19; \
-	VPCMPUW $1, Z2, Z19, K6; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K6, Z20; \
-	VPADDW Z14, Z18, Z18; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K3, Z18; \
-	VPSHRDW $9, Z10, Z26, Z13; \
-	VPSHRDW $8, Z10, Z26, Z12; \
-	VPMULLW Z1, Z13, Z16; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z23; \
-	VPMULLW Z1, Z12, Z21; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z13; \
-	Right(5, Z17); \
-	VPSUBB Z25, Z7, K4, Z25; \
-	VPSUBB Z22, Z7, K7, Z22; \
-	VPAVGB Z25, Z22, Z12; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z11, K5; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z24, K6; \
-	VPSRLW $5, Z19, Z17; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z17; \
-	VPSHUFB Z6, Z19, K2, Z15; \
-	VPSRLW $5, Z20, Z25; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z25; \
-	VPSHUFB Z6, Z20, K2, Z18; \
-	VPADDW Z8, Z16, Z16; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K3; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K3, Z16; \
-	VPADDW Z14, Z21, Z21; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K4; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K4, Z21; \
-	VPSHRDW $7, Z10, Z26, Z22; \
-	VPSHRDW $6, Z10, Z26, Z11; \
-	VPMULLW Z1, Z22, Z24; \
-	VPMULHUW Z0, Z22, Z19; \
-	VPMULLW Z0, Z22, Z20; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z22; \
-	Left(2, Z12); \
-	VPSUBB Z27, Z7, K5, Z27; \
-	VPSUBB Z9, Z7, K6, Z9; \
-	VPAVGB Z27, Z9, Z11; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z15, K7; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z18, K3; \
-	VPSRLW $5, Z23, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z23, K2, Z13; \
-	VPSRLW $5, Z16, Z27; \
-	VPMULTISHIFTQB Z21, Z5, K1, Z27; \
-	VPSHUFB Z6, Z16, K2, Z21; \
-	VPADDW Z19, Z24, Z24; \
-	VPADDW Z2, Z20, Z20; \
-	VPCMPUW $1, Z2, Z20, K4; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K4, Z24; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPSHRDW $5, Z10, Z26, Z9; \
-	VPSHRDW $4, Z10, Z26, Z15; \
-	VPMULLW Z1, Z9, Z18; \
-	VPMULHUW Z0, Z9, Z23; \
-	VPMULLW Z0, Z9, Z16; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z9; \
-	Left(6, Z11); \
-	VPSUBB Z17, Z7, K7, Z17; \
-	VPSUBB Z25, Z7, K3, Z25; \
-	VPAVGB Z17, Z25, Z15; \
-	VPERMI2B Z4, Z3, Z12; \
+	VMOVUPS 64(SI), Z17; \
+	VPSHRDW $15, Z9, Z17, Z14; \
+	VPSHRDW $14, Z9, Z17, Z22; \
+	VPANDD table1<>(SB), Z14, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z22, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Right(0, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z11, Z16, Z27; \
+	VPBLENDMW Z11, Z16, K1, Z7; \
+	VPSUBB Z18, Z6, K3, Z18; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z21, K5; \
+	VPERMI2B Z3, Z2, Z23; \
 	VPMOVB2M Z13, K6; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z21, K4; \
-	VPSRLW $5, Z20, Z11; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z11; \
-	VPSHUFB Z6, Z20, K2, Z22; \
-	VPSRLW $5, Z24, Z17; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z17; \
-	VPSHUFB Z6, Z24, K2, Z8; \
-	VPADDW Z23, Z18, Z18; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K5; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K5, Z18; \
-	VPADDW Z14, Z19, Z19; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K7; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K7, Z19; \
-	VPSHRDW $3, Z10, Z26, Z25; \
-	VPSHRDW $2, Z10, Z26, Z13; \
-	VPMULLW Z1, Z25, Z21; \
-	VPMULHUW Z0, Z25, Z20; \
-	VPMULLW Z0, Z25, Z24; \
-	VPMULLW Z1, Z13, Z23; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z25; \
-	Right(2, Z15); \
-	VPSUBB Z12, Z7, K6, Z12; \
-	VPSUBB Z27, Z7, K4, Z27; \
-	VPAVGB Z12, Z27, Z13; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z22, K3; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z8, K5; \
-	VPSRLW $5, Z16, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z16, K2, Z9; \
-	VPSRLW $5, Z18, Z12; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z12; \
-	VPSHUFB Z6, Z18, K2, Z19; \
-	VPADDW Z20, Z21, Z21; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K7; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K7, Z21; \
-	VPADDW Z14, Z23, Z23; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K6; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K6, Z23; \
-	VPSHRDW $1, Z10, Z26, Z27; \
-	VPMULLW Z1, Z27, Z22; \
-	VPMULHUW Z0, Z27, Z8; \
-	VPMULLW Z0, Z27, Z16; \
-	VPMULLW Z1, Z26, Z18; \
-	VPMULHUW Z0, Z26, Z20; \
-	VPMULLW Z0, Z26, Z14; \
-	Right(6, Z13); \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPSUBB Z17, Z7, K5, Z17; \
-	VPAVGB Z11, Z17, Z10; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z19, K7; \
-	VPSRLW $5, Z24, Z27; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z27; \
-	VPSHUFB Z6, Z24, K2, Z25; \
-	VPSRLW $5, Z21, Z26; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z26; \
-	VPSHUFB Z6, Z21, K2, Z23; \
-	VPADDW Z8, Z22, Z22; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K6; \
-	VPADDW table4<>(SB), Z22, Z22; \
-	VPADDW table5<>(SB), Z22, K6, Z22; \
-	VPADDW Z20, Z18, Z18; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K3; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K3, Z18; \
-	Left(3, Z10); \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z12, Z7, K7, Z12; \
-	VPAVGB Z15, Z12, Z13; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z25, K5; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z16, Z11; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z11; \
-	VPSHUFB Z6, Z16, K2, Z14; \
-	VPSRLW $5, Z22, Z17; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z17; \
-	VPSHUFB Z6, Z22, K2, Z18; \
-	Left(7, Z13); \
-	VPSUBB Z27, Z7, K5, Z27; \
-	VPSUBB Z26, Z7, K6, Z26; \
-	VPAVGB Z27, Z26, Z9; \
-	VPERMI2B Z4, Z3, Z11; \
+	VPSRLW $5, Z26, Z11; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPSHUFB Z5, Z26, K2, Z10; \
+	VPSRLW $5, Z25, Z16; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z16; \
+	VPSHUFB Z5, Z25, K2, Z8; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $13, Z9, Z17, Z21; \
+	VPSHRDW $12, Z9, Z17, Z13; \
+	VPANDD table1<>(SB), Z21, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z13, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z21, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	Right(4, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z15, Z18, Z27; \
+	VPBLENDMW Z15, Z18, K1, Z7; \
+	VPSUBB Z20, Z6, K5, Z20; \
+	VPSUBB Z23, Z6, K6, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z10, K7; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z8, K3; \
+	VPSRLW $5, Z12, Z15; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z15; \
+	VPSHUFB Z5, Z12, K2, Z24; \
+	VPSRLW $5, Z14, Z18; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z18; \
+	VPSHUFB Z5, Z14, K2, Z22; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $11, Z9, Z17, Z10; \
+	VPSHRDW $10, Z9, Z17, Z8; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z8, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z10, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	Left(1, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z23, Z20, Z27; \
+	VPBLENDMW Z23, Z20, K1, Z7; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z16, Z6, K3, Z16; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z22, K5; \
+	VPSRLW $5, Z26, Z23; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z23; \
+	VPSHUFB Z5, Z26, K2, Z25; \
+	VPSRLW $5, Z21, Z20; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z20; \
+	VPSHUFB Z5, Z21, K2, Z13; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z8, Z8; \
+	VPSHRDW $9, Z9, Z17, Z24; \
+	VPSHRDW $8, Z9, Z17, Z22; \
+	VPANDD table1<>(SB), Z24, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z22, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Left(5, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z16, Z11, Z27; \
+	VPBLENDMW Z16, Z11, K1, Z7; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPSUBB Z18, Z6, K5, Z18; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z25, K6; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z13, K7; \
+	VPSRLW $5, Z12, Z16; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z16; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $7, Z9, Z17, Z25; \
+	VPSHRDW $6, Z9, Z17, Z13; \
+	VPANDD table1<>(SB), Z25, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z13, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	Right(1, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z18, Z15, Z27; \
+	VPBLENDMW Z18, Z15, K1, Z7; \
+	VPSUBB Z23, Z6, K6, Z23; \
+	VPSUBB Z20, Z6, K7, Z20; \
+	VPERMI2B Z3, Z2, Z16; \
 	VPMOVB2M Z14, K3; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z18, K4; \
-	Right(3, Z9); \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPSUBB Z17, Z7, K4, Z17; \
-	VPAVGB Z11, Z17, Z19; \
-	Right(7, Z19); \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K4; \
+	VPSRLW $5, Z26, Z18; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z18; \
+	VPSHUFB Z5, Z26, K2, Z21; \
+	VPSRLW $5, Z24, Z15; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z15; \
+	VPSHUFB Z5, Z24, K2, Z22; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $5, Z9, Z17, Z14; \
+	VPSHRDW $4, Z9, Z17, Z8; \
+	VPANDD table1<>(SB), Z14, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z8, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	Right(5, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z20, Z23, Z27; \
+	VPBLENDMW Z20, Z23, K1, Z7; \
+	VPSUBB Z16, Z6, K3, Z16; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z21, K5; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z22, K6; \
+	VPSRLW $5, Z12, Z20; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z20; \
+	VPSHUFB Z5, Z12, K2, Z10; \
+	VPSRLW $5, Z25, Z23; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z23; \
+	VPSHUFB Z5, Z25, K2, Z13; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPSHRDW $3, Z9, Z17, Z21; \
+	VPSHRDW $2, Z9, Z17, Z22; \
+	VPANDD table1<>(SB), Z21, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z22, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z21, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Left(2, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z11, Z16, Z27; \
+	VPBLENDMW Z11, Z16, K1, Z7; \
+	VPSUBB Z18, Z6, K5, Z18; \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z10, K7; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z13, K3; \
+	VPSRLW $5, Z26, Z11; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z11; \
+	VPSHUFB Z5, Z26, K2, Z24; \
+	VPSRLW $5, Z14, Z16; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z16; \
+	VPSHUFB Z5, Z14, K2, Z8; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $1, Z9, Z17, Z10; \
+	VPANDD table1<>(SB), Z10, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z17, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z17, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Left(6, Z19); \
+	VPAVGB Z27, Z7, Z10; \
+	VPSHRDD $16, Z15, Z18, Z17; \
+	VPBLENDMW Z15, Z18, K1, Z19; \
+	VPSUBB Z20, Z6, K7, Z20; \
+	VPSUBB Z23, Z6, K3, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z8, K5; \
+	VPSRLW $5, Z12, Z27; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z27; \
+	VPSHUFB Z5, Z12, K2, Z25; \
+	VPSRLW $5, Z21, Z7; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z7; \
+	VPSHUFB Z5, Z21, K2, Z22; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z9, Z9; \
+	Right(2, Z10); \
+	VPAVGB Z17, Z19, Z15; \
+	VPSHRDD $16, Z23, Z20, Z18; \
+	VPBLENDMW Z23, Z20, K1, Z24; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z16, Z6, K5, Z16; \
+	VPERMI2B Z3, Z2, Z27; \
+	VPMOVB2M Z25, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z22, K7; \
+	VPSRLW $5, Z13, Z8; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z8; \
+	VPSHUFB Z5, Z13, K2, Z26; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z9; \
+	Right(6, Z15); \
+	VPAVGB Z18, Z24, Z21; \
+	VPSHRDD $16, Z16, Z11, Z10; \
+	VPBLENDMW Z16, Z11, K1, Z17; \
+	VPSUBB Z27, Z6, K6, Z27; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z26, K3; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z9, K4; \
+	Left(3, Z21); \
+	VPAVGB Z10, Z17, Z19; \
+	VPSHRDD $16, Z7, Z27, Z23; \
+	VPBLENDMW Z7, Z27, K1, Z20; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPSUBB Z12, Z6, K4, Z12; \
+	Left(7, Z19); \
+	VPAVGB Z23, Z20, Z25; \
+	VPSHRDD $16, Z12, Z8, Z22; \
+	VPBLENDMW Z12, Z8, K1, Z13; \
+	Right(3, Z25); \
+	VPAVGB Z22, Z13, Z14; \
+	Right(7, Z14); \
 	ADDQ $128, SI
 
 #define ThreeInstRate2Many(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 64(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 64(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $15, Z9, Z10, Z11; \
-	VPSHRDW $14, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(0, Z15); \
-	VPSHRDW $13, Z9, Z10, Z13; \
-	VPSHRDW $12, Z9, Z10, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z11; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K3, Z15; \
-	VPSRLW $5, Z11, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K5; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	Left(4, Z11); \
-	VPSHRDW $11, Z9, Z10, Z8; \
-	VPSHRDW $10, Z9, Z10, Z12; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z15, Z15; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K6; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K6, Z15; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z15, K2, Z11; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPSUBB Z8, Z7, K4, Z8; \
-	VPAVGB Z14, Z8, Z13; \
-	Right(0, Z13); \
-	VPSHRDW $9, Z9, Z10, Z15; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z8; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K5; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K5, Z11; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K6; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K6, Z13; \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z8, K2, Z12; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z13; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K7; \
-	VPERMI2B Z4, Z3, Z15; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $15, Z8, Z9, Z10; \
+	VPSHRDW $14, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z13, K3; \
-	VPSUBB Z14, Z7, K7, Z14; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPAVGB Z14, Z15, Z8; \
-	Right(4, Z8); \
-	VPSHRDW $7, Z9, Z10, Z11; \
-	VPSHRDW $6, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K4; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K4, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K6; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K7; \
-	VPSUBB Z14, Z7, K6, Z14; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(1, Z15); \
-	VPSHRDW $5, Z9, Z10, Z13; \
-	VPSHRDW $4, Z9, Z10, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z11; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K3; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K3, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K4, Z15; \
-	VPSRLW $5, Z11, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K6; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z13, Z7, K6, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	Left(5, Z11); \
-	VPSHRDW $3, Z9, Z10, Z8; \
-	VPSHRDW $2, Z9, Z10, Z12; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z15, Z15; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K7; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K7, Z15; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K3, Z11; \
-	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z15, K2, Z11; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z8; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSHRDW $13, Z8, Z9, Z11; \
+	VPSHRDW $12, Z8, Z9, Z12; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z12, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z12, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K5; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSHRDW $11, Z8, Z9, Z14; \
+	VPSHRDW $10, Z8, Z9, Z15; \
+	VPANDD table1<>(SB), Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z15, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Left(0, Z7); \
+	VPSHRDD $16, Z10, Z12, Z7; \
+	VPBLENDMW Z10, Z12, K1, Z10; \
+	VPAVGB Z7, Z10, Z12; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z11; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K3; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSHRDW $9, Z8, Z9, Z13; \
+	VPSHRDW $8, Z8, Z9, Z14; \
+	VPANDD table1<>(SB), Z13, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z14, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	Left(4, Z12); \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z11, Z12; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z12; \
+	VPSHUFB Z5, Z11, K2, Z15; \
+	VPSRLW $5, Z13, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z13, K2, Z14; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z15, K4; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z12, Z6, K4, Z12; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSHRDW $7, Z8, Z9, Z11; \
+	VPSHRDW $6, Z8, Z9, Z13; \
+	VPANDD table1<>(SB), Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z13, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z13, Z13; \
+	Right(0, Z7); \
+	VPSHRDD $16, Z10, Z12, Z7; \
+	VPBLENDMW Z10, Z12, K1, Z10; \
+	VPAVGB Z7, Z10, Z12; \
+	VPSRLW $5, Z15, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z13, K7; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSHRDW $5, Z8, Z9, Z15; \
+	VPSHRDW $4, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z15, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	Right(4, Z12); \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSHRDW $3, Z8, Z9, Z14; \
+	VPSHRDW $2, Z8, Z9, Z15; \
+	VPANDD table1<>(SB), Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z15, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Left(1, Z7); \
+	VPSHRDD $16, Z10, Z12, Z7; \
+	VPBLENDMW Z10, Z12, K1, Z10; \
+	VPAVGB Z7, Z10, Z12; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z11; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z11, K5; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPAVGB Z14, Z8, Z13; \
-	Right(1, Z13); \
-	VPSHRDW $1, Z9, Z10, Z15; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z9; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K6; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K6, Z12; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z12, K2, Z8; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K3; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K4; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPSUBB Z11, Z7, K4, Z11; \
-	VPAVGB Z15, Z11, Z13; \
-	Right(5, Z13); \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K6; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSHRDW $1, Z8, Z9, Z13; \
+	VPANDD table1<>(SB), Z13, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z9, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z13, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z9, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z8, Z8; \
+	Left(5, Z12); \
+	VPSHRDD $16, Z10, Z7, Z13; \
+	VPBLENDMW Z10, Z7, K1, Z12; \
+	VPAVGB Z13, Z12, Z10; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z11; \
+	VPSRLW $5, Z15, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z15, K2, Z8; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K3; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPSUBB Z13, Z6, K3, Z13; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z14; \
-	VPSHRDW $15, Z10, Z14, Z12; \
-	VPSHRDW $14, Z10, Z14, Z9; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPADDW Z12, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K6, Z13; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z9; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z8, K2, Z13; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z13, K3; \
-	VPSUBB Z15, Z7, K7, Z15; \
-	VPSUBB Z12, Z7, K3, Z12; \
-	VPAVGB Z15, Z12, Z11; \
-	Left(2, Z11); \
-	VPSHRDW $13, Z10, Z14, Z8; \
-	VPSHRDW $12, Z10, Z14, Z9; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K4, Z13; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K5, Z11; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z12, K2, Z9; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z11; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z4, Z3, Z8; \
+	VMOVUPS 64(SI), Z12; \
+	VPSHRDW $15, Z9, Z12, Z14; \
+	VPSHRDW $14, Z9, Z12, Z15; \
+	VPANDD table1<>(SB), Z14, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Right(1, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z15, K5; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPSHRDW $13, Z9, Z12, Z11; \
+	VPSHRDW $12, Z9, Z12, Z14; \
+	VPANDD table1<>(SB), Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	Right(5, Z7); \
+	VPSHRDD $16, Z13, Z10, Z7; \
+	VPBLENDMW Z13, Z10, K1, Z13; \
+	VPAVGB Z7, Z13, Z10; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z15; \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K6; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K7; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSHRDW $11, Z9, Z12, Z8; \
+	VPSHRDW $10, Z9, Z12, Z11; \
+	VPANDD table1<>(SB), Z8, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z11, Z11; \
+	Left(2, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	VPSRLW $5, Z8, Z13; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z13; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSHRDW $9, Z9, Z12, Z15; \
+	VPSHRDW $8, Z9, Z12, Z8; \
+	VPANDD table1<>(SB), Z15, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z8, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z8, Z8; \
+	Left(6, Z7); \
+	VPSHRDD $16, Z13, Z10, Z7; \
+	VPBLENDMW Z13, Z10, K1, Z13; \
+	VPAVGB Z7, Z13, Z10; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z11; \
+	VPSRLW $5, Z15, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z15, K2, Z8; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K5; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K6; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPSHRDW $7, Z9, Z12, Z14; \
+	VPSHRDW $6, Z9, Z12, Z15; \
+	VPANDD table1<>(SB), Z14, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Right(2, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z15, K3; \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSHRDW $5, Z9, Z12, Z11; \
+	VPSHRDW $4, Z9, Z12, Z14; \
+	VPANDD table1<>(SB), Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	Right(6, Z7); \
+	VPSHRDD $16, Z13, Z10, Z7; \
+	VPBLENDMW Z13, Z10, K1, Z13; \
+	VPAVGB Z7, Z13, Z10; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z15; \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPSHRDW $3, Z9, Z12, Z8; \
+	VPSHRDW $2, Z9, Z12, Z11; \
+	VPANDD table1<>(SB), Z8, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z11, Z11; \
+	Left(3, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	VPSRLW $5, Z8, Z13; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z13; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z13; \
 	VPMOVB2M Z11, K7; \
-	VPSUBB Z15, Z7, K6, Z15; \
-	VPSUBB Z8, Z7, K7, Z8; \
-	VPAVGB Z15, Z8, Z12; \
-	Left(6, Z12); \
-	VPSHRDW $11, Z10, Z14, Z13; \
-	VPSHRDW $10, Z10, Z14, Z9; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z9, Z12; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K3; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K3, Z11; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K4, Z12; \
-	VPSRLW $5, Z8, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z8, K2, Z9; \
-	VPSRLW $5, Z11, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K6; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPSUBB Z13, Z7, K6, Z13; \
-	VPAVGB Z15, Z13, Z8; \
-	Right(2, Z8); \
-	VPSHRDW $9, Z10, Z14, Z11; \
-	VPSHRDW $8, Z10, Z14, Z9; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z9, Z8; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z12, Z12; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K7; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K7, Z12; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K3, Z8; \
-	VPSRLW $5, Z13, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z13, K2, Z9; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z12, K2, Z8; \
-	VPERMI2B Z4, Z3, Z15; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSHRDW $1, Z9, Z12, Z15; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z12, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z12, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z9, Z9; \
+	Left(7, Z7); \
+	VPSHRDD $16, Z13, Z10, Z15; \
+	VPBLENDMW Z13, Z10, K1, Z12; \
+	VPAVGB Z15, Z12, Z7; \
+	VPSRLW $5, Z8, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z8, K2, Z14; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z9; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K3; \
+	VPERMI2B Z3, Z2, Z10; \
 	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K5; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPAVGB Z15, Z11, Z13; \
-	Right(6, Z13); \
-	VPSHRDW $7, Z10, Z14, Z12; \
-	VPSHRDW $6, Z10, Z14, Z9; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPADDW Z12, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K7; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K7, Z13; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z9; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z8, K2, Z13; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K3; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z13, K4; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPSUBB Z12, Z7, K4, Z12; \
-	VPAVGB Z15, Z12, Z11; \
-	Left(3, Z11); \
-	VPSHRDW $5, Z10, Z14, Z8; \
-	VPSHRDW $4, Z10, Z14, Z9; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K6, Z11; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z12, K2, Z9; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z11; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K3; \
-	VPSUBB Z15, Z7, K7, Z15; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z15, Z8, Z12; \
-	Left(7, Z12); \
-	VPSHRDW $3, Z10, Z14, Z13; \
-	VPSHRDW $2, Z10, Z14, Z9; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z9, Z12; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPSRLW $5, Z8, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z8, K2, Z9; \
-	VPSRLW $5, Z11, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K7; \
-	VPSUBB Z15, Z7, K6, Z15; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPAVGB Z15, Z13, Z8; \
-	Right(3, Z8); \
-	VPSHRDW $1, Z10, Z14, Z11; \
-	VPMULLW Z1, Z11, Z9; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z10; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K3, Z9; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K4; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K4, Z13; \
-	VPSRLW $5, Z15, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z15, K2, Z10; \
-	VPSRLW $5, Z9, Z14; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z14; \
-	VPSHUFB Z6, Z9, K2, Z13; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K5; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPSUBB Z14, Z7, K6, Z14; \
-	VPAVGB Z11, Z14, Z12; \
-	Right(7, Z12); \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	Right(3, Z7); \
+	VPSHRDD $16, Z10, Z13, Z15; \
+	VPBLENDMW Z10, Z13, K1, Z12; \
+	VPAVGB Z15, Z12, Z8; \
+	Right(7, Z8); \
 	ADDQ $128, SI
 
 TEXT ·fuse1ThreeInstRate2Bytes(SB), NOSPLIT, $0-48
@@ -3175,1053 +3074,989 @@ tiles:
 	RET
 
 #define ThreeInstRate4Few(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 192(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 192(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $14, Z9, Z10, Z11; \
-	VPSHRDW $12, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z16; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z18; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	VPSHRDW $10, Z9, Z10, Z19; \
-	VPSHRDW $8, Z9, Z10, Z20; \
-	VPMULLW Z1, Z19, Z21; \
-	VPMULHUW Z0, Z19, Z22; \
-	VPMULLW Z0, Z19, Z23; \
-	VPMULLW Z1, Z20, Z24; \
-	VPMULHUW Z0, Z20, Z25; \
-	VPMULLW Z0, Z20, Z26; \
-	VPSRLW $5, Z15, Z27; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z27; \
-	VPSHUFB Z6, Z15, K2, Z18; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z16; \
-	VPADDW Z22, Z21, Z21; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K5, Z21; \
-	VPADDW Z25, Z24, Z24; \
-	VPADDW Z2, Z26, Z26; \
-	VPCMPUW $1, Z2, Z26, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $6, Z9, Z10, Z11; \
-	VPSHRDW $4, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z14; \
-	VPMULHUW Z0, Z11, Z17; \
-	VPMULLW Z0, Z11, Z19; \
-	VPMULLW Z1, Z12, Z20; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z13; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z18, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z16, K3; \
-	VPSRLW $5, Z23, Z22; \
-	VPMULTISHIFTQB Z26, Z5, K1, Z22; \
-	VPSHUFB Z6, Z23, K2, Z26; \
-	VPSRLW $5, Z21, Z25; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z25; \
-	VPSHUFB Z6, Z21, K2, Z24; \
-	VPADDW Z17, Z14, Z14; \
-	VPADDW Z2, Z19, Z19; \
-	VPCMPUW $1, Z2, Z19, K4; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K4, Z14; \
-	VPADDW Z15, Z20, Z20; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
-	VPSHRDW $2, Z9, Z10, Z11; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z16; \
-	VPMULLW Z1, Z10, Z23; \
-	VPMULHUW Z0, Z10, Z21; \
-	VPMULLW Z0, Z10, Z17; \
-	VPSUBB Z27, Z7, K7, Z27; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z27, Z8, Z15; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z24, K4; \
-	VPSRLW $5, Z19, Z9; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z9; \
-	VPSHUFB Z6, Z19, K2, Z13; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z11; \
-	VPSHUFB Z6, Z14, K2, Z20; \
-	VPADDW Z18, Z12, Z12; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z21, Z23, Z23; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K7; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K7, Z23; \
-	PREFETCHT0 576(SI); \
-	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z27; \
-	VPSHRDW $14, Z10, Z27, Z8; \
-	VPSHRDW $12, Z10, Z27, Z26; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z19; \
-	VPMULLW Z0, Z8, Z14; \
-	VPMULLW Z1, Z26, Z18; \
-	VPMULHUW Z0, Z26, Z21; \
-	VPMULLW Z0, Z26, Z8; \
-	Left(0, Z15); \
-	VPSUBB Z22, Z7, K6, Z22; \
-	VPSUBB Z25, Z7, K4, Z25; \
-	VPAVGB Z22, Z25, Z26; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z13, K3; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z20, K5; \
-	VPSRLW $5, Z16, Z15; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z15; \
-	VPSHUFB Z6, Z16, K2, Z17; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $14, Z8, Z9, Z10; \
+	VPSHRDW $12, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSHRDW $10, Z8, Z9, Z16; \
+	VPSHRDW $8, Z8, Z9, Z17; \
+	VPANDD table1<>(SB), Z16, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	VPANDD table1<>(SB), Z17, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z16, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z17, Z21; \
+	VPMULLD Z0, Z21, Z21; \
 	VPSRLW $5, Z12, Z22; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z22; \
-	VPSHUFB Z6, Z12, K2, Z23; \
-	VPADDW Z19, Z24, Z24; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K7, Z24; \
-	VPADDW Z21, Z18, Z18; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K6; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K6, Z18; \
-	VPSHRDW $10, Z10, Z27, Z25; \
-	VPSHRDW $8, Z10, Z27, Z13; \
-	VPMULLW Z1, Z25, Z20; \
-	VPMULHUW Z0, Z25, Z16; \
-	VPMULLW Z0, Z25, Z12; \
-	VPMULLW Z1, Z13, Z19; \
-	VPMULHUW Z0, Z13, Z21; \
-	VPMULLW Z0, Z13, Z25; \
-	Left(4, Z26); \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPAVGB Z9, Z11, Z13; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z17, K4; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z23, K7; \
-	VPSRLW $5, Z14, Z26; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z26; \
-	VPSHUFB Z6, Z14, K2, Z8; \
-	VPSRLW $5, Z24, Z9; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z9; \
-	VPSHUFB Z6, Z24, K2, Z18; \
-	VPADDW Z16, Z20, Z20; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K6; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K6, Z20; \
-	VPADDW Z21, Z19, Z19; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K3; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K3, Z19; \
-	VPSHRDW $6, Z10, Z27, Z11; \
-	VPSHRDW $4, Z10, Z27, Z17; \
-	VPMULLW Z1, Z11, Z23; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z24; \
-	VPMULLW Z1, Z17, Z16; \
-	VPMULHUW Z0, Z17, Z21; \
-	VPMULLW Z0, Z17, Z11; \
-	Right(0, Z13); \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z22, Z7, K7, Z22; \
-	VPAVGB Z15, Z22, Z17; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z8, K5; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z18, K6; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z13; \
-	VPSHUFB Z6, Z12, K2, Z25; \
-	VPSRLW $5, Z20, Z15; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z15; \
-	VPSHUFB Z6, Z20, K2, Z19; \
-	VPADDW Z14, Z23, Z23; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K3; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K3, Z23; \
-	VPADDW Z21, Z16, Z16; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	VPSHRDW $2, Z10, Z27, Z22; \
-	VPMULLW Z1, Z22, Z8; \
-	VPMULHUW Z0, Z22, Z18; \
-	VPMULLW Z0, Z22, Z12; \
-	VPMULLW Z1, Z27, Z20; \
-	VPMULHUW Z0, Z27, Z14; \
-	VPMULLW Z0, Z27, Z21; \
-	Right(4, Z17); \
-	VPSUBB Z26, Z7, K5, Z26; \
-	VPSUBB Z9, Z7, K6, Z9; \
-	VPAVGB Z26, Z9, Z10; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z25, K7; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z19, K3; \
-	VPSRLW $5, Z24, Z22; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z22; \
-	VPSHUFB Z6, Z24, K2, Z11; \
-	VPSRLW $5, Z23, Z17; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z17; \
-	VPSHUFB Z6, Z23, K2, Z16; \
-	VPADDW Z18, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPADDW Z14, Z20, Z20; \
-	VPADDW Z2, Z21, Z21; \
-	VPCMPUW $1, Z2, Z21, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
-	PREFETCHT0 640(SI); \
-	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z26; \
-	VPSHRDW $14, Z27, Z26, Z9; \
-	VPSHRDW $12, Z27, Z26, Z25; \
-	VPMULLW Z1, Z9, Z19; \
-	VPMULHUW Z0, Z9, Z24; \
-	VPMULLW Z0, Z9, Z23; \
-	VPMULLW Z1, Z25, Z18; \
-	VPMULHUW Z0, Z25, Z14; \
-	VPMULLW Z0, Z25, Z9; \
-	Left(1, Z10); \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPAVGB Z13, Z15, Z25; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z11, K6; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z16, K4; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z21, Z5, K1, Z10; \
-	VPSHUFB Z6, Z12, K2, Z21; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z20; \
-	VPADDW Z24, Z19, Z19; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K5, Z19; \
-	VPADDW Z14, Z18, Z18; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K7; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K7, Z18; \
-	VPSHRDW $10, Z27, Z26, Z15; \
-	VPSHRDW $8, Z27, Z26, Z11; \
-	VPMULLW Z1, Z15, Z16; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z8; \
-	VPMULLW Z1, Z11, Z24; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	Left(5, Z25); \
-	VPSUBB Z22, Z7, K6, Z22; \
-	VPSUBB Z17, Z7, K4, Z17; \
-	VPAVGB Z22, Z17, Z11; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z21, K3; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z20, K5; \
-	VPSRLW $5, Z23, Z25; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z25; \
-	VPSHUFB Z6, Z23, K2, Z9; \
-	VPSRLW $5, Z19, Z22; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z22; \
-	VPSHUFB Z6, Z19, K2, Z18; \
-	VPADDW Z12, Z16, Z16; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K7; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K7, Z16; \
-	VPADDW Z14, Z24, Z24; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $6, Z27, Z26, Z17; \
-	VPSHRDW $4, Z27, Z26, Z21; \
-	VPMULLW Z1, Z17, Z20; \
-	VPMULHUW Z0, Z17, Z23; \
-	VPMULLW Z0, Z17, Z19; \
-	VPMULLW Z1, Z21, Z12; \
-	VPMULHUW Z0, Z21, Z14; \
-	VPMULLW Z0, Z21, Z17; \
-	Right(1, Z11); \
-	VPSUBB Z10, Z7, K3, Z10; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z10, Z13, Z21; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z18, K7; \
-	VPSRLW $5, Z8, Z11; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z11; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPSRLW $5, Z16, Z10; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z10; \
-	VPSHUFB Z6, Z16, K2, Z24; \
-	VPADDW Z23, Z20, Z20; \
-	VPADDW Z2, Z19, Z19; \
-	VPCMPUW $1, Z2, Z19, K6; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K6, Z20; \
-	VPADDW Z14, Z12, Z12; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K3; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K3, Z12; \
-	VPSHRDW $2, Z27, Z26, Z13; \
-	VPMULLW Z1, Z13, Z9; \
-	VPMULHUW Z0, Z13, Z18; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z26, Z16; \
-	VPMULHUW Z0, Z26, Z23; \
-	VPMULLW Z0, Z26, Z14; \
-	Right(5, Z21); \
-	VPSUBB Z25, Z7, K4, Z25; \
-	VPSUBB Z22, Z7, K7, Z22; \
-	VPAVGB Z25, Z22, Z27; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z15, K5; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z24, K6; \
-	VPSRLW $5, Z19, Z13; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z13; \
-	VPSHUFB Z6, Z19, K2, Z17; \
-	VPSRLW $5, Z20, Z21; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z21; \
-	VPSHUFB Z6, Z20, K2, Z12; \
-	VPADDW Z18, Z9, Z9; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K3; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K3, Z9; \
-	VPADDW Z23, Z16, Z16; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	PREFETCHT0 704(SI); \
-	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z25; \
-	VPSHRDW $14, Z26, Z25, Z22; \
-	VPSHRDW $12, Z26, Z25, Z15; \
-	VPMULLW Z1, Z22, Z24; \
-	VPMULHUW Z0, Z22, Z19; \
-	VPMULLW Z0, Z22, Z20; \
-	VPMULLW Z1, Z15, Z18; \
-	VPMULHUW Z0, Z15, Z23; \
-	VPMULLW Z0, Z15, Z22; \
-	Left(2, Z27); \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPSUBB Z10, Z7, K6, Z10; \
-	VPAVGB Z11, Z10, Z15; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z17, K7; \
-	VPERMI2B Z4, Z3, Z21; \
-	VPMOVB2M Z12, K3; \
-	VPSRLW $5, Z8, Z27; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z27; \
-	VPSHUFB Z6, Z8, K2, Z14; \
-	VPSRLW $5, Z9, Z11; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z11; \
-	VPSHUFB Z6, Z9, K2, Z16; \
-	VPADDW Z19, Z24, Z24; \
-	VPADDW Z2, Z20, Z20; \
-	VPCMPUW $1, Z2, Z20, K4; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K4, Z24; \
-	VPADDW Z23, Z18, Z18; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K5; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K5, Z18; \
-	VPSHRDW $10, Z26, Z25, Z10; \
-	VPSHRDW $8, Z26, Z25, Z17; \
-	VPMULLW Z1, Z10, Z12; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z9; \
-	VPMULLW Z1, Z17, Z19; \
-	VPMULHUW Z0, Z17, Z23; \
-	VPMULLW Z0, Z17, Z10; \
-	Left(6, Z15); \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z21, Z7, K3, Z21; \
-	VPAVGB Z13, Z21, Z17; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z14, K6; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z16, K4; \
-	VPSRLW $5, Z20, Z15; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z15; \
-	VPSHUFB Z6, Z20, K2, Z22; \
-	VPSRLW $5, Z24, Z13; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z13; \
-	VPSHUFB Z6, Z24, K2, Z18; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z23, Z19, Z19; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K7; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K7, Z19; \
-	VPSHRDW $6, Z26, Z25, Z21; \
-	VPSHRDW $4, Z26, Z25, Z14; \
-	VPMULLW Z1, Z21, Z16; \
-	VPMULHUW Z0, Z21, Z20; \
-	VPMULLW Z0, Z21, Z24; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z23; \
-	VPMULLW Z0, Z14, Z21; \
-	Right(2, Z17); \
-	VPSUBB Z27, Z7, K6, Z27; \
-	VPSUBB Z11, Z7, K4, Z11; \
-	VPAVGB Z27, Z11, Z14; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z22, K3; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z18, K5; \
-	VPSRLW $5, Z9, Z17; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z17; \
-	VPSHUFB Z6, Z9, K2, Z10; \
-	VPSRLW $5, Z12, Z27; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z27; \
-	VPSHUFB Z6, Z12, K2, Z19; \
-	VPADDW Z20, Z16, Z16; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K7; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K7, Z16; \
-	VPADDW Z23, Z8, Z8; \
-	VPADDW Z2, Z21, Z21; \
-	VPCMPUW $1, Z2, Z21, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPSHRDW $2, Z26, Z25, Z11; \
-	VPMULLW Z1, Z11, Z22; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z9; \
-	VPMULLW Z1, Z25, Z12; \
-	VPMULHUW Z0, Z25, Z20; \
-	VPMULLW Z0, Z25, Z23; \
-	Right(6, Z14); \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z15, Z13, Z26; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z10, K4; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z19, K7; \
-	VPSRLW $5, Z24, Z11; \
-	VPMULTISHIFTQB Z21, Z5, K1, Z11; \
-	VPSHUFB Z6, Z24, K2, Z21; \
-	VPSRLW $5, Z16, Z25; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z25; \
-	VPSHUFB Z6, Z16, K2, Z8; \
-	VPADDW Z18, Z22, Z22; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z22, Z22; \
-	VPADDW table5<>(SB), Z22, K6, Z22; \
-	VPADDW Z20, Z12, Z12; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K3; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K3, Z12; \
-	Left(3, Z26); \
-	VPSUBB Z17, Z7, K4, Z17; \
-	VPSUBB Z27, Z7, K7, Z27; \
-	VPAVGB Z17, Z27, Z14; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z21, K5; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z8, K6; \
-	VPSRLW $5, Z9, Z15; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z15; \
-	VPSHUFB Z6, Z9, K2, Z23; \
-	VPSRLW $5, Z22, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z22, K2, Z12; \
-	Left(7, Z14); \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPSUBB Z25, Z7, K6, Z25; \
-	VPAVGB Z11, Z25, Z10; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z23, K3; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K4; \
-	Right(3, Z10); \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPSUBB Z13, Z7, K4, Z13; \
-	VPAVGB Z15, Z13, Z19; \
-	Right(7, Z19); \
-	ADDQ $256, SI
-
-#define ThreeInstRate4Many(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 192(SI), Z8, Z9; \
-	PREFETCHT0 512(SI); \
-	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $14, Z9, Z10, Z11; \
-	VPSHRDW $12, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(0, Z15); \
-	VPSHRDW $10, Z9, Z10, Z13; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z11; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K3, Z15; \
-	VPSRLW $5, Z11, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K5; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	Left(4, Z11); \
-	VPSHRDW $6, Z9, Z10, Z8; \
-	VPSHRDW $4, Z9, Z10, Z12; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z15, Z15; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K6; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K6, Z15; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z15, K2, Z11; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPSUBB Z8, Z7, K4, Z8; \
-	VPAVGB Z14, Z8, Z13; \
-	Right(0, Z13); \
-	VPSHRDW $2, Z9, Z10, Z15; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z9; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z12, K2, Z8; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K3; \
-	VPSUBB Z15, Z7, K7, Z15; \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPAVGB Z15, Z11, Z13; \
-	Right(4, Z13); \
+	VPMULTISHIFTQB Z13, Z4, K1, Z22; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z23; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z23; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPADDD Z1, Z18, Z18; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z21, Z21; \
+	VPSHRDW $6, Z8, Z9, Z24; \
+	VPSHRDW $4, Z8, Z9, Z25; \
+	VPANDD table1<>(SB), Z24, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z25, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z24, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z25, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z15, K4; \
+	VPSRLW $5, Z18, Z11; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z11; \
+	VPSHUFB Z5, Z18, K2, Z19; \
+	VPSRLW $5, Z20, Z16; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z16; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPSHRDW $2, Z8, Z9, Z17; \
+	VPANDD table1<>(SB), Z17, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z9, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z17, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z9, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSUBB Z22, Z6, K3, Z22; \
+	VPSUBB Z23, Z6, K4, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z19, K5; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z21, K6; \
+	VPSRLW $5, Z26, Z13; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z13; \
+	VPSHUFB Z5, Z26, K2, Z27; \
+	VPSRLW $5, Z7, Z15; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z25, Z25; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z14; \
-	VPSHRDW $14, Z10, Z14, Z12; \
-	VPSHRDW $12, Z10, Z14, Z9; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPADDW Z12, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z9; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z8, K2, Z13; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z13, K7; \
-	VPSUBB Z15, Z7, K6, Z15; \
-	VPSUBB Z12, Z7, K7, Z12; \
-	VPAVGB Z15, Z12, Z11; \
-	Left(1, Z11); \
-	VPSHRDW $10, Z10, Z14, Z8; \
-	VPSHRDW $8, Z10, Z14, Z9; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z12, K2, Z9; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z11; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K6; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPSUBB Z8, Z7, K6, Z8; \
-	VPAVGB Z15, Z8, Z12; \
-	Left(5, Z12); \
-	VPSHRDW $6, Z10, Z14, Z13; \
-	VPSHRDW $4, Z10, Z14, Z9; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z9, Z12; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K3, Z12; \
-	VPSRLW $5, Z8, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z8, K2, Z9; \
-	VPSRLW $5, Z11, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K5; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z15, Z13, Z8; \
-	Right(1, Z8); \
-	VPSHRDW $2, Z10, Z14, Z11; \
-	VPMULLW Z1, Z11, Z9; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z10; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K6; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K6, Z9; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K7; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K7, Z13; \
-	VPSRLW $5, Z15, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z15, K2, Z10; \
-	VPSRLW $5, Z9, Z12; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z12; \
-	VPSHUFB Z6, Z9, K2, Z13; \
-	VPERMI2B Z4, Z3, Z11; \
+	VMOVUPS 64(SI), Z18; \
+	VPSHRDW $14, Z9, Z18, Z20; \
+	VPSHRDW $12, Z9, Z18, Z8; \
+	VPANDD table1<>(SB), Z20, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z8, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z20, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z8, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSHRDD $16, Z23, Z22, Z7; \
+	VPBLENDMW Z23, Z22, K1, Z20; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z16, Z6, K6, Z16; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z27, K7; \
+	VPERMI2B Z3, Z2, Z15; \
 	VPMOVB2M Z10, K3; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z13, K4; \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPSUBB Z12, Z7, K4, Z12; \
-	VPAVGB Z11, Z12, Z8; \
-	Right(5, Z8); \
+	VPSRLW $5, Z12, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z24, Z23; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z23; \
+	VPSHUFB Z5, Z24, K2, Z25; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z26, Z26; \
+	VPSHRDW $10, Z9, Z18, Z22; \
+	VPSHRDW $8, Z9, Z18, Z27; \
+	VPANDD table1<>(SB), Z22, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPANDD table1<>(SB), Z27, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z22, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z27, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPAVGB Z7, Z20, Z27; \
+	VPSHRDD $16, Z16, Z11, Z7; \
+	VPBLENDMW Z16, Z11, K1, Z20; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z25, K5; \
+	VPSRLW $5, Z17, Z16; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z16; \
+	VPSHUFB Z5, Z17, K2, Z19; \
+	VPSRLW $5, Z21, Z11; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z11; \
+	VPSHUFB Z5, Z21, K2, Z26; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $6, Z9, Z18, Z14; \
+	VPSHRDW $4, Z9, Z18, Z25; \
+	VPANDD table1<>(SB), Z14, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z25, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Left(0, Z27); \
+	VPAVGB Z7, Z20, Z27; \
+	VPSHRDD $16, Z15, Z13, Z7; \
+	VPBLENDMW Z15, Z13, K1, Z20; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	VPSUBB Z23, Z6, K5, Z23; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z19, K6; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z26, K7; \
+	VPSRLW $5, Z10, Z15; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
+	VPSHUFB Z5, Z10, K2, Z12; \
+	VPSRLW $5, Z24, Z13; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z13; \
+	VPSHUFB Z5, Z24, K2, Z22; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z25, Z25; \
+	VPSHRDW $2, Z9, Z18, Z19; \
+	VPANDD table1<>(SB), Z19, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z18, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z19, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z18, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Left(4, Z27); \
+	VPAVGB Z7, Z20, Z19; \
+	VPSHRDD $16, Z23, Z8, Z27; \
+	VPBLENDMW Z23, Z8, K1, Z7; \
+	VPSUBB Z16, Z6, K6, Z16; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z12, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z22, K4; \
+	VPSRLW $5, Z17, Z20; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z20; \
+	VPSHUFB Z5, Z17, K2, Z21; \
+	VPSRLW $5, Z14, Z23; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z23; \
+	VPSHUFB Z5, Z14, K2, Z25; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z9, Z9; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z15; \
-	VPSHRDW $14, Z14, Z15, Z9; \
-	VPSHRDW $12, Z14, Z15, Z10; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z12; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z9; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z12, K2, Z10; \
-	VPSRLW $5, Z13, Z9; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z9; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z11; \
+	VMOVUPS 128(SI), Z8; \
+	VPSHRDW $14, Z18, Z8, Z12; \
+	VPSHRDW $12, Z18, Z8, Z22; \
+	VPANDD table1<>(SB), Z12, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z22, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Right(0, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z11, Z16, Z27; \
+	VPBLENDMW Z11, Z16, K1, Z7; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z21, K5; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z25, K6; \
+	VPSRLW $5, Z26, Z11; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPSHUFB Z5, Z26, K2, Z10; \
+	VPSRLW $5, Z24, Z16; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z16; \
+	VPSHUFB Z5, Z24, K2, Z9; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $10, Z18, Z8, Z21; \
+	VPSHRDW $8, Z18, Z8, Z25; \
+	VPANDD table1<>(SB), Z21, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z25, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z21, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Right(4, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z13, Z15, Z27; \
+	VPBLENDMW Z13, Z15, K1, Z7; \
+	VPSUBB Z20, Z6, K5, Z20; \
+	VPSUBB Z23, Z6, K6, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
 	VPMOVB2M Z10, K7; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z8, K3; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPAVGB Z11, Z9, Z12; \
-	Left(2, Z12); \
-	VPSHRDW $10, Z14, Z15, Z13; \
-	VPSHRDW $8, Z14, Z15, Z10; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z11; \
-	VPMULLW Z0, Z13, Z9; \
-	VPMULLW Z1, Z10, Z12; \
-	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPSRLW $5, Z9, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z9, K2, Z10; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z12; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K6; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K7; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPAVGB Z11, Z13, Z9; \
-	Left(6, Z9); \
-	VPSHRDW $6, Z14, Z15, Z8; \
-	VPSHRDW $4, Z14, Z15, Z10; \
-	VPMULLW Z1, Z8, Z12; \
-	VPMULHUW Z0, Z8, Z11; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K3, Z12; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K4; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K4, Z9; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z10; \
-	VPSRLW $5, Z12, Z8; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z8; \
-	VPSHUFB Z6, Z12, K2, Z9; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K5; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z9, K6; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPSUBB Z8, Z7, K6, Z8; \
-	VPAVGB Z11, Z8, Z13; \
-	Right(2, Z13); \
-	VPSHRDW $2, Z14, Z15, Z12; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z13; \
-	VPMULLW Z0, Z15, Z14; \
-	VPADDW Z9, Z10, Z10; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K7, Z10; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K3; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K3, Z8; \
-	VPSRLW $5, Z11, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z11, K2, Z14; \
-	VPSRLW $5, Z10, Z9; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z9; \
-	VPSHUFB Z6, Z10, K2, Z8; \
-	VPERMI2B Z4, Z3, Z12; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z9, K3; \
+	VPSRLW $5, Z17, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z17, K2, Z14; \
+	VPSRLW $5, Z12, Z15; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z15; \
+	VPSHUFB Z5, Z12, K2, Z22; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z25, Z25; \
+	VPSHRDW $6, Z18, Z8, Z10; \
+	VPSHRDW $4, Z18, Z8, Z9; \
+	VPANDD table1<>(SB), Z10, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z9, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z10, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Left(1, Z19); \
+	VPAVGB Z27, Z7, Z19; \
+	VPSHRDD $16, Z23, Z20, Z27; \
+	VPBLENDMW Z23, Z20, K1, Z7; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z16, Z6, K3, Z16; \
+	VPERMI2B Z3, Z2, Z13; \
 	VPMOVB2M Z14, K4; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z8, K5; \
-	VPSUBB Z12, Z7, K4, Z12; \
-	VPSUBB Z9, Z7, K5, Z9; \
-	VPAVGB Z12, Z9, Z13; \
-	Right(6, Z13); \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z22, K5; \
+	VPSRLW $5, Z26, Z23; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z23; \
+	VPSHUFB Z5, Z26, K2, Z24; \
+	VPSRLW $5, Z21, Z20; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z20; \
+	VPSHUFB Z5, Z21, K2, Z25; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z9, Z9; \
+	VPSHRDW $2, Z18, Z8, Z14; \
+	VPANDD table1<>(SB), Z14, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPANDD table1<>(SB), Z8, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z14, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z8, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	Left(5, Z19); \
+	VPAVGB Z27, Z7, Z14; \
+	VPSHRDD $16, Z16, Z11, Z19; \
+	VPBLENDMW Z16, Z11, K1, Z27; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSUBB Z15, Z6, K5, Z15; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z24, K6; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z25, K7; \
+	VPSRLW $5, Z17, Z7; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z7; \
+	VPSHUFB Z5, Z17, K2, Z12; \
+	VPSRLW $5, Z10, Z16; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z16; \
+	VPSHUFB Z5, Z10, K2, Z9; \
+	VPADDD Z1, Z22, Z22; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z18, Z18; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
 	VMOVUPS 192(SI), Z11; \
-	VPSHRDW $14, Z15, Z11, Z10; \
-	VPSHRDW $12, Z15, Z11, Z14; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z12; \
-	VPMULLW Z0, Z10, Z9; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K7, Z13; \
-	VPSRLW $5, Z9, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z9, K2, Z14; \
-	VPSRLW $5, Z8, Z10; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z10; \
-	VPSHUFB Z6, Z8, K2, Z13; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z14, K3; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z13, K4; \
-	VPSUBB Z12, Z7, K3, Z12; \
-	VPSUBB Z10, Z7, K4, Z10; \
-	VPAVGB Z12, Z10, Z9; \
-	Left(3, Z9); \
-	VPSHRDW $10, Z15, Z11, Z8; \
-	VPSHRDW $8, Z15, Z11, Z14; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z12; \
-	VPMULLW Z0, Z8, Z10; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z12, Z13, Z13; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K6; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K6, Z9; \
-	VPSRLW $5, Z10, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z10, K2, Z14; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z9; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z9, K3; \
-	VPSUBB Z12, Z7, K7, Z12; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z12, Z8, Z10; \
-	Left(7, Z10); \
-	VPSHRDW $6, Z15, Z11, Z13; \
-	VPSHRDW $4, Z15, Z11, Z14; \
-	VPMULLW Z1, Z13, Z9; \
-	VPMULHUW Z0, Z13, Z12; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K4; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K4, Z9; \
-	VPADDW Z13, Z10, Z10; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K5; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K5, Z10; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z8, K2, Z14; \
-	VPSRLW $5, Z9, Z13; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z13; \
-	VPSHUFB Z6, Z9, K2, Z10; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z14, K6; \
-	VPERMI2B Z4, Z3, Z13; \
+	VPSHRDW $14, Z8, Z11, Z24; \
+	VPSHRDW $12, Z8, Z11, Z25; \
+	VPANDD table1<>(SB), Z24, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z25, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Right(1, Z14); \
+	VPAVGB Z19, Z27, Z14; \
+	VPSHRDD $16, Z15, Z13, Z19; \
+	VPBLENDMW Z15, Z13, K1, Z27; \
+	VPSUBB Z23, Z6, K6, Z23; \
+	VPSUBB Z20, Z6, K7, Z20; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z12, K3; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z9, K4; \
+	VPSRLW $5, Z22, Z15; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z15; \
+	VPSHUFB Z5, Z22, K2, Z26; \
+	VPSRLW $5, Z21, Z13; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z13; \
+	VPSHUFB Z5, Z21, K2, Z18; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z25, Z25; \
+	VPSHRDW $10, Z8, Z11, Z12; \
+	VPSHRDW $8, Z8, Z11, Z9; \
+	VPANDD table1<>(SB), Z12, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPANDD table1<>(SB), Z9, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Right(5, Z14); \
+	VPAVGB Z19, Z27, Z14; \
+	VPSHRDD $16, Z20, Z23, Z19; \
+	VPBLENDMW Z20, Z23, K1, Z27; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z16, Z6, K4, Z16; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z26, K5; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z18, K6; \
+	VPSRLW $5, Z17, Z20; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z20; \
+	VPSHUFB Z5, Z17, K2, Z10; \
+	VPSRLW $5, Z24, Z23; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z23; \
+	VPSHUFB Z5, Z24, K2, Z25; \
+	VPADDD Z1, Z22, Z22; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
+	VPSHRDW $6, Z8, Z11, Z26; \
+	VPSHRDW $4, Z8, Z11, Z18; \
+	VPANDD table1<>(SB), Z26, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z18, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z26, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z18, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	Left(2, Z14); \
+	VPAVGB Z19, Z27, Z14; \
+	VPSHRDD $16, Z16, Z7, Z19; \
+	VPBLENDMW Z16, Z7, K1, Z27; \
+	VPSUBB Z15, Z6, K5, Z15; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPERMI2B Z3, Z2, Z20; \
 	VPMOVB2M Z10, K7; \
-	VPSUBB Z12, Z7, K6, Z12; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPAVGB Z12, Z13, Z8; \
-	Right(3, Z8); \
-	VPSHRDW $2, Z15, Z11, Z9; \
-	VPMULLW Z1, Z9, Z14; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z8; \
-	VPMULLW Z0, Z11, Z15; \
-	VPADDW Z10, Z14, Z14; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K3, Z14; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K4; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K4, Z13; \
-	VPSRLW $5, Z12, Z9; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z9; \
-	VPSHUFB Z6, Z12, K2, Z15; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z25, K3; \
+	VPSRLW $5, Z22, Z16; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z16; \
+	VPSHUFB Z5, Z22, K2, Z21; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z9; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z18, Z18; \
+	VPSHRDW $2, Z8, Z11, Z10; \
+	VPANDD table1<>(SB), Z10, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPANDD table1<>(SB), Z11, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPSRLD $16, Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	Left(6, Z14); \
+	VPAVGB Z19, Z27, Z10; \
+	VPSHRDD $16, Z13, Z15, Z11; \
+	VPBLENDMW Z13, Z15, K1, Z14; \
+	VPSUBB Z20, Z6, K7, Z20; \
+	VPSUBB Z23, Z6, K3, Z23; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z21, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K5; \
+	VPSRLW $5, Z17, Z19; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z19; \
+	VPSHUFB Z5, Z17, K2, Z24; \
+	VPSRLW $5, Z26, Z27; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z27; \
+	VPSHUFB Z5, Z26, K2, Z18; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z22, Z22; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z8, Z8; \
+	Right(2, Z10); \
+	VPAVGB Z11, Z14, Z13; \
+	VPSHRDD $16, Z23, Z20, Z15; \
+	VPBLENDMW Z23, Z20, K1, Z21; \
+	VPSUBB Z16, Z6, K4, Z16; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z24, K6; \
+	VPERMI2B Z3, Z2, Z27; \
+	VPMOVB2M Z18, K7; \
+	VPSRLW $5, Z25, Z9; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z9; \
+	VPSHUFB Z5, Z25, K2, Z22; \
+	VPSRLW $5, Z12, Z17; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z17; \
+	VPSHUFB Z5, Z12, K2, Z8; \
+	Right(6, Z13); \
+	VPAVGB Z15, Z21, Z26; \
+	VPSHRDD $16, Z7, Z16, Z10; \
+	VPBLENDMW Z7, Z16, K1, Z11; \
+	VPSUBB Z19, Z6, K6, Z19; \
+	VPSUBB Z27, Z6, K7, Z27; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z22, K3; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z8, K4; \
+	Left(3, Z26); \
+	VPAVGB Z10, Z11, Z14; \
+	VPSHRDD $16, Z27, Z19, Z23; \
+	VPBLENDMW Z27, Z19, K1, Z20; \
+	VPSUBB Z9, Z6, K3, Z9; \
+	VPSUBB Z17, Z6, K4, Z17; \
+	Left(7, Z14); \
+	VPAVGB Z23, Z20, Z24; \
+	VPSHRDD $16, Z17, Z9, Z18; \
+	VPBLENDMW Z17, Z9, K1, Z25; \
+	Right(3, Z24); \
+	VPAVGB Z18, Z25, Z12; \
+	Right(7, Z12); \
+	ADDQ $256, SI
+
+#define ThreeInstRate4Many(Left, Right) \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 192(SI), Z7, Z8; \
+	PREFETCHT0 512(SI); \
+	PREFETCHT2 8192(SI); \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $14, Z8, Z9, Z10; \
+	VPSHRDW $12, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSHRDW $10, Z8, Z9, Z11; \
+	VPSHRDW $8, Z8, Z9, Z12; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z12, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z12, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K5; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSHRDW $6, Z8, Z9, Z14; \
+	VPSHRDW $4, Z8, Z9, Z15; \
+	VPANDD table1<>(SB), Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z15, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Left(0, Z7); \
+	VPSHRDD $16, Z10, Z12, Z7; \
+	VPBLENDMW Z10, Z12, K1, Z10; \
+	VPAVGB Z7, Z10, Z12; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z11; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K3; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSHRDW $2, Z8, Z9, Z13; \
+	VPANDD table1<>(SB), Z13, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z9, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z13, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z9, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z8, Z8; \
+	Left(4, Z12); \
+	VPSHRDD $16, Z10, Z7, Z13; \
+	VPBLENDMW Z10, Z7, K1, Z12; \
+	VPAVGB Z13, Z12, Z10; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z11; \
+	VPSRLW $5, Z15, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z15, K2, Z8; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K5; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	PREFETCHT0 576(SI); \
+	PREFETCHT2 8256(SI); \
+	VMOVUPS 64(SI), Z12; \
+	VPSHRDW $14, Z9, Z12, Z14; \
+	VPSHRDW $12, Z9, Z12, Z15; \
+	VPANDD table1<>(SB), Z14, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Right(0, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K6; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z15, K7; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSHRDW $10, Z9, Z12, Z11; \
+	VPSHRDW $8, Z9, Z12, Z14; \
+	VPANDD table1<>(SB), Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	Right(4, Z7); \
+	VPSHRDD $16, Z13, Z10, Z7; \
+	VPBLENDMW Z13, Z10, K1, Z13; \
+	VPAVGB Z7, Z13, Z10; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z15; \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSHRDW $6, Z9, Z12, Z8; \
+	VPSHRDW $4, Z9, Z12, Z11; \
+	VPANDD table1<>(SB), Z8, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z11, Z11; \
+	Left(1, Z10); \
+	VPSHRDD $16, Z13, Z7, Z10; \
+	VPBLENDMW Z13, Z7, K1, Z13; \
+	VPAVGB Z10, Z13, Z7; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	VPSRLW $5, Z8, Z13; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z13; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K5; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPSHRDW $2, Z9, Z12, Z15; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z12, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z12, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z9, Z9; \
+	Left(5, Z7); \
+	VPSHRDD $16, Z13, Z10, Z15; \
+	VPBLENDMW Z13, Z10, K1, Z7; \
+	VPAVGB Z15, Z7, Z13; \
+	VPSRLW $5, Z8, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z8, K2, Z14; \
+	VPSRLW $5, Z11, Z15; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z15; \
+	VPSHUFB Z5, Z11, K2, Z9; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K7; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z9, K3; \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	PREFETCHT0 640(SI); \
+	PREFETCHT2 8320(SI); \
+	VMOVUPS 128(SI), Z7; \
+	VPSHRDW $14, Z12, Z7, Z8; \
+	VPSHRDW $12, Z12, Z7, Z11; \
+	VPANDD table1<>(SB), Z8, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z11, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z11, Z11; \
+	Right(1, Z13); \
+	VPSHRDD $16, Z15, Z10, Z13; \
+	VPBLENDMW Z15, Z10, K1, Z15; \
+	VPAVGB Z13, Z15, Z10; \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z13; \
+	VPSHUFB Z5, Z14, K2, Z9; \
+	VPSRLW $5, Z8, Z15; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z9, K4; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z11, K5; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSUBB Z15, Z6, K5, Z15; \
+	VPSHRDW $10, Z12, Z7, Z14; \
+	VPSHRDW $8, Z12, Z7, Z8; \
+	VPANDD table1<>(SB), Z14, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPANDD table1<>(SB), Z8, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	Right(5, Z10); \
+	VPSHRDD $16, Z15, Z13, Z10; \
+	VPBLENDMW Z15, Z13, K1, Z15; \
+	VPAVGB Z10, Z15, Z13; \
+	VPSRLW $5, Z9, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z9, K2, Z11; \
+	VPSRLW $5, Z14, Z15; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z15; \
+	VPSHUFB Z5, Z14, K2, Z8; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z11, K6; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z8, K7; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSUBB Z15, Z6, K7, Z15; \
+	VPSHRDW $6, Z12, Z7, Z9; \
+	VPSHRDW $4, Z12, Z7, Z14; \
+	VPANDD table1<>(SB), Z9, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z14, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z14, Z14; \
+	Left(2, Z13); \
+	VPSHRDD $16, Z15, Z10, Z13; \
+	VPBLENDMW Z15, Z10, K1, Z15; \
+	VPAVGB Z13, Z15, Z10; \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z9, Z15; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z15; \
+	VPSHUFB Z5, Z9, K2, Z14; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z14, K4; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPSHRDW $2, Z12, Z7, Z11; \
+	VPANDD table1<>(SB), Z11, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPANDD table1<>(SB), Z7, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z7, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z12, Z12; \
+	Left(6, Z10); \
+	VPSHRDD $16, Z15, Z13, Z11; \
+	VPBLENDMW Z15, Z13, K1, Z10; \
+	VPAVGB Z11, Z10, Z15; \
+	VPSRLW $5, Z9, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z9, K2, Z8; \
 	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z11; \
-	VPSHUFB Z6, Z14, K2, Z13; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z15, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z9, Z7, K5, Z9; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z9, Z11, Z10; \
-	Right(7, Z10); \
+	VPMULTISHIFTQB Z12, Z4, K1, Z11; \
+	VPSHUFB Z5, Z14, K2, Z12; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K5; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z12, K6; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPSUBB Z11, Z6, K6, Z11; \
+	PREFETCHT0 704(SI); \
+	PREFETCHT2 8384(SI); \
+	VMOVUPS 192(SI), Z10; \
+	VPSHRDW $14, Z7, Z10, Z9; \
+	VPSHRDW $12, Z7, Z10, Z14; \
+	VPANDD table1<>(SB), Z9, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z14, Z14; \
+	Right(2, Z15); \
+	VPSHRDD $16, Z11, Z13, Z15; \
+	VPBLENDMW Z11, Z13, K1, Z11; \
+	VPAVGB Z15, Z11, Z13; \
+	VPSRLW $5, Z8, Z15; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
+	VPSHUFB Z5, Z8, K2, Z12; \
+	VPSRLW $5, Z9, Z11; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
+	VPSHUFB Z5, Z9, K2, Z14; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z12, K7; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z14, K3; \
+	VPSUBB Z15, Z6, K7, Z15; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSHRDW $10, Z7, Z10, Z8; \
+	VPSHRDW $8, Z7, Z10, Z9; \
+	VPANDD table1<>(SB), Z8, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z9, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z9, Z9; \
+	Right(6, Z13); \
+	VPSHRDD $16, Z11, Z15, Z13; \
+	VPBLENDMW Z11, Z15, K1, Z11; \
+	VPAVGB Z13, Z11, Z15; \
+	VPSRLW $5, Z12, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z8, Z11; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z11; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z9, K5; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSHRDW $6, Z7, Z10, Z12; \
+	VPSHRDW $4, Z7, Z10, Z8; \
+	VPANDD table1<>(SB), Z12, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z8, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z8, Z8; \
+	Left(3, Z15); \
+	VPSHRDD $16, Z11, Z13, Z15; \
+	VPBLENDMW Z11, Z13, K1, Z11; \
+	VPAVGB Z15, Z11, Z13; \
+	VPSRLW $5, Z14, Z15; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z15; \
+	VPSHUFB Z5, Z14, K2, Z9; \
+	VPSRLW $5, Z12, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z12, K2, Z8; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z9, K6; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K7; \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSHRDW $2, Z7, Z10, Z14; \
+	VPANDD table1<>(SB), Z14, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z10, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z14, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z10, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z7, Z7; \
+	Left(7, Z13); \
+	VPSHRDD $16, Z11, Z15, Z14; \
+	VPBLENDMW Z11, Z15, K1, Z10; \
+	VPAVGB Z14, Z10, Z13; \
+	VPSRLW $5, Z12, Z11; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z11; \
+	VPSHUFB Z5, Z12, K2, Z9; \
+	VPSRLW $5, Z8, Z15; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z15; \
+	VPSHUFB Z5, Z8, K2, Z7; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z9, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z7, K4; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	Right(3, Z13); \
+	VPSHRDD $16, Z15, Z11, Z14; \
+	VPBLENDMW Z15, Z11, K1, Z10; \
+	VPAVGB Z14, Z10, Z12; \
+	Right(7, Z12); \
 	ADDQ $256, SI
 
 TEXT ·fuse1ThreeInstRate4Bytes(SB), NOSPLIT, $0-48
@@ -4334,1069 +4169,1005 @@ tiles:
 	RET
 
 #define ThreeInstRate6Few(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 320(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 320(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $13, Z9, Z10, Z11; \
-	VPSHRDW $10, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z16; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z18; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	VPSHRDW $7, Z9, Z10, Z19; \
-	VPSHRDW $4, Z9, Z10, Z20; \
-	VPMULLW Z1, Z19, Z21; \
-	VPMULHUW Z0, Z19, Z22; \
-	VPMULLW Z0, Z19, Z23; \
-	VPMULLW Z1, Z20, Z24; \
-	VPMULHUW Z0, Z20, Z25; \
-	VPMULLW Z0, Z20, Z26; \
-	VPSRLW $5, Z15, Z27; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z27; \
-	VPSHUFB Z6, Z15, K2, Z18; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z16; \
-	VPADDW Z22, Z21, Z21; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K5, Z21; \
-	VPADDW Z25, Z24, Z24; \
-	VPADDW Z2, Z26, Z26; \
-	VPCMPUW $1, Z2, Z26, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $1, Z9, Z10, Z11; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $13, Z8, Z9, Z10; \
+	VPSHRDW $10, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSHRDW $7, Z8, Z9, Z16; \
+	VPSHRDW $4, Z8, Z9, Z17; \
+	VPANDD table1<>(SB), Z16, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	VPANDD table1<>(SB), Z17, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z16, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z17, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLW $5, Z12, Z22; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z22; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z23; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z23; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPADDD Z1, Z18, Z18; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z21, Z21; \
+	VPSHRDW $1, Z8, Z9, Z24; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z12; \
-	VPSHRDW $14, Z10, Z12, Z14; \
-	VPMULLW Z1, Z11, Z17; \
-	VPMULHUW Z0, Z11, Z19; \
-	VPMULLW Z0, Z11, Z20; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z22; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z18, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z16, K3; \
-	VPSRLW $5, Z23, Z25; \
-	VPMULTISHIFTQB Z26, Z5, K1, Z25; \
-	VPSHUFB Z6, Z23, K2, Z26; \
-	VPSRLW $5, Z21, Z9; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z9; \
-	VPSHUFB Z6, Z21, K2, Z24; \
-	VPADDW Z19, Z17, Z17; \
-	VPADDW Z2, Z20, Z20; \
-	VPCMPUW $1, Z2, Z20, K4; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K4, Z17; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K5; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K5, Z15; \
-	VPSHRDW $11, Z10, Z12, Z11; \
-	VPSHRDW $8, Z10, Z12, Z14; \
-	VPMULLW Z1, Z11, Z18; \
-	VPMULHUW Z0, Z11, Z16; \
-	VPMULLW Z0, Z11, Z23; \
-	VPMULLW Z1, Z14, Z21; \
-	VPMULHUW Z0, Z14, Z19; \
-	VPMULLW Z0, Z14, Z13; \
-	VPSUBB Z27, Z7, K7, Z27; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z27, Z8, Z11; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z24, K4; \
-	VPSRLW $5, Z20, Z14; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z14; \
-	VPSHUFB Z6, Z20, K2, Z22; \
-	VPSRLW $5, Z17, Z27; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z27; \
-	VPSHUFB Z6, Z17, K2, Z15; \
-	VPADDW Z16, Z18, Z18; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K5; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K5, Z18; \
-	VPADDW Z19, Z21, Z21; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K7; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K7, Z21; \
-	VPSHRDW $5, Z10, Z12, Z8; \
-	VPSHRDW $2, Z10, Z12, Z26; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z20; \
-	VPMULLW Z0, Z8, Z17; \
-	VPMULLW Z1, Z26, Z16; \
-	VPMULHUW Z0, Z26, Z19; \
-	VPMULLW Z0, Z26, Z10; \
-	Left(0, Z11); \
-	VPSUBB Z25, Z7, K6, Z25; \
-	VPSUBB Z9, Z7, K4, Z9; \
-	VPAVGB Z25, Z9, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z22, K3; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z15, K5; \
-	VPSRLW $5, Z23, Z26; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z26; \
-	VPSHUFB Z6, Z23, K2, Z13; \
-	VPSRLW $5, Z18, Z11; \
-	VPMULTISHIFTQB Z21, Z5, K1, Z11; \
-	VPSHUFB Z6, Z18, K2, Z21; \
-	VPADDW Z20, Z24, Z24; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K7; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K7, Z24; \
-	VPADDW Z19, Z16, Z16; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K6; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K6, Z16; \
+	VMOVUPS 64(SI), Z25; \
+	VPSHRDW $14, Z9, Z25, Z26; \
+	VPANDD table1<>(SB), Z24, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z26, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z24, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z26, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z15, K4; \
+	VPSRLW $5, Z18, Z16; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z16; \
+	VPSHUFB Z5, Z18, K2, Z19; \
+	VPSRLW $5, Z20, Z17; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z17; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z11, Z11; \
+	VPSHRDW $11, Z9, Z25, Z12; \
+	VPSHRDW $8, Z9, Z25, Z14; \
+	VPANDD table1<>(SB), Z12, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z12, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSUBB Z22, Z6, K3, Z22; \
+	VPSUBB Z23, Z6, K4, Z23; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z19, K5; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z21, K6; \
+	VPSRLW $5, Z27, Z15; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z15; \
+	VPSHUFB Z5, Z27, K2, Z7; \
+	VPSRLW $5, Z10, Z18; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z18; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $5, Z9, Z25, Z20; \
+	VPSHRDW $2, Z9, Z25, Z12; \
+	VPANDD table1<>(SB), Z20, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z12, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z20, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z12, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSHRDD $16, Z23, Z22, Z10; \
+	VPBLENDMW Z23, Z22, K1, Z9; \
+	VPSUBB Z16, Z6, K5, Z16; \
+	VPSUBB Z17, Z6, K6, Z17; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z7, K7; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z11, K3; \
+	VPSRLW $5, Z8, Z20; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z20; \
+	VPSHUFB Z5, Z8, K2, Z24; \
+	VPSRLW $5, Z26, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z26, K2, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z27, Z27; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z25; \
-	VPSHRDW $15, Z12, Z25, Z9; \
-	VPSHRDW $12, Z12, Z25, Z22; \
-	VPMULLW Z1, Z9, Z15; \
-	VPMULHUW Z0, Z9, Z23; \
-	VPMULLW Z0, Z9, Z18; \
-	VPMULLW Z1, Z22, Z20; \
-	VPMULHUW Z0, Z22, Z19; \
-	VPMULLW Z0, Z22, Z9; \
-	Left(4, Z8); \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPSUBB Z27, Z7, K5, Z27; \
-	VPAVGB Z14, Z27, Z22; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z13, K4; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z21, K7; \
-	VPSRLW $5, Z17, Z8; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z8; \
-	VPSHUFB Z6, Z17, K2, Z10; \
-	VPSRLW $5, Z24, Z14; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z14; \
-	VPSHUFB Z6, Z24, K2, Z16; \
-	VPADDW Z23, Z15, Z15; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K6; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K6, Z15; \
-	VPADDW Z19, Z20, Z20; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K3, Z20; \
-	VPSHRDW $9, Z12, Z25, Z27; \
-	VPSHRDW $6, Z12, Z25, Z13; \
-	VPMULLW Z1, Z27, Z21; \
-	VPMULHUW Z0, Z27, Z17; \
-	VPMULLW Z0, Z27, Z24; \
-	VPMULLW Z1, Z13, Z23; \
-	VPMULHUW Z0, Z13, Z19; \
-	VPMULLW Z0, Z13, Z27; \
-	Right(0, Z22); \
-	VPSUBB Z26, Z7, K4, Z26; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPAVGB Z26, Z11, Z13; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z10, K5; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z16, K6; \
-	VPSRLW $5, Z18, Z22; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z22; \
-	VPSHUFB Z6, Z18, K2, Z9; \
-	VPSRLW $5, Z15, Z26; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z26; \
-	VPSHUFB Z6, Z15, K2, Z20; \
-	VPADDW Z17, Z21, Z21; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K3; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K3, Z21; \
-	VPADDW Z19, Z23, Z23; \
-	VPADDW Z2, Z27, Z27; \
-	VPCMPUW $1, Z2, Z27, K4; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K4, Z23; \
-	VPSHRDW $3, Z12, Z25, Z11; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z16; \
-	VPMULLW Z0, Z11, Z18; \
-	VPMULLW Z1, Z25, Z15; \
-	VPMULHUW Z0, Z25, Z17; \
-	VPMULLW Z0, Z25, Z19; \
-	Right(4, Z13); \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPSUBB Z14, Z7, K6, Z14; \
-	VPAVGB Z8, Z14, Z12; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z20, K3; \
-	VPSRLW $5, Z24, Z11; \
-	VPMULTISHIFTQB Z27, Z5, K1, Z11; \
-	VPSHUFB Z6, Z24, K2, Z27; \
-	VPSRLW $5, Z21, Z13; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z13; \
-	VPSHUFB Z6, Z21, K2, Z23; \
-	VPADDW Z16, Z10, Z10; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K4, Z10; \
-	VPADDW Z17, Z15, Z15; \
-	VPADDW Z2, Z19, Z19; \
-	VPCMPUW $1, Z2, Z19, K5; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K5, Z15; \
+	VMOVUPS 128(SI), Z23; \
+	VPSHRDW $15, Z25, Z23, Z22; \
+	VPSHRDW $12, Z25, Z23, Z7; \
+	VPANDD table1<>(SB), Z22, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z7, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z22, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z7, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	VPAVGB Z10, Z9, Z7; \
+	VPSHRDD $16, Z17, Z16, Z10; \
+	VPBLENDMW Z17, Z16, K1, Z9; \
+	VPSUBB Z15, Z6, K7, Z15; \
+	VPSUBB Z18, Z6, K3, Z18; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K5; \
+	VPSRLW $5, Z14, Z17; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z17; \
+	VPSHUFB Z5, Z14, K2, Z19; \
+	VPSRLW $5, Z21, Z16; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z16; \
+	VPSHUFB Z5, Z21, K2, Z27; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $9, Z25, Z23, Z24; \
+	VPSHRDW $6, Z25, Z23, Z13; \
+	VPANDD table1<>(SB), Z24, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z13, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	Left(0, Z7); \
+	VPAVGB Z10, Z9, Z7; \
+	VPSHRDD $16, Z18, Z15, Z10; \
+	VPBLENDMW Z18, Z15, K1, Z9; \
+	VPSUBB Z20, Z6, K4, Z20; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z19, K6; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z27, K7; \
+	VPSRLW $5, Z11, Z18; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z18; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z26, Z15; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z15; \
+	VPSHUFB Z5, Z26, K2, Z22; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $3, Z25, Z23, Z19; \
+	VPANDD table1<>(SB), Z19, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z23, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z19, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z23, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Left(4, Z7); \
+	VPAVGB Z10, Z9, Z19; \
+	VPSHRDD $16, Z12, Z20, Z7; \
+	VPBLENDMW Z12, Z20, K1, Z10; \
+	VPSUBB Z17, Z6, K6, Z17; \
+	VPSUBB Z16, Z6, K7, Z16; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z8, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z22, K4; \
+	VPSRLW $5, Z14, Z9; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z9; \
+	VPSHUFB Z5, Z14, K2, Z21; \
+	VPSRLW $5, Z24, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z24, K2, Z13; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z25, Z25; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z8; \
-	VPSHRDW $13, Z25, Z8, Z14; \
-	VPSHRDW $10, Z25, Z8, Z9; \
-	VPMULLW Z1, Z14, Z20; \
-	VPMULHUW Z0, Z14, Z24; \
-	VPMULLW Z0, Z14, Z21; \
-	VPMULLW Z1, Z9, Z16; \
-	VPMULHUW Z0, Z9, Z17; \
-	VPMULLW Z0, Z9, Z14; \
-	Left(1, Z12); \
-	VPSUBB Z22, Z7, K7, Z22; \
-	VPSUBB Z26, Z7, K3, Z26; \
-	VPAVGB Z22, Z26, Z9; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z27, K6; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z23, K4; \
-	VPSRLW $5, Z18, Z12; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z12; \
-	VPSHUFB Z6, Z18, K2, Z19; \
-	VPSRLW $5, Z10, Z22; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z22; \
-	VPSHUFB Z6, Z10, K2, Z15; \
-	VPADDW Z24, Z20, Z20; \
-	VPADDW Z2, Z21, Z21; \
-	VPCMPUW $1, Z2, Z21, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K7, Z16; \
-	VPSHRDW $7, Z25, Z8, Z26; \
-	VPSHRDW $4, Z25, Z8, Z27; \
-	VPMULLW Z1, Z26, Z23; \
-	VPMULHUW Z0, Z26, Z18; \
-	VPMULLW Z0, Z26, Z10; \
-	VPMULLW Z1, Z27, Z24; \
-	VPMULHUW Z0, Z27, Z17; \
-	VPMULLW Z0, Z27, Z26; \
-	Left(5, Z9); \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPSUBB Z13, Z7, K4, Z13; \
-	VPAVGB Z11, Z13, Z27; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z19, K3; \
-	VPERMI2B Z4, Z3, Z22; \
-	VPMOVB2M Z15, K5; \
-	VPSRLW $5, Z21, Z9; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z9; \
-	VPSHUFB Z6, Z21, K2, Z14; \
-	VPSRLW $5, Z20, Z11; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z11; \
-	VPSHUFB Z6, Z20, K2, Z16; \
-	VPADDW Z18, Z23, Z23; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K7; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K7, Z23; \
-	VPADDW Z17, Z24, Z24; \
-	VPADDW Z2, Z26, Z26; \
-	VPCMPUW $1, Z2, Z26, K6; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K6, Z24; \
-	VPSHRDW $1, Z25, Z8, Z13; \
+	VMOVUPS 192(SI), Z20; \
+	VPSHRDW $13, Z23, Z20, Z8; \
+	VPSHRDW $10, Z23, Z20, Z22; \
+	VPANDD table1<>(SB), Z8, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z22, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z8, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Right(0, Z19); \
+	VPAVGB Z7, Z10, Z19; \
+	VPSHRDD $16, Z16, Z17, Z7; \
+	VPBLENDMW Z16, Z17, K1, Z10; \
+	VPSUBB Z18, Z6, K3, Z18; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z21, K5; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K6; \
+	VPSRLW $5, Z27, Z16; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z16; \
+	VPSHUFB Z5, Z27, K2, Z11; \
+	VPSRLW $5, Z26, Z17; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z17; \
+	VPSHUFB Z5, Z26, K2, Z25; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $7, Z23, Z20, Z21; \
+	VPSHRDW $4, Z23, Z20, Z13; \
+	VPANDD table1<>(SB), Z21, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z13, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z21, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	Right(4, Z19); \
+	VPAVGB Z7, Z10, Z19; \
+	VPSHRDD $16, Z15, Z18, Z7; \
+	VPBLENDMW Z15, Z18, K1, Z10; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z25, K3; \
+	VPSRLW $5, Z14, Z15; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z15; \
+	VPSHUFB Z5, Z14, K2, Z24; \
+	VPSRLW $5, Z8, Z18; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z18; \
+	VPSHUFB Z5, Z8, K2, Z22; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z13, Z13; \
+	VPSHRDW $1, Z23, Z20, Z11; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z19; \
-	VPSHRDW $14, Z8, Z19, Z15; \
-	VPMULLW Z1, Z13, Z21; \
-	VPMULHUW Z0, Z13, Z20; \
-	VPMULLW Z0, Z13, Z18; \
-	VPMULLW Z1, Z15, Z17; \
-	VPMULHUW Z0, Z15, Z25; \
-	VPMULLW Z0, Z15, Z13; \
-	Right(1, Z27); \
-	VPSUBB Z12, Z7, K3, Z12; \
-	VPSUBB Z22, Z7, K5, Z22; \
-	VPAVGB Z12, Z22, Z15; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z14, K4; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z16, K7; \
-	VPSRLW $5, Z10, Z27; \
-	VPMULTISHIFTQB Z26, Z5, K1, Z27; \
-	VPSHUFB Z6, Z10, K2, Z26; \
-	VPSRLW $5, Z23, Z12; \
-	VPMULTISHIFTQB Z24, Z5, K1, Z12; \
-	VPSHUFB Z6, Z23, K2, Z24; \
-	VPADDW Z20, Z21, Z21; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K6; \
-	VPADDW table4<>(SB), Z21, Z21; \
-	VPADDW table5<>(SB), Z21, K6, Z21; \
-	VPADDW Z25, Z17, Z17; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K3, Z17; \
-	VPSHRDW $11, Z8, Z19, Z22; \
-	VPSHRDW $8, Z8, Z19, Z14; \
-	VPMULLW Z1, Z22, Z16; \
-	VPMULHUW Z0, Z22, Z10; \
-	VPMULLW Z0, Z22, Z23; \
-	VPMULLW Z1, Z14, Z20; \
-	VPMULHUW Z0, Z14, Z25; \
-	VPMULLW Z0, Z14, Z22; \
-	Right(5, Z15); \
-	VPSUBB Z9, Z7, K4, Z9; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPAVGB Z9, Z11, Z14; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z26, K5; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z24, K6; \
-	VPSRLW $5, Z18, Z15; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z15; \
-	VPSHUFB Z6, Z18, K2, Z13; \
+	VMOVUPS 256(SI), Z25; \
+	VPSHRDW $14, Z20, Z25, Z14; \
+	VPANDD table1<>(SB), Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z23; \
+	VPMULLD Z0, Z23, Z23; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	Left(1, Z19); \
+	VPAVGB Z7, Z10, Z19; \
+	VPSHRDD $16, Z12, Z9, Z7; \
+	VPBLENDMW Z12, Z9, K1, Z10; \
+	VPSUBB Z16, Z6, K7, Z16; \
+	VPSUBB Z17, Z6, K3, Z17; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z22, K5; \
+	VPSRLW $5, Z27, Z12; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z12; \
+	VPSHUFB Z5, Z27, K2, Z26; \
 	VPSRLW $5, Z21, Z9; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z9; \
-	VPSHUFB Z6, Z21, K2, Z17; \
-	VPADDW Z10, Z16, Z16; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K3; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K3, Z16; \
-	VPADDW Z25, Z20, Z20; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K4; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K4, Z20; \
-	VPSHRDW $5, Z8, Z19, Z11; \
-	VPSHRDW $2, Z8, Z19, Z26; \
-	VPMULLW Z1, Z11, Z24; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z21; \
-	VPMULLW Z1, Z26, Z10; \
-	VPMULHUW Z0, Z26, Z25; \
-	VPMULLW Z0, Z26, Z8; \
-	Left(2, Z14); \
-	VPSUBB Z27, Z7, K5, Z27; \
-	VPSUBB Z12, Z7, K6, Z12; \
-	VPAVGB Z27, Z12, Z11; \
-	VPERMI2B Z4, Z3, Z15; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z9; \
+	VPSHUFB Z5, Z21, K2, Z13; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z23, Z23; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPSHRDW $11, Z20, Z25, Z24; \
+	VPSHRDW $8, Z20, Z25, Z22; \
+	VPANDD table1<>(SB), Z24, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z22, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Left(5, Z19); \
+	VPAVGB Z7, Z10, Z19; \
+	VPSHRDD $16, Z17, Z16, Z7; \
+	VPBLENDMW Z17, Z16, K1, Z10; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPSUBB Z18, Z6, K5, Z18; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z26, K6; \
+	VPERMI2B Z3, Z2, Z9; \
 	VPMOVB2M Z13, K7; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z17, K3; \
-	VPSRLW $5, Z23, Z26; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z26; \
-	VPSHUFB Z6, Z23, K2, Z22; \
-	VPSRLW $5, Z16, Z14; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z14; \
-	VPSHUFB Z6, Z16, K2, Z20; \
-	VPADDW Z18, Z24, Z24; \
-	VPADDW Z2, Z21, Z21; \
-	VPCMPUW $1, Z2, Z21, K4; \
-	VPADDW table4<>(SB), Z24, Z24; \
-	VPADDW table5<>(SB), Z24, K4, Z24; \
-	VPADDW Z25, Z10, Z10; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K5; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K5, Z10; \
+	VPSRLW $5, Z8, Z17; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z17; \
+	VPSHUFB Z5, Z8, K2, Z23; \
+	VPSRLW $5, Z11, Z16; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z16; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $5, Z20, Z25, Z26; \
+	VPSHRDW $2, Z20, Z25, Z13; \
+	VPANDD table1<>(SB), Z26, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z13, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z26, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z13, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	Right(1, Z19); \
+	VPAVGB Z7, Z10, Z13; \
+	VPSHRDD $16, Z18, Z15, Z19; \
+	VPBLENDMW Z18, Z15, K1, Z7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z9, Z6, K7, Z9; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z23, K3; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z14, K4; \
+	VPSRLW $5, Z27, Z10; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z10; \
+	VPSHUFB Z5, Z27, K2, Z21; \
+	VPSRLW $5, Z24, Z18; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z18; \
+	VPSHUFB Z5, Z24, K2, Z22; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z26, Z26; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z27; \
-	VPSHRDW $15, Z19, Z27, Z12; \
-	VPSHRDW $12, Z19, Z27, Z13; \
-	VPMULLW Z1, Z12, Z17; \
-	VPMULHUW Z0, Z12, Z23; \
-	VPMULLW Z0, Z12, Z16; \
-	VPMULLW Z1, Z13, Z18; \
-	VPMULHUW Z0, Z13, Z25; \
-	VPMULLW Z0, Z13, Z12; \
-	Left(6, Z11); \
-	VPSUBB Z15, Z7, K7, Z15; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPAVGB Z15, Z9, Z13; \
-	VPERMI2B Z4, Z3, Z26; \
+	VMOVUPS 320(SI), Z15; \
+	VPSHRDW $15, Z25, Z15, Z23; \
+	VPSHRDW $12, Z25, Z15, Z14; \
+	VPANDD table1<>(SB), Z23, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z14, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z23, Z23; \
+	VPMULLD Z0, Z23, Z23; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	Right(5, Z13); \
+	VPAVGB Z19, Z7, Z13; \
+	VPSHRDD $16, Z9, Z12, Z19; \
+	VPBLENDMW Z9, Z12, K1, Z7; \
+	VPSUBB Z17, Z6, K3, Z17; \
+	VPSUBB Z16, Z6, K4, Z16; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z21, K5; \
+	VPERMI2B Z3, Z2, Z18; \
 	VPMOVB2M Z22, K6; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z20, K4; \
-	VPSRLW $5, Z21, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z21, K2, Z8; \
-	VPSRLW $5, Z24, Z15; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z15; \
-	VPSHUFB Z6, Z24, K2, Z10; \
-	VPADDW Z23, Z17, Z17; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K5; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K5, Z17; \
-	VPADDW Z25, Z18, Z18; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K7, Z18; \
-	VPSHRDW $9, Z19, Z27, Z9; \
-	VPSHRDW $6, Z19, Z27, Z22; \
-	VPMULLW Z1, Z9, Z20; \
-	VPMULHUW Z0, Z9, Z21; \
-	VPMULLW Z0, Z9, Z24; \
-	VPMULLW Z1, Z22, Z23; \
-	VPMULHUW Z0, Z22, Z25; \
-	VPMULLW Z0, Z22, Z9; \
-	Right(2, Z13); \
-	VPSUBB Z26, Z7, K6, Z26; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPAVGB Z26, Z14, Z22; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K3; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z10, K5; \
-	VPSRLW $5, Z16, Z13; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z13; \
-	VPSHUFB Z6, Z16, K2, Z12; \
-	VPSRLW $5, Z17, Z26; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z26; \
-	VPSHUFB Z6, Z17, K2, Z18; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z2, Z24, Z24; \
-	VPCMPUW $1, Z2, Z24, K7; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K7, Z20; \
-	VPADDW Z25, Z23, Z23; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K6, Z23; \
-	VPSHRDW $3, Z19, Z27, Z14; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z16; \
-	VPMULLW Z1, Z27, Z17; \
-	VPMULHUW Z0, Z27, Z21; \
-	VPMULLW Z0, Z27, Z25; \
-	Right(6, Z22); \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPAVGB Z11, Z15, Z19; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z18, K7; \
-	VPSRLW $5, Z24, Z14; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z14; \
-	VPSHUFB Z6, Z24, K2, Z9; \
-	VPSRLW $5, Z20, Z27; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z27; \
-	VPSHUFB Z6, Z20, K2, Z23; \
-	VPADDW Z10, Z8, Z8; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPADDW Z21, Z17, Z17; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K3; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K3, Z17; \
-	Left(3, Z19); \
-	VPSUBB Z13, Z7, K4, Z13; \
-	VPSUBB Z26, Z7, K7, Z26; \
-	VPAVGB Z13, Z26, Z22; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z16, Z11; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z11; \
-	VPSHUFB Z6, Z16, K2, Z25; \
-	VPSRLW $5, Z8, Z15; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z15; \
-	VPSHUFB Z6, Z8, K2, Z17; \
-	Left(7, Z22); \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z27, Z7, K6, Z27; \
-	VPAVGB Z14, Z27, Z12; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z25, K3; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z17, K4; \
-	Right(3, Z12); \
-	VPSUBB Z11, Z7, K3, Z11; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPAVGB Z11, Z15, Z18; \
-	Right(7, Z18); \
+	VPSRLW $5, Z8, Z9; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z9; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPSRLW $5, Z20, Z12; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z12; \
+	VPSHUFB Z5, Z20, K2, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z23, Z23; \
+	VPADDD Z1, Z14, Z14; \
+	VPSHRDW $9, Z25, Z15, Z21; \
+	VPSHRDW $6, Z25, Z15, Z22; \
+	VPANDD table1<>(SB), Z21, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z22, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z21, Z21; \
+	VPMULLD Z0, Z21, Z21; \
+	VPSRLD $16, Z22, Z22; \
+	VPMULLD Z0, Z22, Z22; \
+	Left(2, Z13); \
+	VPAVGB Z19, Z7, Z13; \
+	VPSHRDD $16, Z16, Z17, Z19; \
+	VPBLENDMW Z16, Z17, K1, Z7; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSUBB Z18, Z6, K6, Z18; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z26, K3; \
+	VPSRLW $5, Z27, Z16; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z16; \
+	VPSHUFB Z5, Z27, K2, Z24; \
+	VPSRLW $5, Z23, Z17; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z17; \
+	VPSHUFB Z5, Z23, K2, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z21, Z21; \
+	VPADDD Z1, Z22, Z22; \
+	VPSHRDW $3, Z25, Z15, Z11; \
+	VPANDD table1<>(SB), Z11, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z15, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z11, Z23; \
+	VPMULLD Z0, Z23, Z23; \
+	VPSRLD $16, Z15, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Left(6, Z13); \
+	VPAVGB Z19, Z7, Z11; \
+	VPSHRDD $16, Z18, Z10, Z15; \
+	VPBLENDMW Z18, Z10, K1, Z13; \
+	VPSUBB Z9, Z6, K7, Z9; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z17; \
+	VPMOVB2M Z14, K5; \
+	VPSRLW $5, Z8, Z19; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z19; \
+	VPSHUFB Z5, Z8, K2, Z20; \
+	VPSRLW $5, Z21, Z7; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z7; \
+	VPSHUFB Z5, Z21, K2, Z22; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z23, Z23; \
+	VPADDD Z1, Z25, Z25; \
+	Right(2, Z11); \
+	VPAVGB Z15, Z13, Z18; \
+	VPSHRDD $16, Z12, Z9, Z10; \
+	VPBLENDMW Z12, Z9, K1, Z24; \
+	VPSUBB Z16, Z6, K4, Z16; \
+	VPSUBB Z17, Z6, K5, Z17; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z20, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z22, K7; \
+	VPSRLW $5, Z26, Z14; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z14; \
+	VPSHUFB Z5, Z26, K2, Z27; \
+	VPSRLW $5, Z23, Z8; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z8; \
+	VPSHUFB Z5, Z23, K2, Z25; \
+	Right(6, Z18); \
+	VPAVGB Z10, Z24, Z21; \
+	VPSHRDD $16, Z17, Z16, Z11; \
+	VPBLENDMW Z17, Z16, K1, Z15; \
+	VPSUBB Z19, Z6, K6, Z19; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z27, K3; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z25, K4; \
+	Left(3, Z21); \
+	VPAVGB Z11, Z15, Z13; \
+	VPSHRDD $16, Z7, Z19, Z12; \
+	VPBLENDMW Z7, Z19, K1, Z9; \
+	VPSUBB Z14, Z6, K3, Z14; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	Left(7, Z13); \
+	VPAVGB Z12, Z9, Z20; \
+	VPSHRDD $16, Z8, Z14, Z22; \
+	VPBLENDMW Z8, Z14, K1, Z26; \
+	Right(3, Z20); \
+	VPAVGB Z22, Z26, Z23; \
+	Right(7, Z23); \
 	ADDQ $384, SI
 
 #define ThreeInstRate6Many(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 320(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 320(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $13, Z9, Z10, Z11; \
-	VPSHRDW $10, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(0, Z15); \
-	VPSHRDW $7, Z9, Z10, Z13; \
-	VPSHRDW $4, Z9, Z10, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z11; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K3, Z15; \
-	VPSRLW $5, Z11, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z11, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K5; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPSUBB Z13, Z7, K5, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	Left(4, Z11); \
-	VPSHRDW $1, Z9, Z10, Z8; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $13, Z8, Z9, Z10; \
+	VPSHRDW $10, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSHRDW $7, Z8, Z9, Z11; \
+	VPSHRDW $4, Z8, Z9, Z12; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z12, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z12, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z11, Z11; \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K5; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSHRDW $1, Z8, Z9, Z14; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z12; \
-	VPSHRDW $14, Z10, Z12, Z15; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z13; \
-	VPMULLW Z0, Z8, Z11; \
-	VPMULLW Z1, Z15, Z9; \
-	VPMULHUW Z0, Z15, Z8; \
-	VPMULLW Z0, Z15, Z15; \
-	VPADDW Z13, Z14, Z14; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K6; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K6, Z14; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K7; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K7, Z9; \
-	VPSRLW $5, Z11, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z11, K2, Z15; \
-	VPSRLW $5, Z14, Z8; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z8; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K3; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z9, K4; \
-	VPSUBB Z13, Z7, K3, Z13; \
-	VPSUBB Z8, Z7, K4, Z8; \
-	VPAVGB Z13, Z8, Z11; \
-	Right(0, Z11); \
-	VPSHRDW $11, Z10, Z12, Z14; \
-	VPSHRDW $8, Z10, Z12, Z15; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z15; \
-	VPADDW Z13, Z9, Z9; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K5; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K5, Z9; \
-	VPADDW Z14, Z11, Z11; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K6; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K6, Z11; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z15; \
-	VPSRLW $5, Z9, Z14; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z14; \
-	VPSHUFB Z6, Z9, K2, Z11; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K7; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z11, K3; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPAVGB Z13, Z14, Z8; \
-	Right(4, Z8); \
-	VPSHRDW $5, Z10, Z12, Z9; \
-	VPSHRDW $2, Z10, Z12, Z15; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z14; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z9; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPADDW Z10, Z8, Z8; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPSRLW $5, Z11, Z13; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z13; \
-	VPSHUFB Z6, Z11, K2, Z8; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z4, Z3, Z13; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $14, Z9, Z15, Z13; \
+	VPANDD table1<>(SB), Z14, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z13, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	Left(0, Z7); \
+	VPSHRDD $16, Z10, Z12, Z7; \
+	VPBLENDMW Z10, Z12, K1, Z10; \
+	VPAVGB Z7, Z10, Z12; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z8, K7; \
-	VPSUBB Z15, Z7, K6, Z15; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPAVGB Z15, Z13, Z10; \
-	Left(1, Z10); \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z13, K3; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSHRDW $11, Z9, Z15, Z11; \
+	VPSHRDW $8, Z9, Z15, Z14; \
+	VPANDD table1<>(SB), Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z14, Z14; \
+	Left(4, Z12); \
+	VPSHRDD $16, Z10, Z7, Z12; \
+	VPBLENDMW Z10, Z7, K1, Z10; \
+	VPAVGB Z12, Z10, Z7; \
+	VPSRLW $5, Z8, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z8, K2, Z13; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K4; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z12, Z6, K4, Z12; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSHRDW $5, Z9, Z15, Z8; \
+	VPSHRDW $2, Z9, Z15, Z11; \
+	VPANDD table1<>(SB), Z8, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z11, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z11, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z8, Z8; \
+	Right(0, Z7); \
+	VPSHRDD $16, Z10, Z12, Z11; \
+	VPBLENDMW Z10, Z12, K1, Z7; \
+	VPAVGB Z11, Z7, Z10; \
+	VPSRLW $5, Z13, Z12; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z12; \
+	VPSHUFB Z5, Z13, K2, Z14; \
+	VPSRLW $5, Z9, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z9, K2, Z8; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z11, Z6, K7, Z11; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z14; \
-	VPSHRDW $15, Z12, Z14, Z11; \
-	VPSHRDW $12, Z12, Z14, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z9, Z10; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K3, Z8; \
-	VPADDW Z11, Z10, Z10; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K4, Z10; \
-	VPSRLW $5, Z13, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z13, K2, Z9; \
-	VPSRLW $5, Z8, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z8, K2, Z10; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K6; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z15, Z11, Z13; \
-	Left(5, Z13); \
-	VPSHRDW $9, Z12, Z14, Z8; \
-	VPSHRDW $6, Z12, Z14, Z9; \
-	VPMULLW Z1, Z8, Z10; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z11; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K7, Z10; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z9; \
-	VPSRLW $5, Z10, Z8; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z8; \
-	VPSHUFB Z6, Z10, K2, Z13; \
-	VPERMI2B Z4, Z3, Z15; \
+	VMOVUPS 128(SI), Z7; \
+	VPSHRDW $15, Z15, Z7, Z13; \
+	VPSHRDW $12, Z15, Z7, Z9; \
+	VPANDD table1<>(SB), Z13, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z9, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
+	Right(4, Z10); \
+	VPSHRDD $16, Z11, Z12, Z10; \
+	VPBLENDMW Z11, Z12, K1, Z11; \
+	VPAVGB Z10, Z11, Z12; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z8; \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z9; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K3; \
+	VPERMI2B Z3, Z2, Z11; \
 	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z13, K5; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPAVGB Z15, Z8, Z11; \
-	Right(1, Z11); \
-	VPSHRDW $3, Z12, Z14, Z10; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z15; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z11; \
-	VPMULLW Z0, Z14, Z12; \
-	VPADDW Z13, Z9, Z9; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K6; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K6, Z9; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPSRLW $5, Z15, Z10; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z10; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z9, Z13; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z13; \
-	VPSHUFB Z6, Z9, K2, Z8; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z8, K4; \
-	VPSUBB Z10, Z7, K3, Z10; \
-	VPSUBB Z13, Z7, K4, Z13; \
-	VPAVGB Z10, Z13, Z11; \
-	Right(5, Z11); \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSHRDW $9, Z15, Z7, Z14; \
+	VPSHRDW $6, Z15, Z7, Z13; \
+	VPANDD table1<>(SB), Z14, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z13, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	Left(1, Z12); \
+	VPSHRDD $16, Z11, Z10, Z12; \
+	VPBLENDMW Z11, Z10, K1, Z11; \
+	VPAVGB Z12, Z11, Z10; \
+	VPSRLW $5, Z8, Z12; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z12; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z11; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z9, K5; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z13, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSHRDW $3, Z15, Z7, Z8; \
+	VPANDD table1<>(SB), Z8, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z7, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z8, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z7, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	Left(5, Z10); \
+	VPSHRDD $16, Z11, Z12, Z8; \
+	VPBLENDMW Z11, Z12, K1, Z10; \
+	VPAVGB Z8, Z10, Z11; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z9; \
+	VPSRLW $5, Z13, Z8; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
+	VPSHUFB Z5, Z13, K2, Z15; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z9, K7; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z15, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z8, Z6, K3, Z8; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z15; \
-	VPSHRDW $13, Z14, Z15, Z9; \
-	VPSHRDW $10, Z14, Z15, Z12; \
-	VPMULLW Z1, Z9, Z8; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z13; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z10, Z8, Z8; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPADDW Z9, Z11, Z11; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K6; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K6, Z11; \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z10; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPSRLW $5, Z8, Z9; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z9; \
-	VPSHUFB Z6, Z8, K2, Z11; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z12, K7; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z11, K3; \
-	VPSUBB Z10, Z7, K7, Z10; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPAVGB Z10, Z9, Z13; \
-	Left(2, Z13); \
-	VPSHRDW $7, Z14, Z15, Z8; \
-	VPSHRDW $4, Z14, Z15, Z12; \
-	VPMULLW Z1, Z8, Z11; \
-	VPMULHUW Z0, Z8, Z10; \
-	VPMULLW Z0, Z8, Z9; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z10, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	VPSRLW $5, Z9, Z10; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z10; \
-	VPSHUFB Z6, Z9, K2, Z12; \
-	VPSRLW $5, Z11, Z8; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z8; \
-	VPSHUFB Z6, Z11, K2, Z13; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z12, K6; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z13, K7; \
-	VPSUBB Z10, Z7, K6, Z10; \
-	VPSUBB Z8, Z7, K7, Z8; \
-	VPAVGB Z10, Z8, Z9; \
-	Left(6, Z9); \
-	VPSHRDW $1, Z14, Z15, Z11; \
+	VMOVUPS 192(SI), Z10; \
+	VPSHRDW $13, Z7, Z10, Z14; \
+	VPSHRDW $10, Z7, Z10, Z13; \
+	VPANDD table1<>(SB), Z14, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPANDD table1<>(SB), Z13, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	Right(1, Z11); \
+	VPSHRDD $16, Z8, Z12, Z11; \
+	VPBLENDMW Z8, Z12, K1, Z8; \
+	VPAVGB Z11, Z8, Z12; \
+	VPSRLW $5, Z9, Z11; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
+	VPSHUFB Z5, Z9, K2, Z15; \
+	VPSRLW $5, Z14, Z8; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z8; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z15, K4; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z13, K5; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z8, Z6, K5, Z8; \
+	VPSHRDW $7, Z7, Z10, Z9; \
+	VPSHRDW $4, Z7, Z10, Z14; \
+	VPANDD table1<>(SB), Z9, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z14, Z14; \
+	Right(5, Z12); \
+	VPSHRDD $16, Z8, Z11, Z12; \
+	VPBLENDMW Z8, Z11, K1, Z8; \
+	VPAVGB Z12, Z8, Z11; \
+	VPSRLW $5, Z15, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z15, K2, Z13; \
+	VPSRLW $5, Z9, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z9, K2, Z14; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K6; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z14, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPSHRDW $1, Z7, Z10, Z15; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z12; \
-	VPSHRDW $14, Z15, Z12, Z13; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z8; \
-	VPMULLW Z0, Z11, Z9; \
-	VPMULLW Z1, Z13, Z14; \
-	VPMULHUW Z0, Z13, Z11; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z8, Z10, Z10; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K3, Z10; \
-	VPADDW Z11, Z14, Z14; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K4; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K4, Z14; \
-	VPSRLW $5, Z9, Z8; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z8; \
-	VPSHUFB Z6, Z9, K2, Z13; \
-	VPSRLW $5, Z10, Z11; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z11; \
-	VPSHUFB Z6, Z10, K2, Z14; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z13, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z14, K6; \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z8, Z11, Z9; \
-	Right(2, Z9); \
-	VPSHRDW $11, Z15, Z12, Z10; \
-	VPSHRDW $8, Z15, Z12, Z13; \
-	VPMULLW Z1, Z10, Z14; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z11; \
-	VPMULLW Z1, Z13, Z9; \
-	VPMULHUW Z0, Z13, Z10; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z8, Z14, Z14; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K7; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K7, Z14; \
-	VPADDW Z10, Z9, Z9; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K3, Z9; \
-	VPSRLW $5, Z11, Z8; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z8; \
-	VPSHUFB Z6, Z11, K2, Z13; \
-	VPSRLW $5, Z14, Z10; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z10; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPERMI2B Z4, Z3, Z8; \
+	VMOVUPS 256(SI), Z9; \
+	VPSHRDW $14, Z10, Z9, Z13; \
+	VPANDD table1<>(SB), Z15, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z13, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	Left(2, Z11); \
+	VPSHRDD $16, Z8, Z12, Z11; \
+	VPBLENDMW Z8, Z12, K1, Z8; \
+	VPAVGB Z11, Z8, Z12; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z11; \
+	VPSHUFB Z5, Z14, K2, Z7; \
+	VPSRLW $5, Z15, Z8; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z8; \
+	VPSHUFB Z5, Z15, K2, Z13; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z7, K3; \
+	VPERMI2B Z3, Z2, Z8; \
 	VPMOVB2M Z13, K4; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z9, K5; \
-	VPSUBB Z8, Z7, K4, Z8; \
-	VPSUBB Z10, Z7, K5, Z10; \
-	VPAVGB Z8, Z10, Z11; \
-	Right(6, Z11); \
-	VPSHRDW $5, Z15, Z12, Z14; \
-	VPSHRDW $2, Z15, Z12, Z13; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z10; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z14; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K6; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K6, Z9; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPSRLW $5, Z10, Z13; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z13; \
-	VPSHUFB Z6, Z10, K2, Z14; \
-	VPSRLW $5, Z9, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z9, K2, Z11; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z14, K3; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z13, Z7, K3, Z13; \
-	VPSUBB Z8, Z7, K4, Z8; \
-	VPAVGB Z13, Z8, Z15; \
-	Left(3, Z15); \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	VPSHRDW $11, Z10, Z9, Z14; \
+	VPSHRDW $8, Z10, Z9, Z15; \
+	VPANDD table1<>(SB), Z14, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPANDD table1<>(SB), Z15, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	Left(6, Z12); \
+	VPSHRDD $16, Z8, Z11, Z12; \
+	VPBLENDMW Z8, Z11, K1, Z8; \
+	VPAVGB Z12, Z8, Z11; \
+	VPSRLW $5, Z7, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z7, K2, Z13; \
+	VPSRLW $5, Z14, Z8; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K5; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z15, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSHRDW $5, Z10, Z9, Z7; \
+	VPSHRDW $2, Z10, Z9, Z14; \
+	VPANDD table1<>(SB), Z7, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPANDD table1<>(SB), Z14, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z7, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z14, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z7, Z7; \
+	Right(2, Z11); \
+	VPSHRDD $16, Z8, Z12, Z14; \
+	VPBLENDMW Z8, Z12, K1, Z11; \
+	VPAVGB Z14, Z11, Z8; \
+	VPSRLW $5, Z13, Z12; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z12; \
+	VPSHUFB Z5, Z13, K2, Z15; \
+	VPSRLW $5, Z10, Z14; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z14; \
+	VPSHUFB Z5, Z10, K2, Z7; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z15, K7; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z7, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z14, Z6, K3, Z14; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z10; \
-	VPSHRDW $15, Z12, Z10, Z9; \
-	VPSHRDW $12, Z12, Z10, Z14; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z8; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z9; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K5; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K5, Z11; \
-	VPADDW Z9, Z15, Z15; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K6; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K6, Z15; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z14; \
-	VPSRLW $5, Z11, Z9; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z9; \
-	VPSHUFB Z6, Z11, K2, Z15; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z15, K3; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPAVGB Z13, Z9, Z8; \
+	VMOVUPS 320(SI), Z11; \
+	VPSHRDW $15, Z9, Z11, Z13; \
+	VPSHRDW $12, Z9, Z11, Z10; \
+	VPANDD table1<>(SB), Z13, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z10, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z10, Z10; \
+	Right(6, Z8); \
+	VPSHRDD $16, Z14, Z12, Z8; \
+	VPBLENDMW Z14, Z12, K1, Z14; \
+	VPAVGB Z8, Z14, Z12; \
+	VPSRLW $5, Z15, Z8; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z8; \
+	VPSHUFB Z5, Z15, K2, Z7; \
+	VPSRLW $5, Z13, Z14; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
+	VPSHUFB Z5, Z13, K2, Z10; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z7, K4; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z10, K5; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSHRDW $9, Z9, Z11, Z15; \
+	VPSHRDW $6, Z9, Z11, Z13; \
+	VPANDD table1<>(SB), Z15, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPANDD table1<>(SB), Z13, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z15, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	Left(3, Z12); \
+	VPSHRDD $16, Z14, Z8, Z12; \
+	VPBLENDMW Z14, Z8, K1, Z14; \
+	VPAVGB Z12, Z14, Z8; \
+	VPSRLW $5, Z7, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPSRLW $5, Z15, Z14; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
+	VPSHUFB Z5, Z15, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z10, K6; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z13, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z14, Z6, K7, Z14; \
+	VPSHRDW $3, Z9, Z11, Z7; \
+	VPANDD table1<>(SB), Z7, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z11, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z7, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
 	Left(7, Z8); \
-	VPSHRDW $9, Z12, Z10, Z11; \
-	VPSHRDW $6, Z12, Z10, Z14; \
-	VPMULLW Z1, Z11, Z15; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z9; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z11; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K4, Z15; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPSRLW $5, Z9, Z13; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z13; \
-	VPSHUFB Z6, Z9, K2, Z14; \
-	VPSRLW $5, Z15, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z15, K2, Z8; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z14, K6; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K7; \
-	VPSUBB Z13, Z7, K6, Z13; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPAVGB Z13, Z11, Z9; \
-	Right(3, Z9); \
-	VPSHRDW $3, Z12, Z10, Z15; \
-	VPMULLW Z1, Z15, Z14; \
-	VPMULHUW Z0, Z15, Z8; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z10, Z11; \
-	VPMULHUW Z0, Z10, Z9; \
-	VPMULLW Z0, Z10, Z12; \
-	VPADDW Z8, Z14, Z14; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K3, Z14; \
-	VPADDW Z9, Z11, Z11; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPSRLW $5, Z13, Z15; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z15; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPSRLW $5, Z14, Z10; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z10; \
-	VPSHUFB Z6, Z14, K2, Z11; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z11, K6; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPSUBB Z10, Z7, K6, Z10; \
-	VPAVGB Z15, Z10, Z8; \
-	Right(7, Z8); \
+	VPSHRDD $16, Z14, Z12, Z7; \
+	VPBLENDMW Z14, Z12, K1, Z11; \
+	VPAVGB Z7, Z11, Z8; \
+	VPSRLW $5, Z15, Z14; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
+	VPSHUFB Z5, Z15, K2, Z10; \
+	VPSRLW $5, Z13, Z12; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z12; \
+	VPSHUFB Z5, Z13, K2, Z9; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z10, K3; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z9, K4; \
+	VPSUBB Z14, Z6, K3, Z14; \
+	VPSUBB Z12, Z6, K4, Z12; \
+	Right(3, Z8); \
+	VPSHRDD $16, Z12, Z14, Z7; \
+	VPBLENDMW Z12, Z14, K1, Z11; \
+	VPAVGB Z7, Z11, Z15; \
+	Right(7, Z15); \
 	ADDQ $384, SI
 
 TEXT ·fuse1ThreeInstRate6Bytes(SB), NOSPLIT, $0-48
@@ -5509,1069 +5280,1005 @@ tiles:
 	RET
 
 #define ThreeInstRate8Few(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 448(SI), Z8, Z9; \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 448(SI), Z7, Z8; \
 	PREFETCHT0 512(SI); \
 	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $12, Z9, Z10, Z11; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z16; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z18; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z2, Z18, Z18; \
-	VPCMPUW $1, Z2, Z18, K4; \
-	VPADDW table4<>(SB), Z16, Z16; \
-	VPADDW table5<>(SB), Z16, K4, Z16; \
-	VPSHRDW $4, Z9, Z10, Z19; \
-	VPMULLW Z1, Z19, Z20; \
-	VPMULHUW Z0, Z19, Z21; \
-	VPMULLW Z0, Z19, Z22; \
-	VPMULLW Z1, Z10, Z23; \
-	VPMULHUW Z0, Z10, Z24; \
-	VPMULLW Z0, Z10, Z25; \
-	VPSRLW $5, Z15, Z26; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z26; \
-	VPSHUFB Z6, Z15, K2, Z18; \
-	VPSRLW $5, Z13, Z27; \
-	VPMULTISHIFTQB Z16, Z5, K1, Z27; \
-	VPSHUFB Z6, Z13, K2, Z16; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K5; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K5, Z20; \
-	VPADDW Z24, Z23, Z23; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K6; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K6, Z23; \
-	PREFETCHT0 576(SI); \
-	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z8; \
-	VPSHRDW $12, Z10, Z8, Z11; \
-	VPSHRDW $8, Z10, Z8, Z12; \
-	VPMULLW Z1, Z11, Z14; \
-	VPMULHUW Z0, Z11, Z17; \
-	VPMULLW Z0, Z11, Z9; \
-	VPMULLW Z1, Z12, Z19; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z13; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z18, K7; \
-	VPERMI2B Z4, Z3, Z27; \
-	VPMOVB2M Z16, K3; \
-	VPSRLW $5, Z22, Z21; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z21; \
-	VPSHUFB Z6, Z22, K2, Z25; \
-	VPSRLW $5, Z20, Z24; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z24; \
-	VPSHUFB Z6, Z20, K2, Z23; \
-	VPADDW Z17, Z14, Z14; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K4, Z14; \
-	VPADDW Z15, Z19, Z19; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K5; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K5, Z19; \
-	VPSHRDW $4, Z10, Z8, Z11; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z16; \
-	VPMULLW Z1, Z8, Z22; \
-	VPMULHUW Z0, Z8, Z20; \
-	VPMULLW Z0, Z8, Z17; \
-	VPSUBB Z26, Z7, K7, Z26; \
-	VPSUBB Z27, Z7, K3, Z27; \
-	VPAVGB Z26, Z27, Z15; \
-	VPERMI2B Z4, Z3, Z21; \
-	VPMOVB2M Z25, K6; \
-	VPERMI2B Z4, Z3, Z24; \
-	VPMOVB2M Z23, K4; \
-	VPSRLW $5, Z9, Z10; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z10; \
-	VPSHUFB Z6, Z9, K2, Z13; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z11; \
-	VPSHUFB Z6, Z14, K2, Z19; \
-	VPADDW Z18, Z12, Z12; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z20, Z22, Z22; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K7; \
-	VPADDW table4<>(SB), Z22, Z22; \
-	VPADDW table5<>(SB), Z22, K7, Z22; \
-	PREFETCHT0 640(SI); \
-	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z26; \
-	VPSHRDW $12, Z8, Z26, Z27; \
-	VPSHRDW $8, Z8, Z26, Z25; \
-	VPMULLW Z1, Z27, Z23; \
-	VPMULHUW Z0, Z27, Z9; \
-	VPMULLW Z0, Z27, Z14; \
-	VPMULLW Z1, Z25, Z18; \
-	VPMULHUW Z0, Z25, Z20; \
-	VPMULLW Z0, Z25, Z27; \
-	Left(0, Z15); \
-	VPSUBB Z21, Z7, K6, Z21; \
-	VPSUBB Z24, Z7, K4, Z24; \
-	VPAVGB Z21, Z24, Z25; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z13, K3; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z19, K5; \
-	VPSRLW $5, Z16, Z15; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z15; \
-	VPSHUFB Z6, Z16, K2, Z17; \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $12, Z8, Z9, Z10; \
+	VPSHRDW $8, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSHRDW $4, Z8, Z9, Z16; \
+	VPANDD table1<>(SB), Z16, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z9, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	VPSRLD $16, Z16, Z19; \
+	VPMULLD Z0, Z19, Z19; \
+	VPSRLD $16, Z9, Z20; \
+	VPMULLD Z0, Z20, Z20; \
 	VPSRLW $5, Z12, Z21; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z21; \
-	VPSHUFB Z6, Z12, K2, Z22; \
-	VPADDW Z9, Z23, Z23; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z23, Z23; \
-	VPADDW table5<>(SB), Z23, K7, Z23; \
-	VPADDW Z20, Z18, Z18; \
-	VPADDW Z2, Z27, Z27; \
-	VPCMPUW $1, Z2, Z27, K6; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K6, Z18; \
-	VPSHRDW $4, Z8, Z26, Z24; \
-	VPMULLW Z1, Z24, Z13; \
-	VPMULHUW Z0, Z24, Z19; \
-	VPMULLW Z0, Z24, Z16; \
-	VPMULLW Z1, Z26, Z12; \
-	VPMULHUW Z0, Z26, Z9; \
-	VPMULLW Z0, Z26, Z20; \
-	Left(4, Z25); \
-	VPSUBB Z10, Z7, K3, Z10; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPAVGB Z10, Z11, Z8; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z17, K4; \
-	VPERMI2B Z4, Z3, Z21; \
-	VPMOVB2M Z22, K7; \
-	VPSRLW $5, Z14, Z24; \
-	VPMULTISHIFTQB Z27, Z5, K1, Z24; \
-	VPSHUFB Z6, Z14, K2, Z27; \
-	VPSRLW $5, Z23, Z25; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z25; \
-	VPSHUFB Z6, Z23, K2, Z18; \
-	VPADDW Z19, Z13, Z13; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K6; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K6, Z13; \
-	VPADDW Z9, Z12, Z12; \
-	VPADDW Z2, Z20, Z20; \
-	VPCMPUW $1, Z2, Z20, K3; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K3, Z12; \
-	PREFETCHT0 704(SI); \
-	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z10; \
-	VPSHRDW $12, Z26, Z10, Z11; \
-	VPSHRDW $8, Z26, Z10, Z17; \
-	VPMULLW Z1, Z11, Z22; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z23; \
-	VPMULLW Z1, Z17, Z19; \
-	VPMULHUW Z0, Z17, Z9; \
-	VPMULLW Z0, Z17, Z11; \
-	Right(0, Z8); \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z21, Z7, K7, Z21; \
-	VPAVGB Z15, Z21, Z17; \
-	VPERMI2B Z4, Z3, Z24; \
-	VPMOVB2M Z27, K5; \
-	VPERMI2B Z4, Z3, Z25; \
-	VPMOVB2M Z18, K6; \
-	VPSRLW $5, Z16, Z8; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z8; \
-	VPSHUFB Z6, Z16, K2, Z20; \
-	VPSRLW $5, Z13, Z15; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z15; \
-	VPSHUFB Z6, Z13, K2, Z12; \
-	VPADDW Z14, Z22, Z22; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K3; \
-	VPADDW table4<>(SB), Z22, Z22; \
-	VPADDW table5<>(SB), Z22, K3, Z22; \
-	VPADDW Z9, Z19, Z19; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K4; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K4, Z19; \
-	VPSHRDW $4, Z26, Z10, Z21; \
-	VPMULLW Z1, Z21, Z27; \
-	VPMULHUW Z0, Z21, Z18; \
-	VPMULLW Z0, Z21, Z16; \
-	VPMULLW Z1, Z10, Z13; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z9; \
-	Right(4, Z17); \
-	VPSUBB Z24, Z7, K5, Z24; \
-	VPSUBB Z25, Z7, K6, Z25; \
-	VPAVGB Z24, Z25, Z26; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z20, K7; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z12, K3; \
-	VPSRLW $5, Z23, Z21; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z21; \
-	VPSHUFB Z6, Z23, K2, Z11; \
-	VPSRLW $5, Z22, Z17; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z17; \
-	VPSHUFB Z6, Z22, K2, Z19; \
-	VPADDW Z18, Z27, Z27; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K4; \
-	VPADDW table4<>(SB), Z27, Z27; \
-	VPADDW table5<>(SB), Z27, K4, Z27; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K5, Z13; \
-	PREFETCHT0 768(SI); \
-	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z24; \
-	VPSHRDW $12, Z10, Z24, Z25; \
-	VPSHRDW $8, Z10, Z24, Z20; \
-	VPMULLW Z1, Z25, Z12; \
-	VPMULHUW Z0, Z25, Z23; \
-	VPMULLW Z0, Z25, Z22; \
-	VPMULLW Z1, Z20, Z18; \
-	VPMULHUW Z0, Z20, Z14; \
-	VPMULLW Z0, Z20, Z25; \
-	Left(1, Z26); \
-	VPSUBB Z8, Z7, K7, Z8; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPAVGB Z8, Z15, Z20; \
-	VPERMI2B Z4, Z3, Z21; \
-	VPMOVB2M Z11, K6; \
-	VPERMI2B Z4, Z3, Z17; \
-	VPMOVB2M Z19, K4; \
-	VPSRLW $5, Z16, Z26; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z26; \
-	VPSHUFB Z6, Z16, K2, Z9; \
-	VPSRLW $5, Z27, Z8; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z8; \
-	VPSHUFB Z6, Z27, K2, Z13; \
-	VPADDW Z23, Z12, Z12; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z14, Z18, Z18; \
-	VPADDW Z2, Z25, Z25; \
-	VPCMPUW $1, Z2, Z25, K7; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K7, Z18; \
-	VPSHRDW $4, Z10, Z24, Z15; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z19; \
-	VPMULLW Z0, Z15, Z16; \
-	VPMULLW Z1, Z24, Z27; \
-	VPMULHUW Z0, Z24, Z23; \
-	VPMULLW Z0, Z24, Z14; \
-	Left(5, Z20); \
-	VPSUBB Z21, Z7, K6, Z21; \
-	VPSUBB Z17, Z7, K4, Z17; \
-	VPAVGB Z21, Z17, Z10; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z9, K3; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z13, K5; \
-	VPSRLW $5, Z22, Z15; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z15; \
-	VPSHUFB Z6, Z22, K2, Z25; \
-	VPSRLW $5, Z12, Z20; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z20; \
-	VPSHUFB Z6, Z12, K2, Z18; \
-	VPADDW Z19, Z11, Z11; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPADDW Z23, Z27, Z27; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K6; \
-	VPADDW table4<>(SB), Z27, Z27; \
-	VPADDW table5<>(SB), Z27, K6, Z27; \
-	PREFETCHT0 832(SI); \
-	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z21; \
-	VPSHRDW $12, Z24, Z21, Z17; \
-	VPSHRDW $8, Z24, Z21, Z9; \
-	VPMULLW Z1, Z17, Z13; \
-	VPMULHUW Z0, Z17, Z22; \
-	VPMULLW Z0, Z17, Z12; \
-	VPMULLW Z1, Z9, Z19; \
-	VPMULHUW Z0, Z9, Z23; \
-	VPMULLW Z0, Z9, Z17; \
-	Right(1, Z10); \
-	VPSUBB Z26, Z7, K3, Z26; \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPAVGB Z26, Z8, Z9; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z25, K4; \
-	VPERMI2B Z4, Z3, Z20; \
-	VPMOVB2M Z18, K7; \
-	VPSRLW $5, Z16, Z10; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z10; \
-	VPSHUFB Z6, Z16, K2, Z14; \
-	VPSRLW $5, Z11, Z26; \
-	VPMULTISHIFTQB Z27, Z5, K1, Z26; \
-	VPSHUFB Z6, Z11, K2, Z27; \
-	VPADDW Z22, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K6; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K6, Z13; \
-	VPADDW Z23, Z19, Z19; \
-	VPADDW Z2, Z17, Z17; \
-	VPCMPUW $1, Z2, Z17, K3; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K3, Z19; \
-	VPSHRDW $4, Z24, Z21, Z8; \
-	VPMULLW Z1, Z8, Z25; \
-	VPMULHUW Z0, Z8, Z18; \
-	VPMULLW Z0, Z8, Z16; \
-	VPMULLW Z1, Z21, Z11; \
-	VPMULHUW Z0, Z21, Z22; \
-	VPMULLW Z0, Z21, Z23; \
-	Right(5, Z9); \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPSUBB Z20, Z7, K7, Z20; \
-	VPAVGB Z15, Z20, Z24; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z14, K5; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z27, K6; \
-	VPSRLW $5, Z12, Z8; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z8; \
-	VPSHUFB Z6, Z12, K2, Z17; \
-	VPSRLW $5, Z13, Z9; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z9; \
-	VPSHUFB Z6, Z13, K2, Z19; \
-	VPADDW Z18, Z25, Z25; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K3; \
-	VPADDW table4<>(SB), Z25, Z25; \
-	VPADDW table5<>(SB), Z25, K3, Z25; \
-	VPADDW Z22, Z11, Z11; \
-	VPADDW Z2, Z23, Z23; \
-	VPCMPUW $1, Z2, Z23, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	PREFETCHT0 896(SI); \
-	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z15; \
-	VPSHRDW $12, Z21, Z15, Z20; \
-	VPSHRDW $8, Z21, Z15, Z14; \
-	VPMULLW Z1, Z20, Z27; \
-	VPMULHUW Z0, Z20, Z12; \
-	VPMULLW Z0, Z20, Z13; \
-	VPMULLW Z1, Z14, Z18; \
-	VPMULHUW Z0, Z14, Z22; \
-	VPMULLW Z0, Z14, Z20; \
-	Left(2, Z24); \
-	VPSUBB Z10, Z7, K5, Z10; \
-	VPSUBB Z26, Z7, K6, Z26; \
-	VPAVGB Z10, Z26, Z14; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z17, K7; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z19, K3; \
-	VPSRLW $5, Z16, Z24; \
-	VPMULTISHIFTQB Z23, Z5, K1, Z24; \
-	VPSHUFB Z6, Z16, K2, Z23; \
-	VPSRLW $5, Z25, Z10; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z10; \
-	VPSHUFB Z6, Z25, K2, Z11; \
-	VPADDW Z12, Z27, Z27; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K4; \
-	VPADDW table4<>(SB), Z27, Z27; \
-	VPADDW table5<>(SB), Z27, K4, Z27; \
-	VPADDW Z22, Z18, Z18; \
-	VPADDW Z2, Z20, Z20; \
-	VPCMPUW $1, Z2, Z20, K5; \
-	VPADDW table4<>(SB), Z18, Z18; \
-	VPADDW table5<>(SB), Z18, K5, Z18; \
-	VPSHRDW $4, Z21, Z15, Z26; \
-	VPMULLW Z1, Z26, Z17; \
-	VPMULHUW Z0, Z26, Z19; \
-	VPMULLW Z0, Z26, Z16; \
-	VPMULLW Z1, Z15, Z25; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z22; \
-	Left(6, Z14); \
-	VPSUBB Z8, Z7, K7, Z8; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPAVGB Z8, Z9, Z21; \
-	VPERMI2B Z4, Z3, Z24; \
-	VPMOVB2M Z23, K6; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z11, K4; \
-	VPSRLW $5, Z13, Z26; \
-	VPMULTISHIFTQB Z20, Z5, K1, Z26; \
-	VPSHUFB Z6, Z13, K2, Z20; \
-	VPSRLW $5, Z27, Z14; \
-	VPMULTISHIFTQB Z18, Z5, K1, Z14; \
-	VPSHUFB Z6, Z27, K2, Z18; \
-	VPADDW Z19, Z17, Z17; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K5; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K5, Z17; \
-	VPADDW Z12, Z25, Z25; \
-	VPADDW Z2, Z22, Z22; \
-	VPCMPUW $1, Z2, Z22, K7; \
-	VPADDW table4<>(SB), Z25, Z25; \
-	VPADDW table5<>(SB), Z25, K7, Z25; \
-	PREFETCHT0 960(SI); \
-	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z8; \
-	VPSHRDW $12, Z15, Z8, Z9; \
-	VPSHRDW $8, Z15, Z8, Z23; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z27; \
-	VPMULLW Z1, Z23, Z19; \
-	VPMULHUW Z0, Z23, Z12; \
-	VPMULLW Z0, Z23, Z9; \
-	Right(2, Z21); \
-	VPSUBB Z24, Z7, K6, Z24; \
-	VPSUBB Z10, Z7, K4, Z10; \
-	VPAVGB Z24, Z10, Z23; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z20, K3; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z18, K5; \
-	VPSRLW $5, Z16, Z21; \
-	VPMULTISHIFTQB Z22, Z5, K1, Z21; \
-	VPSHUFB Z6, Z16, K2, Z22; \
-	VPSRLW $5, Z17, Z24; \
-	VPMULTISHIFTQB Z25, Z5, K1, Z24; \
-	VPSHUFB Z6, Z17, K2, Z25; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z2, Z27, Z27; \
-	VPCMPUW $1, Z2, Z27, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPADDW Z12, Z19, Z19; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z19, Z19; \
-	VPADDW table5<>(SB), Z19, K6, Z19; \
-	VPSHRDW $4, Z15, Z8, Z10; \
-	VPMULLW Z1, Z10, Z20; \
-	VPMULHUW Z0, Z10, Z18; \
-	VPMULLW Z0, Z10, Z16; \
-	VPMULLW Z1, Z8, Z17; \
-	VPMULHUW Z0, Z8, Z13; \
-	VPMULLW Z0, Z8, Z12; \
-	Right(6, Z23); \
-	VPSUBB Z26, Z7, K3, Z26; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPAVGB Z26, Z14, Z15; \
-	VPERMI2B Z4, Z3, Z21; \
-	VPMOVB2M Z22, K4; \
-	VPERMI2B Z4, Z3, Z24; \
-	VPMOVB2M Z25, K7; \
-	VPSRLW $5, Z27, Z10; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z10; \
-	VPSHUFB Z6, Z27, K2, Z9; \
-	VPSRLW $5, Z11, Z8; \
-	VPMULTISHIFTQB Z19, Z5, K1, Z8; \
-	VPSHUFB Z6, Z11, K2, Z19; \
-	VPADDW Z18, Z20, Z20; \
-	VPADDW Z2, Z16, Z16; \
-	VPCMPUW $1, Z2, Z16, K6; \
-	VPADDW table4<>(SB), Z20, Z20; \
-	VPADDW table5<>(SB), Z20, K6, Z20; \
-	VPADDW Z13, Z17, Z17; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z17, Z17; \
-	VPADDW table5<>(SB), Z17, K3, Z17; \
-	Left(3, Z15); \
-	VPSUBB Z21, Z7, K4, Z21; \
-	VPSUBB Z24, Z7, K7, Z24; \
-	VPAVGB Z21, Z24, Z23; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z19, K6; \
-	VPSRLW $5, Z16, Z26; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z26; \
-	VPSHUFB Z6, Z16, K2, Z12; \
-	VPSRLW $5, Z20, Z14; \
-	VPMULTISHIFTQB Z17, Z5, K1, Z14; \
-	VPSHUFB Z6, Z20, K2, Z17; \
-	Left(7, Z23); \
-	VPSUBB Z10, Z7, K5, Z10; \
-	VPSUBB Z8, Z7, K6, Z8; \
-	VPAVGB Z10, Z8, Z22; \
-	VPERMI2B Z4, Z3, Z26; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z17, K4; \
-	Right(3, Z22); \
-	VPSUBB Z26, Z7, K3, Z26; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPAVGB Z26, Z14, Z25; \
-	Right(7, Z25); \
-	ADDQ $512, SI
-
-#define ThreeInstRate8Many(Left, Right) \
-	VMOVUPS table0<>(SB), Z8; \
-	VPERMD 448(SI), Z8, Z9; \
-	PREFETCHT0 512(SI); \
-	PREFETCHT2 8192(SI); \
-	VMOVUPS 0(SI), Z10; \
-	VPSHRDW $12, Z9, Z10, Z11; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K4; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K4, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z14, Z7, K5, Z14; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(0, Z15); \
-	VPSHRDW $4, Z9, Z10, Z13; \
-	VPMULLW Z1, Z13, Z12; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z14; \
-	VPMULLW Z1, Z10, Z11; \
-	VPMULHUW Z0, Z10, Z15; \
-	VPMULLW Z0, Z10, Z9; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K7; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K7, Z12; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K3; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K3, Z11; \
-	VPSRLW $5, Z14, Z13; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z13; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPSRLW $5, Z12, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z12, K2, Z11; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z9, K4; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K5; \
-	VPSUBB Z13, Z7, K4, Z13; \
-	VPSUBB Z8, Z7, K5, Z8; \
-	VPAVGB Z13, Z8, Z15; \
-	Left(4, Z15); \
+	VPMULTISHIFTQB Z13, Z4, K1, Z21; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z22; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z22; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z18, Z18; \
+	VPADDD Z1, Z19, Z19; \
+	VPADDD Z1, Z20, Z20; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z14; \
-	VPSHRDW $12, Z10, Z14, Z12; \
-	VPSHRDW $8, Z10, Z14, Z9; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z8; \
-	VPMULLW Z1, Z9, Z15; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K6; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K6, Z11; \
-	VPADDW Z12, Z15, Z15; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K7; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K7, Z15; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z9; \
-	VPSRLW $5, Z11, Z12; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z12; \
-	VPSHUFB Z6, Z11, K2, Z15; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z9, K3; \
-	VPERMI2B Z4, Z3, Z12; \
+	VMOVUPS 64(SI), Z23; \
+	VPSHRDW $12, Z9, Z23, Z24; \
+	VPSHRDW $8, Z9, Z23, Z25; \
+	VPANDD table1<>(SB), Z24, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z25, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z24, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z25, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z22; \
 	VPMOVB2M Z15, K4; \
-	VPSUBB Z13, Z7, K3, Z13; \
-	VPSUBB Z12, Z7, K4, Z12; \
-	VPAVGB Z13, Z12, Z8; \
-	Right(0, Z8); \
-	VPSHRDW $4, Z10, Z14, Z11; \
-	VPMULLW Z1, Z11, Z9; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z14, Z12; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z10; \
-	VPADDW Z15, Z9, Z9; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K5; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K5, Z9; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K6; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K6, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z10; \
-	VPSRLW $5, Z9, Z15; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z15; \
-	VPSHUFB Z6, Z9, K2, Z12; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K7; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z12, K3; \
-	VPSUBB Z11, Z7, K7, Z11; \
-	VPSUBB Z15, Z7, K3, Z15; \
-	VPAVGB Z11, Z15, Z8; \
-	Right(4, Z8); \
+	VPSRLW $5, Z17, Z11; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z11; \
+	VPSHUFB Z5, Z17, K2, Z18; \
+	VPSRLW $5, Z19, Z8; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z8; \
+	VPSHUFB Z5, Z19, K2, Z20; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPSHRDW $4, Z9, Z23, Z16; \
+	VPANDD table1<>(SB), Z16, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z23, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z16, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z23, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSUBB Z21, Z6, K3, Z21; \
+	VPSUBB Z22, Z6, K4, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z18, K5; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z20, K6; \
+	VPSRLW $5, Z26, Z13; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z13; \
+	VPSHUFB Z5, Z26, K2, Z27; \
+	VPSRLW $5, Z7, Z15; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z25, Z25; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z13; \
-	VPSHRDW $12, Z14, Z13, Z9; \
-	VPSHRDW $8, Z14, Z13, Z10; \
-	VPMULLW Z1, Z9, Z12; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z15; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z9; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K4; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K4, Z12; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K5; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K5, Z8; \
-	VPSRLW $5, Z15, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z15, K2, Z10; \
+	VMOVUPS 128(SI), Z17; \
+	VPSHRDW $12, Z23, Z17, Z19; \
+	VPSHRDW $8, Z23, Z17, Z9; \
+	VPANDD table1<>(SB), Z19, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z9, Z18; \
+	VPMULLD Z0, Z18, Z18; \
+	VPSRLD $16, Z19, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z9, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSHRDD $16, Z22, Z21, Z7; \
+	VPBLENDMW Z22, Z21, K1, Z19; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z27, K7; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z10, K3; \
 	VPSRLW $5, Z12, Z9; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z9; \
-	VPSHUFB Z6, Z12, K2, Z8; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z10, K6; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z8, K7; \
-	VPSUBB Z11, Z7, K6, Z11; \
-	VPSUBB Z9, Z7, K7, Z9; \
-	VPAVGB Z11, Z9, Z15; \
-	Left(1, Z15); \
-	VPSHRDW $4, Z14, Z13, Z12; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z13, Z9; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z14; \
-	VPADDW Z8, Z10, Z10; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K3; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K3, Z10; \
-	VPADDW Z15, Z9, Z9; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K4; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K4, Z9; \
-	VPSRLW $5, Z11, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z11, K2, Z14; \
-	VPSRLW $5, Z10, Z8; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z8; \
-	VPSHUFB Z6, Z10, K2, Z9; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z14, K5; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z9, K6; \
-	VPSUBB Z12, Z7, K5, Z12; \
-	VPSUBB Z8, Z7, K6, Z8; \
-	VPAVGB Z12, Z8, Z15; \
-	Left(5, Z15); \
+	VPMULTISHIFTQB Z14, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z24, Z22; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z22; \
+	VPSHUFB Z5, Z24, K2, Z25; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z18, Z18; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z26, Z26; \
+	VPSHRDW $4, Z23, Z17, Z21; \
+	VPANDD table1<>(SB), Z21, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPANDD table1<>(SB), Z17, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z21, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z17, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPAVGB Z7, Z19, Z23; \
+	VPSHRDD $16, Z8, Z11, Z21; \
+	VPBLENDMW Z8, Z11, K1, Z7; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z25, K5; \
+	VPSRLW $5, Z16, Z19; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z19; \
+	VPSHUFB Z5, Z16, K2, Z18; \
+	VPSRLW $5, Z20, Z8; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z8; \
+	VPSHUFB Z5, Z20, K2, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z24, Z24; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
 	VMOVUPS 192(SI), Z11; \
-	VPSHRDW $12, Z13, Z11, Z10; \
-	VPSHRDW $8, Z13, Z11, Z14; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z12; \
-	VPMULLW Z0, Z10, Z8; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z14; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K7; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K7, Z9; \
-	VPADDW Z10, Z15, Z15; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K3; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K3, Z15; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z12; \
-	VPSHUFB Z6, Z8, K2, Z14; \
-	VPSRLW $5, Z9, Z10; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z10; \
-	VPSHUFB Z6, Z9, K2, Z15; \
-	VPERMI2B Z4, Z3, Z12; \
-	VPMOVB2M Z14, K4; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z15, K5; \
-	VPSUBB Z12, Z7, K4, Z12; \
-	VPSUBB Z10, Z7, K5, Z10; \
-	VPAVGB Z12, Z10, Z8; \
-	Right(1, Z8); \
-	VPSHRDW $4, Z13, Z11, Z9; \
-	VPMULLW Z1, Z9, Z14; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z12; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z8; \
-	VPMULLW Z0, Z11, Z13; \
-	VPADDW Z15, Z14, Z14; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K6; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K6, Z14; \
-	VPADDW Z8, Z10, Z10; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K7; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K7, Z10; \
-	VPSRLW $5, Z12, Z9; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z9; \
-	VPSHUFB Z6, Z12, K2, Z13; \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z15; \
-	VPSHUFB Z6, Z14, K2, Z10; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z13, K3; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z10, K4; \
-	VPSUBB Z9, Z7, K3, Z9; \
-	VPSUBB Z15, Z7, K4, Z15; \
-	VPAVGB Z9, Z15, Z8; \
-	Right(5, Z8); \
+	VPSHRDW $12, Z17, Z11, Z14; \
+	VPSHRDW $8, Z17, Z11, Z25; \
+	VPANDD table1<>(SB), Z14, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z25, Z20; \
+	VPMULLD Z0, Z20, Z20; \
+	VPSRLD $16, Z14, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	Left(0, Z23); \
+	VPAVGB Z21, Z7, Z23; \
+	VPSHRDD $16, Z15, Z13, Z21; \
+	VPBLENDMW Z15, Z13, K1, Z7; \
+	VPSUBB Z9, Z6, K4, Z9; \
+	VPSUBB Z22, Z6, K5, Z22; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z18, K6; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z26, K7; \
+	VPSRLW $5, Z27, Z15; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
+	VPSHUFB Z5, Z27, K2, Z10; \
+	VPSRLW $5, Z12, Z13; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z13; \
+	VPSHUFB Z5, Z12, K2, Z24; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z20, Z20; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z25, Z25; \
+	VPSHRDW $4, Z17, Z11, Z18; \
+	VPANDD table1<>(SB), Z18, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPANDD table1<>(SB), Z11, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z18, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z11, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	Left(4, Z23); \
+	VPAVGB Z21, Z7, Z18; \
+	VPSHRDD $16, Z22, Z9, Z23; \
+	VPBLENDMW Z22, Z9, K1, Z21; \
+	VPSUBB Z19, Z6, K6, Z19; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z10, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z24, K4; \
+	VPSRLW $5, Z16, Z7; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z7; \
+	VPSHUFB Z5, Z16, K2, Z20; \
+	VPSRLW $5, Z14, Z22; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z22; \
+	VPSHUFB Z5, Z14, K2, Z25; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z17, Z17; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z12; \
-	VPSHRDW $12, Z11, Z12, Z14; \
-	VPSHRDW $8, Z11, Z12, Z13; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z9; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z9, Z10, Z10; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K5; \
-	VPADDW table4<>(SB), Z10, Z10; \
-	VPADDW table5<>(SB), Z10, K5, Z10; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K6; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K6, Z8; \
-	VPSRLW $5, Z15, Z9; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z9; \
-	VPSHUFB Z6, Z15, K2, Z13; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z14; \
-	VPSHUFB Z6, Z10, K2, Z8; \
-	VPERMI2B Z4, Z3, Z9; \
-	VPMOVB2M Z13, K7; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z8, K3; \
-	VPSUBB Z9, Z7, K7, Z9; \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPAVGB Z9, Z14, Z15; \
-	Left(2, Z15); \
-	VPSHRDW $4, Z11, Z12, Z10; \
-	VPMULLW Z1, Z10, Z13; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z9; \
-	VPMULLW Z1, Z12, Z14; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z11; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K4; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K4, Z13; \
-	VPADDW Z15, Z14, Z14; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K5; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K5, Z14; \
-	VPSRLW $5, Z9, Z10; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z10; \
-	VPSHUFB Z6, Z9, K2, Z11; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z14, Z5, K1, Z8; \
-	VPSHUFB Z6, Z13, K2, Z14; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z11, K6; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z14, K7; \
-	VPSUBB Z10, Z7, K6, Z10; \
-	VPSUBB Z8, Z7, K7, Z8; \
-	VPAVGB Z10, Z8, Z15; \
-	Left(6, Z15); \
+	VMOVUPS 256(SI), Z9; \
+	VPSHRDW $12, Z11, Z9, Z10; \
+	VPSHRDW $8, Z11, Z9, Z24; \
+	VPANDD table1<>(SB), Z10, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z24, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z10, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z24, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	Right(0, Z18); \
+	VPAVGB Z23, Z21, Z18; \
+	VPSHRDD $16, Z8, Z19, Z23; \
+	VPBLENDMW Z8, Z19, K1, Z21; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z20, K5; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z25, K6; \
+	VPSRLW $5, Z26, Z8; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z8; \
+	VPSHUFB Z5, Z26, K2, Z27; \
+	VPSRLW $5, Z12, Z19; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z19; \
+	VPSHUFB Z5, Z12, K2, Z17; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z24, Z24; \
+	VPSHRDW $4, Z11, Z9, Z20; \
+	VPANDD table1<>(SB), Z20, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPANDD table1<>(SB), Z9, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z20, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z9, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	Right(4, Z18); \
+	VPAVGB Z23, Z21, Z20; \
+	VPSHRDD $16, Z13, Z15, Z18; \
+	VPBLENDMW Z13, Z15, K1, Z23; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPSUBB Z22, Z6, K6, Z22; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z27, K7; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z17, K3; \
+	VPSRLW $5, Z16, Z21; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z21; \
+	VPSHUFB Z5, Z16, K2, Z14; \
+	VPSRLW $5, Z10, Z13; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z13; \
+	VPSHUFB Z5, Z10, K2, Z24; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z11, Z11; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z9; \
-	VPSHRDW $12, Z12, Z9, Z13; \
-	VPSHRDW $8, Z12, Z9, Z11; \
-	VPMULLW Z1, Z13, Z14; \
-	VPMULHUW Z0, Z13, Z10; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z11, Z15; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z11; \
-	VPADDW Z10, Z14, Z14; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K3; \
-	VPADDW table4<>(SB), Z14, Z14; \
-	VPADDW table5<>(SB), Z14, K3, Z14; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z2, Z11, Z11; \
-	VPCMPUW $1, Z2, Z11, K4; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K4, Z15; \
-	VPSRLW $5, Z8, Z10; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z10; \
-	VPSHUFB Z6, Z8, K2, Z11; \
-	VPSRLW $5, Z14, Z13; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z13; \
-	VPSHUFB Z6, Z14, K2, Z15; \
-	VPERMI2B Z4, Z3, Z10; \
-	VPMOVB2M Z11, K5; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z15, K6; \
-	VPSUBB Z10, Z7, K5, Z10; \
-	VPSUBB Z13, Z7, K6, Z13; \
-	VPAVGB Z10, Z13, Z8; \
-	Right(2, Z8); \
-	VPSHRDW $4, Z12, Z9, Z14; \
-	VPMULLW Z1, Z14, Z11; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z10; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z12; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K7; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K7, Z11; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K3; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K3, Z13; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z10, K2, Z12; \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z13, Z5, K1, Z15; \
-	VPSHUFB Z6, Z11, K2, Z13; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z4, Z3, Z15; \
-	VPMOVB2M Z13, K5; \
-	VPSUBB Z14, Z7, K4, Z14; \
-	VPSUBB Z15, Z7, K5, Z15; \
-	VPAVGB Z14, Z15, Z8; \
-	Right(6, Z8); \
+	VMOVUPS 320(SI), Z15; \
+	VPSHRDW $12, Z9, Z15, Z27; \
+	VPSHRDW $8, Z9, Z15, Z17; \
+	VPANDD table1<>(SB), Z27, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z17, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z27, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z17, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	Left(1, Z20); \
+	VPAVGB Z18, Z23, Z20; \
+	VPSHRDD $16, Z22, Z7, Z18; \
+	VPBLENDMW Z22, Z7, K1, Z23; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPSUBB Z19, Z6, K3, Z19; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z24, K5; \
+	VPSRLW $5, Z25, Z22; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z22; \
+	VPSHUFB Z5, Z25, K2, Z26; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z11; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z17, Z17; \
+	VPSHRDW $4, Z9, Z15, Z14; \
+	VPANDD table1<>(SB), Z14, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPANDD table1<>(SB), Z15, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z14, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z15, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Left(5, Z20); \
+	VPAVGB Z18, Z23, Z14; \
+	VPSHRDD $16, Z19, Z8, Z20; \
+	VPBLENDMW Z19, Z8, K1, Z18; \
+	VPSUBB Z21, Z6, K4, Z21; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z26, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K7; \
+	VPSRLW $5, Z16, Z23; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z23; \
+	VPSHUFB Z5, Z16, K2, Z10; \
+	VPSRLW $5, Z27, Z19; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z19; \
+	VPSHUFB Z5, Z27, K2, Z17; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
 	PREFETCHT0 896(SI); \
 	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z10; \
-	VPSHRDW $12, Z9, Z10, Z11; \
-	VPSHRDW $8, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z13, Z13; \
-	VPADDW Z2, Z15, Z15; \
-	VPCMPUW $1, Z2, Z15, K6; \
-	VPADDW table4<>(SB), Z13, Z13; \
-	VPADDW table5<>(SB), Z13, K6, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z2, Z12, Z12; \
-	VPCMPUW $1, Z2, Z12, K7; \
-	VPADDW table4<>(SB), Z8, Z8; \
-	VPADDW table5<>(SB), Z8, K7, Z8; \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z15, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z8; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z4, Z3, Z11; \
-	VPMOVB2M Z8, K4; \
-	VPSUBB Z14, Z7, K3, Z14; \
-	VPSUBB Z11, Z7, K4, Z11; \
-	VPAVGB Z14, Z11, Z15; \
-	Left(3, Z15); \
-	VPSHRDW $4, Z9, Z10, Z13; \
-	VPMULLW Z1, Z13, Z12; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z14; \
-	VPMULLW Z1, Z10, Z11; \
-	VPMULHUW Z0, Z10, Z15; \
-	VPMULLW Z0, Z10, Z9; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z2, Z14, Z14; \
-	VPCMPUW $1, Z2, Z14, K5; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K5, Z12; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K6; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K6, Z11; \
-	VPSRLW $5, Z14, Z13; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z13; \
-	VPSHUFB Z6, Z14, K2, Z9; \
-	VPSRLW $5, Z12, Z8; \
-	VPMULTISHIFTQB Z11, Z5, K1, Z8; \
-	VPSHUFB Z6, Z12, K2, Z11; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z4, Z3, Z8; \
-	VPMOVB2M Z11, K3; \
-	VPSUBB Z13, Z7, K7, Z13; \
-	VPSUBB Z8, Z7, K3, Z8; \
-	VPAVGB Z13, Z8, Z15; \
-	Left(7, Z15); \
+	VMOVUPS 384(SI), Z8; \
+	VPSHRDW $12, Z15, Z8, Z26; \
+	VPSHRDW $8, Z15, Z8, Z11; \
+	VPANDD table1<>(SB), Z26, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z11, Z27; \
+	VPMULLD Z0, Z27, Z27; \
+	VPSRLD $16, Z26, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z11, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	Right(1, Z14); \
+	VPAVGB Z20, Z18, Z14; \
+	VPSHRDD $16, Z13, Z21, Z20; \
+	VPBLENDMW Z13, Z21, K1, Z18; \
+	VPSUBB Z22, Z6, K6, Z22; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z10, K3; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z17, K4; \
+	VPSRLW $5, Z24, Z13; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z13; \
+	VPSHUFB Z5, Z24, K2, Z25; \
+	VPSRLW $5, Z12, Z21; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z21; \
+	VPSHUFB Z5, Z12, K2, Z9; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z27, Z27; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z11, Z11; \
+	VPSHRDW $4, Z15, Z8, Z10; \
+	VPANDD table1<>(SB), Z10, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPANDD table1<>(SB), Z8, Z24; \
+	VPMULLD Z0, Z24, Z24; \
+	VPSRLD $16, Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z8, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	Right(5, Z14); \
+	VPAVGB Z20, Z18, Z10; \
+	VPSHRDD $16, Z7, Z22, Z14; \
+	VPBLENDMW Z7, Z22, K1, Z20; \
+	VPSUBB Z23, Z6, K3, Z23; \
+	VPSUBB Z19, Z6, K4, Z19; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z25, K5; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z9, K6; \
+	VPSRLW $5, Z16, Z18; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z18; \
+	VPSHUFB Z5, Z16, K2, Z27; \
+	VPSRLW $5, Z26, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z26, K2, Z11; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z24, Z24; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z15, Z15; \
 	PREFETCHT0 960(SI); \
 	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z14; \
-	VPSHRDW $12, Z10, Z14, Z12; \
-	VPSHRDW $8, Z10, Z14, Z9; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z8; \
-	VPMULLW Z1, Z9, Z15; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z2, Z8, Z8; \
-	VPCMPUW $1, Z2, Z8, K4; \
-	VPADDW table4<>(SB), Z11, Z11; \
-	VPADDW table5<>(SB), Z11, K4, Z11; \
-	VPADDW Z12, Z15, Z15; \
-	VPADDW Z2, Z9, Z9; \
-	VPCMPUW $1, Z2, Z9, K5; \
-	VPADDW table4<>(SB), Z15, Z15; \
-	VPADDW table5<>(SB), Z15, K5, Z15; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z9, Z5, K1, Z13; \
-	VPSHUFB Z6, Z8, K2, Z9; \
-	VPSRLW $5, Z11, Z12; \
-	VPMULTISHIFTQB Z15, Z5, K1, Z12; \
-	VPSHUFB Z6, Z11, K2, Z15; \
-	VPERMI2B Z4, Z3, Z13; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z4, Z3, Z12; \
+	VMOVUPS 448(SI), Z22; \
+	VPSHRDW $12, Z8, Z22, Z25; \
+	VPSHRDW $8, Z8, Z22, Z9; \
+	VPANDD table1<>(SB), Z25, Z16; \
+	VPMULLD Z0, Z16, Z16; \
+	VPANDD table1<>(SB), Z9, Z26; \
+	VPMULLD Z0, Z26, Z26; \
+	VPSRLD $16, Z25, Z25; \
+	VPMULLD Z0, Z25, Z25; \
+	VPSRLD $16, Z9, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	Left(2, Z10); \
+	VPAVGB Z14, Z20, Z10; \
+	VPSHRDD $16, Z19, Z23, Z14; \
+	VPBLENDMW Z19, Z23, K1, Z20; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPSUBB Z21, Z6, K6, Z21; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z27, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K3; \
+	VPSRLW $5, Z17, Z19; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z19; \
+	VPSHUFB Z5, Z17, K2, Z24; \
+	VPSRLW $5, Z12, Z23; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z23; \
+	VPSHUFB Z5, Z12, K2, Z15; \
+	VPADDD Z1, Z16, Z16; \
+	VPADDD Z1, Z26, Z26; \
+	VPADDD Z1, Z25, Z25; \
+	VPADDD Z1, Z9, Z9; \
+	VPSHRDW $4, Z8, Z22, Z27; \
+	VPANDD table1<>(SB), Z27, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z22, Z17; \
+	VPMULLD Z0, Z17, Z17; \
+	VPSRLD $16, Z27, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z22, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	Left(6, Z10); \
+	VPAVGB Z14, Z20, Z27; \
+	VPSHRDD $16, Z21, Z13, Z22; \
+	VPBLENDMW Z21, Z13, K1, Z10; \
+	VPSUBB Z18, Z6, K7, Z18; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z24, K4; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z15, K5; \
+	VPSRLW $5, Z16, Z14; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z14; \
+	VPSHUFB Z5, Z16, K2, Z26; \
+	VPSRLW $5, Z25, Z20; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z20; \
+	VPSHUFB Z5, Z25, K2, Z9; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z17, Z17; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z8, Z8; \
+	Right(2, Z27); \
+	VPAVGB Z22, Z10, Z21; \
+	VPSHRDD $16, Z7, Z18, Z13; \
+	VPBLENDMW Z7, Z18, K1, Z24; \
+	VPSUBB Z19, Z6, K4, Z19; \
+	VPSUBB Z23, Z6, K5, Z23; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z26, K6; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z9, K7; \
+	VPSRLW $5, Z11, Z15; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z15; \
+	VPSHUFB Z5, Z11, K2, Z17; \
+	VPSRLW $5, Z12, Z16; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z16; \
+	VPSHUFB Z5, Z12, K2, Z8; \
+	Right(6, Z21); \
+	VPAVGB Z13, Z24, Z25; \
+	VPSHRDD $16, Z23, Z19, Z27; \
+	VPBLENDMW Z23, Z19, K1, Z22; \
+	VPSUBB Z14, Z6, K6, Z14; \
+	VPSUBB Z20, Z6, K7, Z20; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z17, K3; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z8, K4; \
+	Left(3, Z25); \
+	VPAVGB Z27, Z22, Z10; \
+	VPSHRDD $16, Z20, Z14, Z7; \
+	VPBLENDMW Z20, Z14, K1, Z18; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPSUBB Z16, Z6, K4, Z16; \
+	Left(7, Z10); \
+	VPAVGB Z7, Z18, Z26; \
+	VPSHRDD $16, Z16, Z15, Z9; \
+	VPBLENDMW Z16, Z15, K1, Z11; \
+	Right(3, Z26); \
+	VPAVGB Z9, Z11, Z12; \
+	Right(7, Z12); \
+	ADDQ $512, SI
+
+#define ThreeInstRate8Many(Left, Right) \
+	VMOVUPS table0<>(SB), Z7; \
+	VPERMD 448(SI), Z7, Z8; \
+	PREFETCHT0 512(SI); \
+	PREFETCHT2 8192(SI); \
+	VMOVUPS 0(SI), Z9; \
+	VPSHRDW $12, Z8, Z9, Z10; \
+	VPSHRDW $8, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSHRDW $4, Z8, Z9, Z11; \
+	VPANDD table1<>(SB), Z11, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z9, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z9, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPSHRDD $16, Z10, Z7, Z8; \
+	VPBLENDMW Z10, Z7, K1, Z11; \
+	VPAVGB Z8, Z11, Z10; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z13, Z8; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
+	VPSHUFB Z5, Z13, K2, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K5; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z15, K6; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	PREFETCHT0 576(SI); \
+	PREFETCHT2 8256(SI); \
+	VMOVUPS 64(SI), Z11; \
+	VPSHRDW $12, Z9, Z11, Z12; \
+	VPSHRDW $8, Z9, Z11, Z13; \
+	VPANDD table1<>(SB), Z12, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPANDD table1<>(SB), Z13, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Left(0, Z10); \
+	VPSHRDD $16, Z8, Z7, Z10; \
+	VPBLENDMW Z8, Z7, K1, Z8; \
+	VPAVGB Z10, Z8, Z7; \
+	VPSRLW $5, Z14, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z14, K2, Z15; \
+	VPSRLW $5, Z12, Z8; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z8; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z10; \
 	VPMOVB2M Z15, K7; \
-	VPSUBB Z13, Z7, K6, Z13; \
-	VPSUBB Z12, Z7, K7, Z12; \
-	VPAVGB Z13, Z12, Z8; \
-	Right(3, Z8); \
-	VPSHRDW $4, Z10, Z14, Z11; \
-	VPMULLW Z1, Z11, Z9; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z14, Z12; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z10; \
-	VPADDW Z15, Z9, Z9; \
-	VPADDW Z2, Z13, Z13; \
-	VPCMPUW $1, Z2, Z13, K3; \
-	VPADDW table4<>(SB), Z9, Z9; \
-	VPADDW table5<>(SB), Z9, K3, Z9; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z2, Z10, Z10; \
-	VPCMPUW $1, Z2, Z10, K4; \
-	VPADDW table4<>(SB), Z12, Z12; \
-	VPADDW table5<>(SB), Z12, K4, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z10, Z5, K1, Z11; \
-	VPSHUFB Z6, Z13, K2, Z10; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z13, K3; \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPSHRDW $4, Z9, Z11, Z14; \
+	VPANDD table1<>(SB), Z14, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z11, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPSRLD $16, Z14, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z11, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
+	Left(4, Z7); \
+	VPSHRDD $16, Z8, Z10, Z14; \
+	VPBLENDMW Z8, Z10, K1, Z7; \
+	VPAVGB Z14, Z7, Z8; \
+	VPSRLW $5, Z12, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z12, K2, Z15; \
+	VPSRLW $5, Z13, Z14; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z14; \
+	VPSHUFB Z5, Z13, K2, Z9; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z9, K5; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	PREFETCHT0 640(SI); \
+	PREFETCHT2 8320(SI); \
+	VMOVUPS 128(SI), Z7; \
+	VPSHRDW $12, Z11, Z7, Z12; \
+	VPSHRDW $8, Z11, Z7, Z13; \
+	VPANDD table1<>(SB), Z12, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPANDD table1<>(SB), Z13, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Right(0, Z8); \
+	VPSHRDD $16, Z14, Z10, Z8; \
+	VPBLENDMW Z14, Z10, K1, Z14; \
+	VPAVGB Z8, Z14, Z10; \
+	VPSRLW $5, Z15, Z8; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z8; \
+	VPSHUFB Z5, Z15, K2, Z9; \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z9, K6; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z13, K7; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSUBB Z14, Z6, K7, Z14; \
+	VPSHRDW $4, Z11, Z7, Z15; \
+	VPANDD table1<>(SB), Z15, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z7, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPSRLD $16, Z15, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z7, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	Right(4, Z10); \
+	VPSHRDD $16, Z14, Z8, Z15; \
+	VPBLENDMW Z14, Z8, K1, Z10; \
+	VPAVGB Z15, Z10, Z14; \
+	VPSRLW $5, Z12, Z8; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z8; \
+	VPSHUFB Z5, Z12, K2, Z9; \
+	VPSRLW $5, Z13, Z15; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
+	VPSHUFB Z5, Z13, K2, Z11; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z9, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	PREFETCHT0 704(SI); \
+	PREFETCHT2 8384(SI); \
+	VMOVUPS 192(SI), Z10; \
+	VPSHRDW $12, Z7, Z10, Z12; \
+	VPSHRDW $8, Z7, Z10, Z13; \
+	VPANDD table1<>(SB), Z12, Z9; \
+	VPMULLD Z0, Z9, Z9; \
+	VPANDD table1<>(SB), Z13, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z9, Z9; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Left(1, Z14); \
+	VPSHRDD $16, Z15, Z8, Z14; \
+	VPBLENDMW Z15, Z8, K1, Z15; \
+	VPAVGB Z14, Z15, Z8; \
 	VPSRLW $5, Z9, Z14; \
-	VPMULTISHIFTQB Z12, Z5, K1, Z14; \
-	VPSHUFB Z6, Z9, K2, Z12; \
-	VPERMI2B Z4, Z3, Z11; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z9, K2, Z11; \
+	VPSRLW $5, Z12, Z15; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z15; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z11, K5; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z13, K6; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPSHRDW $4, Z7, Z10, Z9; \
+	VPANDD table1<>(SB), Z9, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z10, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPSRLD $16, Z9, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z10, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z7, Z7; \
+	Left(5, Z8); \
+	VPSHRDD $16, Z15, Z14, Z9; \
+	VPBLENDMW Z15, Z14, K1, Z8; \
+	VPAVGB Z9, Z8, Z15; \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z11; \
+	VPSRLW $5, Z13, Z9; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
+	VPSHUFB Z5, Z13, K2, Z7; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z7, K3; \
+	VPSUBB Z14, Z6, K7, Z14; \
+	VPSUBB Z9, Z6, K3, Z9; \
+	PREFETCHT0 768(SI); \
+	PREFETCHT2 8448(SI); \
+	VMOVUPS 256(SI), Z8; \
+	VPSHRDW $12, Z10, Z8, Z12; \
+	VPSHRDW $8, Z10, Z8, Z13; \
+	VPANDD table1<>(SB), Z12, Z11; \
+	VPMULLD Z0, Z11, Z11; \
+	VPANDD table1<>(SB), Z13, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z11, Z11; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Right(1, Z15); \
+	VPSHRDD $16, Z9, Z14, Z15; \
+	VPBLENDMW Z9, Z14, K1, Z9; \
+	VPAVGB Z15, Z9, Z14; \
+	VPSRLW $5, Z11, Z15; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z15; \
+	VPSHUFB Z5, Z11, K2, Z7; \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z7, K4; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z13, K5; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPSHRDW $4, Z10, Z8, Z11; \
+	VPANDD table1<>(SB), Z11, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z8, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPSRLD $16, Z11, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z8, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z10, Z10; \
+	Right(5, Z14); \
+	VPSHRDD $16, Z9, Z15, Z11; \
+	VPBLENDMW Z9, Z15, K1, Z14; \
+	VPAVGB Z11, Z14, Z9; \
+	VPSRLW $5, Z12, Z15; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z15; \
+	VPSHUFB Z5, Z12, K2, Z7; \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z10; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z7, K6; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z10, K7; \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	PREFETCHT0 832(SI); \
+	PREFETCHT2 8512(SI); \
+	VMOVUPS 320(SI), Z14; \
+	VPSHRDW $12, Z8, Z14, Z12; \
+	VPSHRDW $8, Z8, Z14, Z13; \
+	VPANDD table1<>(SB), Z12, Z7; \
+	VPMULLD Z0, Z7, Z7; \
+	VPANDD table1<>(SB), Z13, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z7, Z7; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Left(2, Z9); \
+	VPSHRDD $16, Z11, Z15, Z9; \
+	VPBLENDMW Z11, Z15, K1, Z11; \
+	VPAVGB Z9, Z11, Z15; \
+	VPSRLW $5, Z7, Z9; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z9; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPSRLW $5, Z12, Z11; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z11; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z10, K3; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z9, Z6, K3, Z9; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSHRDW $4, Z8, Z14, Z7; \
+	VPANDD table1<>(SB), Z7, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z14, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPSRLD $16, Z7, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z14, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z8, Z8; \
+	Left(6, Z15); \
+	VPSHRDD $16, Z11, Z9, Z7; \
+	VPBLENDMW Z11, Z9, K1, Z15; \
+	VPAVGB Z7, Z15, Z11; \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z10; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPERMI2B Z3, Z2, Z9; \
 	VPMOVB2M Z10, K5; \
-	VPERMI2B Z4, Z3, Z14; \
-	VPMOVB2M Z12, K6; \
-	VPSUBB Z11, Z7, K5, Z11; \
-	VPSUBB Z14, Z7, K6, Z14; \
-	VPAVGB Z11, Z14, Z15; \
-	Right(7, Z15); \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K6; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	PREFETCHT0 896(SI); \
+	PREFETCHT2 8576(SI); \
+	VMOVUPS 384(SI), Z15; \
+	VPSHRDW $12, Z14, Z15, Z12; \
+	VPSHRDW $8, Z14, Z15, Z13; \
+	VPANDD table1<>(SB), Z12, Z10; \
+	VPMULLD Z0, Z10, Z10; \
+	VPANDD table1<>(SB), Z13, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z10, Z10; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Right(2, Z11); \
+	VPSHRDD $16, Z7, Z9, Z11; \
+	VPBLENDMW Z7, Z9, K1, Z7; \
+	VPAVGB Z11, Z7, Z9; \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K3; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSHRDW $4, Z14, Z15, Z10; \
+	VPANDD table1<>(SB), Z10, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z15, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPSRLD $16, Z10, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z15, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z14, Z14; \
+	Right(6, Z9); \
+	VPSHRDD $16, Z7, Z11, Z10; \
+	VPBLENDMW Z7, Z11, K1, Z9; \
+	VPAVGB Z10, Z9, Z7; \
+	VPSRLW $5, Z12, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z12, K2, Z8; \
+	VPSRLW $5, Z13, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z13, K2, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K4; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	PREFETCHT0 960(SI); \
+	PREFETCHT2 8640(SI); \
+	VMOVUPS 448(SI), Z9; \
+	VPSHRDW $12, Z15, Z9, Z12; \
+	VPSHRDW $8, Z15, Z9, Z13; \
+	VPANDD table1<>(SB), Z12, Z8; \
+	VPMULLD Z0, Z8, Z8; \
+	VPANDD table1<>(SB), Z13, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z12, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPSRLD $16, Z13, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPADDD Z1, Z8, Z8; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z13, Z13; \
+	Left(3, Z7); \
+	VPSHRDD $16, Z10, Z11, Z7; \
+	VPBLENDMW Z10, Z11, K1, Z10; \
+	VPAVGB Z7, Z10, Z11; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z14; \
+	VPSRLW $5, Z12, Z10; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z13, K7; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSHRDW $4, Z15, Z9, Z8; \
+	VPANDD table1<>(SB), Z8, Z12; \
+	VPMULLD Z0, Z12, Z12; \
+	VPANDD table1<>(SB), Z9, Z14; \
+	VPMULLD Z0, Z14, Z14; \
+	VPSRLD $16, Z8, Z13; \
+	VPMULLD Z0, Z13, Z13; \
+	VPSRLD $16, Z9, Z15; \
+	VPMULLD Z0, Z15, Z15; \
+	VPADDD Z1, Z12, Z12; \
+	VPADDD Z1, Z14, Z14; \
+	VPADDD Z1, Z13, Z13; \
+	VPADDD Z1, Z15, Z15; \
+	Left(7, Z11); \
+	VPSHRDD $16, Z10, Z7, Z8; \
+	VPBLENDMW Z10, Z7, K1, Z9; \
+	VPAVGB Z8, Z9, Z11; \
+	VPSRLW $5, Z12, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z15; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K3; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	Right(3, Z11); \
+	VPSHRDD $16, Z7, Z10, Z8; \
+	VPBLENDMW Z7, Z10, K1, Z9; \
+	VPAVGB Z8, Z9, Z12; \
+	Right(7, Z12); \
 	ADDQ $512, SI
 
 TEXT ·fuse1ThreeInstRate8Bytes(SB), NOSPLIT, $0-48
@@ -6699,381 +6406,381 @@ tiles:
 	VPMULLW Z0, Z11, Z17; \
 	VPSHRDW $13, Z8, Z9, Z18; \
 	VPSHRDW $12, Z8, Z9, Z19; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z16, Z15, Z15; \
-	VPMULLW Z1, Z18, Z20; \
-	VPMULHUW Z0, Z18, Z21; \
-	VPMULLW Z0, Z18, Z22; \
-	VPMULLW Z1, Z19, Z23; \
-	VPMULHUW Z0, Z19, Z24; \
-	VPMULLW Z0, Z19, Z25; \
-	VPSHRDW $11, Z8, Z9, Z26; \
-	VPSHRDW $10, Z8, Z9, Z27; \
-	VPSRLW $5, Z14, Z7; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z7; \
-	VPSHUFB Z5, Z14, K2, Z17; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z24, Z23, Z23; \
-	VPMULLW Z1, Z26, Z11; \
-	VPMULHUW Z0, Z26, Z13; \
-	VPMULLW Z0, Z26, Z16; \
-	VPMULLW Z1, Z27, Z18; \
-	VPMULHUW Z0, Z27, Z19; \
-	VPMULLW Z0, Z27, Z14; \
-	VPSHRDW $9, Z8, Z9, Z12; \
-	VPSHRDW $8, Z8, Z9, Z21; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z15, K4; \
-	VPSRLW $5, Z22, Z24; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z24; \
-	VPSHUFB Z5, Z22, K2, Z25; \
-	VPSRLW $5, Z20, Z26; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z26; \
-	VPSHUFB Z5, Z20, K2, Z23; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z19, Z18, Z18; \
-	VPMULLW Z1, Z12, Z27; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z15; \
-	VPMULLW Z1, Z21, Z22; \
-	VPMULHUW Z0, Z21, Z20; \
-	VPMULLW Z0, Z21, Z13; \
-	VPSHRDW $7, Z8, Z9, Z19; \
-	VPSHRDW $6, Z8, Z9, Z12; \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z21; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z25, K5; \
-	VPERMI2B Z3, Z2, Z26; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z14; \
-	VPSRLW $5, Z11, Z10; \
-	VPMULTISHIFTQB Z18, Z4, K1, Z10; \
-	VPSHUFB Z5, Z11, K2, Z18; \
-	VPADDW Z17, Z27, Z27; \
-	VPADDW Z20, Z22, Z22; \
+	VPADDW Z13, Z12, Z20; \
+	VPADDW Z16, Z15, Z21; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z23; \
+	VPMULLW Z0, Z18, Z24; \
 	VPMULLW Z1, Z19, Z25; \
-	VPMULHUW Z0, Z19, Z23; \
-	VPMULLW Z0, Z19, Z16; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z20; \
-	VPSHRDW $5, Z8, Z9, Z19; \
-	VPSHRDW $4, Z8, Z9, Z12; \
-	Left(0, Z21); \
-	VPSUBB Z24, Z6, K5, Z24; \
-	VPSUBB Z26, Z6, K6, Z26; \
-	VPAVGB Z24, Z26, Z21; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z18, K3; \
-	VPSRLW $5, Z15, Z24; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z24; \
-	VPSHUFB Z5, Z15, K2, Z13; \
-	VPSRLW $5, Z27, Z26; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z26; \
-	VPSHUFB Z5, Z27, K2, Z22; \
-	VPADDW Z23, Z25, Z25; \
-	VPADDW Z17, Z11, Z11; \
-	VPMULLW Z1, Z19, Z14; \
-	VPMULHUW Z0, Z19, Z18; \
-	VPMULLW Z0, Z19, Z15; \
-	VPMULLW Z1, Z12, Z27; \
-	VPMULHUW Z0, Z12, Z23; \
-	VPMULLW Z0, Z12, Z17; \
-	VPSHRDW $3, Z8, Z9, Z19; \
-	VPSHRDW $2, Z8, Z9, Z12; \
-	Left(4, Z21); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z21; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z13, K4; \
-	VPERMI2B Z3, Z2, Z26; \
-	VPMOVB2M Z22, K5; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z20, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z20; \
-	VPSRLW $5, Z25, Z10; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
-	VPSHUFB Z5, Z25, K2, Z11; \
-	VPADDW Z18, Z14, Z14; \
-	VPADDW Z23, Z27, Z27; \
-	VPMULLW Z1, Z19, Z13; \
-	VPMULHUW Z0, Z19, Z22; \
-	VPMULLW Z0, Z19, Z16; \
-	VPMULLW Z1, Z12, Z25; \
-	VPMULHUW Z0, Z12, Z18; \
-	VPMULLW Z0, Z12, Z23; \
-	VPSHRDW $1, Z8, Z9, Z19; \
-	Right(0, Z21); \
-	VPSUBB Z24, Z6, K4, Z24; \
-	VPSUBB Z26, Z6, K5, Z26; \
-	VPAVGB Z24, Z26, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z20, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z11, K7; \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z8; \
-	VPSHUFB Z5, Z15, K2, Z17; \
-	VPSRLW $5, Z14, Z21; \
-	VPMULTISHIFTQB Z27, Z4, K1, Z21; \
-	VPSHUFB Z5, Z14, K2, Z27; \
-	VPADDW Z22, Z13, Z13; \
-	VPADDW Z18, Z25, Z25; \
-	VPMULLW Z1, Z19, Z24; \
 	VPMULHUW Z0, Z19, Z26; \
-	VPMULLW Z0, Z19, Z20; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z14; \
+	VPMULLW Z0, Z19, Z27; \
+	VPSHRDW $11, Z8, Z9, Z7; \
+	VPSHRDW $10, Z8, Z9, Z10; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
+	VPSHUFB Z5, Z14, K2, Z17; \
+	VPSRLW $5, Z20, Z13; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z13; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDW Z23, Z22, Z12; \
+	VPADDW Z26, Z25, Z16; \
+	VPMULLW Z1, Z7, Z15; \
+	VPMULHUW Z0, Z7, Z18; \
+	VPMULLW Z0, Z7, Z19; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z20; \
+	VPMULLW Z0, Z10, Z23; \
+	VPSHRDW $9, Z8, Z9, Z22; \
+	VPSHRDW $8, Z8, Z9, Z26; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z17, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z21, K4; \
+	VPSRLW $5, Z24, Z25; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z25; \
+	VPSHUFB Z5, Z24, K2, Z27; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z16; \
+	VPADDW Z18, Z15, Z10; \
+	VPADDW Z20, Z14, Z17; \
+	VPMULLW Z1, Z22, Z21; \
+	VPMULHUW Z0, Z22, Z24; \
+	VPMULLW Z0, Z22, Z12; \
+	VPMULLW Z1, Z26, Z18; \
+	VPMULHUW Z0, Z26, Z15; \
+	VPMULLW Z0, Z26, Z20; \
+	VPSHRDW $7, Z8, Z9, Z14; \
+	VPSHRDW $6, Z8, Z9, Z22; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPAVGB Z11, Z13, Z26; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z27, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z16, K6; \
+	VPSRLW $5, Z19, Z11; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z11; \
+	VPSHUFB Z5, Z19, K2, Z23; \
+	VPSRLW $5, Z10, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
+	VPSHUFB Z5, Z10, K2, Z17; \
+	VPADDW Z24, Z21, Z27; \
+	VPADDW Z15, Z18, Z16; \
+	VPMULLW Z1, Z14, Z19; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z24; \
+	VPMULLW Z1, Z22, Z21; \
+	VPMULHUW Z0, Z22, Z15; \
+	VPMULLW Z0, Z22, Z18; \
+	VPSHRDW $5, Z8, Z9, Z14; \
+	VPSHRDW $4, Z8, Z9, Z22; \
+	Left(0, Z26); \
+	VPSUBB Z25, Z6, K5, Z25; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z25, Z7, Z26; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z23, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z17, K3; \
+	VPSRLW $5, Z12, Z25; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z25; \
+	VPSHUFB Z5, Z12, K2, Z20; \
+	VPSRLW $5, Z27, Z7; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z7; \
+	VPSHUFB Z5, Z27, K2, Z16; \
+	VPADDW Z10, Z19, Z23; \
+	VPADDW Z15, Z21, Z17; \
+	VPMULLW Z1, Z14, Z12; \
+	VPMULHUW Z0, Z14, Z27; \
+	VPMULLW Z0, Z14, Z10; \
+	VPMULLW Z1, Z22, Z19; \
+	VPMULHUW Z0, Z22, Z15; \
+	VPMULLW Z0, Z22, Z21; \
+	VPSHRDW $3, Z8, Z9, Z14; \
+	VPSHRDW $2, Z8, Z9, Z22; \
+	Left(4, Z26); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPAVGB Z11, Z13, Z26; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z20, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z16, K5; \
+	VPSRLW $5, Z24, Z11; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z11; \
+	VPSHUFB Z5, Z24, K2, Z18; \
+	VPSRLW $5, Z23, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
+	VPSHUFB Z5, Z23, K2, Z17; \
+	VPADDW Z27, Z12, Z20; \
+	VPADDW Z15, Z19, Z16; \
+	VPMULLW Z1, Z14, Z24; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z27; \
+	VPMULLW Z1, Z22, Z12; \
+	VPMULHUW Z0, Z22, Z15; \
+	VPMULLW Z0, Z22, Z19; \
+	VPSHRDW $1, Z8, Z9, Z14; \
+	Right(0, Z26); \
+	VPSUBB Z25, Z6, K4, Z25; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z25, Z7, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z18, K6; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z17, K7; \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z21; \
+	VPSRLW $5, Z20, Z26; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z26; \
+	VPSHUFB Z5, Z20, K2, Z16; \
+	VPADDW Z23, Z24, Z25; \
+	VPADDW Z15, Z12, Z7; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z17; \
+	VPMULLW Z0, Z14, Z10; \
+	VPMULLW Z1, Z9, Z20; \
+	VPMULHUW Z0, Z9, Z23; \
+	VPMULLW Z0, Z9, Z24; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z22; \
-	VPSHRDW $15, Z9, Z22, Z18; \
-	VPSHRDW $14, Z9, Z22, Z19; \
-	Right(4, Z12); \
-	VPSUBB Z7, Z6, K6, Z7; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z7, Z10, Z12; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $15, Z9, Z15, Z12; \
+	VPSHRDW $14, Z9, Z15, Z14; \
+	Right(4, Z22); \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPAVGB Z11, Z13, Z22; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z27, K4; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z23; \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z10; \
-	VPSHUFB Z5, Z13, K2, Z25; \
-	VPADDW Z26, Z24, Z24; \
-	VPADDW Z15, Z11, Z11; \
-	VPMULLW Z1, Z18, Z17; \
-	VPMULHUW Z0, Z18, Z27; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z19, Z13; \
-	VPMULHUW Z0, Z19, Z26; \
-	VPMULLW Z0, Z19, Z15; \
-	VPSHRDW $13, Z9, Z22, Z18; \
-	VPSHRDW $12, Z9, Z22, Z19; \
-	Left(1, Z12); \
+	VPMOVB2M Z21, K3; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z16, K4; \
+	VPSRLW $5, Z27, Z11; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z11; \
+	VPSHUFB Z5, Z27, K2, Z19; \
+	VPSRLW $5, Z25, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z25, K2, Z7; \
+	VPADDW Z17, Z18, Z21; \
+	VPADDW Z23, Z20, Z16; \
+	VPMULLW Z1, Z12, Z27; \
+	VPMULHUW Z0, Z12, Z25; \
+	VPMULLW Z0, Z12, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z20; \
+	VPSHRDW $13, Z9, Z15, Z12; \
+	VPSHRDW $12, Z9, Z15, Z14; \
+	Left(1, Z22); \
 	VPSUBB Z8, Z6, K3, Z8; \
-	VPSUBB Z21, Z6, K4, Z21; \
-	VPAVGB Z8, Z21, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z23, K5; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z25, K6; \
-	VPSRLW $5, Z20, Z8; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
-	VPSHUFB Z5, Z20, K2, Z14; \
-	VPSRLW $5, Z24, Z21; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z21; \
-	VPSHUFB Z5, Z24, K2, Z11; \
-	VPADDW Z27, Z17, Z17; \
-	VPADDW Z26, Z13, Z13; \
-	VPMULLW Z1, Z18, Z23; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z20; \
-	VPMULLW Z1, Z19, Z24; \
-	VPMULHUW Z0, Z19, Z27; \
-	VPMULLW Z0, Z19, Z26; \
-	VPSHRDW $11, Z9, Z22, Z18; \
-	VPSHRDW $10, Z9, Z22, Z19; \
-	Left(5, Z12); \
-	VPSUBB Z7, Z6, K5, Z7; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z7, Z10, Z12; \
+	VPSUBB Z26, Z6, K4, Z26; \
+	VPAVGB Z8, Z26, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z19, K5; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K6; \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z24; \
+	VPSRLW $5, Z21, Z26; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z26; \
+	VPSHUFB Z5, Z21, K2, Z16; \
+	VPADDW Z25, Z27, Z19; \
+	VPADDW Z23, Z18, Z7; \
+	VPMULLW Z1, Z12, Z10; \
+	VPMULHUW Z0, Z12, Z21; \
+	VPMULLW Z0, Z12, Z25; \
+	VPMULLW Z1, Z14, Z27; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z18; \
+	VPSHRDW $11, Z9, Z15, Z12; \
+	VPSHRDW $10, Z9, Z15, Z14; \
+	Left(5, Z22); \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPAVGB Z11, Z13, Z22; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z11, K3; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z15; \
-	VPSRLW $5, Z17, Z10; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
-	VPSHUFB Z5, Z17, K2, Z13; \
-	VPADDW Z25, Z23, Z23; \
-	VPADDW Z27, Z24, Z24; \
-	VPMULLW Z1, Z18, Z14; \
-	VPMULHUW Z0, Z18, Z11; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z19, Z17; \
-	VPMULHUW Z0, Z19, Z25; \
-	VPMULLW Z0, Z19, Z27; \
-	VPSHRDW $9, Z9, Z22, Z18; \
-	VPSHRDW $8, Z9, Z22, Z19; \
-	Right(1, Z12); \
-	VPSUBB Z8, Z6, K7, Z8; \
-	VPSUBB Z21, Z6, K3, Z21; \
-	VPAVGB Z8, Z21, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z15, K4; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z13, K5; \
-	VPSRLW $5, Z20, Z8; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z8; \
-	VPSHUFB Z5, Z20, K2, Z26; \
-	VPSRLW $5, Z23, Z21; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z21; \
-	VPSHUFB Z5, Z23, K2, Z24; \
-	VPADDW Z11, Z14, Z14; \
-	VPADDW Z25, Z17, Z17; \
-	VPMULLW Z1, Z18, Z15; \
-	VPMULHUW Z0, Z18, Z13; \
-	VPMULLW Z0, Z18, Z20; \
-	VPMULLW Z1, Z19, Z23; \
-	VPMULHUW Z0, Z19, Z11; \
-	VPMULLW Z0, Z19, Z25; \
-	VPSHRDW $7, Z9, Z22, Z18; \
-	VPSHRDW $6, Z9, Z22, Z19; \
-	Right(5, Z12); \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPSUBB Z10, Z6, K5, Z10; \
-	VPAVGB Z7, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z3, Z2, Z21; \
 	VPMOVB2M Z24, K7; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z27, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z27; \
-	VPSRLW $5, Z14, Z10; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z10; \
-	VPSHUFB Z5, Z14, K2, Z17; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z11, Z23, Z23; \
-	VPMULLW Z1, Z18, Z26; \
-	VPMULHUW Z0, Z18, Z24; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z19, Z14; \
-	VPMULHUW Z0, Z19, Z13; \
-	VPMULLW Z0, Z19, Z11; \
-	VPSHRDW $5, Z9, Z22, Z18; \
-	VPSHRDW $4, Z9, Z22, Z19; \
-	Left(2, Z12); \
-	VPSUBB Z8, Z6, K6, Z8; \
-	VPSUBB Z21, Z6, K7, Z21; \
-	VPAVGB Z8, Z21, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z27, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z17, K4; \
-	VPSRLW $5, Z20, Z8; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z8; \
-	VPSHUFB Z5, Z20, K2, Z25; \
-	VPSRLW $5, Z15, Z21; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z21; \
-	VPSHUFB Z5, Z15, K2, Z23; \
-	VPADDW Z24, Z26, Z26; \
-	VPADDW Z13, Z14, Z14; \
-	VPMULLW Z1, Z18, Z27; \
-	VPMULHUW Z0, Z18, Z17; \
-	VPMULLW Z0, Z18, Z20; \
-	VPMULLW Z1, Z19, Z15; \
-	VPMULHUW Z0, Z19, Z24; \
-	VPMULLW Z0, Z19, Z13; \
-	VPSHRDW $3, Z9, Z22, Z18; \
-	VPSHRDW $2, Z9, Z22, Z19; \
-	Left(6, Z12); \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z12; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z16, K3; \
+	VPSRLW $5, Z17, Z11; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z11; \
+	VPSHUFB Z5, Z17, K2, Z20; \
+	VPSRLW $5, Z19, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z19, K2, Z7; \
+	VPADDW Z21, Z10, Z24; \
+	VPADDW Z23, Z27, Z16; \
+	VPMULLW Z1, Z12, Z17; \
+	VPMULHUW Z0, Z12, Z19; \
+	VPMULLW Z0, Z12, Z21; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z27; \
+	VPSHRDW $9, Z9, Z15, Z12; \
+	VPSHRDW $8, Z9, Z15, Z14; \
+	Right(1, Z22); \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPSUBB Z26, Z6, K3, Z26; \
+	VPAVGB Z8, Z26, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z20, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K5; \
+	VPSRLW $5, Z25, Z8; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z8; \
+	VPSHUFB Z5, Z25, K2, Z18; \
+	VPSRLW $5, Z24, Z26; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z26; \
+	VPSHUFB Z5, Z24, K2, Z16; \
+	VPADDW Z19, Z17, Z20; \
+	VPADDW Z23, Z10, Z7; \
+	VPMULLW Z1, Z12, Z25; \
+	VPMULHUW Z0, Z12, Z24; \
+	VPMULLW Z0, Z12, Z19; \
+	VPMULLW Z1, Z14, Z17; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z10; \
+	VPSHRDW $7, Z9, Z15, Z12; \
+	VPSHRDW $6, Z9, Z15, Z14; \
+	Right(5, Z22); \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPAVGB Z11, Z13, Z22; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z25, K5; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z11; \
-	VPSRLW $5, Z26, Z10; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
-	VPSHUFB Z5, Z26, K2, Z14; \
-	VPADDW Z17, Z27, Z27; \
-	VPADDW Z24, Z15, Z15; \
-	VPMULLW Z1, Z18, Z25; \
-	VPMULHUW Z0, Z18, Z23; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z19, Z26; \
-	VPMULHUW Z0, Z19, Z17; \
-	VPMULLW Z0, Z19, Z24; \
-	VPSHRDW $1, Z9, Z22, Z18; \
-	Right(2, Z12); \
+	VPMOVB2M Z18, K6; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z16, K7; \
+	VPSRLW $5, Z21, Z11; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z11; \
+	VPSHUFB Z5, Z21, K2, Z27; \
+	VPSRLW $5, Z20, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z20, K2, Z7; \
+	VPADDW Z24, Z25, Z18; \
+	VPADDW Z23, Z17, Z16; \
+	VPMULLW Z1, Z12, Z21; \
+	VPMULHUW Z0, Z12, Z20; \
+	VPMULLW Z0, Z12, Z24; \
+	VPMULLW Z1, Z14, Z25; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z17; \
+	VPSHRDW $5, Z9, Z15, Z12; \
+	VPSHRDW $4, Z9, Z15, Z14; \
+	Left(2, Z22); \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSUBB Z26, Z6, K7, Z26; \
+	VPAVGB Z8, Z26, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z27, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K4; \
+	VPSRLW $5, Z19, Z8; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z8; \
+	VPSHUFB Z5, Z19, K2, Z10; \
+	VPSRLW $5, Z18, Z26; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z26; \
+	VPSHUFB Z5, Z18, K2, Z16; \
+	VPADDW Z20, Z21, Z27; \
+	VPADDW Z23, Z25, Z7; \
+	VPMULLW Z1, Z12, Z19; \
+	VPMULHUW Z0, Z12, Z18; \
+	VPMULLW Z0, Z12, Z20; \
+	VPMULLW Z1, Z14, Z21; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z25; \
+	VPSHRDW $3, Z9, Z15, Z12; \
+	VPSHRDW $2, Z9, Z15, Z14; \
+	Left(6, Z22); \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPAVGB Z11, Z13, Z22; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z10, K5; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z16, K6; \
+	VPSRLW $5, Z24, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
+	VPSHUFB Z5, Z24, K2, Z17; \
+	VPSRLW $5, Z27, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z27, K2, Z7; \
+	VPADDW Z18, Z19, Z10; \
+	VPADDW Z23, Z21, Z16; \
+	VPMULLW Z1, Z12, Z24; \
+	VPMULHUW Z0, Z12, Z27; \
+	VPMULLW Z0, Z12, Z18; \
+	VPMULLW Z1, Z14, Z19; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z21; \
+	VPSHRDW $1, Z9, Z15, Z12; \
+	Right(2, Z22); \
 	VPSUBB Z8, Z6, K5, Z8; \
-	VPSUBB Z21, Z6, K6, Z21; \
-	VPAVGB Z8, Z21, Z19; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z11, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z14, K3; \
+	VPSUBB Z26, Z6, K6, Z26; \
+	VPAVGB Z8, Z26, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z17, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K3; \
 	VPSRLW $5, Z20, Z9; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z9; \
-	VPSHUFB Z5, Z20, K2, Z13; \
-	VPSRLW $5, Z27, Z12; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z12; \
-	VPSHUFB Z5, Z27, K2, Z15; \
-	VPADDW Z23, Z25, Z25; \
-	VPADDW Z17, Z26, Z26; \
-	VPMULLW Z1, Z18, Z8; \
-	VPMULHUW Z0, Z18, Z21; \
-	VPMULLW Z0, Z18, Z11; \
-	VPMULLW Z1, Z22, Z14; \
-	VPMULHUW Z0, Z22, Z20; \
-	VPMULLW Z0, Z22, Z27; \
-	Right(6, Z19); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z23; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z9; \
+	VPSHUFB Z5, Z20, K2, Z25; \
+	VPSRLW $5, Z10, Z22; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z22; \
+	VPSHUFB Z5, Z10, K2, Z16; \
+	VPADDW Z27, Z24, Z8; \
+	VPADDW Z23, Z19, Z26; \
+	VPMULLW Z1, Z12, Z17; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z20; \
+	VPMULLW Z1, Z15, Z10; \
+	VPMULHUW Z0, Z15, Z27; \
+	VPMULLW Z0, Z15, Z24; \
+	Right(6, Z14); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPAVGB Z11, Z13, Z23; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z13, K4; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z15, K5; \
-	VPSRLW $5, Z16, Z17; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z17; \
-	VPSHUFB Z5, Z16, K2, Z24; \
-	VPSRLW $5, Z25, Z18; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z18; \
-	VPSHUFB Z5, Z25, K2, Z26; \
-	VPADDW Z21, Z8, Z8; \
-	VPADDW Z20, Z14, Z14; \
+	VPMOVB2M Z25, K4; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z16, K5; \
+	VPSRLW $5, Z18, Z19; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z19; \
+	VPSHUFB Z5, Z18, K2, Z21; \
+	VPSRLW $5, Z8, Z12; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z12; \
+	VPSHUFB Z5, Z8, K2, Z26; \
+	VPADDW Z7, Z17, Z15; \
+	VPADDW Z27, Z10, Z14; \
 	Left(3, Z23); \
 	VPSUBB Z9, Z6, K4, Z9; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPAVGB Z9, Z12, Z22; \
-	VPERMI2B Z3, Z2, Z17; \
-	VPMOVB2M Z24, K6; \
-	VPERMI2B Z3, Z2, Z18; \
-	VPMOVB2M Z26, K7; \
-	VPSRLW $5, Z11, Z19; \
-	VPMULTISHIFTQB Z27, Z4, K1, Z19; \
-	VPSHUFB Z5, Z11, K2, Z27; \
-	VPSRLW $5, Z8, Z7; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z8, K2, Z14; \
-	Left(7, Z22); \
-	VPSUBB Z17, Z6, K6, Z17; \
-	VPSUBB Z18, Z6, K7, Z18; \
-	VPAVGB Z17, Z18, Z10; \
+	VPSUBB Z22, Z6, K5, Z22; \
+	VPAVGB Z9, Z22, Z11; \
 	VPERMI2B Z3, Z2, Z19; \
-	VPMOVB2M Z27, K3; \
-	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z21, K6; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z26, K7; \
+	VPSRLW $5, Z20, Z13; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z13; \
+	VPSHUFB Z5, Z20, K2, Z24; \
+	VPSRLW $5, Z15, Z25; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z25; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	Left(7, Z11); \
+	VPSUBB Z19, Z6, K6, Z19; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPAVGB Z19, Z12, Z16; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z24, K3; \
+	VPERMI2B Z3, Z2, Z25; \
 	VPMOVB2M Z14, K4; \
-	Right(3, Z10); \
-	VPSUBB Z19, Z6, K3, Z19; \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPAVGB Z19, Z7, Z13; \
-	Right(7, Z13); \
+	Right(3, Z16); \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z25, Z6, K4, Z25; \
+	VPAVGB Z13, Z25, Z18; \
+	Right(7, Z18); \
 	ADDQ $128, SI
 
 #define MCGRate2Many(Left, Right) \
@@ -7090,383 +6797,383 @@ tiles:
 	VPMULLW Z1, Z11, Z15; \
 	VPMULHUW Z0, Z11, Z7; \
 	VPMULLW Z0, Z11, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z7, Z15, Z15; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPADDW Z13, Z12, Z11; \
+	VPADDW Z7, Z15, Z13; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
 	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
 	VPMOVB2M Z10, K3; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K4; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z11, Z13, Z7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z12, Z7, Z15; \
 	VPSHRDW $13, Z8, Z9, Z14; \
-	VPSHRDW $12, Z8, Z9, Z12; \
+	VPSHRDW $12, Z8, Z9, Z11; \
 	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z11; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z14, Z13, Z13; \
-	Left(0, Z7); \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z11, K2, Z12; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K5; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z13, Z10, Z13; \
+	VPADDW Z14, Z7, Z10; \
+	Left(0, Z15); \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z11; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z10; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPAVGB Z15, Z14, Z7; \
-	VPSHRDW $11, Z8, Z9, Z11; \
-	VPSHRDW $10, Z8, Z9, Z10; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z10, Z14; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z11, Z14, Z14; \
-	Left(4, Z7); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z10; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z10, K7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z14, K3; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPAVGB Z13, Z11, Z7; \
-	VPSHRDW $9, Z8, Z9, Z15; \
-	VPSHRDW $8, Z8, Z9, Z12; \
-	VPMULLW Z1, Z15, Z10; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z13; \
+	VPMOVB2M Z11, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K6; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z14, Z7, Z15; \
+	VPSHRDW $11, Z8, Z9, Z12; \
+	VPSHRDW $10, Z8, Z9, Z13; \
 	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z10, Z10; \
-	VPADDW Z15, Z11, Z11; \
-	Right(0, Z7); \
-	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
-	VPSHUFB Z5, Z13, K2, Z12; \
-	VPSRLW $5, Z10, Z15; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z14; \
+	VPMULLW Z1, Z13, Z7; \
+	VPMULHUW Z0, Z13, Z12; \
+	VPMULLW Z0, Z13, Z13; \
+	VPADDW Z10, Z11, Z10; \
+	VPADDW Z12, Z7, Z11; \
+	Left(4, Z15); \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z12, Z7, Z15; \
+	VPSHRDW $9, Z8, Z9, Z14; \
+	VPSHRDW $8, Z8, Z9, Z10; \
+	VPMULLW Z1, Z14, Z13; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z14; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z11, Z13, Z11; \
+	VPADDW Z14, Z7, Z13; \
+	Right(0, Z15); \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z10; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z10, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K5; \
+	VPSUBB Z14, Z6, K4, Z14; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z14, Z7, Z15; \
+	VPSHRDW $7, Z8, Z9, Z12; \
+	VPSHRDW $6, Z8, Z9, Z11; \
+	VPMULLW Z1, Z12, Z10; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z14; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z13, Z10, Z13; \
+	VPADDW Z12, Z7, Z10; \
+	Right(4, Z15); \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z11; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z10; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z11, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z12, Z7, Z15; \
+	VPSHRDW $5, Z8, Z9, Z14; \
+	VPSHRDW $4, Z8, Z9, Z13; \
+	VPMULLW Z1, Z14, Z11; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z13, Z7; \
+	VPMULHUW Z0, Z13, Z14; \
+	VPMULLW Z0, Z13, Z13; \
+	VPADDW Z10, Z11, Z10; \
+	VPADDW Z14, Z7, Z11; \
+	Left(1, Z15); \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
 	VPSHUFB Z5, Z10, K2, Z11; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z11, K5; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPAVGB Z14, Z15, Z7; \
-	VPSHRDW $7, Z8, Z9, Z13; \
-	VPSHRDW $6, Z8, Z9, Z10; \
-	VPMULLW Z1, Z13, Z12; \
-	VPMULHUW Z0, Z13, Z11; \
-	VPMULLW Z0, Z13, Z14; \
-	VPMULLW Z1, Z10, Z15; \
-	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z13, Z15, Z15; \
-	Right(4, Z7); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z10, K6; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K7; \
-	VPSUBB Z11, Z6, K6, Z11; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPAVGB Z11, Z13, Z7; \
-	VPSHRDW $5, Z8, Z9, Z14; \
-	VPSHRDW $4, Z8, Z9, Z12; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z11; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z14, Z13, Z13; \
-	Left(1, Z7); \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z11, K2, Z12; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K3; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K4; \
-	VPSUBB Z15, Z6, K3, Z15; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPAVGB Z15, Z14, Z7; \
-	VPSHRDW $3, Z8, Z9, Z11; \
-	VPSHRDW $2, Z8, Z9, Z10; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z10, Z14; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z11, Z14, Z14; \
-	Left(5, Z7); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z10; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z10, K5; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z14, K6; \
-	VPSUBB Z13, Z6, K5, Z13; \
-	VPSUBB Z11, Z6, K6, Z11; \
-	VPAVGB Z13, Z11, Z7; \
-	VPSHRDW $1, Z8, Z9, Z15; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z11, Z13, Z13; \
-	Right(1, Z7); \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z15; \
-	VPSHUFB Z5, Z14, K2, Z8; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z8, K7; \
-	VPERMI2B Z3, Z2, Z10; \
 	VPMOVB2M Z13, K3; \
-	VPSUBB Z15, Z6, K7, Z15; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z15, Z10, Z11; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z14, Z6, K3, Z14; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z14, Z7, Z15; \
+	VPSHRDW $3, Z8, Z9, Z12; \
+	VPSHRDW $2, Z8, Z9, Z10; \
+	VPMULLW Z1, Z12, Z13; \
+	VPMULHUW Z0, Z12, Z11; \
+	VPMULLW Z0, Z12, Z14; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z11, Z13, Z11; \
+	VPADDW Z12, Z7, Z13; \
+	Left(5, Z15); \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z10, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K6; \
+	VPSUBB Z12, Z6, K5, Z12; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z12, Z7, Z15; \
+	VPSHRDW $1, Z8, Z9, Z14; \
+	VPMULLW Z1, Z14, Z11; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z7; \
+	VPMULLW Z0, Z9, Z8; \
+	VPADDW Z10, Z11, Z14; \
+	VPADDW Z7, Z12, Z10; \
+	Right(1, Z15); \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K3; \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z11, Z7, Z12; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z7; \
-	VPSHRDW $15, Z9, Z7, Z14; \
-	VPSHRDW $14, Z9, Z7, Z12; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z14, Z10, Z10; \
-	Right(5, Z11); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z12; \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z8, K2, Z10; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z10, K5; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPSUBB Z14, Z6, K5, Z14; \
-	VPAVGB Z13, Z14, Z11; \
-	VPSHRDW $13, Z9, Z7, Z15; \
-	VPSHRDW $12, Z9, Z7, Z8; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z15, Z14, Z14; \
-	Left(2, Z11); \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
-	VPSHUFB Z5, Z13, K2, Z8; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z15; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z8, K6; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z14, K7; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPSUBB Z15, Z6, K7, Z15; \
-	VPAVGB Z10, Z15, Z11; \
-	VPSHRDW $11, Z9, Z7, Z13; \
-	VPSHRDW $10, Z9, Z7, Z12; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $15, Z9, Z15, Z13; \
+	VPSHRDW $14, Z9, Z15, Z14; \
 	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z10; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	Left(6, Z11); \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z8, K2, Z15; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z12, K3; \
+	VPMULHUW Z0, Z13, Z10; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z8, Z10; \
+	VPADDW Z13, Z7, Z8; \
+	Right(5, Z12); \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
 	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K4; \
-	VPSUBB Z14, Z6, K3, Z14; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	VPSHRDW $9, Z9, Z7, Z10; \
-	VPSHRDW $8, Z9, Z7, Z8; \
-	VPMULLW Z1, Z10, Z12; \
-	VPMULHUW Z0, Z10, Z15; \
-	VPMULLW Z0, Z10, Z14; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z10; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z15, Z12, Z12; \
-	VPADDW Z10, Z13, Z13; \
-	Right(2, Z11); \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z15; \
-	VPSHUFB Z5, Z14, K2, Z8; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z8, K5; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z15, Z10, Z11; \
-	VPSHRDW $7, Z9, Z7, Z14; \
-	VPSHRDW $6, Z9, Z7, Z12; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z14, Z10, Z10; \
-	Right(6, Z11); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z12; \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z8, K2, Z10; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z12, K7; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z10, K3; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPSUBB Z14, Z6, K3, Z14; \
-	VPAVGB Z13, Z14, Z11; \
-	VPSHRDW $5, Z9, Z7, Z15; \
-	VPSHRDW $4, Z9, Z7, Z8; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z15, Z14, Z14; \
-	Left(3, Z11); \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
-	VPSHUFB Z5, Z13, K2, Z8; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z15; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z8, K4; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z14, K5; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPAVGB Z10, Z15, Z11; \
-	VPSHRDW $3, Z9, Z7, Z13; \
-	VPSHRDW $2, Z9, Z7, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z10; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	Left(7, Z11); \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z8, K2, Z15; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z12, K6; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K7; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	VPSHRDW $1, Z9, Z7, Z10; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z12; \
-	VPMULLW Z0, Z10, Z15; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z13; \
-	VPMULLW Z0, Z7, Z9; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z13, Z14, Z14; \
-	Right(3, Z11); \
-	VPSRLW $5, Z15, Z10; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z10; \
-	VPSHUFB Z5, Z15, K2, Z9; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $13, Z9, Z15, Z11; \
+	VPSHRDW $12, Z9, Z15, Z10; \
+	VPMULLW Z1, Z11, Z14; \
+	VPMULHUW Z0, Z11, Z8; \
+	VPMULLW Z0, Z11, Z13; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z8, Z14, Z8; \
+	VPADDW Z11, Z7, Z14; \
+	Left(2, Z12); \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z10; \
 	VPSRLW $5, Z8, Z7; \
 	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
 	VPSHUFB Z5, Z8, K2, Z14; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z9, K3; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z10, K6; \
 	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K4; \
-	VPSUBB Z10, Z6, K3, Z10; \
+	VPMOVB2M Z14, K7; \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z11, Z7, Z12; \
+	VPSHRDW $11, Z9, Z15, Z13; \
+	VPSHRDW $10, Z9, Z15, Z8; \
+	VPMULLW Z1, Z13, Z10; \
+	VPMULHUW Z0, Z13, Z14; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z13; \
+	VPMULLW Z0, Z8, Z8; \
+	VPADDW Z14, Z10, Z14; \
+	VPADDW Z13, Z7, Z10; \
+	Left(6, Z12); \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z8, K3; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K4; \
+	VPSUBB Z13, Z6, K3, Z13; \
 	VPSUBB Z7, Z6, K4, Z7; \
-	VPAVGB Z10, Z7, Z12; \
-	Right(7, Z12); \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $9, Z9, Z15, Z11; \
+	VPSHRDW $8, Z9, Z15, Z14; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z10; \
+	VPMULLW Z0, Z11, Z13; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z8, Z10; \
+	VPADDW Z11, Z7, Z8; \
+	Right(2, Z12); \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z14, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K6; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z11, Z7, Z12; \
+	VPSHRDW $7, Z9, Z15, Z13; \
+	VPSHRDW $6, Z9, Z15, Z10; \
+	VPMULLW Z1, Z13, Z14; \
+	VPMULHUW Z0, Z13, Z8; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z13; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z8, Z14, Z8; \
+	VPADDW Z13, Z7, Z14; \
+	Right(6, Z12); \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z10; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z14; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z10, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K3; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $5, Z9, Z15, Z11; \
+	VPSHRDW $4, Z9, Z15, Z8; \
+	VPMULLW Z1, Z11, Z10; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z13; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z8; \
+	VPADDW Z14, Z10, Z14; \
+	VPADDW Z11, Z7, Z10; \
+	Left(3, Z12); \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K5; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z11, Z7, Z12; \
+	VPSHRDW $3, Z9, Z15, Z13; \
+	VPSHRDW $2, Z9, Z15, Z14; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z10; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z8, Z10; \
+	VPADDW Z13, Z7, Z8; \
+	Left(7, Z12); \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K7; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $1, Z9, Z15, Z11; \
+	VPMULLW Z1, Z11, Z10; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z8; \
+	VPMULLW Z1, Z15, Z13; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z9; \
+	VPADDW Z14, Z10, Z11; \
+	VPADDW Z7, Z13, Z15; \
+	Right(3, Z12); \
+	VPSRLW $5, Z8, Z14; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z14; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z15; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z9, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z15, K4; \
+	VPSUBB Z14, Z6, K3, Z14; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPAVGB Z14, Z10, Z7; \
+	Right(7, Z7); \
 	ADDQ $128, SI
 
 TEXT ·fuse1MCGRate2Bytes(SB), NOSPLIT, $0-48
@@ -7594,385 +7301,385 @@ tiles:
 	VPMULLW Z0, Z11, Z17; \
 	VPSHRDW $10, Z8, Z9, Z18; \
 	VPSHRDW $8, Z8, Z9, Z19; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z16, Z15, Z15; \
-	VPMULLW Z1, Z18, Z20; \
-	VPMULHUW Z0, Z18, Z21; \
-	VPMULLW Z0, Z18, Z22; \
-	VPMULLW Z1, Z19, Z23; \
-	VPMULHUW Z0, Z19, Z24; \
-	VPMULLW Z0, Z19, Z25; \
-	VPSHRDW $6, Z8, Z9, Z26; \
-	VPSHRDW $4, Z8, Z9, Z27; \
-	VPSRLW $5, Z14, Z7; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z7; \
+	VPADDW Z13, Z12, Z20; \
+	VPADDW Z16, Z15, Z21; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z23; \
+	VPMULLW Z0, Z18, Z24; \
+	VPMULLW Z1, Z19, Z25; \
+	VPMULHUW Z0, Z19, Z26; \
+	VPMULLW Z0, Z19, Z27; \
+	VPSHRDW $6, Z8, Z9, Z7; \
+	VPSHRDW $4, Z8, Z9, Z10; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
 	VPSHUFB Z5, Z14, K2, Z17; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z24, Z23, Z23; \
-	VPMULLW Z1, Z26, Z11; \
-	VPMULHUW Z0, Z26, Z13; \
-	VPMULLW Z0, Z26, Z16; \
-	VPMULLW Z1, Z27, Z18; \
-	VPMULHUW Z0, Z27, Z19; \
-	VPMULLW Z0, Z27, Z14; \
-	VPSHRDW $2, Z8, Z9, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
+	VPSRLW $5, Z20, Z13; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z13; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDW Z23, Z22, Z12; \
+	VPADDW Z26, Z25, Z16; \
+	VPMULLW Z1, Z7, Z15; \
+	VPMULHUW Z0, Z7, Z18; \
+	VPMULLW Z0, Z7, Z19; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z20; \
+	VPMULLW Z0, Z10, Z23; \
+	VPSHRDW $2, Z8, Z9, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
 	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z15, K4; \
-	VPSRLW $5, Z22, Z21; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z21; \
-	VPSHUFB Z5, Z22, K2, Z25; \
-	VPSRLW $5, Z20, Z24; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z24; \
-	VPSHUFB Z5, Z20, K2, Z23; \
-	VPADDW Z13, Z11, Z11; \
-	VPADDW Z19, Z18, Z18; \
-	VPMULLW Z1, Z12, Z26; \
-	VPMULHUW Z0, Z12, Z27; \
-	VPMULLW Z0, Z12, Z8; \
-	VPMULLW Z1, Z9, Z17; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z22; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z21, K4; \
+	VPSRLW $5, Z24, Z26; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z26; \
+	VPSHUFB Z5, Z24, K2, Z27; \
+	VPSRLW $5, Z12, Z25; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z25; \
+	VPSHUFB Z5, Z12, K2, Z16; \
+	VPADDW Z18, Z15, Z7; \
+	VPADDW Z20, Z14, Z10; \
+	VPMULLW Z1, Z22, Z8; \
+	VPMULHUW Z0, Z22, Z17; \
+	VPMULLW Z0, Z22, Z21; \
+	VPMULLW Z1, Z9, Z24; \
+	VPMULHUW Z0, Z9, Z12; \
+	VPMULLW Z0, Z9, Z18; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z20; \
-	VPSHRDW $14, Z9, Z20, Z13; \
-	VPSHRDW $12, Z9, Z20, Z19; \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z25, K5; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z14; \
-	VPSRLW $5, Z11, Z10; \
-	VPMULTISHIFTQB Z18, Z4, K1, Z10; \
-	VPSHUFB Z5, Z11, K2, Z18; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z15, Z17, Z17; \
-	VPMULLW Z1, Z13, Z25; \
-	VPMULHUW Z0, Z13, Z23; \
-	VPMULLW Z0, Z13, Z16; \
-	VPMULLW Z1, Z19, Z11; \
-	VPMULHUW Z0, Z19, Z27; \
-	VPMULLW Z0, Z19, Z15; \
-	VPSHRDW $10, Z9, Z20, Z13; \
-	VPSHRDW $8, Z9, Z20, Z19; \
-	Left(0, Z12); \
-	VPSUBB Z21, Z6, K5, Z21; \
-	VPSUBB Z24, Z6, K6, Z24; \
-	VPAVGB Z21, Z24, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z18, K3; \
-	VPSRLW $5, Z8, Z21; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z21; \
-	VPSHUFB Z5, Z8, K2, Z22; \
-	VPSRLW $5, Z26, Z24; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z24; \
-	VPSHUFB Z5, Z26, K2, Z17; \
-	VPADDW Z23, Z25, Z25; \
-	VPADDW Z27, Z11, Z11; \
-	VPMULLW Z1, Z13, Z14; \
-	VPMULHUW Z0, Z13, Z18; \
-	VPMULLW Z0, Z13, Z8; \
-	VPMULLW Z1, Z19, Z26; \
-	VPMULHUW Z0, Z19, Z23; \
-	VPMULLW Z0, Z19, Z27; \
-	VPSHRDW $6, Z9, Z20, Z13; \
-	VPSHRDW $4, Z9, Z20, Z19; \
-	Left(4, Z12); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z22, K4; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z17, K5; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z15; \
-	VPSRLW $5, Z25, Z10; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
-	VPSHUFB Z5, Z25, K2, Z11; \
-	VPADDW Z18, Z14, Z14; \
-	VPADDW Z23, Z26, Z26; \
-	VPMULLW Z1, Z13, Z22; \
-	VPMULHUW Z0, Z13, Z17; \
-	VPMULLW Z0, Z13, Z16; \
-	VPMULLW Z1, Z19, Z25; \
-	VPMULHUW Z0, Z19, Z18; \
-	VPMULLW Z0, Z19, Z23; \
-	VPSHRDW $2, Z9, Z20, Z13; \
-	Right(0, Z12); \
-	VPSUBB Z21, Z6, K4, Z21; \
-	VPSUBB Z24, Z6, K5, Z24; \
-	VPAVGB Z21, Z24, Z19; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z15, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z11, K7; \
-	VPSRLW $5, Z8, Z9; \
-	VPMULTISHIFTQB Z27, Z4, K1, Z9; \
-	VPSHUFB Z5, Z8, K2, Z27; \
-	VPSRLW $5, Z14, Z12; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z12; \
-	VPSHUFB Z5, Z14, K2, Z26; \
-	VPADDW Z17, Z22, Z22; \
-	VPADDW Z18, Z25, Z25; \
-	VPMULLW Z1, Z13, Z21; \
-	VPMULHUW Z0, Z13, Z24; \
-	VPMULLW Z0, Z13, Z15; \
-	VPMULLW Z1, Z20, Z11; \
-	VPMULHUW Z0, Z20, Z8; \
-	VPMULLW Z0, Z20, Z14; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $14, Z9, Z15, Z20; \
+	VPSHRDW $12, Z9, Z15, Z14; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPAVGB Z11, Z13, Z22; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z27, K5; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z16, K6; \
+	VPSRLW $5, Z19, Z11; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z11; \
+	VPSHUFB Z5, Z19, K2, Z23; \
+	VPSRLW $5, Z7, Z13; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPADDW Z17, Z8, Z27; \
+	VPADDW Z12, Z24, Z16; \
+	VPMULLW Z1, Z20, Z19; \
+	VPMULHUW Z0, Z20, Z7; \
+	VPMULLW Z0, Z20, Z17; \
+	VPMULLW Z1, Z14, Z8; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z24; \
+	VPSHRDW $10, Z9, Z15, Z20; \
+	VPSHRDW $8, Z9, Z15, Z14; \
+	Left(0, Z22); \
+	VPSUBB Z26, Z6, K5, Z26; \
+	VPSUBB Z25, Z6, K6, Z25; \
+	VPAVGB Z26, Z25, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z23, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z10, K3; \
+	VPSRLW $5, Z21, Z26; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z26; \
+	VPSHUFB Z5, Z21, K2, Z18; \
+	VPSRLW $5, Z27, Z25; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z25; \
+	VPSHUFB Z5, Z27, K2, Z16; \
+	VPADDW Z7, Z19, Z23; \
+	VPADDW Z12, Z8, Z10; \
+	VPMULLW Z1, Z20, Z21; \
+	VPMULHUW Z0, Z20, Z27; \
+	VPMULLW Z0, Z20, Z7; \
+	VPMULLW Z1, Z14, Z19; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z8; \
+	VPSHRDW $6, Z9, Z15, Z20; \
+	VPSHRDW $4, Z9, Z15, Z14; \
+	Left(4, Z22); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPAVGB Z11, Z13, Z22; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z18, K4; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z16, K5; \
+	VPSRLW $5, Z17, Z11; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z11; \
+	VPSHUFB Z5, Z17, K2, Z24; \
+	VPSRLW $5, Z23, Z13; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
+	VPSHUFB Z5, Z23, K2, Z10; \
+	VPADDW Z27, Z21, Z18; \
+	VPADDW Z12, Z19, Z16; \
+	VPMULLW Z1, Z20, Z17; \
+	VPMULHUW Z0, Z20, Z23; \
+	VPMULLW Z0, Z20, Z27; \
+	VPMULLW Z1, Z14, Z21; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z19; \
+	VPSHRDW $2, Z9, Z15, Z20; \
+	Right(0, Z22); \
+	VPSUBB Z26, Z6, K4, Z26; \
+	VPSUBB Z25, Z6, K5, Z25; \
+	VPAVGB Z26, Z25, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z24, K6; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z10, K7; \
+	VPSRLW $5, Z7, Z9; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z9; \
+	VPSHUFB Z5, Z7, K2, Z8; \
+	VPSRLW $5, Z18, Z22; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z22; \
+	VPSHUFB Z5, Z18, K2, Z16; \
+	VPADDW Z23, Z17, Z26; \
+	VPADDW Z12, Z21, Z25; \
+	VPMULLW Z1, Z20, Z24; \
+	VPMULHUW Z0, Z20, Z10; \
+	VPMULLW Z0, Z20, Z7; \
+	VPMULLW Z1, Z15, Z18; \
+	VPMULHUW Z0, Z15, Z23; \
+	VPMULLW Z0, Z15, Z17; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z17; \
-	VPSHRDW $14, Z20, Z17, Z18; \
-	VPSHRDW $12, Z20, Z17, Z13; \
-	Right(4, Z19); \
-	VPSUBB Z7, Z6, K6, Z7; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z7, Z10, Z19; \
+	VMOVUPS 128(SI), Z12; \
+	VPSHRDW $14, Z15, Z12, Z21; \
+	VPSHRDW $12, Z15, Z12, Z20; \
+	Right(4, Z14); \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPAVGB Z11, Z13, Z14; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z27, K3; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z26, K4; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z23; \
-	VPSRLW $5, Z22, Z10; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z10; \
-	VPSHUFB Z5, Z22, K2, Z25; \
-	VPADDW Z24, Z21, Z21; \
-	VPADDW Z8, Z11, Z11; \
-	VPMULLW Z1, Z18, Z27; \
-	VPMULHUW Z0, Z18, Z26; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z13, Z22; \
-	VPMULHUW Z0, Z13, Z24; \
-	VPMULLW Z0, Z13, Z8; \
-	VPSHRDW $10, Z20, Z17, Z18; \
-	VPSHRDW $8, Z20, Z17, Z13; \
-	Left(1, Z19); \
+	VPMOVB2M Z8, K3; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z16, K4; \
+	VPSRLW $5, Z27, Z11; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z11; \
+	VPSHUFB Z5, Z27, K2, Z19; \
+	VPSRLW $5, Z26, Z13; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z13; \
+	VPSHUFB Z5, Z26, K2, Z25; \
+	VPADDW Z10, Z24, Z8; \
+	VPADDW Z23, Z18, Z16; \
+	VPMULLW Z1, Z21, Z27; \
+	VPMULHUW Z0, Z21, Z26; \
+	VPMULLW Z0, Z21, Z10; \
+	VPMULLW Z1, Z20, Z24; \
+	VPMULHUW Z0, Z20, Z23; \
+	VPMULLW Z0, Z20, Z18; \
+	VPSHRDW $10, Z15, Z12, Z21; \
+	VPSHRDW $8, Z15, Z12, Z20; \
+	Left(1, Z14); \
 	VPSUBB Z9, Z6, K3, Z9; \
-	VPSUBB Z12, Z6, K4, Z12; \
-	VPAVGB Z9, Z12, Z19; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z23, K5; \
-	VPERMI2B Z3, Z2, Z10; \
+	VPSUBB Z22, Z6, K4, Z22; \
+	VPAVGB Z9, Z22, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z19, K5; \
+	VPERMI2B Z3, Z2, Z13; \
 	VPMOVB2M Z25, K6; \
-	VPSRLW $5, Z15, Z9; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z9; \
-	VPSHUFB Z5, Z15, K2, Z14; \
-	VPSRLW $5, Z21, Z12; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
-	VPSHUFB Z5, Z21, K2, Z11; \
-	VPADDW Z26, Z27, Z27; \
-	VPADDW Z24, Z22, Z22; \
-	VPMULLW Z1, Z18, Z23; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z15; \
-	VPMULLW Z1, Z13, Z21; \
-	VPMULHUW Z0, Z13, Z26; \
-	VPMULLW Z0, Z13, Z24; \
-	VPSHRDW $6, Z20, Z17, Z18; \
-	VPSHRDW $4, Z20, Z17, Z13; \
-	Left(5, Z19); \
-	VPSUBB Z7, Z6, K5, Z7; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z7, Z10, Z19; \
+	VPSRLW $5, Z7, Z9; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z9; \
+	VPSHUFB Z5, Z7, K2, Z17; \
+	VPSRLW $5, Z8, Z22; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z22; \
+	VPSHUFB Z5, Z8, K2, Z16; \
+	VPADDW Z26, Z27, Z19; \
+	VPADDW Z23, Z24, Z25; \
+	VPMULLW Z1, Z21, Z7; \
+	VPMULHUW Z0, Z21, Z8; \
+	VPMULLW Z0, Z21, Z26; \
+	VPMULLW Z1, Z20, Z27; \
+	VPMULHUW Z0, Z20, Z23; \
+	VPMULLW Z0, Z20, Z24; \
+	VPSHRDW $6, Z15, Z12, Z21; \
+	VPSHRDW $4, Z15, Z12, Z20; \
+	Left(5, Z14); \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPAVGB Z11, Z13, Z14; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z11, K3; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z8; \
-	VPSRLW $5, Z27, Z10; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z10; \
-	VPSHUFB Z5, Z27, K2, Z22; \
-	VPADDW Z25, Z23, Z23; \
-	VPADDW Z26, Z21, Z21; \
-	VPMULLW Z1, Z18, Z14; \
-	VPMULHUW Z0, Z18, Z11; \
-	VPMULLW Z0, Z18, Z16; \
-	VPMULLW Z1, Z13, Z27; \
-	VPMULHUW Z0, Z13, Z25; \
-	VPMULLW Z0, Z13, Z26; \
-	VPSHRDW $2, Z20, Z17, Z18; \
-	Right(1, Z19); \
+	VPMOVB2M Z17, K7; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z16, K3; \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z18; \
+	VPSRLW $5, Z19, Z13; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z13; \
+	VPSHUFB Z5, Z19, K2, Z25; \
+	VPADDW Z8, Z7, Z17; \
+	VPADDW Z23, Z27, Z16; \
+	VPMULLW Z1, Z21, Z10; \
+	VPMULHUW Z0, Z21, Z19; \
+	VPMULLW Z0, Z21, Z8; \
+	VPMULLW Z1, Z20, Z7; \
+	VPMULHUW Z0, Z20, Z23; \
+	VPMULLW Z0, Z20, Z27; \
+	VPSHRDW $2, Z15, Z12, Z21; \
+	Right(1, Z14); \
 	VPSUBB Z9, Z6, K7, Z9; \
-	VPSUBB Z12, Z6, K3, Z12; \
-	VPAVGB Z9, Z12, Z13; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z8, K4; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z22, K5; \
-	VPSRLW $5, Z15, Z20; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z20; \
-	VPSHUFB Z5, Z15, K2, Z24; \
-	VPSRLW $5, Z23, Z19; \
-	VPMULTISHIFTQB Z21, Z4, K1, Z19; \
-	VPSHUFB Z5, Z23, K2, Z21; \
-	VPADDW Z11, Z14, Z14; \
-	VPADDW Z25, Z27, Z27; \
-	VPMULLW Z1, Z18, Z9; \
-	VPMULHUW Z0, Z18, Z12; \
-	VPMULLW Z0, Z18, Z8; \
-	VPMULLW Z1, Z17, Z22; \
-	VPMULHUW Z0, Z17, Z15; \
-	VPMULLW Z0, Z17, Z23; \
+	VPSUBB Z22, Z6, K3, Z22; \
+	VPAVGB Z9, Z22, Z20; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z18, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z25, K5; \
+	VPSRLW $5, Z26, Z15; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z15; \
+	VPSHUFB Z5, Z26, K2, Z24; \
+	VPSRLW $5, Z17, Z14; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z14; \
+	VPSHUFB Z5, Z17, K2, Z16; \
+	VPADDW Z19, Z10, Z9; \
+	VPADDW Z23, Z7, Z22; \
+	VPMULLW Z1, Z21, Z18; \
+	VPMULHUW Z0, Z21, Z25; \
+	VPMULLW Z0, Z21, Z26; \
+	VPMULLW Z1, Z12, Z17; \
+	VPMULHUW Z0, Z12, Z19; \
+	VPMULLW Z0, Z12, Z10; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z11; \
-	VPSHRDW $14, Z17, Z11, Z25; \
-	VPSHRDW $12, Z17, Z11, Z18; \
-	Right(5, Z13); \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPSUBB Z10, Z6, K5, Z10; \
-	VPAVGB Z7, Z10, Z13; \
-	VPERMI2B Z3, Z2, Z20; \
-	VPMOVB2M Z24, K6; \
-	VPERMI2B Z3, Z2, Z19; \
-	VPMOVB2M Z21, K7; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z26; \
-	VPSRLW $5, Z14, Z10; \
-	VPMULTISHIFTQB Z27, Z4, K1, Z10; \
-	VPSHUFB Z5, Z14, K2, Z27; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z15, Z22, Z22; \
-	VPMULLW Z1, Z25, Z24; \
-	VPMULHUW Z0, Z25, Z21; \
-	VPMULLW Z0, Z25, Z16; \
-	VPMULLW Z1, Z18, Z14; \
-	VPMULHUW Z0, Z18, Z12; \
-	VPMULLW Z0, Z18, Z15; \
-	VPSHRDW $10, Z17, Z11, Z25; \
-	VPSHRDW $8, Z17, Z11, Z18; \
-	Left(2, Z13); \
-	VPSUBB Z20, Z6, K6, Z20; \
-	VPSUBB Z19, Z6, K7, Z19; \
-	VPAVGB Z20, Z19, Z13; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z26, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z27, K4; \
-	VPSRLW $5, Z8, Z20; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z20; \
-	VPSHUFB Z5, Z8, K2, Z23; \
-	VPSRLW $5, Z9, Z19; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z19; \
-	VPSHUFB Z5, Z9, K2, Z22; \
-	VPADDW Z21, Z24, Z24; \
-	VPADDW Z12, Z14, Z14; \
-	VPMULLW Z1, Z25, Z26; \
-	VPMULHUW Z0, Z25, Z27; \
-	VPMULLW Z0, Z25, Z8; \
-	VPMULLW Z1, Z18, Z9; \
-	VPMULHUW Z0, Z18, Z21; \
-	VPMULLW Z0, Z18, Z12; \
-	VPSHRDW $6, Z17, Z11, Z25; \
-	VPSHRDW $4, Z17, Z11, Z18; \
-	Left(6, Z13); \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z13; \
-	VPERMI2B Z3, Z2, Z20; \
-	VPMOVB2M Z23, K5; \
-	VPERMI2B Z3, Z2, Z19; \
-	VPMOVB2M Z22, K6; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z15; \
-	VPSRLW $5, Z24, Z10; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
-	VPSHUFB Z5, Z24, K2, Z14; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z21, Z9, Z9; \
-	VPMULLW Z1, Z25, Z23; \
-	VPMULHUW Z0, Z25, Z22; \
-	VPMULLW Z0, Z25, Z16; \
-	VPMULLW Z1, Z18, Z24; \
-	VPMULHUW Z0, Z18, Z27; \
-	VPMULLW Z0, Z18, Z21; \
-	VPSHRDW $2, Z17, Z11, Z25; \
-	Right(2, Z13); \
-	VPSUBB Z20, Z6, K5, Z20; \
-	VPSUBB Z19, Z6, K6, Z19; \
-	VPAVGB Z20, Z19, Z18; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z15, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z14, K3; \
-	VPSRLW $5, Z8, Z17; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z17; \
-	VPSHUFB Z5, Z8, K2, Z12; \
-	VPSRLW $5, Z26, Z13; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z13; \
-	VPSHUFB Z5, Z26, K2, Z9; \
-	VPADDW Z22, Z23, Z23; \
-	VPADDW Z27, Z24, Z24; \
-	VPMULLW Z1, Z25, Z20; \
-	VPMULHUW Z0, Z25, Z19; \
-	VPMULLW Z0, Z25, Z15; \
-	VPMULLW Z1, Z11, Z14; \
-	VPMULHUW Z0, Z11, Z8; \
-	VPMULLW Z0, Z11, Z26; \
-	Right(6, Z18); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z22; \
-	VPERMI2B Z3, Z2, Z17; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z9, K5; \
-	VPSRLW $5, Z16, Z27; \
-	VPMULTISHIFTQB Z21, Z4, K1, Z27; \
-	VPSHUFB Z5, Z16, K2, Z21; \
-	VPSRLW $5, Z23, Z25; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z25; \
-	VPSHUFB Z5, Z23, K2, Z24; \
-	VPADDW Z19, Z20, Z20; \
-	VPADDW Z8, Z14, Z14; \
-	Left(3, Z22); \
-	VPSUBB Z17, Z6, K4, Z17; \
+	VMOVUPS 192(SI), Z23; \
+	VPSHRDW $14, Z12, Z23, Z7; \
+	VPSHRDW $12, Z12, Z23, Z21; \
+	Right(5, Z20); \
+	VPSUBB Z11, Z6, K4, Z11; \
 	VPSUBB Z13, Z6, K5, Z13; \
-	VPAVGB Z17, Z13, Z11; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z21, K6; \
-	VPERMI2B Z3, Z2, Z25; \
-	VPMOVB2M Z24, K7; \
-	VPSRLW $5, Z15, Z18; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z18; \
-	VPSHUFB Z5, Z15, K2, Z26; \
-	VPSRLW $5, Z20, Z7; \
+	VPAVGB Z11, Z13, Z20; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z24, K6; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z16, K7; \
+	VPSRLW $5, Z8, Z11; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z11; \
+	VPSHUFB Z5, Z8, K2, Z27; \
+	VPSRLW $5, Z9, Z13; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z13; \
+	VPSHUFB Z5, Z9, K2, Z22; \
+	VPADDW Z25, Z18, Z24; \
+	VPADDW Z19, Z17, Z16; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z9; \
+	VPMULLW Z0, Z7, Z25; \
+	VPMULLW Z1, Z21, Z18; \
+	VPMULHUW Z0, Z21, Z19; \
+	VPMULLW Z0, Z21, Z17; \
+	VPSHRDW $10, Z12, Z23, Z7; \
+	VPSHRDW $8, Z12, Z23, Z21; \
+	Left(2, Z20); \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPSUBB Z14, Z6, K7, Z14; \
+	VPAVGB Z15, Z14, Z20; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z27, K3; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z22, K4; \
+	VPSRLW $5, Z26, Z15; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
+	VPSHUFB Z5, Z26, K2, Z10; \
+	VPSRLW $5, Z24, Z14; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z14; \
+	VPSHUFB Z5, Z24, K2, Z16; \
+	VPADDW Z9, Z8, Z27; \
+	VPADDW Z19, Z18, Z22; \
+	VPMULLW Z1, Z7, Z26; \
+	VPMULHUW Z0, Z7, Z24; \
+	VPMULLW Z0, Z7, Z9; \
+	VPMULLW Z1, Z21, Z8; \
+	VPMULHUW Z0, Z21, Z19; \
+	VPMULLW Z0, Z21, Z18; \
+	VPSHRDW $6, Z12, Z23, Z7; \
+	VPSHRDW $4, Z12, Z23, Z21; \
+	Left(6, Z20); \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPAVGB Z11, Z13, Z20; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z10, K5; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z16, K6; \
+	VPSRLW $5, Z25, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
+	VPSHUFB Z5, Z25, K2, Z17; \
+	VPSRLW $5, Z27, Z13; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z13; \
+	VPSHUFB Z5, Z27, K2, Z22; \
+	VPADDW Z24, Z26, Z10; \
+	VPADDW Z19, Z8, Z16; \
+	VPMULLW Z1, Z7, Z25; \
+	VPMULHUW Z0, Z7, Z27; \
+	VPMULLW Z0, Z7, Z24; \
+	VPMULLW Z1, Z21, Z26; \
+	VPMULHUW Z0, Z21, Z19; \
+	VPMULLW Z0, Z21, Z8; \
+	VPSHRDW $2, Z12, Z23, Z7; \
+	Right(2, Z20); \
+	VPSUBB Z15, Z6, K5, Z15; \
+	VPSUBB Z14, Z6, K6, Z14; \
+	VPAVGB Z15, Z14, Z21; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z17, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z22, K3; \
+	VPSRLW $5, Z9, Z12; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z12; \
+	VPSHUFB Z5, Z9, K2, Z18; \
+	VPSRLW $5, Z10, Z20; \
+	VPMULTISHIFTQB Z16, Z4, K1, Z20; \
+	VPSHUFB Z5, Z10, K2, Z16; \
+	VPADDW Z27, Z25, Z15; \
+	VPADDW Z19, Z26, Z14; \
+	VPMULLW Z1, Z7, Z17; \
+	VPMULHUW Z0, Z7, Z22; \
+	VPMULLW Z0, Z7, Z9; \
+	VPMULLW Z1, Z23, Z10; \
+	VPMULHUW Z0, Z23, Z27; \
+	VPMULLW Z0, Z23, Z25; \
+	Right(6, Z21); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPAVGB Z11, Z13, Z19; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z18, K4; \
+	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z16, K5; \
+	VPSRLW $5, Z24, Z26; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z26; \
+	VPSHUFB Z5, Z24, K2, Z8; \
+	VPSRLW $5, Z15, Z7; \
 	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z20, K2, Z14; \
-	Left(7, Z11); \
-	VPSUBB Z27, Z6, K6, Z27; \
-	VPSUBB Z25, Z6, K7, Z25; \
-	VPAVGB Z27, Z25, Z10; \
-	VPERMI2B Z3, Z2, Z18; \
-	VPMOVB2M Z26, K3; \
+	VPSHUFB Z5, Z15, K2, Z14; \
+	VPADDW Z22, Z17, Z23; \
+	VPADDW Z27, Z10, Z21; \
+	Left(3, Z19); \
+	VPSUBB Z12, Z6, K4, Z12; \
+	VPSUBB Z20, Z6, K5, Z20; \
+	VPAVGB Z12, Z20, Z11; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z8, K6; \
 	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K4; \
-	Right(3, Z10); \
-	VPSUBB Z18, Z6, K3, Z18; \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPAVGB Z18, Z7, Z12; \
-	Right(7, Z12); \
+	VPMOVB2M Z14, K7; \
+	VPSRLW $5, Z9, Z13; \
+	VPMULTISHIFTQB Z25, Z4, K1, Z13; \
+	VPSHUFB Z5, Z9, K2, Z25; \
+	VPSRLW $5, Z23, Z18; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z18; \
+	VPSHUFB Z5, Z23, K2, Z21; \
+	Left(7, Z11); \
+	VPSUBB Z26, Z6, K6, Z26; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z26, Z7, Z16; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z25, K3; \
+	VPERMI2B Z3, Z2, Z18; \
+	VPMOVB2M Z21, K4; \
+	Right(3, Z16); \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z18, Z6, K4, Z18; \
+	VPAVGB Z13, Z18, Z24; \
+	Right(7, Z24); \
 	ADDQ $256, SI
 
 #define MCGRate4Many(Left, Right) \
@@ -7989,387 +7696,387 @@ tiles:
 	VPMULLW Z1, Z11, Z15; \
 	VPMULHUW Z0, Z11, Z7; \
 	VPMULLW Z0, Z11, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z7, Z15, Z15; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPADDW Z13, Z12, Z11; \
+	VPADDW Z7, Z15, Z13; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
 	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
 	VPMOVB2M Z10, K3; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K4; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z11, Z13, Z7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z12, Z7, Z15; \
 	VPSHRDW $10, Z8, Z9, Z14; \
-	VPSHRDW $8, Z8, Z9, Z12; \
+	VPSHRDW $8, Z8, Z9, Z11; \
 	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z11; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z14, Z13, Z13; \
-	Left(0, Z7); \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z11, K2, Z12; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K5; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z13, Z10, Z13; \
+	VPADDW Z14, Z7, Z10; \
+	Left(0, Z15); \
+	VPSRLW $5, Z12, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z12, K2, Z11; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z10; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPAVGB Z15, Z14, Z7; \
-	VPSHRDW $6, Z8, Z9, Z11; \
-	VPSHRDW $4, Z8, Z9, Z10; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z10, Z14; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z11, Z14, Z14; \
-	Left(4, Z7); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z10; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z10, K7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z14, K3; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPAVGB Z13, Z11, Z7; \
-	VPSHRDW $2, Z8, Z9, Z15; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z11; \
+	VPMOVB2M Z11, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K6; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z14, Z7, Z15; \
+	VPSHRDW $6, Z8, Z9, Z12; \
+	VPSHRDW $4, Z8, Z9, Z13; \
+	VPMULLW Z1, Z12, Z11; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z14; \
+	VPMULLW Z1, Z13, Z7; \
+	VPMULHUW Z0, Z13, Z12; \
+	VPMULLW Z0, Z13, Z13; \
+	VPADDW Z10, Z11, Z10; \
+	VPADDW Z12, Z7, Z11; \
+	Left(4, Z15); \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z12, Z7, Z15; \
+	VPSHRDW $2, Z8, Z9, Z14; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z11; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z7; \
 	VPMULLW Z0, Z9, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z11, Z13, Z13; \
-	Right(0, Z7); \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z15; \
-	VPSHUFB Z5, Z14, K2, Z8; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z8, K4; \
+	VPADDW Z13, Z10, Z14; \
+	VPADDW Z7, Z12, Z13; \
+	Right(0, Z15); \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z13; \
 	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K4; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z13, K5; \
-	VPSUBB Z15, Z6, K4, Z15; \
-	VPSUBB Z10, Z6, K5, Z10; \
-	VPAVGB Z15, Z10, Z11; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z10, Z7, Z12; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z7; \
-	VPSHRDW $14, Z9, Z7, Z14; \
-	VPSHRDW $12, Z9, Z7, Z12; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z14, Z10, Z10; \
-	Right(4, Z11); \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z12; \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z8, K2, Z10; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z12, K6; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z10, K7; \
-	VPSUBB Z13, Z6, K6, Z13; \
-	VPSUBB Z14, Z6, K7, Z14; \
-	VPAVGB Z13, Z14, Z11; \
-	VPSHRDW $10, Z9, Z7, Z15; \
-	VPSHRDW $8, Z9, Z7, Z8; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z15, Z14, Z14; \
-	Left(1, Z11); \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $14, Z9, Z15, Z11; \
+	VPSHRDW $12, Z9, Z15, Z14; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z13; \
+	VPMULLW Z0, Z11, Z10; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z13, Z8, Z13; \
+	VPADDW Z11, Z7, Z8; \
+	Right(4, Z12); \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z14; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
 	VPSHUFB Z5, Z13, K2, Z8; \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z15; \
-	VPSHUFB Z5, Z12, K2, Z14; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z8, K3; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z14, K4; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPSUBB Z15, Z6, K4, Z15; \
-	VPAVGB Z10, Z15, Z11; \
-	VPSHRDW $6, Z9, Z7, Z13; \
-	VPSHRDW $4, Z9, Z7, Z12; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z10; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z14, Z8, Z8; \
-	VPADDW Z13, Z15, Z15; \
-	Left(5, Z11); \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z12; \
-	VPSRLW $5, Z8, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z8, K2, Z15; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K6; \
-	VPSUBB Z14, Z6, K5, Z14; \
-	VPSUBB Z13, Z6, K6, Z13; \
-	VPAVGB Z14, Z13, Z11; \
-	VPSHRDW $2, Z9, Z7, Z10; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z12; \
-	VPMULLW Z0, Z10, Z15; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z13; \
-	VPMULLW Z0, Z7, Z9; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z13, Z14, Z14; \
-	Right(1, Z11); \
-	VPSRLW $5, Z15, Z10; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z10; \
-	VPSHUFB Z5, Z15, K2, Z9; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z12; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K7; \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z11, Z7, Z12; \
+	VPSHRDW $10, Z9, Z15, Z10; \
+	VPSHRDW $8, Z9, Z15, Z13; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z8; \
+	VPMULLW Z0, Z10, Z11; \
+	VPMULLW Z1, Z13, Z7; \
+	VPMULHUW Z0, Z13, Z10; \
+	VPMULLW Z0, Z13, Z13; \
+	VPADDW Z8, Z14, Z8; \
+	VPADDW Z10, Z7, Z14; \
+	Left(1, Z12); \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
 	VPSHUFB Z5, Z8, K2, Z14; \
 	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K4; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z10, Z7, Z12; \
+	VPSHRDW $6, Z9, Z15, Z11; \
+	VPSHRDW $4, Z9, Z15, Z8; \
+	VPMULLW Z1, Z11, Z13; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z10; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z8; \
+	VPADDW Z14, Z13, Z14; \
+	VPADDW Z11, Z7, Z13; \
+	Left(5, Z12); \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z8, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K6; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z11, Z7, Z12; \
+	VPSHRDW $2, Z9, Z15, Z10; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z8; \
+	VPMULLW Z0, Z10, Z13; \
+	VPMULLW Z1, Z15, Z11; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z9; \
+	VPADDW Z8, Z14, Z10; \
+	VPADDW Z7, Z11, Z8; \
+	Right(1, Z12); \
+	VPSRLW $5, Z13, Z14; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z14; \
+	VPSHUFB Z5, Z13, K2, Z9; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPERMI2B Z3, Z2, Z14; \
 	VPMOVB2M Z9, K7; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z14, K3; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPSUBB Z12, Z6, K3, Z12; \
-	VPAVGB Z10, Z12, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K3; \
+	VPSUBB Z14, Z6, K7, Z14; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z14, Z7, Z11; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z11; \
-	VPSHRDW $14, Z7, Z11, Z15; \
-	VPSHRDW $12, Z7, Z11, Z8; \
-	VPMULLW Z1, Z15, Z9; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z10; \
-	VPMULLW Z1, Z8, Z12; \
-	VPMULHUW Z0, Z8, Z15; \
+	VMOVUPS 128(SI), Z12; \
+	VPSHRDW $14, Z15, Z12, Z13; \
+	VPSHRDW $12, Z15, Z12, Z10; \
+	VPMULLW Z1, Z13, Z9; \
+	VPMULHUW Z0, Z13, Z8; \
+	VPMULLW Z0, Z13, Z14; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z13; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z8, Z9, Z8; \
+	VPADDW Z13, Z7, Z9; \
+	Right(5, Z11); \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPSRLW $5, Z8, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z10, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K5; \
+	VPSUBB Z13, Z6, K4, Z13; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z13, Z7, Z11; \
+	VPSHRDW $10, Z15, Z12, Z14; \
+	VPSHRDW $8, Z15, Z12, Z8; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z14; \
 	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z14, Z9, Z9; \
-	VPADDW Z15, Z12, Z12; \
-	Right(5, Z13); \
-	VPSRLW $5, Z10, Z14; \
+	VPADDW Z9, Z10, Z9; \
+	VPADDW Z14, Z7, Z10; \
+	Left(2, Z11); \
+	VPSRLW $5, Z13, Z14; \
 	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z8; \
-	VPSRLW $5, Z9, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z9, K2, Z12; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPSRLW $5, Z9, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z9, K2, Z10; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z8, K4; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K5; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPAVGB Z14, Z15, Z13; \
-	VPSHRDW $10, Z7, Z11, Z10; \
-	VPSHRDW $8, Z7, Z11, Z9; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z12; \
-	VPMULLW Z0, Z10, Z14; \
-	VPMULLW Z1, Z9, Z15; \
-	VPMULHUW Z0, Z9, Z10; \
+	VPMOVB2M Z8, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K7; \
+	VPSUBB Z14, Z6, K6, Z14; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z14, Z7, Z11; \
+	VPSHRDW $6, Z15, Z12, Z13; \
+	VPSHRDW $4, Z15, Z12, Z9; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z10; \
+	VPMULLW Z0, Z13, Z14; \
+	VPMULLW Z1, Z9, Z7; \
+	VPMULHUW Z0, Z9, Z13; \
 	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z15, Z15; \
-	Left(2, Z13); \
-	VPSRLW $5, Z14, Z12; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z12; \
+	VPADDW Z10, Z8, Z10; \
+	VPADDW Z13, Z7, Z8; \
+	Left(6, Z11); \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z13; \
 	VPSHUFB Z5, Z14, K2, Z9; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z9, K3; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K4; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z13, Z7, Z11; \
+	VPSHRDW $2, Z15, Z12, Z14; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z8; \
+	VPMULLW Z1, Z12, Z13; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z15; \
+	VPADDW Z9, Z10, Z14; \
+	VPADDW Z7, Z13, Z9; \
+	Right(2, Z11); \
 	VPSRLW $5, Z8, Z10; \
 	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
 	VPSHUFB Z5, Z8, K2, Z15; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z9, K6; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z9; \
 	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z15, K7; \
-	VPSUBB Z12, Z6, K6, Z12; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z12, Z10, Z13; \
-	VPSHRDW $6, Z7, Z11, Z14; \
-	VPSHRDW $4, Z7, Z11, Z8; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z12; \
-	VPMULLW Z1, Z8, Z10; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z15, Z9, Z9; \
-	VPADDW Z14, Z10, Z10; \
-	Left(6, Z13); \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z15; \
-	VPSHUFB Z5, Z12, K2, Z8; \
-	VPSRLW $5, Z9, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z9, K2, Z10; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z8, K3; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z10, K4; \
-	VPSUBB Z15, Z6, K3, Z15; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPAVGB Z15, Z14, Z13; \
-	VPSHRDW $2, Z7, Z11, Z12; \
-	VPMULLW Z1, Z12, Z9; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z10; \
-	VPMULLW Z1, Z11, Z15; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z7; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z14, Z15, Z15; \
-	Right(2, Z13); \
-	VPSRLW $5, Z10, Z12; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z12; \
-	VPSHUFB Z5, Z10, K2, Z7; \
-	VPSRLW $5, Z9, Z8; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
-	VPSHUFB Z5, Z9, K2, Z15; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z7, K5; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z15, K6; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPSUBB Z8, Z6, K6, Z8; \
-	VPAVGB Z12, Z8, Z14; \
+	VPMOVB2M Z15, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K6; \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z10, Z7, Z13; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z13; \
-	VPSHRDW $14, Z11, Z13, Z10; \
-	VPSHRDW $12, Z11, Z13, Z9; \
-	VPMULLW Z1, Z10, Z7; \
+	VMOVUPS 192(SI), Z11; \
+	VPSHRDW $14, Z12, Z11, Z8; \
+	VPSHRDW $12, Z12, Z11, Z14; \
+	VPMULLW Z1, Z8, Z15; \
+	VPMULHUW Z0, Z8, Z9; \
+	VPMULLW Z0, Z8, Z10; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z9, Z15, Z9; \
+	VPADDW Z8, Z7, Z15; \
+	Right(6, Z13); \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z14; \
+	VPSRLW $5, Z9, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z9, K2, Z15; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z14, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K3; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z8, Z7, Z13; \
+	VPSHRDW $10, Z12, Z11, Z10; \
+	VPSHRDW $8, Z12, Z11, Z9; \
+	VPMULLW Z1, Z10, Z14; \
 	VPMULHUW Z0, Z10, Z15; \
-	VPMULLW Z0, Z10, Z12; \
-	VPMULLW Z1, Z9, Z8; \
+	VPMULLW Z0, Z10, Z8; \
+	VPMULLW Z1, Z9, Z7; \
 	VPMULHUW Z0, Z9, Z10; \
 	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z15, Z7, Z7; \
-	VPADDW Z10, Z8, Z8; \
-	Right(6, Z14); \
-	VPSRLW $5, Z12, Z15; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z15; \
-	VPSHUFB Z5, Z12, K2, Z9; \
-	VPSRLW $5, Z7, Z10; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
-	VPSHUFB Z5, Z7, K2, Z8; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z8, K3; \
-	VPSUBB Z15, Z6, K7, Z15; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z15, Z10, Z14; \
-	VPSHRDW $10, Z11, Z13, Z12; \
-	VPSHRDW $8, Z11, Z13, Z7; \
-	VPMULLW Z1, Z12, Z9; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z15; \
-	VPMULLW Z1, Z7, Z10; \
-	VPMULHUW Z0, Z7, Z12; \
-	VPMULLW Z0, Z7, Z7; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z12, Z10, Z10; \
-	Left(3, Z14); \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z8; \
-	VPSHUFB Z5, Z15, K2, Z7; \
-	VPSRLW $5, Z9, Z12; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
-	VPSHUFB Z5, Z9, K2, Z10; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z7, K4; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z10, K5; \
-	VPSUBB Z8, Z6, K4, Z8; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPAVGB Z8, Z12, Z14; \
-	VPSHRDW $6, Z11, Z13, Z15; \
-	VPSHRDW $4, Z11, Z13, Z9; \
-	VPMULLW Z1, Z15, Z7; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z8; \
-	VPMULLW Z1, Z9, Z12; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z10, Z7, Z7; \
-	VPADDW Z15, Z12, Z12; \
-	Left(7, Z14); \
+	VPADDW Z15, Z14, Z15; \
+	VPADDW Z10, Z7, Z14; \
+	Left(3, Z13); \
 	VPSRLW $5, Z8, Z10; \
 	VPMULTISHIFTQB Z9, Z4, K1, Z10; \
 	VPSHUFB Z5, Z8, K2, Z9; \
-	VPSRLW $5, Z7, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z7, K2, Z12; \
+	VPSRLW $5, Z15, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z15, K2, Z14; \
 	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z9, K6; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K7; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPSUBB Z15, Z6, K7, Z15; \
-	VPAVGB Z10, Z15, Z14; \
-	VPSHRDW $2, Z11, Z13, Z8; \
-	VPMULLW Z1, Z8, Z7; \
-	VPMULHUW Z0, Z8, Z9; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z13, Z10; \
-	VPMULHUW Z0, Z13, Z15; \
-	VPMULLW Z0, Z13, Z11; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z15, Z10, Z10; \
-	Right(3, Z14); \
-	VPSRLW $5, Z12, Z8; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
-	VPSHUFB Z5, Z12, K2, Z11; \
-	VPSRLW $5, Z7, Z13; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
-	VPSHUFB Z5, Z7, K2, Z10; \
+	VPMOVB2M Z9, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z10, Z7, Z13; \
+	VPSHRDW $6, Z12, Z11, Z8; \
+	VPSHRDW $4, Z12, Z11, Z15; \
+	VPMULLW Z1, Z8, Z9; \
+	VPMULHUW Z0, Z8, Z14; \
+	VPMULLW Z0, Z8, Z10; \
+	VPMULLW Z1, Z15, Z7; \
+	VPMULHUW Z0, Z15, Z8; \
+	VPMULLW Z0, Z15, Z15; \
+	VPADDW Z14, Z9, Z14; \
+	VPADDW Z8, Z7, Z9; \
+	Left(7, Z13); \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z15; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z9; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z11, K3; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z10, K4; \
-	VPSUBB Z8, Z6, K3, Z8; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z8, Z13, Z9; \
-	Right(7, Z9); \
+	VPMOVB2M Z15, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K7; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z8, Z7, Z13; \
+	VPSHRDW $2, Z12, Z11, Z10; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z15; \
+	VPMULLW Z0, Z10, Z9; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z7; \
+	VPMULLW Z0, Z11, Z12; \
+	VPADDW Z15, Z14, Z10; \
+	VPADDW Z7, Z8, Z11; \
+	Right(3, Z13); \
+	VPSRLW $5, Z9, Z15; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
+	VPSHUFB Z5, Z9, K2, Z12; \
+	VPSRLW $5, Z10, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z12, K3; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z15, Z6, K3, Z15; \
+	VPSUBB Z14, Z6, K4, Z14; \
+	VPAVGB Z15, Z14, Z7; \
+	Right(7, Z7); \
 	ADDQ $256, SI
 
 TEXT ·fuse1MCGRate4Bytes(SB), NOSPLIT, $0-48
@@ -8497,393 +8204,393 @@ tiles:
 	VPMULLW Z0, Z11, Z17; \
 	VPSHRDW $7, Z8, Z9, Z18; \
 	VPSHRDW $4, Z8, Z9, Z19; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z16, Z15, Z15; \
-	VPMULLW Z1, Z18, Z20; \
-	VPMULHUW Z0, Z18, Z21; \
-	VPMULLW Z0, Z18, Z22; \
-	VPMULLW Z1, Z19, Z23; \
-	VPMULHUW Z0, Z19, Z24; \
-	VPMULLW Z0, Z19, Z25; \
-	VPSHRDW $1, Z8, Z9, Z26; \
+	VPADDW Z13, Z12, Z20; \
+	VPADDW Z16, Z15, Z21; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z23; \
+	VPMULLW Z0, Z18, Z24; \
+	VPMULLW Z1, Z19, Z25; \
+	VPMULHUW Z0, Z19, Z26; \
+	VPMULLW Z0, Z19, Z27; \
+	VPSHRDW $1, Z8, Z9, Z7; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z27; \
-	VPSHRDW $14, Z9, Z27, Z7; \
-	VPSRLW $5, Z14, Z10; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z10; \
+	VMOVUPS 64(SI), Z10; \
+	VPSHRDW $14, Z9, Z10, Z11; \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
 	VPSHUFB Z5, Z14, K2, Z17; \
-	VPSRLW $5, Z12, Z11; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPADDW Z21, Z20, Z20; \
-	VPADDW Z24, Z23, Z23; \
-	VPMULLW Z1, Z26, Z13; \
-	VPMULHUW Z0, Z26, Z16; \
-	VPMULLW Z0, Z26, Z18; \
-	VPMULLW Z1, Z7, Z19; \
-	VPMULHUW Z0, Z7, Z8; \
-	VPMULLW Z0, Z7, Z14; \
-	VPSHRDW $11, Z9, Z27, Z12; \
-	VPSHRDW $8, Z9, Z27, Z21; \
-	VPERMI2B Z3, Z2, Z10; \
+	VPSRLW $5, Z20, Z12; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z12; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPADDW Z23, Z22, Z16; \
+	VPADDW Z26, Z25, Z15; \
+	VPMULLW Z1, Z7, Z18; \
+	VPMULHUW Z0, Z7, Z19; \
+	VPMULLW Z0, Z7, Z8; \
+	VPMULLW Z1, Z11, Z14; \
+	VPMULHUW Z0, Z11, Z20; \
+	VPMULLW Z0, Z11, Z23; \
+	VPSHRDW $11, Z9, Z10, Z22; \
+	VPSHRDW $8, Z9, Z10, Z26; \
+	VPERMI2B Z3, Z2, Z13; \
 	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z15, K4; \
-	VPSRLW $5, Z22, Z24; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z24; \
-	VPSHUFB Z5, Z22, K2, Z25; \
-	VPSRLW $5, Z20, Z26; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z26; \
-	VPSHUFB Z5, Z20, K2, Z23; \
-	VPADDW Z16, Z13, Z13; \
-	VPADDW Z8, Z19, Z19; \
-	VPMULLW Z1, Z12, Z7; \
-	VPMULHUW Z0, Z12, Z17; \
-	VPMULLW Z0, Z12, Z15; \
-	VPMULLW Z1, Z21, Z22; \
-	VPMULHUW Z0, Z21, Z20; \
-	VPMULLW Z0, Z21, Z16; \
-	VPSHRDW $5, Z9, Z27, Z8; \
-	VPSHRDW $2, Z9, Z27, Z12; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPSUBB Z11, Z6, K4, Z11; \
-	VPAVGB Z10, Z11, Z21; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z25, K5; \
-	VPERMI2B Z3, Z2, Z26; \
-	VPMOVB2M Z23, K6; \
-	VPSRLW $5, Z18, Z9; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z9; \
-	VPSHUFB Z5, Z18, K2, Z14; \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z19, Z4, K1, Z10; \
-	VPSHUFB Z5, Z13, K2, Z19; \
-	VPADDW Z17, Z7, Z7; \
-	VPADDW Z20, Z22, Z22; \
-	VPMULLW Z1, Z8, Z11; \
-	VPMULHUW Z0, Z8, Z25; \
-	VPMULLW Z0, Z8, Z23; \
-	VPMULLW Z1, Z12, Z18; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z17; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z21, K4; \
+	VPSRLW $5, Z24, Z25; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z25; \
+	VPSHUFB Z5, Z24, K2, Z27; \
+	VPSRLW $5, Z16, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z16, K2, Z15; \
+	VPADDW Z19, Z18, Z11; \
+	VPADDW Z20, Z14, Z17; \
+	VPMULLW Z1, Z22, Z21; \
+	VPMULHUW Z0, Z22, Z24; \
+	VPMULLW Z0, Z22, Z16; \
+	VPMULLW Z1, Z26, Z19; \
+	VPMULHUW Z0, Z26, Z18; \
+	VPMULLW Z0, Z26, Z20; \
+	VPSHRDW $5, Z9, Z10, Z14; \
+	VPSHRDW $2, Z9, Z10, Z22; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPSUBB Z12, Z6, K4, Z12; \
+	VPAVGB Z13, Z12, Z26; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z27, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z15, K6; \
+	VPSRLW $5, Z8, Z9; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z9; \
+	VPSHUFB Z5, Z8, K2, Z23; \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z17; \
+	VPADDW Z24, Z21, Z12; \
+	VPADDW Z18, Z19, Z27; \
+	VPMULLW Z1, Z14, Z15; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z11; \
+	VPMULLW Z1, Z22, Z24; \
+	VPMULHUW Z0, Z22, Z21; \
+	VPMULLW Z0, Z22, Z18; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z20; \
-	VPSHRDW $15, Z27, Z20, Z8; \
-	VPSHRDW $12, Z27, Z20, Z12; \
-	Left(0, Z21); \
-	VPSUBB Z24, Z6, K5, Z24; \
-	VPSUBB Z26, Z6, K6, Z26; \
-	VPAVGB Z24, Z26, Z21; \
+	VMOVUPS 128(SI), Z19; \
+	VPSHRDW $15, Z10, Z19, Z14; \
+	VPSHRDW $12, Z10, Z19, Z22; \
+	Left(0, Z26); \
+	VPSUBB Z25, Z6, K5, Z25; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z25, Z7, Z26; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z19, K3; \
-	VPSRLW $5, Z15, Z24; \
-	VPMULTISHIFTQB Z16, Z4, K1, Z24; \
-	VPSHUFB Z5, Z15, K2, Z16; \
-	VPSRLW $5, Z7, Z26; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z26; \
-	VPSHUFB Z5, Z7, K2, Z22; \
-	VPADDW Z25, Z11, Z11; \
-	VPADDW Z13, Z18, Z18; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z19; \
-	VPMULLW Z0, Z8, Z15; \
-	VPMULLW Z1, Z12, Z7; \
-	VPMULHUW Z0, Z12, Z25; \
-	VPMULLW Z0, Z12, Z13; \
-	VPSHRDW $9, Z27, Z20, Z8; \
-	VPSHRDW $6, Z27, Z20, Z12; \
-	Left(4, Z21); \
+	VPMOVB2M Z23, K7; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z17, K3; \
+	VPSRLW $5, Z16, Z25; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z25; \
+	VPSHUFB Z5, Z16, K2, Z20; \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z27; \
+	VPADDW Z8, Z15, Z23; \
+	VPADDW Z21, Z24, Z17; \
+	VPMULLW Z1, Z14, Z16; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z8; \
+	VPMULLW Z1, Z22, Z15; \
+	VPMULHUW Z0, Z22, Z21; \
+	VPMULLW Z0, Z22, Z24; \
+	VPSHRDW $9, Z10, Z19, Z14; \
+	VPSHRDW $6, Z10, Z19, Z22; \
+	Left(4, Z26); \
 	VPSUBB Z9, Z6, K7, Z9; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z9, Z10, Z21; \
-	VPERMI2B Z3, Z2, Z24; \
-	VPMOVB2M Z16, K4; \
-	VPERMI2B Z3, Z2, Z26; \
-	VPMOVB2M Z22, K5; \
-	VPSRLW $5, Z23, Z9; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z9; \
-	VPSHUFB Z5, Z23, K2, Z17; \
-	VPSRLW $5, Z11, Z10; \
-	VPMULTISHIFTQB Z18, Z4, K1, Z10; \
+	VPSUBB Z13, Z6, K3, Z13; \
+	VPAVGB Z9, Z13, Z26; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z20, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z27, K5; \
+	VPSRLW $5, Z11, Z9; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z9; \
 	VPSHUFB Z5, Z11, K2, Z18; \
-	VPADDW Z19, Z14, Z14; \
-	VPADDW Z25, Z7, Z7; \
-	VPMULLW Z1, Z8, Z16; \
-	VPMULHUW Z0, Z8, Z22; \
-	VPMULLW Z0, Z8, Z23; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z19; \
-	VPMULLW Z0, Z12, Z25; \
-	VPSHRDW $3, Z27, Z20, Z8; \
-	Right(0, Z21); \
-	VPSUBB Z24, Z6, K4, Z24; \
-	VPSUBB Z26, Z6, K5, Z26; \
-	VPAVGB Z24, Z26, Z12; \
+	VPSRLW $5, Z23, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
+	VPSHUFB Z5, Z23, K2, Z17; \
+	VPADDW Z12, Z16, Z20; \
+	VPADDW Z21, Z15, Z27; \
+	VPMULLW Z1, Z14, Z11; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z22, Z16; \
+	VPMULHUW Z0, Z22, Z21; \
+	VPMULLW Z0, Z22, Z15; \
+	VPSHRDW $3, Z10, Z19, Z14; \
+	Right(0, Z26); \
+	VPSUBB Z25, Z6, K4, Z25; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z25, Z7, Z22; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z17, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z18, K7; \
-	VPSRLW $5, Z15, Z27; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z27; \
-	VPSHUFB Z5, Z15, K2, Z13; \
-	VPSRLW $5, Z14, Z21; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z21; \
-	VPSHUFB Z5, Z14, K2, Z7; \
-	VPADDW Z22, Z16, Z16; \
-	VPADDW Z19, Z11, Z11; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z26; \
-	VPMULLW Z0, Z8, Z17; \
-	VPMULLW Z1, Z20, Z18; \
-	VPMULHUW Z0, Z20, Z15; \
-	VPMULLW Z0, Z20, Z14; \
+	VPMOVB2M Z18, K6; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z17, K7; \
+	VPSRLW $5, Z8, Z10; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z10; \
+	VPSHUFB Z5, Z8, K2, Z24; \
+	VPSRLW $5, Z20, Z26; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z26; \
+	VPSHUFB Z5, Z20, K2, Z27; \
+	VPADDW Z23, Z11, Z25; \
+	VPADDW Z21, Z16, Z7; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z17; \
+	VPMULLW Z0, Z14, Z8; \
+	VPMULLW Z1, Z19, Z20; \
+	VPMULHUW Z0, Z19, Z23; \
+	VPMULLW Z0, Z19, Z11; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z22; \
-	VPSHRDW $13, Z20, Z22, Z19; \
-	VPSHRDW $10, Z20, Z22, Z8; \
-	Right(4, Z12); \
+	VMOVUPS 192(SI), Z21; \
+	VPSHRDW $13, Z19, Z21, Z16; \
+	VPSHRDW $10, Z19, Z21, Z14; \
+	Right(4, Z22); \
 	VPSUBB Z9, Z6, K6, Z9; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z9, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z13, K3; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z7, K4; \
-	VPSRLW $5, Z23, Z9; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z9; \
-	VPSHUFB Z5, Z23, K2, Z25; \
-	VPSRLW $5, Z16, Z10; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
-	VPSHUFB Z5, Z16, K2, Z11; \
-	VPADDW Z26, Z24, Z24; \
-	VPADDW Z15, Z18, Z18; \
-	VPMULLW Z1, Z19, Z13; \
-	VPMULHUW Z0, Z19, Z7; \
-	VPMULLW Z0, Z19, Z23; \
-	VPMULLW Z1, Z8, Z16; \
-	VPMULHUW Z0, Z8, Z26; \
-	VPMULLW Z0, Z8, Z15; \
-	VPSHRDW $7, Z20, Z22, Z19; \
-	VPSHRDW $4, Z20, Z22, Z8; \
-	Left(1, Z12); \
-	VPSUBB Z27, Z6, K3, Z27; \
-	VPSUBB Z21, Z6, K4, Z21; \
-	VPAVGB Z27, Z21, Z12; \
-	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z25, K5; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPAVGB Z9, Z13, Z22; \
 	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z11, K6; \
-	VPSRLW $5, Z17, Z27; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z27; \
-	VPSHUFB Z5, Z17, K2, Z14; \
-	VPSRLW $5, Z24, Z21; \
-	VPMULTISHIFTQB Z18, Z4, K1, Z21; \
-	VPSHUFB Z5, Z24, K2, Z18; \
-	VPADDW Z7, Z13, Z13; \
-	VPADDW Z26, Z16, Z16; \
-	VPMULLW Z1, Z19, Z25; \
-	VPMULHUW Z0, Z19, Z11; \
-	VPMULLW Z0, Z19, Z17; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z7; \
-	VPMULLW Z0, Z8, Z26; \
-	VPSHRDW $1, Z20, Z22, Z19; \
+	VPMOVB2M Z24, K3; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z27, K4; \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z15; \
+	VPSRLW $5, Z25, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z25, K2, Z7; \
+	VPADDW Z17, Z18, Z24; \
+	VPADDW Z23, Z20, Z27; \
+	VPMULLW Z1, Z16, Z12; \
+	VPMULHUW Z0, Z16, Z25; \
+	VPMULLW Z0, Z16, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z20; \
+	VPSHRDW $7, Z19, Z21, Z16; \
+	VPSHRDW $4, Z19, Z21, Z14; \
+	Left(1, Z22); \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z26, Z6, K4, Z26; \
+	VPAVGB Z10, Z26, Z22; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z15, K5; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K6; \
+	VPSRLW $5, Z8, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z8, K2, Z11; \
+	VPSRLW $5, Z24, Z26; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z26; \
+	VPSHUFB Z5, Z24, K2, Z27; \
+	VPADDW Z25, Z12, Z15; \
+	VPADDW Z23, Z18, Z7; \
+	VPMULLW Z1, Z16, Z8; \
+	VPMULHUW Z0, Z16, Z24; \
+	VPMULLW Z0, Z16, Z25; \
+	VPMULLW Z1, Z14, Z12; \
+	VPMULHUW Z0, Z14, Z23; \
+	VPMULLW Z0, Z14, Z18; \
+	VPSHRDW $1, Z19, Z21, Z16; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z8; \
-	VPSHRDW $14, Z22, Z8, Z20; \
-	Left(5, Z12); \
+	VMOVUPS 256(SI), Z14; \
+	VPSHRDW $14, Z21, Z14, Z19; \
+	Left(5, Z22); \
 	VPSUBB Z9, Z6, K5, Z9; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z9, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z18, K3; \
-	VPSRLW $5, Z23, Z9; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z9; \
-	VPSHUFB Z5, Z23, K2, Z15; \
-	VPSRLW $5, Z13, Z10; \
-	VPMULTISHIFTQB Z16, Z4, K1, Z10; \
-	VPSHUFB Z5, Z13, K2, Z16; \
-	VPADDW Z11, Z25, Z25; \
-	VPADDW Z7, Z24, Z24; \
-	VPMULLW Z1, Z19, Z14; \
-	VPMULHUW Z0, Z19, Z18; \
-	VPMULLW Z0, Z19, Z23; \
-	VPMULLW Z1, Z20, Z13; \
-	VPMULHUW Z0, Z20, Z11; \
-	VPMULLW Z0, Z20, Z7; \
-	VPSHRDW $11, Z22, Z8, Z19; \
-	VPSHRDW $8, Z22, Z8, Z20; \
-	Right(1, Z12); \
-	VPSUBB Z27, Z6, K7, Z27; \
-	VPSUBB Z21, Z6, K3, Z21; \
-	VPAVGB Z27, Z21, Z12; \
-	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z15, K4; \
+	VPSUBB Z13, Z6, K6, Z13; \
+	VPAVGB Z9, Z13, Z22; \
 	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z16, K5; \
-	VPSRLW $5, Z17, Z27; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z27; \
-	VPSHUFB Z5, Z17, K2, Z26; \
-	VPSRLW $5, Z25, Z21; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z21; \
-	VPSHUFB Z5, Z25, K2, Z24; \
-	VPADDW Z18, Z14, Z14; \
-	VPADDW Z11, Z13, Z13; \
-	VPMULLW Z1, Z19, Z15; \
-	VPMULHUW Z0, Z19, Z16; \
-	VPMULLW Z0, Z19, Z17; \
-	VPMULLW Z1, Z20, Z25; \
-	VPMULHUW Z0, Z20, Z18; \
-	VPMULLW Z0, Z20, Z11; \
-	VPSHRDW $5, Z22, Z8, Z19; \
-	VPSHRDW $2, Z22, Z8, Z20; \
-	Right(5, Z12); \
-	VPSUBB Z9, Z6, K4, Z9; \
-	VPSUBB Z10, Z6, K5, Z10; \
-	VPAVGB Z9, Z10, Z22; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z24, K7; \
-	VPSRLW $5, Z23, Z12; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z12; \
-	VPSHUFB Z5, Z23, K2, Z7; \
-	VPSRLW $5, Z14, Z9; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z9; \
-	VPSHUFB Z5, Z14, K2, Z13; \
-	VPADDW Z16, Z15, Z15; \
-	VPADDW Z18, Z25, Z25; \
-	VPMULLW Z1, Z19, Z10; \
-	VPMULHUW Z0, Z19, Z26; \
-	VPMULLW Z0, Z19, Z24; \
-	VPMULLW Z1, Z20, Z23; \
-	VPMULHUW Z0, Z20, Z14; \
-	VPMULLW Z0, Z20, Z16; \
-	PREFETCHT0 832(SI); \
-	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z18; \
-	VPSHRDW $15, Z8, Z18, Z19; \
-	VPSHRDW $12, Z8, Z18, Z20; \
-	Left(2, Z22); \
-	VPSUBB Z27, Z6, K6, Z27; \
-	VPSUBB Z21, Z6, K7, Z21; \
-	VPAVGB Z27, Z21, Z22; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z7, K3; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z27, K3; \
+	VPSRLW $5, Z17, Z9; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z9; \
+	VPSHUFB Z5, Z17, K2, Z20; \
+	VPSRLW $5, Z15, Z13; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z13; \
+	VPSHUFB Z5, Z15, K2, Z7; \
+	VPADDW Z24, Z8, Z11; \
+	VPADDW Z23, Z12, Z27; \
+	VPMULLW Z1, Z16, Z17; \
+	VPMULHUW Z0, Z16, Z15; \
+	VPMULLW Z0, Z16, Z24; \
+	VPMULLW Z1, Z19, Z8; \
+	VPMULHUW Z0, Z19, Z23; \
+	VPMULLW Z0, Z19, Z12; \
+	VPSHRDW $11, Z21, Z14, Z16; \
+	VPSHRDW $8, Z21, Z14, Z19; \
+	Right(1, Z22); \
+	VPSUBB Z10, Z6, K7, Z10; \
+	VPSUBB Z26, Z6, K3, Z26; \
+	VPAVGB Z10, Z26, Z22; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z13, K4; \
-	VPSRLW $5, Z17, Z27; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z27; \
-	VPSHUFB Z5, Z17, K2, Z11; \
-	VPSRLW $5, Z15, Z21; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z21; \
-	VPSHUFB Z5, Z15, K2, Z25; \
-	VPADDW Z26, Z10, Z10; \
-	VPADDW Z14, Z23, Z23; \
-	VPMULLW Z1, Z19, Z7; \
-	VPMULHUW Z0, Z19, Z13; \
-	VPMULLW Z0, Z19, Z17; \
-	VPMULLW Z1, Z20, Z15; \
-	VPMULHUW Z0, Z20, Z26; \
-	VPMULLW Z0, Z20, Z14; \
-	VPSHRDW $9, Z8, Z18, Z19; \
-	VPSHRDW $6, Z8, Z18, Z20; \
-	Left(6, Z22); \
-	VPSUBB Z12, Z6, K3, Z12; \
+	VPMOVB2M Z20, K4; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z7, K5; \
+	VPSRLW $5, Z25, Z10; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z10; \
+	VPSHUFB Z5, Z25, K2, Z18; \
+	VPSRLW $5, Z11, Z26; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z26; \
+	VPSHUFB Z5, Z11, K2, Z27; \
+	VPADDW Z15, Z17, Z20; \
+	VPADDW Z23, Z8, Z7; \
+	VPMULLW Z1, Z16, Z25; \
+	VPMULHUW Z0, Z16, Z11; \
+	VPMULLW Z0, Z16, Z15; \
+	VPMULLW Z1, Z19, Z17; \
+	VPMULHUW Z0, Z19, Z23; \
+	VPMULLW Z0, Z19, Z8; \
+	VPSHRDW $5, Z21, Z14, Z16; \
+	VPSHRDW $2, Z21, Z14, Z19; \
+	Right(5, Z22); \
 	VPSUBB Z9, Z6, K4, Z9; \
-	VPAVGB Z12, Z9, Z22; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z11, K5; \
-	VPERMI2B Z3, Z2, Z21; \
-	VPMOVB2M Z25, K6; \
-	VPSRLW $5, Z24, Z12; \
-	VPMULTISHIFTQB Z16, Z4, K1, Z12; \
-	VPSHUFB Z5, Z24, K2, Z16; \
-	VPSRLW $5, Z10, Z9; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z9; \
-	VPSHUFB Z5, Z10, K2, Z23; \
-	VPADDW Z13, Z7, Z7; \
-	VPADDW Z26, Z15, Z15; \
+	VPSUBB Z13, Z6, K5, Z13; \
+	VPAVGB Z9, Z13, Z21; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z18, K6; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z27, K7; \
+	VPSRLW $5, Z24, Z22; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z22; \
+	VPSHUFB Z5, Z24, K2, Z12; \
+	VPSRLW $5, Z20, Z9; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
+	VPSHUFB Z5, Z20, K2, Z7; \
+	VPADDW Z11, Z25, Z13; \
+	VPADDW Z23, Z17, Z18; \
+	VPMULLW Z1, Z16, Z27; \
+	VPMULHUW Z0, Z16, Z24; \
+	VPMULLW Z0, Z16, Z20; \
 	VPMULLW Z1, Z19, Z11; \
 	VPMULHUW Z0, Z19, Z25; \
-	VPMULLW Z0, Z19, Z24; \
-	VPMULLW Z1, Z20, Z10; \
-	VPMULHUW Z0, Z20, Z13; \
-	VPMULLW Z0, Z20, Z26; \
-	VPSHRDW $3, Z8, Z18, Z19; \
-	Right(2, Z22); \
-	VPSUBB Z27, Z6, K5, Z27; \
-	VPSUBB Z21, Z6, K6, Z21; \
-	VPAVGB Z27, Z21, Z20; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z16, K7; \
-	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z23, K3; \
-	VPSRLW $5, Z17, Z8; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
-	VPSHUFB Z5, Z17, K2, Z14; \
-	VPSRLW $5, Z7, Z22; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z22; \
-	VPSHUFB Z5, Z7, K2, Z15; \
-	VPADDW Z25, Z11, Z11; \
-	VPADDW Z13, Z10, Z10; \
-	VPMULLW Z1, Z19, Z27; \
-	VPMULHUW Z0, Z19, Z21; \
-	VPMULLW Z0, Z19, Z16; \
-	VPMULLW Z1, Z18, Z23; \
-	VPMULHUW Z0, Z18, Z17; \
-	VPMULLW Z0, Z18, Z7; \
-	Right(6, Z20); \
-	VPSUBB Z12, Z6, K7, Z12; \
-	VPSUBB Z9, Z6, K3, Z9; \
-	VPAVGB Z12, Z9, Z25; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z14, K4; \
+	VPMULLW Z0, Z19, Z23; \
+	PREFETCHT0 832(SI); \
+	PREFETCHT2 8512(SI); \
+	VMOVUPS 320(SI), Z17; \
+	VPSHRDW $15, Z14, Z17, Z16; \
+	VPSHRDW $12, Z14, Z17, Z19; \
+	Left(2, Z21); \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSUBB Z26, Z6, K7, Z26; \
+	VPAVGB Z10, Z26, Z21; \
 	VPERMI2B Z3, Z2, Z22; \
-	VPMOVB2M Z15, K5; \
-	VPSRLW $5, Z24, Z13; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z13; \
-	VPSHUFB Z5, Z24, K2, Z26; \
-	VPSRLW $5, Z11, Z19; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z19; \
-	VPSHUFB Z5, Z11, K2, Z10; \
-	VPADDW Z21, Z27, Z27; \
-	VPADDW Z17, Z23, Z23; \
-	Left(3, Z25); \
-	VPSUBB Z8, Z6, K4, Z8; \
-	VPSUBB Z22, Z6, K5, Z22; \
-	VPAVGB Z8, Z22, Z18; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z26, K6; \
-	VPERMI2B Z3, Z2, Z19; \
-	VPMOVB2M Z10, K7; \
-	VPSRLW $5, Z16, Z20; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z20; \
-	VPSHUFB Z5, Z16, K2, Z7; \
-	VPSRLW $5, Z27, Z12; \
-	VPMULTISHIFTQB Z23, Z4, K1, Z12; \
-	VPSHUFB Z5, Z27, K2, Z23; \
-	Left(7, Z18); \
-	VPSUBB Z13, Z6, K6, Z13; \
-	VPSUBB Z19, Z6, K7, Z19; \
-	VPAVGB Z13, Z19, Z9; \
-	VPERMI2B Z3, Z2, Z20; \
+	VPMOVB2M Z12, K3; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z7, K4; \
+	VPSRLW $5, Z15, Z10; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z10; \
+	VPSHUFB Z5, Z15, K2, Z8; \
+	VPSRLW $5, Z13, Z26; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z26; \
+	VPSHUFB Z5, Z13, K2, Z18; \
+	VPADDW Z24, Z27, Z12; \
+	VPADDW Z25, Z11, Z7; \
+	VPMULLW Z1, Z16, Z15; \
+	VPMULHUW Z0, Z16, Z13; \
+	VPMULLW Z0, Z16, Z24; \
+	VPMULLW Z1, Z19, Z27; \
+	VPMULHUW Z0, Z19, Z25; \
+	VPMULLW Z0, Z19, Z11; \
+	VPSHRDW $9, Z14, Z17, Z16; \
+	VPSHRDW $6, Z14, Z17, Z19; \
+	Left(6, Z21); \
+	VPSUBB Z22, Z6, K3, Z22; \
+	VPSUBB Z9, Z6, K4, Z9; \
+	VPAVGB Z22, Z9, Z21; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z8, K5; \
+	VPERMI2B Z3, Z2, Z26; \
+	VPMOVB2M Z18, K6; \
+	VPSRLW $5, Z20, Z22; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z22; \
+	VPSHUFB Z5, Z20, K2, Z23; \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z7; \
+	VPADDW Z13, Z15, Z8; \
+	VPADDW Z25, Z27, Z18; \
+	VPMULLW Z1, Z16, Z20; \
+	VPMULHUW Z0, Z16, Z12; \
+	VPMULLW Z0, Z16, Z13; \
+	VPMULLW Z1, Z19, Z15; \
+	VPMULHUW Z0, Z19, Z25; \
+	VPMULLW Z0, Z19, Z27; \
+	VPSHRDW $3, Z14, Z17, Z16; \
+	Right(2, Z21); \
+	VPSUBB Z10, Z6, K5, Z10; \
+	VPSUBB Z26, Z6, K6, Z26; \
+	VPAVGB Z10, Z26, Z19; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z23, K7; \
+	VPERMI2B Z3, Z2, Z9; \
 	VPMOVB2M Z7, K3; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z23, K4; \
-	Right(3, Z9); \
-	VPSUBB Z20, Z6, K3, Z20; \
-	VPSUBB Z12, Z6, K4, Z12; \
-	VPAVGB Z20, Z12, Z14; \
-	Right(7, Z14); \
+	VPSRLW $5, Z24, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z24, K2, Z11; \
+	VPSRLW $5, Z8, Z21; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z21; \
+	VPSHUFB Z5, Z8, K2, Z18; \
+	VPADDW Z12, Z20, Z10; \
+	VPADDW Z25, Z15, Z26; \
+	VPMULLW Z1, Z16, Z23; \
+	VPMULHUW Z0, Z16, Z7; \
+	VPMULLW Z0, Z16, Z24; \
+	VPMULLW Z1, Z17, Z8; \
+	VPMULHUW Z0, Z17, Z12; \
+	VPMULLW Z0, Z17, Z20; \
+	Right(6, Z19); \
+	VPSUBB Z22, Z6, K7, Z22; \
+	VPSUBB Z9, Z6, K3, Z9; \
+	VPAVGB Z22, Z9, Z25; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z11, K4; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z18, K5; \
+	VPSRLW $5, Z13, Z15; \
+	VPMULTISHIFTQB Z27, Z4, K1, Z15; \
+	VPSHUFB Z5, Z13, K2, Z27; \
+	VPSRLW $5, Z10, Z16; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z16; \
+	VPSHUFB Z5, Z10, K2, Z26; \
+	VPADDW Z7, Z23, Z17; \
+	VPADDW Z12, Z8, Z19; \
+	Left(3, Z25); \
+	VPSUBB Z14, Z6, K4, Z14; \
+	VPSUBB Z21, Z6, K5, Z21; \
+	VPAVGB Z14, Z21, Z22; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z27, K6; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z26, K7; \
+	VPSRLW $5, Z24, Z9; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z9; \
+	VPSHUFB Z5, Z24, K2, Z20; \
+	VPSRLW $5, Z17, Z11; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z11; \
+	VPSHUFB Z5, Z17, K2, Z19; \
+	Left(7, Z22); \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPSUBB Z16, Z6, K7, Z16; \
+	VPAVGB Z15, Z16, Z18; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z20, K3; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z19, K4; \
+	Right(3, Z18); \
+	VPSUBB Z9, Z6, K3, Z9; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPAVGB Z9, Z11, Z13; \
+	Right(7, Z13); \
 	ADDQ $384, SI
 
 #define MCGRate6Many(Left, Right) \
@@ -8900,395 +8607,395 @@ tiles:
 	VPMULLW Z1, Z11, Z15; \
 	VPMULHUW Z0, Z11, Z7; \
 	VPMULLW Z0, Z11, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z7, Z15, Z15; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPADDW Z13, Z12, Z11; \
+	VPADDW Z7, Z15, Z13; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
 	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
 	VPMOVB2M Z10, K3; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K4; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z11, Z13, Z7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z12, Z7, Z15; \
 	VPSHRDW $7, Z8, Z9, Z14; \
-	VPSHRDW $4, Z8, Z9, Z12; \
+	VPSHRDW $4, Z8, Z9, Z11; \
 	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z11; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z14, Z13, Z13; \
-	Left(0, Z7); \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z11, K2, Z12; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z13; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K5; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K6; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPAVGB Z15, Z14, Z7; \
-	VPSHRDW $1, Z8, Z9, Z11; \
-	PREFETCHT0 576(SI); \
-	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z10; \
-	VPSHRDW $14, Z9, Z10, Z12; \
-	VPMULLW Z1, Z11, Z13; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z14; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z11, Z8, Z8; \
-	Left(4, Z7); \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z15; \
-	VPSHUFB Z5, Z14, K2, Z12; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
-	VPSHUFB Z5, Z13, K2, Z8; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z12, K7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z8, K3; \
-	VPSUBB Z15, Z6, K7, Z15; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPAVGB Z15, Z11, Z7; \
-	VPSHRDW $11, Z9, Z10, Z14; \
-	VPSHRDW $8, Z9, Z10, Z13; \
-	VPMULLW Z1, Z14, Z12; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z8, Z12, Z12; \
-	VPADDW Z14, Z11, Z11; \
-	Right(0, Z7); \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z8; \
-	VPSHUFB Z5, Z15, K2, Z13; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z13, Z10, Z13; \
+	VPADDW Z14, Z7, Z10; \
+	Left(0, Z15); \
 	VPSRLW $5, Z12, Z14; \
 	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
 	VPSHUFB Z5, Z12, K2, Z11; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z13, K4; \
+	VPSRLW $5, Z13, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z13, K2, Z10; \
 	VPERMI2B Z3, Z2, Z14; \
 	VPMOVB2M Z11, K5; \
-	VPSUBB Z8, Z6, K4, Z8; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K6; \
 	VPSUBB Z14, Z6, K5, Z14; \
-	VPAVGB Z8, Z14, Z7; \
-	VPSHRDW $5, Z9, Z10, Z15; \
-	VPSHRDW $2, Z9, Z10, Z12; \
-	VPMULLW Z1, Z15, Z13; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z8; \
-	VPMULLW Z1, Z12, Z14; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z15; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z9, Z14, Z14; \
-	Right(4, Z7); \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z12; \
-	VPSHUFB Z5, Z8, K2, Z15; \
-	VPSRLW $5, Z13, Z11; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
-	VPSHUFB Z5, Z13, K2, Z14; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z14, Z7, Z15; \
+	VPSHRDW $1, Z8, Z9, Z12; \
+	PREFETCHT0 576(SI); \
+	PREFETCHT2 8256(SI); \
+	VMOVUPS 64(SI), Z13; \
+	VPSHRDW $14, Z9, Z13, Z11; \
+	VPMULLW Z1, Z12, Z10; \
+	VPMULHUW Z0, Z12, Z14; \
+	VPMULLW Z0, Z12, Z7; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z14, Z10, Z14; \
+	VPADDW Z12, Z8, Z10; \
+	Left(4, Z15); \
+	VPSRLW $5, Z7, Z12; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
+	VPSHUFB Z5, Z7, K2, Z11; \
+	VPSRLW $5, Z14, Z8; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z8; \
+	VPSHUFB Z5, Z14, K2, Z10; \
 	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z15, K6; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z14, K7; \
-	VPSUBB Z12, Z6, K6, Z12; \
-	VPSUBB Z11, Z6, K7, Z11; \
-	VPAVGB Z12, Z11, Z9; \
+	VPMOVB2M Z11, K7; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z10, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPAVGB Z12, Z8, Z15; \
+	VPSHRDW $11, Z9, Z13, Z7; \
+	VPSHRDW $8, Z9, Z13, Z14; \
+	VPMULLW Z1, Z7, Z11; \
+	VPMULHUW Z0, Z7, Z10; \
+	VPMULLW Z0, Z7, Z12; \
+	VPMULLW Z1, Z14, Z8; \
+	VPMULHUW Z0, Z14, Z7; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z11, Z10; \
+	VPADDW Z7, Z8, Z11; \
+	Right(0, Z15); \
+	VPSRLW $5, Z12, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z12, K2, Z14; \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z11, K5; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPSUBB Z8, Z6, K5, Z8; \
+	VPAVGB Z7, Z8, Z15; \
+	VPSHRDW $5, Z9, Z13, Z12; \
+	VPSHRDW $2, Z9, Z13, Z10; \
+	VPMULLW Z1, Z12, Z14; \
+	VPMULHUW Z0, Z12, Z11; \
+	VPMULLW Z0, Z12, Z7; \
+	VPMULLW Z1, Z10, Z8; \
+	VPMULHUW Z0, Z10, Z9; \
+	VPMULLW Z0, Z10, Z12; \
+	VPADDW Z11, Z14, Z10; \
+	VPADDW Z9, Z8, Z11; \
+	Right(4, Z15); \
+	VPSRLW $5, Z7, Z14; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
+	VPSHUFB Z5, Z7, K2, Z12; \
+	VPSRLW $5, Z10, Z9; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z9; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z12, K6; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z11, K7; \
+	VPSUBB Z14, Z6, K6, Z14; \
+	VPSUBB Z9, Z6, K7, Z9; \
+	VPAVGB Z14, Z9, Z8; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z7; \
-	VPSHRDW $15, Z10, Z7, Z8; \
-	VPSHRDW $12, Z10, Z7, Z13; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z14, Z15, Z15; \
-	VPADDW Z8, Z11, Z11; \
-	Left(1, Z9); \
-	VPSRLW $5, Z12, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z12, K2, Z13; \
-	VPSRLW $5, Z15, Z8; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
-	VPSHUFB Z5, Z15, K2, Z11; \
+	VMOVUPS 128(SI), Z15; \
+	VPSHRDW $15, Z13, Z15, Z7; \
+	VPSHRDW $12, Z13, Z15, Z10; \
+	VPMULLW Z1, Z7, Z12; \
+	VPMULHUW Z0, Z7, Z11; \
+	VPMULLW Z0, Z7, Z14; \
+	VPMULLW Z1, Z10, Z9; \
+	VPMULHUW Z0, Z10, Z7; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z11, Z12, Z11; \
+	VPADDW Z7, Z9, Z12; \
+	Left(1, Z8); \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPSRLW $5, Z11, Z9; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z9; \
+	VPSHUFB Z5, Z11, K2, Z12; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K3; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z12, K4; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPSUBB Z9, Z6, K4, Z9; \
+	VPAVGB Z7, Z9, Z8; \
+	VPSHRDW $9, Z13, Z15, Z14; \
+	VPSHRDW $6, Z13, Z15, Z11; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z7; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z12, Z10, Z12; \
+	VPADDW Z14, Z9, Z10; \
+	Left(5, Z8); \
+	VPSRLW $5, Z7, Z14; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
+	VPSHUFB Z5, Z7, K2, Z11; \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z10; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K3; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z14, Z6, K3, Z14; \
-	VPSUBB Z8, Z6, K4, Z8; \
-	VPAVGB Z14, Z8, Z9; \
-	VPSHRDW $9, Z10, Z7, Z12; \
-	VPSHRDW $6, Z10, Z7, Z15; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z14; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z15; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z12, Z8, Z8; \
-	Left(5, Z9); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z15; \
-	VPSRLW $5, Z13, Z12; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z12; \
-	VPSHUFB Z5, Z13, K2, Z8; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z15, K5; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z11, Z6, K5, Z11; \
-	VPSUBB Z12, Z6, K6, Z12; \
-	VPAVGB Z11, Z12, Z9; \
-	VPSHRDW $3, Z10, Z7, Z14; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z7, Z11; \
-	VPMULHUW Z0, Z7, Z12; \
+	VPMOVB2M Z11, K5; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z10, K6; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSUBB Z9, Z6, K6, Z9; \
+	VPAVGB Z14, Z9, Z8; \
+	VPSHRDW $3, Z13, Z15, Z7; \
+	VPMULLW Z1, Z7, Z12; \
+	VPMULHUW Z0, Z7, Z11; \
 	VPMULLW Z0, Z7, Z10; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z12, Z11, Z11; \
-	Right(1, Z9); \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z8, K2, Z10; \
-	VPSRLW $5, Z13, Z15; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
-	VPSHUFB Z5, Z13, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z10, K7; \
-	VPERMI2B Z3, Z2, Z15; \
+	VPMULLW Z1, Z15, Z14; \
+	VPMULHUW Z0, Z15, Z9; \
+	VPMULLW Z0, Z15, Z13; \
+	VPADDW Z11, Z12, Z7; \
+	VPADDW Z9, Z14, Z11; \
+	Right(1, Z8); \
+	VPSRLW $5, Z10, Z12; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z12; \
+	VPSHUFB Z5, Z10, K2, Z13; \
+	VPSRLW $5, Z7, Z9; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z9; \
+	VPSHUFB Z5, Z7, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z13, K7; \
+	VPERMI2B Z3, Z2, Z9; \
 	VPMOVB2M Z11, K3; \
-	VPSUBB Z14, Z6, K7, Z14; \
-	VPSUBB Z15, Z6, K3, Z15; \
-	VPAVGB Z14, Z15, Z12; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z9, Z6, K3, Z9; \
+	VPAVGB Z12, Z9, Z14; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z9; \
-	VPSHRDW $13, Z7, Z9, Z8; \
-	VPSHRDW $10, Z7, Z9, Z13; \
-	VPMULLW Z1, Z8, Z10; \
-	VPMULHUW Z0, Z8, Z11; \
-	VPMULLW Z0, Z8, Z14; \
-	VPMULLW Z1, Z13, Z15; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z11, Z10, Z10; \
-	VPADDW Z8, Z15, Z15; \
-	Right(5, Z12); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z13; \
-	VPSRLW $5, Z10, Z8; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z8; \
-	VPSHUFB Z5, Z10, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z13, K4; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z15, K5; \
-	VPSUBB Z11, Z6, K4, Z11; \
-	VPSUBB Z8, Z6, K5, Z8; \
-	VPAVGB Z11, Z8, Z12; \
-	VPSHRDW $7, Z7, Z9, Z14; \
-	VPSHRDW $4, Z7, Z9, Z10; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z11; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z15, Z13, Z13; \
-	VPADDW Z14, Z8, Z8; \
-	Left(2, Z12); \
-	VPSRLW $5, Z11, Z15; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
-	VPSHUFB Z5, Z11, K2, Z10; \
-	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
-	VPSHUFB Z5, Z13, K2, Z8; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z10, K6; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z8, K7; \
-	VPSUBB Z15, Z6, K6, Z15; \
-	VPSUBB Z14, Z6, K7, Z14; \
-	VPAVGB Z15, Z14, Z12; \
-	VPSHRDW $1, Z7, Z9, Z11; \
+	VMOVUPS 192(SI), Z8; \
+	VPSHRDW $13, Z15, Z8, Z10; \
+	VPSHRDW $10, Z15, Z8, Z7; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z12; \
+	VPMULLW Z1, Z7, Z9; \
+	VPMULHUW Z0, Z7, Z10; \
+	VPMULLW Z0, Z7, Z7; \
+	VPADDW Z11, Z13, Z11; \
+	VPADDW Z10, Z9, Z13; \
+	Right(5, Z14); \
+	VPSRLW $5, Z12, Z10; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z10; \
+	VPSHUFB Z5, Z12, K2, Z7; \
+	VPSRLW $5, Z11, Z9; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z9; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z7, K4; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z13, K5; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPAVGB Z10, Z9, Z14; \
+	VPSHRDW $7, Z15, Z8, Z12; \
+	VPSHRDW $4, Z15, Z8, Z11; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z10; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z13, Z7, Z13; \
+	VPADDW Z12, Z9, Z7; \
+	Left(2, Z14); \
+	VPSRLW $5, Z10, Z12; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPSRLW $5, Z13, Z9; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
+	VPSHUFB Z5, Z13, K2, Z7; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z11, K6; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z7, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z9, Z6, K7, Z9; \
+	VPAVGB Z12, Z9, Z14; \
+	VPSHRDW $1, Z15, Z8, Z10; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
 	VMOVUPS 256(SI), Z13; \
-	VPSHRDW $14, Z9, Z13, Z10; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z14; \
+	VPSHRDW $14, Z8, Z13, Z11; \
 	VPMULLW Z1, Z10, Z7; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z11, Z7, Z7; \
-	Left(6, Z12); \
-	VPSRLW $5, Z14, Z15; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
-	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z8, Z11; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z11; \
-	VPSHUFB Z5, Z8, K2, Z7; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z10, K3; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z7, K4; \
-	VPSUBB Z15, Z6, K3, Z15; \
-	VPSUBB Z11, Z6, K4, Z11; \
-	VPAVGB Z15, Z11, Z12; \
-	VPSHRDW $11, Z9, Z13, Z14; \
-	VPSHRDW $8, Z9, Z13, Z8; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z7; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z8, Z11; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z14, Z11, Z11; \
-	Right(2, Z12); \
-	VPSRLW $5, Z15, Z7; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
-	VPSHUFB Z5, Z15, K2, Z8; \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z11; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z8, K5; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z11, K6; \
-	VPSUBB Z7, Z6, K5, Z7; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPAVGB Z7, Z14, Z12; \
-	VPSHRDW $5, Z9, Z13, Z15; \
-	VPSHRDW $2, Z9, Z13, Z10; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z7; \
-	VPMULLW Z1, Z10, Z14; \
-	VPMULHUW Z0, Z10, Z9; \
-	VPMULLW Z0, Z10, Z15; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z9, Z14, Z14; \
-	Right(6, Z12); \
-	VPSRLW $5, Z7, Z10; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
-	VPSHUFB Z5, Z7, K2, Z15; \
-	VPSRLW $5, Z8, Z11; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z11; \
-	VPSHUFB Z5, Z8, K2, Z14; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z9; \
+	VPMULLW Z1, Z11, Z15; \
+	VPMULHUW Z0, Z11, Z10; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z12, Z7, Z12; \
+	VPADDW Z10, Z15, Z7; \
+	Left(6, Z14); \
+	VPSRLW $5, Z9, Z10; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
+	VPSHUFB Z5, Z9, K2, Z11; \
+	VPSRLW $5, Z12, Z15; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z15; \
+	VPSHUFB Z5, Z12, K2, Z7; \
 	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z15, K7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z14, K3; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPAVGB Z10, Z11, Z9; \
+	VPMOVB2M Z11, K3; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z7, K4; \
+	VPSUBB Z10, Z6, K3, Z10; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPAVGB Z10, Z15, Z14; \
+	VPSHRDW $11, Z8, Z13, Z9; \
+	VPSHRDW $8, Z8, Z13, Z12; \
+	VPMULLW Z1, Z9, Z11; \
+	VPMULHUW Z0, Z9, Z7; \
+	VPMULLW Z0, Z9, Z10; \
+	VPMULLW Z1, Z12, Z15; \
+	VPMULHUW Z0, Z12, Z9; \
+	VPMULLW Z0, Z12, Z12; \
+	VPADDW Z7, Z11, Z7; \
+	VPADDW Z9, Z15, Z11; \
+	Right(2, Z14); \
+	VPSRLW $5, Z10, Z9; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z9; \
+	VPSHUFB Z5, Z10, K2, Z12; \
+	VPSRLW $5, Z7, Z15; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
+	VPSHUFB Z5, Z7, K2, Z11; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z12, K5; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPSUBB Z15, Z6, K6, Z15; \
+	VPAVGB Z9, Z15, Z14; \
+	VPSHRDW $5, Z8, Z13, Z10; \
+	VPSHRDW $2, Z8, Z13, Z7; \
+	VPMULLW Z1, Z10, Z12; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z9; \
+	VPMULLW Z1, Z7, Z15; \
+	VPMULHUW Z0, Z7, Z8; \
+	VPMULLW Z0, Z7, Z10; \
+	VPADDW Z11, Z12, Z7; \
+	VPADDW Z8, Z15, Z11; \
+	Right(6, Z14); \
+	VPSRLW $5, Z9, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
+	VPSHUFB Z5, Z9, K2, Z10; \
+	VPSRLW $5, Z7, Z8; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
+	VPSHUFB Z5, Z7, K2, Z11; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z10, K7; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z11, K3; \
+	VPSUBB Z12, Z6, K7, Z12; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPAVGB Z12, Z8, Z15; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z12; \
-	VPSHRDW $15, Z13, Z12, Z7; \
-	VPSHRDW $12, Z13, Z12, Z8; \
-	VPMULLW Z1, Z7, Z15; \
-	VPMULHUW Z0, Z7, Z14; \
-	VPMULLW Z0, Z7, Z10; \
-	VPMULLW Z1, Z8, Z11; \
-	VPMULHUW Z0, Z8, Z7; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z14, Z15, Z15; \
-	VPADDW Z7, Z11, Z11; \
-	Left(3, Z9); \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z8; \
-	VPSRLW $5, Z15, Z7; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
-	VPSHUFB Z5, Z15, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z8, K4; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z11, K5; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPSUBB Z7, Z6, K5, Z7; \
-	VPAVGB Z14, Z7, Z9; \
-	VPSHRDW $9, Z13, Z12, Z10; \
-	VPSHRDW $6, Z13, Z12, Z15; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z14; \
-	VPMULLW Z1, Z15, Z7; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z15; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z10, Z7, Z7; \
-	Left(7, Z9); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z15; \
-	VPSRLW $5, Z8, Z10; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z10; \
-	VPSHUFB Z5, Z8, K2, Z7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z15, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z7, K7; \
-	VPSUBB Z11, Z6, K6, Z11; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z11, Z10, Z9; \
-	VPSHRDW $3, Z13, Z12, Z14; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z7; \
-	VPMULLW Z1, Z12, Z11; \
+	VMOVUPS 320(SI), Z14; \
+	VPSHRDW $15, Z13, Z14, Z9; \
+	VPSHRDW $12, Z13, Z14, Z7; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z11; \
+	VPMULLW Z0, Z9, Z12; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z9; \
+	VPMULLW Z0, Z7, Z7; \
+	VPADDW Z11, Z10, Z11; \
+	VPADDW Z9, Z8, Z10; \
+	Left(3, Z15); \
+	VPSRLW $5, Z12, Z9; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
+	VPSHUFB Z5, Z12, K2, Z7; \
+	VPSRLW $5, Z11, Z8; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z8; \
+	VPSHUFB Z5, Z11, K2, Z10; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z7, K4; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z10, K5; \
+	VPSUBB Z9, Z6, K4, Z9; \
+	VPSUBB Z8, Z6, K5, Z8; \
+	VPAVGB Z9, Z8, Z15; \
+	VPSHRDW $9, Z13, Z14, Z12; \
+	VPSHRDW $6, Z13, Z14, Z11; \
+	VPMULLW Z1, Z12, Z7; \
 	VPMULHUW Z0, Z12, Z10; \
-	VPMULLW Z0, Z12, Z13; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z10, Z11, Z11; \
-	Right(3, Z9); \
-	VPSRLW $5, Z7, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z7, K2, Z13; \
-	VPSRLW $5, Z8, Z12; \
+	VPMULLW Z0, Z12, Z9; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z10, Z7, Z10; \
+	VPADDW Z12, Z8, Z7; \
+	Left(7, Z15); \
+	VPSRLW $5, Z9, Z12; \
 	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
-	VPSHUFB Z5, Z8, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K3; \
+	VPSHUFB Z5, Z9, K2, Z11; \
+	VPSRLW $5, Z10, Z8; \
+	VPMULTISHIFTQB Z7, Z4, K1, Z8; \
+	VPSHUFB Z5, Z10, K2, Z7; \
 	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z14, Z6, K3, Z14; \
-	VPSUBB Z12, Z6, K4, Z12; \
-	VPAVGB Z14, Z12, Z15; \
-	Right(7, Z15); \
+	VPMOVB2M Z11, K6; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z7, K7; \
+	VPSUBB Z12, Z6, K6, Z12; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPAVGB Z12, Z8, Z15; \
+	VPSHRDW $3, Z13, Z14, Z9; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z11; \
+	VPMULLW Z0, Z9, Z7; \
+	VPMULLW Z1, Z14, Z12; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z13; \
+	VPADDW Z11, Z10, Z9; \
+	VPADDW Z8, Z12, Z14; \
+	Right(3, Z15); \
+	VPSRLW $5, Z7, Z11; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z11; \
+	VPSHUFB Z5, Z7, K2, Z13; \
+	VPSRLW $5, Z9, Z10; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z10; \
+	VPSHUFB Z5, Z9, K2, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z13, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z14, K4; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPAVGB Z11, Z10, Z8; \
+	Right(7, Z8); \
 	ADDQ $384, SI
 
 TEXT ·fuse1MCGRate6Bytes(SB), NOSPLIT, $0-48
@@ -9415,394 +9122,394 @@ tiles:
 	VPMULHUW Z0, Z11, Z16; \
 	VPMULLW Z0, Z11, Z17; \
 	VPSHRDW $4, Z8, Z9, Z18; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z16, Z15, Z15; \
-	VPMULLW Z1, Z18, Z19; \
-	VPMULHUW Z0, Z18, Z20; \
-	VPMULLW Z0, Z18, Z21; \
-	VPMULLW Z1, Z9, Z22; \
-	VPMULHUW Z0, Z9, Z23; \
-	VPMULLW Z0, Z9, Z24; \
+	VPADDW Z13, Z12, Z19; \
+	VPADDW Z16, Z15, Z20; \
+	VPMULLW Z1, Z18, Z21; \
+	VPMULHUW Z0, Z18, Z22; \
+	VPMULLW Z0, Z18, Z23; \
+	VPMULLW Z1, Z9, Z24; \
+	VPMULHUW Z0, Z9, Z25; \
+	VPMULLW Z0, Z9, Z26; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z25; \
-	VPSHRDW $12, Z9, Z25, Z26; \
-	VPSHRDW $8, Z9, Z25, Z27; \
-	VPSRLW $5, Z14, Z7; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z7; \
+	VMOVUPS 64(SI), Z27; \
+	VPSHRDW $12, Z9, Z27, Z7; \
+	VPSHRDW $8, Z9, Z27, Z10; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
 	VPSHUFB Z5, Z14, K2, Z17; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPADDW Z20, Z19, Z19; \
-	VPADDW Z23, Z22, Z22; \
-	VPMULLW Z1, Z26, Z11; \
-	VPMULHUW Z0, Z26, Z8; \
-	VPMULLW Z0, Z26, Z13; \
-	VPMULLW Z1, Z27, Z16; \
-	VPMULHUW Z0, Z27, Z18; \
-	VPMULLW Z0, Z27, Z14; \
-	VPSHRDW $4, Z9, Z25, Z12; \
-	VPERMI2B Z3, Z2, Z7; \
+	VPSRLW $5, Z19, Z8; \
+	VPMULTISHIFTQB Z20, Z4, K1, Z8; \
+	VPSHUFB Z5, Z19, K2, Z20; \
+	VPADDW Z22, Z21, Z13; \
+	VPADDW Z25, Z24, Z12; \
+	VPMULLW Z1, Z7, Z16; \
+	VPMULHUW Z0, Z7, Z15; \
+	VPMULLW Z0, Z7, Z18; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z19; \
+	VPMULLW Z0, Z10, Z22; \
+	VPSHRDW $4, Z9, Z27, Z21; \
+	VPERMI2B Z3, Z2, Z11; \
 	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z15, K4; \
-	VPSRLW $5, Z21, Z20; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z20; \
-	VPSHUFB Z5, Z21, K2, Z24; \
-	VPSRLW $5, Z19, Z23; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z23; \
-	VPSHUFB Z5, Z19, K2, Z22; \
-	VPADDW Z8, Z11, Z11; \
-	VPADDW Z18, Z16, Z16; \
-	VPMULLW Z1, Z12, Z26; \
-	VPMULHUW Z0, Z12, Z27; \
-	VPMULLW Z0, Z12, Z9; \
-	VPMULLW Z1, Z25, Z17; \
-	VPMULHUW Z0, Z25, Z15; \
-	VPMULLW Z0, Z25, Z21; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z20, K4; \
+	VPSRLW $5, Z23, Z25; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z25; \
+	VPSHUFB Z5, Z23, K2, Z26; \
+	VPSRLW $5, Z13, Z24; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z24; \
+	VPSHUFB Z5, Z13, K2, Z12; \
+	VPADDW Z15, Z16, Z7; \
+	VPADDW Z19, Z14, Z10; \
+	VPMULLW Z1, Z21, Z9; \
+	VPMULHUW Z0, Z21, Z17; \
+	VPMULLW Z0, Z21, Z20; \
+	VPMULLW Z1, Z27, Z23; \
+	VPMULHUW Z0, Z27, Z13; \
+	VPMULLW Z0, Z27, Z15; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z19; \
-	VPSHRDW $12, Z25, Z19, Z8; \
-	VPSHRDW $8, Z25, Z19, Z18; \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z20; \
-	VPMOVB2M Z24, K5; \
-	VPERMI2B Z3, Z2, Z23; \
-	VPMOVB2M Z22, K6; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z14; \
-	VPSRLW $5, Z11, Z10; \
-	VPMULTISHIFTQB Z16, Z4, K1, Z10; \
-	VPSHUFB Z5, Z11, K2, Z16; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z15, Z17, Z17; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z22; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z18, Z11; \
-	VPMULHUW Z0, Z18, Z27; \
-	VPMULLW Z0, Z18, Z15; \
-	VPSHRDW $4, Z25, Z19, Z8; \
-	Left(0, Z12); \
-	VPSUBB Z20, Z6, K5, Z20; \
-	VPSUBB Z23, Z6, K6, Z23; \
-	VPAVGB Z20, Z23, Z18; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z16, K3; \
-	VPSRLW $5, Z9, Z25; \
-	VPMULTISHIFTQB Z21, Z4, K1, Z25; \
-	VPSHUFB Z5, Z9, K2, Z21; \
-	VPSRLW $5, Z26, Z12; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z12; \
-	VPSHUFB Z5, Z26, K2, Z17; \
-	VPADDW Z22, Z24, Z24; \
-	VPADDW Z27, Z11, Z11; \
-	VPMULLW Z1, Z8, Z20; \
-	VPMULHUW Z0, Z8, Z23; \
-	VPMULLW Z0, Z8, Z14; \
-	VPMULLW Z1, Z19, Z16; \
-	VPMULHUW Z0, Z19, Z9; \
-	VPMULLW Z0, Z19, Z26; \
+	VMOVUPS 128(SI), Z16; \
+	VPSHRDW $12, Z27, Z16, Z19; \
+	VPSHRDW $8, Z27, Z16, Z14; \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	VPAVGB Z11, Z8, Z21; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z26, K5; \
+	VPERMI2B Z3, Z2, Z24; \
+	VPMOVB2M Z12, K6; \
+	VPSRLW $5, Z18, Z11; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z11; \
+	VPSHUFB Z5, Z18, K2, Z22; \
+	VPSRLW $5, Z7, Z8; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z8; \
+	VPSHUFB Z5, Z7, K2, Z10; \
+	VPADDW Z17, Z9, Z26; \
+	VPADDW Z13, Z23, Z12; \
+	VPMULLW Z1, Z19, Z18; \
+	VPMULHUW Z0, Z19, Z7; \
+	VPMULLW Z0, Z19, Z17; \
+	VPMULLW Z1, Z14, Z9; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z23; \
+	VPSHRDW $4, Z27, Z16, Z19; \
+	Left(0, Z21); \
+	VPSUBB Z25, Z6, K5, Z25; \
+	VPSUBB Z24, Z6, K6, Z24; \
+	VPAVGB Z25, Z24, Z14; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z22, K7; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z10, K3; \
+	VPSRLW $5, Z20, Z27; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z27; \
+	VPSHUFB Z5, Z20, K2, Z15; \
+	VPSRLW $5, Z26, Z21; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z21; \
+	VPSHUFB Z5, Z26, K2, Z12; \
+	VPADDW Z7, Z18, Z25; \
+	VPADDW Z13, Z9, Z24; \
+	VPMULLW Z1, Z19, Z22; \
+	VPMULHUW Z0, Z19, Z10; \
+	VPMULLW Z0, Z19, Z20; \
+	VPMULLW Z1, Z16, Z26; \
+	VPMULHUW Z0, Z16, Z7; \
+	VPMULLW Z0, Z16, Z18; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z22; \
-	VPSHRDW $12, Z19, Z22, Z27; \
-	VPSHRDW $8, Z19, Z22, Z8; \
-	Left(4, Z18); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z18; \
-	VPERMI2B Z3, Z2, Z25; \
-	VPMOVB2M Z21, K4; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z17, K5; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z15; \
-	VPSRLW $5, Z24, Z10; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
-	VPSHUFB Z5, Z24, K2, Z11; \
-	VPADDW Z23, Z20, Z20; \
-	VPADDW Z9, Z16, Z16; \
-	VPMULLW Z1, Z27, Z21; \
-	VPMULHUW Z0, Z27, Z17; \
-	VPMULLW Z0, Z27, Z13; \
-	VPMULLW Z1, Z8, Z24; \
-	VPMULHUW Z0, Z8, Z23; \
-	VPMULLW Z0, Z8, Z9; \
-	VPSHRDW $4, Z19, Z22, Z27; \
-	Right(0, Z18); \
-	VPSUBB Z25, Z6, K4, Z25; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPAVGB Z25, Z12, Z8; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z15, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z11, K7; \
-	VPSRLW $5, Z14, Z19; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z19; \
-	VPSHUFB Z5, Z14, K2, Z26; \
-	VPSRLW $5, Z20, Z18; \
-	VPMULTISHIFTQB Z16, Z4, K1, Z18; \
-	VPSHUFB Z5, Z20, K2, Z16; \
-	VPADDW Z17, Z21, Z21; \
-	VPADDW Z23, Z24, Z24; \
-	VPMULLW Z1, Z27, Z25; \
-	VPMULHUW Z0, Z27, Z12; \
-	VPMULLW Z0, Z27, Z15; \
-	VPMULLW Z1, Z22, Z11; \
-	VPMULHUW Z0, Z22, Z14; \
-	VPMULLW Z0, Z22, Z20; \
+	VMOVUPS 192(SI), Z13; \
+	VPSHRDW $12, Z16, Z13, Z9; \
+	VPSHRDW $8, Z16, Z13, Z19; \
+	Left(4, Z14); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPAVGB Z11, Z8, Z14; \
+	VPERMI2B Z3, Z2, Z27; \
+	VPMOVB2M Z15, K4; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z12, K5; \
+	VPSRLW $5, Z17, Z11; \
+	VPMULTISHIFTQB Z23, Z4, K1, Z11; \
+	VPSHUFB Z5, Z17, K2, Z23; \
+	VPSRLW $5, Z25, Z8; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z8; \
+	VPSHUFB Z5, Z25, K2, Z24; \
+	VPADDW Z10, Z22, Z15; \
+	VPADDW Z7, Z26, Z12; \
+	VPMULLW Z1, Z9, Z17; \
+	VPMULHUW Z0, Z9, Z25; \
+	VPMULLW Z0, Z9, Z10; \
+	VPMULLW Z1, Z19, Z22; \
+	VPMULHUW Z0, Z19, Z7; \
+	VPMULLW Z0, Z19, Z26; \
+	VPSHRDW $4, Z16, Z13, Z9; \
+	Right(0, Z14); \
+	VPSUBB Z27, Z6, K4, Z27; \
+	VPSUBB Z21, Z6, K5, Z21; \
+	VPAVGB Z27, Z21, Z19; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z23, K6; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z24, K7; \
+	VPSRLW $5, Z20, Z16; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z16; \
+	VPSHUFB Z5, Z20, K2, Z18; \
+	VPSRLW $5, Z15, Z14; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
+	VPSHUFB Z5, Z15, K2, Z12; \
+	VPADDW Z25, Z17, Z27; \
+	VPADDW Z7, Z22, Z21; \
+	VPMULLW Z1, Z9, Z23; \
+	VPMULHUW Z0, Z9, Z24; \
+	VPMULLW Z0, Z9, Z20; \
+	VPMULLW Z1, Z13, Z15; \
+	VPMULHUW Z0, Z13, Z25; \
+	VPMULLW Z0, Z13, Z17; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z17; \
-	VPSHRDW $12, Z22, Z17, Z23; \
-	VPSHRDW $8, Z22, Z17, Z27; \
-	Right(4, Z8); \
-	VPSUBB Z7, Z6, K6, Z7; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z7, Z10, Z8; \
-	VPERMI2B Z3, Z2, Z19; \
-	VPMOVB2M Z26, K3; \
-	VPERMI2B Z3, Z2, Z18; \
-	VPMOVB2M Z16, K4; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z9; \
-	VPSRLW $5, Z21, Z10; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z10; \
-	VPSHUFB Z5, Z21, K2, Z24; \
-	VPADDW Z12, Z25, Z25; \
-	VPADDW Z14, Z11, Z11; \
-	VPMULLW Z1, Z23, Z26; \
-	VPMULHUW Z0, Z23, Z16; \
-	VPMULLW Z0, Z23, Z13; \
-	VPMULLW Z1, Z27, Z21; \
-	VPMULHUW Z0, Z27, Z12; \
-	VPMULLW Z0, Z27, Z14; \
-	VPSHRDW $4, Z22, Z17, Z23; \
-	Left(1, Z8); \
-	VPSUBB Z19, Z6, K3, Z19; \
-	VPSUBB Z18, Z6, K4, Z18; \
-	VPAVGB Z19, Z18, Z27; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z24, K6; \
-	VPSRLW $5, Z15, Z22; \
-	VPMULTISHIFTQB Z20, Z4, K1, Z22; \
-	VPSHUFB Z5, Z15, K2, Z20; \
-	VPSRLW $5, Z25, Z8; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
-	VPSHUFB Z5, Z25, K2, Z11; \
-	VPADDW Z16, Z26, Z26; \
-	VPADDW Z12, Z21, Z21; \
-	VPMULLW Z1, Z23, Z19; \
-	VPMULHUW Z0, Z23, Z18; \
-	VPMULLW Z0, Z23, Z9; \
-	VPMULLW Z1, Z17, Z24; \
-	VPMULHUW Z0, Z17, Z15; \
-	VPMULLW Z0, Z17, Z25; \
+	VMOVUPS 256(SI), Z7; \
+	VPSHRDW $12, Z13, Z7, Z22; \
+	VPSHRDW $8, Z13, Z7, Z9; \
+	Right(4, Z19); \
+	VPSUBB Z11, Z6, K6, Z11; \
+	VPSUBB Z8, Z6, K7, Z8; \
+	VPAVGB Z11, Z8, Z19; \
+	VPERMI2B Z3, Z2, Z16; \
+	VPMOVB2M Z18, K3; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z12, K4; \
+	VPSRLW $5, Z10, Z11; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z26; \
+	VPSRLW $5, Z27, Z8; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z8; \
+	VPSHUFB Z5, Z27, K2, Z21; \
+	VPADDW Z24, Z23, Z18; \
+	VPADDW Z25, Z15, Z12; \
+	VPMULLW Z1, Z22, Z10; \
+	VPMULHUW Z0, Z22, Z27; \
+	VPMULLW Z0, Z22, Z24; \
+	VPMULLW Z1, Z9, Z23; \
+	VPMULHUW Z0, Z9, Z25; \
+	VPMULLW Z0, Z9, Z15; \
+	VPSHRDW $4, Z13, Z7, Z22; \
+	Left(1, Z19); \
+	VPSUBB Z16, Z6, K3, Z16; \
+	VPSUBB Z14, Z6, K4, Z14; \
+	VPAVGB Z16, Z14, Z9; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z26, K5; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z21, K6; \
+	VPSRLW $5, Z20, Z13; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z13; \
+	VPSHUFB Z5, Z20, K2, Z17; \
+	VPSRLW $5, Z18, Z19; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z19; \
+	VPSHUFB Z5, Z18, K2, Z12; \
+	VPADDW Z27, Z10, Z16; \
+	VPADDW Z25, Z23, Z14; \
+	VPMULLW Z1, Z22, Z26; \
+	VPMULHUW Z0, Z22, Z21; \
+	VPMULLW Z0, Z22, Z20; \
+	VPMULLW Z1, Z7, Z18; \
+	VPMULHUW Z0, Z7, Z27; \
+	VPMULLW Z0, Z7, Z10; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z16; \
-	VPSHRDW $12, Z17, Z16, Z12; \
-	VPSHRDW $8, Z17, Z16, Z23; \
-	Left(5, Z27); \
-	VPSUBB Z7, Z6, K5, Z7; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z7, Z10, Z27; \
-	VPERMI2B Z3, Z2, Z22; \
-	VPMOVB2M Z20, K7; \
+	VMOVUPS 320(SI), Z25; \
+	VPSHRDW $12, Z7, Z25, Z23; \
+	VPSHRDW $8, Z7, Z25, Z22; \
+	Left(5, Z9); \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPAVGB Z11, Z8, Z9; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z17, K7; \
+	VPERMI2B Z3, Z2, Z19; \
+	VPMOVB2M Z12, K3; \
+	VPSRLW $5, Z24, Z11; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
+	VPSHUFB Z5, Z24, K2, Z15; \
+	VPSRLW $5, Z16, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z16, K2, Z14; \
+	VPADDW Z21, Z26, Z17; \
+	VPADDW Z27, Z18, Z12; \
+	VPMULLW Z1, Z23, Z24; \
+	VPMULHUW Z0, Z23, Z16; \
+	VPMULLW Z0, Z23, Z21; \
+	VPMULLW Z1, Z22, Z26; \
+	VPMULHUW Z0, Z22, Z27; \
+	VPMULLW Z0, Z22, Z18; \
+	VPSHRDW $4, Z7, Z25, Z23; \
+	Right(1, Z9); \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z19, Z6, K3, Z19; \
+	VPAVGB Z13, Z19, Z22; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z15, K4; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z11, K3; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z14; \
-	VPSRLW $5, Z26, Z10; \
-	VPMULTISHIFTQB Z21, Z4, K1, Z10; \
-	VPSHUFB Z5, Z26, K2, Z21; \
-	VPADDW Z18, Z19, Z19; \
-	VPADDW Z15, Z24, Z24; \
-	VPMULLW Z1, Z12, Z20; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z13; \
-	VPMULLW Z1, Z23, Z26; \
-	VPMULHUW Z0, Z23, Z18; \
-	VPMULLW Z0, Z23, Z15; \
-	VPSHRDW $4, Z17, Z16, Z12; \
-	Right(1, Z27); \
-	VPSUBB Z22, Z6, K7, Z22; \
-	VPSUBB Z8, Z6, K3, Z8; \
-	VPAVGB Z22, Z8, Z23; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z14, K4; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z21, K5; \
-	VPSRLW $5, Z9, Z17; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z17; \
-	VPSHUFB Z5, Z9, K2, Z25; \
-	VPSRLW $5, Z19, Z27; \
-	VPMULTISHIFTQB Z24, Z4, K1, Z27; \
-	VPSHUFB Z5, Z19, K2, Z24; \
-	VPADDW Z11, Z20, Z20; \
-	VPADDW Z18, Z26, Z26; \
-	VPMULLW Z1, Z12, Z22; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z14; \
-	VPMULLW Z1, Z16, Z21; \
-	VPMULHUW Z0, Z16, Z9; \
-	VPMULLW Z0, Z16, Z19; \
+	VPMOVB2M Z14, K5; \
+	VPSRLW $5, Z20, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z20, K2, Z10; \
+	VPSRLW $5, Z17, Z9; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z9; \
+	VPSHUFB Z5, Z17, K2, Z12; \
+	VPADDW Z16, Z24, Z13; \
+	VPADDW Z27, Z26, Z19; \
+	VPMULLW Z1, Z23, Z15; \
+	VPMULHUW Z0, Z23, Z14; \
+	VPMULLW Z0, Z23, Z20; \
+	VPMULLW Z1, Z25, Z17; \
+	VPMULHUW Z0, Z25, Z16; \
+	VPMULLW Z0, Z25, Z24; \
 	PREFETCHT0 896(SI); \
 	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z11; \
-	VPSHRDW $12, Z16, Z11, Z18; \
-	VPSHRDW $8, Z16, Z11, Z12; \
-	Right(5, Z23); \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPSUBB Z10, Z6, K5, Z10; \
-	VPAVGB Z7, Z10, Z23; \
-	VPERMI2B Z3, Z2, Z17; \
-	VPMOVB2M Z25, K6; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z24, K7; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z15; \
-	VPSRLW $5, Z20, Z10; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z10; \
-	VPSHUFB Z5, Z20, K2, Z26; \
-	VPADDW Z8, Z22, Z22; \
-	VPADDW Z9, Z21, Z21; \
-	VPMULLW Z1, Z18, Z25; \
-	VPMULHUW Z0, Z18, Z24; \
-	VPMULLW Z0, Z18, Z13; \
-	VPMULLW Z1, Z12, Z20; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z9; \
-	VPSHRDW $4, Z16, Z11, Z18; \
-	Left(2, Z23); \
-	VPSUBB Z17, Z6, K6, Z17; \
-	VPSUBB Z27, Z6, K7, Z27; \
-	VPAVGB Z17, Z27, Z12; \
+	VMOVUPS 384(SI), Z27; \
+	VPSHRDW $12, Z25, Z27, Z26; \
+	VPSHRDW $8, Z25, Z27, Z23; \
+	Right(5, Z22); \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z8, Z6, K5, Z8; \
+	VPAVGB Z11, Z8, Z22; \
 	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z15, K3; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z26, K4; \
-	VPSRLW $5, Z14, Z16; \
-	VPMULTISHIFTQB Z19, Z4, K1, Z16; \
-	VPSHUFB Z5, Z14, K2, Z19; \
-	VPSRLW $5, Z22, Z23; \
-	VPMULTISHIFTQB Z21, Z4, K1, Z23; \
-	VPSHUFB Z5, Z22, K2, Z21; \
-	VPADDW Z24, Z25, Z25; \
-	VPADDW Z8, Z20, Z20; \
-	VPMULLW Z1, Z18, Z17; \
-	VPMULHUW Z0, Z18, Z27; \
-	VPMULLW Z0, Z18, Z15; \
-	VPMULLW Z1, Z11, Z26; \
-	VPMULHUW Z0, Z11, Z14; \
-	VPMULLW Z0, Z11, Z22; \
+	VPMOVB2M Z10, K6; \
+	VPERMI2B Z3, Z2, Z9; \
+	VPMOVB2M Z12, K7; \
+	VPSRLW $5, Z21, Z11; \
+	VPMULTISHIFTQB Z18, Z4, K1, Z11; \
+	VPSHUFB Z5, Z21, K2, Z18; \
+	VPSRLW $5, Z13, Z8; \
+	VPMULTISHIFTQB Z19, Z4, K1, Z8; \
+	VPSHUFB Z5, Z13, K2, Z19; \
+	VPADDW Z14, Z15, Z10; \
+	VPADDW Z16, Z17, Z12; \
+	VPMULLW Z1, Z26, Z21; \
+	VPMULHUW Z0, Z26, Z13; \
+	VPMULLW Z0, Z26, Z14; \
+	VPMULLW Z1, Z23, Z15; \
+	VPMULHUW Z0, Z23, Z16; \
+	VPMULLW Z0, Z23, Z17; \
+	VPSHRDW $4, Z25, Z27, Z26; \
+	Left(2, Z22); \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPSUBB Z9, Z6, K7, Z9; \
+	VPAVGB Z7, Z9, Z23; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z18, K3; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z19, K4; \
+	VPSRLW $5, Z20, Z25; \
+	VPMULTISHIFTQB Z24, Z4, K1, Z25; \
+	VPSHUFB Z5, Z20, K2, Z24; \
+	VPSRLW $5, Z10, Z22; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z22; \
+	VPSHUFB Z5, Z10, K2, Z12; \
+	VPADDW Z13, Z21, Z7; \
+	VPADDW Z16, Z15, Z9; \
+	VPMULLW Z1, Z26, Z18; \
+	VPMULHUW Z0, Z26, Z19; \
+	VPMULLW Z0, Z26, Z20; \
+	VPMULLW Z1, Z27, Z10; \
+	VPMULHUW Z0, Z27, Z13; \
+	VPMULLW Z0, Z27, Z21; \
 	PREFETCHT0 960(SI); \
 	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z24; \
-	VPSHRDW $12, Z11, Z24, Z8; \
-	VPSHRDW $8, Z11, Z24, Z18; \
-	Left(6, Z12); \
-	VPSUBB Z7, Z6, K3, Z7; \
-	VPSUBB Z10, Z6, K4, Z10; \
-	VPAVGB Z7, Z10, Z12; \
-	VPERMI2B Z3, Z2, Z16; \
-	VPMOVB2M Z19, K5; \
-	VPERMI2B Z3, Z2, Z23; \
-	VPMOVB2M Z21, K6; \
-	VPSRLW $5, Z13, Z7; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z9; \
-	VPSRLW $5, Z25, Z10; \
-	VPMULTISHIFTQB Z20, Z4, K1, Z10; \
-	VPSHUFB Z5, Z25, K2, Z20; \
-	VPADDW Z27, Z17, Z17; \
-	VPADDW Z14, Z26, Z26; \
-	VPMULLW Z1, Z8, Z19; \
-	VPMULHUW Z0, Z8, Z21; \
-	VPMULLW Z0, Z8, Z13; \
-	VPMULLW Z1, Z18, Z25; \
-	VPMULHUW Z0, Z18, Z27; \
-	VPMULLW Z0, Z18, Z14; \
-	VPSHRDW $4, Z11, Z24, Z8; \
-	Right(2, Z12); \
-	VPSUBB Z16, Z6, K5, Z16; \
-	VPSUBB Z23, Z6, K6, Z23; \
-	VPAVGB Z16, Z23, Z18; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z9, K7; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z20, K3; \
-	VPSRLW $5, Z15, Z11; \
-	VPMULTISHIFTQB Z22, Z4, K1, Z11; \
-	VPSHUFB Z5, Z15, K2, Z22; \
-	VPSRLW $5, Z17, Z12; \
-	VPMULTISHIFTQB Z26, Z4, K1, Z12; \
-	VPSHUFB Z5, Z17, K2, Z26; \
-	VPADDW Z21, Z19, Z19; \
-	VPADDW Z27, Z25, Z25; \
-	VPMULLW Z1, Z8, Z16; \
-	VPMULHUW Z0, Z8, Z23; \
-	VPMULLW Z0, Z8, Z9; \
-	VPMULLW Z1, Z24, Z20; \
-	VPMULHUW Z0, Z24, Z15; \
-	VPMULLW Z0, Z24, Z17; \
-	Right(6, Z18); \
-	VPSUBB Z7, Z6, K7, Z7; \
-	VPSUBB Z10, Z6, K3, Z10; \
-	VPAVGB Z7, Z10, Z21; \
+	VMOVUPS 448(SI), Z16; \
+	VPSHRDW $12, Z27, Z16, Z15; \
+	VPSHRDW $8, Z27, Z16, Z26; \
+	Left(6, Z23); \
+	VPSUBB Z11, Z6, K3, Z11; \
+	VPSUBB Z8, Z6, K4, Z8; \
+	VPAVGB Z11, Z8, Z23; \
+	VPERMI2B Z3, Z2, Z25; \
+	VPMOVB2M Z24, K5; \
+	VPERMI2B Z3, Z2, Z22; \
+	VPMOVB2M Z12, K6; \
+	VPSRLW $5, Z14, Z11; \
+	VPMULTISHIFTQB Z17, Z4, K1, Z11; \
+	VPSHUFB Z5, Z14, K2, Z17; \
+	VPSRLW $5, Z7, Z8; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z8; \
+	VPSHUFB Z5, Z7, K2, Z9; \
+	VPADDW Z19, Z18, Z24; \
+	VPADDW Z13, Z10, Z12; \
+	VPMULLW Z1, Z15, Z14; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z19; \
+	VPMULLW Z1, Z26, Z18; \
+	VPMULHUW Z0, Z26, Z13; \
+	VPMULLW Z0, Z26, Z10; \
+	VPSHRDW $4, Z27, Z16, Z15; \
+	Right(2, Z23); \
+	VPSUBB Z25, Z6, K5, Z25; \
+	VPSUBB Z22, Z6, K6, Z22; \
+	VPAVGB Z25, Z22, Z26; \
 	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z22, K4; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z26, K5; \
-	VPSRLW $5, Z13, Z27; \
-	VPMULTISHIFTQB Z14, Z4, K1, Z27; \
-	VPSHUFB Z5, Z13, K2, Z14; \
-	VPSRLW $5, Z19, Z8; \
-	VPMULTISHIFTQB Z25, Z4, K1, Z8; \
-	VPSHUFB Z5, Z19, K2, Z25; \
-	VPADDW Z23, Z16, Z16; \
-	VPADDW Z15, Z20, Z20; \
-	Left(3, Z21); \
-	VPSUBB Z11, Z6, K4, Z11; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPAVGB Z11, Z12, Z24; \
-	VPERMI2B Z3, Z2, Z27; \
-	VPMOVB2M Z14, K6; \
+	VPMOVB2M Z17, K7; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z25, K7; \
-	VPSRLW $5, Z9, Z18; \
-	VPMULTISHIFTQB Z17, Z4, K1, Z18; \
-	VPSHUFB Z5, Z9, K2, Z17; \
-	VPSRLW $5, Z16, Z7; \
-	VPMULTISHIFTQB Z20, Z4, K1, Z7; \
-	VPSHUFB Z5, Z16, K2, Z20; \
-	Left(7, Z24); \
-	VPSUBB Z27, Z6, K6, Z27; \
-	VPSUBB Z8, Z6, K7, Z8; \
-	VPAVGB Z27, Z8, Z10; \
+	VPMOVB2M Z9, K3; \
+	VPSRLW $5, Z20, Z27; \
+	VPMULTISHIFTQB Z21, Z4, K1, Z27; \
+	VPSHUFB Z5, Z20, K2, Z21; \
+	VPSRLW $5, Z24, Z23; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z23; \
+	VPSHUFB Z5, Z24, K2, Z12; \
+	VPADDW Z7, Z14, Z25; \
+	VPADDW Z13, Z18, Z22; \
+	VPMULLW Z1, Z15, Z17; \
+	VPMULHUW Z0, Z15, Z9; \
+	VPMULLW Z0, Z15, Z20; \
+	VPMULLW Z1, Z16, Z24; \
+	VPMULHUW Z0, Z16, Z7; \
+	VPMULLW Z0, Z16, Z14; \
+	Right(6, Z26); \
+	VPSUBB Z11, Z6, K7, Z11; \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPAVGB Z11, Z8, Z13; \
+	VPERMI2B Z3, Z2, Z27; \
+	VPMOVB2M Z21, K4; \
+	VPERMI2B Z3, Z2, Z23; \
+	VPMOVB2M Z12, K5; \
+	VPSRLW $5, Z19, Z18; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z18; \
+	VPSHUFB Z5, Z19, K2, Z10; \
+	VPSRLW $5, Z25, Z15; \
+	VPMULTISHIFTQB Z22, Z4, K1, Z15; \
+	VPSHUFB Z5, Z25, K2, Z22; \
+	VPADDW Z9, Z17, Z16; \
+	VPADDW Z7, Z24, Z26; \
+	Left(3, Z13); \
+	VPSUBB Z27, Z6, K4, Z27; \
+	VPSUBB Z23, Z6, K5, Z23; \
+	VPAVGB Z27, Z23, Z11; \
 	VPERMI2B Z3, Z2, Z18; \
-	VPMOVB2M Z17, K3; \
-	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z20, K4; \
-	Right(3, Z10); \
-	VPSUBB Z18, Z6, K3, Z18; \
-	VPSUBB Z7, Z6, K4, Z7; \
-	VPAVGB Z18, Z7, Z22; \
-	Right(7, Z22); \
+	VPMOVB2M Z10, K6; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z22, K7; \
+	VPSRLW $5, Z20, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z20, K2, Z14; \
+	VPSRLW $5, Z16, Z21; \
+	VPMULTISHIFTQB Z26, Z4, K1, Z21; \
+	VPSHUFB Z5, Z16, K2, Z26; \
+	Left(7, Z11); \
+	VPSUBB Z18, Z6, K6, Z18; \
+	VPSUBB Z15, Z6, K7, Z15; \
+	VPAVGB Z18, Z15, Z12; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z14, K3; \
+	VPERMI2B Z3, Z2, Z21; \
+	VPMOVB2M Z26, K4; \
+	Right(3, Z12); \
+	VPSUBB Z8, Z6, K3, Z8; \
+	VPSUBB Z21, Z6, K4, Z21; \
+	VPAVGB Z8, Z21, Z19; \
+	Right(7, Z19); \
 	ADDQ $512, SI
 
 #define MCGRate8Many(Left, Right) \
@@ -9819,395 +9526,395 @@ tiles:
 	VPMULLW Z1, Z11, Z15; \
 	VPMULHUW Z0, Z11, Z7; \
 	VPMULLW Z0, Z11, Z10; \
-	VPADDW Z13, Z12, Z12; \
-	VPADDW Z7, Z15, Z15; \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPADDW Z13, Z12, Z11; \
+	VPADDW Z7, Z15, Z13; \
+	VPSRLW $5, Z14, Z12; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z12; \
 	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
 	VPMOVB2M Z10, K3; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K4; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPSUBB Z13, Z6, K4, Z13; \
-	VPAVGB Z11, Z13, Z7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z12, Z7, Z15; \
 	VPSHRDW $4, Z8, Z9, Z14; \
-	VPMULLW Z1, Z14, Z12; \
+	VPMULLW Z1, Z14, Z11; \
 	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z13; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z7; \
 	VPMULLW Z0, Z9, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z13, Z11, Z11; \
-	Left(0, Z7); \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
-	VPSHUFB Z5, Z15, K2, Z8; \
-	VPSRLW $5, Z12, Z10; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z10; \
-	VPSHUFB Z5, Z12, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
+	VPADDW Z10, Z11, Z14; \
+	VPADDW Z7, Z12, Z10; \
+	Left(0, Z15); \
+	VPSRLW $5, Z13, Z11; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z11; \
 	VPMOVB2M Z8, K5; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z11, K6; \
-	VPSUBB Z14, Z6, K5, Z14; \
-	VPSUBB Z10, Z6, K6, Z10; \
-	VPAVGB Z14, Z10, Z13; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K6; \
+	VPSUBB Z11, Z6, K5, Z11; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z11, Z7, Z12; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z7; \
-	VPSHRDW $12, Z9, Z7, Z15; \
-	VPSHRDW $8, Z9, Z7, Z12; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z15; \
-	VPMULLW Z0, Z12, Z12; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z15, Z10, Z10; \
-	Left(4, Z13); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z12; \
-	VPSRLW $5, Z8, Z15; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z15; \
-	VPSHUFB Z5, Z8, K2, Z10; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z12, K7; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z10, K3; \
-	VPSUBB Z11, Z6, K7, Z11; \
-	VPSUBB Z15, Z6, K3, Z15; \
-	VPAVGB Z11, Z15, Z13; \
-	VPSHRDW $4, Z9, Z7, Z14; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z12; \
-	VPMULLW Z0, Z14, Z10; \
-	VPMULLW Z1, Z7, Z11; \
-	VPMULHUW Z0, Z7, Z15; \
-	VPMULLW Z0, Z7, Z9; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z15, Z11, Z11; \
-	Right(0, Z13); \
-	VPSRLW $5, Z10, Z14; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z14; \
-	VPSHUFB Z5, Z10, K2, Z9; \
-	VPSRLW $5, Z8, Z12; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
-	VPSHUFB Z5, Z8, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $12, Z9, Z15, Z13; \
+	VPSHRDW $8, Z9, Z15, Z14; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z10; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z8, Z10; \
+	VPADDW Z13, Z7, Z8; \
+	Left(4, Z12); \
+	VPSRLW $5, Z11, Z13; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z13; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z8; \
+	VPERMI2B Z3, Z2, Z13; \
+	VPMOVB2M Z14, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z8, K3; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $4, Z9, Z15, Z11; \
+	VPMULLW Z1, Z11, Z10; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z8; \
+	VPMULLW Z1, Z15, Z13; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z9; \
+	VPADDW Z14, Z10, Z11; \
+	VPADDW Z7, Z13, Z14; \
+	Right(0, Z12); \
+	VPSRLW $5, Z8, Z10; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z10; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z10; \
 	VPMOVB2M Z9, K4; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z11, K5; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPSUBB Z12, Z6, K5, Z12; \
-	VPAVGB Z14, Z12, Z15; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K5; \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z10, Z7, Z13; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z13; \
-	VPSHRDW $12, Z7, Z13, Z10; \
-	VPSHRDW $8, Z7, Z13, Z8; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z14; \
-	VPMULLW Z1, Z8, Z12; \
-	VPMULHUW Z0, Z8, Z10; \
-	VPMULLW Z0, Z8, Z8; \
-	VPADDW Z11, Z9, Z9; \
-	VPADDW Z10, Z12, Z12; \
-	Right(4, Z15); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z8; \
-	VPSRLW $5, Z9, Z10; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z10; \
-	VPSHUFB Z5, Z9, K2, Z12; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z8, K6; \
-	VPERMI2B Z3, Z2, Z10; \
-	VPMOVB2M Z12, K7; \
-	VPSUBB Z11, Z6, K6, Z11; \
-	VPSUBB Z10, Z6, K7, Z10; \
-	VPAVGB Z11, Z10, Z15; \
-	VPSHRDW $4, Z7, Z13, Z14; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z8; \
-	VPMULLW Z0, Z14, Z12; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z10; \
-	VPMULLW Z0, Z13, Z7; \
-	VPADDW Z8, Z9, Z9; \
-	VPADDW Z10, Z11, Z11; \
-	Left(1, Z15); \
-	VPSRLW $5, Z12, Z14; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z14; \
-	VPSHUFB Z5, Z12, K2, Z7; \
-	VPSRLW $5, Z9, Z8; \
+	VMOVUPS 128(SI), Z12; \
+	VPSHRDW $12, Z15, Z12, Z8; \
+	VPSHRDW $8, Z15, Z12, Z11; \
+	VPMULLW Z1, Z8, Z9; \
+	VPMULHUW Z0, Z8, Z14; \
+	VPMULLW Z0, Z8, Z10; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z8; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z14, Z9, Z14; \
+	VPADDW Z8, Z7, Z9; \
+	Right(4, Z13); \
+	VPSRLW $5, Z10, Z8; \
 	VPMULTISHIFTQB Z11, Z4, K1, Z8; \
-	VPSHUFB Z5, Z9, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z7, K3; \
-	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z11, K4; \
-	VPSUBB Z14, Z6, K3, Z14; \
-	VPSUBB Z8, Z6, K4, Z8; \
-	VPAVGB Z14, Z8, Z10; \
-	PREFETCHT0 704(SI); \
-	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z15; \
-	VPSHRDW $12, Z13, Z15, Z12; \
-	VPSHRDW $8, Z13, Z15, Z9; \
-	VPMULLW Z1, Z12, Z7; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z14; \
-	VPMULLW Z1, Z9, Z8; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z9; \
-	VPADDW Z11, Z7, Z7; \
-	VPADDW Z12, Z8, Z8; \
-	Left(5, Z10); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z11; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
 	VPSHUFB Z5, Z14, K2, Z9; \
-	VPSRLW $5, Z7, Z12; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z12; \
-	VPSHUFB Z5, Z7, K2, Z8; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z9, K5; \
-	VPERMI2B Z3, Z2, Z12; \
-	VPMOVB2M Z8, K6; \
-	VPSUBB Z11, Z6, K5, Z11; \
-	VPSUBB Z12, Z6, K6, Z12; \
-	VPAVGB Z11, Z12, Z10; \
-	VPSHRDW $4, Z13, Z15, Z14; \
-	VPMULLW Z1, Z14, Z7; \
-	VPMULHUW Z0, Z14, Z9; \
-	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z13; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z12, Z11, Z11; \
-	Right(1, Z10); \
-	VPSRLW $5, Z8, Z14; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z14; \
-	VPSHUFB Z5, Z8, K2, Z13; \
-	VPSRLW $5, Z7, Z9; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z9; \
-	VPSHUFB Z5, Z7, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z13, K7; \
-	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z11, K3; \
-	VPSUBB Z14, Z6, K7, Z14; \
-	VPSUBB Z9, Z6, K3, Z9; \
-	VPAVGB Z14, Z9, Z12; \
-	PREFETCHT0 768(SI); \
-	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z10; \
-	VPSHRDW $12, Z15, Z10, Z8; \
-	VPSHRDW $8, Z15, Z10, Z7; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z11; \
-	VPMULLW Z0, Z8, Z14; \
-	VPMULLW Z1, Z7, Z9; \
-	VPMULHUW Z0, Z7, Z8; \
-	VPMULLW Z0, Z7, Z7; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z8, Z9, Z9; \
-	Right(5, Z12); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z7; \
-	VPSRLW $5, Z13, Z8; \
-	VPMULTISHIFTQB Z9, Z4, K1, Z8; \
-	VPSHUFB Z5, Z13, K2, Z9; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z7, K4; \
 	VPERMI2B Z3, Z2, Z8; \
-	VPMOVB2M Z9, K5; \
-	VPSUBB Z11, Z6, K4, Z11; \
-	VPSUBB Z8, Z6, K5, Z8; \
-	VPAVGB Z11, Z8, Z12; \
-	VPSHRDW $4, Z15, Z10, Z14; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z7; \
-	VPMULLW Z0, Z14, Z9; \
-	VPMULLW Z1, Z10, Z11; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z15; \
-	VPADDW Z7, Z13, Z13; \
-	VPADDW Z8, Z11, Z11; \
-	Left(2, Z12); \
+	VPMOVB2M Z11, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K7; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z8, Z7, Z13; \
+	VPSHRDW $4, Z15, Z12, Z10; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z9; \
+	VPMULLW Z1, Z12, Z8; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z15; \
+	VPADDW Z11, Z14, Z10; \
+	VPADDW Z7, Z8, Z11; \
+	Left(1, Z13); \
 	VPSRLW $5, Z9, Z14; \
 	VPMULTISHIFTQB Z15, Z4, K1, Z14; \
 	VPSHUFB Z5, Z9, K2, Z15; \
-	VPSRLW $5, Z13, Z7; \
+	VPSRLW $5, Z10, Z7; \
 	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
-	VPSHUFB Z5, Z13, K2, Z11; \
+	VPSHUFB Z5, Z10, K2, Z11; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z15, K6; \
+	VPMOVB2M Z15, K3; \
 	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z11, K7; \
-	VPSUBB Z14, Z6, K6, Z14; \
-	VPSUBB Z7, Z6, K7, Z7; \
+	VPMOVB2M Z11, K4; \
+	VPSUBB Z14, Z6, K3, Z14; \
+	VPSUBB Z7, Z6, K4, Z7; \
 	VPAVGB Z14, Z7, Z8; \
-	PREFETCHT0 832(SI); \
-	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z12; \
-	VPSHRDW $12, Z10, Z12, Z9; \
-	VPSHRDW $8, Z10, Z12, Z13; \
+	PREFETCHT0 704(SI); \
+	PREFETCHT2 8384(SI); \
+	VMOVUPS 192(SI), Z13; \
+	VPSHRDW $12, Z12, Z13, Z9; \
+	VPSHRDW $8, Z12, Z13, Z10; \
 	VPMULLW Z1, Z9, Z15; \
 	VPMULHUW Z0, Z9, Z11; \
 	VPMULLW Z0, Z9, Z14; \
-	VPMULLW Z1, Z13, Z7; \
-	VPMULHUW Z0, Z13, Z9; \
-	VPMULLW Z0, Z13, Z13; \
-	VPADDW Z11, Z15, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	Left(6, Z8); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z13; \
-	VPSRLW $5, Z15, Z9; \
-	VPMULTISHIFTQB Z7, Z4, K1, Z9; \
-	VPSHUFB Z5, Z15, K2, Z7; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z13, K3; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z9; \
+	VPMULLW Z0, Z10, Z10; \
+	VPADDW Z11, Z15, Z11; \
+	VPADDW Z9, Z7, Z15; \
+	Left(5, Z8); \
+	VPSRLW $5, Z14, Z9; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z9; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z15; \
 	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z7, K4; \
-	VPSUBB Z11, Z6, K3, Z11; \
-	VPSUBB Z9, Z6, K4, Z9; \
-	VPAVGB Z11, Z9, Z8; \
-	VPSHRDW $4, Z10, Z12, Z14; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z7; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z10; \
-	VPADDW Z13, Z15, Z15; \
-	VPADDW Z9, Z11, Z11; \
-	Right(2, Z8); \
-	VPSRLW $5, Z7, Z14; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z14; \
-	VPSHUFB Z5, Z7, K2, Z10; \
-	VPSRLW $5, Z15, Z13; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z13; \
-	VPSHUFB Z5, Z15, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
 	VPMOVB2M Z10, K5; \
-	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z11, K6; \
-	VPSUBB Z14, Z6, K5, Z14; \
-	VPSUBB Z13, Z6, K6, Z13; \
-	VPAVGB Z14, Z13, Z9; \
-	PREFETCHT0 896(SI); \
-	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z8; \
-	VPSHRDW $12, Z12, Z8, Z7; \
-	VPSHRDW $8, Z12, Z8, Z15; \
-	VPMULLW Z1, Z7, Z10; \
-	VPMULHUW Z0, Z7, Z11; \
-	VPMULLW Z0, Z7, Z14; \
-	VPMULLW Z1, Z15, Z13; \
-	VPMULHUW Z0, Z15, Z7; \
-	VPMULLW Z0, Z15, Z15; \
-	VPADDW Z11, Z10, Z10; \
-	VPADDW Z7, Z13, Z13; \
-	Right(6, Z9); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z11; \
-	VPSHUFB Z5, Z14, K2, Z15; \
-	VPSRLW $5, Z10, Z7; \
-	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
-	VPSHUFB Z5, Z10, K2, Z13; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z15, K7; \
 	VPERMI2B Z3, Z2, Z7; \
-	VPMOVB2M Z13, K3; \
+	VPMOVB2M Z15, K6; \
+	VPSUBB Z9, Z6, K5, Z9; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z9, Z7, Z8; \
+	VPSHRDW $4, Z12, Z13, Z14; \
+	VPMULLW Z1, Z14, Z11; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z15; \
+	VPMULLW Z1, Z13, Z9; \
+	VPMULHUW Z0, Z13, Z7; \
+	VPMULLW Z0, Z13, Z12; \
+	VPADDW Z10, Z11, Z14; \
+	VPADDW Z7, Z9, Z10; \
+	Right(1, Z8); \
+	VPSRLW $5, Z15, Z11; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z11; \
+	VPSHUFB Z5, Z15, K2, Z12; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z12, K7; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K3; \
 	VPSUBB Z11, Z6, K7, Z11; \
 	VPSUBB Z7, Z6, K3, Z7; \
 	VPAVGB Z11, Z7, Z9; \
-	VPSHRDW $4, Z12, Z8, Z14; \
-	VPMULLW Z1, Z14, Z10; \
+	PREFETCHT0 768(SI); \
+	PREFETCHT2 8448(SI); \
+	VMOVUPS 256(SI), Z8; \
+	VPSHRDW $12, Z13, Z8, Z15; \
+	VPSHRDW $8, Z13, Z8, Z14; \
+	VPMULLW Z1, Z15, Z12; \
+	VPMULHUW Z0, Z15, Z10; \
+	VPMULLW Z0, Z15, Z11; \
+	VPMULLW Z1, Z14, Z7; \
 	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z13; \
-	VPMULLW Z1, Z8, Z11; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z12, Z10; \
+	VPADDW Z15, Z7, Z12; \
+	Right(5, Z9); \
+	VPSRLW $5, Z11, Z15; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z15; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z12; \
+	VPERMI2B Z3, Z2, Z15; \
+	VPMOVB2M Z14, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z12, K5; \
+	VPSUBB Z15, Z6, K4, Z15; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z15, Z7, Z9; \
+	VPSHRDW $4, Z13, Z8, Z11; \
+	VPMULLW Z1, Z11, Z10; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z12; \
+	VPMULLW Z1, Z8, Z15; \
 	VPMULHUW Z0, Z8, Z7; \
-	VPMULLW Z0, Z8, Z12; \
-	VPADDW Z15, Z10, Z10; \
-	VPADDW Z7, Z11, Z11; \
-	Left(3, Z9); \
+	VPMULLW Z0, Z8, Z13; \
+	VPADDW Z14, Z10, Z11; \
+	VPADDW Z7, Z15, Z14; \
+	Left(2, Z9); \
+	VPSRLW $5, Z12, Z10; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z10; \
+	VPSHUFB Z5, Z12, K2, Z13; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z13, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z14, K7; \
+	VPSUBB Z10, Z6, K6, Z10; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z10, Z7, Z15; \
+	PREFETCHT0 832(SI); \
+	PREFETCHT2 8512(SI); \
+	VMOVUPS 320(SI), Z9; \
+	VPSHRDW $12, Z8, Z9, Z12; \
+	VPSHRDW $8, Z8, Z9, Z11; \
+	VPMULLW Z1, Z12, Z13; \
+	VPMULHUW Z0, Z12, Z14; \
+	VPMULLW Z0, Z12, Z10; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z11; \
+	VPADDW Z14, Z13, Z14; \
+	VPADDW Z12, Z7, Z13; \
+	Left(6, Z15); \
+	VPSRLW $5, Z10, Z12; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z12; \
+	VPSHUFB Z5, Z10, K2, Z11; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z13, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z13; \
+	VPERMI2B Z3, Z2, Z12; \
+	VPMOVB2M Z11, K3; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z13, K4; \
+	VPSUBB Z12, Z6, K3, Z12; \
+	VPSUBB Z7, Z6, K4, Z7; \
+	VPAVGB Z12, Z7, Z15; \
+	VPSHRDW $4, Z8, Z9, Z10; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z13; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z7; \
+	VPMULLW Z0, Z9, Z8; \
+	VPADDW Z11, Z14, Z10; \
+	VPADDW Z7, Z12, Z11; \
+	Right(2, Z15); \
 	VPSRLW $5, Z13, Z14; \
-	VPMULTISHIFTQB Z12, Z4, K1, Z14; \
-	VPSHUFB Z5, Z13, K2, Z12; \
-	VPSRLW $5, Z10, Z15; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z15; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
+	VPSHUFB Z5, Z13, K2, Z8; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z11, Z4, K1, Z7; \
 	VPSHUFB Z5, Z10, K2, Z11; \
 	VPERMI2B Z3, Z2, Z14; \
-	VPMOVB2M Z12, K4; \
-	VPERMI2B Z3, Z2, Z15; \
-	VPMOVB2M Z11, K5; \
-	VPSUBB Z14, Z6, K4, Z14; \
-	VPSUBB Z15, Z6, K5, Z15; \
-	VPAVGB Z14, Z15, Z7; \
-	PREFETCHT0 960(SI); \
-	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z9; \
-	VPSHRDW $12, Z8, Z9, Z13; \
-	VPSHRDW $8, Z8, Z9, Z10; \
-	VPMULLW Z1, Z13, Z12; \
+	VPMOVB2M Z8, K5; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z11, K6; \
+	VPSUBB Z14, Z6, K5, Z14; \
+	VPSUBB Z7, Z6, K6, Z7; \
+	VPAVGB Z14, Z7, Z12; \
+	PREFETCHT0 896(SI); \
+	PREFETCHT2 8576(SI); \
+	VMOVUPS 384(SI), Z15; \
+	VPSHRDW $12, Z9, Z15, Z13; \
+	VPSHRDW $8, Z9, Z15, Z10; \
+	VPMULLW Z1, Z13, Z8; \
 	VPMULHUW Z0, Z13, Z11; \
 	VPMULLW Z0, Z13, Z14; \
-	VPMULLW Z1, Z10, Z15; \
+	VPMULLW Z1, Z10, Z7; \
 	VPMULHUW Z0, Z10, Z13; \
 	VPMULLW Z0, Z10, Z10; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z13, Z15, Z15; \
-	Left(7, Z7); \
-	VPSRLW $5, Z14, Z11; \
-	VPMULTISHIFTQB Z10, Z4, K1, Z11; \
+	VPADDW Z11, Z8, Z11; \
+	VPADDW Z13, Z7, Z8; \
+	Right(6, Z12); \
+	VPSRLW $5, Z14, Z13; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z13; \
 	VPSHUFB Z5, Z14, K2, Z10; \
-	VPSRLW $5, Z12, Z13; \
-	VPMULTISHIFTQB Z15, Z4, K1, Z13; \
-	VPSHUFB Z5, Z12, K2, Z15; \
-	VPERMI2B Z3, Z2, Z11; \
-	VPMOVB2M Z10, K6; \
+	VPSRLW $5, Z11, Z7; \
+	VPMULTISHIFTQB Z8, Z4, K1, Z7; \
+	VPSHUFB Z5, Z11, K2, Z8; \
 	VPERMI2B Z3, Z2, Z13; \
-	VPMOVB2M Z15, K7; \
-	VPSUBB Z11, Z6, K6, Z11; \
-	VPSUBB Z13, Z6, K7, Z13; \
-	VPAVGB Z11, Z13, Z7; \
-	VPSHRDW $4, Z8, Z9, Z14; \
-	VPMULLW Z1, Z14, Z12; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z15; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z8; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z13, Z11, Z11; \
-	Right(3, Z7); \
-	VPSRLW $5, Z15, Z14; \
-	VPMULTISHIFTQB Z8, Z4, K1, Z14; \
-	VPSHUFB Z5, Z15, K2, Z8; \
-	VPSRLW $5, Z12, Z9; \
-	VPMULTISHIFTQB Z11, Z4, K1, Z9; \
-	VPSHUFB Z5, Z12, K2, Z11; \
-	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z10, K7; \
+	VPERMI2B Z3, Z2, Z7; \
 	VPMOVB2M Z8, K3; \
-	VPERMI2B Z3, Z2, Z9; \
-	VPMOVB2M Z11, K4; \
+	VPSUBB Z13, Z6, K7, Z13; \
+	VPSUBB Z7, Z6, K3, Z7; \
+	VPAVGB Z13, Z7, Z12; \
+	VPSHRDW $4, Z9, Z15, Z14; \
+	VPMULLW Z1, Z14, Z11; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z8; \
+	VPMULLW Z1, Z15, Z13; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z9; \
+	VPADDW Z10, Z11, Z14; \
+	VPADDW Z7, Z13, Z10; \
+	Left(3, Z12); \
+	VPSRLW $5, Z8, Z11; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z11; \
+	VPSHUFB Z5, Z8, K2, Z9; \
+	VPSRLW $5, Z14, Z7; \
+	VPMULTISHIFTQB Z10, Z4, K1, Z7; \
+	VPSHUFB Z5, Z14, K2, Z10; \
+	VPERMI2B Z3, Z2, Z11; \
+	VPMOVB2M Z9, K4; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z10, K5; \
+	VPSUBB Z11, Z6, K4, Z11; \
+	VPSUBB Z7, Z6, K5, Z7; \
+	VPAVGB Z11, Z7, Z13; \
+	PREFETCHT0 960(SI); \
+	PREFETCHT2 8640(SI); \
+	VMOVUPS 448(SI), Z12; \
+	VPSHRDW $12, Z15, Z12, Z8; \
+	VPSHRDW $8, Z15, Z12, Z14; \
+	VPMULLW Z1, Z8, Z9; \
+	VPMULHUW Z0, Z8, Z10; \
+	VPMULLW Z0, Z8, Z11; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z14; \
+	VPADDW Z10, Z9, Z10; \
+	VPADDW Z8, Z7, Z9; \
+	Left(7, Z13); \
+	VPSRLW $5, Z11, Z8; \
+	VPMULTISHIFTQB Z14, Z4, K1, Z8; \
+	VPSHUFB Z5, Z11, K2, Z14; \
+	VPSRLW $5, Z10, Z7; \
+	VPMULTISHIFTQB Z9, Z4, K1, Z7; \
+	VPSHUFB Z5, Z10, K2, Z9; \
+	VPERMI2B Z3, Z2, Z8; \
+	VPMOVB2M Z14, K6; \
+	VPERMI2B Z3, Z2, Z7; \
+	VPMOVB2M Z9, K7; \
+	VPSUBB Z8, Z6, K6, Z8; \
+	VPSUBB Z7, Z6, K7, Z7; \
+	VPAVGB Z8, Z7, Z13; \
+	VPSHRDW $4, Z15, Z12, Z11; \
+	VPMULLW Z1, Z11, Z10; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z9; \
+	VPMULLW Z1, Z12, Z8; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z15; \
+	VPADDW Z14, Z10, Z11; \
+	VPADDW Z7, Z8, Z12; \
+	Right(3, Z13); \
+	VPSRLW $5, Z9, Z14; \
+	VPMULTISHIFTQB Z15, Z4, K1, Z14; \
+	VPSHUFB Z5, Z9, K2, Z15; \
+	VPSRLW $5, Z11, Z10; \
+	VPMULTISHIFTQB Z12, Z4, K1, Z10; \
+	VPSHUFB Z5, Z11, K2, Z12; \
+	VPERMI2B Z3, Z2, Z14; \
+	VPMOVB2M Z15, K3; \
+	VPERMI2B Z3, Z2, Z10; \
+	VPMOVB2M Z12, K4; \
 	VPSUBB Z14, Z6, K3, Z14; \
-	VPSUBB Z9, Z6, K4, Z9; \
-	VPAVGB Z14, Z9, Z10; \
-	Right(7, Z10); \
+	VPSUBB Z10, Z6, K4, Z10; \
+	VPAVGB Z14, Z10, Z7; \
+	Right(7, Z7); \
 	ADDQ $512, SI
 
 TEXT ·fuse1MCGRate8Bytes(SB), NOSPLIT, $0-48
@@ -10335,269 +10042,269 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $13, Z4, Z5, Z14; \
 	VPSHRDW $12, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
-	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $11, Z4, Z5, Z22; \
-	VPSHRDW $10, Z4, Z5, Z23; \
-	VPAVGB Z10, Z8, Z24; \
-	VPAVGB Z13, Z11, Z25; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z22, Z26; \
-	VPMULHUW Z0, Z22, Z27; \
-	VPMULLW Z0, Z22, Z3; \
-	VPMULLW Z1, Z23, Z6; \
-	VPMULHUW Z0, Z23, Z7; \
-	VPMULLW Z0, Z23, Z9; \
-	VPSHRDW $9, Z4, Z5, Z12; \
-	VPSHRDW $8, Z4, Z5, Z14; \
-	VMOVAPS Z24, Z15; \
-	VPSHUFB Z2, Z25, K1, Z24; \
-	VPSHUFB Z2, Z15, K2, Z25; \
-	VPAVGB Z18, Z16, Z10; \
-	VPAVGB Z21, Z19, Z8; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z7, Z6, Z6; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z17; \
-	VPMULLW Z1, Z14, Z20; \
-	VPMULHUW Z0, Z14, Z22; \
-	VPMULLW Z0, Z14, Z23; \
-	VPSHRDW $7, Z4, Z5, Z15; \
-	VPSHRDW $6, Z4, Z5, Z18; \
-	VPAVGB Z24, Z25, Z16; \
-	VMOVAPS Z10, Z21; \
-	VPSHUFB Z2, Z8, K1, Z10; \
-	VPSHUFB Z2, Z21, K2, Z8; \
-	VPAVGB Z3, Z26, Z19; \
-	VPAVGB Z9, Z6, Z27; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z22, Z20, Z20; \
-	VPMULLW Z1, Z15, Z7; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z18, Z24; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z21; \
-	VPSHRDW $5, Z4, Z5, Z3; \
-	VPSHRDW $4, Z4, Z5, Z26; \
-	Left(0, Z16); \
-	VPAVGB Z10, Z8, Z9; \
-	VMOVAPS Z19, Z6; \
-	VPSHUFB Z2, Z27, K1, Z19; \
-	VPSHUFB Z2, Z6, K2, Z27; \
-	VPAVGB Z17, Z13, Z11; \
-	VPAVGB Z23, Z20, Z22; \
-	VPADDW Z12, Z7, Z7; \
-	VPADDW Z25, Z24, Z24; \
-	VPMULLW Z1, Z3, Z15; \
-	VPMULHUW Z0, Z3, Z18; \
-	VPMULLW Z0, Z3, Z16; \
-	VPMULLW Z1, Z26, Z10; \
-	VPMULHUW Z0, Z26, Z8; \
-	VPMULLW Z0, Z26, Z6; \
-	VPSHRDW $3, Z4, Z5, Z17; \
-	VPSHRDW $2, Z4, Z5, Z13; \
-	Left(4, Z9); \
-	VPAVGB Z19, Z27, Z23; \
-	VMOVAPS Z11, Z20; \
-	VPSHUFB Z2, Z22, K1, Z11; \
-	VPSHUFB Z2, Z20, K2, Z22; \
-	VPAVGB Z14, Z7, Z12; \
-	VPAVGB Z21, Z24, Z25; \
-	VPADDW Z18, Z15, Z15; \
-	VPADDW Z8, Z10, Z10; \
-	VPMULLW Z1, Z17, Z3; \
-	VPMULHUW Z0, Z17, Z26; \
-	VPMULLW Z0, Z17, Z9; \
-	VPMULLW Z1, Z13, Z19; \
-	VPMULHUW Z0, Z13, Z27; \
-	VPMULLW Z0, Z13, Z20; \
-	VPSHRDW $1, Z4, Z5, Z14; \
-	Right(0, Z23); \
-	VPAVGB Z11, Z22, Z7; \
-	VMOVAPS Z12, Z21; \
-	VPSHUFB Z2, Z25, K1, Z12; \
-	VPSHUFB Z2, Z21, K2, Z25; \
-	VPAVGB Z16, Z15, Z24; \
-	VPAVGB Z6, Z10, Z18; \
-	VPADDW Z26, Z3, Z3; \
-	VPADDW Z27, Z19, Z19; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z13; \
-	VPMULLW Z1, Z5, Z4; \
-	VPMULHUW Z0, Z5, Z23; \
-	VPMULLW Z0, Z5, Z11; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z23; \
+	VPSHRDW $11, Z4, Z5, Z24; \
+	VPSHRDW $10, Z4, Z5, Z25; \
+	VPAVGB Z10, Z16, Z26; \
+	VPAVGB Z13, Z17, Z27; \
+	VPADDW Z19, Z18, Z3; \
+	VPADDW Z22, Z21, Z6; \
+	VPMULLW Z1, Z24, Z7; \
+	VPMULHUW Z0, Z24, Z9; \
+	VPMULLW Z0, Z24, Z8; \
+	VPMULLW Z1, Z25, Z12; \
+	VPMULHUW Z0, Z25, Z11; \
+	VPMULLW Z0, Z25, Z14; \
+	VPSHRDW $9, Z4, Z5, Z15; \
+	VPSHRDW $8, Z4, Z5, Z10; \
+	VMOVAPS Z26, Z16; \
+	VPSHUFB Z2, Z27, K1, Z26; \
+	VPSHUFB Z2, Z16, K2, Z27; \
+	VPAVGB Z20, Z3, Z13; \
+	VPAVGB Z23, Z6, Z17; \
+	VPADDW Z9, Z7, Z19; \
+	VPADDW Z11, Z12, Z18; \
+	VPMULLW Z1, Z15, Z22; \
+	VPMULHUW Z0, Z15, Z21; \
+	VPMULLW Z0, Z15, Z24; \
+	VPMULLW Z1, Z10, Z25; \
+	VPMULHUW Z0, Z10, Z16; \
+	VPMULLW Z0, Z10, Z20; \
+	VPSHRDW $7, Z4, Z5, Z3; \
+	VPSHRDW $6, Z4, Z5, Z23; \
+	VPAVGB Z26, Z27, Z6; \
+	VMOVAPS Z13, Z9; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z9, K2, Z17; \
+	VPAVGB Z8, Z19, Z7; \
+	VPAVGB Z14, Z18, Z11; \
+	VPADDW Z21, Z22, Z12; \
+	VPADDW Z16, Z25, Z15; \
+	VPMULLW Z1, Z3, Z10; \
+	VPMULHUW Z0, Z3, Z26; \
+	VPMULLW Z0, Z3, Z27; \
+	VPMULLW Z1, Z23, Z9; \
+	VPMULHUW Z0, Z23, Z8; \
+	VPMULLW Z0, Z23, Z19; \
+	VPSHRDW $5, Z4, Z5, Z14; \
+	VPSHRDW $4, Z4, Z5, Z18; \
+	Left(0, Z6); \
+	VPAVGB Z13, Z17, Z21; \
+	VMOVAPS Z7, Z22; \
+	VPSHUFB Z2, Z11, K1, Z7; \
+	VPSHUFB Z2, Z22, K2, Z11; \
+	VPAVGB Z24, Z12, Z16; \
+	VPAVGB Z20, Z15, Z25; \
+	VPADDW Z26, Z10, Z3; \
+	VPADDW Z8, Z9, Z23; \
+	VPMULLW Z1, Z14, Z6; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z17; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z24; \
+	VPMULLW Z0, Z18, Z12; \
+	VPSHRDW $3, Z4, Z5, Z20; \
+	VPSHRDW $2, Z4, Z5, Z15; \
+	Left(4, Z21); \
+	VPAVGB Z7, Z11, Z26; \
+	VMOVAPS Z16, Z10; \
+	VPSHUFB Z2, Z25, K1, Z16; \
+	VPSHUFB Z2, Z10, K2, Z25; \
+	VPAVGB Z27, Z3, Z8; \
+	VPAVGB Z19, Z23, Z9; \
+	VPADDW Z13, Z6, Z14; \
+	VPADDW Z24, Z22, Z18; \
+	VPMULLW Z1, Z20, Z21; \
+	VPMULHUW Z0, Z20, Z7; \
+	VPMULLW Z0, Z20, Z11; \
+	VPMULLW Z1, Z15, Z10; \
+	VPMULHUW Z0, Z15, Z27; \
+	VPMULLW Z0, Z15, Z3; \
+	VPSHRDW $1, Z4, Z5, Z19; \
+	Right(0, Z26); \
+	VPAVGB Z16, Z25, Z23; \
+	VMOVAPS Z8, Z13; \
+	VPSHUFB Z2, Z9, K1, Z8; \
+	VPSHUFB Z2, Z13, K2, Z9; \
+	VPAVGB Z17, Z14, Z6; \
+	VPAVGB Z12, Z18, Z24; \
+	VPADDW Z7, Z21, Z22; \
+	VPADDW Z27, Z10, Z20; \
+	VPMULLW Z1, Z19, Z15; \
+	VPMULHUW Z0, Z19, Z4; \
+	VPMULLW Z0, Z19, Z26; \
+	VPMULLW Z1, Z5, Z16; \
+	VPMULHUW Z0, Z5, Z25; \
+	VPMULLW Z0, Z5, Z13; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z22; \
-	VPSHRDW $15, Z5, Z22, Z21; \
-	VPSHRDW $14, Z5, Z22, Z16; \
-	Right(4, Z7); \
-	VPAVGB Z12, Z25, Z15; \
+	VMOVUPS 64(SI), Z17; \
+	VPSHRDW $15, Z5, Z17, Z14; \
+	VPSHRDW $14, Z5, Z17, Z12; \
+	Right(4, Z23); \
+	VPAVGB Z8, Z9, Z18; \
+	VMOVAPS Z6, Z7; \
+	VPSHUFB Z2, Z24, K1, Z6; \
+	VPSHUFB Z2, Z7, K2, Z24; \
+	VPAVGB Z11, Z22, Z21; \
+	VPAVGB Z3, Z20, Z27; \
+	VPADDW Z4, Z15, Z10; \
+	VPADDW Z25, Z16, Z19; \
+	VPMULLW Z1, Z14, Z23; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z9; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z11; \
+	VPMULLW Z0, Z12, Z22; \
+	VPSHRDW $13, Z5, Z17, Z3; \
+	VPSHRDW $12, Z5, Z17, Z20; \
+	Left(1, Z18); \
+	VPAVGB Z6, Z24, Z4; \
+	VMOVAPS Z21, Z15; \
+	VPSHUFB Z2, Z27, K1, Z21; \
+	VPSHUFB Z2, Z15, K2, Z27; \
+	VPAVGB Z26, Z10, Z25; \
+	VPAVGB Z13, Z19, Z16; \
+	VPADDW Z8, Z23, Z14; \
+	VPADDW Z11, Z7, Z12; \
+	VPMULLW Z1, Z3, Z18; \
+	VPMULHUW Z0, Z3, Z6; \
+	VPMULLW Z0, Z3, Z24; \
+	VPMULLW Z1, Z20, Z15; \
+	VPMULHUW Z0, Z20, Z26; \
+	VPMULLW Z0, Z20, Z10; \
+	VPSHRDW $11, Z5, Z17, Z13; \
+	VPSHRDW $10, Z5, Z17, Z19; \
+	Left(5, Z4); \
+	VPAVGB Z21, Z27, Z8; \
+	VMOVAPS Z25, Z23; \
+	VPSHUFB Z2, Z16, K1, Z25; \
+	VPSHUFB Z2, Z23, K2, Z16; \
+	VPAVGB Z9, Z14, Z11; \
+	VPAVGB Z22, Z12, Z7; \
+	VPADDW Z6, Z18, Z3; \
+	VPADDW Z26, Z15, Z20; \
+	VPMULLW Z1, Z13, Z4; \
+	VPMULHUW Z0, Z13, Z21; \
+	VPMULLW Z0, Z13, Z27; \
+	VPMULLW Z1, Z19, Z23; \
+	VPMULHUW Z0, Z19, Z9; \
+	VPMULLW Z0, Z19, Z14; \
+	VPSHRDW $9, Z5, Z17, Z22; \
+	VPSHRDW $8, Z5, Z17, Z12; \
+	Right(1, Z8); \
+	VPAVGB Z25, Z16, Z6; \
+	VMOVAPS Z11, Z18; \
+	VPSHUFB Z2, Z7, K1, Z11; \
+	VPSHUFB Z2, Z18, K2, Z7; \
+	VPAVGB Z24, Z3, Z26; \
+	VPAVGB Z10, Z20, Z15; \
+	VPADDW Z21, Z4, Z13; \
+	VPADDW Z9, Z23, Z19; \
+	VPMULLW Z1, Z22, Z8; \
+	VPMULHUW Z0, Z22, Z25; \
+	VPMULLW Z0, Z22, Z16; \
+	VPMULLW Z1, Z12, Z18; \
+	VPMULHUW Z0, Z12, Z24; \
+	VPMULLW Z0, Z12, Z3; \
+	VPSHRDW $7, Z5, Z17, Z10; \
+	VPSHRDW $6, Z5, Z17, Z20; \
+	Right(5, Z6); \
+	VPAVGB Z11, Z7, Z21; \
+	VMOVAPS Z26, Z4; \
+	VPSHUFB Z2, Z15, K1, Z26; \
+	VPSHUFB Z2, Z4, K2, Z15; \
+	VPAVGB Z27, Z13, Z9; \
+	VPAVGB Z14, Z19, Z23; \
+	VPADDW Z25, Z8, Z22; \
+	VPADDW Z24, Z18, Z12; \
+	VPMULLW Z1, Z10, Z6; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z7; \
+	VPMULLW Z1, Z20, Z4; \
+	VPMULHUW Z0, Z20, Z27; \
+	VPMULLW Z0, Z20, Z13; \
+	VPSHRDW $5, Z5, Z17, Z14; \
+	VPSHRDW $4, Z5, Z17, Z19; \
+	Left(2, Z21); \
+	VPAVGB Z26, Z15, Z25; \
+	VMOVAPS Z9, Z8; \
+	VPSHUFB Z2, Z23, K1, Z9; \
+	VPSHUFB Z2, Z8, K2, Z23; \
+	VPAVGB Z16, Z22, Z24; \
+	VPAVGB Z3, Z12, Z18; \
+	VPADDW Z11, Z6, Z10; \
+	VPADDW Z27, Z4, Z20; \
+	VPMULLW Z1, Z14, Z21; \
+	VPMULHUW Z0, Z14, Z26; \
+	VPMULLW Z0, Z14, Z15; \
+	VPMULLW Z1, Z19, Z8; \
+	VPMULHUW Z0, Z19, Z16; \
+	VPMULLW Z0, Z19, Z22; \
+	VPSHRDW $3, Z5, Z17, Z3; \
+	VPSHRDW $2, Z5, Z17, Z12; \
+	Left(6, Z25); \
+	VPAVGB Z9, Z23, Z11; \
 	VMOVAPS Z24, Z6; \
 	VPSHUFB Z2, Z18, K1, Z24; \
 	VPSHUFB Z2, Z6, K2, Z18; \
-	VPAVGB Z9, Z3, Z10; \
-	VPAVGB Z20, Z19, Z26; \
-	VPADDW Z17, Z8, Z8; \
-	VPADDW Z23, Z4, Z4; \
-	VPMULLW Z1, Z21, Z27; \
-	VPMULHUW Z0, Z21, Z14; \
-	VPMULLW Z0, Z21, Z7; \
-	VPMULLW Z1, Z16, Z12; \
-	VPMULHUW Z0, Z16, Z25; \
-	VPMULLW Z0, Z16, Z6; \
-	VPSHRDW $13, Z5, Z22, Z9; \
-	VPSHRDW $12, Z5, Z22, Z3; \
-	Left(1, Z15); \
+	VPAVGB Z7, Z10, Z27; \
+	VPAVGB Z13, Z20, Z4; \
+	VPADDW Z26, Z21, Z14; \
+	VPADDW Z16, Z8, Z19; \
+	VPMULLW Z1, Z3, Z25; \
+	VPMULHUW Z0, Z3, Z9; \
+	VPMULLW Z0, Z3, Z23; \
+	VPMULLW Z1, Z12, Z6; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z10; \
+	VPSHRDW $1, Z5, Z17, Z13; \
+	Right(2, Z11); \
 	VPAVGB Z24, Z18, Z20; \
-	VMOVAPS Z10, Z19; \
-	VPSHUFB Z2, Z26, K1, Z10; \
-	VPSHUFB Z2, Z19, K2, Z26; \
-	VPAVGB Z13, Z8, Z17; \
-	VPAVGB Z11, Z4, Z23; \
-	VPADDW Z14, Z27, Z27; \
-	VPADDW Z25, Z12, Z12; \
-	VPMULLW Z1, Z9, Z21; \
-	VPMULHUW Z0, Z9, Z16; \
-	VPMULLW Z0, Z9, Z15; \
-	VPMULLW Z1, Z3, Z24; \
-	VPMULHUW Z0, Z3, Z18; \
-	VPMULLW Z0, Z3, Z19; \
-	VPSHRDW $11, Z5, Z22, Z13; \
-	VPSHRDW $10, Z5, Z22, Z8; \
-	Left(5, Z20); \
-	VPAVGB Z10, Z26, Z11; \
-	VMOVAPS Z17, Z4; \
-	VPSHUFB Z2, Z23, K1, Z17; \
-	VPSHUFB Z2, Z4, K2, Z23; \
-	VPAVGB Z7, Z27, Z14; \
-	VPAVGB Z6, Z12, Z25; \
-	VPADDW Z16, Z21, Z21; \
-	VPADDW Z18, Z24, Z24; \
-	VPMULLW Z1, Z13, Z9; \
-	VPMULHUW Z0, Z13, Z3; \
-	VPMULLW Z0, Z13, Z20; \
-	VPMULLW Z1, Z8, Z10; \
-	VPMULHUW Z0, Z8, Z26; \
-	VPMULLW Z0, Z8, Z4; \
-	VPSHRDW $9, Z5, Z22, Z7; \
-	VPSHRDW $8, Z5, Z22, Z27; \
-	Right(1, Z11); \
-	VPAVGB Z17, Z23, Z6; \
-	VMOVAPS Z14, Z12; \
-	VPSHUFB Z2, Z25, K1, Z14; \
-	VPSHUFB Z2, Z12, K2, Z25; \
-	VPAVGB Z15, Z21, Z16; \
-	VPAVGB Z19, Z24, Z18; \
-	VPADDW Z3, Z9, Z9; \
-	VPADDW Z26, Z10, Z10; \
-	VPMULLW Z1, Z7, Z13; \
-	VPMULHUW Z0, Z7, Z8; \
-	VPMULLW Z0, Z7, Z11; \
-	VPMULLW Z1, Z27, Z17; \
-	VPMULHUW Z0, Z27, Z23; \
-	VPMULLW Z0, Z27, Z12; \
-	VPSHRDW $7, Z5, Z22, Z15; \
-	VPSHRDW $6, Z5, Z22, Z21; \
-	Right(5, Z6); \
-	VPAVGB Z14, Z25, Z19; \
-	VMOVAPS Z16, Z24; \
-	VPSHUFB Z2, Z18, K1, Z16; \
-	VPSHUFB Z2, Z24, K2, Z18; \
-	VPAVGB Z20, Z9, Z3; \
-	VPAVGB Z4, Z10, Z26; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z23, Z17, Z17; \
-	VPMULLW Z1, Z15, Z7; \
-	VPMULHUW Z0, Z15, Z27; \
-	VPMULLW Z0, Z15, Z6; \
-	VPMULLW Z1, Z21, Z14; \
-	VPMULHUW Z0, Z21, Z25; \
-	VPMULLW Z0, Z21, Z24; \
-	VPSHRDW $5, Z5, Z22, Z20; \
-	VPSHRDW $4, Z5, Z22, Z9; \
-	Left(2, Z19); \
-	VPAVGB Z16, Z18, Z4; \
-	VMOVAPS Z3, Z10; \
-	VPSHUFB Z2, Z26, K1, Z3; \
-	VPSHUFB Z2, Z10, K2, Z26; \
-	VPAVGB Z11, Z13, Z8; \
-	VPAVGB Z12, Z17, Z23; \
-	VPADDW Z27, Z7, Z7; \
-	VPADDW Z25, Z14, Z14; \
-	VPMULLW Z1, Z20, Z15; \
-	VPMULHUW Z0, Z20, Z21; \
-	VPMULLW Z0, Z20, Z19; \
-	VPMULLW Z1, Z9, Z16; \
-	VPMULHUW Z0, Z9, Z18; \
-	VPMULLW Z0, Z9, Z10; \
-	VPSHRDW $3, Z5, Z22, Z11; \
-	VPSHRDW $2, Z5, Z22, Z13; \
-	Left(6, Z4); \
-	VPAVGB Z3, Z26, Z12; \
-	VMOVAPS Z8, Z17; \
-	VPSHUFB Z2, Z23, K1, Z8; \
-	VPSHUFB Z2, Z17, K2, Z23; \
-	VPAVGB Z6, Z7, Z27; \
-	VPAVGB Z24, Z14, Z25; \
-	VPADDW Z21, Z15, Z15; \
-	VPADDW Z18, Z16, Z16; \
-	VPMULLW Z1, Z11, Z20; \
-	VPMULHUW Z0, Z11, Z9; \
-	VPMULLW Z0, Z11, Z4; \
-	VPMULLW Z1, Z13, Z3; \
-	VPMULHUW Z0, Z13, Z26; \
-	VPMULLW Z0, Z13, Z17; \
-	VPSHRDW $1, Z5, Z22, Z6; \
-	Right(2, Z12); \
-	VPAVGB Z8, Z23, Z7; \
-	VMOVAPS Z27, Z24; \
-	VPSHUFB Z2, Z25, K1, Z27; \
-	VPSHUFB Z2, Z24, K2, Z25; \
-	VPAVGB Z19, Z15, Z14; \
-	VPAVGB Z10, Z16, Z21; \
-	VPADDW Z9, Z20, Z20; \
-	VPADDW Z26, Z3, Z3; \
-	VPMULLW Z1, Z6, Z18; \
-	VPMULHUW Z0, Z6, Z11; \
-	VPMULLW Z0, Z6, Z13; \
-	VPMULLW Z1, Z22, Z5; \
-	VPMULHUW Z0, Z22, Z12; \
-	VPMULLW Z0, Z22, Z8; \
-	Right(6, Z7); \
-	VPAVGB Z27, Z25, Z23; \
-	VMOVAPS Z14, Z24; \
-	VPSHUFB Z2, Z21, K1, Z14; \
-	VPSHUFB Z2, Z24, K2, Z21; \
-	VPAVGB Z4, Z20, Z19; \
-	VPAVGB Z17, Z3, Z15; \
-	VPADDW Z11, Z18, Z18; \
-	VPADDW Z12, Z5, Z5; \
-	Left(3, Z23); \
-	VPAVGB Z14, Z21, Z10; \
-	VMOVAPS Z19, Z16; \
-	VPSHUFB Z2, Z15, K1, Z19; \
-	VPSHUFB Z2, Z16, K2, Z15; \
-	VPAVGB Z13, Z18, Z9; \
-	VPAVGB Z8, Z5, Z26; \
-	Left(7, Z10); \
-	VPAVGB Z19, Z15, Z6; \
-	VMOVAPS Z9, Z22; \
-	VPSHUFB Z2, Z26, K1, Z9; \
-	VPSHUFB Z2, Z22, K2, Z26; \
-	Right(3, Z6); \
-	VPAVGB Z9, Z26, Z7; \
-	Right(7, Z7); \
+	VMOVAPS Z27, Z26; \
+	VPSHUFB Z2, Z4, K1, Z27; \
+	VPSHUFB Z2, Z26, K2, Z4; \
+	VPAVGB Z15, Z14, Z21; \
+	VPAVGB Z22, Z19, Z16; \
+	VPADDW Z9, Z25, Z8; \
+	VPADDW Z7, Z6, Z3; \
+	VPMULLW Z1, Z13, Z12; \
+	VPMULHUW Z0, Z13, Z5; \
+	VPMULLW Z0, Z13, Z11; \
+	VPMULLW Z1, Z17, Z24; \
+	VPMULHUW Z0, Z17, Z18; \
+	VPMULLW Z0, Z17, Z26; \
+	Right(6, Z20); \
+	VPAVGB Z27, Z4, Z15; \
+	VMOVAPS Z21, Z14; \
+	VPSHUFB Z2, Z16, K1, Z21; \
+	VPSHUFB Z2, Z14, K2, Z16; \
+	VPAVGB Z23, Z8, Z22; \
+	VPAVGB Z10, Z3, Z19; \
+	VPADDW Z5, Z12, Z9; \
+	VPADDW Z18, Z24, Z25; \
+	Left(3, Z15); \
+	VPAVGB Z21, Z16, Z7; \
+	VMOVAPS Z22, Z6; \
+	VPSHUFB Z2, Z19, K1, Z22; \
+	VPSHUFB Z2, Z6, K2, Z19; \
+	VPAVGB Z11, Z9, Z13; \
+	VPAVGB Z26, Z25, Z17; \
+	Left(7, Z7); \
+	VPAVGB Z22, Z19, Z20; \
+	VMOVAPS Z13, Z27; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z27, K2, Z17; \
+	Right(3, Z20); \
+	VPAVGB Z13, Z17, Z4; \
+	Right(7, Z4); \
 	ADDQ $128, SI
 
 #define Mul1Rate2Many(Left, Right) \
@@ -10614,271 +10321,271 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $13, Z4, Z5, Z3; \
-	VPSHRDW $12, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z3; \
-	VPAVGB Z13, Z10, Z6; \
-	VPSHRDW $11, Z4, Z5, Z11; \
-	VPSHRDW $10, Z4, Z5, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z11; \
-	VPAVGB Z14, Z15, Z9; \
-	Left(0, Z9); \
-	VMOVAPS Z3, Z14; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $13, Z4, Z5, Z7; \
+	VPSHRDW $12, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
+	VMOVAPS Z3, Z15; \
 	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z14, K2, Z6; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPAVGB Z7, Z8, Z15; \
-	VPAVGB Z11, Z13, Z9; \
-	VPSHRDW $9, Z4, Z5, Z14; \
-	VPSHRDW $8, Z4, Z5, Z12; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z7; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z8, Z7; \
+	VPADDW Z14, Z10, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z13, Z9, Z12; \
+	VPSHRDW $11, Z4, Z5, Z8; \
+	VPSHRDW $10, Z4, Z5, Z14; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z7; \
+	VPMULLW Z1, Z14, Z13; \
+	VPMULHUW Z0, Z14, Z9; \
 	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z14; \
-	VPAVGB Z3, Z6, Z12; \
-	Left(4, Z12); \
+	VPAVGB Z3, Z6, Z14; \
+	Left(0, Z14); \
 	VMOVAPS Z15, Z3; \
-	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z3, K2, Z9; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z13, Z11, Z11; \
-	VPAVGB Z8, Z10, Z6; \
-	VPAVGB Z14, Z11, Z12; \
-	VPSHRDW $7, Z4, Z5, Z3; \
-	VPSHRDW $6, Z4, Z5, Z7; \
-	VPMULLW Z1, Z3, Z13; \
-	VPMULHUW Z0, Z3, Z8; \
-	VPMULLW Z0, Z3, Z10; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z11; \
-	VPMULLW Z0, Z7, Z3; \
-	VPAVGB Z15, Z9, Z7; \
-	Right(0, Z7); \
-	VMOVAPS Z6, Z15; \
-	VPSHUFB Z2, Z12, K1, Z6; \
-	VPSHUFB Z2, Z15, K2, Z12; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z11, Z14, Z14; \
-	VPAVGB Z10, Z13, Z9; \
-	VPAVGB Z3, Z14, Z7; \
-	VPSHRDW $5, Z4, Z5, Z15; \
-	VPSHRDW $4, Z4, Z5, Z8; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z8, Z3; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z15; \
-	VPAVGB Z6, Z12, Z8; \
-	Right(4, Z8); \
-	VMOVAPS Z9, Z6; \
-	VPSHUFB Z2, Z7, K1, Z9; \
-	VPSHUFB Z2, Z6, K2, Z7; \
-	VPADDW Z10, Z11, Z11; \
-	VPADDW Z14, Z3, Z3; \
-	VPAVGB Z13, Z11, Z12; \
-	VPAVGB Z15, Z3, Z8; \
-	VPSHRDW $3, Z4, Z5, Z6; \
-	VPSHRDW $2, Z4, Z5, Z10; \
-	VPMULLW Z1, Z6, Z14; \
-	VPMULHUW Z0, Z6, Z13; \
-	VPMULLW Z0, Z6, Z11; \
-	VPMULLW Z1, Z10, Z15; \
-	VPMULHUW Z0, Z10, Z3; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z11, Z10, Z6; \
+	VPADDW Z9, Z13, Z14; \
+	VPAVGB Z7, Z6, Z3; \
+	VPAVGB Z8, Z14, Z11; \
+	VPSHRDW $9, Z4, Z5, Z10; \
+	VPSHRDW $8, Z4, Z5, Z9; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z7; \
 	VPMULLW Z0, Z10, Z6; \
-	VPAVGB Z9, Z7, Z10; \
-	Left(1, Z10); \
-	VMOVAPS Z12, Z9; \
-	VPSHUFB Z2, Z8, K1, Z12; \
-	VPSHUFB Z2, Z9, K2, Z8; \
-	VPADDW Z13, Z14, Z14; \
-	VPADDW Z3, Z15, Z15; \
-	VPAVGB Z11, Z14, Z7; \
-	VPAVGB Z6, Z15, Z10; \
-	VPSHRDW $1, Z4, Z5, Z9; \
+	VPMULLW Z1, Z9, Z8; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z10; \
+	VPAVGB Z15, Z12, Z9; \
+	Left(4, Z9); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z11; \
+	VPADDW Z7, Z13, Z12; \
+	VPADDW Z14, Z8, Z9; \
+	VPAVGB Z6, Z12, Z15; \
+	VPAVGB Z10, Z9, Z7; \
+	VPSHRDW $7, Z4, Z5, Z13; \
+	VPSHRDW $6, Z4, Z5, Z14; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z6; \
+	VPMULLW Z0, Z13, Z12; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z13; \
+	VPAVGB Z3, Z11, Z14; \
+	Right(0, Z14); \
+	VMOVAPS Z15, Z3; \
+	VPSHUFB Z2, Z7, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z7; \
+	VPADDW Z6, Z8, Z11; \
+	VPADDW Z9, Z10, Z14; \
+	VPAVGB Z12, Z11, Z3; \
+	VPAVGB Z13, Z14, Z6; \
+	VPSHRDW $5, Z4, Z5, Z8; \
+	VPSHRDW $4, Z4, Z5, Z9; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z12; \
+	VPMULLW Z0, Z8, Z11; \
 	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z3; \
-	VPMULLW Z0, Z9, Z11; \
-	VPMULLW Z1, Z5, Z14; \
-	VPMULHUW Z0, Z5, Z6; \
-	VPMULLW Z0, Z5, Z15; \
-	VPAVGB Z12, Z8, Z4; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z8; \
+	VPAVGB Z15, Z7, Z9; \
+	Right(4, Z9); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z6, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z10, Z7; \
+	VPADDW Z14, Z13, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z8, Z9, Z12; \
+	VPSHRDW $3, Z4, Z5, Z10; \
+	VPSHRDW $2, Z4, Z5, Z14; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z11; \
+	VPMULLW Z0, Z10, Z7; \
+	VPMULLW Z1, Z14, Z8; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z10; \
+	VPAVGB Z3, Z6, Z14; \
+	Left(1, Z14); \
+	VMOVAPS Z15, Z3; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z11, Z13, Z6; \
+	VPADDW Z9, Z8, Z14; \
+	VPAVGB Z7, Z6, Z3; \
+	VPAVGB Z10, Z14, Z11; \
+	VPSHRDW $1, Z4, Z5, Z13; \
+	VPMULLW Z1, Z13, Z9; \
+	VPMULHUW Z0, Z13, Z8; \
+	VPMULLW Z0, Z13, Z7; \
+	VPMULLW Z1, Z5, Z6; \
+	VPMULHUW Z0, Z5, Z10; \
+	VPMULLW Z0, Z5, Z14; \
+	VPAVGB Z15, Z12, Z4; \
 	Left(5, Z4); \
-	VMOVAPS Z7, Z9; \
-	VPSHUFB Z2, Z10, K1, Z7; \
-	VPSHUFB Z2, Z9, K2, Z10; \
-	VPADDW Z3, Z13, Z13; \
-	VPADDW Z6, Z14, Z14; \
-	VPAVGB Z11, Z13, Z12; \
-	VPAVGB Z15, Z14, Z8; \
+	VMOVAPS Z3, Z13; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z13, K2, Z11; \
+	VPADDW Z8, Z9, Z15; \
+	VPADDW Z10, Z6, Z12; \
+	VPAVGB Z7, Z15, Z4; \
+	VPAVGB Z14, Z12, Z13; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z4; \
-	VPSHRDW $15, Z5, Z4, Z9; \
-	VPSHRDW $14, Z5, Z4, Z3; \
+	VMOVUPS 64(SI), Z8; \
+	VPSHRDW $15, Z5, Z8, Z9; \
+	VPSHRDW $14, Z5, Z8, Z10; \
+	VPMULLW Z1, Z9, Z6; \
+	VPMULHUW Z0, Z9, Z7; \
+	VPMULLW Z0, Z9, Z15; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z9; \
+	VPAVGB Z3, Z11, Z10; \
+	Right(1, Z10); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z13, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z13; \
+	VPADDW Z7, Z6, Z11; \
+	VPADDW Z12, Z14, Z10; \
+	VPAVGB Z15, Z11, Z3; \
+	VPAVGB Z9, Z10, Z7; \
+	VPSHRDW $13, Z5, Z8, Z6; \
+	VPSHRDW $12, Z5, Z8, Z12; \
+	VPMULLW Z1, Z6, Z14; \
+	VPMULHUW Z0, Z6, Z15; \
+	VPMULLW Z0, Z6, Z11; \
+	VPMULLW Z1, Z12, Z9; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z6; \
+	VPAVGB Z4, Z13, Z12; \
+	Right(5, Z12); \
+	VMOVAPS Z3, Z4; \
+	VPSHUFB Z2, Z7, K1, Z3; \
+	VPSHUFB Z2, Z4, K2, Z7; \
+	VPADDW Z15, Z14, Z13; \
+	VPADDW Z10, Z9, Z12; \
+	VPAVGB Z11, Z13, Z4; \
+	VPAVGB Z6, Z12, Z15; \
+	VPSHRDW $11, Z5, Z8, Z14; \
+	VPSHRDW $10, Z5, Z8, Z10; \
+	VPMULLW Z1, Z14, Z9; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z10, Z6; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z14; \
+	VPAVGB Z3, Z7, Z10; \
+	Left(2, Z10); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z15, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z15; \
+	VPADDW Z11, Z9, Z7; \
+	VPADDW Z12, Z6, Z10; \
+	VPAVGB Z13, Z7, Z3; \
+	VPAVGB Z14, Z10, Z11; \
+	VPSHRDW $9, Z5, Z8, Z9; \
+	VPSHRDW $8, Z5, Z8, Z12; \
+	VPMULLW Z1, Z9, Z6; \
+	VPMULHUW Z0, Z9, Z13; \
+	VPMULLW Z0, Z9, Z7; \
+	VPMULLW Z1, Z12, Z14; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z9; \
+	VPAVGB Z4, Z15, Z12; \
+	Left(6, Z12); \
+	VMOVAPS Z3, Z4; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z4, K2, Z11; \
+	VPADDW Z13, Z6, Z15; \
+	VPADDW Z10, Z14, Z12; \
+	VPAVGB Z7, Z15, Z4; \
+	VPAVGB Z9, Z12, Z13; \
+	VPSHRDW $7, Z5, Z8, Z6; \
+	VPSHRDW $6, Z5, Z8, Z10; \
+	VPMULLW Z1, Z6, Z14; \
+	VPMULHUW Z0, Z6, Z7; \
+	VPMULLW Z0, Z6, Z15; \
+	VPMULLW Z1, Z10, Z9; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z6; \
+	VPAVGB Z3, Z11, Z10; \
+	Right(2, Z10); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z13, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z13; \
+	VPADDW Z7, Z14, Z11; \
+	VPADDW Z12, Z9, Z10; \
+	VPAVGB Z15, Z11, Z3; \
+	VPAVGB Z6, Z10, Z7; \
+	VPSHRDW $5, Z5, Z8, Z14; \
+	VPSHRDW $4, Z5, Z8, Z12; \
+	VPMULLW Z1, Z14, Z9; \
+	VPMULHUW Z0, Z14, Z15; \
+	VPMULLW Z0, Z14, Z11; \
+	VPMULLW Z1, Z12, Z6; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z14; \
+	VPAVGB Z4, Z13, Z12; \
+	Right(6, Z12); \
+	VMOVAPS Z3, Z4; \
+	VPSHUFB Z2, Z7, K1, Z3; \
+	VPSHUFB Z2, Z4, K2, Z7; \
+	VPADDW Z15, Z9, Z13; \
+	VPADDW Z10, Z6, Z12; \
+	VPAVGB Z11, Z13, Z4; \
+	VPAVGB Z14, Z12, Z15; \
+	VPSHRDW $3, Z5, Z8, Z9; \
+	VPSHRDW $2, Z5, Z8, Z10; \
 	VPMULLW Z1, Z9, Z6; \
 	VPMULHUW Z0, Z9, Z11; \
 	VPMULLW Z0, Z9, Z13; \
-	VPMULLW Z1, Z3, Z15; \
-	VPMULHUW Z0, Z3, Z14; \
-	VPMULLW Z0, Z3, Z9; \
-	VPAVGB Z7, Z10, Z3; \
-	Right(1, Z3); \
-	VMOVAPS Z12, Z7; \
-	VPSHUFB Z2, Z8, K1, Z12; \
-	VPSHUFB Z2, Z7, K2, Z8; \
-	VPADDW Z11, Z6, Z6; \
-	VPADDW Z14, Z15, Z15; \
-	VPAVGB Z13, Z6, Z10; \
-	VPAVGB Z9, Z15, Z3; \
-	VPSHRDW $13, Z5, Z4, Z7; \
-	VPSHRDW $12, Z5, Z4, Z11; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z13; \
-	VPMULLW Z0, Z7, Z6; \
-	VPMULLW Z1, Z11, Z9; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z7; \
-	VPAVGB Z12, Z8, Z11; \
-	Right(5, Z11); \
-	VMOVAPS Z10, Z12; \
-	VPSHUFB Z2, Z3, K1, Z10; \
-	VPSHUFB Z2, Z12, K2, Z3; \
-	VPADDW Z13, Z14, Z14; \
-	VPADDW Z15, Z9, Z9; \
-	VPAVGB Z6, Z14, Z8; \
-	VPAVGB Z7, Z9, Z11; \
-	VPSHRDW $11, Z5, Z4, Z12; \
-	VPSHRDW $10, Z5, Z4, Z13; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z6; \
-	VPMULLW Z0, Z12, Z14; \
-	VPMULLW Z1, Z13, Z7; \
-	VPMULHUW Z0, Z13, Z9; \
-	VPMULLW Z0, Z13, Z12; \
-	VPAVGB Z10, Z3, Z13; \
-	Left(2, Z13); \
-	VMOVAPS Z8, Z10; \
-	VPSHUFB Z2, Z11, K1, Z8; \
-	VPSHUFB Z2, Z10, K2, Z11; \
-	VPADDW Z6, Z15, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPAVGB Z14, Z15, Z3; \
-	VPAVGB Z12, Z7, Z13; \
-	VPSHRDW $9, Z5, Z4, Z10; \
-	VPSHRDW $8, Z5, Z4, Z6; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z15; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z9; \
+	VPAVGB Z3, Z7, Z10; \
+	Left(3, Z10); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z15, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z15; \
+	VPADDW Z11, Z6, Z7; \
+	VPADDW Z12, Z14, Z10; \
+	VPAVGB Z13, Z7, Z3; \
+	VPAVGB Z9, Z10, Z11; \
+	VPSHRDW $1, Z5, Z8, Z6; \
 	VPMULLW Z1, Z6, Z12; \
-	VPMULHUW Z0, Z6, Z7; \
-	VPMULLW Z0, Z6, Z10; \
-	VPAVGB Z8, Z11, Z6; \
-	Left(6, Z6); \
-	VMOVAPS Z3, Z8; \
-	VPSHUFB Z2, Z13, K1, Z3; \
-	VPSHUFB Z2, Z8, K2, Z13; \
-	VPADDW Z14, Z9, Z9; \
-	VPADDW Z7, Z12, Z12; \
-	VPAVGB Z15, Z9, Z11; \
-	VPAVGB Z10, Z12, Z6; \
-	VPSHRDW $7, Z5, Z4, Z8; \
-	VPSHRDW $6, Z5, Z4, Z14; \
+	VPMULHUW Z0, Z6, Z14; \
+	VPMULLW Z0, Z6, Z13; \
 	VPMULLW Z1, Z8, Z7; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z9; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z12; \
-	VPMULLW Z0, Z14, Z8; \
-	VPAVGB Z3, Z13, Z14; \
-	Right(2, Z14); \
-	VMOVAPS Z11, Z3; \
-	VPSHUFB Z2, Z6, K1, Z11; \
-	VPSHUFB Z2, Z3, K2, Z6; \
-	VPADDW Z15, Z7, Z7; \
-	VPADDW Z12, Z10, Z10; \
-	VPAVGB Z9, Z7, Z13; \
-	VPAVGB Z8, Z10, Z14; \
-	VPSHRDW $5, Z5, Z4, Z3; \
-	VPSHRDW $4, Z5, Z4, Z15; \
-	VPMULLW Z1, Z3, Z12; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z7; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z3; \
-	VPAVGB Z11, Z6, Z15; \
-	Right(6, Z15); \
-	VMOVAPS Z13, Z11; \
-	VPSHUFB Z2, Z14, K1, Z13; \
-	VPSHUFB Z2, Z11, K2, Z14; \
-	VPADDW Z9, Z12, Z12; \
-	VPADDW Z10, Z8, Z8; \
-	VPAVGB Z7, Z12, Z6; \
-	VPAVGB Z3, Z8, Z15; \
-	VPSHRDW $3, Z5, Z4, Z11; \
-	VPSHRDW $2, Z5, Z4, Z9; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z7; \
-	VPMULLW Z0, Z11, Z12; \
-	VPMULLW Z1, Z9, Z3; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z11; \
-	VPAVGB Z13, Z14, Z9; \
-	Left(3, Z9); \
-	VMOVAPS Z6, Z13; \
-	VPSHUFB Z2, Z15, K1, Z6; \
-	VPSHUFB Z2, Z13, K2, Z15; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z8, Z3, Z3; \
-	VPAVGB Z12, Z10, Z14; \
-	VPAVGB Z11, Z3, Z9; \
-	VPSHRDW $1, Z5, Z4, Z13; \
-	VPMULLW Z1, Z13, Z7; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z12; \
-	VPMULLW Z1, Z4, Z10; \
-	VPMULHUW Z0, Z4, Z11; \
-	VPMULLW Z0, Z4, Z3; \
-	VPAVGB Z6, Z15, Z5; \
+	VPMULHUW Z0, Z8, Z9; \
+	VPMULLW Z0, Z8, Z10; \
+	VPAVGB Z4, Z15, Z5; \
 	Left(7, Z5); \
-	VMOVAPS Z14, Z13; \
-	VPSHUFB Z2, Z9, K1, Z14; \
-	VPSHUFB Z2, Z13, K2, Z9; \
-	VPADDW Z8, Z7, Z7; \
-	VPADDW Z11, Z10, Z10; \
-	VPAVGB Z12, Z7, Z4; \
-	VPAVGB Z3, Z10, Z6; \
-	VPAVGB Z14, Z9, Z15; \
-	Right(3, Z15); \
-	VMOVAPS Z4, Z5; \
-	VPSHUFB Z2, Z6, K1, Z4; \
-	VPSHUFB Z2, Z5, K2, Z6; \
-	VPAVGB Z4, Z6, Z13; \
-	Right(7, Z13); \
+	VMOVAPS Z3, Z6; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z6, K2, Z11; \
+	VPADDW Z14, Z12, Z8; \
+	VPADDW Z9, Z7, Z4; \
+	VPAVGB Z13, Z8, Z15; \
+	VPAVGB Z10, Z4, Z5; \
+	VPAVGB Z3, Z11, Z6; \
+	Right(3, Z6); \
+	VMOVAPS Z15, Z14; \
+	VPSHUFB Z2, Z5, K1, Z15; \
+	VPSHUFB Z2, Z14, K2, Z5; \
+	VPAVGB Z15, Z5, Z12; \
+	Right(7, Z12); \
 	ADDQ $128, SI
 
 TEXT ·fuse1Mul1Rate2Bytes(SB), NOSPLIT, $0-48
@@ -11006,272 +10713,272 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $12, Z4, Z5, Z14; \
 	VPSHRDW $10, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
-	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $9, Z4, Z5, Z22; \
-	VPSHRDW $7, Z4, Z5, Z23; \
-	VPAVGB Z10, Z8, Z24; \
-	VPAVGB Z13, Z11, Z25; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z22, Z26; \
-	VPMULHUW Z0, Z22, Z27; \
-	VPMULLW Z0, Z22, Z3; \
-	VPMULLW Z1, Z23, Z6; \
-	VPMULHUW Z0, Z23, Z7; \
-	VPMULLW Z0, Z23, Z9; \
-	VPSHRDW $6, Z4, Z5, Z12; \
-	VPSHRDW $4, Z4, Z5, Z14; \
-	VMOVAPS Z24, Z15; \
-	VPSHUFB Z2, Z25, K1, Z24; \
-	VPSHUFB Z2, Z15, K2, Z25; \
-	VPAVGB Z18, Z16, Z10; \
-	VPAVGB Z21, Z19, Z8; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z7, Z6, Z6; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z17; \
-	VPMULLW Z1, Z14, Z20; \
-	VPMULHUW Z0, Z14, Z22; \
-	VPMULLW Z0, Z14, Z23; \
-	VPSHRDW $3, Z4, Z5, Z15; \
-	VPSHRDW $1, Z4, Z5, Z18; \
-	VPAVGB Z24, Z25, Z16; \
-	VMOVAPS Z10, Z21; \
-	VPSHUFB Z2, Z8, K1, Z10; \
-	VPSHUFB Z2, Z21, K2, Z8; \
-	VPAVGB Z3, Z26, Z19; \
-	VPAVGB Z9, Z6, Z27; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z22, Z20, Z20; \
-	VPMULLW Z1, Z15, Z7; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z14; \
-	VPMULLW Z1, Z18, Z4; \
-	VPMULHUW Z0, Z18, Z24; \
-	VPMULLW Z0, Z18, Z25; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z23; \
+	VPSHRDW $9, Z4, Z5, Z24; \
+	VPSHRDW $7, Z4, Z5, Z25; \
+	VPAVGB Z10, Z16, Z26; \
+	VPAVGB Z13, Z17, Z27; \
+	VPADDW Z19, Z18, Z3; \
+	VPADDW Z22, Z21, Z6; \
+	VPMULLW Z1, Z24, Z7; \
+	VPMULHUW Z0, Z24, Z9; \
+	VPMULLW Z0, Z24, Z8; \
+	VPMULLW Z1, Z25, Z12; \
+	VPMULHUW Z0, Z25, Z11; \
+	VPMULLW Z0, Z25, Z14; \
+	VPSHRDW $6, Z4, Z5, Z15; \
+	VPSHRDW $4, Z4, Z5, Z10; \
+	VMOVAPS Z26, Z16; \
+	VPSHUFB Z2, Z27, K1, Z26; \
+	VPSHUFB Z2, Z16, K2, Z27; \
+	VPAVGB Z20, Z3, Z13; \
+	VPAVGB Z23, Z6, Z17; \
+	VPADDW Z9, Z7, Z19; \
+	VPADDW Z11, Z12, Z18; \
+	VPMULLW Z1, Z15, Z22; \
+	VPMULHUW Z0, Z15, Z21; \
+	VPMULLW Z0, Z15, Z24; \
+	VPMULLW Z1, Z10, Z25; \
+	VPMULHUW Z0, Z10, Z16; \
+	VPMULLW Z0, Z10, Z20; \
+	VPSHRDW $3, Z4, Z5, Z3; \
+	VPSHRDW $1, Z4, Z5, Z23; \
+	VPAVGB Z26, Z27, Z6; \
+	VMOVAPS Z13, Z9; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z9, K2, Z17; \
+	VPAVGB Z8, Z19, Z7; \
+	VPAVGB Z14, Z18, Z11; \
+	VPADDW Z21, Z22, Z12; \
+	VPADDW Z16, Z25, Z15; \
+	VPMULLW Z1, Z3, Z10; \
+	VPMULHUW Z0, Z3, Z4; \
+	VPMULLW Z0, Z3, Z26; \
+	VPMULLW Z1, Z23, Z27; \
+	VPMULHUW Z0, Z23, Z9; \
+	VPMULLW Z0, Z23, Z8; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z21; \
-	VPSHRDW $14, Z5, Z21, Z3; \
-	Left(0, Z16); \
-	VPAVGB Z10, Z8, Z26; \
-	VMOVAPS Z19, Z9; \
-	VPSHUFB Z2, Z27, K1, Z19; \
-	VPSHUFB Z2, Z9, K2, Z27; \
-	VPAVGB Z17, Z13, Z6; \
-	VPAVGB Z23, Z20, Z11; \
-	VPADDW Z12, Z7, Z7; \
-	VPADDW Z24, Z4, Z4; \
-	VPMULLW Z1, Z5, Z22; \
-	VPMULHUW Z0, Z5, Z15; \
-	VPMULLW Z0, Z5, Z18; \
-	VPMULLW Z1, Z3, Z16; \
-	VPMULHUW Z0, Z3, Z10; \
-	VPMULLW Z0, Z3, Z8; \
-	VPSHRDW $13, Z5, Z21, Z9; \
-	VPSHRDW $11, Z5, Z21, Z17; \
-	Left(4, Z26); \
-	VPAVGB Z19, Z27, Z13; \
-	VMOVAPS Z6, Z23; \
-	VPSHUFB Z2, Z11, K1, Z6; \
-	VPSHUFB Z2, Z23, K2, Z11; \
-	VPAVGB Z14, Z7, Z20; \
-	VPAVGB Z25, Z4, Z12; \
-	VPADDW Z15, Z22, Z22; \
-	VPADDW Z10, Z16, Z16; \
-	VPMULLW Z1, Z9, Z24; \
-	VPMULHUW Z0, Z9, Z3; \
-	VPMULLW Z0, Z9, Z26; \
-	VPMULLW Z1, Z17, Z19; \
-	VPMULHUW Z0, Z17, Z27; \
-	VPMULLW Z0, Z17, Z23; \
-	VPSHRDW $10, Z5, Z21, Z14; \
-	VPSHRDW $8, Z5, Z21, Z7; \
-	Right(0, Z13); \
-	VPAVGB Z6, Z11, Z25; \
-	VMOVAPS Z20, Z4; \
-	VPSHUFB Z2, Z12, K1, Z20; \
-	VPSHUFB Z2, Z4, K2, Z12; \
-	VPAVGB Z18, Z22, Z15; \
-	VPAVGB Z8, Z16, Z10; \
-	VPADDW Z3, Z24, Z24; \
-	VPADDW Z27, Z19, Z19; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z13; \
-	VPMULLW Z1, Z7, Z6; \
-	VPMULHUW Z0, Z7, Z11; \
-	VPMULLW Z0, Z7, Z4; \
-	VPSHRDW $7, Z5, Z21, Z18; \
-	VPSHRDW $5, Z5, Z21, Z22; \
-	Right(4, Z25); \
-	VPAVGB Z20, Z12, Z8; \
-	VMOVAPS Z15, Z16; \
-	VPSHUFB Z2, Z10, K1, Z15; \
-	VPSHUFB Z2, Z16, K2, Z10; \
-	VPAVGB Z26, Z24, Z3; \
-	VPAVGB Z23, Z19, Z27; \
-	VPADDW Z17, Z9, Z9; \
-	VPADDW Z11, Z6, Z6; \
-	VPMULLW Z1, Z18, Z14; \
-	VPMULHUW Z0, Z18, Z7; \
-	VPMULLW Z0, Z18, Z25; \
-	VPMULLW Z1, Z22, Z20; \
-	VPMULHUW Z0, Z22, Z12; \
-	VPMULLW Z0, Z22, Z16; \
-	VPSHRDW $4, Z5, Z21, Z26; \
-	VPSHRDW $2, Z5, Z21, Z24; \
-	Left(1, Z8); \
-	VPAVGB Z15, Z10, Z23; \
-	VMOVAPS Z3, Z19; \
-	VPSHUFB Z2, Z27, K1, Z3; \
-	VPSHUFB Z2, Z19, K2, Z27; \
-	VPAVGB Z13, Z9, Z17; \
-	VPAVGB Z4, Z6, Z11; \
-	VPADDW Z7, Z14, Z14; \
-	VPADDW Z12, Z20, Z20; \
-	VPMULLW Z1, Z26, Z18; \
-	VPMULHUW Z0, Z26, Z22; \
-	VPMULLW Z0, Z26, Z8; \
-	VPMULLW Z1, Z24, Z15; \
+	VMOVUPS 64(SI), Z19; \
+	VPSHRDW $14, Z5, Z19, Z14; \
+	Left(0, Z6); \
+	VPAVGB Z13, Z17, Z18; \
+	VMOVAPS Z7, Z21; \
+	VPSHUFB Z2, Z11, K1, Z7; \
+	VPSHUFB Z2, Z21, K2, Z11; \
+	VPAVGB Z24, Z12, Z22; \
+	VPAVGB Z20, Z15, Z16; \
+	VPADDW Z4, Z10, Z25; \
+	VPADDW Z9, Z27, Z3; \
+	VPMULLW Z1, Z5, Z23; \
+	VPMULHUW Z0, Z5, Z6; \
+	VPMULLW Z0, Z5, Z13; \
+	VPMULLW Z1, Z14, Z17; \
+	VPMULHUW Z0, Z14, Z21; \
+	VPMULLW Z0, Z14, Z24; \
+	VPSHRDW $13, Z5, Z19, Z12; \
+	VPSHRDW $11, Z5, Z19, Z20; \
+	Left(4, Z18); \
+	VPAVGB Z7, Z11, Z15; \
+	VMOVAPS Z22, Z4; \
+	VPSHUFB Z2, Z16, K1, Z22; \
+	VPSHUFB Z2, Z4, K2, Z16; \
+	VPAVGB Z26, Z25, Z10; \
+	VPAVGB Z8, Z3, Z9; \
+	VPADDW Z6, Z23, Z27; \
+	VPADDW Z21, Z17, Z14; \
+	VPMULLW Z1, Z12, Z18; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z11; \
+	VPMULLW Z1, Z20, Z4; \
+	VPMULHUW Z0, Z20, Z26; \
+	VPMULLW Z0, Z20, Z25; \
+	VPSHRDW $10, Z5, Z19, Z8; \
+	VPSHRDW $8, Z5, Z19, Z3; \
+	Right(0, Z15); \
+	VPAVGB Z22, Z16, Z6; \
+	VMOVAPS Z10, Z23; \
+	VPSHUFB Z2, Z9, K1, Z10; \
+	VPSHUFB Z2, Z23, K2, Z9; \
+	VPAVGB Z13, Z27, Z21; \
+	VPAVGB Z24, Z14, Z17; \
+	VPADDW Z7, Z18, Z12; \
+	VPADDW Z26, Z4, Z20; \
+	VPMULLW Z1, Z8, Z15; \
+	VPMULHUW Z0, Z8, Z22; \
+	VPMULLW Z0, Z8, Z16; \
+	VPMULLW Z1, Z3, Z23; \
+	VPMULHUW Z0, Z3, Z13; \
+	VPMULLW Z0, Z3, Z27; \
+	VPSHRDW $7, Z5, Z19, Z24; \
+	VPSHRDW $5, Z5, Z19, Z14; \
+	Right(4, Z6); \
+	VPAVGB Z10, Z9, Z7; \
+	VMOVAPS Z21, Z18; \
+	VPSHUFB Z2, Z17, K1, Z21; \
+	VPSHUFB Z2, Z18, K2, Z17; \
+	VPAVGB Z11, Z12, Z26; \
+	VPAVGB Z25, Z20, Z4; \
+	VPADDW Z22, Z15, Z8; \
+	VPADDW Z13, Z23, Z3; \
+	VPMULLW Z1, Z24, Z6; \
 	VPMULHUW Z0, Z24, Z10; \
-	VPMULLW Z0, Z24, Z19; \
-	VPSHRDW $1, Z5, Z21, Z13; \
+	VPMULLW Z0, Z24, Z9; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z12; \
+	VPSHRDW $4, Z5, Z19, Z25; \
+	VPSHRDW $2, Z5, Z19, Z20; \
+	Left(1, Z7); \
+	VPAVGB Z21, Z17, Z22; \
+	VMOVAPS Z26, Z15; \
+	VPSHUFB Z2, Z4, K1, Z26; \
+	VPSHUFB Z2, Z15, K2, Z4; \
+	VPAVGB Z16, Z8, Z13; \
+	VPAVGB Z27, Z3, Z23; \
+	VPADDW Z10, Z6, Z24; \
+	VPADDW Z11, Z18, Z14; \
+	VPMULLW Z1, Z25, Z7; \
+	VPMULHUW Z0, Z25, Z21; \
+	VPMULLW Z0, Z25, Z17; \
+	VPMULLW Z1, Z20, Z15; \
+	VPMULHUW Z0, Z20, Z16; \
+	VPMULLW Z0, Z20, Z8; \
+	VPSHRDW $1, Z5, Z19, Z27; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z9; \
-	VPSHRDW $15, Z21, Z9, Z4; \
-	Left(5, Z23); \
-	VPAVGB Z3, Z27, Z6; \
-	VMOVAPS Z17, Z7; \
-	VPSHUFB Z2, Z11, K1, Z17; \
-	VPSHUFB Z2, Z7, K2, Z11; \
-	VPAVGB Z25, Z14, Z12; \
-	VPAVGB Z16, Z20, Z26; \
-	VPADDW Z22, Z18, Z18; \
-	VPADDW Z10, Z15, Z15; \
-	VPMULLW Z1, Z13, Z24; \
-	VPMULHUW Z0, Z13, Z5; \
-	VPMULLW Z0, Z13, Z23; \
-	VPMULLW Z1, Z4, Z3; \
-	VPMULHUW Z0, Z4, Z27; \
-	VPMULLW Z0, Z4, Z7; \
-	VPSHRDW $14, Z21, Z9, Z25; \
-	VPSHRDW $12, Z21, Z9, Z14; \
+	VMOVUPS 128(SI), Z3; \
+	VPSHRDW $15, Z19, Z3, Z10; \
+	Left(5, Z22); \
+	VPAVGB Z26, Z4, Z6; \
+	VMOVAPS Z13, Z11; \
+	VPSHUFB Z2, Z23, K1, Z13; \
+	VPSHUFB Z2, Z11, K2, Z23; \
+	VPAVGB Z9, Z24, Z18; \
+	VPAVGB Z12, Z14, Z25; \
+	VPADDW Z21, Z7, Z20; \
+	VPADDW Z16, Z15, Z5; \
+	VPMULLW Z1, Z27, Z22; \
+	VPMULHUW Z0, Z27, Z26; \
+	VPMULLW Z0, Z27, Z4; \
+	VPMULLW Z1, Z10, Z11; \
+	VPMULHUW Z0, Z10, Z9; \
+	VPMULLW Z0, Z10, Z24; \
+	VPSHRDW $14, Z19, Z3, Z12; \
+	VPSHRDW $12, Z19, Z3, Z14; \
 	Right(1, Z6); \
-	VPAVGB Z17, Z11, Z16; \
-	VMOVAPS Z12, Z20; \
-	VPSHUFB Z2, Z26, K1, Z12; \
-	VPSHUFB Z2, Z20, K2, Z26; \
-	VPAVGB Z8, Z18, Z22; \
-	VPAVGB Z19, Z15, Z10; \
-	VPADDW Z5, Z24, Z24; \
-	VPADDW Z27, Z3, Z3; \
-	VPMULLW Z1, Z25, Z13; \
-	VPMULHUW Z0, Z25, Z4; \
-	VPMULLW Z0, Z25, Z6; \
-	VPMULLW Z1, Z14, Z17; \
-	VPMULHUW Z0, Z14, Z11; \
+	VPAVGB Z13, Z23, Z21; \
+	VMOVAPS Z18, Z7; \
+	VPSHUFB Z2, Z25, K1, Z18; \
+	VPSHUFB Z2, Z7, K2, Z25; \
+	VPAVGB Z17, Z20, Z16; \
+	VPAVGB Z8, Z5, Z15; \
+	VPADDW Z26, Z22, Z27; \
+	VPADDW Z9, Z11, Z10; \
+	VPMULLW Z1, Z12, Z6; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z23; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z17; \
 	VPMULLW Z0, Z14, Z20; \
-	VPSHRDW $11, Z21, Z9, Z8; \
-	VPSHRDW $9, Z21, Z9, Z18; \
-	Right(5, Z16); \
-	VPAVGB Z12, Z26, Z19; \
-	VMOVAPS Z22, Z15; \
-	VPSHUFB Z2, Z10, K1, Z22; \
-	VPSHUFB Z2, Z15, K2, Z10; \
-	VPAVGB Z23, Z24, Z5; \
-	VPAVGB Z7, Z3, Z27; \
-	VPADDW Z4, Z13, Z13; \
-	VPADDW Z11, Z17, Z17; \
-	VPMULLW Z1, Z8, Z25; \
-	VPMULHUW Z0, Z8, Z14; \
-	VPMULLW Z0, Z8, Z16; \
-	VPMULLW Z1, Z18, Z12; \
-	VPMULHUW Z0, Z18, Z26; \
-	VPMULLW Z0, Z18, Z15; \
-	VPSHRDW $8, Z21, Z9, Z23; \
-	VPSHRDW $6, Z21, Z9, Z24; \
-	Left(2, Z19); \
-	VPAVGB Z22, Z10, Z7; \
-	VMOVAPS Z5, Z3; \
-	VPSHUFB Z2, Z27, K1, Z5; \
-	VPSHUFB Z2, Z3, K2, Z27; \
-	VPAVGB Z6, Z13, Z4; \
-	VPAVGB Z20, Z17, Z11; \
-	VPADDW Z14, Z25, Z25; \
-	VPADDW Z26, Z12, Z12; \
-	VPMULLW Z1, Z23, Z8; \
-	VPMULHUW Z0, Z23, Z18; \
-	VPMULLW Z0, Z23, Z19; \
-	VPMULLW Z1, Z24, Z22; \
-	VPMULHUW Z0, Z24, Z10; \
-	VPMULLW Z0, Z24, Z3; \
-	VPSHRDW $5, Z21, Z9, Z6; \
-	VPSHRDW $3, Z21, Z9, Z13; \
-	Left(6, Z7); \
-	VPAVGB Z5, Z27, Z20; \
-	VMOVAPS Z4, Z17; \
-	VPSHUFB Z2, Z11, K1, Z4; \
-	VPSHUFB Z2, Z17, K2, Z11; \
-	VPAVGB Z16, Z25, Z14; \
-	VPAVGB Z15, Z12, Z26; \
-	VPADDW Z18, Z8, Z8; \
-	VPADDW Z10, Z22, Z22; \
-	VPMULLW Z1, Z6, Z23; \
-	VPMULHUW Z0, Z6, Z24; \
-	VPMULLW Z0, Z6, Z7; \
-	VPMULLW Z1, Z13, Z5; \
-	VPMULHUW Z0, Z13, Z27; \
-	VPMULLW Z0, Z13, Z17; \
-	VPSHRDW $2, Z21, Z9, Z16; \
-	Right(2, Z20); \
-	VPAVGB Z4, Z11, Z25; \
-	VMOVAPS Z14, Z15; \
-	VPSHUFB Z2, Z26, K1, Z14; \
-	VPSHUFB Z2, Z15, K2, Z26; \
-	VPAVGB Z19, Z8, Z12; \
-	VPAVGB Z3, Z22, Z18; \
-	VPADDW Z24, Z23, Z23; \
-	VPADDW Z27, Z5, Z5; \
-	VPMULLW Z1, Z16, Z10; \
-	VPMULHUW Z0, Z16, Z6; \
-	VPMULLW Z0, Z16, Z13; \
-	VPMULLW Z1, Z9, Z21; \
-	VPMULHUW Z0, Z9, Z20; \
-	VPMULLW Z0, Z9, Z4; \
-	Right(6, Z25); \
-	VPAVGB Z14, Z26, Z11; \
-	VMOVAPS Z12, Z15; \
-	VPSHUFB Z2, Z18, K1, Z12; \
-	VPSHUFB Z2, Z15, K2, Z18; \
-	VPAVGB Z7, Z23, Z19; \
-	VPAVGB Z17, Z5, Z8; \
-	VPADDW Z6, Z10, Z10; \
-	VPADDW Z20, Z21, Z21; \
-	Left(3, Z11); \
-	VPAVGB Z12, Z18, Z3; \
-	VMOVAPS Z19, Z22; \
-	VPSHUFB Z2, Z8, K1, Z19; \
-	VPSHUFB Z2, Z22, K2, Z8; \
-	VPAVGB Z13, Z10, Z24; \
-	VPAVGB Z4, Z21, Z27; \
-	Left(7, Z3); \
-	VPAVGB Z19, Z8, Z16; \
-	VMOVAPS Z24, Z9; \
-	VPSHUFB Z2, Z27, K1, Z24; \
-	VPSHUFB Z2, Z9, K2, Z27; \
-	Right(3, Z16); \
-	VPAVGB Z24, Z27, Z25; \
-	Right(7, Z25); \
+	VPSHRDW $11, Z19, Z3, Z8; \
+	VPSHRDW $9, Z19, Z3, Z5; \
+	Right(5, Z21); \
+	VPAVGB Z18, Z25, Z26; \
+	VMOVAPS Z16, Z22; \
+	VPSHUFB Z2, Z15, K1, Z16; \
+	VPSHUFB Z2, Z22, K2, Z15; \
+	VPAVGB Z4, Z27, Z9; \
+	VPAVGB Z24, Z10, Z11; \
+	VPADDW Z13, Z6, Z12; \
+	VPADDW Z17, Z7, Z14; \
+	VPMULLW Z1, Z8, Z21; \
+	VPMULHUW Z0, Z8, Z18; \
+	VPMULLW Z0, Z8, Z25; \
+	VPMULLW Z1, Z5, Z22; \
+	VPMULHUW Z0, Z5, Z4; \
+	VPMULLW Z0, Z5, Z27; \
+	VPSHRDW $8, Z19, Z3, Z24; \
+	VPSHRDW $6, Z19, Z3, Z10; \
+	Left(2, Z26); \
+	VPAVGB Z16, Z15, Z13; \
+	VMOVAPS Z9, Z6; \
+	VPSHUFB Z2, Z11, K1, Z9; \
+	VPSHUFB Z2, Z6, K2, Z11; \
+	VPAVGB Z23, Z12, Z17; \
+	VPAVGB Z20, Z14, Z7; \
+	VPADDW Z18, Z21, Z8; \
+	VPADDW Z4, Z22, Z5; \
+	VPMULLW Z1, Z24, Z26; \
+	VPMULHUW Z0, Z24, Z16; \
+	VPMULLW Z0, Z24, Z15; \
+	VPMULLW Z1, Z10, Z6; \
+	VPMULHUW Z0, Z10, Z23; \
+	VPMULLW Z0, Z10, Z12; \
+	VPSHRDW $5, Z19, Z3, Z20; \
+	VPSHRDW $3, Z19, Z3, Z14; \
+	Left(6, Z13); \
+	VPAVGB Z9, Z11, Z18; \
+	VMOVAPS Z17, Z21; \
+	VPSHUFB Z2, Z7, K1, Z17; \
+	VPSHUFB Z2, Z21, K2, Z7; \
+	VPAVGB Z25, Z8, Z4; \
+	VPAVGB Z27, Z5, Z22; \
+	VPADDW Z16, Z26, Z24; \
+	VPADDW Z23, Z6, Z10; \
+	VPMULLW Z1, Z20, Z13; \
+	VPMULHUW Z0, Z20, Z9; \
+	VPMULLW Z0, Z20, Z11; \
+	VPMULLW Z1, Z14, Z21; \
+	VPMULHUW Z0, Z14, Z25; \
+	VPMULLW Z0, Z14, Z8; \
+	VPSHRDW $2, Z19, Z3, Z27; \
+	Right(2, Z18); \
+	VPAVGB Z17, Z7, Z5; \
+	VMOVAPS Z4, Z16; \
+	VPSHUFB Z2, Z22, K1, Z4; \
+	VPSHUFB Z2, Z16, K2, Z22; \
+	VPAVGB Z15, Z24, Z26; \
+	VPAVGB Z12, Z10, Z23; \
+	VPADDW Z9, Z13, Z6; \
+	VPADDW Z25, Z21, Z20; \
+	VPMULLW Z1, Z27, Z14; \
+	VPMULHUW Z0, Z27, Z19; \
+	VPMULLW Z0, Z27, Z18; \
+	VPMULLW Z1, Z3, Z17; \
+	VPMULHUW Z0, Z3, Z7; \
+	VPMULLW Z0, Z3, Z16; \
+	Right(6, Z5); \
+	VPAVGB Z4, Z22, Z15; \
+	VMOVAPS Z26, Z24; \
+	VPSHUFB Z2, Z23, K1, Z26; \
+	VPSHUFB Z2, Z24, K2, Z23; \
+	VPAVGB Z11, Z6, Z12; \
+	VPAVGB Z8, Z20, Z10; \
+	VPADDW Z19, Z14, Z9; \
+	VPADDW Z7, Z17, Z13; \
+	Left(3, Z15); \
+	VPAVGB Z26, Z23, Z25; \
+	VMOVAPS Z12, Z21; \
+	VPSHUFB Z2, Z10, K1, Z12; \
+	VPSHUFB Z2, Z21, K2, Z10; \
+	VPAVGB Z18, Z9, Z27; \
+	VPAVGB Z16, Z13, Z3; \
+	Left(7, Z25); \
+	VPAVGB Z12, Z10, Z5; \
+	VMOVAPS Z27, Z4; \
+	VPSHUFB Z2, Z3, K1, Z27; \
+	VPSHUFB Z2, Z4, K2, Z3; \
+	Right(3, Z5); \
+	VPAVGB Z27, Z3, Z22; \
+	Right(7, Z22); \
 	ADDQ $192, SI
 
 #define Mul1Rate3Many(Left, Right) \
@@ -11288,274 +10995,274 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $12, Z4, Z5, Z3; \
-	VPSHRDW $10, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z3; \
-	VPAVGB Z13, Z10, Z6; \
-	VPSHRDW $9, Z4, Z5, Z11; \
-	VPSHRDW $7, Z4, Z5, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z11; \
-	VPAVGB Z14, Z15, Z9; \
-	Left(0, Z9); \
-	VMOVAPS Z3, Z14; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $12, Z4, Z5, Z7; \
+	VPSHRDW $10, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
+	VMOVAPS Z3, Z15; \
 	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z14, K2, Z6; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPAVGB Z7, Z8, Z15; \
-	VPAVGB Z11, Z13, Z9; \
-	VPSHRDW $6, Z4, Z5, Z14; \
-	VPSHRDW $4, Z4, Z5, Z12; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z7; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z8, Z7; \
+	VPADDW Z14, Z10, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z13, Z9, Z12; \
+	VPSHRDW $9, Z4, Z5, Z8; \
+	VPSHRDW $7, Z4, Z5, Z14; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z7; \
+	VPMULLW Z1, Z14, Z13; \
+	VPMULHUW Z0, Z14, Z9; \
 	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z14; \
-	VPAVGB Z3, Z6, Z12; \
-	Left(4, Z12); \
+	VPAVGB Z3, Z6, Z14; \
+	Left(0, Z14); \
 	VMOVAPS Z15, Z3; \
-	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z3, K2, Z9; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z13, Z11, Z11; \
-	VPAVGB Z8, Z10, Z6; \
-	VPAVGB Z14, Z11, Z12; \
-	VPSHRDW $3, Z4, Z5, Z3; \
-	VPSHRDW $1, Z4, Z5, Z7; \
-	VPMULLW Z1, Z3, Z13; \
-	VPMULHUW Z0, Z3, Z8; \
-	VPMULLW Z0, Z3, Z10; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z11; \
-	VPMULLW Z0, Z7, Z4; \
-	VPAVGB Z15, Z9, Z3; \
-	Right(0, Z3); \
-	VMOVAPS Z6, Z7; \
-	VPSHUFB Z2, Z12, K1, Z6; \
-	VPSHUFB Z2, Z7, K2, Z12; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z11, Z14, Z14; \
-	VPAVGB Z10, Z13, Z15; \
-	VPAVGB Z4, Z14, Z9; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z11, Z10, Z6; \
+	VPADDW Z9, Z13, Z14; \
+	VPAVGB Z7, Z6, Z3; \
+	VPAVGB Z8, Z14, Z11; \
+	VPSHRDW $6, Z4, Z5, Z10; \
+	VPSHRDW $4, Z4, Z5, Z9; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z7; \
+	VPMULLW Z0, Z10, Z6; \
+	VPMULLW Z1, Z9, Z8; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z10; \
+	VPAVGB Z15, Z12, Z9; \
+	Left(4, Z9); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z11; \
+	VPADDW Z7, Z13, Z12; \
+	VPADDW Z14, Z8, Z9; \
+	VPAVGB Z6, Z12, Z15; \
+	VPAVGB Z10, Z9, Z7; \
+	VPSHRDW $3, Z4, Z5, Z13; \
+	VPSHRDW $1, Z4, Z5, Z14; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z6; \
+	VPMULLW Z0, Z13, Z12; \
+	VPMULLW Z1, Z14, Z10; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z4; \
+	VPAVGB Z3, Z11, Z13; \
+	Right(0, Z13); \
+	VMOVAPS Z15, Z14; \
+	VPSHUFB Z2, Z7, K1, Z15; \
+	VPSHUFB Z2, Z14, K2, Z7; \
+	VPADDW Z6, Z8, Z3; \
+	VPADDW Z9, Z10, Z11; \
+	VPAVGB Z12, Z3, Z13; \
+	VPAVGB Z4, Z11, Z14; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z3; \
-	VPSHRDW $14, Z5, Z3, Z7; \
-	VPMULLW Z1, Z5, Z8; \
-	VPMULHUW Z0, Z5, Z11; \
-	VPMULLW Z0, Z5, Z10; \
-	VPMULLW Z1, Z7, Z13; \
-	VPMULHUW Z0, Z7, Z4; \
-	VPMULLW Z0, Z7, Z14; \
-	VPAVGB Z6, Z12, Z7; \
-	Right(4, Z7); \
-	VMOVAPS Z15, Z6; \
-	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z6, K2, Z9; \
-	VPADDW Z11, Z8, Z8; \
-	VPADDW Z4, Z13, Z13; \
-	VPAVGB Z10, Z8, Z12; \
-	VPAVGB Z14, Z13, Z7; \
-	VPSHRDW $13, Z5, Z3, Z6; \
-	VPSHRDW $11, Z5, Z3, Z11; \
-	VPMULLW Z1, Z6, Z4; \
-	VPMULHUW Z0, Z6, Z10; \
-	VPMULLW Z0, Z6, Z8; \
-	VPMULLW Z1, Z11, Z14; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z6; \
-	VPAVGB Z15, Z9, Z11; \
-	Left(1, Z11); \
-	VMOVAPS Z12, Z15; \
-	VPSHUFB Z2, Z7, K1, Z12; \
-	VPSHUFB Z2, Z15, K2, Z7; \
-	VPADDW Z10, Z4, Z4; \
-	VPADDW Z13, Z14, Z14; \
-	VPAVGB Z8, Z4, Z9; \
-	VPAVGB Z6, Z14, Z11; \
-	VPSHRDW $10, Z5, Z3, Z15; \
-	VPSHRDW $8, Z5, Z3, Z10; \
-	VPMULLW Z1, Z15, Z13; \
-	VPMULHUW Z0, Z15, Z8; \
-	VPMULLW Z0, Z15, Z4; \
-	VPMULLW Z1, Z10, Z6; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z15; \
-	VPAVGB Z12, Z7, Z10; \
-	Left(5, Z10); \
-	VMOVAPS Z9, Z12; \
-	VPSHUFB Z2, Z11, K1, Z9; \
-	VPSHUFB Z2, Z12, K2, Z11; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z14, Z6, Z6; \
-	VPAVGB Z4, Z13, Z7; \
-	VPAVGB Z15, Z6, Z10; \
-	VPSHRDW $7, Z5, Z3, Z12; \
-	VPSHRDW $5, Z5, Z3, Z8; \
-	VPMULLW Z1, Z12, Z14; \
-	VPMULHUW Z0, Z12, Z4; \
-	VPMULLW Z0, Z12, Z13; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z6; \
-	VPMULLW Z0, Z8, Z12; \
-	VPAVGB Z9, Z11, Z8; \
-	Right(1, Z8); \
-	VMOVAPS Z7, Z9; \
-	VPSHUFB Z2, Z10, K1, Z7; \
-	VPSHUFB Z2, Z9, K2, Z10; \
-	VPADDW Z4, Z14, Z14; \
-	VPADDW Z6, Z15, Z15; \
-	VPAVGB Z13, Z14, Z11; \
-	VPAVGB Z12, Z15, Z8; \
-	VPSHRDW $4, Z5, Z3, Z9; \
-	VPSHRDW $2, Z5, Z3, Z4; \
-	VPMULLW Z1, Z9, Z6; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z14; \
-	VPMULLW Z1, Z4, Z12; \
-	VPMULHUW Z0, Z4, Z15; \
+	VMOVUPS 64(SI), Z6; \
+	VPSHRDW $14, Z5, Z6, Z8; \
+	VPMULLW Z1, Z5, Z9; \
+	VPMULHUW Z0, Z5, Z10; \
+	VPMULLW Z0, Z5, Z12; \
+	VPMULLW Z1, Z8, Z3; \
+	VPMULHUW Z0, Z8, Z4; \
+	VPMULLW Z0, Z8, Z11; \
+	VPAVGB Z15, Z7, Z8; \
+	Right(4, Z8); \
+	VMOVAPS Z13, Z15; \
+	VPSHUFB Z2, Z14, K1, Z13; \
+	VPSHUFB Z2, Z15, K2, Z14; \
+	VPADDW Z10, Z9, Z7; \
+	VPADDW Z4, Z3, Z8; \
+	VPAVGB Z12, Z7, Z15; \
+	VPAVGB Z11, Z8, Z10; \
+	VPSHRDW $13, Z5, Z6, Z9; \
+	VPSHRDW $11, Z5, Z6, Z4; \
+	VPMULLW Z1, Z9, Z3; \
+	VPMULHUW Z0, Z9, Z12; \
+	VPMULLW Z0, Z9, Z7; \
+	VPMULLW Z1, Z4, Z11; \
+	VPMULHUW Z0, Z4, Z8; \
 	VPMULLW Z0, Z4, Z9; \
-	VPAVGB Z7, Z10, Z4; \
-	Right(5, Z4); \
-	VMOVAPS Z11, Z7; \
-	VPSHUFB Z2, Z8, K1, Z11; \
-	VPSHUFB Z2, Z7, K2, Z8; \
-	VPADDW Z13, Z6, Z6; \
-	VPADDW Z15, Z12, Z12; \
-	VPAVGB Z14, Z6, Z10; \
-	VPAVGB Z9, Z12, Z4; \
-	VPSHRDW $1, Z5, Z3, Z7; \
+	VPAVGB Z13, Z14, Z4; \
+	Left(1, Z4); \
+	VMOVAPS Z15, Z13; \
+	VPSHUFB Z2, Z10, K1, Z15; \
+	VPSHUFB Z2, Z13, K2, Z10; \
+	VPADDW Z12, Z3, Z14; \
+	VPADDW Z8, Z11, Z4; \
+	VPAVGB Z7, Z14, Z13; \
+	VPAVGB Z9, Z4, Z12; \
+	VPSHRDW $10, Z5, Z6, Z3; \
+	VPSHRDW $8, Z5, Z6, Z8; \
+	VPMULLW Z1, Z3, Z11; \
+	VPMULHUW Z0, Z3, Z7; \
+	VPMULLW Z0, Z3, Z14; \
+	VPMULLW Z1, Z8, Z9; \
+	VPMULHUW Z0, Z8, Z4; \
+	VPMULLW Z0, Z8, Z3; \
+	VPAVGB Z15, Z10, Z8; \
+	Left(5, Z8); \
+	VMOVAPS Z13, Z15; \
+	VPSHUFB Z2, Z12, K1, Z13; \
+	VPSHUFB Z2, Z15, K2, Z12; \
+	VPADDW Z7, Z11, Z10; \
+	VPADDW Z4, Z9, Z8; \
+	VPAVGB Z14, Z10, Z15; \
+	VPAVGB Z3, Z8, Z7; \
+	VPSHRDW $7, Z5, Z6, Z11; \
+	VPSHRDW $5, Z5, Z6, Z4; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z10; \
+	VPMULLW Z1, Z4, Z3; \
+	VPMULHUW Z0, Z4, Z8; \
+	VPMULLW Z0, Z4, Z11; \
+	VPAVGB Z13, Z12, Z4; \
+	Right(1, Z4); \
+	VMOVAPS Z15, Z13; \
+	VPSHUFB Z2, Z7, K1, Z15; \
+	VPSHUFB Z2, Z13, K2, Z7; \
+	VPADDW Z14, Z9, Z12; \
+	VPADDW Z8, Z3, Z4; \
+	VPAVGB Z10, Z12, Z13; \
+	VPAVGB Z11, Z4, Z14; \
+	VPSHRDW $4, Z5, Z6, Z9; \
+	VPSHRDW $2, Z5, Z6, Z8; \
+	VPMULLW Z1, Z9, Z3; \
+	VPMULHUW Z0, Z9, Z10; \
+	VPMULLW Z0, Z9, Z12; \
+	VPMULLW Z1, Z8, Z11; \
+	VPMULHUW Z0, Z8, Z4; \
+	VPMULLW Z0, Z8, Z9; \
+	VPAVGB Z15, Z7, Z8; \
+	Right(5, Z8); \
+	VMOVAPS Z13, Z15; \
+	VPSHUFB Z2, Z14, K1, Z13; \
+	VPSHUFB Z2, Z15, K2, Z14; \
+	VPADDW Z10, Z3, Z7; \
+	VPADDW Z4, Z11, Z8; \
+	VPAVGB Z12, Z7, Z15; \
+	VPAVGB Z9, Z8, Z10; \
+	VPSHRDW $1, Z5, Z6, Z3; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z13; \
-	VPSHRDW $15, Z3, Z13, Z15; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z6; \
-	VPMULLW Z0, Z7, Z9; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z5; \
-	VPMULLW Z0, Z15, Z7; \
-	VPAVGB Z11, Z8, Z15; \
-	Left(2, Z15); \
-	VMOVAPS Z10, Z11; \
-	VPSHUFB Z2, Z4, K1, Z10; \
-	VPSHUFB Z2, Z11, K2, Z4; \
-	VPADDW Z6, Z14, Z14; \
-	VPADDW Z5, Z12, Z12; \
-	VPAVGB Z9, Z14, Z8; \
-	VPAVGB Z7, Z12, Z15; \
-	VPSHRDW $14, Z3, Z13, Z11; \
-	VPSHRDW $12, Z3, Z13, Z6; \
-	VPMULLW Z1, Z11, Z5; \
-	VPMULHUW Z0, Z11, Z9; \
-	VPMULLW Z0, Z11, Z14; \
-	VPMULLW Z1, Z6, Z7; \
-	VPMULHUW Z0, Z6, Z12; \
-	VPMULLW Z0, Z6, Z11; \
-	VPAVGB Z10, Z4, Z6; \
-	Left(6, Z6); \
-	VMOVAPS Z8, Z10; \
-	VPSHUFB Z2, Z15, K1, Z8; \
-	VPSHUFB Z2, Z10, K2, Z15; \
-	VPADDW Z9, Z5, Z5; \
-	VPADDW Z12, Z7, Z7; \
-	VPAVGB Z14, Z5, Z4; \
-	VPAVGB Z11, Z7, Z6; \
-	VPSHRDW $11, Z3, Z13, Z10; \
-	VPSHRDW $9, Z3, Z13, Z9; \
-	VPMULLW Z1, Z10, Z12; \
-	VPMULHUW Z0, Z10, Z14; \
-	VPMULLW Z0, Z10, Z5; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z7; \
-	VPMULLW Z0, Z9, Z10; \
-	VPAVGB Z8, Z15, Z9; \
-	Right(2, Z9); \
-	VMOVAPS Z4, Z8; \
-	VPSHUFB Z2, Z6, K1, Z4; \
-	VPSHUFB Z2, Z8, K2, Z6; \
-	VPADDW Z14, Z12, Z12; \
-	VPADDW Z7, Z11, Z11; \
-	VPAVGB Z5, Z12, Z15; \
-	VPAVGB Z10, Z11, Z9; \
-	VPSHRDW $8, Z3, Z13, Z8; \
-	VPSHRDW $6, Z3, Z13, Z14; \
-	VPMULLW Z1, Z8, Z7; \
-	VPMULHUW Z0, Z8, Z5; \
-	VPMULLW Z0, Z8, Z12; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z11; \
-	VPMULLW Z0, Z14, Z8; \
-	VPAVGB Z4, Z6, Z14; \
-	Right(6, Z14); \
-	VMOVAPS Z15, Z4; \
+	VMOVUPS 128(SI), Z4; \
+	VPSHRDW $15, Z6, Z4, Z11; \
+	VPMULLW Z1, Z3, Z12; \
+	VPMULHUW Z0, Z3, Z7; \
+	VPMULLW Z0, Z3, Z9; \
+	VPMULLW Z1, Z11, Z8; \
+	VPMULHUW Z0, Z11, Z5; \
+	VPMULLW Z0, Z11, Z3; \
+	VPAVGB Z13, Z14, Z11; \
+	Left(2, Z11); \
+	VMOVAPS Z15, Z13; \
+	VPSHUFB Z2, Z10, K1, Z15; \
+	VPSHUFB Z2, Z13, K2, Z10; \
+	VPADDW Z7, Z12, Z14; \
+	VPADDW Z5, Z8, Z11; \
+	VPAVGB Z9, Z14, Z13; \
+	VPAVGB Z3, Z11, Z7; \
+	VPSHRDW $14, Z6, Z4, Z12; \
+	VPSHRDW $12, Z6, Z4, Z5; \
+	VPMULLW Z1, Z12, Z8; \
+	VPMULHUW Z0, Z12, Z9; \
+	VPMULLW Z0, Z12, Z14; \
+	VPMULLW Z1, Z5, Z3; \
+	VPMULHUW Z0, Z5, Z11; \
+	VPMULLW Z0, Z5, Z12; \
+	VPAVGB Z15, Z10, Z5; \
+	Left(6, Z5); \
+	VMOVAPS Z13, Z15; \
+	VPSHUFB Z2, Z7, K1, Z13; \
+	VPSHUFB Z2, Z15, K2, Z7; \
+	VPADDW Z9, Z8, Z10; \
+	VPADDW Z11, Z3, Z5; \
+	VPAVGB Z14, Z10, Z15; \
+	VPAVGB Z12, Z5, Z9; \
+	VPSHRDW $11, Z6, Z4, Z8; \
+	VPSHRDW $9, Z6, Z4, Z11; \
+	VPMULLW Z1, Z8, Z3; \
+	VPMULHUW Z0, Z8, Z14; \
+	VPMULLW Z0, Z8, Z10; \
+	VPMULLW Z1, Z11, Z12; \
+	VPMULHUW Z0, Z11, Z5; \
+	VPMULLW Z0, Z11, Z8; \
+	VPAVGB Z13, Z7, Z11; \
+	Right(2, Z11); \
+	VMOVAPS Z15, Z13; \
 	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z4, K2, Z9; \
-	VPADDW Z5, Z7, Z7; \
-	VPADDW Z11, Z10, Z10; \
-	VPAVGB Z12, Z7, Z6; \
-	VPAVGB Z8, Z10, Z14; \
-	VPSHRDW $5, Z3, Z13, Z4; \
-	VPSHRDW $3, Z3, Z13, Z5; \
-	VPMULLW Z1, Z4, Z11; \
-	VPMULHUW Z0, Z4, Z12; \
-	VPMULLW Z0, Z4, Z7; \
+	VPSHUFB Z2, Z13, K2, Z9; \
+	VPADDW Z14, Z3, Z7; \
+	VPADDW Z5, Z12, Z11; \
+	VPAVGB Z10, Z7, Z13; \
+	VPAVGB Z8, Z11, Z14; \
+	VPSHRDW $8, Z6, Z4, Z3; \
+	VPSHRDW $6, Z6, Z4, Z5; \
+	VPMULLW Z1, Z3, Z12; \
+	VPMULHUW Z0, Z3, Z10; \
+	VPMULLW Z0, Z3, Z7; \
 	VPMULLW Z1, Z5, Z8; \
-	VPMULHUW Z0, Z5, Z10; \
-	VPMULLW Z0, Z5, Z4; \
+	VPMULHUW Z0, Z5, Z11; \
+	VPMULLW Z0, Z5, Z3; \
 	VPAVGB Z15, Z9, Z5; \
-	Left(3, Z5); \
-	VMOVAPS Z6, Z15; \
-	VPSHUFB Z2, Z14, K1, Z6; \
+	Right(6, Z5); \
+	VMOVAPS Z13, Z15; \
+	VPSHUFB Z2, Z14, K1, Z13; \
 	VPSHUFB Z2, Z15, K2, Z14; \
-	VPADDW Z12, Z11, Z11; \
-	VPADDW Z10, Z8, Z8; \
-	VPAVGB Z7, Z11, Z9; \
-	VPAVGB Z4, Z8, Z5; \
-	VPSHRDW $2, Z3, Z13, Z15; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z7; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z4; \
-	VPMULLW Z0, Z13, Z8; \
-	VPAVGB Z6, Z14, Z3; \
-	Left(7, Z3); \
-	VMOVAPS Z9, Z15; \
-	VPSHUFB Z2, Z5, K1, Z9; \
-	VPSHUFB Z2, Z15, K2, Z5; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z4, Z11, Z11; \
-	VPAVGB Z7, Z12, Z13; \
-	VPAVGB Z8, Z11, Z6; \
-	VPAVGB Z9, Z5, Z14; \
-	Right(3, Z14); \
-	VMOVAPS Z13, Z3; \
-	VPSHUFB Z2, Z6, K1, Z13; \
+	VPADDW Z10, Z12, Z9; \
+	VPADDW Z11, Z8, Z5; \
+	VPAVGB Z7, Z9, Z15; \
+	VPAVGB Z3, Z5, Z10; \
+	VPSHRDW $5, Z6, Z4, Z12; \
+	VPSHRDW $3, Z6, Z4, Z11; \
+	VPMULLW Z1, Z12, Z8; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z9; \
+	VPMULLW Z1, Z11, Z3; \
+	VPMULHUW Z0, Z11, Z5; \
+	VPMULLW Z0, Z11, Z12; \
+	VPAVGB Z13, Z14, Z11; \
+	Left(3, Z11); \
+	VMOVAPS Z15, Z13; \
+	VPSHUFB Z2, Z10, K1, Z15; \
+	VPSHUFB Z2, Z13, K2, Z10; \
+	VPADDW Z7, Z8, Z14; \
+	VPADDW Z5, Z3, Z11; \
+	VPAVGB Z9, Z14, Z13; \
+	VPAVGB Z12, Z11, Z7; \
+	VPSHRDW $2, Z6, Z4, Z8; \
+	VPMULLW Z1, Z8, Z5; \
+	VPMULHUW Z0, Z8, Z3; \
+	VPMULLW Z0, Z8, Z9; \
+	VPMULLW Z1, Z4, Z14; \
+	VPMULHUW Z0, Z4, Z12; \
+	VPMULLW Z0, Z4, Z11; \
+	VPAVGB Z15, Z10, Z6; \
+	Left(7, Z6); \
+	VMOVAPS Z13, Z8; \
+	VPSHUFB Z2, Z7, K1, Z13; \
+	VPSHUFB Z2, Z8, K2, Z7; \
+	VPADDW Z3, Z5, Z4; \
+	VPADDW Z12, Z14, Z15; \
+	VPAVGB Z9, Z4, Z10; \
+	VPAVGB Z11, Z15, Z6; \
+	VPAVGB Z13, Z7, Z8; \
+	Right(3, Z8); \
+	VMOVAPS Z10, Z3; \
+	VPSHUFB Z2, Z6, K1, Z10; \
 	VPSHUFB Z2, Z3, K2, Z6; \
-	VPAVGB Z13, Z6, Z15; \
-	Right(7, Z15); \
+	VPAVGB Z10, Z6, Z5; \
+	Right(7, Z5); \
 	ADDQ $192, SI
 
 TEXT ·fuse1Mul1Rate3Bytes(SB), NOSPLIT, $0-48
@@ -11683,273 +11390,273 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $10, Z4, Z5, Z14; \
 	VPSHRDW $8, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z23; \
+	VPSHRDW $6, Z4, Z5, Z24; \
+	VPSHRDW $4, Z4, Z5, Z25; \
+	VPAVGB Z10, Z16, Z26; \
+	VPAVGB Z13, Z17, Z27; \
+	VPADDW Z19, Z18, Z3; \
+	VPADDW Z22, Z21, Z6; \
+	VPMULLW Z1, Z24, Z7; \
+	VPMULHUW Z0, Z24, Z9; \
+	VPMULLW Z0, Z24, Z8; \
+	VPMULLW Z1, Z25, Z12; \
+	VPMULHUW Z0, Z25, Z11; \
+	VPMULLW Z0, Z25, Z14; \
+	VPSHRDW $2, Z4, Z5, Z15; \
+	VMOVAPS Z26, Z10; \
+	VPSHUFB Z2, Z27, K1, Z26; \
+	VPSHUFB Z2, Z10, K2, Z27; \
+	VPAVGB Z20, Z3, Z16; \
+	VPAVGB Z23, Z6, Z13; \
+	VPADDW Z9, Z7, Z17; \
+	VPADDW Z11, Z12, Z19; \
+	VPMULLW Z1, Z15, Z18; \
+	VPMULHUW Z0, Z15, Z22; \
 	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $6, Z4, Z5, Z22; \
-	VPSHRDW $4, Z4, Z5, Z23; \
-	VPAVGB Z10, Z8, Z24; \
-	VPAVGB Z13, Z11, Z25; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z22, Z26; \
-	VPMULHUW Z0, Z22, Z27; \
-	VPMULLW Z0, Z22, Z3; \
-	VPMULLW Z1, Z23, Z6; \
-	VPMULHUW Z0, Z23, Z7; \
-	VPMULLW Z0, Z23, Z9; \
-	VPSHRDW $2, Z4, Z5, Z12; \
-	VMOVAPS Z24, Z14; \
-	VPSHUFB Z2, Z25, K1, Z24; \
-	VPSHUFB Z2, Z14, K2, Z25; \
-	VPAVGB Z18, Z16, Z15; \
-	VPAVGB Z21, Z19, Z10; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z7, Z6, Z6; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z11; \
-	VPMULLW Z1, Z5, Z17; \
-	VPMULHUW Z0, Z5, Z20; \
-	VPMULLW Z0, Z5, Z22; \
+	VPMULLW Z1, Z5, Z24; \
+	VPMULHUW Z0, Z5, Z25; \
+	VPMULLW Z0, Z5, Z4; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z23; \
-	VPSHRDW $14, Z5, Z23, Z4; \
-	VPSHRDW $12, Z5, Z23, Z14; \
-	VPAVGB Z24, Z25, Z18; \
-	VMOVAPS Z15, Z16; \
-	VPSHUFB Z2, Z10, K1, Z15; \
-	VPSHUFB Z2, Z16, K2, Z10; \
-	VPAVGB Z3, Z26, Z21; \
-	VPAVGB Z9, Z6, Z19; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z20, Z17, Z17; \
-	VPMULLW Z1, Z4, Z27; \
-	VPMULHUW Z0, Z4, Z7; \
-	VPMULLW Z0, Z4, Z12; \
-	VPMULLW Z1, Z14, Z24; \
-	VPMULHUW Z0, Z14, Z25; \
-	VPMULLW Z0, Z14, Z16; \
-	VPSHRDW $10, Z5, Z23, Z3; \
-	VPSHRDW $8, Z5, Z23, Z26; \
-	Left(0, Z18); \
-	VPAVGB Z15, Z10, Z9; \
-	VMOVAPS Z21, Z6; \
-	VPSHUFB Z2, Z19, K1, Z21; \
-	VPSHUFB Z2, Z6, K2, Z19; \
-	VPAVGB Z11, Z8, Z13; \
-	VPAVGB Z22, Z17, Z20; \
-	VPADDW Z7, Z27, Z27; \
-	VPADDW Z25, Z24, Z24; \
-	VPMULLW Z1, Z3, Z4; \
-	VPMULHUW Z0, Z3, Z14; \
-	VPMULLW Z0, Z3, Z18; \
-	VPMULLW Z1, Z26, Z15; \
-	VPMULHUW Z0, Z26, Z10; \
-	VPMULLW Z0, Z26, Z6; \
-	VPSHRDW $6, Z5, Z23, Z11; \
-	VPSHRDW $4, Z5, Z23, Z8; \
-	Left(4, Z9); \
-	VPAVGB Z21, Z19, Z22; \
-	VMOVAPS Z13, Z17; \
-	VPSHUFB Z2, Z20, K1, Z13; \
-	VPSHUFB Z2, Z17, K2, Z20; \
-	VPAVGB Z12, Z27, Z7; \
-	VPAVGB Z16, Z24, Z25; \
-	VPADDW Z14, Z4, Z4; \
-	VPADDW Z10, Z15, Z15; \
-	VPMULLW Z1, Z11, Z3; \
-	VPMULHUW Z0, Z11, Z26; \
-	VPMULLW Z0, Z11, Z9; \
-	VPMULLW Z1, Z8, Z21; \
-	VPMULHUW Z0, Z8, Z19; \
-	VPMULLW Z0, Z8, Z17; \
-	VPSHRDW $2, Z5, Z23, Z12; \
-	Right(0, Z22); \
-	VPAVGB Z13, Z20, Z27; \
-	VMOVAPS Z7, Z16; \
-	VPSHUFB Z2, Z25, K1, Z7; \
-	VPSHUFB Z2, Z16, K2, Z25; \
-	VPAVGB Z18, Z4, Z24; \
-	VPAVGB Z6, Z15, Z14; \
-	VPADDW Z26, Z3, Z3; \
-	VPADDW Z19, Z21, Z21; \
-	VPMULLW Z1, Z12, Z10; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z8; \
-	VPMULLW Z1, Z23, Z5; \
-	VPMULHUW Z0, Z23, Z22; \
-	VPMULLW Z0, Z23, Z13; \
+	VMOVUPS 64(SI), Z10; \
+	VPSHRDW $14, Z5, Z10, Z20; \
+	VPSHRDW $12, Z5, Z10, Z3; \
+	VPAVGB Z26, Z27, Z23; \
+	VMOVAPS Z16, Z6; \
+	VPSHUFB Z2, Z13, K1, Z16; \
+	VPSHUFB Z2, Z6, K2, Z13; \
+	VPAVGB Z8, Z17, Z9; \
+	VPAVGB Z14, Z19, Z7; \
+	VPADDW Z22, Z18, Z11; \
+	VPADDW Z25, Z24, Z12; \
+	VPMULLW Z1, Z20, Z15; \
+	VPMULHUW Z0, Z20, Z26; \
+	VPMULLW Z0, Z20, Z27; \
+	VPMULLW Z1, Z3, Z6; \
+	VPMULHUW Z0, Z3, Z8; \
+	VPMULLW Z0, Z3, Z17; \
+	VPSHRDW $10, Z5, Z10, Z14; \
+	VPSHRDW $8, Z5, Z10, Z19; \
+	Left(0, Z23); \
+	VPAVGB Z16, Z13, Z22; \
+	VMOVAPS Z9, Z18; \
+	VPSHUFB Z2, Z7, K1, Z9; \
+	VPSHUFB Z2, Z18, K2, Z7; \
+	VPAVGB Z21, Z11, Z25; \
+	VPAVGB Z4, Z12, Z24; \
+	VPADDW Z26, Z15, Z20; \
+	VPADDW Z8, Z6, Z3; \
+	VPMULLW Z1, Z14, Z23; \
+	VPMULHUW Z0, Z14, Z16; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z19, Z18; \
+	VPMULHUW Z0, Z19, Z21; \
+	VPMULLW Z0, Z19, Z11; \
+	VPSHRDW $6, Z5, Z10, Z4; \
+	VPSHRDW $4, Z5, Z10, Z12; \
+	Left(4, Z22); \
+	VPAVGB Z9, Z7, Z26; \
+	VMOVAPS Z25, Z15; \
+	VPSHUFB Z2, Z24, K1, Z25; \
+	VPSHUFB Z2, Z15, K2, Z24; \
+	VPAVGB Z27, Z20, Z8; \
+	VPAVGB Z17, Z3, Z6; \
+	VPADDW Z16, Z23, Z14; \
+	VPADDW Z21, Z18, Z19; \
+	VPMULLW Z1, Z4, Z22; \
+	VPMULHUW Z0, Z4, Z9; \
+	VPMULLW Z0, Z4, Z7; \
+	VPMULLW Z1, Z12, Z15; \
+	VPMULHUW Z0, Z12, Z27; \
+	VPMULLW Z0, Z12, Z20; \
+	VPSHRDW $2, Z5, Z10, Z17; \
+	Right(0, Z26); \
+	VPAVGB Z25, Z24, Z3; \
+	VMOVAPS Z8, Z16; \
+	VPSHUFB Z2, Z6, K1, Z8; \
+	VPSHUFB Z2, Z16, K2, Z6; \
+	VPAVGB Z13, Z14, Z23; \
+	VPAVGB Z11, Z19, Z21; \
+	VPADDW Z9, Z22, Z18; \
+	VPADDW Z27, Z15, Z4; \
+	VPMULLW Z1, Z17, Z12; \
+	VPMULHUW Z0, Z17, Z5; \
+	VPMULLW Z0, Z17, Z26; \
+	VPMULLW Z1, Z10, Z25; \
+	VPMULHUW Z0, Z10, Z24; \
+	VPMULLW Z0, Z10, Z16; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z20; \
-	VPSHRDW $14, Z23, Z20, Z16; \
-	VPSHRDW $12, Z23, Z20, Z18; \
-	Right(4, Z27); \
-	VPAVGB Z7, Z25, Z4; \
-	VMOVAPS Z24, Z6; \
-	VPSHUFB Z2, Z14, K1, Z24; \
-	VPSHUFB Z2, Z6, K2, Z14; \
-	VPAVGB Z9, Z3, Z15; \
-	VPAVGB Z17, Z21, Z26; \
-	VPADDW Z11, Z10, Z10; \
-	VPADDW Z22, Z5, Z5; \
-	VPMULLW Z1, Z16, Z19; \
-	VPMULHUW Z0, Z16, Z12; \
+	VMOVUPS 128(SI), Z13; \
+	VPSHRDW $14, Z10, Z13, Z14; \
+	VPSHRDW $12, Z10, Z13, Z11; \
+	Right(4, Z3); \
+	VPAVGB Z8, Z6, Z19; \
+	VMOVAPS Z23, Z9; \
+	VPSHUFB Z2, Z21, K1, Z23; \
+	VPSHUFB Z2, Z9, K2, Z21; \
+	VPAVGB Z7, Z18, Z22; \
+	VPAVGB Z20, Z4, Z27; \
+	VPADDW Z5, Z12, Z15; \
+	VPADDW Z24, Z25, Z17; \
+	VPMULLW Z1, Z14, Z3; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z6; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z7; \
+	VPMULLW Z0, Z11, Z18; \
+	VPSHRDW $10, Z10, Z13, Z20; \
+	VPSHRDW $8, Z10, Z13, Z4; \
+	Left(1, Z19); \
+	VPAVGB Z23, Z21, Z5; \
+	VMOVAPS Z22, Z12; \
+	VPSHUFB Z2, Z27, K1, Z22; \
+	VPSHUFB Z2, Z12, K2, Z27; \
+	VPAVGB Z26, Z15, Z24; \
+	VPAVGB Z16, Z17, Z25; \
+	VPADDW Z8, Z3, Z14; \
+	VPADDW Z7, Z9, Z11; \
+	VPMULLW Z1, Z20, Z19; \
+	VPMULHUW Z0, Z20, Z23; \
+	VPMULLW Z0, Z20, Z21; \
+	VPMULLW Z1, Z4, Z12; \
+	VPMULHUW Z0, Z4, Z26; \
+	VPMULLW Z0, Z4, Z15; \
+	VPSHRDW $6, Z10, Z13, Z16; \
+	VPSHRDW $4, Z10, Z13, Z17; \
+	Left(5, Z5); \
+	VPAVGB Z22, Z27, Z8; \
+	VMOVAPS Z24, Z3; \
+	VPSHUFB Z2, Z25, K1, Z24; \
+	VPSHUFB Z2, Z3, K2, Z25; \
+	VPAVGB Z6, Z14, Z7; \
+	VPAVGB Z18, Z11, Z9; \
+	VPADDW Z23, Z19, Z20; \
+	VPADDW Z26, Z12, Z4; \
+	VPMULLW Z1, Z16, Z5; \
+	VPMULHUW Z0, Z16, Z22; \
 	VPMULLW Z0, Z16, Z27; \
-	VPMULLW Z1, Z18, Z7; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z6; \
-	VPSHRDW $10, Z23, Z20, Z9; \
-	VPSHRDW $8, Z23, Z20, Z3; \
-	Left(1, Z4); \
-	VPAVGB Z24, Z14, Z17; \
-	VMOVAPS Z15, Z21; \
-	VPSHUFB Z2, Z26, K1, Z15; \
-	VPSHUFB Z2, Z21, K2, Z26; \
-	VPAVGB Z8, Z10, Z11; \
-	VPAVGB Z13, Z5, Z22; \
-	VPADDW Z12, Z19, Z19; \
-	VPADDW Z25, Z7, Z7; \
-	VPMULLW Z1, Z9, Z16; \
-	VPMULHUW Z0, Z9, Z18; \
-	VPMULLW Z0, Z9, Z4; \
-	VPMULLW Z1, Z3, Z24; \
-	VPMULHUW Z0, Z3, Z14; \
-	VPMULLW Z0, Z3, Z21; \
-	VPSHRDW $6, Z23, Z20, Z8; \
-	VPSHRDW $4, Z23, Z20, Z10; \
-	Left(5, Z17); \
-	VPAVGB Z15, Z26, Z13; \
-	VMOVAPS Z11, Z5; \
-	VPSHUFB Z2, Z22, K1, Z11; \
-	VPSHUFB Z2, Z5, K2, Z22; \
-	VPAVGB Z27, Z19, Z12; \
-	VPAVGB Z6, Z7, Z25; \
-	VPADDW Z18, Z16, Z16; \
-	VPADDW Z14, Z24, Z24; \
-	VPMULLW Z1, Z8, Z9; \
-	VPMULHUW Z0, Z8, Z3; \
-	VPMULLW Z0, Z8, Z17; \
-	VPMULLW Z1, Z10, Z15; \
-	VPMULHUW Z0, Z10, Z26; \
-	VPMULLW Z0, Z10, Z5; \
-	VPSHRDW $2, Z23, Z20, Z27; \
-	Right(1, Z13); \
-	VPAVGB Z11, Z22, Z19; \
-	VMOVAPS Z12, Z6; \
-	VPSHUFB Z2, Z25, K1, Z12; \
-	VPSHUFB Z2, Z6, K2, Z25; \
-	VPAVGB Z4, Z16, Z7; \
-	VPAVGB Z21, Z24, Z18; \
-	VPADDW Z3, Z9, Z9; \
-	VPADDW Z26, Z15, Z15; \
-	VPMULLW Z1, Z27, Z14; \
-	VPMULHUW Z0, Z27, Z8; \
-	VPMULLW Z0, Z27, Z10; \
-	VPMULLW Z1, Z20, Z23; \
-	VPMULHUW Z0, Z20, Z13; \
-	VPMULLW Z0, Z20, Z11; \
+	VPMULLW Z1, Z17, Z3; \
+	VPMULHUW Z0, Z17, Z6; \
+	VPMULLW Z0, Z17, Z14; \
+	VPSHRDW $2, Z10, Z13, Z18; \
+	Right(1, Z8); \
+	VPAVGB Z24, Z25, Z11; \
+	VMOVAPS Z7, Z23; \
+	VPSHUFB Z2, Z9, K1, Z7; \
+	VPSHUFB Z2, Z23, K2, Z9; \
+	VPAVGB Z21, Z20, Z19; \
+	VPAVGB Z15, Z4, Z26; \
+	VPADDW Z22, Z5, Z12; \
+	VPADDW Z6, Z3, Z16; \
+	VPMULLW Z1, Z18, Z17; \
+	VPMULHUW Z0, Z18, Z10; \
+	VPMULLW Z0, Z18, Z8; \
+	VPMULLW Z1, Z13, Z24; \
+	VPMULHUW Z0, Z13, Z25; \
+	VPMULLW Z0, Z13, Z23; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z22; \
-	VPSHRDW $14, Z20, Z22, Z6; \
-	VPSHRDW $12, Z20, Z22, Z4; \
-	Right(5, Z19); \
-	VPAVGB Z12, Z25, Z16; \
-	VMOVAPS Z7, Z21; \
-	VPSHUFB Z2, Z18, K1, Z7; \
-	VPSHUFB Z2, Z21, K2, Z18; \
-	VPAVGB Z17, Z9, Z24; \
-	VPAVGB Z5, Z15, Z3; \
-	VPADDW Z8, Z14, Z14; \
-	VPADDW Z13, Z23, Z23; \
-	VPMULLW Z1, Z6, Z26; \
-	VPMULHUW Z0, Z6, Z27; \
-	VPMULLW Z0, Z6, Z19; \
-	VPMULLW Z1, Z4, Z12; \
-	VPMULHUW Z0, Z4, Z25; \
-	VPMULLW Z0, Z4, Z21; \
-	VPSHRDW $10, Z20, Z22, Z17; \
-	VPSHRDW $8, Z20, Z22, Z9; \
-	Left(2, Z16); \
-	VPAVGB Z7, Z18, Z5; \
-	VMOVAPS Z24, Z15; \
-	VPSHUFB Z2, Z3, K1, Z24; \
-	VPSHUFB Z2, Z15, K2, Z3; \
-	VPAVGB Z10, Z14, Z8; \
-	VPAVGB Z11, Z23, Z13; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z25, Z12, Z12; \
-	VPMULLW Z1, Z17, Z6; \
-	VPMULHUW Z0, Z17, Z4; \
-	VPMULLW Z0, Z17, Z16; \
-	VPMULLW Z1, Z9, Z7; \
-	VPMULHUW Z0, Z9, Z18; \
-	VPMULLW Z0, Z9, Z15; \
-	VPSHRDW $6, Z20, Z22, Z10; \
-	VPSHRDW $4, Z20, Z22, Z14; \
-	Left(6, Z5); \
-	VPAVGB Z24, Z3, Z11; \
-	VMOVAPS Z8, Z23; \
-	VPSHUFB Z2, Z13, K1, Z8; \
-	VPSHUFB Z2, Z23, K2, Z13; \
-	VPAVGB Z19, Z26, Z27; \
-	VPAVGB Z21, Z12, Z25; \
-	VPADDW Z4, Z6, Z6; \
-	VPADDW Z18, Z7, Z7; \
-	VPMULLW Z1, Z10, Z17; \
-	VPMULHUW Z0, Z10, Z9; \
-	VPMULLW Z0, Z10, Z5; \
-	VPMULLW Z1, Z14, Z24; \
-	VPMULHUW Z0, Z14, Z3; \
-	VPMULLW Z0, Z14, Z23; \
-	VPSHRDW $2, Z20, Z22, Z19; \
-	Right(2, Z11); \
-	VPAVGB Z8, Z13, Z26; \
-	VMOVAPS Z27, Z21; \
-	VPSHUFB Z2, Z25, K1, Z27; \
-	VPSHUFB Z2, Z21, K2, Z25; \
-	VPAVGB Z16, Z6, Z12; \
-	VPAVGB Z15, Z7, Z4; \
-	VPADDW Z9, Z17, Z17; \
-	VPADDW Z3, Z24, Z24; \
-	VPMULLW Z1, Z19, Z18; \
-	VPMULHUW Z0, Z19, Z10; \
-	VPMULLW Z0, Z19, Z14; \
-	VPMULLW Z1, Z22, Z20; \
-	VPMULHUW Z0, Z22, Z11; \
-	VPMULLW Z0, Z22, Z8; \
-	Right(6, Z26); \
-	VPAVGB Z27, Z25, Z13; \
-	VMOVAPS Z12, Z21; \
-	VPSHUFB Z2, Z4, K1, Z12; \
-	VPSHUFB Z2, Z21, K2, Z4; \
-	VPAVGB Z5, Z17, Z16; \
-	VPAVGB Z23, Z24, Z6; \
-	VPADDW Z10, Z18, Z18; \
-	VPADDW Z11, Z20, Z20; \
-	Left(3, Z13); \
-	VPAVGB Z12, Z4, Z15; \
-	VMOVAPS Z16, Z7; \
-	VPSHUFB Z2, Z6, K1, Z16; \
-	VPSHUFB Z2, Z7, K2, Z6; \
-	VPAVGB Z14, Z18, Z9; \
-	VPAVGB Z8, Z20, Z3; \
-	Left(7, Z15); \
-	VPAVGB Z16, Z6, Z19; \
-	VMOVAPS Z9, Z22; \
-	VPSHUFB Z2, Z3, K1, Z9; \
-	VPSHUFB Z2, Z22, K2, Z3; \
-	Right(3, Z19); \
-	VPAVGB Z9, Z3, Z26; \
-	Right(7, Z26); \
+	VMOVUPS 192(SI), Z21; \
+	VPSHRDW $14, Z13, Z21, Z20; \
+	VPSHRDW $12, Z13, Z21, Z15; \
+	Right(5, Z11); \
+	VPAVGB Z7, Z9, Z4; \
+	VMOVAPS Z19, Z22; \
+	VPSHUFB Z2, Z26, K1, Z19; \
+	VPSHUFB Z2, Z22, K2, Z26; \
+	VPAVGB Z27, Z12, Z5; \
+	VPAVGB Z14, Z16, Z6; \
+	VPADDW Z10, Z17, Z3; \
+	VPADDW Z25, Z24, Z18; \
+	VPMULLW Z1, Z20, Z11; \
+	VPMULHUW Z0, Z20, Z7; \
+	VPMULLW Z0, Z20, Z9; \
+	VPMULLW Z1, Z15, Z22; \
+	VPMULHUW Z0, Z15, Z27; \
+	VPMULLW Z0, Z15, Z12; \
+	VPSHRDW $10, Z13, Z21, Z14; \
+	VPSHRDW $8, Z13, Z21, Z16; \
+	Left(2, Z4); \
+	VPAVGB Z19, Z26, Z10; \
+	VMOVAPS Z5, Z17; \
+	VPSHUFB Z2, Z6, K1, Z5; \
+	VPSHUFB Z2, Z17, K2, Z6; \
+	VPAVGB Z8, Z3, Z25; \
+	VPAVGB Z23, Z18, Z24; \
+	VPADDW Z7, Z11, Z20; \
+	VPADDW Z27, Z22, Z15; \
+	VPMULLW Z1, Z14, Z4; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z26; \
+	VPMULLW Z1, Z16, Z17; \
+	VPMULHUW Z0, Z16, Z8; \
+	VPMULLW Z0, Z16, Z3; \
+	VPSHRDW $6, Z13, Z21, Z23; \
+	VPSHRDW $4, Z13, Z21, Z18; \
+	Left(6, Z10); \
+	VPAVGB Z5, Z6, Z7; \
+	VMOVAPS Z25, Z11; \
+	VPSHUFB Z2, Z24, K1, Z25; \
+	VPSHUFB Z2, Z11, K2, Z24; \
+	VPAVGB Z9, Z20, Z27; \
+	VPAVGB Z12, Z15, Z22; \
+	VPADDW Z19, Z4, Z14; \
+	VPADDW Z8, Z17, Z16; \
+	VPMULLW Z1, Z23, Z10; \
+	VPMULHUW Z0, Z23, Z5; \
+	VPMULLW Z0, Z23, Z6; \
+	VPMULLW Z1, Z18, Z11; \
+	VPMULHUW Z0, Z18, Z9; \
+	VPMULLW Z0, Z18, Z20; \
+	VPSHRDW $2, Z13, Z21, Z12; \
+	Right(2, Z7); \
+	VPAVGB Z25, Z24, Z15; \
+	VMOVAPS Z27, Z19; \
+	VPSHUFB Z2, Z22, K1, Z27; \
+	VPSHUFB Z2, Z19, K2, Z22; \
+	VPAVGB Z26, Z14, Z4; \
+	VPAVGB Z3, Z16, Z8; \
+	VPADDW Z5, Z10, Z17; \
+	VPADDW Z9, Z11, Z23; \
+	VPMULLW Z1, Z12, Z18; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z7; \
+	VPMULLW Z1, Z21, Z25; \
+	VPMULHUW Z0, Z21, Z24; \
+	VPMULLW Z0, Z21, Z19; \
+	Right(6, Z15); \
+	VPAVGB Z27, Z22, Z26; \
+	VMOVAPS Z4, Z14; \
+	VPSHUFB Z2, Z8, K1, Z4; \
+	VPSHUFB Z2, Z14, K2, Z8; \
+	VPAVGB Z6, Z17, Z3; \
+	VPAVGB Z20, Z23, Z16; \
+	VPADDW Z13, Z18, Z5; \
+	VPADDW Z24, Z25, Z10; \
+	Left(3, Z26); \
+	VPAVGB Z4, Z8, Z9; \
+	VMOVAPS Z3, Z11; \
+	VPSHUFB Z2, Z16, K1, Z3; \
+	VPSHUFB Z2, Z11, K2, Z16; \
+	VPAVGB Z7, Z5, Z12; \
+	VPAVGB Z19, Z10, Z21; \
+	Left(7, Z9); \
+	VPAVGB Z3, Z16, Z15; \
+	VMOVAPS Z12, Z27; \
+	VPSHUFB Z2, Z21, K1, Z12; \
+	VPSHUFB Z2, Z27, K2, Z21; \
+	Right(3, Z15); \
+	VPAVGB Z12, Z21, Z22; \
+	Right(7, Z22); \
 	ADDQ $256, SI
 
 #define Mul1Rate4Many(Left, Right) \
@@ -11966,275 +11673,275 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $10, Z4, Z5, Z3; \
-	VPSHRDW $8, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z3; \
-	VPAVGB Z13, Z10, Z6; \
-	VPSHRDW $6, Z4, Z5, Z11; \
-	VPSHRDW $4, Z4, Z5, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z11; \
-	VPAVGB Z14, Z15, Z9; \
-	Left(0, Z9); \
-	VMOVAPS Z3, Z14; \
-	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z14, K2, Z6; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPAVGB Z7, Z8, Z15; \
-	VPAVGB Z11, Z13, Z9; \
-	VPSHRDW $2, Z4, Z5, Z14; \
-	VPMULLW Z1, Z14, Z12; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z7; \
-	VPMULLW Z1, Z5, Z8; \
-	VPMULHUW Z0, Z5, Z11; \
-	VPMULLW Z0, Z5, Z13; \
-	VPAVGB Z3, Z6, Z4; \
-	Left(4, Z4); \
-	VMOVAPS Z15, Z14; \
-	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z14, K2, Z9; \
-	VPADDW Z10, Z12, Z12; \
-	VPADDW Z11, Z8, Z8; \
-	VPAVGB Z7, Z12, Z3; \
-	VPAVGB Z13, Z8, Z6; \
-	PREFETCHT0 576(SI); \
-	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z4; \
-	VPSHRDW $14, Z5, Z4, Z14; \
-	VPSHRDW $12, Z5, Z4, Z10; \
-	VPMULLW Z1, Z14, Z11; \
-	VPMULHUW Z0, Z14, Z7; \
-	VPMULLW Z0, Z14, Z12; \
-	VPMULLW Z1, Z10, Z13; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z14; \
-	VPAVGB Z15, Z9, Z10; \
-	Right(0, Z10); \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $10, Z4, Z5, Z7; \
+	VPSHRDW $8, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
 	VMOVAPS Z3, Z15; \
 	VPSHUFB Z2, Z6, K1, Z3; \
 	VPSHUFB Z2, Z15, K2, Z6; \
-	VPADDW Z7, Z11, Z11; \
-	VPADDW Z8, Z13, Z13; \
-	VPAVGB Z12, Z11, Z9; \
-	VPAVGB Z14, Z13, Z10; \
-	VPSHRDW $10, Z5, Z4, Z15; \
-	VPSHRDW $8, Z5, Z4, Z7; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z11; \
-	VPMULLW Z1, Z7, Z14; \
-	VPMULHUW Z0, Z7, Z13; \
-	VPMULLW Z0, Z7, Z15; \
-	VPAVGB Z3, Z6, Z7; \
-	Right(4, Z7); \
-	VMOVAPS Z9, Z3; \
-	VPSHUFB Z2, Z10, K1, Z9; \
+	VPADDW Z12, Z8, Z7; \
+	VPADDW Z14, Z10, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z13, Z9, Z12; \
+	VPSHRDW $6, Z4, Z5, Z8; \
+	VPSHRDW $4, Z4, Z5, Z14; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z7; \
+	VPMULLW Z1, Z14, Z13; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z8; \
+	VPAVGB Z3, Z6, Z14; \
+	Left(0, Z14); \
+	VMOVAPS Z15, Z3; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z11, Z10, Z6; \
+	VPADDW Z9, Z13, Z14; \
+	VPAVGB Z7, Z6, Z3; \
+	VPAVGB Z8, Z14, Z11; \
+	VPSHRDW $2, Z4, Z5, Z10; \
+	VPMULLW Z1, Z10, Z9; \
+	VPMULHUW Z0, Z10, Z13; \
+	VPMULLW Z0, Z10, Z7; \
+	VPMULLW Z1, Z5, Z6; \
+	VPMULHUW Z0, Z5, Z8; \
+	VPMULLW Z0, Z5, Z14; \
+	VPAVGB Z15, Z12, Z4; \
+	Left(4, Z4); \
+	VMOVAPS Z3, Z10; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z10, K2, Z11; \
+	VPADDW Z13, Z9, Z15; \
+	VPADDW Z8, Z6, Z12; \
+	VPAVGB Z7, Z15, Z4; \
+	VPAVGB Z14, Z12, Z10; \
+	PREFETCHT0 576(SI); \
+	PREFETCHT2 8256(SI); \
+	VMOVUPS 64(SI), Z13; \
+	VPSHRDW $14, Z5, Z13, Z9; \
+	VPSHRDW $12, Z5, Z13, Z8; \
+	VPMULLW Z1, Z9, Z6; \
+	VPMULHUW Z0, Z9, Z7; \
+	VPMULLW Z0, Z9, Z15; \
+	VPMULLW Z1, Z8, Z14; \
+	VPMULHUW Z0, Z8, Z12; \
+	VPMULLW Z0, Z8, Z9; \
+	VPAVGB Z3, Z11, Z8; \
+	Right(0, Z8); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z10, K1, Z4; \
 	VPSHUFB Z2, Z3, K2, Z10; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z13, Z14, Z14; \
-	VPAVGB Z11, Z8, Z6; \
-	VPAVGB Z15, Z14, Z7; \
-	VPSHRDW $6, Z5, Z4, Z3; \
-	VPSHRDW $4, Z5, Z4, Z12; \
-	VPMULLW Z1, Z3, Z13; \
-	VPMULHUW Z0, Z3, Z11; \
-	VPMULLW Z0, Z3, Z8; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z3; \
-	VPAVGB Z9, Z10, Z12; \
-	Left(1, Z12); \
-	VMOVAPS Z6, Z9; \
-	VPSHUFB Z2, Z7, K1, Z6; \
-	VPSHUFB Z2, Z9, K2, Z7; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z14, Z15, Z15; \
-	VPAVGB Z8, Z13, Z10; \
-	VPAVGB Z3, Z15, Z12; \
-	VPSHRDW $2, Z5, Z4, Z9; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z14; \
-	VPMULLW Z0, Z9, Z8; \
-	VPMULLW Z1, Z4, Z13; \
-	VPMULHUW Z0, Z4, Z3; \
-	VPMULLW Z0, Z4, Z15; \
-	VPAVGB Z6, Z7, Z5; \
+	VPADDW Z7, Z6, Z11; \
+	VPADDW Z12, Z14, Z8; \
+	VPAVGB Z15, Z11, Z3; \
+	VPAVGB Z9, Z8, Z7; \
+	VPSHRDW $10, Z5, Z13, Z6; \
+	VPSHRDW $8, Z5, Z13, Z12; \
+	VPMULLW Z1, Z6, Z14; \
+	VPMULHUW Z0, Z6, Z15; \
+	VPMULLW Z0, Z6, Z11; \
+	VPMULLW Z1, Z12, Z9; \
+	VPMULHUW Z0, Z12, Z8; \
+	VPMULLW Z0, Z12, Z6; \
+	VPAVGB Z4, Z10, Z12; \
+	Right(4, Z12); \
+	VMOVAPS Z3, Z4; \
+	VPSHUFB Z2, Z7, K1, Z3; \
+	VPSHUFB Z2, Z4, K2, Z7; \
+	VPADDW Z15, Z14, Z10; \
+	VPADDW Z8, Z9, Z12; \
+	VPAVGB Z11, Z10, Z4; \
+	VPAVGB Z6, Z12, Z15; \
+	VPSHRDW $6, Z5, Z13, Z14; \
+	VPSHRDW $4, Z5, Z13, Z8; \
+	VPMULLW Z1, Z14, Z9; \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z10; \
+	VPMULLW Z1, Z8, Z6; \
+	VPMULHUW Z0, Z8, Z12; \
+	VPMULLW Z0, Z8, Z14; \
+	VPAVGB Z3, Z7, Z8; \
+	Left(1, Z8); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z15, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z15; \
+	VPADDW Z11, Z9, Z7; \
+	VPADDW Z12, Z6, Z8; \
+	VPAVGB Z10, Z7, Z3; \
+	VPAVGB Z14, Z8, Z11; \
+	VPSHRDW $2, Z5, Z13, Z9; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z6; \
+	VPMULLW Z0, Z9, Z10; \
+	VPMULLW Z1, Z13, Z7; \
+	VPMULHUW Z0, Z13, Z14; \
+	VPMULLW Z0, Z13, Z8; \
+	VPAVGB Z4, Z15, Z5; \
 	Left(5, Z5); \
-	VMOVAPS Z10, Z9; \
-	VPSHUFB Z2, Z12, K1, Z10; \
-	VPSHUFB Z2, Z9, K2, Z12; \
-	VPADDW Z14, Z11, Z11; \
-	VPADDW Z3, Z13, Z13; \
-	VPAVGB Z8, Z11, Z6; \
-	VPAVGB Z15, Z13, Z7; \
+	VMOVAPS Z3, Z9; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z9, K2, Z11; \
+	VPADDW Z6, Z12, Z4; \
+	VPADDW Z14, Z7, Z15; \
+	VPAVGB Z10, Z4, Z5; \
+	VPAVGB Z8, Z15, Z9; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z5; \
-	VPSHRDW $14, Z4, Z5, Z9; \
-	VPSHRDW $12, Z4, Z5, Z14; \
-	VPMULLW Z1, Z9, Z3; \
-	VPMULHUW Z0, Z9, Z8; \
-	VPMULLW Z0, Z9, Z11; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z9; \
-	VPAVGB Z10, Z12, Z14; \
+	VMOVUPS 128(SI), Z6; \
+	VPSHRDW $14, Z13, Z6, Z12; \
+	VPSHRDW $12, Z13, Z6, Z14; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z10; \
+	VPMULLW Z0, Z12, Z4; \
+	VPMULLW Z1, Z14, Z8; \
+	VPMULHUW Z0, Z14, Z15; \
+	VPMULLW Z0, Z14, Z12; \
+	VPAVGB Z3, Z11, Z14; \
 	Right(1, Z14); \
-	VMOVAPS Z6, Z10; \
-	VPSHUFB Z2, Z7, K1, Z6; \
-	VPSHUFB Z2, Z10, K2, Z7; \
-	VPADDW Z8, Z3, Z3; \
-	VPADDW Z13, Z15, Z15; \
-	VPAVGB Z11, Z3, Z12; \
-	VPAVGB Z9, Z15, Z14; \
-	VPSHRDW $10, Z4, Z5, Z10; \
-	VPSHRDW $8, Z4, Z5, Z8; \
-	VPMULLW Z1, Z10, Z13; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z3; \
-	VPMULLW Z1, Z8, Z9; \
-	VPMULHUW Z0, Z8, Z15; \
-	VPMULLW Z0, Z8, Z10; \
-	VPAVGB Z6, Z7, Z8; \
-	Right(5, Z8); \
-	VMOVAPS Z12, Z6; \
-	VPSHUFB Z2, Z14, K1, Z12; \
-	VPSHUFB Z2, Z6, K2, Z14; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z15, Z9, Z9; \
-	VPAVGB Z3, Z13, Z7; \
-	VPAVGB Z10, Z9, Z8; \
-	VPSHRDW $6, Z4, Z5, Z6; \
-	VPSHRDW $4, Z4, Z5, Z11; \
-	VPMULLW Z1, Z6, Z15; \
-	VPMULHUW Z0, Z6, Z3; \
-	VPMULLW Z0, Z6, Z13; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z9; \
-	VPMULLW Z0, Z11, Z6; \
-	VPAVGB Z12, Z14, Z11; \
-	Left(2, Z11); \
-	VMOVAPS Z7, Z12; \
-	VPSHUFB Z2, Z8, K1, Z7; \
-	VPSHUFB Z2, Z12, K2, Z8; \
-	VPADDW Z3, Z15, Z15; \
-	VPADDW Z9, Z10, Z10; \
-	VPAVGB Z13, Z15, Z14; \
-	VPAVGB Z6, Z10, Z11; \
-	VPSHRDW $2, Z4, Z5, Z12; \
-	VPMULLW Z1, Z12, Z3; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z13; \
-	VPMULLW Z1, Z5, Z15; \
-	VPMULHUW Z0, Z5, Z6; \
-	VPMULLW Z0, Z5, Z10; \
-	VPAVGB Z7, Z8, Z4; \
-	Left(6, Z4); \
-	VMOVAPS Z14, Z12; \
-	VPSHUFB Z2, Z11, K1, Z14; \
+	VMOVAPS Z5, Z3; \
+	VPSHUFB Z2, Z9, K1, Z5; \
+	VPSHUFB Z2, Z3, K2, Z9; \
+	VPADDW Z10, Z7, Z11; \
+	VPADDW Z15, Z8, Z14; \
+	VPAVGB Z4, Z11, Z3; \
+	VPAVGB Z12, Z14, Z10; \
+	VPSHRDW $10, Z13, Z6, Z7; \
+	VPSHRDW $8, Z13, Z6, Z15; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z4; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z15, Z12; \
+	VPMULHUW Z0, Z15, Z14; \
+	VPMULLW Z0, Z15, Z7; \
+	VPAVGB Z5, Z9, Z15; \
+	Right(5, Z15); \
+	VMOVAPS Z3, Z5; \
+	VPSHUFB Z2, Z10, K1, Z3; \
+	VPSHUFB Z2, Z5, K2, Z10; \
+	VPADDW Z4, Z8, Z9; \
+	VPADDW Z14, Z12, Z15; \
+	VPAVGB Z11, Z9, Z5; \
+	VPAVGB Z7, Z15, Z4; \
+	VPSHRDW $6, Z13, Z6, Z8; \
+	VPSHRDW $4, Z13, Z6, Z14; \
+	VPMULLW Z1, Z8, Z12; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z9; \
+	VPMULLW Z1, Z14, Z7; \
+	VPMULHUW Z0, Z14, Z15; \
+	VPMULLW Z0, Z14, Z8; \
+	VPAVGB Z3, Z10, Z14; \
+	Left(2, Z14); \
+	VMOVAPS Z5, Z3; \
+	VPSHUFB Z2, Z4, K1, Z5; \
+	VPSHUFB Z2, Z3, K2, Z4; \
+	VPADDW Z11, Z12, Z10; \
+	VPADDW Z15, Z7, Z14; \
+	VPAVGB Z9, Z10, Z3; \
+	VPAVGB Z8, Z14, Z11; \
+	VPSHRDW $2, Z13, Z6, Z12; \
+	VPMULLW Z1, Z12, Z15; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z9; \
+	VPMULLW Z1, Z6, Z10; \
+	VPMULHUW Z0, Z6, Z8; \
+	VPMULLW Z0, Z6, Z14; \
+	VPAVGB Z5, Z4, Z13; \
+	Left(6, Z13); \
+	VMOVAPS Z3, Z12; \
+	VPSHUFB Z2, Z11, K1, Z3; \
 	VPSHUFB Z2, Z12, K2, Z11; \
-	VPADDW Z9, Z3, Z3; \
-	VPADDW Z6, Z15, Z15; \
-	VPAVGB Z13, Z3, Z7; \
-	VPAVGB Z10, Z15, Z8; \
+	VPADDW Z7, Z15, Z5; \
+	VPADDW Z8, Z10, Z4; \
+	VPAVGB Z9, Z5, Z13; \
+	VPAVGB Z14, Z4, Z12; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z4; \
-	VPSHRDW $14, Z5, Z4, Z12; \
-	VPSHRDW $12, Z5, Z4, Z9; \
-	VPMULLW Z1, Z12, Z6; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z3; \
-	VPMULLW Z1, Z9, Z10; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z12; \
-	VPAVGB Z14, Z11, Z9; \
-	Right(2, Z9); \
-	VMOVAPS Z7, Z14; \
-	VPSHUFB Z2, Z8, K1, Z7; \
-	VPSHUFB Z2, Z14, K2, Z8; \
-	VPADDW Z13, Z6, Z6; \
-	VPADDW Z15, Z10, Z10; \
-	VPAVGB Z3, Z6, Z11; \
-	VPAVGB Z12, Z10, Z9; \
-	VPSHRDW $10, Z5, Z4, Z14; \
-	VPSHRDW $8, Z5, Z4, Z13; \
+	VMOVUPS 192(SI), Z7; \
+	VPSHRDW $14, Z6, Z7, Z15; \
+	VPSHRDW $12, Z6, Z7, Z8; \
+	VPMULLW Z1, Z15, Z10; \
+	VPMULHUW Z0, Z15, Z9; \
+	VPMULLW Z0, Z15, Z5; \
+	VPMULLW Z1, Z8, Z14; \
+	VPMULHUW Z0, Z8, Z4; \
+	VPMULLW Z0, Z8, Z15; \
+	VPAVGB Z3, Z11, Z8; \
+	Right(2, Z8); \
+	VMOVAPS Z13, Z3; \
+	VPSHUFB Z2, Z12, K1, Z13; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z9, Z10, Z11; \
+	VPADDW Z4, Z14, Z8; \
+	VPAVGB Z5, Z11, Z3; \
+	VPAVGB Z15, Z8, Z9; \
+	VPSHRDW $10, Z6, Z7, Z10; \
+	VPSHRDW $8, Z6, Z7, Z4; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z5; \
+	VPMULLW Z0, Z10, Z11; \
+	VPMULLW Z1, Z4, Z15; \
+	VPMULHUW Z0, Z4, Z8; \
+	VPMULLW Z0, Z4, Z10; \
+	VPAVGB Z13, Z12, Z4; \
+	Right(6, Z4); \
+	VMOVAPS Z3, Z13; \
+	VPSHUFB Z2, Z9, K1, Z3; \
+	VPSHUFB Z2, Z13, K2, Z9; \
+	VPADDW Z5, Z14, Z12; \
+	VPADDW Z8, Z15, Z4; \
+	VPAVGB Z11, Z12, Z13; \
+	VPAVGB Z10, Z4, Z5; \
+	VPSHRDW $6, Z6, Z7, Z14; \
+	VPSHRDW $4, Z6, Z7, Z8; \
 	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z3; \
-	VPMULLW Z0, Z14, Z6; \
-	VPMULLW Z1, Z13, Z12; \
-	VPMULHUW Z0, Z13, Z10; \
-	VPMULLW Z0, Z13, Z14; \
-	VPAVGB Z7, Z8, Z13; \
-	Right(6, Z13); \
-	VMOVAPS Z11, Z7; \
-	VPSHUFB Z2, Z9, K1, Z11; \
-	VPSHUFB Z2, Z7, K2, Z9; \
-	VPADDW Z3, Z15, Z15; \
-	VPADDW Z10, Z12, Z12; \
-	VPAVGB Z6, Z15, Z8; \
-	VPAVGB Z14, Z12, Z13; \
-	VPSHRDW $6, Z5, Z4, Z7; \
-	VPSHRDW $4, Z5, Z4, Z3; \
-	VPMULLW Z1, Z7, Z10; \
-	VPMULHUW Z0, Z7, Z6; \
-	VPMULLW Z0, Z7, Z15; \
-	VPMULLW Z1, Z3, Z14; \
-	VPMULHUW Z0, Z3, Z12; \
-	VPMULLW Z0, Z3, Z7; \
-	VPAVGB Z11, Z9, Z3; \
-	Left(3, Z3); \
-	VMOVAPS Z8, Z11; \
-	VPSHUFB Z2, Z13, K1, Z8; \
-	VPSHUFB Z2, Z11, K2, Z13; \
-	VPADDW Z6, Z10, Z10; \
-	VPADDW Z12, Z14, Z14; \
-	VPAVGB Z15, Z10, Z9; \
-	VPAVGB Z7, Z14, Z3; \
-	VPSHRDW $2, Z5, Z4, Z11; \
-	VPMULLW Z1, Z11, Z6; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z15; \
-	VPMULLW Z1, Z4, Z10; \
-	VPMULHUW Z0, Z4, Z7; \
-	VPMULLW Z0, Z4, Z14; \
-	VPAVGB Z8, Z13, Z5; \
-	Left(7, Z5); \
-	VMOVAPS Z9, Z11; \
-	VPSHUFB Z2, Z3, K1, Z9; \
-	VPSHUFB Z2, Z11, K2, Z3; \
-	VPADDW Z12, Z6, Z6; \
-	VPADDW Z7, Z10, Z10; \
-	VPAVGB Z15, Z6, Z4; \
-	VPAVGB Z14, Z10, Z8; \
-	VPAVGB Z9, Z3, Z13; \
-	Right(3, Z13); \
-	VMOVAPS Z4, Z5; \
-	VPSHUFB Z2, Z8, K1, Z4; \
-	VPSHUFB Z2, Z5, K2, Z8; \
-	VPAVGB Z4, Z8, Z11; \
-	Right(7, Z11); \
+	VPMULHUW Z0, Z14, Z11; \
+	VPMULLW Z0, Z14, Z12; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z4; \
+	VPMULLW Z0, Z8, Z14; \
+	VPAVGB Z3, Z9, Z8; \
+	Left(3, Z8); \
+	VMOVAPS Z13, Z3; \
+	VPSHUFB Z2, Z5, K1, Z13; \
+	VPSHUFB Z2, Z3, K2, Z5; \
+	VPADDW Z11, Z15, Z9; \
+	VPADDW Z4, Z10, Z8; \
+	VPAVGB Z12, Z9, Z3; \
+	VPAVGB Z14, Z8, Z11; \
+	VPSHRDW $2, Z6, Z7, Z15; \
+	VPMULLW Z1, Z15, Z4; \
+	VPMULHUW Z0, Z15, Z10; \
+	VPMULLW Z0, Z15, Z12; \
+	VPMULLW Z1, Z7, Z9; \
+	VPMULHUW Z0, Z7, Z14; \
+	VPMULLW Z0, Z7, Z8; \
+	VPAVGB Z13, Z5, Z6; \
+	Left(7, Z6); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z11; \
+	VPADDW Z10, Z4, Z7; \
+	VPADDW Z14, Z9, Z13; \
+	VPAVGB Z12, Z7, Z5; \
+	VPAVGB Z8, Z13, Z6; \
+	VPAVGB Z3, Z11, Z15; \
+	Right(3, Z15); \
+	VMOVAPS Z5, Z10; \
+	VPSHUFB Z2, Z6, K1, Z5; \
+	VPSHUFB Z2, Z10, K2, Z6; \
+	VPAVGB Z5, Z6, Z4; \
+	Right(7, Z4); \
 	ADDQ $256, SI
 
 TEXT ·fuse1Mul1Rate4Bytes(SB), NOSPLIT, $0-48
@@ -12362,278 +12069,278 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $9, Z4, Z5, Z14; \
 	VPSHRDW $6, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
-	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $4, Z4, Z5, Z22; \
-	VPSHRDW $1, Z4, Z5, Z23; \
-	VPAVGB Z10, Z8, Z24; \
-	VPAVGB Z13, Z11, Z25; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z22, Z26; \
-	VPMULHUW Z0, Z22, Z27; \
-	VPMULLW Z0, Z22, Z3; \
-	VPMULLW Z1, Z23, Z6; \
-	VPMULHUW Z0, Z23, Z7; \
-	VPMULLW Z0, Z23, Z9; \
-	PREFETCHT0 576(SI); \
-	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z12; \
-	VPSHRDW $15, Z5, Z12, Z14; \
-	VPSHRDW $12, Z5, Z12, Z15; \
-	VMOVAPS Z24, Z4; \
-	VPSHUFB Z2, Z25, K1, Z24; \
-	VPSHUFB Z2, Z4, K2, Z25; \
-	VPAVGB Z18, Z16, Z10; \
-	VPAVGB Z21, Z19, Z8; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z7, Z6, Z6; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z11; \
-	VPMULLW Z0, Z14, Z17; \
-	VPMULLW Z1, Z15, Z20; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
 	VPMULHUW Z0, Z15, Z22; \
 	VPMULLW Z0, Z15, Z23; \
-	VPSHRDW $10, Z5, Z12, Z4; \
-	VPSHRDW $7, Z5, Z12, Z18; \
-	VPAVGB Z24, Z25, Z16; \
-	VMOVAPS Z10, Z21; \
-	VPSHUFB Z2, Z8, K1, Z10; \
-	VPSHUFB Z2, Z21, K2, Z8; \
-	VPAVGB Z3, Z26, Z19; \
-	VPAVGB Z9, Z6, Z27; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z22, Z20, Z20; \
-	VPMULLW Z1, Z4, Z7; \
-	VPMULHUW Z0, Z4, Z14; \
-	VPMULLW Z0, Z4, Z15; \
-	VPMULLW Z1, Z18, Z24; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z21; \
-	VPSHRDW $5, Z5, Z12, Z3; \
-	VPSHRDW $2, Z5, Z12, Z26; \
-	Left(0, Z16); \
-	VPAVGB Z10, Z8, Z9; \
-	VMOVAPS Z19, Z6; \
-	VPSHUFB Z2, Z27, K1, Z19; \
-	VPSHUFB Z2, Z6, K2, Z27; \
-	VPAVGB Z17, Z13, Z11; \
-	VPAVGB Z23, Z20, Z22; \
-	VPADDW Z14, Z7, Z7; \
-	VPADDW Z25, Z24, Z24; \
-	VPMULLW Z1, Z3, Z4; \
-	VPMULHUW Z0, Z3, Z18; \
-	VPMULLW Z0, Z3, Z5; \
-	VPMULLW Z1, Z26, Z16; \
-	VPMULHUW Z0, Z26, Z10; \
-	VPMULLW Z0, Z26, Z8; \
+	VPSHRDW $4, Z4, Z5, Z24; \
+	VPSHRDW $1, Z4, Z5, Z25; \
+	VPAVGB Z10, Z16, Z26; \
+	VPAVGB Z13, Z17, Z27; \
+	VPADDW Z19, Z18, Z3; \
+	VPADDW Z22, Z21, Z6; \
+	VPMULLW Z1, Z24, Z7; \
+	VPMULHUW Z0, Z24, Z9; \
+	VPMULLW Z0, Z24, Z8; \
+	VPMULLW Z1, Z25, Z12; \
+	VPMULHUW Z0, Z25, Z11; \
+	VPMULLW Z0, Z25, Z14; \
+	PREFETCHT0 576(SI); \
+	PREFETCHT2 8256(SI); \
+	VMOVUPS 64(SI), Z15; \
+	VPSHRDW $15, Z5, Z15, Z4; \
+	VPSHRDW $12, Z5, Z15, Z10; \
+	VMOVAPS Z26, Z16; \
+	VPSHUFB Z2, Z27, K1, Z26; \
+	VPSHUFB Z2, Z16, K2, Z27; \
+	VPAVGB Z20, Z3, Z13; \
+	VPAVGB Z23, Z6, Z17; \
+	VPADDW Z9, Z7, Z19; \
+	VPADDW Z11, Z12, Z18; \
+	VPMULLW Z1, Z4, Z22; \
+	VPMULHUW Z0, Z4, Z21; \
+	VPMULLW Z0, Z4, Z24; \
+	VPMULLW Z1, Z10, Z25; \
+	VPMULHUW Z0, Z10, Z16; \
+	VPMULLW Z0, Z10, Z20; \
+	VPSHRDW $10, Z5, Z15, Z3; \
+	VPSHRDW $7, Z5, Z15, Z23; \
+	VPAVGB Z26, Z27, Z6; \
+	VMOVAPS Z13, Z9; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z9, K2, Z17; \
+	VPAVGB Z8, Z19, Z7; \
+	VPAVGB Z14, Z18, Z11; \
+	VPADDW Z21, Z22, Z12; \
+	VPADDW Z16, Z25, Z4; \
+	VPMULLW Z1, Z3, Z10; \
+	VPMULHUW Z0, Z3, Z26; \
+	VPMULLW Z0, Z3, Z27; \
+	VPMULLW Z1, Z23, Z9; \
+	VPMULHUW Z0, Z23, Z8; \
+	VPMULLW Z0, Z23, Z19; \
+	VPSHRDW $5, Z5, Z15, Z14; \
+	VPSHRDW $2, Z5, Z15, Z18; \
+	Left(0, Z6); \
+	VPAVGB Z13, Z17, Z21; \
+	VMOVAPS Z7, Z22; \
+	VPSHUFB Z2, Z11, K1, Z7; \
+	VPSHUFB Z2, Z22, K2, Z11; \
+	VPAVGB Z24, Z12, Z16; \
+	VPAVGB Z20, Z4, Z25; \
+	VPADDW Z26, Z10, Z3; \
+	VPADDW Z8, Z9, Z23; \
+	VPMULLW Z1, Z14, Z5; \
+	VPMULHUW Z0, Z14, Z6; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z18, Z17; \
+	VPMULHUW Z0, Z18, Z22; \
+	VPMULLW Z0, Z18, Z24; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z6; \
-	VPSHRDW $13, Z12, Z6, Z17; \
-	Left(4, Z9); \
-	VPAVGB Z19, Z27, Z13; \
-	VMOVAPS Z11, Z23; \
-	VPSHUFB Z2, Z22, K1, Z11; \
-	VPSHUFB Z2, Z23, K2, Z22; \
-	VPAVGB Z15, Z7, Z20; \
-	VPAVGB Z21, Z24, Z14; \
-	VPADDW Z18, Z4, Z4; \
-	VPADDW Z10, Z16, Z16; \
-	VPMULLW Z1, Z12, Z25; \
-	VPMULHUW Z0, Z12, Z3; \
-	VPMULLW Z0, Z12, Z26; \
-	VPMULLW Z1, Z17, Z9; \
-	VPMULHUW Z0, Z17, Z19; \
-	VPMULLW Z0, Z17, Z27; \
-	VPSHRDW $11, Z12, Z6, Z23; \
-	VPSHRDW $8, Z12, Z6, Z15; \
-	Right(0, Z13); \
-	VPAVGB Z11, Z22, Z7; \
-	VMOVAPS Z20, Z21; \
-	VPSHUFB Z2, Z14, K1, Z20; \
-	VPSHUFB Z2, Z21, K2, Z14; \
-	VPAVGB Z5, Z4, Z24; \
-	VPAVGB Z8, Z16, Z18; \
-	VPADDW Z3, Z25, Z25; \
-	VPADDW Z19, Z9, Z9; \
-	VPMULLW Z1, Z23, Z10; \
-	VPMULHUW Z0, Z23, Z17; \
-	VPMULLW Z0, Z23, Z13; \
-	VPMULLW Z1, Z15, Z11; \
-	VPMULHUW Z0, Z15, Z22; \
-	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $6, Z12, Z6, Z5; \
-	VPSHRDW $3, Z12, Z6, Z4; \
-	Right(4, Z7); \
-	VPAVGB Z20, Z14, Z8; \
-	VMOVAPS Z24, Z16; \
-	VPSHUFB Z2, Z18, K1, Z24; \
-	VPSHUFB Z2, Z16, K2, Z18; \
-	VPAVGB Z26, Z25, Z3; \
-	VPAVGB Z27, Z9, Z19; \
-	VPADDW Z17, Z10, Z10; \
-	VPADDW Z22, Z11, Z11; \
-	VPMULLW Z1, Z5, Z23; \
-	VPMULHUW Z0, Z5, Z15; \
-	VPMULLW Z0, Z5, Z7; \
-	VPMULLW Z1, Z4, Z20; \
-	VPMULHUW Z0, Z4, Z14; \
-	VPMULLW Z0, Z4, Z16; \
-	VPSHRDW $1, Z12, Z6, Z26; \
+	VMOVUPS 128(SI), Z12; \
+	VPSHRDW $13, Z15, Z12, Z20; \
+	Left(4, Z21); \
+	VPAVGB Z7, Z11, Z4; \
+	VMOVAPS Z16, Z26; \
+	VPSHUFB Z2, Z25, K1, Z16; \
+	VPSHUFB Z2, Z26, K2, Z25; \
+	VPAVGB Z27, Z3, Z10; \
+	VPAVGB Z19, Z23, Z8; \
+	VPADDW Z6, Z5, Z9; \
+	VPADDW Z22, Z17, Z14; \
+	VPMULLW Z1, Z15, Z18; \
+	VPMULHUW Z0, Z15, Z21; \
+	VPMULLW Z0, Z15, Z7; \
+	VPMULLW Z1, Z20, Z11; \
+	VPMULHUW Z0, Z20, Z26; \
+	VPMULLW Z0, Z20, Z27; \
+	VPSHRDW $11, Z15, Z12, Z3; \
+	VPSHRDW $8, Z15, Z12, Z19; \
+	Right(0, Z4); \
+	VPAVGB Z16, Z25, Z23; \
+	VMOVAPS Z10, Z6; \
+	VPSHUFB Z2, Z8, K1, Z10; \
+	VPSHUFB Z2, Z6, K2, Z8; \
+	VPAVGB Z13, Z9, Z5; \
+	VPAVGB Z24, Z14, Z22; \
+	VPADDW Z21, Z18, Z17; \
+	VPADDW Z26, Z11, Z20; \
+	VPMULLW Z1, Z3, Z4; \
+	VPMULHUW Z0, Z3, Z16; \
+	VPMULLW Z0, Z3, Z25; \
+	VPMULLW Z1, Z19, Z6; \
+	VPMULHUW Z0, Z19, Z13; \
+	VPMULLW Z0, Z19, Z9; \
+	VPSHRDW $6, Z15, Z12, Z24; \
+	VPSHRDW $3, Z15, Z12, Z14; \
+	Right(4, Z23); \
+	VPAVGB Z10, Z8, Z21; \
+	VMOVAPS Z5, Z18; \
+	VPSHUFB Z2, Z22, K1, Z5; \
+	VPSHUFB Z2, Z18, K2, Z22; \
+	VPAVGB Z7, Z17, Z26; \
+	VPAVGB Z27, Z20, Z11; \
+	VPADDW Z16, Z4, Z3; \
+	VPADDW Z13, Z6, Z19; \
+	VPMULLW Z1, Z24, Z23; \
+	VPMULHUW Z0, Z24, Z10; \
+	VPMULLW Z0, Z24, Z8; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z7; \
+	VPMULLW Z0, Z14, Z17; \
+	VPSHRDW $1, Z15, Z12, Z27; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z25; \
-	VPSHRDW $14, Z6, Z25, Z27; \
-	Left(1, Z8); \
-	VPAVGB Z24, Z18, Z9; \
-	VMOVAPS Z3, Z17; \
-	VPSHUFB Z2, Z19, K1, Z3; \
-	VPSHUFB Z2, Z17, K2, Z19; \
-	VPAVGB Z13, Z10, Z22; \
-	VPAVGB Z21, Z11, Z5; \
-	VPADDW Z15, Z23, Z23; \
-	VPADDW Z14, Z20, Z20; \
-	VPMULLW Z1, Z26, Z4; \
-	VPMULHUW Z0, Z26, Z12; \
-	VPMULLW Z0, Z26, Z8; \
-	VPMULLW Z1, Z27, Z24; \
-	VPMULHUW Z0, Z27, Z18; \
-	VPMULLW Z0, Z27, Z17; \
-	VPSHRDW $12, Z6, Z25, Z13; \
-	VPSHRDW $9, Z6, Z25, Z10; \
-	Left(5, Z9); \
-	VPAVGB Z3, Z19, Z21; \
-	VMOVAPS Z22, Z11; \
-	VPSHUFB Z2, Z5, K1, Z22; \
-	VPSHUFB Z2, Z11, K2, Z5; \
-	VPAVGB Z7, Z23, Z15; \
-	VPAVGB Z16, Z20, Z14; \
-	VPADDW Z12, Z4, Z4; \
-	VPADDW Z18, Z24, Z24; \
-	VPMULLW Z1, Z13, Z26; \
-	VPMULHUW Z0, Z13, Z27; \
-	VPMULLW Z0, Z13, Z9; \
-	VPMULLW Z1, Z10, Z3; \
-	VPMULHUW Z0, Z10, Z19; \
-	VPMULLW Z0, Z10, Z11; \
-	VPSHRDW $7, Z6, Z25, Z7; \
-	VPSHRDW $4, Z6, Z25, Z23; \
-	Right(1, Z21); \
-	VPAVGB Z22, Z5, Z16; \
-	VMOVAPS Z15, Z20; \
-	VPSHUFB Z2, Z14, K1, Z15; \
-	VPSHUFB Z2, Z20, K2, Z14; \
-	VPAVGB Z8, Z4, Z12; \
-	VPAVGB Z17, Z24, Z18; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z19, Z3, Z3; \
-	VPMULLW Z1, Z7, Z13; \
-	VPMULHUW Z0, Z7, Z10; \
-	VPMULLW Z0, Z7, Z21; \
-	VPMULLW Z1, Z23, Z22; \
-	VPMULHUW Z0, Z23, Z5; \
-	VPMULLW Z0, Z23, Z20; \
-	VPSHRDW $2, Z6, Z25, Z8; \
+	VMOVUPS 192(SI), Z20; \
+	VPSHRDW $14, Z12, Z20, Z16; \
+	Left(1, Z21); \
+	VPAVGB Z5, Z22, Z4; \
+	VMOVAPS Z26, Z13; \
+	VPSHUFB Z2, Z11, K1, Z26; \
+	VPSHUFB Z2, Z13, K2, Z11; \
+	VPAVGB Z25, Z3, Z6; \
+	VPAVGB Z9, Z19, Z24; \
+	VPADDW Z10, Z23, Z14; \
+	VPADDW Z7, Z18, Z15; \
+	VPMULLW Z1, Z27, Z21; \
+	VPMULHUW Z0, Z27, Z5; \
+	VPMULLW Z0, Z27, Z22; \
+	VPMULLW Z1, Z16, Z13; \
+	VPMULHUW Z0, Z16, Z25; \
+	VPMULLW Z0, Z16, Z3; \
+	VPSHRDW $12, Z12, Z20, Z9; \
+	VPSHRDW $9, Z12, Z20, Z19; \
+	Left(5, Z4); \
+	VPAVGB Z26, Z11, Z10; \
+	VMOVAPS Z6, Z23; \
+	VPSHUFB Z2, Z24, K1, Z6; \
+	VPSHUFB Z2, Z23, K2, Z24; \
+	VPAVGB Z8, Z14, Z7; \
+	VPAVGB Z17, Z15, Z18; \
+	VPADDW Z5, Z21, Z27; \
+	VPADDW Z25, Z13, Z16; \
+	VPMULLW Z1, Z9, Z4; \
+	VPMULHUW Z0, Z9, Z26; \
+	VPMULLW Z0, Z9, Z11; \
+	VPMULLW Z1, Z19, Z23; \
+	VPMULHUW Z0, Z19, Z8; \
+	VPMULLW Z0, Z19, Z14; \
+	VPSHRDW $7, Z12, Z20, Z17; \
+	VPSHRDW $4, Z12, Z20, Z15; \
+	Right(1, Z10); \
+	VPAVGB Z6, Z24, Z5; \
+	VMOVAPS Z7, Z21; \
+	VPSHUFB Z2, Z18, K1, Z7; \
+	VPSHUFB Z2, Z21, K2, Z18; \
+	VPAVGB Z22, Z27, Z25; \
+	VPAVGB Z3, Z16, Z13; \
+	VPADDW Z26, Z4, Z9; \
+	VPADDW Z8, Z23, Z19; \
+	VPMULLW Z1, Z17, Z10; \
+	VPMULHUW Z0, Z17, Z6; \
+	VPMULLW Z0, Z17, Z24; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z27; \
+	VPSHRDW $2, Z12, Z20, Z3; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z4; \
-	VPSHRDW $15, Z25, Z4, Z17; \
-	Right(5, Z16); \
-	VPAVGB Z15, Z14, Z24; \
-	VMOVAPS Z12, Z27; \
-	VPSHUFB Z2, Z18, K1, Z12; \
-	VPSHUFB Z2, Z27, K2, Z18; \
-	VPAVGB Z9, Z26, Z19; \
-	VPAVGB Z11, Z3, Z7; \
-	VPADDW Z10, Z13, Z13; \
-	VPADDW Z5, Z22, Z22; \
-	VPMULLW Z1, Z8, Z23; \
-	VPMULHUW Z0, Z8, Z6; \
-	VPMULLW Z0, Z8, Z16; \
-	VPMULLW Z1, Z17, Z15; \
-	VPMULHUW Z0, Z17, Z14; \
-	VPMULLW Z0, Z17, Z27; \
-	VPSHRDW $13, Z25, Z4, Z9; \
-	VPSHRDW $10, Z25, Z4, Z26; \
-	Left(2, Z24); \
-	VPAVGB Z12, Z18, Z11; \
-	VMOVAPS Z19, Z3; \
-	VPSHUFB Z2, Z7, K1, Z19; \
-	VPSHUFB Z2, Z3, K2, Z7; \
-	VPAVGB Z21, Z13, Z10; \
-	VPAVGB Z20, Z22, Z5; \
-	VPADDW Z6, Z23, Z23; \
-	VPADDW Z14, Z15, Z15; \
-	VPMULLW Z1, Z9, Z8; \
-	VPMULHUW Z0, Z9, Z17; \
-	VPMULLW Z0, Z9, Z24; \
-	VPMULLW Z1, Z26, Z12; \
-	VPMULHUW Z0, Z26, Z18; \
-	VPMULLW Z0, Z26, Z3; \
-	VPSHRDW $8, Z25, Z4, Z21; \
-	VPSHRDW $5, Z25, Z4, Z13; \
-	Left(6, Z11); \
-	VPAVGB Z19, Z7, Z20; \
-	VMOVAPS Z10, Z22; \
-	VPSHUFB Z2, Z5, K1, Z10; \
-	VPSHUFB Z2, Z22, K2, Z5; \
-	VPAVGB Z16, Z23, Z6; \
-	VPAVGB Z27, Z15, Z14; \
-	VPADDW Z17, Z8, Z8; \
-	VPADDW Z18, Z12, Z12; \
-	VPMULLW Z1, Z21, Z9; \
-	VPMULHUW Z0, Z21, Z26; \
-	VPMULLW Z0, Z21, Z11; \
-	VPMULLW Z1, Z13, Z19; \
-	VPMULHUW Z0, Z13, Z7; \
-	VPMULLW Z0, Z13, Z22; \
-	VPSHRDW $3, Z25, Z4, Z16; \
-	Right(2, Z20); \
-	VPAVGB Z10, Z5, Z23; \
-	VMOVAPS Z6, Z27; \
-	VPSHUFB Z2, Z14, K1, Z6; \
-	VPSHUFB Z2, Z27, K2, Z14; \
-	VPAVGB Z24, Z8, Z15; \
-	VPAVGB Z3, Z12, Z17; \
-	VPADDW Z26, Z9, Z9; \
-	VPADDW Z7, Z19, Z19; \
-	VPMULLW Z1, Z16, Z18; \
+	VMOVUPS 256(SI), Z16; \
+	VPSHRDW $15, Z20, Z16, Z26; \
+	Right(5, Z5); \
+	VPAVGB Z7, Z18, Z4; \
+	VMOVAPS Z25, Z8; \
+	VPSHUFB Z2, Z13, K1, Z25; \
+	VPSHUFB Z2, Z8, K2, Z13; \
+	VPAVGB Z11, Z9, Z23; \
+	VPAVGB Z14, Z19, Z17; \
+	VPADDW Z6, Z10, Z15; \
+	VPADDW Z22, Z21, Z12; \
+	VPMULLW Z1, Z3, Z5; \
+	VPMULHUW Z0, Z3, Z7; \
+	VPMULLW Z0, Z3, Z18; \
+	VPMULLW Z1, Z26, Z8; \
+	VPMULHUW Z0, Z26, Z11; \
+	VPMULLW Z0, Z26, Z9; \
+	VPSHRDW $13, Z20, Z16, Z14; \
+	VPSHRDW $10, Z20, Z16, Z19; \
+	Left(2, Z4); \
+	VPAVGB Z25, Z13, Z6; \
+	VMOVAPS Z23, Z10; \
+	VPSHUFB Z2, Z17, K1, Z23; \
+	VPSHUFB Z2, Z10, K2, Z17; \
+	VPAVGB Z24, Z15, Z22; \
+	VPAVGB Z27, Z12, Z21; \
+	VPADDW Z7, Z5, Z3; \
+	VPADDW Z11, Z8, Z26; \
+	VPMULLW Z1, Z14, Z4; \
+	VPMULHUW Z0, Z14, Z25; \
+	VPMULLW Z0, Z14, Z13; \
+	VPMULLW Z1, Z19, Z10; \
+	VPMULHUW Z0, Z19, Z24; \
+	VPMULLW Z0, Z19, Z15; \
+	VPSHRDW $8, Z20, Z16, Z27; \
+	VPSHRDW $5, Z20, Z16, Z12; \
+	Left(6, Z6); \
+	VPAVGB Z23, Z17, Z7; \
+	VMOVAPS Z22, Z5; \
+	VPSHUFB Z2, Z21, K1, Z22; \
+	VPSHUFB Z2, Z5, K2, Z21; \
+	VPAVGB Z18, Z3, Z11; \
+	VPAVGB Z9, Z26, Z8; \
+	VPADDW Z25, Z4, Z14; \
+	VPADDW Z24, Z10, Z19; \
+	VPMULLW Z1, Z27, Z6; \
+	VPMULHUW Z0, Z27, Z23; \
+	VPMULLW Z0, Z27, Z17; \
+	VPMULLW Z1, Z12, Z5; \
+	VPMULHUW Z0, Z12, Z18; \
+	VPMULLW Z0, Z12, Z3; \
+	VPSHRDW $3, Z20, Z16, Z9; \
+	Right(2, Z7); \
+	VPAVGB Z22, Z21, Z26; \
+	VMOVAPS Z11, Z25; \
+	VPSHUFB Z2, Z8, K1, Z11; \
+	VPSHUFB Z2, Z25, K2, Z8; \
+	VPAVGB Z13, Z14, Z4; \
+	VPAVGB Z15, Z19, Z24; \
+	VPADDW Z23, Z6, Z10; \
+	VPADDW Z18, Z5, Z27; \
+	VPMULLW Z1, Z9, Z12; \
+	VPMULHUW Z0, Z9, Z20; \
+	VPMULLW Z0, Z9, Z7; \
+	VPMULLW Z1, Z16, Z22; \
 	VPMULHUW Z0, Z16, Z21; \
-	VPMULLW Z0, Z16, Z13; \
-	VPMULLW Z1, Z4, Z25; \
-	VPMULHUW Z0, Z4, Z20; \
-	VPMULLW Z0, Z4, Z10; \
-	Right(6, Z23); \
-	VPAVGB Z6, Z14, Z5; \
-	VMOVAPS Z15, Z27; \
-	VPSHUFB Z2, Z17, K1, Z15; \
-	VPSHUFB Z2, Z27, K2, Z17; \
-	VPAVGB Z11, Z9, Z24; \
-	VPAVGB Z22, Z19, Z8; \
-	VPADDW Z21, Z18, Z18; \
-	VPADDW Z20, Z25, Z25; \
-	Left(3, Z5); \
-	VPAVGB Z15, Z17, Z3; \
-	VMOVAPS Z24, Z12; \
-	VPSHUFB Z2, Z8, K1, Z24; \
-	VPSHUFB Z2, Z12, K2, Z8; \
-	VPAVGB Z13, Z18, Z26; \
-	VPAVGB Z10, Z25, Z7; \
-	Left(7, Z3); \
-	VPAVGB Z24, Z8, Z16; \
-	VMOVAPS Z26, Z4; \
-	VPSHUFB Z2, Z7, K1, Z26; \
-	VPSHUFB Z2, Z4, K2, Z7; \
-	Right(3, Z16); \
-	VPAVGB Z26, Z7, Z23; \
-	Right(7, Z23); \
+	VPMULLW Z0, Z16, Z25; \
+	Right(6, Z26); \
+	VPAVGB Z11, Z8, Z13; \
+	VMOVAPS Z4, Z14; \
+	VPSHUFB Z2, Z24, K1, Z4; \
+	VPSHUFB Z2, Z14, K2, Z24; \
+	VPAVGB Z17, Z10, Z15; \
+	VPAVGB Z3, Z27, Z19; \
+	VPADDW Z20, Z12, Z23; \
+	VPADDW Z21, Z22, Z6; \
+	Left(3, Z13); \
+	VPAVGB Z4, Z24, Z18; \
+	VMOVAPS Z15, Z5; \
+	VPSHUFB Z2, Z19, K1, Z15; \
+	VPSHUFB Z2, Z5, K2, Z19; \
+	VPAVGB Z7, Z23, Z9; \
+	VPAVGB Z25, Z6, Z16; \
+	Left(7, Z18); \
+	VPAVGB Z15, Z19, Z26; \
+	VMOVAPS Z9, Z11; \
+	VPSHUFB Z2, Z16, K1, Z9; \
+	VPSHUFB Z2, Z11, K2, Z16; \
+	Right(3, Z26); \
+	VPAVGB Z9, Z16, Z8; \
+	Right(7, Z8); \
 	ADDQ $320, SI
 
 #define Mul1Rate5Many(Left, Right) \
@@ -12650,280 +12357,280 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $9, Z4, Z5, Z3; \
-	VPSHRDW $6, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z3; \
-	VPAVGB Z13, Z10, Z6; \
-	VPSHRDW $4, Z4, Z5, Z11; \
-	VPSHRDW $1, Z4, Z5, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z4; \
-	VPAVGB Z14, Z15, Z11; \
-	Left(0, Z11); \
-	VMOVAPS Z3, Z9; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $9, Z4, Z5, Z7; \
+	VPSHRDW $6, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
+	VMOVAPS Z3, Z15; \
 	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z9, K2, Z6; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPAVGB Z7, Z8, Z14; \
-	VPAVGB Z4, Z13, Z15; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z8, Z7; \
+	VPADDW Z14, Z10, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z13, Z9, Z12; \
+	VPSHRDW $4, Z4, Z5, Z8; \
+	VPSHRDW $1, Z4, Z5, Z14; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z11; \
+	VPMULLW Z0, Z8, Z7; \
+	VPMULLW Z1, Z14, Z13; \
+	VPMULHUW Z0, Z14, Z9; \
+	VPMULLW Z0, Z14, Z4; \
+	VPAVGB Z3, Z6, Z8; \
+	Left(0, Z8); \
+	VMOVAPS Z15, Z14; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z14, K2, Z12; \
+	VPADDW Z11, Z10, Z3; \
+	VPADDW Z9, Z13, Z6; \
+	VPAVGB Z7, Z3, Z8; \
+	VPAVGB Z4, Z6, Z14; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
 	VMOVUPS 64(SI), Z11; \
-	VPSHRDW $15, Z5, Z11, Z9; \
-	VPSHRDW $12, Z5, Z11, Z12; \
-	VPMULLW Z1, Z9, Z10; \
-	VPMULHUW Z0, Z9, Z7; \
-	VPMULLW Z0, Z9, Z8; \
-	VPMULLW Z1, Z12, Z4; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z9; \
-	VPAVGB Z3, Z6, Z12; \
-	Left(4, Z12); \
-	VMOVAPS Z14, Z3; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z3, K2, Z15; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z13, Z4, Z4; \
-	VPAVGB Z8, Z10, Z6; \
-	VPAVGB Z9, Z4, Z12; \
-	VPSHRDW $10, Z5, Z11, Z3; \
-	VPSHRDW $7, Z5, Z11, Z7; \
-	VPMULLW Z1, Z3, Z13; \
-	VPMULHUW Z0, Z3, Z8; \
-	VPMULLW Z0, Z3, Z10; \
-	VPMULLW Z1, Z7, Z9; \
-	VPMULHUW Z0, Z7, Z4; \
-	VPMULLW Z0, Z7, Z3; \
-	VPAVGB Z14, Z15, Z7; \
-	Right(0, Z7); \
-	VMOVAPS Z6, Z14; \
-	VPSHUFB Z2, Z12, K1, Z6; \
-	VPSHUFB Z2, Z14, K2, Z12; \
-	VPADDW Z8, Z13, Z13; \
-	VPADDW Z4, Z9, Z9; \
-	VPAVGB Z10, Z13, Z15; \
-	VPAVGB Z3, Z9, Z7; \
-	VPSHRDW $5, Z5, Z11, Z14; \
-	VPSHRDW $2, Z5, Z11, Z8; \
-	VPMULLW Z1, Z14, Z4; \
-	VPMULHUW Z0, Z14, Z10; \
-	VPMULLW Z0, Z14, Z13; \
-	VPMULLW Z1, Z8, Z3; \
-	VPMULHUW Z0, Z8, Z9; \
-	VPMULLW Z0, Z8, Z5; \
-	VPAVGB Z6, Z12, Z14; \
-	Right(4, Z14); \
+	VPSHRDW $15, Z5, Z11, Z10; \
+	VPSHRDW $12, Z5, Z11, Z9; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z7; \
+	VPMULLW Z0, Z10, Z3; \
+	VPMULLW Z1, Z9, Z4; \
+	VPMULHUW Z0, Z9, Z6; \
+	VPMULLW Z0, Z9, Z10; \
+	VPAVGB Z15, Z12, Z9; \
+	Left(4, Z9); \
+	VMOVAPS Z8, Z15; \
+	VPSHUFB Z2, Z14, K1, Z8; \
+	VPSHUFB Z2, Z15, K2, Z14; \
+	VPADDW Z7, Z13, Z12; \
+	VPADDW Z6, Z4, Z9; \
+	VPAVGB Z3, Z12, Z15; \
+	VPAVGB Z10, Z9, Z7; \
+	VPSHRDW $10, Z5, Z11, Z13; \
+	VPSHRDW $7, Z5, Z11, Z6; \
+	VPMULLW Z1, Z13, Z4; \
+	VPMULHUW Z0, Z13, Z3; \
+	VPMULLW Z0, Z13, Z12; \
+	VPMULLW Z1, Z6, Z10; \
+	VPMULHUW Z0, Z6, Z9; \
+	VPMULLW Z0, Z6, Z13; \
+	VPAVGB Z8, Z14, Z6; \
+	Right(0, Z6); \
 	VMOVAPS Z15, Z8; \
 	VPSHUFB Z2, Z7, K1, Z15; \
 	VPSHUFB Z2, Z8, K2, Z7; \
-	VPADDW Z10, Z4, Z4; \
-	VPADDW Z9, Z3, Z3; \
-	VPAVGB Z13, Z4, Z6; \
-	VPAVGB Z5, Z3, Z12; \
+	VPADDW Z3, Z4, Z14; \
+	VPADDW Z9, Z10, Z6; \
+	VPAVGB Z12, Z14, Z8; \
+	VPAVGB Z13, Z6, Z3; \
+	VPSHRDW $5, Z5, Z11, Z4; \
+	VPSHRDW $2, Z5, Z11, Z9; \
+	VPMULLW Z1, Z4, Z10; \
+	VPMULHUW Z0, Z4, Z12; \
+	VPMULLW Z0, Z4, Z14; \
+	VPMULLW Z1, Z9, Z13; \
+	VPMULHUW Z0, Z9, Z6; \
+	VPMULLW Z0, Z9, Z5; \
+	VPAVGB Z15, Z7, Z4; \
+	Right(4, Z4); \
+	VMOVAPS Z8, Z9; \
+	VPSHUFB Z2, Z3, K1, Z8; \
+	VPSHUFB Z2, Z9, K2, Z3; \
+	VPADDW Z12, Z10, Z15; \
+	VPADDW Z6, Z13, Z7; \
+	VPAVGB Z14, Z15, Z4; \
+	VPAVGB Z5, Z7, Z9; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z14; \
-	VPSHRDW $13, Z11, Z14, Z8; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z9; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z8, Z4; \
-	VPMULHUW Z0, Z8, Z5; \
-	VPMULLW Z0, Z8, Z3; \
-	VPAVGB Z15, Z7, Z8; \
-	Left(1, Z8); \
-	VMOVAPS Z6, Z15; \
-	VPSHUFB Z2, Z12, K1, Z6; \
-	VPSHUFB Z2, Z15, K2, Z12; \
-	VPADDW Z9, Z10, Z10; \
-	VPADDW Z5, Z4, Z4; \
-	VPAVGB Z13, Z10, Z7; \
-	VPAVGB Z3, Z4, Z8; \
-	VPSHRDW $11, Z11, Z14, Z15; \
-	VPSHRDW $8, Z11, Z14, Z9; \
-	VPMULLW Z1, Z15, Z5; \
-	VPMULHUW Z0, Z15, Z13; \
-	VPMULLW Z0, Z15, Z10; \
-	VPMULLW Z1, Z9, Z3; \
-	VPMULHUW Z0, Z9, Z4; \
-	VPMULLW Z0, Z9, Z15; \
-	VPAVGB Z6, Z12, Z9; \
-	Left(5, Z9); \
-	VMOVAPS Z7, Z6; \
-	VPSHUFB Z2, Z8, K1, Z7; \
-	VPSHUFB Z2, Z6, K2, Z8; \
-	VPADDW Z13, Z5, Z5; \
-	VPADDW Z4, Z3, Z3; \
-	VPAVGB Z10, Z5, Z12; \
-	VPAVGB Z15, Z3, Z9; \
-	VPSHRDW $6, Z11, Z14, Z6; \
-	VPSHRDW $3, Z11, Z14, Z13; \
-	VPMULLW Z1, Z6, Z4; \
-	VPMULHUW Z0, Z6, Z10; \
-	VPMULLW Z0, Z6, Z5; \
-	VPMULLW Z1, Z13, Z15; \
-	VPMULHUW Z0, Z13, Z3; \
-	VPMULLW Z0, Z13, Z6; \
-	VPAVGB Z7, Z8, Z13; \
-	Right(1, Z13); \
-	VMOVAPS Z12, Z7; \
-	VPSHUFB Z2, Z9, K1, Z12; \
-	VPSHUFB Z2, Z7, K2, Z9; \
-	VPADDW Z10, Z4, Z4; \
-	VPADDW Z3, Z15, Z15; \
-	VPAVGB Z5, Z4, Z8; \
-	VPAVGB Z6, Z15, Z13; \
-	VPSHRDW $1, Z11, Z14, Z7; \
+	VMOVUPS 128(SI), Z12; \
+	VPSHRDW $13, Z11, Z12, Z10; \
+	VPMULLW Z1, Z11, Z6; \
+	VPMULHUW Z0, Z11, Z13; \
+	VPMULLW Z0, Z11, Z14; \
+	VPMULLW Z1, Z10, Z15; \
+	VPMULHUW Z0, Z10, Z5; \
+	VPMULLW Z0, Z10, Z7; \
+	VPAVGB Z8, Z3, Z10; \
+	Left(1, Z10); \
+	VMOVAPS Z4, Z8; \
+	VPSHUFB Z2, Z9, K1, Z4; \
+	VPSHUFB Z2, Z8, K2, Z9; \
+	VPADDW Z13, Z6, Z3; \
+	VPADDW Z5, Z15, Z10; \
+	VPAVGB Z14, Z3, Z8; \
+	VPAVGB Z7, Z10, Z13; \
+	VPSHRDW $11, Z11, Z12, Z6; \
+	VPSHRDW $8, Z11, Z12, Z5; \
+	VPMULLW Z1, Z6, Z15; \
+	VPMULHUW Z0, Z6, Z14; \
+	VPMULLW Z0, Z6, Z3; \
+	VPMULLW Z1, Z5, Z7; \
+	VPMULHUW Z0, Z5, Z10; \
+	VPMULLW Z0, Z5, Z6; \
+	VPAVGB Z4, Z9, Z5; \
+	Left(5, Z5); \
+	VMOVAPS Z8, Z4; \
+	VPSHUFB Z2, Z13, K1, Z8; \
+	VPSHUFB Z2, Z4, K2, Z13; \
+	VPADDW Z14, Z15, Z9; \
+	VPADDW Z10, Z7, Z5; \
+	VPAVGB Z3, Z9, Z4; \
+	VPAVGB Z6, Z5, Z14; \
+	VPSHRDW $6, Z11, Z12, Z15; \
+	VPSHRDW $3, Z11, Z12, Z10; \
+	VPMULLW Z1, Z15, Z7; \
+	VPMULHUW Z0, Z15, Z3; \
+	VPMULLW Z0, Z15, Z9; \
+	VPMULLW Z1, Z10, Z6; \
+	VPMULHUW Z0, Z10, Z5; \
+	VPMULLW Z0, Z10, Z15; \
+	VPAVGB Z8, Z13, Z10; \
+	Right(1, Z10); \
+	VMOVAPS Z4, Z8; \
+	VPSHUFB Z2, Z14, K1, Z4; \
+	VPSHUFB Z2, Z8, K2, Z14; \
+	VPADDW Z3, Z7, Z13; \
+	VPADDW Z5, Z6, Z10; \
+	VPAVGB Z9, Z13, Z8; \
+	VPAVGB Z15, Z10, Z3; \
+	VPSHRDW $1, Z11, Z12, Z7; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z10; \
-	VPSHRDW $14, Z14, Z10, Z3; \
-	VPMULLW Z1, Z7, Z5; \
-	VPMULHUW Z0, Z7, Z4; \
-	VPMULLW Z0, Z7, Z6; \
-	VPMULLW Z1, Z3, Z15; \
-	VPMULHUW Z0, Z3, Z11; \
-	VPMULLW Z0, Z3, Z7; \
-	VPAVGB Z12, Z9, Z3; \
-	Right(5, Z3); \
-	VMOVAPS Z8, Z12; \
-	VPSHUFB Z2, Z13, K1, Z8; \
-	VPSHUFB Z2, Z12, K2, Z13; \
-	VPADDW Z4, Z5, Z5; \
-	VPADDW Z11, Z15, Z15; \
-	VPAVGB Z6, Z5, Z9; \
-	VPAVGB Z7, Z15, Z3; \
-	VPSHRDW $12, Z14, Z10, Z12; \
-	VPSHRDW $9, Z14, Z10, Z4; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z6; \
-	VPMULLW Z0, Z12, Z5; \
-	VPMULLW Z1, Z4, Z7; \
-	VPMULHUW Z0, Z4, Z15; \
-	VPMULLW Z0, Z4, Z12; \
-	VPAVGB Z8, Z13, Z4; \
-	Left(2, Z4); \
-	VMOVAPS Z9, Z8; \
-	VPSHUFB Z2, Z3, K1, Z9; \
-	VPSHUFB Z2, Z8, K2, Z3; \
-	VPADDW Z6, Z11, Z11; \
-	VPADDW Z15, Z7, Z7; \
-	VPAVGB Z5, Z11, Z13; \
-	VPAVGB Z12, Z7, Z4; \
-	VPSHRDW $7, Z14, Z10, Z8; \
-	VPSHRDW $4, Z14, Z10, Z6; \
-	VPMULLW Z1, Z8, Z15; \
-	VPMULHUW Z0, Z8, Z5; \
-	VPMULLW Z0, Z8, Z11; \
-	VPMULLW Z1, Z6, Z12; \
-	VPMULHUW Z0, Z6, Z7; \
-	VPMULLW Z0, Z6, Z8; \
-	VPAVGB Z9, Z3, Z6; \
+	VMOVUPS 192(SI), Z5; \
+	VPSHRDW $14, Z12, Z5, Z6; \
+	VPMULLW Z1, Z7, Z9; \
+	VPMULHUW Z0, Z7, Z13; \
+	VPMULLW Z0, Z7, Z15; \
+	VPMULLW Z1, Z6, Z10; \
+	VPMULHUW Z0, Z6, Z11; \
+	VPMULLW Z0, Z6, Z7; \
+	VPAVGB Z4, Z14, Z6; \
+	Right(5, Z6); \
+	VMOVAPS Z8, Z4; \
+	VPSHUFB Z2, Z3, K1, Z8; \
+	VPSHUFB Z2, Z4, K2, Z3; \
+	VPADDW Z13, Z9, Z14; \
+	VPADDW Z11, Z10, Z6; \
+	VPAVGB Z15, Z14, Z4; \
+	VPAVGB Z7, Z6, Z13; \
+	VPSHRDW $12, Z12, Z5, Z9; \
+	VPSHRDW $9, Z12, Z5, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z15; \
+	VPMULLW Z0, Z9, Z14; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z6; \
+	VPMULLW Z0, Z11, Z9; \
+	VPAVGB Z8, Z3, Z11; \
+	Left(2, Z11); \
+	VMOVAPS Z4, Z8; \
+	VPSHUFB Z2, Z13, K1, Z4; \
+	VPSHUFB Z2, Z8, K2, Z13; \
+	VPADDW Z15, Z10, Z3; \
+	VPADDW Z6, Z7, Z11; \
+	VPAVGB Z14, Z3, Z8; \
+	VPAVGB Z9, Z11, Z15; \
+	VPSHRDW $7, Z12, Z5, Z10; \
+	VPSHRDW $4, Z12, Z5, Z6; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z14; \
+	VPMULLW Z0, Z10, Z3; \
+	VPMULLW Z1, Z6, Z9; \
+	VPMULHUW Z0, Z6, Z11; \
+	VPMULLW Z0, Z6, Z10; \
+	VPAVGB Z4, Z13, Z6; \
 	Left(6, Z6); \
-	VMOVAPS Z13, Z9; \
-	VPSHUFB Z2, Z4, K1, Z13; \
-	VPSHUFB Z2, Z9, K2, Z4; \
-	VPADDW Z5, Z15, Z15; \
-	VPADDW Z7, Z12, Z12; \
-	VPAVGB Z11, Z15, Z3; \
-	VPAVGB Z8, Z12, Z6; \
-	VPSHRDW $2, Z14, Z10, Z9; \
+	VMOVAPS Z8, Z4; \
+	VPSHUFB Z2, Z15, K1, Z8; \
+	VPSHUFB Z2, Z4, K2, Z15; \
+	VPADDW Z14, Z7, Z13; \
+	VPADDW Z11, Z9, Z6; \
+	VPAVGB Z3, Z13, Z4; \
+	VPAVGB Z10, Z6, Z14; \
+	VPSHRDW $2, Z12, Z5, Z7; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z5; \
-	VPSHRDW $15, Z10, Z5, Z7; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z8; \
+	VMOVUPS 256(SI), Z11; \
+	VPSHRDW $15, Z5, Z11, Z9; \
+	VPMULLW Z1, Z7, Z3; \
+	VPMULHUW Z0, Z7, Z13; \
+	VPMULLW Z0, Z7, Z10; \
+	VPMULLW Z1, Z9, Z6; \
+	VPMULHUW Z0, Z9, Z12; \
+	VPMULLW Z0, Z9, Z7; \
+	VPAVGB Z8, Z15, Z9; \
+	Right(2, Z9); \
+	VMOVAPS Z4, Z8; \
+	VPSHUFB Z2, Z14, K1, Z4; \
+	VPSHUFB Z2, Z8, K2, Z14; \
+	VPADDW Z13, Z3, Z15; \
+	VPADDW Z12, Z6, Z9; \
+	VPAVGB Z10, Z15, Z8; \
+	VPAVGB Z7, Z9, Z13; \
+	VPSHRDW $13, Z5, Z11, Z3; \
+	VPSHRDW $10, Z5, Z11, Z12; \
+	VPMULLW Z1, Z3, Z6; \
+	VPMULHUW Z0, Z3, Z10; \
+	VPMULLW Z0, Z3, Z15; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z9; \
+	VPMULLW Z0, Z12, Z3; \
+	VPAVGB Z4, Z14, Z12; \
+	Right(6, Z12); \
+	VMOVAPS Z8, Z4; \
+	VPSHUFB Z2, Z13, K1, Z8; \
+	VPSHUFB Z2, Z4, K2, Z13; \
+	VPADDW Z10, Z6, Z14; \
+	VPADDW Z9, Z7, Z12; \
+	VPAVGB Z15, Z14, Z4; \
+	VPAVGB Z3, Z12, Z10; \
+	VPSHRDW $8, Z5, Z11, Z6; \
+	VPSHRDW $5, Z5, Z11, Z9; \
+	VPMULLW Z1, Z6, Z7; \
+	VPMULHUW Z0, Z6, Z15; \
+	VPMULLW Z0, Z6, Z14; \
+	VPMULLW Z1, Z9, Z3; \
+	VPMULHUW Z0, Z9, Z12; \
+	VPMULLW Z0, Z9, Z6; \
+	VPAVGB Z8, Z13, Z9; \
+	Left(3, Z9); \
+	VMOVAPS Z4, Z8; \
+	VPSHUFB Z2, Z10, K1, Z4; \
+	VPSHUFB Z2, Z8, K2, Z10; \
+	VPADDW Z15, Z7, Z13; \
+	VPADDW Z12, Z3, Z9; \
+	VPAVGB Z14, Z13, Z8; \
+	VPAVGB Z6, Z9, Z15; \
+	VPSHRDW $3, Z5, Z11, Z7; \
 	VPMULLW Z1, Z7, Z12; \
-	VPMULHUW Z0, Z7, Z14; \
-	VPMULLW Z0, Z7, Z9; \
-	VPAVGB Z13, Z4, Z7; \
-	Right(2, Z7); \
-	VMOVAPS Z3, Z13; \
-	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z13, K2, Z6; \
-	VPADDW Z15, Z11, Z11; \
-	VPADDW Z14, Z12, Z12; \
-	VPAVGB Z8, Z11, Z4; \
-	VPAVGB Z9, Z12, Z7; \
-	VPSHRDW $13, Z10, Z5, Z13; \
-	VPSHRDW $10, Z10, Z5, Z15; \
-	VPMULLW Z1, Z13, Z14; \
-	VPMULHUW Z0, Z13, Z8; \
-	VPMULLW Z0, Z13, Z11; \
-	VPMULLW Z1, Z15, Z9; \
-	VPMULHUW Z0, Z15, Z12; \
-	VPMULLW Z0, Z15, Z13; \
-	VPAVGB Z3, Z6, Z15; \
-	Right(6, Z15); \
-	VMOVAPS Z4, Z3; \
-	VPSHUFB Z2, Z7, K1, Z4; \
-	VPSHUFB Z2, Z3, K2, Z7; \
-	VPADDW Z8, Z14, Z14; \
-	VPADDW Z12, Z9, Z9; \
-	VPAVGB Z11, Z14, Z6; \
-	VPAVGB Z13, Z9, Z15; \
-	VPSHRDW $8, Z10, Z5, Z3; \
-	VPSHRDW $5, Z10, Z5, Z8; \
-	VPMULLW Z1, Z3, Z12; \
-	VPMULHUW Z0, Z3, Z11; \
-	VPMULLW Z0, Z3, Z14; \
-	VPMULLW Z1, Z8, Z13; \
-	VPMULHUW Z0, Z8, Z9; \
-	VPMULLW Z0, Z8, Z3; \
-	VPAVGB Z4, Z7, Z8; \
-	Left(3, Z8); \
-	VMOVAPS Z6, Z4; \
-	VPSHUFB Z2, Z15, K1, Z6; \
-	VPSHUFB Z2, Z4, K2, Z15; \
-	VPADDW Z11, Z12, Z12; \
-	VPADDW Z9, Z13, Z13; \
-	VPAVGB Z14, Z12, Z7; \
-	VPAVGB Z3, Z13, Z8; \
-	VPSHRDW $3, Z10, Z5, Z4; \
-	VPMULLW Z1, Z4, Z11; \
-	VPMULHUW Z0, Z4, Z9; \
-	VPMULLW Z0, Z4, Z14; \
-	VPMULLW Z1, Z5, Z12; \
-	VPMULHUW Z0, Z5, Z3; \
-	VPMULLW Z0, Z5, Z13; \
-	VPAVGB Z6, Z15, Z10; \
-	Left(7, Z10); \
-	VMOVAPS Z7, Z4; \
-	VPSHUFB Z2, Z8, K1, Z7; \
-	VPSHUFB Z2, Z4, K2, Z8; \
-	VPADDW Z9, Z11, Z11; \
-	VPADDW Z3, Z12, Z12; \
-	VPAVGB Z14, Z11, Z5; \
-	VPAVGB Z13, Z12, Z6; \
-	VPAVGB Z7, Z8, Z15; \
-	Right(3, Z15); \
-	VMOVAPS Z5, Z10; \
-	VPSHUFB Z2, Z6, K1, Z5; \
-	VPSHUFB Z2, Z10, K2, Z6; \
-	VPAVGB Z5, Z6, Z4; \
-	Right(7, Z4); \
+	VPMULHUW Z0, Z7, Z3; \
+	VPMULLW Z0, Z7, Z14; \
+	VPMULLW Z1, Z11, Z13; \
+	VPMULHUW Z0, Z11, Z6; \
+	VPMULLW Z0, Z11, Z9; \
+	VPAVGB Z4, Z10, Z5; \
+	Left(7, Z5); \
+	VMOVAPS Z8, Z7; \
+	VPSHUFB Z2, Z15, K1, Z8; \
+	VPSHUFB Z2, Z7, K2, Z15; \
+	VPADDW Z3, Z12, Z11; \
+	VPADDW Z6, Z13, Z4; \
+	VPAVGB Z14, Z11, Z10; \
+	VPAVGB Z9, Z4, Z5; \
+	VPAVGB Z8, Z15, Z7; \
+	Right(3, Z7); \
+	VMOVAPS Z10, Z3; \
+	VPSHUFB Z2, Z5, K1, Z10; \
+	VPSHUFB Z2, Z3, K2, Z5; \
+	VPAVGB Z10, Z5, Z12; \
+	Right(7, Z12); \
 	ADDQ $320, SI
 
 TEXT ·fuse1Mul1Rate5Bytes(SB), NOSPLIT, $0-48
@@ -13051,281 +12758,281 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $7, Z4, Z5, Z14; \
 	VPSHRDW $4, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
-	VPMULLW Z0, Z15, Z21; \
-	VPSHRDW $1, Z4, Z5, Z22; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z23; \
+	VPSHRDW $1, Z4, Z5, Z24; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z23; \
-	VPSHRDW $14, Z5, Z23, Z24; \
-	VPAVGB Z10, Z8, Z25; \
-	VPAVGB Z13, Z11, Z26; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z22, Z27; \
-	VPMULHUW Z0, Z22, Z3; \
-	VPMULLW Z0, Z22, Z6; \
-	VPMULLW Z1, Z24, Z7; \
-	VPMULHUW Z0, Z24, Z9; \
+	VMOVUPS 64(SI), Z25; \
+	VPSHRDW $14, Z5, Z25, Z26; \
+	VPAVGB Z10, Z16, Z27; \
+	VPAVGB Z13, Z17, Z3; \
+	VPADDW Z19, Z18, Z6; \
+	VPADDW Z22, Z21, Z7; \
+	VPMULLW Z1, Z24, Z9; \
+	VPMULHUW Z0, Z24, Z8; \
 	VPMULLW Z0, Z24, Z12; \
-	VPSHRDW $11, Z5, Z23, Z14; \
-	VPSHRDW $8, Z5, Z23, Z15; \
-	VMOVAPS Z25, Z4; \
-	VPSHUFB Z2, Z26, K1, Z25; \
-	VPSHUFB Z2, Z4, K2, Z26; \
-	VPAVGB Z18, Z16, Z10; \
-	VPAVGB Z21, Z19, Z8; \
-	VPADDW Z3, Z27, Z27; \
-	VPADDW Z9, Z7, Z7; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z11; \
-	VPMULLW Z0, Z14, Z17; \
-	VPMULLW Z1, Z15, Z20; \
-	VPMULHUW Z0, Z15, Z22; \
-	VPMULLW Z0, Z15, Z24; \
-	VPSHRDW $5, Z5, Z23, Z4; \
-	VPSHRDW $2, Z5, Z23, Z18; \
-	VPAVGB Z25, Z26, Z16; \
-	VMOVAPS Z10, Z21; \
-	VPSHUFB Z2, Z8, K1, Z10; \
-	VPSHUFB Z2, Z21, K2, Z8; \
-	VPAVGB Z6, Z27, Z19; \
-	VPAVGB Z12, Z7, Z3; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z22, Z20, Z20; \
-	VPMULLW Z1, Z4, Z9; \
-	VPMULHUW Z0, Z4, Z14; \
-	VPMULLW Z0, Z4, Z15; \
-	VPMULLW Z1, Z18, Z5; \
-	VPMULHUW Z0, Z18, Z25; \
-	VPMULLW Z0, Z18, Z26; \
+	VPMULLW Z1, Z26, Z11; \
+	VPMULHUW Z0, Z26, Z14; \
+	VPMULLW Z0, Z26, Z15; \
+	VPSHRDW $11, Z5, Z25, Z4; \
+	VPSHRDW $8, Z5, Z25, Z10; \
+	VMOVAPS Z27, Z16; \
+	VPSHUFB Z2, Z3, K1, Z27; \
+	VPSHUFB Z2, Z16, K2, Z3; \
+	VPAVGB Z20, Z6, Z13; \
+	VPAVGB Z23, Z7, Z17; \
+	VPADDW Z8, Z9, Z19; \
+	VPADDW Z14, Z11, Z18; \
+	VPMULLW Z1, Z4, Z22; \
+	VPMULHUW Z0, Z4, Z21; \
+	VPMULLW Z0, Z4, Z24; \
+	VPMULLW Z1, Z10, Z26; \
+	VPMULHUW Z0, Z10, Z16; \
+	VPMULLW Z0, Z10, Z20; \
+	VPSHRDW $5, Z5, Z25, Z6; \
+	VPSHRDW $2, Z5, Z25, Z23; \
+	VPAVGB Z27, Z3, Z7; \
+	VMOVAPS Z13, Z8; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z8, K2, Z17; \
+	VPAVGB Z12, Z19, Z9; \
+	VPAVGB Z15, Z18, Z14; \
+	VPADDW Z21, Z22, Z11; \
+	VPADDW Z16, Z26, Z4; \
+	VPMULLW Z1, Z6, Z10; \
+	VPMULHUW Z0, Z6, Z5; \
+	VPMULLW Z0, Z6, Z27; \
+	VPMULLW Z1, Z23, Z3; \
+	VPMULHUW Z0, Z23, Z8; \
+	VPMULLW Z0, Z23, Z12; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z21; \
-	VPSHRDW $15, Z23, Z21, Z6; \
-	VPSHRDW $12, Z23, Z21, Z27; \
-	Left(0, Z16); \
-	VPAVGB Z10, Z8, Z12; \
-	VMOVAPS Z19, Z7; \
-	VPSHUFB Z2, Z3, K1, Z19; \
-	VPSHUFB Z2, Z7, K2, Z3; \
-	VPAVGB Z17, Z13, Z11; \
-	VPAVGB Z24, Z20, Z22; \
-	VPADDW Z14, Z9, Z9; \
-	VPADDW Z25, Z5, Z5; \
-	VPMULLW Z1, Z6, Z4; \
-	VPMULHUW Z0, Z6, Z18; \
-	VPMULLW Z0, Z6, Z16; \
-	VPMULLW Z1, Z27, Z10; \
-	VPMULHUW Z0, Z27, Z8; \
-	VPMULLW Z0, Z27, Z7; \
-	VPSHRDW $9, Z23, Z21, Z17; \
-	VPSHRDW $6, Z23, Z21, Z13; \
-	Left(4, Z12); \
-	VPAVGB Z19, Z3, Z24; \
-	VMOVAPS Z11, Z20; \
-	VPSHUFB Z2, Z22, K1, Z11; \
-	VPSHUFB Z2, Z20, K2, Z22; \
-	VPAVGB Z15, Z9, Z14; \
-	VPAVGB Z26, Z5, Z25; \
-	VPADDW Z18, Z4, Z4; \
-	VPADDW Z8, Z10, Z10; \
-	VPMULLW Z1, Z17, Z6; \
-	VPMULHUW Z0, Z17, Z27; \
-	VPMULLW Z0, Z17, Z12; \
-	VPMULLW Z1, Z13, Z19; \
-	VPMULHUW Z0, Z13, Z3; \
-	VPMULLW Z0, Z13, Z20; \
-	VPSHRDW $3, Z23, Z21, Z15; \
-	Right(0, Z24); \
-	VPAVGB Z11, Z22, Z9; \
-	VMOVAPS Z14, Z26; \
-	VPSHUFB Z2, Z25, K1, Z14; \
-	VPSHUFB Z2, Z26, K2, Z25; \
-	VPAVGB Z16, Z4, Z5; \
-	VPAVGB Z7, Z10, Z18; \
-	VPADDW Z27, Z6, Z6; \
-	VPADDW Z3, Z19, Z19; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z17; \
-	VPMULLW Z0, Z15, Z13; \
-	VPMULLW Z1, Z21, Z23; \
-	VPMULHUW Z0, Z21, Z24; \
-	VPMULLW Z0, Z21, Z11; \
+	VMOVUPS 128(SI), Z19; \
+	VPSHRDW $15, Z25, Z19, Z15; \
+	VPSHRDW $12, Z25, Z19, Z18; \
+	Left(0, Z7); \
+	VPAVGB Z13, Z17, Z21; \
+	VMOVAPS Z9, Z22; \
+	VPSHUFB Z2, Z14, K1, Z9; \
+	VPSHUFB Z2, Z22, K2, Z14; \
+	VPAVGB Z24, Z11, Z16; \
+	VPAVGB Z20, Z4, Z26; \
+	VPADDW Z5, Z10, Z6; \
+	VPADDW Z8, Z3, Z23; \
+	VPMULLW Z1, Z15, Z7; \
+	VPMULHUW Z0, Z15, Z13; \
+	VPMULLW Z0, Z15, Z17; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z24; \
+	VPMULLW Z0, Z18, Z11; \
+	VPSHRDW $9, Z25, Z19, Z20; \
+	VPSHRDW $6, Z25, Z19, Z4; \
+	Left(4, Z21); \
+	VPAVGB Z9, Z14, Z5; \
+	VMOVAPS Z16, Z10; \
+	VPSHUFB Z2, Z26, K1, Z16; \
+	VPSHUFB Z2, Z10, K2, Z26; \
+	VPAVGB Z27, Z6, Z8; \
+	VPAVGB Z12, Z23, Z3; \
+	VPADDW Z13, Z7, Z15; \
+	VPADDW Z24, Z22, Z18; \
+	VPMULLW Z1, Z20, Z21; \
+	VPMULHUW Z0, Z20, Z9; \
+	VPMULLW Z0, Z20, Z14; \
+	VPMULLW Z1, Z4, Z10; \
+	VPMULHUW Z0, Z4, Z27; \
+	VPMULLW Z0, Z4, Z6; \
+	VPSHRDW $3, Z25, Z19, Z12; \
+	Right(0, Z5); \
+	VPAVGB Z16, Z26, Z23; \
+	VMOVAPS Z8, Z13; \
+	VPSHUFB Z2, Z3, K1, Z8; \
+	VPSHUFB Z2, Z13, K2, Z3; \
+	VPAVGB Z17, Z15, Z7; \
+	VPAVGB Z11, Z18, Z24; \
+	VPADDW Z9, Z21, Z22; \
+	VPADDW Z27, Z10, Z20; \
+	VPMULLW Z1, Z12, Z4; \
+	VPMULHUW Z0, Z12, Z25; \
+	VPMULLW Z0, Z12, Z5; \
+	VPMULLW Z1, Z19, Z16; \
+	VPMULHUW Z0, Z19, Z26; \
+	VPMULLW Z0, Z19, Z13; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z22; \
-	VPSHRDW $13, Z21, Z22, Z26; \
-	VPSHRDW $10, Z21, Z22, Z16; \
-	Right(4, Z9); \
-	VPAVGB Z14, Z25, Z4; \
-	VMOVAPS Z5, Z7; \
-	VPSHUFB Z2, Z18, K1, Z5; \
-	VPSHUFB Z2, Z7, K2, Z18; \
-	VPAVGB Z12, Z6, Z10; \
-	VPAVGB Z20, Z19, Z27; \
-	VPADDW Z17, Z8, Z8; \
-	VPADDW Z24, Z23, Z23; \
-	VPMULLW Z1, Z26, Z3; \
-	VPMULHUW Z0, Z26, Z15; \
-	VPMULLW Z0, Z26, Z9; \
-	VPMULLW Z1, Z16, Z14; \
-	VPMULHUW Z0, Z16, Z25; \
-	VPMULLW Z0, Z16, Z7; \
-	VPSHRDW $7, Z21, Z22, Z12; \
-	VPSHRDW $4, Z21, Z22, Z6; \
-	Left(1, Z4); \
-	VPAVGB Z5, Z18, Z20; \
-	VMOVAPS Z10, Z19; \
-	VPSHUFB Z2, Z27, K1, Z10; \
-	VPSHUFB Z2, Z19, K2, Z27; \
-	VPAVGB Z13, Z8, Z17; \
-	VPAVGB Z11, Z23, Z24; \
-	VPADDW Z15, Z3, Z3; \
-	VPADDW Z25, Z14, Z14; \
-	VPMULLW Z1, Z12, Z26; \
-	VPMULHUW Z0, Z12, Z16; \
-	VPMULLW Z0, Z12, Z4; \
-	VPMULLW Z1, Z6, Z5; \
-	VPMULHUW Z0, Z6, Z18; \
-	VPMULLW Z0, Z6, Z19; \
-	VPSHRDW $1, Z21, Z22, Z13; \
+	VMOVUPS 192(SI), Z17; \
+	VPSHRDW $13, Z19, Z17, Z15; \
+	VPSHRDW $10, Z19, Z17, Z11; \
+	Right(4, Z23); \
+	VPAVGB Z8, Z3, Z18; \
+	VMOVAPS Z7, Z9; \
+	VPSHUFB Z2, Z24, K1, Z7; \
+	VPSHUFB Z2, Z9, K2, Z24; \
+	VPAVGB Z14, Z22, Z21; \
+	VPAVGB Z6, Z20, Z27; \
+	VPADDW Z25, Z4, Z10; \
+	VPADDW Z26, Z16, Z12; \
+	VPMULLW Z1, Z15, Z23; \
+	VPMULHUW Z0, Z15, Z8; \
+	VPMULLW Z0, Z15, Z3; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z22; \
+	VPSHRDW $7, Z19, Z17, Z6; \
+	VPSHRDW $4, Z19, Z17, Z20; \
+	Left(1, Z18); \
+	VPAVGB Z7, Z24, Z25; \
+	VMOVAPS Z21, Z4; \
+	VPSHUFB Z2, Z27, K1, Z21; \
+	VPSHUFB Z2, Z4, K2, Z27; \
+	VPAVGB Z5, Z10, Z26; \
+	VPAVGB Z13, Z12, Z16; \
+	VPADDW Z8, Z23, Z15; \
+	VPADDW Z14, Z9, Z11; \
+	VPMULLW Z1, Z6, Z18; \
+	VPMULHUW Z0, Z6, Z7; \
+	VPMULLW Z0, Z6, Z24; \
+	VPMULLW Z1, Z20, Z4; \
+	VPMULHUW Z0, Z20, Z5; \
+	VPMULLW Z0, Z20, Z10; \
+	VPSHRDW $1, Z19, Z17, Z13; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z8; \
-	VPSHRDW $14, Z22, Z8, Z11; \
-	Left(5, Z20); \
-	VPAVGB Z10, Z27, Z23; \
-	VMOVAPS Z17, Z15; \
-	VPSHUFB Z2, Z24, K1, Z17; \
-	VPSHUFB Z2, Z15, K2, Z24; \
-	VPAVGB Z9, Z3, Z25; \
-	VPAVGB Z7, Z14, Z12; \
-	VPADDW Z16, Z26, Z26; \
-	VPADDW Z18, Z5, Z5; \
-	VPMULLW Z1, Z13, Z6; \
+	VMOVUPS 256(SI), Z12; \
+	VPSHRDW $14, Z17, Z12, Z8; \
+	Left(5, Z25); \
+	VPAVGB Z21, Z27, Z23; \
+	VMOVAPS Z26, Z14; \
+	VPSHUFB Z2, Z16, K1, Z26; \
+	VPSHUFB Z2, Z14, K2, Z16; \
+	VPAVGB Z3, Z15, Z9; \
+	VPAVGB Z22, Z11, Z6; \
+	VPADDW Z7, Z18, Z20; \
+	VPADDW Z5, Z4, Z19; \
+	VPMULLW Z1, Z13, Z25; \
 	VPMULHUW Z0, Z13, Z21; \
-	VPMULLW Z0, Z13, Z20; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z27; \
-	VPMULLW Z0, Z11, Z15; \
-	VPSHRDW $11, Z22, Z8, Z9; \
-	VPSHRDW $8, Z22, Z8, Z3; \
+	VPMULLW Z0, Z13, Z27; \
+	VPMULLW Z1, Z8, Z14; \
+	VPMULHUW Z0, Z8, Z3; \
+	VPMULLW Z0, Z8, Z15; \
+	VPSHRDW $11, Z17, Z12, Z22; \
+	VPSHRDW $8, Z17, Z12, Z11; \
 	Right(1, Z23); \
-	VPAVGB Z17, Z24, Z7; \
-	VMOVAPS Z25, Z14; \
-	VPSHUFB Z2, Z12, K1, Z25; \
-	VPSHUFB Z2, Z14, K2, Z12; \
-	VPAVGB Z4, Z26, Z16; \
-	VPAVGB Z19, Z5, Z18; \
-	VPADDW Z21, Z6, Z6; \
-	VPADDW Z27, Z10, Z10; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z11; \
-	VPMULLW Z0, Z9, Z23; \
-	VPMULLW Z1, Z3, Z17; \
-	VPMULHUW Z0, Z3, Z24; \
-	VPMULLW Z0, Z3, Z14; \
-	VPSHRDW $5, Z22, Z8, Z4; \
-	VPSHRDW $2, Z22, Z8, Z26; \
+	VPAVGB Z26, Z16, Z7; \
+	VMOVAPS Z9, Z18; \
+	VPSHUFB Z2, Z6, K1, Z9; \
+	VPSHUFB Z2, Z18, K2, Z6; \
+	VPAVGB Z24, Z20, Z5; \
+	VPAVGB Z10, Z19, Z4; \
+	VPADDW Z21, Z25, Z13; \
+	VPADDW Z3, Z14, Z8; \
+	VPMULLW Z1, Z22, Z23; \
+	VPMULHUW Z0, Z22, Z26; \
+	VPMULLW Z0, Z22, Z16; \
+	VPMULLW Z1, Z11, Z18; \
+	VPMULHUW Z0, Z11, Z24; \
+	VPMULLW Z0, Z11, Z20; \
+	VPSHRDW $5, Z17, Z12, Z10; \
+	VPSHRDW $2, Z17, Z12, Z19; \
 	Right(5, Z7); \
-	VPAVGB Z25, Z12, Z19; \
-	VMOVAPS Z16, Z5; \
-	VPSHUFB Z2, Z18, K1, Z16; \
-	VPSHUFB Z2, Z5, K2, Z18; \
-	VPAVGB Z20, Z6, Z21; \
-	VPAVGB Z15, Z10, Z27; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z24, Z17, Z17; \
-	VPMULLW Z1, Z4, Z9; \
-	VPMULHUW Z0, Z4, Z3; \
-	VPMULLW Z0, Z4, Z22; \
-	VPMULLW Z1, Z26, Z7; \
-	VPMULHUW Z0, Z26, Z25; \
-	VPMULLW Z0, Z26, Z12; \
+	VPAVGB Z9, Z6, Z21; \
+	VMOVAPS Z5, Z25; \
+	VPSHUFB Z2, Z4, K1, Z5; \
+	VPSHUFB Z2, Z25, K2, Z4; \
+	VPAVGB Z27, Z13, Z3; \
+	VPAVGB Z15, Z8, Z14; \
+	VPADDW Z26, Z23, Z22; \
+	VPADDW Z24, Z18, Z11; \
+	VPMULLW Z1, Z10, Z17; \
+	VPMULHUW Z0, Z10, Z7; \
+	VPMULLW Z0, Z10, Z9; \
+	VPMULLW Z1, Z19, Z6; \
+	VPMULHUW Z0, Z19, Z25; \
+	VPMULLW Z0, Z19, Z27; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z5; \
-	VPSHRDW $15, Z8, Z5, Z20; \
-	VPSHRDW $12, Z8, Z5, Z6; \
-	Left(2, Z19); \
-	VPAVGB Z16, Z18, Z15; \
-	VMOVAPS Z21, Z10; \
-	VPSHUFB Z2, Z27, K1, Z21; \
-	VPSHUFB Z2, Z10, K2, Z27; \
-	VPAVGB Z23, Z13, Z11; \
-	VPAVGB Z14, Z17, Z24; \
-	VPADDW Z3, Z9, Z9; \
-	VPADDW Z25, Z7, Z7; \
-	VPMULLW Z1, Z20, Z4; \
-	VPMULHUW Z0, Z20, Z26; \
-	VPMULLW Z0, Z20, Z19; \
-	VPMULLW Z1, Z6, Z16; \
-	VPMULHUW Z0, Z6, Z18; \
-	VPMULLW Z0, Z6, Z10; \
-	VPSHRDW $9, Z8, Z5, Z23; \
-	VPSHRDW $6, Z8, Z5, Z13; \
-	Left(6, Z15); \
-	VPAVGB Z21, Z27, Z14; \
-	VMOVAPS Z11, Z17; \
-	VPSHUFB Z2, Z24, K1, Z11; \
-	VPSHUFB Z2, Z17, K2, Z24; \
-	VPAVGB Z22, Z9, Z3; \
-	VPAVGB Z12, Z7, Z25; \
-	VPADDW Z26, Z4, Z4; \
-	VPADDW Z18, Z16, Z16; \
-	VPMULLW Z1, Z23, Z20; \
-	VPMULHUW Z0, Z23, Z6; \
-	VPMULLW Z0, Z23, Z15; \
-	VPMULLW Z1, Z13, Z21; \
-	VPMULHUW Z0, Z13, Z27; \
-	VPMULLW Z0, Z13, Z17; \
-	VPSHRDW $3, Z8, Z5, Z22; \
-	Right(2, Z14); \
-	VPAVGB Z11, Z24, Z9; \
-	VMOVAPS Z3, Z12; \
-	VPSHUFB Z2, Z25, K1, Z3; \
-	VPSHUFB Z2, Z12, K2, Z25; \
-	VPAVGB Z19, Z4, Z7; \
-	VPAVGB Z10, Z16, Z26; \
-	VPADDW Z6, Z20, Z20; \
-	VPADDW Z27, Z21, Z21; \
-	VPMULLW Z1, Z22, Z18; \
-	VPMULHUW Z0, Z22, Z23; \
-	VPMULLW Z0, Z22, Z13; \
-	VPMULLW Z1, Z5, Z8; \
-	VPMULHUW Z0, Z5, Z14; \
-	VPMULLW Z0, Z5, Z11; \
-	Right(6, Z9); \
-	VPAVGB Z3, Z25, Z24; \
-	VMOVAPS Z7, Z12; \
-	VPSHUFB Z2, Z26, K1, Z7; \
-	VPSHUFB Z2, Z12, K2, Z26; \
-	VPAVGB Z15, Z20, Z19; \
-	VPAVGB Z17, Z21, Z4; \
-	VPADDW Z23, Z18, Z18; \
-	VPADDW Z14, Z8, Z8; \
-	Left(3, Z24); \
-	VPAVGB Z7, Z26, Z10; \
-	VMOVAPS Z19, Z16; \
-	VPSHUFB Z2, Z4, K1, Z19; \
-	VPSHUFB Z2, Z16, K2, Z4; \
-	VPAVGB Z13, Z18, Z6; \
-	VPAVGB Z11, Z8, Z27; \
-	Left(7, Z10); \
-	VPAVGB Z19, Z4, Z22; \
-	VMOVAPS Z6, Z5; \
-	VPSHUFB Z2, Z27, K1, Z6; \
-	VPSHUFB Z2, Z5, K2, Z27; \
-	Right(3, Z22); \
-	VPAVGB Z6, Z27, Z9; \
-	Right(7, Z9); \
+	VMOVUPS 320(SI), Z13; \
+	VPSHRDW $15, Z12, Z13, Z15; \
+	VPSHRDW $12, Z12, Z13, Z8; \
+	Left(2, Z21); \
+	VPAVGB Z5, Z4, Z26; \
+	VMOVAPS Z3, Z23; \
+	VPSHUFB Z2, Z14, K1, Z3; \
+	VPSHUFB Z2, Z23, K2, Z14; \
+	VPAVGB Z16, Z22, Z24; \
+	VPAVGB Z20, Z11, Z18; \
+	VPADDW Z7, Z17, Z10; \
+	VPADDW Z25, Z6, Z19; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z5; \
+	VPMULLW Z0, Z15, Z4; \
+	VPMULLW Z1, Z8, Z23; \
+	VPMULHUW Z0, Z8, Z16; \
+	VPMULLW Z0, Z8, Z22; \
+	VPSHRDW $9, Z12, Z13, Z20; \
+	VPSHRDW $6, Z12, Z13, Z11; \
+	Left(6, Z26); \
+	VPAVGB Z3, Z14, Z7; \
+	VMOVAPS Z24, Z17; \
+	VPSHUFB Z2, Z18, K1, Z24; \
+	VPSHUFB Z2, Z17, K2, Z18; \
+	VPAVGB Z9, Z10, Z25; \
+	VPAVGB Z27, Z19, Z6; \
+	VPADDW Z5, Z21, Z15; \
+	VPADDW Z16, Z23, Z8; \
+	VPMULLW Z1, Z20, Z26; \
+	VPMULHUW Z0, Z20, Z3; \
+	VPMULLW Z0, Z20, Z14; \
+	VPMULLW Z1, Z11, Z17; \
+	VPMULHUW Z0, Z11, Z9; \
+	VPMULLW Z0, Z11, Z10; \
+	VPSHRDW $3, Z12, Z13, Z27; \
+	Right(2, Z7); \
+	VPAVGB Z24, Z18, Z19; \
+	VMOVAPS Z25, Z5; \
+	VPSHUFB Z2, Z6, K1, Z25; \
+	VPSHUFB Z2, Z5, K2, Z6; \
+	VPAVGB Z4, Z15, Z21; \
+	VPAVGB Z22, Z8, Z16; \
+	VPADDW Z3, Z26, Z23; \
+	VPADDW Z9, Z17, Z20; \
+	VPMULLW Z1, Z27, Z11; \
+	VPMULHUW Z0, Z27, Z12; \
+	VPMULLW Z0, Z27, Z7; \
+	VPMULLW Z1, Z13, Z24; \
+	VPMULHUW Z0, Z13, Z18; \
+	VPMULLW Z0, Z13, Z5; \
+	Right(6, Z19); \
+	VPAVGB Z25, Z6, Z4; \
+	VMOVAPS Z21, Z15; \
+	VPSHUFB Z2, Z16, K1, Z21; \
+	VPSHUFB Z2, Z15, K2, Z16; \
+	VPAVGB Z14, Z23, Z22; \
+	VPAVGB Z10, Z20, Z8; \
+	VPADDW Z12, Z11, Z3; \
+	VPADDW Z18, Z24, Z26; \
+	Left(3, Z4); \
+	VPAVGB Z21, Z16, Z9; \
+	VMOVAPS Z22, Z17; \
+	VPSHUFB Z2, Z8, K1, Z22; \
+	VPSHUFB Z2, Z17, K2, Z8; \
+	VPAVGB Z7, Z3, Z27; \
+	VPAVGB Z5, Z26, Z13; \
+	Left(7, Z9); \
+	VPAVGB Z22, Z8, Z19; \
+	VMOVAPS Z27, Z25; \
+	VPSHUFB Z2, Z13, K1, Z27; \
+	VPSHUFB Z2, Z25, K2, Z13; \
+	Right(3, Z19); \
+	VPAVGB Z27, Z13, Z6; \
+	Right(7, Z6); \
 	ADDQ $384, SI
 
 #define Mul1Rate6Many(Left, Right) \
@@ -13342,283 +13049,283 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $7, Z4, Z5, Z3; \
-	VPSHRDW $4, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z3; \
-	VPAVGB Z13, Z10, Z6; \
-	VPSHRDW $1, Z4, Z5, Z11; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $7, Z4, Z5, Z7; \
+	VPSHRDW $4, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z6, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z8, Z7; \
+	VPADDW Z14, Z10, Z9; \
+	VPAVGB Z11, Z7, Z15; \
+	VPAVGB Z13, Z9, Z12; \
+	VPSHRDW $1, Z4, Z5, Z8; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z9; \
-	VPSHRDW $14, Z5, Z9, Z8; \
-	VPMULLW Z1, Z11, Z12; \
-	VPMULHUW Z0, Z11, Z7; \
-	VPMULLW Z0, Z11, Z13; \
-	VPMULLW Z1, Z8, Z10; \
-	VPMULHUW Z0, Z8, Z4; \
-	VPMULLW Z0, Z8, Z11; \
-	VPAVGB Z14, Z15, Z8; \
-	Left(0, Z8); \
-	VMOVAPS Z3, Z14; \
-	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z14, K2, Z6; \
-	VPADDW Z7, Z12, Z12; \
-	VPADDW Z4, Z10, Z10; \
-	VPAVGB Z13, Z12, Z15; \
-	VPAVGB Z11, Z10, Z8; \
-	VPSHRDW $11, Z5, Z9, Z14; \
-	VPSHRDW $8, Z5, Z9, Z7; \
-	VPMULLW Z1, Z14, Z4; \
-	VPMULHUW Z0, Z14, Z13; \
-	VPMULLW Z0, Z14, Z12; \
-	VPMULLW Z1, Z7, Z11; \
-	VPMULHUW Z0, Z7, Z10; \
-	VPMULLW Z0, Z7, Z14; \
-	VPAVGB Z3, Z6, Z7; \
-	Left(4, Z7); \
+	VMOVUPS 64(SI), Z14; \
+	VPSHRDW $14, Z5, Z14, Z10; \
+	VPMULLW Z1, Z8, Z11; \
+	VPMULHUW Z0, Z8, Z7; \
+	VPMULLW Z0, Z8, Z13; \
+	VPMULLW Z1, Z10, Z9; \
+	VPMULHUW Z0, Z10, Z4; \
+	VPMULLW Z0, Z10, Z8; \
+	VPAVGB Z3, Z6, Z10; \
+	Left(0, Z10); \
 	VMOVAPS Z15, Z3; \
-	VPSHUFB Z2, Z8, K1, Z15; \
-	VPSHUFB Z2, Z3, K2, Z8; \
-	VPADDW Z13, Z4, Z4; \
-	VPADDW Z10, Z11, Z11; \
-	VPAVGB Z12, Z4, Z6; \
-	VPAVGB Z14, Z11, Z7; \
-	VPSHRDW $5, Z5, Z9, Z3; \
-	VPSHRDW $2, Z5, Z9, Z13; \
-	VPMULLW Z1, Z3, Z10; \
-	VPMULHUW Z0, Z3, Z12; \
-	VPMULLW Z0, Z3, Z4; \
-	VPMULLW Z1, Z13, Z14; \
-	VPMULHUW Z0, Z13, Z11; \
-	VPMULLW Z0, Z13, Z5; \
-	VPAVGB Z15, Z8, Z3; \
-	Right(0, Z3); \
-	VMOVAPS Z6, Z13; \
-	VPSHUFB Z2, Z7, K1, Z6; \
-	VPSHUFB Z2, Z13, K2, Z7; \
-	VPADDW Z12, Z10, Z10; \
-	VPADDW Z11, Z14, Z14; \
-	VPAVGB Z4, Z10, Z15; \
-	VPAVGB Z5, Z14, Z8; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z7, Z11, Z6; \
+	VPADDW Z4, Z9, Z10; \
+	VPAVGB Z13, Z6, Z3; \
+	VPAVGB Z8, Z10, Z7; \
+	VPSHRDW $11, Z5, Z14, Z11; \
+	VPSHRDW $8, Z5, Z14, Z4; \
+	VPMULLW Z1, Z11, Z9; \
+	VPMULHUW Z0, Z11, Z13; \
+	VPMULLW Z0, Z11, Z6; \
+	VPMULLW Z1, Z4, Z8; \
+	VPMULHUW Z0, Z4, Z10; \
+	VPMULLW Z0, Z4, Z11; \
+	VPAVGB Z15, Z12, Z4; \
+	Left(4, Z4); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z7, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z7; \
+	VPADDW Z13, Z9, Z12; \
+	VPADDW Z10, Z8, Z4; \
+	VPAVGB Z6, Z12, Z15; \
+	VPAVGB Z11, Z4, Z13; \
+	VPSHRDW $5, Z5, Z14, Z9; \
+	VPSHRDW $2, Z5, Z14, Z10; \
+	VPMULLW Z1, Z9, Z8; \
+	VPMULHUW Z0, Z9, Z6; \
+	VPMULLW Z0, Z9, Z12; \
+	VPMULLW Z1, Z10, Z11; \
+	VPMULHUW Z0, Z10, Z4; \
+	VPMULLW Z0, Z10, Z5; \
+	VPAVGB Z3, Z7, Z9; \
+	Right(0, Z9); \
+	VMOVAPS Z15, Z10; \
+	VPSHUFB Z2, Z13, K1, Z15; \
+	VPSHUFB Z2, Z10, K2, Z13; \
+	VPADDW Z6, Z8, Z3; \
+	VPADDW Z4, Z11, Z7; \
+	VPAVGB Z12, Z3, Z9; \
+	VPAVGB Z5, Z7, Z10; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z3; \
-	VPSHRDW $15, Z9, Z3, Z13; \
-	VPSHRDW $12, Z9, Z3, Z12; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z4; \
-	VPMULLW Z0, Z13, Z10; \
-	VPMULLW Z1, Z12, Z5; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z13; \
-	VPAVGB Z6, Z7, Z12; \
-	Right(4, Z12); \
-	VMOVAPS Z15, Z6; \
-	VPSHUFB Z2, Z8, K1, Z15; \
-	VPSHUFB Z2, Z6, K2, Z8; \
-	VPADDW Z4, Z11, Z11; \
-	VPADDW Z14, Z5, Z5; \
-	VPAVGB Z10, Z11, Z7; \
-	VPAVGB Z13, Z5, Z12; \
-	VPSHRDW $9, Z9, Z3, Z6; \
-	VPSHRDW $6, Z9, Z3, Z4; \
-	VPMULLW Z1, Z6, Z14; \
-	VPMULHUW Z0, Z6, Z10; \
-	VPMULLW Z0, Z6, Z11; \
-	VPMULLW Z1, Z4, Z13; \
-	VPMULHUW Z0, Z4, Z5; \
-	VPMULLW Z0, Z4, Z6; \
-	VPAVGB Z15, Z8, Z4; \
-	Left(1, Z4); \
-	VMOVAPS Z7, Z15; \
-	VPSHUFB Z2, Z12, K1, Z7; \
-	VPSHUFB Z2, Z15, K2, Z12; \
-	VPADDW Z10, Z14, Z14; \
-	VPADDW Z5, Z13, Z13; \
-	VPAVGB Z11, Z14, Z8; \
-	VPAVGB Z6, Z13, Z4; \
-	VPSHRDW $3, Z9, Z3, Z15; \
-	VPMULLW Z1, Z15, Z10; \
-	VPMULHUW Z0, Z15, Z5; \
-	VPMULLW Z0, Z15, Z11; \
-	VPMULLW Z1, Z3, Z14; \
-	VPMULHUW Z0, Z3, Z6; \
-	VPMULLW Z0, Z3, Z13; \
-	VPAVGB Z7, Z12, Z9; \
-	Left(5, Z9); \
-	VMOVAPS Z8, Z15; \
-	VPSHUFB Z2, Z4, K1, Z8; \
-	VPSHUFB Z2, Z15, K2, Z4; \
-	VPADDW Z5, Z10, Z10; \
-	VPADDW Z6, Z14, Z14; \
-	VPAVGB Z11, Z10, Z7; \
-	VPAVGB Z13, Z14, Z12; \
+	VMOVUPS 128(SI), Z6; \
+	VPSHRDW $15, Z14, Z6, Z8; \
+	VPSHRDW $12, Z14, Z6, Z4; \
+	VPMULLW Z1, Z8, Z11; \
+	VPMULHUW Z0, Z8, Z12; \
+	VPMULLW Z0, Z8, Z3; \
+	VPMULLW Z1, Z4, Z5; \
+	VPMULHUW Z0, Z4, Z7; \
+	VPMULLW Z0, Z4, Z8; \
+	VPAVGB Z15, Z13, Z4; \
+	Right(4, Z4); \
+	VMOVAPS Z9, Z15; \
+	VPSHUFB Z2, Z10, K1, Z9; \
+	VPSHUFB Z2, Z15, K2, Z10; \
+	VPADDW Z12, Z11, Z13; \
+	VPADDW Z7, Z5, Z4; \
+	VPAVGB Z3, Z13, Z15; \
+	VPAVGB Z8, Z4, Z12; \
+	VPSHRDW $9, Z14, Z6, Z11; \
+	VPSHRDW $6, Z14, Z6, Z7; \
+	VPMULLW Z1, Z11, Z5; \
+	VPMULHUW Z0, Z11, Z3; \
+	VPMULLW Z0, Z11, Z13; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z4; \
+	VPMULLW Z0, Z7, Z11; \
+	VPAVGB Z9, Z10, Z7; \
+	Left(1, Z7); \
+	VMOVAPS Z15, Z9; \
+	VPSHUFB Z2, Z12, K1, Z15; \
+	VPSHUFB Z2, Z9, K2, Z12; \
+	VPADDW Z3, Z5, Z10; \
+	VPADDW Z4, Z8, Z7; \
+	VPAVGB Z13, Z10, Z9; \
+	VPAVGB Z11, Z7, Z3; \
+	VPSHRDW $3, Z14, Z6, Z5; \
+	VPMULLW Z1, Z5, Z4; \
+	VPMULHUW Z0, Z5, Z8; \
+	VPMULLW Z0, Z5, Z13; \
+	VPMULLW Z1, Z6, Z10; \
+	VPMULHUW Z0, Z6, Z11; \
+	VPMULLW Z0, Z6, Z7; \
+	VPAVGB Z15, Z12, Z14; \
+	Left(5, Z14); \
+	VMOVAPS Z9, Z5; \
+	VPSHUFB Z2, Z3, K1, Z9; \
+	VPSHUFB Z2, Z5, K2, Z3; \
+	VPADDW Z8, Z4, Z15; \
+	VPADDW Z11, Z10, Z12; \
+	VPAVGB Z13, Z15, Z14; \
+	VPAVGB Z7, Z12, Z5; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z9; \
-	VPSHRDW $13, Z3, Z9, Z15; \
-	VPSHRDW $10, Z3, Z9, Z5; \
-	VPMULLW Z1, Z15, Z6; \
-	VPMULHUW Z0, Z15, Z11; \
-	VPMULLW Z0, Z15, Z10; \
-	VPMULLW Z1, Z5, Z13; \
-	VPMULHUW Z0, Z5, Z14; \
-	VPMULLW Z0, Z5, Z15; \
-	VPAVGB Z8, Z4, Z5; \
-	Right(1, Z5); \
-	VMOVAPS Z7, Z8; \
-	VPSHUFB Z2, Z12, K1, Z7; \
-	VPSHUFB Z2, Z8, K2, Z12; \
-	VPADDW Z11, Z6, Z6; \
-	VPADDW Z14, Z13, Z13; \
-	VPAVGB Z10, Z6, Z4; \
-	VPAVGB Z15, Z13, Z5; \
-	VPSHRDW $7, Z3, Z9, Z8; \
-	VPSHRDW $4, Z3, Z9, Z11; \
-	VPMULLW Z1, Z8, Z14; \
-	VPMULHUW Z0, Z8, Z10; \
-	VPMULLW Z0, Z8, Z6; \
-	VPMULLW Z1, Z11, Z15; \
-	VPMULHUW Z0, Z11, Z13; \
-	VPMULLW Z0, Z11, Z8; \
-	VPAVGB Z7, Z12, Z11; \
-	Right(5, Z11); \
-	VMOVAPS Z4, Z7; \
-	VPSHUFB Z2, Z5, K1, Z4; \
-	VPSHUFB Z2, Z7, K2, Z5; \
-	VPADDW Z10, Z14, Z14; \
-	VPADDW Z13, Z15, Z15; \
-	VPAVGB Z6, Z14, Z12; \
-	VPAVGB Z8, Z15, Z11; \
-	VPSHRDW $1, Z3, Z9, Z7; \
-	PREFETCHT0 768(SI); \
-	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z10; \
-	VPSHRDW $14, Z9, Z10, Z13; \
-	VPMULLW Z1, Z7, Z6; \
-	VPMULHUW Z0, Z7, Z14; \
-	VPMULLW Z0, Z7, Z8; \
-	VPMULLW Z1, Z13, Z15; \
-	VPMULHUW Z0, Z13, Z3; \
-	VPMULLW Z0, Z13, Z7; \
-	VPAVGB Z4, Z5, Z13; \
-	Left(2, Z13); \
-	VMOVAPS Z12, Z4; \
-	VPSHUFB Z2, Z11, K1, Z12; \
-	VPSHUFB Z2, Z4, K2, Z11; \
-	VPADDW Z14, Z6, Z6; \
-	VPADDW Z3, Z15, Z15; \
-	VPAVGB Z8, Z6, Z5; \
-	VPAVGB Z7, Z15, Z13; \
-	VPSHRDW $11, Z9, Z10, Z4; \
-	VPSHRDW $8, Z9, Z10, Z14; \
-	VPMULLW Z1, Z4, Z3; \
-	VPMULHUW Z0, Z4, Z8; \
-	VPMULLW Z0, Z4, Z6; \
-	VPMULLW Z1, Z14, Z7; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z4; \
-	VPAVGB Z12, Z11, Z14; \
-	Left(6, Z14); \
-	VMOVAPS Z5, Z12; \
-	VPSHUFB Z2, Z13, K1, Z5; \
-	VPSHUFB Z2, Z12, K2, Z13; \
-	VPADDW Z8, Z3, Z3; \
-	VPADDW Z15, Z7, Z7; \
-	VPAVGB Z6, Z3, Z11; \
-	VPAVGB Z4, Z7, Z14; \
-	VPSHRDW $5, Z9, Z10, Z12; \
-	VPSHRDW $2, Z9, Z10, Z8; \
-	VPMULLW Z1, Z12, Z15; \
-	VPMULHUW Z0, Z12, Z6; \
-	VPMULLW Z0, Z12, Z3; \
-	VPMULLW Z1, Z8, Z4; \
-	VPMULHUW Z0, Z8, Z7; \
-	VPMULLW Z0, Z8, Z9; \
-	VPAVGB Z5, Z13, Z12; \
-	Right(2, Z12); \
-	VMOVAPS Z11, Z8; \
-	VPSHUFB Z2, Z14, K1, Z11; \
-	VPSHUFB Z2, Z8, K2, Z14; \
-	VPADDW Z6, Z15, Z15; \
-	VPADDW Z7, Z4, Z4; \
-	VPAVGB Z3, Z15, Z5; \
-	VPAVGB Z9, Z4, Z13; \
-	PREFETCHT0 832(SI); \
-	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z12; \
-	VPSHRDW $15, Z10, Z12, Z8; \
-	VPSHRDW $12, Z10, Z12, Z6; \
-	VPMULLW Z1, Z8, Z7; \
-	VPMULHUW Z0, Z8, Z3; \
-	VPMULLW Z0, Z8, Z15; \
-	VPMULLW Z1, Z6, Z9; \
-	VPMULHUW Z0, Z6, Z4; \
-	VPMULLW Z0, Z6, Z8; \
-	VPAVGB Z11, Z14, Z6; \
-	Right(6, Z6); \
-	VMOVAPS Z5, Z11; \
-	VPSHUFB Z2, Z13, K1, Z5; \
-	VPSHUFB Z2, Z11, K2, Z13; \
-	VPADDW Z3, Z7, Z7; \
-	VPADDW Z4, Z9, Z9; \
-	VPAVGB Z15, Z7, Z14; \
-	VPAVGB Z8, Z9, Z6; \
-	VPSHRDW $9, Z10, Z12, Z11; \
-	VPSHRDW $6, Z10, Z12, Z3; \
-	VPMULLW Z1, Z11, Z4; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z3, Z8; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z11; \
-	VPAVGB Z5, Z13, Z3; \
-	Left(3, Z3); \
-	VMOVAPS Z14, Z5; \
-	VPSHUFB Z2, Z6, K1, Z14; \
-	VPSHUFB Z2, Z5, K2, Z6; \
-	VPADDW Z15, Z4, Z4; \
-	VPADDW Z9, Z8, Z8; \
-	VPAVGB Z7, Z4, Z13; \
-	VPAVGB Z11, Z8, Z3; \
-	VPSHRDW $3, Z10, Z12, Z5; \
-	VPMULLW Z1, Z5, Z15; \
-	VPMULHUW Z0, Z5, Z9; \
-	VPMULLW Z0, Z5, Z7; \
+	VMOVUPS 192(SI), Z8; \
+	VPSHRDW $13, Z6, Z8, Z4; \
+	VPSHRDW $10, Z6, Z8, Z11; \
+	VPMULLW Z1, Z4, Z10; \
+	VPMULHUW Z0, Z4, Z13; \
+	VPMULLW Z0, Z4, Z15; \
+	VPMULLW Z1, Z11, Z7; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z4; \
+	VPAVGB Z9, Z3, Z11; \
+	Right(1, Z11); \
+	VMOVAPS Z14, Z9; \
+	VPSHUFB Z2, Z5, K1, Z14; \
+	VPSHUFB Z2, Z9, K2, Z5; \
+	VPADDW Z13, Z10, Z3; \
+	VPADDW Z12, Z7, Z11; \
+	VPAVGB Z15, Z3, Z9; \
+	VPAVGB Z4, Z11, Z13; \
+	VPSHRDW $7, Z6, Z8, Z10; \
+	VPSHRDW $4, Z6, Z8, Z12; \
+	VPMULLW Z1, Z10, Z7; \
+	VPMULHUW Z0, Z10, Z15; \
+	VPMULLW Z0, Z10, Z3; \
 	VPMULLW Z1, Z12, Z4; \
 	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z8; \
-	VPAVGB Z14, Z6, Z10; \
-	Left(7, Z10); \
-	VMOVAPS Z13, Z5; \
-	VPSHUFB Z2, Z3, K1, Z13; \
-	VPSHUFB Z2, Z5, K2, Z3; \
-	VPADDW Z9, Z15, Z15; \
-	VPADDW Z11, Z4, Z4; \
-	VPAVGB Z7, Z15, Z12; \
-	VPAVGB Z8, Z4, Z14; \
-	VPAVGB Z13, Z3, Z6; \
-	Right(3, Z6); \
-	VMOVAPS Z12, Z10; \
-	VPSHUFB Z2, Z14, K1, Z12; \
-	VPSHUFB Z2, Z10, K2, Z14; \
-	VPAVGB Z12, Z14, Z5; \
-	Right(7, Z5); \
+	VPMULLW Z0, Z12, Z10; \
+	VPAVGB Z14, Z5, Z12; \
+	Right(5, Z12); \
+	VMOVAPS Z9, Z14; \
+	VPSHUFB Z2, Z13, K1, Z9; \
+	VPSHUFB Z2, Z14, K2, Z13; \
+	VPADDW Z15, Z7, Z5; \
+	VPADDW Z11, Z4, Z12; \
+	VPAVGB Z3, Z5, Z14; \
+	VPAVGB Z10, Z12, Z15; \
+	VPSHRDW $1, Z6, Z8, Z7; \
+	PREFETCHT0 768(SI); \
+	PREFETCHT2 8448(SI); \
+	VMOVUPS 256(SI), Z11; \
+	VPSHRDW $14, Z8, Z11, Z4; \
+	VPMULLW Z1, Z7, Z3; \
+	VPMULHUW Z0, Z7, Z5; \
+	VPMULLW Z0, Z7, Z10; \
+	VPMULLW Z1, Z4, Z12; \
+	VPMULHUW Z0, Z4, Z6; \
+	VPMULLW Z0, Z4, Z7; \
+	VPAVGB Z9, Z13, Z4; \
+	Left(2, Z4); \
+	VMOVAPS Z14, Z9; \
+	VPSHUFB Z2, Z15, K1, Z14; \
+	VPSHUFB Z2, Z9, K2, Z15; \
+	VPADDW Z5, Z3, Z13; \
+	VPADDW Z6, Z12, Z4; \
+	VPAVGB Z10, Z13, Z9; \
+	VPAVGB Z7, Z4, Z5; \
+	VPSHRDW $11, Z8, Z11, Z3; \
+	VPSHRDW $8, Z8, Z11, Z6; \
+	VPMULLW Z1, Z3, Z12; \
+	VPMULHUW Z0, Z3, Z10; \
+	VPMULLW Z0, Z3, Z13; \
+	VPMULLW Z1, Z6, Z7; \
+	VPMULHUW Z0, Z6, Z4; \
+	VPMULLW Z0, Z6, Z3; \
+	VPAVGB Z14, Z15, Z6; \
+	Left(6, Z6); \
+	VMOVAPS Z9, Z14; \
+	VPSHUFB Z2, Z5, K1, Z9; \
+	VPSHUFB Z2, Z14, K2, Z5; \
+	VPADDW Z10, Z12, Z15; \
+	VPADDW Z4, Z7, Z6; \
+	VPAVGB Z13, Z15, Z14; \
+	VPAVGB Z3, Z6, Z10; \
+	VPSHRDW $5, Z8, Z11, Z12; \
+	VPSHRDW $2, Z8, Z11, Z4; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z15; \
+	VPMULLW Z1, Z4, Z3; \
+	VPMULHUW Z0, Z4, Z6; \
+	VPMULLW Z0, Z4, Z8; \
+	VPAVGB Z9, Z5, Z12; \
+	Right(2, Z12); \
+	VMOVAPS Z14, Z4; \
+	VPSHUFB Z2, Z10, K1, Z14; \
+	VPSHUFB Z2, Z4, K2, Z10; \
+	VPADDW Z13, Z7, Z9; \
+	VPADDW Z6, Z3, Z5; \
+	VPAVGB Z15, Z9, Z12; \
+	VPAVGB Z8, Z5, Z4; \
+	PREFETCHT0 832(SI); \
+	PREFETCHT2 8512(SI); \
+	VMOVUPS 320(SI), Z13; \
+	VPSHRDW $15, Z11, Z13, Z7; \
+	VPSHRDW $12, Z11, Z13, Z6; \
+	VPMULLW Z1, Z7, Z3; \
+	VPMULHUW Z0, Z7, Z15; \
+	VPMULLW Z0, Z7, Z9; \
+	VPMULLW Z1, Z6, Z8; \
+	VPMULHUW Z0, Z6, Z5; \
+	VPMULLW Z0, Z6, Z7; \
+	VPAVGB Z14, Z10, Z6; \
+	Right(6, Z6); \
+	VMOVAPS Z12, Z14; \
+	VPSHUFB Z2, Z4, K1, Z12; \
+	VPSHUFB Z2, Z14, K2, Z4; \
+	VPADDW Z15, Z3, Z10; \
+	VPADDW Z5, Z8, Z6; \
+	VPAVGB Z9, Z10, Z14; \
+	VPAVGB Z7, Z6, Z15; \
+	VPSHRDW $9, Z11, Z13, Z3; \
+	VPSHRDW $6, Z11, Z13, Z5; \
+	VPMULLW Z1, Z3, Z8; \
+	VPMULHUW Z0, Z3, Z9; \
+	VPMULLW Z0, Z3, Z10; \
+	VPMULLW Z1, Z5, Z7; \
+	VPMULHUW Z0, Z5, Z6; \
+	VPMULLW Z0, Z5, Z3; \
+	VPAVGB Z12, Z4, Z5; \
+	Left(3, Z5); \
+	VMOVAPS Z14, Z12; \
+	VPSHUFB Z2, Z15, K1, Z14; \
+	VPSHUFB Z2, Z12, K2, Z15; \
+	VPADDW Z9, Z8, Z4; \
+	VPADDW Z6, Z7, Z5; \
+	VPAVGB Z10, Z4, Z12; \
+	VPAVGB Z3, Z5, Z9; \
+	VPSHRDW $3, Z11, Z13, Z8; \
+	VPMULLW Z1, Z8, Z6; \
+	VPMULHUW Z0, Z8, Z7; \
+	VPMULLW Z0, Z8, Z10; \
+	VPMULLW Z1, Z13, Z4; \
+	VPMULHUW Z0, Z13, Z3; \
+	VPMULLW Z0, Z13, Z5; \
+	VPAVGB Z14, Z15, Z11; \
+	Left(7, Z11); \
+	VMOVAPS Z12, Z8; \
+	VPSHUFB Z2, Z9, K1, Z12; \
+	VPSHUFB Z2, Z8, K2, Z9; \
+	VPADDW Z7, Z6, Z13; \
+	VPADDW Z3, Z4, Z14; \
+	VPAVGB Z10, Z13, Z15; \
+	VPAVGB Z5, Z14, Z11; \
+	VPAVGB Z12, Z9, Z8; \
+	Right(3, Z8); \
+	VMOVAPS Z15, Z7; \
+	VPSHUFB Z2, Z11, K1, Z15; \
+	VPSHUFB Z2, Z7, K2, Z11; \
+	VPAVGB Z15, Z11, Z6; \
+	Right(7, Z6); \
 	ADDQ $384, SI
 
 TEXT ·fuse1Mul1Rate6Bytes(SB), NOSPLIT, $0-48
@@ -13746,284 +13453,284 @@ tiles:
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $6, Z4, Z5, Z14; \
 	VPSHRDW $2, Z4, Z5, Z15; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z16; \
-	VPMULHUW Z0, Z14, Z17; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z20; \
-	VPMULLW Z0, Z15, Z21; \
+	VPADDW Z9, Z8, Z16; \
+	VPADDW Z12, Z11, Z17; \
+	VPMULLW Z1, Z14, Z18; \
+	VPMULHUW Z0, Z14, Z19; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z15, Z21; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z23; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z22; \
-	VPSHRDW $15, Z5, Z22, Z23; \
-	VPSHRDW $11, Z5, Z22, Z24; \
-	VPAVGB Z10, Z8, Z25; \
-	VPAVGB Z13, Z11, Z26; \
-	VPADDW Z17, Z16, Z16; \
-	VPADDW Z20, Z19, Z19; \
-	VPMULLW Z1, Z23, Z27; \
-	VPMULHUW Z0, Z23, Z3; \
-	VPMULLW Z0, Z23, Z6; \
-	VPMULLW Z1, Z24, Z7; \
-	VPMULHUW Z0, Z24, Z4; \
-	VPMULLW Z0, Z24, Z9; \
-	VPSHRDW $8, Z5, Z22, Z12; \
-	VPSHRDW $4, Z5, Z22, Z14; \
-	VMOVAPS Z25, Z15; \
-	VPSHUFB Z2, Z26, K1, Z25; \
-	VPSHUFB Z2, Z15, K2, Z26; \
-	VPAVGB Z18, Z16, Z10; \
-	VPAVGB Z21, Z19, Z8; \
-	VPADDW Z3, Z27, Z27; \
-	VPADDW Z4, Z7, Z7; \
-	VPMULLW Z1, Z12, Z13; \
-	VPMULHUW Z0, Z12, Z11; \
-	VPMULLW Z0, Z12, Z17; \
-	VPMULLW Z1, Z14, Z20; \
-	VPMULHUW Z0, Z14, Z23; \
-	VPMULLW Z0, Z14, Z24; \
-	VPSHRDW $1, Z5, Z22, Z15; \
+	VMOVUPS 64(SI), Z24; \
+	VPSHRDW $15, Z5, Z24, Z25; \
+	VPSHRDW $11, Z5, Z24, Z26; \
+	VPAVGB Z10, Z16, Z27; \
+	VPAVGB Z13, Z17, Z3; \
+	VPADDW Z19, Z18, Z6; \
+	VPADDW Z22, Z21, Z7; \
+	VPMULLW Z1, Z25, Z4; \
+	VPMULHUW Z0, Z25, Z9; \
+	VPMULLW Z0, Z25, Z8; \
+	VPMULLW Z1, Z26, Z12; \
+	VPMULHUW Z0, Z26, Z11; \
+	VPMULLW Z0, Z26, Z14; \
+	VPSHRDW $8, Z5, Z24, Z15; \
+	VPSHRDW $4, Z5, Z24, Z10; \
+	VMOVAPS Z27, Z16; \
+	VPSHUFB Z2, Z3, K1, Z27; \
+	VPSHUFB Z2, Z16, K2, Z3; \
+	VPAVGB Z20, Z6, Z13; \
+	VPAVGB Z23, Z7, Z17; \
+	VPADDW Z9, Z4, Z19; \
+	VPADDW Z11, Z12, Z18; \
+	VPMULLW Z1, Z15, Z22; \
+	VPMULHUW Z0, Z15, Z21; \
+	VPMULLW Z0, Z15, Z25; \
+	VPMULLW Z1, Z10, Z26; \
+	VPMULHUW Z0, Z10, Z16; \
+	VPMULLW Z0, Z10, Z20; \
+	VPSHRDW $1, Z5, Z24, Z6; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z18; \
-	VPSHRDW $13, Z22, Z18, Z16; \
-	VPAVGB Z25, Z26, Z21; \
-	VMOVAPS Z10, Z19; \
-	VPSHUFB Z2, Z8, K1, Z10; \
-	VPSHUFB Z2, Z19, K2, Z8; \
-	VPAVGB Z6, Z27, Z3; \
-	VPAVGB Z9, Z7, Z4; \
-	VPADDW Z11, Z13, Z13; \
-	VPADDW Z23, Z20, Z20; \
-	VPMULLW Z1, Z15, Z12; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z5; \
-	VPMULLW Z1, Z16, Z25; \
-	VPMULHUW Z0, Z16, Z26; \
-	VPMULLW Z0, Z16, Z19; \
-	VPSHRDW $10, Z22, Z18, Z6; \
-	VPSHRDW $6, Z22, Z18, Z27; \
-	Left(0, Z21); \
-	VPAVGB Z10, Z8, Z9; \
-	VMOVAPS Z3, Z7; \
-	VPSHUFB Z2, Z4, K1, Z3; \
-	VPSHUFB Z2, Z7, K2, Z4; \
-	VPAVGB Z17, Z13, Z11; \
-	VPAVGB Z24, Z20, Z23; \
-	VPADDW Z14, Z12, Z12; \
-	VPADDW Z26, Z25, Z25; \
-	VPMULLW Z1, Z6, Z15; \
-	VPMULHUW Z0, Z6, Z16; \
-	VPMULLW Z0, Z6, Z21; \
-	VPMULLW Z1, Z27, Z10; \
-	VPMULHUW Z0, Z27, Z8; \
-	VPMULLW Z0, Z27, Z7; \
-	VPSHRDW $3, Z22, Z18, Z17; \
+	VMOVUPS 128(SI), Z23; \
+	VPSHRDW $13, Z24, Z23, Z7; \
+	VPAVGB Z27, Z3, Z9; \
+	VMOVAPS Z13, Z4; \
+	VPSHUFB Z2, Z17, K1, Z13; \
+	VPSHUFB Z2, Z4, K2, Z17; \
+	VPAVGB Z8, Z19, Z11; \
+	VPAVGB Z14, Z18, Z12; \
+	VPADDW Z21, Z22, Z15; \
+	VPADDW Z16, Z26, Z10; \
+	VPMULLW Z1, Z6, Z5; \
+	VPMULHUW Z0, Z6, Z27; \
+	VPMULLW Z0, Z6, Z3; \
+	VPMULLW Z1, Z7, Z4; \
+	VPMULHUW Z0, Z7, Z8; \
+	VPMULLW Z0, Z7, Z19; \
+	VPSHRDW $10, Z24, Z23, Z14; \
+	VPSHRDW $6, Z24, Z23, Z18; \
+	Left(0, Z9); \
+	VPAVGB Z13, Z17, Z21; \
+	VMOVAPS Z11, Z22; \
+	VPSHUFB Z2, Z12, K1, Z11; \
+	VPSHUFB Z2, Z22, K2, Z12; \
+	VPAVGB Z25, Z15, Z16; \
+	VPAVGB Z20, Z10, Z26; \
+	VPADDW Z27, Z5, Z6; \
+	VPADDW Z8, Z4, Z7; \
+	VPMULLW Z1, Z14, Z9; \
+	VPMULHUW Z0, Z14, Z13; \
+	VPMULLW Z0, Z14, Z17; \
+	VPMULLW Z1, Z18, Z22; \
+	VPMULHUW Z0, Z18, Z25; \
+	VPMULLW Z0, Z18, Z15; \
+	VPSHRDW $3, Z24, Z23, Z20; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z13; \
-	VPSHRDW $15, Z18, Z13, Z24; \
-	Left(4, Z9); \
-	VPAVGB Z3, Z4, Z20; \
-	VMOVAPS Z11, Z14; \
-	VPSHUFB Z2, Z23, K1, Z11; \
-	VPSHUFB Z2, Z14, K2, Z23; \
-	VPAVGB Z5, Z12, Z26; \
-	VPAVGB Z19, Z25, Z6; \
-	VPADDW Z16, Z15, Z15; \
-	VPADDW Z8, Z10, Z10; \
-	VPMULLW Z1, Z17, Z27; \
-	VPMULHUW Z0, Z17, Z22; \
-	VPMULLW Z0, Z17, Z9; \
-	VPMULLW Z1, Z24, Z3; \
-	VPMULHUW Z0, Z24, Z4; \
-	VPMULLW Z0, Z24, Z14; \
-	VPSHRDW $12, Z18, Z13, Z5; \
-	VPSHRDW $8, Z18, Z13, Z12; \
-	Right(0, Z20); \
-	VPAVGB Z11, Z23, Z19; \
-	VMOVAPS Z26, Z25; \
-	VPSHUFB Z2, Z6, K1, Z26; \
-	VPSHUFB Z2, Z25, K2, Z6; \
-	VPAVGB Z21, Z15, Z16; \
-	VPAVGB Z7, Z10, Z8; \
-	VPADDW Z22, Z27, Z27; \
-	VPADDW Z4, Z3, Z3; \
-	VPMULLW Z1, Z5, Z17; \
-	VPMULHUW Z0, Z5, Z24; \
-	VPMULLW Z0, Z5, Z20; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z23; \
-	VPMULLW Z0, Z12, Z25; \
-	VPSHRDW $5, Z18, Z13, Z21; \
-	VPSHRDW $1, Z18, Z13, Z15; \
-	Right(4, Z19); \
-	VPAVGB Z26, Z6, Z7; \
-	VMOVAPS Z16, Z10; \
-	VPSHUFB Z2, Z8, K1, Z16; \
-	VPSHUFB Z2, Z10, K2, Z8; \
-	VPAVGB Z9, Z27, Z22; \
-	VPAVGB Z14, Z3, Z4; \
-	VPADDW Z24, Z17, Z17; \
-	VPADDW Z23, Z11, Z11; \
-	VPMULLW Z1, Z21, Z5; \
-	VPMULHUW Z0, Z21, Z12; \
-	VPMULLW Z0, Z21, Z18; \
-	VPMULLW Z1, Z15, Z19; \
-	VPMULHUW Z0, Z15, Z26; \
-	VPMULLW Z0, Z15, Z6; \
+	VMOVUPS 192(SI), Z10; \
+	VPSHRDW $15, Z23, Z10, Z27; \
+	Left(4, Z21); \
+	VPAVGB Z11, Z12, Z5; \
+	VMOVAPS Z16, Z8; \
+	VPSHUFB Z2, Z26, K1, Z16; \
+	VPSHUFB Z2, Z8, K2, Z26; \
+	VPAVGB Z3, Z6, Z4; \
+	VPAVGB Z19, Z7, Z14; \
+	VPADDW Z13, Z9, Z18; \
+	VPADDW Z25, Z22, Z24; \
+	VPMULLW Z1, Z20, Z21; \
+	VPMULHUW Z0, Z20, Z11; \
+	VPMULLW Z0, Z20, Z12; \
+	VPMULLW Z1, Z27, Z8; \
+	VPMULHUW Z0, Z27, Z3; \
+	VPMULLW Z0, Z27, Z6; \
+	VPSHRDW $12, Z23, Z10, Z19; \
+	VPSHRDW $8, Z23, Z10, Z7; \
+	Right(0, Z5); \
+	VPAVGB Z16, Z26, Z13; \
+	VMOVAPS Z4, Z9; \
+	VPSHUFB Z2, Z14, K1, Z4; \
+	VPSHUFB Z2, Z9, K2, Z14; \
+	VPAVGB Z17, Z18, Z25; \
+	VPAVGB Z15, Z24, Z22; \
+	VPADDW Z11, Z21, Z20; \
+	VPADDW Z3, Z8, Z27; \
+	VPMULLW Z1, Z19, Z5; \
+	VPMULHUW Z0, Z19, Z16; \
+	VPMULLW Z0, Z19, Z26; \
+	VPMULLW Z1, Z7, Z9; \
+	VPMULHUW Z0, Z7, Z17; \
+	VPMULLW Z0, Z7, Z18; \
+	VPSHRDW $5, Z23, Z10, Z15; \
+	VPSHRDW $1, Z23, Z10, Z24; \
+	Right(4, Z13); \
+	VPAVGB Z4, Z14, Z11; \
+	VMOVAPS Z25, Z21; \
+	VPSHUFB Z2, Z22, K1, Z25; \
+	VPSHUFB Z2, Z21, K2, Z22; \
+	VPAVGB Z12, Z20, Z3; \
+	VPAVGB Z6, Z27, Z8; \
+	VPADDW Z16, Z5, Z19; \
+	VPADDW Z17, Z9, Z7; \
+	VPMULLW Z1, Z15, Z23; \
+	VPMULHUW Z0, Z15, Z13; \
+	VPMULLW Z0, Z15, Z4; \
+	VPMULLW Z1, Z24, Z14; \
+	VPMULHUW Z0, Z24, Z21; \
+	VPMULLW Z0, Z24, Z12; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z10; \
-	VPSHRDW $14, Z13, Z10, Z9; \
-	VPSHRDW $10, Z13, Z10, Z27; \
-	Left(1, Z7); \
-	VPAVGB Z16, Z8, Z14; \
-	VMOVAPS Z22, Z3; \
-	VPSHUFB Z2, Z4, K1, Z22; \
-	VPSHUFB Z2, Z3, K2, Z4; \
-	VPAVGB Z20, Z17, Z24; \
-	VPAVGB Z25, Z11, Z23; \
-	VPADDW Z12, Z5, Z5; \
-	VPADDW Z26, Z19, Z19; \
-	VPMULLW Z1, Z9, Z21; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z7; \
-	VPMULLW Z1, Z27, Z16; \
-	VPMULHUW Z0, Z27, Z8; \
-	VPMULLW Z0, Z27, Z3; \
-	VPSHRDW $7, Z13, Z10, Z20; \
-	VPSHRDW $3, Z13, Z10, Z17; \
-	Left(5, Z14); \
-	VPAVGB Z22, Z4, Z25; \
-	VMOVAPS Z24, Z11; \
-	VPSHUFB Z2, Z23, K1, Z24; \
-	VPSHUFB Z2, Z11, K2, Z23; \
-	VPAVGB Z18, Z5, Z12; \
-	VPAVGB Z6, Z19, Z26; \
-	VPADDW Z15, Z21, Z21; \
-	VPADDW Z8, Z16, Z16; \
-	VPMULLW Z1, Z20, Z9; \
-	VPMULHUW Z0, Z20, Z27; \
-	VPMULLW Z0, Z20, Z13; \
-	VPMULLW Z1, Z17, Z14; \
-	VPMULHUW Z0, Z17, Z22; \
-	VPMULLW Z0, Z17, Z4; \
+	VMOVUPS 256(SI), Z20; \
+	VPSHRDW $14, Z10, Z20, Z6; \
+	VPSHRDW $10, Z10, Z20, Z27; \
+	Left(1, Z11); \
+	VPAVGB Z25, Z22, Z16; \
+	VMOVAPS Z3, Z5; \
+	VPSHUFB Z2, Z8, K1, Z3; \
+	VPSHUFB Z2, Z5, K2, Z8; \
+	VPAVGB Z26, Z19, Z17; \
+	VPAVGB Z18, Z7, Z9; \
+	VPADDW Z13, Z23, Z15; \
+	VPADDW Z21, Z14, Z24; \
+	VPMULLW Z1, Z6, Z11; \
+	VPMULHUW Z0, Z6, Z25; \
+	VPMULLW Z0, Z6, Z22; \
+	VPMULLW Z1, Z27, Z5; \
+	VPMULHUW Z0, Z27, Z26; \
+	VPMULLW Z0, Z27, Z19; \
+	VPSHRDW $7, Z10, Z20, Z18; \
+	VPSHRDW $3, Z10, Z20, Z7; \
+	Left(5, Z16); \
+	VPAVGB Z3, Z8, Z13; \
+	VMOVAPS Z17, Z23; \
+	VPSHUFB Z2, Z9, K1, Z17; \
+	VPSHUFB Z2, Z23, K2, Z9; \
+	VPAVGB Z4, Z15, Z21; \
+	VPAVGB Z12, Z24, Z14; \
+	VPADDW Z25, Z11, Z6; \
+	VPADDW Z26, Z5, Z27; \
+	VPMULLW Z1, Z18, Z10; \
+	VPMULHUW Z0, Z18, Z16; \
+	VPMULLW Z0, Z18, Z3; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z23; \
+	VPMULLW Z0, Z7, Z4; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z11; \
-	VPSHRDW $12, Z10, Z11, Z18; \
-	Right(1, Z25); \
-	VPAVGB Z24, Z23, Z5; \
-	VMOVAPS Z12, Z6; \
-	VPSHUFB Z2, Z26, K1, Z12; \
-	VPSHUFB Z2, Z6, K2, Z26; \
-	VPAVGB Z7, Z21, Z19; \
-	VPAVGB Z3, Z16, Z15; \
-	VPADDW Z27, Z9, Z9; \
-	VPADDW Z22, Z14, Z14; \
-	VPMULLW Z1, Z10, Z8; \
-	VPMULHUW Z0, Z10, Z20; \
-	VPMULLW Z0, Z10, Z17; \
-	VPMULLW Z1, Z18, Z25; \
-	VPMULHUW Z0, Z18, Z24; \
-	VPMULLW Z0, Z18, Z23; \
-	VPSHRDW $9, Z10, Z11, Z6; \
-	VPSHRDW $5, Z10, Z11, Z7; \
-	Right(5, Z5); \
-	VPAVGB Z12, Z26, Z21; \
-	VMOVAPS Z19, Z3; \
-	VPSHUFB Z2, Z15, K1, Z19; \
-	VPSHUFB Z2, Z3, K2, Z15; \
-	VPAVGB Z13, Z9, Z16; \
-	VPAVGB Z4, Z14, Z27; \
-	VPADDW Z20, Z8, Z8; \
-	VPADDW Z24, Z25, Z25; \
-	VPMULLW Z1, Z6, Z22; \
-	VPMULHUW Z0, Z6, Z18; \
-	VPMULLW Z0, Z6, Z5; \
-	VPMULLW Z1, Z7, Z12; \
-	VPMULHUW Z0, Z7, Z26; \
-	VPMULLW Z0, Z7, Z3; \
-	VPSHRDW $2, Z10, Z11, Z13; \
+	VMOVUPS 320(SI), Z15; \
+	VPSHRDW $12, Z20, Z15, Z12; \
+	Right(1, Z13); \
+	VPAVGB Z17, Z9, Z24; \
+	VMOVAPS Z21, Z25; \
+	VPSHUFB Z2, Z14, K1, Z21; \
+	VPSHUFB Z2, Z25, K2, Z14; \
+	VPAVGB Z22, Z6, Z11; \
+	VPAVGB Z19, Z27, Z26; \
+	VPADDW Z16, Z10, Z5; \
+	VPADDW Z23, Z8, Z18; \
+	VPMULLW Z1, Z20, Z7; \
+	VPMULHUW Z0, Z20, Z13; \
+	VPMULLW Z0, Z20, Z17; \
+	VPMULLW Z1, Z12, Z9; \
+	VPMULHUW Z0, Z12, Z25; \
+	VPMULLW Z0, Z12, Z22; \
+	VPSHRDW $9, Z20, Z15, Z6; \
+	VPSHRDW $5, Z20, Z15, Z19; \
+	Right(5, Z24); \
+	VPAVGB Z21, Z14, Z27; \
+	VMOVAPS Z11, Z16; \
+	VPSHUFB Z2, Z26, K1, Z11; \
+	VPSHUFB Z2, Z16, K2, Z26; \
+	VPAVGB Z3, Z5, Z10; \
+	VPAVGB Z4, Z18, Z23; \
+	VPADDW Z13, Z7, Z8; \
+	VPADDW Z25, Z9, Z12; \
+	VPMULLW Z1, Z6, Z24; \
+	VPMULHUW Z0, Z6, Z21; \
+	VPMULLW Z0, Z6, Z14; \
+	VPMULLW Z1, Z19, Z16; \
+	VPMULHUW Z0, Z19, Z3; \
+	VPMULLW Z0, Z19, Z5; \
+	VPSHRDW $2, Z20, Z15, Z4; \
 	PREFETCHT0 896(SI); \
 	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z9; \
-	VPSHRDW $14, Z11, Z9, Z4; \
-	Left(2, Z21); \
-	VPAVGB Z19, Z15, Z14; \
-	VMOVAPS Z16, Z20; \
-	VPSHUFB Z2, Z27, K1, Z16; \
-	VPSHUFB Z2, Z20, K2, Z27; \
-	VPAVGB Z17, Z8, Z24; \
-	VPAVGB Z23, Z25, Z6; \
-	VPADDW Z18, Z22, Z22; \
-	VPADDW Z26, Z12, Z12; \
-	VPMULLW Z1, Z13, Z7; \
-	VPMULHUW Z0, Z13, Z10; \
-	VPMULLW Z0, Z13, Z21; \
-	VPMULLW Z1, Z4, Z19; \
-	VPMULHUW Z0, Z4, Z15; \
-	VPMULLW Z0, Z4, Z20; \
-	VPSHRDW $11, Z11, Z9, Z17; \
-	VPSHRDW $7, Z11, Z9, Z8; \
-	Left(6, Z14); \
-	VPAVGB Z16, Z27, Z23; \
-	VMOVAPS Z24, Z25; \
-	VPSHUFB Z2, Z6, K1, Z24; \
-	VPSHUFB Z2, Z25, K2, Z6; \
-	VPAVGB Z5, Z22, Z18; \
-	VPAVGB Z3, Z12, Z26; \
-	VPADDW Z10, Z7, Z7; \
-	VPADDW Z15, Z19, Z19; \
-	VPMULLW Z1, Z17, Z13; \
-	VPMULHUW Z0, Z17, Z4; \
-	VPMULLW Z0, Z17, Z14; \
-	VPMULLW Z1, Z8, Z16; \
-	VPMULHUW Z0, Z8, Z27; \
-	VPMULLW Z0, Z8, Z25; \
-	VPSHRDW $4, Z11, Z9, Z5; \
-	Right(2, Z23); \
-	VPAVGB Z24, Z6, Z22; \
-	VMOVAPS Z18, Z3; \
-	VPSHUFB Z2, Z26, K1, Z18; \
-	VPSHUFB Z2, Z3, K2, Z26; \
-	VPAVGB Z21, Z7, Z12; \
-	VPAVGB Z20, Z19, Z10; \
-	VPADDW Z4, Z13, Z13; \
-	VPADDW Z27, Z16, Z16; \
-	VPMULLW Z1, Z5, Z15; \
-	VPMULHUW Z0, Z5, Z17; \
-	VPMULLW Z0, Z5, Z8; \
-	VPMULLW Z1, Z9, Z11; \
-	VPMULHUW Z0, Z9, Z23; \
-	VPMULLW Z0, Z9, Z24; \
-	Right(6, Z22); \
-	VPAVGB Z18, Z26, Z6; \
-	VMOVAPS Z12, Z3; \
-	VPSHUFB Z2, Z10, K1, Z12; \
-	VPSHUFB Z2, Z3, K2, Z10; \
-	VPAVGB Z14, Z13, Z21; \
-	VPAVGB Z25, Z16, Z7; \
-	VPADDW Z17, Z15, Z15; \
-	VPADDW Z23, Z11, Z11; \
-	Left(3, Z6); \
-	VPAVGB Z12, Z10, Z20; \
-	VMOVAPS Z21, Z19; \
-	VPSHUFB Z2, Z7, K1, Z21; \
-	VPSHUFB Z2, Z19, K2, Z7; \
-	VPAVGB Z8, Z15, Z4; \
-	VPAVGB Z24, Z11, Z27; \
-	Left(7, Z20); \
-	VPAVGB Z21, Z7, Z5; \
-	VMOVAPS Z4, Z9; \
-	VPSHUFB Z2, Z27, K1, Z4; \
-	VPSHUFB Z2, Z9, K2, Z27; \
-	Right(3, Z5); \
-	VPAVGB Z4, Z27, Z22; \
-	Right(7, Z22); \
+	VMOVUPS 384(SI), Z18; \
+	VPSHRDW $14, Z15, Z18, Z13; \
+	Left(2, Z27); \
+	VPAVGB Z11, Z26, Z7; \
+	VMOVAPS Z10, Z25; \
+	VPSHUFB Z2, Z23, K1, Z10; \
+	VPSHUFB Z2, Z25, K2, Z23; \
+	VPAVGB Z17, Z8, Z9; \
+	VPAVGB Z22, Z12, Z6; \
+	VPADDW Z21, Z24, Z19; \
+	VPADDW Z3, Z16, Z20; \
+	VPMULLW Z1, Z4, Z27; \
+	VPMULHUW Z0, Z4, Z11; \
+	VPMULLW Z0, Z4, Z26; \
+	VPMULLW Z1, Z13, Z25; \
+	VPMULHUW Z0, Z13, Z17; \
+	VPMULLW Z0, Z13, Z8; \
+	VPSHRDW $11, Z15, Z18, Z22; \
+	VPSHRDW $7, Z15, Z18, Z12; \
+	Left(6, Z7); \
+	VPAVGB Z10, Z23, Z21; \
+	VMOVAPS Z9, Z24; \
+	VPSHUFB Z2, Z6, K1, Z9; \
+	VPSHUFB Z2, Z24, K2, Z6; \
+	VPAVGB Z14, Z19, Z3; \
+	VPAVGB Z5, Z20, Z16; \
+	VPADDW Z11, Z27, Z4; \
+	VPADDW Z17, Z25, Z13; \
+	VPMULLW Z1, Z22, Z7; \
+	VPMULHUW Z0, Z22, Z10; \
+	VPMULLW Z0, Z22, Z23; \
+	VPMULLW Z1, Z12, Z24; \
+	VPMULHUW Z0, Z12, Z14; \
+	VPMULLW Z0, Z12, Z19; \
+	VPSHRDW $4, Z15, Z18, Z5; \
+	Right(2, Z21); \
+	VPAVGB Z9, Z6, Z20; \
+	VMOVAPS Z3, Z11; \
+	VPSHUFB Z2, Z16, K1, Z3; \
+	VPSHUFB Z2, Z11, K2, Z16; \
+	VPAVGB Z26, Z4, Z27; \
+	VPAVGB Z8, Z13, Z17; \
+	VPADDW Z10, Z7, Z25; \
+	VPADDW Z14, Z24, Z22; \
+	VPMULLW Z1, Z5, Z12; \
+	VPMULHUW Z0, Z5, Z15; \
+	VPMULLW Z0, Z5, Z21; \
+	VPMULLW Z1, Z18, Z9; \
+	VPMULHUW Z0, Z18, Z6; \
+	VPMULLW Z0, Z18, Z11; \
+	Right(6, Z20); \
+	VPAVGB Z3, Z16, Z26; \
+	VMOVAPS Z27, Z4; \
+	VPSHUFB Z2, Z17, K1, Z27; \
+	VPSHUFB Z2, Z4, K2, Z17; \
+	VPAVGB Z23, Z25, Z8; \
+	VPAVGB Z19, Z22, Z13; \
+	VPADDW Z15, Z12, Z10; \
+	VPADDW Z6, Z9, Z7; \
+	Left(3, Z26); \
+	VPAVGB Z27, Z17, Z14; \
+	VMOVAPS Z8, Z24; \
+	VPSHUFB Z2, Z13, K1, Z8; \
+	VPSHUFB Z2, Z24, K2, Z13; \
+	VPAVGB Z21, Z10, Z5; \
+	VPAVGB Z11, Z7, Z18; \
+	Left(7, Z14); \
+	VPAVGB Z8, Z13, Z20; \
+	VMOVAPS Z5, Z3; \
+	VPSHUFB Z2, Z18, K1, Z5; \
+	VPSHUFB Z2, Z3, K2, Z18; \
+	Right(3, Z20); \
+	VPAVGB Z5, Z18, Z16; \
+	Right(7, Z16); \
 	ADDQ $448, SI
 
 #define Mul1Rate7Many(Left, Right) \
@@ -14040,286 +13747,286 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $6, Z4, Z5, Z3; \
-	VPSHRDW $2, Z4, Z5, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z9; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z6, Z10; \
-	VPMULHUW Z0, Z6, Z8; \
-	VPMULLW Z0, Z6, Z13; \
-	VMOVAPS Z14, Z11; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z11, K2, Z15; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z8, Z10, Z10; \
-	VPAVGB Z12, Z7, Z4; \
-	VPAVGB Z13, Z10, Z3; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $6, Z4, Z5, Z7; \
+	VPSHRDW $2, Z4, Z5, Z9; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z12; \
+	VPMULLW Z0, Z7, Z11; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z14; \
+	VPMULLW Z0, Z9, Z13; \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z6, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z6; \
+	VPADDW Z12, Z8, Z4; \
+	VPADDW Z14, Z10, Z7; \
+	VPAVGB Z11, Z4, Z9; \
+	VPAVGB Z13, Z7, Z15; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z6; \
-	VPSHRDW $15, Z5, Z6, Z11; \
-	VPSHRDW $11, Z5, Z6, Z9; \
-	VPMULLW Z1, Z11, Z8; \
-	VPMULHUW Z0, Z11, Z12; \
-	VPMULLW Z0, Z11, Z7; \
-	VPMULLW Z1, Z9, Z13; \
-	VPMULHUW Z0, Z9, Z10; \
-	VPMULLW Z0, Z9, Z11; \
-	VPAVGB Z14, Z15, Z9; \
-	Left(0, Z9); \
-	VMOVAPS Z4, Z14; \
-	VPSHUFB Z2, Z3, K1, Z4; \
-	VPSHUFB Z2, Z14, K2, Z3; \
-	VPADDW Z12, Z8, Z8; \
-	VPADDW Z10, Z13, Z13; \
-	VPAVGB Z7, Z8, Z15; \
-	VPAVGB Z11, Z13, Z9; \
-	VPSHRDW $8, Z5, Z6, Z14; \
-	VPSHRDW $4, Z5, Z6, Z12; \
-	VPMULLW Z1, Z14, Z10; \
-	VPMULHUW Z0, Z14, Z7; \
-	VPMULLW Z0, Z14, Z8; \
-	VPMULLW Z1, Z12, Z11; \
-	VPMULHUW Z0, Z12, Z13; \
-	VPMULLW Z0, Z12, Z14; \
-	VPAVGB Z4, Z3, Z12; \
-	Left(4, Z12); \
-	VMOVAPS Z15, Z4; \
-	VPSHUFB Z2, Z9, K1, Z15; \
-	VPSHUFB Z2, Z4, K2, Z9; \
-	VPADDW Z7, Z10, Z10; \
-	VPADDW Z13, Z11, Z11; \
-	VPAVGB Z8, Z10, Z3; \
-	VPAVGB Z14, Z11, Z12; \
-	VPSHRDW $1, Z5, Z6, Z4; \
-	PREFETCHT0 640(SI); \
-	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z7; \
-	VPSHRDW $13, Z6, Z7, Z13; \
-	VPMULLW Z1, Z4, Z8; \
-	VPMULHUW Z0, Z4, Z10; \
-	VPMULLW Z0, Z4, Z14; \
-	VPMULLW Z1, Z13, Z11; \
-	VPMULHUW Z0, Z13, Z5; \
-	VPMULLW Z0, Z13, Z4; \
-	VPAVGB Z15, Z9, Z13; \
-	Right(0, Z13); \
-	VMOVAPS Z3, Z15; \
-	VPSHUFB Z2, Z12, K1, Z3; \
-	VPSHUFB Z2, Z15, K2, Z12; \
-	VPADDW Z10, Z8, Z8; \
-	VPADDW Z5, Z11, Z11; \
-	VPAVGB Z14, Z8, Z9; \
-	VPAVGB Z4, Z11, Z13; \
-	VPSHRDW $10, Z6, Z7, Z15; \
-	VPSHRDW $6, Z6, Z7, Z10; \
-	VPMULLW Z1, Z15, Z5; \
-	VPMULHUW Z0, Z15, Z14; \
-	VPMULLW Z0, Z15, Z8; \
-	VPMULLW Z1, Z10, Z4; \
-	VPMULHUW Z0, Z10, Z11; \
-	VPMULLW Z0, Z10, Z15; \
-	VPAVGB Z3, Z12, Z10; \
-	Right(4, Z10); \
-	VMOVAPS Z9, Z3; \
-	VPSHUFB Z2, Z13, K1, Z9; \
-	VPSHUFB Z2, Z3, K2, Z13; \
-	VPADDW Z14, Z5, Z5; \
-	VPADDW Z11, Z4, Z4; \
-	VPAVGB Z8, Z5, Z12; \
-	VPAVGB Z15, Z4, Z10; \
-	VPSHRDW $3, Z6, Z7, Z3; \
-	PREFETCHT0 704(SI); \
-	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z14; \
-	VPSHRDW $15, Z7, Z14, Z11; \
-	VPMULLW Z1, Z3, Z8; \
-	VPMULHUW Z0, Z3, Z5; \
-	VPMULLW Z0, Z3, Z15; \
-	VPMULLW Z1, Z11, Z4; \
-	VPMULHUW Z0, Z11, Z6; \
-	VPMULLW Z0, Z11, Z3; \
-	VPAVGB Z9, Z13, Z11; \
-	Left(1, Z11); \
-	VMOVAPS Z12, Z9; \
-	VPSHUFB Z2, Z10, K1, Z12; \
-	VPSHUFB Z2, Z9, K2, Z10; \
-	VPADDW Z5, Z8, Z8; \
-	VPADDW Z6, Z4, Z4; \
-	VPAVGB Z15, Z8, Z13; \
-	VPAVGB Z3, Z4, Z11; \
-	VPSHRDW $12, Z7, Z14, Z9; \
-	VPSHRDW $8, Z7, Z14, Z5; \
-	VPMULLW Z1, Z9, Z6; \
-	VPMULHUW Z0, Z9, Z15; \
-	VPMULLW Z0, Z9, Z8; \
-	VPMULLW Z1, Z5, Z3; \
-	VPMULHUW Z0, Z5, Z4; \
-	VPMULLW Z0, Z5, Z9; \
-	VPAVGB Z12, Z10, Z5; \
-	Left(5, Z5); \
-	VMOVAPS Z13, Z12; \
-	VPSHUFB Z2, Z11, K1, Z13; \
-	VPSHUFB Z2, Z12, K2, Z11; \
-	VPADDW Z15, Z6, Z6; \
-	VPADDW Z4, Z3, Z3; \
-	VPAVGB Z8, Z6, Z10; \
-	VPAVGB Z9, Z3, Z5; \
-	VPSHRDW $5, Z7, Z14, Z12; \
-	VPSHRDW $1, Z7, Z14, Z15; \
-	VPMULLW Z1, Z12, Z4; \
-	VPMULHUW Z0, Z12, Z8; \
-	VPMULLW Z0, Z12, Z6; \
-	VPMULLW Z1, Z15, Z9; \
-	VPMULHUW Z0, Z15, Z3; \
-	VPMULLW Z0, Z15, Z7; \
-	VPAVGB Z13, Z11, Z12; \
-	Right(1, Z12); \
-	VMOVAPS Z10, Z15; \
-	VPSHUFB Z2, Z5, K1, Z10; \
-	VPSHUFB Z2, Z15, K2, Z5; \
-	VPADDW Z8, Z4, Z4; \
-	VPADDW Z3, Z9, Z9; \
-	VPAVGB Z6, Z4, Z13; \
-	VPAVGB Z7, Z9, Z11; \
-	PREFETCHT0 768(SI); \
-	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z12; \
-	VPSHRDW $14, Z14, Z12, Z15; \
-	VPSHRDW $10, Z14, Z12, Z8; \
-	VPMULLW Z1, Z15, Z3; \
-	VPMULHUW Z0, Z15, Z6; \
-	VPMULLW Z0, Z15, Z4; \
-	VPMULLW Z1, Z8, Z7; \
-	VPMULHUW Z0, Z8, Z9; \
-	VPMULLW Z0, Z8, Z15; \
-	VPAVGB Z10, Z5, Z8; \
-	Right(5, Z8); \
-	VMOVAPS Z13, Z10; \
-	VPSHUFB Z2, Z11, K1, Z13; \
-	VPSHUFB Z2, Z10, K2, Z11; \
-	VPADDW Z6, Z3, Z3; \
-	VPADDW Z9, Z7, Z7; \
-	VPAVGB Z4, Z3, Z5; \
-	VPAVGB Z15, Z7, Z8; \
-	VPSHRDW $7, Z14, Z12, Z10; \
-	VPSHRDW $3, Z14, Z12, Z6; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z4; \
-	VPMULLW Z0, Z10, Z3; \
-	VPMULLW Z1, Z6, Z15; \
-	VPMULHUW Z0, Z6, Z7; \
-	VPMULLW Z0, Z6, Z14; \
-	VPAVGB Z13, Z11, Z10; \
-	Left(2, Z10); \
-	VMOVAPS Z5, Z6; \
-	VPSHUFB Z2, Z8, K1, Z5; \
-	VPSHUFB Z2, Z6, K2, Z8; \
-	VPADDW Z4, Z9, Z9; \
-	VPADDW Z7, Z15, Z15; \
-	VPAVGB Z3, Z9, Z13; \
-	VPAVGB Z14, Z15, Z11; \
-	PREFETCHT0 832(SI); \
-	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z10; \
-	VPSHRDW $12, Z12, Z10, Z6; \
-	VPMULLW Z1, Z12, Z4; \
-	VPMULHUW Z0, Z12, Z7; \
-	VPMULLW Z0, Z12, Z3; \
-	VPMULLW Z1, Z6, Z9; \
-	VPMULHUW Z0, Z6, Z14; \
-	VPMULLW Z0, Z6, Z15; \
-	VPAVGB Z5, Z8, Z6; \
-	Left(6, Z6); \
-	VMOVAPS Z13, Z5; \
-	VPSHUFB Z2, Z11, K1, Z13; \
-	VPSHUFB Z2, Z5, K2, Z11; \
-	VPADDW Z7, Z4, Z4; \
-	VPADDW Z14, Z9, Z9; \
-	VPAVGB Z3, Z4, Z8; \
-	VPAVGB Z15, Z9, Z6; \
-	VPSHRDW $9, Z12, Z10, Z5; \
-	VPSHRDW $5, Z12, Z10, Z7; \
-	VPMULLW Z1, Z5, Z14; \
-	VPMULHUW Z0, Z5, Z3; \
-	VPMULLW Z0, Z5, Z4; \
-	VPMULLW Z1, Z7, Z15; \
-	VPMULHUW Z0, Z7, Z9; \
-	VPMULLW Z0, Z7, Z5; \
-	VPAVGB Z13, Z11, Z7; \
-	Right(2, Z7); \
-	VMOVAPS Z8, Z13; \
-	VPSHUFB Z2, Z6, K1, Z8; \
-	VPSHUFB Z2, Z13, K2, Z6; \
-	VPADDW Z3, Z14, Z14; \
-	VPADDW Z9, Z15, Z15; \
-	VPAVGB Z4, Z14, Z11; \
-	VPAVGB Z5, Z15, Z7; \
-	VPSHRDW $2, Z12, Z10, Z13; \
-	PREFETCHT0 896(SI); \
-	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z3; \
-	VPSHRDW $14, Z10, Z3, Z9; \
-	VPMULLW Z1, Z13, Z4; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z5; \
-	VPMULLW Z1, Z9, Z15; \
-	VPMULHUW Z0, Z9, Z12; \
-	VPMULLW Z0, Z9, Z13; \
-	VPAVGB Z8, Z6, Z9; \
-	Right(6, Z9); \
-	VMOVAPS Z11, Z8; \
-	VPSHUFB Z2, Z7, K1, Z11; \
-	VPSHUFB Z2, Z8, K2, Z7; \
-	VPADDW Z14, Z4, Z4; \
-	VPADDW Z12, Z15, Z15; \
-	VPAVGB Z5, Z4, Z6; \
-	VPAVGB Z13, Z15, Z9; \
-	VPSHRDW $11, Z10, Z3, Z8; \
-	VPSHRDW $7, Z10, Z3, Z14; \
-	VPMULLW Z1, Z8, Z12; \
-	VPMULHUW Z0, Z8, Z5; \
+	VMOVUPS 64(SI), Z12; \
+	VPSHRDW $15, Z5, Z12, Z8; \
+	VPSHRDW $11, Z5, Z12, Z14; \
+	VPMULLW Z1, Z8, Z10; \
+	VPMULHUW Z0, Z8, Z11; \
 	VPMULLW Z0, Z8, Z4; \
 	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z15; \
+	VPMULHUW Z0, Z14, Z7; \
 	VPMULLW Z0, Z14, Z8; \
-	VPAVGB Z11, Z7, Z14; \
-	Left(3, Z14); \
-	VMOVAPS Z6, Z11; \
-	VPSHUFB Z2, Z9, K1, Z6; \
-	VPSHUFB Z2, Z11, K2, Z9; \
-	VPADDW Z5, Z12, Z12; \
-	VPADDW Z15, Z13, Z13; \
-	VPAVGB Z4, Z12, Z7; \
-	VPAVGB Z8, Z13, Z14; \
-	VPSHRDW $4, Z10, Z3, Z11; \
+	VPAVGB Z3, Z6, Z14; \
+	Left(0, Z14); \
+	VMOVAPS Z9, Z3; \
+	VPSHUFB Z2, Z15, K1, Z9; \
+	VPSHUFB Z2, Z3, K2, Z15; \
+	VPADDW Z11, Z10, Z6; \
+	VPADDW Z7, Z13, Z14; \
+	VPAVGB Z4, Z6, Z3; \
+	VPAVGB Z8, Z14, Z11; \
+	VPSHRDW $8, Z5, Z12, Z10; \
+	VPSHRDW $4, Z5, Z12, Z7; \
+	VPMULLW Z1, Z10, Z13; \
+	VPMULHUW Z0, Z10, Z4; \
+	VPMULLW Z0, Z10, Z6; \
+	VPMULLW Z1, Z7, Z8; \
+	VPMULHUW Z0, Z7, Z14; \
+	VPMULLW Z0, Z7, Z10; \
+	VPAVGB Z9, Z15, Z7; \
+	Left(4, Z7); \
+	VMOVAPS Z3, Z9; \
+	VPSHUFB Z2, Z11, K1, Z3; \
+	VPSHUFB Z2, Z9, K2, Z11; \
+	VPADDW Z4, Z13, Z15; \
+	VPADDW Z14, Z8, Z7; \
+	VPAVGB Z6, Z15, Z9; \
+	VPAVGB Z10, Z7, Z4; \
+	VPSHRDW $1, Z5, Z12, Z13; \
+	PREFETCHT0 640(SI); \
+	PREFETCHT2 8320(SI); \
+	VMOVUPS 128(SI), Z14; \
+	VPSHRDW $13, Z12, Z14, Z8; \
+	VPMULLW Z1, Z13, Z6; \
+	VPMULHUW Z0, Z13, Z15; \
+	VPMULLW Z0, Z13, Z10; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z5; \
+	VPMULLW Z0, Z8, Z13; \
+	VPAVGB Z3, Z11, Z8; \
+	Right(0, Z8); \
+	VMOVAPS Z9, Z3; \
+	VPSHUFB Z2, Z4, K1, Z9; \
+	VPSHUFB Z2, Z3, K2, Z4; \
+	VPADDW Z15, Z6, Z11; \
+	VPADDW Z5, Z7, Z8; \
+	VPAVGB Z10, Z11, Z3; \
+	VPAVGB Z13, Z8, Z15; \
+	VPSHRDW $10, Z12, Z14, Z6; \
+	VPSHRDW $6, Z12, Z14, Z5; \
+	VPMULLW Z1, Z6, Z7; \
+	VPMULHUW Z0, Z6, Z10; \
+	VPMULLW Z0, Z6, Z11; \
+	VPMULLW Z1, Z5, Z13; \
+	VPMULHUW Z0, Z5, Z8; \
+	VPMULLW Z0, Z5, Z6; \
+	VPAVGB Z9, Z4, Z5; \
+	Right(4, Z5); \
+	VMOVAPS Z3, Z9; \
+	VPSHUFB Z2, Z15, K1, Z3; \
+	VPSHUFB Z2, Z9, K2, Z15; \
+	VPADDW Z10, Z7, Z4; \
+	VPADDW Z8, Z13, Z5; \
+	VPAVGB Z11, Z4, Z9; \
+	VPAVGB Z6, Z5, Z10; \
+	VPSHRDW $3, Z12, Z14, Z7; \
+	PREFETCHT0 704(SI); \
+	PREFETCHT2 8384(SI); \
+	VMOVUPS 192(SI), Z8; \
+	VPSHRDW $15, Z14, Z8, Z13; \
+	VPMULLW Z1, Z7, Z11; \
+	VPMULHUW Z0, Z7, Z4; \
+	VPMULLW Z0, Z7, Z6; \
+	VPMULLW Z1, Z13, Z5; \
+	VPMULHUW Z0, Z13, Z12; \
+	VPMULLW Z0, Z13, Z7; \
+	VPAVGB Z3, Z15, Z13; \
+	Left(1, Z13); \
+	VMOVAPS Z9, Z3; \
+	VPSHUFB Z2, Z10, K1, Z9; \
+	VPSHUFB Z2, Z3, K2, Z10; \
+	VPADDW Z4, Z11, Z15; \
+	VPADDW Z12, Z5, Z13; \
+	VPAVGB Z6, Z15, Z3; \
+	VPAVGB Z7, Z13, Z4; \
+	VPSHRDW $12, Z14, Z8, Z11; \
+	VPSHRDW $8, Z14, Z8, Z12; \
 	VPMULLW Z1, Z11, Z5; \
-	VPMULHUW Z0, Z11, Z15; \
-	VPMULLW Z0, Z11, Z4; \
-	VPMULLW Z1, Z3, Z12; \
-	VPMULHUW Z0, Z3, Z8; \
-	VPMULLW Z0, Z3, Z13; \
-	VPAVGB Z6, Z9, Z10; \
-	Left(7, Z10); \
-	VMOVAPS Z7, Z11; \
-	VPSHUFB Z2, Z14, K1, Z7; \
-	VPSHUFB Z2, Z11, K2, Z14; \
-	VPADDW Z15, Z5, Z5; \
-	VPADDW Z8, Z12, Z12; \
-	VPAVGB Z4, Z5, Z3; \
-	VPAVGB Z13, Z12, Z6; \
-	VPAVGB Z7, Z14, Z9; \
-	Right(3, Z9); \
-	VMOVAPS Z3, Z10; \
-	VPSHUFB Z2, Z6, K1, Z3; \
-	VPSHUFB Z2, Z10, K2, Z6; \
-	VPAVGB Z3, Z6, Z11; \
-	Right(7, Z11); \
+	VPMULHUW Z0, Z11, Z6; \
+	VPMULLW Z0, Z11, Z15; \
+	VPMULLW Z1, Z12, Z7; \
+	VPMULHUW Z0, Z12, Z13; \
+	VPMULLW Z0, Z12, Z11; \
+	VPAVGB Z9, Z10, Z12; \
+	Left(5, Z12); \
+	VMOVAPS Z3, Z9; \
+	VPSHUFB Z2, Z4, K1, Z3; \
+	VPSHUFB Z2, Z9, K2, Z4; \
+	VPADDW Z6, Z5, Z10; \
+	VPADDW Z13, Z7, Z12; \
+	VPAVGB Z15, Z10, Z9; \
+	VPAVGB Z11, Z12, Z6; \
+	VPSHRDW $5, Z14, Z8, Z5; \
+	VPSHRDW $1, Z14, Z8, Z13; \
+	VPMULLW Z1, Z5, Z7; \
+	VPMULHUW Z0, Z5, Z15; \
+	VPMULLW Z0, Z5, Z10; \
+	VPMULLW Z1, Z13, Z11; \
+	VPMULHUW Z0, Z13, Z12; \
+	VPMULLW Z0, Z13, Z14; \
+	VPAVGB Z3, Z4, Z5; \
+	Right(1, Z5); \
+	VMOVAPS Z9, Z13; \
+	VPSHUFB Z2, Z6, K1, Z9; \
+	VPSHUFB Z2, Z13, K2, Z6; \
+	VPADDW Z15, Z7, Z3; \
+	VPADDW Z12, Z11, Z4; \
+	VPAVGB Z10, Z3, Z5; \
+	VPAVGB Z14, Z4, Z13; \
+	PREFETCHT0 768(SI); \
+	PREFETCHT2 8448(SI); \
+	VMOVUPS 256(SI), Z15; \
+	VPSHRDW $14, Z8, Z15, Z7; \
+	VPSHRDW $10, Z8, Z15, Z12; \
+	VPMULLW Z1, Z7, Z11; \
+	VPMULHUW Z0, Z7, Z10; \
+	VPMULLW Z0, Z7, Z3; \
+	VPMULLW Z1, Z12, Z14; \
+	VPMULHUW Z0, Z12, Z4; \
+	VPMULLW Z0, Z12, Z7; \
+	VPAVGB Z9, Z6, Z12; \
+	Right(5, Z12); \
+	VMOVAPS Z5, Z9; \
+	VPSHUFB Z2, Z13, K1, Z5; \
+	VPSHUFB Z2, Z9, K2, Z13; \
+	VPADDW Z10, Z11, Z6; \
+	VPADDW Z4, Z14, Z12; \
+	VPAVGB Z3, Z6, Z9; \
+	VPAVGB Z7, Z12, Z10; \
+	VPSHRDW $7, Z8, Z15, Z11; \
+	VPSHRDW $3, Z8, Z15, Z4; \
+	VPMULLW Z1, Z11, Z14; \
+	VPMULHUW Z0, Z11, Z3; \
+	VPMULLW Z0, Z11, Z6; \
+	VPMULLW Z1, Z4, Z7; \
+	VPMULHUW Z0, Z4, Z12; \
+	VPMULLW Z0, Z4, Z8; \
+	VPAVGB Z5, Z13, Z11; \
+	Left(2, Z11); \
+	VMOVAPS Z9, Z4; \
+	VPSHUFB Z2, Z10, K1, Z9; \
+	VPSHUFB Z2, Z4, K2, Z10; \
+	VPADDW Z3, Z14, Z5; \
+	VPADDW Z12, Z7, Z13; \
+	VPAVGB Z6, Z5, Z11; \
+	VPAVGB Z8, Z13, Z4; \
+	PREFETCHT0 832(SI); \
+	PREFETCHT2 8512(SI); \
+	VMOVUPS 320(SI), Z3; \
+	VPSHRDW $12, Z15, Z3, Z14; \
+	VPMULLW Z1, Z15, Z12; \
+	VPMULHUW Z0, Z15, Z7; \
+	VPMULLW Z0, Z15, Z6; \
+	VPMULLW Z1, Z14, Z5; \
+	VPMULHUW Z0, Z14, Z8; \
+	VPMULLW Z0, Z14, Z13; \
+	VPAVGB Z9, Z10, Z14; \
+	Left(6, Z14); \
+	VMOVAPS Z11, Z9; \
+	VPSHUFB Z2, Z4, K1, Z11; \
+	VPSHUFB Z2, Z9, K2, Z4; \
+	VPADDW Z7, Z12, Z10; \
+	VPADDW Z8, Z5, Z14; \
+	VPAVGB Z6, Z10, Z9; \
+	VPAVGB Z13, Z14, Z7; \
+	VPSHRDW $9, Z15, Z3, Z12; \
+	VPSHRDW $5, Z15, Z3, Z8; \
+	VPMULLW Z1, Z12, Z5; \
+	VPMULHUW Z0, Z12, Z6; \
+	VPMULLW Z0, Z12, Z10; \
+	VPMULLW Z1, Z8, Z13; \
+	VPMULHUW Z0, Z8, Z14; \
+	VPMULLW Z0, Z8, Z12; \
+	VPAVGB Z11, Z4, Z8; \
+	Right(2, Z8); \
+	VMOVAPS Z9, Z11; \
+	VPSHUFB Z2, Z7, K1, Z9; \
+	VPSHUFB Z2, Z11, K2, Z7; \
+	VPADDW Z6, Z5, Z4; \
+	VPADDW Z14, Z13, Z8; \
+	VPAVGB Z10, Z4, Z11; \
+	VPAVGB Z12, Z8, Z6; \
+	VPSHRDW $2, Z15, Z3, Z5; \
+	PREFETCHT0 896(SI); \
+	PREFETCHT2 8576(SI); \
+	VMOVUPS 384(SI), Z14; \
+	VPSHRDW $14, Z3, Z14, Z13; \
+	VPMULLW Z1, Z5, Z10; \
+	VPMULHUW Z0, Z5, Z4; \
+	VPMULLW Z0, Z5, Z12; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z15; \
+	VPMULLW Z0, Z13, Z5; \
+	VPAVGB Z9, Z7, Z13; \
+	Right(6, Z13); \
+	VMOVAPS Z11, Z9; \
+	VPSHUFB Z2, Z6, K1, Z11; \
+	VPSHUFB Z2, Z9, K2, Z6; \
+	VPADDW Z4, Z10, Z7; \
+	VPADDW Z15, Z8, Z13; \
+	VPAVGB Z12, Z7, Z9; \
+	VPAVGB Z5, Z13, Z4; \
+	VPSHRDW $11, Z3, Z14, Z10; \
+	VPSHRDW $7, Z3, Z14, Z15; \
+	VPMULLW Z1, Z10, Z8; \
+	VPMULHUW Z0, Z10, Z12; \
+	VPMULLW Z0, Z10, Z7; \
+	VPMULLW Z1, Z15, Z5; \
+	VPMULHUW Z0, Z15, Z13; \
+	VPMULLW Z0, Z15, Z10; \
+	VPAVGB Z11, Z6, Z15; \
+	Left(3, Z15); \
+	VMOVAPS Z9, Z11; \
+	VPSHUFB Z2, Z4, K1, Z9; \
+	VPSHUFB Z2, Z11, K2, Z4; \
+	VPADDW Z12, Z8, Z6; \
+	VPADDW Z13, Z5, Z15; \
+	VPAVGB Z7, Z6, Z11; \
+	VPAVGB Z10, Z15, Z12; \
+	VPSHRDW $4, Z3, Z14, Z8; \
+	VPMULLW Z1, Z8, Z13; \
+	VPMULHUW Z0, Z8, Z5; \
+	VPMULLW Z0, Z8, Z7; \
+	VPMULLW Z1, Z14, Z6; \
+	VPMULHUW Z0, Z14, Z10; \
+	VPMULLW Z0, Z14, Z15; \
+	VPAVGB Z9, Z4, Z3; \
+	Left(7, Z3); \
+	VMOVAPS Z11, Z8; \
+	VPSHUFB Z2, Z12, K1, Z11; \
+	VPSHUFB Z2, Z8, K2, Z12; \
+	VPADDW Z5, Z13, Z14; \
+	VPADDW Z10, Z6, Z9; \
+	VPAVGB Z7, Z14, Z4; \
+	VPAVGB Z15, Z9, Z3; \
+	VPAVGB Z11, Z12, Z8; \
+	Right(3, Z8); \
+	VMOVAPS Z4, Z5; \
+	VPSHUFB Z2, Z3, K1, Z4; \
+	VPSHUFB Z2, Z5, K2, Z3; \
+	VPAVGB Z4, Z3, Z13; \
+	Right(7, Z13); \
 	ADDQ $448, SI
 
 TEXT ·fuse1Mul1Rate7Bytes(SB), NOSPLIT, $0-48
@@ -14446,282 +14153,282 @@ tiles:
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
 	VPSHRDW $4, Z4, Z5, Z14; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPMULLW Z1, Z14, Z15; \
-	VPMULHUW Z0, Z14, Z16; \
-	VPMULLW Z0, Z14, Z17; \
-	VPMULLW Z1, Z5, Z18; \
-	VPMULHUW Z0, Z5, Z19; \
-	VPMULLW Z0, Z5, Z20; \
+	VPADDW Z9, Z8, Z15; \
+	VPADDW Z12, Z11, Z16; \
+	VPMULLW Z1, Z14, Z17; \
+	VPMULHUW Z0, Z14, Z18; \
+	VPMULLW Z0, Z14, Z19; \
+	VPMULLW Z1, Z5, Z20; \
+	VPMULHUW Z0, Z5, Z21; \
+	VPMULLW Z0, Z5, Z22; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z21; \
-	VPSHRDW $12, Z5, Z21, Z22; \
-	VPSHRDW $8, Z5, Z21, Z23; \
-	VPAVGB Z10, Z8, Z24; \
-	VPAVGB Z13, Z11, Z25; \
-	VPADDW Z16, Z15, Z15; \
-	VPADDW Z19, Z18, Z18; \
-	VPMULLW Z1, Z22, Z26; \
-	VPMULHUW Z0, Z22, Z27; \
-	VPMULLW Z0, Z22, Z3; \
-	VPMULLW Z1, Z23, Z6; \
-	VPMULHUW Z0, Z23, Z7; \
-	VPMULLW Z0, Z23, Z4; \
-	VPSHRDW $4, Z5, Z21, Z9; \
-	VMOVAPS Z24, Z12; \
-	VPSHUFB Z2, Z25, K1, Z24; \
-	VPSHUFB Z2, Z12, K2, Z25; \
-	VPAVGB Z17, Z15, Z14; \
-	VPAVGB Z20, Z18, Z10; \
-	VPADDW Z27, Z26, Z26; \
-	VPADDW Z7, Z6, Z6; \
-	VPMULLW Z1, Z9, Z8; \
-	VPMULHUW Z0, Z9, Z13; \
-	VPMULLW Z0, Z9, Z11; \
-	VPMULLW Z1, Z21, Z16; \
-	VPMULHUW Z0, Z21, Z19; \
-	VPMULLW Z0, Z21, Z22; \
+	VMOVUPS 64(SI), Z23; \
+	VPSHRDW $12, Z5, Z23, Z24; \
+	VPSHRDW $8, Z5, Z23, Z25; \
+	VPAVGB Z10, Z15, Z26; \
+	VPAVGB Z13, Z16, Z27; \
+	VPADDW Z18, Z17, Z3; \
+	VPADDW Z21, Z20, Z6; \
+	VPMULLW Z1, Z24, Z7; \
+	VPMULHUW Z0, Z24, Z4; \
+	VPMULLW Z0, Z24, Z9; \
+	VPMULLW Z1, Z25, Z8; \
+	VPMULHUW Z0, Z25, Z12; \
+	VPMULLW Z0, Z25, Z11; \
+	VPSHRDW $4, Z5, Z23, Z14; \
+	VMOVAPS Z26, Z10; \
+	VPSHUFB Z2, Z27, K1, Z26; \
+	VPSHUFB Z2, Z10, K2, Z27; \
+	VPAVGB Z19, Z3, Z15; \
+	VPAVGB Z22, Z6, Z13; \
+	VPADDW Z4, Z7, Z16; \
+	VPADDW Z12, Z8, Z18; \
+	VPMULLW Z1, Z14, Z17; \
+	VPMULHUW Z0, Z14, Z21; \
+	VPMULLW Z0, Z14, Z20; \
+	VPMULLW Z1, Z23, Z24; \
+	VPMULHUW Z0, Z23, Z25; \
+	VPMULLW Z0, Z23, Z5; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z23; \
-	VPSHRDW $12, Z21, Z23, Z5; \
-	VPSHRDW $8, Z21, Z23, Z12; \
-	VPAVGB Z24, Z25, Z17; \
-	VMOVAPS Z14, Z15; \
-	VPSHUFB Z2, Z10, K1, Z14; \
-	VPSHUFB Z2, Z15, K2, Z10; \
-	VPAVGB Z3, Z26, Z20; \
-	VPAVGB Z4, Z6, Z18; \
-	VPADDW Z13, Z8, Z8; \
-	VPADDW Z19, Z16, Z16; \
-	VPMULLW Z1, Z5, Z27; \
-	VPMULHUW Z0, Z5, Z7; \
-	VPMULLW Z0, Z5, Z9; \
-	VPMULLW Z1, Z12, Z24; \
-	VPMULHUW Z0, Z12, Z25; \
-	VPMULLW Z0, Z12, Z15; \
-	VPSHRDW $4, Z21, Z23, Z3; \
-	Left(0, Z17); \
-	VPAVGB Z14, Z10, Z26; \
-	VMOVAPS Z20, Z4; \
-	VPSHUFB Z2, Z18, K1, Z20; \
-	VPSHUFB Z2, Z4, K2, Z18; \
-	VPAVGB Z11, Z8, Z6; \
-	VPAVGB Z22, Z16, Z13; \
-	VPADDW Z7, Z27, Z27; \
-	VPADDW Z25, Z24, Z24; \
-	VPMULLW Z1, Z3, Z19; \
-	VPMULHUW Z0, Z3, Z5; \
-	VPMULLW Z0, Z3, Z12; \
-	VPMULLW Z1, Z23, Z21; \
-	VPMULHUW Z0, Z23, Z17; \
-	VPMULLW Z0, Z23, Z14; \
+	VMOVUPS 128(SI), Z10; \
+	VPSHRDW $12, Z23, Z10, Z19; \
+	VPSHRDW $8, Z23, Z10, Z3; \
+	VPAVGB Z26, Z27, Z22; \
+	VMOVAPS Z15, Z6; \
+	VPSHUFB Z2, Z13, K1, Z15; \
+	VPSHUFB Z2, Z6, K2, Z13; \
+	VPAVGB Z9, Z16, Z4; \
+	VPAVGB Z11, Z18, Z7; \
+	VPADDW Z21, Z17, Z12; \
+	VPADDW Z25, Z24, Z8; \
+	VPMULLW Z1, Z19, Z14; \
+	VPMULHUW Z0, Z19, Z26; \
+	VPMULLW Z0, Z19, Z27; \
+	VPMULLW Z1, Z3, Z6; \
+	VPMULHUW Z0, Z3, Z9; \
+	VPMULLW Z0, Z3, Z16; \
+	VPSHRDW $4, Z23, Z10, Z11; \
+	Left(0, Z22); \
+	VPAVGB Z15, Z13, Z18; \
+	VMOVAPS Z4, Z21; \
+	VPSHUFB Z2, Z7, K1, Z4; \
+	VPSHUFB Z2, Z21, K2, Z7; \
+	VPAVGB Z20, Z12, Z17; \
+	VPAVGB Z5, Z8, Z25; \
+	VPADDW Z26, Z14, Z24; \
+	VPADDW Z9, Z6, Z19; \
+	VPMULLW Z1, Z11, Z3; \
+	VPMULHUW Z0, Z11, Z23; \
+	VPMULLW Z0, Z11, Z22; \
+	VPMULLW Z1, Z10, Z15; \
+	VPMULHUW Z0, Z10, Z13; \
+	VPMULLW Z0, Z10, Z21; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z10; \
-	VPSHRDW $12, Z23, Z10, Z4; \
-	VPSHRDW $8, Z23, Z10, Z11; \
-	Left(4, Z26); \
-	VPAVGB Z20, Z18, Z8; \
-	VMOVAPS Z6, Z22; \
-	VPSHUFB Z2, Z13, K1, Z6; \
-	VPSHUFB Z2, Z22, K2, Z13; \
-	VPAVGB Z9, Z27, Z16; \
-	VPAVGB Z15, Z24, Z7; \
-	VPADDW Z5, Z19, Z19; \
-	VPADDW Z17, Z21, Z21; \
-	VPMULLW Z1, Z4, Z25; \
-	VPMULHUW Z0, Z4, Z3; \
-	VPMULLW Z0, Z4, Z26; \
-	VPMULLW Z1, Z11, Z20; \
-	VPMULHUW Z0, Z11, Z18; \
-	VPMULLW Z0, Z11, Z22; \
-	VPSHRDW $4, Z23, Z10, Z9; \
+	VMOVUPS 192(SI), Z20; \
+	VPSHRDW $12, Z10, Z20, Z12; \
+	VPSHRDW $8, Z10, Z20, Z5; \
+	Left(4, Z18); \
+	VPAVGB Z4, Z7, Z8; \
+	VMOVAPS Z17, Z26; \
+	VPSHUFB Z2, Z25, K1, Z17; \
+	VPSHUFB Z2, Z26, K2, Z25; \
+	VPAVGB Z27, Z24, Z14; \
+	VPAVGB Z16, Z19, Z9; \
+	VPADDW Z23, Z3, Z6; \
+	VPADDW Z13, Z15, Z11; \
+	VPMULLW Z1, Z12, Z18; \
+	VPMULHUW Z0, Z12, Z4; \
+	VPMULLW Z0, Z12, Z7; \
+	VPMULLW Z1, Z5, Z26; \
+	VPMULHUW Z0, Z5, Z27; \
+	VPMULLW Z0, Z5, Z24; \
+	VPSHRDW $4, Z10, Z20, Z16; \
 	Right(0, Z8); \
-	VPAVGB Z6, Z13, Z27; \
-	VMOVAPS Z16, Z15; \
-	VPSHUFB Z2, Z7, K1, Z16; \
-	VPSHUFB Z2, Z15, K2, Z7; \
-	VPAVGB Z12, Z19, Z24; \
-	VPAVGB Z14, Z21, Z5; \
-	VPADDW Z3, Z25, Z25; \
-	VPADDW Z18, Z20, Z20; \
-	VPMULLW Z1, Z9, Z17; \
-	VPMULHUW Z0, Z9, Z4; \
-	VPMULLW Z0, Z9, Z11; \
-	VPMULLW Z1, Z10, Z23; \
-	VPMULHUW Z0, Z10, Z8; \
-	VPMULLW Z0, Z10, Z6; \
+	VPAVGB Z17, Z25, Z19; \
+	VMOVAPS Z14, Z23; \
+	VPSHUFB Z2, Z9, K1, Z14; \
+	VPSHUFB Z2, Z23, K2, Z9; \
+	VPAVGB Z22, Z6, Z3; \
+	VPAVGB Z21, Z11, Z13; \
+	VPADDW Z4, Z18, Z15; \
+	VPADDW Z27, Z26, Z12; \
+	VPMULLW Z1, Z16, Z5; \
+	VPMULHUW Z0, Z16, Z10; \
+	VPMULLW Z0, Z16, Z8; \
+	VPMULLW Z1, Z20, Z17; \
+	VPMULHUW Z0, Z20, Z25; \
+	VPMULLW Z0, Z20, Z23; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z13; \
-	VPSHRDW $12, Z10, Z13, Z15; \
-	VPSHRDW $8, Z10, Z13, Z12; \
-	Right(4, Z27); \
-	VPAVGB Z16, Z7, Z19; \
-	VMOVAPS Z24, Z14; \
-	VPSHUFB Z2, Z5, K1, Z24; \
-	VPSHUFB Z2, Z14, K2, Z5; \
-	VPAVGB Z26, Z25, Z21; \
-	VPAVGB Z22, Z20, Z3; \
-	VPADDW Z4, Z17, Z17; \
-	VPADDW Z8, Z23, Z23; \
-	VPMULLW Z1, Z15, Z18; \
-	VPMULHUW Z0, Z15, Z9; \
-	VPMULLW Z0, Z15, Z27; \
-	VPMULLW Z1, Z12, Z16; \
-	VPMULHUW Z0, Z12, Z7; \
-	VPMULLW Z0, Z12, Z14; \
-	VPSHRDW $4, Z10, Z13, Z26; \
-	Left(1, Z19); \
-	VPAVGB Z24, Z5, Z25; \
-	VMOVAPS Z21, Z22; \
-	VPSHUFB Z2, Z3, K1, Z21; \
-	VPSHUFB Z2, Z22, K2, Z3; \
-	VPAVGB Z11, Z17, Z20; \
-	VPAVGB Z6, Z23, Z4; \
-	VPADDW Z9, Z18, Z18; \
-	VPADDW Z7, Z16, Z16; \
-	VPMULLW Z1, Z26, Z8; \
-	VPMULHUW Z0, Z26, Z15; \
-	VPMULLW Z0, Z26, Z12; \
-	VPMULLW Z1, Z13, Z10; \
-	VPMULHUW Z0, Z13, Z19; \
-	VPMULLW Z0, Z13, Z24; \
+	VMOVUPS 256(SI), Z22; \
+	VPSHRDW $12, Z20, Z22, Z6; \
+	VPSHRDW $8, Z20, Z22, Z21; \
+	Right(4, Z19); \
+	VPAVGB Z14, Z9, Z11; \
+	VMOVAPS Z3, Z4; \
+	VPSHUFB Z2, Z13, K1, Z3; \
+	VPSHUFB Z2, Z4, K2, Z13; \
+	VPAVGB Z7, Z15, Z18; \
+	VPAVGB Z24, Z12, Z27; \
+	VPADDW Z10, Z5, Z26; \
+	VPADDW Z25, Z17, Z16; \
+	VPMULLW Z1, Z6, Z19; \
+	VPMULHUW Z0, Z6, Z14; \
+	VPMULLW Z0, Z6, Z9; \
+	VPMULLW Z1, Z21, Z4; \
+	VPMULHUW Z0, Z21, Z7; \
+	VPMULLW Z0, Z21, Z15; \
+	VPSHRDW $4, Z20, Z22, Z24; \
+	Left(1, Z11); \
+	VPAVGB Z3, Z13, Z12; \
+	VMOVAPS Z18, Z10; \
+	VPSHUFB Z2, Z27, K1, Z18; \
+	VPSHUFB Z2, Z10, K2, Z27; \
+	VPAVGB Z8, Z26, Z5; \
+	VPAVGB Z23, Z16, Z25; \
+	VPADDW Z14, Z19, Z17; \
+	VPADDW Z7, Z4, Z6; \
+	VPMULLW Z1, Z24, Z21; \
+	VPMULHUW Z0, Z24, Z20; \
+	VPMULLW Z0, Z24, Z11; \
+	VPMULLW Z1, Z22, Z3; \
+	VPMULHUW Z0, Z22, Z13; \
+	VPMULLW Z0, Z22, Z10; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z5; \
-	VPSHRDW $12, Z13, Z5, Z22; \
-	VPSHRDW $8, Z13, Z5, Z11; \
-	Left(5, Z25); \
-	VPAVGB Z21, Z3, Z17; \
-	VMOVAPS Z20, Z6; \
-	VPSHUFB Z2, Z4, K1, Z20; \
-	VPSHUFB Z2, Z6, K2, Z4; \
-	VPAVGB Z27, Z18, Z23; \
-	VPAVGB Z14, Z16, Z9; \
-	VPADDW Z15, Z8, Z8; \
-	VPADDW Z19, Z10, Z10; \
-	VPMULLW Z1, Z22, Z7; \
-	VPMULHUW Z0, Z22, Z26; \
-	VPMULLW Z0, Z22, Z25; \
-	VPMULLW Z1, Z11, Z21; \
-	VPMULHUW Z0, Z11, Z3; \
-	VPMULLW Z0, Z11, Z6; \
-	VPSHRDW $4, Z13, Z5, Z27; \
-	Right(1, Z17); \
-	VPAVGB Z20, Z4, Z18; \
-	VMOVAPS Z23, Z14; \
-	VPSHUFB Z2, Z9, K1, Z23; \
-	VPSHUFB Z2, Z14, K2, Z9; \
-	VPAVGB Z12, Z8, Z16; \
-	VPAVGB Z24, Z10, Z15; \
-	VPADDW Z26, Z7, Z7; \
-	VPADDW Z3, Z21, Z21; \
-	VPMULLW Z1, Z27, Z19; \
-	VPMULHUW Z0, Z27, Z22; \
-	VPMULLW Z0, Z27, Z11; \
-	VPMULLW Z1, Z5, Z13; \
-	VPMULHUW Z0, Z5, Z17; \
-	VPMULLW Z0, Z5, Z20; \
+	VMOVUPS 320(SI), Z8; \
+	VPSHRDW $12, Z22, Z8, Z26; \
+	VPSHRDW $8, Z22, Z8, Z23; \
+	Left(5, Z12); \
+	VPAVGB Z18, Z27, Z16; \
+	VMOVAPS Z5, Z14; \
+	VPSHUFB Z2, Z25, K1, Z5; \
+	VPSHUFB Z2, Z14, K2, Z25; \
+	VPAVGB Z9, Z17, Z19; \
+	VPAVGB Z15, Z6, Z7; \
+	VPADDW Z20, Z21, Z4; \
+	VPADDW Z13, Z3, Z24; \
+	VPMULLW Z1, Z26, Z12; \
+	VPMULHUW Z0, Z26, Z18; \
+	VPMULLW Z0, Z26, Z27; \
+	VPMULLW Z1, Z23, Z14; \
+	VPMULHUW Z0, Z23, Z9; \
+	VPMULLW Z0, Z23, Z17; \
+	VPSHRDW $4, Z22, Z8, Z15; \
+	Right(1, Z16); \
+	VPAVGB Z5, Z25, Z6; \
+	VMOVAPS Z19, Z20; \
+	VPSHUFB Z2, Z7, K1, Z19; \
+	VPSHUFB Z2, Z20, K2, Z7; \
+	VPAVGB Z11, Z4, Z21; \
+	VPAVGB Z10, Z24, Z13; \
+	VPADDW Z18, Z12, Z3; \
+	VPADDW Z9, Z14, Z26; \
+	VPMULLW Z1, Z15, Z23; \
+	VPMULHUW Z0, Z15, Z22; \
+	VPMULLW Z0, Z15, Z16; \
+	VPMULLW Z1, Z8, Z5; \
+	VPMULHUW Z0, Z8, Z25; \
+	VPMULLW Z0, Z8, Z20; \
 	PREFETCHT0 896(SI); \
 	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z4; \
-	VPSHRDW $12, Z5, Z4, Z14; \
-	VPSHRDW $8, Z5, Z4, Z12; \
-	Right(5, Z18); \
-	VPAVGB Z23, Z9, Z8; \
-	VMOVAPS Z16, Z24; \
-	VPSHUFB Z2, Z15, K1, Z16; \
-	VPSHUFB Z2, Z24, K2, Z15; \
-	VPAVGB Z25, Z7, Z10; \
-	VPAVGB Z6, Z21, Z26; \
-	VPADDW Z22, Z19, Z19; \
-	VPADDW Z17, Z13, Z13; \
-	VPMULLW Z1, Z14, Z3; \
-	VPMULHUW Z0, Z14, Z27; \
-	VPMULLW Z0, Z14, Z18; \
-	VPMULLW Z1, Z12, Z23; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z24; \
-	VPSHRDW $4, Z5, Z4, Z25; \
-	Left(2, Z8); \
-	VPAVGB Z16, Z15, Z7; \
-	VMOVAPS Z10, Z6; \
-	VPSHUFB Z2, Z26, K1, Z10; \
-	VPSHUFB Z2, Z6, K2, Z26; \
-	VPAVGB Z11, Z19, Z21; \
-	VPAVGB Z20, Z13, Z22; \
-	VPADDW Z27, Z3, Z3; \
-	VPADDW Z9, Z23, Z23; \
-	VPMULLW Z1, Z25, Z17; \
-	VPMULHUW Z0, Z25, Z14; \
-	VPMULLW Z0, Z25, Z12; \
-	VPMULLW Z1, Z4, Z5; \
-	VPMULHUW Z0, Z4, Z8; \
-	VPMULLW Z0, Z4, Z16; \
+	VMOVUPS 384(SI), Z11; \
+	VPSHRDW $12, Z8, Z11, Z4; \
+	VPSHRDW $8, Z8, Z11, Z10; \
+	Right(5, Z6); \
+	VPAVGB Z19, Z7, Z24; \
+	VMOVAPS Z21, Z18; \
+	VPSHUFB Z2, Z13, K1, Z21; \
+	VPSHUFB Z2, Z18, K2, Z13; \
+	VPAVGB Z27, Z3, Z12; \
+	VPAVGB Z17, Z26, Z9; \
+	VPADDW Z22, Z23, Z14; \
+	VPADDW Z25, Z5, Z15; \
+	VPMULLW Z1, Z4, Z6; \
+	VPMULHUW Z0, Z4, Z19; \
+	VPMULLW Z0, Z4, Z7; \
+	VPMULLW Z1, Z10, Z18; \
+	VPMULHUW Z0, Z10, Z27; \
+	VPMULLW Z0, Z10, Z3; \
+	VPSHRDW $4, Z8, Z11, Z17; \
+	Left(2, Z24); \
+	VPAVGB Z21, Z13, Z26; \
+	VMOVAPS Z12, Z22; \
+	VPSHUFB Z2, Z9, K1, Z12; \
+	VPSHUFB Z2, Z22, K2, Z9; \
+	VPAVGB Z16, Z14, Z23; \
+	VPAVGB Z20, Z15, Z25; \
+	VPADDW Z19, Z6, Z5; \
+	VPADDW Z27, Z18, Z4; \
+	VPMULLW Z1, Z17, Z10; \
+	VPMULHUW Z0, Z17, Z8; \
+	VPMULLW Z0, Z17, Z24; \
+	VPMULLW Z1, Z11, Z21; \
+	VPMULHUW Z0, Z11, Z13; \
+	VPMULLW Z0, Z11, Z22; \
 	PREFETCHT0 960(SI); \
 	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z15; \
-	VPSHRDW $12, Z4, Z15, Z6; \
-	VPSHRDW $8, Z4, Z15, Z11; \
-	Left(6, Z7); \
-	VPAVGB Z10, Z26, Z19; \
-	VMOVAPS Z21, Z20; \
-	VPSHUFB Z2, Z22, K1, Z21; \
-	VPSHUFB Z2, Z20, K2, Z22; \
-	VPAVGB Z18, Z3, Z13; \
-	VPAVGB Z24, Z23, Z27; \
-	VPADDW Z14, Z17, Z17; \
-	VPADDW Z8, Z5, Z5; \
-	VPMULLW Z1, Z6, Z9; \
-	VPMULHUW Z0, Z6, Z25; \
-	VPMULLW Z0, Z6, Z7; \
-	VPMULLW Z1, Z11, Z10; \
-	VPMULHUW Z0, Z11, Z26; \
-	VPMULLW Z0, Z11, Z20; \
-	VPSHRDW $4, Z4, Z15, Z18; \
-	Right(2, Z19); \
-	VPAVGB Z21, Z22, Z3; \
-	VMOVAPS Z13, Z24; \
-	VPSHUFB Z2, Z27, K1, Z13; \
-	VPSHUFB Z2, Z24, K2, Z27; \
-	VPAVGB Z12, Z17, Z23; \
-	VPAVGB Z16, Z5, Z14; \
-	VPADDW Z25, Z9, Z9; \
-	VPADDW Z26, Z10, Z10; \
-	VPMULLW Z1, Z18, Z8; \
-	VPMULHUW Z0, Z18, Z6; \
-	VPMULLW Z0, Z18, Z11; \
-	VPMULLW Z1, Z15, Z4; \
-	VPMULHUW Z0, Z15, Z19; \
-	VPMULLW Z0, Z15, Z21; \
-	Right(6, Z3); \
-	VPAVGB Z13, Z27, Z22; \
-	VMOVAPS Z23, Z24; \
-	VPSHUFB Z2, Z14, K1, Z23; \
-	VPSHUFB Z2, Z24, K2, Z14; \
-	VPAVGB Z7, Z9, Z12; \
-	VPAVGB Z20, Z10, Z17; \
-	VPADDW Z6, Z8, Z8; \
-	VPADDW Z19, Z4, Z4; \
-	Left(3, Z22); \
-	VPAVGB Z23, Z14, Z16; \
-	VMOVAPS Z12, Z5; \
-	VPSHUFB Z2, Z17, K1, Z12; \
-	VPSHUFB Z2, Z5, K2, Z17; \
-	VPAVGB Z11, Z8, Z25; \
-	VPAVGB Z21, Z4, Z26; \
-	Left(7, Z16); \
-	VPAVGB Z12, Z17, Z18; \
-	VMOVAPS Z25, Z15; \
-	VPSHUFB Z2, Z26, K1, Z25; \
-	VPSHUFB Z2, Z15, K2, Z26; \
-	Right(3, Z18); \
-	VPAVGB Z25, Z26, Z3; \
-	Right(7, Z3); \
+	VMOVUPS 448(SI), Z16; \
+	VPSHRDW $12, Z11, Z16, Z14; \
+	VPSHRDW $8, Z11, Z16, Z20; \
+	Left(6, Z26); \
+	VPAVGB Z12, Z9, Z15; \
+	VMOVAPS Z23, Z19; \
+	VPSHUFB Z2, Z25, K1, Z23; \
+	VPSHUFB Z2, Z19, K2, Z25; \
+	VPAVGB Z7, Z5, Z6; \
+	VPAVGB Z3, Z4, Z27; \
+	VPADDW Z8, Z10, Z18; \
+	VPADDW Z13, Z21, Z17; \
+	VPMULLW Z1, Z14, Z26; \
+	VPMULHUW Z0, Z14, Z12; \
+	VPMULLW Z0, Z14, Z9; \
+	VPMULLW Z1, Z20, Z19; \
+	VPMULHUW Z0, Z20, Z7; \
+	VPMULLW Z0, Z20, Z5; \
+	VPSHRDW $4, Z11, Z16, Z3; \
+	Right(2, Z15); \
+	VPAVGB Z23, Z25, Z4; \
+	VMOVAPS Z6, Z8; \
+	VPSHUFB Z2, Z27, K1, Z6; \
+	VPSHUFB Z2, Z8, K2, Z27; \
+	VPAVGB Z24, Z18, Z10; \
+	VPAVGB Z22, Z17, Z13; \
+	VPADDW Z12, Z26, Z21; \
+	VPADDW Z7, Z19, Z14; \
+	VPMULLW Z1, Z3, Z20; \
+	VPMULHUW Z0, Z3, Z11; \
+	VPMULLW Z0, Z3, Z15; \
+	VPMULLW Z1, Z16, Z23; \
+	VPMULHUW Z0, Z16, Z25; \
+	VPMULLW Z0, Z16, Z8; \
+	Right(6, Z4); \
+	VPAVGB Z6, Z27, Z24; \
+	VMOVAPS Z10, Z18; \
+	VPSHUFB Z2, Z13, K1, Z10; \
+	VPSHUFB Z2, Z18, K2, Z13; \
+	VPAVGB Z9, Z21, Z22; \
+	VPAVGB Z5, Z14, Z17; \
+	VPADDW Z11, Z20, Z12; \
+	VPADDW Z25, Z23, Z26; \
+	Left(3, Z24); \
+	VPAVGB Z10, Z13, Z7; \
+	VMOVAPS Z22, Z19; \
+	VPSHUFB Z2, Z17, K1, Z22; \
+	VPSHUFB Z2, Z19, K2, Z17; \
+	VPAVGB Z15, Z12, Z3; \
+	VPAVGB Z8, Z26, Z16; \
+	Left(7, Z7); \
+	VPAVGB Z22, Z17, Z4; \
+	VMOVAPS Z3, Z6; \
+	VPSHUFB Z2, Z16, K1, Z3; \
+	VPSHUFB Z2, Z6, K2, Z16; \
+	Right(3, Z4); \
+	VPAVGB Z3, Z16, Z27; \
+	Right(7, Z27); \
 	ADDQ $512, SI
 
 #define Mul1Rate8Many(Left, Right) \
@@ -14738,283 +14445,283 @@ tiles:
 	VPMULLW Z1, Z7, Z11; \
 	VPMULHUW Z0, Z7, Z12; \
 	VPMULLW Z0, Z7, Z13; \
-	VPADDW Z9, Z8, Z8; \
-	VPADDW Z12, Z11, Z11; \
-	VPAVGB Z10, Z8, Z14; \
-	VPAVGB Z13, Z11, Z15; \
-	VPSHRDW $4, Z4, Z5, Z3; \
-	VPMULLW Z1, Z3, Z6; \
-	VPMULHUW Z0, Z3, Z7; \
-	VPMULLW Z0, Z3, Z9; \
-	VPMULLW Z1, Z5, Z12; \
+	VPADDW Z9, Z8, Z14; \
+	VPADDW Z12, Z11, Z15; \
+	VPAVGB Z10, Z14, Z3; \
+	VPAVGB Z13, Z15, Z6; \
+	VPSHRDW $4, Z4, Z5, Z7; \
+	VPMULLW Z1, Z7, Z9; \
+	VPMULHUW Z0, Z7, Z8; \
+	VPMULLW Z0, Z7, Z12; \
+	VPMULLW Z1, Z5, Z11; \
 	VPMULHUW Z0, Z5, Z10; \
-	VPMULLW Z0, Z5, Z8; \
-	VMOVAPS Z14, Z13; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z13, K2, Z15; \
-	VPADDW Z7, Z6, Z6; \
-	VPADDW Z10, Z12, Z12; \
-	VPAVGB Z9, Z6, Z11; \
-	VPAVGB Z8, Z12, Z4; \
+	VPMULLW Z0, Z5, Z14; \
+	VMOVAPS Z3, Z13; \
+	VPSHUFB Z2, Z6, K1, Z3; \
+	VPSHUFB Z2, Z13, K2, Z6; \
+	VPADDW Z8, Z9, Z15; \
+	VPADDW Z10, Z11, Z4; \
+	VPAVGB Z12, Z15, Z7; \
+	VPAVGB Z14, Z4, Z13; \
 	PREFETCHT0 576(SI); \
 	PREFETCHT2 8256(SI); \
-	VMOVUPS 64(SI), Z3; \
-	VPSHRDW $12, Z5, Z3, Z13; \
-	VPSHRDW $8, Z5, Z3, Z7; \
-	VPMULLW Z1, Z13, Z10; \
-	VPMULHUW Z0, Z13, Z9; \
-	VPMULLW Z0, Z13, Z6; \
-	VPMULLW Z1, Z7, Z8; \
-	VPMULHUW Z0, Z7, Z12; \
-	VPMULLW Z0, Z7, Z13; \
-	VPAVGB Z14, Z15, Z7; \
-	Left(0, Z7); \
-	VMOVAPS Z11, Z14; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z14, K2, Z4; \
-	VPADDW Z9, Z10, Z10; \
-	VPADDW Z12, Z8, Z8; \
-	VPAVGB Z6, Z10, Z15; \
-	VPAVGB Z13, Z8, Z7; \
-	VPSHRDW $4, Z5, Z3, Z14; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z12; \
-	VPMULLW Z0, Z14, Z6; \
-	VPMULLW Z1, Z3, Z10; \
-	VPMULHUW Z0, Z3, Z13; \
-	VPMULLW Z0, Z3, Z8; \
-	VPAVGB Z11, Z4, Z5; \
+	VMOVUPS 64(SI), Z8; \
+	VPSHRDW $12, Z5, Z8, Z9; \
+	VPSHRDW $8, Z5, Z8, Z10; \
+	VPMULLW Z1, Z9, Z11; \
+	VPMULHUW Z0, Z9, Z12; \
+	VPMULLW Z0, Z9, Z15; \
+	VPMULLW Z1, Z10, Z14; \
+	VPMULHUW Z0, Z10, Z4; \
+	VPMULLW Z0, Z10, Z9; \
+	VPAVGB Z3, Z6, Z10; \
+	Left(0, Z10); \
+	VMOVAPS Z7, Z3; \
+	VPSHUFB Z2, Z13, K1, Z7; \
+	VPSHUFB Z2, Z3, K2, Z13; \
+	VPADDW Z12, Z11, Z6; \
+	VPADDW Z4, Z14, Z10; \
+	VPAVGB Z15, Z6, Z3; \
+	VPAVGB Z9, Z10, Z12; \
+	VPSHRDW $4, Z5, Z8, Z11; \
+	VPMULLW Z1, Z11, Z4; \
+	VPMULHUW Z0, Z11, Z14; \
+	VPMULLW Z0, Z11, Z15; \
+	VPMULLW Z1, Z8, Z6; \
+	VPMULHUW Z0, Z8, Z9; \
+	VPMULLW Z0, Z8, Z10; \
+	VPAVGB Z7, Z13, Z5; \
 	Left(4, Z5); \
-	VMOVAPS Z15, Z14; \
-	VPSHUFB Z2, Z7, K1, Z15; \
-	VPSHUFB Z2, Z14, K2, Z7; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z13, Z10, Z10; \
-	VPAVGB Z6, Z9, Z11; \
-	VPAVGB Z8, Z10, Z4; \
+	VMOVAPS Z3, Z11; \
+	VPSHUFB Z2, Z12, K1, Z3; \
+	VPSHUFB Z2, Z11, K2, Z12; \
+	VPADDW Z14, Z4, Z7; \
+	VPADDW Z9, Z6, Z13; \
+	VPAVGB Z15, Z7, Z5; \
+	VPAVGB Z10, Z13, Z11; \
 	PREFETCHT0 640(SI); \
 	PREFETCHT2 8320(SI); \
-	VMOVUPS 128(SI), Z5; \
-	VPSHRDW $12, Z3, Z5, Z14; \
-	VPSHRDW $8, Z3, Z5, Z12; \
-	VPMULLW Z1, Z14, Z13; \
-	VPMULHUW Z0, Z14, Z6; \
+	VMOVUPS 128(SI), Z14; \
+	VPSHRDW $12, Z8, Z14, Z4; \
+	VPSHRDW $8, Z8, Z14, Z9; \
+	VPMULLW Z1, Z4, Z6; \
+	VPMULHUW Z0, Z4, Z15; \
+	VPMULLW Z0, Z4, Z7; \
+	VPMULLW Z1, Z9, Z10; \
+	VPMULHUW Z0, Z9, Z13; \
+	VPMULLW Z0, Z9, Z4; \
+	VPAVGB Z3, Z12, Z9; \
+	Right(0, Z9); \
+	VMOVAPS Z5, Z3; \
+	VPSHUFB Z2, Z11, K1, Z5; \
+	VPSHUFB Z2, Z3, K2, Z11; \
+	VPADDW Z15, Z6, Z12; \
+	VPADDW Z13, Z10, Z9; \
+	VPAVGB Z7, Z12, Z3; \
+	VPAVGB Z4, Z9, Z15; \
+	VPSHRDW $4, Z8, Z14, Z6; \
+	VPMULLW Z1, Z6, Z13; \
+	VPMULHUW Z0, Z6, Z10; \
+	VPMULLW Z0, Z6, Z7; \
+	VPMULLW Z1, Z14, Z12; \
+	VPMULHUW Z0, Z14, Z4; \
 	VPMULLW Z0, Z14, Z9; \
-	VPMULLW Z1, Z12, Z8; \
-	VPMULHUW Z0, Z12, Z10; \
-	VPMULLW Z0, Z12, Z14; \
-	VPAVGB Z15, Z7, Z12; \
-	Right(0, Z12); \
-	VMOVAPS Z11, Z15; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z15, K2, Z4; \
-	VPADDW Z6, Z13, Z13; \
-	VPADDW Z10, Z8, Z8; \
-	VPAVGB Z9, Z13, Z7; \
-	VPAVGB Z14, Z8, Z12; \
-	VPSHRDW $4, Z3, Z5, Z15; \
-	VPMULLW Z1, Z15, Z6; \
-	VPMULHUW Z0, Z15, Z10; \
-	VPMULLW Z0, Z15, Z9; \
-	VPMULLW Z1, Z5, Z13; \
-	VPMULHUW Z0, Z5, Z14; \
-	VPMULLW Z0, Z5, Z8; \
-	VPAVGB Z11, Z4, Z3; \
-	Right(4, Z3); \
-	VMOVAPS Z7, Z15; \
-	VPSHUFB Z2, Z12, K1, Z7; \
-	VPSHUFB Z2, Z15, K2, Z12; \
-	VPADDW Z10, Z6, Z6; \
-	VPADDW Z14, Z13, Z13; \
-	VPAVGB Z9, Z6, Z11; \
-	VPAVGB Z8, Z13, Z4; \
+	VPAVGB Z5, Z11, Z8; \
+	Right(4, Z8); \
+	VMOVAPS Z3, Z6; \
+	VPSHUFB Z2, Z15, K1, Z3; \
+	VPSHUFB Z2, Z6, K2, Z15; \
+	VPADDW Z10, Z13, Z5; \
+	VPADDW Z4, Z12, Z11; \
+	VPAVGB Z7, Z5, Z8; \
+	VPAVGB Z9, Z11, Z6; \
 	PREFETCHT0 704(SI); \
 	PREFETCHT2 8384(SI); \
-	VMOVUPS 192(SI), Z3; \
-	VPSHRDW $12, Z5, Z3, Z15; \
-	VPSHRDW $8, Z5, Z3, Z10; \
-	VPMULLW Z1, Z15, Z14; \
-	VPMULHUW Z0, Z15, Z9; \
-	VPMULLW Z0, Z15, Z6; \
-	VPMULLW Z1, Z10, Z8; \
+	VMOVUPS 192(SI), Z10; \
+	VPSHRDW $12, Z14, Z10, Z13; \
+	VPSHRDW $8, Z14, Z10, Z4; \
+	VPMULLW Z1, Z13, Z12; \
+	VPMULHUW Z0, Z13, Z7; \
+	VPMULLW Z0, Z13, Z5; \
+	VPMULLW Z1, Z4, Z9; \
+	VPMULHUW Z0, Z4, Z11; \
+	VPMULLW Z0, Z4, Z13; \
+	VPAVGB Z3, Z15, Z4; \
+	Left(1, Z4); \
+	VMOVAPS Z8, Z3; \
+	VPSHUFB Z2, Z6, K1, Z8; \
+	VPSHUFB Z2, Z3, K2, Z6; \
+	VPADDW Z7, Z12, Z15; \
+	VPADDW Z11, Z9, Z4; \
+	VPAVGB Z5, Z15, Z3; \
+	VPAVGB Z13, Z4, Z7; \
+	VPSHRDW $4, Z14, Z10, Z12; \
+	VPMULLW Z1, Z12, Z11; \
+	VPMULHUW Z0, Z12, Z9; \
+	VPMULLW Z0, Z12, Z5; \
+	VPMULLW Z1, Z10, Z15; \
 	VPMULHUW Z0, Z10, Z13; \
-	VPMULLW Z0, Z10, Z15; \
-	VPAVGB Z7, Z12, Z10; \
-	Left(1, Z10); \
-	VMOVAPS Z11, Z7; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z7, K2, Z4; \
-	VPADDW Z9, Z14, Z14; \
-	VPADDW Z13, Z8, Z8; \
-	VPAVGB Z6, Z14, Z12; \
-	VPAVGB Z15, Z8, Z10; \
-	VPSHRDW $4, Z5, Z3, Z7; \
-	VPMULLW Z1, Z7, Z9; \
-	VPMULHUW Z0, Z7, Z13; \
-	VPMULLW Z0, Z7, Z6; \
-	VPMULLW Z1, Z3, Z14; \
-	VPMULHUW Z0, Z3, Z15; \
-	VPMULLW Z0, Z3, Z8; \
-	VPAVGB Z11, Z4, Z5; \
-	Left(5, Z5); \
-	VMOVAPS Z12, Z7; \
-	VPSHUFB Z2, Z10, K1, Z12; \
-	VPSHUFB Z2, Z7, K2, Z10; \
-	VPADDW Z13, Z9, Z9; \
-	VPADDW Z15, Z14, Z14; \
-	VPAVGB Z6, Z9, Z11; \
-	VPAVGB Z8, Z14, Z4; \
+	VPMULLW Z0, Z10, Z4; \
+	VPAVGB Z8, Z6, Z14; \
+	Left(5, Z14); \
+	VMOVAPS Z3, Z12; \
+	VPSHUFB Z2, Z7, K1, Z3; \
+	VPSHUFB Z2, Z12, K2, Z7; \
+	VPADDW Z9, Z11, Z8; \
+	VPADDW Z13, Z15, Z6; \
+	VPAVGB Z5, Z8, Z14; \
+	VPAVGB Z4, Z6, Z12; \
 	PREFETCHT0 768(SI); \
 	PREFETCHT2 8448(SI); \
-	VMOVUPS 256(SI), Z5; \
-	VPSHRDW $12, Z3, Z5, Z7; \
-	VPSHRDW $8, Z3, Z5, Z13; \
-	VPMULLW Z1, Z7, Z15; \
-	VPMULHUW Z0, Z7, Z6; \
-	VPMULLW Z0, Z7, Z9; \
-	VPMULLW Z1, Z13, Z8; \
-	VPMULHUW Z0, Z13, Z14; \
-	VPMULLW Z0, Z13, Z7; \
-	VPAVGB Z12, Z10, Z13; \
+	VMOVUPS 256(SI), Z9; \
+	VPSHRDW $12, Z10, Z9, Z11; \
+	VPSHRDW $8, Z10, Z9, Z13; \
+	VPMULLW Z1, Z11, Z15; \
+	VPMULHUW Z0, Z11, Z5; \
+	VPMULLW Z0, Z11, Z8; \
+	VPMULLW Z1, Z13, Z4; \
+	VPMULHUW Z0, Z13, Z6; \
+	VPMULLW Z0, Z13, Z11; \
+	VPAVGB Z3, Z7, Z13; \
 	Right(1, Z13); \
-	VMOVAPS Z11, Z12; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z12, K2, Z4; \
-	VPADDW Z6, Z15, Z15; \
-	VPADDW Z14, Z8, Z8; \
-	VPAVGB Z9, Z15, Z10; \
-	VPAVGB Z7, Z8, Z13; \
-	VPSHRDW $4, Z3, Z5, Z12; \
-	VPMULLW Z1, Z12, Z6; \
-	VPMULHUW Z0, Z12, Z14; \
-	VPMULLW Z0, Z12, Z9; \
-	VPMULLW Z1, Z5, Z15; \
-	VPMULHUW Z0, Z5, Z7; \
-	VPMULLW Z0, Z5, Z8; \
-	VPAVGB Z11, Z4, Z3; \
-	Right(5, Z3); \
-	VMOVAPS Z10, Z12; \
-	VPSHUFB Z2, Z13, K1, Z10; \
-	VPSHUFB Z2, Z12, K2, Z13; \
-	VPADDW Z14, Z6, Z6; \
-	VPADDW Z7, Z15, Z15; \
-	VPAVGB Z9, Z6, Z11; \
-	VPAVGB Z8, Z15, Z4; \
+	VMOVAPS Z14, Z3; \
+	VPSHUFB Z2, Z12, K1, Z14; \
+	VPSHUFB Z2, Z3, K2, Z12; \
+	VPADDW Z5, Z15, Z7; \
+	VPADDW Z6, Z4, Z13; \
+	VPAVGB Z8, Z7, Z3; \
+	VPAVGB Z11, Z13, Z5; \
+	VPSHRDW $4, Z10, Z9, Z15; \
+	VPMULLW Z1, Z15, Z6; \
+	VPMULHUW Z0, Z15, Z4; \
+	VPMULLW Z0, Z15, Z8; \
+	VPMULLW Z1, Z9, Z7; \
+	VPMULHUW Z0, Z9, Z11; \
+	VPMULLW Z0, Z9, Z13; \
+	VPAVGB Z14, Z12, Z10; \
+	Right(5, Z10); \
+	VMOVAPS Z3, Z15; \
+	VPSHUFB Z2, Z5, K1, Z3; \
+	VPSHUFB Z2, Z15, K2, Z5; \
+	VPADDW Z4, Z6, Z14; \
+	VPADDW Z11, Z7, Z12; \
+	VPAVGB Z8, Z14, Z10; \
+	VPAVGB Z13, Z12, Z15; \
 	PREFETCHT0 832(SI); \
 	PREFETCHT2 8512(SI); \
-	VMOVUPS 320(SI), Z3; \
-	VPSHRDW $12, Z5, Z3, Z12; \
-	VPSHRDW $8, Z5, Z3, Z14; \
-	VPMULLW Z1, Z12, Z7; \
-	VPMULHUW Z0, Z12, Z9; \
-	VPMULLW Z0, Z12, Z6; \
-	VPMULLW Z1, Z14, Z8; \
-	VPMULHUW Z0, Z14, Z15; \
-	VPMULLW Z0, Z14, Z12; \
-	VPAVGB Z10, Z13, Z14; \
-	Left(2, Z14); \
-	VMOVAPS Z11, Z10; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z10, K2, Z4; \
-	VPADDW Z9, Z7, Z7; \
-	VPADDW Z15, Z8, Z8; \
-	VPAVGB Z6, Z7, Z13; \
-	VPAVGB Z12, Z8, Z14; \
-	VPSHRDW $4, Z5, Z3, Z10; \
-	VPMULLW Z1, Z10, Z9; \
-	VPMULHUW Z0, Z10, Z15; \
-	VPMULLW Z0, Z10, Z6; \
-	VPMULLW Z1, Z3, Z7; \
-	VPMULHUW Z0, Z3, Z12; \
-	VPMULLW Z0, Z3, Z8; \
-	VPAVGB Z11, Z4, Z5; \
-	Left(6, Z5); \
-	VMOVAPS Z13, Z10; \
-	VPSHUFB Z2, Z14, K1, Z13; \
-	VPSHUFB Z2, Z10, K2, Z14; \
-	VPADDW Z15, Z9, Z9; \
-	VPADDW Z12, Z7, Z7; \
-	VPAVGB Z6, Z9, Z11; \
-	VPAVGB Z8, Z7, Z4; \
+	VMOVUPS 320(SI), Z4; \
+	VPSHRDW $12, Z9, Z4, Z6; \
+	VPSHRDW $8, Z9, Z4, Z11; \
+	VPMULLW Z1, Z6, Z7; \
+	VPMULHUW Z0, Z6, Z8; \
+	VPMULLW Z0, Z6, Z14; \
+	VPMULLW Z1, Z11, Z13; \
+	VPMULHUW Z0, Z11, Z12; \
+	VPMULLW Z0, Z11, Z6; \
+	VPAVGB Z3, Z5, Z11; \
+	Left(2, Z11); \
+	VMOVAPS Z10, Z3; \
+	VPSHUFB Z2, Z15, K1, Z10; \
+	VPSHUFB Z2, Z3, K2, Z15; \
+	VPADDW Z8, Z7, Z5; \
+	VPADDW Z12, Z13, Z11; \
+	VPAVGB Z14, Z5, Z3; \
+	VPAVGB Z6, Z11, Z8; \
+	VPSHRDW $4, Z9, Z4, Z7; \
+	VPMULLW Z1, Z7, Z12; \
+	VPMULHUW Z0, Z7, Z13; \
+	VPMULLW Z0, Z7, Z14; \
+	VPMULLW Z1, Z4, Z5; \
+	VPMULHUW Z0, Z4, Z6; \
+	VPMULLW Z0, Z4, Z11; \
+	VPAVGB Z10, Z15, Z9; \
+	Left(6, Z9); \
+	VMOVAPS Z3, Z7; \
+	VPSHUFB Z2, Z8, K1, Z3; \
+	VPSHUFB Z2, Z7, K2, Z8; \
+	VPADDW Z13, Z12, Z10; \
+	VPADDW Z6, Z5, Z15; \
+	VPAVGB Z14, Z10, Z9; \
+	VPAVGB Z11, Z15, Z7; \
 	PREFETCHT0 896(SI); \
 	PREFETCHT2 8576(SI); \
-	VMOVUPS 384(SI), Z5; \
-	VPSHRDW $12, Z3, Z5, Z10; \
-	VPSHRDW $8, Z3, Z5, Z15; \
-	VPMULLW Z1, Z10, Z12; \
-	VPMULHUW Z0, Z10, Z6; \
-	VPMULLW Z0, Z10, Z9; \
-	VPMULLW Z1, Z15, Z8; \
-	VPMULHUW Z0, Z15, Z7; \
-	VPMULLW Z0, Z15, Z10; \
-	VPAVGB Z13, Z14, Z15; \
-	Right(2, Z15); \
-	VMOVAPS Z11, Z13; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z13, K2, Z4; \
-	VPADDW Z6, Z12, Z12; \
-	VPADDW Z7, Z8, Z8; \
-	VPAVGB Z9, Z12, Z14; \
-	VPAVGB Z10, Z8, Z15; \
-	VPSHRDW $4, Z3, Z5, Z13; \
-	VPMULLW Z1, Z13, Z6; \
-	VPMULHUW Z0, Z13, Z7; \
-	VPMULLW Z0, Z13, Z9; \
-	VPMULLW Z1, Z5, Z12; \
-	VPMULHUW Z0, Z5, Z10; \
-	VPMULLW Z0, Z5, Z8; \
-	VPAVGB Z11, Z4, Z3; \
-	Right(6, Z3); \
-	VMOVAPS Z14, Z13; \
-	VPSHUFB Z2, Z15, K1, Z14; \
-	VPSHUFB Z2, Z13, K2, Z15; \
-	VPADDW Z7, Z6, Z6; \
-	VPADDW Z10, Z12, Z12; \
-	VPAVGB Z9, Z6, Z11; \
-	VPAVGB Z8, Z12, Z4; \
+	VMOVUPS 384(SI), Z13; \
+	VPSHRDW $12, Z4, Z13, Z12; \
+	VPSHRDW $8, Z4, Z13, Z6; \
+	VPMULLW Z1, Z12, Z5; \
+	VPMULHUW Z0, Z12, Z14; \
+	VPMULLW Z0, Z12, Z10; \
+	VPMULLW Z1, Z6, Z11; \
+	VPMULHUW Z0, Z6, Z15; \
+	VPMULLW Z0, Z6, Z12; \
+	VPAVGB Z3, Z8, Z6; \
+	Right(2, Z6); \
+	VMOVAPS Z9, Z3; \
+	VPSHUFB Z2, Z7, K1, Z9; \
+	VPSHUFB Z2, Z3, K2, Z7; \
+	VPADDW Z14, Z5, Z8; \
+	VPADDW Z15, Z11, Z6; \
+	VPAVGB Z10, Z8, Z3; \
+	VPAVGB Z12, Z6, Z14; \
+	VPSHRDW $4, Z4, Z13, Z5; \
+	VPMULLW Z1, Z5, Z15; \
+	VPMULHUW Z0, Z5, Z11; \
+	VPMULLW Z0, Z5, Z10; \
+	VPMULLW Z1, Z13, Z8; \
+	VPMULHUW Z0, Z13, Z12; \
+	VPMULLW Z0, Z13, Z6; \
+	VPAVGB Z9, Z7, Z4; \
+	Right(6, Z4); \
+	VMOVAPS Z3, Z5; \
+	VPSHUFB Z2, Z14, K1, Z3; \
+	VPSHUFB Z2, Z5, K2, Z14; \
+	VPADDW Z11, Z15, Z9; \
+	VPADDW Z12, Z8, Z7; \
+	VPAVGB Z10, Z9, Z4; \
+	VPAVGB Z6, Z7, Z5; \
 	PREFETCHT0 960(SI); \
 	PREFETCHT2 8640(SI); \
-	VMOVUPS 448(SI), Z3; \
-	VPSHRDW $12, Z5, Z3, Z13; \
-	VPSHRDW $8, Z5, Z3, Z7; \
-	VPMULLW Z1, Z13, Z10; \
-	VPMULHUW Z0, Z13, Z9; \
-	VPMULLW Z0, Z13, Z6; \
-	VPMULLW Z1, Z7, Z8; \
-	VPMULHUW Z0, Z7, Z12; \
-	VPMULLW Z0, Z7, Z13; \
-	VPAVGB Z14, Z15, Z7; \
-	Left(3, Z7); \
-	VMOVAPS Z11, Z14; \
-	VPSHUFB Z2, Z4, K1, Z11; \
-	VPSHUFB Z2, Z14, K2, Z4; \
-	VPADDW Z9, Z10, Z10; \
-	VPADDW Z12, Z8, Z8; \
-	VPAVGB Z6, Z10, Z15; \
-	VPAVGB Z13, Z8, Z7; \
-	VPSHRDW $4, Z5, Z3, Z14; \
-	VPMULLW Z1, Z14, Z9; \
-	VPMULHUW Z0, Z14, Z12; \
-	VPMULLW Z0, Z14, Z6; \
-	VPMULLW Z1, Z3, Z10; \
-	VPMULHUW Z0, Z3, Z13; \
-	VPMULLW Z0, Z3, Z8; \
-	VPAVGB Z11, Z4, Z5; \
-	Left(7, Z5); \
-	VMOVAPS Z15, Z14; \
-	VPSHUFB Z2, Z7, K1, Z15; \
-	VPSHUFB Z2, Z14, K2, Z7; \
-	VPADDW Z12, Z9, Z9; \
-	VPADDW Z13, Z10, Z10; \
-	VPAVGB Z6, Z9, Z3; \
-	VPAVGB Z8, Z10, Z11; \
-	VPAVGB Z15, Z7, Z4; \
-	Right(3, Z4); \
-	VMOVAPS Z3, Z5; \
-	VPSHUFB Z2, Z11, K1, Z3; \
-	VPSHUFB Z2, Z5, K2, Z11; \
-	VPAVGB Z3, Z11, Z14; \
-	Right(7, Z14); \
+	VMOVUPS 448(SI), Z11; \
+	VPSHRDW $12, Z13, Z11, Z15; \
+	VPSHRDW $8, Z13, Z11, Z12; \
+	VPMULLW Z1, Z15, Z8; \
+	VPMULHUW Z0, Z15, Z10; \
+	VPMULLW Z0, Z15, Z9; \
+	VPMULLW Z1, Z12, Z6; \
+	VPMULHUW Z0, Z12, Z7; \
+	VPMULLW Z0, Z12, Z15; \
+	VPAVGB Z3, Z14, Z12; \
+	Left(3, Z12); \
+	VMOVAPS Z4, Z3; \
+	VPSHUFB Z2, Z5, K1, Z4; \
+	VPSHUFB Z2, Z3, K2, Z5; \
+	VPADDW Z10, Z8, Z14; \
+	VPADDW Z7, Z6, Z12; \
+	VPAVGB Z9, Z14, Z3; \
+	VPAVGB Z15, Z12, Z10; \
+	VPSHRDW $4, Z13, Z11, Z8; \
+	VPMULLW Z1, Z8, Z7; \
+	VPMULHUW Z0, Z8, Z6; \
+	VPMULLW Z0, Z8, Z9; \
+	VPMULLW Z1, Z11, Z14; \
+	VPMULHUW Z0, Z11, Z15; \
+	VPMULLW Z0, Z11, Z12; \
+	VPAVGB Z4, Z5, Z13; \
+	Left(7, Z13); \
+	VMOVAPS Z3, Z8; \
+	VPSHUFB Z2, Z10, K1, Z3; \
+	VPSHUFB Z2, Z8, K2, Z10; \
+	VPADDW Z6, Z7, Z11; \
+	VPADDW Z15, Z14, Z4; \
+	VPAVGB Z9, Z11, Z5; \
+	VPAVGB Z12, Z4, Z13; \
+	VPAVGB Z3, Z10, Z8; \
+	Right(3, Z8); \
+	VMOVAPS Z5, Z6; \
+	VPSHUFB Z2, Z13, K1, Z5; \
+	VPSHUFB Z2, Z6, K2, Z13; \
+	VPAVGB Z5, Z13, Z7; \
+	Right(7, Z7); \
 	ADDQ $512, SI
 
 TEXT ·fuse1Mul1Rate8Bytes(SB), NOSPLIT, $0-48
@@ -15133,14 +14840,14 @@ TEXT ·loadBytes(SB), NOSPLIT, $0-52
 	MOVQ u+24(FP), BX
 	MOVQ blocks+32(FP), CX
 	MOVQ rows+40(FP), R8
-	VMOVUPS table16<>(SB), Z16
-	VMOVUPS table17<>(SB), Z17
-	VMOVUPS table18<>(SB), Z18
-	VMOVUPS table19<>(SB), Z19
-	VBROADCASTSS table20<>(SB), Z20
-	VBROADCASTSS table21<>(SB), Z21
-	VBROADCASTSS table22<>(SB), Z22
-	VMOVUPS table23<>(SB), Z23
+	VMOVUPS table14<>(SB), Z16
+	VMOVUPS table15<>(SB), Z17
+	VMOVUPS table16<>(SB), Z18
+	VMOVUPS table17<>(SB), Z19
+	VBROADCASTSS table18<>(SB), Z20
+	VBROADCASTSS table19<>(SB), Z21
+	VBROADCASTSS table20<>(SB), Z22
+	VMOVUPS table21<>(SB), Z23
 	VPXORD Z15, Z15, Z15
 	DECQ R8
 	IMUL3Q $16, R8, R9
@@ -15346,10 +15053,10 @@ TEXT ·finishBytes(SB), NOSPLIT, $0-32
 	MOVQ v+16(FP), BX
 	VBROADCASTSS addend+24(FP), Z14
 	VBROADCASTSS factor+28(FP), Z15
-	VMOVUPS table16<>(SB), Z16
-	VMOVUPS table17<>(SB), Z17
-	VMOVUPS table18<>(SB), Z18
-	VMOVUPS table19<>(SB), Z19
+	VMOVUPS table14<>(SB), Z16
+	VMOVUPS table15<>(SB), Z17
+	VMOVUPS table16<>(SB), Z18
+	VMOVUPS table17<>(SB), Z19
 	VADDPS 0(SI), Z14, Z8
 	VADDPS 64(SI), Z14, Z9
 	VSHUFI64X2 $0x44, Z9, Z8, Z0

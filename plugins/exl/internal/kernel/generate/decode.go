@@ -32,6 +32,7 @@ func (d *byteDecoder) constant(table string) string {
 
 // ring walks an eighth of each ring at SI.
 func (d *byteDecoder) ring(rate exl3.Rate) {
+	decode := map[exl3.Codebook]func([2]string) (string, int){exl3.Mul1: d.mul1, exl3.MCG: d.mcg, exl3.ThreeInst: d.threeInst}[d.book]
 	earlier, words := "", 0
 	later := d.compute(0, "VPERMD %d(SI), %s", (int(rate)-1)*d.Bytes(), d.compute(0, "VMOVUPS %s", d.rotation()))
 	for d.round = range 16 {
@@ -47,56 +48,68 @@ func (d *byteDecoder) ring(rate exl3.Rate) {
 				states[i] = d.compute(0, "VPSHRDW $%d, %s, %s", unread, earlier, later)
 			}
 		}
-		decode := d.sumHalves
-		if d.book == exl3.Mul1 {
-			decode = d.sumBytes
-		}
-		weights, stage := decode(d.scramble(states[0]), d.scramble(states[1]))
+		weights, stage := decode(states)
 		row, column := exl3.Place(2 * d.round)
 		d.add(stage+1, "%s(%d, %s)", sides[column/8], row/2, weights)
 	}
 }
 
-// scramble returns the low and the high half of a state's 32-bit product.
-func (d *byteDecoder) scramble(state string) [2]string {
+// scramble returns the low and the high halves of the states' 32-bit products.
+func (d *byteDecoder) scramble(states string) (low, high string) {
 	lowFactor, highFactor := d.constant(d.words(d.book.Multiplier())), d.constant(d.words(d.book.Multiplier()>>16))
-	high, carried := d.compute(1, "VPMULLW %s, %s", highFactor, state), d.compute(1, "VPMULHUW %s, %s", lowFactor, state)
-	low := d.compute(1, "VPMULLW %s, %s", lowFactor, state)
-	d.add(2, "VPADDW %s, %s, %[2]s", carried, high)
-	if d.book == exl3.ThreeInst {
-		addend, carry := d.constant(d.words(exl3.ThreeInstAddend)), d.name("m")
-		d.add(2, `
-			VPADDW %[1]s, %[2]s, %[2]s
-			VPCMPUW $1, %[1]s, %[2]s, %[3]s
-			VPADDW %[4]s, %[5]s, %[5]s
-			VPADDW %[6]s, %[5]s, %[3]s, %[5]s`, addend, low, carry, d.words(exl3.ThreeInstAddend>>16), high, d.words(1))
+	high, carried := d.compute(1, "VPMULLW %s, %s", highFactor, states), d.compute(1, "VPMULHUW %s, %s", lowFactor, states)
+	return d.compute(1, "VPMULLW %s, %s", lowFactor, states), d.compute(2, "VPADDW %s, %s", carried, high)
+}
+
+// mul1 lets an average of averages stand for the sum of a product's four bytes.
+func (d *byteDecoder) mul1(states [2]string) (weights string, stage int) {
+	var pairs [2]string
+	for i := range pairs {
+		low, high := d.scramble(states[i])
+		pairs[i] = d.compute(3, "VPAVGB %s, %s", low, high)
 	}
-	return [2]string{low, high}
+	// Shuffles, since a double shift would take a multiplier's turn.
+	swap, kept := d.constant(d.byteTable(func(i int) int { return i%16 ^ 1 })), d.compute(4, "VMOVAPS %s", pairs[0])
+	d.add(4, "VPSHUFB %s, %s, %s, %s", swap, pairs[1], oddBytes, pairs[0])
+	d.add(4, "VPSHUFB %s, %s, %s, %s", swap, kept, evenBytes, pairs[1])
+	return d.compute(5, "VPAVGB %s, %s", pairs[0], pairs[1]), 5
 }
 
-// sumBytes is for mul1. An average of averages stands for the sum of four bytes.
-func (d *byteDecoder) sumBytes(first, second [2]string) (weights string, stage int) {
-	a, b := d.compute(3, "VPAVGB %s, %s", first[0], first[1]), d.compute(3, "VPAVGB %s, %s", second[0], second[1])
-	swap, kept := d.constant(d.byteTable(func(i int) int { return i%16 ^ 1 })), d.compute(4, "VMOVAPS %s", a)
-	d.add(4, "VPSHUFB %s, %s, %s, %s\nVPSHUFB %[1]s, %[5]s, %[6]s, %[2]s", swap, b, oddBytes, a, kept, evenBytes)
-	return d.compute(5, "VPAVGB %s, %s", a, b), 5
+func (d *byteDecoder) mcg(states [2]string) (weights string, stage int) {
+	firstLow, firstHigh := d.scramble(states[0])
+	secondLow, secondHigh := d.scramble(states[1])
+	return d.compute(5, "VPAVGB %s, %s", d.floats(firstLow, secondLow), d.floats(firstHigh, secondHigh)), 5
 }
 
-// sumHalves is for mcg and 3inst, whose halves are floats. An exponent and the top of a mantissa look up a half's size.
-func (d *byteDecoder) sumHalves(first, second [2]string) (weights string, stage int) {
+// threeInst multiplies each tile's states apart, in 32 bits, as its addition carries from one half to the other.
+func (d *byteDecoder) threeInst(states [2]string) (weights string, stage int) {
+	all := func(value uint32) string { return d.Table(slices.Repeat([]uint32{value}, d.Bytes()/4)...) }
+	var tiles [2]string
+	for tile, take := range []string{"VPANDD " + all(0xffff), "VPSRLD $16"} {
+		var products [2]string
+		for i := range products {
+			products[i] = d.compute(1, "%s, %s", take, states[i])
+			d.add(1, "VPMULLD %s, %s, %[2]s", d.constant(all(d.book.Multiplier())), products[i])
+			d.add(2, "VPADDD %s, %s, %[2]s", d.constant(all(exl3.ThreeInstAddend)), products[i])
+		}
+		tiles[tile] = d.floats(products[0], products[1])
+	}
+	// As a mask of words, oddBytes takes the odd ones.
+	inner, outer := d.compute(6, "VPSHRDD $16, %s, %s", tiles[1], tiles[0]), d.compute(6, "VPBLENDMW %s, %s, %s", tiles[1], tiles[0], oddBytes)
+	return d.compute(7, "VPAVGB %s, %s", inner, outer), 7
+}
+
+// floats interleaves the values of two vectors of halves, as bytes. The exponent and the top of the mantissa look up a half's size.
+func (d *byteDecoder) floats(first, second string) string {
+	table := func(at func(i int) int) string { return d.constant(d.byteTable(at)) }
 	sizes := halfSizes()
-	lower, upper := d.constant(d.byteTable(func(i int) int { return sizes[i] })), d.constant(d.byteTable(func(i int) int { return sizes[64+i] }))
-	index, top := d.constant(d.byteTable(func(i int) int { return i%8/2*16 + halfDropped })), d.constant(d.byteTable(func(i int) int { return i%16 | 1 }))
-	var values [2]string
-	for i := range values {
-		value, negative := d.compute(3, "VPSRLW $%d, %s", halfDropped, first[i]), d.name("m")
-		d.add(3, "VPMULTISHIFTQB %s, %s, %s, %s", second[i], index, oddBytes, value)
-		d.add(3, "VPSHUFB %s, %s, %s, %s", top, first[i], evenBytes, second[i])
-		d.add(4, "VPERMI2B %s, %s, %s\nVPMOVB2M %s, %s", upper, lower, value, second[i], negative)
-		d.add(5, "VPSUBB %s, %s, %s, %[1]s", value, d.constant(d.words(0)), negative)
-		values[i] = value
-	}
-	return d.compute(5, "VPAVGB %s, %s", values[0], values[1]), 5
+	lower, upper := table(func(i int) int { return sizes[i] }), table(func(i int) int { return sizes[64+i] })
+	values, negative := d.compute(3, "VPSRLW $%d, %s", halfDropped, first), d.name("m")
+	d.add(3, "VPMULTISHIFTQB %s, %s, %s, %s", second, table(func(i int) int { return i%8/2*16 + halfDropped }), oddBytes, values)
+	d.add(3, "VPSHUFB %s, %s, %s, %s", table(func(i int) int { return i%16 | 1 }), first, evenBytes, second)
+	d.add(4, "VPERMI2B %s, %s, %s\nVPMOVB2M %s, %s", upper, lower, values, second, negative)
+	d.add(5, "VPSUBB %s, %s, %s, %[1]s", values, d.constant(d.words(0)), negative)
+	return values
 }
 
 // halfDropped is the number of a half's low bits that the lookup has no room for.

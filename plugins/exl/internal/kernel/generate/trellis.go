@@ -144,8 +144,11 @@ func (t target) codebookMacros(book exl3.Codebook) {
 			for _, half := range []string{low, high} {
 				t.Emit("%s %s, %s, %s", t.Logic("OR"), others, half, spare)
 				t.Emit("VPMULHUW %s, %s, %[2]s\nVPSHUFB %[2]s, %[3]s, %[2]s", gather, spare, lookup)
-				t.Emit("%s %s, %s, %[3]s", t.Logic("AND"), mantissa, half)
-				t.Emit("%s %s, %s, %[3]s", t.Logic("XOR"), flip, half)
+				if t.Wide() {
+					t.Emit("VPTERNLOGD $0x6a, %s, %s, %s", flip, mantissa, half)
+				} else {
+					t.Emit("VPAND %s, %s, %[2]s\nVPXOR %[3]s, %[2]s, %[2]s", mantissa, half, flip)
+				}
 				t.Emit("VPMULHRSW %s, %s, %[2]s", spare, half)
 			}
 		}
