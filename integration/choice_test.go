@@ -161,13 +161,13 @@ func TestBadEXL3(t *testing.T) {
 		"a truncated shard": {filepath.Dir(cut), "exl", filepath.Base(cut) + ": .*truncated"},
 		"a missing tensor":  {filepath.Dir(lacking), "exl", ".*" + tensor},
 		"a wrong shape":     {configured(object{"intermediate_size": 1024}), "exl", `.*model.layers.0.mlp.\w+_proj.*shape`},
-		"an unknown family": {configured(object{"architectures": []string{"AlienForCausalLM"}, "model_type": "alien"}), "exl", "config.json: .*AlienForCausalLM"},
-		"EXL2":              {quantized("exl2"), "ggml", "config.json: .*EXL2"},
-		"GPTQ":              {quantized("gptq"), "ggml", "config.json: .*GPTQ"},
-		"AWQ":               {quantized("awq"), "ggml", "config.json: .*AWQ"},
+		"an unknown family": {configured(object{"architectures": []string{"AlienForCausalLM"}, "model_type": "alien"}), `""`, "config.json: .*AlienForCausalLM"},
+		"EXL2":              {quantized("exl2"), `""`, "config.json: .*EXL2"},
+		"GPTQ":              {quantized("gptq"), `""`, "config.json: .*GPTQ"},
+		"AWQ":               {quantized("awq"), `""`, "config.json: .*AWQ"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			message := "is not available: " + c.folder + "/?" + c.message
+			message := "is not available: (no engine can run .*)?" + c.folder + "/?" + c.message
 			output := failure(t, "serve", c.folder)
 			require.Regexp(t, message, output)
 			require.Regexp(t, "failed to load: .*engine="+c.engine+" ", output)

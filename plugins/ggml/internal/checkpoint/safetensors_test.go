@@ -76,7 +76,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 	}{
 		{`{"architectures": ["MixtralForCausalLM"]}`, sdk.Unsupported, "family MixtralForCausalLM"},
 		{`{"architectures": null, "model_type": null}`, sdk.Invalid, "names no architecture"},
-		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, `use engine = "exl"`},
+		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, "EXL3 weights"},
 		{`{"quantization_config": {"quant_method": "gptq"}}`, sdk.Unsupported, "already quantized (GPTQ)"},
 		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "already quantized (AWQ)"},
 		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers is"},

@@ -63,7 +63,7 @@ func New(f *hf.Folder) (*Plan, error) {
 func plan(f *hf.Folder) (*Plan, error) {
 	switch config := f.Path(hf.ConfigFile); {
 	case f.Quantization == "EXL3":
-		return nil, hf.Unsupported(config, `the ggml engine cannot run EXL3 weights; use engine = "exl", or name no engine`)
+		return nil, hf.Unsupported(config, "the ggml engine cannot run EXL3 weights")
 	case f.Quantization != "" && f.Quantization != model.MXFP4:
 		return nil, hf.Unsupported(config, "the weights are already quantized (%s)", f.Quantization)
 	case f.Architecture == "BertModel", f.Architecture == "BertForSequenceClassification":

@@ -62,7 +62,7 @@ func readTokenizer(f *hf.Folder) (s sourceTokenizer, err error) {
 		if s.pre == "" {
 			// Blaming the key "engine" passes on a model that names none.
 			return s, &sdk.Error{Kind: sdk.Unsupported, Param: "engine", Message: fmt.Sprintf(
-				"%s: llama.cpp has no pre-tokenizer like [%s]; use engine = \"exl\", or a GGUF file of this model", s.Path, describe(s.Tokenizer))}
+				"%s: llama.cpp has no pre-tokenizer like [%s]", s.Path, describe(s.Tokenizer))}
 		}
 		if s.pre == "llama-bpe" && slices.ContainsFunc(s.Added, func(a hf.AddedToken) bool { return a.Content == hf.GLMStart }) {
 			s.pre = "glm4"
