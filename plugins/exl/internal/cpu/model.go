@@ -4,7 +4,6 @@ package cpu
 import (
 	"context"
 
-	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
@@ -47,8 +46,15 @@ var _ interface {
 	kvcache.Windowed
 } = (*Model)(nil)
 
+// Checkpoint is the [Source] of a whole model.
+type Checkpoint interface {
+	Source
+	// HasHead is false when the embedding must serve as the head.
+	HasHead() bool
+}
+
 // Load reads a model into memory.
-func Load(ctx context.Context, description *model.Model, stored *checkpoint.Weights, config Config) (*Model, error) {
+func Load(ctx context.Context, description *model.Model, stored Checkpoint, config Config) (*Model, error) {
 	m := &Model{pass: newPass(description, config.Kernels, team.New(config.Threads.Most())), config: config}
 	linears := append(description.Linears(), description.Embeddings()...)
 	if stored.HasHead() {
