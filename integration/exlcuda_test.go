@@ -53,10 +53,11 @@ func (g exlGPU) fault(t *testing.T, words string) {
 func TestEXLOnCUDA(t *testing.T) {
 	t.Parallel()
 	g := newEXLGPU(t)
+	const precise = "options.kernels=go"
 	body := object{"prompt": filler(6), "max_tokens": 4, "temperature": 0, "ignore_eos": true, "logprobs": 3}
 
 	t.Run("it answers as the CPU does, also with a draft model", func(t *testing.T) {
-		want := onEXL3.serveSource(t, g.model, "context=256").ok(t, completionsRoute, body)
+		want := onEXL3.serveSource(t, g.model, "context=256", precise).ok(t, completionsRoute, body)
 		require.Greater(t, want.count(t, "usage.prompt_tokens"), 64, "the prompt must be long enough for the GEMM")
 		s := g.start(t, "draft.source="+g.model).healthy(t)
 		s.await(t, `ready: .*device="cuda:0 \(.*vram_mb=[1-9]`)
@@ -90,16 +91,35 @@ func TestEXLOnCUDA(t *testing.T) {
 		require.Equal(t, 1.0, s.metric(t, `tacho_engine_restarts_total{model="smol"}`))
 	})
 
+	t.Run("a hybrid with experts spreads over two cards and the CPU", func(t *testing.T) {
+		hybrid := g
+		hybrid.model = filepath.Join(t.TempDir(), "hybrid")
+		randomModel(t, hybrid.model, object{
+			"architectures": []string{"Qwen3_5MoeForCausalLM"}, "model_type": "qwen3_5_moe_text", "num_hidden_layers": 2, "full_attention_interval": 2,
+			"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
+			"linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 32, "linear_value_head_dim": 32,
+			"num_experts": 200, "num_experts_per_tok": 1, "moe_intermediate_size": 128, "shared_expert_intermediate_size": 128,
+		})
+		want := onEXL3.serveSource(t, hybrid.model, "context=256", precise).ok(t, completionsRoute, body)
+		g.fault(t, "devices 2 memory0 306000000 memory1 319000000")
+		s := hybrid.start(t, "devices=cuda:0,cuda:1", precise).healthy(t)
+		require.Equal(t, "cuda:0 (Emulated GPU) for layers 0 to 0, cuda:1 (Emulated GPU) for layers 1 to 1, CPU for the experts of 1 of 2 layers",
+			s.await(t, `ready: .*device="([^"]*)"`))
+		got := s.ok(t, completionsRoute, body)
+		require.Positive(t, requireSameGreedy(t, want, got))
+		again := s.ok(t, completionsRoute, body)
+		require.Positive(t, again.count(t, "timings.cache_n"))
+		require.Positive(t, requireSameGreedy(t, got, again))
+	})
+
 	for _, c := range []struct{ fault, keys, message string }{
 		{"version 11040", "", "the NVIDIA driver is too old"},
 		{"capability 70", "", "the card is too old"},
 		{"devices 0", "", "no CUDA-capable device"},
-		{"memory 2000000", "", "out of memory: the weights need 16 MB, and 1 MB are free"},
+		{"memory 2000000", "", "out of memory: the weights need"},
 		{"miscalculates 1", "", "disagrees with the CPU"},
 		{"", "kv_tokens = 16000000", "out of memory: a KV cache of 16000000 tokens needs"},
-		{"", `options { kv_type = "q8" }`, "kv_type can only be f16"},
 		{"", `devices = ["cuda:7"]`, "cuda:7: there is no such device"},
-		{"", `devices = ["cuda:0", "cuda:1"]`, "exl runs a model on one device"},
 	} {
 		t.Run(c.message, func(t *testing.T) {
 			g.fault(t, c.fault)

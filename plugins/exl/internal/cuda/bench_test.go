@@ -73,7 +73,7 @@ func BenchmarkFused(b *testing.B) {
 				device := openDevice(b)
 				var matrices []product
 				for _, outputs := range launch.outputs {
-					matrix, err := upload(device, randomTrellis(launch.inputs, outputs, exl3.Bits(4), c.codebook))
+					matrix, err := upload(device, randomTrellis(launch.inputs, outputs, exl3.Bits(4), c.codebook), device.Allocate)
 					require.NoError(b, err)
 					matrices = append(matrices, matrix)
 				}
@@ -81,9 +81,9 @@ func BenchmarkFused(b *testing.B) {
 				var copies []products
 				read := 0
 				require.NoError(b, device.Do(func() {
-					m = newMultiplier(device, matrices, matrices[0])
-					all, width := m.bind(c.rows, matrices...), int32(launch.inputs)
-					m.residual(c.rows, residual{next: all, hidden: driver.Upload(device, noise(c.rows*launch.inputs, 1)), size: width, width: width})
+					m = newMultiplier(device, matrices...)
+					all, width := m.bind(c.rows, 1, matrices...), int32(launch.inputs)
+					driver.Launch(device, "residual", byRow(c.rows, width), residual{next: all, hidden: driver.Upload(device, noise(c.rows*launch.inputs, 1)), size: width, width: width})
 					for read < workingSet {
 						for i, matrix := range matrices {
 							size := launch.inputs * int(matrix.outputs) / 2
@@ -95,7 +95,7 @@ func BenchmarkFused(b *testing.B) {
 				}))
 				seconds := timeEach(b, device, func() {
 					for _, all := range copies {
-						m.multiply(all)
+						m.multiply(c.rows, all)
 					}
 				})
 				b.ReportMetric(seconds*1e6/float64(len(copies)), "µs/launch")
@@ -110,26 +110,26 @@ func BenchmarkFused(b *testing.B) {
 // BenchmarkSteps runs a model of random 4-bit weights, with a 6-bit head.
 func BenchmarkSteps(b *testing.B) {
 	hidden, wide, vocab, _ := benchSizes()
-	layers, long := 1, 128
+	layers, long, prompt := 1, 128, 128
 	if cudatest.OnGPU {
-		layers, long = 32, 8192
+		layers, long, prompt = 32, 8192, batch
 	}
 	config := changed(b, "llama", fmt.Sprintf(`"hidden_size": %d, "intermediate_size": %d, "vocab_size": %d, "num_hidden_layers": %d,
 		"num_attention_heads": %d, "num_key_value_heads": %d`, hidden, wide, vocab, layers, hidden/128, hidden/512))
-	m := load(b, testmodel.Temp(b, config, testmodel.FourBits()), long+2*batch)
+	m := load(b, testmodel.Temp(b, config, testmodel.FourBits()), setup{tokens: long + 2*batch})
 	tokens := make([]int32, batch)
 	for i := range tokens {
 		tokens[i] = int32(i * 7919 % vocab)
 	}
 	for _, depth := range []int{pageTokens, long} {
-		for m.table.Len(0) < depth {
-			step(b, m, sched.Span{Tokens: tokens[:min(batch, depth-m.table.Len(0))]})
+		for m.Len(0) < depth {
+			step(b, m, sched.Span{Tokens: tokens[:min(batch, depth-m.Len(0))]})
 		}
-		for _, c := range []struct{ sequences, tokens int }{{1, 1}, {4, 1}, {1, 8}, {1, batch}} {
+		for _, c := range []struct{ sequences, tokens int }{{1, 1}, {4, 1}, {1, 8}, {1, prompt}} {
 			b.Run(fmt.Sprintf("depth=%d/sequences=%d/tokens=%d", depth, c.sequences, c.tokens), func(b *testing.B) {
 				var spans []sched.Span
 				for s := range sched.Seq(c.sequences) {
-					spans = append(spans, sched.Span{Seq: 1 + s, Tokens: tokens[:c.tokens], Rows: max(c.tokens%batch, 1)})
+					spans = append(spans, sched.Span{Seq: 1 + s, Tokens: tokens[:c.tokens], Rows: max(c.tokens%prompt, 1)})
 				}
 				once := func() {
 					for _, span := range spans {

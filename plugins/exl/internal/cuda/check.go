@@ -1,11 +1,9 @@
 package cuda
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 
@@ -14,149 +12,160 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
-	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
+// The checks run every kernel that a model needs on its own weights, at a cost that does not grow with its depth.
+//
 // Rounding makes errors near 0.001, and a wrong kernel errors near 1. A layer gets more room, as a large key that
-// rounds the other way in the cache moves attention far.
-const productTolerance, layerTolerance = 0.01, 0.1
+// rounds the other way in the cache moves attention far, and further if the cache has codes.
+const productTolerance, layerTolerance, codedTolerance = 0.01, 0.1, 0.25
 
-// check runs every kernel that the model needs on the model's own weights, at a cost that does not grow with its depth.
-func (m *Model) check(ctx context.Context, stored *checkpoint.Weights, oracle cpu.Config) error {
-	if err := m.checkFormats(stored); err != nil {
-		return err
+// kind is what decides a layer's launches, and the paths through their kernels.
+type kind struct {
+	heads, kvHeads, headSize, rope int
+	slides, stores, routes         bool
+}
+
+func kindOf(layer *model.Layer) (k kind) {
+	if a := layer.Attention; a != nil {
+		k = kind{heads: a.Heads, kvHeads: a.KVHeads, headSize: a.HeadSize, rope: a.Rope, slides: a.Window > 0, stores: a.Stores()}
 	}
-	probe, shallow := *m, *m.Model
-	probe.Model, shallow.Layers = &shallow, m.Layers[:1]
-	oracle.KVTokens, oracle.KVBits = 2*mostFused, 16
-	layer, err := cpu.LoadLayer(ctx, m.Model, 0, stored, oracle)
+	k.routes = layer.MoE != nil
+	return k
+}
+
+// checkLayers tries the first layer of each kind in a share, while its card is still empty.
+func checkLayers(ctx context.Context, s *Survey, share Share, config cpu.Config) error {
+	seen := map[kind]bool{}
+	for i := share.First; i < share.End; i++ {
+		if k := kindOf(&s.model.Layers[i]); !seen[k] {
+			seen[k] = true
+			if err := checkLayer(ctx, s, share.Ordinal, i, config); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkLayer(ctx context.Context, whole *Survey, ordinal, layer int, config cpu.Config) error {
+	e := newExcerpt(whole.model, whole.stored, layer)
+	s, err := NewSurvey(e.model, e)
 	if err != nil {
 		return err
 	}
-	defer layer.Close()
-	defer probe.Close()
-	if err := probe.Reserve(1, oracle.KVTokens); err != nil {
+	m, err := loadUnchecked(ctx, s, Placement{Shares: []Share{{ordinal, 0, len(e.model.Layers)}}}, config)
+	if err != nil {
 		return err
 	}
-	return probe.checkSteps(stored, layer)
+	defer m.Close()
+	config.Sequences, config.KVTokens, config.Window = 1, 2*mostFused, 0
+	if config.Kernels.RoundsToBytes() {
+		config.Kernels = kernel.Precise()
+	}
+	oracle, err := cpu.Load(ctx, e.model, e, config)
+	if err != nil {
+		return err
+	}
+	defer oracle.Close()
+	if err := m.Reserve(kv.Size{Sequences: 1, Tokens: config.KVTokens}); err != nil {
+		return err
+	}
+	return m.compareSteps(oracle, layer)
 }
 
-// checkFormats tries both products on one matrix of each rate and codebook.
-func (m *Model) checkFormats(stored *checkpoint.Weights) error {
-	seen := map[[2]int32]bool{}
-	for _, linear := range m.Linears() {
-		matrix := m.matrices[linear.Name]
-		if format := [2]int32{matrix.rate, matrix.codebook}; !seen[format] {
-			seen[format] = true
-			x := make([]float32, linear.In)
-			for i := range x {
-				x[i] = float32(math.Sin(float64(i * i)))
+func (m *Model) compareSteps(oracle sched.Model, layer int) error {
+	position, tolerance := 0, layerTolerance
+	if m.bits < 16 {
+		tolerance = codedTolerance
+	}
+	for _, phase := range []struct {
+		name  string
+		steps []int
+	}{{"prefill", []int{mostFused + 1}}, {"decoding", []int{1, 1, 1, 4}}} {
+		var errors []float64
+		for _, n := range phase.steps {
+			span := sched.Span{Rows: min(n, 16), Guesses: min(n-1, 3)}
+			for ; len(span.Tokens) < n; position++ {
+				span.Tokens = append(span.Tokens, int32((position+1)*7919%m.Vocab))
 			}
-			want, err := firstOutputs(stored, linear, x)
-			if err != nil {
+			want, oracleErr := oracle.Step([]sched.Span{span})
+			got, err := m.Step([]sched.Span{span})
+			if err = cmp.Or(err, oracleErr); err != nil {
 				return err
 			}
-			for _, rows := range []int{1, mostFused + 1} {
-				got, err := m.apply(matrix, slices.Repeat([][]float32{x}, rows))
-				if err = cmp.Or(err, m.compare(linear.Name, want, got[rows-1], productTolerance)); err != nil {
+			for i := range got {
+				logits, err := got[i].Whole()
+				if err != nil {
 					return err
 				}
+				errors = append(errors, relativeError(want[i].Logits, logits))
 			}
+		}
+		// The median forgives the tokens for which rounding has chosen another expert. Sorting puts any NaN first.
+		slices.Sort(errors)
+		if err := m.cards[0].require(fmt.Sprintf("the %s of layer %d", phase.name, layer), max(errors[0], errors[len(errors)/2]), tolerance); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (m *Model) checkSteps(stored *checkpoint.Weights, layer *cpu.Layer) error {
-	// A prefill, then a graph, its replay, and a graph of several tokens.
-	steps := []int{mostFused + 1, 1, 1, 3}
-	vectors, err := stored.Matrix(m.Embedding)
-	if err != nil {
-		return err
+// check tries the loaded model's matrices and its head.
+func (m *Model) check(s *Survey) error {
+	for _, c := range m.cards {
+		if err := c.checkFormats(s); err != nil {
+			return err
+		}
 	}
-	var before, got []float32
-	var rows []sched.Row
-	for _, n := range steps {
-		tokens := make([]int32, n)
-		for i := range tokens {
-			tokens[i] = int32((len(before)/m.Hidden + 1) * 7919 % m.Vocab)
-			vector, err := vectors.Row(int(tokens[i]))
-			if err != nil {
+	return m.checkSelection()
+}
+
+// checkFormats tries the products on one matrix of each rate and codebook.
+func (c *card) checkFormats(s *Survey) error {
+	seen := map[[2]int32]bool{}
+	for _, linear := range s.dense(c.Share) {
+		matrix := c.matrices[linear.Name]
+		format := [2]int32{matrix.rate, matrix.codebook}
+		if seen[format] {
+			continue
+		}
+		seen[format] = true
+		x := make([]float32, linear.In)
+		for i := range x {
+			x[i] = float32(math.Sin(float64(i * i)))
+		}
+		stored, err := s.matrix(linear)
+		if err != nil {
+			return err
+		}
+		want, err := firstBlock(stored, x)
+		if err != nil {
+			return err
+		}
+		for _, rows := range []int{1, mostFused + 1} {
+			if linear == c.Head && rows > mostFused {
+				break // It has no buffers for so many.
+			}
+			got, err := c.dense.apply(matrix, slices.Repeat([][]float32{x}, rows))
+			if err = cmp.Or(err, c.require(linear.Name, relativeError(want, got[rows-1]), productTolerance)); err != nil {
 				return err
 			}
-			for _, x := range vector {
-				before = append(before, x*m.EmbeddingScale)
-			}
 		}
-		if rows, err = m.Step([]sched.Span{{Tokens: tokens, Rows: min(n, 3)}}); err != nil {
-			return err
-		}
-		hidden := make([]float32, n*exl3.Pad(m.Hidden))
-		if err := m.device.Do(func() { driver.Download(m.device, hidden, m.hidden) }); err != nil {
-			return err
-		}
-		for row := range slices.Chunk(hidden, exl3.Pad(m.Hidden)) {
-			got = append(got, row[:m.Hidden]...)
-		}
-	}
-	headErr := m.checkHead(stored, got[len(got)-m.Hidden:], &rows[len(rows)-1])
-
-	want := slices.Clone(before)
-	if err := layer.Advance(&cpu.Sequence{Tokens: make([]int32, len(want)/m.Hidden), Hidden: want}); err != nil {
-		return err
-	}
-	// What the layer adds may be small beside what it is given.
-	for i, x := range before {
-		want[i], got[i] = want[i]-x, got[i]-x
-	}
-	prefill := steps[0] * m.Hidden
-	return cmp.Or(
-		m.compare("the first layer's prefill", want[:prefill], got[:prefill], layerTolerance),
-		m.compare("the first layer's decoding", want[prefill:], got[prefill:], layerTolerance), headErr)
-}
-
-func (m *Model) checkHead(stored *checkpoint.Weights, hidden []float32, row *sched.Row) error {
-	norm, err := stored.Vector(m.FinalNorm)
-	if err != nil {
-		return err
-	}
-	normed := make([]float32, m.Hidden)
-	kernel.Portable.Norm(normed, hidden, norm, m.NormEpsilon)
-	want, err := firstOutputs(stored, headOf(m.Model, stored), normed)
-	if err != nil {
-		return err
-	}
-	logits, err := row.Whole()
-	if err = cmp.Or(err, m.compare("the logits", want, logits, productTolerance)); err != nil {
-		return err
-	}
-	if !slices.Equal(row.Top, sample.Top(nil, logits, topCount)) || !(math.Abs(row.Norm.Or(0)-sample.LogSumExp(logits)) < 1e-3) {
-		return m.disagreement("the likeliest tokens")
 	}
 	return nil
 }
 
-// firstOutputs computes a product's first block exactly.
-func firstOutputs(stored *checkpoint.Weights, linear model.Linear, x []float32) ([]float32, error) {
-	m, err := stored.Matrix(linear)
+// firstBlock computes a product's first outputs exactly.
+func firstBlock(m checkpoint.Matrix, x []float32) ([]float32, error) {
+	m, err := firstOutputs(m, min(m.Out, exl3.Block))
 	if err != nil {
 		return nil, err
-	}
-	m.Out = min(m.Out, exl3.Block)
-	if q := m.Quantized; q != nil {
-		tiles, size := len(q.V)/exl3.Side, q.Rate.TileBytes()
-		q.V = q.V[:exl3.Block]
-		trellis := make([]byte, q.TrellisBytes())
-		for i, row := range slices.Collect(slices.Chunk(trellis, exl3.Block/exl3.Side*size)) {
-			if _, err := m.Data.ReadAt(row, int64(i*tiles*size)); err != nil {
-				return nil, hf.FileError(m.Path, err)
-			}
-		}
-		m.Data = io.NewSectionReader(bytes.NewReader(trellis), 0, int64(len(trellis)))
 	}
 	weights, err := m.Floats()
 	y := make([]float32, m.Out)
@@ -167,15 +176,36 @@ func firstOutputs(stored *checkpoint.Weights, linear model.Linear, x []float32) 
 	return y, err
 }
 
-func (m *Model) compare(what string, want, got []float32, tolerance float64) error {
-	if e := relativeError(want, got); !(e <= tolerance) {
-		return m.disagreement(fmt.Sprintf("%s (a relative error of %.2g)", what, e))
+// checkSelection gives the whole head a token's embedding.
+func (m *Model) checkSelection() error {
+	c := m.head.card
+	m.embed([]sched.Span{{Tokens: []int32{int32(m.Vocab / 2)}}})
+	var first driver.Pointer
+	defer c.device.Do(func() { c.device.Free(first) }) //nolint:errcheck // Only a lost device fails it.
+	if err := c.device.Do(func() {
+		first = c.device.Zeros(4)
+		m.hidden[:exl3.Pad(m.Hidden)].Send(c.device, c.hidden)
+		m.head.queueRows(first, 1)
+	}); err != nil {
+		return err
+	}
+	row := m.head.readRows()[0]
+	logits, err := row.Whole()
+	if err == nil && (!slices.Equal(row.Top, sample.Top(nil, logits, topCount)) || !(math.Abs(row.Norm.Or(0)-sample.LogSumExp(logits)) < 1e-3)) {
+		return c.disagreement("the likeliest tokens")
+	}
+	return err
+}
+
+func (c *card) require(what string, relative, tolerance float64) error {
+	if !(relative <= tolerance) {
+		return c.disagreement(fmt.Sprintf("%s (a relative error of %.2g)", what, relative))
 	}
 	return nil
 }
 
-func (m *Model) disagreement(about string) error {
-	return sdk.Errorf(sdk.Unsupported, "%s: it disagrees with the CPU about %s, so exl will not use it", m.device.Name, about)
+func (c *card) disagreement(about string) error {
+	return sdk.Errorf(sdk.Unsupported, "%s: it disagrees with the CPU about %s, so exl will not use it", c.device.Name, about)
 }
 
 // relativeError takes as much of got as want has.

@@ -1,15 +1,19 @@
 package cuda
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
-	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/model"
+	"github.com/tacho/tacho/plugins/internal/reference"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
@@ -31,40 +35,72 @@ func TestADeviceThatCannotBeUsedSaysWhy(t *testing.T) {
 }
 
 func TestAModelThatCannotBeLoadedSaysWhy(t *testing.T) {
-	_, err := tryLoad(t, openDevice(t), reference(t, "qwen3-moe").Write(t))
-	require.ErrorContains(t, err, "mixture of experts")
-	_, err = tryLoad(t, openDevice(t), testmodel.Temp(t, changed(t, "llama", `"head_dim": 10`), testmodel.Options{}))
-	require.ErrorContains(t, err, "head_dim is 10")
-
-	dir := testmodel.Temp(t, changed(t, "llama", `"vocab_size": 10000`), testmodel.Options{})
+	s := survey(t, tinyModel(t))
 	for fault, message := range map[string]string{
-		"memory 1100000":  `out of memory: the weights need 3 MB, and 1 MB are free`,
 		"memory 4500000":  `out of memory: \d+ MB more are needed beside the \d+ MB loaded, and \d+ MB are free`,
-		"miscalculates 1": `disagrees with the CPU about model.layers.0.self_attn.q_proj`,
+		"miscalculates 1": `disagrees with the CPU about the prefill of layer 0`,
 	} {
 		t.Run(fault, func(t *testing.T) {
 			cudatest.Faults(t, fault)
-			_, err := tryLoad(t, openDevice(t), dir)
-			require.Regexp(t, message, err)
+			keeper := openDevice(t)
+			require.Regexp(t, message, loadChecked(t, s, setup{}))
+			free, total, _ := keeper.Memory()
+			require.Equal(t, total, free)
 		})
 	}
 }
 
+// twoFaced gives a vector wrongly the first time, which is when a card reads it.
+type twoFaced struct {
+	cpu.Checkpoint
+	suffix string
+	read   bool
+}
+
+func (s *twoFaced) Vector(v model.Vector) ([]float32, error) {
+	values, err := s.Checkpoint.Vector(v)
+	if !s.read && strings.HasSuffix(v.Name, s.suffix) {
+		for i := range values {
+			values[i] = -values[i]
+		}
+		s.read = true
+	}
+	return values, err
+}
+
 // These faults leave the products right.
-func TestTheCheckSeesEveryPartOfAStep(t *testing.T) {
-	dir := tinyModel(t)
-	m, layer := load(t, dir, 32), "model.layers.0."
-	_, stored := openWeights(t, dir)
-	for norm, message := range map[string]string{layer + "self_attn.k_norm.weight": "the first layer's prefill", m.FinalNorm.Name: "the logits"} {
-		right := m.norms[norm]
-		m.norms[norm] = m.norms[layer+"input_layernorm.weight"]
-		require.ErrorContains(t, m.check(t.Context(), stored, cpuConfig()), "disagrees with the CPU about "+message)
-		m.norms[norm] = right
+func TestTheCheckSeesEachKindOfLayer(t *testing.T) {
+	for _, c := range []struct{ family, vector, layer string }{
+		{"qwen35-moe", "1.self_attn.k_norm.weight", "1"},
+		{"qwen35-moe", "0.linear_attn.conv1d.weight", "0"},
+		{"gemma4-moe", "2.router.scale", "2"},
+		{"gemma4-per-layer", "2.self_attn.q_norm.weight", "2"},
+		{"gemma4-per-layer", "per_layer_projection_norm.weight", "0"},
+		{"llama", "model.norm.weight", "0"},
+	} {
+		t.Run(c.vector, func(t *testing.T) {
+			if c.family != "qwen35-moe" {
+				slow(t)
+			}
+			s := survey(t, reference.Named(t, c.family).Write(t))
+			s.stored = &twoFaced{Checkpoint: s.stored, suffix: c.vector}
+			require.ErrorContains(t, loadChecked(t, s, setup{}), "disagrees with the CPU about the prefill of layer "+c.layer)
+		})
 	}
 }
 
+func TestTheCheckSeesEachFormat(t *testing.T) {
+	dir := tinyModel(t)
+	m, s := load(t, dir, setup{}), survey(t, dir)
+	require.NoError(t, m.check(s))
+	head := m.cards[0].matrices[m.Head.Name]
+	head.codebook = int32(exl3.MCG)
+	m.cards[0].matrices[m.Head.Name] = head
+	require.ErrorContains(t, m.check(s), "disagrees with the CPU about lm_head")
+}
+
 func TestFaultsWhileServing(t *testing.T) {
-	m, next := load(t, tinyModel(t), 64), []sched.Span{{Tokens: []int32{1}, Rows: 1}}
+	m, next := load(t, tinyModel(t), setup{}), []sched.Span{{Tokens: []int32{1}, Rows: 1}}
 	step(t, m, sched.Span{Tokens: []int32{1, 2}, Rows: 2})
 	require.Len(t, m.graphs, 1)
 	cudatest.Faults(t, "memory 1")
@@ -92,9 +128,9 @@ func TestClosingADeviceFreesItsMemory(t *testing.T) {
 	keeper := openDevice(t)
 	before, _, _ := keeper.Memory()
 	t.Run("loaded", func(t *testing.T) {
-		m := load(t, tinyModel(t), 64)
+		m := load(t, tinyModel(t), setup{})
 		free, _ := m.VRAM()
-		require.Equal(t, before-free, m.device.Allocated())
+		require.Equal(t, before-free, m.Allocated())
 	})
 	after, _, _ := keeper.Memory()
 	require.Equal(t, before, after)
@@ -134,8 +170,20 @@ func TestTheEmulatorCatchesBadAccesses(t *testing.T) {
 		t.Run(message, func(t *testing.T) {
 			m := multiplier{device: openDevice(t)}
 			require.ErrorContains(t, m.device.Do(func() {
-				m.finish(product{v: m.device.Zeros(4 * blockSize), sums: sums(m.device), outputs: blockSize, rows: 1, splits: 1})
+				p := product{v: m.device.Zeros(4 * blockSize), sums: sums(m.device), outputs: blockSize, rows: 1, splits: 1}
+				m.finish(finishing{products: products{each: [4]product{p}}})
 			}), message)
 		})
 	}
+}
+
+func TestTheEmulatorKeepsCardsApart(t *testing.T) {
+	cudatest.Faults(t, "devices 2")
+	first := openDevice(t)
+	second, err := Open(1)
+	require.NoError(t, err)
+	defer second.Close()
+	var at driver.Pointer
+	require.NoError(t, first.Do(func() { at = first.Zeros(4) }))
+	require.ErrorContains(t, second.Do(func() { driver.Put(second, at, []int32{1}) }), "not inside an allocation")
 }

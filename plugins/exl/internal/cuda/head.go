@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -12,6 +13,7 @@ import (
 
 // head turns a step's hidden states into rows. The device has logits for mostFused of them at a time, a group.
 type head struct {
+	card *card
 	// Rounds of selection write to the two in turn.
 	keys        [2]driver.Pointer
 	chunkMasses driver.Pointer
@@ -31,36 +33,41 @@ type head struct {
 
 type mass struct{ best, total float32 }
 
-func newHead(device *driver.Device, vocab int) *head {
-	chunks := parts(vocab, topChunk)
-	return &head{
-		keys:        [2]driver.Pointer{device.Allocate(8 * mostFused * chunks * topCount), device.Allocate(8 * mostFused * chunks * topCount)},
-		chunkMasses: device.Allocate(8 * mostFused * chunks),
-		best:        driver.NewPinned[uint64](device, batch*topCount),
-		weighs:      driver.NewPinned[mass](device, batch*chunks),
-		whole:       driver.NewPinned[float32](device, vocab),
+func newHead(c *card, vocab int) *head {
+	h := &head{
+		card:   c,
+		best:   driver.NewPinned[uint64](c.device, batch*topCount),
+		weighs: driver.NewPinned[mass](c.device, batch*parts(vocab, topChunk)),
+		whole:  driver.NewPinned[float32](c.device, vocab),
 	}
+	h.allocate(vocab, c.device.Allocate)
+	return h
 }
 
-func (m *Model) queueRows(s shape, rows int) {
-	m.picks, m.count = m.plan.at.Plus(s.layout(m.Model).picks), rows
+func (h *head) allocate(vocab int, allocate func(bytes int) driver.Pointer) {
+	chunks := mostFused * parts(vocab, topChunk)
+	h.keys[0], h.keys[1], h.chunkMasses = allocate(8*chunks*topCount), allocate(8*chunks*topCount), allocate(8*chunks)
+}
+
+func (h *head) queueRows(picks driver.Pointer, rows int) {
+	h.picks, h.count = picks, rows
 	for first := 0; first < rows; first += mostFused {
-		m.queueLogits(first)
-		m.queueSelection(m.device, m.Vocab)
+		h.queueLogits(first)
+		h.queueSelection()
 	}
 }
 
-func (m *Model) queueLogits(first int) {
-	r, rows := m.normed(), min(m.count-first, mostFused)
-	r.picks, r.norm, r.next = m.picks.Plus(4*first), m.norms[m.FinalNorm.Name], m.products(rows, m.Head)
-	m.logits, m.first = r.next.each[0], first
-	m.residual(rows, r)
-	m.multiply(r.next)
-	m.finish(m.logits)
+func (h *head) queueLogits(first int) {
+	p := h.card.begin(layout{shape: shape{tokens: min(h.count-first, mostFused)}})
+	p.between.picks = h.picks.Plus(4 * first)
+	logits := p.project([]model.Linear{p.Head}, p.FinalNorm)
+	p.dense.finish(finishing{logits, 1 / p.LogitDivisor, p.LogitCap})
+	h.logits, h.first = logits.each[0], first
 }
 
 // queueSelection brings the best of the group's logits to the host.
-func (h *head) queueSelection(device *driver.Device, vocab int) {
+func (h *head) queueSelection() {
+	device, vocab := h.card.device, len(h.whole)
 	rows, chunks := int(h.logits.rows), parts(vocab, topChunk)
 	s := selection{logits: h.logits.sums, masses: h.chunkMasses, count: int32(vocab), stride: h.logits.outputs}
 	for round := 0; round == 0 || s.count > topCount; round++ {
@@ -73,17 +80,17 @@ func (h *head) queueSelection(device *driver.Device, vocab int) {
 	h.weighs[h.first*chunks:][:rows*chunks].Receive(device, h.chunkMasses)
 }
 
-func (m *Model) readRows() []sched.Row {
-	rows := make([]sched.Row, m.count)
+func (h *head) readRows() []sched.Row {
+	rows := make([]sched.Row, h.count)
 	for i := range rows {
-		rows[i] = m.summary(i, m.Vocab)
-		rows[i].Fetch = func() ([]float32, error) { return m.fetch(i) }
+		rows[i] = h.summary(i)
+		rows[i].Fetch = func() ([]float32, error) { return h.fetch(i) }
 	}
 	return rows
 }
 
 // summary reads what selection sent of a row.
-func (h *head) summary(i, vocab int) sched.Row {
+func (h *head) summary(i int) sched.Row {
 	row := sched.Row{Top: make([]sample.Candidate, 0, topCount)}
 	for _, key := range h.best[i*topCount:][:topCount] {
 		logit := ^uint32(key >> 32)
@@ -95,7 +102,7 @@ func (h *head) summary(i, vocab int) sched.Row {
 		}
 	}
 	if len(row.Top) > 0 {
-		best, total, chunks := float64(row.Top[0].Logit), 0.0, parts(vocab, topChunk)
+		best, total, chunks := float64(row.Top[0].Logit), 0.0, parts(len(h.whole), topChunk)
 		for _, chunk := range h.weighs[i*chunks:][:chunks] {
 			if chunk.total != 0 {
 				total += float64(chunk.total) * math.Exp(float64(chunk.best)-best)
@@ -107,11 +114,11 @@ func (h *head) summary(i, vocab int) sched.Row {
 }
 
 // fetch computes a row's group again if another has taken its place. That gives the same bits.
-func (m *Model) fetch(i int) ([]float32, error) {
-	return m.whole, m.device.Do(func() {
-		if first := i - i%mostFused; first != m.first {
-			m.queueLogits(first)
+func (h *head) fetch(i int) ([]float32, error) {
+	return h.whole, h.card.device.Do(func() {
+		if first := i - i%mostFused; first != h.first {
+			h.queueLogits(first)
 		}
-		m.whole.Receive(m.device, m.logits.sums.Plus(4*(i-m.first)*int(m.logits.outputs)))
+		h.whole.Receive(h.card.device, h.logits.sums.Plus(4*(i-h.first)*int(h.logits.outputs)))
 	})
 }

@@ -1,173 +1,159 @@
-// Package cuda runs a model's description on an NVIDIA GPU, as a [sched.Model]. The kernels are in kernels/,
+// Package cuda runs a model's description on NVIDIA GPUs, as a [sched.Model]. The kernels are in kernels/,
 // and emulator/ runs them on a CPU for the tests.
 package cuda
 
 //go:generate kernels/build.sh
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"slices"
 
-	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
-	"github.com/tacho/tacho/sdk"
 )
 
 //go:embed kernels/kernels.ptx
 var ptx string
 
 const (
-	batch, mixedBatch = 512, 256
-	mostGraphs        = 64
-	// Spare is the memory to leave for the graphs, and for the driver.
+	// batch is enough rows that expanding a matrix is a small part of its product.
+	batch, mixedBatch = 2048, 256
+	// Spare is the memory to leave on each card for the graphs, the plan and the driver.
 	Spare = 256 << 20
 )
 
-// Open loads the kernels onto a device. Closing it frees the models on it.
+// Open loads the kernels onto a device.
 func Open(ordinal int) (*driver.Device, error) { return driver.Open(ordinal, ptx) }
 
 // Model is a loaded model with its KV cache.
 type Model struct {
 	*model.Model
-	*weights
-	workspace
-	*head
+	*kv.Cache
+	bits int
 
-	limits sched.Limits
-	table  *kv.Table
-	cache  driver.Pointer
-	plan   plan
-	graphs map[shape]driver.Graph
+	cards  []*card
+	pieces []piece
+	// head is on the last card.
+	head       *head
+	embeddings []embedding
+	// experts has those that the cards have no room for, or is nil.
+	experts *cpu.Experts
+
+	// The host's copies carry a step to the first card, and from each piece to the next.
+	hidden, layerInputs driver.Pinned[float32]
+	plan                *plan
+	graphs              map[shape][]driver.Graph
 }
 
 var _ interface {
 	sched.Model
+	kvcache.Snapshotter
+	kvcache.Checkpointer
+	kvcache.Windowed
 	native.VRAMReporter
 } = (*Model)(nil)
 
-// Supports refuses a model that the kernels cannot run.
-func Supports(m *model.Model) error {
-	if !slices.Contains([]string{"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}, m.Family) || m.LogitCap != 0 || heads(m).HeadSize > 256 {
-		return sdk.Errorf(sdk.Unsupported, "exl runs %s, and any mixture of experts (MoE), only on the cpu", m.Family)
+// Load checks each card against a CPU with that config, and puts a model on them. It has no cache until [Model.Reserve].
+func Load(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (*Model, error) {
+	for _, share := range placement.Shares {
+		if err := checkLayers(ctx, s, share, config); err != nil {
+			return nil, err
+		}
 	}
-	if size := heads(m).HeadSize; size%4 != 0 {
-		return sdk.Errorf(sdk.Unsupported, "head_dim is %d, and on a GPU exl needs a multiple of 4", size)
-	}
-	return nil
-}
-
-// heads has the sizes of every layer's heads.
-func heads(m *model.Model) *model.Attention { return m.Layers[0].Attention }
-
-// Load puts a model on the device, and checks it against a CPU with that config. It has no cache until [Model.Reserve].
-func Load(ctx context.Context, device *driver.Device, description *model.Model, stored *checkpoint.Weights, oracle cpu.Config) (*Model, error) {
-	if err := Supports(description); err != nil {
-		return nil, err
-	}
-	w, err := loadWeights(ctx, device, description, stored)
+	m, err := loadUnchecked(ctx, s, placement, config)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Model: description, weights: w}
-	if err := device.Do(func() { m.workspace, m.head = newWorkspace(device, description, w), newHead(device, description.Vocab) }); err != nil {
+	if err := m.check(s); err != nil {
+		m.Close()
 		return nil, err
 	}
-	return m, m.check(ctx, stored, oracle)
+	return m, nil
 }
 
-func pageBytes(m *model.Model) int { return len(m.Layers) * layerBytes(m) }
-
-// KVBytesPerToken is what a token takes in the cache.
-func KVBytesPerToken(m *model.Model) int64 { return int64(pageBytes(m) / pageTokens) }
-
-// Reserve allocates the KV cache.
-func (m *Model) Reserve(sequences, tokens int) error {
-	pages, size := parts(tokens, pageTokens), pageBytes(m.Model)
-	m.limits = sched.Limits{Sequences: sequences, Capacity: pages * pageTokens, Batch: batch, MixedBatch: mixedBatch, Align: fusedRows, Rewinds: true}
-	m.graphs = map[shape]driver.Graph{}
-	m.table = kv.New(sequences, pages, pageTokens, func(dst, src int) {
-		m.device.Copy(m.cache.Plus(dst*size), m.cache.Plus(src*size), size)
-	})
-	// Attention reads whole pages and padded heads, so what was never stored must be finite.
-	return m.device.Do(func() { m.cache, m.plan = m.device.Zeros(pages*size), newPlan(m.device, m.Model, sequences, pages) })
-}
-
-// Close frees what Reserve and the steps took. The rest goes with the device.
-func (m *Model) Close() {
-	_ = m.device.Do(func() {
-		m.forgetGraphs()
-		m.device.Free(m.cache)
-		m.device.Free(m.plan.at)
-	})
-}
-
-func (m *Model) forgetGraphs() {
-	for _, graph := range m.graphs {
-		m.device.Destroy(graph)
+func loadUnchecked(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (*Model, error) {
+	m := &Model{Model: s.model, bits: config.KVBits, graphs: map[shape][]driver.Graph{}}
+	if err := m.load(ctx, s, placement, config); err != nil {
+		m.Close()
+		return nil, err
 	}
-	clear(m.graphs)
+	return m, nil
+}
+
+func (m *Model) load(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (err error) {
+	for _, share := range placement.Shares {
+		device, err := Open(share.Ordinal)
+		if err != nil {
+			return err
+		}
+		c := &card{Model: m.Model, Share: share, device: device, bits: m.bits}
+		m.cards, m.pieces = append(m.cards, c), append(m.pieces, c.cut(placement.OnCPU)...)
+		if err := c.load(ctx, s, placement.OnCPU); err != nil {
+			return err
+		}
+	}
+	last := m.cards[len(m.cards)-1]
+	if err := last.device.Do(func() {
+		m.head = newHead(last, m.Vocab)
+		m.hidden = driver.NewPinned[float32](last.device, batch*exl3.Pad(m.Hidden))
+		m.layerInputs = driver.NewPinned[float32](last.device, batch*layerInputsWidth(m.Model))
+	}); err != nil {
+		return err
+	}
+	clear(m.layerInputs) // Its padding stays so.
+	for _, linear := range m.Embeddings() {
+		e, err := loadEmbedding(s.stored, linear)
+		if err != nil {
+			return err
+		}
+		m.embeddings = append(m.embeddings, e)
+	}
+	if len(placement.OnCPU) > 0 {
+		m.experts, err = cpu.LoadExperts(ctx, m.Model, placement.OnCPU, s.stored, config)
+	}
+	return err
+}
+
+// Close frees all that the model holds.
+func (m *Model) Close() {
+	m.forgetGraphs()
+	for _, c := range m.cards {
+		c.device.Close()
+	}
+	for _, e := range m.embeddings {
+		e.free()
+	}
+	if m.experts != nil {
+		m.experts.Close()
+	}
+}
+
+// Allocated is the memory that the model has taken on its cards.
+func (m *Model) Allocated() (bytes int64) {
+	for _, c := range m.cards {
+		bytes += c.device.Allocated()
+	}
+	return bytes
 }
 
 // VRAM implements [native.VRAMReporter].
 func (m *Model) VRAM() (free, total int64) {
-	free, total, _ = m.device.Memory()
+	for _, c := range m.cards {
+		f, t, _ := c.device.Memory()
+		free, total = free+f, total+t
+	}
 	return free, total
 }
 
 // Limits implements [sched.Model].
-func (m *Model) Limits() sched.Limits { return m.limits }
-
-// Free implements [sched.Model].
-func (m *Model) Free() int { return m.table.Free() }
-
-// Fork implements [sched.Model].
-func (m *Model) Fork(dst, src sched.Seq, n int) int { return m.table.Fork(dst, src, n) }
-
-// Truncate implements [sched.Model].
-func (m *Model) Truncate(s sched.Seq, n int) int { return m.table.Truncate(s, n) }
-
-// Step implements [sched.Model]. It returns when the device has done the work.
-func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
-	s, rows := shapeOf(m.Model, spans)
-	var full error
-	err := m.device.Do(func() {
-		if full = m.table.Extend(spans); full != nil {
-			return
-		}
-		m.plan.send(m.device, m.Model, s, spans, m.table)
-		// The shapes of steps that only decode come back again and again.
-		if rows == s.tokens && rows <= mostFused {
-			m.device.Replay(m.graph(s))
-		} else {
-			m.forward(s)
-		}
-		m.queueRows(s, rows)
-	})
-	if err = cmp.Or(err, full); err != nil {
-		return nil, err
-	}
-	return m.readRows(), nil
-}
-
-func (m *Model) graph(s shape) driver.Graph {
-	graph, ok := m.graphs[s]
-	if !ok {
-		if len(m.graphs) == mostGraphs {
-			m.forgetGraphs()
-		}
-		if graph = m.device.Capture(func() { m.forward(s) }); graph != 0 {
-			m.graphs[s] = graph
-		} else {
-			// If the others have taken the memory, this shape would fail for as long as they stay.
-			m.forgetGraphs()
-		}
-	}
-	return graph
+func (m *Model) Limits() sched.Limits {
+	limits := m.Cache.Limits()
+	limits.MixedBatch, limits.Align = mixedBatch, fusedRows
+	return limits
 }

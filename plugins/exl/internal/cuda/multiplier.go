@@ -6,92 +6,94 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 )
 
-// mostFused is the most rows for which weights are decoded within the product, again for every eight.
+// mostFused is the most tokens for which weights are decoded within the product, again for every eight rows.
 const mostFused = 64
 
-// multiplier has the buffers for up to three products at a time.
+// multiplier has the buffers for up to four products at a time.
 type multiplier struct {
-	device *driver.Device
-	slots  [3]struct{ x, scales, sums driver.Pointer }
+	device     *driver.Device
+	processors int
+	slots      [4]struct{ x, scales, sums driver.Pointer }
 	// expanded holds one matrix in fp16.
 	expanded driver.Pointer
 }
 
-// newMultiplier serves the matrices with up to a batch of rows, and the head with up to mostFused.
-func newMultiplier(device *driver.Device, matrices []product, head product) *multiplier {
-	m := &multiplier{device: device}
-	inputs, sums, expanded := int(head.inputs), mostFused*m.fusedBlocks()*stripOutputs, 0
-	for _, p := range matrices {
-		inputs, sums = max(inputs, int(p.inputs)), max(sums, batch*int(p.outputs))
-		if p.rate != plainRate {
-			expanded = max(expanded, int(p.inputs)*int(p.outputs))
+// need asks for the buffers that bind will use with those arguments, or with fewer tokens.
+func (m *multiplier) need(b *buffers, tokens, active int, matrices ...product) {
+	for _, n := range []int{mostFused, tokens} {
+		for i, p := range m.bind(n, active, matrices...).each {
+			inputs := int(p.rows) * int(p.inputs)
+			b.need(&m.slots[i].x, 2*inputs)
+			b.need(&m.slots[i].scales, 4*inputs/blockSize)
+			b.need(&m.slots[i].sums, 4*int(p.splits)*int(p.rows)*int(p.outputs))
+			if n > mostFused && p.rate != plainRate {
+				b.need(&m.expanded, 2*int(p.inputs)*int(p.outputs))
+			}
 		}
 	}
-	for i := range m.slots {
-		slot := &m.slots[i]
-		slot.x, slot.scales = device.Allocate(2*batch*inputs), device.Allocate(4*batch*inputs/blockSize)
-		if i == 0 {
-			slot.sums = device.Allocate(4 * max(sums, mostFused*int(head.outputs)))
-		} else {
-			slot.sums = device.Allocate(4 * sums)
-		}
-	}
-	if expanded > 0 {
-		m.expanded = device.Allocate(2 * expanded)
-	}
-	return m
 }
 
-// fusedBlocks is how many blocks of the fused product the device runs at once.
-func (m *multiplier) fusedBlocks() int { return m.device.Processors * fusedBlocksPerProcessor }
+// groupRows is how many rows a block takes through a matrix.
+func groupRows(tokens int) int {
+	if tokens <= mostFused {
+		return fusedRows
+	}
+	return gemmRows
+}
 
-// bind gives the matrices buffers for the same rows.
-func (m *multiplier) bind(rows int, matrices ...product) (p products) {
-	splits := 1
-	if rows <= mostFused {
-		// The rows have no say, so that a row's result does not depend on its neighbours.
-		splits = max(1, min(m.fusedBlocks()/strips(matrices), int(matrices[0].inputs)/unitInputs/fusedWarps))
-	}
+// bind gives the matrices buffers for the same rows, `active` for each token. Empty ones stay so.
+func (m *multiplier) bind(tokens, active int, matrices ...product) (p products) {
 	for i, matrix := range matrices {
+		if matrix.outputs == 0 {
+			continue
+		}
 		matrix.x, matrix.scales, matrix.sums = m.slots[i].x, m.slots[i].scales, m.slots[i].sums
-		matrix.rows, matrix.splits = int32(rows), int32(splits)
-		p.each[i], p.count = matrix, p.count+1
+		if matrix.rows, matrix.splits = int32(tokens*active), 1; tokens <= mostFused {
+			// The tokens have no say, so that a row's result does not depend on its neighbours.
+			filling := m.processors * fusedBlocksPerProcessor / (active * outputs(matrices) / stripOutputs)
+			matrix.splits = int32(max(1, min(filling, int(matrix.inputs)/unitInputs/fusedWarps)))
+		}
+		p.each[i] = matrix
 	}
+	p.groupCount = int32(parts(tokens, groupRows(tokens)))
 	return p
 }
 
-func strips(matrices []product) (n int) {
+func outputs(matrices []product) (n int) {
 	for _, matrix := range matrices {
-		n += int(matrix.outputs) / stripOutputs
+		n += int(matrix.outputs)
 	}
 	return n
 }
 
 // multiply takes the products from their x to their sums.
-func (m *multiplier) multiply(all products) {
-	each, rows := all.each[:all.count], int(all.each[0].rows)
-	if rows <= mostFused {
-		driver.Launch(m.device, "multiplyFused", driver.Grid{X: parts(rows, fusedRows) * strips(each), Y: int(each[0].splits), Threads: 32 * fusedWarps}, all)
-		return
+func (m *multiplier) multiply(tokens int, all products) {
+	gemm := func(kernel string, p products) {
+		driver.Launch(m.device, kernel, driver.Grid{X: int(p.groupCount) * outputs(p.each[:]) / blockSize, Y: 1, Threads: 128}, p)
 	}
-	for _, p := range each {
-		if p.rate != plainRate {
-			// Padding makes the units a multiple of eight, so no warp is left over.
-			driver.Launch(m.device, "expand", tasks(int(p.inputs/unitInputs*(p.outputs/stripOutputs)), 1), expansion{p, m.expanded})
-			p.weights, p.rate = m.expanded, plainRate
+	each := slices.DeleteFunc(slices.Clone(all.each[:]), func(p product) bool { return p.rows == 0 })
+	switch {
+	case len(each) == 0:
+	case tokens <= mostFused:
+		grid := driver.Grid{X: int(all.groupCount) * outputs(each) / stripOutputs, Y: int(each[0].splits), Threads: 32 * fusedWarps}
+		driver.Launch(m.device, "multiplyFused", grid, all)
+	case all.groups != 0:
+		gemm("multiplyExperts", all)
+	default:
+		for _, p := range each {
+			if p.rate != plainRate {
+				// Padding makes the units a multiple of eight, so no warp is left over.
+				driver.Launch(m.device, "expand", tasks(int(p.inputs/unitInputs*(p.outputs/stripOutputs)), 1), expansion{p, m.expanded})
+				p.weights, p.rate = m.expanded, plainRate
+			}
+			gemm("multiplyPlain", products{each: [4]product{p}, groupCount: all.groupCount})
 		}
-		driver.Launch(m.device, "multiplyPlain", driver.Grid{X: parts(rows, gemmRows), Y: int(p.outputs) / blockSize, Threads: 128}, p)
 	}
 }
 
-// residual launches that kernel on some rows.
-func (m *multiplier) residual(rows int, r residual) {
-	driver.Launch(m.device, "residual", driver.Grid{X: rows, Y: 1, Threads: 32 * min(int(r.width)/blockSize, 32)}, r)
-}
-
-// finish leaves a product's outputs at the start of its sums.
-func (m *multiplier) finish(p product) {
-	driver.Launch(m.device, "finish", tasks(int(p.outputs)/blockSize, int(p.rows)), p)
+// finish leaves the products' outputs at the start of their sums. The first must not be empty.
+func (m *multiplier) finish(f finishing) {
+	driver.Launch(m.device, "finish", tasks(outputs(f.products.each[:])/blockSize, int(f.products.each[0].rows)), f)
 }
 
 // apply takes rows from the host through a matrix and back. The results are padded.
@@ -102,11 +104,11 @@ func (m *multiplier) apply(matrix product, rows [][]float32) ([][]float32, error
 	}
 	y := make([]float32, len(rows)*int(matrix.outputs))
 	err := m.device.Do(func() {
-		inputs, p := driver.Upload(m.device, x), m.bind(len(rows), matrix)
+		inputs, p := driver.Upload(m.device, x), m.bind(len(rows), 1, matrix)
 		defer m.device.Free(inputs)
-		m.residual(len(rows), residual{next: p, hidden: inputs, size: matrix.inputs, width: matrix.inputs})
-		m.multiply(p)
-		m.finish(p.each[0])
+		driver.Launch(m.device, "residual", byRow(len(rows), matrix.inputs), residual{next: p, hidden: inputs, size: matrix.inputs, width: matrix.inputs})
+		m.multiply(len(rows), p)
+		m.finish(finishing{products: p, scale: 1})
 		driver.Download(m.device, y, p.each[0].sums)
 	})
 	return slices.Collect(slices.Chunk(y, int(matrix.outputs))), err
@@ -115,6 +117,11 @@ func (m *multiplier) apply(matrix product, rows [][]float32) ([][]float32, error
 // tasks is a grid with a warp for each of that many tasks in each row.
 func tasks(n, rows int) driver.Grid {
 	return driver.Grid{X: parts(n, taskWarps), Y: rows, Threads: 32 * taskWarps}
+}
+
+// byRow is a grid with a block for each row of that padded width.
+func byRow(rows int, width int32) driver.Grid {
+	return driver.Grid{X: rows, Y: 1, Threads: 32 * min(int(width)/blockSize, 32)}
 }
 
 // parts is how many of that size hold n.

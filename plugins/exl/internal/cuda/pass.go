@@ -1,110 +1,130 @@
 package cuda
 
 import (
-	"fmt"
+	"math"
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-const (
-	// A context is cut into parts until each multiprocessor has attendingWarps, but into no more than mostParts.
-	attendingWarps = 8
-	mostParts      = 32
-)
-
-// workspace has a row for each token of a batch.
-type workspace struct {
-	*multiplier
-	hidden, queries, partials, masses driver.Pointer
+// pass queues a step's launches on a card.
+type pass struct {
+	*card
+	layout
+	// between has the last block's output, which joins the hidden state in the launch that begins the next.
+	between residual
 }
 
-func newWorkspace(device *driver.Device, m *model.Model, w *weights) workspace {
-	var matrices []product
-	for _, linear := range m.Linears() {
-		matrices = append(matrices, w.matrices[linear.Name])
-	}
-	partials := max(batch*heads(m).Heads, device.Processors*attendingWarps*tileQueries)
-	return workspace{
-		multiplier: newMultiplier(device, matrices, w.matrices[m.Head.Name]),
-		hidden:     device.Allocate(4 * batch * exl3.Pad(m.Hidden)),
-		queries:    device.Zeros(2 * batch * heads(m).Heads * headWidth(m)),
-		partials:   device.Allocate(4 * partials * headWidth(m)),
-		masses:     device.Allocate(8 * partials),
-	}
+func (c *card) begin(l layout) *pass {
+	return &pass{c, l, residual{hidden: c.hidden, size: int32(c.Hidden), width: int32(exl3.Pad(c.Hidden)), epsilon: c.NormEpsilon}}
 }
 
-// headWidth is the size of the narrowest attention kernel that holds a head.
-func headWidth(m *model.Model) int {
-	width := 64
-	for width < heads(m).HeadSize {
-		width *= 2
+// forward queues the blocks, which leave their result in hidden. For few tokens, a dense layer is ten launches.
+func (piece piece) forward(l layout) {
+	p := piece.begin(l)
+	if piece.from == 0 && p.PerLayer != nil {
+		p.projectLayerInputs()
 	}
-	return width
+	for block := piece.from; block < piece.to; block++ {
+		i, layer := block/2, &p.Layers[block/2]
+		if block%2 == 0 {
+			inputs, mix := p.project(mixerInputs(layer), layer.MixerNorm), p.attend
+			if layer.DeltaNet != nil {
+				mix = p.recur
+			}
+			p.add(mix(layer, inputs), layer.AfterMixerNorm, p.ResidualScale)
+			continue
+		}
+		p.add(p.feedForward(i), layer.AfterFeedForwardNorm, p.ResidualScale)
+		if layer.PerLayer != nil {
+			p.add(p.layerInput(i), layer.PerLayer.Norm, 1)
+		}
+		if layer.Scale.Name != "" {
+			p.between.hiddenScale = p.scales[layer.Scale.Name]
+		}
+	}
+	p.project(nil)
 }
 
-// layerBytes is a layer's share of a page.
-func layerBytes(m *model.Model) int { return heads(m).KVHeads * 2 * pageTokens * headWidth(m) * 2 }
-
-// forward queues the layers, which leave their result in hidden. It takes ten launches a layer for few tokens.
-func (m *Model) forward(s shape) {
-	driver.Launch(m.device, "embed", driver.Grid{X: parts(m.Hidden, blockSize), Y: s.tokens, Threads: blockSize},
-		embedding{m.matrices[m.Embedding.Name], m.plan.at, m.hidden, m.EmbeddingScale})
-	// A block's output joins the hidden state in the launch that begins the next block.
-	between := m.normed()
-	begin := func(norm model.Vector, linears ...model.Linear) products {
-		between.norm, between.next = m.norms[norm.Name], m.products(s.tokens, linears...)
-		m.residual(s.tokens, between)
-		m.multiply(between.next)
-		return between.next
+// mixerInputs and feedForwardInputs list the matrices that take the hidden state together. Some may be lacking.
+func mixerInputs(layer *model.Layer) []model.Linear {
+	if d := layer.DeltaNet; d != nil {
+		return []model.Linear{d.QKV, d.A, d.B, d.Z}
 	}
-	end := func(output products, norm model.Vector) {
-		m.multiply(output)
-		between.update, between.updateNorm = output.each[0], m.norms[norm.Name]
-	}
-	for i, layer := range m.Layers {
-		output := m.products(s.tokens, layer.Attention.Output)
-		m.attend(i, s, begin(layer.MixerNorm, layer.Attention.Query, layer.Attention.Key, layer.Attention.Value), output.each[0])
-		end(output, layer.AfterMixerNorm)
-
-		mlp := layer.MLP
-		wide, down := begin(layer.FeedForwardNorm, mlp.Gate, mlp.Up), m.products(s.tokens, mlp.Down)
-		driver.Launch(m.device, "gate", tasks(parts(mlp.Down.In, blockSize), s.tokens), gating{wide.each[0], wide.each[1], down.each[0], int32(m.Activation.Kind)})
-		end(down, layer.AfterFeedForwardNorm)
-	}
-	between.next = products{}
-	m.residual(s.tokens, between)
+	return []model.Linear{layer.Attention.Query, layer.Attention.Key, layer.Attention.Value}
 }
 
-func (m *Model) normed() residual {
-	return residual{hidden: m.hidden, size: int32(m.Hidden), width: int32(exl3.Pad(m.Hidden)), epsilon: m.NormEpsilon}
+const sharedGateSlot, routerSlot = 2, 3
+
+func feedForwardInputs(layer *model.Layer, routes bool) []model.Linear {
+	linears := make([]model.Linear, 4)
+	if layer.MLP != nil {
+		linears[0], linears[1] = layer.MLP.Gate, layer.MLP.Up
+	}
+	if layer.MoE != nil {
+		if linears[sharedGateSlot] = layer.MoE.SharedGate; routes {
+			linears[routerSlot] = layer.MoE.Router
+		}
+	}
+	return linears
 }
 
-func (m *Model) products(rows int, linears ...model.Linear) products {
-	var matrices []product
-	for _, linear := range linears {
-		matrices = append(matrices, m.matrices[linear.Name])
-	}
-	return m.bind(rows, matrices...)
+func (p *pass) bind(linears ...model.Linear) products {
+	return p.dense.bind(p.tokens, 1, p.find(linears...)...)
 }
 
-// attend goes from the sums of a layer's projections to the x of its output.
-func (m *Model) attend(i int, s shape, projections products, output product) {
-	layer, l, width := m.Layers[i].Attention, s.layout(m.Model), headWidth(m.Model)
-	cuts := max(1, min(m.device.Processors*attendingWarps/(s.tiles*heads(m.Model).KVHeads), mostParts))
-	a := attention{
-		projections: projections, output: output,
-		tokens: m.plan.at, tiles: m.plan.at.Plus(l.tiles), tables: m.plan.at.Plus(l.tables),
-		angles:    m.plan.at.Plus(l.angles + 4*layer.Rope*s.tokens*heads(m.Model).HeadSize),
-		queryNorm: m.norms[layer.QueryNorm.Name], keyNorm: m.norms[layer.KeyNorm.Name],
-		queries: m.queries, partials: m.partials, masses: m.masses,
-		cache: m.cache.Plus(i * layerBytes(m.Model)), pageHalves: int64(pageBytes(m.Model) / 2),
-		heads: int32(heads(m.Model).Heads), kvHeads: int32(heads(m.Model).KVHeads), headSize: int32(heads(m.Model).HeadSize), headWidth: int32(width),
-		window: int32(layer.Window), tileCount: int32(s.tiles), parts: int32(cuts),
-		scale: layer.Scale, epsilon: m.NormEpsilon,
+// project brings the hidden state up to date, and takes it through some matrices. The last norm serves all that follow it.
+func (p *pass) project(linears []model.Linear, norms ...model.Vector) products {
+	r := p.between
+	r.next = p.bind(linears...)
+	for i := 0; len(norms) > 0 && i < len(r.norms); i++ {
+		r.norms[i] = p.vectors[norms[min(i, len(norms)-1)].Name]
 	}
-	driver.Launch(m.device, "remember", tasks(heads(m.Model).Heads+2*heads(m.Model).KVHeads, s.tokens), a)
-	driver.Launch(m.device, fmt.Sprint("attend", width), tasks(s.tiles*cuts*heads(m.Model).KVHeads, 1), a)
-	driver.Launch(m.device, "join", tasks(int(output.inputs)/blockSize, s.tokens), a)
+	driver.Launch(p.device, "residual", byRow(p.tokens, r.width), r)
+	p.dense.multiply(p.tokens, r.next)
+	p.between.update, p.between.updateNorm, p.between.normed = product{}, 0, 0
+	return r.next
+}
+
+func (p *pass) add(update product, norm model.Vector, scale float32) {
+	b := &p.between
+	b.update, b.updateNorm, b.updateScale, b.hiddenScale = update, p.vectors[norm.Name], scale, 1
+}
+
+// gate takes the activation of a gate and an up through the matrix down.
+func (p *pass) gate(gate, up product, down model.Linear, activation model.Activation) product {
+	output := p.bind(down)
+	p.activate(gating{gate: gate, up: up, down: output.each[0], routes: routes{active: 1}}, activation)
+	p.dense.multiply(p.tokens, output)
+	return output.each[0]
+}
+
+func (p *pass) activate(g gating, a model.Activation) {
+	g.activation, g.alpha, g.limit = int32(a.Kind), a.Alpha, a.Limit
+	driver.Launch(p.device, "gate", tasks(int(g.routes.active*g.down.inputs)/blockSize, p.tokens), g)
+}
+
+// rows stands for a product whose outputs are already there.
+func (p *pass) rows(at driver.Pointer, width int) product {
+	return product{sums: at, outputs: int32(width), rows: int32(p.tokens)}
+}
+
+// projectLayerInputs adds the embedding's projection to the per-layer embedding, which the host has sent.
+func (p *pass) projectLayerInputs() {
+	e := p.PerLayer
+	projection := p.project([]model.Linear{e.Projection})
+	p.dense.finish(finishing{products: projection, scale: 1})
+	driver.Launch(p.device, "normParts", tasks(len(p.Layers), p.tokens), norming{
+		from: projection.each[0].sums, weights: p.vectors[e.Norm.Name], to: p.layerInputs,
+		parts: int32(len(p.Layers)), size: int32(e.Width),
+		fromWidth: projection.each[0].outputs, toWidth: int32(layerInputsWidth(p.Model)), toPartWidth: int32(exl3.Pad(e.Width)),
+		epsilon: p.NormEpsilon, before: float32(1 / math.Sqrt(float64(p.Hidden))), kept: 1, after: 1 / math.Sqrt2,
+	})
+}
+
+func (p *pass) layerInput(layer int) product {
+	block := p.Layers[layer].PerLayer
+	input := p.rows(p.layerInputs.Plus(4*layer*exl3.Pad(p.PerLayer.Width)), layerInputsWidth(p.Model))
+	return p.gate(p.project([]model.Linear{block.Gate}).each[0], input, block.Down, p.Activation)
 }

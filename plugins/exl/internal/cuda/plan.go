@@ -11,74 +11,110 @@ import (
 )
 
 // shape is all that the launches of a step depend on. The rest reaches the kernels in the plan.
-type shape struct{ tokens, tiles int }
+type shape struct{ tokens, spans int }
+
+// tileCount is enough, however the tokens are shared out, if that many queries have one KV head.
+func (s shape) tileCount(queries int) int {
+	return (s.tokens*queries + s.spans*(tileQueries-1)) / tileQueries
+}
 
 // layout has the offsets of a plan's arrays in bytes. The tokens come first.
-type layout struct{ tiles, picks, angles, tables int }
+type layout struct {
+	shape
+	spanList, picks, tables int
+	// tiles is by the number of queries that have one KV head, and angles by rope.
+	tiles  map[int]int
+	angles []int
+}
 
-func (s shape) layout(m *model.Model) (l layout) {
-	l.tiles = s.tokens * int(unsafe.Sizeof(token{}))
-	l.picks = l.tiles + s.tiles*int(unsafe.Sizeof(tile{}))
-	l.angles = l.picks + 4*s.tokens
-	l.tables = l.angles + 4*len(m.Ropes)*s.tokens*heads(m).HeadSize
+func (s shape) layOut(m *model.Model) layout {
+	l, end := layout{shape: s, tiles: map[int]int{}}, s.tokens*int(unsafe.Sizeof(token{}))
+	take := func(count int, size uintptr) int {
+		end += count * int(size)
+		return end - count*int(size)
+	}
+	l.spanList, l.picks = take(s.spans, unsafe.Sizeof(span{})), take(s.tokens, 4)
+	for _, layer := range m.Layers {
+		if a := layer.Attention; a != nil && l.tiles[a.Heads/a.KVHeads] == 0 {
+			l.tiles[a.Heads/a.KVHeads] = take(s.tileCount(a.Heads/a.KVHeads), unsafe.Sizeof(tile{}))
+		}
+	}
+	for _, rope := range m.Ropes {
+		l.angles = append(l.angles, take(s.tokens*(2*len(rope.Frequencies)+1), 4))
+	}
+	l.tables = end
 	return l
 }
 
-// plan tells the device about a step, in one copy.
+// plan tells the cards about a step, in one copy.
 type plan struct {
-	host driver.Pinned[byte]
-	at   driver.Pointer
+	model           *model.Model
+	memory, written driver.Pinned[byte]
 }
 
-func newPlan(device *driver.Device, m *model.Model, sequences, pages int) plan {
-	largest := shape{batch, batch * parts(heads(m).Heads/heads(m).KVHeads, tileQueries)}
-	size := largest.layout(m).tables + 4*min(sequences, batch)*pages
-	return plan{driver.NewPinned[byte](device, size), device.Allocate(size)}
+func planBytes(p kv.Plan) int {
+	spans := min(p.Sequences, batch)
+	return shape{batch, spans}.layOut(p.Model).tables + 4*spans*p.Pages(kv.Full)*int(kv.Pools)
 }
 
-func shapeOf(m *model.Model, spans []sched.Span) (s shape, rows int) {
-	for _, span := range spans {
+// write takes spans that the cache has made room for, and returns the number of their rows of logits too.
+func (p *plan) write(given []sched.Span, cache *kv.Cache) (layout, int) {
+	s := shape{spans: len(given)}
+	for _, span := range given {
 		s.tokens += len(span.Tokens)
-		s.tiles += parts(len(span.Tokens)*heads(m).Heads/heads(m).KVHeads, tileQueries)
-		rows += span.Rows
 	}
-	return s, rows
-}
-
-// send takes spans that the table has made room for.
-func (p plan) send(device *driver.Device, m *model.Model, s shape, spans []sched.Span, table *kv.Table) {
-	l, group := s.layout(m), heads(m).Heads/heads(m).KVHeads
-	tokens, tiles := emptyAt[token](p.host), emptyAt[tile](p.host[l.tiles:])
-	picks, tables := emptyAt[int32](p.host[l.picks:]), emptyAt[int32](p.host[l.tables:])
-	for _, span := range spans {
-		end := (len(tokens) + len(span.Tokens)) * group
-		for first := len(tokens) * group; first < end; first += tileQueries {
-			tiles = append(tiles, tile{int32(first), int32(min(tileQueries, end-first)), int32(len(tables))})
-		}
-		pages, start := table.Pages(span.Seq), table.Len(span.Seq)-len(span.Tokens)
-		for i, id := range span.Tokens {
-			if i >= len(span.Tokens)-span.Rows {
+	l := s.layOut(p.model)
+	tokens, spans := emptyAt[token](p.memory), emptyAt[span](p.memory[l.spanList:])
+	picks, tables := emptyAt[int32](p.memory[l.picks:]), emptyAt[[kv.Pools]int32](p.memory[l.tables:])
+	for i, g := range given {
+		before, count := cache.Before(g.Seq), len(g.Tokens)
+		spans = append(spans, span{int32(g.Seq), int32(len(tokens)), int32(before.Len), int32(count), int32(before.Settled), int32(cache.Extent(g.Seq).Settled)})
+		for j := range count {
+			if j >= count-g.Rows {
 				picks = append(picks, int32(len(tokens)))
 			}
-			tokens = append(tokens, token{id, int32(start + i), int32(pages[(start+i)/pageTokens])})
+			tokens = append(tokens, token{int32(before.Len + j), int32(len(tables)), int32(i)})
 		}
-		for _, page := range pages {
-			tables = append(tables, int32(page))
-		}
-	}
-	// The host has the double precision that a late position needs.
-	angles := emptyAt[float32](p.host[l.angles:])
-	for _, rope := range m.Ropes {
-		for _, t := range tokens {
-			row := angles[len(angles):][:heads(m).HeadSize]
-			for i, frequency := range rope.Frequencies {
-				sin, cos := math.Sincos(float64(t.position) * frequency)
-				row[i], row[heads(m).HeadSize/2+i] = float32(cos*rope.Scale), float32(sin*rope.Scale)
+		table := tables[len(tables):][:len(cache.Pages(kv.Full, g.Seq))]
+		for pool := range kv.Pools {
+			for j, page := range cache.Pages(pool, g.Seq) {
+				table[j][pool] = int32(page)
 			}
-			angles = angles[:len(angles)+heads(m).HeadSize]
+		}
+		tables = tables[:len(tables)+len(table)]
+	}
+	for queries, offset := range l.tiles {
+		writeTiles(emptyAt[tile](p.memory[offset:])[:s.tileCount(queries)], spans, int32(queries))
+	}
+	for i, offset := range l.angles {
+		writeAngles(emptyAt[float32](p.memory[offset:]), tokens, &p.model.Ropes[i])
+	}
+	p.written = p.memory[:l.tables+4*len(tables)*int(kv.Pools)]
+	return l, len(picks)
+}
+
+func writeTiles(tiles []tile, spans []span, queries int32) {
+	for _, s := range spans {
+		for first, end := s.row*queries, (s.row+s.count)*queries; first < end; first += tileQueries {
+			tiles[0], tiles = tile{first, min(tileQueries, end-first)}, tiles[1:]
 		}
 	}
-	p.host[:l.tables+4*len(tables)].Send(device, p.at)
+	clear(tiles)
+}
+
+// writeAngles is on the host, which has the double precision that a late position needs.
+func writeAngles(angles []float32, tokens []token, rope *model.Rope) {
+	half := len(rope.Frequencies)
+	for i, t := range tokens {
+		row := angles[i*(2*half+1) : (i+1)*(2*half+1)]
+		for j, frequency := range rope.Frequencies {
+			sin, cos := math.Sincos(float64(t.position) * frequency)
+			row[j], row[half+j] = float32(cos*rope.Scale), float32(sin*rope.Scale)
+		}
+		if row[2*half] = 1; rope.Config.QueryGrowth != 0 {
+			row[2*half] = rope.QueryScale(int(t.position))
+		}
+	}
 }
 
 // emptyAt returns a slice that grows in that memory.

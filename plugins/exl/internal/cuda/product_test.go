@@ -26,10 +26,17 @@ func openDevice(t testing.TB) *driver.Device {
 	return device
 }
 
+func newMultiplier(device *driver.Device, matrices ...product) *multiplier {
+	m, b := &multiplier{device: device, processors: device.Processors}, &buffers{}
+	m.need(b, 2*mostFused, 1, matrices...)
+	b.allocate(device.Allocate)
+	return m
+}
+
 func multiplierFor(t testing.TB, device *driver.Device, stored checkpoint.Matrix) (m *multiplier, matrix product) {
-	matrix, err := upload(device, stored)
+	matrix, err := upload(device, stored, device.Allocate)
 	require.NoError(t, err)
-	require.NoError(t, device.Do(func() { m = newMultiplier(device, []product{matrix}, matrix) }))
+	require.NoError(t, device.Do(func() { m = newMultiplier(device, matrix) }))
 	return m, matrix
 }
 
@@ -97,9 +104,7 @@ func randomPlain(in, out int, dtype string, size float64) checkpoint.Matrix {
 
 // These are deep enough for several splits, and for several units in each warp.
 func TestProductsKeepTheirPrecisionAtAnyScale(t *testing.T) {
-	if !cudatest.OnGPU {
-		cudatest.Faults(t, "processors 3")
-	}
+	emulate(t, "processors 3")
 	for name, stored := range map[string]checkpoint.Matrix{
 		"mul1":      randomTrellis(2400, 100, exl3.Bits(4), exl3.Mul1),
 		"mcg":       randomTrellis(2400, 100, exl3.Bits(3), exl3.MCG),
@@ -121,7 +126,7 @@ func TestProductsKeepTheirPrecisionAtAnyScale(t *testing.T) {
 				y = append(y, sums)
 			}
 			m, matrix := multiplierFor(t, openDevice(t), stored)
-			require.Equal(t, stored.In > 1000, m.bind(1, matrix).each[0].splits > 1)
+			require.Equal(t, stored.In > 1000, m.bind(1, 1, matrix).each[0].splits > 1)
 			requireProducts(t, m, matrix, x, y, 1e-3)
 		})
 	}
@@ -140,12 +145,12 @@ func TestSelectionAgreesWithTheSampler(t *testing.T) {
 		}
 		var h *head
 		require.NoError(t, device.Do(func() {
-			h = newHead(device, vocab)
+			h = newHead(&card{device: device}, vocab)
 			h.logits = product{sums: driver.Upload(device, slices.Concat(padded(plain), padded(tied), padded(odd))), rows: 3, outputs: int32(exl3.Pad(vocab))}
-			h.queueSelection(device, vocab)
+			h.queueSelection()
 		}))
 		for i, logits := range [][]float32{plain, tied, odd} {
-			requireSummary(t, logits, h.summary(i, vocab))
+			requireSummary(t, logits, h.summary(i))
 		}
 	}
 }

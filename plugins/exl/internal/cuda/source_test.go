@@ -37,12 +37,16 @@ func TestParametersMirrorTheHeader(t *testing.T) {
 		"blockSize": blockSize, "stripOutputs": stripOutputs, "unitInputs": unitInputs, "plainRate": plainRate,
 		"fusedWarps": fusedWarps, "fusedRows": fusedRows, "fusedBlocksPerProcessor": fusedBlocksPerProcessor,
 		"gemmRows": gemmRows, "taskWarps": taskWarps, "pageTokens": pageTokens, "tileQueries": tileQueries,
+		"groupThreads": groupThreads, "widestHead": model.MaxHeadSize, "widestSlice": widestSlice, "mostGuesses": mostGuesses, "laneKeys": laneKeys,
 		"topCount": topCount, "topChunk": topChunk, "topThreads": topThreads,
-		"mul1Codebook": int(exl3.Mul1), "geluActivation": int(model.GELUTanh),
+		"mul1Codebook": int(exl3.Mul1), "geluActivation": int(model.GELUTanh), "clampedActivation": int(model.ClampedSwiGLU),
 	} {
 		claims = append(claims, fmt.Sprintf("%s == %d", name, value))
 	}
-	for _, value := range []any{product{}, products{}, token{}, tile{}, expansion{}, embedding{}, residual{}, gating{}, attention{}, selection{}} {
+	for _, value := range []any{
+		product{}, group{}, products{}, expansion{}, finishing{}, residual{}, norming{}, choice{}, routes{}, gating{}, routing{}, dispatch{}, mixing{},
+		token{}, tile{}, attention{}, span{}, recurrence{}, selection{},
+	} {
 		mirror := reflect.TypeOf(value)
 		name := strings.ToUpper(mirror.Name()[:1]) + mirror.Name()[1:]
 		claims = append(claims, fmt.Sprintf("sizeof(%s) == %d", name, mirror.Size()))

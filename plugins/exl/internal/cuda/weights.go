@@ -3,80 +3,107 @@ package cuda
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
-	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/model"
-	"github.com/tacho/tacho/sdk"
 )
 
-// weights holds a model's tensors under the names that its description gives them. A matrix is a product of no rows.
+// weights holds a card's tensors under the names that the description gives them. A matrix is a product of no rows.
 type weights struct {
 	matrices map[string]product
-	norms    map[string]driver.Pointer
+	vectors  map[string]driver.Pointer
+	// scales has the vectors of one number, which are passed by value.
+	scales map[string]float32
+	// experts has, by layer, an array of the matrices of those that are here.
+	experts map[int]driver.Pointer
 }
 
-// headOf is the matrix that gives the logits.
-func headOf(m *model.Model, stored *checkpoint.Weights) model.Linear {
-	if stored.HasHead() {
-		return m.Head
+func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
+	c.weights = weights{map[string]product{}, map[string]driver.Pointer{}, map[string]float32{}, map[int]driver.Pointer{}}
+	if err := c.loadMatrices(ctx, s, s.dense(c.Share), c.device.Allocate); err != nil {
+		return err
 	}
-	return m.Embedding
-}
-
-func loadWeights(ctx context.Context, device *driver.Device, m *model.Model, stored *checkpoint.Weights) (*weights, error) {
-	matrices, needed := map[string]checkpoint.Matrix{}, int64(0)
-	linears := append(m.Linears(), m.Embedding)
-	if stored.HasHead() {
-		linears = append(linears, m.Head)
+	vectors := []model.Vector{c.FinalNorm}
+	if c.PerLayer != nil {
+		vectors = append(vectors, c.PerLayer.Norm)
 	}
-	for _, linear := range linears {
-		matrix, err := stored.Matrix(linear)
+	for i := c.First; i < c.End; i++ {
+		if vectors = append(vectors, c.Layers[i].Vectors()...); c.Layers[i].MoE != nil && !slices.Contains(onCPU, i) {
+			if err := c.loadExperts(ctx, s, i); err != nil {
+				return err
+			}
+		}
+	}
+	for _, v := range vectors {
+		values, err := s.stored.Vector(v)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		matrices[linear.Name], needed = matrix, needed+4*int64(packedWords(matrix))
-	}
-	free, _, err := device.Memory()
-	if err != nil {
-		return nil, err
-	} else if needed > free {
-		return nil, fmt.Errorf("%s: %w", device.Name, sdk.Errorf(sdk.Invalid, "out of memory: the weights need %d MB, and %d MB are free", needed>>20, free>>20))
-	}
-
-	w := &weights{matrices: map[string]product{}, norms: map[string]driver.Pointer{}}
-	for _, linear := range linears {
-		if w.matrices[linear.Name], err = upload(device, matrices[linear.Name]); cmp.Or(err, ctx.Err()) != nil {
-			return nil, cmp.Or(err, ctx.Err())
+		c.scales[v.Name] = values[0]
+		if err := c.device.Do(func() { c.vectors[v.Name] = driver.Upload(c.device, padded(values)) }); err != nil {
+			return err
 		}
 	}
-	w.matrices[m.Head.Name] = w.matrices[headOf(m, stored).Name]
-	for _, n := range m.Vectors() {
-		norm, err := stored.Vector(n)
-		if err != nil {
-			return nil, err
-		}
-		if err := device.Do(func() { w.norms[n.Name] = driver.Upload(device, padded(norm)) }); err != nil {
-			return nil, err
-		}
-	}
-	return w, nil
+	return nil
 }
 
-func upload(device *driver.Device, m checkpoint.Matrix) (product, error) {
-	p := product{inputs: int32(exl3.Pad(m.In)), outputs: int32(exl3.Pad(m.Out)), rate: int32(rateOf(m))}
-	if m.Quantized != nil {
-		p.codebook = int32(m.Quantized.Codebook)
+// loadExperts makes one allocation, as the driver would round up each of thousands.
+func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
+	moe := c.Layers[layer].MoE
+	var next driver.Pointer
+	if err := c.device.Do(func() { next = c.device.Allocate(s.expertBytes(moe)) }); err != nil {
+		return err
 	}
+	// Every size is a multiple of 512 bytes.
+	take := func(bytes int) (at driver.Pointer) {
+		if bytes > 0 {
+			at, next = next, next.Plus(bytes)
+		}
+		return at
+	}
+	linears := expertLinears(moe)
+	if err := c.loadMatrices(ctx, s, linears, take); err != nil {
+		return err
+	}
+	return c.device.Do(func() { c.experts[layer] = driver.Upload(c.device, c.find(linears...)) })
+}
+
+func (c *card) loadMatrices(ctx context.Context, s *Survey, linears []model.Linear, allocate func(bytes int) driver.Pointer) error {
+	for _, linear := range linears {
+		matrix, err := s.matrix(linear)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return err
+		}
+		if c.matrices[linear.Name], err = upload(c.device, matrix, allocate); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// find gives an empty product for a matrix that the layer lacks.
+func (w *weights) find(linears ...model.Linear) (matrices []product) {
+	for _, linear := range linears {
+		matrices = append(matrices, w.matrices[linear.Name])
+	}
+	return matrices
+}
+
+func upload(device *driver.Device, m checkpoint.Matrix, allocate func(bytes int) driver.Pointer) (product, error) {
+	f := formatOf(m)
+	p := f.shape
 	host, err := pack(m)
 	if err != nil {
 		return p, err
 	}
 	err = device.Do(func() {
-		p.weights = driver.Upload(device, host.words)
-		p.u, p.v, p.bias = driver.Upload(device, host.u), driver.Upload(device, host.v), driver.Upload(device, host.bias)
+		p.weights, p.u, p.v, p.bias = allocate(f.arrays[0]), allocate(f.arrays[1]), allocate(f.arrays[2]), allocate(f.arrays[3])
+		driver.Put(device, p.weights, host.words)
+		driver.Put(device, p.u, host.u)
+		driver.Put(device, p.v, host.v)
+		driver.Put(device, p.bias, host.bias)
 	})
 	return p, err
 }

@@ -15,12 +15,16 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if err != nil {
 		return []native.Finding{{Text: err.Error(), Fix: "Change the model's options.", Fatal: true}}
 	}
-	gpu, err := chooseGPU(r.Model.Devices)
+	gpus, err := chooseGPUs(r.Model.Devices)
 	if err != nil {
 		return []native.Finding{{Text: err.Error(), Fix: "Change the model's devices.", Fatal: true}}
 	}
-	if ordinal, ok := gpu.Get(); ok {
-		return []native.Finding{examineGPU(ordinal)}
+	if len(gpus) > 0 {
+		var findings []native.Finding
+		for _, ordinal := range gpus {
+			findings = append(findings, examineGPU(ordinal))
+		}
+		return findings
 	}
 	found := native.Finding{Text: fmt.Sprintf("runs on the CPU (%s), with up to %d threads", config.Kernels.Label, config.Threads.Most())}
 	if config.Kernels == kernel.Portable {

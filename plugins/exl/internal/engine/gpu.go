@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,75 +17,129 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// chooseGPU returns the number of the CUDA device that is named, if one is.
-func chooseGPU(devices []string) (gpu sdk.Opt[int], err error) {
+// chooseGPUs returns the numbers of the CUDA devices that are named.
+func chooseGPUs(devices []string) (gpus []int, err error) {
 	for _, name := range devices {
 		number, isCUDA := strings.CutPrefix(name, "cuda:")
-		if ordinal, err := strconv.ParseUint(number, 10, 16); isCUDA && err == nil {
-			gpu = sdk.Some(int(ordinal))
-		} else if name != "cpu" {
-			return gpu, sdk.Errorf(sdk.Invalid, "there is no device %q; exl runs on the cpu, or on a GPU named as cuda:0", name)
+		switch ordinal, err := strconv.ParseUint(number, 10, 16); {
+		case name == "cpu":
+		case !isCUDA || err != nil:
+			return nil, sdk.Errorf(sdk.Invalid, "there is no device %q; exl runs on the cpu, or on GPUs named as cuda:0", name)
+		case slices.Contains(gpus, int(ordinal)):
+			return nil, sdk.Errorf(sdk.Invalid, "devices names %s twice", name)
+		default:
+			gpus = append(gpus, int(ordinal))
 		}
 	}
-	if gpu.IsSet() && len(devices) > 1 {
-		return gpu, sdk.Errorf(sdk.Unsupported, "exl runs a model on one device, and devices names %s", strings.Join(devices, " and "))
+	if len(gpus) > 0 && len(gpus) < len(devices) {
+		return nil, sdk.Errorf(sdk.Invalid, "devices names %s, and the cpu goes alone", strings.Join(devices, " and "))
 	}
-	return gpu, nil
+	return gpus, nil
 }
 
-// checkGPU takes none of the device's memory.
-func checkGPU(ordinal int, sources []source, config cpu.Config) error {
-	if config.KVBits != 16 {
-		return sdk.Errorf(sdk.Unsupported, "on a GPU, exl's kv_type can only be f16")
-	}
-	for _, s := range sources {
-		if err := cuda.Supports(s.Model); err != nil {
-			return fmt.Errorf("%s: %w", s.Dir, err)
+// checkGPUs takes none of the devices' memory.
+func checkGPUs(gpus []int) error {
+	for _, ordinal := range gpus {
+		if _, err := driver.Describe(ordinal); err != nil {
+			return err
 		}
 	}
-	return driver.Check(ordinal)
+	return nil
 }
 
-// loadOnGPU uses the CPU only to check the GPU.
-func loadOnGPU(ctx context.Context, ordinal int, spec sdk.ModelSpec, sources []source, oracle cpu.Config) (l loaded, err error) {
-	device, err := cuda.Open(ordinal)
+// estimateOnGPUs supposes that the cards are empty. If they are unknown or too small, it counts all that is wanted.
+func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, wanted native.Sizes) (ram, vram sdk.Opt[int64]) {
+	a, err := newArrangement([]source{target}, kvBits)
+	if err != nil {
+		return ram, vram
+	}
+	for _, ordinal := range gpus {
+		card, _ := driver.Describe(ordinal)
+		a.addCard(ordinal, card, card.Bytes)
+	}
+	if a.arrange(spec) == nil && len(a.placements[0].OnCPU) > 0 {
+		wanted = a.sizes
+	} else {
+		for i := range a.rooms {
+			a.rooms[i].Free = 1 << 42
+		}
+		a.place(wanted)
+	}
+	var total int64
+	for _, bytes := range a.bytes(wanted) {
+		total += bytes
+	}
+	return sdk.Some(a.ram()), sdk.Some(total)
+}
+
+// loadOnGPUs uses the CPU to check the cards, and for the experts that they have no room for.
+func loadOnGPUs(ctx context.Context, gpus []int, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
+	a, err := newArrangement(sources, config.KVBits)
 	if err != nil {
 		return l, err
 	}
+	var names []string
+	for _, ordinal := range gpus {
+		// What is free is known only once the context and the kernels have taken their share.
+		device, err := cuda.Open(ordinal)
+		if err != nil {
+			return l, err
+		}
+		defer device.Close()
+		free, _, err := device.Memory()
+		if err != nil {
+			return l, err
+		}
+		a.addCard(ordinal, device.Card, free)
+		names = append(names, device.Name)
+	}
+	if err := a.arrange(spec); err != nil {
+		return l, fmt.Errorf("%s: %w", strings.Join(names, ", "), err)
+	}
+	if ram, free := a.ram(), native.FreeRAM(); ram > free {
+		return l, sdk.Errorf(sdk.Invalid, "%s: the embedding, and any experts that stay on the CPU, need %d MB of memory, and %d MB are free", sources[0].Dir, ram>>20, free>>20)
+	}
+
 	var models []*cuda.Model
 	l.free = func() {
 		for _, m := range models {
 			m.Close()
 		}
-		device.Close()
 	}
 	defer func() {
 		if debug.FreeOSMemory(); err != nil {
 			l.free()
 		}
 	}()
-	var perToken int64
-	for _, s := range sources {
-		m, err := cuda.Load(ctx, device, s.Model, s.weights, oracle)
+	var vram int64
+	for i, plan := range a.plans(a.sizes) {
+		m, err := cuda.Load(ctx, a.surveys[i], a.placements[i], config)
 		if err != nil {
 			return l, err
 		}
-		models, perToken = append(models, m), perToken+cuda.KVBytesPerToken(s.Model)
-	}
-	free, _, err := device.Memory()
-	if err != nil {
-		return l, err
-	}
-	if l.sizes, err = fit(spec, sources[0], func(s native.Sizes) int64 { return perToken * int64(s.KVTokens) }, free-cuda.Spare); err != nil {
-		return l, fmt.Errorf("%s: out of memory: %w", device.Name, err)
-	}
-	for i, m := range models {
-		if err := m.Reserve(l.sizes.Sequences(), l.sizes.KVTokens); err != nil {
+		models, l.models = append(models, m), append(l.models, m)
+		if err := m.Reserve(plan.Size); err != nil {
 			return l, err
 		}
-		l.models = append(l.models, m)
-		hclog.Default().Info("loaded", "file", sources[i].Dir, "kv_tokens", m.Limits().Capacity)
+		vram += m.Allocated()
+		hclog.Default().Info("loaded", "file", sources[i].Dir, "kv_tokens", m.Limits().Capacity, "sequences", plan.Sequences)
 	}
-	l.device, l.vram = device.Name, sdk.Some(device.Allocated())
+	l.sizes, l.device, l.ram, l.vram = a.sizes, nameDevices(a.placements[0], gpus, names), sdk.Some(a.ram()), sdk.Some(vram)
 	return l, nil
+}
+
+// nameDevices says what computes a model, and how it is split.
+func nameDevices(p cuda.Placement, gpus []int, names []string) string {
+	var parts []string
+	for _, share := range p.Shares {
+		name := names[slices.Index(gpus, share.Ordinal)]
+		if len(p.Shares) > 1 {
+			name += fmt.Sprintf(" for layers %d to %d", share.First, share.End-1)
+		}
+		parts = append(parts, name)
+	}
+	if len(p.OnCPU) > 0 {
+		parts = append(parts, fmt.Sprintf("CPU for the experts of %d of %d layers", len(p.OnCPU), p.Shares[len(p.Shares)-1].End))
+	}
+	return strings.Join(parts, ", ")
 }

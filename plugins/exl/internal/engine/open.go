@@ -18,8 +18,8 @@ import (
 // Load implements [native.Prepared].
 func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, err error) {
 	var l loaded
-	if ordinal, ok := p.gpu.Get(); ok {
-		l, err = loadOnGPU(ctx, ordinal, r.Model, p.sources, p.config)
+	if len(p.gpus) > 0 {
+		l, err = loadOnGPUs(ctx, p.gpus, r.Model, p.sources, p.config)
 	} else {
 		l, err = loadOnCPU(ctx, r.Model, p.sources, p.config)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
-	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -66,8 +65,8 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 		defer weights.Close()
 		var o options
 		_ = spec.Options.Decode(&o)
-		if gpu, _ := chooseGPU(spec.Devices); gpu.IsSet() {
-			info.VRAM = sdk.Some(weights.Bytes() + cuda.KVBytesPerToken(c.Model)*int64(sizes.KVTokens))
+		if gpus, _ := chooseGPUs(spec.Devices); len(gpus) > 0 {
+			info.RAM, info.VRAM = estimateOnGPUs(gpus, spec, source{Checkpoint: c, weights: weights}, o.kvBits(), sizes)
 		} else {
 			info.RAM = sdk.Some(weights.Bytes() + cacheBytes(cpu.Needs(c.Model, o.kvBits()))(sizes))
 		}

@@ -17,7 +17,7 @@ import (
 // prepared is all that a load needs but memory.
 type prepared struct {
 	config cpu.Config
-	gpu    sdk.Opt[int]
+	gpus   []int
 	// sources has the model, and then its draft model if it has one.
 	sources  []source
 	identity prefix.Identity
@@ -33,7 +33,7 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	if p.config, err = configure(r.Model); err != nil {
 		return nil, err
 	}
-	if p.gpu, err = chooseGPU(r.Model.Devices); err != nil {
+	if p.gpus, err = chooseGPUs(r.Model.Devices); err != nil {
 		return nil, err
 	}
 	target, err := openSource(r.Model.Source, files)
@@ -50,10 +50,8 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 			return nil, fmt.Errorf("the draft model %s: %w", draft.Dir, err)
 		}
 	}
-	if ordinal, ok := p.gpu.Get(); ok {
-		if err := checkGPU(ordinal, p.sources, p.config); err != nil {
-			return nil, err
-		}
+	if err := checkGPUs(p.gpus); err != nil {
+		return nil, err
 	}
 	p.identity, err = native.Identify(ctx, r, target.Paths())
 	return p, err

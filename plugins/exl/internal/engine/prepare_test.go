@@ -46,7 +46,8 @@ func TestPrepareRefusesWhatCannotLoad(t *testing.T) {
 		`the draft model: .*truncated`:       {Source: sound, Draft: sdk.Draft{Source: cut}},
 		`its vocabulary differs`:             {Source: sound, Draft: sdk.Draft{Source: tiny(t, `"a": 0, "b": 1`, `"a": 1, "b": 0`)}},
 		`there is no device "tpu"`:           {Source: sound, Devices: []string{"tpu"}},
-		`kv_type can only be f16`:            {Source: sound, Devices: []string{"cuda:0"}, Options: sdk.Values{"kv_type": "q8"}},
+		`names cuda:0 twice`:                 {Source: sound, Devices: []string{"cuda:0", "cuda:0"}},
+		`the cpu goes alone`:                 {Source: sound, Devices: []string{"cuda:0", "cpu"}},
 		`^cuda:999: `:                        {Source: sound, Devices: []string{"cuda:999"}},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -37,6 +37,7 @@ var api struct {
 	DeviceGet                  func(device *int32, ordinal int32) result
 	DeviceGetName              func(name *byte, size, device int32) result
 	DeviceGetAttribute         func(value *int32, attribute, device int32) result
+	DeviceTotalMem_v2          func(bytes *uint64, device int32) result
 	DevicePrimaryCtxRetain     func(context *handle, device int32) result
 	DevicePrimaryCtxRelease_v2 func(device int32) result
 	CtxSetCurrent              func(context handle) result

@@ -19,13 +19,20 @@ const (
 	neededDriver = "exl needs driver 525 (CUDA 12.0) or newer"
 )
 
-// Device is a GPU with one module of kernels and one stream. All methods but Close, Memory and Allocated are for use
-// in [Device.Do].
-type Device struct {
+// Card is what can be known of a GPU without a context.
+type Card struct {
 	// Name is such as "cuda:0 (NVIDIA H100)".
 	Name string
 	// Processors counts the multiprocessors.
 	Processors int
+	// Bytes is all its memory.
+	Bytes int64
+}
+
+// Device is a GPU with one module of kernels and one stream. A card may be opened several times. All methods but Close,
+// Memory and Allocated are for use in [Device.Do].
+type Device struct {
+	Card
 
 	mutex                   sync.Mutex
 	id                      int32
@@ -40,10 +47,13 @@ type Device struct {
 	released  bool
 }
 
-// Check says why the device of that number cannot be used. It makes no context, which would take memory there.
-func Check(ordinal int) error {
-	_, err := find(ordinal)
-	return err
+// Describe says why the device of that number cannot be used, if it cannot. It makes no context, which would take memory there.
+func Describe(ordinal int) (Card, error) {
+	d, err := find(ordinal)
+	if err != nil {
+		return Card{}, err
+	}
+	return d.Card, nil
 }
 
 // Open loads the PTX onto the device of that number.
@@ -68,7 +78,7 @@ func Open(ordinal int, ptx string) (*Device, error) {
 }
 
 func find(ordinal int) (*Device, error) {
-	d := &Device{Name: fmt.Sprintf("cuda:%d", ordinal), functions: map[string]handle{}}
+	d := &Device{Card: Card{Name: fmt.Sprintf("cuda:%d", ordinal)}, functions: map[string]handle{}}
 	d.allocations, d.pinned = map[Pointer]int{}, map[unsafe.Pointer]bool{}
 	if err := d.describe(ordinal); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Name, err)
@@ -91,14 +101,16 @@ func (d *Device) describe(ordinal int) error {
 		return sdk.Errorf(sdk.Invalid, "there is no such device: the driver has %d, numbered from 0", count)
 	}
 	var name [256]byte
+	var bytes uint64
 	if !d.ok("finding the device", api.DeviceGet(&d.id, int32(ordinal))) ||
 		!d.ok("reading its name", api.DeviceGetName(&name[0], int32(len(name)), d.id)) ||
+		!d.ok("reading its size", api.DeviceTotalMem_v2(&bytes, d.id)) ||
 		!d.ok("reading its size", api.DeviceGetAttribute(&processors, attributeProcessors, d.id)) ||
 		!d.ok("reading its capability", api.DeviceGetAttribute(&major, attributeMajor, d.id)) ||
 		!d.ok("reading its capability", api.DeviceGetAttribute(&minor, attributeMinor, d.id)) {
 		return d.err
 	}
-	d.Name, d.Processors = fmt.Sprintf("%s (%s)", d.Name, unix.ByteSliceToString(name[:])), int(processors)
+	d.Card = Card{fmt.Sprintf("%s (%s)", d.Name, unix.ByteSliceToString(name[:])), int(processors), int64(bytes)}
 	if major < leastMajor {
 		return sdk.Errorf(sdk.Unsupported, "the card is too old, at compute capability %d.%d: exl needs %d.0 (Ampere) or newer", major, minor, leastMajor)
 	}

@@ -36,9 +36,18 @@ func (d *Device) Memory() (free, total int64, _ error) {
 // Allocated is the size of all that has been allocated and not freed.
 func (d *Device) Allocated() int64 { return d.allocated.Load() }
 
-// Allocate returns memory that has no values yet, or 0 after a failure.
+// Footprint is what an allocation may take: the driver gives a large one whole pages of 2 MB.
+func Footprint(bytes int) int64 {
+	unit := int64(512)
+	if bytes > 1<<20 {
+		unit = 2 << 20
+	}
+	return (int64(bytes) + unit - 1) / unit * unit
+}
+
+// Allocate returns memory that has no values yet, or 0 for no bytes or after a failure.
 func (d *Device) Allocate(bytes int) (at Pointer) {
-	if d.err != nil {
+	if d.err != nil || bytes == 0 {
 		return 0
 	}
 	r := api.MemAlloc_v2(&at, uint64(bytes))
@@ -69,7 +78,7 @@ func (d *Device) Free(at Pointer) {
 // Zeros is Allocate for memory that is filled with zeros.
 func (d *Device) Zeros(bytes int) Pointer {
 	at := d.Allocate(bytes)
-	_ = d.err == nil && d.ok("clearing memory", api.MemsetD8Async(at, 0, uint64(bytes), d.stream))
+	_ = at != 0 && d.ok("clearing memory", api.MemsetD8Async(at, 0, uint64(bytes), d.stream))
 	return at
 }
 
@@ -81,10 +90,10 @@ func (d *Device) Copy(to, from Pointer, bytes int) {
 // Pinned is host memory that the device copies to and from by itself. It lasts until the device is closed.
 type Pinned[T any] []T
 
-// NewPinned returns n elements that have no values yet, or nil after a failure.
+// NewPinned returns n elements that have no values yet, or nil for none or after a failure.
 func NewPinned[T any](d *Device, n int) Pinned[T] {
 	var at unsafe.Pointer
-	if d.err != nil || !d.ok("allocating pinned memory", api.MemAllocHost_v2(&at, uint64(n)*uint64(unsafe.Sizeof(*new(T))))) {
+	if d.err != nil || n == 0 || !d.ok("allocating pinned memory", api.MemAllocHost_v2(&at, uint64(n)*uint64(unsafe.Sizeof(*new(T))))) {
 		return nil
 	}
 	d.pinned[at] = true
@@ -93,29 +102,31 @@ func NewPinned[T any](d *Device, n int) Pinned[T] {
 
 // Send queues a copy to the device. The elements must stay as they are until Do returns.
 func (p Pinned[T]) Send(d *Device, to Pointer) {
-	_ = d.err == nil && d.ok("copying to the device", api.MemcpyHtoDAsync_v2(to, unsafe.Pointer(&p[0]), size(p), d.stream))
+	_ = d.err == nil && len(p) > 0 && d.ok("copying to the device", api.MemcpyHtoDAsync_v2(to, unsafe.Pointer(&p[0]), size(p), d.stream))
 }
 
 // Receive queues a copy from the device. The elements are there when Do returns.
 func (p Pinned[T]) Receive(d *Device, from Pointer) {
-	_ = d.err == nil && d.ok("copying from the device", api.MemcpyDtoHAsync_v2(unsafe.Pointer(&p[0]), from, size(p), d.stream))
+	_ = d.err == nil && len(p) > 0 && d.ok("copying from the device", api.MemcpyDtoHAsync_v2(unsafe.Pointer(&p[0]), from, size(p), d.stream))
 }
 
 // Upload returns a copy of values on the device, or 0 if there are none.
 func Upload[T any](d *Device, values []T) Pointer {
-	if len(values) == 0 {
-		return 0
-	}
 	at := d.Allocate(int(size(values)))
-	Pinned[T](values).Send(d, at)
-	d.waitFor(unsafe.Pointer(&values[0]))
+	Put(d, at, values)
 	return at
+}
+
+// Put copies values to the device at once.
+func Put[T any](d *Device, to Pointer, values []T) {
+	Pinned[T](values).Send(d, to)
+	d.waitFor(unsafe.Pointer(unsafe.SliceData(values)))
 }
 
 // Download fills values at once.
 func Download[T any](d *Device, values []T, from Pointer) {
 	Pinned[T](values).Receive(d, from)
-	d.waitFor(unsafe.Pointer(&values[0]))
+	d.waitFor(unsafe.Pointer(unsafe.SliceData(values)))
 }
 
 // waitFor keeps Go's memory alive during a copy, which the driver does not promise to have finished.

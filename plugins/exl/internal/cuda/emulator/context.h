@@ -43,63 +43,69 @@ struct Capture {
   Work work;
 };
 
+// Module is a context's copy of the kernels.
+using Module = std::map<std::string, Kernel>;
+
 inline struct Context {
   int holders;
   // lost stays until the context is destroyed.
   bool lost;
-  // reason goes with the last error.
-  std::string reason;
   std::set<Stream*> streams;
   std::set<Work*> graphs, executables;
-  std::map<char*, size_t> pinned;
+  Module module;
   Capture capture;
-} context;
+} contexts[mostDevices];
 
 inline std::mutex mutex;
 inline bool initialized;
 inline thread_local Context* current;
+// With unified addresses, every context can use what one has pinned.
+inline std::map<char*, size_t> pinned;
+// reason goes with the last error.
+inline std::string reason;
 
-inline Result refuse(Result result, const std::string& reason) { return context.reason = reason, result; }
+inline Result refuse(Result result, const std::string& why) { return reason = why, result; }
 
-inline void lose(const std::string& reason) {
-  if (!context.lost) context.lost = true, context.reason = reason;
+inline void lose(const std::string& why) {
+  if (!current->lost) current->lost = true, reason = why;
 }
 
 inline Result inContext(const std::function<Result()>& call) {
   std::lock_guard lock(mutex);
-  if (!current || !context.holders) return refuse(invalidContext, "no context is current on this thread");
-  return context.lost ? illegalAddress : call();
+  if (!current || !current->holders) return refuse(invalidContext, "no context is current on this thread");
+  device = current - contexts;
+  return current->lost ? illegalAddress : call();
 }
 
 // outsideCapture is for the calls that a capture forbids.
 inline Result outsideCapture(const std::function<Result()>& call) {
   return inContext([&] {
-    if (!context.capture.stream) return call();
-    context.capture.invalidated = true;
+    if (!current->capture.stream) return call();
+    current->capture.invalidated = true;
     return refuse(captureUnsupported, "the call is not allowed during a capture");
   });
 }
 
 inline Result enqueue(Stream* stream, std::function<void()> work) {
-  if (!context.streams.count(stream)) return refuse(invalidHandle, "there is no such stream");
-  (stream == context.capture.stream ? context.capture.work : stream->queued).push_back(std::move(work));
+  if (!current->streams.count(stream)) return refuse(invalidHandle, "there is no such stream");
+  (stream == current->capture.stream ? current->capture.work : stream->queued).push_back(std::move(work));
   return success;
 }
 
 inline Result drain(Stream* stream) {
-  if (!context.streams.count(stream)) return refuse(invalidHandle, "there is no such stream");
+  if (!current->streams.count(stream)) return refuse(invalidHandle, "there is no such stream");
   if (fault("lost")) lose("the device was lost on purpose");
   backwards = fault("backwards"), faultyProducts = fault("miscalculates");
   for (auto& work : stream->queued) {
-    if (!context.lost) work();
+    if (!current->lost) work();
   }
   stream->queued.clear();
-  return context.lost ? illegalAddress : success;
+  return current->lost ? illegalAddress : success;
 }
 
 inline bool isPinned(const void* at, size_t size) {
-  auto after = context.pinned.upper_bound((char*)at);
-  return after != context.pinned.begin() && (char*)at + size <= std::prev(after)->first + std::prev(after)->second;
+  auto after = pinned.upper_bound((char*)at);
+  return after != pinned.begin() && (char*)at + size <= std::prev(after)->first + std::prev(after)->second;
 }
 
 // withRange runs work on device memory, which may have been freed since the work was queued.
@@ -108,7 +114,9 @@ inline Result withRange(Stream* stream, uint64_t address, size_t size, std::func
   return enqueue(stream, [=] { find(address, size).size ? work(find(address, size)) : lose("memory was freed while in use"); });
 }
 
-inline uint64_t freeMemory() { return std::max<int64_t>(fault("memory", 4ll << 30) - allocated, 0); }
+// The word "memory1" is for device 1 alone.
+inline int64_t totalMemory(int of) { return fault(("memory" + std::to_string(of)).c_str(), fault("memory", 4ll << 30)); }
+inline uint64_t freeMemory() { return std::max<int64_t>(totalMemory(device) - allocated[device], 0); }
 
 // checkEntry holds the PTX to the source that was compiled here.
 inline Result checkEntry(const std::string& ptx, const std::string& name, const Kernel& kernel) {

@@ -78,7 +78,10 @@ inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w) { return
 
 template <class T> T load(const T* at) {
   emulator::Allocation a = emulator::reach(at, "load");
-  if (memcmp(a.written, "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1", sizeof(T))) emulator::fail("a load reads what nothing wrote, at %p", (void*)at);
+  static_assert(sizeof(T) <= 32);
+  if (memcmp(a.written, "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1", sizeof(T))) {
+    emulator::fail("a load reads what nothing wrote, at %p", (void*)at);
+  }
   return *(const T*)a.bytes;
 }
 template <class T> T loadOnce(const T* at) { return load(at); }
@@ -87,6 +90,8 @@ template <class T> void store(T* at, T value) {
   *(T*)a.bytes = value;
   memset(a.written, 1, sizeof(T));
 }
+
+inline int takeNumber(int* at) { return store(at, load(at) + 1), load(at) - 1; }
 
 template <class T, int size> struct Shared {
   T elements[size];
@@ -115,6 +120,17 @@ template <class T> T __shfl_sync(uint32_t mask, T value, int lane, int line = __
 }
 template <class T> T __shfl_xor_sync(uint32_t mask, T value, int distance, int line = __builtin_LINE()) {
   return __shfl_sync(mask, value, (threadIdx.x % 32) ^ distance, line);
+}
+
+// The layout is that of ldmatrix with .trans in NVIDIA's PTX manual.
+template <int size> uint4 getTransposed(const Shared<uint4, size>& shared, int i, int line = __builtin_LINE()) {
+  alignas(16) static uint16_t tables[2][32][8];
+  auto& rows = tables[emulator::nextTable()];
+  unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  *(uint4*)rows[threadIdx.x % 32] = shared.get(i);
+  __syncwarp(line);
+  auto word = [&](int m) { return rows[8 * m + 2 * t][g] | (uint32_t)rows[8 * m + 2 * t + 1][g] << 16; };
+  return {word(0), word(1), word(2), word(3)};
 }
 
 inline uint32_t __float_as_uint(float x) { return *(uint32_t*)&x; }

@@ -1,5 +1,5 @@
 // A stand-in for NVIDIA's libcuda, for tests. It has the calls that ../driver makes, and is stricter than the real one.
-// The words that fault takes: backwards, capability, devices, lost, memory, miscalculates, processors and version.
+// The words that fault takes: backwards, capability, devices, lost, memory, memoryN, miscalculates, processors and version.
 #include "context.h"
 
 #include "../kernels/kernels.cu"
@@ -12,7 +12,7 @@ API cuGetErrorName(int result, const char** name) {
   *name = result == outOfMemory ? "CUDA_ERROR_OUT_OF_MEMORY" : result == illegalAddress ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_OTHER";
   return success;
 }
-API cuGetErrorString(int, const char** text) { return *text = context.reason.c_str(), success; }
+API cuGetErrorString(int, const char** text) { return *text = reason.c_str(), success; }
 API cuDriverGetVersion(int* version) { return *version = fault("version", 12000), success; }
 
 API cuInit(unsigned flags) {
@@ -23,7 +23,7 @@ API cuInit(unsigned flags) {
 
 static Result checkDevice(int device) {
   if (!initialized) return refuse(notInitialized, "cuInit was not called");
-  return device >= 0 && device < fault("devices", 1) ? success : refuse(invalidDevice, "invalid device ordinal");
+  return device >= 0 && device < std::min<int>(fault("devices", 1), mostDevices) ? success : refuse(invalidDevice, "invalid device ordinal");
 }
 
 API cuDeviceGetCount(int* count) { return *count = fault("devices", 1), checkDevice(0); }
@@ -40,14 +40,17 @@ API cuDeviceGetAttribute(int* value, int attribute, int device) {
   return checkDevice(device);
 }
 
+API cuDeviceTotalMem_v2(size_t* bytes, int device) { return *bytes = totalMemory(device), checkDevice(device); }
+
 API cuDevicePrimaryCtxRetain(Context** result, int device) {
   std::lock_guard lock(mutex);
   if (Result r = checkDevice(device)) return r;
-  return context.holders++, *result = &context, success;
+  return contexts[device].holders++, *result = contexts + device, success;
 }
 
-API cuDevicePrimaryCtxRelease_v2(int) {
+API cuDevicePrimaryCtxRelease_v2(int of) {
   std::lock_guard lock(mutex);
+  Context& context = contexts[device = of];
   if (!context.holders) return refuse(invalidContext, "the context is not retained");
   if (--context.holders) return success;
   for (uint64_t i = 0; i < allocations.size(); i++) release(addressMark + (i << offsetBits) + firstOffset);
@@ -57,7 +60,7 @@ API cuDevicePrimaryCtxRelease_v2(int) {
 API cuCtxSetCurrent(Context* to) { return current = to, success; }
 
 API cuMemGetInfo_v2(size_t* free, size_t* total) {
-  return inContext([&] { return *free = freeMemory(), *total = fault("memory", 4ll << 30), success; });
+  return inContext([&] { return *free = freeMemory(), *total = totalMemory(device), success; });
 }
 
 API cuMemAlloc_v2(uint64_t* address, size_t size) {
@@ -73,11 +76,11 @@ API cuMemFree_v2(uint64_t address) {
 }
 
 API cuMemAllocHost_v2(void** at, size_t size) {
-  return outsideCapture([&] { return *at = memset(malloc(size), 0xff, size), context.pinned[(char*)*at] = size, success; });
+  return outsideCapture([&] { return *at = memset(malloc(size), 0xff, size), pinned[(char*)*at] = size, success; });
 }
 
 API cuMemFreeHost(void* at) {
-  return outsideCapture([&] { return context.pinned.erase((char*)at) ? (free(at), success) : refuse(invalidValue, "that is not pinned"); });
+  return outsideCapture([&] { return pinned.erase((char*)at) ? (free(at), success) : refuse(invalidValue, "that is not pinned"); });
 }
 
 // Like the real calls, these two are asynchronous only for pinned memory.
@@ -111,11 +114,11 @@ API cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, Stream* strea
 }
 
 API cuStreamCreate(Stream** stream, unsigned) {
-  return inContext([&] { return context.streams.insert(*stream = new Stream), success; });
+  return inContext([&] { return current->streams.insert(*stream = new Stream), success; });
 }
 
 API cuStreamDestroy_v2(Stream* stream) {
-  return outsideCapture([&] { return context.streams.erase(stream) ? (delete stream, success) : invalidHandle; });
+  return outsideCapture([&] { return current->streams.erase(stream) ? (delete stream, success) : invalidHandle; });
 }
 
 API cuStreamSynchronize(Stream* stream) {
@@ -128,20 +131,20 @@ API cuModuleLoadData(void** module, const void* image) {
     for (auto& [name, kernel] : kernels) {
       if (Result r = checkEntry(ptx, name, kernel)) return r;
     }
-    return *module = &kernels, success;
+    return current->module.insert(kernels.begin(), kernels.end()), *module = &current->module, success;
   });
 }
 
 API cuModuleUnload(void* module) {
-  return outsideCapture([&] { return module == &kernels ? success : invalidHandle; });
+  return outsideCapture([&] { return module == &current->module ? success : invalidHandle; });
 }
 
 using Function = std::pair<const std::string, Kernel>;
 
 API cuModuleGetFunction(Function** function, void* module, const char* name) {
   return inContext([&] {
-    if (module != &kernels || !kernels.count(name)) return refuse(notFound, std::string("there is no kernel ") + name);
-    return *function = &*kernels.find(name), success;
+    if (module != &current->module || !kernels.count(name)) return refuse(notFound, std::string("there is no kernel ") + name);
+    return *function = &*current->module.find(name), success;
   });
 }
 
@@ -150,6 +153,7 @@ API cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsig
   return inContext([&] {
     if (!function) return refuse(invalidHandle, "there is no such kernel");
     const auto& [name, kernel] = *function;
+    if (!current->module.count(name) || function != &*current->module.find(name)) return refuse(invalidHandle, name + " is another context's");
     if (!x || !y || !z || x >> 31 || y > 65535 || z > 65535) return refuse(invalidValue, name + ": the grid is out of range");
     if (!threads || threads > kernel.threads) return refuse(invalidValue, name + ": the block is out of range");
     if (threads % 32 || blockY != 1 || blockZ != 1 || sharedBytes || extra) return refuse(invalidValue, name + ": that launch is not emulated");
@@ -162,32 +166,32 @@ API cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsig
 
 API cuStreamBeginCapture_v2(Stream* stream, int) {
   return outsideCapture([&] {
-    if (!context.streams.count(stream)) return refuse(captureUnsupported, "only a stream that was created can be captured");
-    return context.capture = {stream, std::this_thread::get_id(), false, {}}, success;
+    if (!current->streams.count(stream)) return refuse(captureUnsupported, "only a stream that was created can be captured");
+    return current->capture = {stream, std::this_thread::get_id(), false, {}}, success;
   });
 }
 
 API cuStreamEndCapture(Stream* stream, Work** graph) {
   return inContext([&] {
-    if (stream != context.capture.stream) return refuse(illegalState, "the stream is not being captured");
-    if (context.capture.thread != std::this_thread::get_id()) return refuse(captureWrongThread, "another thread began the capture");
-    Capture capture = std::exchange(context.capture, {});
+    if (stream != current->capture.stream) return refuse(illegalState, "the stream is not being captured");
+    if (current->capture.thread != std::this_thread::get_id()) return refuse(captureWrongThread, "another thread began the capture");
+    Capture capture = std::exchange(current->capture, {});
     if (capture.invalidated) return *graph = nullptr, refuse(captureInvalidated, "a call invalidated the capture");
-    return context.graphs.insert(*graph = new Work(capture.work)), success;
+    return current->graphs.insert(*graph = new Work(capture.work)), success;
   });
 }
 
 API cuGraphInstantiateWithFlags(Work** executable, Work* graph, unsigned long long) {
   return outsideCapture([&] {
-    if (!context.graphs.count(graph)) return refuse(invalidValue, "there is no such graph");
+    if (!current->graphs.count(graph)) return refuse(invalidValue, "there is no such graph");
     if (!freeMemory()) return refuse(outOfMemory, "out of memory");
-    return context.executables.insert(*executable = new Work(*graph)), success;
+    return current->executables.insert(*executable = new Work(*graph)), success;
   });
 }
 
 API cuGraphLaunch(Work* executable, Stream* stream) {
   return outsideCapture([&] {
-    if (!context.executables.count(executable)) return refuse(invalidValue, "there is no such executable graph");
+    if (!current->executables.count(executable)) return refuse(invalidValue, "there is no such executable graph");
     for (auto& work : *executable) {
       if (Result r = enqueue(stream, work)) return r;
     }
@@ -196,9 +200,9 @@ API cuGraphLaunch(Work* executable, Stream* stream) {
 }
 
 API cuGraphDestroy(Work* graph) {
-  return inContext([&] { return context.graphs.erase(graph) ? (delete graph, success) : invalidValue; });
+  return inContext([&] { return current->graphs.erase(graph) ? (delete graph, success) : invalidValue; });
 }
 
 API cuGraphExecDestroy(Work* executable) {
-  return inContext([&] { return context.executables.erase(executable) ? (delete executable, success) : invalidValue; });
+  return inContext([&] { return current->executables.erase(executable) ? (delete executable, success) : invalidValue; });
 }

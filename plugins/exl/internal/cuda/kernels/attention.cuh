@@ -1,58 +1,61 @@
 // Attention over a paged cache, in three steps: remember, attend and join.
 #pragma once
+#include "cache.cuh"
 #include "transform.cuh"
 
-// finiteHalf keeps NaNs and infinities out of the cache, where a weight of 0 would not hide them from a page's next user.
-DEVICE uint16_t finiteHalf(float x) { return toHalves(fminf(fmaxf(x, -65504.f), 65504.f), 0); }
-
-DEVICE uint16_t* keysOf(const Attention& p, int page, int kvHead) {
-  return p.cache + page * p.pageHalves + kvHead * 2 * pageTokens * p.headWidth;
-}
-
-// A warp takes a head (x) of a token (y): a query, which it turns, or a key or a value, which it puts in the cache.
+// A warp takes a head (x) of a token (y): a query or its gate, or a key or a value, which it puts in the cache.
 KERNEL(remember, Attention, 32 * taskWarps, 1) {
-  constexpr int span = 3 * blockSize;  // the most blocks that a head lies in
+  constexpr int span = widestHead + blockSize;  // the most blocks that a head lies in
   __shared__ Shared<float, taskWarps * span> outputs;
-  enum { query, key, value };
-  int head = warpTask(), row = blockIdx.y, kind = query;
-  if (head >= p.heads + 2 * p.kvHeads) return;
-  if (head >= p.heads) kind = key + (head - p.heads) / p.kvHeads, head = (head - p.heads) % p.kvHeads;
+  enum { query, gate, key, value };
+  int head = warpTask(), row = blockIdx.y, queryHeads = p.gates ? 2 * p.heads : p.heads, kind = p.gates ? head % 2 : query;
+  if (head >= queryHeads + (p.key.rows ? 2 * p.kvHeads : 0)) return;
+  if (head >= queryHeads) kind = key + (head - queryHeads) / p.kvHeads, head = (head - queryHeads) % p.kvHeads;
 
-  int start = head * p.headSize, half = p.headSize / 2;
+  int start = head * p.headSize;
+  const Product& product = kind < key ? p.query : kind == value && p.value.rows ? p.value : p.key;
 #pragma unroll 1
   for (int block = start / blockSize, at = warpIndex() * span + 4 * laneIndex(); block * blockSize < start + p.headSize; block++, at += blockSize) {
-    float4 y = takeOutputs(p.projections.each[kind], row, block);
+    float4 y = takeOutputs(product, row, block);
     outputs.set(at, y.x), outputs.set(at + 1, y.y), outputs.set(at + 2, y.z), outputs.set(at + 3, y.w);
   }
   __syncwarp();
   auto element = [&](int i) { return outputs.get(warpIndex() * span + start % blockSize + i); };
-
-  Token token = load(p.tokens + row);
-  int slot = token.position % pageTokens;
-  if (kind == value) {
-    uint16_t* values = keysOf(p, token.page, head) + pageTokens * p.headWidth + slot;
+  if (kind < key && p.gates) head /= 2;
+  if (kind == gate) {
 #pragma unroll 1
-    for (int i = laneIndex(); i < p.headSize; i += 32) store(values + i * pageTokens, finiteHalf(element(i)));
+    for (int i = laneIndex(); i < p.headSize; i += 32) store(p.gates + (row * p.heads + head) * p.headSize + i, sigmoid(element(i)));
     return;
   }
 
-  const float *norm = kind == query ? p.queryNorm : p.keyNorm, *angles = p.angles + row * p.headSize;
-  uint16_t* turned = kind == query ? p.queries + (row * p.heads + head) * p.headWidth : keysOf(p, token.page, head) + slot * p.headWidth;
-  float squares = 0;
+  const float *norm = kind == query ? p.queryNorm : kind == key ? p.keyNorm : nullptr, *angles = p.angles + row * (2 * p.frequencies + 1);
+  int half = kind == value ? 0 : p.frequencies;
+  float factor = kind == query && half ? load(angles + 2 * half) : 1;
+  if (norm || (kind == value && p.normalizeValues)) {
+    float squares = 0;
 #pragma unroll 1
-  for (int i = laneIndex(); i < p.headSize; i += 32) squares += element(i) * element(i);
-  float factor = 1 / sqrtf(warpSum(squares) / p.headSize + p.epsilon);
+    for (int i = laneIndex(); i < p.headSize; i += 32) squares += element(i) * element(i);
+    factor /= sqrtf(warpSum(squares) / p.headSize + p.epsilon);
+  }
+  auto normed = [&](int i) { return element(i) * factor * (norm ? load(norm + i) : 1); };
+
+  Token token = load(p.tokens + row);
+  uint8_t* plane = kind == query ? nullptr : planeOf(p, token, token.position / pageTokens, head, kind == value);
 #pragma unroll 1
-  for (int i = laneIndex(); i < half; i += 32) {
-    float a = element(i), b = element(half + i), cosine = load(angles + i), sine = load(angles + half + i);
-    if (norm) a *= factor * load(norm + i), b *= factor * load(norm + half + i);
-    store(turned + i, finiteHalf(a * cosine - b * sine));
-    store(turned + half + i, finiteHalf(b * cosine + a * sine));
+  for (int i = laneIndex(); i < p.headWidth; i += 32) {
+    float x = i < p.headSize ? normed(i) : 0;
+    if (i < 2 * half) x = x * load(angles + i % half) + (i < half ? -normed(i + half) : normed(i - half)) * load(angles + half + i % half);
+    if (isRotated(p, i)) x = rotateBlock(x);
+    if (plane) {
+      putElement(p, plane, token.position % pageTokens * p.headWidth + i, x);
+    } else {
+      store(p.queries + (row * p.heads + head) * p.headWidth + i, finiteHalf(x));
+    }
   }
 }
 
 // noScore is below any score, but finite, so that the difference of two is never a NaN.
-constexpr float noScore = -1e30f;
+constexpr float noScore = -1e30f, log2OfE = 1.4426950408889634f;
 
 // Query is one of the two that a lane has a share of, with its softmax so far.
 struct Query {
@@ -67,14 +70,15 @@ struct Query {
     from = p.window ? max(to - p.window, 0) : 0;
   }
 
-  // weigh turns the lane's eight scores, which are for the positions from `first` on, into weights. It returns
-  // the factor that brings earlier sums into line with them.
+  // weigh turns the lane's eight scores, which are for pairs of positions from `first` on, 8 apart,
+  // into weights. It returns the factor that brings earlier sums into line with them.
   DEVICE float weigh(float (&scores)[4][4], int which, int first, float scale) {
     float before = best;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       float& score = scores[i / 2][2 * which + i % 2];
-      score = first + i >= from && first + i < to ? score * scale : 2 * noScore;
+      int position = first + i / 2 * 8 + i % 2;
+      score = position >= from && position < to ? score * scale : 2 * noScore;
       best = fmaxf(best, score);
     }
     best = fmaxf(best, __shfl_xor_sync(allLanes, best, 1));
@@ -90,47 +94,69 @@ struct Query {
   }
 };
 
-// A warp takes a tile, a part of its context and a KV head. The queries are the A operand. Keys and dimensions are
-// dealt to the lanes so that every operand is a 16-byte load: lane 4g + t gets the scores of a page's tokens 8t…8t + 7.
+// A block takes a tile, a part of its context, a KV head and a slice of the values' dimensions. Its threads bring
+// each page to shared memory once, the values while the keys are in use and the next keys while the values are.
+// A warp has 16 of the queries as the A operand, and lane 4g + t gets the scores of the tokens 8j + 2t + {0, 1}.
 template <int width> DEVICE void attend(const Attention& p) {
-  int task = warpTask(), g = laneIndex() / 4, t = laneIndex() % 4;
+  constexpr int slice = width < widestSlice ? width : widestSlice, slices = width / slice;
+  __shared__ SharedPlane<width> keys;
+  __shared__ SharedPlane<slice> values;
+  int task = blockIdx.x / slices, firstValue = blockIdx.x % slices * slice, g = laneIndex() / 4, t = laneIndex() % 4;
   int part = task / p.tileCount % p.parts, kvHead = task / p.tileCount / p.parts;
-  if (kvHead >= p.kvHeads) return;
   Tile tile = load(p.tiles + task % p.tileCount);
-  Query queries[2] = {Query(p, tile, kvHead, g), Query(p, tile, kvHead, g + 8)};
-  int firstPage = __shfl_sync(allLanes, queries[0].from, 0) / pageTokens;
-  int endPage = (__shfl_sync(allLanes, queries[1].to, 31) + pageTokens - 1) / pageTokens;
+  if (!tile.count) return;
+  int mine = 16 * warpIndex();
+  Query queries[2] = {Query(p, tile, kvHead, mine + g), Query(p, tile, kvHead, mine + g + 8)};
+  Token token = load(p.tokens + tile.first / (p.heads / p.kvHeads));
+  int page = Query(p, tile, kvHead, 0).from / pageTokens + part;
+  int endPage = (Query(p, tile, kvHead, tileQueries).to + pageTokens - 1) / pageTokens;
+
   const uint4* upper = (const uint4*)(p.queries + queries[0].index * width) + t;
   const uint4* lower = (const uint4*)(p.queries + queries[1].index * width) + t;
 
-  float sums[width / 8][4] = {};
+  float sums[slice / 8][4] = {};
+  Fetched<width> nextKeys;
+  if (page < endPage) nextKeys.read(p, planeOf(p, token, page, kvHead, false), width, 0);
 #pragma unroll 1
-  for (int page = firstPage + part; page < endPage; page += p.parts) {
-    const uint4* keys = (const uint4*)keysOf(p, load(p.tables + tile.table + page), kvHead);
-    const uint4* values = keys + pageTokens * width / 8;
-    float scores[4][4] = {};
+  for (; page < endPage; page += p.parts) {
+    nextKeys.put(p, keys);
+    Fetched<slice> nextValues;
+    nextValues.read(p, planeOf(p, token, page, kvHead, true), width, firstValue);
+    __syncthreads();
+
+    float factors[2] = {};
+    uint4 early = {}, late = {};
+    if (mine < tile.count) {
+      float scores[4][4] = {};
 #pragma unroll
-    for (int i = 0; i < width / 32; i++) {
-      uint4 a = load(upper + 4 * i), b = load(lower + 4 * i);
+      for (int i = 0; i < width / 32; i++) {
+        uint4 a = load(upper + 4 * i), b = load(lower + 4 * i);
 #pragma unroll
-      for (int j = 0; j < 4; j++) {
-        uint4 key = load(keys + (g / 2 * 8 + 2 * j + g % 2) * (width / 8) + 4 * i + t);
-        mma(scores[j], make_uint4(a.x, b.x, a.y, b.y), key.x, key.y);
-        mma(scores[j], make_uint4(a.z, b.z, a.w, b.w), key.z, key.w);
+        for (int j = 0; j < 4; j++) {
+          uint4 key = keys.get(sharedPlace<width>(8 * j + g, 4 * i + t));
+          mma(scores[j], make_uint4(a.x, b.x, a.y, b.y), key.x, key.y);
+          mma(scores[j], make_uint4(a.z, b.z, a.w, b.w), key.z, key.w);
+        }
       }
+#pragma unroll
+      for (int i = 0; i < 2; i++) factors[i] = queries[i].weigh(scores, i, page * pageTokens + 2 * t, p.scale * log2OfE);
+      auto pair = [&](int j, int which) { return toHalves(scores[j][2 * which], scores[j][2 * which + 1]); };
+      early = make_uint4(pair(0, 0), pair(0, 1), pair(1, 0), pair(1, 1)), late = make_uint4(pair(2, 0), pair(2, 1), pair(3, 0), pair(3, 1));
     }
-    float factors[2];
+
+    nextValues.put(p, values);
+    // The last turn reads its own page again, which lets the keys share registers with the values.
+    nextKeys.read(p, planeOf(p, token, page + p.parts < endPage ? page + p.parts : page, kvHead, false), width, 0);
+    __syncthreads();
+    if (mine < tile.count) {
 #pragma unroll
-    for (int i = 0; i < 2; i++) factors[i] = queries[i].weigh(scores, i, page * pageTokens + 8 * t, p.scale * 1.4426950408889634f);
-    auto pair = [&](int j, int which) { return toHalves(scores[j][2 * which], scores[j][2 * which + 1]); };
-    uint4 early = make_uint4(pair(0, 0), pair(0, 1), pair(1, 0), pair(1, 1)), late = make_uint4(pair(2, 0), pair(2, 1), pair(3, 0), pair(3, 1));
+      for (int i = 0; i < slice / 8; i++) {
+        uint4 value = getTransposed(values, sharedPlace<slice>(laneIndex(), i));
 #pragma unroll
-    for (int i = 0; i < width / 8; i++) {
-      uint4 value = load(values + 32 * i + laneIndex());
-#pragma unroll
-      for (int j = 0; j < 4; j++) sums[i][j] *= factors[j / 2];
-      mma(sums[i], early, value.x, value.y);
-      mma(sums[i], late, value.z, value.w);
+        for (int j = 0; j < 4; j++) sums[i][j] *= factors[j / 2];
+        mma(sums[i], early, value.x, value.y);
+        mma(sums[i], late, value.z, value.w);
+      }
     }
   }
 
@@ -139,40 +165,53 @@ template <int width> DEVICE void attend(const Attention& p) {
     float total = queries[which].total;
     total += __shfl_xor_sync(allLanes, total, 1);
     total += __shfl_xor_sync(allLanes, total, 2);
-    if (g + 8 * which < tile.count) {
+    if (mine + g + 8 * which < tile.count) {
       int at = queries[which].index * p.parts + part;
-      if (t == 0) store(p.masses + at, make_float2(queries[which].best, total));
+      if (t == 0 && !firstValue) store(p.masses + at, make_float2(queries[which].best, total));
 #pragma unroll
-      for (int i = 0; i < width / 8; i++) {
-        store((float2*)(p.partials + at * width) + 4 * i + t, make_float2(sums[i][2 * which], sums[i][2 * which + 1]));
+      for (int i = 0; i < slice / 8; i++) {
+        store((float2*)(p.partials + at * width + firstValue) + 4 * i + t, make_float2(sums[i][2 * which], sums[i][2 * which + 1]));
       }
     }
   }
 }
 
-KERNEL(attend64, Attention, 32 * taskWarps, 2) { attend<64>(p); }
-KERNEL(attend128, Attention, 32 * taskWarps, 2) { attend<128>(p); }
+KERNEL(attend64, Attention, 32 * taskWarps, 3) { attend<64>(p); }
+KERNEL(attend128, Attention, 32 * taskWarps, 3) { attend<128>(p); }
 KERNEL(attend256, Attention, 32 * taskWarps, 2) { attend<256>(p); }
+KERNEL(attend512, Attention, 32 * taskWarps, 2) { attend<512>(p); }
+
+// A warp undoes the rotation of 4-bit values in a part of a head (x) of a token (y).
+KERNEL(rotateBack, Attention, 32 * taskWarps, 1) {
+  if (warpTask() >= p.heads * p.parts) return;
+  float* partial = p.partials + (blockIdx.y * p.heads * p.parts + warpTask()) * p.headWidth;
+#pragma unroll 1
+  for (int i = laneIndex(); isRotated(p, i); i += 32) store(partial + i, rotateBlock(load(partial + i)));
+}
+
+// joinPair gives two neighbouring results of a token, which are always of one head.
+DEVICE float2 joinPair(const Attention& p, int row, int column) {
+  int head = column / p.headSize, first = (row * p.heads + head) * p.parts;
+  float2 sum = make_float2(0, 0);
+  if (head >= p.heads) return sum;
+  float sink = p.sinks ? load(p.sinks + head) * log2OfE : 2 * noScore, best = sink;
+#pragma unroll 8
+  for (int part = 0; part < p.parts; part++) best = fmaxf(best, load(p.masses + first + part).x);
+  float total = exp2f(sink - best);
+#pragma unroll 8
+  for (int part = 0; part < p.parts; part++) {
+    float2 mass = load(p.masses + first + part), partial = load((const float2*)(p.partials + (first + part) * p.headWidth + column % p.headSize));
+    float factor = exp2f(mass.x - best);
+    total += mass.y * factor, sum.x += partial.x * factor, sum.y += partial.y * factor;
+  }
+  float2 gates = p.gates ? load((const float2*)(p.gates + row * p.heads * p.headSize + column)) : make_float2(1, 1);
+  return make_float2(sum.x / total * gates.x, sum.y / total * gates.y);
+}
 
 // A warp takes a block (x) of a token's results (y), from their parts to the output matrix.
 KERNEL(join, Attention, 32 * taskWarps, 1) {
   int block = warpTask(), row = blockIdx.y;
   if (block >= p.output.inputs / blockSize) return;
-  int head = laneColumn(block) / p.headSize, offset = laneColumn(block) % p.headSize;
-  float4 sum = splat(0);
-  if (head < p.heads) {
-    int first = (row * p.heads + head) * p.parts;
-    float best = noScore, total = 0;
-#pragma unroll 8
-    for (int part = 0; part < p.parts; part++) best = fmaxf(best, load(p.masses + first + part).x);
-#pragma unroll 8
-    for (int part = 0; part < p.parts; part++) {
-      float2 mass = load(p.masses + first + part);
-      float factor = exp2f(mass.x - best);
-      total += mass.y * factor;
-      sum = sum + load4(p.partials + (first + part) * p.headWidth + offset) * factor;
-    }
-    sum = sum * (1 / total);
-  }
-  putInputs(p.output, row, block, sum);
+  float2 a = joinPair(p, row, laneColumn(block)), b = joinPair(p, row, laneColumn(block) + 2);
+  putInputs(p.output, row, block, make_float4(a.x, a.y, b.x, b.y));
 }

@@ -13,12 +13,25 @@
 template <class T> DEVICE T load(const T* at) { return *at; }
 template <class T> DEVICE T loadOnce(const T* at) { return __ldcs(at); }
 template <class T> DEVICE void store(T* at, T value) { *at = value; }
+// takeNumber counts up, and returns what was there.
+DEVICE int takeNumber(int* at) { return atomicAdd(at, 1); }
 
 template <class T, int size> struct Shared {
   T elements[size];
   DEVICE T get(int i) const { return elements[i]; }
   DEVICE void set(int i, T value) { elements[i] = value; }
 };
+
+// getTransposed has a warp read four 8×8 matrices of fp16. Lane 8m + r names the element that is row r of matrix m,
+// and lane 4g + t gets, in word m, column g of the rows 2t and 2t + 1.
+template <int size> DEVICE uint4 getTransposed(const Shared<uint4, size>& shared, int i) {
+  uint4 r;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w)
+               : "r"((uint32_t)__cvta_generic_to_shared(shared.elements + i))
+               : "memory");
+  return r;
+}
 
 // Two fp16 numbers travel in a word, the first in its low half.
 DEVICE uint32_t toHalves(float first, float second) {
@@ -80,6 +93,8 @@ DEVICE float warpMax(float x) {
   for (int distance = 1; distance < 32; distance *= 2) x = fmaxf(x, __shfl_xor_sync(allLanes, x, distance));
   return x;
 }
+
+DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 DEVICE float4 splat(float x) { return make_float4(x, x, x, x); }
 DEVICE float4 operator+(float4 a, float4 b) { return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }

@@ -1,8 +1,9 @@
 // The product for few rows, which decodes weights straight into the tensor cores' operands.
 #pragma once
+#include "transform.cuh"
 #include "unit.cuh"
 
-// Share is a warp's units of a strip, for eight rows. The last row stands in for those that are missing.
+// Share is a warp's units of a strip, for eight rows.
 struct Share {
   // These point to the current unit.
   const uint32_t* weights;
@@ -10,10 +11,11 @@ struct Share {
   const float* scales;
   int toOddScale, step, unitsLeft;
 
-  DEVICE Share(const Product& p, int strip, int split, int firstRow) {
-    auto row = [&](int i) { return min(firstRow + i, p.rows - 1); };
+  DEVICE Share(const Portion& portion, int split) {
+    const Product& p = portion.product;
+    auto row = [&](int i) { return portion.row(i); };
     int g = laneIndex() / 4, t = laneIndex() % 4, blocks = p.inputs / blockSize, unit = split * fusedWarps + warpIndex();
-    weights = stripWeights(p, strip) + unit * 32 * p.rate;
+    weights = stripWeights(p, portion.first / stripOutputs) + unit * 32 * p.rate;
     x = (const uint4*)(p.x + row(g) * p.inputs + unit * unitInputs + 16 * t);
     scales = p.scales + row(2 * t) * blocks + unit / 2, toOddScale = (row(2 * t + 1) - row(2 * t)) * blocks;
     step = p.splits * fusedWarps, unitsLeft = p.inputs / unitInputs - unit;
@@ -57,32 +59,20 @@ DEVICE void addPlain(Sums& sums, Share share) {
   } while (share.advance(plainRate));
 }
 
-// addFrom finds the loop for the product's format, among those of this rate and above.
-template <int rate> DEVICE void addFrom(Sums& sums, const Share& share, const Product& p) {
-  if constexpr (rate > 16) {
-    addPlain(sums, share);
-  } else if (p.rate != rate) {
-    addFrom<rate + (rate < 8 ? 1 : 2)>(sums, share, p);
-  } else if (rate % 2 || p.codebook == mul1Codebook) {
-    addTrellis<rate>(sums, share, Mul1());
-  } else {
-    addTrellis<rate>(sums, share, Congruential(p.codebook));
-  }
-}
-
-// x counts groups of rows and then the strips of all the products, so that blocks which read the same weights
-// are neighbours. y is the split.
+// A block takes a strip of a group (x), and a split (y).
 KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   constexpr int rowStride = stripOutputs + 1;
   __shared__ Shared<float, fusedWarps * fusedRows * rowStride> shares;
-  int groups = (p.each[0].rows + fusedRows - 1) / fusedRows;
-  int firstRow = blockIdx.x % groups * fusedRows, strip = blockIdx.x / groups, split = blockIdx.y, which = 0;
-  for (; strip >= p.each[which].outputs / stripOutputs; which++) strip -= p.each[which].outputs / stripOutputs;
-  const Product& product = p.each[which];
+  Portion portion(p, fusedRows, stripOutputs);
+  if (!portion.group.count) return;
+  const Product& product = portion.product;
+  int split = blockIdx.y;
 
   Sums sums;
-  Share share(product, strip, split, firstRow);
-  if (share.unitsLeft > 0) addFrom<2>(sums, share, product);
+  Share share(portion, split);
+  if (share.unitsLeft > 0) {
+    byFormat(product, [&](auto rate, auto codebook) { addTrellis<decltype(rate)::value>(sums, share, codebook); }, [&] { addPlain(sums, share); });
+  }
   sums.each([&](int row, int output, float2 pair) {
     int at = (warpIndex() * fusedRows + row) * rowStride + output;
     shares.set(at, pair.x), shares.set(at + 1, pair.y);
@@ -90,10 +80,10 @@ KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   __syncthreads();
 
   static_assert(fusedWarps == fusedRows, "each warp adds up one row");
-  int row = firstRow + warpIndex();
-  if (row >= product.rows) return;
+  if (warpIndex() >= portion.group.count) return;
+  int row = portion.group.first + warpIndex();
   float sum = 0;
 #pragma unroll
   for (int warp = 0; warp < fusedWarps; warp++) sum += shares.get((warp * fusedRows + warpIndex()) * rowStride + laneIndex());
-  store(product.sums + ((int64_t)split * product.rows + row) * product.outputs + strip * stripOutputs + laneIndex(), sum);
+  store(product.sums + ((int64_t)split * product.rows + row) * product.outputs + portion.first + laneIndex(), sum);
 }

@@ -1,5 +1,7 @@
 // The product for many rows: a trellis is expanded to a plain matrix once, which every row then shares.
+// An expert has too few rows to pay for that, so its weights are decoded within the product, once for 64 rows.
 #pragma once
+#include "transform.cuh"
 #include "unit.cuh"
 
 // A warp expands a unit.
@@ -22,25 +24,34 @@ KERNEL(expand, Expansion, 32 * taskWarps, 1) {
   }
 }
 
-// A block takes 64 rows (x) and four strips (y). The warps share the rows, and each reads its own weights.
-KERNEL(multiplyPlain, Product, 128, 2) {
+// ExpandedUnit is a StoredUnit that is known to be plain.
+struct ExpandedUnit {
+  PlainUnit plain;
+  DEVICE void read(const Product& p, int strip, int unit) { plain.read(stripWeights(p, strip), unit); }
+  DEVICE PlainUnit decode(const Product&) const { return plain; }
+};
+
+// A block takes four strips of a group of 64 rows. The warps share the rows, and each reads its own weights.
+template <class Unit> DEVICE void multiplyGroup(const Products& all) {
   // A row of a unit is eight uint4, and a ninth keeps neighbouring rows in different banks.
   constexpr int rowStride = 9;
   // Each has two halves: one is filled while the other is read.
   __shared__ Shared<uint4, 2 * gemmRows * rowStride> rows;
   __shared__ Shared<float, 2 * gemmRows> scales;
-  int firstRow = blockIdx.x * gemmRows, strip = blockIdx.y * 4 + warpIndex(), units = p.inputs / unitInputs;
+  Portion portion(all, gemmRows, blockSize);
+  if (!portion.group.count) return;
+  const Product& p = portion.product;
+  int strip = portion.first / stripOutputs + warpIndex(), units = p.inputs / unitInputs;
   int thread = threadIdx.x, g = laneIndex() / 4, t = laneIndex() % 4;
 
-  PlainUnit nextWeights;
+  Unit nextWeights;
   uint4 nextRows[4];
   float nextScale;
   auto fetch = [&](int unit) {
-    auto row = [&](int i) { return min(firstRow + i, p.rows - 1); };
-    nextWeights.read(stripWeights(p, strip), unit);
+    nextWeights.read(p, strip, unit);
 #pragma unroll
-    for (int i = 0; i < 4; i++) nextRows[i] = load((const uint4*)(p.x + row(16 * i + thread / 8) * p.inputs) + 8 * unit + thread % 8);
-    nextScale = load(p.scales + row(thread % gemmRows) * (units / 2) + unit / 2);
+    for (int i = 0; i < 4; i++) nextRows[i] = load((const uint4*)(p.x + portion.row(16 * i + thread / 8) * p.inputs) + 8 * unit + thread % 8);
+    nextScale = load(p.scales + portion.row(thread % gemmRows) * (units / 2) + unit / 2);
   };
 
   Sums sums[gemmRows / 8];
@@ -51,7 +62,7 @@ KERNEL(multiplyPlain, Product, 128, 2) {
 #pragma unroll
     for (int i = 0; i < 4; i++) rows.set((half + 16 * i + thread / 8) * rowStride + thread % 8, nextRows[i]);
     if (thread < gemmRows) scales.set(half + thread, nextScale);
-    PlainUnit weights = nextWeights;
+    PlainUnit weights = nextWeights.decode(p);
     __syncthreads();
     if (unit + 1 < units) fetch(unit + 1);
 #pragma unroll
@@ -64,8 +75,11 @@ KERNEL(multiplyPlain, Product, 128, 2) {
 #pragma unroll
   for (int group = 0; group < gemmRows / 8; group++) {
     sums[group].each([&](int row, int output, float2 pair) {
-      row += firstRow + 8 * group;
-      if (row < p.rows) store((float2*)(p.sums + row * p.outputs + strip * stripOutputs + output), pair);
+      row += 8 * group;
+      if (row < portion.group.count) store((float2*)(p.sums + (int64_t)(portion.group.first + row) * p.outputs + strip * stripOutputs + output), pair);
     });
   }
 }
+
+KERNEL(multiplyPlain, Products, 128, 2) { multiplyGroup<ExpandedUnit>(p); }
+KERNEL(multiplyExperts, Products, 128, 2) { multiplyGroup<StoredUnit>(p); }

@@ -31,11 +31,62 @@ DEVICE void putInputs(const Product& p, int row, int block, float4 x) {
 // takeOutputs adds up the splits in order, so that a result never depends on which block ran first.
 DEVICE float4 takeOutputs(const Product& p, int row, int block) {
   int column = laneColumn(block);
+  if (!p.v) return load4(p.sums + (int64_t)row * p.outputs + column);
   float4 y = splat(0), v = load4(p.v + column);
 #pragma unroll 4
   for (int split = 0; split < p.splits; split++) y = y + load4(p.sums + ((int64_t)split * p.rows + row) * p.outputs + column);
   y = (p.u ? hadamard(y) : y) * v;
   return p.bias ? y + load4(p.bias + column) : y;
+}
+
+// withMatrix gives a product's buffers another matrix of the same shape.
+DEVICE Product withMatrix(Product p, const Product* matrix) {
+  p.weights = load(&matrix->weights), p.rate = load(&matrix->rate), p.codebook = load(&matrix->codebook);
+  p.u = load(&matrix->u), p.v = load(&matrix->v), p.bias = load(&matrix->bias);
+  return p;
+}
+
+enum Role { gateRole, upRole, downRole, roles };
+
+// Route is one of a token's ways through a feed-forward block.
+struct Route {
+  const Product* expert = nullptr;
+  int row;
+  float weight = 1;
+
+  DEVICE Route(const Routes& routes, int token, int which) : row(token) {
+    if (!routes.choices) return;
+    Choice choice = load(routes.choices + token * routes.active + which);
+    expert = routes.experts + choice.expert * roles, row = choice.row, weight = choice.weight;
+  }
+  DEVICE Product through(const Product& p, Role role) const { return expert ? withMatrix(p, expert + role) : p; }
+};
+
+// Portion is a block's share of some products: a group of rows, and the columns from `first` on of one matrix. Along x,
+// groups change fastest, so that blocks which read the same weights are neighbours.
+struct Portion {
+  Product product;
+  Group group;
+  int first;
+
+  DEVICE Portion(const Products& p, int rows, int columns) {
+    int index = blockIdx.x % p.groupCount, which = 0;
+    for (first = blockIdx.x / p.groupCount * columns; first >= p.each[which].outputs; which++) first -= p.each[which].outputs;
+    product = p.each[which], group = {0, index * rows, min(rows, product.rows - index * rows)};
+    if (p.groups) group = load(p.groups + index), product = withMatrix(product, p.experts + group.expert * roles + which);
+  }
+  // The last row stands in for those that are missing.
+  DEVICE int row(int i) const { return group.first + min(i, group.count - 1); }
+};
+
+DEVICE float sumOfSquares(float4 x) { return x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w; }
+
+// normFactor takes each of a block's threads' sum of squares.
+DEVICE float normFactor(Shared<float, 32>& sums, float squares, int size, float epsilon) {
+  squares = warpSum(squares);
+  if (laneIndex() == 0) sums.set(warpIndex(), squares);
+  __syncthreads();
+  return 1 / sqrtf(warpSum(laneIndex() < (int)blockDim.x / 32 ? sums.get(laneIndex()) : 0) / size + epsilon);
 }
 
 // warpTask numbers the warps along a grid's x.

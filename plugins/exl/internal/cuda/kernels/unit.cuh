@@ -67,6 +67,23 @@ template <class Codebook, class Words> DEVICE uint4 decodeFragment(Codebook code
   return make_uint4(pair(0), pair(4), pair(2), pair(6));
 }
 
+template <int rate> struct Rate {
+  static constexpr int value = rate;
+};
+
+// byFormat calls the code for a product's rate and codebook, or that for a plain matrix.
+template <int rate = 2, class Trellis, class Plain> DEVICE void byFormat(const Product& p, Trellis trellis, Plain plain) {
+  if constexpr (rate > 16) {
+    plain();
+  } else if (p.rate != rate) {
+    byFormat<rate + (rate < 8 ? 1 : 2)>(p, trellis, plain);
+  } else if (rate % 2 || p.codebook == mul1Codebook) {
+    trellis(Rate<rate>(), Mul1());
+  } else {
+    trellis(Rate<rate>(), Congruential(p.codebook));
+  }
+}
+
 // Inputs is a lane's share of eight rows: the inputs of row g, and the scales of rows 2t and 2t + 1.
 struct Inputs {
   uint4 low, high;
@@ -105,4 +122,38 @@ struct PlainUnit {
     for (int i = 0; i < 8; i++) fragments[i] = load((const uint4*)strip + (unit * 8 + i) * 32 + laneIndex());
   }
   DEVICE uint4 operator()(int i) const { return fragments[i]; }
+};
+
+// StoredUnit is a unit of any format, which is decoded only once it has arrived.
+struct StoredUnit {
+  PlainUnit fours = {};
+  uint32_t rest[3] = {};
+
+  DEVICE void read(const Product& p, int strip, int unit) {
+    const uint32_t* words = stripWeights(p, strip) + unit * 32 * p.rate;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      if (i < p.rate / 4) fours.fragments[i] = load((const uint4*)words + i * 32 + laneIndex());
+    }
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+      if (i < p.rate % 4) rest[i] = load(words + (p.rate / 4 * 4 + i) * 32 + laneIndex());
+    }
+  }
+
+  DEVICE PlainUnit decode(const Product& p) const {
+    PlainUnit plain;
+    byFormat(p, [&](auto known, auto codebook) {
+      constexpr int rate = decltype(known)::value;
+      auto mine = [&](int i) {
+        uint4 four = fours.fragments[i / 4];
+        return i >= rate / 4 * 4 ? rest[i % 4 % 3] : i % 4 == 0 ? four.x : i % 4 == 1 ? four.y : i % 4 == 2 ? four.z : four.w;
+      };
+      uint32_t before = __shfl_sync(allLanes, mine(rate - 1), laneBefore());
+      auto word = [&](int i) { return i < 0 ? before : mine(i); };
+#pragma unroll
+      for (int i = 0; i < 8; i++) plain.fragments[i] = decodeFragment(codebook, word, rate, i);
+    }, [&] { plain = fours; });
+    return plain;
+  }
 };

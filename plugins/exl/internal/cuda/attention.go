@@ -1,0 +1,67 @@
+package cuda
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/model"
+)
+
+const (
+	// A context is cut into parts until each multiprocessor has attendingBlocks, but into no more than mostParts.
+	attendingBlocks = 3
+	mostParts       = 32
+)
+
+// headWidth is the size of the narrowest attention kernel that holds a head.
+func headWidth(a *model.Attention) int { return powerOfTwo(max(a.HeadSize, 64)) }
+
+// powerOfTwo rounds up.
+func powerOfTwo(n int) int { return 1 << bits.Len(uint(n-1)) }
+
+func (w *workspace) needAttention(b *buffers, a *model.Attention, processors int) {
+	partials := max(batch*a.Heads, processors*attendingBlocks*tileQueries)
+	b.need(&w.queries, 2*batch*a.Heads*headWidth(a))
+	b.need(&w.partials, 4*partials*headWidth(a))
+	b.need(&w.masses, 8*partials)
+	if a.Gated {
+		b.need(&w.gates, 4*batch*a.Heads*a.HeadSize)
+	}
+}
+
+// attend goes from the sums of a layer's projections to those of its output.
+func (p *pass) attend(layer *model.Layer, inputs products) product {
+	l, output := layer.Attention, p.bind(layer.Attention.Output)
+	width, tiles, home := headWidth(l), p.tileCount(l.Heads/l.KVHeads), p.homes[l.CacheLayer]
+	blocks := tiles * l.KVHeads * parts(width, widestSlice)
+	cuts := max(1, min(p.device.Processors*attendingBlocks/blocks, mostParts))
+	if l.Window > 0 {
+		cuts = min(cuts, parts(l.Window, pageTokens))
+	}
+	a := attention{
+		query: inputs.each[0], key: inputs.each[1], value: inputs.each[2], output: output.each[0],
+		tokens: p.plan, tiles: p.plan.Plus(p.tiles[l.Heads/l.KVHeads]), tables: p.plan.Plus(p.tables + 4*int(home.pool)),
+		queryNorm: p.vectors[l.QueryNorm.Name], keyNorm: p.vectors[l.KeyNorm.Name], sinks: p.vectors[l.Sinks.Name],
+		queries: p.queries, partials: p.partials, masses: p.masses,
+		cache: p.pools[home.pool].entry(0).Plus(home.offset), pageBytes: int64(p.pools[home.pool].size),
+		heads: int32(l.Heads), kvHeads: int32(l.KVHeads), headSize: int32(l.HeadSize), headWidth: int32(width),
+		normalizeValues: flag(l.NormalizeValues), bits: int32(p.bits), pools: int32(kv.Pools),
+		window: int32(l.Window), tileCount: int32(tiles), parts: int32(cuts), scale: l.Scale, epsilon: p.NormEpsilon,
+	}
+	if l.Rope != model.NoRope {
+		a.angles, a.frequencies = p.plan.Plus(p.angles[l.Rope]), int32(len(p.Ropes[l.Rope].Frequencies))
+	}
+	if l.Gated {
+		a.gates = p.gates
+	}
+	driver.Launch(p.device, "remember", tasks(l.Query.Out/l.HeadSize+2*l.Key.Out/l.HeadSize, p.tokens), a)
+	driver.Launch(p.device, fmt.Sprint("attend", width), driver.Grid{X: blocks * cuts, Y: 1, Threads: 32 * taskWarps}, a)
+	if p.bits == 4 {
+		driver.Launch(p.device, "rotateBack", tasks(l.Heads*cuts, p.tokens), a)
+	}
+	driver.Launch(p.device, "join", tasks(int(a.output.inputs)/blockSize, p.tokens), a)
+	p.dense.multiply(p.tokens, output)
+	return a.output
+}

@@ -1,0 +1,72 @@
+package cuda
+
+import (
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// embedding stays in RAM, as a step needs only a few rows of it. It is as it was stored, outside Go's heap.
+type embedding struct {
+	data  []byte
+	float hf.Float
+	width int
+}
+
+func loadEmbedding(stored cpu.Source, linear model.Linear) (e embedding, err error) {
+	matrix, err := stored.Matrix(linear)
+	if err != nil {
+		return e, err
+	}
+	e.float, e.width = hf.Floats[matrix.DType], matrix.StoredIn
+	size := matrix.Out * e.width * e.float.Bytes
+	if e.data, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
+		return e, sdk.Errorf(sdk.Unavailable, "no memory for the %d MB of %s: %v", size>>20, linear.Name, err)
+	}
+	if _, err := matrix.Data.ReadAt(e.data, 0); err != nil {
+		e.free()
+		return e, hf.FileError(matrix.Path, err)
+	}
+	return e, nil
+}
+
+func (e embedding) free() { _ = unix.Munmap(e.data) }
+
+// read fills dst from a token's vector, from its element `first` on.
+func (e embedding) read(dst []float32, id int32, first int, factor float32) {
+	stored := e.data[(int(id)*e.width+first)*e.float.Bytes:]
+	for i := range dst {
+		dst[i] = e.float.Decode(stored[i*e.float.Bytes:]) * factor
+	}
+}
+
+// layerInputsWidth is that of a token's inputs to all the layers, each padded.
+func layerInputsWidth(m *model.Model) int {
+	if m.PerLayer == nil {
+		return 0
+	}
+	return len(m.Layers) * exl3.Pad(m.PerLayer.Width)
+}
+
+func (m *Model) embed(spans []sched.Span) {
+	hidden, inputs := m.hidden, m.layerInputs
+	for _, span := range spans {
+		for _, id := range span.Tokens {
+			m.embeddings[0].read(hidden[:m.Hidden], id, 0, m.EmbeddingScale)
+			clear(hidden[m.Hidden:exl3.Pad(m.Hidden)])
+			hidden = hidden[exl3.Pad(m.Hidden):]
+			for i := 0; m.PerLayer != nil && i < len(m.Layers); i++ {
+				width := m.PerLayer.Width
+				m.embeddings[1].read(inputs[:width], id, i*width, float32(math.Sqrt(float64(width))))
+				inputs = inputs[exl3.Pad(width):]
+			}
+		}
+	}
+}

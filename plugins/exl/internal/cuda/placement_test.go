@@ -1,0 +1,68 @@
+package cuda
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/reference"
+)
+
+func TestPlace(t *testing.T) {
+	dense := slices.Repeat([]LayerDemand{{Bytes: 100}}, 6)
+	sparse := []LayerDemand{{Bytes: 100}, {Bytes: 10, Experts: 200}, {Bytes: 10, Experts: 200}, {Bytes: 10, Experts: 200}}
+	shared := slices.Concat(dense[:2], slices.Repeat([]LayerDemand{{Bytes: 100, Joined: true}}, 4))
+	for name, c := range map[string]struct {
+		layers []LayerDemand
+		rooms  []Room
+		want   Placement
+	}{
+		"a card that is just large enough":   {dense, []Room{{0, 610}}, Placement{Shares: []Share{{0, 0, 6}}}},
+		"one that is a byte short":           {dense, []Room{{0, 609}}, Placement{}},
+		"equal cards, though one would do":   {dense, []Room{{0, 9000}, {1, 9000}}, Placement{Shares: []Share{{0, 0, 3}, {1, 3, 6}}}},
+		"by free memory, in the order given": {dense, []Room{{3, 2000}, {1, 1000}}, Placement{Shares: []Share{{3, 0, 4}, {1, 4, 6}}}},
+		"a full card is passed over":         {dense, []Room{{0, 400}, {1, 50}, {2, 400}}, Placement{Shares: []Share{{0, 0, 3}, {2, 3, 6}}}},
+		"each card needs a workspace":        {dense, []Room{{0, 305}, {1, 305}}, Placement{}},
+		"a shared cache is not cut":          {shared, []Room{{0, 600}, {1, 600}}, Placement{Shares: []Share{{0, 0, 1}, {1, 1, 6}}}},
+		"all experts fit":                    {sparse, []Room{{0, 740}}, Placement{Shares: []Share{{0, 0, 4}}}},
+		"as few as can be stay behind":       {sparse, []Room{{0, 739}}, Placement{[]Share{{0, 0, 4}}, []int{1}}},
+		"all stay behind":                    {sparse, []Room{{0, 140}}, Placement{[]Share{{0, 0, 4}}, []int{1, 2, 3}}},
+		"even that is too much":              {sparse, []Room{{0, 139}}, Placement{OnCPU: []int{1, 2, 3}}},
+		"cards come before the CPU":          {sparse, []Room{{0, 340}, {1, 300}}, Placement{[]Share{{0, 0, 3}, {1, 3, 4}}, []int{1}}},
+	} {
+		got, fits := Demand{Layers: c.layers, Workspace: 10}.Place(c.rooms)
+		require.Equal(t, c.want, got, name)
+		require.Equal(t, c.want.Shares != nil, fits, name)
+	}
+}
+
+func TestDemandJoinsTheLayersThatShareACache(t *testing.T) {
+	s := survey(t, reference.Named(t, "gemma4-per-layer").Write(t))
+	var joined []bool
+	for _, layer := range s.Demand(kv.Plan{Needs: Needs(s.model, 16)}, 2).Layers {
+		joined = append(joined, layer.Joined)
+	}
+	require.Equal(t, []bool{false, true, true, true, true}, joined)
+}
+
+func TestDemandIsWhatALoadTakes(t *testing.T) {
+	for _, family := range []string{"llama", "qwen35-moe", "gemma4-per-layer", "gpt-oss"} {
+		dir, large := testmodel.Temp(t, changed(t, family, `"vocab_size": 5000, "vocab_size_per_layer_input": 5000`), testmodel.FourBits()), setup{bits: 8, tokens: 20000}
+		m, s := load(t, dir, large), survey(t, dir)
+		c, plan := m.cards[0], kv.Plan{Needs: Needs(m.Model, 8), Size: large.size(m.Model)}
+		taken := m.Allocated() - int64(planBytes(plan))
+		demand := s.Demand(plan, c.device.Processors).Bytes(c.Share, nil)
+		require.GreaterOrEqual(t, demand, taken, family)
+		require.InEpsilon(t, taken, demand, 0.4, "%s: only the driver's rounding is added", family)
+	}
+}
+
+func TestTheEmbeddingTakesNoMemoryOnACard(t *testing.T) {
+	dir := testmodel.Temp(t, changed(t, "qwen3", `"num_hidden_layers": 1`), testmodel.FourBits())
+	m := load(t, dir, setup{})
+	require.NotContains(t, m.cards[0].matrices, m.Embedding.Name)
+	require.Len(t, m.embeddings[0].data, 2*m.Vocab*m.Hidden)
+}
