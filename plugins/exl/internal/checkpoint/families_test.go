@@ -31,3 +31,19 @@ func TestAQuantizedPerLayerEmbeddingIsRefused(t *testing.T) {
 	_, _, err := load(dir)
 	require.ErrorContains(t, err, "embed_tokens_per_layer.trellis is part of a quantized embedding")
 }
+
+func TestMXFP4CountsAtItsStoredSize(t *testing.T) {
+	config := reference.Named(t, "gpt-oss-mxfp4").Config
+	c, packed := open(t, testmodel.Temp(t, config, testmodel.Plain("MXFP4")))
+	_, wide := open(t, testmodel.Temp(t, config, testmodel.Plain("BF16")))
+	var saved int64
+	for _, layer := range c.Model.Layers {
+		for _, expert := range layer.MoE.Experts {
+			m, err := packed.Matrix(expert.Down)
+			require.NoError(t, err)
+			require.NotNil(t, m.MXFP4)
+			saved += int64(3*m.In*m.Out) / 32 * (64 - 17)
+		}
+	}
+	require.Equal(t, wide.Bytes()-saved, packed.Bytes())
+}

@@ -10,7 +10,7 @@ import (
 // The byte kernels round weights and inputs to 8 bits, which doubles the products in an instruction. They read the same
 // tiles as the others. A step is two neighbouring rows of a tile, and then the same two of the tile below.
 const (
-	// mostByteRate is 4 bits. The rounding adds about 1/40 to the squared error there, and four times that for each bit more.
+	// mostByteRate is 4 bits. The rounding adds a twentieth to the KL divergence there, and a 6-bit head in bytes would add a fifth more.
 	mostByteRate = 8
 	byteRows     = 8
 	byteStride   = inputStride / 2

@@ -44,7 +44,10 @@ func (d *byteDecoder) ring(rate exl3.Rate) {
 				earlier, later, words = later, d.compute(0, "VMOVUPS %d(SI)", words*d.Bytes()), words+1
 			}
 			states[i] = later
-			if unread := 16*words - end; unread > 0 {
+			if unread := 16*words - end; unread == 8 && d.book == exl3.Mul1 {
+				states[i] = d.compute(0, "VMOVAPS %s", d.middleBytes())
+				d.add(0, "VPERMI2B %s, %s, %s", earlier, later, states[i])
+			} else if unread > 0 {
 				states[i] = d.compute(0, "VPSHRDW $%d, %s, %s", unread, earlier, later)
 			}
 		}
@@ -68,11 +71,14 @@ func (d *byteDecoder) mul1(states [2]string) (weights string, stage int) {
 		low, high := d.scramble(states[i])
 		pairs[i] = d.compute(3, "VPAVGB %s, %s", low, high)
 	}
-	// Shuffles, since a double shift would take a multiplier's turn.
-	swap, kept := d.constant(d.byteTable(func(i int) int { return i%16 ^ 1 })), d.compute(4, "VMOVAPS %s", pairs[0])
-	d.add(4, "VPSHUFB %s, %s, %s, %s", swap, pairs[1], oddBytes, pairs[0])
-	d.add(4, "VPSHUFB %s, %s, %s, %s", swap, kept, evenBytes, pairs[1])
-	return d.compute(5, "VPAVGB %s, %s", pairs[0], pairs[1]), 5
+	outer := d.compute(4, "VPBLENDMB %s, %s, %s", pairs[1], pairs[0], oddBytes)
+	d.add(4, "VPERMT2B %s, %s, %s", pairs[1], d.middleBytes(), pairs[0])
+	return d.compute(5, "VPAVGB %s, %s", outer, pairs[0]), 5
+}
+
+// middleBytes has a permutation do a double shift by 8, which would take a turn from the multipliers that mul1 waits for.
+func (d *byteDecoder) middleBytes() string {
+	return d.constant(d.byteTable(func(i int) int { return i ^ 1 + i%2*d.Bytes() }))
 }
 
 func (d *byteDecoder) mcg(states [2]string) (weights string, stage int) {
@@ -131,4 +137,3 @@ func (t target) byteTable(at func(i int) int) string {
 	}
 	return t.Table(table...)
 }
-
