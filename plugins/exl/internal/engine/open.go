@@ -75,18 +75,29 @@ func cacheBytes(needs ...kv.Needs) func(native.Sizes) int64 {
 	return func(sizes native.Sizes) int64 { return kv.Bytes(kv.Plans(sizes, needs...)) }
 }
 
-// fit takes the memory that is free beside the weights.
+// fit takes the memory that is free beside the weights. Each running request may have a window or a recurrent state of
+// its own. So unless parallel is set, fewer run at once if the model needs that to load, or if it doubles the context.
 func fit(spec sdk.ModelSpec, target source, bytes func(native.Sizes) int64, free int64) (native.Sizes, error) {
 	trained := target.Model.TrainedContext
 	wanted := native.WantedSizes(spec, trained)
-	// By default every request has room for its whole context, which takes whole pages.
-	pages := (wanted.Context + cpu.PageTokens - 1) / cpu.PageTokens
-	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*cpu.PageTokens)
-	sizes, err := wanted.Fit(spec, func(tokens int) int64 {
-		return bytes(native.Sizes{Context: min(wanted.Context, tokens), Parallel: wanted.Parallel, KVTokens: tokens})
-	}, free)
+	sizes, err := fitPool(spec, wanted, bytes, free)
+	for spec.Parallel == 0 && wanted.Parallel > 1 {
+		wanted.Parallel /= 2
+		if fewer, fewerErr := fitPool(spec, wanted, bytes, free); err != nil || fewerErr == nil && fewer.Context >= 2*sizes.Context {
+			sizes, err = fewer, fewerErr
+		}
+	}
 	if err == nil {
 		sizes.WarnIfUntrained(trained)
 	}
 	return sizes, err
+}
+
+func fitPool(spec sdk.ModelSpec, wanted native.Sizes, bytes func(native.Sizes) int64, free int64) (native.Sizes, error) {
+	// By default every request has room for its whole context, which takes whole pages.
+	pages := (wanted.Context + cpu.PageTokens - 1) / cpu.PageTokens
+	wanted.KVTokens = native.KVTokens(spec, wanted.Parallel*pages*cpu.PageTokens)
+	return wanted.Fit(spec, func(tokens int) int64 {
+		return bytes(native.Sizes{Context: min(wanted.Context, tokens), Parallel: wanted.Parallel, KVTokens: tokens})
+	}, free)
 }

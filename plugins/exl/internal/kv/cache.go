@@ -33,8 +33,8 @@ type Cache struct {
 	recurrent bool
 	memory    Memory
 	// tables lacks the Sliding one if there is no window.
-	tables []*Table
-	// settled is by sequence, and before is its extent when its last step began.
+	tables []*table
+	// These are by sequence: its settled tokens now, and its extent when its last step began.
 	settled []int
 	before  []Extent
 }
@@ -49,13 +49,13 @@ func NewCache(plan Plan, memory Memory) *Cache {
 	c := &Cache{plan: plan, recurrent: plan.Recurrent(), memory: memory, settled: make([]int, plan.Sequences), before: make([]Extent, plan.Sequences)}
 	for pool := range Pools {
 		if pool == Full || plan.Window > 0 {
-			c.tables = append(c.tables, New(plan.Sequences, plan.Pages(pool), plan.PageTokens, func(dst, src int) { memory.CopyPage(pool, dst, src) }))
+			c.tables = append(c.tables, newTable(plan.Sequences, plan.Pages(pool), plan.PageTokens, func(dst, src int) { memory.CopyPage(pool, dst, src) }))
 		}
 	}
 	return c
 }
 
-// Limits has those that follow from the plan.
+// Limits returns the scheduler's limits, as far as they follow from the plan.
 func (c *Cache) Limits() sched.Limits {
 	p := &c.plan
 	l := sched.Limits{Sequences: p.Sequences, Capacity: p.Pages(Full) * p.PageTokens, Batch: p.Batch, Rewinds: !c.recurrent, SlidingWindow: p.Window > 0}
@@ -71,7 +71,7 @@ func (c *Cache) Free() int { return c.tables[Full].Free() }
 // Len is the length of a sequence.
 func (c *Cache) Len(s sched.Seq) int { return c.tables[Full].Len(s) }
 
-// Extent is a sequence's at present, which after [Cache.Extend] is where the step must leave it.
+// Extent is how far a sequence has come. After [Cache.Extend] it includes the step that is yet to be computed.
 func (c *Cache) Extent(s sched.Seq) Extent { return Extent{c.settled[s], c.Len(s)} }
 
 // Before is where the last [Cache.Extend] found a sequence.
@@ -99,12 +99,12 @@ func (c *Cache) Extend(spans []sched.Span) error {
 			c.dropPage()
 		}
 	}
-	planned := draft.MaxGuesses
+	mostGuesses := draft.MaxGuesses
 	if c.recurrent {
-		planned = Rollback
+		mostGuesses = Rollback
 	}
 	for _, span := range spans {
-		c.settled[span.Seq] = max(c.settled[span.Seq], c.Len(span.Seq)-min(span.Guesses, planned))
+		c.settled[span.Seq] = max(c.settled[span.Seq], c.Len(span.Seq)-min(span.Guesses, mostGuesses))
 	}
 	return nil
 }
@@ -114,18 +114,19 @@ func (c *Cache) windowPage(position int) int {
 	return max(position+1-c.plan.Window, 0) / c.plan.PageTokens
 }
 
-// dropPage takes one from the sequence that has the most behind its window. Until the pool needs them, they let it be cut there.
+// dropPage takes a page from the sequence that has the most of them behind its window. Such pages are kept until
+// the pool needs them, so that the sequence can be cut further back.
 func (c *Cache) dropPage() {
-	t, richest, most := c.tables[Sliding], 0, 0
+	t, victim, most := c.tables[Sliding], 0, 0
 	for s := range t.sequences {
 		if spare := c.windowPage(c.settled[s]) - t.sequences[s].dropped; spare > most {
-			richest, most = s, spare
+			victim, most = s, spare
 		}
 	}
 	if most == 0 {
 		panic("kv: a step has more tokens than were planned")
 	}
-	t.drop(sched.Seq(richest))
+	t.drop(sched.Seq(victim))
 }
 
 // CanResume implements [kvcache.Windowed].

@@ -191,12 +191,12 @@ func TestPlans(t *testing.T) {
 		bytes  int64
 	}{
 		"full":                   {[]model.Layer{attends(0), attends(0)}, Size{66, 10_000, 0}, 20_000},
-		"a window":               {[]model.Layer{attends(0), attends(101)}, Size{20, 10_000, 101}, 10_000 + 20*140 + 40},
-		"another layer's cache":  {[]model.Layer{attends(0), attends(101), borrows}, Size{20, 10_000, 101}, 10_000 + 20*140 + 40},
+		"a window":               {[]model.Layer{attends(0), attends(101)}, Size{19, 10_000, 101}, 10_000 + 19*140 + 40},
+		"another layer's cache":  {[]model.Layer{attends(0), attends(101), borrows}, Size{19, 10_000, 101}, 10_000 + 19*140 + 40},
 		"only windows":           {[]model.Layer{attends(101), attends(20)}, Size{2, 10_000, 101}, 2 * (2*140 + 40)},
 		"a window past context":  {[]model.Layer{attends(5000)}, Size{66, 10_000, 0}, 10_000},
 		"a window saves nothing": {[]model.Layer{attends(4990)}, Size{66, 10_000, 0}, 10_000},
-		"hybrid":                 {[]model.Layer{recurs, attends(0)}, Size{5, 10_000, 0}, 15_000},
+		"hybrid":                 {[]model.Layer{recurs, attends(0)}, Size{4, 10_000, 0}, 14_000},
 		"only recurrent":         {[]model.Layer{recurs}, Size{2, 10_000, 0}, 2000},
 	} {
 		plans := Plans(sizes, needsOf(c.layers...))
@@ -204,5 +204,5 @@ func TestPlans(t *testing.T) {
 		require.Equal(t, c.bytes, Bytes(plans), name)
 	}
 	plans := Plans(sizes, needsOf(attends(0)), needsOf(recurs))
-	require.Equal(t, []int{5, 5}, []int{plans[0].Sequences, plans[1].Sequences}, "a draft model has its target's sequences")
+	require.Equal(t, []int{4, 4}, []int{plans[0].Sequences, plans[1].Sequences}, "a draft model has its target's sequences")
 }

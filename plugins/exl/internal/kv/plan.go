@@ -8,11 +8,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
-// Rollback is the most guesses that a recurrent model takes back. Each costs every sequence a token's inputs.
+// Rollback is the most guesses that a recurrent model can take back. A state keeps the inputs of that many tokens.
 const Rollback = 16
 
-// Idle sequences may add one part in idleShare to a cache.
-const idleShare = 4
+// The windows and states of idle sequences may take the Full pool's memory divided by this.
+const idleDivisor = 4
 
 // Pool is a set of pages, each of which holds the same tokens in several layers.
 type Pool int
@@ -28,9 +28,10 @@ const (
 
 // Needs says how a device keeps a model's sequences.
 type Needs struct {
-	Model *model.Model
+	Model      *model.Model
+	PageTokens int
 	// Batch is the most tokens in a step.
-	PageTokens, Batch int
+	Batch int
 	// TokenBytes is what a token takes in a layer that stores keys and values.
 	TokenBytes func(*model.Attention) int
 	// StateBytes is what a sequence takes in a recurrent layer.
@@ -50,10 +51,10 @@ type Plan struct {
 	Size
 }
 
-// Plans sizes the caches of a model and of its draft model. They get the same number of sequences, which is less than
-// usual if each has a cost of its own.
+// Plans sizes the caches of a model and of its draft model, which get the same number of sequences. Where a sequence
+// has a window or a state, few are idle.
 func Plans(sizes native.Sizes, models ...Needs) []Plan {
-	plans := make([]Plan, len(models))
+	plans, forIdle := make([]Plan, len(models)), int64(0)
 	for i, needs := range models {
 		p := Plan{needs, Size{Sequences: sizes.Parallel, Tokens: sizes.KVTokens}}
 		for _, layer := range p.Model.Layers {
@@ -64,9 +65,9 @@ func Plans(sizes native.Sizes, models ...Needs) []Plan {
 		if p.Pages(Sliding) >= p.Pages(Full) {
 			p.Window = 0 // Keeping everything is no larger.
 		}
-		plans[i] = p
+		plans[i], forIdle = p, forIdle+int64(p.Pages(Full))*int64(p.PageBytes(Full))/idleDivisor
 	}
-	most := Bytes(plans) + Bytes(plans)/idleShare
+	most := Bytes(plans) + forIdle
 	for sequences := sizes.Sequences(); ; sequences-- {
 		for i := range plans {
 			plans[i].Sequences = sequences

@@ -15,7 +15,7 @@ var _ interface {
 	kvcache.Checkpointer
 } = (*Cache)(nil)
 
-// Layout implements [kvcache.Snapshotter], but for what the device must add: how it computes and arranges a page and a state.
+// Layout is the part of [kvcache.Snapshotter]'s that all devices share. Each adds how it computes and arranges pages and states.
 func (c *Cache) Layout() string {
 	p := &c.plan
 	// The frequencies of a longrope depend on the context.

@@ -2,9 +2,9 @@ package kv
 
 import "github.com/tacho/tacho/plugins/internal/sched"
 
-// Table says which pages each sequence has. It knows nothing of what is in them.
+// table says which pages each sequence has. It knows nothing of what is in them.
 // Sequences share the pages of a common prefix, and one that goes on from the middle of a shared page gets a copy of it.
-type Table struct {
+type table struct {
 	pageTokens int
 	sequences  []sequence
 	// holders counts the sequences that have each page.
@@ -21,9 +21,8 @@ type sequence struct {
 	dropped int
 }
 
-// New returns a table of empty sequences.
-func New(sequences, pages, pageTokens int, copyPage func(dst, src int)) *Table {
-	t := &Table{pageTokens: pageTokens, sequences: make([]sequence, sequences), holders: make([]int, pages), copyPage: copyPage}
+func newTable(sequences, pages, pageTokens int, copyPage func(dst, src int)) *table {
+	t := &table{pageTokens: pageTokens, sequences: make([]sequence, sequences), holders: make([]int, pages), copyPage: copyPage}
 	for page := pages - 1; page >= 0; page-- {
 		t.free = append(t.free, page)
 	}
@@ -31,16 +30,16 @@ func New(sequences, pages, pageTokens int, copyPage func(dst, src int)) *Table {
 }
 
 // Free is the number of tokens in the pages that no sequence has.
-func (t *Table) Free() int { return len(t.free) * t.pageTokens }
+func (t *table) Free() int { return len(t.free) * t.pageTokens }
 
 // Len is the length of a sequence.
-func (t *Table) Len(s sched.Seq) int { return t.sequences[s].length }
+func (t *table) Len(s sched.Seq) int { return t.sequences[s].length }
 
 // Pages lists a sequence's pages, until it next changes. Page 0 stands in for those that it has dropped.
-func (t *Table) Pages(s sched.Seq) []int { return t.sequences[s].pages }
+func (t *table) Pages(s sched.Seq) []int { return t.sequences[s].pages }
 
 // Extend gives each span's tokens a place in pages that only its sequence has, or else changes nothing.
-func (t *Table) Extend(spans []sched.Span) error {
+func (t *table) Extend(spans []sched.Span) error {
 	if !t.fits(spans) {
 		return sched.ErrNoSpace
 	}
@@ -50,7 +49,7 @@ func (t *Table) Extend(spans []sched.Span) error {
 	return nil
 }
 
-func (t *Table) fits(spans []sched.Span) bool {
+func (t *table) fits(spans []sched.Span) bool {
 	needed := 0
 	for _, span := range spans {
 		s := &t.sequences[span.Seq]
@@ -61,7 +60,7 @@ func (t *Table) fits(spans []sched.Span) bool {
 	return needed <= len(t.free)
 }
 
-func (t *Table) grow(seq sched.Seq, length int) {
+func (t *table) grow(seq sched.Seq, length int) {
 	s := &t.sequences[seq]
 	if t.endsInSharedPage(s) {
 		last := &s.pages[len(s.pages)-1]
@@ -75,29 +74,27 @@ func (t *Table) grow(seq sched.Seq, length int) {
 	}
 }
 
-// Fork implements [sched.Model].
-func (t *Table) Fork(dst, src sched.Seq, n int) int {
+// Fork gives the empty dst the pages of the first n tokens of src.
+func (t *table) Fork(dst, src sched.Seq, n int) {
 	s, from := &t.sequences[dst], &t.sequences[src]
 	s.pages, s.length = append(s.pages, from.pages[:t.pagesFor(n)]...), n
 	s.dropped = min(from.dropped, len(s.pages))
 	for _, page := range s.pages[s.dropped:] {
 		t.holders[page]++
 	}
-	return n
 }
 
-// Truncate implements [sched.Model].
-func (t *Table) Truncate(seq sched.Seq, n int) int {
+// Truncate cuts a sequence to n tokens.
+func (t *table) Truncate(seq sched.Seq, n int) {
 	s, kept := &t.sequences[seq], t.pagesFor(n)
 	for i := len(s.pages) - 1; i >= max(kept, s.dropped); i-- {
 		t.release(s.pages[i])
 	}
 	s.pages, s.length, s.dropped = s.pages[:kept], n, min(s.dropped, kept)
-	return n
 }
 
 // drop takes away the first page that a sequence still has.
-func (t *Table) drop(seq sched.Seq) {
+func (t *table) drop(seq sched.Seq) {
 	s := &t.sequences[seq]
 	t.release(s.pages[s.dropped])
 	s.pages[s.dropped] = 0
@@ -105,24 +102,24 @@ func (t *Table) drop(seq sched.Seq) {
 }
 
 // skip begins an empty sequence with that many dropped pages.
-func (t *Table) skip(seq sched.Seq, pages int) {
+func (t *table) skip(seq sched.Seq, pages int) {
 	s := &t.sequences[seq]
 	s.pages, s.length, s.dropped = append(s.pages, make([]int, pages)...), pages*t.pageTokens, pages
 }
 
-func (t *Table) release(page int) {
+func (t *table) release(page int) {
 	if t.holders[page]--; t.holders[page] == 0 {
 		t.free = append(t.free, page)
 	}
 }
 
-func (t *Table) pagesFor(tokens int) int { return (tokens + t.pageTokens - 1) / t.pageTokens }
+func (t *table) pagesFor(tokens int) int { return (tokens + t.pageTokens - 1) / t.pageTokens }
 
-func (t *Table) endsInSharedPage(s *sequence) bool {
+func (t *table) endsInSharedPage(s *sequence) bool {
 	return s.length%t.pageTokens != 0 && t.holders[s.pages[len(s.pages)-1]] > 1
 }
 
-func (t *Table) take() int {
+func (t *table) take() int {
 	page := t.free[len(t.free)-1]
 	t.free, t.holders[page] = t.free[:len(t.free)-1], 1
 	return page

@@ -12,7 +12,7 @@ import (
 
 func TestForksSharePages(t *testing.T) {
 	var copies int
-	table := New(3, 10, 4, func(int, int) { copies++ })
+	table := newTable(3, 10, 4, func(int, int) { copies++ })
 	require.NoError(t, table.Extend([]sched.Span{{Seq: 0, Tokens: make([]int32, 14)}}))
 	table.Fork(1, 0, 10)
 	table.Fork(2, 0, 8)
@@ -31,17 +31,19 @@ func TestSequencesReadBackWhatTheyWrote(t *testing.T) {
 		want    [sequences][]int32
 		refused int
 	)
-	table := New(sequences, pages, size, func(dst, src int) { memory[dst] = memory[src] })
+	table := newTable(sequences, pages, size, func(dst, src int) { memory[dst] = memory[src] })
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range int32(5000) {
 		order := random.Perm(sequences)
 		a, b := sched.Seq(order[0]), sched.Seq(order[1])
 		switch n := random.IntN(len(want[a]) + 1); random.IntN(5) {
 		case 0:
-			want[a] = want[a][:table.Truncate(a, n)]
+			table.Truncate(a, n)
+			want[a] = want[a][:n]
 		case 1:
 			table.Truncate(b, 0)
-			want[b] = slices.Clone(want[a][:table.Fork(b, a, n)])
+			table.Fork(b, a, n)
+			want[b] = slices.Clone(want[a][:n])
 		default:
 			spans := []sched.Span{
 				{Seq: a, Tokens: slices.Repeat([]int32{round}, 1+random.IntN(9))}, {Seq: b, Tokens: []int32{-round}},
