@@ -1,6 +1,10 @@
 package model
 
-import "cmp"
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
 
 // Limits on config.json, far above any published model. Nothing is allocated by a size before it is checked.
 const (
@@ -31,14 +35,37 @@ type config struct {
 	family string
 	// normOffset is added to the weights of the usual norms.
 	normOffset float32
-	source     *source
+	// layerKeys are those that the family reads in per_layer_config.
+	layerKeys []string
+	source    *source
 }
 
 // decode reads config.json into keys, a family's struct that embeds c.
 func (c *config) decode(s *source, keys any) error {
 	c.source = s
-	s.findPrefixes()
-	return s.DecodeConfig(keys)
+	return cmp.Or(s.DecodeConfig(keys), c.checkGeneralKeys())
+}
+
+// checkGeneralKeys refuses those with which transformers changes a model of any family.
+func (c *config) checkGeneralKeys() error {
+	general := struct {
+		Causal  bool                      `json:"is_causal"`
+		ByLayer map[string]map[string]any `json:"per_layer_config"`
+	}{Causal: true}
+	if err := c.source.DecodeConfig(&general); err != nil {
+		return err
+	}
+	if !general.Causal {
+		return c.source.unsupported("is_causal is false, and attention in both directions is not supported")
+	}
+	for _, layer := range slices.Sorted(maps.Keys(general.ByLayer)) {
+		for _, key := range slices.Sorted(maps.Keys(general.ByLayer[layer])) {
+			if !slices.Contains(c.layerKeys, key) {
+				return c.source.unsupported("per_layer_config gives layer %s its own %s, which is not supported", layer, key)
+			}
+		}
+	}
+	return nil
 }
 
 func (c *config) check() error {

@@ -11,32 +11,35 @@ import (
 type family struct {
 	class, modelType string
 	describe         func(*source) (*Model, error)
+	// usual are the names that its checkpoints are expected to use. Only a multimodal class has others than alone.
+	usual prefixes
 }
 
 var families = []family{
-	{"LlamaForCausalLM", "llama", llama},
-	{"MistralForCausalLM", "mistral", mistral},
-	{"Ministral3ForCausalLM", "ministral3", ministral3},
-	{"Mistral3ForConditionalGeneration", "mistral3", mistral3},
-	{"Qwen2ForCausalLM", "qwen2", qwen2},
-	{"Qwen3ForCausalLM", "qwen3", qwen3},
-	{"Qwen3MoeForCausalLM", "qwen3_moe", qwen3MoE},
-	{"Qwen3_5ForCausalLM", "qwen3_5_text", qwen35},
-	{"Qwen3_5ForConditionalGeneration", "qwen3_5", multimodal(qwen35, nested)},
-	{"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", qwen35MoE},
-	{"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", multimodal(qwen35MoE, nested)},
-	{"Gemma3ForCausalLM", "gemma3_text", gemma3},
-	{"Gemma3ForConditionalGeneration", "gemma3", multimodal(gemma3, wrapped)},
-	{"Gemma4ForCausalLM", "gemma4_text", gemma4},
-	{"Gemma4ForConditionalGeneration", "gemma4", multimodal(gemma4, nested)},
-	{"Gemma4UnifiedForConditionalGeneration", "gemma4_unified", multimodal(gemma4Unified, nested)},
-	{"GptOssForCausalLM", "gpt_oss", gptOSS},
-	{"Glm4MoeForCausalLM", "glm4_moe", glm4MoE},
-	{"Phi3ForCausalLM", "phi3", phi3},
-	{"SmolLM3ForCausalLM", "smollm3", smolLM3},
-	{"GraniteForCausalLM", "granite", granite},
-	{"GraniteMoeForCausalLM", "granitemoe", graniteMoE},
-	{"GraniteMoeHybridForCausalLM", "granitemoehybrid", graniteHybrid},
+	{"LlamaForCausalLM", "llama", llama, alone},
+	{"MistralForCausalLM", "mistral", mistral, alone},
+	{"Ministral3ForCausalLM", "ministral3", ministral3, alone},
+	{"Mistral3ForConditionalGeneration", "mistral3", mistral3, wrapped},
+	{"Qwen2ForCausalLM", "qwen2", qwen2, alone},
+	{"Qwen3ForCausalLM", "qwen3", qwen3, alone},
+	{"Qwen3MoeForCausalLM", "qwen3_moe", qwen3MoE, alone},
+	{"Qwen3_5ForCausalLM", "qwen3_5_text", qwen35, alone},
+	{"Qwen3_5ForConditionalGeneration", "qwen3_5", qwen35, nested},
+	{"Qwen3_5MoeForCausalLM", "qwen3_5_moe_text", qwen35MoE, alone},
+	{"Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe", qwen35MoE, nested},
+	{"Gemma3ForCausalLM", "gemma3_text", gemma3, alone},
+	{"Gemma3ForConditionalGeneration", "gemma3", gemma3, wrapped},
+	{"Gemma4ForCausalLM", "gemma4_text", gemma4, alone},
+	{"Gemma4ForConditionalGeneration", "gemma4", gemma4, nested},
+	{"Gemma4UnifiedForCausalLM", "gemma4_unified_text", gemma4Unified, alone},
+	{"Gemma4UnifiedForConditionalGeneration", "gemma4_unified", gemma4Unified, nested},
+	{"GptOssForCausalLM", "gpt_oss", gptOSS, alone},
+	{"Glm4MoeForCausalLM", "glm4_moe", glm4MoE, alone},
+	{"Phi3ForCausalLM", "phi3", phi3, alone},
+	{"SmolLM3ForCausalLM", "smollm3", smolLM3, alone},
+	{"GraniteForCausalLM", "granite", granite, alone},
+	{"GraniteMoeForCausalLM", "granitemoe", graniteMoE, alone},
+	{"GraniteMoeHybridForCausalLM", "granitemoehybrid", graniteHybrid, alone},
 }
 
 // prefixes begin the names of the language model's tensors.
@@ -51,64 +54,76 @@ var (
 
 // source is what a family reads.
 type source struct {
+	// Folder has the language model's part of config.json.
 	*hf.Folder
 	prefixes
-	// tensors is nil until the weights are there.
-	tensors map[string]hf.Tensor
+	// wholeTied is the tie_word_embeddings of the whole file, if it has one.
+	wholeTied *bool
 }
 
 // Describe reads a folder's config.json. Every error is an [*sdk.Error] that begins with that file.
 func Describe(f *hf.Folder) (*Model, error) { return describe(f, nil) }
 
+// describe takes the tensors once the weights are there.
 func describe(f *hf.Folder, tensors map[string]hf.Tensor) (*Model, error) {
-	s := &source{Folder: f, prefixes: alone, tensors: tensors}
+	s := &source{Folder: f}
 	i := slices.IndexFunc(families, func(x family) bool { return f.Architecture == x.class || f.Architecture == x.modelType })
 	if i < 0 {
 		return nil, s.unsupported("the family %s is not supported", f.Architecture)
 	}
-	m, err := families[i].describe(s)
+	family := families[i]
+	s.prefixes = findPrefixes(tensors, family.usual)
+	if err := s.findText(family.usual != alone); err != nil {
+		return nil, err
+	}
+	m, err := family.describe(s)
 	if err != nil {
 		return nil, err
 	}
 	if f.Quantization == MXFP4 && m.Family != "gpt_oss" {
 		return nil, s.unsupported("quantized with %s, which is read only for gpt-oss", MXFP4)
 	}
+	m.Tied = m.Tied || s.wholeTied != nil && *s.wholeTied
+	for _, name := range []string{"visual.", "vision_", "audio_", "embed_vision.", "embed_audio.", "multi_modal_projector."} {
+		m.ignored = append(m.ignored, name, "model."+name)
+	}
 	return m, nil
 }
 
-// multimodal describes the language model within a checkpoint that also sees or hears.
-func multimodal(text func(*source) (*Model, error), usual prefixes) func(*source) (*Model, error) {
-	return func(s *source) (*Model, error) {
-		var whole struct {
-			Tied bool `json:"tie_word_embeddings"`
-		}
-		if err := s.DecodeConfig(&whole); err != nil {
-			return nil, err
-		}
-		part, err := s.TextPart()
-		if err != nil {
-			return nil, err
-		}
-		m, err := text(&source{Folder: part, prefixes: usual, tensors: s.tensors})
-		if err != nil {
-			return nil, err
-		}
-		m.Tied = m.Tied || whole.Tied
-		for _, name := range []string{"visual.", "vision_", "audio_", "embed_vision.", "embed_audio.", "multi_modal_projector."} {
-			m.ignored = append(m.ignored, name, "model."+name)
-		}
-		return m, nil
+// findText narrows config.json to the language model's keys. Those who take a vision tower away may rename the class
+// and keep text_config, or do the reverse.
+func (s *source) findText(multimodal bool) error {
+	var whole struct {
+		Tied   *bool `json:"tie_word_embeddings"`
+		Layers *int  `json:"num_hidden_layers"`
 	}
+	err := s.DecodeConfig(&whole)
+	if s.wholeTied = whole.Tied; err == nil && (multimodal || whole.Layers == nil) {
+		s.Folder, err = s.TextPart()
+	}
+	return err
 }
 
-// findPrefixes takes those that the weights use, as they vary with the program that saved them.
-func (s *source) findPrefixes() {
-	for _, p := range []prefixes{s.prefixes, alone, wrapped, nested} {
-		if _, ok := s.tensors[p.body+"norm.weight"]; ok {
-			s.prefixes = p
-			return
+// findPrefixes returns those that the weights use, as they vary with the program that saved them.
+func findPrefixes(tensors map[string]hf.Tensor, usual prefixes) prefixes {
+	has := func(name string) bool {
+		_, ok := tensors[name]
+		return ok
+	}
+	found := usual
+	for _, p := range []prefixes{usual, alone, wrapped, nested} {
+		if has(p.body + "norm.weight") {
+			found = p
+			break
 		}
 	}
+	// A head that went unseen would be taken for a tied one.
+	for _, head := range []string{alone.head, wrapped.head} {
+		if has(head+"lm_head.weight") || has(head+"lm_head.trellis") {
+			found.head = head
+		}
+	}
+	return found
 }
 
 // Ignores reports whether a checkpoint may hold that tensor though it plays no part in text: a vision tower, say.

@@ -39,6 +39,7 @@ type gemma4Heads struct {
 func gemma4Defaults() gemma4Config {
 	c := gemma4Config{gemmaConfig: gemmaDefaults("gemma4_text"), GlobalHeadSize: 512, PerLayerWidth: 256, PerLayerVocab: 262144}
 	c.Vocab, c.Layers, c.Window = 262144, 30, new(512)
+	c.layerKeys = []string{"head_dim", "num_key_value_heads"}
 	return c
 }
 

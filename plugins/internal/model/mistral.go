@@ -1,6 +1,10 @@
 package model
 
-import "github.com/tacho/tacho/plugins/internal/format/hf"
+import (
+	"cmp"
+
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+)
 
 type mistralConfig struct {
 	config
@@ -38,22 +42,17 @@ func ministral3(s *source) (*Model, error) {
 // mistral3 is Mistral Small 3 and Ministral 3: a vision tower around either of the families above.
 func mistral3(s *source) (*Model, error) {
 	var c struct {
-		Tied *bool `json:"tie_word_embeddings"`
-		Text struct {
-			Type string `json:"model_type"`
-		} `json:"text_config"`
+		Type string `json:"model_type"`
 	}
 	if err := s.DecodeConfig(&c); err != nil {
 		return nil, err
 	}
-	text, ok := map[string]func(*source) (*Model, error){"": mistral, "mistral": mistral, "ministral3": ministral3}[c.Text.Type]
-	if !ok {
-		return nil, s.unsupported("the family %s, within %s, is not supported", c.Text.Type, s.Architecture)
+	s.wholeTied = cmp.Or(s.wholeTied, new(true))
+	switch c.Type {
+	case "", "mistral", "mistral3":
+		return mistral(s)
+	case "ministral3":
+		return ministral3(s)
 	}
-	m, err := multimodal(text, wrapped)(s)
-	if err != nil {
-		return nil, err
-	}
-	m.Tied = m.Tied || c.Tied == nil
-	return m, nil
+	return nil, s.unsupported("the family %s, within %s, is not supported", c.Type, s.Architecture)
 }

@@ -78,6 +78,37 @@ func TestALongropeFollowsTheContext(t *testing.T) {
 	require.InEpsilonSlice(t, []float64{0.25, 0.001}, m.Ropes[0].Frequencies, 1e-9)
 }
 
+// transformers' LlamaRotaryEmbedding gives this scale.
+func TestTheOriginalContextMayStandBesideTheRope(t *testing.T) {
+	m := describe(t, "llama", `"head_dim": 4, "max_position_embeddings": 64, "original_max_position_embeddings": 16,
+		"rope_scaling": {"type": "longrope", "short_factor": [1, 2], "long_factor": [4, 10]}`)
+	require.InEpsilonSlice(t, []float64{0.25, 0.001}, m.Ropes[0].Frequencies, 1e-9)
+	require.InEpsilon(t, 1.224745, m.Ropes[0].Scale, 1e-6)
+}
+
+func TestTheLanguageModelsKeysAreFound(t *testing.T) {
+	const keys, others = `"num_hidden_layers": 5`, `"num_hidden_layers": 7`
+	for _, name := range []string{"Qwen3_5", "Qwen3_5Moe", "Gemma3", "Gemma4", "Gemma4Unified"} {
+		text, multimodal := `"architectures": ["`+name+`ForCausalLM"], `, `"architectures": ["`+name+`ForConditionalGeneration"], `
+		for _, config := range []string{
+			text + keys, text + `"text_config": {` + keys + `}`, text + keys + `, "text_config": {` + others + `}`,
+			multimodal + keys, multimodal + keys + `, "text_config": null`, multimodal + others + `, "text_config": {` + keys + `}`,
+		} {
+			m := describe(t, "", config+`, "tie_word_embeddings": true`)
+			require.Len(t, m.Layers, 5, config)
+			require.True(t, m.Tied, config)
+		}
+	}
+}
+
+func TestNumbersAsPythonWritesThem(t *testing.T) {
+	m := describe(t, "gemma4", `"limits": [-Infinity, Infinity], "note": "\"Infinity", "text_config": {"num_hidden_layers": 12.0,
+		"sliding_window": 100.00, "rms_norm_eps": 1.05e-5, "final_logit_softcapping": 2.0e1,
+		"per_layer_config": {"05": {"head_dim": 64.0}, "11": {"head_dim": 64}}}`)
+	require.Equal(t, []int{12, 100, 64}, []int{len(m.Layers), m.Layers[0].Attention.Window, m.Layers[5].Attention.HeadSize})
+	require.Equal(t, []float32{1.05e-5, 20}, []float32{m.NormEpsilon, m.LogitCap})
+}
+
 func TestNullSizesFollowFromOthers(t *testing.T) {
 	m := describe(t, "mistral", `"num_attention_heads": 16, "num_key_value_heads": null, "head_dim": null`)
 	require.Equal(t, []int{16, 256}, []int{m.Layers[0].Attention.KVHeads, m.Layers[0].Attention.HeadSize})
@@ -172,6 +203,13 @@ func TestRefusals(t *testing.T) {
 			{"gemma3_text", `"attn_logit_softcapping": 50`, "attn_logit_softcapping is not supported"},
 			{"gemma4", `"text_config": {"use_bidirectional_attention": "all"}`, `use_bidirectional_attention "all" is not supported`},
 			{"gemma4_text", `"per_layer_config": {"0": {"head_dim": 64}}`, "per_layer_config gives layer 0 other heads"},
+			{"gemma4_text", `"per_layer_config": {"0": {"sliding_window": 64}}`, "per_layer_config gives layer 0 its own sliding_window"},
+			{"llama", `"per_layer_config": {"3": {"head_dim": 64}}`, "per_layer_config gives layer 3 its own head_dim"},
+			{"qwen3", `"is_causal": false`, "is_causal is false"},
+			{"nemotron_h", `"time_step_limit": [0.0, Infinity]`, "the family nemotron_h is not supported"},
+			{"qwen3_5_text", `"attn_output_gate": false`, "attn_output_gate is false"},
+			{"qwen3_5_text", `"output_gate_type": "sigmoid"`, `the output_gate_type "sigmoid" is not supported`},
+			{"qwen3_5_moe_text", `"norm_topk_prob": false`, "norm_topk_prob is false"},
 			{"glm4_moe", `"head_dim": 128, "n_group": 8, "topk_group": 4`, "choosing experts by groups (n_group) is not supported"},
 			{"granitemoehybrid", ``, "a Granite with Mamba layers (layer_types) is not supported"},
 			{"granitemoehybrid", `"num_hidden_layers": 2, "layer_types": ["attention", "mamba"]`, "with Mamba layers"},
@@ -182,6 +220,8 @@ func TestRefusals(t *testing.T) {
 		},
 		sdk.Invalid: {
 			{"llama", `"hidden_size": "wide"`, "hidden_size has the wrong type"},
+			{"llama", `"hidden_size": 64.05`, "hidden_size has the wrong type"},
+			{"llama", `"rope_theta": Infinity`, "rope_theta has the wrong type"},
 			{"llama", `"vocab_size": -1`, "vocab_size is -1, and must be from 1 to"},
 			{"llama", `"num_hidden_layers": 1000000000000`, "num_hidden_layers is 1000000000000, and must"},
 			{"llama", `"num_attention_heads": 0`, "num_attention_heads is 0, and must"},

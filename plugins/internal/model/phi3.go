@@ -10,8 +10,7 @@ import (
 func phi3(s *source) (*Model, error) {
 	c := struct {
 		config
-		Window          *int    `json:"sliding_window"`
-		OriginalContext float64 `json:"original_max_position_embeddings"`
+		Window *int `json:"sliding_window"`
 	}{config: config{
 		family: "phi3", Vocab: 32064, Hidden: 3072, Intermediate: 8192, Layers: 32, Heads: 32,
 		Context: 4096, Activation: "silu", NormEpsilon: 1e-5,
@@ -34,6 +33,6 @@ func phi3(s *source) (*Model, error) {
 	if rope.Type == "su" || rope.Type == "yarn" { // earlier names
 		rope.Type = "longrope"
 	}
-	rope.OriginalContext = cmp.Or(c.OriginalContext, rope.OriginalContext, 4096)
+	rope.OriginalContext = cmp.Or(rope.OriginalContext, 4096)
 	return m, cmp.Or(c.addRope(m, rope, *c.HeadSize), c.slide(m, windows{Window: c.Window}, everyLayer))
 }

@@ -16,6 +16,9 @@ type qwen35Config struct {
 	LayerTypes    []string `json:"layer_types"`
 	// Interval is the distance between layers of attention.
 	Interval int `json:"full_attention_interval"`
+	// transformers ignores these, and other programs follow them.
+	Gated    bool   `json:"attn_output_gate"`
+	GateType string `json:"output_gate_type"`
 
 	Taps       int `json:"linear_conv_kernel_dim"`
 	KeyHeads   int `json:"linear_num_key_heads"`
@@ -30,7 +33,7 @@ func qwen35Defaults() qwen35Config {
 			family: "qwen3_5_text", Vocab: 248320, Hidden: 4096, Intermediate: 12288, Layers: 32, Heads: 16, KVHeads: new(4),
 			HeadSize: new(256), Context: 32768, Activation: "silu", NormEpsilon: 1e-6, normOffset: 1,
 		},
-		Interval: 4, Taps: 4, KeyHeads: 16, ValueHeads: 32, KeySize: 128, ValueSize: 128,
+		Interval: 4, Gated: true, GateType: "silu", Taps: 4, KeyHeads: 16, ValueHeads: 32, KeySize: 128, ValueSize: 128,
 	}
 }
 
@@ -43,8 +46,9 @@ func qwen35MoE(s *source) (*Model, error) {
 	c := struct {
 		qwen35Config
 		qwenExperts
-		SharedWidth int `json:"shared_expert_intermediate_size"`
-	}{qwen35Defaults(), qwenExperts{Experts: 256, Active: 8, ExpertWidth: 512}, 512}
+		SharedWidth int  `json:"shared_expert_intermediate_size"`
+		Normalize   bool `json:"norm_topk_prob"`
+	}{qwen35Defaults(), qwenExperts{Experts: 256, Active: 8, ExpertWidth: 512}, 512, true}
 	c.family, c.Hidden, c.Layers, c.KVHeads = "qwen3_5_moe_text", 2048, 40, new(2)
 	m, err := c.describe(s, &c)
 	if err != nil {
@@ -52,6 +56,9 @@ func qwen35MoE(s *source) (*Model, error) {
 	}
 	if err := cmp.Or(c.checkExperts(c.sizes()), s.checkSize("shared_expert_intermediate_size", c.SharedWidth, maxWidth)); err != nil {
 		return nil, err
+	}
+	if !c.Normalize { // transformers ignores it, and other programs follow it.
+		return nil, s.unsupported("norm_topk_prob is false, which is not supported in this family")
 	}
 	for i := range m.Layers {
 		l := &m.Layers[i]
@@ -68,7 +75,7 @@ func (c *qwen35Config) describe(s *source, keys any) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkDeltaNet(m); err != nil {
+	if err := c.checkMixers(m); err != nil {
 		return nil, err
 	}
 	c.normalizeHeads(m)
@@ -88,7 +95,7 @@ func (c *qwen35Config) describe(s *source, keys any) (*Model, error) {
 	return m, nil
 }
 
-func (c *qwen35Config) checkDeltaNet(m *Model) error {
+func (c *qwen35Config) checkMixers(m *Model) error {
 	s := c.source
 	if err := cmp.Or(
 		c.checkLayerTypes(c.LayerTypes, fullAttention, linearAttention),
@@ -106,6 +113,10 @@ func (c *qwen35Config) checkDeltaNet(m *Model) error {
 		return s.invalid("linear_num_value_heads (%d) is not a multiple of linear_num_key_heads (%d)", c.ValueHeads, c.KeyHeads)
 	case m.Activation.Kind != SiLU:
 		return s.unsupported("the activation %q is not supported in a Gated DeltaNet", c.Activation)
+	case c.GateType != "silu" && c.GateType != "swish":
+		return s.unsupported("the output_gate_type %q is not supported", c.GateType)
+	case !c.Gated:
+		return s.unsupported("attn_output_gate is false, which is not supported")
 	}
 	return nil
 }

@@ -49,8 +49,18 @@ func TestNamesFollowTheCheckpoint(t *testing.T) {
 			m, _, err := open(t, family, "", counting(body+"norm.weight", 1))
 			require.NoError(t, err)
 			require.Equal(t, []string{body + "layers.0.mlp.up_proj", head}, []string{m.Layers[0].MLP.Up.Name, m.Head.Name}, family)
-			require.Equal(t, family != "qwen3_5_text", m.Ignores("model.vision_tower.a") && m.Ignores("vision_tower.a"))
+			require.True(t, m.Ignores("model.vision_tower.a") && m.Ignores("vision_tower.a"))
 			require.False(t, m.Ignores(body+"layers.0.extra.weight"))
+		}
+	}
+}
+
+func TestAHeadIsFoundWhateverTheBodysPrefix(t *testing.T) {
+	for body, head := range map[string]string{"language_model.model.": "lm_head", "model.language_model.": "language_model.lm_head"} {
+		for _, part := range []string{".weight", ".trellis"} {
+			m, _, err := open(t, "mistral3", "", counting(body+"norm.weight", 1), counting(head+part, 1))
+			require.NoError(t, err)
+			require.Equal(t, head, m.Head.Name)
 		}
 	}
 }

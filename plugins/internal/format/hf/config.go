@@ -3,21 +3,45 @@ package hf
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
 )
 
 // DecodeConfig decodes config.json into a family's own struct. Fields without a key keep what they hold.
-func (f *Folder) DecodeConfig(dst any) error { return decodeJSON(f.Path(ConfigFile), f.config, dst) }
+func (f *Folder) DecodeConfig(dst any) error {
+	if json.Unmarshal(f.config, dst) == nil {
+		return nil
+	}
+	// Some files write a size as 4096.0. This is no first resort, as a copy of the file must keep its floats.
+	return decodeJSON(f.Path(ConfigFile), wholeFloat.ReplaceAll(f.config, []byte("$1$2$3")), dst)
+}
+
+// These match a string too, so as to leave it as it is.
+var (
+	wholeFloat = regexp.MustCompile(`("(?:[^"\\]|\\.)*")|(\d)\.0+([^\deE])`)
+	infinity   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|Infinity`)
+)
+
+// spellInfinity turns Python's Infinity, which is not JSON, into a number that Python reads as the same.
+func spellInfinity(config []byte) []byte {
+	return infinity.ReplaceAllFunc(config, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("1e999")
+	})
+}
 
 // TextPart is the folder as the language model within a multimodal one sees it: its config.json is text_config.
+// Without that key it is the whole.
 func (f *Folder) TextPart() (*Folder, error) {
-	c := struct {
+	var c struct {
 		Text json.RawMessage `json:"text_config"`
-	}{Text: []byte("{}")}
-	if err := f.DecodeConfig(&c); err != nil {
-		return nil, err
+	}
+	if err := f.DecodeConfig(&c); err != nil || !isObject(c.Text) {
+		return f, err
 	}
 	part := *f
 	part.config = c.Text
@@ -28,7 +52,7 @@ func (f *Folder) readConfig() (err error) {
 	if f.config, err = readText(f.Path(ConfigFile)); err != nil {
 		return err
 	}
-	f.read = append(f.read, ConfigFile)
+	f.config, f.read = spellInfinity(f.config), append(f.read, ConfigFile)
 	var c struct {
 		Architectures []string `json:"architectures"`
 		ModelType     string   `json:"model_type"`
@@ -139,10 +163,11 @@ type Rope struct {
 // scaling hold only in a file that has neither object.
 func (f *Folder) Rope(defaults Rope) (Rope, error) {
 	c := struct {
-		Theta         float64         `json:"rope_theta"`
-		PartialFactor float64         `json:"partial_rotary_factor"`
-		Scaling       json.RawMessage `json:"rope_scaling"`
-		Parameters    json.RawMessage `json:"rope_parameters"`
+		Theta           float64         `json:"rope_theta"`
+		PartialFactor   float64         `json:"partial_rotary_factor"`
+		OriginalContext float64         `json:"original_max_position_embeddings"`
+		Scaling         json.RawMessage `json:"rope_scaling"`
+		Parameters      json.RawMessage `json:"rope_parameters"`
 	}{Theta: defaults.Theta, PartialFactor: defaults.PartialFactor}
 	if err := f.DecodeConfig(&c); err != nil {
 		return Rope{}, err
@@ -152,7 +177,10 @@ func (f *Folder) Rope(defaults Rope) (Rope, error) {
 	}
 	defaults.Theta, defaults.PartialFactor = cmp.Or(c.Theta, 10000), c.PartialFactor
 	// People add rope_scaling by hand to a file of either age, so it has the last word.
-	return f.DecodeRope(defaults, c.Parameters, c.Scaling)
+	r, err := f.DecodeRope(defaults, c.Parameters, c.Scaling)
+	// Phi-3 has this beside the objects, and so have the Llamas made from it. In transformers it overrides theirs.
+	r.OriginalContext = cmp.Or(c.OriginalContext, r.OriginalContext)
+	return r, err
 }
 
 func isObject(raw json.RawMessage) bool { return len(raw) > 0 && raw[0] == '{' }
