@@ -38,7 +38,7 @@ func (c *Cache) planCheckpoints(r *Request) {
 			message, messages = i+1, messages+1
 		}
 	}
-	// Before a very short message, the last checkpoint is the nearest to the end of the system prompt.
+	// If a very short message follows the system prompt, the last checkpoint falls inside that, and can serve other chats.
 	inFirstMessage := messages == 0 && c.countMessages(r.Tokens[end:r.PromptLen]) > 1
 	wanted, divergence := []checkpoint{{message, messages == 1 && message >= start}, {end, inFirstMessage}}, r.divergence
 	if divergence >= start+prefix.Least && divergence < end && (divergence < message || divergence >= message+prefix.Least) {

@@ -84,7 +84,11 @@ func (c *Live) closest(r *Request) (best match) {
 }
 
 func (c *Live) canResume(s *slot, n int) bool {
-	return n == len(s.Tokens) || c.limits.CutsAnywhere() || c.limits.MostGuesses() > 0 && c.model.(Windowed).CanResume(s.seq, n)
+	if n == len(s.Tokens) || c.limits.CutsAnywhere() {
+		return true
+	}
+	windowed := c.limits.Rewinds || c.limits.Rollback > 0
+	return windowed && c.model.(Windowed).CanResume(s.seq, n)
 }
 
 // supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken

@@ -23,7 +23,7 @@ type selfAttention struct {
 	planned bool
 }
 
-// windowPlan serves the layers whose window is that of this one.
+// windowPlan serves all the layers that have one size of window. layer is any of them.
 type windowPlan struct {
 	attention.Plan
 	layer *model.Attention

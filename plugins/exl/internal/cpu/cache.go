@@ -23,15 +23,15 @@ type cache struct {
 
 type memory struct {
 	// layers has the keys and the values of each layer that stores any, by page, by token and then by KV head.
-	// pools has the same ones.
 	layers [][2]attention.Cache
-	pools  [kv.Pools][]*attention.Cache
+	// pools points to those same keys and values, by the pool that they are in.
+	pools [kv.Pools][]*attention.Cache
 	// states is by layer.
 	states []states
 	arena  arena
 }
 
-// states has those of all the sequences, in a recurrent layer.
+// states is one recurrent layer's, for all the sequences.
 type states struct {
 	deltanet.Shape
 	floats []float32

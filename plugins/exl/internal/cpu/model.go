@@ -25,9 +25,9 @@ type Config struct {
 	Kernels *kernel.Set
 	Threads *native.Threads
 	// KVBits is the size of a cached number: 16, 8 or 4.
-	Sequences, KVTokens, KVBits int
-	// Window is explained at [kv.Size].
-	Window int
+	KVBits int
+	// These are a [kv.Size].
+	Sequences, KVTokens, Window int
 }
 
 // Model is a loaded model with its KV cache.

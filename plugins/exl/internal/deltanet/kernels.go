@@ -63,8 +63,7 @@ func (k *kernels) accumulate(dst, a, b []float32) {
 	}
 }
 
-// expect asks the memory for what is about to be read.
-func (k *kernels) expect(x []float32) {
+func (k *kernels) prefetchAll(x []float32) {
 	if k.prefetch != nil {
 		k.prefetch(&x[0], len(x))
 	}

@@ -8,7 +8,7 @@ import (
 // chunk is the number of positions between two updates of S. Results change with it.
 const chunk = 16
 
-// A state has two chunks, which is enough only while the guesses are no more than one.
+// A state has room for two chunks, so the guesses must fit in one. Otherwise this does not compile.
 const _ = uint(chunk - kv.Rollback)
 
 // Shape is how a sequence's state lies in memory: all of one key head's, and then the next one's.

@@ -17,9 +17,9 @@ type worker struct {
 	rows    *Problem
 	keyHead int
 
-	// ahead is S past a chunk that has guesses in it.
+	// ahead is S after a chunk that cannot yet enter the state, since it has guesses in it.
 	ahead []float32
-	// probes has each token's key and then its query. Their products with S are recalled, and those with the chunk's keys are dots.
+	// probes has each token's key and then its query. recalled has their products with S, and dots those with the chunk's keys.
 	probes, recalled, dots []float32
 	convolved              []float32
 	gammas, factors        [chunk]float32
@@ -33,12 +33,13 @@ func (w *worker) reserve(d *Driver, scratch *team.Scratch) {
 	w.probes, w.recalled, w.dots = memory.cut(2*chunk*l.KeySize), memory.cut(2*chunk*l.width), memory
 }
 
+// advance takes one key head through a span, a chunk at a time. A chunk is folded into S once all its tokens are settled.
 func (w *worker) advance(span *Span, keyHead int) {
 	w.head, w.keyHead = w.headOf(span.State, keyHead), keyHead
 	if span.Before.Settled == 0 {
 		clear(w.matrices)
 	}
-	w.expectState(span.Before.Len)
+	w.prefetchState(span.Before.Len)
 	folded := span.Before.Settled / chunk
 	settle := func(position int) {
 		for ; folded < min(position, span.After.Settled)/chunk; folded++ {
@@ -58,27 +59,27 @@ func (w *worker) advance(span *Span, keyHead int) {
 	settle(span.After.Len)
 }
 
-// expectState asks at once for the short pieces that the token at a position reads, each of which would be a wait.
-func (w *worker) expectState(position int) {
+// prefetchState asks for all the scattered pieces that the token at a position reads, so that their cache misses overlap.
+func (w *worker) prefetchState(position int) {
 	for back := range min(w.Convolution.Taps, position+1) {
-		w.expect(part(w.inputs, (position-back)%w.ring, w.channels))
+		w.prefetchAll(part(w.inputs, (position-back)%w.ring, w.channels))
 	}
 	u := &w.chunks[position/chunk%2]
-	w.expect(u.keys)
+	w.prefetchAll(u.keys)
 	for v := range w.group {
-		w.expect(u.values[v*chunk*w.width:][:(position%chunk+1)*w.width])
+		w.prefetchAll(u.values[v*chunk*w.width:][:(position%chunk+1)*w.width])
 	}
-	w.expect(u.decays)
+	w.prefetchAll(u.decays)
 	const start = 2048 // The products ask for the rest as they go.
-	w.expect(w.matrices[:min(start, len(w.matrices))])
+	w.prefetchAll(w.matrices[:min(start, len(w.matrices))])
 }
 
-// expectRow asks for the head's inputs, which lie too far from the last row's for the processor to foresee.
-func (w *worker) expectRow(row int) {
+// prefetchRow asks for the head's inputs, which lie too far from the last row's for the processor to foresee.
+func (w *worker) prefetchRow(row int) {
 	for _, vector := range w.split(part(w.rows.QKV, row, w.QKV.Out), w.keyHead) {
-		w.expect(vector)
+		w.prefetchAll(vector)
 	}
-	w.expect(part(w.rows.Z, row*w.KeyHeads+w.keyHead, w.group*w.ValueSize))
+	w.prefetchAll(part(w.rows.Z, row*w.KeyHeads+w.keyHead, w.group*w.ValueSize))
 }
 
 // mix computes tokens of one chunk, from that row and position on.
@@ -86,10 +87,10 @@ func (w *worker) mix(matrices []float32, row, position, tokens int) {
 	u, first := &w.chunks[position/chunk%2], position%chunk
 	for i := range tokens {
 		if i+2 < tokens {
-			w.expectRow(row + i + 2)
+			w.prefetchRow(row + i + 2)
 		}
 		w.convolve(row+i, position+i)
-		w.spread(u, first+i, part(w.probes, i, 2*w.KeySize))
+		w.storeToken(u, first+i, part(w.probes, i, 2*w.KeySize))
 	}
 	dots, recalled := w.dots[:2*tokens*chunk], w.recalled[:2*tokens*w.width]
 	clear(dots)
@@ -98,7 +99,7 @@ func (w *worker) mix(matrices []float32, row, position, tokens int) {
 		clear(recalled)
 		w.multiply(recalled, recalled, w.probes, part(matrices, v, w.KeySize*w.width), w.KeySize, w.width, 1)
 		for i := range tokens {
-			w.correct(u, v, row+i, first+i, part(recalled, i, 2*w.width), part(dots, i, 2*chunk))
+			w.deltaRule(u, v, row+i, first+i, part(recalled, i, 2*w.width), part(dots, i, 2*chunk))
 		}
 	}
 }
@@ -114,8 +115,8 @@ func (w *worker) convolve(row, position int) {
 	w.set.Gate(w.convolved, w.ones, model.Activation{Kind: model.SiLU})
 }
 
-// spread puts the activated channels of a chunk's token t into the chunk, and into its probes.
-func (w *worker) spread(u *updates, t int, probes []float32) {
+// storeToken normalizes the key and query of a chunk's token t into its probes, and stores its key and values in the chunk.
+func (w *worker) storeToken(u *updates, t int, probes []float32) {
 	size := w.KeySize
 	epsilon := model.UnitEpsilon / float32(size)
 	w.set.Norm(probes[:size], part(w.convolved, 1, size), w.keyScale, epsilon)
@@ -129,12 +130,12 @@ func (w *worker) spread(u *updates, t int, probes []float32) {
 	}
 }
 
-// correct turns the value of a chunk's token t into its u, and gives the token's output, for the group's value head v.
-func (w *worker) correct(u *updates, v, row, t int, recalled, dots []float32) {
+// deltaRule turns the value of a chunk's token t into its u, and gives the token's output, for the group's value head v.
+func (w *worker) deltaRule(u *updates, v, row, t int, recalled, dots []float32) {
 	valueHead := w.keyHead*w.group + v
 	at, values, decays := row*w.ValueHeads+valueHead, part(u.values, v, chunk*w.width), part(u.decays, v, chunk)
 	decays[t] = float32(math.Exp(-float64(w.rates[valueHead]) * softplus(float64(w.rows.A[at]+w.dtBias[valueHead]))))
-	beta, sinceStart := float32(1/(1+math.Exp(-float64(w.rows.B[at])))), w.decayed(decays[:t+1])
+	beta, sinceStart := float32(1/(1+math.Exp(-float64(w.rows.B[at])))), w.findGammas(decays[:t+1])
 
 	for j := range t {
 		w.factors[j] = -beta * w.gammas[j] * dots[j]
@@ -154,8 +155,8 @@ func (w *worker) correct(u *updates, v, row, t int, recalled, dots []float32) {
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
 
-// decayed sets the gammas to what is left of each token after the last, and returns what is left of S.
-func (w *worker) decayed(decays []float32) float32 {
+// findGammas sets the gammas to what is left of each token after the last, and returns what is left of S.
+func (w *worker) findGammas(decays []float32) float32 {
 	// Less than this adds nothing, and would lead to subnormal numbers, which are slow.
 	const negligible = 1e-18
 	left := float32(1)
@@ -172,7 +173,7 @@ func (w *worker) decayed(decays []float32) float32 {
 func (w *worker) fold(dst []float32, number int) {
 	u, size := &w.chunks[number%2], w.KeySize*w.width
 	for v := range w.group {
-		left := w.decayed(part(u.decays, v, chunk))
+		left := w.findGammas(part(u.decays, v, chunk))
 		values := w.recalled[:chunk*w.width]
 		clear(values)
 		for j, gamma := range w.gammas {

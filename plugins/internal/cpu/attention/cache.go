@@ -117,7 +117,11 @@ func (f Format) element(vector []byte, i int) float32 {
 	}
 	block := vector[i/blockElements*f.blockBytes():]
 	if f == Q4 {
-		return F16.element(block, 0) * float32(int8(block[2+i%16]<<(4-i&16/4))>>4)
+		codes := int8(block[2+i%16])
+		if i%blockElements < 16 {
+			codes <<= 4
+		}
+		return F16.element(block, 0) * float32(codes>>4)
 	}
 	return F16.element(block, 0) * float32(int8(block[2+i%blockElements]))
 }
