@@ -36,7 +36,9 @@ func (t target) narrow() target {
 }
 
 // byFormat lists a routine for each format of the cache.
-func byFormat(routine func(format) string) string { return routine(f16) + ", " + routine(q8) + ", " + routine(q4) }
+func byFormat(routine func(format) string) string {
+	return routine(f16) + ", " + routine(q8) + ", " + routine(q4)
+}
 
 func byTile(routine func(format, int) string) string {
 	return "[formats][directTile]func(*pass){" + byFormat(func(f format) string {
