@@ -7,11 +7,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
 
 func TestInspectExpectsAGPUOnlyIfOneIsNamed(t *testing.T) {
+	cudatest.Driver(t) // A process looks for the driver only once.
 	dir := testmodel.References(t)[0].Write(t)
 	inspected := func(kvTokens int, devices ...string) sdk.Info {
 		info, err := inspect(t.Context(), sdk.ModelSpec{Source: sdk.Source{Path: dir}, KVTokens: kvTokens, Devices: devices})
