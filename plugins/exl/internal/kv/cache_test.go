@@ -123,7 +123,7 @@ func TestSequencesSeeTheirOwnTokens(t *testing.T) {
 				r.Truncate(sched.Seq(s), 0)
 			}
 			for pool, table := range r.tables {
-				require.Len(t, table.free, plan.Pages(Pool(pool)))
+				require.Equal(t, plan.Pages(Pool(pool)), table.freePages())
 			}
 		})
 	}
@@ -180,6 +180,13 @@ func (r *rig) play() (lost int) {
 		}
 	}
 	return lost
+}
+
+func TestTokensThatNoLayerKeepsTakeNoMemory(t *testing.T) {
+	plan := Plans(native.Sizes{Context: 1000, Parallel: 1, KVTokens: 1 << 50}, needsOf(attends(10)))[0]
+	c := NewCache(plan, nil)
+	require.NoError(t, c.Extend([]sched.Span{{Tokens: make([]int32, testPage)}}))
+	require.Equal(t, 1<<50-testPage, c.Free())
 }
 
 func TestPlans(t *testing.T) {

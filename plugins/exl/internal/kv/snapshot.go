@@ -138,7 +138,7 @@ func (c *Cache) loadPages(pool Pool, s sched.Seq, n int, state []byte) error {
 	first, end := c.saved(pool, n)
 	t.Truncate(s, 0)
 	t.skip(s, first)
-	for len(t.free) < end-first {
+	for t.freePages() < end-first {
 		c.dropPage()
 	}
 	t.grow(s, n)

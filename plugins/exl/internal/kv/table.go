@@ -5,11 +5,12 @@ import "github.com/tacho/tacho/plugins/internal/sched"
 // table says which pages each sequence has. It knows nothing of what is in them.
 // Sequences share the pages of a common prefix, and one that goes on from the middle of a shared page gets a copy of it.
 type table struct {
-	pageTokens int
-	sequences  []sequence
-	// holders counts the sequences that have each page.
+	pages, pageTokens int
+	sequences         []sequence
+	// holders counts the sequences that have each page. It grows as pages are first used, since no memory bounds
+	// a pool that has no layers.
 	holders []int
-	// free is a stack, so that memory which has been touched is used first.
+	// free has the pages that were used before. They go first, as their memory has been touched.
 	free     []int
 	copyPage func(dst, src int)
 }
@@ -22,15 +23,13 @@ type sequence struct {
 }
 
 func newTable(sequences, pages, pageTokens int, copyPage func(dst, src int)) *table {
-	t := &table{pageTokens: pageTokens, sequences: make([]sequence, sequences), holders: make([]int, pages), copyPage: copyPage}
-	for page := pages - 1; page >= 0; page-- {
-		t.free = append(t.free, page)
-	}
-	return t
+	return &table{pages: pages, pageTokens: pageTokens, sequences: make([]sequence, sequences), copyPage: copyPage}
 }
 
 // Free is the number of tokens in the pages that no sequence has.
-func (t *table) Free() int { return len(t.free) * t.pageTokens }
+func (t *table) Free() int { return t.freePages() * t.pageTokens }
+
+func (t *table) freePages() int { return t.pages - len(t.holders) + len(t.free) }
 
 // Len is the length of a sequence.
 func (t *table) Len(s sched.Seq) int { return t.sequences[s].length }
@@ -57,7 +56,7 @@ func (t *table) fits(spans []sched.Span) bool {
 			needed++
 		}
 	}
-	return needed <= len(t.free)
+	return needed <= t.freePages()
 }
 
 func (t *table) grow(seq sched.Seq, length int) {
@@ -120,6 +119,10 @@ func (t *table) endsInSharedPage(s *sequence) bool {
 }
 
 func (t *table) take() int {
+	if len(t.free) == 0 {
+		t.holders = append(t.holders, 1)
+		return len(t.holders) - 1
+	}
 	page := t.free[len(t.free)-1]
 	t.free, t.holders[page] = t.free[:len(t.free)-1], 1
 	return page
