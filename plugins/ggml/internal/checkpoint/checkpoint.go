@@ -20,8 +20,10 @@ type Header struct {
 	// Arch is the GGUF architecture, such as "llama".
 	Arch           string
 	TrainedContext int
-	VocabSize      int
-	ChatTemplate   string
+	// OriginalContext is the longest for which a GGUF file's longrope has its short factors, or 0.
+	OriginalContext int
+	VocabSize       int
+	ChatTemplate    string
 	// WeightBytes, and the bytes in Sizes and Tensors, are estimates for a source that needs quantizing.
 	WeightBytes int64
 	Sizes       offload.Model

@@ -42,6 +42,10 @@ func inspectGGUF(path string) (Header, error) {
 			RepeatPenalty: f.float("general.sampling.penalty_repeat"),
 		},
 	}
+	// Ministral 3 scales its queries by the same key, which must then stay as it is.
+	if _, long := h.Tensors["rope_factors_long.weight"]; long && !f.float(arch+".attention.temperature_scale").IsSet() {
+		h.OriginalContext = f.count(arch + ".rope.scaling.original_context_length")
+	}
 	if h.Tokenizer, err = tokenizer.Read(f.keys); err != nil {
 		return Header{}, hf.Invalid(path, "%v", err)
 	}

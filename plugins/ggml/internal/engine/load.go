@@ -13,13 +13,17 @@ import (
 )
 
 func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (*model, error) {
-	weights, watch, err := at.loadWeights(from.path)
+	var keys []keyOverride
+	if o.keepsShortFactors(from.Header, s.Context) {
+		keys = withShortFactors(from.Arch)
+	}
+	weights, watch, err := at.loadWeights(from.path, keys...)
 	if err != nil {
 		return nil, err
 	}
 	m := &model{
 		weights: weights, watch: watch, gpus: at.gpus, ledger: kvcache.NewLedger(), positions: positions{},
-		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch],
+		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch], shortFactors: keys != nil,
 	}
 	if err := m.attach(a, at.side); err != nil {
 		m.free()

@@ -33,6 +33,8 @@ type model struct {
 	window int
 	// shortWindow says that the window layers have room for little more than each sequence's window.
 	shortWindow bool
+	// shortFactors says that a longrope was loaded with [withShortFactors].
+	shortFactors bool
 	// streams says that each sequence has cells of its own.
 	streams  bool
 	adapters []llama.AdapterLora

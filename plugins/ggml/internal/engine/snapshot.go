@@ -24,7 +24,7 @@ func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 	arch, _ := llama.ModelMetaValStr(m.weights, "general.architecture")
 	text, _ := llama.ModelMetaValStr(m.weights, arch+".rope.scaling.original_context_length")
 	original, err := strconv.Atoi(text)
-	extended := err == nil && int(llama.NCtxSeq(m.context)) > original
+	extended := err == nil && !m.shortFactors && int(llama.NCtxSeq(m.context)) > original
 	// Our attention marks the keys with their positions, and each set of kernels rounds in its own way.
 	kernels := "stock"
 	if m.hook != nil {

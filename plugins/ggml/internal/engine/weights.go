@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"unsafe"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
@@ -23,7 +24,7 @@ func loadMetadata(path string) (llama.Model, error) {
 }
 
 // loadWeights maps a model's files, so all that it computes must pass through [whileIntact].
-func (p placement) loadWeights(path string) (llama.Model, *native.Watch, error) {
+func (p placement) loadWeights(path string, keys ...keyOverride) (llama.Model, *native.Watch, error) {
 	watch, err := native.NewWatch(checkpoint.Parts(path), onOverwrite)
 	if err != nil {
 		return 0, nil, err
@@ -34,6 +35,12 @@ func (p placement) loadWeights(path string) (llama.Model, *native.Watch, error) 
 	}
 	if !p.repack {
 		params.UseExtraBufts = 0
+	}
+	if keys != nil {
+		var pinner runtime.Pinner
+		defer pinner.Unpin()
+		pinner.Pin(&keys[0])
+		params.KvOverrides = uintptr(unsafe.Pointer(&keys[0]))
 	}
 	weights, err := p.load(path, params)
 	if err != nil {
