@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full test-runtime test-isa soak fuzz lint buf bench bench-plot quality peer gpu-bundle generate clean
+.PHONY: build run install dist test test-full test-runtime test-isa soak fuzz lint buf bench bench-plot quality peer converter gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -38,12 +38,12 @@ INTEGRATE = CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
 test-full: FULL := full
-test-full: test-runtime $(if $(and $(DEBIAN),$(filter x86_64,$(shell uname -m))),test-isa)
+test-full: converter test-runtime $(if $(and $(DEBIAN),$(filter x86_64,$(shell uname -m))),test-isa)
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
 	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
 	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
-	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cpu ./plugins/exl/internal/cuda/... ./plugins/exl/internal/engine ./plugins/ggml/internal/engine ./plugins/ggml/internal/checkpoint)
+	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cpu ./plugins/exl/internal/cuda/... ./plugins/exl/internal/engine ./plugins/exl/internal/quantize ./plugins/ggml/internal/engine ./plugins/ggml/internal/checkpoint)
 
 # What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
 # llama-server and the tiny models stay Debian's, and 1.0.0 computes some of those differently, and cannot load minimax-m3.
@@ -109,6 +109,10 @@ quality: build peer $(TOOLS)/python/bin/mypy
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:
 	CGO_ENABLED=0 go run ./plugins/ggml/internal/cmd/install-peer "$(CACHE)/peer"
+
+# Tests of several packages share its Python environment, and would race to make it.
+converter:
+	integration/get-converter.sh
 
 # What docs/gpu.md takes to a machine with a GPU.
 gpu-bundle: peer

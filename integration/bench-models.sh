@@ -16,7 +16,7 @@ convert() {
   local venv=.cache/venv/converter source=$1
   integration/get-converter.sh
   [ -d "$source" ] || source=$($venv/bin/python -c "from huggingface_hub import snapshot_download
-print(snapshot_download('$1', allow_patterns=['*.json', '*.txt', '*.safetensors']))")
+print(snapshot_download('$1', allow_patterns=['*.json', '*.jinja', '*.txt', '*.safetensors']))")
   $venv/bin/python .cache/converter/convert_hf_to_gguf.py "$source" --outtype f16 "${@:2}"
 }
 
