@@ -46,23 +46,35 @@ func (s *server) pushedTo(t *testing.T, id string) (finish, text string) {
 	return r.finish(), r.last("choices.0.text").Str
 }
 
-// testdata/token_ids.py recorded what Hugging Face's tokenizers give, and train_tokenizers.py what SentencePiece does.
+// smallVocabularyFolder is a tiny plain model that is wide enough for the tiny tokenizers.
+func smallVocabularyFolder(t *testing.T) string {
+	makingModels.Lock()
+	defer makingModels.Unlock()
+	folder := filepath.Join(scratch, "small-vocabulary")
+	if _, err := os.Stat(folder); err != nil {
+		randomModel(t, folder, object{
+			"vocab_size": 600, "num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1, "num_key_value_heads": 1,
+		}, "-plain", "F16")
+	}
+	return folder
+}
+
+// Harmony's has the most rules of its own. The engines' tests have every kind of tokenizer, without a server.
 func TestTokenIDsAreTheOriginals(t *testing.T) {
 	t.Parallel()
-	recorded, base := gjson.Parse(readFile(t, "testdata/token_ids.json")), filepath.Join(t.TempDir(), "base")
-	randomModel(t, base, object{
-		"vocab_size": 600, "num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1, "num_key_value_heads": 1,
-	}, "-plain", "F16")
+	checkTokenIDs(t, map[string][]string{"ggml": {"harmony"}, "exl": {"harmony"}})
+}
+
+// checkTokenIDs serves kinds of tokenizers on each engine. testdata/token_ids.py recorded what Hugging Face's tokenizers give.
+func checkTokenIDs(t *testing.T, kindsByEngine map[string][]string) {
+	recorded, base := gjson.Parse(readFile(t, "testdata/token_ids.json")), smallVocabularyFolder(t)
 	serve := func(t *testing.T, engine string, files map[string]any) *server {
 		s := (&setup{engine: engine, named: engine == "exl"}).serveSource(t, withTokenizer(t, base, files), "context=256")
 		require.Equal(t, engine, s.fetch(t, "/v1/models").Get("data.0.engine").Str)
 		return s
 	}
 
-	for engine, kinds := range map[string][]string{
-		"ggml": {"tekken", "llama3", "digits", "qwen", "qwen35", "harmony", "phi4mini", "mistral", "llama2", "gemma"},
-		"exl":  {"tekken", "qwen", "harmony", "mistral", "llama2", "gemma"},
-	} {
+	for engine, kinds := range kindsByEngine {
 		for _, kind := range kinds {
 			t.Run(kind+" on "+engine, func(t *testing.T) {
 				want := recorded.Get("kinds." + kind)
@@ -92,22 +104,5 @@ func TestTokenIDsAreTheOriginals(t *testing.T) {
 				require.NotEqual(t, s.ok(t, "/detokenize", object{"tokens": []int{44, 44, 44}}).last("content").Str, text, "it is suppressed")
 			})
 		}
-
-		t.Run("tokenizer.model on "+engine, func(t *testing.T) {
-			s := serve(t, engine, map[string]any{"tokenizer.model": readFile(t, inRepository(tinyTokenizers, "tokenizer.model"))})
-			reference := gjson.Parse(readFile(t, inRepository(tinyTokenizers, "reference.json")))
-			for i, text := range reference.Get("texts").Array() {
-				if !strings.Contains(text.Str, "<s>") { // SentencePiece takes that for text.
-					require.Equal(t, reference.Get(fmt.Sprint("ids.pieces.", i)).Raw, s.tokenIDs(t, text.Str, false).Raw, "%+q", text.Str)
-				}
-			}
-		})
 	}
-
-	t.Run("a rule that llama.cpp lacks", func(t *testing.T) {
-		odd := tinyTokenizer(t, "digits").with(object{"pre_tokenizer": object{"type": "ByteLevel", "add_prefix_space": true}})
-		s := (&setup{engine: "exl"}).serveSource(t, withTokenizer(t, base, map[string]any{"tokenizer.json": odd}), "context=256")
-		require.Equal(t, "exl", s.fetch(t, "/v1/models").Get("data.0.engine").Str)
-		require.Equal(t, s.tokenIDs(t, " the", false).Raw, s.tokenIDs(t, "the", false).Raw)
-	})
 }

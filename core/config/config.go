@@ -129,7 +129,7 @@ var OwnEngines = append([]string{upstreamEngine}, DefaultEngines...)
 
 // Model is a model to serve. A zero number leaves the choice to the engine.
 type Model struct {
-	// Engine is empty to let the source's format choose among [DefaultEngines].
+	// Engine is empty for the first of [DefaultEngines] that can run the source.
 	Engine string `koanf:"engine" example:"\"ggml\""`
 	// Source is as written. If it is a relative path, it starts at [Config.Dir].
 	// It is empty for an engine that needs none.

@@ -12,21 +12,26 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// download leaves the chosen engine running, unless it fails.
+// download leaves the chosen engine running, unless it fails. No safetensors are downloaded until the engine has
+// accepted both the model and its draft.
 func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.Choice, err error) {
 	spec = r.recipe.Spec()
-	spec.Cache = r.recipe.cache
-	spec.Source, chosen, err = r.fetch(ctx, cmp.Or(r.recipe.Engine, r.proven), r.recipe.Source)
-	if r.remember(chosen.Engine); err != nil {
+	model, err := r.resolve(ctx, r.recipe.Source)
+	if err != nil {
 		return spec, chosen, err
 	}
-	if draft := r.recipe.Draft.Source; draft != "" {
-		var drafter host.Choice
-		if spec.Draft.Source, drafter, err = r.fetch(ctx, chosen.Engine, draft); err == nil {
-			drafter.Process.Kill()
-		} else {
+	spec.Source = model.Source
+	chosen, err = r.launcher(r.relaunch).Choose(ctx, cmp.Or(r.recipe.Engine, r.proven), spec)
+	if r.remember(chosen.Engine); err != nil {
+		return spec, chosen, model.Explain(err)
+	}
+	if r.recipe.Draft.Source != "" {
+		if spec.Draft.Source, err = r.fetchDraft(ctx, chosen.Engine, spec); err != nil {
 			err = sdk.Errorf(sdk.Unavailable, "the draft model: %v", err)
 		}
+	}
+	if err == nil {
+		err = model.Fetch(ctx, chosen.Info.Files)
 	}
 	if err == nil {
 		spec.Options, err = r.localOptions(ctx, chosen.Process.Plugin.Options)
@@ -34,25 +39,36 @@ func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.
 	if err != nil {
 		chosen.Process.Kill()
 	}
+	spec.Cache = r.recipe.cache
 	return spec, chosen, err
 }
 
-// fetch brings a source onto this machine, once an engine has seen that it can serve it.
-func (r *runner) fetch(ctx context.Context, engine, written string) (sdk.Source, host.Choice, error) {
+// resolve downloads what an engine needs to see of a source. A model without one has nothing to download.
+func (r *runner) resolve(ctx context.Context, written string) (*hub.Snapshot, error) {
 	if written == "" {
-		chosen, err := r.launcher(r.relaunch).Choose(ctx, engine, r.recipe.Spec())
-		return sdk.Source{}, chosen, err
+		return &hub.Snapshot{}, nil
 	}
 	source, err := hub.ParseSource(written, r.recipe.dir)
 	if err != nil {
-		return sdk.Source{}, host.Choice{}, err
+		return nil, err
 	}
 	snapshot, err := r.pool.hub.Resolve(ctx, source)
 	if err != nil {
-		return sdk.Source{}, host.Choice{}, sourceError{err}
+		return nil, sourceError{err}
 	}
-	chosen, err := r.launcher(r.relaunch).Fetch(ctx, engine, snapshot, r.recipe.Spec())
-	return snapshot.Source, chosen, err
+	return snapshot, nil
+}
+
+func (r *runner) fetchDraft(ctx context.Context, engine string, spec sdk.ModelSpec) (sdk.Source, error) {
+	draft, err := r.resolve(ctx, r.recipe.Draft.Source)
+	if err != nil {
+		return sdk.Source{}, err
+	}
+	info, err := r.launcher(r.relaunch).InspectDraft(ctx, engine, spec, draft.Source)
+	if err != nil {
+		return sdk.Source{}, draft.Explain(err)
+	}
+	return draft.Source, draft.Fetch(ctx, info.Files)
 }
 
 // peek finds a source's small files, and downloads no weights.

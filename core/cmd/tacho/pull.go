@@ -27,7 +27,7 @@ func pullCommand() *cobra.Command {
 			return pull(ctx, args[0], engine)
 		},
 	}
-	command.Flags().StringVar(&engine, "engine", "", "the `NAME` of the engine that says which files it needs (default: by the format)")
+	command.Flags().StringVar(&engine, "engine", "", "the `NAME` of the engine that says which files it needs (default: the first that can run it)")
 	return command
 }
 
@@ -44,11 +44,14 @@ func pull(ctx context.Context, written, engine string) error {
 	if err != nil {
 		return err
 	}
-	chosen, err := host.Launcher{Log: newLogger("warn")}.Fetch(ctx, engine, snapshot, sdk.ModelSpec{})
+	chosen, err := host.Launcher{Log: newLogger("warn")}.Choose(ctx, engine, sdk.ModelSpec{Source: snapshot.Source})
 	if err != nil {
-		return err
+		return snapshot.Explain(err)
 	}
 	chosen.Process.Kill()
+	if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
+		return err
+	}
 	fmt.Println(snapshot.Source.Path)
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/sdk"
 )
 
 // models reads the headers of those that are on this machine, and returns all by their engines.
@@ -21,13 +22,13 @@ func (r *report) models(ctx context.Context, c *config.Config, downloads *hub.Cl
 	byEngine := map[string][]config.Model{}
 	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
 		m := c.Models[name]
-		engine, found := examineSource(ctx, c, downloads, m)
-		engine = cmp.Or(engine, m.Engine, config.DefaultEngines[0])
-		byEngine[engine] = append(byEngine[engine], m)
+		e := examiner{config: c, downloads: downloads, model: m}
+		engine, found := e.examine(ctx, m.Source)
+		owner := cmp.Or(engine, m.Engine, config.DefaultEngines[0])
+		byEngine[owner] = append(byEngine[owner], m)
 		found.Text = name + ": " + found.Text
 		if r.add("model", found); m.Draft.Source != "" {
-			m.Engine, m.Source = engine, m.Draft.Source
-			_, found = examineSource(ctx, c, downloads, m)
+			_, found = e.examine(ctx, m.Draft.Source)
 			found.Text = name + "'s draft: " + found.Text
 			r.add("model", found)
 		}
@@ -39,34 +40,57 @@ func (r *report) models(ctx context.Context, c *config.Config, downloads *hub.Cl
 	return byEngine
 }
 
-func examineSource(ctx context.Context, c *config.Config, downloads *hub.Client, m config.Model) (engine string, _ finding) {
-	const fix = "Change the source, or get its files again."
-	if m.Source == "" {
-		return "", fine("%s accepts its options; no server was contacted", m.Engine)
+// examiner looks at a model's source, and then at its draft's.
+type examiner struct {
+	config    *config.Config
+	downloads *hub.Client
+	model     config.Model
+	// engine and spec are set once an engine has accepted the model.
+	engine string
+	spec   sdk.ModelSpec
+}
+
+func (e *examiner) inspect(ctx context.Context, source sdk.Source) (engine string, _ sdk.Info, _ error) {
+	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger()}
+	if e.engine != "" {
+		info, err := launcher.InspectDraft(ctx, e.engine, e.spec, source)
+		return e.engine, info, err
 	}
-	source, err := hub.ParseSource(m.Source, c.Dir)
+	spec := e.model.Spec()
+	spec.Source = source
+	chosen, err := launcher.Choose(ctx, e.model.Engine, spec)
+	if err == nil {
+		chosen.Process.Kill()
+		e.engine, e.spec = chosen.Engine, spec
+	}
+	return chosen.Engine, chosen.Info, err
+}
+
+func (e *examiner) examine(ctx context.Context, written string) (engine string, _ finding) {
+	const fix = "Change the source, or get its files again."
+	if written == "" {
+		return "", fine("%s accepts its options; no server was contacted", e.model.Engine)
+	}
+	source, err := hub.ParseSource(written, e.config.Dir)
 	if err != nil {
 		return "", fatal(err, fix)
 	}
-	snapshot, err := downloads.Cached(ctx, source)
+	snapshot, err := e.downloads.Cached(ctx, source)
 	if err != nil && source.Repo != "" {
-		return "", notDownloaded(source, downloads)
+		return "", notDownloaded(source, e.downloads)
 	} else if err != nil {
 		return "", fatal(err, fix)
 	}
-	spec := m.Spec()
-	spec.Source = snapshot.Source
-	chosen, err := host.Launcher{Blocks: c.Engines, Log: hclog.NewNullLogger()}.Choose(ctx, m.Engine, spec)
+	engine, info, err := e.inspect(ctx, snapshot.Source)
 	if err != nil {
-		return chosen.Engine, fatal(err, "If its engine works, change the model's block, or get its files again.")
+		return engine, fatal(err, "If its engine works, change the model's block, or get its files again.")
 	}
-	chosen.Process.Kill()
-	for _, name := range chosen.Info.Files {
-		if _, err := os.Stat(filepath.Join(spec.Source.Path, name)); err != nil && source.Repo != "" {
-			return chosen.Engine, notDownloaded(source, downloads)
+	for _, name := range info.Files {
+		if _, err := os.Stat(filepath.Join(snapshot.Source.Path, name)); err != nil && source.Repo != "" {
+			return engine, notDownloaded(source, e.downloads)
 		}
 	}
-	return chosen.Engine, fine("%s can serve %s", chosen.Engine, source)
+	return engine, fine("%s can serve %s", engine, source)
 }
 
 func notDownloaded(source hub.Source, downloads *hub.Client) finding {

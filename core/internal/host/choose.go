@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -25,49 +24,96 @@ type Choice struct {
 // Choose has the named engine inspect a model. With no name it asks the default engines in turn, and the
 // first that does not disown the model has the last word, so that a damaged model gets its own engine's message.
 func (l Launcher) Choose(ctx context.Context, engine string, spec sdk.ModelSpec) (Choice, error) {
-	if engine == "" {
-		return l.find(ctx, spec)
+	if engine != "" && !slices.Contains(config.DefaultEngines, engine) {
+		return l.inspect(ctx, engine, spec)
 	}
-	c, err := l.inspect(ctx, engine, spec)
-	if !disowns(err) || !slices.Contains(config.DefaultEngines, engine) {
-		return c, err
+	c, refusals, err := l.ask(ctx, engine, spec)
+	if refusals != nil {
+		return Choice{Engine: engine}, l.advise(ctx, engine, spec.Source, refusals)
 	}
-	// The advice must name only an engine that can run it.
-	other, otherErr := l.find(ctx, sdk.ModelSpec{Source: spec.Source})
-	if otherErr != nil {
-		return c, otherErr
-	}
-	l.Done(other)
-	return c, fmt.Errorf("%w; use engine = %q, which can run it", err, other.Engine)
+	return c, err
 }
 
-func (l Launcher) find(ctx context.Context, spec sdk.ModelSpec) (Choice, error) {
-	var causes, named []string
-	for _, name := range config.DefaultEngines {
+// ask returns the answer of the named engine, or of the first default one that does not disown the model.
+// If all disown it, there are only their refusals.
+func (l Launcher) ask(ctx context.Context, engine string, spec sdk.ModelSpec) (_ Choice, refusals []error, _ error) {
+	names := config.DefaultEngines
+	if engine != "" {
+		names = []string{engine}
+	}
+	for _, name := range names {
 		c, err := l.inspect(ctx, name, spec)
 		if !disowns(err) {
-			return c, err
+			return c, nil, err
 		}
-		causes, named = append(causes, err.Error()), append(named, fmt.Sprintf("On %s: %v", name, err))
+		refusals = append(refusals, err)
+	}
+	return Choice{}, refusals, nil
+}
+
+// advise adds to a refusal only what an engine has agreed to run: the model elsewhere, or without its weight type.
+func (l Launcher) advise(ctx context.Context, engine string, source sdk.Source, refusals []error) error {
+	refusal, other := refusals[0], ""
+	if engine != "" {
+		if other, refusals = l.whoRuns(ctx, "", source); other != "" {
+			return fmt.Errorf("%w; use engine = %q, which can run it", refusal, other)
+		}
+	}
+	if weightType := source.Type; weightType != "" && refusals != nil {
+		source.Type = ""
+		if other, refusals = l.whoRuns(ctx, "", source); other != "" {
+			advice := "leave out :" + weightType
+			if engine != "" && engine != other {
+				advice += fmt.Sprintf(" and use engine = %q", other)
+			}
+			return fmt.Errorf("%w; to run it on %s as it is stored, %s", refusal, other, advice)
+		}
+	}
+	if refusals == nil { // Another engine's failure is not the cause.
+		return refusal
+	}
+	return noEngine(refusals)
+}
+
+// whoRuns names the engine that accepts a source. If none does it returns their refusals, unless one failed.
+func (l Launcher) whoRuns(ctx context.Context, engine string, source sdk.Source) (string, []error) {
+	c, refusals, err := l.ask(ctx, engine, sdk.ModelSpec{Source: source})
+	if err != nil || refusals != nil {
+		return "", refusals
+	}
+	l.Done(c)
+	return c.Engine, nil
+}
+
+// noEngine takes the refusals of the default engines, and gives a cause that they share only once.
+func noEngine(refusals []error) error {
+	var causes, named []string
+	for i, err := range refusals {
+		causes, named = append(causes, err.Error()), append(named, fmt.Sprintf("On %s: %v", config.DefaultEngines[i], err))
 	}
 	if len(slices.Compact(causes)) == 1 {
 		named = causes[:1]
 	}
-	return Choice{}, sdk.Errorf(sdk.Unsupported, "no engine can run this model as it is; use a GGUF file of it. %s", strings.Join(named, ". "))
+	return sdk.Errorf(sdk.Unsupported, "no engine can run this model as it is; use a GGUF file of it. %s", strings.Join(named, ". "))
 }
 
-// Fetch is [Launcher.Choose] on a snapshot, and then downloads the files that the engine needs.
-func (l Launcher) Fetch(ctx context.Context, engine string, snapshot *hub.Snapshot, spec sdk.ModelSpec) (Choice, error) {
-	spec.Source = snapshot.Source
-	c, err := l.Choose(ctx, engine, spec)
-	if err != nil {
-		return c, snapshot.Explain(err)
+// InspectDraft has a model's engine inspect a draft model, as both run in one process. The spec is the model's.
+func (l Launcher) InspectDraft(ctx context.Context, engine string, spec sdk.ModelSpec, draft sdk.Source) (sdk.Info, error) {
+	model := spec.Source
+	spec.Source = draft
+	c, err := l.inspect(ctx, engine, spec)
+	if err == nil {
+		l.Done(c)
 	}
-	if err := snapshot.Fetch(ctx, c.Info.Files); err != nil {
-		c.Process.Kill()
-		return Choice{Engine: c.Engine}, err
+	if !disowns(err) || !slices.Contains(config.DefaultEngines, engine) {
+		return c.Info, err
 	}
-	return c, nil
+	if other, _ := l.whoRuns(ctx, "", draft); other != "" {
+		if both, _ := l.whoRuns(ctx, other, model); both != "" {
+			return c.Info, fmt.Errorf("%w; use engine = %q, which can run both the model and its draft", err, both)
+		}
+	}
+	return c.Info, fmt.Errorf("%w; use a draft that runs on %s, as the model does", err, engine)
 }
 
 // disowns recognises a refusal that blames the choice of engine, and not the model.

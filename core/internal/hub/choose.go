@@ -159,7 +159,11 @@ func (w wanted) take(files listing, first string) (choice, error) {
 
 // smallFiles are those that describe a safetensors checkpoint.
 func smallFiles(files listing) []string {
+	_, whole := files["model.safetensors"]
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		if name == "model.safetensors.index.json" {
+			return whole // which transformers prefers too, so an index beside it may be stale
+		}
 		if strings.Contains(name, "/") {
 			return name != "1_Pooling/config.json" // sentence-transformers keeps an embedding model's pooling there
 		}

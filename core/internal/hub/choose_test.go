@@ -23,6 +23,7 @@ func TestChoose(t *testing.T) {
 			files: "1_Pooling/config.json README.md chat.jinja config.json m-Q8_0.gguf m.safetensors onnx/config.json tokenizer.model",
 			want:  "1_Pooling/config.json chat.jinja config.json tokenizer.model",
 		},
+		{name: "stale index", files: "config.json model.safetensors model.safetensors.index.json", want: "config.json"},
 		{name: "GGUF beside safetensors", files: "config.json m-Q4_0.gguf m.safetensors", weightType: "Q4_0", want: "m-Q4_0.gguf"},
 		{name: "type to convert to", files: "config.json m-Q4_0.gguf m.safetensors", weightType: "F16", want: "config.json"},
 		{name: "unknown type", files: "m-Q8_0.gguf m-Q4_0.gguf mmproj-F16.gguf", weightType: "F16", err: "no GGUF of type F16, only Q4_0, Q8_0"},

@@ -80,14 +80,19 @@ func describe(f *hf.Folder, tensors map[string]hf.Tensor) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.Quantization == MXFP4 && m.Family != "gpt_oss" {
-		return nil, s.unsupported("quantized with %s, which is read only for gpt-oss", MXFP4)
+	if q := f.Quantization; q != "" && q != EXL3 && (q != MXFP4 || m.Family != "gpt_oss") {
+		return nil, RefuseQuantization(s.Path(hf.ConfigFile), q)
 	}
 	m.Tied = m.Tied || s.wholeTied != nil && *s.wholeTied
 	for _, name := range []string{"visual.", "vision_", "audio_", "embed_vision.", "embed_audio.", "multi_modal_projector."} {
 		m.ignored = append(m.ignored, name, "model."+name)
 	}
 	return m, nil
+}
+
+// RefuseQuantization is the error for a method that no engine reads.
+func RefuseQuantization(path, method string) error {
+	return hf.Unsupported(path, "quantized with %s; only BF16, F16, F32, EXL3 and gpt-oss's MXFP4 weights are read", method)
 }
 
 // findText narrows config.json to the language model's keys. Those who take a vision tower away may rename the class

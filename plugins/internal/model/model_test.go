@@ -215,7 +215,7 @@ func TestRefusals(t *testing.T) {
 			{"granitemoehybrid", `"num_hidden_layers": 2, "layer_types": ["attention", "mamba"]`, "with Mamba layers"},
 			{"mistral3", `"text_config": {"model_type": "mistral4"}`, "the family mistral4, within mistral3, is not supported"},
 			{"qwen3_5_text", `"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`, `the layer type "sliding_attention" is not`},
-			{"llama", `"quantization_config": {"quant_method": "mxfp4"}`, "MXFP4, which is read only for gpt-oss"},
+			{"llama", `"quantization_config": {"quant_method": "mxfp4"}`, "quantized with MXFP4"},
 			{"gemma3_text", `"use_bidirectional_attention": true`, "use_bidirectional_attention is not supported"},
 		},
 		sdk.Invalid: {

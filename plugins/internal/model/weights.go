@@ -7,8 +7,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// MXFP4 is how [hf.Folder] names the quantization of gpt-oss's experts. [Model.Open] shows them as floats.
-const MXFP4 = "MXFP4"
+// The quantizations that are read, as [hf.Folder] names them. [Model.Open] shows gpt-oss's MXFP4 experts as floats.
+const (
+	EXL3  = "EXL3"
+	MXFP4 = "MXFP4"
+)
 
 // Open opens the weights of the folder that m describes. In them every matrix is a tensor of its own, under its
 // module's name, whichever way it is stored. The names in m change to those that this checkpoint uses.

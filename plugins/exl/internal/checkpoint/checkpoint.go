@@ -12,9 +12,6 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// method is EXL3 as [hf.Folder] names it.
-const method = "EXL3"
-
 // Checkpoint is a folder that holds a model of a known family.
 type Checkpoint struct {
 	*hf.Folder
@@ -30,9 +27,6 @@ func Open(path string) (*Checkpoint, error) {
 	f, err := hf.Open(path)
 	if err != nil {
 		return nil, orGGUF(path, err)
-	}
-	if f.Quantization != "" && f.Quantization != method && f.Quantization != model.MXFP4 {
-		return nil, refuseMethod(f.Path(hf.ConfigFile), f.Quantization)
 	}
 	m, err := model.Describe(f)
 	if err != nil {

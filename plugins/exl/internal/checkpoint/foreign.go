@@ -34,10 +34,6 @@ func orGGUF(dir string, err error) error {
 	return err
 }
 
-func refuseMethod(path, name string) error {
-	return hf.Unsupported(path, "quantized with %s; the exl engine reads EXL3, and plain BF16, F16 or F32 weights", name)
-}
-
 var splitTensor = regexp.MustCompile(`\.(slice\.\d+|rank\d+)\.`)
 
 // refuseForeign recognises by their tensors the formats that config.json may not own up to.
@@ -51,9 +47,9 @@ func refuseForeign(tensors map[string]hf.Tensor, m *model.Model) error {
 		switch {
 		case m.Ignores(name):
 		case part == "q_weight":
-			return refuseMethod(t.Path, "EXL2")
+			return model.RefuseQuantization(t.Path, "EXL2")
 		case part == "qweight":
-			return refuseMethod(t.Path, packedMethod(t, tensors[module+".scales"]))
+			return model.RefuseQuantization(t.Path, packedMethod(t, tensors[module+".scales"]))
 		case splitTensor.MatchString(name):
 			return hf.Unsupported(t.Path, "tensor %s is part of a matrix split into slices or ranks, which is not supported", name)
 		case isEmbedding(m, module) && part != "weight":

@@ -22,7 +22,7 @@ func (c *Checkpoint) Weights() (*Weights, error) {
 	if err != nil {
 		return nil, orGGUF(c.Dir, err)
 	}
-	w := &Weights{shards: shards, padded: c.Quantization == method, model: c.Model}
+	w := &Weights{shards: shards, padded: c.Quantization == model.EXL3, model: c.Model}
 	if err := w.check(); err != nil {
 		w.Close()
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
+	"github.com/tacho/tacho/plugins/internal/format/bpe"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -48,8 +49,11 @@ func (o options) kvBits() int {
 
 func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	c, err := openCheckpoint(spec.Source)
-	// Once the weights are there, Prepare loads the tokenizer anyway. Until then, its faults must save their download.
-	if err == nil && !c.HasWeights() && c.HasTokenizer() {
+	switch {
+	case err != nil || !c.HasTokenizer():
+	case c.HasWeights(): // The choice of engine needs only the pipeline, and Prepare loads the rest.
+		_, _, err = bpe.Read(c.Folder)
+	default: // Any fault must save the weights' download.
 		_, _, err = tokenizer.Load(c.Folder, c.Model.Vocab)
 	}
 	if err != nil {

@@ -41,10 +41,8 @@ func TestFamiliesMatchTransformers(t *testing.T) {
 			dir := testmodel.WithTokenizer(t, r.Write(t))
 			if cause, ok := refusals[r.Name]; ok {
 				requireRefused(t, sdk.Source{Path: dir}, sdk.Unsupported, "config.json", cause)
-				for typ, param := range map[string]string{"": "engine", "Q4_0": ""} {
-					_, err := checkpoint.Inspect(sdk.Source{Path: dir, Type: typ})
-					require.Equal(t, param, sdk.AsError(err).Param)
-				}
+				_, err := checkpoint.Inspect(sdk.Source{Path: dir})
+				require.Equal(t, "engine", sdk.AsError(err).Param)
 				return
 			}
 			path := toF16(t, dir)

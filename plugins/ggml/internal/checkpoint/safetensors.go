@@ -46,12 +46,7 @@ func newConversion(src sdk.Source) (c conversion, err error) {
 	return c, err
 }
 
-func inspectSafetensors(src sdk.Source) (_ Header, err error) {
-	defer func() {
-		if e, ok := errors.AsType[*sdk.Error](err); ok && src.Type != "" {
-			e.Param = "" // No other engine makes that type, so this is the error to show.
-		}
-	}()
+func inspectSafetensors(src sdk.Source) (Header, error) {
 	c, err := newConversion(src)
 	if err != nil {
 		return Header{}, err

@@ -77,8 +77,8 @@ func TestBadConfigIsRefused(t *testing.T) {
 		{`{"architectures": ["MixtralForCausalLM"]}`, sdk.Unsupported, "family MixtralForCausalLM"},
 		{`{"architectures": null, "model_type": null}`, sdk.Invalid, "names no architecture"},
 		{`{"quantization_config": {"quant_method": "exl3"}}`, sdk.Unsupported, "EXL3 weights"},
-		{`{"quantization_config": {"quant_method": "gptq"}}`, sdk.Unsupported, "already quantized (GPTQ)"},
-		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "already quantized (AWQ)"},
+		{`{"quantization_config": {"quant_method": "gptq"}}`, sdk.Unsupported, "quantized with GPTQ"},
+		{`{"quantization_config": {"quant_method": "awq"}}`, sdk.Unsupported, "quantized with AWQ"},
 		{`{"num_hidden_layers": 2000000000}`, sdk.Invalid, "num_hidden_layers is"},
 		{`{"vocab_size": -1}`, sdk.Invalid, "vocab_size is"},
 		{`{"num_attention_heads": 0}`, sdk.Invalid, "num_attention_heads is"},
@@ -145,16 +145,6 @@ func TestOtherTokenizersAreRefused(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatEXLCanRunIsLeftToIt(t *testing.T) {
-	for _, c := range []struct{ step, typ, param string }{{"Digits", "", "engine"}, {"Digits", "Q4_0", ""}, {"Punctuation", "", ""}} {
-		m := newTiny(t)
-		m.tokenizer["pre_tokenizer"] = object{"type": "Sequence", "pretokenizers": []object{{"type": c.step}, {"type": "ByteLevel"}}}
-		_, err := checkpoint.Inspect(sdk.Source{Path: m.write(t), Type: c.typ})
-		require.ErrorContains(t, err, c.step)
-		require.Equal(t, c.param, sdk.AsError(err).Param, c)
-	}
-}
-
 func TestDamagedFileIsRefused(t *testing.T) {
 	shard := read(t, filepath.Join(newTiny(t).write(t), shard2))
 	for _, c := range []struct{ file, content, cause string }{
@@ -179,7 +169,8 @@ func TestWrongWeightsAreRefused(t *testing.T) {
 	requireRefused(t, sdk.Source{Path: m.write(t), Type: "Q9"}, sdk.Invalid, "unknown type Q9", "F16, Q8_0")
 	delete(m.shapes, "lm_head.weight")
 	requireRefused(t, sdk.Source{Path: m.write(t)}, sdk.Invalid, "lm_head.weight is missing")
-	m.dtype = "F8_E4M3"
+	m.dtype, m.shapes["lm_head.qweight"] = "F8_E4M3", []int32{1}
+	delete(m.shapes, "model.embed_tokens.weight")
 	dir := m.write(t)
 	requireRefused(t, sdk.Source{Path: dir}, sdk.Unsupported, ".safetensors", "F8_E4M3", "already quantized")
 

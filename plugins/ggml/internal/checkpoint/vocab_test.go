@@ -17,8 +17,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+const tinyTokenizers = "../../../exl/internal/tokenizer/testdata"
+
 func tinyTokenizer(t *testing.T, name string) string {
-	return read(t, filepath.Join("../../../exl/internal/tokenizer/testdata", name+".json"))
+	return read(t, filepath.Join(tinyTokenizers, name+".json"))
 }
 
 type tokenized[T any] struct {
@@ -30,6 +32,33 @@ func readTokenized[T any](t *testing.T) (reference tokenized[T]) {
 	require.NoError(t, json.Unmarshal([]byte(tinyTokenizer(t, "reference")), &reference))
 	require.NotEmpty(t, reference.Texts)
 	return reference
+}
+
+func TestConvertedVocabulariesAreTheOriginals(t *testing.T) {
+	reference := readTokenized[int32](t)
+	delete(reference.IDs, "real") // SmolLM2's has a test of its own.
+	for kind, want := range reference.IDs {
+		t.Run(kind, func(t *testing.T) {
+			dir := newTiny(t).write(t)
+			if kind == "pieces" {
+				require.NoError(t, os.Remove(filepath.Join(dir, "tokenizer.json")))
+				put(t, dir, "tokenizer.model", read(t, filepath.Join(tinyTokenizers, "tokenizer.model")))
+			} else {
+				put(t, dir, "tokenizer.json", tinyTokenizer(t, kind))
+			}
+			file := toF16(t, dir)
+			library := llama.ModelGetVocab(testmodel.Load(t, file))
+			vocab, _ := inspect(t, sdk.Source{Path: file}).Tokenizer.Converted(640, func(text string) (ids []int32) {
+				for _, id := range llama.Tokenize(library, text, false, false) {
+					ids = append(ids, int32(id))
+				}
+				return ids
+			})
+			for i, text := range reference.Texts {
+				require.Equal(t, want[i], vocab.EncodeFirst(text), "%q", text)
+			}
+		})
+	}
 }
 
 func TestAnotherConvertersFileIsSplitExactly(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 )
 
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
-const Version = 3
+const Version = 4
 
 // Plan is a conversion as config.json describes it.
 type Plan struct {
@@ -61,22 +61,23 @@ func New(f *hf.Folder) (*Plan, error) {
 }
 
 func plan(f *hf.Folder) (*Plan, error) {
-	switch config := f.Path(hf.ConfigFile); {
-	case f.Quantization == "EXL3":
-		return nil, hf.Unsupported(config, "the ggml engine cannot run EXL3 weights")
-	case f.Quantization != "" && f.Quantization != model.MXFP4:
-		return nil, hf.Unsupported(config, "the weights are already quantized (%s)", f.Quantization)
-	case f.Architecture == "BertModel", f.Architecture == "BertForSequenceClassification":
+	if f.Architecture == "BertModel" || f.Architecture == "BertForSequenceClassification" {
+		if f.Quantization != "" {
+			return nil, model.RefuseQuantization(f.Path(hf.ConfigFile), f.Quantization)
+		}
 		return planBERT(f)
 	}
 	m, err := model.Describe(f)
 	if err != nil {
 		return nil, err
 	}
+	if f.Quantization == model.EXL3 {
+		return nil, hf.Unsupported(f.Path(hf.ConfigFile), "the ggml engine cannot run EXL3 weights")
+	}
 	return planDecoder(f, m)
 }
 
-// leaveToOthers blames the key "engine" for what is unsupported, which passes on a model that names none.
+// leaveToOthers blames the key "engine" for what is unsupported, so that the server asks the next engine.
 func leaveToOthers(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
 		e.Param = "engine"
@@ -124,13 +125,13 @@ func (p *Plan) Tensors() []gguf.Tensor {
 }
 
 // CheckTokenizer reports whether libllama can split text as the folder's tokenizer does.
-func (p *Plan) CheckTokenizer() error {
+func (p *Plan) CheckTokenizer() (err error) {
 	if p.wordPiece != nil {
-		_, err := p.vocabMetadata()
-		return err
+		_, err = p.vocabMetadata()
+	} else {
+		_, err = readTokenizer(p.folder)
 	}
-	_, err := readTokenizer(p.folder)
-	return err
+	return leaveToOthers(err)
 }
 
 // CheckWeights compares the shards' headers with the plan.

@@ -8,7 +8,8 @@ import (
 )
 
 func (d *decoder) mistral() {
-	// Without windows, libllama agrees with the original inside one. Only this family's context is cut to fit: its GGUF files are in wide use so.
+	// libllama runs it without the window, which is right for a context that fits in one. Other families are refused for
+	// that, but Mistral's GGUF files are widely used this way.
 	if a := d.sliding(); a != nil {
 		d.Context = min(d.Context, a.Window)
 	}

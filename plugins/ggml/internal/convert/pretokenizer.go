@@ -1,14 +1,12 @@
 package convert
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/format/bpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
-	"github.com/tacho/tacho/sdk"
 )
 
 const (
@@ -60,9 +58,7 @@ func readTokenizer(f *hf.Folder) (s sourceTokenizer, err error) {
 	case s.pipeline.ByteLevel:
 		s.model, s.pre = "gpt2", preTokenizers[describe(s.Tokenizer)]
 		if s.pre == "" {
-			// Blaming the key "engine" passes on a model that names none.
-			return s, &sdk.Error{Kind: sdk.Unsupported, Param: "engine", Message: fmt.Sprintf(
-				"%s: llama.cpp has no pre-tokenizer like [%s]", s.Path, describe(s.Tokenizer))}
+			return s, hf.Unsupported(s.Path, "llama.cpp has no pre-tokenizer like [%s]", describe(s.Tokenizer))
 		}
 		if s.pre == "llama-bpe" && slices.ContainsFunc(s.Added, func(a hf.AddedToken) bool { return a.Content == hf.GLMStart }) {
 			s.pre = "glm4"

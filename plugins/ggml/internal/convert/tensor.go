@@ -55,6 +55,14 @@ func (m mapping) typ() gguf.TensorType {
 // silently give another model.
 func (p *Plan) match(weights *hf.Weights) error {
 	rest := maps.Clone(weights.Tensors)
+	for _, name := range slices.Sorted(maps.Keys(rest)) {
+		t := rest[name]
+		if slices.Contains(p.unused, name) || p.model != nil && p.model.Ignores(name) {
+			delete(rest, name)
+		} else if hf.Floats[t.DType].Bytes == 0 { // First, as a quantized matrix may have other names.
+			return hf.Unsupported(t.Path, "tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", name, t.DType)
+		}
+	}
 	for _, m := range p.mappings {
 		for _, s := range m.sources {
 			t, ok := weights.Tensors[s.name]
@@ -63,9 +71,6 @@ func (p *Plan) match(weights *hf.Weights) error {
 			case !ok && m.optional:
 			case !ok:
 				return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", s.name)
-			case hf.Floats[t.DType].Bytes == 0:
-				return hf.Unsupported(t.Path,
-					"tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", s.name, t.DType)
 			case !slices.Equal(t.Shape, s.shape):
 				return hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", s.name, t.Shape, hf.ConfigFile, s.shape)
 			case m.mxfp4 && t.MXFP4 == nil:
@@ -73,11 +78,9 @@ func (p *Plan) match(weights *hf.Weights) error {
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(rest)) {
-		if !slices.Contains(p.unused, name) && (p.model == nil || !p.model.Ignores(name)) {
-			return hf.Unsupported(rest[name].Path,
-				"tensor %s has no place in the model that %s describes", name, hf.ConfigFile)
-		}
+	if len(rest) > 0 {
+		name := slices.Min(slices.Collect(maps.Keys(rest)))
+		return hf.Unsupported(rest[name].Path, "tensor %s has no place in the model that %s describes", name, hf.ConfigFile)
 	}
 	return nil
 }

@@ -35,6 +35,8 @@ func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 		types[id] = s.tokenType(token)
 		// libllama would find harmony's marks in a client's text, and cannot find what GGUF cannot spell.
 		native = native && !slices.Contains(harmonyMarks, token.Text) && (token.Text == "" || token.Text == texts[id])
+		// It looks for added tokens once more, in the normalized text.
+		native = native && (types[id] != tokenizer.UserDefined || !s.pipeline.MayCompose(token.Text))
 	}
 	meta := gguf.Metadata{
 		"tokenizer.ggml.model":         s.model,

@@ -25,7 +25,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (gguf.Metadata,
 	path, n := t.Path, t.Normalizer
 	switch {
 	case t.Model.Type != "WordPiece":
-		return nil, hf.Unsupported(path, "cannot convert a BERT whose tokenizer is of type %q, only WordPiece; use a GGUF file of this model", t.Model.Type)
+		return nil, hf.Unsupported(path, "cannot convert a BERT whose tokenizer is of type %q, only WordPiece", t.Model.Type)
 	case n == nil || n.Type != "BertNormalizer" || describe(t) != "BertPreTokenizer()" || !n.CleanText || !n.Chinese ||
 		t.Model.Prefix != "##" || t.Model.Suffix != "" || t.Model.LongestWord != wordpiece.LongestWord:
 		return nil, hf.Unsupported(path, "the tokenizer differs from BERT's in more than case and accents")

@@ -7,9 +7,8 @@ package tokenizer
 import (
 	"fmt"
 
-	"github.com/tacho/tacho/plugins/internal/format/gguf"
-
 	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 )

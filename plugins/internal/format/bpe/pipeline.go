@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
@@ -82,6 +84,12 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 // AddsSpace reports whether a SentencePiece pipeline puts a space before a text.
 func (p *Pipeline) AddsSpace() bool {
 	return p.prepend || p.prependScheme == "always" || p.prependScheme == "first"
+}
+
+// MayCompose reports whether a byte-level pipeline's normalizer may make that text of another.
+func (p *Pipeline) MayCompose(text string) bool {
+	// NFC makes three ASCII characters: of the Kelvin sign, and of two Greek marks.
+	return p.normalizer == "NFC" && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf || r == 'K' || r == ';' || r == '`' })
 }
 
 func (p *Pipeline) readNormalizer(steps []*hf.Step) error {

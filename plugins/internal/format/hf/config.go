@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"regexp"
-	"strings"
 
 	"github.com/tacho/tacho/sdk"
 )
@@ -56,10 +55,7 @@ func (f *Folder) readConfig() (err error) {
 	var c struct {
 		Architectures []string `json:"architectures"`
 		ModelType     string   `json:"model_type"`
-		Quantization  *struct {
-			Method string `json:"quant_method"`
-		} `json:"quantization_config"`
-		Text tokenIDs `json:"text_config"`
+		Text          tokenIDs `json:"text_config"`
 	}
 	if err := f.DecodeConfig(&c); err != nil {
 		return err
@@ -70,9 +66,6 @@ func (f *Folder) readConfig() (err error) {
 	}
 	if f.Architecture = cmp.Or(append(c.Architectures, c.ModelType)...); f.Architecture == "" {
 		return Invalid(f.Path(ConfigFile), "not a transformers configuration: it names no architecture")
-	}
-	if c.Quantization != nil {
-		f.Quantization = cmp.Or(strings.ToUpper(c.Quantization.Method), "an unnamed method")
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func Open(path string) (*Folder, error) {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		f.Dir, named = filepath.Dir(path), filepath.Base(path)
 	}
-	for _, read := range []func() error{f.readConfig, f.readGeneration, f.readTokenizerConfig, f.findShards} {
+	for _, read := range []func() error{f.readConfig, f.readGeneration, f.readTokenizerConfig, f.findShards, f.findQuantization} {
 		if err := read(); err != nil {
 			return nil, err
 		}

@@ -80,6 +80,29 @@ func TestNamedWeightFileIsUsed(t *testing.T) {
 	require.Equal(t, []string{"config.json", "tokenizer.json", "tuned.safetensors"}, f.Files())
 }
 
+func TestQuantizationIsNamed(t *testing.T) {
+	config := func(keys string) string { return `{"model_type": "llama", ` + keys + `}` }
+	for want, content := range map[string]files{
+		"FP8":               {"config.json": config(`"text_config": {"quantization_config": {"quant_method": "fp8"}}`)},
+		"MLX":               {"config.json": config(`"quantization": {"group_size": 32, "bits": 4}, "quantization_config": {"quant_method": "mxfp4"}`)},
+		"BITSANDBYTES":      {"config.json": config(`"quantization_config": {"load_in_8bit": true}`)},
+		"an unnamed method": {"config.json": config(`"quantization_config": {"bits": 4}, "quantization": "yes"`)},
+		"GPTQ":              {"quantize_config.json": "{}"},
+		"AWQ":               {"quant_config.json": "{}"},
+		"ModelOpt":          {"hf_quant_config.json": "{}"},
+		"":                  {"quantize_config.json": "{}", "model.safetensors": "the tensors decide"},
+	} {
+		require.Equal(t, want, open(t, content).Quantization)
+	}
+}
+
+func TestMistralsOwnWeightsAreNotTaken(t *testing.T) {
+	f := open(t, files{"consolidated.safetensors": "x"})
+	require.Contains(t, f.Files(), hf.WeightsFile)
+	_, err := f.Weights()
+	require.ErrorContains(t, err, "Mistral's own layout")
+}
+
 func TestRopeSpellings(t *testing.T) {
 	linear := hf.Rope{Type: "linear", Theta: 5, Factor: 2, Truncate: true}
 	for keys, want := range map[string]hf.Rope{

@@ -69,7 +69,7 @@ func (t *Tokenizer) findRoles(v *Vocabulary, ids map[string]int) {
 	v.makeControls()
 }
 
-// usualEnds takes what gives a special token's id, or −1, and passes on the −1s.
+// usualEnds looks up the ends that are known by their spelling. special gives −1 for one that the model lacks.
 func usualEnds(special func(text string) int) (ends []int) {
 	harmony := special("<|return|>") >= 0 && special("<|call|>") >= 0
 	texts := slices.Clone(CommonEnds)

@@ -66,7 +66,7 @@ func (t *Tokenizer) readSentencePiece() error {
 		refused = "normalizes text"
 	}
 	if refused != "" {
-		return Unsupported(t.Path, "unsupported SentencePiece model that %s; use a GGUF file of this model", refused)
+		return Unsupported(t.Path, "unsupported SentencePiece model that %s", refused)
 	}
 
 	config, scheme := t.folder.tokenizerConfig, "first"

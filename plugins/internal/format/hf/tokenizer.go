@@ -125,7 +125,7 @@ func (f *Folder) Tokenizer() (*Tokenizer, error) {
 	if name == sentencePieceFile {
 		err = t.readSentencePiece()
 	} else if other := slices.IndexFunc(otherTokenizers, f.Has); other >= 0 && !f.Has(name) {
-		err = Unsupported(t.Path, "missing, and %s cannot take its place; %s", otherTokenizers[other], saveTokenizer)
+		err = Unsupported(t.Path, "missing, and %s cannot take its place; transformers' save_pretrained writes one", otherTokenizers[other])
 	} else {
 		err = ReadJSON(t.Path, t)
 	}
@@ -137,5 +137,3 @@ func (f *Folder) Tokenizer() (*Tokenizer, error) {
 	}
 	return t, nil
 }
-
-const saveTokenizer = "save the tokenizer again with transformers' save_pretrained, or use a GGUF file of this model"

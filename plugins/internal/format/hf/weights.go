@@ -18,6 +18,9 @@ const (
 	IndexFile   = "model.safetensors.index.json"
 )
 
+// mistralFile is a second copy of the weights under other names, which vLLM downloads into the same cache.
+const mistralFile = "consolidated.safetensors"
+
 // Weights is a folder's tensors, across its shards.
 type Weights struct {
 	// Path is at fault for a tensor that is missing: the only shard, or else the index or the folder.
@@ -55,8 +58,8 @@ func (f *Folder) findShards() error {
 	}
 	var found []string
 	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ".safetensors") && !strings.HasPrefix(e.Name(), ".") {
-			found = append(found, e.Name())
+		if name := e.Name(); strings.HasSuffix(name, ".safetensors") && !strings.HasPrefix(name, ".") && name != mistralFile {
+			found = append(found, name)
 		}
 	}
 	if found != nil {
@@ -93,6 +96,9 @@ func (f *Folder) HasWeights() bool {
 func (f *Folder) Weights() (*Weights, error) {
 	if !f.HasWeights() && (f.Has("pytorch_model.bin") || f.Has("pytorch_model.bin.index.json")) {
 		return nil, Invalid(f.Dir, "the weights are in PyTorch's format, and only safetensors are read")
+	}
+	if !f.HasWeights() && !f.Has(IndexFile) && f.Has(mistralFile) {
+		return nil, Invalid(f.Path(WeightsFile), "missing, and %s cannot take its place: it is in Mistral's own layout", mistralFile)
 	}
 	if len(f.shards) == 1 {
 		return OpenShard(f.Path(f.shards[0]))
