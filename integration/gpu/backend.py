@@ -114,6 +114,7 @@ def build_stand_ins(s: Stage) -> str:
     m.library_list("ggml").write_text(str(driver))
     emulator, _ = s.run(sources / "exl/internal/cuda/emulator/build.sh")
     m.library_list("exl").write_text(emulator)
+    m.emulator_settings.write_text("devices 2")
     return "stand-ins for ggml's backend and for the driver"
 
 

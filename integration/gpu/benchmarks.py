@@ -24,6 +24,7 @@ CONTEXT = 2048
 
 def bench(s: Stage) -> None:
     s.check("fused 4-bit multiply", partial(fused, s))
+    s.check("exl's steps on a hybrid with experts", partial(hybrid_steps, s))
     # -bs samples on the device. With one slot, unified and split KV are the same.
     for workloads, parallel, peers in (
         (("decode", "single", "prefill"), 1, ("-fa on", "-fa on -bs", "-fa off")),
@@ -65,6 +66,17 @@ def fused(s: Stage) -> str:
     each = ", ".join(f"{part:.0f}%" for part in shares)
     detail = f"{share:.1f}% of {copying[1]} GB/s (target {SHARE_OF_COPY}%); qkv, o, gate+up, down: {each}"
     return judge(s, detail, share >= SHARE_OF_COPY)
+
+
+def hybrid_steps(s: Stage) -> str:
+    """These have no peer, and so no target."""
+    flags = ("-test.run", "^$", "-test.bench", "Steps/hybrid")
+    length = "1x" if s.machine.rehearsal else "1s"
+    out, _ = s.run(KERNEL_TESTS, *flags, "-test.benchtime", length, engine="exl")
+    rates = re.findall(r"hybrid/(\S+?)(?:-\d+)?\s.* (\S+) tokens/s", out)
+    if not rates:
+        raise Failure("the benchmark reported no steps")
+    return judge(s, "; ".join(f"{step} {rate} tokens/s" for step, rate in rates), True)
 
 
 class Servers:

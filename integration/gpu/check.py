@@ -1,4 +1,4 @@
-"""Checks both of Tacho's engines on this machine's first NVIDIA GPU.
+"""Checks both of Tacho's engines on this machine's first NVIDIA GPU, and exl on two.
 
 It exits with 0 if the stages passed, with 1 if a check failed, and with 3 if time
 ran out. Run it again to go on: checks that have passed are not repeated.
@@ -61,21 +61,14 @@ def parse() -> argparse.Namespace:
     return args
 
 
-def find_card() -> tuple[str, str]:
-    """Returns the card's name and the driver's version."""
-    query = [
-        "nvidia-smi",
-        "--id=0",
-        "--query-gpu=name,driver_version",
-        "--format=csv,noheader",
-    ]
+def find_cards() -> tuple[list[str], str]:
+    """Returns the cards' names and the driver's version."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        name, _, driver = (
-            subprocess.check_output(query, text=True).strip().rpartition(", ")
-        )
+        lines = subprocess.check_output(query, text=True).strip().split("\n")
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"no GPU was found ({error}); --rehearse runs without one")
-    return name, driver
+    return [line.rpartition(", ")[0] for line in lines], lines[0].rpartition(", ")[2]
 
 
 def run_stage(
@@ -126,9 +119,9 @@ def main() -> int:
             f"REHEARSAL of Tacho {version} on the CPU. It says nothing about any GPU."
         )
     else:
-        card, driver = find_card()
-        machine, prefix = Machine(BUNDLE / "work/gpu", card), ""
-        title = f"Tacho {version} on {card}, driver {driver}"
+        cards, driver = find_cards()
+        machine, prefix = Machine(BUNDLE / "work/gpu", *cards[:2]), ""
+        title = f"Tacho {version} on {' and '.join(cards[:2])}, driver {driver}"
     for folder in (machine.work, args.results):
         folder.mkdir(parents=True, exist_ok=True)
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import BUNDLE, ENGINES, TACHO, Failure, Stage, Word
+from random_models import FAMILIES
 
 KERNEL_TESTS = BUNDLE / "bin/cuda.test"
 # Between them they launch every kind of kernel, alone and in graphs.
@@ -12,6 +13,7 @@ CORE_TESTS = (
     "TestGoldenVectors",
     "TestSelectionAgreesWithTheSampler",
     "TestLogitsMatchTheCPU",
+    "TestStatesAreExact",
 )
 SANITIZERS = ("memcheck", "synccheck", "initcheck", "racecheck")
 # In nats. Two unrelated models of these are about 4 apart.
@@ -35,6 +37,25 @@ def logits(s: Stage) -> None:
             f"{engine} on {model}",
             partial(against_cpu, s, engine, s.machine.models / model),
         )
+    for family in FAMILIES:
+        s.check(
+            f"exl on {family}",
+            partial(against_cpu, s, "exl", s.machine.models / family),
+        )
+    for family, kv_type in (("gpt-oss", "q8"), ("qwen3.5", "q4")):
+        s.check(
+            f"exl on {family} with a {kv_type} cache",
+            partial(
+                against_cpu,
+                s,
+                "exl",
+                s.machine.models / family,
+                f"options.kv_type={kv_type}",
+            ),
+        )
+    if s.machine.rehearsal or s.machine.second_card:
+        hybrid = s.machine.models / "qwen3.5"
+        s.check("exl on two cards", partial(against_cpu, s, "exl", hybrid, split=True))
 
 
 def sanitizer(s: Stage) -> None:
@@ -50,6 +71,7 @@ def sanitizer(s: Stage) -> None:
 def conformance(s: Stage) -> None:
     for engine, model in zip(ENGINES, ("small-plain:Q4_K_M", "small-exl3")):
         s.check(engine, partial(conform, s, engine, s.machine.models / model))
+    s.check("exl on qwen3.5", partial(conform, s, "exl", s.machine.models / "qwen3.5"))
 
 
 def kernel_tests(s: Stage, *wrapper: Word, everything: bool = False) -> str:
@@ -73,25 +95,31 @@ def plugin(s: Stage, engine: str, model: Path, *verb: Word) -> tuple[str, str]:
     )
 
 
-def against_cpu(s: Stage, engine: str, model: Path) -> str:
+def against_cpu(
+    s: Stage, engine: str, model: Path, *both: str, split: bool = False
+) -> str:
+    """The keys in `both` are set for the CPU too."""
     text, figures = s.machine.work / "text.txt", []
+    settings = s.machine.settings(
+        engine, *both, *(["devices=cuda:0,cuda:1"] if split else [])
+    )
+    # exl's widest kernels round activations to 8 bits, which would count against the card.
+    reference = [
+        "devices=cpu",
+        *both,
+        *(["options.kernels=avx2"] if engine == "exl" else []),
+    ]
     # Long windows take the kernels for prefill, and short ones those for decoding.
     for window, characters in ((256, 300 if s.machine.rehearsal else 1200), (4, 60)):
         text.write_text((BUNDLE / "prose.txt").read_text()[:characters])
         out, log = s.run(
-            *(TACHO, "eval", model, "--engine", engine, *s.machine.settings(engine)),
-            *(
-                "--reference",
-                model,
-                "--reference-engine",
-                engine,
-                "--reference-set",
-                "devices=cpu",
-            ),
+            *(TACHO, "eval", model, "--engine", engine, *settings),
+            *("--reference", model, "--reference-engine", engine),
+            *(word for key in reference for word in ("--reference-set", key)),
             *("--text", text, "--context", window, "--json"),
             engine=engine,
         )
-        s.require_device(engine, log)  # The reference loads second.
+        s.require_device(engine, log, split)  # The reference loads second.
         figures.append(json.loads(out)["kl_divergence"])
     detail = "KL from the CPU {:.1e} in long windows, {:.1e} in short".format(*figures)
     if max(figures) > MOST_DIVERGENCE:

@@ -35,6 +35,8 @@ class Machine:
 
     work: Path
     card: str | None
+    # The second card's name, if there is one. Only exl uses it.
+    second_card: str | None = None
 
     @property
     def rehearsal(self) -> bool:
@@ -54,6 +56,17 @@ class Machine:
             return f"CUDA0 ({self.card or 'test device'})"
         return f"cuda:0 ({self.card or 'Emulated GPU'})"
 
+    def split_device(self) -> str:
+        """A pattern for how exl names two cards that share a model."""
+        first, second = (
+            re.escape(card or "Emulated GPU") for card in (self.card, self.second_card)
+        )
+        return rf"cuda:0 \({first}\) for layers .*, cuda:1 \({second}\) for layers .*"
+
+    @property
+    def emulator_settings(self) -> Path:
+        return self.work / "emulated-gpu.txt"
+
     def library_list(self, engine: str) -> Path:
         return self.work / f"{engine}-libraries.txt"
 
@@ -64,8 +77,14 @@ class Machine:
         env["TACHO_DATA_DIR"] = str(self.work / "data")
         env["TACHO_GGML_RUNTIME"] = str(self.runtime)
         # These make cuda:0 the card that nvidia-smi lists first.
-        env["CUDA_DEVICE_ORDER"], env["CUDA_VISIBLE_DEVICES"] = "PCI_BUS_ID", "0"
-        env |= {"TEST_GPU_MB": "4000"} if self.rehearsal else {"TACHO_TEST_GPU": "1"}
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        both = engine == "exl" and self.second_card
+        env["CUDA_VISIBLE_DEVICES"] = "0,1" if both else "0"
+        if self.rehearsal:
+            env["TEST_GPU_MB"] = "4000"
+            env["EMULATED_GPU_FAULTS"] = str(self.emulator_settings)
+        else:
+            env["TACHO_TEST_GPU"] = "1"
         found = self.library_list(engine)
         folders = found.read_text().splitlines() if found.exists() else []
         folders.append(env.get("LD_LIBRARY_PATH", ""))
@@ -74,7 +93,8 @@ class Machine:
 
     def settings(self, engine: str, *more: str) -> list[Word]:
         """Flags that put a model on the device, or else fail."""
-        keys = ["devices=cuda:0", *more]
+        named = any(key.startswith("devices=") for key in more)
+        keys = [*more] if named else ["devices=cuda:0", *more]
         if engine == "ggml":
             keys.append("options.gpu_layers=999")
         if self.rehearsal:
@@ -167,10 +187,11 @@ class Stage:
             raise Failure(f"{Path(str(command[0])).name} ended with {status}: {cause}")
         return read(out), read(err)
 
-    def require_device(self, engine: str, log: str) -> None:
-        wanted = self.machine.device(engine)
+    def require_device(self, engine: str, log: str, split: bool = False) -> None:
+        wanted = "two cards" if split else self.machine.device(engine)
+        pattern = self.machine.split_device() if split else re.escape(wanted)
         ready = re.search(r'ready: .*device="([^"]*)"', log)
-        if not ready or ready[1] != wanted:
+        if not ready or not re.fullmatch(pattern, ready[1]):
             found = ready[1] if ready else "an unknown device"
             raise Failure(f"{engine} ran on {found}, and not on {wanted}")
 

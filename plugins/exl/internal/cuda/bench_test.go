@@ -107,19 +107,32 @@ func BenchmarkFused(b *testing.B) {
 	}
 }
 
-// BenchmarkSteps runs a model of random 4-bit weights, with a 6-bit head.
+// BenchmarkSteps runs models of random 4-bit weights, with a 6-bit head. The hybrid is a fifth of Qwen3.5-35B-A3B's layers.
 func BenchmarkSteps(b *testing.B) {
 	hidden, wide, vocab, _ := benchSizes()
-	layers, long, prompt := 1, 128, 128
+	llama := fmt.Sprintf(`"hidden_size": %d, "intermediate_size": %d, "vocab_size": %d, "num_hidden_layers": 1,
+		"num_attention_heads": %d, "num_key_value_heads": %d`, hidden, wide, vocab, hidden/128, hidden/512)
+	hybrid := `"num_hidden_layers": 2`
 	if cudatest.OnGPU {
-		layers, long, prompt = 32, 8192, batch
+		llama += `, "num_hidden_layers": 32`
+		hybrid = `"num_hidden_layers": 8, "full_attention_interval": 4, "hidden_size": 2048, "vocab_size": 248320,
+			"num_attention_heads": 16, "head_dim": 256, "linear_num_key_heads": 16, "linear_num_value_heads": 32,
+			"linear_key_head_dim": 128, "linear_value_head_dim": 128,
+			"num_experts": 256, "num_experts_per_tok": 8, "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512`
 	}
-	config := changed(b, "llama", fmt.Sprintf(`"hidden_size": %d, "intermediate_size": %d, "vocab_size": %d, "num_hidden_layers": %d,
-		"num_attention_heads": %d, "num_key_value_heads": %d`, hidden, wide, vocab, layers, hidden/128, hidden/512))
+	b.Run("llama", func(b *testing.B) { timeSteps(b, changed(b, "llama", llama)) })
+	b.Run("hybrid", func(b *testing.B) { timeSteps(b, changed(b, "qwen35-moe", hybrid)) })
+}
+
+func timeSteps(b *testing.B, config []byte) {
+	long, prompt := 128, 128
+	if cudatest.OnGPU {
+		long, prompt = 8192, batch
+	}
 	m := load(b, testmodel.Temp(b, config, testmodel.FourBits()), setup{tokens: long + 2*batch})
 	tokens := make([]int32, batch)
 	for i := range tokens {
-		tokens[i] = int32(i * 7919 % vocab)
+		tokens[i] = int32(i * 7919 % m.Vocab)
 	}
 	for _, depth := range []int{pageTokens, long} {
 		for m.Len(0) < depth {
@@ -129,21 +142,25 @@ func BenchmarkSteps(b *testing.B) {
 			b.Run(fmt.Sprintf("depth=%d/sequences=%d/tokens=%d", depth, c.sequences, c.tokens), func(b *testing.B) {
 				var spans []sched.Span
 				for s := range sched.Seq(c.sequences) {
-					spans = append(spans, sched.Span{Seq: 1 + s, Tokens: tokens[:c.tokens], Rows: max(c.tokens%prompt, 1)})
+					spans = append(spans, sched.Span{Seq: 1 + s, Tokens: tokens[s:][:c.tokens], Rows: max(c.tokens%prompt, 1)})
 				}
-				once := func() {
+				// Forking a recurrent state is a copy, which is no part of a step.
+				once := func() time.Duration {
 					for _, span := range spans {
 						m.Fork(span.Seq, 0, depth)
 						defer m.Truncate(span.Seq, 0)
 					}
+					began := time.Now()
 					_, err := m.Step(spans)
 					require.NoError(b, err)
+					return time.Since(began)
 				}
 				once() // This one captures the graph.
+				var took time.Duration
 				for b.Loop() {
-					once()
+					took += once()
 				}
-				b.ReportMetric(float64(b.N*c.sequences*c.tokens)/b.Elapsed().Seconds(), "tokens/s")
+				b.ReportMetric(float64(b.N*c.sequences*c.tokens)/took.Seconds(), "tokens/s")
 			})
 		}
 	}
