@@ -88,32 +88,54 @@ func (m *Model) compareSteps(oracle sched.Model, layer int) error {
 		name  string
 		steps []int
 	}{{"prefill", []int{mostFused + 1}}, {"decoding", []int{1, 1, 1, 4}}} {
-		var errors []float64
+		var want, got [][]float32
 		for _, n := range phase.steps {
 			span := sched.Span{Rows: min(n, 16), Guesses: min(n-1, 3)}
 			for ; len(span.Tokens) < n; position++ {
 				span.Tokens = append(span.Tokens, int32((position+1)*7919%m.Vocab))
 			}
-			want, oracleErr := oracle.Step([]sched.Span{span})
-			got, err := m.Step([]sched.Span{span})
+			wanted, oracleErr := logitsOf(oracle, span)
+			given, err := logitsOf(m, span)
 			if err = cmp.Or(err, oracleErr); err != nil {
 				return err
 			}
-			for i := range got {
-				logits, err := got[i].Whole()
-				if err != nil {
-					return err
-				}
-				errors = append(errors, relativeError(want[i].Logits, logits))
-			}
+			want, got = append(want, wanted...), append(got, given...)
 		}
-		// The median forgives the tokens for which rounding has chosen another expert. Sorting puts any NaN first.
-		slices.Sort(errors)
-		if err := m.cards[0].require(fmt.Sprintf("the %s of layer %d", phase.name, layer), max(errors[0], errors[len(errors)/2]), tolerance); err != nil {
+		if err := m.cards[0].require(fmt.Sprintf("the %s of layer %d", phase.name, layer), medianError(want, got), tolerance); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func logitsOf(m sched.Model, span sched.Span) (all [][]float32, err error) {
+	rows, err := m.Step([]sched.Span{span})
+	for i := 0; i < len(rows) && err == nil; i++ {
+		var logits []float32
+		logits, err = rows[i].Whole()
+		all = append(all, slices.Clone(logits))
+	}
+	return all, err
+}
+
+// medianError is relative to how much the rows differ, as a trained model's have much in common. The median forgives
+// the tokens for which rounding has chosen another expert. It changes its arguments.
+func medianError(want, got [][]float32) float64 {
+	for column := range want[0] {
+		var mean float32
+		for _, row := range want {
+			mean += row[column] / float32(len(want))
+		}
+		for i := range want {
+			want[i][column], got[i][column] = want[i][column]-mean, got[i][column]-mean
+		}
+	}
+	errors := make([]float64, len(want))
+	for i := range want {
+		errors[i] = relativeError(want[i], got[i])
+	}
+	slices.Sort(errors)
+	return max(errors[0], errors[len(errors)/2]) // Any NaN comes first.
 }
 
 // check tries the loaded model's matrices and its head.

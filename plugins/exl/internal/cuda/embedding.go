@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"encoding/binary"
 	"math"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ type embedding struct {
 	data  []byte
 	float hf.Float
 	width int
+	// values has every 16-bit number, as the cards wait while a batch is read.
+	values *[1 << 16]float32
 }
 
 func loadEmbedding(stored cpu.Source, linear model.Linear) (e embedding, err error) {
@@ -26,6 +29,12 @@ func loadEmbedding(stored cpu.Source, linear model.Linear) (e embedding, err err
 		return e, err
 	}
 	e.float, e.width = hf.Floats[matrix.DType], matrix.StoredIn
+	if e.float.Bytes == 2 {
+		e.values = new([1 << 16]float32)
+		for bits := range e.values {
+			e.values[bits] = e.float.Decode(binary.LittleEndian.AppendUint16(nil, uint16(bits)))
+		}
+	}
 	size := matrix.Out * e.width * e.float.Bytes
 	if e.data, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
 		return e, sdk.Errorf(sdk.Unavailable, "no memory for the %d MB of %s: %v", size>>20, linear.Name, err)
@@ -43,7 +52,11 @@ func (e embedding) free() { _ = unix.Munmap(e.data) }
 func (e embedding) read(dst []float32, id int32, first int, factor float32) {
 	stored := e.data[(int(id)*e.width+first)*e.float.Bytes:]
 	for i := range dst {
-		dst[i] = e.float.Decode(stored[i*e.float.Bytes:]) * factor
+		if e.values != nil {
+			dst[i] = e.values[binary.LittleEndian.Uint16(stored[2*i:])] * factor
+		} else {
+			dst[i] = e.float.Decode(stored[i*e.float.Bytes:]) * factor
+		}
 	}
 }
 

@@ -38,6 +38,7 @@ func TestAModelThatCannotBeLoadedSaysWhy(t *testing.T) {
 	s := survey(t, tinyModel(t))
 	for fault, message := range map[string]string{
 		"memory 4500000":  `out of memory: \d+ MB more are needed beside the \d+ MB loaded, and \d+ MB are free`,
+		"miscalculates 2": `disagrees with the CPU about the prefill of layer 0`,
 		"miscalculates 1": `disagrees with the CPU about the prefill of layer 0`,
 	} {
 		t.Run(fault, func(t *testing.T) {

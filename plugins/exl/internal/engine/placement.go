@@ -13,6 +13,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+// shortestContext is the least that is of use, unless it is asked for.
+const shortestContext = 512
+
 // arrangement puts a model, and then its draft model if it has one, on some cards. It is all sums.
 type arrangement struct {
 	sources []source
@@ -54,7 +57,7 @@ func (a *arrangement) arrange(spec sdk.ModelSpec) error {
 		least.KVTokens /= 2
 		least.Context = min(least.Context, least.KVTokens)
 	}
-	if len(a.placements[0].OnCPU) > 0 && spec.KVTokens == 0 {
+	if len(a.placements[0].OnCPU) > 0 && spec.KVTokens == 0 && least.Context >= shortestContext {
 		// Experts have left so that this much fits.
 		spec.Context = cmp.Or(spec.Context, least.Context)
 	}

@@ -50,6 +50,7 @@ func TestExpertsMakeRoomForAContext(t *testing.T) {
 			require.ErrorContains(t, err, "out of memory")
 			break
 		}
+		require.GreaterOrEqual(t, a.sizes.Context, shortestContext)
 		onCPU := len(a.placements[0].OnCPU)
 		if seen[onCPU] = true; onCPU > 0 && a.sizes.Context < 8192 {
 			require.True(t, seen[4], "the context is cut only once every expert has left")

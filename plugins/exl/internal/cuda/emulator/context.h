@@ -95,7 +95,7 @@ inline Result enqueue(Stream* stream, std::function<void()> work) {
 inline Result drain(Stream* stream) {
   if (!current->streams.count(stream)) return refuse(invalidHandle, "there is no such stream");
   if (fault("lost")) lose("the device was lost on purpose");
-  backwards = fault("backwards"), faultyProducts = fault("miscalculates");
+  backwards = fault("backwards"), misreading = fault("miscalculates");
   for (auto& work : stream->queued) {
     if (!current->lost) work();
   }

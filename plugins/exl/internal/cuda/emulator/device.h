@@ -16,8 +16,8 @@ struct Kernel {
 };
 inline std::map<std::string, Kernel> kernels;
 
-// faultyProducts stands for a card on which mma is not what the kernels take it for.
-inline bool faultyProducts;
+// misreading stands for a card on which an instruction is not what the kernels take it for: 1 for mma, 2 for ldmatrix.
+inline int misreading;
 
 template <class T> Allocation reach(const T* at, const char* verb) {
   Allocation a = find((uint64_t)at, sizeof(T));
@@ -130,6 +130,7 @@ template <int size> uint4 getTransposed(const Shared<uint4, size>& shared, int i
   *(uint4*)rows[threadIdx.x % 32] = shared.get(i);
   __syncwarp(line);
   auto word = [&](int m) { return rows[8 * m + 2 * t][g] | (uint32_t)rows[8 * m + 2 * t + 1][g] << 16; };
+  if (emulator::misreading == 2) return {word(0), word(2), word(1), word(3)};
   return {word(0), word(1), word(2), word(3)};
 }
 
@@ -162,7 +163,7 @@ inline void mma(float (&c)[4], uint4 a, uint32_t b0, uint32_t b1, int line = __b
   } tables[2];
   auto& [A, B] = tables[emulator::nextTable()];
   unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
-  if (emulator::faultyProducts) std::swap(a.y, a.z);
+  if (emulator::misreading == 1) std::swap(a.y, a.z);
   auto put = [&](float* at, uint32_t halves) { at[2 * t] = fromHalf(halves), at[2 * t + 1] = fromHalf(halves >> 16); };
   put(A[g], a.x), put(A[g + 8], a.y), put(A[g] + 8, a.z), put(A[g + 8] + 8, a.w);
   put(B[g], b0), put(B[g] + 8, b1);

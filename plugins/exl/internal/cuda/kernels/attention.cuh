@@ -124,7 +124,6 @@ template <int width> DEVICE void attend(const Attention& p) {
     nextValues.read(p, planeOf(p, token, page, kvHead, true), width, firstValue);
     __syncthreads();
 
-    float factors[2] = {};
     uint4 early = {}, late = {};
     if (mine < tile.count) {
       float scores[4][4] = {};
@@ -139,7 +138,11 @@ template <int width> DEVICE void attend(const Attention& p) {
         }
       }
 #pragma unroll
-      for (int i = 0; i < 2; i++) factors[i] = queries[i].weigh(scores, i, page * pageTokens + 2 * t, p.scale * log2OfE);
+      for (int which = 0; which < 2; which++) {
+        float factor = queries[which].weigh(scores, which, page * pageTokens + 2 * t, p.scale * log2OfE);
+#pragma unroll
+        for (int i = 0; i < slice / 8; i++) sums[i][2 * which] *= factor, sums[i][2 * which + 1] *= factor;
+      }
       auto pair = [&](int j, int which) { return toHalves(scores[j][2 * which], scores[j][2 * which + 1]); };
       early = make_uint4(pair(0, 0), pair(0, 1), pair(1, 0), pair(1, 1)), late = make_uint4(pair(2, 0), pair(2, 1), pair(3, 0), pair(3, 1));
     }
@@ -152,10 +155,10 @@ template <int width> DEVICE void attend(const Attention& p) {
 #pragma unroll
       for (int i = 0; i < slice / 8; i++) {
         uint4 value = getTransposed(values, sharedPlace<slice>(laneIndex(), i));
-#pragma unroll
-        for (int j = 0; j < 4; j++) sums[i][j] *= factors[j / 2];
         mma(sums[i], early, value.x, value.y);
         mma(sums[i], late, value.z, value.w);
+        // Otherwise ptxas reads all the values first, and spills the next keys, which means waiting for them.
+        if (i % 4 == 3) __syncwarp();
       }
     }
   }

@@ -10,7 +10,11 @@
   extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Parameters p)
 
 // Device memory is reached only through these, so that the emulator can check each access.
-template <class T> DEVICE T load(const T* at) { return *at; }
+// A pointer that was itself loaded would otherwise be taken for one that may reach shared memory.
+template <class T> DEVICE T load(const T* at) {
+  __builtin_assume(__isGlobal(at));
+  return *at;
+}
 template <class T> DEVICE T loadOnce(const T* at) { return __ldcs(at); }
 template <class T> DEVICE void store(T* at, T value) { *at = value; }
 // takeNumber counts up, and returns what was there.
