@@ -35,12 +35,12 @@ func (m memory) CopyState(dst, src sched.Seq) {
 type ranges func(*card) iter.Seq2[driver.Pointer, int]
 
 // transfer needs no pinned memory: the driver stages any other, and Do waits for it.
-func (m memory) transfer(host []byte, of ranges, copy func(driver.Pinned[byte], *driver.Device, driver.Pointer)) error {
+func (m memory) transfer(host []byte, of ranges, queue func(driver.Pinned[byte], *driver.Device, driver.Pointer)) error {
 	defer runtime.KeepAlive(host)
 	for _, c := range m {
 		if err := c.device.Do(func() {
 			for at, size := range of(c) {
-				copy(host[:size], c.device, at)
+				queue(host[:size], c.device, at)
 				host = host[size:]
 			}
 		}); err != nil {

@@ -23,6 +23,11 @@ func TestStatesAreExact(t *testing.T) {
 			}
 			step(t, m, sched.Span{Tokens: tokens[:35]})
 			require.Equal(t, 35, m.Fork(1, 0, 35))
+			require.Equal(t, 35, m.Fork(4, 0, 35))
+			for guesses := range 5 { // as a draft model goes
+				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+guesses:][:1], Guesses: guesses})
+			}
+			require.Equal(t, 38, m.Truncate(4, 38))
 			step(t, m, sched.Span{Tokens: tokens[35:38], Guesses: 2})
 			step(t, m, sched.Span{Seq: 1, Tokens: append(tokens[35:38:38], tokens[:14]...), Guesses: mostGuesses})
 			require.Equal(t, 38, m.Truncate(1, 38))
@@ -32,6 +37,7 @@ func TestStatesAreExact(t *testing.T) {
 
 			want := next(m, 0)
 			require.Equal(t, want, next(m, 1), "after guesses were taken back")
+			require.Equal(t, want, next(m, 4), "after guesses of several steps")
 			require.Equal(t, want, next(m, 2), "in a fork")
 			require.NoError(t, m.RollBack(3, 0, 38, checkpoint))
 			require.Equal(t, want, next(m, 3), "from a checkpoint")

@@ -28,6 +28,7 @@ type product struct {
 	inputs, outputs, rate, codebook, rows, splits int32
 }
 
+//nolint:unused // The host needs only its size.
 type group struct{ expert, first, count int32 }
 
 type products struct {
@@ -62,6 +63,7 @@ type norming struct {
 	epsilon, before, kept, after                 float32
 }
 
+//nolint:unused // The host needs only its size.
 type choice struct {
 	expert, row int32
 	weight      float32
