@@ -56,7 +56,7 @@ func (p *pass) attend(layer *model.Layer, inputs products) product {
 	if l.Gated {
 		a.gates = p.gates
 	}
-	driver.Launch(p.device, "remember", tasks(l.Query.Out/l.HeadSize+2*l.Key.Out/l.HeadSize, p.tokens), a)
+	driver.Launch(p.device, "ropeAndCache", tasks(l.Query.Out/l.HeadSize+2*l.Key.Out/l.HeadSize, p.tokens), a)
 	driver.Launch(p.device, fmt.Sprint("attend", width), driver.Grid{X: blocks * cuts, Y: 1, Threads: 32 * taskWarps}, a)
 	if p.bits == 4 {
 		driver.Launch(p.device, "rotateBack", tasks(l.Heads*cuts, p.tokens), a)

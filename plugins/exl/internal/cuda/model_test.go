@@ -226,6 +226,7 @@ func TestLogitsMatchTheCPU(t *testing.T) {
 		{"growing queries, in 4 bits", "ministral3", one + "," + narrow + `, "head_dim": 80`, testmodel.Options{}, setup{bits: 4}, true},
 
 		{"plain", "llama", two, testmodel.Options{DType: "F32"}, setup{}, false},
+		{"MXFP4, on both sides", "gpt-oss-mxfp4", two + `, "layer_types": ["sliding_attention", "full_attention"]`, testmodel.Plain("MXFP4"), setup{onCPU: []int{0}}, false},
 		{"biases", "llama-biases", two + `, "head_dim": 96, "num_attention_heads": 3, "num_key_value_heads": 1`, allMCG, setup{}, false},
 		{"many small heads", "mistral", two + `, "head_dim": 10, "num_attention_heads": 70, "num_key_value_heads": 1, "hidden_size": 200`, testmodel.Options{DType: "F16"}, setup{}, false},
 		{"every rate", "qwen2", two, allRates, setup{}, false},

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/x448/float16"
@@ -21,10 +22,13 @@ type packed struct {
 }
 
 func rateOf(m checkpoint.Matrix) int {
-	if m.Quantized == nil {
-		return plainRate
+	switch {
+	case m.Quantized != nil:
+		return int(m.Quantized.Rate)
+	case m.MXFP4 != nil:
+		return mxfp4Rate
 	}
-	return int(m.Quantized.Rate)
+	return plainRate
 }
 
 func packedWords(m checkpoint.Matrix) int {
@@ -40,14 +44,20 @@ func wordPlace(rate, lane, word int) int {
 
 func pack(m checkpoint.Matrix) (packed, error) {
 	p := packed{words: make([]uint32, packedWords(m)), v: make([]float32, exl3.Pad(m.Out)), bias: padded(m.Bias)}
-	var trellis []byte
+	var codes, exponents []byte
+	var err error
 	if q := m.Quantized; q != nil {
-		trellis = make([]byte, q.TrellisBytes())
-		if _, err := m.Data.ReadAt(trellis, 0); err != nil {
-			return p, hf.FileError(m.Path, err)
-		}
-		p.u = q.U
+		codes, p.u = make([]byte, q.TrellisBytes()), q.U
+		_, err = m.Data.ReadAt(codes, 0)
 		copy(p.v, q.V[:m.Out])
+	} else if m.MXFP4 != nil {
+		codes, exponents = make([]byte, m.Out*m.In/2), make([]byte, m.Out*m.In/hf.MXFP4Block)
+		if _, err = m.MXFP4.Codes.ReadAt(codes, 0); err == nil {
+			_, err = m.MXFP4.Scales.ReadAt(exponents, 0)
+		}
+	}
+	if err != nil {
+		return p, hf.FileError(m.Path, err)
 	}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -55,11 +65,16 @@ func pack(m checkpoint.Matrix) (packed, error) {
 	size := len(p.words) / strips
 	for strip := range strips {
 		group.Go(func() error {
-			words := p.words[strip*size:][:size]
-			if m.Quantized == nil {
+			switch words := p.words[strip*size:][:size]; rateOf(m) {
+			case plainRate:
 				return packPlain(words, p.v, m, strip)
+			case mxfp4Rate:
+				for output, blocks := strip*stripOutputs, m.In/hf.MXFP4Block; output < min((strip+1)*stripOutputs, m.Out); output++ {
+					p.v[output] = packMXFP4(words, codes[output*m.In/2:][:m.In/2], exponents[output*blocks:][:blocks], output%stripOutputs)
+				}
+			default:
+				packTrellis(words, codes, m.Quantized, strip)
 			}
-			packTrellis(words, trellis, m.Quantized, strip)
 			return nil
 		})
 	}
@@ -100,13 +115,41 @@ func packPlain(words []uint32, scales []float32, m checkpoint.Matrix, strip int)
 	return nil
 }
 
+// packMXFP4 puts one output's codes in its strip. It returns the output's scale, to which those of its blocks are relative.
+func packMXFP4(words []uint32, codes, exponents []byte, output int) float32 {
+	const blockBytes, topExponent = hf.MXFP4Block / 2, 30 // the largest of a finite fp16
+	largest := 0
+	for block, exponent := range exponents {
+		// A block of zeros may have any exponent.
+		if slices.ContainsFunc(codes[block*blockBytes:][:blockBytes], func(pair byte) bool { return pair&0x77 != 0 }) {
+			largest = max(largest, int(exponent))
+		}
+	}
+	for i, pair := range codes {
+		unit := words[i/(unitInputs/2)*32*mxfp4Rate:]
+		lane, fragment, register := pairPlace(output, i%(unitInputs/2))
+		unit[wordPlace(mxfp4Rate, lane, fragment)] |= (uint32(pair&15) | uint32(pair>>4)<<16) << (4 * register)
+		if i%8 == 0 { // A lane has eight pairs of each of its outputs.
+			exponent := min(max(int(exponents[i/blockBytes])-largest+topExponent, 0), topExponent)
+			unit[wordPlace(mxfp4Rate, lane, mxfp4Rate-1)] |= uint32(exponent) << 2 << (8 * (fragment/4*2 + register%2))
+		}
+	}
+	// The kernels give a code 2^−14 of its value, and the largest block the scale 2^15.
+	return float32(math.Ldexp(1, largest-127-1))
+}
+
+// pairPlace finds an output's weights for a pair of inputs among a unit's fragments.
+func pairPlace(output, pair int) (lane, fragment, register int) {
+	return output&16 + output&6*2 + pair/8, output%2*4 + pair%4, pair/4%2*2 + output/8%2
+}
+
 // plainPlaces has the word of a plain unit for each output and pair of inputs.
 var plainPlaces = sync.OnceValue(func() *[stripOutputs][unitInputs / 2]int {
 	places := new([stripOutputs][unitInputs / 2]int)
 	for output := range places {
 		for pair := range places[output] {
-			lane, fragment := output&16+output&6*2+pair/8, output%2*4+pair%4
-			places[output][pair] = wordPlace(plainRate, lane, 4*fragment+pair/4%2*2+output/8%2)
+			lane, fragment, register := pairPlace(output, pair)
+			places[output][pair] = wordPlace(plainRate, lane, 4*fragment+register)
 		}
 	}
 	return places

@@ -10,7 +10,7 @@ import (
 const (
 	blockSize                = 128
 	stripOutputs, unitInputs = 32, 64
-	plainRate                = 32
+	plainRate, mxfp4Rate     = 32, 9
 	fusedWarps, fusedRows    = 8, 8
 	fusedBlocksPerProcessor  = 3
 	gemmRows                 = 64

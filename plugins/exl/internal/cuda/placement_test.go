@@ -53,11 +53,26 @@ func TestDemandIsWhatALoadTakes(t *testing.T) {
 		dir, large := testmodel.Temp(t, changed(t, family, `"vocab_size": 5000, "vocab_size_per_layer_input": 5000`), testmodel.FourBits()), setup{bits: 8, tokens: 20000}
 		m, s := load(t, dir, large), survey(t, dir)
 		c, plan := m.cards[0], kv.Plan{Needs: Needs(m.Model, 8), Size: large.size(m.Model)}
-		taken := m.Allocated() - int64(planBytes(plan))
-		demand := s.Demand(plan, c.device.Processors).Bytes(c.Share, nil)
+		taken, demand := m.Allocated(), s.Demand(plan, c.device.Processors).Bytes(c.Share, nil)
 		require.GreaterOrEqual(t, demand, taken, family)
 		require.InEpsilon(t, taken, demand, 0.4, "%s: only the driver's rounding is added", family)
 	}
+}
+
+func TestDemandCountsThePageTablesOfManySequences(t *testing.T) {
+	dir, many := tinyModel(t), setup{sequences: batch, tokens: 32000}
+	m := load(t, dir, many)
+	demand := survey(t, dir).Demand(kv.Plan{Needs: Needs(m.Model, 16), Size: many.size(m.Model)}, m.cards[0].device.Processors)
+	require.GreaterOrEqual(t, demand.Bytes(m.cards[0].Share, nil), m.Allocated())
+}
+
+func TestMXFP4ExpertsStaySmall(t *testing.T) {
+	config := changed(t, "gpt-oss", `"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 256`)
+	s := survey(t, testmodel.Temp(t, config, testmodel.Plain("MXFP4")))
+	experts := expertLinears(s.model.Layers[0].MoE)
+	bits := func(bytes int64) float64 { return float64(8*bytes) / float64(len(experts)*128*256) }
+	require.Less(t, bits(int64(s.bytes(experts))), 5.0, "on a card, with the scales and biases")
+	require.InDelta(t, 4.25, bits(s.RAM(Placement{OnCPU: []int{0}})-s.RAM(Placement{})), 0.01)
 }
 
 func TestTheEmbeddingTakesNoMemoryOnACard(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3/golden"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
 func openDevice(t testing.TB) *driver.Device {
@@ -102,15 +103,29 @@ func randomPlain(in, out int, dtype string, size float64) checkpoint.Matrix {
 	return checkpoint.Matrix{In: in, Out: out, DType: dtype, StoredIn: in, Data: section(data), Bias: noise(out, size)}
 }
 
+// randomMXFP4 has blocks of many sizes, and begins with zeros that have a far larger scale.
+func randomMXFP4(in, out int, exponent byte) checkpoint.Matrix {
+	codes, scales, random := make([]byte, in*out/2), make([]byte, in*out/hf.MXFP4Block), rand.NewChaCha8([32]byte{exponent})
+	_, _ = random.Read(codes[hf.MXFP4Block/2:])
+	for i := range scales {
+		scales[i] = exponent - byte(random.Uint64()%4)
+	}
+	scales[0], scales[1] = exponent+40, exponent-40
+	stored := &hf.MXFP4{Codes: section(codes), Scales: section(scales)}
+	return checkpoint.Matrix{In: in, Out: out, DType: "BF16", StoredIn: in, Data: stored.BF16(), MXFP4: stored}
+}
+
 // These are deep enough for several splits, and for several units in each warp.
 func TestProductsKeepTheirPrecisionAtAnyScale(t *testing.T) {
 	emulate(t, "processors 3")
 	for name, stored := range map[string]checkpoint.Matrix{
-		"mul1":      randomTrellis(2400, 100, exl3.Bits(4), exl3.Mul1),
-		"mcg":       randomTrellis(2400, 100, exl3.Bits(3), exl3.MCG),
-		"huge BF16": randomPlain(1100, 70, "BF16", 1e6),
-		"tiny F32":  randomPlain(150, 130, "F32", 1e-9),
-		"F16":       randomPlain(150, 130, "F16", 0.01),
+		"mul1":       randomTrellis(2400, 100, exl3.Bits(4), exl3.Mul1),
+		"mcg":        randomTrellis(2400, 100, exl3.Bits(3), exl3.MCG),
+		"huge BF16":  randomPlain(1100, 70, "BF16", 1e6),
+		"tiny F32":   randomPlain(150, 130, "F32", 1e-9),
+		"huge MXFP4": randomMXFP4(1120, 70, 150),
+		"tiny MXFP4": randomMXFP4(96, 130, 100),
+		"F16":        randomPlain(150, 130, "F16", 0.01),
 	} {
 		t.Run(name, func(t *testing.T) {
 			weights, err := stored.Floats()

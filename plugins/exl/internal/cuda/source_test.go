@@ -34,7 +34,7 @@ func TestThePTXIsOfTheseSources(t *testing.T) {
 func TestParametersMirrorTheHeader(t *testing.T) {
 	var claims []string
 	for name, value := range map[string]int{
-		"blockSize": blockSize, "stripOutputs": stripOutputs, "unitInputs": unitInputs, "plainRate": plainRate,
+		"blockSize": blockSize, "stripOutputs": stripOutputs, "unitInputs": unitInputs, "plainRate": plainRate, "mxfp4Rate": mxfp4Rate,
 		"fusedWarps": fusedWarps, "fusedRows": fusedRows, "fusedBlocksPerProcessor": fusedBlocksPerProcessor,
 		"gemmRows": gemmRows, "taskWarps": taskWarps, "pageTokens": pageTokens, "tileQueries": tileQueries,
 		"groupThreads": groupThreads, "widestHead": model.MaxHeadSize, "widestSlice": widestSlice, "mostGuesses": mostGuesses, "laneKeys": laneKeys,

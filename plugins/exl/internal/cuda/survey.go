@@ -66,6 +66,9 @@ func formatOf(m checkpoint.Matrix) format {
 	if m.Quantized != nil {
 		f.shape.codebook, f.arrays[1] = int32(m.Quantized.Codebook), 4*inputs
 	}
+	if m.MXFP4 != nil {
+		f.stored = m.MXFP4.Codes.Size() + m.MXFP4.Scales.Size()
+	}
 	return f
 }
 
@@ -104,9 +107,9 @@ func expertLinears(moe *model.MoE) (linears []model.Linear) {
 	return linears
 }
 
-// expertBytes is the size of the one allocation that holds a layer's experts.
-func (s *Survey) expertBytes(moe *model.MoE) (bytes int) {
-	for _, linear := range expertLinears(moe) {
+// bytes is the size of those matrices on a card.
+func (s *Survey) bytes(linears []model.Linear) (bytes int) {
+	for _, linear := range linears {
 		for _, size := range s.formats[linear.Name].arrays {
 			bytes += size
 		}
@@ -124,18 +127,15 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 		}
 	}
 	s.workspace(Share{End: len(m.Layers)}, nil, processors, count(&d.Workspace))
+	d.Workspace += driver.Footprint(planBytes(plan))
 	if i := slices.IndexFunc(m.Layers, func(l model.Layer) bool { return l.DeltaNet != nil }); i >= 0 {
 		d.Workspace += driver.Footprint(convolvedBytes(m.Layers[i].DeltaNet, plan.Sequences))
 	}
 	d.Layers = make([]LayerDemand, len(m.Layers))
 	for i := range m.Layers {
 		layer, l := &m.Layers[i], &d.Layers[i]
-		l.Bytes, l.Experts = plan.LayerBytes(i), driver.Footprint(s.expertBytes(layer.MoE))
-		for _, linear := range s.dense(Share{First: i, End: i + 1}) {
-			for _, size := range s.formats[linear.Name].arrays {
-				l.Bytes += driver.Footprint(size)
-			}
-		}
+		l.Bytes = plan.LayerBytes(i) + driver.Footprint(s.bytes(s.dense(Share{First: i, End: i + 1})))
+		l.Experts = driver.Footprint(s.bytes(expertLinears(layer.MoE)))
 		for _, v := range layer.Vectors() {
 			l.Bytes += driver.Footprint(4 * v.Size * max(v.Taps, 1))
 		}

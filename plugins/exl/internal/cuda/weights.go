@@ -22,15 +22,16 @@ type weights struct {
 
 func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 	c.weights = weights{map[string]product{}, map[string]driver.Pointer{}, map[string]float32{}, map[int]driver.Pointer{}}
-	if err := c.loadMatrices(ctx, s, s.dense(c.Share), c.device.Allocate); err != nil {
-		return err
-	}
 	vectors := []model.Vector{c.FinalNorm}
 	if c.PerLayer != nil {
 		vectors = append(vectors, c.PerLayer.Norm)
 	}
 	for i := c.First; i < c.End; i++ {
-		if vectors = append(vectors, c.Layers[i].Vectors()...); c.Layers[i].MoE != nil && !slices.Contains(onCPU, i) {
+		vectors = append(vectors, c.Layers[i].Vectors()...)
+		if err := c.loadMatrices(ctx, s, s.dense(Share{First: i, End: i + 1})); err != nil {
+			return err
+		}
+		if c.Layers[i].MoE != nil && !slices.Contains(onCPU, i) {
 			if err := c.loadExperts(ctx, s, i); err != nil {
 				return err
 			}
@@ -49,11 +50,18 @@ func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 	return nil
 }
 
-// loadExperts makes one allocation, as the driver would round up each of thousands.
 func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
-	moe := c.Layers[layer].MoE
+	linears := expertLinears(c.Layers[layer].MoE)
+	if err := c.loadMatrices(ctx, s, linears); err != nil {
+		return err
+	}
+	return c.device.Do(func() { c.experts[layer] = driver.Upload(c.device, c.find(linears...)) })
+}
+
+// loadMatrices makes one allocation, as the driver would round each up to 2 MB.
+func (c *card) loadMatrices(ctx context.Context, s *Survey, linears []model.Linear) error {
 	var next driver.Pointer
-	if err := c.device.Do(func() { next = c.device.Allocate(s.expertBytes(moe)) }); err != nil {
+	if err := c.device.Do(func() { next = c.device.Allocate(s.bytes(linears)) }); err != nil {
 		return err
 	}
 	// Every size is a multiple of 512 bytes.
@@ -63,20 +71,12 @@ func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
 		}
 		return at
 	}
-	linears := expertLinears(moe)
-	if err := c.loadMatrices(ctx, s, linears, take); err != nil {
-		return err
-	}
-	return c.device.Do(func() { c.experts[layer] = driver.Upload(c.device, c.find(linears...)) })
-}
-
-func (c *card) loadMatrices(ctx context.Context, s *Survey, linears []model.Linear, allocate func(bytes int) driver.Pointer) error {
 	for _, linear := range linears {
 		matrix, err := s.matrix(linear)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
-		if c.matrices[linear.Name], err = upload(c.device, matrix, allocate); err != nil {
+		if c.matrices[linear.Name], err = upload(c.device, matrix, take); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,10 @@
-// Attention over a paged cache, in three steps: remember, attend and join.
+// Attention over a paged cache, in three steps: ropeAndCache, attend and join.
 #pragma once
 #include "cache.cuh"
 #include "transform.cuh"
 
 // A warp takes a head (x) of a token (y): a query or its gate, or a key or a value, which it puts in the cache.
-KERNEL(remember, Attention, 32 * taskWarps, 1) {
+KERNEL(ropeAndCache, Attention, 32 * taskWarps, 1) {
   constexpr int span = widestHead + blockSize;  // the most blocks that a head lies in
   __shared__ Shared<float, taskWarps * span> outputs;
   enum { query, gate, key, value };

@@ -1,5 +1,5 @@
-// The steps between products, but for the mixers and the routing. Each finishes the products before it and prepares
-// those after.
+// The steps between products, other than attention, DeltaNet and routing. Each finishes the products before it and
+// prepares those after.
 #pragma once
 #include "transform.cuh"
 

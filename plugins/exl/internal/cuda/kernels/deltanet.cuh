@@ -55,7 +55,7 @@ KERNEL(convolve, Recurrence, 32 * taskWarps, 1) {
   head -= keyHeads, row += keyHeads * p.keyWidth;
 #pragma unroll 1
   for (int i = head * p.valueSize + laneIndex(); i < (head + 1) * p.valueSize; i += 32) store(row + 2 * p.valueHeads + i, channel(keyHeads * p.keySize + i));
-  // The padding of the results is no head's.
+  // The first head also clears the padding of the results.
 #pragma unroll 1
   for (int i = p.valueHeads * p.valueSize + laneIndex(); head == 0 && earlier < 0 && i < p.resultWidth; i += 32) store(p.results + blockIdx.y * p.resultWidth + i, 0.f);
   if (laneIndex() > 0) return;
@@ -64,8 +64,8 @@ KERNEL(convolve, Recurrence, 32 * taskWarps, 1) {
   store((float2*)row + head, make_float2(expf(-expf(load(p.aLog + head)) * softplus), sigmoid(b)));
 }
 
-// The columns of a head's matrix do not meet, so a few lanes keep one (x) of a span (y) in their registers while
-// the tokens go by, each lane laneKeys of its rows. The next token is on its way meanwhile.
+// The columns of a head's matrix are independent, so a few lanes keep one (x) of a span (y) in their registers for
+// all its tokens, each lane laneKeys of its rows. The next token is loaded while this one is computed.
 KERNEL(recur, Recurrence, 32 * taskWarps, 2) {
   constexpr int fours = laneKeys / 4;
   Span span = load(p.spans + blockIdx.y);

@@ -1,4 +1,4 @@
-// A mixture of experts, with no word from the host: route, group and dispatch lead to the products, and mix follows them.
+// A mixture of experts, all on the card: route, group and dispatch come before the products, and mix after them.
 #pragma once
 #include "top.cuh"
 #include "transform.cuh"

@@ -32,7 +32,7 @@ struct Share {
 
 // The next unit's weights are on their way while this one is decoded. Its inputs, which are in a cache, are read
 // afterwards: ptxas has a warp wait for all its loads together, so a load that is needed sooner would end the overlap.
-template <int rate, class Codebook> DEVICE void addTrellis(Sums& sums, Share share, Codebook codebook) {
+template <int rate, class Codebook> DEVICE void addCoded(Sums& sums, Share share, Codebook codebook) {
   uint32_t next[rate], words[rate];
   loadWords(next, share.weights);
   Inputs x = share.inputs();
@@ -71,7 +71,7 @@ KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   Sums sums;
   Share share(portion, split);
   if (share.unitsLeft > 0) {
-    byFormat(product, [&](auto rate, auto codebook) { addTrellis<decltype(rate)::value>(sums, share, codebook); }, [&] { addPlain(sums, share); });
+    byFormat(product, [&](auto rate, auto codebook) { addCoded<decltype(rate)::value>(sums, share, codebook); }, [&] { addPlain(sums, share); });
   }
   sums.each([&](int row, int output, float2 pair) {
     int at = (warpIndex() * fusedRows + row) * rowStride + output;

@@ -1,4 +1,4 @@
-// The product for many rows: a trellis is expanded to a plain matrix once, which every row then shares.
+// The product for many rows: a coded matrix is expanded to a plain one once, which every row then shares.
 // An expert has too few rows to pay for that, so its weights are decoded within the product, once for 64 rows.
 #pragma once
 #include "transform.cuh"
@@ -18,8 +18,8 @@ KERNEL(expand, Expansion, 32 * taskWarps, 1) {
   auto word = [&](int i) { return words.get(first + i); };
 #pragma unroll 1
   for (int i = 0; i < 8; i++) {
-    uint4 fragment = p.product.codebook == mul1Codebook ? decodeFragment(Mul1(), word, rate, i)
-                                                        : decodeFragment(Congruential(p.product.codebook), word, rate, i);
+    auto decode = [&](auto codebook) { return decodeFragment(codebook, word, rate, i); };
+    uint4 fragment = rate == mxfp4Rate ? decode(Mxfp4()) : p.product.codebook == mul1Codebook ? decode(Mul1()) : decode(Congruential(p.product.codebook));
     store((uint4*)p.plain + (unit * 8 + i) * 32 + laneIndex(), fragment);
   }
 }

@@ -6,8 +6,8 @@
 constexpr int blockSize = 128;
 // A matrix is strips of 32 outputs, and a strip is units of 64 inputs. See unit.cuh.
 constexpr int stripOutputs = 32, unitInputs = 64;
-// A unit has `rate` words for each lane, so this is the rate of fp16.
-constexpr int plainRate = 32;
+// A unit has `rate` words for each lane. No trellis has the rate of fp16, or that of MXFP4 with its scales.
+constexpr int plainRate = 32, mxfp4Rate = 9;
 constexpr int fusedWarps = 8, fusedRows = 8, fusedBlocksPerProcessor = 3;
 constexpr int gemmRows = 64;
 // Kernels that give each warp a task of its own have this many in a block.

@@ -5,7 +5,7 @@
 // the outputs laneOutput() + h + {0, 8} and the inputs 16t + 2i + {0, 1, 8, 9}. The rows of x are the B operand,
 // for which a lane needs just 16 inputs that lie side by side.
 //
-// A plain unit has the same fragments, in fp16.
+// A plain unit has the same fragments in fp16, and an MXFP4 unit has each in a word.
 #pragma once
 #include "device.cuh"
 #include "parameters.h"
@@ -67,20 +67,34 @@ template <class Codebook, class Words> DEVICE uint4 decodeFragment(Codebook code
   return make_uint4(pair(0), pair(4), pair(2), pair(6));
 }
 
+// Mxfp4 takes the place of a codebook. A lane's last word has a scale for each of its four outputs, as the high byte of an fp16.
+struct Mxfp4 {};
+
+template <class Words> DEVICE uint4 decodeFragment(Mxfp4, Words word, int, int fragment) {
+  auto pair = [&](int i) {
+    // A code's sign, exponent and fraction, moved to their places in an fp16, make 2^−14 of its value.
+    uint32_t codes = word(fragment) >> 4 * i, halves = (codes & 0x00080008) << 12 | (codes & 0x00070007) << 9;
+    return fmaHalves(halves, __byte_perm(word(mxfp4Rate - 1), 0, 0x0404 + 0x1010 * (fragment / 4 * 2 + i % 2)), 0);
+  };
+  return make_uint4(pair(0), pair(1), pair(2), pair(3));
+}
+
 template <int rate> struct Rate {
   static constexpr int value = rate;
 };
 
 // byFormat calls the code for a product's rate and codebook, or that for a plain matrix.
-template <int rate = 2, class Trellis, class Plain> DEVICE void byFormat(const Product& p, Trellis trellis, Plain plain) {
+template <int rate = 2, class Coded, class Plain> DEVICE void byFormat(const Product& p, Coded coded, Plain plain) {
   if constexpr (rate > 16) {
     plain();
   } else if (p.rate != rate) {
-    byFormat<rate + (rate < 8 ? 1 : 2)>(p, trellis, plain);
+    byFormat<rate + (rate < 10 ? 1 : 2)>(p, coded, plain);
+  } else if constexpr (rate == mxfp4Rate) {
+    coded(Rate<rate>(), Mxfp4());
   } else if (rate % 2 || p.codebook == mul1Codebook) {
-    trellis(Rate<rate>(), Mul1());
+    coded(Rate<rate>(), Mul1());
   } else {
-    trellis(Rate<rate>(), Congruential(p.codebook));
+    coded(Rate<rate>(), Congruential(p.codebook));
   }
 }
 
