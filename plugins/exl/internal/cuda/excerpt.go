@@ -35,8 +35,10 @@ func newExcerpt(whole *model.Model, stored cpu.Checkpoint, layer int) *excerpt {
 	for i := range m.Layers {
 		e.cutLayer(&m.Layers[i])
 	}
-	// A large embedding would hide what the layer adds to it.
-	m.Vocab, m.EmbeddingScale = min(m.Vocab, excerptVocab), 1
+	// A large embedding would hide what attention adds to it. The norm before attention undoes this scale, if its
+	// epsilon shrinks too.
+	const scale = 1.0 / 32
+	m.Vocab, m.EmbeddingScale, m.NormEpsilon = min(m.Vocab, excerptVocab), scale, m.NormEpsilon*scale*scale
 	e.cut(&m.Embedding, m.Hidden, m.Vocab)
 	e.cut(&m.Head, m.Hidden, m.Vocab)
 	if m.PerLayer != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
@@ -51,14 +52,14 @@ func TestAModelThatCannotBeLoadedSaysWhy(t *testing.T) {
 	}
 }
 
-// twoFaced gives a vector wrongly the first time, which is when a card reads it.
-type twoFaced struct {
+// wrongOnce gives a vector wrongly the first time, which is when a card reads it.
+type wrongOnce struct {
 	cpu.Checkpoint
 	suffix string
 	read   bool
 }
 
-func (s *twoFaced) Vector(v model.Vector) ([]float32, error) {
+func (s *wrongOnce) Vector(v model.Vector) ([]float32, error) {
 	values, err := s.Checkpoint.Vector(v)
 	if !s.read && strings.HasSuffix(v.Name, s.suffix) {
 		for i := range values {
@@ -84,10 +85,29 @@ func TestTheCheckSeesEachKindOfLayer(t *testing.T) {
 				slow(t)
 			}
 			s := survey(t, reference.Named(t, c.family).Write(t))
-			s.stored = &twoFaced{Checkpoint: s.stored, suffix: c.vector}
+			s.stored = &wrongOnce{Checkpoint: s.stored, suffix: c.vector}
 			require.ErrorContains(t, loadChecked(t, s, setup{}), "disagrees with the CPU about the prefill of layer "+c.layer)
 		})
 	}
+}
+
+// quietAttention adds as little to the embedding as the first layer of a trained model may.
+type quietAttention struct{ cpu.Checkpoint }
+
+func (s quietAttention) Matrix(l model.Linear) (checkpoint.Matrix, error) {
+	m, err := s.Checkpoint.Matrix(l)
+	for i := 0; err == nil && strings.HasSuffix(l.Name, "o_proj") && i < l.Out; i++ {
+		m.Quantized.V[i] /= 30
+	}
+	return m, err
+}
+
+func TestTheCheckSeesAttentionBesideALargeEmbedding(t *testing.T) {
+	s := survey(t, tinyModel(t))
+	s.stored = quietAttention{s.stored}
+	require.NoError(t, loadChecked(t, s, setup{}))
+	cudatest.Faults(t, "miscalculates 2")
+	require.ErrorContains(t, loadChecked(t, s, setup{}), "disagrees with the CPU about the prefill of layer 0")
 }
 
 func TestTheCheckSeesEachFormat(t *testing.T) {
@@ -105,13 +125,14 @@ func TestFaultsWhileServing(t *testing.T) {
 	step(t, m, sched.Span{Tokens: []int32{1, 2}, Rows: 2})
 	require.Len(t, m.graphs, 1)
 	cudatest.Faults(t, "memory 1")
-	_, err := m.Step(next)
+	m.Truncate(0, 0)
+	withoutGraph := step(t, m, next...)
 	require.Empty(t, m.graphs, "the next step needs their memory")
-	require.ErrorContains(t, err, "out of memory while preparing a graph")
-	require.NotErrorIs(t, err, sched.ErrDeviceLost)
 
 	cudatest.Faults(t, "")
 	m.Truncate(0, 0)
+	require.Equal(t, withoutGraph, step(t, m, next...))
+	require.Len(t, m.graphs, 1)
 	rows, err := m.Step(next)
 	require.NoError(t, err)
 

@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// head turns a step's hidden states into rows. The device has logits for mostFused of them at a time, a group.
+// head turns a step's hidden states into rows of logits. The card holds one group of mostFused rows at a time.
 type head struct {
 	card *card
 	// Rounds of selection write to the two in turn.
@@ -20,10 +20,10 @@ type head struct {
 
 	// These have each row's best keys, its masses, and one whole row.
 	best   driver.Pinned[uint64]
-	weighs driver.Pinned[mass]
+	masses driver.Pinned[mass]
 	whole  driver.Pinned[float32]
 
-	// picks is the step's, and it has that many rows.
+	// picks lists the count tokens of the step that need logits.
 	picks driver.Pointer
 	count int
 	// logits is the product that holds the group from the row `first` on.
@@ -31,13 +31,14 @@ type head struct {
 	first  int
 }
 
+// mass has a chunk's best logit, and the sum of e^(logit − best).
 type mass struct{ best, total float32 }
 
 func newHead(c *card, vocab int) *head {
 	h := &head{
 		card:   c,
 		best:   driver.NewPinned[uint64](c.device, batch*topCount),
-		weighs: driver.NewPinned[mass](c.device, batch*parts(vocab, topChunk)),
+		masses: driver.NewPinned[mass](c.device, batch*parts(vocab, topChunk)),
 		whole:  driver.NewPinned[float32](c.device, vocab),
 	}
 	h.allocate(vocab, c.device.Allocate)
@@ -77,7 +78,7 @@ func (h *head) queueSelection() {
 		s = selection{keys: s.best, count: int32(blocks * topCount), stride: int32(blocks * topCount)}
 	}
 	h.best[h.first*topCount:][:rows*topCount].Receive(device, s.keys)
-	h.weighs[h.first*chunks:][:rows*chunks].Receive(device, h.chunkMasses)
+	h.masses[h.first*chunks:][:rows*chunks].Receive(device, h.chunkMasses)
 }
 
 func (h *head) readRows() []sched.Row {
@@ -103,7 +104,7 @@ func (h *head) summary(i int) sched.Row {
 	}
 	if len(row.Top) > 0 {
 		best, total, chunks := float64(row.Top[0].Logit), 0.0, parts(len(h.whole), topChunk)
-		for _, chunk := range h.weighs[i*chunks:][:chunks] {
+		for _, chunk := range h.masses[i*chunks:][:chunks] {
 			if chunk.total != 0 {
 				total += float64(chunk.total) * math.Exp(float64(chunk.best)-best)
 			}

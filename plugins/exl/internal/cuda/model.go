@@ -24,7 +24,7 @@ var ptx string
 const (
 	// batch is enough rows that expanding a matrix is a small part of its product.
 	batch, mixedBatch = 2048, 256
-	// Spare is the memory to leave on each card for the graphs, the plan and the driver.
+	// Spare is the memory to leave on each card for the graphs and the driver.
 	Spare = 256 << 20
 )
 
@@ -106,7 +106,7 @@ func (m *Model) load(ctx context.Context, s *Survey, placement Placement, config
 	}); err != nil {
 		return err
 	}
-	clear(m.layerInputs) // Its padding stays so.
+	clear(m.layerInputs) // Nothing else writes its padding.
 	for _, linear := range m.Embeddings() {
 		e, err := loadEmbedding(s.stored, linear)
 		if err != nil {

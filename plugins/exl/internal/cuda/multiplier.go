@@ -49,7 +49,7 @@ func (m *multiplier) bind(tokens, active int, matrices ...product) (p products) 
 		}
 		matrix.x, matrix.scales, matrix.sums = m.slots[i].x, m.slots[i].scales, m.slots[i].sums
 		if matrix.rows, matrix.splits = int32(tokens*active), 1; tokens <= mostFused {
-			// The tokens have no say, so that a row's result does not depend on its neighbours.
+			// The splits ignore the number of tokens, so that a row's result does not depend on its neighbours.
 			filling := m.processors * fusedBlocksPerProcessor / (active * outputs(matrices) / stripOutputs)
 			matrix.splits = int32(max(1, min(filling, int(matrix.inputs)/unitInputs/fusedWarps)))
 		}

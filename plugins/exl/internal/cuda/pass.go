@@ -74,7 +74,8 @@ func (p *pass) bind(linears ...model.Linear) products {
 	return p.dense.bind(p.tokens, 1, p.find(linears...)...)
 }
 
-// project brings the hidden state up to date, and takes it through some matrices. The last norm serves all that follow it.
+// project brings the hidden state up to date, and takes it through some matrices. Each has a norm, and the last norm is
+// repeated if there are too few.
 func (p *pass) project(linears []model.Linear, norms ...model.Vector) products {
 	r := p.between
 	r.next = p.bind(linears...)

@@ -13,7 +13,7 @@ import (
 // shape is all that the launches of a step depend on. The rest reaches the kernels in the plan.
 type shape struct{ tokens, spans int }
 
-// tileCount is enough, however the tokens are shared out, if that many queries have one KV head.
+// tileCount bounds the tiles, however the tokens fall into spans. It takes the number of query heads for each KV head.
 func (s shape) tileCount(queries int) int {
 	return (s.tokens*queries + s.spans*(tileQueries-1)) / tileQueries
 }
@@ -22,7 +22,7 @@ func (s shape) tileCount(queries int) int {
 type layout struct {
 	shape
 	spanList, picks, tables int
-	// tiles is by the number of queries that have one KV head, and angles by rope.
+	// tiles is by the number of query heads for each KV head, and angles by rope.
 	tiles  map[int]int
 	angles []int
 }

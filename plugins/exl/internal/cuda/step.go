@@ -4,6 +4,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 // Step implements [sched.Model]. It returns when the cards have done the work.
@@ -16,7 +17,9 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 	// The shapes of steps that only decode come back again and again.
 	replay := rows == s.tokens && rows <= mostFused
 	if _, known := m.graphs[s.shape]; replay && !known {
-		if err := m.capture(s); err != nil {
+		// A graph only saves time, so a step that has no memory for one does without.
+		err := m.capture(s)
+		if replay = err == nil; !replay && sdk.AsError(err).Kind != sdk.Unavailable {
 			return nil, err
 		}
 	}
@@ -64,7 +67,7 @@ func (m *Model) capture(s layout) error {
 	m.graphs[s.shape] = graphs
 	for i, p := range m.pieces {
 		if err := p.device.Do(func() { graphs[i] = p.device.Capture(func() { p.forward(s) }) }); err != nil {
-			// If the others have taken the memory, this shape would fail for as long as they stay.
+			// The other graphs may have taken the memory.
 			m.forgetGraphs()
 			return err
 		}
