@@ -16,7 +16,7 @@ import (
 // shortestContext is the least that is of use, unless it is asked for.
 const shortestContext = 512
 
-// arrangement puts a model, and then its draft model if it has one, on some cards. It is all sums.
+// arrangement works out where a model and its draft model go on some cards. It allocates nothing there.
 type arrangement struct {
 	sources []source
 	surveys []*cuda.Survey
@@ -46,22 +46,28 @@ func (a *arrangement) addCard(ordinal int, card driver.Card, free int64) {
 	a.rooms, a.processors = append(a.rooms, cuda.Room{Ordinal: ordinal, Free: max(free-cuda.Spare, 0)}), max(a.processors, card.Processors)
 }
 
-// arrange leaves room for the cache that was set, or for one whole context, before it puts any expert on a card.
+// arrange leaves room for the cache that was set, or for one whole context. What gives way to that is first the experts,
+// then the requests that run at once, as each may have a window or a state, and then the context.
 func (a *arrangement) arrange(spec sdk.ModelSpec) error {
 	least := native.WantedSizes(spec, a.sources[0].Model.TrainedContext)
 	least.KVTokens = native.KVTokens(spec, least.Context)
-	for !a.place(least) {
-		if least.KVTokens == 0 {
+	for parallel := least.Parallel; !a.place(least); {
+		switch {
+		case least.KVTokens == 0:
 			return a.tooLarge()
+		case spec.Parallel == 0 && least.Parallel > 1:
+			least.Parallel /= 2
+		default:
+			least.KVTokens /= 2
+			least.Context, least.Parallel = min(least.Context, least.KVTokens), parallel
 		}
-		least.KVTokens /= 2
-		least.Context = min(least.Context, least.KVTokens)
 	}
-	if len(a.placements[0].OnCPU) > 0 && spec.KVTokens == 0 && least.Context >= shortestContext {
-		// Experts have left so that this much fits.
+	if spec.KVTokens == 0 && least.Context >= shortestContext {
+		// This much may take more than the half of the free memory that a default cache gets.
 		spec.Context = cmp.Or(spec.Context, least.Context)
 	}
-	// Each card's cache is scaled as if the card had all the free memory, so that the fullest decides.
+	// fit knows one amount of free memory. It is told the sum of the cards', and that a cache takes the same fraction
+	// of that as it does on the fullest card.
 	weights, free := a.bytes(native.Sizes{}), int64(0)
 	for _, room := range a.rooms {
 		if bytes, used := weights[room.Ordinal]; used {

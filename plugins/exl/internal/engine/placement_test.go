@@ -1,15 +1,23 @@
 package engine
 
 import (
+	"io"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/exl/internal/exl3"
+	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
+	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -59,6 +67,52 @@ func TestExpertsMakeRoomForAContext(t *testing.T) {
 	}
 	require.Len(t, seen, 5)
 	require.True(t, shortened)
+}
+
+// fourBits stands for a checkpoint of which only the sizes are read.
+type fourBits struct{ cpu.Checkpoint }
+
+func (fourBits) HasHead() bool { return true }
+
+func (fourBits) Matrix(l model.Linear) (checkpoint.Matrix, error) {
+	m := checkpoint.Matrix{In: l.In, Out: l.Out, Data: io.NewSectionReader(nil, 0, int64(l.In*l.Out/2))}
+	if !l.Plain {
+		m.Quantized = &exl3.Layer{Rate: exl3.Bits(4)}
+	}
+	return m, nil
+}
+
+func TestLargeModelsGetAUsefulContextOn24GB(t *testing.T) {
+	const free = 23500 << 20
+	for name, c := range map[string]struct {
+		config            string
+		context, parallel int
+		expertsOnCPU      bool
+	}{
+		"Qwen3.5-27B": {`{"model_type": "qwen3_5_text", "hidden_size": 5120, "intermediate_size": 17408, "num_hidden_layers": 64,
+			"num_attention_heads": 24, "linear_num_value_heads": 48}`, 32768, 4, false},
+		"Qwen3.5-35B-A3B": {`{"model_type": "qwen3_5_moe_text", "num_hidden_layers": 40, "num_experts": 256}`, 32768, 4, false},
+		"Gemma 4 31B": {`{"model_type": "gemma4_text", "hidden_size": 5376, "intermediate_size": 21504, "num_hidden_layers": 60,
+			"num_attention_heads": 32, "num_key_value_heads": 16, "num_global_key_value_heads": 4, "attention_k_eq_v": true,
+			"sliding_window": 1024, "hidden_size_per_layer_input": 0}`, 32768, 2, false},
+		"gpt-oss-120b": {`{"model_type": "gpt_oss", "num_hidden_layers": 36, "num_local_experts": 128}`, 32768, 4, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			require.NoError(t, os.WriteFile(filepath.Join(dir, hf.ConfigFile), []byte(c.config), 0o644))
+			described, err := checkpoint.Open(dir)
+			require.NoError(t, err)
+			survey, err := cuda.NewSurvey(described.Model, fourBits{})
+			require.NoError(t, err)
+			a := &arrangement{sources: []source{{Checkpoint: described}}, surveys: []*cuda.Survey{survey}, needs: []kv.Needs{cuda.Needs(described.Model, 16)}}
+			a.addCard(0, driver.Card{Processors: 82}, free)
+			require.NoError(t, a.arrange(sdk.ModelSpec{}))
+			t.Logf("%+v in %d MB, of which %d are the cache; experts on the CPU: %d layers", a.sizes, a.bytes(a.sizes)[0]>>20, kv.Bytes(a.plans(a.sizes))>>20, len(a.placements[0].OnCPU))
+			require.LessOrEqual(t, a.bytes(a.sizes)[0], int64(free-cuda.Spare))
+			require.Equal(t, []int{c.context, c.parallel}, []int{a.sizes.Context, a.sizes.Parallel})
+			require.Equal(t, c.expertsOnCPU, len(a.placements[0].OnCPU) > 0)
+		})
+	}
 }
 
 func TestACacheThatIsSetIsNotCut(t *testing.T) {
