@@ -105,9 +105,10 @@ func (s quietAttention) Matrix(l model.Linear) (checkpoint.Matrix, error) {
 func TestTheCheckSeesAttentionBesideALargeEmbedding(t *testing.T) {
 	s := survey(t, tinyModel(t))
 	s.stored = quietAttention{s.stored}
-	require.NoError(t, loadChecked(t, s, setup{}))
+	lenient := setup{bits: 4}
+	require.NoError(t, loadChecked(t, s, lenient))
 	cudatest.Faults(t, "miscalculates 2")
-	require.ErrorContains(t, loadChecked(t, s, setup{}), "disagrees with the CPU about the prefill of layer 0")
+	require.ErrorContains(t, loadChecked(t, s, lenient), "disagrees with the CPU about the prefill of layer 0")
 }
 
 func TestTheCheckSeesEachFormat(t *testing.T) {
