@@ -104,7 +104,7 @@ bench-plot: $(TOOLS)/python/bin/mypy
 # Quantizes the test model in many ways, and plots what each costs.
 quality: build peer $(TOOLS)/python/bin/mypy
 	"$(TOOLS)/python/bin/pip" install --quiet gguf==0.19.0 matplotlib==3.10.7
-	TACHO_DATA_DIR="$(CACHE)/data" TACHO_GGML_RUNTIME=debian "$(TOOLS)/python/bin/python" integration/python/quality.py
+	TACHO_DATA_DIR="$(CACHE)/data" TACHO_GGML_RUNTIME=debian "$(TOOLS)/python/bin/python" integration/python/quality.py $(MODELS)
 
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:

@@ -1,25 +1,37 @@
-"""Measures what EXL3 and GGUF quants of the test model cost, prints a table, and plots docs/quality.svg.
+"""Measures what EXL3 and GGUF quants of two models cost, prints their tables, and plots docs/quality.svg.
 
-`make quality` runs it from the repository's root. It keeps the models in .cache/quality, and makes only those that
-are missing.
+`make quality` runs it from the repository's root. Arguments, if any, name the models. It keeps the quants in
+.cache/quality, and makes only those that are missing.
 """
 
 import json
 import math
-import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
 from matplotlib import pyplot
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORK = Path(".cache/quality")
+PARTIAL = WORK / "partial.gguf"
 PEER = Path(".cache/peer/bin")
-EXL3_BITS = ["2", "3", "4", "5", "6"]
-GGUF_TYPES = ["Q2_K", "Q3_K_M", "IQ4_NL", "Q4_0", "Q4_K_M", "Q5_K_M", "Q8_0"]
 EXL3, WEIGHTED, PLAIN = "EXL3", "GGUF with an importance matrix", "GGUF without one"
+
+PLOTTED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TYPES = {
+    PLOTTED: {
+        EXL3: ["2", "3", "4", "5", "6"],
+        WEIGHTED: ["Q2_K", "Q3_K_M", "IQ4_NL", "Q4_0", "Q4_K_M", "Q5_K_M", "Q8_0"],
+        PLAIN: ["Q4_0"],
+    },
+    "ibm-granite/granite-3.1-1b-a400m-instruct": {
+        EXL3: ["4"],
+        WEIGHTED: ["Q4_K_M"],
+        PLAIN: ["Q4_K_M"],
+    },
+}
 
 
 @dataclass
@@ -36,17 +48,21 @@ def run(*command: str | Path) -> str:
 
 
 def make(path: Path, *command: str | Path) -> Path:
-    """Runs a command that writes WORK/partial.gguf, unless the path is already there."""
+    """Runs a command that writes PARTIAL, unless the path is already there."""
     if not path.exists():
         run(*command)
-        (WORK / "partial.gguf").rename(path)
+        PARTIAL.rename(path)
     return path
 
 
-def exl3(bits: str) -> Quant:
-    path = WORK / f"exl3-{bits}"
+def kept(model: str, suffix: str) -> Path:
+    return WORK / f"{Path(model).name}-{suffix}"
+
+
+def exl3(model: str, bits: str) -> Quant:
+    path = kept(model, f"exl3-{bits}")
     if not (path / "config.json").exists():
-        run("bin/tacho", "quantize", MODEL, "--bits", bits, "--out", path)
+        run("bin/tacho", "quantize", model, "--bits", bits, "--out", path)
     storage = json.loads((path / "quantization_config.json").read_text())[
         "tensor_storage"
     ]
@@ -60,52 +76,38 @@ def exl3(bits: str) -> Quant:
 
 
 def layer_matrices(path: Path) -> list[gguf.ReaderTensor]:
+    """Leaves out routers, which neither format quantizes."""
     return [
         t
         for t in gguf.GGUFReader(path).tensors
-        if t.name.startswith("blk.") and len(t.shape) == 2
+        if t.name.startswith("blk.") and len(t.shape) > 1 and "gate_inp" not in t.name
     ]
 
 
-def converted(text: Path) -> Path:
-    """Has Tacho convert the model to F16."""
-    short = WORK / "short.txt"
-    short.write_text(text.read_text()[:200])
-    run("bin/tacho", "eval", f"{MODEL}:F16", "--text", short)
-    found = Path(os.environ["TACHO_DATA_DIR"]).glob(
-        "plugins/ggml/models/SmolLM2-135M-Instruct-F16-*.gguf"
-    )
-    return max(found, key=lambda path: path.stat().st_mtime)
+def converted(model: str) -> Path:
+    """Has llama.cpp's converter write the model in F16."""
+    script = '. integration/bench-models.sh && published "$0" F16'
+    return Path(run("bash", "-euc", script, model).splitlines()[-1])
 
 
-def ggufs(f16: Path) -> list[Quant]:
-    # The importance matrix comes from the text that calibrates EXL3.
-    calibration, partial = WORK / "calibration.txt", WORK / "partial.gguf"
-    texts = sorted(Path("plugins/exl/internal/quantize/calibration").iterdir())
-    calibration.write_bytes(b"\n".join(path.read_bytes() for path in texts))
-    importance = make(
-        WORK / "importance.gguf",
-        PEER / "llama-imatrix",
-        "-m",
-        f16,
-        "-f",
-        calibration,
-        "-o",
-        partial,
-    )
-    quants = []
-    for kind, name in [(WEIGHTED, name) for name in GGUF_TYPES] + [(PLAIN, "Q4_0")]:
-        flags = ["--imatrix", str(importance)] if kind == WEIGHTED else []
-        path = WORK / f"{name}{'-weighted' if flags else ''}.gguf"
-        make(path, PEER / "llama-quantize", *flags, f16, partial, name)
-        quants.append(
-            Quant(kind, name, path, sum(t.n_bytes for t in layer_matrices(path)))
-        )
-    return quants
+def importance(model: str, f16: Path) -> Path:
+    """Makes an importance matrix from the text that calibrates EXL3."""
+    text = WORK / "calibration.txt"
+    parts = sorted(Path("plugins/exl/internal/quantize/calibration").iterdir())
+    text.write_bytes(b"\n".join(path.read_bytes() for path in parts))
+    path = kept(model, "importance.gguf")
+    return make(path, PEER / "llama-imatrix", "-m", f16, "-f", text, "-o", PARTIAL)
 
 
-def evaluate(quants: list[Quant], text: Path) -> list[dict[str, float]]:
-    command = ["bin/tacho", "eval", "--reference", MODEL, "--text", str(text), "--json"]
+def llama_cpp(model: str, f16: Path, kind: str, name: str) -> Quant:
+    flags = ["--imatrix", str(importance(model, f16))] if kind == WEIGHTED else []
+    path = kept(model, f"{name}{'-weighted' if flags else ''}.gguf")
+    make(path, PEER / "llama-quantize", *flags, f16, PARTIAL, name)
+    return Quant(kind, name, path, sum(t.n_bytes for t in layer_matrices(path)))
+
+
+def evaluate(model: str, quants: list[Quant], text: Path) -> list[dict[str, float]]:
+    command = ["bin/tacho", "eval", "--reference", model, "--text", str(text), "--json"]
     # All the models run at once, so more threads would only wait for each other.
     output = run(*command, "--set", "options.threads=1", *(q.path for q in quants))
     return [json.loads(line) for line in output.splitlines()]
@@ -141,18 +143,20 @@ def plot(points: list[tuple[Quant, float, float]]) -> None:
     figure.savefig("docs/quality.svg", metadata={"Date": None, "Creator": None})
 
 
-def main() -> None:
-    WORK.mkdir(parents=True, exist_ok=True)
-    text = WORK / "heldout.txt"
-    text.write_text(run("integration/heldout.sh"))
-    f16 = converted(text)
+def measure(model: str, text: Path) -> list[tuple[Quant, float, float]]:
+    f16 = converted(model)
     weights = sum(math.prod(map(int, t.shape)) for t in layer_matrices(f16))
-    quants = [exl3(bits) for bits in EXL3_BITS] + ggufs(f16)
+    quants = [
+        exl3(model, name) if kind == EXL3 else llama_cpp(model, f16, kind, name)
+        for kind, names in TYPES[model].items()
+        for name in names
+    ]
+    print(f"\n{model}\n")
     points = []
     print(
         "| Kind | Type | Stored bits | KL divergence | Perplexity |\n|---|---|---|---|---|"
     )
-    for quant, figures in zip(quants, evaluate(quants, text), strict=True):
+    for quant, figures in zip(quants, evaluate(model, quants, text), strict=True):
         bits, kl = 8 * quant.stored_bytes / weights, figures["kl_divergence"]
         print(
             f"| {quant.kind} | {quant.name} | {bits:.2f} | {kl:.4f} | {figures['perplexity']:.2f} |"
@@ -161,7 +165,17 @@ def main() -> None:
     print(
         f"\nThe reference's perplexity is {figures['reference_perplexity']:.2f}, over {figures['tokens']} tokens."
     )
-    plot(points)
+    return points
+
+
+def main() -> None:
+    WORK.mkdir(parents=True, exist_ok=True)
+    text = WORK / "heldout.txt"
+    text.write_text(run("integration/heldout.sh"))
+    for model in sys.argv[1:] or TYPES:
+        points = measure(model, text)
+        if model == PLOTTED:
+            plot(points)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,9 @@ func (c *code) table(z int16) []int16 {
 func (c *code) place(node int) int { return node<<c.topBits&(c.nodes-1) | node>>(16-c.bits-c.topBits) }
 
 // node is the inverse of place.
-func (c *code) node(place int) int { return place<<(16-c.bits-c.topBits)&(c.nodes-1) | place>>c.topBits }
+func (c *code) node(place int) int {
+	return place<<(16-c.bits-c.topBits)&(c.nodes-1) | place>>c.topBits
+}
 
 // entry is where a node's first branch is in a table. The others follow a stride apart, bundle by bundle.
 func (c *code) entry(node int) int {

@@ -52,7 +52,10 @@ def complete(folder: Path, copy: Path) -> None:
     text = config.get("text_config", config)
     text["tie_word_embeddings"] = config["tie_word_embeddings"]
     if "vision_config" in config:
-        config["vision_config"] |= {"deepstack_visual_indexes": [], "model_patch_size": 48}
+        config["vision_config"] |= {
+            "deepstack_visual_indexes": [],
+            "model_patch_size": 48,
+        }
     # exllamav3 knows only the older keys for the heads of Gemma 4's full attention.
     for heads in (text.pop("per_layer_config", None) or {}).values():
         text["global_head_dim"] = heads["head_dim"]
@@ -86,7 +89,7 @@ def reload(folder: Path) -> None:
     complete(folder, copy)
     config = exllamav3.Config.from_directory(str(copy), load_method="python")
     listing = folder / "quantization_config.json"
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for block in exllamav3.Model.from_config(config).modules:
         block.load("cpu")
         for module in block:
