@@ -96,7 +96,9 @@ def importance(model: str, f16: Path) -> Path:
     parts = sorted(Path("plugins/exl/internal/quantize/calibration").iterdir())
     text.write_bytes(b"\n".join(path.read_bytes() for path in parts))
     path = kept(model, "importance.gguf")
-    return make(path, PEER / "llama-imatrix", "-m", f16, "-f", text, "-o", PARTIAL)
+    # llama.cpp takes an hour over it with experts in F16.
+    source = f16 if model == PLOTTED else llama_cpp(model, f16, PLAIN, "Q8_0").path
+    return make(path, PEER / "llama-imatrix", "-m", source, "-f", text, "-o", PARTIAL)
 
 
 def llama_cpp(model: str, f16: Path, kind: str, name: str) -> Quant:
