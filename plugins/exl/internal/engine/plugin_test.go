@@ -22,8 +22,8 @@ func TestInspectExpectsAGPUOnlyIfOneIsNamed(t *testing.T) {
 	}
 	require.Greater(t, inspected(64).RAM.Or(0), inspected(32).RAM.Or(0))
 	require.False(t, inspected(32).VRAM.IsSet())
-	// Three layers of six heads, each padded to 64, have keys and values of two bytes.
-	require.EqualValues(t, 32*3*6*64*2*2, inspected(64, "cuda:0").VRAM.Or(0)-inspected(32, "cuda:0").VRAM.Or(0))
+	// Three layers of six heads, each padded to 64, have keys and values of two bytes. The page tables add a little.
+	require.InEpsilon(t, 32*3*6*64*2*2, inspected(64, "cuda:0").VRAM.Or(0)-inspected(32, "cuda:0").VRAM.Or(0), 0.01)
 	require.Positive(t, inspected(32, "cuda:0").RAM.Or(0), "the embedding is in RAM")
 
 	require.NoError(t, os.Remove(filepath.Join(dir, "model.safetensors")))

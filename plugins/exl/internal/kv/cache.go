@@ -1,4 +1,4 @@
-// Package kv keeps the books of a model's sequences for any device: their pages of keys and values, their sliding
+// Package kv tracks a model's sequences for any device: their pages of keys and values, their sliding
 // windows and their recurrent states. [Plans] sizes a cache, and a [Cache] tells the device's [Memory] what to copy.
 package kv
 
