@@ -69,10 +69,10 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 			requireMeetsSchema(t, formatSchema, forced.last(firstCall+".arguments").Str)
 
 			if format == "qwen3-coder" || format == "glm" {
-				// With no way to end, calls follow one another until the limit cuts one short.
+				// With no way to end, calls follow one another until the limit cuts one short. Token 6 is now <|end|>.
 				several := s.ok(t, chatRoute, calling.with(object{
 					"tool_choice":         object{"type": "function", "function": object{"name": "now"}},
-					"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100},
+					"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100, "6": -100},
 				}))
 				require.Empty(t, several.said(0))
 				require.JSONEq(t, "{}", several.last(firstCall+".arguments").Str)

@@ -46,7 +46,7 @@ func fileOf(t *testing.T, content string) sdk.Source {
 
 func TestABadOriginalTokenizerIsRefused(t *testing.T) {
 	for original, cause := range map[string]string{
-		`{"end": [3]}`: "names token 3", `{"bos": 4}`: "names token 4", `{"respelled": {"5": "a"}}`: "names token 5", "{": "JSON",
+		`{"more_ends": [3]}`: "names token 3", `{"respelled": {"5": "a"}}`: "names token 5", "{": "JSON",
 		`{"tokenizer": {"added_tokens": [{"id": -1}]}}`: "names token -1", `{"tokenizer": {"model": {"type": "Unigram"}}}`: "Unigram",
 	} {
 		requireRefused(t, fileOf(t, smallGGUF(t, gguf.Metadata{

@@ -19,7 +19,7 @@ import (
 )
 
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
-const Version = 4
+const Version = 5
 
 // Plan is a conversion as config.json describes it.
 type Plan struct {

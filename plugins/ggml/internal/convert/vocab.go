@@ -19,7 +19,7 @@ var (
 )
 
 // bpeMetadata returns the tokenizer.* keys for a model with that many embeddings. All but one are for libllama, as
-// llama.cpp's converter writes them. The engine goes by [tokenizer.OriginalKey].
+// llama.cpp's converter writes them. [tokenizer.OriginalKey] has what they cannot say.
 func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 	s, err := readTokenizer(f)
 	if err != nil {

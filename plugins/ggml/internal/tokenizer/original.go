@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
@@ -22,20 +23,22 @@ type Original struct {
 	// Tokenizer has the pipeline and the added tokens. The tables are in GGUF's keys.
 	Tokenizer hf.Tokenizer `json:"tokenizer"`
 	// Respelled has the text of each token that GGUF spells otherwise.
-	Respelled  map[int]string `json:"respelled,omitempty"`
-	BOS        int            `json:"bos"`
-	AddBOS     bool           `json:"add_bos"`
-	End        []int          `json:"end"`
-	Suppressed []int          `json:"suppressed,omitempty"`
+	Respelled map[int]string `json:"respelled,omitempty"`
+	// NoBOS says that GGUF's key for it holds a stand-in.
+	NoBOS bool `json:"no_bos,omitempty"`
+	// MoreEnds end a reply as EOS does.
+	MoreEnds []int `json:"more_ends,omitempty"`
 	// Native says that libllama splits and merges as the pipeline does, which saves a second copy of the tables.
 	Native bool `json:"native"`
 
 	pipeline *bpe.Pipeline
+	// roles has no tables.
+	roles hf.Vocabulary
 }
 
 // Record returns the value of [OriginalKey], for a file with those texts of tokens.
 func Record(t *hf.Tokenizer, v *hf.Vocabulary, texts []string, native bool) string {
-	o := Original{Tokenizer: *t, Respelled: map[int]string{}, BOS: v.BOS, AddBOS: v.AddBOS, End: v.EOS, Suppressed: v.Suppressed, Native: native}
+	o := Original{Tokenizer: *t, Respelled: map[int]string{}, NoBOS: v.BOS < 0, MoreEnds: v.EOS[min(1, len(v.EOS)):], Native: native}
 	kept := &o.Tokenizer
 	kept.Model.Vocab, kept.Model.Merges, kept.PostProcessor, kept.Added = nil, nil, nil, nil
 	for id, token := range v.Tokens {
@@ -49,17 +52,18 @@ func Record(t *hf.Tokenizer, v *hf.Vocabulary, texts []string, native bool) stri
 	return string(text)
 }
 
-func readOriginal(text string, size int) (o *Original, err error) {
-	o = &Original{BOS: -1}
+func readOriginal(text string, keys map[string]gguf.Value, size int) (o *Original, err error) {
+	o = &Original{}
 	if err := json.Unmarshal([]byte(text), o); err != nil {
 		return nil, err
 	}
-	ids := slices.Concat(o.End, o.Suppressed, slices.Collect(maps.Keys(o.Respelled)))
+	o.readRoles(keys)
+	ids := slices.Concat(o.roles.EOS, o.roles.Suppressed, slices.Collect(maps.Keys(o.Respelled)))
 	for _, added := range o.Tokenizer.Added {
 		ids = append(ids, added.ID)
 	}
-	if o.BOS >= 0 {
-		ids = append(ids, o.BOS)
+	if o.roles.BOS >= 0 {
+		ids = append(ids, o.roles.BOS)
 	}
 	for _, id := range ids {
 		if id < 0 || id >= size {
@@ -72,6 +76,25 @@ func readOriginal(text string, size int) (o *Original, err error) {
 	return o, err
 }
 
+// readRoles goes by GGUF's own keys wherever there are any, since people edit those.
+func (o *Original) readRoles(keys map[string]gguf.Value) {
+	r := &o.roles
+	r.BOS, r.AddBOS = -1, keys["tokenizer.ggml.add_bos_token"].Bool()
+	if id, ok := keys["tokenizer.ggml.bos_token_id"].Any().(uint32); ok && (r.AddBOS || !o.NoBOS) {
+		r.BOS = int(id)
+	}
+	for _, role := range []string{"eos", "eot", "eom"} {
+		if id, ok := keys["tokenizer.ggml."+role+"_token_id"].Any().(uint32); ok {
+			r.EOS = append(r.EOS, int(id))
+		}
+	}
+	r.EOS = append(r.EOS, o.MoreEnds...)
+	suppressed, _ := keys["tokenizer.ggml.suppress_tokens"].Any().([]int32)
+	for _, id := range suppressed {
+		r.Suppressed = append(r.Suppressed, int(id))
+	}
+}
+
 // Converted returns the original vocabulary of a file that Tacho converted, and nil for any other.
 // libllama has read that many tokens from the file, and library is its encoder.
 func (c *Corrections) Converted(size int, library func(string) []int32) (*vocab.Vocab, sdk.Vocab) {
@@ -79,7 +102,8 @@ func (c *Corrections) Converted(size int, library func(string) []int32) (*vocab.
 		return nil, sdk.Vocab{}
 	}
 	o := c.original
-	v := &hf.Vocabulary{Tokens: make([]hf.Token, size), Merges: c.merges, BOS: o.BOS, AddBOS: o.AddBOS, EOS: o.End, Suppressed: o.Suppressed}
+	v := new(o.roles)
+	v.Tokens, v.Merges = make([]hf.Token, size), c.merges
 	for id, text := range c.texts {
 		if c.types[id] != Unused {
 			v.Tokens[id].Text = text

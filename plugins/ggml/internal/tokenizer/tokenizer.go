@@ -59,7 +59,7 @@ func Read(keys map[string]gguf.Value) (*Corrections, error) {
 	native := Inexact[c.pre] == ""
 	if text := keys[OriginalKey].String(); text != "" {
 		var err error
-		if c.original, err = readOriginal(text, len(c.texts)); err != nil {
+		if c.original, err = readOriginal(text, keys, len(c.texts)); err != nil {
 			return nil, fmt.Errorf("%s: %w", OriginalKey, err)
 		}
 		native = c.original.Native
