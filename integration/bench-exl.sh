@@ -17,7 +17,7 @@ exl3_folder() {
   qwen) folder=.cache/Qwen3.5-2B-random-$codebook ;;
   granite)
     folder=.cache/granite-3.1-1b-a400m-instruct-exl3
-    # It takes an hour or so, and goes on from where it was stopped.
+    # It takes half an hour of one core, and goes on from where it was stopped.
     [ -e $folder/config.json ] || bin/tacho quantize ibm-granite/granite-3.1-1b-a400m-instruct --bits 4 --out $folder >&2
     echo $folder && return
     ;;
