@@ -41,8 +41,8 @@ func rootCommand() *cobra.Command {
 		Use:   "tacho",
 		Short: "An LLM inference server that tells you where the time went",
 		Example: "  tacho serve ibm-granite/granite-4.0-350m   # download a model and serve it\n" +
-			"  tacho chat                                        # talk to it, in another terminal\n" +
-			"  tacho doctor                                      # see what is wrong or slow",
+			"  tacho chat                                 # talk to it, in another terminal\n" +
+			"  tacho doctor                               # see what is wrong or slow",
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
