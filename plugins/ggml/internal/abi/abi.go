@@ -118,6 +118,8 @@ func BindGGML(functions map[string]any) error { return base.bind(functions) }
 // open resolves every symbol at once. Otherwise one that is missing would end the process when it is first called.
 func open(dir, name string) (lib library, err error) {
 	lib.path = loader.GetLibraryFilename(dir, name)
+	runtime.LockOSThread() // The cause of a failure is kept by thread.
+	defer runtime.UnlockOSThread()
 	lib.handle, err = purego.Dlopen(lib.path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	return lib, err
 }

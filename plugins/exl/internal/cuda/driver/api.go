@@ -4,6 +4,7 @@ package driver
 import (
 	"fmt"
 	"reflect"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -86,6 +87,8 @@ const (
 const library = "libcuda.so.1"
 
 var loadLibrary = sync.OnceValue(func() error {
+	runtime.LockOSThread() // The cause of a failure is kept by thread.
+	defer runtime.UnlockOSThread()
 	opened, err := purego.Dlopen(library, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return sdk.Errorf(sdk.Unsupported, "no NVIDIA driver is installed: %v", err)
