@@ -3,13 +3,13 @@ package engine
 
 import (
 	"context"
-	"errors"
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/format/bpe"
+	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -57,10 +57,7 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 		_, _, err = tokenizer.Load(c.Folder, c.Model.Vocab)
 	}
 	if err != nil {
-		if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
-			e.Param = "engine" // another may run it
-		}
-		return sdk.Info{}, err
+		return sdk.Info{}, hf.LeaveToOthers(err)
 	}
 	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
 	info := describe(spec, c, sizes)

@@ -6,7 +6,6 @@ package convert
 
 import (
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"math"
@@ -50,7 +49,7 @@ type Plan struct {
 func New(f *hf.Folder) (*Plan, error) {
 	p, err := plan(f)
 	if err != nil {
-		return nil, leaveToOthers(err)
+		return nil, hf.LeaveToOthers(err)
 	}
 	for _, value := range p.meta {
 		if x, ok := value.(float32); ok && math.IsInf(float64(x), 0) {
@@ -75,14 +74,6 @@ func plan(f *hf.Folder) (*Plan, error) {
 		return nil, hf.Unsupported(f.Path(hf.ConfigFile), "the ggml engine cannot run EXL3 weights")
 	}
 	return planDecoder(f, m)
-}
-
-// leaveToOthers blames the key "engine" for what is unsupported, so that the server asks the next engine.
-func leaveToOthers(err error) error {
-	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
-		e.Param = "engine"
-	}
-	return err
 }
 
 // size is a key of config.json, with its bound.
@@ -131,7 +122,7 @@ func (p *Plan) CheckTokenizer() (err error) {
 	} else {
 		_, err = readTokenizer(p.folder)
 	}
-	return leaveToOthers(err)
+	return hf.LeaveToOthers(err)
 }
 
 // CheckWeights compares the shards' headers with the plan.

@@ -74,7 +74,7 @@ func (p *Plan) match(weights *hf.Weights) error {
 			case !slices.Equal(t.Shape, s.shape):
 				return hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", s.name, t.Shape, hf.ConfigFile, s.shape)
 			case m.mxfp4 && t.MXFP4 == nil:
-				return leaveToOthers(hf.Unsupported(t.Path, "tensor %s is %s, but %s says that the experts are MXFP4", s.name, t.DType, hf.ConfigFile))
+				return hf.LeaveToOthers(hf.Unsupported(t.Path, "tensor %s is %s, but %s says that the experts are MXFP4", s.name, t.DType, hf.ConfigFile))
 			}
 		}
 	}

@@ -112,3 +112,11 @@ func Invalid(path, format string, args ...any) error {
 func Unsupported(path, format string, args ...any) error {
 	return sdk.Errorf(sdk.Unsupported, "%s: %s", path, fmt.Sprintf(format, args...))
 }
+
+// LeaveToOthers blames the key "engine" for what is unsupported, so that the server asks the next engine.
+func LeaveToOthers(err error) error {
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
+		e.Param = "engine"
+	}
+	return err
+}
