@@ -124,7 +124,7 @@ func TestEachCallerHasItsOwnData(t *testing.T) {
 func TestFloatsRoundToNearestEven(t *testing.T) {
 	for dtype, step := range map[string]float32{"BF16": 0x1p-7, "F16": 0x1p-10, "F32": 0x1p-23} {
 		values := []float32{1 + step/2, 1 + step*3/2, -1 - step*3/4}
-		require.Equal(t, []float32{1, 1 + 2*step, -1 - step}, checkpoint.DecodeFloats(dtype, checkpoint.EncodeFloats(dtype, values)))
+		require.Equal(t, []float32{1, 1 + 2*step, -1 - step}, checkpoint.DecodeFloats(dtype, hf.EncodeFloats(dtype, values)))
 	}
 }
 

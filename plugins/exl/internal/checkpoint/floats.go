@@ -13,6 +13,3 @@ func IsFloat(dtype string) bool { return slices.Contains(floatTypes, dtype) }
 
 // DecodeFloats widens elements of type "BF16", "F16" or "F32".
 func DecodeFloats(dtype string, data []byte) []float32 { return hf.Floats[dtype].DecodeAll(data) }
-
-// EncodeFloats is the reverse, for finite values.
-func EncodeFloats(dtype string, values []float32) []byte { return hf.EncodeFloats(dtype, values) }

@@ -99,7 +99,7 @@ func randomTrellis(in, out int, rate exl3.Rate, codebook exl3.Codebook) checkpoi
 }
 
 func randomPlain(in, out int, dtype string, size float64) checkpoint.Matrix {
-	data := checkpoint.EncodeFloats(dtype, noise(in*out, size))
+	data := hf.EncodeFloats(dtype, noise(in*out, size))
 	return checkpoint.Matrix{In: in, Out: out, DType: dtype, StoredIn: in, Data: section(data), Bias: noise(out, size)}
 }
 

@@ -219,7 +219,7 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 	}
 	for dtype := range hf.Floats {
 		const storedIn = in + 5
-		data := checkpoint.EncodeFloats(dtype, normals(random, storedIn*(out+3)))
+		data := hf.EncodeFloats(dtype, normals(random, storedIn*(out+3)))
 		w := checkpoint.DecodeFloats(dtype, data)
 		stored := checkpoint.Matrix{In: in, Out: out, DType: dtype, StoredIn: storedIn, Data: section(data)}
 		check(dtype, stored, func(i, o int) float32 { return w[o*storedIn+i] }, 2e-6)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
@@ -18,7 +17,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 	lastWeight := func(value float32) func(*Options) {
 		return func(o *Options) {
 			weights := read(t, o.Source, hf.WeightsFile)
-			write(t, filepath.Join(o.Source, hf.WeightsFile), weights[:len(weights)-2]+string(checkpoint.EncodeFloats("BF16", []float32{value})))
+			write(t, filepath.Join(o.Source, hf.WeightsFile), weights[:len(weights)-2]+string(hf.EncodeFloats("BF16", []float32{value})))
 		}
 	}
 	quantized := func(o *Options) {

@@ -78,7 +78,7 @@ func convert(t hf.Tensor, dtype string) io.ReadCloser {
 	reader, writer := io.Pipe()
 	go func() {
 		writer.CloseWithError(eachChunk(t, func(chunk []byte) error {
-			_, err := writer.Write(checkpoint.EncodeFloats(dtype, checkpoint.DecodeFloats(t.DType, chunk)))
+			_, err := writer.Write(hf.EncodeFloats(dtype, checkpoint.DecodeFloats(t.DType, chunk)))
 			return err
 		}))
 	}()
