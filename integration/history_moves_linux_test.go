@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -22,12 +23,17 @@ func responsesIn(t *testing.T, file string) []string {
 	dataDir := t.TempDir()
 	writeFile(t, filepath.Join(dataDir, "history.db"), readFile(t, file))
 	var (
+		db      = openHistory(t, dataDir)
 		verdict string
+		version int
 		ids     sql.NullString
 	)
-	require.NoError(t, openHistory(t, dataDir).
-		QueryRow("SELECT *, (SELECT group_concat(id, ' ') FROM responses) FROM pragma_integrity_check").Scan(&verdict, &ids))
+	require.NoError(t, db.QueryRow("SELECT * FROM pragma_integrity_check, pragma_user_version").Scan(&verdict, &version))
 	require.Equal(t, "ok", verdict)
+	if version == 0 { // It was moved before it had tables.
+		return nil
+	}
+	require.NoError(t, db.QueryRow("SELECT group_concat(id, ' ') FROM responses").Scan(&ids))
 	return strings.Fields(ids.String)
 }
 
@@ -93,28 +99,67 @@ func TestABackupIsCopiedAndRestoredWhileServing(t *testing.T) {
 	backUp(first, store(1))
 }
 
+func TestAServerThatStartsAfterARestoreLeavesTheOldLogAlone(t *testing.T) {
+	t.Parallel()
+	dataDir, model := t.TempDir(), scriptedModel(t)
+	s, file := serveIn(t, dataDir, model), filepath.Join(dataDir, "history.db")
+	first := s.storeResponse(t, "a", "")
+	s.stop()
+	backup := writeFile(t, filepath.Join(dataDir, "backup"), readFile(t, file))
+	// This stands for a server that has not yet seen the move.
+	_, err := openHistory(t, dataDir).Exec("DELETE FROM responses")
+	require.NoError(t, err)
+	require.NoError(t, os.Rename(backup, file))
+
+	s = serveIn(t, dataDir, model)
+	second := s.storeResponse(t, "b", "")
+	s.stop()
+	require.ElementsMatch(t, []string{first, second}, responsesIn(t, file))
+}
+
 func TestMovesUnderTwoBusyServersLoseNothing(t *testing.T) {
 	t.Parallel()
 	dataDir, model := t.TempDir(), scriptedModel(t)
 	servers, files := []*server{serveIn(t, dataDir, model), serveIn(t, dataDir, model)}, []string{filepath.Join(dataDir, "history.db")}
+	servers[0].storeResponse(t, "a", "")
+	servers[0].listed(t, "")
+	backup := readFile(t, files[0])
 	var (
 		floods   sync.WaitGroup
-		answered atomic.Int64
+		answered [2]atomic.Int64
 		moving   atomic.Bool
 	)
 	moving.Store(true)
-	for _, s := range servers {
+	for i, s := range servers {
 		floods.Go(func() {
 			for again := true; again; again = moving.Load() {
-				s.flood(t, responsesRoute, object{"input": "a"}, 10, &answered)
+				s.flood(t, responsesRoute, object{"input": "a"}, 10, &answered[i])
 			}
 		})
 	}
-	for range 5 {
-		goal := answered.Load() + 40
-		servers[0].until(t, "more is stored", func() bool { return answered.Load() > goal })
-		files = append(files, filepath.Join(t.TempDir(), "moved.db"))
-		require.NoError(t, os.Rename(files[0], files[len(files)-1]))
+	move := func(restore bool) {
+		moved := filepath.Join(t.TempDir(), "moved.db")
+		if files = append(files, moved); !restore {
+			require.NoError(t, os.Rename(files[0], moved))
+			return
+		}
+		require.NoError(t, os.Link(files[0], moved))
+		require.NoError(t, os.Rename(writeFile(t, filepath.Join(dataDir, "backup"), backup), files[0]))
+	}
+	const rounds = 24
+	for round := range rounds {
+		for i, s := range servers {
+			goal := answered[i].Load() + 3
+			s.until(t, "more is stored", func() bool { return answered[i].Load() > goal })
+		}
+		move(round%4 < 2)
+		// The second move meets the servers at some point of opening the next file.
+		require.Eventually(t, func() bool {
+			_, err := os.Stat(files[0])
+			return err == nil
+		}, time.Minute, 50*time.Microsecond)
+		time.Sleep(time.Duration(round*round) * 15 * time.Microsecond)
+		move(round%2 == 0)
 	}
 	moving.Store(false)
 	floods.Wait()
@@ -127,5 +172,6 @@ func TestMovesUnderTwoBusyServersLoseNothing(t *testing.T) {
 	for _, file := range files {
 		stored += len(responsesIn(t, file))
 	}
-	require.EqualValues(t, answered.Load()+2, stored)
+	// Half of the moves restored the first Response.
+	require.EqualValues(t, 1+rounds+answered[0].Load()+answered[1].Load()+2, stored)
 }

@@ -1,26 +1,19 @@
 package history
 
 import (
-	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
-// SQLite finds a database's write-ahead log, and the log's index, by these endings. It does not know when a log is
-// that of another file which had the same name.
-const (
-	walSuffix = "-wal"
-	shmSuffix = "-shm"
-)
+// patience is the longest wait for another server or program that is using the file.
+const patience = 5 * time.Second
 
 // connections are those to one file, wherever that is moved.
 type connections struct {
@@ -32,92 +25,81 @@ type connections struct {
 	checkpointing sync.Mutex
 	// file is as it was after the latest checkpoint.
 	file atomic.Pointer[fs.FileInfo]
-	wal  fs.FileInfo
+	// wal is nil until the checkpointer has opened it.
+	wal fs.FileInfo
 }
 
-func connect(path string) (_ *connections, err error) {
-	if err = createPrivate(path); err != nil {
+func connect(path string) (*connections, error) {
+	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return nil, err
+		return nil, missing(err)
 	}
-	pool := func(size int, options string) *sql.DB {
-		name := url.URL{Scheme: "file", Path: path, RawQuery: "mode=rw&" + options}
-		db, _ := sql.Open("sqlite", name.String()) // It fails only for an unknown driver.
-		db.SetMaxOpenConns(size)
-		db.SetMaxIdleConns(size)
-		return db
-	}
-	c := &connections{
-		path: path, target: target,
-		writer: pool(1, "_busy_timeout=5000&_txlock=immediate"+
-			"&_pragma=synchronous(normal)&_pragma=secure_delete(on)&_pragma=journal_size_limit(16000000)"),
-		readers:      pool(4, "_busy_timeout=5000"),
-		searchers:    pool(4, "_busy_timeout=5000"),
-		checkpointer: pool(1, "_busy_timeout=5000&_pragma=synchronous(normal)"),
-	}
-	defer func() {
-		if err != nil {
-			c.closePools()
-		}
-	}()
-	file, err := os.Stat(path)
+	file, err := os.Stat(target)
 	if err != nil {
-		return nil, err
+		return nil, missing(err)
 	}
+	c := &connections{path: path, target: target}
 	c.file.Store(&file)
-	if err = migrate(c.writer); err != nil {
-		return nil, err
-	}
-	// The read opens the log. From then on the checkpointer gives up soon, since writers wait while it does.
-	if _, err = c.checkpointer.Exec("PRAGMA user_version; PRAGMA busy_timeout = 20"); err != nil {
-		return nil, err
-	}
-	if c.wal, err = os.Stat(target + walSuffix); err != nil {
-		return nil, err
-	}
-	return c, nil
-}
+	c.writer = c.pool(1, "&_txlock=immediate",
+		"PRAGMA synchronous = normal; PRAGMA secure_delete = on; PRAGMA journal_size_limit = 16000000;")
+	c.readers, c.searchers = c.pool(4, "", ""), c.pool(4, "", "")
+	c.checkpointer = c.pool(1, "", "PRAGMA synchronous = normal;")
 
-// createPrivate makes the file if there is none. SQLite gives its log the same mode.
-func createPrivate(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return lockFolder(path, func() error {
-		// A file that exists must not be opened here: closing it would drop the locks that SQLite holds on it.
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+	var version int
+	err = lockFolder(target, func() (err error) {
+		if logIsAnothers(target) {
+			removeLog(target)
+		}
+		if version, err = readVersion(c.checkpointer.QueryRow); err != nil {
 			return err
 		}
-		removeLog(path)
-		return os.WriteFile(path, nil, 0o600)
+		return c.openLog()
 	})
-}
-
-// lockFolder keeps one server from removing a log that another has just begun.
-func lockFolder(path string, change func() error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
-		return err
+	if err == nil && version < schemaVersion {
+		err = migrate(c.writer)
 	}
-	return change()
+	if err == nil {
+		return c, nil
+	}
+	if c.moved() {
+		err = errMoved
+	}
+	c.close()
+	return nil, err
 }
 
-// removeLog takes only the names away. A server that has the log open can still empty it into its own file.
-func removeLog(path string) {
-	_ = os.Remove(path + shmSuffix)
-	_ = os.Remove(path + walSuffix)
+// missing marks a file that was there a moment ago.
+func missing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %w", errMoved, err)
+	}
+	return err
+}
+
+// openLog needs the folder's lock, or the log that it finds could be that of the next file.
+func (c *connections) openLog() error {
+	// The read opens the log. From then on the checkpointer gives up soon, since writers wait while it does.
+	_, err := c.checkpointer.Exec("PRAGMA journal_mode = wal; PRAGMA user_version; PRAGMA busy_timeout = 20")
+	if err == nil {
+		c.wal, err = os.Stat(c.target + walSuffix)
+	}
+	return err
 }
 
 // lookUp returns what is at the path, if that is still the known file.
 func lookUp(path string, known fs.FileInfo) (_ fs.FileInfo, same bool) {
 	found, err := os.Stat(path)
 	return found, err == nil && os.SameFile(found, known)
+}
+
+// moved reports that the file or its log was moved, deleted or replaced.
+func (c *connections) moved() bool {
+	_, sameFile := lookUp(c.path, *c.file.Load())
+	_, sameLog := lookUp(c.target+walSuffix, c.wal)
+	return !sameFile || c.wal != nil && !sameLog
 }
 
 // stale reports that the file was moved, deleted, replaced or written over. Only with an empty log is a change to the file
@@ -154,21 +136,38 @@ func (c *connections) close() {
 		return
 	}
 	defer c.closePools()
-	_, sameFile := lookUp(c.path, *c.file.Load())
-	if _, sameLog := lookUp(c.target+walSuffix, c.wal); sameFile && sameLog {
+	if c.wal == nil {
 		return
 	}
-	_, _ = c.checkpointer.Exec("PRAGMA busy_timeout = 5000; PRAGMA wal_checkpoint(TRUNCATE)")
+	// Even a file that is in its place may be moved before it is next opened.
+	c.drain()
+	// Under the lock, one server is the last to close, and it either removes the log or sees the move.
 	_ = lockFolder(c.target, func() error {
-		if _, sameLog := lookUp(c.target+walSuffix, c.wal); sameLog {
+		c.closePools()
+		if _, sameLog := lookUp(c.target+walSuffix, c.wal); sameLog && c.moved() {
 			removeLog(c.target)
 		}
 		return nil
 	})
 }
 
+// drain is a last checkpoint. SQLite reports one that another server or a reader got in the way of as a row, not an error.
+func (c *connections) drain() {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var busy, frames, copied int
+		err := c.checkpointer.QueryRow("PRAGMA wal_checkpoint(PASSIVE)").Scan(&busy, &frames, &copied)
+		if err != nil || busy == 0 && copied == frames {
+			return
+		}
+	}
+}
+
 func (c *connections) closePools() {
 	for _, pool := range []*sql.DB{c.readers, c.searchers, c.checkpointer, c.writer} {
 		_ = pool.Close()
+		// A cancelled transaction ends in the background.
+		for pool.Stats().OpenConnections > 0 {
+			time.Sleep(time.Millisecond)
+		}
 	}
 }

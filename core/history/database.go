@@ -14,6 +14,9 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
+// maxMoves bounds how often one use starts again, since a link that leads nowhere looks like a move each time.
+const maxMoves = 10
+
 // database is the file. It is opened when first needed, and again once it has been replaced or found damaged.
 type database struct {
 	path   string
@@ -68,12 +71,18 @@ func (d *database) write(ctx context.Context, use func(*sql.Tx, *owners) error) 
 func (d *database) checkpoint() { _ = d.with((*connections).checkpoint) }
 
 func (d *database) with(use func(*connections) error) error {
-	c, err := d.acquire()
-	if err == nil {
-		err = func() error {
-			defer d.mu.RUnlock()
-			return use(c)
-		}()
+	try := func() error {
+		c, err := d.acquire()
+		if err != nil {
+			return err
+		}
+		defer d.mu.RUnlock()
+		return use(c)
+	}
+	// Only opening a connection fails with errMoved, so nothing is done twice.
+	err := try()
+	for moves := 1; errors.Is(err, errMoved) && moves < maxMoves; moves++ {
+		err = try()
 	}
 	if !is(err, codes.SQLITE_CORRUPT) && !is(err, codes.SQLITE_NOTADB) {
 		return err

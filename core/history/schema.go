@@ -14,15 +14,8 @@ const schemaVersion = 2
 //go:embed schema
 var migrations embed.FS
 
-// migrate brings a new or an older file up to date. It writes nothing to a file of a later release.
+// migrate brings a new or an older file up to date.
 func migrate(db *sql.DB) error {
-	version, err := readVersion(db.QueryRow)
-	if err != nil {
-		return err
-	}
-	if _, err := db.Exec("PRAGMA journal_mode = wal"); err != nil || version == schemaVersion {
-		return err
-	}
 	return transact(context.Background(), db, func(tx *sql.Tx) error {
 		// Another server may have come first.
 		version, err := readVersion(tx.QueryRow)
