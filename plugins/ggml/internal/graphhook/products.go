@@ -39,7 +39,7 @@ func (h *Hook) claimProduct(node *tensor) bool {
 	// The first four parameters are hints. The second names a matrix for which ggml has a quicker way.
 	k := kernels[weights.kind]
 	if k == nil || !node.usesOnly(sources, 4) || node.params[1] != 0 || !weights.isStored() || weights.size[3] != 1 ||
-		weights.size[0]%k.Weights != 0 || weights.stride[1] != weights.size[0]/k.Weights*k.Bytes ||
+		weights.stride[1]*k.Weights != weights.size[0]*k.Bytes ||
 		!in.holds(llama.GGMLTypeF32, 4) || !node.holds(llama.GGMLTypeF32, 4) {
 		return false
 	}
@@ -62,11 +62,29 @@ type products struct {
 	// rows has those of each matrix.
 	rows [][]matmul.Row
 	list []matmul.Product
+	// These hold the padded copies.
+	weights []byte
+	inputs  []float32
+}
+
+// pad follows each run of values with zeros up to the padded length. Only floats, such as an adapter's of rank 4, can
+// end inside a block of ours.
+func pad[T any](room *[]T, values []T, run, padded int) []T {
+	if run == padded {
+		return values
+	}
+	first := len(*room)
+	for part := range slices.Chunk(values, run) {
+		*room = append(append(*room, part...), make([]T, padded-run)...)
+	}
+	return (*room)[first:]
 }
 
 func (h *Hook) multiply(node *tensor) {
 	p, weights, in := &h.products, node.sources[productWeights], node.sources[productInputs]
-	count := weights.size[2]
+	count, k := weights.size[2], kernels[weights.kind]
+	blocks := (weights.size[0] + k.Weights - 1) / k.Weights
+	p.list, p.weights, p.inputs = p.list[:0], p.weights[:0], p.inputs[:0]
 	if len(p.rows) < count {
 		p.rows, p.matrices = slices.Concat(p.rows, make([][]matmul.Row, count-len(p.rows))), make([]matmul.Matrix, count)
 	}
@@ -79,14 +97,15 @@ func (h *Hook) multiply(node *tensor) {
 				clear(out) // The expert is left out, computed on a GPU, or chosen by a broken router.
 				continue
 			}
-			p.rows[matrix] = append(p.rows[matrix], matmul.Row{In: in.row(i%in.size[1], j), Out: out})
+			x := pad(&p.inputs, in.row(i%in.size[1], j), in.size[0], blocks*k.Weights)
+			p.rows[matrix] = append(p.rows[matrix], matmul.Row{In: x, Out: out})
 		}
 	}
-	p.list = p.list[:0]
 	for i, rows := range p.rows[:count] {
 		if len(rows) > 0 {
 			data := unsafe.Slice((*byte)(unsafe.Add(weights.data, i*weights.stride[2])), weights.size[1]*weights.stride[1])
-			p.matrices[i] = matmul.Matrix{Kernels: kernels[weights.kind], Columns: weights.size[1], Depth: weights.size[0], Data: data}
+			data = pad(&p.weights, data, weights.stride[1], blocks*k.Bytes)
+			p.matrices[i] = matmul.Matrix{Kernels: k, Columns: weights.size[1], Depth: blocks * k.Weights, Data: data}
 			p.list, p.rows[i] = append(p.list, matmul.Product{Weights: &p.matrices[i], Rows: rows}), rows[:0]
 		}
 	}
