@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -30,6 +31,15 @@ func eachSet(t *testing.T, test func(t *testing.T, s *Set)) {
 			test(t, s)
 		})
 	}
+}
+
+// misemulated is true of the kernels that Bochs gets wrong: it applies VPMULTISHIFTQB's mask otherwise than processors do.
+func misemulated(t *testing.T, m *Matrix, stored checkpoint.Matrix) bool {
+	wrong := os.Getenv("EMULATED_CPU") != "" && m.stepInputs == byteInputs && stored.Quantized.Codebook != exl3.Mul1
+	if wrong {
+		t.Log("the emulator cannot check", stored.Quantized.Codebook, "in bytes")
+	}
+	return wrong
 }
 
 func pack(t testing.TB, s *Set, stored checkpoint.Matrix) *Matrix {
@@ -90,6 +100,9 @@ func TestGoldenOutputs(t *testing.T) {
 		worst := 0.0
 		for _, layer := range layers {
 			m := pack(t, s, layer.Matrix)
+			if misemulated(t, m, layer.Matrix) {
+				continue
+			}
 			// These reach fused kernels, and a whole group of rows with some left over.
 			for _, rows := range []int{1, 2, 11} {
 				for first := range layer.X {
@@ -116,6 +129,9 @@ func TestPackedTilesDecodeToTheGoldenMatrix(t *testing.T) {
 		expanded := team.Take[byte](new(team.Scratch), expandedBytes)
 		for _, layer := range layers {
 			m, worst, squares := pack(t, s, layer.Matrix), 0.0, 0.0
+			if misemulated(t, m, layer.Matrix) {
+				continue
+			}
 			for first := 0; first < m.outputs; first += s.panel {
 				for top := 0; top < m.inputs; top += exl3.Block {
 					m.expand(&expanded[0], &m.data[m.offset(top, first)], exl3.Block/m.stepInputs)
@@ -158,6 +174,9 @@ func TestByteWeightsAreUnbiased(t *testing.T) {
 	for _, codebook := range exl3.Codebooks {
 		stored := randomTrellis(in, out, codebook, exl3.Bits(4))
 		m, bias := pack(t, s, stored), 0.0
+		if misemulated(t, m, stored) {
+			continue
+		}
 		for first := 0; first < out; first += s.panel {
 			m.expand(&expanded[0], &m.data[m.offset(0, first)], m.chunkSteps())
 			for _, weight := range expanded[:in*s.panel] {
@@ -196,6 +215,9 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachSet(t, func(t *testing.T, s *Set) {
 				m := pack(t, s, stored)
+				if misemulated(t, m, stored) {
+					t.SkipNow()
+				}
 				for rows := 1; rows <= len(x) && (s != Portable || rows <= 2); rows++ {
 					for i, y := range times(m, x[:rows]) {
 						require.Less(t, relativeError(want[i], y), tolerance(m, bound), "row %d of %d", i, rows)
