@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -16,8 +17,10 @@ func vulkanEngine(t *testing.T, env string) string {
 	if os.Getenv("TACHO_GGML_RUNTIME") != "debian" {
 		t.Skip("Mesa's software device is tested with Debian's runtime")
 	}
-	return fmt.Sprintf("engine \"ggml\" {\n command = [%q]\n env = { VK_LOADER_DRIVERS_SELECT = \"*lvp*\", %s }\n}\n",
-		inRepository("bin", "tacho-engine-ggml"), env)
+	driver := t.TempDir()
+	succeed(t, exec.Command(inRepository("plugins", "ggml", "internal", "testmodel", "testdata", "build-lavapipe.sh"), driver))
+	return fmt.Sprintf("engine \"ggml\" {\n command = [%q]\n env = { VK_DRIVER_FILES = %q, %s }\n}\n",
+		inRepository("bin", "tacho-engine-ggml"), driver, env)
 }
 
 func vulkanModel(name, file, devices string) string {

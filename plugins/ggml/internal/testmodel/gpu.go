@@ -33,10 +33,8 @@ func GPUs(t *testing.T, first, second int64) GPU {
 	}
 	t.Setenv("TEST_GPU_MB", fmt.Sprintf("%f,%f", float64(first)/(1<<20), float64(second)/(1<<20)))
 	loadGPU.Do(func() {
-		_, here, _, _ := runtime.Caller(0)
 		dir := t.TempDir()
-		output, err := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(here), "testdata", "build-gpu.sh"),
-			llama.LibPath(), dir, "-Wl,-rpath,"+dir).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), script("build-gpu.sh"), llama.LibPath(), dir, "-Wl,-rpath,"+dir).CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		library, err := purego.Dlopen(filepath.Join(dir, "libggml-cuda.so"), purego.RTLD_NOW)
 		require.NoError(t, err)
@@ -47,4 +45,9 @@ func GPUs(t *testing.T, first, second int64) GPU {
 	})
 	require.NotNil(t, gpu.Pending, "the test devices failed to load")
 	return gpu
+}
+
+func script(name string) string {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(here), "testdata", name)
 }

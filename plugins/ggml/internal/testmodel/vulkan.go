@@ -2,8 +2,10 @@ package testmodel
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -29,7 +31,7 @@ func Vulkan(t testing.TB) {
 		t.Skip("Mesa's software device is tested with Debian's runtime")
 	}
 	require.NoError(t, loadVulkan())
-	require.NotZero(t, llama.GGMLBackendDeviceByName("Vulkan0"), "install mesa-vulkan-drivers, as .ci/run does")
+	require.NotZero(t, llama.GGMLBackendDeviceByName("Vulkan0"))
 }
 
 // WriteLlama writes [Llama], so that a server's test needs no shaders but those of the unit tests.
@@ -38,11 +40,28 @@ func WriteLlama(w io.Writer) error {
 	return gguf.Write(w, b.meta, b.tensors)
 }
 
+// buildDriver returns the folder of the driver in testdata/lavapipe.c.
+func buildDriver() (string, error) {
+	cache, err := libstest.CacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "lavapipe")
+	if output, err := exec.CommandContext(context.Background(), script("build-lavapipe.sh"), dir).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("install gcc and mesa-vulkan-drivers, as .ci/run does: %w: %s", err, output)
+	}
+	return dir, nil
+}
+
 var loadVulkan = sync.OnceValue(func() error {
+	driver, err := buildDriver()
+	if err != nil {
+		return err
+	}
 	for name, value := range map[string]string{
-		"VK_LOADER_DRIVERS_SELECT": "*lvp*",
-		"GGML_VK_VISIBLE_DEVICES":  "0", // ggml takes a software device only by its number.
-		"GGML_VK_DISABLE_FUSION":   "1", // The fused shaders are the slowest to compile.
+		"VK_DRIVER_FILES":         driver,
+		"GGML_VK_VISIBLE_DEVICES": "0", // ggml takes a software device only by its number.
+		"GGML_VK_DISABLE_FUSION":  "1", // The fused shaders are the slowest to compile.
 	} {
 		if err := os.Setenv(name, value); err != nil {
 			return err
