@@ -63,7 +63,7 @@ func TestAStuckLoadThatNobodyWaitsForGivesWay(t *testing.T) {
 	s.ok(t, chatRoute, tell("healthy", "a"))
 	for try := 1; try <= 2; try++ {
 		hangUp := s.background(t, chatRoute, tell("stuck", "a"))
-		s.until(t, "it is opening", func() bool { return strings.Count(s.log(), "opening: model=stuck") == try })
+		s.awaitCount(t, "opening: model=stuck", try)
 		hangUp()
 		s.ok(t, chatRoute, tell("healthy", "a"))
 	}

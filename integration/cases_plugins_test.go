@@ -2,7 +2,6 @@ package integration
 
 import (
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -24,5 +23,5 @@ func engineLostMidStream(t *testing.T, c requestCase) {
 	require.Contains(t, lost.last("error.message").Str, "upstream")
 	require.Empty(t, lost.all("choices.0.finish_reason"))
 	require.Equal(t, "stop", s.ok(t, c.Route, c.body(t)).finish())
-	require.Equal(t, 1, strings.Count(s.log(), "ready:"))
+	s.awaitCount(t, "ready:", 1)
 }

@@ -72,7 +72,7 @@ func (s *server) servesWithoutHistory(t *testing.T, cause string) {
 	require.Equal(t, "ok", s.fetch(t, "/v1/requests/"+first.requestID()).Get("outcome").Str)
 	require.EqualValues(t, 2, s.metric(t, droppedResponses))
 	require.Positive(t, s.metric(t, historyErrors))
-	require.Equal(t, 1, strings.Count(s.log(), "the history cannot be written"))
+	s.awaitCount(t, "the history cannot be written", 1)
 }
 
 // recovers checks that the history ends up with that many requests, and stores Responses again.
@@ -111,7 +111,7 @@ func TestAFullDiskFailsNoRequest(t *testing.T) {
 	// 20,000 records may wait.
 	s.flood(t, chatRoute, "", 20_000+7, new(atomic.Int64))
 	require.EqualValues(t, 3+7, s.metric(t, droppedRequests))
-	require.Equal(t, 1, strings.Count(s.log(), "dropped a request"))
+	s.awaitCount(t, "dropped a request", 1)
 	require.NoError(t, setLimit(s.cmd.Process.Pid, unix.RLIMIT_FSIZE, unix.RLIM_INFINITY))
 	s.recovers(t, 1+20_000)
 }

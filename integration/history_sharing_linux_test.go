@@ -179,7 +179,7 @@ func TestATrialLeavesTheFirstReleasesHistoryToItsServer(t *testing.T) {
 			s := serveIn(t, dataDir, model+threeKeys)
 			require.Equal(t, 5, s.aged(t, root...))
 			require.True(t, s.hasResponse(t, annsFirst, asKey("ann")...))
-			require.Contains(t, s.log(), "history.adopt")
+			s.await(t, `history\.adopt`)
 			s.reload(t, model+threeKeys+"history { adopt = true }")
 			s.until(t, "all have expired", func() bool { return s.aged(t, root...) == 0 && !historyHolds(t, dataDir, "Name a river") })
 		})

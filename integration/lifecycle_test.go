@@ -49,7 +49,7 @@ func TestALoadBelongsToAllItsWaiters(t *testing.T) {
 	set("hold", false)
 	record := s.record(t, "outcome=ok")
 	require.GreaterOrEqual(t, number(t, record["queue_ms"]), number(t, record["load_ms"]))
-	require.Equal(t, 1, strings.Count(s.log(), "opening:"))
+	s.awaitCount(t, "opening:", 1)
 }
 
 func TestCrashFailsRequestsAndRestarts(t *testing.T) {

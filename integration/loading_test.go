@@ -138,7 +138,7 @@ func TestABusyModelCannotStarveAnother(t *testing.T) {
 	finish()
 	require.Equal(t, "second", other().rest(t).said(0))
 	require.Equal(t, "third", late().rest(t).said(0))
-	require.Regexp(t, `(?s)unloaded: model=busy.*opening: model=other.*unloaded: model=other.*opening: model=busy`, s.log())
+	s.await(t, `(?s)unloaded: model=busy.*opening: model=other.*unloaded: model=other.*opening: model=busy`)
 }
 
 func TestLookingDoesNotKeepAModelLoaded(t *testing.T) {
@@ -195,7 +195,7 @@ func TestReloadDropsNoStream(t *testing.T) {
 	s.await(t, "unloaded: model=removed reason=reload")
 	for name, loads := range map[string]int{"changed": 2, "kept": 1} {
 		s.ok(t, chatRoute, tell(name, "a"))
-		require.Equal(t, loads, strings.Count(s.log(), "opening: model="+name))
+		s.awaitCount(t, "opening: model="+name, loads)
 	}
 	s.ok(t, chatRoute, tell("k", "a"))
 	s.reload(t, "max_loaded = 1\n"+hcl)

@@ -69,7 +69,7 @@ func TestMisbehavingOutput(t *testing.T) {
 	require.Equal(t, "ok", s.ok(t, chatRoute, misbehave("print")).said(0))
 	s.await(t, `the engine floods the log.*engine=unruly model=bad`)
 	s.await(t, `the engine floods its output: engine=unruly model=bad`)
-	require.Contains(t, s.log(), `unruly: \x1b[2J\n[INFO]  request: forged`)
+	s.awaitCount(t, `unruly: \x1b[2J\n[INFO]  request: forged`, 1)
 	require.Less(t, len(s.log()), 1<<20)
 	require.Less(t, strings.Count(s.log(), "unruly: again"), 5000)
 	s.servesTheHealthyModel(t)

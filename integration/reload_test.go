@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -123,7 +122,7 @@ func TestASlowChangeHoldsUpNeitherRequestsNorKeys(t *testing.T) {
 	require.Equal(t, http.StatusOK, status("new"))
 	require.Contains(t, s.reload(t, model+`key "k" { secret = "newer" }`), "reloaded the config")
 	require.Equal(t, http.StatusOK, status("newer"))
-	require.Equal(t, 1, strings.Count(s.log(), "opening:"))
+	s.awaitCount(t, "opening:", 1)
 }
 
 func TestARequestFindsItsModelUnderTheConfigThatAdmittedIt(t *testing.T) {

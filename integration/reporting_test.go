@@ -115,7 +115,7 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 	} {
 		require.InDelta(t, want, s.metric(t, name+`{model="smol"}`), 1e-6, name)
 	}
-	require.Equal(t, 10, strings.Count(s.log(), " request: "))
+	s.awaitCount(t, " request: ", 10)
 	require.Regexp(t, `ready: .*engine=`+on.engine+` device="?\w+`, s.log())
 	s.until(t, "KV use shows", func() bool { return s.metric(t, `tacho_kv_cache_used_tokens{model="smol"}`) > 20 })
 }

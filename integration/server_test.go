@@ -150,6 +150,13 @@ func (s *server) await(t *testing.T, pattern string) string {
 	return match[len(match)-1]
 }
 
+// awaitCount requires the text n times in the log. A line can come later than the reply that it is about.
+func (s *server) awaitCount(t *testing.T, text string, n int) {
+	t.Helper()
+	s.until(t, text, func() bool { return strings.Count(s.log(), text) >= n })
+	require.Equal(t, n, strings.Count(s.log(), text), text)
+}
+
 func (s *server) listening(t *testing.T) *server {
 	s.url = s.await(t, `listening(?:: url=|".*"url":")([^\s"]+)["\n]`)
 	return s
