@@ -60,7 +60,7 @@ func TestChatAtATerminal(t *testing.T) {
 	prompts := 0
 	typeAtPrompt := func(keys string) {
 		prompts++
-		chat.until(t, "a prompt", func() bool { return strings.Count(chat.log(), "\x1b[?2004h> ") == prompts })
+		chat.awaitCount(t, "\x1b[?2004h> ", prompts)
 		_, err := terminal.WriteString(keys)
 		require.NoError(t, err)
 	}
