@@ -23,6 +23,7 @@ type Generation struct {
 	// recompute is the time of Recomputed up to the last token, and recomputing that since.
 	recompute   Opt[time.Duration]
 	recomputing time.Duration
+	draftSaved  Opt[time.Duration]
 	// anonymous says that the tokens have no ids.
 	anonymous bool
 
@@ -200,6 +201,7 @@ func (g *Generation) timings() Timings {
 		Queue:        Some(begun.Sub(g.created)),
 		Restore:      g.restore,
 		Recompute:    g.recompute,
+		DraftSaved:   g.draftSaved,
 		Prefill:      Some(orNow(g.first, now).Sub(begun)),
 		Decode:       Some(g.last.Sub(g.first)),
 		DecodeTokens: max(g.usage.Completion-1, 0),

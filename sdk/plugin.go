@@ -57,11 +57,14 @@ type Cache struct {
 	Dir  string
 }
 
-// Draft turns on speculative decoding. An engine that cannot do as asked refuses to open.
+// Draft is what the operator said of speculative decoding. An engine that cannot do as asked refuses to open.
+// What is neither asked for nor turned off is the engine's choice.
 type Draft struct {
-	// NGram drafts by finding the latest tokens earlier in the prompt or the reply.
-	NGram bool
-	// Source is a small model with the same vocabulary. Its Path is empty if there is none.
+	// NGram asks for drafts that need no model, such as those found earlier in the prompt, and NoNGram turns them off.
+	NGram, NoNGram bool
+	// MTP asks for the model's multi-token prediction head, and NoMTP turns it off.
+	MTP, NoMTP bool
+	// Source is a small model with the same vocabulary, or a head for the model. Its Path is empty if there is none.
 	Source Source
 }
 

@@ -104,6 +104,8 @@ type Usage struct {
 	// Drafted counts draft tokens that were proposed, and Accepted those that were kept.
 	// Drafts past the end of the reply are neither.
 	Drafted, Accepted int
+	// AcceptedFrom divides Accepted by [DraftSource], as far as the engine knows.
+	AcceptedFrom DraftCounts
 	// Recomputed counts tokens that were prefilled again, because the request was preempted and lost its cache.
 	Recomputed int
 }
@@ -134,6 +136,8 @@ type Timings struct {
 	Decode Opt[time.Duration]
 	// Recompute is the part of Decode spent on [Usage.Recomputed].
 	Recompute Opt[time.Duration]
+	// DraftSaved estimates how much longer Decode would have been without drafts. It is negative if they cost time.
+	DraftSaved Opt[time.Duration]
 	// DecodeTokens counts the tokens produced within Decode: Completion − 1, as the first comes from the prefill.
 	DecodeTokens int
 	// Outside marks durations that were taken by watching another server's stream.

@@ -1,10 +1,5 @@
 package draft
 
-import (
-	"cmp"
-	"slices"
-)
-
 const (
 	// rowCost is the assumed cost of one more row, as a share of a one-row step, until that is measured.
 	rowCost    = 0.15
@@ -13,9 +8,6 @@ const (
 	untried = 0.9
 	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
 	staleAfter = 400
-	// nearlyCertain is the chance from which one guess is checked whatever was measured. It can lose a tenth of a row, and
-	// without it a few stalls of the machine would end drafting until their measurements were stale.
-	nearlyCertain = 0.9
 )
 
 // costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
@@ -106,42 +98,4 @@ func (c *costs) shape(rows int) float64 {
 		slope = min(slope, maxRowCost*low/float64(a))
 	}
 	return high + slope*float64(rows-b)
-}
-
-// plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
-// returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
-// the time that went into drafting.
-func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []int, rate float64) {
-	type row struct {
-		sequence int
-		gain     float64
-	}
-	var rows []row
-	for sequence, run := range guesses {
-		gain := 1.0
-		for _, g := range run {
-			gain *= g.chance
-			rows = append(rows, row{sequence, gain})
-		}
-	}
-	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
-	base := len(guesses)
-	counts = make([]int, base)
-	if c.scale == 0 || base >= len(c.sizes) {
-		return counts, 0
-	}
-	tokens, best := float64(base), 0
-	rate = tokens / (c.seconds(base) + spent)
-	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
-		tokens += r.gain
-		if size := base + i + 1; size < c.align || size%c.align == 0 {
-			if candidate := tokens / (c.seconds(size) + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain {
-				best, rate = i+1, candidate
-			}
-		}
-	}
-	for _, r := range rows[:best] {
-		counts[r.sequence]++
-	}
-	return counts, rate
 }

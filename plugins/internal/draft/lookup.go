@@ -3,6 +3,8 @@ package draft
 import (
 	"math/bits"
 	"slices"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 const (
@@ -27,6 +29,7 @@ type Lookup struct {
 // corpus is a text to copy from.
 type corpus struct {
 	tokens []int32
+	source sdk.DraftSource
 	// cursor is just past the last token copied, or 0.
 	cursor int
 	// missed is where the last wrong guess was. The end of a repeating run would otherwise be guessed
@@ -52,7 +55,7 @@ func (p place) observe(hit bool) {
 
 // NewLookup returns the lookup for one request. The prediction may be empty.
 func NewLookup(prompt, prediction []int32) *Lookup {
-	l := &Lookup{}
+	l := &Lookup{history: corpus{source: sdk.DraftNGram}, prediction: corpus{source: sdk.DraftPrediction}}
 	if len(prediction) > 0 {
 		// With the prompt's end before it, the prediction matches from the reply's first token.
 		l.prediction.tokens = slices.Concat(prompt[max(len(prompt)-longestMatch, 0):], prediction)
@@ -72,7 +75,7 @@ func (l *Lookup) propose(history []int32, most int) (guesses []guess) {
 	}
 	for ; p.match > 0 && len(guesses) < most; p.at, p.match = p.at+1, p.match+1 {
 		band := &l.odds[bits.Len(uint(min(p.match, longestMatch)))-1]
-		g := guess{chance: band.chance(), odds: band, from: p}
+		g := guess{source: p.in.source, chance: band.chance(), odds: band, from: p}
 		switch beyond := p.at - len(p.in.tokens); {
 		case beyond < 0:
 			g.token = p.in.tokens[p.at]

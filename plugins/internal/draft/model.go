@@ -1,24 +1,18 @@
 package draft
 
 import (
-	"math"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/kvcache"
+	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/sdk"
 )
 
-const (
-	// hopedAgreement is what is assumed of a draft model until it is measured.
-	hopedAgreement = 0.8
-	// A model that does not pay rests, for four times as many steps each time, and is then measured on up
-	// to hindsight of the tokens that it missed.
-	shortestRest, longestRest = 4, 256
-	hindsight                 = 12
-	// lookAhead is how many more draft steps are weighed before taking one.
-	lookAhead = 8
-)
+// hindsight is on how many of the tokens that it missed a model is measured, after a rest.
+const hindsight = 12
 
 // Model is a draft model, which can take guesses back and has room for the target's sequences.
 type Model struct {
@@ -44,82 +38,22 @@ type Span struct {
 	Guesses int
 }
 
-// modelDrafter runs the draft model. It has a prefix cache of its own, and reads a request's tokens only when it
-// is about to guess, so a draft model that does not pay costs little.
-type modelDrafter struct {
+// OfModel returns the drafter of a draft model.
+func OfModel(model Model) Drafter {
+	d := newPaced(sdk.DraftModel, model.Limits.MostGuesses(), model.TargetVocabSize, model.Failed)
+	d.network = &modelNetwork{d, model, kvcache.NewLive(model.Cache, model.Limits, model.Now)}
+	return d
+}
+
+// modelNetwork has a prefix cache of its own, and reads a request's tokens only when it is about to guess.
+type modelNetwork struct {
+	*paced
 	model Model
 	cache *kvcache.Live
-	// row holds logits at the target's width.
-	row []float32
-	// agreement is that of recent requests, and is where a new one starts.
-	agreement    odds
-	stepSeconds  float64
-	rested, rest int
 }
 
-func newModelDrafter(model Model) *modelDrafter {
-	return &modelDrafter{
-		model: model, cache: kvcache.NewLive(model.Cache, model.Limits, model.Now),
-		row:       slices.Repeat([]float32{float32(math.Inf(-1))}, model.TargetVocabSize),
-		agreement: newOdds(hopedAgreement), rest: shortestRest,
-	}
-}
-
-// draft puts the model's guesses in place of weaker ones, a token at a time for as long as another is
-// expected to pay. It returns the time that those steps are reckoned to have taken.
-func (d *modelDrafter) draft(batch []*Request, guesses [][]guess, costs *costs, maxRows int) (spent float64) {
-	var active []int
-	for i, r := range batch {
-		if r.confidence == nil {
-			r.confidence, r.agreement = newConfidence(), newOdds(d.agreement.chance())
-		}
-		lookupIsBetter := len(guesses[i]) > 0 && guesses[i][0].chance >= r.agreement.chance()
-		if d.guessLimit(r) > 0 && !lookupIsBetter && d.worthReading(r, costs) {
-			active = append(active, i)
-		}
-	}
-	if len(active) == 0 {
-		return 0
-	}
-	pays := func() bool { return d.anotherStepPays(batch, active, guesses, costs, maxRows, spent) }
-	for steps, least := 0, d.leastSteps(pays()); len(active) > 0 && (steps < least || steps > 0 && pays()); steps++ {
-		var requests []*Request
-		for _, i := range active {
-			requests = append(requests, batch[i])
-		}
-		guessed := d.step(requests)
-		spent += d.stepSeconds
-		active = slices.DeleteFunc(active, func(i int) bool {
-			r := batch[i]
-			if len(r.modelled) > 0 {
-				guesses[i] = r.modelled
-			}
-			return !slices.Contains(guessed, r) || len(r.modelled) >= d.guessLimit(r)
-		})
-	}
-	return spent
-}
-
-func (d *modelDrafter) guessLimit(r *Request) int {
-	return min(r.guessLimit(), d.model.Limits.MostGuesses())
-}
-
-// leastSteps is how many steps to take whatever they promise. The end of a rest takes two:
-// one to catch up, and one to be timed.
-func (d *modelDrafter) leastSteps(pays bool) int {
-	if pays {
-		d.rested, d.rest = 0, max(d.rest-1, shortestRest)
-		return 1
-	}
-	if d.rested++; d.rested < d.rest {
-		return 0
-	}
-	d.rested, d.rest = 0, min(4*d.rest, longestRest)
-	return 2
-}
-
-// worthReading weighs the draft model's prefill against what it could save on the rest of the reply.
-func (d *modelDrafter) worthReading(r *Request, costs *costs) bool {
+// worthStarting weighs the draft model's prefill against what it could save on the rest of the reply.
+func (d *modelNetwork) worthStarting(r *Request, costs *costs) bool {
 	const prefillPerStep, likelySaving = 6, 0.25
 	unread := len(r.reply.Target.Tokens)
 	if r.cached.Running() {
@@ -127,32 +61,99 @@ func (d *modelDrafter) worthReading(r *Request, costs *costs) bool {
 	} else {
 		unread -= d.cache.Lookup(r.toCache())
 	}
-	return float64(unread)/prefillPerStep*d.stepSeconds <= likelySaving*float64(r.reply.Room())*costs.seconds(1)
+	return float64(unread)/prefillPerStep*d.stepSeconds(1) <= likelySaving*float64(r.reply.Room())*costs.seconds(1)
 }
 
-func (d *modelDrafter) anotherStepPays(batch []*Request, active []int, guesses [][]guess, costs *costs, maxRows int, spent float64) bool {
-	_, ifStopped := costs.plan(guesses, maxRows, spent)
-	hoped := slices.Clone(guesses)
-	for _, i := range active {
-		hoped[i] = slices.Clip(batch[i].modelled)
+func (d *modelNetwork) release(r *Request) {
+	if r.cached.Running() {
+		d.cache.Release(&r.cached)
 	}
-	for steps := 1; steps <= lookAhead; steps++ {
-		for _, i := range active {
-			if r := batch[i]; len(hoped[i]) < d.guessLimit(r) {
-				hoped[i] = append(hoped[i], guess{chance: r.agreement.chance()})
+}
+
+// step runs the draft model once, and returns the requests that gained a guess. One with more than a batch
+// left to read gains none yet.
+func (d *modelNetwork) step(requests []*Request) (guessed []*Request) {
+	batch, size := d.plan(requests)
+	requests = requests[:len(batch)]
+	began := d.model.Now()
+	rows, err := d.model.Step(batch)
+	for errors.Is(err, kvcache.ErrNoSpace) && d.cache.Evict() {
+		rows, err = d.model.Step(batch)
+	}
+	if err != nil {
+		d.model.Failed(err)
+		// The target needs none of this, so the requests go on without drafts.
+		for _, r := range requests {
+			d.cache.Clear(&r.cached)
+			r.agreement = newOdds(0)
+		}
+		return nil
+	}
+	if size <= 2*len(batch) {
+		d.timed(len(requests[0].modelled), d.model.Now().Sub(began).Seconds())
+	}
+	for i, w := range batch {
+		r := requests[i]
+		r.cached.Append(withGuesses(r)[len(r.cached.Computed()):][:len(w.Tokens)])
+		if d.readAll(r, rows[:w.Rows]) {
+			guessed = append(guessed, r)
+		}
+		rows = rows[w.Rows:]
+	}
+	return guessed
+}
+
+// readAll takes a guess from the last row. The rows before it show whether the model would have foreseen
+// tokens that are known by now.
+func (d *modelNetwork) readAll(r *Request, rows []sample.Row) (guessed bool) {
+	tokens := r.cached.Computed()
+	for i := range rows {
+		at := len(tokens) - len(rows) + i + 1
+		switch g, ok := d.read(r, &rows[i], tokens[:at]); {
+		case !ok:
+			return false
+		case at < len(tokens):
+			d.judge(r, []guess{g}, tokens[at:])
+		default:
+			r.modelled = append(r.modelled, g)
+		}
+	}
+	return len(rows) > 0
+}
+
+func (d *modelNetwork) plan(requests []*Request) (batch []Span, size int) {
+	for _, r := range requests {
+		if !r.cached.Running() {
+			d.cache.Acquire(r.toCache())
+		}
+		wanted := withGuesses(r)
+		d.cache.Truncate(&r.cached, prefix.CommonTokens(r.cached.Computed(), wanted[:len(wanted)-1]))
+		unread := wanted[len(r.cached.Computed()):]
+		n := min(len(unread), d.model.Batch-size)
+		if n == 0 {
+			break
+		}
+		w := Span{Seq: r.cached.Seq(), Tokens: slices.Clone(unread[:n])}
+		for i, token := range w.Tokens {
+			// Vocabularies may differ in their padding, and a draft model sees no images.
+			w.Tokens[i] = min(max(token, 0), int32(d.model.VocabSize-1))
+		}
+		// The reply's last token counts too: it is read again if the target's step does not come about.
+		w.Guesses = max(len(r.modelled)+1-(len(unread)-n), 0)
+		if n == len(unread) {
+			// After a run of drafts two tokens are unread, and both have been judged. A guide knows no earlier positions.
+			if w.Rows = 1; n > 2 && r.reply.Guide == nil {
+				w.Rows = min(n, len(wanted)-r.reply.Target.PromptLen+1, hindsight+1, d.model.Rows/len(requests))
 			}
 		}
-		if _, rate := costs.plan(hoped, maxRows, spent+float64(steps)*d.stepSeconds); rate > ifStopped {
-			return true
-		}
+		batch, size = append(batch, w), size+n
 	}
-	return false
+	return batch, size
 }
 
-func (d *modelDrafter) judge(r *Request, guesses []guess, sampled []int32) {
-	judged, right := judge(guesses, sampled)
-	for i := range judged {
-		d.agreement.observe(i < right)
-		r.agreement.observe(i < right)
-	}
+// toCache describes the reply so far to the draft model's cache.
+func (r *Request) toCache() *kvcache.Request {
+	target := r.reply.Target
+	r.cached = kvcache.Request{Content: target.Content, PromptLen: target.PromptLen, Scope: target.Scope, Reusable: len(target.Tokens) - 1}
+	return &r.cached
 }

@@ -1,8 +1,11 @@
 package draft
 
+import "github.com/tacho/tacho/sdk"
+
 // guess is a draft token.
 type guess struct {
-	token int32
+	token  int32
+	source sdk.DraftSource
 	// chance is the probability that it is right if the guesses before it are.
 	chance float64
 	// odds is where chance came from, and what learns from the outcome.
@@ -34,24 +37,6 @@ func (o *odds) observe(hit bool) {
 	if hit {
 		o.hits++
 	}
-}
-
-// confidence learns what a draft model's probability for its own token says about the target's choice.
-type confidence struct{ bands [5]odds }
-
-// newConfidence starts by trusting the draft model.
-func newConfidence() *confidence {
-	var c confidence
-	for i, prior := range [...]float64{0.35, 0.5, 0.65, 0.8, 0.95} {
-		c.bands[i] = newOdds(prior)
-	}
-	return &c
-}
-
-// guess rates a token to which the draft model gave that probability.
-func (c *confidence) guess(token int32, probability float64) guess {
-	band := &c.bands[min(max(int(probability*float64(len(c.bands))), 0), len(c.bands)-1)]
-	return guess{token: token, chance: band.chance(), odds: band}
 }
 
 // judge teaches the guesses' sources what was sampled in their place, and returns how many were judged and

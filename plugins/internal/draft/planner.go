@@ -2,62 +2,88 @@
 // them are worth checking. Start at [Planner.Propose].
 package draft
 
-import "time"
+import (
+	"slices"
+	"time"
+)
+
+// Drafter is a source of guesses. Like its [Planner], it is for one goroutine.
+type Drafter interface {
+	// Draft gives a step's requests guesses, where it has better ones than the drafters before it.
+	Draft(*Round)
+	// Learn compares its guesses, checked or not, with the tokens that the step sampled.
+	Learn(r *Request, sampled []int32)
+	// Release is for a request that has ended or is preempted.
+	Release(*Request)
+}
+
+// Round is the drafting for one step.
+type Round struct {
+	requests []*Request
+	// guesses has the best so far for each request.
+	guesses [][]guess
+	costs   *costs
+	// spent is the time that drafting is reckoned to have taken.
+	spent float64
+	// maxRows is the most rows that the step may have. Asking may evict idle prefixes.
+	maxRows func() int
+}
 
 // Planner chooses the drafts of each step, by what they have been measured to cost and to gain. It is for one goroutine.
 type Planner struct {
-	costs *costs
-	// drafter is nil without a draft model.
-	drafter *modelDrafter
+	costs    *costs
+	drafters []Drafter
 }
 
-// NewPlanner plans for a target model that takes up to batch tokens in a step, align rows at a time. The draft model may be nil.
-func NewPlanner(batch, align int, model *Model) *Planner {
-	p := &Planner{costs: newCosts(batch, align)}
-	if model != nil {
-		p.drafter = newModelDrafter(*model)
-	}
-	return p
+// NewPlanner plans for a target model that takes up to batch tokens in a step, align rows at a time.
+// The cheapest drafter comes first.
+func NewPlanner(batch, align int, drafters ...Drafter) *Planner {
+	return &Planner{costs: newCosts(batch, align), drafters: drafters}
 }
 
 // Observe takes the duration of a step of the target that only decoded.
 func (p *Planner) Observe(rows int, took time.Duration) { p.costs.observe(rows, took.Seconds()) }
 
-// Propose returns, for each request of a decoding step, the draft that is expected to pay. It returns nil if nothing
-// was guessed. Otherwise it calls makeRoom for the most rows that the step could use, and keeps to those that it gets.
+// Plain estimates how long a step would take for that many requests without drafts.
+func (p *Planner) Plain(requests int) time.Duration {
+	return time.Duration(p.costs.scale * p.costs.shape(min(requests, len(p.costs.sizes)-1)) * float64(time.Second))
+}
+
+// Propose returns, for each request of a decoding step, the draft that is expected to pay. It returns nil if no drafter
+// had a guess. Otherwise it calls makeRoom for the most rows that the step could use, and keeps to those that it gets.
 func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]int32 {
-	guesses, found := make([][]guess, len(requests)), false
-	for i, r := range requests {
-		r.look()
-		guesses[i], found = r.looked, found || len(r.looked) > 0
+	maxRows := -1
+	round := &Round{requests: requests, guesses: make([][]guess, len(requests)), costs: p.costs, maxRows: func() int {
+		if maxRows < 0 {
+			maxRows = makeRoom(len(requests) * (1 + MaxGuesses))
+		}
+		return maxRows
+	}}
+	for _, d := range p.drafters {
+		d.Draft(round)
 	}
-	if !found && p.drafter == nil {
+	if !slices.ContainsFunc(round.guesses, func(run []guess) bool { return len(run) > 0 }) {
 		return nil
 	}
-	maxRows, spent := makeRoom(len(requests)*(1+MaxGuesses)), 0.0
-	if p.drafter != nil {
-		spent = p.drafter.draft(requests, guesses, p.costs, maxRows)
-	}
-	counts, _ := p.costs.plan(guesses, maxRows, spent)
+	counts, _ := p.costs.plan(round.guesses, round.maxRows(), round.spent)
 	drafts := make([][]int32, len(requests))
 	for i, n := range counts {
-		drafts[i] = tokensOf(guesses[i][:n])
+		requests[i].checked = round.guesses[i][:n]
+		drafts[i] = tokensOf(requests[i].checked)
 	}
 	return drafts
 }
 
 // Learn compares a step's guesses, checked or not, with the tokens that it sampled.
 func (p *Planner) Learn(r *Request, sampled []int32) {
-	judge(r.looked, sampled)
-	if p.drafter != nil {
-		p.drafter.judge(r, r.modelled, sampled)
+	for _, d := range p.drafters {
+		d.Learn(r, sampled)
 	}
-	r.looked, r.modelled = nil, nil
 }
 
 // Release is for a request that has ended or is preempted.
 func (p *Planner) Release(r *Request) {
-	if r.looked, r.modelled = nil, nil; r.cached.Running() {
-		p.drafter.cache.Release(&r.cached)
+	for _, d := range p.drafters {
+		d.Release(r)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sample"
+	"github.com/tacho/tacho/sdk"
 )
 
 // MaxGuesses is the most for one request in one step.
@@ -24,17 +25,17 @@ type Reply struct {
 	Lookup *Lookup
 }
 
-// Request is the drafting for one reply. Each step's guesses come from the lookup or from the draft model.
+// Request is the drafting for one reply.
 type Request struct {
 	reply Reply
-	// looked holds the lookup's guesses for this step, and modelled the draft model's.
-	looked, modelled []guess
-
-	// The rest is for the draft model.
-	confidence *confidence
-	agreement  odds
-	cached     kvcache.Request
+	// checked holds the guesses that were last proposed.
+	checked []guess
+	freeState
+	pacedState
 }
+
+// Source says where the ith token of the request's draft came from.
+func (r *Request) Source(i int) sdk.DraftSource { return r.checked[i].source }
 
 // NewRequest starts the drafting for a reply.
 func NewRequest(reply Reply) *Request { return &Request{reply: reply} }
@@ -46,24 +47,6 @@ func (r *Request) guessLimit() int {
 		return 0
 	}
 	return min(r.reply.MaxGuesses, MaxGuesses, r.reply.Room()-1)
-}
-
-// look takes the lookup's guesses, as far as the reply could follow them.
-func (r *Request) look() {
-	if r.reply.Lookup == nil {
-		return
-	}
-	if r.looked = r.reply.Lookup.propose(r.reply.Target.Tokens, r.guessLimit()); r.reply.Guide != nil {
-		r.looked = r.looked[:r.reply.Guide.Allowed(tokensOf(r.looked))]
-	}
-}
-
-// pick samples from the draft model's logits, for the token after its earlier guesses.
-func (r *Request) pick(row *sample.Row, history []int32) (id int32, ok bool, err error) {
-	if r.reply.Guide == nil {
-		return r.reply.Sampler.PickFrom(row, history)
-	}
-	return r.reply.Guide.Guess(row, history, tokensOf(r.modelled))
 }
 
 func tokensOf(guesses []guess) (tokens []int32) {

@@ -23,7 +23,7 @@ func Abilities() sdk.Abilities {
 // template, vocabulary and device.
 func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 	info := sdk.Info{Context: s.Context, Parallel: s.Parallel, Abilities: Abilities()}
-	info.Abilities.Draft = spec.Draft != sdk.Draft{}
+	info.Abilities.Draft = !spec.Draft.NoNGram || spec.Draft.Source.Path != ""
 	return info
 }
 

@@ -26,7 +26,7 @@ func (s *Scheduler) verify(j *job, draft []int32, rows []Row) error {
 		}
 		foreseen := i < len(draft) && draft[i] == id
 		if i < len(draft) {
-			j.gen.Drafted(foreseen)
+			j.gen.DraftedFrom(j.draft.Source(i), foreseen)
 		}
 		if err := s.accept(j, id, &rows[i]); err != nil || j.gen.Done() {
 			return err

@@ -22,8 +22,10 @@ type Config struct {
 	Threads func() int
 	// Sampling holds the checkpoint's defaults.
 	Sampling sdk.Sampling
-	// NGram drafts by lookup. Either kind of drafting needs models that rewind, or that have a Rollback.
+	// NGram turns on the drafts that need no model. Every kind of draft needs models that rewind, or that have a Rollback.
 	NGram bool
+	// Head, if set, belongs to the model. There is then no DraftModel.
+	Head draft.Head
 	// DraftModel, if set, has the same limits as the model, and a DraftVocab that passed [vocab.Vocab.CheckDraft].
 	DraftModel Model
 	DraftVocab *vocab.Vocab
@@ -78,7 +80,7 @@ func newScheduler(model Model, vocab *vocab.Vocab, config Config, now func() tim
 	s.cache = kvcache.New(model, kvcache.Config{
 		Limits: s.limits.ofCache(), Store: config.Store, EndsMessage: s.endsMessage, Now: now, Failed: s.failed, Alive: s.alive,
 	})
-	s.planner = draft.NewPlanner(s.limits.Batch, s.limits.Align, s.draftModel())
+	s.planner = draft.NewPlanner(s.limits.Batch, s.limits.Align, s.drafters()...)
 	s.maxRows = max(maxRowBytes/(4*vocab.Size()), 1)
 	return s
 }

@@ -6,14 +6,20 @@ import (
 	"github.com/tacho/tacho/plugins/internal/draft"
 )
 
-// draftModel gives the planner the configured one, or nil.
-func (s *Scheduler) draftModel() *draft.Model {
-	model := s.config.DraftModel
-	if model == nil {
-		return nil
+func (s *Scheduler) drafters() []draft.Drafter {
+	switch {
+	case s.config.Head != nil:
+		return []draft.Drafter{draft.Free(), draft.OfHead(s.config.Head, s.vocab.Size(), s.now, s.failed)}
+	case s.config.DraftModel != nil:
+		return []draft.Drafter{draft.Free(), draft.OfModel(s.draftModel())}
 	}
+	return []draft.Drafter{draft.Free()}
+}
+
+func (s *Scheduler) draftModel() draft.Model {
+	model := s.config.DraftModel
 	limits := model.Limits()
-	return &draft.Model{
+	return draft.Model{
 		Cache: model, Limits: limits.ofCache(), Batch: limits.Batch, Rows: limits.rows(),
 		VocabSize: s.config.DraftVocab.Size(), TargetVocabSize: s.vocab.Size(), Now: s.now, Failed: s.failed,
 		Step: func(batch []draft.Span) ([]Row, error) {

@@ -48,7 +48,7 @@ func TestDraftsPastTheEndAreNotCounted(t *testing.T) {
 	got := r.ask(request)
 	require.Greater(t, m.steps[len(m.steps)-1][0].Rows, 10, "the stop falls inside a long run")
 	require.Equal(t, "abc", got.text)
-	require.Equal(t, sdk.Usage{Prompt: 70, Cached: sdk.Some(69), Tier: sdk.TierLive, Completion: 5, Drafted: 4, Accepted: 4}, got.Usage)
+	require.Equal(t, sdk.Usage{Prompt: 70, Cached: sdk.Some(69), Tier: sdk.TierLive, Completion: 5, Drafted: 4, Accepted: 4, AcceptedFrom: sdk.DraftCounts{NGram: 4}}, got.Usage)
 
 	got = r.ask(greedy(cycle, 9))
 	require.Equal(t, 1, m.steps[len(m.steps)-2][0].Rows, "the cached prompt's one token is a prefill, and takes no draft")

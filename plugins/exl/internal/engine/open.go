@@ -30,7 +30,7 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 		s.Model.SetContext(l.sizes.Context)
 	}
 	target := p.sources[0]
-	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: r.Model.Draft.NGram}
+	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: !r.Model.Draft.NoNGram}
 	scheduling.Store, scheduling.Threads = native.Store(r.Model.Cache, p.identity), p.config.Threads.Current
 	if len(l.models) > 1 {
 		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], p.sources[1].vocab

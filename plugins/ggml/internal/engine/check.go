@@ -25,7 +25,7 @@ func (p *prepared) check(r sdk.OpenRequest) error {
 		if err != nil {
 			return err
 		}
-		if err = checkDecoder(weights, s.Sizes, r.Model, p.options); err != nil {
+		if err = checkDecoder(weights, p.options); err != nil {
 			err = sdk.Errorf(sdk.AsError(err).Kind, "%s: %v", s.path, err)
 		} else {
 			err = a.check(weights, r.Dir)
@@ -54,12 +54,9 @@ func (p *prepared) check(r sdk.OpenRequest) error {
 	return nil
 }
 
-func checkDecoder(weights llama.Model, sizes offload.Model, spec sdk.ModelSpec, o options) error {
-	switch recurrent := sizes.Recurrent() || llama.ModelIsRecurrent(weights) || llama.ModelIsHybrid(weights); {
-	case llama.ModelHasEncoder(weights) || llama.ModelIsDiffusion(weights):
+func checkDecoder(weights llama.Model, o options) error {
+	if llama.ModelHasEncoder(weights) || llama.ModelIsDiffusion(weights) {
 		return sdk.Errorf(sdk.Unsupported, "only decoder-only models can be served")
-	case recurrent && spec.Draft != sdk.Draft{}:
-		return sdk.Errorf(sdk.Unsupported, "a recurrent model cannot take back a token, so remove the draft block")
 	}
 	// A small context shows whether the model can have one with these options.
 	params := o.contextParams(1)

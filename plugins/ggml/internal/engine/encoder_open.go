@@ -30,7 +30,7 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: an embedding or reranking model takes none of batch, micro_batch and expert_cache_mb", spec.Source.Path)
 	case header.Encoder.Pooling > llama.PoolingTypeRank:
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: unknown pooling type %d", spec.Source.Path, header.Encoder.Pooling)
-	case spec.Draft != sdk.Draft{}:
+	case spec.Draft.NGram || spec.Draft.MTP || spec.Draft.Source.Path != "":
 		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: an embedding or reranking model generates nothing, so remove the draft block", spec.Source.Path)
 	case spec.Context > header.TrainedContext:
 		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: context is %d, but the model has only %d positions", spec.Source.Path, spec.Context, header.TrainedContext)

@@ -43,6 +43,9 @@ type model struct {
 	split func([]sched.Span) [][]sched.Span
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
+	// decoded, if set, is called after each batch of new tokens, while libllama holds their hidden states.
+	// The spans are in the batch's order, and the ledger has them.
+	decoded func([]sched.Span) error
 }
 
 var _ interface {
@@ -110,6 +113,11 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 	for _, span := range spans {
 		m.ledger.Append(span.Seq, len(span.Tokens))
 	}
+	if m.decoded != nil {
+		if err := m.decoded(m.inBatchOrder(spans)); err != nil {
+			return nil, err
+		}
+	}
 	rows := make([]sched.Row, len(outputs))
 	for i, index := range outputs {
 		if rows[i].Logits, _ = llama.GetLogitsIth(m.context, index, m.vocabSize); rows[i].Logits == nil {
@@ -119,16 +127,19 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 	return rows, nil
 }
 
+func (m *model) inBatchOrder(spans []sched.Span) []sched.Span {
+	if !m.streams {
+		return spans
+	}
+	// libllama computes streams together only in ascending order.
+	return slices.SortedFunc(slices.Values(spans), func(a, b sched.Span) int { return cmp.Compare(a.Seq, b.Seq) })
+}
+
 // fill writes the spans into the batch, and returns the positions in it whose logits are wanted.
 func (m *model) fill(spans []sched.Span) (outputs []int32, _ error) {
-	ordered := spans
-	if m.streams {
-		// libllama computes streams together only in ascending order.
-		ordered = slices.SortedFunc(slices.Values(spans), func(a, b sched.Span) int { return cmp.Compare(a.Seq, b.Seq) })
-	}
 	ends := make([]int32, m.limits.Sequences)
 	m.batch.NTokens = 0
-	for _, span := range ordered {
+	for _, span := range m.inBatchOrder(spans) {
 		seq, start := []llama.SeqId{llama.SeqId(span.Seq)}, m.end(span.Seq)
 		for i, token := range span.Tokens {
 			if err := m.batch.Add(llama.Token(token), start+llama.Pos(i), seq, i >= len(span.Tokens)-span.Rows); err != nil {

@@ -34,7 +34,7 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 			m.free()
 		}
 	}
-	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: r.Model.Draft.NGram}
+	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: !r.Model.Draft.NoNGram}
 	config.Store = native.Store(r.Model.Cache, p.identity)
 	add := func(s source, a addOns, at placement, o options) (*model, error) {
 		m, err := loadModel(s, a, at, sizes, o)

@@ -1,0 +1,48 @@
+package draft
+
+import (
+	"cmp"
+	"slices"
+)
+
+// nearlyCertain is the chance from which one guess is checked whatever was measured. It can lose a tenth of a row, and
+// without it a few stalls of the machine would end drafting until their measurements were stale.
+const nearlyCertain = 0.9
+
+// plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
+// returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
+// the time that went into drafting.
+func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []int, rate float64) {
+	type row struct {
+		sequence int
+		gain     float64
+	}
+	var rows []row
+	for sequence, run := range guesses {
+		gain := 1.0
+		for _, g := range run {
+			gain *= g.chance
+			rows = append(rows, row{sequence, gain})
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
+	base := len(guesses)
+	counts = make([]int, base)
+	if c.scale == 0 || base >= len(c.sizes) {
+		return counts, 0
+	}
+	tokens, best := float64(base), 0
+	rate = tokens / (c.seconds(base) + spent)
+	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
+		tokens += r.gain
+		if size := base + i + 1; size < c.align || size%c.align == 0 {
+			if candidate := tokens / (c.seconds(size) + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain {
+				best, rate = i+1, candidate
+			}
+		}
+	}
+	for _, r := range rows[:best] {
+		counts[r.sequence]++
+	}
+	return counts, rate
+}

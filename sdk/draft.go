@@ -1,0 +1,52 @@
+package sdk
+
+import "time"
+
+// DraftSource is where a draft token came from.
+type DraftSource int
+
+// The sources of drafts.
+const (
+	// DraftNGram is the prompt or the reply itself.
+	DraftNGram DraftSource = iota + 1
+	// DraftHistory is an earlier reply in the same [Request.CacheScope].
+	DraftHistory
+	// DraftPrediction is [Request.Prediction].
+	DraftPrediction
+	// DraftGrammar is what the [Constraint] forces.
+	DraftGrammar
+	// DraftModel is [Draft.Source], unless that is an MTP head.
+	DraftModel
+	// DraftMTP is a multi-token prediction head.
+	DraftMTP
+)
+
+// DraftCounts has a count of tokens for each [DraftSource].
+type DraftCounts struct{ NGram, History, Prediction, Grammar, Model, MTP int }
+
+func (c *DraftCounts) add(source DraftSource) {
+	switch source {
+	case DraftNGram:
+		c.NGram++
+	case DraftHistory:
+		c.History++
+	case DraftPrediction:
+		c.Prediction++
+	case DraftGrammar:
+		c.Grammar++
+	case DraftModel:
+		c.Model++
+	case DraftMTP:
+		c.MTP++
+	}
+}
+
+// DraftedFrom is [Generation.Drafted] for an engine that knows the token's source.
+func (g *Generation) DraftedFrom(source DraftSource, accepted bool) {
+	if g.Drafted(accepted); accepted {
+		g.usage.AcceptedFrom.add(source)
+	}
+}
+
+// DraftSaved adds to [Timings.DraftSaved].
+func (g *Generation) DraftSaved(d time.Duration) { g.draftSaved = Some(g.draftSaved.value + d) }
