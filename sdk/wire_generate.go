@@ -90,6 +90,14 @@ func usageToWire(u Usage) *pb.Usage {
 		Prompt: int64(u.Prompt), Cached: wire.Optional[int64](u.Cached.Get()), Completion: int64(u.Completion),
 		Drafted: int64(u.Drafted), Accepted: int64(u.Accepted), Reasoning: wire.Optional[int64](u.Reasoning.Get()),
 		Tier: pb.Usage_Tier(u.Tier), Recomputed: int64(u.Recomputed), CachedInScope: u.CachedInScope,
+		AcceptedFrom: draftCountsToWire(u.AcceptedFrom),
+	}
+}
+
+func draftCountsToWire(c DraftCounts) *pb.DraftCounts {
+	return &pb.DraftCounts{
+		Ngram: int64(c.NGram), History: int64(c.History), Prediction: int64(c.Prediction),
+		Grammar: int64(c.Grammar), Model: int64(c.Model), Mtp: int64(c.MTP),
 	}
 }
 
@@ -97,6 +105,6 @@ func timingsToWire(t Timings) *pb.Timings {
 	return &pb.Timings{
 		Queue: durationToWire(t.Queue), Prefill: durationToWire(t.Prefill), Decode: durationToWire(t.Decode),
 		DecodeTokens: int64(t.DecodeTokens), Outside: t.Outside, Restore: durationToWire(t.Restore),
-		Recompute: durationToWire(t.Recompute),
+		Recompute: durationToWire(t.Recompute), DraftSaved: durationToWire(t.DraftSaved),
 	}
 }

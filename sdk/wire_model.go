@@ -12,6 +12,10 @@ func fieldToWire(f Field) *pb.Field {
 	}
 }
 
+func draftFromWire(d *pb.Draft) Draft {
+	return Draft{NGram: d.GetNgram(), NoNGram: d.GetNoNgram(), MTP: d.GetMtp(), NoMTP: d.GetNoMtp(), Source: sourceFromWire(d.GetSource())}
+}
+
 func sourceFromWire(s *pb.Source) Source {
 	return Source{Path: s.GetPath(), Type: s.GetType(), Revision: s.GetRevision()}
 }
@@ -19,7 +23,7 @@ func sourceFromWire(s *pb.Source) Source {
 func specFromWire(m *pb.ModelSpec) ModelSpec {
 	return ModelSpec{
 		Source:  sourceFromWire(m.GetSource()),
-		Draft:   Draft{NGram: m.GetDraft().GetNgram(), Source: sourceFromWire(m.GetDraft().GetSource())},
+		Draft:   draftFromWire(m.GetDraft()),
 		Context: int(m.GetContext()), Parallel: int(m.GetParallel()), KVTokens: int(m.GetKvTokens()), MaxKVTokens: int(m.GetMaxKvTokens()),
 		Devices: m.GetDevices(), Options: valuesFromWire(m.GetOptions()), Cache: cacheFromWire(m.GetCache()),
 	}

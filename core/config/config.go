@@ -162,16 +162,22 @@ type Model struct {
 // Spec is the model as an engine sees it, without its sources.
 func (m Model) Spec() sdk.ModelSpec {
 	return sdk.ModelSpec{
-		Draft:   sdk.Draft{NGram: m.Draft.NGram},
+		Draft:   m.Draft.spec(),
 		Context: m.Context, Parallel: m.Parallel, KVTokens: m.KVTokens, Devices: m.Devices, Options: m.Options,
 	}
 }
 
-// Draft turns on speculative decoding.
+// Draft is about speculative decoding. True insists on a kind of draft, false turns it off, and nil leaves it to the engine.
 type Draft struct {
-	NGram bool `koanf:"ngram"`
-	// Source is a small model, written like [Model.Source], or empty.
+	NGram *bool `koanf:"ngram"`
+	MTP   *bool `koanf:"mtp"`
+	// Source is a small model or a head, written like [Model.Source], or empty.
 	Source string `koanf:"source" example:"\"HuggingFaceTB/SmolLM2-135M-Instruct\""`
+}
+
+func (d Draft) spec() sdk.Draft {
+	is := func(key *bool, value bool) bool { return key != nil && *key == value }
+	return sdk.Draft{NGram: is(d.NGram, true), NoNGram: is(d.NGram, false), MTP: is(d.MTP, true), NoMTP: is(d.MTP, false)}
 }
 
 // Defaults apply to requests that leave these keys out. Nil means unset.

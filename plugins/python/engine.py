@@ -30,7 +30,7 @@ def inspect(spec: Message) -> Message:
             "INVALID",
             f"the source {spec.source.path!r} is not a folder with a config.json",
         )
-    if spec.source.type or spec.draft.ngram or spec.draft.source.path:
+    if spec.source.type or spec.draft.ngram or spec.draft.mtp or spec.draft.source.path:
         raise Failure("UNSUPPORTED", "this engine neither converts weights nor drafts")
     config = json.loads((folder / "config.json").read_text())
     index, files = folder / "model.safetensors.index.json", ["model.safetensors"]

@@ -85,6 +85,14 @@ func usageFromWire(u *pb.Usage) sdk.Usage {
 		Prompt: int(u.GetPrompt()), Cached: optFromWire[int](u.Cached), Completion: int(u.GetCompletion()),
 		Drafted: int(u.GetDrafted()), Accepted: int(u.GetAccepted()), Reasoning: optFromWire[int](u.Reasoning),
 		Tier: sdk.Tier(u.GetTier()), Recomputed: int(u.GetRecomputed()), CachedInScope: u.GetCachedInScope(),
+		AcceptedFrom: draftCountsFromWire(u.GetAcceptedFrom()),
+	}
+}
+
+func draftCountsFromWire(c *pb.DraftCounts) sdk.DraftCounts {
+	return sdk.DraftCounts{
+		NGram: int(c.GetNgram()), History: int(c.GetHistory()), Prediction: int(c.GetPrediction()),
+		Grammar: int(c.GetGrammar()), Model: int(c.GetModel()), MTP: int(c.GetMtp()),
 	}
 }
 
@@ -93,5 +101,6 @@ func timingsFromWire(t *pb.Timings) sdk.Timings {
 		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
 		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()), Outside: t.GetOutside(),
 		Restore: durationFromWire(t.GetRestore()), Recompute: durationFromWire(t.GetRecompute()),
+		DraftSaved: durationFromWire(t.GetDraftSaved()),
 	}
 }

@@ -15,6 +15,10 @@ func fieldFromWire(f *pb.Field) sdk.Field {
 	}
 }
 
+func draftToWire(d sdk.Draft) *pb.Draft {
+	return &pb.Draft{Ngram: d.NGram, NoNgram: d.NoNGram, Mtp: d.MTP, NoMtp: d.NoMTP, Source: sourceToWire(d.Source)}
+}
+
 func sourceToWire(s sdk.Source) *pb.Source {
 	return &pb.Source{Path: s.Path, Type: s.Type, Revision: s.Revision}
 }
@@ -22,7 +26,7 @@ func sourceToWire(s sdk.Source) *pb.Source {
 func specToWire(m sdk.ModelSpec) (*pb.ModelSpec, error) {
 	options, err := structpb.NewStruct(m.Options)
 	return &pb.ModelSpec{
-		Source: sourceToWire(m.Source), Draft: &pb.Draft{Ngram: m.Draft.NGram, Source: sourceToWire(m.Draft.Source)},
+		Source: sourceToWire(m.Source), Draft: draftToWire(m.Draft),
 		Context: int64(m.Context), Parallel: int64(m.Parallel), KvTokens: int64(m.KVTokens), MaxKvTokens: int64(m.MaxKVTokens),
 		Devices: m.Devices, Options: options,
 		Cache: &pb.Cache{RamBytes: wire.Optional[int64](m.Cache.RAM.Get()), DiskBytes: m.Cache.Disk, Dir: m.Cache.Dir},

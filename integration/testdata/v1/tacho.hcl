@@ -81,6 +81,7 @@ model "org/Big-2.5:q4" {
 
   draft {
     ngram  = true
+    mtp    = false
     source = "org/small"
   }
 

@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56, 0}
 }
 
 type DescribeRequest struct {
@@ -826,10 +826,14 @@ func (x *Cache) GetDir() string {
 	return ""
 }
 
+// An engine that cannot do what is asked for refuses to open. What is neither asked for nor turned off is its choice.
 type Draft struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ngram         bool                   `protobuf:"varint,1,opt,name=ngram,proto3" json:"ngram,omitempty"`
 	Source        *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	NoNgram       bool                   `protobuf:"varint,3,opt,name=no_ngram,json=noNgram,proto3" json:"no_ngram,omitempty"`
+	Mtp           bool                   `protobuf:"varint,4,opt,name=mtp,proto3" json:"mtp,omitempty"`
+	NoMtp         bool                   `protobuf:"varint,5,opt,name=no_mtp,json=noMtp,proto3" json:"no_mtp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -876,6 +880,27 @@ func (x *Draft) GetSource() *Source {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *Draft) GetNoNgram() bool {
+	if x != nil {
+		return x.NoNgram
+	}
+	return false
+}
+
+func (x *Draft) GetMtp() bool {
+	if x != nil {
+		return x.Mtp
+	}
+	return false
+}
+
+func (x *Draft) GetNoMtp() bool {
+	if x != nil {
+		return x.NoMtp
+	}
+	return false
 }
 
 type Source struct {
@@ -3175,6 +3200,8 @@ type Usage struct {
 	Recomputed int64                  `protobuf:"varint,8,opt,name=recomputed,proto3" json:"recomputed,omitempty"`
 	// With shared_cache: cached is no more than the request's own scope has sent, or been sent, before.
 	CachedInScope bool `protobuf:"varint,9,opt,name=cached_in_scope,json=cachedInScope,proto3" json:"cached_in_scope,omitempty"`
+	// Divides accepted by source, as far as the engine knows.
+	AcceptedFrom  *DraftCounts `protobuf:"bytes,10,opt,name=accepted_from,json=acceptedFrom,proto3" json:"accepted_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3272,23 +3299,116 @@ func (x *Usage) GetCachedInScope() bool {
 	return false
 }
 
+func (x *Usage) GetAcceptedFrom() *DraftCounts {
+	if x != nil {
+		return x.AcceptedFrom
+	}
+	return nil
+}
+
+type DraftCounts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ngram         int64                  `protobuf:"varint,1,opt,name=ngram,proto3" json:"ngram,omitempty"`
+	History       int64                  `protobuf:"varint,2,opt,name=history,proto3" json:"history,omitempty"`
+	Prediction    int64                  `protobuf:"varint,3,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	Grammar       int64                  `protobuf:"varint,4,opt,name=grammar,proto3" json:"grammar,omitempty"`
+	Model         int64                  `protobuf:"varint,5,opt,name=model,proto3" json:"model,omitempty"`
+	Mtp           int64                  `protobuf:"varint,6,opt,name=mtp,proto3" json:"mtp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DraftCounts) Reset() {
+	*x = DraftCounts{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DraftCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DraftCounts) ProtoMessage() {}
+
+func (x *DraftCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DraftCounts.ProtoReflect.Descriptor instead.
+func (*DraftCounts) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *DraftCounts) GetNgram() int64 {
+	if x != nil {
+		return x.Ngram
+	}
+	return 0
+}
+
+func (x *DraftCounts) GetHistory() int64 {
+	if x != nil {
+		return x.History
+	}
+	return 0
+}
+
+func (x *DraftCounts) GetPrediction() int64 {
+	if x != nil {
+		return x.Prediction
+	}
+	return 0
+}
+
+func (x *DraftCounts) GetGrammar() int64 {
+	if x != nil {
+		return x.Grammar
+	}
+	return 0
+}
+
+func (x *DraftCounts) GetModel() int64 {
+	if x != nil {
+		return x.Model
+	}
+	return 0
+}
+
+func (x *DraftCounts) GetMtp() int64 {
+	if x != nil {
+		return x.Mtp
+	}
+	return 0
+}
+
 // An absent duration is unknown.
 type Timings struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Queue         *durationpb.Duration   `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
-	Prefill       *durationpb.Duration   `protobuf:"bytes,2,opt,name=prefill,proto3" json:"prefill,omitempty"`
-	Decode        *durationpb.Duration   `protobuf:"bytes,3,opt,name=decode,proto3" json:"decode,omitempty"`
-	DecodeTokens  int64                  `protobuf:"varint,4,opt,name=decode_tokens,json=decodeTokens,proto3" json:"decode_tokens,omitempty"`
-	Outside       bool                   `protobuf:"varint,5,opt,name=outside,proto3" json:"outside,omitempty"`
-	Restore       *durationpb.Duration   `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
-	Recompute     *durationpb.Duration   `protobuf:"bytes,7,opt,name=recompute,proto3" json:"recompute,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Queue        *durationpb.Duration   `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Prefill      *durationpb.Duration   `protobuf:"bytes,2,opt,name=prefill,proto3" json:"prefill,omitempty"`
+	Decode       *durationpb.Duration   `protobuf:"bytes,3,opt,name=decode,proto3" json:"decode,omitempty"`
+	DecodeTokens int64                  `protobuf:"varint,4,opt,name=decode_tokens,json=decodeTokens,proto3" json:"decode_tokens,omitempty"`
+	Outside      bool                   `protobuf:"varint,5,opt,name=outside,proto3" json:"outside,omitempty"`
+	Restore      *durationpb.Duration   `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
+	Recompute    *durationpb.Duration   `protobuf:"bytes,7,opt,name=recompute,proto3" json:"recompute,omitempty"`
+	// How much longer decode would have been without drafts. It is negative if they cost time.
+	DraftSaved    *durationpb.Duration `protobuf:"bytes,8,opt,name=draft_saved,json=draftSaved,proto3" json:"draft_saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3300,7 +3420,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3313,7 +3433,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -3365,6 +3485,13 @@ func (x *Timings) GetRecompute() *durationpb.Duration {
 	return nil
 }
 
+func (x *Timings) GetDraftSaved() *durationpb.Duration {
+	if x != nil {
+		return x.DraftSaved
+	}
+	return nil
+}
+
 type TokenizeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prompt        []*Part                `protobuf:"bytes,1,rep,name=prompt,proto3" json:"prompt,omitempty"`
@@ -3374,7 +3501,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3386,7 +3513,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3399,7 +3526,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -3418,7 +3545,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3430,7 +3557,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3443,7 +3570,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -3462,7 +3589,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3474,7 +3601,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3487,7 +3614,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -3506,7 +3633,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3518,7 +3645,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3531,7 +3658,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -3554,7 +3681,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3566,7 +3693,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3579,7 +3706,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *EmbedRequest) GetId() string {
@@ -3621,7 +3748,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3633,7 +3760,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3646,7 +3773,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *EmbedResponse) GetVectors() []*Vector {
@@ -3679,7 +3806,7 @@ type Vector struct {
 
 func (x *Vector) Reset() {
 	*x = Vector{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3691,7 +3818,7 @@ func (x *Vector) String() string {
 func (*Vector) ProtoMessage() {}
 
 func (x *Vector) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3704,7 +3831,7 @@ func (x *Vector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vector.ProtoReflect.Descriptor instead.
 func (*Vector) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Vector) GetValues() []float32 {
@@ -3728,7 +3855,7 @@ type RerankRequest struct {
 
 func (x *RerankRequest) Reset() {
 	*x = RerankRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3740,7 +3867,7 @@ func (x *RerankRequest) String() string {
 func (*RerankRequest) ProtoMessage() {}
 
 func (x *RerankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3753,7 +3880,7 @@ func (x *RerankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
 func (*RerankRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RerankRequest) GetId() string {
@@ -3802,7 +3929,7 @@ type RerankResponse struct {
 
 func (x *RerankResponse) Reset() {
 	*x = RerankResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3814,7 +3941,7 @@ func (x *RerankResponse) String() string {
 func (*RerankResponse) ProtoMessage() {}
 
 func (x *RerankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3827,7 +3954,7 @@ func (x *RerankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
 func (*RerankResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RerankResponse) GetScores() []float32 {
@@ -3860,7 +3987,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3872,7 +3999,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3885,7 +4012,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CancelRequest) GetCall() uint64 {
@@ -3903,7 +4030,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3915,7 +4042,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3928,7 +4055,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 type StatsRequest struct {
@@ -3939,7 +4066,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3951,7 +4078,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3964,7 +4091,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 type StatsResponse struct {
@@ -3982,7 +4109,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3994,7 +4121,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4007,7 +4134,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -4068,7 +4195,7 @@ type LimitCacheRequest struct {
 
 func (x *LimitCacheRequest) Reset() {
 	*x = LimitCacheRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4080,7 +4207,7 @@ func (x *LimitCacheRequest) String() string {
 func (*LimitCacheRequest) ProtoMessage() {}
 
 func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4093,7 +4220,7 @@ func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheRequest.ProtoReflect.Descriptor instead.
 func (*LimitCacheRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *LimitCacheRequest) GetRamBytes() int64 {
@@ -4111,7 +4238,7 @@ type LimitCacheResponse struct {
 
 func (x *LimitCacheResponse) Reset() {
 	*x = LimitCacheResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4123,7 +4250,7 @@ func (x *LimitCacheResponse) String() string {
 func (*LimitCacheResponse) ProtoMessage() {}
 
 func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4136,7 +4263,7 @@ func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheResponse.ProtoReflect.Descriptor instead.
 func (*LimitCacheResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
 }
 
 type CloseRequest struct {
@@ -4147,7 +4274,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4159,7 +4286,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4172,7 +4299,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
 }
 
 type CloseResponse struct {
@@ -4183,7 +4310,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4195,7 +4322,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4208,7 +4335,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
 }
 
 type Error struct {
@@ -4224,7 +4351,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4236,7 +4363,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4249,7 +4376,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -4340,10 +4467,13 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"disk_bytes\x18\x02 \x01(\x03R\tdiskBytes\x12\x10\n" +
 	"\x03dir\x18\x03 \x01(\tR\x03dirB\f\n" +
 	"\n" +
-	"_ram_bytes\"G\n" +
+	"_ram_bytes\"\x8b\x01\n" +
 	"\x05Draft\x12\x14\n" +
 	"\x05ngram\x18\x01 \x01(\bR\x05ngram\x12(\n" +
-	"\x06source\x18\x02 \x01(\v2\x10.tacho.v1.SourceR\x06source\"L\n" +
+	"\x06source\x18\x02 \x01(\v2\x10.tacho.v1.SourceR\x06source\x12\x19\n" +
+	"\bno_ngram\x18\x03 \x01(\bR\anoNgram\x12\x10\n" +
+	"\x03mtp\x18\x04 \x01(\bR\x03mtp\x12\x15\n" +
+	"\x06no_mtp\x18\x05 \x01(\bR\x05noMtp\"L\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -4586,7 +4716,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"REASON_EOS\x10\x01\x12\x0f\n" +
 	"\vREASON_STOP\x10\x02\x12\x11\n" +
 	"\rREASON_LENGTH\x10\x03\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x04\"\x8a\x03\n" +
+	"\x10REASON_CANCELLED\x10\x04\"\xc6\x03\n" +
 	"\x05Usage\x12\x16\n" +
 	"\x06prompt\x18\x01 \x01(\x03R\x06prompt\x12\x1b\n" +
 	"\x06cached\x18\x02 \x01(\x03H\x00R\x06cached\x88\x01\x01\x12\x1e\n" +
@@ -4600,7 +4730,9 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"recomputed\x18\b \x01(\x03R\n" +
 	"recomputed\x12&\n" +
-	"\x0fcached_in_scope\x18\t \x01(\bR\rcachedInScope\"H\n" +
+	"\x0fcached_in_scope\x18\t \x01(\bR\rcachedInScope\x12:\n" +
+	"\raccepted_from\x18\n" +
+	" \x01(\v2\x15.tacho.v1.DraftCountsR\facceptedFrom\"H\n" +
 	"\x04Tier\x12\x14\n" +
 	"\x10TIER_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tTIER_LIVE\x10\x01\x12\f\n" +
@@ -4608,7 +4740,16 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\tTIER_DISK\x10\x03B\t\n" +
 	"\a_cachedB\f\n" +
 	"\n" +
-	"_reasoning\"\xcf\x02\n" +
+	"_reasoning\"\x9f\x01\n" +
+	"\vDraftCounts\x12\x14\n" +
+	"\x05ngram\x18\x01 \x01(\x03R\x05ngram\x12\x18\n" +
+	"\ahistory\x18\x02 \x01(\x03R\ahistory\x12\x1e\n" +
+	"\n" +
+	"prediction\x18\x03 \x01(\x03R\n" +
+	"prediction\x12\x18\n" +
+	"\agrammar\x18\x04 \x01(\x03R\agrammar\x12\x14\n" +
+	"\x05model\x18\x05 \x01(\x03R\x05model\x12\x10\n" +
+	"\x03mtp\x18\x06 \x01(\x03R\x03mtp\"\x8b\x03\n" +
 	"\aTimings\x12/\n" +
 	"\x05queue\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05queue\x123\n" +
 	"\aprefill\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aprefill\x121\n" +
@@ -4616,7 +4757,9 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\rdecode_tokens\x18\x04 \x01(\x03R\fdecodeTokens\x12\x18\n" +
 	"\aoutside\x18\x05 \x01(\bR\aoutside\x123\n" +
 	"\arestore\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\arestore\x127\n" +
-	"\trecompute\x18\a \x01(\v2\x19.google.protobuf.DurationR\trecompute\"9\n" +
+	"\trecompute\x18\a \x01(\v2\x19.google.protobuf.DurationR\trecompute\x12:\n" +
+	"\vdraft_saved\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"draftSaved\"9\n" +
 	"\x0fTokenizeRequest\x12&\n" +
 	"\x06prompt\x18\x01 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\"$\n" +
 	"\x10TokenizeResponse\x12\x10\n" +
@@ -4721,7 +4864,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -4766,33 +4909,34 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*Candidate)(nil),           // 40: tacho.v1.Candidate
 	(*Result)(nil),              // 41: tacho.v1.Result
 	(*Usage)(nil),               // 42: tacho.v1.Usage
-	(*Timings)(nil),             // 43: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 44: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 45: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 46: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 47: tacho.v1.DetokenizeResponse
-	(*EmbedRequest)(nil),        // 48: tacho.v1.EmbedRequest
-	(*EmbedResponse)(nil),       // 49: tacho.v1.EmbedResponse
-	(*Vector)(nil),              // 50: tacho.v1.Vector
-	(*RerankRequest)(nil),       // 51: tacho.v1.RerankRequest
-	(*RerankResponse)(nil),      // 52: tacho.v1.RerankResponse
-	(*CancelRequest)(nil),       // 53: tacho.v1.CancelRequest
-	(*CancelResponse)(nil),      // 54: tacho.v1.CancelResponse
-	(*StatsRequest)(nil),        // 55: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 56: tacho.v1.StatsResponse
-	(*LimitCacheRequest)(nil),   // 57: tacho.v1.LimitCacheRequest
-	(*LimitCacheResponse)(nil),  // 58: tacho.v1.LimitCacheResponse
-	(*CloseRequest)(nil),        // 59: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 60: tacho.v1.CloseResponse
-	(*Error)(nil),               // 61: tacho.v1.Error
-	nil,                         // 62: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 63: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 64: tacho.v1.GenerateRequest.ActiveEntry
-	nil,                         // 65: tacho.v1.Sampling.LogitBiasEntry
-	nil,                         // 66: tacho.v1.EmbedRequest.ExtraEntry
-	nil,                         // 67: tacho.v1.RerankRequest.ExtraEntry
-	(*structpb.Struct)(nil),     // 68: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 69: google.protobuf.Duration
+	(*DraftCounts)(nil),         // 43: tacho.v1.DraftCounts
+	(*Timings)(nil),             // 44: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 45: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 46: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 47: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 48: tacho.v1.DetokenizeResponse
+	(*EmbedRequest)(nil),        // 49: tacho.v1.EmbedRequest
+	(*EmbedResponse)(nil),       // 50: tacho.v1.EmbedResponse
+	(*Vector)(nil),              // 51: tacho.v1.Vector
+	(*RerankRequest)(nil),       // 52: tacho.v1.RerankRequest
+	(*RerankResponse)(nil),      // 53: tacho.v1.RerankResponse
+	(*CancelRequest)(nil),       // 54: tacho.v1.CancelRequest
+	(*CancelResponse)(nil),      // 55: tacho.v1.CancelResponse
+	(*StatsRequest)(nil),        // 56: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 57: tacho.v1.StatsResponse
+	(*LimitCacheRequest)(nil),   // 58: tacho.v1.LimitCacheRequest
+	(*LimitCacheResponse)(nil),  // 59: tacho.v1.LimitCacheResponse
+	(*CloseRequest)(nil),        // 60: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 61: tacho.v1.CloseResponse
+	(*Error)(nil),               // 62: tacho.v1.Error
+	nil,                         // 63: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 64: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 65: tacho.v1.GenerateRequest.ActiveEntry
+	nil,                         // 66: tacho.v1.Sampling.LogitBiasEntry
+	nil,                         // 67: tacho.v1.EmbedRequest.ExtraEntry
+	nil,                         // 68: tacho.v1.RerankRequest.ExtraEntry
+	(*structpb.Struct)(nil),     // 69: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 70: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
@@ -4802,7 +4946,7 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	68, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	69, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
@@ -4811,16 +4955,16 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	11, // 13: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 14: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
 	20, // 15: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	62, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	63, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
 	32, // 17: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
 	33, // 18: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	63, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	64, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
 	31, // 20: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
 	22, // 21: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
 	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
 	29, // 23: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
 	30, // 24: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
-	64, // 25: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
+	65, // 25: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
 	23, // 26: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
 	24, // 27: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
 	25, // 28: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
@@ -4829,69 +4973,71 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	1,  // 31: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
 	2,  // 32: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
 	28, // 33: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	65, // 34: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	66, // 34: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
 	35, // 35: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
 	36, // 36: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
 	38, // 37: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
 	41, // 38: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
 	37, // 39: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	69, // 40: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	70, // 40: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
 	40, // 41: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
 	39, // 42: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
 	42, // 43: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	43, // 44: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	44, // 44: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
 	26, // 45: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
 	40, // 46: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
 	3,  // 47: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
 	42, // 48: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	43, // 49: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	44, // 49: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
 	4,  // 50: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	69, // 51: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	69, // 52: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	69, // 53: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	69, // 54: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	69, // 55: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
-	32, // 56: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	32, // 57: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	66, // 58: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
-	50, // 59: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 60: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	43, // 61: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	67, // 62: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
-	42, // 63: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	43, // 64: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 65: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 66: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 67: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 68: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 69: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 70: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	44, // 71: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	46, // 72: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	48, // 73: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	51, // 74: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	53, // 75: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	55, // 76: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	57, // 77: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	59, // 78: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 79: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 80: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 81: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 82: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 83: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	45, // 84: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	47, // 85: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	49, // 86: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	52, // 87: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	54, // 88: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	56, // 89: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	58, // 90: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	60, // 91: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	79, // [79:92] is the sub-list for method output_type
-	66, // [66:79] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	43, // 51: tacho.v1.Usage.accepted_from:type_name -> tacho.v1.DraftCounts
+	70, // 52: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	70, // 53: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	70, // 54: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	70, // 55: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	70, // 56: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	70, // 57: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
+	32, // 58: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	32, // 59: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	67, // 60: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	51, // 61: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 62: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	44, // 63: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	68, // 64: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	42, // 65: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	44, // 66: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 67: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 68: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 69: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 70: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 71: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 72: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	45, // 73: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	47, // 74: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	49, // 75: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	52, // 76: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	54, // 77: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	56, // 78: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	58, // 79: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	60, // 80: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 81: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 82: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 83: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 84: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 85: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	46, // 86: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	48, // 87: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	50, // 88: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	53, // 89: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	55, // 90: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	57, // 91: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	59, // 92: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	61, // 93: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	81, // [81:94] is the sub-list for method output_type
+	68, // [68:81] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -4919,14 +5065,14 @@ func file_tacho_v1_engine_proto_init() {
 	}
 	file_tacho_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[50].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[51].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   62,
+			NumMessages:   63,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -67,7 +67,7 @@ func readOptions(m sdk.ModelSpec) (*options, error) {
 		return nil, badOption("start_timeout", `start_timeout must be a duration such as "10m"`)
 	case m.Source.Path != "":
 		return nil, badOption("source", "the upstream engine takes no source: the model option names the upstream's model")
-	case m.Draft.NGram || m.Draft.Source.Path != "":
+	case m.Draft.NGram || m.Draft.MTP || m.Draft.Source.Path != "":
 		return nil, badOption("draft", "the upstream engine does not draft: turn that on in the upstream")
 	case strings.ContainsFunc(o.APIKey, func(r rune) bool { return r < ' ' || r > '~' }):
 		return nil, badOption("api_key", "api_key must be one line of ASCII")
