@@ -54,13 +54,12 @@ func (d headNetwork) step(requests []*Request) (guessed []*Request) {
 	began := d.now()
 	rows, err := d.head.Guess(spans)
 	if err != nil {
-		d.failed(err)
-		for _, r := range requests {
-			r.agreement = newOdds(0)
-		}
+		d.fail(requests, err)
 		return nil
 	}
+	caughtUp := true
 	for i, r := range requests {
+		caughtUp, r.asked = caughtUp && len(r.reply.Target.Tokens)-r.asked <= 1+MaxGuesses && r.asked > 0, len(r.reply.Target.Tokens)
 		if rows[i].Logits == nil && rows[i].Fetch == nil {
 			continue
 		}
@@ -68,6 +67,9 @@ func (d headNetwork) step(requests []*Request) (guessed []*Request) {
 			r.modelled, guessed = append(r.modelled, g), append(guessed, r)
 		}
 	}
-	d.timed(len(spans[0].Tokens)-1, d.now().Sub(began).Seconds())
+	// Reading a prompt, or what came during a rest, says nothing of the next step.
+	if caughtUp {
+		d.timed(len(spans[0].Tokens)-1, d.now().Sub(began).Seconds())
+	}
 	return guessed
 }

@@ -61,7 +61,7 @@ func (d *modelNetwork) worthStarting(r *Request, costs *costs) bool {
 	} else {
 		unread -= d.cache.Lookup(r.toCache())
 	}
-	return float64(unread)/prefillPerStep*d.stepSeconds(1) <= likelySaving*float64(r.reply.Room())*costs.seconds(1)
+	return float64(unread)/prefillPerStep*d.stepSeconds(0) <= likelySaving*float64(r.reply.Room())*costs.seconds(1)
 }
 
 func (d *modelNetwork) release(r *Request) {
@@ -81,11 +81,9 @@ func (d *modelNetwork) step(requests []*Request) (guessed []*Request) {
 		rows, err = d.model.Step(batch)
 	}
 	if err != nil {
-		d.model.Failed(err)
-		// The target needs none of this, so the requests go on without drafts.
+		d.fail(requests, err)
 		for _, r := range requests {
 			d.cache.Clear(&r.cached)
-			r.agreement = newOdds(0)
 		}
 		return nil
 	}

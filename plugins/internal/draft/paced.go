@@ -1,7 +1,7 @@
 package draft
 
 import (
-	"cmp"
+	"errors"
 	"math"
 	"slices"
 
@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// hopedAgreement is what is assumed of a network until it is measured.
-	hopedAgreement = 0.8
 	// A network that does not pay rests, for four times as many steps each time.
 	shortestRest, longestRest = 4, 256
 	// lookAhead is how many more draft steps are weighed before taking one.
@@ -37,19 +35,23 @@ type paced struct {
 	failed func(error)
 	// row holds logits at the target's width.
 	row []float32
-	// agreement is that of recent requests, and is where a new one starts.
-	agreement odds
+	// trust is that of the request that was last judged.
+	trust trust
 	// seconds is the duration of a round's first step, and that of a later one.
-	seconds      [2]float64
-	rested, rest int
+	seconds [2]float64
+	// trials counts the rounds that are yet to be taken whatever they promise.
+	rested, rest, trials int
 }
 
 // pacedState is what [paced] keeps of a request.
 type pacedState struct {
 	// modelled holds the network's guesses for this step.
-	modelled   []guess
-	confidence *confidence
-	agreement  odds
+	modelled []guess
+	trust    *trust
+	// broken says that the network failed on this request.
+	broken bool
+	// asked is the length of the sequence when a head last guessed for it.
+	asked int
 	// cached is the request in a draft model's cache.
 	cached kvcache.Request
 }
@@ -57,27 +59,28 @@ type pacedState struct {
 func newPaced(source sdk.DraftSource, depth, vocabSize int, failed func(error)) *paced {
 	return &paced{
 		source: source, depth: depth, failed: failed, row: slices.Repeat([]float32{float32(math.Inf(-1))}, vocabSize),
-		agreement: newOdds(hopedAgreement), rest: shortestRest,
+		trust: newTrust(), rest: shortestRest,
 	}
 }
 
-// Draft puts the network's guesses in place of weaker ones, a token at a time.
+// Draft takes steps for as long as another is expected to pay.
 func (d *paced) Draft(round *Round) {
 	var active []int
+	others := slices.Clone(round.guesses)
 	for i, r := range round.requests {
-		if r.modelled = nil; r.confidence == nil {
-			r.confidence, r.agreement = newConfidence(), newOdds(d.agreement.chance())
+		if r.modelled = nil; r.trust == nil {
+			r.trust = d.trust.handedOn()
 		}
-		otherIsBetter := len(round.guesses[i]) > 0 && round.guesses[i][0].chance >= r.agreement.chance()
-		if d.guessLimit(r) > 0 && !otherIsBetter && d.network.worthStarting(r, round.costs) {
+		// The network would add nothing to a long run of better guesses.
+		limit := min(d.guessLimit(r), lookAhead)
+		if limit > 0 && !r.broken && (len(others[i]) < limit || others[i][0].chance < r.trust.at(0).chance()) && d.network.worthStarting(r, round.costs) {
 			active = append(active, i)
 		}
 	}
-	if len(active) == 0 {
+	if len(active) == 0 || !d.awake(d.anotherStepPays(round, others, active, 0)) {
 		return
 	}
-	least := d.leastSteps(d.anotherStepPays(round, active, 0))
-	for steps := 0; len(active) > 0 && (steps < least || steps > 0 && d.anotherStepPays(round, active, steps)); steps++ {
+	for steps := 0; len(active) > 0 && (steps == 0 || d.anotherStepPays(round, others, active, steps)); steps++ {
 		var requests []*Request
 		for _, i := range active {
 			requests = append(requests, round.requests[i])
@@ -86,12 +89,34 @@ func (d *paced) Draft(round *Round) {
 		round.spent += d.stepSeconds(steps)
 		active = slices.DeleteFunc(active, func(i int) bool {
 			r := round.requests[i]
-			if len(r.modelled) > 0 {
-				round.guesses[i] = r.modelled
-			}
+			round.guesses[i] = merge(r.modelled, others[i])
 			return !slices.Contains(guessed, r) || len(r.modelled) >= d.guessLimit(r)
 		})
 	}
+}
+
+// merge makes one run of two. Where they agree, each guess has the better of its chances. From where they part,
+// it follows the one that promises more.
+func merge(a, b []guess) (run []guess) {
+	for ; len(a) > 0 && len(b) > 0 && a[0].token == b[0].token; a, b = a[1:], b[1:] {
+		if a[0].chance > b[0].chance {
+			run = append(run, a[0])
+		} else {
+			run = append(run, b[0])
+		}
+	}
+	if promise(a) > promise(b) {
+		return append(run, a...)
+	}
+	return append(run, b...)
+}
+
+// promise is the number of a run's guesses that are expected to hold.
+func promise(run []guess) (expected float64) {
+	for _, g := range slices.Backward(run) {
+		expected = g.chance * (1 + expected)
+	}
+	return expected
 }
 
 func (d *paced) Learn(r *Request, sampled []int32) {
@@ -106,30 +131,37 @@ func (d *paced) Release(r *Request) {
 
 func (d *paced) guessLimit(r *Request) int { return min(r.guessLimit(), d.depth) }
 
-// leastSteps is how many steps to take whatever they promise. The end of a rest takes two:
-// one to catch up, and one to be timed.
-func (d *paced) leastSteps(pays bool) int {
-	if pays {
-		d.rested, d.rest = 0, max(d.rest-1, shortestRest)
-		return 1
+// awake says whether to draft in this round. The end of a rest takes two rounds: one to catch up, and one to be timed.
+func (d *paced) awake(pays bool) bool {
+	switch d.rested++; {
+	case pays:
+		d.rested, d.rest, d.trials = 0, max(d.rest-1, shortestRest), 0
+		return true
+	case d.rested >= d.rest:
+		d.rested, d.rest, d.trials = 0, min(4*d.rest, longestRest), 2
+	case d.trials == 0:
+		return false
 	}
-	if d.rested++; d.rested < d.rest {
-		return 0
-	}
-	d.rested, d.rest = 0, min(4*d.rest, longestRest)
-	return 2
+	d.trials--
+	return true
 }
 
-func (d *paced) anotherStepPays(round *Round, active []int, taken int) bool {
+// anotherStepPays hopes that the network will go on as the other drafters' guesses do, if it has so far.
+func (d *paced) anotherStepPays(round *Round, others [][]guess, active []int, taken int) bool {
 	_, ifStopped := round.costs.plan(round.guesses, round.maxRows(), round.spent)
-	hoped, spent := slices.Clone(round.guesses), round.spent
+	hoped, own, spent := slices.Clone(round.guesses), make([][]guess, len(others)), round.spent
 	for _, i := range active {
-		hoped[i] = slices.Clip(round.requests[i].modelled)
+		own[i] = slices.Clip(round.requests[i].modelled)
 	}
 	for step := taken; step < min(taken+lookAhead, d.depth); step++ {
 		for _, i := range active {
-			if r := round.requests[i]; len(hoped[i]) < d.guessLimit(r) {
-				hoped[i] = append(hoped[i], guess{chance: r.agreement.chance()})
+			if r := round.requests[i]; step < d.guessLimit(r) {
+				g := guess{chance: r.trust.at(step).chance()}
+				if step < len(others[i]) {
+					g.token = others[i][step].token
+				}
+				own[i] = append(own[i], g)
+				hoped[i] = merge(own[i], others[i])
 			}
 		}
 		spent += d.stepSeconds(step)
@@ -140,9 +172,12 @@ func (d *paced) anotherStepPays(round *Round, active []int, taken int) bool {
 	return false
 }
 
-// stepSeconds estimates a round's step that has that many before it.
+// stepSeconds estimates a round's step that has that many before it. It is 0 until one is timed, so that it gets its turn.
 func (d *paced) stepSeconds(before int) float64 {
-	return cmp.Or(d.seconds[min(before, 1)], d.seconds[0], d.seconds[1])
+	if before > 0 {
+		return min(d.seconds[0], d.seconds[1])
+	}
+	return d.seconds[0]
 }
 
 // timed believes a quick step sooner than a slow one, which may be a stall of the machine.
@@ -166,12 +201,12 @@ func (d *paced) read(r *Request, row *sample.Row, history []int32) (g guess, ok 
 		logprob, err = row.Logprob(token)
 	}
 	if err != nil {
-		d.failed(err)
+		d.fail([]*Request{r}, err)
 	}
 	if err != nil || !ok {
 		return g, false
 	}
-	g = r.confidence.guess(token, math.Exp(logprob))
+	g = r.trust.guess(token, math.Exp(logprob))
 	g.source = d.source
 	return g, true
 }
@@ -190,10 +225,20 @@ func (d *paced) atTargetWidth(row *sample.Row) *sample.Row {
 }
 
 func (d *paced) judge(r *Request, guesses []guess, sampled []int32) {
-	judged, right := judge(guesses, sampled)
-	for i := range judged {
-		d.agreement.observe(i < right)
-		r.agreement.observe(i < right)
+	if len(guesses) > 0 {
+		r.trust.judge(guesses, sampled)
+		d.trust = *r.trust
+	}
+}
+
+// fail reports a network's error. The target needs none of it, so the requests go on without its drafts.
+func (d *paced) fail(requests []*Request, err error) {
+	if errors.Is(err, kvcache.ErrNoSpace) {
+		return // The next round may have room.
+	}
+	d.failed(err)
+	for _, r := range requests {
+		r.broken = true
 	}
 }
 

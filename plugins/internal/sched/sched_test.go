@@ -34,6 +34,10 @@ func TestNothingChangesAReply(t *testing.T) {
 			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			c.NGram, c.DraftModel = true, small
 		},
+		"a head": func(m *fakeModel, c *Config) { c.NGram, c.Head = true, newFakeHead(m, 4) },
+		"a recurrent model with a head": func(m *fakeModel, c *Config) {
+			m.Rewinds, m.Rollback, c.NGram, c.Head = false, 3, true, newFakeHead(m, 4)
+		},
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
 			small.Salt, small.habit, small.Model.Limits = 1, 9, m.Model.Limits

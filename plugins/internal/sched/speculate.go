@@ -3,13 +3,15 @@ package sched
 import (
 	"slices"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/tacho/tacho/plugins/internal/draft"
 )
 
 func (s *Scheduler) drafters() []draft.Drafter {
 	switch {
 	case s.config.Head != nil:
-		return []draft.Drafter{draft.Free(), draft.OfHead(s.config.Head, s.vocab.Size(), s.now, s.failed)}
+		return []draft.Drafter{draft.Free(), draft.OfHead(s.config.Head, s.vocab.Size(), s.now, s.draftFailed)}
 	case s.config.DraftModel != nil:
 		return []draft.Drafter{draft.Free(), draft.OfModel(s.draftModel())}
 	}
@@ -21,7 +23,7 @@ func (s *Scheduler) draftModel() draft.Model {
 	limits := model.Limits()
 	return draft.Model{
 		Cache: model, Limits: limits.ofCache(), Batch: limits.Batch, Rows: limits.rows(),
-		VocabSize: s.config.DraftVocab.Size(), TargetVocabSize: s.vocab.Size(), Now: s.now, Failed: s.failed,
+		VocabSize: s.config.DraftVocab.Size(), TargetVocabSize: s.vocab.Size(), Now: s.now, Failed: s.draftFailed,
 		Step: func(batch []draft.Span) ([]Row, error) {
 			spans := make([]Span, len(batch))
 			for i, span := range batch {
@@ -30,6 +32,11 @@ func (s *Scheduler) draftModel() draft.Model {
 			return model.Step(spans)
 		},
 	}
+}
+
+func (s *Scheduler) draftFailed(err error) {
+	hclog.Default().Warn("a request goes on without the drafts of its head or draft model", "cause", err)
+	s.failed(err)
 }
 
 // propose adds to a batch of decoding jobs the drafts that are expected to pay.
