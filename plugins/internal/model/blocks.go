@@ -52,7 +52,7 @@ func (c *config) stack() (*Model, error) {
 		NormEpsilon: c.NormEpsilon,
 		Activation:  Activation{Kind: activation},
 	}
-	for i := range c.Layers {
+	for i := 0; i < c.Layers || i == c.Layers && c.mtp; i++ {
 		m.Layers = append(m.Layers, Layer{
 			MixerNorm:       c.layerNorm(i, "input_layernorm"),
 			FeedForwardNorm: c.layerNorm(i, "post_attention_layernorm"),
@@ -65,6 +65,9 @@ func (c *config) stack() (*Model, error) {
 
 // name is that of a part of a layer.
 func (c *config) name(layer int, part string) string {
+	if layer == c.Layers && c.mtpLayer != "" {
+		return c.mtpLayer + part
+	}
 	return fmt.Sprintf("%slayers.%d.%s", c.source.body, layer, part)
 }
 

@@ -38,6 +38,9 @@ type config struct {
 	// layerKeys are those that the family reads in per_layer_config.
 	layerKeys []string
 	source    *source
+	// mtp has one more layer described, for takeMTP. mtpLayer, if set, begins the names in it.
+	mtp      bool
+	mtpLayer string
 }
 
 // decode reads config.json into keys, a family's struct that embeds c.

@@ -59,6 +59,8 @@ type source struct {
 	prefixes
 	// wholeTied is the tie_word_embeddings of the whole file, if it has one.
 	wholeTied *bool
+	// tensors is nil until the weights are there.
+	tensors map[string]hf.Tensor
 }
 
 // Describe reads a folder's config.json. Every error is an [*sdk.Error] that begins with that file.
@@ -66,7 +68,7 @@ func Describe(f *hf.Folder) (*Model, error) { return describe(f, nil) }
 
 // describe takes the tensors once the weights are there.
 func describe(f *hf.Folder, tensors map[string]hf.Tensor) (*Model, error) {
-	s := &source{Folder: f}
+	s := &source{Folder: f, tensors: tensors}
 	i := slices.IndexFunc(families, func(x family) bool { return f.Architecture == x.class || f.Architecture == x.modelType })
 	if i < 0 {
 		return nil, s.unsupported("the family %s is not supported", f.Architecture)
@@ -131,7 +133,7 @@ func findPrefixes(tensors map[string]hf.Tensor, usual prefixes) prefixes {
 	return found
 }
 
-// Ignores reports whether a checkpoint may hold that tensor though it plays no part in text: a vision tower, say.
+// Ignores reports whether a checkpoint may hold that tensor though the model does not need it: a vision tower or an MTP head, say.
 func (m *Model) Ignores(tensor string) bool {
 	// Old checkpoints saved the derived table inv_freq.
 	return strings.HasSuffix(tensor, ".rotary_emb.inv_freq") ||

@@ -25,7 +25,7 @@ func glm4MoE(s *source) (*Model, error) {
 	}{
 		config: config{
 			family: "glm4_moe", Vocab: 151552, Hidden: 4096, Intermediate: 10944, Layers: 46, Heads: 96, KVHeads: new(8),
-			Context: 131072, Activation: "silu", NormEpsilon: 1e-5,
+			Context: 131072, Activation: "silu", NormEpsilon: 1e-5, mtp: true,
 		},
 		DenseLayers: 1, Experts: 128, Shared: 1, Active: 8, ExpertWidth: 1408, Normalize: true, Scale: 1, Groups: 1, ActiveGroups: 1,
 	}
@@ -47,13 +47,19 @@ func glm4MoE(s *source) (*Model, error) {
 	if m.biasAttention(c.AttentionBias, false); c.HeadNorms {
 		c.normalizeHeads(m)
 	}
-	for i := max(c.DenseLayers, 0); i < c.Layers; i++ {
+	for i := max(c.DenseLayers, 0); i < len(m.Layers); i++ {
 		l := &m.Layers[i]
 		l.MLP, l.MoE = c.mlp(c.name(i, "mlp.shared_experts"), c.Shared*c.ExpertWidth), c.moe(i, "mlp.gate", "mlp.experts", sizes)
 		l.MoE.Sigmoid, l.MoE.Normalize, l.MoE.Scale = true, c.Normalize, c.Scale
 		l.MoE.ChoiceBias = vector(c.name(i, "mlp.gate.e_score_correction_bias"), c.Experts)
 	}
-	// The head that predicts a further token is stored as one more layer.
+	// The MTP head is stored as one more layer.
 	m.ignored = append(m.ignored, c.name(c.Layers, ""))
+	c.takeMTP(m, "num_nextn_predict_layers", MTP{
+		EmbeddingNorm: c.layerNorm(c.Layers, "enorm"), HiddenNorm: c.layerNorm(c.Layers, "hnorm"),
+		Projection: Linear{Name: c.name(c.Layers, "eh_proj")}, FinalNorm: c.layerNorm(c.Layers, "shared_head.norm"),
+		Embedding: Linear{Name: c.name(c.Layers, "embed_tokens"), In: c.Hidden, Out: c.Vocab, Plain: true},
+		Head:      Linear{Name: c.name(c.Layers, "shared_head.head"), In: c.Hidden, Out: c.Vocab},
+	})
 	return m, nil
 }

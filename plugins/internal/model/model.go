@@ -25,6 +25,9 @@ type Model struct {
 	Head      Linear
 	// Tied lets the embedding serve as the head, in a checkpoint that stores none.
 	Tied bool
+	// MTP is nil without such a head. MTPError then says why, if config.json or the weights have one that cannot be used.
+	MTP      *MTP
+	MTPError error
 
 	Ropes []Rope
 	// EmbeddingScale multiplies a token's vector, and ResidualScale what the mixer and the feed-forward block add to it.
@@ -34,7 +37,7 @@ type Model struct {
 	NormEpsilon            float32
 	Activation             Activation
 
-	// ignored has the beginnings of the names of tensors that play no part in text.
+	// ignored has the beginnings of the names of tensors that the model can do without.
 	ignored []string
 }
 

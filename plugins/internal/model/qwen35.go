@@ -31,7 +31,7 @@ func qwen35Defaults() qwen35Config {
 	return qwen35Config{
 		config: config{
 			family: "qwen3_5_text", Vocab: 248320, Hidden: 4096, Intermediate: 12288, Layers: 32, Heads: 16, KVHeads: new(4),
-			HeadSize: new(256), Context: 32768, Activation: "silu", NormEpsilon: 1e-6, normOffset: 1,
+			HeadSize: new(256), Context: 32768, Activation: "silu", NormEpsilon: 1e-6, normOffset: 1, mtp: true, mtpLayer: "mtp.layers.0.",
 		},
 		Interval: 4, Gated: true, GateType: "silu", Taps: 4, KeyHeads: 16, ValueHeads: 32, KeySize: 128, ValueSize: 128,
 	}
@@ -39,7 +39,12 @@ func qwen35Defaults() qwen35Config {
 
 func qwen35(s *source) (*Model, error) {
 	c := qwen35Defaults()
-	return c.describe(s, &c)
+	m, err := c.describe(s, &c)
+	if err != nil {
+		return nil, err
+	}
+	c.addMTP(m)
+	return m, nil
 }
 
 func qwen35MoE(s *source) (*Model, error) {
@@ -66,7 +71,16 @@ func qwen35MoE(s *source) (*Model, error) {
 		l.MoE.fuse(c.name(i, "mlp.experts.gate_up_proj"), c.name(i, "mlp.experts.down_proj"))
 		l.MoE.SharedGate = Linear{Name: c.name(i, "mlp.shared_expert_gate"), In: c.Hidden, Out: 1, Plain: true}
 	}
+	c.addMTP(m)
 	return m, nil
+}
+
+func (c *qwen35Config) addMTP(m *Model) {
+	m.ignored = append(m.ignored, "mtp.")
+	c.takeMTP(m, "mtp_num_hidden_layers", MTP{
+		EmbeddingNorm: c.norm("mtp.pre_fc_norm_embedding", c.Hidden), HiddenNorm: c.norm("mtp.pre_fc_norm_hidden", c.Hidden),
+		Projection: Linear{Name: "mtp.fc"}, FinalNorm: c.norm("mtp.norm", c.Hidden),
+	})
 }
 
 // describe decodes config.json into keys, which embeds c.
@@ -81,8 +95,8 @@ func (c *qwen35Config) describe(s *source, keys any) (*Model, error) {
 	c.normalizeHeads(m)
 	m.biasAttention(c.AttentionBias, c.AttentionBias)
 	for i := range m.Layers {
-		l, recurrent := &m.Layers[i], (i+1)%c.Interval != 0
-		if c.LayerTypes != nil {
+		l, recurrent := &m.Layers[i], i < c.Layers && (i+1)%c.Interval != 0
+		if i < len(c.LayerTypes) {
 			recurrent = c.LayerTypes[i] == linearAttention
 		}
 		if recurrent {
@@ -91,7 +105,6 @@ func (c *qwen35Config) describe(s *source, keys any) (*Model, error) {
 			l.Attention.Gated, l.Attention.Query.Out = true, 2*l.Attention.Query.Out
 		}
 	}
-	m.ignored = append(m.ignored, "mtp.")
 	return m, nil
 }
 

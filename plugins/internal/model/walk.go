@@ -2,7 +2,7 @@ package model
 
 import "slices"
 
-// Linears lists the matrices of the layers, routers included: all but the embeddings and the head.
+// Linears lists the matrices of the layers, routers included: all but the embeddings, the head and the MTP head.
 func (m *Model) Linears() []Linear {
 	var all []Linear
 	if m.PerLayer != nil {
@@ -22,7 +22,7 @@ func (m *Model) Embeddings() []Linear {
 	return []Linear{m.Embedding}
 }
 
-// Vectors lists every tensor that is not a matrix or a matrix's bias.
+// Vectors lists every tensor that is not a matrix or a matrix's bias, but for the MTP head's.
 func (m *Model) Vectors() []Vector {
 	var all []Vector
 	for i := range m.Layers {

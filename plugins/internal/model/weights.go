@@ -2,6 +2,7 @@ package model
 
 import (
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/format/hf"
@@ -30,29 +31,37 @@ func (m *Model) Open(f *hf.Folder) (*hf.Weights, error) {
 		w.Close()
 		return nil, err
 	}
+	if err := unfuse(w, m.MTP.Linears()); err != nil {
+		m.DropMTP(err)
+	}
 	return w, nil
 }
 
-// unfuse replaces the tensors that hold several matrices. What is missing stays so.
+// unfuse replaces the tensors that hold several matrices. What is missing stays so, and a fault changes nothing.
 func unfuse(w *hf.Weights, linears []Linear) error {
-	u := unfuser{Weights: w, used: map[string]bool{}}
+	u := unfuser{Weights: w, used: map[string]bool{}, added: map[string]hf.Tensor{}}
 	for _, l := range linears {
 		if l.Fused.Weight != "" {
 			u.weight(l)
 			u.bias(l)
 		}
 	}
+	if u.err != nil {
+		return u.err
+	}
+	maps.Copy(w.Tensors, u.added)
 	for name := range u.used {
 		delete(w.Tensors, name)
 	}
-	return u.err
+	return nil
 }
 
 // unfuser keeps its first fault.
 type unfuser struct {
 	*hf.Weights
-	used map[string]bool
-	err  error
+	used  map[string]bool
+	added map[string]hf.Tensor
+	err   error
 }
 
 func (u *unfuser) weight(l Linear) {
@@ -114,5 +123,5 @@ func (u *unfuser) add(name string, t hf.Tensor) {
 	if _, ok := u.Tensors[name]; ok {
 		u.err = hf.Invalid(t.Path, "tensor %s is stored twice: alone, and within a fused tensor", name)
 	}
-	u.Tensors[name] = t
+	u.added[name] = t
 }

@@ -31,7 +31,7 @@ type Generator struct {
 	Quantized func(model.Linear)
 }
 
-// Body writes all but the head.
+// Body writes all but the head. That includes an MTP head, if config.json names one.
 func (g *Generator) Body(m *model.Model) {
 	for _, l := range m.Embeddings() {
 		g.Plain(l, g.DType, ChoiceGain)
@@ -43,6 +43,17 @@ func (g *Generator) Body(m *model.Model) {
 	g.vector(m.FinalNorm, 1)
 	for i := range m.Layers {
 		g.layer(&m.Layers[i], m.Hidden)
+	}
+	if h := m.MTP; h != nil {
+		g.layer(&h.Layer, m.Hidden)
+		for _, v := range []model.Vector{h.EmbeddingNorm, h.HiddenNorm, h.FinalNorm} {
+			g.vector(v, 1)
+		}
+		if g.Quantized != nil {
+			g.Quantized(h.Projection)
+		} else {
+			g.Plain(h.Projection, g.DType, LayerGain)
+		}
 	}
 }
 

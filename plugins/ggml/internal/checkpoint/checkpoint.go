@@ -68,5 +68,10 @@ func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress fu
 	if c.plan.Caveat != "" {
 		hclog.Default().Warn(c.plan.Caveat, "model", c.folder.Name())
 	}
-	return c.cached(ctx, privateDir, progress)
+	_ = c.plan.CheckWeights() // It finds most faults of an MTP head, and converting reports any other.
+	path, err = c.cached(ctx, privateDir, progress)
+	if cause := c.plan.MTPError(); cause != nil && err == nil {
+		hclog.Default().Warn("the conversion leaves out the MTP head", "model", c.folder.Name(), "cause", cause)
+	}
+	return path, err
 }

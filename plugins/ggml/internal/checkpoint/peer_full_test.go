@@ -64,6 +64,9 @@ func TestTinyModelsAgreeWithLlamaCppsConverter(t *testing.T) {
 		// The peer leaves out these layer_types.
 		"gpt-oss": variant(t, "gpt-oss-usual-limit", "BF16", object{"layer_types": nil}),
 	}
+	for name := range mtpKeys {
+		folders[name+"-mtp"] = withMTP(t, name)
+	}
 	for _, name := range []string{
 		"llama", "llama-biases", "llama-linear", "llama-llama3", "llama-yarn", "mistral3", "ministral3", "qwen2-no-window", "qwen3",
 		"qwen3-moe-every-layer", "qwen35-multimodal", "qwen35-moe", "gemma3-multimodal", "gemma4", "gpt-oss-mxfp4", "glm4-moe",

@@ -35,7 +35,7 @@ func TestModelsOfRealSizesArePlanned(t *testing.T) {
 	for name, c := range map[string]struct {
 		arch    string
 		context int
-		// billions counts the parameters of the language model.
+		// billions counts the parameters of the language model, and of an MTP head that config.json names.
 		billions float64
 		config   string
 	}{
@@ -55,7 +55,7 @@ func TestModelsOfRealSizesArePlanned(t *testing.T) {
 		"gpt-oss-20b": {"gpt-oss", 131072, 20.9, `"model_type": "gpt_oss", "num_hidden_layers": 24, "num_local_experts": 32, "swiglu_limit": 7.0,
 			"rope_scaling": {"rope_type": "yarn", "factor": 32.0, "beta_fast": 32.0, "beta_slow": 1.0, "truncate": false,
 			"original_max_position_embeddings": 4096}, "layer_types": ` + windows(12, 1)},
-		"GLM-4.5-Air": {"glm4moe", 131072, 106.9, `"model_type": "glm4_moe", "head_dim": 128, "attention_bias": true, "partial_rotary_factor": 0.5,
+		"GLM-4.5-Air": {"glm4moe", 131072, 109.2, `"model_type": "glm4_moe", "head_dim": 128, "attention_bias": true, "partial_rotary_factor": 0.5,
 			"rope_scaling": null, "num_nextn_predict_layers": 1`},
 		"Mistral Small 3.1": {"mistral3", 131072, 23.6, `"model_type": "mistral3", "tie_word_embeddings": false, "text_config": {"model_type": "mistral",
 			"vocab_size": 131072, "hidden_size": 5120, "intermediate_size": 32768, "num_hidden_layers": 40, "head_dim": 128, "sliding_window": null}`},

@@ -18,7 +18,7 @@ import (
 )
 
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
-const Version = 5
+const Version = 6
 
 // Plan is a conversion as config.json describes it.
 type Plan struct {
@@ -34,11 +34,13 @@ type Plan struct {
 	folder *hf.Folder
 	// model is nil for BERT.
 	model *model.Model
-	// addTensors lists the mappings anew, from model.
+	// addTensors lists the mappings anew, from model, and sets the keys that depend on its MTP head.
 	addTensors func()
 	meta       gguf.Metadata
 	mappings   []mapping
-	computed   []gguf.Tensor
+	// The mappings from firstMTP on are the MTP head's.
+	firstMTP int
+	computed []gguf.Tensor
 	// unused names tensors that the source may hold, and that play no part.
 	unused []string
 	// wordPiece is set for that kind of vocabulary, in place of BPE.
@@ -140,6 +142,7 @@ func (p *Plan) open() (weights *hf.Weights, err error) {
 		weights, err = p.folder.Weights()
 	} else if weights, err = p.model.Open(p.folder); err == nil {
 		p.addTensors() // Only the weights tell how their names begin.
+		p.dropMTPIf(func(m mapping) error { return p.matchSources(m, weights) })
 	}
 	if err != nil {
 		return nil, err
@@ -161,15 +164,25 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	maps.Copy(meta, p.generalMetadata())
-	maps.Copy(meta, p.Metadata())
-	meta["general.name"] = loadableName(meta)
-
 	weights, err := p.open()
 	if err != nil {
 		return err
 	}
 	defer weights.Close()
+	// A bad value would show only after the file's header is written.
+	p.dropMTPIf(func(m mapping) error {
+		if m.optional {
+			return nil
+		}
+		return m.tensor(ctx, weights).Data(io.Discard)
+	})
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	maps.Copy(meta, p.generalMetadata())
+	maps.Copy(meta, p.Metadata())
+	meta["general.name"] = loadableName(meta)
+
 	tensors := slices.Clone(p.computed)
 	for _, m := range p.mappings {
 		if m.tokenTypes != "" {

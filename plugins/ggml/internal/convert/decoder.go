@@ -89,7 +89,6 @@ func (d *decoder) addSizes() {
 	m, a := d.m, d.attention
 	d.meta = gguf.Metadata{
 		"vocab_size":                       uint32(m.Vocab),
-		"block_count":                      uint32(len(m.Layers)),
 		"embedding_length":                 uint32(m.Hidden),
 		"attention.head_count":             uint32(a.Heads),
 		"attention.head_count_kv":          oneOrEach(layers(d, func(l *model.Layer) int32 { return int32(cmp.Or(l.Attention, a).KVHeads) })),

@@ -65,7 +65,7 @@ func (d *decoder) qwen35() {
 	d.refuseIf(n.Convolution.Taps < 2, "a linear_conv_kernel_dim of 1")
 	// libllama takes it for the unit length of queries and keys too.
 	d.refuseIf(d.m.NormEpsilon != model.UnitEpsilon, "an rms_norm_eps other than %g", model.UnitEpsilon)
-	d.meta["attention.recurrent_layers"] = recurrent
+	d.meta[recurrentKey] = recurrent
 	d.meta["ssm.conv_kernel"] = uint32(n.Convolution.Taps)
 	d.meta["ssm.state_size"] = uint32(n.KeySize)
 	d.meta["ssm.group_count"] = uint32(n.KeyHeads)

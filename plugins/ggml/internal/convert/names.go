@@ -23,6 +23,7 @@ func (d *decoder) nameTensors() {
 	for i := range m.Layers {
 		names{d, fmt.Sprintf("blk.%d.", i)}.layer(&m.Layers[i])
 	}
+	d.addMTP()
 }
 
 // names adds the tensors whose names have one prefix.

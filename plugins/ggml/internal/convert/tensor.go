@@ -60,22 +60,15 @@ func (p *Plan) match(weights *hf.Weights) error {
 		if slices.Contains(p.unused, name) || p.model != nil && p.model.Ignores(name) {
 			delete(rest, name)
 		} else if hf.Floats[t.DType].Bytes == 0 { // First, as a quantized matrix may have other names.
-			return hf.Unsupported(t.Path, "tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", name, t.DType)
+			return notFloats(name, t)
 		}
 	}
 	for _, m := range p.mappings {
 		for _, s := range m.sources {
-			t, ok := weights.Tensors[s.name]
 			delete(rest, s.name)
-			switch {
-			case !ok && m.optional:
-			case !ok:
-				return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", s.name)
-			case !slices.Equal(t.Shape, s.shape):
-				return hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", s.name, t.Shape, hf.ConfigFile, s.shape)
-			case m.mxfp4 && t.MXFP4 == nil:
-				return hf.LeaveToOthers(hf.Unsupported(t.Path, "tensor %s is %s, but %s says that the experts are MXFP4", s.name, t.DType, hf.ConfigFile))
-			}
+		}
+		if err := p.matchSources(m, weights); err != nil {
+			return err
 		}
 	}
 	if len(rest) > 0 {
@@ -83,6 +76,27 @@ func (p *Plan) match(weights *hf.Weights) error {
 		return hf.Unsupported(rest[name].Path, "tensor %s has no place in the model that %s describes", name, hf.ConfigFile)
 	}
 	return nil
+}
+
+func (p *Plan) matchSources(m mapping, weights *hf.Weights) error {
+	for _, s := range m.sources {
+		switch t, ok := weights.Tensors[s.name]; {
+		case !ok && m.optional:
+		case !ok:
+			return hf.Invalid(p.folder.Dir, "tensor %s is missing from the weights", s.name)
+		case hf.Floats[t.DType].Bytes == 0:
+			return notFloats(s.name, t)
+		case !slices.Equal(t.Shape, s.shape):
+			return hf.Invalid(t.Path, "tensor %s has shape %v, but %s implies %v", s.name, t.Shape, hf.ConfigFile, s.shape)
+		case m.mxfp4 && t.MXFP4 == nil:
+			return hf.LeaveToOthers(hf.Unsupported(t.Path, "tensor %s is %s, but %s says that the experts are MXFP4", s.name, t.DType, hf.ConfigFile))
+		}
+	}
+	return nil
+}
+
+func notFloats(name string, t hf.Tensor) error {
+	return hf.Unsupported(t.Path, "tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", name, t.DType)
 }
 
 // tensor streams matched weights.

@@ -1,13 +1,16 @@
 """Run llama.cpp's converter on tiny models, whose vocabularies it would refuse.
 
 Usage: python peer.py CONVERTER_FOLDER MODEL_FOLDER...
-Each model's folder gets peer.gguf, without a vocabulary or an MTP head.
+Each model's folder gets peer.gguf, without a vocabulary. It has an MTP head if
+config.json names one.
 """
 
 import importlib
 import runpy
 import sys
 from pathlib import Path
+
+MTP_KEYS = ["mtp_num_hidden_layers", "num_nextn_predict_layers"]
 
 
 def main() -> None:
@@ -16,14 +19,15 @@ def main() -> None:
     conversion = importlib.import_module("conversion")
     conversion.load_all_models()
     classes = [conversion.ModelBase]
-    while classes:
-        model = classes.pop()
+    for model in classes:
         model.set_vocab = lambda _: None
-        model.no_mtp = True
         classes += model.__subclasses__()
 
     script = str(converter / "convert_hf_to_gguf.py")
     for folder in folders:
+        config = (folder / "config.json").read_text()
+        for model in classes:
+            model.no_mtp = not any(key in config for key in MTP_KEYS)
         sys.argv = [script, str(folder), "--outtype", "f16"]
         sys.argv += ["--outfile", str(folder / "peer.gguf")]
         runpy.run_path(script, run_name="__main__")

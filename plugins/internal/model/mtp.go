@@ -1,0 +1,81 @@
+package model
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// MTP is a multi-token prediction head: one more layer, which guesses the token after next.
+//
+// Its input at a position is Projection of two vectors side by side: EmbeddingNorm of that token's embedding, and HiddenNorm
+// of the model's state at the position before, after the model's FinalNorm. The first position has zeros for a state.
+// Its own state, after its own FinalNorm, gives the logits, and stands for the model's in a further guess.
+type MTP struct {
+	EmbeddingNorm, HiddenNorm Vector
+	Projection                Linear
+	// Layer has attention, whose CacheLayer is the number of the model's layers.
+	Layer     Layer
+	FinalNorm Vector
+	// Embedding and Head, in a checkpoint that has them, take the place of the model's.
+	Embedding, Head Linear
+}
+
+// Linears lists the head's matrices, but for Embedding and Head.
+func (h *MTP) Linears() []Linear {
+	if h == nil {
+		return nil
+	}
+	return append(h.Layer.Linears(), h.Projection)
+}
+
+// Vectors lists the head's vectors.
+func (h *MTP) Vectors() []Vector {
+	if h == nil {
+		return nil
+	}
+	return append(h.Layer.Vectors(), h.EmbeddingNorm, h.HiddenNorm, h.FinalNorm)
+}
+
+// WithMTPLayer lists the layers, and last that of the MTP head if there is one.
+func (m *Model) WithMTPLayer() []Layer {
+	if m.MTP == nil {
+		return m.Layers
+	}
+	return append(slices.Clip(m.Layers), m.MTP.Layer)
+}
+
+// OfMTP describes what follows the MTP head's Projection, as a model of one layer.
+func (m *Model) OfMTP() *Model {
+	head := *m
+	head.Layers, head.FinalNorm, head.MTP = []Layer{m.MTP.Layer}, m.MTP.FinalNorm, nil
+	return &head
+}
+
+// DropMTP leaves the model without its head, for that cause.
+func (m *Model) DropMTP(cause error) { m.MTP, m.MTPError = nil, cause }
+
+// takeMTP makes a head of the last layer, if that key of config.json or the weights say that there is one.
+// No fault of a head is the model's.
+func (c *config) takeMTP(m *Model, key string, head MTP) {
+	head.Layer, m.Layers = m.Layers[c.Layers], m.Layers[:c.Layers]
+	head.Projection.In, head.Projection.Out = 2*c.Hidden, c.Hidden
+	s, stored := c.source, false
+	for name := range s.tensors {
+		stored = stored || strings.HasPrefix(name, c.name(c.Layers, ""))
+	}
+	var keys map[string]json.RawMessage
+	_ = s.DecodeConfig(&keys)
+	layers := string(keys[key])
+	switch named := !slices.Contains([]string{"", "null", "0"}, layers); {
+	case !named && !stored:
+	case named && layers != "1":
+		m.MTPError = s.unsupported("%s is %s, and only a head of one layer is supported", key, layers)
+	case string(keys["mtp_use_dedicated_embeddings"]) == "true":
+		m.MTPError = s.unsupported("mtp_use_dedicated_embeddings is true, which is not supported")
+	case s.tensors != nil && !stored:
+		m.MTPError = s.invalid("%s is 1, and the weights have no MTP head", key)
+	default:
+		m.MTP = &head
+	}
+}
