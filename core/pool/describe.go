@@ -118,7 +118,7 @@ func (r *runner) inspect(ctx context.Context, idle host.Idle) (sdk.Info, error) 
 	spec := r.recipe.Spec()
 	if r.recipe.Source != "" {
 		var err error
-		if spec.Source, err = r.peek(ctx, r.recipe.Source); err != nil {
+		if spec.Source, err = r.peek(ctx, r.pool.hub, r.recipe.Source); err != nil {
 			return sdk.Info{}, err
 		}
 	}

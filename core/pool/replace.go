@@ -79,7 +79,7 @@ func (r *runner) lookFor(ctx context.Context) error {
 	defer cancel()
 	_, err := r.inspect(ctx, nil)
 	if draft := r.recipe.Draft.Source; err == nil && draft != "" {
-		if _, err = r.peek(ctx, draft); err != nil {
+		if _, err = r.peek(ctx, r.pool.hub.OrDrafts(), draft); err != nil {
 			err = fmt.Errorf("the draft model: %w", err)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // accepted both the model and its draft.
 func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.Choice, err error) {
 	spec = r.recipe.Spec()
-	model, err := r.resolve(ctx, r.recipe.Source)
+	model, err := r.resolve(ctx, r.pool.hub, r.recipe.Source)
 	if err != nil {
 		return spec, chosen, err
 	}
@@ -29,6 +29,8 @@ func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.
 		if spec.Draft.Source, err = r.fetchDraft(ctx, chosen.Engine, spec); err != nil {
 			err = sdk.Errorf(sdk.Unavailable, "the draft model: %v", err)
 		}
+	} else if !spec.Draft.NoMTP {
+		err = model.FetchHead(ctx, spec.Draft.MTP)
 	}
 	if err == nil {
 		err = model.Fetch(ctx, chosen.Info.Files)
@@ -44,7 +46,7 @@ func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.
 }
 
 // resolve downloads what an engine needs to see of a source. A model without one has nothing to download.
-func (r *runner) resolve(ctx context.Context, written string) (*hub.Snapshot, error) {
+func (r *runner) resolve(ctx context.Context, downloads *hub.Client, written string) (*hub.Snapshot, error) {
 	if written == "" {
 		return &hub.Snapshot{}, nil
 	}
@@ -52,7 +54,7 @@ func (r *runner) resolve(ctx context.Context, written string) (*hub.Snapshot, er
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := r.pool.hub.Resolve(ctx, source)
+	snapshot, err := downloads.Resolve(ctx, source)
 	if err != nil {
 		return nil, sourceError{err}
 	}
@@ -60,7 +62,7 @@ func (r *runner) resolve(ctx context.Context, written string) (*hub.Snapshot, er
 }
 
 func (r *runner) fetchDraft(ctx context.Context, engine string, spec sdk.ModelSpec) (sdk.Source, error) {
-	draft, err := r.resolve(ctx, r.recipe.Draft.Source)
+	draft, err := r.resolve(ctx, r.pool.hub.OrDrafts(), r.recipe.Draft.Source)
 	if err != nil {
 		return sdk.Source{}, err
 	}
@@ -72,12 +74,12 @@ func (r *runner) fetchDraft(ctx context.Context, engine string, spec sdk.ModelSp
 }
 
 // peek finds a source's small files, and downloads no weights.
-func (r *runner) peek(ctx context.Context, written string) (sdk.Source, error) {
+func (r *runner) peek(ctx context.Context, downloads *hub.Client, written string) (sdk.Source, error) {
 	source, err := hub.ParseSource(written, r.recipe.dir)
 	if err != nil {
 		return sdk.Source{}, err
 	}
-	snapshot, err := r.pool.hub.Peek(ctx, source)
+	snapshot, err := downloads.Peek(ctx, source)
 	if err != nil {
 		return sdk.Source{}, err
 	}

@@ -29,7 +29,7 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 		return eval.Model{}, errors.New("the source is empty")
 	}
 	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
-	o.Set = append([]string{fmt.Sprint("context=", l.context), "parallel=1"}, o.Set...)
+	o.Set = append([]string{fmt.Sprint("context=", l.context), "parallel=1", "draft.ngram=false", "draft.mtp=false"}, o.Set...)
 	c, err := loadConfig(ctx, o)
 	if err != nil {
 		return eval.Model{}, err
@@ -75,7 +75,7 @@ func (l *evalLoader) chooseEngine(
 	if err != nil {
 		return false, err
 	}
-	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options}
+	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options, Draft: sdk.Draft{NoMTP: true}}
 	launcher := host.Launcher{Blocks: c.Engines, Log: l.log}
 	if isReference && model.Engine == "" {
 		if chosen, err := launcher.Choose(ctx, "exl", spec); err == nil {

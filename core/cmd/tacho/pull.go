@@ -40,10 +40,21 @@ func pull(ctx context.Context, written, engine string) error {
 	if err != nil {
 		return err
 	}
-	snapshot, err := hub.New(newLogger("info"), os.Stderr).Refresh(ctx, source)
+	snapshot, err := hub.New(newLogger("info"), os.Stderr).OrDrafts().Refresh(ctx, source)
 	if err != nil {
 		return err
 	}
+	if !snapshot.IsDraft {
+		if err := complete(ctx, snapshot, engine); err != nil {
+			return err
+		}
+	}
+	fmt.Println(snapshot.Source.Path)
+	return nil
+}
+
+// complete downloads the rest of a model that an engine accepts.
+func complete(ctx context.Context, snapshot *hub.Snapshot, engine string) error {
 	chosen, err := host.Launcher{Log: newLogger("warn")}.Choose(ctx, engine, sdk.ModelSpec{Source: snapshot.Source})
 	if err != nil {
 		return snapshot.Explain(err)
@@ -52,6 +63,5 @@ func pull(ctx context.Context, written, engine string) error {
 	if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
 		return err
 	}
-	fmt.Println(snapshot.Source.Path)
-	return nil
+	return snapshot.FetchHead(ctx, false)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 // models reads the headers of those that are on this machine, and returns all by their engines.
@@ -28,6 +29,7 @@ func (r *report) models(ctx context.Context, c *config.Config, downloads *hub.Cl
 		byEngine[owner] = append(byEngine[owner], m)
 		found.Text = name + ": " + found.Text
 		if r.add("model", found); m.Draft.Source != "" {
+			e.downloads = downloads.OrDrafts()
 			_, found = e.examine(ctx, m.Draft.Source)
 			found.Text = name + "'s draft: " + found.Text
 			r.add("model", found)
@@ -86,7 +88,7 @@ func (e *examiner) examine(ctx context.Context, written string) (engine string, 
 		return engine, fatal(err, "If its engine works, change the model's block, or get its files again.")
 	}
 	for _, name := range info.Files {
-		if _, err := os.Stat(filepath.Join(snapshot.Source.Path, name)); err != nil && source.Repo != "" {
+		if _, err := os.Stat(filepath.Join(snapshot.Source.Path, name)); err != nil && source.Repo != "" && !ggufname.Is(snapshot.Source.Path) {
 			return engine, notDownloaded(source, e.downloads)
 		}
 	}

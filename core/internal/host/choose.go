@@ -24,6 +24,7 @@ type Choice struct {
 // Choose has the named engine inspect a model. With no name it asks the default engines in turn, and the
 // first that does not disown the model has the last word, so that a damaged model gets its own engine's message.
 func (l Launcher) Choose(ctx context.Context, engine string, spec sdk.ModelSpec) (Choice, error) {
+	spec.Draft.MTP = false // The head may be yet to download, so that is for the load to insist on.
 	if engine != "" && !slices.Contains(config.DefaultEngines, engine) {
 		return l.inspect(ctx, engine, spec)
 	}
@@ -97,13 +98,17 @@ func noEngine(refusals []error) error {
 	return sdk.Errorf(sdk.Unsupported, "no engine can run this model as it is; use a GGUF file of it. %s", strings.Join(named, ". "))
 }
 
-// InspectDraft has a model's engine inspect a draft model, as both run in one process. The spec is the model's.
+// InspectDraft has a model's engine inspect its draft, as both run in one process. The spec is the model's.
+// The Info is the draft's own, and is empty for a head.
 func (l Launcher) InspectDraft(ctx context.Context, engine string, spec sdk.ModelSpec, draft sdk.Source) (sdk.Info, error) {
-	model := spec.Source
-	spec.Source = draft
-	c, err := l.inspect(ctx, engine, spec)
+	model, alone := spec.Source, spec
+	alone.Source, alone.Draft = draft, sdk.Draft{NoMTP: true}
+	c, err := l.inspect(ctx, engine, alone)
 	if err == nil {
 		l.Done(c)
+	} else if engine == headsEngine && !disowns(err) {
+		spec.Draft.Source = draft
+		return sdk.Info{}, l.inspectHead(ctx, spec)
 	}
 	if !disowns(err) || !slices.Contains(config.DefaultEngines, engine) {
 		return c.Info, err
@@ -114,6 +119,19 @@ func (l Launcher) InspectDraft(ctx context.Context, engine string, spec sdk.Mode
 		}
 	}
 	return c.Info, fmt.Errorf("%w; use a draft that runs on %s, as the model does", err, engine)
+}
+
+// headsEngine takes a head for a draft. That is no model, and can be inspected only beside one.
+const headsEngine = "ggml"
+
+func (l Launcher) inspectHead(ctx context.Context, spec sdk.ModelSpec) error {
+	c, err := l.inspect(ctx, headsEngine, spec)
+	if err != nil {
+		// Callers say that it is the draft's fault.
+		return sdk.Errorf(sdk.AsError(err).Kind, "%s", strings.TrimPrefix(err.Error(), "the draft model: "))
+	}
+	l.Done(c)
+	return nil
 }
 
 // disowns recognises a refusal that blames the choice of engine, and not the model.

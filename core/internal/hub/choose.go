@@ -14,7 +14,7 @@ import (
 // wanted is what decides among a commit's files.
 type wanted struct {
 	Source
-	addOn bool
+	addOn, orDrafts bool
 	// earlier is the GGUF file that the source gave before, or "".
 	earlier string
 	// recorded has the files that any source gave.
@@ -30,6 +30,8 @@ type choice struct {
 	gguf bool
 	// projector is the mmproj file that goes with a GGUF model, or "".
 	projector string
+	// draft says that the files are a draft's side file.
+	draft bool
 }
 
 func (w wanted) choose(files listing) (choice, error) {
@@ -38,6 +40,12 @@ func (w wanted) choose(files listing) (choice, error) {
 		return w.chooseNamed(files)
 	case w.addOn:
 		return w.chooseAddOn(files)
+	case w.orDrafts:
+		if name, err := w.loneDraft(files); err != nil {
+			return choice{}, err
+		} else if name != "" {
+			return w.take(files, name)
+		}
 	}
 	return w.chooseAmong(files, files.ggufs().Models())
 }
@@ -60,6 +68,8 @@ func (w wanted) folder() string {
 	dir, _ := path.Split(w.File)
 	return dir
 }
+
+func (w wanted) inFolder(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
 
 // chooseNamed takes any file, a side file included. Its folder may be left out, and its case may differ.
 func (w wanted) chooseNamed(files listing) (choice, error) {
@@ -87,14 +97,13 @@ func (w wanted) chooseNamed(files listing) (choice, error) {
 // chooseAmong picks a GGUF model if there is one of the type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
 func (w wanted) chooseAmong(files listing, models ggufname.Files) (choice, error) {
-	inFolder := func(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
-	models = models.Only(inFolder)
+	models = models.Only(w.inFolder)
 	_, hasConfig := files["config.json"]
 	converts := w.File == "" && files.hasAtTop(".safetensors") && (hasConfig || w.addOn || len(models) == 0)
 	if tagged := models.Tagged(w.Type); len(tagged) > 0 && (w.Type != "" || !converts) {
 		return w.take(files, w.preferred(tagged))
 	}
-	all, small, cut := files.ggufs(), smallFiles(files), files.inPieces().Only(inFolder).Tagged(w.Type)
+	all, small, cut := files.ggufs(), smallFiles(files), files.inPieces().Only(w.inFolder).Tagged(w.Type)
 	switch {
 	case converts && len(small) > 0:
 	case len(cut) > 0:
@@ -144,7 +153,7 @@ func byCachedOrder(a, b ggufname.File) int {
 
 // take chooses a GGUF file by its first part. A model brings its projector.
 func (w wanted) take(files listing, first string) (choice, error) {
-	picked := choice{files: ggufname.Parts(first), gguf: true}
+	picked := choice{files: ggufname.Parts(first), gguf: true, draft: slices.Contains(files.ggufs().Drafts().Names(), first)}
 	if part := files.lacks(picked.files); part != "" {
 		return choice{}, notFound("a part of the model is missing: " + part)
 	}

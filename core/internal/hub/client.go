@@ -28,6 +28,7 @@ type Client struct {
 	progress  *progress
 	noWeights bool
 	addOn     bool
+	orDrafts  bool
 }
 
 // New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
@@ -69,7 +70,7 @@ func envPath(name, fallback string) string {
 // A cached source stays at its commit, and what is cached is used without a request.
 func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
-		return resolveLocal(src)
+		return c.resolveLocal(src)
 	}
 	for _, reading := range src.readings() {
 		repo := c.repo(reading)
@@ -87,7 +88,7 @@ func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
 // Refresh is [Client.Resolve] at the commit that the hub now gives for the revision.
 func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
-		return resolveLocal(src)
+		return c.resolveLocal(src)
 	}
 	for _, reading := range src.readings() {
 		if commit, err := c.api.commit(ctx, src.Repo, reading.revision()); err == nil {
@@ -128,10 +129,11 @@ func (c *Client) repo(src Source) *repo {
 		progress:  c.progress,
 		noWeights: c.noWeights,
 		addOn:     c.addOn,
+		orDrafts:  c.orDrafts,
 	}
 }
 
-func resolveLocal(src Source) (*Snapshot, error) {
+func (c *Client) resolveLocal(src Source) (*Snapshot, error) {
 	if err := userfile.BrokenLink(src.Path); err != nil {
 		return nil, fmt.Errorf("%s: %w", src.Path, err)
 	} else if _, err := os.Stat(src.Path); errors.Is(err, fs.ErrNotExist) {
@@ -139,7 +141,11 @@ func resolveLocal(src Source) (*Snapshot, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return &Snapshot{Source: sdk.Source{Path: src.Path, Type: src.Type}}, nil
+	s := &Snapshot{Source: sdk.Source{Path: src.Path, Type: src.Type}}
+	if c.orDrafts {
+		return s, describe(src, s.narrowToDraft())
+	}
+	return s, nil
 }
 
 func describe(src Source, err error) error {
@@ -152,7 +158,13 @@ func describe(src Source, err error) error {
 // Snapshot is a resolved source.
 type Snapshot struct {
 	Source sdk.Source
-	repo   *repo // nil for a local source
+	// IsDraft says that the source gave a draft's side file, which no engine need accept as a model.
+	IsDraft bool
+	repo    *repo // nil for a local source
+	// file is a GGUF's name in the repository, or "".
+	file string
+	// fresh says that the source was just downloaded or updated.
+	fresh bool
 }
 
 // Explain adds to an engine's refusal of a repository's safetensors that it has GGUF files too.
@@ -169,9 +181,9 @@ func (s *Snapshot) Explain(refusal error) error {
 }
 
 // Fetch downloads those of the named files that the snapshot's folder lacks.
-// It does nothing for a local source.
+// It does nothing for a local source or a GGUF file.
 func (s *Snapshot) Fetch(ctx context.Context, files []string) error {
-	if s.repo == nil {
+	if s.repo == nil || s.file != "" {
 		return nil
 	}
 	return describe(Source{Repo: s.repo.src.Repo}, s.repo.fetch(ctx, s.Source.Revision, files))

@@ -19,6 +19,7 @@ type repo struct {
 	api              *api
 	progress         *progress
 	noWeights, addOn bool
+	orDrafts         bool
 }
 
 // moveTo resolves the source at a commit, and makes that the revision's.
@@ -62,15 +63,19 @@ func (r *repo) resolve(ctx context.Context, commit string, updating bool) (*Snap
 	if picked.gguf && !r.noWeights && !r.addOn {
 		r.cache.setRecord(r.src, record{name: picked.files[0], commit: commit})
 	}
-	path := r.cache.snapshot(commit)
+	s := &Snapshot{IsDraft: picked.draft, repo: r, fresh: updating || !cached}
 	if picked.gguf {
-		path = filepath.Join(path, picked.files[0])
+		s.file = picked.files[0]
 	}
-	return &Snapshot{Source: sdk.Source{Path: path, Type: r.src.Type, Revision: commit}, repo: r}, nil
+	s.Source = sdk.Source{Path: filepath.Join(r.cache.snapshot(commit), s.file), Type: r.src.Type, Revision: commit}
+	return s, nil
 }
 
 func (r *repo) wanted(commit string) wanted {
-	return wanted{Source: r.src, addOn: r.addOn, earlier: r.earlier().name, recorded: r.cache.recorded(), present: r.cache.present(commit)}
+	return wanted{
+		Source: r.src, addOn: r.addOn, orDrafts: r.orDrafts,
+		earlier: r.earlier().name, recorded: r.cache.recorded(), present: r.cache.present(commit),
+	}
 }
 
 // pick chooses among a commit's files. Other programs leave snapshots with no listing, whose files may be
