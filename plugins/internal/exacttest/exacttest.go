@@ -28,8 +28,6 @@ type Subject struct {
 	Draft string
 	// Options are added to those that the schedules choose. A kv_type holds for all of them.
 	Options sdk.Values
-	// NoDrafts is for a model that cannot take a token back.
-	NoDrafts bool
 }
 
 // schedulesPerWorkload lets several schedules share the replies that they are held to, each of which takes a load.

@@ -69,10 +69,14 @@ func (s *schedule) newLife(random *rand.Rand, kind int) life {
 		l.options["micro_batch"] = pick(random, 16, 33, 256, 256)
 	}
 	switch drafts := random.IntN(3); {
-	case drafts == 1 && !s.NoDrafts:
-		l.spec.Draft.NGram = true
+	case drafts == 1:
+		l.spec.Draft = sdk.Draft{NGram: true, NoMTP: true}
 	case drafts == 2 && s.Draft != "":
-		l.spec.Draft.Source.Path = s.Draft
+		l.spec.Draft = sdk.Draft{NoNGram: true, Source: sdk.Source{Path: s.Draft}}
+	case drafts == 2:
+		l.spec.Draft.NoNGram = true // The model's own head drafts, if it has one.
+	default:
+		l.spec.Draft = noDrafts
 	}
 	requests := slices.Concat(s.short, s.short)
 	random.Shuffle(len(requests), func(i, j int) { requests[i], requests[j] = requests[j], requests[i] })

@@ -16,6 +16,8 @@ import (
 // tightContext is that of the schedules whose KV cache holds a single context.
 const tightContext = 256
 
+var noDrafts = sdk.Draft{NoNGram: true, NoMTP: true}
+
 // workload is requests that share prefixes, each with the reply that it gets alone.
 type workload struct {
 	Subject
@@ -90,7 +92,7 @@ func (w *workload) add(t *testing.T, prompt []int32, earlier, tokens int) *reque
 	if w.Options["adapters"] != nil && len(w.short) != 2 {
 		r.Adapters = []sdk.Adapter{{Scale: 0.75}}
 	}
-	b := w.open(t, sdk.ModelSpec{Context: Context, Parallel: 1}, sdk.Values{"threads": 1})
+	b := w.open(t, sdk.ModelSpec{Context: Context, Parallel: 1, Draft: noDrafts}, sdk.Values{"threads": 1})
 	defer func() { require.NoError(t, b.Close(t.Context())) }()
 	var err error
 	r.alone, err = r.send(t.Context(), b, func(int) {})

@@ -25,6 +25,11 @@ var windowPatterns = map[string]windowPattern{
 	"olmo2": {period: 4}, "plamo3": {period: 8}, "smallthinker": {period: 4, fullFirst: true, window: 4096},
 }
 
+// keepStates has the recurrent architectures whose last few states libllama can keep.
+var keepStates = []string{
+	"bailingmoe3", "deepseek4", "glm5-next", "kimi-k3", "lfm2", "lfm2moe", "nemotron_h", "nemotron_h_moe", "qwen35", "qwen35moe", "qwen4exp",
+}
+
 // memory works out from a header what libllama keeps of a sequence. Tests hold it to libllama on every architecture.
 type memory struct {
 	*outline
@@ -71,7 +76,7 @@ func (m memory) describe(model *offload.Model) (trunk int) {
 	// DeepSeek V4 gives each sequence a stream unasked, and MiniMax-M3 attends sparsely only if it is asked to.
 	compressed := strings.HasPrefix(m.arch, "deepseek4")
 	model.Streams = compressed || m.arch == "minimax-m3"
-	model.Unfused = m.arch == "grok"
+	model.Unfused, model.KeepsStates = m.arch == "grok", slices.Contains(keepStates, m.arch)
 
 	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", math.MaxInt32)
 	recurrent, windows, indexers, ratios := m.recurrent(), m.windows(), m.indexers(), m.each("attention.compress_ratios", 0)

@@ -85,14 +85,36 @@ func requireExactSteps(t *testing.T, path string) {
 	}
 }
 
+func TestRepliesAreExactOnHybrids(t *testing.T) {
+	requireOwnKernels(t)
+	// With a draft model, libllama keeps Qwen3.5's last states. Otherwise they are copied.
+	model := testmodel.Architecture(t, "qwen35-dense")
+	exacttest.Prove(t, exacttest.Subject{Name: "qwen35", Plugin: Plugin(), Model: model, Draft: testmodel.Architecture(t, "mamba2-dense")})
+}
+
 // These have other kinds of memory or of attention than the models of TestRepliesAreExact.
 func TestSchedulesAreExactOnEachKindOfMemory(t *testing.T) {
 	requireOwnKernels(t)
-	for name, recurrent := range map[string]bool{
-		"mamba2-dense": true, "qwen35-dense": true, "gpt-oss-moe": false, "deepseek2-moe": false, "gemma4-moe": false,
-	} {
+	for _, name := range []string{"mamba2-dense", "gpt-oss-moe", "deepseek2-moe", "gemma4-moe"} {
 		t.Run(name, func(t *testing.T) {
-			exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: testmodel.Architecture(t, name), NoDrafts: recurrent})
+			exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: testmodel.Architecture(t, name)})
+		})
+	}
+}
+
+func TestEveryArchitectureTakesGuessesBack(t *testing.T) {
+	requireOwnKernels(t)
+	for _, name := range testmodel.Architectures(t) {
+		t.Run(name, func(t *testing.T) {
+			path, tolerance := testmodel.Architecture(t, name), 0.0
+			if err := prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: path}, Context: 256}); err != nil {
+				require.Equal(t, sdk.Unsupported, sdk.AsError(err).Kind, err)
+				t.Skip(err)
+			}
+			if slices.Contains(inexact, name[:strings.LastIndexByte(name, '-')]) {
+				tolerance = 0.01
+			}
+			requireRollbacks(t, path, tolerance, 16)
 		})
 	}
 }

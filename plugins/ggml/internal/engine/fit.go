@@ -41,7 +41,7 @@ func (p *prepared) request(s native.Sizes, onGPU bool) offload.Request {
 func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int64, _ error) {
 	s := p.wantedSizes(spec)
 	r := p.request(s, true)
-	r.LeastKVTokens = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext))
+	r.LeastKVTokens, r.NGram = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext)), !spec.Draft.NoNGram
 	at, plan, err := place(spec, p.options, p.devices, r)
 	if err != nil || at.onGPU() {
 		s.KVTokens, s.Context = plan.KVTokens, min(s.Context, plan.KVTokens)
@@ -49,8 +49,11 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 	}
 	r = p.request(s, false)
 	cacheBytes := func(tokens int) int64 { return r.CacheBytes(r.Model, tokens) + r.CacheBytes(r.Draft, tokens) }
-	s, err = s.Fit(spec, cacheBytes, native.WeightsAside(native.FreeRAM(), p.target.WeightBytes+p.draft.WeightBytes+r.AddOns))
-	return at, p.withStreams(s), p.request(s, false).OnCPU().RAM, err
+	free := native.WeightsAside(native.FreeRAM(), p.target.WeightBytes+p.draft.WeightBytes+r.AddOns)
+	s, err = s.Fit(spec, cacheBytes, free)
+	r = p.request(s, false)
+	at.rollback = r.RollbackOnCPU(free)
+	return at, p.withStreams(s), r.With(at.rollback).OnCPU().RAM, err
 }
 
 // withStreams runs only as many requests together as have a whole context each, where they cannot share a pool.

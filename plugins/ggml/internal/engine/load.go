@@ -3,6 +3,7 @@ package engine
 import (
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
@@ -72,12 +73,22 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 		return err
 	}
 	m.limits.SlidingWindow, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
+	m.microBatch = int(params.NUbatch)
+	m.rollback = rollback{depth: int(llama.NRsSeq(m.context)), undoable: map[sched.Seq]int{}, copyPart: partialState, mostCopies: s.Parallel}
+	if at.rollback.OnDevice {
+		m.copyPart, m.mostCopies = partialState|onDevice, limits.Sequences
+	}
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
 	m.releaseLogits()
 	m.batch = llama.BatchInit(int32(m.limits.Batch), 0, 1)
 	if err := m.warmUp(); err != nil {
 		return err
+	}
+	if !m.limits.Rewinds && at.rollback.Off {
+		hclog.Default().Warn("there is no memory to take guesses back, so this model gets no drafts: lower context, kv_tokens or parallel")
+	} else if !m.limits.Rewinds {
+		m.limits.Rollback = mostGuesses
 	}
 	_, micro := o.batches(at.onGPU())
 	m.tune(at.onGPU(), micro, m.hook.AllAttention())
@@ -87,7 +98,10 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 // warmUp pages the weights in, so that the first request does not pay for it, and sees whether a token can be taken back.
 func (m *model) warmUp() error {
 	_, err := whileIntact(m.watch, func() ([]sched.Row, error) { return m.decode([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}) })
-	m.limits.Rewinds = err == nil && m.remove(0, 1)
+	if err == nil && m.copyPart&onDevice != 0 {
+		err = m.reserveCopies()
+	}
+	m.limits.Rewinds = err == nil && m.depth == 0 && m.remove(0, 1)
 	m.clear(0)
 	return err
 }

@@ -29,6 +29,8 @@ type model struct {
 	positions positions
 	threads   *native.Threads
 	vocabSize int
+	rollback
+	microBatch int
 	// window is the span of sliding-window attention, or 0 if no sequence can outgrow one.
 	window int
 	// shortWindow says that the window layers have room for little more than each sequence's window.
@@ -44,7 +46,8 @@ type model struct {
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
 	// decoded, if set, is called after each batch of new tokens, while libllama holds their hidden states.
-	// The spans are in the batch's order, and the ledger has them.
+	// The spans are in the batch's order, and the ledger has them. It is not called for a replay, in which
+	// Truncate or Fork cut a sequence further back than they were asked to, and compute the rest again.
 	decoded func([]sched.Span) error
 }
 
@@ -73,13 +76,29 @@ func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
 		llama.SetNThreads(m.context, n, n)
 	}
 	defer m.threads.StepEnded()
-	// libllama drops an adapter whose scale is 0, and does nothing if the scales are those that it has.
-	if scales := spans[0].Scales; len(scales) > 0 && llama.SetAdaptersLora(m.context, m.adapters, scales) != 0 {
-		return nil, fmt.Errorf("llama.cpp refused the adapters: %s", libraryLog.take())
+	if err := m.useAdapters(spans[0].Scales); err != nil {
+		return nil, err
 	}
-	if spans[0].Tile != nil {
+	clear(m.undoable)
+	switch {
+	case spans[0].Tile != nil:
+		m.settle(spans[0].Seq)
 		return nil, m.computeTile(spans[0])
+	case m.limits.Rollback > 0:
+		return m.decodeGuesses(spans)
 	}
+	return m.decodeAll(spans)
+}
+
+func (m *model) useAdapters(scales []float32) error {
+	// libllama drops an adapter whose scale is 0, and does nothing if the scales are those that it has.
+	if len(scales) > 0 && llama.SetAdaptersLora(m.context, m.adapters, scales) != 0 {
+		return fmt.Errorf("llama.cpp refused the adapters: %s", libraryLog.take())
+	}
+	return nil
+}
+
+func (m *model) decodeAll(spans []sched.Span) ([]sched.Row, error) {
 	if m.split != nil {
 		return m.decodeEach(m.split(spans))
 	}
@@ -102,9 +121,9 @@ func (m *model) computeTile(span sched.Span) error {
 // end is the position of a sequence's next token.
 func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.ledger.Len(s)) }
 
-func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
-	outputs, err := m.fill(spans)
-	if err != nil {
+// compute adds the spans to their sequences, and returns the positions in the batch whose logits are wanted.
+func (m *model) compute(spans []sched.Span) (outputs []int32, err error) {
+	if outputs, err = m.fill(spans); err != nil {
 		return nil, err
 	}
 	if err := decodeBatch(m.context, m.batch, len(m.gpus) > 0); err != nil {
@@ -112,6 +131,14 @@ func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
 	}
 	for _, span := range spans {
 		m.ledger.Append(span.Seq, len(span.Tokens))
+	}
+	return outputs, nil
+}
+
+func (m *model) decode(spans []sched.Span) ([]sched.Row, error) {
+	outputs, err := m.compute(spans)
+	if err != nil {
+		return nil, err
 	}
 	if m.decoded != nil {
 		if err := m.decoded(m.inBatchOrder(spans)); err != nil {

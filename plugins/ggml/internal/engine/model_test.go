@@ -187,19 +187,17 @@ func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {
 	}
 }
 
-func TestDraftsOnASlidingWindow(t *testing.T) {
-	source := sdk.Source{Path: testmodel.Gemma3(t)}
-	c := newChecker(t, sdk.ModelSpec{Source: source, Context: 256, Draft: sdk.Draft{NGram: true, Source: source}})
-	_, usage := c.ask(slices.Repeat(tokens(1, 9), 6), 60)
-	require.Positive(t, usage.Drafted)
+func TestDraftsOnAWindowAndOnAState(t *testing.T) {
+	for _, path := range []string{testmodel.Gemma3(t), testmodel.Mamba(t)} {
+		source := sdk.Source{Path: path}
+		c := newChecker(t, sdk.ModelSpec{Source: source, Context: 256, Draft: sdk.Draft{NGram: true, Source: source}})
+		_, usage := c.ask(slices.Repeat(tokens(1, 9), 6), 60)
+		require.Positive(t, usage.Drafted)
+	}
 }
 
 func TestDraftsThatCannotWork(t *testing.T) {
-	err := prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Mamba(t)}, Draft: sdk.Draft{NGram: true}})
-	require.ErrorContains(t, err, "a recurrent model cannot take back a token")
-	err = prepareSpec(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Architecture(t, "deepseek4-moe")}, Draft: sdk.Draft{NGram: true}})
-	require.ErrorContains(t, err, "a recurrent model cannot take back a token")
-	err = prepareSpec(t, sdk.ModelSpec{
+	err := prepareSpec(t, sdk.ModelSpec{
 		Source: sdk.Source{Path: testmodel.Real(t, "Q8_0")}, Context: 256, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Gemma3(t)}},
 	})
 	require.ErrorContains(t, err, "tokens and the model's has 49152")

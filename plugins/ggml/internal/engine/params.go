@@ -101,6 +101,7 @@ func (o options) hook(params *llama.ContextParams, at placement) *graphhook.Hook
 // decoderParams is for a model that generates. Its limits lack what only a context can tell.
 func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, imageBatch, threads int) (llama.ContextParams, sched.Limits) {
 	c := o.context(s, at.onGPU(), imageBatch)
+	m.Rollback = at.rollback
 	shape := c.Shape(m, s.KVTokens)
 	step, _ := o.batches(at.onGPU())
 	limits := sched.Limits{Sequences: shape.Sequences, Capacity: s.KVTokens, Batch: step, Rows: min(c.Rows(m), step)}
@@ -118,6 +119,7 @@ func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, im
 	params.NCtx, params.NSeqMax = uint32(shape.Cells*shape.Streams), uint32(limits.Sequences)
 	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
 	params.NOutputsMax, params.MoeCacheSize = uint32(max(limits.Rows, limits.Sequences)), uint64(at.expertCache)
+	params.NRsSeq = uint32(at.rollback.Depth)
 	// One pool lets forks share cells.
 	if params.KVUnified, params.SwaFull = 1, 0; m.Streams {
 		params.KVUnified = 0

@@ -21,6 +21,7 @@ type placement struct {
 	// expertCache is the bytes of VRAM for copies of the experts that are in RAM.
 	expertCache int64
 	loading
+	rollback offload.Rollback
 	// side takes the projector and the draft model.
 	side llama.GGMLBackendDevice
 	// partial describes what is left to the CPU, if anything is.
@@ -50,7 +51,7 @@ func (p placement) forDraft(m offload.Model) placement {
 	if !p.onGPU() {
 		return placement{loading: p.loading}
 	}
-	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, loading: p.loading}
+	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, loading: p.loading, rollback: p.rollback.ForDraft(m)}
 }
 
 func (p placement) String() string { return p.gpus.String() + p.partial }
@@ -74,6 +75,7 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 		return p, r.OnCPU(), nil
 	}
 	p.cpuExperts, p.overrides, p.expertCache, p.side = plan.CPUExperts, o.overrides, r.ExpertCache, devices[plan.Side]
+	p.rollback = plan.Rollback
 	for i, n := range plan.Layers {
 		if n > 0 || r.Overridden[i] > 0 {
 			p.gpus, p.layers = append(p.gpus, devices[i]), append(p.layers, n)

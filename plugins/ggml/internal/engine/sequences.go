@@ -24,7 +24,8 @@ func (m *model) CanResume(s sched.Seq, n int) bool {
 	case n == m.ledger.Len(s):
 		return true
 	case !m.limits.Rewinds:
-		return false
+		c := m.copyOf(s)
+		return c != nil && n >= c.cells
 	case m.window == 0:
 		return true
 	}
@@ -38,7 +39,7 @@ func (m *model) Fork(dst, src sched.Seq, n int) int {
 	}
 	err := m.duplicate(dst, src)
 	if err == nil {
-		err = m.cut(dst, n)
+		err = m.shorten(dst, src, n)
 	}
 	if err == nil && m.shortWindow {
 		// libllama never reuses a shared cell, so the window layers would fill up.
@@ -48,17 +49,36 @@ func (m *model) Fork(dst, src sched.Seq, n int) int {
 }
 
 func (m *model) Truncate(s sched.Seq, n int) int {
+	if m.undo(s, n) {
+		return n
+	}
 	if n == 0 || !m.CanResume(s, n) {
 		m.clear(s)
 		return 0
 	}
-	return m.keptUnless(m.cut(s, n), s, n)
+	return m.keptUnless(m.shorten(s, s, n), s, n)
+}
+
+// shorten cuts s, which is src or has its cells, to a length from which src can resume.
+func (m *model) shorten(s, src sched.Seq, n int) error {
+	switch {
+	case !m.limits.Rewinds && n < m.ledger.Len(s):
+		_, err := whileIntact(m.watch, func() ([]sched.Row, error) { return nil, m.replay(s, n, m.copyOf(src)) })
+		return err
+	case m.depth > 0 && s != src && !m.streams:
+		// libllama puts an undo off until the next step, and a fork that shared the state would miss it.
+		return m.transfer(s, src, partialState)
+	}
+	return m.cut(s, n)
 }
 
 // keptUnless empties a sequence after an error. Its tokens are then computed again.
 func (m *model) keptUnless(err error, s sched.Seq, n int) int {
 	if err == nil {
 		return n
+	}
+	if errors.Is(err, sched.ErrDeviceLost) {
+		native.Lose(err)
 	}
 	hclog.Default().Warn("a cached prefix is lost", "cause", err)
 	m.clear(s)
@@ -77,6 +97,7 @@ func (m *model) RollBack(dst, src sched.Seq, n int, state []byte) error {
 			return err
 		}
 	}
+	m.settle(dst)
 	if err := m.setState(dst, partialState, state); err != nil {
 		return err
 	}
@@ -120,6 +141,11 @@ func (m *model) cut(s sched.Seq, n int) error {
 }
 
 func (m *model) clear(s sched.Seq) {
+	m.settle(s)
+	m.empty(s)
+}
+
+func (m *model) empty(s sched.Seq) {
 	if !m.remove(s, -1) {
 		// The next request in this sequence would see another's tokens.
 		native.Lose(explained(errors.New("llama.cpp cannot empty a sequence")))

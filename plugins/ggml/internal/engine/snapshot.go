@@ -76,6 +76,8 @@ const (
 	wholeState statePart = 0
 	// partialState is the recurrent state and the sliding window.
 	partialState statePart = 1
+	// onDevice leaves the tensors on the device, where each sequence has room for one state.
+	onDevice statePart = 2
 )
 
 func (m *model) stateSize(s sched.Seq, part statePart) int {

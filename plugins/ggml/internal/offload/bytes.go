@@ -21,6 +21,10 @@ type Model struct {
 	// Unfused says that libllama has no flash attention for it.
 	Unfused bool
 	Sparse  Sparse
+	// KeepsStates says that libllama can give it a [Rollback] with a depth.
+	KeepsStates bool
+	// Rollback is the plan's choice. It matters only to a recurrent model.
+	Rollback Rollback
 }
 
 // Sparse is what attention that chooses its tokens needs for computing, in bytes.
@@ -80,8 +84,9 @@ func (c Context) held(m Model, s Shape, first, n, cpuExperts int) (bytes int64) 
 
 // scratch is the buffer that a device computes in. Layers take turns in it.
 func (c Context) scratch(m Model, s Shape, output bool) int64 {
-	cells := 0
+	cells, state := 0, int64(0)
 	for _, l := range m.Layers {
+		state = max(state, l.State)
 		for _, cache := range l.Caches {
 			cells = max(cells, c.cells(Cache{Window: cache.Window}, s))
 		}
@@ -98,6 +103,7 @@ func (c Context) scratch(m Model, s Shape, output bool) int64 {
 		perCell += float64(s.Sequences) * float64(max(m.Sparse.Pooling, 7*c.Batch/m.Sparse.Pool))
 	}
 	bytes := 4*int64(c.Batch)*int64(numbers) + int64(min(perCell*float64(cells), mostBytes))
+	bytes += state * int64(m.Rollback.Depth*s.Sequences)
 	if output {
 		// The logits come last, when the feed-forward block's part is free again.
 		logits := int64(min(c.Batch, max(c.Rows(m), s.Sequences))) * int64(m.Vocab)
@@ -156,13 +162,14 @@ func (r Request) onDevice(p Plan, device, first, n int) (bytes int64) {
 
 // sized begins a plan for that many layers on GPUs.
 func (r Request) sized(kvTokens, layers int) Plan {
-	return Plan{KVTokens: kvTokens, shape: r.Shape(r.Model, kvTokens), draft: r.Shape(r.Draft, kvTokens), offloading: layers}
+	return Plan{KVTokens: kvTokens, Rollback: r.Model.Rollback, shape: r.Shape(r.Model, kvTokens), draft: r.Shape(r.Draft, kvTokens), offloading: layers}
 }
 
 // reckon fills in the memory that a plan takes.
 func (r Request) reckon(p Plan) Plan {
 	inRAM := len(r.Model.Layers) + 1 - p.Offloaded()
 	p.RAM = r.Model.Input + r.Draft.Input + r.OverriddenInRAM + r.held(r.Model, p.shape, 0, inRAM, 0)
+	p.RAM += r.copyBytes(r.Model) + r.copyBytes(r.Draft)
 	for _, l := range r.Model.Layers[min(inRAM, p.CPUExperts):p.CPUExperts] {
 		p.RAM += l.Experts
 	}

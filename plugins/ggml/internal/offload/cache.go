@@ -67,14 +67,18 @@ func (c Context) cacheBytes(m Model, s Shape) (bytes int64) {
 }
 
 func (c Context) layerBytes(m Model, l Layer, s Shape) int64 {
-	bytes := float64(l.State) * float64(s.Sequences)
+	bytes := float64(l.State) * float64(s.Sequences*m.Rollback.states())
 	for i, cache := range l.Caches {
 		if c.Unfused && i == 0 && cache.V > 0 {
 			cache.V = max(cache.V, m.WidestV) // Without flash attention, all values are padded alike.
 		}
-		bytes += (float64(cache.K)*c.KBits + float64(cache.V)*c.VBits) / 8 * float64(c.cells(cache, s)*s.Streams)
+		bytes += c.cellBytes(cache) * float64(c.cells(cache, s)*s.Streams)
 	}
 	return int64(min(bytes, mostBytes))
+}
+
+func (c Context) cellBytes(cache Cache) float64 {
+	return (float64(cache.K)*c.KBits + float64(cache.V)*c.VBits) / 8
 }
 
 // mostBytes keeps the sums from overflowing, whatever a header says.

@@ -16,6 +16,8 @@ type Request struct {
 	// Draft has no layers if there is none. It goes whole on one device, with AddOns bytes more.
 	Draft  Model
 	AddOns int64
+	// Head says that a head guesses for the model, and NGram that the drafts which need no model are on.
+	Head, NGram bool
 	// KVTokens is the cache that is wanted, and LeastKVTokens what it may shrink to.
 	KVTokens, LeastKVTokens int
 	Context
@@ -36,6 +38,7 @@ type Request struct {
 // Plan is where everything goes.
 type Plan struct {
 	KVTokens int
+	Rollback Rollback
 	// Layers has a count for each device, and they take their layers in order.
 	Layers     []int
 	CPUExperts int
@@ -62,10 +65,10 @@ var ErrNoRoom = errors.New("not one layer fits in the GPU's free memory")
 // OnCPU is the plan without a GPU.
 func (r Request) OnCPU() Plan { return r.reckon(r.sized(r.KVTokens, 0)) }
 
-// Fit places the model on devices with that much memory free. It gives up first the cache beyond the least,
+// fit gives up first the cache beyond the least,
 // then experts, of which a token reads only a few, and then whole layers. A number of layers that the operator
 // fixed is planned even if it seems not to fit, since the sums err on the safe side.
-func (r Request) Fit(free []int64) (Plan, error) {
+func (r Request) fit(free []int64) (Plan, error) {
 	blocks := len(r.Model.Layers)
 	most := min(r.Layers.Or(blocks+1), blocks+1)
 	fewestExperts, mostExperts := min(r.CPUExperts.Or(0), blocks), min(r.CPUExperts.Or(r.Model.expertBlocks()), blocks)

@@ -52,7 +52,7 @@ func TestFit(t *testing.T) {
 		"one block":                  {nil, []int64{160}, []int{2}, 10, 0, 1030},
 		"a cache that was set":       {func(r *Request) { r.LeastKVTokens = r.KVTokens }, []int64{1150}, []int{6}, 100, 0, 1040},
 		"room to copy a tensor in":   {func(r *Request) { r.Model.Widest = 30 * mb }, []int64{1050}, []int{9}, 10, 0, 260},
-		"recurrent state":            {func(r *Request) { r.Model.Layers[9].State, r.Parallel = 10*mb, 12 }, []int64{1150}, []int{9}, 10, 0, 260},
+		"recurrent state":            {func(r *Request) { r.Model.Layers[9].State, r.Parallel = 10*mb, 12 }, []int64{1150}, []int{9}, 10, 0, 260 + 120},
 
 		"a second device is spared":  {nil, []int64{9000, 9000}, []int{11, 0}, 100, 0, 40},
 		"a second device is needed":  {nil, []int64{700, 500}, []int{6, 5}, 10, 0, 40},
@@ -86,6 +86,46 @@ func TestFit(t *testing.T) {
 			require.Equal(t, []any{c.layers, c.kvTokens, c.experts, c.ram}, []any{p.Layers, p.KVTokens / cellStep, p.CPUExperts, p.RAM / mb})
 		})
 	}
+}
+
+// hybrid has a state of 10 MB for each of its two sequences, and a cache of 100 MB.
+func hybrid() Request {
+	r := dense()
+	r.Model.Layers[9].State, r.Model.KeepsStates, r.Parallel, r.KVTokens = 10*mb, true, 2, r.LeastKVTokens
+	return r
+}
+
+func TestDraftsGetOnlyWhatIsLeftOfAGPU(t *testing.T) {
+	for _, c := range []struct {
+		head, ngram bool
+		spare       int64
+		want        Rollback
+	}{
+		{true, true, 1000, Rollback{Depth: 3, OnDevice: true}},
+		{true, true, 130, Rollback{Depth: 3}},
+		{true, true, 60, Rollback{Depth: 1}},
+		{true, true, 30, Rollback{OnDevice: true}},
+		{true, true, 10, Rollback{}},
+		{false, true, 1000, Rollback{OnDevice: true}},
+		{false, false, 1000, Rollback{}},
+	} {
+		r := hybrid()
+		r.Head, r.NGram = c.head, c.ngram
+		free := beyondMargin(1170 + c.spare)
+		p, err := r.Fit(free)
+		require.NoError(t, err)
+		require.Equal(t, []any{c.want, 11, r.KVTokens}, []any{p.Rollback, p.Offloaded(), p.KVTokens}, "%+v", c)
+		require.LessOrEqual(t, p.VRAM[0], free[0])
+	}
+}
+
+func TestDraftsGetHalfOfWhatIsLeftOfRAM(t *testing.T) {
+	r := hybrid()
+	r.Head = true
+	for spare, want := range map[int64]Rollback{1000: {Depth: 3}, 200: {Depth: 1}, 50: {}, 20: {Off: true}} {
+		require.Equal(t, want, r.RollbackOnCPU(r.CacheBytes(r.Model, r.KVTokens)+spare*mb), spare)
+	}
+	require.Zero(t, dense().RollbackOnCPU(0))
 }
 
 func TestNoRoom(t *testing.T) {

@@ -1,0 +1,202 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+// guesser does to a model at random what the scheduler and a drafter do. It holds each row of logits
+// to that of a model which has never seen a wrong guess.
+type guesser struct {
+	*testing.T
+	*model
+	plain  *model
+	random *rand.Rand
+	// tolerance is a share of the logits' range.
+	tolerance float64
+	texts     [][]int32
+	// fresh counts the tokens of all the steps, and hooked those that the hook has seen.
+	fresh, hooked int
+	// undone and replayed count the rollbacks of each kind.
+	undone, replayed int
+}
+
+const guesserSequences = 4
+
+func newGuesser(t *testing.T, path string, at placement, tolerance float64) *guesser {
+	load := func(at placement) *model {
+		sizes := native.Sizes{Context: 256, Parallel: guesserSequences, KVTokens: 256 * guesserSequences}
+		m, err := loadModel(sourceOf(t, path), addOns{}, at, sizes, options{Threads: 1})
+		require.NoError(t, err)
+		t.Cleanup(m.free)
+		return m
+	}
+	g := &guesser{T: t, model: load(at), random: rand.New(rand.NewPCG(1, 2)), tolerance: tolerance, texts: make([][]int32, guesserSequences)}
+	at.rollback = offload.Rollback{}
+	g.plain = load(at)
+	g.decoded = func(spans []sched.Span) error {
+		for _, span := range spans {
+			g.hooked += len(span.Tokens)
+		}
+		return nil
+	}
+	return g
+}
+
+func (g *guesser) span(s sched.Seq, n, guesses int) sched.Span {
+	span := sched.Span{Seq: s, Rows: min(n, guesses+1), Guesses: guesses}
+	for range n {
+		span.Tokens = append(span.Tokens, 3+g.random.Int32N(125))
+	}
+	return span
+}
+
+func (g *guesser) check(spans ...sched.Span) {
+	rows, err := g.Step(spans)
+	require.NoError(g, err)
+	for _, span := range spans {
+		g.fresh += len(span.Tokens)
+		g.texts[span.Seq] = append(g.texts[span.Seq], span.Tokens...)
+		g.plain.Truncate(0, 0)
+		want, err := g.plain.Step([]sched.Span{{Tokens: g.texts[span.Seq], Rows: span.Rows}})
+		require.NoError(g, err)
+		for i, row := range want {
+			worst := 0.0
+			for id, logit := range row.Logits {
+				worst = max(worst, math.Abs(float64(logit-rows[i].Logits[id])))
+			}
+			require.LessOrEqual(g, worst/float64(slices.Max(row.Logits)-slices.Min(row.Logits)), g.tolerance, "row %d of %+v", i, spans)
+		}
+		rows = rows[span.Rows:]
+	}
+}
+
+func (g *guesser) takeBack(s sched.Seq, n int) {
+	if n > 0 && g.undoable[s] >= n {
+		g.undone++
+	} else if n > 0 {
+		g.replayed++
+	}
+	g.texts[s] = g.texts[s][:len(g.texts[s])-n]
+	require.Equal(g, len(g.texts[s]), g.Truncate(s, len(g.texts[s])))
+}
+
+// verify is a step of the target, with drafts of one length or of several.
+func (g *guesser) verify(seqs []int) {
+	var spans []sched.Span
+	guesses, even := 1+g.random.IntN(4), g.random.IntN(3) > 0
+	for _, s := range seqs {
+		if !even {
+			guesses = g.random.IntN(3) * g.random.IntN(6)
+		}
+		spans = append(spans, g.span(sched.Seq(s), 1+guesses, guesses))
+	}
+	g.check(spans...)
+	for _, span := range spans {
+		g.takeBack(span.Seq, g.random.IntN(span.Guesses+1))
+	}
+}
+
+// draft is a draft model's round. Another request may begin with some of its guesses.
+func (g *guesser) draft(s, other sched.Seq) {
+	g.check(g.span(s, 1+g.random.IntN(3), 1))
+	guesses := 1 + g.random.IntN(4)
+	for i := 2; i <= guesses; i++ {
+		g.check(g.span(s, 1, i))
+	}
+	if n := len(g.texts[s]) - g.random.IntN(guesses+1); g.random.IntN(3) == 0 && g.CanResume(s, n) {
+		g.fork(other, s, n)
+	}
+	g.takeBack(s, g.random.IntN(guesses+1))
+}
+
+func (g *guesser) fork(dst, src sched.Seq, n int) {
+	g.Truncate(dst, 0)
+	require.Equal(g, n, g.Fork(dst, src, n))
+	g.texts[dst] = slices.Clone(g.texts[src][:n])
+}
+
+func (g *guesser) restore(dst, src sched.Seq) {
+	state := make([]byte, g.StateSize(src))
+	require.NoError(g, g.Save(src, state))
+	g.Truncate(dst, 0)
+	require.NoError(g, g.Restore(dst, len(g.texts[src]), state))
+	g.texts[dst] = slices.Clone(g.texts[src])
+}
+
+func (g *guesser) useCheckpoint(dst, src sched.Seq) {
+	n, state := len(g.texts[src]), make([]byte, g.CheckpointSize(src))
+	require.NoError(g, g.SaveCheckpoint(src, state))
+	if g.verify([]int{int(src)}); dst != src {
+		g.Truncate(dst, 0)
+	}
+	require.NoError(g, g.RollBack(dst, src, n, state))
+	g.texts[dst] = slices.Clone(g.texts[src][:n])
+}
+
+func (g *guesser) run(rounds int) {
+	for range rounds {
+		for s, text := range g.texts {
+			// A text outgrows a tiny model's window, and what its sparse attention picks.
+			if len(text) == 0 || len(text) > 90 {
+				g.texts[s] = nil
+				g.Truncate(sched.Seq(s), 0)
+				g.check(g.span(sched.Seq(s), 1+g.random.IntN(70), 0))
+			}
+		}
+		seqs := g.random.Perm(guesserSequences)
+		a, b := sched.Seq(seqs[0]), sched.Seq(seqs[1])
+		g.verify(seqs[:1+g.random.IntN(guesserSequences)])
+		switch g.random.IntN(7) {
+		case 0:
+			g.fork(b, a, len(g.texts[a]))
+		case 1:
+			g.restore(b, a)
+		case 2:
+			if !g.limits.Rewinds || g.limits.SlidingWindow {
+				g.useCheckpoint(sched.Seq(seqs[g.random.IntN(2)]), a)
+			}
+		case 3:
+			if g.depth == 0 {
+				g.draft(a, b)
+			}
+		}
+	}
+	require.Equal(g, g.fresh, g.hooked)
+	require.Positive(g, g.replayed)
+	require.Equal(g, g.depth > 0, g.undone > 0)
+}
+
+// requireRollbacks tries each kind of rollback that a plan could give the model.
+func requireRollbacks(t *testing.T, path string, tolerance float64, rounds int) {
+	kinds := []offload.Rollback{{}}
+	if sizes := sourceOf(t, path).Sizes; sizes.KeepsStates {
+		kinds = append(kinds, offload.Rollback{Depth: 3, OnDevice: !sizes.Windowed()})
+	} else if sizes.Recurrent() && !sizes.Windowed() {
+		kinds = append(kinds, offload.Rollback{OnDevice: true})
+	}
+	for _, kind := range kinds {
+		t.Run(fmt.Sprintf("%+v", kind), func(t *testing.T) {
+			g := newGuesser(t, path, placement{rollback: kind}, tolerance)
+			require.Equal(t, kind.Depth, g.depth)
+			g.run(rounds)
+		})
+	}
+}
+
+func TestGuessesAreTakenBack(t *testing.T) {
+	requireOwnKernels(t)
+	for _, name := range []string{"qwen35-dense", "mamba2-dense"} {
+		t.Run(name, func(t *testing.T) { requireRollbacks(t, testmodel.Architecture(t, name), 0, 60) })
+	}
+}
