@@ -46,9 +46,8 @@ model "large" {
   context = 4096                                       # so that its KV cache fits the budget
   ttl     = "10m"                                      # unloaded when idle for that long
 
-  # Speculation, by either means or both. Tacho drafts only as much as pays.
+  # Every model drafts, as much as pays, with no block. This adds a small model to draft with.
   draft {
-    ngram  = true
     source = "HuggingFaceTB/SmolLM2-135M-Instruct:Q4_0"
   }
 }

@@ -36,6 +36,9 @@ func (r Result) Check() error {
 			return fmt.Errorf("%d %s tokens is more than the %d %s", c.count, c.name, c.limit, c.whole)
 		}
 	}
+	if err := u.AcceptedFrom.check(u.Accepted); err != nil {
+		return err
+	}
 	if !u.Known() && u.Completion+u.Drafted > 0 {
 		return fmt.Errorf("%d completion and %d drafted tokens have no prompt tokens beside them", u.Completion, u.Drafted)
 	}
@@ -52,6 +55,9 @@ func (r Result) Check() error {
 		if d.took < 0 || d.took > maxDuration {
 			return fmt.Errorf("a %s time of %v is not possible", d.name, d.took)
 		}
+	}
+	if saved := t.DraftSaved.value; saved != possibleSaving(saved, t.Decode.value) {
+		return fmt.Errorf("drafts cannot have saved %v in a decode time of %v", saved, t.Decode.value)
 	}
 	return nil
 }

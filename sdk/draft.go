@@ -1,6 +1,9 @@
 package sdk
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // DraftSource is where a draft token came from.
 type DraftSource int
@@ -41,6 +44,25 @@ func (c *DraftCounts) add(source DraftSource) {
 	}
 }
 
+func (c DraftCounts) check(accepted int) error {
+	left := accepted
+	for _, n := range [...]int{c.NGram, c.History, c.Prediction, c.Grammar, c.Model, c.MTP} {
+		if n < 0 || n > left {
+			return fmt.Errorf("the counts by source, %+v, are not parts of the %d accepted tokens", c, accepted)
+		}
+		left -= n
+	}
+	return nil
+}
+
+// maxSpeedup is more than any drafts can give.
+const maxSpeedup = 1 << 10
+
+// possibleSaving bounds an estimate. Drafts cannot cost more time than there was.
+func possibleSaving(saved, decode time.Duration) time.Duration {
+	return max(-decode, min(saved, maxSpeedup*decode, maxDuration))
+}
+
 // DraftedFrom is [Generation.Drafted] for an engine that knows the token's source.
 func (g *Generation) DraftedFrom(source DraftSource, accepted bool) {
 	if g.Drafted(accepted); accepted {
@@ -48,5 +70,5 @@ func (g *Generation) DraftedFrom(source DraftSource, accepted bool) {
 	}
 }
 
-// DraftSaved adds to [Timings.DraftSaved].
+// DraftSaved adds to [Timings.DraftSaved], which is kept within what is possible.
 func (g *Generation) DraftSaved(d time.Duration) { g.draftSaved = Some(g.draftSaved.value + d) }

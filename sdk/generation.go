@@ -197,11 +197,13 @@ func (g *Generation) timings() Timings {
 	}
 	now := time.Now()
 	begun := orNow(g.begun, now)
+	saved := g.draftSaved
+	saved.value = possibleSaving(saved.value, g.last.Sub(g.first))
 	return Timings{
 		Queue:        Some(begun.Sub(g.created)),
 		Restore:      g.restore,
 		Recompute:    g.recompute,
-		DraftSaved:   g.draftSaved,
+		DraftSaved:   saved,
 		Prefill:      Some(orNow(g.first, now).Sub(begun)),
 		Decode:       Some(g.last.Sub(g.first)),
 		DecodeTokens: max(g.usage.Completion-1, 0),

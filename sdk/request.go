@@ -20,7 +20,7 @@ type Request struct {
 	Logprobs Opt[int]
 	// Prediction is text that the reply is likely to repeat. It is a hint for drafting, and never changes the reply.
 	Prediction string
-	// CacheScope names who is asking. A prefix computed in one scope is never reused in another.
+	// CacheScope names who is asking. A prefix or a reply of one scope is never reused in another, even as a draft.
 	CacheScope string
 	Constraint Constraint
 	Reasoning  Reasoning

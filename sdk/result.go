@@ -136,7 +136,8 @@ type Timings struct {
 	Decode Opt[time.Duration]
 	// Recompute is the part of Decode spent on [Usage.Recomputed].
 	Recompute Opt[time.Duration]
-	// DraftSaved estimates how much longer Decode would have been without drafts. It is negative if they cost time.
+	// DraftSaved estimates how much longer Decode would have been without drafts. It is negative if they cost time,
+	// by at most Decode.
 	DraftSaved Opt[time.Duration]
 	// DecodeTokens counts the tokens produced within Decode: Completion − 1, as the first comes from the prefill.
 	DecodeTokens int

@@ -35,6 +35,7 @@ type Explain struct {
 	LostMS          *float64 `json:"lost_ms,omitempty"`
 	LoadMS          float64  `json:"load_ms"`
 	RestoreMS       *float64 `json:"restore_ms,omitempty"`
+	Drafts
 }
 
 var tiers = map[sdk.Tier]string{sdk.TierLive: "live", sdk.TierRAM: "ram", sdk.TierDisk: "disk"}

@@ -101,6 +101,7 @@ func CombinePartial(sequences []Sequence) Figures {
 		f.Completion += s.Usage.Completion
 		f.Drafted += s.Usage.Drafted
 		f.Accepted += s.Usage.Accepted
+		f.AcceptedFrom = addDraftCounts(f.AcceptedFrom, s.Usage.AcceptedFrom)
 		f.Recomputed += s.Usage.Recomputed
 		f.DecodeTokens += s.Timings.DecodeTokens
 
@@ -140,6 +141,7 @@ func CombinePartial(sequences []Sequence) Figures {
 	}
 	if timed {
 		f.Prefill, f.Decode = sdk.Some(covered(prefill)), sdk.Some(covered(decode))
+		f.DraftSaved = draftSaved(sequences, f.Decode.Or(0))
 	}
 	return f
 }

@@ -69,7 +69,7 @@ func (f *Flight) Advance(index int, s Sequence) {
 // Finish reports the request, and returns how long it took. Nothing may advance it afterwards.
 func (f *Flight) Finish(figures Figures, explain *Explain, err error) time.Duration {
 	record := f.record
-	record.Figures, record.Explain, record.Err = figures, explain, err
+	record.Figures, record.Explain, record.Err = figures, explain.WithDrafts(figures), err
 	took := f.reporter.Finish(record)
 	f.reporter.mu.Lock()
 	delete(f.reporter.flights, f)

@@ -67,6 +67,9 @@ type Reporter struct {
 func (r *Reporter) ForClient(f Figures) Figures {
 	if f.Withheld || r.HideCache.Load() {
 		f.forgetCache()
+	} else {
+		// The sources of drafts tell of earlier replies, as a hit tells of earlier prompts.
+		f.Shown = f.Shown.WithDrafts(f)
 	}
 	return f
 }
@@ -149,6 +152,9 @@ func figureFields(r Record) (fields []any) {
 		}
 		if e.RestoreMS != nil && *e.RestoreMS > 0 {
 			measure("restore_ms", e.RestoreMS)
+		}
+		if fields = append(fields, e.fields()...); e.SavedMS != nil && *e.SavedMS != 0 {
+			measure("draft_saved_ms", e.SavedMS)
 		}
 	}
 	if r.Load >= time.Millisecond {

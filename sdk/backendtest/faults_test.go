@@ -145,8 +145,12 @@ var faults = map[string]fault{
 	"starts twice":    {"events", "Emit Started once", variant{event: repeat[sdk.Started](2)}},
 	"has a wrong Len": {"events", "Len adds up to", variant{event: edit(func(d *sdk.Delta) { d.Tokens[0].Len-- })}},
 
-	"accepts more than it drafts": {"counts", "accepted tokens is more", variant{result: func(_ *sdk.Request, r *sdk.Result) { r.Usage.Accepted = 1 }}},
-	"changes its count":           {"counts", "Started has", variant{event: edit(func(s *sdk.Started) { s.Prompt++ })}},
+	"accepts more than it drafts":   {"counts", "accepted tokens is more", variant{result: func(_ *sdk.Request, r *sdk.Result) { r.Usage.Accepted = 1 }}},
+	"miscounts its drafts' sources": {"counts", "counts by source", variant{result: func(_ *sdk.Request, r *sdk.Result) { r.Usage.AcceptedFrom.MTP = 1 }}},
+	"drafts from another scope": {"cache-scopes", "earlier replies", variant{result: func(_ *sdk.Request, r *sdk.Result) {
+		r.Usage.Drafted, r.Usage.Accepted, r.Usage.AcceptedFrom.History = 1, 1, 1
+	}}},
+	"changes its count": {"counts", "Started has", variant{event: edit(func(s *sdk.Started) { s.Prompt++ })}},
 	"does not count EOS": {"counts", "the one that ended the reply", variant{result: func(_ *sdk.Request, r *sdk.Result) {
 		if r.Finish.Reason == sdk.FinishEOS {
 			r.Usage.Completion--

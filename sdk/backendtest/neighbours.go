@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -58,19 +59,25 @@ func beginAlike(a, b *reply) bool {
 func (s *session) checkCacheScopes(ctx context.Context) error {
 	// The cache may be older than this run, and the scope of a keyless server is empty.
 	text, first, second := rand.Text()[:8]+" "+longText, rand.Text(), rand.Text()
-	var cached []int
+	var cached, recalled []int
+	tokens := 1
+	if s.info.Abilities.Draft {
+		tokens = 16
+	}
 	for _, scope := range []string{"", first, first, second} {
-		request := s.request(text, 1)
+		request := s.request(text, tokens)
 		request.CacheScope = scope
 		r, err := s.generate(ctx, request)
 		if err != nil {
 			return err
 		}
-		cached = append(cached, r.Usage.Cached.Or(0))
+		cached, recalled = append(cached, r.Usage.Cached.Or(0)), append(recalled, r.Usage.AcceptedFrom.History)
 	}
 	switch leaked := max(cached[1], cached[3]); {
 	case leaked > 0:
 		return fmt.Errorf("%d tokens of a prompt were reused in a CacheScope that had never sent it. Make the scope part of the cache's key", leaked)
+	case recalled[1]+recalled[3] > 0:
+		return errors.New("drafts came from earlier replies in a CacheScope that had none. Keep each scope's replies apart")
 	case cached[2] == 0:
 		return skip("the engine reports no reuse of a repeated prompt")
 	}

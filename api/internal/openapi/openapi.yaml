@@ -478,7 +478,7 @@ components:
         draft_n_accepted: {type: integer}
         source: {const: proxy, description: The durations were taken from outside an upstream.}
     Explain:
-      description: Why the prompt was computed.
+      description: Why the prompt was computed, and what drafts did.
       type: object
       required: [cause, load_ms]
       properties:
@@ -489,6 +489,11 @@ components:
         lost_ms: {type: number}
         load_ms: {type: number, description: The part of queue_ms spent waiting for the model.}
         restore_ms: {type: number, description: The part of queue_ms spent bringing a prefix back.}
+        draft_accepted_from:
+          description: draft_n_accepted by source, as far as the engine knows. A source that gave none is absent.
+          type: object
+          properties: {ngram: {type: integer}, history: {type: integer}, prediction: {type: integer}, grammar: {type: integer}, model: {type: integer}, mtp: {type: integer}}
+        draft_saved_ms: {type: number, description: An estimate of how much longer predicted_ms would have been without drafts. Negative if they cost time.}
     Progress: {type: object, properties: {total: {type: integer}, cache: {type: integer}, processed: {type: integer}, time_ms: {type: number}}}
     Usage:
       type: object

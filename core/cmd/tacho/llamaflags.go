@@ -41,7 +41,7 @@ var llamaFlags = []llamaFlag{
 	{"--lora", "options.adapters", func(path string) (string, error) {
 		return path, errors.New(`its effect on every request: Tacho applies an adapter only to those that name it in "lora"`)
 	}},
-	{"-md --model-draft -hfd --hf-repo-draft", "draft.source", nil},
+	{"-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", "draft.source", nil},
 	{"--temp --temperature", "defaults.temperature", nil},
 	{"--top-k", "defaults.top_k", nil},
 	{"--top-p", "defaults.top_p", nil},
@@ -54,6 +54,7 @@ var llamaFlags = []llamaFlag{
 	{"-hf -hfr --hf-repo", "repo", nil},
 	{"-hff --hf-file", "file", nil},
 	{"-a --alias", "alias", nil},
+	{"--spec-type", specTypeKey, nil},
 	{"--host", "host", nil},
 	{"--port", "port", nil},
 }
@@ -61,6 +62,7 @@ var llamaFlags = []llamaFlag{
 const (
 	flashAttentionKey = "options.flash_attention"
 	overridesKey      = "options.tensor_overrides"
+	specTypeKey       = "spec-type"
 )
 
 // llamaSwitches take no value. Those with no setting ask for what Tacho always does.
@@ -102,8 +104,10 @@ func cacheType(value string) (string, error) {
 }
 
 var (
-	flagWord  = regexp.MustCompile(`^--?[a-z]`)
-	plainWord = regexp.MustCompile(`^[\w./:@=,+-]+$`)
+	flagWord = regexp.MustCompile(`^--?[a-z]`)
+	// tuningWord is a flag for the length of drafts.
+	tuningWord = regexp.MustCompile(`^--(spec-ngram-.*|(spec-)?draft(-n|(-n|-p)?-(max|min))?)$`)
+	plainWord  = regexp.MustCompile(`^[\w./:@=,+-]+$`)
 )
 
 // llamaLine is a command line of llama-server's, as far as it has been read.
@@ -134,6 +138,8 @@ func readLlamaLine(args []string) *llamaLine {
 			}
 		case strings.HasPrefix(name, "--") && own.Lookup(name[2:]) != nil && value != "":
 			l.own = append(l.own, name, value)
+		case tuningWord.MatchString(name):
+			l.leftOut = append(l.leftOut, name+` (Tacho measures how many drafts pay, and a request may limit them with "max_draft")`)
 		default:
 			l.leftOut = append(l.leftOut, name)
 		}
@@ -148,7 +154,7 @@ func (l *llamaLine) translate(f llamaFlag, value string) (err error) {
 		return errors.New("it needs a value")
 	case f.convert != nil:
 		value, err = f.convert(value)
-	case f.key == overridesKey && l.values[f.key] != "":
+	case (f.key == overridesKey || f.key == specTypeKey) && l.values[f.key] != "":
 		value = l.values[f.key] + "," + value
 	}
 	l.set(f.key, value)
@@ -166,6 +172,25 @@ func (l *llamaLine) take(key string) string {
 	return l.values[key]
 }
 
+// chooseDrafts translates --spec-type. The kinds that it does not name stay on, unless it is "none".
+func (l *llamaLine) chooseDrafts() {
+	for kind := range strings.FieldsFuncSeq(l.take(specTypeKey), func(r rune) bool { return r == ',' }) {
+		switch {
+		case kind == "none":
+			l.set("draft.ngram", cmp.Or(l.values["draft.ngram"], "false"))
+			l.set("draft.mtp", cmp.Or(l.values["draft.mtp"], "false"))
+		case kind == "draft-mtp":
+			l.set("draft.mtp", "true")
+		case strings.HasPrefix(kind, "ngram-"):
+			l.set("draft.ngram", "true")
+		case !slices.Contains([]string{"draft-simple", "draft-eagle3", "draft-dflash"}, kind):
+			l.leftOut = append(l.leftOut, "--spec-type (Tacho has no "+kind+")")
+		case l.values["draft.source"] == "":
+			l.leftOut = append(l.leftOut, "--spec-type ("+kind+" needs its file: name it with -md or -hfd)")
+		}
+	}
+}
+
 // words returns the arguments of our own serve command, or nil if the line names no model as llama-server does.
 func (l *llamaLine) words() []string {
 	repo, model := l.take("repo"), l.take("model")
@@ -179,6 +204,7 @@ func (l *llamaLine) words() []string {
 		repo, _, _ = strings.Cut(words[1], ":")
 		words[1] = repo + ":" + file
 	}
+	l.chooseDrafts()
 	var last []string
 	if alias := l.take("alias"); alias != "" {
 		last = append(last, "--name", alias)

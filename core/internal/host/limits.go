@@ -31,6 +31,9 @@ func (l *limits) enforce(u *sdk.Usage, t *sdk.Timings) {
 	} else if err := l.checkDurations(*t); err != nil {
 		*t = sdk.Timings{}
 		l.drop(err)
+	} else if err := (sdk.Result{Timings: sdk.Timings{Decode: t.Decode, DraftSaved: t.DraftSaved}}).Check(); err != nil {
+		t.DraftSaved = sdk.Opt[time.Duration]{} // It is an estimate, so it says nothing against the clocks.
+		l.drop(err)
 	}
 }
 

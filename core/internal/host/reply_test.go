@@ -45,15 +45,23 @@ func through(t *testing.T, script generator) (events []sdk.Event, result sdk.Res
 func TestImpossibleFiguresBecomeUnknown(t *testing.T) {
 	usage := sdk.Usage{Prompt: 91, Completion: 10}
 	timings := sdk.Timings{Prefill: sdk.Some(time.Second), Decode: sdk.Some(20 * time.Millisecond), DecodeTokens: 9}
+	saving := func(d time.Duration) sdk.Result {
+		r := sdk.Result{Usage: usage, Timings: timings}
+		r.Timings.DraftSaved = sdk.Some(d)
+		return r
+	}
 	for name, c := range map[string]struct{ sent, kept sdk.Result }{
-		"at the limits":    {sdk.Result{Usage: usage, Timings: timings}, sdk.Result{Usage: usage, Timings: timings}},
-		"cannot count":     {},
-		"negative":         {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Completion: -1}}},
-		"past the limit":   {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Completion: 11}, Timings: timings}},
-		"past the context": {sent: sdk.Result{Usage: sdk.Usage{Prompt: 92, Completion: 10}}},
-		"drafts":           {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Drafted: 1 << 20}}},
-		"too slow":         {sdk.Result{Usage: usage, Timings: sdk.Timings{Queue: timings.Prefill, Decode: timings.Prefill}}, sdk.Result{Usage: usage}},
-		"backwards":        {sdk.Result{Usage: usage, Timings: sdk.Timings{Queue: sdk.Some(-time.Second)}}, sdk.Result{Usage: usage}},
+		"at the limits":          {sdk.Result{Usage: usage, Timings: timings}, sdk.Result{Usage: usage, Timings: timings}},
+		"cannot count":           {},
+		"negative":               {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Completion: -1}}},
+		"past the limit":         {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Completion: 11}, Timings: timings}},
+		"past the context":       {sent: sdk.Result{Usage: sdk.Usage{Prompt: 92, Completion: 10}}},
+		"drafts":                 {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Drafted: 1 << 20}}},
+		"sources":                {sent: sdk.Result{Usage: sdk.Usage{Prompt: 5, Drafted: 1, AcceptedFrom: sdk.DraftCounts{MTP: 1}}}},
+		"a saving":               {saving(time.Second), saving(time.Second)},
+		"a cost beyond the time": {saving(-time.Second), sdk.Result{Usage: usage, Timings: timings}},
+		"too slow":               {sdk.Result{Usage: usage, Timings: sdk.Timings{Queue: timings.Prefill, Decode: timings.Prefill}}, sdk.Result{Usage: usage}},
+		"backwards":              {sdk.Result{Usage: usage, Timings: sdk.Timings{Queue: sdk.Some(-time.Second)}}, sdk.Result{Usage: usage}},
 	} {
 		c.sent.Finish, c.kept.Finish = done.Finish, done.Finish
 		delta := func(r sdk.Result) sdk.Event {

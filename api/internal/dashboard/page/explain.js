@@ -34,8 +34,22 @@ function loss({ cause, lost_tokens: tokens, lost_ms: ms }) {
 export const explainCache = ({ timings = {}, explain = {} }) =>
   [reuse(timings, explain), CAUSES[explain.cause]?.(explain), loss(explain)].filter(Boolean).join(" ");
 
-export function explainDrafts({ timings }) {
-  if (!timings) return "Unknown.";
-  const { draft_n: drafted, draft_n_accepted: accepted } = timings;
-  return drafted ? `Accepted ${count(accepted)} of ${plural(drafted, "token")} (${percent(accepted / drafted)}).` : "None were checked.";
+const SOURCES = {
+  ngram: "the prompt or the reply",
+  history: "earlier replies",
+  prediction: "the prediction",
+  grammar: "the grammar",
+  model: "the draft model",
+  mtp: "the MTP head",
+};
+
+function accepted({ draft_n: drafted, draft_n_accepted: kept }, { draft_accepted_from: from = {} }) {
+  if (!drafted) return "None were checked.";
+  const sources = Object.entries(from).map(([source, n]) => `${count(n)} from ${SOURCES[source] ?? source}`).join(", ");
+  return `Accepted ${count(kept)} of ${plural(drafted, "token")} (${percent(kept / drafted)})${sources && `: ${sources}`}.`;
 }
+
+const saving = ({ draft_saved_ms: ms }) => (ms ? `Drafting ${ms > 0 ? "saved" : "cost"} about ${duration(Math.abs(ms))}.` : "");
+
+export const explainDrafts = ({ timings, explain = {} }) =>
+  timings ? [accepted(timings, explain), saving(explain)].filter(Boolean).join(" ") : "Unknown.";
