@@ -10,6 +10,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 VOCABULARY = 248320
 
@@ -44,9 +45,9 @@ CONFIG = {
 }
 
 
-def main(source: Path, out: Path) -> None:
+def write(source: Path, out: Path, config: dict[str, Any]) -> None:
     out.mkdir(parents=True)
-    (out / "config.json").write_text(json.dumps(CONFIG, indent=2))
+    (out / "config.json").write_text(json.dumps(config, indent=2))
     shutil.copyfile(source / "tokenizer_config.json", out / "tokenizer_config.json")
     tokenizer = json.loads((source / "tokenizer.json").read_text(encoding="utf-8"))
     words = tokenizer["model"]["vocab"]
@@ -55,4 +56,4 @@ def main(source: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    write(Path(sys.argv[1]), Path(sys.argv[2]), CONFIG)
