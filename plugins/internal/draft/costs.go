@@ -14,6 +14,9 @@ const (
 // kernels take rows in groups, and the remainder one by one.
 type costs struct {
 	align int
+	// These are explained at [Target].
+	replays bool
+	undo    int
 	// A step takes scale × its size's shape. The scale follows what affects all sizes, such as the
 	// length of the context and the load on the machine.
 	scale float64

@@ -73,9 +73,9 @@ func (d *modelNetwork) release(r *Request) {
 // step runs the draft model once, and returns the requests that gained a guess. One with more than a batch
 // left to read gains none yet.
 func (d *modelNetwork) step(requests []*Request) (guessed []*Request) {
+	began := d.model.Now() // Planning takes the wrong guesses back, which may be a replay.
 	batch, size := d.plan(requests)
 	requests = requests[:len(batch)]
-	began := d.model.Now()
 	rows, err := d.model.Step(batch)
 	for errors.Is(err, kvcache.ErrNoSpace) && d.cache.Evict() {
 		rows, err = d.model.Step(batch)

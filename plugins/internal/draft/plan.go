@@ -13,6 +13,13 @@ const nearlyCertain = 0.9
 // returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
 // the time that went into drafting.
 func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []int, rate float64) {
+	base := len(guesses)
+	counts, maxRows = make([]int, base), min(maxRows, len(c.sizes)-1)
+	if c.scale == 0 || base >= len(c.sizes) {
+		return counts, 0
+	} else if c.replays {
+		return c.planReplays(guesses, maxRows, spent)
+	}
 	type row struct {
 		sequence int
 		gain     float64
@@ -26,14 +33,9 @@ func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []in
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
-	base := len(guesses)
-	counts = make([]int, base)
-	if c.scale == 0 || base >= len(c.sizes) {
-		return counts, 0
-	}
 	tokens, best := float64(base), 0
 	rate = tokens / (c.seconds(base) + spent)
-	for i, r := range rows[:max(min(len(rows), min(maxRows, len(c.sizes)-1)-base), 0)] {
+	for i, r := range rows[:max(min(len(rows), maxRows-base), 0)] {
 		tokens += r.gain
 		if size := base + i + 1; size < c.align || size%c.align == 0 {
 			if candidate := tokens / (c.seconds(size) + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain {

@@ -35,10 +35,21 @@ type Planner struct {
 	drafters []Drafter
 }
 
-// NewPlanner plans for a target model that takes up to batch tokens in a step, align rows at a time.
-// The cheapest drafter comes first.
-func NewPlanner(batch, align int, drafters ...Drafter) *Planner {
-	return &Planner{costs: newCosts(batch, align), drafters: drafters}
+// Target is what is known of the target model's costs before they are measured.
+type Target struct {
+	// It takes up to Batch tokens in a step, Align rows at a time.
+	Batch, Align int
+	// Replays says that a step takes a pass for each length of draft, and that a wrong guess takes another for the tokens
+	// that stay. That is spared if all the step's requests have drafts of one length, up to Undo.
+	Replays bool
+	Undo    int
+}
+
+// NewPlanner returns a planner whose cheapest drafter comes first.
+func NewPlanner(target Target, drafters ...Drafter) *Planner {
+	costs := newCosts(target.Batch, target.Align)
+	costs.replays, costs.undo = target.Replays, target.Undo
+	return &Planner{costs: costs, drafters: drafters}
 }
 
 // Observe takes the duration of a step of the target that only decoded.

@@ -4,7 +4,9 @@ package sched
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sample"
 )
@@ -60,6 +62,9 @@ type Limits struct {
 	// These are explained at [kvcache.Limits].
 	Rewinds, SlidingWindow, IdleSlows bool
 	Rollback                          int
+	// These say what a Rollback costs, and are explained at [draft.Target].
+	Replays bool
+	Undo    int
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }
@@ -68,6 +73,15 @@ func (l Limits) ofCache() kvcache.Limits {
 	return kvcache.Limits{
 		Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, Rollback: l.Rollback, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows,
 	}
+}
+
+func (l Limits) ofDrafts() draft.Target {
+	return draft.Target{Batch: l.Batch, Align: l.Align, Replays: l.Replays, Undo: l.Undo}
+}
+
+// onePass reports that a step's duration tells the cost of its number of rows.
+func (l Limits) onePass(batch []work) bool {
+	return !l.Replays || !slices.ContainsFunc(batch, func(w work) bool { return len(w.Tokens) != len(batch[0].Tokens) })
 }
 
 func (l Limits) rows() int { return cmp.Or(l.Rows, l.Batch) }

@@ -80,7 +80,7 @@ func newScheduler(model Model, vocab *vocab.Vocab, config Config, now func() tim
 	s.cache = kvcache.New(model, kvcache.Config{
 		Limits: s.limits.ofCache(), Store: config.Store, EndsMessage: s.endsMessage, Now: now, Failed: s.failed, Alive: s.alive,
 	})
-	s.planner = draft.NewPlanner(s.limits.Batch, s.limits.Align, s.drafters()...)
+	s.planner = draft.NewPlanner(s.limits.ofDrafts(), s.drafters()...)
 	s.maxRows = max(maxRowBytes/(4*vocab.Size()), 1)
 	return s
 }

@@ -47,10 +47,10 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 		return nil, s.notice(err)
 	}
 	took := s.now().Sub(began)
-	if onlyDecodes {
-		s.planner.Observe(len(rows), took)
-	} else {
+	if !onlyDecodes {
 		s.cache.ObservePrefill(size, took)
+	} else if s.limits.onePass(batch) {
+		s.planner.Observe(len(rows), took)
 	}
 	for _, w := range batch {
 		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {

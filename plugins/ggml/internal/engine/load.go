@@ -88,7 +88,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	if !m.limits.Rewinds && at.rollback.Off {
 		hclog.Default().Warn("there is no memory to take guesses back, so this model gets no drafts: lower context, kv_tokens or parallel")
 	} else if !m.limits.Rewinds {
-		m.limits.Rollback = mostGuesses
+		m.limits.Rollback, m.limits.Replays, m.limits.Undo = mostGuesses, true, m.depth
 	}
 	_, micro := o.batches(at.onGPU())
 	m.tune(at.onGPU(), micro, m.hook.AllAttention())
