@@ -13,7 +13,8 @@ const (
 // costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
 // kernels take rows in groups, and the remainder one by one.
 type costs struct {
-	align int
+	// base is the number of requests, and so of rows in a step without drafts.
+	base, align int
 	// These are explained at [Target].
 	replays bool
 	undo    int
@@ -21,7 +22,8 @@ type costs struct {
 	// length of the context and the load on the machine.
 	scale float64
 	sizes []size
-	steps int
+	// steps have been observed, and the last had lastRows.
+	steps, lastRows int
 }
 
 type size struct {
@@ -31,7 +33,7 @@ type size struct {
 
 // newCosts covers steps of up to most rows, on kernels that take align rows at a time.
 func newCosts(most, align int) *costs {
-	return &costs{align: max(align, 1), sizes: make([]size, most+1)}
+	return &costs{base: 1, align: max(align, 1), sizes: make([]size, most+1)}
 }
 
 // observe takes the duration of a step.
@@ -47,18 +49,30 @@ func (c *costs) observe(rows int, seconds float64) {
 	if known {
 		// One stall of the machine must not condemn a size.
 		surprise = min(max(surprise, 0.5), 1.5)
-		shape *= 1 + (surprise-1)*0.2
-		c.scale *= 1 + (surprise-1)*0.2
+		// Only a change of size tells a size's cost from the scale.
+		if c.scale *= 1 + (surprise-1)*0.25; rows != c.lastRows {
+			shape *= 1 + (surprise-1)*0.2
+		}
 	} else {
 		shape *= min(surprise, 2)
 	}
-	c.steps++
+	c.steps, c.lastRows = c.steps+1, rows
 	c.sizes[rows] = size{shape, c.steps}
+}
+
+// isDue says that the step without drafts is to be timed. All gains are reckoned against it.
+// The first times come sooner, as the machine may have been cold.
+func (c *costs) isDue() bool {
+	if c.base >= len(c.sizes) {
+		return true
+	}
+	last := c.sizes[c.base].lastSeen
+	return last == 0 || c.steps-last >= min(8*last, staleAfter/4)
 }
 
 // seconds estimates a step's duration. It is 0 until a step has been observed.
 func (c *costs) seconds(rows int) float64 {
-	if c.known(rows) || rows == 1 {
+	if c.known(rows) {
 		return c.scale * c.shape(rows)
 	}
 	return c.scale * c.shape(rows) * untried
@@ -76,7 +90,7 @@ func (c *costs) shape(rows int) float64 {
 	nearest := func(from, step int) int {
 		for ; from > 0 && from < len(c.sizes); from += step {
 			// A size with a remainder says little about one without.
-			if c.known(from) && (from == 1 || from%c.align == 0 || rows%c.align != 0) {
+			if c.known(from) && (from == c.base || from%c.align == 0 || rows%c.align != 0) {
 				return from
 			}
 		}

@@ -86,7 +86,7 @@ func (d *paced) Draft(round *Round) {
 			requests = append(requests, round.requests[i])
 		}
 		guessed := d.network.step(requests)
-		round.spent += d.stepSeconds(steps)
+		round.computed, round.spent = true, round.spent+d.stepSeconds(steps)
 		active = slices.DeleteFunc(active, func(i int) bool {
 			r := round.requests[i]
 			round.guesses[i] = merge(r.modelled, others[i])

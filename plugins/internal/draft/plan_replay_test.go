@@ -23,7 +23,7 @@ func TestPlanWeighsReplays(t *testing.T) {
 		"a long run is worth its own pass":   {3, 64, [][]guess{run(1, 0.5), run(15, 1), nil}, []int{0, 15, 0}},
 		"a short one is not":                 {3, 64, [][]guess{run(2, 0.95), nil, nil}, []int{0, 0, 0}},
 	} {
-		costs := NewPlanner(Target{Batch: 64, Align: 1, Replays: true, Undo: c.undo}).costs
+		costs := NewPlanner(Target{Batch: 64, Align: 1, Replays: true, Undo: c.undo}).costsOf(len(c.runs))
 		for rows := 1; rows <= 64; rows++ {
 			costs.observe(rows, 0.9+0.1*float64(rows))
 		}

@@ -25,14 +25,18 @@ type Round struct {
 	costs   *costs
 	// spent is the time that drafting is reckoned to have taken.
 	spent float64
+	// computed says that a network has run, whether or not it guessed.
+	computed bool
 	// maxRows is the most rows that the step may have. Asking may evict idle prefixes.
 	maxRows func() int
 }
 
 // Planner chooses the drafts of each step, by what they have been measured to cost and to gain. It is for one goroutine.
 type Planner struct {
-	costs    *costs
+	target   Target
 	drafters []Drafter
+	// costs has a table for each number of requests, since a request's row costs more than a guess's.
+	costs map[int]*costs
 }
 
 // Target is what is known of the target model's costs before they are measured.
@@ -47,24 +51,36 @@ type Target struct {
 
 // NewPlanner returns a planner whose cheapest drafter comes first.
 func NewPlanner(target Target, drafters ...Drafter) *Planner {
-	costs := newCosts(target.Batch, target.Align)
-	costs.replays, costs.undo = target.Replays, target.Undo
-	return &Planner{costs: costs, drafters: drafters}
+	return &Planner{target: target, drafters: drafters, costs: map[int]*costs{}}
+}
+
+func (p *Planner) costsOf(requests int) *costs {
+	if p.costs[requests] == nil {
+		c := newCosts(p.target.Batch, p.target.Align)
+		c.base, c.replays, c.undo, p.costs[requests] = requests, p.target.Replays, p.target.Undo, c
+	}
+	return p.costs[requests]
 }
 
 // Observe takes the duration of a step of the target that only decoded.
-func (p *Planner) Observe(rows int, took time.Duration) { p.costs.observe(rows, took.Seconds()) }
+func (p *Planner) Observe(requests, rows int, took time.Duration) {
+	p.costsOf(requests).observe(rows, took.Seconds())
+}
 
-// Plain estimates how long a step would take for that many requests without drafts.
+// Plain estimates how long a step for that many requests takes without drafts.
 func (p *Planner) Plain(requests int) time.Duration {
-	return time.Duration(p.costs.scale * p.costs.shape(min(requests, len(p.costs.sizes)-1)) * float64(time.Second))
+	return time.Duration(p.costsOf(requests).seconds(requests) * float64(time.Second))
 }
 
 // Propose returns, for each request of a decoding step, the draft that is expected to pay. It returns nil if no drafter
-// had a guess. Otherwise it calls makeRoom for the most rows that the step could use, and keeps to those that it gets.
+// had a guess or took time. Otherwise it calls makeRoom for the most rows that the step could use, and keeps to those that it gets.
 func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]int32 {
+	costs := p.costsOf(len(requests))
+	if costs.isDue() {
+		return nil
+	}
 	maxRows := -1
-	round := &Round{requests: requests, guesses: make([][]guess, len(requests)), costs: p.costs, maxRows: func() int {
+	round := &Round{requests: requests, guesses: make([][]guess, len(requests)), costs: costs, maxRows: func() int {
 		if maxRows < 0 {
 			maxRows = makeRoom(len(requests) * (1 + MaxGuesses))
 		}
@@ -73,10 +89,10 @@ func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]
 	for _, d := range p.drafters {
 		d.Draft(round)
 	}
-	if !slices.ContainsFunc(round.guesses, func(run []guess) bool { return len(run) > 0 }) {
+	if !round.computed && !slices.ContainsFunc(round.guesses, func(run []guess) bool { return len(run) > 0 }) {
 		return nil
 	}
-	counts, _ := p.costs.plan(round.guesses, round.maxRows(), round.spent)
+	counts, _ := costs.plan(round.guesses, round.maxRows(), round.spent)
 	drafts := make([][]int32, len(requests))
 	for i, n := range counts {
 		requests[i].checked = round.guesses[i][:n]

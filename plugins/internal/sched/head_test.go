@@ -27,7 +27,7 @@ type fakeHead struct {
 
 func newFakeHead(m *fakeModel, wrongEvery int) *fakeHead {
 	return &fakeHead{
-		model: m, depth: 8, wrongEvery: wrongEvery, first: 3 * time.Millisecond, later: 3 * time.Millisecond,
+		model: m, depth: 8, wrongEvery: wrongEvery, first: 3 * time.Microsecond, later: 3 * time.Microsecond,
 		runs: map[Seq][]int32{}, read: map[Seq]int{},
 	}
 }
@@ -67,21 +67,27 @@ func TestAHeadIsAskedAsFarAsThatPays(t *testing.T) {
 		least, most float64
 	}{
 		"a good head":                   {func(*fakeHead) {}, 2.2, 21},
-		"a block at a time":             {func(h *fakeHead) { h.first, h.later = 15*time.Millisecond, 0 }, 2, 21},
-		"a long time to read a prompt":  {func(h *fakeHead) { h.perToken = 200 * time.Microsecond }, 2.1, 21},
-		"a useless head":                {func(h *fakeHead) { h.wrongEvery, h.first, h.later = 1, 8*time.Millisecond, 8*time.Millisecond }, 0.98, 1.01},
-		"a head as slow as the model":   {func(h *fakeHead) { h.first, h.later = 21*time.Millisecond, 21*time.Millisecond }, 0.98, 1.01},
+		"a block at a time":             {func(h *fakeHead) { h.first, h.later = 15*time.Microsecond, 0 }, 2, 21},
+		"a long time to read a prompt":  {func(h *fakeHead) { h.perToken = 200 * time.Nanosecond }, 2.1, 21},
+		"a useless head":                {func(h *fakeHead) { h.wrongEvery, h.first, h.later = 1, 8*time.Microsecond, 8*time.Microsecond }, 0.98, 1.01},
+		"a head as slow as the model":   {func(h *fakeHead) { h.first, h.later = 21*time.Microsecond, 21*time.Microsecond }, 0.98, 1.01},
 		"a head that guesses one token": {func(h *fakeHead) { h.depth = 1 }, 1.4, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			request := greedy(letters(1, 400), 600)
 			plain, m := newFake(t), newFake(t)
+			// A reply cannot have lost more than it really took, so the fake's clock must be the quicker one.
+			m.cost = func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Microsecond }
+			plain.cost = m.cost
 			want := newRig(t, plain, Config{Parallel: 1}).ask(request)
 			head := newFakeHead(m, 6)
 			c.set(head)
 			got := newRig(t, m, Config{Parallel: 1, Head: head}).ask(request)
 			require.Equal(t, want.trace, got.trace)
+			require.False(t, want.Timings.DraftSaved.IsSet())
 			require.Equal(t, sdk.DraftCounts{MTP: got.Usage.Accepted}, got.Usage.AcceptedFrom)
+			saved := plain.clock.Sub(*m.clock)
+			require.InDelta(t, saved, got.Timings.DraftSaved.Or(0), 0.05*float64(saved.Abs()))
 			speedup := plain.clock.Sub(time.Time{}).Seconds() / m.clock.Sub(time.Time{}).Seconds()
 			require.True(t, speedup >= c.least && speedup <= c.most, "a speedup of %.3f", speedup)
 		})

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -39,15 +40,31 @@ func (s *Scheduler) draftFailed(err error) {
 	s.failed(err)
 }
 
-// propose adds to a batch of decoding jobs the drafts that are expected to pay.
-func (s *Scheduler) propose(batch []work) {
+// propose adds to a batch of decoding jobs the drafts that are expected to pay, and reports whether there were guesses to weigh.
+func (s *Scheduler) propose(batch []work) bool {
 	requests := make([]*draft.Request, len(batch))
 	for i, w := range batch {
 		requests[i] = w.job.draft
 	}
-	for i, guesses := range s.planner.Propose(requests, s.roomForDrafts) {
+	drafts := s.planner.Propose(requests, s.roomForDrafts)
+	for i, guesses := range drafts {
 		w := &batch[i]
 		w.Tokens, w.Rows, w.Guesses = append(slices.Clip(w.Tokens), guesses...), 1+len(guesses), len(guesses)
+	}
+	return drafts != nil
+}
+
+// credit tells each job how much longer its new tokens would have taken in steps without drafts.
+func (s *Scheduler) credit(batch []work, guessing, computing time.Duration) {
+	plain := computing
+	if slices.ContainsFunc(batch, func(w work) bool { return w.Guesses > 0 }) {
+		plain = s.planner.Plain(len(batch))
+	}
+	for _, w := range batch {
+		// The first token's time is the prefill's.
+		if j := w.job; w.sampled > 0 && len(j.Tokens)-w.sampled > j.PromptLen {
+			j.gen.DraftSaved(time.Duration(w.sampled)*plain - guessing - computing)
+		}
 	}
 }
 

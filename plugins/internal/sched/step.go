@@ -3,6 +3,7 @@ package sched
 import (
 	"errors"
 	"slices"
+	"time"
 )
 
 // step proposes, computes and accepts one batch. Plain decoding is a draft of none. When space runs out it
@@ -13,13 +14,17 @@ func (s *Scheduler) step() {
 		batch, prefill := s.plan(maxPrefill)
 		// A step that prefills has no idle capacity for drafts to use.
 		drafting := firstTry && prefill == 0
-		if drafting {
-			s.propose(batch)
-		}
+		began := s.now()
+		guessed := drafting && s.propose(batch)
+		proposed := s.now()
 		rows, err := s.compute(batch, prefill == 0)
 		switch {
 		case err == nil:
-			s.advance(batch, rows)
+			computed := s.now()
+			if undoing := s.advance(batch, rows); guessed {
+				s.credit(batch, proposed.Sub(began), computed.Sub(proposed)+undoing)
+			}
+			s.conclude(batch)
 			return
 		case !errors.Is(err, ErrNoSpace):
 			s.fail(batch, err)
@@ -50,7 +55,7 @@ func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
 	if !onlyDecodes {
 		s.cache.ObservePrefill(size, took)
 	} else if s.limits.onePass(batch) {
-		s.planner.Observe(len(rows), took)
+		s.planner.Observe(len(batch), len(rows), took)
 	}
 	for _, w := range batch {
 		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {
@@ -74,7 +79,8 @@ func (s *Scheduler) fail(batch []work, err error) {
 }
 
 // advance records what a step computed, and gives each job that has rows its scores or its next tokens.
-func (s *Scheduler) advance(batch []work, rows []Row) {
+// It returns the time that went into taking back wrong guesses.
+func (s *Scheduler) advance(batch []work, rows []Row) time.Duration {
 	for i := range batch {
 		w, j := &batch[i], batch[i].job
 		w.rows, rows = rows[:w.Rows], rows[w.Rows:]
@@ -83,6 +89,7 @@ func (s *Scheduler) advance(batch []work, rows []Row) {
 		}
 	}
 	s.inParallel(batch, s.sample)
+	began := s.now()
 	for _, w := range batch {
 		j := w.job
 		if w.sampled > 0 {
@@ -90,7 +97,14 @@ func (s *Scheduler) advance(batch []work, rows []Row) {
 		}
 		// The guesses that were wrong go, and the last token is yet to be computed.
 		s.cache.Truncate(&j.Request, len(j.Tokens)-min(w.sampled, 1))
-		switch {
+	}
+	return s.now().Sub(began)
+}
+
+// conclude ends the jobs that a step has brought to their end.
+func (s *Scheduler) conclude(batch []work) {
+	for _, w := range batch {
+		switch j := w.job; {
 		case w.err != nil || w.sampled > 0 && j.gen.Done():
 			s.finish(j, s.notice(w.err))
 		case w.Rows > 0 && j.unscored > 0 && j.scoring.Distribution:
