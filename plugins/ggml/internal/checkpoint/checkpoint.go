@@ -37,6 +37,8 @@ type Header struct {
 	Encoder convert.Encoder
 	// Tokenizer is nil for a source that needs converting.
 	Tokenizer *tokenizer.Corrections
+	Head      Head
+	trunk     trunk
 }
 
 // Inspect checks a source by its headers, without libllama. A safetensors folder that has a Revision

@@ -70,6 +70,7 @@ func inspectGGUF(path string) (Header, error) {
 	case f.tensors == 0:
 		lacks = "tensors"
 	default:
+		f.readHead(path, &h)
 		return h, nil
 	}
 	return Header{}, hf.Invalid(path, "not a whole language model: it has no %s", lacks)

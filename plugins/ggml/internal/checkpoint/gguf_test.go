@@ -93,11 +93,12 @@ func TestGGUFHeader(t *testing.T) {
 		"general.sampling.temp":   float32(0.6),
 		"general.sampling.top_k":  int32(0),
 	}))
-	require.Equal(t, checkpoint.Header{
+	require.EqualExportedValues(t, checkpoint.Header{
 		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, Tensors: map[string]int64{"w": 32},
 		Sampling: sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(0)},
 		Sizes:    offload.Model{Layers: slices.Repeat([]offload.Layer{{Caches: []offload.Cache{{K: 64, V: 64}}}}, 4), Output: 32, Width: 64, Heads: 8, Vocab: 3, WidestV: 64},
 	}, inspect(t, src))
+	require.Equal(t, sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(0)}, inspect(t, src).Sampling)
 }
 
 // bytesPerToken is for a 16-bit cache of one sequence.

@@ -78,14 +78,29 @@ func ggufFiles(dir string, levels int) ggufname.Files {
 
 // Projector finds the mmproj file of a source's repository or folder, or returns "". One that merely lies beside a
 // named file may be another model's, and so may those of a folder whose names differ in more than their type.
-func Projector(src sdk.Source) string {
-	dir := src.Path
-	if root, _, downloaded := strings.Cut(dir, "/snapshots/"+src.Revision); downloaded && src.Revision != "" {
+func Projector(src sdk.Source) string { return beside(src, src.Path, ggufname.Files.Projectors) }
+
+// HeadFile finds the mtp- file of a GGUF source, or returns "". It also looks beside a named file, as a head that
+// is another model's changes no reply.
+func HeadFile(src sdk.Source) string {
+	path, _ := locateGGUF(src)
+	switch info, err := os.Stat(src.Path); {
+	case path == "" || err != nil:
+		return ""
+	case info.IsDir():
+		return beside(src, src.Path, ggufname.Files.Heads)
+	}
+	return beside(src, filepath.Dir(path), ggufname.Files.Heads)
+}
+
+// beside picks a side file in a source's repository, or else in dir.
+func beside(src sdk.Source, dir string, pick func(all ggufname.Files, model string) ggufname.Files) string {
+	if root, _, downloaded := strings.Cut(src.Path, "/snapshots/"+src.Revision); downloaded && src.Revision != "" {
 		dir = filepath.Join(root, "snapshots", src.Revision)
 	}
 	path, _ := locateGGUF(src) // Inspect reports what is wrong.
 	model, _ := filepath.Rel(dir, path)
-	found := ggufFiles(dir, strings.Count(model, "/")+2).Projectors(model)
+	found := pick(ggufFiles(dir, strings.Count(model, "/")+2), model)
 	if len(found) == 0 || src.Revision == "" && !found.OneModel() {
 		return ""
 	}

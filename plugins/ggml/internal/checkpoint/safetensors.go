@@ -67,7 +67,7 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 	for _, bytes := range planned.tensorBytes {
 		weights += bytes
 	}
-	return Header{
+	h := Header{
 		Arch:           c.plan.Arch,
 		TrainedContext: c.plan.Context,
 		VocabSize:      c.plan.VocabSize,
@@ -78,7 +78,9 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		Files:          c.folder.Files(),
 		Sampling:       c.folder.Sampling,
 		Encoder:        c.plan.Encoder,
-	}, nil
+	}
+	planned.readHead("", &h)
+	return h, nil
 }
 
 // run converts inside a scratch folder, and returns the path of the result.

@@ -32,16 +32,25 @@ func (p *prepared) wantedSizes(spec sdk.ModelSpec) native.Sizes {
 
 func (p *prepared) request(s native.Sizes, onGPU bool) offload.Request {
 	c := p.options.context(s, onGPU, vision.ExpectedBatch(p.addOns.projector, p.target.Sizes.Width))
-	r := p.options.request(p.target.Header, p.devices, s.KVTokens, c)
+	r := p.options.request(p.loaded().Header, p.devices, s.KVTokens, c)
 	r.Draft, r.AddOns = p.draft.Sizes, p.addOns.bytes()
+	if r.Head = p.head.exists(); p.head.Head.Alone {
+		r.Draft = p.head.Head.Sizes
+	}
+	return r
+}
+
+// gpuRequest lets the cache shrink as far as it was left open.
+func (p *prepared) gpuRequest(spec sdk.ModelSpec) offload.Request {
+	s := p.wantedSizes(spec)
+	r := p.request(s, true)
+	r.LeastKVTokens, r.NGram = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext)), !spec.Draft.NoNGram
 	return r
 }
 
 // fit decides where a model that generates goes, and the sizes that were left open.
 func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int64, _ error) {
-	s := p.wantedSizes(spec)
-	r := p.request(s, true)
-	r.LeastKVTokens, r.NGram = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext)), !spec.Draft.NoNGram
+	s, r := p.wantedSizes(spec), p.gpuRequest(spec)
 	at, plan, err := place(spec, p.options, p.devices, r)
 	if err != nil || at.onGPU() {
 		s.KVTokens, s.Context = plan.KVTokens, min(s.Context, plan.KVTokens)
@@ -49,7 +58,11 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 	}
 	r = p.request(s, false)
 	cacheBytes := func(tokens int) int64 { return r.CacheBytes(r.Model, tokens) + r.CacheBytes(r.Draft, tokens) }
-	free := native.WeightsAside(native.FreeRAM(), p.target.WeightBytes+p.draft.WeightBytes+r.AddOns)
+	weights := p.target.WeightBytes + p.draft.WeightBytes + r.AddOns
+	if p.head.Head.Alone {
+		weights += p.head.WeightBytes
+	}
+	free := native.WeightsAside(native.FreeRAM(), weights)
 	s, err = s.Fit(spec, cacheBytes, free)
 	r = p.request(s, false)
 	at.rollback = r.RollbackOnCPU(free)

@@ -15,6 +15,10 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
+	if header.Head.Alone {
+		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s holds only a head (%s), which guesses for a model: give it as that model's draft source",
+			spec.Source.Path, header.Head.Kind)
+	}
 	o, err := readOptions(spec)
 	if err != nil {
 		return sdk.Info{}, err
@@ -22,17 +26,28 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if header.Encoder.Pooling != 0 {
 		return describeEncoder(spec, o, header)
 	}
-	p := &prepared{options: o, target: source{Header: header}, addOns: findAddOns(spec.Source, o)}
-	if spec.Draft.Source.Path != "" {
+	p := &prepared{options: o, target: source{path: spec.Source.Path, Header: header}, addOns: findAddOns(spec.Source, o)}
+	if p.draft.path = spec.Draft.Source.Path; p.draft.path != "" {
 		if p.draft.Header, err = checkpoint.Inspect(spec.Draft.Source); err != nil {
 			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
 		}
 	}
+	if err := p.chooseHead(spec, ""); err != nil && p.head.asked {
+		return sdk.Info{}, err
+	} else if err != nil {
+		p.head = headSource{}
+	}
 	sizes := p.withStreams(p.wantedSizes(spec))
 	info := describe(spec, header, sizes)
-	p.addOns.describe(&info)
+	p.describe(&info)
 	expect(&info, spec, o, func(onGPU bool) offload.Request { return p.request(sizes, onGPU) })
 	return info, nil
+}
+
+// describe adds what comes with the model.
+func (p *prepared) describe(info *sdk.Info) {
+	p.addOns.describe(info)
+	info.Abilities.Draft = info.Abilities.Draft || p.head.exists()
 }
 
 func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {

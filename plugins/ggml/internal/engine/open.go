@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -16,6 +17,22 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 	if p.target.Encoder.Pooling != 0 {
 		return p.loadEncoder(r.Model)
 	}
+	if err := p.giveUpHead(p.checkHeadsRoom(r.Model)); err != nil {
+		return nil, err
+	}
+	backend, cause := p.loadDecoder(r)
+	if cause == nil || !p.head.exists() || p.head.asked {
+		return backend, cause
+	}
+	p.head = headSource{}
+	backend, err := p.loadDecoder(r)
+	if err == nil {
+		warnOfNoHead(cause)
+	}
+	return backend, err
+}
+
+func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 	header := p.target.Header
 	at, sizes, ram, err := p.fit(r.Model)
 	if err != nil {
@@ -26,12 +43,12 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		hclog.Default().Warn("each request on this model takes a whole context of kv_tokens, so fewer run together", "parallel", sizes.Parallel)
 	}
 	info := describe(r.Model, header, sizes)
-	p.addOns.describe(&info)
+	p.describe(&info)
 	libraryLog.takeVRAM()
-	var models []*model
+	var frees []func()
 	free := func() {
-		for _, m := range models {
-			m.free()
+		for _, free := range slices.Backward(frees) {
+			free()
 		}
 	}
 	config := sched.Config{Context: sizes.Context, Parallel: sizes.Parallel, Sampling: header.Sampling, NGram: !r.Model.Draft.NoNGram}
@@ -41,12 +58,21 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		if err != nil {
 			return nil, err
 		}
-		models = append(models, m)
+		frees = append(frees, m.free)
 		s.vocab().use(m.weights)
 		hclog.Default().Info("loaded", "file", s.path, "kv_tokens", m.limits.Capacity)
 		return m, nil
 	}
-	target, err := add(p.target, p.addOns, at, p.options)
+	at.mtp = p.head.isInside()
+	target, err := add(p.loaded(), p.addOns, at, p.options)
+	var stepped sched.Model = target
+	if err == nil && p.head.exists() {
+		var h *headed
+		if h, err = loadHead(target, p.head, header.Layers(), at, sizes, p.options); err == nil {
+			stepped, config.Head, frees = h, h, append(frees, h.freeHead)
+			hclog.Default().Info("drafting with a head", "kind", p.head.Head.Kind, "file", p.head.path)
+		}
+	}
 	if err == nil && p.draft.path != "" {
 		config.DraftVocab = p.draft.vocab().Vocab
 		config.DraftModel, err = add(p.draft, addOns{}, at.forDraft(p.draft.Sizes), p.options.forDraft())
@@ -66,5 +92,5 @@ func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 		vocab.ReadImage, vocab.OneImage = target.projector.Read, target.projector.NumbersImages
 	}
 	info.Device, info.Vocab = at.String(), p.target.vocab().described
-	return native.NewBackend(info, target, vocab, config, free), nil
+	return native.NewBackend(info, stepped, vocab, config, free), nil
 }

@@ -33,6 +33,8 @@ type loading struct {
 	mlock bool
 	// repack lets ggml copy weights into the order of its own kernels. Ours read the mapped file.
 	repack bool
+	// mtp loads the file's MTP blocks too.
+	mtp bool
 }
 
 func (p placement) onGPU() bool { return len(p.gpus) > 0 }
@@ -56,18 +58,22 @@ func (p placement) forDraft(m offload.Model) placement {
 
 func (p placement) String() string { return p.gpus.String() + p.partial }
 
+// free has the bytes that each device has left.
+func (g gpus) free() (each []int64) {
+	for _, device := range g {
+		bytes, _ := gpus{device}.VRAM()
+		each = append(each, bytes)
+	}
+	return each
+}
+
 // place plans a model for the memory that is free now.
 func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (placement, offload.Plan, error) {
 	p := placement{loading: loading{mlock: o.Mlock, repack: !o.ownKernels()}}
 	if len(devices) == 0 {
 		return p, r.OnCPU(), nil
 	}
-	var free []int64
-	for _, device := range devices {
-		bytes, _ := gpus{device}.VRAM()
-		free = append(free, bytes)
-	}
-	plan, err := r.Fit(free)
+	plan, err := r.Fit(devices.free())
 	if err != nil && o.needsGPU(spec) {
 		return placement{}, plan, sdk.Errorf(sdk.Unavailable, "out of memory on %v: %v", devices, err)
 	} else if err != nil {

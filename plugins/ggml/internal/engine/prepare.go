@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/hybridgroup/yzma/pkg/llama"
+
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
@@ -18,6 +20,7 @@ type prepared struct {
 	devices gpus
 	// draft has no path if there is no draft model.
 	target, draft source
+	head          headSource
 	addOns        addOns
 	identity      prefix.Identity
 }
@@ -64,8 +67,17 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	}
 	p.addOns = findAddOns(r.Model.Source, p.options)
 	paths := append(checkpoint.Parts(p.target.path), p.addOns.files()...)
+	if err := p.giveUpHead(p.chooseHead(r.Model, llama.Version())); err != nil {
+		return nil, err
+	}
+	if p.head.Head.Alone {
+		paths = append(paths, checkpoint.Parts(p.head.path)...)
+	}
 	files.Add(paths...)
 	if err = p.check(r); err == nil {
+		err = p.giveUpHead(p.checkHead())
+	}
+	if err == nil {
 		p.identity, err = native.Identify(ctx, r, append(paths, abi.Files()...))
 		err = cmp.Or(err, abi.VerifyFiles())
 	}

@@ -21,9 +21,11 @@ func releaseGarbage() {
 
 // releaseLogits gives back the pages of a new context's logits, which return as they are written. libllama clears
 // a row for each sequence, and most sequences are idle ones of the prefix cache.
-func (m *model) releaseLogits() {
+func (m *model) releaseLogits() { m.releaseLogitsOf(m.context) }
+
+func (m *model) releaseLogitsOf(context llama.Context) {
 	size := min(libraryLog.outputInRAM.Load(), int64(4*m.limits.Sequences*m.vocabSize))
-	if logits, _ := llama.GetLogits(m.context, 1, int(size/4)); logits != nil {
+	if logits, _ := llama.GetLogits(context, 1, int(size/4)); logits != nil {
 		_ = unix.Madvise(wholePages(logits), unix.MADV_DONTNEED)
 	}
 }

@@ -17,10 +17,12 @@ import (
 var onOverwrite = native.Lose
 
 // loadMetadata checks every tensor's name, type and shape, and reads the vocabulary. The result cannot compute.
-func loadMetadata(path string) (llama.Model, error) {
+func loadMetadata(path string) (llama.Model, error) { return loading{}.loadMetadata(path) }
+
+func (l loading) loadMetadata(path string) (llama.Model, error) {
 	params := llama.ModelDefaultParams()
 	params.NoAlloc, params.LoadMode = 1, llama.LoadModeNone
-	return placement{}.load(path, params)
+	return placement{loading: l}.load(path, params)
 }
 
 // loadWeights maps a model's files, so all that it computes must pass through [whileIntact].
@@ -63,6 +65,9 @@ func whileIntact[T any](watch *native.Watch, step func() (T, error)) (none T, _ 
 
 // load has libllama carry the placement out.
 func (p placement) load(path string, params llama.ModelParams) (llama.Model, error) {
+	if p.mtp {
+		params.LoadMTP = 1
+	}
 	devices := slices.Concat(p.gpus, gpus{0})
 	// Shares that are counts give each device exactly that many layers.
 	shares := make([]float32, max(int(llama.MaxDevices()), len(p.layers)))

@@ -1,0 +1,262 @@
+package checkpoint
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
+)
+
+// HeadKind is a way to guess tokens from a model's hidden states.
+type HeadKind string
+
+// The kinds of heads.
+const (
+	// MTP is blocks after the model's own, which read its last states.
+	MTP HeadKind = "MTP"
+	// Assistant is Gemma 4's MTP head, which also reads the model's KV cache and has none of its own.
+	Assistant HeadKind = "Gemma 4 assistant"
+	// EAGLE3 reads the inputs of three layers.
+	EAGLE3 HeadKind = "EAGLE-3"
+	// DFlash reads the inputs of some layers, and guesses a block of tokens at once.
+	DFlash HeadKind = "DFlash"
+)
+
+// IsMTP reports a kind that the config calls mtp.
+func (k HeadKind) IsMTP() bool { return k == MTP || k == Assistant }
+
+const (
+	// DraftHeadBatch is that of EAGLE-3 and DFlash, whose graphs have room for every row's logits.
+	DraftHeadBatch = 128
+	// mostBlock bounds a DFlash block, at several times the usual.
+	mostBlock = 64
+)
+
+// Head is the head that a file holds. Its Kind is empty if there is none.
+type Head struct {
+	Kind HeadKind
+	// Alone says that the file holds no model.
+	Alone bool
+	// Sizes has empty layers in place of the model's. Input and Output are those of a head that is alone.
+	Sizes offload.Model
+	// Chain is the number of networks, of which each guesses one token further.
+	Chain int
+	// Taps are the layers whose inputs it reads. The one after the last is the model's last states.
+	Taps []int
+	// Block is how many tokens DFlash computes at once: a known one, and then masks.
+	Block  int
+	Mask   int32
+	Causal bool
+
+	// flaw is what keeps it from serving any model.
+	flaw error
+	// reads is the width of the model that it was made for.
+	reads int
+}
+
+// trunk is what a head's fit depends on.
+type trunk struct {
+	layers int
+	// lastWidth is what the file says of its last states, or 0.
+	lastWidth int
+	mrope     bool
+	// lastCaches are those of the last two layers, or an assistant's view of them: a window and a full one.
+	lastCaches [2]cacheShape
+}
+
+type cacheShape struct {
+	heads, size int
+	windowed    bool
+}
+
+func (f *outline) trunk(arch string, blocks int) trunk {
+	m := f.memory(arch, blocks)
+	t := trunk{layers: max(blocks-m.key("nextn_predict_layers"), 0), lastWidth: m.key("embedding_length_out")}
+	if sections := f.list(arch + ".rope.dimension_sections"); len(sections) > 1 {
+		t.mrope = sections[0] > 0 && sections[1] > 0
+	}
+	if arch == "gemma4" && t.layers >= len(t.lastCaches) {
+		t.lastCaches = [2]cacheShape(m.cacheShapes()[t.layers-len(t.lastCaches):])
+	}
+	return t
+}
+
+func (m memory) cacheShapes() (shapes []cacheShape) {
+	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0)
+	for i, windowed := range m.each("attention.sliding_window_pattern", 0) {
+		shape := cacheShape{cmp.Or(kvHeads[i], heads[i]), m.key("attention.key_length"), windowed > 0}
+		if shape.windowed {
+			shape.size = m.key("attention.key_length_swa")
+		}
+		shapes = append(shapes, shape)
+	}
+	return shapes
+}
+
+// readHead fills in the head of a header that is otherwise whole. The plan of a conversion has no path, and at most an MTP head.
+func (f *outline) readHead(path string, h *Header) {
+	m := f.memory(h.Arch, len(h.Sizes.Layers))
+	h.trunk = f.trunk(h.Arch, len(m.parts))
+	head, first := Head{Alone: true, Chain: 1, Taps: f.list(h.Arch + ".target_layers"), reads: h.Sizes.Width}, 0
+	switch h.Arch {
+	case "gemma4-assistant":
+		head.Kind, head.Taps, head.reads = Assistant, nil, h.trunk.lastWidth
+		head.flaw = m.readAssistant(&h.trunk)
+	case "eagle3":
+		head.Kind, head.reads = EAGLE3, m.key("target_hidden_size")
+		head.flaw = checkLent(path, h, head.reads)
+		if len(m.parts) != 1 || len(head.Taps) != 3 {
+			head.flaw = fmt.Errorf("it has %d blocks and reads %d layers, in place of 1 and 3", len(m.parts), len(head.Taps))
+		}
+	case "dflash":
+		head.Kind = DFlash
+		head.flaw = cmp.Or(f.readDFlash(&head, h.VocabSize), checkLent(path, h, head.reads))
+	default:
+		// Some files count heads that were left out of them.
+		if first = h.trunk.layers; first == len(m.parts) || !m.has(first, "nextn.eh_proj") {
+			return
+		}
+		head.Kind, head.Alone, head.Chain, head.Taps = MTP, len(m.parts[0]) == 0 || first == 0, len(m.parts)-first, nil
+		head.flaw = m.checkMTP(first)
+	}
+	head.Sizes = m.headSizes(h.Sizes, head, first)
+	h.Head = head
+}
+
+// checkMTP finds the tensors that libllama loads a file without, and then aborts for want of.
+func (m memory) checkMTP(first int) error {
+	for block := first; block < len(m.parts); block++ {
+		switch {
+		case m.arch == "mimo2" && !m.has(block, "attn_qkv"):
+			return fmt.Errorf("it has no blk.%d.attn_qkv.weight", block)
+		case m.arch == "step35" && m.tensorBytes["output.weight"] == 0 && !m.has(block, "nextn.shared_head_head"):
+			return errors.New("it has no output.weight")
+		}
+	}
+	return nil
+}
+
+func (m memory) headSizes(whole offload.Model, head Head, first int) offload.Model {
+	sizes := offload.Model{
+		Layers: make([]offload.Layer, len(m.parts)), Width: whole.Width, FeedForward: whole.FeedForward, Heads: whole.Heads, Vocab: whole.Vocab,
+	}
+	for name, bytes := range m.tensorBytes {
+		if block, _ := blockOf(name); block >= first && block < len(m.parts) {
+			addTensor(&sizes, name, bytes)
+		}
+	}
+	if head.Alone {
+		sizes.Input, sizes.Output = whole.Input, whole.Output
+	}
+	heads, kvHeads, windows := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0), m.windows()
+	for i := first; i < len(m.parts) && head.Kind != Assistant; i++ {
+		if heads[i] == 0 {
+			continue
+		}
+		cache := m.attention(heads[i], cmp.Or(kvHeads[i], heads[i]), windows[i])
+		if strings.HasPrefix(m.arch, "deepseek4") {
+			cache.V, cache.Window = 0, m.key("attention.sliding_window")
+		}
+		caches := []offload.Cache{cache}
+		if m.arch == "glm5-next" || m.arch == "qwen4exp" {
+			caches, sizes.Sparse = append(caches, m.indexer(cache)), whole.Sparse
+		}
+		// Each network of a chain has a context, and libllama gives each context the caches of all.
+		sizes.Layers[i].Caches, sizes.WidestV = slices.Repeat(caches, min(head.Chain, mostChain)), max(sizes.WidestV, cache.V)
+	}
+	return sizes
+}
+
+func (m memory) readAssistant(t *trunk) error {
+	heads := m.each("attention.head_count", 0)
+	for i, shape := range m.cacheShapes() {
+		read := &t.lastCaches[1]
+		if shape.windowed {
+			read = &t.lastCaches[0]
+		}
+		if *read != (cacheShape{}) && *read != shape || shape.heads == 0 || heads[i]%shape.heads != 0 {
+			return fmt.Errorf("the heads of its block %d fit no cache", i)
+		}
+		*read = shape
+	}
+	if t.layers != 0 || slices.Contains(t.lastCaches[:], cacheShape{}) {
+		return errors.New("its blocks must all count in nextn_predict_layers, and read both a window and a full cache")
+	}
+	return nil
+}
+
+func (f *outline) readDFlash(head *Head, vocab int) error {
+	const usualBlock = 16
+	mask := f.integer("tokenizer.ggml.mask_token_id").Or(-1)
+	head.Block, head.Mask = f.integer("dflash.block_size").Or(usualBlock), int32(mask)
+	head.Causal, _ = f.meta["dflash.attention.causal"].(bool)
+	switch {
+	case f.tensorBytes["markov_w1.weight"] > 0 || f.count("dflash.hyper_connection.count")+f.count("dflash.attention.kv_lora_rank") > 0:
+		return errors.New("it is a DSpark file, and Tacho drives only plain DFlash")
+	case f.tensorBytes["selector_hidden.weight"] > 0:
+		return errors.New("it is a DFlash2 file, and Tacho drives only plain DFlash")
+	case f.count("lilicorr.hidden_size")+f.count("dflash.lilicorr.hidden_size") > 0:
+		return errors.New("it is a LiliCorr file, and Tacho drives only plain DFlash")
+	case head.Block < 2 || head.Block > mostBlock:
+		return fmt.Errorf("its block_size is %d, and must be from 2 to %d", head.Block, mostBlock)
+	case mask < 0 || mask >= vocab:
+		return errors.New("its vocabulary has no mask token")
+	case len(head.Taps) == 0:
+		return errors.New("it names no target_layers")
+	}
+	return nil
+}
+
+// checkLent covers what libllama takes on trust: the matrices that a head borrows from the model, and its own short vocabulary.
+func checkLent(path string, h *Header, modelWidth int) error {
+	_, embeds := h.Tensors["token_embd.weight"]
+	_, outputs := h.Tensors["output.weight"]
+	_, short := h.Tensors["d2t"]
+	if short && !outputs || h.Sizes.Width != modelWidth && (!embeds || !outputs) {
+		return errors.New("it lacks token_embd.weight or output.weight, and the model's would not fit it")
+	}
+	for _, part := range Parts(path) {
+		if err := checkTokens(part, h.VocabSize); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkTokens(path string, vocab int) error {
+	f, err := gguf.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if shape := f.TensorInfo("token_embd.weight").Shape; len(shape) > 0 && (len(shape) != 2 || shape[1] < uint64(vocab)) {
+		return fmt.Errorf("its token_embd.weight has fewer rows than its %d tokens", vocab)
+	}
+	if f.TensorInfo("d2t").Name == "" {
+		return nil
+	}
+	info, data, err := f.TensorReader("d2t")
+	if err != nil {
+		return err
+	}
+	const int64Type = 27
+	if info.Type != int64Type || len(info.Shape) != 1 || info.Shape[0] > uint64(vocab) {
+		return errors.New("its d2t is not a list of 64-bit tokens")
+	}
+	ids := make([]uint64, info.Shape[0])
+	if err := binary.Read(data, binary.LittleEndian, ids); err != nil || slices.ContainsFunc(ids, func(id uint64) bool { return id >= uint64(vocab) }) {
+		return cmp.Or(err, errors.New("its d2t names tokens outside its vocabulary"))
+	}
+	return nil
+}
+
+// WithOwnHead returns the header of a model that is loaded with the head inside it.
+func (h Header) WithOwnHead() Header {
+	h.Sizes.Layers = slices.Concat(h.Sizes.Layers[:h.trunk.layers], h.Head.Sizes.Layers[h.trunk.layers:])
+	return h
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/head"
+	"github.com/tacho/tacho/plugins/internal/draft"
+	"github.com/tacho/tacho/plugins/internal/native"
+	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
+)
+
+// forHead puts all of a head on the side device. It keeps the model's devices, whose tensors the head may read.
+func (p placement) forHead(blocks int) placement {
+	at := placement{loading: p.loading}
+	if at.mtp = true; !p.onGPU() {
+		return at
+	}
+	if at.gpus = slices.Clone(p.gpus); !slices.Contains(at.gpus, p.side) {
+		at.gpus = append(at.gpus, p.side)
+	}
+	at.layers = make([]int, len(at.gpus))
+	at.layers[slices.Index(at.gpus, p.side)] = blocks + 1
+	return at
+}
+
+// loadHead gives a head to a model whose sequences are empty. After an error, the model is only fit to be freed.
+func loadHead(m *model, from headSource, layers int, at placement, s native.Sizes, o options) (_ *headed, err error) {
+	h := &headed{model: m}
+	defer func() {
+		if err != nil {
+			h.freeHead()
+			err = from.blame(err)
+		}
+	}()
+	if !m.limits.Rewinds && m.limits.Rollback == 0 {
+		return nil, sdk.Errorf(sdk.Unavailable, "there is no memory to take its guesses back")
+	}
+	weights := m.weights
+	if from.Head.Alone {
+		at = at.forHead(len(from.Sizes.Layers))
+		if h.ownWeights, h.ownWatch, err = at.loadWeights(from.path); err != nil {
+			return nil, err
+		}
+		weights = h.ownWeights
+	}
+	if llama.ModelNEmbdOut(weights) != llama.ModelNEmbdOut(m.weights) && from.Head.Kind.IsMTP() {
+		return nil, errors.New("its states are not as wide as the model's")
+	}
+	params := o.headParams(m, from.Head, s)
+	window := int(llama.ModelNSWA(weights))
+	config := head.Config{
+		Head: from.Head, Target: m.context, Layers: layers, End: m.end, Intact: h.intact,
+		Windowed: from.Head.Sizes.Windowed(),
+		Failed: func(err error) {
+			hclog.Default().Warn("the head has lost track of a sequence", "cause", explained(err))
+		},
+	}
+	// libllama never reuses a shared cell of a window. Sparse heads keep an empty recurrent state, and a shared one cannot be cut.
+	config.Unshared = config.Windowed && window*m.limits.Sequences+int(params.NUbatch) < int(params.NCtx) || from.Head.Sizes.Sparse.Pool > 0
+	for range from.Head.Chain {
+		h.hooks = append(h.hooks, o.hook(&params, at))
+		context, err := newContext(weights, params)
+		if err != nil {
+			return nil, loadFailure("no context of %d tokens can be made", s.KVTokens)
+		}
+		h.contexts = append(h.contexts, context)
+	}
+	config.Contexts = h.contexts
+	head.Show(m.context, from.Head, layers)
+	if h.head, err = head.New(config); err != nil {
+		return nil, err
+	}
+	m.decoded = h.head.Append
+	m.layout += fmt.Sprintln("head 1", from.Head.Kind, from.Head.Alone, h.hooks[0] != nil)
+	return h, h.warmUp()
+}
+
+func (o options) headParams(m *model, h checkpoint.Head, s native.Sizes) llama.ContextParams {
+	if !h.Kind.IsMTP() {
+		o = o.forDraft()
+	}
+	params := o.contextParams(m.threads.Most())
+	params.CtxOther, params.KVUnified, params.SwaFull = m.context, 1, 0
+	params.NCtx, params.NSeqMax, params.NOutputsMax = llama.NCtx(m.context), uint32(m.limits.Sequences), uint32(m.limits.Sequences)
+	_, batch := o.batches(len(m.gpus) > 0)
+	if batch = max(batch, s.Parallel); h.Kind.IsMTP() {
+		params.CtxType = llama.ContextTypeMTP
+	} else {
+		batch = max(checkpoint.DraftHeadBatch, m.limits.Sequences)
+		params.NOutputsMax = uint32(batch)
+	}
+	params.NBatch, params.NUbatch = uint32(batch), uint32(batch)
+	if h.Kind == checkpoint.DFlash && !h.Causal {
+		params.AttentionType = llama.AttentionTypeNonCausal
+	}
+	return params
+}
+
+// warmUp tries each network, and pages its weights in.
+func (h *headed) warmUp() error {
+	defer h.Truncate(0, 0)
+	if _, err := h.Step([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}); err != nil {
+		return err
+	}
+	for n := range h.contexts {
+		if rows, err := h.Guess([]draft.HeadSpan{{Tokens: make([]int32, n+1)}}); err != nil {
+			return err
+		} else if rows[0].Logits == nil {
+			return explained(errors.New("it makes no guess"))
+		}
+	}
+	for _, context := range append(h.contexts, h.context) {
+		h.releaseLogitsOf(context)
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package head
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/abi"
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/internal/sched"
+)
+
+var errNoOutput = errors.New("llama.cpp gave no output for the head")
+
+// network is one of a head's contexts. libllama can switch a context between the blocks of a chain, but each would then
+// have to be given the same cells as the last, or read what another sequence left there.
+type network struct {
+	*Config
+	context llama.Context
+	memory  llama.Memory
+	batch   llama.BatchExt
+	// size is the most entries in a batch.
+	size, vocab int
+	// empty is the state before a sequence's first token, and has the width of all that go with a token.
+	empty []float32
+}
+
+// entry is a token with the state before it. For DFlash it is a token alone, or else only the state after it.
+type entry struct {
+	seq      sched.Seq
+	position llama.Pos
+	token    int32
+	state    []float32
+}
+
+func newNetwork(c *Config, context llama.Context, link int) (n *network, err error) {
+	model := llama.GetModel(context)
+	n = &network{
+		Config: c, context: context, size: int(llama.NUBatch(context)), vocab: int(llama.VocabNTokens(llama.ModelGetVocab(model))),
+		empty: make([]float32, llama.ModelNEmbdOut(model)),
+	}
+	abi.Hidden.UseHead(context, int32(link))
+	abi.Hidden.ShowLast(context, c.Kind != checkpoint.DFlash, true)
+	if n.memory, err = llama.GetMemory(context); err != nil {
+		return nil, err
+	}
+	n.batch, err = llama.BatchExtInit(context)
+	return n, err
+}
+
+// read puts entries into the KV cache.
+func (n *network) read(entries []entry) error {
+	for batch := range slices.Chunk(entries, n.size) {
+		if err := n.compute(batch, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *network) compute(entries []entry, outputs bool) error {
+	err := llama.BatchExtClear(n.batch)
+	for _, e := range entries {
+		err = cmp.Or(err, n.add(e, outputs))
+	}
+	if err != nil {
+		return err
+	}
+	return n.process(llama.ProcessTypeDecode)
+}
+
+func (n *network) add(e entry, output bool) error {
+	if n.Kind == checkpoint.DFlash && e.state != nil {
+		return n.addState(e, output)
+	}
+	index, err := llama.BatchExtAddToken(n.batch, llama.SeqId(e.seq), llama.Token(e.token))
+	if e.state == nil {
+		e.state = n.empty
+	}
+	switch {
+	case err != nil:
+	case n.Kind.IsMTP():
+		err = llama.BatchExtSetEmbdState(n.batch, index, e.state, len(e.state))
+	case n.Kind == checkpoint.EAGLE3:
+		err = llama.BatchExtSetEmbdToken(n.batch, index, e.state, len(e.state))
+	}
+	return cmp.Or(err, n.place(index, e.position, output))
+}
+
+func (n *network) addState(e entry, output bool) error {
+	index, err := llama.BatchExtAddEmbd(n.batch, llama.SeqId(e.seq), e.state, len(e.state))
+	return cmp.Or(err, n.place(index, e.position, output))
+}
+
+func (n *network) place(index int32, p llama.Pos, output bool) error {
+	// These are M-RoPE's positions of text. Other networks read only the first.
+	return cmp.Or(llama.BatchExtSetPos(n.batch, index, p, p, p), llama.BatchExtSetOutputLogits(n.batch, index, output))
+}
+
+// encode replaces the target's states with EAGLE-3's own.
+func (n *network) encode(states [][]float32) error {
+	for batch := range slices.Chunk(states, n.size) {
+		// It uses no cells, but libllama checks the positions all the same.
+		last, err := llama.MemorySeqPosMax(n.memory, 0)
+		err = cmp.Or(err, llama.BatchExtClear(n.batch))
+		for i, state := range batch {
+			err = cmp.Or(err, n.addState(entry{position: last + 1 + llama.Pos(i), state: state}, true))
+		}
+		if err == nil {
+			err = n.process(llama.ProcessTypeEncode)
+		}
+		if err != nil {
+			return err
+		}
+		first := abi.Hidden.AllLast(n.context)
+		if first == nil {
+			return errNoOutput
+		}
+		for i := range batch {
+			batch[i] = slices.Clone(floats(first, i, len(n.empty)))
+		}
+	}
+	return nil
+}
+
+func (n *network) process(kind llama.ProcessType) error {
+	if err := n.Intact(); err != nil {
+		return err
+	}
+	if threads := llama.NThreads(n.Target); threads != llama.NThreads(n.context) {
+		llama.SetNThreads(n.context, threads, threads)
+	}
+	const full = 1
+	switch status, err := llama.Process(n.context, kind, n.batch); {
+	case status == full:
+		return sched.ErrNoSpace
+	case status != 0 || err != nil:
+		return fmt.Errorf("computing the head failed with status %d", status)
+	}
+	return llama.Synchronize(n.context)
+}
+
+// logits and state are those of an entry of the last batch.
+func (n *network) logits(index int32) []float32 {
+	logits, _ := llama.GetLogitsIth(n.context, index, n.vocab)
+	return logits
+}
+
+func (n *network) state(index int) []float32 {
+	return floats(abi.Hidden.Last(n.context, int32(index)), 0, len(n.empty))
+}
+
+// ownsCells is false for a network that reads the target's.
+func (n *network) ownsCells() bool { return n.Kind != checkpoint.Assistant }
+
+// cut removes a sequence's cells from a position on, or else all of them. An empty sequence may go on from anywhere.
+func (n *network) cut(seq sched.Seq, from llama.Pos) {
+	if !n.ownsCells() {
+		return
+	}
+	if removed, _ := llama.MemorySeqRm(n.memory, llama.SeqId(seq), max(from, 0), -1); !removed {
+		_, _ = llama.MemorySeqRm(n.memory, llama.SeqId(seq), -1, -1)
+		n.Failed(errors.New("llama.cpp cannot cut the head's sequence"))
+	}
+}
+
+func (n *network) fork(dst, src sched.Seq) error {
+	if !n.ownsCells() {
+		return nil
+	}
+	if err := llama.MemorySeqCp(n.memory, llama.SeqId(src), llama.SeqId(dst), -1, -1); err != nil || !n.Unshared {
+		return err
+	}
+	state := make([]byte, n.stateSize(dst, partialState))
+	if err := n.save(dst, partialState, state); err != nil {
+		return err
+	}
+	return n.restore(dst, partialState, state)
+}
+
+// These are libllama's flags for what of a sequence a state holds.
+const wholeState, partialState = 0, 1
+
+func (n *network) stateSize(seq sched.Seq, part uint32) int {
+	return int(llama.StateSeqGetSizeExt(n.context, llama.SeqId(seq), part))
+}
+
+func (n *network) save(seq sched.Seq, part uint32, state []byte) error {
+	if len(state) == 0 || llama.StateSeqGetDataExt(n.context, state, llama.SeqId(seq), part) != uint64(len(state)) {
+		return errors.New("llama.cpp could not save the head's sequence")
+	}
+	return nil
+}
+
+func (n *network) restore(seq sched.Seq, part uint32, state []byte) error {
+	if len(state) == 0 || llama.StateSeqSetDataExt(n.context, state, llama.SeqId(seq), part) != uint64(len(state)) {
+		return errors.New("llama.cpp refused the head's state")
+	}
+	return nil
+}
