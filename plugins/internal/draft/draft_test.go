@@ -7,45 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func text(guesses []guess) string {
-	var runes []rune
-	for _, g := range guesses {
-		runes = append(runes, g.token)
-	}
-	return string(runes)
-}
-
-func TestLookup(t *testing.T) {
-	for history, want := range map[string]string{
-		"abcdef":              "",
-		"the cat; a cut; the": " cat;",
-		"xab1 ab2 xab":        "1 ab2",
-		"ab1 ab2 ab":          "2 ab2",
-		"hahah":               "ahaha",
-	} {
-		require.Equal(t, want, text(NewLookup(nil, nil).propose([]rune(history), 5)), history)
-	}
-	prompt := []rune("say:")
-	require.Equal(t, "hi", text(NewLookup(prompt, []rune("hi")).propose(prompt, 5)))
-}
-
-func TestCopyResumesAfterAnEdit(t *testing.T) {
-	l, history := NewLookup(nil, nil), []rune("total = old(1); other(2) | total")
-	guesses := l.propose(history, 6)
-	require.Equal(t, " = old", text(guesses))
-	judged, right := judge(guesses, []rune(" = N"))
-	require.Equal(t, [2]int{4, 3}, [2]int{judged, right})
-	require.Equal(t, "1)", text(l.propose(append(history, []rune(" = NEW(")...), 2)), "not the later 2)")
-}
-
-func TestAWrongGuessIsNotRepeated(t *testing.T) {
-	l := NewLookup(nil, nil)
-	guesses := l.propose([]rune("aaaaa.-aa"), 1)
-	require.Equal(t, ".", text(guesses))
-	judge(guesses, []rune("a"))
-	require.Equal(t, "a", text(l.propose([]rune("aaaaa.-aaa"), 1)))
-}
-
 func TestPlanFollowsMeasuredCosts(t *testing.T) {
 	guesses := func(chance float64) []guess { return slices.Repeat([]guess{{chance: chance}}, 15) }
 	c := newCosts(64, 4)
@@ -82,11 +43,4 @@ func TestStallsDoNotEndDrafting(t *testing.T) {
 		counts, _ := c.plan([][]guess{{{chance: chance}, {chance: chance}}}, 3, 0)
 		require.Equal(t, []int{want}, counts, chance)
 	}
-}
-
-func TestLookupStopsAtAnImage(t *testing.T) {
-	history := []int32{1, 2, 3, -1, -1, 4, 1, 2}
-	guesses := NewLookup(history, nil).propose(history, 5)
-	require.Len(t, guesses, 1)
-	require.EqualValues(t, 3, guesses[0].token)
 }

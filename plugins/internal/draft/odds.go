@@ -10,7 +10,7 @@ type guess struct {
 	chance float64
 	// odds is where chance came from, and what learns from the outcome.
 	odds *odds
-	// from is where a Lookup found it.
+	// from is where lookup found it.
 	from place
 }
 
@@ -27,6 +27,13 @@ const (
 // newOdds starts from an estimate.
 func newOdds(prior float64) odds { return odds{prior * priorWeight, priorWeight} }
 
+func oddsOf(priors ...float64) (all []odds) {
+	for _, prior := range priors {
+		all = append(all, newOdds(prior))
+	}
+	return all
+}
+
 // chance is the present estimate.
 func (o *odds) chance() float64 { return o.hits / o.trials }
 
@@ -39,13 +46,21 @@ func (o *odds) observe(hit bool) {
 	}
 }
 
+// loosen keeps the estimates, at a few outcomes' worth.
+func loosen(all []odds) {
+	for i, o := range all {
+		if share := 2 * priorWeight / o.trials; share < 1 {
+			all[i] = odds{o.hits * share, o.trials * share}
+		}
+	}
+}
+
 // judge teaches the guesses' sources what was sampled in their place, and returns how many were judged and
 // how many of those were right. Guesses that were never checked teach too, at no cost.
 func judge(guesses []guess, sampled []int32) (judged, right int) {
 	for i, g := range guesses[:min(len(guesses), len(sampled))] {
 		hit := g.token == sampled[i]
-		g.odds.observe(hit)
-		if g.from.observe(hit); !hit {
+		if g.odds.observe(hit); !hit {
 			return i + 1, i
 		}
 		judged, right = i+1, i+1

@@ -21,8 +21,7 @@ type Reply struct {
 	Room func() int
 	// MaxGuesses is the request's own limit.
 	MaxGuesses int
-	// Lookup, if set, is a source of guesses.
-	Lookup *Lookup
+	Sources    Sources
 }
 
 // Request is the drafting for one reply.
@@ -38,7 +37,11 @@ type Request struct {
 func (r *Request) Source(i int) sdk.DraftSource { return r.checked[i].source }
 
 // NewRequest starts the drafting for a reply.
-func NewRequest(reply Reply) *Request { return &Request{reply: reply} }
+func NewRequest(reply Reply) *Request {
+	r := &Request{reply: reply}
+	r.prepare(reply)
+	return r
+}
 
 // guessLimit keeps drafts inside the reply's limit, which the step's own token may reach. It keeps them out of
 // the step that ends the prefill, whose time is not decoding time, even when that step has one token.

@@ -45,6 +45,10 @@ type Guide struct {
 	masked []float32
 	// placer is nil unless there are stops to keep out of a language.
 	placer *placer
+	// said holds the tokens that the matcher has passed, for the guesser, which is made at the first guess.
+	said    []int32
+	guesser *guesser
+	style   Style
 }
 
 // cursor is a place in a reply, for the matcher and for the bans.
@@ -86,7 +90,7 @@ func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
 		hclog.Default().Warn("a tool call goes on without its grammar", "error", err.Error())
 		// Calls come after the thinking, so there is no budget to keep either.
 		if g.matcher, g.at.Position, err = New(context.Background(), sdk.Constraint{}, sdk.Reasoning{}, g.matcher.vocab); err == nil {
-			g.optional, g.placer = false, nil
+			g.optional, g.placer, g.said, g.guesser = false, nil, nil, nil
 			return g.next(row, history)
 		}
 	}
@@ -114,7 +118,7 @@ func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 	case !ok:
 		return 0, ErrNoToken
 	}
-	g.at = next
+	g.at, g.said = next, append(g.said, id)
 	return id, nil
 }
 
@@ -133,22 +137,6 @@ func (g *Guide) Stops(id int32) bool {
 	}
 	places := g.Places()
 	return !slices.Contains(places[max(len(places)-len(g.matcher.vocab.tokens[id].Spelling), 0):], sdk.Inside)
-}
-
-// Allowed is how many of a draft's tokens the reply could go on with.
-func (g *Guide) Allowed(draft []int32) (n int) {
-	g.matcher.Spare(func() { _, n = g.follow(draft) })
-	return n
-}
-
-// Guess samples the token after a draft, with which the history ends.
-func (g *Guide) Guess(row *sample.Row, history, draft []int32) (id int32, ok bool, err error) {
-	g.matcher.Spare(func() {
-		if at, n := g.follow(draft); n == len(draft) {
-			id, ok, err = g.pick(&at, row, history)
-		}
-	})
-	return id, ok, err
 }
 
 // step returns the place after a token, if it is allowed.
@@ -232,16 +220,4 @@ func (g *Guide) mask(at cursor) Mask {
 		}
 	}
 	return mask
-}
-
-// follow returns the place after as many guesses as are allowed, and their number.
-func (g *Guide) follow(guesses []int32) (at cursor, n int) {
-	for at = g.at; n < len(guesses); n++ {
-		next, ok := g.step(at, guesses[n])
-		if !ok {
-			break
-		}
-		at = next
-	}
-	return at, n
 }

@@ -181,8 +181,6 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 
 func TestAReplyThatIsTooMuchWorkFails(t *testing.T) {
 	r := begin(t, bnf(`root ::= "a" root root root | ""`), sdk.Reasoning{})
-	r.Spare(func() { r.feed(r.at.state, strings.Repeat("a", 100_000)) })
-	require.Equal(t, fullTank/2, r.fuel, "a draft leaves the reply its share")
 	var err error
 	for i := 0; i < 100_000 && err == nil; i++ {
 		r.at, _ = r.Next(r.at, 'a')

@@ -77,20 +77,26 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 			m.controls[id] = true
 		}
 	}
-	m.fuel = fullTank
-	m.Spare(func() {
-		for _, trigger := range c.Triggers {
-			if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
-				err = invalid("no text that meets the constraint begins with its trigger %q", trigger)
-			}
+	m.fuel = fullTank / 2
+	for _, trigger := range c.Triggers {
+		if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
+			err = invalid("no text that meets the constraint begins with its trigger %q", trigger)
 		}
-	})
+	}
 	if err != nil {
 		return nil, Position{}, err
 	}
 	m.fuel = fullTank
 	start := Position{state: m.start()}
 	return m, start, m.Settle(start)
+}
+
+// twin returns a matcher of the same constraint, which has derived nothing.
+func (m *Matcher) twin() *Matcher {
+	return &Matcher{
+		grammar: m.grammar, states: newStates(), vocab: m.vocab, reasoning: m.reasoning, required: m.required,
+		repeats: m.repeats, closer: m.closer, triggers: m.triggers, controls: m.controls,
+	}
 }
 
 // Next returns the position after a token, if it is allowed.
@@ -138,14 +144,4 @@ func (m *Matcher) Settle(p Position) error {
 		}
 	}
 	return nil
-}
-
-// Spare runs work that the reply can do without, such as drafting, on what is left above half of the reserve.
-func (m *Matcher) Spare(work func()) {
-	const kept = fullTank / 2
-	if m.fuel > kept {
-		m.fuel -= kept
-		work()
-		m.fuel = max(m.fuel, 0) + kept
-	}
 }

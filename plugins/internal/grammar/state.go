@@ -26,6 +26,7 @@ type state struct {
 	stage   stage
 
 	mask     Mask
+	options  *options
 	id, seen int
 }
 

@@ -80,8 +80,9 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		j.Reusable = j.firstRow()
 	}
 	reply := draft.Reply{Target: &j.Request, Sampler: j.sampler, Guide: j.guide, Room: j.gen.Room, MaxGuesses: min(p.MaxDraft, s.limits.ofCache().MostGuesses())}
-	if reply.MaxGuesses > 0 && (s.config.NGram || r.Prediction != "") {
-		reply.Lookup = draft.NewLookup(j.Tokens, s.vocab.Encode(r.Prediction))
+	reply.Sources = draft.Sources{NGram: s.config.NGram, Scope: r.CacheScope, Reuse: p.CachePrompt, Ends: s.vocab.Ends()}
+	if r.Prediction != "" {
+		reply.Sources.Prediction = s.vocab.Encode(r.Prediction)
 	}
 	j.draft = draft.NewRequest(reply)
 	return j, nil

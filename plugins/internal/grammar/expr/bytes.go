@@ -1,6 +1,9 @@
 package expr
 
-import "math"
+import (
+	"math"
+	"math/bits"
+)
 
 // ByteSet is a set of bytes.
 type ByteSet [4]uint64
@@ -13,6 +16,26 @@ func (s *ByteSet) Has(c byte) bool { return s[c>>6]>>(c&63)&1 != 0 }
 
 // Add puts c in the set.
 func (s *ByteSet) Add(c byte) { s[c>>6] |= 1 << (c & 63) }
+
+// Remove takes c out of the set.
+func (s *ByteSet) Remove(c byte) { s[c>>6] &^= 1 << (c & 63) }
+
+// Len is the number of bytes in the set.
+func (s *ByteSet) Len() (n int) {
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
+// Least is the lowest byte of a set that has one.
+func (s *ByteSet) Least() byte {
+	i := 0
+	for s[i] == 0 {
+		i++
+	}
+	return byte(64*i + bits.TrailingZeros64(s[i]))
+}
 
 // Merge adds all of another set.
 func (s *ByteSet) Merge(other *ByteSet) {

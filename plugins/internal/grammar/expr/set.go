@@ -121,6 +121,16 @@ func (p *Progress) Allows(step Step) bool {
 	return step.From == step.To
 }
 
+// Needs reports whether a step leads to a required member that is yet to come.
+func (p *Progress) Needs(step Step) bool {
+	for i := step.From; i < step.To; i++ {
+		if p.set.Members[i].Required && !p.has(i) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Progress) free(i int) bool {
 	m, missing, short := p.set.Members[i], p.missing, p.set.Min-p.distinct
 	switch {
