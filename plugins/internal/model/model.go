@@ -27,7 +27,7 @@ type Model struct {
 	Tied bool
 	// MTP is nil without such a head. MTPError then says why, if config.json or the weights have one that cannot be used.
 	MTP      *MTP
-	MTPError error
+	MTPError error `json:"-"`
 
 	Ropes []Rope
 	// EmbeddingScale multiplies a token's vector, and ResidualScale what the mixer and the feed-forward block add to it.

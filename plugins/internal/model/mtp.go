@@ -37,12 +37,20 @@ func (h *MTP) Vectors() []Vector {
 	return append(h.Layer.Vectors(), h.EmbeddingNorm, h.HiddenNorm, h.FinalNorm)
 }
 
-// WithMTPLayer lists the layers, and last that of the MTP head if there is one.
-func (m *Model) WithMTPLayer() []Layer {
+// LayersWithMTP counts the layers, and that of the MTP head if there is one.
+func (m *Model) LayersWithMTP() int {
 	if m.MTP == nil {
-		return m.Layers
+		return len(m.Layers)
 	}
-	return append(slices.Clip(m.Layers), m.MTP.Layer)
+	return len(m.Layers) + 1
+}
+
+// Layer is one of those, of which the MTP head's is the last.
+func (m *Model) Layer(i int) *Layer {
+	if i == len(m.Layers) {
+		return &m.MTP.Layer
+	}
+	return &m.Layers[i]
 }
 
 // OfMTP describes what follows the MTP head's Projection, as a model of one layer.

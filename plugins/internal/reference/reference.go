@@ -21,6 +21,11 @@ import (
 //go:embed testdata/reference.json
 var recorded []byte
 
+// testdata/mtp.py makes this.
+//
+//go:embed testdata/mtp.json
+var recordedMTP []byte
+
 // Model is a model, and what Hugging Face transformers computes with it in float32.
 type Model struct {
 	Name string
@@ -35,12 +40,19 @@ type Model struct {
 // Logits is a sample of those that follow Tokens[:Position+1]: the eight best in order, then others.
 type Logits struct {
 	Position int
-	IDs      []int32
-	Values   []float32
+	// Depth is set for an MTP head's, which follow that many more tokens than the model has computed.
+	Depth  int
+	IDs    []int32
+	Values []float32
 }
 
 // Models returns a tiny random model of each family and variant, and last the real test model.
-func Models(t testing.TB) []Model {
+func Models(t testing.TB) []Model { return parse(t, recorded) }
+
+// WithMTP returns tiny models that have an MTP head, with the head's logits.
+func WithMTP(t testing.TB) []Model { return parse(t, recordedMTP) }
+
+func parse(t testing.TB, recorded []byte) []Model {
 	t.Helper()
 	var file struct {
 		Models []struct {

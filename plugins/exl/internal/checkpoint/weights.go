@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"slices"
+
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/model"
 )
@@ -12,7 +14,8 @@ type Weights struct {
 	padded  bool
 	model   *model.Model
 	hasHead bool
-	bytes   int64
+	// bytes leaves out mtpBytes.
+	bytes, mtpBytes int64
 }
 
 // Weights opens the shards, and checks every tensor that the model needs against config.json.
@@ -48,7 +51,26 @@ func (w *Weights) check() error {
 		all.need(v.Name, floatTypes, v.Shape())
 	}
 	w.bytes = all.bytes
+	w.checkMTP()
 	return all.err
+}
+
+// checkMTP takes a head that has a fault from the model.
+func (w *Weights) checkMTP() {
+	m, head := w.model, finder{Weights: w.shards}
+	// A model that can be cut anywhere would need every token's hidden state.
+	if m.MTP != nil && !slices.ContainsFunc(m.Layers, func(l model.Layer) bool { return l.DeltaNet != nil }) {
+		head.err = hf.Unsupported(w.shards.Path, "exl drafts only with the head of a Qwen3.5 hybrid")
+	}
+	for _, l := range m.MTP.Linears() {
+		head.matrix(l, w.padded)
+	}
+	for _, v := range m.MTP.Vectors() {
+		head.need(v.Name, floatTypes, v.Shape())
+	}
+	if w.mtpBytes = head.bytes; head.err != nil {
+		m.DropMTP(head.err)
+	}
 }
 
 func (w *Weights) mayPad(l model.Linear) bool { return w.padded && !isEmbedding(w.model, l.Name) }
@@ -56,8 +78,13 @@ func (w *Weights) mayPad(l model.Linear) bool { return w.padded && !isEmbedding(
 // Close closes the shards, which ends every [Matrix]'s Data.
 func (w *Weights) Close() error { return w.shards.Close() }
 
-// Bytes is the stored size of the tensors that the model uses.
-func (w *Weights) Bytes() int64 { return w.bytes }
+// Bytes is the stored size of the tensors that the model uses, with its MTP head for as long as it has one.
+func (w *Weights) Bytes() int64 {
+	if w.model.MTP == nil {
+		return w.bytes
+	}
+	return w.bytes + w.mtpBytes
+}
 
 // Tensors has all that the shards hold, by name.
 func (w *Weights) Tensors() map[string]hf.Tensor { return w.shards.Tensors }

@@ -9,7 +9,9 @@ import (
 )
 
 type selfAttention struct {
-	current               *model.Attention
+	current *model.Attention
+	// querying is false while only keys and values are computed.
+	querying              bool
 	queries, keys, values []float32
 	// angles has, for each rope and token, the cosines and then the sines.
 	angles [][]float32
@@ -63,15 +65,7 @@ func (p *pass) findAngles() {
 // attend sets the update to a layer's attention.
 func (p *pass) attend(i int) {
 	a := p.Layers[i].Attention
-	p.multiply(len(p.tokens), p.normed,
-		output{p.matrix(a.Query), p.queries}, output{p.matrix(a.Key), p.keys}, output{p.matrix(a.Value), p.values})
-	queries := attention.Vectors{Data: p.queries, Width: a.HeadSize, RowStride: a.Query.Out, HeadStride: a.Query.Out / a.Heads}
-	p.current, p.problem = a, attention.Problem{
-		Plan: &p.plans[a.Window].Plan, Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
-	}
-	p.problem.K, p.problem.V = p.cache.layer(a.CacheLayer)
-	p.team.Run(len(p.tokens)*a.KVHeads, (*storing)(p))
-
+	p.store(a, true)
 	if p.keepWanted(i, p.queries, a.Query.Out); len(p.tokens) == 0 {
 		return
 	}
@@ -83,6 +77,21 @@ func (p *pass) attend(i int) {
 		p.gateHeads(a)
 	}
 	p.multiply(len(p.tokens), p.queries, output{p.matrix(a.Output), p.update})
+}
+
+// store puts the tokens' keys and values in the cache, and may also prepare their queries.
+func (p *pass) store(a *model.Attention, querying bool) {
+	query := output{p.matrix(a.Query), p.queries}
+	if p.querying = querying; !querying {
+		query.matrix = nil
+	}
+	p.multiply(len(p.tokens), p.normed, query, output{p.matrix(a.Key), p.keys}, output{p.matrix(a.Value), p.values})
+	queries := attention.Vectors{Data: p.queries, Width: a.HeadSize, RowStride: a.Query.Out, HeadStride: a.Query.Out / a.Heads}
+	p.current, p.problem = a, attention.Problem{
+		Plan: &p.plans[a.Window].Plan, Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
+	}
+	p.problem.K, p.problem.V = p.cache.layer(a.CacheLayer)
+	p.team.Run(len(p.tokens)*a.KVHeads, (*storing)(p))
 }
 
 // Do takes a KV head of a token, and the queries that share it.
@@ -97,7 +106,7 @@ func (p *storing) Do(at, _ int) {
 			growth = rope.QueryScale(t.position)
 		}
 	}
-	for q := range group {
+	for q := 0; p.querying && q < group; q++ {
 		query := row(p.queries, at*group+q, p.problem.Q.HeadStride)[:a.HeadSize]
 		if p.rotate(query, vectors[a.QueryNorm.Name], angles); growth != 1 {
 			p.set.Scale(query, growth)

@@ -60,12 +60,13 @@ func Needs(m *model.Model, bits int) kv.Needs {
 
 func newCache(m *model.Model, config Config) (*cache, error) {
 	plan := kv.Plan{Needs: Needs(m, config.KVBits), Size: kv.Size{Sequences: config.Sequences, Tokens: config.KVTokens, Window: config.Window}}
-	c := &cache{size: plan.Size, memory: memory{layers: make([][2]attention.Cache, len(m.Layers)), states: make([]states, len(m.Layers))}}
+	c := &cache{size: plan.Size, memory: memory{layers: make([][2]attention.Cache, m.LayersWithMTP()), states: make([]states, len(m.Layers))}}
 	c.Cache = kv.NewCache(plan, &c.memory)
 	for pool := range c.cells {
 		c.cells[pool] = make([][]int32, config.Sequences)
 	}
-	for i, layer := range m.Layers {
+	for i := range m.LayersWithMTP() {
+		layer := m.Layer(i)
 		data, err := c.arena.allocate(int(plan.LayerBytes(i)))
 		if err != nil {
 			return c, err
@@ -101,6 +102,11 @@ func (c *cache) extend(spans []sched.Span) error {
 	if err := c.Extend(spans); err != nil {
 		return err
 	}
+	c.findCells(spans)
+	return nil
+}
+
+func (c *cache) findCells(spans []sched.Span) {
 	for pool := range kv.Pools {
 		for _, span := range spans {
 			cells := c.cells[pool][span.Seq][:0]
@@ -112,7 +118,6 @@ func (c *cache) extend(spans []sched.Span) error {
 			c.cells[pool][span.Seq] = cells
 		}
 	}
-	return nil
 }
 
 // cellsOf is for a sequence of this step.

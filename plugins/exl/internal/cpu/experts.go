@@ -14,7 +14,7 @@ type Experts struct{ model Model }
 // LoadExperts reads those of the layers listed, with their routers.
 func LoadExperts(ctx context.Context, description *model.Model, layers []int, stored Source, config Config) (*Experts, error) {
 	routed := *description
-	routed.Layers, routed.PerLayer = make([]model.Layer, len(description.Layers)), nil
+	routed.Layers, routed.PerLayer, routed.MTP = make([]model.Layer, len(description.Layers)), nil, nil
 	for _, i := range layers {
 		moe := *description.Layers[i].MoE
 		moe.SharedGate, moe.AfterExpertNorm, moe.AfterSharedNorm = model.Linear{}, model.Vector{}, model.Vector{}

@@ -34,7 +34,7 @@ type Sequence struct {
 // LoadLayer reads the layer of that index. The config's KVTokens is the longest sequence.
 func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source, config Config) (*Layer, error) {
 	l, alone := &Layer{index: index, cacheLayer: index}, *whole
-	alone.Layers, config.Sequences = []model.Layer{whole.Layers[index]}, 1
+	alone.Layers, alone.MTP, config.Sequences = []model.Layer{whole.Layers[index]}, nil, 1
 	if a := whole.Layers[index].Attention; a != nil {
 		alone.Layers[0].Attention = new(*a)
 		alone.Layers[0].Attention.CacheLayer, l.cacheLayer = 0, a.CacheLayer

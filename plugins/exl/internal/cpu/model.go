@@ -3,10 +3,12 @@ package cpu
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -34,9 +36,10 @@ type Config struct {
 type Model struct {
 	*pass
 	*kv.Cache
-	config Config
-	logits []float32
-	rows   []sched.Row
+	config  Config
+	logits  []float32
+	rows    []sched.Row
+	drafter draft.Head
 }
 
 var _ interface {
@@ -56,7 +59,7 @@ type Checkpoint interface {
 // Load reads a model into memory.
 func Load(ctx context.Context, description *model.Model, stored Checkpoint, config Config) (*Model, error) {
 	m := &Model{pass: newPass(description, config.Kernels, team.New(config.Threads.Most())), config: config}
-	linears := append(description.Linears(), description.Embeddings()...)
+	linears := slices.Concat(description.Linears(), description.Embeddings(), description.MTP.Linears())
 	if stored.HasHead() {
 		linears = append(linears, description.Head)
 	}
@@ -76,6 +79,9 @@ func (m *Model) load(ctx context.Context, stored Source, linears []model.Linear)
 		m.prepareDeltaNets()
 		m.cache, err = newCache(m.Model, m.config)
 		m.Cache = m.cache.Cache
+	}
+	if err == nil && m.MTP != nil {
+		err = m.addMTP(stored)
 	}
 	if err != nil {
 		m.Close()
@@ -110,6 +116,12 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 	m.embed(spans)
 	for i := range m.Layers {
 		m.layer(i)
+	}
+	if m.MTP != nil {
+		if err := m.Hold(spans, m.hidden, m.Hidden); err != nil {
+			return nil, err
+		}
+		m.keepWanted(len(m.Layers), nil, 0)
 	}
 	m.logits, m.rows = resize(m.logits, len(m.tokens)*m.Vocab), m.rows[:0]
 	m.head(m.logits)

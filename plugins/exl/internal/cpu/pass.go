@@ -11,13 +11,13 @@ import (
 type pass struct {
 	*model.Model
 	operations
-	weights weights
+	weights *weights
 	cache   *cache
 
 	tokens []token
 	// Each has a row for each token: the residual stream, a block's input, and its output.
 	hidden, normed, update []float32
-	// lastStoring is the last layer that leaves anything in the cache.
+	// lastStoring is the last layer that leaves anything in the cache. That is an MTP head's, which needs every token's state.
 	lastStoring int
 	selfAttention
 	deltaNet
@@ -33,7 +33,7 @@ type token struct {
 }
 
 func newPass(m *model.Model, set *kernel.Set, threads *team.Team) *pass {
-	p := &pass{Model: m, operations: newOperations(set, threads, m.NormEpsilon)}
+	p := &pass{Model: m, weights: &weights{}, operations: newOperations(set, threads, m.NormEpsilon)}
 	for i, layer := range m.Layers {
 		if layer.Attention == nil || layer.Attention.Stores() {
 			p.lastStoring = i
@@ -50,9 +50,13 @@ func (p *pass) vector(v model.Vector) []float32 { return p.weights.vectors[v.Nam
 
 // begin takes spans that the cache has made room for.
 func (p *pass) begin(spans []sched.Span) {
+	p.beginAt(spans, func(i int) int { return p.cache.Before(spans[i].Seq).Len })
+}
+
+func (p *pass) beginAt(spans []sched.Span, start func(span int) int) {
 	p.tokens, p.hidden = p.tokens[:0], resize(p.hidden, batch*p.Hidden)
-	for _, span := range spans {
-		first := p.cache.Len(span.Seq) - len(span.Tokens)
+	for s, span := range spans {
+		first := start(s)
 		for i := range span.Tokens {
 			p.tokens = append(p.tokens, token{span.Seq, first + i, i >= len(span.Tokens)-span.Rows})
 		}

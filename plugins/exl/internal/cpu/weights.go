@@ -33,7 +33,7 @@ type Source interface {
 // load reads the model's vectors, and those matrices on several threads.
 func (w *weights) load(ctx context.Context, m *model.Model, linears []model.Linear, stored Source, set *kernel.Set) error {
 	w.matrices, w.vectors = map[string]*kernel.Matrix{}, map[string][]float32{}
-	for _, v := range m.Vectors() {
+	for _, v := range append(m.Vectors(), m.MTP.Vectors()...) {
 		values, err := stored.Vector(v)
 		if err != nil {
 			return err
@@ -60,8 +60,8 @@ func (w *weights) load(ctx context.Context, m *model.Model, linears []model.Line
 		w.matrices[linear.Name] = packed[i]
 	}
 	w.experts = map[*model.MoE][]expert{}
-	for _, layer := range m.Layers {
-		if moe := layer.MoE; moe != nil {
+	for i := range m.LayersWithMTP() {
+		if moe := m.Layer(i).MoE; moe != nil {
 			for _, e := range moe.Experts {
 				w.experts[moe] = append(w.experts[moe], expert{w.matrices[e.Gate.Name], w.matrices[e.Up.Name], w.matrices[e.Down.Name]})
 			}

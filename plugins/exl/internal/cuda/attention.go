@@ -31,24 +31,21 @@ func (w *workspace) needAttention(b *buffers, a *model.Attention, processors int
 	}
 }
 
-// attend goes from the sums of a layer's projections to those of its output.
-func (p *pass) attend(layer *model.Layer, inputs products) product {
-	l, output := layer.Attention, p.bind(layer.Attention.Output)
-	width, tiles, home := headWidth(l), p.tileCount(l.Heads/l.KVHeads), p.homes[l.CacheLayer]
-	blocks := tiles * l.KVHeads * parts(width, widestSlice)
-	cuts := max(1, min(p.device.Processors*attendingBlocks/blocks, mostParts))
-	if l.Window > 0 {
-		cuts = min(cuts, parts(l.Window, pageTokens))
-	}
+// store puts the keys and values of a layer's projections in the cache, and prepares their queries if they have any.
+func (p *pass) store(l *model.Attention, inputs products) attention {
+	home, queries := p.homes[l.CacheLayer], 0
 	a := attention{
-		query: inputs.each[0], key: inputs.each[1], value: inputs.each[2], output: output.each[0],
+		query: inputs.each[0], key: inputs.each[1], value: inputs.each[2],
 		tokens: p.plan, tiles: p.plan.Plus(p.tiles[l.Heads/l.KVHeads]), tables: p.plan.Plus(p.tables + 4*int(home.pool)),
 		queryNorm: p.vectors[l.QueryNorm.Name], keyNorm: p.vectors[l.KeyNorm.Name], sinks: p.vectors[l.Sinks.Name],
 		queries: p.queries, partials: p.partials, masses: p.masses,
 		cache: p.pools[home.pool].entry(0).Plus(home.offset), pageBytes: int64(p.pools[home.pool].size),
-		heads: int32(l.Heads), kvHeads: int32(l.KVHeads), headSize: int32(l.HeadSize), headWidth: int32(width),
+		kvHeads: int32(l.KVHeads), headSize: int32(l.HeadSize), headWidth: int32(headWidth(l)),
 		normalizeValues: flag(l.NormalizeValues), bits: int32(p.bits), pools: int32(kv.Pools),
-		window: int32(l.Window), tileCount: int32(tiles), parts: int32(cuts), scale: l.Scale, epsilon: p.NormEpsilon,
+		window: int32(l.Window), scale: l.Scale, epsilon: p.NormEpsilon,
+	}
+	if a.query.rows > 0 {
+		a.heads, queries = int32(l.Heads), l.Query.Out
 	}
 	if l.Rope != model.NoRope {
 		a.angles, a.frequencies = p.plan.Plus(p.angles[l.Rope]), int32(len(p.Ropes[l.Rope].Frequencies))
@@ -56,7 +53,21 @@ func (p *pass) attend(layer *model.Layer, inputs products) product {
 	if l.Gated {
 		a.gates = p.gates
 	}
-	driver.Launch(p.device, "ropeAndCache", tasks(l.Query.Out/l.HeadSize+2*l.Key.Out/l.HeadSize, p.tokens), a)
+	driver.Launch(p.device, "ropeAndCache", tasks((queries+2*l.Key.Out)/l.HeadSize, p.tokens), a)
+	return a
+}
+
+// attend goes from the sums of a layer's projections to those of its output.
+func (p *pass) attend(layer *model.Layer, inputs products) product {
+	l, output := layer.Attention, p.bind(layer.Attention.Output)
+	width, tiles := headWidth(l), p.tileCount(l.Heads/l.KVHeads)
+	blocks := tiles * l.KVHeads * parts(width, widestSlice)
+	cuts := max(1, min(p.device.Processors*attendingBlocks/blocks, mostParts))
+	if l.Window > 0 {
+		cuts = min(cuts, parts(l.Window, pageTokens))
+	}
+	a := p.store(l, inputs)
+	a.output, a.tileCount, a.parts = output.each[0], int32(tiles), int32(cuts)
 	driver.Launch(p.device, fmt.Sprint("attend", width), driver.Grid{X: blocks * cuts, Y: 1, Threads: 32 * taskWarps}, a)
 	if p.bits == 4 {
 		driver.Launch(p.device, "rotateBack", tasks(l.Heads*cuts, p.tokens), a)

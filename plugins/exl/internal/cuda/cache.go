@@ -59,14 +59,17 @@ func (m *Model) Reserve(size kv.Size) error {
 		}
 	}
 	device := m.cards[0].device
-	return device.Do(func() { m.plan.memory = driver.NewPinned[byte](device, planBytes(p)) })
+	if err := device.Do(func() { m.plan.memory = driver.NewPinned[byte](device, planBytes(p)) }); err != nil || m.MTP == nil {
+		return err
+	}
+	return m.addMTP(p)
 }
 
 func (c *card) reserve(p kv.Plan) {
 	c.homes, c.stateOffsets = map[int]home{}, map[*model.DeltaNet]int{}
 	convolved := 0
-	for i := c.First; i < c.End; i++ {
-		if a, d := c.Layers[i].Attention, c.Layers[i].DeltaNet; d != nil {
+	for i := c.First; i < c.endWithMTP(c.Model); i++ {
+		if a, d := c.Layer(i).Attention, c.Layer(i).DeltaNet; d != nil {
 			c.stateOffsets[d], convolved = c.states.size, max(convolved, convolvedBytes(d, p.Sequences))
 			c.states.size += stateBytes(d)
 		} else if pool := p.Pool(a); a.Stores() {

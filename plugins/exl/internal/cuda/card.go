@@ -59,6 +59,7 @@ type workspace struct {
 	queries, gates, partials, masses       driver.Pointer
 	results                                driver.Pointer
 	normed, mixed, choices, counts, groups driver.Pointer
+	mtpInputs, mtpHidden                   driver.Pointer
 }
 
 // buffers collects the largest size that each is needed in.
@@ -97,8 +98,11 @@ func (s *Survey) workspace(share Share, onCPU []int, processors int, allocate fu
 		}
 		w.dense.need(b, tokens, 1, s.shapes(linear)...)
 	}
-	for i := share.First; i < share.End; i++ {
-		layer := &m.Layers[i]
+	for i := share.First; i < share.endWithMTP(m); i++ {
+		layer := m.Layer(i)
+		if i == len(m.Layers) {
+			w.needMTP(b, s)
+		}
 		w.dense.need(b, batch, 1, s.shapes(mixerInputs(layer)...)...)
 		w.dense.need(b, batch, 1, s.shapes(feedForwardInputs(layer, true)...)...)
 		w.dense.need(b, batch, 1, s.shapes(feedForwardInputs(layer, false)...)...)

@@ -148,13 +148,13 @@ func (m *Model) check(s *Survey) error {
 	return m.checkSelection()
 }
 
-// checkFormats tries the products on one matrix of each rate and codebook.
+// checkFormats tries the products on one matrix of each rate and codebook. No reply depends on an MTP head's.
 func (c *card) checkFormats(s *Survey) error {
-	seen := map[[2]int32]bool{}
+	seen, drafting := map[[2]int32]bool{}, c.MTP.Linears()
 	for _, linear := range s.dense(c.Share) {
 		matrix := c.matrices[linear.Name]
 		format := [2]int32{matrix.rate, matrix.codebook}
-		if seen[format] {
+		if seen[format] || slices.Contains(drafting, linear) {
 			continue
 		}
 		seen[format] = true

@@ -114,6 +114,9 @@ func (h *head) summary(i int) sched.Row {
 	return row
 }
 
+// forgetLogits is for when other products have taken their place.
+func (h *head) forgetLogits() { h.first = -1 }
+
 // fetch computes a row's group again if another has taken its place. That gives the same bits.
 func (h *head) fetch(i int) ([]float32, error) {
 	return h.whole, h.card.device.Do(func() {

@@ -62,7 +62,7 @@ func (m memory) SavePage(pool kv.Pool, page, tokens int, to []byte) error {
 	}
 	for _, c := range m {
 		for layer, home := range c.homes {
-			if a := c.Layers[layer].Attention; home.pool == pool {
+			if a := c.Layer(layer).Attention; home.pool == pool {
 				codes, scales := vectorBytes(a, c.bits)
 				size := pageTokens * (codes + scales)
 				for plane := range slices.Chunk(to[home.offset:][:2*a.KVHeads*size], size) {

@@ -12,6 +12,8 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/exl/internal/mtp"
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -49,6 +51,10 @@ type Model struct {
 	hidden, layerInputs driver.Pinned[float32]
 	plan                *plan
 	graphs              map[shape][]driver.Graph
+
+	// These are for an MTP head, which is on the last card.
+	drafter draft.Head
+	norms   mtp.Norms
 }
 
 var _ interface {
@@ -113,6 +119,11 @@ func (m *Model) load(ctx context.Context, s *Survey, placement Placement, config
 			return err
 		}
 		m.embeddings = append(m.embeddings, e)
+	}
+	if m.MTP != nil {
+		if m.norms, err = mtp.ReadNorms(m.Model, config.Kernels, s.stored.Vector); err != nil {
+			return err
+		}
 	}
 	if len(placement.OnCPU) > 0 {
 		m.experts, err = cpu.LoadExperts(ctx, m.Model, placement.OnCPU, s.stored, config)

@@ -26,7 +26,11 @@ func (piece piece) forward(l layout) {
 	if piece.from == 0 && p.PerLayer != nil {
 		p.projectLayerInputs()
 	}
-	for block := piece.from; block < piece.to; block++ {
+	p.blocks(piece.from, piece.to)
+}
+
+func (p *pass) blocks(from, to int) {
+	for block := from; block < to; block++ {
 		i, layer := block/2, &p.Layers[block/2]
 		if block%2 == 0 {
 			inputs, mix := p.project(mixerInputs(layer), layer.MixerNorm), p.attend

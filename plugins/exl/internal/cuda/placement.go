@@ -3,6 +3,8 @@ package cuda
 import (
 	"slices"
 	"sort"
+
+	"github.com/tacho/tacho/plugins/internal/model"
 )
 
 // Demand is the memory that a model takes on cards.
@@ -38,6 +40,14 @@ type Placement struct {
 type Share struct{ Ordinal, First, End int }
 
 func (s Share) has(layer int) bool { return layer >= s.First && layer < s.End }
+
+// endWithMTP is End, but that the last share also has the layer of an MTP head.
+func (s Share) endWithMTP(m *model.Model) int {
+	if s.End == len(m.Layers) {
+		return m.LayersWithMTP()
+	}
+	return s.End
+}
 
 // Place leaves as few layers' experts on the CPU as it can, and then fills the cards in order, each to about the same
 // fraction of its room. If the model does not fit, the placement has no shares, and every expert is on the CPU.

@@ -58,7 +58,8 @@ func planBytes(p kv.Plan) int {
 }
 
 // write takes spans that the cache has made room for, and returns the number of their rows of logits too.
-func (p *plan) write(given []sched.Span, cache *kv.Cache) (layout, int) {
+// starts has their first positions, unless they are those of the cache's last step.
+func (p *plan) write(given []sched.Span, cache *kv.Cache, starts []int) (layout, int) {
 	s := shape{spans: len(given)}
 	for _, span := range given {
 		s.tokens += len(span.Tokens)
@@ -68,6 +69,9 @@ func (p *plan) write(given []sched.Span, cache *kv.Cache) (layout, int) {
 	picks, tables := emptyAt[int32](p.memory[l.picks:]), emptyAt[[kv.Pools]int32](p.memory[l.tables:])
 	for i, g := range given {
 		before, count := cache.Before(g.Seq), len(g.Tokens)
+		if starts != nil {
+			before.Len = starts[i]
+		}
 		spans = append(spans, span{int32(g.Seq), int32(len(tokens)), int32(before.Len), int32(count), int32(before.Settled), int32(cache.Extent(g.Seq).Settled)})
 		for j := range count {
 			if j >= count-g.Rows {

@@ -12,7 +12,7 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 	if err := m.Extend(spans); err != nil {
 		return nil, err
 	}
-	s, rows := m.plan.write(spans, m.Cache)
+	s, rows := m.plan.write(spans, m.Cache, nil)
 	m.embed(spans)
 	// The shapes of steps that only decode come back again and again.
 	replay := rows == s.tokens && rows <= mostFused
@@ -39,7 +39,9 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 				p.forward(s)
 			}
 			if i == len(m.pieces)-1 {
-				m.head.queueRows(p.plan.Plus(s.picks), rows)
+				if m.head.queueRows(p.plan.Plus(s.picks), rows); m.MTP != nil {
+					hidden.Receive(p.device, p.hidden)
+				}
 				return
 			}
 			if hidden.Receive(p.device, p.hidden); p.First == 0 && !p.pauses() {
@@ -51,6 +53,11 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 		}
 		if p.pauses() {
 			m.experts.Mix(p.to/2, hidden, exl3.Pad(m.Hidden))
+		}
+	}
+	if m.MTP != nil {
+		if err := m.Hold(spans, hidden, exl3.Pad(m.Hidden)); err != nil {
+			return nil, err
 		}
 	}
 	return m.head.readRows(), nil

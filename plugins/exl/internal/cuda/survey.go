@@ -8,6 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/exl/internal/mtp"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/model"
 )
@@ -32,7 +33,7 @@ type format struct {
 // NewSurvey reads little but the matrices' scales.
 func NewSurvey(m *model.Model, stored cpu.Checkpoint) (*Survey, error) {
 	s := &Survey{model: m, stored: stored, formats: map[string]format{}}
-	for _, linear := range append(m.Linears(), m.Head) {
+	for _, linear := range slices.Concat(m.Linears(), m.MTP.Linears(), []model.Linear{m.Head}) {
 		matrix, err := s.matrix(linear)
 		if err != nil {
 			return nil, err
@@ -85,7 +86,11 @@ func (s *Survey) dense(share Share) (linears []model.Linear) {
 	if share.First == 0 && m.PerLayer != nil {
 		linears = append(linears, m.PerLayer.Projection)
 	}
-	for _, layer := range m.Layers[share.First:share.End] {
+	for i := share.First; i < share.endWithMTP(m); i++ {
+		layer := *m.Layer(i)
+		if i == len(m.Layers) {
+			linears = append(linears, m.MTP.Projection)
+		}
 		if layer.MoE != nil {
 			layer.MoE = &model.MoE{Router: layer.MoE.Router, SharedGate: layer.MoE.SharedGate}
 		}
@@ -143,7 +148,15 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 			d.Layers[reader].Joined = true
 		}
 	}
-	new(head).allocate(m.Vocab, count(&d.Layers[len(m.Layers)-1].Bytes))
+	last := &d.Layers[len(m.Layers)-1].Bytes
+	if new(head).allocate(m.Vocab, count(last)); m.MTP != nil {
+		// Its other matrices are among the last layer's. Its experts never leave the card.
+		*last += plan.LayerBytes(len(m.Layers)) + driver.Footprint(s.bytes(expertLinears(m.MTP.Layer.MoE))) + driver.Footprint(planBytes(plan))
+		for _, v := range m.MTP.Vectors() {
+			*last += driver.Footprint(4 * v.Size)
+		}
+		new(head).allocate(m.Vocab, count(last))
+	}
 	return d
 }
 
@@ -151,6 +164,9 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 func (s *Survey) RAM(p Placement) int64 {
 	m := s.model
 	bytes := s.embeddingBytes + int64(4*batch*(exl3.Pad(m.Hidden)+layerInputsWidth(m)))
+	if m.MTP != nil {
+		bytes += int64(4 * mtp.MostRows * (exl3.Pad(m.MTP.Projection.In) + exl3.Pad(m.Hidden)))
+	}
 	for i := range m.Layers {
 		if slices.Contains(p.OnCPU, i) {
 			for _, linear := range expertLinears(m.Layers[i].MoE) {

@@ -37,6 +37,13 @@ func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 			}
 		}
 	}
+	if c.endWithMTP(c.Model) > c.End {
+		if vectors = append(vectors, c.MTP.Vectors()...); c.MTP.Layer.MoE != nil {
+			if err := c.loadExperts(ctx, s, c.End); err != nil {
+				return err
+			}
+		}
+	}
 	for _, v := range vectors {
 		values, err := s.stored.Vector(v)
 		if err != nil {
@@ -51,7 +58,7 @@ func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 }
 
 func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
-	linears := expertLinears(c.Layers[layer].MoE)
+	linears := expertLinears(c.Layer(layer).MoE)
 	if err := c.loadMatrices(ctx, s, linears); err != nil {
 		return err
 	}

@@ -17,13 +17,19 @@ func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config
 	var weights int64
 	var needs []kv.Needs
 	for _, s := range sources {
-		weights, needs = weights+s.weights.Bytes(), append(needs, cpu.Needs(s.Model, config.KVBits))
+		needs = append(needs, cpu.Needs(s.Model, config.KVBits))
 	}
 	free := native.FreeRAM()
-	if weights > free {
-		return l, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
-	}
-	if l.sizes, err = fit(spec, sources[0], cacheBytes(needs...), free-weights); err != nil {
+	if l.sizes, err = fitMTP(spec.Draft, sources[0].Model, func() (native.Sizes, error) {
+		weights = 0
+		for _, s := range sources {
+			weights += s.weights.Bytes()
+		}
+		if weights > free {
+			return native.Sizes{}, sdk.Errorf(sdk.Invalid, "%s: the weights need %d MB of memory, and %d MB are free", sources[0].Dir, weights>>20, free>>20)
+		}
+		return fit(spec, sources[0], cacheBytes(needs...), free-weights)
+	}); err != nil {
 		return l, err
 	}
 	plans := kv.Plans(l.sizes, needs...)

@@ -64,6 +64,7 @@ func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, w
 			a.rooms[i].Free = 1 << 42
 		}
 		a.place(wanted)
+		a.sizes = wanted
 	}
 	var total int64
 	for _, bytes := range a.bytes(wanted) {

@@ -10,6 +10,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -30,9 +31,11 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 		s.Model.SetContext(l.sizes.Context)
 	}
 	target := p.sources[0]
+	l.sizes.WarnIfUntrained(target.Model.TrainedContext)
+	logMTP(target)
 	scheduling := sched.Config{Context: l.sizes.Context, Parallel: l.sizes.Parallel, Sampling: target.Sampling, NGram: !r.Model.Draft.NoNGram}
 	scheduling.Store, scheduling.Threads = native.Store(r.Model.Cache, p.identity), p.config.Threads.Current
-	if len(l.models) > 1 {
+	if scheduling.Head = l.models[0].Drafter(); len(l.models) > 1 {
 		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], p.sources[1].vocab
 	}
 	info := describe(r.Model, target.Checkpoint, l.sizes)
@@ -42,11 +45,17 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 
 // loaded is the model, and then its draft model if it has one.
 type loaded struct {
-	models    []sched.Model
+	models    []runnable
 	free      func()
 	sizes     native.Sizes
 	device    string
 	ram, vram sdk.Opt[int64]
+}
+
+// runnable is a model on either kind of device.
+type runnable interface {
+	sched.Model
+	Drafter() draft.Head
 }
 
 // configure reads the options, and sets up the Go runtime to suit them.
@@ -78,17 +87,13 @@ func cacheBytes(needs ...kv.Needs) func(native.Sizes) int64 {
 // fit takes the memory that is free beside the weights. Each running request may have a window or a recurrent state of
 // its own. So unless parallel is set, fewer run at once if the model needs that to load, or if it doubles the context.
 func fit(spec sdk.ModelSpec, target source, bytes func(native.Sizes) int64, free int64) (native.Sizes, error) {
-	trained := target.Model.TrainedContext
-	wanted := native.WantedSizes(spec, trained)
+	wanted := native.WantedSizes(spec, target.Model.TrainedContext)
 	sizes, err := fitPool(spec, wanted, bytes, free)
 	for spec.Parallel == 0 && wanted.Parallel > 1 {
 		wanted.Parallel /= 2
 		if fewer, fewerErr := fitPool(spec, wanted, bytes, free); err != nil || fewerErr == nil && fewer.Context >= 2*sizes.Context {
 			sizes, err = fewer, fewerErr
 		}
-	}
-	if err == nil {
-		sizes.WarnIfUntrained(trained)
 	}
 	return sizes, err
 }

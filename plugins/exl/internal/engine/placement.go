@@ -49,6 +49,14 @@ func (a *arrangement) addCard(ordinal int, card driver.Card, free int64) {
 // arrange leaves room for the cache that was set, or for one whole context. What gives way to that is first the experts,
 // then the requests that run at once, as each may have a window or a state, and then the context.
 func (a *arrangement) arrange(spec sdk.ModelSpec) error {
+	_, err := fitMTP(spec.Draft, a.sources[0].Model, func() (native.Sizes, error) {
+		err := a.arrangeAsItIs(spec)
+		return a.sizes, err
+	})
+	return err
+}
+
+func (a *arrangement) arrangeAsItIs(spec sdk.ModelSpec) error {
 	least := native.WantedSizes(spec, a.sources[0].Model.TrainedContext)
 	least.KVTokens = native.KVTokens(spec, least.Context)
 	for parallel := least.Parallel; !a.place(least); {
@@ -133,7 +141,7 @@ func (a *arrangement) ram() (bytes int64) {
 	for i, survey := range a.surveys {
 		bytes += survey.RAM(a.placements[i])
 	}
-	return bytes
+	return bytes + a.plans(a.sizes)[0].HeldBytes()
 }
 
 func (a *arrangement) tooLarge() error {

@@ -60,18 +60,22 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 		return sdk.Info{}, hf.LeaveToOthers(err)
 	}
 	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
-	info := describe(spec, c, sizes)
+	var ram, vram sdk.Opt[int64]
 	// The weights may be yet to download, and Prepare reports whatever is wrong with them or the settings.
 	if weights, err := c.Weights(); err == nil {
 		defer weights.Close()
 		var o options
 		_ = spec.Options.Decode(&o)
+		target := source{Checkpoint: c, weights: weights}
+		_ = target.chooseMTP(spec.Draft)
 		if gpus, _ := chooseGPUs(spec.Devices); len(gpus) > 0 {
-			info.RAM, info.VRAM = estimateOnGPUs(gpus, spec, source{Checkpoint: c, weights: weights}, o.kvBits(), sizes)
+			ram, vram = estimateOnGPUs(gpus, spec, target, o.kvBits(), sizes)
 		} else {
-			info.RAM = sdk.Some(weights.Bytes() + cacheBytes(cpu.Needs(c.Model, o.kvBits()))(sizes))
+			ram = sdk.Some(weights.Bytes() + cacheBytes(cpu.Needs(c.Model, o.kvBits()))(sizes))
 		}
 	}
+	info := describe(spec, c, sizes)
+	info.RAM, info.VRAM = ram, vram
 	return info, nil
 }
 
@@ -86,5 +90,6 @@ func openCheckpoint(source sdk.Source) (*checkpoint.Checkpoint, error) {
 func describe(spec sdk.ModelSpec, c *checkpoint.Checkpoint, s native.Sizes) sdk.Info {
 	info := native.Describe(spec, s)
 	info.Files, info.ChatTemplate, info.Vocab.Size = c.Files(), c.ChatTemplate, c.Model.Vocab
+	info.Abilities.Draft = info.Abilities.Draft || c.Model.MTP != nil && !spec.Draft.NoMTP
 	return info
 }

@@ -40,12 +40,17 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	if err != nil {
 		return nil, err
 	}
-	if p.sources = []source{target}; r.Model.Draft.Source.Path != "" {
+	p.sources = []source{target}
+	if err := target.chooseMTP(r.Model.Draft); err != nil {
+		return nil, err
+	}
+	if r.Model.Draft.Source.Path != "" {
 		draft, err := openSource(r.Model.Draft.Source, files)
 		if err != nil {
 			return nil, fmt.Errorf("the draft model: %w", err)
 		}
 		p.sources = append(p.sources, draft)
+		draft.Model.DropMTP(nil)
 		if err := target.vocab.CheckDraft(draft.vocab); err != nil {
 			return nil, fmt.Errorf("the draft model %s: %w", draft.Dir, err)
 		}

@@ -37,6 +37,11 @@ type Cache struct {
 	// These are by sequence: its settled tokens now, and its extent when its last step began.
 	settled []int
 	before  []Extent
+
+	// held is by sequence too, and is nil without an MTP head. entries are about to go to feed.
+	held    []held
+	entries []Entry
+	feed    func([]Entry) error
 }
 
 var _ interface {
@@ -47,6 +52,9 @@ var _ interface {
 // NewCache returns empty sequences.
 func NewCache(plan Plan, memory Memory) *Cache {
 	c := &Cache{plan: plan, recurrent: plan.Recurrent(), memory: memory, settled: make([]int, plan.Sequences), before: make([]Extent, plan.Sequences)}
+	if plan.Model.MTP != nil {
+		c.held = make([]held, plan.Sequences)
+	}
 	for pool := range Pools {
 		if pool == Full || plan.Window > 0 {
 			c.tables = append(c.tables, newTable(plan.Sequences, plan.Pages(pool), plan.PageTokens, func(dst, src int) { memory.CopyPage(pool, dst, src) }))
@@ -136,7 +144,7 @@ func (c *Cache) CanResume(s sched.Seq, n int) bool {
 
 // Fork implements [kvcache.Model].
 func (c *Cache) Fork(dst, src sched.Seq, n int) int {
-	if n == 0 || !c.CanResume(src, n) {
+	if n == 0 || !c.CanResume(src, n) || c.feedUpTo(src, n) != nil {
 		return 0
 	}
 	for _, t := range c.tables {
@@ -145,6 +153,7 @@ func (c *Cache) Fork(dst, src sched.Seq, n int) int {
 	if c.settled[dst] = min(c.settled[src], n); c.recurrent {
 		c.memory.CopyState(dst, src)
 	}
+	c.carry(dst, c.Extent(dst), c.carried(src, c.Extent(dst)))
 	return n
 }
 
@@ -157,5 +166,6 @@ func (c *Cache) Truncate(s sched.Seq, n int) int {
 		t.Truncate(s, n)
 	}
 	c.settled[s] = min(c.settled[s], n)
+	c.cutHeld(s, n)
 	return n
 }

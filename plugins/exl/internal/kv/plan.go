@@ -81,16 +81,17 @@ func Plans(sizes native.Sizes, models ...Needs) []Plan {
 // Bytes is the memory that the caches take.
 func Bytes(plans []Plan) (bytes int64) {
 	for _, p := range plans {
-		for i := range p.Model.Layers {
+		for i := range p.Model.LayersWithMTP() {
 			bytes += p.LayerBytes(i)
 		}
+		bytes += p.HeldBytes()
 	}
 	return bytes
 }
 
 // LayerBytes is the memory that one layer's share of the cache takes.
 func (p Plan) LayerBytes(layer int) int64 {
-	switch l := &p.Model.Layers[layer]; {
+	switch l := p.Model.Layer(layer); {
 	case l.DeltaNet != nil:
 		return int64(p.Sequences) * int64(p.StateBytes(l.DeltaNet))
 	case l.Attention.Stores():
@@ -121,8 +122,8 @@ func (p Plan) Pages(pool Pool) int {
 
 // PageBytes is what a page of a pool takes in all its layers.
 func (p Plan) PageBytes(pool Pool) (bytes int) {
-	for _, layer := range p.Model.Layers {
-		if a := layer.Attention; a != nil && a.Stores() && p.Pool(a) == pool {
+	for i := range p.Model.LayersWithMTP() {
+		if a := p.Model.Layer(i).Attention; a != nil && a.Stores() && p.Pool(a) == pool {
 			bytes += p.PageTokens * p.TokenBytes(a)
 		}
 	}

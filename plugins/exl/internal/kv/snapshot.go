@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// A checkpoint is the pages of a sequence's window and, in a recurrent model, its state and a byte that counts its guesses.
+// A checkpoint is the pages of a sequence's window and, in a recurrent model, the hidden states that an MTP head goes on from,
+// its state, and a byte that counts its guesses.
 // A snapshot is the pages of the Full pool, and then a checkpoint.
 var _ interface {
 	kvcache.Snapshotter
@@ -23,7 +24,11 @@ func (c *Cache) Layout() string {
 	for _, rope := range p.Model.Ropes {
 		_, _ = fmt.Fprint(ropes, rope.Frequencies)
 	}
-	return fmt.Sprint("kv 1 ", p.PageTokens, p.PageBytes(Full), p.PageBytes(Sliding), p.Window, ropes.Sum32())
+	layout := fmt.Sprint("kv 1 ", p.PageTokens, p.PageBytes(Full), p.PageBytes(Sliding), p.Window, ropes.Sum32())
+	if c.held != nil {
+		layout += " mtp 1"
+	}
+	return layout
 }
 
 // StateSize implements [kvcache.Snapshotter].
@@ -31,6 +36,9 @@ func (c *Cache) StateSize(s sched.Seq) int { return c.pagesSize(Full, c.Len(s)) 
 
 // Save implements [kvcache.Snapshotter].
 func (c *Cache) Save(s sched.Seq, state []byte) error {
+	if err := c.feedUpTo(s, c.Len(s)); err != nil {
+		return err
+	}
 	if err := c.savePages(Full, s, state); err != nil {
 		return err
 	}
@@ -58,7 +66,7 @@ func (c *Cache) CheckpointSize(s sched.Seq) int { return c.checkpointSize(c.Exte
 func (c *Cache) checkpointSize(e Extent) int {
 	size := c.pagesSize(Sliding, e.Len)
 	if c.recurrent {
-		size += c.memory.SavedStateBytes(e) + 1
+		size += c.carriedBytes(e) + c.memory.SavedStateBytes(e) + 1
 	}
 	return size
 }
@@ -69,7 +77,8 @@ func (c *Cache) SaveCheckpoint(s sched.Seq, state []byte) error {
 	if c.recurrent {
 		last := len(state) - 1
 		state[last] = byte(e.Len - e.Settled)
-		if err := c.memory.SaveState(s, e, state[c.pagesSize(Sliding, e.Len):last]); err != nil {
+		rest := state[c.pagesSize(Sliding, e.Len):last]
+		if err := c.memory.SaveState(s, e, rest[copy(rest, c.carried(s, e)):]); err != nil {
 			return err
 		}
 	}
@@ -88,6 +97,9 @@ func (c *Cache) RollBack(dst, src sched.Seq, n int, state []byte) error {
 	if e.Settled < max(n-Rollback, 0) || len(state) != c.checkpointSize(e) {
 		return misfit(state, n)
 	}
+	if err := c.feedUpTo(src, n); err != nil {
+		return err
+	}
 	if c.settled[dst] = e.Settled; dst == src {
 		c.tables[Full].Truncate(dst, n)
 	} else {
@@ -101,7 +113,9 @@ func (c *Cache) RollBack(dst, src sched.Seq, n int, state []byte) error {
 	if !c.recurrent {
 		return nil
 	}
-	return c.memory.LoadState(dst, e, state[c.pagesSize(Sliding, n):last])
+	rest := state[c.pagesSize(Sliding, n):last]
+	c.carry(dst, e, rest[:c.carriedBytes(e)])
+	return c.memory.LoadState(dst, e, rest[c.carriedBytes(e):])
 }
 
 func misfit(state []byte, n int) error {

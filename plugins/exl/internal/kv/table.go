@@ -20,6 +20,8 @@ type sequence struct {
 	length int
 	// dropped counts the first pages that it no longer has.
 	dropped int
+	// lent counts the positions past its end that it has pages for.
+	lent int
 }
 
 func newTable(sequences, pages, pageTokens int, copyPage func(dst, src int)) *table {
@@ -39,6 +41,11 @@ func (t *table) Pages(s sched.Seq) []int { return t.sequences[s].pages }
 
 // Extend gives each span's tokens a place in pages that only its sequence has, or else changes nothing.
 func (t *table) Extend(spans []sched.Span) error {
+	for seq, s := range t.sequences {
+		if s.lent > 0 {
+			t.Truncate(sched.Seq(seq), s.length)
+		}
+	}
 	if !t.fits(spans) {
 		return sched.ErrNoSpace
 	}
@@ -51,18 +58,39 @@ func (t *table) Extend(spans []sched.Span) error {
 func (t *table) fits(spans []sched.Span) bool {
 	needed := 0
 	for _, span := range spans {
-		s := &t.sequences[span.Seq]
-		if needed += t.pagesFor(s.length+len(span.Tokens)) - len(s.pages); t.endsInSharedPage(s) {
-			needed++
-		}
+		needed += t.needed(&t.sequences[span.Seq], len(span.Tokens))
 	}
 	return needed <= t.freePages()
+}
+
+// needed counts the pages that a sequence would take for more tokens.
+func (t *table) needed(s *sequence, tokens int) int {
+	pages := t.pagesFor(s.length+tokens) - len(s.pages)
+	if t.endsInSharedPage(s) {
+		pages++
+	}
+	return pages
+}
+
+// lend gives a sequence pages of its own for n more positions, if it has them for one fewer, and leaves its length.
+func (t *table) lend(seq sched.Seq, n int) bool {
+	s := &t.sequences[seq]
+	length := s.length
+	if n == 1 {
+		t.Truncate(seq, length)
+	}
+	if s.lent != n-1 || t.needed(s, n) > t.freePages() {
+		return false
+	}
+	t.grow(seq, length+n)
+	s.length, s.lent = length, n
+	return true
 }
 
 func (t *table) grow(seq sched.Seq, length int) {
 	s := &t.sequences[seq]
 	if t.endsInSharedPage(s) {
-		last := &s.pages[len(s.pages)-1]
+		last := &s.pages[s.length/t.pageTokens]
 		shared := *last
 		*last = t.take()
 		t.copyPage(*last, shared)
@@ -89,7 +117,7 @@ func (t *table) Truncate(seq sched.Seq, n int) {
 	for i := len(s.pages) - 1; i >= max(kept, s.dropped); i-- {
 		t.release(s.pages[i])
 	}
-	s.pages, s.length, s.dropped = s.pages[:kept], n, min(s.dropped, kept)
+	s.pages, s.length, s.dropped, s.lent = s.pages[:kept], n, min(s.dropped, kept), 0
 }
 
 // drop takes away the first page that a sequence still has.
@@ -115,7 +143,7 @@ func (t *table) release(page int) {
 func (t *table) pagesFor(tokens int) int { return (tokens + t.pageTokens - 1) / t.pageTokens }
 
 func (t *table) endsInSharedPage(s *sequence) bool {
-	return s.length%t.pageTokens != 0 && t.holders[s.pages[len(s.pages)-1]] > 1
+	return s.length%t.pageTokens != 0 && t.holders[s.pages[s.length/t.pageTokens]] > 1
 }
 
 func (t *table) take() int {

@@ -1,6 +1,8 @@
 package testmodel
 
 import (
+	"slices"
+
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/model"
 )
@@ -21,7 +23,7 @@ func WriteTwin(dir, source string) error {
 	}
 	out := &checkpoint.Writer{Dir: dir}
 	defer out.Discard()
-	linears := append(c.Model.Linears(), c.Model.Embeddings()...)
+	linears := slices.Concat(c.Model.Linears(), c.Model.Embeddings(), c.Model.MTP.Linears())
 	if w.HasHead() {
 		linears = append(linears, c.Model.Head)
 	}
@@ -30,7 +32,7 @@ func WriteTwin(dir, source string) error {
 			return err
 		}
 	}
-	for _, v := range c.Model.Vectors() {
+	for _, v := range append(c.Model.Vectors(), c.Model.MTP.Vectors()...) {
 		v.Offset, v.Scale = 0, 1 // as stored
 		values, err := w.Vector(v)
 		if err != nil {

@@ -15,7 +15,7 @@ func (d *decoder) addMTP() {
 	if m.MTP != nil && trunk == maxLayers {
 		m.DropMTP(hf.Unsupported(d.folder.Path(hf.ConfigFile), "llama.cpp does not run more than %d layers, the MTP head included", maxLayers))
 	}
-	blocks := len(m.WithMTPLayer())
+	blocks := m.LayersWithMTP()
 	d.meta["block_count"], d.firstMTP = uint32(blocks), len(d.mappings)
 	if recurrent, ok := d.meta[recurrentKey].([]bool); ok {
 		d.meta[recurrentKey] = append(slices.Clip(recurrent[:trunk]), false)[:blocks]

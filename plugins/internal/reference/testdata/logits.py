@@ -494,8 +494,8 @@ def load(folder: Path) -> Any:
     return model.float().eval()
 
 
-def clear_tokens(model: Any) -> list[int]:
-    """Draw tokens until no router has a near tie."""
+def watch_routers(model: Any, tokens: slice = slice(None)) -> list[float]:
+    """Return a list that gains how close each router's choice was, for those tokens."""
     margins: list[float] = []
 
     def measure(router: Any, _: Any, outputs: Any) -> None:
@@ -504,12 +504,18 @@ def clear_tokens(model: Any) -> list[int]:
             ranks = 4 * (ranks.sigmoid() + router.e_score_correction_bias)
         elif hasattr(router, "per_expert_scale"):  # Gemma's gives probabilities
             ranks = ranks.log()
-        best = ranks.topk(chosen.shape[-1] + 1).values
+        best = ranks[tokens].topk(chosen.shape[-1] + 1).values
         margins.append(float((best[:, -2] - best[:, -1]).min()))
 
     for module in model.modules():
         if type(module).__name__.endswith("Router"):
             module.register_forward_hook(measure)
+    return margins
+
+
+def clear_tokens(model: Any) -> list[int]:
+    """Draw tokens until no router has a near tie."""
+    margins = watch_routers(model)
     for seed in range(10000):
         tokens = random.Random(seed).choices(range(TINY["vocab_size"]), k=LENGTH)
         margins.clear()
@@ -519,18 +525,17 @@ def clear_tokens(model: Any) -> list[int]:
     raise RuntimeError("the routers always have a near tie")
 
 
+def sample(row: Any) -> Json:
+    """Take the eight best logits, and more across the vocabulary."""
+    best = row.topk(8).indices.tolist()
+    spread = range(len(row) - 1, 0, -len(row) // 12)
+    ids = best + [i for i in spread if i not in best]
+    return {"ids": ids, "values": [round(row[i].item(), 4) for i in ids]}
+
+
 def record(model: Any, tokens: list[int], positions: list[int]) -> list[Json]:
-    """Sample each position's logits: the eight best, and more across the vocabulary."""
     logits = model(torch.tensor([tokens])).logits[0]
-    rows = []
-    for position in positions:
-        row = logits[position]
-        best = row.topk(8).indices.tolist()
-        spread = range(len(row) - 1, 0, -len(row) // 12)
-        ids = best + [i for i in spread if i not in best]
-        values = [round(row[i].item(), 4) for i in ids]
-        rows.append({"position": position, "ids": ids, "values": values})
-    return rows
+    return [{"position": p} | sample(logits[p]) for p in positions]
 
 
 def distance(model: Any, tokens: list[int], rows: list[Json]) -> float:

@@ -78,8 +78,13 @@ func (d *Device) Free(at Pointer) {
 // Zeros is Allocate for memory that is filled with zeros.
 func (d *Device) Zeros(bytes int) Pointer {
 	at := d.Allocate(bytes)
-	_ = at != 0 && d.ok("clearing memory", api.MemsetD8Async(at, 0, uint64(bytes), d.stream))
+	d.Clear(at, bytes)
 	return at
+}
+
+// Clear queues the filling of memory with zeros.
+func (d *Device) Clear(at Pointer, bytes int) {
+	_ = d.err == nil && bytes > 0 && d.ok("clearing memory", api.MemsetD8Async(at, 0, uint64(bytes), d.stream))
 }
 
 // Copy queues a copy within the device.
