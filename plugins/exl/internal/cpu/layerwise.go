@@ -20,6 +20,8 @@ type Layer struct {
 	index, cacheLayer int
 	// needed says that later layers need the states that enter this one.
 	needed bool
+	// projection is set in the layer of an MTP head.
+	projection model.Linear
 }
 
 // Sequence is a text on its way through the layers.
@@ -56,6 +58,18 @@ func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source
 	}
 	l.model = Model{pass: newPass(&alone, config.Kernels, team.New(config.Threads.Most())), config: config}
 	if err := l.model.load(ctx, stored, append(alone.Linears(), tables...)); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// LoadMTPLayer reads an MTP head's layer, which is only to be observed. A sequence's Hidden has the inputs of its Projection.
+func LoadMTPLayer(ctx context.Context, whole *model.Model, stored Source, config Config) (*Layer, error) {
+	l, alone := &Layer{projection: whole.MTP.Projection}, whole.OfMTP()
+	alone.Layers[0].Attention = new(*alone.Layers[0].Attention)
+	alone.Layers[0].Attention.CacheLayer, config.Sequences = 0, 1
+	l.model = Model{pass: newPass(alone, config.Kernels, team.New(config.Threads.Most())), config: config}
+	if err := l.model.load(ctx, stored, whole.MTP.Linears()); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -131,7 +145,7 @@ func (l *Layer) Observe(s *Sequence, o Observer) error {
 	m, names := &l.model, map[*kernel.Matrix]string{}
 	layer := m.Layers[len(m.Layers)-1]
 	layer.PerLayer = nil // It would get what is not computed for an observer.
-	for _, linear := range layer.Linears() {
+	for _, linear := range append(layer.Linears(), l.projection) {
 		names[m.matrix(linear)] = linear.Name
 	}
 	m.observe = func(matrix *kernel.Matrix, rows []float32) {
@@ -179,7 +193,11 @@ func (l *Layer) run(s *Sequence, done func(rows []float32)) error {
 			m.norm(len(tokens), m.normed, entering(l.cacheLayer), m.vector(m.Layers[0].MixerNorm))
 			m.attend(0)
 		}
-		copy(m.hidden, entering(l.index))
+		if p := l.projection; p.Name != "" {
+			m.multiply(len(tokens), s.Hidden[first*p.In:], output{m.matrix(p), m.hidden})
+		} else {
+			copy(m.hidden, entering(l.index))
+		}
 		m.layer(len(m.Layers) - 1)
 		done(entering(l.index))
 	}

@@ -23,6 +23,7 @@ type settings struct {
 	Version     string         `json:"version"`
 	Bits        float64        `json:"bits"`
 	HeadBits    int            `json:"head_bits"`
+	MTPBits     int            `json:"mtp_bits,omitempty"`
 	Calibration map[string]int `json:"calibration"`
 	OutScales   string         `json:"out_scales"`
 	Codebook    string         `json:"codebook"`
@@ -65,6 +66,9 @@ func (j *job) assemble(ctx context.Context, rows [][]int32) error {
 	s := settings{
 		Method: "exl3", Version: layoutVersion, Bits: math.Round(100*j.meanBits) / 100, HeadBits: j.HeadBits,
 		Calibration: map[string]int{"rows": len(rows), "cols": len(rows[0])}, OutScales: "always", Codebook: exl3.Mul1.String(),
+	}
+	if j.Model.MTP != nil {
+		s.MTPBits = mtpBits
 	}
 	storage, err := j.writeTensors(ctx, stage)
 	if err != nil {

@@ -14,20 +14,30 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// part is matrices that are quantized and saved together: a layer's, or the head.
+// part is matrices that are quantized and saved together: a layer's, the head, or an MTP head's.
 type part struct {
 	name string
 	// sharing lists those outside moe by the input that they share.
 	sharing [][]model.Linear
 	moe     *model.MoE
+	mtp     bool
 }
 
-func (p part) weights() int64 {
-	total := paddedWeights(slices.Concat(p.sharing...)...)
-	for i := 0; p.moe != nil && i < len(p.moe.Experts); i++ {
-		total += paddedWeights(p.moe.Experts[i].Gate, p.moe.Experts[i].Up, p.moe.Experts[i].Down)
+func partOf(name string, l model.Layer) part {
+	inputs, output := mixer(l)
+	p := part{name: name, sharing: [][]model.Linear{inputs, {output}}, moe: l.MoE}
+	if l.MLP != nil {
+		p.sharing = append(p.sharing, []model.Linear{l.MLP.Gate, l.MLP.Up}, []model.Linear{l.MLP.Down})
 	}
-	return total
+	return p
+}
+
+func (p part) linears() []model.Linear {
+	all := slices.Concat(p.sharing...)
+	for i := 0; p.moe != nil && i < len(p.moe.Experts); i++ {
+		all = append(all, p.moe.Experts[i].Gate, p.moe.Experts[i].Up, p.moe.Experts[i].Down)
+	}
+	return all
 }
 
 func layerPart(index int) string { return fmt.Sprint("layer-", index) }
@@ -35,12 +45,10 @@ func layerPart(index int) string { return fmt.Sprint("layer-", index) }
 func (j *job) parts() []part {
 	var parts []part
 	for i, l := range j.Model.Layers {
-		inputs, output := mixer(l)
-		p := part{layerPart(i), [][]model.Linear{inputs, {output}}, l.MoE}
-		if l.MLP != nil {
-			p.sharing = append(p.sharing, []model.Linear{l.MLP.Gate, l.MLP.Up}, []model.Linear{l.MLP.Down})
-		}
-		parts = append(parts, p)
+		parts = append(parts, partOf(layerPart(i), l))
+	}
+	if j.Model.MTP != nil {
+		parts = append(parts, mtpPart(j.Model.MTP))
 	}
 	if j.HeadBits != plainBits {
 		parts = append(parts, part{name: "head", sharing: [][]model.Linear{{j.Model.Head}}})
@@ -53,7 +61,7 @@ func (j *job) quantizeAll(ctx context.Context) error {
 	parts := j.parts()
 	var total, saved int64
 	for _, p := range parts {
-		weights := p.weights()
+		weights := paddedWeights(p.linears()...)
 		if total += weights; j.work.has(p.name) {
 			saved += weights
 		}
@@ -69,7 +77,7 @@ func (j *job) quantizeAll(ctx context.Context) error {
 		} else if err := j.quantizePart(ctx, i, p); err != nil {
 			return err
 		}
-		if i < len(parts)-1 {
+		if i < min(len(parts)-1, len(j.Model.Layers)) {
 			if err := j.advance(ctx, i); err != nil {
 				return err
 			}
@@ -101,11 +109,19 @@ func (j *job) quantizePart(ctx context.Context, index int, p part) (err error) {
 		o.routing = newRouting(p.moe, j.config.Kernels)
 	}
 	var layer *cpu.Layer
-	if index == len(j.Model.Layers) {
+	switch {
+	case p.mtp:
+		if layer, err = cpu.LoadMTPLayer(ctx, j.Model, j.weights, j.config); err == nil {
+			defer layer.Close()
+			err = j.observeMTP(ctx, layer, o)
+		}
+	case index < len(j.Model.Layers):
+		if layer, err = cpu.LoadLayer(ctx, j.Model, index, j.weights, j.config); err == nil {
+			defer layer.Close()
+			err = j.eachRow(ctx, func(s *cpu.Sequence) error { return layer.Observe(s, o) })
+		}
+	default:
 		err = j.observeHead(ctx, o)
-	} else if layer, err = cpu.LoadLayer(ctx, j.Model, index, j.weights, j.config); err == nil {
-		defer layer.Close()
-		err = j.eachRow(ctx, func(s *cpu.Sequence) error { return layer.Observe(s, o) })
 	}
 	if err != nil {
 		return err
@@ -178,6 +194,7 @@ func (j *job) quantizeMatrix(ctx context.Context, out *checkpoint.Writer, l mode
 	return out.AddQuantized(l.Name, result.Layer, result.Trellis, bias)
 }
 
+// observeHead comes last, as it changes the calibration rows.
 func (j *job) observeHead(ctx context.Context, o cpu.Observer) error {
 	norm, err := j.weights.Vector(j.Model.FinalNorm)
 	if err != nil {

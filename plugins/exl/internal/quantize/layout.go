@@ -15,7 +15,7 @@ const layoutVersion = "1.6.5"
 // first, and one that is not listed stays as it is. Those of the vectors are what exllamav3's kernels take.
 func plainTypes(m *model.Model) map[string][]string {
 	types := map[string][]string{m.Head.Name + ".weight": {"F16"}}
-	for _, l := range append(m.Linears(), m.Embeddings()...) {
+	for _, l := range slices.Concat(m.Linears(), m.Embeddings(), m.MTP.Linears()) {
 		types[l.Name+".weight"], types[l.Name+".bias"] = []string{"F16", "BF16"}, []string{"F16", "BF16"}
 	}
 	for _, l := range m.Layers {

@@ -93,11 +93,15 @@ func Run(ctx context.Context, o Options) error {
 	if j.source, err = fileid.Of(ctx, digests, j.Paths()...); err != nil {
 		return err
 	}
-	digest, err := inspectWeights(ctx, j.Model, j.weights.Tensors())
+	digest, err := inspectWeights(ctx, j.weights.Tensors(), j.Model.Ignores)
 	if err != nil {
 		return err
 	}
-	if j.work, err = claim(o.Out, newRecipe(j, digest, rows)); err != nil {
+	mtpDigest, err := j.inspectMTP(ctx)
+	if err != nil {
+		return err
+	}
+	if j.work, err = claim(o.Out, newRecipe(j, digest+mtpDigest, rows)); err != nil {
 		return err
 	}
 	defer j.work.release()
@@ -121,6 +125,11 @@ func (j *job) run(ctx context.Context, rows [][]int32) (err error) {
 	j.bits, j.meanBits = allocate(j.Model, j.Bits)
 	if j.HeadBits != plainBits {
 		j.bits[j.Model.Head.Name] = j.HeadBits
+	}
+	if j.Model.MTP != nil {
+		for _, l := range mtpPart(j.Model.MTP).linears() {
+			j.bits[l.Name] = mtpBits
+		}
 	}
 	j.Log.Info("quantizing", "source", j.Dir, "bits", hclog.Fmt("%.2f", j.meanBits), "head_bits", j.HeadBits,
 		"calibration", hclog.Fmt("%d rows of %d tokens", len(rows), len(rows[0])))

@@ -13,19 +13,18 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
-	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// inspectWeights reads every tensor of the language model once, so that a bad one stops the run at its start and not hours into it.
+// inspectWeights reads every tensor that is not ignored once, so that a bad one stops the run at its start and not hours into it.
 // It returns their digest.
-func inspectWeights(ctx context.Context, m *model.Model, tensors map[string]hf.Tensor) (string, error) {
+func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor, ignored func(string) bool) (string, error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
 		if strings.HasSuffix(name, ".trellis") {
 			return "", fmt.Errorf("%s: already quantized, as it has %s: quantize the original weights", t.Path, name)
 		}
-		if !checkpoint.IsFloat(t.DType) || m.Ignores(name) {
+		if !checkpoint.IsFloat(t.DType) || ignored(name) {
 			continue
 		}
 		err := eachChunk(t, func(chunk []byte) error {

@@ -21,7 +21,7 @@ import (
 const workFolder = "unfinished"
 
 // workLayout is raised when the same recipe comes to give other parts.
-const workLayout = 2
+const workLayout = 3
 
 // recipe is all that the output depends on. Work is resumed only under the same one.
 type recipe struct {
