@@ -30,7 +30,7 @@ func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 	if m.hook != nil {
 		kernels = isa.Best().String()
 	}
-	m.layout = fmt.Sprintln("ggml 2", llama.Version(), onGPU, kernels, p.TypeK, p.TypeV, p.FlashAttentionType, extended,
+	m.layout = fmt.Sprintln("ggml 3", llama.Version(), onGPU, kernels, p.TypeK, p.TypeV, p.FlashAttentionType, extended,
 		p.RopeScalingType, p.RopeFreqScale, p.RopeFreqBase, p.YarnOrigCtx)
 	if m.streams {
 		m.layout += fmt.Sprintln(p.NSeqMax, "streams")

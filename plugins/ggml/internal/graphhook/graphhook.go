@@ -1,4 +1,4 @@
-// Package graphhook puts Tacho's kernels for attention and for products into libllama's CPU graphs.
+// Package graphhook puts Tacho's kernels for attention, products and the delta rule into libllama's CPU graphs.
 //
 // libllama shows each node of a graph to a callback before computing it. This one turns each node that it
 // can handle into a custom operation, which ggml then calls on its own threads.
@@ -21,7 +21,7 @@ import (
 
 var (
 	// The numbers of ggml's operations.
-	opAttention, opProduct, opExperts, opWrite, opCustom int32
+	opAttention, opProduct, opExperts, opWrite, opDelta, opCustom int32
 	// The C functions that stand for claim and compute.
 	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
@@ -31,6 +31,7 @@ type Hook struct {
 	team      *team.Team
 	products  products
 	attention attending
+	delta     deltaJob
 	// taken and declined tell what became of the attention nodes.
 	taken, declined atomic.Bool
 }
@@ -106,6 +107,8 @@ func claim(node *tensor, h *Hook) {
 	case !onCPU:
 	case node.op == opWrite:
 		h.attention.noteWrite(node)
+	case node.op == opDelta:
+		h.claimDelta(node)
 	default:
 		h.claimProduct(node)
 	}
@@ -118,9 +121,12 @@ func compute(node *tensor, thread, threads int32, h *Hook) {
 		return
 	}
 	h.team.Use(int(threads))
-	if original := node.original(); original.op == opAttention {
+	switch original := node.original(); original.op {
+	case opAttention:
 		h.attend(node, original.params)
-	} else {
+	case opDelta:
+		h.applyDelta(node)
+	default:
 		h.multiply(node)
 	}
 	h.team.Dismiss()

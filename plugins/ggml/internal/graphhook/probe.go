@@ -25,7 +25,7 @@ func probe() error {
 		return err
 	}
 	knowsLists = ggml.listedAttention != nil
-	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts())
+	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts(), w.compareDelta())
 }
 
 func (w *workspace) checkTensor() error {
