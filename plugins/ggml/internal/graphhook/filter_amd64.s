@@ -12,6 +12,8 @@ TEXT filter<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ claim
 	CMPL AX, ·opDelta(SB)
 	JEQ claim
+	CMPL AX, ·opCopy(SB)
+	JEQ claim
 	CMPL AX, ·opWrite(SB)
 	JNE skip
 	CMPL (tensor_params+4*const_mark)(DI), $const_ignored

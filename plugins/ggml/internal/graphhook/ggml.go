@@ -22,6 +22,7 @@ var ggml struct {
 	experts        func(context uintptr, weights, in, ids *tensor) *tensor
 	attention      func(context uintptr, q, k, v, mask *tensor, scale, bias, softCap float32) *tensor
 	delta          func(context uintptr, q, k, v, gates, strengths, state *tensor, kept int) *tensor
+	copy           func(context uintptr, from, to *tensor) *tensor
 	// listedAttention is nil before 1.0.0.
 	listedAttention func(context uintptr, q, k, v, mask, lists *tensor, scale, bias, softCap float32) *tensor
 	addSinks        func(node, sinks *tensor)
@@ -63,7 +64,7 @@ func bindGGML() error {
 		"ggml_init": &g.init, "ggml_free": &g.free, "ggml_tensor_overhead": &g.tensorOverhead,
 		"ggml_new_tensor_4d": &g.newTensor, "ggml_view_1d": &g.view, "ggml_permute": &g.permute,
 		"ggml_mul_mat": &g.product, "ggml_flash_attn_ext": &g.attention, "ggml_flash_attn_ext_add_sinks": &g.addSinks,
-		"ggml_mul_mat_id": &g.experts, "ggml_quantize_chunk": &g.quantize, "ggml_gated_delta_net": &g.delta,
+		"ggml_mul_mat_id": &g.experts, "ggml_quantize_chunk": &g.quantize, "ggml_gated_delta_net": &g.delta, "ggml_cpy": &g.copy,
 		"ggml_set_rows": &g.write, "ggml_custom_4d": &g.custom, "ggml_op_desc": &g.describe, "ggml_nbytes": &g.bytes,
 		"ggml_new_graph": &g.newGraph, "ggml_build_forward_expand": &g.expand, "ggml_backend_graph_compute": &g.compute,
 		"ggml_backend_dev_init": &g.newBackend, "ggml_backend_free": &g.freeBackend,

@@ -21,7 +21,7 @@ import (
 
 var (
 	// The numbers of ggml's operations.
-	opAttention, opProduct, opExperts, opWrite, opDelta, opCustom int32
+	opAttention, opProduct, opExperts, opWrite, opDelta, opCopy, opCustom int32
 	// The C functions that stand for claim and compute.
 	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
@@ -109,6 +109,8 @@ func claim(node *tensor, h *Hook) {
 		h.attention.noteWrite(node)
 	case node.op == opDelta:
 		h.claimDelta(node)
+	case node.op == opCopy:
+		h.claimPast(node)
 	default:
 		h.claimProduct(node)
 	}
@@ -126,6 +128,8 @@ func compute(node *tensor, thread, threads int32, h *Hook) {
 		h.attend(node, original.params)
 	case opDelta:
 		h.applyDelta(node)
+	case opCopy:
+		copyPast(node)
 	default:
 		h.multiply(node)
 	}

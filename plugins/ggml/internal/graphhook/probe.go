@@ -25,7 +25,7 @@ func probe() error {
 		return err
 	}
 	knowsLists = ggml.listedAttention != nil
-	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts(), w.compareDelta())
+	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts(), w.compareDelta(), w.comparePast())
 }
 
 func (w *workspace) checkTensor() error {
@@ -70,7 +70,9 @@ func noise() func(int) float32 {
 }
 
 func (w *workspace) compare(name string, claim func(*tensor) bool, node *tensor) error {
-	w.allocate(node, ggml.bufferType(w.device))
+	if node.data == nil {
+		w.allocate(node, ggml.bufferType(w.device))
+	}
 	want := w.run(node)
 	if !claim(node) {
 		return fmt.Errorf("%s has a form that the hook does not know", name)
