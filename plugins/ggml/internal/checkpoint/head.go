@@ -128,15 +128,29 @@ func (f *outline) readHead(path string, h *Header) {
 	h.Head = head
 }
 
-// checkMTP finds the tensors that libllama loads a file without, and then aborts for want of.
+// mtpNeeds has the tensors without which libllama loads an MTP block, and then aborts. Each entry is names of which one will do.
+var mtpNeeds = map[string]string{
+	"cohere2moe": "ffn_gate_inp",
+	"deepseek2":  "ffn_gate_inp ffn_up_shexp attn_q_a attn_k_b",
+	"deepseek32": "ffn_gate_inp",
+	"glm-dsa":    "ffn_gate_inp",
+	"glm4moe":    "ffn_gate_inp",
+	"mimo2":      "attn_qkv ffn_gate ffn_up ffn_down",
+	"step35":     "ffn_gate|ffn_gate_exps ffn_up|ffn_up_exps ffn_down|ffn_down_exps ffn_up|ffn_gate_inp output|nextn.shared_head_head",
+	"xing4_0":    "ffn_gate_inp attn_q_a attn_k_b",
+}
+
 func (m memory) checkMTP(first int) error {
 	for block := first; block < len(m.parts); block++ {
-		switch {
-		case m.arch == "mimo2" && !m.has(block, "attn_qkv"):
-			return fmt.Errorf("it has no blk.%d.attn_qkv.weight", block)
-		case m.arch == "step35" && m.tensorBytes["output.weight"] == 0 && !m.has(block, "nextn.shared_head_head"):
-			return errors.New("it has no output.weight")
+		isThere := func(name string) bool { return m.has(block, name+".weight") || m.tensorBytes[name+".weight"] > 0 }
+		for need := range strings.FieldsSeq(mtpNeeds[m.arch]) {
+			if names := strings.Split(need, "|"); !slices.ContainsFunc(names, isThere) {
+				return fmt.Errorf("its block %d has no %s", block, strings.Join(names, " or "))
+			}
 		}
+	}
+	if scale, _ := m.meta[m.arch+".attention.temperature_scale"].(float32); scale != 0 && m.arch == "deepseek2" {
+		return errors.New("llama.cpp computes no MTP head whose attention has a temperature")
 	}
 	return nil
 }

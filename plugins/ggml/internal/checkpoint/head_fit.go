@@ -22,8 +22,8 @@ var (
 	// showsLayers shows the inputs of the layers.
 	showsLayers = since(
 		"bailingmoe3 deepseek4 gemma4 gpt-oss hunyuan_vl lfm2 lfm2moe llama mimo2 minimax-01 minimax-m2 muse-glimmer nanbeige "+
-			"nemotron_h nemotron_h_moe qwen3 qwen35 qwen35moe qwen3moe qwen3next qwen4exp",
-		"deepseek41 granite granitehybrid granitemoe minimax-m3 muse-spark qwen3vl")
+			"nemotron_h nemotron_h_moe qwen3 qwen35 qwen35moe qwen3moe qwen3next",
+		"deepseek41 granite granitehybrid granitemoe minimax-m3 muse-spark qwen3vl qwen4exp")
 )
 
 var (

@@ -1,11 +1,16 @@
 package engine
 
 import (
+	"io"
+	"slices"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/draft/headtest"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -17,9 +22,12 @@ type headCase struct{ model, kind string }
 
 func (c headCase) String() string { return c.model + "," + c.kind }
 
-// spec leaves an MTP head to be found.
 func (c headCase) spec(t *testing.T, changes ...testmodel.Change) sdk.ModelSpec {
-	model, head := testmodel.Headed(t, c.model, c.kind, changes...)
+	return c.specOf(testmodel.Headed(t, c.model, c.kind, changes...))
+}
+
+// specOf leaves an MTP head to be found.
+func (c headCase) specOf(model, head string) sdk.ModelSpec {
 	spec := sdk.ModelSpec{Source: sdk.Source{Path: model}, Context: 512, Parallel: 3}
 	if c.kind == testmodel.EAGLE3 || c.kind == testmodel.DFlash {
 		spec.Draft.Source.Path = head
@@ -29,27 +37,44 @@ func (c headCase) spec(t *testing.T, changes ...testmodel.Change) sdk.ModelSpec 
 
 // kindsOfHead has a case for each way in which a head is driven.
 var kindsOfHead = []headCase{
-	{"qwen35-dense", testmodel.MTPInside}, {"glm4moe-moe", testmodel.MTPBeside}, {"step35", testmodel.MTPInside},
+	{"qwen35-dense", testmodel.MTPInside}, {"hy_v3-moe", testmodel.MTPBeside}, {"step35", testmodel.MTPInside},
 	{"gemma4-dense", testmodel.MTPBeside}, {"llama-dense", testmodel.EAGLE3}, {"qwen35-dense", testmodel.DFlash},
 }
 
-// openHeaded loads a model as a server would. The head is nil if the model serves without one.
-func openHeaded(t *testing.T, spec sdk.ModelSpec) (_ sdk.Backend, h *headed) {
+func (l *transcript) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+// recordWarnings passes them on to any earlier record.
+func recordWarnings(t *testing.T) *transcript {
+	log, old := &transcript{}, hclog.Default()
+	output := io.MultiWriter(log, old.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}))
+	hclog.SetDefault(hclog.New(&hclog.LoggerOptions{Output: output, Level: hclog.Warn}))
+	t.Cleanup(func() { hclog.SetDefault(old) })
+	return log
+}
+
+// openModel loads a model as a server would, and also returns what its scheduler steps.
+func openModel(t *testing.T, spec sdk.ModelSpec) (_ sdk.Backend, stepped sched.Model) {
 	native.WrapModel = func(m sched.Model) sched.Model {
-		h, _ = m.(*headed)
+		stepped = m
 		return m
 	}
 	defer func() { native.WrapModel = nil }()
+	warnings := recordWarnings(t)
+	t.Cleanup(func() { require.NotContains(t, warnings.String(), "lost track") })
 	b, err := openSpec(t, spec)
 	require.NoError(t, err)
-	return b, h
+	return b, stepped
 }
 
 // loadHeaded is for a test that takes the idle scheduler's place.
 func loadHeaded(t *testing.T, spec sdk.ModelSpec) *headed {
-	_, h := openHeaded(t, spec)
-	require.NotNil(t, h)
-	return h
+	_, m := openModel(t, spec)
+	require.IsType(t, &headed{}, m)
+	return m.(*headed)
 }
 
 // uncut has its sequences rolled back by checkpoints, in place of being cut.
@@ -78,4 +103,131 @@ func TestAHeadFollowsItsSequences(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) { requireFollows(t, c.spec(t)) })
 	}
+}
+
+func stepLogits(t *testing.T, m sched.Model, spans ...sched.Span) (logits [][]float32) {
+	rows, err := m.Step(spans)
+	require.NoError(t, err)
+	for _, row := range rows {
+		logits = append(logits, slices.Clone(row.Logits))
+	}
+	return logits
+}
+
+func guessLogits(t *testing.T, h *headed, seq sched.Seq) []float32 {
+	rows, err := h.Guess([]draft.HeadSpan{{Seq: seq, Tokens: []int32{7}}})
+	require.NoError(t, err)
+	require.Len(t, rows[0].Logits, testmodel.VocabSize)
+	return slices.Clone(rows[0].Logits)
+}
+
+func TestAHeadChangesNoBitOfItsModelsLogits(t *testing.T) {
+	requireOwnKernels(t)
+	for _, c := range kindsOfHead {
+		t.Run(c.String(), func(t *testing.T) {
+			spec := c.spec(t)
+			h := loadHeaded(t, spec)
+			spec.Draft = sdk.Draft{NoMTP: true}
+			_, plain := openModel(t, spec)
+			require.IsType(t, &model{}, plain)
+			require.NotEqual(t, plain.(*model).Layout(), h.Layout())
+			for i, n := range []int{70, 1, 4, 1} {
+				spans := []sched.Span{{Tokens: tokens(i, n), Rows: min(n, 2)}, {Seq: 1, Tokens: tokens(i+9, 3), Rows: 1}}
+				require.Equal(t, stepLogits(t, plain, spans...), stepLogits(t, h, spans...))
+				guessLogits(t, h, 0)
+			}
+		})
+	}
+}
+
+// The pool is filled by forks that part early and by sequences that come and go, so any cell that the head kept too long would show.
+func TestAHeadNeedsNoMoreCellsThanItsModel(t *testing.T) {
+	for _, c := range kindsOfHead {
+		t.Run(c.String(), func(t *testing.T) {
+			spec := c.spec(t)
+			spec.KVTokens = 512
+			h := loadHeaded(t, spec)
+			for round := range 4 {
+				stepLogits(t, h, sched.Span{Tokens: tokens(round, 200)})
+				stepLogits(t, h, sched.Span{Tokens: tokens(round, 20), Rows: 1})
+				for seq := range sched.Seq(2) {
+					require.Equal(t, 220, h.Fork(1+seq, 0, 220))
+					stepLogits(t, h, sched.Span{Seq: 1 + seq, Tokens: tokens(int(seq), 142), Rows: 1})
+					guessLogits(t, h, 1+seq)
+				}
+				for seq := range sched.Seq(3) {
+					h.Truncate(seq, 0)
+				}
+			}
+		})
+	}
+}
+
+func TestAHeadGuessesAfterImages(t *testing.T) {
+	for _, c := range kindsOfHead {
+		t.Run(c.String(), func(t *testing.T) {
+			spec := c.spec(t)
+			width := sourceOf(t, spec.Source.Path).Sizes.Width
+			spec.Options = sdk.Values{"projector": testmodel.QwenProjector(t, width)}
+			h := loadHeaded(t, spec)
+			show := func(seq sched.Seq, seed uint64) {
+				image, err := h.projector.Read(testmodel.Noise(t, seed, 64, 40))
+				require.NoError(t, err)
+				stepLogits(t, h, sched.Span{Seq: seq, Tokens: image.Tokens[image.Tiles[0].At:][:image.Tiles[0].Cells], Tile: image.Tiles[0].Data})
+			}
+			say := func(seq sched.Seq, seed int) {
+				stepLogits(t, h, sched.Span{Seq: seq, Tokens: tokens(seed, 9), Rows: 1})
+			}
+			begin := func(seq sched.Seq, image uint64) {
+				say(seq, 1)
+				show(seq, image)
+				say(seq, 2)
+			}
+			end := func(seq sched.Seq) []float32 {
+				show(seq, 2)
+				say(seq, 3)
+				return guessLogits(t, h, seq)
+			}
+			begin(0, 1)
+			n, snapshot, checkpoint := h.ledger.Len(0), make([]byte, h.StateSize(0)), make([]byte, h.CheckpointSize(0))
+			require.NoError(t, h.Save(0, snapshot))
+			require.NoError(t, h.SaveCheckpoint(0, checkpoint))
+			require.Equal(t, n, h.Fork(1, 0, n))
+			want := end(0)
+			require.Equal(t, llama.ModelRopeType(h.weights) == llama.RoPETypeIMROPE, int(h.end(0)) < h.ledger.Len(0))
+			require.InDeltaSlice(t, want, end(1), 0.01, "a fork")
+
+			h.Truncate(1, 0)
+			require.NoError(t, h.Restore(1, n, snapshot))
+			require.InDeltaSlice(t, want, end(1), 0.01, "a snapshot")
+
+			require.NoError(t, h.RollBack(1, 1, n, checkpoint))
+			require.InDeltaSlice(t, want, end(1), 0.01, "a checkpoint")
+
+			begin(2, 3)
+			require.NotEqual(t, want, end(2), "another image")
+		})
+	}
+}
+
+func TestAHeadRefusesAStateThatIsCutShort(t *testing.T) {
+	h := loadHeaded(t, headCase{"step35", testmodel.MTPInside}.spec(t))
+	stepLogits(t, h, sched.Span{Tokens: tokens(1, 9), Rows: 1})
+	state, want := make([]byte, h.StateSize(0)), guessLogits(t, h, 0)
+	require.NoError(t, h.Save(0, state))
+	for n := 0; n < len(state); n = 2*n + 3 {
+		require.Error(t, h.Restore(1, 9, state[:n]))
+		h.Truncate(1, 0)
+	}
+	require.NoError(t, h.Restore(1, 9, state))
+	require.InDeltaSlice(t, want, guessLogits(t, h, 1), 1e-4)
+}
+
+func TestAnOverwrittenHeadComputesNothing(t *testing.T) {
+	spec := headCase{"llama-dense", testmodel.EAGLE3}.spec(t)
+	h := loadHeaded(t, spec)
+	stepLogits(t, h, sched.Span{Tokens: tokens(1, 9), Rows: 1})
+	overwrite(t, spec.Draft.Source.Path)
+	_, err := h.Guess([]draft.HeadSpan{{Tokens: []int32{7}}})
+	require.ErrorContains(t, err, "was overwritten")
 }

@@ -58,11 +58,18 @@ func Qwen2VL(t testing.TB) (model, projector string) {
 	t.Helper()
 	text := transformer("qwen2vl")
 	text.meta["qwen2vl.rope.dimension_sections"] = []int32{8, 12, 12, 0}
+	return text.write(t), QwenProjector(t, width)
+}
+
+// QwenProjector writes that of [Qwen2VL] for a model of any width.
+func QwenProjector(t testing.TB, modelWidth int) string {
+	t.Helper()
 	b := encoder("qwen2vl_merger", 8)
+	b.set(map[string]int{"projection_dim": modelWidth})
 	b.add("v.patch_embd.weight.1", b.rng.NormFloat64, visionWidth, 3, patch, patch)
 	b.linear("mm.0", width, 4*visionWidth)
-	b.linear("mm.2", width, width)
-	return text.write(t), b.write(t)
+	b.linear("mm.2", modelWidth, width)
+	return b.write(t)
 }
 
 // encoder is a vision transformer of one layer, for images with that many patches to a side.
