@@ -21,7 +21,7 @@ type windowPattern struct {
 var windowPatterns = map[string]windowPattern{
 	"afmoe": {period: 4}, "cohere2": {period: 4}, "cohere2moe": {period: 4, fullFirst: true}, "exaone-moe": {period: 4},
 	"exaone4": {period: 4}, "gemma2": {period: 2}, "gemma3": {period: 6}, "gemma3n": {period: 5}, "gpt-oss": {period: 2},
-	"laguna": {period: 4, fullFirst: true}, "llama4": {period: 4, window: 8192}, "mellum": {period: 4}, "muse-glimmer": {period: 4},
+	"laguna": {period: 4, fullFirst: true}, "lfm2": {}, "llama4": {period: 4, window: 8192}, "mellum": {period: 4}, "muse-glimmer": {period: 4},
 	"olmo2": {period: 4}, "plamo3": {period: 8}, "smallthinker": {period: 4, fullFirst: true, window: 4096},
 }
 

@@ -65,7 +65,9 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 	free := native.WeightsAside(native.FreeRAM(), weights)
 	s, err = s.Fit(spec, cacheBytes, free)
 	r = p.request(s, false)
-	at.rollback = r.RollbackOnCPU(free)
+	if at.rollback = r.RollbackOnCPU(free); err == nil && at.rollback.Off {
+		err = withoutRollback(spec.Draft)
+	}
 	return at, p.withStreams(s), r.With(at.rollback).OnCPU().RAM, err
 }
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"sync"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
@@ -75,7 +74,8 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	m.limits.SlidingWindow, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.microBatch = int(params.NUbatch)
 	m.rollback = rollback{depth: int(llama.NRsSeq(m.context)), undoable: map[sched.Seq]int{}, copyPart: partialState, mostCopies: s.Parallel}
-	if at.rollback.OnDevice {
+	// The plan may not know of a new architecture's window.
+	if at.rollback.OnDevice && llama.ModelNSWA(m.weights) == 0 {
 		m.copyPart, m.mostCopies = partialState|onDevice, limits.Sequences
 	}
 	m.describeLayout(params, at.onGPU())
@@ -85,9 +85,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	if err := m.warmUp(); err != nil {
 		return err
 	}
-	if !m.limits.Rewinds && at.rollback.Off {
-		hclog.Default().Warn("there is no memory to take guesses back, so this model gets no drafts: lower context, kv_tokens or parallel")
-	} else if !m.limits.Rewinds {
+	if !m.limits.Rewinds && !at.rollback.Off {
 		m.limits.Rollback, m.limits.Replays, m.limits.Undo = mostGuesses, true, m.depth
 	}
 	_, micro := o.batches(at.onGPU())

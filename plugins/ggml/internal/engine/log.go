@@ -24,7 +24,7 @@ var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libr
 const keptErrors = 6
 
 var (
-	bufferLine = regexp.MustCompile(`: +([A-Za-z]+\d+)\w* .*(?:buffer|MoE cache) size = +([\d.]+) MiB`)
+	bufferLine = regexp.MustCompile(`: +(?:allocated ')?([A-Za-z]+\d+)\w*(?: .*(?:buffer|MoE cache) size =|' buffer) +([\d.]+) MiB`)
 	outputLine = regexp.MustCompile(`(\S+) +output buffer size = +([\d.]+) MiB`)
 )
 

@@ -102,10 +102,11 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 
 // expect fills in the memory that a model would take of a GPU with room for it, if it may get one.
 func expect(info *sdk.Info, spec sdk.ModelSpec, o options, wanted func(onGPU bool) offload.Request) {
-	plan := wanted(false).OnCPU()
+	r := wanted(false)
+	plan := r.With(r.RollbackOnCPU(math.MaxInt64)).OnCPU()
 	if o.needsGPU(spec) || wantedGPU(spec, o).MayServe(o.Runtime) {
-		r := wanted(true)
-		r.Split = nil
+		r = wanted(true)
+		r.Split, r.NGram = nil, !spec.Draft.NoNGram
 		plan, _ = r.Fit([]int64{math.MaxInt64 - 1})
 	}
 	info.RAM, info.VRAM = sdk.Some(plan.RAM), sdk.Some(plan.TotalVRAM())

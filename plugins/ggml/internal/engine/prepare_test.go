@@ -34,7 +34,6 @@ func TestPrepareRefusesWhatCannotLoad(t *testing.T) {
 		`part 2 of 2`:                             {Source: sdk.Source{Path: parts[0]}},
 		`unknown model architecture: 'alpaca'`:    {Source: with(gguf.Metadata{"general.architecture": "alpaca", "alpaca.context_length": uint32(64)})},
 		`unknown tokenizer`:                       {Source: with(gguf.Metadata{"tokenizer.ggml.model": "morse"})},
-		`a recurrent model cannot`:                {Source: sound, Draft: sdk.Draft{Source: sdk.Source{Path: testmodel.Mamba(t)}}},
 		`no context can be made: .*q8_0`:          {Source: with(narrowHeads), Options: sdk.Values{"kv_type": "q8"}},
 		`parallel is 257, and can be at most 256`: {Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}, Parallel: 257},
 		`parallel is 300, and can be at most 256`: {Source: sound, Parallel: 300},

@@ -3,7 +3,10 @@ package engine
 import (
 	"slices"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 // mostGuesses is a recurrent model's Limits.Rollback. A copy would serve for any number.
@@ -51,6 +54,16 @@ func (r *rollback) settle(s sched.Seq) {
 	if c := r.copyOf(s); c != nil {
 		c.seq = noSeq
 	}
+}
+
+// withoutRollback is for a recurrent model that has no memory for one. It fails if the config asked for drafts.
+func withoutRollback(asked sdk.Draft) error {
+	const cause = "there is no memory to take this model's guesses back: lower context, kv_tokens or parallel"
+	if asked.NGram || asked.MTP || asked.Source.Path != "" {
+		return sdk.Errorf(sdk.Invalid, cause)
+	}
+	hclog.Default().Warn("serving without drafts", "cause", cause)
+	return nil
 }
 
 // decodeGuesses computes a step so that its guesses can be taken back.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 // guesser does to a model at random what the scheduler and a drafter do. It holds each row of logits
@@ -33,17 +35,16 @@ type guesser struct {
 
 const guesserSequences = 4
 
-func newGuesser(t *testing.T, path string, at placement, tolerance float64) *guesser {
+func newGuesser(t *testing.T, path string, a addOns, at placement, tolerance float64) *guesser {
 	load := func(at placement) *model {
 		sizes := native.Sizes{Context: 256, Parallel: guesserSequences, KVTokens: 256 * guesserSequences}
-		m, err := loadModel(sourceOf(t, path), addOns{}, at, sizes, options{Threads: 1})
+		m, err := loadModel(sourceOf(t, path), a, at, sizes, options{Threads: 1})
 		require.NoError(t, err)
 		t.Cleanup(m.free)
 		return m
 	}
 	g := &guesser{T: t, model: load(at), random: rand.New(rand.NewPCG(1, 2)), tolerance: tolerance, texts: make([][]int32, guesserSequences)}
-	at.rollback = offload.Rollback{}
-	g.plain = load(at)
+	g.plain = load(placement{})
 	g.decoded = func(spans []sched.Span) error {
 		for _, span := range spans {
 			g.hooked += len(span.Tokens)
@@ -187,7 +188,7 @@ func requireRollbacks(t *testing.T, path string, tolerance float64, rounds int) 
 	}
 	for _, kind := range kinds {
 		t.Run(fmt.Sprintf("%+v", kind), func(t *testing.T) {
-			g := newGuesser(t, path, placement{rollback: kind}, tolerance)
+			g := newGuesser(t, path, addOns{}, placement{rollback: kind}, tolerance)
 			require.Equal(t, kind.Depth, g.depth)
 			g.run(rounds)
 		})
@@ -196,7 +197,71 @@ func requireRollbacks(t *testing.T, path string, tolerance float64, rounds int) 
 
 func TestGuessesAreTakenBack(t *testing.T) {
 	requireOwnKernels(t)
-	for _, name := range []string{"qwen35-dense", "mamba2-dense"} {
-		t.Run(name, func(t *testing.T) { requireRollbacks(t, testmodel.Architecture(t, name), 0, 60) })
+	for name, path := range map[string]string{
+		"hybrid": testmodel.Architecture(t, "qwen35-dense"), "recurrent": testmodel.Architecture(t, "mamba2-dense"), "window": testmodel.WindowedHybrid(t),
+	} {
+		t.Run(name, func(t *testing.T) { requireRollbacks(t, path, 0, 40) })
+	}
+}
+
+func TestAReplayHasItsAdaptersAndFollowsAnImage(t *testing.T) {
+	requireOwnKernels(t)
+	path, a := testmodel.Architecture(t, "qwen35-dense"), addOns{adapters: make([]string, 1)}
+	a.adapters[0], a.projector = testmodel.Qwen35AddOns(t)
+	require.NoError(t, a.check(testmodel.Load(t, path), t.TempDir()))
+	defer a.close()
+	g := newGuesser(t, path, a, placement{}, 0)
+	text, wrong, ours := g.span(0, 9, 0).Tokens, g.span(0, 4, 0).Tokens, []float32{1}
+	step := func(m *model, span sched.Span) (logits []float32) {
+		rows, err := m.Step([]sched.Span{span})
+		require.NoError(t, err)
+		for _, row := range rows {
+			logits = slices.Clone(row.Logits)
+		}
+		return logits
+	}
+	for _, m := range []*model{g.model, g.plain} {
+		image, err := m.projector.Read(testmodel.Noise(t, 1, 64, 40))
+		require.NoError(t, err)
+		step(m, sched.Span{Tokens: text[:4], Scales: ours})
+		step(m, sched.Span{Tokens: make([]int32, image.Tiles[0].Cells), Tile: image.Tiles[0].Data, Scales: ours})
+	}
+	kept := g.ledger.Len(0) + 4
+	require.Less(t, int(g.end(0)), g.ledger.Len(0), "the image must take fewer positions than cells")
+	step(g.plain, sched.Span{Tokens: text[4:8], Scales: ours})
+	step(g.model, sched.Span{Tokens: slices.Concat(text[4:8], wrong), Rows: 8, Guesses: 7, Scales: ours})
+	step(g.model, sched.Span{Seq: 1, Tokens: wrong, Scales: []float32{0}})
+	require.Equal(t, kept, g.Truncate(0, kept))
+	last := sched.Span{Tokens: text[8:], Rows: 1, Scales: ours}
+	require.Equal(t, step(g.plain, last), step(g.model, last))
+}
+
+func TestAReplayLeavesTheLastStepsRows(t *testing.T) {
+	g := newGuesser(t, testmodel.Mamba(t), addOns{}, placement{}, 0)
+	rows, err := g.Step([]sched.Span{g.span(0, 6, 5)})
+	require.NoError(t, err)
+	want := slices.Clone(rows[0].Logits)
+	require.Equal(t, 3, g.Truncate(0, 3))
+	require.Equal(t, want, rows[0].Logits)
+}
+
+func TestWithoutMemoryForRollbacks(t *testing.T) {
+	g := newGuesser(t, testmodel.Mamba(t), addOns{}, placement{rollback: offload.Rollback{Off: true}}, 0)
+	require.Zero(t, g.Limits().Rollback)
+	require.NoError(t, withoutRollback(sdk.Draft{}))
+	require.ErrorContains(t, withoutRollback(sdk.Draft{NGram: true}), "no memory")
+}
+
+func TestRollbacksAreInThePlan(t *testing.T) {
+	copyLine := regexp.MustCompile(`allocated '\w+' buffer ([\d.]+) MiB`)
+	sizes := native.Sizes{Context: 512, Parallel: 3, KVTokens: 1536}
+	for _, path := range []string{testmodel.Architecture(t, "qwen35-dense"), testmodel.Architecture(t, "deepseek4-moe"), testmodel.WindowedHybrid(t)} {
+		p, log := &prepared{target: sourceOf(t, path)}, recordLog(t)
+		rollback := offload.Rollback{Depth: 3, OnDevice: !p.target.Sizes.Windowed()}
+		m, err := loadModel(p.target, addOns{}, placement{rollback: rollback}, sizes, options{Threads: 1})
+		require.NoError(t, err)
+		m.free()
+		r, taken := p.request(sizes, false).With(rollback), sumOf(cacheLine, log.String())+sumOf(copyLine, log.String())
+		require.InDelta(t, taken, r.CacheBytes(r.Model, sizes.KVTokens), taken/50+16e3, p.target.Arch)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/sdk"
 )
@@ -25,5 +26,21 @@ func TestVulkanRollsBackToCheckpoints(t *testing.T) {
 			_, usage := m.ask(slices.Concat(prompt[:100], tokens(2, 12)), 2)
 			require.Equal(t, []any{sdk.TierRAM, 96}, []any{usage.Tier, usage.Cached.Or(0)})
 		})
+	}
+}
+
+func TestVulkanTakesGuessesBack(t *testing.T) {
+	log, path := onVulkan(t), testmodel.Architecture(t, "qwen35-dense")
+	spec := openRequest(t, vulkanSpec(path, nil)).Model
+	b, err := openSpec(t, spec)
+	require.NoError(t, err)
+	// The copies take as much as the states do.
+	require.InDelta(t, log.held("model")+log.held("KV")+log.held("compute")+2*log.held("RS"), b.Info().VRAM.Or(0), 4*loggedTo)
+
+	devices, err := chooseGPUs(spec, options{})
+	require.NoError(t, err)
+	for _, depth := range []int{0, 3} {
+		at := placement{gpus: devices, layers: []int{len(sourceOf(t, path).Sizes.Layers) + 1}, rollback: offload.Rollback{Depth: depth, OnDevice: true}}
+		newGuesser(t, path, addOns{}, at, 0.01).run(8)
 	}
 }
