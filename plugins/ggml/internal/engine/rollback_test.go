@@ -198,7 +198,7 @@ func requireRollbacks(t *testing.T, path string, tolerance float64, rounds int) 
 func TestGuessesAreTakenBack(t *testing.T) {
 	requireOwnKernels(t)
 	for name, path := range map[string]string{
-		"hybrid": testmodel.Architecture(t, "qwen35-dense"), "recurrent": testmodel.Architecture(t, "mamba2-dense"), "window": testmodel.WindowedHybrid(t),
+		"hybrid": testmodel.Architecture(t, "qwen35-dense"), "Mamba": testmodel.Mamba(t), "RWKV": testmodel.RWKV(t), "window": testmodel.WindowedHybrid(t),
 	} {
 		t.Run(name, func(t *testing.T) { requireRollbacks(t, path, 0, 40) })
 	}
