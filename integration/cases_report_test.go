@@ -32,10 +32,10 @@ var reportCases = map[string]func(*testing.T, *setup, requestCase){
 		require.Greater(t, share, 0.75)
 	},
 	"draft-token-budget": func(t *testing.T, on *setup, c requestCase) {
-		drafting, drafted := on.serve(t, "context=512", "draft.ngram=true"), int64(0)
+		drafting, drafted := on.serve(t, "context=512"), int64(0)
 		for limit := 11; limit <= 14; limit++ {
 			body := c.body(t).with(on.steering(t, " oak")).with(object{"max_tokens": limit})
-			off, on := on.shared(t).ok(t, c.Route, body), drafting.ok(t, c.Route, body)
+			off, on := on.shared(t).ok(t, c.Route, body.with(object{"max_draft": 0})), drafting.ok(t, c.Route, body)
 			require.Equal(t, off.said(0), on.said(0))
 			for _, a := range []answer{off, on} {
 				require.Equal(t, "length", a.finish())

@@ -148,7 +148,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 	"disconnect-cancels": func(t *testing.T, on *setup, c requestCase) {
 		s := on.serve(t, "context=8192", "parallel=1")
 		for i, changes := range []object{{}, {"stream": true}, {"stream": true, "prompt": filler(400)}} {
-			hangUp := s.background(t, c.Route, c.body(t).with(changes))
+			hangUp := s.background(t, c.Route, c.body(t).with(stepwise).with(changes))
 			s.until(t, "it is admitted", func() bool { return s.metric(t, `llamacpp:requests_processing{model="smol"}`) == 1 })
 			hangUp()
 			s.ok(t, c.Route, c.body(t).with(object{"max_tokens": 1}))
@@ -164,7 +164,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		s := on.serve(t, "context=8192", "parallel=1")
 		var hangUps []func()
 		for range 3 {
-			hangUps = append(hangUps, s.background(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 8000, "ignore_eos": true}))
+			hangUps = append(hangUps, s.background(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 8000}.with(stepwise)))
 		}
 		s.awaitInFlight(t, "smol", 3)
 		since := time.Now()

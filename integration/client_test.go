@@ -33,6 +33,9 @@ func (o object) with(changes object) object {
 	return changed
 }
 
+// stepwise asks for a token at each step and no end, for a reply that must still be running when a test acts.
+var stepwise = object{"ignore_eos": true, "max_draft": 0}
+
 func user(text string) []object { return []object{{"role": "user", "content": text}} }
 
 func filler(lines int) string {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -45,7 +46,8 @@ func (e gauged) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Even
 		if ctx.Err() != nil {
 			return g.Result()
 		}
-		g.Drafted(i%4 > 0)
+		g.DraftedFrom(sdk.DraftMTP, i%4 > 0)
+		g.DraftSaved(time.Microsecond)
 		g.AddText(word + " ")
 	}
 	g.End()

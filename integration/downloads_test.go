@@ -68,6 +68,7 @@ func TestDownloads(t *testing.T) {
 	model := o.stdout
 	branches := map[string]map[string]string{
 		"main":   {"m-UD-Q4_K_XL.gguf": model, "m-Q8_0.gguf": model, "eagle3-m-Q4_K_M.gguf": "draft", "MTP/mtp-m-Q8_0.gguf": model + " "},
+		"eagle":  {"eagle3-m-Q4_K_M.gguf": "draft"},
 		"readme": {"README.md": "See the branches."},
 		"both":   {"config.json": `{"architectures": ["NewForCausalLM"], "model_type": "new"}`, "model.safetensors": "weights", "m-Q4_0.gguf": model},
 	}
@@ -79,11 +80,12 @@ func TestDownloads(t *testing.T) {
 			{"hf.co/org/repo:latest", "m-UD-Q4_K_XL.gguf"},
 			{"hf.co/org/repo:q8_0", "m-Q8_0.gguf"},
 			{page + "/resolve/main/MTP/mtp-m-Q8_0.gguf?download=true", "mtp-m-Q8_0.gguf"},
+			{"org/repo@eagle", "eagle3-m-Q4_K_M.gguf"},
 			{page, "m-UD-Q4_K_XL.gguf"},
 		} {
 			require.Equal(t, c[1]+"\n", filepath.Base(succeed(t, h.tacho(t, "pull", c[0]))))
 		}
-		require.Contains(t, exitWith(t, 1, h.tacho(t, "pull", page+"/tree/readme")), "the other branches are both, main")
+		require.Contains(t, exitWith(t, 1, h.tacho(t, "pull", page+"/tree/readme")), "the other branches are both, eagle, main")
 		require.Contains(t, exitWith(t, 1, h.tacho(t, "serve", "org/repo@both")), "try org/repo@both:m-Q4_0.gguf")
 		quantize := h.tacho(t, "quantize", page+"/blob/both/m-Q4_0.gguf", "--bits", "4", "--out", t.TempDir())
 		require.Contains(t, exitWith(t, 1, quantize), "already quantized")
@@ -99,6 +101,20 @@ func TestDownloads(t *testing.T) {
 		require.Equal(t, "org/repo:m-Q8_0.gguf", a.last("model").Str)
 		s.await(t, `loaded: .*/m-Q8_0.gguf`)
 		s.await(t, `loaded: .*/MTP/mtp-m-Q8_0.gguf`)
+	})
+	t.Run("a model brings its head", func(t *testing.T) {
+		for setting, want := range map[string]int{"draft.ngram=false": 1, "draft.mtp=false": 0, "draft.source=org/repo:Q8_0": 0} {
+			h := newFakeHub(t, branches)
+			heads := func() []string {
+				found, _ := filepath.Glob(filepath.Join(h.home, "hub/*/snapshots/*/MTP/*"))
+				return found
+			}
+			cmd := h.tacho(t, "serve", "org/repo", "--set", "context=256", "--set", "options.threads=1", "--set", setting)
+			spawn(t, cmd).own(t).listening(t).healthy(t).stop()
+			require.Len(t, heads(), want, setting)
+			succeed(t, h.tacho(t, "pull", "org/repo"))
+			require.Len(t, heads(), 1)
+		}
 	})
 	t.Run("a signal ends the wait", func(t *testing.T) {
 		h := newFakeHub(t, branches)

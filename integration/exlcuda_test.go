@@ -59,7 +59,7 @@ func TestEXLOnCUDA(t *testing.T) {
 	t.Run("it answers as the CPU does, also with a draft model", func(t *testing.T) {
 		want := onEXL3.serveSource(t, g.model, "context=256", precise).ok(t, completionsRoute, body)
 		require.Greater(t, want.count(t, "usage.prompt_tokens"), 64, "the prompt must be long enough for the GEMM")
-		s := g.start(t, "draft.source="+g.model).healthy(t)
+		s := g.start(t, "draft.ngram=false", "draft.source="+g.model).healthy(t)
 		s.await(t, `ready: .*device="cuda:0 \(.*vram_mb=[1-9]`)
 		got := s.ok(t, completionsRoute, body)
 		require.Positive(t, requireSameGreedy(t, want, got))

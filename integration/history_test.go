@@ -46,7 +46,7 @@ func TestEachReplyEqualsItsRow(t *testing.T) {
 		}
 	}
 	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, say(filler(100))).status)
-	cancelled := s.open(t, chatRoute, say("Count.").with(object{"ignore_eos": true}))
+	cancelled := s.open(t, chatRoute, say("Count.").with(stepwise))
 	cancelled.skipTo(t, "data:")
 	cancelled.close()
 	s.awaitInFlight(t, "smol", 0)

@@ -93,7 +93,7 @@ func TestRealEngineIsRestarted(t *testing.T) { onEach(t, testRealEngineIsRestart
 
 func testRealEngineIsRestarted(t *testing.T, on *setup) {
 	s := on.serve(t, "context=2048")
-	stream := s.open(t, completionsRoute, object{"prompt": "1, 2,", "ignore_eos": true})
+	stream := s.open(t, completionsRoute, object{"prompt": "1, 2,"}.with(stepwise))
 	stream.skipTo(t, "data: ")
 	require.NoError(t, syscall.Kill(s.engines(t)[0], syscall.SIGKILL))
 	require.Equal(t, "engine_crashed", stream.rest(t).last("error.code").Str)

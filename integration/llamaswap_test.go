@@ -41,7 +41,7 @@ func testLlamaSwap(t *testing.T, on *setup) {
 	if binary == "" {
 		t.Skip("TACHO_TEST_LLAMA_SWAP must hold the absolute path of a llama-swap binary")
 	}
-	serve := tacho(t, append(on.args(on.source(t), "context=512", "draft.ngram=true"), "--listen", "127.0.0.1:${PORT}")...)
+	serve := tacho(t, append(on.args(on.source(t), "context=512"), "--listen", "127.0.0.1:${PORT}")...)
 	config := writeFile(t, filepath.Join(t.TempDir(), "llama-swap.yaml"), fmt.Sprintf(`
 startPort: %s
 healthCheckTimeout: %.0f

@@ -60,7 +60,7 @@ func TestOpenWebUIRunsItsTools(t *testing.T) {
 func TestOpenWebUI(t *testing.T) { onEach(t, testOpenWebUI) }
 
 func testOpenWebUI(t *testing.T, on *setup) {
-	s := on.serve(t, "context=512", "draft.ngram=true")
+	s := on.serve(t, "context=512")
 	ui := serveOpenWebUI(t, s)
 	body := repetitive(t, s).with(object{"model": "smol", "messages": user(spread), "max_tokens": spreadTokens})
 	prompt := int64(s.ok(t, chatRoute, body).count(t, promptTokens))

@@ -98,7 +98,7 @@ func TestAWriteEndsARunningRequest(t *testing.T) {
 			return err
 		},
 	} {
-		stream := s.open(t, chatRoute, object{"messages": user("Go on."), "max_tokens": 8000, "ignore_eos": true})
+		stream := s.open(t, chatRoute, object{"messages": user("Go on."), "max_tokens": 8000}.with(stepwise))
 		stream.skipTo(t, "content")
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		require.NoError(t, err)

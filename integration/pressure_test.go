@@ -10,7 +10,7 @@ import (
 // The requests need more than the pool, which is no whole number of pages, so they fork, evict and preempt.
 func TestASmallPoolChangesNoReply(t *testing.T) {
 	onEachExactly(t, func(t *testing.T, on *setup) {
-		s := on.serve(t, "context=100", "kv_tokens=101", "parallel=4", "draft.ngram=true")
+		s := on.serve(t, "context=100", "kv_tokens=101", "parallel=4")
 		var (
 			bodies  []object
 			replies []func() *liveStream
@@ -22,7 +22,7 @@ func TestASmallPoolChangesNoReply(t *testing.T) {
 		for i, body := range bodies {
 			got := replies[i]().rest(t)
 			require.Equal(t, "length", got.finish())
-			on.requireIdentical(t, on.shared(t).ok(t, completionsRoute, body), got)
+			on.requireIdentical(t, on.shared(t).ok(t, completionsRoute, body.with(object{"max_draft": 0})), got)
 		}
 	})
 }

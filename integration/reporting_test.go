@@ -70,12 +70,12 @@ var jams = "Say" + strings.Repeat(" jam", 20)
 func TestEveryAPIReportsAlike(t *testing.T) { onEach(t, testEveryAPIReportsAlike) }
 
 func testEveryAPIReportsAlike(t *testing.T, on *setup) {
-	s := on.serve(t, "context=512", "draft.ngram=true")
+	s := on.serve(t, "context=512")
 	totals, closest := map[string]float64{}, 0.0
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
 			// The prompt has no jam, so the reply copies only itself, and every guess holds.
-			body, began := d.body("Say one word again and again.").with(repetitive(t, s)).with(object{"stream": stream}), time.Now()
+			body, began := d.body("Say one word again and again.").with(repetitive(t, s)).with(object{"stream": stream, "explain": true}), time.Now()
 			a := s.ok(t, d.route, body)
 			elapsed := time.Since(began)
 			require.Len(t, a.all("timings"), 1, d.route)
@@ -88,6 +88,7 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 			closest = max(closest, reported/(elapsed.Seconds()*1000))
 			drafted, accepted := a.count(t, "timings.draft_n"), a.count(t, "timings.draft_n_accepted")
 			require.True(t, 0 < accepted && accepted <= min(drafted, 15), timings.Raw)
+			requireDraftsExplained(t, s, a)
 			if d.route != messagesRoute && d.route != "/completion" {
 				require.EqualValues(t, drafted, at("usage.draft_tokens", "response.usage.draft_tokens")(a))
 				require.EqualValues(t, accepted, at("usage.draft_tokens_accepted", "response.usage.draft_tokens_accepted")(a))

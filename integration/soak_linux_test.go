@@ -68,7 +68,7 @@ func (s *soak) config(t *testing.T) string {
 		responses { max_size = "1MB" }
 	`
 	model := func(name, keys string) {
-		hcl += fmt.Sprintf("model %q {\n source = %q\n context = %d\n kv_tokens = %[3]d\n draft { ngram = true }\n options { threads = 1 }\n %s\n}\n",
+		hcl += fmt.Sprintf("model %q {\n source = %q\n context = %d\n kv_tokens = %[3]d\n options { threads = 1 }\n %s\n}\n",
 			name, tinyFolder(t, engineOf(name)), soakContext, keys)
 	}
 	for i := range steadyModels {

@@ -66,7 +66,8 @@ func TestDraftsLeaveGreedyTextUnchanged(t *testing.T) {
 
 func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 	body := object{"prompt": filler(6) + "\nShelf", "max_tokens": 40, "temperature": 0, "ignore_eos": true, "logprobs": 5}
-	plain := on.shared(t).ok(t, completionsRoute, body)
+	undrafted := body.with(object{"max_draft": 0})
+	plain := on.shared(t).ok(t, completionsRoute, undrafted)
 	draft := on.source(t)
 	if on == onF16 {
 		draft = modelFolder(t) + ":Q4_0"
@@ -74,21 +75,23 @@ func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 	for name, c := range map[string]struct {
 		settings []string
 		request  object
+		source   string
 	}{
-		"n-grams":    {[]string{"draft.ngram=true"}, on.steering(t, " jam")},
-		"a model":    {[]string{"draft.source=" + draft}, nil},
-		"prediction": {nil, object{"prediction": object{"type": "content", "content": plain.said(0)}}},
+		"n-grams":    {nil, on.steering(t, " jam"), "ngram"},
+		"a model":    {[]string{"draft.ngram=false", "draft.source=" + draft}, nil, "model"},
+		"prediction": {[]string{"draft.ngram=false"}, object{"prediction": object{"type": "content", "content": plain.said(0)}}, "prediction"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := on.serve(t, append(c.settings, "context=512")...)
-			require.Equal(t, c.settings != nil, s.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
-			drafted := s.ok(t, completionsRoute, body.with(c.request))
+			require.Equal(t, c.source != "prediction", s.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
+			drafted := s.ok(t, completionsRoute, body.with(c.request).with(object{"explain": true}))
 			want := plain
 			if c.request["logit_bias"] != nil {
-				want = on.shared(t).ok(t, completionsRoute, body.with(c.request))
+				want = on.shared(t).ok(t, completionsRoute, undrafted.with(c.request))
 			}
 			on.requireIdentical(t, want, drafted)
 			require.Positive(t, drafted.count(t, "timings.draft_n"))
+			require.Equal(t, drafted.last("timings.draft_n_accepted").Int(), drafted.last("explain.draft_accepted_from."+c.source).Int())
 			for _, key := range []string{"max_draft", "speculative.n_max"} {
 				require.Empty(t, s.ok(t, completionsRoute, body.with(c.request).with(object{key: 0, "max_tokens": 12})).all("timings.draft_n"))
 			}

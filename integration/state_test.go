@@ -28,7 +28,7 @@ func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 				cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
 				return spawn(t, cmd).own(t).listening(t).healthy(t)
 			}
-			s := serve("draft.ngram=true")
+			s := serve()
 			// A random model repeats itself, and sometimes fails to, if it has two tokens to choose from.
 			bias := object{}
 			for _, word := range []string{" jam", " tea"} {
@@ -63,7 +63,7 @@ func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 			require.Equal(t, []string{first.said(0), first.said(0)}, []string{choices.said(0), choices.said(1)})
 
 			s.stop()
-			s = serve("draft.source=" + folder)
+			s = serve("draft.ngram=false", "draft.source="+folder)
 			restored := ask(chat("What is there?"), 20)
 			require.Equal(t, "disk", restored.last("explain.tier").Str)
 			onEXL3.requireIdentical(t, first, restored)

@@ -54,7 +54,7 @@ func testStructuredRepliesValidate(t *testing.T, on *setup) {
 	check(s.ok(t, chatRoute, body.with(object{"n": 2, "temperature": 1.5, "stream": true, "stop": []string{","}})), 2)
 
 	body = body.with(object{"temperature": 0, "logprobs": true, "top_logprobs": 20})
-	plain := s.ok(t, chatRoute, body)
+	plain := s.ok(t, chatRoute, body.with(object{"max_draft": 0}))
 	check(plain, 1)
 	drafted := s.ok(t, chatRoute, body.with(object{"prediction": object{"type": "content", "content": plain.said(0)}}))
 	check(drafted, 1)
@@ -65,7 +65,7 @@ func TestAStrictToolIsHeldFromItsMark(t *testing.T) { onEach(t, testAStrictToolI
 
 func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
 	const schema = `{"properties":{"jam":{"enum":["plum","fig"]},"n":{"type":"integer","minimum":3,"maximum":9}},"required":["jam","n"]}`
-	s, bias := on.serve(t, "context=1024"), object{}
+	s, bias := on.serve(t, "context=1024", "draft.ngram=false"), object{}
 	// Falling biases and a harsh penalty make any model say these tokens in order. The grammar does the rest.
 	opening := s.ok(t, "/tokenize", object{"content": "Well<tool_call>"}).last("tokens").Array()
 	for i, id := range opening {
@@ -93,7 +93,7 @@ func TestStructuredWithADraftModel(t *testing.T) { onEach(t, testStructuredWithA
 
 func testStructuredWithADraftModel(t *testing.T, on *setup) {
 	const pattern = `(yes, and so on; ){4}`
-	s := on.serve(t, "context=256", "draft.source="+on.source(t))
+	s := on.serve(t, "context=256", "draft.ngram=false", "draft.source="+on.source(t))
 	a := s.ok(t, completionsRoute, object{"prompt": "No.", "regex_pattern": pattern, "max_tokens": 200, "temperature": 0})
 	require.Regexp(t, "^"+pattern+"$", a.said(0))
 	require.Positive(t, a.count(t, "timings.draft_n_accepted"))

@@ -174,7 +174,7 @@ func requireUpstreamConforms(t *testing.T, url string, skip ...string) {
 
 func TestUpstreamTacho(t *testing.T) {
 	t.Parallel()
-	peer := onGGML.serve(t, "context=256", "draft.ngram=true")
+	peer := onGGML.serve(t, "context=256")
 	tap := newUpstreamTap(t, peer.url)
 	s := serveUpstream(t, object{"urls": []string{tap.url}}, "")
 	requireTheirTimings(t, s, tap)

@@ -1,0 +1,84 @@
+package integration
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// requireDraftsExplained holds a native engine's `explain` to its `timings`, its log line and its row of the history.
+func requireDraftsExplained(t *testing.T, s *server, a answer) {
+	t.Helper()
+	explain, record, sum := a.last("explain"), s.record(t, "id="+a.requestID()), int64(0)
+	for source, n := range explain.Get("draft_accepted_from").Map() {
+		sum += n.Int()
+		require.Equal(t, n.Raw, record["draft_from_"+source])
+	}
+	require.Equal(t, a.last("timings.draft_n_accepted").Int(), sum, explain.Raw)
+	require.True(t, explain.Get("draft_saved_ms").Exists(), explain.Raw)
+	require.GreaterOrEqual(t, explain.Get("draft_saved_ms").Num, -a.last("timings.predicted_ms").Num)
+	require.JSONEq(t, explain.Raw, s.fetch(t, "/v1/requests/"+a.requestID()).Get("explain").Raw)
+}
+
+func TestDraftsNeedNoSetting(t *testing.T) { onThese(t, testDraftsNeedNoSetting, onGGML, onEXL) }
+
+func testDraftsNeedNoSetting(t *testing.T, on *setup) {
+	s := on.serveSource(t, tinyFolder(t, on.engine), "context=256")
+	repeating := repetitive(t, s).with(object{"prompt": "Say one word again and again.", "max_tokens": 24, "explain": true})
+	const sentence = "Seven wizards quickly mixed five dozen jugs of black liquor, then vanished over the northern ridge at dawn"
+	forced := object{"prompt": "Write.", "regex_pattern": sentence, "max_tokens": 120, "temperature": 0, "explain": true}
+	off := on.serveSource(t, tinyFolder(t, on.engine), "context=256", "draft.ngram=false")
+	require.False(t, off.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
+	for source, body := range map[string]object{"ngram": repeating, "grammar": forced} {
+		drafted := s.ok(t, completionsRoute, body)
+		require.Positive(t, drafted.count(t, "explain.draft_accepted_from."+source))
+		requireDraftsExplained(t, s, drafted)
+		for _, plain := range []answer{off.ok(t, completionsRoute, body), s.ok(t, completionsRoute, body.with(object{"max_draft": 0}))} {
+			require.Equal(t, drafted.said(0), plain.said(0))
+			require.Empty(t, plain.all("timings.draft_n"))
+			require.Empty(t, plain.all("explain.draft_accepted_from"))
+			require.Zero(t, plain.last("explain.draft_saved_ms").Num)
+		}
+	}
+	requireDraftsExplained(t, s, s.ok(t, completionsRoute, repeating.with(object{"n": 3})))
+}
+
+func TestAnMTPHeadThatIsAskedForMustExist(t *testing.T) {
+	onThese(t, func(t *testing.T, on *setup) {
+		s := serveConfig(t, `model "m" {`+on.keys(tinyFolder(t, on.engine))+"context = 64\n draft { mtp = true }\n}")
+		a := s.post(t, completionsRoute, object{"prompt": "a"})
+		require.Equal(t, http.StatusServiceUnavailable, a.status)
+		require.Regexp(t, `(?i)mtp`, a.last("error.message").Str)
+	}, onGGML, onEXL)
+}
+
+func TestEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T) {
+	onThese(t, testEarlierRepliesDraftOnlyForTheirOwnScope, onGGML, onEXL)
+}
+
+func testEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T, on *setup) {
+	hcl := `key "a" { secret = "key-a" }
+		key "b" { secret = "key-b" }
+		model "m" {` + on.keys(tinyFolder(t, on.engine)) + "context = 256\n options { threads = 1 }\n}\n"
+	s := serveConfig(t, hcl)
+	// At this temperature the seed decides the reply, which never repeats itself. So any draft is from an earlier one.
+	body := object{"prompt": "Secret:", "max_tokens": 64, "temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 1, "ignore_eos": true, "explain": true}
+	ask := func(key, salt string) answer {
+		return s.ok(t, completionsRoute, body.with(object{"cache_salt": salt}), "Authorization", "Bearer "+key)
+	}
+	first, again := ask("key-a", "one"), ask("key-a", "one")
+	require.Positive(t, again.count(t, "explain.draft_accepted_from.history"))
+	for _, stranger := range []answer{first, ask("key-b", "one"), ask("key-a", "two")} {
+		require.Equal(t, again.said(0), stranger.said(0))
+		require.Zero(t, stranger.last("timings.draft_n_accepted").Int())
+		require.Empty(t, stranger.all("explain.draft_accepted_from"))
+	}
+	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+again.requestID(), "Authorization", "Bearer key-b").status)
+
+	s.reload(t, hcl+"report { cache = false }")
+	hidden := ask("key-a", "one")
+	require.Positive(t, hidden.count(t, "timings.draft_n_accepted"))
+	require.NotContains(t, hidden.last("explain").Raw, "draft")
+	require.False(t, s.fetch(t, "/v1/requests/"+hidden.requestID(), "Authorization", "Bearer key-a").Get("explain").Exists())
+}
