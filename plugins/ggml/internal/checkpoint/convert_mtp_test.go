@@ -49,7 +49,7 @@ func TestAConversionCarriesTheMTPHead(t *testing.T) {
 			quantized, _ := prepare(t, sdk.Source{Path: dir, Type: "Q8_0"}, t.TempDir())
 			model, err := llama.ModelLoadFromFile(quantized, params)
 			require.NoError(t, err)
-			defer llama.ModelFree(model)
+			defer func() { require.NoError(t, llama.ModelFree(model)) }()
 			require.EqualValues(t, 1, llama.ModelNLayerNextN(model))
 		})
 	}

@@ -23,7 +23,7 @@ POSITIONS = [0, 1, 29, 30, 31, 63, 76]
 DEPTH = 3
 
 
-class Head(torch.nn.Module):
+class Head(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, text: Any, folder: Path) -> None:
         super().__init__()
         attending = next(x for x in text.layers if hasattr(x, "self_attn"))
