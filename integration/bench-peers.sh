@@ -29,10 +29,13 @@ add() {
 }
 
 # Servers that stay up have their RAM caches off: copying each finished prompt aside costs time and memory.
-tacho() {
+drafting_tacho() {
   add "${label:-tacho}" "${before:-}bin/tacho serve $model --listen 127.0.0.1:@PORT --set context=$context --set parallel=$parallel \
     --set options.threads=$threads ${logs:+--set cache.ram=0} $*"
 }
+
+# tacho has its drafts off, as the peers' are unless they are asked for.
+tacho() { drafting_tacho --set draft.ngram=false --set draft.mtp=false "$@"; }
 
 # peer NAME PROGRAM FLAGS... adds a server with llama-server's flags, if PEERS matches its name in the results.
 peer() {

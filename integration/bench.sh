@@ -25,7 +25,7 @@ gguf() {
 
 # Each lists the flags that came near the best. docs/performance.md names the others that were tried.
 compare() {
-  local servers=() workload=$1 model context=2048 parallel=1 small=''
+  local servers=() model context=2048 parallel=1
   case $1 in
   single)
     # With one slot, unified and split KV are the same.
@@ -40,21 +40,9 @@ compare() {
     # Each slot computes the prefix for itself, so one is best.
     parallel=1 && both_attentions -sps 0 && llama -fa on && every_ik
     ;;
-  edit-ngram)
-    workload=edit model=$(gguf 1.7B) && tacho --set draft.ngram=true && both_attentions --spec-type ngram-simple
-    llama --spec-type ngram-simple --spec-ngram-simple-size-n 6 --spec-ngram-simple-size-m 63 -fa on
-    ;;
-  edit-model)
-    workload=edit model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set "draft.source=$small"
-    llama --spec-type draft-simple -md "$small" --spec-draft-n-max 3 -fa off
-    llama --spec-type draft-simple -md "$small" --spec-draft-n-max 15 --spec-draft-p-min 0.6 -fa on
-    ;;
-  prose)
-    model=$(gguf 1.7B) small=$(gguf 135M) && tacho --set draft.ngram=true --set "draft.source=$small" && both_attentions
-    ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
-  measure "$1" "$workload"
+  measure "$1" "$1"
 }
 
 # in_test NAME runs a benchmark that is built on the integration tests' harness.
@@ -63,19 +51,21 @@ in_test() {
     go test -vet=off -count=1 -timeout 60m -v -run "^$1\$" ./integration
 }
 
-for part in models peers cpu exl cache; do source "integration/bench-$part.sh"; done
+for part in models peers cpu exl cache draft; do source "integration/bench-$part.sh"; done
 
 [ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
-  single mixed shared-prefix edit-ngram edit-model prose exl-short exl-long exl-streams exl-codebooks \
+  single mixed shared-prefix draft-schema draft-tools draft-edit draft-prose draft-head draft-model \
+  exl-short exl-long exl-streams exl-codebooks \
   cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured tools growth
 for comparison; do
-  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|exl-(short|streams|long)|shared-prefix|cache-agents)$ ]]; then
+  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|exl-(short|streams|long)|shared-prefix|cache-agents|draft-edit)$ ]]; then
     echo "$comparison lacks the fastest peer, ik_llama.cpp: build it, and set IK_SERVER to the path of its llama-server"
   fi
   case $comparison in
   cpu-*) compare_cpu "$comparison" ;;
   exl-*) compare_exl "$comparison" ;;
   cache-*) compare_cache "$comparison" ;;
+  draft-*) compare_draft "$comparison" ;;
   swap | requests | streams) CGO_ENABLED=0 go run ./integration/bench-operate "$comparison" ;;
   upstream) CGO_ENABLED=0 go run ./integration/bench-upstream ;;
   structured) in_test TestStructuredSpeed ;;

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestStructuredSpeed is a benchmark: it prints constrained decoding's speed as a share of free decoding's.
+// TestStructuredSpeed is a benchmark: it prints constrained decoding's speed as a share of free decoding's, with no drafts.
 func TestStructuredSpeed(t *testing.T) {
 	if os.Getenv("TACHO_BENCH") == "" {
 		t.Skip("make bench BENCH=structured runs it")
@@ -18,7 +18,7 @@ func TestStructuredSpeed(t *testing.T) {
 	const people = `{"type":"array","minItems":100,"items":{"type":"object","properties":{
 		"name":{"type":"string","maxLength":40},"age":{"type":"integer","minimum":0,"maximum":120},"born":{"type":"string","format":"date"},
 		"role":{"enum":["cook","porter"]},"about":{"type":"string"}},"required":["name","age","born","role","about"],"additionalProperties":false}}`
-	s := onGGML.serveSource(t, modelFolder(t)+":Q4_0", "context=512")
+	s := onGGML.serveSource(t, modelFolder(t)+":Q4_0", "context=512", "draft.ngram=false")
 	rate := func(seed int, keys object) float64 {
 		a := s.ok(t, chatRoute, object{"messages": user("List some people as JSON."), "max_tokens": tokens, "ignore_eos": true, "seed": seed}.with(keys))
 		require.Equal(t, tokens, a.count(t, "usage.completion_tokens"))

@@ -31,7 +31,7 @@ type toolReply struct {
 	Tokens, Seconds float64
 }
 
-// TestToolsBenchmark compares Tacho's calls with llama-server's, and its speed with the call grammar and without.
+// TestToolsBenchmark compares Tacho's calls with llama-server's, and its speed with the call grammar and without. No server drafts.
 func TestToolsBenchmark(t *testing.T) {
 	file := os.Getenv("TACHO_BENCH_MODEL")
 	if file == "" {
@@ -40,7 +40,7 @@ func TestToolsBenchmark(t *testing.T) {
 	prompts := readToolPrompts(t)
 	every := int(number(t, cmp.Or(os.Getenv("EVERY"), "1")))
 	threads := cmp.Or(os.Getenv("THREADS"), strconv.Itoa(runtime.NumCPU()))
-	ours := onGGML.serveSource(t, file, "context=2048", "parallel=1", "options.threads="+threads)
+	ours := onGGML.serveSource(t, file, "context=2048", "parallel=1", "options.threads="+threads, "draft.ngram=false")
 	peer := fastestLlama(t, file, threads, prompts[0].request())
 	ours.ok(t, chatRoute, prompts[0].request().with(object{"max_tokens": 8}))
 

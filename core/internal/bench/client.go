@@ -31,6 +31,8 @@ type target struct {
 	model, apiKey string
 	// dir is the current run's own folder, for a server that is started.
 	dir string
+	// salt is the current run's cache_salt, for a server that stays up. It keeps the server from drafting with the replies of earlier runs.
+	salt string
 }
 
 // reply is one request's outcome.
@@ -73,6 +75,9 @@ func (t target) body(r request) ([]byte, error) {
 	}
 	if t.model != "" {
 		body["model"] = t.model
+	}
+	if salt := cmp.Or(r.salt, t.salt); salt != "" {
+		body["cache_salt"] = salt
 	}
 	return json.Marshal(body)
 }

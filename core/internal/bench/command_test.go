@@ -88,16 +88,19 @@ func TestRunsAreInterleavedOnFreshPrompts(t *testing.T) {
 	require.Len(t, firstBytes, 3)
 }
 
-func TestServersThatStayUpArePrimedOnce(t *testing.T) {
+// A server that ignores the salt keeps the prompt. One that drafts from earlier replies must not find its last.
+func TestEachRoundIsPrimedInAScopeOfItsOwn(t *testing.T) {
 	var rec recorder
 	_, err := execute(t.Context(), "--url", rec.serve(t, "a"), "--url", rec.serve(t, "b"), "--workload", "decode", "--runs", "2")
 	require.NoError(t, err)
 	var order []string
-	for _, r := range rec.seen {
+	for i, r := range rec.seen {
 		order = append(order, r.server+r.body.Get("max_tokens").Raw)
 		require.Equal(t, rec.seen[0].body.Get("messages").Raw, r.body.Get("messages").Raw)
+		require.Equal(t, rec.seen[i/4*4].body.Get("cache_salt").Str, r.body.Get("cache_salt").Str)
 	}
-	require.Equal(t, []string{"a1", "a64", "b1", "b64", "b64", "a64"}, order)
+	require.Equal(t, []string{"a1", "a64", "b1", "b64", "b1", "b64", "a1", "a64"}, order)
+	require.NotEqual(t, rec.seen[0].body.Get("cache_salt").Str, rec.seen[4].body.Get("cache_salt").Str)
 }
 
 func TestADroppedServerKeepsItsFirstRun(t *testing.T) {
@@ -132,7 +135,7 @@ func TestRequestBody(t *testing.T) {
 		"model": "m", "messages": [{"role": "user", "content": `+got.body.Get("messages.0.content").Raw+`}],
 		"stream": true, "stream_options": {"include_usage": true}, "max_tokens": 256, "ignore_eos": true,
 		"temperature": 0.7, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "seed": 1,
-		"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0
+		"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "cache_salt": `+got.body.Get("cache_salt").Raw+`
 	}`, got.body.Raw)
 }
 

@@ -19,6 +19,8 @@ type request struct {
 	// later are the conversation's next turns, and the requests aside from it.
 	later []request
 	aside bool
+	// salt, if set, keeps it apart from the run's other requests.
+	salt string
 
 	// history is the conversation so far, with the server's own replies.
 	history []message

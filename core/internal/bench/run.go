@@ -47,12 +47,15 @@ func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) 
 		if round == 0 || !w.primed {
 			requests = s.requests(w)
 		}
-		left := s.contenders(w, runs)
+		left, salt := s.contenders(w, runs), fmt.Sprintf("bench-%x", rand.Uint64())
 		for turn := range left {
 			i := left[(round+turn)%len(left)]
 			t := s.targets[i]
+			if t.start == "" {
+				t.salt = salt
+			}
 			label := fmt.Sprintf("%s, run %d of %d, %s", w.name, round+1, s.rounds, t.name)
-			r, err := t.play(ctx, w, requests, round)
+			r, err := t.play(ctx, w, requests)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", label, err)
 			}
@@ -91,7 +94,7 @@ func speeds(m metric, runs []run) (values []float64) {
 }
 
 // play makes one run.
-func (t target) play(ctx context.Context, w workload, requests []request, round int) (r run, err error) {
+func (t target) play(ctx context.Context, w workload, requests []request) (r run, err error) {
 	if t.start != "" {
 		if t.dir, err = os.MkdirTemp("", "tacho-bench-"); err != nil {
 			return run{}, err
@@ -102,7 +105,7 @@ func (t target) play(ctx context.Context, w workload, requests []request, round 
 		return w.script(t, ctx, requests)
 	}
 	err = t.withServer(ctx, func() (err error) {
-		if w.primed && (round == 0 || t.start != "") {
+		if w.primed {
 			if err := t.prime(ctx, requests); err != nil {
 				return err
 			}

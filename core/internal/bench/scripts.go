@@ -95,9 +95,11 @@ func (t target) interrupt(ctx context.Context, requests []request) (r run, err e
 // decodeBesideIdle times the first request on an empty cache, and the second once the rest have been cached. The run's
 // replies are those to the rest when sent again, which show whether the server did keep them.
 func (t target) decodeBesideIdle(ctx context.Context, requests []request) (r run, err error) {
-	chats := requests[2:]
+	// The second stream must not be drafted from the first's reply.
+	first, chats := requests[0], requests[2:]
+	first.salt = "empty"
 	err = t.withServer(ctx, func() error {
-		got, err := t.converse(ctx, inTurn(slices.Concat(requests[:1], chats, requests[1:2], chats)))
+		got, err := t.converse(ctx, inTurn(slices.Concat([]request{first}, chats, requests[1:2], chats)))
 		if err != nil {
 			return err
 		}

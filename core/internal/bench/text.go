@@ -54,8 +54,8 @@ func passage(seed uint64, tokens int) string {
 	return text.String()
 }
 
-const editPrompt = "Rename the variable `stock` to `shelf` in this file. " +
-	"Change nothing else, and reply with the whole file.\n\n```python\n" + `# Tracks what a small shop has for sale.
+// editPrompt has its instruction last. With that first, SmolLM2-1.7B copies the file unchanged.
+const editPrompt = "```python\n" + `# Tracks what a small shop has for sale.
 import csv
 
 
@@ -86,6 +86,15 @@ def write_order(stock, path, target=20):
         writer.writerow(["name", "wanted"])
         for name in running_low(stock):
             writer.writerow([name, target - stock[name]])
-` + "```"
+` + "```\n\nRewrite this file with every `stock` replaced by `shelf`. Reply with the whole file."
 
-const prosePrompt = "Write a long story about a ferry pilot who finds a stranger's diary on the last crossing of the year."
+var prosePrompts = []string{
+	"Write a long story about a ferry pilot who finds a stranger's diary on the last crossing of the year.",
+	"Write a long letter from a beekeeper to her brother, who has moved to the city.",
+	"Write an essay on why some languages die out while others spread.",
+	"Describe at length a night market in the rain, as a child would see it.",
+	"Write a long review of a play in which nothing goes as rehearsed.",
+	"Tell the history of a lighthouse, from its building to the day that it went dark.",
+	"Write a speech for the retirement of a much loved bus driver.",
+	"Explain at length, to a curious neighbour, how a glacier shapes a valley.",
+}

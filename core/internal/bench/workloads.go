@@ -37,7 +37,7 @@ type workload struct {
 	// script, if set, starts the server and sends the requests in a way of its own.
 	script     func(target, context.Context, []request) (run, error)
 	needsStart bool
-	// primed sends the prompts once beforehand, untimed, so that a run only decodes.
+	// primed sends the prompts before each run, untimed, so that it only decodes.
 	primed bool
 	// byName keeps it out of the default set.
 	byName bool
@@ -67,10 +67,11 @@ var workloads = []workload{
 		"How did the doctor help?", "Why was the mayor busy?", "When did the river rise?", "Did anyone go home?",
 	)},
 	{name: "edit", metric: tokensPerSecond, requests: []request{{user: editPrompt, maxTokens: 256}}},
-	{name: "prose", metric: tokensPerSecond, requests: []request{{user: prosePrompt, maxTokens: 256, temperature: 0.7}}},
+	{name: "prose", metric: tokensPerSecond, requests: prose(1, 256)},
 	{name: "prefill", metric: promptPerSecond, requests: recount(512, 1)},
 	{name: "decode", metric: tokensPerSecond, requests: recount(512, 64), primed: true},
 	{name: "streams", metric: tokensPerSecond, requests: unrelated(8, 50, 64)},
+	{name: "prose-streams", metric: tokensPerSecond, requests: prose(8, 96), byName: true},
 	{name: "prefill-decode", metric: promptPerSecond, second: decodePerSecond, requests: recount(512, 64), byName: true},
 	{name: "decode-long", metric: tokensPerSecond, requests: recount(4096, 64), primed: true, byName: true},
 	// It ends just inside a context of 8,192.
@@ -88,6 +89,14 @@ var workloads = []workload{
 		name: "idle-chats", metric: shareOfEmpty, second: decodePerSecond, script: target.decodeBesideIdle, needsStart: true, byName: true,
 		requests: append(slices.Repeat([]request{retell(0, 50, 384)}, 2), slices.Repeat([]request{retell(0, 2000, 1)}, 7)...),
 	},
+}
+
+// prose asks for that many different texts, of which lookup can guess little.
+func prose(count, maxTokens int) (requests []request) {
+	for _, prompt := range prosePrompts[:count] {
+		requests = append(requests, request{user: prompt, maxTokens: maxTokens, temperature: 0.7})
+	}
+	return requests
 }
 
 // agents share a system prompt of 2,000 tokens. Between two turns, each asks for a title outside its conversation.
