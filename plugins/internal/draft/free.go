@@ -8,8 +8,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// hopeless is the chance of a whole draft below which it is not continued.
-const hopeless = 0.03
+// A draft ends where its chance falls below leastChance for each of the step's requests, up to maxLeastChance.
+// The more a step gives anyway, the more a row must gain, and the planner would pay to find that out.
+const leastChance, maxLeastChance = 0.05, 0.4
 
 // Free returns the drafter whose guesses cost nothing to make: those of lookup and of a grammar, which take turns within a draft.
 // It remembers the replies of each cache scope, and nothing outside one.
@@ -106,7 +107,7 @@ func (d *free) Draft(round *Round) {
 	for i, r := range round.requests {
 		if r.rivals = r.rivals[:0]; r.lookup != nil && r.guessLimit() > 0 {
 			d.recall(r)
-			round.guesses[i] = r.guessFreely()
+			round.guesses[i] = r.guessFreely(min(leastChance*float64(len(round.requests)), maxLeastChance))
 		}
 	}
 }
@@ -129,7 +130,7 @@ func (d *free) recall(r *Request) {
 	r.begun = true
 }
 
-func (r *Request) guessFreely() (guesses []guess) {
+func (r *Request) guessFreely(least float64) (guesses []guess) {
 	var ahead grammar.Ahead
 	guided := r.reply.Guide != nil
 	if guided {
@@ -146,7 +147,7 @@ func (r *Request) guessFreely() (guesses []guess) {
 	}
 	r.lookup.begin(r.reply.Target.Tokens)
 	var likely []grammar.Likely
-	for chance, inValue, most := 1.0, r.inValue, r.guessLimit(); chance >= hopeless && len(guesses) < most; {
+	for chance, inValue, most := 1.0, r.inValue, r.guessLimit(); len(guesses) < most; {
 		both := rivals{looked: r.lookup.next(allowed)}
 		if len(likely) == 0 && guided && r.reply.Sources.NGram {
 			likely = ahead.Likely()
@@ -156,7 +157,7 @@ func (r *Request) guessFreely() (guesses []guess) {
 		}
 		g := both.better()
 		// The row before an end token gives it, so guessing it would only add a row.
-		if r.rivals = append(r.rivals, both); g.odds == nil || slices.Contains(r.reply.Sources.Ends, g.token) {
+		if r.rivals = append(r.rivals, both); chance*g.chance < least || slices.Contains(r.reply.Sources.Ends, g.token) {
 			break
 		}
 		guesses, chance, inValue = append(guesses, g), chance*g.chance, both.inValueAfter(g.token, inValue)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,6 +112,21 @@ func TestCopyResumesAfterAChange(t *testing.T) {
 	w := newWriter(Free(), "total = old(1); other(2) |", everything)
 	w.write("total = NEW(")
 	require.Contains(t, w.draft(), "1)", "not the later 2)")
+}
+
+func TestANewNameDoesNotLeadACopyAstray(t *testing.T) {
+	w := newWriter(Free(), "abcdefgh(X,ijklmnop(Z,qrstuvw|", everything)
+	w.write("abcdefgh(NEW,ijklmnop(NEW,")
+	require.Contains(t, w.draft(), "qr")
+}
+
+func TestWeakGuessesStayOutOfALargeStep(t *testing.T) {
+	w := newWriter(Free(), "abc ", everything)
+	w.write("a")
+	require.NotEmpty(t, w.draft())
+	round := &Round{requests: slices.Repeat([]*Request{w.Request}, 8), guesses: make([][]guess, 8)}
+	w.Draft(round)
+	require.Empty(t, round.guesses[0])
 }
 
 func TestAnEditIsExpectedAgain(t *testing.T) {

@@ -282,10 +282,14 @@ func (l *lookup) advance(token int32) {
 
 // copied says that a place foresaw the last of the tokens.
 func (l *lookup) copied(p place, tokens []int32) {
-	if p.strength() <= copying && p.match < copying {
+	c, least := &l.cursors[p.in.kind()], copying
+	if !p.resumed && c.in != nil && len(tokens)-c.length <= resumeWithin {
+		// A short copy from elsewhere, such as a new name, may be only a change in this one.
+		least = 2 * copying
+	}
+	if p.strength() < least {
 		return
 	}
-	c := &l.cursors[p.in.kind()]
 	if end, length := p.at-p.match, len(tokens)-1-p.match; c.in == p.in && p.in.kind() == 0 && end <= len(p.in.tokens) &&
 		end > c.at && end <= c.at+longestEdit && length > c.length && length <= c.length+longestEdit {
 		e := &edit{slices.Clone(p.in.tokens[c.at:end]), slices.Clone(tokens[c.length:length]), newOdds(0.6)}
