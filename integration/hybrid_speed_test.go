@@ -18,9 +18,9 @@ import (
 func TestHybridSpeed(t *testing.T) {
 	model := os.Getenv("TACHO_BENCH_MODEL")
 	if os.Getenv("TACHO_BENCH") == "" || model == "" {
-		t.Skip("make bench BENCH=hybrid runs it")
+		t.Skip("it is a benchmark, and needs TACHO_BENCH and TACHO_BENCH_MODEL")
 	}
-	const rounds, tokens, editEvery = 1, 256, 64
+	const rounds, tokens, editEvery = 5, 256, 64
 	serve := func(settings ...string) *server {
 		threads := cmp.Or(os.Getenv("THREADS"), strconv.Itoa(runtime.NumCPU()))
 		return onGGML.serveSource(t, model, append(settings, "context=2048", "options.threads="+threads)...)
@@ -28,7 +28,7 @@ func TestHybridSpeed(t *testing.T) {
 	plain := serve("draft.ngram=false", "draft.mtp=false")
 	drafting := map[string]*server{"no head": serve("draft.mtp=false"), "defaults": serve()}
 
-	// The reply is made of whole words, so that its text gives the same tokens again.
+	// The reply is made of whole words, so that its text gives the same tokens again. It is sampled, or it would loop.
 	bias := object{}
 	for _, token := range plain.ok(t, "/tokenize", object{"content": readFile(t, inRepository("ARCHITECTURE.md")), "with_pieces": true}).last("tokens").Array() {
 		if word, ok := strings.CutPrefix(token.Get("piece").Str, " "); ok && len(word) > 1 && strings.Trim(word, "abcdefghijklmnopqrstuvwxyz") == "" {
@@ -36,7 +36,7 @@ func TestHybridSpeed(t *testing.T) {
 		}
 	}
 	ask := func(s *server, seed int, prediction string) answer {
-		request := object{"messages": user("Rewrite file " + strconv.Itoa(seed)), "max_tokens": tokens, "temperature": 0, "logit_bias": bias}
+		request := object{"messages": user("Rewrite file " + strconv.Itoa(seed)), "max_tokens": tokens, "logit_bias": bias, "temperature": 1, "seed": 1 + seed}
 		if prediction != "" {
 			request["prediction"] = object{"type": "content", "content": prediction}
 		}
