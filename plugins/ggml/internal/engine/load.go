@@ -125,6 +125,9 @@ func (m *model) free() {
 	}
 	_ = llama.Free(m.context)
 	m.hook.Close()
+	for _, c := range m.copies {
+		c.free()
+	}
 	if m.projector != nil {
 		m.projector.Free()
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sys/unix"
 
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -38,6 +39,24 @@ type stateCopy struct {
 }
 
 const noSeq sched.Seq = -1
+
+// resize keeps the state outside Go's heap, where it would let as much garbage stand. A window makes its size vary.
+func (c *stateCopy) resize(size int) (err error) {
+	if size > cap(c.state) {
+		c.free()
+		if c.state, err = unix.Mmap(-1, 0, size+size/8, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
+			return err
+		}
+	}
+	c.state = c.state[:size]
+	return nil
+}
+
+func (c *stateCopy) free() {
+	if cap(c.state) > 0 {
+		_ = unix.Munmap(c.state[:cap(c.state)])
+	}
+}
 
 func (r *rollback) copyOf(s sched.Seq) *stateCopy {
 	for _, c := range r.copies {
@@ -109,8 +128,9 @@ func (m *model) copyState(s sched.Seq, scales []float32) error {
 	m.copies = append(slices.DeleteFunc(m.copies, func(other *stateCopy) bool { return other == c }), c)
 	*c = stateCopy{seq: noSeq, cells: m.ledger.Len(s), state: c.state[:0], tokens: c.tokens[:0], scales: scales}
 	if c.cells > 0 {
-		size := m.stateSize(s, m.copyPart)
-		c.state = slices.Grow(c.state, size)[:size]
+		if err := c.resize(m.stateSize(s, m.copyPart)); err != nil {
+			return err
+		}
 		if err := m.getState(s, m.copyPart, c.state); err != nil {
 			return err
 		}
