@@ -31,7 +31,7 @@ const (
 func (k HeadKind) IsMTP() bool { return k == MTP || k == Assistant }
 
 const (
-	// DraftHeadBatch is that of EAGLE-3 and DFlash, whose graphs have room for every row's logits.
+	// DraftHeadBatch is that of all heads but [MTP]. The graphs of EAGLE-3 and DFlash have room for every row's logits.
 	DraftHeadBatch = 128
 	// mostBlock bounds a DFlash block, at several times the usual.
 	mostBlock = 64
@@ -55,8 +55,8 @@ type Head struct {
 
 	// flaw is what keeps it from serving any model.
 	flaw error
-	// reads is the width of the model that it was made for.
-	reads int
+	// reads is the width of the model that it was made for, and states how many of those it takes of each token.
+	reads, states int
 }
 
 // trunk is what a head's fit depends on.
@@ -124,29 +124,36 @@ func (f *outline) readHead(path string, h *Header) {
 		head.Kind, head.Alone, head.Chain, head.Taps = MTP, len(m.parts[0]) == 0 || first == 0, len(m.parts)-first, nil
 		head.flaw = m.checkMTP(first)
 	}
-	head.Sizes = m.headSizes(h.Sizes, head, first)
+	head.Sizes, head.states = m.headSizes(h.Sizes, head, first), max(len(head.Taps), 1)
+	if slices.Contains(manyStreams, h.Arch) {
+		head.states = m.key("hyper_connection.count")
+	}
 	h.Head = head
 }
 
-// mtpNeeds has the tensors without which libllama loads an MTP block, and then aborts. Each entry is names of which one will do.
+// mtpNeeds has the tensors without which libllama loads an MTP block, and then aborts.
 var mtpNeeds = map[string]string{
-	"cohere2moe": "ffn_gate_inp",
-	"deepseek2":  "ffn_gate_inp ffn_up_shexp attn_q_a attn_k_b",
-	"deepseek32": "ffn_gate_inp",
-	"glm-dsa":    "ffn_gate_inp",
-	"glm4moe":    "ffn_gate_inp",
-	"mimo2":      "attn_qkv ffn_gate ffn_up ffn_down",
-	"step35":     "ffn_gate|ffn_gate_exps ffn_up|ffn_up_exps ffn_down|ffn_down_exps ffn_up|ffn_gate_inp output|nextn.shared_head_head",
-	"xing4_0":    "ffn_gate_inp attn_q_a attn_k_b",
+	"cohere2moe": "ffn_gate_inp", "deepseek32": "ffn_gate_inp", "glm-dsa": "ffn_gate_inp", "glm4moe": "ffn_gate_inp",
+	"deepseek2": "ffn_gate_inp ffn_up_shexp attn_q_a attn_k_b", "xing4_0": "ffn_gate_inp attn_q_a attn_k_b", "mimo2": "attn_qkv ffn_gate",
 }
 
 func (m memory) checkMTP(first int) error {
 	for block := first; block < len(m.parts); block++ {
-		isThere := func(name string) bool { return m.has(block, name+".weight") || m.tensorBytes[name+".weight"] > 0 }
-		for need := range strings.FieldsSeq(mtpNeeds[m.arch]) {
-			if names := strings.Split(need, "|"); !slices.ContainsFunc(names, isThere) {
-				return fmt.Errorf("its block %d has no %s", block, strings.Join(names, " or "))
+		has := func(name string) bool { return m.has(block, name+".weight") }
+		for name := range strings.FieldsSeq(mtpNeeds[m.arch]) {
+			if !has(name) {
+				return fmt.Errorf("its block %d has no %s", block, name)
 			}
+		}
+		whole := m.has(block, "ffn_down") && has("ffn_gate_inp") == has("ffn_down_exps")
+		for _, kind := range []string{"", "_exps", "_shexp"} {
+			whole = whole && (has("ffn_up"+kind) || has("ffn_gate_up"+kind)) == has("ffn_down"+kind)
+		}
+		if !whole {
+			return fmt.Errorf("its block %d lacks a feed-forward tensor", block)
+		}
+		if m.arch == "step35" && m.tensorBytes["output.weight"] == 0 && !has("nextn.shared_head_head") {
+			return errors.New("it has no output.weight")
 		}
 	}
 	if scale, _ := m.meta[m.arch+".attention.temperature_scale"].(float32); scale != 0 && m.arch == "deepseek2" {
@@ -168,8 +175,9 @@ func (m memory) headSizes(whole offload.Model, head Head, first int) offload.Mod
 		sizes.Input, sizes.Output = whole.Input, whole.Output
 	}
 	heads, kvHeads, windows := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0), m.windows()
-	for i := first; i < len(m.parts) && head.Kind != Assistant; i++ {
-		if heads[i] == 0 {
+	for i := first; i < len(m.parts); i++ {
+		if heads[i] == 0 || head.Kind == Assistant {
+			sizes.Layers[i].Caches = []offload.Cache{{}} // It takes no room, but is masked.
 			continue
 		}
 		cache := m.attention(heads[i], cmp.Or(kvHeads[i], heads[i]), windows[i])
@@ -220,8 +228,8 @@ func (f *outline) readDFlash(head *Head, vocab int) error {
 		return fmt.Errorf("its block_size is %d, and must be from 2 to %d", head.Block, mostBlock)
 	case mask < 0 || mask >= vocab:
 		return errors.New("its vocabulary has no mask token")
-	case len(head.Taps) == 0:
-		return errors.New("it names no target_layers")
+	case len(head.Taps) == 0 || f.count("dflash.block_count") == 0:
+		return errors.New("it has no blocks, or names no target_layers")
 	}
 	return nil
 }
@@ -267,6 +275,18 @@ func checkTokens(path string, vocab int) error {
 		return cmp.Or(err, errors.New("its d2t names tokens outside its vocabulary"))
 	}
 	return nil
+}
+
+// Window is that of its last block, or 0.
+func (h Head) Window() int { return h.Sizes.Layers[len(h.Sizes.Layers)-1].Caches[0].Window }
+
+// Buffers is for a model whose steps have up to that many tokens.
+func (h Head) Buffers(step int) offload.HeadBuffers {
+	b := offload.HeadBuffers{Model: h.Sizes, Contexts: h.Chain, Reads: product(h.reads, h.states), Step: step}
+	if !h.Kind.IsMTP() {
+		b.Batch = DraftHeadBatch
+	}
+	return b
 }
 
 // WithOwnHead returns the header of a model that is loaded with the head inside it.

@@ -34,7 +34,11 @@ func (p *prepared) request(s native.Sizes, onGPU bool) offload.Request {
 	c := p.options.context(s, onGPU, vision.ExpectedBatch(p.addOns.projector, p.target.Sizes.Width))
 	r := p.options.request(p.loaded().Header, p.devices, s.KVTokens, c)
 	r.Draft, r.AddOns = p.draft.Sizes, p.addOns.bytes()
-	if r.Head = p.head.exists(); p.head.Head.Alone {
+	if r.Head = p.head.exists(); r.Head {
+		step, _ := p.options.batches(onGPU)
+		r.Buffers = p.head.Head.Buffers(step)
+	}
+	if p.head.Head.Alone {
 		r.Draft = p.head.Head.Sizes
 	}
 	return r
@@ -57,13 +61,12 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 		return at, p.withStreams(s), plan.RAM, err
 	}
 	r = p.request(s, false)
-	cacheBytes := func(tokens int) int64 { return r.CacheBytes(r.Model, tokens) + r.CacheBytes(r.Draft, tokens) }
 	weights := p.target.WeightBytes + p.draft.WeightBytes + r.AddOns
 	if p.head.Head.Alone {
 		weights += p.head.WeightBytes
 	}
 	free := native.WeightsAside(native.FreeRAM(), weights)
-	s, err = s.Fit(spec, cacheBytes, free)
+	s, err = s.Fit(spec, r.Caches, free)
 	r = p.request(s, false)
 	if at.rollback = r.RollbackOnCPU(free); err == nil && at.rollback.Off {
 		err = withoutRollback(spec.Draft)

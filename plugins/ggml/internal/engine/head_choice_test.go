@@ -35,8 +35,8 @@ func TestAnMTPHeadThatDoesNotFit(t *testing.T) {
 	}{
 		"blk.3.nextn.enorm.weight' not found":   {beside, testmodel.Change{Without: `blk\.3\.nextn\.enorm`}},
 		"wrong shape":                           {beside, testmodel.Change{Tensors: map[string][]int{"blk.2.nextn.eh_proj.weight": {64, 64}}}},
-		"has no output or":                      {beside, testmodel.Change{Without: `^output\.`}},
-		"block 4 has no ffn_down":               {inside, testmodel.Change{Without: `blk\.4\.ffn_down`}},
+		"has no output.weight":                  {beside, testmodel.Change{Without: `^output\.`}},
+		"block 4 lacks a feed-forward":          {inside, testmodel.Change{Without: `blk\.4\.ffn_down`}},
 		"is no MTP head":                        {beside, testmodel.Change{Without: "eh_proj"}},
 		"width 32, and this one's is 64":        {beside, testmodel.Change{Keys: gguf.Metadata{"embedding_length": uint32(32)}}},
 		"computes no MTP head for glm4":         {headCase{"glm4-dense", testmodel.MTPInside}, testmodel.Change{}},

@@ -28,6 +28,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 // mtpModels has each architecture whose MTP head llama.cpp 0.7.0 computes.
@@ -59,13 +60,14 @@ func TestEveryArchitecturesHeadFollows(t *testing.T) {
 	}
 }
 
-func TestVariantsOfDraftHeadsFollow(t *testing.T) {
+func TestVariantsOfHeadsFollow(t *testing.T) {
 	window := gguf.Metadata{"attention.sliding_window": uint32(16), "attention.sliding_window_pattern": []bool{true, false}}
 	for name, c := range map[string]struct {
 		headCase
 		keys gguf.Metadata
 	}{
 		"window":     {headCase{"qwen35-dense", testmodel.DFlash}, window},
+		"no window":  {headCase{"step35", testmodel.MTPInside}, gguf.Metadata{"attention.sliding_window_pattern": []bool{false, true, false, false, false}}},
 		"causal":     {headCase{"qwen35-dense", testmodel.DFlash}, gguf.Metadata{"attention.causal": true}},
 		"M-RoPE":     {headCase{"qwen35-dense", testmodel.DFlash}, gguf.Metadata{"rope.dimension_sections": []int32{32, 0, 0, 0}}},
 		"deepseek4":  {headCase{"deepseek4-moe", testmodel.DFlash}, gguf.Metadata{"target_layers": []int32{4, 1}}},
@@ -179,5 +181,38 @@ func TestEveryArchitecturesHeadGuessesAsLlamaServers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestEveryArchitecturesHeadIsInThePlan(t *testing.T) {
+	for _, model := range mtpModels {
+		t.Run(model, func(t *testing.T) { requireHeadPlanned(t, headCase{model, testmodel.MTPBeside}) })
+	}
+}
+
+// requireGuessesAsOnCPU loads the model twice.
+func requireGuessesAsOnCPU(t *testing.T, spec sdk.ModelSpec, devices []string, options sdk.Values) {
+	var logits [2][]float32
+	for i := range logits {
+		h := loadHeaded(t, spec)
+		stepLogits(t, h, sched.Span{Tokens: tokens(1, 40), Rows: 1})
+		require.Equal(t, i, min(len(h.gpus), 1))
+		logits[i], spec.Devices, spec.Options = guessLogits(t, h, 0), devices, options
+	}
+	// EAGLE-3's short vocabulary has every third token.
+	for id := 0; id < testmodel.VocabSize; id += 3 {
+		require.InDelta(t, logits[0][id], logits[1][id], 0.05)
+	}
+}
+
+// A head in its own file goes where there is most room, and reads the model's tensors on the other device.
+func TestAHeadGuessesAcrossGPUs(t *testing.T) {
+	for _, c := range kindsOfHead {
+		for name, options := range map[string]sdk.Values{"split": {"tensor_split": "1,1"}, "apart": nil, "partial": {"gpu_layers": 2}} {
+			t.Run(c.String()+"_"+name, func(t *testing.T) {
+				testmodel.GPUs(t, plenty, 2*plenty)
+				requireGuessesAsOnCPU(t, c.spec(t), bothGPUs, options)
+			})
+		}
 	}
 }

@@ -53,11 +53,11 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 	if llama.ModelNEmbdOut(weights) != llama.ModelNEmbdOut(m.weights) && from.Head.Kind.IsMTP() {
 		return nil, errors.New("its states are not as wide as the model's")
 	}
-	params := o.headParams(m, from.Head, s)
-	window := int(llama.ModelNSWA(weights))
+	params := o.headParams(m, from.Head)
+	// A head gets its model's cache for windows even if none of its own blocks has one.
+	window := max(int(llama.ModelNSWA(weights)), from.Head.Window())
 	config := head.Config{
-		Head: from.Head, Target: m.context, Layers: layers, End: m.end, Intact: h.intact,
-		Windowed: from.Head.Sizes.Windowed(),
+		Head: from.Head, Target: m.context, Layers: layers, End: m.end, Intact: h.intact, Windowed: window > 0,
 		Failed: func(err error) {
 			hclog.Default().Warn("the head has lost track of a sequence", "cause", explained(err))
 		},
@@ -79,24 +79,26 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 	}
 	m.decoded = h.head.Append
 	m.layout += fmt.Sprintln("head 1", from.Head.Kind, from.Head.Alone, h.hooks[0] != nil)
+	libraryLog.forgetReserved() // A context that shows its states has another graph.
 	return h, h.warmUp()
 }
 
-func (o options) headParams(m *model, h checkpoint.Head, s native.Sizes) llama.ContextParams {
+func (o options) headParams(m *model, h checkpoint.Head) llama.ContextParams {
 	if !h.Kind.IsMTP() {
 		o = o.forDraft()
 	}
 	params := o.contextParams(m.threads.Most())
 	params.CtxOther, params.KVUnified, params.SwaFull = m.context, 1, 0
 	params.NCtx, params.NSeqMax, params.NOutputsMax = llama.NCtx(m.context), uint32(m.limits.Sequences), uint32(m.limits.Sequences)
-	_, batch := o.batches(len(m.gpus) > 0)
-	if batch = max(batch, s.Parallel); h.Kind.IsMTP() {
+	batch := max(checkpoint.DraftHeadBatch, m.limits.Sequences)
+	if h.Kind == checkpoint.MTP {
+		batch = m.microBatch
+	}
+	if params.NBatch, params.NUbatch = uint32(batch), uint32(batch); h.Kind.IsMTP() {
 		params.CtxType = llama.ContextTypeMTP
 	} else {
-		batch = max(checkpoint.DraftHeadBatch, m.limits.Sequences)
 		params.NOutputsMax = uint32(batch)
 	}
-	params.NBatch, params.NUbatch = uint32(batch), uint32(batch)
 	if h.Kind == checkpoint.DFlash && !h.Causal {
 		params.AttentionType = llama.AttentionTypeNonCausal
 	}

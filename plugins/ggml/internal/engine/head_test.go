@@ -2,6 +2,7 @@ package engine
 
 import (
 	"io"
+	"math"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/draft/headtest"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -20,7 +22,7 @@ import (
 // headCase is a tiny model and a kind of head.
 type headCase struct{ model, kind string }
 
-func (c headCase) String() string { return c.model + "," + c.kind }
+func (c headCase) String() string { return c.model + "_" + c.kind }
 
 func (c headCase) spec(t *testing.T, changes ...testmodel.Change) sdk.ModelSpec {
 	return c.specOf(testmodel.Headed(t, c.model, c.kind, changes...))
@@ -163,6 +165,22 @@ func TestAHeadNeedsNoMoreCellsThanItsModel(t *testing.T) {
 	}
 }
 
+// libllama keeps a window's cells for the head whether or not its blocks have one, and never reuses those that are shared.
+func TestForksDoNotFillAHeadsWindows(t *testing.T) {
+	for _, windowed := range []bool{true, false} {
+		keys := gguf.Metadata{"attention.sliding_window_pattern": []bool{false, true, windowed, windowed, windowed}}
+		spec := headCase{"step35", testmodel.MTPInside}.spec(t, testmodel.Change{Keys: keys})
+		spec.Context, spec.KVTokens = 4096, 4200
+		h := loadHeaded(t, spec)
+		for i := range 15 {
+			stepLogits(t, h, sched.Span{Tokens: tokens(i, 256), Rows: 1})
+			guessLogits(t, h, 0)
+			h.Truncate(sched.Seq(1+i%2), 0)
+			require.Equal(t, 256*(i+1), h.Fork(sched.Seq(1+i%2), 0, 256*(i+1)))
+		}
+	}
+}
+
 func TestAHeadGuessesAfterImages(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) {
@@ -208,6 +226,21 @@ func TestAHeadGuessesAfterImages(t *testing.T) {
 			require.NotEqual(t, want, end(2), "another image")
 		})
 	}
+}
+
+func TestAHeadSeesAnAdapterThroughTheStates(t *testing.T) {
+	spec := headCase{"llama", testmodel.EAGLE3}.spec(t)
+	spec.Options = sdk.Values{"adapters": []string{testmodel.Adapter(t, 0)}}
+	h := loadHeaded(t, spec)
+	spec.Source.Path, spec.Options = testmodel.Llama(t, 1), nil
+	merged := loadHeaded(t, spec)
+	stepLogits(t, merged, sched.Span{Tokens: tokens(1, 20), Rows: 1})
+	for seq := range sched.Seq(2) {
+		stepLogits(t, h, sched.Span{Seq: seq, Tokens: tokens(1, 20), Rows: 1, Scales: []float32{float32(seq)}})
+	}
+	want := guessLogits(t, merged, 0)
+	require.InDelta(t, want[3], guessLogits(t, h, 1)[3], 0.005)
+	require.Greater(t, math.Abs(float64(want[3]-guessLogits(t, h, 0)[3])), 0.02)
 }
 
 func TestAHeadRefusesAStateThatIsCutShort(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 // libraryLog keeps libllama's last errors, which are all that a failed call tells, and the sizes of its buffers,
 // which no C function does. It passes on warnings about quality. The rest is thousands of lines for each load, and is dropped.
-var libraryLog = logReader{buffers: map[string]int64{}}
+var libraryLog = logReader{buffers: map[string]int64{}, reserved: map[string]int64{}}
 
 var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libraryLog.write) })
 
@@ -43,8 +43,8 @@ type logReader struct {
 
 	mu     sync.Mutex
 	errors []string
-	// buffers sums the bytes on each device, by ggml's name for it.
-	buffers map[string]int64
+	// buffers sums the bytes on each device, by ggml's name for it, and reserved those of the contexts' buffers for computing.
+	buffers, reserved map[string]int64
 }
 
 func (r *logReader) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
@@ -70,7 +70,11 @@ func (r *logReader) write(level llama.LogLevel, text *byte, _ uintptr) uintptr {
 		mib, _ := strconv.ParseFloat(match[2], 64)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.buffers[match[1]] += int64(mib * (1 << 20))
+		sums := r.buffers
+		if strings.HasPrefix(line, "sched_reserve") {
+			sums = r.reserved
+		}
+		sums[match[1]] += int64(mib * (1 << 20))
 	}
 	return 0
 }
@@ -98,14 +102,22 @@ func (r *logReader) take() string {
 	return strings.Join(lines, "; ")
 }
 
+// forgetReserved is for when every context is about to replace its buffers for computing.
+func (r *logReader) forgetReserved() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.reserved)
+}
+
 // takeVRAM returns the size of the buffers that were made on GPUs since the last call.
 func (r *logReader) takeVRAM() (total int64) {
 	discrete, integrated := allGPUs()
 	for _, device := range slices.Concat(discrete, integrated) {
 		name := llama.GGMLBackendDeviceName(device)
 		r.mu.Lock()
-		total += r.buffers[name]
+		total += r.buffers[name] + r.reserved[name]
 		delete(r.buffers, name)
+		delete(r.reserved, name)
 		r.mu.Unlock()
 	}
 	return total

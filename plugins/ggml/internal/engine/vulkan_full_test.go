@@ -44,3 +44,12 @@ func TestVulkanTakesGuessesBack(t *testing.T) {
 		newGuesser(t, path, addOns{}, at, 0.01).run(8)
 	}
 }
+
+func TestVulkanGivesTheCPUsGuesses(t *testing.T) {
+	for _, c := range []headCase{{"qwen35-dense", testmodel.MTPInside}, {"llama-dense", testmodel.EAGLE3}, {"llama-dense", testmodel.DFlash}} {
+		t.Run(c.String(), func(t *testing.T) {
+			onVulkan(t)
+			requireGuessesAsOnCPU(t, c.spec(t), vulkanDevice, nil)
+		})
+	}
+}

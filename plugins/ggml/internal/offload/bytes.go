@@ -130,7 +130,10 @@ func (c Context) Rows(m Model) int {
 func (r Request) side(p Plan) int64 {
 	bytes := 2 * r.AddOns
 	if n := len(r.Draft.Layers); n > 0 {
-		bytes += r.held(r.Draft, p.draft, 0, n+1, 0) + r.scratch(r.Draft, p.draft, true)
+		if bytes += r.held(r.Draft, p.draft, 0, n+1, 0); r.Head {
+			return bytes + r.headScratch(p)
+		}
+		bytes += r.scratch(r.Draft, p.draft, true)
 	}
 	return bytes
 }
@@ -142,6 +145,9 @@ func (r Request) onDevice(p Plan, device, first, n int) (bytes int64) {
 	}
 	if n > 0 || bytes > 0 {
 		bytes += r.held(r.Model, p.shape, first, n, p.CPUExperts) + r.scratch(r.Model, p.shape, n > 0 && first+n > len(r.Model.Layers))
+	}
+	if n > 0 && first+n > len(r.Model.Layers) && len(r.Draft.Layers) == 0 {
+		bytes += r.headScratch(p)
 	}
 	if n > 0 && (p.offloading <= len(r.Model.Layers) || p.CPUExperts > 0 || r.OverriddenInRAM > 0) {
 		// libllama shares the cache of experts out like the layers.
@@ -162,14 +168,17 @@ func (r Request) onDevice(p Plan, device, first, n int) (bytes int64) {
 
 // sized begins a plan for that many layers on GPUs.
 func (r Request) sized(kvTokens, layers int) Plan {
-	return Plan{KVTokens: kvTokens, Rollback: r.Model.Rollback, shape: r.Shape(r.Model, kvTokens), draft: r.Shape(r.Draft, kvTokens), offloading: layers}
+	return Plan{KVTokens: kvTokens, Rollback: r.Model.Rollback, shape: r.Shape(r.Model, kvTokens), draft: r.draftShape(kvTokens), offloading: layers}
 }
 
 // reckon fills in the memory that a plan takes.
 func (r Request) reckon(p Plan) Plan {
 	inRAM := len(r.Model.Layers) + 1 - p.Offloaded()
 	p.RAM = r.Model.Input + r.Draft.Input + r.OverriddenInRAM + r.held(r.Model, p.shape, 0, inRAM, 0)
-	p.RAM += r.copyBytes(r.Model) + r.copyBytes(r.Draft)
+	p.RAM += r.copyBytes(r.Model) + r.copyBytes(r.Draft) + r.headRAM()
+	if inRAM >= len(r.Model.Layers) && len(r.Draft.Layers) == 0 {
+		p.RAM += r.headScratch(p)
+	}
 	for _, l := range r.Model.Layers[min(inRAM, p.CPUExperts):p.CPUExperts] {
 		p.RAM += l.Experts
 	}

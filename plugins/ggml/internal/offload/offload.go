@@ -18,6 +18,7 @@ type Request struct {
 	AddOns int64
 	// Head says that a head guesses for the model, and NGram that the drafts which need no model are on.
 	Head, NGram bool
+	Buffers     HeadBuffers
 	// KVTokens is the cache that is wanted, and LeastKVTokens what it may shrink to.
 	KVTokens, LeastKVTokens int
 	Context

@@ -69,7 +69,7 @@ func (r Request) rollbacks(onGPU bool) (all []Rollback) {
 
 // RollbackOnCPU returns the quickest that takes at most half of what the caches leave of that much memory.
 func (r Request) RollbackOnCPU(free int64) Rollback {
-	spare := free - r.CacheBytes(r.Model, r.KVTokens) - r.CacheBytes(r.Draft, r.KVTokens)
+	spare := free - r.Caches(r.KVTokens)
 	least := r.With(Rollback{Off: true}).OnCPU().RAM
 	for _, rollback := range append(r.rollbacks(false), Rollback{}) {
 		if r.With(rollback).OnCPU().RAM-least <= max(spare/2, 0) {

@@ -42,18 +42,11 @@ type Change struct {
 	Without string
 }
 
-// Headed writes a model of [Architecture], or "step35", with the vocabulary of [Llama] and a random head of some kind.
+// Headed writes a model of [Architecture], "step35", or "llama" for [Llama], with that one's vocabulary and a random head.
 // It returns the same path twice for a head that is inside.
 func Headed(t testing.TB, name, kind string, changes ...Change) (model, head string) {
 	t.Helper()
-	m := step35()
-	if name != "step35" {
-		var err error
-		m, err = architecture(name)
-		requireGenerator(t, err)
-		m.useVocabulary()
-		delete(m.meta, "glm4moe.rope.dimension_sections") // Only its models for images have them.
-	}
+	m := modelForHead(t, name)
 	h := m
 	switch {
 	case kind == EAGLE3:
@@ -79,6 +72,20 @@ func Headed(t testing.TB, name, kind string, changes ...Change) (model, head str
 	head = filepath.Join(filepath.Dir(model), kind+"-"+filepath.Base(model))
 	require.NoError(t, os.Rename(h.write(t), head))
 	return model, head
+}
+
+func modelForHead(t testing.TB, name string) *builder {
+	switch name {
+	case "step35":
+		return step35()
+	case "llama":
+		return transformer(name)
+	}
+	b, err := architecture(name)
+	requireGenerator(t, err)
+	b.useVocabulary()
+	delete(b.meta, "glm4moe.rope.dimension_sections") // Only its models for images have them.
+	return b
 }
 
 func (b *builder) change(c Change) {
@@ -202,7 +209,7 @@ func (b *builder) shuffled(name string, like gguf.Tensor) {
 
 // step35 has a full layer and then a window one, as its MTP blocks are.
 func step35() *builder {
-	const heads, headDim, feedForward = 2, 64, 128
+	const heads, headDim, feedForward = 4, 64, 128
 	b := newBuilder("step35", 2)
 	b.set(map[string]int{
 		"context_length": ArchitectureContext, "feed_forward_length": feedForward, "expert_feed_forward_length": feedForward,

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/sdk"
+)
+
+// requireHeadPlanned compares what a head adds to the plan with what it takes of a device.
+func requireHeadPlanned(t *testing.T, c headCase) {
+	spec := c.spec(t)
+	spec.Devices, spec.Context, spec.Parallel = bothGPUs[:1], 8192, 2
+	var planned, used [2]int64
+	for i, draft := range []sdk.Draft{spec.Draft, {NoMTP: true}} {
+		t.Run("", func(t *testing.T) {
+			gpu := testmodel.GPUs(t, plenty, 0)
+			spec.Draft = draft
+			b, _ := openModel(t, spec)
+			planned[i], used[i] = expected(t, spec)-offload.Margin, gpu.Used(0)
+			require.InDelta(t, used[i], b.Info().VRAM.Or(-1), float64(used[i])/50)
+		})
+	}
+	// The sums for computing are generous to a tiny model.
+	adds, takes := planned[0]-planned[1], used[0]-used[1]
+	require.Greater(t, adds, takes-4*mb)
+	require.Less(t, adds, takes*3/2+12*mb)
+}
+
+func TestAHeadIsInThePlan(t *testing.T) {
+	for _, c := range kindsOfHead {
+		t.Run(c.String(), func(t *testing.T) { requireHeadPlanned(t, c) })
+	}
+}
+
+func TestAFoundHeadPushesNoLayerOffAGPU(t *testing.T) {
+	spec := headCase{"hy_v3-moe", testmodel.MTPInside}.spec(t)
+	spec.Devices, spec.Draft.NoMTP, spec.Options = bothGPUs[:1], true, sdk.Values{"micro_batch": 16}
+	room := expected(t, spec) + 100
+	for name, draft := range map[string]sdk.Draft{"found": {}, "asked for": {MTP: true}} {
+		t.Run(name, func(t *testing.T) {
+			testmodel.GPUs(t, room, 0)
+			warnings := recordWarnings(t)
+			spec.Draft, spec.KVTokens = draft, spec.Context*spec.Parallel
+			b, m := openModel(t, spec)
+			if draft.MTP {
+				require.IsType(t, &headed{}, m)
+				require.Contains(t, b.Info().Device, "on the CPU")
+			} else {
+				require.Equal(t, "CUDA0 (test device)", b.Info().Device)
+				require.Regexp(t, noHeadWarning+".*leave the GPU", warnings.String())
+			}
+		})
+	}
+}
+
+func TestAFoundHeadGivesWayWhenMemoryRunsOut(t *testing.T) {
+	spec := headCase{"step35", testmodel.MTPBeside}.spec(t)
+	spec.Devices, spec.Options, spec.KVTokens = bothGPUs[:1], sdk.Values{"gpu_layers": 99}, 1024
+	var room int64
+	t.Run("without", func(t *testing.T) {
+		gpu, spec := testmodel.GPUs(t, plenty, 0), spec
+		spec.Draft.NoMTP = true
+		openModel(t, spec)
+		room = gpu.Used(0) * 3 / 2
+	})
+	testmodel.GPUs(t, room, 0)
+	warnings := recordWarnings(t)
+	_, m := openModel(t, spec)
+	require.IsType(t, &model{}, m)
+	require.Regexp(t, noHeadWarning+".*out of memory", warnings.String())
+}
