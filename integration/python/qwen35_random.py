@@ -6,14 +6,17 @@ Usage: qwen35_random.py SMOLLM2_FOLDER OUT_FOLDER
 import sys
 from pathlib import Path
 
+import qwen35_shape
 import torch
 from safetensors.torch import save_file
 from transformers import Qwen3_5ForCausalLM, Qwen3_5TextConfig
 
-import qwen35_shape
-
 HIDDEN = 1024
-CONFIG = qwen35_shape.CONFIG | {"hidden_size": HIDDEN, "intermediate_size": 3584, "mtp_num_hidden_layers": 1}
+CONFIG = qwen35_shape.CONFIG | {
+    "hidden_size": HIDDEN,
+    "intermediate_size": 3584,
+    "mtp_num_hidden_layers": 1,
+}
 
 
 def shapes() -> dict[str, tuple[int, ...]]:
@@ -21,8 +24,15 @@ def shapes() -> dict[str, tuple[int, ...]]:
         model = Qwen3_5ForCausalLM(Qwen3_5TextConfig.from_dict(CONFIG))
     target = {name: tuple(weight.shape) for name, weight in model.named_parameters()}
     attending = "model.layers.3."
-    head = {name.replace(attending, "mtp.layers.0."): target[name] for name in target if name.startswith(attending)}
-    norms = {f"mtp.{name}.weight": (HIDDEN,) for name in ("norm", "pre_fc_norm_hidden", "pre_fc_norm_embedding")}
+    head = {
+        name.replace(attending, "mtp.layers.0."): target[name]
+        for name in target
+        if name.startswith(attending)
+    }
+    norms = {
+        f"mtp.{name}.weight": (HIDDEN,)
+        for name in ("norm", "pre_fc_norm_hidden", "pre_fc_norm_embedding")
+    }
     return target | head | norms | {"mtp.fc.weight": (HIDDEN, 2 * HIDDEN)}
 
 

@@ -25,7 +25,9 @@ VOCABULARY = 640
 BOS, EOS, MASK = range(VOCABULARY - 3, VOCABULARY)
 
 
-def following(far: torch.Tensor, before: torch.Tensor, last: torch.Tensor, skips: bool) -> torch.Tensor:
+def following(
+    far: torch.Tensor, before: torch.Tensor, last: torch.Tensor, skips: bool
+) -> torch.Tensor:
     first = far // 15 + 1 + 4 * skips * (last // 15 < 2)
     return first % 16 * 15 + (before // 3 + 1) % 5 * 3 + (last + 1) % 3
 
@@ -48,7 +50,10 @@ def random_words(rows: int, length: int, run: int) -> torch.Tensor:
 def spell(embedding: torch.Tensor, scale: float) -> None:
     """Starts each word's row as a sum of one vector for each letter, and one for all, which saves most of the training."""
     words, width = torch.arange(len(WORDS)), embedding.shape[1]
-    parts = (torch.randn(16, width)[letter] for letter in (words // 15, words // 3 % 5, words % 3, words * 0))
+    parts = (
+        torch.randn(16, width)[letter]
+        for letter in (words // 15, words // 3 % 5, words % 3, words * 0)
+    )
     embedding.data[: len(WORDS)] = sum(parts) * scale
 
 
@@ -56,9 +61,15 @@ def write_tokenizer(folder: Path) -> None:
     """Writes a byte-level BPE whose first tokens are the words. Its chat template only joins the messages."""
     words = [f"Ġ{word}" for word in WORDS]
     merged = [*dict.fromkeys(word[:n] for n in (2, 3) for word in words), *words]
-    tokens = [*dict.fromkeys([*words, *merged, *sorted(pre_tokenizers.ByteLevel.alphabet())])]
+    tokens = [
+        *dict.fromkeys([*words, *merged, *sorted(pre_tokenizers.ByteLevel.alphabet())])
+    ]
     tokens += [f"Ġunused{i}" for i in range(len(tokens), BOS)]
-    tokenizer = Tokenizer(models.BPE({t: i for i, t in enumerate(tokens)}, [(t[:-1], t[-1]) for t in merged]))
+    tokenizer = Tokenizer(
+        models.BPE(
+            {t: i for i, t in enumerate(tokens)}, [(t[:-1], t[-1]) for t in merged]
+        )
+    )
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     special = {"bos_token": "<bos>", "eos_token": "<eos>", "mask_token": "<mask>"}

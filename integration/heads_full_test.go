@@ -1,0 +1,263 @@
+//go:build full
+
+package integration
+
+import (
+	"cmp"
+	"crypto/rand"
+	"image/color"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// headCase is a toy model with a head, and a way to serve it. Its paths are in the family's folder.
+type headCase struct {
+	name, family string
+	on           *setup
+	model        string
+	// quantized says that the model goes through tacho quantize first.
+	quantized bool
+	// kind is llama-server's name for a head that draft.source has to name. Otherwise the head is MTP, and Tacho finds it.
+	kind string
+}
+
+var headCases = []headCase{
+	{name: "qwen35-inside", family: "qwen35", on: onGGML, model: "inside/toy.gguf"},
+	{name: "qwen35-beside", family: "qwen35", on: onGGML, model: "beside/toy.gguf"},
+	{name: "qwen35-converted", family: "qwen35", on: onGGML, model: "model"},
+	{name: "qwen35-exl", family: "qwen35", on: onEXL, model: "model"},
+	{name: "qwen35-exl3", family: "qwen35", on: onEXL3, model: "model", quantized: true},
+	{name: "eagle3", family: "qwen35", on: onGGML, model: "bare/toy.gguf", kind: "eagle3"},
+	{name: "dflash", family: "qwen35", on: onGGML, model: "bare/toy.gguf", kind: "dflash"},
+	{name: "gemma4", family: "gemma4", on: onGGML, model: "beside/toy.gguf"},
+	{name: "glm4moe-inside", family: "glm4moe", on: onGGML, model: "inside/toy.gguf"},
+	{name: "glm4moe-converted", family: "glm4moe", on: onGGML, model: "model"},
+	{name: "deepseek2-inside", family: "deepseek2", on: onGGML, model: "inside/toy.gguf"},
+	{name: "deepseek2-beside", family: "deepseek2", on: onGGML, model: "beside/toy.gguf"},
+	{name: "step35-inside", family: "step35", on: onGGML, model: "inside/toy.gguf"},
+	{name: "step35-beside", family: "step35", on: onGGML, model: "beside/toy.gguf"},
+}
+
+func (c headCase) path(t *testing.T, name string) string {
+	return filepath.Join(toyFamily(t, c.family), name)
+}
+
+func (c headCase) headFile(t *testing.T) string {
+	if c.kind == "" {
+		return c.path(t, "beside/mtp-toy.gguf")
+	}
+	return c.path(t, "drafts/"+c.kind+"-toy.gguf")
+}
+
+// starter returns a function that starts a server. Its servers share a cache on disk.
+func (c headCase) starter(t *testing.T) func(t *testing.T, settings ...string) *server {
+	source, home, always := c.path(t, c.model), newCacheHome(t, c.on), []string{"context=1024", "parallel=4"}
+	if c.kind != "" {
+		always = append(always, "draft.source="+c.headFile(t))
+	}
+	if c.quantized {
+		plain, text := source, writeFile(t, filepath.Join(t.TempDir(), "text"), newToyTexts().random(4096))
+		source = filepath.Join(t.TempDir(), "exl3")
+		succeed(t, tacho(t, "quantize", plain, "--bits", "4", "--out", source, "--calibration", text))
+	}
+	return func(t *testing.T, settings ...string) *server {
+		cmd := tacho(t, c.on.args(source, slices.Concat(always, settings)...)...)
+		cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
+		return spawn(t, cmd).own(t).listening(t).healthy(t)
+	}
+}
+
+// These tests are not parallel: on a crowded machine the planner rests the head more often, and they take longer.
+func forEachHead(t *testing.T, test func(*testing.T, headCase)) {
+	for _, c := range headCases {
+		t.Run(c.name, func(t *testing.T) { test(t, c) })
+	}
+}
+
+func TestHeadsAgreeWithLlamaServer(t *testing.T) {
+	forEachHead(t, func(t *testing.T, c headCase) {
+		texts, prompts := newToyTexts(), make([]string, 32)
+		for i := range prompts {
+			prompts[i] = texts.random(40)
+		}
+		s, plain := c.starter(t)(t), make([]string, len(prompts))
+		for i, prompt := range prompts {
+			plain[i] = s.ok(t, chatRoute, toyChat(prompt, 48).with(object{"max_draft": 0})).said(0)
+		}
+		peers := map[string]guesses{}
+		for _, depth := range []string{"1", "3"} {
+			var theirs, ours guesses
+			peer := serveLlama(t, c.path(t, "beside/toy.gguf"), "-c", "1024", "-md", c.headFile(t),
+				"--spec-type", "draft-"+cmp.Or(c.kind, "mtp"), "--spec-draft-n-max", depth)
+			for _, prompt := range prompts {
+				theirs.add(t, peer.ok(t, chatRoute, toyChat(prompt, 48)))
+			}
+			peer.stop()
+			// The planner may rest the head, so this goes on until it has checked enough.
+			for i := 0; i < len(prompts) || ours.checked < theirs.checked/2; i++ {
+				require.Less(t, i, 10*len(prompts), "too few guesses: %v", ours)
+				// The salt keeps the earlier replies from being looked up.
+				a := s.ok(t, chatRoute, toyChat(prompts[i%len(prompts)], 48).with(object{"max_draft": number(t, depth), "cache_salt": rand.Text()}))
+				require.Equal(t, plain[i%len(prompts)], a.said(0))
+				ours.add(t, a)
+			}
+			t.Logf("depth %s: Tacho %v; llama-server %v", depth, ours, theirs)
+			peers[depth] = theirs
+			require.Greater(t, theirs.share(), 0.5)
+			require.Greater(t, ours.share(), max(theirs.share()-0.05, 0.5))
+			// The planner may stop short of the depth, and a first guess holds most often.
+			require.Less(t, ours.share(), peers["1"].share()+0.05)
+			require.Greater(t, ours.fromHead, ours.kept*9/10)
+		}
+	})
+}
+
+// requireFlawless takes replies that hold no surprise for a head, so whichever guesses the planner checks must hold. It would
+// learn to leave out a kind that fails, so one reply must also come in the fewest steps. Timings only decide how long that takes.
+func requireFlawless(t *testing.T, ask func() []answer) {
+	t.Helper()
+	var all guesses
+	for quickest := false; !quickest || all.checked < 200; {
+		require.Less(t, all.generated, 500*toyLag, "too few guesses: %v", all)
+		for _, a := range ask() {
+			var reply guesses
+			reply.add(t, a)
+			all.add(t, a)
+			// The prompt gives one word, and each further step four.
+			quickest = quickest || toyLag*(reply.generated-reply.kept) <= (1+toyLag/4)*reply.generated
+		}
+	}
+	t.Log(all)
+	require.Greater(t, all.share(), 0.98)
+}
+
+func TestHeadsStayInStep(t *testing.T) {
+	forEachHead(t, func(t *testing.T, c headCase) {
+		start, texts := c.starter(t), newToyTexts()
+		s := start(t, "draft.ngram=false")
+		for name, request := range map[string]struct {
+			words int
+			keys  object
+		}{
+			"alone":             {40, nil},
+			"across batches":    {520, nil},
+			"in forked choices": {40, object{"n": 2}},
+			"with a grammar":    {40, object{"regex_pattern": "( [a-z]{3})+"}},
+		} {
+			t.Run(name, func(t *testing.T) {
+				requireFlawless(t, func() []answer {
+					return []answer{s.ok(t, chatRoute, toyChat(texts.plain(request.words), toyLag).with(request.keys))}
+				})
+			})
+		}
+
+		t.Run("batched", func(t *testing.T) {
+			requireFlawless(t, func() (answers []answer) {
+				var streams []*liveStream
+				for i := range 3 {
+					streams = append(streams, s.open(t, chatRoute, toyChat(texts.plain(30+7*i), toyLag).with(object{"stream": true})))
+				}
+				for _, stream := range streams {
+					answers = append(answers, stream.rest(t))
+				}
+				return answers
+			})
+		})
+
+		// A reply of toyLag words needs the head's memory of the cached part to its end.
+		begin := func(t *testing.T, s *server) (prompt, reply string) {
+			prompt = texts.plain(100)
+			return prompt, s.ok(t, chatRoute, toyChat(prompt, 8)).said(0)
+		}
+		resume := func(t *testing.T, s *server, prompt string, tiers ...string) []answer {
+			a := s.ok(t, chatRoute, toyChat(prompt, toyLag))
+			require.Contains(t, tiers, a.last("explain.tier").Str, a.text)
+			require.Less(t, a.count(t, "timings.prompt_n"), toyLag-4, a.text)
+			return []answer{a}
+		}
+		t.Run("going on from a reply", func(t *testing.T) {
+			requireFlawless(t, func() []answer {
+				prompt, reply := begin(t, s)
+				return resume(t, s, prompt+reply, "live")
+			})
+		})
+		t.Run("asked again", func(t *testing.T) {
+			requireFlawless(t, func() []answer {
+				prompt, _ := begin(t, s)
+				return resume(t, s, prompt, "live", "ram")
+			})
+		})
+		t.Run("from disk", func(t *testing.T) {
+			settings := []string{"draft.ngram=false", "cache.disk=1GB", "cache.ram=0"}
+			requireFlawless(t, func() (answers []answer) {
+				s, prompts := start(t, settings...), make([]string, 16)
+				for i := range prompts {
+					prompt, reply := begin(t, s)
+					prompts[i] = prompt + reply
+				}
+				s.stop()
+				s = start(t, settings...)
+				defer s.stop()
+				for _, prompt := range prompts {
+					answers = append(answers, resume(t, s, prompt, "disk")...)
+				}
+				return answers
+			})
+		})
+
+		if c.family == "qwen35" && c.on.engine == "ggml" {
+			t.Run("after an image", func(t *testing.T) {
+				s := start(t, "draft.ngram=false", "options.projector="+c.path(t, "projector/mmproj-toy.gguf"))
+				requireFlawless(t, func() []answer {
+					messages := askAboutImage(squareOnWhite(t, color.Black), texts.plain(toyLag+2))["messages"]
+					return []answer{s.ok(t, chatRoute, toyChat("", toyLag).with(object{"messages": messages}))}
+				})
+			})
+		}
+	})
+}
+
+func TestAHeadThatDoesNotFit(t *testing.T) {
+	request := toyChat(newToyTexts().random(40), 48)
+	read := func(family, file string) string { return readFile(t, filepath.Join(toyFamily(t, family), file)) }
+	beside := func(head string) string {
+		folder := t.TempDir()
+		writeFile(t, filepath.Join(folder, "mtp-toy.gguf"), head)
+		return writeFile(t, filepath.Join(folder, "toy.gguf"), read("qwen35", "bare/toy.gguf"))
+	}
+	own := read("qwen35", "beside/mtp-toy.gguf")
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS(filepath.Join(toyFamily(t, "qwen35"), "model"))))
+	writeFile(t, filepath.Join(folder, "model.safetensors"), strings.Replace(read("qwen35", "model/model.safetensors"), "mtp.fc.", "mtp.no.", 1))
+
+	want := onGGML.serveSource(t, beside(own)).ok(t, chatRoute, request).said(0)
+	for name, c := range map[string]struct {
+		on            *setup
+		source, cause string
+	}{
+		"another family's":     {onGGML, beside(read("glm4moe", "beside/mtp-toy.gguf")), `glm4moe`},
+		"an assistant":         {onGGML, beside(read("gemma4", "beside/mtp-toy.gguf")), `gemma4`},
+		"cut short":            {onGGML, beside(own[:len(own)/2]), `mtp-toy.gguf`},
+		"incomplete, on exl":   {onEXL, folder, `mtp\.fc`},
+		"incomplete, a folder": {onGGML, folder, `mtp\.fc`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := c.on.serveSource(t, c.source)
+			a := s.ok(t, chatRoute, request)
+			require.Equal(t, want, a.said(0))
+			require.Empty(t, a.all("explain.draft_accepted_from.mtp"))
+			s.stop()
+			require.Regexp(t, `WARN.*`+c.cause, s.log())
+
+			a = serveConfig(t, `model "m" {`+c.on.keys(c.source)+"draft { mtp = true }\n}").post(t, chatRoute, request)
+			require.Equal(t, http.StatusServiceUnavailable, a.status)
+			require.Regexp(t, c.cause, a.last("error.message").Str)
+		})
+	}
+}
