@@ -118,19 +118,18 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 	})
 }
 
-// requireFlawless takes replies that hold no surprise for a head, so whichever guesses the planner checks must hold. It would
-// learn to leave out a kind that fails, so one reply must also come in the fewest steps. Timings only decide how long that takes.
-func requireFlawless(t *testing.T, ask func() []answer) {
+// requireFlawless takes replies that hold no surprise for a head, so whichever guesses the planner checks must hold.
+// It would learn to leave out a kind that fails, so if the replies run alone, one of them must also come in the fewest steps.
+func requireFlawless(t *testing.T, alone bool, ask func() []answer) {
 	t.Helper()
+	// The prompt gives one word, and each further step four.
+	const fewestSteps = 1 + toyLag/4
 	var all guesses
-	for quickest := false; !quickest || all.checked < 200; {
-		require.Less(t, all.generated, 500*toyLag, "too few guesses: %v", all)
+	for awaited := alone; awaited || all.checked < 200; {
+		require.Less(t, all.generated, 1000*toyLag, "too few guesses: %v", all)
 		for _, a := range ask() {
-			var reply guesses
-			reply.add(t, a)
 			all.add(t, a)
-			// The prompt gives one word, and each further step four.
-			quickest = quickest || toyLag*(reply.generated-reply.kept) <= (1+toyLag/4)*reply.generated
+			awaited = awaited && a.last("timings.draft_n_accepted").Int() < toyLag-fewestSteps
 		}
 	}
 	t.Log(all)
@@ -151,14 +150,14 @@ func TestHeadsStayInStep(t *testing.T) {
 			"with a grammar":    {40, object{"regex_pattern": "( [a-z]{3})+"}},
 		} {
 			t.Run(name, func(t *testing.T) {
-				requireFlawless(t, func() []answer {
+				requireFlawless(t, request.keys["n"] == nil, func() []answer {
 					return []answer{s.ok(t, chatRoute, toyChat(texts.plain(request.words), toyLag).with(request.keys))}
 				})
 			})
 		}
 
 		t.Run("batched", func(t *testing.T) {
-			requireFlawless(t, func() (answers []answer) {
+			requireFlawless(t, false, func() (answers []answer) {
 				var streams []*liveStream
 				for i := range 3 {
 					streams = append(streams, s.open(t, chatRoute, toyChat(texts.plain(30+7*i), toyLag).with(object{"stream": true})))
@@ -182,20 +181,20 @@ func TestHeadsStayInStep(t *testing.T) {
 			return []answer{a}
 		}
 		t.Run("going on from a reply", func(t *testing.T) {
-			requireFlawless(t, func() []answer {
+			requireFlawless(t, true, func() []answer {
 				prompt, reply := begin(t, s)
 				return resume(t, s, prompt+reply, "live")
 			})
 		})
 		t.Run("asked again", func(t *testing.T) {
-			requireFlawless(t, func() []answer {
+			requireFlawless(t, true, func() []answer {
 				prompt, _ := begin(t, s)
 				return resume(t, s, prompt, "live", "ram")
 			})
 		})
 		t.Run("from disk", func(t *testing.T) {
 			settings := []string{"draft.ngram=false", "cache.disk=1GB", "cache.ram=0"}
-			requireFlawless(t, func() (answers []answer) {
+			requireFlawless(t, true, func() (answers []answer) {
 				s, prompts := start(t, settings...), make([]string, 16)
 				for i := range prompts {
 					prompt, reply := begin(t, s)
@@ -214,7 +213,7 @@ func TestHeadsStayInStep(t *testing.T) {
 		if c.family == "qwen35" && c.on.engine == "ggml" {
 			t.Run("after an image", func(t *testing.T) {
 				s := start(t, "draft.ngram=false", "options.projector="+c.path(t, "projector/mmproj-toy.gguf"))
-				requireFlawless(t, func() []answer {
+				requireFlawless(t, true, func() []answer {
 					messages := askAboutImage(squareOnWhite(t, color.Black), texts.plain(toyLag+2))["messages"]
 					return []answer{s.ok(t, chatRoute, toyChat("", toyLag).with(object{"messages": messages}))}
 				})

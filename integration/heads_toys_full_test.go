@@ -45,7 +45,7 @@ func newToyTexts() toyTexts { return toyTexts{rand.New(rand.NewPCG(1, 2))} }
 // random returns a prompt on whose reply a head is wrong once in eight words.
 func (r toyTexts) random(words int) string { return r.beginningWith("bdfghjklmnprstvz", words) }
 
-// plain returns a prompt on whose reply a head is right throughout, for 2 × toyLag words.
+// plain returns a prompt on whose reply a head is right for the first 2 × toyLag words.
 func (r toyTexts) plain(words int) string { return r.beginningWith("fghjklmnprst", words) }
 
 func (r toyTexts) beginningWith(first string, words int) string {
