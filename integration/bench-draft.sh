@@ -37,13 +37,14 @@ compare_draft() {
   local servers=() model context=1024 parallel=1 small smol=HuggingFaceTB/SmolLM2-1.7B-Instruct
   case $1 in
   draft-tools) model=$(published ibm-granite/granite-4.0-350m Q8_0) ;;
-  draft-head) model=$(once .cache/heads/qwen35-0.8b-random-Q4_K_M.gguf random_head) ;;
+  draft-head | draft-hybrid) model=$(once .cache/heads/qwen35-0.8b-random-Q4_K_M.gguf random_head) ;;
   draft-schema | draft-edit | draft-prose | draft-model) model=$(published $smol Q4_K_M) ;;
   *) echo "unknown comparison: $1" >&2 && exit 2 ;;
   esac
   case $1 in
   draft-schema) TACHO_BENCH_MODEL=$PWD/$model in_test TestSchemaDraftsBenchmark ;;
   draft-tools) TACHO_BENCH_MODEL=$PWD/$model in_test TestToolDraftsBenchmark ;;
+  draft-hybrid) TACHO_BENCH_MODEL=$PWD/$model in_test TestHybridSpeed ;;
   draft-prose | draft-head) (against_plain "$1") ;;
   draft-edit)
     drafting_tacho && edit_peers

@@ -54,7 +54,7 @@ in_test() {
 for part in models peers cpu exl cache draft; do source "integration/bench-$part.sh"; done
 
 [ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
-  single mixed shared-prefix draft-schema draft-tools draft-edit draft-prose draft-head draft-model \
+  single mixed shared-prefix draft-schema draft-tools draft-edit draft-prose draft-head draft-hybrid draft-model \
   exl-short exl-long exl-streams exl-codebooks \
   cache-agents cache-resume cache-long-prompt cache-idle-chats swap requests streams upstream structured tools growth
 for comparison; do

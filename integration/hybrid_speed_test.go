@@ -18,7 +18,7 @@ import (
 func TestHybridSpeed(t *testing.T) {
 	model := os.Getenv("TACHO_BENCH_MODEL")
 	if os.Getenv("TACHO_BENCH") == "" || model == "" {
-		t.Skip("it is a benchmark, and needs TACHO_BENCH and TACHO_BENCH_MODEL")
+		t.Skip("make bench BENCH=draft-hybrid runs it")
 	}
 	const rounds, tokens, editEvery = 5, 256, 64
 	serve := func(settings ...string) *server {
