@@ -209,7 +209,7 @@ func (b *builder) shuffled(name string, like gguf.Tensor) {
 
 // step35 has a full layer and then a window one, as its MTP blocks are.
 func step35() *builder {
-	const heads, headDim, feedForward = 4, 64, 128
+	const heads, headDim, feedForward = 4, 64, 96
 	b := newBuilder("step35", 2)
 	b.set(map[string]int{
 		"context_length": ArchitectureContext, "feed_forward_length": feedForward, "expert_feed_forward_length": feedForward,
