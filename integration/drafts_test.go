@@ -2,6 +2,7 @@ package integration
 
 import (
 	"net/http"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -81,4 +82,27 @@ func testEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T, on *setup) {
 	require.Positive(t, hidden.count(t, "timings.draft_n_accepted"))
 	require.NotContains(t, hidden.last("explain").Raw, "draft")
 	require.False(t, s.fetch(t, "/v1/requests/"+hidden.requestID(), "Authorization", "Bearer key-a").Get("explain").Exists())
+}
+
+// The head is random, so it seldom pays. What shows that it is loaded is the ability, as other drafts are off.
+func TestAHybridDraftsAndItsHeadTurnsOff(t *testing.T) {
+	onThese(t, func(t *testing.T, on *setup) {
+		folder := filepath.Join(t.TempDir(), "model")
+		randomModel(t, folder, object{
+			"architectures": []string{"Qwen3_5ForCausalLM"}, "model_type": "qwen3_5_text", "mtp_num_hidden_layers": 1,
+			"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
+			"full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 32, "linear_value_head_dim": 32,
+		}, "-plain", "F16")
+		ask := func(drafts bool, settings ...string) answer {
+			s := on.serveSource(t, folder, append(settings, "context=256")...)
+			defer s.stop()
+			require.Equal(t, drafts, s.get(t, "/v1/models").last("data.0.abilities.draft").Bool(), settings)
+			return s.ok(t, completionsRoute, repetitive(t, s).with(object{"prompt": "Say one word again and again.", "max_tokens": 32, "logprobs": 1}))
+		}
+		plain, drafted := ask(false, "draft.ngram=false", "draft.mtp=false"), ask(true)
+		require.Empty(t, plain.all("timings.draft_n"))
+		require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
+		on.requireIdentical(t, plain, drafted)
+		on.requireIdentical(t, plain, ask(true, "draft.ngram=false"))
+	}, onGGML, onEXL)
 }
