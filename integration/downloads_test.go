@@ -69,6 +69,7 @@ func TestDownloads(t *testing.T) {
 	branches := map[string]map[string]string{
 		"main":   {"m-UD-Q4_K_XL.gguf": model, "m-Q8_0.gguf": model, "eagle3-m-Q4_K_M.gguf": "draft", "MTP/mtp-m-Q8_0.gguf": model + " "},
 		"eagle":  {"eagle3-m-Q4_K_M.gguf": "draft"},
+		"flash":  {"m-DFlash-Q8_0.gguf": "draft"},
 		"readme": {"README.md": "See the branches."},
 		"both":   {"config.json": `{"architectures": ["NewForCausalLM"], "model_type": "new"}`, "model.safetensors": "weights", "m-Q4_0.gguf": model},
 	}
@@ -81,11 +82,12 @@ func TestDownloads(t *testing.T) {
 			{"hf.co/org/repo:q8_0", "m-Q8_0.gguf"},
 			{page + "/resolve/main/MTP/mtp-m-Q8_0.gguf?download=true", "mtp-m-Q8_0.gguf"},
 			{"org/repo@eagle", "eagle3-m-Q4_K_M.gguf"},
+			{"org/repo@flash", "m-DFlash-Q8_0.gguf"},
 			{page, "m-UD-Q4_K_XL.gguf"},
 		} {
 			require.Equal(t, c[1]+"\n", filepath.Base(succeed(t, h.tacho(t, "pull", c[0]))))
 		}
-		require.Contains(t, exitWith(t, 1, h.tacho(t, "pull", page+"/tree/readme")), "the other branches are both, eagle, main")
+		require.Contains(t, exitWith(t, 1, h.tacho(t, "pull", page+"/tree/readme")), "the other branches are both, eagle, flash, main")
 		require.Contains(t, exitWith(t, 1, h.tacho(t, "serve", "org/repo@both")), "try org/repo@both:m-Q4_0.gguf")
 		quantize := h.tacho(t, "quantize", page+"/blob/both/m-Q4_0.gguf", "--bits", "4", "--out", t.TempDir())
 		require.Contains(t, exitWith(t, 1, quantize), "already quantized")

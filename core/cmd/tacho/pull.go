@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/ggufname"
 )
 
 func pullCommand() *cobra.Command {
@@ -56,7 +58,11 @@ func pull(ctx context.Context, written, engine string) error {
 // complete downloads the rest of a model that an engine accepts.
 func complete(ctx context.Context, snapshot *hub.Snapshot, engine string) error {
 	chosen, err := host.Launcher{Log: newLogger("warn")}.Choose(ctx, engine, sdk.ModelSpec{Source: snapshot.Source})
-	if err != nil {
+	if name := filepath.Base(snapshot.Source.Path); err != nil && ggufname.Is(name) && ggufname.MayBeSide(name) && sdk.AsError(err).Kind == sdk.Invalid {
+		// Alone in its repository, m-DFlash-Q8_0.gguf looks like a model until an engine has read it.
+		newLogger("warn").Warn("the file is downloaded, but is no model", "cause", err)
+		return nil
+	} else if err != nil {
 		return snapshot.Explain(err)
 	}
 	chosen.Process.Kill()
