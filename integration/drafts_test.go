@@ -27,8 +27,8 @@ func TestDraftsNeedNoSetting(t *testing.T) { onThese(t, testDraftsNeedNoSetting,
 func testDraftsNeedNoSetting(t *testing.T, on *setup) {
 	s := on.serveSource(t, tinyFolder(t, on.engine), "context=256")
 	repeating := repetitive(t, s).with(object{"prompt": "Say one word again and again.", "max_tokens": 24, "explain": true})
-	const sentence = "Seven wizards quickly mixed five dozen jugs of black liquor, then vanished over the northern ridge at dawn"
-	forced := object{"prompt": "Write.", "regex_pattern": sentence, "max_tokens": 120, "temperature": 0, "explain": true}
+	// Each digit is a token of its own, so no model can spell these another way.
+	forced := object{"prompt": "Write.", "regex_pattern": "0918273645", "max_tokens": 20, "temperature": 0, "explain": true}
 	off := on.serveSource(t, tinyFolder(t, on.engine), "context=256", "draft.ngram=false")
 	require.False(t, off.get(t, "/v1/models").last("data.0.abilities.draft").Bool())
 	for source, body := range map[string]object{"ngram": repeating, "grammar": forced} {
