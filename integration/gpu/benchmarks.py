@@ -128,7 +128,9 @@ class Servers:
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port: int = unused.getsockname()[1]
         if name in ENGINES:
-            sizes = (
+            # A random model repeats itself, so drafts would flatter the kernels.
+            keys = (
+                "draft.ngram=false",
                 f"context={CONTEXT}",
                 f"parallel={self.parallel}",
                 f"kv_tokens={cells}",
@@ -139,7 +141,7 @@ class Servers:
                 model,
                 "--engine",
                 name,
-                *m.settings(name, *sizes),
+                *m.settings(name, *keys),
             ]
             command += ["--listen", f"127.0.0.1:{port}"]
         else:
