@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPConnection
+from pathlib import Path
 
 from backend import llama_server
 from correctness import KERNEL_TESTS
@@ -123,10 +124,7 @@ class Servers:
 
     def start(self, name: str) -> int:
         m, cells = self.s.machine, CONTEXT * self.parallel
-        engine = "exl" if name == "exl" else "ggml"
         model = m.models / ("large-exl3" if name == "exl" else "large-gguf/model.gguf")
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            port: int = unused.getsockname()[1]
         if name in ENGINES:
             # A random model repeats itself, so drafts would flatter the kernels.
             keys = (
@@ -135,40 +133,43 @@ class Servers:
                 f"parallel={self.parallel}",
                 f"kv_tokens={cells}",
             )
-            command = [
-                TACHO,
-                "serve",
-                model,
-                "--engine",
-                name,
-                *m.settings(name, *keys),
-            ]
-            command += ["--listen", f"127.0.0.1:{port}"]
-        else:
-            # It refuses to start without the device. Its RAM cache would only cost it time.
-            command = [
-                *llama_server(m),
-                "-m",
-                model,
-                "--host",
-                "127.0.0.1",
-                "--port",
-                port,
-            ]
-            command += ["-dev", "CUDA0", "-ngl", "all", "-fit", "off", "--cache-ram", 0]
-            command += ["-c", cells, *name.split()]
-            command += [] if "-np" in name else ["-np", self.parallel]
-            command += ["-t", 1] if m.rehearsal else []
-        process, _, log = self.stack.enter_context(
-            self.s.start(f"server-{port}", engine, *command)
-        )
-        while not healthy(port):
-            if process.poll() is not None:
-                raise Failure(f"the server ({name}) ended: {complaint(read(log))}")
-            time.sleep(min(0.2, self.s.seconds_left()))
-        if name in ENGINES:
-            self.s.require_device(name, read(log))
+            return start_tacho(self.s, self.stack, name, model, *keys)
+        port = unused_port()
+        command = [*llama_server(m), "-m", model, "--host", "127.0.0.1", "--port", port]
+        # It refuses to start without the device. Its RAM cache would only cost it time.
+        command += ["-dev", "CUDA0", "-ngl", "all", "-fit", "off", "--cache-ram", 0]
+        command += ["-c", cells, *name.split()]
+        command += [] if "-np" in name else ["-np", self.parallel]
+        command += ["-t", 1] if m.rehearsal else []
+        start_server(self.s, self.stack, "ggml", port, *command)
         return port
+
+
+def start_tacho(
+    s: Stage, stack: ExitStack, engine: str, model: Path, *keys: str
+) -> int:
+    port = unused_port()
+    command: list[Word] = [TACHO, "serve", model, "--engine", engine]
+    command += [*s.machine.settings(engine, *keys), "--listen", f"127.0.0.1:{port}"]
+    s.require_device(engine, start_server(s, stack, engine, port, *command))
+    return port
+
+
+def start_server(
+    s: Stage, stack: ExitStack, engine: str, port: int, *command: Word
+) -> str:
+    """Returns the log, once the server is ready."""
+    process, _, log = stack.enter_context(s.start(f"server-{port}", engine, *command))
+    while not healthy(port):
+        if process.poll() is not None:
+            raise Failure(f"a server ended: {complaint(read(log))}")
+        time.sleep(min(0.2, s.seconds_left()))
+    return read(log)
+
+
+def unused_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        return int(unused.getsockname()[1])
 
 
 def healthy(port: int) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from backend import build
 from benchmarks import bench
 from correctness import conformance, logits, sanitizer
+from drafts import drafts
 from harness import BUNDLE, Machine, OutOfTime, Record, Stage
 from random_models import generate
 
@@ -23,6 +24,7 @@ STAGES = {
     "logits": logits,
     "conformance": conformance,
     "bench": bench,
+    "drafts": drafts,
     "sanitizer": sanitizer,  # last, as it is the likeliest to take long
 }
 STAGE_SECONDS = 9 * 60
