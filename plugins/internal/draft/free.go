@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"crypto/sha256"
 	"slices"
 
 	"github.com/tacho/tacho/plugins/internal/grammar"
@@ -16,7 +15,7 @@ const leastChance, maxLeastChance = 0.05, 0.4
 // It remembers the replies of each cache scope, and nothing outside one.
 func Free() Drafter { return &free{} }
 
-type free struct{ scopes scopes }
+type free struct{ scopes scopes[scope] }
 
 // Sources says what [Free] may use for a request.
 type Sources struct {
@@ -34,7 +33,6 @@ type Sources struct {
 type freeState struct {
 	// lookup is nil if the request takes no free guesses.
 	lookup *lookup
-	scope  [sha256.Size]byte
 	odds   freeOdds
 	// begun says that the request has taken its scope's odds, and kept counts the tokens that the scope has, with the prompt.
 	begun bool
@@ -99,7 +97,7 @@ func (f *freeState) prepare(reply Reply) {
 	if reply.MaxGuesses == 0 || !sources.NGram && len(sources.Prediction) == 0 {
 		return
 	}
-	f.scope, f.odds, f.kept = sha256.Sum256([]byte(sources.Scope)), newFreeOdds(), len(prompt)
+	f.odds, f.kept = newFreeOdds(), len(prompt)
 	f.lookup = newLookup(prompt, sources, &f.odds.lookup)
 }
 
@@ -244,7 +242,7 @@ func (d *free) Release(r *Request) {
 	if r.rivals = r.rivals[:0]; r.lookup == nil || !r.reply.Sources.NGram || len(tokens) <= r.kept {
 		return
 	}
-	s := d.scopes.open(r.scope)
+	s := d.scopes.open(r.scope, newScope)
 	s.add(tokens, r.kept)
 	if r.kept = len(tokens); r.begun && r.reply.Sources.Reuse {
 		if s.odds = r.odds; r.reply.Guide != nil {

@@ -162,7 +162,7 @@ func TestEarlierRepliesVote(t *testing.T) {
 func TestOnlyRepliesAreKept(t *testing.T) {
 	d := Free()
 	newWriter(d, "A■■ secret>", everything).finish("ok¶")
-	require.Equal(t, tokensIn("■ secret>ok¶"), d.(*free).scopes[0].history.tokens, "a separator, and the context as far as the image")
+	require.Equal(t, tokensIn("■ secret>ok¶"), d.(*free).scopes[0].learnt.history.tokens, "a separator, and the context as far as the image")
 	w := newWriter(d, ">", everything)
 	w.write(" sec")
 	require.Empty(t, w.draft())

@@ -10,12 +10,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-const (
-	// A network that does not pay rests, for four times as many steps each time.
-	shortestRest, longestRest = 4, 256
-	// lookAhead is how many more draft steps are weighed before taking one.
-	lookAhead = 8
-)
+// lookAhead is how many more draft steps are weighed before taking one.
+const lookAhead = 8
 
 // network is a draft model or a head: what computes one more guess at a time.
 type network interface {
@@ -35,12 +31,10 @@ type paced struct {
 	failed func(error)
 	// row holds logits at the target's width.
 	row []float32
-	// trust is that of the request that was last judged.
-	trust trust
+	// scopes has the trust that each one's last request ended with.
+	scopes scopes[trust]
 	// seconds is the duration of a round's first step, and that of a later one.
 	seconds [2]float64
-	// trials counts the rounds that are yet to be taken whatever they promise.
-	rested, rest, trials int
 }
 
 // pacedState is what [paced] keeps of a request.
@@ -57,10 +51,7 @@ type pacedState struct {
 }
 
 func newPaced(source sdk.DraftSource, depth, vocabSize int, failed func(error)) *paced {
-	return &paced{
-		source: source, depth: depth, failed: failed, row: slices.Repeat([]float32{float32(math.Inf(-1))}, vocabSize),
-		trust: newTrust(), rest: shortestRest,
-	}
+	return &paced{source: source, depth: depth, failed: failed, row: slices.Repeat([]float32{float32(math.Inf(-1))}, vocabSize)}
 }
 
 // Draft takes steps for as long as another is expected to pay.
@@ -69,7 +60,7 @@ func (d *paced) Draft(round *Round) {
 	others := slices.Clone(round.guesses)
 	for i, r := range round.requests {
 		if r.modelled = nil; r.trust == nil {
-			r.trust = d.trust.handedOn()
+			r.trust = d.scopes.open(r.scope, newTrust).handedOn()
 		}
 		// The network would add nothing to a long run of better guesses.
 		limit := min(d.guessLimit(r), lookAhead)
@@ -77,7 +68,7 @@ func (d *paced) Draft(round *Round) {
 			active = append(active, i)
 		}
 	}
-	if len(active) == 0 || !d.awake(d.anotherStepPays(round, others, active, 0)) {
+	if len(active) == 0 || !awake(round, active, d.anotherStepPays(round, others, active, 0)) {
 		return
 	}
 	for steps := 0; len(active) > 0 && (steps == 0 || d.anotherStepPays(round, others, active, steps)); steps++ {
@@ -125,25 +116,25 @@ func (d *paced) Learn(r *Request, sampled []int32) {
 }
 
 func (d *paced) Release(r *Request) {
-	r.modelled = nil
+	if r.modelled = nil; r.trust != nil {
+		*d.scopes.open(r.scope, newTrust) = *r.trust
+	}
 	d.network.release(r)
 }
 
 func (d *paced) guessLimit(r *Request) int { return min(r.guessLimit(), d.depth) }
 
-// awake says whether to draft in this round. The end of a rest takes two rounds: one to catch up, and one to be timed.
-func (d *paced) awake(pays bool) bool {
-	switch d.rested++; {
-	case pays:
-		d.rested, d.rest, d.trials = 0, max(d.rest-1, shortestRest), 0
-		return true
-	case d.rested >= d.rest:
-		d.rested, d.rest, d.trials = 0, min(4*d.rest, longestRest), 2
-	case d.trials == 0:
-		return false
+// awake says whether to draft in this round.
+func awake(round *Round, active []int, pays bool) bool {
+	tried := false
+	for _, i := range active {
+		if t := round.requests[i].trust; pays {
+			t.work()
+		} else if t.tried() {
+			tried = true
+		}
 	}
-	d.trials--
-	return true
+	return pays || tried
 }
 
 // anotherStepPays hopes that the network will go on as the other drafters' guesses do, if it has so far.
@@ -227,7 +218,6 @@ func (d *paced) atTargetWidth(row *sample.Row) *sample.Row {
 func (d *paced) judge(r *Request, guesses []guess, sampled []int32) {
 	if len(guesses) > 0 {
 		r.trust.judge(guesses, sampled)
-		d.trust = *r.trust
 	}
 }
 

@@ -1,6 +1,8 @@
 package draft
 
 import (
+	"crypto/sha256"
+
 	"github.com/tacho/tacho/plugins/internal/grammar"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sample"
@@ -27,6 +29,7 @@ type Reply struct {
 // Request is the drafting for one reply.
 type Request struct {
 	reply Reply
+	scope scopeKey
 	// checked holds the guesses that were last proposed.
 	checked []guess
 	freeState
@@ -38,7 +41,7 @@ func (r *Request) Source(i int) sdk.DraftSource { return r.checked[i].source }
 
 // NewRequest starts the drafting for a reply.
 func NewRequest(reply Reply) *Request {
-	r := &Request{reply: reply}
+	r := &Request{reply: reply, scope: sha256.Sum256([]byte(reply.Sources.Scope))}
 	r.prepare(reply)
 	return r
 }

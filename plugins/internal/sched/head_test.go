@@ -113,3 +113,18 @@ func TestLookupGoesOnWhereAHeadStops(t *testing.T) {
 	newRig(t, m, Config{Parallel: 1, Head: head, NGram: true}).ask(greedy("xabcdefgy", 60))
 	require.Less(t, len(m.steps), 12, "the head alone would need 20")
 }
+
+func TestAHeadsOddsStayInTheirScope(t *testing.T) {
+	m := newFake(t)
+	head := newFakeHead(m, 1)
+	r := newRig(t, m, Config{Parallel: 1, Head: head})
+	drafted := func(scope string, n int) int {
+		request := greedy("hello", n)
+		request.CacheScope = scope
+		return r.ask(request).Usage.Drafted
+	}
+	drafted("first", 200)
+	head.wrongEvery = 1000
+	require.Zero(t, drafted("first", 10), "the head has been useless here")
+	require.Greater(t, drafted("second", 10), 5)
+}
