@@ -18,6 +18,7 @@ type costs struct {
 	// These are explained at [Target].
 	replays bool
 	undo    int
+	resizes *resizes
 	// A step takes scale × its size's shape. The scale follows what affects all sizes, such as the
 	// length of the context and the load on the machine.
 	scale float64
@@ -67,6 +68,10 @@ func (c *costs) isDue() bool {
 		return true
 	}
 	last := c.sizes[c.base].lastSeen
+	if c.resizes != nil {
+		// Each time costs two changes of size.
+		return last == 0 || c.steps-last >= staleAfter-1
+	}
 	return last == 0 || c.steps-last >= min(8*last, staleAfter/4)
 }
 

@@ -10,6 +10,8 @@ type guess struct {
 	chance float64
 	// odds is where chance came from, and what learns from the outcome.
 	odds *odds
+	// lasting says that it is a network's, which will have guesses in the next steps too.
+	lasting bool
 	// from is where lookup found it.
 	from place
 }

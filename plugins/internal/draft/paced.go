@@ -62,6 +62,9 @@ func (d *paced) Draft(round *Round) {
 		if r.modelled = nil; r.trust == nil {
 			r.trust = d.scopes.open(r.scope, newTrust).handedOn()
 		}
+		if round.costs.resizes != nil && promise(others[i]) < worthAResize {
+			others[i] = nil
+		}
 		// The network would add nothing to a long run of better guesses.
 		limit := min(d.guessLimit(r), lookAhead)
 		if limit > 0 && !r.broken && (len(others[i]) < limit || others[i][0].chance < r.trust.at(0).chance()) && d.network.worthStarting(r, round.costs) {
@@ -80,21 +83,26 @@ func (d *paced) Draft(round *Round) {
 		round.computed, round.spent = true, round.spent+d.stepSeconds(steps)
 		active = slices.DeleteFunc(active, func(i int) bool {
 			r := round.requests[i]
+			if last := len(r.modelled) - 1; last >= 0 && round.costs.resizes != nil {
+				// The network's own confidence would ask for another size at every step.
+				r.modelled[last].chance = r.trust.at(last).chance()
+			}
 			round.guesses[i] = merge(r.modelled, others[i])
 			return !slices.Contains(guessed, r) || len(r.modelled) >= d.guessLimit(r)
 		})
 	}
 }
 
-// merge makes one run of two. Where they agree, each guess has the better of its chances. From where they part,
+// merge joins a network's run and another. Where they agree, each guess has the better of its chances. From where they part,
 // it follows the one that promises more.
 func merge(a, b []guess) (run []guess) {
 	for ; len(a) > 0 && len(b) > 0 && a[0].token == b[0].token; a, b = a[1:], b[1:] {
-		if a[0].chance > b[0].chance {
-			run = append(run, a[0])
-		} else {
-			run = append(run, b[0])
+		g := b[0]
+		if a[0].chance > g.chance {
+			g = a[0]
 		}
+		g.lasting = a[0].lasting
+		run = append(run, g)
 	}
 	if promise(a) > promise(b) {
 		return append(run, a...)
@@ -147,7 +155,7 @@ func (d *paced) anotherStepPays(round *Round, others [][]guess, active []int, ta
 	for step := taken; step < min(taken+lookAhead, d.depth); step++ {
 		for _, i := range active {
 			if r := round.requests[i]; step < d.guessLimit(r) {
-				g := guess{chance: r.trust.at(step).chance()}
+				g := guess{chance: r.trust.at(step).chance(), lasting: true}
 				if step < len(others[i]) {
 					g.token = others[i][step].token
 				}
@@ -198,7 +206,7 @@ func (d *paced) read(r *Request, row *sample.Row, history []int32) (g guess, ok 
 		return g, false
 	}
 	g = r.trust.guess(token, math.Exp(logprob))
-	g.source = d.source
+	g.source, g.lasting = d.source, true
 	return g, true
 }
 

@@ -34,11 +34,13 @@ func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []in
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
 	tokens, best := float64(base), 0
-	rate = tokens / (c.seconds(base) + spent)
+	lasting := lastingRows(guesses)
+	rate = tokens / (c.seconds(base) + c.resizes.price(base, lasting) + spent)
 	for i, r := range rows[:max(min(len(rows), maxRows-base), 0)] {
 		tokens += r.gain
 		if size := base + i + 1; size < c.align || size%c.align == 0 {
-			if candidate := tokens / (c.seconds(size) + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain {
+			resizing := c.resizes.price(size, lasting)
+			if candidate := tokens / (c.seconds(size) + resizing + spent); candidate > rate || best == 0 && r.gain >= nearlyCertain && resizing == 0 {
 				best, rate = i+1, candidate
 			}
 		}
@@ -47,4 +49,17 @@ func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []in
 		counts[r.sequence]++
 	}
 	return counts, rate
+}
+
+// lastingRows counts a step's rows as far as a network fills them.
+func lastingRows(guesses [][]guess) int {
+	rows := len(guesses)
+	for _, run := range guesses {
+		for _, g := range run {
+			if g.lasting {
+				rows++
+			}
+		}
+	}
+	return rows
 }

@@ -17,8 +17,8 @@ func (c *costs) planReplays(guesses [][]guess, maxRows int, spent float64) (coun
 	for i := range drafts {
 		drafts[i] = draft{sequence: i, holds: 1}
 	}
-	plain := c.seconds(base)
-	counts, rate = make([]int, base), float64(base)/(plain+spent)
+	plain, lasting := c.seconds(base), lastingRows(guesses)
+	counts, rate = make([]int, base), float64(base)/(plain+c.resizes.price(base, lasting)+spent)
 	worth := func(d draft) float64 { return d.tokens - d.replay*float64(base)/plain }
 	for length := 1; base+length <= maxRows; length++ {
 		if drafts = slices.DeleteFunc(drafts, func(d draft) bool { return len(guesses[d.sequence]) < length }); len(drafts) == 0 {
@@ -46,7 +46,9 @@ func (c *costs) planReplays(guesses [][]guess, maxRows int, spent float64) (coun
 			default:
 				seconds = plain + c.seconds((i+1)*length) + replays
 			}
-			if candidate := tokens / (seconds + spent); candidate > rate || length == 1 && i+1 == base && d.holds >= nearlyCertain {
+			resizing := c.resizes.price(base+(i+1)*length, lasting)
+			sure := length == 1 && i+1 == base && d.holds >= nearlyCertain && resizing == 0
+			if candidate := tokens / (seconds + resizing + spent); candidate > rate || sure {
 				clear(counts)
 				for _, chosen := range drafts[:i+1] {
 					counts[chosen.sequence] = length

@@ -36,7 +36,8 @@ type Planner struct {
 	target   Target
 	drafters []Drafter
 	// costs has a table for each number of requests, since a request's row costs more than a guess's.
-	costs map[int]*costs
+	costs   map[int]*costs
+	resizes *resizes
 }
 
 // Target is what is known of the target model's costs before they are measured.
@@ -47,25 +48,43 @@ type Target struct {
 	// that stay. That is spared if all the step's requests have drafts of one length, up to Undo.
 	Replays bool
 	Undo    int
+	// Rebuilds says that steps are slower for a while after their size changes.
+	Rebuilds bool
 }
 
 // NewPlanner returns a planner whose cheapest drafter comes first.
 func NewPlanner(target Target, drafters ...Drafter) *Planner {
-	return &Planner{target: target, drafters: drafters, costs: map[int]*costs{}}
+	p := &Planner{target: target, drafters: drafters, costs: map[int]*costs{}}
+	if target.Rebuilds {
+		p.resizes = &resizes{}
+	}
+	return p
 }
 
 func (p *Planner) costsOf(requests int) *costs {
 	if p.costs[requests] == nil {
 		c := newCosts(p.target.Batch, p.target.Align)
-		c.base, c.replays, c.undo, p.costs[requests] = requests, p.target.Replays, p.target.Undo, c
+		c.base, c.replays, c.undo, c.resizes = requests, p.target.Replays, p.target.Undo, p.resizes
+		p.costs[requests] = c
 	}
 	return p.costs[requests]
 }
 
-// Observe takes the duration of a step of the target that only decoded.
-func (p *Planner) Observe(requests, rows int, took time.Duration) {
-	p.costsOf(requests).observe(rows, took.Seconds())
+// Observe takes the duration of a step of the target that only decoded, in one pass. It returns how much of that
+// was spent because an earlier step had drafts.
+func (p *Planner) Observe(requests, rows int, took time.Duration) (aftermath time.Duration) {
+	extra := p.resizes.observe(requests, rows, took.Seconds())
+	if c := p.costsOf(requests); p.resizes.known() {
+		c.observe(rows, took.Seconds()-extra)
+	}
+	if extra > 0 && p.resizes.byDrafts {
+		return time.Duration(extra * float64(time.Second))
+	}
+	return 0
 }
+
+// Interrupt is for any other step.
+func (p *Planner) Interrupt() { p.resizes.interrupt() }
 
 // Plain estimates how long a step for that many requests takes without drafts.
 func (p *Planner) Plain(requests int) time.Duration {

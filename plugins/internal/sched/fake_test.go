@@ -61,9 +61,10 @@ type fakeModel struct {
 	adapters int
 	habit    float32
 	// cost is the time that a step of that many tokens takes.
-	cost  func(tokens int) time.Duration
-	clock *time.Time
-	fault error
+	cost     func(tokens int) time.Duration
+	rebuilds bool
+	clock    *time.Time
+	fault    error
 	// shortlist, if not 0, keeps the rest of each row back until it is fetched.
 	shortlist, fetched int
 	fetchFault         error
@@ -84,7 +85,7 @@ const fakeBatch = 32
 func (m *fakeModel) Limits() Limits {
 	return Limits{
 		Sequences: m.Sequences, Capacity: m.Capacity, Batch: fakeBatch, MixedBatch: fakeBatch,
-		Rewinds: m.Rewinds, Rollback: m.Rollback, SlidingWindow: m.SlidingWindow, Adapters: m.adapters,
+		Rewinds: m.Rewinds, Rollback: m.Rollback, SlidingWindow: m.SlidingWindow, Adapters: m.adapters, Rebuilds: m.rebuilds,
 	}
 }
 

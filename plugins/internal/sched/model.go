@@ -62,9 +62,9 @@ type Limits struct {
 	// These are explained at [kvcache.Limits].
 	Rewinds, SlidingWindow, IdleSlows bool
 	Rollback                          int
-	// These say what a Rollback costs, and are explained at [draft.Target].
-	Replays bool
-	Undo    int
+	// These say what drafts cost, and are explained at [draft.Target].
+	Replays, Rebuilds bool
+	Undo              int
 	// Adapters is the number of LoRA adapters.
 	Adapters int
 }
@@ -76,7 +76,7 @@ func (l Limits) ofCache() kvcache.Limits {
 }
 
 func (l Limits) ofDrafts() draft.Target {
-	return draft.Target{Batch: l.Batch, Align: l.Align, Replays: l.Replays, Undo: l.Undo}
+	return draft.Target{Batch: l.Batch, Align: l.Align, Replays: l.Replays, Undo: l.Undo, Rebuilds: l.Rebuilds}
 }
 
 // onePass reports that a step's duration tells the cost of its number of rows.

@@ -55,8 +55,8 @@ func (s *Scheduler) propose(batch []work) bool {
 }
 
 // credit tells each job how much longer its new tokens would have taken in steps without drafts.
-func (s *Scheduler) credit(batch []work, guessing, computing time.Duration) {
-	plain := computing
+func (s *Scheduler) credit(batch []work, guessing, computing, aftermath time.Duration) {
+	plain := computing - aftermath
 	if slices.ContainsFunc(batch, func(w work) bool { return w.Guesses > 0 }) {
 		plain = s.planner.Plain(len(batch))
 	}

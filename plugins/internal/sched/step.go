@@ -16,13 +16,13 @@ func (s *Scheduler) step() {
 		drafting := firstTry && prefill == 0
 		began := s.now()
 		guessed := drafting && s.propose(batch)
-		proposed := s.now()
-		rows, err := s.compute(batch, prefill == 0)
+		guessing := s.now().Sub(began)
+		rows, took, err := s.compute(batch)
 		switch {
 		case err == nil:
-			computed := s.now()
-			if undoing := s.advance(batch, rows); guessed {
-				s.credit(batch, proposed.Sub(began), computed.Sub(proposed)+undoing)
+			aftermath := s.observe(batch, prefill, took)
+			if took += s.advance(batch, rows); guessed || aftermath > 0 {
+				s.credit(batch, guessing, took, aftermath)
 			}
 			s.conclude(batch)
 			return
@@ -40,29 +40,31 @@ func (s *Scheduler) step() {
 	}
 }
 
-func (s *Scheduler) compute(batch []work, onlyDecodes bool) ([]Row, error) {
-	size := 0
+func (s *Scheduler) compute(batch []work) ([]Row, time.Duration, error) {
 	for _, w := range batch {
-		size += len(w.Tokens)
 		w.job.gen.Begin()
 	}
 	began := s.now()
 	rows, err := s.model.Step(spans(batch))
-	if err != nil {
-		return nil, s.notice(err)
-	}
-	took := s.now().Sub(began)
-	if !onlyDecodes {
-		s.cache.ObservePrefill(size, took)
-	} else if s.limits.onePass(batch) {
-		s.planner.Observe(len(batch), len(rows), took)
-	}
+	return rows, s.now().Sub(began), s.notice(err)
+}
+
+// observe takes a step's duration, and returns the part of it that is owed to an earlier step's drafts.
+func (s *Scheduler) observe(batch []work, prefill int, took time.Duration) (aftermath time.Duration) {
+	size := 0
 	for _, w := range batch {
+		size += len(w.Tokens)
 		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {
 			w.job.gen.Recomputed(again, took)
 		}
 	}
-	return rows, nil
+	if prefill > 0 {
+		s.cache.ObservePrefill(size, took)
+	} else if s.limits.onePass(batch) {
+		return s.planner.Observe(len(batch), size, took)
+	}
+	s.planner.Interrupt()
+	return 0
 }
 
 func (s *Scheduler) preempt(j *job) {

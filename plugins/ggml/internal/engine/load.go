@@ -108,7 +108,7 @@ func (m *model) warmUp() error {
 func (m *model) tune(onGPU bool, microBatch int, ownAttention bool) {
 	switch {
 	case onGPU:
-		m.limits.MixedBatch, m.limits.Align = microBatch, 1
+		m.limits.MixedBatch, m.limits.Align, m.limits.Rebuilds = microBatch, 1, true
 	case ownAttention:
 		m.limits.MixedBatch, m.limits.Align = 32, 4
 	default:
