@@ -127,7 +127,9 @@ class Servers:
         model = m.models / ("large-exl3" if name == "exl" else "large-gguf/model.gguf")
         if name in ENGINES:
             # A random model repeats itself, so drafts would flatter the kernels.
+            # Neither server has a cache in RAM, since no prompt comes back.
             keys = (
+                "cache.ram=0",
                 "draft.ngram=false",
                 f"context={CONTEXT}",
                 f"parallel={self.parallel}",
@@ -136,7 +138,7 @@ class Servers:
             return start_tacho(self.s, self.stack, name, model, *keys)
         port = unused_port()
         command = [*llama_server(m), "-m", model, "--host", "127.0.0.1", "--port", port]
-        # It refuses to start without the device. Its RAM cache would only cost it time.
+        # It refuses to start without the device.
         command += ["-dev", "CUDA0", "-ngl", "all", "-fit", "off", "--cache-ram", 0]
         command += ["-c", cells, *name.split()]
         command += [] if "-np" in name else ["-np", self.parallel]
