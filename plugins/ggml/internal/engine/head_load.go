@@ -72,7 +72,7 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 		}
 		h.contexts = append(h.contexts, context)
 	}
-	config.Contexts = h.contexts
+	config.Contexts, config.Hooks = h.contexts, h.hooks
 	head.Show(m.context, from.Head, layers)
 	if h.head, err = head.New(config); err != nil {
 		return nil, err

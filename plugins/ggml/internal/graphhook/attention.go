@@ -104,7 +104,10 @@ func (h *Hook) attend(node *tensor, params [5]uint32) {
 	if sink := node.sources[sinks]; sink != nil {
 		p.Sinks = unsafe.Slice((*float32)(sink.data), sink.size[0])
 	}
-	h.attention.driver.Run(&p)
+	// The plan comes first in any case, as it marks the new keys.
+	if !h.skip(node) {
+		h.attention.driver.Run(&p)
+	}
 }
 
 // vectors describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.

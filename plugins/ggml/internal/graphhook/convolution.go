@@ -19,7 +19,12 @@ func (h *Hook) claimPast(node *tensor) bool {
 		from.size[0] != taps || node.size != [4]int{taps * from.size[1], from.size[2], 1, 1} {
 		return false
 	}
-	node.become(h)
+	// The earlier states lie after the sequences' own. A whole span is never taken back, so none from before the step is read.
+	if from.viewOf != nil && from.viewFrom == 0 && int(node.viewFrom) >= h.sequences*node.stride[1] {
+		node.op = opNone
+	} else {
+		node.become(h)
+	}
 	return true
 }
 

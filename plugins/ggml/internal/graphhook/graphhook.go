@@ -32,6 +32,9 @@ type Hook struct {
 	products  products
 	attention attending
 	delta     deltaJob
+	// sequences is that of the context.
+	sequences  int
+	onlyStores bool
 	// taken and declined tell what became of the attention nodes.
 	taken, declined atomic.Bool
 }
@@ -57,6 +60,7 @@ func Install(params *llama.ContextParams) *Hook {
 	// and wakes threads to look for work, which cost 5 ms a step on two cores.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), threads+2))
 	h := newHook(threads)
+	h.sequences = int(params.NSeqMax)
 	params.CbEval, params.CbEvalUserData = filterC, uintptr(unsafe.Pointer(h))
 	return h
 }
@@ -131,7 +135,9 @@ func compute(node *tensor, thread, threads int32, h *Hook) {
 	case opCopy:
 		copyPast(node)
 	default:
-		h.multiply(node)
+		if !h.skip(node) {
+			h.multiply(node)
+		}
 	}
 	h.team.Dismiss()
 }

@@ -52,7 +52,7 @@ func (t *tensor) isStored() bool {
 	if t.viewOf != nil {
 		t = t.viewOf
 	}
-	return t.op == 0 && t.inHostMemory()
+	return t.op == opNone && t.inHostMemory()
 }
 
 // products is the memory for describing one node to the driver.

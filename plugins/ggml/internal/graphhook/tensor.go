@@ -25,6 +25,9 @@ type tensor struct {
 	data     unsafe.Pointer
 }
 
+// opNone is that of a tensor which nothing computes.
+const opNone = 0
+
 // custom is the parameters of a custom operation. ggml reads the first three.
 type custom struct {
 	function uintptr

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -35,6 +36,8 @@ type Config struct {
 	End func(sched.Seq) llama.Pos
 	// Contexts has one for each network of the chain, with the target's sequences. They stay the caller's.
 	Contexts []llama.Context
+	// Hooks are theirs, or nil ones.
+	Hooks []*graphhook.Hook
 	// Windowed says that they keep only a window of each sequence.
 	Windowed bool
 	// Unshared says that a fork needs its own copy of what later tokens overwrite.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
+	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
@@ -20,6 +21,7 @@ var errNoOutput = errors.New("llama.cpp gave no output for the head")
 type network struct {
 	*Config
 	context llama.Context
+	hook    *graphhook.Hook
 	memory  llama.Memory
 	batch   llama.BatchExt
 	// size is the most entries in a batch.
@@ -39,7 +41,7 @@ type entry struct {
 func newNetwork(c *Config, context llama.Context, link int) (n *network, err error) {
 	model := llama.GetModel(context)
 	n = &network{
-		Config: c, context: context, size: int(llama.NUBatch(context)), vocab: int(llama.VocabNTokens(llama.ModelGetVocab(model))),
+		Config: c, context: context, hook: c.Hooks[link], size: int(llama.NUBatch(context)), vocab: int(llama.VocabNTokens(llama.ModelGetVocab(model))),
 		empty: make([]float32, llama.ModelNEmbdOut(model)),
 	}
 	abi.Hidden.UseHead(context, int32(link))
@@ -53,6 +55,8 @@ func newNetwork(c *Config, context llama.Context, link int) (n *network, err err
 
 // read puts entries into the KV cache.
 func (n *network) read(entries []entry) error {
+	n.hook.OnlyStore(n.Kind != checkpoint.DFlash) // It alone has several blocks.
+	defer n.hook.OnlyStore(false)
 	for batch := range slices.Chunk(entries, n.size) {
 		if err := n.compute(batch, false); err != nil {
 			return err
