@@ -30,7 +30,7 @@ func unusableMTP(cause error) error {
 }
 
 // fitMTP takes a function that sizes the model as it is at the time, and whose last call holds. A head that was not asked for
-// gives way if the context would be shorter with it, or fewer requests would run at once.
+// gives way if it would take over a quarter of the context, or fewer requests would run at once.
 func fitMTP(d sdk.Draft, m *model.Model, size func() (native.Sizes, error)) (native.Sizes, error) {
 	head := m.MTP
 	m.MTP = nil
@@ -42,7 +42,7 @@ func fitMTP(d sdk.Draft, m *model.Model, size func() (native.Sizes, error)) (nat
 	switch {
 	case d.MTP && err != nil:
 		return with, unusableMTP(err)
-	case d.MTP || err == nil && with.Context >= without.Context && with.Parallel >= without.Parallel:
+	case d.MTP || err == nil && 4*with.Context >= 3*without.Context && with.Parallel >= without.Parallel:
 		return with, nil
 	case err == nil:
 		err = fmt.Errorf("its memory would leave a context of %d for %d requests, in place of %d for %d; draft.mtp = true accepts that",

@@ -127,7 +127,7 @@ func TestAnMTPHeadOfNaNsChangesNoReply(t *testing.T) {
 }
 
 func TestAnMTPHeadGivesWayToTheContext(t *testing.T) {
-	whole, short := native.Sizes{Context: 4096, Parallel: 4, KVTokens: 8192}, native.Sizes{Context: 4000, Parallel: 4, KVTokens: 4000}
+	whole, short := native.Sizes{Context: 4096, Parallel: 4, KVTokens: 8192}, native.Sizes{Context: 3000, Parallel: 4, KVTokens: 3000}
 	fewerTokens, full := native.Sizes{Context: 4096, Parallel: 4, KVTokens: 7000}, errors.New("no room")
 	for name, c := range map[string]struct {
 		asked      bool
@@ -136,6 +136,7 @@ func TestAnMTPHeadGivesWayToTheContext(t *testing.T) {
 		kept, fail bool
 	}{
 		"a smaller cache":           {with: fewerTokens, kept: true},
+		"a little less context":     {with: native.Sizes{Context: 3500, Parallel: 4}, kept: true},
 		"a shorter context":         {with: short},
 		"fewer requests":            {with: native.Sizes{Context: 4096, Parallel: 2}},
 		"no room":                   {err: full},

@@ -38,7 +38,9 @@ type Header struct {
 	// Tokenizer is nil for a source that needs converting.
 	Tokenizer *tokenizer.Corrections
 	Head      Head
-	trunk     trunk
+	// HeadLeftOut is why the conversion of a folder will lack the MTP head that it names.
+	HeadLeftOut error
+	trunk       trunk
 }
 
 // Inspect checks a source by its headers, without libllama. A safetensors folder that has a Revision

@@ -81,6 +81,9 @@ func TestAConversionLeavesOutAFaultyMTPHead(t *testing.T) {
 	} {
 		dir := withMTP(t, "qwen35-moe")
 		reference.Rewrite(t, dir, damage)
+		if !strings.Contains(cause, "not a number") { // Only converting reads the values.
+			require.ErrorContains(t, inspect(t, sdk.Source{Path: dir}).HeadLeftOut, cause)
+		}
 		require.True(t, want == convert(dir), cause)
 		require.Contains(t, log.String(), cause)
 	}

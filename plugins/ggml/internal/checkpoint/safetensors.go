@@ -78,6 +78,7 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		Files:          c.folder.Files(),
 		Sampling:       c.folder.Sampling,
 		Encoder:        c.plan.Encoder,
+		HeadLeftOut:    c.plan.MTPError(),
 	}
 	planned.readHead("", &h)
 	return h, nil

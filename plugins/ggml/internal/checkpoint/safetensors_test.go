@@ -28,12 +28,11 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 	before.Files, after.Tokenizer = nil, nil
 	require.Equal(t, before, after)
 	after.Sizes, after.Tensors, after.WeightBytes = offload.Model{}, nil, 0
-	require.Equal(t, checkpoint.Header{
-		Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}",
-		Sampling: sdk.Sampling{
-			Temperature: sdk.Some(0.6), TopK: sdk.Some(20), TopP: sdk.Some(0.9), MinP: sdk.Some(0.05), RepeatPenalty: sdk.Some(1.1),
-		},
-	}, after)
+	require.Equal(t, 2, after.Layers())
+	require.EqualExportedValues(t, checkpoint.Header{Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}"}, after)
+	require.Equal(t, sdk.Sampling{
+		Temperature: sdk.Some(0.6), TopK: sdk.Some(20), TopP: sdk.Some(0.9), MinP: sdk.Some(0.05), RepeatPenalty: sdk.Some(1.1),
+	}, after.Sampling)
 }
 
 func TestRealModelSizeIsEstimated(t *testing.T) {

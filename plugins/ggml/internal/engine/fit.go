@@ -60,18 +60,25 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 		s.KVTokens, s.Context = plan.KVTokens, min(s.Context, plan.KVTokens)
 		return at, p.withStreams(s), plan.RAM, err
 	}
-	r = p.request(s, false)
-	weights := p.target.WeightBytes + p.draft.WeightBytes + r.AddOns
-	if p.head.Head.Alone {
-		weights += p.head.WeightBytes
-	}
-	free := native.WeightsAside(native.FreeRAM(), weights)
-	s, err = s.Fit(spec, r.Caches, free)
+	s, free, err := p.fitRAM(spec)
 	r = p.request(s, false)
 	if at.rollback = r.RollbackOnCPU(free); err == nil && at.rollback.Off {
 		err = withoutRollback(spec.Draft)
 	}
 	return at, p.withStreams(s), r.With(at.rollback).OnCPU().RAM, err
+}
+
+// fitRAM gives the sizes on the CPU, and the memory that is free beside the weights.
+func (p *prepared) fitRAM(spec sdk.ModelSpec) (s native.Sizes, free int64, err error) {
+	s = p.wantedSizes(spec)
+	r := p.request(s, false)
+	weights := p.target.WeightBytes + p.draft.WeightBytes + r.AddOns
+	if p.head.Head.Alone {
+		weights += p.head.WeightBytes
+	}
+	free = native.WeightsAside(native.FreeRAM(), weights)
+	s, err = s.Fit(spec, r.Caches, free)
+	return s, free, err
 }
 
 // withStreams runs only as many requests together as have a whole context each, where they cannot share a pool.

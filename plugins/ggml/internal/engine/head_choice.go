@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,7 +9,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
-	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -41,6 +40,8 @@ func (p *prepared) chooseHead(spec sdk.ModelSpec, version string) (err error) {
 		return nil
 	case p.target.Head.Kind != "":
 		p.head.source = p.target
+	case d.MTP && p.target.HeadLeftOut != nil:
+		return sdk.Errorf(sdk.Invalid, "draft.mtp is true, and the MTP head cannot be used: %v", p.target.HeadLeftOut)
 	default:
 		if p.head.path = checkpoint.HeadFile(spec.Source); p.head.path == "" && d.MTP {
 			return sdk.Errorf(sdk.Invalid, "draft.mtp is true, but %s has no MTP head, and no mtp- file lies beside it", spec.Source.Path)
@@ -52,6 +53,12 @@ func (p *prepared) chooseHead(spec sdk.ModelSpec, version string) (err error) {
 		}
 		if !p.head.Head.Alone || !p.head.Head.Kind.IsMTP() {
 			return sdk.Errorf(sdk.Invalid, "%s is no MTP head", p.head.path)
+		}
+		// One that is still being written would hold the model's own load up.
+		files := native.Files{}
+		files.Add(checkpoint.Parts(p.head.path)...)
+		if err := files.Verify(); err != nil && !p.head.asked {
+			return err
 		}
 	}
 	return p.head.blame(p.head.CheckHead(p.target.Header, version))
@@ -111,20 +118,38 @@ func (p *prepared) loaded() source {
 	return s
 }
 
-// checkHeadsRoom refuses a head that was only found, if it would push some of the model off GPUs that hold all of it.
+// checkHeadsRoom refuses a head that was only found, if the model would lose much to it.
 func (p *prepared) checkHeadsRoom(spec sdk.ModelSpec) error {
-	if !p.head.exists() || p.head.asked || len(p.devices) == 0 {
+	if !p.head.exists() || p.head.asked {
 		return nil
 	}
-	bare, free := *p, p.devices.free()
+	bare := *p
 	bare.head = headSource{}
-	with, err := p.gpuRequest(spec).Fit(free)
-	without, bareErr := bare.gpuRequest(spec).Fit(free)
-	whole := func(plan offload.Plan) bool {
-		return plan.Offloaded() > len(p.target.Sizes.Layers) && plan.CPUExperts == 0
+	without, bareErr := bare.room(spec)
+	with, err := p.room(spec)
+	switch {
+	case bareErr != nil:
+		return nil
+	case err != nil:
+	case without.allOnGPU && !with.allOnGPU:
+		err = errors.New("some of the model would have to leave the GPU for it; draft.mtp = true accepts that")
+	case 4*with.context < 3*without.context:
+		err = fmt.Errorf("its memory would leave a context of %d in place of %d; draft.mtp = true accepts that", with.context, without.context)
 	}
-	if bareErr == nil && (err != nil || whole(without) && !whole(with)) {
-		return p.head.blame(cmp.Or(err, errors.New("some of the model would have to leave the GPU for it; draft.mtp = true accepts that")))
+	return p.head.blame(err)
+}
+
+// room is what a model would get of the memory that is free now.
+type room struct {
+	context  int
+	allOnGPU bool
+}
+
+func (p *prepared) room(spec sdk.ModelSpec) (room, error) {
+	if len(p.devices) == 0 {
+		s, _, err := p.fitRAM(spec)
+		return room{context: s.Context}, err
 	}
-	return nil
+	plan, err := p.gpuRequest(spec).Fit(p.devices.free())
+	return room{min(p.wantedSizes(spec).Context, plan.KVTokens), plan.Offloaded() > len(p.target.Sizes.Layers) && plan.CPUExperts == 0}, err
 }

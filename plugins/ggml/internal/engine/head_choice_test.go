@@ -2,6 +2,7 @@ package engine
 
 import (
 	"os"
+	"runtime"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -54,6 +55,16 @@ func TestAnMTPHeadThatDoesNotFit(t *testing.T) {
 	t.Run("half a file", func(t *testing.T) {
 		model, head := testmodel.Headed(t, "step35", testmodel.MTPBeside)
 		requireGivesWay(t, beside.specOf(model, truncated(t, head)), "truncated")
+	})
+	t.Run("still being written", func(t *testing.T) {
+		if runtime.GOOS != "linux" {
+			t.Skip("only Linux tells")
+		}
+		model, head := testmodel.Headed(t, "step35", testmodel.MTPBeside)
+		writer, err := os.OpenFile(head, os.O_WRONLY, 0)
+		require.NoError(t, err)
+		defer writer.Close()
+		requireGivesWay(t, beside.specOf(model, head), "open for writing")
 	})
 	t.Run("GLM with M-RoPE", func(t *testing.T) {
 		spec := headCase{"glm4moe-moe", testmodel.MTPInside}.spec(t, testmodel.Change{Keys: gguf.Metadata{"rope.dimension_sections": []int32{16, 24, 24, 0}}})

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/format/gguf"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -55,6 +57,26 @@ func TestAFoundHeadPushesNoLayerOffAGPU(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFoundHeadTakesLittleOfADefaultContext(t *testing.T) {
+	// A chain of three blocks without windows takes nine caches, and this model has one.
+	keys := gguf.Metadata{"context_length": uint32(1 << 20), "attention.sliding_window_pattern": []bool{false, true, false, false, false}}
+	spec := headCase{"step35", testmodel.MTPInside}.spec(t, testmodel.Change{Keys: keys})
+	spec.Devices, spec.Context, spec.Parallel, spec.Options = bothGPUs[:1], 0, 1, sdk.Values{"micro_batch": 16}
+	var contexts []int
+	for _, draft := range []sdk.Draft{{NoMTP: true}, {}, {MTP: true}} {
+		t.Run("", func(t *testing.T) {
+			testmodel.GPUs(t, offload.Margin+64*mb, 0)
+			warnings := recordWarnings(t)
+			spec.Draft = draft
+			b, _ := openModel(t, spec)
+			contexts = append(contexts, b.Info().Context)
+			require.Equal(t, draft == sdk.Draft{}, strings.Contains(warnings.String(), "would leave a context"))
+		})
+	}
+	require.Equal(t, contexts[0], contexts[1])
+	require.Less(t, contexts[2], contexts[0]*3/4)
 }
 
 func TestAFoundHeadGivesWayWhenMemoryRunsOut(t *testing.T) {
