@@ -223,6 +223,50 @@ func TestMemoryIsFixedHoweverManyScopes(t *testing.T) {
 }
 
 // BenchmarkFullHistory drafts where every context has been seen thousands of times.
+// Few letters, copies with changes, images, steps without drafts and preemption reach the ends of every text.
+func TestAnyReplyGetsOnlyRealTokens(t *testing.T) {
+	d, guessed, alphabet := Free(), 0, []rune("abcdefghijklmnopqrst")
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		letters := alphabet[:1+seed%20]
+		text := func(from []rune) (text []rune) {
+			for range 1 + random.IntN(80) {
+				text = append(text, from[random.IntN(len(from))])
+			}
+			return text
+		}
+		copied, sources := text(letters), everything
+		prompt := slices.Concat(text(append(slices.Clip(letters), '■')), copied)
+		if seed%2 == 0 {
+			copied = text(letters)
+			sources.Prediction = copied
+		}
+		w := newWriter(d, string(prompt), sources)
+		target := w.reply.Target
+		for at := 0; at < 200; {
+			var draft []int32
+			if random.IntN(10) > 0 {
+				draft = tokensOf(w.guesses())
+			}
+			require.Subset(t, alphabet, draft)
+			guessed += len(draft)
+			before, checked := len(target.Tokens), random.IntN(len(draft)+1)
+			for i, holds := 0, true; holds; i, at = i+1, at+1 {
+				token := copied[at%len(copied)]
+				if random.IntN(12) == 0 {
+					token, at = letters[0], max(at+random.IntN(4)-1, 0)
+				}
+				target.Tokens, holds = append(target.Tokens, token), i < checked && draft[i] == token
+			}
+			if w.Learn(w.Request, target.Tokens[before:]); random.IntN(30) == 0 {
+				w.Release(w.Request)
+			}
+		}
+		w.Release(w.Request)
+	}
+	require.Positive(t, guessed)
+}
+
 func BenchmarkFullHistory(b *testing.B) {
 	random, text := rand.New(rand.NewPCG(1, 1)), make([]byte, 4*scopeTokens)
 	for i := range text {

@@ -19,8 +19,6 @@ const (
 	Branch
 	// Closing ends a value that could go on.
 	Closing
-	// Doubts is their number.
-	Doubts
 )
 
 // Likely is a token that the constraint forces, or nearly.

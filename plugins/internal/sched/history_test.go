@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -62,6 +63,17 @@ func TestCachePromptFalseReadsNoEarlierReply(t *testing.T) {
 	r.ask(uncached)
 	require.Zero(t, r.ask(uncached).Usage.AcceptedFrom.History)
 	require.Greater(t, r.ask(scoped("a", 1)).Usage.AcceptedFrom.History, 85, "what it wrote is kept, as its prompt is")
+}
+
+func TestRepliesTooShortForAGuessPushNoScopeOut(t *testing.T) {
+	r := newRig(t, newFake(t), Config{Parallel: 1, NGram: true})
+	r.ask(scoped("a", 1))
+	for i := range 100 {
+		short := scoped(fmt.Sprint(i), 2)
+		short.MaxTokens = sdk.Some(1 + i%2)
+		r.ask(short)
+	}
+	require.Greater(t, r.ask(scoped("a", 1)).Usage.AcceptedFrom.History, 85)
 }
 
 func TestWithoutNGramsOnlyAPredictionIsDrafted(t *testing.T) {

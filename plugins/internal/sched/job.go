@@ -80,8 +80,12 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		j.Reusable = j.firstRow()
 	}
 	reply := draft.Reply{Target: &j.Request, Sampler: j.sampler, Guide: j.guide, Room: j.gen.Room, MaxGuesses: min(p.MaxDraft, s.limits.ofCache().MostGuesses())}
+	// A reply's first token and its last are never guessed. So scoring indexes nothing, and pushes no scope's replies out.
+	if limit, ok := r.MaxTokens.Get(); ok && limit <= 2 {
+		reply.MaxGuesses = 0
+	}
 	reply.Sources = draft.Sources{NGram: s.config.NGram, Scope: r.CacheScope, Reuse: p.CachePrompt, Ends: s.vocab.Ends()}
-	if r.Prediction != "" {
+	if r.Prediction != "" && reply.MaxGuesses > 0 {
 		reply.Sources.Prediction = s.vocab.Encode(r.Prediction)
 	}
 	j.draft = draft.NewRequest(reply)
