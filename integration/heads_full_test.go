@@ -100,8 +100,8 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 			}
 			peer.stop()
 			// The planner may rest the head, so this goes on until it has checked enough.
-			for i := 0; i < len(prompts) || ours.checked < theirs.checked/2; i++ {
-				require.Less(t, i, 10*len(prompts), "too few guesses: %v", ours)
+			for i := 0; i < len(prompts) || ours.checked < theirs.checked*3/4; i++ {
+				require.Less(t, i, 30*len(prompts), "too few guesses: %v", ours)
 				// The salt keeps the earlier replies from being looked up.
 				a := s.ok(t, chatRoute, toyChat(prompts[i%len(prompts)], 48).with(object{"max_draft": number(t, depth), "cache_salt": rand.Text()}))
 				require.Equal(t, plain[i%len(prompts)], a.said(0))
