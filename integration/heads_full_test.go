@@ -118,18 +118,19 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 	})
 }
 
+// allKept is the most guesses that a reply of toyLag words can keep. The prompt gives one word, and each further step four.
+const allKept = toyLag - 1 - toyLag/4
+
 // requireFlawless takes replies that hold no surprise for a head, so whichever guesses the planner checks must hold.
-// It would learn to leave out a kind that fails, so if the replies run alone, one of them must also come in the fewest steps.
-func requireFlawless(t *testing.T, alone bool, ask func() []answer) {
+// It would learn to leave out a kind that fails, so this goes on until some reply has kept that many.
+func requireFlawless(t *testing.T, kept int, ask func() []answer) {
 	t.Helper()
-	// The prompt gives one word, and each further step four.
-	const fewestSteps = 1 + toyLag/4
 	var all guesses
-	for awaited := alone; awaited || all.checked < 200; {
-		require.Less(t, all.generated, 1000*toyLag, "too few guesses: %v", all)
+	for best := 0; best < kept || all.checked < 200; {
+		require.Less(t, all.generated, 1000*toyLag, "the best reply kept %d, and all %v", best, all)
 		for _, a := range ask() {
 			all.add(t, a)
-			awaited = awaited && a.last("timings.draft_n_accepted").Int() < toyLag-fewestSteps
+			best = max(best, int(a.last("timings.draft_n_accepted").Int()))
 		}
 	}
 	t.Log(all)
@@ -141,23 +142,24 @@ func TestHeadsStayInStep(t *testing.T) {
 		start, texts := c.starter(t), newToyTexts()
 		s := start(t, "draft.ngram=false")
 		for name, request := range map[string]struct {
-			words int
-			keys  object
+			words, kept int
+			keys        object
 		}{
-			"alone":             {40, nil},
-			"across batches":    {520, nil},
-			"in forked choices": {40, object{"n": 2}},
-			"with a grammar":    {40, object{"regex_pattern": "( [a-z]{3})+"}},
+			"alone":          {40, allKept, nil},
+			"across batches": {520, allKept, nil},
+			"with a grammar": {40, allKept, object{"regex_pattern": "( [a-z]{3})+"}},
+			// That is more than one choice could keep.
+			"in forked choices": {40, toyLag, object{"n": 2}},
 		} {
 			t.Run(name, func(t *testing.T) {
-				requireFlawless(t, request.keys["n"] == nil, func() []answer {
+				requireFlawless(t, request.kept, func() []answer {
 					return []answer{s.ok(t, chatRoute, toyChat(texts.plain(request.words), toyLag).with(request.keys))}
 				})
 			})
 		}
 
 		t.Run("batched", func(t *testing.T) {
-			requireFlawless(t, false, func() (answers []answer) {
+			requireFlawless(t, 0, func() (answers []answer) {
 				var streams []*liveStream
 				for i := range 3 {
 					streams = append(streams, s.open(t, chatRoute, toyChat(texts.plain(30+7*i), toyLag).with(object{"stream": true})))
@@ -181,20 +183,20 @@ func TestHeadsStayInStep(t *testing.T) {
 			return []answer{a}
 		}
 		t.Run("going on from a reply", func(t *testing.T) {
-			requireFlawless(t, true, func() []answer {
+			requireFlawless(t, allKept, func() []answer {
 				prompt, reply := begin(t, s)
 				return resume(t, s, prompt+reply, "live")
 			})
 		})
 		t.Run("asked again", func(t *testing.T) {
-			requireFlawless(t, true, func() []answer {
+			requireFlawless(t, allKept, func() []answer {
 				prompt, _ := begin(t, s)
 				return resume(t, s, prompt, "live", "ram")
 			})
 		})
 		t.Run("from disk", func(t *testing.T) {
 			settings := []string{"draft.ngram=false", "cache.disk=1GB", "cache.ram=0"}
-			requireFlawless(t, true, func() (answers []answer) {
+			requireFlawless(t, allKept, func() (answers []answer) {
 				s, prompts := start(t, settings...), make([]string, 16)
 				for i := range prompts {
 					prompt, reply := begin(t, s)
@@ -213,7 +215,7 @@ func TestHeadsStayInStep(t *testing.T) {
 		if c.family == "qwen35" && c.on.engine == "ggml" {
 			t.Run("after an image", func(t *testing.T) {
 				s := start(t, "draft.ngram=false", "options.projector="+c.path(t, "projector/mmproj-toy.gguf"))
-				requireFlawless(t, true, func() []answer {
+				requireFlawless(t, allKept, func() []answer {
 					messages := askAboutImage(squareOnWhite(t, color.Black), texts.plain(toyLag+2))["messages"]
 					return []answer{s.ok(t, chatRoute, toyChat("", toyLag).with(object{"messages": messages}))}
 				})

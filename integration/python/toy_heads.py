@@ -45,6 +45,20 @@ def chained_loss(
     return torch.stack(losses).mean()
 
 
+def hide_previous(attention: Model) -> None:
+    """Keeps a head from attending to the position before, where it would find what it should take from the hidden state."""
+
+    def mask(_: Model, args: Any, keywords: dict[str, Any]) -> None:
+        length = (args[0] if args else keywords["hidden_states"]).shape[1]
+        back = torch.arange(length)[:, None] - torch.arange(length)
+        given = keywords["attention_mask"]
+        keywords["attention_mask"] = (back != 1) & (
+            back >= 0 if given is None else given
+        )
+
+    attention.register_forward_pre_hook(mask, with_kwargs=True)
+
+
 def layer_outputs(model: Model, **inputs: Tensor) -> list[Tensor]:
     outputs: list[Tensor] = []
     hooks = [
@@ -70,6 +84,7 @@ def mtp(
     )
     for head in heads:
         del head.embed_tokens
+        hide_previous(head.layers[0].self_attn)
         head.enorm, head.hnorm = (
             type(head.norm)(width, eps=config.rms_norm_eps) for _ in range(2)
         )
@@ -134,6 +149,7 @@ def eagle3(target: Model, config: LlamaConfig) -> tuple[Model, Loss]:
     head, width = LlamaModel(config), config.hidden_size
     layer, attention = head.layers[0], head.layers[0].self_attn
     del head.embed_tokens
+    hide_previous(attention)
     layer.hidden_norm = type(head.norm)(width, eps=config.rms_norm_eps)
     for name in ("q_proj", "k_proj", "v_proj"):
         setattr(
