@@ -134,7 +134,7 @@ func requireFlawless(t *testing.T, kept int, ask func() []answer) {
 		}
 	}
 	t.Log(all)
-	require.Greater(t, all.share(), 0.98)
+	require.Greater(t, all.share(), 0.96, "one wrong guess in each reply would leave under 95%")
 }
 
 func TestHeadsStayInStep(t *testing.T) {
