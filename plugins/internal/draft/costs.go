@@ -8,6 +8,8 @@ const (
 	untried = 0.9
 	// staleAfter is the number of steps after which a size's measurement is dropped, and so tried anew.
 	staleAfter = 400
+	// retryAfter is the same for a first measurement that was slower than expected.
+	retryAfter = 8
 )
 
 // costs learns how long a decoding step takes, by its number of rows. On a CPU that is far from a line:
@@ -30,6 +32,8 @@ type costs struct {
 type size struct {
 	shape    float64
 	lastSeen int
+	// doubted says that the measurement is to be repeated soon.
+	doubted bool
 }
 
 // newCosts covers steps of up to most rows, on kernels that take align rows at a time.
@@ -58,7 +62,12 @@ func (c *costs) observe(rows int, seconds float64) {
 		shape *= min(surprise, 2)
 	}
 	c.steps, c.lastRows = c.steps+1, rows
-	c.sizes[rows] = size{shape, c.steps}
+	next := size{shape: shape, lastSeen: c.steps}
+	// A size's first step may have loaded kernels or touched new memory.
+	if !known && rows != c.base && surprise > 1.25 && !c.sizes[rows].doubted {
+		next.lastSeen, next.doubted = c.steps-staleAfter+retryAfter, true
+	}
+	c.sizes[rows] = next
 }
 
 // isDue says that the step without drafts is to be timed. All gains are reckoned against it.

@@ -71,7 +71,11 @@ func (d *paced) Draft(round *Round) {
 			active = append(active, i)
 		}
 	}
-	if len(active) == 0 || !awake(round, active, d.anotherStepPays(round, others, active, 0)) {
+	if len(active) == 0 {
+		return
+	}
+	pays := d.anotherStepPays(round, others, active, 0)
+	if !awake(round, active, pays) {
 		return
 	}
 	for steps := 0; len(active) > 0 && (steps == 0 || d.anotherStepPays(round, others, active, steps)); steps++ {
@@ -83,9 +87,8 @@ func (d *paced) Draft(round *Round) {
 		round.computed, round.spent = true, round.spent+d.stepSeconds(steps)
 		active = slices.DeleteFunc(active, func(i int) bool {
 			r := round.requests[i]
-			if last := len(r.modelled) - 1; last >= 0 && round.costs.resizes != nil {
-				// The network's own confidence would ask for another size at every step.
-				r.modelled[last].chance = r.trust.at(last).chance()
+			if last := len(r.modelled) - 1; last >= 0 && pays {
+				round.costs.resizes.steady(&r.modelled[last], r.trust.at(last).chance())
 			}
 			round.guesses[i] = merge(r.modelled, others[i])
 			return !slices.Contains(guessed, r) || len(r.modelled) >= d.guessLimit(r)
@@ -206,7 +209,7 @@ func (d *paced) read(r *Request, row *sample.Row, history []int32) (g guess, ok 
 		return g, false
 	}
 	g = r.trust.guess(token, math.Exp(logprob))
-	g.source, g.lasting = d.source, true
+	g.source = d.source
 	return g, true
 }
 

@@ -61,6 +61,17 @@ func (r *resizes) extra(step int) float64 {
 	return slices.Sorted(slices.Values(r.samples[step]))[(len(r.samples[step])-1)/2]
 }
 
+// steady rates a guess of a network that pays by its agreement, as its confidence would ask for another size at every step.
+// Only the start of drafting needs both.
+func (r *resizes) steady(g *guess, agreement float64) {
+	if r == nil {
+		return
+	}
+	if g.lasting = true; r.drafted || agreement < g.chance {
+		g.chance = agreement
+	}
+}
+
 // price is what the next step should be charged for having that many rows. Up to lasting rows, later steps are likely
 // to have as many. Any more come of a passing chance, and so must also pay for the way back.
 func (r *resizes) price(rows, lasting int) float64 {
