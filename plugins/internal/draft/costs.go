@@ -1,5 +1,7 @@
 package draft
 
+import "slices"
+
 const (
 	// rowCost is the assumed cost of one more row, as a share of a one-row step, until that is measured.
 	rowCost    = 0.15
@@ -32,8 +34,6 @@ type costs struct {
 type size struct {
 	shape    float64
 	lastSeen int
-	// doubted says that the measurement is to be repeated soon.
-	doubted bool
 }
 
 // newCosts covers steps of up to most rows, on kernels that take align rows at a time.
@@ -62,12 +62,12 @@ func (c *costs) observe(rows int, seconds float64) {
 		shape *= min(surprise, 2)
 	}
 	c.steps, c.lastRows = c.steps+1, rows
-	next := size{shape: shape, lastSeen: c.steps}
-	// A size's first step may have loaded kernels or touched new memory.
-	if !known && rows != c.base && surprise > 1.25 && !c.sizes[rows].doubted {
-		next.lastSeen, next.doubted = c.steps-staleAfter+retryAfter, true
+	seen := c.steps
+	// The first step with drafts may have loaded kernels or touched new memory, and all sizes would be judged by it.
+	if rows > c.base && surprise > 1.25 && !slices.ContainsFunc(c.sizes[c.base+1:], func(s size) bool { return s.shape > 0 }) {
+		seen -= staleAfter - retryAfter
 	}
-	c.sizes[rows] = next
+	c.sizes[rows] = size{shape, seen}
 }
 
 // isDue says that the step without drafts is to be timed. All gains are reckoned against it.
