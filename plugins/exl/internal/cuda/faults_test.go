@@ -210,3 +210,24 @@ func TestTheEmulatorKeepsCardsApart(t *testing.T) {
 	require.NoError(t, first.Do(func() { at = first.Zeros(4) }))
 	require.ErrorContains(t, second.Do(func() { driver.Put(second, at, []int32{1}) }), "not inside an allocation")
 }
+
+// The emulator refuses what such a card or driver would, and a launch that overlaps without waiting.
+func TestLaunchesOverlapWhereTheCardAndDriverAllow(t *testing.T) {
+	for words, overlaps := range map[string]bool{
+		"capability 89 version 13000": false, "capability 90 version 12020": false,
+		"capability 90 version 12030": true, "capability 120 version 13000": true,
+	} {
+		t.Run(words, func(t *testing.T) {
+			cudatest.Faults(t, words)
+			device := openDevice(t)
+			require.Equal(t, overlaps, device.Overlaps)
+			m, matrix := multiplierFor(t, device, randomTrellis(128, 128, exl3.Bits(4), exl3.Mul1))
+			_, err := m.apply(matrix, [][]float32{noise(128, 1)})
+			require.NoError(t, err)
+			require.NoError(t, device.Do(func() {
+				graph := device.Capture(func() { m.multiply(1, m.bind(1, 1, matrix)) })
+				device.Destroy(graph)
+			}))
+		})
+	}
+}

@@ -25,6 +25,19 @@ type (
 	handle uintptr
 )
 
+type launchConfig struct {
+	gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes uint32
+
+	hStream  handle
+	attrs    *launchAttribute
+	numAttrs uint32
+}
+
+type launchAttribute struct {
+	id    uint32
+	value [8]uint64
+}
+
 // api has a field for each symbol, named as it is but for the prefix "cu". A test holds them to cuda.h.
 //
 //nolint:revive // The suffixes are NVIDIA's.
@@ -60,8 +73,7 @@ var api struct {
 	ModuleLoadData    func(module *handle, image unsafe.Pointer) result
 	ModuleUnload      func(module handle) result
 	ModuleGetFunction func(function *handle, module handle, name *byte) result
-	LaunchKernel      func(function handle, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes uint32,
-		stream handle, parameters, extra *unsafe.Pointer) result
+	LaunchKernelEx    func(config *launchConfig, function handle, parameters, extra *unsafe.Pointer) result
 
 	StreamBeginCapture_v2     func(stream handle, mode int32) result
 	StreamEndCapture          func(stream handle, graph *handle) result
@@ -81,6 +93,7 @@ const (
 
 	streamNonBlocking  = 1
 	captureThreadLocal = 1
+	launchOverlapping  = 6
 )
 
 // library is the name that every driver for Linux installs.

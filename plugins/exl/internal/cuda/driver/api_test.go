@@ -46,8 +46,18 @@ func TestTheBindingAgreesWithNVIDIAsHeader(t *testing.T) {
 		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": attributeMinor,
 		"CU_STREAM_NON_BLOCKING":                       streamNonBlocking,
 		"CU_STREAM_CAPTURE_MODE_THREAD_LOCAL":          captureThreadLocal,
+
+		"CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": launchOverlapping,
 	} {
 		claim("%s == %d", name, value)
+	}
+	for name, mirror := range map[string]reflect.Type{
+		"CUlaunchConfig": reflect.TypeFor[launchConfig](), "CUlaunchAttribute": reflect.TypeFor[launchAttribute](),
+	} {
+		claim("sizeof(%s) == %d", name, mirror.Size())
+		for field := range mirror.Fields() {
+			claim("offsetof(%s, %s) == %d", name, field.Name, field.Offset)
+		}
 	}
 	for field := range reflect.TypeOf(api).Fields() {
 		symbol := "cu" + field.Name

@@ -19,6 +19,12 @@ const (
 	neededDriver = "exl needs driver 525 (CUDA 12.0) or newer"
 )
 
+// Launches overlap from Hopper on, and in graphs from CUDA 12.3 on.
+const (
+	overlapVersion = 12030
+	overlapMajor   = 9
+)
+
 // Card is what can be known of a GPU without a context.
 type Card struct {
 	// Name is such as "cuda:0 (NVIDIA H100)".
@@ -33,6 +39,8 @@ type Card struct {
 // Memory and Allocated are for use in [Device.Do].
 type Device struct {
 	Card
+	// Overlaps says that a launch may start while the one before it still runs.
+	Overlaps bool
 
 	mutex                   sync.Mutex
 	id                      int32
@@ -111,6 +119,7 @@ func (d *Device) describe(ordinal int) error {
 		return d.err
 	}
 	d.Card = Card{fmt.Sprintf("%s (%s)", d.Name, unix.ByteSliceToString(name[:])), int(processors), int64(bytes)}
+	d.Overlaps = major >= overlapMajor && version >= overlapVersion
 	if major < leastMajor {
 		return sdk.Errorf(sdk.Unsupported, "the card is too old, at compute capability %d.%d: exl needs %d.0 (Ampere) or newer", major, minor, leastMajor)
 	}

@@ -2,11 +2,20 @@ package driver
 
 import (
 	"regexp"
+	"strings"
 	"unsafe"
 )
 
+// overlapping makes kernels wait for earlier launches themselves. See awaitEarlier in ../kernels/device.cuh.
+var overlapping = strings.NewReplacer(".target sm_80", ".target sm_90", "/*overlap", "", "overlap*/", "")
+
+var mayOverlap = launchAttribute{id: launchOverlapping, value: [8]uint64{1}}
+
 // load finds every kernel at once, as the driver loads one when it is first asked for, which a capture should not see.
 func (d *Device) load(ptx string) {
+	if d.Overlaps {
+		ptx = overlapping.Replace(ptx)
+	}
 	if !d.ok("loading the kernels", api.ModuleLoadData(&d.module, unsafe.Pointer(cString(ptx)))) {
 		return
 	}
@@ -27,9 +36,16 @@ func Launch[T any](d *Device, kernel string, grid Grid, parameters T) {
 	if d.err != nil {
 		return
 	}
+	config := launchConfig{
+		gridDimX: uint32(grid.X), gridDimY: uint32(grid.Y), gridDimZ: 1,
+		blockDimX: uint32(grid.Threads), blockDimY: 1, blockDimZ: 1, sharedMemBytes: 0, hStream: d.stream,
+	}
+	if d.Overlaps {
+		config.attrs, config.numAttrs = &mayOverlap, 1
+	}
 	// The driver copies the parameters before it returns.
 	list := unsafe.Pointer(&parameters)
-	d.ok(kernel, api.LaunchKernel(d.functions[kernel], uint32(grid.X), uint32(grid.Y), 1, uint32(grid.Threads), 1, 1, 0, d.stream, &list, nil))
+	d.ok(kernel, api.LaunchKernelEx(&config, d.functions[kernel], &list, nil))
 }
 
 // Graph is launches that can be replayed.

@@ -53,6 +53,8 @@ inline struct Context {
   std::set<Stream*> streams;
   std::set<Work*> graphs, executables;
   Module module;
+  // awaits says that the module's kernels wait for earlier launches.
+  bool awaits;
   Capture capture;
 } contexts[mostDevices];
 

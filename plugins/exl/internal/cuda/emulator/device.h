@@ -19,6 +19,13 @@ inline std::map<std::string, Kernel> kernels;
 // misreading stands for a card on which an instruction is not what the kernels take it for: 1 for mma, 2 for ldmatrix.
 inline int misreading;
 
+// awaitedIn has, for each thread, the last block in which it waited for the earlier launches.
+inline uint64_t awaitedIn[mostThreads];
+
+inline void requireAwaited() {
+  if (awaitedIn[threadIdx.x] != blocksRun) fail("an access comes before awaitEarlier");
+}
+
 template <class T> Allocation reach(const T* at, const char* verb) {
   Allocation a = find((uint64_t)at, sizeof(T));
   if (!a.size) fail("a %s of %zu bytes is out of bounds at %p", verb, sizeof(T), (void*)at);
@@ -59,7 +66,7 @@ inline uint32_t roundToHalf(double x) {
 
 #define DEVICE inline
 #define __shared__ static
-#define KERNEL(name, Parameters, threads, blocks)                                                             \
+#define EAGER_KERNEL(name, Parameters, threads, blocks)                                                       \
   void name(const Parameters& p);                                                                             \
   static emulator::Kernel& name##Entry =                                                                      \
       emulator::kernels[#name] = {[](const void* p) { name(*(const Parameters*)p); }, sizeof(Parameters), threads}; \
@@ -76,7 +83,10 @@ inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z,
 inline uint2 make_uint2(uint32_t x, uint32_t y) { return {x, y}; }
 inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w) { return {x, y, z, w}; }
 
-template <class T> T load(const T* at) {
+inline void awaitEarlier() { emulator::awaitedIn[threadIdx.x] = emulator::blocksRun; }
+inline uint4 computedHere(uint4 x) { return x; }
+
+template <class T> T loadOnce(const T* at) {
   emulator::Allocation a = emulator::reach(at, "load");
   static_assert(sizeof(T) <= 32);
   if (memcmp(a.written, "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1", sizeof(T))) {
@@ -84,8 +94,12 @@ template <class T> T load(const T* at) {
   }
   return *(const T*)a.bytes;
 }
-template <class T> T loadOnce(const T* at) { return load(at); }
+template <class T> T load(const T* at) { return emulator::requireAwaited(), loadOnce(at); }
+inline void prefetch(const uint32_t* at) {
+  if (!emulator::find((uint64_t)at, sizeof *at).size) emulator::fail("a prefetch is out of bounds at %p", (void*)at);
+}
 template <class T> void store(T* at, T value) {
+  emulator::requireAwaited();
   emulator::Allocation a = emulator::reach(at, "store");
   *(T*)a.bytes = value;
   memset(a.written, 1, sizeof(T));

@@ -131,6 +131,9 @@ API cuModuleLoadData(void** module, const void* image) {
     for (auto& [name, kernel] : kernels) {
       if (Result r = checkEntry(ptx, name, kernel)) return r;
     }
+    current->awaits = ptx.find("\n griddepcontrol.wait;") != ptx.npos;
+    bool hopper = ptx.find("\n.target sm_90\n") != ptx.npos;
+    if (hopper ? fault("capability", 80) < 90 : current->awaits) return refuse(invalidPTX, "the PTX is for a newer card");
     return current->module.insert(kernels.begin(), kernels.end()), *module = &current->module, success;
   });
 }
@@ -148,9 +151,21 @@ API cuModuleGetFunction(Function** function, void* module, const char* name) {
   });
 }
 
-API cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ,
-                   unsigned sharedBytes, Stream* stream, void** parameters, void** extra) {
+struct LaunchConfig {
+  unsigned x, y, z, threads, blockY, blockZ, sharedBytes;
+  Stream* stream;
+  struct { int id, padding, value; }* attributes;
+  unsigned attributeCount;
+};
+
+API cuLaunchKernelEx(const LaunchConfig* config, Function* function, void** parameters, void** extra) {
   return inContext([&] {
+    auto [x, y, z, threads, blockY, blockZ, sharedBytes, stream, attributes, attributeCount] = *config;
+    if (attributeCount) {
+      if (attributeCount > 1 || attributes->id != 6 || attributes->value != 1) return refuse(invalidValue, "that attribute is not emulated");
+      if (!current->awaits) return refuse(invalidValue, "the launch overlaps another, and does not wait for it");
+      if (current->capture.stream && fault("version", 12000) < 12030) return refuse(captureUnsupported, "this driver's graphs cannot overlap launches");
+    }
     if (!function) return refuse(invalidHandle, "there is no such kernel");
     const auto& [name, kernel] = *function;
     if (!current->module.count(name) || function != &*current->module.find(name)) return refuse(invalidHandle, name + " is another context's");
@@ -158,8 +173,8 @@ API cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsig
     if (!threads || threads > kernel.threads) return refuse(invalidValue, name + ": the block is out of range");
     if (threads % 32 || blockY != 1 || blockZ != 1 || sharedBytes || extra) return refuse(invalidValue, name + ": that launch is not emulated");
     std::vector<char> copy((char*)parameters[0], (char*)parameters[0] + kernel.parameterBytes);
-    return enqueue(stream, [=] {
-      if (!run(function->second.body, copy.data(), {x, y, z}, threads)) lose(function->first + ": " + failure);
+    return enqueue(stream, [=, grid = dim3{x, y, z}, threads = threads] {
+      if (!run(function->second.body, copy.data(), grid, threads)) lose(function->first + ": " + failure);
     });
   });
 }

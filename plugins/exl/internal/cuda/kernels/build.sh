@@ -27,6 +27,9 @@ trap 'rm -rf "$work"' EXIT
 } >"$out"
 # The oldest driver that exl accepts has this toolkit's assembler.
 "$old/bin/ptxas" --warning-as-error -arch=sm_86 "$out" -o "$work/old.cubin"
-for card in sm_80 sm_90 sm_120; do
-  "$new/bin/ptxas" --verbose --warning-as-error -arch=$card "$out" -o "$work/$card.cubin"
+"$new/bin/ptxas" --verbose --warning-as-error -arch=sm_80 "$out" -o "$work/sm_80.cubin"
+# Newer cards get the PTX as ../driver changes it.
+sed -e 's/^\.target sm_80/.target sm_90/' -e 's|/\*overlap||' -e 's|overlap\*/||' "$out" >"$work/overlapping.ptx"
+for card in sm_90 sm_120; do
+  "$new/bin/ptxas" --verbose --warning-as-error -arch=$card "$work/overlapping.ptx" -o "$work/$card.cubin"
 done

@@ -5,9 +5,19 @@
 #ifdef __CUDACC__
 
 #define DEVICE __device__ __forceinline__
-// A kernel takes one struct, p. A block has at most that many threads, and that many blocks share a multiprocessor.
-#define KERNEL(name, Parameters, threads, blocks) \
+// An eager kernel is a KERNEL that calls awaitEarlier itself.
+#define EAGER_KERNEL(name, Parameters, threads, blocks) \
   extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Parameters p)
+
+// A launch may start while the one before it still runs. awaitEarlier waits for that one's results, and lets the next start.
+// ../driver takes these instructions out of their comment where launches overlap.
+DEVICE void awaitEarlier() { asm volatile("/*overlap griddepcontrol.wait; griddepcontrol.launch_dependents; overlap*/" ::: "memory"); }
+
+// computedHere keeps the compiler from putting off the work for a value.
+DEVICE uint4 computedHere(uint4 x) {
+  asm volatile("" : "+r"(x.x), "+r"(x.y), "+r"(x.z), "+r"(x.w));
+  return x;
+}
 
 // Device memory is reached only through these, so that the emulator can check each access.
 // A pointer that was itself loaded would otherwise be taken for one that may reach shared memory.
@@ -15,7 +25,9 @@ template <class T> DEVICE T load(const T* at) {
   __builtin_assume(__isGlobal(at));
   return *at;
 }
+// loadOnce and prefetch are for weights, which no kernel writes. They alone may come before awaitEarlier.
 template <class T> DEVICE T loadOnce(const T* at) { return __ldcs(at); }
+DEVICE void prefetch(const uint32_t* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 template <class T> DEVICE void store(T* at, T value) { *at = value; }
 // takeNumber counts up, and returns what was there.
 DEVICE int takeNumber(int* at) { return atomicAdd(at, 1); }
@@ -80,6 +92,12 @@ DEVICE void mma(float (&c)[4], uint4 a, uint32_t b0, uint32_t b1) {
 }
 
 #endif
+
+// A kernel takes one struct, p. A block has at most that many threads, and that many blocks share a multiprocessor.
+#define KERNEL(name, Parameters, threads, blocks)                                    \
+  DEVICE void name##Body(const Parameters& p);                                       \
+  EAGER_KERNEL(name, Parameters, threads, blocks) { awaitEarlier(), name##Body(p); } \
+  DEVICE void name##Body(const Parameters& p)
 
 constexpr uint32_t allLanes = 0xffffffff;
 

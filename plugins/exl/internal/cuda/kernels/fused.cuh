@@ -23,6 +23,11 @@ struct Share {
 
   DEVICE Inputs inputs() const { return {load(x), load(x + 1), make_float2(load(scales), load(scales + toOddScale))}; }
 
+  // sendFor brings a later unit as far as the L2 cache, which takes no registers.
+  DEVICE void sendFor(int ahead, int rate) const {
+    if (ahead * step < unitsLeft) prefetch(weights + (ahead * step * 32 + laneIndex()) * rate);
+  }
+
   // advance reports whether there is a next unit.
   DEVICE bool advance(int rate) {
     weights += step * 32 * rate, x += step * unitInputs / 8, scales += step / 2, unitsLeft -= step;
@@ -30,27 +35,39 @@ struct Share {
   }
 };
 
-// The next unit's weights are on their way while this one is decoded. Its inputs, which are in a cache, are read
-// afterwards: ptxas has a warp wait for all its loads together, so a load that is needed sooner would end the overlap.
+// Decoding bounds the speed, so the first unit is decoded while earlier launches are still making the inputs.
 template <int rate, class Codebook> DEVICE void addCoded(Sums& sums, Share share, Codebook codebook) {
-  uint32_t next[rate], words[rate];
-  loadWords(next, share.weights);
-  Inputs x = share.inputs();
+  uint32_t words[rate];
+  loadWords(words, share.weights);
+  share.sendFor(1, rate), share.sendFor(2, rate);
+  auto fragments = [&] {
+    uint32_t before = __shfl_sync(allLanes, words[rate - 1], laneBefore());
+    return [&, before](int i) { return decodeFragment(codebook, [&](int at) { return at < 0 ? before : words[at]; }, rate, i); };
+  };
+  PlainUnit first;
+  auto decode = fragments();
+#pragma unroll
+  for (int i = 0; i < 8; i++) first.fragments[i] = computedHere(decode(i));
+  Share start = share;
+  bool more = share.advance(rate);
+  if (more) loadWords(words, share.weights);
+
+  awaitEarlier();
+  sums.add(first, start.inputs());
+  if (!more) return;
 #pragma unroll 1
   for (;;) {
-#pragma unroll
-    for (int i = 0; i < rate; i++) words[i] = next[i];
-    bool more = share.advance(rate);
-    if (more) loadWords(next, share.weights);
-    uint32_t before = __shfl_sync(allLanes, words[rate - 1], laneBefore());
-    auto word = [&](int i) { return i < 0 ? before : words[i]; };
-    sums.add([&](int fragment) { return decodeFragment(codebook, word, rate, fragment); }, x);
-    if (!more) return;
-    x = share.inputs();
+    Inputs x = share.inputs();
+    // ptxas may move this to the end of the loop, which would be too late for the next unit.
+    share.sendFor(2, rate);
+    sums.add(fragments(), x);
+    if (!share.advance(rate)) return;
+    loadWords(words, share.weights);
   }
 }
 
 DEVICE void addPlain(Sums& sums, Share share) {
+  awaitEarlier();
 #pragma unroll 1
   do {
     PlainUnit weights;
@@ -60,9 +77,11 @@ DEVICE void addPlain(Sums& sums, Share share) {
 }
 
 // A block takes a strip of a group (x), and a split (y).
-KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
+EAGER_KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   constexpr int rowStride = stripOutputs + 1;
   __shared__ Shared<float, fusedWarps * fusedRows * rowStride> shares;
+  // The launches before this one choose the experts. Other weights are known, and can arrive while those still run.
+  if (p.groups) awaitEarlier();
   Portion portion(p, fusedRows, stripOutputs);
   if (!portion.group.count) return;
   const Product& product = portion.product;
@@ -70,8 +89,11 @@ KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
 
   Sums sums;
   Share share(portion, split);
+  share.sendFor(0, product.rate);
   if (share.unitsLeft > 0) {
     byFormat(product, [&](auto rate, auto codebook) { addCoded<decltype(rate)::value>(sums, share, codebook); }, [&] { addPlain(sums, share); });
+  } else {
+    awaitEarlier();
   }
   sums.each([&](int row, int output, float2 pair) {
     int at = (warpIndex() * fusedRows + row) * rowStride + output;
@@ -79,11 +101,11 @@ KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   });
   __syncthreads();
 
-  static_assert(fusedWarps == fusedRows, "each warp adds up one row");
-  if (warpIndex() >= portion.group.count) return;
-  int row = portion.group.first + warpIndex();
-  float sum = 0;
+#pragma unroll 1
+  for (int row = warpIndex(); row < portion.group.count; row += fusedWarps) {
+    float sum = 0;
 #pragma unroll
-  for (int warp = 0; warp < fusedWarps; warp++) sum += shares.get((warp * fusedRows + warpIndex()) * rowStride + laneIndex());
-  store(product.sums + ((int64_t)split * product.rows + row) * product.outputs + portion.first + laneIndex(), sum);
+    for (int warp = 0; warp < fusedWarps; warp++) sum += shares.get((warp * fusedRows + row) * rowStride + laneIndex());
+    store(product.sums + ((int64_t)split * product.rows + portion.group.first + row) * product.outputs + portion.first + laneIndex(), sum);
+  }
 }

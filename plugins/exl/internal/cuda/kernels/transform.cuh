@@ -24,7 +24,9 @@ DEVICE void putInputs(const Product& p, int row, int block, float4 x) {
   float largest = warpMax(fmaxf(fmaxf(fabsf(x.x), fabsf(x.y)), fmaxf(fabsf(x.z), fabsf(x.w))));
   float scale = fmaxf(largest, 1e-20f) * (1.f / 1024);
   x = x * (1 / scale);
-  store((uint2*)(p.x + row * p.inputs + column), make_uint2(toHalves(x.x, x.y), toHalves(x.z, x.w)));
+  // Of 16 inputs, the pairs go in the order 0, 4, 1, 5, 2, 6, 3, 7, so that each operand of mma is loaded into adjacent registers.
+  uint32_t* pairs = (uint32_t*)(p.x + row * p.inputs + (column & ~15)) + laneIndex() % 2 * 4 + laneIndex() / 2 % 2;
+  store(pairs, toHalves(x.x, x.y)), store(pairs + 2, toHalves(x.z, x.w));
   if (laneIndex() == 0) store(p.scales + row * (p.inputs / blockSize) + block, scale);
 }
 

@@ -3,7 +3,7 @@
 // Lane 4g + t has quarter g % 4 of the ring of the tile t down and g / 4 across, so every lane shifts alike.
 // A quarter is eight fragments of eight weights, each a lane's share of an A operand of mma. Fragment 4h + i has
 // the outputs laneOutput() + h + {0, 8} and the inputs 16t + 2i + {0, 1, 8, 9}. The rows of x are the B operand,
-// for which a lane needs just 16 inputs that lie side by side.
+// for which a lane needs just 16 inputs that lie side by side. x keeps those in the order of the fragments.
 //
 // A plain unit has the same fragments in fp16, and an MXFP4 unit has each in a word.
 #pragma once
@@ -112,10 +112,10 @@ struct Sums {
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       float c[4] = {};
-      mma(c, fragment(4 * h), x.low.x, x.high.x);
-      mma(c, fragment(4 * h + 1), x.low.y, x.high.y);
-      mma(c, fragment(4 * h + 2), x.low.z, x.high.z);
-      mma(c, fragment(4 * h + 3), x.low.w, x.high.w);
+      mma(c, fragment(4 * h), x.low.x, x.low.y);
+      mma(c, fragment(4 * h + 1), x.low.z, x.low.w);
+      mma(c, fragment(4 * h + 2), x.high.x, x.high.y);
+      mma(c, fragment(4 * h + 3), x.high.z, x.high.w);
 #pragma unroll
       for (int i = 0; i < 4; i++) of[h][i] += c[i] * (i % 2 ? x.scales.y : x.scales.x);
     }
