@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -86,34 +87,48 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 		for i := range prompts {
 			prompts[i] = texts.random(40)
 		}
-		s, plain := c.starter(t)(t), make([]string, len(prompts))
+		start, plain := c.starter(t), make([]string, len(prompts))
+		// The planner may rest the head, so this goes on until it has checked enough.
+		measure := func(s *server, depth int) (ours guesses) {
+			for i := 0; i < len(prompts) || ours.checked < 600; i++ {
+				require.Less(t, i, 30*len(prompts), "too few guesses: %v", ours)
+				// The salt keeps the earlier replies from being looked up.
+				a := s.ok(t, chatRoute, toyChat(prompts[i%len(prompts)], 48).with(object{"max_draft": depth, "cache_salt": rand.Text()}))
+				require.Equal(t, plain[i%len(prompts)], a.said(0))
+				ours.add(t, a)
+			}
+			return ours
+		}
+		s := start(t)
 		for i, prompt := range prompts {
 			plain[i] = s.ok(t, chatRoute, toyChat(prompt, 48).with(object{"max_draft": 0})).said(0)
 		}
-		peers := map[string]guesses{}
-		for _, depth := range []string{"1", "3"} {
-			var theirs, ours guesses
+		unset := measure(s, 3)
+		s.stop()
+		t.Logf("with every source: Tacho %v", unset)
+		require.Greater(t, unset.share(), 0.5)
+		require.Greater(t, unset.fromHead, unset.kept*9/10)
+
+		peers := map[int]guesses{}
+		for _, depth := range []int{1, 3} {
+			var theirs guesses
 			peer := serveLlama(t, c.path(t, "beside/toy.gguf"), "-c", "1024", "-md", c.headFile(t),
-				"--spec-type", "draft-"+cmp.Or(c.kind, "mtp"), "--spec-draft-n-max", depth)
+				"--spec-type", "draft-"+cmp.Or(c.kind, "mtp"), "--spec-draft-n-max", strconv.Itoa(depth))
 			for _, prompt := range prompts {
 				theirs.add(t, peer.ok(t, chatRoute, toyChat(prompt, 48)))
 			}
 			peer.stop()
-			// The planner may rest the head, so this goes on until it has checked enough.
-			for i := 0; i < len(prompts) || ours.checked < theirs.checked*3/4; i++ {
-				require.Less(t, i, 30*len(prompts), "too few guesses: %v", ours)
-				// The salt keeps the earlier replies from being looked up.
-				a := s.ok(t, chatRoute, toyChat(prompts[i%len(prompts)], 48).with(object{"max_draft": number(t, depth), "cache_salt": rand.Text()}))
-				require.Equal(t, plain[i%len(prompts)], a.said(0))
-				ours.add(t, a)
-			}
-			t.Logf("depth %s: Tacho %v; llama-server %v", depth, ours, theirs)
-			peers[depth] = theirs
 			require.Greater(t, theirs.share(), 0.5)
-			require.Greater(t, ours.share(), max(theirs.share()-0.05, 0.5))
+			peers[depth] = theirs
+		}
+		// Lookup's guesses, which are wrong here, would count against the head.
+		s = start(t, "draft.ngram=false")
+		for _, depth := range []int{3, 1} {
+			ours := measure(s, depth)
+			t.Logf("depth %d: Tacho %v; llama-server %v", depth, ours, peers[depth])
+			require.Greater(t, ours.share(), peers[depth].share()-0.05)
 			// The planner may stop short of the depth, and a first guess holds most often.
-			require.Less(t, ours.share(), peers["1"].share()+0.05)
-			require.Greater(t, ours.fromHead, ours.kept*9/10)
+			require.Less(t, ours.share(), peers[1].share()+0.05)
 		}
 	})
 }
