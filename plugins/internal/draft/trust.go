@@ -30,8 +30,8 @@ func (t trust) handedOn() *trust {
 	return &t
 }
 
-// work ends a rest, as the network pays.
-func (t *trust) work() { t.rested, t.trials = 0, 0 }
+// work ends a rest, as the network pays, and shortens the next.
+func (t *trust) work() { t.rested, t.rest, t.trials = 0, max(t.rest-1, shortestRest), 0 }
 
 // tried counts a round in which the network would not pay, and says whether it is to be tried all the same.
 // That takes two rounds: one to catch up, and one to be timed.
