@@ -9,6 +9,9 @@ import (
 // without it a few stalls of the machine would end drafting until their measurements were stale.
 const nearlyCertain = 0.9
 
+// margin is what drafts must beat plain decoding by. Of many rough estimates, the best is too good.
+const margin = 1.03
+
 // plan chooses how many of each sequence's guesses to check, for the most expected tokens a second, and
 // returns that rate too. Each sequence has one row anyway, the step may have maxRows in all, and spent is
 // the time that went into drafting.
@@ -35,7 +38,7 @@ func (c *costs) plan(guesses [][]guess, maxRows int, spent float64) (counts []in
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.gain, a.gain) })
 	tokens, best := float64(base), 0
 	lasting := lastingRows(guesses)
-	rate = tokens / (c.seconds(base) + c.resizes.price(base, lasting) + spent)
+	rate = margin * tokens / (c.seconds(base) + c.resizes.price(base, lasting) + spent)
 	for i, r := range rows[:max(min(len(rows), maxRows-base), 0)] {
 		tokens += r.gain
 		if size := base + i + 1; size < c.align || size%c.align == 0 {

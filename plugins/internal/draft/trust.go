@@ -34,10 +34,13 @@ func (t trust) handedOn() *trust {
 func (t *trust) work() { t.rested, t.rest, t.trials = 0, max(t.rest-1, shortestRest), 0 }
 
 // tried counts a round in which the network would not pay, and says whether it is to be tried all the same.
-// That takes two rounds: one to catch up, and one to be timed.
+// That takes a round to catch up and, unless the network is at fault for its guesses, another to be timed.
 func (t *trust) tried() bool {
 	if t.rested++; t.rested >= t.rest {
-		t.rested, t.rest, t.trials = 0, min(8*t.rest, longestRest), 2
+		t.rested, t.rest, t.trials = 0, min(8*t.rest, longestRest), 1
+		if t.at(0).chance() > hopedAgreement/2 {
+			t.trials++
+		}
 	}
 	t.trials--
 	return t.trials >= 0
@@ -60,6 +63,11 @@ func (t *trust) judge(guesses []guess, sampled []int32) {
 	judged, right := judge(guesses, sampled)
 	for i := range judged {
 		t.at(i).observe(i < right)
+	}
+	// A network that has no idea, and is wrong, is soon given up.
+	if right == 0 && guesses[0].odds == &t.bands[0] {
+		t.at(0).observe(false)
+		t.at(0).observe(false)
 	}
 	// A right guess from a network that was doubted brings its next trial nearer.
 	if right > 0 && t.at(0).chance() < hopedAgreement {
