@@ -22,8 +22,7 @@ type Sources struct {
 	// Prediction may be empty. It is the only source unless NGram is set.
 	Prediction []int32
 	NGram      bool
-	// Scope is [sdk.Request.CacheScope]. The reply is kept for it, but only with Reuse does it draw on the earlier ones.
-	Scope string
+	// Reuse lets it draw on the earlier replies of its cache scope. Its own is kept either way.
 	Reuse bool
 	// Ends are the tokens that end a reply.
 	Ends []int32

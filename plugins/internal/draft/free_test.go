@@ -31,7 +31,11 @@ func tokensIn(text string) (tokens []int32) {
 }
 
 func newWriter(d Drafter, prompt string, sources Sources) writer {
-	target := &kvcache.Request{}
+	return newWriterIn(d, "", prompt, sources)
+}
+
+func newWriterIn(d Drafter, scope, prompt string, sources Sources) writer {
+	target := &kvcache.Request{Scope: kvcache.Scope{Client: scope}}
 	target.Tokens = tokensIn(prompt)
 	target.PromptLen, sources.Ends = len(target.Tokens), []int32{'¶'}
 	return writer{d, NewRequest(Reply{Target: target, Room: func() int { return 1000 }, MaxGuesses: MaxGuesses, Sources: sources})}
@@ -178,13 +182,13 @@ func randomText(seed uint64, n int) string {
 
 // fill gives a scope a reply that had no drafts.
 func fill(d Drafter, scope, reply string) {
-	w := newWriter(d, ">", Sources{NGram: true, Scope: scope})
+	w := newWriterIn(d, scope, ">", Sources{NGram: true})
 	w.reply.Target.Tokens = append(w.reply.Target.Tokens, tokensIn(reply)...)
 	w.Release(w.Request)
 }
 
 func remembers(d Drafter, scope, reply string) bool {
-	w, tokens := newWriter(d, "?", Sources{NGram: true, Reuse: true, Scope: scope}), []rune(reply)
+	w, tokens := newWriterIn(d, scope, "?", everything), []rune(reply)
 	w.write(string(tokens[len(tokens)-30 : len(tokens)-10]))
 	return w.draft() == string(tokens[len(tokens)-10:])
 }

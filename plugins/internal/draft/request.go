@@ -41,7 +41,7 @@ func (r *Request) Source(i int) sdk.DraftSource { return r.checked[i].source }
 
 // NewRequest starts the drafting for a reply.
 func NewRequest(reply Reply) *Request {
-	r := &Request{reply: reply, scope: sha256.Sum256([]byte(reply.Sources.Scope))}
+	r := &Request{reply: reply, scope: sha256.Sum256([]byte(reply.Target.Scope.Client))}
 	r.prepare(reply)
 	return r
 }

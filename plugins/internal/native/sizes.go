@@ -61,3 +61,6 @@ func (s Sizes) WarnIfUntrained(trained int) {
 		hclog.Default().Warn("context is longer than the model was trained for", "context", s.Context, "trained", trained)
 	}
 }
+
+// HeadCrowdsOut reports that a head which nobody asked for should give way, as it would take over a quarter of the context.
+func HeadCrowdsOut(contextWith, contextWithout int) bool { return 4*contextWith < 3*contextWithout }

@@ -84,7 +84,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 	if limit, ok := r.MaxTokens.Get(); ok && limit <= 2 {
 		reply.MaxGuesses = 0
 	}
-	reply.Sources = draft.Sources{NGram: s.config.NGram, Scope: r.CacheScope, Reuse: p.CachePrompt, Ends: s.vocab.Ends()}
+	reply.Sources = draft.Sources{NGram: s.config.NGram, Reuse: p.CachePrompt, Ends: s.vocab.Ends()}
 	if r.Prediction != "" && reply.MaxGuesses > 0 {
 		reply.Sources.Prediction = s.vocab.Encode(r.Prediction)
 	}

@@ -6,12 +6,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
+	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
 // mostGuesses is a recurrent model's Limits.Rollback. A copy would serve for any number.
-const mostGuesses = 32
+const mostGuesses = 1 + draft.MaxGuesses
 
 // rollback is how a recurrent model takes guesses back. libllama's own way serves for a short step whose spans are of
 // one length. Otherwise the state is copied before the guesses, and the tokens that stay are computed again.
