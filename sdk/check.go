@@ -42,16 +42,10 @@ func (r Result) Check() error {
 	if !u.Known() && u.Completion+u.Drafted > 0 {
 		return fmt.Errorf("%d completion and %d drafted tokens have no prompt tokens beside them", u.Completion, u.Drafted)
 	}
-	if t.Restore.value > t.Queue.value {
-		return fmt.Errorf("a restore time of %v is more than the queue time of %v that holds it", t.Restore.value, t.Queue.value)
-	}
-	if t.Recompute.value < 0 || t.Recompute.value > max(t.Decode.value, 0) {
-		return fmt.Errorf("a recompute time of %v cannot be part of a decode time of %v", t.Recompute.value, t.Decode.value)
-	}
 	for _, d := range [...]struct {
 		name string
 		took time.Duration
-	}{{"queue", t.Queue.value}, {"restore", t.Restore.value}, {"prefill", t.Prefill.value}, {"decode", t.Decode.value}} {
+	}{{"queue", t.Queue.value}, {"prefill", t.Prefill.value}, {"decode", t.Decode.value}} {
 		if d.took < 0 || d.took > maxDuration {
 			return fmt.Errorf("a %s time of %v is not possible", d.name, d.took)
 		}
@@ -59,5 +53,5 @@ func (r Result) Check() error {
 	if saved := t.DraftSaved.value; saved != possibleSaving(saved, t.Decode.value) {
 		return fmt.Errorf("drafts cannot have saved %v in a decode time of %v", saved, t.Decode.value)
 	}
-	return nil
+	return t.checkWaits()
 }

@@ -17,6 +17,9 @@ type EmbedRequest struct {
 	Inputs []Part
 	// Extra has the keys that would change the vectors, such as truncate_prompt_tokens, if the plugin asked for them.
 	Extra Extra
+	// Tenant and Priority are as in [Request].
+	Tenant   string
+	Priority Priority
 }
 
 // Embeddings are vectors and their cost. Usage counts all the inputs as the prompt, and the work is Prefill.
@@ -36,8 +39,10 @@ type RerankRequest struct {
 	ID        string
 	Query     string
 	Documents []string
-	// Extra is as in [EmbedRequest].
-	Extra Extra
+	// These are as in [EmbedRequest].
+	Extra    Extra
+	Tenant   string
+	Priority Priority
 }
 
 // Ranking has a score for each document, in their order: the higher, the better. Its cost is as in [Embeddings].

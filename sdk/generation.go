@@ -24,6 +24,7 @@ type Generation struct {
 	recompute   Opt[time.Duration]
 	recomputing time.Duration
 	draftSaved  Opt[time.Duration]
+	waits       waits
 	// anonymous says that the tokens have no ids.
 	anonymous bool
 
@@ -164,6 +165,7 @@ func (g *Generation) endRecomputing(now time.Time) {
 	if g.recomputing > 0 {
 		g.recompute, g.recomputing = Some(g.recompute.Or(0)+min(g.recomputing, now.Sub(g.last))), 0
 	}
+	g.waits.commit()
 	g.last = now
 }
 
@@ -199,7 +201,7 @@ func (g *Generation) timings() Timings {
 	begun := orNow(g.begun, now)
 	saved := g.draftSaved
 	saved.value = possibleSaving(saved.value, g.last.Sub(g.first))
-	return Timings{
+	t := Timings{
 		Queue:        Some(begun.Sub(g.created)),
 		Restore:      g.restore,
 		Recompute:    g.recompute,
@@ -208,4 +210,6 @@ func (g *Generation) timings() Timings {
 		Decode:       Some(g.last.Sub(g.first)),
 		DecodeTokens: max(g.usage.Completion-1, 0),
 	}
+	g.waits.divide(&t)
+	return t
 }

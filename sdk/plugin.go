@@ -149,6 +149,8 @@ type Info struct {
 	Files []string
 	// Device tells the operator what does the computing, such as "CPU (AVX2)".
 	Device string
+	// Bandwidth is the bytes a second at which the device's memory can be read, as the engine measured it.
+	Bandwidth Opt[int64]
 	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect sees no device, so where
 	// the model would get a GPU it takes that to have room for all of it. If Inspect gives 0 for both, the model
 	// runs elsewhere: it is never evicted, and evicts no other.
@@ -192,6 +194,9 @@ type Abilities struct {
 	IgnoreEOS       bool
 	// Draft says that the model speculates without being given a prediction.
 	Draft bool
+	// FairShare says that the engine orders its requests by their Tenant and Priority, and so wants them all at once.
+	// Tacho holds back another engine's requests past [Info.Parallel], and orders them itself.
+	FairShare bool
 	// For an open Backend, [Serve] sets these from the interfaces that it implements.
 	Tokenizer    bool
 	Scorer       bool

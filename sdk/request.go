@@ -22,6 +22,9 @@ type Request struct {
 	Prediction string
 	// CacheScope names who is asking. A prefix or a reply of one scope is never reused in another, even as a draft.
 	CacheScope string
+	// Tenant stands for the caller's key, and says nothing else of it. It is empty on a server with no keys.
+	Tenant     string
+	Priority   Priority
 	Constraint Constraint
 	Reasoning  Reasoning
 	// Adapters are those to apply. With none, the base model answers.

@@ -128,14 +128,23 @@ func (u Usage) Known() bool { return u.Prompt > 0 }
 type Timings struct {
 	// Queue runs from the call of Generate until the engine starts computing.
 	Queue Opt[time.Duration]
-	// Restore is the part of Queue spent bringing a prefix back into the KV cache.
-	Restore Opt[time.Duration]
+	// These are parts of Queue. Prepare is tokenizing, and compiling a grammar. Busy is waiting for a place or for KV space,
+	// and Prefix for another request to compute a common prefix. Restore is bringing a prefix back into the KV cache.
+	Prepare, Busy, Prefix, Restore Opt[time.Duration]
 	// Prefill runs from there until the first token is sampled.
 	Prefill Opt[time.Duration]
+	// PrefillWait is the part of Prefill that went to other requests.
+	PrefillWait Opt[time.Duration]
 	// Decode runs from the first token to the last.
 	Decode Opt[time.Duration]
 	// Recompute is the part of Decode spent on [Usage.Recomputed].
 	Recompute Opt[time.Duration]
+	// OthersPrefill is the part of Decode that went to other requests' prompts, and Preempted the part spent paused.
+	OthersPrefill, Preempted Opt[time.Duration]
+	// BatchSize is the mean number of requests that Decode's steps decoded, this one included.
+	BatchSize Opt[float64]
+	// BandwidthShare is the part of [Info.Bandwidth] that those steps reached. It may pass 1 where a model fits in the processor's cache.
+	BandwidthShare Opt[float64]
 	// DraftSaved estimates how much longer Decode would have been without drafts. It is negative if they cost time,
 	// by at most Decode.
 	DraftSaved Opt[time.Duration]

@@ -8,7 +8,10 @@ import (
 )
 
 func embedRequestFromWire(r *pb.EmbedRequest) EmbedRequest {
-	return EmbedRequest{ID: r.GetId(), Inputs: wire.Map(r.GetInputs(), partFromWire), Extra: wire.Retype[json.RawMessage](r.GetExtra())}
+	return EmbedRequest{
+		ID: r.GetId(), Inputs: wire.Map(r.GetInputs(), partFromWire), Extra: wire.Retype[json.RawMessage](r.GetExtra()),
+		Tenant: r.GetTenant(), Priority: Priority(r.GetPriority()),
+	}
 }
 
 func embeddingsToWire(e Embeddings) *pb.EmbedResponse {
@@ -19,7 +22,10 @@ func embeddingsToWire(e Embeddings) *pb.EmbedResponse {
 }
 
 func rerankRequestFromWire(r *pb.RerankRequest) RerankRequest {
-	return RerankRequest{ID: r.GetId(), Query: r.GetQuery(), Documents: r.GetDocuments(), Extra: wire.Retype[json.RawMessage](r.GetExtra())}
+	return RerankRequest{
+		ID: r.GetId(), Query: r.GetQuery(), Documents: r.GetDocuments(), Extra: wire.Retype[json.RawMessage](r.GetExtra()),
+		Tenant: r.GetTenant(), Priority: Priority(r.GetPriority()),
+	}
 }
 
 func rankingToWire(r Ranking) *pb.RerankResponse {

@@ -15,7 +15,7 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
 		CacheScope: r.GetCacheScope(), Extra: wire.Retype[json.RawMessage](r.GetExtra()), Prediction: r.GetPrediction(),
 		Chat: chatFromWire(r.GetChat()), Constraint: constraintFromWire(r.GetConstraint()),
-		Reasoning: reasoningFromWire(r.GetReasoning()), Active: r.GetActive(),
+		Reasoning: reasoningFromWire(r.GetReasoning()), Active: r.GetActive(), Tenant: r.GetTenant(), Priority: Priority(r.GetPriority()),
 		Adapters: wire.Map(r.GetAdapters(), func(a *pb.Adapter) Adapter { return Adapter{int(a.GetId()), a.GetScale()} }),
 	}
 	if s := r.GetSampling(); s != nil {
@@ -106,5 +106,8 @@ func timingsToWire(t Timings) *pb.Timings {
 		Queue: durationToWire(t.Queue), Prefill: durationToWire(t.Prefill), Decode: durationToWire(t.Decode),
 		DecodeTokens: int64(t.DecodeTokens), Outside: t.Outside, Restore: durationToWire(t.Restore),
 		Recompute: durationToWire(t.Recompute), DraftSaved: durationToWire(t.DraftSaved),
+		Prepare: durationToWire(t.Prepare), Busy: durationToWire(t.Busy), Prefix: durationToWire(t.Prefix),
+		PrefillWait: durationToWire(t.PrefillWait), OthersPrefill: durationToWire(t.OthersPrefill), Preempted: durationToWire(t.Preempted),
+		BatchSize: wire.Optional[float64](t.BatchSize.Get()), BandwidthShare: wire.Optional[float64](t.BandwidthShare.Get()),
 	}
 }

@@ -41,7 +41,7 @@ func infoToWire(i Info) *pb.Info {
 	return &pb.Info{
 		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files, SharedCache: i.SharedCache,
 		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
-		RamBytes: wire.Optional[int64](i.RAM.Get()), VramBytes: wire.Optional[int64](i.VRAM.Get()),
+		RamBytes: wire.Optional[int64](i.RAM.Get()), VramBytes: wire.Optional[int64](i.VRAM.Get()), Bandwidth: wire.Optional[int64](i.Bandwidth.Get()),
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
 	}
 }
@@ -59,6 +59,6 @@ func abilitiesToWire(a Abilities) *pb.Abilities {
 		Chat: a.Chat, Constraints: a.Constraints, CallConstraints: a.CallConstraints, Images: a.Images,
 		TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS, Draft: a.Draft,
 		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
-		CacheLimiter: a.CacheLimiter,
+		CacheLimiter: a.CacheLimiter, FairShare: a.FairShare,
 	}
 }

@@ -185,6 +185,7 @@ func (c *choice) fitsLogprobs(tokens int) bool {
 // start takes any sign of life as admission, so that an engine which skips Started still works.
 func (c *choice) start() {
 	c.run.flight.Advance(c.index, c.sequence)
+	c.run.pass.advance(c.index, c.sequence)
 	if !c.started {
 		c.started, c.startedAt = true, time.Since(c.run.call.Arrived)
 		c.run.admitOnce(c.figures())

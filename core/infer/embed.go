@@ -37,7 +37,7 @@ type Receipt struct {
 
 // Embed returns the vectors in the order of the inputs.
 func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vectors [][]float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, func(model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.once(ctx, call, r.Model, func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if err := checkInputs(r.Inputs, model, instance); err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
@@ -45,7 +45,9 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 		if err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
-		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{ID: call.ID, Inputs: r.Inputs, Extra: extra})
+		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{
+			ID: call.ID, Inputs: r.Inputs, Extra: extra, Tenant: call.Caller.tenant(), Priority: call.Priority,
+		})
 		if vectors = e.Vectors; err == nil {
 			err = cutVectors(vectors, r, model)
 		}
@@ -56,7 +58,7 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 
 // Rerank returns the scores in the order of the documents.
 func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scores []float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, func(model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.once(ctx, call, r.Model, func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if !instance.Info.Abilities.Reranker {
 			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
 		}
@@ -64,7 +66,9 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 		if err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
-		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{ID: call.ID, Query: r.Query, Documents: r.Documents, Extra: extra})
+		ranking, err := instance.Backend.(sdk.Reranker).Rerank(ctx, &sdk.RerankRequest{
+			ID: call.ID, Query: r.Query, Documents: r.Documents, Extra: extra, Tenant: call.Caller.tenant(), Priority: call.Priority,
+		})
 		scores = ranking.Scores
 		return ranking.Usage, ranking.Timings, err
 	})
@@ -73,26 +77,28 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 
 // once keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
 func (s *Service) once(
-	ctx context.Context, call Call, name string, ask func(*pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
+	ctx context.Context, call Call, name string, ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
 ) (_ Receipt, err error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
 		s.Reject(call, err)
 		return Receipt{}, err
 	}
+	ctx, pass, err := s.admit(ctx, call, model, 1)
+	if err != nil {
+		s.reporter.Finish(call.record(model.Name, err))
+		return Receipt{}, err
+	}
+	defer pass.leave()
 	var figures report.Figures
 	flight := s.reporter.Begin(call.record(model.Name, nil))
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
+		pass.settle(figures)
 		flight.Finish(figures, nil, err)
 	}()
-	leave, err := s.enqueue(model, 1)
-	if err != nil {
-		return Receipt{}, err
-	}
-	defer leave()
 
 	asked := time.Now()
 	instance, err := model.Acquire(ctx)
@@ -102,7 +108,7 @@ func (s *Service) once(
 	defer instance.Release()
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
 	flight.Advance(0, sequence)
-	sequence.Usage, sequence.Timings, err = ask(model, instance)
+	sequence.Usage, sequence.Timings, err = ask(ctx, model, instance)
 	// Work that was cut short went on after the last input that it timed, so its end cannot date it.
 	if sequence.Timings.Decode = sdk.Some(time.Duration(0)); err == nil {
 		sequence.End = time.Since(call.Arrived)

@@ -14,6 +14,7 @@ import (
 func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
 		ID: call.ID, CacheScope: r.cacheScope(call.Caller), Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
+		Tenant: call.Caller.tenant(), Priority: call.Priority,
 		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {

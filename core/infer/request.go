@@ -19,10 +19,12 @@ type Call struct {
 	ID, API string
 	Arrived time.Time
 	Caller  Caller
+	// Priority is the caller's, unless the request has lowered it.
+	Priority sdk.Priority
 }
 
 func (c Call) record(model string, err error) report.Record {
-	return report.Record{ID: c.ID, API: c.API, Key: c.Caller.Key, Arrived: c.Arrived, Model: model, Err: err}
+	return report.Record{ID: c.ID, API: c.API, Key: c.Caller.Key, Priority: c.Priority, Arrived: c.Arrived, Model: model, Err: err}
 }
 
 // Caller is the key that a request came with. On a keyless server everyone is an admin with no name.
@@ -34,6 +36,16 @@ type Caller struct {
 	Admin bool
 	// Models limits the caller to these. Empty means all.
 	Models []string
+	// Priority is the highest that its requests may have.
+	Priority sdk.Priority
+}
+
+// tenant stands for the key before an engine.
+func (c Caller) tenant() string {
+	if c.Key == "" {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "tenant %q %x", c.Key, c.Digest)))
 }
 
 func (c Caller) mayUse(model string) bool {

@@ -26,6 +26,7 @@ type Run struct {
 	history *explain.History
 	cancel  context.CancelCauseFunc
 	admit   sync.Once
+	pass    *pass
 	flight  *report.Flight
 	load    time.Duration
 	choices []*choice
@@ -45,23 +46,23 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.Reject(call, err)
 		return nil, err
 	}
-	leave, err := s.enqueue(model, r.Choices())
+	ctx, pass, err := s.admit(ctx, call, model, r.Choices())
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
-	ctx, run := s.newRun(ctx, call, r, model)
+	ctx, run := s.newRun(ctx, call, pass, r, model)
 	go func() {
 		err := run.loadAndGenerate(ctx, model)
-		leave()
+		pass.leave()
 		run.finish(ctx, err)
 	}()
 	return run, nil
 }
 
 // newRun returns the context to run under. The caller must call finish.
-func (s *Service) newRun(ctx context.Context, call Call, r *Request, model *pool.Model) (context.Context, *Run) {
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, request: r, history: &s.ledger(model).history}
+func (s *Service) newRun(ctx context.Context, call Call, pass *pass, r *Request, model *pool.Model) (context.Context, *Run) {
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, request: r, history: &s.ledger(model).history}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil))
 	return ctx, run
@@ -177,6 +178,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 		combine = report.CombinePartial
 	}
 	figures := combine(sequences)
+	run.pass.settle(figures)
 	var explained *report.Explain
 	if len(run.choices) > 0 {
 		explained = run.choices[0].explained

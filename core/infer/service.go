@@ -95,20 +95,6 @@ func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	return nil, &UnknownModelError{refusal(sdk.Invalid, "model", "there is no model %.200q: %s", name, choices)}
 }
 
-// maxInFlight bounds one model's sequences, running and waiting together.
-const maxInFlight = 2048
-
-// enqueue takes that many places in a model's queue, until leave is called.
-func (s *Service) enqueue(model *pool.Model, places int) (leave func(), err error) {
-	inFlight := &s.ledger(model).inFlight
-	leave = func() { inFlight.Add(-int64(places)) }
-	if inFlight.Add(int64(places)) > maxInFlight {
-		leave()
-		return nil, sdk.Errorf(sdk.Overloaded, "the queue of model %q is full; try again shortly", model.Name)
-	}
-	return leave, nil
-}
-
 // Reject records a request that was refused before it could start.
 func (s *Service) Reject(call Call, err error) { s.reporter.Finish(call.record("", err)) }
 

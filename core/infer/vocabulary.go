@@ -17,6 +17,7 @@ type Vocabulary struct {
 	instance *pool.Instance
 	service  *Service
 	call     Call
+	pass     *pass
 	// load is how long the model took to be ready.
 	load time.Duration
 }
@@ -27,18 +28,18 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 	if err != nil {
 		return nil, err
 	}
-	leave, err := s.enqueue(model, 1)
+	ctx, pass, err := s.admit(ctx, call, model, 1)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer pass.leave()
 	asked := time.Now()
 	instance, err := model.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer instance.Release()
-	return use(ctx, &Vocabulary{model, instance, s, call, time.Since(asked)})
+	return use(ctx, &Vocabulary{model, instance, s, call, pass, time.Since(asked)})
 }
 
 // Render returns the prompt that a chat request would send.
@@ -54,7 +55,7 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	if !v.instance.Info.Abilities.Chat {
 		return v.countRendered(ctx, c)
 	}
-	ctx, run := v.service.newRun(ctx, v.call, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
+	ctx, run := v.service.newRun(ctx, v.call, v.pass, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
 	run.loaded(v.load)
 	run.finish(ctx, run.generate(ctx, v.model, v.instance))
 	reply, err := run.Reply()

@@ -18,16 +18,22 @@ import (
 // Record is all that is known of a request once it has ended.
 type Record struct {
 	ID, API, Key string
+	Priority     sdk.Priority
 	Arrived      time.Time
 	// Model is a configured name, or empty if the request named none that exists.
 	Model string
 	Figures
-	// Load is the part of Queue spent waiting for the model.
-	Load, Duration time.Duration
+	// Swap is the part of Queue spent waiting for other models to make room, and Load that spent loading this one.
+	Swap, Load, Duration time.Duration
 	// Explain is nil unless an engine read a whole prompt to generate from.
 	Explain *Explain
 	Err     error
+	// Failure is Err in words that hold none of the client's text, for the history.
+	Failure Failure
 }
+
+// ErrRateLimited is in the chain of an error that refuses a request for one of its key's limits.
+var ErrRateLimited = errors.New("rate limited")
 
 var outcomes = map[sdk.ErrorKind]string{
 	sdk.Internal: "internal", sdk.Invalid: "invalid", sdk.ContextLength: "context_length", sdk.Unsupported: "unsupported",
@@ -36,7 +42,7 @@ var outcomes = map[sdk.ErrorKind]string{
 
 // Outcomes lists all that [Record.Outcome] can be.
 func Outcomes() []string {
-	return append([]string{"ok", "cancelled"}, slices.Sorted(maps.Values(outcomes))...)
+	return append([]string{"ok", "cancelled", "rate_limited"}, slices.Sorted(maps.Values(outcomes))...)
 }
 
 // Outcome is "ok", "cancelled" or the kind of error.
@@ -46,6 +52,8 @@ func (r Record) Outcome() string {
 		return "ok"
 	case errors.Is(r.Err, context.Canceled):
 		return "cancelled"
+	case errors.Is(r.Err, ErrRateLimited):
+		return "rate_limited"
 	}
 	return outcomes[sdk.AsError(r.Err).Kind]
 }
@@ -82,7 +90,7 @@ func (r *Reporter) Deny(id, api, from string, why error) {
 
 // Finish reports a request that never became a [Flight], and returns how long it took.
 func (r *Reporter) Finish(record Record) time.Duration {
-	record.Duration = time.Since(record.Arrived)
+	record.Duration, record.Failure = time.Since(record.Arrived), failureOf(record)
 	r.Metrics.observe(record)
 	if r.Keep != nil {
 		r.Keep(record)

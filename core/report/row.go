@@ -1,5 +1,7 @@
 package report
 
+import "github.com/tacho/tacho/sdk"
+
 // Row is a request as /v1/requests shows it. What is unknown is left out.
 type Row struct {
 	ID      string  `json:"id"`
@@ -7,6 +9,9 @@ type Row struct {
 	API     string  `json:"api"`
 	Key     string  `json:"key,omitempty"`
 	Model   string  `json:"model,omitempty"`
+	// Priority is left out if it is normal.
+	Priority string `json:"priority,omitempty"`
+	Error    string `json:"error,omitempty"`
 	// A request that has ended has an Outcome, and one in flight a Phase.
 	Outcome      string `json:"outcome,omitempty"`
 	Phase        Phase  `json:"phase,omitempty"`
@@ -16,6 +21,7 @@ type Row struct {
 	CachedTokens     *int     `json:"cached_tokens,omitempty"`
 	CompletionTokens *int     `json:"completion_tokens,omitempty"`
 	ReasoningTokens  *int     `json:"reasoning_tokens,omitempty"`
+	SwapMS           float64  `json:"swap_ms,omitempty"`
 	LoadMS           float64  `json:"load_ms"`
 	TTFTMS           *float64 `json:"ttft_ms,omitempty"`
 	DurationMS       float64  `json:"duration_ms"`
@@ -28,6 +34,9 @@ func (r Record) Row(phase Phase, outcome string) Row {
 	row := Row{
 		ID: r.ID, Created: float64(r.Arrived.UnixMicro()) / 1e6, API: r.API, Key: r.Key, Model: r.Model, Outcome: outcome, Phase: phase,
 		LoadMS: milliseconds(r.Load), TTFTMS: optionalMS(r.firstToken()), DurationMS: milliseconds(r.Duration), Explain: r.Explain,
+	}
+	if row.SwapMS, row.Error = milliseconds(r.Swap), string(r.Failure); r.Priority != sdk.PriorityNormal {
+		row.Priority = r.Priority.String()
 	}
 	if !r.Known() {
 		return row

@@ -100,7 +100,7 @@ func TestGeneratedCodeIsCurrent(t *testing.T) {
 func TestChangesToTheProtocol(t *testing.T) {
 	current := read(t, filepath.Join(protocolRoot, protocolFile))
 	for name, c := range map[string]struct{ from, to, broken string }{
-		"a new field":           {"string cache_scope = 8;", "string cache_scope = 8; int64 priority = 900;", ""},
+		"a new field":           {"string cache_scope = 8;", "string cache_scope = 8; int64 deadline = 99;", ""},
 		"a new event":           {"Scored scored = 5;", "Scored scored = 5; string note = 900;", ""},
 		"a new value":           {"TIER_DISK = 3;", "TIER_DISK = 3; TIER_TAPE = 900;", ""},
 		"a new call":            {"rpc Close(", "rpc Rest(CloseRequest) returns (CloseResponse); rpc Close(", ""},

@@ -7,7 +7,10 @@ import (
 )
 
 func embedRequestToWire(r sdk.EmbedRequest) *pb.EmbedRequest {
-	return &pb.EmbedRequest{Id: r.ID, Inputs: wire.Map(r.Inputs, partToWire), Extra: wire.Retype[[]byte](r.Extra)}
+	return &pb.EmbedRequest{
+		Id: r.ID, Inputs: wire.Map(r.Inputs, partToWire), Extra: wire.Retype[[]byte](r.Extra),
+		Tenant: r.Tenant, Priority: int32(r.Priority),
+	}
 }
 
 func embeddingsFromWire(e *pb.EmbedResponse) sdk.Embeddings {
@@ -18,7 +21,10 @@ func embeddingsFromWire(e *pb.EmbedResponse) sdk.Embeddings {
 }
 
 func rerankRequestToWire(r sdk.RerankRequest) *pb.RerankRequest {
-	return &pb.RerankRequest{Id: r.ID, Query: r.Query, Documents: r.Documents, Extra: wire.Retype[[]byte](r.Extra)}
+	return &pb.RerankRequest{
+		Id: r.ID, Query: r.Query, Documents: r.Documents, Extra: wire.Retype[[]byte](r.Extra),
+		Tenant: r.Tenant, Priority: int32(r.Priority),
+	}
 }
 
 func rankingFromWire(r *pb.RerankResponse) sdk.Ranking {

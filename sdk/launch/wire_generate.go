@@ -12,6 +12,7 @@ func requestToWire(r *sdk.Request) *pb.GenerateRequest {
 		Id: r.ID, Prompt: wire.Map(r.Prompt, partToWire), MaxTokens: wire.Optional[int64](r.MaxTokens.Get()),
 		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: wire.Optional[int64](r.Logprobs.Get()),
 		CacheScope: r.CacheScope, Extra: wire.Retype[[]byte](r.Extra), Active: r.Active, Prediction: r.Prediction,
+		Tenant: r.Tenant, Priority: int32(r.Priority),
 		Chat: chatToWire(r.Chat), Constraint: constraintToWire(r.Constraint), Reasoning: reasoningToWire(r.Reasoning),
 		Adapters: wire.Map(r.Adapters, func(a sdk.Adapter) *pb.Adapter { return &pb.Adapter{Id: int64(a.ID), Scale: a.Scale} }),
 		Sampling: &pb.Sampling{
@@ -97,10 +98,16 @@ func draftCountsFromWire(c *pb.DraftCounts) sdk.DraftCounts {
 }
 
 func timingsFromWire(t *pb.Timings) sdk.Timings {
+	if t == nil {
+		return sdk.Timings{}
+	}
 	return sdk.Timings{
 		Queue: durationFromWire(t.GetQueue()), Prefill: durationFromWire(t.GetPrefill()),
 		Decode: durationFromWire(t.GetDecode()), DecodeTokens: int(t.GetDecodeTokens()), Outside: t.GetOutside(),
 		Restore: durationFromWire(t.GetRestore()), Recompute: durationFromWire(t.GetRecompute()),
-		DraftSaved: durationFromWire(t.GetDraftSaved()),
+		DraftSaved: durationFromWire(t.GetDraftSaved()), PrefillWait: durationFromWire(t.GetPrefillWait()),
+		Prepare: durationFromWire(t.GetPrepare()), Busy: durationFromWire(t.GetBusy()), Prefix: durationFromWire(t.GetPrefix()),
+		OthersPrefill: durationFromWire(t.GetOthersPrefill()), Preempted: durationFromWire(t.GetPreempted()),
+		BatchSize: optFromWire[float64](t.BatchSize), BandwidthShare: optFromWire[float64](t.BandwidthShare),
 	}
 }

@@ -42,7 +42,7 @@ func infoFromWire(i *pb.Info) sdk.Info {
 		Context: int(i.GetContext()), Parallel: int(i.GetParallel()), Files: i.GetFiles(),
 		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(), SharedCache: i.GetSharedCache(),
 		Abilities: abilitiesFromWire(i.GetAbilities()), Adapters: i.GetAdapters(),
-		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes),
+		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes), Bandwidth: optFromWire[int64](i.Bandwidth),
 		Vocab: sdk.Vocab{
 			Size: int(v.GetSize()), Control: v.GetControl(), BOS: v.GetBos(), EOS: v.GetEos(), AddBOS: v.GetAddBos(),
 		},
@@ -66,5 +66,6 @@ func abilitiesFromWire(a *pb.Abilities) sdk.Abilities {
 		TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
 		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
 		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(), CacheLimiter: a.GetCacheLimiter(),
+		FairShare: a.GetFairShare(),
 	}
 }

@@ -14,6 +14,7 @@ import (
 // Abilities are those that the scheduler gives an engine, for its [sdk.Plugin].
 func Abilities() sdk.Abilities {
 	return sdk.Abilities{
+		FairShare:   true,
 		Constraints: true, CallConstraints: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, Draft: true,
 		Tokenizer: true, Scorer: true, Stats: true, CacheLimiter: true,
 	}

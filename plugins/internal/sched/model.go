@@ -5,6 +5,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
@@ -44,6 +45,12 @@ type Model interface {
 	// order. The rows are valid until the next Step, whatever is forked or truncated meanwhile, and other
 	// goroutines may read them. Only this one calls Fetch. Step and a row's Fetch may fail with [ErrDeviceLost].
 	Step([]Span) ([]Row, error)
+}
+
+// Metered is a [Model] that knows how fast its memory is.
+type Metered interface {
+	// ReadTime is how long it takes, at the measured bandwidth, to read what the last Step had to: weights, keys, values and states.
+	ReadTime([]Span) time.Duration
 }
 
 // Limits describes what a Model can do, and the batches that suit it.

@@ -976,7 +976,9 @@ type Info struct {
 	RamBytes     *int64                 `protobuf:"varint,9,opt,name=ram_bytes,json=ramBytes,proto3,oneof" json:"ram_bytes,omitempty"`
 	VramBytes    *int64                 `protobuf:"varint,10,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
 	// The engine cannot keep cache scopes apart.
-	SharedCache   bool `protobuf:"varint,11,opt,name=shared_cache,json=sharedCache,proto3" json:"shared_cache,omitempty"`
+	SharedCache bool `protobuf:"varint,11,opt,name=shared_cache,json=sharedCache,proto3" json:"shared_cache,omitempty"`
+	// Bytes a second at which the device's memory can be read, as the engine measured it.
+	Bandwidth     *int64 `protobuf:"varint,12,opt,name=bandwidth,proto3,oneof" json:"bandwidth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1088,6 +1090,13 @@ func (x *Info) GetSharedCache() bool {
 	return false
 }
 
+func (x *Info) GetBandwidth() int64 {
+	if x != nil && x.Bandwidth != nil {
+		return *x.Bandwidth
+	}
+	return 0
+}
+
 type Vocab struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Size          int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
@@ -1181,8 +1190,10 @@ type Abilities struct {
 	Reranker        bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
 	CacheLimiter    bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
 	CallConstraints bool                   `protobuf:"varint,15,opt,name=call_constraints,json=callConstraints,proto3" json:"call_constraints,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The engine orders requests by tenant and priority. Tacho holds back another's past its parallel.
+	FairShare     bool `protobuf:"varint,16,opt,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
@@ -1316,6 +1327,13 @@ func (x *Abilities) GetCacheLimiter() bool {
 func (x *Abilities) GetCallConstraints() bool {
 	if x != nil {
 		return x.CallConstraints
+	}
+	return false
+}
+
+func (x *Abilities) GetFairShare() bool {
+	if x != nil {
+		return x.FairShare
 	}
 	return false
 }
@@ -1535,7 +1553,11 @@ type GenerateRequest struct {
 	Reasoning  *Reasoning  `protobuf:"bytes,14,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
 	Adapters   []*Adapter  `protobuf:"bytes,15,rep,name=adapters,proto3" json:"adapters,omitempty"`
 	// For an engine with any_params: the keys of extra that Tacho knows to change the reply, each under its usual name.
-	Active        map[string]string `protobuf:"bytes,16,rep,name=active,proto3" json:"active,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Active map[string]string `protobuf:"bytes,16,rep,name=active,proto3" json:"active,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Stands for the caller's key. It is empty on a server with no keys.
+	Tenant string `protobuf:"bytes,17,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// -1 is low, 0 normal and 1 high.
+	Priority      int32 `protobuf:"zigzag32,18,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1680,6 +1702,20 @@ func (x *GenerateRequest) GetActive() map[string]string {
 		return x.Active
 	}
 	return nil
+}
+
+func (x *GenerateRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *GenerateRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 type Chat struct {
@@ -3401,9 +3437,21 @@ type Timings struct {
 	Restore      *durationpb.Duration   `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
 	Recompute    *durationpb.Duration   `protobuf:"bytes,7,opt,name=recompute,proto3" json:"recompute,omitempty"`
 	// How much longer decode would have been without drafts. It is negative if they cost time.
-	DraftSaved    *durationpb.Duration `protobuf:"bytes,8,opt,name=draft_saved,json=draftSaved,proto3" json:"draft_saved,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DraftSaved *durationpb.Duration `protobuf:"bytes,8,opt,name=draft_saved,json=draftSaved,proto3" json:"draft_saved,omitempty"`
+	// Parts of queue, as restore is: tokenizing and grammars, waiting for a place, and waiting for another's prefill.
+	Prepare *durationpb.Duration `protobuf:"bytes,9,opt,name=prepare,proto3" json:"prepare,omitempty"`
+	Busy    *durationpb.Duration `protobuf:"bytes,10,opt,name=busy,proto3" json:"busy,omitempty"`
+	Prefix  *durationpb.Duration `protobuf:"bytes,11,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The part of prefill that went to other requests.
+	PrefillWait *durationpb.Duration `protobuf:"bytes,12,opt,name=prefill_wait,json=prefillWait,proto3" json:"prefill_wait,omitempty"`
+	// Parts of decode, as recompute is: other requests' prompts, and being paused.
+	OthersPrefill *durationpb.Duration `protobuf:"bytes,13,opt,name=others_prefill,json=othersPrefill,proto3" json:"others_prefill,omitempty"`
+	Preempted     *durationpb.Duration `protobuf:"bytes,14,opt,name=preempted,proto3" json:"preempted,omitempty"`
+	// The mean number of requests that decode's steps decoded, and the part of Info.bandwidth that they reached.
+	BatchSize      *float64 `protobuf:"fixed64,15,opt,name=batch_size,json=batchSize,proto3,oneof" json:"batch_size,omitempty"`
+	BandwidthShare *float64 `protobuf:"fixed64,16,opt,name=bandwidth_share,json=bandwidthShare,proto3,oneof" json:"bandwidth_share,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Timings) Reset() {
@@ -3490,6 +3538,62 @@ func (x *Timings) GetDraftSaved() *durationpb.Duration {
 		return x.DraftSaved
 	}
 	return nil
+}
+
+func (x *Timings) GetPrepare() *durationpb.Duration {
+	if x != nil {
+		return x.Prepare
+	}
+	return nil
+}
+
+func (x *Timings) GetBusy() *durationpb.Duration {
+	if x != nil {
+		return x.Busy
+	}
+	return nil
+}
+
+func (x *Timings) GetPrefix() *durationpb.Duration {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *Timings) GetPrefillWait() *durationpb.Duration {
+	if x != nil {
+		return x.PrefillWait
+	}
+	return nil
+}
+
+func (x *Timings) GetOthersPrefill() *durationpb.Duration {
+	if x != nil {
+		return x.OthersPrefill
+	}
+	return nil
+}
+
+func (x *Timings) GetPreempted() *durationpb.Duration {
+	if x != nil {
+		return x.Preempted
+	}
+	return nil
+}
+
+func (x *Timings) GetBatchSize() float64 {
+	if x != nil && x.BatchSize != nil {
+		return *x.BatchSize
+	}
+	return 0
+}
+
+func (x *Timings) GetBandwidthShare() float64 {
+	if x != nil && x.BandwidthShare != nil {
+		return *x.BandwidthShare
+	}
+	return 0
 }
 
 type TokenizeRequest struct {
@@ -3675,6 +3779,8 @@ type EmbedRequest struct {
 	// Names the call to Cancel.
 	Call          uint64            `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
 	Extra         map[string][]byte `protobuf:"bytes,4,rep,name=extra,proto3" json:"extra,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tenant        string            `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Priority      int32             `protobuf:"zigzag32,6,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3735,6 +3841,20 @@ func (x *EmbedRequest) GetExtra() map[string][]byte {
 		return x.Extra
 	}
 	return nil
+}
+
+func (x *EmbedRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *EmbedRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 type EmbedResponse struct {
@@ -3849,6 +3969,8 @@ type RerankRequest struct {
 	// Names the call to Cancel.
 	Call          uint64            `protobuf:"varint,4,opt,name=call,proto3" json:"call,omitempty"`
 	Extra         map[string][]byte `protobuf:"bytes,5,rep,name=extra,proto3" json:"extra,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tenant        string            `protobuf:"bytes,6,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Priority      int32             `protobuf:"zigzag32,7,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3916,6 +4038,20 @@ func (x *RerankRequest) GetExtra() map[string][]byte {
 		return x.Extra
 	}
 	return nil
+}
+
+func (x *RerankRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *RerankRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 type RerankResponse struct {
@@ -4477,7 +4613,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"\x8b\x03\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\xbc\x03\n" +
 	"\x04Info\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x02 \x01(\x03R\bparallel\x12\x14\n" +
@@ -4491,16 +4627,19 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\n" +
 	"vram_bytes\x18\n" +
 	" \x01(\x03H\x01R\tvramBytes\x88\x01\x01\x12!\n" +
-	"\fshared_cache\x18\v \x01(\bR\vsharedCacheB\f\n" +
+	"\fshared_cache\x18\v \x01(\bR\vsharedCache\x12!\n" +
+	"\tbandwidth\x18\f \x01(\x03H\x02R\tbandwidth\x88\x01\x01B\f\n" +
 	"\n" +
 	"_ram_bytesB\r\n" +
-	"\v_vram_bytes\"r\n" +
+	"\v_vram_bytesB\f\n" +
+	"\n" +
+	"_bandwidth\"r\n" +
 	"\x05Vocab\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xc2\x03\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xe1\x03\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -4519,7 +4658,9 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\bembedder\x18\f \x01(\bR\bembedder\x12\x1a\n" +
 	"\breranker\x18\r \x01(\bR\breranker\x12#\n" +
 	"\rcache_limiter\x18\x0e \x01(\bR\fcacheLimiter\x12)\n" +
-	"\x10call_constraints\x18\x0f \x01(\bR\x0fcallConstraints\"J\n" +
+	"\x10call_constraints\x18\x0f \x01(\bR\x0fcallConstraints\x12\x1d\n" +
+	"\n" +
+	"fair_share\x18\x10 \x01(\bR\tfairShare\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -4532,7 +4673,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x06\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -4557,7 +4698,9 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"constraint\x121\n" +
 	"\treasoning\x18\x0e \x01(\v2\x13.tacho.v1.ReasoningR\treasoning\x12-\n" +
 	"\badapters\x18\x0f \x03(\v2\x11.tacho.v1.AdapterR\badapters\x12=\n" +
-	"\x06active\x18\x10 \x03(\v2%.tacho.v1.GenerateRequest.ActiveEntryR\x06active\x1a8\n" +
+	"\x06active\x18\x10 \x03(\v2%.tacho.v1.GenerateRequest.ActiveEntryR\x06active\x12\x16\n" +
+	"\x06tenant\x18\x11 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bpriority\x18\x12 \x01(\x11R\bpriority\x1a8\n" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -4749,7 +4892,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"prediction\x12\x18\n" +
 	"\agrammar\x18\x04 \x01(\x03R\agrammar\x12\x14\n" +
 	"\x05model\x18\x05 \x01(\x03R\x05model\x12\x10\n" +
-	"\x03mtp\x18\x06 \x01(\x03R\x03mtp\"\x8b\x03\n" +
+	"\x03mtp\x18\x06 \x01(\x03R\x03mtp\"\xd0\x06\n" +
 	"\aTimings\x12/\n" +
 	"\x05queue\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05queue\x123\n" +
 	"\aprefill\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aprefill\x121\n" +
@@ -4759,7 +4902,19 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\arestore\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\arestore\x127\n" +
 	"\trecompute\x18\a \x01(\v2\x19.google.protobuf.DurationR\trecompute\x12:\n" +
 	"\vdraft_saved\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"draftSaved\"9\n" +
+	"draftSaved\x123\n" +
+	"\aprepare\x18\t \x01(\v2\x19.google.protobuf.DurationR\aprepare\x12-\n" +
+	"\x04busy\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x04busy\x121\n" +
+	"\x06prefix\x18\v \x01(\v2\x19.google.protobuf.DurationR\x06prefix\x12<\n" +
+	"\fprefill_wait\x18\f \x01(\v2\x19.google.protobuf.DurationR\vprefillWait\x12@\n" +
+	"\x0eothers_prefill\x18\r \x01(\v2\x19.google.protobuf.DurationR\rothersPrefill\x127\n" +
+	"\tpreempted\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\tpreempted\x12\"\n" +
+	"\n" +
+	"batch_size\x18\x0f \x01(\x01H\x00R\tbatchSize\x88\x01\x01\x12,\n" +
+	"\x0fbandwidth_share\x18\x10 \x01(\x01H\x01R\x0ebandwidthShare\x88\x01\x01B\r\n" +
+	"\v_batch_sizeB\x12\n" +
+	"\x10_bandwidth_share\"9\n" +
 	"\x0fTokenizeRequest\x12&\n" +
 	"\x06prompt\x18\x01 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\"$\n" +
 	"\x10TokenizeResponse\x12\x10\n" +
@@ -4767,12 +4922,14 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x11DetokenizeRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x05R\x03ids\",\n" +
 	"\x12DetokenizeResponse\x12\x16\n" +
-	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"\xcd\x01\n" +
+	"\x06pieces\x18\x01 \x03(\fR\x06pieces\"\x81\x02\n" +
 	"\fEmbedRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06inputs\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06inputs\x12\x12\n" +
 	"\x04call\x18\x03 \x01(\x04R\x04call\x127\n" +
-	"\x05extra\x18\x04 \x03(\v2!.tacho.v1.EmbedRequest.ExtraEntryR\x05extra\x1a8\n" +
+	"\x05extra\x18\x04 \x03(\v2!.tacho.v1.EmbedRequest.ExtraEntryR\x05extra\x12\x16\n" +
+	"\x06tenant\x18\x05 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bpriority\x18\x06 \x01(\x11R\bpriority\x1a8\n" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -4782,13 +4939,15 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.tacho.v1.UsageR\x05usage\x12+\n" +
 	"\atimings\x18\x03 \x01(\v2\x11.tacho.v1.TimingsR\atimings\" \n" +
 	"\x06Vector\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\x02R\x06values\"\xdb\x01\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"\x8f\x02\n" +
 	"\rRerankRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x1c\n" +
 	"\tdocuments\x18\x03 \x03(\tR\tdocuments\x12\x12\n" +
 	"\x04call\x18\x04 \x01(\x04R\x04call\x128\n" +
-	"\x05extra\x18\x05 \x03(\v2\".tacho.v1.RerankRequest.ExtraEntryR\x05extra\x1a8\n" +
+	"\x05extra\x18\x05 \x03(\v2\".tacho.v1.RerankRequest.ExtraEntryR\x05extra\x12\x16\n" +
+	"\x06tenant\x18\x06 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bpriority\x18\a \x01(\x11R\bpriority\x1a8\n" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -4997,47 +5156,53 @@ var file_tacho_v1_engine_proto_depIdxs = []int32{
 	70, // 55: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
 	70, // 56: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
 	70, // 57: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
-	32, // 58: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	32, // 59: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	67, // 60: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
-	51, // 61: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 62: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	44, // 63: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	68, // 64: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
-	42, // 65: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	44, // 66: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 67: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 68: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 69: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 70: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 71: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 72: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	45, // 73: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	47, // 74: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	49, // 75: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	52, // 76: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	54, // 77: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	56, // 78: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	58, // 79: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	60, // 80: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 81: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 82: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 83: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 84: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 85: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	46, // 86: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	48, // 87: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	50, // 88: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	53, // 89: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	55, // 90: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	57, // 91: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	59, // 92: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	61, // 93: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	81, // [81:94] is the sub-list for method output_type
-	68, // [68:81] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	70, // 58: tacho.v1.Timings.prepare:type_name -> google.protobuf.Duration
+	70, // 59: tacho.v1.Timings.busy:type_name -> google.protobuf.Duration
+	70, // 60: tacho.v1.Timings.prefix:type_name -> google.protobuf.Duration
+	70, // 61: tacho.v1.Timings.prefill_wait:type_name -> google.protobuf.Duration
+	70, // 62: tacho.v1.Timings.others_prefill:type_name -> google.protobuf.Duration
+	70, // 63: tacho.v1.Timings.preempted:type_name -> google.protobuf.Duration
+	32, // 64: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	32, // 65: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	67, // 66: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	51, // 67: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	42, // 68: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	44, // 69: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	68, // 70: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	42, // 71: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	44, // 72: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 73: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 74: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 75: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	18, // 76: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	18, // 77: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	21, // 78: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	45, // 79: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	47, // 80: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	49, // 81: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	52, // 82: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	54, // 83: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	56, // 84: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	58, // 85: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	60, // 86: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 87: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 88: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	19, // 89: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	19, // 90: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	34, // 91: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	46, // 92: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	48, // 93: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	50, // 94: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	53, // 95: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	55, // 96: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	57, // 97: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	59, // 98: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	61, // 99: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	87, // [87:100] is the sub-list for method output_type
+	74, // [74:87] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -5065,6 +5230,7 @@ func file_tacho_v1_engine_proto_init() {
 	}
 	file_tacho_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[38].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[51].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

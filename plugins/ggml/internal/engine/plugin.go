@@ -15,6 +15,7 @@ func Plugin() sdk.Plugin {
 		Name: "ggml", Version: "0.1.0",
 		Options: optionSchema, Params: sched.Params,
 		Abilities: sdk.Abilities{
+			FairShare:   true,
 			Constraints: true, CallConstraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
 			Draft: true, Tokenizer: true, Scorer: true, Stats: true, Embedder: true, Reranker: true, CacheLimiter: true,
 		},
