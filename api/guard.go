@@ -28,7 +28,7 @@ type guard struct {
 func newGuard(c *config.Config, reporter *report.Reporter) *guard {
 	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, reporter: reporter}
 	for name, k := range c.Keys {
-		g.keys = append(g.keys, infer.Caller{Key: name, Digest: k.Digest(), Admin: k.Admin, Models: k.Models})
+		g.keys = append(g.keys, infer.Caller{Key: name, Digest: k.Digest(), Admin: k.Admin, Models: k.Models, Priority: k.HighestPriority()})
 	}
 	return g
 }
@@ -41,7 +41,7 @@ func (g *guard) admit(c *gin.Context) {
 	} else {
 		exchange.Caller, err = infer.Caller{Admin: true}, g.checkBrowser(c.Request)
 	}
-	if err != nil {
+	if exchange.Priority = exchange.Caller.Priority; err != nil {
 		g.reporter.Deny(exchange.ID, exchange.API, c.Request.RemoteAddr, err)
 		wire.Fail(c, err)
 	}

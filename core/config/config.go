@@ -106,6 +106,16 @@ type Key struct {
 	// Models holds keys of [Config.Models], never aliases. Empty means all.
 	Models []string `koanf:"models" example:"[\"coder\"]"`
 	Admin  bool     `koanf:"admin"`
+	// Priority is empty for normal.
+	Priority string `koanf:"priority" choices:"low,normal,high"`
+	// MaxRunning and TokensPerMinute are 0 for no limit.
+	MaxRunning      int `koanf:"max_running" min:"0" example:"4"`
+	TokensPerMinute int `koanf:"tokens_per_minute" min:"0" example:"20000"`
+}
+
+// HighestPriority is that of the key's requests, unless they lower it.
+func (k Key) HighestPriority() sdk.Priority {
+	return map[string]sdk.Priority{"low": sdk.PriorityLow, "high": sdk.PriorityHigh}[k.Priority]
 }
 
 // Digest returns the SHA-256 of the key's secret.

@@ -48,6 +48,10 @@ key "operator" {
 key "team" {
   secret = file("team.key")
   models = ["chat", "quantized"]
+
+  priority          = "low"
+  max_running       = 4
+  tokens_per_minute = 20000
 }
 
 key "digest" {
