@@ -10,27 +10,40 @@ import (
 
 func historyFixture() string { return inRepository("integration", "testdata", "history-v1.db") }
 
-// The first release wrote history-v1.db, and history-v1.json is what it answered from it, by route.
-// Every later release must accept the file and give those answers, to which it may only add. Never write either again.
-func TestTheFirstReleasesHistoryOpensWhole(t *testing.T) {
+// The first release wrote history-v1.db, and the last commit of schema 2 history-v2.db. The JSON beside each is what that server
+// answered from it, by route. Every later release must accept the files and give those answers. Never write any of them again.
+func TestEarlierHistoriesOpenWhole(t *testing.T) {
 	t.Parallel()
-	file := writeFile(t, filepath.Join(t.TempDir(), "history.db"), readFile(t, historyFixture()))
-	model, folder := actorModel(t, cue{"", "Noted."})
-	// With no retention, the file's age does not matter.
-	s := stage{serveIn(t, filepath.Dir(file), model+threeKeys+"history { retention = \"0s\" }\nresponses { retention = \"0s\" }"), folder}
-	answers := gjson.Parse(readFile(t, inRepository("integration", "testdata", "history-v1.json"))).Map()
-	require.Len(t, answers, 5)
-	var last string
-	for route, want := range answers {
-		requireHolds(t, route, want, s.fetch(t, route, asKey("root")...))
-		if want.Get("previous_response_id").Str != "" {
-			last = want.Get("id").Str
-		}
+	for _, name := range []string{"history-v1", "history-v2"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fixture := inRepository("integration", "testdata", name)
+			file := writeFile(t, filepath.Join(t.TempDir(), "history.db"), readFile(t, fixture+".db"))
+			model, folder := actorModel(t, cue{"", "Noted."})
+			// With no retention, the file's age does not matter.
+			s := stage{serveIn(t, filepath.Dir(file), model+threeKeys+"history { retention = \"0s\" }\nresponses { retention = \"0s\" }"), folder}
+			answers := gjson.Parse(readFile(t, fixture+".json")).Map()
+			require.Len(t, answers, 5)
+			var last string
+			for route, want := range answers {
+				requireHolds(t, route, want, s.fetch(t, route, asKey("root")...))
+				if want.Get("previous_response_id").Str != "" {
+					last = want.Get("id").Str
+				}
+			}
+			rows := answers["/v1/requests"].Get("data")
+			require.JSONEq(t, rows.Raw, s.fetch(t, "/v1/requests", asKey("root")...).Get("data").Raw, "a row has gained a figure that it never had")
+			failed := rows.Get(`#(outcome!="ok")#|#(outcome!="cancelled")#.id`)
+			require.NotEmpty(t, failed.Array())
+			require.JSONEq(t, failed.Raw, s.fetch(t, "/v1/requests?outcome=failed", asKey("root")...).Get("data.#.id").Raw)
+
+			s.cannotContinue(t, last, "was not found", asKey("bob")...)
+			s.storeResponse(t, "And then?", last, asKey("ann")...)
+			require.Regexp(t, `(?s)Name a river\..+assistant.+And a café\?.+assistant.+And then\?`, s.lastPrompt(t))
+			require.Equal(t, answers["/v1/stats"].Get("total.requests").Int()+2, s.fetch(t, "/v1/stats", asKey("root")...).Get("total.requests").Int())
+			require.NotEmpty(t, s.fetch(t, "/v1/requests?outcome=failed", asKey("root")...).Get("data.0.error").Str)
+		})
 	}
-	s.cannotContinue(t, last, "was not found", asKey("bob")...)
-	s.storeResponse(t, "And then?", last, asKey("ann")...)
-	require.Regexp(t, `(?s)Name a river\..+assistant.+And a café\?.+assistant.+And then\?`, s.lastPrompt(t))
-	require.Equal(t, answers["/v1/stats"].Get("total.requests").Int()+2, s.fetch(t, "/v1/stats", asKey("root")...).Get("total.requests").Int())
 }
 
 // requireHolds is equality, except that objects may have gained keys.

@@ -50,6 +50,7 @@ func TestEachReplyEqualsItsRow(t *testing.T) {
 	cancelled.skipTo(t, "data:")
 	cancelled.close()
 	s.awaitInFlight(t, "smol", 0)
+	require.Equal(t, `["context_length"]`, s.fetch(t, "/v1/requests?outcome=failed").Get("data.#.outcome").Raw)
 
 	total := s.fetch(t, "/v1/stats").Get("total")
 	metric := func(name string) float64 { return s.metric(t, "llamacpp:"+name+`_total{model="smol"}`) }
@@ -101,6 +102,7 @@ func TestRequestsArePagedFilteredAndPruned(t *testing.T) {
 	created := s.fetch(t, "/v1/requests/"+ids[2]).Get("created").Raw
 	for query, want := range map[string][]string{
 		"model=m&outcome=ok": {ids[0], ids[3], ids[4]}, "outcome=invalid": {ids[1]}, "since=" + created: ids[:3], "until=" + created: ids[3:],
+		"outcome=failed": ids[1:3], "outcome=failed&after=" + ids[1]: {ids[2]}, "outcome=failed&until=" + created: nil,
 		"model=m'%20OR%20'1'='1": nil, "key=k": nil, "id=nothing": nil, "id=resp_": nil, "model=&limit=": ids,
 	} {
 		require.Equal(t, want, s.listed(t, "?"+query), query)
@@ -117,6 +119,9 @@ func TestRequestsArePagedFilteredAndPruned(t *testing.T) {
 		require.Contains(t, a.last("error.message").Str, message)
 	}
 	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/nothing").status)
+	for _, window := range []string{"", "&step=1", "&since=" + created} { // From summaries, and from rows.
+		require.JSONEq(t, `{"invalid": 1, "overloaded": 1}`, s.fetch(t, "/v1/stats?outcome=failed"+window).Get("total.outcomes").Raw, window)
+	}
 
 	s.reload(t, model+"history { max_requests = 3 }")
 	ids = slices.Insert(ids, 0, s.ok(t, chatRoute, say("d")).requestID())

@@ -19,6 +19,9 @@ type Request struct {
 	owner   int64
 }
 
+// Failed, as a filter's outcome, chooses every one but "ok" and "cancelled".
+const Failed = "failed"
+
 // Filter chooses requests. A field that is empty chooses all.
 type Filter struct {
 	ID, Key, Model, Outcome string
@@ -28,7 +31,9 @@ type Filter struct {
 
 // names is the condition on everything but time, within a view.
 func (f Filter) names(v view) (condition string, args []any) {
-	condition, args = v.requests()
+	if condition, args = v.requests(); f.Outcome == Failed {
+		condition, f.Outcome = condition+" AND outcome NOT IN ('ok', 'cancelled')", ""
+	}
 	for _, column := range [][2]string{{"id", f.ID}, {"key", f.Key}, {"model", f.Model}, {"outcome", f.Outcome}} {
 		if column[1] != "" {
 			condition, args = condition+" AND "+column[0]+" = ?", append(args, column[1])
@@ -85,7 +90,8 @@ func (s *Store) Requests(ctx context.Context, caller Caller, f Filter, after str
 }
 
 const requestColumns = "id, created, api, key, model, outcome, prompt, unread, cached, completion, reasoning, " +
-	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation, owner, recomputed, first_token, withheld"
+	"drafted, accepted, decode_tokens, load, queue, prefill, decode, duration, outside, explanation, owner, recomputed, first_token, withheld, " +
+	"swap, priority, failure"
 
 func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) error {
 	if len(batch) == 0 {
@@ -113,7 +119,7 @@ func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) e
 		result, err := insert.Exec(r.ID, r.Arrived.UnixMicro(), r.API, r.Key, r.Model, r.Outcome,
 			r.Prompt, r.Unread, nullable(r.Cached), r.Completion, nullable(r.Reasoning), r.Drafted, r.Accepted, r.DecodeTokens,
 			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation, r.owner,
-			r.Recomputed, nullable(r.FirstToken), r.Withheld)
+			r.Recomputed, nullable(r.FirstToken), r.Withheld, int64(r.Swap), int64(r.Priority), string(r.Failure))
 		if err != nil {
 			return err
 		}
@@ -141,7 +147,7 @@ func scanRequest(rows *sql.Rows) (r Request, err error) {
 		into(&r.Prompt), into(&r.Unread), intoOpt(&r.Cached), into(&r.Completion), intoOpt(&r.Reasoning),
 		into(&r.Drafted), into(&r.Accepted), into(&r.DecodeTokens),
 		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation, &r.owner,
-		into(&r.Recomputed), intoOpt(&r.FirstToken), &r.Withheld)
+		into(&r.Recomputed), intoOpt(&r.FirstToken), &r.Withheld, into(&r.Swap), into(&r.Priority), (*string)(&r.Failure))
 	if r.Arrived = time.UnixMicro(created); err == nil && explanation != nil {
 		err = json.Unmarshal(explanation, &r.Explain)
 	}

@@ -51,7 +51,7 @@ func (g *Group) HideCache() {
 	g.CachedTokens, g.CacheKnownTokens, g.PromptTokens = nil, nil, g.PromptTokens-g.cutShort
 }
 
-// Stats adds up the requests of a key, a model and a window. With a step it also makes a series, which has
+// Stats adds up the requests of a key, a model, an outcome and a window. With a step it also makes a series, which has
 // a point at each multiple of the step until now.
 func (s *Store) Stats(ctx context.Context, caller Caller, f Filter, step time.Duration) (*Stats, error) {
 	s.catchUp(ctx)

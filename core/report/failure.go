@@ -1,11 +1,88 @@
 package report
 
-// Failure says why a request failed.
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// Failure says why a request failed. It is stored, so it is never cut out of an error's message, which may repeat
+// what the client sent. What follows its first line is for admins.
 type Failure string
+
+// For returns the sentence that a key may read.
+func (f Failure) For(admin bool) Failure {
+	sentence, detail, found := strings.Cut(string(f), "\n")
+	if admin && found {
+		sentence += ": " + detail
+	}
+	return Failure(sentence)
+}
+
+// Fault is a failure whose detail only admins may read. Neither part may hold any of a client's text.
+func Fault(sentence, detail string) Failure {
+	const most = 400 // Each request to a broken model stores it again.
+	if detail = strings.Join(strings.Fields(detail), " "); len(detail) > most {
+		// A child's output has the cause at its end.
+		detail = strings.ToValidUTF8(detail[:most/2]+" … "+detail[len(detail)-most/2:], "")
+	}
+	return Failure(strings.TrimSuffix(sentence+"\n"+detail, "\n"))
+}
+
+// described is an error that has words for the history.
+type described interface {
+	error
+	Failure() Failure
+}
 
 func failureOf(r Record) Failure {
 	if r.Err == nil {
 		return ""
 	}
-	return Failure(r.Outcome())
+	if d, ok := errors.AsType[described](r.Err); ok {
+		return d.Failure()
+	}
+	e := sdk.AsError(r.Err)
+	switch {
+	case errors.Is(r.Err, context.Canceled):
+		return "the client closed the connection"
+	case errors.Is(r.Err, ErrRateLimited):
+		return "the key is at one of its limits"
+	case e.Kind == sdk.ContextLength:
+		return overflow(e.PromptTokens, e.ContextTokens)
+	}
+	return plainWords[e.Kind]
+}
+
+var plainWords = map[sdk.ErrorKind]Failure{
+	sdk.Invalid:     "the request is not valid",
+	sdk.Unsupported: "the request asks for something that the model does not support",
+	sdk.Overloaded:  "the model's queue is full",
+	sdk.Unavailable: "the model's engine or upstream is not available",
+	sdk.Crashed:     "the engine's process ended unexpectedly",
+	sdk.Internal:    "the server, its engine or its upstream failed on this request",
+}
+
+// overflow leaves out the counts that an upstream did not give.
+func overflow(prompt, limit int) Failure {
+	switch {
+	case limit <= 0:
+		return "the prompt does not fit in the model's context"
+	case prompt <= 0:
+		return Failure(fmt.Sprintf("the prompt is over the limit of %s tokens", grouped(limit)))
+	}
+	return Failure(fmt.Sprintf("the prompt has %s tokens, and the limit is %s", grouped(prompt), grouped(limit)))
+}
+
+// grouped writes 4096 as 4,096.
+func grouped(n int) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
 }

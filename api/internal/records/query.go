@@ -52,7 +52,7 @@ func invalid(name, format string, args ...any) error {
 func (q *query) fail(err error) { q.err = cmp.Or(q.err, err) }
 
 func (q *query) filter() history.Filter {
-	key := q.values.Get("key")
+	key, outcomes := q.values.Get("key"), append(report.Outcomes(), history.Failed)
 	f := history.Filter{
 		ID: requestID(q.values.Get("id")), Key: key, Model: q.values.Get("model"), Outcome: q.values.Get("outcome"),
 		Since: q.time("since"), Until: q.time("until"),
@@ -60,8 +60,8 @@ func (q *query) filter() history.Filter {
 	switch {
 	case key != "" && key != q.caller.Key && !q.caller.Admin:
 		q.fail(wire.Refuse(http.StatusForbidden, "only an admin key may see the requests of another key"))
-	case f.Outcome != "" && !slices.Contains(report.Outcomes(), f.Outcome):
-		q.fail(invalid("outcome", "must be one of %s, not %.40q", strings.Join(report.Outcomes(), ", "), f.Outcome))
+	case f.Outcome != "" && !slices.Contains(outcomes, f.Outcome):
+		q.fail(invalid("outcome", "must be one of %s, not %.40q", strings.Join(outcomes, ", "), f.Outcome))
 	case !f.Until.IsZero() && f.Until.Before(f.Since):
 		q.fail(invalid("until", "must not be before since"))
 	}

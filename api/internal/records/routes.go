@@ -75,7 +75,7 @@ func (r routes) live(c *gin.Context) (any, error) {
 }
 
 func (r routes) stats(c *gin.Context) (any, error) {
-	q := readQuery(c, "key", "model", "since", "until", "step")
+	q := readQuery(c, "key", "model", "outcome", "since", "until", "step")
 	filter, step := q.filter(), q.integer("step", maxStep, 0)
 	if q.err != nil {
 		return nil, q.err
@@ -100,7 +100,7 @@ func (r routes) hidesCache(c *gin.Context, withheld bool) bool {
 }
 
 func (r routes) visible(c *gin.Context, record report.Record) report.Record {
-	if r.hidesCache(c, record.Withheld) {
+	if record.Failure = record.Failure.For(wire.HistoryCaller(c).Admin); r.hidesCache(c, record.Withheld) {
 		return record.WithoutCache()
 	}
 	return record
