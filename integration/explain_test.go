@@ -97,6 +97,8 @@ func TestHiddenCacheStaysHiddenInExplanations(t *testing.T) {
 	s := onEXL3.serve(t, "context=256", "report.cache=false")
 	s.ok(t, chatRoute, explained(filler(5)))
 	a := s.ok(t, chatRoute, explained(filler(5)))
-	require.Equal(t, `["cause","load_ms"]`, a.last("explain.@keys").Raw)
+	for _, key := range []string{"tier", "lost_tokens", "lost_ms", "prefix_ms", "restore_ms"} {
+		require.False(t, a.last("explain."+key).Exists(), key)
+	}
 	require.Equal(t, "live", s.record(t, a.requestID())["tier"])
 }

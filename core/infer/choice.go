@@ -70,8 +70,10 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 			return ctx.Err()
 		}
 	}
-	c.sequence.Start = time.Since(c.run.call.Arrived)
 	c.past = c.run.history.Recall(&c.request)
+	c.sequence.Waited, _ = c.run.clock.Read()
+	c.sequence.Start, c.sequence.Bandwidth = time.Since(c.run.call.Arrived), instance.Info.Bandwidth.Or(0)
+	c.run.flight.Send(c.index, c.sequence)
 	result, err := c.callWithinDefaults(ctx, instance.Backend)
 	c.sequence.End = time.Since(c.run.call.Arrived)
 	// A prefill that was cut short may have gone on long after the engine last timed it, so its end cannot date it.
@@ -88,6 +90,9 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	}
 	if err == nil && (result.Finish.Reason != sdk.FinishCancelled || result.Usage.Completion > 0) {
 		c.explain(instance)
+	}
+	if c.run.request.Explain && c.leader == nil && c.sequence.Shown == nil {
+		c.sequence.Shown = &report.Explain{} // The waits are known even if the miss is not.
 	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:

@@ -91,7 +91,8 @@ func (s *Service) once(
 	}
 	defer pass.leave()
 	var figures report.Figures
-	flight := s.reporter.Begin(call.record(model.Name, nil))
+	clock := new(report.ModelClock)
+	flight := s.reporter.Begin(call.record(model.Name, nil), clock)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -100,13 +101,13 @@ func (s *Service) once(
 		flight.Finish(figures, nil, err)
 	}()
 
-	asked := time.Now()
-	instance, err := model.Acquire(ctx)
-	if flight.Loaded(time.Since(asked)); err != nil {
+	instance, err := model.AcquireTimed(ctx, clock)
+	if err != nil {
 		return Receipt{}, err
 	}
 	defer instance.Release()
 	sequence := report.Sequence{Start: time.Since(call.Arrived)}
+	sequence.Waited, _ = clock.Read()
 	flight.Advance(0, sequence)
 	sequence.Usage, sequence.Timings, err = ask(ctx, model, instance)
 	// Work that was cut short went on after the last input that it timed, so its end cannot date it.

@@ -19,10 +19,10 @@ func (c *choice) explain(instance *pool.Instance) {
 		p.Bypass = "echo"
 	}
 	miss, blind := c.run.history.Explain(p)
-	if c.explained = c.sequence.Explain(miss, c.run.load); c.sequence.Withheld || c.run.service.reporter.HideCache.Load() {
+	if c.explained = c.sequence.Explain(miss); c.sequence.Withheld || c.run.service.reporter.HideCache.Load() {
 		miss = blind
 	}
 	if r.Explain {
-		c.sequence.Shown = c.sequence.Explain(miss, c.run.load)
+		c.sequence.Shown = c.sequence.Explain(miss)
 	}
 }

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
 )
 
 // Run is a request in progress. Read its events until they end, then take its Reply.
@@ -28,7 +28,7 @@ type Run struct {
 	admit   sync.Once
 	pass    *pass
 	flight  *report.Flight
-	load    time.Duration
+	clock   *report.ModelClock
 	choices []*choice
 	// sharesCache says that a hit may be on another caller's prompt.
 	sharesCache bool
@@ -51,7 +51,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
-	ctx, run := s.newRun(ctx, call, pass, r, model)
+	ctx, run := s.newRun(ctx, call, pass, new(report.ModelClock), r, model)
 	go func() {
 		err := run.loadAndGenerate(ctx, model)
 		pass.leave()
@@ -61,10 +61,12 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 }
 
 // newRun returns the context to run under. The caller must call finish.
-func (s *Service) newRun(ctx context.Context, call Call, pass *pass, r *Request, model *pool.Model) (context.Context, *Run) {
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, request: r, history: &s.ledger(model).history}
+func (s *Service) newRun(
+	ctx context.Context, call Call, pass *pass, clock *report.ModelClock, r *Request, model *pool.Model,
+) (context.Context, *Run) {
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: &s.ledger(model).history}
 	ctx, run.cancel = context.WithCancelCause(ctx)
-	run.flight = s.reporter.Begin(call.record(model.Name, nil))
+	run.flight = s.reporter.Begin(call.record(model.Name, nil), clock)
 	return ctx, run
 }
 
@@ -72,19 +74,12 @@ func (s *Service) newRun(ctx context.Context, call Call, pass *pass, r *Request,
 func (run *Run) Reply() (*Reply, error) { return run.reply, run.err }
 
 func (run *Run) loadAndGenerate(ctx context.Context, model *pool.Model) error {
-	asked := time.Now()
-	instance, err := model.Acquire(ctx)
-	run.loaded(time.Since(asked))
+	instance, err := model.AcquireTimed(ctx, run.clock)
 	if err != nil {
 		return err
 	}
 	defer instance.Release()
 	return run.generate(ctx, model, instance)
-}
-
-func (run *Run) loaded(wait time.Duration) {
-	run.load = wait
-	run.flight.Loaded(wait)
 }
 
 func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
@@ -168,10 +163,11 @@ func (run *Run) finish(ctx context.Context, err error) {
 	)
 	for _, c := range run.choices {
 		reply.Choices = append(reply.Choices, c.result())
-		// One that never started would make the others' cached count unknown.
-		if c.started {
-			sequences = append(sequences, c.sequence)
+		// One that never started tells of its wait. Its counts would make the others' cached count unknown.
+		if !c.started {
+			c.sequence.Usage = sdk.Usage{}
 		}
+		sequences = append(sequences, c.sequence)
 	}
 	combine := report.Combine
 	if err != nil {

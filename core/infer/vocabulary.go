@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -18,8 +18,7 @@ type Vocabulary struct {
 	service  *Service
 	call     Call
 	pass     *pass
-	// load is how long the model took to be ready.
-	load time.Duration
+	clock    *report.ModelClock
 }
 
 // WithVocabulary keeps the model that a request means loaded while use runs.
@@ -33,13 +32,13 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 		return nil, err
 	}
 	defer pass.leave()
-	asked := time.Now()
-	instance, err := model.Acquire(ctx)
+	clock := new(report.ModelClock)
+	instance, err := model.AcquireTimed(ctx, clock)
 	if err != nil {
 		return nil, err
 	}
 	defer instance.Release()
-	return use(ctx, &Vocabulary{model, instance, s, call, pass, time.Since(asked)})
+	return use(ctx, &Vocabulary{model, instance, s, call, pass, clock})
 }
 
 // Render returns the prompt that a chat request would send.
@@ -55,8 +54,7 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	if !v.instance.Info.Abilities.Chat {
 		return v.countRendered(ctx, c)
 	}
-	ctx, run := v.service.newRun(ctx, v.call, v.pass, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
-	run.loaded(v.load)
+	ctx, run := v.service.newRun(ctx, v.call, v.pass, v.clock, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
 	run.finish(ctx, run.generate(ctx, v.model, v.instance))
 	reply, err := run.Reply()
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.PromptTokens > 0 {

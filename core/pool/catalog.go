@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -38,8 +39,14 @@ type Model struct {
 // Acquire returns the loaded model, waiting for room and for its load. It stays loaded until [Instance.Release].
 // A load that has begun goes on if ctx ends, unless it holds up another model.
 func (m *Model) Acquire(ctx context.Context) (*Instance, error) {
+	return m.AcquireTimed(ctx, new(report.ModelClock))
+}
+
+// AcquireTimed is Acquire that keeps a clock told of what it waits for.
+func (m *Model) AcquireTimed(ctx context.Context, clock *report.ModelClock) (*Instance, error) {
+	defer clock.Stop()
 	for {
-		if instance, err := m.runner().acquire(ctx); !errors.Is(err, errReplaced) {
+		if instance, err := m.runner().acquire(ctx, clock); !errors.Is(err, errReplaced) {
 			return instance, err
 		}
 	}

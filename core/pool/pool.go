@@ -117,6 +117,7 @@ func (p *Pool) settle() {
 		default:
 			r.start()
 		}
+		r.tell()
 	}
 	p.runners = slices.DeleteFunc(p.runners, func(r *runner) bool { return r.retired && r.phase == unloaded })
 	p.started = p.started || !slices.ContainsFunc(p.runners, func(r *runner) bool { return r.preloading })

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/core/report"
 )
 
 // runner loads one recipe, as often as it is wanted. It outlasts reloads that leave the recipe as it is.
@@ -29,7 +31,9 @@ type runner struct {
 
 	// The pool's lock guards the rest.
 	seat
-	waiters []chan grant
+	waiters []waiter
+	// told is what the waiters' clocks were last told that they wait for.
+	told report.Phase
 	// life is nil while the model is unloaded.
 	life *life
 	// unasked wants a load that no request waits for.
@@ -42,35 +46,42 @@ type runner struct {
 	failure *UnavailableError
 }
 
+// waiter is a request that waits for the model.
+type waiter struct {
+	granted chan grant
+	clock   *report.ModelClock
+}
+
 // grant ends a request's wait.
 type grant struct {
 	instance *Instance
 	err      error
 }
 
-func (r *runner) acquire(ctx context.Context) (*Instance, error) {
-	granted := r.ask()
+func (r *runner) acquire(ctx context.Context, clock *report.ModelClock) (*Instance, error) {
+	w := waiter{make(chan grant, 1), clock}
+	r.ask(w)
 	select {
-	case g := <-granted:
+	case g := <-w.granted:
 		return g.instance, g.err
 	case <-ctx.Done():
 	}
 	r.pool.change(func() {
-		if i := slices.Index(r.waiters, granted); i >= 0 {
+		if i := slices.Index(r.waiters, w); i >= 0 {
 			r.waiters = slices.Delete(r.waiters, i, i+1)
 			r.queued--
-		} else if g := <-granted; g.err == nil {
+		} else if g := <-w.granted; g.err == nil {
 			r.running--
 		}
 	})
 	return nil, ctx.Err()
 }
 
-func (r *runner) ask() chan grant {
-	p, granted := r.pool, make(chan grant, 1)
+func (r *runner) ask(w waiter) {
+	p := r.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r.waiters = append(r.waiters, granted)
+	r.waiters = append(r.waiters, w)
 	r.queued++
 	switch {
 	case p.ctx.Err() != nil:
@@ -84,9 +95,29 @@ func (r *runner) ask() chan grant {
 	default:
 		// The request may have found its model just before a reload removed it.
 		p.enlist(r)
-		p.settle()
+		if p.settle(); r.queued > 0 {
+			w.clock.Enter(r.awaited())
+		}
 	}
-	return granted
+}
+
+// awaited is what a request for the model waits for now. Only the model's own work is its load: all else is the wait
+// for another model, or an earlier load of this one, to go.
+func (r *runner) awaited() report.Phase {
+	if r.phase == preparing || r.phase == opening || r.phase == unloaded {
+		return report.Loading
+	}
+	return report.Swapping
+}
+
+// tell passes a change of what they wait for on to the waiters' clocks.
+func (r *runner) tell() {
+	if now := r.awaited(); now != r.told {
+		r.told = now
+		for _, w := range r.waiters {
+			w.clock.Enter(now)
+		}
+	}
 }
 
 func (r *runner) accepts() bool {
@@ -119,8 +150,8 @@ func (r *runner) admit() {
 }
 
 func (r *runner) answer(g grant) {
-	for _, waiter := range r.waiters {
-		waiter <- g
+	for _, w := range r.waiters {
+		w.granted <- g
 	}
 	r.waiters, r.queued = nil, 0
 }

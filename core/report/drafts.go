@@ -22,16 +22,6 @@ type DraftSources struct {
 	MTP        int `json:"mtp,omitempty"`
 }
 
-// WithDrafts returns a copy of the explanation, if there is one, that tells of the drafts of a whole request.
-func (e *Explain) WithDrafts(f Figures) *Explain {
-	if e == nil {
-		return nil
-	}
-	whole := *e
-	whole.Drafts = Drafts{DraftSources(f.AcceptedFrom), optionalMS(f.DraftSaved)}
-	return &whole
-}
-
 // fields are the log's.
 func (d Drafts) fields() (fields []any) {
 	s := d.AcceptedFrom

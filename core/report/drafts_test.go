@@ -28,18 +28,18 @@ func TestExplainingDrafts(t *testing.T) {
 		want      string
 	}{
 		"an engine that cannot tell": {[]Sequence{drafting(0, sdk.DraftCounts{}, unknown)}, ``},
-		"a cost":                     {[]Sequence{drafting(0, sdk.DraftCounts{}, ms(-7))}, `,"draft_saved_ms":-7`},
+		"a cost":                     {[]Sequence{drafting(0, sdk.DraftCounts{}, ms(-7))}, `"draft_saved_ms":-7`},
 		"choices in turn": {[]Sequence{drafting(0, all, ms(600)), with(drafting(2000, all, ms(-200)), repeat)},
-			`,"draft_accepted_from":{"ngram":2,"history":4,"prediction":6,"grammar":8,"model":10,"mtp":12},"draft_saved_ms":400`},
-		"choices together":          {[]Sequence{head, with(head, repeat)}, `,"draft_accepted_from":{"mtp":60},"draft_saved_ms":600`},
-		"a choice with no drafts":   {[]Sequence{head, plain}, `,"draft_accepted_from":{"mtp":30},"draft_saved_ms":300`},
-		"a choice with no estimate": {[]Sequence{head, drafting(0, sdk.DraftCounts{}, unknown)}, `,"draft_accepted_from":{"mtp":30}`},
+			`"draft_accepted_from":{"ngram":2,"history":4,"prediction":6,"grammar":8,"model":10,"mtp":12},"draft_saved_ms":400`},
+		"choices together":          {[]Sequence{head, with(head, repeat)}, `"draft_accepted_from":{"mtp":60},"draft_saved_ms":600`},
+		"a choice with no drafts":   {[]Sequence{head, plain}, `"draft_accepted_from":{"mtp":30},"draft_saved_ms":300`},
+		"a choice with no estimate": {[]Sequence{head, drafting(0, sdk.DraftCounts{}, unknown)}, `"draft_accepted_from":{"mtp":30}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var r Reporter
-			requireJSON(t, `{"cause":"first_seen","load_ms":0`+c.want+`}`, r.ForClient(Combine(c.sequences)).Shown)
+			requireJSON(t, "{"+c.want+"}", r.ForClient(Combine(c.sequences)).Shown.Drafts)
 			r.HideCache.Store(true)
-			requireJSON(t, `{"cause":"first_seen","load_ms":0}`, r.ForClient(Combine(c.sequences)).Shown)
+			requireJSON(t, "{}", r.ForClient(Combine(c.sequences)).Shown.Drafts)
 		})
 	}
 }
@@ -48,6 +48,6 @@ func TestDraftsInTheLog(t *testing.T) {
 	var log bytes.Buffer
 	r := Reporter{Log: hclog.New(&hclog.LoggerOptions{Output: &log}), Metrics: NewMetrics()}
 	f := Combine([]Sequence{drafting(0, sdk.DraftCounts{History: 2, MTP: 28}, ms(-7))})
-	r.Finish(Record{Figures: f, Explain: f.Shown.WithDrafts(f), Arrived: time.Now()})
+	r.Finish(Record{Figures: f, Explain: f.explain(f.Shown), Arrived: time.Now()})
 	require.Contains(t, log.String(), "cause=first_seen draft_from_history=2 draft_from_mtp=28 draft_saved_ms=-7 ")
 }

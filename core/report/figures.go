@@ -17,6 +17,9 @@ type Sequence struct {
 	Start, BegunBy, Output, End time.Duration
 	Usage                       sdk.Usage
 	Timings                     sdk.Timings
+	// Waited is the request's wait for its model, which came before Start, and Bandwidth that of [sdk.Info], or 0.
+	Waited    ModelWait
+	Bandwidth int64
 	// Unread counts the prompt tokens that a sequence which was cut short never reached.
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
@@ -41,6 +44,9 @@ func (s Sequence) begun() time.Duration {
 	return max(s.Start+s.Timings.Queue.Or(0), by.Or(0))
 }
 
+// prefills is false for a further choice that needs only the step for its first token, as for any other.
+func (s Sequence) prefills() bool { return !s.Repeat || s.Usage.Prompt-s.Usage.Cached.Or(0) > 1 }
+
 // firstToken is when the engine says that it sampled a token, unless its output was here sooner.
 func (s Sequence) firstToken() (at sdk.Opt[time.Duration]) {
 	if s.Output > 0 {
@@ -60,22 +66,27 @@ func earliest(a, b sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
 }
 
 // Figures are a whole request's counts and durations. Prompt and Cached count each prompt once, and Recomputed all that
-// was prefilled beyond that. Prefill includes its time. Queue and FirstToken run from the request's arrival.
+// was prefilled beyond that. Prefill includes its time. Queue and FirstToken run from the request's arrival,
+// and Prepare includes the server's own work. The parts of the queue may be known though nothing else is.
 type Figures struct {
 	sdk.Usage
 	sdk.Timings
 	FirstToken sdk.Opt[time.Duration]
 	Unread     int
 	Withheld   bool
+	Waited     ModelWait
+	Bandwidth  int64
 	// Shown is that of the first sequence.
 	Shown *Explain
+	// end is when the last sequence returned.
+	end time.Duration
 }
 
 // Combine gives the figures of a request that is complete. If one sequence has no counts, it has none.
 func Combine(sequences []Sequence) Figures {
 	f := CombinePartial(sequences)
 	if slices.ContainsFunc(sequences, func(s Sequence) bool { return !s.Usage.Known() }) {
-		return Figures{FirstToken: f.FirstToken}
+		return f.uncounted()
 	}
 	return f
 }
@@ -90,6 +101,7 @@ func CombinePartial(sequences []Sequence) Figures {
 	)
 	cacheKnown, reasoningKnown, timed := true, true, true
 	for _, s := range sequences {
+		f.Shown, f.end = cmp.Or(f.Shown, s.Shown), max(f.end, s.End)
 		if f.FirstToken = earliest(f.FirstToken, s.firstToken()); !s.Usage.Known() {
 			continue
 		}
@@ -115,23 +127,20 @@ func CombinePartial(sequences []Sequence) Figures {
 		last := first + s.Timings.Decode.Or(0)
 		decoded := last - s.Timings.Recompute.Or(0)
 		decode, prefill = append(decode, interval{first, decoded}), append(prefill, interval{decoded, last})
-		// A further choice needs one step for its first token, as for any other. More than that is prefill.
-		uncached := s.Usage.Prompt - s.Usage.Cached.Or(0)
-		if s.Repeat && uncached <= 1 {
+		if !s.prefills() {
 			continue
 		}
 		if prefill = append(prefill, interval{begun, first}); s.Repeat {
-			f.Recomputed += uncached - s.Unread
+			f.Recomputed += s.Usage.Prompt - s.Usage.Cached.Or(0) - s.Unread
 			continue
 		}
-		f.Shown = cmp.Or(f.Shown, s.Shown)
 		f.Withheld = f.Withheld || s.Withheld
 		f.Prompt += s.Usage.Prompt
 		f.Unread += s.Unread
 		cached += s.Usage.Cached.Or(0)
 	}
-	if !f.Known() {
-		return Figures{FirstToken: f.FirstToken}
+	if f.divideQueue(sequences); !f.Known() {
+		return f.uncounted()
 	}
 	if f.Cached = sdk.Some(cached); !cacheKnown {
 		f.forgetCache()
@@ -142,8 +151,17 @@ func CombinePartial(sequences []Sequence) Figures {
 	if timed {
 		f.Prefill, f.Decode = sdk.Some(covered(prefill)), sdk.Some(covered(decode))
 		f.DraftSaved = draftSaved(sequences, f.Decode.Or(0))
+		f.dividePhases(sequences, f.Prefill.Or(0)+f.Decode.Or(0)-covered(append(prefill, decode...)))
 	}
 	return f
+}
+
+// uncounted keeps what needs no count of tokens.
+func (f Figures) uncounted() Figures {
+	return Figures{
+		Timings:    sdk.Timings{Prepare: f.Prepare, Busy: f.Busy, Prefix: f.Prefix, Restore: f.Restore},
+		FirstToken: f.FirstToken, Withheld: f.Withheld, Waited: f.Waited, Bandwidth: f.Bandwidth, Shown: f.Shown, end: f.end,
+	}
 }
 
 // forgetCache leaves the whole prompt as all that is known of the prefill.

@@ -25,7 +25,7 @@ type Record struct {
 	Figures
 	// Swap is the part of Queue spent waiting for other models to make room, and Load that spent loading this one.
 	Swap, Load, Duration time.Duration
-	// Explain is nil unless an engine read a whole prompt to generate from.
+	// Explain is nil if the request was refused before it had a place in a model's queue.
 	Explain *Explain
 	Err     error
 	// Failure is Err in words that hold none of the client's text, for the history.
@@ -73,11 +73,17 @@ type Reporter struct {
 
 // ForClient returns the figures that a reply may show.
 func (r *Reporter) ForClient(f Figures) Figures {
-	if f.Withheld || r.HideCache.Load() {
+	hidden := f.Withheld || r.HideCache.Load()
+	if hidden {
 		f.forgetCache()
-	} else {
-		// The sources of drafts tell of earlier replies, as a hit tells of earlier prompts.
-		f.Shown = f.Shown.WithDrafts(f)
+	}
+	if miss := f.Shown; miss != nil {
+		if f.Shown = f.explain(miss); hidden {
+			// This miss was judged without the cached count.
+			f.Shown = f.Shown.withoutCache()
+			f.Shown.Cause, f.Shown.FirstDifference = miss.Cause, miss.FirstDifference
+		}
+		f.Shown.Summary = summarize(f.Shown, f, f.end, "")
 	}
 	return f
 }
@@ -91,15 +97,18 @@ func (r *Reporter) Deny(id, api, from string, why error) {
 // Finish reports a request that never became a [Flight], and returns how long it took.
 func (r *Reporter) Finish(record Record) time.Duration {
 	record.Duration, record.Failure = time.Since(record.Arrived), failureOf(record)
+	if e := record.Explain; e != nil {
+		e.Summary = summarize(e, record.Figures, record.Duration, "")
+	}
 	r.Metrics.observe(record)
 	if r.Keep != nil {
 		r.Keep(record)
 	}
-	fields := []any{"id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome()}
+	fields := append(make([]any, 0, 64), "id", record.ID, "api", record.API, "model", record.Model, "outcome", record.Outcome())
 	if record.Key != "" {
 		fields = append(fields, "key", record.Key)
 	}
-	fields = append(fields, figureFields(record)...)
+	fields = appendFigures(fields, record)
 	level := hclog.Info
 	if record.Err != nil {
 		// The message may repeat what the client sent.
@@ -112,7 +121,7 @@ func (r *Reporter) Finish(record Record) time.Duration {
 	return record.Duration
 }
 
-func figureFields(r Record) (fields []any) {
+func appendFigures(fields []any, r Record) []any {
 	count := func(key string, n *int) {
 		if n != nil {
 			fields = append(fields, key, *n)
@@ -146,28 +155,9 @@ func figureFields(r Record) (fields []any) {
 			fields = append(fields, "source", t.Source)
 		}
 	}
-	if e := r.Explain; e != nil {
-		word := func(key, value string) {
-			if value != "" {
-				fields = append(fields, key, value)
-			}
-		}
-		word("tier", e.Tier)
-		word("cause", string(e.Cause))
-		if word("first_difference", e.FirstDifference); e.LostTokens != nil && *e.LostTokens > 0 {
-			count("lost_tokens", e.LostTokens)
-			measure("lost_ms", e.LostMS)
-		}
-		if e.RestoreMS != nil && *e.RestoreMS > 0 {
-			measure("restore_ms", e.RestoreMS)
-		}
-		if fields = append(fields, e.fields()...); e.SavedMS != nil && *e.SavedMS != 0 {
-			measure("draft_saved_ms", e.SavedMS)
-		}
-	}
-	if r.Load >= time.Millisecond {
-		measure("load_ms", new(milliseconds(r.Load)))
-	}
 	measure("duration_ms", new(milliseconds(r.Duration)))
+	if r.Explain != nil {
+		fields = r.Explain.appendFields(fields)
+	}
 	return fields
 }

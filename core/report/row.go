@@ -38,6 +38,10 @@ func (r Record) Row(phase Phase, outcome string) Row {
 	if row.SwapMS, row.Error = milliseconds(r.Swap), string(r.Failure); r.Priority != sdk.PriorityNormal {
 		row.Priority = r.Priority.String()
 	}
+	if phase != "" && r.Explain != nil {
+		row.Explain = new(*r.Explain)
+		row.Explain.Summary = summarize(r.Explain, r.Figures, r.Duration, phase)
+	}
 	if !r.Known() {
 		return row
 	}
@@ -55,8 +59,13 @@ func (r Record) Row(phase Phase, outcome string) Row {
 // WithoutCache is the record with nothing that counts its cache hit. A prefill then goes from 0 to the total in one step.
 func (r Record) WithoutCache() Record {
 	r.forgetCache()
-	if r.Explain = nil; r.Unread > 0 {
+	if r.Unread > 0 {
 		r.Unread = r.Prompt
+	}
+	if whole := r.Explain; whole != nil {
+		if r.Explain = whole.withoutCache(); whole.Summary != "" {
+			r.Explain.Summary = summarize(r.Explain, r.Figures, r.Duration, "")
+		}
 	}
 	return r
 }

@@ -1,0 +1,206 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+const (
+	// noticeableMS is the least that a cause must cost to be worth a remedy.
+	noticeableMS = 250
+	// longPrompt is the fewest tokens for which a shorter prompt is a remedy.
+	longPrompt = 256
+	// Decoding at nearBandwidth is bound by memory. Below farFromBandwidth something else holds it back, unless a token
+	// takes under slowTokenMS: steps that short are mostly fixed costs, which no setting removes.
+	nearBandwidth, farFromBandwidth = 0.5, 0.25
+	slowTokenMS                     = 20
+)
+
+// summarize names the largest cause of a request's time, and its remedy. It reads only what its reader may see, and only
+// what the history keeps. A request in flight has a phase.
+func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
+	var (
+		largest  float64
+		sentence func(*Explain, Figures, float64) string
+		counted  float64
+	)
+	weigh := func(ms float64, say func(*Explain, Figures, float64) string) {
+		if counted += max(ms, 0); ms > largest {
+			largest, sentence = ms, say
+		}
+	}
+	weigh(orZero(e.PrepareMS), sayPrepare)
+	weigh(orZero(e.SwapMS), saySwap)
+	weigh(e.LoadMS, sayLoad)
+	weigh(orZero(e.BusyMS), sayBusy)
+	weigh(orZero(e.PrefixMS), sayPrefix)
+	weigh(orZero(e.RestoreMS), sayRestore)
+	weigh(milliseconds(f.Queue.Or(0))-counted, sayUnnamedWait)
+
+	prefill := milliseconds(f.Prefill.Or(0)) - orZero(e.PromptWaitMS)
+	recomputed := prefill * float64(f.Recomputed) / float64(max(f.computed()-f.Unread, 1))
+	weigh(orZero(e.PromptWaitMS), sayPromptWait)
+	weigh(orZero(e.LostMS), sayLost)
+	weigh(recomputed, sayRecomputed)
+	weigh(prefill-orZero(e.LostMS)-recomputed, sayPrefill)
+
+	weigh(orZero(e.OthersPrefillMS), sayOthersPrefill)
+	weigh(orZero(e.PreemptedMS), sayPreempted)
+	weigh(milliseconds(f.Decode.Or(0))-orZero(e.OthersPrefillMS)-orZero(e.PreemptedMS), sayDecode)
+
+	switch rest := milliseconds(took) - counted; {
+	case phase == Queued:
+		weigh(rest, sayStillWaiting)
+	case phase == "" && f.Decode.IsSet() && f.Completion > f.DecodeTokens+1 && f.Queue.IsSet() && !f.Outside:
+		weigh(rest, sayTurns) // Each sequence has one token from before its decoding.
+	default:
+		weigh(rest, sayUntold)
+	}
+	if largest < noticeableMS {
+		return "Nothing held this request up: no step or wait took more than " + spell(largest) + "."
+	}
+	return sentence(e, f, largest)
+}
+
+func sayPrepare(_ *Explain, _ Figures, ms float64) string {
+	return "Reading and preparing the request took " + spell(ms) + ": send less text, fewer images or tools, or a simpler schema."
+}
+
+func saySwap(_ *Explain, _ Figures, ms float64) string {
+	return "Waited " + spell(ms) + " for a loaded model to finish its requests and make room: " +
+		"if that is frequent, raise max_loaded or the memory budget so that both stay loaded."
+}
+
+func sayLoad(_ *Explain, _ Figures, ms float64) string {
+	return "Waited " + spell(ms) + " for the model to load: preload = true loads it at the start, and pinned = true keeps it loaded."
+}
+
+func sayBusy(_ *Explain, _ Figures, ms float64) string {
+	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens, or give this key a higher priority."
+}
+
+func sayPrefix(_ *Explain, _ Figures, ms float64) string {
+	return "Waited " + spell(ms) + " for another request to compute the start of the same prompt, which saved computing it twice."
+}
+
+func sayRestore(e *Explain, _ Figures, ms float64) string {
+	if e.Tier == "disk" {
+		return "Reading the cached prompt back from disk took " + spell(ms) + ": raise cache.ram to keep it in memory."
+	}
+	return "Bringing the cached prompt back took " + spell(ms) + ": raise kv_tokens to keep it in the KV cache."
+}
+
+func sayUnnamedWait(_ *Explain, _ Figures, ms float64) string {
+	return "Waited " + spell(ms) + " for the engine to start, and it has not said why: if it was busy, let it run more requests at once."
+}
+
+func sayStillWaiting(_ *Explain, _ Figures, ms float64) string {
+	return "Has waited " + spell(ms) + " for the engine, which says why once it starts."
+}
+
+func sayTurns(_ *Explain, _ Figures, ms float64) string {
+	return "Its later choices or prompts waited " + spell(ms) + " for their turn: ask for fewer at once, or raise parallel."
+}
+
+func sayUntold(_ *Explain, _ Figures, ms float64) string {
+	return "The engine has not said what it spent " + spell(ms) + " on."
+}
+
+func sayPromptWait(_ *Explain, _ Figures, ms float64) string {
+	return "Other requests took " + spell(ms) + " while the prompt was computed: give this key a higher priority, or lower parallel."
+}
+
+func sayLost(e *Explain, _ Figures, ms float64) string {
+	loss := "Computing " + tokens(*e.LostTokens) + " again took " + spell(ms)
+	switch {
+	case e.Cause == Evicted:
+		return loss + ", as the cache no longer had them: raise kv_tokens or cache.ram, or set cache.disk."
+	case e.Cause == Reloaded:
+		return loss + ", as the model had been loaded again: set cache.disk, or pinned = true."
+	case e.FirstDifference == "cache_prompt" || e.FirstDifference == "echo":
+		return loss + ", as the request's " + e.FirstDifference + " bypassed the cache: leave it out to reuse them."
+	case e.FirstDifference == "chat_template":
+		return loss + ", as the chat template rewrote earlier turns: set a chat_template that keeps them."
+	case e.FirstDifference != "":
+		return loss + ", as the prompt changed at " + e.FirstDifference + ": keep its start fixed, and put what varies last."
+	}
+	return loss + ": keep the start of the prompt fixed, and put what varies last."
+}
+
+func sayRecomputed(_ *Explain, f Figures, ms float64) string {
+	return "Computing " + tokens(f.Recomputed) + " a second time took " + spell(ms) + ", as the engine did not keep them: " +
+		"raise kv_tokens, or ask for fewer choices."
+}
+
+func sayPrefill(e *Explain, f Figures, ms float64) string {
+	if f.Outside {
+		return "The upstream took " + spell(ms) + " to start its answer, and does not say how much of that was its own queue."
+	}
+	computed := f.Uncached() - f.Unread
+	if e.LostTokens != nil {
+		computed -= *e.LostTokens
+	}
+	work := "Computing " + tokens(computed) + " of the prompt took " + spell(ms)
+	if !f.Cached.IsSet() || computed <= 0 {
+		computed, work = f.Prompt, "Reading a prompt of "+tokens(f.Prompt)+" took "+spell(ms)
+	}
+	if computed < longPrompt {
+		return work + "."
+	}
+	return work + ": only a shorter prompt, a smaller model or a faster device would cut that."
+}
+
+func sayOthersPrefill(_ *Explain, _ Figures, ms float64) string {
+	return "Other requests' prompts took " + spell(ms) + " between its tokens: give this key a higher priority, or lower parallel."
+}
+
+func sayPreempted(_ *Explain, _ Figures, ms float64) string {
+	return "Was paused for " + spell(ms) + " to make room for other requests: raise kv_tokens and parallel, or give this key a higher priority."
+}
+
+func sayDecode(e *Explain, f Figures, ms float64) string {
+	work := "Generating " + tokens(f.Completion) + " took " + spell(ms)
+	batch := max(orZero(e.BatchSize), 1)
+	batched := ""
+	if batch >= 1.5 {
+		batched = fmt.Sprintf(" in batches of %.0f", batch)
+	}
+	if e.BandwidthShare == nil {
+		return work + batched + "."
+	}
+	share := *e.BandwidthShare
+	work += fmt.Sprintf("%s, at %.0f%% of the memory's bandwidth", batched, 100*share)
+	// Choices that decode together each take a step for a token.
+	steps := float64(f.DecodeTokens) / min(float64(max(f.Completion-f.DecodeTokens, 1)), batch)
+	switch {
+	case share >= nearBandwidth && f.Accepted > 0:
+		return work + ": the machine is the limit, so only a smaller quantization or a faster device would be faster."
+	case share >= nearBandwidth:
+		return work + ": the machine is the limit, so only a smaller quantization, drafts or a faster device would be faster."
+	case ms < slowTokenMS*steps:
+	case share*batch < farFromBandwidth:
+		return work + ", which is low: check the threads option, that all layers are on the GPU if there is one, and that no other program is busy."
+	case batched != "":
+		return work + ": a batch is bound by compute, so a lower parallel would speed up each request, and serve fewer."
+	}
+	return work + ", and needs no remedy."
+}
+
+func spell(ms float64) string {
+	if ms < 999.5 {
+		return strconv.FormatFloat(max(ms, 1), 'f', 0, 64) + " ms"
+	}
+	return strconv.FormatFloat(ms/1e3, 'f', 1, 64) + " s"
+}
+
+func tokens(n int) string {
+	if n == 1 {
+		return "1 token"
+	}
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits + " tokens"
+}
