@@ -18,10 +18,11 @@ type Metrics struct {
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
 	promptSeconds, predictedSeconds              *prometheus.CounterVec
 	requests, loads, unloads, restarts, lost     *prometheus.CounterVec
-	unwritten, cacheKnown                        *prometheus.CounterVec
+	unwritten, cacheKnown, waited                *prometheus.CounterVec
 	writeErrors, denied                          prometheus.Counter
-	processing, deferred                         *prometheus.GaugeVec
+	processing, deferred, bandwidth              *prometheus.GaugeVec
 	queue, firstToken, prefill, decode, whole    *prometheus.HistogramVec
+	batchSize, bandwidthShare                    *prometheus.HistogramVec
 }
 
 // NewMetrics returns metrics with no models.
@@ -35,9 +36,11 @@ func NewMetrics() *Metrics {
 	gauge := func(name, help string) *prometheus.GaugeVec {
 		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, model)
 	}
-	histogram := func(name, help string) *prometheus.HistogramVec {
-		buckets := []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 50, 100, 250, 600}
+	bucketed := func(name, help string, buckets ...float64) *prometheus.HistogramVec {
 		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, model)
+	}
+	histogram := func(name, help string) *prometheus.HistogramVec {
+		return bucketed(name, help, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 25, 50, 100, 250, 600)
 	}
 	unwritten := factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "tacho_history_dropped_total", Help: "Records of requests, and Responses, that could not be stored.",
@@ -69,6 +72,10 @@ func NewMetrics() *Metrics {
 		prefill:          histogram("tacho_request_prefill_seconds", "From the engine's start until the first token."),
 		decode:           histogram("tacho_request_decode_seconds", "From the first token until the last."),
 		whole:            histogram("tacho_request_duration_seconds", "From arrival until the end, whatever the outcome."),
+		waited:           counter(waitMetric, "Time that requests spent on anything but computing their own tokens.", "cause"),
+		batchSize:        bucketed("tacho_request_batch_size", "The mean number of requests in a request's steps.", 1, 2, 4, 8, 16, 32, 64, 128),
+		bandwidthShare:   bucketed("tacho_request_bandwidth_share", "The share of the memory's bandwidth that decoding reached.", .1, .25, .5, .75, 1),
+		bandwidth:        gauge("tacho_model_bandwidth_bytes_per_second", "How fast the model's memory can be read, as its engine measured."),
 	}
 }
 
@@ -87,6 +94,9 @@ func (m *Metrics) AddModel(name string, reasons ...string) {
 	// Otherwise Prometheus would see no increase at the first failure of each kind.
 	for _, outcome := range Outcomes() {
 		m.requests.WithLabelValues(outcome, name)
+	}
+	for _, cause := range waitNames {
+		m.waited.WithLabelValues(cause, name)
 	}
 	m.inFlight(name, 0, 0)
 }
@@ -138,8 +148,8 @@ func (m *Metrics) observe(r Record) {
 	if r.Cached.IsSet() {
 		add(m.cacheKnown, float64(r.Prompt-r.Unread))
 	}
-	if e := r.Explain; e != nil && e.LostTokens != nil && *e.LostTokens > 0 {
-		m.lost.WithLabelValues(string(e.Cause), r.Model).Add(float64(*e.LostTokens))
+	if r.Explain != nil {
+		m.explain(r.Model, r.Explain)
 	}
 	queue, prefill, decode := r.Queue.Or(0), r.Prefill.Or(0), r.Decode.Or(0)
 	add(m.promptSeconds, seconds(prefill))
@@ -156,4 +166,24 @@ func (m *Metrics) observe(r Record) {
 	observe(m.prefill, sampled, prefill)
 	observe(m.decode, sampled, decode)
 	observe(m.whole, true, r.Duration)
+}
+
+func (m *Metrics) explain(model string, e *Explain) {
+	if e.LostTokens != nil && *e.LostTokens > 0 {
+		m.lost.WithLabelValues(string(e.Cause), model).Add(float64(*e.LostTokens))
+	}
+	for i, ms := range e.waits() {
+		if ms > 0 {
+			m.waited.WithLabelValues(waitNames[i], model).Add(ms / 1e3)
+		}
+	}
+	if e.BatchSize != nil {
+		m.batchSize.WithLabelValues(model).Observe(*e.BatchSize)
+	}
+	if e.BandwidthShare != nil {
+		m.bandwidthShare.WithLabelValues(model).Observe(*e.BandwidthShare)
+	}
+	if e.Bandwidth > 0 {
+		m.bandwidth.WithLabelValues(model).Set(float64(e.Bandwidth))
+	}
 }

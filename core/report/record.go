@@ -108,6 +108,9 @@ func (r *Reporter) Finish(record Record) time.Duration {
 	if record.Key != "" {
 		fields = append(fields, "key", record.Key)
 	}
+	if record.Priority != sdk.PriorityNormal {
+		fields = append(fields, "priority", record.Priority.String())
+	}
 	fields = appendFigures(fields, record)
 	level := hclog.Info
 	if record.Err != nil {

@@ -50,6 +50,11 @@ func (r Record) Row(phase Phase, outcome string) Row {
 	if n, ok := r.Reasoning.Get(); ok {
 		row.ReasoningTokens = &n
 	}
+	if r.Completion == 0 && r.FirstToken.IsSet() {
+		// An upstream's output has come, and its count has not.
+		row.CompletionTokens, row.ReasoningTokens = nil, nil
+		row.Timings.PredictedMS, row.Timings.PredictedPerTokenMS, row.Timings.PredictedPerSecond = nil, nil, nil
+	}
 	if r.Unread > 0 || phase == Prefilling {
 		row.ProcessedTokens = new(r.Prompt - r.Unread)
 	}

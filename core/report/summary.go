@@ -52,6 +52,10 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 	switch rest := milliseconds(took) - counted; {
 	case phase == Queued:
 		weigh(rest, sayStillWaiting)
+	case phase == Decoding && f.Completion == 0:
+		decoding := milliseconds(took - f.FirstToken.Or(took))
+		weigh(decoding, sayStillDecoding)
+		weigh(rest-decoding, sayUntold)
 	case phase == "" && f.Decode.IsSet() && f.Completion > f.DecodeTokens+1 && f.Queue.IsSet() && !f.Outside:
 		weigh(rest, sayTurns) // Each sequence has one token from before its decoding.
 	default:
@@ -97,6 +101,10 @@ func sayUnnamedWait(_ *Explain, _ Figures, ms float64) string {
 
 func sayStillWaiting(_ *Explain, _ Figures, ms float64) string {
 	return "Has waited " + spell(ms) + " for the engine, which says why once it starts."
+}
+
+func sayStillDecoding(_ *Explain, _ Figures, ms float64) string {
+	return "Has been generating for " + spell(ms) + ", and the engine gives its figures at the end."
 }
 
 func sayTurns(_ *Explain, _ Figures, ms float64) string {
@@ -171,15 +179,16 @@ func sayDecode(e *Explain, f Figures, ms float64) string {
 	}
 	share := *e.BandwidthShare
 	work += fmt.Sprintf("%s, at %.0f%% of the memory's bandwidth", batched, 100*share)
-	// Choices that decode together each take a step for a token.
+	// Choices that decode together each get a token from a step. Drafts add rows to a step, as a batch does.
 	steps := float64(f.DecodeTokens) / min(float64(max(f.Completion-f.DecodeTokens, 1)), batch)
+	rows := batch * (1 + float64(f.Drafted)/float64(max(f.DecodeTokens-f.Accepted, 1)))
 	switch {
 	case share >= nearBandwidth && f.Accepted > 0:
 		return work + ": the machine is the limit, so only a smaller quantization or a faster device would be faster."
 	case share >= nearBandwidth:
 		return work + ": the machine is the limit, so only a smaller quantization, drafts or a faster device would be faster."
 	case ms < slowTokenMS*steps:
-	case share*batch < farFromBandwidth:
+	case share*rows < farFromBandwidth:
 		return work + ", which is low: check the threads option, that all layers are on the GPU if there is one, and that no other program is busy."
 	case batched != "":
 		return work + ": a batch is bound by compute, so a lower parallel would speed up each request, and serve fewer."

@@ -15,31 +15,56 @@ var cacheMetrics = []string{
 	"tacho_cache_known_tokens_total",
 }
 
+const waitMetric = "tacho_request_wait_seconds_total"
+
+// hiddenWaits gives, for each wait that tells of a hit, the one that takes it in, as in [Explain.withoutCache].
+var hiddenWaits = map[string]string{"restore": "prepare", "prefix": "busy"}
+
 // Handler serves the series of those models, or of all if it is given none. A caller that is limited to
 // some models gets nothing about the whole server either, since that tells of the others.
 // Only an admin gets the series that would count a hit which is hidden or withheld.
 func (r *Reporter) Handler(models []string, admin bool) http.Handler {
-	hidden := func(name string, series *dto.Metric) bool {
-		model := modelOf(series)
-		if len(models) > 0 && !slices.Contains(models, model) {
-			return true
-		}
+	hidesCache := func(model string) bool {
 		_, shared := r.Metrics.shared.Load(model)
-		return !admin && (shared || r.HideCache.Load()) && slices.Contains(cacheMetrics, name)
+		return !admin && (shared || r.HideCache.Load())
+	}
+	hidden := func(name string, series *dto.Metric) bool {
+		model := label(series, "model")
+		return len(models) > 0 && !slices.Contains(models, model) || hidesCache(model) && slices.Contains(cacheMetrics, name)
 	}
 	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		families, err := r.Metrics.registry.Gather()
 		for _, family := range families {
 			family.Metric = slices.DeleteFunc(family.Metric, func(series *dto.Metric) bool { return hidden(family.GetName(), series) })
+			if family.GetName() == waitMetric {
+				family.Metric = foldWaits(family.Metric, hidesCache)
+			}
 		}
 		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return len(family.Metric) == 0 }), err
 	}), promhttp.HandlerOpts{})
 }
 
-func modelOf(series *dto.Metric) string {
-	for _, label := range series.GetLabel() {
-		if label.GetName() == "model" {
-			return label.GetValue()
+// foldWaits moves the hidden waits of those models into the ones that are shown.
+func foldWaits(all []*dto.Metric, hidesCache func(model string) bool) (shown []*dto.Metric) {
+	moved := map[[2]string]float64{}
+	for _, series := range all {
+		model := label(series, "model")
+		if into, hidden := hiddenWaits[label(series, "cause")]; hidden && hidesCache(model) {
+			moved[[2]string{model, into}] = series.GetCounter().GetValue()
+		} else {
+			shown = append(shown, series)
+		}
+	}
+	for _, series := range shown {
+		series.Counter.Value = new(series.GetCounter().GetValue() + moved[[2]string{label(series, "model"), label(series, "cause")}])
+	}
+	return shown
+}
+
+func label(series *dto.Metric, name string) string {
+	for _, l := range series.GetLabel() {
+		if l.GetName() == name {
+			return l.GetValue()
 		}
 	}
 	return ""
