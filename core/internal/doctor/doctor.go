@@ -32,11 +32,17 @@ type Subject struct {
 type finding struct {
 	Text, Fix string
 	Fatal     bool
+	// Subject, if set, has only an engine's first finding about it shown, as a measurement differs each time.
+	Subject string
+}
+
+func (f finding) repeats(other finding) bool {
+	return f == other || f.Subject != "" && f.Subject == other.Subject
 }
 
 func fine(format string, args ...any) finding { return finding{Text: fmt.Sprintf(format, args...)} }
 
-func fatal(err error, fix string) finding { return finding{err.Error(), fix, true} }
+func fatal(err error, fix string) finding { return finding{Text: err.Error(), Fix: fix, Fatal: true} }
 
 type report struct {
 	out    io.Writer

@@ -40,7 +40,7 @@ func (r *report) engines(ctx context.Context, c *config.Config, models map[strin
 			}
 		}
 		for i, f := range findings {
-			if slices.Index(findings, f) == i {
+			if slices.IndexFunc(findings, f.repeats) == i {
 				f.Fatal = f.Fatal && len(models[name]) > 0
 				r.add(name, f)
 			}

@@ -12,6 +12,8 @@ import (
 type Finding struct {
 	Text, Fix string
 	Fatal     bool
+	// Subject, if set, has only the first finding about it shown, as a measurement differs each time.
+	Subject string
 }
 
 // DoctorIfAsked answers "tacho doctor" and exits, if that started the program. The request has a model's

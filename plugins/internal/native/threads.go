@@ -32,7 +32,8 @@ type Threads struct {
 
 const threadsReview = 500 * time.Millisecond
 
-// cpuQuota is the number of whole cores that the process's container may use.
+// cpuQuota is the number of whole cores that the process's container may use. Without a limit it is GOMAXPROCS,
+// so [NewThreads] always asks before an engine sets that.
 var cpuQuota = sync.OnceValue(func() int {
 	// The runtime's own figure is rounded up and never below 2, and a thread too many is throttled.
 	undo, _ := maxprocs.Set(maxprocs.Min(1))
@@ -42,10 +43,10 @@ var cpuQuota = sync.OnceValue(func() int {
 
 // NewThreads keeps to fixed if that is set, and otherwise adapts, up to cores.
 func NewThreads(fixed, cores int) *Threads {
+	most := min(cores, cpuQuota())
 	if fixed > 0 {
 		return &Threads{current: fixed, most: fixed, now: time.Now}
 	}
-	most := min(cores, cpuQuota())
 	return &Threads{current: most, most: most, spare: spareCPUSeconds, now: time.Now}
 }
 

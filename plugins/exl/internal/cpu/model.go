@@ -13,6 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/sdk"
 )
 
 const (
@@ -44,6 +45,7 @@ type Model struct {
 
 var _ interface {
 	sched.Model
+	sched.Metered
 	kvcache.Snapshotter
 	kvcache.Checkpointer
 	kvcache.Windowed
@@ -103,6 +105,11 @@ func (m *Model) Limits() sched.Limits {
 	limits := m.Cache.Limits()
 	limits.MixedBatch = mixedBatch
 	return limits
+}
+
+// Meter gives the model the speed of the machine's memory, and returns it. 0 is unknown.
+func (m *Model) Meter(speed int64) sdk.Opt[int64] {
+	return m.SetMeter(func(l model.Linear) int64 { return m.matrix(l).Bytes() }, func(int, bool) int64 { return speed })
 }
 
 // Step implements [sched.Model].

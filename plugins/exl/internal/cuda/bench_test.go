@@ -34,29 +34,12 @@ func timeEach(b *testing.B, device *driver.Device, work func()) float64 {
 	return b.Elapsed().Seconds() / float64(b.N)
 }
 
-// copyBandwidth counts the bytes that a copy within the device reads and writes in a second.
-func copyBandwidth(b *testing.B, device *driver.Device, bytes int) float64 {
-	const copies = 10
-	var took time.Duration
-	var from, to driver.Pointer
-	require.NoError(b, device.Do(func() { from, to = driver.Upload(device, noise(bytes/4, 1)), device.Allocate(bytes) }))
-	for range 3 { // The first rounds wake the device.
-		began := time.Now()
-		require.NoError(b, device.Do(func() {
-			for range copies {
-				device.Copy(to, from, bytes)
-			}
-		}))
-		took = time.Since(began)
-	}
-	require.NoError(b, device.Do(func() { device.Free(from); device.Free(to) }))
-	return 2 * copies * float64(bytes) / took.Seconds()
-}
-
 // BenchmarkFused times the launches of the fused 4-bit product as a layer makes them, each on other weights.
 func BenchmarkFused(b *testing.B) {
 	hidden, wide, _, workingSet := benchSizes()
-	copying := copyBandwidth(b, openDevice(b), workingSet)
+	speed, err := copyBandwidth(openDevice(b), 2*workingSet)
+	require.NoError(b, err)
+	copying := float64(speed)
 	for _, launch := range []struct {
 		name    string
 		inputs  int

@@ -59,6 +59,7 @@ type Model struct {
 
 var _ interface {
 	sched.Model
+	sched.Metered
 	kvcache.Snapshotter
 	kvcache.Checkpointer
 	kvcache.Windowed

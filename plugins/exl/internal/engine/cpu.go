@@ -9,11 +9,13 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
 
-func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
+func loadOnCPU(ctx context.Context, r sdk.OpenRequest, sources []source, config cpu.Config) (l loaded, err error) {
+	spec := r.Model
 	var weights int64
 	var needs []kv.Needs
 	for _, s := range sources {
@@ -34,6 +36,7 @@ func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config
 	}
 	plans := kv.Plans(l.sizes, needs...)
 	l.device, l.ram = fmt.Sprintf("CPU (%s)", config.Kernels.Label), sdk.Some(weights+kv.Bytes(plans))
+	speed := bandwidth.CPU().Speed(r.Dir, l.ram.Or(0))
 
 	// Reading the tokenizer and the weights leaves much garbage.
 	defer debug.FreeOSMemory()
@@ -53,5 +56,6 @@ func loadOnCPU(ctx context.Context, spec sdk.ModelSpec, sources []source, config
 		models, l.models = append(models, m), append(l.models, m)
 		hclog.Default().Info("loaded", "file", s.Dir, "kv_tokens", m.Limits().Capacity, "sequences", config.Sequences)
 	}
+	l.bandwidth = models[0].Meter(speed)
 	return l, nil
 }

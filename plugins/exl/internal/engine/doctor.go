@@ -5,6 +5,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -22,7 +23,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if len(gpus) > 0 {
 		var findings []native.Finding
 		for _, ordinal := range gpus {
-			findings = append(findings, examineGPU(ordinal))
+			findings = append(findings, examineGPU(ordinal, r.Dir)...)
 		}
 		return findings
 	}
@@ -30,14 +31,14 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if config.Kernels == kernel.Portable {
 		found.Fix = "These kernels are slow. Without AVX2 or a GPU, serve a GGUF file on ggml."
 	}
-	return []native.Finding{found}
+	return []native.Finding{found, bandwidth.CPU().Examine(r.Dir)}
 }
 
-func examineGPU(ordinal int) native.Finding {
+func examineGPU(ordinal int, dir string) []native.Finding {
 	device, err := cuda.Open(ordinal)
 	if err != nil {
-		return native.Finding{Text: err.Error(), Fix: `Check the driver and the card with nvidia-smi, or set devices = ["cpu"].`, Fatal: true}
+		return []native.Finding{{Text: err.Error(), Fix: `Check the driver and the card with nvidia-smi, or set devices = ["cpu"].`, Fatal: true}}
 	}
 	defer device.Close()
-	return native.Finding{Text: "runs on " + device.Name}
+	return []native.Finding{{Text: "runs on " + device.Name}, cuda.Memory(device).Examine(dir)}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cpu"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda"
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -74,12 +75,13 @@ func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, w
 }
 
 // loadOnGPUs uses the CPU to check the cards, and for the experts that they have no room for.
-func loadOnGPUs(ctx context.Context, gpus []int, spec sdk.ModelSpec, sources []source, config cpu.Config) (l loaded, err error) {
+func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []source, config cpu.Config) (l loaded, err error) {
 	a, err := newArrangement(sources, config.KVBits)
 	if err != nil {
 		return l, err
 	}
 	var names []string
+	memories := map[int]bandwidth.Device{}
 	for _, ordinal := range gpus {
 		// What is free is known only once the context and the kernels have taken their share.
 		device, err := cuda.Open(ordinal)
@@ -92,13 +94,21 @@ func loadOnGPUs(ctx context.Context, gpus []int, spec sdk.ModelSpec, sources []s
 			return l, err
 		}
 		a.addCard(ordinal, device.Card, free)
-		names = append(names, device.Name)
+		names, memories[ordinal] = append(names, device.Name), cuda.Memory(device)
 	}
-	if err := a.arrange(spec); err != nil {
+	if err := a.arrange(r.Model); err != nil {
 		return l, fmt.Errorf("%s: %w", strings.Join(names, ", "), err)
 	}
 	if ram, free := a.ram(), native.FreeRAM(); ram > free {
 		return l, sdk.Errorf(sdk.Invalid, "%s: the embedding, and any experts that stay on the CPU, need %d MB of memory, and %d MB are free", sources[0].Dir, ram>>20, free>>20)
+	}
+	var cpuSpeed int64
+	if len(a.placements[0].OnCPU) > 0 {
+		cpuSpeed = bandwidth.CPU().Speed(r.Dir, a.ram())
+	}
+	speeds := map[int]int64{}
+	for ordinal, room := range a.bytes(a.sizes) {
+		speeds[ordinal] = memories[ordinal].Speed(r.Dir, room)
 	}
 
 	var models []*cuda.Model
@@ -125,6 +135,7 @@ func loadOnGPUs(ctx context.Context, gpus []int, spec sdk.ModelSpec, sources []s
 		vram += m.Allocated()
 		hclog.Default().Info("loaded", "file", sources[i].Dir, "kv_tokens", m.Limits().Capacity, "sequences", plan.Sequences)
 	}
+	l.bandwidth = models[0].Meter(a.surveys[0], a.placements[0], speeds, cpuSpeed)
 	l.sizes, l.device, l.ram, l.vram = a.sizes, nameDevices(a.placements[0], gpus, names), sdk.Some(a.ram()), sdk.Some(vram)
 	return l, nil
 }

@@ -20,9 +20,9 @@ import (
 func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, err error) {
 	var l loaded
 	if len(p.gpus) > 0 {
-		l, err = loadOnGPUs(ctx, p.gpus, r.Model, p.sources, p.config)
+		l, err = loadOnGPUs(ctx, p.gpus, r, p.sources, p.config)
 	} else {
-		l, err = loadOnCPU(ctx, r.Model, p.sources, p.config)
+		l, err = loadOnCPU(ctx, r, p.sources, p.config)
 	}
 	if err != nil {
 		return nil, err
@@ -39,17 +39,17 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], p.sources[1].vocab
 	}
 	info := describe(r.Model, target.Checkpoint, l.sizes)
-	info.Device, info.Vocab, info.RAM, info.VRAM = l.device, target.marks, l.ram, l.vram
+	info.Device, info.Vocab, info.RAM, info.VRAM, info.Bandwidth = l.device, target.marks, l.ram, l.vram, l.bandwidth
 	return native.NewBackend(info, l.models[0], target.vocab, scheduling, l.free), nil
 }
 
 // loaded is the model, and then its draft model if it has one.
 type loaded struct {
-	models    []runnable
-	free      func()
-	sizes     native.Sizes
-	device    string
-	ram, vram sdk.Opt[int64]
+	models               []runnable
+	free                 func()
+	sizes                native.Sizes
+	device               string
+	ram, vram, bandwidth sdk.Opt[int64]
 }
 
 // runnable is a model on either kind of device.

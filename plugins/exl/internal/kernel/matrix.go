@@ -74,6 +74,9 @@ type Matrix struct {
 	widen func([]byte) float32
 }
 
+// Bytes is the memory that a product reads.
+func (m *Matrix) Bytes() int64 { return int64(len(m.data) + 4*(len(m.u)+len(m.v)+len(m.bias))) }
+
 func (m *Matrix) bytes(weights int) int { return weights * m.bytesOf32 / 32 }
 
 func (m *Matrix) chunkInputs() int { return chunkSteps * min(m.stepInputs, 2) }

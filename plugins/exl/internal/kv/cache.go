@@ -3,6 +3,7 @@
 package kv
 
 import (
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -32,6 +33,7 @@ type Cache struct {
 	plan      Plan
 	recurrent bool
 	memory    Memory
+	meter     bandwidth.Meter
 	// tables lacks the Sliding one if there is no window.
 	tables []*table
 	// These are by sequence: its settled tokens now, and its extent when its last step began.
@@ -47,6 +49,7 @@ type Cache struct {
 var _ interface {
 	kvcache.Model
 	kvcache.Windowed
+	sched.Metered
 } = (*Cache)(nil)
 
 // NewCache returns empty sequences.

@@ -30,8 +30,9 @@ func (f *outline) sizes(arch string, vocab int) offload.Model {
 	for i := range m.Layers {
 		m.Heads, m.FeedForward = max(m.Heads, heads[i].Or(0)), max(m.FeedForward, feedForward[i].Or(0))
 	}
+	m.Experts, m.ActiveExperts = key("expert_count"), key("expert_used_count")
 	// Each of a token's experts has an output of the full width.
-	routed := float64(key("expert_used_count")) * float64(cmp.Or(key("expert_feed_forward_length"), m.FeedForward)+m.Width)
+	routed := float64(m.ActiveExperts) * float64(cmp.Or(key("expert_feed_forward_length"), m.FeedForward)+m.Width)
 	m.FeedForward = max(m.FeedForward, int(min(routed, math.MaxInt32)), 2*key("ssm.inner_size"))
 
 	for name, bytes := range f.tensorBytes {
@@ -51,6 +52,18 @@ func (h Header) Without(tensors []string) offload.Model {
 	m.Layers = slices.Clone(m.Layers)
 	for _, name := range tensors {
 		addTensor(&m, name, -h.Tensors[name])
+	}
+	return m
+}
+
+// Only returns the sizes of just those tensors, with no caches or states.
+func (h Header) Only(tensors []string) offload.Model {
+	m := offload.Model{Layers: make([]offload.Layer, len(h.Sizes.Layers)), Experts: h.Sizes.Experts, ActiveExperts: h.Sizes.ActiveExperts}
+	for _, name := range tensors {
+		// The blocks of an MTP head are empty in Sizes.
+		if block, _ := blockOf(name); block >= len(m.Layers) || h.Sizes.Layers[block].Weights > 0 {
+			addTensor(&m, name, h.Tensors[name])
+		}
 	}
 	return m
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 	"github.com/tacho/tacho/plugins/ggml/internal/libs"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/sdk"
 )
@@ -51,7 +52,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 		return fatal(err, fmt.Sprintf("Have runtime or TACHO_GGML_RUNTIME name a folder with llama.cpp %s, or leave both unset.", abi.Tested))
 	}
 	loaded := native.Finding{Text: fmt.Sprintf("llama.cpp %s (%s) loads from %s", llama.Version(), runtime.Origin, runtime.Dir)}
-	return slices.Concat([]native.Finding{loaded}, examineGPUs(gpu, o, runtime), examineDevices(r.Model, o))
+	return slices.Concat([]native.Finding{loaded}, examineGPUs(gpu, o, runtime), examineDevices(r, o))
 }
 
 // enter starts this program again if the runtime needs its own loader, and then does not return.
@@ -72,8 +73,8 @@ func examineGPUs(gpu libs.GPU, o options, runtime libs.Runtime) (found []native.
 	return found
 }
 
-func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
-	devices, err := chooseGPUs(spec, o)
+func examineDevices(r sdk.OpenRequest, o options) []native.Finding {
+	devices, err := chooseGPUs(r.Model, o)
 	if err != nil {
 		return []native.Finding{{Text: err.Error(), Fix: fixGPU, Fatal: true}}
 	}
@@ -81,7 +82,11 @@ func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
 	if len(devices) > 0 {
 		free, total := devices.VRAM()
 		runs.Text += fmt.Sprintf(", with %d of %d MB free", free>>20, total>>20)
-		return []native.Finding{runs}
+		found := []native.Finding{runs}
+		for _, device := range devices {
+			found = append(found, gpuMemory(device).Examine(r.Dir))
+		}
+		return found
 	}
 	if o.ownKernels() {
 		runs.Text += ", with Tacho's kernels"
@@ -91,8 +96,9 @@ func examineDevices(spec sdk.ModelSpec, o options) []native.Finding {
 	if wastesAVX2() {
 		runs.Fix = "This CPU has AVX2, and the runtime does not use it. Build llama.cpp with GGML_AVX2=ON, or leave runtime unset."
 	}
+	found := []native.Finding{runs, bandwidth.CPU().Examine(r.Dir)}
 	if !started.gpu.Machine.HasGPU() || len(unusableGPUs(o)) > 0 {
-		return []native.Finding{runs}
+		return found
 	}
-	return []native.Finding{runs, {Text: "uses no GPU: " + whyNoGPU(o), Fix: fixGPU}}
+	return append(found, native.Finding{Text: "uses no GPU: " + whyNoGPU(o), Fix: fixGPU})
 }

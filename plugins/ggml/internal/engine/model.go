@@ -9,6 +9,7 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/vision"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -28,6 +29,7 @@ type model struct {
 	ledger    *kvcache.Ledger
 	positions positions
 	threads   *native.Threads
+	meter     bandwidth.Meter
 	vocabSize int
 	rollback
 	microBatch int
@@ -53,6 +55,7 @@ type model struct {
 
 var _ interface {
 	sched.Model
+	sched.Metered
 	native.VRAMReporter
 } = (*model)(nil)
 

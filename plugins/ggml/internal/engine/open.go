@@ -44,6 +44,7 @@ func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 	}
 	info := describe(r.Model, header, sizes)
 	p.describe(&info)
+	meter := p.meter(at, at.speeds(r.Dir, ram))
 	libraryLog.takeVRAM()
 	var frees []func()
 	free := func() {
@@ -82,6 +83,7 @@ func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 		return nil, err
 	}
 	config.Threads = target.threads.Current
+	target.meter, info.Bandwidth = meter, meter.Bandwidth()
 	vram := libraryLog.takeVRAM()
 	if at.onGPU() {
 		vram += addOns{projector: p.addOns.projector}.bytes() // libmtmd does not log its weights as a buffer.

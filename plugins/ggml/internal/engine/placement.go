@@ -14,8 +14,10 @@ import (
 // placement is where a model's layers go. The zero value is the CPU.
 type placement struct {
 	// gpus are the devices that have layers, and layers has their counts.
-	gpus       gpus
-	layers     []int
+	gpus   gpus
+	layers []int
+	// vram is what the plan gives each of them for its buffers.
+	vram       []int64
 	cpuExperts int
 	overrides  []override
 	// expertCache is the bytes of VRAM for copies of the experts that are in RAM.
@@ -85,6 +87,7 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 	for i, n := range plan.Layers {
 		if n > 0 || r.Overridden[i] > 0 {
 			p.gpus, p.layers = append(p.gpus, devices[i]), append(p.layers, n)
+			p.vram = append(p.vram, plan.VRAM[i]-offload.Margin)
 		}
 	}
 	if all := len(r.Model.Layers) + 1; plan.Offloaded() < all {

@@ -14,6 +14,8 @@ type Model struct {
 	Widest int64
 	// Width and FeedForward count the numbers that a token has between blocks, and inside one.
 	Width, FeedForward, Heads, Vocab int
+	// Experts counts those of a block, and ActiveExperts those that a token uses.
+	Experts, ActiveExperts int
 	// WidestV is the most values in a cell of any block.
 	WidestV int
 	// Streams says that each sequence needs a cache of its own, as long as the context.

@@ -13,10 +13,9 @@ import (
 	"os"
 	"text/tabwriter"
 
-	"github.com/tacho/tacho/plugins/internal/format/gguf"
-
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/internal/bandwidth"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -49,39 +48,18 @@ func run(path string, threads int) error {
 	if err != nil {
 		return err
 	}
-	active, err := activeShare(path)
+	speed, err := bandwidth.OfRAM(2<<30, threads, 20)
 	if err != nil {
 		return err
 	}
-	bandwidth := readBandwidth(threads)
+	var meter bandwidth.Meter
+	offload.Context{KBits: 16, VBits: 16}.Meter(&meter, header.Sizes, func(int, bool) int64 { return speed })
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "\nserver\tMB a token\tGB/s\tshare of the %.1f GB/s that %d threads read\n", bandwidth/1e9, threads)
+	fmt.Fprintf(w, "\nserver\tMB a token\tGB/s\tshare of the %.1f GB/s that %d threads read\n", float64(speed)/1e9, threads)
 	for _, s := range results[0].Servers {
-		bytes := bytesPerToken(header.Sizes, active, s.Prompt+s.Output/2)
-		fmt.Fprintf(w, "%s\t%.0f\t%.1f\t%.0f%%\n", s.Name, bytes/1e6, bytes*s.Decode/1e9, 100*bytes*s.Decode/bandwidth)
+		seconds := meter.Time(1, []int{int(s.Prompt + s.Output/2)}).Seconds()
+		bytes := seconds * float64(speed)
+		fmt.Fprintf(w, "%s\t%.0f\t%.1f\t%.0f%%\n", s.Name, bytes/1e6, bytes*s.Decode/1e9, 100*seconds*s.Decode)
 	}
 	return w.Flush()
-}
-
-// activeShare is the share of a layer's experts that a token uses.
-func activeShare(path string) (float64, error) {
-	f, err := gguf.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer f.Close()
-	return float64(f.KeyValue("expert_used_count").Uint()) / float64(max(f.KeyValue("expert_count").Uint(), 1)), nil
-}
-
-// bytesPerToken is what one stream's step reads, with that many tokens in a 16-bit cache. Of the embeddings it reads
-// only a row, unless they are the head too.
-func bytesPerToken(m offload.Model, activeShare, tokens float64) float64 {
-	bytes := float64(m.Output)
-	for _, l := range m.Layers {
-		bytes += float64(l.Weights) + activeShare*float64(l.Experts)
-		for _, cache := range l.Caches {
-			bytes += 2 * float64(cache.K+cache.V) * tokens
-		}
-	}
-	return bytes
 }

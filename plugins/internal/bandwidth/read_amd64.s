@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-TEXT ·read(SB), NOSPLIT, $0-32
+TEXT ·readAVX(SB), NOSPLIT, $0-32
 	MOVQ first+0(FP), SI
 	MOVQ streams+8(FP), BX
 	MOVQ length+16(FP), DX

@@ -1,0 +1,63 @@
+package bandwidth
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// history is a device's latest measurements. A busy machine only ever lowers one, so the best counts. Old ones leave,
+// so that a machine which has become slower is noticed.
+type history struct {
+	Speeds []int64   `json:"bytes_per_second"`
+	Last   time.Time `json:"last"`
+}
+
+const keptSpeeds = 8
+
+// due is true a minute after the first measurement, and then four times as late after each, up to a day.
+func (h history) due(now time.Time) bool {
+	if len(h.Speeds) == 0 || now.Before(h.Last) {
+		return true
+	}
+	return now.Sub(h.Last) >= min(time.Minute<<(2*(min(len(h.Speeds), keptSpeeds)-1)), 24*time.Hour)
+}
+
+func (h *history) add(speed int64, now time.Time) {
+	h.Speeds, h.Last = append(h.Speeds[max(len(h.Speeds)+1-keptSpeeds, 0):], speed), now
+}
+
+func (h history) best() int64 { return slices.Max(append([]int64{0}, h.Speeds...)) }
+
+func (d Device) path(dir string) string {
+	return filepath.Join(dir, "bandwidth", fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(d.hardware))))
+}
+
+// recall takes a damaged file for none.
+func (d Device) recall(dir string) (h history) {
+	if text, err := os.ReadFile(d.path(dir)); err != nil || json.Unmarshal(text, &h) != nil {
+		return history{}
+	}
+	return h
+}
+
+// keep gives up quietly: the next load then measures again.
+func (d Device) keep(dir string, h history) {
+	path := d.path(dir)
+	if dir == "" || os.MkdirAll(filepath.Dir(path), 0o700) != nil {
+		return
+	}
+	// Other processes of the engine may be reading the file.
+	file, err := os.CreateTemp(filepath.Dir(path), "partial")
+	if err != nil {
+		return
+	}
+	if cmp.Or(json.NewEncoder(file).Encode(h), file.Close()) != nil || os.Rename(file.Name(), path) != nil {
+		_ = os.Remove(file.Name())
+	}
+}

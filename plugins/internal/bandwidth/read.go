@@ -1,0 +1,77 @@
+package bandwidth
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lineBytes = 64
+	// Threads claim chunks, so that a slow core does not hold up a pass. A chunk is a huge page.
+	chunkBytes = 2 << 20
+)
+
+// OfRAM is the bytes a second of the fastest pass over a new buffer. Some processors read fastest in one stream of
+// addresses and some in many, so each round has a pass with 1, 2, 4, 8 and 16 streams for each thread.
+func OfRAM(bytes int64, threads, rounds int) (int64, error) {
+	chunks := max(int(bytes/chunkBytes), 1)
+	buffer, err := unix.Mmap(-1, 0, chunks*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Munmap(buffer) //nolint:errcheck // It is a whole mapping.
+	preferHugePages(buffer)
+	if threads > runtime.GOMAXPROCS(0) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+	}
+	// Pages that were never written are all one page of zeros, and a hypervisor may merge equal ones.
+	eachChunk(chunks, threads, func(start int) {
+		for i := start; i < start+chunkBytes; i += os.Getpagesize() {
+			*(*int)(unsafe.Pointer(&buffer[i])) = i
+		}
+	})
+	var best float64
+	for range rounds {
+		for streams := 1; streams <= 16; streams *= 2 {
+			// With an odd number of lines each, the streams do not compete for the caches' sets.
+			length := chunkBytes/streams - lineBytes
+			began := time.Now()
+			eachChunk(chunks, threads, func(start int) { read(&buffer[start], streams, length) })
+			best = max(best, float64(chunks*streams*length)/time.Since(began).Seconds())
+		}
+	}
+	return int64(best), nil
+}
+
+func eachChunk(chunks, threads int, work func(start int)) {
+	var claimed atomic.Int64
+	claim := func() {
+		for i := int(claimed.Add(1)); i <= chunks; i = int(claimed.Add(1)) {
+			work((i - 1) * chunkBytes)
+		}
+	}
+	var others sync.WaitGroup
+	for range threads - 1 {
+		others.Go(claim)
+	}
+	claim()
+	others.Wait()
+}
+
+// readPlain loads a byte of each cache line, which brings the whole line from memory.
+func readPlain(first *byte, streams, length int) {
+	var sum byte
+	buffer := unsafe.Slice(first, streams*length)
+	for start := 0; start < length; start += lineBytes {
+		for i := start; i < len(buffer); i += length {
+			sum += buffer[i]
+		}
+	}
+	runtime.KeepAlive(sum)
+}

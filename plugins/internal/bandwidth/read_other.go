@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package bandwidth
+
+func read(first *byte, streams, length int) { readPlain(first, streams, length) }
