@@ -55,7 +55,7 @@ func (s Server) Handler() http.Handler {
 	dashboard.Routes(router)
 	openapi.Routes(router)
 
-	guarded := router.Group("", newGuard(s.Config, s.Reporter).admit)
+	guarded := router.Group("", newGuard(s.Config, s.Service, s.Reporter).admit)
 	guarded.GET("/metrics", s.metrics)
 	openai.Routes(guarded, s.Service)
 	responses.Routes(guarded, s.Service, s.History)
@@ -73,9 +73,9 @@ func (s Server) Handler() http.Handler {
 
 func begin(c *gin.Context) {
 	if strings.HasPrefix(c.Request.URL.Path, anthropic.Path) {
-		wire.Begin(c, anthropic.Error)
+		wire.Begin(c, anthropic.Error, anthropic.Quota)
 	} else {
-		wire.Begin(c, wire.OpenAIError)
+		wire.Begin(c, wire.OpenAIError, wire.OpenAIQuota)
 	}
 }
 

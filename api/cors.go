@@ -2,9 +2,13 @@ package api
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/gin-gonic/gin"
 	"github.com/rs/cors"
+
+	"github.com/tacho/tacho/api/internal/anthropic"
+	"github.com/tacho/tacho/api/internal/wire"
 )
 
 // crossOrigin lets pages from those origins read the replies, and answers their preflights, which carry no key.
@@ -13,8 +17,11 @@ func crossOrigin(origins []string) gin.HandlerFunc {
 		AllowedOrigins: origins,
 		AllowedMethods: []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodDelete},
 		// Each SDK sends headers of its own.
-		AllowedHeaders:      []string{"*"},
-		ExposedHeaders:      []string{"X-Request-Id", "Request-Id", "Retry-After"},
+		AllowedHeaders: []string{"*"},
+		ExposedHeaders: slices.Concat(
+			[]string{"X-Request-Id", "Request-Id", "Retry-After", "Retry-After-Ms", "X-Should-Retry"},
+			wire.OpenAIQuota.Headers(), anthropic.Quota.Headers(),
+		),
 		AllowPrivateNetwork: true,
 		MaxAge:              600,
 	})

@@ -22,11 +22,12 @@ type guard struct {
 	keys     []infer.Caller
 	hosts    []string
 	origins  []string
+	service  *infer.Service
 	reporter *report.Reporter
 }
 
-func newGuard(c *config.Config, reporter *report.Reporter) *guard {
-	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, reporter: reporter}
+func newGuard(c *config.Config, service *infer.Service, reporter *report.Reporter) *guard {
+	g := &guard{hosts: c.AllowedHosts, origins: c.CORS.Origins, service: service, reporter: reporter}
 	for name, k := range c.Keys {
 		g.keys = append(g.keys, infer.Caller{Key: name, Digest: k.Digest(), Admin: k.Admin, Models: k.Models, Priority: k.HighestPriority()})
 	}
@@ -41,10 +42,12 @@ func (g *guard) admit(c *gin.Context) {
 	} else {
 		exchange.Caller, err = infer.Caller{Admin: true}, g.checkBrowser(c.Request)
 	}
-	if exchange.Priority = exchange.Caller.Priority; err != nil {
+	if err != nil {
 		g.reporter.Deny(exchange.ID, exchange.API, c.Request.RemoteAddr, err)
 		wire.Fail(c, err)
+		return
 	}
+	exchange.Priority, exchange.Quota = exchange.Caller.Priority, g.service.Quota
 }
 
 // identify tries both headers, since some clients fill the one they do not use with a placeholder.

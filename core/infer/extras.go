@@ -36,11 +36,16 @@ func extras(r *Request, model *pool.Model, instance *pool.Instance) (sdk.Extra, 
 		}
 	}
 	for key, value := range r.Unknown {
-		if plugin.AnyParams && extra[key] == nil {
+		if plugin.AnyParams && extra[key] == nil && !setsPriority(key) {
 			extra[key] = value
 		}
 	}
 	return extra, nil
+}
+
+// setsPriority reports a key by which a client could put itself first at an upstream. Servers written in Go ignore its case.
+func setsPriority(key string) bool {
+	return strings.EqualFold(key, "priority") || strings.EqualFold(key, "service_tier")
 }
 
 // admitKeys gives an engine the keys that change the reply, and refuses one that it does not take.

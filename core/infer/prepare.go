@@ -24,9 +24,9 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 		request.MaxTokens = sdk.Opt[int]{}
 	}
 	// Each choice carries a copy, and no reply can repeat more than a context of it.
-	const bytesPerToken = 8
+	const mostBytesPerToken = 8
 	if request.Prediction = r.Prediction; instance.Info.Context > 0 {
-		request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), bytesPerToken*instance.Info.Context)], "")
+		request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), mostBytesPerToken*instance.Info.Context)], "")
 	}
 	able := instance.Info.Abilities
 	switch {

@@ -19,23 +19,21 @@ type Service struct {
 	reporter *report.Reporter
 	// ledgers holds a *ledger under each model's name, so that it outlasts a reload.
 	ledgers *sync.Map
+	// accounts holds an *account under each key's name, likewise.
+	accounts *sync.Map
 	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
 	scoped *atomic.Bool
 	// refusedDefaults has the models and keys of which the log has warned.
 	refusedDefaults *sync.Map
 }
 
-type ledger struct {
-	// inFlight counts the model's sequences, running or waiting.
-	inFlight atomic.Int64
-	history  explain.History
-}
+type ledger struct{ history explain.History }
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
 	return &Service{
 		pool: models, catalog: models.Catalog(), reporter: reporter,
-		ledgers: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
+		ledgers: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
 	}
 }
 

@@ -3,6 +3,7 @@ package anthropic
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -17,9 +18,17 @@ var errorTypes = map[int]string{
 	http.StatusForbidden:             "permission_error",
 	http.StatusNotFound:              "not_found_error",
 	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
 	http.StatusInternalServerError:   "api_error",
 	http.StatusServiceUnavailable:    "api_error",
 	statusOverloaded:                 "overloaded_error",
+}
+
+// Quota is the dialect's rate-limit headers.
+var Quota = wire.QuotaDialect{
+	Header: func(unit, figure string) string { return "Anthropic-Ratelimit-" + unit + "-" + figure },
+	// The format drops the fraction, so this rounds up.
+	Reset: func(d time.Duration) string { return time.Now().Add(d + time.Second - 1).UTC().Format(time.RFC3339) },
 }
 
 // Error is the dialect's [wire.ErrorDialect].

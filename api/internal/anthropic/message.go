@@ -20,9 +20,13 @@ type encoder struct {
 }
 
 func (e *encoder) message(f report.Figures) gin.H {
+	used := usage(f)
+	if tier := e.meta.TierName("batch", "standard", "priority"); tier != "" {
+		used["service_tier"] = tier
+	}
 	return gin.H{
 		"id": "msg_" + e.meta.ID, "type": "message", "role": "assistant", "model": e.meta.Model,
-		"content": []gin.H{}, "stop_reason": nil, "stop_sequence": nil, "usage": usage(f),
+		"content": []gin.H{}, "stop_reason": nil, "stop_sequence": nil, "usage": used,
 	}
 }
 

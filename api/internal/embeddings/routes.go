@@ -3,7 +3,6 @@ package embeddings
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -26,15 +25,17 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 // answer runs a request that has been read, and returns the keys of the reply that are its route's own.
 type answer func(context.Context, *infer.Service, infer.Call) (gin.H, infer.Receipt, error)
 
-func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFunc {
+func handle(service *infer.Service, read func(wire.Object) (answer, infer.Estimate)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		call, body := wire.ExchangeOf(c).Call, wire.ReadBody(c)
-		run := read(body)
+		wire.ReadPriority(body, &call)
+		run, estimate := read(body)
 		if err := body.Err(); err != nil {
 			service.Reject(call, err)
 			wire.Fail(c, err)
 			return
 		}
+		call.Estimate = estimate
 		reply, receipt, err := run(c.Request.Context(), service, call)
 		if err != nil {
 			wire.Fail(c, err)
@@ -43,8 +44,10 @@ func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFu
 		reply["object"], reply["model"] = "list", receipt.Model
 		if f := receipt.Figures; f.Known() {
 			reply["usage"], reply["timings"] = gin.H{"prompt_tokens": f.Prompt, "total_tokens": f.Prompt}, f.Report()
+		} else {
+			service.ChargeEstimate(call)
 		}
-		c.PureJSON(http.StatusOK, reply)
+		wire.Succeed(c, reply)
 	}
 }
 

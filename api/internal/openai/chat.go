@@ -17,7 +17,7 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 		r.Logprobs = sdk.Some(alternatives)
 	}
 	e := newEncoder(chatShape{calls: map[int]int{}, withReasoning: body.Get("include_reasoning").BoolOr(true)}, body, r, meta)
-	r.Unknown = body.Unread()
+	r.Unknown, e.tier = body.Unread(), meta.OpenAITier()
 	return r, e
 }
 

@@ -13,6 +13,7 @@ type envelope struct {
 	Object   string           `json:"object"`
 	Created  int64            `json:"created"`
 	Model    string           `json:"model"`
+	Tier     string           `json:"service_tier,omitempty"`
 	Choices  []choice         `json:"choices"`
 	Usage    *usage           `json:"usage,omitempty"`
 	Timings  *report.Timings  `json:"timings,omitempty"`
@@ -50,6 +51,8 @@ type encoder struct {
 	shape
 	meta    *wire.Meta
 	choices int
+	// tier is empty on text completions, which have none.
+	tier string
 
 	includeUsage, timingsPerToken, progress, wantsLogprobs bool
 
@@ -71,7 +74,7 @@ func newEncoder(s shape, body wire.Object, r *infer.Request, meta *wire.Meta) *e
 func (e *encoder) chunk(choices ...choice) envelope {
 	prefix, _, object := e.names()
 	return envelope{
-		ID: prefix + e.meta.ID, Object: object, Created: e.meta.Created, Model: e.meta.Model,
+		ID: prefix + e.meta.ID, Object: object, Created: e.meta.Created, Model: e.meta.Model, Tier: e.tier,
 		Choices: append([]choice{}, choices...),
 	}
 }

@@ -2,6 +2,7 @@ package responses
 
 import (
 	"cmp"
+	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -123,7 +124,8 @@ func (e *encoder) FailsInStream(f *wire.Failure) bool { return f.Cause.Kind == s
 func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
 	e.create(s)
 	code := cmp.Or(f.Code, "server_error")
-	if f.Cause.Kind == sdk.Invalid || f.Cause.Kind == sdk.Unsupported {
+	// Codex sends the request again after any code that it does not know.
+	if f.Status != http.StatusTooManyRequests && (f.Cause.Kind == sdk.Invalid || f.Cause.Kind == sdk.Unsupported) {
 		code = "invalid_prompt"
 	}
 	response := e.response("failed")

@@ -41,6 +41,9 @@ func (e *encoder) response(status string) gin.H {
 		"text": gin.H{"format": gin.H{"type": "text"}}, "truncation": "disabled",
 		"store": e.archive != nil, "previous_response_id": nil,
 	}
+	if tier := e.meta.OpenAITier(); tier != "" {
+		r["service_tier"] = tier
+	}
 	for key, value := range e.echoed {
 		r[key] = value
 	}

@@ -13,7 +13,7 @@ import (
 // paths, addresses and a child's output, so a key that is not an admin gets the cause in fixed words.
 func (e *Exchange) failure(err error) *Failure {
 	f := *classify(err)
-	if !e.Caller.Admin && f.Status >= http.StatusInternalServerError {
+	if !e.Caller.Admin && !f.public && f.Status >= http.StatusInternalServerError {
 		f.Cause = &sdk.Error{Kind: f.Cause.Kind, Message: fmt.Sprintf("%s (request id %s)", summarize(err, &f), e.ID)}
 	}
 	return &f

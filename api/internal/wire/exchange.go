@@ -14,15 +14,18 @@ import (
 type Exchange struct {
 	infer.Call
 	Errors ErrorDialect
+	Limits QuotaDialect
+	// Quota is nil until the caller has been let in.
+	Quota func(infer.Caller) infer.Quota
 }
 
 type exchangeKey struct{}
 
 // Begin starts a request's clock and gives it an id, which the reply's header and the log share.
-func Begin(c *gin.Context, errors ErrorDialect) {
+func Begin(c *gin.Context, errors ErrorDialect, limits QuotaDialect) {
 	// Ids that rise with time keep the history's index cheap to write.
 	id := uuid.NewV7()
-	e := &Exchange{Errors: errors, Call: infer.Call{ID: hex.EncodeToString(id[:]), API: c.FullPath(), Arrived: time.Now()}}
+	e := &Exchange{Errors: errors, Limits: limits, Call: infer.Call{ID: hex.EncodeToString(id[:]), API: c.FullPath(), Arrived: time.Now()}}
 	c.Set(exchangeKey{}, e)
 	boundWaits(c)
 	// OpenAI's clients read the first, and Anthropic's the second.

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"errors"
-	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -21,6 +20,8 @@ type Failure struct {
 	// Code is OpenAI's, or empty.
 	Code       string
 	retryAfter time.Duration
+	// final tells the SDKs not to send the request again, and public that any key may read the message.
+	final, public bool
 }
 
 func (f *Failure) Error() string { return f.Cause.Error() }
@@ -58,6 +59,19 @@ func classify(err error) *Failure {
 	default:
 		f.Status = http.StatusInternalServerError
 	}
+	if e, ok := errors.AsType[*infer.LimitError](err); ok {
+		switch f.retryAfter, f.public = e.RetryAfter, true; {
+		case f.Cause.Kind == sdk.Overloaded:
+		case e.RetryAfter == 0:
+			f.Code, f.final = "tokens_per_minute_exceeded", true
+		default:
+			f.Status, f.Code = http.StatusTooManyRequests, "rate_limit_exceeded"
+		}
+	}
+	if _, ok := errors.AsType[*infer.CancelledError](err); ok {
+		// Clients send a request again after a 408, a 409 or a 5xx, and some after any status that they do not know.
+		f.Status, f.Cause.Kind, f.Code, f.final = http.StatusBadRequest, sdk.Invalid, "request_cancelled", true
+	}
 	return f
 }
 
@@ -80,6 +94,8 @@ func OpenAIError(f *Failure) (int, gin.H) {
 		body["type"] = "permission_error"
 	case f.Status == http.StatusNotFound:
 		body["type"] = "not_found_error"
+	case f.Status == http.StatusTooManyRequests:
+		body["type"] = "rate_limit_error"
 	case f.Status < http.StatusInternalServerError:
 		body["type"] = "invalid_request_error"
 	default:
@@ -98,9 +114,16 @@ func OpenAIError(f *Failure) (int, gin.H) {
 // Fail answers with an error, in the route's dialect.
 func Fail(c *gin.Context, err error) {
 	f := ExchangeOf(c).failure(err)
-	if f.Status == http.StatusServiceUnavailable {
-		c.Header("Retry-After", strconv.Itoa(max(int(math.Ceil(f.retryAfter.Seconds())), 1)))
+	if f.Status == http.StatusServiceUnavailable || f.Status == http.StatusTooManyRequests {
+		c.Header("Retry-After", strconv.FormatInt(max(roundUp(f.retryAfter, time.Second), 1), 10))
 	}
+	if f.retryAfter > 0 {
+		c.Header("Retry-After-Ms", strconv.FormatInt(roundUp(f.retryAfter, time.Millisecond), 10))
+	}
+	if f.final {
+		c.Header("X-Should-Retry", "false")
+	}
+	tellQuota(c)
 	c.Abort()
 	c.PureJSON(ExchangeOf(c).Errors(f))
 }

@@ -1,13 +1,13 @@
 package wire
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
 )
 
 // keepAlive is the longest that a stream stays silent, and so the longest that it holds back its status.
@@ -17,6 +17,7 @@ const keepAlive = 15 * time.Second
 type Meta struct {
 	ID, Model string
 	Created   int64
+	tier      sdk.Opt[sdk.Priority]
 }
 
 // Encoder turns one request's events and reply into a dialect.
@@ -53,6 +54,7 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 		call := ExchangeOf(c).Call
 		body, meta := ReadBody(c), &Meta{ID: call.ID, Created: call.Arrived.Unix()}
 		streamed := body.Get("stream").Bool()
+		meta.tier = ReadPriority(body, &call)
 		request, encoder := dialect(body, meta)
 		readPeerKeys(body, request)
 		if err := body.Err(); err != nil {
@@ -60,6 +62,7 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 			Fail(c, err)
 			return
 		}
+		call.Estimate = request.Estimate()
 		run, err := service.Start(c.Request.Context(), call, request)
 		if err != nil {
 			Fail(c, err)
@@ -81,12 +84,12 @@ func whole(c *gin.Context, run *infer.Run, encoder Encoder) {
 	if reply, err := run.Reply(); err != nil {
 		Fail(c, err)
 	} else {
-		c.PureJSON(http.StatusOK, encoder.Whole(reply))
+		Succeed(c, encoder.Whole(reply))
 	}
 }
 
 func stream(c *gin.Context, run *infer.Run, encoder Encoder) {
-	s := &Stream{writer: c.Writer}
+	s := &Stream{c: c}
 	silence := time.NewTimer(keepAlive)
 	defer silence.Stop()
 	for ended := false; !ended; {

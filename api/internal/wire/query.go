@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -18,11 +17,12 @@ type Answer func(context.Context, *infer.Vocabulary) (any, error)
 func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
 	return Reply(func(c *gin.Context) (any, error) {
 		body := ReadBody(c)
-		model, answer := body.Get("model").Text(), read(body)
+		call, model, answer := ExchangeOf(c).Call, body.Get("model").Text(), read(body)
+		ReadPriority(body, &call)
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
-		return service.WithVocabulary(c.Request.Context(), ExchangeOf(c).Call, model, answer)
+		return service.WithVocabulary(c.Request.Context(), call, model, answer)
 	})
 }
 
@@ -45,7 +45,7 @@ func Reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
 			_ = c.Error(err) // Such a request has no record, which would log it.
 			Fail(c, err)
 		} else {
-			c.PureJSON(http.StatusOK, body)
+			Succeed(c, body)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // Stream writes server-sent events, each with its data on one line. The status goes out with the first.
 type Stream struct {
-	writer  gin.ResponseWriter
+	c       *gin.Context
 	pending bytes.Buffer
 	open    bool
 }
@@ -42,12 +42,13 @@ func (s *Stream) Comment() { s.pending.WriteString(": keep-alive\n\n") }
 func (s *Stream) Begin() {
 	if !s.open {
 		s.start()
-		s.writer.Flush()
+		s.c.Writer.Flush()
 	}
 }
 
 func (s *Stream) start() {
-	header := s.writer.Header()
+	tellQuota(s.c)
+	header := s.c.Writer.Header()
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-cache")
 	header.Set("X-Accel-Buffering", "no")
@@ -62,7 +63,7 @@ func (s *Stream) flush() bool {
 	if !s.open {
 		s.start()
 	}
-	_, _ = s.pending.WriteTo(s.writer)
-	s.writer.Flush()
+	_, _ = s.pending.WriteTo(s.c.Writer)
+	s.c.Writer.Flush()
 	return true
 }

@@ -48,7 +48,7 @@ func newServer(c *config.Config, log hclog.Logger) *server {
 	if c.LogFormat == "json" {
 		progress = io.Discard
 	}
-	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}}
+	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: rationRefusals(store.Keep)}}
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
 	s.route(c, s.models.Catalog())
@@ -64,6 +64,7 @@ func (s *server) close() {
 // route switches keys and the names of models together.
 func (s *server) route(c *config.Config, models *pool.Catalog) {
 	s.reporter.HideCache.Store(!c.Report.Cache)
+	s.service.SetLimits(c.Keys)
 	routes := api.Server{Config: c, Service: s.service.With(models), Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
 	s.inForce.Store(&configured{c, routes.Handler()})
 }

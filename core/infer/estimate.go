@@ -1,0 +1,55 @@
+package infer
+
+import "github.com/tacho/tacho/sdk"
+
+// Estimate is a request's size as far as it shows before a model has read it. It is reserved from the key's budget.
+// The zero value is that of a request which computes nothing.
+type Estimate struct {
+	prompt    int
+	generates bool
+	maxTokens sdk.Opt[int]
+}
+
+// These are about right for English, a chat template and a small image.
+const bytesPerToken, tokensPerMessage, tokensPerImage = 4, 4, 512
+
+func tokensIn(bytes int) int { return (bytes + bytesPerToken - 1) / bytesPerToken }
+
+func tokensOf(parts []sdk.Part) (tokens int) {
+	for _, part := range parts {
+		tokens += tokensIn(len(part.Text)) + len(part.Tokens) + tokensPerImage*oneIf(part.Image != nil)
+	}
+	return tokens
+}
+
+// Estimate counts each prompt once, as usage does.
+func (r *Request) Estimate() Estimate {
+	e := Estimate{generates: true, maxTokens: r.MaxTokens}
+	for _, prompt := range r.Prompts {
+		e.prompt += tokensOf(prompt)
+	}
+	if r.Chat == nil {
+		return e
+	}
+	for _, m := range r.Chat.Messages {
+		e.prompt += tokensPerMessage + tokensOf(m.Content) + tokensIn(len(m.Reasoning))
+		for _, call := range m.Calls {
+			e.prompt += tokensIn(len(call.Name) + len(call.Arguments))
+		}
+	}
+	for _, tool := range r.Chat.Tools {
+		e.prompt += tokensIn(len(tool.Name) + len(tool.Description) + len(tool.Parameters))
+	}
+	return e
+}
+
+// Estimate is the size of the inputs.
+func (r *EmbedRequest) Estimate() Estimate { return Estimate{prompt: tokensOf(r.Inputs)} }
+
+// Estimate counts the query with each document.
+func (r *RerankRequest) Estimate() (e Estimate) {
+	for _, document := range r.Documents {
+		e.prompt += tokensIn(len(r.Query) + len(document))
+	}
+	return e
+}
