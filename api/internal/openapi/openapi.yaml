@@ -199,7 +199,7 @@ paths:
         - {name: id, in: query, schema: {type: string}}
         - &key {name: key, in: query, description: A key's name., schema: {type: string}}
         - &model {name: model, in: query, schema: {type: string}}
-        - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
+        - &outcome {name: outcome, in: query, description: "`failed` is every outcome but ok and cancelled.", schema: {anyOf: [{$ref: "#/components/schemas/Outcome"}, {const: failed}]}}
         - &since {name: since, in: query, schema: {$ref: "#/components/schemas/Time"}}
         - &until {name: until, in: query, schema: {$ref: "#/components/schemas/Time"}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
@@ -222,11 +222,19 @@ paths:
       responses:
         "200": {description: The record., content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}}
         default: *error
+  /v1/requests/{id}/cancel:
+    parameters: *byID
+    post:
+      tags: [History]
+      summary: Cancel a request in flight, as its own key or an admin
+      responses:
+        "200": {description: It is being ended., content: {application/json: {schema: {type: object, required: [id, cancelled], properties: {id: {type: string}, cancelled: {const: true}}}}}}
+        default: *error
   /v1/stats:
     get:
       tags: [History]
       summary: Sum up the history
-      parameters: [*key, *model, *since, *until, {name: step, in: query, description: The seconds in each group of the series., schema: {type: integer, minimum: 1}}]
+      parameters: [*key, *model, *outcome, *since, *until, {name: step, in: query, description: The seconds in each group of the series., schema: {type: integer, minimum: 1}}]
       responses:
         "200": {description: Totals and percentiles., content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: *error
@@ -314,8 +322,8 @@ components:
       description: >-
         400: malformed, unsupported or too long for the context. 401: no valid key. 403: not allowed.
         404: no such model or record for this key. 413, 415: the body is too large, or compressed.
-        500: the engine failed. 503: a full queue, or a model that cannot be loaded now.
-      headers: &retry {Retry-After: {description: "Seconds to wait, with 503.", schema: {type: integer}}}
+        429: past one of the key's limits. 500: the engine failed. 503: a full queue, or a model that cannot be loaded now.
+      headers: &retry {Retry-After: {description: "Seconds to wait, with 429 and 503.", schema: {type: integer}}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     AnthropicError:
       description: As on the other routes, but a full queue is 529.
@@ -478,17 +486,28 @@ components:
         draft_n_accepted: {type: integer}
         source: {const: proxy, description: The durations were taken from outside an upstream.}
     Explain:
-      description: Why the prompt was computed, and what drafts did.
+      description: Where the time went, why the prompt was computed, and what drafts did. What is unknown is absent.
       type: object
-      required: [cause, load_ms]
+      required: [load_ms]
       properties:
+        summary: {type: string, description: The largest cause and its remedy.}
         cause: {enum: [first_seen, extended, changed, evicted, reloaded]}
         first_difference: {type: string, description: Where the request parts from the closest earlier one.}
         tier: {enum: [live, ram, disk], description: Where the cached tokens were.}
         lost_tokens: {type: integer, description: An estimate of what a hit would have saved.}
         lost_ms: {type: number}
-        load_ms: {type: number, description: The part of queue_ms spent waiting for the model.}
+        prepare_ms: {type: number, description: "The part of queue_ms spent on the template, the tokenizer and the grammar."}
+        swap_ms: {type: number, description: The part of queue_ms spent waiting for another model to make room.}
+        load_ms: {type: number, description: The part of queue_ms spent loading the model.}
+        busy_ms: {type: number, description: The part of queue_ms spent waiting for a place or for KV space.}
+        prefix_ms: {type: number, description: The part of queue_ms spent waiting for another request to compute a common prefix.}
         restore_ms: {type: number, description: The part of queue_ms spent bringing a prefix back.}
+        prompt_wait_ms: {type: number, description: The part of prompt_ms that went to other requests.}
+        batch_size: {type: number, description: The mean number of requests in a decoding step.}
+        others_prefill_ms: {type: number, description: The part of predicted_ms that went to other requests' prompts.}
+        preempted_ms: {type: number, description: The part of predicted_ms spent paused.}
+        bandwidth: {type: number, description: "The device's memory bandwidth as measured, in bytes a second."}
+        bandwidth_share: {type: number, description: The part of it that decoding reached.}
         draft_accepted_from:
           description: draft_n_accepted by source, as far as the engine knows. A source that gave none is absent.
           type: object
@@ -698,7 +717,7 @@ components:
 
     # The history and the pool.
     Time: {type: number, description: Unix seconds.}
-    Outcome: {enum: [ok, cancelled, invalid, context_length, unsupported, overloaded, unavailable, crashed, internal]}
+    Outcome: {enum: [ok, cancelled, rate_limited, invalid, context_length, unsupported, overloaded, unavailable, crashed, internal]}
     Record:
       description: A request. One in flight has a phase in place of an outcome.
       type: object
@@ -710,12 +729,15 @@ components:
         key: {type: string}
         model: {type: string}
         outcome: {$ref: "#/components/schemas/Outcome"}
-        phase: {enum: [load, queue, prefill, decode]}
+        phase: {enum: [swap, load, queue, prefill, decode]}
+        priority: {enum: [low, high], description: Absent if it is normal.}
+        error: {type: string, description: "Why it failed, with none of the request's text."}
         processed_tokens: {type: integer, description: "Prompt tokens done so far, the cached ones included."}
         prompt_tokens: {type: integer}
         cached_tokens: {type: integer}
         completion_tokens: {type: integer}
         reasoning_tokens: {type: integer}
+        swap_ms: {type: number}
         load_ms: {type: number}
         ttft_ms: {type: number, description: From arrival until the first token.}
         duration_ms: {type: number}

@@ -149,6 +149,13 @@ func (c *Live) Release(r *Request) {
 	r.slot = nil
 }
 
+// Pause is Release for a request that will go on. Its reply so far counts as prompt, which one that only repeats the
+// real prompt does not supersede.
+func (c *Live) Pause(r *Request) {
+	r.slot.promptLen = len(r.Tokens)
+	c.Release(r)
+}
+
 // release makes a slot the idle one most recently used.
 func (c *Live) release(s *slot) {
 	c.clock++

@@ -2,33 +2,71 @@ package sched
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
-// admit starts waiting jobs, in order, while there is a place and space for them.
+// admit starts waiting jobs in a fair order, and preempts the running ones that should yield their place or space.
 func (s *Scheduler) admit() {
-	// A job that waits for a prefix keeps its place, so that later ones cannot starve it.
-	places := s.config.Parallel - len(s.running)
-	defer s.cache.EndAdmissions()
-	for _, j := range slices.Clone(s.waiting[:min(places, len(s.waiting))]) {
-		if j.following = s.prefixIsComing(j); j.following || !s.cache.Fetch(&j.Request) {
-			continue
-		}
-		hit, fits := s.cache.Admit(&j.Request)
-		if !fits {
+	defer s.endAdmissions()
+	s.expected = s.expected[:0]
+	for candidates := slices.Clone(s.waiting); len(candidates) > 0; {
+		j := s.placeNext(candidates)
+		if j == nil {
 			return
 		}
-		s.start(j, hit)
+		began := s.now()
+		if j.following = s.prefixIsComing(j); j.following || !s.cache.Fetch(&j.Request) {
+			// It keeps its place, so that later ones cannot starve it.
+			j.ticket.Take()
+			s.expected = append(s.expected, j)
+		} else if hit, fits := s.cache.Admit(&j.Request); fits {
+			s.start(j, hit, s.now().Sub(began))
+		} else if victim, ok := fair.Victim(s.running, j); ok {
+			s.preempt(victim)
+			continue
+		} else {
+			return
+		}
+		candidates = without(candidates, j)
 	}
 }
 
-func (s *Scheduler) start(j *job, hit kvcache.Hit) {
+// placeNext returns the job that gets a place, or nil if there is none to be had.
+func (s *Scheduler) placeNext(candidates []*job) *job {
+	if len(s.running)+len(s.expected) < s.config.Parallel {
+		return fair.Next(candidates)
+	}
+	j, victim, ok := fair.Preemption(s.running, candidates)
+	if !ok {
+		return nil
+	}
+	s.preempt(victim)
+	return j
+}
+
+// endAdmissions lets the next round give the places of the expected jobs anew, perhaps to a newcomer.
+func (s *Scheduler) endAdmissions() {
+	for _, j := range s.expected {
+		j.ticket.GiveBack()
+	}
+	s.cache.EndAdmissions()
+}
+
+// start runs a job whose sequence took that long to get.
+func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
+	j.ticket.Take()
+	if j.ticket.Use(took); j.paused.IsSet() {
+		j.ticket.Resuming(max(took, hit.Took))
+		s.endPause(j)
+	}
 	if j.served = 0; len(s.running) > 0 {
 		j.served = leastServed(s.running).served
 	}
-	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
+	j.fresh, s.waiting, s.running = true, without(s.waiting, j), append(s.running, j)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
 		j.admitted = true

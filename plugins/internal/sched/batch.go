@@ -3,12 +3,16 @@ package sched
 import (
 	"cmp"
 	"slices"
+
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // work is one job's share of a step.
 type work struct {
 	job *job
 	Span
+	// prefills is set unless the job has only its last token to compute, and any guesses.
+	prefills bool
 	// Once the step is computed, rows has the logits. Sampling them gives the number of new tokens, or an error.
 	rows    []Row
 	sampled int
@@ -28,22 +32,23 @@ func spans(batch []work) []Span {
 	return all
 }
 
-// plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of prompts.
+// plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of one tenant's prompts.
 // A tile is a batch of its own and cannot shrink, but counts as if it could.
 func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	jobs := s.slice.choose(s.running)
 	if j := jobs[0]; j.atTile() {
 		span := j.tileSpan()
-		return []work{{job: j, Span: span}}, min(len(span.Tokens), maxPrefill)
+		return []work{{job: j, Span: span, prefills: true}}, min(len(span.Tokens), maxPrefill)
 	}
-	var prefilling []*job
+	var decoding, prefilling []*job
 	for _, j := range jobs {
 		if j.decoding() {
-			batch = append(batch, work{job: j, Span: j.span(1, 1)})
+			batch, decoding = append(batch, work{job: j, Span: j.span(1, 1)}), append(decoding, j)
 		} else {
 			prefilling = append(prefilling, j)
 		}
 	}
+	prefilling = fair.Prefilling(prefilling, decoding)
 	budget := s.limits.Batch
 	if len(batch) > 0 {
 		budget = min(budget, max(s.limits.MixedBatch, 2*len(batch)))
@@ -61,7 +66,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 			j.passedOver += prefill
 			continue
 		}
-		w := work{job: j, Span: j.span(n, max(n-rowless, 0))}
+		w := work{job: j, Span: j.span(n, max(n-rowless, 0)), prefills: true}
 		batch, prefill, rows = append(batch, w), prefill+n, rows-w.Rows
 	}
 	return batch, prefill
@@ -72,7 +77,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 func (s *Scheduler) nextStretch(j *job) int {
 	n := min(j.pendingText(), j.UntilCheckpoint())
 	if !s.limits.ofCache().CutsAnywhere() {
-		for _, follower := range s.waiting[:min(s.config.Parallel-len(s.running), len(s.waiting))] {
+		for _, follower := range s.expected {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {
 				n = min(n, shared-len(j.Computed()))
 			}

@@ -172,7 +172,7 @@ func (r *rig) startScoring(request *sdk.Request, scoring *sdk.Scoring) call {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	j, err := r.newJob(ctx, request, scoring)
 	require.NoError(r.t, err)
-	r.waiting = append(r.waiting, j)
+	r.enqueue(j)
 	return call{j, cancel}
 }
 

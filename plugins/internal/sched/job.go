@@ -11,13 +11,17 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sample"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // job is a request inside the scheduler. While it is submitted only the loop touches it, or the one
 // thread that samples for it meanwhile. The outbox is the exception.
 type job struct {
-	ctx context.Context
-	id  string
+	ctx      context.Context
+	id       string
+	tenant   string
+	priority sdk.Priority
+	ticket   *fair.Ticket
 	kvcache.Request
 	// tileData has an entry for each tile.
 	tileData []any
@@ -36,6 +40,10 @@ type job struct {
 	unscored int
 
 	admitted bool
+	// fresh is set from each admission until the next step.
+	fresh bool
+	// paused is when the job was preempted, until it goes on.
+	paused sdk.Opt[time.Time]
 	// reached is the most tokens that the job had computed when it lost its sequence.
 	reached int
 	// following is set while the job waits for another to compute their common prefix.
@@ -47,7 +55,7 @@ type job struct {
 }
 
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
-	j := &job{ctx: ctx, id: r.ID, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
+	j := &job{ctx: ctx, id: r.ID, tenant: r.Tenant, priority: r.Priority, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.gen = sdk.NewGeneration(r, j.out.put)
 	j.Arrived = time.Now()
 	p, settings, err := s.readParams(r)
@@ -89,6 +97,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		reply.Sources.Prediction = s.vocab.Encode(r.Prediction)
 	}
 	j.draft = draft.NewRequest(reply)
+	j.gen.Prepared()
 	return j, nil
 }
 
@@ -105,5 +114,8 @@ func (s *Scheduler) tokenize(ctx context.Context, r *sdk.Request, t vocab.Trunca
 	}
 	return s.vocab.TokenizeWithin(ctx, prompt, s.config.Context)
 }
+
+// Ticket implements [fair.Holder].
+func (j *job) Ticket() *fair.Ticket { return j.ticket }
 
 func (j *job) decoding() bool { return len(j.Pending()) == 1 }

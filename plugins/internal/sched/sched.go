@@ -13,6 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // Config is a scheduler's settings. The model needs room for Context tokens and Parallel sequences.
@@ -58,8 +59,13 @@ type Scheduler struct {
 	planner *draft.Planner
 	slice   timeSlice
 	now     func() time.Time
-	// waiting is in order of arrival, and running in order of admission.
+	ledger  fair.Ledger
+	// waiting is in no order, and running in order of admission.
 	waiting, running []*job
+	// expected are the waiting jobs that have a place in this iteration, and lack only their prefix.
+	expected []*job
+	// admitting is how long this iteration took before its step.
+	admitting time.Duration
 	// stalled says that the last iteration had nothing to compute.
 	stalled bool
 }
@@ -153,6 +159,7 @@ func (s *Scheduler) loop() {
 }
 
 func (s *Scheduler) iterate() {
+	began := s.now()
 	for _, j := range slices.Concat(s.running, s.waiting) {
 		if j.ctx.Err() != nil {
 			s.finish(j, nil)
@@ -161,10 +168,11 @@ func (s *Scheduler) iterate() {
 	s.admit()
 	if s.stalled = len(s.running) == 0; !s.stalled {
 		s.cache.TakeCheckpoints()
-		began := s.now()
+		s.admitting = s.now().Sub(began)
 		s.step()
-		s.slice.charge(s.now().Sub(began))
+		s.slice.charge(s.now().Sub(began) - s.admitting)
 	}
+	s.elapse(s.now().Sub(began))
 	s.cache.WriteBehind(len(s.waiting)+len(s.running) == 0)
 	s.kvUsed.Store(int64(s.limits.Capacity - s.model.Free()))
 }
@@ -185,14 +193,14 @@ func (s *Scheduler) receive() bool {
 		case done := <-s.trims:
 			s.trim(done)
 		case j := <-s.submit:
-			s.waiting = append(s.waiting, j)
+			s.enqueue(j)
 		case <-s.closing:
 		}
 	}
 	for {
 		select {
 		case j := <-s.submit:
-			s.waiting = append(s.waiting, j)
+			s.enqueue(j)
 		case done := <-s.trims:
 			s.trim(done)
 		case <-s.closing:
@@ -203,18 +211,34 @@ func (s *Scheduler) receive() bool {
 	}
 }
 
+func (s *Scheduler) enqueue(j *job) {
+	j.ticket, s.waiting = s.ledger.Join(j.tenant, j.priority, j.id), append(s.waiting, j)
+}
+
 // finish ends a job, with an error or without. What it computed stays in the cache.
 func (s *Scheduler) finish(j *job, err error) {
-	s.suspend(j)
-	s.waiting = without(s.waiting, j)
+	s.leave(j)
 	result, _ := j.gen.Result() // The outbox never fails.
 	j.out.end(result, err)
 }
 
-func (s *Scheduler) suspend(j *job) {
+func (s *Scheduler) leave(j *job) {
+	s.endPause(j)
+	s.suspend(j, s.cache.Release)
+	s.waiting = without(s.waiting, j)
+	j.ticket.Leave()
+}
+
+func (s *Scheduler) preempt(j *job) {
+	s.suspend(j, s.cache.Pause)
+	j.ticket.Preempt()
+	j.paused, s.waiting = sdk.Some(s.now()), append(s.waiting, j)
+}
+
+func (s *Scheduler) suspend(j *job, release func(*kvcache.Request)) {
 	if j.Running() {
 		j.reached = max(j.reached, len(j.Computed()))
-		s.cache.Release(&j.Request)
+		release(&j.Request)
 		j.Reusable, s.running = j.firstRow(), without(s.running, j)
 	}
 	s.planner.Release(j.draft)

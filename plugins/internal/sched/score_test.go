@@ -59,7 +59,8 @@ func TestNothingChangesAScore(t *testing.T) {
 					for _, c := range order {
 						out := c.job.out
 						if errors.Is(out.err, errPaused) && random.IntN(4) == 0 {
-							out.ended, out.err, r.waiting = false, nil, append(r.waiting, c.job)
+							out.ended, out.err = false, nil
+							r.enqueue(c.job)
 						}
 						unfinished = unfinished || !out.ended || errors.Is(out.err, errPaused)
 					}

@@ -2,12 +2,13 @@ package sched
 
 import (
 	"errors"
-	"slices"
 	"time"
+
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // step proposes, computes and accepts one batch. Plain decoding is a draft of none. When space runs out it
-// evicts idle sequences, then shrinks the batch, and then preempts the newest job.
+// evicts idle sequences, then shrinks the batch, and then preempts a job.
 func (s *Scheduler) step() {
 	maxPrefill := s.limits.Batch
 	for firstTry := true; len(s.running) > 0; firstTry = false {
@@ -20,10 +21,13 @@ func (s *Scheduler) step() {
 		rows, took, err := s.compute(batch)
 		switch {
 		case err == nil:
+			shares := s.divide(batch, took)
+			s.reportWaits(batch, shares)
 			aftermath := s.observe(batch, prefill, took)
 			if took += s.advance(batch, rows); guessed || aftermath > 0 {
 				s.credit(batch, guessing, took, aftermath)
 			}
+			shares.charge(batch, s.now().Sub(began))
 			s.conclude(batch)
 			return
 		case !errors.Is(err, ErrNoSpace):
@@ -33,7 +37,7 @@ func (s *Scheduler) step() {
 		case prefill > 1:
 			maxPrefill = prefill / 2
 		case len(s.running) > 1:
-			s.preempt(s.running[len(s.running)-1])
+			s.preempt(fair.Last(s.running))
 		default:
 			s.fail(batch, err)
 		}
@@ -56,6 +60,7 @@ func (s *Scheduler) observe(batch []work, prefill int, took time.Duration) (afte
 		size += len(w.Tokens)
 		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {
 			w.job.gen.Recomputed(again, took)
+			w.job.ticket.Resuming(took)
 		}
 	}
 	if prefill > 0 {
@@ -65,11 +70,6 @@ func (s *Scheduler) observe(batch []work, prefill int, took time.Duration) (afte
 	}
 	s.planner.Interrupt()
 	return 0
-}
-
-func (s *Scheduler) preempt(j *job) {
-	s.suspend(j)
-	s.waiting = slices.Insert(s.waiting, 0, j)
 }
 
 // fail ends the jobs of a step that went wrong, and empties their sequences, whose state is unknown.
@@ -112,7 +112,7 @@ func (s *Scheduler) conclude(batch []work) {
 		case w.Rows > 0 && j.unscored > 0 && j.scoring.Distribution:
 			// Distributions are too large to pile up. The job gives up its place, as if preempted, and its
 			// reader submits it again once it has taken these.
-			s.suspend(j)
+			s.leave(j)
 			j.out.pause()
 		}
 	}
