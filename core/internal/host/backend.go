@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // fullBackend is what a launched engine opens.
@@ -27,7 +28,25 @@ type backend struct {
 	fullBackend
 	guard *guard
 	info  sdk.Info
+	// gate is nil unless the engine would take a queue in order of arrival. Embed and Rerank pass it by, as
+	// Parallel says nothing of how many inputs an engine computes together.
+	gate *fair.Gate
 }
+
+func newBackend(opened fullBackend, g *guard) *backend {
+	b := &backend{fullBackend: opened, guard: g, info: opened.Info()}
+	if b.info.Parallel > 0 && !b.info.Abilities.FairShare {
+		b.gate = &fair.Gate{}
+		b.gate.Resize(b.info.Parallel)
+	}
+	if bandwidth, told := b.info.Bandwidth.Get(); told && (bandwidth <= 0 || bandwidth > maxBytes) {
+		g.warn("the engine reported an impossible bandwidth, which is dropped", "bytes_per_second", bandwidth)
+		b.info.Bandwidth = sdk.Opt[int64]{}
+	}
+	return b
+}
+
+func (b *backend) Info() sdk.Info { return b.info }
 
 // context is the most tokens that one sequence can have. The server behind a Chat engine may take more than its Info
 // says: it may be a larger replica, or have been started again, or have told nothing.

@@ -19,15 +19,26 @@ const (
 type emitter = func(sdk.Event) error
 
 func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit emitter) (sdk.Result, error) {
-	return b.generate(ctx, r, b.newReply(r, nil), emit, func(emit emitter) (sdk.Result, error) {
+	return b.inTurn(ctx, r, nil, emit, func(emit emitter) (sdk.Result, error) {
 		return b.fullBackend.Generate(ctx, r, emit)
 	})
 }
 
 func (b *backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit emitter) (sdk.Result, error) {
-	return b.generate(ctx, r, b.newReply(r, &s), emit, func(emit emitter) (sdk.Result, error) {
+	return b.inTurn(ctx, r, &s, emit, func(emit emitter) (sdk.Result, error) {
 		return b.fullBackend.Score(ctx, r, s, emit)
 	})
+}
+
+// inTurn waits for a place before the guard's clocks start, as that wait is none of the engine's.
+func (b *backend) inTurn(
+	ctx context.Context, r *sdk.Request, scoring *sdk.Scoring, emit emitter, call func(emitter) (sdk.Result, error),
+) (sdk.Result, error) {
+	guarded := func(emit emitter) (sdk.Result, error) { return b.generate(ctx, r, b.newReply(r, scoring), emit, call) }
+	if b.gate == nil {
+		return guarded(emit)
+	}
+	return b.gate.Generate(ctx, r, emit, guarded)
 }
 
 // generate runs the call beside its caller, so as to return even if the engine will not.

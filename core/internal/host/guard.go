@@ -79,7 +79,7 @@ func (g *guard) plugin(inner sdk.Plugin) sdk.Plugin {
 			return nil, err
 		}
 		g.loaded.Store(true)
-		return &backend{opened.(fullBackend), g, opened.Info()}, nil
+		return newBackend(opened.(fullBackend), g), nil
 	}
 	return p
 }

@@ -126,6 +126,15 @@ func TestMalformedAnswersAreErrors(t *testing.T) {
 	}
 }
 
+func TestAnImpossibleBandwidthIsUnknown(t *testing.T) {
+	for bandwidth, possible := range map[int64]bool{8e12: true, 0: false, -1: false, math.MaxInt64: false} {
+		f := newFake()
+		f.info.Bandwidth = sdk.Some(bandwidth)
+		require.Equal(t, possible, f.open(t).Info().Bandwidth.IsSet(), bandwidth)
+		require.Equal(t, possible, f.logged() == "", bandwidth)
+	}
+}
+
 func TestBeforeAModelIsOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, stages := newFake(), 0

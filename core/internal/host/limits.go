@@ -31,10 +31,38 @@ func (l *limits) enforce(u *sdk.Usage, t *sdk.Timings) {
 	} else if err := l.checkDurations(*t); err != nil {
 		*t = sdk.Timings{}
 		l.drop(err)
-	} else if err := (sdk.Result{Timings: sdk.Timings{Decode: t.Decode, DraftSaved: t.DraftSaved}}).Check(); err != nil {
-		t.DraftSaved = sdk.Opt[time.Duration]{} // It is an estimate, so it says nothing against the clocks.
+	} else if err := (sdk.Result{Usage: *u, Timings: *t}).Check(); err != nil {
+		*t = possibleDetails(*u, *t)
 		l.drop(err)
 	}
+}
+
+// details are the figures that say more about the phases. Those of one group stand or fall together.
+var details = []func(to *sdk.Timings, from sdk.Timings){
+	func(to *sdk.Timings, from sdk.Timings) {
+		to.Prepare, to.Busy, to.Prefix, to.Restore = from.Prepare, from.Busy, from.Prefix, from.Restore
+	},
+	func(to *sdk.Timings, from sdk.Timings) { to.PrefillWait = from.PrefillWait },
+	func(to *sdk.Timings, from sdk.Timings) {
+		to.OthersPrefill, to.Preempted = from.OthersPrefill, from.Preempted
+	},
+	func(to *sdk.Timings, from sdk.Timings) { to.BatchSize = from.BatchSize },
+	func(to *sdk.Timings, from sdk.Timings) { to.BandwidthShare = from.BandwidthShare },
+	func(to *sdk.Timings, from sdk.Timings) { to.DraftSaved = from.DraftSaved },
+}
+
+// possibleDetails keeps the phases, against which a wrong detail says nothing, and each group of details that fits them.
+func possibleDetails(u sdk.Usage, told sdk.Timings) sdk.Timings {
+	kept := told
+	for _, set := range details {
+		set(&kept, sdk.Timings{})
+	}
+	for _, set := range details {
+		if set(&kept, told); (sdk.Result{Usage: u, Timings: kept}).Check() != nil {
+			set(&kept, sdk.Timings{})
+		}
+	}
+	return kept
 }
 
 func (l *limits) drop(why error) {

@@ -79,6 +79,38 @@ func TestImpossibleFiguresBecomeUnknown(t *testing.T) {
 	}
 }
 
+func TestAnImpossibleDetailGoesAlone(t *testing.T) {
+	ms := func(n time.Duration) sdk.Opt[time.Duration] { return sdk.Some(n * time.Millisecond) }
+	var none sdk.Timings
+	honest := sdk.Result{Finish: done.Finish, Usage: sdk.Usage{Prompt: 5, Completion: 2}, Timings: sdk.Timings{
+		Queue: ms(10), Prepare: ms(1), Busy: ms(2), Prefix: ms(3), Restore: ms(4), Prefill: ms(10), PrefillWait: ms(10),
+		Decode: ms(10), Recompute: ms(2), OthersPrefill: ms(3), Preempted: ms(5), DraftSaved: ms(1), DecodeTokens: 1,
+		BatchSize: sdk.Some(1.0), BandwidthShare: sdk.Some(1.5),
+	}}
+	for name, change := range map[string]func(sent, kept *sdk.Timings){
+		"nothing": func(_, _ *sdk.Timings) {},
+		"the queue's parts": func(sent, kept *sdk.Timings) {
+			sent.Busy, kept.Prepare, kept.Busy, kept.Prefix, kept.Restore = ms(3), none.Prepare, none.Busy, none.Prefix, none.Restore
+		},
+		"the prefill's part": func(sent, kept *sdk.Timings) { sent.PrefillWait, kept.PrefillWait = ms(-1), none.PrefillWait },
+		"the decode's parts": func(sent, kept *sdk.Timings) {
+			sent.Preempted, kept.Preempted, kept.OthersPrefill = ms(6), none.Preempted, none.OthersPrefill
+		},
+		"the batch": func(sent, kept *sdk.Timings) { sent.BatchSize, kept.BatchSize = sdk.Some(0.5), none.BatchSize },
+		"the share": func(sent, kept *sdk.Timings) {
+			sent.BandwidthShare, kept.BandwidthShare = sdk.Some(math.NaN()), none.BandwidthShare
+		},
+	} {
+		sent, kept := honest, honest
+		change(&sent.Timings, &kept.Timings)
+		events, result, log, err := through(t, says(sent, sdk.Delta{Usage: sent.Usage, Timings: sent.Timings}))
+		require.NoError(t, err, name)
+		require.Equal(t, []sdk.Event{sdk.Delta{Usage: kept.Usage, Timings: kept.Timings}}, events, name)
+		require.Equal(t, kept, result, name)
+		require.Equal(t, name != "nothing", strings.Contains(log, "impossible figures"), name)
+	}
+}
+
 func TestAProxyMayPassItsContext(t *testing.T) {
 	f, sent := newFake(), sdk.Result{Finish: done.Finish, Usage: sdk.Usage{Prompt: 500, Completion: 200}}
 	f.info.Abilities.Chat = true

@@ -97,6 +97,37 @@ func TestSilence(t *testing.T) {
 	})
 }
 
+func TestWhoWaitsInTheHost(t *testing.T) {
+	const held = 2 * silentLimit
+	for _, c := range []struct {
+		info  sdk.Info
+		waits time.Duration
+	}{
+		{sdk.Info{Parallel: 1}, held}, {sdk.Info{Parallel: 2}, 0}, {sdk.Info{}, 0},
+		{sdk.Info{Parallel: 1, Abilities: sdk.Abilities{FairShare: true}}, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, boast := newFake(), done
+			boast.Timings.Prefill = sdk.Some(time.Minute)
+			f.info, f.scripts = c.info, map[string]generator{"first": says(done, sdk.Started{}), "second": says(boast)}
+			b := f.open(t)
+			// While its reader holds the first up, the engine says nothing to anyone.
+			go func() {
+				_, _ = b.Generate(t.Context(), &sdk.Request{ID: "first"}, func(sdk.Event) error { time.Sleep(held - time.Second); return nil })
+			}()
+			synctest.Wait()
+			_, err := b.Embed(t.Context(), &sdk.EmbedRequest{})
+			require.NoError(t, err)
+			result, err := b.Score(t.Context(), &sdk.Request{ID: "second"}, sdk.Scoring{}, discard)
+			require.NoError(t, err)
+			require.Equal(t, [2]time.Duration{c.waits, c.waits}, [2]time.Duration{result.Timings.Queue.Or(0), result.Timings.Busy.Or(0)})
+			require.False(t, result.Timings.Prefill.IsSet(), "the wait gives the engine no time to claim")
+			require.False(t, closedWithin(f.killed, held))
+			require.NotContains(t, f.logged(), "said nothing")
+		})
+	}
+}
+
 func TestSlowReaderIsNoSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFake()
