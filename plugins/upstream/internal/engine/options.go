@@ -26,6 +26,14 @@ var schema = sdk.Schema{
 	{Name: "kind", Choices: server.Kinds(), Doc: "The make of server. Default: detected."},
 	{Name: "cache_report", Type: sdk.TypeBool, Doc: "The server runs with --enable-cache-report, so no cached count means 0. Default: false."},
 	{Name: "routing", Choices: []string{"prefix", roundRobin}, Doc: "How a request chooses among urls. Default: prefix."},
+	{
+		Name: "slots", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(65536.0),
+		Doc: "The requests that each replica runs at once. The rest wait in Tacho, or none with 0. Default: what llama-server or Tacho tells.",
+	},
+	{
+		Name: "priority", Choices: []string{server.LowerFirst, server.HigherFirst, server.ServiceTier},
+		Doc: "How the server takes a request's priority. Default: only a Tacho gets it.",
+	},
 	{Name: "start_timeout", Doc: "How long command may take to be ready. Default: 10m."},
 }
 
@@ -37,6 +45,8 @@ type options struct {
 	Kind         string   `json:"kind"`
 	CacheReport  bool     `json:"cache_report"`
 	Routing      string   `json:"routing"`
+	Slots        *int     `json:"slots"`
+	Priority     string   `json:"priority"`
 	StartTimeout string   `json:"start_timeout"`
 
 	addresses    []server.Address

@@ -17,13 +17,16 @@ import (
 // abilities are all claimed, and a request for one that the upstream lacks gets its refusal.
 var abilities = sdk.Abilities{
 	Chat: true, Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
-	Embedder: true, Reranker: true,
+	Embedder: true, Reranker: true, FairShare: true,
 }
+
+// params has the client's own tier, which Tacho reads too, and so would not pass on as an unknown key.
+var params = sdk.Schema{{Name: "service_tier", Doc: "Goes to a server of kind openai or tacho, unless it would raise the key's priority."}}
 
 // Plugin describes the engine.
 func Plugin() sdk.Plugin {
 	return sdk.Plugin{
-		Name: "upstream", Version: "0.1.0", Options: schema, AnyParams: true, Abilities: abilities,
+		Name: "upstream", Version: "0.1.0", Options: schema, Params: params, AnyParams: true, Abilities: abilities,
 		Inspect: func(_ context.Context, m sdk.ModelSpec) (sdk.Info, error) {
 			o, err := readOptions(m)
 			info := sdk.Info{Context: m.Context, Abilities: abilities}
@@ -43,6 +46,10 @@ func open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 	}
 	config := server.Config{
 		Kind: o.Kind, Model: o.Model, Key: o.APIKey, Context: r.Model.Context, CacheReport: o.CacheReport, Redact: o.redactor(),
+		Priority: o.Priority,
+	}
+	if o.Slots != nil {
+		config.Slots = sdk.Some(*o.Slots)
 	}
 	b := &backend{rotate: o.Routing == roundRobin}
 	if len(o.Command) > 0 {

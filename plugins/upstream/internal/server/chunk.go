@@ -36,6 +36,8 @@ func (c *chunk) read(line gjson.Result, figures *figures) {
 			figures.timings, c.counted = value, true
 		case "prompt_progress":
 			figures.progress, c.progressed = value, true
+		case "explain":
+			figures.explain = value
 		case "metrics":
 			figures.metrics = value
 		case "sglext":

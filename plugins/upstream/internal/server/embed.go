@@ -21,6 +21,7 @@ func (s *Server) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings
 	if id.kind == ollama {
 		url, body = s.Address.root+"/api/embed", object{"model": id.model, "input": inputs, "truncate": false, "options": s.ollamaOptions(&sdk.Request{})}
 	}
+	s.putPriority(body, id, r.Priority)
 	const bytesPerVector = 512 << 10
 	reply, cost, err := s.pool(ctx, id, url, body, r.Extra, (len(inputs)+1)*bytesPerVector)
 	if err != nil {
@@ -58,6 +59,7 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 	}
 	id := s.found.Load()
 	body := object{"model": id.model, "query": r.Query, "documents": r.Documents, "top_n": len(r.Documents)}
+	s.putPriority(body, id, r.Priority)
 	reply, cost, err := s.pool(ctx, id, s.Address.api+"/rerank", body, r.Extra, limit)
 	if err != nil {
 		return sdk.Ranking{}, err

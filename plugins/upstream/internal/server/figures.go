@@ -10,7 +10,7 @@ import (
 )
 
 // figures holds the latest of each object in which some server reports on a request.
-type figures struct{ usage, timings, metrics, sglangDrafts, ollama, progress gjson.Result }
+type figures struct{ usage, timings, explain, metrics, sglangDrafts, ollama, progress gjson.Result }
 
 // count returns the first of the paths that holds a possible count.
 func count(in gjson.Result, paths ...string) sdk.Opt[int] {
@@ -119,5 +119,22 @@ func (f *figures) durations(completion int) (sdk.Timings, bool) {
 	if completion <= 1 {
 		t.Decode, t.DecodeTokens = sdk.Some(time.Duration(0)), 0
 	}
-	return t, t.Prefill.IsSet() && t.Decode.IsSet()
+	return f.withWaits(t), t.Prefill.IsSet() && t.Decode.IsSet()
+}
+
+// withWaits adds what another Tacho says of its other requests, unless rounding has made the parts more than their wholes.
+func (f *figures) withWaits(t sdk.Timings) sdk.Timings {
+	if !f.explain.Exists() {
+		return t
+	}
+	named, part := t, func(key string) sdk.Opt[time.Duration] { return duration(f.explain, key, time.Millisecond) }
+	named.Busy, named.Prefix, named.Restore = part("busy_ms"), part("prefix_ms"), part("restore_ms")
+	named.PrefillWait, named.OthersPrefill, named.Preempted = part("prompt_wait_ms"), part("others_prefill_ms"), part("preempted_ms")
+	if size := f.explain.Get("batch_size"); size.Type == gjson.Number {
+		named.BatchSize = sdk.Some(size.Num)
+	}
+	if (sdk.Result{Usage: f.counts(), Timings: named}).Check() != nil {
+		return t
+	}
+	return named
 }

@@ -34,6 +34,13 @@ func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, ask
 		return sdk.Result{}, err
 	}
 	*asked = adapted
+	return s.gate.Generate(ctx, r, emit, func(emit func(sdk.Event) error) (sdk.Result, error) {
+		return s.ask(ctx, id, r, asked, stops, emit)
+	})
+}
+
+// ask sends the request until it is taken, or nothing is left to mend.
+func (s *Server) ask(ctx context.Context, id *identity, r *sdk.Request, asked *attempt, stops []string, emit func(sdk.Event) error) (sdk.Result, error) {
 	for {
 		url, body, err := s.write(id, &asked.Request)
 		if err != nil {

@@ -14,7 +14,8 @@ import (
 // hints are the keys, of a request or of its messages, that a reply can do without. Agents send them to any model,
 // and some servers refuse what Tacho's own engines would ignore. The last is the dearest, as the counts go with it.
 var hints = []string{
-	"reasoning_effort", "thinking_token_budget", "think", "reasoning_content", "parallel_tool_calls", "prediction", "name", "stream_options",
+	"reasoning_effort", "thinking_token_budget", "think", "reasoning_content", "parallel_tool_calls", "prediction",
+	"service_tier", "priority", "safety_identifier", "name", "stream_options",
 }
 
 // lateSystemWording is how chat templates refuse a system message that is not the first.

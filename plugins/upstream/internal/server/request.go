@@ -18,6 +18,8 @@ var reserved = strings.Fields(
 		"max_tokens max_completion_tokens max_length n_predict num_predict verbose response_fields return_tokens_as_token_ids " +
 		// They reach other callers' requests and caches.
 		"cache_salt extra_key rid request_id session_id session_params id_slot " +
+		// They would put the caller ahead of others.
+		"priority service_tier " +
 		// They are credentials, or make the upstream call a host of the client's choosing.
 		"api_key api_base base_url kv_transfer_params ec_transfer_params bootstrap_host bootstrap_port bootstrap_room")
 
@@ -49,12 +51,16 @@ func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, er
 		body["stream_options"] = object{"include_usage": true, "continuous_usage_stats": true}
 	}
 	put(body, "max_tokens", r.MaxTokens)
+	s.putCaller(body, id, r)
 	id.putSampling(body, r)
 	if err := id.putConstraint(body, r.Constraint); err != nil {
 		return "", nil, err
 	}
 	if id.budget != "" {
 		put(body, id.budget, r.Reasoning.Budget)
+	}
+	if id.kind == tacho {
+		body["explain"] = true
 	}
 	if id.salt && r.CacheScope != "" {
 		body["cache_salt"] = s.salt(r.CacheScope)

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // Config is what the replicas of a model share.
@@ -26,6 +27,10 @@ type Config struct {
 	Context int
 	// CacheReport says that a reply with no cached count had no hit.
 	CacheReport bool
+	// Slots is the operator's count of the requests that each replica runs at once. With 0 none is held back.
+	Slots sdk.Opt[int]
+	// Priority is LowerFirst, HigherFirst or ServiceTier, or empty.
+	Priority string
 	// Redact takes the secrets out of a text, and makes it short.
 	Redact func(string) string
 }
@@ -39,6 +44,8 @@ type Server struct {
 	// reportedHit shows that the server's process reports its cache.
 	reportedHit atomic.Bool
 	turns       turns
+	// gate is here, and not in the host, as slots belong to one replica and change when it restarts.
+	gate fair.Gate
 }
 
 // New makes no connection.
