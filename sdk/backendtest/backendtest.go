@@ -93,10 +93,12 @@ var checks = []check{
 	{"embedder", (*session).checkEmbedder, ability},
 	{"reranker", (*session).checkReranker, ability},
 	{"stats", (*session).checkStats, ability},
-	// These three read every reply that the checks above were given.
+	{"fair-share", (*session).checkFairShare, generates | ability},
+	// These four read every reply that the checks above were given.
 	{"events", (*session).checkEvents, generates},
 	{"counts", (*session).checkCounts, generates},
 	{"durations", (*session).checkDurations, generates},
+	{"waits", (*session).checkWaits, generates},
 	{"close", (*session).checkClose, 0},
 	{"exit-with-host", (*session).checkExit, 0},
 }

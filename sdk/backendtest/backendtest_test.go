@@ -62,7 +62,7 @@ func spared(name string) (skip []string) {
 			skip = append(skip, check)
 		}
 	}
-	if own != "exit-with-host" && (name == first || own == "events" || own == "counts" || own == "durations") {
+	if own != "exit-with-host" && (name == first || own == "events" || own == "counts" || own == "durations" || own == "waits") {
 		return []string{"exit-with-host"} // It costs another process.
 	}
 	return skip
@@ -107,14 +107,16 @@ var honest = map[string]struct {
 	skipped []string
 	variant
 }{
-	"complete": {},
-	"proxy": {[]string{"adapters", "cache-scopes", "call-constraints", "constraints", "context", "counts", "durations", "images", "logprobs"}, variant{
+	"complete": {nil, sharing(nil)},
+	"proxy": {[]string{
+		"adapters", "cache-scopes", "call-constraints", "constraints", "context", "counts", "durations", "fair-share", "images", "logprobs", "waits",
+	}, variant{
 		around: func(generate generator) generator { return proxy(refusingLogprobs(generate)) },
 		info: func(i *sdk.Info) {
 			*i = sdk.Info{Abilities: sdk.Abilities{Chat: true, Logprobs: true, LogitBias: true, IgnoreEOS: true, TokenPrompts: true}}
 		},
 	}},
-	"never the same twice": {[]string{"cache-scopes", "stops"}, variant{request: func(r *sdk.Request) {
+	"never the same twice": {[]string{"cache-scopes", "fair-share", "stops"}, variant{request: func(r *sdk.Request) {
 		if last := &r.Prompt[len(r.Prompt)-1]; len(last.Text) > 40 {
 			last.Text = strconv.Itoa(1e8+rand.IntN(9e8)) + last.Text[9:]
 		}
@@ -122,7 +124,7 @@ var honest = map[string]struct {
 	"embeddings only": {
 		[]string{
 			"adapters", "cache-scopes", "call-constraints", "cancellation", "concurrency", "constraints", "context", "counts", "durations", "events",
-			"generate", "ignore-eos", "images", "logit-bias", "logprobs", "max-tokens", "scorer", "stops", "token-prompts",
+			"fair-share", "generate", "ignore-eos", "images", "logit-bias", "logprobs", "max-tokens", "scorer", "stops", "token-prompts", "waits",
 		},
 		variant{around: func(generator) generator {
 			return func(context.Context, *sdk.Request, emitter) (sdk.Result, error) {
@@ -130,7 +132,7 @@ var honest = map[string]struct {
 			}
 		}},
 	},
-	"asks to be relaunched": {nil, variant{plugin: func(p *sdk.Plugin) {
+	"asks to be relaunched": {[]string{"fair-share"}, variant{plugin: func(p *sdk.Plugin) {
 		if os.Getenv("BEADS") == "" {
 			p.Open = func(context.Context, sdk.OpenRequest) (sdk.Backend, error) {
 				return nil, &sdk.Relaunch{Env: map[string]string{"BEADS": "10"}}
@@ -155,7 +157,7 @@ func TestSkippingACheck(t *testing.T) {
 	t.Parallel()
 	outcomes := run(t, "has one cache for all", backendtest.Config{Skip: []string{"cache-scopes"}})
 	require.Empty(t, outcomes[backendtest.Fail])
-	require.Equal(t, map[string]string{"cache-scopes": "left out on request"}, outcomes[backendtest.Skip])
+	require.Equal(t, "left out on request", outcomes[backendtest.Skip]["cache-scopes"])
 
 	err := backendtest.Run(t.Context(), nil, backendtest.Config{Skip: []string{"cache"}}, nil)
 	require.ErrorContains(t, err, `there is no check "cache" to skip. Choose from: description, `)

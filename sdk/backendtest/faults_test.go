@@ -23,11 +23,12 @@ var faults = map[string]fault{
 	"fails to open": {"open", "in Open: no beads", variant{plugin: func(p *sdk.Plugin) {
 		p.Open = func(context.Context, sdk.OpenRequest) (sdk.Backend, error) { return nil, errors.New("no beads") }
 	}}},
-	"prints first":     {"open", "hello", variant{start: func() { fmt.Println("hello") }}},
-	"has no version":   {"description", "a Version", variant{plugin: func(p *sdk.Plugin) { p.Version = "" }}},
-	"hides an ability": {"description", "ability Scorer", variant{plugin: func(p *sdk.Plugin) { p.Abilities.Scorer = false }}},
-	"crashes":          {"generate", "(?s)exit status 2.*panic: out of beads", variant{request: func(*sdk.Request) { panic("out of beads") }}},
-	"hangs":            {"generate", "had not finished after", variant{request: func(*sdk.Request) { time.Sleep(time.Hour) }}},
+	"prints first":              {"open", "hello", variant{start: func() { fmt.Println("hello") }}},
+	"has no version":            {"description", "a Version", variant{plugin: func(p *sdk.Plugin) { p.Version = "" }}},
+	"hides an ability":          {"description", "ability Scorer", variant{plugin: func(p *sdk.Plugin) { p.Abilities.Scorer = false }}},
+	"has its bandwidth in GB/s": {"description", "bytes a second", variant{info: func(i *sdk.Info) { i.Bandwidth = sdk.Some[int64](20) }}},
+	"crashes":                   {"generate", "(?s)exit status 2.*panic: out of beads", variant{request: func(*sdk.Request) { panic("out of beads") }}},
+	"hangs":                     {"generate", "had not finished after", variant{request: func(*sdk.Request) { time.Sleep(time.Hour) }}},
 
 	"takes a limit of 0 for none": {"max-tokens", "0 is a limit", variant{request: func(r *sdk.Request) {
 		r.MaxTokens = sdk.Some(cmp.Or(r.MaxTokens.Or(0), 100))
@@ -140,6 +141,7 @@ var faults = map[string]fault{
 	"cuts a long input":      {"embedder", "was accepted", variant{backend: wrong("cut input")}},
 	"sorts its scores":       {"reranker", "documents' order", variant{backend: wrong("sorted scores")}},
 	"overfills its cache":    {"stats", "cannot hold", variant{backend: wrong("stats")}},
+	"has one queue for all":  {"fair-share", "second tenant waited", sharing(func(r *sdk.Request) { r.Tenant = "" })},
 
 	"never starts":    {"events", "Emit Started once", variant{event: repeat[sdk.Started](0)}},
 	"starts twice":    {"events", "Emit Started once", variant{event: repeat[sdk.Started](2)}},
@@ -165,6 +167,15 @@ var faults = map[string]fault{
 	"has durations too short": {"durations", "Decode is too short", variant{result: func(_ *sdk.Request, r *sdk.Result) {
 		scale(&r.Timings.Decode, 0.001)
 	}, delay: 25 * time.Millisecond}},
+
+	"counts a wait twice": {"waits", "parts of a queue time", variant{result: func(_ *sdk.Request, r *sdk.Result) {
+		r.Timings.Prefix = r.Timings.Queue
+	}}},
+	"has a pause before the token that ends it": {"waits", "parts of a decode time", variant{event: edit(func(d *sdk.Delta) {
+		d.Timings.Preempted = sdk.Some(d.Timings.Decode.Or(0) + time.Millisecond)
+	})}},
+	"has a batch of tokens":  {"waits", "Count requests", variant{result: func(_ *sdk.Request, r *sdk.Result) { r.Timings.BatchSize = sdk.Some(3.0) }}},
+	"has a share of nothing": {"waits", "give that too", variant{info: func(i *sdk.Info) { i.Bandwidth = sdk.Opt[int64]{} }}},
 
 	"fails to close":    {"close", "stuck", variant{backend: wrong("close")}},
 	"outlives its host": {"exit-with-host", "still ran", variant{start: func() { _ = os.Unsetenv("TACHO_LIFELINE_FD") }}},

@@ -11,6 +11,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+// No memory is read slower or faster than this many bytes a second.
+const minBandwidth, maxBandwidth = 1 << 20, 1 << 50
+
 func (s *session) checkOpen(ctx context.Context) error { return s.open(ctx) }
 
 func (s *session) checkDescription(context.Context) error {
@@ -20,6 +23,8 @@ func (s *session) checkDescription(context.Context) error {
 		return errors.New("give the Plugin a Name and a Version")
 	case s.info.Context < 0 || s.info.Parallel < 0:
 		return fmt.Errorf("Info.Context is %d and Info.Parallel %d. Unknown is 0", s.info.Context, s.info.Parallel)
+	case s.info.Bandwidth.Or(minBandwidth) < minBandwidth || s.info.Bandwidth.Or(0) > maxBandwidth:
+		return fmt.Errorf("Info.Bandwidth is %v. It is in bytes a second, and unset if unknown", s.info.Bandwidth)
 	case s.info.Vocab.AddBOS && s.info.Vocab.BOS == "":
 		return errors.New("Vocab.AddBOS is set, so Vocab.BOS must spell that token")
 	}

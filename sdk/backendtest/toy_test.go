@@ -31,7 +31,7 @@ type toy struct {
 
 func (*toy) Info() sdk.Info {
 	return sdk.Info{
-		Context: toyContext, Parallel: 2, Adapters: []string{"one"},
+		Context: toyContext, Parallel: 2, Adapters: []string{"one"}, Bandwidth: sdk.Some[int64](20e9),
 		Vocab: sdk.Vocab{Size: toyVocab, Control: []string{endSpelling}, BOS: endSpelling, EOS: endSpelling, AddBOS: true},
 		Abilities: sdk.Abilities{
 			Constraints: true, CallConstraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
@@ -113,10 +113,12 @@ func (t *toy) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event)
 	if _, seen := t.seen.LoadOrStore(fmt.Sprint(r.CacheScope, r.Adapters, prompt), true); seen {
 		cached = len(ids) - 1
 	}
+	g.Prepared()
 	g.Admit(len(ids), sdk.Some(cached), toyContext)
 	g.Progress(len(ids))
 	for at := 0; !g.Done() && ctx.Err() == nil; at++ {
 		time.Sleep(t.delay)
+		g.Decoded(1, t.delay, t.delay/2)
 		if id := next(r, prompt, at); id == endID {
 			g.End()
 		} else {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 type (
@@ -171,6 +172,20 @@ func crowded(change func(r *sdk.Request, first sdk.Prompt) error) func(generator
 			}
 			return generate(ctx, r, emit)
 		}
+	}
+}
+
+// sharing claims FairShare, and has a queue for its two places.
+func sharing(request func(*sdk.Request)) variant {
+	var gate fair.Gate
+	gate.Resize(2)
+	return variant{
+		info: func(i *sdk.Info) { i.Abilities.FairShare = true }, request: request, delay: 5 * time.Millisecond,
+		around: func(generate generator) generator {
+			return func(ctx context.Context, r *sdk.Request, emit emitter) (sdk.Result, error) {
+				return gate.Generate(ctx, r, emit, func(emit emitter) (sdk.Result, error) { return generate(ctx, r, emit) })
+			}
+		},
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,7 +56,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("the request failed with %v: %w", sdk.AsError(err).Kind, err)
 			}
-			return out.line("Result", "%+v\n%19s%+v\n%19s%+v", result.Finish, "", result.Usage, "", result.Timings)
+			return out.line("Result", "%+v\n%19s%s\n%19s%s", result.Finish, "", known(result.Usage), "", known(result.Timings))
 		},
 	}
 	subject.addFlags(command)
@@ -62,6 +64,17 @@ func runCommand() *cobra.Command {
 	command.Flags().IntVar(&maxTokens, "max-tokens", 16, "the reply's limit of `N` tokens, or -1 for none")
 	command.Flags().StringArrayVar(&request.Stop, "stop", nil, "a stop `STRING`; repeatable")
 	return command
+}
+
+// known prints a struct as %+v does, less the figures that the engine does not know.
+func known(figures any) string {
+	var fields []string
+	for field, value := range reflect.ValueOf(figures).Fields() {
+		if opt, ok := value.Interface().(interface{ IsSet() bool }); !ok || opt.IsSet() {
+			fields = append(fields, fmt.Sprintf("%s:%+v", field.Name, value))
+		}
+	}
+	return "{" + strings.Join(fields, " ") + "}"
 }
 
 // eventPrinter writes each event after the time at which it arrived.
