@@ -206,3 +206,19 @@ func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 	require.Contains(t, s.series(t, "ann"), `llamacpp:tokens_predicted_total{model="actor"}`)
 	require.NotRegexp(t, "prompt_tokens|cache_(lost|used|known)", s.series(t, "ann"))
 }
+
+func TestARowKeepsItsSwap(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	s := serveIn(t, t.TempDir(), "max_loaded = 1\n"+scriptedModelIn(folder)+fmt.Sprintf("model \"next\" {\nengine = \"scripted\"\nsource = %q\n}", t.TempDir()))
+	s.ok(t, "/admin/models/load", object{"model": "m"})
+	hold := writeFile(t, filepath.Join(folder, "hold"), "")
+	s.open(t, chatRoute, say("a WAIT").with(object{"model": "m"}))
+	s.background(t, chatRoute, say("b").with(object{"model": "next"}))
+	s.until(t, "it has waited", func() bool { return s.fetch(t, "/v1/requests/live").Get(`data.#(phase=="swap").duration_ms`).Num > 20 })
+	require.NoError(t, os.Remove(hold))
+	s.until(t, "it has a row", func() bool { return s.listed(t, "?model=next") != nil })
+	row := s.fetch(t, "/v1/requests?model=next").Get("data.0")
+	require.Positive(t, row.Get("swap_ms").Num)
+	require.Equal(t, row.Get("explain.swap_ms").Num, row.Get("swap_ms").Num)
+}

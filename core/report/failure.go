@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Failure says why a request failed. It is stored, so it is never cut out of an error's message, which may repeat
-// what the client sent. What follows its first line is for admins.
+// Failure says why a request failed. It is stored, so it is made only of the server's own words and of counts:
+// an error's message may repeat what the client sent. What follows its first line is for admins.
 type Failure string
 
 // For returns the sentence that a key may read.
@@ -47,20 +48,26 @@ func failureOf(r Record) Failure {
 		return d.Failure()
 	}
 	e := sdk.AsError(r.Err)
+	phrase, param := phraseIn(e.Message), knownParam(e.Param)
 	switch {
 	case errors.Is(r.Err, context.Canceled):
-		return "the client closed the connection"
-	case errors.Is(r.Err, ErrRateLimited):
-		return "the key is at one of its limits"
+		return Failure(cmp.Or(phrase, "the client closed the connection"))
 	case e.Kind == sdk.ContextLength:
 		return overflow(e.PromptTokens, e.ContextTokens)
+	case e.Kind != sdk.Invalid && e.Kind != sdk.Unsupported:
+		return Fault(faults[e.Kind], phrase)
 	}
-	return plainWords[e.Kind]
+	sentence := cmp.Or(param, "the request") + " was refused as invalid"
+	if e.Kind == sdk.Unsupported {
+		sentence = cmp.Or(param, "the request") + " asks for something that is not supported"
+	}
+	if phrase != "" {
+		sentence += ": " + phrase
+	}
+	return Failure(sentence)
 }
 
-var plainWords = map[sdk.ErrorKind]Failure{
-	sdk.Invalid:     "the request is not valid",
-	sdk.Unsupported: "the request asks for something that the model does not support",
+var faults = map[sdk.ErrorKind]string{
 	sdk.Overloaded:  "the model's queue is full",
 	sdk.Unavailable: "the model's engine or upstream is not available",
 	sdk.Crashed:     "the engine's process ended unexpectedly",

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+func TestFailuresAreInTheServersWords(t *testing.T) {
+	blame := func(kind sdk.ErrorKind, param, message string) error {
+		return &sdk.Error{Kind: kind, Param: param, Message: message}
+	}
+	for want, err := range map[Failure]error{
+		"": nil,
+		"the prompt has 1,231,000 tokens, and the limit is 512":         sdk.ContextLengthError(1231000, 512),
+		"the prompt is over the limit of 4,096 tokens":                  &sdk.Error{Kind: sdk.ContextLength, ContextTokens: 4096},
+		"the prompt does not fit in the model's context":                sdk.Errorf(sdk.ContextLength, "jam"),
+		"the client closed the connection":                              context.Canceled,
+		"the client fell 64 chunks behind":                              fmt.Errorf("the client fell 64 chunks behind: %w", context.Canceled),
+		"messages was refused as invalid":                               blame(sdk.Invalid, "messages[1].jam", "no jam"),
+		"tools asks for something that is not supported":                blame(sdk.Unsupported, "tools", "no jam"),
+		"the request was refused as invalid: the upstream answered 400": blame(sdk.Invalid, "jam", "the upstream answered 400: the prompt is empty, jam"),
+		"the model's queue is full\nthe upstream answered 429":          sdk.Errorf(sdk.Overloaded, "the upstream answered 429: jam"),
+	} {
+		require.Equal(t, want, failureOf(Record{Err: err}))
+	}
+}
+
+func TestAFaultsDetailIsShortAndForAdmins(t *testing.T) {
+	f := Fault("it failed", "first\n"+strings.Repeat("é", 5000)+"\nlast")
+	require.Equal(t, Failure("it failed"), f.For(false))
+	require.Regexp(t, `^it failed: first é{50,100} … é{50,100} last$`, f.For(true))
+}
+
+// A message that is reworded would otherwise lose its place in the history, with no sign.
+func TestEachPhraseIsInSomeMessage(t *testing.T) {
+	var source strings.Builder
+	for _, folder := range []string{"core", "plugins", "sdk"} {
+		require.NoError(t, filepath.WalkDir(filepath.Join("..", "..", folder), func(path string, d fs.DirEntry, err error) error {
+			if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") || d.Name() == "phrases.go" {
+				return err
+			}
+			text, err := os.ReadFile(path)
+			source.Write(text)
+			return err
+		}))
+	}
+	for _, phrase := range phrases {
+		require.True(t, strings.Contains(source.String(), phrase), "no message says %q: change it in phrases.go too", phrase)
+	}
+}

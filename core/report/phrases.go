@@ -1,0 +1,71 @@
+package report
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// An engine, a template or an upstream gives only a message, which may repeat anything that the client sent. So the history
+// takes none of it, and only says which of these phrases it has. %d is a count.
+var phrases = []string{
+	// Templates.
+	"the chat template takes too much work for this conversation", "the chat template recurses too deeply",
+	"the chat template produces too much text", "the chat template leaves out a message that has an image",
+	"the chat template cuts a message where an image stands", "the chat template does not print the assistant's last message",
+	"only a last message from the assistant can be continued", "a message with tool calls cannot be continued",
+	"nested more than %d levels deep", "must be an object",
+	// Formats and calls.
+	"this model's engine cannot enforce its format of calls", "tools cannot be combined with a regex or a grammar",
+	"the format of this model's tool calls is not known", "this model's calls look like any other JSON",
+	"this model's format cannot enforce", "cannot be enforced",
+	"the grammar has no rule named root", "the grammar is invalid at line %d, column %d", "is left-recursive",
+	"the regular expression is invalid", "no text can meet the constraint", "the constraint has %d bytes, and the limit is %d",
+	"the constraint is too complex", "the constraint is too ambiguous", "no token of this model can continue the reply within its constraint",
+	"leaves no token that the reply's format allows", "has no token that the reply's format allows",
+	// An engine's parameters.
+	"must be a string", "must be true or false", "must be a list of integers", "must be a list of strings", "must be an integer", "must be a number",
+	"no token can be sampled: every logit is banned or not a number",
+	// Prompts and images.
+	"the prompt is empty", "the text has no tokens", "the prompt must not end with an image", "this model takes no images",
+	"this model takes only one image in a prompt", "the image is not a PNG, JPEG, GIF, WebP or BMP file", "the image cannot be decoded",
+	"the image is too large: %d × %d pixels, and the limit is %d megapixels", "the image is too narrow", "this model cannot take an image of %d × %d pixels",
+	"this model cannot generate text",
+	// Faults.
+	"the model is being unloaded", "was overwritten while its model was loaded", "the engine broke the protocol",
+	"the engine ended the reply without a reason",
+	"the upstream answered %d", "the connection to the upstream failed", "the upstream's reply ended before it was complete",
+	"the upstream gave up on the reply", "the upstream's content filter ended the reply",
+	// The server's.
+	"the client fell %d chunks behind",
+}
+
+var anyPhrase = func() *regexp.Regexp {
+	patterns := make([]string, len(phrases))
+	for i, phrase := range phrases {
+		patterns[i] = strings.ReplaceAll(regexp.QuoteMeta(phrase), "%d", `\d{1,9}`)
+	}
+	return regexp.MustCompile(strings.Join(patterns, "|"))
+}()
+
+// phraseIn returns the first phrase of a message, or "". What a message quotes comes after its own words.
+func phraseIn(message string) string {
+	const searched = 1 << 10
+	return anyPhrase.FindString(message[:min(len(message), searched)])
+}
+
+// params are the keys that a template, an engine or an upstream may be believed to blame. An upstream names whichever the client made up.
+var params = strings.Fields(`model messages input prompt tools tool_choice parallel_tool_calls response_format grammar json_schema
+	chat_template_kwargs reasoning_effort max_tokens max_completion_tokens n stop seed temperature top_p top_k min_p logit_bias logprobs
+	top_logprobs presence_penalty frequency_penalty lora banned_strings allowed_token_ids truncate_prompt_tokens dimensions`)
+
+// knownParam returns the one of params that a path begins with, or "".
+func knownParam(path string) string {
+	if end := strings.IndexAny(path, ".["); end >= 0 {
+		path = path[:end]
+	}
+	if slices.Contains(params, path) {
+		return path
+	}
+	return ""
+}

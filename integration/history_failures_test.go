@@ -1,0 +1,179 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A marker is text, or a number, that a client sent and that the history must not hold.
+const marker, markerNumber = "marmalade", 87654321
+
+// wholeRequests use most of each dialect's keys, with the marker wherever a client writes its own words.
+func wholeRequests() map[string]string {
+	const (
+		schema = `{"type": "object", "properties": {"@": {"type": "string", "pattern": "@", "$ref": "#/@"}}, "required": ["@"]}`
+		shared = `"model": "", "stream": false, "temperature": 1, "seed": 1, "stop": ["@"], "logit_bias": {"@": 1}, "cache_salt": "@",
+			"chat_template_kwargs": {"@": "@"}, "samplers": ["top_k", "temperature"], "dry_multiplier": 0, "service_tier": "auto", "priority": 0, "@": "@"`
+	)
+	requests := map[string]string{
+		chatRoute: `{SHARED, "max_tokens": 1, "n": 1, "reasoning_effort": "@", "prediction": {"type": "content", "content": "@"}, "messages": [
+			{"role": "user", "name": "@", "content": [{"type": "text", "text": "@"}, {"type": "image_url", "image_url": {"url": "data:@,AAAA"}}]},
+			{"role": "assistant", "reasoning_content": "@", "tool_calls": [{"id": "@", "type": "function", "function": {"name": "@", "arguments": "@"}}]},
+			{"role": "tool", "tool_call_id": "@", "content": "@"}],
+			"tools": [{"type": "function", "function": {"name": "@", "description": "@", "strict": true, "parameters": SCHEMA}}],
+			"tool_choice": {"type": "function", "function": {"name": "@"}}}`,
+		"/chat/completions": `{"max_tokens": 1, "messages": [{"role": "user", "content": "@"}],
+			"response_format": {"type": "json_schema", "json_schema": {"name": "@", "strict": true, "schema": SCHEMA}}}`,
+		completionsRoute: `{SHARED, "max_tokens": 1, "prompt": [[1]], "echo": false, "suffix": "", "structured_outputs": {"regex": "(@"}}`,
+		"/completion":    `{SHARED, "n_predict": 1, "prompt": ["@", 1], "grammar": "root ::= @", "lora": [{"name": "@", "scale": 1}]}`,
+		responsesRoute: `{SHARED, "max_output_tokens": 1, "instructions": "@", "metadata": {"@": "@"}, "previous_response_id": "", "input": [
+			{"role": "user", "content": [{"type": "input_text", "text": "@"}]}, {"type": "reasoning", "summary": [{"type": "summary_text", "text": "@"}]},
+			{"type": "function_call", "call_id": "@", "name": "@", "arguments": "@"}, {"type": "function_call_output", "call_id": "@", "output": "@"}],
+			"tools": [{"type": "function", "name": "@", "parameters": SCHEMA}], "text": {"format": {"type": "json_schema", "name": "@", "schema": SCHEMA}}}`,
+		"/responses": `{"input": [{"type": "item_reference", "id": "@"}]}`,
+		messagesRoute: `{SHARED, "max_tokens": 1, "system": "@", "stop_sequences": ["@"], "thinking": {"type": "enabled", "budget_tokens": 1}, "messages": [
+			{"role": "assistant", "content": [{"type": "thinking", "thinking": "@"}, {"type": "tool_use", "id": "@", "name": "@", "input": {"@": "@"}}]},
+			{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "@", "content": "@"}, {"type": "text", "text": "@"}]}],
+			"tools": [{"name": "@", "strict": true, "input_schema": SCHEMA}], "tool_choice": {"type": "tool", "name": "@"}}`,
+		"/v1/embeddings": `{"model": "", "input": ["@"], "encoding_format": "float", "dimensions": 1}`,
+		"/v1/rerank":     `{"model": "", "query": "@", "documents": ["@", {"text": "@"}], "top_n": 1}`,
+	}
+	for route, body := range requests {
+		requests[route] = strings.ReplaceAll(strings.NewReplacer("SHARED", shared, "SCHEMA", schema).Replace(body), "@", marker)
+	}
+	return requests
+}
+
+// spoiled returns copies of a JSON value, each with a marker in the place of one value or key.
+func spoiled(value any) []any {
+	all := []any{marker, markerNumber + 0.5, -markerNumber, map[string]any{marker: marker}, []any{marker}}
+	switch v := value.(type) {
+	case []any:
+		for i, item := range v {
+			for _, other := range spoiled(item) {
+				all = append(all, slices.Concat(v[:i], []any{other}, v[i+1:]))
+			}
+		}
+	case map[string]any:
+		for key, item := range v {
+			renamed := maps.Clone(v)
+			delete(renamed, key)
+			renamed[marker+key], all = item, append(all, renamed)
+			for _, other := range spoiled(item) {
+				changed := maps.Clone(v)
+				changed[key], all = other, append(all, changed)
+			}
+		}
+	}
+	return all
+}
+
+func TestAFailureHoldsNoneOfTheClientsText(t *testing.T) {
+	t.Parallel()
+	// This upstream refuses everything, and quotes it wherever it can.
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.URL.Path == "/v1/models" {
+			fmt.Fprint(w, `{"data":[{"id":"theirs"}]}`)
+			return
+		} else if r.Method != http.MethodPost {
+			http.NotFound(w, r)
+			return
+		}
+		w.WriteHeader([]int{400, 422, 429, 500, 501}[len(body)%5])
+		_ = json.NewEncoder(w).Encode(object{"error": object{"message": marker + string(body), "param": marker, "code": marker, "type": marker}})
+	}))
+	t.Cleanup(upstream.Close)
+	raising := writeFile(t, filepath.Join(t.TempDir(), "raising.jinja"),
+		`{% for m in messages %}{% if "`+marker+`" in m.content %}{{ raise_exception(m.content) }}{% endif %}{{ m.content }}{% endfor %}`)
+	for name, model := range map[string]string{
+		"an engine":   fmt.Sprintf("%s\ncontext = 512\nchat_template = %q\noptions { threads = 1 }", onEXL3.keys(onEXL3.source(t)), agentTemplate()),
+		"a template":  fmt.Sprintf("engine = \"scripted\"\nsource = %q\nchat_template = %q", t.TempDir(), raising),
+		"an upstream": fmt.Sprintf("engine = \"upstream\"\noptions { urls = [%q] }", upstream.URL),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dataDir := t.TempDir()
+			s := serveIn(t, dataDir, "model \"m\" {\n"+model+"\n}\nresponses { store = false }")
+			var failed, quoted int
+			send := func(route string, body any, headers ...string) {
+				if a := s.post(t, route, body, headers...); a.status != http.StatusOK {
+					failed, quoted = failed+1, quoted+min(strings.Count(a.text, marker), 1)
+					require.NotEmpty(t, s.fetch(t, "/v1/requests/"+a.requestID()).Get("error").Str, a.text)
+				}
+			}
+			for route, text := range wholeRequests() {
+				var body any
+				require.NoError(t, json.Unmarshal([]byte(text), &body))
+				for _, bad := range spoiled(body) {
+					data, err := json.Marshal(bad)
+					require.NoError(t, err)
+					send(route, string(data))
+				}
+				send(route, text)
+				send(route, marker)
+				send(route, text, "Content-Encoding", marker)
+			}
+			send(completionsRoute, object{"prompt": []int{markerNumber}, "max_tokens": 1})
+			require.Greater(t, quoted, 100, "the replies quote the client, as they should")
+			require.EqualValues(t, failed, s.fetch(t, "/v1/stats?outcome=failed").Get("total.requests").Int())
+			s.stop()
+			file := historyBytes(t, dataDir)
+			require.Contains(t, file, "messages")
+			for _, secret := range []string{marker, fmt.Sprint(markerNumber)} {
+				if before, _, found := strings.Cut(file, secret); found {
+					require.Failf(t, "the history has the client's text", "%q", before[len(before)-100:]+secret)
+				}
+			}
+		})
+	}
+}
+
+func TestARowSaysWhyItsRequestFailed(t *testing.T) {
+	t.Parallel()
+	folder, broken, ann, root := t.TempDir(), t.TempDir(), asKey("ann"), asKey("root")
+	writeFile(t, filepath.Join(broken, "script.json"), "}")
+	s := serveIn(t, t.TempDir(), scriptedModelIn(folder)+threeKeys+fmt.Sprintf("model \"broken\" {\nengine = \"scripted\"\nsource = %q\n}", broken))
+	why := func(id string, key []string) string {
+		row := s.fetch(t, "/v1/requests?outcome=failed&id="+id, key...).Get("data.0")
+		require.Equal(t, row.Raw+"\n", s.fetch(t, "/v1/requests/"+id, key...).Raw)
+		require.Equal(t, "ann", row.Get("key").Str)
+		return row.Get("error").Str
+	}
+	for _, c := range []struct{ model, prompt, want, detail string }{
+		{"m", strings.Repeat("a ", 1231), "the prompt has 1,231 tokens, and the limit is 100", ""},
+		{"m", "BUSY", "the model's queue is full", ""},
+		{"m", "FAIL", "the server, its engine or its upstream failed on this request", ""},
+		{"m", "ABORT", "the engine's process ended unexpectedly", ""},
+		{"broken", "a", `model "broken" is not available: its engine could not load it`, ": invalid character '}' looking for beginning of value"},
+	} {
+		id := s.post(t, chatRoute, say(c.prompt).with(object{"model": c.model}), ann...).requestID()
+		require.Equal(t, c.want, why(id, ann))
+		require.Equal(t, c.want+c.detail, why(id, root))
+	}
+
+	s.ok(t, "/admin/models/load", object{"model": "m"}, root...)
+	writeFile(t, filepath.Join(folder, "hold"), "")
+	for want, end := range map[string]func(*http.Response, string){
+		"the client closed the connection":      func(r *http.Response, _ string) { _ = r.Body.Close() },
+		"the request was cancelled by an admin": func(_ *http.Response, id string) { s.ok(t, "/v1/requests/"+id+"/cancel", "", root...) },
+	} {
+		response, err := s.send(t.Context(), http.MethodPost, chatRoute, say("a WAIT").with(object{"model": "m", "stream": true, "service_tier": "flex"}), ann...)
+		require.NoError(t, err)
+		id := response.Header.Get("X-Request-Id")
+		end(response, id)
+		s.until(t, "it has a row", func() bool { return s.listed(t, "?id="+id, ann...) != nil })
+		require.JSONEq(t, fmt.Sprintf(`["cancelled", "low", %q]`, want), s.fetch(t, "/v1/requests/"+id, ann...).Get("[outcome,priority,error]").Raw)
+		_ = response.Body.Close()
+	}
+}
