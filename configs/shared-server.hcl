@@ -38,6 +38,10 @@ key "team" {
 key "ci" {
   secret = env("CI_KEY") # or, in place of secret: sha256 = "64 hex digits"
   models = ["tiny"]      # without this, a key may use every model
+
+  priority          = "low" # the team's requests go first
+  max_running       = 4     # past either of these comes a 429
+  tokens_per_minute = 20000
 }
 
 # An admin sees every key's requests, and may load and unload models.

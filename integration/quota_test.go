@@ -3,8 +3,11 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,7 +127,7 @@ func TestMaxRunningRefusesInEachDialect(t *testing.T) {
 	}
 	require.Equal(t, "team", s.record(t, "outcome=rate_limited")["key"])
 	require.Contains(t, team.fetch(t, "/v1/requests?outcome=rate_limited").Get("data.0.error").Str, "max_running = 1")
-	require.Empty(t, s.withKey("other").get(t, "/v1/models").header.Get("X-Ratelimit-Limit-Requests"))
+	require.Empty(t, s.withKey("other").get(t, "/v1/requests/live").header.Get("X-Ratelimit-Limit-Requests"))
 
 	s.reload(t, limited(2))
 	team.background(t, chatRoute, say("WAIT"))
@@ -243,6 +246,44 @@ func TestAnUpstreamWithoutCountsSpendsTheBudgetToo(t *testing.T) {
 	input := object{"input": filler(100)}
 	s.withKey("indexer").ok(t, embeddingsRoute, input)
 	require.Equal(t, http.StatusTooManyRequests, s.withKey("indexer").post(t, embeddingsRoute, input).status)
+}
+
+func TestAStreamThatIsStoppedSaysWhenToTryAgain(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	url, _ := mockUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		// Each key's first request stalls, and so stays its oldest.
+		sendDeltas(w, slices.Repeat([]string{`"content":"a"`}, []int{1000, 1}[calls.Add(1)%2])...)
+		<-r.Context().Done()
+	})
+	cases := map[string]struct {
+		body       object
+		path, want string
+	}{
+		chatRoute:      {say(filler(2000)), "error.code", "rate_limit_exceeded"},
+		responsesRoute: {object{"input": filler(2000)}, "response.error.code", "rate_limit_exceeded"},
+		messagesRoute:  {say(filler(2000)), "error.type", "rate_limit_error"},
+	}
+	var keys string
+	for route := range cases {
+		keys += keyBlock(path.Base(route), "tokens_per_minute = 1000")
+	}
+	s := serveUpstream(t, object{"urls": []string{url}}, keys)
+	for route, c := range cases {
+		key := s.withKey(path.Base(route))
+		key.open(t, chatRoute, say("a"))
+		a := key.open(t, route, c.body).rest(t)
+		require.Equal(t, c.want, a.last(c.path).Str)
+		require.Regexp(t, `was stopped.*try again in \d+ s`, a.events[len(a.events)-1].Raw)
+	}
+}
+
+func TestVectorsSpendTheBudget(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, keyBlock("team", "tokens_per_minute = 60")+cpuModelBlock("embedder", pulled(t, embedderRepo)))
+	team, body, start := s.withKey("team"), object{"input": []string{filler(20), filler(21)}}, time.Now()
+	tokens := team.ok(t, embeddingsRoute, body).count(t, "usage.total_tokens")
+	require.InDelta(t, tokens+1-60, requireWait(t, team.post(t, embeddingsRoute, body)), time.Since(start).Seconds()+0.01)
 }
 
 func TestNoKeyFillsTheQueueForOthers(t *testing.T) {

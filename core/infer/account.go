@@ -94,7 +94,8 @@ func (a *account) leave(p *pass) {
 // The oldest may go on to a minute's worth of its own, so that a burst which is sent again and again still gets done.
 func (a *account) stops(now time.Time, p *pass) *LimitError {
 	limit := a.budget.perMinute
-	if limit == 0 || p.generated <= min(p.reserved, limit) || a.budget.left(now) >= -float64(limit) || p.ctx.Err() != nil {
+	covered := p.most.Or(limit+1) <= limit || p.generated <= min(p.reserved, limit)
+	if limit == 0 || covered || a.budget.left(now) >= -float64(limit) || p.ctx.Err() != nil {
 		return nil
 	}
 	if p.generated > limit {

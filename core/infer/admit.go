@@ -80,7 +80,7 @@ func (p *pass) advance(index int, s report.Sequence) {
 	if !s.Repeat {
 		is.prompt = s.Usage.Prompt
 	}
-	if is.uncounted && s.Output > 0 {
+	if is.generated == 0 && s.Output > 0 {
 		is.generated = was.generated + 1 // A chunk is about a token.
 	}
 	p.sequences[index] = is
