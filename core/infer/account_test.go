@@ -110,7 +110,7 @@ func TestALargePromptIsAnsweredAndPaidForAfterwards(t *testing.T) {
 		wait := r.refused().RetryAfter
 		require.InDelta(r, 250.1, wait.Seconds(), 0.001)
 		time.Sleep(wait - time.Millisecond)
-		r.refused()
+		require.ErrorContains(r, r.refused(), "try again in 1 s")
 		time.Sleep(2 * time.Millisecond)
 		r.admitted(3000, 1, 100)
 	})
