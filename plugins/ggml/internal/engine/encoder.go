@@ -65,7 +65,7 @@ func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 	if err := r.Extra.Decode(&cut); err != nil {
 		return sdk.Embeddings{}, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
-	result, err := e.encode(ctx, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
+	result, err := e.encode(ctx, claimant{r.ID, r.Tenant, r.Priority}, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
 		ids := r.Inputs[i].Tokens
 		if len(ids) == 0 {
 			return e.truncate(r.Inputs[i].Text, e.vocab.single, cut)
@@ -91,7 +91,7 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 	if _, err := e.tokenize(r.Query, func(query string) []int32 { withQuery = e.pair(query); return withQuery("") }); err != nil {
 		return sdk.Ranking{}, blame("query", err)
 	}
-	result, err := e.encode(ctx, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
+	result, err := e.encode(ctx, claimant{r.ID, r.Tenant, r.Priority}, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
 		ids, err := e.truncate(r.Documents[i], withQuery, cut)
 		if err != nil {
 			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
@@ -106,7 +106,9 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 }
 
 // encode computes the n items under a request's key, once it has seen that they all fit.
-func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n int, item func(i int) ([]int32, error)) (sdk.Embeddings, error) {
+func (e *encoder) encode(
+	ctx context.Context, who claimant, arrived time.Time, key string, n int, item func(i int) ([]int32, error),
+) (sdk.Embeddings, error) {
 	inputs := make([][]int32, n)
 	for i := range inputs {
 		if err := ctx.Err(); err != nil {
@@ -118,14 +120,15 @@ func (e *encoder) encode(ctx context.Context, arrived time.Time, key string, n i
 		}
 		inputs[i] = ids
 	}
-	job, err := native.UnlessLost(func() (*encoderJob, error) { return e.queue.run(ctx, inputs) })
+	prepared := time.Now()
+	job, err := native.UnlessLost(func() (*encoderJob, error) { return e.queue.run(ctx, who, inputs) })
 	if job == nil {
 		return sdk.Embeddings{}, err
 	}
 	var result sdk.Embeddings
 	if done := job.progress.Load(); done != nil {
 		result.Usage = sdk.Usage{Prompt: done.tokens, Cached: sdk.Some(0)}
-		result.Timings = sdk.Timings{Queue: sdk.Some(done.begun.Sub(arrived)), Prefill: sdk.Some(done.ended.Sub(done.begun))}
+		result.Timings = done.timings(arrived, prepared)
 	}
 	if err == nil {
 		result.Vectors = job.outputs

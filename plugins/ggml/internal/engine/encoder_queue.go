@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
-// encoderQueue shares a model among requests. They take turns, an input at a time, to fill each step,
-// so that a short request never waits for the whole of a long one.
+// encoderQueue shares a model among requests. It fills each step an input at a time, in the order of package fair,
+// so that a short request never waits for the whole of a long one, nor one key for all of another's.
 type encoderQueue struct {
 	// step gives an output for each input. It may give up when wanted reports false.
 	step func(inputs [][]int32, wanted func() bool) ([][]float32, error)
@@ -21,14 +22,23 @@ type encoderQueue struct {
 
 	arrivals      chan *encoderJob
 	stop, stopped chan struct{}
-	// waiting is in order of turns.
-	waiting []*encoderJob
+	ledger        fair.Ledger
+	waiting       []*encoderJob
+}
+
+// claimant is whose a request is.
+type claimant struct {
+	id, tenant string
+	priority   sdk.Priority
 }
 
 // encoderJob belongs to the queue's goroutine until done is closed.
 type encoderJob struct {
+	claimant
 	ctx    context.Context
 	inputs [][]int32
+	// ticket is that of the next input.
+	ticket *fair.Ticket
 	// taken counts the inputs that have been put in a step.
 	taken int
 	// progress is the one field that may be read sooner. It is nil until a step has succeeded.
@@ -38,10 +48,33 @@ type encoderJob struct {
 	done     chan struct{}
 }
 
+func (j *encoderJob) Ticket() *fair.Ticket { return j.ticket }
+
+func (j *encoderJob) next() []int32 { return j.inputs[j.taken] }
+
+func (j *encoderJob) wanted() bool { return j.err == nil && j.ctx.Err() == nil }
+
 // encoderProgress counts the tokens of a job's finished inputs, and spans the steps that computed them.
 type encoderProgress struct {
 	tokens       int
 	begun, ended time.Time
+	// used is the job's part of those steps, by its tokens.
+	used time.Duration
+}
+
+func (p *encoderProgress) timings(arrived, prepared time.Time) sdk.Timings {
+	prefill := p.ended.Sub(p.begun)
+	return sdk.Timings{
+		Queue: sdk.Some(p.begun.Sub(arrived)), Prepare: sdk.Some(prepared.Sub(arrived)), Busy: sdk.Some(p.begun.Sub(prepared)),
+		Prefill: sdk.Some(prefill), PrefillWait: sdk.Some(prefill - p.used),
+	}
+}
+
+// encoderWork is an input with a place in a step.
+type encoderWork struct {
+	job    *encoderJob
+	input  []int32
+	ticket *fair.Ticket
 }
 
 func (q *encoderQueue) start() *encoderQueue {
@@ -56,11 +89,11 @@ func (q *encoderQueue) close() {
 }
 
 // run returns the job when it is complete, or with an error as soon as ctx ends.
-func (q *encoderQueue) run(ctx context.Context, inputs [][]int32) (*encoderJob, error) {
+func (q *encoderQueue) run(ctx context.Context, who claimant, inputs [][]int32) (*encoderJob, error) {
 	if len(inputs) == 0 {
 		return nil, sdk.Errorf(sdk.Invalid, "there is no input")
 	}
-	job := &encoderJob{ctx: ctx, inputs: inputs, done: make(chan struct{})}
+	job := &encoderJob{claimant: who, ctx: ctx, inputs: inputs, done: make(chan struct{})}
 	for arrivals := q.arrivals; ; arrivals = nil {
 		select {
 		case arrivals <- job:
@@ -80,8 +113,8 @@ func (q *encoderQueue) loop() {
 	defer runtime.UnlockOSThread()
 	defer close(q.stopped)
 	for q.admit() {
-		if owners, inputs := q.fill(); len(inputs) > 0 {
-			q.compute(owners, inputs)
+		if batch, tokens := q.fill(); len(batch) > 0 {
+			q.compute(batch, tokens)
 		}
 	}
 }
@@ -93,7 +126,7 @@ func (q *encoderQueue) admit() bool {
 		case <-q.stop:
 			return false
 		case job := <-q.arrivals:
-			q.waiting = append(q.waiting, job)
+			q.enqueue(job)
 			continue
 		default:
 			if len(q.waiting) > 0 {
@@ -104,46 +137,68 @@ func (q *encoderQueue) admit() bool {
 		case <-q.stop:
 			return false
 		case job := <-q.arrivals:
-			q.waiting = append(q.waiting, job)
+			q.enqueue(job)
 		}
 	}
 }
 
-// fill stops at the first input that has no room, which then leads the next step.
-func (q *encoderQueue) fill() (owners []*encoderJob, inputs [][]int32) {
-	for tokens := 0; len(q.waiting) > 0 && len(inputs) < q.inputs; q.waiting = q.waiting[1:] {
-		job := q.waiting[0]
-		if job.ctx.Err() != nil || job.err != nil {
+func (q *encoderQueue) enqueue(job *encoderJob) {
+	job.ticket, q.waiting = q.ledger.Join(job.tenant, job.priority, job.id), append(q.waiting, job)
+}
+
+// fill chooses a step's inputs. One that has no room leaves the rest of the step to smaller ones, unless their
+// priority is lower. They are charged for it, so it soon leads a step.
+func (q *encoderQueue) fill() (batch []encoderWork, tokens int) {
+	q.waiting = slices.DeleteFunc(q.waiting, func(job *encoderJob) bool {
+		if job.wanted() {
+			return false
+		}
+		job.ticket.Leave()
+		return true
+	})
+	fits := func(job *encoderJob) bool { return len(batch) == 0 || tokens+len(job.next()) <= q.tokens }
+	for candidates := slices.Clone(q.waiting); len(candidates) > 0 && len(batch) < q.inputs; {
+		job := fair.Next(candidates)
+		if !fits(job) {
+			candidates = slices.DeleteFunc(candidates, func(other *encoderJob) bool { return !fits(other) || other.priority < job.priority })
 			continue
 		}
-		input := job.inputs[job.taken]
-		if tokens += len(input); tokens > q.tokens && len(inputs) > 0 {
-			break
-		}
-		owners, inputs = append(owners, job), append(inputs, input)
+		job.ticket.Take()
+		batch, tokens = append(batch, encoderWork{job, job.next(), job.ticket}), tokens+len(job.next())
 		if job.taken++; job.taken < len(job.inputs) {
-			q.waiting = append(q.waiting, job)
+			job.ticket = q.ledger.Join(job.tenant, job.priority, job.id)
+		} else {
+			isJob := func(other *encoderJob) bool { return other == job }
+			q.waiting, candidates = slices.DeleteFunc(q.waiting, isJob), slices.DeleteFunc(candidates, isJob)
 		}
 	}
-	return owners, inputs
+	return batch, tokens
 }
 
-func (q *encoderQueue) compute(owners []*encoderJob, inputs [][]int32) {
+func (q *encoderQueue) compute(batch []encoderWork, tokens int) {
+	inputs := make([][]int32, len(batch))
+	for i, w := range batch {
+		inputs[i] = w.input
+	}
 	begun := time.Now()
 	outputs, err := q.step(inputs, func() bool {
-		return slices.ContainsFunc(owners, func(job *encoderJob) bool { return job.ctx.Err() == nil })
+		return slices.ContainsFunc(batch, func(w encoderWork) bool { return w.job.wanted() })
 	})
-	for i, job := range owners {
-		if job.err != nil {
+	ended := time.Now()
+	for i, w := range batch {
+		job, used := w.job, ended.Sub(begun)*time.Duration(len(w.input))/time.Duration(tokens)
+		w.ticket.Use(used)
+		if w.ticket.Leave(); job.err != nil {
 			continue
 		}
 		if job.err = err; err == nil {
 			job.outputs = append(job.outputs, outputs[i])
 			before := cmp.Or(job.progress.Load(), &encoderProgress{begun: begun})
-			job.progress.Store(&encoderProgress{before.tokens + len(inputs[i]), before.begun, time.Now()})
+			job.progress.Store(&encoderProgress{before.tokens + len(w.input), before.begun, ended, before.used + used})
 		}
 		if err != nil || len(job.outputs) == len(job.inputs) {
 			close(job.done)
 		}
 	}
+	q.ledger.Elapse(ended.Sub(begun))
 }

@@ -3,12 +3,15 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 // queueRig has a model whose steps take a second, and whose output is an input's first token. Token 13 fails.
@@ -36,6 +39,10 @@ func newQueueRig(t *testing.T) *queueRig {
 
 // submit sends inputs of one length, and returns what waits for them.
 func (r *queueRig) submit(ctx context.Context, length int, firsts ...int32) func() (*encoderJob, error) {
+	return r.submitAs(ctx, claimant{id: fmt.Sprint(firsts[0])}, length, firsts...)
+}
+
+func (r *queueRig) submitAs(ctx context.Context, who claimant, length int, firsts ...int32) func() (*encoderJob, error) {
 	var (
 		inputs [][]int32
 		job    *encoderJob
@@ -46,7 +53,7 @@ func (r *queueRig) submit(ctx context.Context, length int, firsts ...int32) func
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		job, err = r.run(ctx, inputs)
+		job, err = r.run(ctx, who, inputs)
 		done <- err
 	}()
 	synctest.Wait()
@@ -68,7 +75,7 @@ func TestEncoderRequestsTakeTurns(t *testing.T) {
 			done := job.progress.Load()
 			require.Equal(t, []time.Duration{c.begun * time.Second, c.ended * time.Second}, []time.Duration{done.begun.Sub(start), done.ended.Sub(start)})
 		}
-		require.Equal(t, [][]int32{{1, 2, 3}, {4, 20}, {30}, {5, 6, 7}}, r.steps)
+		require.Equal(t, [][]int32{{1, 2, 3}, {4, 20, 5}, {30}, {6, 7}}, r.steps)
 	})
 }
 
@@ -100,5 +107,83 @@ func TestEncoderCountsTheFinishedInputsOfARequestThatEndsEarly(t *testing.T) {
 		job, err = r.submit(ctx, 5, 1, 2, 3, 4, 5, 6, 7, 8)()
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.Equal(t, 20, job.progress.Load().tokens)
+	})
+}
+
+// sharesOf runs a queue as on a CPU, where a token takes 0.2 ms, with more work than that many steps can do.
+// A tenant's inputs have one length, which is their first token too. It returns each length's share of the tokens.
+func sharesOf(t *testing.T, steps int, submit func(add func(who claimant, length, inputs int))) (shares map[int32]float64, tokens float64) {
+	ctx, cancel := context.WithCancel(t.Context())
+	r, shares := &queueRig{}, map[int32]float64{}
+	r.encoderQueue = (&encoderQueue{inputs: encoderParallel, tokens: cpuStepTokens, step: func(inputs [][]int32, _ func() bool) ([][]float32, error) {
+		for _, input := range inputs {
+			time.Sleep(time.Duration(len(input)) * 200 * time.Microsecond)
+			shares[input[0]], tokens = shares[input[0]]+float64(len(input)), tokens+float64(len(input))
+		}
+		if steps--; steps == 0 {
+			cancel()
+		}
+		return make([][]float32, len(inputs)), nil
+	}}).start()
+	submit(func(who claimant, length, inputs int) {
+		r.submitAs(ctx, who, length, slices.Repeat([]int32{int32(length)}, inputs)...)
+	})
+	<-ctx.Done()
+	r.close()
+	for length := range shares {
+		shares[length] /= tokens
+	}
+	return shares, tokens
+}
+
+func TestEncoderKeysGetEqualCompute(t *testing.T) {
+	const steps = 1000
+	for _, c := range []struct{ many, one int }{{15, 16}, {100, 8}, {8, 100}, {400, 10}} {
+		synctest.Test(t, func(t *testing.T) {
+			shares, tokens := sharesOf(t, steps, func(add func(claimant, int, int)) {
+				for i := range 50 {
+					add(claimant{id: fmt.Sprint(i), tenant: "many"}, c.many, 300)
+				}
+				add(claimant{id: "only", tenant: "one"}, c.one, 20000)
+			})
+			require.InDelta(t, 0.5, shares[int32(c.one)], 0.03, c)
+			require.Greater(t, tokens/steps, 0.75*cpuStepTokens, "steps stay full with %v", c)
+		})
+	}
+}
+
+func TestEncoderPutsLowPriorityLastAndDoesNotStarveIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shares, _ := sharesOf(t, 4000, func(add func(claimant, int, int)) {
+			add(claimant{id: "low", tenant: "a", priority: sdk.PriorityLow}, 15, 40000)
+			add(claimant{id: "normal", tenant: "b"}, 16, 40000)
+		})
+		require.InDelta(t, 0.04, shares[15], 0.02)
+	})
+}
+
+func TestEncoderNamesItsWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, arrived := newQueueRig(t), time.Now()
+		r.submit(t.Context(), 10, 1)
+		time.Sleep(300 * time.Millisecond)
+		prepared := time.Now()
+		small := r.submit(t.Context(), 2, 2)
+		r.submit(t.Context(), 6, 3)
+		job, err := small()
+		require.NoError(t, err)
+		ms := func(n time.Duration) sdk.Opt[time.Duration] { return sdk.Some(n * time.Millisecond) }
+		require.Equal(t, sdk.Timings{Queue: ms(1000), Prepare: ms(300), Busy: ms(700), Prefill: ms(1000), PrefillWait: ms(750)},
+			job.progress.Load().timings(arrived, prepared))
+	})
+}
+
+func TestEncoderServesALongInputAmongEndlessShortOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shares, _ := sharesOf(t, 10, func(add func(claimant, int, int)) {
+			add(claimant{id: "short"}, 8, 20000)
+			add(claimant{id: "long"}, 500, 1)
+		})
+		require.Positive(t, shares[500])
 	})
 }

@@ -38,7 +38,7 @@ func TestDecoderThatPools(t *testing.T) {
 		spec := sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, pooling)}, Devices: []string{"cpu"}, Context: 1000, Parallel: 7}
 		info, err := Plugin().Inspect(t.Context(), spec)
 		require.NoError(t, err)
-		require.Equal(t, sdk.Abilities{Embedder: true, TokenPrompts: true, Stats: true}, info.Abilities)
+		require.Equal(t, sdk.Abilities{FairShare: true, Embedder: true, TokenPrompts: true, Stats: true}, info.Abilities)
 		b, err := openSpec(t, spec)
 		require.NoError(t, err)
 
