@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from backend import build
+from bandwidth import bandwidth
 from benchmarks import bench
 from correctness import conformance, logits, sanitizer
 from drafts import drafts
@@ -25,6 +26,7 @@ STAGES = {
     "conformance": conformance,
     "bench": bench,
     "drafts": drafts,
+    "bandwidth": bandwidth,
     "sanitizer": sanitizer,  # last, as it is the likeliest to take long
 }
 STAGE_SECONDS = 9 * 60

@@ -1,0 +1,45 @@
+package integration
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAKeyWithManyEmbeddingsGetsNoMoreThanAKeyWithOne(t *testing.T) {
+	t.Parallel()
+	const many, one, requests = "secret-of-many-requests", "secret-of-one-request", 16
+	pulled(t, embedderRepo)
+	s := serveConfig(t, cpuModelBlock("embedder", embedderRepo)+`
+		key "many" {
+			secret = "`+many+`"
+			admin  = true
+		}
+		key "one" { secret = "`+one+`" }`)
+	inputs := func(n int) object {
+		return object{"model": "embedder", "input": slices.Repeat([]string{"The kettle is on, and the tea will soon be ready."}, n)}
+	}
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	for range requests {
+		go func() {
+			if response, err := s.send(ctx, http.MethodPost, embeddingsRoute, inputs(2048), "x-api-key", many); err == nil {
+				_ = response.Body.Close()
+			}
+		}()
+	}
+	s.until(t, "the queue to fill", func() bool { return s.fetch(t, "/v1/requests/live", "x-api-key", many).Get("data.#").Int() == requests })
+
+	id := s.ok(t, embeddingsRoute, inputs(200), "x-api-key", one).requestID()
+	s.record(t, id)
+	s.until(t, "the row", func() bool { return s.fetch(t, "/v1/requests", "x-api-key", one).Get("data.#").Int() == 1 })
+	row := s.fetch(t, "/v1/requests", "x-api-key", one).Get("data.0")
+	// With a turn for each request, 16 parts in 17 would go to the other key.
+	require.Less(t, row.Get("explain.prompt_wait_ms").Num, 0.65*row.Get("timings.prompt_ms").Num, row)
+	require.Positive(t, row.Get("explain.prompt_wait_ms").Num, row)
+	require.Positive(t, row.Get("explain.prepare_ms").Num, row)
+	require.Positive(t, row.Get("explain.busy_ms").Num, row)
+}
