@@ -70,12 +70,13 @@ func Fastest(bytes int64, pass func() error) (int64, error) {
 func (d Device) Speed(dir string, room int64) int64 {
 	h := d.recall(dir)
 	if h.due(time.Now()) && d.buffer() <= min(room, d.free/2) {
-		speed, err := d.measure(d.buffer())
-		if err != nil {
-			hclog.Default().Warn("the memory bandwidth cannot be measured", "device", d.name, "cause", err)
+		if speed, err := d.measure(d.buffer()); err != nil {
+			hclog.Default().Info("the memory bandwidth cannot be measured now", "device", d.name, "cause", err)
+		} else {
+			h.add(speed)
 		}
 		// A failure counts too, so that it does not slow every load.
-		h.add(speed, time.Now())
+		h.Last = time.Now()
 		d.keep(dir, h)
 	}
 	return h.best()
@@ -87,7 +88,7 @@ func (d Device) Examine(dir string) native.Finding {
 	if needed := 2 * d.buffer(); needed > d.free {
 		found.Text = fmt.Sprintf("the memory bandwidth of %s is not measured: that needs %d MB free", d.name, needed>>20)
 	} else if speed, err := d.measure(d.buffer()); err != nil {
-		found.Text = fmt.Sprintf("the memory bandwidth of %s cannot be measured: %v", d.name, err)
+		found.Text = fmt.Sprintf("the memory bandwidth of %s cannot be measured now: %v", d.name, err)
 	} else {
 		found.Text = fmt.Sprintf("%s reads its memory at %.1f GB/s", d.name, float64(speed)/1e9)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,7 +69,7 @@ func TestFailuresLeaveTheSpeedUnknown(t *testing.T) {
 	d := c.device("a", plenty)
 	require.Zero(t, d.Speed(dir, plenty)+d.Speed(dir, plenty))
 	require.Equal(t, 1, c.measured)
-	require.Contains(t, d.Examine(dir).Text, "cannot be measured: broken")
+	require.Contains(t, d.Examine(dir).Text, "cannot be measured now: broken")
 
 	c.speed = 30
 	for _, damage := range []string{`{"bytes_per_second": [99, `, `{"bytes_per_second": [-1], "last": "9999-01-01T00:00:00Z"}`} {
@@ -101,13 +102,22 @@ func TestFastestLeavesOutTheSlowPasses(t *testing.T) {
 	})
 }
 
-func TestRAMIsReadWithinItsBuffer(t *testing.T) {
+func TestPassesThatShareTheirCoresDoNotCount(t *testing.T) {
 	before := runtime.GOMAXPROCS(0)
-	speed, err := OfRAM(3*chunkBytes, before+1, 1)
+	_, err := OfRAM(64<<20, 2*runtime.NumCPU(), 1)
+	require.ErrorIs(t, err, errBusy)
+	require.Equal(t, before, runtime.GOMAXPROCS(0))
+
+	// A pass this short fits in a time slice.
+	speed, err := OfRAM(chunkBytes, 1, 20)
 	require.NoError(t, err)
 	require.Positive(t, speed)
-	require.Equal(t, before, runtime.GOMAXPROCS(0))
-	for streams := 1; streams <= 16; streams *= 2 {
-		readPlain(&make([]byte, streams*3*lineBytes)[0], streams, 3*lineBytes)
+}
+
+func TestEveryChunkIsReadOnce(t *testing.T) {
+	var reads [50]atomic.Int32
+	eachChunk(len(reads), 3, func(start int) { reads[start/chunkBytes].Add(1) })
+	for i := range reads {
+		require.EqualValues(t, 1, reads[i].Load())
 	}
 }

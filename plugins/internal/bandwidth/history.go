@@ -20,16 +20,14 @@ type history struct {
 
 const keptSpeeds = 8
 
-// due is true a minute after the first measurement, and then four times as late after each, up to a day.
+// due is true a minute after the last try. From the second measurement on, each makes the wait four times as long, up to a day.
 func (h history) due(now time.Time) bool {
-	if len(h.Speeds) == 0 || now.Before(h.Last) {
-		return true
-	}
-	return now.Sub(h.Last) >= min(time.Minute<<(2*(min(len(h.Speeds), keptSpeeds)-1)), 24*time.Hour)
+	later := min(max(len(h.Speeds)-1, 0), keptSpeeds)
+	return now.Before(h.Last) || now.Sub(h.Last) >= min(time.Minute<<(2*later), 24*time.Hour)
 }
 
-func (h *history) add(speed int64, now time.Time) {
-	h.Speeds, h.Last = append(h.Speeds[max(len(h.Speeds)+1-keptSpeeds, 0):], speed), now
+func (h *history) add(speed int64) {
+	h.Speeds = append(h.Speeds[max(len(h.Speeds)+1-keptSpeeds, 0):], speed)
 }
 
 func (h history) best() int64 { return slices.Max(append([]int64{0}, h.Speeds...)) }

@@ -10,6 +10,7 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/cudatest"
 	"github.com/tacho/tacho/plugins/exl/internal/kv"
 	"github.com/tacho/tacho/plugins/exl/internal/testmodel"
+	"github.com/tacho/tacho/plugins/internal/bandwidth/bandwidthtest"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -76,16 +77,17 @@ func TestALoadMeasuresOnlyInMemoryThatTheModelWillTake(t *testing.T) {
 			}
 			require.False(t, open(256).IsSet())
 			found := Examine(r)
-			require.Regexp(t, `reads its memory at \d`, found[len(found)-1].Text)
+			require.Regexp(t, `reads its memory at \d|keep the cores busy`, found[len(found)-1].Text)
+			require.NoDirExists(t, r.Dir+"/bandwidth")
 			for bytes := int64(0); bytes < needed; {
 				r.Model.KVTokens += r.Model.KVTokens / 2
 				info, err := inspect(t.Context(), r.Model)
 				require.NoError(t, err)
 				bytes = max(info.RAM.Or(0), info.VRAM.Or(0))
 			}
-			measured := open(r.Model.KVTokens)
-			require.Positive(t, measured.Or(0))
-			require.Equal(t, measured, open(256))
+			require.True(t, open(r.Model.KVTokens).IsSet() || device == "cpu", "only the CPU may be too busy")
+			bandwidthtest.Replace(t, r.Dir, 7)
+			require.Equal(t, sdk.Some[int64](7), open(256))
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"path/filepath"
 	"testing"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -10,6 +9,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/gpuread"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/bandwidth"
+	"github.com/tacho/tacho/plugins/internal/bandwidth/bandwidthtest"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
@@ -20,53 +20,52 @@ const normBytes = 5 * 64 * 4
 
 func TestReadTimeCountsWhatAStepReads(t *testing.T) {
 	dir := t.TempDir()
-	speed := bandwidth.CPU().Speed(dir, plenty)
-	require.Positive(t, speed)
+	bandwidth.CPU().Speed(dir, plenty)
 	// open returns the model, and a function that steps it and gives the bytes that were counted.
 	open := func(t *testing.T, spec sdk.ModelSpec) (m sched.Model, step func(...sched.Span) float64) {
 		native.WrapModel = func(loaded sched.Model) sched.Model { m = loaded; return m }
 		defer func() { native.WrapModel = nil }()
 		r := openRequest(t, spec)
 		r.Dir = dir
+		bandwidthtest.Replace(t, dir, 1) // At a byte a second, times are sizes.
 		b, err := openWith(t, Plugin(), r)
 		require.NoError(t, err)
-		require.Equal(t, sdk.Some(speed), b.Info().Bandwidth)
+		require.Equal(t, sdk.Some[int64](1), b.Info().Bandwidth)
 		return m, func(spans ...sched.Span) float64 {
 			_, err := m.Step(spans)
 			require.NoError(t, err)
-			return m.(sched.Metered).ReadTime(spans).Seconds() * float64(speed)
+			return m.(sched.Metered).ReadTime(spans).Seconds()
 		}
 	}
 	of := func(path string, options sdk.Values) sdk.ModelSpec {
 		return sdk.ModelSpec{Source: sdk.Source{Path: path}, Options: options}
 	}
 	span := func(seq sched.Seq, n int) sched.Span { return sched.Span{Seq: seq, Tokens: tokens(1, n), Rows: 1} }
-	nanosecond := float64(speed) / 1e9
 
 	const weights = 2*(attentionBytes+feedForwardBytes) + outputBytes + normBytes
 	for kvType, token := range map[string]int{"f16": 2 * 2 * 64 * 2, "q8": 2 * 2 * 68} {
 		t.Run(kvType, func(t *testing.T) {
 			m, step := open(t, of(testmodel.Llama(t), sdk.Values{"kv_type": kvType}))
-			require.InDelta(t, weights+100*token, step(span(0, 100)), 2*nanosecond)
+			require.InDelta(t, weights+100*token, step(span(0, 100)), 0.1)
 			m.Fork(1, 0, 60)
-			require.InDelta(t, weights+(101+3+1)*token, step(span(0, 1), span(1, 3), span(2, 1)), 2*nanosecond, "a shared prefix counts once")
+			require.InDelta(t, weights+(101+3+1)*token, step(span(0, 1), span(1, 3), span(2, 1)), 0.1, "a shared prefix counts once")
 		})
 	}
 	t.Run("experts", func(t *testing.T) {
 		_, step := open(t, of(testmodel.Experts(t, 4, 16), nil))
 		const rest = 2*(attentionBytes+routerBytes) + outputBytes + normBytes
-		require.InDelta(t, rest+2*4*feedForwardBytes+512, step(span(0, 1)), 2*nanosecond)
-		require.InDelta(t, rest+2*7*feedForwardBytes+3*512, step(span(0, 2)), 2*nanosecond)
+		require.InDelta(t, rest+2*4*feedForwardBytes+512, step(span(0, 1)), 0.1)
+		require.InDelta(t, rest+2*7*feedForwardBytes+3*512, step(span(0, 2)), 0.1)
 	})
 	t.Run("windows", func(t *testing.T) {
 		_, step := open(t, of(testmodel.Gemma3(t), nil))
 		before := step(span(0, testmodel.Window))
-		require.InDelta(t, 100*2*2*32*2, step(span(0, 100))-before, 2*nanosecond, "two of the four layers read more")
+		require.InDelta(t, 100*2*2*32*2, step(span(0, 100))-before, 0.1, "two of the four layers read more")
 	})
 	t.Run("states", func(t *testing.T) {
 		_, step := open(t, of(testmodel.Mamba(t), nil))
 		one := step(span(0, 50))
-		require.InDelta(t, 2*4*128*(3+16), step(span(0, 1), span(1, 1))-one, 2*nanosecond)
+		require.InDelta(t, 2*4*128*(3+16), step(span(0, 1), span(1, 1))-one, 0.1)
 	})
 	t.Run("with a head", func(t *testing.T) {
 		spec := kindsOfHead[0].spec(t)
@@ -121,11 +120,9 @@ func TestAGPUIsMeasuredInTheMemoryThatTheModelWillTake(t *testing.T) {
 		return b.Info()
 	}
 	require.False(t, open(1024).Bandwidth.IsSet())
-	measured := open(1 << 19).Bandwidth
-	require.Positive(t, measured.Or(0))
-	require.Equal(t, measured, open(1024).Bandwidth)
-	kept, _ := filepath.Glob(r.Dir + "/bandwidth/*")
-	require.Len(t, kept, 1, "the CPU holds no layer")
+	require.Positive(t, open(1<<19).Bandwidth.Or(0))
+	bandwidthtest.Replace(t, r.Dir, 7)
+	require.Equal(t, sdk.Some[int64](7), open(1024).Bandwidth)
 }
 
 func TestAFullGPUCannotBeMeasured(t *testing.T) {
