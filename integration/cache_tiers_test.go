@@ -47,7 +47,7 @@ func requireRestored(t *testing.T, tier string, live, got answer) {
 	require.Equal(t, tier, got.last("explain.tier").Str, got.text)
 	require.Equal(t, got.count(t, "usage.prompt_tokens")-1, got.count(t, "usage.prompt_tokens_details.cached_tokens"))
 	require.Positive(t, got.last("explain.restore_ms").Num)
-	require.LessOrEqual(t, got.last("explain.restore_ms").Num, got.last("timings.queue_ms").Num)
+	requireQueueAddsUp(t, got.events[0])
 	const logprob = "choices.0.logprobs.content.0.logprob"
 	require.Negative(t, live.last(logprob).Num)
 	require.InDelta(t, live.last(logprob).Num, got.last(logprob).Num, 0.02)

@@ -94,11 +94,26 @@ func TestExplanationsSpeakEachDialect(t *testing.T) {
 
 func TestHiddenCacheStaysHiddenInExplanations(t *testing.T) {
 	t.Parallel()
-	s := onEXL3.serve(t, "context=256", "report.cache=false")
-	s.ok(t, chatRoute, explained(filler(5)))
-	a := s.ok(t, chatRoute, explained(filler(5)))
-	for _, key := range []string{"tier", "lost_tokens", "lost_ms", "prefix_ms", "restore_ms"} {
-		require.False(t, a.last("explain."+key).Exists(), key)
+	s := serveConfig(t, rankedKeys+fmt.Sprintf(`model "smol" { %s
+		context   = 128
+		kv_tokens = 128
+		options { threads = 1 }
 	}
-	require.Equal(t, "live", s.record(t, a.requestID())["tier"])
+	report { cache = false }`, onEXL3.keys(onEXL3.source(t))))
+	var a answer
+	for _, owner := range []string{"Ann", "Bob", "Ann"} {
+		a = s.ok(t, chatRoute, cachedChat(owner), asLow...)
+	}
+	require.Equal(t, "ram", s.record(t, a.requestID())["tier"])
+	whole := s.fetch(t, "/v1/requests/"+a.requestID(), asHigh...)
+	require.Positive(t, wait(whole, "restore"))
+	require.Equal(t, "extended", a.last("explain.cause").Str)
+	for _, seen := range []gjson.Result{a.events[0], s.fetch(t, "/v1/requests/"+a.requestID(), asLow...)} {
+		require.Equal(t, "[]", seen.Get("explain.[tier,lost_tokens,lost_ms,prefix_ms,restore_ms]").Raw)
+		require.InDelta(t, wait(whole, "prepare")+wait(whole, "restore"), wait(seen, "prepare"), partsRounding)
+		require.Regexp(t, `^(Nothing held|Reading|Waited .* behind)`, summary(seen))
+		requireQueueAddsUp(t, seen)
+	}
+	require.NotContains(t, s.get(t, "/metrics", asLow...).text, `cause="restore"`)
+	require.Contains(t, s.get(t, "/metrics", asHigh...).text, `cause="restore"`)
 }

@@ -103,6 +103,7 @@ func newTrial(random *rand.Rand, steering object, mayHangUp bool) *trial {
 		c.body["return_progress"] = c.early
 	}
 	c.body = c.body.with(object{"stream": c.hangingUp || random.IntN(2) == 0, "max_tokens": c.tokens, "n_predict": nil, "max_output_tokens": nil})
+	c.body["explain"] = true
 	return c
 }
 
@@ -171,7 +172,11 @@ func checkFigures(t *testing.T, on figuresTarget) {
 				round, c.route, c.n, len(c.prompts), !c.uncached, c.body["stream"], stalled, row.Raw)
 			c.checkCounts(t, on, row, about)
 			c.checkClock(t, on, row, stalled, about)
+			on.checkWaits(t, row, about)
 			c.checkReply(t, row, about)
+			for _, name := range allWaits {
+				totals[name] += wait(row, name)
+			}
 			for _, key := range []string{"prompt_n", "cache_n", "predicted_n", "prompt_ms", "predicted_ms", "recomputed_n"} {
 				totals[key] += row.Get("timings." + key).Num
 			}
@@ -198,6 +203,9 @@ func checkFigures(t *testing.T, on figuresTarget) {
 		"tacho_request_first_token_seconds_sum":   totals["ttft_ms"] / 1000, "tacho_request_duration_seconds_sum": totals["duration_ms"] / 1000,
 	} {
 		require.InDelta(t, want, on.metric(t, fmt.Sprintf("%s{model=%q}", series, on.model)), 1e-6, series)
+	}
+	for _, name := range allWaits {
+		require.InDelta(t, totals[name]/1000, on.metric(t, fmt.Sprintf("tacho_request_wait_seconds_total{cause=%q,model=%q}", name, on.model)), 1e-6, name)
 	}
 	stats := on.fetch(t, "/v1/stats?model="+on.model).Get("total")
 	require.Equal(t, totals["predicted_n"], stats.Get("completion_tokens").Num)
@@ -297,6 +305,18 @@ func (c *trial) checkClock(t *testing.T, on figuresTarget, row gjson.Result, sta
 	}
 }
 
+func (on figuresTarget) checkWaits(t *testing.T, row gjson.Result, about string) {
+	if on.peer == nil {
+		requireQueueAddsUp(t, row)
+	}
+	require.LessOrEqual(t, namedQueue(row), row.Get("timings.queue_ms").Num+partsRounding, about)
+	require.Zero(t, wait(row, "swap")+wait(row, "load"), about)
+	require.LessOrEqual(t, wait(row, "prompt_wait")+wait(row, "lost"), row.Get("timings.prompt_ms").Num+partsRounding, about)
+	require.LessOrEqual(t, wait(row, "others_prefill")+wait(row, "preempted"), row.Get("timings.predicted_ms").Num+partsRounding, about)
+	require.LessOrEqual(t, row.Get("explain.batch_size").Num, 3.0, about)
+	require.NotEmpty(t, summary(row), about)
+}
+
 // checkReply holds the reply's figures to the history's.
 func (c *trial) checkReply(t *testing.T, row gjson.Result, about string) {
 	if c.hangingUp {
@@ -319,6 +339,7 @@ func (c *trial) checkReply(t *testing.T, row gjson.Result, about string) {
 	}
 	require.Len(t, blocks, 1, about)
 	require.JSONEq(t, row.Get("timings").Raw, blocks[0].Raw, about)
+	require.JSONEq(t, row.Get("explain").Raw, c.answer.last("explain").Raw, about)
 	usage := c.answer.last("usage")
 	if !usage.Exists() {
 		usage = c.answer.last("response.usage")
