@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -105,11 +107,20 @@ func (s *soak) remember(t *testing.T, d dialect, a answer) {
 	s.replies[a.requestID()] = r
 }
 
+func (s *soak) allRows(t *testing.T) (rows []gjson.Result) {
+	for query := "/v1/requests?limit=1000"; ; {
+		page := s.get(t, query)
+		if rows = append(rows, page.last("data").Array()...); !page.last("has_more").Bool() {
+			return rows
+		}
+		query = "/v1/requests?limit=1000&after=" + page.last("last_id").Str
+	}
+}
+
 // checkTheBooks holds each reply to its row, and the rows to the metrics.
-func (s *soak) checkTheBooks(t *testing.T) {
-	sums, rows, unmatched := map[string]float64{}, 0, len(s.replies)
-	visit := func(row gjson.Result) {
-		rows++
+func (s *soak) checkTheBooks(t *testing.T, all []gjson.Result) {
+	sums, rows, unmatched := map[string]float64{}, len(all), len(s.replies)
+	for _, row := range all {
 		model, outcome := row.Get("model").Str, row.Get("outcome").Str
 		require.NotContains(t, []string{"internal", "overloaded", "unsupported"}, outcome, row.Raw)
 		if outcome == "crashed" {
@@ -138,15 +149,6 @@ func (s *soak) checkTheBooks(t *testing.T) {
 			require.Equal(t, reply, reported{read - cached, cached, produced, row.Get("timings").Raw})
 		}
 	}
-	for query := "/v1/requests?limit=1000"; query != ""; {
-		page := s.get(t, query)
-		for _, row := range page.last("data").Array() {
-			visit(row)
-		}
-		if query = ""; page.last("has_more").Bool() {
-			query = "/v1/requests?limit=1000&after=" + page.last("last_id").Str
-		}
-	}
 	require.Zero(t, unmatched, "replies without a row")
 	require.LessOrEqual(t, s.total(t, restarts), float64(len(s.outages)), "an engine crashed by itself")
 	for line := range strings.Lines(s.get(t, "/metrics").text) {
@@ -160,4 +162,45 @@ func (s *soak) checkTheBooks(t *testing.T) {
 	require.Equal(t, float64(rows), s.total(t, "tacho_requests_total"))
 	require.Equal(t, rows, s.get(t, "/v1/stats").count(t, "total.requests"))
 	t.Logf("%d rows equal the metrics, and %d replies their rows", rows, len(s.replies))
+}
+
+// checkTheWaits holds the parts to queue_ms. As prepare_ms takes what the others leave, it also checks what a wrong name
+// would change: steady models never load, and most long waits for them are for other requests.
+func (s *soak) checkTheWaits(t *testing.T, rows []gjson.Result) {
+	var (
+		worst           float64
+		checked, untold int
+		steady          []gjson.Result
+	)
+	queue, sums := func(row gjson.Result) float64 { return row.Get("timings.queue_ms").Num }, map[string]float64{}
+	for _, row := range rows {
+		for _, name := range allWaits {
+			sums[name] += math.Round(wait(row, name))
+		}
+		require.LessOrEqual(t, namedQueue(row), row.Get("duration_ms").Num+partsRounding, row.Raw)
+		if !row.Get("timings.queue_ms").Exists() {
+			continue
+		}
+		// An engine that dies before the first token has not told its parts.
+		if row.Get("outcome").Str == "crashed" && !row.Get("ttft_ms").Exists() {
+			untold++
+			continue
+		}
+		off := math.Abs(namedQueue(row) - queue(row))
+		require.LessOrEqual(t, off, max(5, queue(row)/50), row.Raw)
+		if worst, checked = max(worst, off), checked+1; slices.Contains(steadyModels, row.Get("model").Str) {
+			require.Zero(t, wait(row, "swap")+wait(row, "load"), row.Raw)
+			steady = append(steady, row)
+		}
+	}
+	slices.SortFunc(steady, func(a, b gjson.Result) int { return cmp.Compare(queue(b), queue(a)) })
+	longest, behindOthers := steady[:len(steady)/4], 0
+	for _, row := range longest {
+		if wait(row, "busy")+wait(row, "prefix") > wait(row, "prepare") {
+			behindOthers++
+		}
+	}
+	t.Logf("the parts are at worst %.3f ms off queue_ms in %d rows, and unknown in %d; %d of the %d longest waits were for others; ms by cause: %v",
+		worst, checked, untold, behindOthers, len(longest), sums)
+	require.Greater(t, behindOthers, len(longest)/2)
 }

@@ -51,6 +51,8 @@ type soak struct {
 	mu      sync.Mutex
 	tally   map[string]int
 	replies map[string]reported
+	// cancelled has the requests whose stream ended as the route had cancelled it.
+	cancelled []string
 }
 
 func (s *soak) count(what string) {
@@ -66,7 +68,8 @@ func (s *soak) config(t *testing.T) string {
 			disk = "8MB"
 		}
 		responses { max_size = "1MB" }
-	`
+		key "ordinary" { secret = "normal-secret" }
+	` + rankedKeys
 	model := func(name, keys string) {
 		hcl += fmt.Sprintf("model %q {\n source = %q\n context = %d\n kv_tokens = %[3]d\n options { threads = 1 }\n %s\n}\n",
 			name, tinyFolder(t, engineOf(name)), soakContext, keys)
@@ -78,6 +81,20 @@ func (s *soak) config(t *testing.T) string {
 	return hcl
 }
 
+// soakKeys have each priority.
+var soakKeys = [][]string{asHigh, {"X-Api-Key", "normal-secret"}, asLow}
+
+// adminByDefault gives the admin's key to a request that has none.
+type adminByDefault struct{ *http.Transport }
+
+func (a adminByDefault) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get(asHigh[0]) == "" {
+		r = r.Clone(r.Context())
+		r.Header.Set(asHigh[0], asHigh[1])
+	}
+	return a.Transport.RoundTrip(r)
+}
+
 func startSoak(t *testing.T) *soak {
 	s, data := &soak{tally: map[string]int{}, replies: map[string]reported{}, references: map[string][]answer{}}, t.TempDir()
 	// The history is the soak's own, and the runtime is everyone's.
@@ -85,7 +102,7 @@ func startSoak(t *testing.T) *soak {
 	require.NoError(t, os.MkdirAll(shared, 0o700))
 	require.NoError(t, os.Symlink(shared, filepath.Join(data, "plugins")))
 	s.server = serveIn(t, data, s.config(t)).healthy(t)
-	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: soakClients}}
+	s.client = &http.Client{Transport: adminByDefault{&http.Transport{MaxIdleConnsPerHost: soakClients}}}
 	s.learnReferences(t)
 	s.steady = s.family(t)
 	require.Len(t, s.steady, 1+len(steadyModels))
@@ -132,7 +149,12 @@ func TestSoak(t *testing.T) {
 
 	s.checkNothingLeaked(t, idle)
 	s.checkMemoryIsFlat(t, memory)
-	s.checkTheBooks(t)
+	rows := s.allRows(t)
+	s.checkTheBooks(t, rows)
+	s.checkTheWaits(t, rows)
+	for _, id := range s.cancelled {
+		require.Equal(t, "cancelled", s.fetch(t, "/v1/requests/"+id).Get("outcome").Str)
+	}
 	require.Greater(t, s.tally["answered"], int(s.sent.Load())/2)
 	s.stop()
 	awaitGone(t, s.steady)

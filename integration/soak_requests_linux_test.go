@@ -31,25 +31,28 @@ func (s *soak) request(t *testing.T, random *rand.Rand) {
 		model = victimModels[(int(s.victim.Load())+max(1-n/3, 0))%2]
 	}
 	d, common := pick(random, dialects()), object{"model": model, "stream": random.IntN(2) == 0}
+	key := pick(random, soakKeys)
 	// Prompts share their beginnings, and the constraint makes each reply name its own request.
 	mark := fmt.Sprintf("jar %d", random.Uint32())
 	marked := d.body(filler(1+random.IntN(7)) + "\n" + mark).with(common).with(object{"regex_pattern": mark})
 	switch kind := random.IntN(100); {
 	case kind < 50:
-		if a := s.post(t, d.route, marked); s.answered(t, model, a) {
+		if a := s.post(t, d.route, marked, key...); s.answered(t, model, a) {
 			require.Equal(t, mark, textOf(a), a.text)
 			s.remember(t, d, a)
 		}
 	case kind < 75:
 		known := random.IntN(knownPrompts)
-		if a := s.post(t, completionsRoute, knownPrompt(known).with(common)); s.answered(t, model, a) {
+		if a := s.post(t, completionsRoute, knownPrompt(known).with(common), key...); s.answered(t, model, a) {
 			require.Less(t, distance(s.references[engineOf(model)][known], a), sameContext, a.text)
 			s.remember(t, completions(), a)
 		}
 	case kind < 78:
-		s.fillContext(t, model, filler(1+random.IntN(7)))
+		s.fillContext(t, model, filler(1+random.IntN(7)), key...)
+	case kind < 83:
+		s.cancelByRoute(t, model, key, pick(random, [][]string{key, asHigh}))
 	case kind < 90:
-		s.hangUp(t, d.route, marked.with(object{"regex_pattern": nil, "ignore_eos": true}), time.Duration(random.IntN(100))*time.Millisecond)
+		s.hangUp(t, d.route, marked.with(object{"regex_pattern": nil, "ignore_eos": true}), time.Duration(random.IntN(100))*time.Millisecond, key)
 	case kind < 92:
 		s.stallReader(t, model, random.IntN(2) == 0)
 	case kind < 96:
@@ -139,22 +142,41 @@ func (s *soak) learnReferences(t *testing.T) {
 }
 
 // fillContext needs every cell of the model's KV pool.
-func (s *soak) fillContext(t *testing.T, model, prompt string) {
-	a := s.post(t, completionsRoute, object{"model": model, "prompt": prompt, "ignore_eos": true, "max_tokens": -1})
+func (s *soak) fillContext(t *testing.T, model, prompt string, key ...string) {
+	a := s.post(t, completionsRoute, object{"model": model, "prompt": prompt, "ignore_eos": true, "max_tokens": -1}, key...)
 	if s.answered(t, model, a) {
 		require.GreaterOrEqual(t, a.count(t, "usage.total_tokens"), soakContext)
 		s.remember(t, completions(), a)
 	}
 }
 
-func (s *soak) hangUp(t *testing.T, route string, body object, after time.Duration) {
+func (s *soak) hangUp(t *testing.T, route string, body object, after time.Duration, key []string) {
 	ctx, cancel := context.WithTimeout(t.Context(), after)
 	defer cancel()
-	if response, err := s.send(ctx, http.MethodPost, route, body); err == nil {
+	if response, err := s.send(ctx, http.MethodPost, route, body, key...); err == nil {
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
 	}
 	s.count("hung up")
+}
+
+// cancelByRoute has a long stream cancelled, which may end by itself first.
+func (s *soak) cancelByRoute(t *testing.T, model string, owner, canceller []string) {
+	response, err := s.send(t.Context(), http.MethodPost, completionsRoute, endless.with(object{"model": model, "stream": true}), owner...)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	id := response.Header.Get("X-Request-Id")
+	status := s.post(t, "/v1/requests/"+id+"/cancel", "", canceller...).status
+	require.Contains(t, []int{http.StatusOK, http.StatusNotFound}, status)
+	if a := read(t, response, response.Body); !strings.Contains(a.last("error.message").Str, "was cancelled by") {
+		s.answered(t, model, a)
+		return
+	}
+	require.Equal(t, http.StatusOK, status)
+	s.count("cancelled by the route")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cancelled = append(s.cancelled, id)
 }
 
 // stallReader leaves a large stream unread behind a small window, and then reads it or walks away.
@@ -170,7 +192,7 @@ func (s *soak) stallReader(t *testing.T, model string, resumes bool) {
 	response, err := narrow.send(t.Context(), http.MethodPost, completionsRoute, object{
 		"model": model, "prompt": "a", "stream": true, "logprobs": 100, "max_tokens": 50, "ignore_eos": true,
 		"stream_options": object{"include_usage": true},
-	})
+	}, asHigh...)
 	require.NoError(t, err)
 	defer response.Body.Close()
 	time.Sleep(2 * time.Second)
