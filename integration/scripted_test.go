@@ -15,7 +15,7 @@ import (
 
 // serveScriptedEngine makes the test binary an engine, for the faults that a real one will not show on demand.
 // Its source is a folder. A load waits while that holds a file "hold", and aborts if it holds "abort".
-// An inspection waits while it holds "hold-inspect".
+// An inspection waits while it holds "hold-inspect". With "single", the host gives it one request at a time.
 func serveScriptedEngine() {
 	sdk.Serve(sdk.Plugin{
 		Name: "scripted",
@@ -65,8 +65,12 @@ func (s scripted) waitWhile(ctx context.Context, file string) {
 	}
 }
 
-func (scripted) Info() sdk.Info {
-	return sdk.Info{Context: 100, Parallel: 1, ChatTemplate: "{{ messages[-1].content }}"}
+func (s scripted) Info() sdk.Info {
+	info := sdk.Info{Context: 100, ChatTemplate: "{{ messages[-1].content }}"}
+	if s.has("single") {
+		info.Parallel = 1
+	}
+	return info
 }
 
 func (scripted) Close(context.Context) error { return nil }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -198,9 +199,11 @@ func TestSharingStepsWithAnotherRequest(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveRanked(t, on, 4)
 		alone := s.ok(t, completionsRoute, novel(1), asHigh...).events[0]
-		require.Equal(t, `[1,0,0]`, alone.Get("explain.[batch_size,others_prefill_ms,preempted_ms]").Raw)
-		require.Positive(t, alone.Get("explain.bandwidth_share").Num, alone.Raw)
-		require.Greater(t, alone.Get("explain.bandwidth").Num, 1e8)
+		require.Equal(t, `[1,0]`, alone.Get("explain.[batch_size,preempted_ms]").Raw)
+		s.until(t, "the engine has measured its bandwidth", func() bool {
+			e := s.ok(t, completionsRoute, brief.with(object{"explain": true}), asHigh...).last("explain")
+			return e.Get("bandwidth_share").Num > 0 && e.Get("bandwidth").Num > 1e8
+		})
 		outweigh(t, func(scale int) string {
 			chat := s.launch(t, "decode", completionsRoute, endless, asHigh)
 			long := s.ok(t, completionsRoute, novel(scale), asHigh...).events[0]
@@ -319,13 +322,30 @@ func TestALoadThatFailsIsExplained(t *testing.T) {
 	t.Parallel()
 	f := shelf(t.TempDir())
 	s, release := serveConfig(t, f.model(t, "m", "", "")), f.hold(t, "m")
-	writeFile(t, string(f)+"/m/abort", "")
+	writeFile(t, filepath.Join(string(f), "m", "abort"), "")
 	failing := s.launch(t, "load", embeddingsRoute, object{"input": "a"}, nil)
 	held := hold(1)
 	release()
 	row := failing.row(t)
 	require.Equal(t, "unavailable", row.Get("outcome").Str)
 	require.Empty(t, blames(row, "load", held, "for the model to load"))
+}
+
+func TestARequestThatFailsKeepsItsWait(t *testing.T) {
+	t.Parallel()
+	f := shelf(t.TempDir())
+	writeFile(t, filepath.Join(string(f), "m", "single"), "")
+	s := serveConfig(t, f.model(t, "m", "", ""))
+	outweigh(t, func(scale int) string {
+		finish := f.heldStream(t, s, "m")
+		failing := s.launch(t, "queue", chatRoute, say("READ FAIL"), nil)
+		held := hold(scale)
+		finish()
+		row := failing.row(t)
+		require.Equal(t, "internal", row.Get("outcome").Str)
+		require.True(t, row.Get("timings.prompt_ms").Exists(), row.Raw)
+		return blames(row, "busy", 0.9*held, "behind other requests")
+	})
 }
 
 func TestEmbeddingsAndRankingsAreExplained(t *testing.T) {

@@ -81,9 +81,10 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 		c.sequence.BegunBy = c.startedAt
 	}
 	// A call that fails in its prefill has only the time that its progress told.
-	if c.sequence.Usage = result.Usage; err == nil || result.Timings.Prefill.IsSet() || result.Usage.Completion > 0 {
-		c.sequence.Timings = result.Timings
+	if err != nil && !result.Timings.Prefill.IsSet() && result.Usage.Completion == 0 {
+		result.Timings.Prefill, result.Timings.Decode = c.sequence.Timings.Prefill, c.sequence.Timings.Decode
 	}
+	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
 	c.withhold()
 	if c.request.Reasoning.Close != "" {
 		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))

@@ -68,7 +68,7 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 }
 
 func sayPrepare(_ *Explain, _ Figures, ms float64) string {
-	return "Reading and preparing the request took " + spell(ms) + ": send less text, fewer images or tools, or a simpler schema."
+	return "Reading and preparing the request took " + spell(ms) + ": look for a slow upload, a very large prompt or schema, or a machine with no core free."
 }
 
 func saySwap(_ *Explain, _ Figures, ms float64) string {
@@ -81,7 +81,7 @@ func sayLoad(_ *Explain, _ Figures, ms float64) string {
 }
 
 func sayBusy(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens, or give this key a higher priority."
+	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens, or the priority of this client's key."
 }
 
 func sayPrefix(_ *Explain, _ Figures, ms float64) string {
@@ -116,7 +116,7 @@ func sayUntold(_ *Explain, _ Figures, ms float64) string {
 }
 
 func sayPromptWait(_ *Explain, _ Figures, ms float64) string {
-	return "Other requests took " + spell(ms) + " while the prompt was computed: give this key a higher priority, or lower parallel."
+	return "Other requests took " + spell(ms) + " while the prompt was computed: raise the priority of this client's key, or lower parallel."
 }
 
 func sayLost(e *Explain, _ Figures, ms float64) string {
@@ -160,11 +160,11 @@ func sayPrefill(e *Explain, f Figures, ms float64) string {
 }
 
 func sayOthersPrefill(_ *Explain, _ Figures, ms float64) string {
-	return "Other requests' prompts took " + spell(ms) + " between its tokens: give this key a higher priority, or lower parallel."
+	return "Other requests' prompts took " + spell(ms) + " between its tokens: raise the priority of this client's key, or lower parallel."
 }
 
 func sayPreempted(_ *Explain, _ Figures, ms float64) string {
-	return "Was paused for " + spell(ms) + " to make room for other requests: raise kv_tokens and parallel, or give this key a higher priority."
+	return "Was paused for " + spell(ms) + " to make room for other requests: raise kv_tokens and parallel, or the priority of this client's key."
 }
 
 func sayDecode(e *Explain, f Figures, ms float64) string {

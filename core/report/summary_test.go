@@ -50,7 +50,7 @@ func TestSummary(t *testing.T) {
 		},
 		"preparing, here and in the engine": {
 			change: func(s *Sequence) { s.Start, s.Timings.Queue, s.Timings.Prepare = second, ms(500), ms(500) },
-			want:   "Reading and preparing the request took 1.5 s: send less text, fewer images or tools, or a simpler schema.",
+			want:   "Reading and preparing the request took 1.5 s: look for a slow upload, a very large prompt or schema, or a machine with no core free.",
 		},
 		"a swap": {
 			change: func(s *Sequence) { s.Start, s.Waited = 8*second, ModelWait{5 * second, 3 * second} },
@@ -63,7 +63,7 @@ func TestSummary(t *testing.T) {
 		},
 		"busy": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Busy = ms(31000), ms(31000) },
-			want:   "Waited 31.0 s behind other requests: raise parallel and kv_tokens, or give this key a higher priority.",
+			want:   "Waited 31.0 s behind other requests: raise parallel and kv_tokens, or the priority of this client's key.",
 		},
 		"a neighbour's prefix": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Prefix = ms(900), ms(900) },
@@ -81,7 +81,7 @@ func TestSummary(t *testing.T) {
 		},
 		"a lost cache, but others took most of the prefill": {
 			change: func(s *Sequence) { missing(s); s.Timings.PrefillWait = ms(6000) }, miss: lost(Evicted, ""),
-			want: "Other requests took 6.0 s while the prompt was computed: give this key a higher priority, or lower parallel.",
+			want: "Other requests took 6.0 s while the prompt was computed: raise the priority of this client's key, or lower parallel.",
 		},
 		"a changed prompt": {
 			change: missing, miss: lost(Changed, "messages[0]"),
@@ -120,11 +120,11 @@ func TestSummary(t *testing.T) {
 		},
 		"others' prompts": {
 			change: func(s *Sequence) { s.Timings.Decode, s.Timings.OthersPrefill = ms(3000), ms(2000) },
-			want:   "Other requests' prompts took 2.0 s between its tokens: give this key a higher priority, or lower parallel.",
+			want:   "Other requests' prompts took 2.0 s between its tokens: raise the priority of this client's key, or lower parallel.",
 		},
 		"preempted": {
 			change: func(s *Sequence) { s.Timings.Decode, s.Timings.Preempted = ms(3000), ms(2000) },
-			want:   "Was paused for 2.0 s to make room for other requests: raise kv_tokens and parallel, or give this key a higher priority.",
+			want:   "Was paused for 2.0 s to make room for other requests: raise kv_tokens and parallel, or the priority of this client's key.",
 		},
 		"bound by memory": {
 			change: decoding(9000, 1, 0.8),
