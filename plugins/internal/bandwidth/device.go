@@ -47,6 +47,16 @@ func GPU(name string, free, total int64, measure func(buffer int64) (int64, erro
 	return Device{name: name, hardware: fmt.Sprintln(name, total>>30), free: free, buffer: func() int64 { return gpuBytes }, measure: measure}
 }
 
+// After has a measurement wait for the process's own work, which would otherwise take a core from it.
+func (d Device) After(wait func()) Device {
+	measure := d.measure
+	d.measure = func(buffer int64) (int64, error) {
+		wait()
+		return measure(buffer)
+	}
+	return d
+}
+
 // Fastest is the bytes a second of the quickest of a GPU's passes over that many. The first may compile kernels,
 // and the next go on for long enough that an idle card raises its clocks.
 func Fastest(bytes int64, pass func() error) (int64, error) {

@@ -41,6 +41,7 @@ func OfRAM(bytes int64, threads, rounds int) (int64, error) {
 			*(*int)(unsafe.Pointer(&buffer[i])) = i
 		}
 	})
+	runtime.GC() // A collection that was under way would take a core.
 	var best float64
 	for range rounds {
 		for streams := 1; streams <= 16; streams *= 2 {

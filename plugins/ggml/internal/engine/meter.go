@@ -29,12 +29,12 @@ type speeds struct {
 }
 
 // speeds may measure, in the memory that the model is about to take.
-func (p placement) speeds(dir string, ram int64) (s speeds) {
-	if p.onCPU() {
-		s.cpu = bandwidth.CPU().Speed(dir, ram)
+func (p *prepared) speeds(at placement, dir string, ram int64) (s speeds) {
+	if at.onCPU() {
+		s.cpu = bandwidth.CPU().After(func() { p.target.vocab() }).Speed(dir, ram)
 	}
-	for i, device := range p.gpus {
-		s.gpus = append(s.gpus, gpuMemory(device).Speed(dir, p.vram[i]))
+	for i, device := range at.gpus {
+		s.gpus = append(s.gpus, gpuMemory(device).Speed(dir, at.vram[i]))
 	}
 	return s
 }

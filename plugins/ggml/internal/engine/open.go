@@ -44,7 +44,7 @@ func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 	}
 	info := describe(r.Model, header, sizes)
 	p.describe(&info)
-	meter := p.meter(at, at.speeds(r.Dir, ram))
+	meter := p.meter(at, p.speeds(at, r.Dir, ram))
 	libraryLog.takeVRAM()
 	var frees []func()
 	free := func() {
