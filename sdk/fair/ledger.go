@@ -64,6 +64,9 @@ type request struct {
 
 // Ticket is one sequence's claim on the model. It waits, or holds a place.
 type Ticket struct {
+	// PauseCost, if set, estimates what it would cost to preempt the sequence now and resume it.
+	PauseCost func() time.Duration
+
 	ledger  *Ledger
 	tenant  *tenant
 	request *request

@@ -11,7 +11,7 @@ const (
 	placeWorth = 25 * time.Millisecond
 	// A tenant that is this far ahead of one that waits stops prefilling, and then loses places. Both are within credit.
 	prefillLead, preemptLead = 100 * time.Millisecond, 250 * time.Millisecond
-	// slice is how long a sequence keeps a place that would only pass to an equal, and make nothing more even.
+	// slice is the least time for which tenants take turns at a place that cannot be shared evenly.
 	slice = time.Second
 	// A sequence that was resumed runs for this many times what that cost, before it yields to an equal or to a higher priority.
 	// So even one that must compute everything again gets on.
@@ -101,7 +101,11 @@ func (t *Ticket) yieldsTo(w *Ticket) bool {
 	case own == other:
 		return t.request.places > w.request.places+1
 	}
-	return own.used > other.used+preemptLead && (own.places > other.places+1 || own.places > other.places && held >= slice)
+	if own.used <= other.used+preemptLead || own.places <= other.places {
+		return false
+	}
+	// Where the tenants would only change places, they may do so again and again.
+	return own.places > other.places+1 || held >= slice && (t.PauseCost == nil || held >= paybackToEqual*t.PauseCost())
 }
 
 // Prefilling picks those that may prefill in this step, which are all of one tenant. There are none if a tenant that is

@@ -25,6 +25,18 @@ func (c *Cache) ObservePrefill(tokens int, took time.Duration) {
 	c.prefill.observe(int64(tokens), took)
 }
 
+// PauseCost estimates the time to move a running request's sequence to RAM and back or, if RAM has no room for it and
+// for the one that takes its place, to compute it again.
+func (c *Cache) PauseCost(r *Request) time.Duration {
+	seconds := float64(len(r.Computed())) * c.prefill.seconds
+	if c.snapshotter != nil {
+		if both := 2 * int64(c.snapshotter.StateSize(r.Seq())); both <= c.store.Room()+c.store.Held() {
+			seconds = min(seconds, float64(both)*c.restoring.seconds)
+		}
+	}
+	return time.Duration(seconds * float64(time.Second))
+}
+
 // bestSnapshot finds the snapshot that saves a request the most time, beyond the live tokens that it can reuse.
 func (c *Cache) bestSnapshot(r *Request, live int) (best prefix.Match) {
 	if c.snapshotter == nil || r.restored.Tier != 0 {

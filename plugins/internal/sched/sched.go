@@ -213,6 +213,7 @@ func (s *Scheduler) receive() bool {
 
 func (s *Scheduler) enqueue(j *job) {
 	j.ticket, s.waiting = s.ledger.Join(j.tenant, j.priority, j.id), append(s.waiting, j)
+	j.ticket.PauseCost = func() time.Duration { return s.cache.PauseCost(&j.Request) }
 }
 
 // finish ends a job, with an error or without. What it computed stays in the cache.
