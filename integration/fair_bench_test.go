@@ -42,7 +42,7 @@ func TestFairBenchmark(t *testing.T) {
 			for _, work := range []struct {
 				name    string
 				measure func(*testing.T, *contender)
-			}{{"chat", chatBesideAFlood}, {"alike", twoKeysAlike}, {"unlike", twoKeysUnlike}} {
+			}{{"chat", chatBeside("chat", ordinary)}, {"readers", chatBeside("readers", reading)}, {"alike", twoKeysAlike}, {"unlike", twoKeysUnlike}} {
 				if regexp.MustCompile(os.Getenv("WORK")).MatchString(work.name) {
 					t.Run(fmt.Sprint(work.name, "/", c.name), func(t *testing.T) { work.measure(t, c) })
 				}
@@ -107,18 +107,20 @@ const (
 	window   = 20 * time.Second
 )
 
-func chatBesideAFlood(t *testing.T, c *contender) {
-	s := c.start(t)
-	idle, _ := chatFor(t, s, 0, window/2)
-	flood := startFlood(t, s, "a", ordinary, 500)
-	time.Sleep(settling)
-	before, began := flood.tokens(), time.Now()
-	waits, chatted := chatFor(t, s, 1, window)
-	c.note("chat: tokens/s in all", float64(flood.tokens()-before+chatted)/time.Since(began).Seconds())
-	c.note("chat: turns beside the flood", float64(len(waits)))
-	c.note("chat: first token at p95, idle (ms)", p95(idle))
-	c.note("chat: first token at p95, beside the flood (ms)", p95(waits))
-	c.note("chat: first token at p95, over the idle one", p95(waits)/p95(idle))
+func chatBeside(name string, size shape) func(*testing.T, *contender) {
+	return func(t *testing.T, c *contender) {
+		s := c.start(t)
+		idle, _ := chatFor(t, s, 0, window/2)
+		flood := startFlood(t, s, "a", size, 500)
+		time.Sleep(settling)
+		before, began := flood.tokens(), time.Now()
+		waits, chatted := chatFor(t, s, 1, window)
+		c.note(name+": tokens/s in all", float64(flood.tokens()-before+chatted)/time.Since(began).Seconds())
+		c.note(name+": turns beside the flood", float64(len(waits)))
+		c.note(name+": first token at p95, idle (ms)", p95(idle))
+		c.note(name+": first token at p95, beside the flood (ms)", p95(waits))
+		c.note(name+": first token at p95, over the idle one", p95(waits)/p95(idle))
+	}
 }
 
 // chatFor has conversations of 8 turns, with pauses. It returns the milliseconds to each first token, and the tokens computed.

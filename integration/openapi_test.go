@@ -217,6 +217,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 	held, err := d.send(t.Context(), http.MethodPost, chatRoute, say("a WAIT").with(object{"model": "faulty", "stream": true}), "X-Api-Key", key)
 	require.NoError(t, err)
 	require.Equal(t, gjson.String, ok("GET /v1/requests/live", "").last("data.0.phase").Type)
+	d.call(t, http.StatusOK, "POST /v1/requests/{id}/cancel", held.Header.Get("X-Request-Id"), "", key)
 	require.NoError(t, held.Body.Close())
 
 	since := "since=" + stored.last("created_at").Raw

@@ -26,7 +26,18 @@ type Ledger struct {
 	arrivals uint64
 	// classes are in order of priority, the highest first.
 	classes [3]class
+	// latest is whose sequence came last, and sharedUntil a minute after another's came before it.
+	latest      account
+	sharedUntil time.Duration
 }
+
+type account struct {
+	tenant   string
+	priority sdk.Priority
+}
+
+// Shared reports that several tenants or priorities have used the model lately, so that one may come at any moment.
+func (l *Ledger) Shared() bool { return l.now < l.sharedUntil }
 
 // class is the work of one priority.
 type class struct {
@@ -79,7 +90,10 @@ type Ticket struct {
 
 // Join adds a sequence that waits. Those with the same id are one request.
 func (l *Ledger) Join(tenantName string, priority sdk.Priority, id string) *Ticket {
-	l.arrivals++
+	if l.arrivals++; l.arrivals > 1 && l.latest != (account{tenantName, priority}) {
+		l.sharedUntil = l.now + time.Minute
+	}
+	l.latest = account{tenantName, priority}
 	level := cmp.Compare(priority, sdk.PriorityNormal)
 	c := &l.classes[1-level]
 	if c.tenants == nil {

@@ -323,7 +323,7 @@ components:
         400: malformed, unsupported or too long for the context. 401: no valid key. 403: not allowed.
         404: no such model or record for this key. 413, 415: the body is too large, or compressed.
         429: past one of the key's limits. 500: the engine failed. 503: a full queue, or a model that cannot be loaded now.
-      headers: &retry {Retry-After: {description: "Seconds to wait, with 429 and 503.", schema: {type: integer}}}
+      headers: &retry {Retry-After: {description: "Seconds to wait, with 429 and 503.", schema: {type: integer}}, retry-after-ms: {description: The same in milliseconds., schema: {type: integer}}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     AnthropicError:
       description: As on the other routes, but a full queue is 529.
@@ -355,6 +355,8 @@ components:
         add_generation_prompt: {type: boolean}
         seed: {type: integer}
         ignore_eos: {type: boolean, description: Also ban_eos_token.}
+        service_tier: &tier {type: string, description: "`flex` lowers the request's priority to low, and `default` or `standard_only` to normal."}
+        priority: &priority {type: integer, description: "Above 0, lowers the request's priority to low."}
         explain: {type: boolean, description: Adds `explain` to the reply.}
         cache_prompt: {type: boolean, description: False computes the whole prompt.}
         cache_salt: {type: string, description: Only requests with the same key and salt share cached prefixes.}
@@ -429,7 +431,7 @@ components:
     EmbeddingsRequest:
       type: object
       required: [input]
-      properties: {model: {type: string}, input: {$ref: "#/components/schemas/Prompts"}, dimensions: {type: integer, minimum: 1}, encoding_format: {enum: [float, base64]}, truncate_prompt_tokens: *truncate}
+      properties: {model: {type: string}, input: {$ref: "#/components/schemas/Prompts"}, dimensions: {type: integer, minimum: 1}, encoding_format: {enum: [float, base64]}, truncate_prompt_tokens: *truncate, service_tier: *tier, priority: *priority}
     RerankRequest:
       type: object
       required: [query, documents]
@@ -440,6 +442,8 @@ components:
         top_n: {type: integer, minimum: 1}
         truncate_prompt_tokens: *truncate
         return_documents: {type: boolean}
+        service_tier: *tier
+        priority: *priority
     TokenizeRequest:
       type: object
       properties: {model: {type: string}, content: {type: string}, add_special: {type: boolean}, parse_special: {type: boolean}, with_pieces: {type: boolean}}
@@ -557,6 +561,7 @@ components:
         cache_creation_input_tokens: {type: integer}
         output_tokens: {type: integer}
         output_tokens_details: {type: object, properties: {thinking_tokens: {type: integer}}}
+        service_tier: {enum: [batch, standard, priority], description: "The priority used, if the request named a tier."}
 
     # Replies.
     Completion:
@@ -566,6 +571,7 @@ components:
       properties:
         id: {type: string}
         object: {enum: [chat.completion, chat.completion.chunk, text_completion]}
+        service_tier: &tierUsed {enum: [flex, default, priority], description: "The priority used, if the request named a tier."}
         created: {type: integer}
         model: {type: string}
         choices:
@@ -601,6 +607,7 @@ components:
         error: {type: [object, "null"]}
         incomplete_details: {type: [object, "null"]}
         store: {type: boolean}
+        service_tier: *tierUsed
         previous_response_id: {type: [string, "null"]}
       additionalProperties: {description: The request's settings.}
     ResponseEvent:
@@ -803,11 +810,11 @@ components:
           required: [message, type]
           properties:
             message: {type: string}
-            type: {enum: [invalid_request_error, authentication_error, permission_error, not_found_error, server_error]}
+            type: {enum: [invalid_request_error, authentication_error, permission_error, not_found_error, rate_limit_error, server_error]}
             param: {type: [string, "null"], description: The request key at fault.}
             code:
               type: [string, "null"]
-              examples: [context_length_exceeded, unsupported_parameter, invalid_api_key, model_not_found, model_unavailable, server_is_overloaded, engine_crashed]
+              examples: [context_length_exceeded, unsupported_parameter, invalid_api_key, model_not_found, model_unavailable, server_is_overloaded, engine_crashed, rate_limit_exceeded, request_cancelled]
             n_prompt_tokens: {type: integer}
             n_ctx: {type: integer}
     AnthropicError:

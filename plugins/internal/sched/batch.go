@@ -52,6 +52,9 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	budget := s.limits.Batch
 	if len(batch) > 0 {
 		budget = min(budget, max(s.limits.MixedBatch, 2*len(batch)))
+	} else if len(s.waiting) > len(s.expected) && s.ledger.Shared() {
+		// Another tenant's next request must wait for this step, and under a backlog always meets one.
+		budget = min(budget, 2*s.limits.MixedBatch)
 	}
 	budget = min(budget-len(batch), maxPrefill)
 	// The shortest prompt goes first, and one that is passed over comes to count as short.

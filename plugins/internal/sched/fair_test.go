@@ -134,3 +134,35 @@ func TestAFollowersPlaceIsNotKeptFromAnotherKey(t *testing.T) {
 	r.finishAll()
 	require.Equal(t, 900+5+5, r.fake.computed)
 }
+
+// roomy is a model whose steps may be far longer than those that it mixes with decoding.
+type roomy struct{ *fakeModel }
+
+func (m roomy) Limits() Limits {
+	limits := m.fakeModel.Limits()
+	limits.MixedBatch = fakeBatch / 8
+	return limits
+}
+
+func TestABacklogTakesShortStepsOnlyWhileAnotherKeyIsAbout(t *testing.T) {
+	m := newFake(t)
+	r := &rig{newScheduler(roomy{m}, fakeVocab(), Config{Context: 1024, Parallel: 1}, func() time.Time { return *m.clock }), t, m}
+	step := func() int {
+		before := m.computed
+		r.tick()
+		return m.computed - before
+	}
+	for i := range uint64(20) {
+		r.start(of("flood", sdk.PriorityNormal, greedy(letters(i, 1024), 0)))
+	}
+	require.Equal(t, fakeBatch, step())
+	chat := r.start(of("chat", sdk.PriorityNormal, greedy("a", 1)))
+	for !chat.job.out.ended {
+		r.tick()
+	}
+	require.Equal(t, fakeBatch/4, step())
+	for end := m.clock.Add(time.Minute); m.clock.Before(end); {
+		r.tick()
+	}
+	require.Equal(t, fakeBatch, max(step(), step()))
+}
