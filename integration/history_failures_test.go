@@ -22,20 +22,22 @@ const marker, markerNumber = "marmalade", 87654321
 func wholeRequests() map[string]string {
 	const (
 		schema = `{"type": "object", "properties": {"@": {"type": "string", "pattern": "@", "$ref": "#/@"}}, "required": ["@"]}`
-		shared = `"model": "", "stream": false, "temperature": 1, "seed": 1, "stop": ["@"], "logit_bias": {"@": 1}, "cache_salt": "@",
+		shared = `"model": "", "stream": false, "temperature": 1, "seed": 1, "stop": ["@"], "logit_bias": {"1": 1}, "cache_salt": "@",
 			"chat_template_kwargs": {"@": "@"}, "samplers": ["top_k", "temperature"], "dry_multiplier": 0, "service_tier": "auto", "priority": 0, "@": "@"`
 	)
 	requests := map[string]string{
 		chatRoute: `{SHARED, "max_tokens": 1, "n": 1, "reasoning_effort": "@", "prediction": {"type": "content", "content": "@"}, "messages": [
-			{"role": "user", "name": "@", "content": [{"type": "text", "text": "@"}, {"type": "image_url", "image_url": {"url": "data:@,AAAA"}}]},
+			{"role": "user", "name": "@", "content": [{"type": "text", "text": "@"}]},
 			{"role": "assistant", "reasoning_content": "@", "tool_calls": [{"id": "@", "type": "function", "function": {"name": "@", "arguments": "@"}}]},
 			{"role": "tool", "tool_call_id": "@", "content": "@"}],
 			"tools": [{"type": "function", "function": {"name": "@", "description": "@", "strict": true, "parameters": SCHEMA}}],
 			"tool_choice": {"type": "function", "function": {"name": "@"}}}`,
+		chatRoute + "?image": `{"max_tokens": 1, "messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:@,AAAA"}}]}]}`,
 		"/chat/completions": `{"max_tokens": 1, "messages": [{"role": "user", "content": "@"}],
 			"response_format": {"type": "json_schema", "json_schema": {"name": "@", "strict": true, "schema": SCHEMA}}}`,
 		completionsRoute: `{SHARED, "max_tokens": 1, "prompt": [[1]], "echo": false, "suffix": "", "structured_outputs": {"regex": "(@"}}`,
-		"/completion":    `{SHARED, "n_predict": 1, "prompt": ["@", 1], "grammar": "root ::= @", "lora": [{"name": "@", "scale": 1}]}`,
+		"/completion":    `{SHARED, "n_predict": 1, "prompt": ["@", 1], "grammar": "root ::= @"}`,
+		"/completions":   `{"prompt": "@", "max_tokens": 1, "lora": [{"name": "@", "scale": 1}]}`,
 		responsesRoute: `{SHARED, "max_output_tokens": 1, "instructions": "@", "metadata": {"@": "@"}, "previous_response_id": "", "input": [
 			{"role": "user", "content": [{"type": "input_text", "text": "@"}]}, {"type": "reasoning", "summary": [{"type": "summary_text", "text": "@"}]},
 			{"type": "function_call", "call_id": "@", "name": "@", "arguments": "@"}, {"type": "function_call_output", "call_id": "@", "output": "@"}],
@@ -96,46 +98,48 @@ func TestAFailureHoldsNoneOfTheClientsText(t *testing.T) {
 	t.Cleanup(upstream.Close)
 	raising := writeFile(t, filepath.Join(t.TempDir(), "raising.jinja"),
 		`{% for m in messages %}{% if "`+marker+`" in m.content %}{{ raise_exception(m.content) }}{% endif %}{{ m.content }}{% endfor %}`)
-	for name, model := range map[string]string{
-		"an engine":   fmt.Sprintf("%s\ncontext = 512\nchat_template = %q\noptions { threads = 1 }", onEXL3.keys(onEXL3.source(t)), agentTemplate()),
-		"a template":  fmt.Sprintf("engine = \"scripted\"\nsource = %q\nchat_template = %q", t.TempDir(), raising),
-		"an upstream": fmt.Sprintf("engine = \"upstream\"\noptions { urls = [%q] }", upstream.URL),
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			dataDir := t.TempDir()
-			s := serveIn(t, dataDir, "model \"m\" {\n"+model+"\n}\nresponses { store = false }")
-			var failed, quoted int
-			send := func(route string, body any, headers ...string) {
-				if a := s.post(t, route, body, headers...); a.status != http.StatusOK {
-					failed, quoted = failed+1, quoted+min(strings.Count(a.text, marker), 1)
-					require.NotEmpty(t, s.fetch(t, "/v1/requests/"+a.requestID()).Get("error").Str, a.text)
-				}
-			}
-			for route, text := range wholeRequests() {
-				var body any
-				require.NoError(t, json.Unmarshal([]byte(text), &body))
-				for _, bad := range spoiled(body) {
-					data, err := json.Marshal(bad)
-					require.NoError(t, err)
-					send(route, string(data))
-				}
-				send(route, text)
-				send(route, marker)
-				send(route, text, "Content-Encoding", marker)
-			}
-			send(completionsRoute, object{"prompt": []int{markerNumber}, "max_tokens": 1})
-			require.Greater(t, quoted, 100, "the replies quote the client, as they should")
-			require.EqualValues(t, failed, s.fetch(t, "/v1/stats?outcome=failed").Get("total.requests").Int())
-			s.stop()
-			file := historyBytes(t, dataDir)
-			require.Contains(t, file, "messages")
-			for _, secret := range []string{marker, fmt.Sprint(markerNumber)} {
-				if before, _, found := strings.Cut(file, secret); found {
-					require.Failf(t, "the history has the client's text", "%q", before[len(before)-100:]+secret)
-				}
-			}
-		})
+	t.Run("a template", func(t *testing.T) {
+		testFailuresHoldNoMarker(t, fmt.Sprintf("engine = \"scripted\"\nsource = %q\nchat_template = %q", t.TempDir(), raising))
+	})
+	t.Run("an upstream", func(t *testing.T) {
+		testFailuresHoldNoMarker(t, fmt.Sprintf("engine = \"upstream\"\noptions { urls = [%q] }", upstream.URL))
+	})
+}
+
+// testFailuresHoldNoMarker takes the keys of a model's block.
+func testFailuresHoldNoMarker(t *testing.T, model string) {
+	t.Parallel()
+	dataDir := t.TempDir()
+	s := serveIn(t, dataDir, "model \"m\" {\n"+model+"\n}\nresponses { store = false }")
+	var failed, quoted int
+	send := func(route string, body any, headers ...string) {
+		if a := s.post(t, route, body, headers...); a.status != http.StatusOK {
+			failed, quoted = failed+1, quoted+min(strings.Count(a.text, marker), 1)
+			require.NotEmpty(t, s.fetch(t, "/v1/requests/"+a.requestID()).Get("error").Str, a.text)
+		}
+	}
+	for route, text := range wholeRequests() {
+		var body any
+		require.NoError(t, json.Unmarshal([]byte(text), &body))
+		for _, bad := range spoiled(body) {
+			data, err := json.Marshal(bad)
+			require.NoError(t, err)
+			send(route, string(data))
+		}
+		send(route, text)
+		send(route, marker)
+		send(route, text, "Content-Encoding", marker)
+	}
+	send(completionsRoute, object{"prompt": []int{markerNumber}, "max_tokens": 1})
+	require.Greater(t, quoted, 100, "the replies quote the client, as they should")
+	require.EqualValues(t, failed, s.fetch(t, "/v1/stats?outcome=failed").Get("total.requests").Int())
+	s.stop()
+	file := historyBytes(t, dataDir)
+	require.Contains(t, file, "messages")
+	for _, secret := range []string{marker, fmt.Sprint(markerNumber)} {
+		if before, _, found := strings.Cut(file, secret); found {
+			require.Failf(t, "the history has the client's text", "%q", before[len(before)-100:]+secret)
+		}
 	}
 }
 

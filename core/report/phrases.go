@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,11 +15,11 @@ var phrases = []string{
 	"the chat template produces too much text", "the chat template leaves out a message that has an image",
 	"the chat template cuts a message where an image stands", "the chat template does not print the assistant's last message",
 	"only a last message from the assistant can be continued", "a message with tool calls cannot be continued",
-	"nested more than %d levels deep", "must be an object",
+	"nested more than %d levels deep",
 	// Formats and calls.
 	"this model's engine cannot enforce its format of calls", "tools cannot be combined with a regex or a grammar",
 	"the format of this model's tool calls is not known", "this model's calls look like any other JSON",
-	"this model's format cannot enforce", "cannot be enforced",
+	"this model's format cannot enforce", "cannot be enforced", "is invalid at",
 	"the grammar has no rule named root", "the grammar is invalid at line %d, column %d", "is left-recursive",
 	"the regular expression is invalid", "no text can meet the constraint", "the constraint has %d bytes, and the limit is %d",
 	"the constraint is too complex", "the constraint is too ambiguous", "no token of this model can continue the reply within its constraint",
@@ -40,6 +41,12 @@ var phrases = []string{
 	"the client fell %d chunks behind",
 }
 
+// wholePhrases complete those that lose their subject with the client's text.
+var wholePhrases = map[string]string{
+	"is invalid at": "a schema is invalid", "cannot be enforced": "a part of a schema cannot be enforced", "is left-recursive": "a rule is left-recursive",
+	"this model's format cannot enforce": "this model's format of calls cannot enforce a schema",
+}
+
 var anyPhrase = func() *regexp.Regexp {
 	patterns := make([]string, len(phrases))
 	for i, phrase := range phrases {
@@ -51,7 +58,8 @@ var anyPhrase = func() *regexp.Regexp {
 // phraseIn returns the first phrase of a message, or "". What a message quotes comes after its own words.
 func phraseIn(message string) string {
 	const searched = 1 << 10
-	return anyPhrase.FindString(message[:min(len(message), searched)])
+	phrase := anyPhrase.FindString(message[:min(len(message), searched)])
+	return cmp.Or(wholePhrases[phrase], phrase)
 }
 
 // params are the keys that a template, an engine or an upstream may be believed to blame. An upstream names whichever the client made up.
