@@ -96,5 +96,22 @@ model "native" {
 		require.Positive(t, number(t, s.record(t, "outcome=cancelled")["predicted_n"]))
 		s.ok(t, completionsRoute, count)
 	})
+
+	t.Run("waits in the host", func(t *testing.T) {
+		var places []*liveStream
+		for range 2 {
+			places = append(places, s.open(t, completionsRoute, count.with(object{"max_tokens": nil, "ignore_eos": true})))
+		}
+		low := s.background(t, completionsRoute, count.with(object{"priority": 1}))
+		s.awaitInFlight(t, "python", 3)
+		normal := s.openLater(t, completionsRoute, count.with(object{"max_tokens": nil, "ignore_eos": true}))
+		s.awaitInFlight(t, "python", 4)
+		places[0].close()
+		normal().skipTo(t, "data: ")
+		low()
+		record := s.record(t, "priority=low")
+		require.Equal(t, "cancelled", record["outcome"], "the later request took the place")
+		require.Positive(t, number(t, record["busy_ms"]))
+	})
 	require.NotRegexp(t, "impossible figures|failed a call|crashed", s.log())
 }

@@ -183,6 +183,7 @@ func TestUpstreamTacho(t *testing.T) {
 	theirs := tap.take()
 	require.Equal(t, theirs.count(t, "timings.draft_n"), ours.count(t, "timings.draft_n"))
 	require.Equal(t, theirs.count(t, "timings.draft_n_accepted"), ours.count(t, "usage.draft_tokens_accepted"))
+	require.Equal(t, 1.0, s.ok(t, chatRoute, say("Hi").with(object{"max_tokens": 4, "ignore_eos": true, "explain": true})).last("explain.batch_size").Num)
 
 	keyed := serveUpstream(t, object{"urls": []string{tap.url}}, `key "a" { secret = "key-a" }`+"\n"+`key "b" { secret = "key-b" }`)
 	cached := func(key string) int {
