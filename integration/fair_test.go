@@ -34,7 +34,7 @@ func TestAPreemptedReplyIsTheSameAndComputedOnce(t *testing.T) {
 			want, stream := patient.ok(t, completionsRoute, body), patient.open(t, completionsRoute, body)
 			s.withKey("high-secret").ok(t, completionsRoute, brief)
 			got := stream.rest(t)
-			if got.last("explain.preempted_ms").Num+got.last("explain.prompt_wait_ms").Num == 0 {
+			if got.last("explain.preempted_ms").Num == 0 {
 				return "it ended before the other came"
 			}
 			require.Equal(t, want.said(0), got.said(0))

@@ -74,11 +74,6 @@ func (s *Scheduler) reportWaits(batch []work, d shares) {
 		least = metered.ReadTime(spans(batch))
 	}
 	for _, j := range s.running {
-		// Admissions copy prefixes, and so are work on others' prompts.
-		if !j.fresh {
-			j.gen.WaitedForOthers(s.admitting)
-		}
-		j.fresh = false
 		i := slices.IndexFunc(batch, func(w work) bool { return w.job == j })
 		switch {
 		case i < 0 && d.prefill > 0:

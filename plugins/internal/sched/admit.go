@@ -58,6 +58,9 @@ func (s *Scheduler) endAdmissions() {
 
 // start runs a job whose sequence took that long to get.
 func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
+	for _, other := range s.running {
+		other.gen.WaitedForOthers(took)
+	}
 	j.ticket.Take()
 	if j.ticket.Use(took); j.paused.IsSet() {
 		j.ticket.Resuming(max(took, hit.Took))
@@ -66,7 +69,7 @@ func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
 	if j.served = 0; len(s.running) > 0 {
 		j.served = leastServed(s.running).served
 	}
-	j.fresh, s.waiting, s.running = true, without(s.waiting, j), append(s.running, j)
+	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
 		j.admitted = true

@@ -40,8 +40,6 @@ type job struct {
 	unscored int
 
 	admitted bool
-	// fresh is set from each admission until the next step.
-	fresh bool
 	// paused is when the job was preempted, until it goes on.
 	paused sdk.Opt[time.Time]
 	// reached is the most tokens that the job had computed when it lost its sequence.

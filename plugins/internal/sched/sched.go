@@ -64,8 +64,6 @@ type Scheduler struct {
 	waiting, running []*job
 	// expected are the waiting jobs that have a place in this iteration, and lack only their prefix.
 	expected []*job
-	// admitting is how long this iteration took before its step.
-	admitting time.Duration
 	// stalled says that the last iteration had nothing to compute.
 	stalled bool
 }
@@ -168,9 +166,9 @@ func (s *Scheduler) iterate() {
 	s.admit()
 	if s.stalled = len(s.running) == 0; !s.stalled {
 		s.cache.TakeCheckpoints()
-		s.admitting = s.now().Sub(began)
+		stepping := s.now()
 		s.step()
-		s.slice.charge(s.now().Sub(began) - s.admitting)
+		s.slice.charge(s.now().Sub(stepping))
 	}
 	s.elapse(s.now().Sub(began))
 	s.cache.WriteBehind(len(s.waiting)+len(s.running) == 0)
