@@ -138,6 +138,8 @@ model "remote" {
     kind         = "sglang"
     cache_report = true
     routing      = "round-robin"
+    slots        = 64
+    priority     = "lower-first"
   }
 }
 
