@@ -24,7 +24,9 @@ def bandwidth(s: Stage) -> None:
 
     def agreement() -> str:
         lower, higher = sorted(measured(engine)[0] for engine in ENGINES)
-        detail = f"the lower is {lower / higher:.2f}× the higher (target {LEAST_AGREEMENT}×)"
+        detail = (
+            f"the lower is {lower / higher:.2f}× the higher (target {LEAST_AGREEMENT}×)"
+        )
         return judge(s, detail, lower / higher >= LEAST_AGREEMENT)
 
     for engine in ENGINES:
