@@ -22,7 +22,7 @@ type gauged struct{ scripted }
 
 func (e gauged) Info() sdk.Info {
 	info := e.scripted.Info()
-	info.Context = 1000
+	info.Context, info.Bandwidth = 1000, sdk.Some[int64](20e9)
 	return info
 }
 
@@ -32,10 +32,22 @@ func (gauged) Stats(context.Context) (sdk.Stats, error) {
 
 // Generate repeats its prompt a word at a time. A quarter of the words are cached, and three drafts in four are accepted.
 // It obeys WAIT, and SLOW waits likewise halfway through the prefill.
+// STALL waits until it is cancelled, and CROWDED meets every kind of wait.
 func (e gauged) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	g, words := sdk.NewGeneration(r, emit), strings.Fields(r.Prompt[0].Text)
-	g.Admit(len(words), sdk.Some(len(words)/4), 0)
-	g.Restored(sdk.TierRAM, 0)
+	var wait time.Duration
+	if slices.Contains(words, "CROWDED") {
+		wait = 5 * time.Millisecond
+	}
+	time.Sleep(wait)
+	g.Prepared()
+	time.Sleep(3 * wait)
+	g.WaitedForPrefix(wait)
+	g.Restored(sdk.TierRAM, wait)
+	g.Admit(len(words), sdk.Some(len(words)/4), e.Info().Context)
+	g.Begin()
+	time.Sleep(2 * wait)
+	g.WaitedForOthers(wait)
 	if g.Progress(len(words) / 2); slices.Contains(words, "SLOW") {
 		e.wait(ctx)
 	}
@@ -43,8 +55,17 @@ func (e gauged) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Even
 		if word == "WAIT" {
 			e.wait(ctx)
 		}
+		if word == "STALL" {
+			<-ctx.Done()
+		}
 		if ctx.Err() != nil {
 			return g.Result()
+		}
+		if wait > 0 && i > 0 {
+			time.Sleep(3 * wait)
+			g.WaitedForOthers(wait)
+			g.Preempted(wait)
+			g.Decoded(3, wait, wait/2)
 		}
 		g.DraftedFrom(sdk.DraftMTP, i%4 > 0)
 		g.DraftSaved(time.Microsecond)
@@ -68,28 +89,37 @@ func TestDashboardFiles(t *testing.T) {
 	}
 }
 
-func TestDashboardInABrowser(t *testing.T) {
+// browser runs the dashboard's tests. Its folder is the source of gauged models.
+type browser struct{ chromium, folder string }
+
+func newBrowser(t *testing.T) browser {
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("the dashboard is tested in chromium, which is not on PATH")
 	}
+	b := browser{chromium, t.TempDir()}
+	writeFile(t, filepath.Join(b.folder, "gauged"), "")
+	return b
+}
+
+func (b browser) run(t *testing.T, file string, keyless *server, env ...string) {
+	pytest(t, virtualEnv(t, "browser", "requirements-browser.txt"), file, append(env,
+		"PATH="+os.Getenv("PATH"), "HOME="+t.TempDir(), "TACHO_TEST_CHROMIUM="+b.chromium,
+		"TACHO_TEST_URL="+keyless.url, "TACHO_TEST_HOLD="+filepath.Join(b.folder, "hold"))...)
+}
+
+func thinkingModel(name, source string) string {
+	return fmt.Sprintf("model %q {\n engine = \"scripted\"\n source = %q\n reasoning_parser = \"think\"\n}\n", name, source)
+}
+
+func TestDashboardInABrowser(t *testing.T) {
 	t.Parallel()
-	folder, aborting := t.TempDir(), t.TempDir()
-	writeFile(t, filepath.Join(folder, "gauged"), "")
+	b, aborting := newBrowser(t), t.TempDir()
 	writeFile(t, filepath.Join(aborting, "abort"), "")
-	model := func(name, source string) string {
-		return fmt.Sprintf("model %q {\n engine = \"scripted\"\n source = %q\n reasoning_parser = \"think\"\n}\n", name, source)
-	}
-	// Each server has a history of its own.
-	serve := func(hcl string) *server {
-		cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
-		cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+t.TempDir())
-		return spawn(t, cmd).own(t).listening(t)
-	}
 	const markup = "<img/src=x/onerror=alert(1)>"
-	models := model("gauged", folder) + model("plain", t.TempDir()) + model("broken", aborting) + model(markup, folder)
-	keyless := serve(models + `memory { ram = "1GB" }`)
-	keyed := serve(models + `
+	models := thinkingModel("gauged", b.folder) + thinkingModel("plain", t.TempDir()) + thinkingModel("broken", aborting) + thinkingModel(markup, b.folder)
+	keyless := serveIn(t, t.TempDir(), models+`memory { ram = "1GB" }`)
+	keyed := serveIn(t, t.TempDir(), models+`
 key "boss" {
   secret = "clé secrète"
   admin  = true
@@ -98,8 +128,6 @@ key "<b>team</b>" {
   secret = "team-secret"
   models = ["gauged"]
 }`)
-	pytest(t, virtualEnv(t, "browser", "requirements-browser.txt"), "test_dashboard.py",
-		"PATH="+os.Getenv("PATH"), "HOME="+t.TempDir(), "TACHO_TEST_CHROMIUM="+chromium,
-		"TACHO_TEST_URL="+keyless.url, "TACHO_TEST_KEYED_URL="+keyed.url, fmt.Sprint("TACHO_TEST_KEYED_PID=", keyed.cmd.Process.Pid),
-		"TACHO_TEST_HOLD="+filepath.Join(folder, "hold"), "TACHO_TEST_MARKUP="+markup)
+	b.run(t, "test_dashboard.py", keyless,
+		"TACHO_TEST_KEYED_URL="+keyed.url, fmt.Sprint("TACHO_TEST_KEYED_PID=", keyed.cmd.Process.Pid), "TACHO_TEST_MARKUP="+markup)
 }

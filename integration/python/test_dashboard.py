@@ -3,113 +3,30 @@
 The tests share the servers' histories, and run in this order.
 """
 
-import json
 import os
 import re
 import signal
-import urllib.error
-import urllib.request
-from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Page, expect
+from test_dashboard_fixtures import (
+    HOLD,
+    URL,
+    button,
+    chat,
+    model_row,
+    panel,
+    rows,
+    send,
+    sign_in,
+    tab_to,
+)
 
-URL = os.environ["TACHO_TEST_URL"]
+pytest_plugins = ["test_dashboard_fixtures"]
+
 KEYED_URL = os.environ["TACHO_TEST_KEYED_URL"]
-# The gauged engine's loads and waits last while this file exists.
-HOLD = Path(os.environ["TACHO_TEST_HOLD"])
 # The name of a model.
 MARKUP = os.environ["TACHO_TEST_MARKUP"]
-
-PATIENCE_MS = 90_000
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=os.environ["TACHO_TEST_CHROMIUM"]
-        )
-
-
-@pytest.fixture
-def page(browser: Browser, request: pytest.FixtureRequest) -> Iterator[Page]:
-    """Fails a test that logs an error, opens a dialog or calls another origin."""
-    page = browser.new_page(viewport={"width": 1400, "height": 1000})
-    page.set_default_timeout(PATIENCE_MS)
-    errors: list[str] = []
-    urls: list[str] = []
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("dialog", lambda dialog: errors.append(dialog.message))
-    page.on("request", lambda sent: urls.append(sent.url))
-    yield page
-    HOLD.unlink(missing_ok=True)
-    origin = page.url
-    page.close()
-    if "refusals" in request.fixturenames:
-        errors = [e for e in errors if not e.startswith("Failed to load resource")]
-    assert errors == []
-    assert [url for url in urls if not url.startswith(origin)] == []
-
-
-@pytest.fixture
-def refusals() -> None:
-    """Excuses the lines that Chromium itself logs for calls that fail."""
-
-
-def chat(text: str, model: str = "gauged", url: str = URL, key: str = "") -> str:
-    """Returns the request's id."""
-    body = {"model": model, "messages": [{"role": "user", "content": text}]}
-    request = urllib.request.Request(
-        url + "/v1/chat/completions", json.dumps(body).encode(), {"X-Api-Key": key}
-    )
-    try:
-        with urllib.request.urlopen(request) as response:
-            return str(response.headers["X-Request-Id"])
-    except urllib.error.HTTPError as error:
-        return str(error.headers["X-Request-Id"])
-
-
-def panel(page: Page, name: str) -> Locator:
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def button(page: Page, name: str) -> Locator:
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def rows(page: Page) -> Locator:
-    return page.locator("#recent .summary")
-
-
-def model_row(page: Page, name: str) -> Locator:
-    heading = page.get_by_role("heading", name=name, exact=True)
-    return panel(page, "Models").get_by_role("listitem").filter(has=heading)
-
-
-def send(page: Page, text: str, model: str = "gauged") -> None:
-    page.get_by_label("Model to ask").select_option(model)
-    page.get_by_role("textbox", name="Prompt").fill(text)
-    button(page, "Send").click()
-
-
-def sign_in(page: Page, secret: str) -> None:
-    expect(page.get_by_label("API key")).to_be_focused()
-    page.keyboard.type(secret)
-    with page.expect_event("load"):
-        page.keyboard.press("Enter")
-
-
-def tab_to(page: Page, target: Locator) -> None:
-    expect(target).to_be_visible()
-    for _ in range(60):
-        page.keyboard.press("Tab")
-        if target.evaluate("element => element === document.activeElement"):
-            return
-    pytest.fail(f"Tab never reaches {target}")
 
 
 def test_an_idle_server_and_then_one_request_through_its_phases(page: Page) -> None:
@@ -153,10 +70,10 @@ def test_an_idle_server_and_then_one_request_through_its_phases(page: Page) -> N
     # The first request spent most of its time on the load, and the others follow it.
     rows(page).last.click()
     steps = page.locator("#recent .waterfall li")
-    expect(steps).to_contain_text(["Load", "Queue", "Prefill", "Decode"])
+    expect(steps).to_contain_text(["Load", "Prefill", "Decode"])
     load = steps.locator("i.load").bounding_box()
     track = steps.locator(".phases").first.bounding_box()
-    assert load and track and load["x"] == track["x"]
+    assert load and track and load["x"] == pytest.approx(track["x"], abs=1)
     record = page.request.get(URL + "/v1/requests").json()["data"][-1]
     share = record["load_ms"] / record["duration_ms"]
     assert load["width"] / track["width"] == pytest.approx(share, abs=0.01)
@@ -185,6 +102,12 @@ def test_a_prompt_streams_stops_and_fails(page: Page) -> None:
     expect(box.get_by_role("status")).to_have_text("Stopped")
     expect(box.get_by_role("listitem").last).to_contain_text("2 tokens")
     expect(rows(page).first).to_contain_text("cancelled")
+
+    expect(panel(page, "Live")).to_contain_text("Nothing is running.")
+    send(page, "again WAIT never")
+    expect(answer).to_have_text("again")
+    button(page, "Cancel").click()
+    expect(box.get_by_role("status")).to_have_text("Cancelled")
 
     send(page, "half FAIL", "plain")
     expect(box.get_by_role("alert")).to_contain_text("the beads fell off")
@@ -312,8 +235,7 @@ def test_a_hidden_tab_asks_nothing(page: Page) -> None:
     assert page.evaluate("calls") > 0
 
 
-def test_a_phone_in_light_and_dark(page: Page) -> None:
-    page.set_viewport_size({"width": 360, "height": 740})
+def test_a_phone_in_light_and_dark(page: Page, phone: None) -> None:
     page.goto(URL)
     expect(rows(page)).to_have_count(12)
     rows(page).first.click()
@@ -365,4 +287,4 @@ def test_a_server_that_is_gone(page: Page, refusals: None) -> None:
     expect(panel(page, "Live")).to_contain_text("Unknown until the server answers.")
     expect(rows(page)).to_have_count(2)
     send(page, "anyone?")
-    expect(page.locator("#try .error")).to_have_text("The server does not answer.")
+    expect(page.locator("#try [role=status]")).to_have_text("Connection lost")

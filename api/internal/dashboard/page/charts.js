@@ -1,10 +1,11 @@
 // The four gauges: each a figure for the whole window, over a chart of its steps.
 
-import { find, html, setText, sized } from "./dom.js";
+import { find, html, onPress, setText, sized } from "./dom.js";
 import { UNKNOWN, count, day, duration, durationTick, minute, moment, percent, plural, rate, second, tick } from "./format.js";
 import { plot } from "./plot.js";
+import { followPointer } from "./pointer.js";
 import { pollPanel } from "./poll.js";
-import { offerKeys, offerModels, onScopeChange, onWindowChange, scope, windowSeconds } from "./scope.js";
+import { offerKeys, offerModels, onChartsChange, scope, showFailures, windowSeconds } from "./scope.js";
 import { get, now } from "./server.js";
 
 const STEPS = 60;
@@ -19,12 +20,14 @@ function reused({ cached_tokens: cached, cache_known_tokens: known, prompt_token
 }
 
 // A gauge reads a group of /v1/stats, which is the window or one step of it, and that many seconds long.
+// Its link, if it has one, comes before its remark.
 const GAUGES = [
   {
     title: "Requests",
     tick,
     reading: (group) => [count(group.requests), "ended"],
-    remark: (group) => `${count(failed(group))} failed, ${count(group.outcomes.cancelled ?? 0)} cancelled`,
+    link: { text: (group) => (failed(group) ? `${count(failed(group))} failed` : ""), title: "List the failures", act: showFailures },
+    remark: (group) => `${failed(group) ? "" : "0 failed"}, ${count(group.outcomes.cancelled ?? 0)} cancelled`,
     series: [
       { name: "all", shape: "bars", color: "queue", value: (group) => group.requests },
       { name: "failed", shape: "bars", color: "failed", value: failed },
@@ -63,39 +66,42 @@ const GAUGES = [
 function createGauge(gauge) {
   const [value, unit, remark, from, to] = [html("strong"), ...Array.from({ length: 4 }, () => html("span", { class: "note" }))];
   const drawing = html("div", { class: "drawing", "aria-hidden": true });
-  // An unseen slider over the drawing lets keys, fingers and screen readers choose a step.
+  const link = html("button", { class: "link", title: gauge.link?.title ?? "" });
+  if (gauge.link) onPress(link, gauge.link.act);
+  // An unseen slider over the drawing lets keys and screen readers choose a step.
   const slider = html("input", { type: "range", min: 0, max: STEPS - 1, value: STEPS - 1, "aria-label": `${gauge.title} over time` });
   const chart = sized(html("div", { class: "chart" }, drawing, slider), { steps: STEPS });
   const legend = gauge.series.map(({ name, color }) => name && html("li", { class: color }, name));
   find("#charts").append(html("section", { class: "panel gauge", "aria-label": gauge.title },
     html("div", { class: "heading" }, html("h2", {}, gauge.title), html("ul", { class: "legend", "aria-hidden": true }, ...legend)),
-    html("p", { class: "reading" }, value, " ", unit), remark, chart, html("div", { class: "times" }, from, to)));
+    html("p", { class: "reading" }, value, " ", unit), html("p", { class: "remark" }, link, remark), chart, html("div", { class: "times" }, from, to)));
 
-  let stats;
+  let stats, pointed;
   function words(group, seconds) {
     const [figure, suffix] = gauge.reading(group);
-    if (figure === UNKNOWN) return ["–", group.requests ? UNKNOWN : "no requests", ""];
-    return [figure, suffix, gauge.remark(group, seconds)];
+    if (figure === UNKNOWN) return ["–", group.requests ? UNKNOWN : "no requests", "", ""];
+    return [figure, suffix, gauge.link?.text(group) ?? "", gauge.remark(group, seconds)];
   }
   function read() {
     if (!stats) return;
     const { total, groups, since, step } = stats;
     const index = slider.valueAsNumber;
     const [start, ofStep] = [moment(since + index * step), words(groups[index], step)];
-    const pointing = slider.matches(":hover, :focus-visible");
+    const pointing = pointed || slider.matches(":focus-visible");
     const shown = pointing ? ofStep : words(total, STEPS * step);
     const time = step < 60 ? second : step < 3600 ? minute : day;
-    [value, unit, remark].forEach((element, i) => setText(element, shown[i]));
+    [value, unit, link, remark].forEach((element, i) => setText(element, shown[i]));
     setText(from, pointing ? `${start} to ${(step < 60 ? second : minute)(since + (index + 1) * step)}` : time(since));
     setText(to, pointing ? "" : "now");
     slider.ariaValueText = `${start}: ${ofStep.join(" ")}`;
-    sized(chart, { index });
+    sized(chart, { index }).classList.toggle("pointing", pointing);
   }
-  slider.addEventListener("pointermove", ({ offsetX }) => {
-    slider.value = Math.floor((STEPS * offsetX) / slider.clientWidth);
+  followPointer(chart, () => stats?.groups.map((group) => group.requests > 0) ?? [], (index) => {
+    pointed = index !== undefined;
+    if (pointed) slider.value = index;
     read();
   });
-  for (const type of ["input", "focus", "blur", "pointerleave"]) slider.addEventListener(type, read);
+  for (const type of ["input", "focus", "blur"]) slider.addEventListener(type, read);
 
   return (latest) => {
     stats = latest;
@@ -103,6 +109,11 @@ function createGauge(gauge) {
     drawing.replaceChildren(...plot(series, gauge.tick, gauge.top));
     read();
   };
+}
+
+function offerNames({ models, keys }) {
+  offerModels(models.map(({ model }) => model));
+  offerKeys(keys.map(({ key }) => key));
 }
 
 export function startCharts() {
@@ -116,12 +127,11 @@ export function startCharts() {
     const groups = Array(STEPS).fill(IDLE);
     for (const group of series) groups[Math.round((group.start - since) / step)] = group;
     gauges.forEach((show) => show({ total, groups, since, step }));
-    offerModels(models.map(({ model }) => model));
-    offerKeys(keys.map(({ key }) => key));
+    offerNames({ models, keys });
   }
 
   // A long window costs the server more to sum, and changes less.
-  const refresh = pollPanel(find("#charts > .error"), load, () => (windowSeconds() > 3600 ? 60_000 : 3000));
-  onScopeChange(refresh);
-  onWindowChange(refresh);
+  onChartsChange(pollPanel(find("#charts > .error"), load, () => (windowSeconds() > 3600 ? 60_000 : 3000)));
+  // The list goes further back than the window, so the filters offer every name in the history.
+  pollPanel(html("p"), async (signal) => offerNames(await get("v1/stats", {}, signal)), () => 600_000);
 }

@@ -28,8 +28,11 @@ export function sized(element, variables) {
 export const setUsable = (button, usable) => button.setAttribute("aria-disabled", !usable);
 
 export function onPress(button, act) {
-  button.addEventListener("click", () => button.ariaDisabled !== "true" && act());
+  button.addEventListener("click", (event) => button.ariaDisabled !== "true" && act(event));
 }
+
+// The second click of a double click would repeat or undo the first, or fall on what has taken the button's place.
+export const onSinglePress = (button, act) => onPress(button, ({ detail: clicks }) => clicks < 2 && act());
 
 // Returns a function that shows a list of items in parent. An item keeps its element, and so its focus and state, for as
 // long as its id is listed. create(item) returns {element, update?}.

@@ -1,6 +1,6 @@
-// A request's cache and draft figures in plain words. docs/explain.md defines them.
+// A request's figures on the cache, drafts and decoding, in plain words. docs/explain.md defines them.
 
-import { count, duration, percent, plural } from "./format.js";
+import { bytes, count, duration, percent, plural, rate } from "./format.js";
 
 const TIERS = { live: "the live cache", ram: "RAM", disk: "disk" };
 
@@ -18,10 +18,11 @@ const REMEDIES = {
   reloaded: "With cache.disk it would outlast the load.",
 };
 
-function reuse({ cache_n: cached, prompt_n: computed, recomputed_n: again = 0 }, { tier, restore_ms: restore }) {
+// Of a prefill that was cut short, timings count only what was read, so a row's own size comes first.
+function reuse({ cache_n: cached, prompt_n: computed, recomputed_n: again = 0 }, { tier, restore_ms: restore }, size) {
   if (cached === undefined) return "How much was reused is unknown.";
   if (cached === 0) return "Nothing was reused.";
-  const total = cached + computed - again;
+  const total = size ?? cached + computed - again;
   const source = (tier in TIERS ? ` from ${TIERS[tier]}` : "") + (restore ? ` in ${duration(restore)}` : "");
   return `Reused ${count(cached)} of ${plural(total, "token")} (${percent(cached / total)})${source}.`;
 }
@@ -31,8 +32,8 @@ function loss({ cause, lost_tokens: tokens, lost_ms: ms }) {
   return `${plural(tokens, "token")} had to be computed again${ms ? `, which took ${duration(ms)}` : ""}. ${REMEDIES[cause] ?? ""}`;
 }
 
-export const explainCache = ({ timings = {}, explain = {} }) =>
-  [reuse(timings, explain), CAUSES[explain.cause]?.(explain), loss(explain)].filter(Boolean).join(" ");
+export const explainCache = ({ timings = {}, explain = {}, prompt_tokens: size }) =>
+  [reuse(timings, explain, size), CAUSES[explain.cause]?.(explain), loss(explain)].filter(Boolean).join(" ");
 
 const SOURCES = {
   ngram: "the prompt or the reply",
@@ -53,3 +54,9 @@ const saving = ({ draft_saved_ms: ms }) => (ms ? `Drafting ${ms > 0 ? "saved" : 
 
 export const explainDrafts = ({ timings, explain = {} }) =>
   timings ? [accepted(timings, explain), saving(explain)].filter(Boolean).join(" ") : "Unknown.";
+
+export const explainBatch = ({ explain: { batch_size: size } = {} }) =>
+  size && (size < 1.05 ? "Decoded alone." : `${rate(size)} requests in a step, on average.`);
+
+export const explainBandwidth = ({ explain: { bandwidth_share: share, bandwidth } = {} }) =>
+  share && `Decoding reached ${percent(share)} of the memory's measured ${bandwidth ? `${bytes(bandwidth)}/s` : "speed"}.`;

@@ -10,7 +10,7 @@ const decimals = (value, places) => value.toLocaleString("en", { minimumFraction
 export const count = known((n) => decimals(n, 0));
 export const rate = known((n) => (n > 0 && n < 0.05 ? "<0.1" : decimals(n, n < 1000 ? 1 : 0)));
 // Only none is 0%, and only all is 100%.
-export const percent = known((share) => (share > 0 && share < 0.005 ? "<1%" : `${decimals(share < 1 ? Math.min(100 * share, 99) : 100, 0)}%`));
+export const percent = known((share) => (share > 0 && share < 0.005 ? "<1%" : `${decimals(share < 1 ? Math.min(100 * share, 99) : 100 * share, 0)}%`));
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const duration = known((ms) => {
@@ -33,8 +33,11 @@ export const second = (seconds) => clock(seconds, "medium");
 export const day = (seconds) => dateOf(seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
 export const moment = (seconds) => `${day(seconds)}, ${second(seconds)}`;
 
-// The time alone, or the day if it is not today.
-export const brief = (seconds) => (dateOf(seconds).toDateString() === new Date().toDateString() ? second : day)(seconds);
+export const isToday = (seconds) => dateOf(seconds).toDateString() === new Date().toDateString();
+export const brief = (seconds) => (isToday(seconds) ? second(seconds) : `${day(seconds)}, ${minute(seconds)}`);
+
+// The server's messages are clauses. A first word that may be a name, such as max_tokens, keeps its case.
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.");
 
 // Where space is short, unknown is a dash that is still read out as the word.
 export const figure = (text) => (text === UNKNOWN ? html("span", { role: "img", "aria-label": UNKNOWN, title: UNKNOWN }, "–") : text);

@@ -25,5 +25,6 @@ form.addEventListener("submit", (event) => {
 
 forget.addEventListener("click", () => {
   forgetKey();
-  location.reload();
+  // The next key may not be allowed what this one's filters ask for.
+  location.replace(location.pathname);
 });

@@ -1,22 +1,45 @@
-// The requests in flight.
+// The requests in flight, and cancelling them.
 
-import { find, html, keyedList, setText, sized } from "./dom.js";
+import { find, html, keyedList, onSinglePress, setText, setUsable, sized } from "./dom.js";
 import { count, duration, figure, plural, rate } from "./format.js";
+import { onReconnect } from "./poll.js";
 import { modelCell } from "./request.js";
-import { scope } from "./scope.js";
+import { offerKeys, scope } from "./scope.js";
+import { post } from "./server.js";
 
 const MOST_ROWS = 50;
-const PHASES = { load: "Load", queue: "Queue", prefill: "Prefill", decode: "Decode" };
+const PHASES = { swap: "Swap", load: "Load", queue: "Queue", prefill: "Prefill", decode: "Decode", ended: "Ended" };
+const WAITS = { swap: "waiting for room", load: "waiting for the model", queue: "waiting its turn" };
 
 const panel = find("#live");
+const [body, problem] = ["tbody", ".error"].map((selector) => find(selector, panel));
+
+onReconnect(() => setText(problem, ""));
 
 function promptProgress({ phase, prompt_tokens: total, cached_tokens: cached, processed_tokens: processed }) {
-  if (phase === "load") return { text: "waiting for the model" };
-  if (phase === "queue") return { text: "waiting its turn" };
+  if (phase === "ended") return { text: "" };
+  if (phase in WAITS) return { text: WAITS[phase] };
   if (!total) return { text: "size unknown" };
   const done = phase === "decode" ? total : (processed ?? cached);
   const text = phase === "decode" || done === undefined ? plural(total, "token") : `${count(done)} of ${count(total)}`;
   return { text, done: done / total, cached: cached / total };
+}
+
+function cancelButton({ id }) {
+  const button = html("button", { title: `Cancel request ${id}` }, "Cancel");
+  onSinglePress(button, async () => {
+    setUsable(button, false);
+    setText(problem, "");
+    try {
+      await post(`v1/requests/${id}/cancel`, {});
+    } catch ({ status, message }) {
+      // A 404 is a request that has just ended.
+      if (status === 404) return;
+      setUsable(button, true);
+      setText(problem, `The request was not cancelled. ${message}`);
+    }
+  });
+  return button;
 }
 
 function createRow(request) {
@@ -24,7 +47,9 @@ function createRow(request) {
   const bar = html("div", { class: "track", role: "progressbar", "aria-label": "Prefill" }, html("i", { class: "prefill" }), html("i", { class: "cached" }));
   const progress = html("span");
   const [output, speed, elapsed] = ["number wide", "number wide", "number"].map((kind) => html("td", { class: kind }));
-  const element = html("tr", {}, html("td", {}, phase), modelCell(request), html("td", { class: "progress" }, bar, progress), output, speed, elapsed);
+  const cancel = cancelButton(request);
+  const element = html("tr", {},
+    html("td", {}, phase), modelCell(request), html("td", { class: "progress" }, bar, progress), output, speed, elapsed, html("td", { class: "action" }, cancel));
   function update(request) {
     const { text, done, cached } = promptProgress(request);
     phase.className = `swatch ${request.phase}`;
@@ -36,19 +61,32 @@ function createRow(request) {
     output.replaceChildren(decoding ? figure(count(request.completion_tokens)) : "");
     speed.replaceChildren(decoding ? figure(rate(request.timings?.predicted_per_second || undefined)) : "");
     setText(elapsed, duration(request.duration_ms));
+    if (request.phase === "ended") setUsable(cancel, false);
   }
   return { element, update };
 }
 
-const showRows = keyedList(find("tbody", panel), createRow);
+const showRows = keyedList(body, createRow);
+let shown = [];
+
+// Rows keep their places down to the button that is aimed at, so that a click cannot fall on another request.
+function steady(requests) {
+  // On a touch screen, :hover stays on what was tapped last.
+  const aimed = matchMedia("(hover: hover)").matches ? ".action:hover, :focus-visible" : ":focus-visible";
+  const last = [...body.rows].findLastIndex((row) => find(aimed, row));
+  const held = shown.slice(0, last + 1).map((old) => requests.find(({ id }) => id === old.id) ?? { ...old, phase: "ended" });
+  return [...held, ...requests.filter((request) => !held.includes(request))];
+}
 
 // With no list, what runs is unknown.
 export function showLive(all) {
+  offerKeys((all ?? []).map((request) => request.key));
   const { model, key } = scope();
   const requests = (all ?? []).filter((request) => (!model || request.model === model) && (!key || request.key === key));
-  const waiting = requests.filter(({ phase }) => phase === "load" || phase === "queue").length;
+  const { running = [], waiting = [] } = Object.groupBy(requests, ({ phase }) => (phase in WAITS ? "waiting" : "running"));
   const more = requests.length > MOST_ROWS ? `; the first ${MOST_ROWS} are listed` : "";
-  showRows(requests.slice(0, MOST_ROWS));
-  setText(find(".note", panel), all ? `${count(requests.length - waiting)} running, ${count(waiting)} waiting${more}` : "");
-  setText(find(".empty", panel), !all ? "Unknown until the server answers." : requests.length ? "" : "Nothing is running.");
+  shown = all ? steady([...running, ...waiting]).slice(0, MOST_ROWS) : [];
+  showRows(shown);
+  setText(find(".heading .note", panel), all ? `${count(running.length)} running, ${count(waiting.length)} waiting${more}` : "");
+  setText(find(".empty", panel), !all ? "Unknown until the server answers." : shown.length ? "" : "Nothing is running.");
 }

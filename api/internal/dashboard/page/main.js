@@ -2,6 +2,7 @@
 
 import { startCharts } from "./charts.js";
 import { find, setText } from "./dom.js";
+import { sentence } from "./format.js";
 import { askForKey, offerToForgetKey } from "./key.js";
 import { showLive } from "./live.js";
 import { startModels } from "./models.js";
@@ -15,6 +16,8 @@ const PATIENCE_MS = 10_000;
 
 let started = false;
 let state;
+// Refusals in a row.
+let refusals = 0;
 
 function enter(next, label, trouble = "") {
   state = document.body.dataset.state = next;
@@ -29,7 +32,7 @@ function enter(next, label, trouble = "") {
 async function check(signal) {
   const { data } = await get("v1/requests/live", {}, AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
   const first = !started;
-  started = true;
+  [started, refusals] = [true, 0];
   enter("connected", "Connected");
   showLive(data);
   if (first) [startCharts, startRecent, startModels, startTry].forEach((start) => start());
@@ -40,14 +43,15 @@ function failed({ status, message }) {
   if (status === 401) {
     enter("locked", "Needs a key");
     askForKey();
-  } else if (status < 500) {
-    enter("refused", "Refused", message);
-  } else {
-    enter("gone", "Not connected", `${message} ${started ? "These figures are the last it gave. " : ""}Trying again…`);
+    return;
   }
+  const trouble = `${sentence(message)} ${started ? "These figures are the last it gave. " : ""}Trying again…`;
+  refusals = status < 500 ? refusals + 1 : 0;
+  if (refusals) enter("refused", "Refused", trouble);
+  else enter("gone", "Not connected", trouble);
 }
 
-// The server records each refusal, so one is not repeated until the user acts.
-const pauses = { connected: 500, gone: 1000 };
+// The server logs each refusal, so they are repeated ever more slowly.
+const pause = () => (state === "connected" ? 500 : Math.min(1000 * 2 ** refusals, 30_000));
 
-poll((signal) => state !== "locked" && check(signal), () => pauses[state], failed);
+poll((signal) => state !== "locked" && check(signal), pause, failed);

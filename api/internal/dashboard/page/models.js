@@ -1,8 +1,8 @@
 // The models and their memory. Only an admin gets the memory and the buttons.
 
-import { find, html, keyedList, onPress, setText, setUsable, sized } from "./dom.js";
+import { find, html, keyedList, onSinglePress, setText, setUsable, sized } from "./dom.js";
 import { brief, bytes, count } from "./format.js";
-import { pollPanel } from "./poll.js";
+import { onReconnect, pollPanel } from "./poll.js";
 import { offerModels } from "./scope.js";
 import { get, post } from "./server.js";
 import { offerToAsk } from "./try.js";
@@ -10,6 +10,14 @@ import { offerToAsk } from "./try.js";
 const panel = find("#models");
 let admin = true;
 let refresh;
+// Why each model's last load or unload was refused.
+const refusals = new Map();
+
+onReconnect(() => {
+  refusals.clear();
+  // What looked like a key's 403 may have been the outage's.
+  admin = true;
+});
 
 function createMeter({ id: name }) {
   const text = html("span", { class: "note" });
@@ -34,30 +42,32 @@ function describe({ engine, pinned, ram, vram, requests, status, last_used: last
 function createRow({ id }) {
   const [status, about, problem] = [html("span"), html("p", { class: "note" }), html("p", { class: "error", role: "alert" })];
   const button = html("button");
-  let model, pending, refusal;
+  let model, pending;
 
   const action = () => (model.status === "loaded" ? "Unload" : "Load");
   function update(latest) {
-    if (latest.status !== model?.status && latest.status === "loaded") refusal = undefined;
+    if (latest.status !== model?.status && latest.status === "loaded") refusals.delete(id);
     model = latest;
     const state = pending ?? model.status;
     status.className = `state ${state}`;
     setText(status, state);
     setText(about, describe(model));
-    setText(problem, refusal ?? model.error ?? "");
+    setText(problem, refusals.get(id) ?? model.error ?? "");
     setText(button, action());
     button.ariaLabel = `${action()} ${id}`;
     button.hidden = !admin;
     setUsable(button, state === "loaded" || state === "unloaded");
   }
-  onPress(button, async () => {
+  onSinglePress(button, async () => {
     const verb = action().toLowerCase();
-    [pending, refusal] = [`${verb}ing`, undefined];
+    pending = `${verb}ing`;
+    refusals.delete(id);
     update(model);
     try {
       model = await post(`admin/models/${verb}`, { model: id });
     } catch (failure) {
-      refusal = failure.message;
+      // A lost connection is the whole page's matter.
+      if (failure.status) refusals.set(id, failure.message);
     }
     pending = undefined;
     update(model);
@@ -74,9 +84,10 @@ async function list(signal) {
     if (admin) return await get("admin/models", {}, signal);
   } catch (failure) {
     if (failure.status !== 403) throw failure;
-    admin = false;
   }
-  return get("v1/models", {}, signal);
+  const listed = await get("v1/models", {}, signal);
+  admin = false;
+  return listed;
 }
 
 async function load(signal) {

@@ -3,7 +3,10 @@
 import { setText } from "./dom.js";
 import { Failure } from "./server.js";
 
-const polls = [];
+// A panel whose poll has failed asks again within this time, however slow its usual pace.
+const RETRY_MS = 3000;
+
+const reconnections = [];
 let suspended = false;
 
 // Runs task(signal) now, and again pause() milliseconds after each run, but never in a hidden tab. Returns a function that
@@ -21,7 +24,7 @@ export function poll(task, pause, onFailure) {
       if (!(error instanceof Failure)) reportError(error);
       else if (!signal.aborted) onFailure(error);
     }
-    if (!signal.aborted && Number.isFinite(pause())) timer = setTimeout(run, pause());
+    if (!signal.aborted) timer = setTimeout(run, pause());
   }
   document.addEventListener("visibilitychange", run);
   run();
@@ -30,21 +33,27 @@ export function poll(task, pause, onFailure) {
 
 // A poll that shows the server's refusals in alert. Lost connections and keys are the whole page's matter.
 export function pollPanel(alert, task, pause) {
+  let failing = false;
   const refresh = poll(
     async (signal) => {
       if (suspended) return;
+      failing = true;
       await task(signal);
+      failing = false;
       setText(alert, "");
     },
-    pause,
+    () => (failing ? Math.min(pause(), RETRY_MS) : pause()),
     ({ status, message }) => setText(alert, status && status !== 401 ? message : ""),
   );
-  polls.push(refresh);
+  onReconnect(refresh);
   return refresh;
 }
 
+// Has act run whenever the server answers again after an outage.
+export const onReconnect = (act) => reconnections.push(act);
+
 export function suspendPanels(suspend) {
-  if (suspended === suspend) return;
+  const back = suspended && !suspend;
   suspended = suspend;
-  polls.forEach((refresh) => refresh());
+  if (back) reconnections.forEach((act) => act());
 }

@@ -1,30 +1,37 @@
 // The requests that have ended, a page at a time.
 
 import { find, html, keyedList, onPress, setText, setUsable, sized } from "./dom.js";
-import { brief, count, duration, figure, moment, percent, plural, rate } from "./format.js";
+import { brief, count, duration, figure, isToday, moment, percent, plural, rate, sentence } from "./format.js";
 import { pollPanel } from "./poll.js";
-import { breakdown, modelCell } from "./request.js";
-import { onScopeChange, scope } from "./scope.js";
+import { breakdown, hasFailed, modelCell } from "./request.js";
+import { filters, onFiltersChange } from "./scope.js";
 import { get } from "./server.js";
 import { timeline } from "./waterfall.js";
 
 const PAGE_ROWS = 12;
+// How many new rows a paused list counts.
+const MOST_NEW = 99;
 
 const panel = find("#recent");
-const [table, form, newer, older] = ["table", "form", "#newer", "#older"].map((selector) => find(selector, panel));
+const [table, paused, newer, older] = ["table", "#paused", "#newer", "#older"].map((selector) => find(selector, panel));
+
+// Rows that an earlier release stored have no error.
+const reasonCell = ({ outcome, error = "the server's log has the reason, under this request's id" }) =>
+  html("td", { class: "reason" }, html("span", { class: "tag bad" }, outcome), " ", sentence(error));
 
 function details(request) {
   const facts = {
+    Cancelled: request.outcome === "cancelled" && request.error && sentence(request.error),
     Reasoning: request.reasoning_tokens && `${plural(request.reasoning_tokens, "token")} of the output.`,
-    Outcome: request.outcome !== "ok" && `${request.outcome}. The server's log has the message, under this id.`,
-    Request: html("span", {}, html("code", {}, request.id), ` ${request.api}, ${moment(request.created)}`, request.key && `, key ${request.key}`),
+    Request: html("span", {}, html("code", {}, request.id), ` ${request.api}, ${moment(request.created)}`,
+      request.key && `, key ${request.key}`, request.priority && `, ${request.priority} priority`),
   };
   return html("tr", { class: "details" }, html("td", { colspan: table.rows[0].cells.length }, breakdown(request, facts)));
 }
 
-function createRow(request) {
+function createRow(request, onToggle) {
   const number = (text, kind = "") => html("td", { class: `number wide ${kind}` }, figure(text));
-  const toggle = html("button", { class: "toggle", "aria-expanded": false }, brief(request.created));
+  const toggle = html("button", { class: "toggle", "aria-expanded": false });
   const row = html("tr", { class: "summary" },
     html("td", {}, toggle),
     modelCell(request),
@@ -34,50 +41,67 @@ function createRow(request) {
     number(duration(request.ttft_ms)),
     number(rate(request.timings?.predicted_per_second || undefined)),
     html("td", { class: "timeline" }, timeline(request)),
-    html("td", { class: "number" }, duration(request.duration_ms)));
+    html("td", { class: "number" }, duration(request.duration_ms)),
+    hasFailed(request) && reasonCell(request));
   row.addEventListener("click", () => {
     const open = row.nextSibling;
     if (open) open.remove();
     else row.after(details(request));
     toggle.ariaExpanded = !open;
+    onToggle();
   });
-  return { element: html("tbody", {}, row) };
+  // At midnight a row gains its day.
+  function update({ created }) {
+    setText(toggle, brief(created));
+    toggle.classList.toggle("dated", !isToday(created));
+  }
+  return { element: html("tbody", {}, row), update };
 }
 
-const showRows = keyedList(table, createRow);
+// Rows are in the order of arrival, so one that has just ended can come anywhere above the last that is shown.
+function countNew(shown, latest) {
+  const ids = new Set(shown.map(({ id }) => id));
+  const oldest = shown.length < PAGE_ROWS ? 0 : shown.at(-1).created;
+  const n = latest.filter(({ id, created }) => !ids.has(id) && created >= oldest).length;
+  return n > MOST_NEW ? `${MOST_NEW}+ new` : n ? `${n} new` : "nothing new";
+}
 
 export function startRecent() {
   // The last id of each page before this one.
   let cursors = [];
-  let lastID, shownQuery;
+  // Undefined while the table shows another page than the one that is wanted.
+  let shown;
+  const showRows = keyedList(table, (request) => createRow(request, refresh));
+  // New rows would push out the one that is being read.
+  const held = () => shown && find(".details, :focus-visible", table);
 
   async function load(signal) {
-    const filters = { ...scope(), id: form.elements.request.value.trim(), outcome: form.elements.outcome.value };
-    const query = { ...filters, limit: PAGE_ROWS, after: cursors.at(-1) };
-    const page = await get("v1/requests", query, signal);
-    // New rows would push out the one that is being read.
-    const held = JSON.stringify(query) === shownQuery && find(".details, :focus-visible", table);
-    setText(find("nav .note", panel), held ? "Paused" : cursors.length ? `Page ${cursors.length + 1}` : "");
-    if (held) return;
-    [lastID, shownQuery] = [page.last_id, JSON.stringify(query)];
-    showRows(page.data);
-    sized(table, { longest: Math.max(1, ...page.data.map((request) => request.duration_ms)) });
-    const none = Object.values(filters).some(Boolean) ? "No request matches these filters." : "No requests yet. Try a prompt, and it will be here.";
-    setText(find(".empty", panel), page.data.length ? "" : none);
-    setUsable(older, page.has_more);
+    const chosen = filters();
+    const page = await get("v1/requests", { ...chosen, limit: PAGE_ROWS + (held() ? MOST_NEW + 1 : 0), after: cursors.at(-1) }, signal);
+    paused.hidden = !held();
+    if (held()) return setText(find("span", paused), `Paused, ${countNew(shown, page.data)}`);
+    shown = page.data.slice(0, PAGE_ROWS);
+    showRows(shown);
+    sized(table, { longest: Math.max(1, ...shown.map((request) => request.duration_ms)) });
+    const none = Object.values(chosen).some(Boolean) ? "No request matches these filters." : "No requests yet. Try a prompt, and it will be here.";
+    setText(find(".empty", panel), shown.length ? "" : none);
+    setUsable(older, page.has_more || page.data.length > PAGE_ROWS);
   }
 
   const refresh = pollPanel(find(".error", panel), load, () => 1000);
   function turnTo(pages) {
-    cursors = pages;
+    [cursors, shown] = [pages, undefined];
+    setText(find("nav .note", panel), cursors.length ? `Page ${cursors.length + 1}` : "");
     setUsable(newer, cursors.length > 0);
     setUsable(older, false);
-    shownQuery = undefined;
     refresh();
   }
   onPress(newer, () => turnTo(cursors.slice(0, -1)));
-  onPress(older, () => turnTo([...cursors, lastID]));
-  onScopeChange(() => turnTo([]));
-  form.addEventListener("input", () => turnTo([]));
-  form.addEventListener("submit", (event) => event.preventDefault());
+  onPress(older, () => turnTo([...cursors, shown.at(-1).id]));
+  onFiltersChange(() => turnTo([]));
+  onPress(find("button", paused), () => {
+    for (const toggle of table.querySelectorAll("[aria-expanded=true]")) toggle.click();
+    // The button is about to go, and the focus must not.
+    find("h2", panel).focus();
+  });
 }

@@ -1,26 +1,36 @@
 // Views of one request that several panels share.
 
 import { html } from "./dom.js";
-import { explainCache, explainDrafts } from "./explain.js";
+import { explainBandwidth, explainBatch, explainCache, explainDrafts } from "./explain.js";
 import { waterfall } from "./waterfall.js";
 
-export function modelCell({ api, model, key, outcome = "ok" }) {
+export const hasFailed = ({ outcome = "ok" }) => outcome !== "ok" && outcome !== "cancelled";
+
+export function modelCell({ api, model, key, priority, outcome, explain }) {
   return html("td", { class: "who" },
     html("span", model ? { title: model } : { class: "note" }, model || api),
-    key && html("span", { class: "note wide", title: `Key ${key}` }, key),
-    outcome !== "ok" && html("span", { class: outcome === "cancelled" ? "tag" : "tag bad" }, outcome));
+    key && html("span", { class: "note", title: `Key ${key}` }, key),
+    priority && html("span", { class: "tag", title: "Priority" }, priority),
+    outcome === "cancelled" && html("span", { class: "tag" }, outcome),
+    explain?.lost_tokens && html("span", { class: "tag lossy narrow" }, "cache miss"));
 }
 
-// The waterfall, and under it the facts, to which a caller may add its own.
+// The summary, the waterfall, and under it the facts, to which a caller may add its own.
 export function breakdown(request, more = {}) {
+  const { timings, explain, outcome = "ok" } = request;
+  const ran = timings || outcome === "ok";
   const facts = {
-    Cache: explainCache(request),
-    Drafts: explainDrafts(request),
-    Clocks: request.timings?.source === "proxy" && "Taken from outside an upstream that reports none.",
+    Cache: ran && explainCache(request),
+    Drafts: ran && timings?.predicted_n !== 0 && explainDrafts(request),
+    Batch: explainBatch(request),
+    Bandwidth: explainBandwidth(request),
+    Clocks: timings?.source === "proxy" && "Taken from outside an upstream that reports none.",
     ...more,
   };
   const pairs = Object.entries(facts).filter(([, text]) => text);
   return html("div", { class: "breakdown" },
+    // Of a request that failed before it ran, the error says more.
+    (timings || !hasFailed(request)) && explain?.summary && html("p", { class: "verdict" }, explain.summary),
     waterfall(request),
     html("dl", {}, ...pairs.flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])));
 }

@@ -8,9 +8,9 @@ export const forgetKey = () => sessionStorage.removeItem(STORED_KEY);
 
 // A Failure with no status means that Tacho did not answer.
 export class Failure extends Error {
-  constructor(message = "The server does not answer.", status) {
+  constructor({ message = "The server does not answer.", code } = {}, status) {
     super(message);
-    this.status = status;
+    Object.assign(this, { code, status });
   }
 }
 
@@ -25,7 +25,7 @@ async function call(path, { body, signal } = {}) {
   if (storedKey()) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(storedKey()))}`;
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal, cache: "no-store" });
-  if (!response.ok) throw new Failure((await response.json()).error.message, response.status);
+  if (!response.ok) throw new Failure((await response.json()).error, response.status);
   if (response.headers.has("Date")) clockOffset = Date.parse(response.headers.get("Date")) - Date.now();
   return response;
 }
@@ -44,9 +44,13 @@ export function get(path, query = {}, signal) {
 
 export const post = (path, body) => json(path, { body });
 
-// Yields the chunks of a streamed chat.
-export async function* stream(path, body, signal) {
+// Begins a streamed chat, and returns the request's id and its chunks.
+export async function stream(path, body, signal) {
   const response = await call(path, { body, signal }).catch(fail);
+  return { id: response.headers.get("X-Request-Id"), chunks: chunksOf(response) };
+}
+
+async function* chunksOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let pending = ""; ; ) {
     const { value, done } = await reader.read().catch(fail);
@@ -57,7 +61,7 @@ export async function* stream(path, body, signal) {
       if (line === "data: [DONE]") return;
       if (!line.startsWith("data: ")) continue;
       const chunk = JSON.parse(line.slice("data: ".length));
-      if (chunk.error) throw new Failure(chunk.error.message, response.status);
+      if (chunk.error) throw new Failure(chunk.error, response.status);
       yield chunk;
     }
   }

@@ -1,13 +1,14 @@
 // The box that sends a prompt, and shows the reply with its timings.
 
-import { find, keyedList, setText } from "./dom.js";
+import { find, keyedList, onPress, onSinglePress, setText, setUsable } from "./dom.js";
 import { percent, plural } from "./format.js";
+import { onReconnect } from "./poll.js";
 import { breakdown } from "./request.js";
 import { Failure, get, stream } from "./server.js";
 
 const panel = find("#try");
-const [form, button, status, problem, answer, reasoning, timings] =
-  ["form", "button", "[role=status]", ".error", "#answer", "#reasoning", "#answer-timings"].map((selector) => find(selector, panel));
+const [form, send, stop, status, output, problem, answer, reasoning, timings] =
+  ["form", "#send", "#stop", "[role=status]", "#output", ".error", "#answer", "#reasoning", "#answer-timings"].map((selector) => find(selector, panel));
 const thoughts = find(".reply", reasoning);
 
 const showOptions = keyedList(form.elements.model, ({ id }) => ({ element: new Option(id, id) }));
@@ -32,6 +33,7 @@ function extend(box, text) {
   if (following) box.scrollTop = box.scrollHeight;
 }
 
+// Returns the request, with as much as the reply told of it.
 async function ask(signal) {
   const body = {
     model: form.elements.model.value,
@@ -39,13 +41,13 @@ async function ask(signal) {
     stream: true,
     explain: true,
     return_progress: true,
-    // So that a reply which is stopped has figures too.
-    timings_per_token: true,
   };
   const request = {};
   let ending = "Done";
   try {
-    for await (const chunk of stream("v1/chat/completions", body, signal)) {
+    const { id, chunks } = await stream("v1/chat/completions", body, signal);
+    request.id = id;
+    for await (const chunk of chunks) {
       const { delta = {}, finish_reason: finish } = chunk.choices?.[0] ?? {};
       const progress = chunk.prompt_progress;
       if (progress) setText(status, `Reading the prompt, ${percent(progress.processed / progress.total)}`);
@@ -64,32 +66,51 @@ async function ask(signal) {
     }
   } catch (error) {
     if (!(error instanceof Failure)) reportError(error);
-    if (!signal.aborted) setText(problem, error.message);
-    ending = signal.aborted ? "Stopped" : "Failed";
+    if (signal.aborted) ending = "Stopped";
+    else if (error.code === "request_cancelled") ending = "Cancelled";
+    else ending = error.status ? "Failed" : "Connection lost";
+    if (ending === "Failed") setText(problem, error.message);
   }
   setText(status, ending);
-  if (request.timings) timings.append(breakdown({ ...request, load_ms: request.explain?.load_ms }));
+  return request;
+}
+
+// A reply that was stopped or failed has no figures. Its row has them, once the engine has let go of it.
+async function rowOf(id) {
+  for (let pause = 50; pause < 10_000; pause *= 2) {
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    const { data } = await get("v1/requests", { id }).catch(() => ({ data: [] }));
+    if (data.length) return data[0];
+  }
 }
 
 export function startTry() {
   let running;
+  function setRunning(controller) {
+    running = controller;
+    setUsable(send, !running);
+    setUsable(stop, Boolean(running));
+  }
+  // The latest request, whose figures the box waits for.
+  let latest;
+
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (running) return;
-    running = new AbortController();
+    setRunning(new AbortController());
+    const { signal } = (latest = running);
     for (const element of [thoughts, answer, problem, timings]) element.replaceChildren();
-    reasoning.hidden = true;
+    [reasoning.hidden, output.hidden] = [true, false];
+    output.scrollIntoView({ block: "nearest" });
     setText(status, "Waiting");
-    setText(button, "Stop");
-    await ask(running.signal);
-    running = undefined;
-    setText(button, "Send");
+    const told = await ask(signal);
+    setRunning(undefined);
+    const request = told.timings ? told : told.id && (await rowOf(told.id));
+    if (request && signal === latest.signal) timings.append(breakdown(request));
   });
-  button.addEventListener("click", (event) => {
-    if (!running) return;
-    event.preventDefault();
-    running.abort();
-  });
+  onSinglePress(send, () => form.requestSubmit());
+  onPress(stop, () => running.abort());
+  onReconnect(() => setText(problem, ""));
   form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
     if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
     if (key === "Escape") running?.abort();
