@@ -18,7 +18,13 @@ func (c *choice) explain(instance *pool.Instance) {
 	} else if c.scores() {
 		p.Bypass = "echo"
 	}
-	miss, blind := c.run.history.Explain(p)
+	miss, blind, entry := c.run.history.Explain(p)
+	// Of several choices, any may come back.
+	if r.Chat != nil && r.N <= 1 {
+		c.transcript.ended = func() {
+			entry.Answer(explain.Reply{Written: c.transcript.written, Message: c.transcript.message(), Usage: c.sequence.Usage})
+		}
+	}
 	if c.explained = c.sequence.Explain(miss); c.sequence.Withheld || c.run.service.reporter.HideCache.Load() {
 		miss = blind
 	}

@@ -14,7 +14,11 @@ type transcript struct {
 	// parser is nil for a raw prompt, and for an engine that takes its replies apart itself.
 	parser *parse.Parser
 	tell   func(Text)
+	// ended, if set, is called once the reply is whole.
+	ended func()
 
+	// written is the reply as the parser got it, with every mark.
+	written []byte
 	decoder textDecoder
 	// mender has the arguments of the latest call, if the engine found that itself.
 	mender *parse.Parser
@@ -34,6 +38,7 @@ func (t *transcript) read(delta sdk.Delta) {
 		t.readParsed(delta, tokens, rest)
 		return
 	}
+	t.written = append(t.written, delta.Bytes...)
 	for _, token := range tokens {
 		t.unplaced = append(t.unplaced, token)
 		if t.fed++; !token.Control || t.parser.Wants(string(token.Bytes)) {
@@ -123,6 +128,9 @@ func (t *transcript) end(finish sdk.Finish) Finish {
 	if t.placeTokens(); len(t.blocks) == 0 {
 		t.write(Said, "")
 	}
+	if t.ended != nil {
+		t.ended()
+	}
 	return Finish{finish, t.calls > 0 && finish.Reason != sdk.FinishLength && !slices.ContainsFunc(t.whole(), Block.Broken)}
 }
 
@@ -196,4 +204,16 @@ func (t *transcript) whole() []Block {
 		t.blocks[len(t.blocks)-1].Text = t.text.String()
 	}
 	return t.blocks
+}
+
+// message is the reply as a client sends it back.
+func (t *transcript) message() sdk.Message {
+	all := Choice{Blocks: t.whole()}
+	m := sdk.Message{Role: "assistant", Reasoning: all.Join(Thought), Content: []sdk.Part{{Text: all.Join(Said)}}}
+	for _, b := range all.Blocks {
+		if b.Kind == Called {
+			m.Calls = append(m.Calls, sdk.Call{Name: b.Name, Arguments: b.Text})
+		}
+	}
+	return m
 }

@@ -56,16 +56,18 @@ func (l likeness) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size
 // sparse is more bytes than plain prose has to the token. Nothing but an image has fewer than one.
 const sparse = 6
 
+// cacheBlock is the most tokens that an engine which caches whole blocks is taken to round away.
+const cacheBlock = 16
+
 // leastTokens is what an engine that had the prefix would have reused, however the estimate errs.
 func (l likeness) leastTokens() int {
-	const rounding = 16 // Some engines cache whole blocks.
 	before, _ := slices.BinarySearch(l.images, l.prefix)
 	least := max(l.prefix-before*imageBytes, 0) / sparse
 	if before == len(l.images) {
 		least = max(least, l.tokens-(l.size()-l.prefix))
 	}
 	// An error on one side of a cut is an error on the other, so the shorter side is its scale.
-	return min(least, l.tokensIn(l.prefix)-l.tokensIn(min(l.prefix, l.size()-l.prefix))/2) - rounding
+	return min(least, l.tokensIn(l.prefix)-l.tokensIn(min(l.prefix, l.size()-l.prefix))/2) - cacheBlock
 }
 
 // related tells an earlier form of the prompt from a stranger that has only the template in common.

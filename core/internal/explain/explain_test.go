@@ -69,7 +69,7 @@ func (e *engine) ask(c *sdk.Chat, changes ...func(*Prompt)) report.Miss {
 	for _, change := range changes {
 		change(&p)
 	}
-	miss, _ := e.Explain(p)
+	miss, _, _ := e.Explain(p)
 	return miss
 }
 
@@ -144,7 +144,7 @@ func TestTwoRequestsGoOnFromOneTurnAtOnce(t *testing.T) {
 	e.ask(chatOf(plum))
 	slow := e.prompt("", plainly(chatOf(plum, "Yes.", "Why?")))
 	e.ask(chatOf(plum, "Yes.", "How?"))
-	miss, _ := e.Explain(slow)
+	miss, _, _ := e.Explain(slow)
 	requireMiss(t, miss, report.Extended, "", 0)
 }
 
@@ -169,7 +169,7 @@ func TestUnevenTokensAreNoEviction(t *testing.T) {
 			var h History
 			ask := func(rest sdk.Part, cached int) report.Cause {
 				r := &sdk.Request{Prompt: sdk.Prompt{c.shared, rest}}
-				miss, _ := h.Explain(Prompt{Request: r, Past: h.Recall(r), Usage: sdk.Usage{Prompt: c.prefix + c.rest, Cached: sdk.Some(cached)}})
+				miss, _, _ := h.Explain(Prompt{Request: r, Past: h.Recall(r), Usage: sdk.Usage{Prompt: c.prefix + c.rest, Cached: sdk.Some(cached)}})
 				return miss.Cause
 			}
 			ask(c.first, 0)
@@ -202,7 +202,7 @@ func TestWhatTheEngineLost(t *testing.T) {
 
 	p := e.prompt("", plainly(chatOf(plum, "Yes.", fig)))
 	p.Chat, p.Usage.Cached = chatOf(plum, "Yes.", fig), sdk.Opt[int]{}
-	miss, blind := e.Explain(p)
+	miss, blind, _ := e.Explain(p)
 	require.Equal(t, report.Miss{Cause: report.Extended}, miss, "without the count, a loss cannot be told")
 	require.Equal(t, miss, blind)
 }
@@ -210,7 +210,7 @@ func TestWhatTheEngineLost(t *testing.T) {
 func TestRawPromptsAndScopes(t *testing.T) {
 	e := newEngine()
 	ask := func(scope, text string) report.Miss {
-		miss, _ := e.Explain(e.prompt(scope, text))
+		miss, _, _ := e.Explain(e.prompt(scope, text))
 		return miss
 	}
 	requireMiss(t, ask("a", plum), report.FirstSeen, "", 0)
@@ -220,7 +220,7 @@ func TestRawPromptsAndScopes(t *testing.T) {
 
 	early := e.prompt("c", fig)
 	ask("c", fig)
-	miss, _ := e.Explain(early)
+	miss, _, _ := e.Explain(early)
 	requireMiss(t, miss, report.FirstSeen, "", 0)
 }
 

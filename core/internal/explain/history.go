@@ -1,5 +1,5 @@
 // Package explain says why a prompt was not found in the cache, on any engine. It compares hashes of the
-// prompt with those of earlier ones in the same scope, and what they promise with the count that the engine gave.
+// prompt with those of earlier ones in the same scope and of their replies, and what they promise with the count that the engine gave.
 package explain
 
 import (
@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tacho/tacho/core/report"
@@ -33,6 +34,8 @@ type earlier struct {
 	scope    uint64
 	tokens   int
 	finished time.Time
+	// answers has its replies, the latest first.
+	answers atomic.Pointer[[]answer]
 }
 
 // Past is a scope's prompts at one moment, the latest first.
@@ -53,8 +56,8 @@ type Prompt struct {
 }
 
 // Explain remembers the prompt, and says why it was computed. blind is the same as far as it can be told
-// without the cached count.
-func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
+// without the cached count. The entry takes the prompt's reply.
+func (h *History) Explain(p Prompt) (miss, blind report.Miss, entry Entry) {
 	s, scope := newSubject(draw(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
 	var longest, closest, continued likeness
 	var superseded []*earlier
@@ -82,7 +85,10 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
 	if continued.earlier != nil && continued.prefix >= closest.prefix {
 		closest = continued
 	}
-	h.remember(&earlier{s.outline, scope, p.Usage.Prompt, time.Now()}, superseded)
+	entry.prompt = &earlier{outline: s.outline, scope: scope, tokens: p.Usage.Prompt, finished: time.Now()}
+	if h.remember(entry.prompt, superseded); continued.prefix == len(s.text) && continued.earlier != nil {
+		entry.before = continued.answered()
+	}
 
 	blind.Cause = report.FirstSeen
 	if closest.earlier != nil {
@@ -90,11 +96,11 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss) {
 			blind.Cause = report.Extended
 		}
 	}
-	return countLoss(blind, p, longest, closest), blind
+	return s.countLoss(blind, p, longest, closest), blind, entry
 }
 
 // countLoss adds what the cached count shows.
-func countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Miss {
+func (s *subject) countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Miss {
 	cached, known := p.Usage.Cached.Get()
 	if !known {
 		return miss
@@ -104,11 +110,17 @@ func countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Mis
 		// An engine may still have it, from a prompt that has been forgotten here.
 		moved = min(closest.tokensIn(closest.later), max(closest.tokensIn(closest.prefix+closest.later)-cached, 0))
 	}
+	var where string
+	if miss.Cause == report.Extended && p.Bypass == "" && closest.finished.After(p.Loaded) {
+		moved, where = s.rerendered(closest, p.Chat, cached)
+	}
 	if longest.earlier != nil && cached < longest.leastTokens() {
 		gone = longest.tokensIn(longest.prefix) - cached
 	}
 	switch {
-	case gone <= moved:
+	case gone == 0 && moved > 0 && where != "":
+		miss.Cause, miss.FirstDifference = report.Rerendered, where
+	case gone == 0 || gone <= moved && where == "":
 	case p.Bypass != "":
 		miss.Cause, miss.FirstDifference = report.Changed, p.Bypass
 	case longest.finished.Before(p.Loaded):

@@ -18,6 +18,8 @@ type outline struct {
 	chunks []chunk
 	// images has the offset of each in the text.
 	images []int
+	// messages counts the parts, at the end, that are a chat's messages.
+	messages int
 }
 
 type part struct {
@@ -68,6 +70,7 @@ func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
 	o.add("tools", len(text) == 0, text)
 	o.add("chat_template_kwargs", true, chat.Kwargs)
 	o.add("reasoning_effort", true, []byte(chat.Effort))
+	o.messages = len(chat.Messages)
 	for i, m := range chat.Messages {
 		start := len(text)
 		text = o.appendParts(fmt.Appendf(text, "%s\x00%s\x00%s\x00", m.Role, m.Name, m.Reasoning), m.Content)
