@@ -42,6 +42,14 @@ func (f Filter) names(v view) (condition string, args []any) {
 	return condition, args
 }
 
+// table is where the rows are looked for. Given a key or a model, SQLite would rather read all their rows than only the failures.
+func (f Filter) table() string {
+	if f.Outcome == Failed && f.ID == "" {
+		return "requests INDEXED BY requests_failed"
+	}
+	return "requests"
+}
+
 func (f Filter) window() (from, to int64) {
 	if to = 1 << 62; !f.Until.IsZero() {
 		to = f.Until.UnixMicro()
@@ -60,7 +68,7 @@ func (s *Store) Request(ctx context.Context, caller Caller, id string) (r Reques
 	if i < 0 {
 		err = s.database.read(ctx, caller, func(tx *sql.Tx, v view) error {
 			condition, args := v.requests()
-			return selectRequests(ctx, tx, condition+" AND id = ?", append(args, id), func(found Request) { r = found })
+			return selectRequests(ctx, tx, "requests", condition+" AND id = ?", append(args, id), func(found Request) { r = found })
 		})
 	}
 	if err == nil && r.ID == "" {
@@ -83,7 +91,7 @@ func (s *Store) Requests(ctx context.Context, caller Caller, f Filter, after str
 			}
 			condition, args, to = condition+" AND (created < ? OR seq < ?)", append(args, created, seq), min(to, created+1)
 		}
-		return selectRequests(ctx, tx, condition+" AND created >= ? AND created < ? ORDER BY created DESC, seq DESC LIMIT ?",
+		return selectRequests(ctx, tx, f.table(), condition+" AND created >= ? AND created < ? ORDER BY created DESC, seq DESC LIMIT ?",
 			append(args, from, to, limit), func(r Request) { page = append(page, r) })
 	})
 	return page, err
@@ -130,8 +138,8 @@ func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) e
 	return nil
 }
 
-func selectRequests(ctx context.Context, tx *sql.Tx, condition string, args []any, visit func(Request)) error {
-	return each(ctx, tx, "SELECT "+requestColumns+" FROM requests WHERE "+condition, args, func(rows *sql.Rows) error {
+func selectRequests(ctx context.Context, tx *sql.Tx, table, condition string, args []any, visit func(Request)) error {
+	return each(ctx, tx, "SELECT "+requestColumns+" FROM "+table+" WHERE "+condition, args, func(rows *sql.Rows) error {
 		r, err := scanRequest(rows)
 		visit(r)
 		return err

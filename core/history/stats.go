@@ -115,7 +115,7 @@ func (g *gathering) gather(ctx context.Context, from, to int64, widths []int64) 
 	}
 	condition, args := g.filter.names(g.view)
 	if len(widths) == 0 {
-		return selectRequests(ctx, g.tx, condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
+		return selectRequests(ctx, g.tx, g.filter.table(), condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
 			g.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })
 		})
 	}
