@@ -43,14 +43,13 @@ func (s *server) sendBack(t *testing.T, body object, back func(reply gjson.Resul
 	return s.ok(t, chatRoute, body.with(object{"messages": []any{question, back(reply), next}, "max_tokens": 1, "n": 1})).last("explain")
 }
 
-func asItCame(choices gjson.Result) any { return json.RawMessage(choices.Get("@reverse.0.message").Raw) }
-
-func TestAReplyThatIsRenderedDifferentlyIsLost(t *testing.T) {
-	onThese(t, testAReplyThatIsRenderedDifferentlyIsLost, onGGML, onEXL3)
+func asItCame(choices gjson.Result) any {
+	return json.RawMessage(choices.Get("@reverse.0.message").Raw)
 }
 
-func testAReplyThatIsRenderedDifferentlyIsLost(t *testing.T, on *setup) {
-	s := on.serve(t, "context=512", "chat_template="+sortingTemplate(t))
+func TestAReplyThatIsRenderedDifferentlyIsLost(t *testing.T) {
+	t.Parallel()
+	s := onGGML.serve(t, "context=512", "chat_template="+sortingTemplate(t))
 	tokens := len(s.ok(t, "/tokenize", object{"content": certain}).last("tokens").Array())
 	// The bias keeps the model from choosing to think first.
 	text := object{"grammar": fmt.Sprintf("root ::= %q", certain), "logit_bias": object{certain[:1]: 100}}

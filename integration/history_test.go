@@ -198,7 +198,7 @@ func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 	a := s.ok(t, chatRoute, say("a"), asKey("ann")...)
 	require.Equal(t, a.last("timings").Raw, s.fetch(t, "/v1/requests/"+a.requestID(), asKey("ann")...).Get("timings").Raw)
 	for _, route := range []string{"/v1/requests/" + a.requestID(), "/v1/requests", "/v1/stats?step=60"} {
-		require.NotRegexp(t, "cache|explain", s.fetch(t, route, asKey("ann")...).Raw)
+		require.NotRegexp(t, "cache|cause|tier|lost_|restore_ms|prefix_ms", s.fetch(t, route, asKey("ann")...).Raw)
 		require.Contains(t, s.fetch(t, route, asKey("root")...).Raw, "cached_tokens")
 	}
 	hints := []string{`llamacpp:prompt_tokens_total{model="actor"}`, `llamacpp:prompt_tokens_cached_total{model="actor"}`}

@@ -19,7 +19,7 @@ type Request struct {
 	owner   int64
 }
 
-// Failed, as a filter's outcome, chooses every one but "ok" and "cancelled".
+// Failed is the outcome of a filter that chooses every one but "ok" and "cancelled".
 const Failed = "failed"
 
 // Filter chooses requests. A field that is empty chooses all.
