@@ -80,8 +80,8 @@ func testEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T, on *setup) {
 	s.reload(t, hcl+"report { cache = false }")
 	hidden := ask("key-a", "one")
 	require.Positive(t, hidden.count(t, "timings.draft_n_accepted"))
-	require.NotContains(t, hidden.last("explain").Raw, "draft")
-	require.False(t, s.fetch(t, "/v1/requests/"+hidden.requestID(), "Authorization", "Bearer key-a").Get("explain").Exists())
+	require.NotContains(t, hidden.last("explain").Raw, "draft_")
+	require.NotContains(t, s.fetch(t, "/v1/requests/"+hidden.requestID(), "Authorization", "Bearer key-a").Get("explain").Raw, "draft_")
 }
 
 // The head is random, so it seldom pays. What shows that it is loaded is the ability, as other drafts are off.

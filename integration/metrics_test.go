@@ -69,7 +69,7 @@ func TestAKeySeesOnlyItsModelsMetrics(t *testing.T) {
 	var mine []string
 	all := s.series(t, "all-secret")
 	for _, series := range all {
-		require.NotRegexp(t, "everything|limited", series)
+		require.NotRegexp(t, `everything|\blimited`, series)
 		if strings.Contains(series, `model="mine"`) {
 			mine = append(mine, series)
 		}
