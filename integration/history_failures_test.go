@@ -181,3 +181,26 @@ func TestARowSaysWhyItsRequestFailed(t *testing.T) {
 		_ = response.Body.Close()
 	}
 }
+
+func TestARefusedRequestKeepsItsKeyItsModelAndTheReason(t *testing.T) {
+	t.Parallel()
+	s := serveIn(t, t.TempDir(), scriptedModel(t)+threeKeys)
+	for _, c := range []struct{ route, body, model, want string }{
+		{chatRoute, `{"messages": [{"role": "jam"}]}`, "m", "messages[0].role must be one of system, developer, user, assistant, tool"},
+		{chatRoute, `{HI, "model": "m", "top_p": 7}`, "m", "top_p must be between 0 and 1"},
+		{chatRoute, `{HI, "logit_bias": {"jam": "x"}}`, "m", "logit_bias.… must be a number, not a string"},
+		{chatRoute, `{HI, "logprobs": true}`, "m", `the engine of model "m" does not support this logprobs`},
+		{messagesRoute, `{HI, "tool_choice": {"type": "any"}}`, "m", "tool_choice requires a call, but there are no tools"},
+		{responsesRoute, `{"input": "a", "previous_response_id": "jam"}`, "m",
+			"previous_response_id … was not found: it was not stored, or was deleted, or has expired"},
+		{"/v1/embeddings", `{"input": []}`, "m", "input is empty"},
+		{chatRoute, `{HI, "model": "jam"}`, "", "there is no model …"},
+		{chatRoute, `{HI, "model": "jam", "n": 0}`, "", "n must be between 1 and 128"},
+		{chatRoute, `{HI, "model": 7}`, "", "model must be a string"},
+		{chatRoute, `{"model": "m", jam`, "", "the request body is not valid JSON, at byte 16"},
+	} {
+		id := s.post(t, c.route, strings.ReplaceAll(c.body, "HI", `"messages": [{"role": "user", "content": "Hi"}]`), asKey("ann")...).requestID()
+		row := s.fetch(t, "/v1/requests?outcome=failed&key=ann&id="+id, asKey("root")...).Get("data.0")
+		require.Equal(t, []string{"ann", c.model, c.want}, []string{row.Get("key").Str, row.Get("model").Str, row.Get("error").Str})
+	}
+}

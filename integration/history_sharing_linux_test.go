@@ -247,8 +247,12 @@ func (s *server) requireBlind(t *testing.T, id string, item object, headers ...s
 	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+id, headers...).status)
 	require.False(t, s.hasResponse(t, id, headers...))
 	require.Equal(t, http.StatusNotFound, s.deleteResponse(t, id, headers...))
-	require.Equal(t, http.StatusNotFound, s.post(t, responsesRoute, object{"input": []object{item}}, headers...).status)
-	s.cannotContinue(t, id, "was not found", headers...)
+	// With no model, the rows of these stay out of the counts of m.
+	refusal := func(body object) string {
+		return s.post(t, responsesRoute, body.with(object{"model": "none"}), headers...).last("error.message").Str
+	}
+	require.Contains(t, refusal(object{"input": []object{item}}), "is no item of a stored response")
+	require.Contains(t, refusal(object{"input": "a", "previous_response_id": id}), "was not found")
 }
 
 func TestWhatAKeyStoredIsReadOnlyWithThatServersKeys(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -30,7 +31,7 @@ func chooseAdapters(request *sdk.Request, r *Request, model *pool.Model, instanc
 			return refusal(sdk.Unsupported, "lora", "model %q, on the %s engine, has no LoRA adapters", model.Name, model.Engine())
 		case a.ID < 0 || a.ID >= len(names):
 			return refusal(sdk.Invalid, "lora", "lora: model %q has no such adapter. From id 0 on, it has %s",
-				model.Name, strings.Join(names, ", "))
+				model.Name, report.Own(strings.Join(names, ", ")))
 		case slices.ContainsFunc(request.Adapters, func(other sdk.Adapter) bool { return other.ID == a.ID }):
 			return refusal(sdk.Invalid, "lora", "lora lists adapter %d twice", a.ID)
 		case a.Scale != 0:

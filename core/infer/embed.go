@@ -81,7 +81,7 @@ func (s *Service) once(
 ) (_ Receipt, err error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
-		s.Reject(call, err)
+		s.Reject(call, nil, err)
 		return Receipt{}, err
 	}
 	ctx, pass, err := s.admit(ctx, call, model, 1)
@@ -129,7 +129,7 @@ func wrongModel(model *pool.Model, instance *pool.Instance, task string) error {
 	case able.Reranker:
 		purpose = "it is a reranking model, for /v1/rerank"
 	}
-	return refusal(sdk.Unsupported, "model", "model %q cannot %s: %s", model.Name, task, purpose)
+	return refusal(sdk.Unsupported, "model", "model %q cannot %s: %s", model.Name, report.Own(task), report.Own(purpose))
 }
 
 func checkInputs(inputs []sdk.Part, model *pool.Model, instance *pool.Instance) error {

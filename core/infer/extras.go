@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -81,7 +82,7 @@ func checkParam(field sdk.Field, key string, raw json.RawMessage) (json.RawMessa
 		value = listIn(text)
 	}
 	if err := field.Check(value); err != nil {
-		return nil, refusal(sdk.Invalid, key, "%s %v", key, err)
+		return nil, refusal(sdk.Invalid, key, "%s %s", key, report.Own(err.Error())) // A check never repeats the value.
 	}
 	// Written anew, 16.0 becomes the integer that it means.
 	return json.Marshal(value)

@@ -43,7 +43,7 @@ type Run struct {
 func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error) {
 	model, err := s.Find(call.Caller, r.Model)
 	if err != nil {
-		s.Reject(call, err)
+		s.Reject(call, nil, err)
 		return nil, err
 	}
 	ctx, pass, err := s.admit(ctx, call, model, r.Choices())

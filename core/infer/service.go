@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -68,7 +67,7 @@ func (s *Service) Models(caller Caller) (models []*pool.Model) {
 }
 
 // UnknownModelError is a name that no model has, or none that the caller may use.
-type UnknownModelError struct{ Cause *sdk.Error }
+type UnknownModelError struct{ Cause error }
 
 func (e *UnknownModelError) Error() string { return e.Cause.Error() }
 func (e *UnknownModelError) Unwrap() error { return e.Cause }
@@ -93,9 +92,17 @@ func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	return nil, &UnknownModelError{refusal(sdk.Invalid, "model", "there is no model %.200q: %s", name, choices)}
 }
 
-// Reject records a request that was refused before it could start.
-func (s *Service) Reject(call Call, err error) { s.reporter.Finish(call.record("", err)) }
+// Reject records a request that was refused before it could start, under the model that it named if its caller has that.
+func (s *Service) Reject(call Call, model *string, err error) {
+	record := call.record("", err)
+	if model != nil {
+		if m, unknown := s.Find(call.Caller, *model); unknown == nil {
+			record.Model = m.Name
+		}
+	}
+	s.reporter.Finish(record)
+}
 
-func refusal(kind sdk.ErrorKind, param, format string, args ...any) *sdk.Error {
-	return &sdk.Error{Kind: kind, Param: param, Message: fmt.Sprintf(format, args...)}
+func refusal(kind sdk.ErrorKind, param, format string, args ...any) error {
+	return report.Refuse(kind, param, format, args...)
 }

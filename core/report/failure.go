@@ -47,24 +47,41 @@ func failureOf(r Record) Failure {
 	if d, ok := errors.AsType[described](r.Err); ok {
 		return d.Failure()
 	}
+	if refusal, ok := errors.AsType[*Refusal](r.Err); ok && faults[refusal.Cause.Kind] == "" {
+		return Failure(refusal.sentence(r.Model))
+	}
 	e := sdk.AsError(r.Err)
-	phrase, param := phraseIn(e.Message), knownParam(e.Param)
 	switch {
 	case errors.Is(r.Err, context.Canceled):
-		return Failure(cmp.Or(phrase, "the client closed the connection"))
+		return Failure(cmp.Or(phraseIn(e.Message), "the client closed the connection"))
 	case e.Kind == sdk.ContextLength:
 		return overflow(e.PromptTokens, e.ContextTokens)
-	case e.Kind != sdk.Invalid && e.Kind != sdk.Unsupported:
-		return Fault(faults[e.Kind], phrase)
+	case faults[e.Kind] != "":
+		return Fault(faults[e.Kind], phraseIn(e.Message))
 	}
-	sentence := cmp.Or(param, "the request") + " was refused as invalid"
-	if e.Kind == sdk.Unsupported {
-		sentence = cmp.Or(param, "the request") + " asks for something that is not supported"
+	if param := knownParam(e.Param); param != "" {
+		return Failure(param + ": " + whyRefused(e, r.Model))
 	}
-	if phrase != "" {
-		sentence += ": " + phrase
+	return Failure(whyRefused(e, r.Model))
+}
+
+// whyRefused gives the reason in an error that any key may read.
+func whyRefused(err error, model string) string {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal.sentence(model)
 	}
-	return Failure(sentence)
+	e, typed := errors.AsType[*sdk.Error](err)
+	switch phrase := phraseIn(err.Error()); {
+	case phrase != "":
+		return phrase
+	case !typed:
+		return "…"
+	case e.Kind == sdk.Unsupported:
+		return "the engine does not support it"
+	case e.Param == "messages":
+		return "the chat template or the engine refused them"
+	}
+	return "the engine refused it as invalid"
 }
 
 var faults = map[sdk.ErrorKind]string{

@@ -20,17 +20,20 @@ func TestFailuresAreInTheServersWords(t *testing.T) {
 	}
 	for want, err := range map[Failure]error{
 		"": nil,
-		"the prompt has 1,231,000 tokens, and the limit is 512":         sdk.ContextLengthError(1231000, 512),
-		"the prompt is over the limit of 4,096 tokens":                  &sdk.Error{Kind: sdk.ContextLength, ContextTokens: 4096},
-		"the prompt does not fit in the model's context":                sdk.Errorf(sdk.ContextLength, "jam"),
-		"the client closed the connection":                              context.Canceled,
-		"the client fell 64 chunks behind":                              fmt.Errorf("the client fell 64 chunks behind: %w", context.Canceled),
-		"messages was refused as invalid":                               blame(sdk.Invalid, "messages[1].jam", "no jam"),
-		"tools asks for something that is not supported":                blame(sdk.Unsupported, "tools", "no jam"),
-		"the request was refused as invalid: the upstream answered 400": blame(sdk.Invalid, "jam", "the upstream answered 400: the prompt is empty, jam"),
-		"the model's queue is full\nthe upstream answered 429":          sdk.Errorf(sdk.Overloaded, "the upstream answered 429: jam"),
+		"the prompt has 1,231,000 tokens, and the limit is 512":  sdk.ContextLengthError(1231000, 512),
+		"the prompt is over the limit of 4,096 tokens":           &sdk.Error{Kind: sdk.ContextLength, ContextTokens: 4096},
+		"the prompt does not fit in the model's context":         sdk.Errorf(sdk.ContextLength, "jam"),
+		"the client closed the connection":                       context.Canceled,
+		"the client fell 64 chunks behind":                       fmt.Errorf("the client fell 64 chunks behind: %w", context.Canceled),
+		"messages: the chat template or the engine refused them": blame(sdk.Invalid, "messages", "no jam"),
+		"tools: the engine does not support it":                  blame(sdk.Unsupported, "tools[1].jam", "no jam"),
+		"the upstream answered 400":                              blame(sdk.Invalid, "jam", "the upstream answered 400: the prompt is empty, jam"),
+		"the model's queue is full\nthe upstream answered 429":   sdk.Errorf(sdk.Overloaded, "the upstream answered 429: jam"),
+		`n of model "m" is … in …, and may be 2 or odd`: Refuse(sdk.Invalid, "n", "%s of model %q is %.40q in %v, and may be %d or %s, not %d",
+			"n", "m", "jam", []string{"jam"}, 2, Own("odd"), int32(7)),
+		"format: the constraint is too complex": Refuse(sdk.Invalid, "format", "%s: %v", "format", sdk.Errorf(sdk.Invalid, "jam: the constraint is too complex")),
 	} {
-		require.Equal(t, want, failureOf(Record{Err: err}))
+		require.Equal(t, want, failureOf(Record{Model: "m", Err: err}))
 	}
 }
 

@@ -24,8 +24,6 @@ var phrases = []string{
 	"the regular expression is invalid", "no text can meet the constraint", "the constraint has %d bytes, and the limit is %d",
 	"the constraint is too complex", "the constraint is too ambiguous", "no token of this model can continue the reply within its constraint",
 	"leaves no token that the reply's format allows", "has no token that the reply's format allows",
-	// An engine's parameters.
-	"must be a string", "must be true or false", "must be a list of integers", "must be a list of strings", "must be an integer", "must be a number",
 	"no token can be sampled: every logit is banned or not a number",
 	// Prompts and images.
 	"the prompt is empty", "the text has no tokens", "the prompt must not end with an image", "this model takes no images",

@@ -31,7 +31,7 @@ func handle(service *infer.Service, read func(wire.Object) (answer, infer.Estima
 		wire.ReadPriority(body, &call)
 		run, estimate := read(body)
 		if err := body.Err(); err != nil {
-			service.Reject(call, err)
+			wire.Reject(service, call, body, err)
 			wire.Fail(c, err)
 			return
 		}

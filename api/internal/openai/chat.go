@@ -5,6 +5,7 @@ import (
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -75,7 +76,7 @@ func readTools(body wire.Object) *wire.Tools {
 
 func refuseOld(v wire.Value, successor string) {
 	if !v.IsEmpty() {
-		v.Unsupported("is not supported: use %s, which replaced it", successor)
+		v.Unsupported("is not supported: use %s, which replaced it", report.Own(successor))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/tidwall/gjson"
 
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -36,7 +37,7 @@ func readAll(c *gin.Context) ([]byte, error) {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	} else if err != nil {
-		return nil, sdk.Errorf(sdk.Invalid, "the request body was cut short: %v", err)
+		return nil, report.Refuse(sdk.Invalid, "", "the request body was cut short: %v", err)
 	}
 	bodyRead(c)
 	return data, nil
@@ -47,14 +48,14 @@ func parseBody(data []byte) Object {
 	var err error
 	switch {
 	case len(bytes.TrimSpace(data)) == 0:
-		err = sdk.Errorf(sdk.Invalid, "the request body is empty: send a JSON object")
+		err = report.Refuse(sdk.Invalid, "", "the request body is empty: send a JSON object")
 	case !utf8.Valid(data):
-		err = sdk.Errorf(sdk.Invalid, "the request body is not UTF-8")
+		err = report.Refuse(sdk.Invalid, "", "the request body is not UTF-8")
 	case !json.Valid(data):
 		syntax := json.Unmarshal(data, new(json.RawMessage))
-		err = sdk.Errorf(sdk.Invalid, "the request body is not valid JSON: %v", syntax)
+		err = report.Refuse(sdk.Invalid, "", "the request body is not valid JSON: %v", syntax)
 		if at, ok := errors.AsType[*json.SyntaxError](syntax); ok {
-			err = sdk.Errorf(sdk.Invalid, "%v, at byte %d", err, at.Offset)
+			err = report.Refuse(sdk.Invalid, "", "%v, at byte %d", err, int(at.Offset))
 		}
 	default:
 		return Value{json: gjson.ParseBytes(data), firstErr: &err}.Required().Object()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -55,7 +56,7 @@ func ReadRole(message Object, others ...string) string {
 	v, roles := message.Get("role").Required(), append([]string{"system", "developer", "user", "assistant"}, others...)
 	role := v.Text()
 	if !slices.Contains(roles, role) {
-		v.Fail("must be one of %s, not %.40q", strings.Join(roles, ", "), role)
+		v.Fail("must be one of %s, not %.40q", report.Own(strings.Join(roles, ", ")), role)
 	}
 	return role
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -22,14 +23,23 @@ type Failure struct {
 	retryAfter time.Duration
 	// final tells the SDKs not to send the request again, and public that any key may read the message.
 	final, public bool
+	// worded, if set, wraps Cause and has words for the history.
+	worded error
 }
 
 func (f *Failure) Error() string { return f.Cause.Error() }
-func (f *Failure) Unwrap() error { return f.Cause }
+
+func (f *Failure) Unwrap() error {
+	if f.worded != nil {
+		return f.worded
+	}
+	return f.Cause
+}
 
 // Refuse is an error in the request that has a status of its own.
 func Refuse(status int, format string, args ...any) *Failure {
-	return &Failure{Status: status, Cause: sdk.Errorf(sdk.Invalid, format, args...)}
+	r := report.Refuse(sdk.Invalid, "", format, args...)
+	return &Failure{Status: status, Cause: r.Cause, worded: r}
 }
 
 // classify gives any error its status and code.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -124,7 +125,7 @@ func setFormat(r *infer.Request, v Value, c sdk.Constraint) {
 		return
 	case schemas && r.Format.Source == anyObject:
 	case r.FormatKey != "" && (r.Format.Kind != c.Kind || r.Format.Source != c.Source):
-		v.Fail("cannot go with %s: a reply has one format", r.FormatKey)
+		v.Fail("cannot go with %s: a reply has one format", report.Own(r.FormatKey))
 	}
 	r.Format, r.FormatKey = c, v.path
 }

@@ -58,7 +58,7 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 		request, encoder := dialect(body, meta)
 		readPeerKeys(body, request)
 		if err := body.Err(); err != nil {
-			service.Reject(call, err)
+			Reject(service, call, body, err)
 			Fail(c, err)
 			return
 		}
@@ -74,6 +74,15 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 			whole(c, run, encoder)
 		}
 	}
+}
+
+// Reject records a request whose body is wrong. One that could not be read, or whose model is no string, has no model.
+func Reject(service *infer.Service, call infer.Call, body Object, err error) {
+	var model *string
+	if v := body.Peek("model"); len(body.keys) > 0 && (v.IsString() || !v.IsSet()) {
+		model = new(v.Text())
+	}
+	service.Reject(call, model, err)
 }
 
 func whole(c *gin.Context, run *infer.Run, encoder Encoder) {

@@ -6,6 +6,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -20,5 +21,11 @@ const historyUnavailable = "history_unavailable"
 // HistoryUnavailable is the failure of a request that needs the database.
 func HistoryUnavailable(err error) *Failure {
 	cause := sdk.Errorf(sdk.Unavailable, "the history is not available: %v", err)
-	return &Failure{Status: http.StatusServiceUnavailable, Code: historyUnavailable, Cause: cause}
+	return &Failure{Status: http.StatusServiceUnavailable, Code: historyUnavailable, Cause: cause, worded: historyError{cause}}
 }
+
+// historyError keeps a row from blaming the model's engine.
+type historyError struct{ error }
+
+func (e historyError) Unwrap() error         { return e.error }
+func (historyError) Failure() report.Failure { return "the history is not available" }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -76,10 +77,18 @@ func (v Value) Abort(err error) { *v.firstErr = cmp.Or(*v.firstErr, err) }
 // Holding returns the same place with other JSON in it, such as what the place refers to.
 func (v Value) Holding(raw string) Value { return Value{gjson.Parse(raw), v.path, v.firstErr} }
 
+// clientsKey marks where a path goes on with a key that the client made up, which the history must not keep.
+const clientsKey = "\x00"
+
 func (v Value) fail(kind sdk.ErrorKind, format string, args ...any) {
 	if *v.firstErr == nil {
-		message := cmp.Or(v.path, "the request body") + " " + fmt.Sprintf(format, args...)
-		*v.firstErr = &sdk.Error{Kind: kind, Param: v.path, Message: message}
+		own, theirs, _ := strings.Cut(v.path, clientsKey)
+		place := []any{report.Own(cmp.Or(own, "the request body"))}
+		if format = " " + format; theirs != "" {
+			place, format = append(place, theirs), "%s"+format
+		}
+		refusal := report.Refuse(kind, "", "%s"+format, append(place, args...)...)
+		refusal.Cause.Param, *v.firstErr = own+theirs, refusal
 	}
 }
 
@@ -116,11 +125,16 @@ func (v Value) Required() Value {
 // expect reports whether the value is set and has the right type.
 func (v Value) expect(right bool, wanted string) bool {
 	if v.IsSet() && !right {
-		got := map[gjson.Type]string{gjson.String: "a string", gjson.JSON: "an object"}[v.json.Type]
-		if v.IsList() {
-			got = "an array"
+		var got any = v.json.Raw
+		switch {
+		case v.IsString():
+			got = report.Own("a string")
+		case v.IsList():
+			got = report.Own("an array")
+		case v.json.IsObject():
+			got = report.Own("an object")
 		}
-		v.Fail("must be %s, not %.40s", wanted, cmp.Or(got, v.json.Raw))
+		v.Fail("must be %s, not %.40s", report.Own(wanted), got)
 	}
 	return v.IsSet() && right
 }
@@ -148,7 +162,7 @@ func (v Value) Float(least, most float64) sdk.Opt[float64] {
 		return sdk.Some(n)
 	}
 	v.Fail("must be between %s and %s, not %.40s",
-		strconv.FormatFloat(least, 'f', -1, 64), strconv.FormatFloat(most, 'f', -1, 64), v.json.Raw)
+		report.Own(strconv.FormatFloat(least, 'f', -1, 64)), report.Own(strconv.FormatFloat(most, 'f', -1, 64)), v.json.Raw)
 	return sdk.Opt[float64]{}
 }
 
@@ -226,7 +240,7 @@ func (v Value) each(most int, visit func(key string, item Value)) {
 		case list:
 			visit("", Value{item, v.path + "[" + strconv.Itoa(i) + "]", v.firstErr})
 		default:
-			visit(key.Str, Value{item, fmt.Sprintf("%s.%.40s", v.path, key.Str), v.firstErr})
+			visit(key.Str, Value{item, fmt.Sprintf("%s.%s%.40s", v.path, clientsKey, key.Str), v.firstErr})
 		}
 		i++
 		return *v.firstErr == nil
