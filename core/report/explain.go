@@ -14,11 +14,12 @@ type Cause string
 
 // The causes. docs/explain.md defines them.
 const (
-	FirstSeen Cause = "first_seen"
-	Extended  Cause = "extended"
-	Changed   Cause = "changed"
-	Evicted   Cause = "evicted"
-	Reloaded  Cause = "reloaded"
+	FirstSeen  Cause = "first_seen"
+	Extended   Cause = "extended"
+	Changed    Cause = "changed"
+	Evicted    Cause = "evicted"
+	Reloaded   Cause = "reloaded"
+	Rerendered Cause = "rerendered"
 )
 
 // Miss is what a comparison with earlier prompts found.

@@ -126,6 +126,9 @@ func sayLost(e *Explain, _ Figures, ms float64) string {
 		return loss + ", as the cache no longer had them: raise kv_tokens or cache.ram, or set cache.disk."
 	case e.Cause == Reloaded:
 		return loss + ", as the model had been loaded again: set cache.disk, or pinned = true."
+	case e.Cause == Rerendered:
+		return loss + ", as the last reply came back in another form at " + e.FirstDifference +
+			": have the client send it back unchanged, or set a chat_template that writes it as the model does."
 	case e.FirstDifference == "cache_prompt" || e.FirstDifference == "echo":
 		return loss + ", as the request's " + e.FirstDifference + " bypassed the cache: leave it out to reuse them."
 	case e.FirstDifference == "chat_template":

@@ -103,6 +103,11 @@ func TestSummary(t *testing.T) {
 			change: missing, miss: lost(Reloaded, ""),
 			want: "Computing 3,950 tokens again took 7.9 s, as the model had been loaded again: set cache.disk, or pinned = true.",
 		},
+		"a rerendered reply": {
+			change: missing, miss: lost(Rerendered, "messages[1].call"),
+			want: "Computing 3,950 tokens again took 7.9 s, as the last reply came back in another form at messages[1].call: " +
+				"have the client send it back unchanged, or set a chat_template that writes it as the model does.",
+		},
 		"a long prompt": {
 			change: missing, miss: Miss{FirstSeen, "", sdk.Some(0)},
 			want: "Computing 4,000 tokens of the prompt took 8.0 s: only a shorter prompt, a smaller model or a faster device would cut that.",

@@ -495,7 +495,7 @@ components:
       required: [load_ms]
       properties:
         summary: {type: string, description: The largest cause and its remedy.}
-        cause: {enum: [first_seen, extended, changed, evicted, reloaded]}
+        cause: {enum: [first_seen, extended, changed, evicted, reloaded, rerendered]}
         first_difference: {type: string, description: Where the request parts from the closest earlier one.}
         tier: {enum: [live, ram, disk], description: Where the cached tokens were.}
         lost_tokens: {type: integer, description: An estimate of what a hit would have saved.}

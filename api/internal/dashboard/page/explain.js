@@ -10,12 +10,14 @@ const CAUSES = {
   changed: ({ first_difference: place }) => `The prompt differs from an earlier one${place ? ` at ${place}` : ""}.`,
   evicted: () => "The prompt begins like an earlier one, which the engine no longer had.",
   reloaded: () => "The prompt begins like an earlier one, but the model has been loaded again since.",
+  rerendered: ({ first_difference: place }) => `The last reply came back in another form at ${place}.`,
 };
 
 const REMEDIES = {
   changed: "Keep the start of a prompt fixed, and put what varies last.",
   evicted: "A larger kv_tokens, cache.ram or cache.disk would keep it.",
   reloaded: "With cache.disk it would outlast the load.",
+  rerendered: "Have the client send it back unchanged, or set a chat_template that writes it as the model does.",
 };
 
 // Of a prefill that was cut short, timings count only what was read, so a row's own size comes first.
