@@ -62,7 +62,7 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 		weigh(rest, sayUntold)
 	}
 	if largest < noticeableMS {
-		return "Nothing held this request up: no step or wait took more than " + spell(largest) + "."
+		return "Nothing held this request up: no part of it took more than " + spell(largest) + "."
 	}
 	return sentence(e, f, largest)
 }
@@ -186,7 +186,7 @@ func sayDecode(e *Explain, f Figures, ms float64) string {
 	steps := float64(f.DecodeTokens) / min(float64(max(f.Completion-f.DecodeTokens, 1)), batch)
 	rows := batch * (1 + float64(f.Drafted)/float64(max(f.DecodeTokens-f.Accepted, 1)))
 	switch {
-	case share >= nearBandwidth && f.Accepted > 0:
+	case share >= nearBandwidth && f.Accepted > f.Completion/4: // Drafts already do their part.
 		return work + ": the machine is the limit, so only a smaller quantization or a faster device would be faster."
 	case share >= nearBandwidth:
 		return work + ": the machine is the limit, so only a smaller quantization, drafts or a faster device would be faster."

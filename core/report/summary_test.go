@@ -43,10 +43,10 @@ func TestSummary(t *testing.T) {
 		phase Phase
 		want  string
 	}{
-		"nothing wrong": {change: func(*Sequence) {}, want: "Nothing held this request up: no step or wait took more than 100 ms."},
+		"nothing wrong": {change: func(*Sequence) {}, want: "Nothing held this request up: no part of it took more than 100 ms."},
 		"a wait that is the largest cause, and short": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Busy = ms(200), ms(200) },
-			want:   "Nothing held this request up: no step or wait took more than 200 ms.",
+			want:   "Nothing held this request up: no part of it took more than 200 ms.",
 		},
 		"preparing, here and in the engine": {
 			change: func(s *Sequence) { s.Start, s.Timings.Queue, s.Timings.Prepare = second, ms(500), ms(500) },
