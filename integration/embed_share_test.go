@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 func TestAKeyWithManyEmbeddingsGetsNoMoreThanAKeyWithOne(t *testing.T) {
@@ -34,9 +35,11 @@ func TestAKeyWithManyEmbeddingsGetsNoMoreThanAKeyWithOne(t *testing.T) {
 	s.until(t, "the queue to fill", func() bool { return s.fetch(t, "/v1/requests/live", "x-api-key", many).Get("data.#").Int() == requests })
 
 	id := s.ok(t, embeddingsRoute, inputs(200), "x-api-key", one).requestID()
-	s.record(t, id)
-	s.until(t, "the row", func() bool { return s.fetch(t, "/v1/requests", "x-api-key", one).Get("data.#").Int() == 1 })
-	row := s.fetch(t, "/v1/requests", "x-api-key", one).Get("data.0")
+	var row gjson.Result
+	s.until(t, "the request's row", func() bool {
+		row = s.get(t, "/v1/requests/"+id, "x-api-key", one).last("@this")
+		return row.Get("outcome").Exists()
+	})
 	// With a turn for each request, 16 parts in 17 would go to the other key.
 	require.Less(t, row.Get("explain.prompt_wait_ms").Num, 0.65*row.Get("timings.prompt_ms").Num, row)
 	require.Positive(t, row.Get("explain.prompt_wait_ms").Num, row)
