@@ -188,6 +188,7 @@ def test_a_finger_reads_a_chart(page: Page, phone: None) -> None:
     page.touchscreen.tap(box["x"] + box["width"] - 9, box["y"] + 20)
     expect(gauge.locator(".times")).to_contain_text(" to ")
     expect(gauge.locator(".reading")).to_have_text(re.compile(r"^[1-9]\d* ended"))
+    assert gauge.locator(".chart").bounding_box() == box
     page.get_by_role("heading", name="Tacho").tap()
     expect(whole).to_have_text("now")
 

@@ -1,7 +1,7 @@
 // The four gauges: each a figure for the whole window, over a chart of its steps.
 
 import { find, html, onPress, setText, sized } from "./dom.js";
-import { UNKNOWN, count, day, duration, durationTick, minute, moment, percent, plural, rate, second, tick } from "./format.js";
+import { UNKNOWN, brief, count, day, duration, durationTick, isToday, minute, moment, percent, plural, rate, second, tick } from "./format.js";
 import { plot } from "./plot.js";
 import { followPointer } from "./pointer.js";
 import { pollPanel } from "./poll.js";
@@ -86,14 +86,14 @@ function createGauge(gauge) {
     if (!stats) return;
     const { total, groups, since, step } = stats;
     const index = slider.valueAsNumber;
-    const [start, ofStep] = [moment(since + index * step), words(groups[index], step)];
+    const [start, ofStep] = [since + index * step, words(groups[index], step)];
     const pointing = pointed || slider.matches(":focus-visible");
     const shown = pointing ? ofStep : words(total, STEPS * step);
     const time = step < 60 ? second : step < 3600 ? minute : day;
     [value, unit, link, remark].forEach((element, i) => setText(element, shown[i]));
-    setText(from, pointing ? `${start} to ${(step < 60 ? second : minute)(since + (index + 1) * step)}` : time(since));
+    setText(from, pointing ? `${brief(start)} to ${(isToday(start) ? second : minute)(start + step)}` : time(since));
     setText(to, pointing ? "" : "now");
-    slider.ariaValueText = `${start}: ${ofStep.join(" ")}`;
+    slider.ariaValueText = `${moment(start)}: ${ofStep.join(" ")}`;
     sized(chart, { index }).classList.toggle("pointing", pointing);
   }
   followPointer(chart, () => stats?.groups.map((group) => group.requests > 0) ?? [], (index) => {

@@ -5,7 +5,7 @@ import { count, duration, plural, rate } from "./format.js";
 
 // The parts of queue_ms, in the order in which they come.
 const WAITS = [
-  { field: "swap_ms", name: "Swap", color: "others", note: "for another model to make room" },
+  { field: "swap_ms", name: "Swap", color: "others", note: "for another model to go" },
   { field: "load_ms", name: "Load", color: "load", note: "for the model to load" },
   { field: "prepare_ms", name: "Prepare", color: "queue", note: "template, tokenizer, grammar" },
   { field: "busy_ms", name: "Busy", color: "others", note: "for a free place or KV space" },
