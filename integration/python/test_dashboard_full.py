@@ -196,11 +196,11 @@ def test_a_finger_reads_a_chart(page: Page, phone: None) -> None:
 def test_a_phone_has_the_answer_in_sight(page: Page, phone: None) -> None:
     page.goto(URL)
     page.get_by_label("Model to ask").select_option("gauged")
-    page.get_by_role("textbox", name="Prompt").fill("here it is")
+    page.get_by_role("textbox", name="Prompt").fill("here it is " * 25)
     expect(rows(page)).to_have_count(12)
     button(page, "Send").evaluate("send => send.scrollIntoView({block: 'end'})")
     button(page, "Send").tap()
-    expect(page.locator("#answer")).to_have_text("here it is")
+    expect(page.locator("#answer")).to_have_text("here it is " * 25)
     expect(page.locator("#answer")).to_be_in_viewport(ratio=1)
 
 
