@@ -133,7 +133,7 @@ def test_a_paused_list_counts_what_is_new_and_resumes(page: Page) -> None:
     page.goto(URL)
     rows(page).first.click()
     notice = panel(page, "Recent requests").get_by_role("status")
-    expect(notice).to_have_text("Paused, nothing new")
+    expect(notice).to_have_text("Paused, 0 new")
     # More than a page holds.
     for _ in range(15):
         chat("new " * 55)

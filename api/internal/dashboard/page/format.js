@@ -36,8 +36,8 @@ export const moment = (seconds) => `${day(seconds)}, ${second(seconds)}`;
 export const isToday = (seconds) => dateOf(seconds).toDateString() === new Date().toDateString();
 export const brief = (seconds) => (isToday(seconds) ? second(seconds) : `${day(seconds)}, ${minute(seconds)}`);
 
-// The server's messages are clauses. A first word that may be a name, such as max_tokens, keeps its case.
-export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.");
+// The server's messages are clauses. A first word that may be a field's name, as in "n must be", keeps its case.
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* (?!must ))/, (first) => first.toUpperCase()).replace(/[^.?!…]$/, "$&.");
 
 // Where space is short, unknown is a dash that is still read out as the word.
 export const figure = (text) => (text === UNKNOWN ? html("span", { role: "img", "aria-label": UNKNOWN, title: UNKNOWN }, "–") : text);

@@ -63,7 +63,7 @@ function countNew(shown, latest) {
   const ids = new Set(shown.map(({ id }) => id));
   const oldest = shown.length < PAGE_ROWS ? 0 : shown.at(-1).created;
   const n = latest.filter(({ id, created }) => !ids.has(id) && created >= oldest).length;
-  return n > MOST_NEW ? `${MOST_NEW}+ new` : n ? `${n} new` : "nothing new";
+  return n > MOST_NEW ? `${MOST_NEW}+` : n;
 }
 
 export function startRecent() {
@@ -79,7 +79,7 @@ export function startRecent() {
     const chosen = filters();
     const page = await get("v1/requests", { ...chosen, limit: PAGE_ROWS + (held() ? MOST_NEW + 1 : 0), after: cursors.at(-1) }, signal);
     paused.hidden = !held();
-    if (held()) return setText(find("span", paused), `Paused, ${countNew(shown, page.data)}`);
+    if (held()) return setText(find("span", paused), `Paused, ${countNew(shown, page.data)} new`);
     shown = page.data.slice(0, PAGE_ROWS);
     showRows(shown);
     sized(table, { longest: Math.max(1, ...shown.map((request) => request.duration_ms)) });
