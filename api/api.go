@@ -64,7 +64,7 @@ func (s Server) Handler() http.Handler {
 	tabby.Routes(guarded, s.Service)
 	embeddings.Routes(guarded, s.Service)
 	admin.Routes(guarded, s.Service)
-	records.Routes(guarded, s.Reporter, s.History)
+	records.Routes(guarded, s.Service, s.Reporter, s.History)
 	for _, route := range router.Routes() {
 		s.Log.Trace("route", "method", route.Method, "path", route.Path)
 	}

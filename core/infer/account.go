@@ -125,14 +125,6 @@ func (a *account) outstanding(reply func(*pass) int) (tokens float64) {
 	return tokens
 }
 
-// ChargeEstimate is for vectors or scores that came without counts.
-func (s *Service) ChargeEstimate(call Call) {
-	a := s.account(call.Caller.Key)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.budget.spend(time.Now(), call.Estimate.prompt)
-}
-
 // Quota is where a key stands against its limits.
 type Quota struct{ Requests, Tokens Allowance }
 

@@ -38,7 +38,7 @@ func (r rig) tokensLeft() int { return r.service.Quota(Caller{Key: "k"}).Tokens.
 // ask takes a maxTokens of −1 for none.
 func (r rig) ask(model string, prompt, n, maxTokens int) (*pass, *LimitError) {
 	request := Request{Prompts: []RawPrompt{{{Tokens: make([]int32, prompt)}}}, MaxTokens: sdk.Some(maxTokens)}
-	p := newPass(Call{Estimate: request.Estimate()}, model, n, nil)
+	p := newPass("", model, n, request.estimate(), nil)
 	p.announcesPrefill = func() bool { return model != "upstream" }
 	_, err := r.service.account("k").admit(r.Context(), p)
 	refusal, _ := errors.AsType[*LimitError](err)
@@ -241,7 +241,7 @@ func TestEachKeyHasAQueueOnEachModel(t *testing.T) {
 		require.NotErrorIs(r, full, report.ErrRateLimited)
 		_, refusal := r.ask("another", 1, 128, 1)
 		require.Nil(r, refusal)
-		_, err := r.service.account("other key").admit(r.Context(), newPass(Call{}, "m", 128, nil))
+		_, err := r.service.account("other key").admit(r.Context(), newPass("ID", "m", 128, estimate{}, nil))
 		require.NoError(r, err)
 	})
 }
@@ -293,6 +293,6 @@ func TestAnEstimateMissesNoPartOfAChat(t *testing.T) {
 		{Messages: []sdk.Message{{Calls: []sdk.Call{{Arguments: text}}}}},
 		{Tools: []sdk.Tool{{Parameters: []byte(text)}}},
 	} {
-		require.GreaterOrEqual(t, (&Request{Chat: &chat}).Estimate().prompt, 100, "%+v", chat)
+		require.GreaterOrEqual(t, (&Request{Chat: &chat}).estimate().prompt, 100, "%+v", chat)
 	}
 }

@@ -15,8 +15,8 @@ import (
 const usualReply = 512
 
 // admit takes that many places in a model's queue, and returns the context to run under. The caller must call leave.
-func (s *Service) admit(ctx context.Context, call Call, model *pool.Model, places int) (context.Context, *pass, error) {
-	p := newPass(call, model.Name, places, model.Config.Defaults.MaxTokens)
+func (s *Service) admit(ctx context.Context, call Call, model *pool.Model, places int, size estimate) (context.Context, *pass, error) {
+	p := newPass(call.ID, model.Name, places, size, model.Config.Defaults.MaxTokens)
 	p.announcesPrefill = func() bool {
 		engine := model.Engine()
 		return engine == "" || slices.Contains(config.DefaultEngines, engine)
@@ -36,7 +36,7 @@ type pass struct {
 	// announcesPrefill reports that the engine has computed nothing of a request of which it has told nothing.
 	announcesPrefill func() bool
 
-	estimate Estimate
+	estimate estimate
 	// most is the tokens that all its choices may generate, and reserved those that they are taken to need.
 	most     sdk.Opt[int]
 	reserved int
@@ -57,13 +57,13 @@ type tally struct {
 	prompt, generated  int
 }
 
-func newPass(call Call, model string, places int, defaultMaxTokens *int) *pass {
-	p := &pass{id: call.ID, model: model, places: places, began: time.Now(), estimate: call.Estimate, sequences: make([]tally, places)}
-	each := call.Estimate.maxTokens
+func newPass(id, model string, places int, size estimate, defaultMaxTokens *int) *pass {
+	p := &pass{id: id, model: model, places: places, began: time.Now(), estimate: size, sequences: make([]tally, places)}
+	each := size.maxTokens
 	if defaultMaxTokens != nil {
 		each = each.Else(sdk.Some(*defaultMaxTokens))
 	}
-	if p.reserved = places * usualReply; !call.Estimate.generates {
+	if p.reserved = places * usualReply; !size.generates {
 		each = sdk.Some(0)
 	}
 	if n, ok := each.Get(); ok && n >= 0 {
@@ -140,11 +140,9 @@ func (p *pass) settle(f report.Figures) {
 // leave gives the places back, and the reserved tokens that were not used.
 func (p *pass) leave() { p.account.leave(p) }
 
-// Reserve says what counting a chat will cost, if the engine can count only by computing it.
-func (v *Vocabulary) Reserve(r *Request) {
-	if v.instance.Info.Abilities.Chat {
-		v.pass.account.mu.Lock()
-		defer v.pass.account.mu.Unlock()
-		v.pass.estimate.prompt = r.Estimate().prompt
-	}
+// expect sets the size of a prompt that, as it turns out, must be computed.
+func (p *pass) expect(prompt int) {
+	p.account.mu.Lock()
+	defer p.account.mu.Unlock()
+	p.estimate.prompt = prompt
 }

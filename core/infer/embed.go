@@ -37,7 +37,7 @@ type Receipt struct {
 
 // Embed returns the vectors in the order of the inputs.
 func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vectors [][]float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.once(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if err := checkInputs(r.Inputs, model, instance); err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
@@ -58,7 +58,7 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 
 // Rerank returns the scores in the order of the documents.
 func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scores []float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.once(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if !instance.Info.Abilities.Reranker {
 			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
 		}
@@ -77,14 +77,15 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 
 // once keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
 func (s *Service) once(
-	ctx context.Context, call Call, name string, ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
+	ctx context.Context, call Call, name string, size estimate,
+	ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
 ) (_ Receipt, err error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
 		s.Reject(call, nil, err)
 		return Receipt{}, err
 	}
-	ctx, pass, err := s.admit(ctx, call, model, 1)
+	ctx, pass, err := s.admit(ctx, call, model, 1, size)
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
 		return Receipt{}, err
@@ -113,6 +114,9 @@ func (s *Service) once(
 	// Work that was cut short went on after the last input that it timed, so its end cannot date it.
 	if sequence.Timings.Decode = sdk.Some(time.Duration(0)); err == nil {
 		sequence.End = time.Since(call.Arrived)
+	}
+	if err == nil {
+		pass.advance(0, sequence) // Without counts, this charges the estimate.
 	}
 	// Earlier inputs are not remembered, so none can explain a hit.
 	sequence.Withheld = s.sharesCache(instance, call.Caller.Key != "") && sequence.Usage.Cached.IsSet()

@@ -2,9 +2,9 @@ package infer
 
 import "github.com/tacho/tacho/sdk"
 
-// Estimate is a request's size as far as it shows before a model has read it. It is reserved from the key's budget.
+// estimate is a request's size as far as it shows before a model has read it. It is reserved from the key's budget.
 // The zero value is that of a request which computes nothing.
-type Estimate struct {
+type estimate struct {
 	prompt    int
 	generates bool
 	maxTokens sdk.Opt[int]
@@ -22,9 +22,9 @@ func tokensOf(parts []sdk.Part) (tokens int) {
 	return tokens
 }
 
-// Estimate counts each prompt once, as usage does.
-func (r *Request) Estimate() Estimate {
-	e := Estimate{generates: true, maxTokens: r.MaxTokens}
+// estimate counts each prompt once, as usage does.
+func (r *Request) estimate() estimate {
+	e := estimate{generates: true, maxTokens: r.MaxTokens}
 	for _, prompt := range r.Prompts {
 		e.prompt += tokensOf(prompt)
 	}
@@ -43,11 +43,11 @@ func (r *Request) Estimate() Estimate {
 	return e
 }
 
-// Estimate is the size of the inputs.
-func (r *EmbedRequest) Estimate() Estimate { return Estimate{prompt: tokensOf(r.Inputs)} }
+// estimate is the size of the inputs.
+func (r *EmbedRequest) estimate() estimate { return estimate{prompt: tokensOf(r.Inputs)} }
 
-// Estimate counts the query with each document.
-func (r *RerankRequest) Estimate() (e Estimate) {
+// estimate counts the query with each document.
+func (r *RerankRequest) estimate() (e estimate) {
 	for _, document := range r.Documents {
 		e.prompt += tokensIn(len(r.Query) + len(document))
 	}

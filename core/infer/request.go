@@ -21,7 +21,6 @@ type Call struct {
 	Caller  Caller
 	// Priority is the caller's, unless the request has lowered it.
 	Priority sdk.Priority
-	Estimate Estimate
 }
 
 func (c Call) record(model string, err error) report.Record {

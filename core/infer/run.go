@@ -46,7 +46,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.Reject(call, nil, err)
 		return nil, err
 	}
-	ctx, pass, err := s.admit(ctx, call, model, r.Choices())
+	ctx, pass, err := s.admit(ctx, call, model, r.Choices(), r.estimate())
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err

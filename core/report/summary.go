@@ -81,7 +81,7 @@ func sayLoad(_ *Explain, _ Figures, ms float64) string {
 }
 
 func sayBusy(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens, or the priority of this client's key."
+	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens (on an upstream, its slots), or the priority of this client's key."
 }
 
 func sayPrefix(_ *Explain, _ Figures, ms float64) string {
@@ -210,9 +210,5 @@ func tokens(n int) string {
 	if n == 1 {
 		return "1 token"
 	}
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits + " tokens"
+	return grouped(n) + " tokens"
 }

@@ -63,7 +63,7 @@ func TestSummary(t *testing.T) {
 		},
 		"busy": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Busy = ms(31000), ms(31000) },
-			want:   "Waited 31.0 s behind other requests: raise parallel and kv_tokens, or the priority of this client's key.",
+			want:   "Waited 31.0 s behind other requests: raise parallel and kv_tokens (on an upstream, its slots), or the priority of this client's key.",
 		},
 		"a neighbour's prefix": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Prefix = ms(900), ms(900) },

@@ -1,4 +1,4 @@
-// Package admin lists, loads and unloads models, and cancels requests.
+// Package admin lists, loads and unloads models.
 package admin
 
 import (
@@ -18,7 +18,6 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 	router.GET("/admin/models", adminOnly, list(service))
 	router.POST("/admin/models/load", adminOnly, change(service, (*pool.Model).Load))
 	router.POST("/admin/models/unload", adminOnly, change(service, (*pool.Model).Unload))
-	router.POST("/v1/requests/:id/cancel", cancel(service))
 }
 
 func adminOnly(c *gin.Context) {

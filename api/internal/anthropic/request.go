@@ -26,7 +26,6 @@ func countTokens(body wire.Object) wire.Answer {
 	chat, _ := readChat(body)
 	r := &infer.Request{Chat: chat, CacheSalt: body.Get("cache_salt").Text()}
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
-		v.Reserve(r)
 		n, err := v.Count(ctx, r)
 		return gin.H{"input_tokens": n}, err
 	}

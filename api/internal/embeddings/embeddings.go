@@ -19,7 +19,7 @@ type embedding struct {
 	Embedding any `json:"embedding"`
 }
 
-func readEmbeddings(body wire.Object) (answer, infer.Estimate) {
+func readEmbeddings(body wire.Object) answer {
 	r := &infer.EmbedRequest{
 		Model: body.Get("model").Text(), Inputs: readInputs(body.Get("input")),
 		Dimensions: body.Get("dimensions").Int(1, math.MaxInt32).Or(0), Keys: wire.ReadVectorKeys(body),
@@ -47,7 +47,7 @@ func readEmbeddings(body wire.Object) (answer, infer.Estimate) {
 			}
 		}
 		return gin.H{"data": data}, receipt, nil
-	}, r.Estimate()
+	}
 }
 
 // readInputs takes a string, an array of token ids, or an array of either.

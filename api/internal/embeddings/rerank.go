@@ -22,7 +22,7 @@ type document struct {
 	Text string `json:"text"`
 }
 
-func readRerank(body wire.Object) (answer, infer.Estimate) {
+func readRerank(body wire.Object) answer {
 	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
 	filled(body.Get("documents")).Each(maxInputs, func(item wire.Value) {
 		if !item.Required().IsString() {
@@ -44,5 +44,5 @@ func readRerank(body wire.Object) (answer, infer.Estimate) {
 		}
 		slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.Score, a.Score) })
 		return gin.H{"id": call.ID, "results": results[:min(top, len(results))]}, receipt, nil
-	}, r.Estimate()
+	}
 }

@@ -25,17 +25,16 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 // answer runs a request that has been read, and returns the keys of the reply that are its route's own.
 type answer func(context.Context, *infer.Service, infer.Call) (gin.H, infer.Receipt, error)
 
-func handle(service *infer.Service, read func(wire.Object) (answer, infer.Estimate)) gin.HandlerFunc {
+func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		call, body := wire.ExchangeOf(c).Call, wire.ReadBody(c)
 		wire.ReadPriority(body, &call)
-		run, estimate := read(body)
+		run := read(body)
 		if err := body.Err(); err != nil {
 			wire.Reject(service, call, body, err)
 			wire.Fail(c, err)
 			return
 		}
-		call.Estimate = estimate
 		reply, receipt, err := run(c.Request.Context(), service, call)
 		if err != nil {
 			wire.Fail(c, err)
@@ -44,8 +43,6 @@ func handle(service *infer.Service, read func(wire.Object) (answer, infer.Estima
 		reply["object"], reply["model"] = "list", receipt.Model
 		if f := receipt.Figures; f.Known() {
 			reply["usage"], reply["timings"] = gin.H{"prompt_tokens": f.Prompt, "total_tokens": f.Prompt}, f.Report()
-		} else {
-			service.ChargeEstimate(call)
 		}
 		wire.Succeed(c, reply)
 	}

@@ -500,7 +500,7 @@ components:
         tier: {enum: [live, ram, disk], description: Where the cached tokens were.}
         lost_tokens: {type: integer, description: An estimate of what a hit would have saved.}
         lost_ms: {type: number}
-        prepare_ms: {type: number, description: "The part of queue_ms spent on the template, the tokenizer and the grammar."}
+        prepare_ms: {type: number, description: "The part of queue_ms spent on the body, the template, the tokenizer, the grammar and the way to the engine."}
         swap_ms: {type: number, description: The part of queue_ms spent waiting for another model to make room.}
         load_ms: {type: number, description: The part of queue_ms spent loading the model.}
         busy_ms: {type: number, description: The part of queue_ms spent waiting for a place or for KV space.}

@@ -1,4 +1,4 @@
-// Package records serves the records of requests, ended and in flight.
+// Package records serves the records of requests, ended and in flight, and cancels the latter.
 package records
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
 )
 
@@ -21,16 +22,18 @@ const (
 )
 
 type routes struct {
+	service  *infer.Service
 	reporter *report.Reporter
 	store    *history.Store
 }
 
 // Routes adds the routes.
-func Routes(router gin.IRoutes, reporter *report.Reporter, store *history.Store) {
-	r := routes{reporter, store}
+func Routes(router gin.IRoutes, service *infer.Service, reporter *report.Reporter, store *history.Store) {
+	r := routes{service, reporter, store}
 	router.GET("/v1/requests", wire.Reply(r.list))
 	router.GET("/v1/requests/live", wire.Reply(r.live))
 	router.GET("/v1/requests/:id", wire.Reply(r.get))
+	router.POST("/v1/requests/:id/cancel", wire.Reply(r.cancel))
 	router.GET("/v1/stats", wire.Reply(r.stats))
 }
 
@@ -72,6 +75,15 @@ func (r routes) live(c *gin.Context) (any, error) {
 		}
 	}
 	return gin.H{"object": "list", "data": rows}, nil
+}
+
+// cancel ends any request that the caller's list of live ones would show.
+func (r routes) cancel(c *gin.Context) (any, error) {
+	id := requestID(c.Param("id"))
+	if !r.service.Cancel(wire.ExchangeOf(c).Caller, id, wire.HistoryCaller(c).Sees) {
+		return nil, wire.Refuse(http.StatusNotFound, "there is no request %.80q in flight", c.Param("id"))
+	}
+	return gin.H{"id": id, "cancelled": true}, nil
 }
 
 func (r routes) stats(c *gin.Context) (any, error) {

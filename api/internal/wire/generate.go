@@ -62,7 +62,6 @@ func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 			Fail(c, err)
 			return
 		}
-		call.Estimate = request.Estimate()
 		run, err := service.Start(c.Request.Context(), call, request)
 		if err != nil {
 			Fail(c, err)
