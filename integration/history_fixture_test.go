@@ -42,6 +42,9 @@ func TestEarlierHistoriesOpenWhole(t *testing.T) {
 			require.Regexp(t, `(?s)Name a river\..+assistant.+And a café\?.+assistant.+And then\?`, s.lastPrompt(t))
 			require.Equal(t, answers["/v1/stats"].Get("total.requests").Int()+2, s.fetch(t, "/v1/stats", asKey("root")...).Get("total.requests").Int())
 			require.NotEmpty(t, s.fetch(t, "/v1/requests?outcome=failed", asKey("root")...).Get("data.0.error").Str)
+			var counted int
+			require.NoError(t, openHistory(t, filepath.Dir(file)).QueryRow("SELECT sum(failures) FROM owners").Scan(&counted))
+			require.Equal(t, len(failed.Array())+1, counted, "the limit on a key's failures must count the earlier ones")
 		})
 	}
 }

@@ -310,18 +310,24 @@ func TestNoKeyFillsTheQueueForOthers(t *testing.T) {
 
 func TestAFloodOfRefusalsLeavesOthersTheirHistory(t *testing.T) {
 	t.Parallel()
-	const rows, refusals = 250, 600
-	hcl := scriptedModel(t) + "history { max_requests = 400 }\n" + keyBlock("steady") + keyBlock("flood", "tokens_per_minute = 1")
+	const rows, kept, refusals = 70, 100, 150
+	hcl := scriptedModel(t) + fmt.Sprintf("history { max_requests = %d }\n", kept) + keyBlock("steady") + keyBlock("flood", "tokens_per_minute = 1")
 	s := serveIn(t, t.TempDir(), hcl)
+	steady, flood := s.withKey("steady"), s.withKey("flood")
 	for range rows {
-		s.withKey("steady").ok(t, chatRoute, say("a"))
+		steady.ok(t, chatRoute, say("a"))
 	}
-	flood := s.withKey("flood")
+	steady.post(t, chatRoute, say("FAIL"))
 	flood.ok(t, chatRoute, say("a b c d e f g h").with(object{"max_tokens": 1}))
-	for range refusals {
-		require.Equal(t, http.StatusTooManyRequests, flood.post(t, chatRoute, say("a")).status)
+	for status, body := range map[int]object{429: say("a"), 400: say("a").with(object{"n": 0}), 404: say("a").with(object{"model": "jam"})} {
+		var last answer
+		for range refusals {
+			last = flood.post(t, chatRoute, body)
+			require.Equal(t, status, last.status)
+		}
+		s.until(t, "the history is at its limit", func() bool { return flood.fetch(t, "/v1/stats").Get("total.requests").Int() == kept-rows-1 })
+		require.EqualValues(t, rows+1, steady.fetch(t, "/v1/stats").Get("total.requests").Int())
+		require.EqualValues(t, 1, flood.fetch(t, "/v1/stats").Get("total.outcomes.ok").Int(), "nor does the key lose its own work")
+		require.NotEmpty(t, flood.fetch(t, "/v1/requests/"+last.requestID()).Get("error").Str)
 	}
-	require.GreaterOrEqual(t, flood.fetch(t, "/v1/stats").Get("total.outcomes.rate_limited").Int(), int64(100))
-	require.EqualValues(t, rows, s.withKey("steady").fetch(t, "/v1/stats").Get("total.requests").Int())
-	s.awaitCount(t, "outcome=rate_limited", refusals)
 }

@@ -61,12 +61,20 @@ type usage struct {
 	key  string
 	ids  []string
 	held int64
+	// failures counts its requests that failed.
+	failures int64
 }
 
 // oldest is SQL for the rowids of the key's oldest rows in a table. It takes the key, and a count.
 func (u *usage) oldest(table string) string {
 	return "SELECT rowid FROM " + table + " INDEXED BY " + table + "_by_owner " +
 		"WHERE owner IN (" + strings.Join(u.ids, ", ") + ") AND key = ? ORDER BY created LIMIT ?"
+}
+
+// oldestFailures is [usage.oldest] for the requests that failed.
+func (u *usage) oldestFailures() string {
+	return "SELECT rowid FROM requests INDEXED BY requests_failed_by_owner " +
+		"WHERE owner IN (" + strings.Join(u.ids, ", ") + ") AND key = ? AND " + isFailed + " ORDER BY created LIMIT ?"
 }
 
 // usages has the server's keys that share each set of limits. Only its own writes can exceed those.
@@ -82,6 +90,7 @@ func (o *owners) usages(held func(*owner) int64) map[limits][]*usage {
 			i, keys = len(keys), append(keys, &usage{key: w.key})
 		}
 		keys[i].ids, keys[i].held = append(keys[i].ids, strconv.FormatInt(w.id, 10)), keys[i].held+held(w)
+		keys[i].failures += w.failures
 		usages[w.limits] = keys
 	}
 	return usages
@@ -89,6 +98,8 @@ func (o *owners) usages(held func(*owner) int64) map[limits][]*usage {
 
 func requestsHeld(w *owner) int64 { return w.requests }
 func bytesHeld(w *owner) int64    { return w.size }
+
+func byFailures(a, b *usage) int { return cmp.Compare(a.failures, b.failures) }
 
 // overLimit returns the key that holds most, or nil if together they are within the limit.
 func overLimit(keys []*usage, limit int64) *usage {
@@ -132,14 +143,26 @@ func pruneRequests(tx *sql.Tx, o *owners, changes summaries) (removed int, err e
 		return removed, err
 	}
 	for l, keys := range o.usages(requestsHeld) {
-		losses := map[*usage]int{}
+		lostFailures, losses := map[*usage]int{}, map[*usage]int{}
 		for range most - removed {
 			u := overLimit(keys, l.maxRequests)
 			if u == nil {
 				break
 			}
+			// A refusal costs its key nothing, so a loop of them would otherwise push out the rows of real work.
+			if failing := slices.MaxFunc(keys, byFailures); failing.failures > max(l.maxRequests/10, 1) {
+				u = failing
+				u.failures--
+				lostFailures[u]++
+			} else {
+				losses[u]++
+			}
 			u.held--
-			losses[u]++
+		}
+		for u, count := range lostFailures {
+			if err := remove(u.oldestFailures(), u.key, count); err != nil {
+				return removed, err
+			}
 		}
 		for u, count := range losses {
 			if err := remove(u.oldest("requests"), u.key, count); err != nil {

@@ -21,8 +21,8 @@ type owner struct {
 	limits      limits
 	// removal is 0 while the server has the key. Otherwise it is a number that the owners removed together share.
 	removal int64
-	// requests counts its records, and size the bytes of its Responses, as of when it was read.
-	requests, size int64
+	// requests counts its records, failures the failed ones, and size the bytes of its Responses, as of when it was read.
+	requests, failures, size int64
 }
 
 // owners are those of the server with that config, and those of no server, within one transaction.
@@ -44,12 +44,12 @@ func (o *owners) load(tx *sql.Tx) (err error) {
 const ownerColumns = "id, key, server, fingerprint, request_retention, max_requests, response_retention, max_size, removal"
 
 func selectOwners(tx *sql.Tx, condition string, args ...any) (list []*owner, err error) {
-	query := "SELECT " + ownerColumns + ", requests, size FROM owners WHERE " + condition + " ORDER BY id"
+	query := "SELECT " + ownerColumns + ", requests, failures, size FROM owners WHERE " + condition + " ORDER BY id"
 	err = each(context.Background(), tx, query, args, func(rows *sql.Rows) error {
 		w := new(owner)
 		list = append(list, w)
 		return rows.Scan(&w.id, &w.key, &w.server, &w.fingerprint, into(&w.limits.requestRetention), &w.limits.maxRequests,
-			into(&w.limits.responseRetention), &w.limits.maxSize, &w.removal, &w.requests, &w.size)
+			into(&w.limits.responseRetention), &w.limits.maxSize, &w.removal, &w.requests, &w.failures, &w.size)
 	})
 	return list, err
 }

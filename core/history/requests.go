@@ -22,6 +22,9 @@ type Request struct {
 // Failed is the outcome of a filter that chooses every one but "ok" and "cancelled".
 const Failed = "failed"
 
+// isFailed is the condition of the indexes of failures, word for word.
+const isFailed = "outcome NOT IN ('ok', 'cancelled')"
+
 // Filter chooses requests. A field that is empty chooses all.
 type Filter struct {
 	ID, Key, Model, Outcome string
@@ -32,7 +35,7 @@ type Filter struct {
 // names is the condition on everything but time, within a view.
 func (f Filter) names(v view) (condition string, args []any) {
 	if condition, args = v.requests(); f.Outcome == Failed {
-		condition, f.Outcome = condition+" AND outcome NOT IN ('ok', 'cancelled')", ""
+		condition, f.Outcome = condition+" AND "+isFailed, ""
 	}
 	for _, column := range [][2]string{{"id", f.ID}, {"key", f.Key}, {"model", f.Model}, {"outcome", f.Outcome}} {
 		if column[1] != "" {

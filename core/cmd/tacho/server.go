@@ -48,7 +48,7 @@ func newServer(c *config.Config, log hclog.Logger) *server {
 	if c.LogFormat == "json" {
 		progress = io.Discard
 	}
-	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: rationRefusals(store.Keep)}}
+	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}}
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
 	s.route(c, s.models.Catalog())
