@@ -67,8 +67,8 @@ func (a *account) refuses(now time.Time, p *pass) *LimitError {
 			worst = &LimitError{kind: kind, why: fmt.Sprintf(format, args...), RetryAfter: wait}
 		}
 	}
-	if a.budget.perMinute > 0 && a.tokensLeft(now) < 1 {
-		past(sdk.Invalid, a.untilTokens(now), "the key has used or reserved all of its %d tokens a minute (tokens_per_minute)", a.budget.perMinute)
+	if !p.estimate.free {
+		worst = a.outOfTokens(now)
 	}
 	if a.maxRunning > 0 && len(a.passes) >= a.maxRunning {
 		past(sdk.Invalid, a.untilRunning(now), "the key has as many requests in flight as it may (max_running = %d)", a.maxRunning)
@@ -78,6 +78,14 @@ func (a *account) refuses(now time.Time, p *pass) *LimitError {
 			"the key's queue on model %q is full: it holds %d sequences, running and waiting", p.model, maxQueued)
 	}
 	return worst
+}
+
+func (a *account) outOfTokens(now time.Time) *LimitError {
+	if a.budget.perMinute == 0 || a.tokensLeft(now) >= 1 {
+		return nil
+	}
+	return &LimitError{kind: sdk.Invalid, RetryAfter: a.untilTokens(now), why: fmt.Sprintf(
+		"the key has used or reserved all of its %d tokens a minute (tokens_per_minute)", a.budget.perMinute)}
 }
 
 func (a *account) leave(p *pass) {
@@ -90,37 +98,41 @@ func (a *account) leave(p *pass) {
 	}
 }
 
-// stops ends a request that has outgrown its reservation, once the key is overdrawn by a whole minute's tokens.
+// stops ends a request that has outgrown its expected length, once the key is overdrawn by a whole minute's tokens.
 // The oldest may go on to a minute's worth of its own, so that a burst which is sent again and again still gets done.
 func (a *account) stops(now time.Time, p *pass) *LimitError {
 	limit := a.budget.perMinute
-	covered := p.most.Or(limit+1) <= limit || p.generated <= min(p.reserved, limit)
+	covered := p.most.Or(limit+1) <= limit || p.generated <= min(p.expected, limit)
 	if limit == 0 || covered || a.budget.left(now) >= -float64(limit) || p.ctx.Err() != nil {
 		return nil
 	}
 	if p.generated > limit {
-		return &LimitError{kind: sdk.Invalid, Stopped: true, why: fmt.Sprintf(
+		return &LimitError{kind: sdk.Invalid, why: fmt.Sprintf(
 			"the request was stopped, as its reply alone is more than the key's %d tokens a minute (tokens_per_minute): lower max_tokens or n", limit)}
 	}
 	if p == a.passes[0] {
 		return nil
 	}
-	return &LimitError{kind: sdk.Invalid, Stopped: true, RetryAfter: a.untilTokens(now), why: fmt.Sprintf(
+	return &LimitError{kind: sdk.Invalid, RetryAfter: a.untilTokens(now), why: fmt.Sprintf(
 		"the request was stopped, as the key is more than a minute ahead of its %d tokens a minute (tokens_per_minute)", limit)}
 }
 
 // tokensLeft is the budget less what the requests in flight have reserved.
 func (a *account) tokensLeft(now time.Time) float64 {
-	return a.budget.left(now) - a.outstanding(func(p *pass) int { return p.reserved })
+	return a.budget.left(now) - a.outstanding(func(p *pass) int { return p.expected })
 }
 
-// outstanding is the tokens that the requests in flight have yet to be charged, if their replies are that long.
+// reservation is what a reply of that length holds of the budget. Agents ask for far more than they use,
+// so one reply leaves room for the requests beside it.
+func (a *account) reservation(reply int) int { return min(reply, (a.budget.perMinute+3)/4) }
+
+// outstanding is the tokens that the requests in flight hold and have yet to be charged, if their replies are that long.
 func (a *account) outstanding(reply func(*pass) int) (tokens float64) {
 	for _, p := range a.passes {
 		if p.started < p.places {
 			tokens += float64(max(p.estimate.prompt-p.promptSoFar(), 0))
 		}
-		tokens += float64(max(min(reply(p), a.budget.perMinute)-p.generated, 0))
+		tokens += float64(max(a.reservation(reply(p))-p.generated, 0))
 	}
 	return tokens
 }

@@ -101,6 +101,28 @@ func TestABurstIsRefusedBeforeAnythingIsCounted(t *testing.T) {
 	})
 }
 
+func TestAnAgentsHugeMaxTokensLeavesRoomForItsSideRequests(t *testing.T) {
+	withKey(t, config.Key{TokensPerMinute: 40_000}, func(r rig) {
+		main := r.admitted(15_000, 1, 32_000)
+		r.admitted(500, 1, 32_000)
+		require.Equal(r, 40_000-15_000-500-2*10_000, r.tokensLeft())
+		r.admitted(500, 1, 32_000)
+		r.refused()
+		reach(main, 90_000, 32_000)
+		require.Nil(r, stopped(main), "it is within the limit, whatever it reserved")
+	})
+}
+
+func TestTokenizingNeedsNoBudget(t *testing.T) {
+	withKey(t, config.Key{TokensPerMinute: 100}, func(r rig) {
+		r.admitted(500, 1, 1)
+		p := newPass("", "m", 1, estimate{free: true}, nil)
+		_, err := r.service.account("k").admit(r.Context(), p)
+		require.NoError(r, err)
+		require.ErrorIs(r, p.expect(10), report.ErrRateLimited, "but counting on an upstream computes the prompt")
+	})
+}
+
 func TestALargePromptIsAnsweredAndPaidForAfterwards(t *testing.T) {
 	withKey(t, config.Key{TokensPerMinute: 600}, func(r rig) {
 		p := r.admitted(3000, 1, 100)
@@ -183,9 +205,9 @@ func TestTheWaitForTokensAllowsForWhatWillBeGivenBack(t *testing.T) {
 		end(usual)
 		time.Sleep(time.Minute)
 
-		r.admitted(2000, 1, 32000)
+		r.admitted(5900, 1, 32000)
 		time.Sleep(time.Second)
-		require.Equal(r, 3*time.Second, r.refused().RetryAfter, "not the 20 s in which the budget makes up for the reservation")
+		require.Equal(r, 3*time.Second, r.refused().RetryAfter, "not the 14 s in which the budget makes up for the reservation")
 	})
 }
 

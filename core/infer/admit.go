@@ -37,9 +37,9 @@ type pass struct {
 	announcesPrefill func() bool
 
 	estimate estimate
-	// most is the tokens that all its choices may generate, and reserved those that they are taken to need.
+	// most is the tokens that all its choices may generate, and expected those that they are taken to need.
 	most     sdk.Opt[int]
-	reserved int
+	expected int
 
 	sequences []tally
 	// started and uncounted count sequences: those that have begun, and those of them that the engine gave no counts for.
@@ -63,11 +63,11 @@ func newPass(id, model string, places int, size estimate, defaultMaxTokens *int)
 	if defaultMaxTokens != nil {
 		each = each.Else(sdk.Some(*defaultMaxTokens))
 	}
-	if p.reserved = places * usualReply; !size.generates {
+	if p.expected = places * usualReply; !size.generates {
 		each = sdk.Some(0)
 	}
 	if n, ok := each.Get(); ok && n >= 0 {
-		p.most, p.reserved = sdk.Some(places*n), places*n
+		p.most, p.expected = sdk.Some(places*n), places*n
 	}
 	return p
 }
@@ -140,9 +140,13 @@ func (p *pass) settle(f report.Figures) {
 // leave gives the places back, and the reserved tokens that were not used.
 func (p *pass) leave() { p.account.leave(p) }
 
-// expect sets the size of a prompt that, as it turns out, must be computed.
-func (p *pass) expect(prompt int) {
+// expect sets the size of a prompt that, as it turns out, must be computed, if the budget allows.
+func (p *pass) expect(prompt int) error {
 	p.account.mu.Lock()
 	defer p.account.mu.Unlock()
-	p.estimate.prompt = prompt
+	if err := p.account.outOfTokens(time.Now()); err != nil {
+		return err
+	}
+	p.estimate = estimate{prompt: prompt}
+	return nil
 }

@@ -3,8 +3,9 @@ package infer
 import "github.com/tacho/tacho/sdk"
 
 // estimate is a request's size as far as it shows before a model has read it. It is reserved from the key's budget.
-// The zero value is that of a request which computes nothing.
 type estimate struct {
+	// free marks a request that computes nothing.
+	free      bool
 	prompt    int
 	generates bool
 	maxTokens sdk.Opt[int]

@@ -15,8 +15,6 @@ import (
 type LimitError struct {
 	// RetryAfter is 0 if sending the request again would not help.
 	RetryAfter time.Duration
-	// Stopped says that the request had begun.
-	Stopped bool
 
 	kind sdk.ErrorKind
 	why  string

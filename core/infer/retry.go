@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A guess at the end of a request is kept within these. OpenAI's Python client ignores a longer wait.
+// A guess at the end of a request is kept within these. OpenAI's Python client gives up at a much longer wait.
 const shortestGuess, longestGuess = 100 * time.Millisecond, time.Minute
 
 // habits are running means of a key's requests that went to their end. Each is 0 until there has been one.
@@ -24,7 +24,7 @@ func (h *habits) learn(took time.Duration, p *pass) {
 
 // reply guesses all that a request will generate. One that has outgrown the usual is taken to be half done.
 func (h *habits) reply(p *pass) int {
-	guess := cmp.Or(int(h.tokens*float64(p.places)), p.reserved)
+	guess := cmp.Or(int(h.tokens*float64(p.places)), p.expected)
 	if guess <= p.generated {
 		guess = 2 * p.generated
 	}
@@ -75,7 +75,7 @@ func (a *account) untilTokens(now time.Time) time.Duration {
 	missing := 1 - a.tokensLeft(now)
 	latest := a.budget.timeFor(missing)
 	unused := func(p *pass) int {
-		return max(min(p.reserved, a.budget.perMinute)-a.habits.reply(p), 0)
+		return max(a.reservation(p.expected)-a.habits.reply(p), 0)
 	}
 	likely := a.budget.timeFor(1 - a.budget.left(now) + a.outstanding(a.habits.reply))
 	givenBack := a.untilFreed(now, max(int(missing-likely.Minutes()*float64(a.budget.perMinute)), 1), unused)

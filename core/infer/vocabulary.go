@@ -27,7 +27,7 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 	if err != nil {
 		return nil, err
 	}
-	ctx, pass, err := s.admit(ctx, call, model, 1, estimate{})
+	ctx, pass, err := s.admit(ctx, call, model, 1, estimate{free: true})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,9 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	if !v.instance.Info.Abilities.Chat {
 		return v.countRendered(ctx, c)
 	}
-	v.pass.expect(r.estimate().prompt)
+	if err := v.pass.expect(r.estimate().prompt); err != nil {
+		return 0, err
+	}
 	ctx, run := v.service.newRun(ctx, v.call, v.pass, v.clock, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
 	run.finish(ctx, run.generate(ctx, v.model, v.instance))
 	reply, err := run.Reply()
