@@ -156,9 +156,9 @@ func TestARowSaysWhyItsRequestFailed(t *testing.T) {
 	}
 	for _, c := range []struct{ model, prompt, want, detail string }{
 		{"m", strings.Repeat("a ", 1231), "the prompt has 1,231 tokens, and the limit is 100", ""},
-		{"m", "BUSY", "the model's queue is full", ""},
+		{"m", "BUSY", "the model's engine or upstream is overloaded", ""},
 		{"m", "FAIL", "the server, its engine or its upstream failed on this request", ""},
-		{"m", "ABORT", "the engine's process ended unexpectedly", ""},
+		{"m", "ABORT", "the engine's process ended unexpectedly", ": the log has its exit status and last output"},
 		{"broken", "a", `model "broken" is not available: its engine could not load it`, ": invalid character '}' looking for beginning of value"},
 	} {
 		id := s.post(t, chatRoute, say(c.prompt).with(object{"model": c.model}), ann...).requestID()
@@ -182,6 +182,25 @@ func TestARowSaysWhyItsRequestFailed(t *testing.T) {
 	}
 }
 
+func TestARowQuotesOnlyTheTemplatesOwnWords(t *testing.T) {
+	t.Parallel()
+	template := writeFile(t, filepath.Join(t.TempDir(), "raising.jinja"), `{% for m in messages %}
+		{% if m.content == "tea" %}{{ raise_exception("Roles must alternate") }}{% endif %}
+		{% if m.content == "jam" %}{{ raise_exception('Unknown dish: ' + m.content) }}{% endif %}
+		{% if m.content == "bun" %}{{ raise_exception(m.content) }}{% endif %}
+		{{ m.content }}{% endfor %}`)
+	s := serveIn(t, t.TempDir(), fmt.Sprintf("model \"m\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}", t.TempDir(), template))
+	for text, want := range map[string]string{
+		"tea": "the chat template refused these messages: Roles must alternate",
+		"jam": "the chat template refused these messages: Unknown dish…",
+		"bun": "the chat template failed on these messages",
+	} {
+		for route, body := range map[string]object{chatRoute: say(text), responsesRoute: {"input": text}} {
+			require.Equal(t, want, s.fetch(t, "/v1/requests/"+s.post(t, route, body).requestID()).Get("error").Str, route)
+		}
+	}
+}
+
 func TestARefusedRequestKeepsItsKeyItsModelAndTheReason(t *testing.T) {
 	t.Parallel()
 	s := serveIn(t, t.TempDir(), scriptedModel(t)+threeKeys)
@@ -194,7 +213,7 @@ func TestARefusedRequestKeepsItsKeyItsModelAndTheReason(t *testing.T) {
 		{responsesRoute, `{"input": "a", "previous_response_id": "jam"}`, "m",
 			"previous_response_id … was not found: it was not stored, or was deleted, or has expired"},
 		{"/v1/embeddings", `{"input": []}`, "m", "input is empty"},
-		{chatRoute, `{HI, "model": "jam"}`, "", "there is no model …"},
+		{chatRoute, `{HI, "model": "jam"}`, "", "the request names a model that the server does not have, or that its key may not use"},
 		{chatRoute, `{HI, "model": "jam", "n": 0}`, "", "n must be between 1 and 128"},
 		{chatRoute, `{HI, "model": 7}`, "", "model must be a string"},
 		{chatRoute, `{"model": "m", jam`, "", "the request body is not valid JSON, at byte 16"},

@@ -28,7 +28,7 @@ func chooseAdapters(request *sdk.Request, r *Request, model *pool.Model, instanc
 		}
 		switch {
 		case len(names) == 0:
-			return refusal(sdk.Unsupported, "lora", "model %q, on the %s engine, has no LoRA adapters", model.Name, model.Engine())
+			return refusal(sdk.Unsupported, "lora", "model %q, on the %s engine, has no LoRA adapters", model.Name, report.Own(model.Engine()))
 		case a.ID < 0 || a.ID >= len(names):
 			return refusal(sdk.Invalid, "lora", "lora: model %q has no such adapter. From id 0 on, it has %s",
 				model.Name, report.Own(strings.Join(names, ", ")))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -65,7 +66,7 @@ func fitImages(c *sdk.Chat, model *pool.Model, instance *pool.Instance) (*sdk.Ch
 		return c, nil
 	}
 	if c = NoteImages(c, anyImage); slices.ContainsFunc(c.Messages, hasImage) {
-		return nil, refusal(sdk.Unsupported, "messages", "model %q, on the %s engine, does not take images", model.Name, model.Engine())
+		return nil, refusal(sdk.Unsupported, "messages", "model %q, on the %s engine, does not take images", model.Name, report.Own(model.Engine()))
 	}
 	return c, nil
 }

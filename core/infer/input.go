@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"errors"
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/core/pool"
@@ -78,7 +79,11 @@ func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *poo
 	if err != nil {
 		return chat.Turn{}, err
 	}
-	return instance.Template.Turn(c, format, instance.Markup)
+	turn, err := instance.Template.Turn(c, format, instance.Markup)
+	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == "messages" {
+		err = templateError{e, instance.Template.Source()}
+	}
+	return turn, err
 }
 
 // cut divides a raw prompt at its control tokens.
@@ -129,14 +134,19 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 // checkLength refuses a prompt whose ready-made tokens alone are far too many, before it is sent anywhere.
 // Nearer the limit, the engine gives the exact count.
 func checkLength(prompt sdk.Prompt, context int) error {
-	atLeast := 0
+	atLeast, uncounted := 0, false
 	for _, part := range prompt {
+		uncounted = uncounted || part.Text != "" || part.Image != nil
 		if atLeast += len(part.Tokens); part.Control != "" {
 			atLeast++
 		}
 	}
-	if context > 0 && atLeast > 2*context {
-		return sdk.ContextLengthError(atLeast, context)
+	if context <= 0 || atLeast <= 2*context {
+		return nil
 	}
-	return nil
+	err := sdk.ContextLengthError(atLeast, context)
+	if uncounted {
+		err.Message += " Counting stopped there: the whole prompt is longer."
+	}
+	return err
 }

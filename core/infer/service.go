@@ -72,6 +72,11 @@ type UnknownModelError struct{ Cause error }
 func (e *UnknownModelError) Error() string { return e.Cause.Error() }
 func (e *UnknownModelError) Unwrap() error { return e.Cause }
 
+// Failure leaves out the name, which is the client's text.
+func (e *UnknownModelError) Failure() report.Failure {
+	return "the request names a model that the server does not have, or that its key may not use"
+}
+
 // Find returns the model that a request means.
 func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	if m := s.catalog.Find(name); m != nil && caller.mayUse(m.Name) {

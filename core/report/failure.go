@@ -53,11 +53,13 @@ func failureOf(r Record) Failure {
 	e := sdk.AsError(r.Err)
 	switch {
 	case errors.Is(r.Err, context.Canceled):
-		return Failure(cmp.Or(phraseIn(e.Message), "the client closed the connection"))
+		return Failure(cmp.Or(PhraseIn(e.Message), "the client closed the connection"))
 	case e.Kind == sdk.ContextLength:
-		return overflow(e.PromptTokens, e.ContextTokens)
+		return overflow(e)
+	case e.Kind == sdk.Crashed:
+		return Fault(faults[e.Kind], "the log has its exit status and last output")
 	case faults[e.Kind] != "":
-		return Fault(faults[e.Kind], phraseIn(e.Message))
+		return Fault(faults[e.Kind], PhraseIn(e.Message))
 	}
 	if param := knownParam(e.Param); param != "" {
 		return Failure(param + ": " + whyRefused(e, r.Model))
@@ -67,39 +69,43 @@ func failureOf(r Record) Failure {
 
 // whyRefused gives the reason in an error that any key may read.
 func whyRefused(err error, model string) string {
+	if d, ok := errors.AsType[described](err); ok {
+		return string(d.Failure().For(false))
+	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal.sentence(model)
 	}
 	e, typed := errors.AsType[*sdk.Error](err)
-	switch phrase := phraseIn(err.Error()); {
+	switch phrase := PhraseIn(err.Error()); {
 	case phrase != "":
 		return phrase
 	case !typed:
 		return "…"
 	case e.Kind == sdk.Unsupported:
 		return "the engine does not support it"
-	case e.Param == "messages":
-		return "the chat template or the engine refused them"
 	}
 	return "the engine refused it as invalid"
 }
 
 var faults = map[sdk.ErrorKind]string{
-	sdk.Overloaded:  "the model's queue is full",
+	sdk.Overloaded:  "the model's engine or upstream is overloaded",
 	sdk.Unavailable: "the model's engine or upstream is not available",
 	sdk.Crashed:     "the engine's process ended unexpectedly",
 	sdk.Internal:    "the server, its engine or its upstream failed on this request",
 }
 
 // overflow leaves out the counts that an upstream did not give.
-func overflow(prompt, limit int) Failure {
+func overflow(e *sdk.Error) Failure {
+	prompt, limit, atLeast := e.PromptTokens, e.ContextTokens, ""
 	switch {
 	case limit <= 0:
 		return "the prompt does not fit in the model's context"
 	case prompt <= 0:
 		return Failure(fmt.Sprintf("the prompt is over the limit of %s tokens", grouped(limit)))
+	case !strings.HasSuffix(e.Message, sdk.ContextLengthError(prompt, limit).Message):
+		atLeast = "at least " // One that stopped counting early has words of its own.
 	}
-	return Failure(fmt.Sprintf("the prompt has %s tokens, and the limit is %s", grouped(prompt), grouped(limit)))
+	return Failure(fmt.Sprintf("the prompt has %s%s tokens, and the limit is %s", atLeast, grouped(prompt), grouped(limit)))
 }
 
 // grouped writes 4096 as 4,096.

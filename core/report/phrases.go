@@ -15,7 +15,7 @@ var phrases = []string{
 	"the chat template produces too much text", "the chat template leaves out a message that has an image",
 	"the chat template cuts a message where an image stands", "the chat template does not print the assistant's last message",
 	"only a last message from the assistant can be continued", "a message with tool calls cannot be continued",
-	"nested more than %d levels deep",
+	"nested more than %d levels deep", "messages must not be empty", "the chat template prints an image %d times",
 	// Formats and calls.
 	"this model's engine cannot enforce its format of calls", "tools cannot be combined with a regex or a grammar",
 	"the format of this model's tool calls is not known", "this model's calls look like any other JSON",
@@ -39,10 +39,13 @@ var phrases = []string{
 	"the client fell %d chunks behind",
 }
 
-// wholePhrases complete those that lose their subject with the client's text.
+// wholePhrases complete those that lose their subject or their remedy with the rest of the message.
 var wholePhrases = map[string]string{
 	"is invalid at": "a schema is invalid", "cannot be enforced": "a part of a schema cannot be enforced", "is left-recursive": "a rule is left-recursive",
 	"this model's format cannot enforce": "this model's format of calls cannot enforce a schema",
+	"the upstream answered 401":          "the upstream answered 401: check the model's api_key option",
+	"the upstream answered 403":          "the upstream answered 403: check the model's api_key option",
+	"the upstream answered 404":          "the upstream answered 404: check the model's urls and model options",
 }
 
 var anyPhrase = func() *regexp.Regexp {
@@ -53,8 +56,8 @@ var anyPhrase = func() *regexp.Regexp {
 	return regexp.MustCompile(strings.Join(patterns, "|"))
 }()
 
-// phraseIn returns the first phrase of a message, or "". What a message quotes comes after its own words.
-func phraseIn(message string) string {
+// PhraseIn returns the first phrase of a message, or "". What a message quotes comes after its own words.
+func PhraseIn(message string) string {
 	const searched = 1 << 10
 	phrase := anyPhrase.FindString(message[:min(len(message), searched)])
 	return cmp.Or(wholePhrases[phrase], phrase)
