@@ -6,8 +6,12 @@ import (
 	"time"
 )
 
-// A guess at the end of a request is kept within these. OpenAI's Python client gives up at a much longer wait.
-const shortestGuess, longestGuess = 100 * time.Millisecond, time.Minute
+// A guess at the end of a request is kept within these. The SDKs try only twice more, so a short guess that is wrong
+// costs them the request, and OpenAI's Python client gives up at a much longer one.
+const shortestGuess, longestGuess = time.Second, time.Minute
+
+// untilStopped is how long a cancelled request is taken to keep its place.
+const untilStopped = 100 * time.Millisecond
 
 // habits are running means of a key's requests that went to their end. Each is 0 until there has been one.
 type habits struct {
@@ -37,12 +41,13 @@ func (h *habits) remaining(now time.Time, p *pass) time.Duration {
 	var seconds float64
 	switch {
 	case p.ctx.Err() != nil:
+		return untilStopped
 	case p.generated > p.started:
 		seconds = float64(h.reply(p)-p.generated) * now.Sub(p.firstToken).Seconds() / float64(p.generated-1)
 	case age < h.seconds:
 		seconds = h.seconds - age
 	default:
-		seconds = max(age, 1)
+		seconds = age
 	}
 	return max(time.Duration(min(seconds, longestGuess.Seconds())*float64(time.Second)), shortestGuess)
 }
