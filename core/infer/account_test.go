@@ -107,7 +107,7 @@ func TestAnAgentsHugeMaxTokensLeavesRoomForItsSideRequests(t *testing.T) {
 		r.admitted(500, 1, 32_000)
 		require.Equal(r, 40_000-15_000-500-2*10_000, r.tokensLeft())
 		r.admitted(500, 1, 32_000)
-		r.refused()
+		require.ErrorIs(r, r.refused(), report.ErrRateLimited)
 		reach(main, 90_000, 32_000)
 		require.Nil(r, stopped(main), "it is within the limit, whatever it reserved")
 	})

@@ -2,6 +2,7 @@ package infer
 
 import (
 	"errors"
+
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/core/pool"
