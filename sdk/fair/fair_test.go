@@ -65,7 +65,7 @@ func move(s *sequence, from, to *[]*sequence) {
 
 func (m *model) step() {
 	for len(m.waiting) > 0 {
-		s := Next(m.waiting)
+		s := Next(Contenders(m.waiting))
 		if len(m.running) == m.places {
 			waiter, victim, ok := Preemption(m.running, m.waiting)
 			if !ok || !m.preempts {
@@ -186,7 +186,23 @@ func TestManyChoicesDoNotHoldUpTheNextRequest(t *testing.T) {
 		m.ask("", normal, 128, 100)
 	}
 	m.run(time.Minute)
-	require.LessOrEqual(t, m.wait(t, m.ask("", normal, 1, 10)), 2*100*step, "each place has its own request, so it waits for a choice or two")
+	require.Zero(t, m.wait(t, m.ask("", normal, 4, 10)))
+}
+
+func TestRequestsOfOneSizeGoInOrder(t *testing.T) {
+	m := newModel(4)
+	for range 10 {
+		m.ask("", normal, 6, 10)
+		m.step()
+	}
+	for len(m.waiting) > 0 {
+		last := m.waiting[0].ticket.arrival
+		for _, s := range m.running {
+			require.Less(t, s.ticket.arrival, last)
+		}
+		m.step()
+	}
+	require.Zero(t, m.preemptions)
 }
 
 func TestManyChoicesAreNotStarvedBySingleRequests(t *testing.T) {

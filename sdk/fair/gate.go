@@ -84,7 +84,7 @@ func (g *Gate) change(apply func()) {
 	g.charged = now
 	apply()
 	for len(g.waiting) > 0 && (g.places == 0 || len(g.running) < g.places) {
-		next := Next(g.waiting)
+		next := Next(Contenders(g.waiting))
 		next.ticket.Take()
 		g.running, g.waiting = append(g.running, next), without(g.waiting, next)
 		close(next.admitted)

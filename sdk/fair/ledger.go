@@ -5,6 +5,7 @@ package fair
 import (
 	"cmp"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/tacho/tacho/sdk"
@@ -45,8 +46,8 @@ type class struct {
 	tenants  map[string]*tenant
 	places   int
 	// owed is what the class has earned by waiting. While due, it is spending that.
-	owed time.Duration
-	due  bool
+	owed, dueSince time.Duration
+	due            bool
 }
 
 // tenant is one key's work at one priority.
@@ -59,6 +60,8 @@ type tenant struct {
 	requests        map[string]*request
 	// clock is what a request would have used by now, had it always had an equal share of the tenant's. New ones start there.
 	clock time.Duration
+	// led is the length of the steps that it chose, beyond the least of those that run.
+	led time.Duration
 	// These are of the current step.
 	spent      time.Duration
 	passedOver bool
@@ -69,6 +72,7 @@ func (t *tenant) waiting() bool { return t.tickets > t.places }
 // request is the sequences of one API call.
 type request struct {
 	id              string
+	arrival         uint64
 	used            time.Duration
 	tickets, places int
 }
@@ -106,7 +110,7 @@ func (l *Ledger) Join(tenantName string, priority sdk.Priority, id string) *Tick
 	}
 	r := t.requests[id]
 	if r == nil {
-		r = &request{id: id, used: t.clock}
+		r = &request{id: id, arrival: l.arrivals, used: t.clock}
 		t.requests[id] = r
 	}
 	t.tickets++
@@ -160,6 +164,9 @@ func (t *Ticket) Use(d time.Duration) {
 	t.tenant.clock += d / time.Duration(len(t.tenant.requests))
 }
 
+// Led counts a step that the sequence chose, as one of the [Leading].
+func (t *Ticket) Led(d time.Duration) { t.tenant.led += d }
+
 // PassOver says that a sequence with a place got none of the current step.
 func (t *Ticket) PassOver() { t.tenant.passedOver = true }
 
@@ -168,9 +175,26 @@ func (l *Ledger) Elapse(d time.Duration) {
 	l.now += d
 	var higher demand
 	for i := range l.classes {
-		own := l.classes[i].forgive()
-		l.classes[i].earn(own, higher)
+		c := &l.classes[i]
+		if c.levelLeads(); !c.due {
+			c.dueSince = l.now
+		}
+		own := c.forgive()
+		c.earn(own, higher)
 		higher = demand{spent: higher.spent + own.spent, denied: higher.denied || own.denied}
+	}
+}
+
+// levelLeads lets a newcomer start level with the tenant that has led least.
+func (c *class) levelLeads() {
+	least := time.Duration(math.MaxInt64)
+	for _, t := range c.tenants {
+		if t.places > 0 {
+			least = min(least, t.led)
+		}
+	}
+	for _, t := range c.tenants {
+		t.led = max(t.led-least, 0)
 	}
 }
 

@@ -2,6 +2,7 @@ package fair
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -26,15 +27,68 @@ func Next[H Holder](waiting []H) H {
 	return slices.MinFunc(waiting, func(a, b H) int { return admitsBefore(a.Ticket(), b.Ticket()) })
 }
 
+// Contenders narrows the waiters to the next sequence of each request that need not wait for an earlier one of its tenant.
+func Contenders[H Holder](waiting []H) []H {
+	type line struct {
+		tenant *tenant
+		size   int
+	}
+	first := map[line]H{}
+	for _, h := range waiting {
+		t := h.Ticket()
+		key := line{t.tenant, t.request.tickets}
+		if head, ok := first[key]; !ok || t.precedes(head.Ticket()) {
+			first[key] = h
+		}
+	}
+	heads := slices.SortedFunc(maps.Values(first), func(x, y H) int {
+		a, b := x.Ticket(), y.Ticket()
+		return cmp.Or(cmp.Compare(a.tenant.arrival, b.tenant.arrival), cmp.Compare(a.request.tickets, b.request.tickets))
+	})
+	var earliest *Ticket
+	return slices.DeleteFunc(heads, func(h H) bool {
+		t := h.Ticket()
+		if earliest != nil && earliest.tenant == t.tenant && t.request.behind(earliest.request) {
+			return true
+		}
+		earliest = t
+		return false
+	})
+}
+
+func (t *Ticket) precedes(other *Ticket) bool {
+	return cmp.Or(
+		cmp.Compare(t.request.arrival, other.request.arrival), trueFirst(t.preempted, other.preempted), cmp.Compare(t.arrival, other.arrival),
+	) < 0
+}
+
+// behind reports that r came later and is no smaller. It then takes no place from the other: were they to alternate,
+// both would end late, and each choice would find its prompt evicted.
+func (r *request) behind(other *request) bool {
+	return r.arrival > other.arrival && r.tickets >= other.tickets
+}
+
 func admitsBefore(a, b *Ticket) int {
 	if a.tenant != b.tenant {
-		turnHasCome := func(t *Ticket) bool { return t.tenant.class.due && t.tenant.class.places == 0 }
-		return cmp.Or(trueFirst(turnHasCome(a), turnHasCome(b)), byClaim(a.tenant, b.tenant))
+		return cmp.Or(trueFirst(a.turnHasCome(), b.turnHasCome()), byClaim(a.tenant, b.tenant))
 	}
 	return cmp.Or(
 		cmp.Compare(a.request.places, b.request.places), trueFirst(a.preempted, b.preempted),
 		cmp.Compare(a.request.used, b.request.used), cmp.Compare(a.arrival, b.arrival),
 	)
+}
+
+// turnHasCome reports that a waiter's priority has earned a turn, and has no place for it.
+func (t *Ticket) turnHasCome() bool { return t.tenant.class.due && t.tenant.class.places == 0 }
+
+// Passes reports that a waiter may go ahead of one that is before it in line and lacks space. An equal may only until
+// it has used more, so that the other gets its space in the end.
+func (t *Ticket) Passes(blocked *Ticket) bool {
+	own, other := t.tenant, blocked.tenant
+	if own.class != other.class {
+		return own.class.priority > other.class.priority
+	}
+	return own != other && own.places == 0 && own.used <= other.used+preemptLead
 }
 
 func byClaim(a, b *tenant) int {
@@ -56,38 +110,47 @@ func Last[H Holder](running []H) H {
 // onItsTurn reports that this is the one place that keeps its priority from starving.
 func (t *Ticket) onItsTurn() bool { return t.tenant.class.due && t.tenant.class.places == 1 }
 
-// Victim picks the one that should give up its place or its space to a waiter, if any should.
-func Victim[H Holder](running []H, waiter H) (victim H, ok bool) {
-	var yielding []H
-	for _, h := range running {
-		if h.Ticket().yieldsTo(waiter.Ticket()) {
-			yielding = append(yielding, h)
+// Victims lists all that should give up their space to a waiter, in the order in which they should.
+func Victims[H Holder](running []H, waiter H) (victims []H) {
+	for rest := slices.Clone(running); len(rest) > 0; {
+		h := Last(rest)
+		rest = slices.DeleteFunc(rest, func(other H) bool { return other.Ticket() == h.Ticket() })
+		if t := h.Ticket(); t.yieldsTo(waiter.Ticket()) || t.lendsSpaceTo(waiter.Ticket()) {
+			// The next is judged as if this one had gone.
+			t.count(-1)
+			defer t.count(1)
+			victims = append(victims, h)
 		}
 	}
-	if len(yielding) == 0 {
-		return victim, false
-	}
-	return Last(yielding), true
+	return victims
 }
 
-// Preemption picks a waiter that has a [Victim]. It looks at the next in line of each tenant.
+// lendsSpaceTo keeps a large request of a lower priority from starving, since higher ones pass it.
+func (t *Ticket) lendsSpaceTo(w *Ticket) bool {
+	own, other := t.tenant.class, w.tenant.class
+	return own.priority > other.priority && w.turnHasCome() && !t.onItsTurn() && t.paidBack(t.ledger.now-other.dueSince)
+}
+
+// paidBack reports that a pause would cost little beside that much time.
+func (t *Ticket) paidBack(d time.Duration) bool {
+	return t.PauseCost == nil || d >= paybackToEqual*t.PauseCost()
+}
+
+// Preemption picks a waiter, and one that should give up its place to it. It looks at the next in line of each tenant.
 func Preemption[H Holder](running, waiting []H) (waiter, victim H, ok bool) {
-	var heads []H
-	for _, h := range waiting {
-		i := slices.IndexFunc(heads, func(head H) bool { return head.Ticket().tenant == h.Ticket().tenant })
-		if i < 0 {
-			heads = append(heads, h)
-		} else if admitsBefore(h.Ticket(), heads[i].Ticket()) < 0 {
-			heads[i] = h
-		}
-	}
+	heads, seen := Contenders(waiting), map[*tenant]bool{}
 	slices.SortFunc(heads, func(a, b H) int { return admitsBefore(a.Ticket(), b.Ticket()) })
 	for _, waiter = range heads {
-		if victim, ok = Victim(running, waiter); ok {
-			break
+		w := waiter.Ticket()
+		if seen[w.tenant] {
+			continue
+		}
+		seen[w.tenant] = true
+		if yielding := slices.DeleteFunc(slices.Clone(running), func(h H) bool { return !h.Ticket().yieldsTo(w) }); len(yielding) > 0 {
+			return waiter, Last(yielding), true
 		}
 	}
-	return waiter, victim, ok
+	return waiter, victim, false
 }
 
 func (t *Ticket) yieldsTo(w *Ticket) bool {
@@ -99,13 +162,13 @@ func (t *Ticket) yieldsTo(w *Ticket) bool {
 	case held < paybackToEqual*t.resumption:
 		return false
 	case own == other:
-		return t.request.places > w.request.places+1
+		return t.request.places > w.request.places+1 && !w.request.behind(t.request)
 	}
 	if own.used <= other.used+preemptLead || own.places <= other.places {
 		return false
 	}
 	// Where the tenants would only change places, they may do so again and again.
-	return own.places > other.places+1 || held >= slice && (t.PauseCost == nil || held >= paybackToEqual*t.PauseCost())
+	return own.places > other.places+1 || held >= slice && t.paidBack(held)
 }
 
 // Prefilling picks those that may prefill in this step, which are all of one tenant. There are none if a tenant that is
@@ -114,14 +177,29 @@ func Prefilling[H Holder](prefilling, decoding []H) []H {
 	if len(prefilling) == 0 {
 		return nil
 	}
-	first := slices.MinFunc(prefilling, func(x, y H) int {
-		a, b := x.Ticket().tenant, y.Ticket().tenant
-		return cmp.Or(trueFirst(a.class.due, b.class.due), cmp.Compare(b.class.priority, a.class.priority), cmp.Compare(a.used, b.used))
-	}).Ticket().tenant
+	first := foremost(prefilling, func(t *tenant) time.Duration { return t.used })
 	if slices.ContainsFunc(decoding, func(h H) bool { return first.defersTo(h.Ticket().tenant) }) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(prefilling), func(h H) bool { return h.Ticket().tenant != first })
+	return only(first, prefilling)
+}
+
+// Leading picks the tenant that chooses what the next step is, where not all that run can share one, and returns its sequences.
+// It does not go by use, which a tenant that also rides along in others' steps might never make up.
+func Leading[H Holder](running []H) []H {
+	return only(foremost(running, func(t *tenant) time.Duration { return t.led }), running)
+}
+
+// foremost is the tenant that has had the least, of the priority whose step it is.
+func foremost[H Holder](running []H, had func(*tenant) time.Duration) *tenant {
+	return slices.MinFunc(running, func(x, y H) int {
+		a, b := x.Ticket().tenant, y.Ticket().tenant
+		return cmp.Or(trueFirst(a.class.due, b.class.due), cmp.Compare(b.class.priority, a.class.priority), cmp.Compare(had(a), had(b)))
+	}).Ticket().tenant
+}
+
+func only[H Holder](t *tenant, all []H) []H {
+	return slices.DeleteFunc(slices.Clone(all), func(h H) bool { return h.Ticket().tenant != t })
 }
 
 func (t *tenant) defersTo(other *tenant) bool {

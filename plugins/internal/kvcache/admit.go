@@ -46,7 +46,7 @@ func (c *Cache) Admit(r *Request) (Hit, bool) {
 func (c *Cache) makeRoom(r *Request) (match, bool) {
 	reserved, m := c.reserved(), c.lookup(r)
 	fits := func() bool { return c.model.Free() >= reserved+len(r.Tokens)-m.n }
-	if !fits() && c.anyRunning() && c.leastHeldWith(r.Scope, r.Tokens)+reserved > c.limits.Capacity {
+	if !fits() && !c.FitsWithout(r, nil) {
 		return m, false // Evicting would not help.
 	}
 	for !fits() {
@@ -62,19 +62,27 @@ func (c *Cache) makeRoom(r *Request) (match, bool) {
 	return m, true
 }
 
+// FitsWithout reports that a request would fit if those running ones were paused, and all idle tokens evicted.
+func (c *Cache) FitsWithout(r *Request, paused []*Request) bool {
+	staying := slices.DeleteFunc(slices.Collect(c.running), func(other *Request) bool { return slices.Contains(paused, other) })
+	return len(staying) == 0 || leastNeeded(staying, r.Scope, r.Tokens) <= c.limits.Capacity
+}
+
 // reserved is the space that the running requests still need.
 func (c *Cache) reserved() (total int) {
 	for r := range c.running {
-		total += len(r.Pending()) + headroom
+		total += r.reserved()
 	}
 	return total
 }
 
-// leastHeldWith is the space that the running requests and a prompt take, if all that can be shared is.
-func (c *Cache) leastHeldWith(in Scope, prompt []int32) (total int) {
+func (r *Request) reserved() int { return len(r.Pending()) + headroom }
+
+// leastNeeded is the space that running requests and a prompt take and have reserved, if all that can be shared is.
+func leastNeeded(running []*Request, in Scope, prompt []int32) (total int) {
 	scopes := map[Scope][][]int32{in: {prompt}}
-	for other := range c.running {
-		scopes[other.Scope] = append(scopes[other.Scope], other.slot.Tokens)
+	for _, other := range running {
+		scopes[other.Scope], total = append(scopes[other.Scope], other.slot.Tokens), total+other.reserved()
 	}
 	for _, held := range scopes {
 		slices.SortFunc(held, slices.Compare)

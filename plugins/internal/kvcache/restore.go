@@ -16,10 +16,11 @@ func (c *Cache) restore(r *Request) bool {
 		return true
 	}
 	// A restored sequence shares no cells.
-	needed := c.reserved() + max(len(m.Tokens), len(r.Tokens))
+	size := max(len(m.Tokens), len(r.Tokens))
+	needed := c.reserved() + size
 	// The running requests may share less than they could, and then only the free space shows that a read would be wasted.
 	full := c.model.Free() < needed && !slices.ContainsFunc(c.slots, (*slot).idle)
-	if full || c.leastHeldWith(r.Scope, nil)+needed > c.limits.Capacity {
+	if full || leastNeeded(slices.Collect(c.running), r.Scope, nil)+size > c.limits.Capacity {
 		return true
 	}
 	loaded := c.load(m.Snapshot)

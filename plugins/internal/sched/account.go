@@ -56,14 +56,19 @@ func (d shares) own(w work) time.Duration {
 	return d.decodeAlone
 }
 
-// charge shares out all the time that a step took, with its guessing and sampling.
+// charge shares out all the time that a step took, with its guessing. Each job pays for its own sampling, which a grammar can make costly.
 func (d shares) charge(batch []work, total time.Duration) {
+	var allThreads time.Duration
+	for _, w := range batch {
+		allThreads += w.sampling
+	}
+	sampling := min(allThreads, total-d.took)
 	for _, w := range batch {
 		own := d.own(w)
 		if !w.prefills {
 			own /= time.Duration(d.decoding)
 		}
-		w.job.ticket.Use(part(total, own, d.decodeAlone+d.prefillAlone))
+		w.job.ticket.Use(part(total-sampling, own, d.decodeAlone+d.prefillAlone) + part(sampling, w.sampling, allThreads))
 	}
 }
 

@@ -13,40 +13,83 @@ import (
 func (s *Scheduler) admit() {
 	defer s.endAdmissions()
 	s.expected = s.expected[:0]
+	passing := false
 	for candidates := slices.Clone(s.waiting); len(candidates) > 0; {
-		j := s.placeNext(candidates)
+		j, placed := s.placeNext(candidates)
 		if j == nil {
 			return
 		}
+		if !placed || !s.begin(j) {
+			candidates, passing = slices.DeleteFunc(candidates, func(other *job) bool { return !s.passes(other, j) }), true
+			continue
+		}
+		j.outOfTurn, candidates = passing, without(candidates, j)
+	}
+}
+
+// placeNext returns the job whose turn it is, or nil if no place is to be had. It gets none if it would then lack space.
+func (s *Scheduler) placeNext(candidates []*job) (j *job, placed bool) {
+	if len(s.running)+len(s.expected) < s.config.Parallel {
+		return fair.Next(fair.Contenders(candidates)), true
+	}
+	j, victim, ok := fair.Preemption(s.running, candidates)
+	if !ok {
+		return nil, false
+	}
+	if placed = s.victimsFor(j) != nil; placed {
+		s.preempt(victim)
+	}
+	return j, placed
+}
+
+// begin starts a job that has a place, or expects it once its prefix is there. It reports false if there is no space.
+func (s *Scheduler) begin(j *job) bool {
+	for {
 		began := s.now()
 		if j.following = s.prefixIsComing(j); j.following || !s.cache.Fetch(&j.Request) {
 			// It keeps its place, so that later ones cannot starve it.
 			j.ticket.Take()
 			s.expected = append(s.expected, j)
-		} else if hit, fits := s.cache.Admit(&j.Request); fits {
-			s.start(j, hit, s.now().Sub(began))
-		} else if victim, ok := fair.Victim(s.running, j); ok {
-			s.preempt(victim)
-			continue
-		} else {
-			return
+			return true
 		}
-		candidates = without(candidates, j)
+		if hit, fits := s.cache.Admit(&j.Request); fits {
+			s.start(j, hit, s.now().Sub(began))
+			return true
+		}
+		victims := s.victimsFor(j)
+		if victims == nil {
+			return false
+		}
+		s.preempt(victims[0])
 	}
 }
 
-// placeNext returns the job that gets a place, or nil if there is none to be had.
-func (s *Scheduler) placeNext(candidates []*job) *job {
-	if len(s.running)+len(s.expected) < s.config.Parallel {
-		return fair.Next(candidates)
+// victimsFor lists the jobs that should yield to j, or none if it would not fit even without them all.
+func (s *Scheduler) victimsFor(j *job) []*job {
+	victims := fair.Victims(s.running, j)
+	var paused []*kvcache.Request
+	for _, victim := range victims {
+		paused = append(paused, &victim.Request)
 	}
-	j, victim, ok := fair.Preemption(s.running, candidates)
-	if !ok {
+	if victims == nil || !s.cache.FitsWithout(&j.Request, paused) {
 		return nil
 	}
-	s.preempt(victim)
-	return j
+	return victims
 }
+
+// passes reports that j may go ahead of a job that lacks space. The further choices of a prompt do, while one that
+// began in its turn is running, as they take little space and would otherwise run one by one.
+func (s *Scheduler) passes(j, blocked *job) bool {
+	if j.id == blocked.id && j.tenant == blocked.tenant && j.priority == blocked.priority {
+		return false
+	}
+	if slices.ContainsFunc(s.running, func(other *job) bool { return j.isSibling(other) && !other.outOfTurn && j.PromptLen == other.PromptLen }) {
+		return true
+	}
+	return j.ticket.Passes(blocked.ticket) && (j.priority > blocked.priority || 2*len(j.Tokens) < len(blocked.Tokens))
+}
+
+func (j *job) isSibling(other *job) bool { return j.id != "" && j.id == other.id }
 
 // endAdmissions lets the next round give the places of the expected jobs anew, perhaps to a newcomer.
 func (s *Scheduler) endAdmissions() {
@@ -66,9 +109,7 @@ func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
 		j.ticket.Resuming(max(took, hit.Took))
 		s.endPause(j)
 	}
-	if j.served = 0; len(s.running) > 0 {
-		j.served = leastServed(s.running).served
-	}
+	j.served = levelWith(s.running, j)
 	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
@@ -85,9 +126,13 @@ func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
 func (s *Scheduler) prefixIsComing(j *job) bool {
 	cached := s.cache.Lookup(&j.Request)
 	return slices.ContainsFunc(s.running, func(leader *job) bool {
+		// A lower priority's prefill may have to wait for anything.
+		if leader.priority < j.priority {
+			return false
+		}
 		shared := sharedAhead(leader, j)
 		// The choices of one prompt compute it once, however short it is.
-		sibling := j.id != "" && j.id == leader.id && shared == j.PromptLen-1
+		sibling := j.isSibling(leader) && shared == j.PromptLen-1
 		return shared-cached >= kvcache.WorthWaitingFor || (j.following || sibling) && shared > cached
 	})
 }

@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tacho/tacho/sdk/fair"
 )
@@ -17,6 +18,8 @@ type work struct {
 	rows    []Row
 	sampled int
 	err     error
+	// sampling is how long that took.
+	sampling time.Duration
 }
 
 // span computes the next n tokens.

@@ -68,6 +68,7 @@ type fakeModel struct {
 	// shortlist, if not 0, keeps the rest of each row back until it is fetched.
 	shortlist, fetched int
 	fetchFault         error
+	fetchCost          time.Duration
 
 	steps    [][]Span
 	computed int
@@ -127,6 +128,9 @@ func (m *fakeModel) row(logits []float32) Row {
 	step, fetched := len(m.steps), false
 	return Row{Top: sample.Top(nil, logits, m.shortlist), Norm: sdk.Some(sample.LogSumExp(logits)), Fetch: func() ([]float32, error) {
 		require.False(m.t, fetched || len(m.steps) != step, "a row is fetched twice, or late")
+		if m.fetchCost > 0 {
+			*m.clock = m.clock.Add(m.fetchCost)
+		}
 		if m.fetched, fetched = m.fetched+1, true; m.fetchFault != nil {
 			return nil, m.fetchFault
 		}

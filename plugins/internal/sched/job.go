@@ -46,9 +46,11 @@ type job struct {
 	reached int
 	// following is set while the job waits for another to compute their common prefix.
 	following bool
+	// outOfTurn says that the job was admitted past one that lacked space.
+	outOfTurn bool
 	// passedOver counts the prompt tokens computed for others while this job had some left.
 	passedOver int
-	// served is the length of the job's time slices. It starts level with the least of the running jobs'.
+	// served is the length of the job's time slices.
 	served time.Duration
 }
 

@@ -8,6 +8,8 @@ import (
 
 // sample scores or samples with a job's rows. It runs beside other jobs' calls, so it touches only its own job.
 func (s *Scheduler) sample(w *work) {
+	began := s.now()
+	defer func() { w.sampling = s.now().Sub(began) }()
 	rows, err := s.score(w.job, w.rows)
 	if w.err = err; len(rows) > 0 {
 		before := len(w.job.Tokens)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // leastSlice is how long a choice of adapters keeps the model, since changing them rebuilds its graphs.
@@ -11,21 +13,22 @@ const leastSlice = 100 * time.Millisecond
 
 // timeSlice shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
 type timeSlice struct {
-	// jobs may take part in the current step.
-	jobs []*job
+	// jobs may take part in the current step, which leader chose.
+	leader *job
+	jobs   []*job
 	// adapters have had the model for elapsed.
 	adapters string
 	elapsed  time.Duration
 }
 
-// choose picks the job that has had the least time, and all that can share a step with it.
+// choose picks the leading tenant's job that has had the least time, and all that can share a step with it.
 func (t *timeSlice) choose(running []*job) []*job {
 	candidates := withAdapters(running, t.adapters)
 	if len(candidates) == 0 || t.elapsed >= leastSlice {
 		candidates = running
 	}
-	first := leastServed(candidates)
-	if first.Scope.Adapters != t.adapters {
+	first := leastServed(fair.Leading(candidates))
+	if t.leader = first; first.Scope.Adapters != t.adapters {
 		t.adapters, t.elapsed = first.Scope.Adapters, 0
 	}
 	if t.jobs = []*job{first}; !first.atTile() {
@@ -39,7 +42,17 @@ func (t *timeSlice) charge(took time.Duration) {
 	for _, j := range t.jobs {
 		j.served += took
 	}
-	t.jobs, t.elapsed = nil, t.elapsed+took
+	t.leader.ticket.Led(took)
+	t.leader, t.jobs, t.elapsed = nil, nil, t.elapsed+took
+}
+
+// levelWith is the time that a newcomer counts as having had: the least of its tenant's running jobs.
+func levelWith(running []*job, j *job) time.Duration {
+	own := slices.DeleteFunc(slices.Clone(running), func(other *job) bool { return other.tenant != j.tenant || other.priority != j.priority })
+	if len(own) == 0 {
+		return 0
+	}
+	return leastServed(own).served
 }
 
 func withAdapters(jobs []*job, adapters string) []*job {
