@@ -328,7 +328,8 @@ func TestALoadThatFailsIsExplained(t *testing.T) {
 	release()
 	row := failing.row(t)
 	require.Equal(t, "unavailable", row.Get("outcome").Str)
-	require.Empty(t, blames(row, "load", held, "for the model to load"))
+	require.GreaterOrEqual(t, wait(row, "load"), held)
+	require.Empty(t, summary(row), "preloading it would not help")
 }
 
 func TestARequestThatFailsKeepsItsWait(t *testing.T) {

@@ -47,7 +47,10 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 
 	weigh(orZero(e.OthersPrefillMS), sayOthersPrefill)
 	weigh(orZero(e.PreemptedMS), sayPreempted)
-	weigh(milliseconds(f.Decode.Or(0))-orZero(e.OthersPrefillMS)-orZero(e.PreemptedMS), sayDecode)
+	decode := milliseconds(f.Decode.Or(0)) - orZero(e.OthersPrefillMS) - orZero(e.PreemptedMS)
+	// Where one of its sequences decoded while another was prefilled, the prefill took most of each step.
+	overlap := max(counted+decode-milliseconds(took), 0)
+	weigh(decode-overlap, func(e *Explain, f Figures, _ float64) string { return sayDecode(e, f, decode) })
 
 	switch rest := milliseconds(took) - counted; {
 	case phase == Queued:
@@ -71,17 +74,24 @@ func sayPrepare(_ *Explain, _ Figures, ms float64) string {
 	return "Reading and preparing the request took " + spell(ms) + ": look for a slow upload, a very large prompt or schema, or a machine with no core free."
 }
 
+const keepBoth = "if that is frequent, raise max_loaded or the memory budget so that both stay loaded."
+
 func saySwap(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " for a loaded model to finish its requests and make room: " +
-		"if that is frequent, raise max_loaded or the memory budget so that both stay loaded."
+	return "Waited " + spell(ms) + " for a loaded model to finish its requests and make room: " + keepBoth
 }
 
-func sayLoad(_ *Explain, _ Figures, ms float64) string {
+func sayLoad(e *Explain, _ Figures, ms float64) string {
+	// Pinning one of two models that take turns would shut the other out.
+	if orZero(e.SwapMS) > 0 {
+		return "Waited " + spell(ms) + " for the model to load in the place of a loaded one: " + keepBoth
+	}
 	return "Waited " + spell(ms) + " for the model to load: preload = true loads it at the start, and pinned = true keeps it loaded."
 }
 
+// A request that has a place is busy too, until its prompt has a step.
 func sayBusy(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " behind other requests: raise parallel and kv_tokens (on an upstream, its slots), or the priority of this client's key."
+	return "Waited " + spell(ms) + " behind other requests or their prompts: " +
+		"raise the priority of this client's key or, if they had every place, parallel and kv_tokens (on an upstream, its slots)."
 }
 
 func sayPrefix(_ *Explain, _ Figures, ms float64) string {
@@ -123,7 +133,7 @@ func sayLost(e *Explain, _ Figures, ms float64) string {
 	loss := "Computing " + tokens(*e.LostTokens) + " again took " + spell(ms)
 	switch {
 	case e.Cause == Evicted:
-		return loss + ", as the cache no longer had them: raise kv_tokens or cache.ram, or set cache.disk."
+		return loss + ", as the cache no longer had them: raise kv_tokens or cache.ram (on an upstream, its own cache), or set cache.disk."
 	case e.Cause == Reloaded:
 		return loss + ", as the model had been loaded again: set cache.disk, or pinned = true."
 	case e.Cause == Rerendered:
@@ -141,7 +151,7 @@ func sayLost(e *Explain, _ Figures, ms float64) string {
 
 func sayRecomputed(_ *Explain, f Figures, ms float64) string {
 	return "Computing " + tokens(f.Recomputed) + " a second time took " + spell(ms) + ", as the engine did not keep them: " +
-		"raise kv_tokens, or ask for fewer choices."
+		"ask for fewer choices at once or, unless it is an upstream, raise kv_tokens."
 }
 
 func sayPrefill(e *Explain, f Figures, ms float64) string {
@@ -159,7 +169,7 @@ func sayPrefill(e *Explain, f Figures, ms float64) string {
 	if computed < longPrompt {
 		return work + "."
 	}
-	return work + ": only a shorter prompt, a smaller model or a faster device would cut that."
+	return work + ": a shorter prompt, a smaller model or a faster device would cut that."
 }
 
 func sayOthersPrefill(_ *Explain, _ Figures, ms float64) string {

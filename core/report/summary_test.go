@@ -38,7 +38,7 @@ func TestSummary(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*Sequence)
 		miss   Miss
-		// took is the request's duration, if that is more than its phases.
+		// took is the request's duration, if that is not the sum of its phases.
 		took  time.Duration
 		phase Phase
 		want  string
@@ -57,13 +57,21 @@ func TestSummary(t *testing.T) {
 			want: "Waited 5.0 s for a loaded model to finish its requests and make room: " +
 				"if that is frequent, raise max_loaded or the memory budget so that both stay loaded.",
 		},
+		"a load that evicted an idle model": {
+			change: func(s *Sequence) {
+				s.Start, s.Waited = 5020*time.Millisecond, ModelWait{20 * time.Millisecond, 5 * second}
+			},
+			want: "Waited 5.0 s for the model to load in the place of a loaded one: " +
+				"if that is frequent, raise max_loaded or the memory budget so that both stay loaded.",
+		},
 		"a load": {
-			change: func(s *Sequence) { s.Start, s.Waited = 8*second, ModelWait{3 * second, 5 * second} },
+			change: func(s *Sequence) { s.Start, s.Waited = 5*second, ModelWait{Load: 5 * second} },
 			want:   "Waited 5.0 s for the model to load: preload = true loads it at the start, and pinned = true keeps it loaded.",
 		},
 		"busy": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Busy = ms(31000), ms(31000) },
-			want:   "Waited 31.0 s behind other requests: raise parallel and kv_tokens (on an upstream, its slots), or the priority of this client's key.",
+			want: "Waited 31.0 s behind other requests or their prompts: " +
+				"raise the priority of this client's key or, if they had every place, parallel and kv_tokens (on an upstream, its slots).",
 		},
 		"a neighbour's prefix": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Prefix = ms(900), ms(900) },
@@ -97,7 +105,7 @@ func TestSummary(t *testing.T) {
 		},
 		"an evicted prompt": {
 			change: missing, miss: lost(Evicted, ""),
-			want: "Computing 3,950 tokens again took 7.9 s, as the cache no longer had them: raise kv_tokens or cache.ram, or set cache.disk.",
+			want: "Computing 3,950 tokens again took 7.9 s, as the cache no longer had them: raise kv_tokens or cache.ram (on an upstream, its own cache), or set cache.disk.",
 		},
 		"a reloaded model": {
 			change: missing, miss: lost(Reloaded, ""),
@@ -110,18 +118,18 @@ func TestSummary(t *testing.T) {
 		},
 		"a long prompt": {
 			change: missing, miss: Miss{FirstSeen, "", sdk.Some(0)},
-			want: "Computing 4,000 tokens of the prompt took 8.0 s: only a shorter prompt, a smaller model or a faster device would cut that.",
+			want: "Computing 4,000 tokens of the prompt took 8.0 s: a shorter prompt, a smaller model or a faster device would cut that.",
 		},
 		"a long prompt, cut short": {
 			change: func(s *Sequence) { missing(s); s.Unread = 3000 },
-			want:   "Computing 1,000 tokens of the prompt took 8.0 s: only a shorter prompt, a smaller model or a faster device would cut that.",
+			want:   "Computing 1,000 tokens of the prompt took 8.0 s: a shorter prompt, a smaller model or a faster device would cut that.",
 		},
 		"a short prompt has no remedy": {
 			change: func(s *Sequence) { s.Timings.Prefill = ms(300) }, want: "Computing 100 tokens of the prompt took 300 ms.",
 		},
 		"computed again after a pause": {
 			change: func(s *Sequence) { s.Usage.Recomputed, s.Timings.Recompute, s.Timings.Decode = 900, ms(450), ms(550) },
-			want:   "Computing 900 tokens a second time took 450 ms, as the engine did not keep them: raise kv_tokens, or ask for fewer choices.",
+			want:   "Computing 900 tokens a second time took 450 ms, as the engine did not keep them: ask for fewer choices at once or, unless it is an upstream, raise kv_tokens.",
 		},
 		"others' prompts": {
 			change: func(s *Sequence) { s.Timings.Decode, s.Timings.OthersPrefill = ms(3000), ms(2000) },
@@ -178,6 +186,10 @@ func TestSummary(t *testing.T) {
 		"still in the queue": {
 			change: func(s *Sequence) { *s = Sequence{Start: s.Start} }, took: 4 * second, phase: Queued,
 			want: "Has waited 4.0 s for the engine, which says why once it starts.",
+		},
+		"a short prompt's reply that was slowed by its own long prompt": {
+			change: func(s *Sequence) { missing(s); decoding(8500, 1, 0.8)(s) }, took: 8600 * time.Millisecond,
+			want: "Computing 4,000 tokens of the prompt took 8.0 s: a shorter prompt, a smaller model or a faster device would cut that.",
 		},
 		"choices that took turns": {
 			change: func(s *Sequence) { s.Usage.Completion = 14 }, took: 4152 * time.Millisecond,

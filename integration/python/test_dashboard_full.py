@@ -311,6 +311,47 @@ def test_a_swap_a_limit_and_an_admin_who_cancels(
     expect(phases(details)).to_contain_text(["Swap", "Load", "Prefill"])
 
 
+def test_a_finger_confirms_what_it_cancels(
+    page: Page, phone: None, later: Later, refusals: None
+) -> None:
+    later("load it", "root").result()
+    open_shared(page)
+    HOLD.touch()
+    first = later("soon WAIT over", "root")
+    expect(live_rows(page)).to_contain_text(["Decode"])
+    second = later("so far STALL", "ann")
+    expect(live_rows(page)).to_contain_text(["Decode", "Decode"])
+    live_rows(page).first.get_by_role("button", name="Cancel").tap()
+    # That was the wrong one.
+    live_rows(page).last.get_by_role("button", name="Cancel").tap()
+    expect(live_rows(page).get_by_role("button")).to_have_text(["Cancel", "Confirm"])
+    HOLD.unlink()
+    expect(live_rows(page)).to_contain_text(["Ended", "Decode"])
+    button(page, "Confirm").tap()
+    for request, outcome in (first, "ok"), (second, "cancelled"):
+        page.get_by_label("Outcome").select_option(outcome)
+        page.get_by_label("Request id").fill(request.result())
+        expect(rows(page)).to_have_count(1)
+    expect(live_rows(page)).to_have_count(0)
+
+
+def test_phases_that_overlap_are_drawn_so(page: Page) -> None:
+    request = chat("a b")
+    listed = page.request.get(f"{URL}/v1/requests?id={request}").json()
+    row = listed["data"][0]
+    row["duration_ms"] = 1000
+    row["timings"] |= {"queue_ms": 0, "prompt_ms": 900, "predicted_ms": 800}
+    page.route("**/v1/requests?*", lambda route: route.fulfill(json=listed))
+    page.goto(URL)
+    rows(page).click()
+    prefill, decode = (
+        page.locator(f"#recent .waterfall i.{name}").bounding_box()
+        for name in ("prefill", "decode")
+    )
+    assert prefill and decode
+    assert decode["x"] - prefill["x"] == pytest.approx(prefill["width"] * 2 / 9, abs=2)
+
+
 def test_an_upstream_decodes_and_has_a_first_token(
     page: Page, later: Later, refusals: None
 ) -> None:

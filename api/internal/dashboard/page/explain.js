@@ -15,7 +15,7 @@ const CAUSES = {
 
 const REMEDIES = {
   changed: "Keep the start of a prompt fixed, and put what varies last.",
-  evicted: "A larger kv_tokens, cache.ram or cache.disk would keep it.",
+  evicted: "A larger kv_tokens, cache.ram or cache.disk would keep it, or on an upstream a larger cache of its own.",
   reloaded: "With cache.disk it would outlast the load.",
   rerendered: "Have the client send it back unchanged, or set a chat_template that writes it as the model does.",
 };

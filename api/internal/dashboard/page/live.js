@@ -25,9 +25,27 @@ function promptProgress({ phase, prompt_tokens: total, cached_tokens: cached, pr
   return { text, done: done / total, cached: cached / total };
 }
 
+// A finger gives no warning of where it will land, and the rows may move just before it does. So its first tap only arms
+// a button, which holds the row in place, and a touch anywhere else takes that back.
+let touching = false;
+
+function arm(button, armed) {
+  button.classList.toggle("armed", armed);
+  setText(button, armed ? "Confirm" : "Cancel");
+}
+
+document.addEventListener("pointerdown", ({ pointerType, target }) => {
+  touching = pointerType === "touch";
+  const armed = find(".armed", body);
+  if (armed && armed !== target) arm(armed, false);
+});
+
 function cancelButton({ id }) {
   const button = html("button", { title: `Cancel request ${id}` }, "Cancel");
   onSinglePress(button, async () => {
+    const first = touching && !button.matches(".armed");
+    arm(button, first);
+    if (first) return;
     setUsable(button, false);
     setText(problem, "");
     try {
@@ -72,7 +90,7 @@ let shown = [];
 // Rows keep their places down to the button that is aimed at, so that a click cannot fall on another request.
 function steady(requests) {
   // On a touch screen, :hover stays on what was tapped last.
-  const aimed = matchMedia("(hover: hover)").matches ? ".action:hover, :focus-visible" : ":focus-visible";
+  const aimed = matchMedia("(hover: hover)").matches ? ".action:hover, :focus-visible, .armed" : ":focus-visible, .armed";
   const last = [...body.rows].findLastIndex((row) => find(aimed, row));
   const held = shown.slice(0, last + 1).map((old) => requests.find(({ id }) => id === old.id) ?? { ...old, phase: "ended" });
   return [...held, ...requests.filter((request) => !held.includes(request))];

@@ -18,6 +18,7 @@ let started = false;
 let state;
 // Refusals in a row.
 let refusals = 0;
+let inFlight = 0;
 
 function enter(next, label, trouble = "") {
   state = document.body.dataset.state = next;
@@ -32,7 +33,7 @@ function enter(next, label, trouble = "") {
 async function check(signal) {
   const { data } = await get("v1/requests/live", {}, AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
   const first = !started;
-  [started, refusals] = [true, 0];
+  [started, refusals, inFlight] = [true, 0, data.length];
   enter("connected", "Connected");
   showLive(data);
   if (first) [startCharts, startRecent, startModels, startTry].forEach((start) => start());
@@ -51,7 +52,7 @@ function failed({ status, message }) {
   else enter("gone", "Not connected", trouble);
 }
 
-// The server logs each refusal, so they are repeated ever more slowly.
-const pause = () => (state === "connected" ? 500 : Math.min(1000 * 2 ** refusals, 30_000));
+// A row is 300 bytes, so a long list is fetched less often. The server logs each refusal, so those are repeated ever more slowly.
+const pause = () => (state === "connected" ? 500 + inFlight : Math.min(1000 * 2 ** refusals, 30_000));
 
 poll((signal) => state !== "locked" && check(signal), pause, failed);

@@ -29,8 +29,7 @@ export function breakdown(request, more = {}) {
   };
   const pairs = Object.entries(facts).filter(([, text]) => text);
   return html("div", { class: "breakdown" },
-    // Of a request that failed before it ran, the error says more.
-    (timings || !hasFailed(request)) && explain?.summary && html("p", { class: "verdict" }, explain.summary),
+    explain?.summary && html("p", { class: "verdict" }, explain.summary),
     waterfall(request),
     html("dl", {}, ...pairs.flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)])));
 }

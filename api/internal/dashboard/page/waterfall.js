@@ -8,7 +8,7 @@ const WAITS = [
   { field: "swap_ms", name: "Swap", color: "others", note: "for another model to go" },
   { field: "load_ms", name: "Load", color: "load", note: "for the model to load" },
   { field: "prepare_ms", name: "Prepare", color: "queue", note: "template, tokenizer, grammar" },
-  { field: "busy_ms", name: "Busy", color: "others", note: "for a free place or KV space" },
+  { field: "busy_ms", name: "Busy", color: "others", note: "for room, or for its turn" },
   { field: "prefix_ms", name: "Prefix", color: "others", note: "for a neighbour's prefill" },
   { field: "restore_ms", name: "Restore", color: "load", note: "the cache, from RAM or disk" },
 ];
@@ -49,7 +49,8 @@ function phasesOf(request) {
   const unnamed = queue === undefined ? undefined : Math.max(queue - named, 0);
   // Where an upstream hides its queue, the later phases are laid back from the end.
   const begun = queue ?? Math.max(named, total - (prefill ?? 0) - (decode ?? 0));
-  const decoding = begun + (prefill ?? 0);
+  // With several sequences the phases overlap, so decoding may have begun before the prefill ended.
+  const decoding = Math.max(Math.min(begun + (prefill ?? 0), (total || Infinity) - (decode ?? 0)), begun);
   return [
     ...waits,
     // What rounding leaves between the parts is no wait.
@@ -62,7 +63,7 @@ function phasesOf(request) {
   ].filter(Boolean);
 }
 
-// The phases of several sequences overlap, and can add up to more than the request took.
+// A reply, unlike a row, has no duration.
 const lengthOf = (request, phases) => Math.max(request.duration_ms ?? 0, ...phases.map(({ start, ms }) => start + (ms ?? 0))) || 1;
 
 const bar = ({ color, start, ms }, length) =>
