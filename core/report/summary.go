@@ -59,6 +59,8 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 		decoding := milliseconds(took - f.FirstToken.Or(took))
 		weigh(decoding, sayStillDecoding)
 		weigh(rest-decoding, sayUntold)
+	case phase == Decoding && e.PreemptedMS != nil:
+		weigh(rest, sayStillPaused)
 	case phase == "" && f.Decode.IsSet() && f.Completion > f.DecodeTokens+1 && f.Queue.IsSet() && !f.Outside:
 		weigh(rest, sayTurns) // Each sequence has one token from before its decoding.
 	default:
@@ -115,6 +117,10 @@ func sayStillWaiting(_ *Explain, _ Figures, ms float64) string {
 
 func sayStillDecoding(_ *Explain, _ Figures, ms float64) string {
 	return "Has been generating for " + spell(ms) + ", and the engine gives its figures at the end."
+}
+
+func sayStillPaused(_ *Explain, _ Figures, ms float64) string {
+	return "Has had no token for " + spell(ms) + ": it may be paused for other requests, which the engine says once it goes on."
 }
 
 func sayTurns(_ *Explain, _ Figures, ms float64) string {

@@ -191,6 +191,10 @@ func TestSummary(t *testing.T) {
 			change: func(s *Sequence) { missing(s); decoding(8500, 1, 0.8)(s) }, took: 8600 * time.Millisecond,
 			want: "Computing 4,000 tokens of the prompt took 8.0 s: a shorter prompt, a smaller model or a faster device would cut that.",
 		},
+		"still paused": {
+			change: func(*Sequence) {}, took: 4152 * time.Millisecond, phase: Decoding,
+			want: "Has had no token for 4.0 s: it may be paused for other requests, which the engine says once it goes on.",
+		},
 		"choices that took turns": {
 			change: func(s *Sequence) { s.Usage.Completion = 14 }, took: 4152 * time.Millisecond,
 			want: "Its later choices or prompts waited 4.0 s for their turn: ask for fewer at once, or raise parallel.",

@@ -327,6 +327,7 @@ def test_a_finger_confirms_what_it_cancels(
     expect(live_rows(page).get_by_role("button")).to_have_text(["Cancel", "Confirm"])
     HOLD.unlink()
     expect(live_rows(page)).to_contain_text(["Ended", "Decode"])
+    expect(live_rows(page).last).to_contain_text("no token for")
     button(page, "Confirm").tap()
     for request, outcome in (first, "ok"), (second, "cancelled"):
         page.get_by_label("Outcome").select_option(outcome)

@@ -8,6 +8,7 @@ import { offerKeys, scope } from "./scope.js";
 import { post } from "./server.js";
 
 const MOST_ROWS = 50;
+const SILENT_MS = 2000;
 const PHASES = { swap: "Swap", load: "Load", queue: "Queue", prefill: "Prefill", decode: "Decode", ended: "Ended" };
 const WAITS = { swap: "waiting for room", load: "waiting for the model", queue: "waiting its turn" };
 
@@ -15,6 +16,12 @@ const panel = find("#live");
 const [body, problem] = ["tbody", ".error"].map((selector) => find(selector, panel));
 
 onReconnect(() => setText(problem, ""));
+
+// A preempted request stays in its phase, with the figures of its last token.
+function silence({ phase, duration_ms: total, timings: { queue_ms: queue, prompt_ms: prefill, predicted_ms: decode } = {} }) {
+  const ms = total - queue - prefill - decode;
+  return phase === "decode" && ms >= SILENT_MS && `no token for ${duration(ms)}`;
+}
 
 function promptProgress({ phase, prompt_tokens: total, cached_tokens: cached, processed_tokens: processed }) {
   if (phase === "ended") return { text: "" };
@@ -72,7 +79,7 @@ function createRow(request) {
     const { text, done, cached } = promptProgress(request);
     phase.className = `swatch ${request.phase}`;
     setText(phase, PHASES[request.phase]);
-    setText(progress, text);
+    setText(progress, silence(request) || text);
     sized(bar, { done: done || 0, "cached-share": cached || 0 });
     bar.ariaValueNow = Number.isFinite(done) ? Math.round(100 * done) : null;
     const decoding = request.phase === "decode";
