@@ -30,6 +30,15 @@ func (e *entrant) Ticket() *Ticket { return e.ticket }
 // Resize sets the number of places. With 0 there is no limit.
 func (g *Gate) Resize(places int) { g.change(func() { g.places = places }) }
 
+// Flush lets all in that wait now, beyond the number of places.
+func (g *Gate) Flush() {
+	g.change(func() {
+		for len(g.waiting) > 0 {
+			g.admit(g.waiting[0])
+		}
+	})
+}
+
 // Generate makes the call once the request has a place, and adds any wait to the timings of its deltas and its result.
 func (g *Gate) Generate(
 	ctx context.Context, r *sdk.Request, emit func(sdk.Event) error, call func(emit func(sdk.Event) error) (sdk.Result, error),
@@ -84,11 +93,14 @@ func (g *Gate) change(apply func()) {
 	g.charged = now
 	apply()
 	for len(g.waiting) > 0 && (g.places == 0 || len(g.running) < g.places) {
-		next := Next(Contenders(g.waiting))
-		next.ticket.Take()
-		g.running, g.waiting = append(g.running, next), without(g.waiting, next)
-		close(next.admitted)
+		g.admit(Next(Contenders(g.waiting)))
 	}
+}
+
+func (g *Gate) admit(e *entrant) {
+	e.ticket.Take()
+	g.running, g.waiting = append(g.running, e), without(g.waiting, e)
+	close(e.admitted)
 }
 
 func without(all []*entrant, e *entrant) []*entrant {

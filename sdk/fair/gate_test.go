@@ -110,6 +110,19 @@ func TestGateResizes(t *testing.T) {
 	})
 }
 
+func TestGateFlushesOnlyThoseThatWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, waits := newGated(1), make(chan time.Duration, 3)
+		for range cap(waits) {
+			g.Go(func() { waits <- g.ask(t.Context(), sdk.Request{}, time.Minute) })
+		}
+		time.Sleep(time.Second)
+		g.Flush()
+		require.Equal(t, time.Minute, g.ask(t.Context(), sdk.Request{}, 0))
+		require.Equal(t, []time.Duration{0, time.Second, time.Second}, []time.Duration{<-waits, <-waits, <-waits})
+	})
+}
+
 func TestGateReportsItsWait(t *testing.T) {
 	seconds := func(n time.Duration) sdk.Opt[time.Duration] { return sdk.Some(n * time.Second) }
 	for _, c := range []struct{ told, want sdk.Timings }{

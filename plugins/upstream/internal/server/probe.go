@@ -35,7 +35,7 @@ func (s *Server) Probe(ctx context.Context) error {
 		// What comes back may be another process, with other flags.
 		s.reportedHit.Store(false)
 		// Those that wait would otherwise find out one by one, and be late for another replica.
-		s.gate.Resize(0)
+		s.gate.Flush()
 		if f, ok := errors.AsType[*failure](err); ok {
 			if f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.status/100 == 3 {
 				return sdk.Errorf(sdk.Invalid, "%v", err)
@@ -44,7 +44,9 @@ func (s *Server) Probe(ctx context.Context) error {
 		}
 		return err
 	}
-	s.gate.Resize(s.slots(ctx, id))
+	if slots, err := s.slots(ctx, id); err == nil {
+		s.gate.Resize(slots)
+	}
 	s.found.Store(id)
 	return nil
 }

@@ -20,17 +20,17 @@ const (
 const priorityStep = 100
 
 // slots is the number of requests that the server runs at once, or 0 if that is unknown.
-func (s *Server) slots(ctx context.Context, id *identity) int {
+func (s *Server) slots(ctx context.Context, id *identity) (int, error) {
 	if slots, told := s.config.Slots.Get(); told || id.kind != llama && id.kind != tacho {
-		return slots
+		return slots, nil
 	}
 	props := s.Address.root + "/props"
 	// Given a name, llama-server's router would load that model.
 	if id.kind == tacho {
 		props += "?model=" + url.QueryEscape(id.model)
 	}
-	answer, _ := s.get(ctx, props)
-	return count(answer, "total_slots").Or(0)
+	answer, err := s.get(ctx, props)
+	return count(answer, "total_slots").Or(0), err
 }
 
 // putPriority sends a number only where it is known to be taken: vLLM and SGLang may refuse one unless they were started for it.

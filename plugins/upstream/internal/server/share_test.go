@@ -1,7 +1,9 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -24,7 +26,29 @@ func TestSlotsAreBelievedOnlyFromServersThatKnow(t *testing.T) {
 		{kind: llama, option: sdk.Some(0), props: `{"total_slots":3}`}, {kind: vLLM, option: sdk.Some(256), want: 256},
 	} {
 		m := newMock(t, Config{Slots: c.option}, map[string]string{"/props": c.props})
-		require.Equal(t, c.want, m.slots(t.Context(), &identity{kind: c.kind}), "%s %s", c.kind.name, c.props)
+		slots, err := m.slots(t.Context(), &identity{kind: c.kind})
+		require.NoError(t, err)
+		require.Equal(t, c.want, slots, "%s %s", c.kind.name, c.props)
+	}
+}
+
+// A flood that comes before the next good check would otherwise queue in the server, ahead of every other key.
+func TestAFailedCheckKeepsTheSlots(t *testing.T) {
+	for _, gone := range []string{"/v1/models", "/props"} {
+		m := newMock(t, Config{}, map[string]string{"/v1/models": `{"data":[{"id":"m","owned_by":"llamacpp"}]}`, "/props": `{"total_slots":1}`})
+		require.NoError(t, m.Probe(t.Context()))
+		delete(m.pages, gone)
+		require.Equal(t, gone == "/props", m.Probe(t.Context()) == nil)
+
+		left, leave := context.WithCancel(t.Context())
+		leave()
+		second := func(func(sdk.Event) error) (sdk.Result, error) {
+			return m.gate.Generate(left, &sdk.Request{}, nil, func(func(sdk.Event) error) (sdk.Result, error) {
+				return sdk.Result{}, errors.New("it got a second slot")
+			})
+		}
+		_, err := m.gate.Generate(t.Context(), &sdk.Request{}, nil, second)
+		require.NoError(t, err, gone)
 	}
 }
 
