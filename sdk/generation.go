@@ -132,8 +132,8 @@ func (g *Generation) Done() bool { return g.finish.Reason != 0 || g.err != nil }
 
 // Result is what Generate returns. Before Done, it is that of a cancelled request.
 func (g *Generation) Result() (Result, error) {
-	if g.recomputing > 0 {
-		g.endRecomputing(time.Now())
+	if g.recomputing > 0 || g.waits.pending.preempted > 0 {
+		g.moveLast(time.Now())
 	}
 	finish := g.finish
 	if finish.Reason == 0 {
@@ -148,7 +148,7 @@ func (g *Generation) count() bool {
 		return false
 	}
 	g.Begin()
-	g.endRecomputing(time.Now())
+	g.moveLast(time.Now())
 	if g.usage.Completion == 0 {
 		g.first = g.last
 	}
@@ -160,8 +160,8 @@ func (g *Generation) count() bool {
 	return true
 }
 
-// endRecomputing moves the end of the decode clock, which then holds the recomputing since the last token.
-func (g *Generation) endRecomputing(now time.Time) {
+// moveLast moves the end of the decode clock, which then holds the recomputing and the waits since the last token.
+func (g *Generation) moveLast(now time.Time) {
 	if g.recomputing > 0 {
 		g.recompute, g.recomputing = Some(g.recompute.Or(0)+min(g.recomputing, now.Sub(g.last))), 0
 	}

@@ -30,14 +30,14 @@ func TestWaitsStayWithinTheirPhases(t *testing.T) {
 		g.Decoded(4, 10, 6)
 		g.AddText("b")
 		time.Sleep(40)
-		g.Preempted(40) // The decode clock ended with the last token.
+		g.Preempted(40) // It is cancelled in a pause.
 		result, err := g.Result()
 		require.NoError(t, err)
 		require.NoError(t, result.Check())
 		ns := Some[time.Duration]
 		require.Equal(t, Timings{
 			Queue: ns(11), Prepare: ns(1), Busy: ns(5), Prefix: ns(3), Restore: ns(2), Prefill: ns(20), PrefillWait: ns(20),
-			Decode: ns(30), OthersPrefill: ns(7), Preempted: ns(8), BatchSize: Some(3.5), BandwidthShare: Some(0.6), DecodeTokens: 1,
+			Decode: ns(70), OthersPrefill: ns(7), Preempted: ns(48), BatchSize: Some(3.5), BandwidthShare: Some(0.6), DecodeTokens: 1,
 		}, result.Timings)
 	})
 }

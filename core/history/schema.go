@@ -9,7 +9,7 @@ import (
 
 // schemaVersion is the user_version of a file that is up to date. schema/N.sql makes version N from the one before,
 // and never changes once it is released.
-const schemaVersion = 4
+const schemaVersion = 3
 
 //go:embed schema
 var migrations embed.FS

@@ -11,10 +11,10 @@ const (
 	noticeableMS = 250
 	// longPrompt is the fewest tokens for which a shorter prompt is a remedy.
 	longPrompt = 256
-	// Decoding at nearBandwidth is bound by memory. Below farFromBandwidth something else holds it back, unless a token
+	// Decoding at nearBandwidth is bound by memory. Below that something else holds it back, unless a token
 	// takes under slowTokenMS: steps that short are mostly fixed costs, which no setting removes.
-	nearBandwidth, farFromBandwidth = 0.5, 0.25
-	slowTokenMS                     = 20
+	nearBandwidth = 0.6
+	slowTokenMS   = 20
 )
 
 // summarize names the largest cause of a request's time, and its remedy. It reads only what its reader may see, and only
@@ -207,7 +207,7 @@ func sayDecode(e *Explain, f Figures, ms float64) string {
 	case share >= nearBandwidth:
 		return work + ": the machine is the limit, so only a smaller quantization, drafts or a faster device would be faster."
 	case ms < slowTokenMS*steps:
-	case share*rows < farFromBandwidth:
+	case share*rows < nearBandwidth:
 		return work + ", which is low: check the threads option, that all layers are on the GPU if there is one, and that no other program is busy."
 	case batched != "":
 		return work + ": a batch is bound by compute, so a lower parallel would speed up each request, and serve fewer."

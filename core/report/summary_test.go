@@ -161,8 +161,10 @@ func TestSummary(t *testing.T) {
 			change: func(s *Sequence) { decoding(9000, 1, 0.15)(s); s.Usage.Drafted, s.Usage.Accepted = 90, 80 },
 			want:   "Generating 101 tokens took 9.0 s, at 15% of the memory's bandwidth, and needs no remedy.",
 		},
-		"a middling share": {
-			change: decoding(9000, 1, 0.4), want: "Generating 101 tokens took 9.0 s, at 40% of the memory's bandwidth, and needs no remedy.",
+		"half of the threads": {
+			change: decoding(9000, 1, 0.48),
+			want: "Generating 101 tokens took 9.0 s, at 48% of the memory's bandwidth, which is low: " +
+				"check the threads option, that all layers are on the GPU if there is one, and that no other program is busy.",
 		},
 		"a full batch": {
 			change: decoding(9000, 7.8, 0.1),

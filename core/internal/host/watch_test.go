@@ -98,7 +98,7 @@ func TestSilence(t *testing.T) {
 }
 
 func TestWhoWaitsInTheHost(t *testing.T) {
-	const held = 2 * silentLimit
+	const held = 2*silentLimit - time.Second // It must not end just as the guard looks.
 	for _, c := range []struct {
 		info  sdk.Info
 		waits time.Duration
