@@ -178,7 +178,7 @@ func Prefilling[H Holder](prefilling, decoding []H) []H {
 		return nil
 	}
 	first := foremost(prefilling, func(t *tenant) time.Duration { return t.used })
-	if slices.ContainsFunc(decoding, func(h H) bool { return first.defersTo(h.Ticket().tenant) }) {
+	if slices.ContainsFunc(decoding, func(h H) bool { return h.Ticket().tenant.waiting() && first.follows(h.Ticket().tenant) }) {
 		return nil
 	}
 	return only(first, prefilling)
@@ -202,11 +202,18 @@ func only[H Holder](t *tenant, all []H) []H {
 	return slices.DeleteFunc(slices.Clone(all), func(h H) bool { return h.Ticket().tenant != t })
 }
 
-func (t *tenant) defersTo(other *tenant) bool {
+// Urgent reports that a sequence may have a step to itself: its tenant has no backlog, and all that decode have had more or rank lower.
+func Urgent[H Holder](h H, decoding []H) bool {
+	own := h.Ticket().tenant
+	return !own.waiting() && !slices.ContainsFunc(decoding, func(other H) bool { return !other.Ticket().tenant.follows(own) })
+}
+
+// follows reports that the other tenant has the better claim to a step.
+func (t *tenant) follows(other *tenant) bool {
 	if t.class != other.class {
-		return other.waiting() && t.class.priority < other.class.priority && !t.class.due
+		return t.class.priority < other.class.priority && !t.class.due
 	}
-	return other.waiting() && t.used > other.used+prefillLead
+	return t.used > other.used+prefillLead
 }
 
 func trueFirst(a, b bool) int {

@@ -53,6 +53,10 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	}
 	prefilling = fair.Prefilling(prefilling, decoding)
 	budget := s.limits.Batch
+	// A short prompt of a light tenant takes one step, with no other's rows to slow it.
+	if len(prefilling) == 1 && len(prefilling[0].Pending()) <= min(budget, 2*s.limits.MixedBatch) && fair.Urgent(prefilling[0], decoding) {
+		batch = nil
+	}
 	if len(batch) > 0 {
 		budget = min(budget, max(s.limits.MixedBatch, 2*len(batch)))
 	} else if len(s.waiting) > len(s.expected) && s.ledger.Shared() {

@@ -166,3 +166,17 @@ func TestABacklogTakesShortStepsOnlyWhileAnotherKeyIsAbout(t *testing.T) {
 	}
 	require.Equal(t, fakeBatch, max(step(), step()))
 }
+
+func TestALightKeysShortPromptHasAStepToItself(t *testing.T) {
+	for tenant, spans := range map[string]int{"chat": 1, "busy": 3} {
+		r := newRig(t, newFake(t), Config{Parallel: 4})
+		r.start(of("busy", sdk.PriorityNormal, greedy("abc", 500)))
+		r.start(of("busy", sdk.PriorityNormal, greedy("def", 500)))
+		r.ticks(20)
+		r.start(of(tenant, sdk.PriorityNormal, greedy("hello", 5)))
+		r.tick()
+		require.Len(t, r.fake.steps[20], spans)
+		r.tick()
+		require.Len(t, r.fake.steps[21], 3)
+	}
+}
