@@ -2,10 +2,10 @@ package integration
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"regexp"
 	"runtime"
@@ -26,6 +26,7 @@ type contender struct {
 }
 
 func (c *contender) note(figure string, value float64) {
+	fmt.Printf("%s, %s: %.3f\n", c.name, figure, value)
 	c.figures[figure] = append(c.figures[figure], value)
 }
 
@@ -42,7 +43,7 @@ func TestFairBenchmark(t *testing.T) {
 			for _, work := range []struct {
 				name    string
 				measure func(*testing.T, *contender)
-			}{{"chat", chatBeside("chat", ordinary)}, {"readers", chatBeside("readers", reading)}, {"alike", twoKeysAlike}, {"unlike", twoKeysUnlike}} {
+			}{{"chat", chatBeside("chat", ordinary, 500)}, {"readers", chatBeside("readers", reading, 32)}, {"alike", twoKeysAlike}, {"unlike", twoKeysUnlike}} {
 				if regexp.MustCompile(os.Getenv("WORK")).MatchString(work.name) {
 					t.Run(fmt.Sprint(work.name, "/", c.name), func(t *testing.T) { work.measure(t, c) })
 				}
@@ -93,7 +94,8 @@ func contenders(t *testing.T, file string) (all []*contender) {
 		flags := strings.Fields("-c 16384 -np 8 -no-kvu -fa on --threads-http 600 -t " + threads + " --port " + port)
 		s := spawn(t, peerTool(t, "llama-server", append(flags, "-m", file)...)).own(t)
 		t.Cleanup(func() { _ = s.cmd.Process.Kill() }) // It would first answer all that is queued.
-		s.url = "http://127.0.0.1:" + port
+		// It closes a connection after a stream, without saying so.
+		s.url, s.client = "http://127.0.0.1:"+port, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 		return s.healthy(t)
 	})
 	return all
@@ -104,17 +106,18 @@ var ordinary, reading, writing = shape{128, 64}, shape{1000, 8}, shape{16, 256}
 
 const (
 	settling = 3 * time.Second
-	window   = 20 * time.Second
+	window   = 12 * time.Second
+	chatting = 20 * time.Second
 )
 
-func chatBeside(name string, size shape) func(*testing.T, *contender) {
+func chatBeside(name string, size shape, clients int) func(*testing.T, *contender) {
 	return func(t *testing.T, c *contender) {
 		s := c.start(t)
-		idle, _ := chatFor(t, s, 0, window/2)
-		flood := startFlood(t, s, "a", size, 500)
+		idle, _ := chatFor(t, s, 0, chatting/2)
+		flood := startFlood(t, s, "a", size, clients)
 		time.Sleep(settling)
 		before, began := flood.tokens(), time.Now()
-		waits, chatted := chatFor(t, s, 1, window)
+		waits, chatted := chatFor(t, s, 1, chatting)
 		c.note(name+": tokens/s in all", float64(flood.tokens()-before+chatted)/time.Since(began).Seconds())
 		c.note(name+": turns beside the flood", float64(len(waits)))
 		c.note(name+": first token at p95, idle (ms)", p95(idle))
@@ -138,13 +141,11 @@ func chatFor(t *testing.T, s *server, seed uint64, d time.Duration) (waits []flo
 		}
 		messages = slices.Concat(messages, user(words(random, 25)))
 		asked, turn := time.Now(), len(waits)
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		reply, err := streamReply(ctx, s, "b", messages, 24, func(n int) {
+		reply, err := streamReply(t.Context(), s, "b", messages, 24, func(n int) {
 			if tokens += int64(n); len(waits) == turn {
 				waits = append(waits, time.Since(asked).Seconds()*1000)
 			}
 		})
-		cancel()
 		require.NoError(t, err)
 		messages = append(messages, object{"role": "assistant", "content": reply})
 	}

@@ -299,3 +299,17 @@ func TestIdleTenantsAreForgotten(t *testing.T) {
 	}
 	require.Less(t, len(m.classes[1].tenants), 3)
 }
+
+func TestAPlaceThatWouldIdleGoesToAnother(t *testing.T) {
+	m := newModel(8)
+	reader, writer := m.ask("reader", normal, 1, 1), m.ask("writer", normal, 1, 1)
+	reader.ticket.Take()
+	writer.ticket.Take()
+	writer.ticket.Use(prefillLead)
+	waiting := []*sequence{m.ask("reader", normal, 1, 1), m.ask("writer", normal, 1, 1)}
+	reader.ticket.PassOver()
+	m.Elapse(step)
+	require.Equal(t, "writer", Next(waiting).name)
+	m.Elapse(step)
+	require.Equal(t, "reader", Next(waiting).name)
+}

@@ -62,6 +62,8 @@ type tenant struct {
 	clock time.Duration
 	// led is the length of the steps that it chose, beyond the least of those that run.
 	led time.Duration
+	// idling says that one of its places got none of the last step, so that another would be of no use to it yet.
+	idling bool
 	// These are of the current step.
 	spent      time.Duration
 	passedOver bool
@@ -216,7 +218,7 @@ func (c *class) forgive() (own demand) {
 			own.denied = true
 		}
 		most, own.spent, own.active = max(most, t.used), own.spent+t.spent, own.active || t.tickets > 0
-		t.spent, t.passedOver = 0, false
+		t.idling, t.spent, t.passedOver = t.passedOver, 0, false
 	}
 	if own.denied {
 		most = leastDenied

@@ -70,7 +70,10 @@ func (r *request) behind(other *request) bool {
 
 func admitsBefore(a, b *Ticket) int {
 	if a.tenant != b.tenant {
-		return cmp.Or(trueFirst(a.turnHasCome(), b.turnHasCome()), byClaim(a.tenant, b.tenant))
+		return cmp.Or(
+			trueFirst(a.turnHasCome(), b.turnHasCome()), cmp.Compare(b.tenant.class.priority, a.tenant.class.priority),
+			trueFirst(b.tenant.idling, a.tenant.idling), byClaim(a.tenant, b.tenant),
+		)
 	}
 	return cmp.Or(
 		cmp.Compare(a.request.places, b.request.places), trueFirst(a.preempted, b.preempted),
@@ -164,7 +167,7 @@ func (t *Ticket) yieldsTo(w *Ticket) bool {
 	case own == other:
 		return t.request.places > w.request.places+1 && !w.request.behind(t.request)
 	}
-	if own.used <= other.used+preemptLead || own.places <= other.places {
+	if own.used <= other.used+preemptLead || own.places <= other.places || other.idling {
 		return false
 	}
 	// Where the tenants would only change places, they may do so again and again.
