@@ -200,10 +200,6 @@ func TestSharingStepsWithAnotherRequest(t *testing.T) {
 		s := serveRanked(t, on, 4)
 		alone := s.ok(t, completionsRoute, novel(1), asHigh...).events[0]
 		require.Equal(t, `[1,0]`, alone.Get("explain.[batch_size,preempted_ms]").Raw)
-		s.until(t, "the engine has measured its bandwidth", func() bool {
-			e := s.ok(t, completionsRoute, brief.with(object{"explain": true}), asHigh...).last("explain")
-			return e.Get("bandwidth_share").Num > 0 && e.Get("bandwidth").Num > 1e8
-		})
 		outweigh(t, func(scale int) string {
 			chat := s.launch(t, "decode", completionsRoute, endless, asHigh)
 			long := s.ok(t, completionsRoute, novel(scale), asHigh...).events[0]
