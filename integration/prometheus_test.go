@@ -54,7 +54,9 @@ func (s *server) answers(t *testing.T, query string) bool {
 func TestPrometheusAndGrafana(t *testing.T) {
 	t.Parallel()
 	lint := prometheusTool(t, "promtool", "check", "metrics")
-	s := serveConfig(t, v1Engine(t)+scriptedModel(t)+cpuModelBlock("native", tinyFolder(t, "exl"), "pinned = true", "context = 64")+`
+	// A native engine has no bandwidth if the machine was busy when it loaded.
+	gauged := fmt.Sprintf("model \"gauged\" {\n engine = \"scripted\"\n source = %q\n pinned = true\n}\n", filepath.Dir(writeFile(t, t.TempDir()+"/gauged", "")))
+	s := serveConfig(t, v1Engine(t)+scriptedModel(t)+gauged+`
 		max_loaded = 3
 		key "prometheus" { secret = "scraper-secret" }
 		model "drafts" {
@@ -75,7 +77,7 @@ func TestPrometheusAndGrafana(t *testing.T) {
 	s.ok(t, chatRoute, say("evicts m").with(object{"model": "other"}), key...)
 	round := 0
 	work := func() {
-		s.ok(t, completionsRoute, brief.with(object{"model": "native"}), key...)
+		s.ok(t, completionsRoute, object{"model": "gauged", "prompt": "a CROWDED server"}, key...)
 		// The second prompt hits the cache, and the third would have.
 		for _, prompt := range []string{"a", "ab", "b"} {
 			round++
@@ -101,7 +103,7 @@ func TestPrometheusAndGrafana(t *testing.T) {
 		})
 	}
 	variable := captures(`^label_values\((\w+), model\)$`, gjson.Get(dashboard, `templating.list.#(name=="model").query`).Str)
-	require.JSONEq(t, `["drafts","m","native","other"]`, p.get(t, "/api/v1/label/model/values?match[]="+variable[0]).last("data").Raw)
+	require.JSONEq(t, `["drafts","gauged","m","other"]`, p.get(t, "/api/v1/label/model/values?match[]="+variable[0]).last("data").Raw)
 
 	// The rules' unit tests would pass with a metric that the server does not have.
 	for _, series := range captures(`((?:tacho_|llamacpp:)\w+(?:\{.*?\})?)`, readFile(t, inRepository("configs", "prometheus-alerts.yml"))) {

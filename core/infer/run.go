@@ -181,7 +181,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 	}
 	reply.Duration = run.flight.Finish(figures, explained, err)
 	if run.err = err; err == nil {
-		reply.Figures = run.service.reporter.ForClient(figures)
+		reply.Figures = run.service.reporter.ForClient(figures.Lasting(reply.Duration))
 		run.reply = &reply
 	}
 	run.end()

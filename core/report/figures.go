@@ -82,6 +82,12 @@ type Figures struct {
 	end time.Duration
 }
 
+// Lasting gives the figures the duration of their record, so that the reply's summary is the row's.
+func (f Figures) Lasting(d time.Duration) Figures {
+	f.end = d
+	return f
+}
+
 // Combine gives the figures of a request that is complete. If one sequence has no counts, it has none.
 func Combine(sequences []Sequence) Figures {
 	f := CombinePartial(sequences)
