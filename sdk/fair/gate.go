@@ -20,6 +20,9 @@ type Gate struct {
 	running, waiting []*entrant
 }
 
+// leastCharge spares a server of many short requests from going through all of them at each change.
+const leastCharge = time.Millisecond
+
 type entrant struct {
 	ticket   *Ticket
 	admitted chan struct{}
@@ -82,15 +85,15 @@ func afterWaiting(t sdk.Timings, waited time.Duration) sdk.Timings {
 func (g *Gate) change(apply func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := time.Now()
-	if len(g.running) > 0 {
-		passed := now.Sub(g.charged)
+	if now := time.Now(); len(g.running) == 0 {
+		g.charged = now
+	} else if passed := now.Sub(g.charged); passed >= leastCharge {
 		for _, e := range g.running {
 			e.ticket.Use(passed / time.Duration(len(g.running)))
 		}
 		g.ledger.Elapse(passed)
+		g.charged = now
 	}
-	g.charged = now
 	apply()
 	for len(g.waiting) > 0 && (g.places == 0 || len(g.running) < g.places) {
 		g.admit(Next(Contenders(g.waiting)))

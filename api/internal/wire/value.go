@@ -27,7 +27,7 @@ type Object struct {
 	keys     map[string]gjson.Result
 	prefix   string
 	firstErr *error
-	// asked holds the keys that Get has looked for. Only the body has it.
+	// asked holds the keys that Get has found. Only the body has it.
 	asked map[string]bool
 }
 
@@ -38,7 +38,9 @@ func (o Object) Err() error { return *o.firstErr }
 func (o Object) Get(spellings ...string) Value {
 	if o.asked != nil {
 		for _, key := range spellings {
-			o.asked[key] = true
+			if _, present := o.keys[key]; present {
+				o.asked[key] = true
+			}
 		}
 	}
 	return o.Peek(spellings...)

@@ -8,10 +8,22 @@ type subject struct {
 	text []byte
 	// last has the index of the last chunk with each hash.
 	last map[uint32]int
+	// hashed is the stretch of the text that was last hashed, as many earlier prompts ask for the same.
+	hashed struct {
+		from, to int
+		hash     uint32
+	}
+}
+
+func (s *subject) hash(from, to int) uint32 {
+	if h := &s.hashed; h.to == 0 || h.from != from || h.to != to {
+		h.from, h.to, h.hash = from, to, hashOf(s.text[from:to])
+	}
+	return s.hashed.hash
 }
 
 func newSubject(o outline, text []byte) *subject {
-	s := &subject{o, text, make(map[uint32]int, len(o.chunks))}
+	s := &subject{outline: o, text: text, last: make(map[uint32]int, len(o.chunks))}
 	for i, c := range o.chunks[1:] {
 		s.last[c.hash] = i + 1
 	}
@@ -33,7 +45,7 @@ func (s *subject) prefixWith(e *earlier) likeness {
 	}
 	// The earlier prompt's last chunk ended only because that prompt did.
 	if last := len(e.chunks) - 1; l.leading == last && last > 0 && e.size() <= len(s.text) &&
-		hashOf(s.text[l.prefix:e.size()]) == e.chunks[last].hash {
+		s.hash(l.prefix, e.size()) == e.chunks[last].hash {
 		l.prefix, l.leading = e.size(), last+1
 	}
 	return l

@@ -30,6 +30,8 @@ type History struct {
 }
 
 type earlier struct {
+	// few holds the chunks of a short prompt. Each request looks at a thousand prompts, and a pointer to follow costs most of that.
+	few [4]chunk
 	outline
 	scope    uint64
 	tokens   int
@@ -86,6 +88,9 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss, entry Entry) {
 		closest = continued
 	}
 	entry.prompt = &earlier{outline: s.outline, scope: scope, tokens: p.Usage.Prompt, finished: time.Now()}
+	if e := entry.prompt; len(e.chunks) <= len(e.few) {
+		e.chunks = append(e.few[:0], e.chunks...)
+	}
 	if h.remember(entry.prompt, superseded); continued.prefix == len(s.text) && continued.earlier != nil {
 		entry.before = continued.answered()
 	}
