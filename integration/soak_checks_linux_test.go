@@ -181,8 +181,9 @@ func (s *soak) checkTheWaits(t *testing.T, rows []gjson.Result) {
 		if !row.Get("timings.queue_ms").Exists() {
 			continue
 		}
-		// An engine that dies before the first token has not told its parts.
-		if row.Get("outcome").Str == "crashed" && !row.Get("ttft_ms").Exists() {
+		// An engine that dies before the first token has not told its parts. The request may have been cancelled meanwhile.
+		mayHaveDied := row.Get("outcome").Str != "ok" && !slices.Contains(steadyModels, row.Get("model").Str)
+		if mayHaveDied && !row.Get("ttft_ms").Exists() && !row.Get("explain.busy_ms").Exists() {
 			untold++
 			continue
 		}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -96,7 +97,8 @@ func (r *Reporter) Deny(id, api, from string, why error) {
 
 // Finish reports a request that never became a [Flight], and returns how long it took.
 func (r *Reporter) Finish(record Record) time.Duration {
-	record.Duration, record.Failure = time.Since(record.Arrived), failureOf(record)
+	// A flight has the duration that its waits were measured against.
+	record.Duration, record.Failure = cmp.Or(record.Duration, time.Since(record.Arrived)), failureOf(record)
 	// Of a request that failed before it ran, the error says more, and a remedy for its wait would mislead.
 	if e := record.Explain; e != nil && (record.Known() || record.Err == nil || record.Outcome() == "cancelled") {
 		e.Summary = summarize(e, record.Figures, record.Duration, "")
