@@ -64,7 +64,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 func (s *Service) newRun(
 	ctx context.Context, call Call, pass *pass, clock *report.ModelClock, r *Request, model *pool.Model,
 ) (context.Context, *Run) {
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: &s.ledger(model).history}
+	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: s.history(model)}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil), clock)
 	return ctx, run

@@ -16,8 +16,8 @@ type Service struct {
 	pool     *pool.Pool
 	catalog  *pool.Catalog
 	reporter *report.Reporter
-	// ledgers holds a *ledger under each model's name, so that it outlasts a reload.
-	ledgers *sync.Map
+	// histories holds an *explain.History under each model's name, so that it outlasts a reload.
+	histories *sync.Map
 	// accounts holds an *account under each key's name, likewise.
 	accounts *sync.Map
 	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
@@ -26,13 +26,11 @@ type Service struct {
 	refusedDefaults *sync.Map
 }
 
-type ledger struct{ history explain.History }
-
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
 	return &Service{
 		pool: models, catalog: models.Catalog(), reporter: reporter,
-		ledgers: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
+		histories: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
 	}
 }
 
@@ -43,12 +41,12 @@ func (s *Service) With(catalog *pool.Catalog) *Service {
 	return &next
 }
 
-func (s *Service) ledger(model *pool.Model) *ledger {
-	l, ok := s.ledgers.Load(model.Name)
+func (s *Service) history(model *pool.Model) *explain.History {
+	h, ok := s.histories.Load(model.Name)
 	if !ok {
-		l, _ = s.ledgers.LoadOrStore(model.Name, new(ledger))
+		h, _ = s.histories.LoadOrStore(model.Name, new(explain.History))
 	}
-	return l.(*ledger)
+	return h.(*explain.History)
 }
 
 // Snapshot is [pool.Pool.Snapshot].

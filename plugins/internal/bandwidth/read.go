@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tacho/tacho/plugins/internal/hugepage"
 )
 
 const (
@@ -31,7 +33,7 @@ func OfRAM(bytes int64, threads, rounds int) (int64, error) {
 		return 0, err
 	}
 	defer unix.Munmap(buffer) //nolint:errcheck // It is a whole mapping.
-	preferHugePages(buffer)
+	hugepage.Prefer(buffer)
 	if threads > runtime.GOMAXPROCS(0) {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 	}

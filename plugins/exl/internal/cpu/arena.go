@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tacho/tacho/plugins/internal/hugepage"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -30,7 +31,7 @@ func (a *arena) allocate(bytes int) ([]byte, error) {
 		if err != nil {
 			return nil, sdk.Errorf(sdk.Unavailable, "no memory for %d MB more: %v", max(size, regionBytes)>>20, err)
 		}
-		preferHugePages(region)
+		hugepage.Prefer(region)
 		a.regions, a.rest = append(a.regions, region), region
 	}
 	memory := a.rest[:bytes:bytes]

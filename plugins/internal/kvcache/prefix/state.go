@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tacho/tacho/plugins/internal/hugepage"
 )
 
 // State is a snapshot's bytes. They are outside Go's heap, where they would let as much garbage pile up.
@@ -24,7 +26,7 @@ func NewState(size int64) (*State, error) {
 		return nil, err
 	}
 	allocated.Add(size)
-	preferHugePages(memory)
+	hugepage.Prefer(memory)
 	return (&State{Bytes: memory}).hold(), nil
 }
 
