@@ -3,6 +3,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
@@ -35,6 +36,10 @@ type Server struct {
 	History  *history.Store
 	// Health returns "ok", "loading" or "error".
 	Health func() string
+	// Pull downloads a model by the name that an Ollama client gives it, and returns once it is served.
+	Pull func(ctx context.Context, name string, report func(infer.PullProgress)) error
+	// Reload reads the config file again, and returns once it is in force or refused.
+	Reload func(ctx context.Context) error
 	Log    hclog.Logger
 }
 

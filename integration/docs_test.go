@@ -14,8 +14,9 @@ import (
 
 func manual(t *testing.T) []string {
 	pages, _ := filepath.Glob(inRepository("docs", "*.md"))
+	nested, _ := filepath.Glob(inRepository("docs", "*", "*.md"))
 	require.NotEmpty(t, pages)
-	return append(pages, inRepository("README.md"), inRepository("ARCHITECTURE.md"))
+	return append(append(pages, nested...), inRepository("README.md"), inRepository("ARCHITECTURE.md"))
 }
 
 func withoutCodeBlocks(t *testing.T, page string) string {

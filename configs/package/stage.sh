@@ -11,7 +11,7 @@ for program in tacho tacho-engine-exl tacho-engine-ggml tacho-engine-upstream; d
   install -m 755 "$programs/$program" "$prefix/bin"
 done
 install -m 644 README.md LICENSE "$doc"
-install -m 644 docs/*.* "$doc/docs"
+find docs -type f -exec install -D -m 644 {} "$doc/{}" \;
 install -m 644 configs/*.* "$doc/configs"
 
 completion() {

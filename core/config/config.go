@@ -15,6 +15,8 @@ type Config struct {
 	Listen string `koanf:"listen" default:"127.0.0.1:8080" example:"\"127.0.0.1:8080\""`
 	// DataDir is absolute. It may not exist yet.
 	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
+	// ModelsDir lists absolute folders, whose models are served without a block. See [Config.With].
+	ModelsDir []string `koanf:"models_dir" path:"true" example:"[\"~/models\"]"`
 	// DefaultModel is a key of Models, never an alias. It is empty only if there are several models.
 	DefaultModel string `koanf:"default_model" example:"\"coder\""`
 	LogLevel     string `koanf:"log_level" default:"info" choices:"trace,debug,info,warn,error"`
@@ -165,8 +167,10 @@ type Model struct {
 	Options sdk.Values `koanf:"options"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
-	// Unchecked is why the engine could not say what its options are. Such a model is never loaded.
+	// Unchecked is why the model is never loaded: its engine could not say what its options are, or it was found broken.
 	Unchecked error `koanf:"-"`
+	// Found says that the source is not the config's, but came from [Config.With].
+	Found bool `koanf:"-"`
 }
 
 // Spec is the model as an engine sees it, without its sources.
@@ -200,6 +204,12 @@ type Defaults struct {
 	PresencePenalty  *float64 `koanf:"presence_penalty" min:"-2" max:"2"`
 	FrequencyPenalty *float64 `koanf:"frequency_penalty" min:"-2" max:"2"`
 	MaxTokens        *int     `koanf:"max_tokens" min:"1" example:"1024"`
+	Seed             *int     `koanf:"seed" min:"0" example:"42"`
+	Stop             []string `koanf:"stop" example:"[\"###\"]"`
+	// System opens a chat that has no system message.
+	System *string `koanf:"system" example:"\"Answer briefly.\""`
+	// Params are the request keys that the engine declares, such as repeat_last_n, typed as encoding/json would.
+	Params sdk.Values `koanf:"-"`
 }
 
 // Sampling returns the samplers that are set.

@@ -60,6 +60,8 @@ type Request struct {
 	// ChatKey is the request's key that holds the chat, unless that is messages.
 	ChatKey string
 	Prompts []RawPrompt
+	// Infill stands in place of Chat and Prompts.
+	Infill *Infill
 	// N below 1 counts as 1.
 	N int
 	// MaxTokens −1 is no limit, whatever the model's default.

@@ -64,6 +64,9 @@ func (s *Service) Models(caller Caller) (models []*pool.Model) {
 	return models
 }
 
+// Entries lists each name under which the caller may use a model: its own, its presets' and its aliases.
+func (s *Service) Entries(caller Caller) []*pool.Model { return s.Models(caller) }
+
 // UnknownModelError is a name that no model has, or none that the caller may use.
 type UnknownModelError struct{ Cause error }
 

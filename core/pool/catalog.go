@@ -31,7 +31,9 @@ func (c *Catalog) Find(name string) *Model {
 
 // Model is a configured model, loaded or not. A reload makes a new one, and leaves this one usable.
 type Model struct {
-	Name   string
+	Name string
+	// ID is the name under which it is listed: Name, an alias, or NAME:PRESET.
+	ID     string
 	Config config.Model
 	*versions
 }

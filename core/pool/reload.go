@@ -57,7 +57,7 @@ func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
 		var checks []func() error
 		old := p.catalog.Load()
 		for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-			m := &Model{Name: name, Config: c.Models[name], versions: &versions{}}
+			m := &Model{Name: name, ID: name, Config: c.Models[name], versions: &versions{}}
 			if was := old.byName[name]; was != nil && was.Name == name {
 				m.versions = was.versions
 			}
