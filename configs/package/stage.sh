@@ -6,12 +6,12 @@ umask 022
 programs=$1 prefix=$2
 doc=$prefix/share/doc/tacho
 
-mkdir -p "$prefix/bin" "$doc/docs" "$doc/configs"
+mkdir -p "$prefix/bin" "$doc/configs"
 for program in tacho tacho-engine-exl tacho-engine-ggml tacho-engine-upstream; do
   install -m 755 "$programs/$program" "$prefix/bin"
 done
 install -m 644 README.md LICENSE "$doc"
-find docs -type f -exec install -D -m 644 {} "$doc/{}" \;
+cp -R docs "$doc"
 install -m 644 configs/*.* "$doc/configs"
 
 completion() {
