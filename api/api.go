@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gin-gonic/gin"
@@ -102,7 +103,14 @@ func refuse(status int, format string) gin.HandlerFunc {
 
 func (s Server) metrics(c *gin.Context) {
 	caller := wire.ExchangeOf(c).Caller
-	s.Reporter.Handler(caller.Models, caller.Admin).ServeHTTP(c.Writer, c.Request)
+	// A preset's figures are its model's.
+	models := slices.Clone(caller.Models)
+	if len(models) > 0 {
+		for _, m := range s.Service.Models(caller) {
+			models = append(models, m.Name)
+		}
+	}
+	s.Reporter.Handler(models, caller.Admin).ServeHTTP(c.Writer, c.Request)
 }
 
 func (s Server) health(c *gin.Context) {

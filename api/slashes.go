@@ -30,10 +30,5 @@ func clean(path string) string {
 }
 
 func hasModel(c *config.Config, name string) bool {
-	for own, m := range c.Models {
-		if own == name || slices.Contains(m.Aliases, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(c.Entries(), func(e config.Entry) bool { return e.ID == name })
 }

@@ -87,6 +87,7 @@ func declaredKeys(prefix string, block reflect.Type) (keys []string) {
 		}
 		switch {
 		case name == "-" || name == "" || name == "options":
+		case name == "model_defaults" || name[0] == ',': // These repeat the keys of other blocks.
 		case kind.Kind() == reflect.Struct:
 			keys = append(keys, declaredKeys(prefix+name+".", kind)...)
 		default:

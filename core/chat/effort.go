@@ -90,3 +90,8 @@ func nearestEffort(known []string, i int) string {
 	}
 	return ""
 }
+
+// SetsEffort reports a template variable that turns thinking on or off, or says how much of it there is.
+func SetsEffort(variable string) bool {
+	return slices.Contains(thinkingSwitches, variable) || slices.Contains(effortVariables, variable)
+}

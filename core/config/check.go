@@ -2,23 +2,19 @@ package config
 
 import (
 	"crypto/sha256"
-	"maps"
 	"net"
 	"net/netip"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/tacho/tacho/core/internal/userfile"
-	"github.com/tacho/tacho/core/parse"
 )
 
 var (
 	namePattern   = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 	sha256Pattern = regexp.MustCompile(`^[0-9A-Fa-f]{64}$`)
-	devicePattern = regexp.MustCompile(`^[a-z][a-z0-9]*:(0|[1-9][0-9]*)$`)
 )
 
 // check applies the rules that tags cannot express, and completes c.
@@ -29,17 +25,19 @@ func (l *loader) check(c *Config) {
 		}
 	})
 	l.checkServer(c)
+	l.checkModelsDir(c)
 	c.Identity = l.identity(c)
 	l.checkTLS(&c.TLS)
 	l.checkOrigins(c.CORS.Origins)
 	l.checkEngines(c)
 	l.checkModels(c)
 	l.checkOptions(c)
-	names := l.modelNames(c)
-	l.checkKeys(c, names)
+	l.checkParams(c)
+	l.checkNames(c)
+	l.checkKeys(c)
 	if c.DefaultModel != "" {
-		c.DefaultModel = l.resolve("default_model", c.DefaultModel, names)
-	} else if len(c.Models) == 1 {
+		c.DefaultModel = l.resolve(c, "default_model", c.DefaultModel)
+	} else if len(c.Models) == 1 && len(c.ModelsDir) == 0 {
 		c.DefaultModel = l.labels[modelBlocks][0]
 	}
 }
@@ -114,121 +112,7 @@ func (l *loader) checkEngineName(path keyPath, name string) {
 	}
 }
 
-func (l *loader) checkModels(c *Config) {
-	switch {
-	case len(c.Models) > 0 || l.NoModels || l.failed(modelBlocks):
-	case l.File == "":
-		l.fail(modelBlocks, "there is no model to serve. Give a SOURCE, such as HuggingFaceTB/SmolLM2-360M-Instruct, or --config FILE.")
-	default:
-		l.fail(modelBlocks, `there is no model to serve. Add one: model "chat" { source = "HuggingFaceTB/SmolLM2-360M-Instruct" }`)
-	}
-	for name, m := range c.Models {
-		path := modelBlocks.child(name)
-		if m.Engine != "" {
-			l.checkEngineName(path.child("engine"), m.Engine)
-		}
-		if m.Pinned && m.TTL > 0 {
-			l.fail(path.child("ttl"), "a pinned model is never unloaded, so it takes no ttl. Remove one.")
-		}
-		l.checkDevices(path.child("devices"), m.Devices)
-		switch {
-		case m.Engine == upstreamEngine:
-			l.checkUpstream(path, m)
-		case m.Source != "":
-			m.Source = l.checkSource(path.child("source"), m.Source)
-		case (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine)) && !l.failed(path.child("source")):
-			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
-		}
-		if m.KVTokens > 0 && m.KVTokens < m.Context {
-			l.fail(path.child("kv_tokens"), "kv_tokens must be at least context, which is %d, so that one whole request fits.", m.Context)
-		}
-		if m.ChatTemplate != "" {
-			if err := l.CheckTemplate(m.ChatTemplate); err != nil {
-				l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
-			}
-		}
-		l.checkChoice(path.child("tool_parser"), m.ToolParser, parse.ToolFormats)
-		l.checkChoice(path.child("reasoning_parser"), m.ReasoningParser, parse.ReasoningFormats)
-		if m.Draft.Source != "" {
-			m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
-		}
-		m.AnyName = l.OneModel() && l.Name == ""
-		c.Models[name] = m
-	}
-}
-
-// checkUpstream refuses what the engine could only after the source had been downloaded.
-func (l *loader) checkUpstream(path keyPath, m Model) {
-	if m.Source != "" {
-		l.fail(path.child("source"), "the upstream engine takes no source. Remove it: options.model names the upstream's model.")
-	}
-	if m.Draft.Source != "" {
-		l.fail(path.child("draft").child("source"), "the upstream engine does not draft. Turn that on in the upstream.")
-	}
-}
-
-func (l *loader) checkChoice(path keyPath, parser string, known []string) {
-	if parser != "" && !slices.Contains(known, parser) {
-		l.fail(path, "there is no parser %q. %s", parser, suggest(parser, known))
-	}
-}
-
-// checkSource returns the source as it should be read from the config's folder.
-func (l *loader) checkSource(path keyPath, source string) string {
-	// A variable's relative path starts at the working directory, which the caller of Load cannot know.
-	if dir := l.originOf(path).dir; dir != l.top.dir && isLocal(source, dir) {
-		if absolute, err := l.absolute(source, dir); err == nil {
-			source = absolute
-		}
-	}
-	if err := l.CheckSource(source, l.top.dir); err != nil {
-		l.fail(path, "%s", sentence(err))
-	}
-	return source
-}
-
-func (l *loader) checkDevices(path keyPath, devices []string) {
-	for i, device := range devices {
-		switch {
-		case device == "cpu" && len(devices) == 1:
-		case device == "cpu" || strings.HasPrefix(device, "cpu:"):
-			l.fail(path, `"cpu" goes alone and has no index. Write ["cpu"], or list only GPUs.`)
-		case !devicePattern.MatchString(device):
-			l.fail(path, `%q is not a device. Write "cpu", or a kind and an index such as "cuda:0".`, device)
-		case slices.Contains(devices[:i], device):
-			l.fail(path, "%q is listed twice. Remove one.", device)
-		}
-	}
-}
-
-// modelNames maps every name and alias to its model's name.
-func (l *loader) modelNames(c *Config) map[string]string {
-	names := map[string]string{}
-	for name := range c.Models {
-		names[name] = name
-	}
-	for _, name := range l.labels[modelBlocks] {
-		for _, alias := range c.Models[name].Aliases {
-			if owner, ok := names[alias]; ok {
-				l.fail(modelBlocks.child(name).child("aliases"), "%q already names the model %q. Remove or change the alias.", alias, owner)
-				continue
-			}
-			names[alias] = name
-		}
-	}
-	return names
-}
-
-// resolve returns the name of the model that the key at path refers to.
-func (l *loader) resolve(path keyPath, name string, names map[string]string) string {
-	model, ok := names[name]
-	if !ok {
-		l.fail(path, "unknown model %q. %s", name, suggest(name, slices.Sorted(maps.Keys(names))))
-	}
-	return model
-}
-
-func (l *loader) checkKeys(c *Config, names map[string]string) {
+func (l *loader) checkKeys(c *Config) {
 	owners := map[[32]byte]string{}
 	for _, name := range l.labels[keyBlocks] {
 		k, path := c.Keys[name], keyBlocks.child(name)
@@ -244,7 +128,7 @@ func (l *loader) checkKeys(c *Config, names map[string]string) {
 			l.fail(models, "models must not be empty. Leave it out to allow every model.")
 		}
 		for i, model := range k.Models {
-			k.Models[i] = l.resolve(models, model, names)
+			k.Models[i] = l.resolve(c, models, model)
 		}
 	}
 }

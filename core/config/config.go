@@ -17,7 +17,7 @@ type Config struct {
 	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
 	// ModelsDir lists absolute folders, whose models are served without a block. See [Config.With].
 	ModelsDir []string `koanf:"models_dir" path:"true" example:"[\"~/models\"]"`
-	// DefaultModel is a key of Models, never an alias. It is empty only if there are several models.
+	// DefaultModel is an [Entry.Target]. It is empty if there may be several models.
 	DefaultModel string `koanf:"default_model" example:"\"coder\""`
 	LogLevel     string `koanf:"log_level" default:"info" choices:"trace,debug,info,warn,error"`
 	LogFormat    string `koanf:"log_format" default:"text" choices:"text,json"`
@@ -38,6 +38,8 @@ type Config struct {
 	Keys         map[string]Key    `koanf:"key"`
 	Models       map[string]Model  `koanf:"model"`
 	Engines      map[string]Engine `koanf:"engine"`
+	// ModelDefaults has been applied to Models, but for its Defaults, which [Config.Entries] applies.
+	ModelDefaults Model `koanf:"model_defaults" shared:"true"`
 	// Dir is where relative sources start: the config file's folder, or the working directory.
 	Dir      string   `koanf:"-"`
 	Identity Identity `koanf:"-"`
@@ -105,7 +107,7 @@ func (c *Config) CacheSpec() sdk.Cache {
 type Key struct {
 	Secret string `koanf:"secret" example:"env(\"TEAM_KEY\")"`
 	SHA256 string `koanf:"sha256"`
-	// Models holds keys of [Config.Models], never aliases. Empty means all.
+	// Models holds values of [Entry.Target]. Empty means all.
 	Models []string `koanf:"models" example:"[\"coder\"]"`
 	Admin  bool     `koanf:"admin"`
 	// Priority is empty for normal.
@@ -139,14 +141,14 @@ const upstreamEngine = "upstream"
 // OwnEngines come with Tacho.
 var OwnEngines = append([]string{upstreamEngine}, DefaultEngines...)
 
-// Model is a model to serve. A zero number leaves the choice to the engine.
+// Model is a model to serve. A zero number leaves the choice to the engine. A key tagged own is not for model_defaults.
 type Model struct {
 	// Engine is empty for the first of [DefaultEngines] that can run the source.
 	Engine string `koanf:"engine" example:"\"ggml\""`
 	// Source is as written. If it is a relative path, it starts at [Config.Dir].
 	// It is empty for an engine that needs none.
-	Source   string   `koanf:"source" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
-	Aliases  []string `koanf:"aliases" example:"[\"gpt-4o-mini\"]"`
+	Source   string   `koanf:"source" own:"true" example:"\"HuggingFaceTB/SmolLM2-360M-Instruct\""`
+	Aliases  []string `koanf:"aliases" own:"true" example:"[\"gpt-4o-mini\"]"`
 	Context  int      `koanf:"context" min:"1" example:"8192"`
 	Parallel int      `koanf:"parallel" min:"1" max:"128"`
 	KVTokens int      `koanf:"kv_tokens" min:"1" example:"32768"`
@@ -157,20 +159,25 @@ type Model struct {
 	// ToolParser and ReasoningParser are empty to go by the template.
 	ToolParser      string `koanf:"tool_parser" example:"\"hermes\""`
 	ReasoningParser string `koanf:"reasoning_parser" example:"\"none\""`
-	Preload         bool   `koanf:"preload"`
-	Pinned          bool   `koanf:"pinned"`
+	Preload         bool   `koanf:"preload" own:"true"`
+	Pinned          bool   `koanf:"pinned" own:"true"`
 	// TTL is 0 to stay loaded while idle.
-	TTL      time.Duration `koanf:"ttl" example:"\"10m\""`
-	Defaults Defaults      `koanf:"defaults"`
-	Draft    Draft         `koanf:"draft"`
+	TTL      time.Duration     `koanf:"ttl" example:"\"10m\""`
+	Defaults Defaults          `koanf:"defaults"`
+	Presets  map[string]Preset `koanf:"preset" own:"true"`
+	Draft    Draft             `koanf:"draft"`
 	// Options have passed the engine's schema or, with no Engine, that of the likeliest one.
 	Options sdk.Values `koanf:"options"`
+	// SharedOptions names those of Options that model_defaults gave. An engine that lacks one does not get it.
+	SharedOptions []string `koanf:"-"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
 	// Unchecked is why the model is never loaded: its engine could not say what its options are, or it was found broken.
 	Unchecked error `koanf:"-"`
 	// Found says that the source is not the config's, but came from [Config.With].
 	Found bool `koanf:"-"`
+	// sharedContext says that Context is that of model_defaults.
+	sharedContext bool
 }
 
 // Spec is the model as an engine sees it, without its sources.
@@ -192,37 +199,6 @@ type Draft struct {
 func (d Draft) spec() sdk.Draft {
 	is := func(key *bool, value bool) bool { return key != nil && *key == value }
 	return sdk.Draft{NGram: is(d.NGram, true), NoNGram: is(d.NGram, false), MTP: is(d.MTP, true), NoMTP: is(d.MTP, false)}
-}
-
-// Defaults apply to requests that leave these keys out. Nil means unset.
-type Defaults struct {
-	Temperature      *float64 `koanf:"temperature" min:"0" example:"0.6"`
-	TopK             *int     `koanf:"top_k" min:"0" example:"40"`
-	TopP             *float64 `koanf:"top_p" min:"0" max:"1"`
-	MinP             *float64 `koanf:"min_p" min:"0" max:"1"`
-	RepeatPenalty    *float64 `koanf:"repeat_penalty" above:"0" example:"1.1"`
-	PresencePenalty  *float64 `koanf:"presence_penalty" min:"-2" max:"2"`
-	FrequencyPenalty *float64 `koanf:"frequency_penalty" min:"-2" max:"2"`
-	MaxTokens        *int     `koanf:"max_tokens" min:"1" example:"1024"`
-	Seed             *int     `koanf:"seed" min:"0" example:"42"`
-	Stop             []string `koanf:"stop" example:"[\"###\"]"`
-	// System opens a chat that has no system message.
-	System *string `koanf:"system" example:"\"Answer briefly.\""`
-	// Params are the request keys that the engine declares, such as repeat_last_n, typed as encoding/json would.
-	Params sdk.Values `koanf:"-"`
-}
-
-// Sampling returns the samplers that are set.
-func (d Defaults) Sampling() sdk.Sampling {
-	return sdk.Sampling{
-		Temperature:      opt(d.Temperature),
-		TopK:             opt(d.TopK),
-		TopP:             opt(d.TopP),
-		MinP:             opt(d.MinP),
-		RepeatPenalty:    opt(d.RepeatPenalty),
-		PresencePenalty:  opt(d.PresencePenalty),
-		FrequencyPenalty: opt(d.FrequencyPenalty),
-	}
 }
 
 func opt[T any](p *T) sdk.Opt[T] {

@@ -61,7 +61,7 @@ func (l *loader) readBody(y layer, path keyPath, n *node, body *hclsyntax.Body) 
 	for name, attribute := range body.Attributes {
 		at, path := l.at(attribute.NameRange), path.child(name)
 		switch child := n.child(name); {
-		case n.shape == optionsBlock:
+		case child == nil && n.takesAnyKey():
 			if value := l.evaluate(path, attribute); value != nil {
 				y.put(path, value, at)
 			}

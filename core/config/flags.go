@@ -10,8 +10,12 @@ import (
 
 // checkArguments returns false if the command line mixes the two ways to name models.
 func (l *loader) checkArguments() bool {
-	switch {
-	case l.Source != "" && l.File != "":
+	switch source := cmp.Or(l.ModelsDir, l.Source); {
+	case source != "" && l.File != "" && source == l.environ["TACHO_SOURCE"]:
+		l.add(l.outside("TACHO_SOURCE"), "", "it cannot go with TACHO_CONFIG. Unset one, or add the source to the file as a model block.")
+	case l.ModelsDir != "" && l.Name != "":
+		l.add(l.outside("--name"), "", "the folder holds several models, and each has its own name. Give the path of one, or leave --name out.")
+	case source != "" && l.File != "":
 		l.add(l.outside("--config"), "", "it cannot go with a SOURCE. Give one, or add the source to the file as a model block.")
 	case l.Engine != "" && l.File != "" || l.Name != "" && !l.OneModel():
 		l.add(l.outside("command line"), "", "--engine and --name go with a SOURCE. In a config file, they are part of the model block.")
@@ -39,6 +43,14 @@ func (l *loader) readFlags(y layer) {
 		model := l.declareSource(y)
 		l.walk("", root.child(string(modelBlocks)), func(path keyPath, n *node) {
 			targets[path.join(".")] = target{model.child(string(path)), n}
+		})
+	} else if l.ModelsDir != "" {
+		l.set(y, "models_dir", root.child("models_dir"), []any{l.ModelsDir}, l.outside("SOURCE"))
+		if l.Engine != "" {
+			y.put(modelDefaults.child("engine"), l.Engine, l.outside("--engine"))
+		}
+		l.walk("", root.child(string(modelDefaults)), func(path keyPath, n *node) {
+			targets[path.join(".")] = target{modelDefaults.child(string(path)), n}
 		})
 	}
 	for _, assignment := range l.Set {
@@ -72,16 +84,19 @@ func (l *loader) readAssignment(y layer, assignment string, targets map[string]t
 	key, text, ok := strings.Cut(assignment, "=")
 	key = strings.TrimSpace(key)
 	at := l.outside("--set " + key)
-	outer, option, _ := strings.Cut(key, ".")
-	if !ok {
+	outer, option := key, ""
+	if dot := strings.LastIndex(key, "."); dot >= 0 && targets[key].node == nil {
+		outer, option = key[:dot], key[dot+1:]
+	}
+	if t, known := targets[outer]; !ok {
 		l.add(at, "", "a value is missing. Write --set KEY=VALUE.")
-	} else if t, ok := targets[outer]; ok && t.node.shape == optionsBlock {
+	} else if known && t.node.takesAnyKey() {
 		if !validLabel(option) {
-			l.add(at, "", "name one option. Write --set %s.NAME=VALUE.", outer)
+			l.add(at, "", "name one key. Write --set %s.NAME=VALUE.", outer)
 			return
 		}
 		y.put(t.path.child(option), text, at)
-	} else if t, ok := targets[key]; ok {
+	} else if known && outer == key {
 		l.set(y, t.path, t.node, text, at)
 	} else {
 		l.add(at, "", "unknown key. %s", l.suggestFlag(key, slices.Sorted(maps.Keys(targets))))
@@ -89,13 +104,18 @@ func (l *loader) readAssignment(y layer, assignment string, targets map[string]t
 }
 
 func (l *loader) suggestFlag(key string, keys []string) string {
+	// The keys of model_defaults would double the list.
+	shared := func(key string) bool { return strings.HasPrefix(key, string(modelDefaults)+".") }
+	if !shared(key) {
+		keys = slices.DeleteFunc(keys, shared)
+	}
 	for _, candidate := range keys {
 		if strings.HasSuffix(candidate, "."+key) {
 			return fmt.Sprintf("Did you mean %q?", candidate)
 		}
 	}
-	if !l.OneModel() {
-		return cmp.Or(didYouMean(key, keys), "With a config file, --set takes only: "+strings.Join(keys, ", ")+".")
+	if !l.OneModel() && l.ModelsDir == "" {
+		return cmp.Or(didYouMean(key, keys), "With a config file, --set takes only: "+strings.Join(keys, ", ")+", and the keys of model_defaults.")
 	}
 	return cmp.Or(didYouMean(key, keys), "Choose from: "+strings.Join(keys, ", ")+". An engine's own keys are written options.NAME.")
 }

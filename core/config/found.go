@@ -1,16 +1,140 @@
 package config
 
-import "maps"
+import (
+	"cmp"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/sdk"
+)
 
 // With returns the config with the models that were found in folders or pulled, by their names. Of each it takes
-// Source, Context, ChatTemplate, Draft.Source, Defaults, Options and Unchecked.
+// Source, Aliases, Context, ChatTemplate, Draft.Source, Defaults, Options and Unchecked. The config comes first: a block
+// with no source sets keys for the found model of its name, and any other hides those with its names or its source.
 func (c *Config) With(found map[string]Model) *Config {
-	next := *c
+	next, taken, used := *c, c.targets(), c.sourcesInUse()
 	next.Models = map[string]Model{}
-	for name, m := range found {
-		m.Found = true
+	for name, m := range c.Models {
+		if f, ok := Lookup(found, name); ok && m.lacksSource() {
+			m = m.over(f)
+		} else if m.lacksSource() {
+			m.Unchecked = sdk.Errorf(sdk.Unavailable, "its block has no source, and models_dir has no model of that name")
+		}
 		next.Models[name] = m
 	}
-	maps.Copy(next.Models, c.Models)
+	isTaken := func(name string) bool {
+		_, ok := Lookup(taken, name)
+		return ok
+	}
+	shared := c.ModelDefaults
+	shared.sharedContext, shared.Defaults, shared.Options = true, Defaults{}, nil
+	shared = shared.withSharedOptions(c.ModelDefaults.Options)
+	for name, f := range found {
+		if !isTaken(name) && !used.has(name, f.Source) {
+			next.Models[name] = shared.over(f)
+		}
+	}
+	next.addAliases(found)
+	next.resolveNames()
 	return &next
+}
+
+// lacksSource reports a block that can only be about a found model.
+func (m Model) lacksSource() bool {
+	return m.Source == "" && (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine))
+}
+
+// over completes a block with what came with a found model, which counts for more than model_defaults.
+func (m Model) over(found Model) Model {
+	m.Source, m.Found, m.Unchecked = found.Source, true, cmp.Or(m.Unchecked, found.Unchecked)
+	if found.Context > 0 && (m.Context == 0 || m.sharedContext) {
+		if m.Context = found.Context; m.KVTokens > 0 {
+			m.Context = min(m.Context, m.KVTokens)
+		}
+	}
+	m.ChatTemplate, m.Draft.Source = cmp.Or(m.ChatTemplate, found.ChatTemplate), cmp.Or(m.Draft.Source, found.Draft.Source)
+	m.Defaults, m.Options = m.Defaults.over(found.Defaults), joined(found.Options, m.Options)
+	for name, value := range found.Options {
+		if slices.Contains(m.SharedOptions, name) {
+			m.Options[name] = value
+		}
+	}
+	return m
+}
+
+// addAliases gives found models those of their aliases that mean nothing else.
+func (c *Config) addAliases(found map[string]Model) {
+	taken := c.targets()
+	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
+		m := c.Models[name]
+		f, _ := Lookup(found, name)
+		for _, alias := range f.Aliases {
+			if _, ok := Lookup(taken, alias); m.Found && !ok {
+				taken[alias], m.Aliases = name, append(slices.Clip(m.Aliases), alias)
+				c.Models[name] = m
+			}
+		}
+	}
+}
+
+// resolveNames spells the found models that keys and default_model name as they are listed.
+func (c *Config) resolveNames() {
+	targets := c.targets()
+	resolve := func(name string) string {
+		target, _ := Lookup(targets, name)
+		return cmp.Or(target, name)
+	}
+	if c.DefaultModel != "" {
+		c.DefaultModel = resolve(c.DefaultModel)
+	}
+	c.Keys = maps.Clone(c.Keys)
+	for label, k := range c.Keys {
+		k.Models = slices.Clone(k.Models)
+		for i, name := range k.Models {
+			k.Models[i] = resolve(name)
+		}
+		c.Keys[label] = k
+	}
+}
+
+// Missing lists the names in keys and default_model that no model has, as one in models_dir may come and go.
+func (c *Config) Missing() []string {
+	names, targets := []string{c.DefaultModel}, c.targets()
+	for _, k := range c.Keys {
+		names = append(names, k.Models...)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" || targets[name] != "" })
+}
+
+// sources are what the blocks serve.
+type sources struct {
+	files      []os.FileInfo
+	references []string
+}
+
+func (c *Config) sourcesInUse() (s sources) {
+	for _, m := range c.Models {
+		source, err := hub.ParseSource(m.Source, c.Dir)
+		if m.Source == "" || err != nil {
+			continue
+		}
+		if source.Repo != "" {
+			s.references = append(s.references, source.String())
+		} else if file, err := os.Stat(source.Path); err == nil && source.Type == "" {
+			s.files = append(s.files, file)
+		}
+	}
+	return s
+}
+
+// has takes a found model, whose name is its reference if it is in the Hugging Face cache.
+func (s sources) has(name, path string) bool {
+	if slices.Contains(s.references, name) || len(s.files) == 0 {
+		return slices.Contains(s.references, name)
+	}
+	file, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(s.files, func(other os.FileInfo) bool { return os.SameFile(file, other) })
 }

@@ -13,11 +13,13 @@ type Identity struct {
 	Given []string
 }
 
-// identity names a server by its config file or, without one, by its model and any address that it is given.
+// identity names a server by its config file or, without one, by its model or folders and any address that it is given.
 func (l *loader) identity(c *Config) Identity {
 	id := Identity{Name: fmt.Sprintf("file %q", l.File)}
 	if l.File == "" {
-		id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine))
+		if id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine)); len(c.ModelsDir) > 0 {
+			id.Name = fmt.Sprintf("folders %q", c.ModelsDir)
+		}
 		if _, given := l.origins["listen"]; given {
 			id.Name += " at " + c.Listen
 		}

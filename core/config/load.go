@@ -21,15 +21,17 @@ type Options struct {
 	Listen string
 	// Source, Engine and Name are those of `tacho serve SOURCE`: one preloaded model, and no file.
 	Source, Engine, Name string
-	// Set holds each --set KEY=VALUE. KEY is a top-level key or, with Source, a key of the model.
+	// ModelsDir stands in place of Source, for a folder of several models.
+	ModelsDir string
+	// Set holds each --set KEY=VALUE. KEY is a top-level key or, with Source or ModelsDir, a key of a model.
 	Set []string
 	// NoModels accepts a config that has none, for a command that wants only the other keys.
 	NoModels bool
 	// Environ is os.Environ().
 	Environ []string
-	// EngineOptions returns an engine's options. It is called once for each engine that a model may use,
+	// Describe returns an engine's options and request keys. It is called once for each engine that a model may use,
 	// and never for an engine whose block has a mistake.
-	EngineOptions func(name string, blocks map[string]Engine) (sdk.Schema, error)
+	Describe func(name string, blocks map[string]Engine) (sdk.Plugin, error)
 	// ChooseEngine says which of [DefaultEngines] takes a source, or "" if it cannot tell without downloading.
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
 	// Inspect has an engine look at the options of a model that has no source.
@@ -45,7 +47,7 @@ type Options struct {
 }
 
 // OneModel reports that the command line declares the model: by its source, or by an engine that needs none.
-func (o Options) OneModel() bool { return o.Source != "" || o.Engine != "" }
+func (o Options) OneModel() bool { return o.ModelsDir == "" && (o.Source != "" || o.Engine != "") }
 
 // Load returns the merged configuration, or an error with one line for each problem:
 // "file:line: message", with a variable or a flag in place of file:line where that is the cause.
@@ -61,7 +63,7 @@ func Load(o Options) (*Config, error) {
 	// Variables and defaults apply to the blocks that the file and the flags declare, so they are read last.
 	l.readFlags(flags)
 	l.readVariables(variables)
-	c, err := l.merge(l.defaults(), file, variables, flags)
+	c, err := l.merge(l.defaults(), l.inherited(file, variables, flags), file, variables, flags)
 	if err != nil {
 		return nil, fmt.Errorf("merging the configuration: %w", err)
 	}
@@ -93,8 +95,8 @@ type loader struct {
 	labels map[keyPath][]string
 	// origins knows each labelled block and, after merge, the value that won for each key.
 	origins map[keyPath]origin
-	// schemas remembers what EngineOptions said.
-	schemas map[string]schemaAnswer
+	// plugins remembers what Describe said.
+	plugins map[string]description
 }
 
 func newLoader(o Options) (*loader, error) {
@@ -108,7 +110,7 @@ func newLoader(o Options) (*loader, error) {
 		workDir: workDir,
 		labels:  map[keyPath][]string{},
 		origins: map[keyPath]origin{},
-		schemas: map[string]schemaAnswer{},
+		plugins: map[string]description{},
 	}
 	for _, entry := range o.Environ {
 		name, value, _ := strings.Cut(entry, "=")
@@ -157,8 +159,11 @@ func (l *loader) declare(kind keyPath, label string, at origin) {
 	l.origins[kind.child(label)] = at
 }
 
-// walk visits each key and options block inside n, in every labelled block that is declared.
+// walk visits each key inside n, and each block that takes any key, in every labelled block that is declared.
 func (l *loader) walk(path keyPath, n *node, visit func(keyPath, *node)) {
+	if n.open {
+		visit(path, n)
+	}
 	for _, child := range n.children {
 		path := path.child(child.Name)
 		switch child.shape {

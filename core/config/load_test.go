@@ -30,15 +30,19 @@ var schemas = map[string]sdk.Schema{
 	"upstream": {{Name: "urls", List: true}, {Name: "command", List: true}, {Name: "model"}, {Name: "api_key"}},
 }
 
+var params = sdk.Schema{{Name: "typical_p", Type: sdk.TypeFloat, Max: sdk.Some(1.0)}, {Name: "banned_strings", List: true}}
+
 // faked completes o with a home folder and stand-ins for the rest of the server.
 func faked(o Options) Options {
 	o.Environ = append([]string{"HOME=/home/ann"}, o.Environ...)
 	o.Inspect = func(Model, map[string]Engine) error { return nil }
-	o.EngineOptions = func(name string, _ map[string]Engine) (sdk.Schema, error) {
-		if schema, ok := schemas[name]; ok {
-			return schema, nil
+	o.Describe = func(name string, _ map[string]Engine) (sdk.Plugin, error) {
+		if name == upstreamEngine {
+			return sdk.Plugin{Options: schemas[name], AnyParams: true}, nil
+		} else if schema, ok := schemas[name]; ok {
+			return sdk.Plugin{Options: schema, Params: params}, nil
 		}
-		return nil, fmt.Errorf("engine %q was not found", name)
+		return sdk.Plugin{}, fmt.Errorf("engine %q was not found", name)
 	}
 	o.ChooseEngine = func(source, _ string, _ map[string]Engine) string {
 		return map[string]string{"here/exl3": "exl", "here/plain": "ggml"}[source]
@@ -130,7 +134,7 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 		`--set top_k: unknown key. Did you mean "defaults.top_k"?`:          set("top_k=1"),
 		`--set defaults.temperature: temperature must be a number`:          set("defaults.temperature=NaN"),
 		`--set devices: devices must be a list`:                             set(`devices=["cpu"`),
-		`--set options: name one option`:                                    set("options=1"),
+		`--set options: name one key`:                                    set("options=1"),
 		`--set options.threads: threads must be an integer`:                 set("options.threads=1.5"),
 		`--set options.thread: engine "ggml" has no option "thread"`:        set("options.thread=1"),
 		`TACHO_REPORT__CACHE: cache must be true or false`:                  variable("TACHO_REPORT__CACHE=maybe"),
@@ -369,9 +373,9 @@ engine "typo" {
 	}
 	o := faked(Options{File: write(t, text)})
 	asked := map[string][]Engine{}
-	o.EngineOptions = func(name string, blocks map[string]Engine) (sdk.Schema, error) {
+	o.Describe = func(name string, blocks map[string]Engine) (sdk.Plugin, error) {
 		asked[name] = append(asked[name], blocks[name])
-		return nil, nil
+		return sdk.Plugin{}, nil
 	}
 	_, err := Load(o)
 	require.ErrorContains(t, err, "sha265")
@@ -415,7 +419,9 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	for _, n := range append([]*node{root}, root.children...) {
 		if n == root || n.shape == labelledBlock {
 			new(loader).walk("", n, func(path keyPath, _ *node) {
-				require.Contains(t, string(page), "`"+path.join(".")+"`")
+				if !modelDefaults.contains(path) { // Its keys are a model's.
+					require.Contains(t, string(page), "`"+path.join(".")+"`")
+				}
 			})
 		}
 	}

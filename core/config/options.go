@@ -9,22 +9,18 @@ import (
 
 // checkOptions holds each model's options to its engine's schema.
 func (l *loader) checkOptions(c *Config) {
+	l.convertSharedOptions(c)
 	for _, name := range l.labels[modelBlocks] {
 		m, path := c.Models[name], modelBlocks.child(name)
-		engines := DefaultEngines
-		if m.Engine != "" {
-			engines = []string{m.Engine}
-		}
-		// Asking starts an engine's program, which must not happen if its checksum was mistyped.
-		if l.failed(path.child("engine")) || slices.ContainsFunc(engines, func(e string) bool { return l.failed(engineBlocks.child(e)) }) {
+		if l.failed(path.child("engine")) || !l.mayStart(m.engines()...) {
 			continue
 		}
 		if m.Engine == "" {
 			m.Engine = l.likeliestEngine(c, m)
 		}
-		schema, err := l.schemaOf(c, m.Engine)
+		plugin, err := l.pluginOf(c, m.Engine)
 		if l.excused(name, err) {
-			if unchecked := c.Models[name]; len(m.Options) > 0 {
+			if unchecked := c.Models[name]; len(m.Options) > 0 || len(c.ModelDefaults.Options) > 0 {
 				unchecked.Unchecked = err
 				c.Models[name] = unchecked
 			}
@@ -34,10 +30,18 @@ func (l *loader) checkOptions(c *Config) {
 			continue
 		}
 		known := len(l.problems)
-		if l.convertOptions(path.child("options"), m, schema); m.Source == "" && !l.failed(path.child("source")) && len(l.problems) == known {
+		l.convertOptions(path.child("options"), m, plugin.Options)
+		m = c.Models[name].withSharedOptions(c.ModelDefaults.Options)
+		if c.Models[name] = m; m.Source == "" && !m.lacksSource() && !l.failed(path.child("source")) && len(l.problems) == known {
+			m.Options = m.OptionsFor(plugin.Options)
 			l.inspect(c, name, m)
 		}
 	}
+}
+
+// mayStart is false of an engine whose block has a mistake, which may be in its checksum.
+func (l *loader) mayStart(engines ...string) bool {
+	return !slices.ContainsFunc(engines, func(e string) bool { return l.failed(engineBlocks.child(e)) })
 }
 
 func (l *loader) excused(model string, err error) bool {
@@ -57,8 +61,8 @@ func (l *loader) likeliestEngine(c *Config, m Model) string {
 	unknown := map[string]int{}
 	for _, engine := range DefaultEngines {
 		for option := range m.Options {
-			schema, _ := l.schemaOf(c, engine) // An engine that does not start knows none.
-			if _, known := schema.Lookup(option); !known {
+			plugin, _ := l.pluginOf(c, engine) // An engine that does not start knows none.
+			if _, known := plugin.Options.Lookup(option); !known {
 				unknown[engine]++
 			}
 		}
@@ -70,18 +74,18 @@ func (l *loader) likeliestEngine(c *Config, m Model) string {
 	return cmp.Or(l.ChooseEngine(m.Source, c.Dir, c.Engines), best)
 }
 
-type schemaAnswer struct {
-	schema sdk.Schema
+type description struct {
+	plugin sdk.Plugin
 	err    error
 }
 
-func (l *loader) schemaOf(c *Config, engine string) (sdk.Schema, error) {
-	a, asked := l.schemas[engine]
+func (l *loader) pluginOf(c *Config, engine string) (sdk.Plugin, error) {
+	d, asked := l.plugins[engine]
 	if !asked {
-		a.schema, a.err = l.EngineOptions(engine, c.Engines)
-		l.schemas[engine] = a
+		d.plugin, d.err = l.Describe(engine, c.Engines)
+		l.plugins[engine] = d
 	}
-	return a.schema, a.err
+	return d.plugin, d.err
 }
 
 func (l *loader) suggestEngine(name string) string {
@@ -94,10 +98,6 @@ func (l *loader) suggestEngine(name string) string {
 
 // convertOptions gives the model's options their final values, in place.
 func (l *loader) convertOptions(options keyPath, m Model, schema sdk.Schema) {
-	var names []string
-	for _, f := range schema {
-		names = append(names, f.Name)
-	}
 	for name, value := range m.Options {
 		path := options.child(name)
 		at := l.originOf(path)
@@ -110,7 +110,16 @@ func (l *loader) convertOptions(options keyPath, m Model, schema sdk.Schema) {
 		case at.isVariable():
 			delete(m.Options, name) // Like any variable that names no key.
 		default:
-			l.fail(path, "engine %q has no option %q. %s", m.Engine, name, suggest(name, names))
+			l.fail(path, "engine %q has no option %q. %s", m.Engine, name, suggest(name, namesIn(schema)))
 		}
 	}
+}
+
+func namesIn(schema sdk.Schema) (names []string) {
+	for _, f := range schema {
+		if !slices.Contains(names, f.Name) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
 }

@@ -51,7 +51,8 @@ func (p *problems) err() error {
 		return cmp.Or(cmp.Compare(a.at.line, b.at.line), cmp.Compare(a.at.name, b.at.name), cmp.Compare(a.message, b.message))
 	})
 	var errs []error
-	for _, q := range slices.Compact(*p) {
+	// A mistake in model_defaults is met once for each model.
+	for _, q := range slices.CompactFunc(*p, func(a, b problem) bool { return a.at == b.at && a.message == b.message }) {
 		errs = append(errs, fmt.Errorf("%s: %s", q.at, q.message))
 	}
 	return errors.Join(errs...)

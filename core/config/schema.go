@@ -40,6 +40,8 @@ const (
 	engineBlocks keyPath = "engine"
 )
 
+const modelDefaults keyPath = "model_defaults"
+
 type shape int
 
 const (
@@ -48,6 +50,9 @@ const (
 	duration
 	stringList
 	stringMap
+	jsonObject
+	biasMap
+	adapterList
 	block
 	labelledBlock
 	// optionsBlock takes any keys, which are checked once the model's engine is known.
@@ -62,6 +67,8 @@ type node struct {
 	above    sdk.Opt[float64]
 	tag      reflect.StructTag
 	children []*node
+	// open marks a block that also takes the request keys of the model's engine, which are checked once that is known.
+	open bool
 }
 
 var root = describe("", reflect.TypeFor[Config](), "")
@@ -76,14 +83,14 @@ func describe(name string, t reflect.Type, tag reflect.StructTag) *node {
 	if choices, ok := tag.Lookup("choices"); ok {
 		n.Choices = strings.Split(choices, ",")
 	}
+	if tag.Get("path") == "true" {
+		n.Type = sdk.TypePath
+	}
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	switch t {
 	case reflect.TypeFor[string]():
-		if tag.Get("path") == "true" {
-			n.Type = sdk.TypePath
-		}
 	case reflect.TypeFor[int]():
 		n.Type = sdk.TypeInt
 	case reflect.TypeFor[float64]():
@@ -98,6 +105,12 @@ func describe(name string, t reflect.Type, tag reflect.StructTag) *node {
 		n.shape = stringList
 	case reflect.TypeFor[map[string]string]():
 		n.shape = stringMap
+	case reflect.TypeFor[map[string]any]():
+		n.shape = jsonObject
+	case reflect.TypeFor[map[string]float64]():
+		n.shape = biasMap
+	case reflect.TypeFor[[]Adapter]():
+		n.shape = adapterList
 	case reflect.TypeFor[sdk.Values]():
 		n.shape = optionsBlock
 	default:
@@ -108,14 +121,27 @@ func describe(name string, t reflect.Type, tag reflect.StructTag) *node {
 		if t.Kind() != reflect.Struct {
 			panic(fmt.Sprintf("config: describe and convert need a case for %s, the type of %s", t, name))
 		}
-		for field := range t.Fields() {
-			if name := field.Tag.Get("koanf"); name != "-" {
-				n.children = append(n.children, describe(name, field.Type, field.Tag))
-			}
-		}
+		n.addFields(t)
 	}
 	return n
 }
+
+func (n *node) addFields(t reflect.Type) {
+	for field := range t.Fields() {
+		switch name := field.Tag.Get("koanf"); {
+		case name == "-" || !field.IsExported() || field.Tag.Get("own") == "true" && n.tag.Get("shared") == "true":
+		case name == ",squash":
+			n.addFields(field.Type)
+		case name == ",remain":
+			n.open = true
+		default:
+			n.children = append(n.children, describe(name, field.Type, field.Tag))
+		}
+	}
+}
+
+// takesAnyKey reports a block with keys that only an engine can check.
+func (n *node) takesAnyKey() bool { return n.open || n.shape == optionsBlock }
 
 func bound(tag reflect.StructTag, name string) sdk.Opt[float64] {
 	text, ok := tag.Lookup(name)

@@ -32,11 +32,12 @@ func suggest(name string, names []string) string {
 }
 
 // suggestIn helps with a name that the block n does not have: it may be misplaced or misspelt.
-func suggestIn(n *node, name string) string {
+func suggestIn(n *node, name string, others ...string) string {
 	var names []string
 	for _, child := range n.children {
 		names = append(names, child.Name)
 	}
+	names = append(names, others...)
 	owner := root.owner(name)
 	switch {
 	case owner == nil || didYouMean(name, names) != "":

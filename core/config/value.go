@@ -32,11 +32,21 @@ func (l *loader) convert(n *node, value any, at origin) (any, error) {
 	}
 	switch n.shape {
 	case stringList:
-		return toList(value)
+		list, err := toList(value)
+		for i := 0; i < len(list) && n.Type == sdk.TypePath && err == nil; i++ {
+			list[i], err = l.absolute(list[i], at.dir)
+		}
+		return list, err
 	case stringMap:
 		return toMap(value)
+	case jsonObject:
+		return toObject(value)
+	case biasMap:
+		return toBiases(value)
+	case adapterList:
+		return toAdapters(value)
 	}
-	if value == "" {
+	if value == "" && n.tag.Get("empty") != "true" {
 		return nil, errors.New("must not be empty")
 	}
 	value, err := l.convertField(n.Field, value, at.dir)
@@ -133,7 +143,7 @@ func toDuration(value any) (time.Duration, error) {
 
 func toList(value any) ([]string, error) {
 	items, ok := value.([]any)
-	var list []string
+	list := []string{}
 	for _, item := range items {
 		text, _ := item.(string)
 		list = append(list, text)

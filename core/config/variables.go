@@ -20,6 +20,22 @@ func variableName(path keyPath) string {
 	return variablePrefix + notInVariables.ReplaceAllString(strings.ToUpper(path.join("__")), "_")
 }
 
+// FromVariables lets TACHO_CONFIG name the file, or TACHO_SOURCE the source, if the command line names no models.
+func (o Options) FromVariables(environ []string) Options {
+	if o.File != "" || o.Source != "" || o.ModelsDir != "" {
+		return o
+	}
+	for _, entry := range environ {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case name == variablePrefix+"CONFIG" && o.Engine == "":
+			o.File = value
+		case name == variablePrefix+"SOURCE":
+			o.Source = value
+		}
+	}
+	return o
+}
+
 // readVariables fills the variables' layer. An empty variable counts as unset.
 func (l *loader) readVariables(y layer) {
 	var names []string
@@ -41,10 +57,10 @@ func (l *loader) readVariables(y layer) {
 	l.walk("", root, func(path keyPath, n *node) {
 		own := variableName(path)
 		for _, name := range names {
-			if option, ok := strings.CutPrefix(name, own+"__"); ok && n.shape == optionsBlock {
-				path := path.child(strings.ToLower(option))
-				y.put(path, l.environ[name], use(name, path))
-			} else if name == own && n.shape != optionsBlock {
+			option, inside := strings.CutPrefix(name, own+"__")
+			if option = strings.ToLower(option); inside && n.takesAnyKey() && n.child(option) == nil {
+				y.put(path.child(option), l.environ[name], use(name, path.child(option)))
+			} else if name == own && !n.isBlock() {
 				l.set(y, path, n, l.environ[name], use(name, path))
 			}
 		}

@@ -2,10 +2,130 @@ package infer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 
+	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/sdk"
 )
+
+// withDefaults returns the request with what it leaves out taken from its model or preset. The samplers and max_tokens
+// follow in [engineRequest].
+func (r Request) withDefaults(d config.Defaults) *Request {
+	if len(r.Stop) == 0 {
+		r.Stop = d.Stop
+	}
+	if d.ThinkingBudget != nil {
+		r.ThinkingBudget = r.ThinkingBudget.Else(sdk.Some(*d.ThinkingBudget))
+	}
+	if r.ThinkingBudget.Or(0) < 0 {
+		r.ThinkingBudget = sdk.Opt[int]{}
+	}
+	if r.Chat != nil {
+		c := chatWithDefaults(r.Chat, d)
+		if len(c.Messages) > len(r.Chat.Messages) {
+			r.Places = append([]string{"system"}, r.places()...)
+		}
+		r.Chat = c
+	}
+	r.addBiases(d.LogitBias)
+	r.addParams(d)
+	return &r
+}
+
+func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
+	c = new(*c)
+	hasSystem := len(c.Messages) > 0 && (c.Messages[0].Role == "system" || c.Messages[0].Role == "developer")
+	if d.System != nil && *d.System != "" && !hasSystem {
+		c.Messages = append([]sdk.Message{{Role: "system", Content: []sdk.Part{{Text: *d.System}}}}, c.Messages...)
+	}
+	if d.ReasoningEffort == "" && len(d.ChatTemplateKwargs) == 0 {
+		return c
+	}
+	var own map[string]json.RawMessage
+	_ = json.Unmarshal(c.Kwargs, &own) // It is an object, or empty.
+	kwargs := d.ChatTemplateKwargs
+	// A client that says how hard to think, in either way, overrules both.
+	if c.Effort != "" || slices.ContainsFunc(slices.Collect(maps.Keys(own)), chat.SetsEffort) {
+		kwargs = config.WithoutEffort(kwargs)
+	} else {
+		c.Effort = d.ReasoningEffort
+	}
+	if len(kwargs) > 0 {
+		all := maps.Clone(kwargs)
+		for name, value := range own {
+			all[name] = value
+		}
+		c.Kwargs, _ = json.Marshal(all) // Both came from JSON.
+	}
+	return c
+}
+
+// places names every message of the chat.
+func (r *Request) places() []string {
+	places := slices.Clone(r.Places)
+	for i := len(places); i < len(r.Chat.Messages); i++ {
+		places = append(places, fmt.Sprintf("messages[%d]", i))
+	}
+	return places
+}
+
+// addBiases adds those for tokens of which the client has said nothing.
+func (r *Request) addBiases(biases map[string]float64) {
+	if len(biases) == 0 {
+		return
+	}
+	ids, texts := map[int32]float64{}, map[string]float64{}
+	for token, bias := range biases {
+		if id, err := strconv.ParseInt(token, 10, 32); err == nil {
+			ids[int32(id)] = bias
+		} else {
+			texts[token] = bias
+		}
+	}
+	maps.Copy(ids, r.Sampling.LogitBias)
+	maps.Copy(texts, r.TextBias)
+	r.Sampling.LogitBias, r.TextBias = ids, texts
+}
+
+// addParams adds the adapters and the engine's keys that the client has not sent in any spelling.
+func (r *Request) addParams(d config.Defaults) {
+	client := r.Extra
+	if client == nil {
+		client = func(name string) (string, json.RawMessage) { return name, nil }
+	}
+	params := sdk.Extra{}
+	add := func(name string, value any) bool {
+		_, sent := client(name)
+		if sent == nil {
+			params[name], _ = json.Marshal(value) // It came from JSON.
+		}
+		return sent == nil
+	}
+	for name, value := range d.Params {
+		add(name, value)
+	}
+	if len(d.Adapters) > 0 && len(r.Adapters) == 0 && add("lora", d.Adapters) {
+		for _, a := range d.Adapters {
+			r.Adapters = append(r.Adapters, Adapter{sdk.Adapter{ID: a.ID, Scale: a.Scale}, a.Name})
+		}
+	}
+	if len(params) == 0 {
+		return
+	}
+	r.Extra = func(name string) (string, json.RawMessage) {
+		if value, ok := params[name]; ok {
+			return name, value
+		}
+		return client(name)
+	}
+	r.defaultParams = params
+}
 
 // callWithinDefaults leaves out each of the model's default samplers that the engine refuses, as a proxy does with one that
 // its upstream lacks. Otherwise every request would fail, for a key that no client sent.
@@ -13,13 +133,23 @@ func (c *choice) callWithinDefaults(ctx context.Context, backend sdk.Backend) (s
 	for {
 		result, err := c.call(ctx, backend)
 		e, typed := errors.AsType[*sdk.Error](err)
-		if !typed || e.Kind != sdk.Unsupported || c.started || !unsetDefault(&c.request.Sampling, c.run.request.Sampling, e.Param) {
+		if !typed || e.Kind != sdk.Unsupported || c.started || !c.dropDefault(e.Param) {
 			return result, err
 		}
 		if _, told := c.run.service.refusedDefaults.LoadOrStore([2]string{c.run.Model, e.Param}, true); !told {
 			c.run.service.reporter.Log.Warn("a default is left out, as the engine refuses it", "model", c.run.Model, "key", e.Param, "error", e.Message)
 		}
 	}
+}
+
+// dropDefault reports whether that key was set, and not by the client.
+func (c *choice) dropDefault(param string) bool {
+	if c.run.request.defaultParams[param] == nil || c.request.Extra[param] == nil {
+		return unsetDefault(&c.request.Sampling, c.run.request.Sampling, param)
+	}
+	c.request.Extra = maps.Clone(c.request.Extra) // The choices share it.
+	delete(c.request.Extra, param)
+	return true
 }
 
 // unsetDefault reports whether that sampler was set, and not by the client.
@@ -39,6 +169,8 @@ func unsetDefault(s *sdk.Sampling, client sdk.Sampling, param string) bool {
 		return unset(&s.PresencePenalty, client.PresencePenalty)
 	case "frequency_penalty":
 		return unset(&s.FrequencyPenalty, client.FrequencyPenalty)
+	case "seed":
+		return unset(&s.Seed, client.Seed)
 	}
 	return false
 }

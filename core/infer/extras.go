@@ -36,9 +36,11 @@ func extras(r *Request, model *pool.Model, instance *pool.Instance) (sdk.Extra, 
 			}
 		}
 	}
-	for key, value := range r.Unknown {
-		if plugin.AnyParams && extra[key] == nil && !setsPriority(key) {
-			extra[key] = value
+	for _, keys := range []sdk.Extra{r.Unknown, r.defaultParams} {
+		for key, value := range keys {
+			if plugin.AnyParams && extra[key] == nil && !setsPriority(key) {
+				extra[key] = value
+			}
 		}
 	}
 	return extra, nil

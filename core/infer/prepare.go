@@ -15,7 +15,7 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 	request := sdk.Request{
 		ID: call.ID, CacheScope: r.cacheScope(call.Caller), Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
 		Tenant: call.Caller.tenant(), Priority: call.Priority,
-		MaxTokens: r.MaxTokens, Sampling: withDefaults(r.Sampling, model.Config.Defaults.Sampling()),
+		MaxTokens: r.MaxTokens, Sampling: samplingOver(r.Sampling, model.Config.Defaults.Sampling()),
 	}
 	if limit := model.Config.Defaults.MaxTokens; limit != nil {
 		request.MaxTokens = r.MaxTokens.Else(sdk.Some(*limit))
@@ -89,7 +89,7 @@ func withTextBias(ctx context.Context, r *Request, instance *pool.Instance) (map
 	return biases, nil
 }
 
-func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {
+func samplingOver(s, defaults sdk.Sampling) sdk.Sampling {
 	s.Temperature = s.Temperature.Else(defaults.Temperature)
 	s.TopK = s.TopK.Else(defaults.TopK)
 	s.TopP = s.TopP.Else(defaults.TopP)
@@ -97,6 +97,7 @@ func withDefaults(s, defaults sdk.Sampling) sdk.Sampling {
 	s.RepeatPenalty = s.RepeatPenalty.Else(defaults.RepeatPenalty)
 	s.PresencePenalty = s.PresencePenalty.Else(defaults.PresencePenalty)
 	s.FrequencyPenalty = s.FrequencyPenalty.Else(defaults.FrequencyPenalty)
+	s.Seed = s.Seed.Else(defaults.Seed)
 	return s
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
@@ -34,7 +35,7 @@ type Caller struct {
 	Digest [sha256.Size]byte
 	// Admin may manage the models, and read what other keys have left.
 	Admin bool
-	// Models limits the caller to these. Empty means all.
+	// Models limits the caller to these models and presets. Empty means all.
 	Models []string
 	// Priority is the highest that its requests may have.
 	Priority sdk.Priority
@@ -48,13 +49,14 @@ func (c Caller) tenant() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "tenant %q %x", c.Key, c.Digest)))
 }
 
-func (c Caller) mayUse(model string) bool {
-	return len(c.Models) == 0 || slices.Contains(c.Models, model)
+// mayUse gives a caller that has a model all of its presets too.
+func (c Caller) mayUse(m *pool.Model) bool {
+	return len(c.Models) == 0 || slices.Contains(c.Models, m.Name) || slices.Contains(c.Models, m.Target)
 }
 
 // Request asks for N replies to a chat, or to each of several prompts.
 type Request struct {
-	// Model is a name, an alias, or empty for the default.
+	// Model is a name, a preset, an alias, or empty for the default.
 	Model string
 	Chat  *sdk.Chat
 	// ChatKey is the request's key that holds the chat, unless that is messages.
@@ -85,8 +87,9 @@ type Request struct {
 	Explain bool
 	Places  []string
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
-	Format         sdk.Constraint
-	FormatKey      string
+	Format    sdk.Constraint
+	FormatKey string
+	// ThinkingBudget −1 is no limit, whatever the model's default.
 	ThinkingBudget sdk.Opt[int]
 	Adapters       []Adapter
 	// Extra looks up one of the request's other keys, for an engine that declares it, and says how it was spelled. It may be nil.
@@ -97,6 +100,8 @@ type Request struct {
 	Keys []Key
 	// Spellings gives the client's own key for one that it reached by another, such as ban_eos_token for ignore_eos.
 	Spellings map[string]string
+	// defaultParams are the keys that Extra finds only in the model's defaults.
+	defaultParams sdk.Extra
 }
 
 // Key is a request's key that is left to the engine.

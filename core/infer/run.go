@@ -16,7 +16,7 @@ import (
 
 // Run is a request in progress. Read its events until they end, then take its Reply.
 type Run struct {
-	// Model is the configured name of the model that answers.
+	// Model is the configured name of the model, or the preset, that answers.
 	Model string
 	*queue
 
@@ -46,6 +46,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		s.Reject(call, nil, err)
 		return nil, err
 	}
+	r = r.withDefaults(model.Config.Defaults)
 	ctx, pass, err := s.admit(ctx, call, model, r.Choices(), r.estimate())
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
@@ -64,7 +65,7 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 func (s *Service) newRun(
 	ctx context.Context, call Call, pass *pass, clock *report.ModelClock, r *Request, model *pool.Model,
 ) (context.Context, *Run) {
-	run := &Run{Model: model.Name, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: s.history(model)}
+	run := &Run{Model: model.Target, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: s.history(model)}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil), clock)
 	return ctx, run

@@ -1,6 +1,8 @@
 package infer
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,18 +56,15 @@ func (s *Service) Snapshot(models ...*pool.Model) ([]pool.Status, report.Memory)
 	return s.pool.Snapshot(models...)
 }
 
-// Models lists those that the caller may use.
-func (s *Service) Models(caller Caller) (models []*pool.Model) {
-	for _, m := range s.catalog.Models() {
-		if caller.mayUse(m.Name) {
-			models = append(models, m)
-		}
-	}
-	return models
+// Entries lists each name under which the caller may use a model: its own, its presets' and their aliases.
+func (s *Service) Entries(caller Caller) []*pool.Model {
+	return slices.DeleteFunc(slices.Clone(s.catalog.Entries()), func(m *pool.Model) bool { return !caller.mayUse(m) })
 }
 
-// Entries lists each name under which the caller may use a model: its own, its presets' and its aliases.
-func (s *Service) Entries(caller Caller) []*pool.Model { return s.Models(caller) }
+// Models lists the caller's models, each under the first of its [Service.Entries].
+func (s *Service) Models(caller Caller) []*pool.Model {
+	return slices.CompactFunc(s.Entries(caller), func(a, b *pool.Model) bool { return a.Name == b.Name })
+}
 
 // UnknownModelError is a name that no model has, or none that the caller may use.
 type UnknownModelError struct{ Cause error }
@@ -80,22 +79,38 @@ func (e *UnknownModelError) Failure() report.Failure {
 
 // Find returns the model that a request means.
 func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
-	if m := s.catalog.Find(name); m != nil && caller.mayUse(m.Name) {
+	if m := s.catalog.Find(name); m != nil && caller.mayUse(m) {
 		return m, nil
 	}
-	models := s.Models(caller)
-	if name == "" && len(models) == 1 {
+	if models := s.Models(caller); name == "" && len(models) == 1 {
 		return models[0], nil
 	}
-	var names []string
-	for _, m := range models {
-		names = append(names, m.Name)
-	}
-	choices := "the models are " + strings.Join(names, ", ")
+	choices := listNames(s.Entries(caller), name)
 	if name == "" {
 		return nil, refusal(sdk.Invalid, "model", "model is required: %s", choices)
 	}
 	return nil, &UnknownModelError{refusal(sdk.Invalid, "model", "there is no model %.200q: %s", name, choices)}
+}
+
+// listNames offers at most a screenful of names, and of more those that begin most like the one that was asked for.
+func listNames(entries []*pool.Model, asked string) string {
+	const most = 20
+	var names []string
+	for _, m := range entries {
+		if m.ID == m.Target {
+			names = append(names, m.ID)
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return "there are no models yet"
+	case len(names) <= most:
+		return "the models are " + strings.Join(names, ", ")
+	}
+	slices.Sort(names)
+	near, _ := slices.BinarySearch(names, asked)
+	first := min(max(near-most/2, 0), len(names)-most)
+	return fmt.Sprintf("the models are %s and %d more, which /v1/models lists", strings.Join(names[first:first+most], ", "), len(names)-most)
 }
 
 // Reject records a request that was refused before it could start, under the model that it named if its caller has that.

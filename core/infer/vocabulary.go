@@ -43,7 +43,7 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 
 // Render returns the prompt that a chat request would send.
 func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
-	turn, err := render(c, sdk.Constraint{}, v.model, v.instance)
+	turn, err := render(chatWithDefaults(c, v.model.Config.Defaults), sdk.Constraint{}, v.model, v.instance)
 	return turn.Prompt, err
 }
 
@@ -54,6 +54,7 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	if !v.instance.Info.Abilities.Chat {
 		return v.countRendered(ctx, c)
 	}
+	c = chatWithDefaults(c, v.model.Config.Defaults)
 	if err := v.pass.expect(r.estimate().prompt); err != nil {
 		return 0, err
 	}

@@ -13,28 +13,47 @@ import (
 // Catalog is the models of one config. It never changes, so a request finds its model under the names that its key
 // was checked against.
 type Catalog struct {
-	models       []*Model
-	byName       map[string]*Model
-	defaultModel *Model
+	models, entries []*Model
+	byName          map[string]*Model
+	defaultModel    *Model
 }
 
 // Models lists the models by name.
 func (c *Catalog) Models() []*Model { return c.models }
 
-// Find returns the model with that name or alias, the default one for an empty name, or nil.
+// Entries lists each model under each of its names, in the order of [config.Config.Entries].
+func (c *Catalog) Entries() []*Model { return c.entries }
+
+// Find returns the entry with that name, the default one for an empty name, or nil.
 func (c *Catalog) Find(name string) *Model {
-	if name == "" || c.defaultModel != nil && c.defaultModel.Config.AnyName {
+	if name == "" {
 		return c.defaultModel
 	}
-	return c.byName[name]
+	m, found := config.Lookup(c.byName, name)
+	if !found && c.defaultModel != nil && c.defaultModel.Config.AnyName {
+		return c.defaultModel
+	}
+	return m
 }
 
-// Model is a configured model, loaded or not. A reload makes a new one, and leaves this one usable.
+// addEntries gives the models their other names. Those share a model's engine, and differ only in their defaults.
+func (c *Catalog) addEntries(entries []config.Entry) {
+	for _, e := range entries {
+		m := c.byName[e.Model]
+		if e.ID != e.Model {
+			m = new(*m)
+		}
+		m.ID, m.Target, m.Config.Defaults, m.Config.Aliases = e.ID, e.Target, e.Defaults, e.Aliases
+		c.entries, c.byName[e.ID] = append(c.entries, m), m
+	}
+}
+
+// Model is a configured model, loaded or not, under one of its names. A reload makes a new one, and leaves this one usable.
 type Model struct {
 	Name string
-	// ID is the name under which it is listed: Name, an alias, or NAME:PRESET.
-	ID     string
-	Config config.Model
+	// ID and Target are those of its [config.Entry], as are the defaults and aliases in Config.
+	ID, Target string
+	Config     config.Model
 	*versions
 }
 

@@ -26,7 +26,7 @@ type recipe struct {
 }
 
 func newRecipe(c *config.Config, m config.Model) recipe {
-	m.Aliases, m.AnyName, m.Defaults = nil, false, config.Defaults{}
+	m.Aliases, m.AnyName, m.Defaults, m.Presets = nil, false, config.Defaults{}, nil
 	m.Preload, m.Pinned, m.TTL = false, false, 0
 	r := recipe{Model: m, engines: map[string]config.Engine{}, cache: c.CacheSpec(), dir: c.Dir, dataDir: c.DataDir}
 	for name, block := range c.Engines {
@@ -44,7 +44,7 @@ func newRecipe(c *config.Config, m config.Model) recipe {
 // ended. One that it changes serves as before until the change has passed its checks, which may need a download.
 // When all have been checked, checked gets the errors of those that stay as they were.
 func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
-	limits, recipes := newLimits(c), map[string]recipe{}
+	limits, entries, recipes := newLimits(c), c.Entries(), map[string]recipe{}
 	for name, m := range c.Models {
 		recipes[name] = newRecipe(c, m)
 	}
@@ -65,10 +65,8 @@ func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
 				checks = append(checks, check)
 			}
 			next.models, next.byName[name] = append(next.models, m), m
-			for _, alias := range m.Config.Aliases {
-				next.byName[alias] = m
-			}
 		}
+		next.addEntries(entries)
 		for _, m := range old.models {
 			if _, kept := c.Models[m.Name]; !kept {
 				m.runner().retire()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/tacho/tacho/core/internal/host"
@@ -88,7 +87,7 @@ func (r *runner) peek(ctx context.Context, downloads *hub.Client, written string
 
 // localOptions returns the model's options with each source among them downloaded, and replaced by its path.
 func (r *runner) localOptions(ctx context.Context, schema sdk.Schema) (sdk.Values, error) {
-	options := maps.Clone(r.recipe.Options)
+	options := r.recipe.OptionsFor(schema)
 	for name, value := range options {
 		if field, _ := schema.Lookup(name); field.Type == sdk.TypeSource {
 			var err error

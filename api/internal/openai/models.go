@@ -12,10 +12,10 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
-// ListModels answers with the caller's models, and loads none.
+// ListModels answers with the caller's models, presets and aliases, and loads none.
 func ListModels(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		models := service.Models(wire.ExchangeOf(c).Caller)
+		models := service.Entries(wire.ExchangeOf(c).Caller)
 		cards := make([]gin.H, len(models))
 		for i, d := range pool.DescribeAll(models) {
 			cards[i] = ModelCard(models[i], d)
@@ -46,9 +46,12 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 // length under each server's name for it. What is unknown is left out.
 func ModelCard(m *pool.Model, d pool.Description) gin.H {
 	card := gin.H{
-		"id": m.Name, "object": "model", "created": m.Created().Unix(), "owned_by": "tacho",
-		"type": "model", "display_name": m.Name, "created_at": m.Created().UTC().Format(time.RFC3339),
+		"id": m.ID, "object": "model", "created": m.Created().Unix(), "owned_by": "tacho",
+		"type": "model", "display_name": m.ID, "created_at": m.Created().UTC().Format(time.RFC3339),
 		"aliases": append([]string{}, m.Config.Aliases...), "status": m.State(),
+	}
+	if m.ID != m.Name {
+		card["parent"] = m.Name
 	}
 	if engine := m.Engine(); engine != "" {
 		card["engine"] = engine

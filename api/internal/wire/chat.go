@@ -82,12 +82,8 @@ func ReadEffort(body Object) string {
 
 // readThinkingBudget takes Anthropic's, OpenRouter's, llama-server's and vLLM's spellings. −1 is no limit.
 func readThinkingBudget(body Object) sdk.Opt[int] {
-	budget := body.Get("thinking").ObjectOrNone().Get("budget_tokens").
+	return body.Get("thinking").ObjectOrNone().Get("budget_tokens").
 		Else(body.Get("reasoning").ObjectOrNone().Get("max_tokens")).
 		Else(body.Get("thinking_budget_tokens", "reasoning_budget_tokens", "thinking_token_budget", "reasoning_budget", "thinking_budget")).
 		Int(-1, 1<<53)
-	if budget.Or(0) < 0 {
-		return sdk.Opt[int]{}
-	}
-	return budget
 }

@@ -52,13 +52,13 @@ func loadConfigLogging(ctx context.Context, o config.Options, format string) (*c
 	}
 	idle := host.Idle{}
 	defer idle.Close()
-	o.EngineOptions = func(name string, blocks map[string]config.Engine) (sdk.Schema, error) {
+	o.Describe = func(name string, blocks map[string]config.Engine) (sdk.Plugin, error) {
 		process, err := host.Launcher{Blocks: blocks, Log: log}.Start(ctx, name)
 		if err != nil {
-			return nil, err
+			return sdk.Plugin{}, err
 		}
 		defer process.Kill()
-		return process.Plugin.Options, nil
+		return process.Plugin, nil
 	}
 	o.ChooseEngine = func(source, dir string, blocks map[string]config.Engine) string {
 		return engineOnDisk(ctx, host.Launcher{Blocks: blocks, Log: log, Idle: idle}, source, dir)

@@ -147,6 +147,7 @@ func (l Launcher) inspect(ctx context.Context, engine string, spec sdk.ModelSpec
 			return Choice{Engine: engine}, err
 		}
 	}
+	spec.Options = config.Model{Options: spec.Options, SharedOptions: l.SharedOptions}.OptionsFor(process.Plugin.Options)
 	// The options may be meant for the next engine, and none sees values that fail its schema.
 	misfit := checkOptions(engine, process.Plugin.Options, spec.Options)
 	if misfit != nil {

@@ -48,6 +48,8 @@ type Launcher struct {
 	// Env holds, for each engine, variables that override its block's.
 	Env map[string]map[string]string
 	Log hclog.Logger
+	// SharedOptions are those of the [config.Model] that is to be inspected.
+	SharedOptions []string
 	// Idle may be nil.
 	Idle Idle
 }

@@ -55,15 +55,15 @@ type engine struct {
 func survey(ctx context.Context, file string) (engines map[string]engine, err error) {
 	engines = map[string]engine{}
 	var blocks map[string]config.Engine
-	ask := func(name string, declared map[string]config.Engine) (sdk.Schema, error) {
+	ask := func(name string, declared map[string]config.Engine) (sdk.Plugin, error) {
 		if _, asked := engines[name]; !asked {
 			engines[name], blocks = describe(ctx, name, declared), declared
 		}
-		return engines[name].plugin.Options, engines[name].err
+		return engines[name].plugin, engines[name].err
 	}
 	if file != "" {
 		o := unchecked(config.Options{File: file})
-		o.EngineOptions = ask
+		o.Describe = ask
 		var c *config.Config
 		if c, err = config.Load(o); err == nil {
 			blocks = c.Engines

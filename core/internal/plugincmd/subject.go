@@ -52,7 +52,7 @@ func (s *subject) configure(ctx context.Context, program []string) (*config.Conf
 		return nil, fmt.Errorf("%s needs a model: name one with --source", plugin.Name)
 	}
 	o := unchecked(config.Options{Source: s.source, Engine: plugin.Name, Name: plugin.Name, Set: s.set})
-	o.EngineOptions = func(string, map[string]config.Engine) (sdk.Schema, error) { return plugin.Options, nil }
+	o.Describe = func(string, map[string]config.Engine) (sdk.Plugin, error) { return plugin, nil }
 	c, err := config.Load(o)
 	if err != nil {
 		return nil, err

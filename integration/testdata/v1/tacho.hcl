@@ -9,6 +9,13 @@ max_loaded    = 3
 allow_keyless = false
 allowed_hosts = ["llm.example.com"]
 
+models_dir = ["models"]
+
+model_defaults {
+  ttl = "1h"
+  defaults { top_k = 20 }
+}
+
 tls {
   cert = "tls.pem"
   key  = "tls.pem"
@@ -81,6 +88,21 @@ model "org/Big-2.5:q4" {
     presence_penalty  = 0.5
     frequency_penalty = -0.5
     max_tokens        = 1024
+
+    seed                 = 42
+    stop                 = ["###"]
+    logit_bias           = { "1234" = -100, " hello" = false }
+    system               = "Answer briefly."
+    reasoning_effort     = "low"
+    thinking_budget      = 1024
+    chat_template_kwargs = { style = "plain" }
+    lora                 = [{ name = "adapter", scale = 0.5 }]
+    dry_multiplier       = 0.8
+  }
+
+  preset "fast" {
+    aliases          = ["mini"]
+    reasoning_effort = "none"
   }
 
   draft {

@@ -1,0 +1,118 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/core/parse"
+)
+
+var devicePattern = regexp.MustCompile(`^[a-z][a-z0-9]*:(0|[1-9][0-9]*)$`)
+
+// checkModelsDir keeps a server of one source to that. A variable gives way, as an image may set it for every container.
+func (l *loader) checkModelsDir(c *Config) {
+	if !l.OneModel() || len(c.ModelsDir) == 0 {
+		return
+	}
+	if c.ModelsDir = nil; !l.originOf("models_dir").isVariable() {
+		l.fail("models_dir", "it cannot go with a SOURCE. Give one, or write both in a config file.")
+	}
+}
+
+func (l *loader) checkModels(c *Config) {
+	switch {
+	case len(c.Models) > 0 || len(c.ModelsDir) > 0 || l.NoModels || l.failed(modelBlocks) || l.failed("models_dir"):
+	case l.File == "":
+		l.fail(modelBlocks, "there is no model to serve. Give a SOURCE, such as HuggingFaceTB/SmolLM2-360M-Instruct or a folder, "+
+			"or --config FILE, or set TACHO_SOURCE or TACHO_CONFIG.")
+	default:
+		l.fail(modelBlocks, `there is no model to serve. Set models_dir, or add one: model "chat" { source = "HuggingFaceTB/SmolLM2-360M-Instruct" }`)
+	}
+	l.checkSharedKeys(modelDefaults, &c.ModelDefaults)
+	for name, m := range c.Models {
+		path := modelBlocks.child(name)
+		l.checkSharedKeys(path, &m)
+		m.sharedContext = l.isInherited(path, "context")
+		if m.Pinned && l.isInherited(path, "ttl") {
+			m.TTL = 0
+		} else if m.Pinned && m.TTL > 0 {
+			l.fail(path.child("ttl"), "a pinned model is never unloaded, so it takes no ttl. Remove one.")
+		}
+		switch {
+		case m.Engine == upstreamEngine:
+			l.checkUpstream(path, m)
+		case m.Source != "":
+			m.Source = l.checkSource(path.child("source"), m.Source)
+		case m.lacksSource() && len(c.ModelsDir) == 0 && !l.failed(path.child("source")) && !l.failed("models_dir"):
+			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
+		}
+		m.AnyName = l.OneModel() && l.Name == ""
+		c.Models[name] = m
+	}
+}
+
+// checkSharedKeys checks the keys that both a model and model_defaults have.
+func (l *loader) checkSharedKeys(path keyPath, m *Model) {
+	if m.Engine != "" {
+		l.checkEngineName(path.child("engine"), m.Engine)
+	}
+	l.checkDevices(path.child("devices"), m.Devices)
+	if m.KVTokens > 0 && m.KVTokens < m.Context {
+		l.fail(path.child("kv_tokens"), "kv_tokens must be at least context, which is %d, so that one whole request fits.", m.Context)
+	}
+	if m.ChatTemplate != "" {
+		if err := l.CheckTemplate(m.ChatTemplate); err != nil {
+			l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
+		}
+	}
+	l.checkChoice(path.child("tool_parser"), m.ToolParser, parse.ToolFormats)
+	l.checkChoice(path.child("reasoning_parser"), m.ReasoningParser, parse.ReasoningFormats)
+	if m.Draft.Source != "" {
+		m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
+	}
+}
+
+// checkUpstream refuses what the engine could only after the source had been downloaded.
+func (l *loader) checkUpstream(path keyPath, m Model) {
+	if m.Source != "" {
+		l.fail(path.child("source"), "the upstream engine takes no source. Remove it: options.model names the upstream's model.")
+	}
+	if m.Draft.Source != "" {
+		l.fail(path.child("draft").child("source"), "the upstream engine does not draft. Turn that on in the upstream.")
+	}
+}
+
+func (l *loader) checkChoice(path keyPath, parser string, known []string) {
+	if parser != "" && !slices.Contains(known, parser) {
+		l.fail(path, "there is no parser %q. %s", parser, suggest(parser, known))
+	}
+}
+
+// checkSource returns the source as it should be read from the config's folder.
+func (l *loader) checkSource(path keyPath, source string) string {
+	// A variable's relative path starts at the working directory, which the caller of Load cannot know.
+	if dir := l.originOf(path).dir; dir != l.top.dir && isLocal(source, dir) {
+		if absolute, err := l.absolute(source, dir); err == nil {
+			source = absolute
+		}
+	}
+	if err := l.CheckSource(source, l.top.dir); err != nil {
+		l.fail(path, "%s", sentence(err))
+	}
+	return source
+}
+
+func (l *loader) checkDevices(path keyPath, devices []string) {
+	for i, device := range devices {
+		switch {
+		case device == "cpu" && len(devices) == 1:
+		case device == "cpu" || strings.HasPrefix(device, "cpu:"):
+			l.fail(path, `"cpu" goes alone and has no index. Write ["cpu"], or list only GPUs.`)
+		case !devicePattern.MatchString(device):
+			l.fail(path, `%q is not a device. Write "cpu", or a kind and an index such as "cuda:0".`, device)
+		case slices.Contains(devices[:i], device):
+			l.fail(path, "%q is listed twice. Remove one.", device)
+		}
+	}
+}
