@@ -156,12 +156,12 @@ func TestOtherServersKeysAreRefusedByName(t *testing.T) {
 		{"mirostat", 0, 2}, {"mirostat_mode", false, 1}, {"dynatemp_range", 0, 0.5}, {"max_temp", 1, 2}, {"dynatemp_low", 1, 0},
 		{"adaptive_target", -0.01, 0.5}, {"adaptive_target", 1, 0.5}, {"tfs", 1, 0.9}, {"tfs_z", 1.0, "x"}, {"top_a", 0, 0.1}, {"min_keep", 1, 2},
 		{"smoothing_factor", 0, 0.3}, {"token_healing", false, true}, {"banned_regex", []string{}, []string{"a"}}, {"stop_regex", "", "a"},
-		{"include_stop_str_in_output", false, true}, {"t_max_predict_ms", -1, 9}, {"chat_template", "", "{{ 1 }}"},
+		{"include_stop_str_in_output", false, true}, {"chat_template", "", "{{ 1 }}"},
 		{"reasoning_format", "auto", "none"}, {"separate_reasoning", true, false}, {"web_search_options", nil, object{}},
 		{"use_beam_search", false, true}, {"best_of", 1, 2}, {"prompt_logprobs", nil, 0}, {"lora_path", "", "a"},
 		{"preserved_tokens", []string{}, []string{"a"}}, {"encoder_repetition_penalty", 1, 1.1},
 		{"structured_outputs", object{"json": nil, "_backend": "auto"}, object{"choices": []string{"a"}}},
-		{"structural_tag", "", "{}"}, {"samplers", []string{"temperature"}, []string{"infill"}},
+		{"structural_tag", "", "{}"},
 		{"stop_token_ids", []int{}, []int{1 << 30}}, {"stop", []int{}, []int{1 << 30}}, {"custom_token_bans", "", "1073741824"},
 		{"banned_tokens", "1,", "one"}, {"allowed_token_ids", []int{}, []int{1 << 30}}, {"guided_grammar", "", "root ::= <no such>"},
 	} {
@@ -182,6 +182,7 @@ func TestAnEngineRefusesTheKeysThatItLacks(t *testing.T) {
 	s := serveActor(t, cue{Say: "Yes."})
 	for key, values := range map[string][2]any{
 		"dry_multiplier": {0, 0.8}, "typical": {1, 0.5}, "min_tokens": {0, 2}, "xtc_probability": {0, 1}, "nsigma": {-1, 1},
+		"n_indent": {0, 4}, "t_max_predict_ms": {-1, 9},
 		"temperature_last": {true, false}, "samplers": {[]string{"top_k", "temperature"}, []string{"temperature", "top_k"}},
 		"banned_strings": {[]string{}, "a"}, "stop_token_ids": {[]int{}, []int{1}}, "stop": {[]string{"x"}, []int{1}},
 		"custom_token_bans": {"", "1"}, "ban_eos_token": {false, true}, "logit_bias": {object{}, object{"a": 1}},

@@ -169,7 +169,11 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 		model "faulty" {
 			engine = "scripted"
 			source = %q
-		}`, folder))
+		}
+		model "coder" {
+			engine = "scripted"
+			source = %q
+		}`, folder, scriptedCoder(t)))
 	const key = "admin-secret"
 	ok := func(route, body string) answer {
 		t.Helper()
@@ -191,6 +195,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 		failing := strings.NewReplacer("hello", "a FAIL", `"logprobs":true,`, "", `"echo":true,"logprobs":1,`, "", `"n_probs":1,`, "").Replace(input)
 		require.Contains(t, ok("POST "+route, `{"model":"faulty","stream":true,`+failing+"}").text, "the beads fell off")
 	}
+	ok("POST /infill", `{"model":"coder","input_prefix":"a","input_suffix":"b","input_extra":[{"filename":"c","text":"d"}]}`)
 	for route, body := range map[string]string{
 		"/v1/messages/count_tokens": "{" + messages + "}", "/apply-template": "{" + messages + "}",
 		"/v1/embeddings": `{"input":["a","b"]}`, "/embeddings": `{"input":"a","encoding_format":"base64"}`,

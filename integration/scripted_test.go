@@ -36,6 +36,9 @@ func serveScriptedEngine() {
 			if s.has("script.json") {
 				return readActor(s)
 			}
+			if s.has("controls") {
+				return coder{s}, nil
+			}
 			if s.has("sizes") {
 				return sized{s}, nil
 			}

@@ -124,6 +124,9 @@ func (g *Generation) EndWith(token Token, spelling []byte) {
 	g.End()
 }
 
+// Limit lets the reply take at most that many more tokens, and then end with [FinishLength].
+func (g *Generation) Limit(tokens int) { g.limit = min(g.limit, g.usage.Completion+tokens) }
+
 // Room is the number of tokens that the reply may still take.
 func (g *Generation) Room() int { return g.limit - g.usage.Completion }
 

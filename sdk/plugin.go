@@ -175,6 +175,8 @@ type Vocab struct {
 	BOS, EOS string
 	// AddBOS asks Tacho to begin each text prompt with BOS. An engine never adds it.
 	AddBOS bool
+	// Infill may be left empty for the tokens that [FindInfill] finds among Control.
+	Infill InfillTokens
 }
 
 // Abilities lists the optional parts of the contract that an engine honours.
@@ -182,6 +184,8 @@ type Vocab struct {
 type Abilities struct {
 	// Chat asks for conversations as a [Chat]. The engine then owns the template, and finds the reasoning and calls.
 	Chat bool
+	// Infill asks for a gap to fill as an [Infill], as a proxy does. Other engines get a Prompt with [Vocab.Infill].
+	Infill bool
 	// Constraints covers [Request.Constraint] and [Reasoning.Budget].
 	Constraints bool
 	// CallConstraints adds [Constraint.Repeats], [SchemaRule.Arguments] and [SchemaRule.Quote]. The engine also

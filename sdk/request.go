@@ -6,9 +6,10 @@ import "encoding/json"
 type Request struct {
 	// ID is the one in the reply's header and in the log. The sequences of one API call share it.
 	ID string
-	// Exactly one of Prompt and Chat is set.
+	// Exactly one of Prompt, Chat and Infill is set.
 	Prompt Prompt
 	Chat   *Chat
+	Infill *Infill
 	// MaxTokens limits the reply. A reply also ends, with [FinishLength], where the context does.
 	MaxTokens Opt[int]
 	// Stop holds non-empty strings that end the reply and are not part of it.

@@ -14,7 +14,7 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 		ID: r.GetId(), Prompt: wire.Map(r.GetPrompt(), partFromWire), MaxTokens: optFromWire[int](r.MaxTokens),
 		Stop: r.GetStop(), IgnoreEOS: r.GetIgnoreEos(), Logprobs: optFromWire[int](r.Logprobs),
 		CacheScope: r.GetCacheScope(), Extra: wire.Retype[json.RawMessage](r.GetExtra()), Prediction: r.GetPrediction(),
-		Chat: chatFromWire(r.GetChat()), Constraint: constraintFromWire(r.GetConstraint()),
+		Chat: chatFromWire(r.GetChat()), Infill: infillFromWire(r.GetInfill()), Constraint: constraintFromWire(r.GetConstraint()),
 		Reasoning: reasoningFromWire(r.GetReasoning()), Active: r.GetActive(), Tenant: r.GetTenant(), Priority: Priority(r.GetPriority()),
 		Adapters: wire.Map(r.GetAdapters(), func(a *pb.Adapter) Adapter { return Adapter{int(a.GetId()), a.GetScale()} }),
 	}
@@ -32,6 +32,16 @@ func requestFromWire(r *pb.GenerateRequest) *Request {
 		}
 	}
 	return request
+}
+
+func infillFromWire(in *pb.Infill) *Infill {
+	if in == nil {
+		return nil
+	}
+	return &Infill{
+		Prefix: in.GetPrefix(), Suffix: in.GetSuffix(), Line: in.GetLine(), Window: in.GetWindow(),
+		Files: wire.Map(in.GetFiles(), func(f *pb.InfillFile) InfillFile { return InfillFile{f.GetName(), f.GetText()} }),
+	}
 }
 
 func scoringFromWire(s *pb.Scoring) Scoring {

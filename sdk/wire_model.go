@@ -42,8 +42,12 @@ func infoToWire(i Info) *pb.Info {
 		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files, SharedCache: i.SharedCache,
 		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
 		RamBytes: wire.Optional[int64](i.RAM.Get()), VramBytes: wire.Optional[int64](i.VRAM.Get()), Bandwidth: wire.Optional[int64](i.Bandwidth.Get()),
-		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS},
+		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS, Infill: infillTokensToWire(v.Infill)},
 	}
+}
+
+func infillTokensToWire(t InfillTokens) *pb.InfillTokens {
+	return &pb.InfillTokens{Prefix: t.Prefix, Suffix: t.Suffix, Middle: t.Middle, Repo: t.Repo, File: t.File, SuffixFirst: t.SuffixFirst}
 }
 
 func statsToWire(s Stats) *pb.StatsResponse {
@@ -59,6 +63,6 @@ func abilitiesToWire(a Abilities) *pb.Abilities {
 		Chat: a.Chat, Constraints: a.Constraints, CallConstraints: a.CallConstraints, Images: a.Images,
 		TokenPrompts: a.TokenPrompts, Logprobs: a.Logprobs, LogitBias: a.LogitBias, IgnoreEos: a.IgnoreEOS, Draft: a.Draft,
 		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
-		CacheLimiter: a.CacheLimiter, FairShare: a.FairShare,
+		CacheLimiter: a.CacheLimiter, FairShare: a.FairShare, Infill: a.Infill,
 	}
 }

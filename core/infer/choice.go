@@ -13,9 +13,9 @@ import (
 
 // choice is one engine call of a run.
 type choice struct {
-	run     *Run
-	index   int
-	request sdk.Request
+	run   *Run
+	index int
+	input
 	// leader is the first choice for the same prompt, and nil in that one.
 	leader *choice
 	// admitted is closed when started becomes true.
@@ -44,7 +44,7 @@ func newChoice(run *Run, index int, in input, leader *choice) *choice {
 		in.request.Sampling.Seed = sdk.Some(seed + uint64(index-leader.index)*0x9e3779b97f4a7c15)
 	}
 	c := &choice{
-		run: run, index: index, request: in.request, leader: leader,
+		run: run, index: index, input: in, leader: leader,
 		admitted: make(chan struct{}), sequence: report.Sequence{Repeat: leader != nil},
 	}
 	if in.newParser != nil {
@@ -109,6 +109,7 @@ func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
 	}
 	c.complete, c.sequence.Unread = true, 0
 	c.finish = c.transcript.end(result.Finish)
+	c.finish.Truncated = c.truncated
 	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
 }

@@ -29,6 +29,14 @@ func (r *Request) estimate() estimate {
 	for _, prompt := range r.Prompts {
 		e.prompt += tokensOf(prompt)
 	}
+	if in := r.Infill; in != nil {
+		if e.prompt = tokensIn(len(in.Prefix) + len(in.Line) + len(in.Suffix)); in.Window {
+			e.prompt = min(e.prompt, windowPrefix+windowSuffix)
+		}
+		for _, file := range in.Files {
+			e.prompt += tokensIn(len(file.Text))
+		}
+	}
 	if r.Chat == nil {
 		return e
 	}

@@ -53,6 +53,8 @@ type Finish struct {
 	sdk.Finish
 	// Calls says that the reply is whole, and waits for its calls' results.
 	Calls bool
+	// Truncated says that an infill's text was cut to fit the context.
+	Truncated bool
 }
 
 func (Admitted) event() {}

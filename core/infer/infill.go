@@ -1,4 +1,209 @@
 package infer
 
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk"
+)
+
 // Infill asks for the text that goes between two others.
-type Infill struct{ Prefix, Suffix string }
+type Infill = sdk.Infill
+
+const (
+	// The window is that of llama-server with the batch of 1,024 that its presets for autocomplete have.
+	// The line and two control tokens count towards the suffix's part.
+	windowPrefix, windowSuffix = 768, 256
+	// usualMiddle is the room that is kept for a reply with no limit.
+	usualMiddle = 256
+	// unknownContext stands in where the engine tells none.
+	unknownContext = 1 << 17
+	// maxBytesPerToken bounds what is tokenized of a text that will be cut anyway.
+	maxBytesPerToken = 16
+	// runesPerToken sizes the text for an engine that has no tokenizer. Code has more, so this errs towards fitting.
+	runesPerToken = 2
+)
+
+// infillInput completes the engine's request with a prompt in the model's fill-in-the-middle tokens, cut to fit its context.
+func (run *Run) infillInput(ctx context.Context, in *Infill, request sdk.Request, model *pool.Model, instance *pool.Instance) (input, error) {
+	info := instance.Info
+	switch able := info.Abilities; {
+	case able.Infill:
+		request.Infill = in
+		return input{request: request}, nil
+	case able.Embedder || able.Reranker:
+		return input{}, wrongModel(model, instance, "fill in the middle")
+	case !info.CanInfill():
+		return input{}, refusal(sdk.Unsupported, "model",
+			"model %q has no fill-in-the-middle tokens, so it cannot complete text before a suffix: use a code model, such as Qwen2.5-Coder", model.Name)
+	}
+	g := gap{marks: info.Vocab.Infill, unit: runesPerToken}
+	if info.Abilities.Tokenizer && info.Abilities.TokenPrompts {
+		g.tokenizer, g.unit = instance.Backend.(sdk.Tokenizer), 1
+	}
+	size := cmp.Or(info.Context, unknownContext)
+	const controlTokens = 4
+	room := max(size-min(request.MaxTokens.Or(usualMiddle), size/2)-controlTokens, 1)
+	if err := g.read(ctx, in, room); err != nil {
+		return input{}, err
+	}
+	if in.Window {
+		start := max(len(g.prefix)-windowPrefix*g.unit, 0)
+		if run.request.hurried() && g.tokenizer != nil {
+			start = run.service.windows.keep(model.Name, request.CacheScope, g.prefix, start)
+		}
+		g.prefix, g.suffix = g.prefix[start:], g.suffix[:min(len(g.suffix), max((windowSuffix-2)*g.unit-len(g.line), 0))]
+	}
+	g.fit(room * g.unit)
+	request.Prompt = append(instance.Markup.Raw(""), g.prompt()...)
+	return input{request: request, truncated: g.truncated}, nil
+}
+
+// gap is the text around a cursor, as token ids or, with no tokenizer, as runes.
+type gap struct {
+	marks     sdk.InfillTokens
+	tokenizer sdk.Tokenizer
+	// unit is how many elements count as a token.
+	unit                 int
+	prefix, line, suffix []int32
+	// Each of files has its heading and its text. repo goes before them, and own after.
+	files     [][2][]int32
+	repo, own []int32
+	// truncated says that something was left out for want of context.
+	truncated bool
+}
+
+// read encodes as much as could fit in that many tokens.
+func (g *gap) read(ctx context.Context, in *Infill, room int) error {
+	most := room * maxBytesPerToken
+	near := most
+	if in.Window {
+		near = min(most, (windowPrefix+windowSlack)*maxBytesPerToken)
+	}
+	// The names and the heading are llama-server's.
+	texts := []string{lastText(in.Prefix, near), lastText(in.Line, most), firstText(in.Suffix, near), "", ""}
+	if g.marks.Repo != "" && in.Window {
+		texts[3] = "myproject\n"
+	}
+	if g.marks.File != "" && (in.Window || len(in.Files) > 0) {
+		texts[4] = "filename\n"
+	}
+	for _, file := range slices.Backward(in.Files) {
+		heading := "\n\n--- snippet ---\n\n"
+		if g.marks.File != "" {
+			heading = file.Name + "\n"
+		}
+		if most -= len(heading) + len(file.Text); most < 0 {
+			g.truncated = true
+			break
+		}
+		texts = append(texts, heading, file.Text)
+	}
+	all, err := g.encode(ctx, texts)
+	if err != nil {
+		return err
+	}
+	g.prefix, g.line, g.suffix, g.repo, g.own = all[0], all[1], all[2], all[3], all[4]
+	for file := range slices.Chunk(all[5:], 2) {
+		g.files = append(g.files, [2][]int32(file))
+	}
+	slices.Reverse(g.files)
+	return nil
+}
+
+// lastText keeps at least that many bytes. Its start moves seldom as the text grows.
+func lastText(text string, size int) string {
+	return strings.ToValidUTF8(text[max(len(text)/size-1, 0)*size:], "")
+}
+
+func firstText(text string, size int) string {
+	return strings.ToValidUTF8(text[:min(len(text), size)], "")
+}
+
+// encode takes all the texts in one call, each after a control token, which no text can make.
+func (g *gap) encode(ctx context.Context, texts []string) (all [][]int32, _ error) {
+	if g.tokenizer == nil {
+		for _, text := range texts {
+			all = append(all, []rune(text))
+		}
+		return all, nil
+	}
+	var prompt sdk.Prompt
+	for _, text := range texts {
+		if prompt = append(prompt, sdk.Part{Control: g.marks.Prefix}); text != "" {
+			prompt = append(prompt, sdk.Part{Text: text})
+		}
+	}
+	ids, err := g.tokenizer.Tokenize(ctx, prompt)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if id == ids[0] {
+			all = append(all, nil)
+		} else {
+			all[len(all)-1] = append(all[len(all)-1], id)
+		}
+	}
+	if len(all) != len(texts) {
+		return nil, sdk.Errorf(sdk.Internal, "the engine made a control token of ordinary text")
+	}
+	return all, nil
+}
+
+// fit cuts the text to the room. The other files go first, the oldest first, and then what is farthest from the cursor.
+func (g *gap) fit(room int) {
+	g.prefix = slices.Concat(g.prefix, g.line)
+	if excess := len(g.prefix) + len(g.suffix) - room; excess > 0 {
+		kept := min(len(g.suffix), max(room/4, room-len(g.prefix)))
+		excess -= len(g.suffix) - kept
+		// Cutting in steps leaves the prompt's start, and so the cache, as it is for many keystrokes.
+		step := max(room/8, 1)
+		g.prefix, g.suffix, g.truncated = g.prefix[min((excess+step-1)/step*step, len(g.prefix)):], g.suffix[:kept], true
+		g.files, g.repo, g.own = nil, nil, nil
+		return
+	}
+	if room -= len(g.prefix) + len(g.suffix) + len(g.repo) + len(g.own) + 2*g.unit; room < 0 {
+		g.repo, g.own = nil, nil
+	}
+	for i, file := range slices.Backward(g.files) {
+		if room -= len(file[0]) + len(file[1]) + g.unit; room < 0 {
+			g.files, g.truncated = g.files[i+1:], true
+			return
+		}
+	}
+}
+
+func (g *gap) prompt() (prompt sdk.Prompt) {
+	add := func(control string, text []int32) {
+		if control != "" {
+			prompt = append(prompt, sdk.Part{Control: control})
+		}
+		if len(text) > 0 && g.tokenizer != nil {
+			prompt = append(prompt, sdk.Part{Tokens: text})
+		} else if len(text) > 0 {
+			prompt = append(prompt, sdk.Part{Text: string(text)})
+		}
+	}
+	m := g.marks
+	if len(g.repo) > 0 {
+		add(m.Repo, g.repo)
+	}
+	for _, file := range g.files {
+		add(m.File, slices.Concat(file[0], file[1]))
+	}
+	if len(g.own) > 0 {
+		add(m.File, g.own)
+	}
+	if m.SuffixFirst {
+		add(m.Suffix, g.suffix)
+	}
+	if add(m.Prefix, g.prefix); !m.SuffixFirst {
+		add(m.Suffix, g.suffix)
+	}
+	add(m.Middle, nil)
+	return prompt
+}

@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"context"
 	"errors"
 
 	"github.com/tacho/tacho/core/chat"
@@ -14,13 +15,22 @@ type input struct {
 	request sdk.Request
 	// newParser is nil unless Tacho rendered a chat.
 	newParser func() *parse.Parser
+	// truncated says that an infill's text was cut to fit the context.
+	truncated bool
 }
 
-// inputs completes the engine's request with the chat, or with each raw prompt.
-func inputs(r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) ([]input, error) {
+// inputs completes the engine's request with the chat, the infill or each raw prompt.
+func (run *Run) inputs(ctx context.Context, r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) ([]input, error) {
 	var all []input
 	if r.Chat != nil {
 		in, err := chatInput(r, request, model, instance)
+		if err != nil {
+			return nil, err
+		}
+		all = []input{in}
+	}
+	if r.Infill != nil {
+		in, err := run.infillInput(ctx, r.Infill, request, model, instance)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +72,7 @@ func chatInput(r *Request, request sdk.Request, model *pool.Model, instance *poo
 	if turn.Reasoning.Close != "" {
 		request.Reasoning.Budget = r.ThinkingBudget
 	}
-	return input{request, turn.NewParser}, err
+	return input{request: request, newParser: turn.NewParser}, err
 }
 
 func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *pool.Instance) (chat.Turn, error) {

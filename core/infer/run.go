@@ -106,7 +106,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 		// The engine follows the prompts of those that have a scope.
 		request.CacheScope = cmp.Or(request.CacheScope, "unsalted")
 	}
-	inputs, err := inputs(r, request, model, instance)
+	inputs, err := run.inputs(ctx, r, request, model, instance)
 	if err != nil {
 		return err
 	}

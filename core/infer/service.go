@@ -26,13 +26,14 @@ type Service struct {
 	scoped *atomic.Bool
 	// refusedDefaults has the models and keys of which the log has warned.
 	refusedDefaults *sync.Map
+	windows         *windows
 }
 
 // New returns a service.
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
 	return &Service{
 		pool: models, catalog: models.Catalog(), reporter: reporter,
-		histories: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map),
+		histories: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map), windows: new(windows),
 	}
 }
 

@@ -131,7 +131,7 @@ func (t *transcript) end(finish sdk.Finish) Finish {
 	if t.ended != nil {
 		t.ended()
 	}
-	return Finish{finish, t.calls > 0 && finish.Reason != sdk.FinishLength && !slices.ContainsFunc(t.whole(), Block.Broken)}
+	return Finish{Finish: finish, Calls: t.calls > 0 && finish.Reason != sdk.FinishLength && !slices.ContainsFunc(t.whole(), Block.Broken)}
 }
 
 func (t *transcript) add(piece parse.Piece) {

@@ -13,7 +13,7 @@ func requestToWire(r *sdk.Request) *pb.GenerateRequest {
 		Stop: r.Stop, IgnoreEos: r.IgnoreEOS, Logprobs: wire.Optional[int64](r.Logprobs.Get()),
 		CacheScope: r.CacheScope, Extra: wire.Retype[[]byte](r.Extra), Active: r.Active, Prediction: r.Prediction,
 		Tenant: r.Tenant, Priority: int32(r.Priority),
-		Chat: chatToWire(r.Chat), Constraint: constraintToWire(r.Constraint), Reasoning: reasoningToWire(r.Reasoning),
+		Chat: chatToWire(r.Chat), Infill: infillToWire(r.Infill), Constraint: constraintToWire(r.Constraint), Reasoning: reasoningToWire(r.Reasoning),
 		Adapters: wire.Map(r.Adapters, func(a sdk.Adapter) *pb.Adapter { return &pb.Adapter{Id: int64(a.ID), Scale: a.Scale} }),
 		Sampling: &pb.Sampling{
 			Temperature:      wire.Optional[float64](s.Temperature.Get()),
@@ -26,6 +26,16 @@ func requestToWire(r *sdk.Request) *pb.GenerateRequest {
 			LogitBias:        s.LogitBias,
 			Seed:             wire.Optional[uint64](s.Seed.Get()),
 		},
+	}
+}
+
+func infillToWire(in *sdk.Infill) *pb.Infill {
+	if in == nil {
+		return nil
+	}
+	return &pb.Infill{
+		Prefix: in.Prefix, Suffix: in.Suffix, Line: in.Line, Window: in.Window,
+		Files: wire.Map(in.Files, func(f sdk.InfillFile) *pb.InfillFile { return &pb.InfillFile{Name: f.Name, Text: f.Text} }),
 	}
 }
 

@@ -45,7 +45,14 @@ func infoFromWire(i *pb.Info) sdk.Info {
 		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes), Bandwidth: optFromWire[int64](i.Bandwidth),
 		Vocab: sdk.Vocab{
 			Size: int(v.GetSize()), Control: v.GetControl(), BOS: v.GetBos(), EOS: v.GetEos(), AddBOS: v.GetAddBos(),
+			Infill: infillTokensFromWire(v.GetInfill()),
 		},
+	}
+}
+
+func infillTokensFromWire(t *pb.InfillTokens) sdk.InfillTokens {
+	return sdk.InfillTokens{
+		Prefix: t.GetPrefix(), Suffix: t.GetSuffix(), Middle: t.GetMiddle(), Repo: t.GetRepo(), File: t.GetFile(), SuffixFirst: t.GetSuffixFirst(),
 	}
 }
 
@@ -66,6 +73,6 @@ func abilitiesFromWire(a *pb.Abilities) sdk.Abilities {
 		TokenPrompts: a.GetTokenPrompts(), Logprobs: a.GetLogprobs(), LogitBias: a.GetLogitBias(),
 		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
 		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(), CacheLimiter: a.GetCacheLimiter(),
-		FairShare: a.GetFairShare(),
+		FairShare: a.GetFairShare(), Infill: a.GetInfill(),
 	}
 }

@@ -14,6 +14,11 @@ import (
 func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	r := wire.ReadCommon(body)
 	r.Prompts = wire.ReadPrompts(body.Get("prompt"))
+	return r, newEncoder(body, r, meta)
+}
+
+// newEncoder reads the rest of a request.
+func newEncoder(body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
 	wire.ReadChoices(body.Get("n_cmpl", "n"), r)
 	if n := body.Get("n_probs").Int(0, wire.MaxTopLogprobs).Or(0); n > 0 {
 		r.Logprobs = sdk.Some(n)
@@ -21,10 +26,11 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	e := &encoder{
 		meta: meta, logprobs: r.Logprobs.IsSet(), returnTokens: body.Get("return_tokens").Bool(),
 		timingsPerToken: body.Get("timings_per_token").Bool(), progress: body.Get("return_progress").Bool(),
-		hasNewLine: map[int]bool{},
+		hasNewLine: map[int]bool{}, fields: readFields(body.Get("response_fields")),
+		settings: gin.H{"n_predict": r.MaxTokens.Or(-1), "stop": append([]string{}, r.Stop...)},
 	}
 	r.Unknown = body.Unread()
-	return r, e
+	return e
 }
 
 // encoder gives each choice a body of its own, with its own figures.
@@ -32,6 +38,10 @@ type encoder struct {
 	meta                                              *wire.Meta
 	logprobs, returnTokens, timingsPerToken, progress bool
 	hasNewLine                                        map[int]bool
+	// fields, unless it is empty, is all that a choice's last body has.
+	fields []string
+	// settings is there because llama.vscode fails without it.
+	settings gin.H
 }
 
 var stopTypes = map[sdk.FinishReason]string{sdk.FinishEOS: "eos", sdk.FinishStop: "word", sdk.FinishLength: "limit"}
@@ -60,12 +70,12 @@ func (e *encoder) final(index int, c infer.Choice) gin.H {
 		b["tokens"] = []int32{}
 	}
 	b["stop"], b["stop_type"], b["stopping_word"] = true, stopTypes[c.Finish.Reason], c.Finish.Stop
-	b["model"], b["truncated"], b["has_new_line"] = e.meta.Model, false, e.hasNewLine[index]
+	b["model"], b["truncated"], b["has_new_line"], b["generation_settings"] = e.meta.Model, c.Finish.Truncated, e.hasNewLine[index], e.settings
 	if c.Figures.Known() {
 		// This is what the sequence holds afterwards, not the cache hit. The last token is never computed.
 		b["tokens_cached"] = c.Figures.Prompt + max(c.Figures.Completion-1, 0)
 	}
-	return wire.WithTimings(b, c.Figures)
+	return pick(wire.WithTimings(b, c.Figures), e.fields)
 }
 
 func (e *encoder) Whole(reply *infer.Reply) any {

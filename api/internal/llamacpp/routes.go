@@ -16,6 +16,7 @@ import (
 // Routes adds the dialect's routes.
 func Routes(router gin.IRoutes, service *infer.Service) {
 	router.POST("/completion", wire.Generate(service, readCompletion))
+	router.POST("/infill", wire.Generate(service, readInfill))
 	router.POST("/tokenize", wire.Query(service, tokenize))
 	router.POST("/detokenize", wire.Query(service, detokenize))
 	router.POST("/apply-template", wire.Query(service, applyTemplate))

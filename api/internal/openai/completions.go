@@ -14,7 +14,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	wire.ReadFormat(r, body.Get("response_format"), false)
 	r.Echo = body.Get("echo").Bool()
 	if suffix := body.Get("suffix"); !suffix.IsEmpty() {
-		suffix.Unsupported("is not supported")
+		readSuffix(suffix, r)
 	}
 	// Here logprobs is a count, but some clients send the chat route's boolean.
 	if logprobs := body.Get("logprobs"); logprobs.IsNumber() {
@@ -28,6 +28,18 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	}
 	r.Unknown = body.Unread()
 	return r, e
+}
+
+// readSuffix turns a request's one prompt into the prefix of a gap.
+func readSuffix(suffix wire.Value, r *infer.Request) {
+	switch {
+	case r.Echo:
+		suffix.Unsupported("cannot go with echo")
+	case len(r.Prompts) != 1 || len(r.Prompts[0]) != 1 || r.Prompts[0][0].Tokens != nil:
+		suffix.Unsupported("needs a prompt that is one string")
+	default:
+		r.Infill, r.Prompts = &infer.Infill{Prefix: r.Prompts[0][0].Text, Suffix: suffix.Text()}, nil
+	}
 }
 
 type textShape struct {

@@ -109,7 +109,7 @@ paths:
       tags: [llama-server]
       summary: Continue a text
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/LlamaRequest"}}}}
-      responses:
+      responses: &llamaCompletion
         "200":
           description: The reply, a list of them for several choices, or their chunks.
           headers: *id
@@ -117,6 +117,12 @@ paths:
             application/json: {schema: {anyOf: [{$ref: "#/components/schemas/LlamaCompletion"}, {type: array, items: {$ref: "#/components/schemas/LlamaCompletion"}}]}}
             text/event-stream: {schema: {anyOf: [{$ref: "#/components/schemas/LlamaCompletion"}, {$ref: "#/components/schemas/Error"}]}}
         default: *error
+  /infill:
+    post:
+      tags: [llama-server]
+      summary: Write the code that goes at a cursor
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/InfillRequest"}}}}
+      responses: *llamaCompletion
   /v1/rerank:
     post:
       tags: [llama-server]
@@ -394,6 +400,7 @@ components:
       required: [prompt]
       properties:
         prompt: {$ref: "#/components/schemas/Prompts"}
+        suffix: {type: string, description: The text that follows the reply. The model needs fill-in-the-middle tokens.}
         echo: {type: boolean, description: "Begins the text with the prompt, which `logprobs` then scores too."}
         logprobs: *top
         response_format: *format
@@ -401,7 +408,24 @@ components:
     LlamaRequest:
       allOf: [{$ref: "#/components/schemas/ChoicesRequest"}]
       required: [prompt]
-      properties: {prompt: {$ref: "#/components/schemas/Prompts"}, n_probs: *top, return_tokens: {type: boolean}}
+      properties:
+        prompt: {$ref: "#/components/schemas/Prompts"}
+        n_probs: *top
+        return_tokens: {type: boolean}
+        response_fields: &fields {type: array, maxItems: 64, items: {type: string}, description: "Paths such as `timings/prompt_n`, which are then the reply's only keys."}
+    InfillRequest:
+      allOf: [{$ref: "#/components/schemas/ChoicesRequest"}]
+      required: [input_prefix, input_suffix]
+      properties:
+        input_prefix: {type: string, description: The file before the cursor's line.}
+        prompt: {type: string, description: That line up to the cursor.}
+        input_suffix: {type: string, description: The file after the cursor.}
+        input_extra: {type: array, items: {type: object, required: [text], properties: {filename: {type: string}, text: {type: string}}}}
+        n_indent: {type: integer, minimum: 0, description: Ends the reply at a line that is indented less.}
+        t_max_predict_ms: {type: number, description: Ends the reply at the first line break after this time.}
+        t_max_prompt_ms: {type: number, description: "Above 0, the prefix may keep an earlier request's start, and so its cache."}
+        n_probs: *top
+        response_fields: *fields
     ResponseRequest:
       allOf: [{$ref: "#/components/schemas/GenerationRequest"}]
       required: [input]
@@ -655,7 +679,8 @@ components:
         stop_type: {enum: [eos, word, limit]}
         stopping_word: {type: string}
         model: {type: string}
-        truncated: {const: false}
+        truncated: {type: boolean, description: An infill's text was cut to fit the context.}
+        generation_settings: {type: object, properties: {n_predict: {type: integer}, stop: {type: array, items: {type: string}}}}
         has_new_line: {type: boolean}
         tokens_evaluated: {type: integer, description: The whole prompt.}
         tokens_predicted: {type: integer}

@@ -39,6 +39,8 @@ var engineKeys = []peerKey{
 	spelled("allowed_token_ids allowed_tokens", isFalse),
 	spelled("truncate_prompt_tokens", is(0)),
 	spelled("truncation_side", truncatesNothing),
+	spelled("n_indent", is(0)),
+	spelled("t_max_predict_ms", atMost(0)),
 
 	// Tacho honours these itself, unless the engine has the template.
 	spelled("add_generation_prompt", func(v Value, body Object) bool {
@@ -81,8 +83,6 @@ var engineKeys = []peerKey{
 		return isFalse(v, body) || body.Peek(stopKeys...).IsEmpty() && body.Peek("stop_token_ids").IsEmpty()
 	}),
 	spelled("stop_regex", isFalse),
-	spelled("n_indent", is(0)),
-	spelled("t_max_predict_ms", atMost(0)),
 	spelled("loop_detect_window", atMost(1)),
 	spelled("repetition_detection", isFalse),
 
@@ -226,7 +226,7 @@ func usualChain(v Value, body Object) bool {
 	}
 	// It comes last in any list, and does nothing without adaptive_target.
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "adaptive_p" })
-	return len(names) > 0 && names[len(names)-1] == "temperature"
+	return len(names) > 0 && names[len(names)-1] == "temperature" && !slices.Contains(names, "infill")
 }
 
 // oneTemperature reports that dynamic temperature is switched off, or has no range.

@@ -44,6 +44,12 @@ func draw(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
 	// A prefix is of no use under other adapters, so they are a first chunk, of no length.
 	o.chunks = []chunk{{hash: uint32(o.parts[0].hash)}}
 	text := o.appendParts(nil, r.Prompt)
+	if in := r.Infill; in != nil {
+		for _, file := range in.Files {
+			text = append(text, file.Text...)
+		}
+		text = append(text, in.Prefix+in.Line+"\x00"+in.Suffix...)
+	}
 	switch {
 	case chat == nil:
 		o.add("prompt", false, text)

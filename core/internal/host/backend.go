@@ -34,7 +34,7 @@ type backend struct {
 }
 
 func newBackend(opened fullBackend, g *guard) *backend {
-	b := &backend{fullBackend: opened, guard: g, info: opened.Info()}
+	b := &backend{fullBackend: opened, guard: g, info: withInfill(opened.Info())}
 	if b.info.Parallel > 0 && !b.info.Abilities.FairShare {
 		b.gate = &fair.Gate{}
 		b.gate.Resize(b.info.Parallel)

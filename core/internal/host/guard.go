@@ -63,7 +63,7 @@ func (g *guard) plugin(inner sdk.Plugin) sdk.Plugin {
 		} else if err != nil {
 			return sdk.Info{}, shorten(err)
 		}
-		return info, checkInfo(info)
+		return withInfill(info), checkInfo(info)
 	}
 	p.Prepare = func(ctx context.Context, r sdk.OpenRequest) error {
 		defer g.watchLoad(ctx, "Prepare", &r).stop()
@@ -93,6 +93,14 @@ func (g *guard) watchLoad(ctx context.Context, call string, r *sdk.OpenRequest) 
 		}
 	}
 	return w
+}
+
+// withInfill finds the fill-in-the-middle tokens of an engine that only lists its control tokens.
+func withInfill(info sdk.Info) sdk.Info {
+	if v := &info.Vocab; v.Infill.Prefix == "" || v.Infill.Suffix == "" {
+		v.Infill = sdk.FindInfill(v.Control)
+	}
+	return info
 }
 
 func checkInfo(info sdk.Info) error {

@@ -18,10 +18,11 @@ const (
 	TopP
 	MinP
 	XTC
+	Infill
 	Temperature
 )
 
-// Stages lists them all, in their usual order.
+// Stages lists those of the default chain, in order. Infill runs only where it is named.
 func Stages() []Stage {
 	return []Stage{Penalties, Repeats, TopNSigma, TopK, Typical, TopP, MinP, XTC, Temperature}
 }
@@ -29,6 +30,7 @@ func Stages() []Stage {
 // Arrange runs those stages in that order, and turns the others off.
 func (s *Settings) Arrange(chain []Stage) {
 	var order []Stage
+	s.infills = slices.Contains(chain, Infill)
 	for _, stage := range chain {
 		if s.on(stage) && !slices.Contains(order, stage) {
 			order = append(order, stage)
@@ -49,7 +51,7 @@ func (s *Settings) on(stage Stage) bool {
 		Penalties: s.RepeatPenalty != 1 && s.RepeatWindow != 0 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0,
 		Repeats:   s.DRY.Multiplier > 0 && s.DRY.Window != 0,
 		TopNSigma: s.TopNSigma > 0, TopK: s.TopK > 0, Typical: s.TypicalP < 1, TopP: s.TopP < 1, MinP: s.MinP > 0,
-		XTC: s.XTCProbability > 0, Temperature: s.Temperature != 1,
+		XTC: s.XTCProbability > 0, Infill: s.infills, Temperature: s.Temperature != 1,
 	}[stage]
 }
 
@@ -95,11 +97,7 @@ func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) [
 		case TopNSigma:
 			kept = dropBelow(kept, float64(best.Logit)-s.TopNSigma*deviation(s.logitsOf(kept)))
 		case TopK:
-			s.border = Top(s.border, s.logitsOf(kept), min(s.TopK, len(kept)))
-			for i, c := range s.border {
-				s.border[i] = kept[c.ID]
-			}
-			kept = append(kept[:0], s.border...)
+			kept = s.topOf(kept, s.TopK)
 		case Typical:
 			m := weigh(kept)
 			kept = s.nearest(kept, m, m.typicalLogit(), s.TypicalP)
@@ -111,6 +109,8 @@ func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) [
 			if xtc {
 				kept = dropTopChoices(kept, s.XTCThreshold)
 			}
+		case Infill:
+			kept = s.infill(kept)
 		case Temperature:
 			if s.Temperature == 0 {
 				return append(kept[:0], best)
@@ -126,6 +126,15 @@ func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) [
 		}
 	}
 	return kept
+}
+
+// topOf keeps the k likeliest.
+func (s *Sampler) topOf(kept []Candidate, k int) []Candidate {
+	s.border = Top(s.border, s.logitsOf(kept), min(k, len(kept)))
+	for i, c := range s.border {
+		s.border[i] = kept[c.ID]
+	}
+	return append(kept[:0], s.border...)
 }
 
 func finite(logit float64) float32 {

@@ -115,6 +115,7 @@ func (s *Sampler) pickFromTop(row *Row, history []int32) (int32, bool) {
 		}
 		return ceiling
 	}, func(id int32, logit float32) { s.known[id] = logit })
+	s.findEnd(func(id int32) float32 { return s.known[id] })
 	s.candidates = s.candidates[:0]
 	for _, c := range row.Top {
 		s.candidates = append(s.candidates, Candidate{c.ID, s.known[c.ID]})

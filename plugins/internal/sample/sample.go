@@ -34,6 +34,9 @@ type Settings struct {
 	Ends      []int32
 	MinTokens int
 	Seed      uint64
+	// InfillText is a token's text for the infill sampler, and is empty for a control token.
+	InfillText func(id int32) string
+	infills    bool
 	// order is nil unless [Settings.Arrange] has changed it.
 	order []Stage
 }
@@ -85,6 +88,7 @@ type Sampler struct {
 	breaking map[int32]bool
 
 	// The rest is scratch space.
+	end                         int32
 	changed, candidates, border []Candidate
 	counts                      map[int32]int
 	known                       map[int32]float32
@@ -115,6 +119,14 @@ func (s *Sampler) Pick(logits []float32, history []int32) (int32, bool) {
 func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) {
 	s.adjustInPlace(logits, history, banned)
 	defer s.restore(logits)
+	if s.infills {
+		s.findEnd(func(id int32) float32 {
+			if int(id) >= len(logits) { // A draft model's row may be narrower.
+				return impossible
+			}
+			return logits[id]
+		})
+	}
 	position, xtc := s.noise(history)
 	var candidates []Candidate
 	temperature := s.Temperature

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// truncate returns the candidates that the samplers from top-n-sigma to XTC leave, in no order.
+// truncate returns the candidates that the samplers from top-n-sigma to infill leave, in no order.
 // Each sees the softmax of what the one before it left.
 func (s *Sampler) truncate(logits []float32, xtc bool) []Candidate {
 	greedy := s.greedy(xtc)
@@ -31,8 +31,10 @@ func (s *Sampler) truncate(logits []float32, xtc bool) []Candidate {
 	return s.narrow(s.candidates, m, xtc)
 }
 
-// greedy reports that the likeliest token wins. Only typical and XTC can drop it.
-func (s *Sampler) greedy(xtc bool) bool { return s.Temperature == 0 && s.TypicalP >= 1 && !xtc }
+// greedy reports that the likeliest token wins. Only typical, XTC and infill can drop it.
+func (s *Sampler) greedy(xtc bool) bool {
+	return s.Temperature == 0 && s.TypicalP >= 1 && !xtc && !s.infills
+}
 
 // narrow runs the samplers that follow top-k.
 func (s *Sampler) narrow(kept []Candidate, m mass, xtc bool) []Candidate {
@@ -48,6 +50,9 @@ func (s *Sampler) narrow(kept []Candidate, m mass, xtc bool) []Candidate {
 	}
 	if xtc {
 		kept = dropTopChoices(kept, s.XTCThreshold)
+	}
+	if s.infills {
+		kept = s.infill(kept)
 	}
 	return kept
 }

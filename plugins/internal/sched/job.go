@@ -28,6 +28,7 @@ type job struct {
 	scales   []float32
 	logprobs sdk.Opt[int]
 	sampler  *sample.Sampler
+	lines    lineLimits
 	// guide is nil unless the request has a constraint, a thinking budget, banned strings or stop tokens.
 	guide *grammar.Guide
 	gen   *sdk.Generation
@@ -74,7 +75,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 	if scoring != nil && len(j.Tiles) > 0 {
 		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
 	}
-	j.sampler = sample.New(settings, j.PromptLen)
+	j.sampler, j.lines = sample.New(settings, j.PromptLen), p.lineLimits
 	if r.Constraint.Kind != sdk.Unconstrained || r.Reasoning.Budget.IsSet() || len(p.BannedStrings)+len(p.StopTokens) > 0 {
 		prose := grammar.Prose{Banned: p.BannedStrings, StopTokens: p.StopTokens}
 		if j.guide, err = grammar.NewGuide(ctx, r, prose, s.vocab.ForGrammars(), j.sampler); err != nil {

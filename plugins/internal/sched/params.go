@@ -3,7 +3,6 @@ package sched
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -68,7 +67,7 @@ var Params = sdk.Schema{
 	},
 	{
 		Name: "samplers", Type: sdk.TypeString, List: true,
-		Doc: "The samplers to run, in order, by llama.cpp's names. Default: all, with temperature last.",
+		Doc: "The samplers to run, in order, by llama.cpp's names. Default: all but infill, with temperature last.",
 	},
 	{Name: "temperature_last", Type: sdk.TypeBool, Doc: "False applies the temperature straight after the penalties. Default true."},
 	{Name: "banned_strings", Type: sdk.TypeString, List: true, Doc: "Texts that the reply never holds, in upper or lower case."},
@@ -89,6 +88,14 @@ var Params = sdk.Schema{
 		Name: "truncation_side", Type: sdk.TypeString, Choices: []string{"left", "right"},
 		Doc: "The end that is cut off. Default: left for a prompt, and right for an input to embed or rank.",
 	},
+	{
+		Name: "n_indent", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some[float64](math.MaxInt32),
+		Doc: "Ends the reply at a line that begins with fewer spaces and tabs than this. Default 0.",
+	},
+	{
+		Name: "t_max_predict_ms", Type: sdk.TypeFloat,
+		Doc: "Ends the reply at the first line break that comes this long after its first token; 0 or less is off. Default 0.",
+	},
 	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
 	{
 		Name: "max_draft", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(1024.0),
@@ -100,6 +107,7 @@ type params struct {
 	CachePrompt bool `json:"cache_prompt"`
 	MaxDraft    int  `json:"max_draft"`
 	vocab.Truncation
+	lineLimits
 	Samplers        []string `json:"samplers"`
 	TemperatureLast bool     `json:"temperature_last"`
 	BannedStrings   []string `json:"banned_strings"`
@@ -126,11 +134,16 @@ func (s *Scheduler) readParams(r *sdk.Request) (params, sample.Settings, error) 
 	} else {
 		settings.Ends = slices.Concat(settings.Ends, p.StopTokens)
 	}
-	err = cmp.Or(
-		blame("allowed_token_ids", s.vocab.Check(p.Allowed...)), blame("stop_token_ids", s.vocab.Check(p.StopTokens...)),
-		blame("samplers", p.arrange(&settings)),
-	)
+	p.arrange(&settings)
+	err = cmp.Or(blame("allowed_token_ids", s.vocab.Check(p.Allowed...)), blame("stop_token_ids", s.vocab.Check(p.StopTokens...)))
 	return p, settings, err
+}
+
+func (s *Scheduler) plainText(id int32) string {
+	if token := s.vocab.Token(id); !token.Control {
+		return token.Spelling
+	}
+	return ""
 }
 
 func blame(key string, err error) error {
@@ -155,11 +168,11 @@ var stages = map[string]sample.Stage{
 	"penalties": sample.Penalties, "dry": sample.Repeats, "top_n_sigma": sample.TopNSigma, "top_k": sample.TopK,
 	"typ_p": sample.Typical, "typ": sample.Typical, "typical": sample.Typical, "typical_p": sample.Typical,
 	"top_p": sample.TopP, "nucleus": sample.TopP, "min_p": sample.MinP, "xtc": sample.XTC,
-	"temperature": sample.Temperature, "temp": sample.Temperature,
+	"temperature": sample.Temperature, "temp": sample.Temperature, "infill": sample.Infill,
 }
 
 // arrange skips a name that it does not know: clients list samplers that are off, and a key that turns one on is refused.
-func (p *params) arrange(settings *sample.Settings) error {
+func (p *params) arrange(settings *sample.Settings) {
 	chain := sample.Stages()
 	if len(p.Samplers) > 0 {
 		chain = nil
@@ -167,15 +180,12 @@ func (p *params) arrange(settings *sample.Settings) error {
 	for _, name := range p.Samplers {
 		if stage, ok := stages[strings.ReplaceAll(name, "-", "_")]; ok {
 			chain = append(chain, stage)
-		} else if name == "infill" {
-			return errors.New("there is no infill sampler")
 		}
 	}
 	if !p.TemperatureLast && len(p.Samplers) == 0 {
 		chain = slices.Insert(chain, slices.Index(chain, sample.Repeats)+1, sample.Temperature)
 	}
 	settings.Arrange(chain)
-	return nil
 }
 
 func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
@@ -198,6 +208,7 @@ func (s *Scheduler) readSampling(r *sdk.Request) (sample.Settings, error) {
 		dry.Base = defaultBase
 	}
 	dry.Spelling = func(id int32) string { return s.vocab.Token(id).Spelling }
+	settings.InfillText = s.plainText
 	dry.Breakers = slices.DeleteFunc(dry.Breakers, func(b string) bool { return b == "" })
 	if len(dry.Breakers) > maxBreakers || slices.ContainsFunc(dry.Breakers, func(b string) bool { return len(b) > maxBreakerBytes }) {
 		return settings, invalidParam("dry_sequence_breakers", "dry_sequence_breakers may have at most %d items, of %d bytes each", maxBreakers, maxBreakerBytes)

@@ -59,9 +59,14 @@ func (s *Scheduler) accept(j *job, id int32, row *Row) (err error) {
 	}
 	if entry.End {
 		j.gen.EndWith(token, []byte(entry.Spelling))
-	} else {
-		j.gen.AddPlaced(token, []byte(entry.Spelling), j.guide.Places())
+		return nil
 	}
+	kept, last := j.lines.cut(entry.Spelling, s.now)
+	if last {
+		j.gen.Limit(1)
+	}
+	places := j.guide.Places()
+	j.gen.AddPlaced(token, []byte(kept), places[:max(len(places)-len(entry.Spelling)+len(kept), 0)])
 	return nil
 }
 

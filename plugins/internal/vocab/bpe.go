@@ -19,7 +19,7 @@ func FromBPE(v *hf.Vocabulary, p *bpe.Pipeline, encode bpe.Encoder) (*Vocab, sdk
 		tokens[id].Suppressed = true
 	}
 	made := New(tokens, func(text string) []int32 { return encode(text, false) })
-	made.EncodeFirst = func(text string) []int32 { return encode(text, true) }
+	made.EncodeFirst = made.withoutPromoted(func(text string) []int32 { return encode(text, true) })
 
 	described := made.Describe()
 	if v.BOS >= 0 {

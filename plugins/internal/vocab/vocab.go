@@ -31,6 +31,9 @@ type Vocab struct {
 	ends        []int32
 	suppressed  []int32
 	forGrammars func() *grammar.Vocabulary
+	infill      sdk.InfillTokens
+	// promoted are the control tokens that the tokenizer itself takes for text.
+	promoted []int32
 	// EncodeFirst is set, before any use, if the text that opens a prompt is encoded differently.
 	EncodeFirst func(text string) []int32
 	// ReadImage is set, before any use, if the model takes images. It is called concurrently.
@@ -46,8 +49,9 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 	joinSpellings(tokens)
 	v := &Vocab{tokens: tokens, encode: encode, control: map[string]int32{}}
 	v.forGrammars = sync.OnceValue(v.arrange)
+	spellings := make([]string, len(tokens))
 	for id, t := range tokens {
-		if t.Control {
+		if spellings[id] = t.Spelling; t.Control {
 			v.control[t.Spelling] = int32(id)
 		}
 		if t.End {
@@ -57,6 +61,7 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 			v.suppressed = append(v.suppressed, int32(id))
 		}
 	}
+	v.UseInfill(sdk.FindInfill(spellings))
 	return v
 }
 
@@ -102,7 +107,7 @@ func (v *Vocab) arrange() *grammar.Vocabulary {
 
 // Describe returns the size and the control tokens.
 func (v *Vocab) Describe() sdk.Vocab {
-	described := sdk.Vocab{Size: len(v.tokens)}
+	described := sdk.Vocab{Size: len(v.tokens), Infill: v.infill}
 	for _, t := range v.tokens {
 		if t.Control && t.Spelling != "" && utf8.ValidString(t.Spelling) {
 			described.Control = append(described.Control, t.Spelling)

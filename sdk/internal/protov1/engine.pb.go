@@ -129,7 +129,7 @@ func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ToolChoice_Mode.Descriptor instead.
 func (ToolChoice_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22, 0}
 }
 
 type Constraint_Kind int32
@@ -181,7 +181,7 @@ func (x Constraint_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Constraint_Kind.Descriptor instead.
 func (Constraint_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Result_Reason int32
@@ -236,7 +236,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38, 0}
 }
 
 type Usage_Tier int32
@@ -288,7 +288,7 @@ func (x Usage_Tier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Usage_Tier.Descriptor instead.
 func (Usage_Tier) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39, 0}
 }
 
 type Error_Kind int32
@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{59, 0}
 }
 
 type DescribeRequest struct {
@@ -1098,12 +1098,14 @@ func (x *Info) GetBandwidth() int64 {
 }
 
 type Vocab struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Size          int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
-	Control       []string               `protobuf:"bytes,2,rep,name=control,proto3" json:"control,omitempty"`
-	Bos           string                 `protobuf:"bytes,3,opt,name=bos,proto3" json:"bos,omitempty"`
-	Eos           string                 `protobuf:"bytes,4,opt,name=eos,proto3" json:"eos,omitempty"`
-	AddBos        bool                   `protobuf:"varint,5,opt,name=add_bos,json=addBos,proto3" json:"add_bos,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Size    int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	Control []string               `protobuf:"bytes,2,rep,name=control,proto3" json:"control,omitempty"`
+	Bos     string                 `protobuf:"bytes,3,opt,name=bos,proto3" json:"bos,omitempty"`
+	Eos     string                 `protobuf:"bytes,4,opt,name=eos,proto3" json:"eos,omitempty"`
+	AddBos  bool                   `protobuf:"varint,5,opt,name=add_bos,json=addBos,proto3" json:"add_bos,omitempty"`
+	// May be left out if control has the tokens of a family that Tacho knows.
+	Infill        *InfillTokens `protobuf:"bytes,6,opt,name=infill,proto3" json:"infill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1173,6 +1175,98 @@ func (x *Vocab) GetAddBos() bool {
 	return false
 }
 
+func (x *Vocab) GetInfill() *InfillTokens {
+	if x != nil {
+		return x.Infill
+	}
+	return nil
+}
+
+// The spellings of the fill-in-the-middle tokens. Only prefix and suffix are required.
+type InfillTokens struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Prefix        string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Suffix        string                 `protobuf:"bytes,2,opt,name=suffix,proto3" json:"suffix,omitempty"`
+	Middle        string                 `protobuf:"bytes,3,opt,name=middle,proto3" json:"middle,omitempty"`
+	Repo          string                 `protobuf:"bytes,4,opt,name=repo,proto3" json:"repo,omitempty"`
+	File          string                 `protobuf:"bytes,5,opt,name=file,proto3" json:"file,omitempty"`
+	SuffixFirst   bool                   `protobuf:"varint,6,opt,name=suffix_first,json=suffixFirst,proto3" json:"suffix_first,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InfillTokens) Reset() {
+	*x = InfillTokens{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InfillTokens) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InfillTokens) ProtoMessage() {}
+
+func (x *InfillTokens) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InfillTokens.ProtoReflect.Descriptor instead.
+func (*InfillTokens) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *InfillTokens) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *InfillTokens) GetSuffix() string {
+	if x != nil {
+		return x.Suffix
+	}
+	return ""
+}
+
+func (x *InfillTokens) GetMiddle() string {
+	if x != nil {
+		return x.Middle
+	}
+	return ""
+}
+
+func (x *InfillTokens) GetRepo() string {
+	if x != nil {
+		return x.Repo
+	}
+	return ""
+}
+
+func (x *InfillTokens) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *InfillTokens) GetSuffixFirst() bool {
+	if x != nil {
+		return x.SuffixFirst
+	}
+	return false
+}
+
 type Abilities struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	TokenPrompts    bool                   `protobuf:"varint,1,opt,name=token_prompts,json=tokenPrompts,proto3" json:"token_prompts,omitempty"`
@@ -1191,14 +1285,16 @@ type Abilities struct {
 	CacheLimiter    bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
 	CallConstraints bool                   `protobuf:"varint,15,opt,name=call_constraints,json=callConstraints,proto3" json:"call_constraints,omitempty"`
 	// The engine orders requests by tenant and priority. Tacho holds back another's past its parallel.
-	FairShare     bool `protobuf:"varint,16,opt,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty"`
+	FairShare bool `protobuf:"varint,16,opt,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty"`
+	// The engine takes a request's infill as it is, and makes the prompt itself.
+	Infill        bool `protobuf:"varint,17,opt,name=infill,proto3" json:"infill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1306,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1319,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{11}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Abilities) GetTokenPrompts() bool {
@@ -1338,6 +1434,13 @@ func (x *Abilities) GetFairShare() bool {
 	return false
 }
 
+func (x *Abilities) GetInfill() bool {
+	if x != nil {
+		return x.Infill
+	}
+	return false
+}
+
 type OpenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Model         *ModelSpec             `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -1348,7 +1451,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1463,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1476,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{12}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OpenRequest) GetModel() *ModelSpec {
@@ -1404,7 +1507,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1519,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1532,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{13}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OpenResponse) GetKind() isOpenResponse_Kind {
@@ -1497,7 +1600,7 @@ type Relaunch struct {
 
 func (x *Relaunch) Reset() {
 	*x = Relaunch{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1612,7 @@ func (x *Relaunch) String() string {
 func (*Relaunch) ProtoMessage() {}
 
 func (x *Relaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1625,7 @@ func (x *Relaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relaunch.ProtoReflect.Descriptor instead.
 func (*Relaunch) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{14}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Relaunch) GetEnv() map[string]string {
@@ -1557,14 +1660,16 @@ type GenerateRequest struct {
 	// Stands for the caller's key. It is empty on a server with no keys.
 	Tenant string `protobuf:"bytes,17,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// -1 is low, 0 normal and 1 high.
-	Priority      int32 `protobuf:"zigzag32,18,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority int32 `protobuf:"zigzag32,18,opt,name=priority,proto3" json:"priority,omitempty"`
+	// Set in place of the prompt, only for an engine with the infill ability.
+	Infill        *Infill `protobuf:"bytes,19,opt,name=infill,proto3" json:"infill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GenerateRequest) Reset() {
 	*x = GenerateRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1681,7 @@ func (x *GenerateRequest) String() string {
 func (*GenerateRequest) ProtoMessage() {}
 
 func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1694,7 @@ func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateRequest.ProtoReflect.Descriptor instead.
 func (*GenerateRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GenerateRequest) GetId() string {
@@ -1718,6 +1823,143 @@ func (x *GenerateRequest) GetPriority() int32 {
 	return 0
 }
 
+func (x *GenerateRequest) GetInfill() *Infill {
+	if x != nil {
+		return x.Infill
+	}
+	return nil
+}
+
+// Asks for the text between prefix, followed by line, and suffix.
+type Infill struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Prefix string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Suffix string                 `protobuf:"bytes,2,opt,name=suffix,proto3" json:"suffix,omitempty"`
+	Line   string                 `protobuf:"bytes,3,opt,name=line,proto3" json:"line,omitempty"`
+	Files  []*InfillFile          `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
+	// Asks for only the text near the cursor, as llama-server's /infill takes it.
+	Window        bool `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Infill) Reset() {
+	*x = Infill{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Infill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Infill) ProtoMessage() {}
+
+func (x *Infill) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Infill.ProtoReflect.Descriptor instead.
+func (*Infill) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Infill) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *Infill) GetSuffix() string {
+	if x != nil {
+		return x.Suffix
+	}
+	return ""
+}
+
+func (x *Infill) GetLine() string {
+	if x != nil {
+		return x.Line
+	}
+	return ""
+}
+
+func (x *Infill) GetFiles() []*InfillFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Infill) GetWindow() bool {
+	if x != nil {
+		return x.Window
+	}
+	return false
+}
+
+type InfillFile struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InfillFile) Reset() {
+	*x = InfillFile{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InfillFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InfillFile) ProtoMessage() {}
+
+func (x *InfillFile) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InfillFile.ProtoReflect.Descriptor instead.
+func (*InfillFile) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *InfillFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *InfillFile) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type Chat struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	Messages           []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
@@ -1733,7 +1975,7 @@ type Chat struct {
 
 func (x *Chat) Reset() {
 	*x = Chat{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1987,7 @@ func (x *Chat) String() string {
 func (*Chat) ProtoMessage() {}
 
 func (x *Chat) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +2000,7 @@ func (x *Chat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chat.ProtoReflect.Descriptor instead.
 func (*Chat) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Chat) GetMessages() []*Message {
@@ -1824,7 +2066,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1836,7 +2078,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1849,7 +2091,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Message) GetRole() string {
@@ -1906,7 +2148,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2160,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2173,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Tool) GetName() string {
@@ -1973,7 +2215,7 @@ type ToolChoice struct {
 
 func (x *ToolChoice) Reset() {
 	*x = ToolChoice{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2227,7 @@ func (x *ToolChoice) String() string {
 func (*ToolChoice) ProtoMessage() {}
 
 func (x *ToolChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2240,7 @@ func (x *ToolChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolChoice.ProtoReflect.Descriptor instead.
 func (*ToolChoice) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ToolChoice) GetMode() ToolChoice_Mode {
@@ -2034,7 +2276,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2288,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2301,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Call) GetId() string {
@@ -2098,7 +2340,7 @@ type Constraint struct {
 
 func (x *Constraint) Reset() {
 	*x = Constraint{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2352,7 @@ func (x *Constraint) String() string {
 func (*Constraint) ProtoMessage() {}
 
 func (x *Constraint) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2365,7 @@ func (x *Constraint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
 func (*Constraint) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Constraint) GetKind() Constraint_Kind {
@@ -2189,7 +2431,7 @@ type SchemaRule struct {
 
 func (x *SchemaRule) Reset() {
 	*x = SchemaRule{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2443,7 @@ func (x *SchemaRule) String() string {
 func (*SchemaRule) ProtoMessage() {}
 
 func (x *SchemaRule) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2456,7 @@ func (x *SchemaRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaRule.ProtoReflect.Descriptor instead.
 func (*SchemaRule) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SchemaRule) GetName() string {
@@ -2273,7 +2515,7 @@ type Reasoning struct {
 
 func (x *Reasoning) Reset() {
 	*x = Reasoning{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2527,7 @@ func (x *Reasoning) String() string {
 func (*Reasoning) ProtoMessage() {}
 
 func (x *Reasoning) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2540,7 @@ func (x *Reasoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
 func (*Reasoning) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Reasoning) GetOpen() string {
@@ -2353,7 +2595,7 @@ type Adapter struct {
 
 func (x *Adapter) Reset() {
 	*x = Adapter{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2607,7 @@ func (x *Adapter) String() string {
 func (*Adapter) ProtoMessage() {}
 
 func (x *Adapter) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2620,7 @@ func (x *Adapter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adapter.ProtoReflect.Descriptor instead.
 func (*Adapter) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Adapter) GetId() int64 {
@@ -2405,7 +2647,7 @@ type Scoring struct {
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2659,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2672,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Scoring) GetTop() int64 {
@@ -2462,7 +2704,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2474,7 +2716,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2487,7 +2729,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Part) GetText() string {
@@ -2542,7 +2784,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2554,7 +2796,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2567,7 +2809,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -2649,7 +2891,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2903,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2916,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -2774,7 +3016,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2786,7 +3028,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2799,7 +3041,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -2826,7 +3068,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2838,7 +3080,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2851,7 +3093,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -2880,7 +3122,7 @@ type Scored struct {
 
 func (x *Scored) Reset() {
 	*x = Scored{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3134,7 @@ func (x *Scored) String() string {
 func (*Scored) ProtoMessage() {}
 
 func (x *Scored) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3147,7 @@ func (x *Scored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scored.ProtoReflect.Descriptor instead.
 func (*Scored) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Scored) GetId() int32 {
@@ -2950,7 +3192,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2962,7 +3204,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2975,7 +3217,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -3033,7 +3275,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3045,7 +3287,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3058,7 +3300,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Token) GetId() int32 {
@@ -3107,7 +3349,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3119,7 +3361,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3132,7 +3374,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -3168,7 +3410,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3180,7 +3422,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3193,7 +3435,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -3244,7 +3486,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3256,7 +3498,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3511,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -3356,7 +3598,7 @@ type DraftCounts struct {
 
 func (x *DraftCounts) Reset() {
 	*x = DraftCounts{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3368,7 +3610,7 @@ func (x *DraftCounts) String() string {
 func (*DraftCounts) ProtoMessage() {}
 
 func (x *DraftCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3381,7 +3623,7 @@ func (x *DraftCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftCounts.ProtoReflect.Descriptor instead.
 func (*DraftCounts) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DraftCounts) GetNgram() int64 {
@@ -3456,7 +3698,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3468,7 +3710,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3481,7 +3723,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -3605,7 +3847,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3617,7 +3859,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3630,7 +3872,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -3649,7 +3891,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3661,7 +3903,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3674,7 +3916,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -3693,7 +3935,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3705,7 +3947,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3718,7 +3960,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -3737,7 +3979,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3749,7 +3991,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3762,7 +4004,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -3787,7 +4029,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3799,7 +4041,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3812,7 +4054,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *EmbedRequest) GetId() string {
@@ -3868,7 +4110,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3880,7 +4122,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3893,7 +4135,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *EmbedResponse) GetVectors() []*Vector {
@@ -3926,7 +4168,7 @@ type Vector struct {
 
 func (x *Vector) Reset() {
 	*x = Vector{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3938,7 +4180,7 @@ func (x *Vector) String() string {
 func (*Vector) ProtoMessage() {}
 
 func (x *Vector) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3951,7 +4193,7 @@ func (x *Vector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vector.ProtoReflect.Descriptor instead.
 func (*Vector) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Vector) GetValues() []float32 {
@@ -3977,7 +4219,7 @@ type RerankRequest struct {
 
 func (x *RerankRequest) Reset() {
 	*x = RerankRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3989,7 +4231,7 @@ func (x *RerankRequest) String() string {
 func (*RerankRequest) ProtoMessage() {}
 
 func (x *RerankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4002,7 +4244,7 @@ func (x *RerankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
 func (*RerankRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RerankRequest) GetId() string {
@@ -4065,7 +4307,7 @@ type RerankResponse struct {
 
 func (x *RerankResponse) Reset() {
 	*x = RerankResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4077,7 +4319,7 @@ func (x *RerankResponse) String() string {
 func (*RerankResponse) ProtoMessage() {}
 
 func (x *RerankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4090,7 +4332,7 @@ func (x *RerankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
 func (*RerankResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RerankResponse) GetScores() []float32 {
@@ -4123,7 +4365,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4377,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4390,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *CancelRequest) GetCall() uint64 {
@@ -4166,7 +4408,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4178,7 +4420,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4191,7 +4433,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
 }
 
 type StatsRequest struct {
@@ -4202,7 +4444,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4456,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4469,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
 }
 
 type StatsResponse struct {
@@ -4245,7 +4487,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4257,7 +4499,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4270,7 +4512,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -4331,7 +4573,7 @@ type LimitCacheRequest struct {
 
 func (x *LimitCacheRequest) Reset() {
 	*x = LimitCacheRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4343,7 +4585,7 @@ func (x *LimitCacheRequest) String() string {
 func (*LimitCacheRequest) ProtoMessage() {}
 
 func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4356,7 +4598,7 @@ func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheRequest.ProtoReflect.Descriptor instead.
 func (*LimitCacheRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *LimitCacheRequest) GetRamBytes() int64 {
@@ -4374,7 +4616,7 @@ type LimitCacheResponse struct {
 
 func (x *LimitCacheResponse) Reset() {
 	*x = LimitCacheResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4386,7 +4628,7 @@ func (x *LimitCacheResponse) String() string {
 func (*LimitCacheResponse) ProtoMessage() {}
 
 func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4399,7 +4641,7 @@ func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheResponse.ProtoReflect.Descriptor instead.
 func (*LimitCacheResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56}
 }
 
 type CloseRequest struct {
@@ -4410,7 +4652,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4422,7 +4664,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4435,7 +4677,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{57}
 }
 
 type CloseResponse struct {
@@ -4446,7 +4688,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4458,7 +4700,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4471,7 +4713,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{58}
 }
 
 type Error struct {
@@ -4487,7 +4729,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[56]
+	mi := &file_tacho_v1_engine_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4499,7 +4741,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[56]
+	mi := &file_tacho_v1_engine_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4512,7 +4754,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -4633,13 +4875,21 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"_ram_bytesB\r\n" +
 	"\v_vram_bytesB\f\n" +
 	"\n" +
-	"_bandwidth\"r\n" +
+	"_bandwidth\"\xa2\x01\n" +
 	"\x05Vocab\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
 	"\x03bos\x18\x03 \x01(\tR\x03bos\x12\x10\n" +
 	"\x03eos\x18\x04 \x01(\tR\x03eos\x12\x17\n" +
-	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\"\xe1\x03\n" +
+	"\aadd_bos\x18\x05 \x01(\bR\x06addBos\x12.\n" +
+	"\x06infill\x18\x06 \x01(\v2\x16.tacho.v1.InfillTokensR\x06infill\"\xa1\x01\n" +
+	"\fInfillTokens\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x16\n" +
+	"\x06suffix\x18\x02 \x01(\tR\x06suffix\x12\x16\n" +
+	"\x06middle\x18\x03 \x01(\tR\x06middle\x12\x12\n" +
+	"\x04repo\x18\x04 \x01(\tR\x04repo\x12\x12\n" +
+	"\x04file\x18\x05 \x01(\tR\x04file\x12!\n" +
+	"\fsuffix_first\x18\x06 \x01(\bR\vsuffixFirst\"\xf9\x03\n" +
 	"\tAbilities\x12#\n" +
 	"\rtoken_prompts\x18\x01 \x01(\bR\ftokenPrompts\x12\x1a\n" +
 	"\blogprobs\x18\x02 \x01(\bR\blogprobs\x12\x1d\n" +
@@ -4660,7 +4910,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\rcache_limiter\x18\x0e \x01(\bR\fcacheLimiter\x12)\n" +
 	"\x10call_constraints\x18\x0f \x01(\bR\x0fcallConstraints\x12\x1d\n" +
 	"\n" +
-	"fair_share\x18\x10 \x01(\bR\tfairShare\"J\n" +
+	"fair_share\x18\x10 \x01(\bR\tfairShare\x12\x16\n" +
+	"\x06infill\x18\x11 \x01(\bR\x06infill\"J\n" +
 	"\vOpenRequest\x12)\n" +
 	"\x05model\x18\x01 \x01(\v2\x13.tacho.v1.ModelSpecR\x05model\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\"\x86\x01\n" +
@@ -4673,7 +4924,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x03env\x18\x01 \x03(\v2\x1b.tacho.v1.Relaunch.EnvEntryR\x03env\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x85\a\n" +
 	"\x0fGenerateRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x06prompt\x18\x02 \x03(\v2\x0e.tacho.v1.PartR\x06prompt\x12\"\n" +
@@ -4700,7 +4951,8 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\badapters\x18\x0f \x03(\v2\x11.tacho.v1.AdapterR\badapters\x12=\n" +
 	"\x06active\x18\x10 \x03(\v2%.tacho.v1.GenerateRequest.ActiveEntryR\x06active\x12\x16\n" +
 	"\x06tenant\x18\x11 \x01(\tR\x06tenant\x12\x1a\n" +
-	"\bpriority\x18\x12 \x01(\x11R\bpriority\x1a8\n" +
+	"\bpriority\x18\x12 \x01(\x11R\bpriority\x12(\n" +
+	"\x06infill\x18\x13 \x01(\v2\x10.tacho.v1.InfillR\x06infill\x1a8\n" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -4709,7 +4961,17 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\r\n" +
 	"\v_max_tokensB\v\n" +
-	"\t_logprobs\"\x99\x02\n" +
+	"\t_logprobs\"\x90\x01\n" +
+	"\x06Infill\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x16\n" +
+	"\x06suffix\x18\x02 \x01(\tR\x06suffix\x12\x12\n" +
+	"\x04line\x18\x03 \x01(\tR\x04line\x12*\n" +
+	"\x05files\x18\x04 \x03(\v2\x14.tacho.v1.InfillFileR\x05files\x12\x16\n" +
+	"\x06window\x18\x05 \x01(\bR\x06window\"4\n" +
+	"\n" +
+	"InfillFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\x99\x02\n" +
 	"\x04Chat\x12-\n" +
 	"\bmessages\x18\x01 \x03(\v2\x11.tacho.v1.MessageR\bmessages\x12$\n" +
 	"\x05tools\x18\x02 \x03(\v2\x0e.tacho.v1.ToolR\x05tools\x125\n" +
@@ -5023,7 +5285,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -5042,167 +5304,173 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*Source)(nil),              // 14: tacho.v1.Source
 	(*Info)(nil),                // 15: tacho.v1.Info
 	(*Vocab)(nil),               // 16: tacho.v1.Vocab
-	(*Abilities)(nil),           // 17: tacho.v1.Abilities
-	(*OpenRequest)(nil),         // 18: tacho.v1.OpenRequest
-	(*OpenResponse)(nil),        // 19: tacho.v1.OpenResponse
-	(*Relaunch)(nil),            // 20: tacho.v1.Relaunch
-	(*GenerateRequest)(nil),     // 21: tacho.v1.GenerateRequest
-	(*Chat)(nil),                // 22: tacho.v1.Chat
-	(*Message)(nil),             // 23: tacho.v1.Message
-	(*Tool)(nil),                // 24: tacho.v1.Tool
-	(*ToolChoice)(nil),          // 25: tacho.v1.ToolChoice
-	(*Call)(nil),                // 26: tacho.v1.Call
-	(*Constraint)(nil),          // 27: tacho.v1.Constraint
-	(*SchemaRule)(nil),          // 28: tacho.v1.SchemaRule
-	(*Reasoning)(nil),           // 29: tacho.v1.Reasoning
-	(*Adapter)(nil),             // 30: tacho.v1.Adapter
-	(*Scoring)(nil),             // 31: tacho.v1.Scoring
-	(*Part)(nil),                // 32: tacho.v1.Part
-	(*Sampling)(nil),            // 33: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 34: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 35: tacho.v1.Started
-	(*Progress)(nil),            // 36: tacho.v1.Progress
-	(*Scored)(nil),              // 37: tacho.v1.Scored
-	(*Delta)(nil),               // 38: tacho.v1.Delta
-	(*Token)(nil),               // 39: tacho.v1.Token
-	(*Candidate)(nil),           // 40: tacho.v1.Candidate
-	(*Result)(nil),              // 41: tacho.v1.Result
-	(*Usage)(nil),               // 42: tacho.v1.Usage
-	(*DraftCounts)(nil),         // 43: tacho.v1.DraftCounts
-	(*Timings)(nil),             // 44: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 45: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 46: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 47: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 48: tacho.v1.DetokenizeResponse
-	(*EmbedRequest)(nil),        // 49: tacho.v1.EmbedRequest
-	(*EmbedResponse)(nil),       // 50: tacho.v1.EmbedResponse
-	(*Vector)(nil),              // 51: tacho.v1.Vector
-	(*RerankRequest)(nil),       // 52: tacho.v1.RerankRequest
-	(*RerankResponse)(nil),      // 53: tacho.v1.RerankResponse
-	(*CancelRequest)(nil),       // 54: tacho.v1.CancelRequest
-	(*CancelResponse)(nil),      // 55: tacho.v1.CancelResponse
-	(*StatsRequest)(nil),        // 56: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 57: tacho.v1.StatsResponse
-	(*LimitCacheRequest)(nil),   // 58: tacho.v1.LimitCacheRequest
-	(*LimitCacheResponse)(nil),  // 59: tacho.v1.LimitCacheResponse
-	(*CloseRequest)(nil),        // 60: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 61: tacho.v1.CloseResponse
-	(*Error)(nil),               // 62: tacho.v1.Error
-	nil,                         // 63: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 64: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 65: tacho.v1.GenerateRequest.ActiveEntry
-	nil,                         // 66: tacho.v1.Sampling.LogitBiasEntry
-	nil,                         // 67: tacho.v1.EmbedRequest.ExtraEntry
-	nil,                         // 68: tacho.v1.RerankRequest.ExtraEntry
-	(*structpb.Struct)(nil),     // 69: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 70: google.protobuf.Duration
+	(*InfillTokens)(nil),        // 17: tacho.v1.InfillTokens
+	(*Abilities)(nil),           // 18: tacho.v1.Abilities
+	(*OpenRequest)(nil),         // 19: tacho.v1.OpenRequest
+	(*OpenResponse)(nil),        // 20: tacho.v1.OpenResponse
+	(*Relaunch)(nil),            // 21: tacho.v1.Relaunch
+	(*GenerateRequest)(nil),     // 22: tacho.v1.GenerateRequest
+	(*Infill)(nil),              // 23: tacho.v1.Infill
+	(*InfillFile)(nil),          // 24: tacho.v1.InfillFile
+	(*Chat)(nil),                // 25: tacho.v1.Chat
+	(*Message)(nil),             // 26: tacho.v1.Message
+	(*Tool)(nil),                // 27: tacho.v1.Tool
+	(*ToolChoice)(nil),          // 28: tacho.v1.ToolChoice
+	(*Call)(nil),                // 29: tacho.v1.Call
+	(*Constraint)(nil),          // 30: tacho.v1.Constraint
+	(*SchemaRule)(nil),          // 31: tacho.v1.SchemaRule
+	(*Reasoning)(nil),           // 32: tacho.v1.Reasoning
+	(*Adapter)(nil),             // 33: tacho.v1.Adapter
+	(*Scoring)(nil),             // 34: tacho.v1.Scoring
+	(*Part)(nil),                // 35: tacho.v1.Part
+	(*Sampling)(nil),            // 36: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 37: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 38: tacho.v1.Started
+	(*Progress)(nil),            // 39: tacho.v1.Progress
+	(*Scored)(nil),              // 40: tacho.v1.Scored
+	(*Delta)(nil),               // 41: tacho.v1.Delta
+	(*Token)(nil),               // 42: tacho.v1.Token
+	(*Candidate)(nil),           // 43: tacho.v1.Candidate
+	(*Result)(nil),              // 44: tacho.v1.Result
+	(*Usage)(nil),               // 45: tacho.v1.Usage
+	(*DraftCounts)(nil),         // 46: tacho.v1.DraftCounts
+	(*Timings)(nil),             // 47: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 48: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 49: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 50: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 51: tacho.v1.DetokenizeResponse
+	(*EmbedRequest)(nil),        // 52: tacho.v1.EmbedRequest
+	(*EmbedResponse)(nil),       // 53: tacho.v1.EmbedResponse
+	(*Vector)(nil),              // 54: tacho.v1.Vector
+	(*RerankRequest)(nil),       // 55: tacho.v1.RerankRequest
+	(*RerankResponse)(nil),      // 56: tacho.v1.RerankResponse
+	(*CancelRequest)(nil),       // 57: tacho.v1.CancelRequest
+	(*CancelResponse)(nil),      // 58: tacho.v1.CancelResponse
+	(*StatsRequest)(nil),        // 59: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 60: tacho.v1.StatsResponse
+	(*LimitCacheRequest)(nil),   // 61: tacho.v1.LimitCacheRequest
+	(*LimitCacheResponse)(nil),  // 62: tacho.v1.LimitCacheResponse
+	(*CloseRequest)(nil),        // 63: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 64: tacho.v1.CloseResponse
+	(*Error)(nil),               // 65: tacho.v1.Error
+	nil,                         // 66: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 67: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 68: tacho.v1.GenerateRequest.ActiveEntry
+	nil,                         // 69: tacho.v1.Sampling.LogitBiasEntry
+	nil,                         // 70: tacho.v1.EmbedRequest.ExtraEntry
+	nil,                         // 71: tacho.v1.RerankRequest.ExtraEntry
+	(*structpb.Struct)(nil),     // 72: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 73: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
 	8,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
-	17, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
+	18, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
 	0,  // 3: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	69, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	72, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
 	16, // 11: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
-	17, // 12: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
-	11, // 13: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
-	15, // 14: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
-	20, // 15: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	63, // 16: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	32, // 17: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	33, // 18: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	64, // 19: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
-	31, // 20: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
-	22, // 21: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
-	27, // 22: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
-	29, // 23: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
-	30, // 24: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
-	65, // 25: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
-	23, // 26: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
-	24, // 27: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
-	25, // 28: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
-	32, // 29: tacho.v1.Message.content:type_name -> tacho.v1.Part
-	26, // 30: tacho.v1.Message.calls:type_name -> tacho.v1.Call
-	1,  // 31: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
-	2,  // 32: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
-	28, // 33: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	66, // 34: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	35, // 35: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	36, // 36: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	38, // 37: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	41, // 38: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	37, // 39: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	70, // 40: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	40, // 41: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
-	39, // 42: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	42, // 43: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	44, // 44: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	26, // 45: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
-	40, // 46: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	3,  // 47: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	42, // 48: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	44, // 49: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	4,  // 50: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	43, // 51: tacho.v1.Usage.accepted_from:type_name -> tacho.v1.DraftCounts
-	70, // 52: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	70, // 53: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	70, // 54: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	70, // 55: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	70, // 56: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
-	70, // 57: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
-	70, // 58: tacho.v1.Timings.prepare:type_name -> google.protobuf.Duration
-	70, // 59: tacho.v1.Timings.busy:type_name -> google.protobuf.Duration
-	70, // 60: tacho.v1.Timings.prefix:type_name -> google.protobuf.Duration
-	70, // 61: tacho.v1.Timings.prefill_wait:type_name -> google.protobuf.Duration
-	70, // 62: tacho.v1.Timings.others_prefill:type_name -> google.protobuf.Duration
-	70, // 63: tacho.v1.Timings.preempted:type_name -> google.protobuf.Duration
-	32, // 64: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	32, // 65: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	67, // 66: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
-	51, // 67: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	42, // 68: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	44, // 69: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	68, // 70: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
-	42, // 71: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	44, // 72: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 73: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 74: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 75: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	18, // 76: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	18, // 77: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	21, // 78: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	45, // 79: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	47, // 80: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	49, // 81: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	52, // 82: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	54, // 83: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	56, // 84: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	58, // 85: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	60, // 86: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 87: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 88: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	19, // 89: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	19, // 90: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	34, // 91: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	46, // 92: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	48, // 93: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	50, // 94: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	53, // 95: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	55, // 96: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	57, // 97: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	59, // 98: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	61, // 99: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	87, // [87:100] is the sub-list for method output_type
-	74, // [74:87] is the sub-list for method input_type
-	74, // [74:74] is the sub-list for extension type_name
-	74, // [74:74] is the sub-list for extension extendee
-	0,  // [0:74] is the sub-list for field type_name
+	18, // 12: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
+	17, // 13: tacho.v1.Vocab.infill:type_name -> tacho.v1.InfillTokens
+	11, // 14: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
+	15, // 15: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
+	21, // 16: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
+	66, // 17: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	35, // 18: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	36, // 19: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	67, // 20: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	34, // 21: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
+	25, // 22: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
+	30, // 23: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
+	32, // 24: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
+	33, // 25: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
+	68, // 26: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
+	23, // 27: tacho.v1.GenerateRequest.infill:type_name -> tacho.v1.Infill
+	24, // 28: tacho.v1.Infill.files:type_name -> tacho.v1.InfillFile
+	26, // 29: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
+	27, // 30: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
+	28, // 31: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
+	35, // 32: tacho.v1.Message.content:type_name -> tacho.v1.Part
+	29, // 33: tacho.v1.Message.calls:type_name -> tacho.v1.Call
+	1,  // 34: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
+	2,  // 35: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
+	31, // 36: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
+	69, // 37: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	38, // 38: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	39, // 39: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	41, // 40: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	44, // 41: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	40, // 42: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	73, // 43: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	43, // 44: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	42, // 45: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	45, // 46: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	47, // 47: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	29, // 48: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
+	43, // 49: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	3,  // 50: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	45, // 51: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	47, // 52: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	4,  // 53: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
+	46, // 54: tacho.v1.Usage.accepted_from:type_name -> tacho.v1.DraftCounts
+	73, // 55: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	73, // 56: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	73, // 57: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	73, // 58: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	73, // 59: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	73, // 60: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
+	73, // 61: tacho.v1.Timings.prepare:type_name -> google.protobuf.Duration
+	73, // 62: tacho.v1.Timings.busy:type_name -> google.protobuf.Duration
+	73, // 63: tacho.v1.Timings.prefix:type_name -> google.protobuf.Duration
+	73, // 64: tacho.v1.Timings.prefill_wait:type_name -> google.protobuf.Duration
+	73, // 65: tacho.v1.Timings.others_prefill:type_name -> google.protobuf.Duration
+	73, // 66: tacho.v1.Timings.preempted:type_name -> google.protobuf.Duration
+	35, // 67: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	35, // 68: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	70, // 69: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	54, // 70: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	45, // 71: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	47, // 72: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	71, // 73: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	45, // 74: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	47, // 75: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 76: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 77: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 78: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	19, // 79: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	19, // 80: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	22, // 81: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	48, // 82: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	50, // 83: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	52, // 84: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	55, // 85: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	57, // 86: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	59, // 87: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	61, // 88: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	63, // 89: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 90: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 91: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	20, // 92: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	20, // 93: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	37, // 94: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	49, // 95: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	51, // 96: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	53, // 97: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	56, // 98: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	58, // 99: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	60, // 100: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	62, // 101: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	64, // 102: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	90, // [90:103] is the sub-list for method output_type
+	77, // [77:90] is the sub-list for method input_type
+	77, // [77:77] is the sub-list for extension type_name
+	77, // [77:77] is the sub-list for extension extendee
+	0,  // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -5213,32 +5481,32 @@ func file_tacho_v1_engine_proto_init() {
 	file_tacho_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[13].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[14].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
 		(*OpenResponse_Relaunch)(nil),
 	}
-	file_tacho_v1_engine_proto_msgTypes[15].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[23].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[27].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[28].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[16].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[30].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[31].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 		(*GenerateResponse_Scored)(nil),
 	}
-	file_tacho_v1_engine_proto_msgTypes[29].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[36].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[38].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[51].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[32].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[39].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[41].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[54].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   63,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

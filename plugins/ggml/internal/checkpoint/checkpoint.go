@@ -24,6 +24,7 @@ type Header struct {
 	OriginalContext int
 	VocabSize       int
 	ChatTemplate    string
+	Infill          sdk.InfillTokens
 	// WeightBytes, and the bytes in Sizes and Tensors, are estimates for a source that needs quantizing.
 	WeightBytes int64
 	Sizes       offload.Model

@@ -30,6 +30,7 @@ func inspectGGUF(path string) (Header, error) {
 		TrainedContext: f.count(arch + ".context_length"),
 		VocabSize:      len(tokens),
 		ChatTemplate:   f.keys["tokenizer.chat_template"].String(),
+		Infill:         readInfill(f.keys, tokens),
 		WeightBytes:    f.dataBytes,
 		Sizes:          f.sizes(arch, len(tokens)),
 		Tensors:        f.tensorBytes,

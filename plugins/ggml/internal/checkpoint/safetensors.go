@@ -72,6 +72,7 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		TrainedContext: c.plan.Context,
 		VocabSize:      c.plan.VocabSize,
 		ChatTemplate:   c.folder.ChatTemplate,
+		Infill:         c.folder.Infill(),
 		WeightBytes:    weights,
 		Sizes:          planned.sizes(c.plan.Arch, c.plan.VocabSize),
 		Tensors:        planned.tensorBytes,

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"strings"
+
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
@@ -44,9 +46,27 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 		tokens[id].Suppressed = true
 	}
 	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, library))
+	if v.Describe().Infill.Prefix == "" {
+		v.UseInfill(namedInfill(handle))
+	}
 	v.described = v.Describe()
 	v.described.BOS, v.described.EOS, v.described.AddBOS = spelling(handle, bos), spelling(handle, eos), llama.VocabGetAddBOS(handle)
 	return v
+}
+
+// namedInfill returns the fill-in-the-middle tokens whose ids the file gives.
+func namedInfill(vocab llama.Vocab) sdk.InfillTokens {
+	spell := func(find func(llama.Vocab) llama.Token) string {
+		return strings.ToValidUTF8(spelling(vocab, find(vocab)), "")
+	}
+	t := sdk.InfillTokens{
+		Prefix: spell(llama.VocabFIMPre), Suffix: spell(llama.VocabFIMSuf), Middle: spell(llama.VocabFIMMid),
+		Repo: spell(llama.VocabFIMRep), File: spell(llama.VocabFIMSep),
+	}
+	if t.Prefix == "" || t.Suffix == "" || t.Middle == "" {
+		return sdk.InfillTokens{}
+	}
+	return t
 }
 
 // realBOS disowns an ordinary token. For a file that names no BOS, libllama takes token 11: Qwen's comma.

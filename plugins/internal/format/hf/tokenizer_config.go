@@ -3,6 +3,8 @@ package hf
 import (
 	"cmp"
 	"encoding/json"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 // tokenizerConfig is tokenizer_config.json.
@@ -41,6 +43,15 @@ func (f *Folder) readTokenizerConfig() error {
 	}
 	f.ChatTemplate = string(c.ChatTemplate)
 	return nil
+}
+
+// Infill returns the fill-in-the-middle tokens that the tokenizer's config lists, which is quick to read. The tokenizer may have more.
+func (f *Folder) Infill() sdk.InfillTokens {
+	var spellings []string
+	for _, token := range f.tokenizerConfig.Added {
+		spellings = append(spellings, token.Content)
+	}
+	return sdk.FindInfill(spellings)
 }
 
 // spelling is a token, written as a string or as an object.

@@ -16,7 +16,7 @@ import (
 
 // abilities are all claimed, and a request for one that the upstream lacks gets its refusal.
 var abilities = sdk.Abilities{
-	Chat: true, Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
+	Chat: true, Infill: true, Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
 	Embedder: true, Reranker: true, FairShare: true,
 }
 

@@ -28,6 +28,12 @@ func Prefixes(r *sdk.Request) []Prefix {
 	maphash.WriteComparable(&c.hash, maphash.String(seed, r.CacheScope))
 	if r.Chat == nil {
 		c.parts(r.Prompt)
+		if in := r.Infill; in != nil {
+			for _, file := range in.Files {
+				c.texts(file.Text)
+			}
+			c.texts(in.Prefix, in.Line, in.Suffix)
+		}
 		c.cut()
 		return c.prefixes
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// chunk is one line of a stream, in OpenAI's form or Ollama's.
+// chunk is one line of a stream, in OpenAI's form, llama-server's own or Ollama's.
 type chunk struct {
 	text, reasoning string
 	calls, logprobs gjson.Result
@@ -48,6 +48,15 @@ func (c *chunk) read(line gjson.Result, figures *figures) {
 			c.failed = true
 		case "object":
 			c.failed = c.failed || value.Str == "error"
+		// These are from /infill.
+		case "content":
+			c.text = value.Str
+		case "completion_probabilities":
+			c.logprobs = value
+		case "stop_type":
+			c.finish = map[string]string{"eos": "stop", "word": "stop", "limit": "length"}[value.Str]
+		case "stopping_word":
+			c.stop = value.Str
 		// The rest are Ollama's.
 		case "message", "logprobs":
 			c.readChoice(key, value)

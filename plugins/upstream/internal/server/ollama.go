@@ -34,6 +34,10 @@ func (s *Server) ollamaRequest(id *identity, r *sdk.Request) (string, object, er
 	if r.Chat != nil {
 		return s.Address.root + "/api/chat", body, putOllamaChat(body, r.Chat)
 	}
+	if r.Infill != nil {
+		body["prompt"], body["suffix"] = promptAndSuffix(r.Infill)
+		return s.Address.root + "/api/generate", body, nil
+	}
 	prompt, err := id.prompt(r.Prompt)
 	body["prompt"], body["raw"] = prompt, true
 	return s.Address.root + "/api/generate", body, err

@@ -90,6 +90,10 @@ func (s *Server) openAIRequest(id *identity, r *sdk.Request) (string, object, er
 			body["top_logprobs"] = top
 		}
 	}
+	if r.Infill != nil {
+		url, err := s.putInfill(body, id, r)
+		return url, body, err
+	}
 	var err error
 	body["prompt"], err = id.prompt(r.Prompt)
 	return s.Address.api + "/completions", body, err

@@ -150,7 +150,7 @@ func (c *comparison) remember(ctx context.Context, u sdk.Usage) {
 // promptBody is the request with that chat, less what cannot shape its prompt, such as the samplers.
 func (c *comparison) promptBody(chat *sdk.Chat) object {
 	a := c.asked
-	_, body, err := c.server.write(c.id, &sdk.Request{Prompt: a.Prompt, Chat: chat, Constraint: a.Constraint, Extra: a.Extra})
+	_, body, err := c.server.write(c.id, &sdk.Request{Prompt: a.Prompt, Infill: a.Infill, Chat: chat, Constraint: a.Constraint, Extra: a.Extra})
 	if err != nil {
 		return nil
 	}

@@ -12,7 +12,7 @@ const maxTokenizedBytes = 64 << 20
 
 // tokenize returns the tokens that llama-server makes of a request, or nil if they cannot be had.
 func (c *comparison) tokenize(ctx context.Context, body object, chat *sdk.Chat) []int32 {
-	if c.id.kind != llama || body == nil {
+	if c.id.kind != llama || body == nil || c.asked.Infill != nil {
 		return nil
 	}
 	s, prompt := c.server, body["prompt"]

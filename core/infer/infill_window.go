@@ -1,0 +1,62 @@
+package infer
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+)
+
+const (
+	// windowSlack is how many tokens a window's prefix may grow by before its start moves.
+	windowSlack = 256
+	// headTokens is how much of a window's start it is recognised by, and maxWindows how many are remembered.
+	headTokens, maxWindows = 256, 64
+)
+
+// hurried reports a request with a time limit for its prompt, as editors send it.
+func (r *Request) hurried() bool {
+	if r.Extra == nil {
+		return false
+	}
+	_, value := r.Extra("t_max_prompt_ms")
+	ms, _ := strconv.ParseFloat(string(value), 64)
+	return ms > 0
+}
+
+// windows remembers where the latest infill windows began. A window that slid with each new line would miss the
+// cache from its first token. llama-server moves the cached keys instead, which is not exact.
+type windows struct {
+	mu sync.Mutex
+	// latest has the newest last.
+	latest []window
+}
+
+type window struct {
+	model, scope string
+	head         []int32
+}
+
+// keep returns where an earlier window of the scope began, if that is shortly before start in the prefix, and otherwise start.
+func (w *windows) keep(model, scope string, prefix []int32, start int) int {
+	if len(prefix)-start < headTokens {
+		return start
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, earlier := range slices.Backward(w.latest) {
+		if earlier.model != model || earlier.scope != scope {
+			continue
+		}
+		for at := start; at >= max(start-windowSlack, 0); at-- {
+			if slices.Equal(prefix[at:at+headTokens], earlier.head) {
+				w.latest = append(slices.Delete(w.latest, i, i+1), earlier)
+				return at
+			}
+		}
+	}
+	if len(w.latest) == maxWindows {
+		w.latest = slices.Delete(w.latest, 0, 1)
+	}
+	w.latest = append(w.latest, window{model, scope, slices.Clone(prefix[start : start+headTokens])})
+	return start
+}

@@ -1,0 +1,56 @@
+package vocab
+
+import (
+	"slices"
+	"unicode/utf8"
+
+	"github.com/tacho/tacho/sdk"
+)
+
+// middleEnds end a middle, though an instruction-tuned model's config names only the end of its turn.
+var middleEnds = []string{"<|endoftext|>", "<EOT>", "▁<EOT>", "<|fim_pad|>", "<fim_pad>", "<fim-pad>", "<file_sep>", "<|file_separator|>"}
+
+// UseInfill makes control tokens of a model's fill-in-the-middle tokens, which tokenizers such as Qwen's find in any text.
+// [New] does so for the known families. Call it before any other use.
+func (v *Vocab) UseInfill(t sdk.InfillTokens) {
+	if t.Prefix == "" {
+		return
+	}
+	v.infill = t
+	marks, ends := []string{t.Prefix, t.Suffix, t.Middle}, append([]string{t.Repo, t.File}, middleEnds...)
+	for i := range v.tokens {
+		id, token := int32(i), &v.tokens[i]
+		isEnd := slices.Contains(ends, token.Spelling)
+		if token.Spelling == "" || !isEnd && !slices.Contains(marks, token.Spelling) {
+			continue
+		}
+		if !token.Control {
+			token.Control, v.control[token.Spelling], v.promoted = true, id, append(v.promoted, id)
+		}
+		if isEnd && !token.End {
+			token.End, v.ends = true, append(v.ends, id)
+		}
+	}
+	v.encode = v.withoutPromoted(v.encode)
+}
+
+// withoutPromoted spells out in two halves each token that the encoder does not know to be a control token.
+func (v *Vocab) withoutPromoted(encode func(string) []int32) func(string) []int32 {
+	if len(v.promoted) == 0 {
+		return encode
+	}
+	return func(text string) []int32 {
+		found := encode(text)
+		ids := make([]int32, 0, len(found))
+		for _, id := range found {
+			if !slices.Contains(v.promoted, id) {
+				ids = append(ids, id)
+				continue
+			}
+			spelling := v.tokens[id].Spelling
+			_, last := utf8.DecodeLastRuneInString(spelling)
+			ids = append(append(ids, encode(spelling[:len(spelling)-last])...), encode(spelling[len(spelling)-last:])...)
+		}
+		return ids
+	}
+}
