@@ -30,7 +30,8 @@ func testModelsAreDescribedWithoutLoading(t *testing.T, on *setup) {
 			options { threads = 1 }
 		}`, modelOnHub(t), on.keys(source))).healthy(t)
 	models := s.get(t, "/v1/models")
-	require.Equal(t, `[["by-name","ggml","unloaded",8192,true],["org/small","`+on.engine+`","unloaded",300,true]]`,
+	small := `"` + on.engine + `","unloaded",300,true]`
+	require.Equal(t, `[["by-name","ggml","unloaded",8192,true],["org/small",`+small+`,["gpt-4o-mini",`+small+`]`,
 		models.last("data.#.[id,engine,status,context_length,abilities.chat]").Raw)
 	require.Equal(t, `[false,true,false]`, models.last("data.1.abilities.[tools,taught_tools,reasoning]").Raw)
 	require.Equal(t, 300, s.get(t, "/props").count(t, "default_generation_settings.n_ctx"))

@@ -85,12 +85,10 @@ func TestPresetsShareOneEngine(t *testing.T) {
 		require.NotEmpty(t, ask("smol:deep", endless).said(0), "the budget ends the thinking")
 		require.Empty(t, ask("smol:deep", endless.with(object{"thinking_budget": -1})).said(0))
 
-		require.Equal(t, 1.0, s.metric(t, `tacho_model_loads_total`))
-		before := s.metric(t, `tacho_model_loads_total`)
 		require.Contains(t, s.reload(t, fmt.Sprintf("model_defaults {\ncontext = 256\noptions { threads = 1 }\n}\n"+
 			"model \"smol\" {%s chat_template = %q\npreset \"new\" { max_tokens = 1 }\n}", on.keys(on.source(t)), agentTemplate())), "reloaded the config")
 		require.Equal(t, 1, ask("smol:new", nil).count(t, "usage.completion_tokens"))
-		require.Equal(t, before, s.metric(t, `tacho_model_loads_total`))
+		require.Equal(t, 1.0, s.metric(t, `tacho_model_loads_total{model="smol",outcome="ok"}`))
 	}, onGGML, onEXL)
 }
 

@@ -44,7 +44,7 @@ func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin
 			if params[name], err = l.convertField(f, value, at.dir); err != nil {
 				l.fail(path, "%s %v. %s", name, err, f.Doc)
 			}
-		case (plugin.AnyParams || !whole) && didYouMean(name, known) == "" && root.owner(name) == nil:
+		case (plugin.AnyParams || !whole) && !misspells(name, known) && root.owner(name) == nil:
 			if text, ok := value.(string); ok && at.line == 0 && json.Unmarshal([]byte(text), &value) == nil {
 				params[name] = value
 			}
@@ -55,3 +55,6 @@ func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin
 		}
 	}
 }
+
+// misspells spares short names, since other servers' top_a and skew are as near to top_k and seed as any slip.
+func misspells(name string, known []string) bool { return len(name) > 5 && didYouMean(name, known) != "" }

@@ -720,6 +720,7 @@ components:
       properties:
         id: {type: string}
         aliases: {type: array, items: {type: string}}
+        parent: {type: string, description: "The model of which this entry is a preset or an alias."}
         engine: {type: string}
         status: {$ref: "#/components/schemas/Status"}
         context_length: {type: integer}

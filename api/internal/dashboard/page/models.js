@@ -87,7 +87,9 @@ async function list(signal) {
   }
   const listed = await get("v1/models", {}, signal);
   admin = false;
-  return listed;
+  // A preset or an alias is no second model.
+  const models = Map.groupBy(listed.data, ({ id, parent }) => parent ?? id);
+  return { data: [...models].map(([id, [entry]]) => ({ ...entry, id })) };
 }
 
 async function load(signal) {

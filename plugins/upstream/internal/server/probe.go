@@ -83,6 +83,12 @@ func (s *Server) identify(ctx context.Context) (*identity, error) {
 		id.model = before.model
 	}
 	if id.model == "" {
+		// Tacho's presets and aliases, and vLLM's adapters, are other names of their parent.
+		ids := listing.Get("data.#.id").Array()
+		cards = slices.DeleteFunc(cards, func(c gjson.Result) bool {
+			parent := c.Get("parent").Str
+			return parent != c.Get("id").Str && slices.ContainsFunc(ids, func(other gjson.Result) bool { return other.Str == parent })
+		})
 		if len(cards) != 1 {
 			return nil, sdk.Errorf(sdk.Invalid, "the upstream lists %d models, so the model option must name one: %s",
 				len(cards), s.config.Redact(listing.Get("data.#.id").Raw))
