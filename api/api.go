@@ -69,7 +69,7 @@ func (s Server) Handler() http.Handler {
 	llamacpp.Routes(guarded, s.Service)
 	tabby.Routes(guarded, s.Service)
 	embeddings.Routes(guarded, s.Service)
-	admin.Routes(guarded, s.Service)
+	admin.Routes(guarded, s.Service, s.Reload)
 	records.Routes(guarded, s.Service, s.Reporter, s.History)
 	for _, route := range router.Routes() {
 		s.Log.Trace("route", "method", route.Method, "path", route.Path)

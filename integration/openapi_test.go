@@ -235,6 +235,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 	}
 	ok("POST /admin/models/unload", `{"model":"org/m"}`)
 	ok("POST /admin/models/load", `{"model":"org/m"}`)
+	ok("POST /admin/reload", "")
 	for route, place := range d.operations() {
 		assert.True(t, d.answered[place], "this test never got an answer from %s", route)
 	}

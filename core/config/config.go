@@ -176,6 +176,8 @@ type Model struct {
 	Unchecked error `koanf:"-"`
 	// Found says that the source is not the config's, but came from [Config.With].
 	Found bool `koanf:"-"`
+	// Stamp changes with the files of a found model.
+	Stamp string `koanf:"-"`
 	// sharedContext says that Context is that of model_defaults.
 	sharedContext bool
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // With returns the config with the models that were found in folders or pulled, by their names. Of each it takes
-// Source, Aliases, Context, ChatTemplate, Draft.Source, Defaults, Options and Unchecked. The config comes first: a block
+// Source, Aliases, Context, ChatTemplate, Draft.Source, Defaults, Options, Stamp and Unchecked. The config comes first: a block
 // with no source sets keys for the found model of its name, and any other hides those with its names or its source.
 func (c *Config) With(found map[string]Model) *Config {
 	next, taken, used := *c, c.targets(), c.sourcesInUse()
@@ -49,6 +49,7 @@ func (m Model) lacksSource() bool {
 // over completes a block with what came with a found model, which counts for more than model_defaults.
 func (m Model) over(found Model) Model {
 	m.Source, m.Found, m.Unchecked = found.Source, true, cmp.Or(m.Unchecked, found.Unchecked)
+	m.Stamp = found.Stamp
 	if found.Context > 0 && (m.Context == 0 || m.sharedContext) {
 		if m.Context = found.Context; m.KVTokens > 0 {
 			m.Context = min(m.Context, m.KVTokens)

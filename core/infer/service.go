@@ -18,6 +18,8 @@ type Service struct {
 	pool     *pool.Pool
 	catalog  *pool.Catalog
 	reporter *report.Reporter
+	// rescan, which may be nil, looks for new files and returns the catalog with them.
+	rescan func() *pool.Catalog
 	// histories holds an *explain.History under each model's name, so that it outlasts a reload.
 	histories *sync.Map
 	// accounts holds an *account under each key's name, likewise.
@@ -38,9 +40,9 @@ func New(models *pool.Pool, reporter *report.Reporter) *Service {
 }
 
 // With returns the service for the models of another config.
-func (s *Service) With(catalog *pool.Catalog) *Service {
+func (s *Service) With(catalog *pool.Catalog, rescan func() *pool.Catalog) *Service {
 	next := *s
-	next.catalog = catalog
+	next.catalog, next.rescan = catalog, rescan
 	return &next
 }
 
@@ -83,6 +85,9 @@ func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	if m := s.catalog.Find(name); m != nil && caller.mayUse(m) {
 		return m, nil
 	}
+	if name != "" && s.rescan != nil {
+		return s.With(s.rescan(), nil).Find(caller, name)
+	}
 	if models := s.Models(caller); name == "" && len(models) == 1 {
 		return models[0], nil
 	}
@@ -118,7 +123,7 @@ func listNames(entries []*pool.Model, asked string) string {
 func (s *Service) Reject(call Call, model *string, err error) {
 	record := call.record("", err)
 	if model != nil {
-		if m, unknown := s.Find(call.Caller, *model); unknown == nil {
+		if m, unknown := s.With(s.catalog, nil).Find(call.Caller, *model); unknown == nil {
 			record.Model = m.Name
 		}
 	}

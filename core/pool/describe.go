@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ type Description struct {
 	Inspected bool
 	// Skills is unknown without a template, as on an engine that renders chats itself.
 	Skills sdk.Opt[chat.Skills]
+	// Err is what is wrong with a found model's files, or nil.
+	Err *UnavailableError
 }
 
 // Describe answers from the last load or, before that, from the engine's look at the model's headers.
@@ -33,38 +36,9 @@ type Description struct {
 func (m *Model) Describe() Description { return DescribeAll([]*Model{m})[0] }
 
 // DescribeAll is [Model.Describe] for a list. If there are more models to inspect than it takes at a time, it waits
-// only for listWait. The rest are described by their config until their turn has come.
+// only for listWait. The rest are described by their config until their turn has come. See [inspections].
 func DescribeAll(models []*Model) []Description {
-	queue := make(chan *runner, len(models))
-	for _, m := range models {
-		if r := m.runner(); r.wantsInspecting() {
-			queue <- r
-		}
-	}
-	close(queue)
-	var deadline <-chan time.Time
-	if len(queue) > inspectors {
-		deadline = time.After(listWait)
-	}
-	var working sync.WaitGroup
-	for range min(len(queue), inspectors) {
-		working.Go(func() {
-			idle := host.Idle{}
-			defer idle.Close()
-			for r := range queue {
-				r.learnDescription(idle)
-			}
-		})
-	}
-	done := make(chan struct{})
-	go func() {
-		working.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-deadline:
-	}
+	inspectAll(models)
 	descriptions := make([]Description, len(models))
 	for i, m := range models {
 		descriptions[i] = *m.runner().known()
@@ -72,16 +46,76 @@ func DescribeAll(models []*Model) []Description {
 	return descriptions
 }
 
+// InspectFound is [DescribeAll] for the found ones among the models, so that the [Status] of a broken one says so.
+func InspectFound(models []*Model) {
+	inspectAll(slices.DeleteFunc(slices.Clone(models), func(m *Model) bool { return !m.Config.Found }))
+}
+
+func inspectAll(models []*Model) {
+	var runners []*runner
+	for _, m := range models {
+		if r := m.runner(); r.wantsInspecting() {
+			runners = append(runners, r)
+		}
+	}
+	// A model's entries come in a row.
+	if runners = slices.Compact(runners); len(runners) <= inspectors {
+		var working sync.WaitGroup
+		for _, r := range runners {
+			working.Go(func() { r.learnDescription(nil) })
+		}
+		working.Wait()
+		return
+	}
+	deadline := time.After(listWait)
+	for _, end := range runners[0].pool.inspections.add(runners) {
+		select {
+		case <-end:
+		case <-deadline:
+			return
+		}
+	}
+}
+
 func (r *runner) known() *Description {
 	if d := r.description.Load(); d != nil {
 		return d
 	}
-	return r.describe(sdk.Info{Context: r.recipe.Context, Parallel: r.recipe.Parallel}, false)
+	d := r.describe(sdk.Info{Context: r.recipe.Context, Parallel: r.recipe.Parallel}, false)
+	d.Err = r.flaw()
+	return d
+}
+
+// failedInspection is when an engine could not look at a model, and why.
+type failedInspection struct {
+	at    time.Time
+	cause error
+}
+
+// flaw is what is wrong with the files of a found model that has never loaded, or nil.
+func (r *runner) flaw() *UnavailableError {
+	cause := r.recipe.Unchecked
+	if failed := r.inspectFailed.Load(); failed != nil {
+		cause = failed.cause
+	}
+	if !r.recipe.fromFolder() || cause == nil || r.description.Load() != nil {
+		return nil
+	}
+	return r.unavailable(cause, 0)
 }
 
 func (r *runner) wantsInspecting() bool {
 	failed := r.inspectFailed.Load()
-	return r.description.Load() == nil && (failed == nil || time.Since(*failed) > inspectAgain)
+	switch {
+	case r.description.Load() != nil || r.recipe.fromFolder() && r.recipe.Unchecked != nil:
+		return false
+	case failed == nil:
+		return true
+	}
+	// The engine's word on a found model holds until its files change, and then the model has a new runner.
+	kind := sdk.AsError(failed.cause).Kind
+	final := r.recipe.Found && (kind == sdk.Invalid || kind == sdk.Unsupported)
+	return !final && time.Since(failed.at) > inspectAgain
 }
 
 func (r *runner) learnDescription(idle host.Idle) {
@@ -91,7 +125,7 @@ func (r *runner) learnDescription(idle host.Idle) {
 		return
 	}
 	if info, err := r.inspect(r.pool.ctx, idle); err != nil {
-		r.inspectFailed.Store(new(time.Now()))
+		r.inspectFailed.Store(&failedInspection{time.Now(), err})
 		r.log.Debug("the model cannot be inspected", "error", err)
 	} else {
 		// A load that finished meanwhile knows better.

@@ -81,7 +81,9 @@ func (r *runner) rehearse(ctx context.Context) error {
 // withPrepared gives use an engine that has prepared the model, and ends that engine if anything fails.
 // It obeys one [sdk.Relaunch].
 func (r *runner) withPrepared(ctx context.Context, use func(*host.Process, sdk.OpenRequest) error) error {
-	if err := r.recipe.Unchecked; err != nil {
+	if err := r.recipe.Unchecked; err != nil && r.recipe.fromFolder() {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w. Its options are unchecked: once the engine works, a reload (SIGHUP) checks them again", err)
 	}
 	for relaunched := false; ; relaunched = true {

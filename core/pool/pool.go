@@ -28,12 +28,14 @@ type Pool struct {
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
 
+	inspections inspections
+
 	// limiting keeps the limits on prompt caches in order. It is taken before mu.
 	limiting sync.Mutex
 
 	mu     sync.Mutex
 	limits limits
-	// runners are those of the catalog, and retired ones that are still in use.
+	// runners are those that are loaded or wanted, retired ones included. So models that nobody uses cost a request nothing.
 	runners []*runner
 	alarm   *time.Timer
 	// cancelChecks ends the last reload's checks of changed models.
@@ -46,6 +48,7 @@ type Pool struct {
 func New(c *config.Config, downloads *hub.Client, metrics *report.Metrics, log hclog.Logger) *Pool {
 	p := &Pool{hub: downloads, metrics: metrics, log: log}
 	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.inspections.pending = map[*runner]chan struct{}{}
 	p.catalog.Store(&Catalog{})
 	p.Reload(c)
 	metrics.WatchModels(p.scrape)
@@ -73,8 +76,8 @@ func (p *Pool) change(event func()) {
 }
 
 func (p *Pool) enlist(r *runner) {
-	if !slices.Contains(p.runners, r) {
-		p.runners = append(p.runners, r)
+	if !r.enlisted {
+		r.enlisted, p.runners = true, append(p.runners, r)
 	}
 }
 
@@ -119,7 +122,10 @@ func (p *Pool) settle() {
 		}
 		r.tell()
 	}
-	p.runners = slices.DeleteFunc(p.runners, func(r *runner) bool { return r.retired && r.phase == unloaded })
+	p.runners = slices.DeleteFunc(p.runners, func(r *runner) bool {
+		r.enlisted = r.phase != unloaded || r.queued > 0 || r.unasked
+		return !r.enlisted
+	})
 	p.started = p.started || !slices.ContainsFunc(p.runners, func(r *runner) bool { return r.preloading })
 	if !plan.wake.IsZero() {
 		p.alarm = time.AfterFunc(plan.wake.Sub(now), func() { p.change(func() {}) })

@@ -49,34 +49,45 @@ func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
 		recipes[name] = newRecipe(c, m)
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
-	next, verdict := &Catalog{byName: map[string]*Model{}}, make(chan error, 1)
+	var next *Catalog
+	verdict := make(chan error, 1)
 	p.change(func() {
 		if p.cancelChecks != nil {
 			p.cancelChecks()
 		}
 		var checks []func() error
-		old := p.catalog.Load()
-		for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-			m := &Model{Name: name, ID: name, Config: c.Models[name], versions: &versions{}}
-			if was := old.byName[name]; was != nil && was.Name == name {
-				m.versions = was.versions
-			}
-			if check := p.update(ctx, m, recipes[name]); check != nil {
+		next = p.install(c, entries, func(m *Model) {
+			if check := p.update(ctx, m, recipes[m.Name]); check != nil {
 				checks = append(checks, check)
 			}
-			next.models, next.byName[name] = append(next.models, m), m
-		}
-		next.addEntries(entries)
-		for _, m := range old.models {
-			if _, kept := c.Models[m.Name]; !kept {
-				m.runner().retire()
-			}
-		}
-		p.limits, p.cancelChecks, next.defaultModel = limits, cancel, next.byName[c.DefaultModel]
-		p.catalog.Store(next)
+		})
+		p.limits, p.cancelChecks = limits, cancel
 		p.supervisors.Go(func() { verdict <- all(checks) })
 	})
 	return next, verdict
+}
+
+// install makes a config's catalog the pool's, and retires the models that have left. update gives each its runner.
+func (p *Pool) install(c *config.Config, entries []config.Entry, update func(*Model)) *Catalog {
+	old, next := p.catalog.Load(), &Catalog{byName: map[string]*Model{}}
+	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
+		m := &Model{Name: name, ID: name, Config: c.Models[name], versions: &versions{}}
+		if was := old.byName[name]; was != nil && was.Name == name {
+			m.versions = was.versions
+		}
+		update(m)
+		next.models, next.byName[name] = append(next.models, m), m
+	}
+	next.addEntries(entries)
+	for _, m := range old.models {
+		if _, kept := c.Models[m.Name]; !kept {
+			m.checking = nil
+			m.runner().retire()
+		}
+	}
+	next.defaultModel = next.byName[c.DefaultModel]
+	p.catalog.Store(next)
+	return next
 }
 
 // update gives a model its new config, or returns the check that must do so.
@@ -91,11 +102,7 @@ func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func(
 		old.configure(m.Config)
 		return nil
 	}
-	next := &runner{
-		created: time.Now(), pool: p, versions: m.versions, recipe: recipe, log: p.log.With("model", m.Name),
-		broken: recipe.Unchecked != nil, seat: seat{name: m.Name, devices: recipe.Devices},
-	}
-	p.metrics.AddModel(m.Name, string(evicted), string(expired), string(byAdmin), string(byReload))
+	next := p.newRunner(m, recipe)
 	if old == nil || old.broken {
 		m.adopt(next)
 		m.switchTo(next)
@@ -103,7 +110,24 @@ func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func(
 	}
 	old.forgive()
 	wasLoaded := old.phase == loaded
+	m.checking = next
 	return func() error { return m.replace(ctx, next, wasLoaded) }
+}
+
+func (p *Pool) newRunner(m *Model, recipe recipe) *runner {
+	r := &runner{
+		created: time.Now(), pool: p, versions: m.versions, recipe: recipe, log: p.log.With("model", m.Name),
+		broken: recipe.Unchecked != nil, seat: seat{name: m.Name, devices: recipe.Devices},
+	}
+	if !recipe.Found {
+		r.addMetrics()
+	}
+	return r
+}
+
+// addMetrics starts the model's series. Those of a found model wait for its first load, as a folder may hold thousands.
+func (r *runner) addMetrics() {
+	r.pool.metrics.AddModel(r.name, string(evicted), string(expired), string(byAdmin), string(byReload))
 }
 
 // all runs several checks at a time, so that one model's download holds up no other.
@@ -132,6 +156,7 @@ func (p *Pool) Stale() bool {
 func (r *runner) configure(m config.Model) {
 	if r.phase == unloaded && m.Preload && (!r.preload || r.failure != nil) {
 		r.unasked, r.preloading = true, true
+		r.pool.enlist(r)
 	} else if r.preload && !m.Preload {
 		r.unasked, r.preloading = false, false
 	}

@@ -22,6 +22,8 @@ type versions struct {
 	config config.Model
 	// configured has the latest recipe that has been checked. Until it has loaded, earlier has the one before it.
 	configured, earlier *runner
+	// checking is the one whose check may still put it in service.
+	checking *runner
 }
 
 func (v *versions) runner() *runner { return v.current.Load() }
@@ -55,6 +57,9 @@ func (v *versions) replace(ctx context.Context, next *runner, wasLoaded bool) er
 	next.pool.change(func() {
 		if ctx.Err() != nil {
 			err = ctx.Err()
+			return
+		} else if v.checking != next {
+			err = nil // A rescan has replaced or removed the model.
 			return
 		}
 		old := v.runner()

@@ -24,14 +24,16 @@ type runner struct {
 
 	description   atomic.Pointer[Description]
 	inspecting    sync.Mutex
-	inspectFailed atomic.Pointer[time.Time]
+	inspectFailed atomic.Pointer[failedInspection]
 
 	// Only the supervisor uses these.
 	lessons
 
 	// The pool's lock guards the rest.
 	seat
-	waiters []waiter
+	// enlisted says that the pool's runners include it.
+	enlisted bool
+	waiters  []waiter
 	// told is what the waiters' clocks were last told that they wait for.
 	told report.Phase
 	// life is nil while the model is unloaded.
@@ -93,7 +95,6 @@ func (r *runner) ask(w waiter) {
 	case r.resting(time.Now()):
 		r.answer(grant{err: r.failure})
 	default:
-		// The request may have found its model just before a reload removed it.
 		p.enlist(r)
 		if p.settle(); r.queued > 0 {
 			w.clock.Enter(r.awaited())

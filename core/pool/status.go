@@ -50,6 +50,8 @@ func (r *runner) status() Status {
 	}
 	if s.RAM, s.VRAM = memory.ram, memory.vram; r.failure != nil {
 		s.Err = r.failure
+	} else if flaw := r.flaw(); flaw != nil {
+		s.Err = flaw
 	}
 	return s
 }
@@ -68,7 +70,7 @@ func (p *Pool) Health() string {
 	switch {
 	case !p.started:
 		return "loading"
-	case slices.ContainsFunc(p.Models(), func(m *Model) bool { return !m.runner().preload || m.runner().failure == nil }):
+	case len(p.Models()) == 0, slices.ContainsFunc(p.Models(), func(m *Model) bool { return !m.runner().preload || m.runner().failure == nil }):
 		return "ok"
 	}
 	return "error"
@@ -80,8 +82,9 @@ func (p *Pool) scrape() ([]report.ModelState, report.Memory) {
 	defer asking.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	states := make([]report.ModelState, len(p.Models()))
-	for i, m := range p.Models() {
+	models := slices.DeleteFunc(slices.Clone(p.Models()), func(m *Model) bool { return m.Config.Found && m.runner().lastUsed.IsZero() })
+	states := make([]report.ModelState, len(models))
+	for i, m := range models {
 		r := m.runner()
 		states[i] = report.ModelState{Name: m.Name, Loaded: r.phase == loaded}
 		if l := r.life; r.phase == loaded {

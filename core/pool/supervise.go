@@ -39,6 +39,7 @@ func (r *runner) start() {
 	ctx, end := context.WithCancelCause(r.pool.ctx)
 	l := &life{end: end, room: make(chan struct{}), ended: make(chan struct{})}
 	r.life, r.phase, r.unasked = l, preparing, false
+	r.addMetrics()
 	r.pool.supervisors.Go(func() {
 		defer end(nil)
 		instance, err := r.load(ctx, l)

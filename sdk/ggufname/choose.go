@@ -35,7 +35,7 @@ func List(sizes map[string]int64) Files {
 	totals := map[string]int64{}
 	for name, size := range sizes {
 		if Is(name) {
-			totals[Parts(name)[0]] += size
+			totals[First(name)] += size
 		}
 	}
 	var files Files
@@ -48,7 +48,11 @@ func List(sizes map[string]int64) Files {
 			float = f
 		}
 	}
-	slices.SortStableFunc(files, func(a, b File) int { return cmp.Or(slices.Compare(a.rank(float), b.rank(float)), bySize(b, a)) })
+	ranks := map[string][]int{}
+	for _, f := range files {
+		ranks[f.Name] = f.rank(float)
+	}
+	slices.SortStableFunc(files, func(a, b File) int { return cmp.Or(slices.Compare(ranks[a.Name], ranks[b.Name]), bySize(b, a)) })
 	return files
 }
 

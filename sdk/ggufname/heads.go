@@ -77,8 +77,10 @@ func (f File) subject() []string {
 }
 
 // family is the first word of a model's name, and its numbers. A publisher's variants of one model share them.
-func (f File) family() (family []string) {
-	for i, word := range f.subject() {
+func (f File) family() []string { return familyOf(f.subject()) }
+
+func familyOf(subject []string) (family []string) {
+	for i, word := range subject {
 		if i == 0 || numberWord.MatchString(word) {
 			family = append(family, word)
 		}

@@ -18,6 +18,7 @@ var (
 	splitPattern = regexp.MustCompile(`^(.*)-\d{5}(-of-(\d{5})\.gguf)$`)
 	digits       = regexp.MustCompile(`\d+`)
 	shortFloats  = strings.NewReplacer("FP16", "F16", "FP32", "F32")
+	separators   = strings.NewReplacer(".", "-", "/", "-")
 )
 
 // Is reports whether a name is that of a GGUF file.
@@ -35,6 +36,14 @@ func Parts(name string) []string {
 		parts[i] = fmt.Sprintf("%s-%05d%s", m[1], i+1, m[2])
 	}
 	return parts
+}
+
+// First is the first of a name's [Parts].
+func First(name string) string {
+	if m := splitPattern.FindStringSubmatch(name); m != nil {
+		return m[1] + "-00001" + m[2]
+	}
+	return name
 }
 
 // Type returns the last weight type that a path spells, or "". FP16 and FP32 are spelled as ggml does.
@@ -59,19 +68,18 @@ func bits(weightType string) int {
 	return n
 }
 
-// spelled is a path in upper case, without its part number and extension, and with a dash for each separator.
-func spelled(name string) string {
+// Stem is a path without its part number and extension.
+func Stem(name string) string {
 	if m := splitPattern.FindStringSubmatch(name); m != nil {
-		name = m[1]
-	} else {
-		name = strings.TrimSuffix(name, path.Ext(name))
+		return m[1]
 	}
-	return dashed(name)
+	return strings.TrimSuffix(name, path.Ext(name))
 }
 
-func dashed(text string) string {
-	return strings.NewReplacer(".", "-", "/", "-").Replace(strings.ToUpper(text))
-}
+// spelled is a path's [Stem] in upper case, with a dash for each separator.
+func spelled(name string) string { return dashed(Stem(name)) }
+
+func dashed(text string) string { return separators.Replace(strings.ToUpper(text)) }
 
 // words cuts a name at everything but letters and digits.
 func words(name string) []string {

@@ -1,4 +1,4 @@
-// Package admin lists, loads and unloads models.
+// Package admin lists, loads and unloads models, and reloads the config.
 package admin
 
 import (
@@ -13,11 +13,24 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
-// Routes adds the routes.
-func Routes(router gin.IRoutes, service *infer.Service) {
+// Routes adds the routes. reloadConfig is nil on a server that has no config file.
+func Routes(router gin.IRoutes, service *infer.Service, reloadConfig func(context.Context) error) {
 	router.GET("/admin/models", adminOnly, list(service))
 	router.POST("/admin/models/load", adminOnly, change(service, (*pool.Model).Load))
 	router.POST("/admin/models/unload", adminOnly, change(service, (*pool.Model).Unload))
+	router.POST("/admin/reload", adminOnly, reload(reloadConfig))
+}
+
+func reload(act func(context.Context) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		if act == nil {
+			wire.Fail(c, wire.Refuse(http.StatusConflict, "the server has no config file to read again: it was started without --config"))
+		} else if err := act(c.Request.Context()); err != nil {
+			wire.Fail(c, err)
+		} else {
+			c.PureJSON(http.StatusOK, gin.H{"status": "reloaded"})
+		}
+	}
 }
 
 func adminOnly(c *gin.Context) {
@@ -29,6 +42,7 @@ func adminOnly(c *gin.Context) {
 func list(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		models := service.Models(wire.ExchangeOf(c).Caller)
+		pool.InspectFound(models)
 		states, memory := service.Snapshot(models...)
 		entries := make([]entry, len(models))
 		for i, m := range models {

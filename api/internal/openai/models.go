@@ -18,7 +18,7 @@ func ListModels(service *infer.Service) gin.HandlerFunc {
 		models := service.Entries(wire.ExchangeOf(c).Caller)
 		cards := make([]gin.H, len(models))
 		for i, d := range pool.DescribeAll(models) {
-			cards[i] = ModelCard(models[i], d)
+			cards[i] = cardFor(c, models[i], d)
 		}
 		// States of different moments could show both sides of a swap as loaded.
 		states, _ := service.Snapshot(models...)
@@ -37,9 +37,20 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 		} else if m, err := service.Find(wire.ExchangeOf(c).Caller, name); err != nil {
 			wire.Fail(c, err)
 		} else {
-			c.PureJSON(http.StatusOK, ModelCard(m, m.Describe()))
+			c.PureJSON(http.StatusOK, cardFor(c, m, m.Describe()))
 		}
 	}
+}
+
+// cardFor adds why a model cannot be served, in full only for an admin.
+func cardFor(c *gin.Context, m *pool.Model, d pool.Description) gin.H {
+	card := ModelCard(m, d)
+	if d.Err != nil && wire.ExchangeOf(c).Caller.Admin {
+		card["error"] = d.Err.Error()
+	} else if d.Err != nil {
+		card["error"] = d.Err.Summary
+	}
+	return card
 }
 
 // ModelCard is a model's entry, with the keys that OpenAI's and Anthropic's clients read, and the context

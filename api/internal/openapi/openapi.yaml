@@ -266,6 +266,15 @@ paths:
       summary: Unload a model once its requests have ended
       requestBody: *named
       responses: *entry
+  /admin/reload:
+    post:
+      tags: [Admin]
+      summary: Read the config file again, as SIGHUP does
+      responses:
+        "200":
+          description: The config is in force, and every changed model has passed its checks.
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {const: reloaded}}}}}
+        default: *error
 
   /:
     get:
@@ -724,6 +733,7 @@ components:
         engine: {type: string}
         status: {$ref: "#/components/schemas/Status"}
         context_length: {type: integer}
+        error: {type: string, description: Why a model in models_dir cannot be served. Only an admin gets the details.}
         abilities:
           type: object
           properties:

@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -24,16 +26,36 @@ func checkCommand() *cobra.Command {
 		Example: "  tacho check --config tacho.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if _, err := loadConfig(command.Context(), options); err != nil {
+			if options = options.FromVariables(host.Environ); options.File == "" {
+				return errors.New("name the file with --config FILE or TACHO_CONFIG")
+			}
+			c, err := loadConfig(command.Context(), options)
+			if err != nil {
 				return err
 			}
 			fmt.Printf("%s is valid\n", options.File)
+			printFound(withFound(c, newLogger("warn")))
 			return nil
 		},
 	}
 	command.Flags().StringVarP(&options.File, "config", "c", "", "the HCL `FILE`")
-	_ = command.MarkFlagRequired("config")
 	return command
+}
+
+// printFound only tells, as files may come later.
+func printFound(c *config.Config) {
+	found := 0
+	for _, m := range c.Models {
+		if m.Found {
+			found++
+		}
+	}
+	if len(c.ModelsDir) > 0 {
+		fmt.Printf("models found: %d\n", found)
+	}
+	if names := missing(c); len(names) > 0 {
+		fmt.Printf("named in the file, but not found: %s\n", strings.Join(names, ", "))
+	}
 }
 
 // loadConfig is [loadConfigLogging] for a command that a person reads.

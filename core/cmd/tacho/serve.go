@@ -16,6 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/discover"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
@@ -24,17 +27,21 @@ func serveCommand() *cobra.Command {
 	var options config.Options
 	command := &cobra.Command{
 		Use:   "serve [SOURCE]",
-		Short: "Serve one model, or those of a config file",
+		Short: "Serve one model, those in a folder, or those of a config file",
 		Example: "  tacho serve ibm-granite/granite-4.0-350m\n" +
 			"  tacho serve ./model.gguf --set context=8192 --set report.cache=false\n" +
+			"  tacho serve ~/.ollama/models\n" +
 			"  tacho serve --engine upstream --set options.urls=http://127.0.0.1:8000\n" +
 			"  tacho serve --config tacho.hcl",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				options.Source = args[0]
-			} else {
+			}
+			if options = options.FromVariables(host.Environ); options.Source == "" {
 				options.Excuse = engineIsBroken
+			} else if source, _ := hub.ParseSource(options.Source, "."); source.Type == "" && discover.Several(source.Path) {
+				options.ModelsDir, options.Source = options.Source, ""
 			}
 			return serve(command.Context(), options)
 		},
@@ -96,7 +103,7 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
 	logUnchecked(log, c)
 	paceCollector()
-	s := newServer(c, log)
+	s := newServer(c, options.File != "", log)
 	defer s.close()
 
 	requests, abort := context.WithCancelCause(context.Background())
@@ -120,7 +127,10 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	}
 	var reloads sync.WaitGroup
 	reloading, stopReloading := context.WithCancel(ctx)
-	reloads.Go(func() { reloadAt(reloading, hangups, s, options) })
+	reloads.Go(func() { s.reloadAt(reloading, hangups, options) })
+	if !options.OneModel() {
+		go s.watch(reloading)
+	}
 	select {
 	case err = <-failed:
 	case <-stops:
@@ -136,30 +146,6 @@ func serverLogger(format, level string) hclog.Logger {
 		return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(level), JSONFormat: true})
 	}
 	return newLogger(level)
-}
-
-func reloadAt(ctx context.Context, hangups <-chan os.Signal, s *server, options config.Options) {
-	// A check may download a model, and a revoked key must not wait for that.
-	var checked <-chan error
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-hangups:
-			pending, err := s.reload(ctx, options)
-			if s.stale.Store(err != nil); err == nil {
-				checked = pending
-			} else if ctx.Err() == nil {
-				s.log.Error("the config was not reloaded, and the old one stays in force", "error", err)
-			}
-		case err := <-checked:
-			if err == nil {
-				s.log.Info("reloaded the config", "file", options.File)
-			} else {
-				s.log.Error("the config was not reloaded for these models, which stay as they were", "error", err)
-			}
-		}
-	}
 }
 
 const drainTimeout = 5 * time.Minute

@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,26 +30,48 @@ type server struct {
 	models   *pool.Pool
 	service  *infer.Service
 	inForce  atomic.Pointer[configured]
+	// changing is held while a reload or a rescan replaces inForce.
+	changing sync.Mutex
+	// reloads takes each request for one, as a channel for its outcome. It is nil if there is no file to read.
+	reloads chan chan<- error
+	// stopped is closed once nothing reads reloads.
+	stopped chan struct{}
 	// stale says that the last reload was refused as a whole.
 	stale atomic.Bool
 }
 
 type configured struct {
+	// Config is written with found.
 	*config.Config
-	routes http.Handler
+	written *config.Config
+	found   map[string]config.Model
+	scanner *scanner
+	models  *pool.Catalog
+	routes  http.Handler
 }
 
-func newServer(c *config.Config, log hclog.Logger) *server {
+func newConfigured(written *config.Config, scanner *scanner, found map[string]config.Model) *configured {
+	return &configured{Config: written.With(found), written: written, found: found, scanner: scanner}
+}
+
+func newServer(written *config.Config, hasFile bool, log hclog.Logger) *server {
+	first := scanned(written, log)
+	c := first.Config
 	metrics := report.NewMetrics()
 	store := history.Open(c, metrics, log)
 	var progress io.Writer = os.Stderr
 	if c.LogFormat == "json" {
 		progress = io.Discard
 	}
-	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}}
+	s := &server{log: log, store: store, reporter: &report.Reporter{Log: log, Metrics: metrics, Keep: store.Keep}, stopped: make(chan struct{})}
+	if hasFile {
+		s.reloads = make(chan chan<- error)
+	}
+	s.logFound(written, c)
+	logMissing(log, c)
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
-	s.route(c, s.models.Catalog())
+	s.route(first, s.models.Catalog())
 	metrics.WatchReloads(func() bool { return s.stale.Load() || s.models.Stale() })
 	return s
 }
@@ -62,11 +82,25 @@ func (s *server) close() {
 }
 
 // route switches keys and the names of models together.
-func (s *server) route(c *config.Config, models *pool.Catalog) {
+func (s *server) route(c *configured, models *pool.Catalog) {
 	s.reporter.HideCache.Store(!c.Report.Cache)
 	s.service.SetLimits(c.Keys)
-	routes := api.Server{Config: c, Service: s.service.With(models), Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
-	s.inForce.Store(&configured{c, routes.Handler()})
+	service := s.service.With(models, func() *pool.Catalog {
+		if len(c.ModelsDir) > 0 {
+			s.rescanSoon()
+		}
+		// Under another config, the caller's key may mean something else.
+		if now := s.inForce.Load(); now.written == c.written {
+			return now.models
+		}
+		return models
+	})
+	routes := api.Server{Config: c.Config, Service: service, Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
+	if s.reloads != nil {
+		routes.Reload = s.askReload
+	}
+	c.models, c.routes = models, routes.Handler()
+	s.inForce.Store(c)
 }
 
 // http returns the HTTP server, whose requests end with ctx.
@@ -85,42 +119,4 @@ func (s *server) http(ctx context.Context) *http.Server {
 		}
 	}
 	return h
-}
-
-// reload puts the config in force, or changes nothing. checked is that of [pool.Pool.Reload].
-func (s *server) reload(ctx context.Context, options config.Options) (checked <-chan error, _ error) {
-	old := s.inForce.Load().Config
-	// An engine that has stopped working must not cost a running model its place.
-	options.Excuse = func(model string, err error) bool {
-		return old.Models[model].Unchecked != nil && engineIsBroken(model, err)
-	}
-	c, err := loadConfigLogging(ctx, options, old.LogFormat)
-	if err != nil {
-		return nil, err
-	}
-	if keys := needRestart(old, c); keys != nil {
-		return nil, fmt.Errorf("only a restart can change %s", strings.Join(keys, " or "))
-	}
-	if len(old.Keys) > 0 && len(c.Keys) == 0 && !c.AllowKeyless {
-		return nil, errors.New("it has no key, so every caller would be an admin. Keep a key block, or set allow_keyless = true")
-	}
-	s.log.SetLevel(hclog.LevelFromString(c.LogLevel))
-	logUnchecked(s.log, c)
-	s.store.Configure(c)
-	models, checked := s.models.Reload(c)
-	s.route(c, models)
-	return checked, nil
-}
-
-func needRestart(old, c *config.Config) (keys []string) {
-	differ := func(key string, a, b any) {
-		if a != b {
-			keys = append(keys, key)
-		}
-	}
-	differ("listen", old.Listen, c.Listen)
-	differ("data_dir", old.DataDir, c.DataDir)
-	differ("log_format", old.LogFormat, c.LogFormat)
-	differ("whether there is tls", old.TLS.Certificate == nil, c.TLS.Certificate == nil)
-	return keys
 }

@@ -8,6 +8,10 @@ import { get, post } from "./server.js";
 import { offerToAsk } from "./try.js";
 
 const panel = find("#models");
+const search = find("input", panel);
+// A folder may hold thousands of models. The rest are reached by searching.
+const MOST_ROWS = 50;
+let listed = [];
 let admin = true;
 let refresh;
 // Why each model's last load or unload was refused.
@@ -85,24 +89,38 @@ async function list(signal) {
   } catch (failure) {
     if (failure.status !== 403) throw failure;
   }
-  const listed = await get("v1/models", {}, signal);
+  const answer = await get("v1/models", {}, signal);
   admin = false;
   // A preset or an alias is no second model.
-  const models = Map.groupBy(listed.data, ({ id, parent }) => parent ?? id);
+  const models = Map.groupBy(answer.data, ({ id, parent }) => parent ?? id);
   return { data: [...models].map(([id, [entry]]) => ({ ...entry, id })) };
+}
+
+// Of too many, those that are in use are sure of a row.
+function show() {
+  search.hidden = listed.length <= MOST_ROWS;
+  const wanted = search.hidden ? "" : search.value.trim().toLowerCase();
+  const matches = listed.filter(({ id }) => id.toLowerCase().includes(wanted));
+  const isIdle = ({ status }) => status === "unloaded";
+  const shown = search.hidden ? matches : [...matches.filter((model) => !isIdle(model)), ...matches.filter(isIdle)].slice(0, MOST_ROWS);
+  const more = matches.length - shown.length;
+  showRows(shown);
+  offerModels(shown.map(({ id }) => id));
+  const none = listed.length ? "No model has that in its name." : "There are no models.";
+  setText(find(".empty", panel), more ? `${count(more)} more` : shown.length ? "" : none);
 }
 
 async function load(signal) {
   const { data: models, memory: { ram, vram } = {} } = await list(signal);
   const names = models.map(({ id }) => id);
   showMeters([ram && { id: "RAM", ...ram }, (vram?.budget || vram?.used) && { id: "VRAM", ...vram }].filter(Boolean));
-  showRows(models);
+  listed = models;
+  show();
   setText(find(".heading .note", panel), `${models.filter(({ status }) => status === "loaded").length} of ${models.length} loaded`);
-  setText(find(".empty", panel), models.length ? "" : "There are no models.");
-  offerModels(names);
   await offerToAsk(names, signal);
 }
 
 export function startModels() {
-  refresh = pollPanel(find(".error", panel), load, () => 1000);
+  search.addEventListener("input", show);
+  refresh = pollPanel(find(".error", panel), load, () => Math.max(1000, listed.length));
 }

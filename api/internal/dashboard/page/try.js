@@ -18,7 +18,7 @@ let offered;
 export async function offerToAsk(names, signal) {
   if (JSON.stringify(names) === offered) return;
   const { data } = await get("v1/models", {}, signal);
-  const models = data.filter(({ abilities }) => abilities?.chat !== false);
+  const models = data.filter(({ abilities, error }) => abilities?.chat !== false && !error);
   const chosen = form.elements.model.value;
   showOptions(models);
   form.elements.model.value = (models.find(({ id }) => id === chosen) ?? models.find((model) => model.status === "loaded") ?? models[0])?.id;

@@ -52,9 +52,12 @@ func inspectGGUF(path string) (Header, error) {
 	}
 
 	var lacks string
-	switch {
+	switch mark := f.ollamaMark(arch); {
 	case kind != "model":
 		return Header{}, hf.Unsupported(path, "not a language model, but a GGUF file of type %q", kind)
+	case mark != "":
+		return Header{}, hf.Unsupported(path, "it was made for Ollama's own engine, and llama.cpp cannot run it: it has %s. "+
+			"Use a GGUF file of the model from Hugging Face", mark)
 	case !utf8.ValidString(h.ChatTemplate):
 		return Header{}, hf.Invalid(path, "its chat template is not UTF-8")
 	case 2*h.Encoder.SecondType > h.VocabSize:

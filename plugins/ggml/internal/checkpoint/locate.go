@@ -62,18 +62,34 @@ func chooseInFolder(src sdk.Source) (string, error) {
 // ggufFiles lists those in so many levels of a folder. Repositories keep their split files in the second.
 func ggufFiles(dir string, levels int) ggufname.Files {
 	sizes, folder := map[string]int64{}, os.DirFS(dir)
-	for level := range levels {
-		names, _ := fs.Glob(folder, strings.Repeat("[^.]*/", level)+"[^.]*")
-		for _, name := range names {
-			// A broken link is listed, so that reading it says what is wrong.
-			if info, err := fs.Stat(folder, name); err != nil {
-				sizes[name] = 0
-			} else if !info.IsDir() {
-				sizes[name] = info.Size()
-			}
+	for _, name := range namesIn(dir, levels) {
+		// A broken link is listed, so that reading it says what is wrong.
+		if info, err := fs.Stat(folder, name); err != nil {
+			sizes[name] = 0
+		} else if !info.IsDir() {
+			sizes[name] = info.Size()
 		}
 	}
 	return ggufname.List(sizes)
+}
+
+// namesIn lists the names of GGUF files in so many levels of a folder, but for hidden ones.
+func namesIn(dir string, levels int) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, ".") {
+			continue
+		} else if ggufname.Is(name) {
+			names = append(names, name)
+		}
+		if levels > 1 && !entry.Type().IsRegular() {
+			for _, below := range namesIn(filepath.Join(dir, name), levels-1) {
+				names = append(names, name+"/"+below)
+			}
+		}
+	}
+	return names
 }
 
 // Projector finds the mmproj file of a source's repository or folder, or returns "". One that merely lies beside a
@@ -90,7 +106,15 @@ func HeadFile(src sdk.Source) string {
 	case info.IsDir():
 		return beside(src, src.Path, ggufname.Files.Heads)
 	}
-	return beside(src, filepath.Dir(path), ggufname.Files.Heads)
+	dir := filepath.Dir(path)
+	if ggufname.IsSubfolder(filepath.Base(dir), []string{filepath.Base(path)}) {
+		dir = filepath.Dir(dir)
+	}
+	// Weighing every file would be slow in a folder of thousands.
+	if src.Revision == "" && !slices.ContainsFunc(namesIn(dir, 2), ggufname.MayBeHead) {
+		return ""
+	}
+	return beside(src, dir, ggufname.Files.Heads)
 }
 
 // beside picks a side file in a source's repository, or else in dir.

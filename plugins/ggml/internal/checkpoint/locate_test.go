@@ -55,3 +55,9 @@ func TestDownloadedSafetensorsStayTheModel(t *testing.T) {
 	dir := folderOf(t, newTiny(t).write(t), "m-Q4_0.gguf")
 	require.Equal(t, "llama", inspect(t, sdk.Source{Path: dir, Revision: "abc"}).Arch)
 }
+
+func TestTheHeadAboveAWeightTypesFolder(t *testing.T) {
+	dir := folderOf(t, t.TempDir(), "Q8_0/m-Q8_0.gguf other/m-Q8_0.gguf MTP/mtp-m-Q8_0.gguf")
+	require.Equal(t, filepath.Join(dir, "MTP/mtp-m-Q8_0.gguf"), checkpoint.HeadFile(sdk.Source{Path: filepath.Join(dir, "Q8_0/m-Q8_0.gguf")}))
+	require.Empty(t, checkpoint.HeadFile(sdk.Source{Path: filepath.Join(dir, "other/m-Q8_0.gguf")}))
+}
