@@ -158,6 +158,7 @@ type Info struct {
 	// ChatTemplate is the model's Jinja template, if it has one.
 	ChatTemplate string
 	Vocab        Vocab
+	Weights      Weights
 	Abilities    Abilities
 	// Adapters names the LoRA adapters that a request may choose, in order of [Adapter.ID].
 	Adapters []string

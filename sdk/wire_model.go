@@ -39,7 +39,7 @@ func cacheFromWire(c *pb.Cache) Cache {
 func infoToWire(i Info) *pb.Info {
 	v := i.Vocab
 	return &pb.Info{
-		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files, SharedCache: i.SharedCache,
+		Context: int64(i.Context), Parallel: int64(i.Parallel), Files: i.Files, SharedCache: i.SharedCache, Weights: weightsToWire(i.Weights),
 		Device: i.Device, ChatTemplate: i.ChatTemplate, Abilities: abilitiesToWire(i.Abilities), Adapters: i.Adapters,
 		RamBytes: wire.Optional[int64](i.RAM.Get()), VramBytes: wire.Optional[int64](i.VRAM.Get()), Bandwidth: wire.Optional[int64](i.Bandwidth.Get()),
 		Vocab: &pb.Vocab{Size: int64(v.Size), Control: v.Control, Bos: v.BOS, Eos: v.EOS, AddBos: v.AddBOS, Infill: infillTokensToWire(v.Infill)},
@@ -65,4 +65,8 @@ func abilitiesToWire(a Abilities) *pb.Abilities {
 		Tokenizer: a.Tokenizer, Scorer: a.Scorer, Stats: a.Stats, Embedder: a.Embedder, Reranker: a.Reranker,
 		CacheLimiter: a.CacheLimiter, FairShare: a.FairShare, Infill: a.Infill,
 	}
+}
+
+func weightsToWire(w Weights) *pb.Weights {
+	return &pb.Weights{Format: w.Format, Architecture: w.Architecture, Type: w.Type, Parameters: w.Parameters, Bytes: w.Bytes, Hidden: int64(w.Hidden)}
 }

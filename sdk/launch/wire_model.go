@@ -40,7 +40,7 @@ func infoFromWire(i *pb.Info) sdk.Info {
 	v := i.GetVocab()
 	return sdk.Info{
 		Context: int(i.GetContext()), Parallel: int(i.GetParallel()), Files: i.GetFiles(),
-		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(), SharedCache: i.GetSharedCache(),
+		Device: i.GetDevice(), ChatTemplate: i.GetChatTemplate(), SharedCache: i.GetSharedCache(), Weights: weightsFromWire(i.GetWeights()),
 		Abilities: abilitiesFromWire(i.GetAbilities()), Adapters: i.GetAdapters(),
 		RAM: optFromWire[int64](i.RamBytes), VRAM: optFromWire[int64](i.VramBytes), Bandwidth: optFromWire[int64](i.Bandwidth),
 		Vocab: sdk.Vocab{
@@ -74,5 +74,11 @@ func abilitiesFromWire(a *pb.Abilities) sdk.Abilities {
 		IgnoreEOS: a.GetIgnoreEos(), Draft: a.GetDraft(), Tokenizer: a.GetTokenizer(), Scorer: a.GetScorer(),
 		Stats: a.GetStats(), Embedder: a.GetEmbedder(), Reranker: a.GetReranker(), CacheLimiter: a.GetCacheLimiter(),
 		FairShare: a.GetFairShare(), Infill: a.GetInfill(),
+	}
+}
+
+func weightsFromWire(w *pb.Weights) sdk.Weights {
+	return sdk.Weights{
+		Format: w.GetFormat(), Architecture: w.GetArchitecture(), Type: w.GetType(), Parameters: w.GetParameters(), Bytes: w.GetBytes(), Hidden: int(w.GetHidden()),
 	}
 }

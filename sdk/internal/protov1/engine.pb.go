@@ -129,7 +129,7 @@ func (x ToolChoice_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ToolChoice_Mode.Descriptor instead.
 func (ToolChoice_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Constraint_Kind int32
@@ -181,7 +181,7 @@ func (x Constraint_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Constraint_Kind.Descriptor instead.
 func (Constraint_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Result_Reason int32
@@ -236,7 +236,7 @@ func (x Result_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Result_Reason.Descriptor instead.
 func (Result_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39, 0}
 }
 
 type Usage_Tier int32
@@ -288,7 +288,7 @@ func (x Usage_Tier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Usage_Tier.Descriptor instead.
 func (Usage_Tier) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40, 0}
 }
 
 type Error_Kind int32
@@ -346,7 +346,7 @@ func (x Error_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Kind.Descriptor instead.
 func (Error_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{59, 0}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{60, 0}
 }
 
 type DescribeRequest struct {
@@ -978,7 +978,8 @@ type Info struct {
 	// The engine cannot keep cache scopes apart.
 	SharedCache bool `protobuf:"varint,11,opt,name=shared_cache,json=sharedCache,proto3" json:"shared_cache,omitempty"`
 	// Bytes a second at which the device's memory can be read, as the engine measured it.
-	Bandwidth     *int64 `protobuf:"varint,12,opt,name=bandwidth,proto3,oneof" json:"bandwidth,omitempty"`
+	Bandwidth     *int64   `protobuf:"varint,12,opt,name=bandwidth,proto3,oneof" json:"bandwidth,omitempty"`
+	Weights       *Weights `protobuf:"bytes,13,opt,name=weights,proto3" json:"weights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1097,6 +1098,98 @@ func (x *Info) GetBandwidth() int64 {
 	return 0
 }
 
+func (x *Info) GetWeights() *Weights {
+	if x != nil {
+		return x.Weights
+	}
+	return nil
+}
+
+// Weights is for the lists that people read. What is not known is left out.
+type Weights struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Format        string                 `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
+	Architecture  string                 `protobuf:"bytes,2,opt,name=architecture,proto3" json:"architecture,omitempty"`
+	Type          string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Parameters    int64                  `protobuf:"varint,4,opt,name=parameters,proto3" json:"parameters,omitempty"`
+	Bytes         int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Hidden        int64                  `protobuf:"varint,6,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Weights) Reset() {
+	*x = Weights{}
+	mi := &file_tacho_v1_engine_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Weights) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Weights) ProtoMessage() {}
+
+func (x *Weights) ProtoReflect() protoreflect.Message {
+	mi := &file_tacho_v1_engine_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Weights.ProtoReflect.Descriptor instead.
+func (*Weights) Descriptor() ([]byte, []int) {
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Weights) GetFormat() string {
+	if x != nil {
+		return x.Format
+	}
+	return ""
+}
+
+func (x *Weights) GetArchitecture() string {
+	if x != nil {
+		return x.Architecture
+	}
+	return ""
+}
+
+func (x *Weights) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Weights) GetParameters() int64 {
+	if x != nil {
+		return x.Parameters
+	}
+	return 0
+}
+
+func (x *Weights) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Weights) GetHidden() int64 {
+	if x != nil {
+		return x.Hidden
+	}
+	return 0
+}
+
 type Vocab struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Size    int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
@@ -1112,7 +1205,7 @@ type Vocab struct {
 
 func (x *Vocab) Reset() {
 	*x = Vocab{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[10]
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1217,7 @@ func (x *Vocab) String() string {
 func (*Vocab) ProtoMessage() {}
 
 func (x *Vocab) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[10]
+	mi := &file_tacho_v1_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1230,7 @@ func (x *Vocab) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vocab.ProtoReflect.Descriptor instead.
 func (*Vocab) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{10}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Vocab) GetSize() int64 {
@@ -1197,7 +1290,7 @@ type InfillTokens struct {
 
 func (x *InfillTokens) Reset() {
 	*x = InfillTokens{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1302,7 @@ func (x *InfillTokens) String() string {
 func (*InfillTokens) ProtoMessage() {}
 
 func (x *InfillTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[11]
+	mi := &file_tacho_v1_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1315,7 @@ func (x *InfillTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InfillTokens.ProtoReflect.Descriptor instead.
 func (*InfillTokens) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{11}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InfillTokens) GetPrefix() string {
@@ -1294,7 +1387,7 @@ type Abilities struct {
 
 func (x *Abilities) Reset() {
 	*x = Abilities{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1399,7 @@ func (x *Abilities) String() string {
 func (*Abilities) ProtoMessage() {}
 
 func (x *Abilities) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[12]
+	mi := &file_tacho_v1_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1412,7 @@ func (x *Abilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
 func (*Abilities) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{12}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Abilities) GetTokenPrompts() bool {
@@ -1451,7 +1544,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1556,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[13]
+	mi := &file_tacho_v1_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1569,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{13}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OpenRequest) GetModel() *ModelSpec {
@@ -1507,7 +1600,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1612,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[14]
+	mi := &file_tacho_v1_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1625,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{14}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OpenResponse) GetKind() isOpenResponse_Kind {
@@ -1600,7 +1693,7 @@ type Relaunch struct {
 
 func (x *Relaunch) Reset() {
 	*x = Relaunch{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1612,7 +1705,7 @@ func (x *Relaunch) String() string {
 func (*Relaunch) ProtoMessage() {}
 
 func (x *Relaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[15]
+	mi := &file_tacho_v1_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,7 +1718,7 @@ func (x *Relaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relaunch.ProtoReflect.Descriptor instead.
 func (*Relaunch) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{15}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Relaunch) GetEnv() map[string]string {
@@ -1669,7 +1762,7 @@ type GenerateRequest struct {
 
 func (x *GenerateRequest) Reset() {
 	*x = GenerateRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1774,7 @@ func (x *GenerateRequest) String() string {
 func (*GenerateRequest) ProtoMessage() {}
 
 func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[16]
+	mi := &file_tacho_v1_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1787,7 @@ func (x *GenerateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateRequest.ProtoReflect.Descriptor instead.
 func (*GenerateRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{16}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GenerateRequest) GetId() string {
@@ -1845,7 +1938,7 @@ type Infill struct {
 
 func (x *Infill) Reset() {
 	*x = Infill{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +1950,7 @@ func (x *Infill) String() string {
 func (*Infill) ProtoMessage() {}
 
 func (x *Infill) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[17]
+	mi := &file_tacho_v1_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +1963,7 @@ func (x *Infill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infill.ProtoReflect.Descriptor instead.
 func (*Infill) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{17}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Infill) GetPrefix() string {
@@ -1918,7 +2011,7 @@ type InfillFile struct {
 
 func (x *InfillFile) Reset() {
 	*x = InfillFile{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1930,7 +2023,7 @@ func (x *InfillFile) String() string {
 func (*InfillFile) ProtoMessage() {}
 
 func (x *InfillFile) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[18]
+	mi := &file_tacho_v1_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1943,7 +2036,7 @@ func (x *InfillFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InfillFile.ProtoReflect.Descriptor instead.
 func (*InfillFile) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{18}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InfillFile) GetName() string {
@@ -1975,7 +2068,7 @@ type Chat struct {
 
 func (x *Chat) Reset() {
 	*x = Chat{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2080,7 @@ func (x *Chat) String() string {
 func (*Chat) ProtoMessage() {}
 
 func (x *Chat) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[19]
+	mi := &file_tacho_v1_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2093,7 @@ func (x *Chat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chat.ProtoReflect.Descriptor instead.
 func (*Chat) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{19}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Chat) GetMessages() []*Message {
@@ -2066,7 +2159,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2171,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[20]
+	mi := &file_tacho_v1_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2184,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{20}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Message) GetRole() string {
@@ -2148,7 +2241,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +2253,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[21]
+	mi := &file_tacho_v1_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +2266,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{21}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Tool) GetName() string {
@@ -2215,7 +2308,7 @@ type ToolChoice struct {
 
 func (x *ToolChoice) Reset() {
 	*x = ToolChoice{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2227,7 +2320,7 @@ func (x *ToolChoice) String() string {
 func (*ToolChoice) ProtoMessage() {}
 
 func (x *ToolChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[22]
+	mi := &file_tacho_v1_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2240,7 +2333,7 @@ func (x *ToolChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolChoice.ProtoReflect.Descriptor instead.
 func (*ToolChoice) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{22}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ToolChoice) GetMode() ToolChoice_Mode {
@@ -2276,7 +2369,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2381,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[23]
+	mi := &file_tacho_v1_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2394,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{23}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Call) GetId() string {
@@ -2340,7 +2433,7 @@ type Constraint struct {
 
 func (x *Constraint) Reset() {
 	*x = Constraint{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2445,7 @@ func (x *Constraint) String() string {
 func (*Constraint) ProtoMessage() {}
 
 func (x *Constraint) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[24]
+	mi := &file_tacho_v1_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2458,7 @@ func (x *Constraint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
 func (*Constraint) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{24}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Constraint) GetKind() Constraint_Kind {
@@ -2431,7 +2524,7 @@ type SchemaRule struct {
 
 func (x *SchemaRule) Reset() {
 	*x = SchemaRule{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2443,7 +2536,7 @@ func (x *SchemaRule) String() string {
 func (*SchemaRule) ProtoMessage() {}
 
 func (x *SchemaRule) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[25]
+	mi := &file_tacho_v1_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2456,7 +2549,7 @@ func (x *SchemaRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaRule.ProtoReflect.Descriptor instead.
 func (*SchemaRule) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{25}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SchemaRule) GetName() string {
@@ -2515,7 +2608,7 @@ type Reasoning struct {
 
 func (x *Reasoning) Reset() {
 	*x = Reasoning{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2527,7 +2620,7 @@ func (x *Reasoning) String() string {
 func (*Reasoning) ProtoMessage() {}
 
 func (x *Reasoning) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[26]
+	mi := &file_tacho_v1_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2540,7 +2633,7 @@ func (x *Reasoning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reasoning.ProtoReflect.Descriptor instead.
 func (*Reasoning) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{26}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Reasoning) GetOpen() string {
@@ -2595,7 +2688,7 @@ type Adapter struct {
 
 func (x *Adapter) Reset() {
 	*x = Adapter{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2607,7 +2700,7 @@ func (x *Adapter) String() string {
 func (*Adapter) ProtoMessage() {}
 
 func (x *Adapter) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[27]
+	mi := &file_tacho_v1_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2620,7 +2713,7 @@ func (x *Adapter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adapter.ProtoReflect.Descriptor instead.
 func (*Adapter) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{27}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Adapter) GetId() int64 {
@@ -2647,7 +2740,7 @@ type Scoring struct {
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +2752,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[28]
+	mi := &file_tacho_v1_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,7 +2765,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{28}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Scoring) GetTop() int64 {
@@ -2704,7 +2797,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2716,7 +2809,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[29]
+	mi := &file_tacho_v1_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2729,7 +2822,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{29}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Part) GetText() string {
@@ -2784,7 +2877,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2796,7 +2889,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[30]
+	mi := &file_tacho_v1_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2809,7 +2902,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{30}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -2891,7 +2984,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2903,7 +2996,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[31]
+	mi := &file_tacho_v1_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2916,7 +3009,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{31}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GenerateResponse) GetKind() isGenerateResponse_Kind {
@@ -3016,7 +3109,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3028,7 +3121,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[32]
+	mi := &file_tacho_v1_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3041,7 +3134,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{32}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Started) GetPrompt() int64 {
@@ -3068,7 +3161,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3080,7 +3173,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[33]
+	mi := &file_tacho_v1_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3093,7 +3186,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{33}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Progress) GetProcessed() int64 {
@@ -3122,7 +3215,7 @@ type Scored struct {
 
 func (x *Scored) Reset() {
 	*x = Scored{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3134,7 +3227,7 @@ func (x *Scored) String() string {
 func (*Scored) ProtoMessage() {}
 
 func (x *Scored) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[34]
+	mi := &file_tacho_v1_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3147,7 +3240,7 @@ func (x *Scored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scored.ProtoReflect.Descriptor instead.
 func (*Scored) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{34}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Scored) GetId() int32 {
@@ -3192,7 +3285,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3204,7 +3297,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[35]
+	mi := &file_tacho_v1_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3217,7 +3310,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{35}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Delta) GetBytes() []byte {
@@ -3275,7 +3368,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3287,7 +3380,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[36]
+	mi := &file_tacho_v1_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3300,7 +3393,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{36}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Token) GetId() int32 {
@@ -3349,7 +3442,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3361,7 +3454,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[37]
+	mi := &file_tacho_v1_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3374,7 +3467,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{37}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Candidate) GetId() int32 {
@@ -3410,7 +3503,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3422,7 +3515,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[38]
+	mi := &file_tacho_v1_engine_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3435,7 +3528,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{38}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Result) GetReason() Result_Reason {
@@ -3486,7 +3579,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3498,7 +3591,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[39]
+	mi := &file_tacho_v1_engine_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3511,7 +3604,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{39}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Usage) GetPrompt() int64 {
@@ -3598,7 +3691,7 @@ type DraftCounts struct {
 
 func (x *DraftCounts) Reset() {
 	*x = DraftCounts{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3610,7 +3703,7 @@ func (x *DraftCounts) String() string {
 func (*DraftCounts) ProtoMessage() {}
 
 func (x *DraftCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[40]
+	mi := &file_tacho_v1_engine_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3623,7 +3716,7 @@ func (x *DraftCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftCounts.ProtoReflect.Descriptor instead.
 func (*DraftCounts) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{40}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DraftCounts) GetNgram() int64 {
@@ -3698,7 +3791,7 @@ type Timings struct {
 
 func (x *Timings) Reset() {
 	*x = Timings{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3710,7 +3803,7 @@ func (x *Timings) String() string {
 func (*Timings) ProtoMessage() {}
 
 func (x *Timings) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[41]
+	mi := &file_tacho_v1_engine_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3723,7 +3816,7 @@ func (x *Timings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timings.ProtoReflect.Descriptor instead.
 func (*Timings) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{41}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Timings) GetQueue() *durationpb.Duration {
@@ -3847,7 +3940,7 @@ type TokenizeRequest struct {
 
 func (x *TokenizeRequest) Reset() {
 	*x = TokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3859,7 +3952,7 @@ func (x *TokenizeRequest) String() string {
 func (*TokenizeRequest) ProtoMessage() {}
 
 func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[42]
+	mi := &file_tacho_v1_engine_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3872,7 +3965,7 @@ func (x *TokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeRequest.ProtoReflect.Descriptor instead.
 func (*TokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{42}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *TokenizeRequest) GetPrompt() []*Part {
@@ -3891,7 +3984,7 @@ type TokenizeResponse struct {
 
 func (x *TokenizeResponse) Reset() {
 	*x = TokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3903,7 +3996,7 @@ func (x *TokenizeResponse) String() string {
 func (*TokenizeResponse) ProtoMessage() {}
 
 func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[43]
+	mi := &file_tacho_v1_engine_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3916,7 +4009,7 @@ func (x *TokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenizeResponse.ProtoReflect.Descriptor instead.
 func (*TokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{43}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *TokenizeResponse) GetIds() []int32 {
@@ -3935,7 +4028,7 @@ type DetokenizeRequest struct {
 
 func (x *DetokenizeRequest) Reset() {
 	*x = DetokenizeRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3947,7 +4040,7 @@ func (x *DetokenizeRequest) String() string {
 func (*DetokenizeRequest) ProtoMessage() {}
 
 func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[44]
+	mi := &file_tacho_v1_engine_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3960,7 +4053,7 @@ func (x *DetokenizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeRequest.ProtoReflect.Descriptor instead.
 func (*DetokenizeRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{44}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DetokenizeRequest) GetIds() []int32 {
@@ -3979,7 +4072,7 @@ type DetokenizeResponse struct {
 
 func (x *DetokenizeResponse) Reset() {
 	*x = DetokenizeResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3991,7 +4084,7 @@ func (x *DetokenizeResponse) String() string {
 func (*DetokenizeResponse) ProtoMessage() {}
 
 func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[45]
+	mi := &file_tacho_v1_engine_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4004,7 +4097,7 @@ func (x *DetokenizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetokenizeResponse.ProtoReflect.Descriptor instead.
 func (*DetokenizeResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{45}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DetokenizeResponse) GetPieces() [][]byte {
@@ -4029,7 +4122,7 @@ type EmbedRequest struct {
 
 func (x *EmbedRequest) Reset() {
 	*x = EmbedRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4041,7 +4134,7 @@ func (x *EmbedRequest) String() string {
 func (*EmbedRequest) ProtoMessage() {}
 
 func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[46]
+	mi := &file_tacho_v1_engine_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4054,7 +4147,7 @@ func (x *EmbedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedRequest.ProtoReflect.Descriptor instead.
 func (*EmbedRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{46}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *EmbedRequest) GetId() string {
@@ -4110,7 +4203,7 @@ type EmbedResponse struct {
 
 func (x *EmbedResponse) Reset() {
 	*x = EmbedResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4122,7 +4215,7 @@ func (x *EmbedResponse) String() string {
 func (*EmbedResponse) ProtoMessage() {}
 
 func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[47]
+	mi := &file_tacho_v1_engine_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4135,7 +4228,7 @@ func (x *EmbedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EmbedResponse.ProtoReflect.Descriptor instead.
 func (*EmbedResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{47}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *EmbedResponse) GetVectors() []*Vector {
@@ -4168,7 +4261,7 @@ type Vector struct {
 
 func (x *Vector) Reset() {
 	*x = Vector{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4180,7 +4273,7 @@ func (x *Vector) String() string {
 func (*Vector) ProtoMessage() {}
 
 func (x *Vector) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[48]
+	mi := &file_tacho_v1_engine_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4193,7 +4286,7 @@ func (x *Vector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vector.ProtoReflect.Descriptor instead.
 func (*Vector) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{48}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Vector) GetValues() []float32 {
@@ -4219,7 +4312,7 @@ type RerankRequest struct {
 
 func (x *RerankRequest) Reset() {
 	*x = RerankRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4231,7 +4324,7 @@ func (x *RerankRequest) String() string {
 func (*RerankRequest) ProtoMessage() {}
 
 func (x *RerankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[49]
+	mi := &file_tacho_v1_engine_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4244,7 +4337,7 @@ func (x *RerankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankRequest.ProtoReflect.Descriptor instead.
 func (*RerankRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{49}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RerankRequest) GetId() string {
@@ -4307,7 +4400,7 @@ type RerankResponse struct {
 
 func (x *RerankResponse) Reset() {
 	*x = RerankResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4319,7 +4412,7 @@ func (x *RerankResponse) String() string {
 func (*RerankResponse) ProtoMessage() {}
 
 func (x *RerankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[50]
+	mi := &file_tacho_v1_engine_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4332,7 +4425,7 @@ func (x *RerankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RerankResponse.ProtoReflect.Descriptor instead.
 func (*RerankResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{50}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RerankResponse) GetScores() []float32 {
@@ -4365,7 +4458,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4377,7 +4470,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[51]
+	mi := &file_tacho_v1_engine_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4390,7 +4483,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{51}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CancelRequest) GetCall() uint64 {
@@ -4408,7 +4501,7 @@ type CancelResponse struct {
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4420,7 +4513,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[52]
+	mi := &file_tacho_v1_engine_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4433,7 +4526,7 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{52}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
 }
 
 type StatsRequest struct {
@@ -4444,7 +4537,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4456,7 +4549,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[53]
+	mi := &file_tacho_v1_engine_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4469,7 +4562,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{53}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
 }
 
 type StatsResponse struct {
@@ -4487,7 +4580,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4499,7 +4592,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[54]
+	mi := &file_tacho_v1_engine_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4512,7 +4605,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{54}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *StatsResponse) GetKvUsed() int64 {
@@ -4573,7 +4666,7 @@ type LimitCacheRequest struct {
 
 func (x *LimitCacheRequest) Reset() {
 	*x = LimitCacheRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4585,7 +4678,7 @@ func (x *LimitCacheRequest) String() string {
 func (*LimitCacheRequest) ProtoMessage() {}
 
 func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[55]
+	mi := &file_tacho_v1_engine_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4598,7 +4691,7 @@ func (x *LimitCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheRequest.ProtoReflect.Descriptor instead.
 func (*LimitCacheRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{55}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *LimitCacheRequest) GetRamBytes() int64 {
@@ -4616,7 +4709,7 @@ type LimitCacheResponse struct {
 
 func (x *LimitCacheResponse) Reset() {
 	*x = LimitCacheResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[56]
+	mi := &file_tacho_v1_engine_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4628,7 +4721,7 @@ func (x *LimitCacheResponse) String() string {
 func (*LimitCacheResponse) ProtoMessage() {}
 
 func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[56]
+	mi := &file_tacho_v1_engine_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4641,7 +4734,7 @@ func (x *LimitCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitCacheResponse.ProtoReflect.Descriptor instead.
 func (*LimitCacheResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{56}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{57}
 }
 
 type CloseRequest struct {
@@ -4652,7 +4745,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[57]
+	mi := &file_tacho_v1_engine_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4664,7 +4757,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[57]
+	mi := &file_tacho_v1_engine_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4677,7 +4770,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{57}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{58}
 }
 
 type CloseResponse struct {
@@ -4688,7 +4781,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[58]
+	mi := &file_tacho_v1_engine_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4700,7 +4793,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[58]
+	mi := &file_tacho_v1_engine_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4713,7 +4806,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{58}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{59}
 }
 
 type Error struct {
@@ -4729,7 +4822,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tacho_v1_engine_proto_msgTypes[59]
+	mi := &file_tacho_v1_engine_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4741,7 +4834,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tacho_v1_engine_proto_msgTypes[59]
+	mi := &file_tacho_v1_engine_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4754,7 +4847,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{59}
+	return file_tacho_v1_engine_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Error) GetKind() Error_Kind {
@@ -4855,7 +4948,7 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\tR\brevision\"\xbc\x03\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"\xe9\x03\n" +
 	"\x04Info\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\x03R\acontext\x12\x1a\n" +
 	"\bparallel\x18\x02 \x01(\x03R\bparallel\x12\x14\n" +
@@ -4870,12 +4963,22 @@ const file_tacho_v1_engine_proto_rawDesc = "" +
 	"vram_bytes\x18\n" +
 	" \x01(\x03H\x01R\tvramBytes\x88\x01\x01\x12!\n" +
 	"\fshared_cache\x18\v \x01(\bR\vsharedCache\x12!\n" +
-	"\tbandwidth\x18\f \x01(\x03H\x02R\tbandwidth\x88\x01\x01B\f\n" +
+	"\tbandwidth\x18\f \x01(\x03H\x02R\tbandwidth\x88\x01\x01\x12+\n" +
+	"\aweights\x18\r \x01(\v2\x11.tacho.v1.WeightsR\aweightsB\f\n" +
 	"\n" +
 	"_ram_bytesB\r\n" +
 	"\v_vram_bytesB\f\n" +
 	"\n" +
-	"_bandwidth\"\xa2\x01\n" +
+	"_bandwidth\"\xa7\x01\n" +
+	"\aWeights\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\tR\x06format\x12\"\n" +
+	"\farchitecture\x18\x02 \x01(\tR\farchitecture\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12\x1e\n" +
+	"\n" +
+	"parameters\x18\x04 \x01(\x03R\n" +
+	"parameters\x12\x14\n" +
+	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
+	"\x06hidden\x18\x06 \x01(\x03R\x06hidden\"\xa2\x01\n" +
 	"\x05Vocab\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x18\n" +
 	"\acontrol\x18\x02 \x03(\tR\acontrol\x12\x10\n" +
@@ -5285,7 +5388,7 @@ func file_tacho_v1_engine_proto_rawDescGZIP() []byte {
 }
 
 var file_tacho_v1_engine_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
+var file_tacho_v1_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
 var file_tacho_v1_engine_proto_goTypes = []any{
 	(Field_Type)(0),             // 0: tacho.v1.Field.Type
 	(ToolChoice_Mode)(0),        // 1: tacho.v1.ToolChoice.Mode
@@ -5303,174 +5406,176 @@ var file_tacho_v1_engine_proto_goTypes = []any{
 	(*Draft)(nil),               // 13: tacho.v1.Draft
 	(*Source)(nil),              // 14: tacho.v1.Source
 	(*Info)(nil),                // 15: tacho.v1.Info
-	(*Vocab)(nil),               // 16: tacho.v1.Vocab
-	(*InfillTokens)(nil),        // 17: tacho.v1.InfillTokens
-	(*Abilities)(nil),           // 18: tacho.v1.Abilities
-	(*OpenRequest)(nil),         // 19: tacho.v1.OpenRequest
-	(*OpenResponse)(nil),        // 20: tacho.v1.OpenResponse
-	(*Relaunch)(nil),            // 21: tacho.v1.Relaunch
-	(*GenerateRequest)(nil),     // 22: tacho.v1.GenerateRequest
-	(*Infill)(nil),              // 23: tacho.v1.Infill
-	(*InfillFile)(nil),          // 24: tacho.v1.InfillFile
-	(*Chat)(nil),                // 25: tacho.v1.Chat
-	(*Message)(nil),             // 26: tacho.v1.Message
-	(*Tool)(nil),                // 27: tacho.v1.Tool
-	(*ToolChoice)(nil),          // 28: tacho.v1.ToolChoice
-	(*Call)(nil),                // 29: tacho.v1.Call
-	(*Constraint)(nil),          // 30: tacho.v1.Constraint
-	(*SchemaRule)(nil),          // 31: tacho.v1.SchemaRule
-	(*Reasoning)(nil),           // 32: tacho.v1.Reasoning
-	(*Adapter)(nil),             // 33: tacho.v1.Adapter
-	(*Scoring)(nil),             // 34: tacho.v1.Scoring
-	(*Part)(nil),                // 35: tacho.v1.Part
-	(*Sampling)(nil),            // 36: tacho.v1.Sampling
-	(*GenerateResponse)(nil),    // 37: tacho.v1.GenerateResponse
-	(*Started)(nil),             // 38: tacho.v1.Started
-	(*Progress)(nil),            // 39: tacho.v1.Progress
-	(*Scored)(nil),              // 40: tacho.v1.Scored
-	(*Delta)(nil),               // 41: tacho.v1.Delta
-	(*Token)(nil),               // 42: tacho.v1.Token
-	(*Candidate)(nil),           // 43: tacho.v1.Candidate
-	(*Result)(nil),              // 44: tacho.v1.Result
-	(*Usage)(nil),               // 45: tacho.v1.Usage
-	(*DraftCounts)(nil),         // 46: tacho.v1.DraftCounts
-	(*Timings)(nil),             // 47: tacho.v1.Timings
-	(*TokenizeRequest)(nil),     // 48: tacho.v1.TokenizeRequest
-	(*TokenizeResponse)(nil),    // 49: tacho.v1.TokenizeResponse
-	(*DetokenizeRequest)(nil),   // 50: tacho.v1.DetokenizeRequest
-	(*DetokenizeResponse)(nil),  // 51: tacho.v1.DetokenizeResponse
-	(*EmbedRequest)(nil),        // 52: tacho.v1.EmbedRequest
-	(*EmbedResponse)(nil),       // 53: tacho.v1.EmbedResponse
-	(*Vector)(nil),              // 54: tacho.v1.Vector
-	(*RerankRequest)(nil),       // 55: tacho.v1.RerankRequest
-	(*RerankResponse)(nil),      // 56: tacho.v1.RerankResponse
-	(*CancelRequest)(nil),       // 57: tacho.v1.CancelRequest
-	(*CancelResponse)(nil),      // 58: tacho.v1.CancelResponse
-	(*StatsRequest)(nil),        // 59: tacho.v1.StatsRequest
-	(*StatsResponse)(nil),       // 60: tacho.v1.StatsResponse
-	(*LimitCacheRequest)(nil),   // 61: tacho.v1.LimitCacheRequest
-	(*LimitCacheResponse)(nil),  // 62: tacho.v1.LimitCacheResponse
-	(*CloseRequest)(nil),        // 63: tacho.v1.CloseRequest
-	(*CloseResponse)(nil),       // 64: tacho.v1.CloseResponse
-	(*Error)(nil),               // 65: tacho.v1.Error
-	nil,                         // 66: tacho.v1.Relaunch.EnvEntry
-	nil,                         // 67: tacho.v1.GenerateRequest.ExtraEntry
-	nil,                         // 68: tacho.v1.GenerateRequest.ActiveEntry
-	nil,                         // 69: tacho.v1.Sampling.LogitBiasEntry
-	nil,                         // 70: tacho.v1.EmbedRequest.ExtraEntry
-	nil,                         // 71: tacho.v1.RerankRequest.ExtraEntry
-	(*structpb.Struct)(nil),     // 72: google.protobuf.Struct
-	(*durationpb.Duration)(nil), // 73: google.protobuf.Duration
+	(*Weights)(nil),             // 16: tacho.v1.Weights
+	(*Vocab)(nil),               // 17: tacho.v1.Vocab
+	(*InfillTokens)(nil),        // 18: tacho.v1.InfillTokens
+	(*Abilities)(nil),           // 19: tacho.v1.Abilities
+	(*OpenRequest)(nil),         // 20: tacho.v1.OpenRequest
+	(*OpenResponse)(nil),        // 21: tacho.v1.OpenResponse
+	(*Relaunch)(nil),            // 22: tacho.v1.Relaunch
+	(*GenerateRequest)(nil),     // 23: tacho.v1.GenerateRequest
+	(*Infill)(nil),              // 24: tacho.v1.Infill
+	(*InfillFile)(nil),          // 25: tacho.v1.InfillFile
+	(*Chat)(nil),                // 26: tacho.v1.Chat
+	(*Message)(nil),             // 27: tacho.v1.Message
+	(*Tool)(nil),                // 28: tacho.v1.Tool
+	(*ToolChoice)(nil),          // 29: tacho.v1.ToolChoice
+	(*Call)(nil),                // 30: tacho.v1.Call
+	(*Constraint)(nil),          // 31: tacho.v1.Constraint
+	(*SchemaRule)(nil),          // 32: tacho.v1.SchemaRule
+	(*Reasoning)(nil),           // 33: tacho.v1.Reasoning
+	(*Adapter)(nil),             // 34: tacho.v1.Adapter
+	(*Scoring)(nil),             // 35: tacho.v1.Scoring
+	(*Part)(nil),                // 36: tacho.v1.Part
+	(*Sampling)(nil),            // 37: tacho.v1.Sampling
+	(*GenerateResponse)(nil),    // 38: tacho.v1.GenerateResponse
+	(*Started)(nil),             // 39: tacho.v1.Started
+	(*Progress)(nil),            // 40: tacho.v1.Progress
+	(*Scored)(nil),              // 41: tacho.v1.Scored
+	(*Delta)(nil),               // 42: tacho.v1.Delta
+	(*Token)(nil),               // 43: tacho.v1.Token
+	(*Candidate)(nil),           // 44: tacho.v1.Candidate
+	(*Result)(nil),              // 45: tacho.v1.Result
+	(*Usage)(nil),               // 46: tacho.v1.Usage
+	(*DraftCounts)(nil),         // 47: tacho.v1.DraftCounts
+	(*Timings)(nil),             // 48: tacho.v1.Timings
+	(*TokenizeRequest)(nil),     // 49: tacho.v1.TokenizeRequest
+	(*TokenizeResponse)(nil),    // 50: tacho.v1.TokenizeResponse
+	(*DetokenizeRequest)(nil),   // 51: tacho.v1.DetokenizeRequest
+	(*DetokenizeResponse)(nil),  // 52: tacho.v1.DetokenizeResponse
+	(*EmbedRequest)(nil),        // 53: tacho.v1.EmbedRequest
+	(*EmbedResponse)(nil),       // 54: tacho.v1.EmbedResponse
+	(*Vector)(nil),              // 55: tacho.v1.Vector
+	(*RerankRequest)(nil),       // 56: tacho.v1.RerankRequest
+	(*RerankResponse)(nil),      // 57: tacho.v1.RerankResponse
+	(*CancelRequest)(nil),       // 58: tacho.v1.CancelRequest
+	(*CancelResponse)(nil),      // 59: tacho.v1.CancelResponse
+	(*StatsRequest)(nil),        // 60: tacho.v1.StatsRequest
+	(*StatsResponse)(nil),       // 61: tacho.v1.StatsResponse
+	(*LimitCacheRequest)(nil),   // 62: tacho.v1.LimitCacheRequest
+	(*LimitCacheResponse)(nil),  // 63: tacho.v1.LimitCacheResponse
+	(*CloseRequest)(nil),        // 64: tacho.v1.CloseRequest
+	(*CloseResponse)(nil),       // 65: tacho.v1.CloseResponse
+	(*Error)(nil),               // 66: tacho.v1.Error
+	nil,                         // 67: tacho.v1.Relaunch.EnvEntry
+	nil,                         // 68: tacho.v1.GenerateRequest.ExtraEntry
+	nil,                         // 69: tacho.v1.GenerateRequest.ActiveEntry
+	nil,                         // 70: tacho.v1.Sampling.LogitBiasEntry
+	nil,                         // 71: tacho.v1.EmbedRequest.ExtraEntry
+	nil,                         // 72: tacho.v1.RerankRequest.ExtraEntry
+	(*structpb.Struct)(nil),     // 73: google.protobuf.Struct
+	(*durationpb.Duration)(nil), // 74: google.protobuf.Duration
 }
 var file_tacho_v1_engine_proto_depIdxs = []int32{
 	8,  // 0: tacho.v1.DescribeResponse.options:type_name -> tacho.v1.Field
 	8,  // 1: tacho.v1.DescribeResponse.params:type_name -> tacho.v1.Field
-	18, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
+	19, // 2: tacho.v1.DescribeResponse.abilities:type_name -> tacho.v1.Abilities
 	0,  // 3: tacho.v1.Field.type:type_name -> tacho.v1.Field.Type
 	11, // 4: tacho.v1.InspectRequest.model:type_name -> tacho.v1.ModelSpec
 	15, // 5: tacho.v1.InspectResponse.info:type_name -> tacho.v1.Info
 	14, // 6: tacho.v1.ModelSpec.source:type_name -> tacho.v1.Source
-	72, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
+	73, // 7: tacho.v1.ModelSpec.options:type_name -> google.protobuf.Struct
 	13, // 8: tacho.v1.ModelSpec.draft:type_name -> tacho.v1.Draft
 	12, // 9: tacho.v1.ModelSpec.cache:type_name -> tacho.v1.Cache
 	14, // 10: tacho.v1.Draft.source:type_name -> tacho.v1.Source
-	16, // 11: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
-	18, // 12: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
-	17, // 13: tacho.v1.Vocab.infill:type_name -> tacho.v1.InfillTokens
-	11, // 14: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
-	15, // 15: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
-	21, // 16: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
-	66, // 17: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
-	35, // 18: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
-	36, // 19: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
-	67, // 20: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
-	34, // 21: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
-	25, // 22: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
-	30, // 23: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
-	32, // 24: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
-	33, // 25: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
-	68, // 26: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
-	23, // 27: tacho.v1.GenerateRequest.infill:type_name -> tacho.v1.Infill
-	24, // 28: tacho.v1.Infill.files:type_name -> tacho.v1.InfillFile
-	26, // 29: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
-	27, // 30: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
-	28, // 31: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
-	35, // 32: tacho.v1.Message.content:type_name -> tacho.v1.Part
-	29, // 33: tacho.v1.Message.calls:type_name -> tacho.v1.Call
-	1,  // 34: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
-	2,  // 35: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
-	31, // 36: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
-	69, // 37: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
-	38, // 38: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
-	39, // 39: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
-	41, // 40: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
-	44, // 41: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
-	40, // 42: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
-	73, // 43: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
-	43, // 44: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
-	42, // 45: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
-	45, // 46: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
-	47, // 47: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
-	29, // 48: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
-	43, // 49: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
-	3,  // 50: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
-	45, // 51: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
-	47, // 52: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
-	4,  // 53: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
-	46, // 54: tacho.v1.Usage.accepted_from:type_name -> tacho.v1.DraftCounts
-	73, // 55: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
-	73, // 56: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
-	73, // 57: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
-	73, // 58: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
-	73, // 59: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
-	73, // 60: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
-	73, // 61: tacho.v1.Timings.prepare:type_name -> google.protobuf.Duration
-	73, // 62: tacho.v1.Timings.busy:type_name -> google.protobuf.Duration
-	73, // 63: tacho.v1.Timings.prefix:type_name -> google.protobuf.Duration
-	73, // 64: tacho.v1.Timings.prefill_wait:type_name -> google.protobuf.Duration
-	73, // 65: tacho.v1.Timings.others_prefill:type_name -> google.protobuf.Duration
-	73, // 66: tacho.v1.Timings.preempted:type_name -> google.protobuf.Duration
-	35, // 67: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
-	35, // 68: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
-	70, // 69: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
-	54, // 70: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
-	45, // 71: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
-	47, // 72: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
-	71, // 73: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
-	45, // 74: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
-	47, // 75: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
-	5,  // 76: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
-	6,  // 77: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
-	9,  // 78: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
-	19, // 79: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
-	19, // 80: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
-	22, // 81: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
-	48, // 82: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
-	50, // 83: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
-	52, // 84: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
-	55, // 85: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
-	57, // 86: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
-	59, // 87: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
-	61, // 88: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
-	63, // 89: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
-	7,  // 90: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
-	10, // 91: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
-	20, // 92: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
-	20, // 93: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
-	37, // 94: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
-	49, // 95: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
-	51, // 96: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
-	53, // 97: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
-	56, // 98: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
-	58, // 99: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
-	60, // 100: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
-	62, // 101: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
-	64, // 102: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
-	90, // [90:103] is the sub-list for method output_type
-	77, // [77:90] is the sub-list for method input_type
-	77, // [77:77] is the sub-list for extension type_name
-	77, // [77:77] is the sub-list for extension extendee
-	0,  // [0:77] is the sub-list for field type_name
+	17, // 11: tacho.v1.Info.vocab:type_name -> tacho.v1.Vocab
+	19, // 12: tacho.v1.Info.abilities:type_name -> tacho.v1.Abilities
+	16, // 13: tacho.v1.Info.weights:type_name -> tacho.v1.Weights
+	18, // 14: tacho.v1.Vocab.infill:type_name -> tacho.v1.InfillTokens
+	11, // 15: tacho.v1.OpenRequest.model:type_name -> tacho.v1.ModelSpec
+	15, // 16: tacho.v1.OpenResponse.info:type_name -> tacho.v1.Info
+	22, // 17: tacho.v1.OpenResponse.relaunch:type_name -> tacho.v1.Relaunch
+	67, // 18: tacho.v1.Relaunch.env:type_name -> tacho.v1.Relaunch.EnvEntry
+	36, // 19: tacho.v1.GenerateRequest.prompt:type_name -> tacho.v1.Part
+	37, // 20: tacho.v1.GenerateRequest.sampling:type_name -> tacho.v1.Sampling
+	68, // 21: tacho.v1.GenerateRequest.extra:type_name -> tacho.v1.GenerateRequest.ExtraEntry
+	35, // 22: tacho.v1.GenerateRequest.scoring:type_name -> tacho.v1.Scoring
+	26, // 23: tacho.v1.GenerateRequest.chat:type_name -> tacho.v1.Chat
+	31, // 24: tacho.v1.GenerateRequest.constraint:type_name -> tacho.v1.Constraint
+	33, // 25: tacho.v1.GenerateRequest.reasoning:type_name -> tacho.v1.Reasoning
+	34, // 26: tacho.v1.GenerateRequest.adapters:type_name -> tacho.v1.Adapter
+	69, // 27: tacho.v1.GenerateRequest.active:type_name -> tacho.v1.GenerateRequest.ActiveEntry
+	24, // 28: tacho.v1.GenerateRequest.infill:type_name -> tacho.v1.Infill
+	25, // 29: tacho.v1.Infill.files:type_name -> tacho.v1.InfillFile
+	27, // 30: tacho.v1.Chat.messages:type_name -> tacho.v1.Message
+	28, // 31: tacho.v1.Chat.tools:type_name -> tacho.v1.Tool
+	29, // 32: tacho.v1.Chat.tool_choice:type_name -> tacho.v1.ToolChoice
+	36, // 33: tacho.v1.Message.content:type_name -> tacho.v1.Part
+	30, // 34: tacho.v1.Message.calls:type_name -> tacho.v1.Call
+	1,  // 35: tacho.v1.ToolChoice.mode:type_name -> tacho.v1.ToolChoice.Mode
+	2,  // 36: tacho.v1.Constraint.kind:type_name -> tacho.v1.Constraint.Kind
+	32, // 37: tacho.v1.Constraint.rules:type_name -> tacho.v1.SchemaRule
+	70, // 38: tacho.v1.Sampling.logit_bias:type_name -> tacho.v1.Sampling.LogitBiasEntry
+	39, // 39: tacho.v1.GenerateResponse.started:type_name -> tacho.v1.Started
+	40, // 40: tacho.v1.GenerateResponse.progress:type_name -> tacho.v1.Progress
+	42, // 41: tacho.v1.GenerateResponse.delta:type_name -> tacho.v1.Delta
+	45, // 42: tacho.v1.GenerateResponse.result:type_name -> tacho.v1.Result
+	41, // 43: tacho.v1.GenerateResponse.scored:type_name -> tacho.v1.Scored
+	74, // 44: tacho.v1.Progress.elapsed:type_name -> google.protobuf.Duration
+	44, // 45: tacho.v1.Scored.top:type_name -> tacho.v1.Candidate
+	43, // 46: tacho.v1.Delta.tokens:type_name -> tacho.v1.Token
+	46, // 47: tacho.v1.Delta.usage:type_name -> tacho.v1.Usage
+	48, // 48: tacho.v1.Delta.timings:type_name -> tacho.v1.Timings
+	30, // 49: tacho.v1.Delta.calls:type_name -> tacho.v1.Call
+	44, // 50: tacho.v1.Token.top:type_name -> tacho.v1.Candidate
+	3,  // 51: tacho.v1.Result.reason:type_name -> tacho.v1.Result.Reason
+	46, // 52: tacho.v1.Result.usage:type_name -> tacho.v1.Usage
+	48, // 53: tacho.v1.Result.timings:type_name -> tacho.v1.Timings
+	4,  // 54: tacho.v1.Usage.tier:type_name -> tacho.v1.Usage.Tier
+	47, // 55: tacho.v1.Usage.accepted_from:type_name -> tacho.v1.DraftCounts
+	74, // 56: tacho.v1.Timings.queue:type_name -> google.protobuf.Duration
+	74, // 57: tacho.v1.Timings.prefill:type_name -> google.protobuf.Duration
+	74, // 58: tacho.v1.Timings.decode:type_name -> google.protobuf.Duration
+	74, // 59: tacho.v1.Timings.restore:type_name -> google.protobuf.Duration
+	74, // 60: tacho.v1.Timings.recompute:type_name -> google.protobuf.Duration
+	74, // 61: tacho.v1.Timings.draft_saved:type_name -> google.protobuf.Duration
+	74, // 62: tacho.v1.Timings.prepare:type_name -> google.protobuf.Duration
+	74, // 63: tacho.v1.Timings.busy:type_name -> google.protobuf.Duration
+	74, // 64: tacho.v1.Timings.prefix:type_name -> google.protobuf.Duration
+	74, // 65: tacho.v1.Timings.prefill_wait:type_name -> google.protobuf.Duration
+	74, // 66: tacho.v1.Timings.others_prefill:type_name -> google.protobuf.Duration
+	74, // 67: tacho.v1.Timings.preempted:type_name -> google.protobuf.Duration
+	36, // 68: tacho.v1.TokenizeRequest.prompt:type_name -> tacho.v1.Part
+	36, // 69: tacho.v1.EmbedRequest.inputs:type_name -> tacho.v1.Part
+	71, // 70: tacho.v1.EmbedRequest.extra:type_name -> tacho.v1.EmbedRequest.ExtraEntry
+	55, // 71: tacho.v1.EmbedResponse.vectors:type_name -> tacho.v1.Vector
+	46, // 72: tacho.v1.EmbedResponse.usage:type_name -> tacho.v1.Usage
+	48, // 73: tacho.v1.EmbedResponse.timings:type_name -> tacho.v1.Timings
+	72, // 74: tacho.v1.RerankRequest.extra:type_name -> tacho.v1.RerankRequest.ExtraEntry
+	46, // 75: tacho.v1.RerankResponse.usage:type_name -> tacho.v1.Usage
+	48, // 76: tacho.v1.RerankResponse.timings:type_name -> tacho.v1.Timings
+	5,  // 77: tacho.v1.Error.kind:type_name -> tacho.v1.Error.Kind
+	6,  // 78: tacho.v1.Engine.Describe:input_type -> tacho.v1.DescribeRequest
+	9,  // 79: tacho.v1.Engine.Inspect:input_type -> tacho.v1.InspectRequest
+	20, // 80: tacho.v1.Engine.Prepare:input_type -> tacho.v1.OpenRequest
+	20, // 81: tacho.v1.Engine.Open:input_type -> tacho.v1.OpenRequest
+	23, // 82: tacho.v1.Engine.Generate:input_type -> tacho.v1.GenerateRequest
+	49, // 83: tacho.v1.Engine.Tokenize:input_type -> tacho.v1.TokenizeRequest
+	51, // 84: tacho.v1.Engine.Detokenize:input_type -> tacho.v1.DetokenizeRequest
+	53, // 85: tacho.v1.Engine.Embed:input_type -> tacho.v1.EmbedRequest
+	56, // 86: tacho.v1.Engine.Rerank:input_type -> tacho.v1.RerankRequest
+	58, // 87: tacho.v1.Engine.Cancel:input_type -> tacho.v1.CancelRequest
+	60, // 88: tacho.v1.Engine.Stats:input_type -> tacho.v1.StatsRequest
+	62, // 89: tacho.v1.Engine.LimitCache:input_type -> tacho.v1.LimitCacheRequest
+	64, // 90: tacho.v1.Engine.Close:input_type -> tacho.v1.CloseRequest
+	7,  // 91: tacho.v1.Engine.Describe:output_type -> tacho.v1.DescribeResponse
+	10, // 92: tacho.v1.Engine.Inspect:output_type -> tacho.v1.InspectResponse
+	21, // 93: tacho.v1.Engine.Prepare:output_type -> tacho.v1.OpenResponse
+	21, // 94: tacho.v1.Engine.Open:output_type -> tacho.v1.OpenResponse
+	38, // 95: tacho.v1.Engine.Generate:output_type -> tacho.v1.GenerateResponse
+	50, // 96: tacho.v1.Engine.Tokenize:output_type -> tacho.v1.TokenizeResponse
+	52, // 97: tacho.v1.Engine.Detokenize:output_type -> tacho.v1.DetokenizeResponse
+	54, // 98: tacho.v1.Engine.Embed:output_type -> tacho.v1.EmbedResponse
+	57, // 99: tacho.v1.Engine.Rerank:output_type -> tacho.v1.RerankResponse
+	59, // 100: tacho.v1.Engine.Cancel:output_type -> tacho.v1.CancelResponse
+	61, // 101: tacho.v1.Engine.Stats:output_type -> tacho.v1.StatsResponse
+	63, // 102: tacho.v1.Engine.LimitCache:output_type -> tacho.v1.LimitCacheResponse
+	65, // 103: tacho.v1.Engine.Close:output_type -> tacho.v1.CloseResponse
+	91, // [91:104] is the sub-list for method output_type
+	78, // [78:91] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_tacho_v1_engine_proto_init() }
@@ -5481,32 +5586,32 @@ func file_tacho_v1_engine_proto_init() {
 	file_tacho_v1_engine_proto_msgTypes[2].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[6].OneofWrappers = []any{}
 	file_tacho_v1_engine_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[14].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[15].OneofWrappers = []any{
 		(*OpenResponse_Stage)(nil),
 		(*OpenResponse_Info)(nil),
 		(*OpenResponse_Relaunch)(nil),
 	}
-	file_tacho_v1_engine_proto_msgTypes[16].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[26].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[30].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[31].OneofWrappers = []any{
+	file_tacho_v1_engine_proto_msgTypes[17].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[27].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[31].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[32].OneofWrappers = []any{
 		(*GenerateResponse_Started)(nil),
 		(*GenerateResponse_Progress)(nil),
 		(*GenerateResponse_Delta)(nil),
 		(*GenerateResponse_Result)(nil),
 		(*GenerateResponse_Scored)(nil),
 	}
-	file_tacho_v1_engine_proto_msgTypes[32].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[39].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[41].OneofWrappers = []any{}
-	file_tacho_v1_engine_proto_msgTypes[54].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[33].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[40].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[42].OneofWrappers = []any{}
+	file_tacho_v1_engine_proto_msgTypes[55].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tacho_v1_engine_proto_rawDesc), len(file_tacho_v1_engine_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   66,
+			NumMessages:   67,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -90,7 +90,7 @@ func openCheckpoint(source sdk.Source) (*checkpoint.Checkpoint, error) {
 func describe(spec sdk.ModelSpec, c *checkpoint.Checkpoint, s native.Sizes) sdk.Info {
 	info := native.Describe(spec, s)
 	info.Files, info.ChatTemplate, info.Vocab.Size = c.Files(), c.ChatTemplate, c.Model.Vocab
-	info.Vocab.Infill = c.Infill()
+	info.Vocab.Infill, info.Weights = c.Infill(), c.Summary()
 	info.Abilities.Draft = info.Abilities.Draft || c.Model.MTP != nil && !spec.Draft.NoMTP
 	return info
 }

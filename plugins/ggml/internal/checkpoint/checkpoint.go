@@ -28,6 +28,9 @@ type Header struct {
 	// WeightBytes, and the bytes in Sizes and Tensors, are estimates for a source that needs quantizing.
 	WeightBytes int64
 	Sizes       offload.Model
+	// Type is such as Q4_K_M, or empty if the file does not say.
+	Type       string
+	Parameters int64
 	// Tensors has each one's bytes by its name.
 	Tensors map[string]int64
 	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.

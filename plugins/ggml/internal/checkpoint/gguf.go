@@ -34,6 +34,8 @@ func inspectGGUF(path string) (Header, error) {
 		WeightBytes:    f.dataBytes,
 		Sizes:          f.sizes(arch, len(tokens)),
 		Tensors:        f.tensorBytes,
+		Type:           f.fileType(),
+		Parameters:     f.parameters,
 		Encoder:        f.encoder(arch),
 		Sampling: sdk.Sampling{
 			Temperature:   f.float("general.sampling.temp"),

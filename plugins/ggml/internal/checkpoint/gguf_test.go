@@ -94,7 +94,7 @@ func TestGGUFHeader(t *testing.T) {
 		"general.sampling.top_k":  int32(0),
 	}))
 	require.EqualExportedValues(t, checkpoint.Header{
-		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, Tensors: map[string]int64{"w": 32},
+		Arch: "x", TrainedContext: 512, VocabSize: 3, ChatTemplate: "{{ x }}", WeightBytes: 32, Parameters: 8, Tensors: map[string]int64{"w": 32},
 		Sampling: sdk.Sampling{Temperature: sdk.Some(0.6), TopK: sdk.Some(0)},
 		Sizes:    offload.Model{Layers: slices.Repeat([]offload.Layer{{Caches: []offload.Cache{{K: 64, V: 64}}}}, 4), Output: 32, Width: 64, Heads: 8, Vocab: 3, WidestV: 64},
 	}, inspect(t, src))

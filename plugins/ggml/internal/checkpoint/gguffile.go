@@ -31,8 +31,8 @@ type ggufFile struct {
 	outline
 	keys    map[string]gguf.Value
 	tensors int
-	// dataBytes is the size of the tensors.
-	dataBytes int64
+	// dataBytes is the size of the tensors, and parameters the number of their elements.
+	dataBytes, parameters int64
 	// classifies says that they include a classification head.
 	classifies bool
 }
@@ -63,6 +63,7 @@ func readModel(first string) (*ggufFile, error) {
 		model.tensors += part.tensors
 		maps.Copy(model.tensorBytes, part.tensorBytes)
 		model.dataBytes += part.dataBytes
+		model.parameters += part.parameters
 		model.classifies = model.classifies || part.classifies
 	}
 	if want := model.count("split.tensors.count"); parts > 1 && model.tensors != want {
@@ -105,7 +106,7 @@ func readFile(path string) (*ggufFile, error) {
 	}
 	var tensors []gguf.TensorInfo
 	for _, t := range f.TensorInfos() {
-		tensors = append(tensors, t)
+		tensors, file.parameters = append(tensors, t), file.parameters+t.NumValues()
 		file.classifies = file.classifies || t.Name == "cls.weight" || t.Name == "cls.output.weight"
 		size := max(t.NumBytes(), 0) // negative for a type newer than the reader, which libllama may know
 		if size > file.dataBytes || t.Offset > uint64(file.dataBytes-size) {

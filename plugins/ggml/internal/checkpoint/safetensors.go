@@ -76,6 +76,8 @@ func inspectSafetensors(src sdk.Source) (Header, error) {
 		WeightBytes:    weights,
 		Sizes:          planned.sizes(c.plan.Arch, c.plan.VocabSize),
 		Tensors:        planned.tensorBytes,
+		Type:           c.typ.name,
+		Parameters:     c.parameters(),
 		Files:          c.folder.Files(),
 		Sampling:       c.folder.Sampling,
 		Encoder:        c.plan.Encoder,

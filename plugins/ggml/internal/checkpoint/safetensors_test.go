@@ -27,7 +27,8 @@ func TestHeaderSurvivesConversion(t *testing.T) {
 	require.Equal(t, int64(2*64*4), bytesPerToken(before))
 	before.Files, after.Tokenizer = nil, nil
 	require.Equal(t, before, after)
-	after.Sizes, after.Tensors, after.WeightBytes = offload.Model{}, nil, 0
+	require.Equal(t, sdk.Weights{Format: "gguf", Architecture: "llama", Type: "F16", Parameters: 168272, Bytes: 337216, Hidden: 64}, after.Weights())
+	after.Sizes, after.Tensors, after.WeightBytes, after.Type, after.Parameters = offload.Model{}, nil, 0, "", 0
 	require.Equal(t, 2, after.Layers())
 	require.EqualExportedValues(t, checkpoint.Header{Arch: "llama", TrainedContext: 256, VocabSize: 640, ChatTemplate: "{{ messages }}"}, after)
 	require.Equal(t, sdk.Sampling{

@@ -37,7 +37,7 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 	}
 	info := sdk.Info{
 		Context: cmp.Or(spec.Context, min(header.TrainedContext, encoderContext)), Parallel: cmp.Or(spec.Parallel, encoderParallel),
-		Files: header.Files, Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
+		Files: header.Files, Weights: header.Weights(), Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
 		Abilities: sdk.Abilities{FairShare: true, Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks, Stats: true},
 	}
 	expect(&info, spec, o, func(bool) offload.Request { return wantedByEncoder(o, info, header, nil) })

@@ -53,6 +53,6 @@ func (p *prepared) describe(info *sdk.Info) {
 func describe(spec sdk.ModelSpec, header checkpoint.Header, s native.Sizes) sdk.Info {
 	info := native.Describe(spec, s)
 	info.Files, info.ChatTemplate, info.Vocab.Size = header.Files, header.ChatTemplate, header.VocabSize
-	info.Vocab.Infill = header.Infill
+	info.Vocab.Infill, info.Weights = header.Infill, header.Weights()
 	return info
 }

@@ -12,6 +12,8 @@ type (
 	TensorInfo = gguf.TensorInfo
 	// TensorType is ggml's type of a tensor's elements.
 	TensorType = gguf.TensorType
+	// FileType is the value of general.file_type.
+	FileType = gguf.FileType
 )
 
 // The types that Tacho writes.
