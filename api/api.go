@@ -16,6 +16,7 @@ import (
 	"github.com/tacho/tacho/api/internal/dashboard"
 	"github.com/tacho/tacho/api/internal/embeddings"
 	"github.com/tacho/tacho/api/internal/llamacpp"
+	"github.com/tacho/tacho/api/internal/ollama"
 	"github.com/tacho/tacho/api/internal/openai"
 	"github.com/tacho/tacho/api/internal/openapi"
 	"github.com/tacho/tacho/api/internal/records"
@@ -53,11 +54,12 @@ func (s Server) Handler() http.Handler {
 	if origins := s.Config.CORS.Origins; len(origins) > 0 {
 		router.Use(crossOrigin(origins))
 	}
-	router.NoRoute(refuse(http.StatusNotFound, "there is no route %s %.200q"))
+	router.NoRoute(ollama.RefuseOthers, refuse(http.StatusNotFound, "there is no route %s %.200q"))
 	router.NoMethod(refuse(http.StatusMethodNotAllowed, "%s is not allowed on %.200q"))
 	for _, path := range []string{"/health", "/v1/health"} {
 		router.Match([]string{http.MethodGet, http.MethodHead}, path, s.health)
 	}
+	router.HEAD("/", ollama.Heartbeat)
 	dashboard.Routes(router)
 	openapi.Routes(router)
 
@@ -67,6 +69,7 @@ func (s Server) Handler() http.Handler {
 	responses.Routes(guarded, s.Service, s.History)
 	anthropic.Routes(guarded, s.Service)
 	llamacpp.Routes(guarded, s.Service)
+	ollama.Routes(guarded, s.Service, s.Pull)
 	tabby.Routes(guarded, s.Service)
 	embeddings.Routes(guarded, s.Service)
 	admin.Routes(guarded, s.Service, s.Reload)
@@ -78,9 +81,12 @@ func (s Server) Handler() http.Handler {
 }
 
 func begin(c *gin.Context) {
-	if strings.HasPrefix(c.Request.URL.Path, anthropic.Path) {
+	switch path := c.Request.URL.Path; {
+	case strings.HasPrefix(path, anthropic.Path):
 		wire.Begin(c, anthropic.Error, anthropic.Quota)
-	} else {
+	case strings.HasPrefix(path, ollama.Path):
+		wire.Begin(c, ollama.Error, wire.OpenAIQuota)
+	default:
 		wire.Begin(c, wire.OpenAIError, wire.OpenAIQuota)
 	}
 }

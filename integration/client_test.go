@@ -89,12 +89,13 @@ func read(t *testing.T, response *http.Response, body io.Reader) answer {
 	data, err := io.ReadAll(body)
 	require.NoError(t, err)
 	a := answer{status: response.StatusCode, header: response.Header, text: string(data)}
-	if response.Header.Get("Content-Type") != "text/event-stream" {
+	prefix, streamed := map[string]string{"text/event-stream": "data: ", "application/x-ndjson": ""}[response.Header.Get("Content-Type")]
+	if !streamed {
 		a.events = []gjson.Result{gjson.Parse(a.text)}
 		return a
 	}
 	for line := range strings.Lines(a.text) {
-		if data, ok := strings.CutPrefix(line, "data: "); ok && data != "[DONE]\n" {
+		if data, ok := strings.CutPrefix(line, prefix); ok && data != "[DONE]\n" {
 			require.True(t, gjson.Valid(data), data)
 			a.events = append(a.events, gjson.Parse(data))
 		}

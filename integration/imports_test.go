@@ -39,5 +39,5 @@ func TestImportsRunOneWay(t *testing.T) {
 			require.False(t, forbidden.MatchString(line) && !except.MatchString(line), "%s: %s", rule.why, line)
 		}
 	}
-	require.NotRegexp(t, "yzma|purego|ollama", goList(t, "-deps", "./core/cmd/tacho"), "the server loads no native library and reads no model")
+	require.NotRegexp(t, "yzma|purego|github.com/ollama", goList(t, "-deps", "./core/cmd/tacho"), "the server loads no native library and reads no model")
 }

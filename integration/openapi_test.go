@@ -186,6 +186,8 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 		"/completion":    `"prompt":"hello","n":2,"n_probs":1,"return_progress":true`,
 		responsesRoute:   `"input":"hello","max_output_tokens":3`,
 		messagesRoute:    messages + `,"max_tokens":9`,
+		"/api/chat":      messages + `,"logprobs":true,"top_logprobs":1`,
+		"/api/generate":  `"prompt":"hello"`,
 	} {
 		for _, stream := range []bool{false, true} {
 			require.Contains(t, ok("POST "+route, fmt.Sprintf(`{%s,"explain":true,"stream":%t}`, input, stream)).text, `"explain"`)
@@ -202,6 +204,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 		"/v1/rerank": `{"query":"a","documents":["a",{"text":"b"}],"return_documents":true}`,
 		"/tokenize":  `{"content":"aé","with_pieces":true}`, "/detokenize": `{"tokens":[97]}`,
 		"/v1/token/encode": `{"text":"a"}`, "/v1/token/decode": `{"tokens":[97]}`,
+		"/api/embed": `{"input":["a","b"]}`, "/api/embeddings": `{"prompt":"a"}`, "/api/show": `{"model":"org/m"}`, "/api/pull": `{"model":"org/m"}`,
 	} {
 		ok("POST "+route, body)
 	}
@@ -229,6 +232,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 	for _, route := range []string{
 		"GET /", "GET /openapi.json", "GET /metrics", "GET /health", "HEAD /health", "GET /v1/models", "GET /v1/model?model=org/m",
 		"GET /props", "GET /lora-adapters", "GET /admin/models", "GET /v1/requests?key=admin&limit=30", "GET /v1/requests?key=openapi&outcome=ok",
+		"HEAD /", "GET /api/tags", "HEAD /api/tags", "GET /api/ps", "GET /api/version", "HEAD /api/version",
 		"GET /v1/stats?model=org/m&step=60&" + since,
 	} {
 		ok(route, "")

@@ -18,6 +18,8 @@ type EmbedRequest struct {
 	Inputs []sdk.Part
 	// Dimensions, if not 0, keeps that many of each vector's first values.
 	Dimensions int
+	// Truncate cuts an input that is too long, on an engine that has truncate_prompt_tokens. Any other refuses that input.
+	Truncate bool
 	// Keys are as in a [Request].
 	Keys []Key
 }
@@ -33,6 +35,8 @@ type RerankRequest struct {
 type Receipt struct {
 	Model   string
 	Figures report.Figures
+	// Duration runs from the request's arrival.
+	Duration time.Duration
 }
 
 // Embed returns the vectors in the order of the inputs.
@@ -44,6 +48,10 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 		extra, err := admitKeys(r.Keys, model, instance.Plugin)
 		if err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
+		}
+		const key = "truncate_prompt_tokens"
+		if _, declared := instance.Plugin.Params.Lookup(key); declared && r.Truncate && extra[key] == nil {
+			extra[key] = []byte("-1")
 		}
 		e, err := instance.Backend.(sdk.Embedder).Embed(ctx, &sdk.EmbedRequest{
 			ID: call.ID, Inputs: r.Inputs, Extra: extra, Tenant: call.Caller.tenant(), Priority: call.Priority,
@@ -79,7 +87,7 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 func (s *Service) once(
 	ctx context.Context, call Call, name string, size estimate,
 	ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
-) (_ Receipt, err error) {
+) (receipt Receipt, err error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
 		s.Reject(call, nil, err)
@@ -99,10 +107,10 @@ func (s *Service) once(
 			err = context.Cause(ctx)
 		}
 		pass.settle(figures)
-		flight.Finish(figures, nil, err)
+		receipt.Duration = flight.Finish(figures, nil, err)
 	}()
 
-	instance, err := model.AcquireTimed(ctx, clock)
+	instance, err := call.acquire(ctx, model, clock)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -121,7 +129,7 @@ func (s *Service) once(
 	// Earlier inputs are not remembered, so none can explain a hit.
 	sequence.Withheld = s.sharesCache(instance, call.Caller.Key != "") && sequence.Usage.Cached.IsSet()
 	figures = report.Combine([]report.Sequence{sequence})
-	return Receipt{model.Name, s.reporter.ForClient(figures)}, err
+	return Receipt{Model: model.Name, Figures: s.reporter.ForClient(figures)}, err
 }
 
 // wrongModel refuses a task, and says what the model is for.

@@ -75,6 +75,8 @@ type Reply struct {
 	Figures report.Figures
 	// Duration runs from the request's arrival.
 	Duration time.Duration
+	// Context is the tokens of the first prompt and its reply, if the request wants them and the engine can tell.
+	Context []int32
 }
 
 // Choice is one generated text.

@@ -22,6 +22,8 @@ type Call struct {
 	Caller  Caller
 	// Priority is the caller's, unless the request has lowered it.
 	Priority sdk.Priority
+	// KeepAlive is how long the request wants its model to stay loaded afterwards.
+	KeepAlive sdk.Opt[time.Duration]
 }
 
 func (c Call) record(model string, err error) report.Record {
@@ -64,6 +66,9 @@ type Request struct {
 	Prompts []RawPrompt
 	// Infill stands in place of Chat and Prompts.
 	Infill *Infill
+	// Context holds the tokens of an earlier [Reply.Context], which the Chat goes on from. WantsContext asks for this one's.
+	Context      []int32
+	WantsContext bool
 	// N below 1 counts as 1.
 	N int
 	// MaxTokens −1 is no limit, whatever the model's default.

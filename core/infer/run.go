@@ -35,8 +35,9 @@ type Run struct {
 	// logprobs counts those of the reply so far, with all that the admitted prompts will echo.
 	logprobs atomic.Int64
 
-	reply *Reply
-	err   error
+	context []int32
+	reply   *Reply
+	err     error
 }
 
 // Start begins a request, which ends early if ctx does. Either way the request gets its record.
@@ -75,7 +76,7 @@ func (s *Service) newRun(
 func (run *Run) Reply() (*Reply, error) { return run.reply, run.err }
 
 func (run *Run) loadAndGenerate(ctx context.Context, model *pool.Model) error {
-	instance, err := model.AcquireTimed(ctx, run.clock)
+	instance, err := run.call.acquire(ctx, model, run.clock)
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 		// The engine follows the prompts of those that have a scope.
 		request.CacheScope = cmp.Or(request.CacheScope, "unsalted")
 	}
-	inputs, err := run.inputs(ctx, r, request, model, instance)
+	inputs, err := run.inputsAfterContext(ctx, r, request, model, instance)
 	if err != nil {
 		return err
 	}
@@ -138,6 +139,9 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 			return context.Cause(ctx)
 		}
 	}
+	if r.WantsContext {
+		run.context = run.choices[0].context(ctx, instance)
+	}
 	return nil
 }
 
@@ -159,7 +163,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 	err = run.request.blameKey(run.request.blameChat(err))
 	run.cancel(nil)
 	var (
-		reply     Reply
+		reply     = Reply{Context: run.context}
 		sequences []report.Sequence
 	)
 	for _, c := range run.choices {

@@ -33,7 +33,7 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 	}
 	defer pass.leave()
 	clock := new(report.ModelClock)
-	instance, err := model.AcquireTimed(ctx, clock)
+	instance, err := call.acquire(ctx, model, clock)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/tacho/tacho/sdk"
 )
 
 // patience is how long a busy model may go on taking requests while another waits for its room. Until then
@@ -34,6 +36,8 @@ type seat struct {
 	ttl             time.Duration
 	devices         []string
 	size
+	// keepAlive stands in for ttl until the model is unloaded. A negative one has no end.
+	keepAlive sdk.Opt[time.Duration]
 
 	phase phase
 	// placed is set from when the model may open until its engine is gone.
@@ -56,6 +60,14 @@ type seat struct {
 func (s *seat) idle() bool      { return s.phase == loaded && s.running == 0 }
 func (s *seat) leaving() bool   { return s.retired || s.dismissed || s.phase == closing }
 func (s *seat) immovable() bool { return s.pinned && !s.leaving() }
+
+// idleLimit is how long the model stays loaded after its last request, if there is a limit.
+func (s *seat) idleLimit() (_ time.Duration, limited bool) {
+	if d, asked := s.keepAlive.Get(); asked && !s.pinned {
+		return d, d >= 0
+	}
+	return s.ttl, s.ttl > 0
+}
 
 // mayEvict lets a preload displace what merely happens to be loaded, and a restart that nobody waits for nothing.
 func (s *seat) mayEvict(other *seat) bool {
@@ -151,6 +163,7 @@ func (p *planner) stop(s *seat, why error) {
 // due returns why a model must go whatever the others do, or nil.
 func (p *planner) due(s *seat) error {
 	unwanted := s.phase < closing && s.running+s.queued == 0
+	limit, limited := s.idleLimit()
 	switch {
 	case s.dismissed && (unwanted || s.idle()):
 		return byAdmin
@@ -158,7 +171,7 @@ func (p *planner) due(s *seat) error {
 		return byReload
 	case s.replacing && s.phase == opening && s.queued > 0 && p.reached(s.heard.Add(stuckAfter)):
 		return errStuck
-	case s.ttl > 0 && unwanted && s.phase == loaded && p.reached(s.lastUsed.Add(s.ttl)):
+	case limited && unwanted && s.phase == loaded && p.reached(s.lastUsed.Add(limit)):
 		return expired
 	}
 	return nil

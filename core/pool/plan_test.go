@@ -181,6 +181,11 @@ func TestDecide(t *testing.T) {
 
 	check("ttl", machine, "end a: ttl; wake in 1m0s",
 		resident("a", 1, 60, hourToLive), resident("b", 1, 59, hourToLive), resident("c", 1, 99, hourToLive, busy), resident("d", 1, 99))
+	keptFor := func(d time.Duration) trait { return func(s *seat) { s.keepAlive = sdk.Some(d) } }
+	check("keep_alive stands in for the ttl", budget, "end a: ttl; wake in 21m0s",
+		resident("a", 1, 0, keptFor(0)), resident("b", 1, 99, hourToLive, keptFor(2*time.Hour)), resident("c", 1, 99, hourToLive, keptFor(-1)),
+		resident("d", 1, 99, keptFor(0), busy), resident("e", 1, 99, keptFor(0), pinned))
+	check("keep_alive holds no room", budget, "end a: evicted", resident("a", 60, 1, keptFor(-1)), newcomer("b", 60))
 	check("leaving waits for requests", machine, "end a: reload; end c: admin",
 		resident("a", 1, 1, retired), resident("b", 1, 1, retired, busy), resident("c", 1, 1, dismissed, queued), resident("d", 1, 1, dismissed, busy))
 	check("a changed model waits for its old self", two, "", resident("a", 1, 1, retired, pinned, busy), resident("b", 1, 9), newcomer("a", 1))

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/report"
+	"github.com/tacho/tacho/sdk"
 )
 
 // runner loads one recipe, as often as it is wanted. It outlasts reloads that leave the recipe as it is.
@@ -165,6 +166,17 @@ func (i *Instance) Release() {
 	r.lastUsed = time.Now()
 	if r.running--; r.running == 0 {
 		r.pool.settle()
+	}
+}
+
+// KeepAlive replaces the model's ttl until it is unloaded, unless it is pinned. With 0 it goes as soon as it is idle, and
+// with a negative time only when its room is needed. Call it before Release.
+func (i *Instance) KeepAlive(d time.Duration) {
+	r := i.runner
+	r.pool.mu.Lock()
+	defer r.pool.mu.Unlock()
+	if r.life != nil && r.life.instance == i {
+		r.keepAlive = sdk.Some(d)
 	}
 }
 

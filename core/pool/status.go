@@ -17,6 +17,8 @@ type Status struct {
 	// Requests are running or waiting.
 	Requests int
 	LastUsed time.Time
+	// Expires is when a loaded model is unloaded if no other request comes, or zero for never. For a busy one it is the earliest.
+	Expires time.Time
 	// Err is why the model is not loaded, if something went wrong.
 	Err error
 }
@@ -42,7 +44,7 @@ func (r *runner) status() Status {
 	s, memory := Status{State: "unloaded", Requests: r.running + r.queued, LastUsed: r.lastUsed}, r.used.Or(r.wanted)
 	switch {
 	case r.phase == loaded:
-		s.State, memory = "loaded", r.held
+		s.State, memory, s.Expires = "loaded", r.held, r.expires(time.Now())
 	case r.phase == opening:
 		s.State, memory = "loading", r.held
 	case r.phase == preparing || r.phase == waiting || r.queued > 0:
@@ -54,6 +56,19 @@ func (r *runner) status() Status {
 		s.Err = flaw
 	}
 	return s
+}
+
+func (s *seat) expires(now time.Time) time.Time {
+	switch limit, limited := s.idleLimit(); {
+	case s.leaving() || s.draining:
+		return now
+	case !limited:
+		return time.Time{}
+	case s.running > 0:
+		return now.Add(limit)
+	default:
+		return s.lastUsed.Add(limit)
+	}
 }
 
 func (p *Pool) memory() report.Memory {

@@ -38,7 +38,7 @@ type life struct {
 func (r *runner) start() {
 	ctx, end := context.WithCancelCause(r.pool.ctx)
 	l := &life{end: end, room: make(chan struct{}), ended: make(chan struct{})}
-	r.life, r.phase, r.unasked = l, preparing, false
+	r.life, r.phase, r.unasked, r.keepAlive = l, preparing, false, sdk.Opt[time.Duration]{}
 	r.addMetrics()
 	r.pool.supervisors.Go(func() {
 		defer end(nil)

@@ -55,7 +55,7 @@ func readInputs(v wire.Value) (inputs []sdk.Part) {
 	if !v.IsList() || v.HoldsNumber() {
 		return []sdk.Part{readInput(v)}
 	}
-	filled(v).Each(maxInputs, func(item wire.Value) { inputs = append(inputs, readInput(item)) })
+	filled(v).Each(wire.MaxInputs, func(item wire.Value) { inputs = append(inputs, readInput(item)) })
 	return inputs
 }
 

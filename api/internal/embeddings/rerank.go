@@ -24,13 +24,13 @@ type document struct {
 
 func readRerank(body wire.Object) answer {
 	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
-	filled(body.Get("documents")).Each(maxInputs, func(item wire.Value) {
+	filled(body.Get("documents")).Each(wire.MaxInputs, func(item wire.Value) {
 		if !item.Required().IsString() {
 			item = item.Object().Get("text").Required()
 		}
 		r.Documents = append(r.Documents, item.Text())
 	})
-	top, withDocuments := body.Get("top_n").Int(1, math.MaxInt32).Or(maxInputs), body.Get("return_documents").Bool()
+	top, withDocuments := body.Get("top_n").Int(1, math.MaxInt32).Or(wire.MaxInputs), body.Get("return_documents").Bool()
 	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
 		scores, receipt, err := service.Rerank(ctx, call, r)
 		if err != nil {

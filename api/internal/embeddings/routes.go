@@ -10,9 +10,6 @@ import (
 	"github.com/tacho/tacho/core/infer"
 )
 
-// maxInputs bounds a request's inputs or documents. It is OpenAI's limit, by which clients cut their batches.
-const maxInputs = 2048
-
 // Routes adds the dialect's routes.
 func Routes(router gin.IRoutes, service *infer.Service) {
 	for _, prefix := range []string{"/v1", ""} {

@@ -3,14 +3,16 @@ info:
   title: Tacho
   version: "1"
   description: >-
-    One server for the APIs of OpenAI, Anthropic, llama-server and tabbyAPI, which reports what each request cost.
+    One server for the APIs of OpenAI, Anthropic, Ollama, llama-server and tabbyAPI, which reports what each request cost.
     In a request, null means absent and unknown keys are ignored. A reply leaves out a figure that is not known,
-    and may gain keys in a later release. The schema of an event stream is that of the JSON in each data line.
+    and may gain keys in a later release. The schema of an event stream is that of the JSON in each data line,
+    and the schema of application/x-ndjson that of each line.
 # A server with no key needs none.
 security: [{bearer: []}, {apiKey: []}, {}]
 tags:
   - {name: OpenAI}
   - {name: Anthropic}
+  - {name: Ollama, description: "Ollama's other routes, such as /api/create and /api/push, answer 400."}
   - {name: llama-server}
   - {name: tabbyAPI}
   - {name: History, description: A key that is not admin sees only its own requests.}
@@ -103,6 +105,96 @@ paths:
       responses:
         "200": {description: The count., content: {application/json: {schema: {type: object, properties: {input_tokens: {type: integer}}}}}}
         default: *anthropicError
+
+  /api/chat:
+    post:
+      tags: [Ollama]
+      summary: Continue a conversation or, with no messages, load or unload a model
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaChatRequest"}}}}
+      responses:
+        "200":
+          description: The reply, or its lines.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/OllamaReply"}}
+            application/x-ndjson: {schema: {anyOf: [{$ref: "#/components/schemas/OllamaReply"}, {$ref: "#/components/schemas/OllamaError"}]}}
+        default: &ollamaError {$ref: "#/components/responses/OllamaError"}
+  /api/generate:
+    post:
+      tags: [Ollama]
+      summary: Answer a prompt or, with none, load or unload a model
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaGenerateRequest"}}}}
+      responses:
+        "200":
+          description: The reply, or its lines.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/OllamaReply"}}
+            application/x-ndjson: {schema: {anyOf: [{$ref: "#/components/schemas/OllamaReply"}, {$ref: "#/components/schemas/OllamaError"}]}}
+        default: *ollamaError
+  /api/embed:
+    post:
+      tags: [Ollama]
+      summary: Turn texts into vectors
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaEmbedRequest"}}}}
+      responses:
+        "200": {description: A vector for each input., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaEmbeddings"}}}}
+        default: *ollamaError
+  /api/embeddings:
+    post:
+      tags: [Ollama]
+      summary: Turn one text, the prompt, into a vector
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaEmbedRequest"}}}}
+      responses:
+        "200": {description: The vector., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaEmbedding"}}}}
+        default: *ollamaError
+  /api/tags:
+    get:
+      tags: [Ollama]
+      summary: List the key's models, presets and aliases, and load none
+      responses:
+        "200": {description: The models., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaModels"}}}}
+        default: *ollamaError
+    head:
+      tags: [Ollama]
+      summary: The same, as a status alone
+      responses: {"200": {description: The key is good.}, default: {description: It is not.}}
+  /api/ps:
+    get:
+      tags: [Ollama]
+      summary: List the key's models that are loaded
+      responses:
+        "200": {description: The models., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaModels"}}}}
+        default: *ollamaError
+  /api/show:
+    post:
+      tags: [Ollama]
+      summary: Describe a model, and do not load it
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaNameRequest"}}}}
+      responses:
+        "200": {description: The model., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaCard"}}}}
+        default: *ollamaError
+  /api/pull:
+    post:
+      tags: [Ollama]
+      summary: Download and serve a model, as an admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/OllamaNameRequest"}}}}
+      responses:
+        "200":
+          description: The progress, which ends with the status success.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/OllamaProgress"}}
+            application/x-ndjson: {schema: {anyOf: [{$ref: "#/components/schemas/OllamaProgress"}, {$ref: "#/components/schemas/OllamaError"}]}}
+        default: *ollamaError
+  /api/version:
+    get:
+      tags: [Ollama]
+      summary: The release of Ollama whose API this follows
+      responses:
+        "200": {description: The version., content: {application/json: {schema: {$ref: "#/components/schemas/OllamaVersion"}}}}
+        default: *ollamaError
+    head:
+      tags: [Ollama]
+      summary: The same, as a status alone
+      responses: {"200": {description: The key is good.}, default: {description: It is not.}}
 
   /completion:
     post:
@@ -282,6 +374,11 @@ paths:
       summary: The dashboard
       security: []
       responses: {"200": {description: A page., content: {text/html: {}}}}
+    head:
+      tags: [Ollama]
+      summary: The heartbeat of the ollama command
+      security: []
+      responses: {"200": {description: The server is running.}}
   /dashboard/{file}:
     get:
       tags: [Server]
@@ -344,6 +441,10 @@ components:
       description: As on the other routes, but a full queue is 529.
       headers: *retry
       content: {application/json: {schema: {$ref: "#/components/schemas/AnthropicError"}}}
+    OllamaError:
+      description: As on the other routes.
+      headers: *retry
+      content: {application/json: {schema: {$ref: "#/components/schemas/OllamaError"}}}
 
   schemas:
     # Requests.
@@ -835,6 +936,127 @@ components:
         object: {const: list}
         memory: {type: object, properties: {ram: {$ref: "#/components/schemas/Budget"}, vram: {$ref: "#/components/schemas/Budget"}}}
         data: {type: array, items: {$ref: "#/components/schemas/PoolModel"}}
+
+    # Ollama's API. Its durations are in nanoseconds.
+    OllamaRequest:
+      allOf: [{$ref: "#/components/schemas/GenerationRequest"}]
+      properties:
+        stream: {type: boolean, default: true}
+        options: {type: object, description: "num_predict, and any sampler or other key of every route. Those of a load, such as num_ctx, are ignored."}
+        format: {type: [string, object], description: "`json`, or a schema."}
+        think: {type: [boolean, string], description: "Also a level, such as low or high."}
+        keep_alive: &keepAlive {type: [number, string], description: "Seconds, or a duration such as 10m. 0 unloads, and a negative one has no end. Only an admin's counts."}
+        logprobs: {type: boolean}
+        top_logprobs: *top
+    OllamaChatRequest:
+      allOf: [{$ref: "#/components/schemas/OllamaRequest"}]
+      properties:
+        messages: {type: array, items: {type: object, required: [role]}, description: "Each has role and content, and may have images, thinking, tool_calls, tool_name and tool_call_id."}
+        tools: {type: array, items: {type: object}}
+    OllamaGenerateRequest:
+      allOf: [{$ref: "#/components/schemas/OllamaRequest"}]
+      properties:
+        prompt: {type: string}
+        suffix: {type: string, description: The text after the gap to fill.}
+        system: {type: string}
+        images: {type: array, items: {type: string, description: Base64.}}
+        raw: {type: boolean, description: The prompt goes through no template.}
+        template: {type: string, description: "A Go template of .System, .Prompt, .Suffix, .Response and if."}
+        context: {$ref: "#/components/schemas/TokenIds"}
+    OllamaEmbedRequest:
+      type: object
+      properties:
+        model: {type: string}
+        input: {type: [string, array], items: {type: string}, description: For /api/embed.}
+        prompt: {type: string, description: For /api/embeddings.}
+        truncate: {type: boolean, default: true}
+        dimensions: {type: integer, minimum: 0}
+        keep_alive: *keepAlive
+    OllamaNameRequest: {type: object, properties: {model: {type: string, description: Also name.}, stream: {type: boolean, default: true, description: For /api/pull.}}}
+    OllamaLogprob:
+      type: object
+      required: [token, logprob]
+      properties: {token: {type: string}, logprob: {type: number}, bytes: {type: array, items: {type: integer}}, top_logprobs: {type: array, items: {$ref: "#/components/schemas/OllamaLogprob"}}}
+    OllamaReply:
+      type: object
+      required: [model, created_at, done]
+      properties:
+        model: {type: string}
+        created_at: &date {type: string, format: date-time}
+        message: {type: object, required: [role, content], properties: {role: {const: assistant}, content: {type: string}, thinking: {type: string}, tool_calls: {type: array, items: {type: object}}}}
+        response: {type: string}
+        thinking: {type: string}
+        done: {type: boolean}
+        done_reason: {enum: [stop, length, load, unload]}
+        context: {$ref: "#/components/schemas/TokenIds"}
+        logprobs: {type: array, items: {$ref: "#/components/schemas/OllamaLogprob"}}
+        total_duration: {type: integer}
+        load_duration: {type: integer, description: The wait for room and for the model's load.}
+        prompt_eval_count: {type: integer, description: "The whole prompt, cached tokens included."}
+        prompt_eval_cached_count: {type: integer}
+        prompt_eval_duration: {type: integer}
+        eval_count: {type: integer}
+        eval_duration: {type: integer}
+        timings: {$ref: "#/components/schemas/Timings"}
+        explain: {$ref: "#/components/schemas/Explain"}
+    OllamaEmbeddings:
+      type: object
+      required: [model, embeddings]
+      properties:
+        model: {type: string}
+        embeddings: {type: array, items: {type: array, items: {type: number}}}
+        total_duration: {type: integer}
+        load_duration: {type: integer}
+        prompt_eval_count: {type: integer}
+        timings: {$ref: "#/components/schemas/Timings"}
+    OllamaEmbedding: {type: object, required: [embedding], properties: {embedding: {type: array, items: {type: number}}, timings: {$ref: "#/components/schemas/Timings"}}}
+    OllamaCapabilities: {type: array, items: {enum: [completion, embedding, tools, insert, vision, thinking]}}
+    OllamaDetails:
+      description: A string that is not known is empty.
+      type: object
+      properties:
+        parent_model: {const: ""}
+        format: {type: string}
+        family: {type: string}
+        families: {type: array, items: {type: string}}
+        parameter_size: {type: string}
+        quantization_level: {type: string}
+        context_length: {type: integer}
+        embedding_length: {type: integer}
+    OllamaModels:
+      type: object
+      required: [models]
+      properties:
+        models:
+          type: array
+          items:
+            type: object
+            required: [name, model, size, digest, details]
+            properties:
+              name: {type: string}
+              model: {type: string}
+              size: {type: integer, description: "The bytes of the weights or, in /api/ps, of RAM and VRAM. 0 is unknown."}
+              digest: {type: string, description: "An id of the model, and no hash of its weights."}
+              details: {$ref: "#/components/schemas/OllamaDetails"}
+              modified_at: *date
+              capabilities: {$ref: "#/components/schemas/OllamaCapabilities"}
+              expires_at: *date
+              size_vram: {type: integer}
+              context_length: {type: integer}
+    OllamaCard:
+      type: object
+      required: [details, model_info, capabilities, modified_at]
+      properties:
+        parameters: {type: string, description: "The context and the defaults, one a line."}
+        template: {type: string, description: Jinja.}
+        system: {type: string}
+        details: {$ref: "#/components/schemas/OllamaDetails"}
+        model_info: {type: object}
+        capabilities: {$ref: "#/components/schemas/OllamaCapabilities"}
+        modified_at: *date
+    OllamaProgress: {type: object, required: [status], properties: {status: {type: string}, digest: {type: string}, total: {type: integer}, completed: {type: integer}}}
+    OllamaVersion: {type: object, required: [version], properties: {version: {type: string}, server: {const: tacho}}}
+    OllamaError: {type: object, required: [error], properties: {error: {type: string}}}
 
     # Errors.
     Error:

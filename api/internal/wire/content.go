@@ -89,7 +89,9 @@ func (c *Content) Unreadable(what string, v Value, format string, args ...any) {
 	}
 }
 
-// readImage takes a data URL, or base64 alone.
+// AddImage takes a string that holds one.
+func (c *Content) AddImage(v Value) { c.parts = append(c.Parts(), sdk.Part{Image: decodeImage(v)}) }
+
 func readImage(kind string, part Object) []byte {
 	v := part.Get("image_url")
 	if kind == "image" {
@@ -97,6 +99,11 @@ func readImage(kind string, part Object) []byte {
 	} else if !v.Required().IsString() {
 		v = v.Object().Get("url")
 	}
+	return decodeImage(v)
+}
+
+// decodeImage takes a data URL, or base64 alone.
+func decodeImage(v Value) []byte {
 	encoded := strings.TrimSpace(v.Required().Text())
 	if header, data, ok := strings.Cut(encoded, ","); ok && strings.HasPrefix(header, "data:") {
 		encoded = data

@@ -51,27 +51,32 @@ type Dialect func(body Object, meta *Meta) (*infer.Request, Encoder)
 // Generate returns the handler of a route that generates text, streamed or whole.
 func Generate(service *infer.Service, dialect Dialect) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		call := ExchangeOf(c).Call
-		body, meta := ReadBody(c), &Meta{ID: call.ID, Created: call.Arrived.Unix()}
-		streamed := body.Get("stream").Bool()
-		meta.tier = ReadPriority(body, &call)
-		request, encoder := dialect(body, meta)
-		readPeerKeys(body, request)
-		if err := body.Err(); err != nil {
-			Reject(service, call, body, err)
-			Fail(c, err)
-			return
-		}
-		run, err := service.Start(c.Request.Context(), call, request)
-		if err != nil {
-			Fail(c, err)
-			return
-		}
-		if meta.Model = run.Model; streamed {
-			stream(c, run, encoder)
-		} else {
-			whole(c, run, encoder)
-		}
+		body := ReadBody(c)
+		GenerateFrom(c, service, body, body.Get("stream").Bool(), dialect)
+	}
+}
+
+// GenerateFrom is the handler of [Generate], for a route that looks at the body first.
+func GenerateFrom(c *gin.Context, service *infer.Service, body Object, streamed bool, dialect Dialect) {
+	call := ExchangeOf(c).Call
+	meta := &Meta{ID: call.ID, Created: call.Arrived.Unix()}
+	meta.tier = ReadPriority(body, &call)
+	request, encoder := dialect(body, meta)
+	readPeerKeys(body, request)
+	if err := body.Err(); err != nil {
+		Reject(service, call, body, err)
+		Fail(c, err)
+		return
+	}
+	run, err := service.Start(c.Request.Context(), call, request)
+	if err != nil {
+		Fail(c, err)
+		return
+	}
+	if meta.Model = run.Model; streamed {
+		stream(c, run, encoder)
+	} else {
+		whole(c, run, encoder)
 	}
 }
 

@@ -11,6 +11,8 @@ const (
 	MaxChoices      = 128
 	MaxPromptTokens = 1 << 21
 	MaxTopLogprobs  = 100
+	// MaxInputs bounds the texts to embed or to rank. It is OpenAI's limit, by which clients cut their batches.
+	MaxInputs = 2048
 
 	maxKeys        = 1024
 	maxImages      = 256

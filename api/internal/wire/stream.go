@@ -3,26 +3,58 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
+	"sync"
 
 	"github.com/gin-gonic/gin"
 )
 
-// Stream writes server-sent events, each with its data on one line. The status goes out with the first.
+// Stream writes server-sent events, each with its data on one line, or bare lines of JSON. The status goes out with the first.
 type Stream struct {
-	c       *gin.Context
-	pending bytes.Buffer
-	open    bool
+	c           *gin.Context
+	pending     bytes.Buffer
+	open, lines bool
 }
 
 // Data sends an event with no name.
 func (s *Stream) Data(value any) {
 	s.pending.WriteString("data: ")
-	encoder := json.NewEncoder(&s.pending)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	if err := s.encode(value); err != nil {
 		s.pending.WriteString(`{"error":{"type":"server_error","message":"the engine sent a number that JSON cannot hold"}}` + "\n")
 	}
 	s.pending.WriteByte('\n')
+}
+
+// Line sends a value as a line of newline-delimited JSON. A stream that has one has no events.
+func (s *Stream) Line(value any) {
+	s.lines = true
+	if err := s.encode(value); err != nil {
+		s.pending.WriteString(`{"error":"the engine sent a number that JSON cannot hold"}` + "\n")
+	}
+}
+
+func (s *Stream) encode(value any) error {
+	encoder := json.NewEncoder(&s.pending)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// Lines answers with each value that work sends, at once, as a [Stream.Line]. An error is the last line or, if there
+// has been none, the whole reply. send is safe for concurrent use until work returns.
+func Lines(c *gin.Context, work func(send func(any)) error) {
+	var sending sync.Mutex
+	s := &Stream{c: c}
+	send := func(value any) {
+		sending.Lock()
+		defer sending.Unlock()
+		s.Line(value)
+		s.flush()
+	}
+	if err := work(send); err != nil && s.open {
+		_, body := ExchangeOf(c).Errors(ExchangeOf(c).failure(err))
+		send(body)
+	} else if err != nil {
+		Fail(c, err)
+	}
 }
 
 // Event sends a named event, whose data repeats the name as its type.
@@ -49,7 +81,9 @@ func (s *Stream) Begin() {
 func (s *Stream) start() {
 	tellQuota(s.c)
 	header := s.c.Writer.Header()
-	header.Set("Content-Type", "text/event-stream")
+	if header.Set("Content-Type", "text/event-stream"); s.lines {
+		header.Set("Content-Type", "application/x-ndjson")
+	}
 	header.Set("Cache-Control", "no-cache")
 	header.Set("X-Accel-Buffering", "no")
 	s.open = true

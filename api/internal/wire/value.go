@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,6 +55,15 @@ func (o Object) Peek(spellings ...string) Value {
 		}
 	}
 	return Value{path: o.prefix + spellings[0], firstErr: o.firstErr}
+}
+
+// Lift makes the keys of the object under a key the body's own, in place of any of the same name. Those in except stay behind.
+func (o Object) Lift(key string, except ...string) {
+	for name, value := range o.Get(key).Object().keys {
+		if value.Type != gjson.Null && !slices.Contains(except, name) {
+			o.keys[name] = value
+		}
+	}
 }
 
 // Unread returns the body's keys that are set, and that nothing has looked for.

@@ -1,0 +1,156 @@
+package ollama
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tacho/tacho/api/internal/wire"
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/pool"
+)
+
+type list[T any] struct {
+	Models []T `json:"models"`
+}
+
+// entry is what the two lists share. Size is that of the weights in one, and the memory in the other.
+type entry struct {
+	Name    string  `json:"name"`
+	Model   string  `json:"model"`
+	Size    int64   `json:"size"`
+	Digest  string  `json:"digest"`
+	Details details `json:"details"`
+}
+
+type tag struct {
+	entry
+	ModifiedAt   time.Time `json:"modified_at"`
+	Capabilities []string  `json:"capabilities"`
+}
+
+type process struct {
+	entry
+	ExpiresAt time.Time `json:"expires_at"`
+	SizeVRAM  int64     `json:"size_vram"`
+	Context   int       `json:"context_length"`
+}
+
+// details has an empty string for what is unknown, as Ollama's has. Clients in typed languages need every key.
+type details struct {
+	ParentModel     string   `json:"parent_model"`
+	Format          string   `json:"format"`
+	Family          string   `json:"family"`
+	Families        []string `json:"families"`
+	ParameterSize   string   `json:"parameter_size"`
+	Quantization    string   `json:"quantization_level"`
+	Context         int      `json:"context_length,omitempty"`
+	EmbeddingLength int      `json:"embedding_length,omitempty"`
+}
+
+func tags(service *infer.Service) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		models, all := service.Entries(wire.ExchangeOf(c).Caller), []tag{}
+		for i, d := range pool.DescribeAll(models) {
+			all = append(all, tag{newEntry(models[i], d), modifiedAt(models[i]), capabilities(models[i], d)})
+		}
+		wire.Succeed(c, list[tag]{all})
+	}
+}
+
+func running(service *infer.Service) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		models, all := service.Models(wire.ExchangeOf(c).Caller), []process{}
+		states, _ := service.Snapshot(models...)
+		for i, s := range states {
+			if s.State != "loaded" {
+				continue
+			}
+			d := models[i].Describe()
+			p := process{newEntry(models[i], d), s.Expires, s.VRAM, d.Context}
+			if p.Size = s.RAM + s.VRAM; s.Expires.IsZero() {
+				p.ExpiresAt = time.Now().Add(math.MaxInt64) // Ollama's way to say never.
+			}
+			all = append(all, p)
+		}
+		wire.Succeed(c, list[process]{all})
+	}
+}
+
+func newEntry(m *pool.Model, d pool.Description) entry {
+	// Apps expect a tag, and add this one to a name that has none.
+	name := m.ID
+	if !strings.Contains(name, ":") {
+		name += ":latest"
+	}
+	// The ollama command needs a digest. Hashing the weights would take minutes, so this only tells models and their versions apart.
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %d", m.Name, sourceTime(m).Unix()))
+	return entry{name, name, d.Weights.Bytes, fmt.Sprintf("%x", digest), newDetails(d)}
+}
+
+func newDetails(d pool.Description) details {
+	w := d.Weights
+	all := details{
+		Format: w.Format, Family: w.Architecture, Families: []string{}, ParameterSize: parameterSize(w.Parameters), Quantization: w.Type,
+		Context: d.Context, EmbeddingLength: w.Hidden,
+	}
+	if w.Architecture != "" {
+		all.Families = []string{w.Architecture}
+	}
+	return all
+}
+
+func parameterSize(n int64) string {
+	switch {
+	case n >= 1e9:
+		return fmt.Sprintf("%.1fB", float64(n)/1e9)
+	case n > 0:
+		return fmt.Sprintf("%.2fM", float64(n)/1e6)
+	}
+	return ""
+}
+
+// modifiedAt is the time of the model's file or folder or, if it has none of its own, when the server learned of it.
+func modifiedAt(m *pool.Model) time.Time { return cmp.Or(sourceTime(m), m.Created()).UTC() }
+
+func sourceTime(m *pool.Model) time.Time {
+	if filepath.IsAbs(m.Config.Source) {
+		if info, err := os.Stat(m.Config.Source); err == nil {
+			return info.ModTime()
+		}
+	}
+	return time.Time{}
+}
+
+// capabilities is empty for a model that its engine has yet to see. A proxy claims all that it passes on, and counts as
+// a chat model: the ollama command would only embed with one that can embed.
+func capabilities(m *pool.Model, d pool.Description) []string {
+	able, all := d.Abilities, []string{}
+	skills, _ := d.Skills.Get()
+	generates := d.Inspected && (able.Chat || !able.Embedder && !able.Reranker)
+	add := func(name string, has bool) {
+		if has {
+			all = append(all, name)
+		}
+	}
+	add("completion", generates)
+	add("embedding", able.Embedder && !generates)
+	add("tools", skills.Tools || able.Chat)
+	add("insert", d.CanInfill())
+	add("vision", able.Images)
+	// The ollama command turns thinking on for any model that lists it.
+	add("thinking", skills.Reasoning && !thinkingOff(m.Config.Defaults))
+	return all
+}
+
+func thinkingOff(d config.Defaults) bool {
+	return d.ReasoningEffort == "none" || d.ChatTemplateKwargs["enable_thinking"] == false
+}
