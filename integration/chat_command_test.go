@@ -39,6 +39,14 @@ func TestChatFromAPipe(t *testing.T) {
 	require.Contains(t, chat("a").stderr, "no server answers at "+s.url)
 }
 
+func TestChatWithASystemPromptAndAnEffort(t *testing.T) {
+	t.Parallel()
+	template := writeFile(t, filepath.Join(t.TempDir(), "t.jinja"), "{% for m in messages %}{{ m.role }}={{ m.content }};{% endfor %}{{ reasoning_effort }}")
+	s := serveConfig(t, fmt.Sprintf("model \"m\" {\nengine = \"scripted\"\nsource = %q\nchat_template = %q\n}", t.TempDir(), template))
+	require.Equal(t, "system=terse;user=hi;low\n", outcomeOf(t, tacho(t, "chat", "--url", s.url, "--system", "terse", "--effort", "low"), "hi").stdout)
+	require.Equal(t, "user=hi;\n", outcomeOf(t, tacho(t, "chat", "--url", s.url), "hi").stdout)
+}
+
 func TestChatAtATerminal(t *testing.T) {
 	t.Parallel()
 	hold := filepath.Join(t.TempDir(), "hold")

@@ -25,6 +25,8 @@ type client struct {
 	// url has no /v1.
 	url        *url.URL
 	model, key string
+	// system and effort go with every request, if they are set.
+	system, effort string
 }
 
 type message struct {
@@ -57,7 +59,7 @@ func newClient(address, model, key string) (client, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return client{}, errors.New("--url must look like http://127.0.0.1:8080")
 	}
-	return client{u, model, strings.TrimSpace(key)}, nil
+	return client{url: u, model: model, key: strings.TrimSpace(key)}, nil
 }
 
 // greet finds a missing server or a wrong key before anything is typed.
@@ -73,11 +75,15 @@ func (c client) greet(ctx context.Context) error {
 
 // ask returns as much of the reply as came, even with an error.
 func (c client) ask(ctx context.Context, messages []message, show func(delta)) (reply, error) {
+	if c.system != "" {
+		messages = append([]message{{"system", c.system}}, messages...)
+	}
 	request, err := json.Marshal(struct {
 		Model    string    `json:"model,omitempty"`
 		Messages []message `json:"messages"`
 		Stream   bool      `json:"stream"`
-	}{c.model, messages, true})
+		Effort   string    `json:"reasoning_effort,omitempty"`
+	}{c.model, messages, true, c.effort})
 	if err != nil {
 		return reply{}, err
 	}

@@ -22,7 +22,7 @@ const maxInput = 16 << 20
 
 // Command returns "chat".
 func Command() *cobra.Command {
-	var address, model, key string
+	var address, model, key, system, effort string
 	command := &cobra.Command{
 		Use:   "chat",
 		Short: "Chat with a running server, and see what each answer cost",
@@ -30,6 +30,7 @@ func Command() *cobra.Command {
 			"Ctrl-C stops a reply, /new forgets the conversation, and Ctrl-D leaves.\n" +
 			"From a pipe, all of the input is one message. The answer goes to standard output, and the rest to standard error.",
 		Example: "  tacho chat\n" +
+			"  tacho chat --system 'Answer in French.' --effort none\n" +
 			"  TACHO_API_KEY=$TEAM_KEY tacho chat --url https://llm.example.com --model coder\n" +
 			"  echo 'Why is the sky blue?' | tacho chat > answer.txt",
 		Args: cobra.NoArgs,
@@ -38,6 +39,7 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			server.system, server.effort = system, effort
 			c := &conversation{server: server, screen: newScreen(os.Stdout, os.Stderr)}
 			if term.IsTerminal(int(os.Stdin.Fd())) {
 				err = c.atTerminal(command.Context())
@@ -54,6 +56,8 @@ func Command() *cobra.Command {
 	flags.StringVar(&address, "url", "", "the server's `URL` (default: that of TACHO_LISTEN, or http://127.0.0.1:8080)")
 	flags.StringVar(&model, "model", "", "the `ID` of the model (default: the server's choice)")
 	flags.StringVar(&key, "api-key", "", "the `KEY`, if the server needs one (default: TACHO_API_KEY)")
+	flags.StringVar(&system, "system", "", "the system prompt's `TEXT`, which /new keeps (default: the model's)")
+	flags.StringVar(&effort, "effort", "", "the `LEVEL` of reasoning: none, low, medium or high (default: the model's)")
 	return command
 }
 
