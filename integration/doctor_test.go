@@ -64,3 +64,35 @@ func TestDoctorNamesEachFix(t *testing.T) {
 	require.Equal(t, 1, o.code)
 	require.Regexp(t, `(?m)^FAIL +config .*tacho.hcl:1: `, o.stdout)
 }
+
+func TestDoctorSaysWhatAFaultStops(t *testing.T) {
+	t.Parallel()
+	good := fmt.Sprintf("model \"good\" { source = %q }\n", modelFolder(t))
+	const gone = "model \"gone\" { source = \"./gone.gguf\" }\n"
+	for hcl, verdict := range map[string]string{
+		good + gone: "stops gone, and no other model",
+		good + "model \"odd\" { engine = \"odd\" }\nengine \"odd\" { command = [\"false\"] }":               "stops odd, and no other model",
+		good + fmt.Sprintf("model \"own\" {\nsource = %q\noptions { runtime = \"no\" }\n}", modelFolder(t)): "stops own, and no other model",
+		gone: "stops Tacho from serving",
+	} {
+		o := outcomeOf(t, tacho(t, "doctor"), "", "TACHO_DATA_DIR="+t.TempDir(), "TACHO_CONFIG="+writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
+		require.Equal(t, "what is marked FAIL "+verdict+"\n", o.stderr, o.stdout)
+		require.Equal(t, 1, o.code)
+	}
+	o := outcomeOf(t, tacho(t, "doctor"), "", "TACHO_DATA_DIR="+t.TempDir(), "TACHO_SOURCE="+modelFolder(t))
+	require.Regexp(t, `(?m)^ok +model .*ggml can serve`, o.stdout)
+}
+
+func TestDoctorSumsUpAFolderOfModels(t *testing.T) {
+	t.Parallel()
+	folder, model := t.TempDir(), runRandomModel(t, "plain")
+	writeFile(t, folder+"/one.gguf", model)
+	writeFile(t, folder+"/two.gguf", model)
+	for i := range 300 {
+		writeFile(t, fmt.Sprintf("%s/z%03d/broken%d.gguf", folder, i, i), "GGUF, and no more")
+	}
+	o := outcomeOf(t, tacho(t, "doctor"), "", "TACHO_DATA_DIR="+t.TempDir(), "TACHO_MODELS_DIR="+folder)
+	require.Zero(t, o.code, o)
+	require.Regexp(t, `(?m)^ok +found +302 models need no block, and \d+ of them cannot be served`, o.stdout)
+	require.Len(t, captures(`(?m)^warn +found +(.*broken.*)`, o.stdout), 10)
+}

@@ -10,16 +10,18 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	s := doctor.Subject{Version: version()}
+	s := doctor.Subject{Version: version(), WithFound: withFound}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the hardware, runtime, kernels, engines and folders",
 		Long: "Check the hardware, runtime, kernels, engines and folders, and with --config the file and its models.\n\n" +
-			"It downloads nothing, names a fix for each problem, and exits with 1 if one stops Tacho from serving.",
+			"It downloads nothing, names a fix for each problem, and exits with 1 if one stops the server or a model.",
 		Example: "  tacho doctor\n  tacho doctor --config tacho.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			s.Config, s.Mistakes = loadConfig(command.Context(), config.Options{File: s.File, NoModels: s.File == ""})
+			o := asServed(config.Options{File: s.File})
+			s.File, o.NoModels = o.File, o.File == "" && !o.OneModel()
+			s.Config, s.Mistakes = loadConfig(command.Context(), o)
 			return doctor.Run(command.Context(), os.Stdout, s)
 		},
 	}

@@ -16,9 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/discover"
-	"github.com/tacho/tacho/core/internal/host"
-	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
 )
@@ -38,12 +35,7 @@ func serveCommand() *cobra.Command {
 			if len(args) == 1 {
 				options.Source = args[0]
 			}
-			if options = options.FromVariables(host.Environ); options.Source == "" {
-				options.Excuse = engineIsBroken
-			} else if source, _ := hub.ParseSource(options.Source, "."); source.Type == "" && discover.Several(source.Path) {
-				options.ModelsDir, options.Source = options.Source, ""
-			}
-			return serve(command.Context(), options)
+			return serve(command.Context(), asServed(options))
 		},
 	}
 	flags := command.Flags()

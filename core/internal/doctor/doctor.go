@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -23,6 +25,8 @@ type Subject struct {
 	// File is empty if there is none, and Config is then that of the variables alone.
 	File   string
 	Config *config.Config
+	// WithFound adds the models that need no block, and logs what it cannot read.
+	WithFound func(*config.Config, hclog.Logger) *config.Config
 	// Mistakes are why Config is nil.
 	Mistakes error
 }
@@ -45,16 +49,34 @@ func fine(format string, args ...any) finding { return finding{Text: fmt.Sprintf
 func fatal(err error, fix string) finding { return finding{Text: err.Error(), Fix: fix, Fatal: true} }
 
 type report struct {
-	out    io.Writer
-	failed bool
+	out io.Writer
+	// stopped says that the server cannot run.
+	stopped bool
+	// models counts all, and failed has the names of those that cannot be served.
+	models int
+	failed map[string]bool
 }
 
+// blame records a fatal finding against a model or, with no name, against the server.
+func (r *report) blame(model string, f finding) {
+	if f.Fatal && model == "" {
+		r.stopped = true
+	} else if f.Fatal {
+		r.failed[model] = true
+	}
+}
+
+// add prints a finding about the whole server.
 func (r *report) add(topic string, f finding) {
+	r.blame("", f)
+	r.print(topic, f)
+}
+
+func (r *report) print(topic string, f finding) {
 	verdict := "ok"
 	switch {
 	case f.Fatal:
 		verdict = "FAIL"
-		r.failed = true
 	case f.Fix != "":
 		verdict = "warn"
 	}
@@ -67,7 +89,7 @@ func (r *report) add(topic string, f finding) {
 
 // Run prints each finding as it comes, and fails if one is fatal.
 func Run(ctx context.Context, out io.Writer, s Subject) error {
-	r := &report{out: out}
+	r := &report{out: out, failed: map[string]bool{}}
 	r.add("tacho", fine("%s", s.Version))
 	r.add("hardware", fine("%d CPUs, %s of RAM", runtime.NumCPU(), humanize.Bytes(memory.TotalMemory())))
 	if s.Mistakes != nil {
@@ -87,11 +109,22 @@ func Run(ctx context.Context, out io.Writer, s Subject) error {
 		cache := examineFolder(downloads.CacheDir(), "HF_HOME")
 		cache.Fatal = false // Local and cached models do without.
 		r.add("downloads", cache)
-		r.engines(ctx, s.Config, r.models(ctx, s.Config, downloads))
+		r.engines(ctx, s.Config, r.allModels(ctx, s, downloads))
 	}
-	if fmt.Fprintln(out); r.failed {
+	fmt.Fprintln(out)
+	return r.conclude()
+}
+
+func (r *report) conclude() error {
+	names := slices.Sorted(maps.Keys(r.failed))
+	switch {
+	case r.stopped || len(names) > 0 && len(names) == r.models:
 		return errors.New("what is marked FAIL stops Tacho from serving")
+	case len(names) > mostNamed:
+		return fmt.Errorf("what is marked FAIL stops %d of the %d models, and not the others", len(names), r.models)
+	case len(names) > 0:
+		return fmt.Errorf("what is marked FAIL stops %s, and no other model", strings.Join(names, ", "))
 	}
-	fmt.Fprintln(out, "Nothing found stops Tacho from serving.")
+	fmt.Fprintln(r.out, "Nothing found stops Tacho from serving.")
 	return nil
 }

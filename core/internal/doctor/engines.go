@@ -24,25 +24,34 @@ import (
 // examineTimeout allows for a GPU's driver compiling kernels.
 const examineTimeout = 2 * time.Minute
 
+// users are an engine's models, by their names. A model without a name stands for any SOURCE.
+type users map[string]config.Model
+
 // engines examines each that is installed or declared. One that no model uses can only earn a warning.
-func (r *report) engines(ctx context.Context, c *config.Config, models map[string][]config.Model) {
+func (r *report) engines(ctx context.Context, c *config.Config, byEngine map[string]users) {
 	names := slices.Concat(config.OwnEngines, host.Installed(), slices.Collect(maps.Keys(c.Engines)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		e, started := start(ctx, name, c.Engines)
-		findings, users := []finding{started}, models[name]
-		if len(users) == 0 {
-			users = []config.Model{{}}
+		models, used := byEngine[name], len(byEngine[name]) > 0
+		if !used {
+			models = users{"": {}}
 		}
-		if slices.Contains(config.DefaultEngines, e.plugin.Name) {
-			for _, m := range users {
-				findings = append(findings, e.examine(ctx, filepath.Join(c.DataDir, "plugins", name), m)...)
+		var shown []finding
+		// Models mostly share their settings, and each look takes a process.
+		bySettings := map[string][]finding{}
+		for _, model := range slices.Sorted(maps.Keys(models)) {
+			m := models[model]
+			settings := fmt.Sprintf("%q %#v", m.Devices, m.Options)
+			if _, seen := bySettings[settings]; !seen && slices.Contains(config.DefaultEngines, e.plugin.Name) {
+				bySettings[settings] = e.examine(ctx, filepath.Join(c.DataDir, "plugins", name), m)
 			}
-		}
-		for i, f := range findings {
-			if slices.IndexFunc(findings, f.repeats) == i {
-				f.Fatal = f.Fatal && len(models[name]) > 0
-				r.add(name, f)
+			for _, f := range append([]finding{started}, bySettings[settings]...) {
+				f.Fatal = f.Fatal && used
+				if r.blame(model, f); !slices.ContainsFunc(shown, f.repeats) {
+					shown = append(shown, f)
+					r.print(name, f)
+				}
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -18,42 +19,113 @@ import (
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 
-// models reads the headers of those that are on this machine, and returns all by their engines.
-func (r *report) models(ctx context.Context, c *config.Config, downloads *hub.Client) map[string][]config.Model {
-	byEngine := map[string][]config.Model{}
-	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-		m := c.Models[name]
-		e := examiner{config: c, downloads: downloads, model: m}
-		engine, found := e.examine(ctx, m.Source)
-		owner := cmp.Or(engine, m.Engine, config.DefaultEngines[0])
-		byEngine[owner] = append(byEngine[owner], m)
-		found.Text = name + ": " + found.Text
-		if r.add("model", found); m.Draft.Source != "" {
-			e.downloads = downloads.OrDrafts()
-			_, found = e.examine(ctx, m.Draft.Source)
-			found.Text = name + "'s draft: " + found.Text
-			r.add("model", found)
+const (
+	// mostNamed bounds a list of models.
+	mostNamed = 10
+	// mostRead is how many found models have their headers read, as there may be thousands.
+	mostRead = 200
+)
+
+// allModels reads the headers of those that are on this machine, and returns all by their engines.
+func (r *report) allModels(ctx context.Context, s Subject, downloads *hub.Client) map[string]users {
+	var unreadable strings.Builder
+	c := s.WithFound(s.Config, hclog.New(&hclog.LoggerOptions{Output: &unreadable, Level: hclog.Warn, DisableTime: true}))
+	for i, line := range slices.Collect(strings.Lines(unreadable.String())) {
+		if _, text, _ := strings.Cut(line, "]"); i < mostNamed {
+			r.print("found", finding{Text: text, Fix: "Let this user read it, or change models_dir."})
 		}
 	}
-	if len(c.Models) == 0 {
+	idle, byEngine, found := host.Idle{}, map[string]users{}, foundModels{}
+	defer idle.Close()
+	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
+		e := examiner{config: c, downloads: downloads, idle: idle, model: c.Models[name]}
+		if _, hasBlock := s.Config.Models[name]; hasBlock {
+			r.block(ctx, name, &e)
+		} else if !found.examine(ctx, name, &e) {
+			continue
+		}
+		owner := cmp.Or(e.asked, e.model.Engine, config.DefaultEngines[0])
+		if byEngine[owner] == nil {
+			byEngine[owner] = users{}
+		}
+		byEngine[owner][name] = e.model
+		r.models++
+	}
+	if found.all > 0 || len(c.ModelsDir) > 0 {
+		found.print(r)
+	}
+	if r.models == 0 {
 		// Every SOURCE goes to this one first.
-		byEngine[config.DefaultEngines[0]] = []config.Model{{}}
+		byEngine[config.DefaultEngines[0]] = users{"": {}}
 	}
 	return byEngine
+}
+
+// block gives a model of the config a line, and its draft another.
+func (r *report) block(ctx context.Context, name string, e *examiner) {
+	add := func(whose string, f finding) {
+		f.Text = whose + ": " + f.Text
+		r.blame(name, f)
+		r.print("model", f)
+	}
+	if add(name, e.examineModel(ctx)); e.model.Draft.Source != "" {
+		e.downloads = e.downloads.OrDrafts()
+		_, found := e.examine(ctx, e.model.Draft.Source)
+		add(name+"'s draft", found)
+	}
+}
+
+// foundModels sums up those without a block. Nobody asked for them, so a broken one is only a warning.
+type foundModels struct {
+	all, read int
+	broken    []finding
+}
+
+// examine reports whether the model may be served.
+func (f *foundModels) examine(ctx context.Context, name string, e *examiner) bool {
+	if f.all++; e.model.Unchecked == nil && f.read == mostRead {
+		return true
+	} else if e.model.Unchecked == nil {
+		f.read++
+	}
+	result := e.examineModel(ctx)
+	if result.Fatal {
+		f.broken = append(f.broken, finding{Text: name + ": " + result.Text, Fix: "Get its files again, or move them out of models_dir."})
+	}
+	return !result.Fatal
+}
+
+func (f *foundModels) print(r *report) {
+	sum := fine("%d models need no block, and %d of them cannot be served", f.all, len(f.broken))
+	if f.all == 0 {
+		sum = finding{Text: "models_dir has no model without a block", Fix: "Check that it names the folders with your GGUF files or checkpoints."}
+	} else if f.read == mostRead {
+		sum.Text += fmt.Sprintf("; the engines read only the first %d", mostRead)
+	}
+	if len(f.broken) > mostNamed {
+		sum.Text += fmt.Sprintf("; %d of the broken ones follow", mostNamed)
+	}
+	r.print("found", sum)
+	for _, broken := range f.broken[:min(len(f.broken), mostNamed)] {
+		r.print("found", broken)
+	}
 }
 
 // examiner looks at a model's source, and then at its draft's.
 type examiner struct {
 	config    *config.Config
 	downloads *hub.Client
+	idle      host.Idle
 	model     config.Model
+	// asked is the engine that had the last word on the model.
+	asked string
 	// engine and spec are set once an engine has accepted the model.
 	engine string
 	spec   sdk.ModelSpec
 }
 
 func (e *examiner) inspect(ctx context.Context, source sdk.Source) (engine string, _ sdk.Info, _ error) {
-	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger()}
+	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger(), Idle: e.idle}
 	if e.engine != "" {
 		info, err := launcher.InspectDraft(ctx, e.engine, e.spec, source)
 		return e.engine, info, err
@@ -62,10 +134,18 @@ func (e *examiner) inspect(ctx context.Context, source sdk.Source) (engine strin
 	spec.Source = source
 	chosen, err := launcher.Choose(ctx, e.model.Engine, spec)
 	if err == nil {
-		chosen.Process.Kill()
+		launcher.Done(chosen)
 		e.engine, e.spec = chosen.Engine, spec
 	}
 	return chosen.Engine, chosen.Info, err
+}
+
+func (e *examiner) examineModel(ctx context.Context) (f finding) {
+	if err := e.model.Unchecked; err != nil {
+		return fatal(err, "Mend its engine or its files.")
+	}
+	e.asked, f = e.examine(ctx, e.model.Source)
+	return f
 }
 
 func (e *examiner) examine(ctx context.Context, written string) (engine string, _ finding) {
