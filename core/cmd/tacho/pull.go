@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/sdk"
@@ -17,37 +19,77 @@ import (
 )
 
 func pullCommand() *cobra.Command {
-	var engine string
+	var (
+		options config.Options
+		prepare bool
+		build   string
+	)
 	command := &cobra.Command{
-		Use:     "pull SOURCE",
-		Short:   "Download a model, or update it, and print its path",
-		Example: "  tacho pull ibm-granite/granite-4.0-350m",
-		Args:    cobra.ExactArgs(1),
+		Use:   "pull [SOURCE]",
+		Short: "Download a model, or update it, and print its path",
+		Long: "Download a model, or update it, and print its path.\n\n" +
+			"With --prepare it also installs the runtime and converts the model, so that a server starts with no network.",
+		Example: "  tacho pull ibm-granite/granite-4.0-350m\n" +
+			"  tacho pull --prepare --config tacho.hcl\n" +
+			"  tacho pull --runtime cuda12",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return pull(ctx, args[0], engine)
+			if len(args) == 1 {
+				options.Source = args[0]
+			}
+			if build != "" && options.Source != "" {
+				return errors.New("--runtime installs only llama.cpp. Pull the SOURCE with a command of its own")
+			}
+			options = asServed(options)
+			options.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+			switch {
+			case build != "":
+				return pullRuntime(ctx, options.File, build)
+			case options.File != "" || options.ModelsDir != "":
+				return pullConfig(ctx, options, prepare)
+			case options.Source == "":
+				return errors.New("name a SOURCE, or a file with --config. See: tacho pull --help")
+			}
+			return pullSource(ctx, options, prepare)
 		},
 	}
-	command.Flags().StringVar(&engine, "engine", "", "the `NAME` of the engine that says which files it needs (default: the first that can run it)")
+	flags := command.Flags()
+	flags.StringVar(&options.Engine, "engine", "", "the `NAME` of the engine that says which files it needs (default: the first that can run it)")
+	flags.StringVarP(&options.File, "config", "c", "", "pull every model block of this HCL `FILE`, with its draft and adapters")
+	flags.BoolVar(&prepare, "prepare", false, "also install the runtime and convert the model, as the first load would")
+	flags.StringVar(&build, "runtime", "", "only install this `BUILD` of llama.cpp, whatever GPU is here: cpu, vulkan, cuda12, cuda13, rocm or sycl")
+	command.MarkFlagsMutuallyExclusive("runtime", "prepare")
 	return command
 }
 
-func pull(ctx context.Context, written, engine string) error {
+func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	source, err := hub.ParseSource(written, dir)
+	source, err := hub.ParseSource(o.Source, dir)
 	if err != nil {
 		return err
 	}
-	snapshot, err := hub.New(newLogger("info"), os.Stderr).OrDrafts().Refresh(ctx, source)
+	log := newLogger("info")
+	downloads := hub.New(log, os.Stderr)
+	snapshot, err := downloads.OrDrafts().Refresh(ctx, source)
 	if err != nil {
 		return err
 	}
 	if !snapshot.IsDraft {
-		if err := complete(ctx, snapshot, engine); err != nil {
+		if err := complete(ctx, snapshot, o.Engine); err != nil {
+			return err
+		}
+	}
+	if prepare {
+		c, err := loadConfig(ctx, o)
+		if err != nil {
+			return err
+		}
+		if err := prepareModel(ctx, c, c.Models[c.DefaultModel], downloads, log); err != nil {
 			return err
 		}
 	}

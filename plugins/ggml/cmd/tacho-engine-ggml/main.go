@@ -13,6 +13,7 @@ func main() {
 	if err := libs.EnterLoader(); err != nil {
 		log.Fatal(err)
 	}
+	installIfAsked()
 	native.DoctorIfAsked(engine.Examine)
 	native.Serve(engine.Plugin())
 }

@@ -51,16 +51,18 @@ func Find(ctx context.Context, privateDir, setting string, gpu GPU, progress fun
 		}
 		return own, nil
 	}
-	return find(ctx, privateDir, setting, gpu, func(b build, dir string) error {
-		if b.origin() == Prebuilt {
-			return installPrebuilt(ctx, b, dir, progress)
-		}
-		progress("installing llama.cpp for " + b.processor + " from Debian")
-		if b.backend == Vulkan {
-			return debian.Tree(dir).Install(ctx, "libggml-backend-vulkan")
-		}
-		return debian.Tree(dir).Install(ctx)
-	})
+	return find(ctx, privateDir, setting, gpu, func(b build, dir string) error { return b.fetch(ctx, dir, progress) })
+}
+
+func (b build) fetch(ctx context.Context, dir string, progress func(stage string)) error {
+	if b.origin() == Prebuilt {
+		return installPrebuilt(ctx, b, dir, progress)
+	}
+	progress("installing llama.cpp for " + b.processor + " from Debian")
+	if b.backend == Vulkan {
+		return debian.Tree(dir).Install(ctx, "libggml-backend-vulkan")
+	}
+	return debian.Tree(dir).Install(ctx)
 }
 
 // Installed returns what [Find] would, and writes nothing. With [ErrNotInstalled], that is what it would download first.

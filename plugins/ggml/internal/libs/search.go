@@ -49,7 +49,7 @@ func (s *search) first(ctx context.Context, candidates []build) (Runtime, failur
 }
 
 func (s *search) use(b build, dir string) (Runtime, error) {
-	r := Runtime{Dir: dir, Origin: b.origin(), Backend: b.backend}
+	r := b.runtimeIn(dir)
 	if !install.Done(dir) {
 		if err := failedLately(dir); err != nil && !s.retry {
 			return r, err
@@ -61,13 +61,18 @@ func (s *search) use(b build, dir string) (Runtime, error) {
 			return r, err
 		}
 	}
-	if r.Origin == Debian {
-		r.Dir, r.Loader = debian.Tree(dir).LibDir(), dir
-	}
 	if err := r.checkFiles(); err != nil || r.Origin == Debian {
 		return r, err
 	}
 	return r, r.tryLoading()
+}
+
+func (b build) runtimeIn(dir string) Runtime {
+	r := Runtime{Dir: dir, Origin: b.origin(), Backend: b.backend}
+	if r.Origin == Debian {
+		r.Dir, r.Loader = debian.Tree(dir).LibDir(), dir
+	}
+	return r
 }
 
 // remember notes the failed downloads, once another build can serve in their place.
