@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full test-runtime test-isa soak fuzz lint buf bench bench-plot quality peer converter gpu-bundle generate clean
+.PHONY: build run install dist test test-full test-runtime test-isa test-containers soak fuzz lint buf bench bench-plot quality peer converter gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -61,6 +61,11 @@ CPU_KERNELS = $$(go list ./plugins/internal/cpu/... | grep -v /generate)
 test-isa:
 	EMULATED_CPU=sapphire_rapids $(EMULATE) $(CPU_KERNELS) ./plugins/exl/internal/kernel
 	EMULATED_CPU=arrow_lake $(EMULATE) $(CPU_KERNELS)
+
+# The Containerfile's steps and the .deb, in a bare Debian root. It needs root and debootstrap.
+test-containers: FULL := full
+test-containers: build
+	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) $(INTEGRATE) -timeout 40m ./integration -v -run '^TestContainers$$'
 
 # make test runs a short one, with the seed 1.
 SEED ?= $(shell date +%s)
