@@ -10,6 +10,7 @@ import (
 )
 
 func main() {
+	conversionsIfAsked()
 	if err := libs.EnterLoader(); err != nil {
 		log.Fatal(err)
 	}

@@ -11,26 +11,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 	"github.com/tacho/tacho/plugins/internal/fileid"
 	"github.com/tacho/tacho/sdk"
 )
 
-// cached returns the converted file, making it if no process has yet.
-//
-// Each conversion has a lock, so that a long one holds up no other model. Scratch files whose lock is free are a dead run's.
-func (c conversion) cached(ctx context.Context, privateDir string, progress func(string)) (string, error) {
-	name, scratches, locks := c.fileName(), filepath.Join(privateDir, "models", ".partial"), filepath.Join(privateDir, "locks")
-	path, scratch := filepath.Join(privateDir, "models", name), filepath.Join(scratches, name)
-	_ = os.MkdirAll(locks, 0o755) // A conversion that is there needs none, and otherwise the lock fails.
-	removeDead(scratches, locks)
+// cached returns the converted file, making it if no process has yet. Each conversion has a lock, so that a long one
+// holds up no other model.
+func (c conversion) cached(ctx context.Context, store Store, from origin, progress func(string)) (string, error) {
+	name := c.fileName()
+	path, scratch := store.model(name), store.scratch(name)
+	store.use(ctx, name, from)
+	store.sweep(name, from) // first, as it makes room
 	if whole(path) {
 		return path, nil
 	}
 
-	lock := flock.New(filepath.Join(locks, name))
+	lock := store.lock(name)
 	defer lock.Close()
 	if held, _ := lock.TryLock(); !held { // an error comes again below
 		progress("waiting for the same conversion in another process")
@@ -98,17 +95,6 @@ func publish(from, to string) error {
 func whole(path string) bool {
 	_, err := readFile(path)
 	return err == nil
-}
-
-func removeDead(scratches, locks string) {
-	entries, _ := os.ReadDir(scratches) // There is no such folder before the first conversion.
-	for _, entry := range entries {
-		lock := flock.New(filepath.Join(locks, entry.Name()))
-		if free, _ := lock.TryLock(); free {
-			_ = os.RemoveAll(filepath.Join(scratches, entry.Name()))
-		}
-		_ = lock.Close()
-	}
 }
 
 func exists(path string) bool {

@@ -61,13 +61,19 @@ func Inspect(src sdk.Source) (Header, error) {
 }
 
 // Prepare returns the GGUF file to load: the source's own (the first, if it is split), or a conversion
-// that it keeps under privateDir. libllama must be loaded and initialised.
+// that it keeps under privateDir, from which it removes those that nothing can reach. libllama must be loaded and initialised.
 //
 // Quantizing cannot be interrupted, so Prepare may outlast ctx.
 func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress func(stage string)) (ggufPath string, err error) {
 	path, err := locateGGUF(src)
-	if err != nil || path != "" {
-		return path, err
+	if err != nil {
+		return "", err
+	}
+	store := Store(privateDir)
+	if path != "" {
+		store.useFile(ctx, path)
+		store.sweep("", origin{})
+		return path, nil
 	}
 	c, err := identify(ctx, src, privateDir)
 	if err != nil {
@@ -77,7 +83,7 @@ func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress fu
 		hclog.Default().Warn(c.plan.Caveat, "model", c.folder.Name())
 	}
 	_ = c.plan.CheckWeights() // It finds most faults of an MTP head, and converting reports any other.
-	path, err = c.cached(ctx, privateDir, progress)
+	path, err = c.cached(ctx, store, c.origin(src.Path), progress)
 	if cause := c.plan.MTPError(); cause != nil && err == nil {
 		hclog.Default().Warn("the conversion leaves out the MTP head", "model", c.folder.Name(), "cause", cause)
 	}
