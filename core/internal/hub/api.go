@@ -35,6 +35,12 @@ type notFound string
 
 func (e notFound) Error() string { return string(e) }
 
+// IsNotFound reports that the hub or the registry has no such model.
+func IsNotFound(err error) bool {
+	_, ok := errors.AsType[notFound](err)
+	return ok
+}
+
 const (
 	errNoRepo     notFound = "no such local path exists, and the hub has no such repository (a private one needs a valid HF_TOKEN)"
 	errNoRevision notFound = "the repository has no such branch, tag or commit"
@@ -48,6 +54,9 @@ type api struct {
 	log      hclog.Logger
 	// maxWait is how long a request may wait in all for a rate limit to end.
 	maxWait time.Duration
+	// refusal explains a status that is no success, and unreachable is the cause of a request with no answer.
+	refusal     func(*http.Response) error
+	unreachable error
 }
 
 func newAPI(endpoint, token string, offline bool, log hclog.Logger) *api {
@@ -72,7 +81,7 @@ func newAPI(endpoint, token string, offline bool, log hclog.Logger) *api {
 		ResponseHeaderTimeout: patience,
 		IdleConnTimeout:       patience,
 	}}
-	return &api{endpoint: endpoint, offline: offline, http: client, log: log, maxWait: maxLimitWait}
+	return &api{endpoint: endpoint, offline: offline, http: client, log: log, maxWait: maxLimitWait, refusal: refusal, unreachable: errUnreachable}
 }
 
 // authorizer adds the token to requests for the hub itself. On a redirect, net/http would also hand it to
@@ -165,20 +174,21 @@ func (a *api) getJSON(ctx context.Context, address string, into any) (next strin
 }
 
 // get returns a successful response, whose body fails if it stalls.
-func (a *api) get(ctx context.Context, address string, offset int64) (*http.Response, error) {
+func (a *api) get(ctx context.Context, address string, offset int64, accept ...string) (*http.Response, error) {
 	if a.offline {
-		return nil, fmt.Errorf("%w: HF_HUB_OFFLINE is set", errUnreachable)
+		return nil, fmt.Errorf("%w: HF_HUB_OFFLINE is set", a.unreachable)
 	}
 	req, err := retryablehttp.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "tacho")
+	req.Header["Accept"] = accept
 	if offset > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
 	resp, err := a.http.Do(req)
-	for waited := time.Duration(0); resp != nil && resp.StatusCode == http.StatusTooManyRequests; resp, err = a.http.Do(req) {
+	for waited := time.Duration(0); resp != nil && resp.StatusCode == http.StatusTooManyRequests && a.endpoint != registryURL; resp, err = a.http.Do(req) {
 		_ = resp.Body.Close()
 		if waited, err = a.waitOut(ctx, resp.Header, waited); err != nil {
 			return nil, err
@@ -191,12 +201,12 @@ func (a *api) get(ctx context.Context, address string, offset int64) (*http.Resp
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err // the address may be a signed one
 		}
-		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", a.unreachable, err)
 	}
 	resp.Body = stallGuard{resp.Body}
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
 		defer resp.Body.Close()
-		return nil, refusal(resp)
+		return nil, a.refusal(resp)
 	}
 	return resp, nil
 }

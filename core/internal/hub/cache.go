@@ -17,7 +17,11 @@ import (
 //	models--org--repo/blobs/DIGEST             the bytes, named DIGEST.incomplete until checked
 //	models--org--repo/tacho/sources/DIGEST     our own addition: the commit and the GGUF file that a source gave
 //	models--org--repo/tacho/revisions/DIGEST   and the commits that a revision was at before
-//	.locks/models--org--repo/DIGEST.lock       held while downloading them
+//	models--org--repo/tacho/downloads/DIGEST   the files that a model uses
+//	models--org--repo/tacho/blobs/DIGEST       a mark on a blob that Tacho downloaded
+//	models--org--repo/tacho/links/DIGEST       a mark on a link that Tacho made
+//	.locks/models--org--repo/DIGEST.lock       held while downloading a blob
+//	.locks/models--org--repo/tacho.lock        shared by Tacho's downloads, and held alone by a removal
 type cache struct{ dir, locks string }
 
 func newCache(root, repo string) cache {
@@ -85,11 +89,6 @@ func (c cache) present(commit string) listing {
 	return files
 }
 
-func (c cache) hasBlob(f file) bool {
-	info, err := os.Stat(c.blob(f))
-	return err == nil && info.Size() == f.Size
-}
-
 func (c cache) link(commit, name string, f file) error {
 	path := filepath.Join(c.snapshot(commit), name)
 	target, err := filepath.Rel(filepath.Dir(path), c.blob(f))
@@ -98,6 +97,9 @@ func (c cache) link(commit, name string, f file) error {
 	}
 	if found, _ := os.Readlink(path); found == target {
 		return nil // A new link would fail a load that is reading through this one.
+	}
+	if err := c.writeFile(c.own("links", commit+"/"+name), nil); err != nil {
+		return err
 	}
 	return c.replace(path, func(temp string) error { return os.Symlink(target, temp) })
 }

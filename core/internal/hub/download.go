@@ -19,60 +19,104 @@ import (
 // maxCuts is how many connections in a row may end without bringing a download further.
 const maxCuts = 3
 
-var errChecksum = errors.New("the download does not match the hub's checksum")
+// Incomplete ends the name of a file until its download has been checked.
+const Incomplete = ".incomplete"
+
+var errChecksum = errors.New("the download does not match its checksum")
+
+// transfer is the download of one file, from the hub or from a registry.
+type transfer struct {
+	file
+	// repo and name are for the operator.
+	repo, name string
+	// path gets the bytes once they are checked, and lock is held meanwhile.
+	path, lock string
+	open       func(ctx context.Context, offset int64) (*http.Response, error)
+	progress   *progress
+	// mark is called with the unfinished file's path before its first byte is written, and after its last.
+	mark func(path string, whole bool) error
+}
 
 // download puts a file's bytes among the blobs, unless they are there.
 func (r *repo) download(ctx context.Context, commit, name string, f file) error {
-	if r.cache.hasBlob(f) {
+	return transfer{
+		file: f, repo: r.src.Repo, name: name, path: r.cache.blob(f), lock: r.cache.lock(f), progress: r.progress,
+		open: func(ctx context.Context, offset int64) (*http.Response, error) {
+			return r.api.open(ctx, r.src.Repo, commit, name, offset)
+		},
+		mark: func(path string, whole bool) error { return r.cache.markBlob(f.digest(), path, whole) },
+	}.run(ctx)
+}
+
+func (t transfer) isDone() bool {
+	info, err := os.Stat(t.path)
+	return err == nil && info.Size() == t.Size
+}
+
+func (t transfer) run(ctx context.Context) error {
+	if t.isDone() {
 		return nil
 	}
-	blob := r.cache.blob(f)
-	for _, dir := range []string{filepath.Dir(blob), r.cache.locks} {
-		if err := os.MkdirAll(dir, 0o777); err != nil {
+	for _, path := range []string{t.path, t.lock} {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return err
 		}
 	}
-	lock := flock.New(r.cache.lock(f), flock.SetPermissions(0o664))
+	lock := newLock(t.lock)
 	defer lock.Close()
 	if locked, _ := lock.TryLock(); !locked {
-		r.progress.log.Info("waiting for another download of the same file", "repo", r.src.Repo, "file", name)
+		t.progress.log.Info("waiting for another download of the same file", "repo", t.repo, "file", t.name)
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	if r.cache.hasBlob(f) {
+	if t.isDone() {
 		return nil
 	}
 
-	incomplete := blob + ".incomplete"
+	incomplete := t.path + Incomplete
 	resumed := exists(incomplete)
-	err := r.complete(ctx, commit, name, f, incomplete)
+	if err := t.mark(incomplete, false); err != nil {
+		return err
+	}
+	err := t.complete(ctx, incomplete)
 	if errors.Is(err, errChecksum) && resumed { // the fault may be in the bytes from before
-		err = r.complete(ctx, commit, name, f, incomplete)
+		err = t.complete(ctx, incomplete)
+	}
+	if err == nil {
+		err = t.mark(incomplete, true)
 	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(incomplete, blob)
+	return os.Rename(incomplete, t.path)
 }
+
+func newLock(path string) *flock.Flock { return flock.New(path, flock.SetPermissions(0o664)) }
 
 // complete downloads what the file at path lacks. It deletes a file that turns out wrong,
 // and keeps one that is merely short.
-func (r *repo) complete(ctx context.Context, commit, name string, f file, path string) error {
+func (t transfer) complete(ctx context.Context, path string) error {
+	f := t.file
 	p, err := openPartial(path, f)
 	if err != nil {
 		return err
 	}
 	defer p.out.Close()
-	meter := r.progress.start(r.src.Repo, name, p.size, f.Size)
+	meter := t.progress.start(t.repo, t.name, p.size, f.Size)
 	defer meter.stop()
+	report := reporter(ctx, f)
+	report(p.size)
 
 	for cuts, furthest := 0, p.size; p.size < f.Size; {
-		resp, err := r.api.open(ctx, r.src.Repo, commit, name, p.size)
+		resp, err := t.open(ctx, p.size)
 		if err != nil {
 			return err
 		}
-		err = p.receive(resp, meter.set)
+		err = p.receive(resp, func(size int64) {
+			meter.set(size)
+			report(size)
+		})
 		_ = resp.Body.Close()
 		if ctx.Err() != nil {
 			return ctx.Err()

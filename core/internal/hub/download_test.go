@@ -81,7 +81,7 @@ func TestLeftovers(t *testing.T) {
 func TestCorruptDownloadIsNotKept(t *testing.T) {
 	m, incomplete := newWeightsHub(t)
 	m.onCDN(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "0123x56789") })
-	requireFails(t, testRepo, "m.gguf: the download does not match the hub's checksum")
+	requireFails(t, testRepo, "m.gguf: the download does not match its checksum")
 	blobs, err := os.ReadDir(filepath.Dir(incomplete))
 	require.NoError(t, err)
 	require.Empty(t, blobs)

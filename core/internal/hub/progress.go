@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -16,8 +17,9 @@ import (
 
 const (
 	// quietBelow keeps configs and tokenizers out of sight.
-	quietBelow  = 16 << 20
-	logInterval = 10 * time.Second
+	quietBelow     = 16 << 20
+	logInterval    = 10 * time.Second
+	reportInterval = 100 * time.Millisecond
 )
 
 // progress shows downloads to the operator.
@@ -34,6 +36,28 @@ func newProgress(log hclog.Logger, w io.Writer) *progress {
 		p.terminal = f
 	}
 	return p
+}
+
+type reportKey struct{}
+
+// WithReports has the downloads under a context tell how far they are. A digest is like "sha256:HEX".
+func WithReports(ctx context.Context, report func(digest string, size, total int64)) context.Context {
+	return context.WithValue(ctx, reportKey{}, report)
+}
+
+func reporter(ctx context.Context, f file) func(size int64) {
+	report, _ := ctx.Value(reportKey{}).(func(string, int64, int64))
+	digest := "sha256:" + f.LFSSHA256
+	if f.LFSSHA256 == "" {
+		digest = "sha1:" + f.BlobID
+	}
+	var last time.Time
+	return func(size int64) {
+		if report != nil && (size == f.Size || time.Since(last) >= reportInterval) {
+			last = time.Now()
+			report(digest, size, f.Size)
+		}
+	}
 }
 
 // meter follows one download.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/ggufname"
@@ -20,6 +21,8 @@ type repo struct {
 	progress         *progress
 	noWeights, addOn bool
 	orDrafts         bool
+	// model is the GGUF file that the source gave, or "".
+	model string
 }
 
 // moveTo resolves the source at a commit, and makes that the revision's.
@@ -56,6 +59,9 @@ func (r *repo) resolve(ctx context.Context, commit string, updating bool) (*Snap
 		} else {
 			r.api.log.Info("the projector for images is not downloaded; tacho pull gets it", "source", r.src.String())
 		}
+	}
+	if picked.gguf {
+		r.model = picked.files[0]
 	}
 	if err := r.fetch(ctx, commit, names); err != nil {
 		return nil, err
@@ -139,6 +145,9 @@ func (r *repo) isCutShort(commit, name string, size int64) bool {
 func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 	missing := r.missing(commit, names)
 	if len(missing) == 0 {
+		if !r.noWeights {
+			_ = r.claim(commit, names, r.cache.listing(commit)) // A read-only cache must serve.
+		}
 		return nil
 	}
 	files, err := r.listing(ctx, commit)
@@ -147,6 +156,18 @@ func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 	}
 	if name := files.lacks(missing); name != "" {
 		return notFound(fmt.Sprintf("the repository has no file %q", name))
+	}
+	// A snapshots folder keeps the cache valid for huggingface_hub, should the download be interrupted.
+	if err := errors.Join(os.MkdirAll(r.cache.locks, 0o777), os.MkdirAll(r.cache.snapshot(""), 0o777)); err != nil {
+		return err
+	}
+	lock := r.cache.repoLock()
+	defer lock.Close()
+	if _, err := lock.TryRLockContext(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	if err := r.claim(commit, names, files); err != nil {
+		return err
 	}
 	for _, name := range missing {
 		if err := r.download(ctx, commit, name, files[name]); err != nil {

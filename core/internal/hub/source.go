@@ -36,10 +36,13 @@ var (
 
 // ParseSource reads FILE, FOLDER[:TYPE], org/repo[@revision][:TYPE or :FILE], or an address on the hub.
 // Relative paths start at baseDir.
-// A path that exists wins over a repository's name. One that does not is an error only when it is resolved.
+// A path that exists wins over a repository's name, unless that has hf:// before it. One that does not is an error only when it is resolved.
 func ParseSource(text, baseDir string) (Source, error) {
 	if text == "" {
 		return Source{}, errors.New("the source is empty")
+	}
+	if strings.HasPrefix(text, "hf://") {
+		return parseAddress(strings.TrimRight(strings.TrimSpace(text), ".,;"))
 	}
 	path, err := userfile.Absolute(text, baseDir, os.Getenv("HOME"))
 	if err != nil {
