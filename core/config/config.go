@@ -15,6 +15,8 @@ type Config struct {
 	Listen string `koanf:"listen" default:"127.0.0.1:8080" example:"\"127.0.0.1:8080\""`
 	// DataDir is absolute. It may not exist yet.
 	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
+	// OneModel is that of the [Options]. Such a server serves no found or pulled model.
+	OneModel bool `koanf:"-"`
 	// ModelsDir lists absolute folders, whose models are served without a block. See [Config.With].
 	ModelsDir []string `koanf:"models_dir" path:"true" example:"[\"~/models\"]"`
 	// DefaultModel is an [Entry.Target]. It is empty if there may be several models.

@@ -203,7 +203,7 @@ func (l *loader) merge(layers ...layer) (*Config, error) {
 		}
 		maps.Copy(l.origins, y.origins)
 	}
-	c := &Config{Dir: l.top.dir}
+	c := &Config{Dir: l.top.dir, OneModel: l.OneModel()}
 	return c, k.Unmarshal("", c)
 }
 

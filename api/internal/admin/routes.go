@@ -85,6 +85,7 @@ type entry struct {
 	VRAM     int64   `json:"vram,omitempty"`
 	Requests int     `json:"requests"`
 	LastUsed float64 `json:"last_used,omitempty"`
+	Expires  float64 `json:"expires,omitempty"`
 	Error    string  `json:"error,omitempty"`
 }
 
@@ -92,6 +93,9 @@ func newEntry(m *pool.Model, s pool.Status) entry {
 	e := entry{ID: m.Name, Engine: m.Engine(), Status: s.State, Pinned: m.Config.Pinned, RAM: s.RAM, VRAM: s.VRAM, Requests: s.Requests}
 	if !s.LastUsed.IsZero() {
 		e.LastUsed = float64(s.LastUsed.UnixMilli()) / 1e3
+	}
+	if !s.Expires.IsZero() {
+		e.Expires = float64(s.Expires.UnixMilli()) / 1e3
 	}
 	if s.Err != nil {
 		e.Error = s.Err.Error()

@@ -928,6 +928,7 @@ components:
         vram: {$ref: "#/components/schemas/Bytes"}
         requests: {type: integer, description: Those in flight.}
         last_used: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time", description: When a loaded model is unloaded if no other request comes. Absent if it has no ttl.}
         error: {type: string, description: Why the last load failed.}
     Pool:
       type: object

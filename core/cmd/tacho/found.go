@@ -28,7 +28,7 @@ func withFound(c *config.Config, log hclog.Logger) *config.Config { return scann
 
 // scanned looks for a config's models for the first time.
 func scanned(c *config.Config, log hclog.Logger) *configured {
-	s := &scanner{busy: make(chan struct{}, 1), finder: discover.New(c.ModelsDir, log)}
+	s := &scanner{busy: make(chan struct{}, 1), finder: discover.New(c.ModelsDir, log), config: c}
 	return newConfigured(c, s, s.scan())
 }
 
@@ -38,13 +38,15 @@ type scanner struct {
 	busy         chan struct{}
 	finder       *discover.Finder
 	began, ended time.Time
+	// config is read only for what no reload can change.
+	config *config.Config
 	// cost is how long the last scan took.
 	cost atomic.Int64
 }
 
 func (s *scanner) scan() map[string]config.Model {
 	s.began = time.Now()
-	found := s.finder.Find()
+	found := withPulled(s.finder.Find(), s.config)
 	s.ended = time.Now()
 	s.cost.Store(int64(s.ended.Sub(s.began)))
 	return found

@@ -53,6 +53,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		serveCommand(), chatcmd.Command(), checkCommand(), doctorCommand(), pullCommand(),
+		listCommand(), chatcmd.PsCommand(), rmCommand(),
 		evalCommand(), quantizeCommand(), bench.Command(), plugincmd.Command(), versionCommand(),
 	)
 	addCompletions(root)

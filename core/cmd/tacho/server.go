@@ -95,7 +95,7 @@ func (s *server) route(c *configured, models *pool.Catalog) {
 		}
 		return models
 	})
-	routes := api.Server{Config: c.Config, Service: service, Reporter: s.reporter, History: s.store, Health: s.models.Health, Log: s.log}
+	routes := api.Server{Config: c.Config, Service: service, Reporter: s.reporter, History: s.store, Health: s.models.Health, Pull: s.pull, Log: s.log}
 	if s.reloads != nil {
 		routes.Reload = s.askReload
 	}

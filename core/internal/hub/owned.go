@@ -176,23 +176,24 @@ func (c cache) measure(d *Download) {
 	d.Incomplete = d.Incomplete || !weights
 }
 
+// IsUnder reports that a source names the download's repository and revision, or its path, and no type or file.
+func (d Download) IsUnder(src Source) bool {
+	return src.Type+src.File == "" && (slices.Contains(d.Paths, src.Path) || d.Source.Repo == src.Repo && d.Source.revision() == src.revision())
+}
+
 // Matching picks the downloads that a source may mean. A path must be one that a download has resolved to.
 func (c *Client) Matching(all []Download, src Source) []Download {
 	only := func(from []Download, keep func(Download) bool) []Download {
 		return slices.DeleteFunc(slices.Clone(from), func(d Download) bool { return !keep(d) })
 	}
 	if src.Repo == "" {
-		all = only(all, func(d Download) bool { return slices.Contains(d.Paths, src.Path) })
-		if same := only(all, func(d Download) bool { return d.Source.Type == src.Type }); len(same) > 0 || src.Type != "" {
-			return same
-		}
-		return all
+		return only(all, func(d Download) bool { return slices.Contains(d.Paths, src.Path) && d.Source.Type == src.Type })
 	}
 	all = only(all, func(d Download) bool { return d.Source.Repo == src.Repo && d.Source.revision() == src.revision() })
 	if gave := newCache(c.cacheDir, src.Repo).record(src).name; gave != "" {
 		return only(all, func(d Download) bool { return d.Source.File == gave })
 	}
-	if same := only(all, func(d Download) bool { return d.Source.Type == src.Type && d.Source.File == src.File }); len(same) > 0 {
+	if same := only(all, func(d Download) bool { return d.Source.Type == src.Type && d.Source.File == src.File }); len(same) > 0 || src.Type+src.File == "" {
 		return same
 	}
 	return only(all, func(d Download) bool {

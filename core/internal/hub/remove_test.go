@@ -99,6 +99,8 @@ func TestRemoveLeavesWhatIsNotProvablyOurs(t *testing.T) {
 		why     string
 	}{
 		"another program's download": {func() string {
+			_, err := newClient().Peek(t.Context(), Source{Repo: testRepo})
+			require.ErrorIs(t, err, ErrGGUFNotCached)
 			link := m.putAsAnother(t, commit, "m.gguf", weights)
 			resolve(t, testRepo)
 			return link
@@ -170,11 +172,11 @@ func TestRemoveDuringAndAfterAnInterruptedDownload(t *testing.T) {
 	requireFails(t, testRepo, "keeps stopping")
 	require.ErrorContains(t, during, "is being downloaded")
 	require.Equal(t, weights[:4], read(t, incomplete))
-	d := matching(t, testRepo)[0]
+	d := matching(t, "org/repo:m.gguf")[0]
 	require.True(t, d.Incomplete)
 	require.EqualValues(t, 4, d.Own)
 
-	remove(t, testRepo)
+	remove(t, "org/repo:m.gguf")
 	require.NoDirExists(t, m.cached())
 }
 

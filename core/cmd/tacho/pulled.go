@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"strings"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/core/internal/host"
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/pulled"
+	"github.com/tacho/tacho/sdk"
+)
+
+// withPulled adds what clients have pulled to the models of the folders, in place of those with the same names.
+func withPulled(found map[string]config.Model, c *config.Config) map[string]config.Model {
+	if c.OneModel {
+		return found
+	}
+	all := map[string]config.Model{}
+	pulls := pulled.In(c.DataDir).Models()
+	for name, m := range found {
+		if _, replaced := config.Lookup(pulls, name); !replaced {
+			all[name] = m
+		}
+	}
+	maps.Copy(all, pulls)
+	return all
+}
+
+// pull is the Pull of [api.Server].
+func (s *server) pull(ctx context.Context, name string, report func(infer.PullProgress)) error {
+	c := s.inForce.Load().written
+	if c.OneModel {
+		return sdk.Errorf(sdk.Invalid, "this server serves one SOURCE, and pulls no other. Start it with a folder of models or a config file")
+	}
+	if m, _ := config.Lookup(c.With(map[string]config.Model{name: {}}).Models, name); !m.Found {
+		return sdk.Errorf(sdk.Invalid, "the config already has a model with that name or source")
+	}
+	report(infer.PullProgress{Status: "pulling manifest"})
+	ctx = hub.WithReports(ctx, func(digest string, size, total int64) {
+		_, sum, _ := strings.Cut(digest, ":")
+		report(infer.PullProgress{Status: fmt.Sprintf("pulling %.12s", sum), Digest: digest, Total: total, Completed: size})
+	})
+	puller := pulled.Puller{Store: pulled.In(c.DataDir), Hub: hub.New(s.log, io.Discard)}
+	puller.Complete = func(ctx context.Context, snapshot *hub.Snapshot) error {
+		chosen, err := host.Launcher{Blocks: c.Engines, Log: s.log}.Choose(ctx, "", sdk.ModelSpec{Source: snapshot.Source})
+		if err != nil {
+			return snapshot.Explain(err)
+		}
+		chosen.Process.Kill()
+		if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
+			return err
+		}
+		return snapshot.FetchHead(ctx, false)
+	}
+	switch err := puller.Pull(ctx, name); {
+	case hub.IsNotFound(err):
+		return &infer.UnknownModelError{Cause: sdk.Errorf(sdk.Invalid, "%v", err)}
+	case err != nil && ctx.Err() == nil && sdk.AsError(err).Kind == sdk.Internal:
+		return sdk.Errorf(sdk.Unavailable, "%v", err)
+	case err != nil:
+		return err
+	}
+	s.log.Info("pulled", "model", name)
+	s.rescan()
+	m, served := config.Lookup(s.inForce.Load().Models, name)
+	if !served {
+		return sdk.Errorf(sdk.Unavailable, "%s was downloaded, but is not served. See: tacho list", name)
+	}
+	return m.Unchecked
+}

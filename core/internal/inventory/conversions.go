@@ -1,0 +1,124 @@
+package inventory
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
+)
+
+// converting is the engine that converts. Its folder is its own, so its program lists and removes what is there.
+const converting = "ggml"
+
+// conversion mirrors the engine's checkpoint.Conversion.
+type conversion struct {
+	Name, Path, Type string
+	Size             int64
+	Sources          []string
+	Unreachable      string
+
+	by converter
+}
+
+// converter is the engine under one of the names that a config may give it.
+type converter struct {
+	config.Engine
+	dir string
+}
+
+func listConversions(ctx context.Context, c *config.Config) (all []conversion, failures error) {
+	folders, _ := os.ReadDir(filepath.Join(c.DataDir, "plugins")) // There is no such folder before the first load.
+	for _, folder := range folders {
+		e, err := converterNamed(ctx, c, folder.Name())
+		var some []conversion
+		if err == nil && e.dir != "" {
+			var output []byte
+			if output, err = e.run(ctx, "conversions", e.dir); err == nil {
+				err = json.Unmarshal(output, &some)
+			}
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("the engine %s did not list its conversions: %w", folder.Name(), err))
+		}
+		for _, one := range some {
+			one.by = e
+			all = append(all, one)
+		}
+	}
+	return all, failures
+}
+
+// converterNamed returns the zero value for any other engine.
+func converterNamed(ctx context.Context, c *config.Config, name string) (converter, error) {
+	block, declared := c.Engines[name]
+	e := converter{block, filepath.Join(c.DataDir, "plugins", name)}
+	if !declared && name == converting {
+		program, err := host.Find(name)
+		e.Command = []string{program}
+		return e, err
+	} else if !declared {
+		return converter{}, nil
+	}
+	// Starting it also holds the program to the block's sha256.
+	process, err := host.Launcher{Blocks: c.Engines, Log: hclog.NewNullLogger()}.Start(ctx, name)
+	if err != nil {
+		return converter{}, err
+	}
+	if process.Kill(); process.Plugin.Name != converting {
+		return converter{}, nil
+	}
+	return e, nil
+}
+
+func (e converter) run(ctx context.Context, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	command := exec.CommandContext(ctx, e.Command[0], slices.Concat(e.Command[1:], args)...)
+	var complaints bytes.Buffer
+	command.Env, command.Stderr, command.WaitDelay = os.Environ(), &complaints, time.Second
+	for name, value := range e.Env {
+		command.Env = append(command.Env, name+"="+value)
+	}
+	output, err := command.Output()
+	if err != nil {
+		cause, _, _ := strings.Cut(strings.TrimSpace(complaints.String()), "\n")
+		return nil, errors.New(cmp.Or(cause, err.Error()))
+	}
+	return output, nil
+}
+
+func (c conversion) remove(ctx context.Context) error {
+	_, err := c.by.run(ctx, "remove-conversion", c.by.dir, c.Name)
+	return err
+}
+
+// isOf reports a conversion of the checkpoint at one of the paths, in that type or, with none, in any.
+func (c conversion) isOf(paths []string, typ string) bool {
+	return (typ == "" || typ == c.Type) && slices.ContainsFunc(paths, func(path string) bool {
+		return slices.Contains(c.Sources, resolved(path))
+	})
+}
+
+// resolved spells a path as the engine does, with no link among its folders. It need not exist.
+func resolved(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path, _ = filepath.EvalSymlinks(path)
+		return path
+	} else if filepath.Dir(path) == path {
+		return path
+	}
+	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+}

@@ -1,0 +1,133 @@
+package pulled
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/sdk"
+)
+
+// Puller downloads into a store.
+type Puller struct {
+	Store
+	Hub *hub.Client
+	// Complete downloads the rest of a model on Hugging Face, if an engine accepts it.
+	Complete func(context.Context, *hub.Snapshot) error
+}
+
+// Pull downloads or updates a model by a name that a client gave. A name like user/model is looked for on Hugging Face
+// and then in Ollama's registry, and keeps to where it was found.
+func (p Puller) Pull(ctx context.Context, name string) error {
+	t, err := parseName(name)
+	if err != nil {
+		return err
+	}
+	lock, err := p.lock(key(name))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	r := Record{Name: name}
+	if earlier, err := p.read(r.path()); err == nil {
+		r = earlier
+	}
+	if t.source == "" || r.Repo != "" {
+		return p.fromRegistry(ctx, r, t)
+	}
+	err = p.fromHub(ctx, r, t.source)
+	if hub.IsNotFound(err) && t.repo != "" && r.Source == "" {
+		second := p.fromRegistry(ctx, r, t)
+		if second == nil {
+			return nil
+		}
+		return fmt.Errorf("%w. As for Hugging Face, %s", second, err.Error())
+	}
+	return err
+}
+
+func (p Puller) fromHub(ctx context.Context, r Record, reference string) error {
+	source, err := hub.ParseSource(reference, "")
+	if err != nil {
+		return sdk.Errorf(sdk.Invalid, "%v", err)
+	}
+	snapshot, err := p.Hub.Refresh(ctx, source)
+	if err != nil {
+		return err
+	} else if err := p.Complete(ctx, snapshot); err != nil {
+		return err
+	}
+	r.Source, r.Ready = reference, true
+	return p.change(func(root *os.Root) error { return save(root, r) })
+}
+
+func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
+	registry := p.Hub.Registry()
+	r.Repo, r.Tag = t.repo, t.tag
+	manifest, err := registry.Manifest(ctx, r.Repo, r.Tag)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.listed(), err)
+	}
+	blobs, err := blobsOf(manifest)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.listed(), err)
+	}
+	var needed []string
+	for _, b := range blobs {
+		needed = append(needed, strings.Replace(b.Digest, ":", "-", 1))
+	}
+	r.Blobs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Blobs, needed))))
+	if err := p.change(func(root *os.Root) error { return save(root, r) }); err != nil {
+		return err
+	}
+	for i, b := range blobs {
+		if err := registry.Download(ctx, r.Repo, b, p.path("blobs", needed[i]), p.path("locks", needed[i])); err != nil {
+			return fmt.Errorf("%s: %w", r.listed(), err)
+		}
+	}
+	return p.change(func(root *os.Root) error {
+		if err := write(root, r.manifest(), manifest); err != nil {
+			return err
+		}
+		// What cannot be removed of an earlier version stays listed, for tacho rm.
+		if p.removeBlobs(root, r, func(hub.Outcome) {}) == nil {
+			r.Blobs = slices.Compact(slices.Sorted(slices.Values(needed)))
+		}
+		r.Ready = true
+		return save(root, r)
+	})
+}
+
+// blobsOf reads a manifest, and refuses a model that no engine could load before any of it is downloaded.
+func blobsOf(manifest []byte) ([]hub.Blob, error) {
+	var m struct {
+		Config hub.Blob
+		Layers []hub.Blob
+	}
+	if err := json.Unmarshal(manifest, &m); err != nil {
+		return nil, fmt.Errorf("reading the manifest: %w", err)
+	}
+	blobs, models := m.Layers, 0
+	if m.Config.Digest != "" {
+		blobs = append(blobs, m.Config)
+	}
+	for _, b := range blobs {
+		if err := b.Check(); err != nil {
+			return nil, err
+		} else if b.MediaType == "application/vnd.ollama.image.model" {
+			models++
+		}
+	}
+	if models != 1 {
+		return nil, sdk.Errorf(sdk.Invalid, "it has %d GGUF models where Tacho needs one, so it may be a cloud model, one for MLX or a split one", models)
+	}
+	return blobs, nil
+}
