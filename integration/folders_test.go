@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -138,6 +140,39 @@ func TestFilesComeAndGo(t *testing.T) {
 	s.awaitCount(t, "cannot be read", 1)
 	s.awaitCount(t, "loading: model=second", 1)
 	assert.Contains(t, succeed(t, tacho(t, "check", "--config", writeConfig(t, filepath.Join(t.TempDir(), "t.hcl"), hcl))), "models found: 1\n")
+}
+
+func TestARescanLeavesAReloadsCheckAlone(t *testing.T) {
+	t.Parallel()
+	asked, answer := make(chan struct{}, 100), make(chan struct{})
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked <- struct{}{}
+		select {
+		case <-answer:
+		case <-r.Context().Done():
+		}
+		w.WriteHeader(http.StatusNotFound)
+	}))
+	t.Cleanup(hub.Close)
+	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "tacho.hcl")
+	folders := fmt.Sprintf("models_dir = [%q]\n", dir)
+	cmd := tacho(t, "serve", "--config", writeConfig(t, file, folders+scriptedModel(t)))
+	cmd.Env = append(cmd.Env, "HF_HUB_OFFLINE=0", "HF_ENDPOINT="+hub.URL, "HF_HOME="+t.TempDir())
+	s := spawn(t, cmd).own(t).listening(t)
+	s.ok(t, chatRoute, tell("m", "a"))
+	writeConfig(t, file, folders+"model \"m\" {\nengine = \"scripted\"\nsource = \"org/slow\"\n}\n")
+	require.NoError(t, cmd.Process.Signal(syscall.SIGHUP))
+	<-asked
+	writeFile(t, filepath.Join(dir, "new.gguf"), "")
+	s.await(t, "found models")
+	s.ok(t, chatRoute, tell("m", "a"))
+	close(answer)
+	assert.NotContains(t, s.await(t, `not reloaded for these models(.*\n)`), "canceled")
+	writeFile(t, filepath.Join(dir, "newer.gguf"), "")
+	s.awaitCount(t, "found models", 2)
+	assert.Equal(t, 1.0, s.metric(t, reloadFailed))
+	s.awaitCount(t, "checking the changed model", 1)
+	s.awaitCount(t, "opening:", 1)
 }
 
 func TestTheAdminRouteReloads(t *testing.T) {

@@ -39,9 +39,10 @@ func New(folders []string, log hclog.Logger) *Finder { return &Finder{roots: fol
 // candidate is a model that has no name yet.
 type candidate struct {
 	config.Model
-	// names are those that it would like, the best first. Failing those it gets its id, which is an absolute path.
+	// names are those that it would like, the best first. Failing those it gets the first with a digest of its id.
 	names []string
-	id    string
+	// id is an absolute path that no other model has.
+	id string
 	// anchor is the file whose age is the model's.
 	anchor string
 }
@@ -115,7 +116,8 @@ func (f *Finder) name(all []candidate) {
 		}
 		name := f.names[c.id]
 		if name == "" {
-			choices := append(c.names, c.id)
+			digest := sha256.Sum256([]byte(c.id))
+			choices := append(c.names, fmt.Sprintf("%s~%.3x", c.names[0], digest))
 			for i := range choices {
 				choices[i] = printable(choices[i])
 			}
@@ -124,7 +126,7 @@ func (f *Finder) name(all []candidate) {
 				continue
 			} else if name = choices[i]; i > 0 {
 				f.log.Warn("two models would have one name, so the newer has a longer one",
-					"name", choices[0], "older", hclog.Quote(owners[bare(choices[0])]), "newer", name)
+					"name", choices[0], "older", hclog.Quote(owners[bare(choices[0])]), "newer", hclog.Quote(c.id), "served_as", name)
 			}
 		}
 		models[name], names[c.id], owners[bare(name)] = c.Model, name, c.id

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -77,7 +78,9 @@ func (d *disk) short(models map[string]config.Model) map[string]string {
 		if projector, ok := m.Options["projector"]; ok {
 			text += fmt.Sprint(" + ", projector)
 		}
-		all[strings.ReplaceAll(name, d.root, "ROOT")] = strings.ReplaceAll(text, d.root+"/", "")
+		text = strings.ReplaceAll(text, d.root+"/", "")
+		// A digest differs from run to run.
+		all[regexp.MustCompile(`~[0-9a-f]{6}$`).ReplaceAllString(name, "~"+text)] = text
 	}
 	return all
 }
@@ -151,7 +154,7 @@ func TestANewFileTakesNoName(t *testing.T) {
 	before := d.short(running.Find())
 	d.later("a/m.gguf", "b/m/config.json", "b/m/model.safetensors", "b/m:latest.gguf", "b/z-GGUF/z-Q8_0.gguf", "b/alink>../outside", "b/0>z-GGUF")
 	want := map[string]string{
-		"ROOT/a/m.gguf": "a/m.gguf", "ROOT/b/m": "b/m", "ROOT/b/m:latest.gguf": "b/m:latest.gguf", "z-GGUF/z-Q8_0": "b/z-GGUF/z-Q8_0.gguf",
+		"m~a/m.gguf": "a/m.gguf", "m~b/m": "b/m", "m:latest~b/m:latest.gguf": "b/m:latest.gguf", "z-GGUF/z-Q8_0": "b/z-GGUF/z-Q8_0.gguf",
 	}
 	maps.Copy(want, before)
 	require.Len(t, want, 7)
