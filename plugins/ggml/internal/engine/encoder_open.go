@@ -32,11 +32,10 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 		return sdk.Info{}, sdk.Errorf(sdk.Unsupported, "%s: unknown pooling type %d", spec.Source.Path, header.Encoder.Pooling)
 	case spec.Draft.NGram || spec.Draft.MTP || spec.Draft.Source.Path != "":
 		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: an embedding or reranking model generates nothing, so remove the draft block", spec.Source.Path)
-	case spec.Context > header.TrainedContext:
-		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s: context is %d, but the model has only %d positions", spec.Source.Path, spec.Context, header.TrainedContext)
 	}
+	// A longer context is no mistake: it may be that of model_defaults, or of an Ollama manifest.
 	info := sdk.Info{
-		Context: cmp.Or(spec.Context, min(header.TrainedContext, encoderContext)), Parallel: cmp.Or(spec.Parallel, encoderParallel),
+		Context: min(cmp.Or(spec.Context, encoderContext), header.TrainedContext), Parallel: cmp.Or(spec.Parallel, encoderParallel),
 		Files: header.Files, Weights: header.Weights(), Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
 		Abilities: sdk.Abilities{FairShare: true, Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks, Stats: true},
 	}

@@ -61,7 +61,6 @@ func TestDecoderThatPools(t *testing.T) {
 func TestEncoderRefusesWhatItCannotUse(t *testing.T) {
 	source := sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}
 	for cause, spec := range map[string]sdk.ModelSpec{
-		"only 1024 positions":    {Context: testmodel.Context + 1},
 		"remove the draft block": {Draft: sdk.Draft{NGram: true}},
 		"neither adapters":       {Options: sdk.Values{"adapters": []any{"lora.gguf"}}},
 	} {
@@ -69,4 +68,12 @@ func TestEncoderRefusesWhatItCannotUse(t *testing.T) {
 		_, err := Plugin().Inspect(t.Context(), spec)
 		require.ErrorContains(t, err, cause)
 	}
+}
+
+func TestAnEncodersContextEndsWithItsPositions(t *testing.T) {
+	info, err := Plugin().Inspect(t.Context(), sdk.ModelSpec{
+		Source: sdk.Source{Path: testmodel.Qwen3Embedding(t, llama.PoolingTypeLast)}, Context: 8 * testmodel.Context,
+	})
+	require.NoError(t, err)
+	require.Equal(t, testmodel.Context, info.Context)
 }
