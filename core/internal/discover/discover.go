@@ -117,7 +117,7 @@ func (f *Finder) name(all []candidate) {
 		name := f.names[c.id]
 		if name == "" {
 			digest := sha256.Sum256([]byte(c.id))
-			choices := append(c.names, fmt.Sprintf("%s~%.3x", c.names[0], digest))
+			choices := slices.Concat(c.names, []string{fmt.Sprintf("%s~%.3x", c.names[0], digest)})
 			for i := range choices {
 				choices[i] = printable(choices[i])
 			}
