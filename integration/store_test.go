@@ -147,6 +147,20 @@ func TestPulledModelsAreServedListedAndRemoved(t *testing.T) {
 	require.Equal(t, 1, strings.Count(d.list(t), "\n"))
 }
 
+func TestTwoSpellingsOfANameShareAManifest(t *testing.T) {
+	t.Parallel()
+	d := newDisk(t, nil, "")
+	s, blobs := d.serve(t), filepath.Join(d.data, "pulled", "blobs")
+	d.registry.push("library/tiny/manifests/latest", "model", "old")
+	s.pulls(t, "tiny")
+	d.registry.push("library/tiny/manifests/latest", "model", "new")
+	s.pulls(t, "library/tiny")
+	d.rm(t, 0, "library/tiny")
+	require.FileExists(t, filepath.Join(blobs, "sha256-"+digestOf("new")[7:]))
+	d.rm(t, 0, "tiny")
+	require.Empty(t, filesIn(t, blobs))
+}
+
 func TestPullsThatFail(t *testing.T) {
 	t.Parallel()
 	model := randomGGUF(t)

@@ -1,4 +1,4 @@
-// Package chatcmd is "tacho chat": a client of a running server, for a terminal or a pipe.
+// Package chatcmd is "tacho chat" and "tacho ps": clients of a running server, for a terminal or a pipe.
 package chatcmd
 
 import (

@@ -77,6 +77,8 @@ func (r *removal) byName(ctx context.Context, name string) error {
 		return r.pulled(record.Name, func() error {
 			if d, ok := r.downloadOf(record.Source); ok {
 				return r.unlessShared(ctx, d)
+			} else if source, err := hub.ParseSource(record.Source, ""); err == nil {
+				r.say("kept the files of %s, if there are any: %s", source, notRecorded(source.Repo))
 			}
 			return nil
 		})
@@ -159,6 +161,10 @@ func (r *removal) download(ctx context.Context, d hub.Download) error {
 	})
 }
 
+func notRecorded(repo string) string {
+	return "Tacho has no record of that download; " + howToRemove(repo)
+}
+
 func howToRemove(repo string) string {
 	return "to remove all of the repository, whoever downloaded it, run: hf cache rm model/" + repo
 }
@@ -210,7 +216,7 @@ func (r *removal) source(ctx context.Context, written, dir string, wide bool) er
 	}
 	path, why := source.Path, "Tacho removes only what it downloaded or converted"
 	if snapshot, err := r.hub.Cached(ctx, source); err == nil && source.Repo != "" {
-		path, why = snapshot.Source.Path, "Tacho has no record of downloading it; "+howToRemove(source.Repo)
+		path, why = snapshot.Source.Path, notRecorded(source.Repo)
 	}
 	if i := slices.IndexFunc(r.downloads, func(d hub.Download) bool { return slices.Contains(d.Paths, path) }); i >= 0 {
 		why = "it was downloaded as " + r.downloads[i].Source.String()

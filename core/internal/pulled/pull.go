@@ -80,16 +80,12 @@ func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.listed(), err)
 	}
-	var needed []string
-	for _, b := range blobs {
-		needed = append(needed, strings.Replace(b.Digest, ":", "-", 1))
-	}
-	r.Blobs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Blobs, needed))))
+	r.Blobs = withBlobs(r.Blobs, blobs)
 	if err := p.change(func(root *os.Root) error { return save(root, r) }); err != nil {
 		return err
 	}
-	for i, b := range blobs {
-		if err := registry.Download(ctx, r.Repo, b, p.path("blobs", needed[i]), p.path("locks", needed[i])); err != nil {
+	for _, b := range blobs {
+		if err := registry.Download(ctx, r.Repo, b, p.path("blobs", fileName(b)), p.path("locks", fileName(b))); err != nil {
 			return fmt.Errorf("%s: %w", r.listed(), err)
 		}
 	}
@@ -99,11 +95,22 @@ func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
 		}
 		// What cannot be removed of an earlier version stays listed, for tacho rm.
 		if p.removeBlobs(root, r, func(hub.Outcome) {}) == nil {
-			r.Blobs = slices.Compact(slices.Sorted(slices.Values(needed)))
+			r.Blobs = withBlobs(nil, blobs)
 		}
 		r.Ready = true
 		return save(root, r)
 	})
+}
+
+func fileName(b hub.Blob) string { return strings.Replace(b.Digest, ":", "-", 1) }
+
+func withBlobs(names []string, blobs []hub.Blob) []string {
+	for _, b := range blobs {
+		if !slices.Contains(names, fileName(b)) {
+			names = append(names, fileName(b))
+		}
+	}
+	return names
 }
 
 // blobsOf reads a manifest, and refuses a model that no engine could load before any of it is downloaded.

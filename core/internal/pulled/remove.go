@@ -36,7 +36,10 @@ func (s Store) Remove(name string, elsewhere func() error, report func(hub.Outco
 		if err != nil {
 			return err
 		}
-		r.Ready = false
+		// Under another spelling of the name, the manifest may have been updated.
+		manifest, _ := root.ReadFile(r.manifest())
+		blobs, _ := blobsOf(manifest)
+		r.Blobs, r.Ready = withBlobs(r.Blobs, blobs), false
 		if err := save(root, r); err != nil {
 			return err
 		}
