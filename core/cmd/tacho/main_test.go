@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,13 +11,14 @@ import (
 
 // TestExamples holds each line of the help's examples to the command that it names.
 func TestExamples(t *testing.T) {
+	quoted := regexp.MustCompile(`"[^"]*"|'[^']*'`)
 	var check func(*cobra.Command)
 	check = func(command *cobra.Command) {
 		require.NotEmpty(t, command.Example, command.CommandPath())
 		for line := range strings.Lines(command.Example) {
 			line, _, _ = strings.Cut(strings.Split(line, "#")[0], ">")
 			_, typed, _ := strings.Cut(line, " tacho ")
-			named, args, err := rootCommand().Find(strings.Fields(strings.ReplaceAll(typed, `"one two three"`, "one")))
+			named, args, err := rootCommand().Find(strings.Fields(quoted.ReplaceAllString(typed, "word")))
 			require.NoError(t, err, line)
 			require.True(t, strings.HasPrefix(named.CommandPath(), command.CommandPath()), line)
 			require.NoError(t, named.ParseFlags(args), line)
