@@ -40,7 +40,7 @@ func (run *Run) inputsAfterContext(ctx context.Context, r *Request, request sdk.
 	if _, rest, _ := strings.Cut(prompt[i].Text, mark); rest != "" {
 		start = append(start, sdk.Part{Text: rest})
 	}
-	all[0].request.Prompt = append(start, prompt[i+1:]...)
+	all[0].request.Prompt = slices.Concat(start, prompt[i+1:])
 	return all, checkLength(all[0].request.Prompt, instance.Info.Context)
 }
 

@@ -130,8 +130,8 @@ func sourceTime(m *pool.Model) time.Time {
 	return time.Time{}
 }
 
-// capabilities is empty for a model that its engine has yet to see. A proxy claims all that it passes on, and counts as
-// a chat model: the ollama command would only embed with one that can embed.
+// capabilities is empty for a model that its engine has yet to see. A proxy counts as a chat model, though it passes
+// embeddings on too: the ollama command would only embed with one that can embed.
 func capabilities(m *pool.Model, d pool.Description) []string {
 	able, all := d.Abilities, []string{}
 	skills, _ := d.Skills.Get()
@@ -144,12 +144,15 @@ func capabilities(m *pool.Model, d pool.Description) []string {
 	add("completion", generates)
 	add("embedding", able.Embedder && !generates)
 	add("tools", skills.Tools || able.Chat)
-	add("insert", d.CanInfill())
+	add("insert", fillsGaps(d))
 	add("vision", able.Images)
 	// The ollama command turns thinking on for any model that lists it.
 	add("thinking", skills.Reasoning && !thinkingOff(m.Config.Defaults))
 	return all
 }
+
+// fillsGaps is false for a proxy, which cannot tell. An app then writes the prompt itself, and that works on any upstream.
+func fillsGaps(d pool.Description) bool { return d.Vocab.Infill.Prefix != "" }
 
 func thinkingOff(d config.Defaults) bool {
 	return d.ReasoningEffort == "none" || d.ChatTemplateKwargs["enable_thinking"] == false

@@ -46,7 +46,7 @@ func newCard(m *pool.Model, d pool.Description) card {
 		Parameters: parameters(m.Config.Defaults, d.Context), Template: d.ChatTemplate, System: m.Config.Defaults.System,
 		Details: newDetails(d), Info: modelInfo(m, d), Capabilities: capabilities(m, d), ModifiedAt: modifiedAt(m),
 	}
-	if d.CanInfill() {
+	if fillsGaps(d) {
 		all.Template += infillNote
 	}
 	return all

@@ -108,7 +108,7 @@ func checkInfo(info sdk.Info) error {
 		return malformed("a model cannot have a context of %d, %d parallel requests and a vocabulary of %d",
 			info.Context, info.Parallel, info.Vocab.Size)
 	}
-	return checkBytes(info.RAM, info.VRAM)
+	return checkBytes(info.RAM, info.VRAM, sdk.Some(info.Weights.Bytes))
 }
 
 func checkBytes(sizes ...sdk.Opt[int64]) error {
