@@ -108,6 +108,16 @@ func testOllamaGenerate(t *testing.T, on *setup) {
 	require.Contains(t, s.post(t, ollamaGenerate, object{"prompt": "a", "suffix": "b"}).last("error").Str, "no fill-in-the-middle tokens")
 }
 
+func TestOllamaSuffix(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, fmt.Sprintf("model \"coder\" {\nengine = \"scripted\"\nsource = %q\n}", scriptedCoder(t)))
+	filled := s.ok(t, ollamaGenerate, object{"prompt": "a", "suffix": "b", "stream": false})
+	require.Equal(t, "«<fim_prefix>»a«<fim_suffix>»b«<fim_middle>»", filled.last("response").Str)
+	card := s.ok(t, "/api/show", object{"name": "coder"})
+	require.Equal(t, `["completion","insert"]`, card.last("capabilities").Raw)
+	require.Contains(t, card.last("template").Str, ".Suffix")
+}
+
 func TestOllamaToolLoop(t *testing.T) {
 	t.Parallel()
 	s := serveActor(t, cue{"<tool_response>", "Hm.\n</think>\n\nIt is warm."},
@@ -345,7 +355,7 @@ func TestOllamaThroughAnUpstream(t *testing.T) {
 		require.Positive(t, got.count(t, "eval_duration"))
 	}
 	require.Contains(t, s.post(t, ollamaGenerate, object{"prompt": "a", "context": []int{1}}).last("error").Str, "takes no context")
-	require.NotContains(t, s.fetch(t, "/api/tags").Get("models.0.capabilities").Raw, "embedding")
+	require.JSONEq(t, `["completion","tools","vision"]`, s.fetch(t, "/api/tags").Get("models.0.capabilities").Raw)
 }
 
 func TestOllamaHidesTheCache(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -17,16 +18,28 @@ type openWebUI struct {
 	auth []string
 }
 
-func serveOpenWebUI(t *testing.T, upstream *server) openWebUI {
+// openAIMode and ollamaMode are the variables that make Tacho its server of that kind.
+func openAIMode(s *server) []string {
+	return []string{
+		"ENABLE_OLLAMA_API=false", "RAG_EMBEDDING_ENGINE=openai", "OPENAI_API_BASE_URL=" + s.url + "/v1", "RAG_OPENAI_API_BASE_URL=" + s.url + "/v1",
+	}
+}
+
+func ollamaMode(s *server) []string {
+	return []string{
+		"ENABLE_OPENAI_API=false", "RAG_EMBEDDING_ENGINE=ollama", "RAG_EMBEDDING_MODEL=embedder", "OLLAMA_BASE_URL=" + s.url, "RAG_OLLAMA_BASE_URL=" + s.url,
+	}
+}
+
+func serveOpenWebUI(t *testing.T, mode []string) openWebUI {
 	bin, port := virtualEnv(t, "open-webui", "requirements-open-webui.txt"), freePort(t)
 	cmd := exec.Command(filepath.Join(bin, "open-webui"), "serve", "--host", "127.0.0.1", "--port", port)
 	cmd.Dir = t.TempDir()
 	// Nothing is inherited, and each service that it would call is off or is Tacho.
-	cmd.Env = []string{
+	cmd.Env = append([]string{
 		"PATH=" + bin, "HOME=" + cmd.Dir, "DATA_DIR=" + cmd.Dir, "WEBUI_AUTH=false", "OFFLINE_MODE=true",
-		"ENABLE_VERSION_UPDATE_CHECK=false", "ANONYMIZED_TELEMETRY=false", "ENABLE_OLLAMA_API=false", "RAG_EMBEDDING_ENGINE=openai",
-		"OPENAI_API_BASE_URL=" + upstream.url + "/v1", "RAG_OPENAI_API_BASE_URL=" + upstream.url + "/v1",
-	}
+		"ENABLE_VERSION_UPDATE_CHECK=false", "ANONYMIZED_TELEMETRY=false",
+	}, mode...)
 	ui := spawn(t, cmd).own(t)
 	ui.url = "http://127.0.0.1:" + port
 	token := ui.healthy(t).ok(t, "/api/v1/auths/signin", object{"email": "", "password": ""}, asJSON...).last("token").Str
@@ -52,16 +65,44 @@ func (ui openWebUI) ask(t *testing.T, body object) (message gjson.Result) {
 func TestOpenWebUIRunsItsTools(t *testing.T) {
 	t.Parallel()
 	s := serveActor(t, cue{"<tool_response>", "It is late."}, cue{"", hermesCall("get_current_timestamp", "{}")})
-	message := serveOpenWebUI(t, s.server).ask(t, object{"model": "actor", "messages": user("What time is it?")})
+	message := serveOpenWebUI(t, openAIMode(s.server)).ask(t, object{"model": "actor", "messages": user("What time is it?")})
 	require.Contains(t, message.Raw, "It is late.")
 	require.Regexp(t, `(?s)<tool_response>.*current_timestamp`, s.lastPrompt(t))
+}
+
+func TestOpenWebUIInOllamaMode(t *testing.T) {
+	t.Parallel()
+	actor, folder := actorModel(t, cue{"<tool_response>", "It is late."}, cue{"", hermesCall("get_current_timestamp", "{}")})
+	s := stage{serveConfig(t, actor+cpuModelBlock("smol", modelFolder(t), "context = 512")+cpuModelBlock("embedder", pulled(t, embedderRepo))), folder}
+	ui := serveOpenWebUI(t, ollamaMode(s.server))
+	require.Equal(t, "0.24.0", ui.fetch(t, "/ollama/api/version", ui.auth...).Get("version").Str)
+
+	require.Contains(t, ui.ask(t, object{"model": "actor:latest", "messages": user("What time is it?")}).Raw, "It is late.")
+	require.Regexp(t, `(?s)<tool_response>.*current_timestamp`, s.lastPrompt(t))
+
+	want := s.ok(t, chatRoute, object{"model": "smol", "messages": user(spread), "max_tokens": 5, "temperature": 0})
+	params := object{"function_calling": "legacy", "max_tokens": 5, "temperature": 0, "num_ctx": 4096, "num_gpu": 1, "keep_alive": "1h"}
+	message := ui.ask(t, object{"model": "smol:latest", "messages": user(spread), "params": params})
+	require.Contains(t, message.Raw, want.said(0))
+	require.EqualValues(t, want.count(t, promptTokens), message.Get("usage.input_tokens").Int())
+	require.Positive(t, message.Get("usage.response_token/s").Num)
+
+	// Its picker shows each model's size, and for how long it stays loaded.
+	smol := ui.fetch(t, "/api/models?refresh=true", ui.auth...).Get(`data.#(id=="smol:latest").ollama`)
+	require.Equal(t, "134.52M", smol.Get("details.parameter_size").Str)
+	require.WithinDuration(t, time.Now().Add(time.Hour), time.Unix(smol.Get("expires_at").Int(), 0), patience)
+	ui.ok(t, "/ollama/api/unload", object{"model": "smol:latest"}, ui.auth...)
+	require.NotContains(t, s.get(t, "/api/ps").text, "smol")
+
+	ui.ok(t, "/api/v1/memories/add", object{"content": "Jam is a spread."}, ui.auth...)
+	require.Equal(t, "ok", s.record(t, "api=/api/embed ")["outcome"])
 }
 
 func TestOpenWebUI(t *testing.T) { onEach(t, testOpenWebUI) }
 
 func testOpenWebUI(t *testing.T, on *setup) {
 	s := on.serve(t, "context=512")
-	ui := serveOpenWebUI(t, s)
+	ui := serveOpenWebUI(t, openAIMode(s))
 	body := repetitive(t, s).with(object{"model": "smol", "messages": user(spread), "max_tokens": spreadTokens})
 	prompt := int64(s.ok(t, chatRoute, body).count(t, promptTokens))
 	// Its own tools would not fit in this context.
