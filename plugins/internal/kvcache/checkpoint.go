@@ -26,10 +26,17 @@ type checkpoint struct {
 
 // planCheckpoints puts one before the last message, for an edit of it, and one before the generation prompt,
 // for a turn that drops the reasoning. Another goes where the prompt parts from one that it could not reuse.
+// A prompt with a stable part gets only one, at the end of that.
 func (c *Cache) planCheckpoints(r *Request) {
 	r.checkpoints = nil
 	start, end := len(r.slot.Tokens), r.PromptLen-generationPrompt
 	if c.checkpointer == nil || start >= r.PromptLen || end < prefix.Least {
+		return
+	}
+	if r.Stable > 0 {
+		if r.Stable >= start+prefix.Least {
+			r.checkpoints = []checkpoint{{r.Boundary(r.Stable), true}}
+		}
 		return
 	}
 	message, messages := end-lastMessage, 0

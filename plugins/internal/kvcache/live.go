@@ -1,6 +1,7 @@
 package kvcache
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ type slot struct {
 	seq Seq
 	prefix.Content
 	scope Scope
-	// promptLen is the length of the prompt that last ran here.
+	// promptLen is the length of the prompt that last ran here, or of its [Request.Stable] part.
 	promptLen int
 	// owner is the request that runs here, or nil.
 	owner    *Request
@@ -111,7 +112,7 @@ func (c *Live) acquire(r *Request, m match) {
 	} else if m.n > 0 {
 		s.Tokens = append(s.Tokens, m.slot.Tokens[:c.model.Fork(s.seq, m.slot.seq, m.n)]...)
 	}
-	r.slot, s.owner, s.scope, s.Tiles, s.promptLen = s, r, r.Scope, r.Tiles, r.PromptLen
+	r.slot, s.owner, s.scope, s.Tiles, s.promptLen = s, r, r.Scope, r.Tiles, cmp.Or(r.Stable, r.PromptLen)
 }
 
 // beside returns a slot for a fork of src, which is src itself if no other is idle.

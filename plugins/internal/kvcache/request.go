@@ -16,7 +16,9 @@ type Request struct {
 	// The tokens are the prompt and then the reply so far.
 	prefix.Content
 	PromptLen int
-	Scope     Scope
+	// Stable, unless it is 0, is how much of the prompt the next request will repeat. That one may overwrite the rest.
+	Stable int
+	Scope  Scope
 	// Reusable is how many of the tokens may come from the cache, which keeps no logits.
 	Reusable int
 	Arrived  time.Time

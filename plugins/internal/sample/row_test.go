@@ -48,6 +48,7 @@ func TestAShortRowGivesWhatTheWholeRowDoes(t *testing.T) {
 		s.DRY.Multiplier, s.DRY.AllowedLength, s.DRY.Spelling = often(0, 2), 1, func(int32) string { return "a" }
 		s.Bias = map[int32]float64{random.Int32N(vocab): often(0, 3, -3, math.Inf(-1))}
 		s.Ends, s.MinTokens, s.Suppressed = []int32{7, 8, 9}, int(often(0, 100)), []int32{random.Int32N(vocab)}
+		s.infills, s.InfillText = random.IntN(4) == 0, func(id int32) string { return "abc"[:id%4] }
 
 		want, _ := New(s, 4).Pick(logits, history)
 		got, ok, err := New(s, 4).PickFrom(shortRow(random, logits, 12, &fetched), history)

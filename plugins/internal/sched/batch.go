@@ -85,7 +85,7 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 // nextStretch is how far a job may prefill in one go. A model that cannot be cut anywhere must pause exactly
 // where a waiting job will fork it.
 func (s *Scheduler) nextStretch(j *job) int {
-	n := min(j.pendingText(), j.UntilCheckpoint())
+	n := min(j.pendingText(), j.UntilCheckpoint(), s.untilCancellable(j))
 	if !s.limits.ofCache().CutsAnywhere() {
 		for _, follower := range s.expected {
 			if shared := sharedAhead(j, follower); follower.following && shared > 0 {

@@ -25,6 +25,8 @@ type job struct {
 	kvcache.Request
 	// tileData has an entry for each tile.
 	tileData []any
+	// cursor is where an infill's suffix begins, and otherwise 0.
+	cursor   int
 	scales   []float32
 	logprobs sdk.Opt[int]
 	sampler  *sample.Sampler
@@ -72,6 +74,7 @@ func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Sco
 		return nil, err
 	}
 	j.setPrompt(prompt)
+	s.findCursor(j)
 	if scoring != nil && len(j.Tiles) > 0 {
 		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
 	}

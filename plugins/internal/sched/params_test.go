@@ -25,7 +25,7 @@ func TestEveryParamIsRead(t *testing.T) {
 		"dry_sequence_breakers": ["x", ""], "top_n_sigma": 8, "typical_p": 0.2, "xtc_probability": 0.3, "xtc_threshold": 0.4,
 		"min_tokens": 9, "cache_prompt": false, "max_draft": 10, "samplers": [], "temperature_last": true,
 		"banned_strings": ["", "y"], "bad_words": ["", "b"], "allowed_token_ids": [11], "stop_token_ids": [12],
-		"truncate_prompt_tokens": 13, "truncation_side": "right"}`)
+		"truncate_prompt_tokens": 13, "truncation_side": "right", "n_indent": 14, "t_max_predict_ms": 15}`)
 	require.Len(t, request.Extra, len(Params))
 	for _, field := range Params {
 		require.Contains(t, request.Extra, field.Name)
@@ -35,9 +35,11 @@ func TestEveryParamIsRead(t *testing.T) {
 	require.Equal(t, params{
 		MaxDraft: 10, Truncation: vocab.Truncation{Tokens: 13, Side: "right"}, Samplers: []string{}, TemperatureLast: true,
 		BannedStrings: []string{"y"}, BadWords: []string{"", "b"}, Allowed: []int32{11}, StopTokens: []int32{12},
+		lineLimits: lineLimits{Indent: 14, PredictMS: 15},
 	}, p)
 	require.Equal(t, "c", settings.DRY.Spelling(2))
-	settings.DRY.Spelling = nil
+	require.Equal(t, []string{"c", ""}, []string{settings.InfillText(2), settings.InfillText(fakeEnd)})
+	settings.DRY.Spelling, settings.InfillText = nil, nil
 	require.Equal(t, sample.Settings{
 		Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, Seed: 1, Ends: []int32{fakeEnd, 12},
 		RepeatWindow: 3, TopNSigma: 8, TypicalP: 0.2, XTCProbability: 0.3, XTCThreshold: 0.4, MinTokens: 9,

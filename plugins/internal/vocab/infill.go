@@ -54,3 +54,8 @@ func (v *Vocab) withoutPromoted(encode func(string) []int32) func(string) []int3
 		return ids
 	}
 }
+
+// AfterCursor returns the token that follows the cursor in a fill-in-the-middle prompt. None does if the suffix comes first.
+func (v *Vocab) AfterCursor() (id int32, ok bool) {
+	return v.control[v.infill.Suffix], v.infill.Suffix != "" && !v.infill.SuffixFirst
+}

@@ -52,3 +52,18 @@ func TestSuppressedTokensAreNeverWritten(t *testing.T) {
 		})
 	}
 }
+
+func TestAFileNamesItsInfillTokens(t *testing.T) {
+	const one = 3 + 256 + 28
+	spec := sdk.ModelSpec{Source: sdk.Source{Path: testmodel.LlamaWith(t, gguf.Metadata{
+		"tokenizer.ggml.fim_pre_token_id": uint32(one), "tokenizer.ggml.suffix_token_id": uint32(one + 1), "tokenizer.ggml.fim_mid_token_id": uint32(one + 2),
+	})}}
+	want := sdk.InfillTokens{Prefix: "1", Suffix: "2", Middle: "3"}
+	inspected, err := inspect(t.Context(), spec)
+	require.NoError(t, err)
+	require.Equal(t, want, inspected.Vocab.Infill)
+	backend, err := openSpec(t, spec)
+	require.NoError(t, err)
+	require.Equal(t, want, backend.Info().Vocab.Infill)
+	require.Subset(t, backend.Info().Vocab.Control, []string{"1", "2", "3"})
+}

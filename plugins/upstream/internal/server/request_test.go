@@ -39,6 +39,7 @@ func TestSpellings(t *testing.T) {
 		mixed     = sdk.Request{Prompt: sdk.Prompt{{Text: "a"}, {Tokens: []int32{1}}}}
 		ids       = sdk.Request{Prompt: mixed.Prompt[1:]}
 		unthought = sdk.Request{Chat: &sdk.Chat{Effort: "none", Kwargs: json.RawMessage(`{"a":{"z":1,"b":2}}`)}}
+		gap       = sdk.Request{Infill: &sdk.Infill{Prefix: "a\n", Line: "b", Files: []sdk.InfillFile{{Name: "f", Text: "c"}}}}
 		named     = sdk.Request{Chat: &sdk.Chat{Tools: []sdk.Tool{{Name: "a"}, {Name: "b"}}, ToolChoice: sdk.ToolChoice{Mode: sdk.ToolsRequired, Name: "b"}}}
 	)
 	for _, c := range []struct {
@@ -56,6 +57,8 @@ func TestSpellings(t *testing.T) {
 		{llama, sampled, "[top_k,repeat_penalty,seed]", "[0,1.1,4294967294]"}, {sglang, sampled, "[top_k,repetition_penalty]", "[-1,1.1]"},
 		{ollama, sampled, "options.[top_k,repeat_penalty]", "[0,1.1]"},
 		{llama, banning, "logit_bias", `{"1":false,"2":3}`}, {vLLM, banning, "logit_bias", `{"1":-100,"2":3}`}, {ollama, banning, "logit_bias", ""},
+		{llama, gap, "[input_prefix,prompt,input_suffix,input_extra]", `["a\n","b","",[{"filename":"f","text":"c"}]]`}, {vLLM, gap, "model", ""},
+		{ollama, gap, "[prompt,suffix,raw]", `["c\n\na\nb","\n"]`}, {generic, gap, "[prompt,suffix]", `["c\n\na\nb","\n"]`}, {tabby, gap, "model", ""},
 		{llama, mixed, "prompt", `["a",1]`}, {vLLM, mixed, "prompt", ""}, {vLLM, ids, "[prompt,max_tokens]", "[[1],4096]"}, {ollama, ids, "prompt", ""},
 		{vLLM, unthought, "[reasoning_effort,chat_template_kwargs]", `["none",{"a":{"z":1,"b":2},"enable_thinking":false}]`},
 		{ollama, unthought, "[think,truncate,shift]", "[false,false,false]"}, {sglang, unthought, "return_spec_tokens_details", "true"},

@@ -88,7 +88,7 @@ type outcome struct {
 }
 
 func (m *mock) ask(t *testing.T, r sdk.Request) (o outcome) {
-	if r.Chat == nil && r.Prompt == nil {
+	if r.Chat == nil && r.Prompt == nil && r.Infill == nil {
 		r.Chat = &sdk.Chat{Messages: []sdk.Message{{Role: "user", Content: []sdk.Part{{Text: "Hi"}}}}}
 	}
 	o.Result, o.err = m.Generate(t.Context(), &r, func(e sdk.Event) error {
