@@ -56,9 +56,9 @@ for part in models peers cpu exl cache draft; do source "integration/bench-$part
 [ $# -gt 0 ] || set -- cpu-single cpu-streams cpu-long cpu-kl \
   single mixed shared-prefix draft-schema draft-tools draft-edit draft-prose draft-head draft-hybrid draft-model \
   exl-short exl-long exl-streams exl-codebooks \
-  cache-agents cache-resume cache-long-prompt cache-idle-chats fair swap requests streams upstream structured tools growth
+  cache-agents cache-resume cache-long-prompt cache-idle-chats fair swap requests streams upstream structured tools autocomplete growth
 for comparison; do
-  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|exl-(short|streams|long)|shared-prefix|cache-agents|draft-edit)$ ]]; then
+  if [[ -z ${IK_SERVER:-} && $comparison =~ ^(cpu-(single|streams|long)|exl-(short|streams|long)|shared-prefix|cache-agents|draft-edit|autocomplete)$ ]]; then
     echo "$comparison lacks the fastest peer, ik_llama.cpp: build it, and set IK_SERVER to the path of its llama-server"
   fi
   case $comparison in
@@ -72,6 +72,10 @@ for comparison; do
   tools)
     granite=$(published ibm-granite/granite-4.0-350m Q8_0)
     TACHO_BENCH_MODEL=$PWD/$granite in_test TestToolsBenchmark
+    ;;
+  autocomplete)
+    granite=$(published ibm-granite/granite-4.0-350m Q8_0)
+    TACHO_BENCH_MODEL=$PWD/$granite in_test TestAutocompleteBenchmark
     ;;
   fair)
     smol=$(published HuggingFaceTB/SmolLM2-135M-Instruct Q4_K_M)

@@ -1,0 +1,151 @@
+package integration
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// keyInterval is the time between the keystrokes of a burst: 80 words a minute.
+const keyInterval = 150 * time.Millisecond
+
+// burst is the keystrokes before a pause. Each cancels the request of the one before, and the last waits for its suggestion.
+type burst struct {
+	kind     string
+	requests []object
+}
+
+const (
+	afterJump  = "after a jump"
+	afterEnter = "on a new line"
+	alone      = "one keystroke"
+	hasty      = "after cancels"
+)
+
+// typing writes two lines anew at each of four places. After ten characters, the rest of a line is an accepted suggestion.
+func typing(lines []string) (bursts []burst) {
+	worthTyping := func(line string) bool { return len(strings.TrimSpace(line)) > 15 }
+	for _, at := range []int{120, 45, 180, 85} {
+		for !worthTyping(lines[at]) || !worthTyping(lines[at+1]) {
+			at++
+		}
+		for i, kind := range []string{afterJump, afterEnter} {
+			above, line, below := lines[:at+i], lines[at+i], lines[at+2:]
+			bursts = append(bursts, burst{kind, []object{keystroke(above, "", below)}})
+			column := indentOf(line)
+			for _, keys := range []int{1, 3, 2, 4} {
+				b := burst{kind: hasty}
+				if keys == 1 {
+					b.kind = alone
+				}
+				for range keys {
+					column++
+					b.requests = append(b.requests, keystroke(above, line[:column], below).with(object{"seed": column}))
+				}
+				bursts = append(bursts, b)
+			}
+		}
+	}
+	return bursts
+}
+
+// typist is one server, and what its suggestions have cost.
+type typist struct {
+	name string
+	*server
+	// waits has the milliseconds from a keystroke to its suggestion, by the kind of burst. "" is all kinds.
+	waits               map[string][]float64
+	computed, generated int64
+}
+
+func (ty *typist) play(t *testing.T, b burst) float64 {
+	last := len(b.requests) - 1
+	for _, request := range b.requests[:last] {
+		ctx, cancel := context.WithTimeout(t.Context(), keyInterval)
+		if response, err := ty.send(ctx, http.MethodPost, infillRoute, request); err == nil {
+			_ = response.Body.Close()
+		}
+		<-ctx.Done()
+		cancel()
+	}
+	began := time.Now()
+	reply := ty.ok(t, infillRoute, b.requests[last]).events[0].Map()
+	ms := time.Since(began).Seconds() * 1000
+	ty.waits[""], ty.waits[b.kind] = append(ty.waits[""], ms), append(ty.waits[b.kind], ms)
+	ty.computed, ty.generated = ty.computed+reply["timings/prompt_n"].Int(), ty.generated+reply["timings/predicted_n"].Int()
+	return ms
+}
+
+// typists starts Tacho with its defaults, and its peers with the flags of llama-server's --fim-qwen-* presets.
+func typists(t *testing.T, file string) []*typist {
+	threads := cmp.Or(os.Getenv("THREADS"), strconv.Itoa(runtime.NumCPU()))
+	args := []string{"serve", file}
+	if os.Getenv("THREADS") != "" {
+		args = append(args, "--set", "options.threads="+threads)
+	}
+	all := []*typist{{name: "tacho", server: spawn(t, tacho(t, args...)).own(t).listening(t).healthy(t)}}
+	peer := func(name string, cmd *exec.Cmd, flags string) {
+		if name += " " + flags; !regexp.MustCompile(os.Getenv("PEERS")).MatchString(name) {
+			return
+		}
+		port := freePort(t)
+		cmd.Args = slices.Concat(cmd.Args, []string{"-m", file, "--port", port, "-t", threads}, strings.Fields("-c 0 -b 1024 -ub 1024 "+flags))
+		s := spawn(t, cmd)
+		t.Cleanup(func() { _ = cmd.Process.Kill() }) // SIGTERM can hang ik_llama.cpp.
+		s.url = "http://127.0.0.1:" + port
+		all = append(all, &typist{name: name, server: s.healthy(t)})
+	}
+	peer("llama", peerTool(t, "llama-server"), "--cache-reuse 256 -fa on")
+	peer("llama", peerTool(t, "llama-server"), "--cache-reuse 256 -fa off")
+	if ik := os.Getenv("IK_SERVER"); ik != "" {
+		peer("ik", exec.Command(ik), "-rtr -fa on")
+	}
+	for _, ty := range all {
+		ty.waits = map[string][]float64{}
+		ty.ok(t, infillRoute, keystroke([]string{"# This pages the weights in."}, "x", nil))
+	}
+	return all
+}
+
+func TestAutocompleteBenchmark(t *testing.T) {
+	file := os.Getenv("TACHO_BENCH_MODEL")
+	if file == "" {
+		t.Skip("make bench BENCH=autocomplete runs it")
+	}
+	all, bursts := typists(t, file), typing(typedLines(t))
+	require.Greater(t, len(all), 1, "PEERS matches no server")
+	for n, b := range bursts {
+		row := make([]string, len(all))
+		for turn := range all {
+			i := (turn + n) % len(all)
+			row[i] = fmt.Sprintf("%s %.0f ms", all[i].name, all[i].play(t, b))
+		}
+		t.Logf("%d/%d, %s: %s", n+1, len(bursts), b.kind, strings.Join(row, ", "))
+	}
+	median := func(values []float64) float64 {
+		sorted := slices.Sorted(slices.Values(values))
+		return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	}
+	kinds := []string{"", alone, hasty, afterEnter, afterJump}
+	rows := []string{"median ms, and over Tacho's\tall" + strings.Join(kinds, "\t") + "\tprompt tokens computed\ttokens suggested"}
+	for _, ty := range all {
+		row := ty.name
+		for _, kind := range kinds {
+			row += fmt.Sprintf("\t%.0f (%.2f)", median(ty.waits[kind]), median(ty.waits[kind])/median(all[0].waits[kind]))
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%d", row, ty.computed, ty.generated))
+	}
+	t.Logf("%d suggestions, whose tokens leave out those of cancelled requests\n%s", len(bursts), tabulated(rows))
+}
