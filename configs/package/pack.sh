@@ -42,7 +42,7 @@ install -D -m 644 $here/tacho.service "$root/usr/lib/systemd/system/tacho.servic
 install -m 640 $here/tacho.hcl "$root/etc/tacho"
 install -m 600 $here/environment "$root/etc/tacho"
 install -m 644 $here/deb/conffiles "$root/DEBIAN"
-install -m 755 $here/deb/postinst $here/deb/prerm "$root/DEBIAN"
+install -m 755 $here/deb/postinst $here/deb/prerm $here/deb/postrm "$root/DEBIAN"
 # To dpkg, it is a ~ that puts a pre-release before its release.
 version=$(echo "$version" | sed 's/-/~/; s/-/./g')
 sed "s/@VERSION@/$version/; s/@ARCH@/$arch/; s/@SIZE@/$(du -sk "$root" | cut -f1)/" $here/deb/control >"$root/DEBIAN/control"
