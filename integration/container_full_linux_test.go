@@ -65,8 +65,8 @@ func (c container) passesHealthCheck(t *testing.T) container {
 	return c
 }
 
-func (c container) requireChats(t *testing.T) {
-	o := outcomeOf(t, c.exec("env", "TACHO_API_KEY=hush", "tacho", "chat"), "What is the capital of France?")
+func (c container) requireChats(t *testing.T, flags ...string) {
+	o := outcomeOf(t, c.exec(append([]string{"tacho", "chat", "--api-key", "hush"}, flags...)...), "What is the capital of France?")
 	require.Zero(t, o.code, o)
 	require.Regexp(t, `\pL`, o.stdout)
 	require.Regexp(t, `reply [1-9]\d* tok`, o.stderr)
@@ -138,6 +138,7 @@ func TestContainers(t *testing.T) {
 		require.NotContains(t, c.log(), "converting")
 		server := children(t, c.init)[0]
 		require.Regexp(t, `Uid:\s+1000\s`, readFile(t, "/proc/"+server+"/status"))
+		require.Contains(t, exitWith(t, 1, c.exec("touch", "/opt/huggingface/file")), "Read-only")
 
 		succeed(t, c.exec("sh", "-c", "sleep 0.2 >/dev/null 2>&1 &"))
 		c.until(t, "the orphan is reaped", func() bool { return len(children(t, c.init)) == 1 })
@@ -160,7 +161,12 @@ func TestContainers(t *testing.T) {
 		c.requireChats(t)
 		require.NotContains(t, c.log(), "converting")
 		c.terminate(t)
-		baked.onVolume(emptyFolder(t)).start(t, noNetwork).passesHealthCheck(t).requireChats(t)
+
+		// A folder of the host hides the conversion, and its owner has no name in the image.
+		folder := t.TempDir()
+		require.NoError(t, os.Chown(folder, 1234, 1234))
+		baked.user = "1234:1234"
+		baked.onVolume(folder).start(t, noNetwork).passesHealthCheck(t).requireChats(t)
 	})
 
 	// A config and a model, as an operator would mount them.
@@ -172,7 +178,7 @@ func TestContainers(t *testing.T) {
 		require.NoError(t, os.WriteFile(mounted+"/tacho.hcl", []byte(hcl), 0o644))
 		return i.with(key, "TACHO_CONFIG=/etc/tacho/tacho.hcl").mount(mounted + ":/etc/tacho:ro")
 	}
-	const model = "model \"smol\" {\n source = \"./smol\"\n preload = true\n context = 256\n defaults { max_tokens = 8 }\n}\n"
+	const model = "model \"smol\" {\n source = \"./smol\"\n preload = true\n context = 256\n defaults { max_tokens = 3 }\n}\n"
 
 	t.Run("a config with TLS, at another address", func(t *testing.T) {
 		served := configure(cpu, model+"tls {\n cert = \"tls.pem\"\n key = \"tls.pem\"\n}").onVolume(emptyFolder(t))
@@ -185,9 +191,18 @@ func TestContainers(t *testing.T) {
 		}
 	})
 
+	t.Run("a folder of models", func(t *testing.T) {
+		served := cpu.with(key, "TACHO_MODELS_DIR=/models").mount(mounted + ":/models:ro").onVolume(emptyFolder(t))
+		served.start(t, noNetwork).passesHealthCheck(t).requireChats(t, "--model", "smol")
+	})
+
 	t.Run("vulkan, on Mesa's software device", func(t *testing.T) {
-		served := configure(b.build(t, "vulkan"), model).with("GGML_VK_VISIBLE_DEVICES=0")
-		c := served.onVolume(emptyFolder(t)).start(t, noNetwork).passesHealthCheck(t)
+		served := configure(b.build(t, "vulkan"), model).onVolume(emptyFolder(t))
+		c := served.start(t, noNetwork).passesHealthCheck(t)
+		c.await(t, `ready: .*device="CPU`)
+		c.terminate(t)
+
+		c = served.with("GGML_VK_VISIBLE_DEVICES=0").start(t, noNetwork).passesHealthCheck(t)
 		c.await(t, `ready: .*device="Vulkan0 \(llvmpipe`)
 		c.requireChats(t)
 	})
