@@ -25,11 +25,11 @@ func Install(ctx context.Context, privateDir, setting, name string, progress fun
 		names []string
 	)
 	for _, b := range builds[thisPlatform] {
-		if setting != "" && setting != b.origin() {
-			continue
-		} else if b.processor == name {
+		switch {
+		case setting != "" && setting != b.origin():
+		case b.processor == name:
 			named = append(named, b)
-		} else if !slices.Contains(names, b.processor) {
+		case !slices.Contains(names, b.processor):
 			names = append(names, b.processor)
 		}
 	}
