@@ -143,3 +143,33 @@ func TestConversionsAreListedAndRemoved(t *testing.T) {
 	s.await(t, `removed a conversion: .*cause="its source was deleted".*file=brief-Q8_0`)
 	require.NoFileExists(t, brief[0])
 }
+
+func TestAConversionThatIsASourceOutlivesItsCheckpoint(t *testing.T) {
+	t.Parallel()
+	d, names := newDisk(t, nil, ""), []string{"named", "linked", "lost"}
+	writeFile(t, d.own("models", "other.gguf"), randomGGUF(t))
+	for file, data := range randomCheckpoint(t) {
+		for _, name := range names {
+			writeFile(t, d.own("models", name, file), data)
+		}
+	}
+	s, made := d.serve(t), map[string]string{}
+	for _, name := range names {
+		s.completes(t, name)
+		found, _ := filepath.Glob(filepath.Join(d.data, "plugins", "ggml", "models", name+"-*.gguf"))
+		require.Len(t, found, 1)
+		made[name] = found[0]
+	}
+	s.stop()
+	for _, name := range names {
+		require.NoError(t, os.RemoveAll(d.own("models", name)))
+	}
+	writeFile(t, d.config, readFile(t, d.config)+"\nmodel \"named\" { source = \""+made["named"]+"\" }\n")
+	s = d.serve(t)
+	linkTo(t, made["linked"], d.own("models", "linked.gguf"))
+	s.until(t, "the link is found", func() bool { return s.entry(t, "/admin/models", "linked").Exists() })
+	s.completes(t, "other")
+	s.await(t, `removed a conversion: .*file=lost-`)
+	s.completes(t, "named")
+	s.completes(t, "linked")
+}

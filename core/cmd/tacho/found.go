@@ -97,6 +97,7 @@ func (s *server) serveFound(scanner *scanner) {
 	}
 	next := newConfigured(old.written, scanner, found)
 	s.logFound(old.Config, next.Config)
+	s.keepSources(next.Config)
 	s.route(next, s.models.Rescan(next.Config))
 }
 

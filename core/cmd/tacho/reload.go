@@ -112,6 +112,7 @@ func (s *server) reload(ctx context.Context, options config.Options) (checked <-
 	}
 	s.logFound(before.Config, next.Config)
 	logMissing(s.log, next.Config)
+	s.keepSources(next.Config)
 	s.store.Configure(next.Config)
 	models, checked := s.models.Reload(next.Config)
 	s.route(next, models)

@@ -18,6 +18,7 @@ import (
 	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/inventory"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 )
@@ -69,11 +70,18 @@ func newServer(written *config.Config, hasFile bool, log hclog.Logger) *server {
 	}
 	s.logFound(written, c)
 	logMissing(log, c)
+	s.keepSources(c)
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
 	s.service = infer.New(s.models, s.reporter)
 	s.route(first, s.models.Catalog())
 	metrics.WatchReloads(func() bool { return s.stale.Load() || s.models.Stale() })
 	return s
+}
+
+func (s *server) keepSources(c *config.Config) {
+	if err := inventory.KeepSources(context.Background(), c); err != nil {
+		s.log.Warn("a conversion that is a model's source may be removed: copy it out of data_dir", "error", err)
+	}
 }
 
 func (s *server) close() {

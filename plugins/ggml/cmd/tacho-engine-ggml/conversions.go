@@ -8,8 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 )
 
-// conversionsIfAsked answers "tacho list" and "tacho rm" and exits, if one of them started the program, as
-// "conversions DIR" or "remove-conversion DIR NAME". DIR is the engine's folder.
+// conversionsIfAsked answers tacho and exits, if that started the program as "conversions DIR", "remove-conversion DIR NAME"
+// or "keep-conversion DIR NAME". DIR is the engine's folder.
 func conversionsIfAsked() {
 	var err error
 	switch args := os.Args[1:]; {
@@ -17,6 +17,8 @@ func conversionsIfAsked() {
 		err = json.NewEncoder(os.Stdout).Encode(checkpoint.Store(args[1]).List())
 	case len(args) == 3 && args[0] == "remove-conversion":
 		err = checkpoint.Store(args[1]).Remove(args[2])
+	case len(args) == 3 && args[0] == "keep-conversion":
+		checkpoint.Store(args[1]).Keep(args[2])
 	default:
 		return
 	}

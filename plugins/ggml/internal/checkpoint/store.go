@@ -60,6 +60,13 @@ func (s Store) useFile(ctx context.Context, path string) {
 	}
 }
 
+// Keep spares a conversion from every sweep, as a model that may never have been loaded has it for its source.
+func (s Store) Keep(name string) {
+	if slices.Contains(s.names(), name) {
+		origin{}.save(s.origins(name))
+	}
+}
+
 // names lists the conversions, whether they are finished or not.
 func (s Store) names() (names []string) {
 	for _, dir := range []string{s.model(""), s.origins("")} {
