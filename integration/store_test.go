@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -228,12 +231,15 @@ func TestRmLeavesTheUsersOwnFiles(t *testing.T) {
 	writeFile(t, d.own("models", "store", "blobs", "sha256-"+digestOf(model)[7:]), model)
 	writeFile(t, d.own("models", "store", "manifests", "registry.ollama.ai", "library", "theirs", "latest"),
 		`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "`+digestOf(model)+`"}]}`)
+	writeFile(t, d.own("models", "cut.gguf"), model[:len(model)/2])
+	writeFile(t, d.own("models", "pointer.gguf"), "version https://git-lfs.github.com/spec/v1\n")
 	before := filesIn(t, d.own("models"))
 
 	list := d.list(t)
 	for _, row := range []string{
 		`gone +block +- +- +./gone.gguf \(error: .*no such file`, `later +block +- +- +org/repo \(not downloaded\)`,
-		`own_\[2J +found +\S+ [kM]B +- +/.*/own\\x1b\[2J.gguf`, `half +found .*\(error: .*00002`, `theirs:latest +found +\S+ [kM]B +- `,
+		`own_\[2J +found +\S+ [kM]B +- +/.*/own\\x1b\[2J.gguf$`, `half +found .*\(error: .*00002`, `theirs:latest +found +\S+ [kM]B +- `,
+		`cut +found .*\(error: truncated`, `pointer +found .*\(error: a git-lfs pointer`,
 	} {
 		require.Regexp(t, "(?m)^"+row, list)
 	}
@@ -270,4 +276,76 @@ func TestPs(t *testing.T) {
 		`brief +loaded +ggml +\S+ [kM]B +- +0 +in (5\dm\d+s|1h0m0s)\nkept +loaded +scripted .* never \(pinned\)\n$`, o.stdout, o.stderr)
 	s.stop()
 	require.Contains(t, failure(t, "ps", "--url", s.url), "no server answers")
+}
+
+func TestAPullUpdatesOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	model := randomGGUF(t)
+	d := newDisk(t, map[string]string{"m-Q8_0.gguf": model}, `
+		key "boss" {
+			secret = "boss"
+			admin = true
+		}
+		key "app" { secret = "app" }
+		model "tiny" { aliases = ["chat"] }`)
+	own := writeFile(t, d.own("models", "own.gguf"), model)
+	s := d.serve(t)
+	pull := func(key, name string) answer {
+		return s.post(t, "/api/pull", object{"model": name, "stream": false}, "Authorization", "Bearer "+key)
+	}
+	note := func(key, name string) string {
+		t.Helper()
+		a := pull(key, name)
+		require.Equal(t, "success", a.last("status").Str, a.text)
+		return a.last("note").Str
+	}
+	context := func() int64 {
+		return s.entry(t, "/v1/models", "tiny", "Authorization", "Bearer app").Get("context_length").Int()
+	}
+	d.registry.push("library/tiny/manifests/latest", "model", model, "params", `{"num_ctx": 128}`)
+	require.Equal(t, http.StatusForbidden, pull("app", "tiny").status, "a block without a source is not served yet")
+	require.Empty(t, note("boss", "tiny"))
+	d.registry.push("library/tiny/manifests/latest", "model", model, "params", `{"num_ctx": 64}`)
+	require.Contains(t, note("app", "tiny"), "only an admin's")
+	require.EqualValues(t, 128, context())
+	require.Empty(t, note("boss", "chat"))
+	require.EqualValues(t, 64, context())
+	require.Contains(t, note("boss", "own"), "a folder")
+
+	// The hub's main moves on, while the earlier commit is loaded.
+	loads := func(n int) {
+		s.ok(t, "/admin/models/load", object{"model": "org/repo"}, "Authorization", "Bearer boss")
+		s.awaitCount(t, "ready: model=org/repo ", n)
+	}
+	for range 2 {
+		require.Empty(t, note("boss", "org/repo"))
+		loads(1)
+	}
+	s.stop()
+	later := newFakeHub(t, map[string]map[string]string{"next": {"m-Q8_0.gguf": model + " "}})
+	target, _ := url.Parse(later.url)
+	moved := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Path = strings.Replace(r.In.URL.Path, "/revision/main", "/revision/next", 1)
+		r.SetURL(target)
+	}})
+	t.Cleanup(moved.Close)
+	d.url = moved.URL
+	s = d.serve(t)
+	loads(1)
+	require.Empty(t, note("boss", "org/repo"))
+	loads(2)
+	require.FileExists(t, filepath.Join(d.home, "hub", "models--org--repo", "blobs", digestOf(model + " ")[7:]))
+	s.stop()
+
+	offline := d.tacho(t, "serve")
+	offline.Env = append(offline.Env, "HF_HUB_OFFLINE=1")
+	s = spawn(t, offline).own(t).listening(t)
+	require.Contains(t, note("boss", "tiny"), "cannot be reached")
+	require.Contains(t, note("boss", "org/repo"), "cannot be reached")
+	require.Equal(t, http.StatusServiceUnavailable, pull("boss", "new").status)
+
+	s = spawn(t, tacho(t, "serve", own, "--set", "context=256")).own(t).listening(t)
+	require.Contains(t, s.pulls(t, "own:latest")[0].Status, "nothing was downloaded")
+	_, err := s.pull(t.Context(), t, "llama3.2")
+	require.ErrorContains(t, err, "--name")
 }

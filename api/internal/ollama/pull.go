@@ -1,7 +1,9 @@
 package ollama
 
 import (
+	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,32 +16,31 @@ type progress struct {
 	Digest    string `json:"digest,omitempty"`
 	Total     int64  `json:"total,omitempty"`
 	Completed int64  `json:"completed,omitempty"`
+	// Note says why a success has downloaded nothing.
+	Note string `json:"note,omitempty"`
 }
-
-var pulled = progress{Status: "success"}
 
 func pull(service *infer.Service, download Puller) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		body, caller := wire.ReadBody(c), wire.ExchangeOf(c).Caller
+		body := wire.ReadBody(c)
 		name, streamed := readName(body), body.Get("stream").BoolOr(true)
+		last := progress{Status: "success"}
 		work := func(send func(any)) error {
-			// Apps pull their model at each start, with whatever key they have.
-			switch _, unknown := service.Find(caller, name); {
-			case body.Err() != nil:
+			if body.Err() != nil {
 				return body.Err()
-			case unknown == nil:
-			case !caller.Admin:
-				return wire.Refuse(http.StatusForbidden, "pulling a model needs a key with admin = true")
-			case download == nil:
-				return unknown
-			default:
-				tell := func(p infer.PullProgress) { send(progress{p.Status, p.Digest, p.Total, p.Completed}) }
-				if err := download(c.Request.Context(), name, tell); err != nil {
-					_ = c.Error(err) // A pull has no record, which would log it.
-					return err
-				}
 			}
-			send(pulled)
+			err := pullFor(c, service, download, name, func(p infer.PullProgress) {
+				send(progress{Status: p.Status, Digest: p.Digest, Total: p.Total, Completed: p.Completed})
+			})
+			// Apps pull their model at each start, and give up at an error.
+			if why, served := errors.AsType[infer.NotPulled](err); served {
+				last.Note = "nothing was downloaded: " + why.Error()
+				send(progress{Status: last.Note})
+			} else if err != nil {
+				_ = c.Error(err) // A pull has no record, which would log it.
+				return err
+			}
+			send(last)
 			return nil
 		}
 		if streamed {
@@ -47,9 +48,29 @@ func pull(service *infer.Service, download Puller) gin.HandlerFunc {
 		} else if err := work(func(any) {}); err != nil {
 			wire.Fail(c, err)
 		} else {
-			wire.Succeed(c, pulled)
+			wire.Succeed(c, last)
 		}
 	}
+}
+
+func pullFor(c *gin.Context, service *infer.Service, download Puller, name string, tell func(infer.PullProgress)) error {
+	caller := wire.ExchangeOf(c).Caller
+	m, unknown := service.Find(caller, name)
+	switch {
+	case unknown == nil && m.Config.AnyName && bare(name) != bare(m.ID):
+		return wire.Refuse(http.StatusBadRequest, "this server serves %s under any name, and pulls no other. "+
+			"To have it stand for %.200q, start it with that as its --name", m.Name, name)
+	case caller.Admin && download != nil:
+		return download(c.Request.Context(), name, tell)
+	case unknown == nil && m.Config.Unchecked == nil:
+		return infer.NotPulled("it is served already, and only an admin's pull looks for an update")
+	}
+	return wire.Refuse(http.StatusForbidden, "pulling a model needs a key with admin = true")
+}
+
+// bare is the same for the spellings of a model on Hugging Face.
+func bare(name string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "hf.co/"), "huggingface.co/"), ":latest")
 }
 
 // readName takes the model under its key, or under the older one, which the Go client sends empty beside it.

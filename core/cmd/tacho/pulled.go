@@ -31,15 +31,50 @@ func withPulled(found map[string]config.Model, c *config.Config) map[string]conf
 	return all
 }
 
-// pull is the Pull of [api.Server].
+// pull is the Pull of [api.Server]. It downloads a model that is not served, and updates one that was pulled.
 func (s *server) pull(ctx context.Context, name string, report func(infer.PullProgress)) error {
-	c := s.inForce.Load().written
-	if c.OneModel {
-		return sdk.Errorf(sdk.Invalid, "this server serves one SOURCE, and pulls no other. Start it with a folder of models or a config file")
+	now := s.inForce.Load()
+	m := now.models.Find(name)
+	if m != nil {
+		name = m.Name // It may have been asked for by an alias or a preset.
 	}
-	if m, _ := config.Lookup(c.With(map[string]config.Model{name: {}}).Models, name); !m.Found {
+	served := m != nil && m.Config.Unchecked == nil
+	switch c := now.written; {
+	case served && !(m.Config.Found && pulled.In(c.DataDir).Has(name)):
+		return infer.NotPulled("it is served from a block, a folder or the command line, and a pull updates only what a pull brought")
+	case c.OneModel:
+		return sdk.Errorf(sdk.Invalid, "this server serves one SOURCE, and pulls no other. Start it with a folder of models or a config file")
+	case !served && !hasRoomFor(c, name):
 		return sdk.Errorf(sdk.Invalid, "the config already has a model with that name or source")
 	}
+	err := s.download(ctx, now.written, name, report)
+	switch {
+	case served && hub.IsUnreachable(err):
+		s.log.Warn("a pulled model was not updated", "model", name, "error", err)
+		return infer.NotPulled("its source cannot be reached, so the copy on this machine is served")
+	case hub.IsNotFound(err):
+		return &infer.UnknownModelError{Cause: sdk.Errorf(sdk.Invalid, "%v", err)}
+	case err != nil && ctx.Err() == nil && sdk.AsError(err).Kind == sdk.Internal:
+		return sdk.Errorf(sdk.Unavailable, "%v", err)
+	case err != nil:
+		return err
+	}
+	s.log.Info("pulled", "model", name)
+	s.rescan()
+	model, listed := config.Lookup(s.inForce.Load().Models, name)
+	if !listed {
+		return sdk.Errorf(sdk.Unavailable, "%s was downloaded, but is not served. See: tacho list", name)
+	}
+	return model.Unchecked
+}
+
+// hasRoomFor reports that no block would hide a pulled model of that name.
+func hasRoomFor(c *config.Config, name string) bool {
+	m, _ := config.Lookup(c.With(map[string]config.Model{name: {}}).Models, name)
+	return m.Found
+}
+
+func (s *server) download(ctx context.Context, c *config.Config, name string, report func(infer.PullProgress)) error {
 	report(infer.PullProgress{Status: "pulling manifest"})
 	ctx = hub.WithReports(ctx, func(digest string, size, total int64) {
 		_, sum, _ := strings.Cut(digest, ":")
@@ -57,19 +92,5 @@ func (s *server) pull(ctx context.Context, name string, report func(infer.PullPr
 		}
 		return snapshot.FetchHead(ctx, false)
 	}
-	switch err := puller.Pull(ctx, name); {
-	case hub.IsNotFound(err):
-		return &infer.UnknownModelError{Cause: sdk.Errorf(sdk.Invalid, "%v", err)}
-	case err != nil && ctx.Err() == nil && sdk.AsError(err).Kind == sdk.Internal:
-		return sdk.Errorf(sdk.Unavailable, "%v", err)
-	case err != nil:
-		return err
-	}
-	s.log.Info("pulled", "model", name)
-	s.rescan()
-	m, served := config.Lookup(s.inForce.Load().Models, name)
-	if !served {
-		return sdk.Errorf(sdk.Unavailable, "%s was downloaded, but is not served. See: tacho list", name)
-	}
-	return m.Unchecked
+	return puller.Pull(ctx, name)
 }

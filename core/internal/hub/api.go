@@ -41,6 +41,11 @@ func IsNotFound(err error) bool {
 	return ok
 }
 
+// IsUnreachable reports that the hub or the registry is down, or out of reach.
+func IsUnreachable(err error) bool {
+	return errors.Is(err, errUnreachable) || errors.Is(err, errNoRegistry)
+}
+
 const (
 	errNoRepo     notFound = "no such local path exists, and the hub has no such repository (a private one needs a valid HF_TOKEN)"
 	errNoRevision notFound = "the repository has no such branch, tag or commit"

@@ -18,6 +18,8 @@ const (
 	maxManifest  = 1 << 20
 )
 
+var errNoRegistry = errors.New("the registry of Ollama cannot be reached")
+
 // Registry downloads from Ollama's registry. Its callers must have checked the names of repositories and tags.
 type Registry struct {
 	api      *api
@@ -27,7 +29,7 @@ type Registry struct {
 // Registry returns a client that sends no token.
 func (c *Client) Registry() Registry {
 	a := newAPI(registryURL, "", c.api.offline, c.api.log)
-	a.refusal, a.unreachable = registryRefusal, errors.New("the registry of Ollama cannot be reached")
+	a.refusal, a.unreachable = registryRefusal, errNoRegistry
 	a.http.HTTPClient.CheckRedirect = func(next *http.Request, earlier []*http.Request) error {
 		if next.URL.Scheme != "https" || len(earlier) >= 10 {
 			return errors.New("it redirects too often, or away from HTTPS")
@@ -45,7 +47,11 @@ func registryRefusal(resp *http.Response) error {
 		return notFound("Ollama's registry has no such public model, and Tacho does not sign in")
 	}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, 200))
-	return fmt.Errorf("the registry of Ollama refused: %s %s", resp.Status, strings.Join(strings.Fields(string(body)), " "))
+	answer := resp.Status + " " + strings.Join(strings.Fields(string(body)), " ")
+	if resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusTooManyRequests {
+		return fmt.Errorf("%w: %s", errNoRegistry, answer)
+	}
+	return fmt.Errorf("the registry of Ollama refused: %s", answer)
 }
 
 // Manifest returns the text that lists a model's blobs. A repository is like "library/gemma3".

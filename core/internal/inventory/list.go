@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ type row struct {
 // List prints the models that have names, then Tacho's other downloads, and then the conversions.
 func (v *Inventory) List(ctx context.Context, out io.Writer) error {
 	var rows []row
-	named := map[hub.Source]bool{}
+	named, flaws := map[hub.Source]bool{}, v.inspectAll(ctx)
 	for _, name := range slices.Sorted(maps.Keys(v.config.Models)) {
 		m := v.config.Models[name]
 		r := v.modelRow(ctx, name, m)
@@ -38,6 +39,7 @@ func (v *Inventory) List(ctx context.Context, out io.Writer) error {
 				r.note = "incomplete"
 			}
 		}
+		r.note = cmp.Or(r.note, flaws[name])
 		rows = append(rows, r)
 	}
 	for _, record := range v.records {

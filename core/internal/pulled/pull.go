@@ -65,7 +65,7 @@ func (p Puller) fromHub(ctx context.Context, r Record, reference string) error {
 	} else if err := p.Complete(ctx, snapshot); err != nil {
 		return err
 	}
-	r.Source, r.Ready = reference, true
+	r.Source, r.Commit, r.Ready = reference, snapshot.Source.Revision, true
 	return p.change(func(root *os.Root) error { return save(root, r) })
 }
 

@@ -39,6 +39,8 @@ type Record struct {
 	Name string
 	// Source is that of a model on Hugging Face.
 	Source string `json:",omitempty"`
+	// Commit is the one that it was last pulled at, so that an update has a server load it again.
+	Commit string `json:",omitempty"`
 	// Repo and Tag are those of a model from the registry.
 	Repo, Tag string `json:",omitempty"`
 	// Blobs are the files that it needs or has needed. They are listed before they are downloaded, so that no removal takes them.
@@ -93,6 +95,12 @@ func (s Store) read(path string) (r Record, _ error) {
 	return r, nil
 }
 
+// Has reports a name that was pulled.
+func (s Store) Has(name string) bool {
+	r, err := s.read(Record{Name: name}.path())
+	return err == nil && r.Ready
+}
+
 // Models returns what is ready to serve, for [config.Config.With].
 func (s Store) Models() map[string]config.Model {
 	records, _ := s.Records() // tacho list tells of damaged ones.
@@ -104,7 +112,7 @@ func (s Store) Models() map[string]config.Model {
 		switch m, found := stored[r.listed()]; {
 		case !r.Ready:
 		case r.Source != "":
-			models[r.Name] = config.Model{Source: r.Source}
+			models[r.Name] = config.Model{Source: r.Source, Stamp: r.Commit}
 		case found:
 			models[r.Name] = m
 		}
