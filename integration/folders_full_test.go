@@ -62,4 +62,55 @@ func TestTenThousandModels(t *testing.T) {
 	assert.Contains(t, s.get(t, "/v1/models/m9999").last("error").Str, "not a GGUF file")
 	b.run(t, "test_dashboard_folder.py", s)
 	assert.False(t, s.entry(t, "/v1/models", "m5000").Get("error").Exists(), "listings inspect only a few in a minute")
+	assert.Regexp(t, `(?s)\(error: not a GGUF file.*m9999.gguf \(not checked\)`, succeed(t, tacho(t, "list", dir)))
+}
+
+func TestAModelfilesTemplateGivesOllamasPrompt(t *testing.T) {
+	t.Parallel()
+	program, home, host := ollamaProgram(t), t.TempDir(), "127.0.0.1:"+freePort(t)
+	store := filepath.Join(home, "models")
+	ollama := func(args ...string) *exec.Cmd {
+		cmd := exec.Command(program, args...)
+		cmd.Env = append(os.Environ(), "HOME="+home, "OLLAMA_MODELS="+store, "OLLAMA_HOST="+host, "OLLAMA_NO_CLOUD=1")
+		return cmd
+	}
+	theirs := spawn(t, ollama("serve")).own(t)
+	theirs.await(t, "Listening on")
+	theirs.url = "http://" + host
+	for name, template := range map[string]string{
+		"plain": "{{ if .System }}{{ .System }}\n\n{{ end }}### In French, it's:\n{{ .Prompt }}\n### Reply:\n{{ .Response }}<|im_end|>\n",
+		"loop":  "{{ range .Messages }}{{ .Content }}{{ end }}",
+	} {
+		succeed(t, ollama("create", name, "-f", writeFile(t, filepath.Join(home, name), "FROM "+ggufFile(t)+"\nTEMPLATE \"\"\""+template+"\"\"\"")))
+	}
+	s := spawn(t, tacho(t, "serve", store, "--set", "context=256")).own(t).listening(t)
+	for _, roles := range []string{"user", "system user", "system user assistant user user", "user assistant system user"} {
+		var messages []object
+		for i, role := range strings.Fields(roles) {
+			messages = append(messages, object{"role": role, "content": fmt.Sprint("Text ", i)})
+		}
+		want := theirs.ok(t, "/api/chat", object{"model": "plain", "messages": messages, "stream": false, "_debug_render_only": true})
+		assert.Equal(t, want.last("_debug_info.rendered_template").Str, s.ok(t, "/apply-template", object{"model": "plain", "messages": messages}).last("prompt").Str, roles)
+	}
+	s.ok(t, chatRoute, oneToken("loop"))
+	s.await(t, `in place of the Modelfile's TEMPLATE.*model=loop`)
+}
+
+func TestEachKindOfModelLoadsFromAFolder(t *testing.T) {
+	t.Parallel()
+	dir, model := t.TempDir(), randomGGUF(t)
+	names := []string{"my modèle #1", "100% a%20b", "x:y"}
+	for _, name := range names {
+		writeFile(t, filepath.Join(dir, name+".GGUF"), model)
+		writeFile(t, filepath.Join(dir, "._"+name+".gguf"), "\x00\x05\x16\x07")
+	}
+	succeed(t, peerTool(t, "llama-gguf-split", "--split-max-tensors", "10", filepath.Join(dir, "x:y.GGUF"), filepath.Join(dir, "in parts")))
+	linkTo(t, tinyFolder(t, "exl"), dir, "exl3")
+	s := spawn(t, tacho(t, "serve", dir, "--set", "context=256")).own(t).listening(t)
+	names = append(names, "in parts", "exl3")
+	require.ElementsMatch(t, names, s.fetch(t, "/v1/models").Get("data.#.id").Value())
+	for _, name := range names {
+		s.completes(t, name)
+	}
+	assert.Equal(t, "exl", s.entry(t, "/admin/models", "exl3").Get("engine").Str)
 }

@@ -2,6 +2,9 @@ package pool
 
 import (
 	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/sdk"
@@ -17,6 +20,12 @@ func (r *runner) prepareChat(instance *Instance) {
 			r.log.Warn("chat_template, tool_parser and reasoning_parser have no effect: the engine renders chats itself")
 		}
 	case instance.Template != nil:
+		if c.hasModelfileTemplate() {
+			if _, err := chat.FromModelfile(string(c.template), nil, sdk.Vocab{}); err != nil {
+				r.log.Warn("the GGUF file's chat template is used in place of the Modelfile's TEMPLATE. "+
+					"If you wrote that yourself, give the model a chat_template", "cause", err)
+			}
+		}
 		tools, reasoning, warning := instance.Template.Formats()
 		if r.log.Info("chat formats", "tool_parser", tools, "reasoning_parser", reasoning); warning != "" {
 			r.log.Warn(warning)
@@ -26,10 +35,22 @@ func (r *runner) prepareChat(instance *Instance) {
 	}
 }
 
+// hasModelfileTemplate reports a chat template that is a layer in an Ollama store, and so not Jinja.
+func (r recipe) hasModelfileTemplate() bool {
+	return r.Found && strings.HasPrefix(filepath.Base(r.ChatTemplate), "sha256-")
+}
+
 func (r *runner) template(info sdk.Info) (t *chat.Template, err error) {
 	switch {
 	case info.Abilities.Chat:
 		err = errors.New("its engine renders chats itself")
+	case r.recipe.hasModelfileTemplate():
+		own, _ := chat.Compile(info.ChatTemplate)
+		if t, err = chat.FromModelfile(string(r.recipe.template), own, info.Vocab); err != nil && own != nil {
+			t, err = own, nil
+		} else if err != nil {
+			err = fmt.Errorf("its GGUF file has no usable chat template, and as for its Modelfile's TEMPLATE, %w", err)
+		}
 	case r.recipe.ChatTemplate != "":
 		if t, err = chat.ReadTemplate(r.recipe.ChatTemplate); err != nil {
 			// Clients see this error, and must not see the path.

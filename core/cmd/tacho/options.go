@@ -11,7 +11,7 @@ import (
 func asServed(o config.Options) config.Options {
 	if o = o.FromVariables(host.Environ); o.Source == "" {
 		o.Excuse = engineIsBroken
-	} else if source, _ := hub.ParseSource(o.Source, "."); source.Type == "" && discover.Several(source.Path) {
+	} else if source, _ := hub.ParseSource(o.Source, "."); source.Type == "" && discover.Several(source.Path, o.Name != "") {
 		o.ModelsDir, o.Source = o.Source, ""
 	}
 	return o

@@ -45,6 +45,8 @@ type candidate struct {
 	id string
 	// anchor is the file whose age is the model's.
 	anchor string
+	// hasMessages is true of a Modelfile with MESSAGE lines.
+	hasMessages bool
 }
 
 // Find returns the models by name. The caller must not change them.
@@ -128,6 +130,9 @@ func (f *Finder) name(all []candidate) {
 				f.log.Warn("two models would have one name, so the newer has a longer one",
 					"name", choices[0], "older", hclog.Quote(owners[bare(choices[0])]), "newer", hclog.Quote(c.id), "served_as", name)
 			}
+		}
+		if c.hasMessages && f.names[c.id] == "" {
+			f.log.Warn("the MESSAGE lines of the model's Modelfile are left out of its chats", "model", name)
 		}
 		models[name], names[c.id], owners[bare(name)] = c.Model, name, c.id
 	}

@@ -227,7 +227,7 @@ func TestOllamasStore(t *testing.T) {
 	d := newDisk(t,
 		"blobs/sha256-w", "blobs/sha256-w2", "blobs/sha256-p", "blobs/sha256-a", "blobs/sha256-s=Be brief.", `blobs/sha256-config={"remote_host":"x"}`,
 		`blobs/sha256-o={"num_ctx":512,"temperature":0,"top_p":7,"num_predict":-1,"seed":3,"stop":["","END"],"repeat_last_n":8,"num_gpu":1}`,
-		library+"full/latest"+manifest("model w", "projector p", "adapter a", "system s", "params o", "template absent"),
+		library+"full/latest"+manifest("model w", "projector p", "adapter a", "system s", "params o", "template s", "messages s"),
 		"manifests/hf.co/org/repo/Q4_K_M"+manifest("model w"), "manifests/registry.ollama.ai/ann/m/8b"+manifest("model w"),
 		library+"listed/latest"+manifest("model w"), library+"llamacpp/"+strings.Repeat("0", 64)+manifest("model w2"),
 		"manifests-v2/ollama.com/library/listed/latest>../../../../blobs/sha256-list", "blobs/sha256-child"+manifest("model w2"),
@@ -248,6 +248,8 @@ func TestOllamasStore(t *testing.T) {
 	}, d.short(models))
 	full := models["full:latest"]
 	assert.Equal(t, 512, full.Context)
+	assert.Equal(t, filepath.Join(d.root, "blobs/sha256-s"), full.ChatTemplate)
+	assert.Regexp(t, "MESSAGE lines.*model=full:latest", d.log.String())
 	assert.Equal(t, []any{filepath.Join(d.root, "blobs/sha256-a")}, full.Options["adapters"])
 	assert.Equal(t, config.Defaults{
 		Temperature: new(0.0), TopP: new(1.0), Seed: new(3), Stop: []string{"END"}, System: new("Be brief."),
@@ -262,12 +264,23 @@ func TestSeveral(t *testing.T) {
 		"m-Q4_0.gguf Q8_0/m-Q8_0.gguf": false,
 		"only/m.gguf":                  false,
 		"config.json model.safetensors m.gguf step/config.json step/model.safetensors": false,
+		"small/m-Q4_0.gguf large/m-Q8_0.gguf":                                          false,
+		"m-8B-Q8_0.gguf#8000 m-draft-1B-Q8_0.gguf#1000":                                false,
 		"a.gguf b.gguf":                            true,
 		"a/model.gguf b/model.gguf":                true,
 		"pub/repo/m.gguf":                          true,
 		"c/config.json c/model.safetensors":        true,
 		"m.gguf c/config.json c/model.safetensors": true,
 	} {
-		assert.Equal(t, want, Several(newDisk(t, strings.Fields(files)...).root), files)
+		assert.Equal(t, want, Several(newDisk(t, strings.Fields(files)...).root, false), files)
+	}
+	for files, want := range map[string]bool{
+		"m.gguf c/config.json c/model.safetensors":    false,
+		"a/model.gguf b/model.gguf":                   false,
+		"config.json model.safetensors a.gguf b.gguf": false,
+		"a.gguf b.gguf":                               true,
+		"pub/repo/m.gguf":                             true,
+	} {
+		assert.Equal(t, want, Several(newDisk(t, strings.Fields(files)...).root, true), "named: "+files)
 	}
 }

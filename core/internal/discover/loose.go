@@ -126,27 +126,40 @@ func checkpointIn(f *folder) (_ candidate, ok bool) {
 	return c, weights != ""
 }
 
-// Several reports a folder whose models must be found one by one, since it is not itself the source of one: it is no
-// checkpoint, and holds more than one model's GGUF files.
-func Several(dir string) bool {
+// Several reports a folder whose models must be found one by one. A folder that is itself a source stays one, unless it
+// holds a model that the source would leave out. If the operator has asked for one model, not even then.
+func Several(dir string, askedForOne bool) bool {
 	if dir == "" {
 		return false
 	}
 	dir, _ = filepath.Abs(dir)
 	tree, _ := walk(dir)
-	var near ggufname.Files
-	homes, others := map[string]bool{}, 0
-	for _, c := range modelsIn(tree, "") {
-		name, _ := filepath.Rel(dir, c.Source)
-		if ggufname.Is(name) && strings.Count(name, "/") <= 1 {
-			near = append(near, ggufname.File{Name: name, Type: ggufname.Type(name)})
-			if home := path.Dir(name); home != "." && !belongsAbove(tree, home) {
-				homes[home] = true
-			}
-		} else {
-			others++
+	// These are the files among which an engine chooses.
+	sizes := map[string]int64{}
+	tree.each("", func(name string, in *folder) {
+		if strings.Count(name, "/") <= 1 {
+			sizes[name] = in.files[path.Base(name)].size
 		}
-	}
+	})
+	near := ggufname.List(sizes).Models()
 	_, isCheckpoint := checkpointIn(tree)
-	return !near.OneModel() || len(homes) > 1 || others > 0 && !isCheckpoint
+	if !near.OneModel() {
+		return !isCheckpoint || !askedForOne
+	} else if isCheckpoint || askedForOne && len(near) > 0 {
+		return false
+	}
+	// Files of one name and type in two folders are two models, as are a/model.gguf and b/model.gguf.
+	homes := map[string]string{}
+	for _, f := range near {
+		if home, seen := homes[f.Type]; seen && home != path.Dir(f.Name) {
+			return true
+		}
+		homes[f.Type] = path.Dir(f.Name)
+	}
+	// A smaller model with a word such as draft or MTP in its name is a side file to the source, and not to a folder of several.
+	return slices.ContainsFunc(modelsIn(tree, ""), func(c candidate) bool {
+		name, _ := filepath.Rel(dir, c.Source)
+		_, isNear := sizes[name]
+		return !isNear || !ggufname.Is(name)
+	})
 }

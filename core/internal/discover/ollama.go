@@ -43,8 +43,7 @@ func ollamaModels(store *folder) (all []candidate) {
 				return
 			}
 			c := candidate{names: []string{name}, id: filepath.Join(store.path, name), anchor: filepath.Join(in.path, tag)}
-			var err error
-			if c.Model, err = readOllamaModel(in, tag, store.below("blobs")); err != nil {
+			if err := c.readOllamaModel(in, tag, store.below("blobs")); err != nil {
 				c.Model = config.Model{Source: c.anchor, Unchecked: err}
 			}
 			seen[name], all = true, append(all, c)
@@ -99,55 +98,61 @@ func readManifest(in *folder, tag string, blobs *folder) (m manifest, err error)
 	return chosen, err
 }
 
-func readOllamaModel(in *folder, tag string, blobs *folder) (model config.Model, _ error) {
+func (c *candidate) readOllamaModel(in *folder, tag string, blobs *folder) error {
 	m, err := readManifest(in, tag, blobs)
 	if err != nil {
-		return model, err
+		return err
 	}
 	weights, files := map[string][]any{}, map[string]file{}
 	for _, l := range m.Layers {
 		switch kind, blob := strings.TrimPrefix(l.MediaType, "application/vnd.ollama.image."), blobName(l.Digest); kind {
 		case "model", "projector", "adapter":
 			if !blobs.has(blob) {
-				return model, fmt.Errorf("its %s layer %.80q is missing from %s: pull the model again with Ollama", kind, blob, blobs.path)
+				return fmt.Errorf("its %s layer %.80q is missing from %s: pull the model again with Ollama", kind, blob, blobs.path)
 			}
 			weights[kind], files[blob] = append(weights[kind], filepath.Join(blobs.path, blob)), blobs.files[blob]
 		case "tensor":
-			return model, errors.New("it is stored as separate tensors for Ollama's MLX runner: use a GGUF file or the checkpoint")
+			return errors.New("it is stored as separate tensors for Ollama's MLX runner: use a GGUF file or the checkpoint")
 		case "system":
 			var text []byte
 			if text, err = blobs.read(blob); len(text) > 0 {
-				model.Defaults.System = new(string(text))
+				c.Defaults.System = new(string(text))
 			}
+		case "template":
+			if _, unread := blobs.read(blob); unread == nil {
+				c.ChatTemplate = filepath.Join(blobs.path, blob)
+			}
+		case "messages":
+			c.hasMessages = true
 		case "params":
 			var p parameters
 			err = readJSON(blobs, blob, &p)
-			p.applyTo(&model)
+			p.applyTo(&c.Model)
 		}
 		if err != nil {
-			return model, err
+			return err
 		}
 	}
 	if n := len(weights["model"]); n == 0 {
-		return model, noWeights(m, blobs)
+		return noWeights(m, blobs)
 	} else if n > 1 {
-		return model, fmt.Errorf("it is split into %d layers, and llama.cpp finds a model's parts only by their original names", n)
+		return fmt.Errorf("it is split into %d layers, and llama.cpp finds a model's parts only by their original names", n)
 	}
-	model.Source, model.Stamp = weights["model"][0].(string), stamp(files)
+	c.Source, c.Stamp = weights["model"][0].(string), stamp(files)
 	if len(files) > 1 {
-		model.Options = sdk.Values{}
+		c.Options = sdk.Values{}
 	}
 	if projectors := weights["projector"]; projectors != nil {
-		model.Options["projector"] = projectors[0]
+		c.Options["projector"] = projectors[0]
 	}
 	if adapters := weights["adapter"]; adapters != nil {
-		model.Options["adapters"] = adapters
+		c.Options["adapters"] = adapters
 		// Ollama applies them to every request.
 		for id := range adapters {
-			model.Defaults.Adapters = append(model.Defaults.Adapters, config.Adapter{ID: id, Scale: 1})
+			c.Defaults.Adapters = append(c.Defaults.Adapters, config.Adapter{ID: id, Scale: 1})
 		}
 	}
-	return model, nil
+	return nil
 }
 
 func noWeights(m manifest, blobs *folder) error {

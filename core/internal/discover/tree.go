@@ -31,7 +31,9 @@ type folder struct {
 // file is a regular file, or with a zero mode a link that leads nowhere.
 type file struct {
 	size, modified int64
-	mode           fs.FileMode
+	// These say who may read it, so a chmod or a chown has a refused model inspected again.
+	mode        fs.FileMode
+	user, group uint32
 }
 
 func (f *folder) has(name string) bool {
@@ -170,6 +172,8 @@ func (w *walker) add(f *folder, entry fs.DirEntry, from step) {
 	case err != nil:
 		if matters && isLink {
 			f.files[name] = file{}
+		} else if errors.Is(err, fs.ErrPermission) {
+			w.problems = append(w.problems, err.Error())
 		}
 	case info.IsDir():
 		if link, err := entry.Info(); err == nil {
@@ -177,7 +181,8 @@ func (w *walker) add(f *folder, entry fs.DirEntry, from step) {
 			w.links = append(w.links, next)
 		}
 	case matters && info.Mode().IsRegular():
-		f.files[name] = file{info.Size(), info.ModTime().UnixNano(), info.Mode()}
+		stat := info.Sys().(*syscall.Stat_t)
+		f.files[name] = file{info.Size(), info.ModTime().UnixNano(), info.Mode(), stat.Uid, stat.Gid}
 	}
 }
 
