@@ -31,3 +31,17 @@ func keystroke(above []string, line string, below []string) object {
 }
 
 func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+
+// graniteInfillPrompt returns the tokens that a request should become.
+func graniteInfillPrompt(t *testing.T, s *server, request object) []any {
+	encode := func(text any, control bool) []any {
+		return s.ok(t, "/tokenize", object{"content": text, "parse_special": control}).last("tokens").Value().([]any)
+	}
+	var extras []any
+	for _, chunk := range request["input_extra"].([]object) {
+		extras = slices.Concat(extras, encode("\n\n--- snippet ---\n\n", false), encode(chunk["text"], false))
+	}
+	prefix, line, suffix := encode(request["input_prefix"], false), encode(request["prompt"], false), encode(request["input_suffix"], false)
+	return slices.Concat(extras, encode("<|fim_prefix|>", true), prefix[max(len(prefix)-768, 0):], line,
+		encode("<|fim_suffix|>", true), suffix[:min(len(suffix), 254-len(line))], encode("<|fim_middle|>", true))
+}

@@ -5,7 +5,6 @@ package integration
 import (
 	"net/http"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -63,20 +62,6 @@ func requireSameInfillSampler(t *testing.T, peer, s *server, request object) {
 		}
 	}
 	require.Subset(t, possible, drawn)
-}
-
-// graniteInfillPrompt returns the tokens that a request should become.
-func graniteInfillPrompt(t *testing.T, s *server, request object) []any {
-	encode := func(text any, control bool) []any {
-		return s.ok(t, "/tokenize", object{"content": text, "parse_special": control}).last("tokens").Value().([]any)
-	}
-	var extras []any
-	for _, chunk := range request["input_extra"].([]object) {
-		extras = slices.Concat(extras, encode("\n\n--- snippet ---\n\n", false), encode(chunk["text"], false))
-	}
-	prefix, line, suffix := encode(request["input_prefix"], false), encode(request["prompt"], false), encode(request["input_suffix"], false)
-	return slices.Concat(extras, encode("<|fim_prefix|>", true), prefix[max(len(prefix)-768, 0):], line,
-		encode("<|fim_suffix|>", true), suffix[:min(len(suffix), 254-len(line))], encode("<|fim_middle|>", true))
 }
 
 // The weights are F32. In Q8_0 even llama-server's own settings change its text, and in F16 its products overflow.
