@@ -37,7 +37,7 @@ func (l *loader) check(c *Config) {
 	l.checkKeys(c)
 	if c.DefaultModel != "" {
 		c.DefaultModel = l.resolve(c, "default_model", c.DefaultModel)
-	} else if len(c.Models) == 1 && len(c.ModelsDir) == 0 {
+	} else if len(c.Models) == 1 && !c.findsModels() {
 		c.DefaultModel = l.labels[modelBlocks][0]
 	}
 }

@@ -12,7 +12,7 @@ var devicePattern = regexp.MustCompile(`^[a-z][a-z0-9]*:(0|[1-9][0-9]*)$`)
 
 // checkModelsDir keeps a server of one source to that. A variable gives way, as an image may set it for every container.
 func (l *loader) checkModelsDir(c *Config) {
-	if !l.OneModel() || len(c.ModelsDir) == 0 {
+	if !l.OneModel() || !c.findsModels() {
 		return
 	}
 	if c.ModelsDir = nil; !l.originOf("models_dir").isVariable() {
@@ -20,19 +20,31 @@ func (l *loader) checkModelsDir(c *Config) {
 	}
 }
 
+const ifPulled = "For a model that a client has pulled, set models_dir, which may be []."
+
+// findsModels reports that the config may name models that have no source in it. An empty models_dir leaves the pulled ones.
+func (c *Config) findsModels() bool { return c.ModelsDir != nil }
+
 func (l *loader) checkModels(c *Config) {
 	switch {
-	case len(c.Models) > 0 || len(c.ModelsDir) > 0 || l.NoModels || l.failed(modelBlocks) || l.failed("models_dir"):
+	case len(c.Models) > 0 || c.findsModels() || l.NoModels || l.failed(modelBlocks) || l.failed("models_dir"):
 	case l.File == "":
 		l.fail(modelBlocks, "there is no model to serve. Give a SOURCE, such as HuggingFaceTB/SmolLM2-360M-Instruct or a folder, "+
 			"or --config FILE, or set TACHO_SOURCE or TACHO_CONFIG.")
 	default:
-		l.fail(modelBlocks, `there is no model to serve. Set models_dir, or add one: model "chat" { source = "HuggingFaceTB/SmolLM2-360M-Instruct" }`)
+		l.fail(modelBlocks, `there is no model to serve. Add one: model "chat" { source = "HuggingFaceTB/SmolLM2-360M-Instruct" }, `+
+			`or set models_dir. With models_dir = [], only what clients pull is served.`)
 	}
 	l.checkSharedKeys(modelDefaults, &c.ModelDefaults)
+	if !l.OneModel() {
+		l.checkSharedDefaults(c.ModelDefaults.Defaults)
+	}
 	for name, m := range c.Models {
 		path := modelBlocks.child(name)
 		l.checkSharedKeys(path, &m)
+		for label, p := range m.Presets {
+			l.checkEffort(path.child("preset").child(label), p.ReasoningEffort)
+		}
 		m.sharedContext = l.isInherited(path, "context")
 		if m.Pinned && l.isInherited(path, "ttl") {
 			m.TTL = 0
@@ -44,8 +56,8 @@ func (l *loader) checkModels(c *Config) {
 			l.checkUpstream(path, m)
 		case m.Source != "":
 			m.Source = l.checkSource(path.child("source"), m.Source)
-		case m.lacksSource() && len(c.ModelsDir) == 0 && !l.failed(path.child("source")) && !l.failed("models_dir"):
-			l.fail(path.child("source"), "source is required. %s", root.child(string(modelBlocks)).child("source").hint())
+		case m.lacksSource() && !c.findsModels() && !l.failed(path.child("source")) && !l.failed("models_dir"):
+			l.fail(path.child("source"), "source is required. %s. %s", root.child(string(modelBlocks)).child("source").hint(), ifPulled)
 		}
 		m.AnyName = l.OneModel() && l.Name == ""
 		c.Models[name] = m
@@ -58,6 +70,7 @@ func (l *loader) checkSharedKeys(path keyPath, m *Model) {
 		l.checkEngineName(path.child("engine"), m.Engine)
 	}
 	l.checkDevices(path.child("devices"), m.Devices)
+	l.checkEffort(path.child("defaults"), m.Defaults.ReasoningEffort)
 	if m.KVTokens > 0 && m.KVTokens < m.Context {
 		l.fail(path.child("kv_tokens"), "kv_tokens must be at least context, which is %d, so that one whole request fits.", m.Context)
 	}
@@ -70,6 +83,13 @@ func (l *loader) checkSharedKeys(path keyPath, m *Model) {
 	l.checkChoice(path.child("reasoning_parser"), m.ReasoningParser, parse.ReasoningFormats)
 	if m.Draft.Source != "" {
 		m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
+	}
+}
+
+// checkEffort refuses other ways to say none. Any word may be a template's own level, so these would turn thinking on.
+func (l *loader) checkEffort(block keyPath, effort string) {
+	if slices.Contains([]string{"off", "no", "false", "disabled", "no_think", "0"}, strings.ToLower(effort)) {
+		l.fail(block.child("reasoning_effort"), `%q is no level of effort. To turn thinking off, write "none".`, effort)
 	}
 }
 

@@ -17,7 +17,7 @@ type Config struct {
 	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
 	// OneModel is that of the [Options]. Such a server serves no found or pulled model.
 	OneModel bool `koanf:"-"`
-	// ModelsDir lists absolute folders, whose models are served without a block. See [Config.With].
+	// ModelsDir lists absolute folders, whose models are served without a block. It is nil unless it is set. See [Config.With].
 	ModelsDir []string `koanf:"models_dir" path:"true" example:"[\"~/models\"]"`
 	// DefaultModel is an [Entry.Target]. It is empty if there may be several models.
 	DefaultModel string `koanf:"default_model" example:"\"coder\""`

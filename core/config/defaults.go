@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/sdk"
@@ -69,8 +70,8 @@ func (d Defaults) Sampling() sdk.Sampling {
 // over takes from base what d leaves unset. Maps are joined by their keys, and lists are not.
 func (d Defaults) over(base Defaults) Defaults {
 	// An effort and a template's own switch say the same thing, and the nearer of the two decides.
-	if d.ReasoningEffort != "" {
-		base.ChatTemplateKwargs = WithoutEffort(base.ChatTemplateKwargs)
+	if d.Thinks().IsSet() {
+		base.ChatTemplateKwargs, base.ReasoningEffort = WithoutEffort(base.ChatTemplateKwargs), ""
 	}
 	d.Temperature, d.Seed = cmp.Or(d.Temperature, base.Temperature), cmp.Or(d.Seed, base.Seed)
 	d.TopK, d.TopP, d.MinP = cmp.Or(d.TopK, base.TopK), cmp.Or(d.TopP, base.TopP), cmp.Or(d.MinP, base.MinP)
@@ -88,6 +89,19 @@ func (d Defaults) over(base Defaults) Defaults {
 	d.LogitBias, d.Params = joined(base.LogitBias, d.LogitBias), joined(base.Params, d.Params)
 	d.ChatTemplateKwargs = joined(base.ChatTemplateKwargs, d.ChatTemplateKwargs)
 	return d
+}
+
+// Thinks says whether the defaults turn thinking on or off, if they do either.
+func (d Defaults) Thinks() (thinks sdk.Opt[bool]) {
+	for name, value := range d.ChatTemplateKwargs {
+		if chat.SetsEffort(name) {
+			thinks = sdk.Some(thinks.Or(true) && value != false && value != "none")
+		}
+	}
+	if d.ReasoningEffort == "" {
+		return thinks
+	}
+	return thinks.Else(sdk.Some(!strings.EqualFold(d.ReasoningEffort, "none")))
 }
 
 // WithoutEffort leaves out the template variables that would overrule a reasoning effort.

@@ -20,7 +20,7 @@ func (c *Config) With(found map[string]Model) *Config {
 		if f, ok := Lookup(found, name); ok && m.lacksSource() {
 			m = m.over(f)
 		} else if m.lacksSource() {
-			m.Unchecked = sdk.Errorf(sdk.Unavailable, "its block has no source, and models_dir has no model of that name")
+			m.Unchecked = sdk.Errorf(sdk.Unavailable, "its block has no source, and no model of that name is in models_dir or has been pulled")
 		}
 		next.Models[name] = m
 	}

@@ -17,7 +17,7 @@ type Identity struct {
 func (l *loader) identity(c *Config) Identity {
 	id := Identity{Name: fmt.Sprintf("file %q", l.File)}
 	if l.File == "" {
-		if id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine)); len(c.ModelsDir) > 0 {
+		if id.Name = fmt.Sprintf("model %q", cmp.Or(l.Source, l.Engine)); c.findsModels() {
 			id.Name = fmt.Sprintf("folders %q", c.ModelsDir)
 		}
 		if _, given := l.origins["listen"]; given {

@@ -134,7 +134,7 @@ func TestMistakesOutsideTheFile(t *testing.T) {
 		`--set top_k: unknown key. Did you mean "defaults.top_k"?`:          set("top_k=1"),
 		`--set defaults.temperature: temperature must be a number`:          set("defaults.temperature=NaN"),
 		`--set devices: devices must be a list`:                             set(`devices=["cpu"`),
-		`--set options: name one key`:                                    set("options=1"),
+		`--set options: name one key`:                                       set("options=1"),
 		`--set options.threads: threads must be an integer`:                 set("options.threads=1.5"),
 		`--set options.thread: engine "ggml" has no option "thread"`:        set("options.thread=1"),
 		`TACHO_REPORT__CACHE: cache must be true or false`:                  variable("TACHO_REPORT__CACHE=maybe"),

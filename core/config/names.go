@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ func (c *Config) Entries() (entries []Entry) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
 		m := c.Models[name]
-		defaults := m.Defaults.over(c.ModelDefaults.Defaults)
+		defaults := m.Defaults.over(c.sharedDefaults(m))
 		add(Entry{Target: name, Model: name, Aliases: m.Aliases, Defaults: defaults})
 		for _, label := range slices.Sorted(maps.Keys(m.Presets)) {
 			p := m.Presets[label]
@@ -99,8 +100,9 @@ func (l *loader) resolve(c *Config, path keyPath, name string) string {
 	if target, ok := Lookup(targets, name); ok {
 		return target
 	}
-	if len(c.ModelsDir) == 0 && !l.failed("models_dir") {
-		l.fail(path, "unknown model %q. %s", name, suggest(name, slices.Sorted(maps.Keys(targets))))
+	if !c.findsModels() && !l.failed("models_dir") {
+		known := slices.Sorted(maps.Keys(targets))
+		l.fail(path, "unknown model %q. %s", name, cmp.Or(didYouMean(name, known), strings.TrimSpace(suggest(name, known)+" "+ifPulled)))
 	}
 	return name
 }

@@ -12,6 +12,8 @@ func (l *loader) checkParams(c *Config) {
 	defaults, preset := model.child("defaults"), model.child("preset")
 	if params := c.ModelDefaults.Defaults.Params; len(params) > 0 {
 		plugin, whole := l.sharedPlugin(c)
+		// Such keys reach the upstream engine, which takes any, only if the block names it.
+		plugin.AnyParams = plugin.AnyParams && !standsApart(upstreamEngine, c.ModelDefaults.Engine)
 		l.convertParams(modelDefaults.child("defaults"), defaults, params, plugin, whole)
 	}
 	for name, m := range c.Models {
@@ -57,4 +59,6 @@ func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin
 }
 
 // misspells spares short names, since other servers' top_a and skew are as near to top_k and seed as any slip.
-func misspells(name string, known []string) bool { return len(name) > 5 && didYouMean(name, known) != "" }
+func misspells(name string, known []string) bool {
+	return len(name) > 5 && didYouMean(name, known) != ""
+}

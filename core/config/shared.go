@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tacho/tacho/sdk"
@@ -19,11 +20,54 @@ func (l *loader) inherited(layers ...layer) layer {
 				continue
 			}
 			for _, name := range l.labels[modelBlocks] {
-				y.put(modelBlocks.child(name).child(key), from.values[string(path)], at)
+				model := modelBlocks.child(name)
+				if (key == "context" || keyPath("draft").contains(keyPath(key))) && standsApart(engineIn(layers, model), engineIn(layers, modelDefaults)) {
+					continue
+				}
+				y.put(model.child(key), from.values[string(path)], at)
 			}
 		}
 	}
 	return y
+}
+
+// engineIn returns the engine that the layers give a block.
+func engineIn(layers []layer, block keyPath) (engine string) {
+	for _, y := range layers {
+		if name, ok := y.values[string(block.child("engine"))].(string); ok {
+			engine = name
+		}
+	}
+	return engine
+}
+
+// standsApart reports an upstream model in a config whose model_defaults is about local ones. Their context, drafts and
+// engine's keys would be wrong for another server's model, or refused there.
+func standsApart(engine, sharedEngine string) bool {
+	return engine == upstreamEngine && sharedEngine != upstreamEngine
+}
+
+// sharedDefaults returns the defaults that a model takes from model_defaults.
+func (c *Config) sharedDefaults(m Model) Defaults {
+	d := c.ModelDefaults.Defaults
+	if standsApart(m.Engine, c.ModelDefaults.Engine) {
+		d.Params = nil
+	}
+	return d
+}
+
+// checkSharedDefaults refuses the numbers and names that mean something else, or nothing, in each model.
+func (l *loader) checkSharedDefaults(d Defaults) {
+	path := modelDefaults.child("defaults")
+	if len(d.Adapters) > 0 {
+		l.fail(path.child("lora"), "adapters belong to one model. Move lora to that model's defaults, or to a preset.")
+	}
+	for token := range d.LogitBias {
+		if _, err := strconv.ParseInt(token, 10, 32); err == nil {
+			l.fail(path.child("logit_bias"), "a token id means another token in each model. Write the token's text, or move it to a model's defaults.")
+			return
+		}
+	}
 }
 
 func (l *loader) isInherited(model keyPath, key string) bool {
@@ -42,7 +86,7 @@ func (m Model) engines() []string {
 // sharedPlugin joins what the engines that model_defaults may reach say of themselves. whole is false if one says nothing.
 func (l *loader) sharedPlugin(c *Config) (_ sdk.Plugin, whole bool) {
 	var engines []string
-	if len(c.ModelsDir) > 0 || len(c.Models) == 0 {
+	if c.findsModels() || len(c.Models) == 0 {
 		engines = c.ModelDefaults.engines()
 	}
 	for _, name := range l.labels[modelBlocks] {

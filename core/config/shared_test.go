@@ -96,6 +96,62 @@ model "pinned" {
 	require.Empty(t, pinned.OptionsFor(schemas["upstream"]))
 }
 
+func TestAnUpstreamTakesOnlyWhatFitsIt(t *testing.T) {
+	const shared = `
+model "remote" { engine = "upstream" }
+model "local" {
+  engine = "ggml"
+  source = "org/a"
+}
+model_defaults {
+  ttl     = "1m"
+  context = 512
+  defaults {
+    temperature = 0.5
+    typical_p   = 0.9
+  }
+`
+	c := load(t, Options{File: write(t, shared+"draft { ngram = true }\n}")})
+	remote, local, entries := c.Models["remote"], c.Models["local"], entriesByID(c)
+	require.Equal(t, []any{time.Minute, 0, Draft{}, Defaults{Temperature: new(0.5)}}, []any{remote.TTL, remote.Context, remote.Draft, entries["remote"].Defaults})
+	require.Equal(t, []any{512, true, sdk.Values{"typical_p": 0.9}}, []any{local.Context, *local.Draft.NGram, entries["local"].Defaults.Params})
+
+	c = load(t, Options{File: write(t, shared+"engine = \"upstream\"\n}")})
+	require.Equal(t, []any{512, sdk.Values{"typical_p": 0.9}}, []any{c.Models["remote"].Context, entriesByID(c)["remote"].Defaults.Params})
+}
+
+func TestDefaultsThatWouldMislead(t *testing.T) {
+	for block, want := range map[string]string{
+		`lora = [{ name = "sql" }]`:    "adapters belong to one model",
+		`logit_bias = { "7" = false }`: "another token in each model",
+		`reasoning_effort = "Off"`:     `write "none"`,
+		`skew = 1`:                     `unknown key "skew"`,
+	} {
+		_, err := Load(faked(Options{File: write(t, oneModel+"\nmodel \"r\" { engine = \"upstream\" }\nmodel_defaults {\ndefaults { "+block+" }\n}")}))
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestTheNearerWayToThinkDecides(t *testing.T) {
+	off, on := Defaults{ReasoningEffort: "none"}, Defaults{ChatTemplateKwargs: map[string]any{"enable_thinking": true}}
+	require.Equal(t, on, on.over(off))
+	require.Equal(t, []sdk.Opt[bool]{sdk.Some(true), sdk.Some(false), {}}, []sdk.Opt[bool]{on.Thinks(), off.over(on).Thinks(), Defaults{}.Thinks()})
+}
+
+func TestAnEmptyModelsDirLeavesThePulledModels(t *testing.T) {
+	const names = `
+model "tiny" { context = 64 }
+key "k" {
+  secret = "k"
+  models = ["other"]
+}`
+	_, err := Load(faked(Options{File: write(t, names)}))
+	require.ErrorContains(t, err, ifPulled)
+	c := load(t, Options{File: write(t, "models_dir = []"+names)}).With(map[string]Model{"tiny:latest": {Source: "/a"}, "other:latest": {Source: "/b"}})
+	require.Equal(t, []any{"/a", 64, []string{"other:latest"}}, []any{c.Models["tiny"].Source, c.Models["tiny"].Context, c.Keys["k"].Models})
+	require.Empty(t, load(t, Options{File: write(t, "models_dir = []")}).Models)
+}
+
 func TestBlocksOverrideFoundModels(t *testing.T) {
 	file := write(t, `
 models_dir    = ["models", "~/more"]
