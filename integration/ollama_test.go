@@ -71,11 +71,73 @@ func testOllamaChat(t *testing.T, on *setup) {
 	shaped, _ := chatWithOllama(t, s, &ollama.ChatRequest{Messages: []ollama.Message{{Role: "user", Content: question}}, Format: json.RawMessage(`{"enum":["zx"]}`)})
 	require.JSONEq(t, `"zx"`, shaped.Content)
 
+	// The model is pushed to write one more key. Strict schemas cannot have not.
+	keyed := func(more object) string {
+		schema := object{"type": "object", "properties": object{"n": object{"const": 1}}, "required": []string{"n"}}
+		pushed := object{"num_predict": 24, "temperature": 0, "logit_bias": object{",": 100}}
+		return s.ok(t, ollamaChat, object{"messages": user(question), "stream": false, "format": schema.with(more), "options": pushed}).last("message.content").Str
+	}
+	require.JSONEq(t, `{"n":1}`, keyed(nil))
+	require.Contains(t, keyed(object{"not": object{"maxProperties": 0, "dependentRequired": object{"a": []string{"b"}}}}), `1,`)
+
 	long := s.post(t, ollamaChat, object{"messages": user(filler(120)), "options": options})
 	require.Equal(t, http.StatusBadRequest, long.status)
 	require.Regexp(t, `1024.*num_ctx does not change it`, long.last("error").Str)
 	refused := s.post(t, ollamaChat, object{"messages": user(question), "options": object{"mirostat": 2}})
 	require.Contains(t, refused.last("error").Str, "does not support mirostat")
+}
+
+func TestOllamaDropsOldTurns(t *testing.T) {
+	t.Parallel()
+	native := serveConfig(t, fmt.Sprintf("model \"smol\" {%s context = 512\noptions { threads = 1 }\n}", onGGML.keys(onGGML.source(t))))
+	chat := func(from, to int) []object {
+		all := []object{{"role": "system", "content": "Be brief."}}
+		for i := from; i < to; i++ {
+			all = append(all, user(fmt.Sprintf("How many jars are on shelf %d?", i))[0], object{"role": "assistant", "content": fmt.Sprintf("It holds %d.", i)})
+		}
+		return append(all, user("Thanks.")...)
+	}
+	ask := func(s *server, messages []object, more object) answer {
+		return s.post(t, ollamaChat, object{"messages": messages, "explain": true, "options": object{"stop": "dog", "logit_bias": object{"2": 100}}}.with(more))
+	}
+	size := func(messages []object) int {
+		return native.ok(t, messagesRoute+"/count_tokens", object{"system": "Be brief.", "messages": messages[1:]}).count(t, "input_tokens")
+	}
+	require.NotContains(t, ask(native, chat(0, 8), nil).text, "dropped_messages")
+
+	hits := 0
+	for turns := 12; turns < 24; turns++ {
+		a := ask(native, chat(0, turns), nil)
+		dropped, prompt := int(a.last("dropped_messages").Int()), a.count(t, "prompt_eval_count")
+		require.Equal(t, size(chat(dropped/2, turns)), prompt)
+		require.Equal(t, size(chat(0, turns)) > 448, dropped > 0, "an eighth is for the reply")
+		require.Equal(t, []any{true, true, dropped}, []any{prompt <= 448, prompt > 200, int(a.last("explain.dropped_messages").Int())})
+		if a.count(t, "prompt_eval_cached_count") > prompt-40 {
+			hits++
+		}
+	}
+	require.GreaterOrEqual(t, hits, 8, "the cut seldom moves")
+	native.await(t, "dropped_messages=")
+	edited := chat(0, 23)
+	edited[45] = user("And the cellar?")[0]
+	require.Equal(t, "messages[45]", ask(native, edited, nil).last("explain.first_difference").Str)
+
+	for _, s := range []*server{native, serveConfig(t, upstreamBlock("front", native))} {
+		a := ask(s, chat(0, 400), nil)
+		require.Equal(t, size(chat(a.count(t, "dropped_messages")/2, 400)), a.count(t, "prompt_eval_count"))
+		require.Contains(t, ask(s, chat(0, 40), object{"truncate": false}).last("error").Str, "too long")
+		require.Contains(t, ask(s, append(chat(0, 2), user(filler(60))...), nil).last("error").Str, "too long")
+		require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, object{"messages": chat(0, 40)}).status)
+	}
+}
+
+func TestOllamaListsEachNameOnce(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, `model "m" {
+		engine = "scripted"
+		preset "latest" { temperature = 0 }
+	}`)
+	require.Equal(t, `["m","m:latest"]`, s.fetch(t, "/api/tags").Get("models.#.name").Raw)
 }
 
 func TestOllamaGenerate(t *testing.T) { onThese(t, testOllamaGenerate, onGGML, onEXL) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -80,6 +81,11 @@ func TestPresetsShareOneEngine(t *testing.T) {
 		require.Equal(t, "length", ask("smol:stuck", object{"stop": "dog"}).finish())
 		require.NotEqual(t, ask("smol:wild", nil).said(0), ask("smol:wild", object{"xtc_probability": 0}).said(0))
 
+		first := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Hello"})
+		second := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Again", "context": first.last("context").Value()})
+		spelled := s.ok(t, "/detokenize", object{"tokens": second.last("context").Value()}).last("content").Str
+		require.Equal(t, 1, strings.Count(spelled, "Be brief."), spelled)
+
 		endless := object{"logit_bias": object{" cat": 100}, "max_tokens": 16}
 		require.Equal(t, "cat cat cat", ask("smol:deep", endless).last("choices.0.message.reasoning_content").Str[:11])
 		require.NotEmpty(t, ask("smol:deep", endless).said(0), "the budget ends the thinking")
@@ -105,6 +111,101 @@ func TestAKeyMayBeHeldToAPreset(t *testing.T) {
 		all.ok(t, chatRoute, hello.with(object{"model": model}))
 	}
 	require.Contains(t, one.get(t, "/metrics").text, `model="smol"`)
+}
+
+func TestAKeyLearnsOfNoOtherModelOnAnyRoute(t *testing.T) {
+	t.Parallel()
+	s := serveConfig(t, keyBlock("one", `models = ["open:mine"]`)+keyBlock("boss", "admin = true")+`
+		default_model = "covert"
+		model "covert" { engine = "scripted" }
+		model "open" {
+			engine  = "scripted"
+			aliases = ["covert-alias"]
+			preset "mine" { max_tokens = 1 }
+			preset "covert" { system = "covert" }
+		}`)
+	one, body := s.withKey("one"), object{"messages": user("a"), "prompt": "a", "input": "a", "content": "a", "max_tokens": 1, "query": "a", "documents": []string{"a"}}
+	hidden := []string{"covert", "covert:latest", "covert-alias", "open", "open:latest", "open:covert"}
+	for _, model := range hidden {
+		s.withKey("boss").ok(t, ollamaGenerate, object{"model": model, "prompt": "a"})
+		require.Equal(t, http.StatusNotFound, one.get(t, "/v1/models/"+model).status)
+		require.Equal(t, http.StatusNotFound, one.get(t, "/props?model="+model).status)
+		for route, keys := range map[string][]string{
+			chatRoute: {"messages"}, completionsRoute: {"prompt"}, "/v1/responses": {"input"}, messagesRoute: {"messages", "max_tokens"},
+			messagesRoute + "/count_tokens": {"messages"}, "/completion": {"prompt"}, "/tokenize": {"content"}, "/apply-template": {"messages"},
+			embeddingsRoute: {"input"}, "/v1/rerank": {"query", "documents"}, ollamaChat: {"messages"}, ollamaGenerate: nil, "/api/embed": {"input"}, "/api/show": nil,
+		} {
+			request := object{"model": model}
+			for _, key := range keys {
+				request[key] = body[key]
+			}
+			refused := one.post(t, route, request)
+			require.Equal(t, http.StatusNotFound, refused.status, route)
+			require.Contains(t, refused.text, `the models are open:mine"`, route)
+		}
+	}
+	require.Equal(t, "open:mine", one.ok(t, completionsRoute, object{"prompt": "a"}).last("model").Str)
+	for _, route := range []string{"/v1/models", "/api/tags", "/api/ps", "/props", "/metrics", "/v1/requests", "/v1/stats"} {
+		shown := one.get(t, route)
+		require.Equal(t, http.StatusOK, shown.status, route)
+		require.NotContains(t, shown.text, "covert", route)
+	}
+}
+
+func TestTurningThinkingOnKeepsAPresetsLevel(t *testing.T) {
+	t.Parallel()
+	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) { sendEnding(w, "stop", "null") })
+	s := serveConfig(t, fmt.Sprintf(`model "remote" {
+		engine = "upstream"
+		options { urls = [%q] }
+		preset "deep" {
+			aliases          = ["deep"]
+			reasoning_effort = "high"
+		}
+		preset "fast" {
+			aliases          = ["fast"]
+			reasoning_effort = "none"
+		}
+	}`, url))
+	for route, on := range map[string]object{
+		ollamaChat: {"think": true}, chatRoute: {"enable_thinking": true}, messagesRoute: {"thinking": object{"type": "adaptive"}, "max_tokens": 1},
+	} {
+		for model, want := range map[string]string{"deep": "high", "fast": "medium", "": "medium"} {
+			s.ok(t, route, on.with(object{"model": model, "messages": user("Hello")}))
+			require.Equal(t, want, (<-requests).body.Get("reasoning_effort").Str, route)
+		}
+	}
+}
+
+func TestSharedDefaultsFailNoModel(t *testing.T) {
+	t.Parallel()
+	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) { sendEnding(w, "stop", "null") })
+	s := serveConfig(t, fmt.Sprintf(`
+		model_defaults {
+			context = 256
+			draft { ngram = true }
+			options { threads = 1 }
+			defaults {
+				max_tokens      = 2
+				thinking_budget = 5
+				dry_multiplier  = 0.8
+				banned_strings  = ["delve"]
+				logit_bias      = { " cat" = 100 }
+			}
+		}
+		model "local" {%s}
+		model "remote" {
+			engine = "upstream"
+			options { urls = [%q] }
+		}`, onGGML.keys(onGGML.source(t)), url))
+	hello := object{"messages": user("Hello")}
+	require.Equal(t, " cat cat", s.ok(t, completionsRoute, object{"model": "local", "prompt": "A"}).said(0))
+	s.ok(t, chatRoute, hello.with(object{"model": "local", "response_format": object{"type": "json_object"}}))
+	s.ok(t, chatRoute, hello.with(object{"model": "remote"}))
+	require.JSONEq(t, `[2]`, (<-requests).body.Get("[max_tokens,dry_multiplier,banned_strings,logit_bias]").Raw)
+	s.await(t, `a default is left out.*model=remote key=logit_bias`)
+	require.False(t, s.fetch(t, "/v1/models/remote").Get("context_length").Exists())
+	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, hello.with(object{"model": "remote", "logit_bias": object{" cat": 1}})).status)
 }
 
 func TestAPresetChoosesAdapters(t *testing.T) {

@@ -14,17 +14,17 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
+// SomeEffort is the effort of a client that turns thinking on, and names no level. No engine sees it.
+const SomeEffort = "<some>"
+
 // withDefaults returns the request with what it leaves out taken from its model or preset. The samplers and max_tokens
-// follow in [engineRequest].
+// follow in [engineRequest], and what depends on the engine in [Run.withAbleDefaults].
 func (r Request) withDefaults(d config.Defaults) *Request {
 	if len(r.Stop) == 0 {
 		r.Stop = d.Stop
 	}
-	if d.ThinkingBudget != nil {
-		r.ThinkingBudget = r.ThinkingBudget.Else(sdk.Some(*d.ThinkingBudget))
-	}
-	if r.ThinkingBudget.Or(0) < 0 {
-		r.ThinkingBudget = sdk.Opt[int]{}
+	if len(r.Context) > 0 {
+		d.System = nil // The context begins with it.
 	}
 	if r.Chat != nil {
 		c := chatWithDefaults(r.Chat, d)
@@ -33,25 +33,26 @@ func (r Request) withDefaults(d config.Defaults) *Request {
 		}
 		r.Chat = c
 	}
-	r.addBiases(d.LogitBias)
 	r.addParams(d)
 	return &r
 }
 
 func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
 	c = new(*c)
-	hasSystem := len(c.Messages) > 0 && (c.Messages[0].Role == "system" || c.Messages[0].Role == "developer")
+	hasSystem := len(c.Messages) > 0 && isSystem(c.Messages[0])
 	if d.System != nil && *d.System != "" && !hasSystem {
 		c.Messages = append([]sdk.Message{{Role: "system", Content: []sdk.Part{{Text: *d.System}}}}, c.Messages...)
 	}
-	if d.ReasoningEffort == "" && len(d.ChatTemplateKwargs) == 0 {
-		return c
-	}
 	var own map[string]json.RawMessage
 	_ = json.Unmarshal(c.Kwargs, &own) // It is an object, or empty.
-	kwargs := d.ChatTemplateKwargs
+	kwargs, inKwargs := d.ChatTemplateKwargs, slices.ContainsFunc(slices.Collect(maps.Keys(own)), chat.SetsEffort)
+	if c.Effort == SomeEffort {
+		if c.Effort = "medium"; d.Thinks().Or(false) && !inKwargs {
+			c.Effort = "" // The defaults say how hard.
+		}
+	}
 	// A client that says how hard to think, in either way, overrules both.
-	if c.Effort != "" || slices.ContainsFunc(slices.Collect(maps.Keys(own)), chat.SetsEffort) {
+	if c.Effort != "" || inKwargs {
 		kwargs = config.WithoutEffort(kwargs)
 	} else {
 		c.Effort = d.ReasoningEffort
@@ -75,22 +76,45 @@ func (r *Request) places() []string {
 	return places
 }
 
-// addBiases adds those for tokens of which the client has said nothing.
-func (r *Request) addBiases(biases map[string]float64) {
-	if len(biases) == 0 {
-		return
+// withAbleDefaults adds the default budget and biases, as far as the engine has them.
+func (run *Run) withAbleDefaults(r Request, d config.Defaults, able sdk.Abilities) *Request {
+	if d.ThinkingBudget != nil && !r.ThinkingBudget.IsSet() && *d.ThinkingBudget >= 0 {
+		if able.Constraints {
+			r.ThinkingBudget = sdk.Some(*d.ThinkingBudget)
+		} else {
+			run.leaveOut("thinking_budget", "it cannot enforce one")
+		}
+	}
+	if r.ThinkingBudget.Or(0) < 0 {
+		r.ThinkingBudget = sdk.Opt[int]{}
+	}
+	if len(d.LogitBias) == 0 {
+		return &r
 	}
 	ids, texts := map[int32]float64{}, map[string]float64{}
-	for token, bias := range biases {
-		if id, err := strconv.ParseInt(token, 10, 32); err == nil {
+	for token, bias := range d.LogitBias {
+		switch id, err := strconv.ParseInt(token, 10, 32); {
+		case !able.LogitBias:
+			run.leaveOut("logit_bias", "it has none")
+		case err == nil:
 			ids[int32(id)] = bias
-		} else {
+		case able.Tokenizer:
 			texts[token] = bias
+		default:
+			run.leaveOut("logit_bias", "it takes token ids, and no text")
 		}
 	}
 	maps.Copy(ids, r.Sampling.LogitBias)
 	maps.Copy(texts, r.TextBias)
 	r.Sampling.LogitBias, r.TextBias = ids, texts
+	return &r
+}
+
+// leaveOut warns once of a default that the engine cannot take.
+func (run *Run) leaveOut(key, why string) {
+	if _, told := run.service.refusedDefaults.LoadOrStore([2]string{run.Model, key}, true); !told {
+		run.service.reporter.Log.Warn("a default is left out, as the engine refuses it", "model", run.Model, "key", key, "error", why)
+	}
 }
 
 // addParams adds the adapters and the engine's keys that the client has not sent in any spelling.
@@ -136,14 +160,15 @@ func (c *choice) callWithinDefaults(ctx context.Context, backend sdk.Backend) (s
 		if !typed || e.Kind != sdk.Unsupported || c.started || !c.dropDefault(e.Param) {
 			return result, err
 		}
-		if _, told := c.run.service.refusedDefaults.LoadOrStore([2]string{c.run.Model, e.Param}, true); !told {
-			c.run.service.reporter.Log.Warn("a default is left out, as the engine refuses it", "model", c.run.Model, "key", e.Param, "error", e.Message)
-		}
+		c.run.leaveOut(e.Param, e.Message)
 	}
 }
 
 // dropDefault reports whether that key was set, and not by the client.
 func (c *choice) dropDefault(param string) bool {
+	if param == "logit_bias" && len(c.run.request.TextBias) > 0 {
+		return false
+	}
 	if c.run.request.defaultParams[param] == nil || c.request.Extra[param] == nil {
 		return unsetDefault(&c.request.Sampling, c.run.request.Sampling, param)
 	}
@@ -169,6 +194,11 @@ func unsetDefault(s *sdk.Sampling, client sdk.Sampling, param string) bool {
 		return unset(&s.PresencePenalty, client.PresencePenalty)
 	case "frequency_penalty":
 		return unset(&s.FrequencyPenalty, client.FrequencyPenalty)
+	case "logit_bias":
+		if len(s.LogitBias) > 0 && len(client.LogitBias) == 0 {
+			s.LogitBias = nil
+			return true
+		}
 	case "seed":
 		return unset(&s.Seed, client.Seed)
 	}

@@ -23,6 +23,14 @@ func tokensOf(parts []sdk.Part) (tokens int) {
 	return tokens
 }
 
+func tokensOfMessage(m sdk.Message) int {
+	tokens := tokensPerMessage + tokensOf(m.Content) + tokensIn(len(m.Reasoning))
+	for _, call := range m.Calls {
+		tokens += tokensIn(len(call.Name) + len(call.Arguments))
+	}
+	return tokens
+}
+
 // estimate counts each prompt once, as usage does.
 func (r *Request) estimate() estimate {
 	e := estimate{generates: true, maxTokens: r.MaxTokens}
@@ -41,10 +49,7 @@ func (r *Request) estimate() estimate {
 		return e
 	}
 	for _, m := range r.Chat.Messages {
-		e.prompt += tokensPerMessage + tokensOf(m.Content) + tokensIn(len(m.Reasoning))
-		for _, call := range m.Calls {
-			e.prompt += tokensIn(len(call.Name) + len(call.Arguments))
-		}
+		e.prompt += tokensOfMessage(m)
 	}
 	for _, tool := range r.Chat.Tools {
 		e.prompt += tokensIn(len(tool.Name) + len(tool.Description) + len(tool.Parameters))

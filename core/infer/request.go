@@ -69,6 +69,9 @@ type Request struct {
 	// Context holds the tokens of an earlier [Reply.Context], which the Chat goes on from. WantsContext asks for this one's.
 	Context      []int32
 	WantsContext bool
+	// DropsTurns leaves out the oldest turns of a Chat that is too long. dropped is what has gone, with its estimated tokens.
+	DropsTurns bool
+	dropped    struct{ messages, tokens int }
 	// N below 1 counts as 1.
 	N int
 	// MaxTokens −1 is no limit, whatever the model's default.
@@ -94,6 +97,8 @@ type Request struct {
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
 	Format    sdk.Constraint
 	FormatKey string
+	// PrefersStrict makes Format strict where a native engine can enforce all of it.
+	PrefersStrict bool
 	// ThinkingBudget −1 is no limit, whatever the model's default.
 	ThinkingBudget sdk.Opt[int]
 	Adapters       []Adapter

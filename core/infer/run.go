@@ -85,12 +85,21 @@ func (run *Run) loadAndGenerate(ctx context.Context, model *pool.Model) error {
 }
 
 func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
-	for r := *run.request; ; run.choices = nil {
-		err := run.attempt(ctx, &r, model, instance)
+	if run.request.PrefersStrict {
+		run.request.Format.Strict = !instance.Info.Abilities.Chat
+	}
+	for ; ; run.choices = nil {
+		err := run.attempt(ctx, run.withAbleDefaults(*run.request, model.Config.Defaults, instance.Info.Abilities), model, instance)
 		if err == nil || slices.ContainsFunc(run.choices, func(c *choice) bool { return c.started }) {
 			return err
 		}
-		if r.Chat = withoutRefusedImages(ctx, r.Chat, err, instance); r.Chat == nil {
+		if r := run.request; r.PrefersStrict && r.Format.Strict && sdk.AsError(err).Param == r.FormatKey {
+			r.Format.Strict = false
+		} else if short := run.request.shortened(err, instance.Info.Context); short != nil {
+			run.request = short
+		} else if noted := withoutRefusedImages(ctx, run.request.Chat, err, instance); noted != nil {
+			run.request.Chat = noted
+		} else {
 			return err
 		}
 	}
@@ -110,6 +119,11 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 	inputs, err := run.inputsAfterContext(ctx, r, request, model, instance)
 	if err != nil {
 		return err
+	}
+	if r.DropsTurns {
+		if err := checkRoom(ctx, r, inputs[0].request, instance); err != nil {
+			return err
+		}
 	}
 	var wg sync.WaitGroup
 	for p, in := range inputs {
@@ -179,6 +193,7 @@ func (run *Run) finish(ctx context.Context, err error) {
 		combine = report.CombinePartial
 	}
 	figures := combine(sequences)
+	figures.Dropped = run.request.dropped.messages
 	run.pass.settle(figures)
 	var explained *report.Explain
 	if len(run.choices) > 0 {

@@ -33,6 +33,7 @@ type Miss struct {
 // Explain is the `explain` object. What is unknown is left out.
 type Explain struct {
 	Summary string `json:"summary,omitempty"`
+	Dropped int    `json:"dropped_messages,omitempty"`
 
 	// These are the parts of queue_ms.
 	PrepareMS *float64 `json:"prepare_ms,omitempty"`
@@ -91,7 +92,7 @@ func (f Figures) explain(miss *Explain) *Explain {
 	e.BusyMS, e.PrefixMS, e.RestoreMS = optionalMS(f.Busy), optionalMS(f.Prefix), optionalMS(f.Restore)
 	e.PromptWaitMS, e.OthersPrefillMS, e.PreemptedMS = optionalMS(f.PrefillWait), optionalMS(f.OthersPrefill), optionalMS(f.Preempted)
 	e.BatchSize, e.BandwidthShare, e.Bandwidth = rounded(f.BatchSize), rounded(f.BandwidthShare), f.Bandwidth
-	e.Drafts = Drafts{DraftSources(f.AcceptedFrom), optionalMS(f.DraftSaved)}
+	e.Dropped, e.Drafts = f.Dropped, Drafts{DraftSources(f.AcceptedFrom), optionalMS(f.DraftSaved)}
 	return &e
 }
 
@@ -108,7 +109,7 @@ func (e Explain) withoutCache() *Explain {
 	return &Explain{
 		PrepareMS: plus(e.PrepareMS, e.RestoreMS), SwapMS: e.SwapMS, LoadMS: e.LoadMS, BusyMS: plus(e.BusyMS, e.PrefixMS),
 		PromptWaitMS: e.PromptWaitMS, OthersPrefillMS: e.OthersPrefillMS, PreemptedMS: e.PreemptedMS,
-		BatchSize: e.BatchSize, BandwidthShare: e.BandwidthShare, Bandwidth: e.Bandwidth,
+		BatchSize: e.BatchSize, BandwidthShare: e.BandwidthShare, Bandwidth: e.Bandwidth, Dropped: e.Dropped,
 	}
 }
 
@@ -149,6 +150,9 @@ func (e *Explain) appendFields(fields []any) []any {
 		if x = math.Round(x*scale) / scale; x != 0 {
 			fields = append(fields, key, x)
 		}
+	}
+	if e.Dropped > 0 {
+		fields = append(fields, "dropped_messages", e.Dropped)
 	}
 	word("tier", e.Tier)
 	word("cause", string(e.Cause))

@@ -69,6 +69,8 @@ func earliest(a, b sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
 // was prefilled beyond that. Prefill includes its time. Queue and FirstToken run from the request's arrival,
 // and Prepare includes the server's own work. The parts of the queue may be known though nothing else is.
 type Figures struct {
+	// Dropped counts the chat's old messages that were left out to fit the context.
+	Dropped int
 	sdk.Usage
 	sdk.Timings
 	FirstToken sdk.Opt[time.Duration]

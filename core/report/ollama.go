@@ -17,11 +17,13 @@ type OllamaCounts struct {
 	Prefill    *time.Duration `json:"prompt_eval_duration,omitempty"`
 	Completion *int           `json:"eval_count,omitempty"`
 	Decode     *time.Duration `json:"eval_duration,omitempty"`
+	// Dropped is Tacho's own: Ollama does not tell.
+	Dropped int `json:"dropped_messages,omitempty"`
 }
 
 // Ollama gives the figures of a request that took that long from its arrival.
 func (f Figures) Ollama(total time.Duration) OllamaCounts {
-	counts := OllamaCounts{Total: total, Load: f.Waited.Swap + f.Waited.Load}
+	counts := OllamaCounts{Total: total, Load: f.Waited.Swap + f.Waited.Load, Dropped: f.Dropped}
 	if f.Known() {
 		counts.Prompt, counts.Cached, counts.Completion = &f.Prompt, ifKnown(f.Cached), &f.Completion
 		counts.Prefill, counts.Decode = ifKnown(f.Prefill), ifKnown(f.Decode)

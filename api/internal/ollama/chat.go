@@ -1,6 +1,7 @@
 package ollama
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +14,20 @@ import (
 func readChat(body wire.Object, r *infer.Request) {
 	var messages []sdk.Message
 	list := body.Get("messages")
-	list.Each(wire.MaxMessages, func(item wire.Value) { messages = append(messages, readMessage(item.Required().Object())) })
+	// Continue sends a reply's reasoning as a message of its own, before the reply.
+	thought := ""
+	list.Each(wire.MaxMessages, func(item wire.Value) {
+		o := item.Required().Object()
+		if o.Get("role").Text() == "thinking" {
+			thought += o.Get("content").Text()
+			return
+		}
+		m := readMessage(o)
+		if m.Role == "assistant" {
+			m.Reasoning = cmp.Or(m.Reasoning, thought)
+		}
+		messages, r.Places, thought = append(messages, m), append(r.Places, item.Path()), ""
+	})
 	pairCalls(messages)
 	// Ollama goes on with a last message of the assistant's. An empty one is only an app's place for the reply.
 	continues := false
@@ -23,7 +37,7 @@ func readChat(body wire.Object, r *infer.Request) {
 		}
 	}
 	r.Chat = newChat(body, list, messages, readTools(body.Get("tools")))
-	r.Chat.Continue = continues
+	r.Chat.Continue, r.DropsTurns = continues, body.Get("truncate").BoolOr(true)
 }
 
 func readMessage(o wire.Object) sdk.Message {

@@ -13,7 +13,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
 )
@@ -58,9 +57,10 @@ type details struct {
 
 func tags(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		models, all := service.Entries(wire.ExchangeOf(c).Caller), []tag{}
+		caller := wire.ExchangeOf(c).Caller
+		models, all := service.Entries(caller), []tag{}
 		for i, d := range pool.DescribeAll(models) {
-			all = append(all, tag{newEntry(models[i], d), modifiedAt(models[i]), capabilities(models[i], d)})
+			all = append(all, tag{newEntry(service, caller, models[i], d), modifiedAt(models[i]), capabilities(models[i], d)})
 		}
 		wire.Succeed(c, list[tag]{all})
 	}
@@ -68,14 +68,15 @@ func tags(service *infer.Service) gin.HandlerFunc {
 
 func running(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		models, all := service.Models(wire.ExchangeOf(c).Caller), []process{}
+		caller := wire.ExchangeOf(c).Caller
+		models, all := service.Models(caller), []process{}
 		states, _ := service.Snapshot(models...)
 		for i, s := range states {
 			if s.State != "loaded" {
 				continue
 			}
 			d := models[i].Describe()
-			p := process{newEntry(models[i], d), s.Expires, s.VRAM, d.Context}
+			p := process{newEntry(service, caller, models[i], d), s.Expires, s.VRAM, d.Context}
 			if p.Size = s.RAM + s.VRAM; s.Expires.IsZero() {
 				p.ExpiresAt = time.Now().Add(math.MaxInt64) // Ollama's way to say never.
 			}
@@ -85,11 +86,13 @@ func running(service *infer.Service) gin.HandlerFunc {
 	}
 }
 
-func newEntry(m *pool.Model, d pool.Description) entry {
-	// Apps expect a tag, and add this one to a name that has none.
+func newEntry(service *infer.Service, caller infer.Caller, m *pool.Model, d pool.Description) entry {
+	// Apps expect a tag, and add this one to a name that has none. The config may have given that spelling to another entry.
 	name := m.ID
 	if !strings.Contains(name, ":") {
-		name += ":latest"
+		if same, _ := service.Find(caller, name+":latest"); same == m {
+			name += ":latest"
+		}
 	}
 	// The ollama command needs a digest. Hashing the weights would take minutes, so this only tells models and their versions apart.
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %d", m.Name, sourceTime(m).Unix()))
@@ -147,13 +150,9 @@ func capabilities(m *pool.Model, d pool.Description) []string {
 	add("insert", fillsGaps(d))
 	add("vision", able.Images)
 	// The ollama command turns thinking on for any model that lists it.
-	add("thinking", skills.Reasoning && !thinkingOff(m.Config.Defaults))
+	add("thinking", skills.Reasoning && m.Config.Defaults.Thinks().Or(true))
 	return all
 }
 
 // fillsGaps is false for a proxy, which cannot tell. An app then writes the prompt itself, and that works on any upstream.
 func fillsGaps(d pool.Description) bool { return d.Vocab.Infill.Prefix != "" }
-
-func thinkingOff(d config.Defaults) bool {
-	return d.ReasoningEffort == "none" || d.ChatTemplateKwargs["enable_thinking"] == false
-}

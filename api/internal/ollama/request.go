@@ -64,6 +64,7 @@ func readCommon(body wire.Object) *infer.Request {
 	case isBlank(format):
 	case !format.IsString():
 		wire.ReadFormat(r, format.Holding(`{"type":"json_object","schema":`+string(format.RawObject())+`}`), false)
+		r.PrefersStrict = true // Ollama writes no undeclared key, and skips the keywords that it lacks.
 	case format.Text() == "json":
 		wire.ReadFormat(r, format.Holding(`{"type":"json_object"}`), false)
 	default:
@@ -88,7 +89,7 @@ func newChat(body wire.Object, list wire.Value, messages []sdk.Message, tools *w
 	case !think.Bool():
 		c.Effort = "none"
 	case c.Effort == "":
-		c.Effort = "medium"
+		c.Effort = infer.SomeEffort
 	}
 	return c
 }

@@ -64,8 +64,17 @@ func TestKeepAlive(t *testing.T) {
 	}
 }
 
+func TestReasoningInAMessageOfItsOwn(t *testing.T) {
+	r := read(t, chatRoute, `{"messages":[{"role":"user","content":"a"},{"role":"thinking","content":"Hm."},{"role":"assistant","content":"b"},
+		{"role":"user","content":"c"},{"role":"thinking","content":"Stopped."},{"role":"user","content":"d"}]}`)
+	answer := wire.Say("assistant", "b")
+	answer.Reasoning = "Hm."
+	require.Equal(t, []sdk.Message{wire.Say("user", "a"), answer, wire.Say("user", "c"), wire.Say("user", "d")}, r.Chat.Messages)
+	require.Equal(t, []string{"messages[0]", "messages[2]", "messages[3]", "messages[5]"}, r.Places)
+}
+
 func TestThinkAndFormat(t *testing.T) {
-	for think, effort := range map[string]string{`null`: "", `""`: "", `true`: "medium", `false`: "none", `"high"`: "high"} {
+	for think, effort := range map[string]string{`null`: "", `""`: "", `true`: infer.SomeEffort, `false`: "none", `"high"`: "high"} {
 		require.Equal(t, effort, read(t, generateRoute, `{"prompt":"p","think":`+think+`}`).Chat.Effort)
 	}
 	for format, schema := range map[string]string{`""`: "", `"json"`: `{"type":"object"}`, `{}`: `{"type":"object"}`, `{"enum":[1]}`: `{"enum":[1]}`} {

@@ -631,6 +631,7 @@ components:
         summary: {type: string, description: The largest cause and its remedy.}
         cause: {enum: [first_seen, extended, changed, evicted, reloaded, rerendered]}
         first_difference: {type: string, description: Where the request parts from the closest earlier one.}
+        dropped_messages: {type: integer, description: How many old messages /api/chat left out to fit the context.}
         tier: {enum: [live, ram, disk], description: Where the cached tokens were.}
         lost_tokens: {type: integer, description: An estimate of what a hit would have saved.}
         lost_ms: {type: number}
@@ -953,6 +954,7 @@ components:
       allOf: [{$ref: "#/components/schemas/OllamaRequest"}]
       properties:
         messages: {type: array, items: {type: object, required: [role]}, description: "Each has role and content, and may have images, thinking, tool_calls, tool_name and tool_call_id."}
+        truncate: {type: boolean, default: true, description: Leaves out the oldest turns of a chat that is too long.}
         tools: {type: array, items: {type: object}}
     OllamaGenerateRequest:
       allOf: [{$ref: "#/components/schemas/OllamaRequest"}]
@@ -995,6 +997,7 @@ components:
         load_duration: {type: integer, description: The wait for room and for the model's load.}
         prompt_eval_count: {type: integer, description: "The whole prompt, cached tokens included."}
         prompt_eval_cached_count: {type: integer}
+        dropped_messages: {type: integer, description: How many old messages were left out to fit the context.}
         prompt_eval_duration: {type: integer}
         eval_count: {type: integer}
         eval_duration: {type: integer}

@@ -75,7 +75,7 @@ func ReadEffort(body Object) string {
 	case thinking == "disabled" || !enabled.BoolOr(true):
 		return "none"
 	case thinking != "" || enabled.IsSet():
-		return cmp.Or(effort, "medium")
+		return cmp.Or(effort, infer.SomeEffort)
 	}
 	return effort
 }
