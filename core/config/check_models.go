@@ -36,6 +36,7 @@ func (l *loader) checkModels(c *Config) {
 			`or set models_dir. With models_dir = [], only what clients pull is served.`)
 	}
 	l.checkSharedKeys(modelDefaults, &c.ModelDefaults)
+	c.ModelDefaults.Draft = c.ModelDefaults.Draft.withoutDemands(func(string) bool { return true })
 	if !l.OneModel() {
 		l.checkSharedDefaults(c.ModelDefaults.Defaults)
 	}
@@ -45,6 +46,7 @@ func (l *loader) checkModels(c *Config) {
 		for label, p := range m.Presets {
 			l.checkEffort(path.child("preset").child(label), p.ReasoningEffort)
 		}
+		m.Draft = m.Draft.withoutDemands(func(key string) bool { return l.isInherited(path, string(keyPath("draft").child(key))) })
 		m.sharedContext = l.isInherited(path, "context")
 		if m.Pinned && l.isInherited(path, "ttl") {
 			m.TTL = 0

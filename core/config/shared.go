@@ -41,6 +41,16 @@ func engineIn(layers []layer, block keyPath) (engine string) {
 	return engine
 }
 
+// withoutDemands leaves to the engine each kind of draft that model_defaults turns on, as some models cannot have it.
+func (d Draft) withoutDemands(shared func(key string) bool) Draft {
+	for key, on := range map[string]**bool{"ngram": &d.NGram, "mtp": &d.MTP} {
+		if *on != nil && **on && shared(key) {
+			*on = nil
+		}
+	}
+	return d
+}
+
 // standsApart reports an upstream model in a config whose model_defaults is about local ones. Their context, drafts and
 // engine's keys would be wrong for another server's model, or refused there.
 func standsApart(engine, sharedEngine string) bool {

@@ -111,13 +111,29 @@ model_defaults {
     typical_p   = 0.9
   }
 `
-	c := load(t, Options{File: write(t, shared+"draft { ngram = true }\n}")})
+	c := load(t, Options{File: write(t, shared+"draft { ngram = false }\n}")})
 	remote, local, entries := c.Models["remote"], c.Models["local"], entriesByID(c)
 	require.Equal(t, []any{time.Minute, 0, Draft{}, Defaults{Temperature: new(0.5)}}, []any{remote.TTL, remote.Context, remote.Draft, entries["remote"].Defaults})
-	require.Equal(t, []any{512, true, sdk.Values{"typical_p": 0.9}}, []any{local.Context, *local.Draft.NGram, entries["local"].Defaults.Params})
+	require.Equal(t, []any{512, false, sdk.Values{"typical_p": 0.9}}, []any{local.Context, *local.Draft.NGram, entries["local"].Defaults.Params})
 
 	c = load(t, Options{File: write(t, shared+"engine = \"upstream\"\n}")})
 	require.Equal(t, []any{512, sdk.Values{"typical_p": 0.9}}, []any{c.Models["remote"].Context, entriesByID(c)["remote"].Defaults.Params})
+}
+
+func TestSharedDraftsAreNoDemand(t *testing.T) {
+	c := load(t, Options{File: write(t, `
+models_dir = []
+model_defaults {
+  draft {
+    ngram = true
+    mtp   = true
+  }
+}
+model "a" {
+  source = "org/a"
+  draft { mtp = true }
+}`)}).With(map[string]Model{"b": {Source: "/b"}})
+	require.Equal(t, []Draft{{MTP: new(true)}, {}}, []Draft{c.Models["a"].Draft, c.Models["b"].Draft})
 }
 
 func TestDefaultsThatWouldMislead(t *testing.T) {

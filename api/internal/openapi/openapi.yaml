@@ -1058,7 +1058,7 @@ components:
         model_info: {type: object}
         capabilities: {$ref: "#/components/schemas/OllamaCapabilities"}
         modified_at: *date
-    OllamaProgress: {type: object, required: [status], properties: {status: {type: string}, digest: {type: string}, total: {type: integer}, completed: {type: integer}}}
+    OllamaProgress: {type: object, required: [status], properties: {status: {type: string}, digest: {type: string}, total: {type: integer}, completed: {type: integer}, note: {type: string}}}
     OllamaVersion: {type: object, required: [version], properties: {version: {type: string}, server: {const: tacho}}}
     OllamaError: {type: object, required: [error], properties: {error: {type: string}}}
 
