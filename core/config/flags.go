@@ -88,17 +88,18 @@ func (l *loader) readAssignment(y layer, assignment string, targets map[string]t
 	if dot := strings.LastIndex(key, "."); dot >= 0 && targets[key].node == nil {
 		outer, option = key[:dot], key[dot+1:]
 	}
-	if t, known := targets[outer]; !ok {
+	switch t, known := targets[outer]; {
+	case !ok:
 		l.add(at, "", "a value is missing. Write --set KEY=VALUE.")
-	} else if known && t.node.takesAnyKey() {
+	case known && t.node.takesAnyKey():
 		if !validLabel(option) {
 			l.add(at, "", "name one key. Write --set %s.NAME=VALUE.", outer)
 			return
 		}
 		y.put(t.path.child(option), text, at)
-	} else if known && outer == key {
+	case known && outer == key:
 		l.set(y, t.path, t.node, text, at)
-	} else {
+	default:
 		l.add(at, "", "unknown key. %s", l.suggestFlag(key, slices.Sorted(maps.Keys(targets))))
 	}
 }
