@@ -61,6 +61,9 @@ func typing(lines []string) (bursts []burst) {
 	return bursts
 }
 
+// onlyALetter keeps ik_llama.cpp from writing half a character, on which it fails.
+var onlyALetter = [][]int{{64, 1000}}
+
 // typist is one server, and what its suggestions have cost.
 type typist struct {
 	name string
@@ -77,7 +80,7 @@ func (ty *typist) play(t *testing.T, b burst) float64 {
 	route, requests, last := infillRoute, slices.Clone(b.requests), len(b.requests)-1
 	for i := 0; ty.plain && i <= last; i++ {
 		route, requests[i] = "/completion", object{
-			"prompt": graniteInfillPrompt(t, ty.server, requests[i]), "logit_bias": [][]int{{64, 1000}}, "n_predict": 8, "cache_prompt": true,
+			"prompt": graniteInfillPrompt(t, ty.server, requests[i]), "logit_bias": onlyALetter, "n_predict": 8, "cache_prompt": true,
 		}
 	}
 	for _, request := range requests[:last] {
@@ -124,7 +127,7 @@ func typists(t *testing.T, file string) []*typist {
 	}
 	for _, ty := range all {
 		ty.waits = map[string][]float64{}
-		ty.ok(t, "/completion", object{"prompt": "This pages the weights in.", "n_predict": 2})
+		ty.ok(t, "/completion", object{"prompt": "This pages the weights in.", "logit_bias": onlyALetter, "n_predict": 2})
 	}
 	return all
 }
