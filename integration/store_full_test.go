@@ -172,4 +172,7 @@ func TestAConversionThatIsASourceOutlivesItsCheckpoint(t *testing.T) {
 	s.await(t, `removed a conversion: .*file=lost-`)
 	s.completes(t, "named")
 	s.completes(t, "linked")
+	require.Contains(t, d.rm(t, 1, "named"), "name the conversion")
+	d.rm(t, 0, filepath.Base(made["named"]))
+	require.NoFileExists(t, made["named"])
 }

@@ -221,6 +221,9 @@ func (r *removal) source(ctx context.Context, written, dir string, wide bool) er
 	if i := slices.IndexFunc(r.downloads, func(d hub.Download) bool { return slices.Contains(d.Paths, path) }); i >= 0 {
 		why = "it was downloaded as " + r.downloads[i].Source.String()
 	}
+	if i := slices.IndexFunc(r.conversions, func(c conversion) bool { return resolved(c.Path) == resolved(path) }); i >= 0 {
+		why = "it may be the only copy. To remove it, name the conversion: " + r.conversions[i].Name
+	}
 	if path != "" {
 		if err := r.conversionsOf(ctx, []string{path}, source.Type, hub.Source{}); err != nil {
 			return err
