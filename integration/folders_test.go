@@ -175,6 +175,22 @@ func TestARescanLeavesAReloadsCheckAlone(t *testing.T) {
 	s.awaitCount(t, "opening:", 1)
 }
 
+func TestABrokenFileFailsNoReload(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "broken.gguf"), "no model at all")
+	hcl := func(context int) string {
+		return fmt.Sprintf("models_dir = [%q]\nmodel_defaults { context = %d }\n", dir, context)
+	}
+	s := serveConfig(t, hcl(256))
+	writeConfig(t, s.cmd.Args[len(s.cmd.Args)-1], hcl(512))
+	s.ok(t, "/admin/reload", object{})
+	entry := s.entry(t, "/v1/models", "broken")
+	assert.EqualValues(t, 512, entry.Get("context_length").Int())
+	assert.Contains(t, entry.Get("error").Str, "not a GGUF file")
+	assert.Zero(t, s.metric(t, reloadFailed))
+}
+
 func TestTheAdminRouteReloads(t *testing.T) {
 	t.Parallel()
 	models := shelf(t.TempDir())

@@ -108,6 +108,11 @@ func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func(
 		m.switchTo(next)
 		return nil
 	}
+	// A folder may hold thousands, and broken ones. One that has never loaded has no service to lose.
+	if old.recipe.Found && recipe.Found && !old.served && old.phase == unloaded && m.earlier == nil {
+		m.restart(next)
+		return nil
+	}
 	old.forgive()
 	wasLoaded := old.phase == loaded
 	m.checking = next
