@@ -40,7 +40,7 @@ func (s *server) pull(ctx context.Context, name string, report func(infer.PullPr
 	}
 	served := m != nil && m.Config.Unchecked == nil
 	switch c := now.written; {
-	case served && !(m.Config.Found && pulled.In(c.DataDir).Has(name)):
+	case served && (!m.Config.Found || !pulled.In(c.DataDir).Has(name)):
 		return infer.NotPulled("it is served from a block, a folder or the command line, and a pull updates only what a pull brought")
 	case c.OneModel:
 		return sdk.Errorf(sdk.Invalid, "this server serves one SOURCE, and pulls no other. Start it with a folder of models or a config file")
