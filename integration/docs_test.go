@@ -93,8 +93,8 @@ func TestExampleRequestsRun(t *testing.T) {
 	here := strings.NewReplacer("127.0.0.1:8080", address, "localhost:8080", address, "curl ", "curl --noproxy '*' --fail-with-body ")
 	for _, page := range manual(t) {
 		for _, block := range captures("(?s)```sh\n(\\s*(?:id=\\$\\()?curl .*?)```", readFile(t, page)) {
-			if strings.Contains(block, "lora") {
-				continue // The reader brings the adapter.
+			if strings.Contains(block, "lora") || strings.Contains(block, "/infill") {
+				continue // The reader brings the adapter, or the code model.
 			}
 			succeed(t, exec.Command("bash", "-eo", "pipefail", "-c", here.Replace(block)))
 			ran++

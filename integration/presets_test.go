@@ -225,6 +225,7 @@ func TestAPresetChoosesAdapters(t *testing.T) {
 	}
 	base, tuned := scores(nil), scores(object{"model": "smol:tuned"})
 	require.NotEqual(t, base, tuned)
+	require.Equal(t, "[0.5]", s.fetch(t, "/lora-adapters?model=smol:tuned").Get("#.scale").Raw)
 	require.Equal(t, tuned, scores(object{"lora": []object{{"id": 0, "scale": 0.5}}}))
 	require.Equal(t, base, scores(object{"model": "smol:tuned", "lora": []object{}}))
 }

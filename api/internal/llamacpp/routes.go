@@ -82,10 +82,17 @@ func props(m *pool.Model, d pool.Description) any {
 }
 
 // adapters has the scale 0 for each, as none applies unless a request asks.
-func adapters(_ *pool.Model, d pool.Description) any {
+// adapters gives each the scale that a request has unless it sets lora.
+func adapters(m *pool.Model, d pool.Description) any {
 	list := []gin.H{}
 	for id, name := range d.Adapters {
-		list = append(list, gin.H{"id": id, "name": name, "path": name, "scale": 0})
+		scale := 0.0
+		for _, a := range m.Config.Defaults.Adapters {
+			if a.Name == name || a.Name == "" && a.ID == id {
+				scale = a.Scale
+			}
+		}
+		list = append(list, gin.H{"id": id, "name": name, "path": name, "scale": scale})
 	}
 	return list
 }

@@ -38,9 +38,8 @@ var llamaFlags = []llamaFlag{
 	{"--yarn-orig-ctx", "options.rope_original_context", positive},
 	{"--rope-freq-base", "options.rope_freq_base", positive},
 	{"-mm --mmproj", "options.projector", nil},
-	{"--lora", "options.adapters", func(path string) (string, error) {
-		return path, errors.New(`its effect on every request: Tacho applies an adapter only to those that name it in "lora"`)
-	}},
+	{"--lora", adaptersKey, nil},
+	{"--chat-template-file", "chat_template", nil},
 	{"-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", "draft.source", nil},
 	{"--temp --temperature", "defaults.temperature", nil},
 	{"--top-k", "defaults.top_k", nil},
@@ -49,6 +48,20 @@ var llamaFlags = []llamaFlag{
 	{"--repeat-penalty", "defaults.repeat_penalty", nil},
 	{"--presence-penalty", "defaults.presence_penalty", nil},
 	{"--frequency-penalty", "defaults.frequency_penalty", nil},
+	{"--repeat-last-n", "defaults.repeat_last_n", nil},
+	{"--typical --typical-p", "defaults.typical_p", nil},
+	{"--top-nsigma --top-n-sigma", "defaults.top_n_sigma", nil},
+	{"--xtc-probability", "defaults.xtc_probability", nil},
+	{"--xtc-threshold", "defaults.xtc_threshold", nil},
+	{"--dry-multiplier", "defaults.dry_multiplier", nil},
+	{"--dry-base", "defaults.dry_base", nil},
+	{"--dry-allowed-length", "defaults.dry_allowed_length", nil},
+	{"--dry-penalty-last-n", "defaults.dry_penalty_last_n", nil},
+	{"-s --seed", "defaults.seed", unless("-1")},
+	{"-n --predict --n-predict", "defaults.max_tokens", positive},
+	{"--chat-template-kwargs", "defaults.chat_template_kwargs", nil},
+	{"--reasoning-effort", "defaults.reasoning_effort", unless("default")},
+	{"--reasoning-budget", "defaults.thinking_budget", unless("-1")},
 	// These are no config keys.
 	{"-m --model -mu --model-url", "model", nil},
 	{"-hf -hfr --hf-repo", "repo", nil},
@@ -61,6 +74,7 @@ var llamaFlags = []llamaFlag{
 
 const (
 	flashAttentionKey = "options.flash_attention"
+	adaptersKey       = "options.adapters"
 	overridesKey      = "options.tensor_overrides"
 	specTypeKey       = "spec-type"
 )
@@ -76,6 +90,16 @@ func positive(value string) (string, error) {
 		return "", nil
 	}
 	return value, nil
+}
+
+// unless takes the value by which llama-server leaves a choice open.
+func unless(open string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if value == open {
+			return "", nil
+		}
+		return value, nil
+	}
 }
 
 // gpuLayers takes 99 as people mean it, "all that can be", and so it must not fail without a GPU.
@@ -154,7 +178,7 @@ func (l *llamaLine) translate(f llamaFlag, value string) (err error) {
 		return errors.New("it needs a value")
 	case f.convert != nil:
 		value, err = f.convert(value)
-	case (f.key == overridesKey || f.key == specTypeKey) && l.values[f.key] != "":
+	case (f.key == overridesKey || f.key == specTypeKey || f.key == adaptersKey) && l.values[f.key] != "":
 		value = l.values[f.key] + "," + value
 	}
 	l.set(f.key, value)
@@ -191,6 +215,17 @@ func (l *llamaLine) chooseDrafts() {
 	}
 }
 
+// applyAdapters makes every request use those of --lora, as llama-server does.
+func (l *llamaLine) applyAdapters() {
+	if paths := l.values[adaptersKey]; paths != "" {
+		var ids []string
+		for id := range strings.Count(paths, ",") + 1 {
+			ids = append(ids, fmt.Sprintf(`{"id":%d}`, id))
+		}
+		l.set("defaults.lora", "["+strings.Join(ids, ",")+"]")
+	}
+}
+
 // words returns the arguments of our own serve command, or nil if the line names no model as llama-server does.
 func (l *llamaLine) words() []string {
 	repo, model := l.take("repo"), l.take("model")
@@ -205,6 +240,7 @@ func (l *llamaLine) words() []string {
 		words[1] = repo + ":" + file
 	}
 	l.chooseDrafts()
+	l.applyAdapters()
 	var last []string
 	if alias := l.take("alias"); alias != "" {
 		last = append(last, "--name", alias)

@@ -16,6 +16,7 @@ import (
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/inventory"
 	"github.com/tacho/tacho/core/pool"
 )
 
@@ -70,6 +71,9 @@ var gpuOptions = []string{"gpu_layers", "tensor_split", "tensor_overrides", "cpu
 
 // prepareModel falls back to the CPU, as an image is seldom built on a machine with the GPU that it is for.
 func prepareModel(ctx context.Context, c *config.Config, m config.Model, downloads *hub.Client, log hclog.Logger) error {
+	if err := inventory.KeepSources(ctx, c); err != nil {
+		return err
+	}
 	onGPU := pool.Fetch(ctx, c, m, downloads, log, true)
 	options := maps.Clone(m.Options)
 	maps.DeleteFunc(options, func(name string, _ any) bool { return slices.Contains(gpuOptions, name) })
