@@ -5,6 +5,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/tokenizer"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
@@ -45,9 +46,18 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	for _, id := range llama.VocabGetSuppressTokens(handle) { // libllama has dropped those out of range.
 		tokens[id].Suppressed = true
 	}
+	named := namedInfill(handle)
+	if strings.HasPrefix(named.Prefix, " ") {
+		// Where a file names Code Llama's tokens, libllama leaves them words. They get the spelling that they have in
+		// other files, so that a raw prompt's "<PRE> a <SUF>" is still left to the tokenizer.
+		for _, id := range []llama.Token{llama.VocabFIMPre(handle), llama.VocabFIMSuf(handle), llama.VocabFIMMid(handle)} {
+			tokens[id].Spelling, tokens[id].Control = strings.Replace(tokens[id].Spelling, " ", "▁", 1), true
+		}
+		named = sdk.InfillTokens{}
+	}
 	v.Vocab = vocab.New(tokens, corrections.Apply(tokens, library))
 	if v.Describe().Infill.Prefix == "" {
-		v.UseInfill(namedInfill(handle))
+		v.UseInfill(named)
 	}
 	v.described = v.Describe()
 	v.described.BOS, v.described.EOS, v.described.AddBOS = spelling(handle, bos), spelling(handle, eos), llama.VocabGetAddBOS(handle)
@@ -59,14 +69,10 @@ func namedInfill(vocab llama.Vocab) sdk.InfillTokens {
 	spell := func(find func(llama.Vocab) llama.Token) string {
 		return strings.ToValidUTF8(spelling(vocab, find(vocab)), "")
 	}
-	t := sdk.InfillTokens{
+	return checkpoint.NamedInfill(sdk.InfillTokens{
 		Prefix: spell(llama.VocabFIMPre), Suffix: spell(llama.VocabFIMSuf), Middle: spell(llama.VocabFIMMid),
 		Repo: spell(llama.VocabFIMRep), File: spell(llama.VocabFIMSep),
-	}
-	if t.Prefix == "" || t.Suffix == "" || t.Middle == "" {
-		return sdk.InfillTokens{}
-	}
-	return t
+	})
 }
 
 // realBOS disowns an ordinary token. For a file that names no BOS, libllama takes token 11: Qwen's comma.

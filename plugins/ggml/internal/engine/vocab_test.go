@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -53,17 +54,53 @@ func TestSuppressedTokensAreNeverWritten(t *testing.T) {
 	}
 }
 
-func TestAFileNamesItsInfillTokens(t *testing.T) {
-	const one = 3 + 256 + 28
-	spec := sdk.ModelSpec{Source: sdk.Source{Path: testmodel.LlamaWith(t, gguf.Metadata{
-		"tokenizer.ggml.fim_pre_token_id": uint32(one), "tokenizer.ggml.suffix_token_id": uint32(one + 1), "tokenizer.ggml.fim_mid_token_id": uint32(one + 2),
+// withLastTokens writes a model whose last tokens are those words, and which names the last three for infill.
+func withLastTokens(t *testing.T, words ...string) sdk.ModelSpec {
+	tokens := []string{"<unk>", "<s>", "</s>"}
+	for b := range 256 {
+		tokens = append(tokens, fmt.Sprintf("<0x%02X>", b))
+	}
+	for r := 'Ā'; len(tokens) < testmodel.VocabSize-len(words); r++ {
+		tokens = append(tokens, string(r))
+	}
+	const first = uint32(testmodel.VocabSize - 3)
+	return sdk.ModelSpec{Source: sdk.Source{Path: testmodel.LlamaWith(t, gguf.Metadata{
+		"tokenizer.ggml.tokens":           append(tokens, words...),
+		"tokenizer.ggml.fim_pre_token_id": first, "tokenizer.ggml.suffix_token_id": first + 1, "tokenizer.ggml.fim_mid_token_id": first + 2,
 	})}}
-	want := sdk.InfillTokens{Prefix: "1", Suffix: "2", Middle: "3"}
-	inspected, err := inspect(t.Context(), spec)
+}
+
+func TestAFileNamesItsInfillTokens(t *testing.T) {
+	for _, c := range []struct {
+		words   []string
+		infills bool
+	}{
+		{[]string{"<a>", "<b>", "<c>"}, true},
+		{[]string{"▁<PRE>", "▁<SUF>", "▁<MID>"}, true},
+		{[]string{"cons", "▁word", "<c>"}, false},
+		{[]string{"<unused60>", "<unused62>", "<unused61>"}, false},
+	} {
+		spec, want := withLastTokens(t, c.words...), sdk.InfillTokens{}
+		inspected, err := inspect(t.Context(), spec)
+		require.NoError(t, err)
+		backend, err := openSpec(t, spec)
+		require.NoError(t, err)
+		if control := backend.Info().Vocab.Control; c.infills {
+			want = sdk.InfillTokens{Prefix: c.words[0], Suffix: c.words[1], Middle: c.words[2]}
+			require.Subset(t, control, c.words)
+		} else {
+			require.NotContains(t, control, c.words[0])
+		}
+		require.Equal(t, want, inspected.Vocab.Infill)
+		require.Equal(t, want, backend.Info().Vocab.Infill)
+	}
+}
+
+// Clients write Code Llama's tokens with a plain space, and count on the tokenizer to merge them.
+func TestCodeLlamasRawPromptsKeepTheirTokens(t *testing.T) {
+	backend, err := openSpec(t, withLastTokens(t, "▁<", "▁<P", "▁<PR", "▁<PRE", "▁<PRE>", "▁<SUF>", "▁<MID>"))
 	require.NoError(t, err)
-	require.Equal(t, want, inspected.Vocab.Infill)
-	backend, err := openSpec(t, spec)
+	ids, err := backend.(sdk.Tokenizer).Tokenize(t.Context(), sdk.Prompt{{Text: " <PRE>"}})
 	require.NoError(t, err)
-	require.Equal(t, want, backend.Info().Vocab.Infill)
-	require.Subset(t, backend.Info().Vocab.Control, []string{"1", "2", "3"})
+	require.Equal(t, []int32{testmodel.VocabSize - 3}, ids)
 }
