@@ -52,7 +52,7 @@ func (run *Run) infillInput(ctx context.Context, in *Infill, request sdk.Request
 	}
 	if in.Window {
 		start := max(len(g.prefix)-windowPrefix*g.unit, 0)
-		if run.request.hurried() && g.tokenizer != nil {
+		if run.request.keepsWindow() && g.tokenizer != nil {
 			start = run.service.windows.keep(model.Name, request.CacheScope, g.prefix, start)
 		}
 		g.prefix, g.suffix = g.prefix[start:], g.suffix[:min(len(g.suffix), max((windowSuffix-2)*g.unit-len(g.line), 0))]
@@ -102,7 +102,7 @@ func (g *gap) read(ctx context.Context, in *Infill, room int) error {
 		}
 		texts = append(texts, heading, file.Text)
 	}
-	all, err := g.encode(ctx, texts)
+	all, err := encodeApart(ctx, g.tokenizer, g.marks.Prefix, texts)
 	if err != nil {
 		return err
 	}
@@ -114,44 +114,14 @@ func (g *gap) read(ctx context.Context, in *Infill, room int) error {
 	return nil
 }
 
-// lastText keeps at least that many bytes. Its start moves seldom as the text grows.
+// lastText keeps that many bytes, and up to an eighth more, so that its start moves seldom as the text grows.
 func lastText(text string, size int) string {
-	return strings.ToValidUTF8(text[max(len(text)/size-1, 0)*size:], "")
+	step := max(size/8, 1)
+	return strings.ToValidUTF8(text[max(len(text)-size, 0)/step*step:], "")
 }
 
 func firstText(text string, size int) string {
 	return strings.ToValidUTF8(text[:min(len(text), size)], "")
-}
-
-// encode takes all the texts in one call, each after a control token, which no text can make.
-func (g *gap) encode(ctx context.Context, texts []string) (all [][]int32, _ error) {
-	if g.tokenizer == nil {
-		for _, text := range texts {
-			all = append(all, []rune(text))
-		}
-		return all, nil
-	}
-	var prompt sdk.Prompt
-	for _, text := range texts {
-		if prompt = append(prompt, sdk.Part{Control: g.marks.Prefix}); text != "" {
-			prompt = append(prompt, sdk.Part{Text: text})
-		}
-	}
-	ids, err := g.tokenizer.Tokenize(ctx, prompt)
-	if err != nil {
-		return nil, err
-	}
-	for _, id := range ids {
-		if id == ids[0] {
-			all = append(all, nil)
-		} else {
-			all[len(all)-1] = append(all[len(all)-1], id)
-		}
-	}
-	if len(all) != len(texts) {
-		return nil, sdk.Errorf(sdk.Internal, "the engine made a control token of ordinary text")
-	}
-	return all, nil
 }
 
 // fit cuts the text to the room. The other files go first, the oldest first, and then what is farthest from the cursor.

@@ -13,14 +13,16 @@ const (
 	headTokens, maxWindows = 256, 64
 )
 
-// hurried reports a request with a time limit for its prompt, as editors send it.
-func (r *Request) hurried() bool {
+// keepsWindow reports a request with a time limit for its prompt, as editors send it.
+// One that refuses the cache depends on no earlier request.
+func (r *Request) keepsWindow() bool {
 	if r.Extra == nil {
 		return false
 	}
 	_, value := r.Extra("t_max_prompt_ms")
 	ms, _ := strconv.ParseFloat(string(value), 64)
-	return ms > 0
+	_, cached := r.Extra("cache_prompt")
+	return ms > 0 && string(cached) != "false"
 }
 
 // windows remembers where the latest infill windows began. A window that slid with each new line would miss the

@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,4 +28,13 @@ func TestAWindowKeepsItsStart(t *testing.T) {
 		first(string(rune(i)), 0, 1000)
 	}
 	require.Len(t, w.latest, maxWindows)
+}
+
+func TestARequestThatRefusesTheCacheKeepsNoWindow(t *testing.T) {
+	for cachePrompt, want := range map[string]bool{"": true, "true": true, "false": false} {
+		r := Request{Extra: func(name string) (string, json.RawMessage) {
+			return name, json.RawMessage(map[string]string{"t_max_prompt_ms": "500", "cache_prompt": cachePrompt}[name])
+		}}
+		require.Equal(t, want, r.keepsWindow(), cachePrompt)
+	}
 }
