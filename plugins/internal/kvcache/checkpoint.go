@@ -26,7 +26,6 @@ type checkpoint struct {
 
 // planCheckpoints puts one before the last message, for an edit of it, and one before the generation prompt,
 // for a turn that drops the reasoning. Another goes where the prompt parts from one that it could not reuse.
-// A prompt with a stable part gets only one, at the end of that.
 func (c *Cache) planCheckpoints(r *Request) {
 	r.checkpoints = nil
 	start, end := len(r.slot.Tokens), r.PromptLen-generationPrompt
@@ -34,9 +33,7 @@ func (c *Cache) planCheckpoints(r *Request) {
 		return
 	}
 	if r.Stable > 0 {
-		if r.Stable >= start+prefix.Least {
-			r.checkpoints = []checkpoint{{r.Boundary(r.Stable), true}}
-		}
+		r.planForTyping(start)
 		return
 	}
 	message, messages := end-lastMessage, 0
@@ -58,6 +55,18 @@ func (c *Cache) planCheckpoints(r *Request) {
 		}
 	}
 	r.checkpoints = slices.CompactFunc(r.checkpoints, func(a, b checkpoint) bool { return a.at == b.at })
+}
+
+// planForTyping puts one at the end of the stable part. Those that typing adds replace each other, or they would push
+// chats out of the store. Another goes where a moved cursor changes the prompt, which is after an editor's other files.
+func (r *Request) planForTyping(start int) {
+	if r.divergence >= start+prefix.Least && r.divergence+prefix.Least <= r.Stable {
+		r.checkpoints = append(r.checkpoints, checkpoint{r.Boundary(r.divergence), true})
+	}
+	if r.Stable >= start+prefix.Least {
+		typed := start > 0 && r.Stable < start+lastMessage
+		r.checkpoints = append(r.checkpoints, checkpoint{r.Boundary(r.Stable), !typed})
+	}
 }
 
 func (c *Cache) countMessages(tokens []int32) (n int) {
@@ -89,7 +98,7 @@ func (c *Cache) TakeCheckpoints() {
 			Size: int64(model.CheckpointSize(seq)), Save: func(state []byte) error { return model.SaveCheckpoint(seq, state) },
 		}
 		if !r.checkpoints[0].shared {
-			l.Prompt = r.PromptLen
+			l.Prompt = cmp.Or(r.Stable, r.PromptLen)
 		}
 		if r.checkpoints = r.checkpoints[1:]; !c.worthSaving(l) {
 			continue

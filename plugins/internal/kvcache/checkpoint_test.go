@@ -141,3 +141,26 @@ func TestACheckpointMustSaveFarMoreTimeThanItTakes(t *testing.T) {
 		require.Equal(t, kept, r.Store().Held()/tokenBytes, seconds)
 	}
 }
+
+// keystroke asks for a suggestion after that text.
+func (r *rig) keystroke(before ...[]int32) hit {
+	q := request(append(before, chat('z', 50))...)
+	q.Stable = q.PromptLen - 50 - 32
+	return r.serve(q, nil)
+}
+
+func TestTypingLeavesFewCheckpoints(t *testing.T) {
+	r := oneSequence(t, "recurrent", room("", 100_000, 0))
+	r.keystroke(chat('a', 300))
+	for n := 310; n < 1000; n += 10 {
+		require.Greater(t, r.keystroke(chat('a', n)).tokens, n-80)
+	}
+	require.EqualValues(t, 2, r.Store().Held()/tokenBytes, "the first, and the latest")
+}
+
+func TestAMovedCursorKeepsTheOtherFiles(t *testing.T) {
+	r, others := oneSequence(t, "recurrent", room("", 100_000, 0)), chat('o', 500)
+	r.keystroke(others, chat('a', 300))
+	r.keystroke(others, chat('b', 300))
+	require.Equal(t, len(others), r.keystroke(others, chat('c', 300)).tokens)
+}

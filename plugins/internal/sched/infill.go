@@ -1,18 +1,18 @@
 package sched
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // retyped is how many tokens before a cursor the next keystrokes may change.
 const retyped = 32
 
 // findCursor notes where the suffix of a fill-in-the-middle prompt begins. The next keystroke makes all from there useless.
 func (s *Scheduler) findCursor(j *job) {
-	if id, ok := s.vocab.AfterCursor(); ok {
-		if j.cursor = max(slices.Index(j.Tokens, id), 0); j.cursor > 0 {
-			j.Stable = max(j.cursor-retyped, 1)
+	id, ok := s.vocab.AfterCursor()
+	// A raw prompt may have solved examples before its own gap.
+	for at := len(j.Tokens) - 1; ok && at > 0; at-- {
+		if j.Tokens[at] == id {
+			j.cursor, j.Stable = at, max(at-retyped, 1)
+			return
 		}
 	}
 }

@@ -48,6 +48,17 @@ func TestARecurrentModelGoesBackToBeforeTheCursor(t *testing.T) {
 	}
 }
 
+func TestTheCursorIsInTheLastGap(t *testing.T) {
+	r := infilling(newRig(t, newFake(t), Config{Parallel: 1}))
+	request := keystroke("")
+	request.Prompt = append(sdk.Prompt{{Text: "example"}, {Control: "<trim>"}}, request.Prompt...)
+	r.limits.MixedBatch = 4
+	c := r.start(request)
+	defer c.cancel()
+	r.tick()
+	require.Len(t, r.fake.steps[0][0].Tokens, 32)
+}
+
 func TestASuffixIsPrefilledInShortSteps(t *testing.T) {
 	r := infilling(newRig(t, newFake(t), Config{Parallel: 1}))
 	r.limits.MixedBatch = 4
