@@ -110,5 +110,6 @@ func TestInfillNeedsItsTokens(t *testing.T) {
 			require.Equal(t, http.StatusBadRequest, a.status)
 			require.Contains(t, a.last("error.message").Str, "has no fill-in-the-middle tokens")
 		}
+		require.Equal(t, "false", on.shared(t).get(t, "/v1/models").last("data.0.abilities.infill").Raw)
 	})
 }

@@ -81,7 +81,6 @@ func props(m *pool.Model, d pool.Description) any {
 	return all
 }
 
-// adapters has the scale 0 for each, as none applies unless a request asks.
 // adapters gives each the scale that a request has unless it sets lora.
 func adapters(m *pool.Model, d pool.Description) any {
 	list := []gin.H{}

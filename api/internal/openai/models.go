@@ -77,7 +77,7 @@ func ModelCard(m *pool.Model, d pool.Description) gin.H {
 			"chat": able.Chat || d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
 			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
 			"score": able.Scorer, "constraints": able.Constraints, "images": able.Images,
-			"embed": able.Embedder, "rerank": able.Reranker,
+			"embed": able.Embedder, "rerank": able.Reranker, "infill": d.CanInfill(),
 		}
 		if skills, known := d.Skills.Get(); known {
 			abilities["tools"], abilities["taught_tools"], abilities["reasoning"] = skills.Tools, skills.TaughtTools, skills.Reasoning

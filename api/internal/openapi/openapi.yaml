@@ -842,6 +842,7 @@ components:
             tools: {type: boolean, description: "The chat template has a place for tools, and their calls are read."}
             taught_tools: {type: boolean, description: "It has none, so Tacho describes the tools and a format in the prompt."}
             reasoning: {type: boolean, description: The model's reasoning is told apart from its answer.}
+            infill: {type: boolean, description: "The model has fill-in-the-middle tokens, or its engine passes a suffix on to an upstream."}
           additionalProperties: {type: boolean}
       additionalProperties: {description: The same facts under the names that each API's clients read.}
     Models: {type: object, required: [data], properties: {object: {const: list}, data: {type: array, items: {$ref: "#/components/schemas/Model"}}, has_more: {type: boolean}}}
