@@ -123,6 +123,11 @@ func TestContainers(t *testing.T) {
 		require.Contains(t, exitWith(t, 1, keyless.command("ro", noNetwork, slices.Concat(cpu.entrypoint, cpu.cmd)...)), "TACHO_KEY__MAIN__SECRET")
 	})
 
+	t.Run("the image has the licences, and none of the clone's configs", func(t *testing.T) {
+		require.FileExists(t, cpu.root+"/usr/local/share/doc/tacho/THIRD-PARTY")
+		require.NoDirExists(t, cpu.root+"/usr/local/share/doc/tacho/configs")
+	})
+
 	t.Run("a first download, and then no network", func(t *testing.T) {
 		served := cpu.with(key, "TACHO_SOURCE=org/repo").onVolume(cpu.newVolume(t))
 		hub.limit.Store(new(`"api";r=0;t=600`))

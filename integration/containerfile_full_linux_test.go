@@ -4,6 +4,7 @@ package integration
 
 import (
 	"encoding/json"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -89,18 +90,18 @@ func withGo(t *testing.T, debian containerImage) containerImage {
 }
 
 // buildContext copies what .dockerignore lets in. That must exclude all, and then name what it wants.
+// Only their owner can read the files, as in a clone that was made under umask 077.
 func buildContext(t *testing.T) string {
 	patterns := captures(`(?m)^([^#\n].*)`, readFile(t, inRepository(".dockerignore")))
 	require.Equal(t, "*", patterns[0])
 	context := t.TempDir()
 	for _, pattern := range patterns[1:] {
-		if name, wanted := strings.CutPrefix(pattern, "!"); wanted {
-			succeed(t, exec.Command("cp", "-a", inRepository(name), context))
-		} else {
-			require.True(t, strings.HasPrefix(pattern, "**/"), "this test cannot follow the pattern %s", pattern)
-			succeed(t, exec.Command("find", context, "-name", pattern[3:], "-delete"))
-		}
+		glob, wanted := strings.CutPrefix(pattern, "!")
+		names, _ := fs.Glob(os.DirFS(inRepository()), glob)
+		require.True(t, wanted && len(names) > 0, "this test cannot follow the pattern %s", pattern)
+		succeed(t, inFolder(inRepository(), exec.Command("cp", slices.Concat([]string{"-a", "--parents"}, names, []string{context})...)))
 	}
+	succeed(t, exec.Command("chmod", "-R", "go=", context))
 	return context
 }
 
@@ -189,6 +190,10 @@ func (b *builder) copy(t *testing.T, to containerImage, words []string) {
 	if stage, ok := strings.CutPrefix(words[0], "--from="); ok {
 		from, words = b.build(t, stage).root, words[1:]
 	}
+	mode, setsMode := strings.CutPrefix(words[0], "--chmod=")
+	if setsMode {
+		words = words[1:]
+	}
 	folder := words[len(words)-1]
 	if !filepath.IsAbs(folder) {
 		folder = filepath.Join(to.workdir, folder)
@@ -202,5 +207,8 @@ func (b *builder) copy(t *testing.T, to containerImage, words []string) {
 			source += "/."
 		}
 		succeed(t, exec.Command("cp", "-R", source, to.root+folder))
+		if setsMode {
+			succeed(t, exec.Command("chmod", mode, filepath.Join(to.root, folder, info.Name())))
+		}
 	}
 }

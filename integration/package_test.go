@@ -49,6 +49,26 @@ func TestMakeInstall(t *testing.T) {
 	}
 }
 
+func TestAnInstallationLeavesOutWhatLiesBesideTheExamples(t *testing.T) {
+	t.Parallel()
+	clone, prefix := t.TempDir(), t.TempDir()
+	for _, name := range []string{"bin", "docs", "README.md", "LICENSE"} {
+		require.NoError(t, os.Symlink(inRepository(name), filepath.Join(clone, name)))
+	}
+	succeed(t, exec.Command("cp", "-R", inRepository("configs"), clone))
+	writeFile(t, clone+"/configs/tacho.key", "hush")
+	writeFile(t, clone+"/configs/mine.hcl", `key "k" { secret = "hush" }`)
+	succeed(t, inFolder(clone, exec.Command("configs/package/stage.sh", "bin", prefix)))
+
+	installed := filesIn(t, prefix+"/share/doc/tacho/configs")
+	require.NotContains(t, installed, "tacho.key")
+	require.NotContains(t, installed, "mine.hcl")
+	for _, example := range captures(`\.\./configs/([\w-]+\.\w+)`, readFile(t, inRepository("docs", "monitoring.md"))) {
+		require.Contains(t, installed, example)
+	}
+	require.Contains(t, installed, "minimal.hcl")
+}
+
 func TestMakeDist(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("dpkg-deb"); err != nil {

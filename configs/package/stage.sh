@@ -12,7 +12,11 @@ for program in tacho tacho-engine-exl tacho-engine-ggml tacho-engine-upstream; d
 done
 install -m 644 README.md LICENSE "$doc"
 cp -R docs "$doc"
-install -m 644 configs/*.* "$doc/configs"
+# These are named one by one, as people keep their own configs and keys beside them.
+for example in minimal.hcl several-models.hcl shared-server.hcl third-party-engine.hcl upstream.hcl \
+  grafana-dashboard.json prometheus.yml prometheus-alerts.yml; do
+  install -m 644 "configs/$example" "$doc/configs"
+done
 
 completion() {
   mkdir -p "$prefix/share/$2"
