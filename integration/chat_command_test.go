@@ -47,6 +47,34 @@ func TestChatWithASystemPromptAndAnEffort(t *testing.T) {
 	require.Equal(t, "user=hi;\n", outcomeOf(t, tacho(t, "chat", "--url", s.url), "hi").stdout)
 }
 
+func TestChatEndsIfItMustBeToldTheModel(t *testing.T) {
+	t.Parallel()
+	block := "model %q {\nengine = \"scripted\"\nsource = %q\n}\n"
+	s := serveConfig(t, fmt.Sprintf(block+block, "a", t.TempDir(), "b", t.TempDir()))
+	for _, model := range []string{"", "c"} {
+		chat, terminal := atTerminal(t, "chat", "--url", s.url, "--model", model)
+		chat.await(t, "> ")
+		_, err := terminal.WriteString("hi\r")
+		require.NoError(t, err)
+		chat.await(t, `(?s)the models are a, b.*with --model`)
+		<-chat.exited
+		require.Equal(t, 1, chat.cmd.ProcessState.ExitCode())
+	}
+}
+
+func atTerminal(t *testing.T, args ...string) (*server, *os.File) {
+	program := &server{cmd: tacho(t, args...), exited: make(chan struct{})}
+	terminal, err := pty.StartWithSize(program.cmd, &pty.Winsize{Rows: 24, Cols: 80})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = terminal.Close() })
+	go func() {
+		_, _ = io.Copy(program, terminal)
+		_ = program.cmd.Wait()
+		close(program.exited)
+	}()
+	return program.own(t), terminal
+}
+
 func TestChatAtATerminal(t *testing.T) {
 	t.Parallel()
 	hold := filepath.Join(t.TempDir(), "hold")
@@ -55,16 +83,7 @@ func TestChatAtATerminal(t *testing.T) {
 	s.ok(t, chatRoute, say("load"))
 	writeFile(t, hold, "")
 
-	chat := &server{cmd: tacho(t, "chat", "--url", s.url), exited: make(chan struct{})}
-	terminal, err := pty.StartWithSize(chat.cmd, &pty.Winsize{Rows: 24, Cols: 80})
-	require.NoError(t, err)
-	defer terminal.Close()
-	go func() {
-		_, _ = io.Copy(chat, terminal)
-		_ = chat.cmd.Wait()
-		close(chat.exited)
-	}()
-	chat.own(t)
+	chat, terminal := atTerminal(t, "chat", "--url", s.url)
 	prompts := 0
 	typeAtPrompt := func(keys string) {
 		prompts++
@@ -75,7 +94,7 @@ func TestChatAtATerminal(t *testing.T) {
 
 	typeAtPrompt("one WAIT\r")
 	chat.await(t, `\[one`)
-	_, err = terminal.WriteString("\x03")
+	_, err := terminal.WriteString("\x03")
 	require.NoError(t, err)
 	s.await(t, "outcome=cancelled")
 	require.NoError(t, os.Remove(hold))

@@ -65,6 +65,15 @@ func TestAPreparedConfigStartsWithoutTheHub(t *testing.T) {
 	require.DirExists(t, strings.TrimSpace(o.stdout))
 	require.Len(t, conversions(), 4)
 
+	// What is cached can be prepared with no network.
+	o = outcomeOf(t, h.tacho(t, "pull", "--prepare", "org/repo:Q4_1"), "", "TACHO_DATA_DIR="+data, "HF_HUB_OFFLINE=1")
+	require.Zero(t, o.code, o)
+	require.Contains(t, o.stderr, "nothing is downloaded or updated")
+	require.Len(t, conversions(), 5)
+	o = outcomeOf(t, h.tacho(t, "pull", "--config", config), "", "TACHO_DATA_DIR="+data, "HF_HUB_OFFLINE=1")
+	require.Regexp(t, "^drafted\t/.*\ngpu\t/.*\n$", o.stdout, o.stderr)
+	require.Regexp(t, `model "absent": .*not in the cache`, o.stderr)
+
 	gone := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Error("a request for", r.URL) }))
 	defer gone.Close()
 	cmd := h.tacho(t, "serve", "--config", config)
@@ -82,6 +91,9 @@ func TestPullingARuntime(t *testing.T) {
 		require.Regexp(t, fmt.Sprintf(`^%s/llama.cpp-.*debian\n$`, inRepository(".cache", "data", "plugins", "ggml")), succeed(t, tacho(t, "pull", "--runtime", "cpu")))
 		require.Regexp(t, `^the debian runtime has no build "cuda" .*vulkan, cpu\n$`, failure(t, "pull", "--runtime", "cuda"))
 	}
+	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), "model_defaults {\noptions { runtime = \"debian\" }\n}")
+	o := outcomeOf(t, tacho(t, "pull", "--runtime", "none", "--config", config), "", "TACHO_GGML_RUNTIME=prebuilt")
+	require.Contains(t, o.stderr, "the debian runtime has no build", "it is the one that the config's models will look for")
 	require.Contains(t, failure(t, "pull", "--runtime", "cpu", "org/repo"), "a command of its own")
 	require.Contains(t, failure(t, "pull"), "name a SOURCE")
 }

@@ -57,7 +57,9 @@ func rmCommand() *cobra.Command {
 
 // withInventory goes on if some part cannot be read, and fails afterwards.
 func withInventory(ctx context.Context, o config.Options, use func(*inventory.Inventory) error) error {
-	o = o.FromVariables(host.Environ)
+	if o = o.FromVariables(host.Environ); o.File == "" {
+		o = asServed(o) // TACHO_SOURCE may be a folder of models.
+	}
 	o.Source, o.NoModels, o.Excuse = "", true, engineIsBroken
 	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
 	c, err := loadConfig(ctx, o)

@@ -75,7 +75,7 @@ func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 	}
 	log := newLogger("info")
 	downloads := hub.New(log, os.Stderr)
-	snapshot, err := downloads.OrDrafts().Refresh(ctx, source)
+	snapshot, err := newest(ctx, downloads.OrDrafts(), source)
 	if err != nil {
 		return err
 	}
@@ -95,6 +95,15 @@ func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 	}
 	fmt.Println(snapshot.Source.Path)
 	return nil
+}
+
+// newest takes what is cached if HF_HUB_OFFLINE is set, so that a machine with no network can still prepare it.
+func newest(ctx context.Context, downloads *hub.Client, source hub.Source) (*hub.Snapshot, error) {
+	if downloads.Offline() && source.Repo != "" {
+		newLogger("warn").Warn("HF_HUB_OFFLINE is set, so nothing is downloaded or updated", "source", source.String())
+		return downloads.Resolve(ctx, source)
+	}
+	return downloads.Refresh(ctx, source)
 }
 
 // complete downloads the rest of a model that an engine accepts.

@@ -54,7 +54,7 @@ func pullModel(ctx context.Context, c *config.Config, m config.Model, downloads 
 	if err != nil {
 		return "", err
 	}
-	snapshot, err := downloads.Refresh(ctx, source)
+	snapshot, err := newest(ctx, downloads, source)
 	if err == nil && m.Draft.Source == "" && !m.Spec().Draft.NoMTP {
 		err = snapshot.FetchHead(ctx, false) // A load does not wait for the head of a model that is cached.
 	}
@@ -111,6 +111,9 @@ func pullRuntime(ctx context.Context, file, build string) error {
 	command.Stdout, command.Stderr, command.Env = os.Stdout, os.Stderr, os.Environ()
 	for name, value := range engine.Env {
 		command.Env = append(command.Env, name+"="+value)
+	}
+	if runtime, ok := c.ModelDefaults.Options["runtime"].(string); ok {
+		command.Env = append(command.Env, "TACHO_GGML_RUNTIME="+runtime)
 	}
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) } // It clears up its download.
 	if err = command.Run(); command.ProcessState != nil && command.ProcessState.ExitCode() == 1 {

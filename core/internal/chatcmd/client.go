@@ -21,6 +21,8 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
+var errChooseModel = errors.New("name the model with --model")
+
 type client struct {
 	// url has no /v1.
 	url        *url.URL
@@ -120,6 +122,8 @@ func (c client) send(ctx context.Context, method, route string, body []byte) (io
 	reason := cmp.Or(gjson.GetBytes(text, "error.message").Str, strings.TrimSpace(string(text)))
 	if response.StatusCode == http.StatusUnauthorized {
 		reason += "\nGive the key in TACHO_API_KEY, or with --api-key."
+	} else if response.StatusCode <= http.StatusNotFound && gjson.GetBytes(text, "error.param").Str == "model" {
+		return nil, fmt.Errorf("%s: %s\n%w", response.Status, reason, errChooseModel)
 	}
 	return nil, fmt.Errorf("%s: %s", response.Status, reason)
 }

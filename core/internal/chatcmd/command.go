@@ -94,7 +94,10 @@ func (c *conversation) atTerminal(ctx context.Context) error {
 		case strings.TrimSpace(text) == "/new":
 			c.messages = nil
 		default:
-			if err := c.say(ctx, text); err != nil {
+			// Nothing that can be typed here chooses another model.
+			if err := c.say(ctx, text); errors.Is(err, errChooseModel) && len(c.messages) == 0 {
+				return err
+			} else if err != nil {
 				c.screen.note(err.Error())
 			}
 		}
