@@ -69,6 +69,7 @@ func TestAFolderOfSeveralIsServedAndLeftAsItIs(t *testing.T) {
 	assert.NotContains(t, s.get(t, "/metrics").text, "model=", "a model that was never used has no series")
 	assert.Equal(t, "[256,256,256,512]", s.get(t, "/v1/models").last("data.#.context_length").Raw)
 	s.ok(t, chatRoute, oneToken("org/smol-GGUF:Q8_0"))
+	assert.Equal(t, "org/smol-GGUF:Q8_0", s.ok(t, chatRoute, oneToken("ORG/smol-gguf:q8_0")).last("model").Str)
 	assert.Equal(t, 2, s.ok(t, chatRoute, object{"model": "smol", "messages": user("Hi"), "ignore_eos": true}).count(t, "usage.completion_tokens"))
 	assert.Equal(t, 1.0, s.metric(t, `tacho_model_loaded{model="smol:latest"}`))
 	assert.Equal(t, http.StatusConflict, s.post(t, "/admin/reload", object{}).status)

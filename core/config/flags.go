@@ -44,8 +44,10 @@ func (l *loader) readFlags(y layer) {
 		l.walk("", root.child(string(modelBlocks)), func(path keyPath, n *node) {
 			targets[path.join(".")] = target{model.child(string(path)), n}
 		})
-	} else if l.ModelsDir != "" {
-		l.set(y, "models_dir", root.child("models_dir"), []any{l.ModelsDir}, l.outside("SOURCE"))
+	} else if l.File == "" {
+		if l.ModelsDir != "" {
+			l.set(y, "models_dir", root.child("models_dir"), []any{l.ModelsDir}, l.outside("SOURCE"))
+		}
 		if l.Engine != "" {
 			y.put(modelDefaults.child("engine"), l.Engine, l.outside("--engine"))
 		}
@@ -115,7 +117,7 @@ func (l *loader) suggestFlag(key string, keys []string) string {
 			return fmt.Sprintf("Did you mean %q?", candidate)
 		}
 	}
-	if !l.OneModel() && l.ModelsDir == "" {
+	if l.File != "" {
 		return cmp.Or(didYouMean(key, keys), "With a config file, --set takes only: "+strings.Join(keys, ", ")+", and the keys of model_defaults.")
 	}
 	return cmp.Or(didYouMean(key, keys), "Choose from: "+strings.Join(keys, ", ")+". An engine's own keys are written options.NAME.")

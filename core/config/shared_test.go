@@ -244,6 +244,8 @@ func TestVariablesNameTheModels(t *testing.T) {
 	require.Equal(t, "a", load(t, from(Options{File: file}, "TACHO_SOURCE=org/b")).DefaultModel)
 	require.Equal(t, []string{"/a", "/b"}, load(t, from(Options{}, "TACHO_MODELS_DIR=/a,/b")).ModelsDir)
 
+	require.Equal(t, time.Minute, load(t, from(Options{Set: []string{"ttl=1m"}}, "TACHO_MODELS_DIR=/a")).ModelDefaults.TTL)
+
 	c := load(t, from(Options{}, "TACHO_SOURCE=org/b", "TACHO_MODELS_DIR=/a", "TACHO_MODEL_DEFAULTS__CONTEXT=64"))
 	require.Equal(t, 64, c.Models["org/b"].Context)
 	require.Empty(t, c.ModelsDir)

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tacho/tacho/core/config"
@@ -15,7 +16,9 @@ import (
 type Catalog struct {
 	models, entries []*Model
 	byName          map[string]*Model
-	defaultModel    *Model
+	// folded has the found models by their names in lower case, as Ollama ignores capitals. Nil stands for two of them.
+	folded       map[string]*Model
+	defaultModel *Model
 }
 
 // Models lists the models by name.
@@ -30,6 +33,9 @@ func (c *Catalog) Find(name string) *Model {
 		return c.defaultModel
 	}
 	m, found := config.Lookup(c.byName, name)
+	if !found {
+		m, found = config.Lookup(c.folded, strings.ToLower(name))
+	}
 	if !found && c.defaultModel != nil && c.defaultModel.Config.AnyName {
 		return c.defaultModel
 	}
@@ -38,6 +44,7 @@ func (c *Catalog) Find(name string) *Model {
 
 // addEntries gives the models their other names. Those share a model's engine, and differ only in their defaults.
 func (c *Catalog) addEntries(entries []config.Entry) {
+	c.folded = map[string]*Model{}
 	for _, e := range entries {
 		m := c.byName[e.Model]
 		if e.ID != e.Model {
@@ -45,6 +52,12 @@ func (c *Catalog) addEntries(entries []config.Entry) {
 		}
 		m.ID, m.Target, m.Config.Defaults, m.Config.Aliases = e.ID, e.Target, e.Defaults, e.Aliases
 		c.entries, c.byName[e.ID] = append(c.entries, m), m
+		lower := strings.ToLower(e.ID)
+		if _, taken := c.folded[lower]; taken {
+			c.folded[lower] = nil
+		} else if m.Config.Found {
+			c.folded[lower] = m
+		}
 	}
 }
 

@@ -29,7 +29,7 @@ func listCommand() *cobra.Command {
 		Example: "  tacho plugin list\n  tacho plugin list --config tacho.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			engines, err := survey(command.Context(), file)
+			engines, err := survey(command.Context(), config.Options{File: file}.FromVariables(host.Environ).File)
 			for _, name := range slices.Sorted(maps.Keys(engines)) {
 				engines[name].print(command.OutOrStdout(), name)
 			}
