@@ -58,7 +58,7 @@ func (l *loader) checkModels(c *Config) {
 			l.checkUpstream(path, m)
 		case m.Source != "":
 			m.Source = l.checkSource(path.child("source"), m.Source)
-		case m.lacksSource() && !c.findsModels() && !l.failed(path.child("source")) && !l.failed("models_dir"):
+		case m.LacksSource() && !c.findsModels() && !l.failed(path.child("source")) && !l.failed("models_dir"):
 			l.fail(path.child("source"), "source is required. %s. %s", root.child(string(modelBlocks)).child("source").hint(), ifPulled)
 		}
 		m.AnyName = l.OneModel() && l.Name == ""

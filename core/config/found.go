@@ -17,9 +17,9 @@ func (c *Config) With(found map[string]Model) *Config {
 	next, taken, used := *c, c.targets(), c.sourcesInUse()
 	next.Models = map[string]Model{}
 	for name, m := range c.Models {
-		if f, ok := Lookup(found, name); ok && m.lacksSource() {
+		if f, ok := Lookup(found, name); ok && m.LacksSource() {
 			m = m.over(f)
-		} else if m.lacksSource() {
+		} else if m.LacksSource() {
 			m.Unchecked = sdk.Errorf(sdk.Unavailable, "its block has no source, and no model of that name is in models_dir or has been pulled")
 		}
 		next.Models[name] = m
@@ -41,8 +41,8 @@ func (c *Config) With(found map[string]Model) *Config {
 	return &next
 }
 
-// lacksSource reports a block that can only be about a found model.
-func (m Model) lacksSource() bool {
+// LacksSource reports a block that can only be about a found model.
+func (m Model) LacksSource() bool {
 	return m.Source == "" && (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine))
 }
 

@@ -32,7 +32,7 @@ func (l *loader) checkOptions(c *Config) {
 		known := len(l.problems)
 		l.convertOptions(path.child("options"), m, plugin.Options)
 		m = c.Models[name].withSharedOptions(c.ModelDefaults.Options)
-		if c.Models[name] = m; m.Source == "" && !m.lacksSource() && !l.failed(path.child("source")) && len(l.problems) == known {
+		if c.Models[name] = m; m.Source == "" && !m.LacksSource() && !l.failed(path.child("source")) && len(l.problems) == known {
 			m.Options = m.OptionsFor(plugin.Options)
 			l.inspect(c, name, m)
 		}

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"reflect"
-	"slices"
 
 	"github.com/tacho/tacho/core/config"
 )
@@ -28,9 +27,7 @@ func (p *Pool) Rescan(c *config.Config) *Catalog {
 }
 
 // fromFolder is true of a found model, and of a block that waits for one.
-func (r recipe) fromFolder() bool {
-	return r.Found || r.Source == "" && (r.Engine == "" || slices.Contains(config.DefaultEngines, r.Engine))
-}
+func (r recipe) fromFolder() bool { return r.Found || r.LacksSource() }
 
 // restart switches to next, with nothing to go back to.
 func (v *versions) restart(next *runner) {

@@ -123,7 +123,7 @@ func (s *server) logFound(old, c *config.Config) {
 func missing(c *config.Config) []string {
 	names := c.Missing()
 	for name, m := range c.Models {
-		if m.Source == "" && m.Unchecked != nil && m.Engine == "" {
+		if m.LacksSource() && !m.Found {
 			names = append(names, name)
 		}
 	}
