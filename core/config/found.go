@@ -11,7 +11,7 @@ import (
 )
 
 // With returns the config with the models that were found in folders or pulled, by their names. Of each it takes
-// Source, Aliases, Context, ChatTemplate, Draft.Source, Defaults, Options, Stamp and Unchecked. The config comes first: a block
+// Source, Context, ChatTemplate, Defaults, Options, Stamp and Unchecked. The config comes first: a block
 // with no source sets keys for the found model of its name, and any other hides those with its names or its source.
 func (c *Config) With(found map[string]Model) *Config {
 	next, taken, used := *c, c.targets(), c.sourcesInUse()
@@ -36,7 +36,6 @@ func (c *Config) With(found map[string]Model) *Config {
 			next.Models[name] = shared.over(f)
 		}
 	}
-	next.addAliases(found)
 	next.resolveNames()
 	return &next
 }
@@ -55,7 +54,7 @@ func (m Model) over(found Model) Model {
 			m.Context = min(m.Context, m.KVTokens)
 		}
 	}
-	m.ChatTemplate, m.Draft.Source = cmp.Or(m.ChatTemplate, found.ChatTemplate), cmp.Or(m.Draft.Source, found.Draft.Source)
+	m.ChatTemplate = cmp.Or(m.ChatTemplate, found.ChatTemplate)
 	m.Defaults, m.Options = m.Defaults.over(found.Defaults), joined(found.Options, m.Options)
 	for name, value := range found.Options {
 		if slices.Contains(m.SharedOptions, name) {
@@ -63,21 +62,6 @@ func (m Model) over(found Model) Model {
 		}
 	}
 	return m
-}
-
-// addAliases gives found models those of their aliases that mean nothing else.
-func (c *Config) addAliases(found map[string]Model) {
-	taken := c.targets()
-	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
-		m := c.Models[name]
-		f, _ := Lookup(found, name)
-		for _, alias := range f.Aliases {
-			if _, ok := Lookup(taken, alias); m.Found && !ok {
-				taken[alias], m.Aliases = name, append(slices.Clip(m.Aliases), alias)
-				c.Models[name] = m
-			}
-		}
-	}
 }
 
 // resolveNames spells the found models that keys and default_model name as they are listed.
@@ -133,8 +117,8 @@ func (c *Config) sourcesInUse() (s sources) {
 
 // has takes a found model, whose name is its reference if it is in the Hugging Face cache.
 func (s sources) has(name, path string) bool {
-	if slices.Contains(s.references, name) || len(s.files) == 0 {
-		return slices.Contains(s.references, name)
+	if named := slices.Contains(s.references, name); named || len(s.files) == 0 {
+		return named
 	}
 	file, err := os.Stat(path)
 	return err == nil && slices.ContainsFunc(s.files, func(other os.FileInfo) bool { return os.SameFile(file, other) })

@@ -116,6 +116,11 @@ func complete(ctx context.Context, snapshot *hub.Snapshot, engine string) error 
 	} else if err != nil {
 		return snapshot.Explain(err)
 	}
+	return fetchFor(ctx, snapshot, chosen)
+}
+
+// fetchFor ends the engine that has accepted a model, and downloads the files that it asked for.
+func fetchFor(ctx context.Context, snapshot *hub.Snapshot, chosen host.Choice) error {
 	chosen.Process.Kill()
 	if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
 		return err

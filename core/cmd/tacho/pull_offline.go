@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -107,11 +106,8 @@ func pullRuntime(ctx context.Context, file, build string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("making the engine's folder under data_dir: %w", err)
 	}
-	command := exec.CommandContext(ctx, engine.Command[0], slices.Concat(engine.Command[1:], []string{"install", dir, build})...)
-	command.Stdout, command.Stderr, command.Env = os.Stdout, os.Stderr, os.Environ()
-	for name, value := range engine.Env {
-		command.Env = append(command.Env, name+"="+value)
-	}
+	command := host.Subcommand(ctx, engine, "install", dir, build)
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	if runtime, ok := c.ModelDefaults.Options["runtime"].(string); ok {
 		command.Env = append(command.Env, "TACHO_GGML_RUNTIME="+runtime)
 	}

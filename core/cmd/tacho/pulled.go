@@ -20,8 +20,11 @@ func withPulled(found map[string]config.Model, c *config.Config) map[string]conf
 	if c.OneModel {
 		return found
 	}
-	all := map[string]config.Model{}
 	pulls := pulled.In(c.DataDir).Models()
+	if len(pulls) == 0 {
+		return found // Each scan comes here, and may have thousands.
+	}
+	all := map[string]config.Model{}
 	for name, m := range found {
 		if _, replaced := config.Lookup(pulls, name); !replaced {
 			all[name] = m
@@ -86,11 +89,7 @@ func (s *server) download(ctx context.Context, c *config.Config, name string, re
 		if err != nil {
 			return snapshot.Explain(err)
 		}
-		chosen.Process.Kill()
-		if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
-			return err
-		}
-		return snapshot.FetchHead(ctx, false)
+		return fetchFor(ctx, snapshot, chosen)
 	}
 	return puller.Pull(ctx, name)
 }

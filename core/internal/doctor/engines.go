@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -91,12 +89,9 @@ func (e engine) examine(ctx context.Context, dir string, m config.Model) (findin
 	defer cancel()
 	// These are fields of an sdk.OpenRequest, and hold only what JSON gave.
 	request, _ := json.Marshal(map[string]any{"Dir": dir, "Model": map[string]any{"Devices": m.Devices, "Options": m.Options}})
-	command := exec.CommandContext(ctx, e.Command[0], slices.Concat(e.Command[1:], []string{"doctor", string(request)})...)
+	command := host.Subcommand(ctx, e.Engine, "doctor", string(request))
 	var complaints bytes.Buffer
-	command.Env, command.Stderr, command.WaitDelay = os.Environ(), &complaints, time.Second
-	for name, value := range e.Env {
-		command.Env = append(command.Env, name+"="+value)
-	}
+	command.Stderr, command.WaitDelay = &complaints, time.Second
 	output, err := command.Output()
 	if err == nil {
 		err = json.Unmarshal(output, &findings)

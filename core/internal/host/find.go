@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -45,4 +46,14 @@ func Installed() (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Subcommand runs an engine's program as a tool, and not as a plugin. The block must have its Command.
+func Subcommand(ctx context.Context, block config.Engine, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, block.Command[0], slices.Concat(block.Command[1:], args)...)
+	command.Env = os.Environ()
+	for name, value := range block.Env {
+		command.Env = append(command.Env, name+"="+value)
+	}
+	return command
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -86,12 +85,9 @@ func converterNamed(ctx context.Context, c *config.Config, name string) (convert
 func (e converter) run(ctx context.Context, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	command := exec.CommandContext(ctx, e.Command[0], slices.Concat(e.Command[1:], args)...)
+	command := host.Subcommand(ctx, e.Engine, args...)
 	var complaints bytes.Buffer
-	command.Env, command.Stderr, command.WaitDelay = os.Environ(), &complaints, time.Second
-	for name, value := range e.Env {
-		command.Env = append(command.Env, name+"="+value)
-	}
+	command.Stderr, command.WaitDelay = &complaints, time.Second
 	output, err := command.Output()
 	if err != nil {
 		cause, _, _ := strings.Cut(strings.TrimSpace(complaints.String()), "\n")
