@@ -96,3 +96,12 @@ func TestDoctorSumsUpAFolderOfModels(t *testing.T) {
 	require.Regexp(t, `(?m)^ok +found +302 models need no block, and \d+ of them cannot be served`, o.stdout)
 	require.Len(t, captures(`(?m)^warn +found +(.*broken.*)`, o.stdout), 10)
 }
+
+func TestDoctorGivesAnEngineOnlyItsOwnSharedOptions(t *testing.T) {
+	t.Parallel()
+	hcl := fmt.Sprintf("model_defaults {\noptions { flash_attention = false }\n}\nmodel \"a\" { source = %q }\nmodel \"b\" {%s}\n",
+		modelFolder(t), onEXL.keys(modelFolder(t)))
+	o := outcomeOf(t, tacho(t, "doctor"), "", "TACHO_DATA_DIR="+t.TempDir(), "TACHO_CONFIG="+writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
+	require.Zero(t, o.code, o)
+	require.Regexp(t, `(?m)^ok +model +b: .*exl can serve`, o.stdout)
+}

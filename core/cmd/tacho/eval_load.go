@@ -76,7 +76,7 @@ func (l *evalLoader) chooseEngine(
 		return false, err
 	}
 	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options, Draft: sdk.Draft{NoMTP: true}}
-	launcher := host.Launcher{Blocks: c.Engines, Log: l.log}
+	launcher := host.Launcher{Blocks: c.Engines, Log: l.log, SharedOptions: model.SharedOptions}
 	if isReference && model.Engine == "" {
 		if chosen, err := launcher.Choose(ctx, "exl", spec); err == nil {
 			chosen.Process.Kill()

@@ -88,7 +88,7 @@ func (e engine) examine(ctx context.Context, dir string, m config.Model) (findin
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
 	// These are fields of an sdk.OpenRequest, and hold only what JSON gave.
-	request, _ := json.Marshal(map[string]any{"Dir": dir, "Model": map[string]any{"Devices": m.Devices, "Options": m.Options}})
+	request, _ := json.Marshal(map[string]any{"Dir": dir, "Model": map[string]any{"Devices": m.Devices, "Options": m.OptionsFor(e.plugin.Options)}})
 	command := host.Subcommand(ctx, e.Engine, "doctor", string(request))
 	var complaints bytes.Buffer
 	command.Stderr, command.WaitDelay = &complaints, time.Second

@@ -125,7 +125,7 @@ type examiner struct {
 }
 
 func (e *examiner) inspect(ctx context.Context, source sdk.Source) (engine string, _ sdk.Info, _ error) {
-	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger(), Idle: e.idle}
+	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger(), Idle: e.idle, SharedOptions: e.model.SharedOptions}
 	if e.engine != "" {
 		info, err := launcher.InspectDraft(ctx, e.engine, e.spec, source)
 		return e.engine, info, err
