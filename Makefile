@@ -101,7 +101,7 @@ $(TOOLS)/python/bin/buf: | $(TOOLS)/python/bin/mypy
 bench: build peer
 	integration/bench.sh $(BENCH)
 
-# Draws docs/cache.svg from the last cache-* comparisons.
+# Draws docs/reference/cache.svg from the last cache-* comparisons.
 bench-plot: $(TOOLS)/python/bin/mypy
 	"$(TOOLS)/python/bin/pip" install --quiet matplotlib==3.10.7
 	"$(TOOLS)/python/bin/python" integration/python/plot_cache.py
@@ -119,7 +119,7 @@ peer:
 converter:
 	integration/get-converter.sh
 
-# What docs/gpu.md takes to a machine with a GPU.
+# What docs/reference/gpu.md takes to a machine with a GPU.
 gpu-bundle: peer
 	integration/gpu/pack.sh "$(OUT)" $(TEST_MODEL)
 

@@ -35,7 +35,7 @@ model "tiny" {
   kv_tokens = 8192 # the pool that they share
   devices   = ["cpu"]
 
-  # The engine's own keys: see docs/ggml.md.
+  # The engine's own keys: see docs/reference/ggml.md.
   options {
     threads = 2
   }

@@ -1,4 +1,4 @@
-# Other servers behind Tacho. docs/upstream.md has every option.
+# Other servers behind Tacho. docs/reference/upstream.md has every option.
 
 # Two replicas of vLLM, SGLang or any other server. A chat returns to the one that has it cached.
 model "big" {

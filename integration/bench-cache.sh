@@ -7,7 +7,7 @@ caching_tacho() {
   before="ln -sfn '$PWD/$TACHO_DATA_DIR/plugins' \"\$BENCH_DIR/plugins\" && TACHO_DATA_DIR=\$BENCH_DIR " tacho "$@"
 }
 
-# llama-server's RAM cache is on by default. docs/bench.md names the other flags that were tried.
+# llama-server's RAM cache is on by default. docs/reference/bench.md names the other flags that were tried.
 compare_cache() {
   local servers=() workload=${1#cache-} model context=4352 parallel
   model=$(gguf 135M)

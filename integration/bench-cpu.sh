@@ -10,7 +10,7 @@ cpu_file() {
   esac
 }
 
-# docs/bench.md names the other flags that were tried.
+# docs/reference/bench.md names the other flags that were tried.
 one_slot_peers() { every_ik && both_attentions && both_attentions --no-repack; }
 
 stream_peers() {

@@ -21,7 +21,7 @@ against_plain() {
   DROP_BELOW=0 measure "$1" prose,prose-streams,streams
 }
 
-# docs/bench.md names the other flags that were tried.
+# docs/reference/bench.md names the other flags that were tried.
 edit_peers() {
   local spec
   both_attentions --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 11

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compares Tacho with llama-server, on the same library, file and threads, and with ik_llama.cpp.
-# `make bench` runs it. Usage: bench.sh [COMPARISON...]. docs/bench.md has the variables that it reads.
+# `make bench` runs it. Usage: bench.sh [COMPARISON...]. docs/reference/bench.md has the variables that it reads.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
@@ -23,7 +23,7 @@ gguf() {
   rm "$log"
 }
 
-# Each lists the flags that came near the best. docs/performance.md names the others that were tried.
+# Each lists the flags that came near the best. docs/reference/performance.md names the others that were tried.
 compare() {
   local servers=() model context=2048 parallel=1
   case $1 in

@@ -30,7 +30,7 @@ func (c *contender) note(figure string, value float64) {
 	c.figures[figure] = append(c.figures[figure], value)
 }
 
-// TestFairBenchmark measures how keys share a model. docs/bench.md has the method.
+// TestFairBenchmark measures how keys share a model. docs/reference/bench.md has the method.
 func TestFairBenchmark(t *testing.T) {
 	file := os.Getenv("TACHO_BENCH_MODEL")
 	if file == "" {

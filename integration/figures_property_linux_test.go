@@ -25,7 +25,7 @@ var (
 	figuresRounds = flag.Int("figures.rounds", 12, "its rounds of concurrent requests")
 )
 
-// TestFiguresHoldTheirInvariants checks those of docs/reporting.md. Every bound on a duration follows from the order of
+// TestFiguresHoldTheirInvariants checks those of docs/reference/reporting.md. Every bound on a duration follows from the order of
 // events, so none depends on the machine's speed.
 func TestFiguresHoldTheirInvariants(t *testing.T) {
 	t.Parallel()

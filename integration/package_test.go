@@ -63,7 +63,7 @@ func TestAnInstallationLeavesOutWhatLiesBesideTheExamples(t *testing.T) {
 	installed := filesIn(t, prefix+"/share/doc/tacho/configs")
 	require.NotContains(t, installed, "tacho.key")
 	require.NotContains(t, installed, "mine.hcl")
-	for _, example := range captures(`\.\./configs/([\w-]+\.\w+)`, readFile(t, inRepository("docs", "monitoring.md"))) {
+	for _, example := range captures(`\.\./configs/([\w-]+\.\w+)`, readFile(t, inRepository("docs", "guide", "monitoring.md"))) {
 		require.Contains(t, installed, example)
 	}
 	require.Contains(t, installed, "minimal.hcl")

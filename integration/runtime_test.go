@@ -152,6 +152,6 @@ func TestAModelNewerThanTheRuntimeGetsTheWayToUpgrade(t *testing.T) {
 	for cause := range newer {
 		message := s.post(t, chatRoute, say("Hi").with(object{"model": cause[8:11]})).last("error.message").Str
 		require.Contains(t, message, cause)
-		require.Regexp(t, `newer than llama.cpp \d.*cmake --build build --target mtmd.*set the option runtime.*docs/runtime.md`, message)
+		require.Regexp(t, `newer than llama.cpp \d.*cmake --build build --target mtmd.*set the option runtime.*docs/reference/runtime.md`, message)
 	}
 }

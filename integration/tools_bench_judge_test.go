@@ -37,7 +37,7 @@ func readToolPrompts(t *testing.T) (prompts []toolPrompt) {
 	return prompts
 }
 
-// verdict is what a reply comes to. docs/bench.md defines each.
+// verdict is what a reply comes to. docs/reference/bench.md defines each.
 type verdict string
 
 const (

@@ -2,7 +2,7 @@
 #
 #   sudo systemctl reload tacho
 #
-# Every key is in /usr/share/doc/tacho/docs/configuration.md.
+# Every key is in /usr/share/doc/tacho/docs/reference/configuration.md.
 
 listen   = "127.0.0.1:8080" # Listening beyond loopback needs a key block.
 data_dir = "/var/lib/tacho"

@@ -414,7 +414,7 @@ func TestExamplesLoad(t *testing.T) {
 }
 
 func TestEveryKeyIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
+	page, err := os.ReadFile("../../docs/reference/configuration.md")
 	require.NoError(t, err)
 	for _, n := range append([]*node{root}, root.children...) {
 		if n == root || n.shape == labelledBlock {

@@ -12,7 +12,7 @@ import (
 // Cause is why part of a prompt was computed.
 type Cause string
 
-// The causes. docs/explain.md defines them.
+// The causes. docs/reference/explain.md defines them.
 const (
 	FirstSeen  Cause = "first_seen"
 	Extended   Cause = "extended"

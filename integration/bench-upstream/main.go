@@ -1,4 +1,4 @@
-// Command bench-upstream measures the upstream engine on loopback. docs/upstream.md describes the method.
+// Command bench-upstream measures the upstream engine on loopback. docs/reference/upstream.md describes the method.
 // Run it from the repository's root, after make build:
 //
 //	go run ./integration/bench-upstream [latency] [relay] [routing]

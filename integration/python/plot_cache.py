@@ -1,4 +1,4 @@
-"""Plots docs/cache.svg from what the cache-* comparisons of `make bench` left in .cache/bench.
+"""Plots docs/reference/cache.svg from what the cache-* comparisons of `make bench` left in .cache/bench.
 
 It runs from the repository's root.
 """
@@ -69,7 +69,7 @@ def main() -> None:
     )
     for axes, panel in zip(rows, panels, strict=True):
         draw(axes, *panel)
-    figure.savefig("docs/cache.svg", metadata={"Date": None, "Creator": None})
+    figure.savefig("docs/reference/cache.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures what EXL3 and GGUF quants of two models cost, prints their tables, and plots docs/quality.svg.
+"""Measures what EXL3 and GGUF quants of two models cost, prints their tables, and plots docs/reference/quality.svg.
 
 `make quality` runs it from the repository's root. Arguments, if any, name the models. It keeps the quants in
 .cache/quality, and makes only those that are missing.
@@ -142,7 +142,7 @@ def plot(points: list[tuple[Quant, float, float]]) -> None:
     axes.margins(x=0.09)
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig("docs/quality.svg", metadata={"Date": None, "Creator": None})
+    figure.savefig("docs/reference/quality.svg", metadata={"Date": None, "Creator": None})
 
 
 def measure(model: str, text: Path) -> list[tuple[Quant, float, float]]:

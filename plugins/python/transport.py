@@ -1,4 +1,4 @@
-"""What every Python engine needs, whatever its model: docs/protocol.md in code."""
+"""What every Python engine needs, whatever its model: docs/reference/protocol.md in code."""
 
 import base64
 import datetime

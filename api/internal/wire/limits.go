@@ -2,7 +2,7 @@
 // event streams, and the one path from a request to its reply.
 package wire
 
-// The limits of a request. docs/api.md lists them.
+// The limits of a request. docs/reference/api.md lists them.
 const (
 	MaxBodyBytes    = 32 << 20
 	MaxMessages     = 20_000

@@ -25,7 +25,7 @@ const (
 
 // guard stands between the server and one engine's process, and believes nothing that cannot be true.
 // Impossible figures become unknown, an answer that is malformed becomes an Internal error, and
-// a process that hangs is killed, for its supervisor to restart. docs/protocol.md lists the limits.
+// a process that hangs is killed, for its supervisor to restart. docs/reference/protocol.md lists the limits.
 type guard struct {
 	// log names the engine.
 	log            hclog.Logger

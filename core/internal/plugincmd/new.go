@@ -61,7 +61,7 @@ func newCommand() *cobra.Command {
 			if err := write(args[0], clone); err != nil {
 				return err
 			}
-			fmt.Fprintf(command.OutOrStdout(), nextSteps, args[0], invocation(), filepath.Join(clone.Dir, "docs", "plugins.md"))
+			fmt.Fprintf(command.OutOrStdout(), nextSteps, args[0], invocation(), filepath.Join(clone.Dir, "docs", "guide", "plugins.md"))
 			return nil
 		},
 	}

@@ -1,4 +1,4 @@
-// A request's figures on the cache, drafts and decoding, in plain words. docs/explain.md defines them.
+// A request's figures on the cache, drafts and decoding, in plain words. docs/reference/explain.md defines them.
 
 import { bytes, count, duration, percent, plural, rate } from "./format.js";
 

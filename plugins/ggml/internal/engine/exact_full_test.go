@@ -17,7 +17,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// inexact has the architectures that docs/exactness.md leaves out.
+// inexact has the architectures that docs/reference/exactness.md leaves out.
 var inexact = []string{
 	"bloom", "jais", "mpt", "refact", "grok", "minimax-01",
 	"deepseek32", "deepseek4", "dots3note", "glm-dsa", "glm5-next", "hy_v4", "minimax-m3", "qwen4exp",

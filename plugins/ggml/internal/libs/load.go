@@ -28,7 +28,7 @@ func (r Runtime) Unusable(err error) error {
 	if folder := r.installedIn(); folder != "" {
 		next = fmt.Sprintf("Delete %s to install it again, or set runtime to another", folder)
 	}
-	return &hardware.Problem{Cause: fmt.Sprintf("the runtime in %s cannot be used: %v", r.Dir, err), Fix: next + " (docs/runtime.md)."}
+	return &hardware.Problem{Cause: fmt.Sprintf("the runtime in %s cannot be used: %v", r.Dir, err), Fix: next + " (docs/reference/runtime.md)."}
 }
 
 // installedIn returns the folder of a runtime that Tacho installed, and nothing for the user's own.
@@ -42,7 +42,7 @@ func (r Runtime) installedIn() string {
 // HowToUpgrade tells the ways to a newer llama.cpp than the one that is loaded.
 func HowToUpgrade() string {
 	const build = `run "cmake -B build && cmake --build build --target mtmd" in the source of a newer llama.cpp, ` +
-		`and set the option runtime to its folder build/bin (docs/runtime.md)`
+		`and set the option runtime to its folder build/bin (docs/reference/runtime.md)`
 	if folder := loaded.installedIn(); folder != "" {
 		return fmt.Sprintf("delete %s, and the next load installs the newest that it can. If that is too old as well, %s", folder, build)
 	}

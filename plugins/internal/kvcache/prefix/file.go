@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// The format is in docs/cache.md. Any change to it takes a new version.
+// The format is in docs/reference/cache.md. Any change to it takes a new version.
 const (
 	magic   = "TACHO-KV"
 	version = 1
