@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/doctor"
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/eval"
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/eval"
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/core/cmd/internal/eval"
 	"github.com/tacho/tacho/core/config"
-	"github.com/tacho/tacho/core/internal/eval"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"

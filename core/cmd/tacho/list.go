@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/inventory"
+	"github.com/tacho/tacho/core/cmd/internal/table"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
-	"github.com/tacho/tacho/core/internal/inventory"
-	"github.com/tacho/tacho/core/internal/table"
 )
 
 func listCommand() *cobra.Command {

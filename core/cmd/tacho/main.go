@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/internal/bench"
-	"github.com/tacho/tacho/core/internal/chatcmd"
-	"github.com/tacho/tacho/core/internal/plugincmd"
+	"github.com/tacho/tacho/core/cmd/internal/bench"
+	"github.com/tacho/tacho/core/cmd/internal/chatcmd"
+	"github.com/tacho/tacho/core/cmd/internal/plugincmd"
 )
 
 // errLogged stands for a failure that the log has already told of.

@@ -12,10 +12,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/core/cmd/internal/inventory"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/internal/inventory"
 	"github.com/tacho/tacho/core/pool"
 )
 

@@ -14,11 +14,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/api"
+	"github.com/tacho/tacho/core/cmd/internal/inventory"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/history"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/internal/inventory"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
 )

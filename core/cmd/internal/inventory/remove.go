@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/core/cmd/internal/table"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/internal/table"
 )
 
 // removal is one run of "tacho rm".

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tacho/tacho/core/cmd/internal/table"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/hub"
-	"github.com/tacho/tacho/core/internal/table"
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/internal/table"
+	"github.com/tacho/tacho/core/cmd/internal/table"
 )
 
 // PsCommand returns "ps", which finds its server as "chat" does.
