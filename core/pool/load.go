@@ -155,5 +155,5 @@ func (r *runner) open(ctx context.Context, l *life, process *host.Process, reque
 }
 
 func (r *runner) launcher(env map[string]map[string]string) host.Launcher {
-	return host.Launcher{Blocks: r.recipe.engines, Env: env, Log: r.log, SharedOptions: r.recipe.SharedOptions}
+	return host.Launcher{Blocks: r.recipe.engines, Env: env, Log: r.log, SharedOptions: r.recipe.SharedOptions, Spawn: r.pool.spawn}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/report"
 )
@@ -19,6 +20,7 @@ import (
 // Pool is the set of models.
 type Pool struct {
 	hub     *hub.Client
+	spawn   host.SpawnFunc
 	metrics *report.Metrics
 	log     hclog.Logger
 	catalog atomic.Pointer[Catalog]
@@ -46,7 +48,12 @@ type Pool struct {
 
 // New returns the pool, and begins to load the models marked for preloading.
 func New(c *config.Config, downloads *hub.Client, metrics *report.Metrics, log hclog.Logger) *Pool {
-	p := &Pool{hub: downloads, metrics: metrics, log: log}
+	return NewWithSpawn(c, downloads, metrics, log, nil)
+}
+
+// NewWithSpawn is New with the [host.Launcher.Spawn] of every engine. Package pooltest uses it.
+func NewWithSpawn(c *config.Config, downloads *hub.Client, metrics *report.Metrics, log hclog.Logger, spawn host.SpawnFunc) *Pool {
+	p := &Pool{hub: downloads, spawn: spawn, metrics: metrics, log: log}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.inspections.pending = map[*runner]chan struct{}{}
 	p.catalog.Store(&Catalog{})

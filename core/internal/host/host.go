@@ -19,9 +19,22 @@ import (
 // startTimeout bounds the handshake and Describe, for which an engine loads nothing.
 const startTimeout = 20 * time.Second
 
-// Process is a running engine that remembers its last output. Its Plugin is behind a [guard].
+// Child is the control of an engine's process. It is a [*launch.Process], except in tests.
+type Child interface {
+	Lost() <-chan struct{}
+	Ping(context.Context) error
+	Kill() string
+}
+
+// SpawnFunc starts the named engine. The Backend that its Plugin opens must implement every optional interface.
+type SpawnFunc func(ctx context.Context, name string, command launch.Command) (sdk.Plugin, Child, error)
+
+// Process is a running engine. It keeps the engine's last output, for the log after a crash.
 type Process struct {
-	*launch.Process
+	Child
+	// Plugin calls the engine through a [guard].
+	Plugin sdk.Plugin
+
 	output *tail
 	log    hclog.Logger
 }
@@ -52,6 +65,8 @@ type Launcher struct {
 	SharedOptions []string
 	// Idle may be nil.
 	Idle Idle
+	// Spawn replaces the start of a child process, so that tests can run engines in process. It is nil otherwise.
+	Spawn SpawnFunc
 }
 
 // StartError is an engine that did not start. Its last output is for the operator, so the message leaves it out.
@@ -71,12 +86,15 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 		Args: slices.Clone(block.Command), Log: rationedLog{l.Log.Named(name), guard.logged},
 		Stderr: io.MultiWriter(output, newRation(log, printedPerMinute, "the engine floods its output")),
 	}
-	if len(command.Args) == 0 {
-		program, err := Find(name)
-		if err != nil {
-			return nil, err
+	spawn := l.Spawn
+	if spawn == nil {
+		if spawn = spawnProcess; len(command.Args) == 0 {
+			program, err := Find(name)
+			if err != nil {
+				return nil, err
+			}
+			command.Args = []string{program}
 		}
-		command.Args = []string{program}
 	}
 	command.SHA256, _ = hex.DecodeString(block.SHA256) // The config has checked it.
 	for _, variables := range []map[string]string{block.Env, l.Env[name]} {
@@ -86,7 +104,7 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, sdk.Errorf(sdk.Unavailable, "it did not answer within %v", startTimeout))
 	defer cancel()
-	process, err := launch.Start(ctx, command)
+	plugin, child, err := spawn(ctx, name, command)
 	if err != nil {
 		last := output.String()
 		if last != "" {
@@ -94,8 +112,15 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 		}
 		return nil, StartError{fmt.Errorf("engine %q: %w", name, err), last}
 	}
-	guard.kill = func() { process.Kill() }
-	process.Plugin = guard.plugin(process.Plugin)
-	go guard.ping(process.Ping, process.Lost())
-	return &Process{process, output, log}, nil
+	guard.kill = func() { child.Kill() }
+	go guard.ping(child.Ping, child.Lost())
+	return &Process{child, guard.plugin(plugin), output, log}, nil
+}
+
+func spawnProcess(ctx context.Context, _ string, command launch.Command) (sdk.Plugin, Child, error) {
+	process, err := launch.Start(ctx, command)
+	if err != nil {
+		return sdk.Plugin{}, nil, err
+	}
+	return process.Plugin, process, nil
 }
