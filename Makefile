@@ -9,7 +9,7 @@ DEBIAN := $(shell grep -s '^ID=debian' /etc/os-release)
 # This leaves out gin's MessagePack codec, which is unused and slow to compile.
 TAGS := nomsgpack
 
-.PHONY: build run install dist test test-full test-runtime test-isa test-containers soak fuzz lint buf bench bench-plot quality peer converter gpu-bundle generate clean
+.PHONY: build run install dist quick test test-full test-runtime test-isa test-containers soak fuzz lint buf bench peer converter gpu-bundle generate clean
 
 build:
 	CGO_ENABLED=0 go build -tags $(TAGS) -o bin/ ./core/cmd/tacho $(wildcard ./plugins/*/cmd/*)
@@ -30,10 +30,18 @@ dist: build
 
 # From cold, testing is mostly compiling. So vet is left to lint, the vast client SDKs are compiled without inlining or
 # debug information, and only test-full runs the race detector on the packages that it makes minutes slower.
-TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /integration
-HEAVY := /core/cmd/|/plugins/(ggml|exl)/
+TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/integration(/compat)?$$'
+HEAVY := /core/cmd/|/plugins/(ggml|exl)/|/integration/
 QUICK_SDKS := $(foreach owner,openai anthropics,'-gcflags=github.com/$(owner)/...=-l -dwarf=false')
-INTEGRATE = CGO_ENABLED=0 go test -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),$(FULL)
+# SQLite would take minutes to compile with the race detector, and is not ours to check.
+RACE := -race '-gcflags=modernc.org/...=-race=false -d=checkptr=0'
+# CI puts .ci/go-test here, which also fails on a test that skips unexpectedly.
+GO_TEST ?= go test
+INTEGRATE = CGO_ENABLED=0 $(GO_TEST) -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),$(FULL)
+
+# The server's own packages, in process and on fake engines. It needs no model.
+quick:
+	$(GO_TEST) -vet=off $(RACE) -tags $(TAGS) $$($(TESTED) | grep -E '/(api|core)(/|$$)' | grep -Ev '$(HEAVY)')
 
 # Tests name their runtime, so that they call no host but its own.
 test test-full soak fuzz: export TACHO_GGML_RUNTIME ?= $(if $(DEBIAN),debian,prebuilt)
@@ -41,8 +49,8 @@ test-full: FULL := full
 test-full: converter test-runtime $(if $(and $(DEBIAN),$(filter x86_64,$(shell uname -m))),test-isa)
 test test-full: build $(if $(DEBIAN),peer)
 	TACHO_TEST_MODEL=$$(bin/tacho pull $(TEST_MODEL)) && export TACHO_TEST_MODEL && \
-	go test -vet=off -race $$($(TESTED) | grep -Ev '$(HEAVY)') && \
-	$(if $(FULL),,CGO_ENABLED=0) go test -vet=off $(if $(FULL),-race) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
+	$(GO_TEST) -vet=off $(RACE) -tags $(TAGS) $$($(TESTED) | grep -Ev '$(HEAVY)') && \
+	$(if $(FULL),,CGO_ENABLED=0) $(GO_TEST) -vet=off $(if $(FULL),$(RACE)) -tags $(TAGS) $$($(TESTED) | grep -E '$(HEAVY)') && \
 	$(INTEGRATE) -parallel 4 -timeout 120m ./integration $(if $(FULL),./plugins/exl/internal/cpu ./plugins/exl/internal/cuda/... ./plugins/exl/internal/engine ./plugins/exl/internal/quantize ./plugins/ggml/internal/engine ./plugins/ggml/internal/checkpoint)
 
 # What touches llama.cpp, on the libraries in the folder RUNTIME. By default that is a build of a newer version than Debian's.
@@ -97,19 +105,9 @@ buf: $(TOOLS)/python/bin/buf
 $(TOOLS)/python/bin/buf: | $(TOOLS)/python/bin/mypy
 	"$(TOOLS)/python/bin/pip" install --quiet buf-bin==1.75.0
 
-# BENCH picks among the comparisons in integration/bench.sh.
+# BENCH picks among the benchmarks in integration/bench/main.go.
 bench: build peer
-	integration/bench.sh $(BENCH)
-
-# Draws docs/reference/cache.svg from the last cache-* comparisons.
-bench-plot: $(TOOLS)/python/bin/mypy
-	"$(TOOLS)/python/bin/pip" install --quiet matplotlib==3.10.7
-	"$(TOOLS)/python/bin/python" integration/python/plot_cache.py
-
-# Quantizes the test model in many ways, and plots what each costs.
-quality: build peer $(TOOLS)/python/bin/mypy
-	"$(TOOLS)/python/bin/pip" install --quiet gguf==0.19.0 matplotlib==3.10.7
-	TACHO_DATA_DIR="$(CACHE)/data" TACHO_GGML_RUNTIME=debian "$(TOOLS)/python/bin/python" integration/python/quality.py $(MODELS)
+	CGO_ENABLED=0 go run ./integration/bench $(BENCH)
 
 # llama.cpp's own tools, on the same library as the Debian runtime.
 peer:

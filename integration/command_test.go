@@ -13,6 +13,7 @@ import (
 // tacho prepares the binary to run with none of the developer's own settings.
 func tacho(t *testing.T, args ...string) *exec.Cmd {
 	modelFolder(t)
+	require.NoError(t, watchSources())
 	cmd := exec.Command(inRepository("bin", "tacho"), args...)
 	for _, variable := range os.Environ() {
 		if !strings.HasPrefix(variable, "TACHO_") || strings.HasPrefix(variable, "TACHO_GGML_") {

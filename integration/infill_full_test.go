@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/integration/internal/editor"
 )
 
 // suggested is the most tokens in a greedy suggestion.
@@ -16,8 +18,8 @@ const suggested = 16
 
 // greedyAt is llama.vim's request at a place in the file, with nothing left to chance or to a clock.
 func greedyAt(lines []string, line, column int) object {
-	text := lines[line][:min(indentOf(lines[line])+column, len(lines[line]))]
-	return keystroke(lines[:line], text, lines[line+1:]).with(object{
+	text := lines[line][:min(editor.Indent(lines[line])+column, len(lines[line]))]
+	return object(editor.Keystroke(lines[:line], text, lines[line+1:])).with(object{
 		"samplers": []string{"top_k"}, "top_k": 1, "n_predict": suggested, "t_max_prompt_ms": -1, "t_max_predict_ms": -1, "response_fields": []string{},
 	})
 }
@@ -70,8 +72,8 @@ func TestInfillAgreesWithLlamaServer(t *testing.T) {
 	half, file := onGranite.serveSource(t, onGranite.source(t)+":F16", "context=256"), filepath.Join(t.TempDir(), "F32.gguf")
 	succeed(t, peerTool(t, "llama-quantize", loadedGGUF(t, half), file, "F32", "1"))
 	half.stop()
-	s, peer, lines := onGranite.serveSource(t, file, "context=4096", "parallel=8"), llamaForInfill(t, file), typedLines(t)
-	extras := []object{{"filename": "a.py", "text": "def area(r):\n    return 3.14 * r * r\n"}, {"text": "END = '<|fim_middle|>'\n"}}
+	s, peer, lines := onGranite.serveSource(t, file, "context=4096", "parallel=8"), llamaForInfill(t, file), editor.Lines()
+	extras := []map[string]any{{"filename": "a.py", "text": "def area(r):\n    return 3.14 * r * r\n"}, {"text": "END = '<|fim_middle|>'\n"}}
 	requests := []object{greedyAt(lines, 5, 0).with(object{"input_prefix": "", "input_suffix": "s = '<|fim_prefix|><|end_of_text|>'"})}
 	// llama-server is slow, so most have a short suffix, and the start of the one before.
 	for i, line := range []int{2, 9, 22, 26, 31, 36, 40, 44, 48, 53, 57, 62, 66} {
@@ -95,7 +97,9 @@ func TestInfillAgreesWithLlamaServer(t *testing.T) {
 			t.Logf("request %d: %q, not %q", i, got.last("content").Str, want.last("content").Str)
 		}
 		// Neither tells its prompt's tokens, but each has only those in its cache.
-		ids := graniteInfillPrompt(t, peer, request)
+		ids := editor.GranitePrompt(request, func(text any, control bool) []any {
+			return peer.ok(t, "/tokenize", object{"content": text, "parse_special": control}).last("tokens").Value().([]any)
+		})
 		require.Len(t, ids, size)
 		for _, either := range []*server{peer, s} {
 			hit := either.ok(t, "/completion", object{"prompt": append(ids, 0), "n_predict": 0})
@@ -109,7 +113,7 @@ func TestInfillAgreesWithLlamaServer(t *testing.T) {
 
 func TestEditorsRequests(t *testing.T) {
 	onThese(t, func(t *testing.T, on *setup) {
-		s, lines := on.serve(t, "context=2048"), typedLines(t)
+		s, lines := on.serve(t, "context=2048"), editor.Lines()
 		ring := []object{{"text": strings.Join(lines[190:200], "\n"), "filename": "a.py", "time": []int{1, 2}}}
 		warm := s.ok(t, infillRoute, object{
 			"id_slot": 0, "input_prefix": "", "input_suffix": "", "input_extra": ring, "prompt": "", "n_predict": 0, "temperature": 0, "model": "",
@@ -119,7 +123,7 @@ func TestEditorsRequests(t *testing.T) {
 
 		typed := func(line int, text string) map[string]int64 {
 			figures := map[string]int64{}
-			request := keystroke(lines[:line], text, lines[130:135]).with(object{"input_extra": ring, "n_predict": 8})
+			request := object(editor.Keystroke(lines[:line], text, lines[130:135])).with(object{"input_extra": ring, "n_predict": 8})
 			a := s.ok(t, infillRoute, request)
 			require.Regexp(t, `"content":"`, a.text, "llama.vim looks for this")
 			for key, value := range a.events[0].Map() {
@@ -153,7 +157,7 @@ func TestEditorsRequests(t *testing.T) {
 
 func TestUpstreamInfill(t *testing.T) {
 	t.Parallel()
-	direct, lines := onGranite.serve(t, "context=1024"), typedLines(t)
+	direct, lines := onGranite.serve(t, "context=1024"), editor.Lines()
 	request := greedyAt(lines[:25], 22, 3).with(object{"n_predict": 8, "input_extra": []object{{"text": "a = 1\n"}}, "cache_prompt": false})
 	for _, upstream := range []*server{direct, llamaForInfill(t, loadedGGUF(t, direct))} {
 		s := serveUpstream(t, object{"urls": []string{upstream.url}}, "")

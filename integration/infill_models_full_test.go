@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/integration/internal/editor"
 )
 
 // tinyCoder is a random model with fill-in-the-middle tokens, whose tokenizer puts a space before each text.
@@ -27,7 +29,7 @@ func tinyCoder(t *testing.T, keys object) string {
 
 func TestTypingOnWindowsAndRecurrentStates(t *testing.T) {
 	t.Parallel()
-	file := strings.Join(typedLines(t), "\n")
+	file := strings.Join(editor.Lines(), "\n")
 	for name, keys := range map[string]object{
 		"hybrid": {
 			"architectures": []string{"Qwen3_5ForCausalLM"}, "model_type": "qwen3_5_text", "full_attention_interval": 2,

@@ -91,10 +91,13 @@ func TestMakeDist(t *testing.T) {
 		require.Zero(t, info.Mode().Perm()&0o007, "%s may hold secrets", file)
 	}
 	require.Zero(t, outcomeOf(t, installedTacho(t, root+"/usr", "check", "--config", root+"/etc/tacho/tacho.hcl"), "").code)
-	if _, err := exec.LookPath("systemd-analyze"); err == nil {
+	t.Run("unit", func(t *testing.T) {
+		if _, err := exec.LookPath("systemd-analyze"); err != nil {
+			t.Skip("this test needs systemd-analyze")
+		}
 		unit := strings.ReplaceAll(readFile(t, root+"/usr/lib/systemd/system/tacho.service"), "=/usr/bin/", "="+root+"/usr/bin/")
 		o := outcomeOf(t, exec.Command("systemd-analyze", "verify", "--man=no", writeFile(t, root+"/tacho.service", unit)), "")
 		require.Zero(t, o.code, o)
 		require.NotContains(t, o.stderr, "tacho.service", "an unknown key is only a warning")
-	}
+	})
 }

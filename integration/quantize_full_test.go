@@ -24,7 +24,7 @@ func TestQuantizeTheRealModel(t *testing.T) {
 	t.Logf("quantizing took %v, and at most %d MB", time.Since(began).Round(time.Second), peak/1e6)
 	require.Less(t, peak, int64(4e9))
 
-	text, err := exec.Command("./heldout.sh").Output()
+	text, err := exec.Command("bench/heldout.sh").Output()
 	require.NoError(t, err)
 	stdout, stderr, err := evaluate(t, string(text), out, modelFolder(t)+":Q4_0", "--reference", modelFolder(t), "--json")
 	require.NoError(t, err, stderr)

@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 		serveScriptedEngine()
 		return
 	}
+	buildBinaries()
 	var err error
 	if scratch, err = os.MkdirTemp("", "tacho-integration-"); err != nil {
 		log.Fatal(err)
