@@ -1,15 +1,16 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // Defaults apply to requests that leave these keys out. Nil means unset.
@@ -26,10 +27,10 @@ type Defaults struct {
 	Stop             []string `koanf:"stop" example:"[\"###\"]"`
 	// LogitBias has token ids, or texts, for keys.
 	LogitBias map[string]float64 `koanf:"logit_bias" example:"{ \"1234\" = -100 }"`
-	// System opens a chat that has no system message. Empty is none.
+	// System is the system message of a chat that has none. An empty string adds no message.
 	System          *string `koanf:"system" empty:"true" example:"\"Answer briefly.\""`
 	ReasoningEffort string  `koanf:"reasoning_effort" example:"\"none\""`
-	// ThinkingBudget −1 is no limit.
+	// A ThinkingBudget of −1 means no limit.
 	ThinkingBudget     *int           `koanf:"thinking_budget" min:"-1" example:"1024"`
 	ChatTemplateKwargs map[string]any `koanf:"chat_template_kwargs" example:"{ enable_thinking = false }"`
 	Adapters           []Adapter      `koanf:"lora" example:"[{ name = \"sql\", scale = 0.5 }]"`
@@ -50,16 +51,22 @@ type Adapter struct {
 	Scale float64 `json:"scale"`
 }
 
-// Sampling returns the samplers that are set.
-func (d Defaults) Sampling() sdk.Sampling {
-	s := sdk.Sampling{
-		Temperature:      opt(d.Temperature),
-		TopK:             opt(d.TopK),
-		TopP:             opt(d.TopP),
-		MinP:             opt(d.MinP),
-		RepeatPenalty:    opt(d.RepeatPenalty),
-		PresencePenalty:  opt(d.PresencePenalty),
-		FrequencyPenalty: opt(d.FrequencyPenalty),
+// defaultsFields gives the index of each field of Defaults, by its key.
+var defaultsFields = func() map[string]int {
+	indexes := map[string]int{}
+	for field := range reflect.TypeFor[Defaults]().Fields() {
+		indexes[field.Tag.Get("koanf")] = field.Index[0]
+	}
+	return indexes
+}()
+
+// Sampling returns the samplers that are set. Each row of [requestkey.Samplers] is read from the field that has its name.
+func (d Defaults) Sampling() (s sdk.Sampling) {
+	fields := reflect.ValueOf(d)
+	for _, sampler := range requestkey.Samplers {
+		if field := fields.Field(defaultsFields[sampler.Name()]); !field.IsNil() {
+			sampler.Set(&s, sdk.Some(field.Elem().Convert(reflect.TypeFor[float64]()).Float()))
+		}
 	}
 	if d.Seed != nil {
 		s.Seed = sdk.Some(uint64(*d.Seed))
@@ -67,28 +74,22 @@ func (d Defaults) Sampling() sdk.Sampling {
 	return s
 }
 
-// over takes from base what d leaves unset. Maps are joined by their keys, and lists are not.
+// over fills in from base what d leaves unset. Maps are merged key by key, and a list replaces the base's whole.
 func (d Defaults) over(base Defaults) Defaults {
-	// An effort and a template's own switch say the same thing, and the nearer of the two decides.
+	// reasoning_effort and a template's own thinking switch control the same thing, so either one overrides both.
 	if d.Thinks().IsSet() {
 		base.ChatTemplateKwargs, base.ReasoningEffort = WithoutEffort(base.ChatTemplateKwargs), ""
 	}
-	d.Temperature, d.Seed = cmp.Or(d.Temperature, base.Temperature), cmp.Or(d.Seed, base.Seed)
-	d.TopK, d.TopP, d.MinP = cmp.Or(d.TopK, base.TopK), cmp.Or(d.TopP, base.TopP), cmp.Or(d.MinP, base.MinP)
-	d.RepeatPenalty = cmp.Or(d.RepeatPenalty, base.RepeatPenalty)
-	d.PresencePenalty = cmp.Or(d.PresencePenalty, base.PresencePenalty)
-	d.FrequencyPenalty = cmp.Or(d.FrequencyPenalty, base.FrequencyPenalty)
-	d.MaxTokens, d.System = cmp.Or(d.MaxTokens, base.MaxTokens), cmp.Or(d.System, base.System)
-	d.ReasoningEffort, d.ThinkingBudget = cmp.Or(d.ReasoningEffort, base.ReasoningEffort), cmp.Or(d.ThinkingBudget, base.ThinkingBudget)
-	if d.Stop == nil {
-		d.Stop = base.Stop
+	merged := d
+	fields, baseFields := reflect.ValueOf(&merged).Elem(), reflect.ValueOf(base)
+	for i := range fields.NumField() {
+		if fields.Field(i).IsZero() {
+			fields.Field(i).Set(baseFields.Field(i))
+		}
 	}
-	if d.Adapters == nil {
-		d.Adapters = base.Adapters
-	}
-	d.LogitBias, d.Params = joined(base.LogitBias, d.LogitBias), joined(base.Params, d.Params)
-	d.ChatTemplateKwargs = joined(base.ChatTemplateKwargs, d.ChatTemplateKwargs)
-	return d
+	merged.LogitBias, merged.Params = joined(base.LogitBias, d.LogitBias), joined(base.Params, d.Params)
+	merged.ChatTemplateKwargs = joined(base.ChatTemplateKwargs, d.ChatTemplateKwargs)
+	return merged
 }
 
 // Thinks says whether the defaults turn thinking on or off, if they do either.
@@ -128,7 +129,7 @@ func toObject(value any) (map[string]any, error) {
 	return object, nil
 }
 
-// toBiases takes false for a ban, as a request does.
+// toBiases reads logit_bias. As in a request, false bans a token.
 func toBiases(value any) (map[string]float64, error) {
 	object, ok := value.(map[string]any)
 	biases := map[string]float64{}

@@ -19,7 +19,7 @@ type Adapter struct {
 func chooseAdapters(request *sdk.Request, r *Request, model *pool.Model, instance *pool.Instance) error {
 	names := instance.Info.Adapters
 	if len(r.Adapters) > 0 && len(names) == 0 && instance.Plugin.AnyParams {
-		_, request.Extra["lora"] = r.Extra("lora") // A proxy's upstream may have some.
+		_, request.Extra["lora"] = r.lookup("lora") // A proxy's upstream may have some.
 		return nil
 	}
 	for _, a := range r.Adapters {

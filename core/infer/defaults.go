@@ -12,6 +12,7 @@ import (
 	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // SomeEffort is the effort of a client that turns thinking on, and names no level. No engine sees it.
@@ -33,7 +34,7 @@ func (r Request) withDefaults(d config.Defaults) *Request {
 		}
 		r.Chat = c
 	}
-	r.addParams(d)
+	r.addDefaultParams(d)
 	return &r
 }
 
@@ -117,38 +118,16 @@ func (run *Run) leaveOut(key, why string) {
 	}
 }
 
-// addParams adds the adapters and the engine's keys that the client has not sent in any spelling.
-func (r *Request) addParams(d config.Defaults) {
-	client := r.Extra
-	if client == nil {
-		client = func(name string) (string, json.RawMessage) { return name, nil }
-	}
-	params := sdk.Extra{}
-	add := func(name string, value any) bool {
-		_, sent := client(name)
-		if sent == nil {
-			params[name], _ = json.Marshal(value) // It came from JSON.
-		}
-		return sent == nil
-	}
+// addDefaultParams adds the model's adapters and engine keys, where the client has sent none of its own.
+func (r *Request) addDefaultParams(d config.Defaults) {
 	for name, value := range d.Params {
-		add(name, value)
+		r.addDefault(name, value)
 	}
-	if len(d.Adapters) > 0 && len(r.Adapters) == 0 && add("lora", d.Adapters) {
+	if len(d.Adapters) > 0 && len(r.Adapters) == 0 && r.addDefault("lora", d.Adapters) {
 		for _, a := range d.Adapters {
 			r.Adapters = append(r.Adapters, Adapter{sdk.Adapter{ID: a.ID, Scale: a.Scale}, a.Name})
 		}
 	}
-	if len(params) == 0 {
-		return
-	}
-	r.Extra = func(name string) (string, json.RawMessage) {
-		if value, ok := params[name]; ok {
-			return name, value
-		}
-		return client(name)
-	}
-	r.defaultParams = params
 }
 
 // callWithinDefaults leaves out each of the model's default samplers that the engine refuses, as a proxy does with one that
@@ -169,7 +148,7 @@ func (c *choice) dropDefault(param string) bool {
 	if param == "logit_bias" && len(c.run.request.TextBias) > 0 {
 		return false
 	}
-	if c.run.request.defaultParams[param] == nil || c.request.Extra[param] == nil {
+	if c.run.request.defaults[param] == nil || c.request.Extra[param] == nil {
 		return unsetDefault(&c.request.Sampling, c.run.request.Sampling, param)
 	}
 	c.request.Extra = maps.Clone(c.request.Extra) // The choices share it.
@@ -177,38 +156,17 @@ func (c *choice) dropDefault(param string) bool {
 	return true
 }
 
-// unsetDefault reports whether that sampler was set, and not by the client.
+// unsetDefault unsets the sampler with that name if a default set it, and not the client. It reports whether it did.
 func unsetDefault(s *sdk.Sampling, client sdk.Sampling, param string) bool {
-	switch param {
-	case "temperature":
-		return unset(&s.Temperature, client.Temperature)
-	case "top_k":
-		return unset(&s.TopK, client.TopK)
-	case "top_p":
-		return unset(&s.TopP, client.TopP)
-	case "min_p":
-		return unset(&s.MinP, client.MinP)
-	case "repeat_penalty", "repetition_penalty":
-		return unset(&s.RepeatPenalty, client.RepeatPenalty)
-	case "presence_penalty":
-		return unset(&s.PresencePenalty, client.PresencePenalty)
-	case "frequency_penalty":
-		return unset(&s.FrequencyPenalty, client.FrequencyPenalty)
-	case "logit_bias":
-		if len(s.LogitBias) > 0 && len(client.LogitBias) == 0 {
-			s.LogitBias = nil
-			return true
-		}
-	case "seed":
-		return unset(&s.Seed, client.Seed)
+	switch sampler, numeric := requestkey.FindSampler(param); {
+	case numeric && sampler.Get(s).IsSet() && !sampler.Get(&client).IsSet():
+		sampler.Set(s, sdk.Opt[float64]{})
+	case param == "seed" && s.Seed.IsSet() && !client.Seed.IsSet():
+		s.Seed = sdk.Opt[uint64]{}
+	case param == "logit_bias" && len(s.LogitBias) > 0 && len(client.LogitBias) == 0:
+		s.LogitBias = nil
+	default:
+		return false
 	}
-	return false
-}
-
-func unset[T any](value *sdk.Opt[T], client sdk.Opt[T]) bool {
-	changed := value.IsSet() && !client.IsSet()
-	if changed {
-		*value = sdk.Opt[T]{}
-	}
-	return changed
+	return true
 }

@@ -16,12 +16,9 @@ const (
 // keepsWindow reports a request with a time limit for its prompt, as editors send it.
 // One that refuses the cache depends on no earlier request.
 func (r *Request) keepsWindow() bool {
-	if r.Extra == nil {
-		return false
-	}
-	_, value := r.Extra("t_max_prompt_ms")
+	_, value := r.lookup("t_max_prompt_ms")
 	ms, _ := strconv.ParseFloat(string(value), 64)
-	_, cached := r.Extra("cache_prompt")
+	_, cached := r.lookup("cache_prompt")
 	return ms > 0 && string(cached) != "false"
 }
 

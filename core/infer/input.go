@@ -50,6 +50,9 @@ func (run *Run) inputs(ctx context.Context, r *Request, request sdk.Request, mod
 		if err := admitConstraint(&all[i].request, r, model, instance); err != nil {
 			return nil, err
 		}
+		if instance.Plugin.AnyParams {
+			all[i].request.Active = r.active(all[i].request.Extra)
+		}
 		if err := checkLength(all[i].request.Prompt, instance.Info.Context); err != nil && !r.truncates() {
 			return nil, err
 		}
@@ -137,7 +140,6 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 	if r.Format.Kind != sdk.Unconstrained || r.requiresCall() || r.promisesCalls() && !tellsProse {
 		request.Stop = nil
 		delete(request.Extra, "stop_token_ids")
-		delete(request.Active, "stop_token_ids")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
@@ -53,19 +54,12 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 	if request.Sampling.LogitBias, err = withTextBias(ctx, r, instance); err != nil {
 		return request, err
 	}
-	if request.Extra, err = extras(r, model, instance); err != nil {
+	if request.Extra, err = r.forEngine(model, instance); err != nil {
 		return request, err
-	}
-	if instance.Plugin.AnyParams {
-		request.Active = map[string]string{}
-		for _, key := range r.Keys {
-			request.Active[key.Name] = key.Spelling
-		}
 	}
 	if r.requiresCall() {
 		// A ban would change what the model means by the call, and engines cannot tell a required one from a format.
 		delete(request.Extra, "banned_strings")
-		delete(request.Active, "banned_strings")
 	}
 	err = chooseAdapters(&request, r, model, instance)
 	return request, err
@@ -89,14 +83,11 @@ func withTextBias(ctx context.Context, r *Request, instance *pool.Instance) (map
 	return biases, nil
 }
 
+// samplingOver fills in from defaults the samplers that s leaves unset.
 func samplingOver(s, defaults sdk.Sampling) sdk.Sampling {
-	s.Temperature = s.Temperature.Else(defaults.Temperature)
-	s.TopK = s.TopK.Else(defaults.TopK)
-	s.TopP = s.TopP.Else(defaults.TopP)
-	s.MinP = s.MinP.Else(defaults.MinP)
-	s.RepeatPenalty = s.RepeatPenalty.Else(defaults.RepeatPenalty)
-	s.PresencePenalty = s.PresencePenalty.Else(defaults.PresencePenalty)
-	s.FrequencyPenalty = s.FrequencyPenalty.Else(defaults.FrequencyPenalty)
+	for _, sampler := range requestkey.Samplers {
+		sampler.Set(&s, sampler.Get(&s).Else(sampler.Get(&defaults)))
+	}
 	s.Seed = s.Seed.Else(defaults.Seed)
 	return s
 }

@@ -4,7 +4,6 @@ package infer
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,23 +101,7 @@ type Request struct {
 	// ThinkingBudget −1 is no limit, whatever the model's default.
 	ThinkingBudget sdk.Opt[int]
 	Adapters       []Adapter
-	// Extra looks up one of the request's other keys, for an engine that declares it, and says how it was spelled. It may be nil.
-	Extra func(name string) (key string, value json.RawMessage)
-	// Unknown holds the keys that the dialect did not read, for an engine that takes any.
-	Unknown sdk.Extra
-	// Keys are those of the other keys that change the reply. An engine that cannot take one must not answer.
-	Keys []Key
-	// Spellings gives the client's own key for one that it reached by another, such as ban_eos_token for ignore_eos.
-	Spellings map[string]string
-	// defaultParams are the keys that Extra finds only in the model's defaults.
-	defaultParams sdk.Extra
-}
-
-// Key is a request's key that is left to the engine.
-type Key struct {
-	// Name is what an engine declares, and Spelling what the client wrote.
-	Name, Spelling string
-	Value          json.RawMessage
+	Params
 }
 
 // RawPrompt is a prompt whose client is the template: control tokens in its text are control tokens.

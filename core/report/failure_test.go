@@ -29,6 +29,7 @@ func TestFailuresAreInTheServersWords(t *testing.T) {
 		"the client fell 64 chunks behind":                                        fmt.Errorf("the client fell 64 chunks behind: %w", context.Canceled),
 		"messages: the engine refused it as invalid":                              blame(sdk.Invalid, "messages", "no jam"),
 		"tools: the engine does not support it":                                   blame(sdk.Unsupported, "tools[1].jam", "no jam"),
+		"repetition_penalty: the engine does not support it":                      blame(sdk.Unsupported, "repetition_penalty", "no jam"),
 		"the upstream answered 400":                                               blame(sdk.Invalid, "jam", "the upstream answered 400: the prompt is empty, jam"),
 		"the model's engine or upstream is overloaded\nthe upstream answered 429": sdk.Errorf(sdk.Overloaded, "the upstream answered 429: jam"),
 		`n of model "m" is … in …, and may be 2 or odd`: Refuse(sdk.Invalid, "n", "%s of model %q is %.40q in %v, and may be %d or %s, not %d",

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // An engine, a template or an upstream gives only a message, which may repeat anything that the client sent. So the history
@@ -63,17 +65,18 @@ func PhraseIn(message string) string {
 	return cmp.Or(wholePhrases[phrase], phrase)
 }
 
-// params are the keys that a template, an engine or an upstream may be believed to blame. An upstream names whichever the client made up.
-var params = strings.Fields(`model messages input prompt tools tool_choice parallel_tool_calls response_format grammar json_schema
-	chat_template_kwargs reasoning_effort max_tokens max_completion_tokens n stop seed temperature top_p top_k min_p logit_bias logprobs
-	top_logprobs presence_penalty frequency_penalty lora banned_strings allowed_token_ids truncate_prompt_tokens dimensions`)
+// knownKeys are the request keys, besides the samplers, that the history may name as the cause of a refusal.
+// An upstream may name any key that the client made up, and that must not be stored.
+var knownKeys = strings.Fields(`model messages input prompt tools tool_choice parallel_tool_calls response_format grammar json_schema
+	chat_template_kwargs reasoning_effort max_tokens max_completion_tokens n stop seed logit_bias logprobs top_logprobs
+	lora banned_strings allowed_token_ids truncate_prompt_tokens dimensions`)
 
-// knownParam returns the one of params that a path begins with, or "".
+// knownParam returns the sampler or the one of knownKeys that a path begins with, or "".
 func knownParam(path string) string {
 	if end := strings.IndexAny(path, ".["); end >= 0 {
 		path = path[:end]
 	}
-	if slices.Contains(params, path) {
+	if _, isSampler := requestkey.FindSampler(path); isSampler || slices.Contains(knownKeys, path) {
 		return path
 	}
 	return ""

@@ -2,55 +2,60 @@ package wire
 
 import (
 	"encoding/json"
-	"slices"
+
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// declarableKeys adds to engineKeys the other keys that engines declare, and that other servers spell differently.
-var declarableKeys = slices.Concat(engineKeys, []peerKey{spelled("dry_penalty_last_n dry_range", nil), spelled("max_draft speculative.n_max", nil)})
+// readExtra looks up a key that an engine declares, under any of its spellings. It returns the client's spelling, and
+// the value in the form that the engine takes. The value is nil if the client did not send the key.
+func readExtra(body Object, name string) (string, json.RawMessage) {
+	key, known := engineKeysBySpelling[name]
+	if !known || key.name() != name {
+		key = peerKey{spellings: []string{name}}
+	}
+	v := body.Peek(key.spellings...)
+	if !v.IsSet() {
+		return name, nil
+	}
+	return v.path, key.value(v)
+}
 
-// samplerLetters are llama-server's short names.
+// The functions below convert the other forms in which clients send a key's value.
+
+func dryWindow(v Value) json.RawMessage { return requestkey.DRYWindowValue(v.path, v.Raw()) }
+
+// stringAsList makes a string the only item of a list. It is not split at its commas.
+func stringAsList(v Value) json.RawMessage {
+	if !v.IsString() {
+		return v.Raw()
+	}
+	return json.RawMessage("[" + v.json.Raw + "]")
+}
+
+// stringAsIDs makes a list of a string of token ids.
+func stringAsIDs(v Value) json.RawMessage {
+	if !v.IsString() {
+		return v.Raw()
+	}
+	return jsonList(append([]int32{}, readIDs(v)...))
+}
+
+// samplerLetters are llama-server's short names for its samplers.
 var samplerLetters = map[rune]string{
 	'e': "penalties", 'd': "dry", 's': "top_n_sigma", 'k': "top_k", 'y': "typ_p", 'p': "top_p", 'm': "min_p", 'x': "xtc",
 	't': "temperature", 'a': "adaptive_p", 'i': "infill",
 }
 
-func spellingsOf(name string) []string {
-	for _, key := range declarableKeys {
-		if key.spellings[0] == name {
-			return key.spellings
-		}
+// lettersAsSamplers makes a list of names of a string of samplerLetters.
+func lettersAsSamplers(v Value) json.RawMessage {
+	if !v.IsString() {
+		return v.Raw()
 	}
-	return []string{name}
-}
-
-// readExtra returns a key that an engine declares, as the client spelled it, and its value or nil.
-func readExtra(body Object, name string) (string, json.RawMessage) {
-	value := body.Peek(spellingsOf(name)...)
-	if !value.IsSet() {
-		return name, nil
+	names := []string{}
+	for _, letter := range v.json.Str {
+		names = append(names, samplerLetters[letter])
 	}
-	return value.path, normalized(name, value)
-}
-
-// normalized writes a value as the key of that name takes it.
-func normalized(name string, v Value) json.RawMessage {
-	switch {
-	case v.path == "dry_range" && name != v.path && v.IsNumber() && v.json.Num == 0:
-		// tabbyAPI's 0 is the whole context, and llama.cpp's is none of it.
-		return json.RawMessage("-1")
-	case (name == "banned_strings" || name == "bad_words") && v.IsString():
-		// Its commas are its own.
-		return json.RawMessage("[" + v.json.Raw + "]")
-	case name == "allowed_token_ids" && v.IsString():
-		return jsonList(append([]int32{}, readIDs(v)...))
-	case name == "samplers" && v.IsString():
-		names := []string{}
-		for _, letter := range v.json.Str {
-			names = append(names, samplerLetters[letter])
-		}
-		return jsonList(names)
-	}
-	return v.Raw()
+	return jsonList(names)
 }
 
 func jsonList[T int32 | string](list []T) json.RawMessage {

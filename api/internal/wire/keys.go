@@ -7,58 +7,101 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/infer"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// peerKey is a key of another server that changes the reply, and that no dialect reads for itself.
+// peerKey describes a request key of another server, such as llama-server or vLLM, that no dialect reads itself.
 type peerKey struct {
 	// The first of spellings is the name under which an engine declares the key.
 	spellings []string
-	// neutral reports that a value changes nothing. So do null and, whatever this says, an empty string or array.
+	// neutral reports that a value leaves the reply unchanged. Null, an empty string and an empty array always do.
+	// It is nil for a key that cannot change the reply by itself.
 	neutral func(v Value, body Object) bool
+	// convert, if set, rewrites a value in the form that engines take.
+	convert func(Value) json.RawMessage
+	// template marks a key that Tacho applies itself, unless the engine owns the chat template.
+	template bool
+	// hint marks a key that only affects speed, so that a proxy need not get it.
+	hint bool
 }
 
-// spelled takes a key's spellings with spaces between them.
+// spelled makes a row of a key's spellings, which have spaces between them.
 func spelled(spellings string, neutral func(Value, Object) bool) peerKey {
-	return peerKey{strings.Fields(spellings), neutral}
+	return peerKey{spellings: strings.Fields(spellings), neutral: neutral}
 }
 
-// engineKeys are honoured by an engine that declares them, and passed on by a proxy. Otherwise they are refused, unless
-// they are neutral.
+// tuning makes the row of a key that has no effect unless another key turns its sampler on.
+func tuning(name string) peerKey { return spelled(name, nil) }
+
+func (k peerKey) converted(convert func(Value) json.RawMessage) peerKey {
+	k.convert = convert
+	return k
+}
+
+func (k peerKey) ofTemplate() peerKey {
+	k.template = true
+	return k
+}
+
+func (k peerKey) name() string { return k.spellings[0] }
+
+func (k peerKey) value(v Value) json.RawMessage {
+	if k.convert == nil {
+		return v.Raw()
+	}
+	return k.convert(v)
+}
+
+// engineKeys has one row for each key that is left to the engine. An engine that declares the key gets it, and so does
+// a proxy. Any other engine's request is refused, unless the value is neutral.
 var engineKeys = []peerKey{
 	// ggml and exl have these.
-	spelled("repeat_last_n penalty_range repetition_range repetition_penalty_range rep_pen_range", usualWindow),
+	{spellings: requestkey.RepeatWindow, neutral: usualWindow},
 	spelled("dry_multiplier", atMost(0)),
+	tuning("dry_base"),
+	tuning("dry_allowed_length"),
+	tuning("dry_sequence_breakers"),
+	{spellings: requestkey.DRYWindow, convert: dryWindow},
 	spelled("top_n_sigma nsigma", atMost(0)),
 	spelled("typical_p typical", is(1)),
 	spelled("xtc_probability", is(0)),
+	tuning("xtc_threshold"),
 	spelled("min_tokens min_length", is(0)),
-	spelled("samplers", usualChain),
+	spelled("samplers", usualChain).converted(lettersAsSamplers),
 	spelled("temperature_last", isTrue),
-	spelled("banned_strings", isFalse),
-	spelled("bad_words", isFalse),
-	spelled("allowed_token_ids allowed_tokens", isFalse),
+	spelled("banned_strings", isFalse).converted(stringAsList),
+	spelled("bad_words", isFalse).converted(stringAsList),
+	spelled("allowed_token_ids allowed_tokens", isFalse).converted(stringAsIDs),
 	spelled("truncate_prompt_tokens", is(0)),
 	spelled("truncation_side", truncatesNothing),
 	spelled("n_indent", is(0)),
 	spelled("t_max_predict_ms", atMost(0)),
+	{spellings: []string{"max_draft", "speculative.n_max"}, hint: true},
 
-	// Tacho honours these itself, unless the engine has the template.
+	// The template's keys.
 	spelled("add_generation_prompt", func(v Value, body Object) bool {
 		return isTrue(v, body) || body.Peek("continue_final_message").isTrue()
-	}),
-	spelled("add_bos_token", isTrue),
-	spelled("add_special_tokens", func(v Value, body Object) bool { return isTrue(v, body) || !body.Peek("prompt").IsSet() }),
-	spelled("skip_special_tokens", isTrue),
+	}).ofTemplate(),
+	spelled("add_bos_token", isTrue).ofTemplate(),
+	spelled("add_special_tokens", func(v Value, body Object) bool {
+		return isTrue(v, body) || !body.Peek("prompt").IsSet()
+	}).ofTemplate(),
+	spelled("skip_special_tokens", isTrue).ofTemplate(),
 
 	// Samplers.
 	spelled("mirostat mirostat_mode", is(0)),
+	tuning("mirostat_tau"),
+	tuning("mirostat_eta"),
 	spelled("dynatemp_range", atMost(0)),
+	tuning("dynatemp_exponent"),
 	spelled("max_temp dynatemp_high dynatemp_max min_temp dynatemp_low dynatemp_min", oneTemperature),
 	spelled("adaptive_target", func(v Value, body Object) bool { return atMost(0)(v, body) || is(1)(v, body) }),
+	tuning("adaptive_decay"),
 	spelled("tfs_z tfs", is(0, 1)),
 	spelled("top_a", is(0)),
 	spelled("min_keep", atMost(1)),
 	spelled("smoothing_factor", is(0)),
+	tuning("smoothing_curve"),
 	spelled("skew", is(0)),
 	spelled("epsilon_cutoff", is(0)),
 	spelled("eta_cutoff", is(0)),
@@ -68,6 +111,7 @@ var engineKeys = []peerKey{
 	spelled("penalty_alpha", is(0)),
 	spelled("penalty_prompt", isFalse),
 	spelled("guidance_scale", is(1)),
+	tuning("negative_prompt"),
 	spelled("token_healing", isFalse),
 	spelled("banned_regex", isFalse),
 	spelled("banned_regex_case_insensitive", isFalse),
@@ -75,6 +119,7 @@ var engineKeys = []peerKey{
 	spelled("expiring_logit_bias", isFalse),
 	spelled("logits_processors", isFalse),
 	spelled("custom_logit_processor", isFalse),
+	tuning("custom_params"),
 	spelled("vllm_xargs", isFalse),
 	spelled("watermarking watermark", isFalse),
 
@@ -95,6 +140,7 @@ var engineKeys = []peerKey{
 	spelled("input_suffix", isFalse),
 	spelled("mm_processor_kwargs", isFalse),
 	spelled("grammar_lazy", isFalse),
+	tuning("grammar_triggers"),
 	spelled("preserved_tokens", isFalse),
 	spelled("reasoning_budget_message", isFalse),
 	spelled("reasoning_format", is("auto", "deepseek", "parsed")),
@@ -103,11 +149,17 @@ var engineKeys = []peerKey{
 	spelled("web_search_options", func(Value, Object) bool { return false }),
 }
 
-// tuningKeys do nothing without one of engineKeys.
-var tuningKeys = strings.Fields(`dry_base dry_allowed_length dry_penalty_last_n dry_range dry_sequence_breakers xtc_threshold
-	mirostat_tau mirostat_eta dynatemp_exponent adaptive_decay smoothing_curve negative_prompt grammar_triggers custom_params`)
+var engineKeysBySpelling = func() map[string]peerKey {
+	index := map[string]peerKey{}
+	for _, key := range engineKeys {
+		for _, spelling := range key.spellings {
+			index[spelling] = key
+		}
+	}
+	return index
+}()
 
-// refusedKeys ask for what could not come back through Tacho, or go out, even if an upstream has it.
+// refusedKeys are refused even for an upstream that has them, since Tacho cannot carry their input or their output.
 var refusedKeys = []peerKey{
 	spelled("use_beam_search", isFalse),
 	spelled("num_beams", atMost(1)),
@@ -140,10 +192,10 @@ var vectorKeys = []peerKey{
 	spelled("add_special_tokens", isTrue),
 }
 
-// ReadVectorKeys returns the keys of other servers with which a request for vectors or scores asks for something.
+// ReadVectorKeys returns the keys of other servers that would change a request's vectors or scores.
 func ReadVectorKeys(body Object) []infer.Key {
 	keys := activeKeys(body, vectorKeys)
-	// Ollama's and Cohere's way to keep as much as fits.
+	// truncate is how Ollama's and Cohere's clients ask to cut an input that does not fit.
 	if v := body.Peek("truncate"); (v.isTrue() || is("END", "START")(v, body)) && !body.Peek("truncate_prompt_tokens").IsSet() {
 		if keys = append(keys, newKey("truncate_prompt_tokens", []byte("-1"))); v.json.Str == "START" {
 			keys = append(keys, newKey("truncation_side", []byte(`"left"`)))
@@ -156,27 +208,32 @@ func newKey(name string, value json.RawMessage) infer.Key {
 	return infer.Key{Name: name, Spelling: name, Value: value}
 }
 
-// readPeerKeys comes after a dialect, and sees to the keys that it has not read.
+// readPeerKeys handles the keys that the dialect has not read. It must run after the dialect.
 func readPeerKeys(body Object, r *infer.Request) {
 	for _, key := range activeKeys(body, refusedKeys) {
 		body.Peek(key.Spelling).Unsupported("is not supported on this route: leave it out")
 	}
 	r.Keys = append(r.Keys, activeKeys(body, engineKeys)...)
-	// A dialect may keep its unknown keys from a proxy, but these mean the same in all. Even a neutral one may not be its default.
+	// Some dialects pass no unknown keys to a proxy, but engineKeys mean the same in every dialect. Neutral values go
+	// too, since the upstream's default may differ.
 	if r.Unknown == nil {
 		r.Unknown = body.Unread()
-		maps.DeleteFunc(r.Unknown, func(key string, _ json.RawMessage) bool {
-			return !slices.Contains(tuningKeys, key) &&
-				!slices.ContainsFunc(engineKeys, func(k peerKey) bool { return slices.Contains(k.spellings, key) })
+		maps.DeleteFunc(r.Unknown, func(spelling string, _ json.RawMessage) bool {
+			key, known := engineKeysBySpelling[spelling]
+			return !known || key.hint
 		})
 	}
 }
 
+// activeKeys returns the keys of a table that change the reply at the values sent, and that the dialect has not read.
 func activeKeys(body Object, table []peerKey) (keys []infer.Key) {
 	for _, key := range table {
-		name, v := key.spellings[0], body.Peek(key.spellings...)
+		if key.neutral == nil {
+			continue
+		}
+		v := body.Peek(key.spellings...)
 		if blank := !v.IsSet() || v.IsEmpty() && (v.IsString() || v.IsList()); !blank && !body.asked[v.path] && !key.neutral(v, body) {
-			keys = append(keys, infer.Key{Name: name, Spelling: v.path, Value: normalized(name, v)})
+			keys = append(keys, infer.Key{Name: key.name(), Spelling: v.path, Value: key.value(v), Template: key.template})
 		}
 	}
 	return keys
@@ -188,7 +245,7 @@ func isTrue(v Value, _ Object) bool { return v.isTrue() }
 
 func isFalse(v Value, _ Object) bool { return v.IsEmpty() }
 
-// is takes numbers or strings. A number that has no effect at 0 has none at false either.
+// is makes these numbers or strings neutral. Where 0 is neutral, false is too.
 func is[T int | string](values ...T) func(Value, Object) bool {
 	return func(v Value, _ Object) bool {
 		return slices.ContainsFunc(values, func(value T) bool {
@@ -206,17 +263,17 @@ func truncatesNothing(_ Value, body Object) bool {
 	return is(0)(body.Peek("truncate_prompt_tokens", "truncate"), body)
 }
 
-// usualWindow lets the windows pass that clients send whether or not their user chose one.
+// usualWindow accepts the penalty windows that clients send by default, and any window if the penalty is off.
 func usualWindow(v Value, body Object) bool {
-	penalty := body.Peek(repeatPenaltyKeys...)
+	penalty := body.Peek(requestkey.RepeatPenalty...)
 	return is(-1, 0, 64)(v, body) || !penalty.IsSet() || is(1)(penalty, body)
 }
 
-// usualChain lets the lists pass that clients send by default, which differ from version to version:
-// those that end with the temperature, and leave out no cut that the request asks for.
+// usualChain accepts the sampler orders that clients send by default. Those differ between versions, so it accepts any
+// that ends with the temperature and has every truncation sampler that the request uses.
 func usualChain(v Value, body Object) bool {
 	var names []string
-	if json.Unmarshal(normalized("samplers", v), &names) != nil {
+	if json.Unmarshal(lettersAsSamplers(v), &names) != nil {
 		return false
 	}
 	for name, off := range map[string][]int{"top_k": {-1, 0}, "top_p": {1}, "min_p": {0}} {
@@ -224,7 +281,7 @@ func usualChain(v Value, body Object) bool {
 			return false
 		}
 	}
-	// It comes last in any list, and does nothing without adaptive_target.
+	// adaptive_p always runs last, and does nothing without adaptive_target.
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "adaptive_p" })
 	return len(names) > 0 && names[len(names)-1] == "temperature" && !slices.Contains(names, "infill")
 }

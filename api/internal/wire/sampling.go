@@ -11,12 +11,10 @@ import (
 
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-var (
-	stopKeys          = []string{"stop", "stop_sequences", "stop_sequence"}
-	repeatPenaltyKeys = []string{"repeat_penalty", "repetition_penalty", "rep_pen"}
-)
+var stopKeys = []string{"stop", "stop_sequences", "stop_sequence"}
 
 // ReadCommon reads the keys that every dialect takes, under all their spellings.
 func ReadCommon(body Object) *infer.Request {
@@ -31,32 +29,34 @@ func ReadCommon(body Object) *infer.Request {
 		Adapters:       readAdapters(body.Get("lora")),
 		NoBOS:          !body.Peek("add_bos_token").BoolOr(true) || body.Peek("prompt").IsSet() && !body.Peek("add_special_tokens").BoolOr(true),
 		ShowControl:    !body.Peek("skip_special_tokens").BoolOr(true),
-		Spellings:      map[string]string{},
-		Sampling: sdk.Sampling{
-			Temperature:      body.Get("temperature").Float(0, 100),
-			TopK:             body.Get("top_k").Int(-1, math.MaxInt32),
-			TopP:             body.Get("top_p").Float(0, 1),
-			MinP:             body.Get("min_p").Float(0, 1),
-			RepeatPenalty:    body.Get(repeatPenaltyKeys...).Float(0.01, 100),
-			PresencePenalty:  body.Get("presence_penalty").Float(-2, 2),
-			FrequencyPenalty: body.Get("frequency_penalty").Float(-2, 2),
-			Seed:             readSeed(body.Get("seed")),
+		Params: infer.Params{
+			Extra:     func(name string) (string, json.RawMessage) { return readExtra(body, name) },
+			Spellings: map[string]string{},
 		},
-		Extra: func(name string) (string, json.RawMessage) { return readExtra(body, name) },
 	}
-	// vLLM's clients turn top-k off with −1.
-	if r.Sampling.TopK.Or(0) < 0 {
-		r.Sampling.TopK = sdk.Some(0)
-	}
-	// transformers' way to ask for the likeliest token.
-	if !body.Peek("do_sample").BoolOr(true) {
-		r.Sampling.Temperature = sdk.Some(0.0)
-	}
+	readSamplers(&r.Sampling, body)
 	readStops(r, body.Get(stopKeys...), body.Get("stop_token_ids"))
 	readBias(r, body.Get("logit_bias"))
 	readBans(r, body)
 	readGrammars(r, body)
 	return r
+}
+
+func readSamplers(s *sdk.Sampling, body Object) {
+	for _, sampler := range requestkey.Samplers {
+		if v := body.Get(sampler.Spellings...); !sampler.Integer || v.isInteger() {
+			sampler.Set(s, v.Float(sampler.Min, sampler.Max))
+		}
+	}
+	s.Seed = readSeed(body.Get("seed"))
+	// vLLM's clients turn top-k off with −1.
+	if s.TopK.Or(0) < 0 {
+		s.TopK = sdk.Some(0)
+	}
+	// In transformers, do_sample = false asks for greedy decoding.
+	if !body.Peek("do_sample").BoolOr(true) {
+		s.Temperature = sdk.Some(0.0)
+	}
 }
 
 // readAdapters takes llama-server's list, where a name may stand for the id.

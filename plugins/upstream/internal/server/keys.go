@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // keyTable gives a server's own spelling of each key that it honours, by the key's usual name.
@@ -91,7 +92,7 @@ func (id *identity) respell(r *sdk.Request) (sdk.Extra, error) {
 
 // penaltyWindow returns repeat_last_n, under any spelling. Its usual values are not active, but servers' defaults differ.
 func penaltyWindow(extra sdk.Extra) (_ gjson.Result, ok bool) {
-	for _, key := range []string{"repeat_last_n", "penalty_range", "repetition_range", "repetition_penalty_range", "rep_pen_range"} {
+	for _, key := range requestkey.RepeatWindow {
 		if extra[key] != nil {
 			return gjson.ParseBytes(extra[key]), true
 		}
@@ -101,10 +102,10 @@ func penaltyWindow(extra sdk.Extra) (_ gjson.Result, ok bool) {
 
 // fitToLlama rewrites what llama-server takes in another form.
 func (id *identity) fitToLlama(extra sdk.Extra, r *sdk.Request) {
-	if window := extra["dry_range"]; window != nil && extra["dry_penalty_last_n"] == nil {
-		// tabbyAPI's 0 is the whole context.
-		if extra["dry_penalty_last_n"] = window; string(window) == "0" {
-			extra["dry_penalty_last_n"] = json.RawMessage("-1")
+	for _, spelling := range requestkey.DRYWindow {
+		if window := extra[spelling]; window != nil {
+			extra["dry_penalty_last_n"] = requestkey.DRYWindowValue(spelling, window)
+			break
 		}
 	}
 	for _, key := range []string{"repeat_last_n", "dry_penalty_last_n"} {

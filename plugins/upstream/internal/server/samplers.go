@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // fitSamplers refuses those that the server would ignore, where that would change the reply.
@@ -32,18 +33,15 @@ func (k *kind) fitSamplers(r *sdk.Request) (sdk.Sampling, error) {
 // putSamplers writes those that Ollama has too.
 func (k *kind) putSamplers(body object, r *sdk.Request) {
 	s := r.Sampling
-	put(body, "temperature", s.Temperature)
-	put(body, "top_p", s.TopP)
-	put(body, "min_p", s.MinP)
-	put(body, "presence_penalty", s.PresencePenalty)
-	put(body, "frequency_penalty", s.FrequencyPenalty)
-	if put(body, "top_k", s.TopK); s.TopK == sdk.Some(0) {
-		body["top_k"] = k.noTopK
+	for _, sampler := range requestkey.Samplers {
+		key := sampler.Name()
+		if key == "repeat_penalty" && !k.llamaSampling && k != ollama {
+			key = "repetition_penalty"
+		}
+		put(body, key, sampler.Get(&r.Sampling))
 	}
-	if k.llamaSampling || k == ollama {
-		put(body, "repeat_penalty", s.RepeatPenalty)
-	} else {
-		put(body, "repetition_penalty", s.RepeatPenalty)
+	if s.TopK == sdk.Some(0) {
+		body["top_k"] = k.noTopK
 	}
 	if seed, ok := s.Seed.Get(); ok {
 		// llama.cpp keeps 32 bits, and takes the greatest such value to mean a random seed.

@@ -11,32 +11,75 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxParamBytes keeps a huge value from being built only to be refused.
+// Params are the keys of a request that Tacho leaves to the engine, such as the samplers beyond [sdk.Sampling].
+// The engine is known only once the model is loaded, and [Params.forEngine] then picks what it gets.
+type Params struct {
+	// Extra looks up a key by the name under which an engine declares it. It returns the client's spelling and value,
+	// or a nil value. Extra may be nil.
+	Extra func(name string) (key string, value json.RawMessage)
+	// Keys are the keys that change the reply. An engine that cannot take one of them must not answer.
+	Keys []Key
+	// Unknown holds the keys that the dialect did not read, for an engine that takes any key.
+	Unknown sdk.Extra
+	// Spellings gives the key that the client wrote, where the dialect has translated it: ban_eos_token for ignore_eos.
+	// Error messages use it.
+	Spellings map[string]string
+	// defaults are the keys that the model's config sets and the client did not send.
+	defaults sdk.Extra
+}
+
+// Key is a request key that changes the reply, and that is left to the engine.
+type Key struct {
+	// Name is what an engine declares, and Spelling is what the client wrote.
+	Name, Spelling string
+	Value          json.RawMessage
+	// Template marks a key that Tacho applies itself, unless the engine owns the chat template.
+	Template bool
+}
+
+// maxParamBytes keeps a huge value from being decoded only to be refused.
 const maxParamBytes = 64 << 10
 
-// templateKeys are honoured by Tacho itself, unless the engine has the template.
-var templateKeys = []string{"add_generation_prompt", "add_bos_token", "add_special_tokens", "skip_special_tokens"}
+// lookup returns a key as the client sent it, or else the model's default for it, or else a nil value.
+func (p *Params) lookup(name string) (spelling string, value json.RawMessage) {
+	if value, isDefault := p.defaults[name]; isDefault || p.Extra == nil {
+		return name, value
+	}
+	return p.Extra(name)
+}
 
-// extras picks out the keys that an engine asked for.
-func extras(r *Request, model *pool.Model, instance *pool.Instance) (sdk.Extra, error) {
+// addDefault sets a key unless the client has sent it in some spelling, and reports whether it did.
+func (p *Params) addDefault(name string, value any) bool {
+	if _, sent := p.lookup(name); sent != nil {
+		return false
+	}
+	if p.defaults == nil {
+		p.defaults = sdk.Extra{}
+	}
+	p.defaults[name], _ = json.Marshal(value) // It came from JSON.
+	return true
+}
+
+// forEngine returns the keys that the model's engine takes, for [sdk.Request.Extra].
+func (p *Params) forEngine(model *pool.Model, instance *pool.Instance) (sdk.Extra, error) {
 	plugin := instance.Plugin
-	extra, err := admitKeys(slices.DeleteFunc(slices.Clone(r.Keys), func(key Key) bool {
-		return !instance.Info.Abilities.Chat && slices.Contains(templateKeys, key.Name)
+	extra, err := admitKeys(slices.DeleteFunc(slices.Clone(p.Keys), func(key Key) bool {
+		return key.Template && !instance.Info.Abilities.Chat
 	}), model, plugin)
 	if err != nil {
 		return nil, err
 	}
 	for _, field := range plugin.Params {
-		if r.Extra == nil || extra[field.Name] != nil {
+		if extra[field.Name] != nil {
 			continue
 		}
-		if key, raw := r.Extra(field.Name); raw != nil {
+		if key, raw := p.lookup(field.Name); raw != nil {
 			if extra[field.Name], err = checkParam(field, key, raw); err != nil {
 				return nil, err
 			}
 		}
 	}
-	for _, keys := range []sdk.Extra{r.Unknown, r.defaultParams} {
+	for _, keys := range []sdk.Extra{p.Unknown, p.defaults} {
 		for key, value := range keys {
 			if plugin.AnyParams && extra[key] == nil && !setsPriority(key) {
 				extra[key] = value
@@ -44,6 +87,17 @@ func extras(r *Request, model *pool.Model, instance *pool.Instance) (sdk.Extra, 
 		}
 	}
 	return extra, nil
+}
+
+// active derives [sdk.Request.Active] from the Extra that is about to be sent, so that the two cannot disagree.
+func (p *Params) active(extra sdk.Extra) map[string]string {
+	active := map[string]string{}
+	for _, key := range p.Keys {
+		if extra[key.Spelling] != nil || extra[key.Name] != nil {
+			active[key.Name] = key.Spelling
+		}
+	}
+	return active
 }
 
 // setsPriority reports a key by which a client could put itself first at an upstream. Servers written in Go ignore its case.
