@@ -19,7 +19,7 @@ type growingInput struct {
 }
 
 var growingInputs = []growingInput{
-	{"tokens", 1_600_000, func(n int) object {
+	{"tokens", 1_200_000, func(n int) object {
 		return object{"messages": user(strings.Repeat(" the cat sat on a mat, and it ran", n/10))}
 	}},
 	{"bytes in one word", 1_600_000, func(n int) object { return object{"messages": user(strings.Repeat("abcdefghij", n/10))} }},

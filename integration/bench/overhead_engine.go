@@ -23,7 +23,7 @@ type free struct{}
 
 func (free) Info() sdk.Info {
 	return sdk.Info{
-		Context: freeContext, Parallel: 128, RAM: sdk.Some[int64](1 << 20),
+		Context: freeContext, Parallel: 1024, RAM: sdk.Some[int64](1 << 20),
 		ChatTemplate: "{% for m in messages %}<{{ m.role }}>{{ m.content }}\n{% endfor %}<assistant>",
 	}
 }

@@ -7,12 +7,14 @@ import "slices"
 func servingSingle() {
 	// With one slot, unified and split KV are the same.
 	s := slots{converted(smolLM2Medium + ":Q4_0"), 1, 2048}
-	comparison{workloads: "single", ours: []recipe{s.tacho()}, peers: s.llama(bothAttention...)}.restarting()
+	comparison{workloads: "single", ours: []recipe{s.tacho()}, peers: slices.Concat(s.llama(bothAttention...), s.ik(ikFlags...))}.restarting()
 }
 
 func servingMixed() {
 	s := slots{converted(smolLM2Medium + ":Q4_0"), 8, 2048}
-	peers := slices.Concat(s.llama("-no-kvu -fa on", "-no-kvu -fa off", "-kvu -fa on"), s.oneSlot().llama(bothAttention...))
+	peers := slices.Concat(
+		s.llama("-no-kvu -fa on", "-no-kvu -fa off", "-kvu -fa on"), s.oneSlot().llama(bothAttention...), s.ik(ikFlags...), s.oneSlot().ik("-rtr -fa off"),
+	)
 	comparison{workloads: "mixed", ours: []recipe{s.tacho()}, peers: peers}.restarting()
 }
 
