@@ -124,5 +124,5 @@ func (s Server) health(c *gin.Context) {
 	if health == "ok" {
 		status = http.StatusOK
 	}
-	c.JSON(status, gin.H{"status": health})
+	c.JSON(status, wire.Status{Status: health})
 }

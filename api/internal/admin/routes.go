@@ -28,7 +28,7 @@ func reload(act func(context.Context) error) gin.HandlerFunc {
 		} else if err := act(c.Request.Context()); err != nil {
 			wire.Fail(c, err)
 		} else {
-			c.PureJSON(http.StatusOK, gin.H{"status": "reloaded"})
+			c.PureJSON(http.StatusOK, wire.Status{Status: "reloaded"})
 		}
 	}
 }
@@ -48,14 +48,10 @@ func list(service *infer.Service) gin.HandlerFunc {
 		for i, m := range models {
 			entries[i] = newEntry(m, states[i])
 		}
-		vram := gin.H{"used": memory.VRAMUsed}
-		if budget, known := memory.VRAMBudget.Get(); known {
-			vram["budget"] = budget
-		}
-		c.PureJSON(http.StatusOK, gin.H{
-			"object": "list", "data": entries,
-			"memory": gin.H{"ram": gin.H{"used": memory.RAMUsed, "budget": memory.RAMBudget}, "vram": vram},
-		})
+		reply := modelList{List: wire.NewList(entries)}
+		reply.Memory.RAM = memoryUse{memory.RAMUsed, &memory.RAMBudget}
+		reply.Memory.VRAM = memoryUse{memory.VRAMUsed, wire.NilIfUnset(memory.VRAMBudget)}
+		c.PureJSON(http.StatusOK, reply)
 	}
 }
 
@@ -74,31 +70,4 @@ func change(service *infer.Service, act func(*pool.Model, context.Context) error
 		states, _ := service.Snapshot(model)
 		c.PureJSON(http.StatusOK, newEntry(model, states[0]))
 	}
-}
-
-type entry struct {
-	ID       string  `json:"id"`
-	Engine   string  `json:"engine,omitempty"`
-	Status   string  `json:"status"`
-	Pinned   bool    `json:"pinned"`
-	RAM      int64   `json:"ram,omitempty"`
-	VRAM     int64   `json:"vram,omitempty"`
-	Requests int     `json:"requests"`
-	LastUsed float64 `json:"last_used,omitempty"`
-	Expires  float64 `json:"expires,omitempty"`
-	Error    string  `json:"error,omitempty"`
-}
-
-func newEntry(m *pool.Model, s pool.Status) entry {
-	e := entry{ID: m.Name, Engine: m.Engine(), Status: s.State, Pinned: m.Config.Pinned, RAM: s.RAM, VRAM: s.VRAM, Requests: s.Requests}
-	if !s.LastUsed.IsZero() {
-		e.LastUsed = float64(s.LastUsed.UnixMilli()) / 1e3
-	}
-	if !s.Expires.IsZero() {
-		e.Expires = float64(s.Expires.UnixMilli()) / 1e3
-	}
-	if s.Err != nil {
-		e.Error = s.Err.Error()
-	}
-	return e
 }

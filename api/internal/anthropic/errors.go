@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/sdk"
 )
@@ -32,16 +30,17 @@ var Quota = wire.QuotaDialect{
 }
 
 // Error is the dialect's [wire.ErrorDialect].
-func Error(f *wire.Failure) (int, gin.H) {
+func Error(f *wire.Failure) (int, any) { return newError(f) }
+
+func newError(f *wire.Failure) (int, errorReply) {
 	status := f.Status
 	if f.Cause.Kind == sdk.Overloaded {
 		status = statusOverloaded
 	}
-	kind := cmp.Or(errorTypes[status], "invalid_request_error")
-	body := gin.H{"type": kind, "message": f.Cause.Message}
+	body := errorBody{Type: cmp.Or(errorTypes[status], "invalid_request_error"), Message: f.Cause.Message}
 	if f.Cause.Param == "thread.previous_message_id" {
 		// With this code, Anthropic's SDKs send the turn again with its whole history.
-		body["details"] = gin.H{"error_code": "thread_not_found"}
+		body.Details.Code = "thread_not_found"
 	}
-	return status, gin.H{"type": "error", "error": body}
+	return status, errorReply{named("error"), body}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
@@ -27,7 +25,7 @@ func countTokens(body wire.Object) wire.Answer {
 	r := &infer.Request{Chat: chat, CacheSalt: body.Get("cache_salt").Text()}
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
 		n, err := v.Count(ctx, r)
-		return gin.H{"input_tokens": n}, err
+		return tokenCount{n}, err
 	}
 }
 

@@ -5,19 +5,10 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
 )
-
-type embedding struct {
-	Object string `json:"object"`
-	Index  int    `json:"index"`
-	// Embedding holds floats, or their bytes, which JSON writes in base64.
-	Embedding any `json:"embedding"`
-}
 
 func readEmbeddings(body wire.Object) answer {
 	r := &infer.EmbedRequest{
@@ -35,10 +26,10 @@ func readEmbeddings(body wire.Object) answer {
 	if order := body.Get("endianness"); encoding == "base64" && order.Text() == "big" {
 		order.Unsupported("must be little or native")
 	}
-	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
+	return func(ctx context.Context, service *infer.Service, call infer.Call) (any, error) {
 		vectors, receipt, err := service.Embed(ctx, call, r)
 		if err != nil {
-			return nil, receipt, err
+			return nil, err
 		}
 		data := make([]embedding, len(vectors))
 		for i, vector := range vectors {
@@ -46,7 +37,7 @@ func readEmbeddings(body wire.Object) answer {
 				data[i].Embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // Floats have a fixed size.
 			}
 		}
-		return gin.H{"data": data}, receipt, nil
+		return embeddingsReply{wire.NewList(data), newCost(receipt)}, nil
 	}
 }
 

@@ -6,21 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 )
-
-type result struct {
-	Index    int       `json:"index"`
-	Score    float32   `json:"relevance_score"`
-	Document *document `json:"document,omitempty"`
-}
-
-type document struct {
-	Text string `json:"text"`
-}
 
 func readRerank(body wire.Object) answer {
 	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
@@ -31,10 +19,10 @@ func readRerank(body wire.Object) answer {
 		r.Documents = append(r.Documents, item.Text())
 	})
 	top, withDocuments := body.Get("top_n").Int(1, math.MaxInt32).Or(wire.MaxInputs), body.Get("return_documents").Bool()
-	return func(ctx context.Context, service *infer.Service, call infer.Call) (gin.H, infer.Receipt, error) {
+	return func(ctx context.Context, service *infer.Service, call infer.Call) (any, error) {
 		scores, receipt, err := service.Rerank(ctx, call, r)
 		if err != nil {
-			return nil, receipt, err
+			return nil, err
 		}
 		results := make([]result, len(scores))
 		for i, score := range scores {
@@ -43,6 +31,6 @@ func readRerank(body wire.Object) answer {
 			}
 		}
 		slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.Score, a.Score) })
-		return gin.H{"id": call.ID, "results": results[:min(top, len(results))]}, receipt, nil
+		return rerankReply{ID: call.ID, Object: "list", Results: results[:min(top, len(results))], cost: newCost(receipt)}, nil
 	}
 }

@@ -19,8 +19,8 @@ func Routes(router gin.IRoutes, service *infer.Service) {
 	router.POST("/v1/reranking", handle(service, readRerank))
 }
 
-// answer runs a request that has been read, and returns the keys of the reply that are its route's own.
-type answer func(context.Context, *infer.Service, infer.Call) (gin.H, infer.Receipt, error)
+// answer runs a request that has been read, and returns its reply.
+type answer func(context.Context, *infer.Service, infer.Call) (any, error)
 
 func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFunc {
 	return func(c *gin.Context) {
@@ -32,16 +32,11 @@ func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFu
 			wire.Fail(c, err)
 			return
 		}
-		reply, receipt, err := run(c.Request.Context(), service, call)
-		if err != nil {
+		if reply, err := run(c.Request.Context(), service, call); err != nil {
 			wire.Fail(c, err)
-			return
+		} else {
+			wire.Succeed(c, reply)
 		}
-		reply["object"], reply["model"] = "list", receipt.Model
-		if f := receipt.Figures; f.Known() {
-			reply["usage"], reply["timings"] = gin.H{"prompt_tokens": f.Prompt, "total_tokens": f.Prompt}, f.Report()
-		}
-		wire.Succeed(c, reply)
 	}
 }
 

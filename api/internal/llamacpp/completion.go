@@ -3,8 +3,6 @@ package llamacpp
 import (
 	"strings"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
@@ -27,7 +25,7 @@ func newEncoder(body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
 		meta: meta, logprobs: r.Logprobs.IsSet(), returnTokens: body.Get("return_tokens").Bool(),
 		timingsPerToken: body.Get("timings_per_token").Bool(), progress: body.Get("return_progress").Bool(),
 		hasNewLine: map[int]bool{}, fields: readFields(body.Get("response_fields")),
-		settings: gin.H{"n_predict": r.MaxTokens.Or(-1), "stop": append([]string{}, r.Stop...)},
+		settings: generationSettings{NPredict: r.MaxTokens.Or(-1), Stop: append([]string{}, r.Stop...)},
 	}
 	r.Unknown = body.Unread()
 	return e
@@ -39,47 +37,51 @@ type encoder struct {
 	logprobs, returnTokens, timingsPerToken, progress bool
 	hasNewLine                                        map[int]bool
 	// fields, unless it is empty, is all that a choice's last body has.
-	fields []string
-	// settings is there because llama.vscode fails without it.
-	settings gin.H
+	fields   []string
+	settings generationSettings
 }
 
 var stopTypes = map[sdk.FinishReason]string{sdk.FinishEOS: "eos", sdk.FinishStop: "word", sdk.FinishLength: "limit"}
 
-func (e *encoder) body(index int, text string, tokens []infer.Token, f report.Figures) gin.H {
-	ids := []int32{}
+func (e *encoder) chunk(index int, text string, tokens []infer.Token, f report.Figures) chunk {
+	c := chunk{Index: index, Content: text, Tokens: []int32{}}
 	for _, t := range tokens {
 		if t.ID >= 0 {
-			ids = append(ids, t.ID)
+			c.Tokens = append(c.Tokens, t.ID)
 		}
 	}
-	b := gin.H{"index": index, "content": text, "tokens": ids, "stop": false}
 	if f.Known() {
-		b["tokens_predicted"], b["tokens_evaluated"] = f.Completion, f.Prompt
+		c.TokensPredicted, c.TokensEvaluated = new(f.Completion), new(f.Prompt)
 	}
 	if e.logprobs && len(tokens) > 0 {
-		b["completion_probabilities"] = wire.Logprobs(tokens)
+		c.Probabilities = wire.Logprobs(tokens)
 	}
 	e.hasNewLine[index] = e.hasNewLine[index] || strings.Contains(text, "\n")
-	return b
+	return c
 }
 
-func (e *encoder) final(index int, c infer.Choice) gin.H {
-	b := e.body(index, c.Join(infer.Said), c.Tokens(), c.Figures)
+// final returns a choice's [completion], or the fields of it that the request asked for.
+func (e *encoder) final(index int, choice infer.Choice) any {
+	f, finish := choice.Figures, choice.Finish
+	c := completion{
+		chunk: e.chunk(index, choice.Join(infer.Said), choice.Tokens(), f),
+		Model: e.meta.Model, StopType: stopTypes[finish.Reason], StoppingWord: finish.Stop, Truncated: finish.Truncated, Settings: e.settings,
+	}
+	c.Stop, c.HasNewLine, c.Measurements = true, e.hasNewLine[index], wire.NewMeasurements(f)
 	if !e.returnTokens {
-		b["tokens"] = []int32{}
+		c.Tokens = []int32{}
 	}
-	b["stop"], b["stop_type"], b["stopping_word"] = true, stopTypes[c.Finish.Reason], c.Finish.Stop
-	b["model"], b["truncated"], b["has_new_line"], b["generation_settings"] = e.meta.Model, c.Finish.Truncated, e.hasNewLine[index], e.settings
-	if c.Figures.Known() {
-		// This is what the sequence holds afterwards, not the cache hit. The last token is never computed.
-		b["tokens_cached"] = c.Figures.Prompt + max(c.Figures.Completion-1, 0)
+	if f.Known() {
+		c.TokensCached = new(f.Prompt + max(f.Completion-1, 0)) // The last token never enters the KV cache.
 	}
-	return pick(wire.WithTimings(b, c.Figures), e.fields)
+	if len(e.fields) > 0 {
+		return pick(c, e.fields)
+	}
+	return c
 }
 
 func (e *encoder) Whole(reply *infer.Reply) any {
-	var bodies []gin.H
+	var bodies []any
 	for i, c := range reply.Choices {
 		bodies = append(bodies, e.final(i, c))
 	}
@@ -95,20 +97,20 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 		s.Begin()
 	case infer.Progress:
 		if e.progress {
-			b := e.body(event.Choice, "", nil, report.Figures{Usage: sdk.Usage{Prompt: event.Progress.Total}})
-			b["prompt_progress"] = event.Progress
-			s.Data(b)
+			c := e.chunk(event.Choice, "", nil, report.Figures{Usage: sdk.Usage{Prompt: event.Progress.Total}})
+			c.Progress = event.Progress
+			s.Data(c)
 		}
 	case infer.Text:
 		if event.Text == "" && len(event.Tokens) == 0 {
 			return
 		}
 		figures := event.Figures()
-		b := e.body(event.Choice, event.Text, event.Tokens, figures)
+		c := e.chunk(event.Choice, event.Text, event.Tokens, figures)
 		if e.timingsPerToken {
-			b = wire.WithTimings(b, figures)
+			c.Measurements = wire.NewMeasurements(figures)
 		}
-		s.Data(b)
+		s.Data(c)
 	case infer.Finished:
 		s.Data(e.final(event.Choice, infer.Choice{Finish: event.Finish, Figures: event.Figures}))
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/gin-gonic/gin"
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/api/internal/wire"
@@ -17,20 +16,13 @@ func readFields(v wire.Value) (paths []string) {
 	return paths
 }
 
-// pick returns the values at those paths, such as timings/prompt_n, each under its whole path. With no paths it returns the body.
-func pick(body gin.H, paths []string) gin.H {
-	if len(paths) == 0 {
-		return body
-	}
-	picked := gin.H{}
+// pick returns the values at those paths, such as timings/prompt_n, each under its whole path.
+func pick(c completion, paths []string) map[string]json.RawMessage {
+	text, _ := json.Marshal(c) // A completion holds only what can be encoded.
+	top, picked := gjson.ParseBytes(text).Map(), map[string]json.RawMessage{}
 	for _, path := range paths {
 		keys := strings.Split(path, "/")
-		top, found := body[keys[0]]
-		if !found {
-			continue
-		}
-		text, _ := json.Marshal(top) // A body holds only what can be encoded.
-		value := gjson.ParseBytes(text)
+		value := top[keys[0]]
 		for i := 1; i < len(keys) && value.Exists(); i++ {
 			value = value.Map()[keys[i]]
 		}

@@ -30,20 +30,16 @@ func tokenize(body wire.Object) wire.Answer {
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
 		ids, err := v.Tokenize(ctx, v.Parse(text, bos, control))
 		if err != nil || !withPieces {
-			return gin.H{"tokens": ids}, err
+			return tokenized[int32]{ids}, err
 		}
-		pieces, err := v.Pieces(ctx, ids)
-		type token struct {
-			ID    int32 `json:"id"`
-			Piece any   `json:"piece"`
-		}
-		tokens := make([]token, len(pieces))
-		for i, piece := range pieces {
-			if tokens[i] = (token{ids[i], string(piece)}); !utf8.Valid(piece) {
-				tokens[i].Piece = wire.ByteList(piece)
+		spellings, err := v.Pieces(ctx, ids)
+		pieces := make([]piece, len(spellings))
+		for i, spelling := range spellings {
+			if pieces[i] = (piece{ids[i], string(spelling)}); !utf8.Valid(spelling) {
+				pieces[i].Piece = wire.ByteList(spelling)
 			}
 		}
-		return gin.H{"tokens": tokens}, err
+		return tokenized[piece]{pieces}, err
 	}
 }
 
@@ -51,7 +47,7 @@ func detokenize(body wire.Object) wire.Answer {
 	ids := wire.ReadTokens(body.Get("tokens"))
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
 		text, err := v.Text(ctx, ids, true)
-		return gin.H{"content": text}, err
+		return detokenized{text}, err
 	}
 }
 
@@ -59,31 +55,24 @@ func applyTemplate(body wire.Object) wire.Answer {
 	chat := openai.ReadChat(body, "messages")
 	return func(_ context.Context, v *infer.Vocabulary) (any, error) {
 		prompt, err := v.Render(chat)
-		return gin.H{"prompt": v.Spell(prompt)}, err
+		return rendered{v.Spell(prompt)}, err
 	}
 }
 
 func props(m *pool.Model, d pool.Description) any {
-	all := gin.H{
-		"default_generation_settings": gin.H{"n_ctx": wire.Known(d.Context)},
-		"total_slots":                 wire.Known(d.Parallel),
-		"model_alias":                 m.Name,
-		"model_path":                  m.Name,
-		"chat_template":               d.ChatTemplate,
-		"bos_token":                   d.Vocab.BOS,
-		"eos_token":                   d.Vocab.EOS,
-		"modalities":                  gin.H{"vision": d.Abilities.Images, "audio": false},
-		"build_info":                  "tacho",
+	p := properties{
+		TotalSlots: wire.NilIfZero(d.Parallel), ModelAlias: m.Name, ModelPath: m.Name,
+		ChatTemplate: d.ChatTemplate, BOS: d.Vocab.BOS, EOS: d.Vocab.EOS, BuildInfo: "tacho",
 	}
+	p.Defaults.Context, p.Modalities.Vision = wire.NilIfZero(d.Context), d.Abilities.Images
 	if skills, known := d.Skills.Get(); known {
-		all["chat_template_caps"] = gin.H{"supports_tools": skills.Tools, "supports_tool_calls": skills.Tools}
+		p.TemplateCaps = &templateCaps{Tools: skills.Tools, ToolCalls: skills.Tools}
 	}
-	return all
+	return p
 }
 
-// adapters gives each the scale that a request has unless it sets lora.
 func adapters(m *pool.Model, d pool.Description) any {
-	list := []gin.H{}
+	list := []adapter{}
 	for id, name := range d.Adapters {
 		scale := 0.0
 		for _, a := range m.Config.Defaults.Adapters {
@@ -91,7 +80,7 @@ func adapters(m *pool.Model, d pool.Description) any {
 				scale = a.Scale
 			}
 		}
-		list = append(list, gin.H{"id": id, "name": name, "path": name, "scale": scale})
+		list = append(list, adapter{ID: id, Name: name, Path: name, Scale: scale})
 	}
 	return list
 }

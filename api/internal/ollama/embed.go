@@ -3,30 +3,13 @@ package ollama
 import (
 	"cmp"
 	"math"
-	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
-	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
-
-type embedReply struct {
-	Model      string          `json:"model"`
-	Embeddings [][]float32     `json:"embeddings"`
-	Total      *time.Duration  `json:"total_duration,omitempty"`
-	Load       *time.Duration  `json:"load_duration,omitempty"`
-	Prompt     *int            `json:"prompt_eval_count,omitempty"`
-	Timings    *report.Timings `json:"timings,omitempty"`
-}
-
-// embeddingsReply is that of the older route, which takes one text.
-type embeddingsReply struct {
-	Embedding []float32       `json:"embedding"`
-	Timings   *report.Timings `json:"timings,omitempty"`
-}
 
 // embedRoute reads the inputs, and returns what gives the reply the route's shape.
 type embedRoute func(wire.Object, *infer.EmbedRequest) func(embedReply) any

@@ -17,44 +17,6 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
-type list[T any] struct {
-	Models []T `json:"models"`
-}
-
-// entry is what the two lists share. Size is that of the weights in one, and the memory in the other.
-type entry struct {
-	Name    string  `json:"name"`
-	Model   string  `json:"model"`
-	Size    int64   `json:"size"`
-	Digest  string  `json:"digest"`
-	Details details `json:"details"`
-}
-
-type tag struct {
-	entry
-	ModifiedAt   time.Time `json:"modified_at"`
-	Capabilities []string  `json:"capabilities"`
-}
-
-type process struct {
-	entry
-	ExpiresAt time.Time `json:"expires_at"`
-	SizeVRAM  int64     `json:"size_vram"`
-	Context   int       `json:"context_length"`
-}
-
-// details has an empty string for what is unknown, as Ollama's has. Clients in typed languages need every key.
-type details struct {
-	ParentModel     string   `json:"parent_model"`
-	Format          string   `json:"format"`
-	Family          string   `json:"family"`
-	Families        []string `json:"families"`
-	ParameterSize   string   `json:"parameter_size"`
-	Quantization    string   `json:"quantization_level"`
-	Context         int      `json:"context_length,omitempty"`
-	EmbeddingLength int      `json:"embedding_length,omitempty"`
-}
-
 func tags(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		caller := wire.ExchangeOf(c).Caller

@@ -11,15 +11,6 @@ import (
 	"github.com/tacho/tacho/core/infer"
 )
 
-type progress struct {
-	Status    string `json:"status"`
-	Digest    string `json:"digest,omitempty"`
-	Total     int64  `json:"total,omitempty"`
-	Completed int64  `json:"completed,omitempty"`
-	// Note says why a success has downloaded nothing.
-	Note string `json:"note,omitempty"`
-}
-
 func pull(service *infer.Service, download Puller) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		body := wire.ReadBody(c)

@@ -1,15 +1,11 @@
 package ollama
 
 import (
-	"cmp"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/tacho/tacho/api/internal/wire"
-	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
-	"github.com/tacho/tacho/sdk"
 )
 
 // line is a whole reply, or a line of a stream. A chat's has Message, and the other route's Response and Thinking.
@@ -24,8 +20,7 @@ type line struct {
 	Context    []int32   `json:"context,omitempty"`
 	Logprobs   []logprob `json:"logprobs,omitempty"`
 	*report.OllamaCounts
-	Timings *report.Timings `json:"timings,omitempty"`
-	Explain *report.Explain `json:"explain,omitempty"`
+	wire.Measurements
 }
 
 type message struct {
@@ -53,123 +48,109 @@ type logprob struct {
 	Top     []logprob `json:"top_logprobs,omitempty"`
 }
 
-// addition is what a line adds to the reply.
-type addition struct {
-	said, thought string
-	calls         []toolCall
-	tokens        []infer.Token
+type embedReply struct {
+	Model      string          `json:"model"`
+	Embeddings [][]float32     `json:"embeddings"`
+	Total      *time.Duration  `json:"total_duration,omitempty"`
+	Load       *time.Duration  `json:"load_duration,omitempty"`
+	Prompt     *int            `json:"prompt_eval_count,omitempty"`
+	Timings    *report.Timings `json:"timings,omitempty"`
 }
 
-type encoder struct {
-	chat, wantsLogprobs bool
-	// model is as the client spelled it, which Ollama gives back.
-	model string
-	meta  *wire.Meta
-	now   func() time.Time
-	// calls counts those that have been written.
-	calls int
+// embeddingsReply is that of the older route, which takes one text.
+type embeddingsReply struct {
+	Embedding []float32       `json:"embedding"`
+	Timings   *report.Timings `json:"timings,omitempty"`
 }
 
-func (e *encoder) line(a addition) line {
-	l := line{Model: cmp.Or(e.model, e.meta.Model), CreatedAt: e.now().UTC()}
-	if e.chat {
-		l.Message = &message{"assistant", a.said, a.thought, a.calls}
-	} else {
-		l.Response, l.Thinking = &a.said, a.thought
-	}
-	if e.wantsLogprobs {
-		l.Logprobs = logprobs(a.tokens)
-	}
-	return l
+type list[T any] struct {
+	Models []T `json:"models"`
 }
 
-func logprobs(tokens []infer.Token) (entries []logprob) {
-	for _, t := range wire.Logprobs(tokens) {
-		entry := logprob{Token: t.Token, Logprob: t.Logprob.Logprob, Bytes: t.Bytes}
-		for _, other := range t.Top {
-			entry.Top = append(entry.Top, logprob{Token: other.Token, Logprob: other.Logprob, Bytes: other.Bytes})
+// entry is what the two lists share. Size is that of the weights in one, and the memory in the other.
+type entry struct {
+	Name    string  `json:"name"`
+	Model   string  `json:"model"`
+	Size    int64   `json:"size"`
+	Digest  string  `json:"digest"`
+	Details details `json:"details"`
+}
+
+// tag is an entry of /api/tags.
+type tag struct {
+	entry
+	ModifiedAt   time.Time `json:"modified_at"`
+	Capabilities []string  `json:"capabilities"`
+}
+
+// process is an entry of /api/ps.
+type process struct {
+	entry
+	ExpiresAt time.Time `json:"expires_at"`
+	SizeVRAM  int64     `json:"size_vram"`
+	Context   int       `json:"context_length"`
+}
+
+// details has an empty string for what is unknown, as Ollama's has. Clients in typed languages need every key.
+type details struct {
+	ParentModel     string   `json:"parent_model"`
+	Format          string   `json:"format"`
+	Family          string   `json:"family"`
+	Families        []string `json:"families"`
+	ParameterSize   string   `json:"parameter_size"`
+	Quantization    string   `json:"quantization_level"`
+	Context         int      `json:"context_length,omitempty"`
+	EmbeddingLength int      `json:"embedding_length,omitempty"`
+}
+
+// card is the reply of /api/show.
+type card struct {
+	Parameters   string    `json:"parameters,omitempty"`
+	Template     string    `json:"template,omitempty"`
+	System       *string   `json:"system,omitempty"`
+	Details      details   `json:"details"`
+	Info         modelInfo `json:"model_info"`
+	Capabilities []string  `json:"capabilities"`
+	ModifiedAt   time.Time `json:"modified_at"`
+}
+
+// modelInfo has GGUF's metadata keys. Those of the sizes begin with the architecture's name, so no struct tag can spell them.
+type modelInfo struct {
+	architecture, basename             string
+	parameters, context, hidden, vocab int64
+}
+
+// MarshalJSON leaves out the sizes that are unknown.
+func (i modelInfo) MarshalJSON() ([]byte, error) {
+	keys := map[string]any{"general.architecture": i.architecture, "general.basename": i.basename}
+	for key, n := range map[string]int64{
+		"general.parameter_count":            i.parameters,
+		i.architecture + ".context_length":   i.context,
+		i.architecture + ".embedding_length": i.hidden,
+		i.architecture + ".vocab_size":       i.vocab,
+	} {
+		if n > 0 {
+			keys[key] = n
 		}
-		entries = append(entries, entry)
 	}
-	return entries
+	return json.Marshal(keys)
 }
 
-// wholeCalls returns the calls among some blocks. One that was cut short has no object to give as its arguments.
-func (e *encoder) wholeCalls(blocks ...infer.Block) (calls []toolCall) {
-	for _, b := range blocks {
-		if b.Kind == infer.Called && !b.Broken() {
-			calls = append(calls, toolCall{b.CallID, function{e.calls, b.Name, json.RawMessage(b.Text)}})
-			e.calls++
-		}
-	}
-	return calls
+// progress is a line of a pull's stream.
+type progress struct {
+	Status    string `json:"status"`
+	Digest    string `json:"digest,omitempty"`
+	Total     int64  `json:"total,omitempty"`
+	Completed int64  `json:"completed,omitempty"`
+	// Note says why a success has downloaded nothing.
+	Note string `json:"note,omitempty"`
 }
 
-func (e *encoder) last(a addition, reply *infer.Reply) line {
-	l, c := e.line(a), reply.Choices[0]
-	l.Done, l.DoneReason, l.Context = true, "stop", reply.Context
-	if c.Finish.Reason == sdk.FinishLength || slices.ContainsFunc(c.Blocks, infer.Block.Broken) {
-		l.DoneReason = "length"
-	}
-	l.OllamaCounts, l.Timings, l.Explain = new(reply.Figures.Ollama(reply.Duration)), reply.Figures.Report(), reply.Figures.Shown
-	return l
+type version struct {
+	Version string `json:"version"`
+	Server  string `json:"server"`
 }
 
-func (e *encoder) Whole(reply *infer.Reply) any {
-	c := reply.Choices[0]
-	return e.last(addition{c.Join(infer.Said), c.Join(infer.Thought), e.wholeCalls(c.Blocks...), c.Tokens()}, reply)
-}
-
-// lines returns what an event adds to a stream.
-func (e *encoder) lines(event infer.Event) (lines []line) {
-	text, ok := event.(infer.Text)
-	if !ok {
-		return nil
-	}
-	if text.Previous != nil {
-		lines = e.endOf(*text.Previous)
-	}
-	a := addition{tokens: text.Tokens}
-	switch text.Kind {
-	case infer.Called:
-		return lines
-	case infer.Thought:
-		a.thought = text.Text
-	case infer.Said:
-		a.said = text.Text
-	}
-	if l := e.line(a); text.Text != "" || len(l.Logprobs) > 0 {
-		lines = append(lines, l)
-	}
-	return lines
-}
-
-// endOf holds a call back until its block has ended, as Ollama's clients take one only whole.
-func (e *encoder) endOf(b infer.Block) []line {
-	if b.Kind != infer.Called {
-		return nil
-	}
-	return []line{e.line(addition{calls: e.wholeCalls(b), tokens: b.Tokens})}
-}
-
-func (e *encoder) lastLines(reply *infer.Reply) []line {
-	blocks := reply.Choices[0].Blocks
-	return append(e.endOf(blocks[len(blocks)-1]), e.last(addition{}, reply))
-}
-
-func (e *encoder) Event(s *wire.Stream, event infer.Event) { send(s, e.lines(event)) }
-func (e *encoder) End(s *wire.Stream, reply *infer.Reply)  { send(s, e.lastLines(reply)) }
-
-// Idle sends a line that adds nothing, as the format has no comments.
-func (e *encoder) Idle(s *wire.Stream) { s.Line(e.line(addition{})) }
-
-func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
-	_, body := Error(f)
-	s.Line(body)
-}
-
-func send(s *wire.Stream, lines []line) {
-	for _, l := range lines {
-		s.Line(l)
-	}
+type errorReply struct {
+	Error string `json:"error"`
 }

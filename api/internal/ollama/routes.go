@@ -38,11 +38,6 @@ func Routes(router gin.IRoutes, service *infer.Service, download Puller) {
 	router.Match(readers, "/api/version", func(c *gin.Context) { wire.Succeed(c, version{apiVersion, "tacho"}) })
 }
 
-type version struct {
-	Version string `json:"version"`
-	Server  string `json:"server"`
-}
-
 // Heartbeat answers the HEAD / with which the ollama command begins.
 func Heartbeat(c *gin.Context) { c.Status(http.StatusOK) }
 
@@ -69,7 +64,7 @@ func RefuseOthers(c *gin.Context) {
 }
 
 // Error is the dialect's [wire.ErrorDialect].
-func Error(f *wire.Failure) (int, gin.H) {
+func Error(f *wire.Failure) (int, any) {
 	message := f.Cause.Message
 	switch {
 	case f.Code == "model_not_found":
@@ -77,5 +72,5 @@ func Error(f *wire.Failure) (int, gin.H) {
 	case f.Cause.Kind == sdk.ContextLength:
 		message += " The server's config sets the context, and num_ctx does not change it."
 	}
-	return f.Status, gin.H{"error": message}
+	return f.Status, errorReply{message}
 }

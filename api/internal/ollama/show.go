@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -16,16 +15,6 @@ import (
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
 )
-
-type card struct {
-	Parameters   string         `json:"parameters,omitempty"`
-	Template     string         `json:"template,omitempty"`
-	System       *string        `json:"system,omitempty"`
-	Details      details        `json:"details"`
-	Info         map[string]any `json:"model_info"`
-	Capabilities []string       `json:"capabilities"`
-	ModifiedAt   time.Time      `json:"modified_at"`
-}
 
 // infillNote is a Jinja comment. Continue sends a suffix only to a model whose template has ".Suffix" in it.
 const infillNote = "{# A .Suffix is filled in with the model's own tokens. #}"
@@ -44,7 +33,7 @@ func show(service *infer.Service) gin.HandlerFunc {
 func newCard(m *pool.Model, d pool.Description) card {
 	all := card{
 		Parameters: parameters(m.Config.Defaults, d.Context), Template: d.ChatTemplate, System: m.Config.Defaults.System,
-		Details: newDetails(d), Info: modelInfo(m, d), Capabilities: capabilities(m, d), ModifiedAt: modifiedAt(m),
+		Details: newDetails(d), Info: newModelInfo(m, d), Capabilities: capabilities(m, d), ModifiedAt: modifiedAt(m),
 	}
 	if fillsGaps(d) {
 		all.Template += infillNote
@@ -52,28 +41,19 @@ func newCard(m *pool.Model, d pool.Description) card {
 	return all
 }
 
-// modelInfo has the context in force, not the one that the model was trained for, since apps size their prompts by it.
-func modelInfo(m *pool.Model, d pool.Description) map[string]any {
-	// Apps find the other keys by this one.
-	architecture := cmp.Or(d.Weights.Architecture, "unknown")
-	info := map[string]any{"general.architecture": architecture, "general.basename": m.ID}
-	for key, n := range map[string]int64{
-		"general.parameter_count":          d.Weights.Parameters,
-		architecture + ".context_length":   int64(d.Context),
-		architecture + ".embedding_length": int64(d.Weights.Hidden),
-		architecture + ".vocab_size":       int64(d.Vocab.Size),
-	} {
-		if n > 0 {
-			info[key] = n
-		}
+// newModelInfo gives the context in force, not the one that the model was trained for, since apps size their prompts by it.
+func newModelInfo(m *pool.Model, d pool.Description) modelInfo {
+	return modelInfo{
+		// Apps find the other keys by the architecture, so it must have a name.
+		architecture: cmp.Or(d.Weights.Architecture, "unknown"), basename: m.ID,
+		parameters: d.Weights.Parameters, context: int64(d.Context), hidden: int64(d.Weights.Hidden), vocab: int64(d.Vocab.Size),
 	}
-	return info
 }
 
 // parameters lists the defaults under the names of Ollama's options, one value a line.
 func parameters(d config.Defaults, context int) string {
 	values := map[string]any{
-		"num_ctx": wire.Known(context), "num_predict": d.MaxTokens, "seed": d.Seed, "temperature": d.Temperature, "top_k": d.TopK, "top_p": d.TopP,
+		"num_ctx": wire.NilIfZero(context), "num_predict": d.MaxTokens, "seed": d.Seed, "temperature": d.Temperature, "top_k": d.TopK, "top_p": d.TopP,
 		"min_p": d.MinP, "repeat_penalty": d.RepeatPenalty, "presence_penalty": d.PresencePenalty, "frequency_penalty": d.FrequencyPenalty,
 	}
 	maps.Copy(values, d.Params)

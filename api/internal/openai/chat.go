@@ -1,8 +1,6 @@
 package openai
 
 import (
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/report"
@@ -80,24 +78,6 @@ func refuseOld(v wire.Value, successor string) {
 	}
 }
 
-type message struct {
-	Role string `json:"role,omitempty"`
-	// Content is a string, or null in a message of calls alone. A chunk without text leaves it out.
-	Content   any        `json:"content,omitempty"`
-	Reasoning string     `json:"reasoning_content,omitempty"`
-	Calls     []toolCall `json:"tool_calls,omitempty"`
-}
-
-type toolCall struct {
-	Index    *int   `json:"index,omitempty"`
-	ID       string `json:"id,omitempty"`
-	Type     string `json:"type,omitempty"`
-	Function struct {
-		Name      string `json:"name,omitempty"`
-		Arguments string `json:"arguments"`
-	} `json:"function"`
-}
-
 func newToolCall(b infer.Block, named bool) (call toolCall) {
 	if call.Function.Arguments = b.Text; named {
 		call.ID, call.Type, call.Function.Name = b.CallID, "function", b.Name
@@ -156,5 +136,5 @@ func (s chatShape) whole(c infer.Choice) choice {
 }
 
 func (chatShape) logprobs(_ int, _ *infer.Prompt, tokens []infer.Token) any {
-	return gin.H{"content": wire.Logprobs(tokens), "refusal": nil}
+	return chatLogprobs{Content: wire.Logprobs(tokens)}
 }

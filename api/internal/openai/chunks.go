@@ -3,35 +3,8 @@ package openai
 import (
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
-	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
-
-// envelope is a whole reply or a chunk, of either route.
-type envelope struct {
-	ID       string           `json:"id"`
-	Object   string           `json:"object"`
-	Created  int64            `json:"created"`
-	Model    string           `json:"model"`
-	Tier     string           `json:"service_tier,omitempty"`
-	Choices  []choice         `json:"choices"`
-	Usage    *usage           `json:"usage,omitempty"`
-	Timings  *report.Timings  `json:"timings,omitempty"`
-	Explain  *report.Explain  `json:"explain,omitempty"`
-	Progress *report.Progress `json:"prompt_progress,omitempty"`
-}
-
-// choice has one of Message, Delta and Text.
-type choice struct {
-	Index        int      `json:"index"`
-	Message      *message `json:"message,omitempty"`
-	Delta        *message `json:"delta,omitempty"`
-	Text         *string  `json:"text,omitempty"`
-	Logprobs     any      `json:"logprobs"`
-	FinishReason *string  `json:"finish_reason"`
-	// StopReason is vLLM's key for the stop string that matched.
-	StopReason string `json:"stop_reason,omitempty"`
-}
 
 // shape is where chat and text completions differ.
 type shape interface {
@@ -105,7 +78,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 		c.FinishReason, c.StopReason = finishReason(generated.Finish), generated.Finish.Stop
 		body.Choices = append(body.Choices, c)
 	}
-	body.Usage, body.Timings, body.Explain = newUsage(reply), reply.Figures.Report(), reply.Figures.Shown
+	body.Usage, body.Measurements = newUsage(reply), wire.NewMeasurements(reply.Figures)
 	return body
 }
 
@@ -154,7 +127,7 @@ func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 		chunk = e.chunk()
 		chunk.Usage = newUsage(reply)
 	}
-	chunk.Timings, chunk.Explain = reply.Figures.Report(), reply.Figures.Shown
+	chunk.Measurements = wire.NewMeasurements(reply.Figures)
 	s.Data(chunk)
 	s.Done()
 }

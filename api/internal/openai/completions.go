@@ -60,16 +60,6 @@ func (*textShape) addition(t infer.Text) choice { return choice{Text: new(t.Text
 
 func (*textShape) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.Said))} }
 
-// textLogprobs has OpenAI's parallel arrays, and the chat route's entries as llama-server sends them here.
-type textLogprobs struct {
-	Tokens        []string             `json:"tokens"`
-	TokenLogprobs []*float64           `json:"token_logprobs"`
-	TopLogprobs   []map[string]float64 `json:"top_logprobs"`
-	TextOffset    []int                `json:"text_offset"`
-	// Content leaves an echoed prompt out.
-	Content []wire.TokenLogprob `json:"content"`
-}
-
 func (t *textShape) logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any {
 	l := textLogprobs{[]string{}, []*float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}
 	if prompt != nil {

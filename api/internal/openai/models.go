@@ -12,20 +12,91 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
+type modelList struct {
+	wire.List[ModelCard]
+	// HasMore is Anthropic's key. The list is never cut into pages.
+	HasMore bool `json:"has_more"`
+}
+
+// ModelCard describes a model with the keys that OpenAI's and Anthropic's clients read. What is unknown is left out.
+type ModelCard struct {
+	// These are OpenAI's keys.
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Created int64  `json:"created"`
+	OwnedBy string `json:"owned_by"`
+	// These are Anthropic's.
+	Type        string `json:"type"`
+	DisplayName string `json:"display_name"`
+	CreatedAt   string `json:"created_at"`
+
+	// Parent is the model behind a preset or an alias.
+	Parent  string   `json:"parent,omitempty"`
+	Aliases []string `json:"aliases"`
+	Engine  string   `json:"engine,omitempty"`
+	Status  string   `json:"status"`
+	// Error says why the model cannot be served.
+	Error string `json:"error,omitempty"`
+
+	// These all hold the context length, under each server's name for it.
+	ContextLength  int       `json:"context_length,omitempty"`
+	MaxModelLen    int       `json:"max_model_len,omitempty"`
+	MaxInputTokens int       `json:"max_input_tokens,omitempty"`
+	Meta           modelMeta `json:"meta,omitzero"`
+
+	Abilities    *abilities    `json:"abilities,omitempty"`
+	Capabilities *capabilities `json:"capabilities,omitempty"`
+}
+
+type modelMeta struct {
+	Context int `json:"n_ctx"`
+}
+
+type abilities struct {
+	Chat         bool `json:"chat"`
+	TokenPrompts bool `json:"token_prompts"`
+	Tokenize     bool `json:"tokenize"`
+	Logprobs     bool `json:"logprobs"`
+	LogitBias    bool `json:"logit_bias"`
+	IgnoreEOS    bool `json:"ignore_eos"`
+	Draft        bool `json:"draft"`
+	Score        bool `json:"score"`
+	Constraints  bool `json:"constraints"`
+	Images       bool `json:"images"`
+	Embed        bool `json:"embed"`
+	Rerank       bool `json:"rerank"`
+	Infill       bool `json:"infill"`
+	// These are known only if Tacho has the model's chat template.
+	Tools       *bool `json:"tools,omitempty"`
+	TaughtTools *bool `json:"taught_tools,omitempty"`
+	Reasoning   *bool `json:"reasoning,omitempty"`
+}
+
+// capabilities repeats some abilities. The first key is Mistral's, and the others are Anthropic's.
+type capabilities struct {
+	FunctionCalling bool    `json:"function_calling"`
+	Thinking        support `json:"thinking"`
+	ImageInput      support `json:"image_input"`
+}
+
+type support struct {
+	Supported bool `json:"supported"`
+}
+
 // ListModels answers with the caller's models, presets and aliases, and loads none.
 func ListModels(service *infer.Service) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		models := service.Entries(wire.ExchangeOf(c).Caller)
-		cards := make([]gin.H, len(models))
+		cards := make([]ModelCard, len(models))
 		for i, d := range pool.DescribeAll(models) {
 			cards[i] = cardFor(c, models[i], d)
 		}
 		// States of different moments could show both sides of a swap as loaded.
 		states, _ := service.Snapshot(models...)
 		for i, s := range states {
-			cards[i]["status"] = s.State
+			cards[i].Status = s.State
 		}
-		c.PureJSON(http.StatusOK, gin.H{"object": "list", "data": cards, "has_more": false})
+		c.PureJSON(http.StatusOK, modelList{List: wire.NewList(cards)})
 	}
 }
 
@@ -43,50 +114,40 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 }
 
 // cardFor adds why a model cannot be served, in full only for an admin.
-func cardFor(c *gin.Context, m *pool.Model, d pool.Description) gin.H {
-	card := ModelCard(m, d)
+func cardFor(c *gin.Context, m *pool.Model, d pool.Description) ModelCard {
+	card := NewModelCard(m, d)
 	if d.Err != nil && wire.ExchangeOf(c).Caller.Admin {
-		card["error"] = d.Err.Error()
+		card.Error = d.Err.Error()
 	} else if d.Err != nil {
-		card["error"] = d.Err.Summary
+		card.Error = d.Err.Summary
 	}
 	return card
 }
 
-// ModelCard is a model's entry, with the keys that OpenAI's and Anthropic's clients read, and the context
-// length under each server's name for it. What is unknown is left out.
-func ModelCard(m *pool.Model, d pool.Description) gin.H {
-	card := gin.H{
-		"id": m.ID, "object": "model", "created": m.Created().Unix(), "owned_by": "tacho",
-		"type": "model", "display_name": m.ID, "created_at": m.Created().UTC().Format(time.RFC3339),
-		"aliases": append([]string{}, m.Config.Aliases...), "status": m.State(),
+// NewModelCard describes a model.
+func NewModelCard(m *pool.Model, d pool.Description) ModelCard {
+	card := ModelCard{
+		ID: m.ID, Object: "model", Created: m.Created().Unix(), OwnedBy: "tacho",
+		Type: "model", DisplayName: m.ID, CreatedAt: m.Created().UTC().Format(time.RFC3339),
+		Aliases: append([]string{}, m.Config.Aliases...), Engine: m.Engine(), Status: m.State(),
+		ContextLength: d.Context, MaxModelLen: d.Context, MaxInputTokens: d.Context, Meta: modelMeta{d.Context},
 	}
 	if m.ID != m.Name {
-		card["parent"] = m.Name
+		card.Parent = m.Name
 	}
-	if engine := m.Engine(); engine != "" {
-		card["engine"] = engine
+	if !d.Inspected {
+		return card
 	}
-	if d.Context > 0 {
-		card["context_length"], card["max_model_len"], card["max_input_tokens"] = d.Context, d.Context, d.Context
-		card["meta"] = gin.H{"n_ctx": d.Context}
+	able := d.Abilities
+	card.Abilities = &abilities{
+		Chat: able.Chat || d.ChatTemplate != "", TokenPrompts: able.TokenPrompts, Tokenize: able.Tokenizer,
+		Logprobs: able.Logprobs, LogitBias: able.LogitBias, IgnoreEOS: able.IgnoreEOS, Draft: able.Draft,
+		Score: able.Scorer, Constraints: able.Constraints, Images: able.Images,
+		Embed: able.Embedder, Rerank: able.Reranker, Infill: d.CanInfill(),
 	}
-	if d.Inspected {
-		able := d.Abilities
-		abilities := gin.H{
-			"chat": able.Chat || d.ChatTemplate != "", "token_prompts": able.TokenPrompts, "tokenize": able.Tokenizer,
-			"logprobs": able.Logprobs, "logit_bias": able.LogitBias, "ignore_eos": able.IgnoreEOS, "draft": able.Draft,
-			"score": able.Scorer, "constraints": able.Constraints, "images": able.Images,
-			"embed": able.Embedder, "rerank": able.Reranker, "infill": d.CanInfill(),
-		}
-		if skills, known := d.Skills.Get(); known {
-			abilities["tools"], abilities["taught_tools"], abilities["reasoning"] = skills.Tools, skills.TaughtTools, skills.Reasoning
-			// The first is Mistral's name, and the others are Anthropic's.
-			card["capabilities"] = gin.H{
-				"function_calling": skills.Tools, "thinking": gin.H{"supported": skills.Reasoning}, "image_input": gin.H{"supported": able.Images},
-			}
-		}
-		card["abilities"] = abilities
+	if skills, known := d.Skills.Get(); known {
+		card.Abilities.Tools, card.Abilities.TaughtTools, card.Abilities.Reasoning = &skills.Tools, &skills.TaughtTools, &skills.Reasoning
+		card.Capabilities = &capabilities{FunctionCalling: skills.Tools, Thinking: support{skills.Reasoning}, ImageInput: support{able.Images}}
 	}
 	return card
 }

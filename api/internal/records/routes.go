@@ -21,6 +21,19 @@ const (
 	maxStep      = 366 * 24 * 60 * 60
 )
 
+// page is a part of the history, the newest request first.
+type page struct {
+	wire.List[report.Row]
+	HasMore bool `json:"has_more"`
+	// LastID is null on an empty page.
+	LastID *string `json:"last_id"`
+}
+
+type cancellation struct {
+	ID        string `json:"id"`
+	Cancelled bool   `json:"cancelled"`
+}
+
 type routes struct {
 	service  *infer.Service
 	reporter *report.Reporter
@@ -43,18 +56,17 @@ func (r routes) list(c *gin.Context) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	page, err := r.store.Requests(c.Request.Context(), q.caller, filter, requestID(after), limit+1)
+	requests, err := r.store.Requests(c.Request.Context(), q.caller, filter, requestID(after), limit+1)
 	if errors.Is(err, history.ErrNotFound) {
 		return nil, invalid("after", "must be the id of a request in the history, and %.80q is not, or no longer", after)
 	} else if err != nil {
 		return nil, wire.HistoryUnavailable(err)
 	}
-	rows, body := []report.Row{}, gin.H{"object": "list", "has_more": len(page) > limit, "last_id": nil}
-	for _, request := range page[:min(len(page), limit)] {
-		rows, body["last_id"] = append(rows, r.visible(c, request.Record).Row("", request.Outcome)), request.ID
+	p := page{List: wire.NewList([]report.Row{}), HasMore: len(requests) > limit}
+	for _, request := range requests[:min(len(requests), limit)] {
+		p.Data, p.LastID = append(p.Data, r.visible(c, request.Record).Row("", request.Outcome)), new(request.ID)
 	}
-	body["data"] = rows
-	return body, nil
+	return p, nil
 }
 
 func (r routes) get(c *gin.Context) (any, error) {
@@ -74,7 +86,7 @@ func (r routes) live(c *gin.Context) (any, error) {
 			rows = append(rows, r.visible(c, live.Record).Row(live.Phase, ""))
 		}
 	}
-	return gin.H{"object": "list", "data": rows}, nil
+	return wire.NewList(rows), nil
 }
 
 // cancel ends any request that the caller's list of live ones would show.
@@ -83,7 +95,7 @@ func (r routes) cancel(c *gin.Context) (any, error) {
 	if !r.service.Cancel(wire.ExchangeOf(c).Caller, id, wire.HistoryCaller(c).Sees) {
 		return nil, wire.Refuse(http.StatusNotFound, "there is no request %.80q in flight", c.Param("id"))
 	}
-	return gin.H{"id": id, "cancelled": true}, nil
+	return cancellation{id, true}, nil
 }
 
 func (r routes) stats(c *gin.Context) (any, error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gin-gonic/gin"
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/api/internal/wire"
@@ -14,9 +13,10 @@ import (
 // builtin is a tool that the client runs, but declares only by its type. The model knows it as a function of that name.
 type builtin struct {
 	description, parameters string
-	// key holds the arguments in its call's item, and write makes them of what the model wrote, in the shape that clients check.
-	key   string
-	write func(arguments gjson.Result) any
+	// key is the key of a call's item that holds the arguments.
+	key string
+	// encode puts what the model wrote in the shape that clients check.
+	encode func(arguments gjson.Result) builtinArguments
 }
 
 const toolSearch = "tool_search"
@@ -28,15 +28,11 @@ var builtins = map[string]*builtin{
 			"command": {"type": "array", "items": {"type": "string"}, "description": "The program and its arguments. No shell reads them."},
 			"working_directory": {"type": "string"}, "timeout_ms": {"type": "integer"}}, "required": ["command"]}`,
 		key: "action",
-		write: func(arguments gjson.Result) any {
-			action := gin.H{"type": "exec", "command": texts(arguments.Get("command")), "env": gin.H{}}
-			if folder := arguments.Get("working_directory").Str; folder != "" {
-				action["working_directory"] = folder
-			}
-			if timeout := arguments.Get("timeout_ms").Int(); timeout > 0 {
-				action["timeout_ms"] = timeout
-			}
-			return action
+		encode: func(arguments gjson.Result) builtinArguments {
+			return builtinArguments{Action: localShellAction{
+				Type: "exec", Command: texts(arguments.Get("command")),
+				WorkingDirectory: arguments.Get("working_directory").Str, TimeoutMS: max(arguments.Get("timeout_ms").Int(), 0),
+			}}
 		},
 	},
 	"shell": {
@@ -44,9 +40,9 @@ var builtins = map[string]*builtin{
 		parameters: `{"type": "object", "properties": {
 			"commands": {"type": "array", "items": {"type": "string"}}, "timeout_ms": {"type": "integer"}}, "required": ["commands"]}`,
 		key: "action",
-		write: func(arguments gjson.Result) any {
-			timeout := wire.Known(int(max(arguments.Get("timeout_ms").Int(), 0)))
-			return gin.H{"commands": texts(arguments.Get("commands")), "timeout_ms": timeout, "max_output_length": nil}
+		encode: func(arguments gjson.Result) builtinArguments {
+			timeout := wire.NilIfZero(max(arguments.Get("timeout_ms").Int(), 0))
+			return builtinArguments{Action: shellAction{Commands: texts(arguments.Get("commands")), TimeoutMS: timeout}}
 		},
 	},
 	"apply_patch": {
@@ -55,15 +51,15 @@ var builtins = map[string]*builtin{
 		parameters: `{"type": "object", "properties": {"type": {"type": "string", "enum": ["create_file", "update_file", "delete_file"]},
 			"path": {"type": "string"}, "diff": {"type": "string", "description": "Not for delete_file."}}, "required": ["type", "path"]}`,
 		key: "operation",
-		write: func(arguments gjson.Result) any {
-			operation := gin.H{"type": arguments.Get("type").Str, "path": arguments.Get("path").Str}
-			if operation["type"] != "create_file" && operation["type"] != "delete_file" {
-				operation["type"] = "update_file"
+		encode: func(arguments gjson.Result) builtinArguments {
+			operation := &patchOperation{Type: arguments.Get("type").Str, Path: arguments.Get("path").Str}
+			if operation.Type != "create_file" && operation.Type != "delete_file" {
+				operation.Type = "update_file"
 			}
-			if operation["type"] != "delete_file" {
-				operation["diff"] = arguments.Get("diff").Str
+			if operation.Type != "delete_file" {
+				operation.Diff = new(arguments.Get("diff").Str)
 			}
-			return operation
+			return builtinArguments{Operation: operation}
 		},
 	},
 	// Its client may describe it, and give its parameters.
@@ -71,11 +67,11 @@ var builtins = map[string]*builtin{
 		description: "Finds more tools, which you can then call.",
 		parameters:  `{"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}`,
 		key:         "arguments",
-		write: func(arguments gjson.Result) any {
+		encode: func(arguments gjson.Result) builtinArguments {
 			if !arguments.IsObject() || !gjson.Valid(arguments.Raw) {
-				return gin.H{}
+				arguments.Raw = "{}"
 			}
-			return json.RawMessage(arguments.Raw)
+			return builtinArguments{Arguments: json.RawMessage(arguments.Raw), Execution: "client"}
 		},
 	},
 }
@@ -88,7 +84,7 @@ func texts(list gjson.Result) []string {
 	return all
 }
 
-// arguments undoes write: it leaves out of a call's item what the model was not asked for.
+// arguments undoes encode: it leaves out of a call's item what the model was not asked for.
 func (b *builtin) arguments(item wire.Object) string {
 	if b == builtins[toolSearch] {
 		return wire.ReadArguments(item.Get(b.key))

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/tacho/tacho/api/internal/wire"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/sdk"
@@ -13,23 +11,34 @@ import (
 
 var _ wire.EarlyFailer = (*encoder)(nil)
 
-func (e *encoder) send(s *wire.Stream, name string, data gin.H) {
-	data["sequence_number"] = e.sequence
+// header names and numbers the next event.
+func (e *encoder) header(name string) eventHeader {
 	e.sequence++
-	s.Event("response."+name, data)
+	return eventHeader{wire.EventType{Type: "response." + name}, e.sequence - 1}
 }
 
-// sendPart sends an event about the content of the latest item, which is made of that block.
-func (e *encoder) sendPart(s *wire.Stream, b infer.Block, name string, data gin.H) {
-	if data["item_id"], data["output_index"] = e.itemID(e.items-1, b), e.items-1; b.Kind != infer.Called {
-		data["content_index"] = 0
+// partHeader begins an event about the content of the latest item, which is made of that block.
+func (e *encoder) partHeader(name string, b infer.Block) partHeader {
+	h := partHeader{eventHeader: e.header(name), ItemID: e.itemID(e.items-1, b), OutputIndex: e.items - 1}
+	if b.Kind != infer.Called {
+		h.ContentIndex = new(0)
 	}
-	e.send(s, name, data)
+	return h
 }
 
-func (e *encoder) sendSummary(s *wire.Stream, b infer.Block, name string, data gin.H) {
-	data["item_id"], data["output_index"], data["summary_index"] = e.itemID(e.items-1, b), e.items-1, 0
-	e.send(s, "reasoning_summary_"+name, data)
+// summaryHeader is partHeader for the summary of a reasoning item.
+func (e *encoder) summaryHeader(name string, b infer.Block) partHeader {
+	h := e.partHeader("reasoning_summary_"+name, b)
+	h.ContentIndex, h.SummaryIndex = nil, new(0)
+	return h
+}
+
+func (e *encoder) sendResponse(s *wire.Stream, name string, r response) {
+	s.Event(responseEvent{e.header(name), r, r.Measurements})
+}
+
+func (e *encoder) sendItem(s *wire.Stream, name string, b infer.Block, status string) {
+	s.Event(itemEvent{e.header(name), e.items - 1, e.item(e.items-1, b, status)})
 }
 
 func (e *encoder) create(s *wire.Stream) {
@@ -42,9 +51,9 @@ func (e *encoder) create(s *wire.Stream) {
 func (e *encoder) Idle(s *wire.Stream) {
 	if !e.created {
 		e.created = true
-		e.send(s, "created", gin.H{"response": e.response(inProgress)})
+		e.sendResponse(s, "created", e.response(inProgress))
 	}
-	e.send(s, inProgress, gin.H{"response": e.response(inProgress)})
+	e.sendResponse(s, inProgress, e.response(inProgress))
 }
 
 func (e *encoder) Event(s *wire.Stream, event infer.Event) {
@@ -61,61 +70,56 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 	}
 	switch b := text.Block; {
 	case b.Kind == infer.Said && (b.Text != "" || e.request.Logprobs.IsSet()):
-		e.sendPart(s, b, "output_text.delta", gin.H{"delta": b.Text, "logprobs": e.logprobs(b.Tokens)})
+		s.Event(deltaEvent{e.partHeader("output_text.delta", b), b.Text, e.logprobs(b.Tokens)})
 	case b.Text == "" || e.isCustom(b) || e.isBuiltin(b):
 	case b.Kind == infer.Thought:
-		e.sendPart(s, b, "reasoning_text.delta", gin.H{"delta": b.Text})
-		e.sendSummary(s, b, "text.delta", gin.H{"delta": b.Text})
+		s.Event(deltaEvent{partHeader: e.partHeader("reasoning_text.delta", b), Delta: b.Text})
+		s.Event(deltaEvent{partHeader: e.summaryHeader("text.delta", b), Delta: b.Text})
 	default:
-		e.sendPart(s, b, "function_call_arguments.delta", gin.H{"delta": b.Text})
+		s.Event(deltaEvent{partHeader: e.partHeader("function_call_arguments.delta", b), Delta: b.Text})
 	}
 }
 
 func (e *encoder) openItem(s *wire.Stream, b infer.Block) {
 	if e.items++; !e.isBuiltin(b) {
-		e.announce(s, b)
+		e.sendItem(s, "output_item.added", b, inProgress)
 	}
 	switch b.Kind {
 	case infer.Said:
-		e.sendPart(s, b, "content_part.added", gin.H{"part": e.part(infer.Block{})})
+		s.Event(partEvent{e.partHeader("content_part.added", b), e.outputText(infer.Block{})})
 	case infer.Thought:
-		e.sendSummary(s, b, "part.added", gin.H{"part": summary("")})
+		s.Event(partEvent{e.summaryHeader("part.added", b), summary("")})
 	}
-}
-
-func (e *encoder) announce(s *wire.Stream, b infer.Block) {
-	e.send(s, "output_item.added", gin.H{"output_index": e.items - 1, "item": e.item(e.items-1, b, inProgress)})
 }
 
 func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
 	switch {
 	case b.Kind == infer.Said:
-		part := e.part(b)
-		e.sendPart(s, b, "output_text.done", gin.H{"text": b.Text, "logprobs": part["logprobs"]})
-		e.sendPart(s, b, "content_part.done", gin.H{"part": part})
+		part := e.outputText(b)
+		s.Event(textDoneEvent{e.partHeader("output_text.done", b), b.Text, part.Logprobs})
+		s.Event(partEvent{e.partHeader("content_part.done", b), part})
 	case b.Kind == infer.Thought:
-		e.sendPart(s, b, "reasoning_text.done", gin.H{"text": b.Text})
-		e.sendSummary(s, b, "text.done", gin.H{"text": b.Text})
-		e.sendSummary(s, b, "part.done", gin.H{"part": summary(b.Text)})
+		s.Event(textDoneEvent{partHeader: e.partHeader("reasoning_text.done", b), Text: b.Text})
+		s.Event(textDoneEvent{partHeader: e.summaryHeader("text.done", b), Text: b.Text})
+		s.Event(partEvent{e.summaryHeader("part.done", b), summary(b.Text)})
 	case e.isBuiltin(b):
 		// Clients read its arguments from the first event already.
-		e.announce(s, b)
+		e.sendItem(s, "output_item.added", b, inProgress)
 	case e.isCustom(b):
 		// Only the whole arguments tell which part of them is the input.
 		input := customInput(b.Text)
-		e.sendPart(s, b, "custom_tool_call_input.delta", gin.H{"delta": input})
-		e.sendPart(s, b, "custom_tool_call_input.done", gin.H{"input": input})
+		s.Event(deltaEvent{partHeader: e.partHeader("custom_tool_call_input.delta", b), Delta: input})
+		s.Event(inputDoneEvent{e.partHeader("custom_tool_call_input.done", b), input})
 	default:
-		e.sendPart(s, b, "function_call_arguments.done", gin.H{"name": e.tools.find(b.Name).name, "arguments": b.Text})
+		s.Event(argumentsDoneEvent{e.partHeader("function_call_arguments.done", b), e.tools.find(b.Name).name, b.Text})
 	}
-	e.send(s, "output_item.done", gin.H{"output_index": e.items - 1, "item": e.item(e.items-1, b, status)})
+	e.sendItem(s, "output_item.done", b, status)
 }
 
 func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 	choice := reply.Choices[0]
 	e.closeItem(s, choice.Blocks[len(choice.Blocks)-1], status(choice))
-	// Proxies read timings only at the top level.
-	e.send(s, status(choice), wire.WithTimings(gin.H{"response": e.finished(reply)}, reply.Figures))
+	e.sendResponse(s, status(choice), e.finish(reply))
 }
 
 // FailsInStream holds for an overflow, which Codex looks for in response.failed and nowhere else.
@@ -128,7 +132,7 @@ func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
 	if f.Status != http.StatusTooManyRequests && (f.Cause.Kind == sdk.Invalid || f.Cause.Kind == sdk.Unsupported) {
 		code = "invalid_prompt"
 	}
-	response := e.response("failed")
-	response["store"], response["error"] = false, gin.H{"code": code, "message": f.Cause.Message}
-	e.send(s, "failed", gin.H{"response": response})
+	r := e.response("failed")
+	r.Store, r.Error = false, &responseError{code, f.Cause.Message}
+	e.sendResponse(s, "failed", r)
 }

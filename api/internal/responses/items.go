@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gin-gonic/gin"
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/api/internal/wire"
@@ -36,56 +35,48 @@ func responseOf(itemID string) string {
 	return idPrefix + id
 }
 
-// item is a block as the output item at that index. One that is in progress has no content yet.
-func (e *encoder) item(index int, b infer.Block, status string) gin.H {
-	if status != inProgress && b.Broken() {
+// item returns a block as the output item at that index. An item that is in progress has no content yet.
+func (e *encoder) item(index int, b infer.Block, status string) any {
+	done := status != inProgress
+	if done && b.Broken() {
 		status = "incomplete"
 	}
-	item, content := gin.H{"id": e.itemID(index, b), "status": status}, []gin.H{}
-	if e.isBuiltin(b) {
-		tool := e.tools.find(b.Name)
-		item["type"], item["call_id"], item[tool.builtin.key] = tool.name+"_call", b.CallID, tool.builtin.write(gjson.Parse(b.Text))
-		if tool.name == toolSearch {
-			item["execution"] = "client"
+	header := func(kind string) itemHeader { return itemHeader{kind, e.itemID(index, b), status} }
+	switch b.Kind {
+	case infer.Said:
+		item := messageItem{header("message"), "assistant", []outputText{}}
+		if done {
+			item.Content = []outputText{e.outputText(b)}
+		}
+		return item
+	case infer.Thought:
+		item := reasoningItem{itemHeader: header("reasoning"), Content: []textPart{}, Summary: []textPart{}}
+		if done {
+			item.Content, item.Summary = []textPart{{"reasoning_text", b.Text}}, []textPart{summary(b.Text)}
 		}
 		return item
 	}
-	if status == inProgress {
-		b.Text = ""
-	} else if b.Kind != infer.Called {
-		content = append(content, e.part(b))
+	tool := e.tools.find(b.Name)
+	if tool.builtin != nil {
+		return builtinCallItem{header(tool.name + "_call"), b.CallID, tool.builtin.encode(gjson.Parse(b.Text))}
 	}
-	switch b.Kind {
-	case infer.Said:
-		item["type"], item["role"], item["content"] = "message", "assistant", content
-	case infer.Thought:
-		item["type"], item["summary"], item["content"] = "reasoning", []gin.H{}, content
-		// The AI SDK reads only the summary, and when nothing is stored it drops an item without encrypted content.
-		if item["encrypted_content"] = ""; status != inProgress {
-			item["summary"] = []gin.H{summary(b.Text)}
-		}
-	case infer.Called:
-		tool := e.tools.find(b.Name)
-		if item["call_id"], item["name"] = b.CallID, tool.name; tool.namespace != "" {
-			item["namespace"] = tool.namespace
-		}
-		if tool.custom {
-			item["type"], item["input"] = "custom_tool_call", customInput(b.Text)
-		} else {
-			item["type"], item["arguments"] = "function_call", b.Text
-		}
+	if !done {
+		b.Text = ""
+	}
+	item := callItem{CallID: b.CallID, Namespace: tool.namespace, Name: tool.name}
+	if tool.custom {
+		item.itemHeader, item.Input = header("custom_tool_call"), new(customInput(b.Text))
+	} else {
+		item.itemHeader, item.Arguments = header("function_call"), &b.Text
 	}
 	return item
 }
 
-func (e *encoder) part(b infer.Block) gin.H {
-	if b.Kind == infer.Thought {
-		return gin.H{"type": "reasoning_text", "text": b.Text}
-	}
-	return gin.H{"type": "output_text", "text": b.Text, "annotations": []gin.H{}, "logprobs": e.logprobs(b.Tokens)}
+func (e *encoder) outputText(b infer.Block) outputText {
+	return outputText{textPart: textPart{"output_text", b.Text}, Logprobs: e.logprobs(b.Tokens)}
 }
 
-func summary(text string) gin.H { return gin.H{"type": "summary_text", "text": text} }
+func summary(text string) textPart { return textPart{"summary_text", text} }
 
 func (e *encoder) logprobs(tokens []infer.Token) []wire.TokenLogprob {
 	if !e.request.Logprobs.IsSet() {

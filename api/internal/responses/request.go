@@ -10,11 +10,6 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// echoedKeys are those that a response repeats as the request had them.
-var echoedKeys = []string{
-	"instructions", "metadata", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning", "previous_response_id",
-}
-
 // maxMetadata is more than the most that OpenAI takes, 16 short pairs, however that is escaped.
 const maxMetadata = 128 << 10
 
@@ -58,14 +53,25 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	if metadata := body.Get("metadata"); len(metadata.RawObject()) > maxMetadata {
 		metadata.Fail("must be at most %d KiB", maxMetadata>>10)
 	}
-	e := &encoder{meta: meta, request: r, tools: tools, echoed: map[string]json.RawMessage{}}
+	e := &encoder{meta: meta, request: r, tools: tools, settings: readSettings(body, r)}
 	if body.Get("store").BoolOr(true) && a.store.StoresResponses() {
 		e.archive, e.turn = a, history.Turn{ID: e.id(), Previous: previous.Text(), Input: input.Raw()}
 	}
-	for _, key := range echoedKeys {
-		if v := body.Get(key); v.IsSet() {
-			e.echoed[key] = v.Raw()
-		}
-	}
 	return r, e
+}
+
+func readSettings(body wire.Object, r *infer.Request) settings {
+	raw := func(key, fallback string) json.RawMessage {
+		if v := body.Get(key); v.IsSet() {
+			return v.Raw()
+		}
+		return json.RawMessage(fallback)
+	}
+	return settings{
+		PreviousResponseID: raw("previous_response_id", "null"), Instructions: raw("instructions", "null"), Metadata: raw("metadata", "{}"),
+		Tools: raw("tools", "[]"), ToolChoice: raw("tool_choice", `"auto"`), ParallelToolCalls: raw("parallel_tool_calls", "true"),
+		Text: raw("text", `{"format":{"type":"text"}}`), Reasoning: raw("reasoning", ""), Truncation: "disabled",
+		MaxOutputTokens: wire.NilIfZero(max(r.MaxTokens.Or(0), 0)),
+		Temperature:     wire.NilIfUnset(r.Sampling.Temperature), TopP: wire.NilIfUnset(r.Sampling.TopP),
+	}
 }

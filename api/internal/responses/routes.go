@@ -46,8 +46,9 @@ func (r routes) get(c *gin.Context) (any, error) {
 	if err != nil {
 		return nil, unfound(c, err)
 	}
-	response := map[string]json.RawMessage{"output": output}
-	return response, json.Unmarshal(envelope, &response)
+	// It goes back with the keys that it was stored with, which may be those of another release.
+	stored := map[string]json.RawMessage{"output": output}
+	return stored, json.Unmarshal(envelope, &stored)
 }
 
 // delete works even when storing is off, for what was stored before.
@@ -55,7 +56,7 @@ func (r routes) delete(c *gin.Context) (any, error) {
 	if err := r.store.DeleteResponse(wire.HistoryCaller(c), c.Param("id")); err != nil {
 		return nil, unfound(c, err)
 	}
-	return gin.H{"id": c.Param("id"), "object": "response", "deleted": true}, nil
+	return deletion{ID: c.Param("id"), Object: "response", Deleted: true}, nil
 }
 
 func unfound(c *gin.Context, err error) error {

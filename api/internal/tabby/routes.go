@@ -15,19 +15,38 @@ import (
 
 // Routes adds the dialect's routes.
 func Routes(router gin.IRoutes, service *infer.Service) {
-	router.GET("/v1/model", wire.Describe(service, modelCard))
+	router.GET("/v1/model", wire.Describe(service, describe))
 	router.GET("/v1/model/list", openai.ListModels(service))
 	router.POST("/v1/token/encode", wire.Query(service, encode))
 	router.POST("/v1/token/decode", wire.Query(service, decode))
 }
 
-func modelCard(m *pool.Model, d pool.Description) any {
-	card := openai.ModelCard(m, d)
-	card["parameters"] = gin.H{
-		"max_seq_len": wire.Known(d.Context), "max_batch_size": wire.Known(d.Parallel),
-		"prompt_template_content": d.ChatTemplate, "use_vision": d.Abilities.Images,
-	}
-	return card
+type modelCard struct {
+	openai.ModelCard
+	Parameters parameters `json:"parameters"`
+}
+
+// parameters has null for a size that is unknown.
+type parameters struct {
+	MaxSeqLen    *int   `json:"max_seq_len"`
+	MaxBatchSize *int   `json:"max_batch_size"`
+	Template     string `json:"prompt_template_content"`
+	UseVision    bool   `json:"use_vision"`
+}
+
+type encoded struct {
+	Tokens []int32 `json:"tokens"`
+	Length int     `json:"length"`
+}
+
+type decoded struct {
+	Text string `json:"text"`
+}
+
+func describe(m *pool.Model, d pool.Description) any {
+	return modelCard{openai.NewModelCard(m, d), parameters{
+		MaxSeqLen: wire.NilIfZero(d.Context), MaxBatchSize: wire.NilIfZero(d.Parallel), Template: d.ChatTemplate, UseVision: d.Abilities.Images,
+	}}
 }
 
 // encode takes a string, or messages to render.
@@ -50,7 +69,7 @@ func encode(body wire.Object) wire.Answer {
 			}
 		}
 		ids, err := v.Tokenize(ctx, prompt)
-		return gin.H{"tokens": ids, "length": len(ids)}, err
+		return encoded{ids, len(ids)}, err
 	}
 }
 
@@ -58,6 +77,6 @@ func decode(body wire.Object) wire.Answer {
 	ids, control := wire.ReadTokens(body.Get("tokens")), body.Get("decode_special_tokens").BoolOr(true)
 	return func(ctx context.Context, v *infer.Vocabulary) (any, error) {
 		text, err := v.Text(ctx, ids, control)
-		return gin.H{"text": text}, err
+		return decoded{text}, err
 	}
 }

@@ -86,39 +86,44 @@ func classify(err error) *Failure {
 }
 
 // ErrorDialect returns the status and the body with which an API reports a failure.
-type ErrorDialect func(*Failure) (status int, body gin.H)
+type ErrorDialect func(*Failure) (status int, body any)
+
+type openAIErrorReply struct {
+	Error openAIError `json:"error"`
+}
+
+type openAIError struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    *string `json:"code"`
+	// These are llama-server's keys for a prompt that is too long. An upstream may not give the counts.
+	PromptTokens  int `json:"n_prompt_tokens,omitempty"`
+	ContextTokens int `json:"n_ctx,omitempty"`
+}
 
 // OpenAIError is the dialect of every route that has none of its own.
-func OpenAIError(f *Failure) (int, gin.H) {
-	orNull := func(s string) any {
-		if s == "" {
-			return nil
-		}
-		return s
-	}
-	body := gin.H{"message": f.Cause.Message, "param": orNull(f.Cause.Param), "code": orNull(f.Code)}
+func OpenAIError(f *Failure) (int, any) {
+	return f.Status, openAIErrorReply{openAIError{
+		Message: f.Cause.Message, Type: openAIErrorType(f.Status), Param: NilIfZero(f.Cause.Param), Code: NilIfZero(f.Code),
+		PromptTokens: max(f.Cause.PromptTokens, 0), ContextTokens: max(f.Cause.ContextTokens, 0),
+	}}
+}
+
+func openAIErrorType(status int) string {
 	switch {
-	case f.Status == http.StatusUnauthorized:
-		body["type"] = "authentication_error"
-	case f.Status == http.StatusForbidden:
-		body["type"] = "permission_error"
-	case f.Status == http.StatusNotFound:
-		body["type"] = "not_found_error"
-	case f.Status == http.StatusTooManyRequests:
-		body["type"] = "rate_limit_error"
-	case f.Status < http.StatusInternalServerError:
-		body["type"] = "invalid_request_error"
-	default:
-		body["type"] = "server_error"
+	case status == http.StatusUnauthorized:
+		return "authentication_error"
+	case status == http.StatusForbidden:
+		return "permission_error"
+	case status == http.StatusNotFound:
+		return "not_found_error"
+	case status == http.StatusTooManyRequests:
+		return "rate_limit_error"
+	case status < http.StatusInternalServerError:
+		return "invalid_request_error"
 	}
-	// An upstream may not give the counts.
-	if f.Cause.PromptTokens > 0 {
-		body["n_prompt_tokens"] = f.Cause.PromptTokens
-	}
-	if f.Cause.ContextTokens > 0 {
-		body["n_ctx"] = f.Cause.ContextTokens
-	}
-	return f.Status, gin.H{"error": body}
+	return "server_error"
 }
 
 // Fail answers with an error, in the route's dialect.

@@ -6,7 +6,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tacho/tacho/core/infer"
-	"github.com/tacho/tacho/core/report"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -29,17 +28,6 @@ type Encoder interface {
 	Idle(*Stream)
 	End(*Stream, *infer.Reply)
 	Fail(*Stream, *Failure)
-}
-
-// WithTimings adds the `timings` key to a body, unless the engine could not count, and `explain` if that was asked for.
-func WithTimings(body gin.H, f report.Figures) gin.H {
-	if timings := f.Report(); timings != nil {
-		body["timings"] = timings
-	}
-	if f.Shown != nil {
-		body["explain"] = f.Shown
-	}
-	return body
 }
 
 // EarlyFailer is an Encoder that reports some failures in the stream even before it has begun.

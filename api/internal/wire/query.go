@@ -55,11 +55,3 @@ func ReadTokens(v Value) (ids []int32) {
 	v.Required().Each(MaxPromptTokens, func(item Value) { ids = append(ids, item.TokenID()) })
 	return ids
 }
-
-// Known is a size for a reply, where 0 means unknown and becomes null.
-func Known(n int) *int {
-	if n == 0 {
-		return nil
-	}
-	return &n
-}

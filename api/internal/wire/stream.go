@@ -57,11 +57,20 @@ func Lines(c *gin.Context, work func(send func(any)) error) {
 	}
 }
 
-// Event sends a named event, whose data repeats the name as its type.
-func (s *Stream) Event(name string, data gin.H) {
-	s.pending.WriteString("event: " + name + "\n")
-	data["type"] = name
-	s.Data(data)
+// EventType is embedded in the data of a named event, which repeats the event's name as its type.
+type EventType struct {
+	Type string `json:"type"`
+}
+
+func (e EventType) eventName() string { return e.Type }
+
+// Event is a struct that embeds [EventType].
+type Event interface{ eventName() string }
+
+// Event sends a named event.
+func (s *Stream) Event(e Event) {
+	s.pending.WriteString("event: " + e.eventName() + "\n")
+	s.Data(e)
 }
 
 // Done sends the line that ends OpenAI's chunk streams.
