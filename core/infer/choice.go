@@ -11,30 +11,29 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// choice is one engine call of a run.
+// choice is one sequence of a run: one call to the engine. Its usage and timings are kept in the run's flight.
 type choice struct {
 	run   *Run
 	index int
 	input
-	// leader is the first choice for the same prompt, and nil in that one.
+	// leader is the first choice for the same prompt. It is nil in that choice itself.
 	leader *choice
-	// admitted is closed when started becomes true.
-	admitted          chan struct{}
-	started, complete bool
-	// startedAt runs from the request's arrival.
-	startedAt time.Duration
-	// echo is nil unless the request asked for it, and prompt until it has been sent.
+	// admitted is closed when the engine has accepted the call, which was admittedAt after the request arrived.
+	admitted   chan struct{}
+	admittedAt time.Duration
+	complete   bool
+
+	// echo is nil unless the request asked for it, and prompt is nil until the echo has been sent.
 	echo   *echo
 	prompt *Prompt
 
-	sequence   report.Sequence
-	transcript transcript
-	finish     Finish
-	// explained is for the log. It is nil unless the choice leads, and the engine read its whole prompt.
+	builder replyBuilder
+	finish  Finish
+	// explained is the cache miss, for the log. Only a leader has one, and only if the engine read its whole prompt.
 	explained *report.Explain
 	// past has the caller's earlier prompts.
 	past explain.Past
-	// ownHit tells the further choices that the leader's hit is on the caller's own prompts.
+	// ownHit tells the further choices that the leader's cache hit is on the caller's own prompts.
 	ownHit atomic.Bool
 }
 
@@ -43,72 +42,119 @@ func newChoice(run *Run, index int, in input, leader *choice) *choice {
 		// A large odd step keeps the choices of neighbouring seeds apart.
 		in.request.Sampling.Seed = sdk.Some(seed + uint64(index-leader.index)*0x9e3779b97f4a7c15)
 	}
-	c := &choice{
-		run: run, index: index, input: in, leader: leader,
-		admitted: make(chan struct{}), sequence: report.Sequence{Repeat: leader != nil},
-	}
+	c := &choice{run: run, index: index, input: in, leader: leader, admitted: make(chan struct{})}
+	c.update(func(s *report.Sequence) { s.Repeat = leader != nil })
 	if in.newParser != nil {
-		c.transcript.parser = in.newParser()
+		c.builder.parser = in.newParser()
 	}
-	c.transcript.tell = func(t Text) {
-		t.Choice, t.reporter, t.soFar = index, run.service.reporter, c.sequence
+	c.builder.emit = func(t Text) {
+		t.Choice, t.reporter, t.soFar = index, run.service.reporter, c.sequence()
 		run.emit(t)
 	}
 	return c
 }
 
+func (c *choice) sequence() report.Sequence { return c.run.flight.Sequence(c.index) }
+
+func (c *choice) started() bool { return c.sequence().Admitted }
+
+func (c *choice) update(change func(*report.Sequence)) {
+	c.run.flight.Update(c.index, func(s *report.Sequence) {
+		change(s)
+		c.markSharedHit(s)
+	})
+}
+
+// advance is update for news from the engine, and charges the key for it. Any news counts as admission, so that an
+// engine which sends no Started still works.
+func (c *choice) advance(change func(*report.Sequence)) {
+	first := false
+	c.update(func(s *report.Sequence) {
+		change(s)
+		first, s.Admitted = !s.Admitted, true
+	})
+	c.run.reservation.charge(c.run.flight)
+	if first {
+		c.admittedAt = c.run.elapsed()
+		c.run.admitOnce(c.figures())
+		close(c.admitted)
+	}
+}
+
 func (c *choice) generate(ctx context.Context, instance *pool.Instance) error {
-	if c.leader != nil {
-		// Starting second lets the engine reuse the leader's prefix.
-		turn := c.leader.admitted
-		if c.echo != nil {
-			turn = c.echo.done
-		}
-		select {
-		case <-turn:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if err := c.awaitLeader(ctx); err != nil {
+		return err
 	}
-	c.past = c.run.history.Recall(&c.request)
-	c.sequence.Waited, _ = c.run.clock.Read()
-	c.sequence.Start, c.sequence.Bandwidth = time.Since(c.run.call.Arrived), instance.Info.Bandwidth.Or(0)
-	c.run.flight.Send(c.index, c.sequence)
-	result, err := c.callWithinDefaults(ctx, instance.Backend)
-	c.sequence.End = time.Since(c.run.call.Arrived)
-	// A prefill that was cut short may have gone on long after the engine last timed it, so its end cannot date it.
-	if c.sequence.BegunBy == 0 && c.sequence.Output == 0 && (err != nil || result.Finish.Reason == sdk.FinishCancelled) {
-		c.sequence.BegunBy = c.startedAt
-	}
-	// A call that fails in its prefill has only the time that its progress told.
-	if err != nil && !result.Timings.Prefill.IsSet() && result.Usage.Completion == 0 {
-		result.Timings.Prefill, result.Timings.Decode = c.sequence.Timings.Prefill, c.sequence.Timings.Decode
-	}
-	c.sequence.Usage, c.sequence.Timings = result.Usage, result.Timings
-	c.withhold()
-	if c.request.Reasoning.Close != "" {
-		c.sequence.Usage.Reasoning = sdk.Some(c.transcript.reasoningTokens(result.Usage.Completion))
-	}
+	c.past = c.run.history.Snapshot(&c.request)
+	waited, _ := c.run.clock.Read()
+	c.update(func(s *report.Sequence) {
+		s.Waited, s.Start, s.Bandwidth = waited, c.run.elapsed(), instance.Info.Bandwidth.Or(0)
+	})
+	result, err := c.callDroppingDefaults(ctx, instance.Backend)
+	c.update(func(s *report.Sequence) { c.recordResult(s, result, err) })
 	if err == nil && (result.Finish.Reason != sdk.FinishCancelled || result.Usage.Completion > 0) {
 		c.explain(instance)
 	}
-	if c.run.request.Explain && c.leader == nil && c.sequence.Shown == nil {
-		c.sequence.Shown = &report.Explain{} // The waits are known even if the miss is not.
-	}
 	switch reason := result.Finish.Reason; {
 	case err != nil:
-		return err
 	case reason == sdk.FinishCancelled && ctx.Err() != nil:
-		return ctx.Err()
+		err = ctx.Err()
 	case reason != sdk.FinishEOS && reason != sdk.FinishStop && reason != sdk.FinishLength:
-		return sdk.Errorf(sdk.Internal, "the engine ended the reply without a reason")
+		err = sdk.Errorf(sdk.Internal, "the engine ended the reply without a reason")
+	default:
+		return c.end(ctx, result.Finish)
 	}
-	c.start()
+	if !c.started() {
+		// Only its wait is reported. Its counts would make the other choices' cached count unknown.
+		c.update(func(s *report.Sequence) { s.Usage = sdk.Usage{} })
+	}
+	return err
+}
+
+// awaitLeader holds a further choice back until the engine has its leader, so that it can reuse the leader's prefix.
+func (c *choice) awaitLeader(ctx context.Context) error {
+	if c.leader == nil {
+		return nil
+	}
+	ready := c.leader.admitted
+	if c.echo != nil {
+		ready = c.echo.done
+	}
+	select {
+	case <-ready:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// recordResult replaces the figures so far with those that the call returned.
+func (c *choice) recordResult(s *report.Sequence, result sdk.Result, err error) {
+	s.End = c.run.elapsed()
+	// A prefill that was cut short may have run long after the engine last timed it, so End does not tell when it began.
+	if s.BegunBy == 0 && s.Output == 0 && (err != nil || result.Finish.Reason == sdk.FinishCancelled) {
+		s.BegunBy = c.admittedAt
+	}
+	// For a call that fails in its prefill, the only timings are those of its Progress events.
+	if err != nil && !result.Timings.Prefill.IsSet() && result.Usage.Completion == 0 {
+		result.Timings.Prefill, result.Timings.Decode = s.Timings.Prefill, s.Timings.Decode
+	}
+	s.Usage, s.Timings = result.Usage, result.Timings
+	if c.request.Reasoning.Close != "" {
+		s.Usage.Reasoning = sdk.Some(c.builder.reasoningTokens(result.Usage.Completion))
+	}
+	if c.run.request.Explain && c.leader == nil {
+		s.Shown = &report.Explain{} // The waits can be explained even if the cache miss cannot.
+	}
+}
+
+// end completes a reply that the engine has finished.
+func (c *choice) end(ctx context.Context, finish sdk.Finish) error {
+	c.advance(func(s *report.Sequence) { s.Unread = 0 })
 	if err := c.sendEcho(ctx); err != nil {
 		return err
 	}
-	c.complete, c.sequence.Unread = true, 0
-	c.finish = c.transcript.end(result.Finish)
+	c.complete, c.finish = true, c.builder.end(finish)
 	c.finish.Truncated = c.truncated
 	c.run.emit(Finished{c.index, c.finish, c.figures()})
 	return nil
@@ -133,17 +179,14 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 				return err
 			}
 		}
-		c.sequence.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
-		c.sequence.Unread = e.Prompt - e.Cached.Or(0)
-		c.withhold()
-		c.start()
+		c.advance(func(s *report.Sequence) {
+			s.Usage, s.Unread = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}, e.Prompt-e.Cached.Or(0)
+		})
 		c.progress(sdk.Progress{Processed: c.figures().Cached.Or(0)})
 	case sdk.Progress:
-		c.sequence.Unread = c.sequence.Usage.Prompt - e.Processed
-		c.timePrefill(e.Elapsed)
-		c.start()
-		// The first step's count would give a hidden cache hit away.
-		if !c.sequence.Withheld && !c.run.service.reporter.HideCache.Load() || c.sequence.Unread == 0 {
+		c.advance(func(s *report.Sequence) { c.recordProgress(s, e) })
+		// The count after the first step would reveal a hidden cache hit.
+		if s := c.sequence(); !c.hidesHit(s) || s.Unread == 0 {
 			c.progress(e)
 		}
 	case sdk.Scored:
@@ -151,12 +194,12 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 			c.echo.add(e)
 		}
 	case sdk.Delta:
-		c.sequence.Usage, c.sequence.Timings, c.sequence.Unread = e.Usage, e.Timings, 0
-		if c.sequence.Output == 0 {
-			c.sequence.Output = time.Since(c.run.call.Arrived)
-		}
-		c.withhold()
-		c.start()
+		c.advance(func(s *report.Sequence) {
+			s.Usage, s.Timings, s.Unread = e.Usage, e.Timings, 0
+			if s.Deltas++; s.Output == 0 {
+				s.Output = c.run.elapsed()
+			}
+		})
 		if err := c.sendEcho(ctx); err != nil {
 			return err
 		}
@@ -167,17 +210,17 @@ func (c *choice) receive(ctx context.Context, event sdk.Event) error {
 		for i := range e.Tokens {
 			e.Tokens[i].Control = e.Tokens[i].Control && !c.run.request.ShowControl
 		}
-		c.transcript.read(e)
+		c.builder.addDelta(e)
 	}
 	return nil
 }
 
-// timePrefill sets the durations of a prefill that has run for that long.
-func (c *choice) timePrefill(elapsed time.Duration) {
-	if by := time.Since(c.run.call.Arrived) - elapsed; c.sequence.BegunBy == 0 || by < c.sequence.BegunBy {
-		c.sequence.BegunBy = by
+func (c *choice) recordProgress(s *report.Sequence, p sdk.Progress) {
+	if by := c.run.elapsed() - p.Elapsed; s.BegunBy == 0 || by < s.BegunBy {
+		s.BegunBy = by
 	}
-	c.sequence.Timings = sdk.Timings{Prefill: sdk.Some(elapsed), Decode: sdk.Some(time.Duration(0))}
+	s.Unread = s.Usage.Prompt - p.Processed
+	s.Timings = sdk.Timings{Prefill: sdk.Some(p.Elapsed), Decode: sdk.Some(time.Duration(0))}
 }
 
 // maxLogprobs bounds a request's memory. It is checked as they come, since most replies end far short of their limit.
@@ -189,24 +232,13 @@ func (c *choice) fitsLogprobs(tokens int) bool {
 	return !wanted || c.run.logprobs.Add(int64(tokens*(1+alternatives))) <= maxLogprobs
 }
 
-// start takes any sign of life as admission, so that an engine which skips Started still works.
-func (c *choice) start() {
-	c.run.flight.Advance(c.index, c.sequence)
-	c.run.pass.advance(c.index, c.sequence)
-	if !c.started {
-		c.started, c.startedAt = true, time.Since(c.run.call.Arrived)
-		c.run.admitOnce(c.figures())
-		close(c.admitted)
-	}
-}
-
 func (c *choice) progress(p sdk.Progress) {
-	if c.leader == nil && c.sequence.Usage.Known() {
+	if c.leader == nil && c.sequence().Usage.Known() {
 		c.run.emit(Progress{c.index, c.figures().Progress(p)})
 	}
 }
 
-func (c *choice) figures() report.Figures { return figuresOf(c.sequence, c.run.service.reporter) }
+func (c *choice) figures() report.Figures { return figuresOf(c.sequence(), c.run.service.reporter) }
 
 // figuresOf returns one sequence's own figures, as its client may see them.
 func figuresOf(s report.Sequence, reporter *report.Reporter) report.Figures {
@@ -215,5 +247,5 @@ func figuresOf(s report.Sequence, reporter *report.Reporter) report.Figures {
 }
 
 func (c *choice) result() Choice {
-	return Choice{Prompt: c.prompt, Blocks: c.transcript.whole(), Finish: c.finish, Figures: c.figures()}
+	return Choice{Prompt: c.prompt, Blocks: c.builder.allBlocks(), Finish: c.finish, Figures: c.figures()}
 }

@@ -45,8 +45,8 @@ func (run *Run) inputsAfterContext(ctx context.Context, r *Request, request sdk.
 }
 
 func takesContext(instance *pool.Instance) bool {
-	able := instance.Info.Abilities
-	return able.Tokenizer && able.TokenPrompts && !able.Chat
+	abilities := instance.Info.Abilities
+	return abilities.Tokenizer && abilities.TokenPrompts && !abilities.Chat
 }
 
 // context returns the tokens of the prompt and the reply, without the one that ended it. It is nil if they cannot stand for
@@ -55,9 +55,9 @@ func (c *choice) context(ctx context.Context, instance *pool.Instance) []int32 {
 	if !takesContext(instance) || slices.ContainsFunc(c.request.Prompt, func(p sdk.Part) bool { return p.Image != nil }) {
 		return nil
 	}
-	written := strings.ToValidUTF8(string(c.transcript.written), "")
-	if c.transcript.parser == nil {
-		written = Choice{Blocks: c.transcript.whole()}.Join(Said)
+	written := strings.ToValidUTF8(string(c.builder.written), "")
+	if c.builder.parser == nil {
+		written = Choice{Blocks: c.builder.allBlocks()}.Join(Said)
 	}
 	reply := instance.Markup.Cut(written)
 	if n := len(reply) - 1; n >= 0 && reply[n].Control != "" && c.finish.Reason == sdk.FinishEOS {

@@ -19,7 +19,7 @@ import (
 const SomeEffort = "<some>"
 
 // withDefaults returns the request with what it leaves out taken from its model or preset. The samplers and max_tokens
-// follow in [engineRequest], and what depends on the engine in [Run.withAbleDefaults].
+// follow in [engineRequest], and what depends on the engine in [Run.withSupportedDefaults].
 func (r Request) withDefaults(d config.Defaults) *Request {
 	if len(r.Stop) == 0 {
 		r.Stop = d.Stop
@@ -77,13 +77,13 @@ func (r *Request) places() []string {
 	return places
 }
 
-// withAbleDefaults adds the default budget and biases, as far as the engine has them.
-func (run *Run) withAbleDefaults(r Request, d config.Defaults, able sdk.Abilities) *Request {
+// withSupportedDefaults adds the default budget and biases, as far as the engine has them.
+func (run *Run) withSupportedDefaults(r Request, d config.Defaults, abilities sdk.Abilities) *Request {
 	if d.ThinkingBudget != nil && !r.ThinkingBudget.IsSet() && *d.ThinkingBudget >= 0 {
-		if able.Constraints {
+		if abilities.Constraints {
 			r.ThinkingBudget = sdk.Some(*d.ThinkingBudget)
 		} else {
-			run.leaveOut("thinking_budget", "it cannot enforce one")
+			run.warnOfDefault("thinking_budget", "it cannot enforce one")
 		}
 	}
 	if r.ThinkingBudget.Or(0) < 0 {
@@ -95,14 +95,14 @@ func (run *Run) withAbleDefaults(r Request, d config.Defaults, able sdk.Abilitie
 	ids, texts := map[int32]float64{}, map[string]float64{}
 	for token, bias := range d.LogitBias {
 		switch id, err := strconv.ParseInt(token, 10, 32); {
-		case !able.LogitBias:
-			run.leaveOut("logit_bias", "it has none")
+		case !abilities.LogitBias:
+			run.warnOfDefault("logit_bias", "it has none")
 		case err == nil:
 			ids[int32(id)] = bias
-		case able.Tokenizer:
+		case abilities.Tokenizer:
 			texts[token] = bias
 		default:
-			run.leaveOut("logit_bias", "it takes token ids, and no text")
+			run.warnOfDefault("logit_bias", "it takes token ids, and no text")
 		}
 	}
 	maps.Copy(ids, r.Sampling.LogitBias)
@@ -111,8 +111,8 @@ func (run *Run) withAbleDefaults(r Request, d config.Defaults, able sdk.Abilitie
 	return &r
 }
 
-// leaveOut warns once of a default that the engine cannot take.
-func (run *Run) leaveOut(key, why string) {
+// warnOfDefault warns once of a default that the engine cannot take.
+func (run *Run) warnOfDefault(key, why string) {
 	if _, told := run.service.refusedDefaults.LoadOrStore([2]string{run.Model, key}, true); !told {
 		run.service.reporter.Log.Warn("a default is left out, as the engine refuses it", "model", run.Model, "key", key, "error", why)
 	}
@@ -130,16 +130,16 @@ func (r *Request) addDefaultParams(d config.Defaults) {
 	}
 }
 
-// callWithinDefaults leaves out each of the model's default samplers that the engine refuses, as a proxy does with one that
+// callDroppingDefaults leaves out each of the model's default samplers that the engine refuses, as a proxy does with one that
 // its upstream lacks. Otherwise every request would fail, for a key that no client sent.
-func (c *choice) callWithinDefaults(ctx context.Context, backend sdk.Backend) (sdk.Result, error) {
+func (c *choice) callDroppingDefaults(ctx context.Context, backend sdk.Backend) (sdk.Result, error) {
 	for {
 		result, err := c.call(ctx, backend)
 		e, typed := errors.AsType[*sdk.Error](err)
-		if !typed || e.Kind != sdk.Unsupported || c.started || !c.dropDefault(e.Param) {
+		if !typed || e.Kind != sdk.Unsupported || c.started() || !c.dropDefault(e.Param) {
 			return result, err
 		}
-		c.run.leaveOut(e.Param, e.Message)
+		c.run.warnOfDefault(e.Param, e.Message)
 	}
 }
 

@@ -31,11 +31,11 @@ type echo struct {
 	done chan struct{}
 }
 
-func canEcho(r *Request, able sdk.Abilities) bool {
+func canEcho(r *Request, abilities sdk.Abilities) bool {
 	if r.Logprobs.IsSet() {
-		return able.Scorer && able.Tokenizer
+		return abilities.Scorer && abilities.Tokenizer
 	}
-	return able.Tokenizer || !slices.ContainsFunc(slices.Concat(r.Prompts...), func(p sdk.Part) bool { return len(p.Tokens) > 0 })
+	return abilities.Tokenizer || !slices.ContainsFunc(slices.Concat(r.Prompts...), func(p sdk.Part) bool { return len(p.Tokens) > 0 })
 }
 
 // admitScoring refuses a prompt of that length if the reply would grow too large.

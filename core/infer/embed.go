@@ -41,7 +41,7 @@ type Receipt struct {
 
 // Embed returns the vectors in the order of the inputs.
 func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vectors [][]float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.runOnce(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if err := checkInputs(r.Inputs, model, instance); err != nil {
 			return sdk.Usage{}, sdk.Timings{}, err
 		}
@@ -66,7 +66,7 @@ func (s *Service) Embed(ctx context.Context, call Call, r *EmbedRequest) (vector
 
 // Rerank returns the scores in the order of the documents.
 func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scores []float32, receipt Receipt, err error) {
-	receipt, err = s.once(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
+	receipt, err = s.runOnce(ctx, call, r.Model, r.estimate(), func(ctx context.Context, model *pool.Model, instance *pool.Instance) (sdk.Usage, sdk.Timings, error) {
 		if !instance.Info.Abilities.Reranker {
 			return sdk.Usage{}, sdk.Timings{}, wrongModel(model, instance, "rerank")
 		}
@@ -83,8 +83,8 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 	return scores, receipt, err
 }
 
-// once keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
-func (s *Service) once(
+// runOnce keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
+func (s *Service) runOnce(
 	ctx context.Context, call Call, name string, size estimate,
 	ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
 ) (receipt Receipt, err error) {
@@ -93,12 +93,12 @@ func (s *Service) once(
 		s.Reject(call, nil, err)
 		return Receipt{}, err
 	}
-	ctx, pass, err := s.admit(ctx, call, model, 1, size)
+	ctx, reservation, err := s.admit(ctx, call, model, 1, size)
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
 		return Receipt{}, err
 	}
-	defer pass.leave()
+	defer reservation.release()
 	var figures report.Figures
 	clock := new(report.ModelClock)
 	flight := s.reporter.Begin(call.record(model.Name, nil), clock)
@@ -106,7 +106,7 @@ func (s *Service) once(
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		pass.settle(figures)
+		reservation.settle(figures)
 		receipt.Duration = flight.Finish(figures, nil, err)
 	}()
 
@@ -115,30 +115,35 @@ func (s *Service) once(
 		return Receipt{}, err
 	}
 	defer instance.Release()
-	sequence := report.Sequence{Start: time.Since(call.Arrived)}
-	sequence.Waited, _ = clock.Read()
-	flight.Advance(0, sequence)
-	sequence.Usage, sequence.Timings, err = ask(ctx, model, instance)
-	// Work that was cut short went on after the last input that it timed, so its end cannot date it.
-	if sequence.Timings.Decode = sdk.Some(time.Duration(0)); err == nil {
-		sequence.End = time.Since(call.Arrived)
-	}
+	flight.Reset(1)
+	flight.Update(0, func(s *report.Sequence) {
+		s.Admitted, s.Start = true, time.Since(call.Arrived)
+		s.Waited, _ = clock.Read()
+	})
+	usage, timings, err := ask(ctx, model, instance)
+	// No earlier inputs are kept, so a hit on a shared cache can never be shown to be the caller's own.
+	withheld := s.sharesCache(instance, call.Caller.Key != "") && usage.Cached.IsSet()
+	flight.Update(0, func(s *report.Sequence) {
+		s.Usage, s.Timings, s.Withheld = usage, timings, withheld
+		// A call that was cut short ran on after the last input that it timed, so its end does not tell when it began.
+		if s.Timings.Decode = sdk.Some(time.Duration(0)); err == nil {
+			s.End = time.Since(call.Arrived)
+		}
+	})
 	if err == nil {
-		pass.advance(0, sequence) // Without counts, this charges the estimate.
+		reservation.charge(flight) // Without counts, this charges the estimate.
 	}
-	// Earlier inputs are not remembered, so none can explain a hit.
-	sequence.Withheld = s.sharesCache(instance, call.Caller.Key != "") && sequence.Usage.Cached.IsSet()
-	figures = report.Combine([]report.Sequence{sequence})
+	figures = report.Combine(flight.Sequences())
 	return Receipt{Model: model.Name, Figures: s.reporter.ForClient(figures)}, err
 }
 
 // wrongModel refuses a task, and says what the model is for.
 func wrongModel(model *pool.Model, instance *pool.Instance, task string) error {
 	purpose := "it generates text"
-	switch able := instance.Info.Abilities; {
-	case able.Embedder:
+	switch abilities := instance.Info.Abilities; {
+	case abilities.Embedder:
 		purpose = "it is an embedding model, for /v1/embeddings"
-	case able.Reranker:
+	case abilities.Reranker:
 		purpose = "it is a reranking model, for /v1/rerank"
 	}
 	return refusal(sdk.Unsupported, "model", "model %q cannot %s: %s", model.Name, report.Own(task), report.Own(purpose))

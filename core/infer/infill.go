@@ -30,41 +30,41 @@ const (
 // infillInput completes the engine's request with a prompt in the model's fill-in-the-middle tokens, cut to fit its context.
 func (run *Run) infillInput(ctx context.Context, in *Infill, request sdk.Request, model *pool.Model, instance *pool.Instance) (input, error) {
 	info := instance.Info
-	switch able := info.Abilities; {
-	case able.Infill:
+	switch abilities := info.Abilities; {
+	case abilities.Infill:
 		request.Infill = in
 		return input{request: request}, nil
-	case able.Embedder || able.Reranker:
+	case abilities.Embedder || abilities.Reranker:
 		return input{}, wrongModel(model, instance, "fill in the middle")
 	case !info.CanInfill():
 		return input{}, refusal(sdk.Unsupported, "model",
 			"model %q has no fill-in-the-middle tokens, so it cannot complete text before a suffix: use a code model, such as Qwen2.5-Coder", model.Name)
 	}
-	g := gap{marks: info.Vocab.Infill, unit: runesPerToken}
+	t := infillText{tokens: info.Vocab.Infill, unit: runesPerToken}
 	if info.Abilities.Tokenizer && info.Abilities.TokenPrompts {
-		g.tokenizer, g.unit = instance.Backend.(sdk.Tokenizer), 1
+		t.tokenizer, t.unit = instance.Backend.(sdk.Tokenizer), 1
 	}
 	size := cmp.Or(info.Context, unknownContext)
 	const controlTokens = 4
 	room := max(size-min(request.MaxTokens.Or(usualMiddle), size/2)-controlTokens, 1)
-	if err := g.read(ctx, in, room); err != nil {
+	if err := t.read(ctx, in, room); err != nil {
 		return input{}, err
 	}
 	if in.Window {
-		start := max(len(g.prefix)-windowPrefix*g.unit, 0)
-		if run.request.keepsWindow() && g.tokenizer != nil {
-			start = run.service.windows.keep(model.Name, request.CacheScope, g.prefix, start)
+		start := max(len(t.prefix)-windowPrefix*t.unit, 0)
+		if run.request.keepsWindow() && t.tokenizer != nil {
+			start = run.service.windows.keep(model.Name, request.CacheScope, t.prefix, start)
 		}
-		g.prefix, g.suffix = g.prefix[start:], g.suffix[:min(len(g.suffix), max((windowSuffix-2)*g.unit-len(g.line), 0))]
+		t.prefix, t.suffix = t.prefix[start:], t.suffix[:min(len(t.suffix), max((windowSuffix-2)*t.unit-len(t.line), 0))]
 	}
-	g.fit(room * g.unit)
-	request.Prompt = append(instance.Markup.Raw(""), g.prompt()...)
-	return input{request: request, truncated: g.truncated}, nil
+	t.fit(room * t.unit)
+	request.Prompt = append(instance.Markup.Raw(""), t.prompt()...)
+	return input{request: request, truncated: t.truncated}, nil
 }
 
-// gap is the text around a cursor, as token ids or, with no tokenizer, as runes.
-type gap struct {
-	marks     sdk.InfillTokens
+// infillText is the text around a cursor, as token ids or, with no tokenizer, as runes.
+type infillText struct {
+	tokens    sdk.InfillTokens
 	tokenizer sdk.Tokenizer
 	// unit is how many elements count as a token.
 	unit                 int
@@ -77,7 +77,7 @@ type gap struct {
 }
 
 // read encodes as much as could fit in that many tokens.
-func (g *gap) read(ctx context.Context, in *Infill, room int) error {
+func (t *infillText) read(ctx context.Context, in *Infill, room int) error {
 	most := room * maxBytesPerToken
 	near := most
 	if in.Window {
@@ -85,32 +85,32 @@ func (g *gap) read(ctx context.Context, in *Infill, room int) error {
 	}
 	// The names and the heading are llama-server's.
 	texts := []string{lastText(in.Prefix, near), lastText(in.Line, most), firstText(in.Suffix, near), "", ""}
-	if g.marks.Repo != "" && in.Window {
+	if t.tokens.Repo != "" && in.Window {
 		texts[3] = "myproject\n"
 	}
-	if g.marks.File != "" && (in.Window || len(in.Files) > 0) {
+	if t.tokens.File != "" && (in.Window || len(in.Files) > 0) {
 		texts[4] = "filename\n"
 	}
 	for _, file := range slices.Backward(in.Files) {
 		heading := "\n\n--- snippet ---\n\n"
-		if g.marks.File != "" {
+		if t.tokens.File != "" {
 			heading = file.Name + "\n"
 		}
 		if most -= len(heading) + len(file.Text); most < 0 {
-			g.truncated = true
+			t.truncated = true
 			break
 		}
 		texts = append(texts, heading, file.Text)
 	}
-	all, err := encodeApart(ctx, g.tokenizer, g.marks.Prefix, texts)
+	all, err := encodeApart(ctx, t.tokenizer, t.tokens.Prefix, texts)
 	if err != nil {
 		return err
 	}
-	g.prefix, g.line, g.suffix, g.repo, g.own = all[0], all[1], all[2], all[3], all[4]
+	t.prefix, t.line, t.suffix, t.repo, t.own = all[0], all[1], all[2], all[3], all[4]
 	for file := range slices.Chunk(all[5:], 2) {
-		g.files = append(g.files, [2][]int32(file))
+		t.files = append(t.files, [2][]int32(file))
 	}
-	slices.Reverse(g.files)
+	slices.Reverse(t.files)
 	return nil
 }
 
@@ -125,54 +125,54 @@ func firstText(text string, size int) string {
 }
 
 // fit cuts the text to the room. The other files go first, the oldest first, and then what is farthest from the cursor.
-func (g *gap) fit(room int) {
-	g.prefix = slices.Concat(g.prefix, g.line)
-	if excess := len(g.prefix) + len(g.suffix) - room; excess > 0 {
-		kept := min(len(g.suffix), max(room/4, room-len(g.prefix)))
-		excess -= len(g.suffix) - kept
+func (t *infillText) fit(room int) {
+	t.prefix = slices.Concat(t.prefix, t.line)
+	if excess := len(t.prefix) + len(t.suffix) - room; excess > 0 {
+		kept := min(len(t.suffix), max(room/4, room-len(t.prefix)))
+		excess -= len(t.suffix) - kept
 		// Cutting in steps leaves the prompt's start, and so the cache, as it is for many keystrokes.
 		step := max(room/8, 1)
-		g.prefix, g.suffix, g.truncated = g.prefix[min((excess+step-1)/step*step, len(g.prefix)):], g.suffix[:kept], true
-		g.files, g.repo, g.own = nil, nil, nil
+		t.prefix, t.suffix, t.truncated = t.prefix[min((excess+step-1)/step*step, len(t.prefix)):], t.suffix[:kept], true
+		t.files, t.repo, t.own = nil, nil, nil
 		return
 	}
-	if room -= len(g.prefix) + len(g.suffix) + len(g.repo) + len(g.own) + 2*g.unit; room < 0 {
-		g.repo, g.own = nil, nil
+	if room -= len(t.prefix) + len(t.suffix) + len(t.repo) + len(t.own) + 2*t.unit; room < 0 {
+		t.repo, t.own = nil, nil
 	}
-	for i, file := range slices.Backward(g.files) {
-		if room -= len(file[0]) + len(file[1]) + g.unit; room < 0 {
-			g.files, g.truncated = g.files[i+1:], true
+	for i, file := range slices.Backward(t.files) {
+		if room -= len(file[0]) + len(file[1]) + t.unit; room < 0 {
+			t.files, t.truncated = t.files[i+1:], true
 			return
 		}
 	}
 }
 
-func (g *gap) prompt() (prompt sdk.Prompt) {
+func (t *infillText) prompt() (prompt sdk.Prompt) {
 	add := func(control string, text []int32) {
 		if control != "" {
 			prompt = append(prompt, sdk.Part{Control: control})
 		}
-		if len(text) > 0 && g.tokenizer != nil {
+		if len(text) > 0 && t.tokenizer != nil {
 			prompt = append(prompt, sdk.Part{Tokens: text})
 		} else if len(text) > 0 {
 			prompt = append(prompt, sdk.Part{Text: string(text)})
 		}
 	}
-	m := g.marks
-	if len(g.repo) > 0 {
-		add(m.Repo, g.repo)
+	m := t.tokens
+	if len(t.repo) > 0 {
+		add(m.Repo, t.repo)
 	}
-	for _, file := range g.files {
+	for _, file := range t.files {
 		add(m.File, slices.Concat(file[0], file[1]))
 	}
-	if len(g.own) > 0 {
-		add(m.File, g.own)
+	if len(t.own) > 0 {
+		add(m.File, t.own)
 	}
 	if m.SuffixFirst {
-		add(m.Suffix, g.suffix)
+		add(m.Suffix, t.suffix)
 	}
-	if add(m.Prefix, g.prefix); !m.SuffixFirst {
-		add(m.Suffix, g.suffix)
+	if add(m.Prefix, t.prefix); !m.SuffixFirst {
+		add(m.Suffix, t.suffix)
 	}
 	add(m.Middle, nil)
 	return prompt

@@ -8,8 +8,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// decoy takes the space that SentencePiece puts before a text, and merges with nothing.
-const decoy = "☺"
+// sentinel takes the space that SentencePiece puts before a text, and merges with nothing.
+const sentinel = "☺"
 
 // codeLlamaMark is what Code Llama's tokenizer merges into a control token, as in a page of HTML.
 var codeLlamaMark = regexp.MustCompile(`<(PRE|SUF|MID|EOT)>`)
@@ -42,7 +42,7 @@ func encodeApart(ctx context.Context, tokenizer sdk.Tokenizer, control string, t
 				}
 			}
 			if rest = rest[len(piece):]; lead > 0 && (i > 0 || len(owners) > 0) {
-				piece = decoy + piece
+				piece = sentinel + piece
 			}
 			prompt, owners = append(prompt, sdk.Part{Tokens: []int32{separator}}, sdk.Part{Text: piece}), append(owners, i)
 		}
@@ -74,7 +74,7 @@ func encodeApart(ctx context.Context, tokenizer sdk.Tokenizer, control string, t
 
 // probeTokenizer returns a control token's id. If the tokenizer puts a space before a text, lead counts the decoy's tokens.
 func probeTokenizer(ctx context.Context, tokenizer sdk.Tokenizer, control string) (id int32, lead int, _ error) {
-	ids, err := tokenizer.Tokenize(ctx, sdk.Prompt{{Control: control}, {Text: decoy}})
+	ids, err := tokenizer.Tokenize(ctx, sdk.Prompt{{Control: control}, {Text: sentinel}})
 	if err != nil {
 		return 0, 0, err
 	} else if len(ids) == 0 {

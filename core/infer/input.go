@@ -38,7 +38,7 @@ func (run *Run) inputs(ctx context.Context, r *Request, request sdk.Request, mod
 	}
 	for _, raw := range r.Prompts {
 		var err error
-		if request.Prompt, err = cut(raw, model, instance); err != nil {
+		if request.Prompt, err = splitRaw(raw, model, instance); err != nil {
 			return nil, err
 		}
 		all = append(all, input{request: request})
@@ -79,11 +79,11 @@ func chatInput(r *Request, request sdk.Request, model *pool.Model, instance *poo
 }
 
 func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *pool.Instance) (chat.Turn, error) {
-	switch able := instance.Info.Abilities; {
-	case able.Chat:
+	switch abilities := instance.Info.Abilities; {
+	case abilities.Chat:
 		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "the %s engine of model %q keeps its chat template to itself",
 			model.Engine(), model.Name)
-	case instance.Template == nil && (able.Embedder || able.Reranker):
+	case instance.Template == nil && (abilities.Embedder || abilities.Reranker):
 		return chat.Turn{}, wrongModel(model, instance, "chat")
 	case instance.Template == nil:
 		return chat.Turn{}, refusal(sdk.Unsupported, "messages", "model %q cannot chat: %v. Set its chat_template, or use /v1/completions",
@@ -100,8 +100,8 @@ func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *poo
 	return turn, err
 }
 
-// cut divides a raw prompt at its control tokens.
-func cut(raw RawPrompt, model *pool.Model, instance *pool.Instance) (prompt sdk.Prompt, err error) {
+// splitRaw divides a raw prompt at its control tokens.
+func splitRaw(raw RawPrompt, model *pool.Model, instance *pool.Instance) (prompt sdk.Prompt, err error) {
 	for i, part := range raw {
 		switch {
 		case len(part.Tokens) == 0 && i == 0:
@@ -135,8 +135,8 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 		return refusal(sdk.Unsupported, "thinking", "the %s engine of model %q cannot enforce a thinking budget", model.Engine(), model.Name)
 	}
 	// A stop string would end the reply before it is valid, unless the engine tells prose from calls.
-	able := instance.Info.Abilities
-	tellsProse := able.Chat || able.CallConstraints && len(request.Constraint.Triggers) > 0
+	abilities := instance.Info.Abilities
+	tellsProse := abilities.Chat || abilities.CallConstraints && len(request.Constraint.Triggers) > 0
 	if r.Format.Kind != sdk.Unconstrained || r.requiresCall() || r.promisesCalls() && !tellsProse {
 		request.Stop = nil
 		delete(request.Extra, "stop_token_ids")

@@ -29,20 +29,20 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 	if request.Prediction = r.Prediction; instance.Info.Context > 0 {
 		request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), mostBytesPerToken*instance.Info.Context)], "")
 	}
-	able := instance.Info.Abilities
+	abilities := instance.Info.Abilities
 	switch {
-	case r.Echo && !canEcho(r, able):
+	case r.Echo && !canEcho(r, abilities):
 		return request, refusal(sdk.Unsupported, "echo", "the %s engine of model %q supports echo only for text, and without logprobs",
 			model.Engine(), model.Name)
 	case r.Echo && r.truncates():
 		return request, refusal(sdk.Unsupported, "truncate_prompt_tokens", "truncate_prompt_tokens cannot go with echo")
-	case r.Logprobs.IsSet() && !able.Logprobs:
+	case r.Logprobs.IsSet() && !abilities.Logprobs:
 		return request, unsupported(model, "logprobs")
-	case len(r.Sampling.LogitBias) > 0 && !able.LogitBias:
+	case len(r.Sampling.LogitBias) > 0 && !abilities.LogitBias:
 		return request, unsupported(model, "logit_bias")
-	case len(r.TextBias) > 0 && (!able.LogitBias || !able.Tokenizer):
+	case len(r.TextBias) > 0 && (!abilities.LogitBias || !abilities.Tokenizer):
 		return request, refusal(sdk.Unsupported, "logit_bias", "the %s engine of model %q takes no text in logit_bias", model.Engine(), model.Name)
-	case r.IgnoreEOS && !able.IgnoreEOS:
+	case r.IgnoreEOS && !abilities.IgnoreEOS:
 		return request, unsupported(model, "ignore_eos")
 	}
 	for id := range r.Sampling.LogitBias {

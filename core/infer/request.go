@@ -149,8 +149,8 @@ func (r *Request) constraintKey() string {
 	return "parallel_tool_calls"
 }
 
-// blame puts the key that holds a constraint's source in an engine's refusal of it.
-func (r *Request) blame(err error) error {
+// nameConstraint puts the key that holds a constraint's source in an engine's refusal of it.
+func (r *Request) nameConstraint(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == sdk.ParamConstraint {
 		key := r.FormatKey
 		if key == "" || r.requiresCall() {
@@ -161,8 +161,8 @@ func (r *Request) blame(err error) error {
 	return err
 }
 
-// blameKey names a key as its client does, in a refusal of it.
-func (r *Request) blameKey(err error) error {
+// nameKey names a key as its client does, in a refusal of it.
+func (r *Request) nameKey(err error) error {
 	e, ok := errors.AsType[*sdk.Error](err)
 	if !ok {
 		return err
@@ -177,8 +177,8 @@ func (r *Request) blameKey(err error) error {
 	return refusal(e.Kind, key, "%s: %v", key, err)
 }
 
-// blameChat names the chat as its client does, in a refusal of it.
-func (r *Request) blameChat(err error) error {
+// nameChat names the chat as its client does, in a refusal of it.
+func (r *Request) nameChat(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == "messages" && r.ChatKey != "" {
 		return refusal(e.Kind, r.ChatKey, "%v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tacho/tacho/core/internal/explain"
 	"github.com/tacho/tacho/core/pool"
@@ -20,16 +21,16 @@ type Run struct {
 	Model string
 	*queue
 
-	service *Service
-	call    Call
-	request *Request
-	history *explain.History
-	cancel  context.CancelCauseFunc
-	admit   sync.Once
-	pass    *pass
-	flight  *report.Flight
-	clock   *report.ModelClock
-	choices []*choice
+	service     *Service
+	call        Call
+	request     *Request
+	history     *explain.History
+	cancel      context.CancelCauseFunc
+	admit       sync.Once
+	reservation *reservation
+	flight      *report.Flight
+	clock       *report.ModelClock
+	choices     []*choice
 	// sharesCache says that a hit may be on another caller's prompt.
 	sharesCache bool
 	// logprobs counts those of the reply so far, with all that the admitted prompts will echo.
@@ -48,15 +49,15 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 		return nil, err
 	}
 	r = r.withDefaults(model.Config.Defaults)
-	ctx, pass, err := s.admit(ctx, call, model, r.Choices(), r.estimate())
+	ctx, reservation, err := s.admit(ctx, call, model, r.Choices(), r.estimate())
 	if err != nil {
 		s.reporter.Finish(call.record(model.Name, err))
 		return nil, err
 	}
-	ctx, run := s.newRun(ctx, call, pass, new(report.ModelClock), r, model)
+	ctx, run := s.newRun(ctx, call, reservation, new(report.ModelClock), r, model)
 	go func() {
 		err := run.loadAndGenerate(ctx, model)
-		pass.leave()
+		reservation.release()
 		run.finish(ctx, err)
 	}()
 	return run, nil
@@ -64,9 +65,9 @@ func (s *Service) Start(ctx context.Context, call Call, r *Request) (*Run, error
 
 // newRun returns the context to run under. The caller must call finish.
 func (s *Service) newRun(
-	ctx context.Context, call Call, pass *pass, clock *report.ModelClock, r *Request, model *pool.Model,
+	ctx context.Context, call Call, reservation *reservation, clock *report.ModelClock, r *Request, model *pool.Model,
 ) (context.Context, *Run) {
-	run := &Run{Model: model.Target, queue: newQueue(), service: s, call: call, pass: pass, clock: clock, request: r, history: s.history(model)}
+	run := &Run{Model: model.Target, queue: newQueue(), service: s, call: call, reservation: reservation, clock: clock, request: r, history: s.history(model)}
 	ctx, run.cancel = context.WithCancelCause(ctx)
 	run.flight = s.reporter.Begin(call.record(model.Name, nil), clock)
 	return ctx, run
@@ -88,9 +89,9 @@ func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.
 	if run.request.PrefersStrict {
 		run.request.Format.Strict = !instance.Info.Abilities.Chat
 	}
-	for ; ; run.choices = nil {
-		err := run.attempt(ctx, run.withAbleDefaults(*run.request, model.Config.Defaults, instance.Info.Abilities), model, instance)
-		if err == nil || slices.ContainsFunc(run.choices, func(c *choice) bool { return c.started }) {
+	for {
+		err := run.attempt(ctx, run.withSupportedDefaults(*run.request, model.Config.Defaults, instance.Info.Abilities), model, instance)
+		if err == nil || slices.ContainsFunc(run.choices, (*choice).started) {
 			return err
 		}
 		if r := run.request; r.PrefersStrict && r.Format.Strict && sdk.AsError(err).Param == r.FormatKey {
@@ -102,6 +103,8 @@ func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.
 		} else {
 			return err
 		}
+		run.choices = nil
+		run.flight.Reset(0)
 	}
 }
 
@@ -125,6 +128,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 			return err
 		}
 	}
+	run.flight.Reset(len(inputs) * max(r.N, 1))
 	var wg sync.WaitGroup
 	for p, in := range inputs {
 		var (
@@ -142,7 +146,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 			}
 			wg.Go(func() {
 				if err := c.generate(ctx, instance); err != nil {
-					cancel(r.blame(err))
+					cancel(r.nameConstraint(err))
 				}
 			})
 		}
@@ -159,6 +163,9 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 	return nil
 }
 
+// elapsed is the time since the request arrived.
+func (run *Run) elapsed() time.Duration { return time.Since(run.call.Arrived) }
+
 // admitOnce announces the first sequence that the engine accepts.
 func (run *Run) admitOnce(figures report.Figures) {
 	run.admit.Do(func() { run.emit(Admitted{figures}) })
@@ -174,34 +181,26 @@ func (run *Run) finish(ctx context.Context, err error) {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	err = run.request.blameKey(run.request.blameChat(err))
+	err = run.request.nameKey(run.request.nameChat(err))
 	run.cancel(nil)
-	var (
-		reply     = Reply{Context: run.context}
-		sequences []report.Sequence
-	)
+	reply := Reply{Context: run.context}
 	for _, c := range run.choices {
 		reply.Choices = append(reply.Choices, c.result())
-		// One that never started tells of its wait. Its counts would make the others' cached count unknown.
-		if !c.started {
-			c.sequence.Usage = sdk.Usage{}
-		}
-		sequences = append(sequences, c.sequence)
 	}
 	combine := report.Combine
 	if err != nil {
 		combine = report.CombinePartial
 	}
-	figures := combine(sequences)
+	figures := combine(run.flight.Sequences())
 	figures.Dropped = run.request.dropped.messages
-	run.pass.settle(figures)
+	run.reservation.settle(figures)
 	var explained *report.Explain
 	if len(run.choices) > 0 {
 		explained = run.choices[0].explained
 	}
 	reply.Duration = run.flight.Finish(figures, explained, err)
 	if run.err = err; err == nil {
-		reply.Figures = run.service.reporter.ForClient(figures.Lasting(reply.Duration))
+		reply.Figures = run.service.reporter.ForClient(figures.WithDuration(reply.Duration))
 		run.reply = &reply
 	}
 	run.end()

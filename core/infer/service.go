@@ -22,8 +22,8 @@ type Service struct {
 	rescan func() *pool.Catalog
 	// histories holds an *explain.History under each model's name, so that it outlasts a reload.
 	histories *sync.Map
-	// accounts holds an *account under each key's name, likewise.
-	accounts *sync.Map
+	// limiters holds an *account under each key's name, likewise.
+	limiters *sync.Map
 	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
 	scoped *atomic.Bool
 	// refusedDefaults has the models and keys of which the log has warned.
@@ -35,7 +35,7 @@ type Service struct {
 func New(models *pool.Pool, reporter *report.Reporter) *Service {
 	return &Service{
 		pool: models, catalog: models.Catalog(), reporter: reporter,
-		histories: new(sync.Map), accounts: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map), windows: new(windows),
+		histories: new(sync.Map), limiters: new(sync.Map), scoped: new(atomic.Bool), refusedDefaults: new(sync.Map), windows: new(windows),
 	}
 }
 

@@ -19,16 +19,8 @@ func TestTextIsTheSameWhereverItIsCut(t *testing.T) {
 }
 
 func TestControlTokensAreNotShown(t *testing.T) {
-	tr := transcript{tell: func(Text) {}}
-	tr.read(sdk.Delta{Bytes: []byte("a<s>b"), Tokens: []sdk.Token{{Len: 1}, {Len: 3, Control: true}, {Len: 99}}})
-	require.Equal(t, "ab", tr.whole()[0].Text)
-	require.Equal(t, []byte("b"), tr.whole()[0].Tokens[2].Bytes)
-}
-
-func TestQueueIsBounded(t *testing.T) {
-	q := newQueue()
-	for range maxUnread {
-		require.True(t, q.put(Text{}))
-	}
-	require.False(t, q.put(Text{}))
+	tr := replyBuilder{emit: func(Text) {}}
+	tr.addDelta(sdk.Delta{Bytes: []byte("a<s>b"), Tokens: []sdk.Token{{Len: 1}, {Len: 3, Control: true}, {Len: 99}}})
+	require.Equal(t, "ab", tr.allBlocks()[0].Text)
+	require.Equal(t, []byte("b"), tr.allBlocks()[0].Tokens[2].Bytes)
 }

@@ -13,12 +13,12 @@ import (
 
 // Vocabulary is a loaded model's template and tokenizer, for the routes that generate nothing.
 type Vocabulary struct {
-	model    *pool.Model
-	instance *pool.Instance
-	service  *Service
-	call     Call
-	pass     *pass
-	clock    *report.ModelClock
+	model       *pool.Model
+	instance    *pool.Instance
+	service     *Service
+	call        Call
+	reservation *reservation
+	clock       *report.ModelClock
 }
 
 // WithVocabulary keeps the model that a request means loaded while use runs.
@@ -27,18 +27,18 @@ func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, us
 	if err != nil {
 		return nil, err
 	}
-	ctx, pass, err := s.admit(ctx, call, model, 1, estimate{free: true})
+	ctx, reservation, err := s.admit(ctx, call, model, 1, estimate{free: true})
 	if err != nil {
 		return nil, err
 	}
-	defer pass.leave()
+	defer reservation.release()
 	clock := new(report.ModelClock)
 	instance, err := call.acquire(ctx, model, clock)
 	if err != nil {
 		return nil, err
 	}
 	defer instance.Release()
-	return use(ctx, &Vocabulary{model, instance, s, call, pass, clock})
+	return use(ctx, &Vocabulary{model, instance, s, call, reservation, clock})
 }
 
 // Render returns the prompt that a chat request would send.
@@ -55,10 +55,10 @@ func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 		return v.countRendered(ctx, c)
 	}
 	c = chatWithDefaults(c, v.model.Config.Defaults)
-	if err := v.pass.expect(r.estimate().prompt); err != nil {
+	if err := v.reservation.reservePrompt(r.estimate().prompt); err != nil {
 		return 0, err
 	}
-	ctx, run := v.service.newRun(ctx, v.call, v.pass, v.clock, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
+	ctx, run := v.service.newRun(ctx, v.call, v.reservation, v.clock, &Request{Chat: c, MaxTokens: sdk.Some(1), CacheSalt: r.CacheSalt}, v.model)
 	run.finish(ctx, run.generate(ctx, v.model, v.instance))
 	reply, err := run.Reply()
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.PromptTokens > 0 {

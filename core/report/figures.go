@@ -12,6 +12,9 @@ import (
 
 // Sequence is one engine call of a request.
 type Sequence struct {
+	// Admitted says that the engine has accepted the call, and Deltas counts the pieces of the reply that it has sent.
+	Admitted bool
+	Deltas   int
 	// These run from the request's arrival, and are 0 until known. Start is the call, Output the first of its reply and
 	// End its return. BegunBy is the latest that the prefill can have begun, going by its progress or its admission.
 	Start, BegunBy, Output, End time.Duration
@@ -84,8 +87,8 @@ type Figures struct {
 	end time.Duration
 }
 
-// Lasting gives the figures the duration of their record, so that the reply's summary is the row's.
-func (f Figures) Lasting(d time.Duration) Figures {
+// WithDuration gives the figures the duration of their record, so that the reply's summary is the row's.
+func (f Figures) WithDuration(d time.Duration) Figures {
 	f.end = d
 	return f
 }

@@ -22,7 +22,9 @@ const (
 	Decoding   Phase = "decode"
 )
 
-// Flight is a request that has found its model and not yet ended.
+// Flight is a request that has found its model and has not yet ended. It is the one place where the server keeps a
+// request's usage so far: the reply, the key's token budget, the list of live requests and the final record all read
+// it from here. It is safe for concurrent use.
 type Flight struct {
 	reporter *Reporter
 	record   Record
@@ -31,6 +33,30 @@ type Flight struct {
 	mu        sync.Mutex
 	phase     Phase
 	sequences []Sequence
+	totals    Totals
+}
+
+// Totals sums the admitted sequences of a request in flight. Unlike [Figures] it is cheap enough to read at each token.
+type Totals struct {
+	// Admitted counts the sequences, and Uncounted those of them for which the engine has given no token counts.
+	Admitted, Uncounted int
+	// Prompt counts each prompt once, cached tokens included. In Completion, a delta with no counts is one token.
+	Prompt, Completion int
+}
+
+// add adds a sequence if sign is 1, and takes it out if sign is −1.
+func (t *Totals) add(s *Sequence, sign int) {
+	if !s.Admitted {
+		return
+	}
+	t.Admitted += sign
+	t.Completion += sign * cmp.Or(s.Usage.Completion, s.Deltas)
+	if !s.Usage.Known() {
+		t.Uncounted += sign
+	}
+	if !s.Repeat {
+		t.Prompt += sign * s.Usage.Prompt
+	}
 }
 
 // Begin starts to follow the request that the record names, and whose wait for its model the clock times.
@@ -47,17 +73,24 @@ func (r *Reporter) Begin(record Record, clock *ModelClock) *Flight {
 	return f
 }
 
-// Send takes one of the request's sequences as it goes to its engine.
-func (f *Flight) Send(index int, s Sequence) {
+// Reset gives the request that many empty sequences, for a new attempt.
+func (f *Flight) Reset(sequences int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.put(index, &s)
+	f.sequences, f.totals = make([]Sequence, sequences), Totals{}
 }
 
-// Advance takes the latest of one of the request's sequences, which its engine has admitted.
-func (f *Flight) Advance(index int, s Sequence) {
+// Update changes one sequence. change runs under the flight's lock, so it must not call the flight or keep the pointer.
+func (f *Flight) Update(index int, change func(*Sequence)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	s := &f.sequences[index]
+	f.totals.add(s, -1)
+	change(s)
+	f.totals.add(s, 1)
+	if !s.Admitted {
+		return
+	}
 	if f.phase == Queued {
 		f.phase = Prefilling
 		f.reporter.Metrics.inFlight(f.record.Model, -1, 1)
@@ -66,14 +99,27 @@ func (f *Flight) Advance(index int, s Sequence) {
 	if s.Usage.Completion > 0 || s.Output > 0 {
 		f.phase = Decoding
 	}
-	f.put(index, &s)
 }
 
-func (f *Flight) put(index int, s *Sequence) {
-	if missing := index + 1 - len(f.sequences); missing > 0 {
-		f.sequences = append(f.sequences, make([]Sequence, missing)...)
-	}
-	f.sequences[index] = *s
+// Sequence returns a copy of one sequence.
+func (f *Flight) Sequence(index int) Sequence {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.sequences[index]
+}
+
+// Sequences returns a copy of all the sequences.
+func (f *Flight) Sequences() []Sequence {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.sequences)
+}
+
+// Totals returns the request's token counts so far.
+func (f *Flight) Totals() Totals {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.totals
 }
 
 // recordOf is the request's record with those figures, and with its cache miss if that is known.
@@ -89,7 +135,7 @@ func (f *Flight) recordOf(figures Figures, miss *Explain) (_ Record, waiting Pha
 	return record, waiting
 }
 
-// Finish reports the request, and returns how long it took. Nothing may advance it afterwards.
+// Finish reports the request, and returns how long it took. Nothing may update it afterwards.
 func (f *Flight) Finish(figures Figures, miss *Explain, err error) time.Duration {
 	record, _ := f.recordOf(figures, miss)
 	record.Err = err

@@ -175,13 +175,14 @@ func TestALiveRowFollowsItsRequest(t *testing.T) {
 		after(4*time.Second, Queued, [3]float64{4000, 3000, 2000}, "preparing the request took 4.0 s")
 		s := Sequence{Start: time.Since(arrived)}
 		s.Waited, _ = clock.Read()
-		flight.Send(0, s)
+		flight.Reset(1)
+		flight.Update(0, func(own *Sequence) { *own = s })
 		after(9*time.Second, Queued, [3]float64{4000, 3000, 2000}, "Has waited 9.0 s")
 
 		// An upstream has counted its prompt, and its output comes with no count.
 		s.Usage, s.Output = sdk.Usage{Prompt: 10, Cached: sdk.Some(0)}, time.Since(arrived)
 		s.Timings = sdk.Timings{Prefill: ms(9000), Decode: ms(0)}
-		flight.Advance(0, s)
+		flight.Update(0, func(own *Sequence) { *own, own.Admitted = s, true })
 		row := after(10*time.Second, Decoding, [3]float64{4000, 3000, 2000}, "Has been generating for 10.0 s")
 		require.InDelta(t, 18000, *row.TTFTMS, 0)
 		require.Nil(t, row.CompletionTokens)

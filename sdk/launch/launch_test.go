@@ -127,16 +127,18 @@ func TestScoringIsCancelledLikeAnyRequest(t *testing.T) {
 	}
 }
 
-func TestCrashKeepsTheLastCounts(t *testing.T) {
+func TestACrashEndsTheCallAfterItsEvents(t *testing.T) {
 	p, b := open(t)
-	result, err := b.Generate(t.Context(), &sdk.Request{Prompt: sdk.Prompt{{Text: "abc"}}}, func(e sdk.Event) error {
-		if _, ok := e.(sdk.Delta); ok {
+	var last sdk.Usage
+	_, err := b.Generate(t.Context(), &sdk.Request{Prompt: sdk.Prompt{{Text: "abc"}}}, func(e sdk.Event) error {
+		if delta, ok := e.(sdk.Delta); ok {
+			last = delta.Usage
 			_, _ = b.(sdk.StatsReporter).Stats(t.Context())
 		}
 		return nil
 	})
 	require.Equal(t, sdk.Crashed, sdk.AsError(err).Kind)
-	require.Equal(t, sdk.Usage{Prompt: 3, Cached: sdk.Some(0), Completion: 1}, result.Usage)
+	require.Equal(t, sdk.Usage{Prompt: 3, Cached: sdk.Some(0), Completion: 1}, last)
 	<-p.Lost()
 	require.Equal(t, "exit status 3", p.Kill())
 }

@@ -118,9 +118,8 @@ func (b *remote) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit 
 	return b.generate(ctx, r, scoringToWire(s), emit)
 }
 
-// generate returns the counts from the last event beside an error.
+// generate returns no counts with an error. The events have had them, and the caller knows which it believed.
 func (b *remote) generate(ctx context.Context, r *sdk.Request, scoring *pb.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
-	var soFar sdk.Result
 	request := requestToWire(r)
 	request.Scoring = scoring
 	// The stream outlives ctx, because cancelling is a message that the engine answers.
@@ -128,11 +127,11 @@ func (b *remote) generate(ctx context.Context, r *sdk.Request, scoring *pb.Scori
 	defer abandon()
 	stream, err := b.engine.Generate(streamCtx, grpc.MaxCallRecvMsgSize(maxEventBytes))
 	if err != nil {
-		return soFar, b.failure(ctx, err)
+		return sdk.Result{}, b.failure(ctx, err)
 	}
 	// On io.EOF the stream has failed, and Recv tells why.
 	if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {
-		return soFar, b.failure(ctx, err)
+		return sdk.Result{}, b.failure(ctx, err)
 	}
 	defer context.AfterFunc(ctx, func() {
 		_ = stream.CloseSend()
@@ -145,24 +144,19 @@ func (b *remote) generate(ctx context.Context, r *sdk.Request, scoring *pb.Scori
 	for {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
-			return soFar, sdk.Errorf(sdk.Internal, "the engine ended a reply without a result")
+			return sdk.Result{}, sdk.Errorf(sdk.Internal, "the engine ended a reply without a result")
 		} else if err != nil {
-			return soFar, b.failure(ctx, err)
+			return sdk.Result{}, b.failure(ctx, err)
 		}
 		if result := response.GetResult(); result != nil {
 			return resultFromWire(result), nil
 		}
 		event := eventFromWire(response)
-		switch e := event.(type) {
-		case nil:
+		if event == nil {
 			continue
-		case sdk.Started:
-			soFar.Usage = sdk.Usage{Prompt: e.Prompt, Cached: e.Cached}
-		case sdk.Delta:
-			soFar.Usage, soFar.Timings = e.Usage, e.Timings
 		}
 		if err := emit(event); err != nil {
-			return soFar, err
+			return sdk.Result{}, err
 		}
 	}
 }

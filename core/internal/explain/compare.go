@@ -2,8 +2,8 @@ package explain
 
 import "slices"
 
-// subject is the prompt that is being explained.
-type subject struct {
+// newPrompt is the prompt that is being explained.
+type newPrompt struct {
 	outline
 	text []byte
 	// last has the index of the last chunk with each hash.
@@ -15,30 +15,30 @@ type subject struct {
 	}
 }
 
-func (s *subject) hash(from, to int) uint32 {
+func (s *newPrompt) hash(from, to int) uint32 {
 	if h := &s.hashed; h.to == 0 || h.from != from || h.to != to {
 		h.from, h.to, h.hash = from, to, hashOf(s.text[from:to])
 	}
 	return s.hashed.hash
 }
 
-func newSubject(o outline, text []byte) *subject {
-	s := &subject{outline: o, text: text, last: make(map[uint32]int, len(o.chunks))}
+func indexPrompt(o outline, text []byte) *newPrompt {
+	s := &newPrompt{outline: o, text: text, last: make(map[uint32]int, len(o.chunks))}
 	for i, c := range o.chunks[1:] {
 		s.last[c.hash] = i + 1
 	}
 	return s
 }
 
-// likeness is what a prompt has in common with an earlier one, in bytes.
-type likeness struct {
-	*earlier
+// overlap is what a prompt has in common with an earlier one, in bytes.
+type overlap struct {
+	*pastPrompt
 	// prefix is the beginning that they share, which is that many chunks. later is what they share past it.
 	prefix, leading, later int
 }
 
-func (s *subject) prefixWith(e *earlier) likeness {
-	l := likeness{earlier: e}
+func (s *newPrompt) prefixWith(e *pastPrompt) overlap {
+	l := overlap{pastPrompt: e}
 	for l.leading < min(len(s.chunks), len(e.chunks)) && s.chunks[l.leading] == e.chunks[l.leading] {
 		l.prefix = int(e.chunks[l.leading].end)
 		l.leading++
@@ -51,7 +51,7 @@ func (s *subject) prefixWith(e *earlier) likeness {
 	return l
 }
 
-func (s *subject) addLater(l likeness) likeness {
+func (s *newPrompt) addLater(l overlap) overlap {
 	for _, c := range l.chunks[l.leading:] {
 		// What the prompt has only within the prefix has not moved.
 		if i := s.last[c.hash]; int(s.chunks[i].end) > l.prefix {
@@ -63,18 +63,18 @@ func (s *subject) addLater(l likeness) likeness {
 }
 
 // tokensIn estimates the tokens in that many bytes of the earlier prompt.
-func (l likeness) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
+func (l overlap) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
 
-// sparse is more bytes than plain prose has to the token. Nothing but an image has fewer than one.
-const sparse = 6
+// maxBytesPerToken is more bytes than plain prose has to the token. Nothing but an image has fewer than one.
+const maxBytesPerToken = 6
 
 // cacheBlock is the most tokens that an engine which caches whole blocks is taken to round away.
 const cacheBlock = 16
 
 // leastTokens is what an engine that had the prefix would have reused, however the estimate errs.
-func (l likeness) leastTokens() int {
+func (l overlap) leastTokens() int {
 	before, _ := slices.BinarySearch(l.images, l.prefix)
-	least := max(l.prefix-before*imageBytes, 0) / sparse
+	least := max(l.prefix-before*imageBytes, 0) / maxBytesPerToken
 	if before == len(l.images) {
 		least = max(least, l.tokens-(l.size()-l.prefix))
 	}
@@ -83,7 +83,7 @@ func (l likeness) leastTokens() int {
 }
 
 // related tells an earlier form of the prompt from a stranger that has only the template in common.
-func (s *subject) related(l likeness) bool {
+func (s *newPrompt) related(l overlap) bool {
 	if l.prefix == l.size() || l.prefix+l.later >= max(maxChunk, min(len(s.text), l.size())/2) {
 		return true
 	}
@@ -96,7 +96,7 @@ func (s *subject) related(l likeness) bool {
 }
 
 // firstDifference names where the prompt left the earlier one, or is empty if it only went on from it.
-func (s *subject) firstDifference(l likeness) string {
+func (s *newPrompt) firstDifference(l overlap) string {
 	// Templates write the opening of a reply, such as an empty thought, that is gone by the next turn.
 	const opening = maxChunk + 64
 	nearlyAll := l.leading > 0 && min(l.size(), len(s.text))-l.prefix <= opening

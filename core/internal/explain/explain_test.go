@@ -60,7 +60,7 @@ func (e *engine) prompt(scope, text string) Prompt {
 	}
 	e.cached[scope] = append(e.cached[scope], text)
 	r := &sdk.Request{Prompt: sdk.Prompt{{Text: text}}, CacheScope: scope}
-	return Prompt{Request: r, Past: e.Recall(r), Loaded: e.loaded, Usage: sdk.Usage{Prompt: len(text) / 4, Cached: sdk.Some(reused / 4)}}
+	return Prompt{Request: r, Past: e.Snapshot(r), Loaded: e.loaded, Usage: sdk.Usage{Prompt: len(text) / 4, Cached: sdk.Some(reused / 4)}}
 }
 
 func (e *engine) ask(c *sdk.Chat, changes ...func(*Prompt)) report.Miss {
@@ -169,7 +169,7 @@ func TestUnevenTokensAreNoEviction(t *testing.T) {
 			var h History
 			ask := func(rest sdk.Part, cached int) report.Cause {
 				r := &sdk.Request{Prompt: sdk.Prompt{c.shared, rest}}
-				miss, _, _ := h.Explain(Prompt{Request: r, Past: h.Recall(r), Usage: sdk.Usage{Prompt: c.prefix + c.rest, Cached: sdk.Some(cached)}})
+				miss, _, _ := h.Explain(Prompt{Request: r, Past: h.Snapshot(r), Usage: sdk.Usage{Prompt: c.prefix + c.rest, Cached: sdk.Some(cached)}})
 				return miss.Cause
 			}
 			ask(c.first, 0)
@@ -202,9 +202,9 @@ func TestWhatTheEngineLost(t *testing.T) {
 
 	p := e.prompt("", plainly(chatOf(plum, "Yes.", fig)))
 	p.Chat, p.Usage.Cached = chatOf(plum, "Yes.", fig), sdk.Opt[int]{}
-	miss, blind, _ := e.Explain(p)
+	miss, withoutCount, _ := e.Explain(p)
 	require.Equal(t, report.Miss{Cause: report.Extended}, miss, "without the count, a loss cannot be told")
-	require.Equal(t, miss, blind)
+	require.Equal(t, miss, withoutCount)
 }
 
 func TestRawPromptsAndScopes(t *testing.T) {
@@ -256,7 +256,7 @@ func BenchmarkExplain(b *testing.B) {
 		h.Explain(p)
 	}
 	for b.Loop() {
-		p.Past = h.Recall(p.Request)
+		p.Past = h.Snapshot(p.Request)
 		h.Explain(p)
 	}
 }

@@ -25,23 +25,23 @@ const (
 type History struct {
 	mu sync.Mutex
 	// prompts has the oldest first.
-	prompts []*earlier
+	prompts []*pastPrompt
 	chunks  int
 }
 
-type earlier struct {
-	// few holds the chunks of a short prompt. Each request looks at a thousand prompts, and a pointer to follow costs most of that.
-	few [4]chunk
+type pastPrompt struct {
+	// inline holds the chunks of a short prompt. Each request looks at a thousand prompts, and a pointer to follow costs most of that.
+	inline [4]chunk
 	outline
 	scope    uint64
 	tokens   int
 	finished time.Time
-	// answers has its replies, the latest first.
-	answers atomic.Pointer[[]answer]
+	// replies has its replies, the latest first.
+	replies atomic.Pointer[[]pastReply]
 }
 
 // Past is a scope's prompts at one moment, the latest first.
-type Past []*earlier
+type Past []*pastPrompt
 
 // Prompt is one that an engine has read to its end.
 type Prompt struct {
@@ -59,10 +59,10 @@ type Prompt struct {
 
 // Explain remembers the prompt, and says why it was computed. blind is the same as far as it can be told
 // without the cached count. The entry takes the prompt's reply.
-func (h *History) Explain(p Prompt) (miss, blind report.Miss, entry Entry) {
-	s, scope := newSubject(draw(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
-	var longest, closest, continued likeness
-	var superseded []*earlier
+func (h *History) Explain(p Prompt) (miss, withoutCount report.Miss, entry Entry) {
+	s, scope := indexPrompt(newOutline(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
+	var longest, closest, continued overlap
+	var superseded []*pastPrompt
 	for i, e := range p.Past {
 		l := s.prefixWith(e)
 		if i < maxSearched {
@@ -74,38 +74,38 @@ func (h *History) Explain(p Prompt) (miss, blind report.Miss, entry Entry) {
 		if !s.related(l) {
 			continue
 		}
-		if closest.earlier == nil || cmp.Or(l.prefix+l.later-closest.prefix-closest.later, l.prefix-closest.prefix) > 0 {
+		if closest.pastPrompt == nil || cmp.Or(l.prefix+l.later-closest.prefix-closest.later, l.prefix-closest.prefix) > 0 {
 			closest = l
 		}
 		if l.size() <= len(s.text) && s.firstDifference(l) == "" {
-			if superseded = append(superseded, e); continued.earlier == nil || l.prefix > continued.prefix {
+			if superseded = append(superseded, e); continued.pastPrompt == nil || l.prefix > continued.prefix {
 				continued = l
 			}
 		}
 	}
 	// A chat that only grew has not changed, though a request for its title, or another agent, had more of its text.
-	if continued.earlier != nil && continued.prefix >= closest.prefix {
+	if continued.pastPrompt != nil && continued.prefix >= closest.prefix {
 		closest = continued
 	}
-	entry.prompt = &earlier{outline: s.outline, scope: scope, tokens: p.Usage.Prompt, finished: time.Now()}
-	if e := entry.prompt; len(e.chunks) <= len(e.few) {
-		e.chunks = append(e.few[:0], e.chunks...)
+	entry.prompt = &pastPrompt{outline: s.outline, scope: scope, tokens: p.Usage.Prompt, finished: time.Now()}
+	if e := entry.prompt; len(e.chunks) <= len(e.inline) {
+		e.chunks = append(e.inline[:0], e.chunks...)
 	}
-	if h.remember(entry.prompt, superseded); continued.prefix == len(s.text) && continued.earlier != nil {
-		entry.before = continued.answered()
+	if h.add(entry.prompt, superseded); continued.prefix == len(s.text) && continued.pastPrompt != nil {
+		entry.before = continued.allReplies()
 	}
 
-	blind.Cause = report.FirstSeen
-	if closest.earlier != nil {
-		if blind.Cause, blind.FirstDifference = report.Changed, s.firstDifference(closest); blind.FirstDifference == "" {
-			blind.Cause = report.Extended
+	withoutCount.Cause = report.FirstSeen
+	if closest.pastPrompt != nil {
+		if withoutCount.Cause, withoutCount.FirstDifference = report.Changed, s.firstDifference(closest); withoutCount.FirstDifference == "" {
+			withoutCount.Cause = report.Extended
 		}
 	}
-	return s.countLoss(blind, p, longest, closest), blind, entry
+	return s.countLoss(withoutCount, p, longest, closest), withoutCount, entry
 }
 
 // countLoss adds what the cached count shows.
-func (s *subject) countLoss(miss report.Miss, p Prompt, longest, closest likeness) report.Miss {
+func (s *newPrompt) countLoss(miss report.Miss, p Prompt, longest, closest overlap) report.Miss {
 	cached, known := p.Usage.Cached.Get()
 	if !known {
 		return miss
@@ -119,7 +119,7 @@ func (s *subject) countLoss(miss report.Miss, p Prompt, longest, closest likenes
 	if miss.Cause == report.Extended && p.Bypass == "" && closest.finished.After(p.Loaded) {
 		moved, where = s.rerendered(closest, p.Chat, cached)
 	}
-	if longest.earlier != nil && cached < longest.leastTokens() {
+	if longest.pastPrompt != nil && cached < longest.leastTokens() {
 		gone = longest.tokensIn(longest.prefix) - cached
 	}
 	switch {
@@ -138,8 +138,8 @@ func (s *subject) countLoss(miss report.Miss, p Prompt, longest, closest likenes
 	return miss
 }
 
-// Recall returns the prompts that a request can count on, whichever of them others supersede while it runs.
-func (h *History) Recall(r *sdk.Request) (found Past) {
+// Snapshot returns the prompts that a request can count on, whichever of them others supersede while it runs.
+func (h *History) Snapshot(r *sdk.Request) (found Past) {
 	scope := maphash.String(seed, r.CacheScope)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -152,7 +152,7 @@ func (h *History) Recall(r *sdk.Request) (found Past) {
 	return found
 }
 
-func (h *History) remember(e *earlier, superseded []*earlier) {
+func (h *History) add(e *pastPrompt, superseded []*pastPrompt) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.prompts, h.chunks = append(h.prompts, e), h.chunks+e.weight()
@@ -168,4 +168,4 @@ func (h *History) remember(e *earlier, superseded []*earlier) {
 }
 
 // weight is the memory that it takes, in chunks.
-func (e *earlier) weight() int { return len(e.chunks) + 6*len(e.parts) }
+func (e *pastPrompt) weight() int { return len(e.chunks) + 6*len(e.parts) }

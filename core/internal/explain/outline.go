@@ -37,8 +37,8 @@ type chunk struct {
 
 func (o *outline) size() int { return int(o.chunks[len(o.chunks)-1].end) }
 
-// draw returns a request's outline, and the text that its chunks divide.
-func draw(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
+// newOutline returns a request's outline, and the text that its chunks divide.
+func newOutline(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
 	var o outline
 	o.add("lora", true, fmt.Append(nil, r.Adapters))
 	// A prefix is of no use under other adapters, so they are a first chunk, of no length.

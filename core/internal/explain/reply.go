@@ -23,23 +23,23 @@ type Reply struct {
 
 // A reply's sections, in the order in which a model writes them.
 const (
-	thought = iota
-	said
-	called
+	reasoningSection = iota
+	textSection
+	callSection
 )
 
 var sectionNames = [...]string{".reasoning", ".text", ".call"}
 
-// answer is all that is kept of a reply.
-type answer struct {
+// pastReply is all that is kept of a reply.
+type pastReply struct {
 	sections [3]section
 	// opaque says that how the model wrote it is not known.
 	opaque bool
 }
 
 type section struct {
-	// meaning is the hash of what a client sends back, or 0 if the reply has no such section.
-	meaning uint64
+	// content is the hash of what a client sends back, or 0 if the reply has no such section.
+	content uint64
 	tokens  int
 	// written is the hash of the model's text up to end, where the section ends.
 	written uint64
@@ -61,8 +61,8 @@ func sectionsOf(m sdk.Message) (sections [3]string) {
 	return [3]string{strings.TrimSpace(m.Reasoning), strings.TrimSpace(text.String()), calls.String()}
 }
 
-func newAnswer(r Reply) answer {
-	a, sections := answer{opaque: r.Written == nil}, sectionsOf(r.Message)
+func newPastReply(r Reply) pastReply {
+	a, sections := pastReply{opaque: r.Written == nil}, sectionsOf(r.Message)
 	written, end := bytes.TrimRight(r.Written, " \t\r\n"), 0
 	var sizes [3]int
 	for i, content := range sections {
@@ -70,12 +70,12 @@ func newAnswer(r Reply) answer {
 			continue
 		}
 		start := end
-		if at := bytes.Index(written[end:], []byte(content)); i == called || i == said && sections[called] == "" {
+		if at := bytes.Index(written[end:], []byte(content)); i == callSection || i == textSection && sections[callSection] == "" {
 			end = len(written)
 		} else if at >= 0 {
 			end += at + len(content)
 		}
-		a.sections[i] = section{meaning: maphash.String(seed, content), written: maphash.Bytes(seed, written[:end]), end: end}
+		a.sections[i] = section{content: maphash.String(seed, content), written: maphash.Bytes(seed, written[:end]), end: end}
 		if sizes[i] = end - start; a.opaque {
 			sizes[i] = len(content)
 		}
@@ -84,7 +84,7 @@ func newAnswer(r Reply) answer {
 	left := max(r.Usage.Completion-1, 0)
 	for i := range a.sections {
 		tokens := left * sizes[i] / max(sum(sizes[i:]), 1)
-		if i == thought {
+		if i == reasoningSection {
 			tokens = min(r.Usage.Reasoning.Or(tokens), left)
 		}
 		a.sections[i].tokens, left = tokens, left-tokens
@@ -99,58 +99,58 @@ func sum(sizes []int) (total int) {
 	return total
 }
 
-// maxAnswers is how many replies are kept for a prompt that is sent again and again.
-const maxAnswers = 4
+// maxReplies is how many replies are kept for a prompt that is sent again and again.
+const maxReplies = 4
 
 // Entry is a prompt in a history.
 type Entry struct {
-	prompt *earlier
+	prompt *pastPrompt
 	// before are the replies that the same prompt got earlier. The client may go on from any of them.
-	before []answer
+	before []pastReply
 }
 
-// Answer remembers the prompt's reply.
-func (e Entry) Answer(r Reply) {
-	e.prompt.answers.Store(new(append([]answer{newAnswer(r)}, e.before[:min(len(e.before), maxAnswers-1)]...)))
+// AddReply remembers the prompt's reply.
+func (e Entry) AddReply(r Reply) {
+	e.prompt.replies.Store(new(append([]pastReply{newPastReply(r)}, e.before[:min(len(e.before), maxReplies-1)]...)))
 }
 
-func (e *earlier) answered() []answer {
-	if answers := e.answers.Load(); answers != nil {
-		return *answers
+func (e *pastPrompt) allReplies() []pastReply {
+	if replies := e.replies.Load(); replies != nil {
+		return *replies
 	}
 	return nil
 }
 
 // rerendered counts the tokens of the reply to an earlier prompt that came back in this one in another form, and so were
 // computed again. It also names the section where the two forms part.
-func (s *subject) rerendered(l likeness, chat *sdk.Chat, cached int) (lost int, where string) {
+func (s *newPrompt) rerendered(l overlap, chat *sdk.Chat, cached int) (lost int, where string) {
 	if chat == nil || l.messages == 0 || l.messages >= len(chat.Messages) || chat.Messages[l.messages].Role != "assistant" {
 		return 0, ""
 	}
-	sent, rest, answers := sectionsOf(chat.Messages[l.messages]), s.text[l.prefix:], l.answered()
+	sent, rest, replies := sectionsOf(chat.Messages[l.messages]), s.text[l.prefix:], l.allReplies()
 	whole := l.prefix == l.size()
-	if whole && slices.ContainsFunc(answers, func(a answer) bool { return !a.opaque && a.firstChange(rest) < 0 }) {
+	if whole && slices.ContainsFunc(replies, func(a pastReply) bool { return !a.opaque && a.firstChange(rest) < 0 }) {
 		return 0, ""
 	}
-	i := slices.IndexFunc(answers, func(a answer) bool { return a.has(said, sent) || a.has(called, sent) })
+	i := slices.IndexFunc(replies, func(a pastReply) bool { return a.has(textSection, sent) || a.has(callSection, sent) })
 	if i < 0 {
 		return 0, ""
 	}
-	a, end, first := answers[i], l.tokens, -1
+	a, end, first := replies[i], l.tokens, -1
 	for i, section := range a.sections {
-		if end += section.tokens; first < 0 && section.meaning != 0 && end > cached {
+		if end += section.tokens; first < 0 && section.content != 0 && end > cached {
 			first = i
 		}
 		lost += max(min(a.tokensBack(i, sent, rest), end-cached), 0)
 	}
 	switch {
-	case a.opaque && (lost <= cacheBlock || first == said && a.sections[called].meaning == 0):
+	case a.opaque && (lost <= cacheBlock || first == textSection && a.sections[callSection].content == 0):
 		// Only the counts tell of a change here, and plain text has one form.
 		return 0, ""
 	case a.opaque:
 	case whole:
 		first = a.firstChange(rest)
-	case a.sections[thought].meaning == 0:
+	case a.sections[reasoningSection].content == 0:
 		// The template opens a new reply in one way, and an old one in another.
 		first = -1
 	}
@@ -160,23 +160,23 @@ func (s *subject) rerendered(l likeness, chat *sdk.Chat, cached int) (lost int, 
 	return lost, where
 }
 
-func (a answer) has(i int, sent [3]string) bool {
-	return sent[i] != "" && a.sections[i].meaning == maphash.String(seed, sent[i])
+func (a pastReply) has(i int, sent [3]string) bool {
+	return sent[i] != "" && a.sections[i].content == maphash.String(seed, sent[i])
 }
 
 // firstChange returns the first section that the rendered text does not have as the model wrote it, or -1.
-func (a answer) firstChange(rendered []byte) int {
+func (a pastReply) firstChange(rendered []byte) int {
 	return slices.IndexFunc(a.sections[:], func(s section) bool {
-		return s.meaning != 0 && (s.end > len(rendered) || maphash.Bytes(seed, rendered[:s.end]) != s.written)
+		return s.content != 0 && (s.end > len(rendered) || maphash.Bytes(seed, rendered[:s.end]) != s.written)
 	})
 }
 
 // tokensBack estimates how much of a section is in the prompt. What the client or the template dropped is not computed again.
-func (a answer) tokensBack(i int, sent [3]string, rendered []byte) int {
+func (a pastReply) tokensBack(i int, sent [3]string, rendered []byte) int {
 	switch {
-	case !a.has(i, sent), i == thought && a.opaque:
+	case !a.has(i, sent), i == reasoningSection && a.opaque:
 		return 0
-	case i == called, a.opaque:
+	case i == callSection, a.opaque:
 		return a.sections[i].tokens
 	}
 	// A template that finds thinking in a text keeps only what follows it.

@@ -74,7 +74,7 @@ func (e *engine) reply(c *sdk.Chat, m sdk.Message, opaque bool) {
 		p.Request.Prompt, r.Written = nil, nil
 	}
 	_, _, entry := e.Explain(p)
-	entry.Answer(r)
+	entry.AddReply(r)
 	e.cached[""] = append(e.cached[""], prompt+spell(m))
 }
 

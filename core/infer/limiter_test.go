@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/core/config"
@@ -17,42 +18,50 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// rig is one key, whose requests a test plays by hand on a clock that only sleeping moves.
-type rig struct {
+// keyRig is one key, whose requests a test plays by hand on a clock that only sleeping moves.
+type keyRig struct {
 	*testing.T
 	service *Service
 }
 
-func withKey(t *testing.T, key config.Key, test func(rig)) {
+func withKey(t *testing.T, key config.Key, test func(keyRig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig{t, &Service{accounts: new(sync.Map)}}
+		r := keyRig{t, &Service{limiters: new(sync.Map), reporter: &report.Reporter{Log: hclog.NewNullLogger(), Metrics: report.NewMetrics()}}}
 		r.limit(key)
 		test(r)
 	})
 }
 
-func (r rig) limit(key config.Key) { r.service.SetLimits(map[string]config.Key{"k": key}) }
+func (r keyRig) limit(key config.Key) { r.service.SetLimits(map[string]config.Key{"k": key}) }
 
-func (r rig) tokensLeft() int { return r.service.Quota(Caller{Key: "k"}).Tokens.Remaining }
+func (r keyRig) tokensLeft() int { return r.service.Quota(Caller{Key: "k"}).Tokens.Remaining }
 
-// ask takes a maxTokens of −1 for none.
-func (r rig) ask(model string, prompt, n, maxTokens int) (*pass, *LimitError) {
-	request := Request{Prompts: []RawPrompt{{{Tokens: make([]int32, prompt)}}}, MaxTokens: sdk.Some(maxTokens)}
-	p := newPass("", model, n, request.estimate(), nil)
-	p.announcesPrefill = func() bool { return model != "upstream" }
-	_, err := r.service.account("k").admit(r.Context(), p)
-	refusal, _ := errors.AsType[*LimitError](err)
-	return p, refusal
+// played is a request whose usage a test sets by hand.
+type played struct {
+	*reservation
+	flight *report.Flight
 }
 
-func (r rig) admitted(prompt, n, maxTokens int) *pass {
+// ask takes a maxTokens of −1 for none.
+func (r keyRig) ask(model string, prompt, n, maxTokens int) (*played, *LimitError) {
+	request := Request{Prompts: []RawPrompt{{{Tokens: make([]int32, prompt)}}}, MaxTokens: sdk.Some(maxTokens)}
+	p := newReservation("", model, n, request.estimate(), nil)
+	p.announcesPrefill = func() bool { return model != "upstream" }
+	_, err := r.service.limiter("k").admit(r.Context(), p)
+	refusal, _ := errors.AsType[*LimitError](err)
+	flight := r.service.reporter.Begin(report.Record{}, new(report.ModelClock))
+	flight.Reset(n)
+	return &played{p, flight}, refusal
+}
+
+func (r keyRig) admitted(prompt, n, maxTokens int) *played {
 	r.Helper()
 	p, err := r.ask("m", prompt, n, maxTokens)
 	require.Nil(r, err)
 	return p
 }
 
-func (r rig) refused() *LimitError {
+func (r keyRig) refused() *LimitError {
 	r.Helper()
 	_, err := r.ask("m", 1, 1, 1)
 	require.NotNil(r, err)
@@ -60,30 +69,33 @@ func (r rig) refused() *LimitError {
 }
 
 // reach tells of each choice with that many tokens.
-func reach(p *pass, prompt, completion int) {
-	for i := range p.places {
-		p.advance(i, report.Sequence{Usage: sdk.Usage{Prompt: prompt, Cached: sdk.Some(prompt - 1), Completion: completion}, Repeat: i > 0})
+func reach(p *played, prompt, completion int) {
+	for i := range p.sequences {
+		p.flight.Update(i, func(s *report.Sequence) {
+			*s = report.Sequence{Admitted: true, Usage: sdk.Usage{Prompt: prompt, Cached: sdk.Some(prompt - 1), Completion: completion}, Repeat: i > 0}
+		})
+		p.charge(p.flight)
 	}
 }
 
-func end(p *pass) {
-	p.leave()
+func end(p *played) {
+	p.release()
 	p.settle(report.Figures{})
 }
 
-func stopped(p *pass) *LimitError {
+func stopped(p *played) *LimitError {
 	e, _ := errors.AsType[*LimitError](context.Cause(p.ctx))
 	return e
 }
 
 func TestAPromptCountsOnceAndWholeAndEveryChoiceCounts(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 1000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 1000}, func(r keyRig) {
 		p := r.admitted(80, 4, 50)
 		require.Equal(r, 1000-80-4*50, r.tokensLeft(), "reserved")
 		reach(p, 100, 10)
 		require.Equal(r, 1000-100-4*50, r.tokensLeft(), "the true prompt replaces the estimate")
 		p.settle(report.Figures{Usage: sdk.Usage{Prompt: 100, Completion: 44}})
-		p.leave()
+		p.release()
 		require.Equal(r, 1000-100-44, r.tokensLeft())
 		time.Sleep(6 * time.Second)
 		require.Equal(r, 1000-44, r.tokensLeft())
@@ -93,7 +105,7 @@ func TestAPromptCountsOnceAndWholeAndEveryChoiceCounts(t *testing.T) {
 }
 
 func TestABurstIsRefusedBeforeAnythingIsCounted(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 1000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 1000}, func(r keyRig) {
 		for range 4 {
 			r.admitted(100, 1, 200)
 		}
@@ -102,7 +114,7 @@ func TestABurstIsRefusedBeforeAnythingIsCounted(t *testing.T) {
 }
 
 func TestAnAgentsHugeMaxTokensLeavesRoomForItsSideRequests(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 40_000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 40_000}, func(r keyRig) {
 		main := r.admitted(15_000, 1, 32_000)
 		r.admitted(500, 1, 32_000)
 		require.Equal(r, 40_000-15_000-500-2*10_000, r.tokensLeft())
@@ -114,17 +126,17 @@ func TestAnAgentsHugeMaxTokensLeavesRoomForItsSideRequests(t *testing.T) {
 }
 
 func TestTokenizingNeedsNoBudget(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 100}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 100}, func(r keyRig) {
 		r.admitted(500, 1, 1)
-		p := newPass("", "m", 1, estimate{free: true}, nil)
-		_, err := r.service.account("k").admit(r.Context(), p)
+		p := newReservation("", "m", 1, estimate{free: true}, nil)
+		_, err := r.service.limiter("k").admit(r.Context(), p)
 		require.NoError(r, err)
-		require.ErrorIs(r, p.expect(10), report.ErrRateLimited, "but counting on an upstream computes the prompt")
+		require.ErrorIs(r, p.reservePrompt(10), report.ErrRateLimited, "but counting on an upstream computes the prompt")
 	})
 }
 
 func TestALargePromptIsAnsweredAndPaidForAfterwards(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 600}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 600}, func(r keyRig) {
 		p := r.admitted(3000, 1, 100)
 		reach(p, 3000, 100)
 		require.Nil(r, stopped(p))
@@ -139,7 +151,7 @@ func TestALargePromptIsAnsweredAndPaidForAfterwards(t *testing.T) {
 }
 
 func TestAReplyLargerThanTheBudgetIsStoppedForGood(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 1000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 1000}, func(r keyRig) {
 		p := r.admitted(10, 100, 1000)
 		reach(p, 10, 19)
 		require.Nil(r, stopped(p))
@@ -150,7 +162,7 @@ func TestAReplyLargerThanTheBudgetIsStoppedForGood(t *testing.T) {
 }
 
 func TestAStreamWithinTheRateIsNeverStopped(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 600}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 600}, func(r keyRig) {
 		p := r.admitted(10, 1, -1)
 		for second := range 600 {
 			time.Sleep(time.Second)
@@ -161,10 +173,10 @@ func TestAStreamWithinTheRateIsNeverStopped(t *testing.T) {
 }
 
 func TestAnOverdraftSparesTheOldestAndThoseWithinTheirReservation(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 2000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 2000}, func(r keyRig) {
 		oldest, open, bounded := r.admitted(10, 1, -1), r.admitted(10, 1, -1), r.admitted(10, 1, 1500)
 		for tokens := range 1500 {
-			for _, p := range []*pass{oldest, open, bounded} {
+			for _, p := range []*played{oldest, open, bounded} {
 				if p.ctx.Err() == nil {
 					reach(p, 10, tokens+1)
 				}
@@ -177,8 +189,8 @@ func TestAnOverdraftSparesTheOldestAndThoseWithinTheirReservation(t *testing.T) 
 }
 
 func TestCancellingGivesBackOnlyWhatWasNotUsed(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 1000}, func(r rig) {
-		cancelled := func(model string, progress func(*pass)) (cost int) {
+	withKey(t, config.Key{TokensPerMinute: 1000}, func(r keyRig) {
+		cancelled := func(model string, progress func(*played)) (cost int) {
 			before := r.tokensLeft()
 			p, _ := r.ask(model, 100, 1, 300)
 			progress(p)
@@ -186,19 +198,20 @@ func TestCancellingGivesBackOnlyWhatWasNotUsed(t *testing.T) {
 			end(p)
 			return before - r.tokensLeft()
 		}
-		require.Zero(r, cancelled("m", func(*pass) {}), "in a native engine's queue")
-		require.Equal(r, 127, cancelled("m", func(p *pass) { reach(p, 120, 7) }))
-		require.Equal(r, 100, cancelled("upstream", func(*pass) {}), "an upstream may have been computing it")
-		require.Equal(r, 103, cancelled("upstream", func(p *pass) {
+		require.Zero(r, cancelled("m", func(*played) {}), "in a native engine's queue")
+		require.Equal(r, 127, cancelled("m", func(p *played) { reach(p, 120, 7) }))
+		require.Equal(r, 100, cancelled("upstream", func(*played) {}), "an upstream may have been computing it")
+		require.Equal(r, 103, cancelled("upstream", func(p *played) {
 			for range 3 {
-				p.advance(0, report.Sequence{Output: 1})
+				p.flight.Update(0, func(s *report.Sequence) { s.Admitted, s.Deltas = true, s.Deltas+1 })
+				p.charge(p.flight)
 			}
 		}), "chunks without counts")
 	})
 }
 
 func TestTheWaitForTokensAllowsForWhatWillBeGivenBack(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 6000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 6000}, func(r keyRig) {
 		usual := r.admitted(10, 1, 32000)
 		time.Sleep(4 * time.Second)
 		reach(usual, 10, 40)
@@ -211,9 +224,9 @@ func TestTheWaitForTokensAllowsForWhatWillBeGivenBack(t *testing.T) {
 	})
 }
 
-func TestTheWaitForAPlaceFollowsTheRequestsInFlight(t *testing.T) {
-	withKey(t, config.Key{MaxRunning: 1}, func(r rig) {
-		generate := func(p *pass, seconds int) {
+func TestTheWaitForMaxRunningFollowsTheRequestsInFlight(t *testing.T) {
+	withKey(t, config.Key{MaxRunning: 1}, func(r keyRig) {
+		generate := func(p *played, seconds int) {
 			for tenth := range 10 * seconds {
 				reach(p, 10, tenth+1)
 				time.Sleep(100 * time.Millisecond)
@@ -233,14 +246,14 @@ func TestTheWaitForAPlaceFollowsTheRequestsInFlight(t *testing.T) {
 		reach(p, 10, 79)
 		require.Equal(r, time.Second, r.refused().RetryAfter, "it may well outgrow that, and the client has few tries")
 		p.cancel(context.Canceled)
-		require.Equal(r, untilStopped, r.refused().RetryAfter)
+		require.Equal(r, cancelDelay, r.refused().RetryAfter)
 		end(p)
 		r.admitted(10, 1, 1)
 	})
 }
 
 func TestNewLimitsKeepTheCounts(t *testing.T) {
-	withKey(t, config.Key{TokensPerMinute: 1000}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: 1000}, func(r keyRig) {
 		first, second := r.admitted(300, 1, 0), r.admitted(100, 1, 0)
 		reach(first, 300, 0)
 		r.limit(config.Key{TokensPerMinute: 5000, MaxRunning: 1})
@@ -256,7 +269,7 @@ func TestNewLimitsKeepTheCounts(t *testing.T) {
 }
 
 func TestEachKeyHasAQueueOnEachModel(t *testing.T) {
-	withKey(t, config.Key{}, func(r rig) {
+	withKey(t, config.Key{}, func(r keyRig) {
 		for range maxQueued / 128 {
 			r.admitted(1, 128, 1)
 		}
@@ -265,7 +278,7 @@ func TestEachKeyHasAQueueOnEachModel(t *testing.T) {
 		require.NotErrorIs(r, full, report.ErrRateLimited)
 		_, refusal := r.ask("another", 1, 128, 1)
 		require.Nil(r, refusal)
-		_, err := r.service.account("other key").admit(r.Context(), newPass("ID", "m", 128, estimate{}, nil))
+		_, err := r.service.limiter("other key").admit(r.Context(), newReservation("ID", "m", 128, estimate{}, nil))
 		require.NoError(r, err)
 	})
 }
@@ -273,11 +286,11 @@ func TestEachKeyHasAQueueOnEachModel(t *testing.T) {
 // A key that sends all it can for half an hour, and hangs up on some, gets its rate and a bounded head start.
 func TestAGreedyKeyGetsItsRate(t *testing.T) {
 	const limit, minutes = 5000, 30
-	withKey(t, config.Key{TokensPerMinute: limit}, func(r rig) {
+	withKey(t, config.Key{TokensPerMinute: limit}, func(r keyRig) {
 		random, used := rand.New(rand.NewPCG(1, 2)), 0 //nolint:gosec // The test is to repeat.
 		type request struct{ prompt, length, done int }
-		var running []*pass
-		requests := map[*pass]*request{}
+		var running []*played
+		requests := map[*played]*request{}
 		for tick := range minutes * 600 {
 			for {
 				q, maxTokens := &request{prompt: 1 + random.IntN(400), length: 1 + random.IntN(3000)}, -1
@@ -290,10 +303,10 @@ func TestAGreedyKeyGetsItsRate(t *testing.T) {
 				}
 				running, requests[p], used = append(running, p), q, used+q.prompt
 			}
-			var still []*pass
+			var still []*played
 			for _, p := range running {
 				q := requests[p]
-				q.done, used = q.done+1, used+p.places
+				q.done, used = q.done+1, used+p.sequences
 				if reach(p, q.prompt, q.done); q.done == q.length || p.ctx.Err() != nil || random.IntN(200) == 0 {
 					end(p)
 				} else {

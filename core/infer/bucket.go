@@ -2,9 +2,9 @@ package infer
 
 import "time"
 
-// budget is a token bucket that holds a minute's worth. It is not a rate.Limiter, since a request's cost is known only
+// tokenBucket is a token bucket that holds a minute's worth. It is not a rate.Limiter, since a request's cost is known only
 // afterwards: it may be more than the whole bucket, and a charge may have to be corrected.
-type budget struct {
+type tokenBucket struct {
 	// perMinute is 0 for no limit, and then nothing is counted.
 	perMinute int
 	// spent is how far from full the bucket was at that time.
@@ -12,14 +12,14 @@ type budget struct {
 	at    time.Time
 }
 
-func (b *budget) refill(now time.Time) {
+func (b *tokenBucket) refill(now time.Time) {
 	if now.After(b.at) {
 		b.spent, b.at = max(b.spent-now.Sub(b.at).Minutes()*float64(b.perMinute), 0), now
 	}
 }
 
 // spend takes tokens out or, if they are negative, gives them back.
-func (b *budget) spend(now time.Time, tokens int) {
+func (b *tokenBucket) spend(now time.Time, tokens int) {
 	if b.perMinute > 0 {
 		b.refill(now)
 		b.spent = max(b.spent+float64(tokens), 0)
@@ -27,13 +27,13 @@ func (b *budget) spend(now time.Time, tokens int) {
 }
 
 // left is negative while the budget is overdrawn.
-func (b *budget) left(now time.Time) float64 {
+func (b *tokenBucket) left(now time.Time) float64 {
 	b.refill(now)
 	return float64(b.perMinute) - b.spent
 }
 
 // resize keeps what has been spent, unless the limit is lifted.
-func (b *budget) resize(now time.Time, perMinute int) {
+func (b *tokenBucket) resize(now time.Time, perMinute int) {
 	b.refill(now)
 	if b.perMinute = perMinute; perMinute == 0 {
 		b.spent = 0
@@ -41,7 +41,7 @@ func (b *budget) resize(now time.Time, perMinute int) {
 }
 
 // timeFor is how long that many tokens take to come back.
-func (b *budget) timeFor(tokens float64) time.Duration {
+func (b *tokenBucket) timeFor(tokens float64) time.Duration {
 	const year = 365 * 24 * 60 // A Duration could overflow.
 	return time.Duration(min(max(tokens, 0)/float64(b.perMinute), year) * float64(time.Minute))
 }
