@@ -1,5 +1,3 @@
-// Package api is the HTTP front end. Each dialect under internal/ translates its routes onto the one
-// pipeline in core/infer. It is not public API.
 package api
 
 import (
@@ -30,7 +28,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Server is what the routes are served from.
+// Server holds what the routes depend on.
 type Server struct {
 	Config   *config.Config
 	Service  *infer.Service
@@ -40,7 +38,7 @@ type Server struct {
 	Health func() string
 	// Pull downloads a model by the name that an Ollama client gives it, and returns once it is served.
 	Pull func(ctx context.Context, name string, report func(infer.PullProgress)) error
-	// Reload reads the config file again, and returns once it is in force or refused.
+	// Reload reads the config file again, and returns once it is in force or refused. It is nil if there is no file.
 	Reload func(ctx context.Context) error
 	Log    hclog.Logger
 }
@@ -80,18 +78,19 @@ func (s Server) Handler() http.Handler {
 	return withCleanPaths(router, s.Config)
 }
 
+// begin chooses, by the path, the dialect of the request's errors and rate-limit headers.
 func begin(c *gin.Context) {
 	switch path := c.Request.URL.Path; {
 	case strings.HasPrefix(path, anthropic.Path):
-		wire.Begin(c, anthropic.Error, anthropic.Quota)
+		wire.Begin(c, anthropic.Error, anthropic.RateLimits)
 	case strings.HasPrefix(path, ollama.Path):
-		wire.Begin(c, ollama.Error, wire.OpenAIQuota)
+		wire.Begin(c, ollama.Error, wire.OpenAIRateLimits)
 	default:
-		wire.Begin(c, wire.OpenAIError, wire.OpenAIQuota)
+		wire.Begin(c, wire.OpenAIError, wire.OpenAIRateLimits)
 	}
 }
 
-// logFaults lets the operator find, by its request id, an error whose details the caller may not have been told.
+// logFaults logs a 5xx error under its request id, since the caller may have been given a message without the details.
 func (s Server) logFaults(c *gin.Context) {
 	if c.Next(); len(c.Errors) > 0 && c.Writer.Status() >= http.StatusInternalServerError {
 		e := wire.ExchangeOf(c)
@@ -109,7 +108,7 @@ func refuse(status int, format string) gin.HandlerFunc {
 
 func (s Server) metrics(c *gin.Context) {
 	caller := wire.ExchangeOf(c).Caller
-	// A preset's figures are its model's.
+	// A key may be limited to a preset, whose metrics are kept under its model's name.
 	models := slices.Clone(caller.Models)
 	if len(models) > 0 {
 		for _, m := range s.Service.Models(caller) {

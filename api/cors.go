@@ -20,7 +20,7 @@ func crossOrigin(origins []string) gin.HandlerFunc {
 		AllowedHeaders: []string{"*"},
 		ExposedHeaders: slices.Concat(
 			[]string{"X-Request-Id", "Request-Id", "Retry-After", "Retry-After-Ms", "X-Should-Retry"},
-			wire.OpenAIQuota.Headers(), anthropic.Quota.Headers(),
+			wire.OpenAIRateLimits.Headers(), anthropic.RateLimits.Headers(),
 		),
 		AllowPrivateNetwork: true,
 		MaxAge:              600,

@@ -56,7 +56,7 @@ func (g *guard) identify(header http.Header) (infer.Caller, error) {
 	if scheme, secret, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		offered = slices.Insert(offered, 0, strings.TrimSpace(secret))
 	}
-	refusal := wire.Refuse(http.StatusUnauthorized, "an API key is required, as Authorization: Bearer KEY or x-api-key: KEY")
+	failure := wire.Refuse(http.StatusUnauthorized, "an API key is required, as Authorization: Bearer KEY or x-api-key: KEY")
 	for _, secret := range offered {
 		if secret == "" {
 			continue
@@ -67,14 +67,14 @@ func (g *guard) identify(header http.Header) (infer.Caller, error) {
 				return k, nil
 			}
 		}
-		refusal = wire.Refuse(http.StatusUnauthorized, "the API key is not valid")
+		failure = wire.Refuse(http.StatusUnauthorized, "the API key is not valid")
 	}
-	refusal.Code = "invalid_api_key"
-	return infer.Caller{}, refusal
+	failure.Code = "invalid_api_key"
+	return infer.Caller{}, failure
 }
 
-// checkBrowser stops a web page from driving the server: directly, which shows in Origin,
-// or by pointing its own name at this address, which shows in Host.
+// checkBrowser keeps other sites' pages away from a server without keys. Origin shows a cross-site request,
+// and Host shows DNS rebinding.
 func (g *guard) checkBrowser(r *http.Request) error {
 	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
 	if _, err := netip.ParseAddr(host); err != nil && host != "" && host != "localhost" && !slices.Contains(g.hosts, host) {

@@ -9,7 +9,7 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// withCleanPaths drops a path's doubled and trailing slashes, which come of joining it to a base URL. It does so before
+// withCleanPaths drops a path's doubled and trailing slashes, which clients make when they join it to a base URL. It does so before
 // anything reads the path, and with no redirect, as some clients lose the body or the key on one.
 func withCleanPaths(next http.Handler, c *config.Config) http.Handler {
 	entries := sync.OnceValue(c.Entries)

@@ -1,4 +1,5 @@
-// Package admin lists, loads and unloads models, and reloads the config.
+// Package admin serves the routes under /admin, which list, load and unload models, and reload the config.
+// Each needs an admin key. Start at [Routes].
 package admin
 
 import (

@@ -5,7 +5,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// readResult says in words that a tool failed, since templates have no place for the flag.
+// readResult reads a tool's result. It writes is_error as text, since chat templates have no such field.
 func readResult(result wire.Object) []sdk.Part {
 	content := wire.Content{FromTool: true}
 	if result.Get("is_error").Bool() {
@@ -15,7 +15,8 @@ func readResult(result wire.Object) []sdk.Part {
 	return content.Parts()
 }
 
-// readAttachment reports whether a block is one of this API's own that come down to text and images, and adds it if so.
+// readAttachment reports whether a block is of a kind that only this API has and that reduces to text and images.
+// If so, it adds the block to the content.
 func readAttachment(content *wire.Content, kind string, block wire.Object) bool {
 	switch kind {
 	case "tool_reference":

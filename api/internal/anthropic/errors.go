@@ -22,8 +22,8 @@ var errorTypes = map[int]string{
 	statusOverloaded:                 "overloaded_error",
 }
 
-// Quota is the dialect's rate-limit headers.
-var Quota = wire.QuotaDialect{
+// RateLimits is the dialect's format for rate-limit headers.
+var RateLimits = wire.RateLimitDialect{
 	Header: func(unit, figure string) string { return "Anthropic-Ratelimit-" + unit + "-" + figure },
 	// The format drops the fraction, so this rounds up.
 	Reset: func(d time.Duration) string { return time.Now().Add(d + time.Second - 1).UTC().Format(time.RFC3339) },

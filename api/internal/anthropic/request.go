@@ -29,28 +29,28 @@ func countTokens(body wire.Object) wire.Answer {
 	}
 }
 
-// readChat also returns where each message came from.
+// readChat returns the chat, and the path in the request of each of its messages.
 func readChat(body wire.Object) (*sdk.Chat, []string) {
 	if v := body.Get("thread").Object().Get("previous_message_id"); v.IsSet() {
 		v.Unsupported("names no thread, as this server keeps none: send the whole conversation")
 	}
-	var h history
+	var c conversation
 	list := body.Get("messages").Required()
-	list.Each(wire.MaxMessages, func(item wire.Value) { h.read(item) })
-	h.endTurn()
-	messages, continued := h.messages, false
-	// A last assistant turn is the beginning of the reply.
+	list.Each(wire.MaxMessages, func(item wire.Value) { c.read(item) })
+	c.endTurn()
+	messages, continued := c.messages, false
+	// If the last turn is the assistant's, the reply continues it.
 	if n := len(messages); n > 0 && messages[n-1].Role == "assistant" && len(messages[n-1].Calls) == 0 {
 		if continued = len(messages[n-1].Content) > 0; !continued {
 			messages = messages[:n-1]
 		}
 	}
-	if system := readSystem(body.Get("system")); system != "" && len(h.messages) > 0 {
-		messages, h.places = append([]sdk.Message{wire.Say("system", system)}, messages...), append([]string{"system"}, h.places...)
+	if system := readSystem(body.Get("system")); system != "" && len(c.messages) > 0 {
+		messages, c.paths = append([]sdk.Message{wire.TextMessage("system", system)}, messages...), append([]string{"system"}, c.paths...)
 	}
 	chat := wire.NewChat(body, list, messages, readTools(body))
 	chat.Continue = continued
-	return chat, h.places
+	return chat, c.paths
 }
 
 // readSystem drops the line that Claude Code opens with: it differs in each request, and would defeat the cache.

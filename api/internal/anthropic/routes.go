@@ -1,4 +1,6 @@
-// Package anthropic is Anthropic's Messages API.
+// Package anthropic serves Anthropic's Messages API.
+//
+// Start at read in request.go. reply.go has the shapes of the replies and events, and encoder.go writes them.
 package anthropic
 
 import (

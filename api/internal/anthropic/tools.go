@@ -8,10 +8,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// readTools spells out the tools that a client runs but declares only by type, since only Claude knows them by heart.
+// readTools gives a description and a schema to each built-in tool that the client runs. A request declares those only
+// by their type, which only Claude is trained to know.
 func readTools(body wire.Object) *wire.Tools {
 	var tools wire.Tools
-	// It is the provider that calls these servers' tools.
+	// Anthropic's servers call the tools of MCP servers, and Tacho does not.
 	body.Get("mcp_servers").Each(wire.MaxTools, func(server wire.Value) { tools.LeaveOut(server.Required().Object().Get("name").Required()) })
 	body.Get("tools").Each(wire.MaxTools, func(item wire.Value) {
 		o := item.Required().Object()
@@ -22,7 +23,7 @@ func readTools(body wire.Object) *wire.Tools {
 				Parameters: fmt.Appendf(nil, `{"type": "object", "properties": {%s}, "required": [%s]}`, properties, required),
 			}, o.Get("name"))
 		}
-		// A type is a name and a date.
+		// A type is a name and a date, as in bash_20250124.
 		name, date := kind.Text(), ""
 		if at := strings.LastIndex(name, "_2"); at >= 0 {
 			name, date = name[:at], name[at+1:]

@@ -1,5 +1,5 @@
 // Package dashboard serves the operator's page. The page holds no data, so it needs no key: its scripts call the
-// same routes as any client.
+// same routes as any client. They are plain ES modules with no build step. Start at page/main.js.
 package dashboard
 
 import (

@@ -46,12 +46,12 @@ func readInputs(v wire.Value) (inputs []sdk.Part) {
 	if !v.IsList() || v.HoldsNumber() {
 		return []sdk.Part{readInput(v)}
 	}
-	filled(v).Each(wire.MaxInputs, func(item wire.Value) { inputs = append(inputs, readInput(item)) })
+	nonEmpty(v).Each(wire.MaxInputs, func(item wire.Value) { inputs = append(inputs, readInput(item)) })
 	return inputs
 }
 
 func readInput(v wire.Value) sdk.Part {
-	if filled(v).IsList() {
+	if nonEmpty(v).IsList() {
 		return sdk.Part{Tokens: wire.ReadTokens(v)}
 	}
 	return sdk.Part{Text: v.Text()}

@@ -11,8 +11,8 @@ import (
 )
 
 func readRerank(body wire.Object) answer {
-	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: filled(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
-	filled(body.Get("documents")).Each(wire.MaxInputs, func(item wire.Value) {
+	r := &infer.RerankRequest{Model: body.Get("model").Text(), Query: nonEmpty(body.Get("query")).Text(), Keys: wire.ReadVectorKeys(body)}
+	nonEmpty(body.Get("documents")).Each(wire.MaxInputs, func(item wire.Value) {
 		if !item.Required().IsString() {
 			item = item.Object().Get("text").Required()
 		}

@@ -1,4 +1,5 @@
-// Package embeddings is OpenAI's embeddings, and reranking in the shape that Cohere, Jina and llama-server share.
+// Package embeddings serves OpenAI's embeddings, and reranking in the shape that Cohere, Jina and llama-server share.
+// Start at [Routes]. reply.go has the replies.
 package embeddings
 
 import (
@@ -40,9 +41,9 @@ func handle(service *infer.Service, read func(wire.Object) answer) gin.HandlerFu
 	}
 }
 
-// filled records an error for a value that is absent or empty.
-func filled(v wire.Value) wire.Value {
-	if v.Required().IsEmpty() && (v.IsString() || v.IsList()) {
+// nonEmpty records an error for a value that is absent or empty.
+func nonEmpty(v wire.Value) wire.Value {
+	if v.Required().IsBlank() {
 		v.Fail("is empty")
 	}
 	return v

@@ -15,7 +15,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	return r, newEncoder(body, r, meta)
 }
 
-// newEncoder reads the rest of a request.
+// newEncoder reads the keys that /completion and /infill share.
 func newEncoder(body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
 	wire.ReadChoices(body.Get("n_cmpl", "n"), r)
 	if n := body.Get("n_probs").Int(0, wire.MaxTopLogprobs).Or(0); n > 0 {
@@ -36,7 +36,7 @@ type encoder struct {
 	meta                                              *wire.Meta
 	logprobs, returnTokens, timingsPerToken, progress bool
 	hasNewLine                                        map[int]bool
-	// fields, unless it is empty, is all that a choice's last body has.
+	// fields is the request's response_fields. Unless it is empty, a choice's last body has only those.
 	fields   []string
 	settings generationSettings
 }

@@ -1,4 +1,5 @@
-// Package llamacpp is llama-server's own routes.
+// Package llamacpp serves the routes that are llama-server's own, such as /completion, /infill and /tokenize.
+// Start at [Routes]. reply.go has the replies.
 package llamacpp
 
 import (

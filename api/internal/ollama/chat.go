@@ -14,22 +14,22 @@ import (
 func readChat(body wire.Object, r *infer.Request) {
 	var messages []sdk.Message
 	list := body.Get("messages")
-	// Continue sends a reply's reasoning as a message of its own, before the reply.
-	thought := ""
+	// The Continue extension sends a reply's reasoning as a message of its own, before the reply.
+	thinking := ""
 	list.Each(wire.MaxMessages, func(item wire.Value) {
 		o := item.Required().Object()
 		if o.Get("role").Text() == "thinking" {
-			thought += o.Get("content").Text()
+			thinking += o.Get("content").Text()
 			return
 		}
 		m := readMessage(o)
 		if m.Role == "assistant" {
-			m.Reasoning = cmp.Or(m.Reasoning, thought)
+			m.Reasoning = cmp.Or(m.Reasoning, thinking)
 		}
-		messages, r.Places, thought = append(messages, m), append(r.Places, item.Path()), ""
+		messages, r.Places, thinking = append(messages, m), append(r.Places, item.Path()), ""
 	})
 	pairCalls(messages)
-	// Ollama goes on with a last message of the assistant's. An empty one is only an app's place for the reply.
+	// Ollama continues a last message that is the assistant's. An empty one is only an app's placeholder for the reply.
 	continues := false
 	if n := len(messages) - 1; n >= 0 && messages[n].Role == "assistant" && len(messages[n].Calls) == 0 {
 		if continues = len(messages[n].Content) > 0 || messages[n].Reasoning != ""; !continues {
@@ -49,13 +49,7 @@ func readMessage(o wire.Object) sdk.Message {
 		role.Fail("must be one of system, user, assistant, tool, not %.40q", role.Text())
 	}
 	m.Content = readContent(o.Get("images"), o.Get("content"), m.Role == "tool")
-	o.Get("tool_calls").Each(wire.MaxParts, func(item wire.Value) {
-		call := item.Required().Object()
-		function := call.Get("function").Required().Object()
-		m.Calls = append(m.Calls, sdk.Call{
-			ID: call.Get("id").Text(), Name: function.Get("name").Required().Text(), Arguments: wire.ReadArguments(function.Get("arguments")),
-		})
-	})
+	m.Calls = wire.ReadCalls(o.Get("tool_calls"))
 	return m
 }
 
@@ -90,14 +84,14 @@ func readTools(list wire.Value) *wire.Tools {
 		function := item.Required().Object().Get("function").Required().Object()
 		name := function.Get("name").Required()
 		tools.Add(sdk.Tool{
-			Name: name.Text(), Description: function.Get("description").Text(), Parameters: wire.ReadParameters(withoutZeros(function.Get("parameters"))),
+			Name: name.Text(), Description: function.Get("description").Text(), Parameters: wire.ReadParameters(repairSchema(function.Get("parameters"))),
 		}, name)
 	})
 	return &tools
 }
 
-// withoutZeros mends the schema that Ollama's Go client writes for a tool with no arguments, or with no type for them.
-func withoutZeros(schema wire.Value) wire.Value {
+// repairSchema corrects the schema that Ollama's Go client writes for a tool with no arguments, or with no type for them.
+func repairSchema(schema wire.Value) wire.Value {
 	raw := string(schema.RawObject())
 	if rest, ok := strings.CutPrefix(raw, `{"type":"",`); ok {
 		raw = `{"type":"object",` + rest

@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// embedRoute reads the inputs, and returns what gives the reply the route's shape.
+// embedRoute reads a route's inputs into the request. It returns a function that converts the reply to that route's shape.
 type embedRoute func(wire.Object, *infer.EmbedRequest) func(embedReply) any
 
 func embed(service *infer.Service, read embedRoute) gin.HandlerFunc {
@@ -48,7 +48,7 @@ func readEmbed(body wire.Object, r *infer.EmbedRequest) func(embedReply) any {
 	add := func(v wire.Value) { r.Inputs = append(r.Inputs, sdk.Part{Text: v.Required().Text()}) }
 	if input := body.Get("input"); input.IsList() {
 		input.Each(wire.MaxInputs, add)
-	} else if !isBlank(input) {
+	} else if !input.IsBlank() {
 		add(input)
 	}
 	return func(reply embedReply) any { return reply }

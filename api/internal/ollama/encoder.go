@@ -11,11 +11,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// addition is what a line adds to the reply.
-type addition struct {
-	said, thought string
-	calls         []toolCall
-	tokens        []infer.Token
+// delta is what a line adds to the reply.
+type delta struct {
+	text, thinking string
+	calls          []toolCall
+	tokens         []infer.Token
 }
 
 type encoder struct {
@@ -24,16 +24,16 @@ type encoder struct {
 	model string
 	meta  *wire.Meta
 	now   func() time.Time
-	// calls counts those that have been written.
+	// calls counts the tool calls that have been written.
 	calls int
 }
 
-func (e *encoder) line(a addition) line {
+func (e *encoder) line(a delta) line {
 	l := line{Model: cmp.Or(e.model, e.meta.Model), CreatedAt: e.now().UTC()}
 	if e.chat {
-		l.Message = &message{"assistant", a.said, a.thought, a.calls}
+		l.Message = &message{"assistant", a.text, a.thinking, a.calls}
 	} else {
-		l.Response, l.Thinking = &a.said, a.thought
+		l.Response, l.Thinking = &a.text, a.thinking
 	}
 	if e.wantsLogprobs {
 		l.Logprobs = logprobs(a.tokens)
@@ -52,7 +52,7 @@ func logprobs(tokens []infer.Token) (entries []logprob) {
 	return entries
 }
 
-// wholeCalls returns the calls among some blocks. One that was cut short has no object to give as its arguments.
+// wholeCalls returns the calls among some blocks. It leaves out a call that was cut short, whose arguments are no JSON object.
 func (e *encoder) wholeCalls(blocks ...infer.Block) (calls []toolCall) {
 	for _, b := range blocks {
 		if b.Kind == infer.Called && !b.Broken() {
@@ -63,7 +63,7 @@ func (e *encoder) wholeCalls(blocks ...infer.Block) (calls []toolCall) {
 	return calls
 }
 
-func (e *encoder) last(a addition, reply *infer.Reply) line {
+func (e *encoder) last(a delta, reply *infer.Reply) line {
 	l, c := e.line(a), reply.Choices[0]
 	l.Done, l.DoneReason, l.Context = true, "stop", reply.Context
 	if c.Finish.Reason == sdk.FinishLength || slices.ContainsFunc(c.Blocks, infer.Block.Broken) {
@@ -75,7 +75,7 @@ func (e *encoder) last(a addition, reply *infer.Reply) line {
 
 func (e *encoder) Whole(reply *infer.Reply) any {
 	c := reply.Choices[0]
-	return e.last(addition{c.Join(infer.Said), c.Join(infer.Thought), e.wholeCalls(c.Blocks...), c.Tokens()}, reply)
+	return e.last(delta{c.Join(infer.Said), c.Join(infer.Thought), e.wholeCalls(c.Blocks...), c.Tokens()}, reply)
 }
 
 // lines returns what an event adds to a stream.
@@ -85,16 +85,16 @@ func (e *encoder) lines(event infer.Event) (lines []line) {
 		return nil
 	}
 	if text.Previous != nil {
-		lines = e.endOf(*text.Previous)
+		lines = e.callLines(*text.Previous)
 	}
-	a := addition{tokens: text.Tokens}
+	a := delta{tokens: text.Tokens}
 	switch text.Kind {
 	case infer.Called:
 		return lines
 	case infer.Thought:
-		a.thought = text.Text
+		a.thinking = text.Text
 	case infer.Said:
-		a.said = text.Text
+		a.text = text.Text
 	}
 	if l := e.line(a); text.Text != "" || len(l.Logprobs) > 0 {
 		lines = append(lines, l)
@@ -102,24 +102,24 @@ func (e *encoder) lines(event infer.Event) (lines []line) {
 	return lines
 }
 
-// endOf holds a call back until its block has ended, as Ollama's clients take one only whole.
-func (e *encoder) endOf(b infer.Block) []line {
+// callLines returns the line for a block that has ended, if it is a call. Ollama's clients take a call only whole.
+func (e *encoder) callLines(b infer.Block) []line {
 	if b.Kind != infer.Called {
 		return nil
 	}
-	return []line{e.line(addition{calls: e.wholeCalls(b), tokens: b.Tokens})}
+	return []line{e.line(delta{calls: e.wholeCalls(b), tokens: b.Tokens})}
 }
 
 func (e *encoder) lastLines(reply *infer.Reply) []line {
 	blocks := reply.Choices[0].Blocks
-	return append(e.endOf(blocks[len(blocks)-1]), e.last(addition{}, reply))
+	return append(e.callLines(blocks[len(blocks)-1]), e.last(delta{}, reply))
 }
 
 func (e *encoder) Event(s *wire.Stream, event infer.Event) { send(s, e.lines(event)) }
 func (e *encoder) End(s *wire.Stream, reply *infer.Reply)  { send(s, e.lastLines(reply)) }
 
 // Idle sends a line that adds nothing, as the format has no comments.
-func (e *encoder) Idle(s *wire.Stream) { s.Line(e.line(addition{})) }
+func (e *encoder) Idle(s *wire.Stream) { s.Line(e.line(delta{})) }
 
 func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {
 	_, body := Error(f)

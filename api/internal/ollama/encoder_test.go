@@ -19,7 +19,7 @@ func newEncoder(chat bool) *encoder {
 	return &encoder{chat: chat, meta: &wire.Meta{Model: "m"}, now: func() time.Time { return time.Unix(0, 0) }}
 }
 
-// written leaves out the two keys with which every line must begin.
+// written returns a line as JSON, without the two keys with which every line must begin.
 func written(t *testing.T, value any) string {
 	data, err := json.Marshal(value)
 	require.NoError(t, err)

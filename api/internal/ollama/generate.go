@@ -11,9 +11,9 @@ import (
 	"github.com/tacho/tacho/core/infer"
 )
 
-// route is where /api/chat and /api/generate differ.
+// route holds what differs between /api/chat and /api/generate.
 type route struct {
-	// inputs are the keys without which a request only loads or unloads its model.
+	// inputs are the keys that hold the input. A request with none of them only loads or unloads its model.
 	inputs []string
 	read   func(wire.Object, *infer.Request)
 	chat   bool
@@ -28,7 +28,7 @@ func generate(service *infer.Service, r route) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		body := readBody(c)
 		name, streamed := body.Get("model").Text(), body.Get("stream").BoolOr(true)
-		if body.Err() != nil || slices.ContainsFunc(r.inputs, func(key string) bool { return !isBlank(body.Peek(key)) }) {
+		if body.Err() != nil || slices.ContainsFunc(r.inputs, func(key string) bool { return !body.Peek(key).IsBlank() }) {
 			wire.GenerateFrom(c, service, body, streamed, r.translate)
 			return
 		}
@@ -37,13 +37,11 @@ func generate(service *infer.Service, r route) gin.HandlerFunc {
 			wire.Fail(c, err)
 			return
 		}
-		last := (&encoder{chat: r.chat, model: name, meta: &wire.Meta{}, now: time.Now}).line(addition{})
+		last := (&encoder{chat: r.chat, model: name, meta: &wire.Meta{}, now: time.Now}).line(delta{})
 		last.Done, last.DoneReason = true, reason
 		wire.Succeed(c, last)
 	}
 }
-
-func isBlank(v wire.Value) bool { return !v.IsSet() || v.IsEmpty() && (v.IsString() || v.IsList()) }
 
 func (r route) translate(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 	request := readCommon(body)
@@ -57,7 +55,7 @@ func loadOrUnload(c *gin.Context, service *infer.Service, name string) (string, 
 	if call.KeepAlive.Or(-1) != 0 {
 		err := service.Load(ctx, call, name)
 		if err != nil {
-			_ = c.Error(err) // Such a request has no record, which would log it.
+			_ = c.Error(err) // The request has no record, so this is its only way into the log.
 		}
 		return "load", err
 	}

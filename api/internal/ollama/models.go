@@ -40,7 +40,7 @@ func running(service *infer.Service) gin.HandlerFunc {
 			d := models[i].Describe()
 			p := process{newEntry(service, caller, models[i], d), s.Expires, s.VRAM, d.Context}
 			if p.Size = s.RAM + s.VRAM; s.Expires.IsZero() {
-				p.ExpiresAt = time.Now().Add(math.MaxInt64) // Ollama's way to say never.
+				p.ExpiresAt = time.Now().Add(math.MaxInt64) // This is how Ollama says never.
 			}
 			all = append(all, p)
 		}
@@ -49,7 +49,7 @@ func running(service *infer.Service) gin.HandlerFunc {
 }
 
 func newEntry(service *infer.Service, caller infer.Caller, m *pool.Model, d pool.Description) entry {
-	// Apps expect a tag, and add this one to a name that has none. The config may have given that spelling to another entry.
+	// Apps expect a tag, and add :latest to a name that has none. So list the name with it, unless that names another entry.
 	name := m.ID
 	if !strings.Contains(name, ":") {
 		if same, _ := service.Find(caller, name+":latest"); same == m {
@@ -95,8 +95,8 @@ func sourceTime(m *pool.Model) time.Time {
 	return time.Time{}
 }
 
-// capabilities is empty for a model that its engine has yet to see. A proxy counts as a chat model, though it passes
-// embeddings on too: the ollama command would only embed with one that can embed.
+// capabilities is empty for a model that its engine has not yet inspected. A proxy counts as a chat model, though it passes
+// embeddings on too: the ollama command does not chat with a model that lists embedding.
 func capabilities(m *pool.Model, d pool.Description) []string {
 	able, all := d.Abilities, []string{}
 	skills, _ := d.Skills.Get()
@@ -109,12 +109,13 @@ func capabilities(m *pool.Model, d pool.Description) []string {
 	add("completion", generates)
 	add("embedding", able.Embedder && !generates)
 	add("tools", skills.Tools || able.Chat)
-	add("insert", fillsGaps(d))
+	add("insert", hasInfillTokens(d))
 	add("vision", able.Images)
 	// The ollama command turns thinking on for any model that lists it.
 	add("thinking", skills.Reasoning && m.Config.Defaults.Thinks().Or(true))
 	return all
 }
 
-// fillsGaps is false for a proxy, which cannot tell. An app then writes the prompt itself, and that works on any upstream.
-func fillsGaps(d pool.Description) bool { return d.Vocab.Infill.Prefix != "" }
+// hasInfillTokens is false for a proxy, whose vocabulary is unknown. An app then writes the infill's prompt itself, which
+// works on any upstream.
+func hasInfillTokens(d pool.Description) bool { return d.Vocab.Infill.Prefix != "" }

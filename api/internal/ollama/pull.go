@@ -28,7 +28,7 @@ func pull(service *infer.Service, download Puller) gin.HandlerFunc {
 				last.Note = "nothing was downloaded: " + why.Error()
 				send(progress{Status: last.Note})
 			} else if err != nil {
-				_ = c.Error(err) // A pull has no record, which would log it.
+				_ = c.Error(err) // A pull has no record, so this is its only way into the log.
 				return err
 			}
 			send(last)
@@ -44,27 +44,27 @@ func pull(service *infer.Service, download Puller) gin.HandlerFunc {
 	}
 }
 
-func pullFor(c *gin.Context, service *infer.Service, download Puller, name string, tell func(infer.PullProgress)) error {
+func pullFor(c *gin.Context, service *infer.Service, download Puller, name string, onProgress func(infer.PullProgress)) error {
 	caller := wire.ExchangeOf(c).Caller
 	m, unknown := service.Find(caller, name)
 	switch {
-	case unknown == nil && m.Config.AnyName && bare(name) != bare(m.ID):
+	case unknown == nil && m.Config.AnyName && normalizeName(name) != normalizeName(m.ID):
 		return wire.Refuse(http.StatusBadRequest, "this server serves %s under any name, and pulls no other. "+
 			"To have it stand for %.200q, start it with that as its --name", m.Name, name)
 	case caller.Admin && download != nil:
-		return download(c.Request.Context(), name, tell)
+		return download(c.Request.Context(), name, onProgress)
 	case unknown == nil && m.Config.Unchecked == nil:
 		return infer.NotPulled("it is served already, and only an admin's pull looks for an update")
 	}
 	return wire.Refuse(http.StatusForbidden, "pulling a model needs a key with admin = true")
 }
 
-// bare is the same for the spellings of a model on Hugging Face.
-func bare(name string) string {
+// normalizeName removes the host and the default tag, so that all spellings of a model on Hugging Face compare equal.
+func normalizeName(name string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "hf.co/"), "huggingface.co/"), ":latest")
 }
 
-// readName takes the model under its key, or under the older one, which the Go client sends empty beside it.
+// readName reads the key model, or the older key name. Ollama's Go client sends both, with one of them empty.
 func readName(body wire.Object) string {
 	for _, key := range []string{"model", "name"} {
 		if name := body.Get(key).Text(); name != "" {

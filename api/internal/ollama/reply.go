@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// line is a whole reply, or a line of a stream. A chat's has Message, and the other route's Response and Thinking.
+// line is a whole reply, or a line of a stream. /api/chat sets Message, and /api/generate sets Response and Thinking.
 type line struct {
 	Model      string    `json:"model"`
 	CreatedAt  time.Time `json:"created_at"`
@@ -57,7 +57,7 @@ type embedReply struct {
 	Timings    *report.Timings `json:"timings,omitempty"`
 }
 
-// embeddingsReply is that of the older route, which takes one text.
+// embeddingsReply is the reply of the older route, /api/embeddings, which takes one text.
 type embeddingsReply struct {
 	Embedding []float32       `json:"embedding"`
 	Timings   *report.Timings `json:"timings,omitempty"`
@@ -67,7 +67,7 @@ type list[T any] struct {
 	Models []T `json:"models"`
 }
 
-// entry is what the two lists share. Size is that of the weights in one, and the memory in the other.
+// entry is what /api/tags and /api/ps share. Size is that of the weights in the first, and the memory in use in the second.
 type entry struct {
 	Name    string  `json:"name"`
 	Model   string  `json:"model"`
@@ -142,7 +142,7 @@ type progress struct {
 	Digest    string `json:"digest,omitempty"`
 	Total     int64  `json:"total,omitempty"`
 	Completed int64  `json:"completed,omitempty"`
-	// Note says why a success has downloaded nothing.
+	// Note says why a pull that succeeded downloaded nothing.
 	Note string `json:"note,omitempty"`
 }
 

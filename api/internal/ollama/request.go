@@ -12,23 +12,23 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// ownKeys have their place at the top of a request. Ollama ignores them among the options, where some apps repeat them.
-var ownKeys = strings.Fields(`model messages tools prompt suffix system template context raw images format stream think keep_alive
+// topLevelKeys belong at the top of a request. Ollama ignores them among the options, where some apps repeat them.
+var topLevelKeys = strings.Fields(`model messages tools prompt suffix system template context raw images format stream think keep_alive
 	logprobs top_logprobs input truncate dimensions`)
 
 // readBody lifts the options to the top, where every dialect has its samplers, and gives the call its keep_alive.
-// Nothing reads those that Ollama needs for a load, such as num_ctx and num_gpu.
+// Nothing reads the options with which Ollama loads a model, such as num_ctx and num_gpu.
 func readBody(c *gin.Context) wire.Object {
 	body := wire.ReadBody(c)
 	// PHP writes an empty object as an array.
-	if !isBlank(body.Get("options")) {
-		body.Lift("options", ownKeys...)
+	if !body.Get("options").IsBlank() {
+		body.Lift("options", topLevelKeys...)
 	}
 	wire.ExchangeOf(c).KeepAlive = readKeepAlive(body.Get("keep_alive"))
 	return body
 }
 
-// readKeepAlive takes seconds, or a duration with its unit. Any that is negative, or too long to hold, has no end.
+// readKeepAlive takes seconds, or a duration with its unit. A negative one, or one that overflows, means for ever.
 func readKeepAlive(v wire.Value) sdk.Opt[time.Duration] {
 	if v.IsString() {
 		d, err := time.ParseDuration(v.Text())
@@ -61,7 +61,7 @@ func readCommon(body wire.Object) *infer.Request {
 		r.Logprobs = sdk.Some(alternatives)
 	}
 	switch format := body.Get("format"); {
-	case isBlank(format):
+	case format.IsBlank():
 	case !format.IsString():
 		wire.ReadFormat(r, format.Holding(`{"type":"json_object","schema":`+string(format.RawObject())+`}`), false)
 		r.PrefersStrict = true // Ollama writes no undeclared key, and skips the keywords that it lacks.
@@ -76,12 +76,12 @@ func readCommon(body wire.Object) *infer.Request {
 	return r
 }
 
-// newChat is [wire.NewChat] with think.
+// newChat is [wire.NewChat], and also reads Ollama's key think.
 func newChat(body wire.Object, list wire.Value, messages []sdk.Message, tools *wire.Tools) *sdk.Chat {
 	const maxLevelBytes = 32
 	c := wire.NewChat(body, list, messages, tools)
 	switch think := body.Get("think"); {
-	case isBlank(think):
+	case think.IsBlank():
 	case think.IsString():
 		if c.Effort = think.Text(); len(c.Effort) > maxLevelBytes {
 			think.Fail("must be true, false or a level such as low, medium or high")

@@ -21,7 +21,7 @@ func init() { gin.SetMode(gin.ReleaseMode) }
 func translate(r route, text string) (*infer.Request, infer.Call, error) {
 	c, _ := gin.CreateTestContext(httptest.NewRecorder())
 	c.Request = httptest.NewRequest(http.MethodPost, Path, strings.NewReader(text))
-	wire.Begin(c, Error, wire.OpenAIQuota)
+	wire.Begin(c, Error, wire.OpenAIRateLimits)
 	body := readBody(c)
 	request, _ := r.translate(body, &wire.Meta{})
 	return request, wire.ExchangeOf(c).Call, body.Err()
@@ -42,7 +42,7 @@ func TestOptions(t *testing.T) {
 		Temperature: sdk.Some(0.0), TopP: sdk.Some(0.5), TopK: sdk.Some(40), MinP: sdk.Some(0.1), Seed: sdk.Some[uint64](0), RepeatPenalty: sdk.Some(1.1),
 	}, r.Sampling)
 	require.Equal(t, []any{"m", []string{"a", "b"}, sdk.Some(7), true}, []any{r.Model, r.Stop, r.MaxTokens, r.Explain})
-	require.Equal(t, []sdk.Message{wire.Say("user", "p")}, r.Chat.Messages)
+	require.Equal(t, []sdk.Message{wire.TextMessage("user", "p")}, r.Chat.Messages)
 	_, window := r.Extra("repeat_last_n")
 	require.Equal(t, "32", string(window))
 
@@ -67,9 +67,9 @@ func TestKeepAlive(t *testing.T) {
 func TestReasoningInAMessageOfItsOwn(t *testing.T) {
 	r := read(t, chatRoute, `{"messages":[{"role":"user","content":"a"},{"role":"thinking","content":"Hm."},{"role":"assistant","content":"b"},
 		{"role":"user","content":"c"},{"role":"thinking","content":"Stopped."},{"role":"user","content":"d"}]}`)
-	answer := wire.Say("assistant", "b")
+	answer := wire.TextMessage("assistant", "b")
 	answer.Reasoning = "Hm."
-	require.Equal(t, []sdk.Message{wire.Say("user", "a"), answer, wire.Say("user", "c"), wire.Say("user", "d")}, r.Chat.Messages)
+	require.Equal(t, []sdk.Message{wire.TextMessage("user", "a"), answer, wire.TextMessage("user", "c"), wire.TextMessage("user", "d")}, r.Chat.Messages)
 	require.Equal(t, []string{"messages[0]", "messages[2]", "messages[3]", "messages[5]"}, r.Places)
 }
 
@@ -111,7 +111,7 @@ func TestMessages(t *testing.T) {
 
 func TestPrompts(t *testing.T) {
 	r := read(t, generateRoute, `{"prompt":"p","system":"s","context":[1,2],"suffix":"","template":""}`)
-	require.Equal(t, []sdk.Message{wire.Say("system", "s"), wire.Say("user", "p")}, r.Chat.Messages)
+	require.Equal(t, []sdk.Message{wire.TextMessage("system", "s"), wire.TextMessage("user", "p")}, r.Chat.Messages)
 	require.Equal(t, []any{[]int32{1, 2}, true, []string{"system", "prompt"}}, []any{r.Context, r.WantsContext, r.Places})
 
 	r = read(t, generateRoute, `{"prompt":"p","raw":true,"system":"","context":[]}`)

@@ -1,4 +1,8 @@
-// Package ollama is Ollama's own API.
+// Package ollama serves Ollama's own API, under /api.
+//
+// Start at generate in generate.go. reply.go has the shapes of the replies, and encoder.go writes a generation's.
+// A request's options are lifted to the top of its body, where package wire reads them as in any other dialect.
+// No request changes how a model is loaded, so options such as num_ctx are ignored.
 package ollama
 
 import (
@@ -55,7 +59,8 @@ var refusals = map[string]report.Own{
 	"me":     noAccount, "signout": noAccount, "user": noAccount, "balance": noAccount, "usage": noAccount, "experimental": noAccount,
 }
 
-// RefuseOthers answers Ollama's other routes, and leaves any other path to the next handler. A 404 would pass for a missing model.
+// RefuseOthers answers Ollama's other routes, and leaves any other path to the next handler. It does not answer
+// with a 404, which clients would take for a missing model.
 func RefuseOthers(c *gin.Context) {
 	rest, ours := strings.CutPrefix(c.Request.URL.Path, Path)
 	if first, _, _ := strings.Cut(rest, "/"); ours && refusals[first] != "" {

@@ -16,7 +16,7 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
-// infillNote is a Jinja comment. Continue sends a suffix only to a model whose template has ".Suffix" in it.
+// infillNote is a Jinja comment. The Continue extension sends a suffix only to a model whose template has ".Suffix" in it.
 const infillNote = "{# A .Suffix is filled in with the model's own tokens. #}"
 
 func show(service *infer.Service) gin.HandlerFunc {
@@ -35,7 +35,7 @@ func newCard(m *pool.Model, d pool.Description) card {
 		Parameters: parameters(m.Config.Defaults, d.Context), Template: d.ChatTemplate, System: m.Config.Defaults.System,
 		Details: newDetails(d), Info: newModelInfo(m, d), Capabilities: capabilities(m, d), ModifiedAt: modifiedAt(m),
 	}
-	if fillsGaps(d) {
+	if hasInfillTokens(d) {
 		all.Template += infillNote
 	}
 	return all

@@ -15,12 +15,12 @@ func readChat(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) 
 	if body.Get("logprobs").Bool() || alternatives > 0 {
 		r.Logprobs = sdk.Some(alternatives)
 	}
-	e := newEncoder(chatShape{calls: map[int]int{}, withReasoning: body.Get("include_reasoning").BoolOr(true)}, body, r, meta)
+	e := newEncoder(chatEndpoint{calls: map[int]int{}, withReasoning: body.Get("include_reasoning").BoolOr(true)}, body, r, meta)
 	r.Unknown, e.tier = body.Unread(), meta.OpenAITier()
 	return r, e
 }
 
-// ReadChat reads the messages under a key, and what else their template needs.
+// ReadChat reads the messages under a key, with the tools and the other settings of the chat template.
 func ReadChat(body wire.Object, key string) *sdk.Chat {
 	var messages []sdk.Message
 	list := body.Get(key).Required()
@@ -46,21 +46,14 @@ func readMessage(o wire.Object, fromTool bool) sdk.Message {
 		return kind == "thinking" || kind == "redacted_thinking" // Gateways leave Anthropic's blocks in.
 	})
 	m.Content = content.Parts()
-	refuseOld(o.Get("function_call"), "tool_calls")
-	o.Get("tool_calls").Each(wire.MaxParts, func(item wire.Value) {
-		call := item.Required().Object()
-		function := call.Get("function").Required().Object()
-		m.Calls = append(m.Calls, sdk.Call{
-			ID: call.Get("id").Text(), Name: function.Get("name").Required().Text(),
-			Arguments: wire.ReadArguments(function.Get("arguments")),
-		})
-	})
+	refuseDeprecated(o.Get("function_call"), "tool_calls")
+	m.Calls = wire.ReadCalls(o.Get("tool_calls"))
 	return m
 }
 
 func readTools(body wire.Object) *wire.Tools {
 	var tools wire.Tools
-	refuseOld(body.Get("functions"), "tools")
+	refuseDeprecated(body.Get("functions"), "tools")
 	body.Get("tools").Each(wire.MaxTools, func(item wire.Value) {
 		tool := item.Required().Object()
 		if kind := tool.Get("type"); kind.IsSet() && kind.Text() != "function" {
@@ -72,7 +65,7 @@ func readTools(body wire.Object) *wire.Tools {
 	return &tools
 }
 
-func refuseOld(v wire.Value, successor string) {
+func refuseDeprecated(v wire.Value, successor string) {
 	if !v.IsEmpty() {
 		v.Unsupported("is not supported: use %s, which replaced it", report.Own(successor))
 	}
@@ -85,23 +78,23 @@ func newToolCall(b infer.Block, named bool) (call toolCall) {
 	return call
 }
 
-type chatShape struct {
-	// calls counts those that each choice has begun.
+type chatEndpoint struct {
+	// calls counts the tool calls that each choice has begun.
 	calls         map[int]int
 	withReasoning bool
 }
 
-func (chatShape) names() (idPrefix, whole, chunk string) {
+func (chatEndpoint) names() (idPrefix, whole, chunk string) {
 	return "chatcmpl-", "chat.completion", "chat.completion.chunk"
 }
 
-func (chatShape) opening() (choice, bool) {
+func (chatEndpoint) opening() (choice, bool) {
 	return choice{Delta: &message{Role: "assistant", Content: ""}}, true
 }
 
-func (chatShape) blank() choice { return choice{Delta: &message{}} }
+func (chatEndpoint) blank() choice { return choice{Delta: &message{}} }
 
-func (s chatShape) addition(t infer.Text) choice {
+func (s chatEndpoint) delta(t infer.Text) choice {
 	switch t.Kind {
 	case infer.Thought:
 		if !s.withReasoning {
@@ -119,7 +112,7 @@ func (s chatShape) addition(t infer.Text) choice {
 	return choice{Delta: &message{Content: t.Text}}
 }
 
-func (s chatShape) whole(c infer.Choice) choice {
+func (s chatEndpoint) whole(c infer.Choice) choice {
 	m := &message{Role: "assistant", Content: c.Join(infer.Said)}
 	if s.withReasoning {
 		m.Reasoning = c.Join(infer.Thought)
@@ -135,6 +128,6 @@ func (s chatShape) whole(c infer.Choice) choice {
 	return choice{Message: m}
 }
 
-func (chatShape) logprobs(_ int, _ *infer.Prompt, tokens []infer.Token) any {
+func (chatEndpoint) logprobs(_ int, _ *infer.Prompt, tokens []infer.Token) any {
 	return chatLogprobs{Content: wire.Logprobs(tokens)}
 }

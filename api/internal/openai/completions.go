@@ -22,7 +22,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	} else if n := body.Get("top_logprobs", "n_probs").Int(0, wire.MaxTopLogprobs).Or(0); logprobs.Bool() || n > 0 {
 		r.Logprobs = sdk.Some(n)
 	}
-	e := newEncoder(&textShape{echo: r.Echo, offsets: map[int]int{}}, body, r, meta)
+	e := newEncoder(&textEndpoint{echo: r.Echo, offsets: map[int]int{}}, body, r, meta)
 	if bestOf := body.Get("best_of"); bestOf.Int(0, wire.MaxChoices).Or(0) > r.N {
 		bestOf.Unsupported("above n is not supported")
 	}
@@ -30,7 +30,7 @@ func readCompletion(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Enc
 	return r, e
 }
 
-// readSuffix turns a request's one prompt into the prefix of a gap.
+// readSuffix turns the request into an infill, whose prefix is its one prompt.
 func readSuffix(suffix wire.Value, r *infer.Request) {
 	switch {
 	case r.Echo:
@@ -42,25 +42,25 @@ func readSuffix(suffix wire.Value, r *infer.Request) {
 	}
 }
 
-type textShape struct {
+type textEndpoint struct {
 	echo bool
 	// offsets counts the characters of each choice so far.
 	offsets map[int]int
 }
 
-func (*textShape) names() (idPrefix, whole, chunk string) {
+func (*textEndpoint) names() (idPrefix, whole, chunk string) {
 	return "cmpl-", "text_completion", "text_completion"
 }
 
-func (*textShape) opening() (choice, bool) { return choice{}, false }
+func (*textEndpoint) opening() (choice, bool) { return choice{}, false }
 
-func (*textShape) blank() choice { return choice{Text: new("")} }
+func (*textEndpoint) blank() choice { return choice{Text: new("")} }
 
-func (*textShape) addition(t infer.Text) choice { return choice{Text: new(t.Text)} }
+func (*textEndpoint) delta(t infer.Text) choice { return choice{Text: new(t.Text)} }
 
-func (*textShape) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.Said))} }
+func (*textEndpoint) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.Said))} }
 
-func (t *textShape) logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any {
+func (t *textEndpoint) logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any {
 	l := textLogprobs{[]string{}, []*float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}
 	if prompt != nil {
 		for i, token := range prompt.Tokens {
@@ -87,7 +87,7 @@ func (l *textLogprobs) add(token infer.Token, offset int) {
 	entry, top := wire.NewTokenLogprob(token), map[string]float64{}
 	// The token itself is listed even if it is not among the likeliest, as OpenAI does.
 	for _, alternative := range append(entry.Top, entry.Logprob) {
-		// Halves of characters share one spelling, and the likeliest comes first.
+		// All partial characters are spelled U+FFFD. Keep the likeliest, which comes first.
 		if _, seen := top[alternative.Token]; !seen {
 			top[alternative.Token] = alternative.Logprob
 		}

@@ -91,7 +91,7 @@ func ListModels(service *infer.Service) gin.HandlerFunc {
 		for i, d := range pool.DescribeAll(models) {
 			cards[i] = cardFor(c, models[i], d)
 		}
-		// States of different moments could show both sides of a swap as loaded.
+		// Take all the states at one moment, or both models of a swap could show as loaded.
 		states, _ := service.Snapshot(models...)
 		for i, s := range states {
 			cards[i].Status = s.State
@@ -113,7 +113,7 @@ func getModel(service *infer.Service) gin.HandlerFunc {
 	}
 }
 
-// cardFor adds why a model cannot be served, in full only for an admin.
+// cardFor returns a model's card with the reason why it cannot be served, if any. Only an admin gets the details.
 func cardFor(c *gin.Context, m *pool.Model, d pool.Description) ModelCard {
 	card := NewModelCard(m, d)
 	if d.Err != nil && wire.ExchangeOf(c).Caller.Admin {

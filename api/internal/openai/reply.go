@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// envelope is a whole reply or a chunk, of either route.
+// envelope is a whole reply or a chunk, of a chat or a text completion.
 type envelope struct {
 	ID      string   `json:"id"`
 	Object  string   `json:"object"`
@@ -85,7 +85,7 @@ type completionDetails struct {
 	Rejected  *int `json:"rejected_prediction_tokens,omitempty"`
 }
 
-// newUsage is nil if the engine could not count.
+// newUsage returns nil if the engine could not count.
 func newUsage(reply *infer.Reply) *usage {
 	f := reply.Figures
 	if !f.Known() {

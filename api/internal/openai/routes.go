@@ -1,4 +1,6 @@
-// Package openai is OpenAI's chat and text completions, and its list of models.
+// Package openai serves OpenAI's chat and text completions, and its list of models.
+//
+// Start at readChat in chat.go. One encoder writes both kinds of completion, and reply.go has their shapes.
 package openai
 
 import (

@@ -1,4 +1,5 @@
-// Package openapi serves the description of the API. Tests in integration hold it to the routes and their replies.
+// Package openapi serves openapi.yaml, the description of the API, as JSON. integration/openapi_test.go checks it against
+// the router and against real replies.
 package openapi
 
 import (

@@ -19,7 +19,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// query is a URL's parameters. One that is empty is absent. Check err once, after taking the values.
+// query reads a URL's parameters. An empty one counts as absent. Check err once, after taking the values.
 type query struct {
 	values url.Values
 	caller history.Caller
@@ -68,15 +68,15 @@ func (q *query) filter() history.Filter {
 	return f
 }
 
-// latest is far enough ahead for any time in seconds, and refuses one in milliseconds.
-const latest = 1e11
+// maxSeconds is above any Unix time in seconds, and below the present in milliseconds, which is thus refused.
+const maxSeconds = 1e11
 
 func (q *query) time(name string) time.Time {
 	text := q.values.Get(name)
 	if text == "" {
 		return time.Time{}
 	}
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds <= latest {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds <= maxSeconds {
 		return time.UnixMicro(int64(math.Round(seconds * 1e6)))
 	}
 	q.fail(invalid(name, "must be a Unix time in seconds, such as 1767225600, not %.40q", text))
@@ -95,5 +95,5 @@ func (q *query) integer(name string, most, fallback int) int {
 	return n
 }
 
-// requestID also takes a reply's id, which is the request's behind a prefix such as chatcmpl- or resp_.
+// requestID removes a prefix such as chatcmpl- or resp_, so that a reply's id finds its request.
 func requestID(id string) string { return cmp.Or(id[strings.LastIndexAny(id, "-_")+1:], id) }

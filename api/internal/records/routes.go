@@ -1,4 +1,5 @@
-// Package records serves the records of requests, ended and in flight, and cancels the latter.
+// Package records serves the history of requests, its statistics and the list of requests in flight, and cancels a request.
+// A key sees only its own requests, unless it is an admin. Start at [Routes].
 package records
 
 import (
@@ -118,11 +119,12 @@ func (r routes) stats(c *gin.Context) (any, error) {
 	return stats, nil
 }
 
-// hidesCache reports that the history must not tell the caller what its replies did not.
+// hidesCache reports that the caller's replies hid their cache hits, so the history must hide them too.
 func (r routes) hidesCache(c *gin.Context, withheld bool) bool {
 	return !wire.HistoryCaller(c).Admin && (withheld || r.reporter.HideCache.Load())
 }
 
+// visible removes from a record what only an admin may read.
 func (r routes) visible(c *gin.Context, record report.Record) report.Record {
 	if record.Failure = record.Failure.For(wire.HistoryCaller(c).Admin); r.hidesCache(c, record.Withheld) {
 		return record.WithoutCache()

@@ -62,7 +62,7 @@ var builtins = map[string]*builtin{
 			return builtinArguments{Operation: operation}
 		},
 	},
-	// Its client may describe it, and give its parameters.
+	// The client may replace this tool's description and parameters.
 	toolSearch: {
 		description: "Finds more tools, which you can then call.",
 		parameters:  `{"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}`,
@@ -84,7 +84,7 @@ func texts(list gjson.Result) []string {
 	return all
 }
 
-// arguments undoes encode: it leaves out of a call's item what the model was not asked for.
+// arguments is the reverse of encode: it returns a call's arguments with only the keys of the tool's schema.
 func (b *builtin) arguments(item wire.Object) string {
 	if b == builtins[toolSearch] {
 		return wire.ReadArguments(item.Get(b.key))
@@ -99,7 +99,7 @@ func (b *builtin) arguments(item wire.Object) string {
 	return "{" + strings.Join(pairs, ", ") + "}"
 }
 
-// shellOutput has what each command printed, and how it ended if that was not well.
+// shellOutput returns what each command printed, with a note if it failed or timed out.
 func shellOutput(list wire.Value) string {
 	var lines []string
 	list.Each(wire.MaxParts, func(item wire.Value) {

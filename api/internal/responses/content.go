@@ -28,7 +28,7 @@ func addContent(content *wire.Content, v wire.Value) {
 		if kind != "encrypted_content" {
 			return false
 		}
-		// Codex leaves the encrypting to OpenAI, whose tokens begin so. What a model here wrote is still plain.
+		// Only OpenAI's servers encrypt this text, and their tokens have this prefix. Text from a local model is still plain.
 		if text := part.Get(kind).Text(); strings.HasPrefix(text, "gAAAAA") {
 			content.Unreadable("An encrypted text", part.Get(kind), "can be read only by the provider that encrypted it")
 		} else {

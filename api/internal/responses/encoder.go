@@ -14,8 +14,8 @@ type encoder struct {
 	request  *infer.Request
 	tools    *tools
 	settings settings
-	// archive is nil unless the response is to be stored, as turn.
-	archive *archive
+	// storage is nil unless the response is to be stored. turn is then what will be stored.
+	storage *storage
 	turn    history.Turn
 
 	created bool
@@ -31,7 +31,7 @@ func (e *encoder) id() string { return idPrefix + e.meta.ID }
 func (e *encoder) response(status string) response {
 	return response{
 		ID: e.id(), Object: "response", CreatedAt: e.meta.Created, Model: e.meta.Model, Tier: e.meta.OpenAITier(),
-		Status: status, Output: []any{}, Store: e.archive != nil, settings: e.settings,
+		Status: status, Output: []any{}, Store: e.storage != nil, settings: e.settings,
 	}
 }
 
@@ -62,7 +62,7 @@ func (e *encoder) save(r response) bool {
 	}
 	e.turn.Output, r.Output = output, nil
 	envelope, err := json.Marshal(r)
-	return err == nil && e.archive.store.SaveResponse(e.archive.caller.Key, e.turn, envelope)
+	return err == nil && e.storage.store.SaveResponse(e.storage.caller.Key, e.turn, envelope)
 }
 
 func status(choice infer.Choice) string {

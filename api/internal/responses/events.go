@@ -103,7 +103,7 @@ func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
 		s.Event(textDoneEvent{partHeader: e.summaryHeader("text.done", b), Text: b.Text})
 		s.Event(partEvent{e.summaryHeader("part.done", b), summary(b.Text)})
 	case e.isBuiltin(b):
-		// Clients read its arguments from the first event already.
+		// A built-in tool's call is announced only now, since clients read its arguments from output_item.added.
 		e.sendItem(s, "output_item.added", b, inProgress)
 	case e.isCustom(b):
 		// Only the whole arguments tell which part of them is the input.
@@ -122,7 +122,7 @@ func (e *encoder) End(s *wire.Stream, reply *infer.Reply) {
 	e.sendResponse(s, status(choice), e.finish(reply))
 }
 
-// FailsInStream holds for an overflow, which Codex looks for in response.failed and nowhere else.
+// FailsInStream is true for a prompt that is too long, since Codex looks for that error only in response.failed.
 func (e *encoder) FailsInStream(f *wire.Failure) bool { return f.Cause.Kind == sdk.ContextLength }
 
 func (e *encoder) Fail(s *wire.Stream, f *wire.Failure) {

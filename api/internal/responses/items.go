@@ -28,7 +28,7 @@ func (e *encoder) itemID(index int, b infer.Block) string {
 	return prefix + e.meta.ID + "_" + strconv.Itoa(index)
 }
 
-// responseOf is the id of the response that made an item.
+// responseOf returns the id of the response that made an item.
 func responseOf(itemID string) string {
 	_, rest, _ := strings.Cut(itemID, "_")
 	id, _, _ := strings.Cut(rest, "_")

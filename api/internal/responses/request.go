@@ -13,7 +13,7 @@ import (
 // maxMetadata is more than the most that OpenAI takes, 16 short pairs, however that is escaped.
 const maxMetadata = 128 << 10
 
-func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.Encoder) {
+func read(body wire.Object, meta *wire.Meta, stored *storage) (*infer.Request, wire.Encoder) {
 	for _, key := range []string{"conversation", "prompt", "background"} {
 		if value := body.Get(key); !value.IsEmpty() {
 			value.Unsupported("is not supported: send the conversation as input, or continue it with previous_response_id")
@@ -22,28 +22,28 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 	r := wire.ReadCommon(body)
 	tools := &tools{declared: map[string]declaration{}}
 	tools.readList(body.Get("tools"), false)
-	h := conversation{archive: a, tools: tools, format: body.Get("text").Object().Get("format")}
+	c := conversation{storage: stored, tools: tools, format: body.Get("text").Object().Get("format")}
 	if instructions := body.Get("instructions").Text(); instructions != "" {
-		h.place = "instructions"
-		h.add(wire.Say("system", instructions))
+		c.path = "instructions"
+		c.add(wire.TextMessage("system", instructions))
 	}
 	// Only items carry over from earlier turns: not their instructions, tools or settings.
 	previous, input := body.Get("previous_response_id"), body.Get("input")
-	for _, turn := range a.chain(previous) {
-		h.readInput(previous.Holding(string(turn.Input)), &previous)
-		h.readInput(previous.Holding(string(turn.Output)), &previous)
+	for _, turn := range stored.chain(previous) {
+		c.readInput(previous.Holding(string(turn.Input)), &previous)
+		c.readInput(previous.Holding(string(turn.Output)), &previous)
 	}
-	if len(h.messages) > wire.MaxMessages+1 {
+	if len(c.messages) > wire.MaxMessages+1 {
 		previous.Fail("leads to more than %d messages", wire.MaxMessages)
 	}
 	if previous.IsEmpty() {
 		input.Required()
 	}
-	h.readInput(input, nil)
-	h.endReply()
-	r.Chat, r.ChatKey, r.Places = wire.NewChat(body, input, h.messages, &tools.Tools), "input", h.places
-	r.Chat.Effort = cmp.Or(h.effort, r.Chat.Effort)
-	wire.ReadFormat(r, h.format, false)
+	c.readInput(input, nil)
+	c.endReply()
+	r.Chat, r.ChatKey, r.Places = wire.NewChat(body, input, c.messages, &tools.Tools), "input", c.paths
+	r.Chat.Effort = cmp.Or(c.effort, r.Chat.Effort)
+	wire.ReadFormat(r, c.format, false)
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)
 	body.Get("include").Each(wire.MaxParts, func(item wire.Value) {
 		if item.Text() == "message.output_text.logprobs" {
@@ -54,8 +54,8 @@ func read(body wire.Object, meta *wire.Meta, a *archive) (*infer.Request, wire.E
 		metadata.Fail("must be at most %d KiB", maxMetadata>>10)
 	}
 	e := &encoder{meta: meta, request: r, tools: tools, settings: readSettings(body, r)}
-	if body.Get("store").BoolOr(true) && a.store.StoresResponses() {
-		e.archive, e.turn = a, history.Turn{ID: e.id(), Previous: previous.Text(), Input: input.Raw()}
+	if body.Get("store").BoolOr(true) && stored.store.StoresResponses() {
+		e.storage, e.turn = stored, history.Turn{ID: e.id(), Previous: previous.Text(), Input: input.Raw()}
 	}
 	return r, e
 }

@@ -1,4 +1,7 @@
-// Package responses is OpenAI's Responses API.
+// Package responses serves OpenAI's Responses API.
+//
+// Start at read in request.go. conversation.go turns input items into messages, and storage.go fetches those of stored
+// responses. reply.go has the shapes of the replies and events, which encoder.go, items.go and events.go write.
 package responses
 
 import (
@@ -31,7 +34,7 @@ type routes struct {
 
 func (r routes) create(c *gin.Context) {
 	wire.Generate(r.service, func(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
-		return read(body, meta, newArchive(c, r.store))
+		return read(body, meta, newStorage(c, r.store))
 	})(c)
 }
 
@@ -40,13 +43,13 @@ func (r routes) get(c *gin.Context) (any, error) {
 		return nil, &sdk.Error{Kind: sdk.Unsupported, Param: "stream", Message: "stream is not supported: a stored response comes whole"}
 	}
 	if !r.store.StoresResponses() {
-		return nil, wire.Refuse(http.StatusNotFound, turnedOff)
+		return nil, wire.Refuse(http.StatusNotFound, storeIsOff)
 	}
 	output, envelope, err := r.store.Response(c.Request.Context(), wire.HistoryCaller(c), c.Param("id"))
 	if err != nil {
-		return nil, unfound(c, err)
+		return nil, lookupError(c, err)
 	}
-	// It goes back with the keys that it was stored with, which may be those of another release.
+	// The reply keeps the keys that it was stored with, which may be those of another release.
 	stored := map[string]json.RawMessage{"output": output}
 	return stored, json.Unmarshal(envelope, &stored)
 }
@@ -54,12 +57,12 @@ func (r routes) get(c *gin.Context) (any, error) {
 // delete works even when storing is off, for what was stored before.
 func (r routes) delete(c *gin.Context) (any, error) {
 	if err := r.store.DeleteResponse(wire.HistoryCaller(c), c.Param("id")); err != nil {
-		return nil, unfound(c, err)
+		return nil, lookupError(c, err)
 	}
 	return deletion{ID: c.Param("id"), Object: "response", Deleted: true}, nil
 }
 
-func unfound(c *gin.Context, err error) error {
+func lookupError(c *gin.Context, err error) error {
 	if errors.Is(err, history.ErrNotFound) {
 		return wire.Refuse(http.StatusNotFound, "there is no stored response %.80q: "+whyMissing, c.Param("id"))
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// tools are a request's tools, each as a plain function, which is all that models know.
+// tools holds a request's tools. Each becomes a plain function, the only kind of tool that chat templates know.
 type tools struct {
 	wire.Tools
-	// declared is by the name that the model knows.
+	// declared maps the name that the model sees to the client's declaration.
 	declared map[string]declaration
 }
 
@@ -25,7 +25,7 @@ type declaration struct {
 	builtin         *builtin
 }
 
-// readList returns the tools' names. Those of an input item replace any earlier ones of the same name.
+// readList adds a list of tools, and returns their names. With replace, a tool replaces an earlier one of the same name.
 func (t *tools) readList(list wire.Value, replace bool) (names []string) {
 	add := func(o wire.Object, namespace, preface string) {
 		tool, declared, callable := t.read(o)
@@ -48,10 +48,10 @@ func (t *tools) readList(list wire.Value, replace bool) (names []string) {
 			add(tool, "", "")
 			return
 		}
-		namespace, about := tool.Get("name").Required().Text(), tool.Get("description").Text()
+		namespace, description := tool.Get("name").Required().Text(), tool.Get("description").Text()
 		tool.Get("tools").Each(wire.MaxTools, func(member wire.Value) {
-			add(member.Required().Object(), namespace, about)
-			about = "" // Once is enough.
+			add(member.Required().Object(), namespace, description)
+			description = "" // Only the first tool carries the namespace's description.
 		})
 	})
 	return names
@@ -81,7 +81,7 @@ func (t *tools) read(o wire.Object) (tool sdk.Tool, d declaration, callable bool
 	return tool, d, false
 }
 
-// readCustom makes a function of one string from a tool that takes free text.
+// readCustom turns a tool that takes free text into a function with one string argument.
 func readCustom(o wire.Object) sdk.Tool {
 	description, format := o.Get("description").Text(), o.Get("format").Object()
 	if grammar := format.Get("definition").Text(); grammar != "" {
@@ -93,7 +93,7 @@ func readCustom(o wire.Object) sdk.Tool {
 	}
 }
 
-// find also answers for a name that the model made up.
+// find returns a tool's declaration. A name that the model made up counts as a plain function.
 func (t *tools) find(name string) declaration {
 	if d, ok := t.declared[name]; ok {
 		return d

@@ -1,4 +1,4 @@
-// Package tabby is tabbyAPI's own routes for models and tokens.
+// Package tabby serves tabbyAPI's own routes for models and tokens. tabbyAPI's completions are OpenAI's, in package openai.
 package tabby
 
 import (

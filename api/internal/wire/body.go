@@ -39,7 +39,7 @@ func readAll(c *gin.Context) ([]byte, error) {
 	} else if err != nil {
 		return nil, report.Refuse(sdk.Invalid, "", "the request body was cut short: %v", err)
 	}
-	bodyRead(c)
+	clearReadDeadline(c)
 	return data, nil
 }
 

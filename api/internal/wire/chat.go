@@ -11,7 +11,7 @@ import (
 )
 
 // NewChat completes a dialect's messages and tools with the keys that all the dialects share.
-// list is where the messages came from.
+// list is the request's array of messages, which errors refer to.
 func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk.Chat {
 	if len(messages) == 0 {
 		list.Fail("must hold at least one message")
@@ -30,7 +30,7 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 			}
 		}
 	}
-	// An agent's oldest screenshots make way for its latest.
+	// Past the limit, the oldest images from tools are replaced by notes, so that an agent keeps its latest screenshots.
 	messages = infer.NoteImages(&sdk.Chat{Messages: messages}, func([]byte) bool {
 		tooMany := images > maxImages
 		if tooMany {
@@ -51,7 +51,7 @@ func NewChat(body Object, list Value, messages []sdk.Message, tools *Tools) *sdk
 	}
 }
 
-// ReadRole takes a message's role, which is one of those that every dialect has or one of the others.
+// ReadRole reads a message's role. It accepts the four roles that every dialect has, and those in others.
 func ReadRole(message Object, others ...string) string {
 	v, roles := message.Get("role").Required(), append([]string{"system", "developer", "user", "assistant"}, others...)
 	role := v.Text()
@@ -61,7 +61,7 @@ func ReadRole(message Object, others ...string) string {
 	return role
 }
 
-// ReadEffort takes each API's way to say how hard to think.
+// ReadEffort reads the reasoning effort, in any dialect's spelling. It returns "none" if reasoning is turned off.
 func ReadEffort(body Object) string {
 	v := body.Get("reasoning_effort").
 		Else(body.Get("reasoning").ObjectOrNone().Get("effort")).

@@ -9,9 +9,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Content gathers a message's text and images. Texts that are neighbours are joined with line breaks.
+// Content gathers a message's text and images. Adjacent texts are joined with line breaks.
 type Content struct {
-	// FromTool puts a note to the model for a part that it cannot read, which otherwise fails the request.
+	// FromTool marks a tool's output. A part that the model cannot read then becomes a note to it, and does not fail the request.
 	FromTool bool
 
 	parts []sdk.Part
@@ -39,7 +39,8 @@ func (c *Content) AddText(text string) {
 	}
 }
 
-// Read adds to the content. own, which may be nil, is offered each part first and reports whether it took it.
+// Read adds a string or an array of parts. own reads a dialect's own kinds of part: unless it is nil, it gets each part
+// first, and reports whether it has handled it.
 func (c *Content) Read(v Value, own func(kind string, part Object) bool) {
 	if v.IsString() {
 		c.texts = append(c.texts, v.Text())
@@ -80,7 +81,8 @@ var unreadableKinds = map[string]string{
 	"audio": "Audio", "input_audio": "Audio", "audio_url": "Audio", "input_video": "A video", "video_url": "A video",
 }
 
-// Unreadable takes a part that no model here can read. what begins the model's note, and the rest is as for [Value.Unsupported].
+// Unreadable handles a part that no model can read. In a tool's output it adds a note that begins with what, such as
+// "A file". Anywhere else it fails the request, as [Value.Unsupported] does.
 func (c *Content) Unreadable(what string, v Value, format string, args ...any) {
 	if c.FromTool {
 		c.AddText("[" + what + " is left out here, as you cannot read it.]")
@@ -89,7 +91,7 @@ func (c *Content) Unreadable(what string, v Value, format string, args ...any) {
 	}
 }
 
-// AddImage takes a string that holds one.
+// AddImage adds an image that is given as a data URL or in base64.
 func (c *Content) AddImage(v Value) { c.parts = append(c.Parts(), sdk.Part{Image: decodeImage(v)}) }
 
 func readImage(kind string, part Object) []byte {
@@ -128,8 +130,8 @@ func (c *Content) Parts() []sdk.Part {
 	return c.parts
 }
 
-// Say is a message of text alone.
-func Say(role, text string) sdk.Message {
+// TextMessage returns a message that has only text.
+func TextMessage(role, text string) sdk.Message {
 	c := Content{texts: []string{text}}
 	return sdk.Message{Role: role, Content: c.Parts()}
 }

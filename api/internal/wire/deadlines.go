@@ -10,36 +10,38 @@ import (
 
 const (
 	bodyTimeout = 2 * time.Minute
-	// writeTimeout is how long a client may take over each slice of a reply.
+	// writeTimeout is how long a client may take over each chunk of a reply.
 	writeTimeout = time.Minute
-	writeSlice   = 256 << 10
+	writeChunk   = 256 << 10
 )
 
-// boundWaits keeps a client that stops sending, or stops reading, from holding its connection for ever.
-func boundWaits(c *gin.Context) {
+// setDeadlines keeps a client that stops sending, or stops reading, from holding its connection for ever.
+func setDeadlines(c *gin.Context) {
 	connection := http.NewResponseController(c.Writer)
 	// net/http also waits for a body that no handler reads.
 	if c.Request.ContentLength != 0 {
 		_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
-	c.Writer = &timedWriter{c.Writer, connection}
+	c.Writer = &deadlineWriter{c.Writer, connection}
 }
 
-// bodyRead lifts the deadline for reading, which would otherwise cancel a long reply.
-func bodyRead(c *gin.Context) { _ = http.NewResponseController(c.Writer).SetReadDeadline(time.Time{}) }
+// clearReadDeadline lifts the deadline for reading, which would otherwise cancel a long reply.
+func clearReadDeadline(c *gin.Context) {
+	_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Time{})
+}
 
-type timedWriter struct {
+type deadlineWriter struct {
 	gin.ResponseWriter
 	connection *http.ResponseController
 }
 
-func (w *timedWriter) Unwrap() http.ResponseWriter       { return w.ResponseWriter }
-func (w *timedWriter) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
+func (w *deadlineWriter) Unwrap() http.ResponseWriter       { return w.ResponseWriter }
+func (w *deadlineWriter) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
 
-func (w *timedWriter) Write(data []byte) (written int, err error) {
-	for slice := range slices.Chunk(data, writeSlice) {
+func (w *deadlineWriter) Write(data []byte) (written int, err error) {
+	for chunk := range slices.Chunk(data, writeChunk) {
 		_ = w.connection.SetWriteDeadline(time.Now().Add(writeTimeout))
-		n, err := w.ResponseWriter.Write(slice)
+		n, err := w.ResponseWriter.Write(chunk)
 		if written += n; err != nil {
 			return written, err
 		}

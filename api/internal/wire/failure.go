@@ -18,28 +18,30 @@ import (
 type Failure struct {
 	Status int
 	Cause  *sdk.Error
-	// Code is OpenAI's, or empty.
+	// Code is OpenAI's error code, or empty.
 	Code       string
 	retryAfter time.Duration
-	// final tells the SDKs not to send the request again, and public that any key may read the message.
-	final, public bool
-	// worded, if set, wraps Cause and has words for the history.
-	worded error
+	// noRetry tells the SDKs not to send the request again.
+	noRetry bool
+	// public lets any key read the message of a 5xx error.
+	public bool
+	// forHistory, if set, wraps Cause, and supplies the message that the history stores.
+	forHistory error
 }
 
 func (f *Failure) Error() string { return f.Cause.Error() }
 
 func (f *Failure) Unwrap() error {
-	if f.worded != nil {
-		return f.worded
+	if f.forHistory != nil {
+		return f.forHistory
 	}
 	return f.Cause
 }
 
-// Refuse is an error in the request that has a status of its own.
+// Refuse returns an error in the request, with that HTTP status.
 func Refuse(status int, format string, args ...any) *Failure {
 	r := report.Refuse(sdk.Invalid, "", format, args...)
-	return &Failure{Status: status, Cause: r.Cause, worded: r}
+	return &Failure{Status: status, Cause: r.Cause, forHistory: r}
 }
 
 // classify gives any error its status and code.
@@ -73,14 +75,14 @@ func classify(err error) *Failure {
 		switch f.retryAfter, f.public = e.RetryAfter, true; {
 		case f.Cause.Kind == sdk.Overloaded:
 		case e.RetryAfter == 0:
-			f.Code, f.final = "tokens_per_minute_exceeded", true
+			f.Code, f.noRetry = "tokens_per_minute_exceeded", true
 		default:
 			f.Status, f.Code = http.StatusTooManyRequests, "rate_limit_exceeded"
 		}
 	}
 	if _, ok := errors.AsType[*infer.CancelledError](err); ok {
 		// Clients send a request again after a 408, a 409 or a 5xx, and some after any status that they do not know.
-		f.Status, f.Cause.Kind, f.Code, f.final = http.StatusBadRequest, sdk.Invalid, "request_cancelled", true
+		f.Status, f.Cause.Kind, f.Code, f.noRetry = http.StatusBadRequest, sdk.Invalid, "request_cancelled", true
 	}
 	return f
 }
@@ -135,10 +137,10 @@ func Fail(c *gin.Context, err error) {
 	if f.retryAfter > 0 {
 		c.Header("Retry-After-Ms", strconv.FormatInt(roundUp(f.retryAfter, time.Millisecond), 10))
 	}
-	if f.final {
+	if f.noRetry {
 		c.Header("X-Should-Retry", "false")
 	}
-	tellQuota(c)
+	writeRateLimits(c)
 	c.Abort()
 	c.PureJSON(ExchangeOf(c).Errors(f))
 }

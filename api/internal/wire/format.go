@@ -14,11 +14,11 @@ import (
 const anyObject = `{"type":"object"}`
 
 // ReadFormat takes an object whose type is text, json_object or json_schema, as each API has one.
-// strict is what holds where the object does not say.
+// strict is the default for an object that has no strict key.
 func ReadFormat(r *infer.Request, v Value, strict bool) {
 	format := v.Object()
 	kind := format.Get("type")
-	format = within(format, "json_schema")
+	format = unnest(format, "json_schema")
 	schema, c := format.Get("schema"), sdk.Constraint{Kind: sdk.JSONSchema, Strict: format.Get("strict").BoolOr(strict)}
 	switch kind.Text() {
 	case "", "text":
@@ -35,9 +35,9 @@ func ReadFormat(r *infer.Request, v Value, strict bool) {
 	setFormat(r, v, c)
 }
 
-// notations lists other servers' keys for a format: llama-server's, tabbyAPI's, SGLang's and vLLM's old ones.
-// vLLM's new one is inside structured_outputs.
-var notations = []struct {
+// formatKeys lists other servers' keys for each kind of format. keys are the top-level ones of llama-server, tabbyAPI,
+// SGLang and older vLLM, and inside is the key within vLLM's structured_outputs.
+var formatKeys = []struct {
 	keys   []string
 	inside string
 	read   func(Value) sdk.Constraint
@@ -45,21 +45,21 @@ var notations = []struct {
 	{[]string{"json_schema", "guided_json"}, "json", readBareSchema},
 	{[]string{"regex_pattern", "regex", "guided_regex"}, "regex", func(v Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.Regex, Source: v.Text()} }},
 	{[]string{"grammar", "grammar_string", "ebnf", "guided_grammar"}, "grammar", func(v Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.GBNF, Source: v.Text()} }},
-	{[]string{"guided_choice"}, "choice", readChoiceOfTexts},
+	{[]string{"guided_choice"}, "choice", readTextChoices},
 	{nil, "json_object", func(Value) sdk.Constraint { return sdk.Constraint{Kind: sdk.JSONSchema, Source: anyObject} }},
 }
 
-// readGrammars skips the keys that are empty, as SillyTavern sends them.
+// readGrammars reads the [formatKeys]. It skips those that are empty, which SillyTavern sends.
 func readGrammars(r *infer.Request, body Object) {
 	outputs := readStructuredOutputs(body.Get("structured_outputs"))
-	for _, notation := range notations {
-		values := []Value{outputs.Get(notation.inside)}
-		for _, key := range notation.keys {
+	for _, format := range formatKeys {
+		values := []Value{outputs.Get(format.inside)}
+		for _, key := range format.keys {
 			values = append(values, body.Get(key))
 		}
 		for _, v := range values {
 			if !v.IsEmpty() {
-				setFormat(r, v, notation.read(v))
+				setFormat(r, v, format.read(v))
 			}
 		}
 	}
@@ -83,7 +83,7 @@ func readGrammars(r *infer.Request, body Object) {
 var structuredOutputsKeys = strings.Fields(`json json_object regex grammar choice structural_tag whitespace_pattern disable_any_whitespace
 	disable_additional_properties disable_fallback`)
 
-// readStructuredOutputs refuses a key that it does not know, as a misspelt one would leave the reply free.
+// readStructuredOutputs refuses a key that it does not know, as a misspelt one would leave the reply unconstrained.
 func readStructuredOutputs(v Value) Object {
 	// OpenRouter's key of this name is a boolean, which only chooses among its providers.
 	if v.json.IsBool() {
@@ -91,7 +91,7 @@ func readStructuredOutputs(v Value) Object {
 	}
 	outputs := v.Object()
 	for key := range outputs.keys {
-		// Those with an underscore are vLLM's own notes, which come along when a client dumps its dataclass.
+		// Those with an underscore are vLLM's private fields, which come along when a client dumps its dataclass.
 		if item := outputs.Get(key); !item.IsEmpty() && !slices.Contains(structuredOutputsKeys, key) && !strings.HasPrefix(key, "_") {
 			v.Unsupported("takes json, json_object, regex, grammar or choice, not %.40q", key)
 		}
@@ -107,8 +107,8 @@ func readBareSchema(v Value) sdk.Constraint {
 	return sdk.Constraint{Kind: sdk.JSONSchema, Source: string(readSchema(v))}
 }
 
-// readChoiceOfTexts writes GBNF, which more upstreams take than a regular expression.
-func readChoiceOfTexts(v Value) sdk.Constraint {
+// readTextChoices turns a list of allowed replies into GBNF, which more upstreams take than a regular expression.
+func readTextChoices(v Value) sdk.Constraint {
 	var choices []string
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\x00", `\x00`)
 	v.Each(maxChoiceTexts, func(item Value) { choices = append(choices, `"`+escape.Replace(item.Required().Text())+`"`) })
@@ -120,7 +120,7 @@ func setFormat(r *infer.Request, v Value, c sdk.Constraint) {
 	switch {
 	case len(c.Source) > maxSchemaBytes:
 		v.Fail("may be at most %d MiB", maxSchemaBytes>>20)
-	// A schema only narrows JSON mode.
+	// JSON mode and a schema may come together, and the schema wins.
 	case schemas && c.Source == anyObject:
 		return
 	case schemas && r.Format.Source == anyObject:

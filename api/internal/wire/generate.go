@@ -9,21 +9,22 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// keepAlive is the longest that a stream stays silent, and so the longest that it holds back its status.
+// keepAlive is the longest that a stream stays silent. A stream sends its HTTP status with its first event, so that an
+// early error can have its own status, and this also bounds that delay.
 const keepAlive = 15 * time.Second
 
-// Meta names a reply.
+// Meta holds what identifies a reply: the request's id, the model and the time.
 type Meta struct {
 	ID, Model string
 	Created   int64
 	tier      sdk.Opt[sdk.Priority]
 }
 
-// Encoder turns one request's events and reply into a dialect.
+// Encoder writes one request's events and reply in a dialect.
 type Encoder interface {
 	// Whole returns the body of a reply that is not streamed.
 	Whole(*infer.Reply) any
-	// Event, Idle, End and Fail write to a stream. Idle is called when it has been silent for long.
+	// The other methods write to a stream. Idle is called after [keepAlive] of silence, and either End or Fail comes last.
 	Event(*Stream, infer.Event)
 	Idle(*Stream)
 	End(*Stream, *infer.Reply)
@@ -68,7 +69,8 @@ func GenerateFrom(c *gin.Context, service *infer.Service, body Object, streamed 
 	}
 }
 
-// Reject records a request whose body is wrong. One that could not be read, or whose model is no string, has no model.
+// Reject records a request whose body is invalid. The record names no model if the body could not be read, or if its
+// model is not a string.
 func Reject(service *infer.Service, call infer.Call, body Object, err error) {
 	var model *string
 	if v := body.Peek("model"); len(body.keys) > 0 && (v.IsString() || !v.IsSet()) {

@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// HistoryCaller is the caller, as the history knows it.
+// HistoryCaller returns the request's caller, for a query of the history.
 func HistoryCaller(c *gin.Context) history.Caller {
 	caller := ExchangeOf(c).Caller
 	return history.Caller{Key: caller.Key, Admin: caller.Admin}
@@ -18,13 +18,13 @@ func HistoryCaller(c *gin.Context) history.Caller {
 
 const historyUnavailable = "history_unavailable"
 
-// HistoryUnavailable is the failure of a request that needs the database.
+// HistoryUnavailable returns the failure of a request that needed the database, and got that error from it.
 func HistoryUnavailable(err error) *Failure {
 	cause := sdk.Errorf(sdk.Unavailable, "the history is not available: %v", err)
-	return &Failure{Status: http.StatusServiceUnavailable, Code: historyUnavailable, Cause: cause, worded: historyError{cause}}
+	return &Failure{Status: http.StatusServiceUnavailable, Code: historyUnavailable, Cause: cause, forHistory: historyError{cause}}
 }
 
-// historyError keeps a row from blaming the model's engine.
+// historyError has its own message in the history, which would otherwise attribute an Unavailable error to the engine.
 type historyError struct{ error }
 
 func (e historyError) Unwrap() error         { return e.error }

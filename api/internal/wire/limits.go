@@ -1,5 +1,3 @@
-// Package wire is what the API dialects share: reading a JSON request, the sampling keys, errors,
-// event streams, and the one path from a request to its reply.
 package wire
 
 // The limits of a request. docs/reference/api.md lists them.

@@ -14,13 +14,13 @@ type Logprob struct {
 	Logprob float64 `json:"logprob"`
 }
 
-// TokenLogprob is a sampled token, and the likeliest ones in its place.
+// TokenLogprob is a sampled token, with the likeliest alternatives to it.
 type TokenLogprob struct {
 	Logprob
 	Top []Logprob `json:"top_logprobs"`
 }
 
-// Logprobs describes the tokens that make up a text.
+// Logprobs describes the tokens of a text, without its control tokens. It never returns nil.
 func Logprobs(tokens []infer.Token) []TokenLogprob {
 	entries := []TokenLogprob{}
 	for _, t := range tokens {

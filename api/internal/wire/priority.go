@@ -5,8 +5,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// ReadPriority lets a request lower its priority, and returns the one that it gets if it asked for a service tier.
-// No value is an error: each provider has tiers of its own, and a request that asks for more gets its key's.
+// ReadPriority lowers the call's priority if the request asks for that. If the request names a service tier, it returns
+// the resulting priority. It never fails, since each provider has tiers of its own, and a request that asks for a higher
+// priority keeps that of its key.
 func ReadPriority(body Object, call *infer.Call) (tier sdk.Opt[sdk.Priority]) {
 	asked := body.Get("service_tier")
 	switch asked.json.Str {

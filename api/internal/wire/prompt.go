@@ -22,7 +22,7 @@ func ReadPrompts(v Value) (prompts []infer.RawPrompt) {
 	return prompts
 }
 
-// HoldsNumber tells an array of token ids from a batch.
+// HoldsNumber reports that an array has a number in it, and so is a list of token ids, not a batch of prompts.
 func (v Value) HoldsNumber() (found bool) {
 	v.json.ForEach(func(_, item gjson.Result) bool {
 		found = item.Type == gjson.Number
@@ -66,6 +66,12 @@ func imageBytes(c *sdk.Chat) (size int) {
 		}
 	}
 	return size
+}
+
+// ReadTokens reads an array of token ids.
+func ReadTokens(v Value) (ids []int32) {
+	v.Required().Each(MaxPromptTokens, func(item Value) { ids = append(ids, item.TokenID()) })
+	return ids
 }
 
 // TokenID returns a token id, which may still be outside the vocabulary.

@@ -8,7 +8,8 @@ import (
 	"github.com/gin-gonic/gin"
 )
 
-// Stream writes server-sent events, each with its data on one line, or bare lines of JSON. The status goes out with the first.
+// Stream writes either server-sent events, each with its data on one line, or newline-delimited JSON.
+// The HTTP status goes out with the first write.
 type Stream struct {
 	c           *gin.Context
 	pending     bytes.Buffer
@@ -24,7 +25,7 @@ func (s *Stream) Data(value any) {
 	s.pending.WriteByte('\n')
 }
 
-// Line sends a value as a line of newline-delimited JSON. A stream that has one has no events.
+// Line sends a value as a line of newline-delimited JSON. Do not mix lines and events in one stream.
 func (s *Stream) Line(value any) {
 	s.lines = true
 	if err := s.encode(value); err != nil {
@@ -88,7 +89,7 @@ func (s *Stream) Begin() {
 }
 
 func (s *Stream) start() {
-	tellQuota(s.c)
+	writeRateLimits(s.c)
 	header := s.c.Writer.Header()
 	if header.Set("Content-Type", "text/event-stream"); s.lines {
 		header.Set("Content-Type", "application/x-ndjson")

@@ -8,21 +8,22 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// toolName leaves out what would end a name in some model's markup.
+// toolName excludes the characters that would end a name in some model's format for tool calls.
 var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 
 // Tools gathers a request's tools.
 type Tools struct {
 	list        []sdk.Tool
 	schemaBytes int
-	// hosted names the first tool that was left out, if one was.
+	// hosted is the first tool that was passed to [Tools.LeaveOut], if any.
 	hosted Value
 }
 
-// LeaveOut takes the type or name of a tool that only its provider's servers can run, such as web search.
+// LeaveOut skips a tool that only its provider's servers can run, such as web search. kind is its type or its name.
 func (t *Tools) LeaveOut(kind Value) { t.hosted = t.hosted.Else(kind) }
 
-// refuseHostedAlone keeps a model's guess from passing for what such a tool found.
+// refuseHostedAlone fails a request whose tools were all left out. The client would take what the model makes up for
+// the tool's results.
 func (t *Tools) refuseHostedAlone() {
 	if len(t.list) == 0 && t.hosted.IsSet() {
 		t.hosted.Unsupported("%.40q is a tool that only its provider runs, and the request has no other: "+
@@ -38,7 +39,7 @@ func (t *Tools) Remove(name string) {
 	}
 }
 
-// ReadFunction takes a declaration whose schema is under that key.
+// ReadFunction reads a function's declaration, whose schema is under schemaKey.
 func ReadFunction(declaration Object, schemaKey string) sdk.Tool {
 	parameters := ReadParameters(declaration.Get(schemaKey))
 	return sdk.Tool{
@@ -58,7 +59,7 @@ func ReadParameters(schema Value) json.RawMessage {
 	return readSchema(schema)
 }
 
-// Add checks a tool's name, which was written at that place.
+// Add checks a tool's name and the limits, and adds the tool. Errors refer to name.
 func (t *Tools) Add(tool sdk.Tool, name Value) {
 	switch t.schemaBytes += len(tool.Parameters); {
 	case len(tool.Name) > maxNameBytes || !toolName.MatchString(tool.Name):
@@ -77,7 +78,7 @@ func (t *Tools) has(name string) bool {
 	return slices.ContainsFunc(t.list, func(tool sdk.Tool) bool { return tool.Name == name })
 }
 
-// readChoice takes tool_choice in any dialect's spelling. It may shorten the list.
+// readChoice takes tool_choice in any dialect's spelling. With allowed_tools, it removes the other tools.
 func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 	v := body.Get("tool_choice")
 	mode, detail := v, v.ObjectOrNone()
@@ -86,7 +87,7 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 	}
 	choice := sdk.ToolChoice{Single: !body.Get("parallel_tool_calls").BoolOr(true) || detail.Get("disable_parallel_tool_use").Bool()}
 	if mode.Text() == "allowed_tools" {
-		detail = within(detail, "allowed_tools")
+		detail = unnest(detail, "allowed_tools")
 		t.keepOnly(detail.Get("tools").Required())
 		mode = detail.Get("mode")
 	}
@@ -112,9 +113,9 @@ func (t *Tools) readChoice(body Object) sdk.ToolChoice {
 	return choice
 }
 
-// readName takes a reference to one of the tools.
+// readName returns the name of the tool that a reference points to, which must be among the tools.
 func (t *Tools) readName(reference Object) string {
-	reference = within(reference, "function")
+	reference = unnest(reference, "function")
 	v := reference.Get("name").Required()
 	name := Qualify(reference.Get("namespace").Text(), v.Text())
 	if !t.has(name) {
@@ -123,7 +124,7 @@ func (t *Tools) readName(reference Object) string {
 	return name
 }
 
-// keepOnly takes references to functions by name, and to a provider's tools by type.
+// keepOnly removes the tools that are not referred to. A function is referred to by its name, and a built-in tool by its type.
 func (t *Tools) keepOnly(references Value) {
 	allowed := map[string]bool{}
 	references.Each(MaxTools, func(item Value) {
@@ -137,8 +138,8 @@ func (t *Tools) keepOnly(references Value) {
 	t.list = slices.DeleteFunc(t.list, func(tool sdk.Tool) bool { return !allowed[tool.Name] })
 }
 
-// within returns the object under a key, where the chat API nests what the others write flat.
-func within(o Object, key string) Object {
+// unnest returns the object under a key or, without that key, o itself. Chat Completions nests what the other APIs write flat.
+func unnest(o Object, key string) Object {
 	if nested := o.Get(key); nested.IsSet() {
 		return nested.Object()
 	}
@@ -151,6 +152,18 @@ func Qualify(namespace, name string) string {
 		return name
 	}
 	return namespace + "__" + name
+}
+
+// ReadCalls reads a message's tool_calls, in the form that OpenAI and Ollama share.
+func ReadCalls(list Value) (calls []sdk.Call) {
+	list.Each(MaxParts, func(item Value) {
+		call := item.Required().Object()
+		function := call.Get("function").Required().Object()
+		calls = append(calls, sdk.Call{
+			ID: call.Get("id").Text(), Name: function.Get("name").Required().Text(), Arguments: ReadArguments(function.Get("arguments")),
+		})
+	})
+	return calls
 }
 
 // ReadArguments takes a call's arguments as a string of JSON, which may be broken, or as the object itself.

@@ -15,20 +15,20 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Value is a place in a request. Null is the same as absent. Reading it as the wrong type gives the zero
-// value and records an error that names the place, so that a dialect checks for errors once.
+// Value is a JSON value in a request, with its path. Null is the same as absent. Reading it as the wrong type gives
+// the zero value and records an error that names the path, so that a dialect checks for errors once.
 type Value struct {
 	json     gjson.Result
 	path     string
 	firstErr *error
 }
 
-// Object is a JSON object's keys. One that is absent has none.
+// Object is a JSON object in a request. An absent object reads as an empty one.
 type Object struct {
 	keys     map[string]gjson.Result
 	prefix   string
 	firstErr *error
-	// asked holds the keys that Get has found. Only the body has it.
+	// asked holds the keys that Get has found. It is nil except in the body's top level.
 	asked map[string]bool
 }
 
@@ -47,7 +47,7 @@ func (o Object) Get(spellings ...string) Value {
 	return o.Peek(spellings...)
 }
 
-// Peek is Get for a key that stays among the [Object.Unread].
+// Peek is like Get, but does not mark the key as read, so [Object.Unread] still returns it.
 func (o Object) Peek(spellings ...string) Value {
 	for _, key := range spellings {
 		if value := o.keys[key]; value.Type != gjson.Null {
@@ -57,7 +57,7 @@ func (o Object) Peek(spellings ...string) Value {
 	return Value{path: o.prefix + spellings[0], firstErr: o.firstErr}
 }
 
-// Lift makes the keys of the object under a key the body's own, in place of any of the same name. Those in except stay behind.
+// Lift copies the keys of the object under key into o, replacing any of the same name. It skips the keys in except.
 func (o Object) Lift(key string, except ...string) {
 	for name, value := range o.Get(key).Object().keys {
 		if value.Type != gjson.Null && !slices.Contains(except, name) {
@@ -86,21 +86,21 @@ func (v Value) Unsupported(format string, args ...any) { v.fail(sdk.Unsupported,
 // Abort records an error that has its own wording or status.
 func (v Value) Abort(err error) { *v.firstErr = cmp.Or(*v.firstErr, err) }
 
-// Holding returns the same place with other JSON in it, such as what the place refers to.
+// Holding returns a value with v's path and other JSON, so that errors in that JSON are reported at v.
 func (v Value) Holding(raw string) Value { return Value{gjson.Parse(raw), v.path, v.firstErr} }
 
-// clientsKey marks where a path goes on with a key that the client made up, which the history must not keep.
-const clientsKey = "\x00"
+// clientKeyMark marks where a path goes on with a key that the client chose, which the history must not keep.
+const clientKeyMark = "\x00"
 
 func (v Value) fail(kind sdk.ErrorKind, format string, args ...any) {
 	if *v.firstErr == nil {
-		own, theirs, _ := strings.Cut(v.path, clientsKey)
-		place := []any{report.Own(cmp.Or(own, "the request body"))}
-		if format = " " + format; theirs != "" {
-			place, format = append(place, theirs), "%s"+format
+		own, clients, _ := strings.Cut(v.path, clientKeyMark)
+		location := []any{report.Own(cmp.Or(own, "the request body"))}
+		if format = " " + format; clients != "" {
+			location, format = append(location, clients), "%s"+format
 		}
-		refusal := report.Refuse(kind, "", "%s"+format, append(place, args...)...)
-		refusal.Cause.Param, *v.firstErr = own+theirs, refusal
+		refusal := report.Refuse(kind, "", "%s"+format, append(location, args...)...)
+		refusal.Cause.Param, *v.firstErr = own+clients, refusal
 	}
 }
 
@@ -125,6 +125,9 @@ func (v Value) IsEmpty() bool {
 	v.json.ForEach(func(_, _ gjson.Result) bool { empty = false; return false })
 	return empty
 }
+
+// IsBlank reports that the value is absent, an empty string or an empty array. Unlike for [Value.IsEmpty], false and {} are values.
+func (v Value) IsBlank() bool { return !v.IsSet() || v.IsEmpty() && (v.IsString() || v.IsList()) }
 
 // Required records an error if the value is absent.
 func (v Value) Required() Value {
@@ -206,7 +209,7 @@ func (v Value) Object() Object {
 	return o
 }
 
-// ObjectOrNone is Object for a key that other servers give another type.
+// ObjectOrNone is like Object, but reads any other type as absent. It is for a key whose type differs between servers.
 func (v Value) ObjectOrNone() Object {
 	if !v.json.IsObject() {
 		v.json = gjson.Result{}
@@ -236,7 +239,7 @@ func (v Value) RawObject() json.RawMessage {
 	return v.Raw()
 }
 
-// Each visits the items of an array, which may have at most that many.
+// Each visits the items of an array, and records an error if there are more than most.
 func (v Value) Each(most int, visit func(Value)) {
 	if v.expect(v.IsList(), "an array") {
 		v.each(most, func(_ string, item Value) { visit(item) })
@@ -252,7 +255,7 @@ func (v Value) each(most int, visit func(key string, item Value)) {
 		case list:
 			visit("", Value{item, v.path + "[" + strconv.Itoa(i) + "]", v.firstErr})
 		default:
-			visit(key.Str, Value{item, fmt.Sprintf("%s.%s%.40s", v.path, clientsKey, key.Str), v.firstErr})
+			visit(key.Str, Value{item, fmt.Sprintf("%s.%s%.40s", v.path, clientKeyMark, key.Str), v.firstErr})
 		}
 		i++
 		return *v.firstErr == nil

@@ -19,7 +19,7 @@ function reused({ cached_tokens: cached, cache_known_tokens: known, prompt_token
   return `${count(cached)} of ${count(known)} reused${all > known ? `, ${count(all - known)} more unknown` : ""}`;
 }
 
-// A gauge reads a group of /v1/stats, which is the window or one step of it, and that many seconds long.
+// A gauge reads a group of /v1/stats, which covers the whole window or one step of it, given its length in seconds.
 // Its link, if it has one, comes before its remark.
 const GAUGES = [
   {
@@ -68,7 +68,7 @@ function createGauge(gauge) {
   const drawing = html("div", { class: "drawing", "aria-hidden": true });
   const link = html("button", { class: "link", title: gauge.link?.title ?? "" });
   if (gauge.link) onPress(link, gauge.link.act);
-  // An unseen slider over the drawing lets keys and screen readers choose a step.
+  // An invisible slider over the drawing lets the keyboard and screen readers choose a step.
   const slider = html("input", { type: "range", min: 0, max: STEPS - 1, value: STEPS - 1, "aria-label": `${gauge.title} over time` });
   const chart = sized(html("div", { class: "chart" }, drawing, slider), { steps: STEPS });
   const legend = gauge.series.map(({ name, color }) => name && html("li", { class: color }, name));

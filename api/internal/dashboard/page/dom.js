@@ -18,13 +18,13 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-// The policy forbids style attributes, so sizes reach the style sheets as variables.
+// The Content-Security-Policy forbids style attributes, so sizes reach the style sheets as variables.
 export function sized(element, variables) {
   for (const [name, value] of Object.entries(variables)) element.style.setProperty(`--${name}`, value);
   return element;
 }
 
-// A button that is really disabled would lose the focus.
+// Sets aria-disabled, since a button with the disabled attribute would lose the focus.
 export const setUsable = (button, usable) => button.setAttribute("aria-disabled", !usable);
 
 export function onPress(button, act) {

@@ -20,7 +20,7 @@ const REMEDIES = {
   rerendered: "Have the client send it back unchanged, or set a chat_template that writes it as the model does.",
 };
 
-// Of a prefill that was cut short, timings count only what was read, so a row's own size comes first.
+// If a prefill was cut short, timings count only the tokens that were read. So the row's own prompt size is preferred.
 function reuse({ cache_n: cached, prompt_n: computed, recomputed_n: again = 0 }, { tier, restore_ms: restore }, size) {
   if (cached === undefined) return "How much was reused is unknown.";
   if (cached === 0) return "Nothing was reused.";

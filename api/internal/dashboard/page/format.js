@@ -9,7 +9,7 @@ const decimals = (value, places) => value.toLocaleString("en", { minimumFraction
 
 export const count = known((n) => decimals(n, 0));
 export const rate = known((n) => (n > 0 && n < 0.05 ? "<0.1" : decimals(n, n < 1000 ? 1 : 0)));
-// Only none is 0%, and only all is 100%.
+// Never rounds to 0% or to 100%.
 export const percent = known((share) => (share > 0 && share < 0.005 ? "<1%" : `${decimals(share < 1 ? Math.min(100 * share, 99) : 100 * share, 0)}%`));
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 

@@ -25,6 +25,6 @@ form.addEventListener("submit", (event) => {
 
 forget.addEventListener("click", () => {
   forgetKey();
-  // The next key may not be allowed what this one's filters ask for.
+  // Drop the filters from the URL, since the next key may not be allowed to use them.
   location.replace(location.pathname);
 });

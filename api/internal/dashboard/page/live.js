@@ -103,7 +103,7 @@ function steady(requests) {
   return [...held, ...requests.filter((request) => !held.includes(request))];
 }
 
-// With no list, what runs is unknown.
+// Call it without a list when the requests in flight are unknown.
 export function showLive(all) {
   offerKeys((all ?? []).map((request) => request.key));
   const { model, key } = scope();

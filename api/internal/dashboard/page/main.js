@@ -11,12 +11,12 @@ import { startRecent } from "./recent.js";
 import { get } from "./server.js";
 import { startTry } from "./try.js";
 
-// A server that takes longer over its quickest route counts as gone.
+// A server that takes longer than this to list its live requests counts as unreachable.
 const PATIENCE_MS = 10_000;
 
 let started = false;
 let state;
-// Refusals in a row.
+// Counts the polls in a row that were refused.
 let refusals = 0;
 let inFlight = 0;
 

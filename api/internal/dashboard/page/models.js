@@ -19,7 +19,7 @@ const refusals = new Map();
 
 onReconnect(() => {
   refusals.clear();
-  // What looked like a key's 403 may have been the outage's.
+  // Try the admin's route again, since a 403 during the outage may have come from a proxy.
   admin = true;
 });
 
@@ -70,7 +70,7 @@ function createRow({ id }) {
     try {
       model = await post(`admin/models/${verb}`, { model: id });
     } catch (failure) {
-      // A lost connection is the whole page's matter.
+      // The page as a whole reports a lost connection.
       if (failure.status) refusals.set(id, failure.message);
     }
     pending = undefined;
@@ -91,12 +91,12 @@ async function list(signal) {
   }
   const answer = await get("v1/models", {}, signal);
   admin = false;
-  // A preset or an alias is no second model.
+  // Presets and aliases are grouped under their model.
   const models = Map.groupBy(answer.data, ({ id, parent }) => parent ?? id);
   return { data: [...models].map(([id, [entry]]) => ({ ...entry, id })) };
 }
 
-// Of too many, those that are in use are sure of a row.
+// If there are more models than rows, those that are in use always get one.
 function show() {
   search.hidden = listed.length <= MOST_ROWS;
   const wanted = search.hidden ? "" : search.value.trim().toLowerCase();

@@ -31,7 +31,7 @@ export function poll(task, pause, onFailure) {
   return run;
 }
 
-// A poll that shows the server's refusals in alert. Lost connections and keys are the whole page's matter.
+// A poll that shows the server's refusals in alert. The page as a whole reports a lost connection or a refused key.
 export function pollPanel(alert, task, pause) {
   let failing = false;
   const refresh = poll(
@@ -49,7 +49,7 @@ export function pollPanel(alert, task, pause) {
   return refresh;
 }
 
-// Has act run whenever the server answers again after an outage.
+// Runs act whenever the server answers again after an outage.
 export const onReconnect = (act) => reconnections.push(act);
 
 export function suspendPanels(suspend) {

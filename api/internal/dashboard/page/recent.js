@@ -72,7 +72,7 @@ export function startRecent() {
   // Undefined while the table shows another page than the one that is wanted.
   let shown;
   const showRows = keyedList(table, (request) => createRow(request, refresh));
-  // New rows would push out the one that is being read.
+  // The list pauses while a row is open or focused, since new rows would push it out.
   const held = () => shown && find(".details, :focus-visible", table);
 
   async function load(signal) {
@@ -101,7 +101,7 @@ export function startRecent() {
   onFiltersChange(() => turnTo([]));
   onPress(find("button", paused), () => {
     for (const toggle of table.querySelectorAll("[aria-expanded=true]")) toggle.click();
-    // The button is about to go, and the focus must not.
+    // The button is about to disappear, so move the focus to the heading.
     find("h2", panel).focus();
   });
 }

@@ -30,7 +30,7 @@ async function call(path, { body, signal } = {}) {
   return response;
 }
 
-// A broken connection and a proxy's own error page come to the same.
+// Treats a broken connection and a proxy's own error page alike.
 function fail(error) {
   throw error instanceof Failure ? error : new Failure();
 }

@@ -18,7 +18,7 @@ const IN_DECODE = [
   { field: "preempted_ms", name: "Preempted", color: "others", note: "paused for other requests" },
 ];
 
-// Less would read as 0 ms.
+// A shorter time would be shown as 0 ms.
 const LEAST_MS = 0.05;
 
 // Lays those of the parts that took any time end to end.
@@ -53,7 +53,7 @@ function phasesOf(request) {
   const decoding = Math.max(Math.min(begun + (prefill ?? 0), (total || Infinity) - (decode ?? 0)), begun);
   return [
     ...waits,
-    // What rounding leaves between the parts is no wait.
+    // A tiny remainder comes from rounding, and is not shown as a wait.
     !(waits.length && unnamed < 0.5) && { name: "Queue", color: "queue", start: named, ms: unnamed },
     { name: "Prefill", color: "prefill", start: begun, ms: prefill, note: timings && prefillNote(request), parts: lay(IN_PREFILL, figures, begun) },
     timings?.predicted_n !== 0 && {

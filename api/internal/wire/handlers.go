@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/tacho/tacho/core/pool"
 )
 
-// Answer makes a reply from a model's vocabulary.
+// Answer makes a reply with a model's tokenizer and chat template.
 type Answer func(context.Context, *infer.Vocabulary) (any, error)
 
 // Query returns the handler of a route that needs a model's vocabulary and generates nothing.
@@ -26,7 +27,7 @@ func Query(service *infer.Service, read func(Object) Answer) gin.HandlerFunc {
 	})
 }
 
-// Describe returns the handler of a route that tells of one model without loading it:
+// Describe returns the handler of a route that describes one model without loading it:
 // the one that ?model= names, or the default.
 func Describe(service *infer.Service, describe func(*pool.Model, pool.Description) any) gin.HandlerFunc {
 	return Reply(func(c *gin.Context) (any, error) {
@@ -42,7 +43,7 @@ func Describe(service *infer.Service, describe func(*pool.Model, pool.Descriptio
 func Reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if body, err := answer(c); err != nil {
-			_ = c.Error(err) // Such a request has no record, which would log it.
+			_ = c.Error(err) // The request has no record, so this is its only way into the log.
 			Fail(c, err)
 		} else {
 			Succeed(c, body)
@@ -50,8 +51,8 @@ func Reply(answer func(*gin.Context) (any, error)) gin.HandlerFunc {
 	}
 }
 
-// ReadTokens takes an array of token ids.
-func ReadTokens(v Value) (ids []int32) {
-	v.Required().Each(MaxPromptTokens, func(item Value) { ids = append(ids, item.TokenID()) })
-	return ids
+// Succeed answers with a JSON body.
+func Succeed(c *gin.Context, body any) {
+	writeRateLimits(c)
+	c.PureJSON(http.StatusOK, body)
 }

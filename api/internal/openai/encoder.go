@@ -6,14 +6,15 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// shape is where chat and text completions differ.
-type shape interface {
+// endpoint holds what differs between chat and text completions.
+type endpoint interface {
+	// names returns the prefix of a reply's id, and the object key of a whole reply and of a chunk.
 	names() (idPrefix, whole, chunk string)
-	// opening is a stream's first word on a choice, if the route has one.
+	// opening returns the first chunk of each choice in a stream, if the endpoint has one.
 	opening() (choice, bool)
-	// blank is a chunk's choice with nothing in it.
+	// blank returns a chunk's choice with nothing in it.
 	blank() choice
-	addition(infer.Text) choice
+	delta(infer.Text) choice
 	whole(infer.Choice) choice
 	// logprobs describes an echoed prompt, which may be nil, and the tokens after it.
 	logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any
@@ -21,7 +22,7 @@ type shape interface {
 
 // encoder writes both routes, so that usage and timings are placed by one rule.
 type encoder struct {
-	shape
+	endpoint
 	meta    *wire.Meta
 	choices int
 	// tier is empty on text completions, which have none.
@@ -30,14 +31,14 @@ type encoder struct {
 	includeUsage, timingsPerToken, progress, wantsLogprobs bool
 
 	finished int
-	// last is the final finish_reason chunk, which waits for the reply's figures.
+	// last is the choice that finished last. Its chunk is held back until End, which adds the timings.
 	last choice
 }
 
-func newEncoder(s shape, body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
+func newEncoder(s endpoint, body wire.Object, r *infer.Request, meta *wire.Meta) *encoder {
 	wire.ReadChoices(body.Get("n"), r)
 	return &encoder{
-		shape: s, meta: meta, choices: r.Choices(), wantsLogprobs: r.Logprobs.IsSet(),
+		endpoint: s, meta: meta, choices: r.Choices(), wantsLogprobs: r.Logprobs.IsSet(),
 		includeUsage:    body.Get("stream_options").Object().Get("include_usage").Bool(),
 		timingsPerToken: body.Get("timings_per_token").Bool(),
 		progress:        body.Get("return_progress").Bool(),
@@ -59,8 +60,8 @@ func (e *encoder) blankAt(index int) choice {
 	return c
 }
 
-// place completes a choice that holds those tokens, after the prompt if that is not nil.
-func (e *encoder) place(c choice, index int, prompt *infer.Prompt, tokens []infer.Token) choice {
+// fill sets a choice's index and log probabilities. If prompt is not nil, it puts that before the choice's text.
+func (e *encoder) fill(c choice, index int, prompt *infer.Prompt, tokens []infer.Token) choice {
 	if prompt != nil {
 		c.Text = new(prompt.Text + *c.Text)
 	}
@@ -74,7 +75,7 @@ func (e *encoder) Whole(reply *infer.Reply) any {
 	body := e.chunk()
 	_, body.Object, _ = e.names()
 	for i, generated := range reply.Choices {
-		c := e.place(e.whole(generated), i, generated.Prompt, generated.Tokens())
+		c := e.fill(e.whole(generated), i, generated.Prompt, generated.Tokens())
 		c.FinishReason, c.StopReason = finishReason(generated.Finish), generated.Finish.Stop
 		body.Choices = append(body.Choices, c)
 	}
@@ -100,10 +101,10 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 			s.Data(chunk)
 		}
 	case infer.Echoed:
-		s.Data(e.chunk(e.place(e.blank(), event.Choice, event.Prompt, nil)))
+		s.Data(e.chunk(e.fill(e.blank(), event.Choice, event.Prompt, nil)))
 	case infer.Text:
 		if event.Text != "" || event.Begins && event.Kind == infer.Called || e.wantsLogprobs && len(event.Tokens) > 0 {
-			chunk := e.chunk(e.place(e.addition(event), event.Choice, nil, event.Tokens))
+			chunk := e.chunk(e.fill(e.delta(event), event.Choice, nil, event.Tokens))
 			if e.timingsPerToken {
 				chunk.Timings = event.Figures().Report()
 			}

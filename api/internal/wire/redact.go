@@ -9,17 +9,17 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// failure classifies an error for the caller. What the server, an engine or an upstream says of its own fault may hold
-// paths, addresses and a child's output, so a key that is not an admin gets the cause in fixed words.
+// failure classifies an error for the caller. The message of a fault in the server, an engine or an upstream may hold
+// paths, addresses and a child process's output, so a key that is not an admin gets a fixed message instead.
 func (e *Exchange) failure(err error) *Failure {
 	f := *classify(err)
 	if !e.Caller.Admin && !f.public && f.Status >= http.StatusInternalServerError {
-		f.Cause = &sdk.Error{Kind: f.Cause.Kind, Message: fmt.Sprintf("%s (request id %s)", summarize(err, &f), e.ID)}
+		f.Cause = &sdk.Error{Kind: f.Cause.Kind, Message: fmt.Sprintf("%s (request id %s)", redactedMessage(err, &f), e.ID)}
 	}
 	return &f
 }
 
-func summarize(err error, f *Failure) string {
+func redactedMessage(err error, f *Failure) string {
 	if unavailable, ok := errors.AsType[*pool.UnavailableError](err); ok {
 		return unavailable.Summary
 	}
