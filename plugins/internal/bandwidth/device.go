@@ -1,4 +1,3 @@
-// Package bandwidth measures how fast a device reads its memory, and how long a step's reading takes at that speed.
 package bandwidth
 
 import (
@@ -21,9 +20,9 @@ const gpuBytes = 512 << 20
 // Device is memory whose speed can be measured.
 type Device struct {
 	name string
-	// hardware tells whether an earlier measurement is of the same thing.
+	// hardware identifies the device, so that only measurements of the same one are reused.
 	hardware string
-	// buffer is the bytes that measure needs, of which it may take half of free.
+	// buffer returns the bytes that measure needs. It may take at most half of free.
 	buffer  func() int64
 	free    int64
 	measure func(buffer int64) (int64, error)
@@ -39,7 +38,7 @@ func CPU() Device {
 	}
 }
 
-// pastCache is a size of which little stays in a cache of those bytes, or of an unknown size if they are 0.
+// pastCache returns a buffer size that far exceeds a processor cache of those bytes, or of unknown size if they are 0.
 func pastCache(bytes int64) int64 { return max(min(8*bytes, 512<<20), 4*bytes, 256<<20) }
 
 // GPU is a card's memory. measure gives the bytes a second that it reaches in a buffer of that size.
@@ -47,7 +46,8 @@ func GPU(name string, free, total int64, measure func(buffer int64) (int64, erro
 	return Device{name: name, hardware: fmt.Sprintln(name, total>>30), free: free, buffer: func() int64 { return gpuBytes }, measure: measure}
 }
 
-// After has a measurement wait for the process's own work, which would otherwise take a core from it.
+// After returns a Device that calls wait before each measurement, so that the process's own work does not take a core
+// from it.
 func (d Device) After(wait func()) Device {
 	measure := d.measure
 	d.measure = func(buffer int64) (int64, error) {
@@ -57,8 +57,8 @@ func (d Device) After(wait func()) Device {
 	return d
 }
 
-// Fastest is the bytes a second of the quickest of a GPU's passes over that many. The first may compile kernels,
-// and the next go on for long enough that an idle card raises its clocks.
+// Fastest times a GPU's passes over that many bytes, and returns the best in bytes a second. The first pass is not
+// timed, as it may compile kernels. The rest go on long enough for an idle card to raise its clocks.
 func Fastest(bytes int64, pass func() error) (int64, error) {
 	const wake = 50 * time.Millisecond
 	if err := pass(); err != nil {
@@ -75,10 +75,10 @@ func Fastest(bytes int64, pass func() error) (int64, error) {
 	return int64(float64(bytes) / least.Seconds()), nil
 }
 
-// Speed is the best of the measurements in an engine's folder, in bytes a second, or 0 if there is none. It adds one if
-// that is due, and fits in room: the memory that was set aside for a model which is yet to load.
+// Speed returns the best of the measurements saved in an engine's folder, in bytes a second, or 0 if there is none. It
+// first adds a measurement if one is due and fits in room, the memory set aside for a model that has yet to load.
 func (d Device) Speed(dir string, room int64) int64 {
-	h := d.recall(dir)
+	h := d.loadHistory(dir)
 	if h.due(time.Now()) && d.buffer() <= min(room, d.free/2) {
 		if speed, err := d.measure(d.buffer()); err != nil {
 			hclog.Default().Info("the memory bandwidth cannot be measured now", "device", d.name, "cause", err)
@@ -87,7 +87,7 @@ func (d Device) Speed(dir string, room int64) int64 {
 		}
 		// A failure counts too, so that it does not slow every load.
 		h.Last = time.Now()
-		d.keep(dir, h)
+		d.saveHistory(dir, h)
 	}
 	return h.best()
 }
@@ -102,7 +102,7 @@ func (d Device) Examine(dir string) native.Finding {
 	} else {
 		found.Text = fmt.Sprintf("%s reads its memory at %.1f GB/s", d.name, float64(speed)/1e9)
 	}
-	if best := d.recall(dir).best(); best > 0 {
+	if best := d.loadHistory(dir).best(); best > 0 {
 		found.Text += fmt.Sprintf("; the best at recent loads was %.1f GB/s", float64(best)/1e9)
 	}
 	return found

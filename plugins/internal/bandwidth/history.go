@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// history is a device's latest measurements. A busy machine only ever lowers one, so the best counts. Old ones leave,
-// so that a machine which has become slower is noticed.
+// history holds a device's latest measurements. A busy machine only ever lowers one, so the best counts. Old ones are
+// dropped, so that a machine which has become slower is noticed.
 type history struct {
 	Speeds []int64   `json:"bytes_per_second"`
 	Last   time.Time `json:"last"`
@@ -20,7 +20,8 @@ type history struct {
 
 const keptSpeeds = 8
 
-// due is true a minute after the last try. From the second measurement on, each makes the wait four times as long, up to a day.
+// due reports whether to measure again. The wait is a minute at first. Each measurement after the first makes it four
+// times as long, up to a day.
 func (h history) due(now time.Time) bool {
 	later := min(max(len(h.Speeds)-1, 0), keptSpeeds)
 	return now.Before(h.Last) || now.Sub(h.Last) >= min(time.Minute<<(2*later), 24*time.Hour)
@@ -36,16 +37,16 @@ func (d Device) path(dir string) string {
 	return filepath.Join(dir, "bandwidth", fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(d.hardware))))
 }
 
-// recall takes a damaged file for none.
-func (d Device) recall(dir string) (h history) {
+// loadHistory returns an empty history if the file is missing or damaged.
+func (d Device) loadHistory(dir string) (h history) {
 	if text, err := os.ReadFile(d.path(dir)); err != nil || json.Unmarshal(text, &h) != nil {
 		return history{}
 	}
 	return h
 }
 
-// keep gives up quietly: the next load then measures again.
-func (d Device) keep(dir string, h history) {
+// saveHistory ignores errors, since the next load then just measures again.
+func (d Device) saveHistory(dir string, h history) {
 	path := d.path(dir)
 	if dir == "" || os.MkdirAll(filepath.Dir(path), 0o700) != nil {
 		return

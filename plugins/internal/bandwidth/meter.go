@@ -8,11 +8,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Meter adds up what a step must read. Each part comes with the speed of the device that holds it, and a speed of 0
-// makes the whole unknown. So is the zero value.
+// Meter adds up the bytes that a step must read. Each part comes with the speed of the device that holds it. A speed of
+// 0 makes the total unknown, as it is for the zero value.
 type Meter struct {
 	weights cost
-	// states is for one sequence, and caches for one token in the layers with each window.
+	// states is the seconds for one sequence's recurrent states. caches is the seconds for one token's keys and values,
+	// by window size.
 	states  float64
 	caches  map[int]float64
 	experts map[routing]cost
@@ -23,7 +24,7 @@ type cost struct{ bytes, seconds float64 }
 
 type routing struct{ experts, active int }
 
-// used is the expected share of the experts that so many rows choose, if each chooses evenly and by itself.
+// used is the expected share of the experts that so many rows choose, if each chooses uniformly and independently.
 func (r routing) used(rows int) float64 {
 	if r.active <= 0 || r.active >= r.experts {
 		return 1
@@ -77,7 +78,7 @@ func (m *Meter) weightsFor(rows int) cost {
 	return total
 }
 
-// Bandwidth is the bytes a second at which one row's weights are read, over all their devices in turn.
+// Bandwidth is the bytes a second at which one row's weights are read, from one device after another.
 func (m *Meter) Bandwidth() sdk.Opt[int64] {
 	c := m.weightsFor(1)
 	if m.unknown || c.seconds == 0 {
@@ -101,8 +102,8 @@ func (m *Meter) Time(rows int, lengths []int) time.Duration {
 	return time.Duration(seconds * float64(time.Second))
 }
 
-// Shared is the length of the longest beginning that a sequence's cells or pages have in common with an earlier one's.
-// Two sequences that differ in one place differ in all that follow.
+// Shared is the length of the longest prefix that a sequence's cells or pages have in common with an earlier
+// sequence's. It relies on two sequences that differ at one position differing at all later ones.
 func Shared[Cell comparable](cells []Cell, earlier [][]Cell) (shared int) {
 	for _, other := range earlier {
 		if most := min(len(cells), len(other)); shared < most && cells[shared] == other[shared] {

@@ -37,7 +37,7 @@ func OfRAM(bytes int64, threads, rounds int) (int64, error) {
 	if threads > runtime.GOMAXPROCS(0) {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 	}
-	// Pages that were never written are all one page of zeros, and a hypervisor may merge equal ones.
+	// Write to each page, because unwritten pages all map to one page of zeros, and a hypervisor may merge equal ones.
 	eachChunk(chunks, threads, func(start int) {
 		for i := start; i < start+chunkBytes; i += os.Getpagesize() {
 			*(*int)(unsafe.Pointer(&buffer[i])) = i

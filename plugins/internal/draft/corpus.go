@@ -7,33 +7,36 @@ import (
 )
 
 const (
-	// longestMatch is where a match is as convincing as it gets.
-	longestMatch = 32
-	// mostPlaces is how many of the latest places of each order are looked at, so a search is as quick in any corpus.
-	mostPlaces = 16
+	// maxMatch is the match length beyond which a longer match is no more convincing.
+	maxMatch = 32
+	// maxOccurrences is how many of the latest occurrences a search takes for each order, so that its time does not
+	// grow with the corpus.
+	maxOccurrences = 16
 )
 
-// orders are the lengths of context by which places are found.
+// orders are the n-gram lengths that a corpus indexes.
 var orders = [...]int{8, 3, 1}
 
-// corpus is a text to copy from. It only grows. A negative token, such as an image's cell, matches nothing.
+// corpus is a text with an n-gram index, which drafts are copied from. It only grows. A negative token, such as an
+// image's cell, matches nothing.
 type corpus struct {
 	tokens []int32
 	source sdk.DraftSource
-	// For each order, latest has a place for each hash of a context, and earlier leads from a place to the one before. 0 is none,
-	// and -1 marks a token that is only context.
+	// Each order has a hash table with chains. latest maps an n-gram's hash to the position after its last occurrence,
+	// and earlier maps a position to the one before it in the chain. 0 ends a chain, and -1 marks a token that is only
+	// context.
 	latest, earlier [len(orders)][]int32
 }
 
-// place is a token in a corpus, and how many tokens before it match the text.
-type place struct {
+// occurrence is a position in a corpus. match is how many tokens before it equal the end of the text being continued.
+type occurrence struct {
 	in        *corpus
 	at, match int
-	// resumed says that it is just past where a copy broke off.
+	// resumed says that the position is just past where a copy broke off.
 	resumed bool
 }
 
-// newCorpus suits about that many tokens.
+// newCorpus returns an empty corpus that is sized for about that many tokens.
 func newCorpus(source sdk.DraftSource, size int) *corpus {
 	c := &corpus{source: source}
 	for i := range c.latest {
@@ -42,7 +45,8 @@ func newCorpus(source sdk.DraftSource, size int) *corpus {
 	return c
 }
 
-// grow takes the tokens so far and more. Those before from are only context, and are never found.
+// grow indexes the tokens that were appended since the last call. Those before from are only context, and are never
+// found.
 func (c *corpus) grow(tokens []int32, from int) {
 	for i, order := range orders {
 		for at := len(c.tokens); at < len(tokens); at++ {
@@ -80,29 +84,29 @@ func (c *corpus) bucket(i int, text []int32) *int32 {
 	return &c.latest[i][int(hash>>32)&(len(c.latest[i])-1)]
 }
 
-// search appends the places that follow the text's end, the latest of each order first.
-func (c *corpus) search(places []place, text []int32) []place {
-	below := longestMatch + 1
+// search appends the positions that follow an occurrence of the text's end, the latest of each order first.
+func (c *corpus) search(occurrences []occurrence, text []int32) []occurrence {
+	below := maxMatch + 1
 	for i, order := range orders {
 		if order > len(text) {
 			continue
 		}
 		at := *c.bucket(i, text)
-		// Other contexts share the bucket, so more are passed than are taken.
-		for passed, taken := 0, 0; at > 0 && passed < 4*mostPlaces && taken < mostPlaces; at, passed = c.earlier[i][at], passed+1 {
-			if p := c.place(int(at), text); p.match >= order && p.match < below {
-				places, taken = append(places, p), taken+1
+		// Other n-grams share the bucket, so more entries are visited than are taken.
+		for passed, taken := 0, 0; at > 0 && passed < 4*maxOccurrences && taken < maxOccurrences; at, passed = c.earlier[i][at], passed+1 {
+			if p := c.occurrence(int(at), text); p.match >= order && p.match < below {
+				occurrences, taken = append(occurrences, p), taken+1
 			}
 		}
 		below = order
 	}
-	return places
+	return occurrences
 }
 
-func (c *corpus) place(at int, text []int32) place {
+func (c *corpus) occurrence(at int, text []int32) occurrence {
 	n := 0
-	for n < min(longestMatch, at, len(text)) && c.tokens[at-1-n] == text[len(text)-1-n] && c.tokens[at-1-n] >= 0 {
+	for n < min(maxMatch, at, len(text)) && c.tokens[at-1-n] == text[len(text)-1-n] && c.tokens[at-1-n] >= 0 {
 		n++
 	}
-	return place{in: c, at: at, match: n}
+	return occurrence{in: c, at: at, match: n}
 }

@@ -12,7 +12,7 @@ func TestASlowFirstStepIsTimedAgainOnce(t *testing.T) {
 		for range retryAfter {
 			c.observe(1, 1)
 		}
-		counts, _ := c.plan([][]guess{{{chance: 0.6}}}, 2, 0)
+		counts, _ := c.plan([][]draftToken{{{chance: 0.6}}}, 2, 0)
 		return counts[0]
 	}
 	require.Equal(t, 1, checkedAfterAWhile())

@@ -9,35 +9,37 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Head drafts from the target's hidden states: it is an MTP head, EAGLE-3 or DFlash. It has the target's sequences, and
-// the engine keeps it in step with all that is done to them. It may go unasked for long, and should then cost little.
+// Head drafts from the target model's hidden states: it is an MTP head, EAGLE-3 or DFlash. It uses the target's
+// sequences, and the engine keeps it in step with every fork, truncation and restore. It may go unused for long, and
+// should cost little meanwhile.
 type Head interface {
 	// Source is [sdk.DraftMTP] or [sdk.DraftModel].
 	Source() sdk.DraftSource
-	// Depth is the most guesses that it can make in a row.
+	// Depth is the longest draft that it can make.
 	Depth() int
-	// Guess returns a row of logits for each span, or a zero Row where it cannot guess. The rows are valid until the
-	// next call of the head or the target. An error leaves the target as it was.
+	// Guess returns a row of logits for each span, or a zero Row where it has no prediction. The rows are valid until
+	// the next call to the head or the target. An error leaves the target unchanged.
 	Guess([]HeadSpan) ([]sample.Row, error)
 }
 
-// HeadSpan asks for the token after Tokens: the one that the target will compute next, and then the guesses so far.
-// A run begins with one token, and each further call adds one. A new run, or any change to the sequence, ends it.
+// HeadSpan asks for the token after Tokens, which are the token that the target will compute next and then the draft so
+// far. A run of calls begins with one token, and each further call adds one. A new run, or any change to the sequence,
+// ends the run.
 type HeadSpan struct {
 	Seq    kvcache.Seq
 	Tokens []int32
 }
 
-// OfHead returns the drafter of a head, for a vocabulary of that size. After an error, which goes to failed,
-// the requests go on without its drafts.
+// OfHead returns the drafter for a head, with a vocabulary of that size. It passes the head's errors to failed, and the
+// requests then go on without its drafts.
 func OfHead(head Head, vocabSize int, now func() time.Time, failed func(error)) Drafter {
-	d := newPaced(head.Source(), head.Depth(), vocabSize, failed)
+	d := newNetworkDrafter(head.Source(), head.Depth(), vocabSize, failed)
 	d.network = headNetwork{d, head, now}
 	return d
 }
 
 type headNetwork struct {
-	*paced
+	*networkDrafter
 	head Head
 	now  func() time.Time
 }
@@ -46,10 +48,10 @@ func (headNetwork) worthStarting(*Request, *costs) bool { return true }
 
 func (headNetwork) release(*Request) {}
 
-func (d headNetwork) step(requests []*Request) (guessed []*Request) {
+func (d headNetwork) step(requests []*Request) (drafted []*Request) {
 	spans := make([]HeadSpan, len(requests))
 	for i, r := range requests {
-		spans[i] = HeadSpan{r.reply.Target.Seq(), slices.Concat(r.reply.Target.Pending(), tokensOf(r.modelled))}
+		spans[i] = HeadSpan{r.reply.Target.Seq(), slices.Concat(r.reply.Target.Pending(), tokensOf(r.networkDraft))}
 	}
 	began := d.now()
 	rows, err := d.head.Guess(spans)
@@ -63,13 +65,13 @@ func (d headNetwork) step(requests []*Request) (guessed []*Request) {
 		if rows[i].Logits == nil && rows[i].Fetch == nil {
 			continue
 		}
-		if g, ok := d.read(r, &rows[i], withGuesses(r)); ok {
-			r.modelled, guessed = append(r.modelled, g), append(guessed, r)
+		if g, ok := d.read(r, &rows[i], withDraft(r)); ok {
+			r.networkDraft, drafted = append(r.networkDraft, g), append(drafted, r)
 		}
 	}
-	// Reading a prompt, or what came during a rest, says nothing of the next step.
+	// A call that had to catch up on a prompt, or on tokens from a backoff, says nothing about the cost of the next.
 	if caughtUp {
 		d.timed(len(spans[0].Tokens)-1, d.now().Sub(began).Seconds())
 	}
-	return guessed
+	return drafted
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// hindsight is on how many of the tokens that it missed a model is measured, after a rest.
-const hindsight = 12
+// maxRescored is how many of the tokens that it skipped during a backoff a draft model is scored on, when it catches
+// up.
+const maxRescored = 12
 
-// Model is a draft model, which can take guesses back and has room for the target's sequences.
+// Model is a draft model. It must be able to remove rejected draft tokens, and have room for the target's sequences.
 type Model struct {
 	Cache  kvcache.Model
 	Limits kvcache.Limits
@@ -25,7 +26,7 @@ type Model struct {
 	// The vocabularies may differ in their padding.
 	VocabSize, TargetVocabSize int
 	Now                        func() time.Time
-	// Failed is told of the model's errors. The requests go on without its drafts.
+	// Failed is called with the model's errors. The requests then go on without its drafts.
 	Failed func(error)
 }
 
@@ -34,20 +35,21 @@ type Span struct {
 	Seq    kvcache.Seq
 	Tokens []int32
 	Rows   int
-	// Guesses is how many of the sequence's last tokens may yet be taken back.
-	Guesses int
+	// Drafts is how many of the sequence's last tokens may still be rejected.
+	Drafts int
 }
 
 // OfModel returns the drafter of a draft model.
 func OfModel(model Model) Drafter {
-	d := newPaced(sdk.DraftModel, model.Limits.MostGuesses(), model.TargetVocabSize, model.Failed)
+	d := newNetworkDrafter(sdk.DraftModel, model.Limits.MaxDraft(), model.TargetVocabSize, model.Failed)
 	d.network = &modelNetwork{d, model, kvcache.NewLive(model.Cache, model.Limits, model.Now)}
 	return d
 }
 
-// modelNetwork has a prefix cache of its own, and reads a request's tokens only when it is about to guess.
+// modelNetwork runs a draft model. It has its own prefix cache, and computes a request's tokens only when it is about
+// to draft for it.
 type modelNetwork struct {
-	*paced
+	*networkDrafter
 	model Model
 	cache *kvcache.Live
 }
@@ -70,10 +72,10 @@ func (d *modelNetwork) release(r *Request) {
 	}
 }
 
-// step runs the draft model once, and returns the requests that gained a guess. One with more than a batch
-// left to read gains none yet.
-func (d *modelNetwork) step(requests []*Request) (guessed []*Request) {
-	began := d.model.Now() // Planning takes the wrong guesses back, which may be a replay.
+// step runs the draft model once, and returns the requests that gained a draft token. A request with more than a batch
+// left to catch up on gains none yet.
+func (d *modelNetwork) step(requests []*Request) (drafted []*Request) {
+	began := d.model.Now() // Planning removes rejected draft tokens, which may take a replay.
 	batch, size := d.plan(requests)
 	requests = requests[:len(batch)]
 	rows, err := d.model.Step(batch)
@@ -88,22 +90,22 @@ func (d *modelNetwork) step(requests []*Request) (guessed []*Request) {
 		return nil
 	}
 	if size <= 2*len(batch) {
-		d.timed(len(requests[0].modelled), d.model.Now().Sub(began).Seconds())
+		d.timed(len(requests[0].networkDraft), d.model.Now().Sub(began).Seconds())
 	}
 	for i, w := range batch {
 		r := requests[i]
-		r.cached.Append(withGuesses(r)[len(r.cached.Computed()):][:len(w.Tokens)])
+		r.cached.Append(withDraft(r)[len(r.cached.Computed()):][:len(w.Tokens)])
 		if d.readAll(r, rows[:w.Rows]) {
-			guessed = append(guessed, r)
+			drafted = append(drafted, r)
 		}
 		rows = rows[w.Rows:]
 	}
-	return guessed
+	return drafted
 }
 
-// readAll takes a guess from the last row. The rows before it show whether the model would have foreseen
-// tokens that are known by now.
-func (d *modelNetwork) readAll(r *Request, rows []sample.Row) (guessed bool) {
+// readAll takes a draft token from the last row. The earlier rows are for tokens that are known by now, and only update
+// the acceptance rates.
+func (d *modelNetwork) readAll(r *Request, rows []sample.Row) (drafted bool) {
 	tokens := r.cached.Computed()
 	for i := range rows {
 		at := len(tokens) - len(rows) + i + 1
@@ -111,9 +113,9 @@ func (d *modelNetwork) readAll(r *Request, rows []sample.Row) (guessed bool) {
 		case !ok:
 			return false
 		case at < len(tokens):
-			d.judge(r, []guess{g}, tokens[at:])
+			d.score(r, []draftToken{g}, tokens[at:])
 		default:
-			r.modelled = append(r.modelled, g)
+			r.networkDraft = append(r.networkDraft, g)
 		}
 	}
 	return len(rows) > 0
@@ -124,7 +126,7 @@ func (d *modelNetwork) plan(requests []*Request) (batch []Span, size int) {
 		if !r.cached.Running() {
 			d.cache.Acquire(r.toCache())
 		}
-		wanted := withGuesses(r)
+		wanted := withDraft(r)
 		d.cache.Truncate(&r.cached, prefix.CommonTokens(r.cached.Computed(), wanted[:len(wanted)-1]))
 		unread := wanted[len(r.cached.Computed()):]
 		n := min(len(unread), d.model.Batch-size)
@@ -136,12 +138,13 @@ func (d *modelNetwork) plan(requests []*Request) (batch []Span, size int) {
 			// Vocabularies may differ in their padding, and a draft model sees no images.
 			w.Tokens[i] = min(max(token, 0), int32(d.model.VocabSize-1))
 		}
-		// The reply's last token counts too: it is read again if the target's step does not come about.
-		w.Guesses = max(len(r.modelled)+1-(len(unread)-n), 0)
+		// The reply's last token counts too, as it is computed again if the target's step does not happen.
+		w.Drafts = max(len(r.networkDraft)+1-(len(unread)-n), 0)
 		if n == len(unread) {
-			// After a run of drafts two tokens are unread, and both have been judged. A guide knows no earlier positions.
+			// After a fully accepted draft two tokens are unread, and both are already scored. A guide cannot sample at
+			// earlier positions.
 			if w.Rows = 1; n > 2 && r.reply.Guide == nil {
-				w.Rows = min(n, len(wanted)-r.reply.Target.PromptLen+1, hindsight+1, d.model.Rows/len(requests))
+				w.Rows = min(n, len(wanted)-r.reply.Target.PromptLen+1, maxRescored+1, d.model.Rows/len(requests))
 			}
 		}
 		batch, size = append(batch, w), size+n

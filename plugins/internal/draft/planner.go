@@ -1,5 +1,3 @@
-// Package draft guesses a reply's next tokens, learns how often such guesses hold, and decides how many of
-// them are worth checking. Start at [Planner.Propose].
 package draft
 
 import (
@@ -7,52 +5,53 @@ import (
 	"time"
 )
 
-// Drafter is a source of guesses. Like its [Planner], it is for one goroutine.
+// Drafter is a source of draft tokens. Like its [Planner], it is for one goroutine.
 type Drafter interface {
-	// Draft gives a step's requests guesses, where it has better ones than the drafters before it.
+	// Draft sets the drafts of a step's requests, where it has better ones than the drafters before it.
 	Draft(*Round)
-	// Learn compares its guesses, checked or not, with the tokens that the step sampled.
+	// Learn compares its draft tokens, verified or not, with the tokens that the step sampled.
 	Learn(r *Request, sampled []int32)
-	// Release is for a request that has ended or is preempted.
+	// Release is called when a request ends or is preempted.
 	Release(*Request)
 }
 
 // Round is the drafting for one step.
 type Round struct {
 	requests []*Request
-	// guesses has the best so far for each request.
-	guesses [][]guess
-	costs   *costs
-	// spent is the time that drafting is reckoned to have taken.
+	// chosen holds the best draft so far for each request.
+	drafts [][]draftToken
+	costs  *costs
+	// spent is the estimated time that drafting has taken, in seconds.
 	spent float64
-	// computed says that a network has run, whether or not it guessed.
+	// computed says that a network has run, whether or not it produced a token.
 	computed bool
 	// maxRows is the most rows that the step may have. Asking may evict idle prefixes.
 	maxRows func() int
 }
 
-// Planner chooses the drafts of each step, by what they have been measured to cost and to gain. It is for one goroutine.
+// Planner chooses the drafts of each step, from their measured costs and acceptance rates. It is for one goroutine.
 type Planner struct {
 	target   Target
 	drafters []Drafter
-	// costs has a table for each number of requests, since a request's row costs more than a guess's.
+	// costs has a table for each number of requests, since a request's row costs more than a draft token's.
 	costs   map[int]*costs
 	resizes *resizes
 }
 
 // Target is what is known of the target model's costs before they are measured.
 type Target struct {
-	// It takes up to Batch tokens in a step, Align rows at a time.
+	// The model takes up to Batch tokens in a step, and its kernels take Align rows at a time.
 	Batch, Align int
-	// Replays says that a step takes a pass for each length of draft, and that a wrong guess takes another for the tokens
-	// that stay. That is spared if all the step's requests have drafts of one length, up to Undo.
+	// Replays says that a step takes one pass for each draft length in it, and that a rejection takes another pass to
+	// recompute the accepted tokens. That replay is not needed if all the step's requests have drafts of the same
+	// length, up to Undo.
 	Replays bool
 	Undo    int
 	// Rebuilds says that steps are slower for a while after their size changes.
 	Rebuilds bool
 }
 
-// NewPlanner returns a planner whose cheapest drafter comes first.
+// NewPlanner returns a planner. The drafters run in the given order, so pass the cheapest first.
 func NewPlanner(target Target, drafters ...Drafter) *Planner {
 	p := &Planner{target: target, drafters: drafters, costs: map[int]*costs{}}
 	if target.Rebuilds {
@@ -70,9 +69,9 @@ func (p *Planner) costsOf(requests int) *costs {
 	return p.costs[requests]
 }
 
-// Observe takes the duration of a step of the target that only decoded, in one pass. It returns how much of that
-// was spent because an earlier step had drafts.
-func (p *Planner) Observe(requests, rows int, took time.Duration) (aftermath time.Duration) {
+// Observe records the duration of a step of the target that only decoded, in one pass. It returns the part of that
+// duration which an earlier step's drafts caused.
+func (p *Planner) Observe(requests, rows int, took time.Duration) (draftOverhead time.Duration) {
 	extra := p.resizes.observe(requests, rows, took.Seconds())
 	if c := p.costsOf(requests); p.resizes.known() {
 		c.observe(rows, took.Seconds()-extra)
@@ -83,7 +82,7 @@ func (p *Planner) Observe(requests, rows int, took time.Duration) (aftermath tim
 	return 0
 }
 
-// Interrupt is for any other step.
+// Interrupt must be called for each step that is not given to [Planner.Observe].
 func (p *Planner) Interrupt() { p.resizes.interrupt() }
 
 // Plain estimates how long a step for that many requests takes without drafts.
@@ -91,15 +90,16 @@ func (p *Planner) Plain(requests int) time.Duration {
 	return time.Duration(p.costsOf(requests).seconds(requests) * float64(time.Second))
 }
 
-// Propose returns, for each request of a decoding step, the draft that is expected to pay. It returns nil if no drafter
-// had a guess or took time. Otherwise it calls makeRoom for the most rows that the step could use, and keeps to those that it gets.
+// Propose returns the draft to verify for each request of a decode step. It returns nil if no drafter had a token or
+// took any time. Otherwise it calls makeRoom with the most rows that the step could use, and stays within the number
+// that makeRoom returns.
 func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]int32 {
 	costs := p.costsOf(len(requests))
-	if costs.isDue() {
+	if costs.baselineDue() {
 		return nil
 	}
 	maxRows := -1
-	round := &Round{requests: requests, guesses: make([][]guess, len(requests)), costs: costs, maxRows: func() int {
+	round := &Round{requests: requests, drafts: make([][]draftToken, len(requests)), costs: costs, maxRows: func() int {
 		if maxRows < 0 {
 			maxRows = makeRoom(len(requests) * (1 + MaxGuesses))
 		}
@@ -108,26 +108,26 @@ func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]
 	for _, d := range p.drafters {
 		d.Draft(round)
 	}
-	if !round.computed && !slices.ContainsFunc(round.guesses, func(run []guess) bool { return len(run) > 0 }) {
+	if !round.computed && !slices.ContainsFunc(round.drafts, func(run []draftToken) bool { return len(run) > 0 }) {
 		return nil
 	}
-	counts, _ := costs.plan(round.guesses, round.maxRows(), round.spent)
-	drafts := make([][]int32, len(requests))
+	counts, _ := costs.plan(round.drafts, round.maxRows(), round.spent)
+	chosen := make([][]int32, len(requests))
 	for i, n := range counts {
-		requests[i].checked = round.guesses[i][:n]
-		drafts[i] = tokensOf(requests[i].checked)
+		requests[i].proposed = round.drafts[i][:n]
+		chosen[i] = tokensOf(requests[i].proposed)
 	}
-	return drafts
+	return chosen
 }
 
-// Learn compares a step's guesses, checked or not, with the tokens that it sampled.
+// Learn compares a step's draft tokens, verified or not, with the tokens that it sampled.
 func (p *Planner) Learn(r *Request, sampled []int32) {
 	for _, d := range p.drafters {
 		d.Learn(r, sampled)
 	}
 }
 
-// Release is for a request that has ended or is preempted.
+// Release must be called when a request ends or is preempted.
 func (p *Planner) Release(r *Request) {
 	for _, d := range p.drafters {
 		d.Release(r)

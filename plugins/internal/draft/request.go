@@ -9,10 +9,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// MaxGuesses is the most for one request in one step.
+// MaxGuesses is the most draft tokens for one request in one step.
 const MaxGuesses = 31
 
-// Reply is what drafting needs to know of the request that it guesses for.
+// Reply is what drafting needs to know about the request that it drafts for.
 type Reply struct {
 	// Target is the request in the target model's cache. Drafting only reads it.
 	Target  *kvcache.Request
@@ -21,23 +21,23 @@ type Reply struct {
 	Guide *grammar.Guide
 	// Room is the number of tokens that the reply may still take.
 	Room func() int
-	// MaxGuesses is the request's own limit.
-	MaxGuesses int
-	Sources    Sources
+	// MaxDraft is the request's own limit on draft tokens in a step.
+	MaxDraft int
+	Sources  Sources
 }
 
 // Request is the drafting for one reply.
 type Request struct {
 	reply Reply
 	scope scopeKey
-	// checked holds the guesses that were last proposed.
-	checked []guess
-	freeState
-	pacedState
+	// proposed holds the draft that [Planner.Propose] last returned.
+	proposed []draftToken
+	modelFreeState
+	networkState
 }
 
 // Source says where the ith token of the request's draft came from.
-func (r *Request) Source(i int) sdk.DraftSource { return r.checked[i].source }
+func (r *Request) Source(i int) sdk.DraftSource { return r.proposed[i].source }
 
 // NewRequest starts the drafting for a reply.
 func NewRequest(reply Reply) *Request {
@@ -46,17 +46,17 @@ func NewRequest(reply Reply) *Request {
 	return r
 }
 
-// guessLimit keeps drafts inside the reply's limit, which the step's own token may reach. It keeps them out of
-// the step that ends the prefill, whose time is not decoding time, even when that step has one token.
-func (r *Request) guessLimit() int {
+// draftLimit is the longest draft that fits the reply's limit, with the token that the step yields anyway. It is 0 for
+// the step that ends the prefill, even if that has one token, since its time does not count as decoding.
+func (r *Request) draftLimit() int {
 	if len(r.reply.Target.Tokens) == r.reply.Target.PromptLen {
 		return 0
 	}
-	return min(r.reply.MaxGuesses, MaxGuesses, r.reply.Room()-1)
+	return min(r.reply.MaxDraft, MaxGuesses, r.reply.Room()-1)
 }
 
-func tokensOf(guesses []guess) (tokens []int32) {
-	for _, g := range guesses {
+func tokensOf(draft []draftToken) (tokens []int32) {
+	for _, g := range draft {
 		tokens = append(tokens, g.token)
 	}
 	return tokens

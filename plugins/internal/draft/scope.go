@@ -6,31 +6,35 @@ import (
 )
 
 const (
-	// Each scope has room of its own, so no amount of another's text takes any. With its index a scope has 0.7 MB.
+	// scopeTokens is the size of each scope's own history, so one scope's text never evicts another's. With its index
+	// that takes 0.7 MB.
 	scopeTokens = 32 << 10
 	// separator stands before each reply in a scope's history.
 	separator = -1
 )
 
-// scope is all that is kept of the replies in a cache scope.
+// scope is what [ModelFree] keeps of the replies in a cache scope.
 type scope struct {
-	history *corpus
-	odds    freeOdds
-	style   grammar.Style
+	history    *corpus
+	acceptance modelFreeAcceptance
+	style      grammar.Style
 }
 
-func newScope() *scope { return &scope{history: newCorpus(sdk.DraftHistory, 0), odds: newFreeOdds()} }
+func newScope() *scope {
+	return &scope{history: newCorpus(sdk.DraftHistory, 0), acceptance: newModelFreeAcceptance()}
+}
 
-// add keeps the tokens from that one on, with some before them as their context. An image ends the context.
+// add appends tokens[from:] to the history, after some earlier tokens as context. The context does not reach past an
+// image.
 func (s *scope) add(tokens []int32, from int) {
 	from = max(from, len(tokens)-scopeTokens/2)
 	start := from
-	for start > max(from-longestMatch, 0) && tokens[start-1] >= 0 {
+	for start > max(from-maxMatch, 0) && tokens[start-1] >= 0 {
 		start--
 	}
 	had, added := len(s.history.tokens), 1+len(tokens)-start
 	if had+added > scopeTokens {
-		// The oldest go, enough to make this rare.
+		// Drop the oldest tokens, and enough of them that this is rare.
 		s.history = s.history.tail(min(had, scopeTokens*3/4-added), scopeTokens)
 	} else if had+added > cap(s.history.tokens) {
 		s.history = s.history.tail(had, min(4*(had+added), scopeTokens))

@@ -5,20 +5,20 @@ import (
 	"slices"
 )
 
-const mostScopes = 64
+const maxScopes = 64
 
-// scopeKey stands for a cache scope, whose name may be of any length.
+// scopeKey is the hash of a cache scope's name, which may be of any length.
 type scopeKey = [sha256.Size]byte
 
-// scopes holds what a drafter has learnt in each of the cache scopes that were used last, the latest first.
+// scopes is an LRU list of what a drafter keeps for each cache scope, the most recent first.
 type scopes[T any] []inScope[T]
 
 type inScope[T any] struct {
-	key    scopeKey
-	learnt *T
+	key   scopeKey
+	value *T
 }
 
-// find returns nil for a scope of which nothing is known.
+// find returns a scope's value and marks it as used, or returns nil for an unknown scope.
 func (ss scopes[T]) find(key scopeKey) *T {
 	i := slices.IndexFunc(ss, func(s inScope[T]) bool { return s.key == key })
 	if i < 0 {
@@ -27,15 +27,15 @@ func (ss scopes[T]) find(key scopeKey) *T {
 	s := ss[i]
 	copy(ss[1:], ss[:i])
 	ss[0] = s
-	return s.learnt
+	return s.value
 }
 
-// open is find for a scope that is to learn. A new one may take the place of the one that has been idle longest.
+// open is like find, but creates an unknown scope. That may evict the least recently used one.
 func (ss *scopes[T]) open(key scopeKey, fresh func() *T) *T {
-	learnt := ss.find(key)
-	if learnt == nil {
-		learnt = fresh()
-		*ss = slices.Insert((*ss)[:min(len(*ss), mostScopes-1)], 0, inScope[T]{key, learnt})
+	value := ss.find(key)
+	if value == nil {
+		value = fresh()
+		*ss = slices.Insert((*ss)[:min(len(*ss), maxScopes-1)], 0, inScope[T]{key, value})
 	}
-	return learnt
+	return value
 }

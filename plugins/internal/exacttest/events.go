@@ -12,7 +12,7 @@ type event string
 
 const (
 	threads       event = "steps on several threads"
-	neighbours    event = "steps of several sequences"
+	batches       event = "steps of several sequences"
 	mixed         event = "steps that prefill beside decoding"
 	chunks        event = "prompts cut between steps"
 	ngramAccepted event = "n-gram drafts accepted"
@@ -23,7 +23,7 @@ const (
 	cancellations event = "requests cancelled"
 	liveHits      event = "prefix hits"
 	replyHits     event = "prefix hits in an earlier reply"
-	parkings      event = "sequences parked"
+	swapOuts      event = "sequences swapped out"
 	ramRestores   event = "restores from RAM"
 	diskRestores  event = "restores from disk"
 	scorings      event = "prompts scored"
@@ -32,35 +32,35 @@ const (
 )
 
 var events = []event{
-	threads, neighbours, mixed, chunks, ngramAccepted, ngramRejected, modelAccepted, modelRejected,
-	preemptions, cancellations, liveHits, replyHits, parkings, ramRestores, diskRestores, scorings,
+	threads, batches, mixed, chunks, ngramAccepted, ngramRejected, modelAccepted, modelRejected,
+	preemptions, cancellations, liveHits, replyHits, swapOuts, ramRestores, diskRestores, scorings,
 }
 
-type tally struct {
+type eventCounts struct {
 	mu     sync.Mutex
 	counts map[event]int
 }
 
-func (t *tally) add(e event, n int) {
+func (t *eventCounts) add(e event, n int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.counts[e] += n
 }
 
-func (t *tally) addIf(e event, happened bool) {
+func (t *eventCounts) addIf(e event, happened bool) {
 	if happened {
 		t.add(e, 1)
 	}
 }
 
-func (t *tally) String() (text string) {
+func (t *eventCounts) String() (text string) {
 	for _, e := range slices.Sorted(maps.Keys(t.counts)) {
 		text += fmt.Sprintf("%s: %d. ", e, t.counts[e])
 	}
 	return text
 }
 
-func (t *tally) missing() []event {
+func (t *eventCounts) missing() []event {
 	required := slices.Clone(events)
 	if _, expected := t.counts[rollBacks]; expected {
 		required = append(required, rollBacks)

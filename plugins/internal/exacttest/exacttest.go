@@ -1,5 +1,6 @@
-// Package exacttest runs seeded random schedules through a native engine. Each reply must have the same bits as that
-// of the same request alone on a fresh engine.
+// Package exacttest checks that a native engine's replies are bit-exact. It runs seeded random schedules of requests,
+// with batching, chunked prefill, drafts, preemption and every cache tier. Each reply must have the same bits as that
+// of the same request alone on a fresh engine. Start at [Prove].
 package exacttest
 
 import (
@@ -26,24 +27,24 @@ type Subject struct {
 	Model  string
 	// Draft is a draft model for it, if it is to have one.
 	Draft string
-	// Options are added to those that the schedules choose. A kv_type holds for all of them.
+	// Options are added to those that the schedules choose. A kv_type here applies to every schedule.
 	Options sdk.Values
 }
 
-// schedulesPerWorkload lets several schedules share the replies that they are held to, each of which takes a load.
-// Workloads have a 16-bit cache and an 8-bit one in turn.
+// schedulesPerWorkload is how many schedules share a workload, since each of its reference replies takes a load of the
+// model. Workloads alternate between a 16-bit and an 8-bit KV cache.
 const schedulesPerWorkload = 5 * kinds
 
-// Prove runs schedules on each subject, and requires that every kind of event happened in them. Costs that the scheduler
-// measures decide some of those, so it goes on for a while if one has yet to happen.
+// Prove runs schedules on each subject, and requires that every kind of event happened in them. Some events depend on
+// the costs that the scheduler measures, so it runs extra schedules while one has yet to happen.
 func Prove(t *testing.T, subjects ...Subject) {
-	const patience = 100
-	seen, ran := &tally{counts: map[event]int{}}, 0
+	const maxExtra = 100
+	seen, ran := &eventCounts{counts: map[event]int{}}, 0
 	for i, s := range subjects {
 		t.Run(s.Name, func(t *testing.T) {
 			// An odd number of workloads lies between two subjects, so that they begin with different caches.
 			r := runner{Subject: s, seed: *firstSeed + i*1001*schedulesPerWorkload}
-			for n := 0; n < *schedules || i == len(subjects)-1 && len(seen.missing()) > 0 && n < *schedules+patience; n++ {
+			for n := 0; n < *schedules || i == len(subjects)-1 && len(seen.missing()) > 0 && n < *schedules+maxExtra; n++ {
 				r.next(t, seen)
 				ran++
 			}
@@ -55,12 +56,12 @@ func Prove(t *testing.T, subjects ...Subject) {
 
 // Try runs one schedule of each kind, for a model in which not every event can happen.
 func Try(t *testing.T, s Subject) {
-	seen, r := &tally{counts: map[event]int{}}, runner{Subject: s, seed: *firstSeed}
+	seen, r := &eventCounts{counts: map[event]int{}}, runner{Subject: s, seed: *firstSeed}
 	for range kinds {
 		r.next(t, seen)
 	}
 	require.NotContains(t, seen.missing(), chunks)
-	require.NotContains(t, seen.missing(), neighbours)
+	require.NotContains(t, seen.missing(), batches)
 }
 
 type runner struct {
@@ -69,7 +70,7 @@ type runner struct {
 	workload *workload
 }
 
-func (r *runner) next(t *testing.T, seen *tally) {
+func (r *runner) next(t *testing.T, seen *eventCounts) {
 	if r.workload == nil || r.seed%schedulesPerWorkload == 0 {
 		r.workload = newWorkload(t, r.Subject, r.seed/schedulesPerWorkload)
 	}

@@ -8,19 +8,19 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// observer stands between the scheduler and the model. It counts what no reply tells of, and sets the limits that no
-// option does: exl's batch, and parking, which only a model with ggml's own attention asks for.
+// observer wraps the model to count the events that no reply shows. It also sets the limits that no option sets: exl's
+// batch size, and IdleSlows, which only a model with ggml's own attention has.
 type observer struct {
 	sched.Model
 	kvcache.Snapshotter
 	kvcache.Windowed
 	kvcache.Checkpointer
-	life life
-	seen *tally
+	engineRun engineRun
+	seen      *eventCounts
 }
 
-func newObserver(m sched.Model, l life, seen *tally) *observer {
-	o := &observer{Model: m, Snapshotter: m.(kvcache.Snapshotter), life: l, seen: seen}
+func newObserver(m sched.Model, l engineRun, seen *eventCounts) *observer {
+	o := &observer{Model: m, Snapshotter: m.(kvcache.Snapshotter), engineRun: l, seen: seen}
 	// The scheduler calls these only on a model whose limits say that it needs them.
 	o.Windowed, _ = m.(kvcache.Windowed)
 	o.Checkpointer, _ = m.(kvcache.Checkpointer)
@@ -32,15 +32,15 @@ func newObserver(m sched.Model, l life, seen *tally) *observer {
 
 func (o *observer) Limits() sched.Limits {
 	l := o.Model.Limits()
-	l.Batch, l.Rows, l.IdleSlows = min(l.Batch, o.life.batch), min(l.Rows, o.life.batch), l.IdleSlows || o.life.parks
+	l.Batch, l.Rows, l.IdleSlows = min(l.Batch, o.engineRun.batch), min(l.Rows, o.engineRun.batch), l.IdleSlows || o.engineRun.swapsOut
 	return l
 }
 
 func (o *observer) Step(spans []sched.Span) ([]sched.Row, error) {
 	rows, err := o.Model.Step(spans)
 	if err == nil {
-		o.seen.addIf(threads, o.life.options["threads"] != 1)
-		o.seen.addIf(neighbours, len(spans) > 1)
+		o.seen.addIf(threads, o.engineRun.options["threads"] != 1)
+		o.seen.addIf(batches, len(spans) > 1)
 		first, last := spans[0], spans[len(spans)-1]
 		o.seen.addIf(mixed, len(spans) > 1 && len(first.Tokens) == first.Rows && len(last.Tokens) > last.Rows)
 		o.seen.addIf(chunks, last.Rows == 0)
@@ -48,9 +48,9 @@ func (o *observer) Step(spans []sched.Span) ([]sched.Row, error) {
 	return rows, err
 }
 
-// Truncate tells parking by the caller, as a model sees no difference between that and an eviction.
+// Truncate recognises a swap-out by its caller, as a model cannot tell it from an eviction.
 func (o *observer) Truncate(s sched.Seq, n int) int {
-	o.seen.addIf(parkings, n == 0 && o.life.parks && bytes.Contains(bytes.ToLower(debug.Stack()), []byte(").park(")))
+	o.seen.addIf(swapOuts, n == 0 && o.engineRun.swapsOut && bytes.Contains(bytes.ToLower(debug.Stack()), []byte(").swapout(")))
 	return o.Model.Truncate(s, n)
 }
 

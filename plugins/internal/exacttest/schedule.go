@@ -16,20 +16,21 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// schedule is the lives of one or two engines, of which the second finds what the first left on disk.
-// A seed repeats its settings and its arrivals, but not how they fall between the steps.
+// schedule is one run of an engine, or two, of which the second finds what the first left on disk. A seed repeats the
+// settings and the arrivals, but not how the arrivals fall between the steps.
 type schedule struct {
 	*workload
-	seed  int
-	lives []life
+	seed int
+	runs []engineRun
 }
 
-type life struct {
+// engineRun is one engine from its load to its close, and the requests that it serves.
+type engineRun struct {
 	spec    sdk.ModelSpec
 	options sdk.Values
-	// batch is the most tokens in a step, and parks makes the scheduler park.
+	// batch is the most tokens in a step, and swapsOut makes the cache swap idle sequences out to RAM.
 	batch    int
-	parks    bool
+	swapsOut bool
 	arrivals []arrival
 }
 
@@ -41,11 +42,11 @@ type arrival struct {
 	lead, cancelAt int
 }
 
-// The kinds of schedule, which seeds take in turn.
+// The kinds of schedule, which consecutive seeds cycle through.
 const (
 	tight = iota
 	restarted
-	parked
+	swapped
 	roomy
 	kinds
 )
@@ -53,17 +54,17 @@ const (
 func newSchedule(w *workload, seed int) *schedule {
 	s := &schedule{workload: w, seed: seed}
 	random, kind := rand.New(rand.NewPCG(uint64(s.seed), 2)), s.seed%kinds
-	s.lives = []life{s.newLife(random, kind)}
+	s.runs = []engineRun{s.newRun(random, kind)}
 	if kind == restarted {
-		s.lives = append(s.lives, s.newLife(random, kind))
+		s.runs = append(s.runs, s.newRun(random, kind))
 	}
 	return s
 }
 
-func (s *schedule) newLife(random *rand.Rand, kind int) life {
-	l := life{
+func (s *schedule) newRun(random *rand.Rand, kind int) engineRun {
+	l := engineRun{
 		spec:    sdk.ModelSpec{Context: Context, KVTokens: 2 * Context, Parallel: between(random, 2, 8)},
-		options: sdk.Values{"threads": pick(random, 1, 1, 1, 2, 2, 2, 3, 5)}, batch: pick(random, 16, 17, 31, 64, 100, 256), parks: kind == parked,
+		options: sdk.Values{"threads": pick(random, 1, 1, 1, 2, 2, 2, 3, 5)}, batch: pick(random, 16, 17, 31, 64, 100, 256), swapsOut: kind == swapped,
 	}
 	if slices.ContainsFunc(s.Plugin.Options, func(f sdk.Field) bool { return f.Name == "micro_batch" }) {
 		l.options["micro_batch"] = pick(random, 16, 33, 256, 256)
@@ -84,10 +85,10 @@ func (s *schedule) newLife(random *rand.Rand, kind int) life {
 	switch kind {
 	case tight:
 		l.spec.Context, l.spec.KVTokens, l.spec.Cache.RAM = tightContext, tightContext, sdk.Some(pick[int64](random, 0, 0, 64<<20))
-		requests = slices.Concat(s.wordy, requests[:5])
+		requests = slices.Concat(s.longReplies, requests[:5])
 	case restarted:
 		l.spec.Cache.Disk, l.spec.KVTokens = 1<<30, Context
-	case parked, roomy:
+	case swapped, roomy:
 		requests = slices.Insert(requests, between(random, 0, 2), s.long[0])
 		requests = slices.Insert(requests, between(random, 5, len(requests)), s.long[1])
 	}
@@ -96,9 +97,9 @@ func (s *schedule) newLife(random *rand.Rand, kind int) life {
 		if random.IntN(8) == 0 {
 			a.cancelAt = between(random, 1, 10)
 		}
-		if slices.Contains(s.wordy, r) {
+		if slices.Contains(s.longReplies, r) {
 			a = arrival{request: r}
-		} else if kind == parked && i > 0 && requests[i-1] == s.long[0] {
+		} else if kind == swapped && i > 0 && requests[i-1] == s.long[0] {
 			a.waits = true
 		}
 		l.arrivals = append(l.arrivals, a)
@@ -106,12 +107,12 @@ func (s *schedule) newLife(random *rand.Rand, kind int) life {
 	return l
 }
 
-func (s *schedule) run(t *testing.T, seen *tally) {
+func (s *schedule) run(t *testing.T, seen *eventCounts) {
 	dir := t.TempDir()
 	defer os.RemoveAll(dir)
-	for _, l := range s.lives {
+	for _, l := range s.runs {
 		l.spec.Cache.Dir = dir
-		replies := s.live(t, l, seen)
+		replies := s.serve(t, l, seen)
 		for i, a := range l.arrivals {
 			where := fmt.Sprintf("seed %d, request %d, %+v, with %+v in batches of %d", s.seed, i, replies[i].Usage, l.spec, l.batch)
 			requireSame(t, a, replies[i], fmt.Sprint(where, " ", l.options))
@@ -120,7 +121,7 @@ func (s *schedule) run(t *testing.T, seen *tally) {
 	}
 }
 
-func (s *schedule) live(t *testing.T, l life, seen *tally) []reply {
+func (s *schedule) serve(t *testing.T, l engineRun, seen *eventCounts) []reply {
 	native.WrapModel = func(m sched.Model) sched.Model { return newObserver(m, l, seen) }
 	defer func() { native.WrapModel = nil }()
 	b := s.open(t, l.spec, l.options)
@@ -154,7 +155,7 @@ func (s *schedule) live(t *testing.T, l life, seen *tally) []reply {
 }
 
 func requireSame(t *testing.T, a arrival, got reply, where string) {
-	want := a.alone.lines
+	want := a.reference.lines
 	if a.cancelAt > 0 {
 		want = want[:min(len(got.lines), len(want))]
 	}
@@ -164,7 +165,7 @@ func requireSame(t *testing.T, a arrival, got reply, where string) {
 	}
 }
 
-func (l life) count(a arrival, got reply, seen *tally) {
+func (l engineRun) count(a arrival, got reply, seen *eventCounts) {
 	u := got.Usage
 	accepted, rejected := modelAccepted, modelRejected
 	if l.spec.Draft.NGram {

@@ -22,18 +22,18 @@ var noDrafts = sdk.Draft{NoNGram: true, NoMTP: true}
 type workload struct {
 	Subject
 	random *rand.Rand
-	// long has a conversation that is long enough to be parked, and to have its attention split between threads.
+	// long is a conversation that is long enough to be swapped out, and to have its attention split between threads.
 	short, long []*request
-	// wordy has two whose replies outgrow a tight cache together.
-	wordy []*request
+	// longReplies has two requests whose replies together outgrow a tight cache.
+	longReplies []*request
 }
 
 type request struct {
 	sdk.Request
 	scoring bool
-	// earlier is the length of the prompt whose reply this one goes on from, or 0.
-	earlier int
-	alone   reply
+	// earlier is the length of the previous turn's prompt, or 0 for a first turn.
+	earlier   int
+	reference reply
 }
 
 // reply has a line for each scored and each sampled token, with every bit of its figures.
@@ -56,16 +56,16 @@ func newWorkload(t *testing.T, s Subject, id int) *workload {
 		w.short = append(w.short, w.add(t, w.text(1, most), 0, between(w.random, 10, 30)))
 	}
 	for range 2 {
-		w.wordy = append(w.wordy, w.add(t, w.text(75, 85), 0, 80))
+		w.longReplies = append(w.longReplies, w.add(t, w.text(75, 85), 0, 80))
 	}
 	w.long = w.converse(t, w.text(1100, Context-300))
 	return w
 }
 
-// converse makes a first turn, and a second that holds its reply.
+// converse makes a first turn, and a second that includes its reply.
 func (w *workload) converse(t *testing.T, prompt []int32) []*request {
 	first := w.add(t, prompt, 0, between(w.random, 10, 40))
-	return []*request{first, w.add(t, slices.Concat(prompt, first.alone.tokens, w.text(1, 20)), len(prompt), between(w.random, 10, 30))}
+	return []*request{first, w.add(t, slices.Concat(prompt, first.reference.tokens, w.text(1, 20)), len(prompt), between(w.random, 10, 30))}
 }
 
 func (w *workload) text(least, most int) []int32 {
@@ -88,16 +88,16 @@ func (w *workload) add(t *testing.T, prompt []int32, earlier, tokens int) *reque
 			r.Sampling.LogitBias[id] = 30
 		}
 	}
-	// The second conversation has the base model, and so takes turns with the rest.
+	// The second conversation uses no adapter, so it shares time slices with the rest.
 	if w.Options["adapters"] != nil && len(w.short) != 2 {
 		r.Adapters = []sdk.Adapter{{Scale: 0.75}}
 	}
 	b := w.open(t, sdk.ModelSpec{Context: Context, Parallel: 1, Draft: noDrafts}, sdk.Values{"threads": 1})
 	defer func() { require.NoError(t, b.Close(t.Context())) }()
 	var err error
-	r.alone, err = r.send(t.Context(), b, func(int) {})
+	r.reference, err = r.send(t.Context(), b, func(int) {})
 	require.NoError(t, err)
-	require.Len(t, r.alone.tokens, tokens)
+	require.Len(t, r.reference.tokens, tokens)
 	return r
 }
 

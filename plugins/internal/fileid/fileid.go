@@ -1,4 +1,5 @@
-// Package fileid identifies files by their content, so that what was computed from them can be kept under that name.
+// Package fileid identifies files by their content, so that what was computed from them can be stored under that
+// identity. Start at [Of].
 //
 // A file is read in full once. Its digest is then saved under its inode and change time, which the kernel moves at
 // every write and no program can set back. Where that time proves nothing, as in a squashfs image, it is read each time.

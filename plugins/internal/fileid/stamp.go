@@ -12,7 +12,7 @@ import (
 type stamp struct {
 	inode              uint64
 	size, mtime, ctime int64
-	// image is for a file system that makes up the change time: it has none, and reports the modification time.
+	// image says that the file system has no change time, and reports the modification time in its place.
 	image bool
 }
 

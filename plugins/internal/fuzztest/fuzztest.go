@@ -1,4 +1,4 @@
-// Package fuzztest has what the fuzz targets of model files share. It is not public API.
+// Package fuzztest holds what the fuzz targets of model files share. Start at [JSON].
 package fuzztest
 
 import (
@@ -17,8 +17,9 @@ import (
 
 var oddValues = strings.Fields(`null true false 0 1 2 3 -1 0.5 4294967297 2147483647 1e39 1e-60 "" "a" "\u0000" "../a" [] [null] [-1,0] {} {"":0}`)
 
-// JSON fuzzes valid documents by putting any text in the place of one value, which gets past a decoder far more
-// often than a change of random bytes. The first place is the whole document. check learns which one was changed.
+// JSON fuzzes valid documents by replacing one value with any text, which gets past a decoder far more often than
+// changing random bytes. The value may be the whole document. check gets the index of the document, and its changed
+// text.
 func JSON(f *testing.F, documents []string, check func(t *testing.T, which int, changed string)) {
 	const seeds = 100
 	all := make([][]gjson.Result, len(documents))
@@ -57,7 +58,8 @@ func places(value gjson.Result) []gjson.Result {
 	return found
 }
 
-// BoundMemory returns what fails the test if far more has been allocated meanwhile than a small file can need.
+// BoundMemory returns a function to defer. It fails the test if far more was allocated meanwhile than a small file can
+// need.
 func BoundMemory(t *testing.T) func() {
 	allocated := func() uint64 {
 		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
@@ -68,7 +70,7 @@ func BoundMemory(t *testing.T) func() {
 	return func() { require.Less(t, allocated()-before, uint64(128<<20), "bytes allocated") }
 }
 
-// Refused reports whether there is an error. That must blame the model, and begin with a path in its folder.
+// Refused reports whether err is set. It requires err to be Invalid or Unsupported, and to begin with a path in dir.
 func Refused(t *testing.T, err error, dir string) bool {
 	t.Helper()
 	if err != nil {

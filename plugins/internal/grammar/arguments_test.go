@@ -43,7 +43,7 @@ func TestArguments(t *testing.T) {
 			r := begin(t, arguments(source, strict), sdk.Reasoning{})
 			r.check(c.good, c.bad)
 			for seed := range uint64(10) {
-				r.wander(rand.New(rand.NewPCG(seed, 0)), 100)
+				r.randomWalk(rand.New(rand.NewPCG(seed, 0)), 100)
 			}
 		}
 	}
@@ -99,7 +99,7 @@ func TestAQuoteInPlaceOfJSONs(t *testing.T) {
 		[]string{`{n:{k:1},port:<|a|>B"\<|a|>,my tags:[<|a|><|<|a|>]}`, `{<|a|>a:b<|a|>:<|a|>x"<|a|>, <|a|>port<|a|> : <|a|><|a|>,}`},
 		[]string{`{port:"B"}`, `{"port":<|a|>B<|a|>}`, `{port:<|a|>Bremen<|a|>}`, `{port:<|a|><|a|><|a|>}`, `{port:<|a|><|a|>,port :<|a|><|a|>}`, `{n:1}`})
 	for seed := range uint64(20) {
-		r.wander(rand.New(rand.NewPCG(seed, 0)), 100, "<|a|>", "port")
+		r.randomWalk(rand.New(rand.NewPCG(seed, 0)), 100, "<|a|>", "port")
 	}
 }
 

@@ -10,26 +10,27 @@ import (
 // maxBanMasks bounds the masks that one reply keeps.
 const maxBanMasks = 64
 
-// bans keeps strings out of a reply, in any case of their letters and however they are cut into tokens.
-// It is an Aho-Corasick automaton over folded characters.
+// bans keeps strings out of a reply, whatever their letter case and however they are split into tokens. It is an
+// Aho-Corasick automaton over case-folded characters.
 type bans struct {
 	vocab *Vocabulary
-	// spared are the marks that the reply needs, whatever words they hold.
+	// spared are the markers that the reply needs. They are allowed whatever words they contain.
 	spared []string
 	root   *banNode
 	masks  map[tail]Mask
 }
 
-// banNode is the start of a banned string.
+// banNode stands for a prefix of a banned string.
 type banNode struct {
 	next map[rune]*banNode
-	// shorter is the longest other start that this one ends with.
+	// shorter is the failure link: the longest other prefix that this one ends with.
 	shorter *banNode
-	// banned says that it ends with a whole string.
+	// banned says that the prefix ends with a whole banned string.
 	banned bool
 }
 
-// tail is what matters of a text's end: the longest start of a banned string, and then a part of a character.
+// tail is the automaton's state after a text: the longest prefix of a banned string that it ends with, and then any
+// incomplete character.
 type tail struct {
 	node    *banNode
 	partial string

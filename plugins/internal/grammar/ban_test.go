@@ -47,13 +47,13 @@ func TestBansSpareMarksAndCalls(t *testing.T) {
 	_, allowed := b.after(tail{}, small.controls["</think>"])
 	require.True(t, allowed)
 
-	shown, _ := parrot(t, &sdk.Request{Constraint: repeating}, Prose{Banned: []string{"sea"}}, "<call>{sea} se", false)
+	shown, _ := parrot(t, &sdk.Request{Constraint: repeating}, TextLimits{Banned: []string{"sea"}}, "<call>{sea} se", false)
 	require.Equal(t, "<call>{sea} se", shown)
 }
 
 func TestAFormatThatNeedsABannedStringIsRefused(t *testing.T) {
 	sampler := sample.New(sample.Resolve(sdk.Sampling{}, sdk.Sampling{}), 1)
-	guide, err := NewGuide(t.Context(), &sdk.Request{Constraint: regex(`xy`)}, Prose{Banned: []string{"XY"}}, small, sampler)
+	guide, err := NewGuide(t.Context(), &sdk.Request{Constraint: regex(`xy`)}, TextLimits{Banned: []string{"XY"}}, small, sampler)
 	require.NoError(t, err)
 	row := &sample.Row{Logits: make([]float32, len(small.tokens))}
 	_, err = guide.Next(row, []int32{0})

@@ -108,10 +108,10 @@ func BenchmarkMask(b *testing.B) {
 			require.True(b, ok)
 			for b.Loop() {
 				m.sweep(r.at.state)
-				m.fuel = fullTank
+				m.fuel = maxFuel
 				m.Mask(r.at)
 			}
-			b.ReportMetric(float64(fullTank-m.fuel), "fuel")
+			b.ReportMetric(float64(maxFuel-m.fuel), "fuel")
 		})
 	}
 }

@@ -10,14 +10,15 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// An agent sends the same tools with every turn, so the latest grammars are kept. Together they may have taken
-// maxCachedWork to compile, which bounds their memory. The very latest stays whatever it took, for its request's other choices.
+// An agent sends the same tools with every turn, so the latest grammars are cached. Together they may have taken
+// maxCachedWork to compile, which bounds their memory. The very latest always stays, for its request's other choices.
 const maxCachedGrammars, maxCachedWork = 16, 2_000_000
 
-// compiling has a place for each core. More at once would end no sooner, and each may take 100 MB.
+// compiling is a semaphore with one slot for each core. More compilations at once would end no sooner, and each may
+// take 100 MB.
 var compiling = make(chan struct{}, runtime.GOMAXPROCS(0))
 
-// cache holds grammars, the latest used first.
+// cache is an LRU cache of compiled grammars, the most recent first.
 type cache struct {
 	mu      sync.Mutex
 	entries []entry

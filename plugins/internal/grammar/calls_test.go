@@ -17,7 +17,7 @@ func FuzzStrictCalls(f *testing.F) {
 		f.Add(uint8(seed), uint64(seed))
 	}
 	f.Fuzz(func(t *testing.T, which uint8, seed uint64) {
-		v := inventor{rand.New(rand.NewPCG(seed, 3))}
+		v := generator{rand.New(rand.NewPCG(seed, 3))}
 		parameter := func() any { return v.oneOf(v.schema(1, true), v.schema(2, true), object{"type": "string"}) }
 		schema := marshal(t, object{
 			"type": "object", "properties": object{v.name(): parameter(), v.name(): parameter()}, "required": []string{v.name()},
@@ -38,12 +38,12 @@ func FuzzStrictCalls(f *testing.F) {
 		validate, err := validator(schema)
 		require.NoError(t, err)
 
-		// A model writes marks whole, in their places or not, and a walk by chance never would.
+		// A model writes markers whole, in their places or not, and a walk by chance never would.
 		words := []string{"null", "None", "\n"}
 		for _, mark := range plan.Spelled {
 			words = append(words, mark, "\n"+mark)
 		}
-		text, ended := reply{m, t, start}.wander(v.Rand, 400, words...)
+		text, ended := reply{m, t, start}.randomWalk(v.Rand, 400, words...)
 		if !ended {
 			return
 		}

@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
 
-// step returns the state after a byte. With no fuel left, what is not cached counts as dead.
+// step returns the state after a byte. Once the fuel has run out, a transition that is not cached leads to the dead
+// state.
 func (m *Matcher) step(s *state, c byte) *state {
 	class := m.classes[c]
 	if s.next != nil && s.next[class] != nil {
@@ -48,8 +49,9 @@ func (m *Matcher) feed(s *state, text string) *state {
 	return s
 }
 
-// derive finds what is left of each task that can begin with the byte. It takes outer expressions before their
-// parts, so each is entered once, with the union of all that may follow it. That keeps ambiguity polynomial.
+// derive computes a state's derivative: what is left of each task that can begin with the byte. It takes outer
+// expressions before their parts, so each is entered once, with the union of all that may follow it. That keeps the
+// cost of ambiguity polynomial.
 func (m *Matcher) derive(s *state, c byte) *state {
 	m.round++
 	m.agenda, m.left, m.alike = m.agenda[:0], m.left[:0], expr.AllBytes
@@ -67,7 +69,8 @@ func (m *Matcher) derive(s *state, c byte) *state {
 	return m.union(m.left)
 }
 
-// begins reports whether the set has the byte, and narrows the bytes that would derive alike.
+// begins reports whether the set has the byte. It also narrows m.alike, the set of bytes that would give the same
+// derivative.
 func (m *Matcher) begins(first *expr.ByteSet, c byte) bool {
 	has := first.Has(c)
 	for i, word := range first {
@@ -145,7 +148,7 @@ func (m *Matcher) enter(t task, c byte) {
 	}
 }
 
-// pick follows the steps of a set that the members taken so far allow.
+// pick follows those steps of an unordered set that are allowed after the members taken so far.
 func (m *Matcher) pick(t task, c byte) {
 	steps := t.expr.Steps
 	progress := steps.Set.Progress(t.count, t.taken)
@@ -172,7 +175,7 @@ func (a agenda) Less(i, j int) bool {
 	return a[i].expr.Rank > a[j].expr.Rank || a[i].expr == a[j].expr && a[i].count > a[j].count
 }
 
-// Push and Pop leave the task itself to put and take, as an interface would allocate for it.
+// Push and Pop do not carry the task, as an interface value would allocate. put and take do that.
 func (a *agenda) Push(any) {}
 
 func (a *agenda) Pop() any {

@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// untilSpent skips a test in place of failing it, once the matcher has passed its limit of work and so allows nothing.
+// untilSpent skips a test instead of failing it, once the matcher has run out of fuel and so allows nothing.
 type untilSpent struct {
 	testing.TB
 	m *Matcher
@@ -36,7 +36,7 @@ func explore(t *testing.T, c sdk.Constraint, check func(text string)) (r reply, 
 	r = reply{m, untilSpent{t, m}, start}
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 3 {
-		text, ended := r.wander(random, 30)
+		text, ended := r.randomWalk(random, 30)
 		if ended {
 			require.True(t, utf8.ValidString(text), text)
 			check(text)
@@ -74,12 +74,12 @@ func FuzzSchema(f *testing.F) {
 
 func FuzzInventedSchema(f *testing.F) {
 	f.Add(uint64(0))
-	f.Fuzz(func(t *testing.T, seed uint64) { inventor{rand.New(rand.NewPCG(seed, 2))}.checkSchema(t) })
+	f.Fuzz(func(t *testing.T, seed uint64) { generator{rand.New(rand.NewPCG(seed, 2))}.checkSchema(t) })
 }
 
 func FuzzInventedArguments(f *testing.F) {
 	f.Add(uint64(0))
-	f.Fuzz(func(t *testing.T, seed uint64) { inventor{rand.New(rand.NewPCG(seed, 5))}.checkArguments(t) })
+	f.Fuzz(func(t *testing.T, seed uint64) { generator{rand.New(rand.NewPCG(seed, 5))}.checkArguments(t) })
 }
 
 // FuzzRegex compares the language with Go's, both ways.

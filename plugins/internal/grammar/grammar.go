@@ -1,7 +1,3 @@
-// Package grammar says which tokens may come next in a reply that has a constraint or a thinking budget.
-//
-// Each notation compiles to expressions over bytes. A [Matcher] takes their derivatives as it meets them, and
-// remembers those as the states of an automaton, which it runs over a trie of the vocabulary to make a mask.
 package grammar
 
 import (
@@ -18,7 +14,7 @@ import (
 
 const (
 	maxSourceBytes = 2 << 20
-	maxMarkBytes   = 256
+	maxMarkerBytes = 256
 	maxTriggers    = 1 << 14
 	space          = " \t\r\n"
 )
@@ -29,7 +25,7 @@ type grammar struct {
 	classes expr.Classes
 	// namesTokens says that a token may match by its id, as well as by its spelling.
 	namesTokens bool
-	// work is what compiling took.
+	// work is the cost of compiling it, in the units of [expr.MaxWork].
 	work int
 }
 
@@ -56,10 +52,10 @@ func compile(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Voca
 
 // checkSizes returns the number of bytes in the sources.
 func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
-	size, marks := len(c.Source), append([]string{r.Open, r.Close, r.BeforeClose, r.AfterClose}, c.Triggers...)
+	size, markers := len(c.Source), append([]string{r.Open, r.Close, r.BeforeClose, r.AfterClose}, c.Triggers...)
 	for _, rule := range c.Rules {
-		// A schema that a rule can do without is dropped if it is too large.
-		if marks = append(marks, rule.Until, rule.Quote); rule.Strict || !rule.Arguments {
+		// A tool's schema that is not strict is dropped if it is too large, so it does not count.
+		if markers = append(markers, rule.Until, rule.Quote); rule.Strict || !rule.Arguments {
 			size += len(rule.Schema)
 		}
 	}
@@ -71,9 +67,9 @@ func checkSizes(c sdk.Constraint, r sdk.Reasoning) int {
 	case slices.Contains(c.Triggers, ""):
 		expr.Fail(sdk.Invalid, "the constraint has an empty trigger")
 	}
-	for _, mark := range marks {
-		if len(mark) > maxMarkBytes || !utf8.ValidString(mark) {
-			expr.Fail(sdk.Invalid, "the mark %.40q is not UTF-8 of at most %d bytes", mark, maxMarkBytes)
+	for _, mark := range markers {
+		if len(mark) > maxMarkerBytes || !utf8.ValidString(mark) {
+			expr.Fail(sdk.Invalid, "the mark %.40q is not UTF-8 of at most %d bytes", mark, maxMarkerBytes)
 		}
 	}
 	return size

@@ -22,16 +22,17 @@ var (
 	}
 )
 
-// Prose is what a request asks of its reply's text, but not of its tool calls.
-type Prose struct {
-	// Banned are strings that it must not hold.
+// TextLimits apply to a reply's text, but not to its tool calls.
+type TextLimits struct {
+	// Banned are strings that the text must not contain.
 	Banned []string
-	// StopTokens end it.
+	// StopTokens end the reply.
 	StopTokens []int32
 }
 
-// Guide samples a reply within its constraint, its thinking budget and its bans. It moves only when a token joins the reply,
-// so drafts and preemption leave it alone. Guides share nothing that changes, so each may have a goroutine of its own.
+// Guide samples a reply within its constraint, its thinking budget and its bans. It advances only when a token joins
+// the reply, so rejected drafts and preemption do not affect it. Guides share nothing mutable, so each may run on its
+// own goroutine.
 type Guide struct {
 	sampler *sample.Sampler
 	matcher *Matcher
@@ -39,29 +40,30 @@ type Guide struct {
 	bans       *bans
 	stopTokens []int32
 	at         cursor
-	// optional says that the reply goes on without its constraint, rather than fail by it.
+	// optional says that the reply should continue without its constraint, rather than fail because of it.
 	optional bool
 	// masked holds a row of logits with only the allowed tokens.
 	masked []float32
-	// placer is nil unless there are stops to keep out of a language.
+	// placer is nil unless the request has both a constraint and stop strings or stop tokens.
 	placer *placer
-	// said holds the tokens that the matcher has passed, for the guesser, which is made at the first guess.
-	said    []int32
-	guesser *guesser
-	style   Style
+	// generated holds the tokens that the matcher has consumed. The drafter, which is made at the first draft, catches
+	// up from it.
+	generated []int32
+	drafter   *drafter
+	style     Style
 }
 
-// cursor is a place in a reply, for the matcher and for the bans.
+// cursor is a position in a reply, for both the matcher and the bans.
 type cursor struct {
 	Position
 	tail tail
 }
 
-// NewGuide compiles a request's constraint, as [New] does. One that only guards calls of tools which are not strict
-// fails no request: where it passes a limit, the reply is left free.
-func NewGuide(ctx context.Context, r *sdk.Request, prose Prose, vocab *Vocabulary, sampler *sample.Sampler) (*Guide, error) {
+// NewGuide compiles a request's constraint, as [New] does. A constraint that only guards calls of non-strict tools
+// never fails the request: if it exceeds a limit, the reply continues unconstrained.
+func NewGuide(ctx context.Context, r *sdk.Request, limits TextLimits, vocab *Vocabulary, sampler *sample.Sampler) (*Guide, error) {
 	c := r.Constraint
-	g := &Guide{sampler: sampler, stopTokens: prose.StopTokens}
+	g := &Guide{sampler: sampler, stopTokens: limits.StopTokens}
 	g.optional = len(c.Triggers) > 0 && !c.Strict
 	var err error
 	if g.matcher, g.at.Position, err = New(ctx, c, r.Reasoning, vocab); err != nil && g.optional && ctx.Err() == nil {
@@ -77,8 +79,8 @@ func NewGuide(ctx context.Context, r *sdk.Request, prose Prose, vocab *Vocabular
 	if len(r.Stop)+len(g.stopTokens) > 0 && g.matcher.root != nil {
 		g.placer = &placer{}
 	}
-	if len(prose.Banned) > 0 {
-		g.bans = newBans(prose.Banned, append([]string{r.Reasoning.Open, r.Reasoning.Close}, c.Triggers...), vocab)
+	if len(limits.Banned) > 0 {
+		g.bans = newBans(limits.Banned, append([]string{r.Reasoning.Open, r.Reasoning.Close}, c.Triggers...), vocab)
 	}
 	return g, nil
 }
@@ -90,7 +92,7 @@ func (g *Guide) Next(row *sample.Row, history []int32) (int32, error) {
 		hclog.Default().Warn("a tool call goes on without its grammar", "error", err.Error())
 		// Calls come after the thinking, so there is no budget to keep either.
 		if g.matcher, g.at.Position, err = New(context.Background(), sdk.Constraint{}, sdk.Reasoning{}, g.matcher.vocab); err == nil {
-			g.optional, g.placer, g.said, g.guesser = false, nil, nil, nil
+			g.optional, g.placer, g.generated, g.drafter = false, nil, nil, nil
 			return g.next(row, history)
 		}
 	}
@@ -108,7 +110,7 @@ func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 			g.placer.place(g.matcher, g.at.state, g.matcher.vocab.tokens[id].Spelling)
 		}
 	}
-	switch err := g.matcher.Settle(next.Position); {
+	switch err := g.matcher.Commit(next.Position); {
 	case err != nil:
 		return 0, err
 	case !ok && len(g.sampler.Allowed) > 0:
@@ -118,11 +120,12 @@ func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 	case !ok:
 		return 0, ErrNoToken
 	}
-	g.at, g.said = next, append(g.said, id)
+	g.at, g.generated = next, append(g.generated, id)
 	return id, nil
 }
 
-// Places are for [sdk.Generation.AddPlaced], with the token that [Guide.Next] last returned.
+// Places says which bytes of the token that [Guide.Next] last returned are inside the constrained text, for
+// [sdk.Generation.AddPlaced].
 func (g *Guide) Places() []sdk.Place {
 	if g == nil || g.placer == nil {
 		return nil
@@ -139,7 +142,7 @@ func (g *Guide) Stops(id int32) bool {
 	return !slices.Contains(places[max(len(places)-len(g.matcher.vocab.tokens[id].Spelling), 0):], sdk.Inside)
 }
 
-// step returns the place after a token, if it is allowed.
+// step returns the position after a token, and whether the token is allowed.
 func (g *Guide) step(at cursor, id int32) (next cursor, ok bool) {
 	next.Position, ok = g.matcher.Next(at.Position, id)
 	var clean bool
@@ -150,13 +153,14 @@ func (g *Guide) step(at cursor, id int32) (next cursor, ok bool) {
 	return next, ok && (clean || !g.banning(at))
 }
 
-// banning reports that the bans hold at a place. They leave a call as the model means it.
+// banning reports whether the banned strings apply at a position. They do not inside a tool call, whose meaning they
+// would change.
 func (g *Guide) banning(at cursor) bool {
 	return g.bans != nil && (g.matcher.required || at.state.free())
 }
 
-// pick samples freely, and pays for a mask only if that token is not allowed. The sampler's noise is the same
-// both times, so a token that wins freely would have won among the allowed.
+// pick samples without the constraint first, and computes a mask only if that token is not allowed. The sampler's noise
+// is the same both times, so an allowed token that wins among all would also have won among the allowed.
 func (g *Guide) pick(at *cursor, row *sample.Row, history []int32) (int32, bool, error) {
 	if id, forced := g.matcher.Forced(at.Position); forced {
 		return id, true, nil
@@ -167,7 +171,7 @@ func (g *Guide) pick(at *cursor, row *sample.Row, history []int32) (int32, bool,
 		if _, allowed := g.step(*at, id); allowed {
 			return id, true, nil
 		}
-		// A model that would end its reply, but owes an answer, has done thinking.
+		// The model wants to end its reply while it still owes an answer, so end the thinking instead.
 		if at.state.stage.phase == thinking && g.matcher.vocab.tokens[id].End {
 			if at.forced = g.matcher.closeThinking(at.Position); len(at.forced) > 0 {
 				return at.forced[0], true, nil
@@ -185,7 +189,8 @@ func (g *Guide) pick(at *cursor, row *sample.Row, history []int32) (int32, bool,
 	if id, ok := g.sampler.Pick(g.masked, history); ok {
 		return id, true, nil
 	}
-	// The constraint outranks a ban of a token, such as that of logit_bias, but not the model's own.
+	// The constraint overrides a request's ban of a token, such as that of logit_bias, but not the model's suppressed
+	// tokens.
 	for _, id := range g.sampler.Suppressed {
 		g.masked[id] = float32(math.Inf(-1))
 	}

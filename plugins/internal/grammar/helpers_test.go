@@ -66,7 +66,7 @@ func (r reply) token(id int32) (reply, bool) {
 	if ok {
 		r.at = next
 	}
-	if err := r.Settle(r.at); err != nil {
+	if err := r.Commit(r.at); err != nil {
 		require.NoError(r.t, err)
 	}
 	return r, ok
@@ -112,9 +112,9 @@ func (k Mask) ids() (ids []int32) {
 	return ids
 }
 
-// wander takes random tokens from the masks, with a leaning to those that close something, and reports whether it ended.
-// Between them it tries the words.
-func (r reply) wander(random *rand.Rand, steps int, words ...string) (text string, ended bool) {
+// randomWalk takes random tokens from the masks, favouring those that close something, and reports whether the reply
+// ended. Between those it tries the words.
+func (r reply) randomWalk(random *rand.Rand, steps int, words ...string) (text string, ended bool) {
 	for range steps {
 		if len(words) > 0 {
 			word := words[random.IntN(len(words))]
@@ -144,7 +144,7 @@ func (r reply) wander(random *rand.Rand, steps int, words ...string) (text strin
 	return text, false
 }
 
-// validator is the independent one. It loads nothing.
+// validator is an independent JSON Schema validator. It loads no remote references.
 func validator(source string) (func(text string) error, error) {
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
 	if err != nil {

@@ -7,39 +7,42 @@ const (
 	maxGapBytes    = 64
 )
 
-// Style is the optional white space that a model last wrote in each kind of place. The zero value knows none.
+// Style is the optional white space that a model last wrote at each kind of position in JSON. The zero value has seen
+// none.
 type Style struct {
-	// opened follows the bracket that opens each depth.
-	opened [maxStyledDepth + 1]habit
-	// comma is for brackets whose contents share a line, and outside surrounds a call's marks.
-	comma, colon, outside habit
+	// opened is the space after the opening bracket at each depth.
+	opened [maxStyledDepth + 1]spacing
+	// comma is the space after a comma, where the items share a line. outside is the space around a tool call's
+	// markers.
+	comma, colon, outside spacing
 }
 
-type habit struct {
+type spacing struct {
 	space string
 	// known says that the model has written it.
 	known bool
 }
 
-func (h habit) or(usual string) string {
+func (h spacing) or(usual string) string {
 	if h.known {
 		return h.space
 	}
 	return usual
 }
 
-func (h habit) breaksLine() bool { return strings.Contains(h.space, "\n") }
+func (h spacing) breaksLine() bool { return strings.Contains(h.space, "\n") }
 
 // layout follows a text's brackets and white space.
 type layout struct {
 	Style
 	depth int
-	// last is the latest byte that was no white space, or 0 if it was a part of a value. pending has followed it.
+	// last is the latest byte that was not white space, or 0 if it was part of a value. pending is the white space
+	// since then.
 	last    byte
 	pending string
 }
 
-// follow takes a text that is allowed in that state.
+// follow consumes a text that is allowed in that state.
 func (l *layout) follow(m *Matcher, s *state, text string) {
 	for i := 0; i < len(text) && m.root != nil; i++ {
 		l.add(m, s, text[i])
@@ -57,8 +60,8 @@ func (l *layout) add(m *Matcher, s *state, c byte) {
 	if strings.IndexByte("{[]},:<>", c) < 0 || c != '>' && !m.options(s).names(c) {
 		c = 0
 	}
-	if h := l.habitBefore(c); h != nil && m.options(s).constrained {
-		*h = habit{l.pending, true}
+	if h := l.spacingBefore(c); h != nil && m.options(s).constrained {
+		*h = spacing{l.pending, true}
 	}
 	switch l.last, l.pending = c, ""; {
 	case isOpener(c):
@@ -68,8 +71,8 @@ func (l *layout) add(m *Matcher, s *state, c byte) {
 	}
 }
 
-// habitBefore is the one that the white space before a byte shows, if any.
-func (l *layout) habitBefore(next byte) *habit {
+// spacingBefore returns the entry of the Style that describes the white space before a byte, or nil.
+func (l *layout) spacingBefore(next byte) *spacing {
 	switch {
 	case isCloser(next):
 	case isOpener(l.last):
@@ -84,12 +87,13 @@ func (l *layout) habitBefore(next byte) *habit {
 	return nil
 }
 
-func (l *layout) openedAt(depth int) *habit { return &l.opened[min(depth, maxStyledDepth)] }
+func (l *layout) openedAt(depth int) *spacing { return &l.opened[min(depth, maxStyledDepth)] }
 
-// before returns the white space that is likely to come before a byte, and whether there is good ground for it.
+// before returns the white space that is likely to come before a byte, and whether that is based on what the model has
+// written.
 func (l *layout) before(next byte) (space string, sure bool) {
 	inner, outer := l.openedAt(l.depth), l.openedAt(max(l.depth-1, 0))
-	switch h := l.habitBefore(next); {
+	switch h := l.spacingBefore(next); {
 	case h == inner && !h.known && outer.breaksLine():
 		space = outer.space + strings.TrimLeft(l.opened[1].space, "\r\n")
 	case h == inner:

@@ -6,79 +6,81 @@ import (
 	"unicode/utf8"
 )
 
-// Doubt says why a [Likely] token could be wrong. A token has the greatest doubt of its bytes.
-type Doubt uint8
+// Uncertainty says why a [Likely] token could be wrong. A token has the greatest uncertainty of its bytes.
+type Uncertainty uint8
 
-// The kinds of doubt.
+// The kinds of uncertainty, from least to most.
 const (
-	// Forced text could only be cut into other tokens.
-	Forced Doubt = iota
-	// Usual text has the reply's own white space, or is the one thing that the grammar spells out.
+	// Forced text is certain, but the model could split it into other tokens.
+	Forced Uncertainty = iota
+	// Usual text is white space in the reply's own style, or the only literal that the grammar offers.
 	Usual
-	// Branch is the first of several ways.
+	// Branch is the first of several alternatives.
 	Branch
-	// Closing ends a value that could go on.
+	// Closing ends a value that could continue.
 	Closing
 )
 
-// Likely is a token that the constraint forces, or nearly.
+// Likely is a draft token that the constraint forces, or makes very likely.
 type Likely struct {
-	Token int32
-	Doubt Doubt
+	Token       int32
+	Uncertainty Uncertainty
 }
 
 const (
 	maxLikelyBytes = 96
-	// maxSpelled bounds the texts whose tokens a guesser remembers.
-	maxSpelled = 256
+	// maxTokenized bounds the texts whose tokens a drafter caches.
+	maxTokenized = 256
 )
 
 // Likely returns the tokens that the constraint leads to, up to the next free value. It does not check them against bans.
-func (a Ahead) Likely() (tokens []Likely) {
-	m := a.guesser.guide.matcher
+func (a Lookahead) Likely() (tokens []Likely) {
+	m := a.drafter.guide.matcher
 	for _, id := range m.forced(a.at.Position) {
 		tokens = append(tokens, Likely{id, Forced})
 	}
 	if tokens != nil || m.root == nil {
 		return tokens
 	}
-	m.fuel = aheadFuel
-	text, doubts := m.likelyText(a.at.state, a.layout)
+	m.fuel = lookaheadFuel
+	text, uncertainties := m.likelyText(a.at.state, a.layout)
 	at := 0
-	for _, id := range a.guesser.tokenize(text) {
+	for _, id := range a.drafter.tokenize(text) {
 		size := len(m.vocab.tokens[id].Spelling)
 		if text[at] == codeStart {
 			size = len(code(id))
 		}
-		// The token that reaches past what is known shows only where the one before it ends.
-		if at+size > len(doubts) {
+		// A token that extends past the known text serves only to show where the one before it ends.
+		if at+size > len(uncertainties) {
 			break
 		}
-		tokens, at = append(tokens, Likely{id, slices.Max(doubts[at : at+size])}), at+size
+		tokens, at = append(tokens, Likely{id, slices.Max(uncertainties[at : at+size])}), at+size
 	}
 	return tokens
 }
 
-// likelyText has a doubt for each byte. One more byte may follow, as a sample of what comes next.
-func (m *Matcher) likelyText(s *state, l layout) (string, []Doubt) {
+// likelyText returns the likely continuation, with an uncertainty for each byte. The text may have one more byte, an
+// example of what comes next, so that its end is tokenized as it would be in context.
+func (m *Matcher) likelyText(s *state, l layout) (string, []Uncertainty) {
 	var text []byte
-	var doubts []Doubt
+	var uncertainties []Uncertainty
 	for len(text) <= maxLikelyBytes && !s.complete {
-		next, doubt := m.likelyNext(s, &l)
-		if next == "" || doubt == Closing && len(text) > 0 {
+		next, uncertainty := m.likelyNext(s, &l)
+		if next == "" || uncertainty == Closing && len(text) > 0 {
 			if i := slices.IndexFunc([]byte("a1"), func(c byte) bool { return m.step(s, c) != m.dead }); i >= 0 {
 				text = append(text, "a1"[i])
 			}
 			break
 		}
 		l.follow(m, s, next)
-		s, text, doubts = m.feed(s, next), append(text, next...), append(doubts, slices.Repeat([]Doubt{doubt}, len(next))...)
+		s, text, uncertainties = m.feed(s, next), append(text, next...), append(uncertainties, slices.Repeat([]Uncertainty{uncertainty}, len(next))...)
 	}
-	return string(text), doubts[:min(len(doubts), maxLikelyBytes)]
+	return string(text), uncertainties[:min(len(uncertainties), maxLikelyBytes)]
 }
 
-// likelyNext returns the next byte, the white space before it, or the white space that a value needs no guess for.
-func (m *Matcher) likelyNext(s *state, l *layout) (string, Doubt) {
+// likelyNext returns the next byte, or the white space before it or before a free value. It returns "" if nothing is
+// likely.
+func (m *Matcher) likelyNext(s *state, l *layout) (string, Uncertainty) {
 	if s.stage.phase == gap {
 		if rest, ok := strings.CutPrefix(m.reasoning.AfterClose, s.stage.held); ok && strings.HasPrefix(rest, "\n") {
 			return "\n", Usual
@@ -88,28 +90,28 @@ func (m *Matcher) likelyNext(s *state, l *layout) (string, Doubt) {
 	if !o.constrained {
 		return "", Forced
 	}
-	c, doubt, ok := m.likelyByte(s, o, l)
-	if o.spaced && doubt != Forced {
+	c, uncertainty, ok := m.likelyByte(s, o, l)
+	if o.spaced && uncertainty != Forced {
 		space, sure := l.before(c)
 		if !sure {
-			doubt = max(doubt, Branch)
+			uncertainty = max(uncertainty, Branch)
 		}
 		if after := m.feed(s, space); space != "" && after != m.dead {
-			// White space says nothing of a branch, unless it differs between them.
-			if sure && doubt == Branch && !isCloser(c) {
-				doubt = Usual
+			// White space is right whichever branch follows, unless it differs between them.
+			if sure && uncertainty == Branch && !isCloser(c) {
+				uncertainty = Usual
 			}
-			return space, doubt
+			return space, uncertainty
 		}
 	}
 	if !ok || m.step(s, c) == m.dead {
 		return "", Forced
 	}
-	return string([]byte{c}), doubt
+	return string([]byte{c}), uncertainty
 }
 
-// likelyByte looks past optional white space. It fails where a value begins.
-func (m *Matcher) likelyByte(s *state, o *options, l *layout) (_ byte, _ Doubt, ok bool) {
+// likelyByte returns the likely byte after any optional white space. It reports false where a free value begins.
+func (m *Matcher) likelyByte(s *state, o *options, l *layout) (_ byte, _ Uncertainty, ok bool) {
 	for s.stage.otherwise != nil {
 		s = s.stage.otherwise
 	}
@@ -122,12 +124,12 @@ func (m *Matcher) likelyByte(s *state, o *options, l *layout) (_ byte, _ Doubt, 
 	for i := 0; o.spaced && i < len(space); i++ {
 		others.Remove(space[i])
 	}
-	named, doubt := o.named, Usual
+	named, uncertainty := o.named, Usual
 	switch numeric := others.Has('1') && !others.Has('a') && !slices.Contains(named, '1'); {
 	case others.Len() == 1:
 		return others.Least(), Usual, true
 	case len(o.closing) > 0 && (numeric || len(named) == 0):
-		named, doubt = o.closing, Closing
+		named, uncertainty = o.closing, Closing
 	case len(named) == 0 || numeric && !slices.Contains(named, '"'):
 		return 0, Usual, false
 	}
@@ -135,23 +137,23 @@ func (m *Matcher) likelyByte(s *state, o *options, l *layout) (_ byte, _ Doubt, 
 		named = slices.DeleteFunc(slices.Clone(named), func(c byte) bool { return c == '\'' })
 	}
 	if len(named) > 1 {
-		doubt = max(doubt, Branch)
+		uncertainty = max(uncertainty, Branch)
 	}
 	// A call may have more keys after its arguments, but seldom does.
 	endsCall := len(m.triggers) > 0 && l.depth == 1 && l.last == '}'
 	switch closer, comma := slices.IndexFunc(named, isCloser), slices.Contains(named, ','); {
-	case comma && closer >= 0 && (endsCall || !m.spellsMore(m.step(s, ','))):
-		return named[closer], doubt, true
+	case comma && closer >= 0 && (endsCall || !m.hasKnownMember(m.step(s, ','))):
+		return named[closer], uncertainty, true
 	case comma:
-		return ',', doubt, true
+		return ',', uncertainty, true
 	case slices.Contains(named, '"'):
-		return '"', doubt, true
+		return '"', uncertainty, true
 	}
-	return named[max(slices.IndexFunc(named, func(c byte) bool { return !isCloser(c) }), 0)], doubt, true
+	return named[max(slices.IndexFunc(named, func(c byte) bool { return !isCloser(c) }), 0)], uncertainty, true
 }
 
-// spellsMore reports that the grammar knows of a next member: it is an object, or has a declared key.
-func (m *Matcher) spellsMore(s *state) bool {
+// hasKnownMember reports whether the grammar knows how the next member begins: with a bracket, or with a declared key.
+func (m *Matcher) hasKnownMember(s *state) bool {
 	named := m.options(s).named
 	if slices.Contains(named, '"') {
 		return slices.ContainsFunc(m.options(m.step(s, '"')).named, func(c byte) bool { return c != '"' })
@@ -159,15 +161,15 @@ func (m *Matcher) spellsMore(s *state) bool {
 	return slices.ContainsFunc(named, isOpener)
 }
 
-// tokenize spells a text as the model would, with the control tokens that the constraint allows or names.
-func (gs *guesser) tokenize(text string) []int32 {
-	ids, ok := gs.spelled[text]
+// tokenize tokenizes a text as the model would, with the control tokens that the constraint allows or names.
+func (d *drafter) tokenize(text string) []int32 {
+	ids, ok := d.tokenized[text]
 	if !ok && text != "" {
-		if len(gs.spelled) == maxSpelled {
-			clear(gs.spelled)
+		if len(d.tokenized) == maxTokenized {
+			clear(d.tokenized)
 		}
-		ids = gs.guide.matcher.tokenize(text)
-		gs.spelled[text] = ids
+		ids = d.guide.matcher.tokenize(text)
+		d.tokenized[text] = ids
 	}
 	return ids
 }
@@ -192,10 +194,10 @@ func (m *Matcher) tokenize(text string) []int32 {
 	return slices.Concat(ids, []int32{mark}, m.tokenize(text[at+size:]))
 }
 
-// continuation spells as much as it can of a text that follows other tokens, and reports whether that is all.
+// continuation tokenizes as much as it can of a text that follows other tokens, and reports whether that is all of it.
 func (v *Vocabulary) continuation(text string) (ids []int32, whole bool) {
 	if v.Encode != nil && text != "" && utf8.ValidString(text) {
-		// A tokenizer may put a space before a text. That then falls on the line break.
+		// A tokenizer may add a space before a text. With a line break in front, the space goes before that.
 		for _, before := range []string{"", "\n"} {
 			encoded, rest := v.Encode(before+text), text
 			for i := len(encoded) - 1; i >= 0 && v.tokens[encoded[i]].Spelling != ""; i-- {

@@ -12,12 +12,12 @@ import (
 )
 
 func guideOf(t *testing.T, v *Vocabulary, c sdk.Constraint, r sdk.Reasoning) *Guide {
-	g, err := NewGuide(t.Context(), &sdk.Request{Constraint: c, Reasoning: r}, Prose{}, v, sample.New(sample.Settings{}, 0))
+	g, err := NewGuide(t.Context(), &sdk.Request{Constraint: c, Reasoning: r}, TextLimits{}, v, sample.New(sample.Settings{}, 0))
 	require.NoError(t, err)
 	return g
 }
 
-// offer has the model want a token.
+// offer makes the model favour a token.
 func offer(g *Guide, id int32) (int32, error) {
 	logits := make([]float32, len(g.matcher.vocab.tokens))
 	logits[id] = 100
@@ -35,16 +35,16 @@ func say(t *testing.T, g *Guide, text string) *Guide {
 	return g
 }
 
-// likely returns the spellings of the likely tokens, which must all be allowed, and the greatest doubt.
-func likely(t *testing.T, g *Guide) (spellings []string, doubt Doubt) {
-	a, ok := g.Ahead()
+// likely returns the texts of the likely tokens, which must all be allowed, and their greatest uncertainty.
+func likely(t *testing.T, g *Guide) (spellings []string, uncertainty Uncertainty) {
+	a, ok := g.Lookahead()
 	require.True(t, ok)
 	for _, l := range a.Likely() {
 		a, ok = a.After(l.Token)
 		require.True(t, ok)
-		spellings, doubt = append(spellings, g.matcher.vocab.tokens[l.Token].Spelling), max(doubt, l.Doubt)
+		spellings, uncertainty = append(spellings, g.matcher.vocab.tokens[l.Token].Spelling), max(uncertainty, l.Uncertainty)
 	}
-	return spellings, doubt
+	return spellings, uncertainty
 }
 
 func TestLikelyText(t *testing.T) {
@@ -56,9 +56,9 @@ func TestLikelyText(t *testing.T) {
 	})
 	call.Triggers, call.Controls = []string{"<call>"}, []string{"<call>", "<other>"}
 	for _, c := range []struct {
-		constraint sdk.Constraint
-		said, want string
-		doubt      Doubt
+		constraint      sdk.Constraint
+		generated, want string
+		uncertainty     Uncertainty
 	}{
 		{person, `{`, "\n  \"name\": \"", Branch},
 		{person, `{"na`, `me": "`, Usual},
@@ -77,9 +77,9 @@ func TestLikelyText(t *testing.T) {
 		{regex(`(yes|no), said [a-z]+`), `y`, `es, said `, Forced},
 		{bnf(`root ::= "x" <other> "y"`), `x`, `<other>y`, Forced},
 	} {
-		got, doubt := likely(t, say(t, guideOf(t, small, c.constraint, sdk.Reasoning{}), c.said))
-		require.Equal(t, c.want, strings.Join(got, ""), c.said)
-		require.Equal(t, c.doubt, doubt, c.said)
+		got, uncertainty := likely(t, say(t, guideOf(t, small, c.constraint, sdk.Reasoning{}), c.generated))
+		require.Equal(t, c.want, strings.Join(got, ""), c.generated)
+		require.Equal(t, c.uncertainty, uncertainty, c.generated)
 	}
 }
 
@@ -101,9 +101,9 @@ func TestTheEndOfABudgetIsLikely(t *testing.T) {
 	g := guideOf(t, small, regex(`ok`), sdk.Reasoning{Close: "</think>", BeforeClose: "\n", AfterClose: "\n\n", Begun: true, Budget: sdk.Some(2)})
 	got, _ := likely(t, say(t, g, "h"))
 	require.Empty(t, got)
-	got, doubt := likely(t, say(t, g, "m"))
+	got, uncertainty := likely(t, say(t, g, "m"))
 	require.Equal(t, []string{"\n", "</think>", "\n\n"}, got)
-	require.Equal(t, Forced, doubt)
+	require.Equal(t, Forced, uncertainty)
 }
 
 func TestAStyleCarriesOver(t *testing.T) {
@@ -115,8 +115,8 @@ func TestAStyleCarriesOver(t *testing.T) {
 	require.Equal(t, `"k":1,"l":2}`, strings.Join(got, ""))
 }
 
-// A reply goes the same way, and fails at the same token, however much is guessed beside it.
-func TestGuessingTakesNothingFromAReply(t *testing.T) {
+// A reply is the same, and fails at the same token, however much is drafted beside it.
+func TestDraftingTakesNothingFromAReply(t *testing.T) {
 	constraints := []sdk.Constraint{bnf(`root ::= "a" root root root | ""`)}
 	for _, c := range schemaCases(t) {
 		constraints = append(constraints, jsonSchema(c.source))
@@ -125,28 +125,28 @@ func TestGuessingTakesNothingFromAReply(t *testing.T) {
 		if refusal(t, c) != nil {
 			continue
 		}
-		plain, guessed, random := guideOf(t, small, c, sdk.Reasoning{}), guideOf(t, small, c, sdk.Reasoning{}), rand.New(rand.NewPCG(1, uint64(n)))
+		plain, drafted, random := guideOf(t, small, c, sdk.Reasoning{}), guideOf(t, small, c, sdk.Reasoning{}), rand.New(rand.NewPCG(1, uint64(n)))
 		var err error
 		for step, id := 0, int32(0); err == nil && !small.tokens[id].End && (n == 0 || step < 30); step++ {
 			wanted := random.Int32N(int32(len(small.tokens)))
-			if a, ok := guessed.Ahead(); ok {
+			if a, ok := drafted.Lookahead(); ok {
 				if tokens := a.Likely(); len(tokens) > 0 && step%4 > 0 {
 					wanted = tokens[0].Token
 				}
-				_, _, err := guessed.Guess(&sample.Row{Logits: make([]float32, len(small.tokens))}, nil, []int32{'a', 'a'}[:step%3])
+				_, _, err := drafted.PickDraft(&sample.Row{Logits: make([]float32, len(small.tokens))}, nil, []int32{'a', 'a'}[:step%3])
 				require.NoError(t, err)
 			}
 			if n == 0 {
 				wanted = 'a'
 			}
 			id, err = offer(plain, wanted)
-			got, gotErr := offer(guessed, wanted)
-			require.Equal(t, []any{id, err, plain.matcher.fuel, plain.matcher.bytes}, []any{got, gotErr, guessed.matcher.fuel, guessed.matcher.bytes}, c.Source)
+			got, gotErr := offer(drafted, wanted)
+			require.Equal(t, []any{id, err, plain.matcher.fuel, plain.matcher.bytes}, []any{got, gotErr, drafted.matcher.fuel, drafted.matcher.bytes}, c.Source)
 		}
 		if n == 0 {
 			require.ErrorIs(t, err, errTooAmbiguous)
-			_, ok := guessed.Ahead()
-			require.False(t, ok, "guessing has given up")
+			_, ok := drafted.Lookahead()
+			require.False(t, ok, "drafting has given up")
 		}
 	}
 }

@@ -159,7 +159,7 @@ func TestTheLatestGrammarsAreKept(t *testing.T) {
 	costly := regex("[" + strings.Repeat(`\p{Ogham}`, maxCachedWork/1000) + "]")
 	require.Same(t, root(costly), root(costly))
 
-	// With every place taken, only what is kept can be had.
+	// With every compile slot taken, only a cached grammar can be returned.
 	for range cap(compiling) {
 		compiling <- struct{}{}
 	}
@@ -184,7 +184,7 @@ func TestAReplyThatIsTooMuchWorkFails(t *testing.T) {
 	var err error
 	for i := 0; i < 100_000 && err == nil; i++ {
 		r.at, _ = r.Next(r.at, 'a')
-		err = r.Settle(r.at)
+		err = r.Commit(r.at)
 	}
 	require.ErrorIs(t, err, errTooAmbiguous)
 }

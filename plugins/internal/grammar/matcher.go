@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// Every step waits for its matchers, so their work is rationed, in units of about 100 ns:
-	// a reserve for the hard places, which each token tops up.
-	fullTank     = 1_000_000
+	// Every step waits for its matchers, so their work is limited by fuel, in units of about 100 ns. It is a token
+	// bucket: each generated token adds fuelPerToken, up to maxFuel, which is a reserve for the hard positions.
+	maxFuel      = 1_000_000
 	fuelPerToken = 40_000
-	// Past maxCacheBytes a matcher forgets what it has derived. What it cannot forget may take half of that.
+	// Past maxCacheBytes a matcher drops the states that it has derived. Those that it still needs may take half of
+	// that.
 	maxCacheBytes = 16 << 20
 )
 
@@ -34,11 +35,11 @@ type Matcher struct {
 	states
 	vocab     *Vocabulary
 	reasoning sdk.Reasoning
-	// required says that the reply cannot end before the language is met.
+	// required says that the reply cannot end before it has matched the constraint.
 	required bool
-	// repeats says that free text may follow the language.
+	// repeats says that free text, and then further matches, may follow a match.
 	repeats          bool
-	closer, triggers marks
+	closer, triggers markers
 	controls         map[int32]bool
 
 	// These are derive's buffers.
@@ -47,14 +48,14 @@ type Matcher struct {
 	alike       expr.ByteSet
 }
 
-// Position is a place in a reply. It stays good whatever is tried after it, so a draft needs no undoing.
+// Position is a position in a reply. It stays valid whatever is tried after it, so a rejected draft needs no undoing.
 type Position struct {
 	state *state
-	// thought counts the tokens of thinking.
-	thought int
-	// padded is how much of the space before the closing mark the text ends with.
+	// thinkingTokens counts the tokens of thinking.
+	thinkingTokens int
+	// padded is how many bytes of the white space before the closing marker the text ends with.
 	padded int
-	// forced is the rest of a close that the model did not choose.
+	// forced holds the remaining tokens that end the thinking, when the model did not end it by itself.
 	forced []int32
 }
 
@@ -70,14 +71,14 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	}
 	m := &Matcher{
 		grammar: g, states: newStates(), vocab: vocab, reasoning: r, required: g.root != nil && len(c.Triggers) == 0,
-		repeats: c.Repeats && len(c.Triggers) > 0, closer: newMarks(r.Close), triggers: newMarks(c.Triggers...), controls: map[int32]bool{},
+		repeats: c.Repeats && len(c.Triggers) > 0, closer: newMarkers(r.Close), triggers: newMarkers(c.Triggers...), controls: map[int32]bool{},
 	}
 	for _, spelling := range c.Controls {
 		if id, ok := vocab.controls[spelling]; ok {
 			m.controls[id] = true
 		}
 	}
-	m.fuel = fullTank / 2
+	m.fuel = maxFuel / 2
 	for _, trigger := range c.Triggers {
 		if m.feed(m.push(m.root, 0, m.done), trigger) == m.dead && m.fuel >= 0 {
 			err = invalid("no text that meets the constraint begins with its trigger %q", trigger)
@@ -86,13 +87,13 @@ func New(ctx context.Context, c sdk.Constraint, r sdk.Reasoning, vocab *Vocabula
 	if err != nil {
 		return nil, Position{}, err
 	}
-	m.fuel = fullTank
+	m.fuel = maxFuel
 	start := Position{state: m.start()}
-	return m, start, m.Settle(start)
+	return m, start, m.Commit(start)
 }
 
-// twin returns a matcher of the same constraint, which has derived nothing.
-func (m *Matcher) twin() *Matcher {
+// fresh returns a matcher of the same constraint, with no derived states.
+func (m *Matcher) fresh() *Matcher {
 	return &Matcher{
 		grammar: m.grammar, states: newStates(), vocab: m.vocab, reasoning: m.reasoning, required: m.required,
 		repeats: m.repeats, closer: m.closer, triggers: m.triggers, controls: m.controls,
@@ -116,7 +117,7 @@ func (m *Matcher) after(s *state, id int32) *state {
 func (m *Matcher) afterSpelling(s *state, id int32) *state {
 	switch t := m.vocab.tokens[id]; {
 	case t.End:
-		// A language may spell the token that ends it.
+		// A grammar may include the text of the token that ends the reply.
 		if s.complete || m.controls[id] && m.feed(s, t.Spelling).complete {
 			return m.done
 		}
@@ -131,13 +132,13 @@ func (m *Matcher) afterSpelling(s *state, id int32) *state {
 	return m.dead
 }
 
-// Settle says that the reply has reached a position. An error means that the matcher ran out of work since the
-// last call, and so may have refused tokens wrongly, or that it is out of memory.
-func (m *Matcher) Settle(p Position) error {
+// Commit records that the reply has reached a position, and adds fuel. An error means that the matcher ran out of fuel
+// since the last call, and so may have refused tokens wrongly, or that it is out of memory.
+func (m *Matcher) Commit(p Position) error {
 	if m.fuel < 0 {
 		return errTooAmbiguous
 	}
-	m.fuel = min(m.fuel+fuelPerToken, fullTank)
+	m.fuel = min(m.fuel+fuelPerToken, maxFuel)
 	if m.bytes > maxCacheBytes {
 		if m.sweep(p.state); m.bytes > maxCacheBytes/2 {
 			return errTooAmbiguous

@@ -46,15 +46,15 @@ func TestGrammarsKeepTheMeaning(t *testing.T) {
 	}
 	for _, test := range []struct {
 		name, format, modes, schema, arguments string
-		// slip has pairs of what the format writes, and what the model does.
-		slip []string
-		text string
+		// mistake has pairs of what the format writes, and what the model writes instead.
+		mistake []string
+		text    string
 	}{
 		{"no line breaks", coder, every, note, both, []string{">\n", ">", "\n<", "<"}, ""},
 		{"no closing tags", coder, every, note, both, []string{"</parameter>\n", ""}, ""},
 		{"no inner end", coder, every, note, both, []string{"</function>\n", ""}, ""},
 		{"no end", "glm", every, note, both, []string{"\n</tool_call>", ""}, ""},
-		{"prose after a slip", coder, "auto single", note, both, []string{"</parameter>\n", "", "</tool_call>", "</tool_call>\nDone."}, "Done."},
+		{"prose after a mistake", coder, "auto single", note, both, []string{"</parameter>\n", "", "</tool_call>", "</tool_call>\nDone."}, "Done."},
 		{"brace too many", "kimi", every, note, both, []string{"}", "}}"}, ""},
 		{"brace too many in a message", "harmony", "auto", note, both, []string{"}", "}}", " to=", "<|start|>assistant to="}, ""},
 		{"a call's end in a value", "glm", every, note, `{"a": "x\n</tool_call>\nand", "b": "y"}`, nil, ""},
@@ -69,7 +69,7 @@ func TestGrammarsKeepTheMeaning(t *testing.T) {
 		for _, mode := range strings.Fields(test.modes) {
 			t.Run(test.name+" "+mode, func(t *testing.T) {
 				turn := calling(t, test.format, mode, sdk.Tool{Name: "f", Parameters: []byte(test.schema)})
-				text := strings.NewReplacer(test.slip...).Replace(written(test.format, test.arguments))
+				text := strings.NewReplacer(test.mistake...).Replace(written(test.format, test.arguments))
 				require.NotEmpty(t, turn.Constraint.Source)
 				require.True(t, begin(t, turn.Constraint, turn.Reasoning).accepts(text), text)
 				got := readBack(turn, text)
@@ -114,7 +114,7 @@ func TestManyToolsKeepAGrammar(t *testing.T) {
 	}
 }
 
-// A reply may go on after its calls, and no jumble of marks may then bring a call that has escaped the grammar.
+// A reply may go on after its calls, and no jumble of markers may then bring a call that has escaped the grammar.
 func TestJumbledRepliesHoldOnlyValidCalls(t *testing.T) {
 	const schema = `{"type": "object", "required": ["a"], "additionalProperties": false, "properties": {"a": {"type": "string"}, "b": {"type": "integer"}}}`
 	validate, err := validator(schema)
@@ -163,7 +163,7 @@ func countOf(text string, words []string) (n int) {
 	return n
 }
 
-// jumble drops, repeats and interrupts the marks of a text from that byte on.
+// jumble drops, repeats and interrupts the markers of a text from that byte on.
 func jumble(random *rand.Rand, text string, from int) string {
 	parts := markOrByte.FindAllString(text[from:], -1)
 	for range 1 + random.IntN(3) {

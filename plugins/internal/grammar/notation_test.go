@@ -40,7 +40,7 @@ func TestGBNF(t *testing.T) {
 		r := begin(t, bnf(c.source), sdk.Reasoning{})
 		r.check(c.good, c.bad)
 		for seed := range uint64(5) {
-			r.wander(rand.New(rand.NewPCG(seed, 0)), 30)
+			r.randomWalk(rand.New(rand.NewPCG(seed, 0)), 30)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func TestRegexAgreesWithGo(t *testing.T) {
 	for _, source := range regexps {
 		r, oracle, ended := begin(t, regex(source), sdk.Reasoning{}), regexp.MustCompile(`\A(?:`+source+`)\z`), 0
 		for range 100 {
-			text, ok := r.wander(random, 60)
+			text, ok := r.randomWalk(random, 60)
 			if ok {
 				ended++
 				require.True(t, utf8.ValidString(text) && oracle.MatchString(text), "%s wrote %q", source, text)
@@ -156,7 +156,7 @@ func TestCharactersAreEncodedExactly(t *testing.T) {
 				require.Equal(t, [3]bool{want, want, !want}, [3]bool{r.accepts(string(x)), set.Has(x), set.Not().Has(x)}, "%s %x", source, x)
 			}
 		}
-		text, _ := r.wander(random, 5)
+		text, _ := r.randomWalk(random, 5)
 		require.True(t, utf8.ValidString(text), "%s %q", source, text)
 	}
 }

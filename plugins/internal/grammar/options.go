@@ -8,13 +8,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
 
-// fewestInValue is the number of bytes, such as the digits, from which an expression is taken for a value.
+// fewestInValue is how many possible first bytes, such as the ten digits, make an expression count as a free value.
 const fewestInValue = 10
 
-// options sorts the bytes that may come next in a state, for guessing.
+// options classifies the bytes that may come next in a state, for drafting.
 type options struct {
 	constrained bool
-	// named begin a text that the grammar spells out, in the grammar's order. closing do so too, where a value ends first.
+	// named holds the first bytes of the literals that may come next, in the grammar's order. closing holds those of
+	// the literals that need a value to end first.
 	named, closing []byte
 	// spaced says that white space may come as such, and not only as a part of a value.
 	spaced bool
@@ -24,7 +25,7 @@ func (o *options) names(c byte) bool {
 	return slices.Contains(o.named, c) || slices.Contains(o.closing, c)
 }
 
-// options is short of some bytes if the fuel ran out, which costs only guesses.
+// options returns a state's options. Some bytes may be missing if the fuel ran out, which only costs draft tokens.
 func (m *Matcher) options(s *state) *options {
 	for s.stage.otherwise != nil {
 		s = s.stage.otherwise

@@ -2,15 +2,15 @@ package grammar
 
 import "github.com/tacho/tacho/sdk"
 
-// placer tells which bytes of a reply are in the language, so that stop strings can leave those alone.
+// placer finds which bytes of a reply are inside the constrained text, where stop strings must not match.
 type placer struct {
-	// undecided is the end of the text that may yet turn out to be in the language.
+	// undecided is the end of the text that may yet turn out to be constrained.
 	undecided []byte
-	// places are those of the latest token's bytes, after those that were undecided before it.
+	// places has an entry for each byte of the latest token, after those for the bytes that were undecided before it.
 	places []sdk.Place
 }
 
-// place follows a token that is allowed in that state.
+// place consumes a token that is allowed in that state.
 func (p *placer) place(m *Matcher, s *state, spelling string) {
 	p.places = p.places[:0]
 	for i := range len(spelling) {
@@ -35,7 +35,7 @@ func (p *placer) place(m *Matcher, s *state, spelling string) {
 	}
 }
 
-// decide places all but that many of the undecided bytes.
+// decide gives that place to the undecided bytes, except for that many at the end.
 func (p *placer) decide(place sdk.Place, left int) {
 	for ; len(p.undecided) > left; p.undecided = p.undecided[1:] {
 		p.places = append(p.places, place)

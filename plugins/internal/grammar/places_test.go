@@ -11,9 +11,9 @@ import (
 )
 
 // parrot generates with a model that would write the text, in the longest tokens or in bytes, and then end.
-func parrot(t *testing.T, r *sdk.Request, prose Prose, text string, inBytes bool) (shown string, result sdk.Result) {
+func parrot(t *testing.T, r *sdk.Request, limits TextLimits, text string, inBytes bool) (shown string, result sdk.Result) {
 	settings := sample.Resolve(sdk.Sampling{Temperature: sdk.Some(0.0)}, sdk.Sampling{})
-	guide, err := NewGuide(t.Context(), r, prose, small, sample.New(settings, 1))
+	guide, err := NewGuide(t.Context(), r, limits, small, sample.New(settings, 1))
 	require.NoError(t, err)
 	g := sdk.NewGeneration(r, func(e sdk.Event) error {
 		if d, ok := e.(sdk.Delta); ok {
@@ -69,7 +69,7 @@ func TestStopStringsMatchOnlyOutsideTheLanguage(t *testing.T) {
 		{"} x", "call:{} x", "call:{} x", 10},
 	} {
 		for _, inBytes := range []bool{false, true} {
-			shown, result := parrot(t, &sdk.Request{Constraint: repeating, Reasoning: mayThink, Stop: []string{c.stop}}, Prose{}, c.text, inBytes)
+			shown, result := parrot(t, &sdk.Request{Constraint: repeating, Reasoning: mayThink, Stop: []string{c.stop}}, TextLimits{}, c.text, inBytes)
 			require.Equal(t, c.want, shown, "%+v", c)
 			require.Equal(t, c.want != c.text, result.Finish == sdk.Finish{Reason: sdk.FinishStop, Stop: c.stop}, "%+v", c)
 			if inBytes {
@@ -78,39 +78,39 @@ func TestStopStringsMatchOnlyOutsideTheLanguage(t *testing.T) {
 		}
 	}
 
-	shown, _ := parrot(t, &sdk.Request{Constraint: regex(`a\nb`), Reasoning: mayThink, Stop: []string{"\n", "a"}}, Prose{}, "a\nb", true)
+	shown, _ := parrot(t, &sdk.Request{Constraint: regex(`a\nb`), Reasoning: mayThink, Stop: []string{"\n", "a"}}, TextLimits{}, "a\nb", true)
 	require.Equal(t, "a\nb", shown)
 }
 
 func TestStopTokensEndOnlyProse(t *testing.T) {
-	prose := Prose{StopTokens: []int32{'z'}}
-	shown, result := parrot(t, &sdk.Request{Constraint: repeating}, prose, "call:{z} a z b", true)
+	limits := TextLimits{StopTokens: []int32{'z'}}
+	shown, result := parrot(t, &sdk.Request{Constraint: repeating}, limits, "call:{z} a z b", true)
 	require.Equal(t, []any{"call:{z} a ", 12}, []any{shown, result.Usage.Completion})
-	shown, _ = parrot(t, &sdk.Request{}, prose, "az", true)
+	shown, _ = parrot(t, &sdk.Request{}, limits, "az", true)
 	require.Equal(t, "a", shown)
-	shown, _ = parrot(t, &sdk.Request{Constraint: regex(`z+`), Reasoning: thinks}, prose, "z</think>zz", false)
+	shown, _ = parrot(t, &sdk.Request{Constraint: regex(`z+`), Reasoning: thinks}, limits, "z</think>zz", false)
 	require.Equal(t, "z</think>zz", shown)
 }
 
 func TestAGrammarOfLaxCallsFailsNoRequest(t *testing.T) {
 	tooLong, unspellable, ambiguous := repeating, repeating, repeating
-	tooLong.Triggers = []string{strings.Repeat("x", maxMarkBytes+1)}
+	tooLong.Triggers = []string{strings.Repeat("x", maxMarkerBytes+1)}
 	unspellable.Source = `root ::= ("<call>" | "call:") <[264]>`
 	ambiguous.Source = `root ::= ("<call>" | "call:") s "!"` + "\n" + `s ::= "x" s s | "x" s "x" s s | ""`
 	unspellable.Repeats = false
 	text := "call:" + strings.Repeat("x", 3000)
 	for _, c := range []sdk.Constraint{tooLong, unspellable, ambiguous} {
-		shown, _ := parrot(t, &sdk.Request{Constraint: c}, Prose{}, text, true)
+		shown, _ := parrot(t, &sdk.Request{Constraint: c}, TextLimits{}, text, true)
 		require.Equal(t, text, shown)
 	}
 	tooLong.Strict = true
-	_, err := NewGuide(t.Context(), &sdk.Request{Constraint: tooLong}, Prose{}, small, nil)
+	_, err := NewGuide(t.Context(), &sdk.Request{Constraint: tooLong}, TextLimits{}, small, nil)
 	require.ErrorContains(t, err, "at most 256 bytes")
 }
 
 func TestAnEndInsideThinkingClosesItWhereAnAnswerIsOwed(t *testing.T) {
 	r := &sdk.Request{Constraint: regex("a"), Reasoning: sdk.Reasoning{Close: "[/]", Begun: true, BeforeClose: "\n"}}
-	guide, err := NewGuide(t.Context(), r, Prose{}, small, sample.New(sample.Resolve(sdk.Sampling{Temperature: sdk.Some(0.0)}, sdk.Sampling{}), 1))
+	guide, err := NewGuide(t.Context(), r, TextLimits{}, small, sample.New(sample.Resolve(sdk.Sampling{Temperature: sdk.Some(0.0)}, sdk.Sampling{}), 1))
 	require.NoError(t, err)
 	logits, text := make([]float32, len(small.tokens)), ""
 	logits[end], logits['a'] = 2, 1

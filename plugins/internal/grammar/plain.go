@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// Most tokens are plain: a few whole characters that a JSON string takes as they are. Where all such characters
-// lead to the same state, as inside a string, a mask takes the plain tokens together and walks only the others.
+// Most tokens are plain: a few whole characters that a JSON string takes unescaped. Where all such characters lead to
+// the same state, as inside a string, a mask adds the plain tokens at once, and walks only the trie of the others.
 
 const longestPlain = 24
 
@@ -49,8 +49,8 @@ func plainMasks(tokens []Token) (upTo [longestPlain + 1]Mask) {
 	return upTo
 }
 
-// plainMask returns a new mask of the plain tokens that are allowed, and whether it could tell them by length.
-// If not, the mask is empty.
+// plainMask returns a new mask of the allowed plain tokens, and whether their length alone decided that. If not, the
+// mask is empty.
 func (m *Matcher) plainMask(s *state) (Mask, bool) {
 	for n := range longestPlain {
 		switch s = m.afterPlain(s); s {

@@ -13,14 +13,14 @@ import (
 
 type object = map[string]any
 
-// inventor draws schemas and values from small sets, so that they often meet and clash.
-type inventor struct{ *rand.Rand }
+// generator draws schemas and values from small sets, so that they often match and conflict.
+type generator struct{ *rand.Rand }
 
-func (v inventor) oneOf(choices ...any) any { return choices[v.IntN(len(choices))] }
-func (v inventor) name() string             { return v.oneOf("a", "b", "ab", "é\"").(string) }
-func (v inventor) number() any              { return v.oneOf(-100, -2.5, -1, 0, 0.05, 1, 2, 9.99, 10, 12, 250) }
+func (v generator) oneOf(choices ...any) any { return choices[v.IntN(len(choices))] }
+func (v generator) name() string             { return v.oneOf("a", "b", "ab", "é\"").(string) }
+func (v generator) number() any              { return v.oneOf(-100, -2.5, -1, 0, 0.05, 1, 2, 9.99, 10, 12, 250) }
 
-func (v inventor) list(most int, item func() any) []any {
+func (v generator) list(most int, item func() any) []any {
 	items := make([]any, 1+v.IntN(most))
 	for i := range items {
 		items[i] = item()
@@ -28,16 +28,16 @@ func (v inventor) list(most int, item func() any) []any {
 	return items
 }
 
-func (v inventor) scalar() any {
+func (v generator) scalar() any {
 	return v.oneOf(nil, true, v.number(), v.number(), v.name(), v.oneOf("", "abc", "b1", "a\n"))
 }
 
-func (v inventor) value() any {
+func (v generator) value() any {
 	return v.oneOf(v.scalar(), v.scalar(), v.list(3, v.scalar), object{v.name(): v.scalar()}, object{v.name(): v.scalar(), v.name(): v.list(2, v.scalar)})
 }
 
 // schema has keywords of any kind together. Only one inside an array or an object may refer to the root.
-func (v inventor) schema(depth int, nested bool) any {
+func (v generator) schema(depth int, nested bool) any {
 	if nested && v.IntN(12) == 0 {
 		return v.oneOf(true, false, object{"$ref": "#"})
 	}
@@ -94,7 +94,7 @@ func marshal(t *testing.T, value any) string {
 }
 
 // checkSchema invents a schema, and returns how many replies and how many valid scalars it could check.
-func (v inventor) checkSchema(t *testing.T) (compiled bool, ended, valid int) {
+func (v generator) checkSchema(t *testing.T) (compiled bool, ended, valid int) {
 	source := marshal(t, v.schema(3, false))
 	m, start, err := New(t.Context(), jsonSchema(source), sdk.Reasoning{}, small)
 	if err != nil {
@@ -121,12 +121,12 @@ func (v inventor) checkSchema(t *testing.T) (compiled bool, ended, valid int) {
 
 // checkArguments invents a schema and values. A strict call must take no invalid one, and any other every valid one.
 // It returns how many were invalid, and how many of those the call that is not strict refused.
-func (v inventor) checkArguments(t *testing.T) (invalid, refused int) {
+func (v generator) checkArguments(t *testing.T) (invalid, refused int) {
 	source := marshal(t, v.schema(3, false))
 	validate, err := validator(source)
 	require.NoError(t, err)
 	lax := begin(t, arguments(source, false), sdk.Reasoning{})
-	lax.wander(v.Rand, 30)
+	lax.randomWalk(v.Rand, 30)
 	strict, start, err := New(t.Context(), arguments(source, true), sdk.Reasoning{}, small)
 	for range 60 {
 		if value := marshal(t, v.oneOf(v.value(), v.value(), []any{v.value()}, object{})); validate(value) == nil {
@@ -144,7 +144,7 @@ func (v inventor) checkArguments(t *testing.T) (invalid, refused int) {
 func TestRandomArguments(t *testing.T) {
 	var invalid, refused int
 	for seed := range uint64(150) {
-		i, r := inventor{rand.New(rand.NewPCG(seed, 4))}.checkArguments(t)
+		i, r := generator{rand.New(rand.NewPCG(seed, 4))}.checkArguments(t)
 		invalid, refused = invalid+i, refused+r
 	}
 	require.Greater(t, refused, invalid/2)
@@ -154,7 +154,7 @@ func TestRandomSchemas(t *testing.T) {
 	const schemas = 300
 	var compiled, ended, valid int
 	for seed := range uint64(schemas) {
-		if ok, replies, scalars := (inventor{rand.New(rand.NewPCG(seed, 0))}).checkSchema(t); ok {
+		if ok, replies, scalars := (generator{rand.New(rand.NewPCG(seed, 0))}).checkSchema(t); ok {
 			compiled, ended, valid = compiled+1, ended+replies, valid+scalars
 		}
 	}
@@ -164,7 +164,7 @@ func TestRandomSchemas(t *testing.T) {
 }
 
 // repetition is the same language in GBNF and as a regular expression. It is often ambiguous.
-func (v inventor) repetition(depth int) (gbnf, re string) {
+func (v generator) repetition(depth int) (gbnf, re string) {
 	if depth == 0 {
 		text := v.oneOf("a", "a", "b", "ab", "").(string)
 		return `"` + text + `"`, text
@@ -177,7 +177,7 @@ func (v inventor) repetition(depth int) (gbnf, re string) {
 
 func TestRandomGrammarsAgreeWithGo(t *testing.T) {
 	for seed := range uint64(150) {
-		v := inventor{rand.New(rand.NewPCG(seed, 1))}
+		v := generator{rand.New(rand.NewPCG(seed, 1))}
 		source, re := v.repetition(3)
 		r, oracle := begin(t, bnf("root ::= "+source), sdk.Reasoning{}), regexp.MustCompile("^"+re+"$")
 		for range 20 {

@@ -52,7 +52,7 @@ func checkWalks(t *testing.T, r reply, source string, random *rand.Rand, walks i
 	validate, err := validator(source)
 	require.NoError(t, err, source)
 	for range walks {
-		if text, ok := r.wander(random, 300); ok {
+		if text, ok := r.randomWalk(random, 300); ok {
 			require.True(t, jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)), "%s\n%q", source, text)
 			require.NoError(t, validate(text), "%s\n%s", source, text)
 			ended++

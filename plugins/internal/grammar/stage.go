@@ -14,21 +14,23 @@ const (
 	// opening is the start of a reply that may yet turn out to think.
 	opening
 	thinking
-	// gap follows the thinking. Its first two line breaks are never part of the language, so a reader knows what to drop.
+	// gap follows the thinking. Its first two line breaks are never part of the constrained text, so the parser knows
+	// what to drop.
 	gap
 	// waiting is free text, until a trigger if there are any.
 	waiting
-	// closing follows a text that met a language which repeats. A byte that does not continue it is free text.
+	// closing follows a complete match of a constraint that repeats. A byte that does not extend the match is free
+	// text.
 	closing
 )
 
-// stage is a place outside the language.
+// stage is the state of a reply outside the constrained text.
 type stage struct {
 	phase phase
-	// held is the start of a mark, which the text ends with.
+	// held is the prefix of a marker that the text ends with.
 	held string
-	// otherwise, while opening or in the gap, is the state if the language has begun instead.
-	// While closing, it is the state if the language goes on.
+	// otherwise, while opening or in the gap, is the state if the constrained text has begun instead. While closing, it
+	// is the state if the match continues.
 	otherwise *state
 }
 
@@ -101,7 +103,7 @@ func (m *Matcher) stepStage(st stage, c byte) *state {
 	return m.at(stage{phase: waiting, held: held})
 }
 
-// released lets free text follow a state in which a language that repeats is complete.
+// released lets free text follow a complete match, if the constraint repeats.
 func (m *Matcher) released(s *state) *state {
 	if !m.repeats || !s.complete {
 		return s
@@ -122,11 +124,11 @@ func (m *Matcher) opened(text string, otherwise *state) *state {
 	return otherwise
 }
 
-// marks holds each start of some marks, and whether it is a whole one.
-type marks map[string]bool
+// markers maps each prefix of some markers to whether it is a whole marker.
+type markers map[string]bool
 
-func newMarks(texts ...string) marks {
-	ms := marks{}
+func newMarkers(texts ...string) markers {
+	ms := markers{}
 	for _, text := range texts {
 		for n := 1; n <= len(text); n++ {
 			ms[text[:n]] = ms[text[:n]] || n == len(text)
@@ -135,8 +137,8 @@ func newMarks(texts ...string) marks {
 	return ms
 }
 
-// search returns the longest mark that the text ends with, or else the longest start of one.
-func (ms marks) search(text string) (held string, found bool) {
+// search returns the longest marker that the text ends with, or else the longest prefix of one.
+func (ms markers) search(text string) (held string, found bool) {
 	for ; text != ""; text = text[1:] {
 		whole, begun := ms[text]
 		if whole {

@@ -16,7 +16,7 @@ var (
 	calls    = sdk.Constraint{Kind: sdk.GBNF, Source: `root ::= ("<call>" | "call:" ) "{}"`, Controls: []string{"<call>"}, Triggers: []string{"<call>", "call:"}}
 )
 
-func TestControlTokensNeedLeave(t *testing.T) {
+func TestControlTokensNeedPermission(t *testing.T) {
 	c := regex(`.*`)
 	c.Controls = []string{"<call>", "not a token"}
 	r := begin(t, c, sdk.Reasoning{})

@@ -7,8 +7,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
 
-// state is the set of texts that may follow: a task, a union of states, or a stage outside the language.
-// Equal states are one value, and its meaning never changes, so going back is keeping a pointer.
+// state is the set of texts that may follow: a task, a union of states, or a stage outside the constrained text. States
+// are interned and their meaning never changes, so going back only takes keeping a pointer.
 type state struct {
 	// next caches the state after each class of byte.
 	next []*state
@@ -18,7 +18,7 @@ type state struct {
 	complete bool
 
 	task
-	// Tasks that differ only in how much of their limits they have used share a shape, which is a hash.
+	// shape is a hash that is equal for tasks which differ only in how much of their maximum counts they have used.
 	shape uint64
 	used  int
 
@@ -35,7 +35,7 @@ type task struct {
 	expr  *expr.Expr
 	count int
 	rest  *state
-	// taken is for a state of a set.
+	// taken is the members so far, if expr is a state of an [expr.Set].
 	taken expr.Taken
 }
 
@@ -54,7 +54,7 @@ func (t task) onlyLimited() bool {
 // stateBytes is about what a state takes, with its entry in a table.
 const stateBytes = 288
 
-// states makes the states of one matcher.
+// states creates and interns the states of one matcher.
 type states struct {
 	// done is the state with nothing left to match, and dead the one that nothing matches.
 	done, dead *state
@@ -115,7 +115,7 @@ func (ss *states) of(t task) *state {
 	return s
 }
 
-// sweep forgets all but the states that live is made of.
+// sweep drops every state except those that live is made of.
 func (ss *states) sweep(live *state) {
 	for _, s := range ss.cached {
 		s.next, s.mask = nil, nil

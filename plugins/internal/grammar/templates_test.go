@@ -25,6 +25,7 @@ func eachTemplate(t *testing.T, test func(t *testing.T, tmpl *chat.Template)) {
 		t.Run(name, func(t *testing.T) {
 			paths, _ := filepath.Glob(filepath.Join(folder, "*.jinja"))
 			if len(paths) == 0 {
+				require.False(t, name == "collection" && folder != "", "TACHO_TEST_TEMPLATES names a folder without templates")
 				t.Skipf("no templates in %q; TACHO_TEST_TEMPLATES may name llama.cpp's models/templates", folder)
 			}
 			for _, path := range paths {
@@ -89,7 +90,7 @@ func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 				if tools, _, _ := tmpl.Formats(); tools == "harmony" && mode == "required" {
 					continue
 				}
-				// A grammar that ends the reply needs none of the marks with which Kimi K3 ends a turn.
+				// A grammar that ends the reply needs none of the markers with which Kimi K3 ends a turn.
 				reply = strings.TrimSuffix(reply, "<|close|>message<|sep|>")
 				grammar := begin(t, turn.Constraint, turn.Reasoning)
 				require.True(t, grammar.accepts(reply), "%s: %s", mode, reply)
@@ -141,7 +142,7 @@ func ownReply(t *testing.T, tmpl *chat.Template, c sdk.Chat, m sdk.Message) (cha
 
 	reply, found := strings.CutPrefix(history, prompt)
 	if r := turn.Reasoning; !found || r.Begun && !strings.Contains(reply, r.Close) {
-		// The history lacks the marks of reasoning with which the prompt ends, or a text before the turn's header.
+		// The history lacks the markers of reasoning with which the prompt ends, or a text before the turn's header.
 		header := prompt
 		if r.Begun {
 			header = prompt[:strings.LastIndex(prompt, r.Open)]
@@ -200,7 +201,7 @@ func TestRandomCallsAreValid(t *testing.T) {
 				continue
 			}
 			seen[turn.Constraint.Source] = true
-			// A model writes marks and keys whole, and a walk by chance never would.
+			// A model writes markers and keys whole, and a walk by chance never would.
 			words, endings := []string{"text", "size", "note", "word", "null", "None", "\n", "'", `"`, ")", " "}, []string{whole[len(head):]}
 			for i := len(head); i < len(whole); i++ {
 				if strings.ContainsAny(whole[i:i+1], "<\n\"[](),") {
@@ -211,7 +212,7 @@ func TestRandomCallsAreValid(t *testing.T) {
 			for try := 0; ends < *walks && try < 50**walks; try++ {
 				start, ok := begin(t, turn.Constraint, turn.Reasoning).write(head)
 				require.True(t, ok, head)
-				text, ended := start.wanderInLanguage(random, slices.Concat(words, endings), endings)
+				text, ended := start.walkInLanguage(random, slices.Concat(words, endings), endings)
 				if !ended {
 					continue
 				}
@@ -232,8 +233,8 @@ func TestRandomCallsAreValid(t *testing.T) {
 
 var walks = flag.Int("walks", 6, "random replies for each format and mode")
 
-// wanderInLanguage writes words, pieces of them and random bytes, and then endings until the reply could end.
-func (r reply) wanderInLanguage(random *rand.Rand, words, endings []string) (text string, ended bool) {
+// walkInLanguage writes words, pieces of them and random bytes, and then endings until the reply could end.
+func (r reply) walkInLanguage(random *rand.Rand, words, endings []string) (text string, ended bool) {
 	for step, noisy := 0, random.IntN(60); step < 200; step++ {
 		word := words[random.IntN(len(words))]
 		switch kind := random.IntN(4); {

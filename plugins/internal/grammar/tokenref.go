@@ -8,8 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
 
-// A grammar that names a token matches its code: a byte that UTF-8 never has, and then the id. The matcher
-// reads each token both as its spelling and as its code.
+// A grammar that names a token matches the token's code: a byte that UTF-8 never has, and then the id. The matcher
+// reads each token both as its text and as its code.
 
 const codeStart = 0xFF
 
@@ -27,7 +27,7 @@ func (v *Vocabulary) named(name string) (int32, error) {
 	if id, ok := v.controls[name]; ok {
 		return id, nil
 	}
-	if id, ok := v.longest(name[:min(len(name), maxMarkBytes)]); ok && v.tokens[id].Spelling == name {
+	if id, ok := v.longest(name[:min(len(name), maxMarkerBytes)]); ok && v.tokens[id].Spelling == name {
 		return id, nil
 	}
 	return 0, fmt.Errorf("%.40s is not one token of this model", name)
@@ -40,7 +40,7 @@ func (v *Vocabulary) reference(b *expr.Builder, name string, negated bool) (*exp
 	case err != nil:
 		return nil, err
 	case !negated && v.tokens[id].End:
-		return b.Literal(""), nil // It comes where the language is complete.
+		return b.Literal(""), nil // An end token is allowed wherever the match is complete.
 	case !negated:
 		return b.Literal(code(id)), nil
 	}
@@ -66,7 +66,7 @@ func (m *Matcher) afterNamed(s *state, id int32, spelled *state) *state {
 	if coded == m.dead {
 		return spelled
 	}
-	// What a grammar takes by name is its own, even if it would open the thinking.
+	// A token that the grammar matches by name belongs to the constrained text, even if it would open the thinking.
 	if spelled = spelled.answering(); spelled == m.dead || spelled.stage.phase != constrained {
 		return coded
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// union is flat, and has each member once.
+// union returns the state that allows all that any of the parts does. Unions are flat, and have each member once.
 func (ss *states) union(parts []*state) *state {
 	if len(parts) == 1 {
 		return parts[0]
@@ -70,7 +70,7 @@ func (ss *states) pruned(members []*state) []*state {
 	return kept
 }
 
-// covers reports whether it is sure that every text of b is one of a.
+// covers reports whether every text of b is certainly also a text of a.
 func (ss *states) covers(a, b *state) bool {
 	for ; a != b; a, b = a.rest, b.rest {
 		if a.shape != b.shape || a.expr == nil || a.expr != b.expr || a.taken != b.taken || a.count > b.count || a.count < b.count && !a.onlyLimited() {

@@ -23,7 +23,7 @@ type Vocabulary struct {
 	sorted []int32
 	// special lists the tokens that are not just their bytes.
 	special []int32
-	// The others are in two tries, so that masks can skip the plain ones.
+	// The other tokens are in two tries, so that a mask can skip the plain ones.
 	plainTrie, otherTrie trie
 	plain                [longestPlain + 1]Mask
 

@@ -1,4 +1,5 @@
-// Package home expands the ~ of what reaches an engine as plain text, and not as an option of type path.
+// Package home expands ~ in the values that reach an engine as plain text, rather than as an option of type path. See
+// [Expand].
 package home
 
 import (

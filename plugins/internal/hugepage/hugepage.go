@@ -1,2 +1,3 @@
-// Package hugepage asks for huge pages, which spare a large mapping most of its page faults and TLB misses.
+// Package hugepage asks for huge pages, which spare a large mapping most of its page faults and TLB misses. See
+// [Prefer].
 package hugepage

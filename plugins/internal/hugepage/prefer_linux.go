@@ -2,5 +2,5 @@ package hugepage
 
 import "golang.org/x/sys/unix"
 
-// Prefer is advice, which a kernel without huge pages refuses.
+// Prefer advises the kernel to back the mapping with huge pages. It has no effect on a kernel without them.
 func Prefer(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) }

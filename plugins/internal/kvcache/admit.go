@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// WorthWaitingFor is the least gain in cached tokens for which a request waits, on a restore or on another's prefill.
-	WorthWaitingFor = 16
-	// headroom is the space that each running request should have to grow into before another is admitted.
+	// MinPrefixGain is the fewest extra cached tokens for which a request waits for a restore, or for another request's
+	// prefill.
+	MinPrefixGain = 16
+	// headroom is the number of tokens that each running request must have room to generate before another is admitted.
 	headroom = 16
 )
 
@@ -21,10 +22,10 @@ func (c *Cache) Lookup(r *Request) int {
 	return max(live, c.bestSnapshot(r, live).N)
 }
 
-// Fetch brings a waiting request's prefix back into the KV cache, where that is quicker than computing it. It reports false
-// while the disk is being read: call it again in each round of admissions, or the read is given up.
+// Fetch restores a waiting request's prefix to the KV cache, if that is quicker than computing it. It reports false
+// while the disk is being read. Call it again in each round of admissions, or the read is cancelled.
 func (c *Cache) Fetch(r *Request) bool {
-	c.park(r)
+	c.swapOut(r)
 	return c.restore(r) && c.rollBack(r)
 }
 
@@ -41,8 +42,8 @@ func (c *Cache) Admit(r *Request) (Hit, bool) {
 	return hit, true
 }
 
-// makeRoom frees idle tokens until a request fits beside what the running ones still need, and returns what it
-// can reuse. A lone request always fits, as the cache holds a whole context.
+// makeRoom evicts idle tokens until a request fits beside what the running ones still need, and returns the prefix that
+// it can reuse. A request that would run alone always fits, as the cache holds a whole context.
 func (c *Cache) makeRoom(r *Request) (match, bool) {
 	reserved, m := c.reserved(), c.lookup(r)
 	fits := func() bool { return c.model.Free() >= reserved+len(r.Tokens)-m.n }
@@ -62,10 +63,10 @@ func (c *Cache) makeRoom(r *Request) (match, bool) {
 	return m, true
 }
 
-// FitsWithout reports that a request would fit if those running ones were paused, and all idle tokens evicted.
+// FitsWithout reports whether r would fit if the given running requests were paused and all idle tokens were evicted.
 func (c *Cache) FitsWithout(r *Request, paused []*Request) bool {
 	staying := slices.DeleteFunc(slices.Collect(c.running), func(other *Request) bool { return slices.Contains(paused, other) })
-	return len(staying) == 0 || leastNeeded(staying, r.Scope, r.Tokens) <= c.limits.Capacity
+	return len(staying) == 0 || minCells(staying, r.Scope, r.Tokens) <= c.limits.Capacity
 }
 
 // reserved is the space that the running requests still need.
@@ -78,8 +79,9 @@ func (c *Cache) reserved() (total int) {
 
 func (r *Request) reserved() int { return len(r.Pending()) + headroom }
 
-// leastNeeded is the space that running requests and a prompt take and have reserved, if all that can be shared is.
-func leastNeeded(running []*Request, in Scope, prompt []int32) (total int) {
+// minCells is the space that the running requests and a new prompt need, reservations included, if they share every
+// common prefix.
+func minCells(running []*Request, in Scope, prompt []int32) (total int) {
 	scopes := map[Scope][][]int32{in: {prompt}}
 	for _, other := range running {
 		scopes[other.Scope], total = append(scopes[other.Scope], other.slot.Tokens), total+other.reserved()

@@ -13,30 +13,31 @@ import (
 // Config is a cache's settings.
 type Config struct {
 	Limits
-	// Store is the room for prefixes that leave the KV cache of a [Snapshotter].
+	// Store sets the RAM and disk budgets for the prefixes that are evicted from a [Snapshotter].
 	Store prefix.Config
-	// EndsMessage tells the tokens after which a chat may be edited.
+	// EndsMessage reports whether a token ends a chat message. A chat may be edited after such a token.
 	EndsMessage func(token int32) bool
 	Now         func() time.Time
-	// Failed is told of each error in saving or restoring. If that has cost the device, it ends Alive.
+	// Failed is called with each error in saving or restoring. If the error means that the device is lost, Failed must
+	// cancel Alive.
 	Failed func(error)
 	Alive  context.Context
 }
 
-// Cache is a model's live prefixes, with their snapshots and checkpoints in RAM and on disk. It is for the goroutine
-// that uses the model, which it never keeps waiting for the disk.
+// Cache is a model's live prefixes, with their snapshots and checkpoints in RAM and on disk. Only the goroutine that
+// uses the model may use it. It never blocks on the disk, except in Flush and Close.
 type Cache struct {
 	*Live
 	config Config
 	// snapshotter is nil if nothing is stored.
 	snapshotter Snapshotter
-	// checkpointer is nil unless the model needs checkpoints, and there is a place for them.
+	// checkpointer is nil unless the model needs checkpoints and a tier can store them.
 	checkpointer Checkpointer
 	store        *prefix.Store
 	toDisk       bool
-	// prefill is by the token, and the others by the byte.
+	// These are measured costs: prefill for each token, and the others for each byte.
 	prefill, restoring, reading rate
-	// read is the one snapshot that may be on its way from the disk.
+	// read is the disk read in progress, or nil. There is at most one.
 	read *read
 	// warnOfNoCheckpoints logs only once.
 	warnOfNoCheckpoints func()
@@ -53,7 +54,7 @@ func New(model Model, config Config) *Cache {
 	})
 	layout, room := "", config.Store
 	if model, ok := model.(Snapshotter); ok && (room.RAM != nil || room.Disk > 0) {
-		c.snapshotter, c.toDisk, layout, c.leaving = model, room.Disk > 0, model.Layout(), c.keep
+		c.snapshotter, c.toDisk, layout, c.onEvict = model, room.Disk > 0, model.Layout(), c.offload
 		if !c.limits.CutsAnywhere() {
 			c.checkpointer, _ = model.(Checkpointer)
 		}

@@ -11,29 +11,30 @@ import (
 )
 
 const (
-	// generationPrompt covers the end of a prompt that a template may render otherwise in the next turn.
+	// generationPrompt is how many of a prompt's last tokens a template may render differently in the next turn.
 	generationPrompt = 16
-	// lastMessage is the length assumed where no token ends a message.
+	// lastMessage is the length assumed for the last message, in a prompt where no token ends a message.
 	lastMessage = 256
 )
 
-// checkpoint is a place in a prompt at which a [Checkpointer] is saved.
+// checkpoint is a position in a prompt at which a [Checkpointer]'s state is saved.
 type checkpoint struct {
 	at int
-	// shared says that many conversations may begin with it, so that no later turn replaces it.
+	// shared says that many conversations may begin with this prefix, so no later turn may replace it.
 	shared bool
 }
 
-// planCheckpoints puts one before the last message, for an edit of it, and one before the generation prompt,
-// for a turn that drops the reasoning. Another goes where the prompt parts from one that it could not reuse.
+// planCheckpoints chooses up to three positions. One is before the last message, in case that is edited. One is before
+// the generation prompt, for a next turn that drops the reasoning. The third is where the prompt diverges from a cached
+// one that it could not reuse.
 func (c *Cache) planCheckpoints(r *Request) {
 	r.checkpoints = nil
 	start, end := len(r.slot.Tokens), r.PromptLen-generationPrompt
-	if c.checkpointer == nil || start >= r.PromptLen || end < prefix.Least {
+	if c.checkpointer == nil || start >= r.PromptLen || end < prefix.MinTokens {
 		return
 	}
 	if r.Stable > 0 {
-		r.planForTyping(start)
+		r.planInfillCheckpoints(start)
 		return
 	}
 	message, messages := end-lastMessage, 0
@@ -45,25 +46,26 @@ func (c *Cache) planCheckpoints(r *Request) {
 	// If a very short message follows the system prompt, the last checkpoint falls inside that, and can serve other chats.
 	inFirstMessage := messages == 0 && c.countMessages(r.Tokens[end:r.PromptLen]) > 1
 	wanted, divergence := []checkpoint{{message, messages == 1 && message >= start}, {end, inFirstMessage}}, r.divergence
-	if divergence >= start+prefix.Least && divergence < end && (divergence < message || divergence >= message+prefix.Least) {
+	if divergence >= start+prefix.MinTokens && divergence < end && (divergence < message || divergence >= message+prefix.MinTokens) {
 		wanted = append(wanted, checkpoint{divergence, true})
 	}
 	slices.SortStableFunc(wanted, func(a, b checkpoint) int { return cmp.Compare(a.at, b.at) })
 	for _, point := range wanted {
-		if point.at = max(r.Boundary(point.at), start); point.at >= prefix.Least {
+		if point.at = max(r.Boundary(point.at), start); point.at >= prefix.MinTokens {
 			r.checkpoints = append(r.checkpoints, point)
 		}
 	}
 	r.checkpoints = slices.CompactFunc(r.checkpoints, func(a, b checkpoint) bool { return a.at == b.at })
 }
 
-// planForTyping puts one at the end of the stable part. Those that typing adds replace each other, or they would push
-// chats out of the store. Another goes where a moved cursor changes the prompt, which is after an editor's other files.
-func (r *Request) planForTyping(start int) {
-	if r.divergence >= start+prefix.Least && r.divergence+prefix.Least <= r.Stable {
+// planInfillCheckpoints puts a checkpoint at the end of an infill's stable part. Those added by typing replace each
+// other, or they would evict chats from the store. Another goes where a moved cursor changes the prompt, which is after
+// the other files that an editor sends.
+func (r *Request) planInfillCheckpoints(start int) {
+	if r.divergence >= start+prefix.MinTokens && r.divergence+prefix.MinTokens <= r.Stable {
 		r.checkpoints = append(r.checkpoints, checkpoint{r.Boundary(r.divergence), true})
 	}
-	if r.Stable >= start+prefix.Least {
+	if r.Stable >= start+prefix.MinTokens {
 		typed := start > 0 && r.Stable < start+lastMessage
 		r.checkpoints = append(r.checkpoints, checkpoint{r.Boundary(r.Stable), !typed})
 	}
@@ -86,7 +88,7 @@ func (r *Request) UntilCheckpoint() int {
 	return r.checkpoints[0].at - len(r.slot.Tokens)
 }
 
-// TakeCheckpoints saves those that the running requests have reached.
+// TakeCheckpoints saves the planned checkpoints that the running requests have reached.
 func (c *Cache) TakeCheckpoints() {
 	for r := range c.running {
 		if r.UntilCheckpoint() > 0 {
@@ -103,7 +105,7 @@ func (c *Cache) TakeCheckpoints() {
 		if r.checkpoints = r.checkpoints[1:]; !c.worthSaving(l) {
 			continue
 		}
-		if err := c.store.KeepCheckpoint(l, r.continues); errors.Is(err, prefix.ErrNoRoom) {
+		if err := c.store.PutCheckpoint(l, r.continues); errors.Is(err, prefix.ErrNoRoom) {
 			c.warnOfNoCheckpoints()
 		} else {
 			c.warn(err)
@@ -111,20 +113,22 @@ func (c *Cache) TakeCheckpoints() {
 	}
 }
 
-// worthSaving spares a short prompt on a GPU, which computes a window of a large model nearly as fast as it is copied.
+// worthSaving reports whether a checkpoint saves much more time than copying it takes. It rules out short prompts on a
+// GPU, which computes a large model's window nearly as fast as it copies it.
 func (c *Cache) worthSaving(checkpoint prefix.Live) bool {
 	const unnoticed, leastGain = 0.02, 4
 	seconds := float64(checkpoint.Size) * c.restoring.seconds
 	return seconds < unnoticed || float64(len(checkpoint.Tokens))*c.prefill.seconds > leastGain*seconds
 }
 
-// bestCheckpoint finds the one that saves a request the most seconds beyond its live tokens, within those that a sequence holds.
+// bestCheckpoint finds the checkpoint that saves the most seconds, compared with reusing only the live tokens. It must
+// lie within the first held tokens, which some sequence holds.
 func (c *Cache) bestCheckpoint(r *Request, live, held int) (best prefix.Match, most float64) {
 	if c.checkpointer == nil || held <= live {
 		return best, 0
 	}
 	for _, point := range c.store.Checkpoints(c.wanted(r)) {
-		if saved := c.saves(point, live); point.N <= held && saved > most {
+		if saved := c.secondsSaved(point, live); point.N <= held && saved > most {
 			best, most = point, saved
 		}
 	}
@@ -141,15 +145,15 @@ func (c *Cache) liveTokens(r *Request) int {
 	return max(live, point.N)
 }
 
-// rollBack leaves the best checkpoint in an idle slot, where the request will find it. It reports false while the request
-// waits for the disk.
+// rollBack applies the best checkpoint for a request in an idle slot, where admission will find it. It reports false
+// while the request waits for the disk.
 func (c *Cache) rollBack(r *Request) bool {
 	if c.checkpointer == nil || c.config.Alive.Err() != nil {
 		return true
 	}
 	base := c.closest(r)
 	if base.n > r.divergence {
-		r.divergence, r.continues = base.n, base.n >= min(base.slot.promptLen+prefix.Rewritten+1, len(base.slot.Tokens))
+		r.divergence, r.continues = base.n, base.n >= min(base.slot.promptLen+prefix.RewrittenTokens+1, len(base.slot.Tokens))
 	}
 	point, _ := c.bestCheckpoint(r, c.lookup(r).n, base.n)
 	if point.N == 0 {
@@ -173,11 +177,12 @@ func (c *Cache) rollBack(r *Request) bool {
 	return true
 }
 
-// rollBackFrom takes the base's own slot for a repeat or a later turn of its prompt, and otherwise leaves it whole.
+// rollBackFrom applies a checkpoint of n tokens. It overwrites base's slot if the request repeats or continues that
+// slot's prompt, and otherwise uses another slot.
 func (c *Cache) rollBackFrom(r *Request, base match, n int, state []byte) error {
 	src, dst := base.slot, base.slot
-	if src.busy() || base.n < src.promptLen-prefix.Rewritten {
-		dst = c.beside(src, len(r.Tokens))
+	if src.busy() || base.n < src.promptLen-prefix.RewrittenTokens {
+		dst = c.forkTarget(src, len(r.Tokens))
 	}
 	if err := c.checkpointer.RollBack(dst.seq, src.seq, n, state); err != nil {
 		c.clear(dst)

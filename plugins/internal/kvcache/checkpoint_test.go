@@ -15,7 +15,7 @@ import (
 
 const generationPrompt = kvcache.GenerationPrompt
 
-// opening ends each prompt, and thought is each reply. The next turn renders both otherwise.
+// opening ends each prompt, and thought is each reply. The next turn renders both differently.
 var opening, thought = chat('G', 3), chat('T', 29)
 
 // conversation has a message of 100 tokens for each letter.
@@ -95,7 +95,7 @@ func TestOnlyALongPromptsCheckpointDisplacesALongerChat(t *testing.T) {
 		r := oneSequence(t, "recurrent", room("", 20_000, 0))
 		long := prefix.Live{Prefix: prefix.Prefix{Content: prefix.Content{Tokens: make([]int32, 20_000)}}, Used: r.clock, Size: 20_000 * tokenBytes}
 		long.Save = func([]byte) error { return nil }
-		require.NoError(t, r.Store().Keep(long))
+		require.NoError(t, r.Store().Put(long))
 		require.Zero(t, r.Store().Room())
 		r.ask(chat('a', length))
 		require.Equal(t, displaces, !r.Store().InRAM(long.Prefix))
@@ -120,7 +120,7 @@ func TestCheckpointsReachTheDiskWithTheirSequence(t *testing.T) {
 	store := room(t.TempDir(), 100_000, 100_000)
 	r := oneSequence(t, "recurrent", store)
 	r.converse("sq")
-	r.rest()
+	r.writeAll()
 	r.kill()
 	require.Equal(t, hit{sdk.TierDisk, 203 - generationPrompt}, oneSequence(t, "recurrent", store).converse("sqaq"))
 }

@@ -5,7 +5,7 @@ import "github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 const (
 	GenerationPrompt = generationPrompt
 	TrimStep         = trimStep
-	RestWhenIdle     = restWhenIdle
+	WriteDelayIdle   = writeDelayIdle
 )
 
 func (c *Cache) Store() *prefix.Store { return c.store }

@@ -1,8 +1,8 @@
 package kvcache
 
-// Ledger counts the KV cells in use when forks share them, for a Model whose library does not tell.
+// Ledger counts the KV cells in use when forks share them, for a Model whose library does not report that.
 type Ledger struct {
-	// Each cell is the number of sequences that hold it.
+	// cells holds each sequence's cells. A cell points to the number of sequences that share it.
 	cells map[Seq][]*int
 	used  int
 }
@@ -41,3 +41,7 @@ func (l *Ledger) Truncate(s Seq, n int) {
 	}
 	l.cells[s] = l.cells[s][:n]
 }
+
+// Cells identifies a sequence's cells: a cell that two sequences share is the same pointer in both. The result is valid
+// until the sequence changes.
+func (l *Ledger) Cells(s Seq) []*int { return l.cells[s] }

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// gracePeriod is how long after its last use a long sequence is safe from short requests.
+	// gracePeriod is how long after its last use a long sequence is protected from eviction by short requests.
 	gracePeriod = time.Hour
-	// trimStep is how many tokens at a time such a sequence gives up, when there is no other room.
+	// trimStep is how many tokens at a time a protected sequence loses, when there is no other room.
 	trimStep = 32
 )
 
@@ -26,24 +26,25 @@ type slot struct {
 	owner    *Request
 	lastUsed int
 	usedAt   time.Time
-	// kept and written say that RAM and the disk have been offered the slot since its last use.
-	kept, written bool
+	// offeredToRAM and offeredToDisk say that the slot has been offered to that tier since its last use.
+	offeredToRAM, offeredToDisk bool
 }
 
-// Live is the prefixes in a model's KV cache: every sequence keeps its tokens, for any request to fork, until space is needed.
+// Live tracks the prefixes in a model's KV cache. Every sequence keeps its tokens, for any request to fork, until its
+// space is needed.
 type Live struct {
 	model  Model
 	limits Limits
 	slots  []*slot
 	clock  int
 	now    func() time.Time
-	// leaving is told of an idle slot that is about to lose tokens for want of room.
-	leaving func(*slot)
+	// onEvict is called before an idle slot loses tokens to make room.
+	onEvict func(*slot)
 }
 
 // NewLive returns a cache without tiers, for a model whose sequences are empty.
 func NewLive(model Model, limits Limits, now func() time.Time) *Live {
-	c := &Live{model: model, limits: limits, now: now, leaving: func(*slot) {}}
+	c := &Live{model: model, limits: limits, now: now, onEvict: func(*slot) {}}
 	for seq := range c.limits.Sequences {
 		c.slots = append(c.slots, &slot{seq: Seq(seq)})
 	}
@@ -74,7 +75,7 @@ func (c *Live) lookup(r *Request) match {
 	return best
 }
 
-// closest finds the slot that has the most of a request's prompt, whether or not it can resume there.
+// closest finds the slot that shares the longest prefix with a request, whether or not the model can resume from there.
 func (c *Live) closest(r *Request) (best match) {
 	for _, s := range c.slots {
 		if m := (match{s, r.shared(s.scope, s.Content)}); m.n > best.n {
@@ -92,8 +93,8 @@ func (c *Live) canResume(s *slot, n int) bool {
 	return windowed && c.model.(Windowed).CanResume(s.seq, n)
 }
 
-// supersedes reports that the new prompt repeats or continues the slot's own, so that the slot may be taken
-// over. A prompt that only begins alike is another conversation, and must leave it whole.
+// supersedes reports whether the new prompt repeats or continues the slot's own, so that it may take the slot over. A
+// prompt that only begins alike is another conversation, and must leave the slot intact.
 func (m match) supersedes() bool {
 	return m.n > 0 && !m.slot.busy() && m.n >= min(m.slot.promptLen-1, len(m.slot.Tokens))
 }
@@ -105,7 +106,7 @@ func (c *Live) Acquire(r *Request) { c.acquire(r, c.lookup(r)) }
 func (c *Live) acquire(r *Request, m match) {
 	s := m.slot
 	if !m.supersedes() {
-		s = c.beside(m.slot, len(r.Tokens))
+		s = c.forkTarget(m.slot, len(r.Tokens))
 	}
 	if s == m.slot {
 		c.truncate(s, m.n)
@@ -115,16 +116,17 @@ func (c *Live) acquire(r *Request, m match) {
 	r.slot, s.owner, s.scope, s.Tiles, s.promptLen = s, r, r.Scope, r.Tiles, cmp.Or(r.Stable, r.PromptLen)
 }
 
-// beside returns a slot for a fork of src, which is src itself if no other is idle.
-func (c *Live) beside(src *slot, size int) *slot {
+// forkTarget returns a slot for a fork of src. That is src itself if no other slot is idle.
+func (c *Live) forkTarget(src *slot, size int) *slot {
 	if s := c.vacate(src, size); s != nil {
 		return s
 	}
-	c.leaving(src)
+	c.onEvict(src)
 	return src
 }
 
-// vacate returns an empty slot for a sequence of that size, or nil if only the spared one is idle.
+// vacate returns an empty slot for a sequence of that size, evicting one if need be. It returns nil if only spared is
+// idle.
 func (c *Live) vacate(spared *slot, size int) *slot {
 	s := c.empty()
 	if s == nil {
@@ -150,17 +152,17 @@ func (c *Live) Release(r *Request) {
 	r.slot = nil
 }
 
-// Pause is Release for a request that will go on. Its reply so far counts as prompt, which one that only repeats the
-// real prompt does not supersede.
+// Pause is Release for a preempted request. Its reply so far counts as part of its prompt, so that a request which
+// repeats the original prompt does not take the slot over.
 func (c *Live) Pause(r *Request) {
 	r.slot.promptLen = len(r.Tokens)
 	c.Release(r)
 }
 
-// release makes a slot the idle one most recently used.
+// release makes a slot idle, and marks it as the most recently used.
 func (c *Live) release(s *slot) {
 	c.clock++
-	s.owner, s.lastUsed, s.usedAt, s.kept, s.written = nil, c.clock, c.now(), false, false
+	s.owner, s.lastUsed, s.usedAt, s.offeredToRAM, s.offeredToDisk = nil, c.clock, c.now(), false, false
 }
 
 func (s *slot) busy() bool { return s.owner != nil }
@@ -184,9 +186,9 @@ func (c *Live) clear(s *slot) {
 	s.Tokens = nil
 }
 
-// shorten takes room from an idle slot.
+// shorten evicts all but the first n tokens of an idle slot.
 func (c *Live) shorten(s *slot, n int) {
-	c.leaving(s)
+	c.onEvict(s)
 	c.truncate(s, n)
 }
 
@@ -215,14 +217,15 @@ func (c *Live) evictFor(spared *slot, size int) bool {
 	return true
 }
 
-// victim is the idle slot least recently used. Those far longer than the sequence that needs room come last.
+// victim returns the least recently used idle slot. Recent sequences that are far longer than size are protected, and
+// are chosen last.
 func (c *Live) victim(spared *slot, size int) (oldest *slot, protected bool) {
 	now := c.now()
 	for _, s := range c.slots {
 		if !s.idle() || s == spared {
 			continue
 		}
-		long := prefix.Dwarfs(int64(len(s.Tokens)), int64(size)) && now.Sub(s.usedAt) < gracePeriod
+		long := prefix.MuchLarger(int64(len(s.Tokens)), int64(size)) && now.Sub(s.usedAt) < gracePeriod
 		if oldest == nil || protected && !long || protected == long && s.lastUsed < oldest.lastUsed {
 			oldest, protected = s, long
 		}

@@ -1,5 +1,3 @@
-// Package kvcache is the prefix cache of the native engines. Every sequence of a model keeps its tokens for later
-// requests until space is needed. It then moves to RAM or to disk, and comes back if that is quicker than computing it.
 package kvcache
 
 import (
@@ -26,7 +24,9 @@ type Model interface {
 
 // Snapshotter is a [Model] whose sequences can leave the KV cache, and come back in this process or another.
 type Snapshotter interface {
-	// Layout names all that a state depends on, apart from the model's files.
+	// Layout describes everything that a saved state depends on, apart from the model's files. States are restored only
+	// under the same string. It must change, by a higher version number in it, with any change to what the engine puts
+	// in its cells. Otherwise old files on disk will be loaded as if they were valid.
 	Layout() string
 	// StateSize is the number of bytes that Save fills.
 	StateSize(Seq) int
@@ -36,20 +36,21 @@ type Snapshotter interface {
 	Restore(s Seq, n int, state []byte) error
 }
 
-// Windowed is a [Model] that can be cut only near the end of a sequence: within a sliding window, or among its guesses.
+// Windowed is a [Model] that can truncate a sequence only near its end: within a sliding window, or among its draft
+// tokens.
 type Windowed interface {
 	// CanResume reports whether Fork and Truncate would keep all n tokens.
 	CanResume(s Seq, n int) bool
 }
 
-// Checkpointer is a [Snapshotter] that cannot be cut anywhere. A checkpoint is the part of a sequence that its later
-// tokens overwrite: a recurrent state, or a sliding window.
+// Checkpointer is a [Snapshotter] that cannot truncate a sequence at every position. A checkpoint is the part of a
+// sequence that its later tokens overwrite: a recurrent state, or a sliding window.
 type Checkpointer interface {
 	// CheckpointSize is the number of bytes that SaveCheckpoint fills.
 	CheckpointSize(Seq) int
 	SaveCheckpoint(s Seq, state []byte) error
-	// RollBack gives dst, which is empty or is src, the first n tokens of src, by a checkpoint that was saved after the
-	// same tokens. After an error, dst is truncated to nothing.
+	// RollBack gives dst, which is empty or is src, the first n tokens of src. state is a checkpoint that was saved
+	// after the same n tokens. After an error, dst is truncated to nothing.
 	RollBack(dst, src Seq, n int, state []byte) error
 }
 
@@ -60,7 +61,8 @@ type Limits struct {
 	Capacity int
 	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
 	Rewinds bool
-	// Rollback is how many guessed tokens a model that does not rewind can still take back. If any, it is [Windowed].
+	// Rollback is how many rejected draft tokens a model without Rewinds can still remove. If it is not 0, the model
+	// must be [Windowed].
 	Rollback int
 	// SlidingWindow says that the model is [Windowed], and that its snapshots hold only the last window.
 	SlidingWindow bool
@@ -68,11 +70,11 @@ type Limits struct {
 	IdleSlows bool
 }
 
-// CutsAnywhere reports that any part of a sequence can be reused.
+// CutsAnywhere reports whether a sequence can be truncated at any position, so that any prefix of it can be reused.
 func (l Limits) CutsAnywhere() bool { return l.Rewinds && !l.SlidingWindow }
 
-// MostGuesses is the longest draft that can be taken back.
-func (l Limits) MostGuesses() int {
+// MaxDraft is the most draft tokens that the model can remove after they are rejected.
+func (l Limits) MaxDraft() int {
 	if l.Rewinds {
 		return math.MaxInt
 	}

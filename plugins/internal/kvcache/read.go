@@ -7,7 +7,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 )
 
-// read is a snapshot that another goroutine loads. The fields after done are its own until then.
+// read is a snapshot that another goroutine loads from disk. That goroutine owns the fields after done until it closes
+// done.
 type read struct {
 	snapshot *prefix.Snapshot
 	// wanted says that a request has asked for it in this round of admissions.
@@ -28,7 +29,7 @@ func (r *read) finished() bool {
 	}
 }
 
-// Reading is closed when the disk has answered a [Cache.Fetch]. It is nil if none has asked.
+// Reading returns a channel that is closed when the disk read of a [Cache.Fetch] ends, or nil if there is no read.
 func (c *Cache) Reading() <-chan struct{} {
 	if c.read == nil {
 		return nil
@@ -36,7 +37,8 @@ func (c *Cache) Reading() <-chan struct{} {
 	return c.read.done
 }
 
-// load returns a finished read, or nil if the request must wait for the disk, which serves the first to ask.
+// load returns a finished read, or nil if the request must wait. The disk reads one snapshot at a time, for the first
+// request that asks.
 func (c *Cache) load(snapshot *prefix.Snapshot) *read {
 	if !snapshot.OnDisk() {
 		state, err := c.store.Load(context.Background(), snapshot)
@@ -69,7 +71,7 @@ func (c *Cache) load(snapshot *prefix.Snapshot) *read {
 	return r
 }
 
-// EndAdmissions ends a round of them, and gives up a read that no request has asked for in it.
+// EndAdmissions ends a round of admissions. It cancels a disk read that no request asked for in that round.
 func (c *Cache) EndAdmissions() {
 	switch r := c.read; {
 	case r == nil:

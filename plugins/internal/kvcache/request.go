@@ -10,8 +10,8 @@ import (
 // Scope is what two sequences must have in common, beyond their content, to share a prefix.
 type Scope struct{ Client, Adapters string }
 
-// Request is a sequence that needs a place in the cache. It runs from its admission until its release,
-// and may then be admitted again.
+// Request is one request's sequence in the cache. It runs from its admission until its release, and may then be
+// admitted again.
 type Request struct {
 	// The tokens are the prompt and then the reply so far.
 	prefix.Content
@@ -19,7 +19,8 @@ type Request struct {
 	// Stable, unless it is 0, is how much of the prompt the next request will repeat. That one may overwrite the rest.
 	Stable int
 	Scope  Scope
-	// Reusable is how many of the tokens may come from the cache, which keeps no logits.
+	// Reusable is how many of the tokens may come from the cache. The rest must be computed for their logits, which the
+	// cache does not keep.
 	Reusable int
 	Arrived  time.Time
 
@@ -28,7 +29,8 @@ type Request struct {
 	restored Hit
 	// checkpoints are those yet to be taken, in order.
 	checkpoints []checkpoint
-	// divergence is where the prompt leaves the closest cached sequence, and continues says that this is at its end or well into its reply.
+	// divergence is where the prompt first differs from the closest cached sequence. continues says that this is at
+	// that sequence's end, or well into its reply.
 	divergence int
 	continues  bool
 }
@@ -39,13 +41,14 @@ type Hit struct {
 	Took time.Duration
 }
 
-// Running reports that the request holds one of the model's sequences. Seq, Computed, Pending and Append need that.
+// Running reports whether the request holds one of the model's sequences. Seq, Computed, Pending and Append may be
+// called only while it does.
 func (r *Request) Running() bool { return r.slot != nil }
 
 // Seq is the request's sequence.
 func (r *Request) Seq() Seq { return r.slot.seq }
 
-// Computed is what the sequence holds.
+// Computed returns the tokens that are in the KV cache.
 func (r *Request) Computed() []int32 { return r.slot.Tokens }
 
 // Pending is what the model has yet to compute: one token while decoding, more in prefill.
@@ -54,7 +57,7 @@ func (r *Request) Pending() []int32 { return r.Tokens[len(r.slot.Tokens):] }
 // Append records tokens that the model has added to the sequence.
 func (r *Request) Append(tokens []int32) { r.slot.Tokens = append(r.slot.Tokens, tokens...) }
 
-// CanReuse is how many tokens r could take from other, once that is computed.
+// CanReuse is how many tokens r could take from other, once other has computed them.
 func (r *Request) CanReuse(other *Request) int { return r.shared(other.Scope, other.Content) }
 
 func (r *Request) shared(scope Scope, content prefix.Content) int {

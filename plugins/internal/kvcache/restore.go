@@ -18,9 +18,10 @@ func (c *Cache) restore(r *Request) bool {
 	// A restored sequence shares no cells.
 	size := max(len(m.Tokens), len(r.Tokens))
 	needed := c.reserved() + size
-	// The running requests may share less than they could, and then only the free space shows that a read would be wasted.
+	// The running requests may share fewer cells than they could. Then only the free space shows that a read would be
+	// wasted.
 	full := c.model.Free() < needed && !slices.ContainsFunc(c.slots, (*slot).idle)
-	if full || leastNeeded(slices.Collect(c.running), r.Scope, nil)+size > c.limits.Capacity {
+	if full || minCells(slices.Collect(c.running), r.Scope, nil)+size > c.limits.Capacity {
 		return true
 	}
 	loaded := c.load(m.Snapshot)
@@ -46,7 +47,7 @@ func (c *Cache) restore(r *Request) bool {
 	return true
 }
 
-// drop removes a snapshot that could not be restored, unless the fault was the device's.
+// drop removes a snapshot that could not be restored, unless the cause was a lost device.
 func (c *Cache) drop(snapshot *prefix.Snapshot, cause error) {
 	if c.config.Failed(cause); c.config.Alive.Err() == nil {
 		c.store.Drop(snapshot, cause)

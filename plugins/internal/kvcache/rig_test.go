@@ -132,9 +132,9 @@ func (r *rig) serve(q *kvcache.Request, reply []int32) hit {
 // ask serves a prompt whose reply is one token, which is never computed.
 func (r *rig) ask(prompt ...[]int32) hit { return r.serve(request(prompt...), nil) }
 
-// rest lets the cache write behind all that it wants to.
-func (r *rig) rest() {
-	for r.clock = r.clock.Add(kvcache.RestWhenIdle); r.Unwritten() || r.Store().Writing(); time.Sleep(time.Millisecond) {
+// writeAll advances the clock, and lets the cache write to disk all that it wants to.
+func (r *rig) writeAll() {
+	for r.clock = r.clock.Add(kvcache.WriteDelayIdle); r.Unwritten() || r.Store().Writing(); time.Sleep(time.Millisecond) {
 		r.WriteBehind(true)
 	}
 }

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// A slot is written behind once it has rested this long, or this long while requests are running, which the
-	// copy out of the KV cache pauses.
-	restWhenIdle, restWhenBusy = time.Second, 30 * time.Second
-	// flushLimit leaves the rest of a stop within the 10 s that a container gets.
+	// A slot is written to disk once it has been idle this long. The delay is longer while requests are running,
+	// because the copy out of the KV cache pauses them.
+	writeDelayIdle, writeDelayBusy = time.Second, 30 * time.Second
+	// flushLimit keeps a shutdown within the 10 s that a container is given to stop.
 	flushLimit = 7 * time.Second
 )
 
@@ -23,10 +23,11 @@ func (c *Cache) describe(s *slot) prefix.Live {
 	return l
 }
 
-func (c *Cache) keep(s *slot) {
-	if !s.kept {
-		s.kept = true
-		c.warn(c.store.Keep(c.describe(s)))
+// offload offers a slot to the store before it is evicted.
+func (c *Cache) offload(s *slot) {
+	if !s.offeredToRAM {
+		s.offeredToRAM = true
+		c.warn(c.store.Put(c.describe(s)))
 	}
 }
 
@@ -37,38 +38,39 @@ func (c *Cache) warn(err error) {
 	}
 }
 
-// unwritten lists the slots that the disk has not been offered.
+// unwritten lists the idle slots that have not been offered to the disk.
 func (c *Cache) unwritten() (slots []*slot) {
 	for _, s := range c.slots {
-		if c.toDisk && s.idle() && !s.written {
+		if c.toDisk && s.idle() && !s.offeredToDisk {
 			slots = append(slots, s)
 		}
 	}
 	return slots
 }
 
-// Unwritten reports that a later [Cache.WriteBehind] has something to do.
+// Unwritten reports whether a later [Cache.WriteBehind] has something to write.
 func (c *Cache) Unwritten() bool { return c.unwritten() != nil }
 
-// WriteBehind offers the disk one idle sequence. The latest goes first, as it may supersede the others.
+// WriteBehind offers one idle sequence to the disk. The most recent goes first, as it may supersede the others. idle
+// says that no request is waiting or running.
 func (c *Cache) WriteBehind(idle bool) {
-	rest := restWhenBusy
+	delay := writeDelayBusy
 	if idle {
-		rest = restWhenIdle
+		delay = writeDelayIdle
 	}
 	var latest *slot
 	for _, s := range c.unwritten() {
-		if c.now().Sub(s.usedAt) >= rest && (latest == nil || s.lastUsed > latest.lastUsed) {
+		if c.now().Sub(s.usedAt) >= delay && (latest == nil || s.lastUsed > latest.lastUsed) {
 			latest = s
 		}
 	}
 	if latest != nil && !c.store.Writing() {
-		latest.written = true
+		latest.offeredToDisk = true
 		c.warn(c.store.WriteBehind(c.describe(latest)))
 	}
 }
 
-// Flush writes all that the disk lacks, for as long as a stop can wait.
+// Flush writes everything that the disk lacks, for at most flushLimit. It is for a shutdown.
 func (c *Cache) Flush() {
 	if !c.toDisk {
 		return

@@ -68,7 +68,7 @@ func TestAfterARestart(t *testing.T) {
 	writes := map[string]bool{}
 	for n := 400; n <= 840; n += 10 {
 		r.ask(chat('a', n))
-		r.rest()
+		r.writeAll()
 		names, _ := files(t, store.Dir)
 		require.Len(t, names, 1, "a turn supersedes the last")
 		writes[names[0]] = true
@@ -119,11 +119,11 @@ func TestASnapshotWaitsOnDiskUntilItFits(t *testing.T) {
 	}
 }
 
-func TestParkingLosesNothingThatRAMRefuses(t *testing.T) {
+func TestSwappingOutLosesNothingThatRAMRefuses(t *testing.T) {
 	m := kvcachetest.New(t)
 	m.IdleSlows = true
 	r := newRig(t, m, room("", 3600, 0))
-	// The long chat is parked, and then leaves no room for the short ones.
+	// The long chat is swapped out, and then leaves no room for the short ones.
 	r.ask(chat('l', 3500))
 	for _, id := range "abc" {
 		r.ask(chat(id, 600))
@@ -133,15 +133,15 @@ func TestParkingLosesNothingThatRAMRefuses(t *testing.T) {
 	}
 }
 
-func TestOtherConversationsAreParkedWhereTheySlowSteps(t *testing.T) {
-	for ram, parked := range map[int64]bool{10_000: true, 1000: false} {
+func TestOtherConversationsAreSwappedOutWhereTheySlowSteps(t *testing.T) {
+	for ram, swappedOut := range map[int64]bool{10_000: true, 1000: false} {
 		m := kvcachetest.New(t)
 		m.IdleSlows = true
 		r := newRig(t, m, room("", ram, 0))
 		r.ask(chat('a', 600))
 		r.ask(chat('b', 600))
 		r.ask(chat('c', 100))
-		require.Equal(t, parked, m.Used() == 100)
+		require.Equal(t, swappedOut, m.Used() == 100)
 		require.Equal(t, 599, r.ask(chat('a', 600)).tokens)
 	}
 }

@@ -33,7 +33,7 @@ func (c *config) decoder(s *source, keys any, defaults hf.Rope) (*Model, error) 
 	return m, c.addRope(m, rope, *c.HeadSize)
 }
 
-// stack checks the sizes, and describes all but the ropes.
+// stack checks the sizes, and describes everything but RoPE.
 func (c *config) stack() (*Model, error) {
 	if err := c.check(); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (c *config) stack() (*Model, error) {
 	return m, nil
 }
 
-// name is that of a part of a layer.
+// name returns the full name of a module in a layer.
 func (c *config) name(layer int, part string) string {
 	if layer == c.Layers && c.mtpLayer != "" {
 		return c.mtpLayer + part
@@ -100,7 +100,7 @@ func (c *config) mlp(name string, width int) *MLP {
 	}
 }
 
-// fuse says that a tensor holds those matrices, one after the other.
+// fuse records that one tensor holds those matrices, one after the other.
 func fuse(tensor string, linears ...*Linear) {
 	rows := 0
 	for _, l := range linears {

@@ -38,7 +38,8 @@ type config struct {
 	// layerKeys are those that the family reads in per_layer_config.
 	layerKeys []string
 	source    *source
-	// mtp has one more layer described, for takeMTP. mtpLayer, if set, begins the names in it.
+	// mtp makes stack describe one more layer, for takeMTP. mtpLayer, if set, is the prefix of that layer's tensor
+	// names.
 	mtp      bool
 	mtpLayer string
 }
@@ -49,7 +50,7 @@ func (c *config) decode(s *source, keys any) error {
 	return cmp.Or(s.DecodeConfig(keys), c.checkGeneralKeys())
 }
 
-// checkGeneralKeys refuses those with which transformers changes a model of any family.
+// checkGeneralKeys refuses the keys that change a model of any family in transformers, and that are not supported here.
 func (c *config) checkGeneralKeys() error {
 	general := struct {
 		Causal  bool                      `json:"is_causal"`
@@ -99,7 +100,7 @@ func (c *config) checkHeads(kvHeads, size int) error {
 	case c.Heads%kvHeads != 0:
 		return s.invalid("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", c.Heads, kvHeads)
 	case size%2 != 0:
-		return s.invalid("head_dim is %d, and a rope turns pairs", size)
+		return s.invalid("head_dim is %d, and RoPE rotates pairs", size)
 	}
 	return nil
 }

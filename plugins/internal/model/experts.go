@@ -19,7 +19,8 @@ func (c *config) checkExperts(e expertSizes) error {
 	)
 }
 
-// moe takes checked sizes, and the modules of a layer's router and of its list of experts.
+// moe describes a layer's mixture of experts. It takes the module names of the router and of the list of experts, and
+// sizes that have been checked.
 func (c *config) moe(layer int, router, experts string, sizes expertSizes) *MoE {
 	e := &MoE{
 		Router: Linear{Name: c.name(layer, router), In: c.Hidden, Out: sizes.count, Plain: true},
@@ -31,7 +32,7 @@ func (c *config) moe(layer int, router, experts string, sizes expertSizes) *MoE 
 	return e
 }
 
-// fuse says that one tensor holds all the experts' gates and ups, and another all their downs.
+// fuse records that one tensor holds all the experts' gate and up projections, and another all their down projections.
 func (e *MoE) fuse(gateUp, down string) {
 	for i := range e.Experts {
 		mlp := &e.Experts[i]

@@ -14,7 +14,7 @@ type gemmaConfig struct {
 	windows
 	HiddenActivation string `json:"hidden_activation"`
 	AttentionBias    bool   `json:"attention_bias"`
-	// Layers that slide have a rope of their own.
+	// Sliding-window layers have their own RoPE parameters.
 	Ropes struct {
 		Global json.RawMessage `json:"full_attention"`
 		Local  json.RawMessage `json:"sliding_attention"`
@@ -34,7 +34,7 @@ func gemmaDefaults(family string) gemmaConfig {
 	}
 }
 
-// describe leaves out the ropes: the global one must come first, and then the local one.
+// describe describes everything but RoPE. The caller must add the global RoPE first, and then the local one.
 func (c *gemmaConfig) describe(slides func(layer int) bool) (*Model, error) {
 	switch {
 	case c.AttentionCap != nil:
@@ -47,7 +47,7 @@ func (c *gemmaConfig) describe(slides func(layer int) bool) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.slide(m, c.windows, slides); err != nil {
+	if err := c.applyWindows(m, c.windows, slides); err != nil {
 		return nil, err
 	}
 	m.EmbeddingScale = float32(math.Sqrt(float64(c.Hidden)))

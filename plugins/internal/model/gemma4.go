@@ -12,7 +12,7 @@ type gemma4Config struct {
 	gemmaConfig
 	Bidirectional string `json:"use_bidirectional_attention"`
 
-	// Layers of full attention have other heads. Newer files say so in ByLayer.
+	// Full-attention layers have their own head size and number of KV heads. Newer files give those in ByLayer.
 	GlobalHeadSize int                 `json:"global_head_dim"`
 	GlobalKVHeads  *int                `json:"num_global_key_value_heads"`
 	ByLayer        map[int]gemma4Heads `json:"per_layer_config"`
@@ -113,7 +113,8 @@ func (c *gemma4Config) addHeads(m *Model) error {
 	return nil
 }
 
-// shareCaches points each of the last layers to the latest of its type that has a cache.
+// shareCaches makes each of the last SharedLayers layers read the KV cache of the latest layer of its type that has
+// one.
 func (c *gemma4Config) shareCaches(m *Model) error {
 	if c.SharedLayers < 0 || c.SharedLayers >= c.Layers {
 		return c.source.invalid("num_kv_shared_layers is %d, and must be from 0 to %d", c.SharedLayers, c.Layers-1)

@@ -47,5 +47,5 @@ func gptOSS(s *source) (*Model, error) {
 			}
 		}
 	}
-	return m, c.slide(m, c.windows, func(layer int) bool { return layer%2 == 0 })
+	return m, c.applyWindows(m, c.windows, func(layer int) bool { return layer%2 == 0 })
 }

@@ -38,7 +38,7 @@ func (c *graniteConfig) read(s *source, keys any) (*Model, error) {
 		s.checkPositive("residual_multiplier", c.Residual), s.checkPositive("logits_scaling", c.Logits))
 }
 
-// addExperts puts them in place of the MLPs.
+// addExperts replaces each layer's MLP with a mixture of experts.
 func (c *graniteConfig) addExperts(m *Model) error {
 	sizes := expertSizes{c.Experts, c.Active, c.Intermediate, "num_local_experts", "num_experts_per_tok", "intermediate_size"}
 	if err := c.checkExperts(sizes); err != nil {
@@ -66,7 +66,7 @@ func graniteMoE(s *source) (*Model, error) {
 	return m, c.addExperts(m)
 }
 
-// graniteHybrid takes those of Granite 4's models in which every layer is attention.
+// graniteHybrid describes the Granite 4 models in which every layer is attention, and refuses those with Mamba layers.
 func graniteHybrid(s *source) (*Model, error) {
 	c := struct {
 		graniteConfig

@@ -26,7 +26,7 @@ func (c mistralConfig) describe(s *source, rope hf.Rope) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m, c.slide(m, c.windows, everyLayer)
+	return m, c.applyWindows(m, c.windows, everyLayer)
 }
 
 func mistral(s *source) (*Model, error) { return mistralDefaults().describe(s, hf.Rope{}) }

@@ -1,7 +1,11 @@
-// Package model describes a language model as data: its sizes, its blocks and the names of their tensors.
-// A description holds no weights and knows no device. exl's passes, the quantizer and the GGUF converter all walk it.
+// Package model describes a language model as data: its sizes, its blocks and the names of their tensors. Start at
+// [Model] and at [Describe], which makes one from config.json. [Model.Open] opens the weights, and hides whether a
+// checkpoint stores several matrices in one fused tensor.
 //
-// A family is one file that fills a description in from config.json, and a line in families.
+// A description holds no weights and knows no device. exl's CPU pass, its CUDA pass, the quantizer and the GGUF
+// converter all walk it, so a family is described once. To add a family, write a file here that fills in a description
+// from config.json, add a line to families, and add a case to reference/testdata/logits.py. To be converted to GGUF it
+// also needs a line in convert.architectures, which says what libllama builds in.
 package model
 
 // MaxHeadSize is the widest head that a model may have.
@@ -14,10 +18,10 @@ type Model struct {
 	// Family is transformers' model_type for the language model, such as "llama" or "qwen3_5_text".
 	Family        string
 	Vocab, Hidden int
-	// TrainedContext is the longest context that the model is meant for, rope scaling included.
+	// TrainedContext is the longest context that the model is meant for, RoPE scaling included.
 	TrainedContext int
 
-	// Embedding has a token's vector as the weights of that output, as a head has.
+	// Embedding is stored like Head: each token is an output, and that output's weights are the token's vector.
 	Embedding Linear
 	PerLayer  *PerLayerEmbedding
 	Layers    []Layer
@@ -37,11 +41,12 @@ type Model struct {
 	NormEpsilon            float32
 	Activation             Activation
 
-	// ignored has the beginnings of the names of tensors that the model can do without.
+	// ignored holds the name prefixes of the tensors that a checkpoint may have and the model does not need.
 	ignored []string
 }
 
-// Layer adds a mixer's output to the hidden state, and then a feed-forward block's.
+// Layer adds the output of a token mixer (attention or a DeltaNet) to the hidden state, and then that of a feed-forward
+// block.
 type Layer struct {
 	// Each block has a norm before it, and may have one after it, before the sum.
 	MixerNorm, AfterMixerNorm             Vector
@@ -156,19 +161,20 @@ type Linear struct {
 	// Name is the module's, such as "model.layers.0.mlp.up_proj".
 	Name    string
 	In, Out int
-	// Bias requires one.
+	// Bias says that the checkpoint must have a bias.
 	Bias bool
 	// Plain says that EXL3 leaves the matrix unquantized.
 	Plain bool
-	// Fused says where a plain checkpoint may hold it in place of Name. [Model.Open] hides the difference.
+	// Fused says where an unquantized checkpoint may hold the matrix in place of Name. [Model.Open] hides the
+	// difference.
 	Fused Fused
 }
 
-// Fused is a matrix's place in a tensor that holds several.
+// Fused is a matrix's position in a tensor that holds several.
 type Fused struct {
 	// Weight and Bias name the tensors.
 	Weight, Bias string
-	// Experts, if set, is the size of their first dimension, and Expert the place in it.
+	// Experts, if set, is the size of their first dimension, and Expert the index in it.
 	Experts, Expert int
 	// Of Rows outputs in all, the matrix has those from First on, Step apart.
 	Rows, First, Step int

@@ -54,7 +54,7 @@ func TestDefaultsAreThoseOfTransformers(t *testing.T) {
 		"granite":        {32000, 4096, 11008, 32, 32, 32, 128, 0, 2048, 0},
 		"granitemoe":     {32000, 4096, 11008, 32, 32, 32, 128, 0, 2048, 8},
 	} {
-		// GLM's default head has an odd half, which no rope can turn.
+		// GLM's default head rotates an odd number of elements, which RoPE cannot do.
 		m := describe(t, family, map[string]string{"glm4_moe": `"partial_rotary_factor": 1`}[family])
 		a := m.Layers[slices.IndexFunc(m.Layers, func(l model.Layer) bool { return l.Attention != nil })].Attention
 		mlp, experts := m.Layers[0].MLP, 0
@@ -227,7 +227,7 @@ func TestRefusals(t *testing.T) {
 			{"llama", `"num_attention_heads": 0`, "num_attention_heads is 0, and must"},
 			{"llama", `"num_key_value_heads": 0`, "num_key_value_heads is 0, and must"},
 			{"llama", `"num_key_value_heads": 5`, "num_attention_heads (32) is not a multiple of num_key_value_heads (5)"},
-			{"llama", `"head_dim": 7`, "head_dim is 7, and a rope turns pairs"},
+			{"llama", `"head_dim": 7`, "head_dim is 7, and RoPE rotates pairs"},
 			{"llama", `"rms_norm_eps": -1`, "rms_norm_eps is negative"},
 			{"llama", `"rope_theta": -3`, "rope_theta is -3"},
 			{"llama", `"rope_scaling": {"type": "linear"}`, "a linear rope needs a positive factor"},

@@ -6,11 +6,12 @@ import (
 	"strings"
 )
 
-// MTP is a multi-token prediction head: one more layer, which guesses the token after next.
+// MTP is a multi-token prediction head: one more layer, which predicts the token after next.
 //
-// Its input at a position is Projection of two vectors side by side: EmbeddingNorm of that token's embedding, and HiddenNorm
-// of the model's state at the position before, after the model's FinalNorm. The first position has zeros for a state.
-// Its own state, after its own FinalNorm, gives the logits, and stands for the model's in a further guess.
+// Its input at a position is Projection of two concatenated vectors: EmbeddingNorm of that token's embedding, and
+// HiddenNorm of the model's hidden state at the position before, taken after the model's FinalNorm. The first position
+// uses a hidden state of zeros. The head's own state, after its own FinalNorm, gives the logits, and stands in for the
+// model's when it drafts a further token.
 type MTP struct {
 	EmbeddingNorm, HiddenNorm Vector
 	Projection                Linear
@@ -45,7 +46,7 @@ func (m *Model) LayersWithMTP() int {
 	return len(m.Layers) + 1
 }
 
-// Layer is one of those, of which the MTP head's is the last.
+// Layer returns layer i of the [Model.LayersWithMTP]. The MTP head's is the last.
 func (m *Model) Layer(i int) *Layer {
 	if i == len(m.Layers) {
 		return &m.MTP.Layer
@@ -63,8 +64,8 @@ func (m *Model) OfMTP() *Model {
 // DropMTP leaves the model without its head, for that cause.
 func (m *Model) DropMTP(cause error) { m.MTP, m.MTPError = nil, cause }
 
-// takeMTP makes a head of the last layer, if that key of config.json or the weights say that there is one.
-// No fault of a head is the model's.
+// takeMTP turns the last layer into the MTP head, if that key of config.json or the weights say that there is one. A
+// fault in the head sets MTPError, and never fails the model.
 func (c *config) takeMTP(m *Model, key string, head MTP) {
 	head.Layer, m.Layers = m.Layers[c.Layers], m.Layers[:c.Layers]
 	head.Projection.In, head.Projection.Out = 2*c.Hidden, c.Hidden

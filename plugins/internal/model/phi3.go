@@ -34,5 +34,5 @@ func phi3(s *source) (*Model, error) {
 		rope.Type = "longrope"
 	}
 	rope.OriginalContext = cmp.Or(rope.OriginalContext, 4096)
-	return m, cmp.Or(c.addRope(m, rope, *c.HeadSize), c.slide(m, windows{Window: c.Window}, everyLayer))
+	return m, cmp.Or(c.addRope(m, rope, *c.HeadSize), c.applyWindows(m, windows{Window: c.Window}, everyLayer))
 }

@@ -27,7 +27,7 @@ func (c *qwenConfig) addWindows(m *Model) error {
 	if !c.UseWindow {
 		c.Window = nil
 	}
-	return c.slide(m, c.windows, func(layer int) bool { return layer >= c.FullLayers })
+	return c.applyWindows(m, c.windows, func(layer int) bool { return layer >= c.FullLayers })
 }
 
 func qwen2(s *source) (*Model, error) {

@@ -8,13 +8,13 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// Rope turns elements i and i + len(Frequencies) of a head by the position times Frequencies[i].
-// The rest of the head stays as it is.
+// Rope is a rotary position embedding (RoPE). It rotates elements i and i + len(Frequencies) of a head by the position
+// times Frequencies[i]. The rest of the head stays as it is.
 type Rope struct {
 	Frequencies []float64
 	// Scale multiplies the cosines and sines.
 	Scale float64
-	// Config is what these follow from. Its OriginalContext is set.
+	// Config holds the parameters that the fields above were computed from. Its OriginalContext is set.
 	Config hf.Rope
 }
 
@@ -23,8 +23,9 @@ func (r *Rope) QueryScale(position int) float32 {
 	return float32(1 + r.Config.QueryGrowth*math.Log1p(math.Floor(float64(position)/r.Config.OriginalContext)))
 }
 
-// SetContext says how long a sequence may get. A longrope has one set of frequencies for its original context, and
-// another for a longer one. Cached keys cannot change over, so as in llama.cpp the limit decides for all positions.
+// SetContext sets how long a sequence may get. LongRoPE has one set of frequencies for its original context, and
+// another for a longer one. Cached keys cannot switch between them so, as in llama.cpp, the limit decides for all
+// positions.
 func (m *Model) SetContext(tokens int) {
 	for _, r := range m.Ropes {
 		if r.Config.Type != "longrope" {
@@ -48,7 +49,7 @@ func frequencies(theta float64, size int) []float64 {
 	return all
 }
 
-// addRope appends to the model's ropes one for heads of that size.
+// addRope appends a RoPE for heads of that size to the model's.
 func (c *config) addRope(m *Model, r hf.Rope, headSize int) error {
 	s := c.source
 	r.OriginalContext, r.PartialFactor = cmp.Or(r.OriginalContext, float64(c.Context)), cmp.Or(r.PartialFactor, 1)
@@ -63,7 +64,7 @@ func (c *config) addRope(m *Model, r hf.Rope, headSize int) error {
 	}
 	rope := Rope{Frequencies: frequencies(r.Theta, size), Scale: 1}
 
-	// Every scaling slows each pair by the factor, but for a share of its frequency that it keeps.
+	// Every kind of scaling divides a pair's frequency by the factor, except for a share of it that is kept unscaled.
 	var kept func(pair int) float64
 	switch r.Type {
 	case "default":
@@ -83,7 +84,7 @@ func (c *config) addRope(m *Model, r hf.Rope, headSize int) error {
 		// Qwen's instructions add YaRN and leave max_position_embeddings as it was.
 		m.TrainedContext = max(m.TrainedContext, int(min(r.Factor*r.OriginalContext, maxContext)))
 	case "proportional":
-		// The pairs span the whole head, and only the first of them turn.
+		// The pairs span the whole head, and only the first of them rotate.
 		rope.Frequencies = frequencies(r.Theta, headSize)
 		clear(rope.Frequencies[size/2:])
 		r.Factor, kept = cmp.Or(r.Factor, 1), func(int) float64 { return 0 }
@@ -117,12 +118,13 @@ func (c *config) addRope(m *Model, r hf.Rope, headSize int) error {
 	return nil
 }
 
-// yarnKept keeps the pairs that turn beta_fast times in the original context, and slows those that turn beta_slow.
+// yarnKept returns each pair's unscaled share: all of it for pairs that rotate at least beta_fast times in the original
+// context, and none for those that rotate at most beta_slow times.
 func yarnKept(r hf.Rope, headSize int) func(pair int) float64 {
-	pairThatTurns := func(times float64) float64 {
+	pairForRotations := func(times float64) float64 {
 		return float64(headSize) * math.Log(r.OriginalContext/(2*math.Pi*times)) / (2 * math.Log(r.Theta))
 	}
-	low, high := pairThatTurns(cmp.Or(r.BetaFast, 32)), pairThatTurns(cmp.Or(r.BetaSlow, 1))
+	low, high := pairForRotations(cmp.Or(r.BetaFast, 32)), pairForRotations(cmp.Or(r.BetaSlow, 1))
 	if r.Truncate {
 		low, high = math.Floor(low), math.Ceil(high)
 	}

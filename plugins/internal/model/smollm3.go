@@ -7,7 +7,7 @@ func smolLM3(s *source) (*Model, error) {
 		llamaConfig
 		windows
 		UseWindow bool `json:"use_sliding_window"`
-		// UsesRope has 0 for a layer without, despite the key's name.
+		// UsesRope has 0 for a layer without RoPE, despite the key's name.
 		UsesRope       []int `json:"no_rope_layers"`
 		NoRopeInterval int   `json:"no_rope_layer_interval"`
 	}{llamaConfig: llamaDefaults("smollm3"), NoRopeInterval: 4}
@@ -27,5 +27,5 @@ func smolLM3(s *source) (*Model, error) {
 			l.Attention.Rope = NoRope
 		}
 	}
-	return m, c.slide(m, c.windows, func(layer int) bool { return c.UseWindow && m.Layers[layer].Attention.Rope == NoRope })
+	return m, c.applyWindows(m, c.windows, func(layer int) bool { return c.UseWindow && m.Layers[layer].Attention.Rope == NoRope })
 }

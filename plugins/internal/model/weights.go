@@ -37,7 +37,8 @@ func (m *Model) Open(f *hf.Folder) (*hf.Weights, error) {
 	return w, nil
 }
 
-// unfuse replaces the tensors that hold several matrices. What is missing stays so, and a fault changes nothing.
+// unfuse replaces each tensor that holds several matrices with one tensor for each. It skips missing tensors, and
+// changes nothing if it fails.
 func unfuse(w *hf.Weights, linears []Linear) error {
 	u := unfuser{Weights: w, used: map[string]bool{}, added: map[string]hf.Tensor{}}
 	for _, l := range linears {
@@ -56,7 +57,7 @@ func unfuse(w *hf.Weights, linears []Linear) error {
 	return nil
 }
 
-// unfuser keeps its first fault.
+// unfuser collects the changes of unfuse, and its first error.
 type unfuser struct {
 	*hf.Weights
 	used  map[string]bool
@@ -92,7 +93,7 @@ func (u *unfuser) weight(l Linear) {
 
 func (u *unfuser) bias(l Linear) {
 	if t, ok := u.find(l.Fused.Bias, l.Fused, false, l.Fused.Rows); ok {
-		// As one row's columns, it takes one read.
+		// Treating the bias as the columns of one row takes a single read.
 		t.Shape, t.Data = []int{l.Out}, hf.Columns(t.Data, hf.Floats[t.DType].Bytes, 1, l.Fused.First, l.Fused.Step, l.Out)
 		u.add(l.Name+".bias", t)
 	}

@@ -28,8 +28,9 @@ type windows struct {
 	LayerTypes []string `json:"layer_types"`
 }
 
-// slide gives the window to the layers that layer_types names or, without that key, to those that slide.
-func (c *config) slide(m *Model, w windows, slides func(layer int) bool) error {
+// applyWindows sets the sliding window of the layers that layer_types names or, without that key, of those for which
+// slides is true.
+func (c *config) applyWindows(m *Model, w windows, slides func(layer int) bool) error {
 	if err := c.checkLayerTypes(w.LayerTypes, fullAttention, slidingAttention); err != nil {
 		return err
 	}

@@ -1,5 +1,3 @@
-// Package native holds what the engines that compute in their own process share around the scheduler:
-// default sizes, free memory, the number of threads, and the backend itself.
 package native
 
 import (
@@ -11,7 +9,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Abilities are those that the scheduler gives an engine, for its [sdk.Plugin].
+// Abilities returns the abilities that the scheduler gives an engine, for its [sdk.Plugin].
 func Abilities() sdk.Abilities {
 	return sdk.Abilities{
 		FairShare:   true,
@@ -28,7 +26,7 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 	return info
 }
 
-// WrapModel lets a test stand between the scheduler and the model.
+// WrapModel, if a test sets it, wraps each model before the scheduler gets it.
 var WrapModel func(sched.Model) sched.Model
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
@@ -39,17 +37,17 @@ func NewBackend(info sdk.Info, model sched.Model, vocab *vocab.Vocab, config sch
 	}
 	b := &backend{Scheduler: sched.New(model, vocab, config), Vocab: vocab, info: info, free: free}
 	b.gpu, _ = model.(VRAMReporter)
-	b.forget = context.AfterFunc(alive, func() { b.Lose(context.Cause(alive)) })
+	b.stopAbort = context.AfterFunc(alive, func() { b.Abort(context.Cause(alive)) })
 	return b
 }
 
 type backend struct {
 	*sched.Scheduler
 	*vocab.Vocab
-	info   sdk.Info
-	free   func()
-	gpu    VRAMReporter
-	forget func() bool
+	info      sdk.Info
+	free      func()
+	gpu       VRAMReporter
+	stopAbort func() bool
 }
 
 var _ interface {
@@ -64,7 +62,8 @@ func (b *backend) Info() sdk.Info { return b.info }
 
 func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
 	stats, err := b.Scheduler.Stats(ctx)
-	// A snapshot that comes or goes meanwhile must not pass for the model's own memory.
+	// Read this before and after, so that a snapshot allocated or freed meanwhile does not count as the model's own
+	// memory.
 	before := prefix.Allocated()
 	stats = WithMemory(stats, b.info, b.gpu)
 	stats.CacheRAM = max(before, prefix.Allocated())
@@ -72,7 +71,7 @@ func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
 }
 
 func (b *backend) Close(context.Context) error {
-	if b.forget(); alive.Err() != nil {
+	if b.stopAbort(); alive.Err() != nil {
 		return nil // The process is about to end, and a step may be stuck.
 	}
 	b.Scheduler.Close()

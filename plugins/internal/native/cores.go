@@ -18,7 +18,8 @@ func Cores() int { return physicalCores(os.DirFS(topologyDir), allowedCPUs()) }
 // UsableCores is [Cores], within the container's CPU quota.
 func UsableCores() int { return min(Cores(), cpuQuota()) }
 
-// LastLevelCache is the bytes of the outermost caches of the CPUs that this process may use, or 0 if the system does not tell.
+// LastLevelCache is the total size in bytes of the last-level caches of the CPUs that this process may use, or 0 if it
+// is unknown.
 func LastLevelCache() int64 { return lastLevelCache(os.DirFS(topologyDir), allowedCPUs()) }
 
 func lastLevelCache(topology fs.FS, cpus []int) (bytes int64) {

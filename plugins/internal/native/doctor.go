@@ -12,7 +12,8 @@ import (
 type Finding struct {
 	Text, Fix string
 	Fatal     bool
-	// Subject, if set, has only the first finding about it shown, as a measurement differs each time.
+	// Subject, if set, names what the finding is about. Only the first finding on a subject is shown, as a measurement
+	// differs each time.
 	Subject string
 }
 

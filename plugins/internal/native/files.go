@@ -12,8 +12,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Files records what some paths led to. A load opens each path several times, so it records them before the first
-// read and verifies them after the last.
+// Files records the identity of the files at some paths. A load opens each path several times, so it records them
+// before the first read and verifies them after the last.
 type Files map[string][]stat
 
 // stat is one version of a file or of a symbolic link.
@@ -24,7 +24,7 @@ type stat struct {
 
 func statOf(s *unix.Stat_t) stat { return stat{s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()} }
 
-// Add records the paths that are new. One that is missing is recorded as such, and left for its reader to explain.
+// Add records the paths that are new. A missing file is recorded as missing, and its reader reports the error.
 func (f Files) Add(paths ...string) {
 	for _, path := range paths {
 		if _, known := f[path]; !known {

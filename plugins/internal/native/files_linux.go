@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hasWriter asks for a read lease, which the kernel refuses while a file is open for writing. It can tell only
-// a file's owner, and root.
+// hasWriter reports whether a program has the file open for writing. It asks for a read lease, which the kernel then
+// refuses. That works only for the file's owner and for root.
 func hasWriter(path string) bool {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -14,10 +14,10 @@ type Prepared interface {
 	Close()
 }
 
-// Loader is the Prepare and the Open of an [sdk.Plugin]. It hands the work of one to the other, and sees to it that
-// a model comes from one version of its files.
+// Loader implements the Prepare and Open of an [sdk.Plugin]. It passes Prepare's result to Open, and makes sure that a
+// model is loaded from one version of its files.
 type Loader struct {
-	// Check adds each file to files before it reads it.
+	// Check does everything that needs no memory for the model. It must add each file to files before it reads it.
 	Check func(_ context.Context, _ sdk.OpenRequest, files Files) (Prepared, error)
 
 	prepared Prepared
@@ -58,7 +58,8 @@ func (l *Loader) discard() {
 	}
 }
 
-// verified passes on what came of reading the files, unless they have changed. That is then the cause of any error too.
+// verified returns the result of reading the files, unless they have changed. It then frees the result and reports the
+// change, which is the likely cause of any err too.
 func verified[T any](files Files, result T, err error, free func(T)) (none T, _ error) {
 	changed := files.Verify()
 	switch {

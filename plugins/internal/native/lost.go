@@ -10,21 +10,21 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// lastWords is how long the errors of a lost engine have to reach the server.
-const lastWords = time.Second
+// exitDelay is how long the errors of an engine that has lost its device have to reach the server.
+const exitDelay = time.Second
 
-// alive ends when this process can compute no more.
+// alive is cancelled when this process can no longer compute.
 var alive, lose = context.WithCancelCause(context.Background())
 
-// Lose gives the cause to every request and ends the process, so that the server starts another: a device
-// that has failed works again only in a new one. A backend calls it on [sched.ErrDeviceLost].
+// Lose fails every request with the cause, and then ends the process so that the server starts another. A device that
+// has failed works again only in a new process. A backend calls it on [sched.ErrDeviceLost].
 func Lose(cause error) {
 	hclog.Default().Error("the engine cannot go on, and ends", "cause", cause)
 	lose(sdk.Errorf(sdk.Unavailable, "%v", cause))
-	time.AfterFunc(lastWords, func() { os.Exit(1) })
+	time.AfterFunc(exitDelay, func() { os.Exit(1) })
 }
 
-// UnlessLost returns what the call does, or the cause of a [Lose] that may have left it stuck.
+// UnlessLost returns the result of call or, if [Lose] is called first, its cause. The call may then be stuck for good.
 func UnlessLost[T any](call func() (T, error)) (none T, _ error) {
 	var (
 		value T

@@ -44,15 +44,15 @@ func FreeRAM() int64 {
 		}
 	}
 	if limit, ok := cgroupValue("memory.max", ""); ok {
-		// Cached files give way, so only anonymous memory counts as taken.
+		// The page cache can be reclaimed, so only anonymous memory counts as taken.
 		taken, _ := cgroupValue("memory.stat", "anon ")
 		free = min(free, limit-taken)
 	}
 	return free
 }
 
-// WeightsAside is the memory left for the KV cache. Weights are mapped, so a model larger than memory
-// still runs, and the cache always has a claim to a quarter.
+// WeightsAside is the memory that the weights leave for the KV cache, and is at least a quarter of free. Weights are
+// mapped, so a model larger than memory still runs.
 func WeightsAside(free, weights int64) int64 { return max(free-weights, free/4) }
 
 func cgroupValue(file, prefix string) (int64, bool) {

@@ -12,7 +12,7 @@ import (
 const (
 	maxDefaultContext = 32768
 	defaultParallel   = 4
-	leastContext      = 512
+	minContext        = 512
 )
 
 // Sizes are a model's limits with the defaults filled in.
@@ -28,17 +28,18 @@ func WantedSizes(spec sdk.ModelSpec, trainedContext int) Sizes {
 	return s
 }
 
-// KVTokens is the operator's size of the KV cache, or else as much of the wanted one as the server allows.
+// KVTokens is the size of the KV cache: the operator's if it is set, and otherwise wanted, capped by the server's
+// limit.
 func KVTokens(spec sdk.ModelSpec, wanted int) int {
 	return cmp.Or(spec.KVTokens, min(wanted, cmp.Or(spec.MaxKVTokens, wanted)))
 }
 
-// Fit shrinks the sizes that the operator left open, so that the KV cache takes at most half of the memory
-// that the weights leave free. A size that was set may take all of it.
+// Fit shrinks the sizes that the operator did not set, so that the KV cache takes at most half of free, the memory left
+// beside the weights. A size that was set may take all of it.
 func (s Sizes) Fit(spec sdk.ModelSpec, cacheBytes func(kvTokens int) int64, free int64) (Sizes, error) {
 	if spec.KVTokens == 0 {
-		least := cmp.Or(spec.Context, leastContext)
-		// What does not grow with the cache, such as a recurrent state, cannot give way.
+		least := cmp.Or(spec.Context, minContext)
+		// Memory that does not depend on the cache's size, such as a recurrent state, cannot shrink.
 		limit := max(free/2, cacheBytes(least))
 		room := sort.Search(s.KVTokens, func(tokens int) bool { return cacheBytes(tokens+1) > limit })
 		s.KVTokens = min(s.KVTokens, max(room, least))
@@ -52,15 +53,16 @@ func (s Sizes) Fit(spec sdk.ModelSpec, cacheBytes func(kvTokens int) int64, free
 	return s, nil
 }
 
-// Sequences leaves room for idle ones, which are the prefix cache.
+// Sequences is the number of sequences to give the model. Those beyond Parallel stay idle, as the prefix cache.
 func (s Sizes) Sequences() int { return s.Parallel + 64 }
 
-// WarnIfUntrained logs a context that is longer than the model knows.
+// WarnIfUntrained logs a warning if the context is longer than the model was trained for.
 func (s Sizes) WarnIfUntrained(trained int) {
 	if s.Context > trained {
 		hclog.Default().Warn("context is longer than the model was trained for", "context", s.Context, "trained", trained)
 	}
 }
 
-// HeadCrowdsOut reports that a head which nobody asked for should give way, as it would take over a quarter of the context.
+// HeadCrowdsOut reports whether a draft head would cost more than a quarter of the context. Such a head is left out
+// unless the operator asked for it.
 func HeadCrowdsOut(contextWith, contextWithout int) bool { return 4*contextWith < 3*contextWithout }

@@ -7,7 +7,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// defaultRAM follows the memory that is free at the time, so that several models cannot each count on the same.
+// defaultRAM is the default budget for snapshots. It follows the memory that is free at the time, so that several
+// models cannot each count on the same memory.
 func defaultRAM(free, held int64) int64 {
 	if free == math.MaxInt64 {
 		return 1 << 30
@@ -15,7 +16,7 @@ func defaultRAM(free, held int64) int64 {
 	return min((free+held)/4, 8<<30)
 }
 
-// Store gives the room for the prefixes of a model.
+// Store returns the RAM and disk budgets for a model's prefix cache.
 func Store(cache sdk.Cache, model prefix.Identity) prefix.Config {
 	var config prefix.Config
 	if ram, set := cache.RAM.Get(); !set {

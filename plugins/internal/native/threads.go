@@ -21,7 +21,7 @@ var ThreadsOption = sdk.Field{
 // than there are free cores costs several times what it adds.
 type Threads struct {
 	current, most int
-	// spare returns running totals, and is nil when the count is fixed.
+	// spare returns a running total of the CPU time that other programs left unused. It is nil when the count is fixed.
 	spare     func() (cpuSeconds float64, ok bool)
 	now       func() time.Time
 	lastSpare float64
@@ -30,10 +30,10 @@ type Threads struct {
 	idleSince time.Time
 }
 
-const threadsReview = 500 * time.Millisecond
+const adaptInterval = 500 * time.Millisecond
 
-// cpuQuota is the number of whole cores that the process's container may use. Without a limit it is GOMAXPROCS,
-// so [NewThreads] always asks before an engine sets that.
+// cpuQuota is the number of whole cores that the process's container may use. Without a limit it is GOMAXPROCS, so
+// [NewThreads] always calls it, before an engine changes GOMAXPROCS.
 var cpuQuota = sync.OnceValue(func() int {
 	// The runtime's own figure is rounded up and never below 2, and a thread too many is throttled.
 	undo, _ := maxprocs.Set(maxprocs.Min(1))
@@ -41,7 +41,7 @@ var cpuQuota = sync.OnceValue(func() int {
 	return runtime.GOMAXPROCS(0)
 })
 
-// NewThreads keeps to fixed if that is set, and otherwise adapts, up to cores.
+// NewThreads always uses fixed threads if that is not 0. Otherwise the count adapts to the load, up to cores.
 func NewThreads(fixed, cores int) *Threads {
 	most := min(cores, cpuQuota())
 	if fixed > 0 {
@@ -56,13 +56,14 @@ func (t *Threads) Most() int { return t.most }
 // Current is the count that Adapt last returned.
 func (t *Threads) Current() int { return t.current }
 
-// Adapt gives the count for the next step. It follows the number of cores that other programs left alone since the last review.
+// Adapt returns the thread count for the next step. It follows the number of cores that other programs left unused in
+// the last adaptInterval.
 func (t *Threads) Adapt() int {
-	if t.now().Sub(t.idleSince) > threadsReview {
+	if t.now().Sub(t.idleSince) > adaptInterval {
 		// What others did while the model was idle says little about now.
 		t.current, t.lastTime = t.most, time.Time{}
 	}
-	if t.spare == nil || t.now().Sub(t.lastTime) < threadsReview {
+	if t.spare == nil || t.now().Sub(t.lastTime) < adaptInterval {
 		return t.current
 	}
 	spare, ok := t.spare()
@@ -75,5 +76,5 @@ func (t *Threads) Adapt() int {
 	return t.current
 }
 
-// StepEnded lets Adapt tell a pause from a long step.
+// StepEnded records the end of a step, so that Adapt can tell an idle model from a long step.
 func (t *Threads) StepEnded() { t.idleSince = t.now() }

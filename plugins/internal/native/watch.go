@@ -29,11 +29,12 @@ type Watch struct {
 type watched struct {
 	*os.File
 	stat
-	// id is the file's in events, and touches is their count when its stat was taken.
+	// id is the file's watch descriptor in events. touches is its count of attribute and name changes when stat was
+	// taken.
 	id, touches int
 }
 
-// NewWatch starts before the files are mapped. It calls lost once, at the first write that it finds.
+// NewWatch must be called before the files are mapped. It calls lost once, at the first write that it finds.
 func NewWatch(paths []string, lost func(error)) (*Watch, error) {
 	w := &Watch{lost: lost, events: newEvents()}
 	for _, path := range paths {
@@ -55,8 +56,9 @@ func NewWatch(paths []string, lost func(error)) (*Watch, error) {
 	return w, nil
 }
 
-// Check fails for good once a file has been written. The kernel stamps a file before it changes its bytes, so
-// whatever was computed before a Check that passes came from the original ones. It takes two system calls a file.
+// Check fails, from then on, once a file has been written. The kernel updates a file's times before it changes its
+// bytes, so whatever was computed before a Check that passes came from the original bytes. It takes two system calls
+// for each file.
 func (w *Watch) Check() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

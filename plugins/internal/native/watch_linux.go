@@ -16,8 +16,8 @@ const (
 	eventDelay = time.Second
 )
 
-// events is what inotify has reported. It is read in step with the checks, which a library's channel would not be.
-// Without an inotify instance, or for another machine's changes, it reports nothing.
+// events holds what inotify has reported. It is read synchronously during a check, which a library's channel would not
+// allow. It reports nothing if there is no inotify instance, or for changes that another machine makes.
 type events struct {
 	fd      int
 	writes  map[int]bool
@@ -58,7 +58,8 @@ func (e *events) written(id int) bool {
 	return e.writes[id]
 }
 
-// awaitTouch returns the count of changes to a file's attributes or names, once it is beyond seen or will not be.
+// awaitTouch returns the count of changes to a file's attributes or names. It waits up to eventDelay for that to exceed
+// seen.
 func (e *events) awaitTouch(id, seen int) int {
 	for began := time.Now(); !e.written(id) && e.touches[id] == seen && time.Since(began) < eventDelay; {
 		time.Sleep(time.Millisecond)
@@ -67,7 +68,7 @@ func (e *events) awaitTouch(id, seen int) int {
 }
 
 func (e *events) close() {
-	// The kernel takes milliseconds over it.
+	// Closing an inotify instance takes the kernel milliseconds.
 	go func(fd int) { _ = unix.Close(fd) }(e.fd)
 	e.fd = -1
 }

@@ -19,13 +19,13 @@ const (
 	ChoiceGain = 2
 )
 
-// Generator writes random weights. A tensor's values depend only on its name, shape and format.
-// It leaves the faults of Out to its Close.
+// Generator writes random weights. A tensor's values depend only on its name, shape and format. It ignores the errors
+// of Out, whose Close reports them.
 type Generator struct {
 	Out *hf.Writer
 	// DType is "BF16", "F16" or "F32".
 	DType string
-	// MXFP4 stores gpt-oss's experts so.
+	// MXFP4 stores gpt-oss's experts in that format.
 	MXFP4 bool
 	// Quantized, if set, writes the layers' matrices that are not [model.Linear.Plain].
 	Quantized func(model.Linear)
@@ -167,7 +167,7 @@ type levelReader struct {
 
 func (r *levelReader) Read(p []byte) (int, error) {
 	size := len(r.levels) / 256
-	picks := p[len(p)-len(p)/size:] // the elements catch up with them only at the end
+	picks := p[len(p)-len(p)/size:] // The elements overwrite these bytes only after they are read.
 	n, err := r.random.Read(picks)
 	for i, pick := range picks[:n] {
 		if size == 2 { // much faster than a call to copy

@@ -1,5 +1,5 @@
-// Package reference gives the tests of both engines a tiny random model of each family, and what Hugging Face
-// transformers computes with it.
+// Package reference gives the tests of both engines a tiny random model of each family, and the logits that Hugging
+// Face transformers computes with it. Start at [Models].
 package reference
 
 import (
@@ -37,10 +37,10 @@ type Model struct {
 	Logits []Logits
 }
 
-// Logits is a sample of those that follow Tokens[:Position+1]: the eight best in order, then others.
+// Logits is a sample of the logits that follow Tokens[:Position+1]: the eight best in order, and then some others.
 type Logits struct {
 	Position int
-	// Depth is set for an MTP head's, which follow that many more tokens than the model has computed.
+	// Depth is set for an MTP head's logits, which follow that many more tokens than the model has computed.
 	Depth  int
 	IDs    []int32
 	Values []float32

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// adjustInPlace is far cheaper than copying the row. restore undoes it.
+// adjustInPlace applies adjust to the row itself, which is far cheaper than copying it. restore undoes it.
 func (s *Sampler) adjustInPlace(logits []float32, history, banned []int32) {
 	s.adjust(history, banned, func(id int32) float32 { return logits[id] }, func(id int32, logit float32) {
 		s.changed = append(s.changed, Candidate{id, logits[id]})
@@ -13,7 +13,8 @@ func (s *Sampler) adjustInPlace(logits []float32, history, banned []int32) {
 	})
 }
 
-// adjust applies the bias and the bans, and the penalties unless they have a place in another order.
+// adjust applies the logit bias and the bans. It applies the penalties too, unless the request has its own order of
+// samplers.
 func (s *Sampler) adjust(history, banned []int32, get func(id int32) float32, put func(id int32, logit float32)) {
 	set := func(id int32, logit float64) { put(id, float32(min(logit, math.MaxFloat32))) }
 	for id, bias := range s.Bias {

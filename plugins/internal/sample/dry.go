@@ -18,7 +18,7 @@ type DRY struct {
 	AllowedLength int
 	// Window is how many of the latest tokens of prompt and reply are searched; a negative one is all.
 	Window int
-	// Breakers are texts, none of them empty, that no repeat reaches back over.
+	// Breakers are texts, none of them empty, that a repeat cannot span.
 	Breakers []string
 	Spelling func(id int32) string
 }
@@ -83,7 +83,7 @@ func (s *Sampler) sinceBreak(window []int32) int {
 	return len(window) - start
 }
 
-// holdsBreaker reports that a token ends any repeat by itself, and so is never penalised.
+// holdsBreaker reports whether a token contains a breaker. Such a token ends any repeat, and so is never penalised.
 func (s *Sampler) holdsBreaker(id int32) bool {
 	holds, known := s.breaking[id]
 	if !known {

@@ -12,8 +12,8 @@ const (
 	maxMerged = 256
 )
 
-// infill is llama.cpp's sampler of that name. It ends the reply where an end is likely, or no token is.
-// A token counts together with those that begin with it, and only the likeliest remain.
+// infill is llama.cpp's sampler of that name. It ends the reply if an end token is likely, or if no other token is. A
+// token's probability is merged with those of the tokens that begin with it, and only the likeliest remain.
 func (s *Sampler) infill(kept []Candidate) []Candidate {
 	m, ends := weigh(kept), 0.0
 	isEnd := func(c Candidate) bool { return slices.Contains(s.Ends, c.ID) }
@@ -54,7 +54,8 @@ func (s *Sampler) infill(kept []Candidate) []Candidate {
 	return kept[:n]
 }
 
-// mergeByPrefix returns the candidates' probabilities. Of two whose one begins the other, the likelier has both.
+// mergeByPrefix returns the candidates' probabilities. Where one token's text is a prefix of another's, the likelier of
+// the two gets both probabilities.
 func (s *Sampler) mergeByPrefix(sorted []Candidate, m mass) []float64 {
 	shares, texts := make([]float64, len(sorted)), make([]string, len(sorted))
 	for i, c := range sorted {

@@ -13,7 +13,7 @@ type Candidate struct {
 
 var impossible = float32(math.Inf(-1))
 
-// LogSumExp is what turns a logit into a log probability, by subtraction.
+// LogSumExp returns the number to subtract from a logit of the row to get its log probability.
 func LogSumExp(logits []float32) float64 {
 	best := impossible
 	if top := Top(nil, logits, 1); len(top) > 0 {
@@ -22,7 +22,7 @@ func LogSumExp(logits []float32) float64 {
 	return float64(best) + math.Log(weighRow(logits, best, math.Inf(-1)).total)
 }
 
-// mass sums up a softmax, in weights that are 1 for its best logit.
+// mass holds the sums of a softmax, with weights scaled so that the best logit has weight 1.
 type mass struct {
 	best  float32
 	total float64
@@ -47,7 +47,7 @@ func weigh(candidates []Candidate) mass {
 	return m
 }
 
-// weighRow leaves out the logits below least.
+// weighRow returns the mass of a row, without the logits below least.
 func weighRow(logits []float32, best float32, least float64) mass {
 	// What lies this far below the best adds under 1e-5 to the total of even a huge vocabulary.
 	m, least := mass{best: best}, max(least, float64(best)-24)

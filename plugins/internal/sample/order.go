@@ -78,8 +78,8 @@ func (s *Settings) turnOff(stage Stage) {
 	}
 }
 
-// truncateInOrder is truncate for a chain in an order of its own, which applies the temperature too.
-// It takes none of the usual order's short cuts.
+// truncateInOrder is truncate for a request with its own order of samplers. It applies the temperature too, and takes
+// none of the usual order's short cuts.
 func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) []Candidate {
 	s.candidates = s.candidates[:0]
 	for id, logit := range logits {
@@ -115,7 +115,8 @@ func (s *Sampler) truncateInOrder(logits []float32, history []int32, xtc bool) [
 			if s.Temperature == 0 {
 				return append(kept[:0], best)
 			}
-			// Counting from the best keeps a low temperature in range, but the repeat penalty goes by a logit's sign.
+			// Subtracting the best logit keeps a low temperature from overflowing, but a later repeat penalty needs
+			// each logit's sign.
 			zero := float64(best.Logit)
 			if slices.Contains(s.order[i:], Penalties) {
 				zero = 0

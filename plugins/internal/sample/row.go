@@ -6,11 +6,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Shortlist is a length of [Row.Top] that leaves the default top-k room for bans and penalties.
+// Shortlist is the length of [Row.Top] that a device should send. It exceeds the default top-k enough to allow for bans
+// and penalties.
 const Shortlist = 64
 
-// Row is the logits for one token. A model that has them at hand sets only Logits. One that has them on a
-// device sets the other fields, and is asked for the whole row only where Top cannot settle the answer.
+// Row is the logits for one token. A model that has them in RAM sets only Logits. One that has them on a device sets
+// the other fields, and is asked for the whole row only if Top is not enough to decide the result.
 type Row struct {
 	Logits []float32
 
@@ -18,8 +19,8 @@ type Row struct {
 	Top []Candidate
 	// Norm is the whole row's [LogSumExp]. Without it, every log probability costs a Fetch.
 	Norm sdk.Opt[float64]
-	// Fetch returns the whole row, with the very values of Top. It is called at most once, and may return
-	// the same memory for every row.
+	// Fetch returns the whole row, with exactly the values that Top has. It is called at most once, and may return the
+	// same memory for every row.
 	Fetch func() ([]float32, error)
 }
 
@@ -65,7 +66,8 @@ func (r *Row) ceiling() float32 {
 	return least
 }
 
-// above sorts the candidates that beat every token outside. One that only ties may lose to a lower id.
+// above returns, sorted, the candidates whose logits exceed the ceiling. One that only ties could lose to a lower id
+// outside Top.
 func above(candidates []Candidate, ceiling float32) []Candidate {
 	candidates = slices.DeleteFunc(candidates, func(c Candidate) bool { return !(c.Logit > ceiling) })
 	slices.SortFunc(candidates, likelierFirst)

@@ -1,4 +1,3 @@
-// Package sample turns a row of logits into a token, for every native engine.
 package sample
 
 import (
@@ -61,7 +60,7 @@ func Resolve(request, checkpoint sdk.Sampling) Settings {
 	}
 }
 
-// usable drops the defaults that no request could ask for. They are not worth refusing a model over.
+// usable drops the checkpoint's defaults that are out of range. They are not worth refusing a model over.
 func usable(s sdk.Sampling) sdk.Sampling {
 	return sdk.Sampling{
 		Temperature:   within(s.Temperature, 0, math.MaxFloat32),
@@ -84,7 +83,7 @@ func within[T int | float64](o sdk.Opt[T], low, high T) sdk.Opt[T] {
 type Sampler struct {
 	Settings
 	promptLen int
-	// breaking remembers which tokens hold one of DRY's breakers.
+	// breaking caches which tokens hold one of DRY's breakers.
 	breaking map[int32]bool
 
 	// The rest is scratch space.
@@ -141,14 +140,15 @@ func (s *Sampler) pick(logits []float32, history, banned []int32) (int32, bool) 
 	return draw(candidates, position, temperature), true
 }
 
-// noise gives the next token's randomness. Tokens take theirs from position onwards, so XTC's coin is independent.
+// noise returns the hash from which the next token's randomness comes, and whether XTC applies. Tokens use position+id
+// and XTC uses position−1, so the two are independent.
 func (s *Sampler) noise(history []int32) (position uint64, xtc bool) {
 	position = mix(mix(s.Seed) + uint64(len(history)-s.promptLen))
 	return position, uniform(mix(position-1)) < s.XTCProbability
 }
 
-// draw is Gumbel-max: noise fixed by seed, position and token draws exactly from the softmax, and lets
-// a draft model that shares the seed agree with the target as often as their logits do.
+// draw samples by the Gumbel-max trick, which draws exactly from the softmax. The noise depends only on the seed, the
+// position and the token, so a draft model with the same seed agrees with the target as often as their logits do.
 func draw(candidates []Candidate, position uint64, temperature float64) int32 {
 	best := likeliest(candidates)
 	if temperature == 0 {

@@ -6,7 +6,7 @@ import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
 var hasAVX2 = isa.AVX2.Runs()
 
-// skip passes over logits that are not above the threshold, from that index on. It may stop early.
+// skip moves the index past the logits that are not above the threshold. It may stop early.
 func skip(logits []float32, from int, threshold float32) int {
 	if hasAVX2 {
 		skipAVX2(&logits[0], len(logits), &from, threshold)

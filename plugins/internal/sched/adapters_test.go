@@ -30,12 +30,12 @@ func TestTheCacheKeysOnAdapters(t *testing.T) {
 	require.Equal(t, []int{5, 5, 5}, []int{cached(a), cached(b, a), cached(sdk.Adapter{ID: 1})})
 }
 
-func TestAdaptersTakeTurns(t *testing.T) {
+func TestAdaptersShareTime(t *testing.T) {
 	r := adapterRig(t)
 	first, second := r.start(adapted("a", 900, sdk.Adapter{ID: 0, Scale: 1})), r.start(adapted("a", 900, sdk.Adapter{ID: 1, Scale: 1}))
 	const steps = 360
 	for range steps {
-		// The base model always has a newcomer.
+		// The base model always has a new request waiting.
 		if len(r.waiting) == 0 {
 			r.start(greedy("b", 1))
 		}

@@ -9,47 +9,50 @@ import (
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// admit starts waiting jobs in a fair order, and preempts the running ones that should yield their place or space.
+// admit starts waiting jobs in fair-share order. It preempts running jobs that should give up their slot or their KV
+// cache space to them.
 func (s *Scheduler) admit() {
 	defer s.endAdmissions()
-	s.expected = s.expected[:0]
-	passing := false
+	s.awaitingPrefix = s.awaitingPrefix[:0]
+	overtaking := false
 	for candidates := slices.Clone(s.waiting); len(candidates) > 0; {
-		j, placed := s.placeNext(candidates)
+		j, hasSlot := s.nextWithSlot(candidates)
 		if j == nil {
 			return
 		}
-		if !placed || !s.begin(j) {
-			candidates, passing = slices.DeleteFunc(candidates, func(other *job) bool { return !s.passes(other, j) }), true
+		if !hasSlot || !s.tryStart(j) {
+			candidates, overtaking = slices.DeleteFunc(candidates, func(other *job) bool { return !s.mayOvertake(other, j) }), true
 			continue
 		}
-		j.outOfTurn, candidates = passing, without(candidates, j)
+		j.overtook, candidates = overtaking, without(candidates, j)
 	}
 }
 
-// placeNext returns the job whose turn it is, or nil if no place is to be had. It gets none if it would then lack space.
-func (s *Scheduler) placeNext(candidates []*job) (j *job, placed bool) {
-	if len(s.running)+len(s.expected) < s.config.Parallel {
+// nextWithSlot returns the waiting job that should run next, or nil if no slot is free and none can be preempted. It
+// preempts for the slot only if the job would then fit in the KV cache, and otherwise reports hasSlot false.
+func (s *Scheduler) nextWithSlot(candidates []*job) (j *job, hasSlot bool) {
+	if len(s.running)+len(s.awaitingPrefix) < s.config.Parallel {
 		return fair.Next(fair.Contenders(candidates)), true
 	}
 	j, victim, ok := fair.Preemption(s.running, candidates)
 	if !ok {
 		return nil, false
 	}
-	if placed = s.victimsFor(j) != nil; placed {
+	if hasSlot = s.victimsFor(j) != nil; hasSlot {
 		s.preempt(victim)
 	}
-	return j, placed
+	return j, hasSlot
 }
 
-// begin starts a job that has a place, or expects it once its prefix is there. It reports false if there is no space.
-func (s *Scheduler) begin(j *job) bool {
+// tryStart starts a job that has a slot, or adds it to awaitingPrefix if its prefix is still being computed or read. It
+// reports false if the KV cache has no space for the job.
+func (s *Scheduler) tryStart(j *job) bool {
 	for {
 		began := s.now()
-		if j.following = s.prefixIsComing(j); j.following || !s.cache.Fetch(&j.Request) {
-			// It keeps its place, so that later ones cannot starve it.
+		if j.following = s.prefixInProgress(j); j.following || !s.cache.Fetch(&j.Request) {
+			// It keeps its slot while it waits, so that later jobs cannot starve it.
 			j.ticket.Take()
-			s.expected = append(s.expected, j)
+			s.awaitingPrefix = append(s.awaitingPrefix, j)
 			return true
 		}
 		if hit, fits := s.cache.Admit(&j.Request); fits {
@@ -64,7 +67,8 @@ func (s *Scheduler) begin(j *job) bool {
 	}
 }
 
-// victimsFor lists the jobs that should yield to j, or none if it would not fit even without them all.
+// victimsFor lists the running jobs that should be preempted for j, in order. It returns nil if j would not fit even
+// without all of them.
 func (s *Scheduler) victimsFor(j *job) []*job {
 	victims := fair.Victims(s.running, j)
 	var paused []*kvcache.Request
@@ -77,39 +81,41 @@ func (s *Scheduler) victimsFor(j *job) []*job {
 	return victims
 }
 
-// passes reports that j may go ahead of a job that lacks space. The further choices of a prompt do, while one that
-// began in its turn is running, as they take little space and would otherwise run one by one.
-func (s *Scheduler) passes(j, blocked *job) bool {
+// mayOvertake reports whether j may be admitted ahead of a job that lacks space. A prompt's further choices always may,
+// while a choice that was admitted in order is running: they take little space, and would otherwise run one by one.
+func (s *Scheduler) mayOvertake(j, blocked *job) bool {
 	if j.id == blocked.id && j.tenant == blocked.tenant && j.priority == blocked.priority {
 		return false
 	}
-	if slices.ContainsFunc(s.running, func(other *job) bool { return j.isSibling(other) && !other.outOfTurn && j.PromptLen == other.PromptLen }) {
+	if slices.ContainsFunc(s.running, func(other *job) bool { return j.isSibling(other) && !other.overtook && j.PromptLen == other.PromptLen }) {
 		return true
 	}
 	return j.ticket.Passes(blocked.ticket) && (j.priority > blocked.priority || 2*len(j.Tokens) < len(blocked.Tokens))
 }
 
+// isSibling reports whether both jobs are choices of one request.
 func (j *job) isSibling(other *job) bool { return j.id != "" && j.id == other.id }
 
-// endAdmissions lets the next round give the places of the expected jobs anew, perhaps to a newcomer.
+// endAdmissions frees the slots of the jobs that await a prefix, so that the next round can assign them anew, perhaps
+// to a new job.
 func (s *Scheduler) endAdmissions() {
-	for _, j := range s.expected {
+	for _, j := range s.awaitingPrefix {
 		j.ticket.GiveBack()
 	}
 	s.cache.EndAdmissions()
 }
 
-// start runs a job whose sequence took that long to get.
+// start moves a job from waiting to running. took is how long it took to get the job its sequence.
 func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
 	for _, other := range s.running {
 		other.gen.WaitedForOthers(took)
 	}
 	j.ticket.Take()
-	if j.ticket.Use(took); j.paused.IsSet() {
+	if j.ticket.Use(took); j.preemptedAt.IsSet() {
 		j.ticket.Resuming(max(took, hit.Took))
-		s.endPause(j)
+		s.endPreemption(j)
 	}
-	j.served = levelWith(s.running, j)
+	j.served = initialServed(s.running, j)
 	s.waiting, s.running = without(s.waiting, j), append(s.running, j)
 	// A job that resumes after preemption keeps the counts of its first admission.
 	if !j.admitted {
@@ -122,24 +128,24 @@ func (s *Scheduler) start(j *job, hit kvcache.Hit, took time.Duration) {
 	}
 }
 
-// prefixIsComing reports that a running job is about to compute more of j's prompt than the cache has.
-func (s *Scheduler) prefixIsComing(j *job) bool {
+// prefixInProgress reports whether a running job is about to compute more of j's prompt than the cache holds.
+func (s *Scheduler) prefixInProgress(j *job) bool {
 	cached := s.cache.Lookup(&j.Request)
 	return slices.ContainsFunc(s.running, func(leader *job) bool {
-		// A lower priority's prefill may have to wait for anything.
+		// A prefill of lower priority can be delayed indefinitely, so it is not worth waiting for.
 		if leader.priority < j.priority {
 			return false
 		}
-		shared := sharedAhead(leader, j)
+		shared := pendingSharedPrefix(leader, j)
 		// The choices of one prompt compute it once, however short it is.
 		sibling := j.isSibling(leader) && shared == j.PromptLen-1
-		return shared-cached >= kvcache.WorthWaitingFor || (j.following || sibling) && shared > cached
+		return shared-cached >= kvcache.MinPrefixGain || (j.following || sibling) && shared > cached
 	})
 }
 
-// sharedAhead is the length of the prefix that a follower shares with a leader, if the leader has yet to
-// finish computing it, and otherwise 0.
-func sharedAhead(leader, follower *job) int {
+// pendingSharedPrefix is the length of the prefix that follower shares with leader, or 0 if leader has already computed
+// all of it.
+func pendingSharedPrefix(leader, follower *job) int {
 	if len(leader.Computed()) >= leader.PromptLen {
 		return 0
 	}

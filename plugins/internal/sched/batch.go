@@ -12,17 +12,17 @@ import (
 type work struct {
 	job *job
 	Span
-	// prefills is set unless the job has only its last token to compute, and any guesses.
+	// prefills is false for a decode, which computes only the job's last token and any draft tokens.
 	prefills bool
-	// Once the step is computed, rows has the logits. Sampling them gives the number of new tokens, or an error.
+	// rows holds the logits once the step is computed. Sampling them sets sampled, the number of new tokens, or err.
 	rows    []Row
 	sampled int
 	err     error
-	// sampling is how long that took.
+	// sampling is how long the sampling took.
 	sampling time.Duration
 }
 
-// span computes the next n tokens.
+// span returns the Span for the job's next n tokens, with logits for the last rows of them.
 func (j *job) span(n, rows int) Span {
 	return Span{Seq: j.Seq(), Tokens: j.Pending()[:n], Rows: rows, Scales: j.scales}
 }
@@ -35,9 +35,10 @@ func spans(batch []work) []Span {
 	return all
 }
 
-// plan builds a batch: a token for each job that is decoding, then at most maxPrefill tokens of one tenant's prompts.
-// A tile is a batch of its own and cannot shrink, but counts as if it could.
-func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
+// schedule builds a batch: one token for each decoding job, and then at most maxPrefill tokens of one tenant's prompts.
+// An image tile is a batch of its own. It cannot be split, but its token count is reported as at most maxPrefill, so
+// that the caller's halving ends.
+func (s *Scheduler) schedule(maxPrefill int) (batch []work, prefill int) {
 	jobs := s.slice.choose(s.running)
 	if j := jobs[0]; j.atTile() {
 		span := j.tileSpan()
@@ -53,42 +54,43 @@ func (s *Scheduler) plan(maxPrefill int) (batch []work, prefill int) {
 	}
 	prefilling = fair.Prefilling(prefilling, decoding)
 	budget := s.limits.Batch
-	// A short prompt of a light tenant takes one step, with no other's rows to slow it.
+	// A short prompt from a tenant that has used little gets a step to itself, so that no other job slows it.
 	if len(prefilling) == 1 && len(prefilling[0].Pending()) <= min(budget, 2*s.limits.MixedBatch) && fair.Urgent(prefilling[0], decoding) {
 		batch = nil
 	}
 	if len(batch) > 0 {
 		budget = min(budget, max(s.limits.MixedBatch, 2*len(batch)))
-	} else if len(s.waiting) > len(s.expected) && s.ledger.Shared() {
-		// Another tenant's next request must wait for this step, and under a backlog always meets one.
+	} else if len(s.waiting) > len(s.awaitingPrefix) && s.ledger.Shared() {
+		// While there is a backlog, another tenant's next request always arrives during a step, so keep the steps
+		// short.
 		budget = min(budget, 2*s.limits.MixedBatch)
 	}
 	budget = min(budget-len(batch), maxPrefill)
-	// The shortest prompt goes first, and one that is passed over comes to count as short.
+	// The shortest prompt goes first. One that is skipped gains on the others, so that it does not starve.
 	slices.SortStableFunc(prefilling, func(a, b *job) int {
-		return cmp.Compare(len(a.Pending())-a.passedOver, len(b.Pending())-b.passedOver)
+		return cmp.Compare(len(a.Pending())-a.skipped, len(b.Pending())-b.skipped)
 	})
 	rows := min(s.maxRows, s.limits.rows()-len(batch))
 	for _, j := range prefilling {
-		rowless := j.firstRow() - len(j.Computed())
-		n := min(s.nextStretch(j), budget-prefill, rowless+rows)
+		withoutLogits := j.output.FirstRow() - len(j.Computed())
+		n := min(s.maxChunk(j), budget-prefill, withoutLogits+rows)
 		if n <= 0 {
-			j.passedOver += prefill
+			j.skipped += prefill
 			continue
 		}
-		w := work{job: j, Span: j.span(n, max(n-rowless, 0)), prefills: true}
+		w := work{job: j, Span: j.span(n, max(n-withoutLogits, 0)), prefills: true}
 		batch, prefill, rows = append(batch, w), prefill+n, rows-w.Rows
 	}
 	return batch, prefill
 }
 
-// nextStretch is how far a job may prefill in one go. A model that cannot be cut anywhere must pause exactly
-// where a waiting job will fork it.
-func (s *Scheduler) nextStretch(j *job) int {
-	n := min(j.pendingText(), j.UntilCheckpoint(), s.untilCancellable(j))
-	if !s.limits.ofCache().CutsAnywhere() {
-		for _, follower := range s.expected {
-			if shared := sharedAhead(j, follower); follower.following && shared > 0 {
+// maxChunk is the most tokens that a job may prefill in this step. On a model that cannot truncate a sequence at any
+// position, the chunk must end exactly where a waiting job will fork it.
+func (s *Scheduler) maxChunk(j *job) int {
+	n := min(j.pendingText(), j.UntilCheckpoint(), s.infillChunk(j))
+	if !s.limits.cacheLimits().CutsAnywhere() {
+		for _, follower := range s.awaitingPrefix {
+			if shared := pendingSharedPrefix(j, follower); follower.following && shared > 0 {
 				n = min(n, shared-len(j.Computed()))
 			}
 		}

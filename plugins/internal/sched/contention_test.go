@@ -63,7 +63,7 @@ func TestQueuedChoicesShareTheirPromptAndDecodeTogether(t *testing.T) {
 	}
 }
 
-func TestNobodyIsPausedForARequestThatStillWouldNotFit(t *testing.T) {
+func TestNobodyIsPreemptedForARequestThatStillWouldNotFit(t *testing.T) {
 	for _, parallel := range []int{4, 5} {
 		m := newFake(t)
 		m.Capacity = 500
@@ -122,7 +122,7 @@ func TestNobodyWaitsForALowerPrioritysPrefill(t *testing.T) {
 func TestStepsThatCannotBeSharedGoByKeyAndPriority(t *testing.T) {
 	for kind, apart := range map[string]func(i int) *sdk.Request{
 		"adapters": func(i int) *sdk.Request { return adapted("a", 2000, sdk.Adapter{Scale: float64(1+i) / 10}) },
-		"images":   func(i int) *sdk.Request { return showing(letters(uint64(i), 3), strings.Repeat("x ", 2000), "a", 1) },
+		"images":   func(i int) *sdk.Request { return withImage(letters(uint64(i), 3), strings.Repeat("x ", 2000), "a", 1) },
 	} {
 		for priority, share := range map[sdk.Priority]float64{normal: 0.5, low: 0.95} {
 			t.Run(fmt.Sprint(kind, priority), func(t *testing.T) {
@@ -160,16 +160,16 @@ func TestCostlySamplingIsChargedToItsOwnKey(t *testing.T) {
 }
 
 func TestNoContentionChangesAReplyOrLeavesOneUnserved(t *testing.T) {
-	const habit = 3.2
+	const repeatBias = 3.2
 	for kind, set := range kvcachetest.Kinds {
 		for seed := range uint64(3) {
 			t.Run(fmt.Sprint(kind, seed), func(t *testing.T) {
 				random, m := rand.New(rand.NewPCG(seed, uint64(len(kind)))), newFake(t)
 				set(m.Model)
 				parallel := 1 + random.IntN(6)
-				m.habit, m.adapters, m.Capacity, m.Sequences = habit, 2, 150+random.IntN(300), parallel+random.IntN(3)
+				m.repeatBias, m.adapters, m.Capacity, m.Sequences = repeatBias, 2, 150+random.IntN(300), parallel+random.IntN(3)
 				store := kvcachetest.Room(t.TempDir(), 400*random.Int64N(3), 2000*random.Int64N(2))
-				r, _ := storingRig(t, m, Config{Context: 150, Parallel: parallel, NGram: seed%2 == 0 && m.MostGuesses() > 0, Store: store})
+				r, _ := storingRig(t, m, Config{Context: 150, Parallel: parallel, NGram: seed%2 == 0 && m.MaxDraft() > 0, Store: store})
 				calls := map[*sdk.Request][]call{}
 				for range 40 {
 					request := randomRequest(random)
@@ -190,7 +190,7 @@ func TestNoContentionChangesAReplyOrLeavesOneUnserved(t *testing.T) {
 				}
 				r.finishAll()
 				for request, choices := range calls {
-					want := alone(t, habit, *request)
+					want := alone(t, repeatBias, *request)
 					for _, c := range choices {
 						require.Equal(t, want.trace, c.reply(t).trace)
 						require.NoError(t, c.reply(t).Check())
@@ -206,7 +206,7 @@ func randomRequest(random *rand.Rand) *sdk.Request {
 	request := greedy(prompt, 1+random.IntN(50))
 	switch random.IntN(6) {
 	case 0:
-		request = showing(prompt, "abcd efg", "hi", 1+random.IntN(40))
+		request = withImage(prompt, "abcd efg", "hi", 1+random.IntN(40))
 	case 1:
 		request.Adapters = []sdk.Adapter{{ID: random.IntN(2), Scale: 1}}
 	}

@@ -125,7 +125,7 @@ func TestALostDeviceEndsEveryRequest(t *testing.T) {
 		s := New(m, fakeVocab(), Config{Context: 1024, Parallel: 2})
 		go func() {
 			<-m.entered
-			s.Lose(cause)
+			s.Abort(cause)
 		}()
 		allFail(t, s)
 		close(m.freed)

@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// of gives a request to a tenant, with a cache of its own.
+// of assigns a request to a tenant, with the tenant's own cache scope.
 func of(tenant string, priority sdk.Priority, r *sdk.Request) *sdk.Request {
 	r.Tenant, r.CacheScope, r.Priority, r.ID = tenant, tenant, priority, fmt.Sprintf("%p", r)
 	return r
@@ -26,8 +26,8 @@ func (r *rig) ticks(n int) {
 
 func (c call) tokens() int { return len(c.job.Tokens) - c.job.PromptLen }
 
-func TestANewcomerGetsTheNextStep(t *testing.T) {
-	for name, newcomer := range map[string]*sdk.Request{
+func TestANewRequestGetsTheNextStep(t *testing.T) {
+	for name, latest := range map[string]*sdk.Request{
 		"another key":         of("chat", sdk.PriorityNormal, greedy("hello", 5)),
 		"a higher priority":   of("flood", sdk.PriorityHigh, greedy("hello", 5)),
 		"the same key's next": of("flood", sdk.PriorityNormal, greedy("hello", 5)),
@@ -45,7 +45,7 @@ func TestANewcomerGetsTheNextStep(t *testing.T) {
 				}
 				r.ticks(22)
 				require.Len(t, r.running, 4)
-				c := r.start(newcomer)
+				c := r.start(latest)
 				r.tick()
 				require.Equal(t, 1, c.tokens())
 				r.finishAll()
@@ -84,7 +84,7 @@ func TestLowWorkResumesFromItsCache(t *testing.T) {
 	}
 }
 
-func TestKeysTakeTurnsAtOnePlaceOnlyIfThatIsCheap(t *testing.T) {
+func TestKeysShareOneSlotOnlyIfPreemptionIsCheap(t *testing.T) {
 	for _, ram := range []int64{0, 20_000} {
 		m := newFake(t)
 		m.Sequences, m.Capacity = 1, 3000
@@ -121,13 +121,13 @@ func TestPromptsAndRepliesGetEqualTime(t *testing.T) {
 	require.True(t, slices.ContainsFunc(readers, func(c call) bool { return c.job.out.ended }))
 }
 
-func TestAFollowersPlaceIsNotKeptFromAnotherKey(t *testing.T) {
+func TestAFollowersSlotIsNotKeptFromAnotherKey(t *testing.T) {
 	r := newRig(t, newFake(t), Config{Parallel: 3})
 	for range 6 {
 		r.start(of("flood", sdk.PriorityNormal, greedy(letters(1, 900), 1)))
 	}
 	r.ticks(2)
-	require.Len(t, r.expected, 2)
+	require.Len(t, r.awaitingPrefix, 2)
 	c := r.start(of("chat", sdk.PriorityNormal, greedy("hello", 1)))
 	r.tick()
 	require.True(t, c.job.out.ended)
@@ -135,7 +135,7 @@ func TestAFollowersPlaceIsNotKeptFromAnotherKey(t *testing.T) {
 	require.Equal(t, 900+5+5, r.fake.computed)
 }
 
-// roomy is a model whose steps may be far longer than those that it mixes with decoding.
+// roomy is a model whose prefill steps may be far longer than those that it mixes with decoding.
 type roomy struct{ *fakeModel }
 
 func (m roomy) Limits() Limits {

@@ -37,9 +37,9 @@ func fakeVocab() *vocab.Vocab {
 	return v
 }
 
-// fakeLogits depend on the whole history, so that one wrong cell shows. With a habit, the letter after the
-// last one gains that much, which makes replies repeat and drafts hit.
-func fakeLogits(history []int32, salt uint64, habit float32) []float32 {
+// fakeLogits depend on the whole history, so that one wrong cell shows. The letter after the last one gains repeatBias,
+// which makes replies repeat and drafts get accepted.
+func fakeLogits(history []int32, salt uint64, repeatBias float32) []float32 {
 	hash := salt
 	for _, token := range history {
 		hash = (hash ^ uint64(token+1)) * 0x100000001b3
@@ -49,7 +49,7 @@ func fakeLogits(history []int32, salt uint64, habit float32) []float32 {
 	for i := range logits {
 		logits[i] = 4 * random.Float32()
 	}
-	logits[(history[len(history)-1]+1)%7] += habit
+	logits[(history[len(history)-1]+1)%7] += repeatBias
 	return logits
 }
 
@@ -57,9 +57,9 @@ func fakeLogits(history []int32, salt uint64, habit float32) []float32 {
 type fakeModel struct {
 	// Its cells depend on images and adapters, as well as on the tokens.
 	*kvcachetest.Model
-	t        *testing.T
-	adapters int
-	habit    float32
+	t          *testing.T
+	adapters   int
+	repeatBias float32
 	// cost is the time that a step of that many tokens takes.
 	cost     func(tokens int) time.Duration
 	rebuilds bool
@@ -112,10 +112,10 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	}
 	m.steps, m.computed, *m.clock = append(m.steps, spans), m.computed+size, m.clock.Add(m.cost(size))
 	for _, span := range spans {
-		m.Guess(span.Seq, fakeCells(span), span.Guesses)
+		m.AppendDraft(span.Seq, fakeCells(span), span.Guesses)
 		cells := m.Cells[span.Seq]
 		for back := span.Rows - 1; back >= 0; back-- {
-			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.Salt, m.habit)))
+			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.Salt, m.repeatBias)))
 		}
 	}
 	return rows, nil
@@ -227,9 +227,9 @@ func (c call) reply(t *testing.T) (r reply) {
 }
 
 // alone is the oracle: the reply with nothing cached, nothing beside it and no draft.
-func alone(t *testing.T, habit float32, request sdk.Request) reply {
+func alone(t *testing.T, repeatBias float32, request sdk.Request) reply {
 	m := newFake(t)
-	m.habit, m.adapters, request.Prediction = habit, 2, ""
+	m.repeatBias, m.adapters, request.Prediction = repeatBias, 2, ""
 	return newRig(t, m, Config{Parallel: 1}).ask(&request)
 }
 

@@ -18,14 +18,14 @@ func matching(pattern string, maxTokens int) *sdk.Request {
 }
 
 func TestNothingChangesAConstrainedReply(t *testing.T) {
-	const habit, pattern = 3.2, `([a-g]{7}[xyz]){4}`
+	const repeatBias, pattern = 3.2, `([a-g]{7}[xyz]){4}`
 	for _, drafts := range []string{"none", "n-grams", "a model"} {
 		for _, capacity := range []int{4096, 90} {
 			t.Run(fmt.Sprint(drafts, ", ", capacity, " cells"), func(t *testing.T) {
 				m, config := newFake(t), Config{Context: 90, Parallel: 4, NGram: drafts == "n-grams"}
-				if m.habit, m.Capacity = habit, capacity; drafts == "a model" {
+				if m.repeatBias, m.Capacity = repeatBias, capacity; drafts == "a model" {
 					small := newFake(t)
-					small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
+					small.Salt, small.repeatBias, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 					config.DraftModel = small
 				}
 				r, calls := newRig(t, m, config), map[*sdk.Request]call{}
@@ -50,7 +50,7 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 				}
 				for request, c := range calls {
 					got := c.reply(t)
-					require.Equal(t, alone(t, habit, *request).trace, got.trace)
+					require.Equal(t, alone(t, repeatBias, *request).trace, got.trace)
 					require.Equal(t, sdk.FinishEOS, got.Finish.Reason)
 					require.Regexp(t, `^(.*<trim>qq)?`+pattern+`$`, got.text)
 					if request.Extra != nil {
@@ -66,10 +66,10 @@ func TestNothingChangesAConstrainedReply(t *testing.T) {
 }
 
 func TestDraftsKeepToTheConstraint(t *testing.T) {
-	small := habitual(t)
+	small := repetitive(t)
 	small.cost = cheap
 	for _, config := range []Config{{Parallel: 1, NGram: true}, {Parallel: 1, DraftModel: small}} {
-		got := newRig(t, habitual(t), config).ask(matching(`abcdefgabcz`, 50))
+		got := newRig(t, repetitive(t), config).ask(matching(`abcdefgabcz`, 50))
 		require.Equal(t, "abcdefgabcz", got.text)
 		require.Greater(t, got.Usage.Accepted, 5)
 		require.Equal(t, got.Usage.Accepted, got.Usage.Drafted)
@@ -88,7 +88,7 @@ func TestTheBudgetsCloseIsCounted(t *testing.T) {
 	for _, budget := range []int{0, 4} {
 		request := matching(`yz`, 50)
 		request.Reasoning = sdk.Reasoning{Close: "<trim>x", Begun: true, Budget: sdk.Some(budget)}
-		got := newRig(t, habitual(t), Config{Parallel: 1, NGram: true}).ask(request)
+		got := newRig(t, repetitive(t), Config{Parallel: 1, NGram: true}).ask(request)
 		require.Equal(t, cycle[:budget]+"<trim>xyz", got.text)
 		require.Equal(t, budget+5, got.Usage.Completion)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// fakeHead knows what its model will say, but for one token in every wrongEvery. It keeps the Head contract strictly.
+// fakeHead predicts its model's tokens, except for one in every wrongEvery. It checks the Head contract strictly.
 type fakeHead struct {
 	model             *fakeModel
 	depth, wrongEvery int
@@ -51,7 +51,7 @@ func (h *fakeHead) Guess(spans []draft.HeadSpan) (rows []Row, _ error) {
 		}
 		*m.clock = m.clock.Add(h.perToken * time.Duration(max(len(cells)-h.read[span.Seq], 0)))
 		h.runs[span.Seq], h.read[span.Seq] = history, len(cells)
-		logits := fakeLogits(history, m.Salt, m.habit)
+		logits := fakeLogits(history, m.Salt, m.repeatBias)
 		if len(history)%h.wrongEvery == 0 {
 			logits = fakeLogits(history, m.Salt+1, 0)
 		}
@@ -71,12 +71,13 @@ func TestAHeadIsAskedAsFarAsThatPays(t *testing.T) {
 		"a long time to read a prompt":  {func(h *fakeHead) { h.perToken = 200 * time.Nanosecond }, 2.1, 21},
 		"a useless head":                {func(h *fakeHead) { h.wrongEvery, h.first, h.later = 1, 8*time.Microsecond, 8*time.Microsecond }, 0.98, 1.01},
 		"a head as slow as the model":   {func(h *fakeHead) { h.first, h.later = 21*time.Microsecond, 21*time.Microsecond }, 0.98, 1.01},
-		"a head that guesses one token": {func(h *fakeHead) { h.depth = 1 }, 1.4, 2},
+		"a head that drafts one token": {func(h *fakeHead) { h.depth = 1 }, 1.4, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			request := greedy(letters(1, 400), 600)
 			plain, m := newFake(t), newFake(t)
-			// A reply cannot have lost more than it really took, so the fake's clock must be the quicker one.
+			// A reply cannot report more time lost than it really took, so the fake's steps must be shorter than real
+			// ones.
 			m.cost = func(tokens int) time.Duration { return time.Duration(20+tokens) * time.Microsecond }
 			plain.cost = m.cost
 			want := newRig(t, plain, Config{Parallel: 1}).ask(request)
@@ -107,14 +108,14 @@ func TestAHeadThatFailsIsLeftAlone(t *testing.T) {
 }
 
 func TestLookupGoesOnWhereAHeadStops(t *testing.T) {
-	m := habitual(t)
+	m := repetitive(t)
 	head := newFakeHead(m, 1000)
 	head.depth = 2
 	newRig(t, m, Config{Parallel: 1, Head: head, NGram: true}).ask(greedy("xabcdefgy", 60))
 	require.Less(t, len(m.steps), 12, "the head alone would need 20")
 }
 
-func TestAHeadsOddsStayInTheirScope(t *testing.T) {
+func TestAHeadsAcceptanceRatesStayInTheirScope(t *testing.T) {
 	m := newFake(t)
 	head := newFakeHead(m, 1)
 	r := newRig(t, m, Config{Parallel: 1, Head: head})

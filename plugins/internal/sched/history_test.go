@@ -28,11 +28,12 @@ func TestEarlierRepliesOfTheScopeAreDrafts(t *testing.T) {
 	require.Zero(t, r.ask(scoped("b", 1)).Usage.AcceptedFrom.History)
 }
 
-// The steps' costs are the machine's, and so are shared. With those alike, a scope's counts are the same whatever the others said.
+// Step costs depend on the machine, and so are shared. Given equal costs, a scope's counts must not depend on other
+// scopes' replies.
 func TestNoCountShowsAnotherScope(t *testing.T) {
 	counts := func(others func(*rig)) (all []sdk.Usage) {
 		m := newFake(t)
-		m.habit = 3
+		m.repeatBias = 3
 		r := newRig(t, m, Config{Parallel: 1, NGram: true})
 		for _, seed := range []uint64{1, 2, 1} {
 			others(r)
@@ -65,7 +66,7 @@ func TestCachePromptFalseReadsNoEarlierReply(t *testing.T) {
 	require.Greater(t, r.ask(scoped("a", 1)).Usage.AcceptedFrom.History, 85, "what it wrote is kept, as its prompt is")
 }
 
-func TestRepliesTooShortForAGuessPushNoScopeOut(t *testing.T) {
+func TestRepliesTooShortForADraftEvictNoScope(t *testing.T) {
 	r := newRig(t, newFake(t), Config{Parallel: 1, NGram: true})
 	r.ask(scoped("a", 1))
 	for i := range 100 {
@@ -77,7 +78,7 @@ func TestRepliesTooShortForAGuessPushNoScopeOut(t *testing.T) {
 }
 
 func TestWithoutNGramsOnlyAPredictionIsDrafted(t *testing.T) {
-	r, request := newRig(t, habitual(t), Config{Parallel: 1}), matching(`abcdefgabcdefgxyz`, 50)
+	r, request := newRig(t, repetitive(t), Config{Parallel: 1}), matching(`abcdefgabcdefgxyz`, 50)
 	r.ask(request)
 	require.Zero(t, r.ask(request).Usage.Drafted)
 	request.Prediction = "abcde"
@@ -113,7 +114,7 @@ func TestForcedTextIsADraft(t *testing.T) {
 }
 
 func TestGrammarAndLookupShareADraft(t *testing.T) {
-	m := habitual(t)
+	m := repetitive(t)
 	r := newRig(t, m, Config{Parallel: 1, NGram: true})
 	r.ask(greedy(letters(1, 10), 3))
 	c := r.start(matching(`[a-g]{6}xyz`, 50))

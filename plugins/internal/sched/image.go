@@ -25,7 +25,7 @@ func (j *job) pendingText() int {
 
 func (j *job) atTile() bool { return j.Pending()[0] == vocab.ImageCell }
 
-// tileSpan computes the tile that a job is at.
+// tileSpan returns the Span for the image tile that the job computes next.
 func (j *job) tileSpan() Span {
 	i := slices.IndexFunc(j.Tiles, func(tile prefix.Tile) bool { return tile.Start == len(j.Computed()) })
 	span := j.span(j.Tiles[i].End-j.Tiles[i].Start, 0)

@@ -2,24 +2,25 @@ package sched
 
 import "math"
 
-// retyped is how many tokens before a cursor the next keystrokes may change.
-const retyped = 32
+// editableTokens is how many tokens before the cursor the next keystrokes may change.
+const editableTokens = 32
 
-// findCursor notes where the suffix of a fill-in-the-middle prompt begins. The next keystroke makes all from there useless.
+// findCursor records where the suffix of a fill-in-the-middle prompt begins. The next keystroke invalidates everything
+// from there on.
 func (s *Scheduler) findCursor(j *job) {
 	id, ok := s.vocab.AfterCursor()
-	// A raw prompt may have solved examples before its own gap.
+	// A raw prompt may hold solved examples before its own gap, so search from the end.
 	for at := len(j.Tokens) - 1; ok && at > 0; at-- {
 		if j.Tokens[at] == id {
-			j.cursor, j.Stable = at, max(at-retyped, 1)
+			j.cursor, j.Stable = at, max(at-editableTokens, 1)
 			return
 		}
 	}
 }
 
-// untilCancellable is how far a job may prefill in one step. A suffix goes in short ones, as a step cannot be
-// interrupted, and the request of the next keystroke would wait for it.
-func (s *Scheduler) untilCancellable(j *job) int {
+// infillChunk is the most tokens that an infill may prefill in one step. The suffix goes in short steps, because a step
+// cannot be interrupted and the next keystroke's request would have to wait for it.
+func (s *Scheduler) infillChunk(j *job) int {
 	if j.cursor == 0 {
 		return math.MaxInt
 	}

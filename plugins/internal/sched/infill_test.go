@@ -2,7 +2,6 @@ package sched
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,7 +43,7 @@ func TestARecurrentModelGoesBackToBeforeTheCursor(t *testing.T) {
 	for _, typed := range []string{"abcd", "a", "xy"} {
 		got := r.ask(keystroke(typed))
 		require.Equal(t, alone(t, 0, *keystroke(typed)).trace, got.trace)
-		require.Equal(t, sdk.Some(103-retyped), got.Usage.Cached)
+		require.Equal(t, sdk.Some(103-editableTokens), got.Usage.Cached)
 	}
 }
 
@@ -71,33 +70,4 @@ func TestASuffixIsPrefilledInShortSteps(t *testing.T) {
 	require.Equal(t, []int{32, 32, 32, 8, 8, 8}, sizes)
 	c.cancel()
 	require.Equal(t, sdk.Some(100), r.ask(keystroke("a")).Usage.Cached, "what the cancelled request computed")
-}
-
-func TestLineLimits(t *testing.T) {
-	for name, c := range map[string]struct {
-		limits lineLimits
-		tokens []string
-		want   string
-	}{
-		"the first line may have any indent": {lineLimits{Indent: 2}, []string{"a", ":\n", "  ", "b", "\n\t\tc"}, "a:\n  b\n\t\tc"},
-		"a shallower line":                   {lineLimits{Indent: 4}, []string{"a\n", " ", " b", "c"}, "a\n  |"},
-		"inside a token":                     {lineLimits{Indent: 1}, []string{"a", ";\n}\n", "b"}, "a;\n|"},
-		"a blank line":                       {lineLimits{Indent: 1}, []string{"a", "\n\n", " b"}, "a\n|"},
-		"late, at a line break":              {lineLimits{PredictMS: 2.5}, []string{"a", "\n", "b", "c", "d\n", "e"}, "a\nbcd\n|"},
-		"off":                                {lineLimits{PredictMS: -1}, []string{"a\n", "\n", "b"}, "a\n\nb"},
-	} {
-		var (
-			text  string
-			clock = time.Unix(1, 0)
-		)
-		for _, token := range c.tokens {
-			clock = clock.Add(time.Millisecond)
-			kept, last := c.limits.cut(token, func() time.Time { return clock })
-			if text += kept; last {
-				text += "|"
-				break
-			}
-		}
-		require.Equal(t, c.want, text, name)
-	}
 }

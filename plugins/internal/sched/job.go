@@ -6,16 +6,15 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/plugins/internal/draft"
-	"github.com/tacho/tacho/plugins/internal/grammar"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
-	"github.com/tacho/tacho/plugins/internal/sample"
-	"github.com/tacho/tacho/plugins/internal/vocab"
+	"github.com/tacho/tacho/plugins/internal/output"
+	"github.com/tacho/tacho/plugins/internal/params"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// job is a request inside the scheduler. While it is submitted only the loop touches it, or the one
-// thread that samples for it meanwhile. The outbox is the exception.
+// job is one request inside the scheduler. Once it is submitted, only the loop touches it, or the one thread that
+// samples for it while the loop waits. Its outbox is the exception.
 type job struct {
 	ctx      context.Context
 	id       string
@@ -23,100 +22,63 @@ type job struct {
 	priority sdk.Priority
 	ticket   *fair.Ticket
 	kvcache.Request
-	// tileData has an entry for each tile.
+	// tileData holds the model's own data for each image tile.
 	tileData []any
 	// cursor is where an infill's suffix begins, and otherwise 0.
-	cursor   int
-	scales   []float32
-	logprobs sdk.Opt[int]
-	sampler  *sample.Sampler
-	lines    lineLimits
-	// guide is nil unless the request has a constraint, a thinking budget, banned strings or stop tokens.
-	guide *grammar.Guide
-	gen   *sdk.Generation
-	out   *outbox
-	draft *draft.Request
-	// fetched holds the copy of a device's row, for a thread other than the loop's.
+	cursor int
+	scales []float32
+	// gen keeps the request's usage and timings, output turns its logits into tokens, and out carries its events.
+	gen    *sdk.Generation
+	output *output.Processor
+	out    *outbox
+	draft  *draft.Request
+	// fetched holds a copy of a device's row of logits, when a thread other than the loop's samples it.
 	fetched []float32
-	// scoring is nil unless the prompt is to be scored, and unscored counts the tokens that still are.
-	scoring  *sdk.Scoring
-	unscored int
 
 	admitted bool
-	// paused is when the job was preempted, until it goes on.
-	paused sdk.Opt[time.Time]
-	// reached is the most tokens that the job had computed when it lost its sequence.
-	reached int
+	// preemptedAt is when the job was preempted. It is unset while the job is not.
+	preemptedAt sdk.Opt[time.Time]
+	// maxComputed is the most tokens that the job had computed at any preemption. Computing those again counts as
+	// recomputation.
+	maxComputed int
 	// following is set while the job waits for another to compute their common prefix.
 	following bool
-	// outOfTurn says that the job was admitted past one that lacked space.
-	outOfTurn bool
-	// passedOver counts the prompt tokens computed for others while this job had some left.
-	passedOver int
-	// served is the length of the job's time slices.
+	// overtook says that the job was admitted ahead of one that lacked space.
+	overtook bool
+	// skipped counts the prompt tokens that were computed for other jobs in steps that left this job's prompt out.
+	skipped int
+	// served is the total duration of the steps that the job could take part in. See timeSlice.
 	served time.Duration
 }
 
+// newJob checks and tokenizes a request, and compiles its grammar. That can be slow, so it runs on the caller's goroutine.
 func (s *Scheduler) newJob(ctx context.Context, r *sdk.Request, scoring *sdk.Scoring) (*job, error) {
-	j := &job{ctx: ctx, id: r.ID, tenant: r.Tenant, priority: r.Priority, logprobs: r.Logprobs, out: &outbox{ready: make(chan struct{}, 1)}}
+	j := &job{ctx: ctx, id: r.ID, tenant: r.Tenant, priority: r.Priority, out: &outbox{ready: make(chan struct{}, 1)}}
 	j.gen = sdk.NewGeneration(r, j.out.put)
 	j.Arrived = time.Now()
-	p, settings, err := s.readParams(r)
+	p, err := params.Read(r, params.Model{Vocab: s.vocab, Sampling: s.config.Sampling, Adapters: s.limits.Adapters})
 	if err != nil {
 		return nil, err
 	}
-	if j.scales, err = adapterScales(r.Adapters, s.limits.Adapters); err != nil {
-		return nil, err
-	}
-	j.Scope = kvcache.Scope{Client: r.CacheScope, Adapters: fmt.Sprint(j.scales)}
-	prompt, err := s.tokenize(ctx, r, p.Truncation)
+	j.scales, j.Scope = p.Scales, kvcache.Scope{Client: r.CacheScope, Adapters: fmt.Sprint(p.Scales)}
+	prompt, err := p.Tokenize(ctx, r, s.vocab, s.config.Context)
 	if err != nil {
 		return nil, err
 	}
 	j.setPrompt(prompt)
 	s.findCursor(j)
-	if scoring != nil && len(j.Tiles) > 0 {
-		return nil, sdk.Errorf(sdk.Unsupported, "a prompt with an image cannot be scored")
-	}
-	j.sampler, j.lines = sample.New(settings, j.PromptLen), p.lineLimits
-	if r.Constraint.Kind != sdk.Unconstrained || r.Reasoning.Budget.IsSet() || len(p.BannedStrings)+len(p.StopTokens) > 0 {
-		prose := grammar.Prose{Banned: p.BannedStrings, StopTokens: p.StopTokens}
-		if j.guide, err = grammar.NewGuide(ctx, r, prose, s.vocab.ForGrammars(), j.sampler); err != nil {
-			return nil, err
-		}
-	}
-	if j.scoring = scoring; scoring != nil {
-		j.unscored = j.PromptLen - 1
+	j.output, err = output.New(ctx, r, p, output.Config{
+		Sequence: &j.Request, Vocab: s.vocab, Scoring: scoring, Generation: j.gen, Emit: j.out.put, Now: s.now,
+	})
+	if err != nil {
+		return nil, err
 	}
 	if p.CachePrompt {
-		j.Reusable = j.firstRow()
+		j.Reusable = j.output.FirstRow()
 	}
-	reply := draft.Reply{Target: &j.Request, Sampler: j.sampler, Guide: j.guide, Room: j.gen.Room, MaxGuesses: min(p.MaxDraft, s.limits.ofCache().MostGuesses())}
-	// A reply's first token and its last are never guessed. So scoring indexes nothing, and pushes no scope's replies out.
-	if limit, ok := r.MaxTokens.Get(); ok && limit <= 2 {
-		reply.MaxGuesses = 0
-	}
-	reply.Sources = draft.Sources{NGram: s.config.NGram, Reuse: p.CachePrompt, Ends: s.vocab.Ends()}
-	if r.Prediction != "" && reply.MaxGuesses > 0 {
-		reply.Sources.Prediction = s.vocab.Encode(r.Prediction)
-	}
-	j.draft = draft.NewRequest(reply)
+	j.draft = s.newDraftRequest(j, r, p)
 	j.gen.Prepared()
 	return j, nil
-}
-
-func (s *Scheduler) tokenize(ctx context.Context, r *sdk.Request, t vocab.Truncation) (_ vocab.Input, err error) {
-	prompt, room := r.Prompt, s.config.Context-r.MaxTokens.Or(1)
-	if room < 1 {
-		room = s.config.Context - 1 // A limit that can never be met is no reason to drop the whole prompt.
-	}
-	// What is still past the context after the cut is refused, so there is no need to cut it.
-	if limit := t.Limit(room); limit > 0 && limit <= s.config.Context {
-		if prompt, err = s.vocab.Truncate(ctx, prompt, t, limit); err != nil {
-			return vocab.Input{}, err
-		}
-	}
-	return s.vocab.TokenizeWithin(ctx, prompt, s.config.Context)
 }
 
 // Ticket implements [fair.Holder].

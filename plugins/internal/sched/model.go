@@ -1,5 +1,3 @@
-// Package sched is the loop that the native engines share: continuous batching, chunked prefill, preemption and
-// scoring, over a [Model] that only computes, a [kvcache.Cache] and a draft planner. Start at Scheduler.iterate.
 package sched
 
 import (
@@ -21,13 +19,13 @@ type Span struct {
 	Tokens []int32
 	// Rows asks for the logits after each of the last Rows tokens.
 	Rows int
-	// Guesses is how many of the sequence's last tokens, these and earlier ones, may yet be taken back.
-	// A model with a Limits.Rollback needs to know, and gets no more than that.
+	// Guesses is how many of the sequence's last tokens, in this span or earlier ones, are draft tokens that may still
+	// be rejected. A model with a Limits.Rollback needs to know this, and never gets more than that limit.
 	Guesses int
-	// Scales has one for each of the model's adapters, and is the same in all the spans of a step.
+	// Scales has the scale of each of the model's LoRA adapters. It is the same in all the spans of a step.
 	Scales []float32
-	// Tile, if set, is the Data of the [vocab.Tile] whose cells the tokens are. Such a span is alone in its step,
-	// asks for no rows, and may be longer than Limits.Batch.
+	// Tile, if set, is the Data of the [vocab.Tile] that the tokens stand for. Such a span is alone in its step, asks
+	// for no rows, and may be longer than Limits.Batch.
 	Tile any
 }
 
@@ -47,9 +45,10 @@ type Model interface {
 	Step([]Span) ([]Row, error)
 }
 
-// Metered is a [Model] that knows how fast its memory is.
+// Metered is a [Model] that knows its memory bandwidth.
 type Metered interface {
-	// ReadTime is how long it takes, at the measured bandwidth, to read what the last Step had to: weights, keys, values and states.
+	// ReadTime is how long it takes, at the measured bandwidth, to read what the last Step had to read: weights, keys,
+	// values and recurrent states.
 	ReadTime([]Span) time.Duration
 }
 
@@ -60,9 +59,9 @@ type Limits struct {
 	Capacity int
 	// Batch is the most tokens in one step.
 	Batch int
-	// Rows is the most rows of logits in one step, and is not less than the jobs that run together. 0 is as many as Batch.
+	// Rows is the most rows of logits in one step. It must be at least Config.Parallel, and 0 means Batch.
 	Rows int
-	// MixedBatch is the size of a step that prefills while other requests decode, and so sets their pause.
+	// MixedBatch is the size of a step that prefills while other requests decode. It decides how long they pause.
 	MixedBatch int
 	// Align is the number of rows that the kernels take at a time, or 0.
 	Align int
@@ -76,17 +75,18 @@ type Limits struct {
 	Adapters int
 }
 
-func (l Limits) ofCache() kvcache.Limits {
+func (l Limits) cacheLimits() kvcache.Limits {
 	return kvcache.Limits{
 		Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, Rollback: l.Rollback, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows,
 	}
 }
 
-func (l Limits) ofDrafts() draft.Target {
+func (l Limits) draftTarget() draft.Target {
 	return draft.Target{Batch: l.Batch, Align: l.Align, Replays: l.Replays, Undo: l.Undo, Rebuilds: l.Rebuilds}
 }
 
-// onePass reports that a step's duration tells the cost of its number of rows.
+// onePass reports whether the model computes the batch in one forward pass. Only then does the step's duration show
+// what its number of rows costs.
 func (l Limits) onePass(batch []work) bool {
 	return !l.Replays || !slices.ContainsFunc(batch, func(w work) bool { return len(w.Tokens) != len(batch[0].Tokens) })
 }

@@ -28,7 +28,7 @@ func (o *outbox) end(result sdk.Result, err error) {
 	o.update(func() { o.ended, o.result, o.err = true, result, err })
 }
 
-// errPaused ends a drain whose job has left the loop unfinished, and is to be submitted again.
+// errPaused ends a drain when the job has left the loop unfinished. The reader must submit it again.
 var errPaused = errors.New("the job waits for its reader")
 
 func (o *outbox) pause() { o.end(sdk.Result{}, errPaused) }

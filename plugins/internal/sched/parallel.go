@@ -2,8 +2,8 @@ package sched
 
 import "sync/atomic"
 
-// inParallel calls do for each of a step's works that has rows, on the loop's thread and on as many others as the
-// model computes with. They claim the works one by one, so the loop never waits for a thread that has yet to wake.
+// inParallel calls do for each work of the batch that has rows, on as many threads as the model computes with, the
+// loop's included. Threads claim works one by one, so the loop never waits for a thread that has yet to wake.
 func (s *Scheduler) inParallel(batch []work, do func(*work)) {
 	var works []*work
 	for i := range batch {
@@ -41,8 +41,8 @@ func (s *Scheduler) inParallel(batch []work, do func(*work)) {
 	}
 }
 
-// fetchThrough has the loop fetch a device's rows, as only its thread may use the model. Each is copied,
-// since the next fetch may overwrite it.
+// fetchThrough makes the work's rows fetch their logits on the loop's thread, the only one that may use the model. Each
+// row is copied, since the next fetch may overwrite it.
 func (w *work) fetchThrough(loop chan<- func()) {
 	for i := range w.rows {
 		row, j := &w.rows[i], w.job

@@ -13,18 +13,18 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// meetingAtEachToken starts jobs that can each emit a token only together with all the others.
-func meetingAtEachToken(r *rig, requests []*sdk.Request) (calls []call) {
-	var meetings sync.Map
+// startWithBarrier starts jobs that can each emit a token only together with all the others.
+func startWithBarrier(r *rig, requests []*sdk.Request) (calls []call) {
+	var barriers sync.Map
 	for _, request := range requests {
 		c := r.start(request)
-		c.job.gen = sdk.NewGeneration(request, func(e sdk.Event) error {
+		*c.job.gen = *sdk.NewGeneration(request, func(e sdk.Event) error {
 			if delta, ok := e.(sdk.Delta); ok {
 				fresh := new(sync.WaitGroup)
 				fresh.Add(len(requests))
-				meeting, _ := meetings.LoadOrStore(delta.Usage.Completion, fresh)
-				meeting.(*sync.WaitGroup).Done()
-				meeting.(*sync.WaitGroup).Wait()
+				barrier, _ := barriers.LoadOrStore(delta.Usage.Completion, fresh)
+				barrier.(*sync.WaitGroup).Done()
+				barrier.(*sync.WaitGroup).Wait()
 			}
 			return c.job.out.put(e)
 		})
@@ -33,7 +33,7 @@ func meetingAtEachToken(r *rig, requests []*sdk.Request) (calls []call) {
 	return calls
 }
 
-// One thread would wait at the first meeting for good.
+// With one sampling thread, this would block at the first barrier.
 func TestAStepsRequestsAreSampledAtOnce(t *testing.T) {
 	var requests []*sdk.Request
 	for i := range 4 {
@@ -43,7 +43,7 @@ func TestAStepsRequestsAreSampledAtOnce(t *testing.T) {
 		request.IgnoreEOS, requests = true, append(requests, request)
 	}
 	r := newRig(t, newFake(t), Config{Parallel: 4, Threads: func() int { return 4 }})
-	calls := meetingAtEachToken(r, requests)
+	calls := startWithBarrier(r, requests)
 	r.finishAll()
 	for i, c := range calls {
 		require.Len(t, c.reply(t).text, 30)

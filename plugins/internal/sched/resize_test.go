@@ -8,9 +8,9 @@ import (
 )
 
 // likeAGPU has cheap rows, and pays for a change of size in the two steps after it.
-func likeAGPU(t *testing.T, habit float32) *fakeModel {
+func likeAGPU(t *testing.T, repeatBias float32) *fakeModel {
 	m, last, run := newFake(t), 0, 0
-	m.habit, m.rebuilds = habit, true
+	m.repeatBias, m.rebuilds = repeatBias, true
 	m.cost = func(tokens int) time.Duration {
 		if run++; tokens != last {
 			last, run = tokens, 0
@@ -22,19 +22,19 @@ func likeAGPU(t *testing.T, habit float32) *fakeModel {
 
 func TestDraftsPayForChangesOfSize(t *testing.T) {
 	for name, c := range map[string]struct {
-		habit      float32
+		repeatBias float32
 		wrongEvery int
 		least      float64
 	}{
-		"n-grams that hit now and then": {habit: 2.5, least: 0.98},
-		"n-grams that often hit":        {habit: 3.5, least: 1.5},
-		"n-grams that hit":              {habit: 100, least: 6},
+		"n-grams that hit now and then": {repeatBias: 2.5, least: 0.98},
+		"n-grams that often hit":        {repeatBias: 3.5, least: 1.5},
+		"n-grams that hit":              {repeatBias: 100, least: 6},
 		"a good head":                   {wrongEvery: 5, least: 2},
-		"a good head beside n-grams":    {habit: 2.5, wrongEvery: 5, least: 2},
+		"a good head beside n-grams":    {repeatBias: 2.5, wrongEvery: 5, least: 2},
 		"a useless head":                {wrongEvery: 1, least: 0.96},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plain, m, request := likeAGPU(t, c.habit), likeAGPU(t, c.habit), greedy("abcdefgab", 900)
+			plain, m, request := likeAGPU(t, c.repeatBias), likeAGPU(t, c.repeatBias), greedy("abcdefgab", 900)
 			newRig(t, plain, Config{Parallel: 1}).ask(request)
 			config := Config{Parallel: 1, NGram: true}
 			if c.wrongEvery > 0 {

@@ -16,7 +16,7 @@ import (
 )
 
 func TestNothingChangesAReply(t *testing.T) {
-	const habit = 3.2
+	const repeatBias = 3.2
 	for name, set := range map[string]func(*fakeModel, *Config){
 		"plain":          func(*fakeModel, *Config) {},
 		"recurrent":      func(m *fakeModel, _ *Config) { m.Rewinds = false },
@@ -24,14 +24,14 @@ func TestNothingChangesAReply(t *testing.T) {
 		"no spare slots": func(m *fakeModel, _ *Config) { m.Sequences = 4 },
 		"short rows": func(m *fakeModel, c *Config) {
 			small := newFake(t)
-			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
+			small.Salt, small.repeatBias, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			m.shortlist, small.shortlist, c.NGram, c.DraftModel = 4, 4, true, small
 		},
 		"n-grams": func(_ *fakeModel, c *Config) { c.NGram = true },
 		"recurrent models with drafts": func(m *fakeModel, c *Config) {
 			m.Rewinds, m.Rollback = false, 6
 			small := newFake(t)
-			small.Salt, small.habit, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
+			small.Salt, small.repeatBias, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			c.NGram, c.DraftModel = true, small
 		},
 		"a head": func(m *fakeModel, c *Config) { c.NGram, c.Head = true, newFakeHead(m, 4) },
@@ -40,7 +40,7 @@ func TestNothingChangesAReply(t *testing.T) {
 		},
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
-			small.Salt, small.habit, small.Model.Limits = 1, 9, m.Model.Limits
+			small.Salt, small.repeatBias, small.Model.Limits = 1, 9, m.Model.Limits
 			small.cost = cheap
 			c.NGram, c.DraftModel = true, small
 		},
@@ -48,7 +48,7 @@ func TestNothingChangesAReply(t *testing.T) {
 		for _, capacity := range []int{4096, 130} {
 			t.Run(fmt.Sprint(name, ", ", capacity, " cells"), func(t *testing.T) {
 				m, config := newFake(t), Config{Context: 130, Parallel: 4}
-				m.habit, m.Capacity = habit, capacity
+				m.repeatBias, m.Capacity = repeatBias, capacity
 				set(m, &config)
 				r, random := newRig(t, m, config), rand.New(rand.NewPCG(7, uint64(capacity)))
 				calls := map[*sdk.Request]call{}
@@ -63,9 +63,9 @@ func TestNothingChangesAReply(t *testing.T) {
 					}
 					calls[request] = r.start(request)
 					if i%7 == 0 {
-						doomed := r.start(greedy(prompt, 50))
+						cancelled := r.start(greedy(prompt, 50))
 						r.tick()
-						doomed.cancel()
+						cancelled.cancel()
 					}
 					for range random.IntN(12) {
 						r.tick()
@@ -74,7 +74,7 @@ func TestNothingChangesAReply(t *testing.T) {
 				r.finishAll()
 				drafted := 0
 				for request, c := range calls {
-					got, want := c.reply(t), alone(t, habit, *request)
+					got, want := c.reply(t), alone(t, repeatBias, *request)
 					require.Equal(t, want.trace, got.trace)
 					require.Equal(t, want.Finish, got.Finish)
 					require.Equal(t, want.Usage.Completion, got.Usage.Completion)

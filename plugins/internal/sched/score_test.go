@@ -82,8 +82,8 @@ func TestNothingChangesAScore(t *testing.T) {
 				for request, c := range calls {
 					got := c.reply(t)
 					require.Equal(t, alone(t, 0, *request).trace, got.trace)
-					if c.job.scoring != nil {
-						requireScores(t, request.Prompt[0].Text, *c.job.scoring, scoresOf(c.job.out.events))
+					if c.job.output.Scoring != nil {
+						requireScores(t, request.Prompt[0].Text, *c.job.output.Scoring, scoresOf(c.job.out.events))
 						require.Equal(t, sdk.Some(0), got.Usage.Cached)
 					}
 				}
@@ -108,7 +108,7 @@ func TestASlowReaderOfDistributionsHoldsUpNobody(t *testing.T) {
 	var events []sdk.Event
 	result, err := s.Score(t.Context(), greedy(prompt, 0), scoring, func(e sdk.Event) error {
 		if events = append(events, e); len(events) == 3 {
-			// This reader is stuck until another request has had the only place.
+			// This reader blocks until another request has had the only slot.
 			other, err := s.Generate(t.Context(), greedy("z", 20), func(sdk.Event) error { return nil })
 			require.NoError(t, err)
 			require.Equal(t, 20, other.Usage.Completion)

@@ -15,18 +15,18 @@ import (
 
 func cheap(tokens int) time.Duration { return time.Duration(1000+50*tokens) * time.Microsecond }
 
-// cycle is what a model with an unbreakable habit says.
+// cycle is what a model with an overwhelming repeatBias generates.
 var cycle = strings.Repeat("abcdefg", 10)
 
-func habitual(t *testing.T) *fakeModel {
+func repetitive(t *testing.T) *fakeModel {
 	m := newFake(t)
-	m.habit = 100
+	m.repeatBias = 100
 	return m
 }
 
 func TestDraftCountsAreThoseOfTheSteps(t *testing.T) {
 	m := newFake(t)
-	m.habit = 3.2
+	m.repeatBias = 3.2
 	got := newRig(t, m, Config{Parallel: 1, NGram: true}).ask(greedy("abcdefgab", 300))
 	checked := 0
 	for _, step := range m.steps {
@@ -39,7 +39,7 @@ func TestDraftCountsAreThoseOfTheSteps(t *testing.T) {
 }
 
 func TestDraftsPastTheEndAreNotCounted(t *testing.T) {
-	m := habitual(t)
+	m := repetitive(t)
 	r := newRig(t, m, Config{Parallel: 1, NGram: true})
 	r.ask(greedy(cycle, 5)) // Learns what a step costs.
 
@@ -58,7 +58,7 @@ func TestDraftsPastTheEndAreNotCounted(t *testing.T) {
 
 func TestRequestLimitsItsDrafts(t *testing.T) {
 	for _, most := range []int{0, 2} {
-		m, request := habitual(t), greedy(cycle, 50)
+		m, request := repetitive(t), greedy(cycle, 50)
 		request.Extra = sdk.Extra{"max_draft": []byte(strconv.Itoa(most))}
 		newRig(t, m, Config{Parallel: 1, NGram: true}).ask(request)
 		widest := 0
@@ -71,14 +71,14 @@ func TestRequestLimitsItsDrafts(t *testing.T) {
 
 func TestDraftsKeepToWhatRecurrentModelsCanTakeBack(t *testing.T) {
 	for _, c := range []struct{ target, draft, longest int }{{3, 8, 3}, {8, 2, 2}, {0, 8, 0}} {
-		m, small := newFake(t), habitual(t)
-		m.habit, m.Rewinds, m.Rollback = 3.8, false, c.target
+		m, small := newFake(t), repetitive(t)
+		m.repeatBias, m.Rewinds, m.Rollback = 3.8, false, c.target
 		small.cost, small.Rewinds, small.Rollback = cheap, false, c.draft
 		r, prompt := newRig(t, m, Config{Parallel: 1, DraftModel: small}), letters(1, 50)
 		request := greedy(prompt, 300)
 		request.Sampling.LogitBias = map[int32]float64{fakeEnd + 1: -100} // Text cannot bring a control token back.
 		first := r.ask(request)
-		require.Equal(t, c.longest > 0, first.Usage.Drafted > first.Usage.Accepted, "some guesses must be wrong")
+		require.Equal(t, c.longest > 0, first.Usage.Drafted > first.Usage.Accepted, "some draft tokens must be rejected")
 		r.ask(greedy(prompt+first.text+"more", 100))
 
 		longest := 0
@@ -106,28 +106,28 @@ func TestPredictionSeedsTheDraft(t *testing.T) {
 
 func TestDraftingAdaptsToWhatPays(t *testing.T) {
 	linear := func(tokens int) time.Duration { return time.Duration(tokens) * 21 * time.Millisecond }
-	drafter := func(habit float32, cost func(int) time.Duration) Config {
+	drafter := func(repeatBias float32, cost func(int) time.Duration) Config {
 		small := newFake(t)
-		small.Salt, small.habit, small.cost = 1, habit, cost
+		small.Salt, small.repeatBias, small.cost = 1, repeatBias, cost
 		return Config{DraftModel: small}
 	}
 	for name, c := range map[string]struct {
-		habit       float32
+		repeatBias  float32
 		config      Config
 		cost        func(int) time.Duration
 		least, most float64
 	}{
-		"n-grams that hit":            {habit: 100, config: Config{NGram: true}, least: 8, most: 21},
+		"n-grams that hit":            {repeatBias: 100, config: Config{NGram: true}, least: 8, most: 21},
 		"n-grams that miss":           {config: Config{NGram: true}, least: 0.98, most: 1.1},
-		"rows that cost a whole step": {habit: 3.2, config: Config{NGram: true}, cost: linear, least: 0.97, most: 1.001},
-		"a good draft model":          {habit: 100, config: drafter(100, cheap), least: 4, most: 21},
+		"rows that cost a whole step": {repeatBias: 3.2, config: Config{NGram: true}, cost: linear, least: 0.97, most: 1.001},
+		"a good draft model":          {repeatBias: 100, config: drafter(100, cheap), least: 4, most: 21},
 		"a useless draft model":       {config: drafter(0, func(n int) time.Duration { return 4 * cheap(n) }), least: 0.95, most: 1.1},
-		"a slow draft model":          {habit: 100, config: drafter(100, func(n int) time.Duration { return 30 * cheap(n) }), least: 0.97, most: 1.1},
+		"a slow draft model":          {repeatBias: 100, config: drafter(100, func(n int) time.Duration { return 30 * cheap(n) }), least: 0.97, most: 1.1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			elapsed := func(config Config) float64 {
 				m := newFake(t)
-				if m.habit, config.Parallel = c.habit, 1; c.cost != nil {
+				if m.repeatBias, config.Parallel = c.repeatBias, 1; c.cost != nil {
 					m.cost = c.cost
 				}
 				newRig(t, m, config).ask(greedy("abcdefgab", 900))
@@ -140,7 +140,7 @@ func TestDraftingAdaptsToWhatPays(t *testing.T) {
 }
 
 func TestDraftsRunInsideABatch(t *testing.T) {
-	m := habitual(t)
+	m := repetitive(t)
 	r := newRig(t, m, Config{Parallel: 3, NGram: true})
 	for _, start := range []string{"x", "y", "z"} {
 		r.start(greedy(start+cycle[:21], 60))
@@ -158,12 +158,12 @@ func TestDraftsRunInsideABatch(t *testing.T) {
 // The third token's distribution is known exactly by summing over the two before it.
 func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 	const (
-		habit   = 4
-		samples = 6000
+		repeatBias = 4
+		samples    = 6000
 	)
 	softmax := func(history ...int32) []float64 {
 		p, total := make([]float64, fakeVocabSize), 0.0
-		for id, logit := range fakeLogits(history, 0, habit) {
+		for id, logit := range fakeLogits(history, 0, repeatBias) {
 			if id != fakeEnd {
 				p[id] = math.Exp(float64(logit))
 				total += p[id]
@@ -183,11 +183,11 @@ func TestSampledRepliesKeepTheTargetsDistribution(t *testing.T) {
 			}
 		}
 	}
-	small := habitual(t)
+	small := repetitive(t)
 	small.cost = cheap
 	for name, config := range map[string]Config{"n-grams": {NGram: true}, "a draft model": {DraftModel: small}} {
 		m := newFake(t)
-		m.habit, config.Parallel = habit, 1
+		m.repeatBias, config.Parallel = repeatBias, 1
 		r, counts, usage := newRig(t, m, config), make([]float64, fakeVocabSize), sdk.Usage{}
 		for seed := range uint64(samples) {
 			request := greedy(cycle[:21], 5)

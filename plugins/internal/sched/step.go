@@ -7,28 +7,28 @@ import (
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// step proposes, computes and accepts one batch. Plain decoding is a draft of none. When space runs out it
-// evicts idle sequences, then shrinks the batch, and then preempts a job.
+// step schedules, computes and samples one batch. When the KV cache is full it tries again: first without drafts and
+// with idle sequences evicted, then with less prefill, and last with a job preempted.
 func (s *Scheduler) step() {
 	maxPrefill := s.limits.Batch
 	for firstTry := true; len(s.running) > 0; firstTry = false {
-		batch, prefill := s.plan(maxPrefill)
+		batch, prefill := s.schedule(maxPrefill)
 		// A step that prefills has no idle capacity for drafts to use.
 		drafting := firstTry && prefill == 0
 		began := s.now()
-		guessed := drafting && s.propose(batch)
-		guessing := s.now().Sub(began)
+		drafted := drafting && s.propose(batch)
+		draftTime := s.now().Sub(began)
 		rows, took, err := s.compute(batch)
 		switch {
 		case err == nil:
-			shares := s.divide(batch, took)
-			s.reportWaits(batch, shares)
-			aftermath := s.observe(batch, prefill, took)
-			if took += s.advance(batch, rows); guessed || aftermath > 0 {
-				s.credit(batch, guessing, took, aftermath)
+			split := s.splitTime(batch, took)
+			s.reportWaits(batch, split)
+			draftOverhead := s.observe(batch, prefill, took)
+			if took += s.postprocess(batch, rows); drafted || draftOverhead > 0 {
+				s.reportDraftSavings(batch, draftTime, took, draftOverhead)
 			}
-			shares.charge(batch, s.now().Sub(began))
-			s.conclude(batch)
+			split.charge(batch, s.now().Sub(began))
+			s.finishDone(batch)
 			return
 		case !errors.Is(err, ErrNoSpace):
 			s.fail(batch, err)
@@ -50,15 +50,16 @@ func (s *Scheduler) compute(batch []work) ([]Row, time.Duration, error) {
 	}
 	began := s.now()
 	rows, err := s.model.Step(spans(batch))
-	return rows, s.now().Sub(began), s.notice(err)
+	return rows, s.now().Sub(began), s.checkLost(err)
 }
 
-// observe takes a step's duration, and returns the part of it that is owed to an earlier step's drafts.
-func (s *Scheduler) observe(batch []work, prefill int, took time.Duration) (aftermath time.Duration) {
+// observe gives a step's duration to the cost models of the cache and the draft planner. It returns the part of the
+// duration that an earlier step's drafts caused.
+func (s *Scheduler) observe(batch []work, prefill int, took time.Duration) (draftOverhead time.Duration) {
 	size := 0
 	for _, w := range batch {
 		size += len(w.Tokens)
-		if again := min(w.job.reached-len(w.job.Computed()), len(w.Tokens)); again > 0 {
+		if again := min(w.job.maxComputed-len(w.job.Computed()), len(w.Tokens)); again > 0 {
 			w.job.gen.Recomputed(again, took)
 			w.job.ticket.Resuming(took)
 		}
@@ -80,9 +81,9 @@ func (s *Scheduler) fail(batch []work, err error) {
 	}
 }
 
-// advance records what a step computed, and gives each job that has rows its scores or its next tokens.
-// It returns the time that went into taking back wrong guesses.
-func (s *Scheduler) advance(batch []work, rows []Row) time.Duration {
+// postprocess records what a step computed, and gives each job that has rows its scores or its next tokens. It returns
+// the time spent removing rejected draft tokens.
+func (s *Scheduler) postprocess(batch []work, rows []Row) time.Duration {
 	for i := range batch {
 		w, j := &batch[i], batch[i].job
 		w.rows, rows = rows[:w.Rows], rows[w.Rows:]
@@ -97,21 +98,28 @@ func (s *Scheduler) advance(batch []work, rows []Row) time.Duration {
 		if w.sampled > 0 {
 			s.planner.Learn(j.draft, j.Tokens[len(j.Tokens)-w.sampled:])
 		}
-		// The guesses that were wrong go, and the last token is yet to be computed.
+		// Remove the rejected draft tokens. The last sampled token has yet to be computed.
 		s.cache.Truncate(&j.Request, len(j.Tokens)-min(w.sampled, 1))
 	}
 	return s.now().Sub(began)
 }
 
-// conclude ends the jobs that a step has brought to their end.
-func (s *Scheduler) conclude(batch []work) {
+// sample gives a job its rows. It runs beside the calls for other jobs, so it touches only its own.
+func (s *Scheduler) sample(w *work) {
+	began := s.now()
+	w.sampled, w.err = w.job.output.Process(w.Tokens, w.rows, w.job.draft.Source)
+	w.sampling = s.now().Sub(began)
+}
+
+// finishDone ends the jobs that finished or failed in this step.
+func (s *Scheduler) finishDone(batch []work) {
 	for _, w := range batch {
 		switch j := w.job; {
 		case w.err != nil || w.sampled > 0 && j.gen.Done():
-			s.finish(j, s.notice(w.err))
-		case w.Rows > 0 && j.unscored > 0 && j.scoring.Distribution:
-			// Distributions are too large to pile up. The job gives up its place, as if preempted, and its
-			// reader submits it again once it has taken these.
+			s.finish(j, s.checkLost(w.err))
+		case w.Rows > 0 && j.output.ScoringDistributions():
+			// Distributions are too large to queue. The job gives up its slot, as if preempted, and its reader submits
+			// it again after taking these.
 			s.leave(j)
 			j.out.pause()
 		}

@@ -30,7 +30,7 @@ func storingRig(t *testing.T, m *fakeModel, config Config) (r *rig, stop func())
 func chat(id rune, n int) *sdk.Request { return greedy(string(id)+letters(uint64(id), n-1), 1) }
 
 func TestNoTierChangesAReply(t *testing.T) {
-	const habit = 3.2
+	const repeatBias = 3.2
 	for kind, set := range kvcachetest.Kinds {
 		for _, ram := range []int64{0, 500} {
 			t.Run(fmt.Sprint(kind, ", RAM for ", ram), func(t *testing.T) {
@@ -45,14 +45,14 @@ func TestNoTierChangesAReply(t *testing.T) {
 				var history []*sdk.Request
 				for range 2 {
 					m := newFake(t)
-					m.habit, m.clock, m.Capacity, m.adapters, m.Sequences = habit, clock, 230, 2, 5
+					m.repeatBias, m.clock, m.Capacity, m.adapters, m.Sequences = repeatBias, clock, 230, 2, 5
 					if set(m.Model); kind != "plain" {
 						m.Sequences = 3
 					}
 					r, stop := storingRig(t, m, Config{Context: 230, Parallel: 3, NGram: kind == "plain", Store: store})
 					calls := map[*sdk.Request]call{}
 					for i := range 30 {
-						request := showing(letters(random.Uint64N(2), 40), []string{"aaaa bbbb", "aaaa bbbc"}[random.IntN(2)], "de", 0)
+						request := withImage(letters(random.Uint64N(2), 40), []string{"aaaa bbbb", "aaaa bbbc"}[random.IntN(2)], "de", 0)
 						request.CacheScope, request.Adapters = fmt.Sprint(random.IntN(2)), []sdk.Adapter{{ID: 1, Scale: float64(random.IntN(2))}}
 						if old := len(history) - 1 - random.IntN(8); old >= 0 && len(history[old].Prompt) < 6 {
 							*request = *history[old]
@@ -60,9 +60,9 @@ func TestNoTierChangesAReply(t *testing.T) {
 						request.Prompt = append(slices.Clip(request.Prompt), sdk.Part{Text: letters(random.Uint64(), 1+random.IntN(30))})
 						request.MaxTokens = sdk.Some(1 + random.IntN(40))
 						if i%7 == 0 {
-							doomed := r.start(request)
+							cancelled := r.start(request)
 							r.tick()
-							doomed.cancel()
+							cancelled.cancel()
 						}
 						history, calls[request] = append(history, request), r.start(request)
 						for range random.IntN(25) {
@@ -77,7 +77,7 @@ func TestNoTierChangesAReply(t *testing.T) {
 					_, bytes := kvcachetest.Files(t, store.Dir)
 					require.LessOrEqual(t, bytes, store.Disk)
 					for request, c := range calls {
-						require.Equal(t, alone(t, habit, *request).trace, c.reply(t).trace)
+						require.Equal(t, alone(t, repeatBias, *request).trace, c.reply(t).trace)
 						tiers[c.reply(t).Usage.Tier]++
 					}
 				}

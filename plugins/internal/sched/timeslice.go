@@ -8,23 +8,25 @@ import (
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// leastSlice is how long a choice of adapters keeps the model, since changing them rebuilds its graphs.
-const leastSlice = 100 * time.Millisecond
+// minSlice is the least time for which one set of adapters keeps the model, since changing them rebuilds its graphs.
+const minSlice = 100 * time.Millisecond
 
-// timeSlice shares time among jobs that cannot share a step: those with different adapters, and those at a tile.
+// timeSlice shares time among jobs that cannot be batched together: those with different adapters, and those whose next
+// input is an image tile.
 type timeSlice struct {
-	// jobs may take part in the current step, which leader chose.
+	// leader is the job that was chosen for the current step, and jobs are all that can be batched with it.
 	leader *job
 	jobs   []*job
-	// adapters have had the model for elapsed.
+	// adapters is the set in use, and elapsed is how long it has been.
 	adapters string
 	elapsed  time.Duration
 }
 
-// choose picks the leading tenant's job that has had the least time, and all that can share a step with it.
+// choose takes the tenant that [fair.Leading] picks, and its job that has had the least time. It returns that job and
+// all that can be batched with it.
 func (t *timeSlice) choose(running []*job) []*job {
 	candidates := withAdapters(running, t.adapters)
-	if len(candidates) == 0 || t.elapsed >= leastSlice {
+	if len(candidates) == 0 || t.elapsed >= minSlice {
 		candidates = running
 	}
 	first := leastServed(fair.Leading(candidates))
@@ -37,7 +39,7 @@ func (t *timeSlice) choose(running []*job) []*job {
 	return t.jobs
 }
 
-// charge ends a step.
+// charge adds a step's duration to the jobs that were chosen for it.
 func (t *timeSlice) charge(took time.Duration) {
 	for _, j := range t.jobs {
 		j.served += took
@@ -46,8 +48,8 @@ func (t *timeSlice) charge(took time.Duration) {
 	t.leader, t.jobs, t.elapsed = nil, nil, t.elapsed+took
 }
 
-// levelWith is the time that a newcomer counts as having had: the least of its tenant's running jobs.
-func levelWith(running []*job, j *job) time.Duration {
+// initialServed is the served time that a new job starts with: the least among its tenant's running jobs.
+func initialServed(running []*job, j *job) time.Duration {
 	own := slices.DeleteFunc(slices.Clone(running), func(other *job) bool { return other.tenant != j.tenant || other.priority != j.priority })
 	if len(own) == 0 {
 		return 0
@@ -59,7 +61,7 @@ func withAdapters(jobs []*job, adapters string) []*job {
 	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.Scope.Adapters != adapters })
 }
 
-// leastServed gives a tie to the oldest, so that newcomers cannot starve it.
+// leastServed returns the job that has had the least time. The oldest wins a tie, so that new jobs cannot starve it.
 func leastServed(jobs []*job) *job {
 	return slices.MinFunc(jobs, func(a, b *job) int { return cmp.Compare(a.served, b.served) })
 }

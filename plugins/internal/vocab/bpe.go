@@ -6,7 +6,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// FromBPE makes the vocabulary of a Hugging Face tokenizer, which is thus the same on every engine, and describes it.
+// FromBPE builds and describes the vocabulary of a Hugging Face tokenizer. Every engine uses it, so they tokenize
+// alike.
 func FromBPE(v *hf.Vocabulary, p *bpe.Pipeline, encode bpe.Encoder) (*Vocab, sdk.Vocab) {
 	tokens := make([]Token, len(v.Tokens))
 	for id, t := range v.Tokens {

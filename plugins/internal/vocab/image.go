@@ -5,11 +5,12 @@ import "crypto/sha256"
 // ImageCell stands among token ids for one cell of an image.
 const ImageCell = -1
 
-// Image is a picture as a model reads it.
+// Image is a picture as a model reads it. The engine keeps it as a file until its first tile is computed, so the images
+// of waiting and cached requests hold no pixels.
 type Image struct {
 	// Digest is that of the file.
 	Digest [sha256.Size]byte
-	// Tokens holds the model's marks, and an [ImageCell] for each cell of the tiles.
+	// Tokens holds the model's marker tokens, and an [ImageCell] for each cell of the tiles.
 	Tokens []int32
 	Tiles  []Tile
 }
@@ -18,7 +19,7 @@ type Image struct {
 type Tile struct {
 	// At is where it begins in the image's Tokens.
 	At, Cells int
-	// Data is the model's own, and comes back to it in the step that computes the tile.
+	// Data belongs to the model, which gets it back in the step that computes the tile.
 	Data any
 }
 

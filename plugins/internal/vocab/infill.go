@@ -7,11 +7,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// middleEnds end a middle, though an instruction-tuned model's config names only the end of its turn.
+// middleEnds are the tokens that end an infill, though an instruction-tuned model's config names only its end-of-turn
+// token.
 var middleEnds = []string{"<|endoftext|>", "<EOT>", "▁<EOT>", "<|fim_pad|>", "<fim_pad>", "<fim-pad>", "<file_sep>", "<|file_separator|>"}
 
-// UseInfill makes control tokens of a model's fill-in-the-middle tokens, which tokenizers such as Qwen's find in any text.
-// [New] does so for the known families. Call it before any other use.
+// UseInfill makes a model's fill-in-the-middle tokens control tokens. Tokenizers such as Qwen's would otherwise find
+// them in any text. [New] does this for the known families. Call it before any other use.
 func (v *Vocab) UseInfill(t sdk.InfillTokens) {
 	if t.Prefix == "" {
 		return
@@ -34,7 +35,8 @@ func (v *Vocab) UseInfill(t sdk.InfillTokens) {
 	v.encode = v.withoutPromoted(v.encode)
 }
 
-// withoutPromoted spells out in two halves each token that the encoder does not know to be a control token.
+// withoutPromoted wraps an encoder so that text never yields a promoted control token. It encodes that token's text in
+// two parts.
 func (v *Vocab) withoutPromoted(encode func(string) []int32) func(string) []int32 {
 	if len(v.promoted) == 0 {
 		return encode

@@ -17,7 +17,7 @@ func (v *Vocab) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error
 	return in.Tokens, err
 }
 
-// tokenize reads no more images once it is past the limit.
+// tokenize converts a prompt. It fails at the next image once the tokens exceed the limit, without reading that image.
 func (v *Vocab) tokenize(ctx context.Context, prompt sdk.Prompt, limit int) (in Input, _ error) {
 	for i, part := range prompt {
 		if err := ctx.Err(); err != nil {
@@ -62,7 +62,7 @@ const probeBytes = 16 << 10
 
 // TokenizeWithin refuses a prompt past the limit, and a far longer one before all of it is tokenized.
 func (v *Vocab) TokenizeWithin(ctx context.Context, prompt sdk.Prompt, limit int) (Input, error) {
-	if counted, over := v.farPast(ctx, prompt, limit); over {
+	if counted, over := v.farOverLimit(ctx, prompt, limit); over {
 		return Input{}, stoppedCounting(counted, limit)
 	}
 	in, err := v.tokenize(ctx, prompt, limit)
@@ -85,9 +85,9 @@ func stoppedCounting(counted, limit int) error {
 	return err
 }
 
-// farPast counts a prompt piece by piece, until it is twice the limit. The cuts change the count by a few
-// tokens, so a prompt nearer the limit is left to be counted exactly.
-func (v *Vocab) farPast(ctx context.Context, prompt sdk.Prompt, limit int) (counted int, over bool) {
+// farOverLimit reports whether a prompt has more than twice the limit, by counting it piece by piece. The cuts change
+// the count by a few tokens, so a prompt nearer the limit is left to be counted exactly.
+func (v *Vocab) farOverLimit(ctx context.Context, prompt sdk.Prompt, limit int) (counted int, over bool) {
 	size := 0
 	for _, part := range prompt {
 		size += len(part.Text)

@@ -24,7 +24,7 @@ func (t Truncation) Limit(room int) int {
 	return t.Tokens
 }
 
-// Cut takes ids down to the limit. It spares the first head and the last foot, unless they alone fill the limit.
+// Cut truncates ids to the limit. It keeps the first head and the last foot tokens, unless they alone fill the limit.
 func (t Truncation) Cut(ids []int32, limit, head, foot int) []int32 {
 	if head+foot >= limit {
 		head, foot = 0, 0
@@ -45,8 +45,8 @@ func (v *Vocab) Truncate(ctx context.Context, prompt sdk.Prompt, t Truncation, l
 	if len(prompt) > 0 && prompt[0].AddedBOS {
 		bos = 1
 	}
-	near := append(slices.Clone(prompt[:bos]), v.near(ctx, prompt[bos:], t.Side == "left", limit)...)
-	in, err := v.tokenize(ctx, near, limit)
+	nearKeptEnd := append(slices.Clone(prompt[:bos]), v.nearKeptEnd(ctx, prompt[bos:], t.Side == "left", limit)...)
+	in, err := v.tokenize(ctx, nearKeptEnd, limit)
 	switch {
 	case err != nil || len(in.Tokens) <= limit:
 		return prompt, err
@@ -58,8 +58,8 @@ func (v *Vocab) Truncate(ctx context.Context, prompt sdk.Prompt, t Truncation, l
 	return sdk.Prompt{{Tokens: t.Cut(in.Tokens, limit, bos, 0)}}, nil
 }
 
-// near leaves out what is so far from the end that is kept that it cannot matter, so that it is never tokenized.
-func (v *Vocab) near(ctx context.Context, prompt sdk.Prompt, fromEnd bool, limit int) (kept sdk.Prompt) {
+// nearKeptEnd drops the text that is too far from the kept end to survive truncation, so that it is never tokenized.
+func (v *Vocab) nearKeptEnd(ctx context.Context, prompt sdk.Prompt, fromEnd bool, limit int) (kept sdk.Prompt) {
 	parts, counted := slices.All(prompt), 0
 	if fromEnd {
 		parts = slices.Backward(prompt)

@@ -1,4 +1,5 @@
-// Package vocab converts between prompts and token ids, for every native engine.
+// Package vocab converts between prompts and token ids, for every native engine. Start at [Vocab.TokenizeWithin]. Only
+// a prompt's control parts become control tokens: text that spells one stays text.
 package vocab
 
 import (
@@ -65,7 +66,8 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 	return v
 }
 
-// joinSpellings moves them into one string. Spread among the garbage of reading them, they would keep its pages.
+// joinSpellings moves the tokens' texts into one string. Scattered among the garbage from loading them, they would keep
+// those pages of the heap in use.
 func joinSpellings(tokens []Token) {
 	var joined strings.Builder
 	for _, t := range tokens {
@@ -138,8 +140,8 @@ func (v *Vocab) Check(ids ...int32) error {
 	return nil
 }
 
-// CheckDraft says why a model with the other vocabulary cannot draft for one with this. They may differ
-// in the padding at their ends, and in the names of control tokens.
+// CheckDraft returns an error if a model with the other vocabulary cannot draft for one with this. They may differ in
+// the padding at their ends, and in the names of control tokens.
 func (v *Vocab) CheckDraft(other *Vocab) error {
 	const padding = 256
 	if difference := len(v.tokens) - len(other.tokens); difference > padding || difference < -padding {

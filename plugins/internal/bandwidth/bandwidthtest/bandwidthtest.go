@@ -1,4 +1,5 @@
-// Package bandwidthtest spares tests a measurement of the CPU, which a busy machine does not give.
+// Package bandwidthtest lets a test set the CPU's measured bandwidth, since a busy machine gives no measurement. See
+// [Replace].
 package bandwidthtest
 
 import (

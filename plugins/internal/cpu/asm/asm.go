@@ -1,5 +1,6 @@
-// Package asm writes Go assembly for amd64, with the declarations that go with it. Generators name their
-// registers themselves, as the kernels use all there are.
+// Package asm writes Go assembly for amd64, with the declarations that go with it, for make generate. Start at
+// [Package] and [File.Func]. It only formats text: the kernels use every register and so choose their own, which would
+// leave a library such as avo nothing to do. A test built on asmtest fails when the committed assembly is stale.
 package asm
 
 import (

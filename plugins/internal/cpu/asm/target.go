@@ -17,7 +17,7 @@ func (t Target) Suffix() string {
 	return map[isa.Set]string{isa.AVX2: "AVX2", isa.AVXVNNI: "AVXVNNI", isa.AVX512: "AVX512"}[t.Set]
 }
 
-// Wide reports vectors of 512 bits, of which there are 32.
+// Wide reports whether the set has 32 vector registers of 512 bits.
 func (t Target) Wide() bool { return t.Set == isa.AVX512 }
 
 // Bytes is the size of a vector.

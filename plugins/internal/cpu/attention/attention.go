@@ -1,8 +1,10 @@
-// Package attention is softmax attention over a KV cache, for both engines.
+// Package attention is softmax attention over a KV cache on the CPU, for both engines. Start at [Driver.Run]. A [Plan]
+// groups the rows that are computed together, and an [Ordering] makes one from ggml's mask.
 //
 // A query's result depends on the keys and values that it sees, in the order of their positions, and on nothing else.
 // The positions are cut into spans of [Span]. Each span gives a partial result with one order of summation, whichever
-// kernel computes it, and the partial results are joined in order. So threads may share out the spans of one query.
+// kernel computes it, and the partial results are joined in order. So threads may share out the spans of one query, and
+// any batch, draft or number of threads gives the same bits. A new kernel must keep that order.
 //
 // Only the cells that a row sees are read, so idle sequences in a shared cache cost next to nothing.
 package attention
@@ -14,7 +16,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// Span is the number of positions in a partial result. Results change with it.
+// Span is the number of positions in a partial result. Changing it changes the bits of every result.
 const Span = 256
 
 // Vectors holds a vector for each row and head. Strides count elements.
@@ -47,10 +49,11 @@ type Driver struct {
 	Problem
 	tasks   []task
 	workers []worker
-	// partials and partialSums hold what each of the plan's parts gives for each head, until they are joined.
+	// partials and partialSums hold the partial result of each of the plan's parts for each head, until they are
+	// joined.
 	partials    []partial
 	partialSums []float32
-	// joins is the number of tasks that do so.
+	// joins is the number of tasks that join them.
 	joins   int
 	rotated rotatingQueries
 }

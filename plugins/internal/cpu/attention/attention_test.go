@@ -210,6 +210,9 @@ func TestTheLargestHeadsOfRealModels(t *testing.T) {
 
 // This one is small enough for an emulated processor, and runs every routine.
 func TestVectorSetsGiveTheSameBits(t *testing.T) {
+	if isa.Best() == isa.Go {
+		t.Skip("this processor runs none of the vector kernels")
+	}
 	const first, end = Span - 20, Span + 15
 	for _, l := range layers {
 		l.heads = min(l.heads, 7)
@@ -294,7 +297,7 @@ func TestForksShareTheirPrefix(t *testing.T) {
 	for fork := range 9 {
 		rows = append(rows, Row{Cells: append(slices.Clone(cells[:600]), cells[600+10*fork:][:10]...), To: 610})
 	}
-	// A stranger comes between them.
+	// An unrelated sequence comes between them.
 	rows[4] = Row{Cells: cells[5:], To: 20}
 	plan, tokens := planOf(rows...), make([]int, len(rows))
 	require.Len(t, plan.pieces, 2+len(rows))
@@ -355,7 +358,7 @@ func TestManyThreadsShareOneStreamEvenly(t *testing.T) {
 	}
 }
 
-// A member that the system set aside as it looked for work may come back after the team has shrunk.
+// A member that the OS descheduled while it looked for work may resume after the team has shrunk.
 func TestAnIdleMemberCanTakeATask(t *testing.T) {
 	l, d := layers[0], newDriver(t, isa.Best(), 2)
 	p, cells := l.sequence(5, 1)

@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
-// BenchmarkLayer takes turns among enough layers that their cache comes from memory. Flag -cpu sets the threads.
+// BenchmarkLayer cycles through enough layers that their KV cache comes from memory. Flag -cpu sets the threads.
 func BenchmarkLayer(b *testing.B) {
 	small := layer{heads: 9, kvHeads: 3, keyWidth: 64, valueWidth: 64}
 	granite := layer{heads: 16, kvHeads: 8, keyWidth: 64, valueWidth: 64}

@@ -26,7 +26,7 @@ const (
 
 const blockElements = 32
 
-// blockBytes is for Q8 and Q4.
+// blockBytes is the size of a block of Q8 or Q4.
 func (f Format) blockBytes() int {
 	if f == Q4 {
 		return 2 + blockElements/2
@@ -62,7 +62,8 @@ func (c *Cache) at(cell, head int) []byte {
 	return c.Data[cell*c.CellStride+head*c.HeadStride:][:c.Format.Bytes(c.Width)]
 }
 
-// greatestHalf bounds what is stored, as a hidden value is still multiplied by 0.
+// greatestHalf is the largest finite half-precision number. Stored values are clamped to it, since a masked value is
+// still multiplied by 0, and infinity would give NaN.
 const greatestHalf = 65504
 
 // Store rounds a vector into a cache. Several threads may store at once.

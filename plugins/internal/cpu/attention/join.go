@@ -6,14 +6,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// partial goes with a weighted sum of values. The weights are 2^(score − most), and add up to total.
-// Most is a whole number, so that joining two only changes exponents.
+// partial holds the softmax statistics that go with a weighted sum of values. The weights are 2^(score − most), and add
+// up to total. most is a whole number, so that joining two partial results only changes exponents.
 type partial struct{ most, total float32 }
 
-// nothing is the partial result of no cells.
-var nothing = partial{most: -math.MaxFloat32}
+// emptyPartial is the partial result of no cells.
+var emptyPartial = partial{most: -math.MaxFloat32}
 
-// leastExponent is that below which a weight is 0. It keeps clear of subnormal numbers, which are slow.
+// leastExponent is the exponent below which a weight is 0. It avoids subnormal numbers, which are slow.
 const leastExponent = -60
 
 // power is 2^exponent, for a whole exponent of at most 0.
@@ -48,15 +48,15 @@ func (d *Driver) finish(row, head int, all partial, sum []float32) {
 	copy(d.Out.at(row, head), sum)
 }
 
-// joining is the job of joining the partial results of loose rows.
+// joining is the job of joining the partial results of split rows.
 type joining Driver
 
 func (j *joining) Do(task, member int) {
 	d, width := (*Driver)(j), j.V.Width
-	from, to := team.Share(len(d.Plan.loose)*d.Heads, d.joins, task)
+	from, to := team.Share(len(d.Plan.split)*d.Heads, d.joins, task)
 	for query := from; query < to; query++ {
-		row, head := d.Plan.loose[query/d.Heads], query%d.Heads
-		all, sum := nothing, d.workers[member].memory[:width]
+		row, head := d.Plan.split[query/d.Heads], query%d.Heads
+		all, sum := emptyPartial, d.workers[member].memory[:width]
 		clear(sum)
 		for at := row.first*d.Heads + head; at < row.end*d.Heads; at += d.Heads {
 			d.join(&all, sum, d.partials[at], d.partialSums[at*width:][:width])

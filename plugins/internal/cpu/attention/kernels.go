@@ -1,13 +1,13 @@
 package attention
 
-// The generator repeats these.
+// These must match the constants in ./generate.
 const (
 	// cellsPerPass is the number of cells that a pass takes at a time.
 	cellsPerPass = 4
 	// directTile is the most queries that share the conversion of a cell in registers.
 	directTile = 3
-	// scoreStride is the distance between two queries' scores, and between two panels of packed values.
-	// A power of 2 would crowd a few sets of the cache.
+	// scoreStride is the distance between two queries' scores, and between two panels of packed values. A power of 2
+	// would map them all to a few sets of the processor's cache.
 	scoreStride = Span + 16
 	// spillFloats holds two halves of a tile of partial dot products.
 	spillFloats = 12 * 32
@@ -35,10 +35,10 @@ type kernels struct {
 	scale func(dst, src *float32, n, stride int, factor float32)
 	// add sets dst to dst · a + src · b.
 	add func(dst, src *float32, n int, a, b float32)
-	// halve takes a multiple of 8 elements.
+	// halve converts to half precision. n must be a multiple of 8.
 	halve func(dst *uint16, src *float32, n int)
-	// scan writes a word for each 64 values of a mask, with a bit for each that is not minus infinity. It ors those
-	// values into 16 lanes.
+	// scan writes a word for each 64 values of a mask, with a bit for each value that is not minus infinity. It also
+	// ORs those values into the 16 lanes of seen.
 	scan func(set *uint64, mask *uint16, words int, seen *[16]uint16)
 }
 

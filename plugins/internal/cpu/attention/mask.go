@@ -9,7 +9,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// Mask is how ggml says what each row sees. It gives no positions, and the cells lie in any order.
+// Mask is ggml's attention mask, which says what each row sees. It gives no positions, and the cells may be in any
+// order.
 type Mask struct {
 	// Values has Entries in half precision for each row. Minus infinity hides a cell, and others are added to its score.
 	Values        []uint16

@@ -13,7 +13,7 @@ type Ordering struct {
 	Plan
 	*kernels
 	mask Mask
-	// tasks is that of the job in hand.
+	// tasks is the number of tasks in the current job.
 	tasks int
 
 	// sets has words for each row, with a bit for each cell of its stream that it sees.
@@ -22,7 +22,7 @@ type Ordering struct {
 	// entries has a set for each task, and seen the bits of each row's visible values.
 	entries []uint64
 	seen    [][16]uint16
-	// positions holds for the cells that any row sees.
+	// positions holds each cell's position. It is valid only for the cells that some row sees.
 	positions []uint32
 	// lists holds the rows' cells, and starts says where each row's list begins.
 	lists          []int32
@@ -31,11 +31,12 @@ type Ordering struct {
 	biases, byCell []float32
 }
 
-// entriesPerTask of a mask, or cellsPerTask of the cache, take some microseconds to read.
+// A task reads entriesPerTask entries of a mask, or cellsPerTask cells of the cache. Either takes a few microseconds.
 const entriesPerTask, cellsPerTask = 1 << 16, 512
 
-// Read makes the plan. It reads the position of each older cell from its stamp, and stamps the written ones.
-// Cells whose stamps make no sense still give a right result, in an order that depends on where they lie.
+// Read makes the plan. It reads the position of each older cell from its stamp, and stamps the newly written ones.
+// Cells with invalid stamps still give a correct result, but in an order of summation that depends on where they are
+// stored.
 func (o *Ordering) Read(d *Driver, m *Mask) {
 	o.kernels, o.mask, o.words = d.kernels, *m, ceilDiv(m.Cells, 64)
 	o.tasks = min(m.Rows, 1+m.Rows*m.Entries/entriesPerTask)
@@ -83,7 +84,7 @@ func (r *reading) Do(task, _ int) {
 
 // number gives each row's own cell the position after all that it sees, leaving out the cells of later rows.
 func (o *Ordering) number(own func(row int) int) {
-	const unknown = math.MaxUint32 // One more is 0.
+	const unknown = math.MaxUint32 // Adding 1 wraps it to 0.
 	for row := range o.mask.Rows {
 		o.positions[own(row)] = unknown
 	}
@@ -100,7 +101,7 @@ func (o *Ordering) number(own func(row int) int) {
 	}
 }
 
-// rank sorts cells by position.
+// rank is a key that sorts cells by position.
 func (o *Ordering) rank(cell int) uint64 { return uint64(o.positions[cell])<<32 | uint64(cell) }
 
 func (o *Ordering) list() {
@@ -118,7 +119,8 @@ func (o *Ordering) list() {
 	}
 }
 
-// beginList puts a row's first cell where its position lies in a span, so that a window's spans stay put as it slides.
+// beginList starts a new list for a row. Its first cell goes at its position's offset within a span, so that the spans
+// do not move as a sliding window advances.
 func (o *Ordering) beginList(row int) {
 	o.sorted = o.sorted[:0]
 	base, least, most := o.mask.stream(row), uint64(math.MaxUint64), uint64(0)
@@ -146,8 +148,9 @@ func (o *Ordering) beginList(row int) {
 	}
 }
 
-// extendList gives a row the list of the row before, if it lacks none but some of the first cells. Its new cells go last
-// whatever their stamps say, or senseless ones would make every row of a long prompt loose, at a cost of gigabytes.
+// extendList gives a row the list of the row before, if it sees all of that but some of the first cells. Its new cells
+// go last whatever their stamps say. Otherwise invalid stamps would make every row of a long prompt a split row, at a
+// cost of gigabytes.
 func (o *Ordering) extendList(row int) bool {
 	base, set, before := o.mask.stream(row), o.visible(row), o.visible(row-1)
 	start, r := o.starts[row-1], o.Rows[row-1]

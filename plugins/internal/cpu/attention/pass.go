@@ -24,15 +24,16 @@ type pass struct {
 	at, headsLeft     int //nolint:unused // The assembly counts in them.
 }
 
-// stretch is cells of a cache, from one head on.
-type stretch struct {
+// cellRange is some cells of a cache, from one head on.
+type cellRange struct {
 	*Cache
 	head  int
 	cells []int32
 }
 
-// over describes a pass over a span's places from first to end. The stretch begins at from, and its ends are repeated.
-func (w *worker) over(s, next stretch, vectors []float32, first, from, end int) *pass {
+// over describes a pass over a span's entries from first to end. The cells of s begin at from, and the first and last
+// are repeated as padding.
+func (w *worker) over(s, next cellRange, vectors []float32, first, from, end int) *pass {
 	bytes, block := s.Format.Bytes(s.Width), leastBlock
 	for block < mostBlock && block*w.heads*bytes < fetchBytes {
 		block *= 2
@@ -52,10 +53,10 @@ func (w *worker) over(s, next stretch, vectors []float32, first, from, end int) 
 	return &w.pass
 }
 
-func (s stretch) data() *byte { return &s.Data[s.head*s.HeadStride] }
+func (s cellRange) data() *byte { return &s.Data[s.head*s.HeadStride] }
 
 // locate writes the offsets of the first cells, and repeats the last.
-func (s stretch) locate(offsets []int, base int) {
+func (s cellRange) locate(offsets []int, base int) {
 	n, stride := min(len(offsets), len(s.cells)), s.CellStride
 	for i, cell := range s.cells[:n] {
 		offsets[i] = base + int(cell)*stride

@@ -6,7 +6,8 @@ import (
 	"unsafe"
 )
 
-// plain runs anywhere, and is the oracle for the others. It rounds differently, but as regularly.
+// plain runs anywhere, and is the tests' reference for the other kernels. It rounds differently from them, but it too
+// has one order of summation.
 var plain = func() kernels {
 	k := kernels{packedTile: 1, cap: plainCap, exponentiate: plainExponentiate, scale: plainScale, add: plainAdd, halve: plainHalve, scan: plainScan}
 	for format := range formats {

@@ -20,10 +20,11 @@ type Row struct {
 type Plan struct {
 	Rows []Row
 
-	// A prompt is a long run of a sequence's rows. Its tasks take some of the rows through all their spans.
+	// A prompt is a long run of one sequence's rows. Each of its tasks takes some of the rows through all their spans.
 	prompts []run
-	// The other rows are loose: each of their spans is a part, which a task computes alone.
-	loose []looseRow
+	// The other rows are split, as in flash decoding: each of their spans is a part, which is computed separately and
+	// joined later.
+	split []splitRow
 	// parts is sorted by piece.
 	parts  []part
 	pieces []piece
@@ -41,17 +42,17 @@ const (
 // run is rows that follow each other, and share their cells.
 type run struct{ first, end int }
 
-// looseRow has the partial results from first to end, in the order of its spans.
-type looseRow struct{ row, first, end int }
+// splitRow is a row whose partial results are those from first to end, in the order of its spans.
+type splitRow struct{ row, first, end int }
 
 // part is a span of a row.
 type part struct {
 	piece, row int
-	// start is the span's place in the row's cells, and result that of its partial result.
+	// start is the span's offset in the row's cells, and result the index of its partial result.
 	start, result int
 }
 
-// piece is the parts that read the same cells, and so share each load.
+// piece is a group of parts that read the same cells, and so share each load.
 type piece struct {
 	// cells is the span up to the last cell that any part sees, and from is the first.
 	cells      []int32
@@ -59,13 +60,13 @@ type piece struct {
 	first, end int
 }
 
-// Group must follow each change of Rows.
+// Group works out the plan from Rows. Call it after each change to them.
 func (p *Plan) Group() {
 	if p.byFirstCell == nil {
 		p.byFirstCell = map[int32]int{}
 	}
 	clear(p.byFirstCell)
-	p.prompts, p.loose, p.parts, p.pieces = p.prompts[:0], p.loose[:0], p.parts[:0], p.pieces[:0]
+	p.prompts, p.split, p.parts, p.pieces = p.prompts[:0], p.split[:0], p.parts[:0], p.pieces[:0]
 	for first, end := 0, 1; first < len(p.Rows); end++ {
 		if end < len(p.Rows) && sameList(p.Rows[first].Cells, p.Rows[end].Cells) {
 			continue
@@ -90,7 +91,7 @@ func (p *Plan) Group() {
 
 func sameList(a, b []int32) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
 
-// seen returns a run's cells up to the last that any of its rows sees, and the place of the first.
+// seen returns a run's cells up to the last that any of its rows sees, and the index of the first.
 func (p *Plan) seen(r run) (cells []int32, from int) {
 	from = math.MaxInt
 	for _, row := range p.Rows[r.first:r.end] {
@@ -101,14 +102,14 @@ func (p *Plan) seen(r run) (cells []int32, from int) {
 	return cells, min(from, len(cells))
 }
 
-// cut makes a run's rows loose.
+// cut makes a run's rows split rows.
 func (p *Plan) cut(r run) {
 	cells, from := p.seen(r)
 	firstSpan := from / Span
 	spans, base := ceilDiv(len(cells), Span)-firstSpan, len(p.parts)
 	for row := r.first; row < r.end; row++ {
 		first := base + (row-r.first)*spans
-		p.loose = append(p.loose, looseRow{row, first, first + spans})
+		p.split = append(p.split, splitRow{row, first, first + spans})
 	}
 	for span := range spans {
 		start := (firstSpan + span) * Span

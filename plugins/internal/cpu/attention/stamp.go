@@ -2,11 +2,12 @@ package attention
 
 import "encoding/binary"
 
-// A cell's stamp is its position, in the lowest bit of the first stampBits elements of its key. That is about
-// the error of rounding them, and goes wherever the cell is copied, saved or restored.
+// A cell's stamp is its position, written into the lowest bit of the first stampBits elements of its key. It is needed
+// because libllama gives a graph no positions, and puts cells anywhere. The change is about as small as the elements'
+// rounding error, and the stamp follows the cell when it is copied, saved or restored.
 const stampBits = 24
 
-// takesStamps reports that a cell begins with enough elements in a row.
+// takesStamps reports whether a cell begins with enough contiguous elements for a stamp.
 func (c *Cache) takesStamps(heads int) bool {
 	return c.Width >= stampBits || heads > 1 && c.HeadStride == c.Format.Bytes(c.Width)
 }

@@ -3,9 +3,9 @@ package attention
 const (
 	// tasksPerThread evens out tasks of unequal length.
 	tasksPerThread = 4
-	// A task has at most mostQueries, which fit the second level of the cache.
+	// mostQueries is the most queries in a task. That many fit the L2 cache.
 	mostQueries = 288
-	// A prompt's task has at least leastQueries, which repay the packing of keys and values.
+	// leastQueries is the fewest queries in a prompt's task. That many repay the packing of keys and values.
 	leastQueries = 48
 	// joinsPerTask partial results take a few microseconds.
 	joinsPerTask = 128
@@ -30,13 +30,13 @@ func (d *Driver) divide() {
 		shape := d.shape(&d.tasks[i])
 		floats, queries = max(floats, shape.floats), max(queries, shape.padded)
 	}
-	// One that is not active may still take a task, if the system held it up since before the team shrank.
+	// An inactive worker may still take a task, if the OS descheduled it before the team shrank.
 	for i := range d.workers {
 		d.workers[i].reserve(d.team.Scratch(i), floats, queries)
 	}
 	results := len(d.Plan.parts) * d.Heads
 	d.partials, d.partialSums = resize(d.partials, results), resize(d.partialSums, results*d.V.Width)
-	d.joins = min(len(d.Plan.loose)*d.Heads, tasksPerThread*d.team.Active(), 1+results/joinsPerTask)
+	d.joins = min(len(d.Plan.split)*d.Heads, tasksPerThread*d.team.Active(), 1+results/joinsPerTask)
 }
 
 // dividePrompts puts heads outermost, so that each thread begins with early and late rows alike.
@@ -53,8 +53,8 @@ func (d *Driver) dividePrompts() {
 	}
 }
 
-// dividePieces cuts the heads only if threads would be idle. Those of a cell lie side by side, and memory serves a
-// part of them a third slower.
+// dividePieces splits the heads among tasks only if threads would otherwise be idle. A cell's heads are contiguous, and
+// reading only some of them is a third slower.
 func (d *Driver) dividePieces() {
 	pieces, threads := d.Plan.pieces, d.team.Active()
 	if len(pieces) == 0 {
@@ -95,7 +95,7 @@ func (d *Driver) addTasks(whole task, queries int) {
 // shape is how a task's queries lie in a worker's memory.
 type shape struct {
 	packed bool
-	// Each KV head has that many queries, in whole tiles. Padded counts the places in all the heads' tiles.
+	// Each KV head has that many queries, in whole tiles. padded counts the queries, with padding, in all the heads' tiles.
 	queries, tile, tiles, padded int
 	// sumStride is the distance between the sums of two queries.
 	sumStride int

@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// worker is one thread's memory, and the task in its hands.
+// worker is one thread's memory, and its current task.
 type worker struct {
 	*Driver
 	*task
@@ -23,12 +23,12 @@ type worker struct {
 	spill                                              []float32
 }
 
-// lane is a query. One that only fills its tile has no row.
+// lane is a query. One that only pads its tile has no row.
 type lane struct {
 	row *Row
-	// start is where the span in hand begins in the row's cells.
+	// start is where the current span begins in the row's cells.
 	index, head, start int
-	// result is the place of a loose row's partial result.
+	// result is the index of a split row's partial result.
 	result       int
 	last, joined partial
 }
@@ -47,9 +47,9 @@ func (a *attending) Do(task, member int) {
 	w := &a.workers[member]
 	w.begin((*Driver)(a), &a.tasks[task])
 	if w.piece != nil {
-		var next stretch
+		var next cellRange
 		if later := a.tasks[task+1:]; len(later) > 0 {
-			next = stretch{&w.K, later[0].head, later[0].piece.cells[later[0].piece.from:]}
+			next = cellRange{&w.K, later[0].head, later[0].piece.cells[later[0].piece.from:]}
 		}
 		w.attend(w.piece.cells, w.piece.from, next)
 		return
@@ -59,7 +59,7 @@ func (a *attending) Do(task, member int) {
 		for i := range w.lanes {
 			w.lanes[i].start = start
 		}
-		w.attend(cells[start:min(start+Span, len(cells))], max(from-start, 0), stretch{})
+		w.attend(cells[start:min(start+Span, len(cells))], max(from-start, 0), cellRange{})
 	}
 	for i := range w.lanes {
 		if l := &w.lanes[i]; l.row != nil {
@@ -111,7 +111,7 @@ func (w *worker) loadQueries() {
 				p = w.Plan.parts[at]
 			}
 			for h := head * group; h < (head+1)*group; h++ {
-				load(lane{row: &w.Plan.Rows[p.row], index: p.row, head: h, start: p.start, result: p.result*w.Heads + h, joined: nothing}, w.Q.at(p.row, h))
+				load(lane{row: &w.Plan.Rows[p.row], index: p.row, head: h, start: p.start, result: p.result*w.Heads + h, joined: emptyPartial}, w.Q.at(p.row, h))
 			}
 		}
 		for range w.tiles*tile - w.queries {
@@ -122,8 +122,8 @@ func (w *worker) loadQueries() {
 
 // attend gives each query its partial result for a span, of whose cells some query sees those after from.
 // Next is what this thread is likely to read afterwards.
-func (w *worker) attend(cells []int32, from int, next stretch) {
-	keys, values := stretch{&w.K, w.head, cells[from:]}, stretch{&w.V, w.head, cells[from:]}
+func (w *worker) attend(cells []int32, from int, next cellRange) {
+	keys, values := cellRange{&w.K, w.head, cells[from:]}, cellRange{&w.V, w.head, cells[from:]}
 	if w.packed {
 		first, end := from/w.panel*w.panel, roundUp(len(cells), w.panel)
 		w.packKeys[w.K.Format](w.over(keys, values, w.keys[first*w.K.Width:], first, from, end))
@@ -133,7 +133,7 @@ func (w *worker) attend(cells []int32, from int, next stretch) {
 	}
 	first, end := from/cellsPerPass*cellsPerPass, roundUp(len(cells), cellsPerPass)
 	w.score[w.K.Format][w.tile-1](w.over(keys, values, w.vectors, first, from, end))
-	w.soften(w.lanes, first, end)
+	w.softmax(w.lanes, first, end)
 	clear(w.sums)
 	w.weigh[w.V.Format][w.tile-1](w.over(values, next, w.sums, first, from, end))
 	w.keep(0, w.lanes)
@@ -149,18 +149,18 @@ func (w *worker) attendPacked() {
 			}
 		}
 		if from >= to {
-			w.soften(lanes, 0, 0)
+			w.softmax(lanes, 0, 0)
 		} else {
 			from = from / w.panel * w.panel
 			w.scorePacked(&w.scores[from], &w.vectors[i*w.K.Width], &w.keys[from*w.K.Width], &w.spill[0], ceilDiv(to-from, w.panel), w.K.Width)
-			w.soften(lanes, from, to)
+			w.softmax(lanes, from, to)
 			w.weighPacked(&w.sums[0], &w.scores[from], &w.values[from*w.panel], roundUp(to-from, cellsPerPass), w.sumStride)
 		}
 		w.keep(i, lanes)
 	}
 }
 
-// sees returns the places in the span that a query sees.
+// sees returns the range of the span that a query sees.
 func (l *lane) sees() (from, to int) {
 	if l.row == nil {
 		return 0, 0
@@ -168,15 +168,15 @@ func (l *lane) sees() (from, to int) {
 	return max(l.row.From-l.start, 0), min(l.row.To-l.start, Span)
 }
 
-// soften turns the scores from first to end into weights, which are 0 for what a query does not see.
-func (w *worker) soften(lanes []lane, first, end int) {
+// softmax turns the scores from first to end into unnormalized weights, which are 0 for what a query does not see.
+func (w *worker) softmax(lanes []lane, first, end int) {
 	first, end = first/16*16, roundUp(end, 16)
 	for i := range lanes {
 		l, scores := &lanes[i], w.scores[i*scoreStride:][:Span]
 		from, to := l.sees()
 		if from >= to {
 			clear(scores[first:end])
-			l.last = nothing
+			l.last = emptyPartial
 			continue
 		}
 		if w.SoftCap != 0 {

@@ -1,4 +1,4 @@
-// Package isa says which vector instructions this processor has. Every kernel asks here.
+// Package isa says which vector instructions this processor has. Every kernel asks here, through [Best] or [Set.Runs].
 package isa
 
 import (

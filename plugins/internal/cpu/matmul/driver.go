@@ -1,8 +1,3 @@
-// Package matmul multiplies rows of activations by matrices of weights, on a team of threads.
-//
-// [Driver] cuts the work into tasks, and [Weights] do the arithmetic. A [Matrix] is weights as a GGUF file stores them,
-// read where they lie. Each of its types has one format of activations and one order of summation, so a row's result has
-// the same bits in any batch, on any number of threads and with any instruction set.
 package matmul
 
 //go:generate go run ./generate
@@ -13,7 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// Weights are a matrix. Their methods may run on several threads at once.
+// Weights is a matrix in some format. Its methods may run on several threads at once.
 type Weights interface {
 	Shape() Shape
 	// InputBytes is the size of a tile of that many rows, in the form that the kernels read.
@@ -69,7 +64,7 @@ func (d *Driver) Multiply(products ...Product) {
 	if rows == 0 {
 		return
 	}
-	// Below this, waking the team costs more than it saves.
+	// Below this many elements, waking the team costs more than it saves.
 	const loadAlone = 16 << 10
 	if elements <= loadAlone {
 		for row := range rows {

@@ -27,7 +27,7 @@ type Kernels struct {
 	routines
 }
 
-// routines are generated. Without them, plain Go does the work.
+// routines holds a type's generated kernels. If there are none, plain Go does the work.
 type routines struct {
 	// lanes is the number of columns in a panel, and inputBytes the size of a row's activations for a block.
 	lanes, inputBytes int
@@ -37,7 +37,8 @@ type routines struct {
 	// pair, which only AVX-512's quantized types have, computes two.
 	multiply, pair func(scratch *float32, weights *byte, stride, blocks int, input *byte, rows *Row, count, column int)
 
-	// The others are for one row. single is multiply, but leaves the sums in the scratch. It is for what runs does not take.
+	// The rest are for one row. single is like multiply, but leaves the sums in the scratch. It is used where runs is
+	// not.
 	single func(scratch *float32, weights *byte, stride, blocks int, input *byte)
 	// runs, which only AVX-512 has, reads a panel's weights in order. For superblocks, its activations come from loadDots.
 	runs     func(out, scratch *float32, weights *byte, blocks int, input *byte, period int)
@@ -100,7 +101,8 @@ func (m *Matrix) Load(input []byte, rows []Row, row int, _ *team.Scratch) {
 // stashedVectors is the room that a kernel has for each panel's unpacked parts. The sums, or the terms, follow.
 const stashedVectors = 32
 
-// pairedRows is the least that gain from pair. Fewer wait for memory, which serves one panel better.
+// pairedRows is the fewest rows for which pair is faster. Fewer are bound by memory, which reads one panel faster than
+// two.
 const pairedRows = 4
 
 // Multiply implements [Weights].

@@ -79,6 +79,9 @@ func product(m Matrix, set isa.Set, in [][]float32) (out [][]uint32) {
 }
 
 func eachKernel(t *testing.T, test func(*testing.T, *Type, isa.Set)) {
+	if isa.Best() == isa.Go {
+		t.Skip("this processor runs none of the vector kernels")
+	}
 	for _, set := range isa.Available() {
 		for _, kind := range Types {
 			if set != isa.Go {

@@ -1,7 +1,7 @@
 package matmul
 
-// This file multiplies one row, where memory sets the pace. A Zen 5 core reads a quarter faster in one stream than in
-// several, so AVX-512's kernels take the weights in order.
+// This file multiplies one row, which is bound by memory bandwidth. A Zen 5 core reads a quarter faster in one stream
+// than in several, so AVX-512's kernels take the weights in order.
 
 import (
 	"math/bits"
@@ -9,17 +9,18 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// These repeat the generator's: the size of a superblock's activations from loadDots, and the number of blocks in a run.
+// These must match ./generate: the size of a superblock's activations from loadDots, and the number of blocks in a run.
 const superblockInputBytes, runBlocks = 320, 16
 
-// inOrder leaves out an odd depth whose activations would be repeated so often that they crowd the cache.
+// inOrder reports whether the runs kernel applies. It does not for an odd depth whose activations would be repeated so
+// often that they overflow the processor's cache.
 func (m *Matrix) inOrder() bool {
 	const mostRepeatedBytes = 32 << 10
 	return m.runs != nil && m.Columns >= m.lanes && m.period()-m.blocks()*m.inputBytes <= mostRepeatedBytes
 }
 
-// period is the size of the activations that runs goes round. Small blocks are repeated until they fill whole runs,
-// which is the least common multiple of the two counts.
+// period is the size of the activations that runs cycles through. Small blocks are repeated until they fill whole runs,
+// which takes the least common multiple of the two counts.
 func (m *Matrix) period() int {
 	blocks := m.blocks()
 	if m.loadDots != nil {
@@ -80,8 +81,9 @@ func (m *Matrix) multiplyOne(input []byte, out []float32, from, to int, s *team.
 	}
 }
 
-// multiplyApart gives each lane a part of the matrix of its own, since a Zen 3 core gets half as much again from memory in several
-// long streams as in one. So it computes as many columns as the range has, but other ones, which no other task takes.
+// multiplyApart gives each lane its own region of the matrix, since a Zen 3 core reads 1.5 times as fast in several
+// long streams as in one. So it computes as many columns as the range has, but different ones, which no other task
+// takes.
 func (m *Matrix) multiplyApart(input []byte, out []float32, from, to int, s *team.Scratch) {
 	scratch := team.Take[float32](s, m.lanes*(stashedVectors+2))
 	blocks, lanes := m.blocks(), m.lanes

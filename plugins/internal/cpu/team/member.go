@@ -12,11 +12,12 @@ type member struct {
 	// tasks has the first unclaimed one in its high half, and the end of the run in its low half.
 	tasks             atomic.Uint64
 	asleep, dismissed atomic.Bool
-	bell              chan struct{}
+	wakeup            chan struct{}
 	scratch           Scratch
 	_                 [cacheLine]byte
 }
 
+// assign gives the member a range of tasks, and wakes it.
 func (m *member) assign(from, to int) {
 	m.tasks.Store(uint64(from)<<32 | uint64(to))
 	m.wake()
@@ -27,7 +28,7 @@ func (m *member) hasTasks() bool {
 	return uint32(tasks>>32) < uint32(tasks)
 }
 
-// claim gives the member its first task, and anyone else its last.
+// claim takes a task: the first for the member itself, and the last for another that steals it.
 func (m *member) claim(own bool) (task int, ok bool) {
 	for {
 		tasks := m.tasks.Load()
@@ -42,17 +43,17 @@ func (m *member) claim(own bool) (task int, ok bool) {
 	}
 }
 
-// patience is how long a member watches before it sleeps. Waking takes longer than most gaps between jobs.
-const patience = 200 * time.Microsecond
+// spinTime is how long a member spins before it sleeps. Waking takes longer than most gaps between jobs.
+const spinTime = 200 * time.Microsecond
 
 func (m *member) await(ready func() bool) {
 	if ready() {
 		return
 	}
 	for began := time.Now(); !ready(); {
-		if time.Since(began) > patience {
+		if time.Since(began) > spinTime {
 			if m.asleep.Store(true); !ready() {
-				<-m.bell
+				<-m.wakeup
 			}
 			m.asleep.Store(false)
 			began = time.Now()
@@ -63,7 +64,7 @@ func (m *member) await(ready func() bool) {
 func (m *member) wake() {
 	if m.asleep.Load() {
 		select {
-		case m.bell <- struct{}{}:
+		case m.wakeup <- struct{}{}:
 		default:
 		}
 	}

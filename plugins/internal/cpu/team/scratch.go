@@ -2,16 +2,16 @@ package team
 
 import "unsafe"
 
-// Scratch is working memory, which each job uses in turn.
+// Scratch is working memory that successive jobs reuse.
 type Scratch struct{ memory []byte }
 
-// Scratch is one member's.
+// Scratch returns one member's scratch.
 func (t *Team) Scratch(member int) *Scratch { return &t.members[member].scratch }
 
-// Shared is the scratch for what all members read.
+// Shared returns the scratch for data that all members read.
 func (t *Team) Shared() *Scratch { return &t.shared }
 
-// Take returns n elements that begin at a cache line. They hold anything, and are good until the next call.
+// Take returns n elements that begin at a cache line. They are not zeroed, and are valid until the next call.
 func Take[T byte | float32](s *Scratch, n int) []T {
 	size := n * int(unsafe.Sizeof(*new(T)))
 	if len(s.memory) < size {

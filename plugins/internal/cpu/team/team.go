@@ -1,18 +1,19 @@
-// Package team shares short tasks among threads. Each member begins with an even run of a job's tasks, so that it reads
-// memory in order. It then claims what the others have left, so a thread that the system has set aside holds up no more
-// than the task in its hands.
+// Package team is a work-stealing thread pool for short tasks. Start at [Team.Run]. Each member begins with an equal
+// run of a job's tasks, so that it reads memory in order. It then steals what the others have left, so a thread that
+// the OS has descheduled delays only the task that it is running.
 package team
 
 import "sync/atomic"
 
-// Job is work in tasks that may run at once. Member is the number of the thread, for its own memory.
+// Job is work that is divided into tasks, which may run concurrently. member is the thread's number, for finding its
+// own memory.
 type Job interface{ Do(task, member int) }
 
-// Team is threads, of which member 0 is the one that calls Run.
+// Team is a pool of threads. Member 0 is the one that calls Run.
 type Team struct {
 	members []member
 	active  atomic.Int32
-	// job stands still while any task is unfinished.
+	// job does not change while any task is unfinished.
 	job    Job
 	shared Scratch
 
@@ -29,12 +30,12 @@ func New(size int) *Team {
 	return t
 }
 
-// Borrow returns a team whose threads are someone else's, such as ggml's. They join by calling Help.
+// Borrow returns a team without threads of its own. Other threads, such as ggml's, join it by calling Help.
 func Borrow(size int) *Team {
 	t := &Team{members: make([]member, size)}
 	t.Use(size)
 	for i := range t.members {
-		t.members[i].bell = make(chan struct{}, 1)
+		t.members[i].wakeup = make(chan struct{}, 1)
 	}
 	return t
 }

@@ -31,7 +31,7 @@ func TestSleepingMembersWake(t *testing.T) {
 	team := New(3)
 	defer team.Close()
 	for range 5 {
-		time.Sleep(10 * patience)
+		time.Sleep(10 * spinTime)
 		// No task ends before all have begun, and the caller's ends first.
 		var begun sync.WaitGroup
 		begun.Add(3)
@@ -39,7 +39,7 @@ func TestSleepingMembersWake(t *testing.T) {
 		team.Run(3, jobFunc(func(_, member int) {
 			begun.Done()
 			begun.Wait()
-			time.Sleep(time.Duration(member) * 5 * patience)
+			time.Sleep(time.Duration(member) * 5 * spinTime)
 			seen[member] = true
 		}))
 		require.Equal(t, []bool{true, true, true}, seen)

@@ -1,4 +1,5 @@
-// Package headtest checks an engine's [draft.Head]. A miswired head still gives right replies, so only its logits show a fault.
+// Package headtest checks an engine's [draft.Head]. A miswired head still gives correct replies, so only its logits
+// show a fault. Start at [Check].
 package headtest
 
 import (
@@ -26,55 +27,55 @@ type Subject struct {
 	Tolerance float64
 }
 
-// Check holds a head to giving the same logits for the same tokens, however the sequence came by them.
+// Check requires a head to give the same logits for the same tokens, however they got into the sequence.
 func Check(t *testing.T, s Subject) {
 	const length, cut = 150, 90
 	r := rig{s, t}
 	text, other := r.random(1, length), r.random(2, length)
-	// run follows the text: the token that the target computes next, and then guesses.
+	// run follows the text: the token that the target computes next, and then draft tokens.
 	run := r.random(3, min(s.Head.Depth(), 3))
 	r.feed(0, text)
-	want := r.guess(0, run)
+	want := r.predict(0, run)
 	r.clear()
 
 	otherStart := slices.Concat(other[:length-1], text[length-1:])
 	r.feed(0, otherStart)
-	require.Greater(t, distance(want[0], r.guess(0, run)[0]), 4*s.Tolerance, "the head's logits must depend on the earlier tokens, or nothing is checked")
+	require.Greater(t, distance(want[0], r.predict(0, run)[0]), 4*s.Tolerance, "the head's logits must depend on the earlier tokens, or nothing is checked")
 	r.clear()
 
 	// Each way leaves the text in sequence 0.
 	ways := map[string]func(r rig){
 		"after an earlier run": func(r rig) {
 			r.feed(0, text)
-			r.guess(0, other[:len(run)])
+			r.predict(0, other[:len(run)])
 		},
 		"in a sequence that was used before": func(r rig) {
 			r.feed(0, other)
-			r.guess(0, run)
+			r.predict(0, run)
 			r.Model.Truncate(0, 0)
 			r.feed(0, text)
 		},
-		"after a rest": func(r rig) {
+		"after steps without drafts": func(r rig) {
 			r.feed(0, text[:10])
-			r.guess(0, run)
+			r.predict(0, run)
 			for _, token := range text[10:] {
 				r.step(sched.Span{Tokens: []int32{token}, Rows: 1})
 			}
 		},
-		"after wrong guesses": func(r rig) {
+		"after rejected drafts": func(r rig) {
 			r.feed(0, text[:cut])
 			for at := cut; at < length; {
 				most := min(r.Model.Limits().Rollback, 3)
 				if r.Model.Limits().Rewinds {
 					most = 3
 				}
-				right := min(at%(most+1), length-at-1)
-				tokens := slices.Concat(text[at:at+1+right], other[:most-right])
+				accepted := min(at%(most+1), length-at-1)
+				tokens := slices.Concat(text[at:at+1+accepted], other[:most-accepted])
 				if at%5 > 0 {
-					r.guess(0, tokens[:min(len(tokens), len(run))])
+					r.predict(0, tokens[:min(len(tokens), len(run))])
 				}
 				r.step(sched.Span{Tokens: tokens, Rows: len(tokens), Guesses: most})
-				at += 1 + right
+				at += 1 + accepted
 				require.Equal(r.t, at, r.Model.Truncate(0, at))
 			}
 		},
@@ -90,17 +91,17 @@ func Check(t *testing.T, s Subject) {
 		},
 		"after a fork": func(r rig) {
 			r.feed(1, text[:cut])
-			r.guess(1, run)
+			r.predict(1, run)
 			require.Equal(r.t, cut, r.Model.Fork(0, 1, cut))
 			r.feed(1, other[cut:])
-			r.guess(1, run)
+			r.predict(1, run)
 			r.feed(0, text[cut:])
 		},
 	}
 	if limits := s.Model.Limits(); limits.Rewinds && !limits.SlidingWindow {
 		ways["after a cut"] = func(r rig) {
 			r.feed(0, slices.Concat(text[:cut], other[cut:]))
-			r.guess(0, run)
+			r.predict(0, run)
 			require.Equal(r.t, cut, r.Model.Truncate(0, cut))
 			r.feed(0, text[cut:])
 		}
@@ -110,7 +111,7 @@ func Check(t *testing.T, s Subject) {
 			state := make([]byte, model.CheckpointSize(1))
 			require.NoError(r.t, model.SaveCheckpoint(1, state))
 			r.feed(1, other[cut:])
-			r.guess(1, run)
+			r.predict(1, run)
 			require.NoError(r.t, model.RollBack(0, 1, cut, state))
 			r.feed(0, text[cut:])
 		}
@@ -118,7 +119,7 @@ func Check(t *testing.T, s Subject) {
 	if model, ok := s.Model.(kvcache.Snapshotter); ok {
 		ways["from a snapshot"] = func(r rig) {
 			r.feed(1, text[:cut])
-			r.guess(1, run)
+			r.predict(1, run)
 			r.step(sched.Span{Seq: 1, Tokens: text[cut : cut+1], Rows: 1})
 			state := make([]byte, model.StateSize(1))
 			require.NoError(r.t, model.Save(1, state))
@@ -132,31 +133,11 @@ func Check(t *testing.T, s Subject) {
 			r := rig{s, t}
 			defer r.clear()
 			way(r)
-			for i, got := range r.guess(0, run) {
+			for i, got := range r.predict(0, run) {
 				r.same(want[i], got)
 			}
 		})
 	}
-}
-
-// Acceptance decodes n tokens greedily, with drafts of that depth at every step, and counts the guesses.
-func Acceptance(t *testing.T, s Subject, prompt []int32, n, depth int) (drafted, accepted int) {
-	r := rig{s, t}
-	defer r.clear()
-	next, computed := best(r.feed(0, prompt)), len(prompt)
-	for computed < len(prompt)+n {
-		run := []int32{next}
-		for range depth {
-			run = append(run, best(r.guessOnce(0, run)))
-		}
-		rows, kept := r.step(sched.Span{Tokens: run, Rows: len(run), Guesses: depth}), 0
-		for next = best(r.logits(&rows[0])); kept < depth && next == run[kept+1]; next = best(r.logits(&rows[kept])) {
-			kept++
-		}
-		drafted, accepted, computed = drafted+depth, accepted+kept, computed+1+kept
-		require.Equal(t, computed, s.Model.Truncate(0, computed))
-	}
-	return drafted, accepted
 }
 
 type rig struct {
@@ -192,15 +173,15 @@ func (r rig) feed(seq sched.Seq, tokens []int32) []float32 {
 	return r.logits(&r.step(sched.Span{Seq: seq, Tokens: tokens, Rows: 1})[0])
 }
 
-// guess returns the head's logits after each token of a run.
-func (r rig) guess(seq sched.Seq, run []int32) (all [][]float32) {
+// predict returns the head's logits after each token of a run.
+func (r rig) predict(seq sched.Seq, run []int32) (all [][]float32) {
 	for n := range run {
-		all = append(all, r.guessOnce(seq, run[:n+1]))
+		all = append(all, r.predictOnce(seq, run[:n+1]))
 	}
 	return all
 }
 
-func (r rig) guessOnce(seq sched.Seq, run []int32) []float32 {
+func (r rig) predictOnce(seq sched.Seq, run []int32) []float32 {
 	rows, err := r.Head.Guess([]draft.HeadSpan{{Seq: seq, Tokens: run}})
 	require.NoError(r.t, err)
 	return r.logits(&rows[0])
@@ -217,8 +198,6 @@ func (r rig) same(want, got []float32) {
 	r.t.Helper()
 	require.LessOrEqual(r.t, distance(want, got), r.Tolerance)
 }
-
-func best(logits []float32) int32 { return sample.Top(nil, logits, 1)[0].ID }
 
 // distance is the largest difference, as a share of a's spread. A head with a vocabulary of its own rules some tokens out.
 func distance(a, b []float32) float64 {

@@ -6,8 +6,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// analyse takes time in proportion to the grammar. It drops the choices that no text matches, so that whatever
-// a matcher begins, it can finish.
+// analyse computes Possible, Nullable, Rank and First, in time linear in the grammar's size. It drops the choices that
+// no text matches, so that a matcher can finish whatever it begins.
 func (b *Builder) analyse() {
 	users := b.findPossible()
 	var redefined bool
@@ -49,7 +49,7 @@ func (b *Builder) findPossible() [][]*Expr {
 	return users
 }
 
-// spread finds the expressions that match a text with some property, given the leaves that do.
+// spread marks each expression that matches some text with a property, by propagating from the leaves that do.
 func (b *Builder) spread(users [][]*Expr, has func(*Expr) *bool, leaf func(*Expr) bool) {
 	var found []*Expr
 	mark := func(e *Expr, holds bool) {

@@ -7,14 +7,14 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// The limits that every notation shares.
+// The limits that apply to every kind of constraint.
 const (
 	// MaxNesting bounds parentheses, and the arrays and objects of a schema.
 	MaxNesting = 200
 	// MaxCount bounds a number of repetitions.
 	MaxCount = 100_000
 
-	// MaxWork is in units of about 100 ns and 20 bytes.
+	// MaxWork bounds the work of a build, in units of about 100 ns and 20 bytes.
 	MaxWork  = 5_000_000
 	exprCost = 8
 )
@@ -29,7 +29,7 @@ type Builder struct {
 	chars        map[string]*Expr
 	ranges       map[[2]byte]*Expr
 	checks       []func()
-	// fallbacks holds pairs of a rule and its other meaning.
+	// fallbacks holds pairs of a rule and its fallback. See [Builder.Otherwise].
 	fallbacks [][2]*Expr
 }
 
@@ -84,7 +84,7 @@ func (b *Builder) Try(work int, part func()) (err error) {
 	return nil
 }
 
-// Check has a function called once the expressions are complete.
+// Check registers a function to call once the expressions are complete.
 func (b *Builder) Check(check func()) { b.checks = append(b.checks, check) }
 
 // Spend accounts for work, and fails the build if there is too much or the context has ended.

@@ -1,4 +1,5 @@
-// Package expr is the form that every notation compiles to: a context-free grammar over bytes.
+// Package expr is the form that every kind of constraint compiles to: a context-free grammar over bytes. Start at
+// [Expr] and at [Build], which runs a compiler within a budget of work.
 package expr
 
 import (
@@ -41,7 +42,8 @@ type Expr struct {
 	Min, Max int
 	Kind     Kind
 
-	// The rest holds once the grammar is built.
+	// The remaining fields are set when the build ends. Possible says that some text matches, and Nullable that the
+	// empty text does.
 
 	// Possible says that some text matches, and Nullable that the empty text does.
 	Possible, Nullable bool
@@ -159,7 +161,7 @@ func (b *Builder) Rule(name string) *Expr { return b.add(Expr{Kind: Choice, Text
 // Define sets what a rule matches.
 func (e *Expr) Define(body *Expr) { e.Parts = []*Expr{body} }
 
-// Otherwise gives a rule another meaning, if it is left with none or no text matches it.
+// Otherwise gives a rule a fallback, which is used if the rule stays undefined or matches no text.
 func (b *Builder) Otherwise(rule, body *Expr) {
 	b.fallbacks = append(b.fallbacks, [2]*Expr{rule, body})
 }

@@ -35,7 +35,7 @@ type Steps struct {
 	List []Step
 }
 
-// Taken has a bit for each member of a set. The zero value has none.
+// Taken has a bit for each member of a set that has been matched. The zero value has none.
 type Taken struct{ bits unique.Handle[string] }
 
 // Pick returns a new state of a set. The first is where the set starts.

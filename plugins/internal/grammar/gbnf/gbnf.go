@@ -1,4 +1,4 @@
-// Package gbnf reads grammars in llama.cpp's notation.
+// Package gbnf parses GBNF, llama.cpp's grammar notation, into expressions. Start at [Parse].
 package gbnf
 
 import (

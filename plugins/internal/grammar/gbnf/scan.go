@@ -22,7 +22,7 @@ func (p *parser) span(is func(byte) bool) (n int) {
 	return n
 }
 
-// skipSpace passes comments and line breaks too: a rule ends where the next begins.
+// skipSpace skips white space, comments and line breaks: a rule ends only where the next begins.
 func (p *parser) skipSpace() {
 	for {
 		if p.rest = strings.TrimLeft(p.rest, " \t\r\n"); !p.cut("#") {
@@ -32,13 +32,13 @@ func (p *parser) skipSpace() {
 	}
 }
 
-// cut passes the text if it comes next.
+// cut consumes the text if it comes next.
 func (p *parser) cut(text string) (found bool) {
 	p.rest, found = strings.CutPrefix(p.rest, text)
 	return found
 }
 
-// take is cut, with the space after the text.
+// take is cut, and then skips the space after the text.
 func (p *parser) take(text string) bool {
 	found := p.cut(text)
 	p.skipSpace()

@@ -1,5 +1,6 @@
-// Package nfa has the automata over characters in which patterns, formats, lengths and ranges are combined.
-// One is made deterministic only when asked, so a pattern's size stays in proportion to its text.
+// Package nfa has the finite automata over characters in which a schema's patterns, formats, lengths and ranges are
+// combined. Start at [Automaton]. An automaton is made deterministic only on request, so that its size stays in
+// proportion to its pattern.
 package nfa
 
 import (
@@ -16,7 +17,7 @@ type state struct {
 	edges []edge
 	// toEnd is the fewest characters that complete a text.
 	toEnd int
-	// found is the place of the state in the order in which build found them.
+	// found is the state's index before trimming, in the order in which build found the states.
 	found int
 }
 
@@ -70,7 +71,7 @@ func merged(edges []edge) (distinct []edge) {
 	return distinct
 }
 
-// trimmed measures the way from each state to an end, and drops those that have none.
+// trimmed computes each state's distance to an end, and drops the states that cannot reach one.
 func (a Automaton) trimmed() (live Automaton) {
 	sources := make([][]int, len(a))
 	var queue []int

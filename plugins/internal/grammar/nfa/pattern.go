@@ -26,7 +26,7 @@ func Pattern(b *expr.Builder, pattern string, narrow bool) (Automaton, error) {
 			break
 		}
 		for i := 2; i < end; i++ {
-			// What is ruled out takes the larger class.
+			// A negative lookahead takes the wider meaning of \s.
 			if pieces[1] == "(?!" && pieces[i] == `\s` {
 				pieces[i] = `[` + wideSpace + `\s]`
 			}
@@ -74,7 +74,7 @@ func find(pieces []string, wanted string) int {
 	return len(pieces)
 }
 
-// escapes takes a pair of surrogates for one.
+// escapes matches one escape. A surrogate pair counts as one.
 const escapes = `(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[[:xdigit:]]{4}|\\u\{|\\.`
 
 var (

@@ -55,7 +55,7 @@ func size(re *syntax.Regexp) int {
 	return n * max(re.Min, re.Max, 1)
 }
 
-// neighbour is a kind of character that assertions tell apart, and one of them.
+// neighbour is a class of characters that assertions such as \b tell apart, with one example.
 type neighbour struct {
 	set     expr.Runes
 	example rune

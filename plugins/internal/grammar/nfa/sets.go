@@ -42,7 +42,7 @@ func (a Automaton) Deterministic(b *expr.Builder) Automaton {
 	return a
 }
 
-// subsets has a state for each set of states that a text leads to. It holds the same texts, or the others.
+// subsets is the subset construction. The result holds the same texts if same is set, and otherwise their complement.
 func (a Automaton) subsets(b *expr.Builder, same bool) Automaton {
 	subsets := map[string][]int{}
 	name := func(states []int) string {
@@ -104,14 +104,14 @@ func AtLeast(b *expr.Builder, length int) Automaton {
 	})
 }
 
-// Before is the set of texts that, with the mark after them, hold it only there.
+// Before is the set of texts that can be ended by the marker: with it appended, that is its first occurrence.
 func Before(b *expr.Builder, mark string) Automaton {
 	var bounds []rune
 	for _, c := range mark {
 		bounds = append(bounds, c, c)
 	}
 	others := expr.NewRunes(bounds...).Not()
-	// A state is the start of the mark that the text ends with.
+	// A state is the prefix of the marker that the text ends with.
 	return build(b, "", func(held string, link func(expr.Runes, string)) bool {
 		link(others, "")
 		for _, c := range mark {

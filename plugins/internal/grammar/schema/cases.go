@@ -8,18 +8,21 @@ import (
 )
 
 const (
-	// maxCases bounds the cases that conditions and opposites add to one value, as a matcher follows all at once.
+	// maxCases bounds the cases that conditions and negations add to one value, as a matcher follows all of them at
+	// once.
 	maxCases = 100
-	// maxThoroughWork is how long a schema that is not strict is followed through its conditions.
+	// maxThoroughWork is the work after which a non-strict schema's conditions are skipped.
 	maxThoroughWork = 700_000
 )
 
-// compile writes JSON, or with until only a bare string that does not hold it.
+// compile returns the language of a conjunction's values as JSON or, if until is set, as an unquoted string that does
+// not contain until.
 func (d *document) compile(c conjunction, until string) *target {
 	return d.split(c, until, new(int))
 }
 
-// split divides a conjunction into cases, until each has no choice left and is sure to miss what it must not meet.
+// split divides a conjunction into cases, until each has no choice left and provably fails every schema that it
+// negates.
 func (d *document) split(c conjunction, until string, added *int) *target {
 	key := fmt.Sprint(len(until), ":", d.identify(c))
 	if t := d.compiled[key]; t != nil {
@@ -35,9 +38,9 @@ func (d *document) split(c conjunction, until string, added *int) *target {
 	if i < 0 {
 		i = d.unproven(c, until)
 	}
-	if i < 0 && slices.ContainsFunc(c, (*node).isOpposite) && !slices.ContainsFunc(c, (*node).isList) {
-		// The opposites are proven, so the case can share the language that has none.
-		shared := d.split(slices.DeleteFunc(slices.Clone(c), (*node).isOpposite), until, added)
+	if i < 0 && slices.ContainsFunc(c, (*node).isNegation) && !slices.ContainsFunc(c, (*node).isEnum) {
+		// The negations are proven, so this case can share the language of the conjunction without them.
+		shared := d.split(slices.DeleteFunc(slices.Clone(c), (*node).isNegation), until, added)
 		t.Define(shared.Expr)
 		t.needs = []*target{shared}
 		return t
@@ -48,9 +51,9 @@ func (d *document) split(c conjunction, until string, added *int) *target {
 	}
 	n, rest := c[i], slices.Concat(c[:i], c[i+1:])
 	var cases []conjunction
-	if counted := n.derived || n.not != nil; counted && (*added >= maxCases || d.hurried()) {
+	if counted := n.derived || n.not != nil; counted && (*added >= maxCases || d.overBudget()) {
 		d.skip(skipped{keyword: n.at, why: "it makes too many cases"})
-		cases = []conjunction{d.with(slices.DeleteFunc(rest, (*node).isOpposite), d.vague)}
+		cases = []conjunction{d.with(slices.DeleteFunc(rest, (*node).isNegation), d.skippedChoice)}
 	} else if cases = d.cases(rest, n); counted {
 		*added += max(len(cases)-1, 0)
 	}
@@ -62,9 +65,9 @@ func (d *document) split(c conjunction, until string, added *int) *target {
 	return t
 }
 
-func (d *document) hurried() bool { return !d.strict && d.b.Spent()-d.began > maxThoroughWork }
+func (d *document) overBudget() bool { return !d.strict && d.b.Spent()-d.began > maxThoroughWork }
 
-// cases returns the ways in which a value that meets c can meet a choice or an opposite too.
+// cases returns the ways in which a value that meets c can also meet n, which is a choice or a negation.
 func (d *document) cases(c conjunction, n *node) (cases []conjunction) {
 	branches := n.branches
 	if n.not != nil {
@@ -76,10 +79,10 @@ func (d *document) cases(c conjunction, n *node) (cases []conjunction) {
 			continue
 		}
 		chosen := d.with(c, branch)
-		if n.exclusive && !d.hurried() {
+		if n.exclusive && !d.overBudget() {
 			d.b.Spend(len(branches))
 			for _, other := range slices.Concat(branches[:k], branches[k+1:]) {
-				chosen = append(chosen, d.opposite(other, n.at))
+				chosen = append(chosen, d.negation(other, n.at))
 			}
 		} else if annotated && !n.derived && n.not == nil {
 			// Each branch that holds evaluates members of its own.

@@ -1,6 +1,6 @@
 package schema
 
-// Conditions are read as the choices that they amount to.
+// Conditional keywords are rewritten as the choices that they amount to.
 
 // derived returns a node for a part of a keyword's meaning, which admits those kinds.
 func (d *document) derived(keyword *value, of kinds) *node {
@@ -24,14 +24,14 @@ func (d *document) both(keyword *value, all ...*node) *node {
 // having admits the objects that have a key, with a value that meets the schema if there is one.
 func (d *document) having(keyword *value, name string, schema *node) *node {
 	n := d.derived(keyword, object)
-	n.required, n.properties, n.spokenOf = []string{name}, map[string]*node{name: schema}, object
+	n.required, n.properties, n.constrainedKinds = []string{name}, map[string]*node{name: schema}, object
 	return n
 }
 
 // lacking admits the values of those kinds that do not have a key.
 func (d *document) lacking(keyword *value, name string, of kinds) *node {
 	n := d.derived(keyword, of)
-	n.declared, n.properties, n.spokenOf = []string{name}, map[string]*node{name: d.never}, object
+	n.declared, n.properties, n.constrainedKinds = []string{name}, map[string]*node{name: d.never}, object
 	return n
 }
 
@@ -48,7 +48,7 @@ func (d *document) conditional(v *value) *node {
 	if then == nil && otherwise == nil {
 		return d.either(v, condition, d.always)
 	}
-	return d.either(v, d.both(v, condition, then), d.both(v, d.opposite(condition, v), otherwise))
+	return d.either(v, d.both(v, condition, then), d.both(v, d.negation(condition, v), otherwise))
 }
 
 // dependency reads what the presence of one key asks for: other keys, or a schema.

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// maxTallies bounds the product of the counts that are followed through an array.
+	// maxTallies bounds the product of the counts that are tracked through an array.
 	maxTallies = 2000
 	// maxContainments bounds the conditions on one array, as each doubles the kinds of item.
 	maxContainments = 3
@@ -35,7 +35,7 @@ func (d *document) containment(v *value) *containment {
 	return c
 }
 
-// top is the count past which a range tells nothing apart.
+// top is the count beyond which all counts are alike to the range.
 func (s span) top() int { return max(s.least, s.most) }
 
 // containing matches the arrays of a conjunction that has contains. It returns nil if none can be enforced.
@@ -46,7 +46,7 @@ func (d *document) containing(c conjunction) *expr.Expr {
 	for _, n := range c {
 		if r := n.contains; r != nil && r.count != anyCount {
 			reach := max(last, r.from)
-			if len(rules) == maxContainments || r.count.top()+1 > maxTallies/tallies/reach || d.hurried() {
+			if len(rules) == maxContainments || r.count.top()+1 > maxTallies/tallies/reach || d.overBudget() {
 				d.skip(skipped{keyword: r.keyword, why: "there is too much to count"})
 				continue
 			}
@@ -84,7 +84,7 @@ func (d *document) containing(c conjunction) *expr.Expr {
 					next.met[i]++
 					item, ok = d.with(item, r.schema), ok && at.items >= r.from && next.met[i] <= r.count.top()
 				} else if r.count.most != expr.Unbounded && at.items >= r.from {
-					item = d.with(item, d.opposite(r.schema, r.keyword))
+					item = d.with(item, d.negation(r.schema, r.keyword))
 				}
 			}
 			if ok {

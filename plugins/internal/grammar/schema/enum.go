@@ -11,7 +11,7 @@ import (
 
 // listed returns the values that meet a conjunction, if it has an enum or a const.
 func (d *document) listed(c conjunction) ([]*value, bool) {
-	i := slices.IndexFunc(c, (*node).isList)
+	i := slices.IndexFunc(c, (*node).isEnum)
 	if i < 0 {
 		return nil, false
 	}
@@ -84,7 +84,7 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 			d.skip(s)
 		}
 	}
-	// What was skipped might have failed.
+	// A skipped keyword might have failed, so a result that depends on one gives the value the benefit of the doubt.
 	skips := d.skips
 	switch {
 	case n.not != nil:
@@ -118,7 +118,8 @@ func (d *document) meetsKeywords(v *value, n *node) bool {
 	return true
 }
 
-// matches cannot tell for a text that a strict format leaves out, and that may be valid.
+// matches reports whether a text meets a pattern. It counts the keyword as skipped for a text that a strict format
+// leaves out, but that may be valid.
 func (d *document) matches(text string, p pattern) bool {
 	if p.texts.Matches(d.b, text) {
 		return true

@@ -2,27 +2,27 @@ package schema
 
 import "slices"
 
-// maxProofDepth is how far into members the search goes for what tells two schemas apart.
+// maxProofDepth is how deep into members the search goes for a proof that two schemas are disjoint.
 const maxProofDepth = 3
 
-// unproven returns the index of an opposite whose schema might be met by what is written for c, or -1.
+// unproven returns the index of a negation whose schema some value generated for c might meet, or -1.
 func (d *document) unproven(c conjunction, until string) int {
-	// The values of a list are validated one by one.
-	if !slices.ContainsFunc(c, (*node).isOpposite) || slices.ContainsFunc(c, (*node).isList) {
+	// The values of an enum are validated one by one.
+	if !slices.ContainsFunc(c, (*node).isNegation) || slices.ContainsFunc(c, (*node).isEnum) {
 		return -1
 	}
-	positive, written := slices.DeleteFunc(slices.Clone(c), (*node).isOpposite), d.written(c, until)
+	positive, written := slices.DeleteFunc(slices.Clone(c), (*node).isNegation), d.written(c, until)
 	return slices.IndexFunc(c, func(n *node) bool {
-		return n.not != nil && (d.hurried() || !d.misses(positive, written, n.not, maxProofDepth))
+		return n.not != nil && (d.overBudget() || !d.misses(positive, written, n.not, maxProofDepth))
 	})
 }
 
-// contradicts reports whether it is sure that no value meets both.
+// contradicts reports whether provably no value meets both.
 func (d *document) contradicts(c conjunction, n *node) bool {
 	return d.misses(c, c.allowed(), n, maxProofDepth-1)
 }
 
-// misses reports whether it is sure that nothing of those kinds that is written for c meets the other schema.
+// misses reports whether provably no value of those kinds that is generated for c meets the other schema.
 func (d *document) misses(c conjunction, allowed kinds, other *node, depth int) bool {
 	d.b.Spend(len(c))
 	if values, listed := d.listed(c); listed {
@@ -47,13 +47,13 @@ func (d *document) missesPart(c conjunction, kind kinds, n *node, depth int) boo
 		return !slices.ContainsFunc(n.branches, func(branch *node) bool { return !d.misses(c, kind, branch, depth) })
 	case n.listed != nil:
 		return !slices.ContainsFunc(n.enum, func(v *value) bool { return d.kindOf(v) == kind && d.meetsEach(v, c) })
-	case n.spokenOf&kind&^(null|boolean) == 0:
+	case n.constrainedKinds&kind&^(null|boolean) == 0:
 		return false
 	case kind&number != 0:
 		lower, upper := append(slices.Clip(c), n).bounds()
 		return lower.Rat != nil && upper.Rat != nil && (!lower.admits(upper.Rat, above) || !upper.admits(lower.Rat, below))
 	case kind == text:
-		// What a strict format leaves out may be valid all the same.
+		// A text that a strict format leaves out may still be valid.
 		other := &node{length: n.length, patterns: slices.DeleteFunc(slices.Clone(n.patterns), func(p pattern) bool { return p.format != nil && d.strict })}
 		texts, length := d.texts(append(slices.Clip(c), other))
 		return len(texts) == 0 || !length.allows(length.least)

@@ -16,7 +16,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// readKeyword takes one that it does not know for an annotation, as the standard does.
+// readKeyword reads one keyword into a node. It takes an unknown one for an annotation, as the standard does.
 func (d *document) readKeyword(n *node, v *value) {
 	switch v.name {
 	case "$ref", "$dynamicRef":
@@ -38,7 +38,7 @@ func (d *document) readKeyword(n *node, v *value) {
 		}
 		n.all = append(n.all, choice)
 	case "not":
-		n.all = append(n.all, d.opposite(d.node(v), v))
+		n.all = append(n.all, d.negation(d.node(v), v))
 	case "type":
 		n.kinds = d.types(v)
 	case "enum":
@@ -48,7 +48,7 @@ func (d *document) readKeyword(n *node, v *value) {
 	default:
 		for kind, read := range []bool{d.readNumberKeyword(n, v), d.readStringKeyword(n, v), d.readArrayKeyword(n, v), d.readObjectKeyword(n, v)} {
 			if read {
-				n.spokenOf |= []kinds{number, text, array, object}[kind]
+				n.constrainedKinds |= []kinds{number, text, array, object}[kind]
 			}
 		}
 	}
@@ -277,5 +277,5 @@ func (d *document) skip(s skipped) {
 	if s.why != "" {
 		s.why = ": " + s.why
 	}
-	expr.Fail(sdk.Unsupported, "%s is strict, and its keyword %q at %s cannot be enforced%.200s", d.title, s.keyword.name, s.keyword.parent.place(), s.why)
+	expr.Fail(sdk.Unsupported, "%s is strict, and its keyword %q at %s cannot be enforced%.200s", d.title, s.keyword.name, s.keyword.parent.pointer(), s.why)
 }

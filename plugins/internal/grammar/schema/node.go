@@ -13,18 +13,19 @@ type node struct {
 	at *value
 	// all holds the schemas that the same value must meet too.
 	all []*node
-	// A node with branches is a choice of them, and one with not is its opposite. Neither says anything else.
+	// A node with branches is a choice among them, and one with not is the negation of that schema. Neither has other
+	// keywords.
 	branches  []*node
 	exclusive bool
 	not       *node
-	// opposite is the node whose not is this one, once there is one.
-	opposite *node
-	// derived says that the node was made from a condition or an opposite. Its keys describe nothing.
+	// negation caches the node whose not is this one.
+	negation *node
+	// derived says that the node was made from a condition or a negation. Its keys do not count as declared properties.
 	derived bool
 
 	kinds kinds
-	// spokenOf holds the kinds that the keywords are about.
-	spokenOf kinds
+	// constrainedKinds holds the kinds of value that the keywords apply to.
+	constrainedKinds kinds
 	// enum is nil if any value will do. listed holds the identities of its values.
 	enum   []*value
 	listed map[string]bool
@@ -52,18 +53,18 @@ type node struct {
 	unevaluatedItems, unevaluatedProperties *node
 
 	skipped []skipped
-	// visit is how far the search for cycles has come.
+	// visit is the node's state in the search for cycles.
 	visit int
 }
 
-// silent reports whether the node says nothing but to meet those in all.
-func (n *node) silent() bool {
-	return n.kinds == anyKind && n.spokenOf == 0 && n.branches == nil && n.not == nil && n.listed == nil && n.skipped == nil
+// isEmpty reports whether the node has no keywords of its own, and only refers to those in all.
+func (n *node) isEmpty() bool {
+	return n.kinds == anyKind && n.constrainedKinds == 0 && n.branches == nil && n.not == nil && n.listed == nil && n.skipped == nil
 }
 
-func (n *node) isOpposite() bool { return n.not != nil }
+func (n *node) isNegation() bool { return n.not != nil }
 
-func (n *node) isList() bool { return n.listed != nil }
+func (n *node) isEnum() bool { return n.listed != nil }
 
 func (n *node) hasUnevaluated() bool {
 	return n.unevaluatedItems != nil || n.unevaluatedProperties != nil

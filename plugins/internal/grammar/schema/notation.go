@@ -12,7 +12,7 @@ const (
 	maxSpace = 100
 )
 
-// style is what a rule says of how its values are written.
+// style holds a rule's settings for how its values are written.
 type style struct {
 	// arguments and mark are the rule's Arguments and Quote.
 	arguments bool
@@ -20,7 +20,7 @@ type style struct {
 	strict    bool
 }
 
-// notation holds the expressions that the rules of one style share.
+// notation holds the expressions that all the rules of one style share.
 type notation struct {
 	*Compiler
 	style

@@ -97,7 +97,8 @@ func (d *document) numbers(c conjunction, of kinds) *expr.Expr {
 	})
 }
 
-// anyNumber limits its digits, so that a model cannot write them for ever. A strict reply's fit an int64 or a float64.
+// anyNumber matches any number, with a limit on digits so that a model cannot write them for ever. In a strict reply,
+// the number fits an int64 or a float64.
 func (n *notation) anyNumber(fractions bool) *expr.Expr {
 	b, digit, longest, exponent := n.b, n.b.AnyOf(digits), wholeDigits, 2
 	if n.arguments || !n.strict {
@@ -140,7 +141,7 @@ func (c *Compiler) magnitudes(lower, upper bound, steps []*big.Rat, of kinds) *e
 	return texts.Expr(c.b, expr.Unbounded, c.b.Char)
 }
 
-// numerals are the well-formed ones, up to a number of digits: longest with no point, and precise with one.
+// numerals holds the well-formed numerals, of up to longest digits without a point and precise digits with one.
 func (c *Compiler) numerals(longest, precise int) nfa.Automaton {
 	type read struct {
 		digits                     int

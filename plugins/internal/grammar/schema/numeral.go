@@ -10,7 +10,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 )
 
-// In a call, or without strict, a number may be written as the model likes: cutting 1e-7 short would make it 1.
+// In a tool call, or without strict, a number may be written in any form, since cutting 1e-7 short would turn it into
+// 1.
 
 const (
 	// freeDigits admits a 256-bit integer.

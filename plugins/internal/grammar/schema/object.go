@@ -16,11 +16,12 @@ type shape struct {
 	count              span
 	// open says that other keys may be written, and unmatched that they need match no pattern.
 	open, unmatched bool
-	// unasked says that the schema declares keys, and allows others only by its silence.
-	unasked bool
+	// othersImplied says that the schema declares keys, and allows others only because it does not forbid them.
+	othersImplied bool
 }
 
-// shape leaves out the keys that a strict schema allows only by its silence. Few authors mean them.
+// shape collects a conjunction's rules for keys. For a strict schema it leaves out the keys that are allowed only
+// because nothing forbids them, as few authors mean to allow those.
 func (d *document) shape(c conjunction) shape {
 	s := shape{declared: map[string]bool{}, required: map[string]bool{}, count: anyCount}
 	declare := func(names []string) {
@@ -30,7 +31,7 @@ func (d *document) shape(c conjunction) shape {
 			}
 		}
 	}
-	var described, patterned, invited bool
+	var described, patterned, othersAllowed bool
 	for _, n := range c {
 		s.count = s.count.and(n.propertyCount)
 		if !n.derived {
@@ -39,7 +40,7 @@ func (d *document) shape(c conjunction) shape {
 			described = described || n.properties != nil || patterned
 		}
 		for _, others := range []*node{n.additional, n.unevaluatedProperties} {
-			invited = invited || others != nil && others.kinds != 0
+			othersAllowed = othersAllowed || others != nil && others.kinds != 0
 		}
 	}
 	for _, n := range c {
@@ -49,8 +50,8 @@ func (d *document) shape(c conjunction) shape {
 			s.required[name] = true
 		}
 	}
-	s.unmatched = !described || invited || !patterned && s.count.least > len(s.names)
-	s.unasked = !s.unmatched && !patterned && len(s.names) > 0
+	s.unmatched = !described || othersAllowed || !patterned && s.count.least > len(s.names)
+	s.othersImplied = !s.unmatched && !patterned && len(s.names) > 0
 	s.unmatched = s.unmatched || !d.strict
 	s.open = s.unmatched || patterned
 	for _, n := range c {
@@ -112,8 +113,9 @@ func (d *document) objects(t *target, c conjunction) *expr.Expr {
 	}
 	if !d.arguments {
 		first := extra
-		// A model that has not seen the schema would answer in keys of its own alone. But a file may begin by naming its schema.
-		if s.open && s.unasked && slices.Contains(c, d.root) {
+		// A model that has not seen the schema would answer with only keys of its own, so an undeclared key may not
+		// come first. The exception is $schema, with which a file may begin.
+		if s.open && s.othersImplied && slices.Contains(c, d.root) {
 			if first = d.b.Choice(); !s.declared["$schema"] {
 				first = d.pair("$schema", d.compile(d.member(c, "$schema"), "").Expr)
 			}

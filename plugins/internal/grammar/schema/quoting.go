@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 )
 
-// quoting is a way to write a string: between two marks, with JSON's escapes or with none.
+// quoting is a way to write a string: between two delimiters, with JSON's escapes or without any.
 type quoting struct {
 	mark    string
 	escapes bool
@@ -31,7 +31,7 @@ func (n *notation) quoted(texts nfa.Automaton, most int, bareQuotes bool) *expr.
 		case !n.arguments:
 			return texts.Expr(n.b, most, func(set expr.Runes) *expr.Expr { return n.char(q, set) })
 		}
-		return n.withSlips(q, texts, most, bareQuotes)
+		return n.lenientString(q, texts, most, bareQuotes)
 	})
 }
 
@@ -72,8 +72,9 @@ var (
 	hexDigits    = expr.Runes{'0', '9', 'A', 'F', 'a', 'f'}
 )
 
-// char matches a character of the set inside a string. Where any will do, so will any way of writing it.
-// Otherwise only some have escapes, or a cornered model would write digits as escapes.
+// char matches a character of the set inside a string. If the set has all characters, every escape is allowed.
+// Otherwise only those in oftenEscaped may be escaped, or a model that is denied the text it wants would write digits
+// as escapes.
 func (n *notation) char(q quoting, set expr.Runes) *expr.Expr {
 	return n.once("char "+q.mark+string(set), func() *expr.Expr {
 		mark, escaped := rune(q.mark[0]), set

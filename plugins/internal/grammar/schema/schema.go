@@ -1,5 +1,6 @@
-// Package schema compiles JSON Schema. The language may be narrower than the schema, as when it fixes the order
-// of keys. If the schema is strict it is never wider. If not, what cannot be enforced is skipped.
+// Package schema compiles JSON Schema into expressions. Start at [Compiler.Compile]. The language may be narrower than
+// the schema, as when it fixes the order of keys. For a strict schema it is never wider. For any other, keywords that
+// cannot be enforced are skipped.
 package schema
 
 import (
@@ -21,12 +22,12 @@ type Compiler struct {
 	b        *expr.Builder
 	patterns map[patternKey]nfa.Automaton
 	regexps  map[string]nfa.Automaton
-	// kept holds the automata whose addresses are in keys.
+	// kept keeps alive the automata whose addresses are used in cache keys.
 	kept []nfa.Automaton
-	// tooCostly holds the keys of the patterns that were given up.
+	// tooCostly holds the cache keys of the patterns that exceeded their budget.
 	tooCostly map[string]bool
 	notations map[style]*notation
-	// lax holds the work that is left until Finish.
+	// lax holds the compilations of non-strict rules, which Finish runs.
 	lax []func()
 }
 
@@ -52,8 +53,8 @@ type document struct {
 	nodes          []*node
 	root           *node
 	compiled       map[string]*target
-	// always admits any value, and never admits none. vague stands for a choice that was skipped.
-	always, never, vague *node
+	// always admits any value, and never admits none. skippedChoice stands for a choice that was skipped.
+	always, never, skippedChoice *node
 	// began is what the builder had spent at the start, and skips counts the keywords that were skipped.
 	began, skips int
 	// patternWork is what is left of the patterns' share of the budget.
@@ -138,7 +139,7 @@ func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 	if draft := source.keyword("$schema"); draft != nil {
 		d.olderDraft = strings.Contains(draft.text, "json-schema.org/draft-0")
 	}
-	d.always, d.never, d.vague = d.derived(source, anyKind), d.derived(source, 0), d.derived(source, anyKind)
+	d.always, d.never, d.skippedChoice = d.derived(source, anyKind), d.derived(source, 0), d.derived(source, anyKind)
 	d.root = d.node(source)
 	for _, n := range d.nodes {
 		d.checkProgress(n)
@@ -148,7 +149,7 @@ func (c *Compiler) compile(rule sdk.SchemaRule) (*document, *target) {
 }
 
 func (d *document) invalid(at *value, format string, args ...any) {
-	expr.Fail(sdk.Invalid, "%s is invalid at %s: %s", d.title, at.place(), fmt.Sprintf(format, args...))
+	expr.Fail(sdk.Invalid, "%s is invalid at %s: %s", d.title, at.pointer(), fmt.Sprintf(format, args...))
 }
 
 // culprit finds the innermost part that makes a target impossible.
@@ -183,12 +184,13 @@ func (d *document) with(c conjunction, nodes ...*node) conjunction {
 	return c
 }
 
-// identify is equal for conjunctions that have one language. It leaves out the schemas that only lead to others, or each
-// reference would make a copy, and a matcher would follow them all. But what is unevaluated depends on those too.
+// identify returns a key that is equal for conjunctions with the same language. It leaves out the schemas that only
+// refer to others, or each reference would make a copy for the matcher to follow. It keeps them if the document has an
+// unevaluated keyword, which depends on them.
 func (d *document) identify(c conjunction) string {
 	var key []byte
 	for _, n := range c {
-		if !n.silent() || n == d.root || d.unevaluated {
+		if !n.isEmpty() || n == d.root || d.unevaluated {
 			key = binary.AppendUvarint(key, uint64(n.id))
 		}
 	}
@@ -204,20 +206,21 @@ func (c conjunction) allowed() kinds {
 	return allowed
 }
 
-// written returns the kinds that are written. With no type, they are the ones that the keywords are about.
-// Without strict only properties says so much, and not in a call, whose model has seen the schema.
+// written returns the kinds of value that are generated. With no type keyword, those are the kinds that the other
+// keywords apply to. Without strict only properties implies a type, and not in a tool call, where the model has seen
+// the schema.
 func (d *document) written(c conjunction, until string) kinds {
-	allowed, spokenOf := c.allowed(), kinds(0)
+	allowed, constrainedKinds := c.allowed(), kinds(0)
 	if until != "" {
 		return allowed & text
 	}
 	for _, n := range c {
 		if !n.derived && (d.strict || n.properties != nil && !d.arguments) {
-			spokenOf |= n.spokenOf
+			constrainedKinds |= n.constrainedKinds
 		}
 	}
-	if allowed == anyKind && spokenOf != 0 {
-		return spokenOf
+	if allowed == anyKind && constrainedKinds != 0 {
+		return constrainedKinds
 	}
 	return allowed
 }

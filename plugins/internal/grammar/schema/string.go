@@ -42,8 +42,9 @@ func (d *document) strings(c conjunction, until string) (language *expr.Expr) {
 	return language
 }
 
-// try does the work of a pattern unless it costs too much. That is found out once, however many tools share it.
-// None takes more than a third of what is left to the patterns, so that many costly ones spare the rest of the schema.
+// try runs the work for a pattern, unless it costs too much. That is found out once, however many tools share the
+// pattern. No pattern takes more than a third of what is left of the patterns' budget, so that many costly ones leave
+// enough for the rest of the schema.
 func (d *document) try(key string, work func()) error {
 	if d.tooCostly[key] {
 		return expr.ErrTooComplex
@@ -58,7 +59,7 @@ func (d *document) try(key string, work func()) error {
 func (c *Compiler) stringKey(patterns []pattern, length span, until string) string {
 	key := fmt.Appendf(nil, "string %v %q", length, until)
 	for _, p := range patterns {
-		// An address tells automata apart only while they are kept.
+		// An address identifies an automaton only while it is kept alive.
 		key, c.kept = fmt.Appendf(key, " %p", p.texts), append(c.kept, p.texts)
 	}
 	return string(key)

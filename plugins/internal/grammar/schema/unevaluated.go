@@ -2,11 +2,11 @@ package schema
 
 import "slices"
 
-// withUnevaluated adds what unevaluatedItems and unevaluatedProperties come to, once every choice is made.
+// withUnevaluated adds the rules that unevaluatedItems and unevaluatedProperties amount to, once every choice is made.
 func (d *document) withUnevaluated(c conjunction) conjunction {
 	// What was skipped may have evaluated anything.
 	if slices.ContainsFunc(c, func(n *node) bool {
-		return n == d.vague || slices.ContainsFunc(n.skipped, func(s skipped) bool { return s.on == anyKind })
+		return n == d.skippedChoice || slices.ContainsFunc(n.skipped, func(s skipped) bool { return s.on == anyKind })
 	}) {
 		return c
 	}

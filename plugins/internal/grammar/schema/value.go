@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/expr"
 )
 
-// value is a JSON value that knows its place, and the order of its keys.
+// value is a JSON value that knows its location in the document, and the order of its keys.
 type value struct {
 	// kind is that of the first token.
 	kind jsontext.Kind
@@ -81,15 +81,16 @@ func (d *document) readValue(decoder *jsontext.Decoder, parent *value, name stri
 
 var pointerEscaper, pointerUnescaper = strings.NewReplacer("~", "~0", "/", "~1"), strings.NewReplacer("~0", "~", "~1", "/")
 
-// place is a JSON pointer to the value.
-func (v *value) place() string {
+// pointer returns the JSON pointer to the value.
+func (v *value) pointer() string {
 	if v.parent == nil {
 		return "#"
 	}
-	return fmt.Sprintf("%s/%.80s", v.parent.place(), pointerEscaper.Replace(v.name))
+	return fmt.Sprintf("%s/%.80s", v.parent.pointer(), pointerEscaper.Replace(v.name))
 }
 
-// keyword returns one of a schema's, or nil. Typed clients write null for one that they leave unset.
+// keyword returns a keyword of a schema, or nil. It treats null as absent, since typed clients write null for a keyword
+// that they leave unset.
 func (v *value) keyword(name string) *value {
 	if keyword := v.byName[name]; keyword != nil && (keyword.kind != 'n' || name == "const") {
 		return keyword
@@ -107,7 +108,7 @@ func (v *value) child(step string) *value {
 	return v.byName[pointerUnescaper.Replace(step)]
 }
 
-// identity is equal for values that JSON Schema holds equal.
+// identity returns a string that is equal for the values that JSON Schema considers equal.
 func (d *document) identity(v *value) string {
 	d.b.Spend(1 + len(v.text)/16)
 	var parts []string

@@ -36,16 +36,16 @@ type Model struct {
 	Cells map[kvcache.Seq][]int32
 
 	t *testing.T
-	// guesses is how many of each sequence's last tokens a recurrent model can take back.
-	guesses map[kvcache.Seq]int
-	ledger  *kvcache.Ledger
+	// drafts is how many of each sequence's last tokens a recurrent model can remove.
+	drafts map[kvcache.Seq]int
+	ledger *kvcache.Ledger
 }
 
 // New returns an empty cache that can be cut anywhere.
 func New(t *testing.T) *Model {
 	return &Model{
 		Limits: kvcache.Limits{Sequences: 8, Capacity: 4096, Rewinds: true},
-		Cells:  map[kvcache.Seq][]int32{}, t: t, guesses: map[kvcache.Seq]int{}, ledger: kvcache.NewLedger(),
+		Cells:  map[kvcache.Seq][]int32{}, t: t, drafts: map[kvcache.Seq]int{}, ledger: kvcache.NewLedger(),
 	}
 }
 
@@ -57,7 +57,7 @@ var Kinds = map[string]func(*Model){
 	"sliding window": func(m *Model) { m.Window, m.SlidingWindow = 3, true },
 }
 
-// Room is a store whose budgets are in tokens.
+// Room returns the config of a store whose budgets are given in tokens.
 func Room(dir string, ram, disk int64) (c prefix.Config) {
 	if c.Dir, c.Disk = dir, disk*(TokenBytes+4); ram > 0 {
 		c.RAM = func(int64) int64 { return ram * TokenBytes }
@@ -66,12 +66,12 @@ func Room(dir string, ram, disk int64) (c prefix.Config) {
 }
 
 // Append is what a step does to a sequence.
-func (m *Model) Append(s kvcache.Seq, cells []int32) { m.Guess(s, cells, 0) }
+func (m *Model) Append(s kvcache.Seq, cells []int32) { m.AppendDraft(s, cells, 0) }
 
-// Guess is a step after which that many tokens may be taken back.
-func (m *Model) Guess(s kvcache.Seq, cells []int32, guesses int) {
-	require.LessOrEqual(m.t, guesses, m.MostGuesses())
-	m.guesses[s] = min(m.guesses[s]+len(cells), guesses)
+// AppendDraft is Append for a step after which the last drafts tokens may be rejected.
+func (m *Model) AppendDraft(s kvcache.Seq, cells []int32, drafts int) {
+	require.LessOrEqual(m.t, drafts, m.MaxDraft())
+	m.drafts[s] = min(m.drafts[s]+len(cells), drafts)
 	require.LessOrEqual(m.t, len(cells), m.Free())
 	m.Cells[s] = append(m.Cells[s], cells...)
 	m.ledger.Append(s, len(cells))
@@ -86,7 +86,7 @@ func (m *Model) Free() int { return m.Capacity - m.Used() }
 func (m *Model) kept(s kvcache.Seq, n int) int {
 	behind := len(m.Cells[s]) - n
 	require.False(m.t, behind > 0 && m.Cells[s][n] >= InsideTile, "a cut inside a tile")
-	if behind > m.guesses[s] && !m.Rewinds || m.Window > 0 && behind > m.Window {
+	if behind > m.drafts[s] && !m.Rewinds || m.Window > 0 && behind > m.Window {
 		return 0
 	}
 	return n
@@ -102,7 +102,7 @@ func (m *Model) Fork(dst, src kvcache.Seq, n int) int {
 func (m *Model) Truncate(s kvcache.Seq, n int) int { return m.keep(s, s, m.kept(s, n)) }
 
 func (m *Model) keep(dst, src kvcache.Seq, n int) int {
-	m.guesses[dst] = max(m.guesses[src]-(len(m.Cells[src])-n), 0)
+	m.drafts[dst] = max(m.drafts[src]-(len(m.Cells[src])-n), 0)
 	if m.Cells[dst] = slices.Clone(m.Cells[src][:n]); dst == src {
 		m.ledger.Truncate(dst, n)
 	} else {

@@ -8,10 +8,11 @@ import (
 	"slices"
 )
 
-// A checkpoint is the part of a sequence that its later tokens overwrite: a recurrent state, or a sliding window.
-// It takes any sequence that begins with its tokens back to that place. The store keeps it as a snapshot with a key of its own.
+// A checkpoint is the part of a sequence that its later tokens overwrite: a recurrent state, or a sliding window. It
+// rolls any sequence that begins with its tokens back to that position. The store keeps it as a snapshot under a
+// separate key.
 
-// longPrompt is the fewest tokens whose checkpoint may displace a far longer chat.
+// longPrompt is the fewest tokens whose checkpoint may evict a far longer chat.
 const longPrompt = 4096
 
 // ErrNoRoom is a checkpoint that no tier can take.
@@ -21,11 +22,13 @@ func (k Key) ofCheckpoints(continued bool) Key {
 	return sha256.Sum256(fmt.Appendf(k[:], "checkpoint %t", continued))
 }
 
-// KeepCheckpoint takes one into RAM, or else straight to disk. From RAM it goes to disk with a snapshot that it serves.
+// PutCheckpoint stores a checkpoint in RAM or, failing that, on disk. One in RAM is later copied to disk together with
+// a snapshot that it applies to.
 //
-// continued says that its prompt went on from the last reply as it was, like a step of a tool loop. Such checkpoints replace
-// only each other, since the turn after the loop drops all its reasoning, and goes back to where it began.
-func (s *Store) KeepCheckpoint(l Live, continued bool) error {
+// continued says that the prompt continued the last reply unchanged, like a step of a tool loop. Such checkpoints
+// replace only each other, since the turn after the loop drops all the loop's reasoning, and returns to where the loop
+// began.
+func (s *Store) PutCheckpoint(l Live, continued bool) error {
 	for _, old := range s.Checkpoints(l.Prefix) {
 		if old.N == len(l.Tokens) && !old.OnDisk() {
 			// It now belongs to this turn, whose later checkpoints must not replace it.
@@ -36,10 +39,11 @@ func (s *Store) KeepCheckpoint(l Live, continued bool) error {
 		}
 	}
 	l.Key = l.Key.ofCheckpoints(continued)
-	// Without one, a long conversation is computed anew at each turn. So the longest chats give way if nothing else can.
-	urgent := claim{l.Size, l.Used, math.MaxInt32}
+	// Without a checkpoint, a long conversation is recomputed at each turn. So the longest chats are evicted if nothing
+	// else can be.
+	urgent := footprint{l.Size, l.Used, math.MaxInt32}
 	switch {
-	case s.makeRoom(l.Prefix, l.claim()) || len(l.Tokens) >= longPrompt && s.makeRoom(l.Prefix, urgent):
+	case s.makeRoom(l.Prefix, l.footprint()) || len(l.Tokens) >= longPrompt && s.makeRoom(l.Prefix, urgent):
 		_, err := s.hold(l)
 		return err
 	case s.disk == nil && l.Size > s.held+s.Room():
@@ -48,7 +52,7 @@ func (s *Store) KeepCheckpoint(l Live, continued bool) error {
 	return s.write(l, 1)
 }
 
-// Checkpoints lists those that p begins with.
+// Checkpoints lists the checkpoints whose tokens p begins with.
 func (s *Store) Checkpoints(p Prefix) (found []Match) {
 	for _, continued := range []bool{false, true} {
 		found = append(found, s.Find(Prefix{Key: p.Key.ofCheckpoints(continued), Content: p.Content}, 0)...)

@@ -9,13 +9,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// mostQueued bounds the bytes that wait to be written, except that one snapshot always may.
-const mostQueued = 512 << 20
+// maxQueued bounds the bytes that wait to be written. A single snapshot may exceed it.
+const maxQueued = 512 << 20
 
 // disk is the index of a model's files, and the goroutine that writes them.
 type disk struct {
 	folder
-	cuts
+	truncatable
 	stop    context.CancelFunc
 	stopped chan struct{}
 
@@ -27,9 +27,9 @@ type disk struct {
 	queued    int64
 }
 
-func openDisk(f folder, c cuts) *disk {
-	d := &disk{folder: f, cuts: c, snapshots: f.scan(), stopped: make(chan struct{})}
-	d.changed, d.tasks = sync.NewCond(&d.mu), append(d.tasks, f.tidy)
+func openDisk(f folder, c truncatable) *disk {
+	d := &disk{folder: f, truncatable: c, snapshots: f.scan(), stopped: make(chan struct{})}
+	d.changed, d.tasks = sync.NewCond(&d.mu), append(d.tasks, f.cleanUp)
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop = stop
 	go d.work(ctx)
@@ -53,7 +53,7 @@ func (d *disk) work(ctx context.Context) {
 			hclog.Default().Warn("the prompt cache cannot write to disk", "error", err)
 		}
 		failing = err != nil
-		d.forgetMissing()
+		d.dropMissing()
 		d.update(func() { d.tasks = slices.Delete(d.tasks, 0, 1) })
 	}
 }
@@ -76,8 +76,8 @@ func (d *disk) await(ctx context.Context, condition func() bool) bool {
 	return ctx.Err() == nil
 }
 
-// forgetMissing drops the snapshots whose files are gone, whoever removed them.
-func (d *disk) forgetMissing() {
+// dropMissing drops the snapshots whose files are gone, whoever removed them.
+func (d *disk) dropMissing() {
 	present := map[string]bool{}
 	for _, file := range d.list() {
 		present[file.Name()] = true
@@ -87,37 +87,38 @@ func (d *disk) forgetMissing() {
 	})
 }
 
-// lacks reports that the disk is without at least that many of p's tokens. If not, it notes the use.
+// lacks reports whether the disk is missing at least that many of p's tokens. If not, it marks the snapshot that has
+// them as used.
 func (d *disk) lacks(p Prefix, tokens int, used time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, s := range d.snapshots {
-		if !s.superseded && (len(p.Tokens)-d.usable(s.Prefix, p) < tokens || s.Outgrows(p)) {
-			d.note(s, used)
+		if !s.superseded && (len(p.Tokens)-d.usable(s.Prefix, p) < tokens || s.IsLaterTurnOf(p)) {
+			d.markUsed(s, used)
 			return false
 		}
 	}
 	return true
 }
 
-// note records a use. The lock is held.
-func (d *disk) note(s *Snapshot, used time.Time) {
+// markUsed records a use, in the index and in the file's time. The caller must hold the lock.
+func (d *disk) markUsed(s *Snapshot, used time.Time) {
 	if used.After(s.used) {
 		s.used, d.tasks = used, append(d.tasks, func(context.Context) error { d.touch(s.file, used); return nil })
 		d.changed.Broadcast()
 	}
 }
 
-func (d *disk) takes(bytes, queueRoom int64) bool {
+func (d *disk) accepts(bytes, queueRoom int64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return bytes < d.budget && (d.queued == 0 || d.queued+bytes <= queueRoom)
 }
 
 // add queues a snapshot, which can be found from now on.
-func (d *disk) add(p Prefix, c claim, state *State) {
+func (d *disk) add(p Prefix, c footprint, state *State) {
 	header := encodeHeader(p, c.bytes)
-	s := &Snapshot{Prefix: p, claim: c, state: state.hold(), file: d.name(header)}
+	s := &Snapshot{Prefix: p, footprint: c, state: state.hold(), file: d.name(header)}
 	d.update(func() {
 		var superseded []string
 		for _, old := range d.snapshots {

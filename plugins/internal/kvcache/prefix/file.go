@@ -11,14 +11,15 @@ import (
 	"slices"
 )
 
-// The format is in docs/reference/cache.md. Any change to it takes a new version.
+// The format is in docs/internals/prompt-cache.md. Any change to it takes a new version.
 const (
 	magic   = "TACHO-KV"
 	version = 1
-	// piece is what is read or written at a time: it is still in the processor's cache for its checksum.
-	piece = 256 << 10
-	// mostTokens bounds what a damaged count can make us allocate.
-	mostTokens = 1 << 24
+	// chunkBytes is how much is read or written at a time. That much is still in the processor's cache for its
+	// checksum.
+	chunkBytes = 256 << 10
+	// maxTokens bounds the memory that a damaged token count can make readHeader allocate.
+	maxTokens = 1 << 24
 )
 
 var (
@@ -67,12 +68,12 @@ func readHeader(path string, fileBytes int64) (p Prefix, stateBytes int64, err e
 	r := io.TeeReader(f, sum)
 	var h fixedHeader
 	if binary.Read(r, order, &h) != nil || string(h.Magic[:]) != magic || h.Version != version ||
-		h.Tokens > mostTokens || h.Tiles > h.Tokens || h.StateBytes <= 0 || h.StateBytes != fileBytes-h.size()-crc32.Size {
+		h.Tokens > maxTokens || h.Tiles > h.Tokens || h.StateBytes <= 0 || h.StateBytes != fileBytes-h.size()-crc32.Size {
 		return p, 0, errDamaged
 	}
 	p = Prefix{Key: h.Key, Prompt: int(h.Prompt), Content: Content{Tokens: make([]int32, h.Tokens)}}
 	tiles := make([]storedTile, h.Tiles)
-	if binary.Read(r, order, p.Tokens) != nil || binary.Read(r, order, tiles) != nil || !follows(f, sum.Sum(nil)) {
+	if binary.Read(r, order, p.Tokens) != nil || binary.Read(r, order, tiles) != nil || !checksumMatches(f, sum.Sum(nil)) {
 		return p, 0, errDamaged
 	}
 	for _, t := range tiles {
@@ -81,8 +82,8 @@ func readHeader(path string, fileBytes int64) (p Prefix, stateBytes int64, err e
 	return p, h.StateBytes, nil
 }
 
-// follows reads a checksum, and compares it with a hash's big-endian one.
-func follows(r io.Reader, sum []byte) bool {
+// checksumMatches reads a stored checksum, and compares it with sum, which is big-endian as a hash returns it.
+func checksumMatches(r io.Reader, sum []byte) bool {
 	var stored uint32
 	return binary.Read(r, order, &stored) == nil && stored == binary.BigEndian.Uint32(sum)
 }
@@ -98,7 +99,7 @@ func readState(ctx context.Context, path string, header, state []byte) error {
 	if _, err := io.ReadFull(f, found); err != nil || !bytes.Equal(found, header) {
 		return errDamaged
 	}
-	for part := range slices.Chunk(state, piece) {
+	for part := range slices.Chunk(state, chunkBytes) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -106,13 +107,13 @@ func readState(ctx context.Context, path string, header, state []byte) error {
 			return errDamaged
 		}
 	}
-	if !follows(f, sum.Sum(nil)) {
+	if !checksumMatches(f, sum.Sum(nil)) {
 		return errDamaged
 	}
 	return nil
 }
 
-// writeFile does not sync: what a power cut leaves of a file fails its checksum.
+// writeFile does not sync, since a file that a power cut damages fails its checksum.
 func writeFile(ctx context.Context, path string, header, state []byte) (err error) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -123,7 +124,7 @@ func writeFile(ctx context.Context, path string, header, state []byte) (err erro
 		return err
 	}
 	sum := crc32.New(castagnoli)
-	for part := range slices.Chunk(state, piece) {
+	for part := range slices.Chunk(state, chunkBytes) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -18,11 +18,13 @@ import (
 
 const (
 	extension = ".kv"
-	// partial is the file being written. Only the holder of the lock writes, so any that it finds is a dead one's.
+	// partial is the file being written. Only the holder of the lock writes, so one that it finds was left by a dead
+	// process.
 	partial = ".partial"
 )
 
-// folder is the files of all models and processes, as one model sees them. A file's time is its last use.
+// folder is the cache directory, which all models and processes share, as one model sees it. A file's modification time
+// is its last use.
 type folder struct {
 	dir    string
 	budget int64
@@ -33,10 +35,10 @@ func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
 
 func (f folder) name(header []byte) string {
 	sum := sha256.Sum256(header)
-	return fmt.Sprintf("%x-%x-%x%s", f.model.place[:8], f.model.version[:8], sum[:16], extension)
+	return fmt.Sprintf("%x-%x-%x%s", f.model.paths[:8], f.model.version[:8], sum[:16], extension)
 }
 
-// list finds nothing in a folder that cannot be read. Writing there gives the warning.
+// list returns the snapshot files. It ignores an unreadable folder, since the first write there logs a warning.
 func (f folder) list() (files []fs.FileInfo) {
 	entries, _ := os.ReadDir(f.dir)
 	for _, entry := range entries {
@@ -47,11 +49,12 @@ func (f folder) list() (files []fs.FileInfo) {
 	return files
 }
 
-// scan reads the headers of this model's files. It removes the bad ones, and those of weights since replaced.
+// scan reads the headers of this model's files. It removes damaged files, and those computed with weights that have
+// since been replaced.
 func (f folder) scan() (found []*Snapshot) {
 	for _, file := range f.list() {
 		name := file.Name()
-		if !strings.HasPrefix(name, fmt.Sprintf("%x-", f.model.place[:8])) {
+		if !strings.HasPrefix(name, fmt.Sprintf("%x-", f.model.paths[:8])) {
 			continue
 		}
 		p, size, err := readHeader(f.path(name), file.Size())
@@ -61,7 +64,7 @@ func (f folder) scan() (found []*Snapshot) {
 		case name != f.name(encodeHeader(p, size)):
 			f.remove(name)
 		default:
-			found = append(found, &Snapshot{Prefix: p, claim: claim{bytes: size, used: file.ModTime()}, file: name})
+			found = append(found, &Snapshot{Prefix: p, footprint: footprint{bytes: size, used: file.ModTime()}, file: name})
 		}
 	}
 	return found
@@ -94,30 +97,30 @@ func (f folder) lock(ctx context.Context) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func (f folder) makeRoom(newcomer claim, superseded []string) bool {
-	var tenants []tenant[string]
+func (f folder) makeRoom(incoming footprint, superseded []string) bool {
+	var residents []resident[string]
 	for _, file := range f.list() {
 		used := file.ModTime()
 		if used.After(time.Now()) {
-			used = time.Time{} // A clock that was set back must not make it immortal.
+			used = time.Time{} // Otherwise a clock that was set back would keep it from ever being evicted.
 		}
-		tenants = append(tenants, tenant[string]{claim{bytes: file.Size(), used: used}, file.Name(), slices.Contains(superseded, file.Name())})
+		residents = append(residents, resident[string]{footprint{bytes: file.Size(), used: used}, file.Name(), slices.Contains(superseded, file.Name())})
 	}
-	leaving, fits := displaced(tenants, newcomer, f.budget)
-	for _, name := range leaving {
+	evicted, fits := chooseEvictions(residents, incoming, f.budget)
+	for _, name := range evicted {
 		f.remove(name)
 	}
 	return fits
 }
 
-// tidy removes what a dead process left, and what a lowered budget has no room for.
-func (f folder) tidy(ctx context.Context) error {
+// cleanUp removes what a dead process left, and what a lowered budget has no room for.
+func (f folder) cleanUp(ctx context.Context) error {
 	lock, err := f.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	f.makeRoom(claim{}, nil)
+	f.makeRoom(footprint{}, nil)
 	return nil
 }
 
@@ -128,7 +131,7 @@ func (f folder) write(ctx context.Context, header, state []byte, used time.Time,
 		return err
 	}
 	defer lock.Close()
-	if !f.makeRoom(claim{bytes: int64(len(header) + len(state) + crc32.Size), used: used}, superseded) {
+	if !f.makeRoom(footprint{bytes: int64(len(header) + len(state) + crc32.Size), used: used}, superseded) {
 		return nil
 	}
 	defer f.remove(partial)

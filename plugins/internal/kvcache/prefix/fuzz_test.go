@@ -75,7 +75,7 @@ func FuzzHeader(f *testing.F) {
 			return
 		}
 		require.Equal(t, summed(header), encodeHeader(got, int64(len(state))))
-		n := cuts(true).usable(got, p)
+		n := truncatable(true).usable(got, p)
 		require.Equal(t, p.Tokens[:n], got.Tokens[:n])
 	})
 }

@@ -10,11 +10,11 @@ import (
 
 // Identity names the files that a model was loaded from.
 type Identity struct {
-	// place is a hash of their paths, and version of what was there.
-	place, version [sha256.Size]byte
+	// paths is a hash of the files' paths, and version a hash of their content.
+	paths, version [sha256.Size]byte
 }
 
-// Identify goes by all the files' bytes. It reads only those whose digest is not yet in digestDir.
+// Identify hashes all the bytes of the files. It reads only those whose digest is not yet in digestDir.
 func Identify(ctx context.Context, digestDir string, paths []string) (Identity, error) {
 	id, err := fileid.Of(ctx, digestDir, paths...)
 	return Identity{sha256.Sum256(fmt.Appendf(nil, "%q", paths)), id.Sum}, err

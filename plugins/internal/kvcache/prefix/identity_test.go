@@ -21,7 +21,7 @@ func storeFor(t *testing.T, dir, path string, content []byte) (*Store, Identity)
 func TestOneChangedByteIsAMiss(t *testing.T) {
 	dir, path, weights := t.TempDir(), filepath.Join(t.TempDir(), "model.gguf"), make([]byte, 4<<20)
 	s, _ := storeFor(t, dir, path, weights)
-	keep(t, s, 'a', 100, 0)
+	put(t, s, 'a', 100, 0)
 	s, _ = storeFor(t, dir, path, weights)
 	require.Equal(t, "a", loadable(t, s))
 	weights[5000]++
@@ -34,7 +34,7 @@ func TestSnapshotsOfSampledFilesAreDeleted(t *testing.T) {
 	dir, path, weights := t.TempDir(), filepath.Join(t.TempDir(), "model.gguf"), []byte("weights")
 	_, sampled := storeFor(t, dir, path, weights)
 	sampled.version = sha256.Sum256(fmt.Appendf(nil, "%d %d\n%s", len(weights), morning.UnixNano(), weights))
-	keep(t, open(t, Config{Disk: 1 << 20, Dir: dir, Model: sampled}), 'a', 100, 0)
+	put(t, open(t, Config{Disk: 1 << 20, Dir: dir, Model: sampled}), 'a', 100, 0)
 	paths, _ := snapshots(dir)
 	require.Len(t, paths, 1)
 	s, _ := storeFor(t, dir, path, weights)

@@ -1,7 +1,7 @@
 package prefix
 
-// Limit bounds the snapshots in RAM, with those that wait for the disk, below the configured budget.
-// Any goroutine may call it. What is held already goes at the next [Store.Trim].
+// Limit sets a bound, below the configured budget, on the snapshots in RAM, including those that wait to be written.
+// Any goroutine may call it. Snapshots beyond the new bound are evicted at the next [Store.Trim].
 func (s *Store) Limit(bytes int64) { s.limit.Store(bytes) }
 
 // queueRoom is the part of the limit that is for snapshots which wait for the disk.
@@ -9,10 +9,10 @@ func (s *Store) queueRoom() int64 {
 	if s.disk == nil {
 		return 0
 	}
-	return min(s.limit.Load()/4, mostQueued)
+	return min(s.limit.Load()/4, maxQueued)
 }
 
-// Room is the bytes that RAM could take without displacing anything.
+// Room is the bytes that RAM could take without evicting anything.
 func (s *Store) Room() int64 {
 	if s.config.RAM == nil {
 		return 0
@@ -22,12 +22,12 @@ func (s *Store) Room() int64 {
 
 // Trim moves the least recently used snapshots out of RAM until the rest fit.
 func (s *Store) Trim() {
-	var tenants []tenant[*Snapshot]
+	var residents []resident[*Snapshot]
 	for _, snapshot := range s.ram {
-		tenants = append(tenants, tenant[*Snapshot]{claim: snapshot.claim, what: snapshot})
+		residents = append(residents, resident[*Snapshot]{footprint: snapshot.footprint, item: snapshot})
 	}
-	leaving, _ := displaced(tenants, claim{}, s.held+s.Room())
-	for _, snapshot := range leaving {
+	evicted, _ := chooseEvictions(residents, footprint{}, s.held+s.Room())
+	for _, snapshot := range evicted {
 		s.copyToDisk(snapshot, 1)
 		s.free(snapshot)
 	}

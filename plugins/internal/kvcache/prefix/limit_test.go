@@ -18,13 +18,13 @@ func TestALimitShrinksRAMAndHolds(t *testing.T) {
 		require.Equal(t, s.Held(), Allocated()-before)
 		return ids
 	}
-	keep(t, s, 1, 100, 2)
-	keep(t, s, 2, 100, 1)
-	keep(t, s, 3, 100, 3)
+	put(t, s, 1, 100, 2)
+	put(t, s, 2, 100, 1)
+	put(t, s, 3, 100, 3)
 	s.Limit(25_000)
 	s.Trim()
 	require.Equal(t, []byte{1, 3}, inRAM(), "the least recently used goes")
-	keep(t, s, 4, 100, 4)
+	put(t, s, 4, 100, 4)
 	require.Equal(t, []byte{3, 4}, inRAM())
 	s.Limit(0)
 	s.Trim()

@@ -1,5 +1,3 @@
-// Package prefix keeps the snapshots of sequences that have left a KV cache, in RAM and on disk, each under a
-// budget. It knows what a snapshot is of, and nothing of what is in it.
 package prefix
 
 import (
@@ -8,13 +6,13 @@ import (
 )
 
 const (
-	// Least is the fewest tokens that are worth a snapshot.
-	Least = 32
-	// Rewritten is how many of a prompt's last tokens the next turn may lack, such as the start of a think block.
-	Rewritten = 4
+	// MinTokens is the fewest tokens that are worth a snapshot.
+	MinTokens = 32
+	// RewrittenTokens is how many of a prompt's last tokens the next turn may lack, such as the start of a think block.
+	RewrittenTokens = 4
 )
 
-// Tile says what a run of a sequence's image cells shows.
+// Tile is a run of image cells in a sequence, with the digest of its image.
 type Tile struct {
 	Start, End int
 	Digest     [sha256.Size]byte
@@ -37,7 +35,7 @@ func (c Content) Common(other Content) int {
 	return n
 }
 
-// Boundary is the last place at or before n that is not inside a tile.
+// Boundary is the last position at or before n that is not inside a tile.
 func (c Content) Boundary(n int) int {
 	for _, tile := range c.Tiles {
 		if tile.Start < n && n < tile.End {
@@ -58,7 +56,7 @@ func CommonTokens(a, b []int32) int {
 	return n
 }
 
-// Key stands for all that two sequences must have in common, beyond their content, to share a snapshot.
+// Key is a hash of everything, beyond their content, that two sequences must have in common to share a snapshot.
 type Key [sha256.Size]byte
 
 // Prefix describes a sequence.
@@ -69,10 +67,10 @@ type Prefix struct {
 	Prompt int
 }
 
-// Outgrows reports that p belongs to a later turn of old's conversation.
-func (p Prefix) Outgrows(old Prefix) bool {
+// IsLaterTurnOf reports whether p belongs to a later turn of old's conversation.
+func (p Prefix) IsLaterTurnOf(old Prefix) bool {
 	return p.Key == old.Key && old.Prompt > 0 && p.Prompt > old.Prompt &&
-		old.Common(p.Content) >= max(min(len(old.Tokens), old.Prompt-Rewritten), Least)
+		old.Common(p.Content) >= max(min(len(old.Tokens), old.Prompt-RewrittenTokens), MinTokens)
 }
 
 func (p Prefix) clone() Prefix {
@@ -81,11 +79,12 @@ func (p Prefix) clone() Prefix {
 	return p
 }
 
-// cuts says whether a restored sequence can be cut short. If not, a snapshot serves only those that continue it.
-type cuts bool
+// truncatable says whether a restored sequence can be truncated. If not, a snapshot serves only the prompts that
+// continue it.
+type truncatable bool
 
 // usable is how many tokens of p a snapshot of held can supply.
-func (c cuts) usable(held, p Prefix) int {
+func (c truncatable) usable(held, p Prefix) int {
 	if held.Key != p.Key {
 		return 0
 	}
@@ -95,7 +94,7 @@ func (c cuts) usable(held, p Prefix) int {
 	return 0
 }
 
-// supersedes reports that a snapshot of p leaves no use for one of old.
-func (c cuts) supersedes(p, old Prefix) bool {
-	return c.usable(p, old) == len(old.Tokens) || p.Outgrows(old)
+// supersedes reports whether a snapshot of p makes one of old useless.
+func (c truncatable) supersedes(p, old Prefix) bool {
+	return c.usable(p, old) == len(old.Tokens) || p.IsLaterTurnOf(old)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/hugepage"
 )
 
-// State is a snapshot's bytes. They are outside Go's heap, where they would let as much garbage pile up.
+// State is a snapshot's bytes, with a reference count. They are outside Go's heap, because the collector lets garbage
+// grow in proportion to the live heap.
 type State struct {
 	Bytes   []byte
 	holders atomic.Int32

@@ -12,22 +12,22 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// Config is a store's room. The zero value keeps nothing.
+// Config sets a store's budgets. The zero value stores nothing.
 type Config struct {
-	// RAM gives the budget of the moment, from the bytes that the store holds.
+	// RAM returns the current RAM budget, given the bytes that the store holds.
 	RAM func(held int64) int64
-	// Disk is the budget of all that is in Dir, whichever model or process wrote it.
+	// Disk is the budget for all the files in Dir, whichever model or process wrote them.
 	Disk  int64
 	Dir   string
 	Model Identity
 }
 
-// Store is a model's snapshots. It is for one goroutine, which it never keeps waiting for the disk, apart from
-// [Store.Load], which any may call.
+// Store holds a model's snapshots. It is for one goroutine, except where a method says otherwise. Only Open, Load,
+// Flush and Close wait for the disk.
 type Store struct {
 	config Config
 	layout string
-	cuts
+	truncatable
 	ram   []*Snapshot
 	held  int64
 	limit atomic.Int64
@@ -38,7 +38,7 @@ type Store struct {
 // Snapshot is a stored sequence.
 type Snapshot struct {
 	Prefix
-	claim
+	footprint
 	state *State
 	// file is empty in RAM.
 	file       string
@@ -48,7 +48,7 @@ type Snapshot struct {
 // Size is that of the state, in bytes.
 func (s *Snapshot) Size() int64 { return s.bytes }
 
-// OnDisk tells the tier.
+// OnDisk reports whether the snapshot is on disk, rather than in RAM.
 func (s *Snapshot) OnDisk() bool { return s.file != "" }
 
 // Live is a sequence that is still in the KV cache.
@@ -58,24 +58,24 @@ type Live struct {
 	// Save fills a state of Size bytes.
 	Size int64
 	Save func(state []byte) error
-	// saved stands for the rest in a flush of RAM.
+	// saved is set, in place of Save, when Flush describes a snapshot that is already in RAM.
 	saved *Snapshot
 }
 
-func (l Live) claim() claim { return claim{l.Size, l.Used, len(l.Tokens)} }
+func (l Live) footprint() footprint { return footprint{l.Size, l.Used, len(l.Tokens)} }
 
-// Open reads the headers of the model's files. layout names all else that its states depend on, and canCut
-// says whether a restored sequence can be cut short.
+// Open reads the headers of the model's files. layout describes everything else that its states depend on, and canCut
+// says whether a restored sequence can be truncated.
 func Open(config Config, layout string, canCut bool) *Store {
-	s := &Store{config: config, layout: layout, cuts: cuts(canCut)}
+	s := &Store{config: config, layout: layout, truncatable: truncatable(canCut)}
 	s.Limit(math.MaxInt64)
 	if config.Disk > 0 {
-		s.disk = openDisk(folder{config.Dir, config.Disk, config.Model}, s.cuts)
+		s.disk = openDisk(folder{config.Dir, config.Disk, config.Model}, s.truncatable)
 	}
 	return s
 }
 
-// Key is that of the sequences in one scope.
+// Key returns the key of the sequences in a scope.
 func (s *Store) Key(scope ...string) Key {
 	return sha256.Sum256(fmt.Appendf(nil, "%x %q %q", s.config.Model.version, s.layout, scope))
 }
@@ -83,7 +83,7 @@ func (s *Store) Key(scope ...string) Key {
 // Held is the bytes in RAM.
 func (s *Store) Held() int64 { return s.held }
 
-// InRAM reports that RAM has p, or a later turn of its conversation.
+// InRAM reports whether RAM holds p, or a later turn of its conversation.
 func (s *Store) InRAM(p Prefix) bool {
 	return slices.ContainsFunc(s.ram, func(held *Snapshot) bool { return s.supersedes(held.Prefix, p) })
 }
@@ -114,8 +114,8 @@ func (s *Store) Find(p Prefix, beyond int) (found []Match) {
 	return found
 }
 
-// Load returns a snapshot's state, checked, for the caller to release. Only for one on disk may another
-// goroutine call it.
+// Load returns a snapshot's verified state, which the caller must release. Another goroutine may call it, but only for
+// a snapshot on disk.
 func (s *Store) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	if snapshot.OnDisk() {
 		return s.disk.read(ctx, snapshot)
@@ -123,10 +123,10 @@ func (s *Store) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	return snapshot.state.hold(), nil
 }
 
-// Touch notes a use.
+// Touch marks a snapshot as used.
 func (s *Store) Touch(snapshot *Snapshot, now time.Time) {
 	if snapshot.OnDisk() {
-		s.disk.update(func() { s.disk.note(snapshot, now) })
+		s.disk.update(func() { s.disk.markUsed(snapshot, now) })
 	} else {
 		snapshot.used = now
 	}

@@ -31,8 +31,8 @@ func open(t *testing.T, config Config) *Store {
 	return s
 }
 
-func keep(t *testing.T, s *Store, id byte, n int, hour time.Duration) {
-	assert.NoError(t, s.Keep(sequence(s, id, n, hour)))
+func put(t *testing.T, s *Store, id byte, n int, hour time.Duration) {
+	assert.NoError(t, s.Put(sequence(s, id, n, hour)))
 	if s.disk != nil {
 		s.disk.drain(t.Context())
 	}
@@ -65,23 +65,23 @@ func snapshots(dir string) (paths []string, bytes int64) {
 	return paths, bytes
 }
 
-func TestWhoLeaves(t *testing.T) {
+func TestWhatIsEvicted(t *testing.T) {
 	const budget = 65_000
 	for tier, config := range map[string]Config{"RAM": {RAM: func(int64) int64 { return budget }}, "disk": {Disk: budget, Dir: t.TempDir()}} {
 		t.Run(tier, func(t *testing.T) {
 			s := open(t, config)
-			keep(t, s, 'a', 500, 0)
+			put(t, s, 'a', 500, 0)
 			for i, id := range []byte("bcde") {
-				keep(t, s, id, 50, time.Duration(i+1))
+				put(t, s, id, 50, time.Duration(i+1))
 			}
 			require.Contains(t, []string{"acde", "ade"}, loadable(t, s), "short ones displace each other")
-			keep(t, s, 'a', 620, 5)
-			keep(t, s, 'f', 50, 6)
+			put(t, s, 'a', 620, 5)
+			put(t, s, 'f', 50, 6)
 			require.Equal(t, "a", loadable(t, s), "a later turn supersedes, and a short one is refused")
-			keep(t, s, 'g', 700, 7)
-			keep(t, s, 'h', 400, 4)
+			put(t, s, 'g', 700, 7)
+			put(t, s, 'h', 400, 4)
 			require.Equal(t, "a", loadable(t, s), "one is too large, and one too old")
-			keep(t, s, 'i', 50, 30)
+			put(t, s, 'i', 50, 30)
 			require.Equal(t, "i", loadable(t, s), "a day later")
 		})
 	}
@@ -90,8 +90,8 @@ func TestWhoLeaves(t *testing.T) {
 func TestAnyDamageIsAMiss(t *testing.T) {
 	config := Config{Disk: 1 << 20, Dir: t.TempDir()}
 	s := open(t, config)
-	l := sequence(s, 'a', Least, 0)
-	l.Tiles = []Tile{{Start: Least - 2, End: Least, Digest: [32]byte{7}}}
+	l := sequence(s, 'a', MinTokens, 0)
+	l.Tiles = []Tile{{Start: MinTokens - 2, End: MinTokens, Digest: [32]byte{7}}}
 	require.NoError(t, s.Flush(t.Context(), []Live{l}))
 	require.Equal(t, l.Prefix, open(t, config).Find(l.Prefix, 0)[0].Prefix)
 	paths, _ := snapshots(config.Dir)
@@ -127,7 +127,7 @@ func TestAnyDamageIsAMiss(t *testing.T) {
 	}
 }
 
-// The format is a promise: files of this version must stay readable.
+// Files of this format version must stay readable.
 func TestFormat(t *testing.T) {
 	p := Prefix{Key{0: 1, 31: 2}, Content{[]int32{7, -1}, []Tile{{1, 2, [32]byte{0: 3}}}}, 5}
 	path := filepath.Join(t.TempDir(), "file")
@@ -145,8 +145,8 @@ func TestFilesArePrivateAndLeftoversGo(t *testing.T) {
 	s := open(t, config)
 	s.disk.drain(t.Context())
 	require.NoFileExists(t, filepath.Join(config.Dir, partial))
-	keep(t, s, 'a', 100, 0)
-	keep(t, s, 'b', 100, 1)
+	put(t, s, 'a', 100, 0)
+	put(t, s, 'b', 100, 1)
 	paths, _ := snapshots(config.Dir)
 	for path, mode := range map[string]os.FileMode{config.Dir: 0o700, paths[0]: 0o600} {
 		info, err := os.Stat(path)
@@ -167,8 +167,8 @@ func TestReplacedWeightsAreAMiss(t *testing.T) {
 		require.NoError(t, err)
 		return open(t, Config{Disk: 1 << 20, Dir: dir, Model: id})
 	}
-	keep(t, load(weights, 1), 'a', 100, 0)
-	keep(t, load(other, 2), 'b', 100, 0)
+	put(t, load(weights, 1), 'a', 100, 0)
+	put(t, load(other, 2), 'b', 100, 0)
 	require.Equal(t, "a", loadable(t, load(weights, 1)))
 	require.Empty(t, loadable(t, load(weights, 3)), "even at the same size and time")
 	paths, _ := snapshots(dir)
@@ -184,7 +184,7 @@ func TestWritersShareOneBudget(t *testing.T) {
 		writers.Go(func() {
 			defer s.Close()
 			for i := range 15 {
-				keep(t, s, byte('a'+i), 100, time.Duration(i))
+				put(t, s, byte('a'+i), 100, time.Duration(i))
 				lock, err := s.disk.lock(t.Context())
 				assert.NoError(t, err)
 				_, bytes := snapshots(config.Dir)
@@ -202,8 +202,8 @@ func TestADiskThatFailsLeavesRAM(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	s := open(t, Config{RAM: func(int64) int64 { return 15_000 }, Disk: 1 << 20, Dir: filepath.Join(file, "cache")})
-	keep(t, s, 'a', 100, 0)
-	keep(t, s, 'b', 100, 1)
+	put(t, s, 'a', 100, 0)
+	put(t, s, 'b', 100, 1)
 	require.NoError(t, s.Flush(t.Context(), nil))
 	require.Equal(t, "b", loadable(t, s))
 }
@@ -216,8 +216,8 @@ func TestAStuckDiskHoldsUpNobodyAndLittleMemory(t *testing.T) {
 	s := open(t, config)
 	for i := range 10 {
 		l := sequence(s, byte('a'+i), 100, 0)
-		l.Size, l.Save = mostQueued/3, func([]byte) error { return nil }
-		require.NoError(t, s.Keep(l))
+		l.Size, l.Save = maxQueued/3, func([]byte) error { return nil }
+		require.NoError(t, s.Put(l))
 	}
 	s.disk.update(func() { require.Len(t, s.disk.snapshots, 3) })
 }

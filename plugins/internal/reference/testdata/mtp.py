@@ -18,7 +18,7 @@ import torch
 from logits import Json
 from safetensors.torch import load_file
 
-# The head guesses after these positions, this many times in a row.
+# The head drafts after these positions, this many times in a row.
 POSITIONS = [0, 1, 29, 30, 31, 63, 76]
 DEPTH = 3
 

@@ -13,7 +13,7 @@ func main() {
 	}
 }
 
-// generate needs no set beyond AVX2, which scans a row as fast as the cache gives it.
+// generate uses only AVX2, which scans a row as fast as the processor's cache delivers it.
 func generate() *asm.Package {
 	const greater = 0x1e // False for a NaN.
 	p := asm.NewPackage("sample")

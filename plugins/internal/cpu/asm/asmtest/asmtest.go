@@ -1,4 +1,4 @@
-// Package asmtest holds committed assembly to its generator.
+// Package asmtest checks that committed assembly matches its generator. See [RequireCurrent].
 package asmtest
 
 import (

@@ -1,5 +1,5 @@
-// Command generate writes the assembly of package attention into the current folder. Type kernels there says what each
-// routine does.
+// Command generate writes the assembly of package attention into the current folder. Start at generate. The type
+// kernels in that package says what each routine does.
 package main
 
 import (
@@ -21,7 +21,7 @@ const (
 
 type target struct {
 	asm.Target
-	// These are the file's, even where its vectors are narrowed.
+	// These describe the file's instruction set, and stay the same when narrow switches to AVX2's vectors.
 	suffix    string
 	oneStream bool
 }

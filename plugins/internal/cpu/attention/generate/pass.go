@@ -104,16 +104,16 @@ func (t target) weigh(f format, tile int) string {
 		}
 		for cell := range cellsPerPass {
 			// With no register left for a scale, the last two of three queries share one for their weights.
-			crowded := f != f16 && tile == directTile
+			sharesRegister := f != f16 && tile == directTile
 			t.prepare(f, cell, value-1)
 			for v := range vectors {
 				t.load(f, cell, v*t.lanes(), value-1, value)
 				for q := range tile {
 					weight := weights + q
-					if crowded {
+					if sharesRegister {
 						weight = weights + min(q, 1)
 					}
-					if v == 0 || crowded && q > 0 {
+					if v == 0 || sharesRegister && q > 0 {
 						t.Emit("VBROADCASTSS %d(DI), %s", q*scoreStride+4*cell, t.V(weight))
 					}
 					t.Emit("VFMADD231PS %s, %s, %s", t.V(value), t.V(weight), t.V(q*vectors+v))

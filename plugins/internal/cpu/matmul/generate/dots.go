@@ -1,7 +1,7 @@
 package main
 
-// This file computes a run of superblocks, with a dot product for each. A vector holds 64 weights of one block, so nothing
-// is transposed. The blocks take turns in a short loop, as Zen 5 reads a tenth slower when that is unrolled.
+// This file computes a run of superblocks, with a dot product for each. A vector holds 64 weights of one block, so
+// nothing is transposed. A short loop handles one block at a time, as Zen 5 reads a tenth slower when that is unrolled.
 
 import (
 	"fmt"

@@ -17,7 +17,7 @@ type input struct {
 	offset int
 	// sums says that the weights' minimums need each group's sum, and halves that each half of a group has its own sum or correction.
 	halves, sums bool
-	// bounded repeats that of package matmul's Type.
+	// bounded must match that of package matmul's Type.
 	bounded bool
 }
 

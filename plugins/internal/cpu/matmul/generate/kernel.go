@@ -80,9 +80,9 @@ func (k kernel) oneRow() {
 	k.Emit("MOVQ DX, BX")
 	k.op("VMOVUPS", 0, row{kernel: k}.floatSums())
 	k.eachBlock(func() {
-		// Small blocks take turns to prefetch, about once for each line.
-		if turns := bits.Len(uint(72 / k.bytes)); turns > 1 {
-			k.Emit("TESTQ $%d, CX\nJNZ prefetched", 1<<(turns-1)-1)
+		// Small blocks prefetch only in some iterations, about once for each cache line.
+		if log2Period := bits.Len(uint(72 / k.bytes)); log2Period > 1 {
+			k.Emit("TESTQ $%d, CX\nJNZ prefetched", 1<<(log2Period-1)-1)
 			k.prefetch(1, 1)
 			k.Emit("prefetched:")
 		}
@@ -147,8 +147,8 @@ func (k kernel) eachBlock(before func()) {
 	k.Emit("DECQ CX\nJNZ block")
 }
 
-// prefetch asks for weights, up to that fraction of a block's share. For one row, each lane reads a long run. For more,
-// the columns are neighbours, whose short runs the processor does not foresee, so AX goes through the next panel.
+// prefetch emits the prefetches for that fraction of a block. For one row, each lane reads a long run. For more, the
+// columns are neighbours, whose short runs the hardware prefetcher misses, so AX walks through the next panel.
 func (k kernel) prefetch(done, of int) {
 	const ahead = 512
 	for ; k.single && k.prefetches*of < k.lanes()*((k.bytes+55)/64)*done; k.prefetches++ {
@@ -159,7 +159,7 @@ func (k kernel) prefetch(done, of int) {
 	}
 }
 
-// stash is the operand for one of the vectors that are put aside.
+// stash is the operand for one of the vectors that are spilled to the scratch.
 func (k kernel) stash(i int) perPanel { return k.vector(i-stashedVectors, "DX") }
 
 // repeat is the operand for a vector of those words, over and over.

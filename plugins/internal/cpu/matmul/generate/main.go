@@ -1,4 +1,5 @@
-// Command generate writes the assembly of package matmul into the current folder.
+// Command generate writes the assembly of package matmul into the current folder. Start at generate, and at
+// kernel.routines.
 //
 // The kernels have one shape. A vector lane is a column, so nothing is summed across lanes. Eight registers get four
 // weights of each column, transposed from where they are stored. A loop then takes each row of the tile through those

@@ -1,24 +1,25 @@
-package sched
+package output
 
 import (
 	"strings"
 	"time"
+
+	"github.com/tacho/tacho/plugins/internal/params"
 )
 
-// lineLimits are llama-server's ways to end a suggestion at a line's edge. Each is off at 0 and below.
-type lineLimits struct {
-	Indent    int     `json:"n_indent"`
-	PredictMS float64 `json:"t_max_predict_ms"`
+// lineCutter ends a reply where its line limits say.
+type lineCutter struct {
+	params.LineLimits
 
 	// first is when the reply's first token came.
 	first time.Time
-	// indenting says that the reply has only blanks since a line break, and depth how many.
+	// indenting says that the reply has had only blanks since a line break, and depth counts them.
 	indenting bool
 	depth     int
 }
 
 // cut takes the reply's next token. It returns the part of it that the reply keeps, and whether that is the last.
-func (l *lineLimits) cut(spelling string, now func() time.Time) (kept string, last bool) {
+func (l *lineCutter) cut(spelling string, now func() time.Time) (kept string, last bool) {
 	for i := 0; i < len(spelling) && l.Indent > 0; i++ {
 		switch b := spelling[i]; {
 		case l.indenting && (b == ' ' || b == '\t'):

@@ -8,19 +8,20 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 )
 
-// opposite returns the node of the values that do not meet a schema.
-func (d *document) opposite(n *node, keyword *value) *node {
-	if n.opposite == nil {
-		n.opposite = d.newNode(keyword)
-		n.opposite.not = n
+// negation returns the node of the values that do not meet a schema.
+func (d *document) negation(n *node, keyword *value) *node {
+	if n.negation == nil {
+		n.negation = d.newNode(keyword)
+		n.negation.not = n
 	}
-	return n.opposite
+	return n.negation
 }
 
-// failures returns the ways in which a value that meets c can meet an opposite, about one for each keyword.
-func (d *document) failures(c conjunction, opposite *node) []*node {
-	f := &failures{document: d, at: opposite.at}
-	n := opposite.not
+// failures returns the ways in which a value that meets c can meet a negation: about one for each keyword of the
+// negated schema.
+func (d *document) failures(c conjunction, negation *node) []*node {
+	f := &failures{document: d, at: negation.at}
+	n := negation.not
 	f.ofLogic(n)
 	if n.listed != nil {
 		f.ofEnum(n)
@@ -47,11 +48,11 @@ type failures struct {
 
 func (f *failures) add(of kinds) *node {
 	way := f.derived(f.at, of)
-	way.spokenOf, f.ways = of, append(f.ways, way)
+	way.constrainedKinds, f.ways = of, append(f.ways, way)
 	return way
 }
 
-// unknown is for a keyword that values of some kinds can fail in ways that a grammar cannot follow.
+// unknown records a keyword that values of some kinds can fail in ways that a grammar cannot express.
 func (f *failures) unknown(of kinds, keyword string) {
 	f.add(of).skipped = []skipped{{f.at, of, "a grammar cannot tell what fails " + keyword}}
 }
@@ -62,7 +63,7 @@ func (f *failures) ofLogic(n *node) {
 	}
 	for _, part := range n.all {
 		if part != nil {
-			f.ways = append(f.ways, f.opposite(part, f.at))
+			f.ways = append(f.ways, f.negation(part, f.at))
 		}
 	}
 	if n.branches == nil {
@@ -71,7 +72,7 @@ func (f *failures) ofLogic(n *node) {
 	none := f.both(f.at)
 	f.ways = append(f.ways, none)
 	for i, branch := range n.branches {
-		if none.all = append(none.all, f.opposite(branch, f.at)); n.exclusive && i > 0 {
+		if none.all = append(none.all, f.negation(branch, f.at)); n.exclusive && i > 0 {
 			f.ways = append(f.ways, f.both(f.at, branch, f.either(f.at, n.branches[:i]...)))
 		}
 	}
@@ -98,7 +99,7 @@ func (f *failures) ofEnum(n *node) {
 			gap.lower, gap.upper, lower = lower, bound{x, true}, bound{x, true}
 		}
 	}
-	f.add(others).spokenOf = 0
+	f.add(others).constrainedKinds = 0
 	if texts != nil {
 		f.add(text).patterns = []pattern{{texts: nfa.Texts(f.b, texts).Not(f.b)}}
 	}
@@ -155,11 +156,11 @@ func (f *failures) ofArray(n *node) {
 		if item != nil {
 			way := f.add(array)
 			f.b.Spend(i / 2)
-			way.prefix, way.itemCount.least = append(make([]*node, i), f.opposite(item, f.at)), i+1
+			way.prefix, way.itemCount.least = append(make([]*node, i), f.negation(item, f.at)), i+1
 		}
 	}
 	if n.items != nil {
-		f.add(array).contains = &containment{f.at, f.opposite(n.items, f.at), len(n.prefix), span{1, expr.Unbounded}}
+		f.add(array).contains = &containment{f.at, f.negation(n.items, f.at), len(n.prefix), span{1, expr.Unbounded}}
 	}
 	if n.contains != nil {
 		for _, count := range n.contains.count.outside() {
@@ -171,7 +172,7 @@ func (f *failures) ofArray(n *node) {
 	}
 }
 
-// ofObject takes the shape of the objects that are written, whose keys are tried against the rules for other keys.
+// ofObject takes the shape of the generated objects, whose keys are checked against n's rules for undeclared keys.
 func (f *failures) ofObject(n *node, s shape) {
 	for _, count := range n.propertyCount.outside() {
 		f.add(object).propertyCount = count
@@ -188,7 +189,7 @@ func (f *failures) ofObject(n *node, s shape) {
 	for _, name := range slices.Compact(names) {
 		for _, schema := range f.property(n, name) {
 			if schema != nil {
-				f.ways = append(f.ways, f.having(f.at, name, f.opposite(schema, f.at)))
+				f.ways = append(f.ways, f.having(f.at, name, f.negation(schema, f.at)))
 			}
 		}
 	}

@@ -7,17 +7,17 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// shares divides a step between its decoding jobs and its prompts.
-type shares struct {
+// timeSplit divides a step's duration between its decoding jobs and its prefilling ones.
+type timeSplit struct {
 	took time.Duration
-	// decoding counts jobs, and prefill tokens.
+	// decoding is the number of decoding jobs, and prefill the number of prompt tokens.
 	decoding, prefill int
 	// decodeAlone and prefillAlone estimate how long each part would have taken without the other.
 	decodeAlone, prefillAlone time.Duration
 }
 
-func (s *Scheduler) divide(batch []work, took time.Duration) shares {
-	d := shares{took: took}
+func (s *Scheduler) splitTime(batch []work, took time.Duration) timeSplit {
+	d := timeSplit{took: took}
 	for _, w := range batch {
 		if w.prefills {
 			d.prefill += len(w.Tokens)
@@ -28,13 +28,14 @@ func (s *Scheduler) divide(batch []work, took time.Duration) shares {
 	d.prefillAlone = part(took, d.prefill, d.prefill+d.decoding)
 	// A token costs more to decode than to prefill, as a step of few rows mostly waits for memory.
 	if d.decodeAlone = took - d.prefillAlone; d.decoding > 0 && d.prefill > 0 {
-		d.decodeAlone = min(max(d.decodeAlone, s.plainStep(d.decoding)), took)
+		d.decodeAlone = min(max(d.decodeAlone, s.decodeTime(d.decoding)), took)
 	}
 	return d
 }
 
-// plainStep is how long it takes to decode that many jobs or, if they have never had a step to themselves, fewer.
-func (s *Scheduler) plainStep(jobs int) (took time.Duration) {
+// decodeTime estimates a step that decodes that many jobs without drafts. If no such step has been timed, it uses the
+// nearest smaller one that has.
+func (s *Scheduler) decodeTime(jobs int) (took time.Duration) {
 	for ; jobs > 0 && took == 0; jobs-- {
 		took = s.planner.Plain(jobs)
 	}
@@ -49,15 +50,16 @@ func part[N int | time.Duration](whole time.Duration, n, of N) time.Duration {
 }
 
 // own is the part of the step that a job would have needed without the others' prompts.
-func (d shares) own(w work) time.Duration {
+func (d timeSplit) own(w work) time.Duration {
 	if w.prefills {
 		return part(d.prefillAlone, len(w.Tokens), d.prefill)
 	}
 	return d.decodeAlone
 }
 
-// charge shares out all the time that a step took, with its guessing. Each job pays for its own sampling, which a grammar can make costly.
-func (d shares) charge(batch []work, total time.Duration) {
+// charge bills the step's total time, drafting included, to the jobs' fair-share tickets. Each job pays for its own
+// sampling, which a grammar can make costly.
+func (d timeSplit) charge(batch []work, total time.Duration) {
 	var allThreads time.Duration
 	for _, w := range batch {
 		allThreads += w.sampling
@@ -72,8 +74,9 @@ func (d shares) charge(batch []work, total time.Duration) {
 	}
 }
 
-// reportWaits tells each running job what it lost to the others, before the step's tokens reach it.
-func (s *Scheduler) reportWaits(batch []work, d shares) {
+// reportWaits records, in each running job's timings, how long it waited for other jobs in this step. It must run
+// before the step's tokens are sent.
+func (s *Scheduler) reportWaits(batch []work, d timeSplit) {
 	var least time.Duration
 	if metered, ok := s.model.(Metered); ok && d.prefill == 0 {
 		least = metered.ReadTime(spans(batch))
@@ -87,7 +90,7 @@ func (s *Scheduler) reportWaits(batch []work, d shares) {
 		case i < 0:
 			j.ticket.PassOver()
 			j.gen.Preempted(d.took)
-		case len(j.Computed()) >= j.reached:
+		case len(j.Computed()) >= j.maxComputed:
 			if j.gen.WaitedForOthers(d.took - d.own(batch[i])); len(j.Tokens) > j.PromptLen {
 				j.gen.Decoded(max(d.decoding, 1), d.took, least)
 			}
@@ -95,9 +98,9 @@ func (s *Scheduler) reportWaits(batch []work, d shares) {
 	}
 }
 
-// elapse ends an iteration.
-func (s *Scheduler) elapse(took time.Duration) {
-	for _, j := range s.expected {
+// endIteration records the iteration's duration for the jobs that wait for a prefix, and advances the fair-share clock.
+func (s *Scheduler) endIteration(took time.Duration) {
+	for _, j := range s.awaitingPrefix {
 		if j.following {
 			j.gen.WaitedForPrefix(took)
 		}
@@ -105,9 +108,9 @@ func (s *Scheduler) elapse(took time.Duration) {
 	s.ledger.Elapse(took)
 }
 
-func (s *Scheduler) endPause(j *job) {
-	if since, paused := j.paused.Get(); paused {
+func (s *Scheduler) endPreemption(j *job) {
+	if since, preempted := j.preemptedAt.Get(); preempted {
 		j.gen.Preempted(s.now().Sub(since))
-		j.paused = sdk.Opt[time.Time]{}
+		j.preemptedAt = sdk.Opt[time.Time]{}
 	}
 }

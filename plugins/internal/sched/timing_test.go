@@ -15,7 +15,7 @@ type metered struct{ *fakeModel }
 
 func (metered) ReadTime([]Span) time.Duration { return 15 * time.Millisecond }
 
-// timed runs a test in which steps take their cost, 20 ms and 1 ms a token, by the clock that requests read.
+// timed runs a test in which each step takes 20 ms plus 1 ms a token, on the clock that requests read.
 func timed(t *testing.T, parallel int, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newFake(t)
@@ -46,7 +46,7 @@ func TestALoneRequestWaitsForNothing(t *testing.T) {
 	})
 }
 
-func TestWaitingForAPlaceAndForAPrefix(t *testing.T) {
+func TestWaitingForASlotAndForAPrefix(t *testing.T) {
 	timed(t, 2, func(t *testing.T, r *rig) {
 		r.start(greedy(letters(1, 64)+"a", 3))
 		follower, third := r.start(greedy(letters(1, 64)+"b", 3)), r.start(greedy("abc", 1))

@@ -1,4 +1,4 @@
-package sched
+package params
 
 import (
 	"math"
@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxScale is far above any useful one. Much more would overflow the KV cache, which others attend over.
+// maxScale is far above any useful scale. A much larger one would overflow the KV cache, which other requests attend over.
 const maxScale = 10
 
 // adapterScales gives each of the model's adapters its scale, so that requests which mean the same are equal.
@@ -21,10 +21,4 @@ func adapterScales(chosen []sdk.Adapter, adapters int) ([]float32, error) {
 		}
 	}
 	return scales, nil
-}
-
-func invalidParam(param, format string, args ...any) error {
-	err := sdk.Errorf(sdk.Invalid, format, args...)
-	err.Param = param
-	return err
 }

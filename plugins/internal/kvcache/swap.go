@@ -1,11 +1,12 @@
 package kvcache
 
-// parkFrom is the number of others' idle tokens that are worth parking, where [Limits.IdleSlows].
-const parkFrom = 1024
+// minSwappedTokens is the fewest idle tokens of other conversations that are worth swapping out.
+const minSwappedTokens = 1024
 
-// park moves other conversations to RAM before a request starts alone on a model whose steps pay for them.
-// The request's own goes too, if nothing else remains, so as to come back at the front of the cache.
-func (c *Cache) park(r *Request) {
+// swapOut moves other conversations to RAM before a request starts alone on a model with [Limits.IdleSlows]. If the
+// request's own conversation would be the only one left, it moves too, so that it is restored at the front of the KV
+// cache.
+func (c *Cache) swapOut(r *Request) {
 	if !c.limits.IdleSlows || c.snapshotter == nil || c.anyRunning() || r.restored.Tier != 0 {
 		return
 	}
@@ -20,7 +21,7 @@ func (c *Cache) park(r *Request) {
 			foreign, tokens = append(foreign, other), tokens+len(other.Tokens)
 		}
 	}
-	if tokens < parkFrom {
+	if tokens < minSwappedTokens {
 		return
 	}
 	if len(related) == 1 {
@@ -30,14 +31,14 @@ func (c *Cache) park(r *Request) {
 	for _, other := range foreign {
 		bytes += int64(c.snapshotter.StateSize(other.seq))
 	}
-	// Speed is not worth losing what was used lately.
+	// The gain in speed is not worth evicting recently used snapshots from RAM.
 	if room := c.store.Room(); bytes > max(room, (room+c.store.Held())/2) {
 		return
 	}
 	for _, other := range foreign {
-		c.keep(other)
+		c.offload(other)
 	}
-	// RAM may refuse one for the sake of longer ones, or give its room to the next.
+	// RAM may have refused a sequence in favour of longer ones, or evicted it for the next. Such a one stays live.
 	for _, other := range foreign {
 		if c.store.InRAM(c.describe(other).Prefix) {
 			c.truncate(other, 0)

@@ -5,8 +5,9 @@ import (
 	"github.com/tacho/tacho/plugins/internal/grammar/nfa"
 )
 
-// In a call, a backslash that begins no escape stands for itself, and so may a quote that cannot be the string's end.
-// These modes follow what comes after either. They agree with how core/parse mends a string.
+// Strings in a tool call may be malformed JSON that core/parse repairs: a backslash that begins no escape stands for
+// itself, and so may a quote that cannot be the string's end. These modes track what follows either. They must agree
+// with how core/parse repairs a string.
 const (
 	ordinary = iota
 	afterBackslash
@@ -37,8 +38,8 @@ func runesOf(text string) expr.Runes {
 	return expr.NewRunes(ranges...)
 }
 
-// withSlips matches the inside of a string in a call. bareQuotes lets its quotes go without their backslashes.
-func (n *notation) withSlips(q quoting, texts nfa.Automaton, most int, bareQuotes bool) *expr.Expr {
+// lenientString matches the inside of a string in a tool call. bareQuotes allows quotes without their backslashes.
+func (n *notation) lenientString(q quoting, texts nfa.Automaton, most int, bareQuotes bool) *expr.Expr {
 	modes := func(mode int, link func(expr.Runes, int)) (ends bool) {
 		switch mode {
 		case afterBackslash:
