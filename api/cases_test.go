@@ -2,7 +2,6 @@ package api_test
 
 import (
 	"encoding/json"
-	"encoding/json/jsontext"
 	"flag"
 	"fmt"
 	"io"
@@ -97,7 +96,8 @@ func play(t *testing.T, c *txtar.Archive) *txtar.Archive {
 	return played
 }
 
-// formatReply leaves out the headers that every reply has. A stream is as it was sent, and a JSON object gets a line for each key.
+// formatReply leaves out the headers that every reply has. A stream is as it was sent, and a JSON object
+// gets a line for each key.
 func formatReply(t *testing.T, response *http.Response) string {
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
@@ -109,7 +109,7 @@ func formatReply(t *testing.T, response *http.Response) string {
 			lines = append(lines, name+": "+strings.Join(response.Header[name], ", "))
 		}
 	}
-	body := sortKeys(t, string(data))
+	body := string(data)
 	if object := gjson.Parse(body); isJSON && object.IsObject() {
 		require.True(t, json.Valid(data), body)
 		var members []string
@@ -119,19 +119,6 @@ func formatReply(t *testing.T, response *http.Response) string {
 		body = "{" + strings.Join(members, ",\n ") + "}"
 	}
 	return strings.Join(lines, "\n") + "\n\n" + body
-}
-
-// sortKeys sorts the keys of the JSON on each line, since their order means nothing. It refuses a key that is there twice.
-func sortKeys(t *testing.T, text string) (sorted string) {
-	for line := range strings.Lines(text) {
-		if rest := strings.TrimPrefix(line, "data: "); strings.HasPrefix(rest, "{") || strings.HasPrefix(rest, "[{") {
-			value := jsontext.Value(rest)
-			require.NoError(t, value.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true)))
-			line = strings.TrimSuffix(line, rest) + string(value) + "\n"
-		}
-		sorted += line
-	}
-	return sorted
 }
 
 // formatRequests has a line for each field that is set, except those that identify the request and its caller.
