@@ -9,8 +9,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// AroundAdded finds added tokens, given by id, and leaves the text between them to another encoder, which never
-// gets an empty one. Of tokens that overlap, the leftmost wins, and then the longest.
+// AroundAdded returns an encoder that matches the added tokens, which are keyed by id, and passes the text between them
+// to another encoder. That one never gets an empty text. Where tokens overlap, the leftmost wins, and then the longest.
 func AroundAdded(added map[int]hf.Token, between Encoder) Encoder {
 	match := matcher(added)
 	return func(text string, first bool) (ids []int32) {
@@ -43,7 +43,7 @@ func AroundAdded(added map[int]hf.Token, between Encoder) Encoder {
 	}
 }
 
-// matcher returns what finds the longest token at the start of a text.
+// matcher returns a function that finds the longest added token at the start of a text.
 func matcher(added map[int]hf.Token) func(text string) (id int, ok bool) {
 	var lengths [256][]int // by first byte, ascending
 	ids := make(map[string]int, len(added))

@@ -1,32 +1,32 @@
-// Package bpe encodes text as Hugging Face's tokenizers do, for a BPE vocabulary.
+// Package bpe encodes text with a BPE vocabulary, and gives the same tokens as Hugging Face's tokenizers library.
 //
-// Ollama's tokenizer splits and merges the text. It ignores the settings that it does not know, so it
-// never sees tokenizer.json itself, only a description that was checked here.
+// Start at [ReadPipeline], which checks a tokenizer's settings and refuses any that it cannot reproduce, and
+// [Pipeline.Encoder]. This package matches added tokens and normalizes the text. Splitting and merging are done by
+// Ollama's tokenizer, behind package ollamabpe.
 package bpe
 
 import (
-	"encoding/json"
 	"strings"
 
-	ollama "github.com/ollama/ollama/mlxrunner/tokenizer"
-
+	"github.com/tacho/tacho/plugins/internal/format/bpe/ollamabpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// Encoder returns a text's tokens, none of them special. first says that no token is spelled before the text.
-// It is safe for concurrent use.
+// Encoder returns a text's tokens, none of them special. first says that the text starts the prompt. It is safe for
+// concurrent use.
 type Encoder func(text string, first bool) []int32
 
 // Encoder makes the pipeline's encoder for a vocabulary.
 func (p *Pipeline) Encoder(v *hf.Vocabulary) Encoder {
-	library, err := p.library(v)
+	merge, err := ollamabpe.New(p.merging, v)
 	if err != nil {
-		panic(err) // It refuses only pipelines, and ReadPipeline has tried this one.
+		panic(err) // ReadPipeline has checked the config.
 	}
-	return p.EncoderOver(v, func(text string) []int32 { return library.Encode(text, false) })
+	return p.EncoderOver(v, merge)
 }
 
-// EncoderOver finds added tokens and normalizes, and leaves it to merge to split the rest and join its pieces.
+// EncoderOver returns an encoder that matches added tokens and normalizes the text, and then calls merge to split and
+// merge the rest.
 func (p *Pipeline) EncoderOver(v *hf.Vocabulary, merge func(text string) []int32) Encoder {
 	raw, normalized := map[int]hf.Token{}, map[int]hf.Token{}
 	for id, t := range v.Tokens {
@@ -47,28 +47,6 @@ func (p *Pipeline) EncoderOver(v *hf.Vocabulary, merge func(text string) []int32
 		return merge(text)
 	})
 	return AroundAdded(raw, func(text string, first bool) []int32 { return afterNormalizer(p.normalize(text), first) })
-}
-
-// library is not told of special tokens, so neither their spelling nor a merge can yield one.
-func (p *Pipeline) library(v *hf.Vocabulary) (*ollama.Tokenizer, error) {
-	ids := make(map[string]int, len(v.Tokens))
-	for id, t := range v.Tokens {
-		if t.Text != "" && !t.Special {
-			ids[t.Text] = id
-		}
-	}
-	file := object{
-		"model":         object{"type": "BPE", "ignore_merges": p.ignoreMerges, "vocab": ids, "merges": v.Merges},
-		"pre_tokenizer": p.preTokenizer,
-	}
-	if !p.ByteLevel { // the library knows SentencePiece by its decoder
-		file["decoder"] = object{"type": "Sequence", "decoders": []object{{"type": "Replace", "pattern": object{"String": hf.SpaceMark}}}}
-	}
-	data, err := json.Marshal(file)
-	if err != nil {
-		return nil, err
-	}
-	return ollama.LoadFromBytes(data)
 }
 
 func (p *Pipeline) normalize(text string) string {

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// nfc is Unicode's NFC. The norm package cuts a run of over 30 marks with a joiner, which would become tokens,
-// so such a text is composed here.
+// nfc returns Unicode's NFC form of a text. Package norm inserts a grapheme joiner into a run of over 30 marks, which
+// would become extra tokens, so such a text is composed here.
 func nfc(text string) string {
 	if composed := norm.NFC.String(text); strings.Count(composed, norm.GraphemeJoiner) == strings.Count(text, norm.GraphemeJoiner) {
 		return composed

@@ -8,25 +8,23 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tacho/tacho/plugins/internal/format/bpe/ollamabpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-type object = map[string]any
-
-// Pipeline is what happens to a text before its pieces are merged.
+// Pipeline is a checked tokenizer's normalizer and pre-tokenizer: the steps before BPE merging.
 type Pipeline struct {
-	// ByteLevel vocabularies spell each byte as a character. The others are SentencePiece's.
+	// ByteLevel says that the vocabulary spells each byte as a character, as GPT-2's does. Otherwise it is a
+	// SentencePiece vocabulary.
 	ByteLevel bool
 
 	// normalizer is "NFC", "Replace" for one that marks spaces, or empty.
 	normalizer string
-	// prepend is a normalizer that puts a space before each stretch between added tokens.
+	// prepend says that the normalizer puts a space before each stretch of text between added tokens.
 	prepend bool
 	// prependScheme says which stretches Metaspace begins with a space.
 	prependScheme string
-	// preTokenizer is in the only form that the library heeds.
-	preTokenizer object
-	ignoreMerges bool
+	merging       ollamabpe.Config
 }
 
 // Read returns a folder's tokenizer and its pipeline, without decoding the large tables.
@@ -42,7 +40,8 @@ func Read(f *hf.Folder) (*hf.Tokenizer, *Pipeline, error) {
 	return t, p, nil
 }
 
-// ReadPipeline refuses whatever it cannot reproduce: a near miss would silently change the tokens.
+// ReadPipeline checks a tokenizer's settings. It refuses any that it cannot reproduce exactly, since an approximation
+// would silently change the tokens.
 func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	switch m := t.Model; {
 	case m.Type != "BPE":
@@ -58,10 +57,8 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 		}
 	}
 	steps := t.PreTokenizer.Flatten()
-	p := &Pipeline{
-		ByteLevel:    len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel",
-		ignoreMerges: t.Model.IgnoreMerges,
-	}
+	p := &Pipeline{ByteLevel: len(steps) > 0 && steps[len(steps)-1].Type == "ByteLevel"}
+	p.merging = ollamabpe.Config{ByteLevel: p.ByteLevel, IgnoreMerges: t.Model.IgnoreMerges}
 	if err := p.readNormalizer(t.Normalizer.Flatten()); err != nil {
 		return nil, err
 	}
@@ -75,7 +72,7 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	if !p.ByteLevel && !t.Model.ByteFallback {
 		return nil, errors.New("unsupported SentencePiece vocabulary without byte_fallback")
 	}
-	if _, err := p.library(&hf.Vocabulary{}); err != nil { // It has refusals of its own, for patterns.
+	if _, err := ollamabpe.New(p.merging, &hf.Vocabulary{}); err != nil { // It refuses some patterns.
 		return nil, err
 	}
 	return p, nil
@@ -86,9 +83,9 @@ func (p *Pipeline) AddsSpace() bool {
 	return p.prepend || p.prependScheme == "always" || p.prependScheme == "first"
 }
 
-// MayCompose reports whether a byte-level pipeline's normalizer may make that text of another.
+// MayCompose reports whether a byte-level pipeline's normalizer could produce this text from a different one.
 func (p *Pipeline) MayCompose(text string) bool {
-	// NFC makes three ASCII characters: of the Kelvin sign, and of two Greek marks.
+	// NFC produces only three ASCII characters: from the Kelvin sign, and from two Greek marks.
 	return p.normalizer == "NFC" && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf || r == 'K' || r == ';' || r == '`' })
 }
 
@@ -114,31 +111,12 @@ func marksSpaces(s *hf.Step) bool {
 }
 
 func (p *Pipeline) readByteLevel(steps []*hf.Step) error {
-	var stages []object
 	for _, s := range steps {
-		switch s.Type {
-		case "ByteLevel":
-			stages = append(stages, object{"type": s.Type, "use_regex": s.UseRegex, "add_prefix_space": s.AddPrefixSpace})
-		case "Digits": // the library has no such step
-			pattern := `\p{N}+`
-			if s.IndividualDigits {
-				pattern = `\p{N}`
-			}
-			stages = append(stages, object{"type": "Split", "pattern": object{"Regex": pattern}, "behavior": "Isolated"})
-		case "Split":
-			if s.Behavior == "Contiguous" { // the library would take quadratic time
-				return errors.New("unsupported Split behavior Contiguous")
-			}
-			pattern := object{"Regex": s.Pattern.Regex}
-			if s.Pattern.String != "" {
-				pattern = object{"String": s.Pattern.String}
-			}
-			stages = append(stages, object{"type": s.Type, "pattern": pattern, "behavior": s.Behavior, "invert": s.Invert})
-		default:
+		if !slices.Contains([]string{"ByteLevel", "Digits", "Split"}, s.Type) {
 			return fmt.Errorf("unsupported pre-tokenizer %s", s.Type)
 		}
 	}
-	p.preTokenizer = object{"type": "Sequence", "pretokenizers": stages}
+	p.merging.PreTokenizer = steps
 	return nil
 }
 
@@ -146,24 +124,19 @@ func (p *Pipeline) readSentencePiece(steps []*hf.Step) error {
 	marked := p.normalizer == "Replace"
 	for _, s := range steps {
 		switch {
-		case s.Type == "Metaspace" && p.preTokenizer == nil && !p.prepend:
+		case s.Type == "Metaspace" && p.merging.PreTokenizer == nil && !p.prepend:
 			p.prependScheme = cmp.Or(s.PrependScheme, "always")
 			if !slices.Contains([]string{"always", "first", "never"}, p.prependScheme) {
 				return fmt.Errorf("unsupported prepend_scheme %q", p.prependScheme)
 			}
-			p.preTokenizer = object{
-				"type":           s.Type,
-				"replacement":    s.Replacement,
-				"prepend_scheme": "never", // the library cannot know which text is first
-				"split":          s.Split == nil || *s.Split,
-			}
+			p.merging.PreTokenizer = []*hf.Step{s}
 		case s.Type == "Split" && s.Pattern.String == " " && !s.Invert && marked:
 			// Gemma splits on spaces, of which its normalizer has left none.
 		default:
 			return fmt.Errorf("unsupported pre-tokenizer %s in a vocabulary that is not byte-level", s.Type)
 		}
 	}
-	if !marked && p.preTokenizer == nil {
+	if !marked && p.merging.PreTokenizer == nil {
 		return errors.New("unsupported pipeline: it has neither ByteLevel, Metaspace nor a Replace of spaces")
 	}
 	return nil

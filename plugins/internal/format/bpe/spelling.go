@@ -6,14 +6,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// Spell returns a token's bytes. The library's decoder drops NUL and garbles added tokens outside ASCII.
+// Spell returns a token's bytes. Ollama's decoder is not used, since it drops NUL and garbles added tokens outside ASCII.
 func (p *Pipeline) Spell(t hf.Token) string {
 	switch {
 	case t.Special, t.Added && p.ByteLevel:
 		return t.Text
 	case p.ByteLevel:
 		return fromByteLevel(t.Text)
-	case t.Normalized: // It is found with the space that the normalizer puts before it.
+	case t.Normalized: // Such a token is matched with the space that the normalizer puts before it.
 		t.Text = p.normalize(t.Text)
 	}
 	if b, ok := t.Byte(); ok {
@@ -37,7 +37,8 @@ var alphabet = func() map[rune]byte {
 	return bytes
 }()
 
-// fromByteLevel takes a text with characters from outside the alphabet as it is, like Hugging Face.
+// fromByteLevel decodes a byte-level token. As in Hugging Face's tokenizers, one with characters outside the alphabet
+// is returned unchanged.
 func fromByteLevel(text string) string {
 	bytes := make([]byte, 0, len(text))
 	for _, r := range text {

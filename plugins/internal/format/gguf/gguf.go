@@ -1,12 +1,13 @@
-// Package gguf reads and writes GGUF files. The reader is ollama's.
+// Package gguf reads and writes GGUF files. [Open] is Ollama's reader, and [Write] is our own writer. Only the packages
+// under format import Ollama's, so the engines use its types through the aliases here.
 package gguf
 
 import "github.com/ollama/ollama/fs/gguf"
 
 type (
-	// File is an open file, whose header is read as far as it is asked for.
+	// File is an open GGUF file. Its header is read lazily.
 	File = gguf.File
-	// Value is that of a key.
+	// Value is the value of a metadata key.
 	Value = gguf.Value
 	// TensorInfo is a tensor's entry in the header.
 	TensorInfo = gguf.TensorInfo

@@ -26,7 +26,7 @@ type Tensor struct {
 	Data func(io.Writer) error
 }
 
-// Info is its entry in the header, but for the offset.
+// Info returns the tensor's header entry, without an offset.
 func (t Tensor) Info() TensorInfo {
 	info := TensorInfo{Name: t.Name, Type: t.Type}
 	for _, n := range slices.Backward(t.Shape) {

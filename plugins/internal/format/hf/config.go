@@ -13,17 +13,17 @@ func (f *Folder) DecodeConfig(dst any) error {
 	if json.Unmarshal(f.config, dst) == nil {
 		return nil
 	}
-	// Some files write a size as 4096.0. This is no first resort, as a copy of the file must keep its floats.
+	// Some files write a size as 4096.0. This is only a fallback, since a copy of the file must keep its floats.
 	return decodeJSON(f.Path(ConfigFile), wholeFloat.ReplaceAll(f.config, []byte("$1$2$3")), dst)
 }
 
-// These match a string too, so as to leave it as it is.
+// These also match JSON strings, so that text inside a string is left unchanged.
 var (
 	wholeFloat = regexp.MustCompile(`("(?:[^"\\]|\\.)*")|(\d)\.0+([^\deE])`)
 	infinity   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|Infinity`)
 )
 
-// spellInfinity turns Python's Infinity, which is not JSON, into a number that Python reads as the same.
+// spellInfinity replaces Python's Infinity, which is not JSON, with a number that Python also reads as infinity.
 func spellInfinity(config []byte) []byte {
 	return infinity.ReplaceAllFunc(config, func(match []byte) []byte {
 		if match[0] == '"' {
@@ -33,8 +33,8 @@ func spellInfinity(config []byte) []byte {
 	})
 }
 
-// TextPart is the folder as the language model within a multimodal one sees it: its config.json is text_config.
-// Without that key it is the whole.
+// TextPart returns a view of a multimodal folder in which text_config stands for config.json. Without that key it
+// returns the folder itself.
 func (f *Folder) TextPart() (*Folder, error) {
 	var c struct {
 		Text json.RawMessage `json:"text_config"`
@@ -70,7 +70,7 @@ func (f *Folder) readConfig() (err error) {
 	return nil
 }
 
-// readGeneration follows readConfig, whose token ids it overrides.
+// readGeneration reads generation_config.json. It must run after readConfig, whose token ids it overrides.
 func (f *Folder) readGeneration() error {
 	g := struct {
 		*tokenIDs
@@ -148,12 +148,13 @@ type Rope struct {
 
 	// QueryGrowth makes queries larger past the original context, in Ministral 3.
 	QueryGrowth float64 `json:"llama_4_scaling_beta"`
-	// Sections shares the pairs out among time, height and width, in Qwen's multimodal models. Text has one position for all.
+	// Sections divides the rotated pairs among time, height and width, for M-RoPE in Qwen's multimodal models. Text has
+	// the same position in all three.
 	Sections []int `json:"mrope_section"`
 }
 
-// Rope reads rope_parameters, or the older rope_theta and rope_scaling, over a family's defaults. Those of a
-// scaling hold only in a file that has neither object.
+// Rope reads rope_parameters, or the older rope_theta and rope_scaling, over a family's defaults. A family's default
+// scaling applies only if the file has neither object.
 func (f *Folder) Rope(defaults Rope) (Rope, error) {
 	c := struct {
 		Theta           float64         `json:"rope_theta"`
@@ -169,16 +170,16 @@ func (f *Folder) Rope(defaults Rope) (Rope, error) {
 		defaults = Rope{Truncate: true}
 	}
 	defaults.Theta, defaults.PartialFactor = cmp.Or(c.Theta, 10000), c.PartialFactor
-	// People add rope_scaling by hand to a file of either age, so it has the last word.
+	// People add rope_scaling by hand to both old and new files, so it takes precedence.
 	r, err := f.DecodeRope(defaults, c.Parameters, c.Scaling)
-	// Phi-3 has this beside the objects, and so have the Llamas made from it. In transformers it overrides theirs.
+	// Phi-3, and the Llamas derived from it, have this key outside the objects. In transformers it overrides the one inside.
 	r.OriginalContext = cmp.Or(c.OriginalContext, r.OriginalContext)
 	return r, err
 }
 
 func isObject(raw json.RawMessage) bool { return len(raw) > 0 && raw[0] == '{' }
 
-// DecodeRope lays objects from config.json over a rope's defaults, in order. It skips those that are absent.
+// DecodeRope applies objects from config.json over the defaults, in order. It skips nil objects.
 func (f *Folder) DecodeRope(defaults Rope, objects ...json.RawMessage) (Rope, error) {
 	r := struct {
 		Rope

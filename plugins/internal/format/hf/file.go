@@ -19,8 +19,8 @@ import (
 // maxJSONBytes is several times the largest tokenizer.json in use.
 const maxJSONBytes = 256 << 20
 
-// Peek returns a model file's first bytes. It refuses what no format's reader would explain well:
-// a file that is missing, empty, not a regular one, or a git-lfs pointer.
+// Peek returns a model file's first bytes. It gives a clear error for cases that a format's own reader would explain
+// badly: a file that is missing, empty, not a regular file, or a git-lfs pointer.
 func Peek(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
@@ -65,7 +65,7 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 	return data, nil
 }
 
-// readText drops a byte order mark, which also decides the encoding.
+// readText reads a text file as UTF-8. A byte order mark selects the encoding, and is removed.
 func readText(path string) ([]byte, error) {
 	if _, err := Peek(path); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func readText(path string) ([]byte, error) {
 	return data, nil
 }
 
-// ReadJSON decodes a file, however an editor has saved it.
+// ReadJSON decodes a JSON file, which may be UTF-8 or, with a byte order mark, UTF-16.
 func ReadJSON(path string, dst any) error {
 	data, err := readText(path)
 	if err != nil {
@@ -103,17 +103,17 @@ func decodeJSON(path string, data []byte, dst any) error {
 	return nil
 }
 
-// Invalid is the error of a file that is damaged.
+// Invalid returns the error for a damaged file.
 func Invalid(path, format string, args ...any) error {
 	return sdk.Errorf(sdk.Invalid, "%s: %s", path, fmt.Sprintf(format, args...))
 }
 
-// Unsupported is the error of a sound file that an engine cannot run.
+// Unsupported returns the error for a valid file that an engine cannot run.
 func Unsupported(path, format string, args ...any) error {
 	return sdk.Errorf(sdk.Unsupported, "%s: %s", path, fmt.Sprintf(format, args...))
 }
 
-// LeaveToOthers blames the key "engine" for what is unsupported, so that the server asks the next engine.
+// LeaveToOthers sets Param to "engine" in an Unsupported error, which makes the server try the next engine.
 func LeaveToOthers(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Unsupported {
 		e.Param = "engine"

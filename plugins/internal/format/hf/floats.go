@@ -7,10 +7,10 @@ import (
 	"github.com/x448/float16"
 )
 
-// Float is a way of storing floats.
+// Float is a floating-point storage format.
 type Float struct {
 	Bytes int
-	// Decode widens the element with which b begins.
+	// Decode converts the first element of b to float32.
 	Decode func(b []byte) float32
 }
 

@@ -1,7 +1,7 @@
-// Package hf reads a model folder in the layout of Hugging Face transformers: its configuration, chat
-// template, tokenizer and safetensors weights. It knows no engine.
+// Package hf reads a model folder in the layout of Hugging Face transformers: its configuration, chat template,
+// tokenizer and safetensors weights. It depends on no engine. Start at [Open]. [Writer] writes safetensors.
 //
-// Every error is an [*sdk.Error] that begins with the path at fault.
+// Every error from reading is an [*sdk.Error] that begins with the path at fault.
 package hf
 
 import (
@@ -19,7 +19,7 @@ const (
 	TokenizerFile = "tokenizer.json"
 )
 
-// Folder is what a model's small files say.
+// Folder holds the contents of a model's small files: everything but the tokenizer and the weights.
 type Folder struct {
 	Dir string
 	// Architecture is the transformers class, such as "LlamaForCausalLM".

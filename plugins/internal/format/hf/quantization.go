@@ -18,7 +18,7 @@ type quantizationKeys struct {
 func (k quantizationKeys) method() string {
 	mlx, _ := k.MLX.(map[string]any)
 	switch c := k.Config; {
-	case mlx["group_size"] != nil: // It may keep the original's quantization_config.
+	case mlx["group_size"] != nil: // An MLX model may also keep its original's quantization_config.
 		return "MLX"
 	case c == nil:
 		return ""
@@ -31,7 +31,7 @@ func (k quantizationKeys) method() string {
 // quantizerFiles are left by programs that write nothing into config.json.
 var quantizerFiles = [][2]string{{"quantize_config.json", "GPTQ"}, {"quant_config.json", "AWQ"}, {"hf_quant_config.json", "ModelOpt"}}
 
-// findQuantization follows findShards.
+// findQuantization detects a quantized checkpoint. It must run after findShards.
 func (f *Folder) findQuantization() error {
 	var c struct {
 		quantizationKeys

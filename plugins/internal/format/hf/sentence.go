@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Sentence is how sentence-transformers makes one vector of a text.
+// Sentence holds the settings with which sentence-transformers turns a text into one vector.
 type Sentence struct {
 	// Pooling is that library's name for it, such as "mean", "cls" or "lasttoken". Several are joined with "+".
 	Pooling string
@@ -46,7 +46,7 @@ func (f *Folder) Sentence() (Sentence, error) {
 	return s, err
 }
 
-// readPooling takes the mode by name or, from an older file, as a flag for each.
+// readPooling reads the pooling mode. Newer files name it, and older ones have a flag for each mode.
 func (f *Folder) readPooling(name string) (string, error) {
 	var keys map[string]any
 	f.read = append(f.read, name)

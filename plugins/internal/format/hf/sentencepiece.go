@@ -94,7 +94,8 @@ func (t *Tokenizer) readSentencePiece() error {
 	return t.gatherAdded(m.pieces)
 }
 
-// gatherAdded takes the added tokens from three files, of which the later know better.
+// gatherAdded collects the added tokens from added_tokens.json, tokenizer.model and tokenizer_config.json. Later files
+// override earlier ones.
 func (t *Tokenizer) gatherAdded(pieces []piece) error {
 	added := map[int]AddedToken{}
 	if t.folder.Has(addedTokensFile) {
@@ -120,8 +121,9 @@ func (t *Tokenizer) gatherAdded(pieces []piece) error {
 	return nil
 }
 
-// mergesOf lists every way to join two pieces into a third. Among equal scores, as runs of spaces have,
-// SentencePiece takes the leftmost pair, and so goes on with the piece that is already the longest.
+// mergesOf lists every way to join two pieces into a third, best score first. Runs of spaces have equal scores.
+// SentencePiece then takes the leftmost pair, and so keeps extending the longest piece, which the order here
+// reproduces.
 func mergesOf(pieces []piece, ids map[string]int) [][2]string {
 	type scored struct {
 		pair  [2]string

@@ -24,7 +24,7 @@ type Tokenizer struct {
 	} `json:"model,omitzero"`
 	Added []AddedToken `json:"added_tokens,omitzero"`
 
-	// Path is that of the file it was read from.
+	// Path is the file that the tokenizer was read from.
 	Path   string `json:"-"`
 	folder *Folder
 }
@@ -98,7 +98,7 @@ func (s *Step) Flatten() []*Step {
 	return steps
 }
 
-// otherTokenizers are formats that are not read, and stand for a tokenizer in a folder that has no other.
+// otherTokenizers are tokenizer files that cannot be read. A folder that has only one of them gets an error that names it.
 var otherTokenizers = []string{"tekken.json", "vocab.json"}
 
 // HasTokenizer reports whether a tokenizer of any format is there yet.
@@ -117,7 +117,7 @@ func (f *Folder) tokenizerFiles() []string {
 	return []string{sentencePieceFile}
 }
 
-// Tokenizer reads tokenizer.json, or makes its like from tokenizer.model.
+// Tokenizer reads tokenizer.json, or builds the equivalent from tokenizer.model.
 func (f *Folder) Tokenizer() (*Tokenizer, error) {
 	name := f.tokenizerFiles()[0]
 	t := &Tokenizer{Path: f.Path(name), folder: f}
@@ -133,7 +133,7 @@ func (f *Folder) Tokenizer() (*Tokenizer, error) {
 		return nil, err
 	}
 	for i := range t.Added {
-		t.promote(&t.Added[i])
+		t.markSpecial(&t.Added[i])
 	}
 	return t, nil
 }

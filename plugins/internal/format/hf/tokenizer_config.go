@@ -64,7 +64,8 @@ func (s *spelling) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &struct{ Content *string }{(*string)(s)})
 }
 
-// template is written as a string, or as a named list of which "default", or else the first, counts.
+// template is a chat template. JSON has it as a string, or as a list of named templates, of which "default" or else the
+// first is used.
 type template string
 
 func (t *template) UnmarshalJSON(data []byte) error {

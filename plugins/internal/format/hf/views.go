@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// EveryNth returns count rows of that many bytes from data: the row first, and those after it that are step apart.
+// EveryNth returns a view of count rows of data, starting at row first and taking every step-th row.
 func EveryNth(data *io.SectionReader, rowBytes, first, step, count int) *io.SectionReader {
 	size := int64(rowBytes)
 	if step == 1 {
@@ -31,7 +31,7 @@ func (s strided) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-// computed is data that must be made whole. It holds its memory from the first read until one reaches the end.
+// computed is data that can only be computed all at once. It is kept from the first read until a read reaches its end.
 type computed struct {
 	compute func() ([]byte, error)
 	mu      sync.Mutex
@@ -58,7 +58,7 @@ func readAll(data *io.SectionReader) ([]byte, error) {
 	return all, err
 }
 
-// Columns is [EveryNth] for the columns of a matrix with that many rows. It returns each as a row.
+// Columns is like [EveryNth], but selects columns of a matrix with the given number of rows, and returns them transposed.
 func Columns(data *io.SectionReader, elementBytes, rows, first, step, count int) *io.SectionReader {
 	size := count * rows * elementBytes
 	return io.NewSectionReader(&computed{compute: func() ([]byte, error) {
@@ -66,14 +66,14 @@ func Columns(data *io.SectionReader, elementBytes, rows, first, step, count int)
 		if err != nil {
 			return nil, err
 		}
-		turned := make([]byte, size)
+		transposed := make([]byte, size)
 		for row := range rows {
 			from := stored[row*(len(stored)/rows):]
 			for i := range count {
-				copy(turned[(i*rows+row)*elementBytes:][:elementBytes], from[(first+i*step)*elementBytes:])
+				copy(transposed[(i*rows+row)*elementBytes:][:elementBytes], from[(first+i*step)*elementBytes:])
 			}
 		}
-		return turned, nil
+		return transposed, nil
 	}}, 0, int64(size))
 }
 

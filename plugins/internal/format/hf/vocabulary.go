@@ -60,12 +60,12 @@ func (t *Tokenizer) Vocabulary(size int) (*Vocabulary, error) {
 		v.Merges[i] = string(m)
 	}
 	t.addFromConfig(v, ids)
-	t.findRoles(v, ids)
+	t.findSpecialTokens(v, ids)
 	return v, nil
 }
 
-// Tokens lists the tokens by id, for a model with that many embeddings, and gives each spelling's id.
-// It leaves out added tokens that have none, such as the image token of Gemma 3's text models.
+// Tokens returns the tokens by id and the id of each spelling, for a model with size embeddings. It leaves out added
+// tokens that have no embedding, such as the image token of Gemma 3's text models.
 func (t *Tokenizer) Tokens(size int) (tokens []Token, ids map[string]int, err error) {
 	path := t.Path
 	if err := decodeJSON(path, t.Model.Vocab, &ids); err != nil {
@@ -106,7 +106,7 @@ func (t *Tokenizer) addFromConfig(v *Vocabulary, ids map[string]int) {
 	listed := t.folder.tokenizerConfig.Added
 	for _, id := range slices.Sorted(maps.Keys(listed)) {
 		added := listed[id]
-		t.promote(&added)
+		t.markSpecial(&added)
 		_, taken := ids[added.Content]
 		if taken || added.Content == "" || added.SingleWord && !added.Special || id < 0 || id >= len(v.Tokens) || v.Tokens[id].Text != "" {
 			continue

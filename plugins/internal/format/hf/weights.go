@@ -23,7 +23,7 @@ const mistralFile = "consolidated.safetensors"
 
 // Weights is a folder's tensors, across its shards.
 type Weights struct {
-	// Path is at fault for a tensor that is missing: the only shard, or else the index or the folder.
+	// Path is the file to name when a tensor is missing: the only shard, or else the index or the folder.
 	Path    string
 	Tensors map[string]Tensor
 	shards  []io.Closer
@@ -43,7 +43,7 @@ type Tensor struct {
 	MXFP4 *MXFP4
 }
 
-// findShards names the weight files. With no sign of any, it expects the usual one.
+// findShards lists the weight files. If there are none yet, it assumes model.safetensors.
 func (f *Folder) findShards() error {
 	f.shards = []string{WeightsFile}
 	if f.Has(WeightsFile) {

@@ -30,7 +30,7 @@ type Writer struct {
 	shards  int // finished
 	total   int64
 
-	// A shard's header comes before its data but is known after it, so the data waits in spool.
+	// A shard's header precedes its data but is known only afterwards, so the data is first written to spool.
 	header map[string]any
 	spool  *os.File
 	size   int64
@@ -124,7 +124,8 @@ func (w *Writer) dropSpool() {
 	}
 }
 
-// partial is where a shard waits until their number is known. So unfinished work never looks like a model.
+// partial returns a shard's temporary path. It gets its real name once the number of shards is known, so unfinished
+// work never looks like a model.
 func (w *Writer) partial(shard int) string {
 	return filepath.Join(w.Dir, fmt.Sprintf(".shard-%d.partial", shard))
 }

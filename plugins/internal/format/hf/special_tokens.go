@@ -7,18 +7,18 @@ import (
 	"strings"
 )
 
-// controlSpelling is how tokens look that are not text, though many files fail to call them special: DeepSeek's
-// roles, or the marks for filling in the middle. llama.cpp's converter goes by the same looks.
+// controlSpelling matches tokens that look like control tokens, which many files fail to mark as special: DeepSeek's
+// roles, or fill-in-the-middle tokens. llama.cpp's converter uses the same patterns.
 var controlSpelling = regexp.MustCompile(`^(<\|.*\|>|<｜.*｜>|<unused.*>|<pad>|<mask>)$`)
 
-// promote makes an added token special if it is no text, whatever its file says.
-func (t *Tokenizer) promote(added *AddedToken) {
+// markSpecial marks an added token as special if it is BOS or EOS or looks like a control token, whatever its file says.
+func (t *Tokenizer) markSpecial(added *AddedToken) {
 	config, text := &t.folder.tokenizerConfig, spelling(added.Content)
 	added.Special = added.Special || text == config.BOS || text == config.EOS || controlSpelling.MatchString(added.Content)
 }
 
-// CommonEnds end a reply in any model that has them as special tokens, as they do in llama.cpp. Many folders list
-// only the end of a text, and not that of a turn, a call or a filled gap.
+// CommonEnds are the tokens that end a reply in any model that has them as special tokens, as in llama.cpp. Many
+// folders list only the end of text, and not the end of a turn, a tool call or an infill.
 var CommonEnds = []string{
 	"</s>", "<eos>", "<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>",
 	"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<turn|>", "<end_of_utterance>", "<EOT>",
@@ -32,10 +32,10 @@ const GLMStart = "[gMASK]"
 // IsGemma4 reports whether the folder holds a model of that family.
 func (f *Folder) IsGemma4() bool { return strings.HasPrefix(strings.ToLower(f.Architecture), "gemma4") }
 
-// findRoles finds the tokens that begin, end and pad a text.
-func (t *Tokenizer) findRoles(v *Vocabulary, ids map[string]int) {
+// findSpecialTokens sets the vocabulary's BOS, EOS, unknown, padding, mask and suppressed tokens.
+func (t *Tokenizer) findSpecialTokens(v *Vocabulary, ids map[string]int) {
 	config, listed := t.folder.tokenizerConfig, t.folder.tokenIDs
-	// known lists a spelling's id and then the other ids, each once and only if the model has it.
+	// known returns the id of text, followed by the other ids. It drops duplicates, and ids that the model lacks.
 	known := func(text spelling, others ...int) (list []int) {
 		if id, ok := ids[string(text)]; ok && text != "" {
 			list = append(list, id)
@@ -69,15 +69,16 @@ func (t *Tokenizer) findRoles(v *Vocabulary, ids map[string]int) {
 	v.makeControls()
 }
 
-// usualEnds looks up the ends that are known by their spelling. special gives −1 for one that the model lacks.
+// usualEnds returns the ids of the end tokens that are known by their spelling. special must return −1 for a token that
+// the model lacks.
 func usualEnds(special func(text string) int) (ends []int) {
 	harmony := special("<|return|>") >= 0 && special("<|call|>") >= 0
 	texts := slices.Clone(CommonEnds)
-	if special(GLMStart) >= 0 { // It ends its turn by beginning the next.
+	if special(GLMStart) >= 0 { // GLM ends its turn by starting the next one.
 		texts = append(texts, "<|user|>", "<|observation|>")
 	}
 	for _, text := range append(texts, "▁<EOT>") { // Code Llama's
-		if text != "<|end|>" || !harmony { // There it parts the reasoning from the answer.
+		if text != "<|end|>" || !harmony { // In harmony, <|end|> only separates the reasoning from the answer.
 			ends = append(ends, special(text))
 		}
 	}
