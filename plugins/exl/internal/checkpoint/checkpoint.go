@@ -1,4 +1,5 @@
-// Package checkpoint reads and writes a model's weights in safetensors, as EXL3 or as plain floats.
+// Package checkpoint reads and writes a model's weights in safetensors, as EXL3 or as plain floats. Start at [Open] and
+// [Checkpoint.Weights].
 //
 // Every error from reading is an [*sdk.Error] that begins with the file at fault.
 package checkpoint
@@ -35,7 +36,7 @@ func Open(path string) (*Checkpoint, error) {
 	return &Checkpoint{Folder: f, Model: m}, nil
 }
 
-// OpenPlain is Open for a model that is as its makers released it.
+// OpenPlain is like [Open], but refuses a model that is already quantized. It accepts MXFP4, in which gpt-oss is released.
 func OpenPlain(path string) (*Checkpoint, error) {
 	method := "GGUF"
 	if !isGGUF(path) {
@@ -48,8 +49,8 @@ func OpenPlain(path string) (*Checkpoint, error) {
 	return nil, hf.Unsupported(path, "already quantized (%s): quantize the original BF16, F16 or F32 safetensors", method)
 }
 
-// CopySmallFiles copies to dir all that the model reads but its config.json and weights, and those of the
-// other names that it has.
+// CopySmallFiles copies the model's files to dir, except config.json and the weights. It also copies any of the others
+// that exist.
 func (c *Checkpoint) CopySmallFiles(dir string, others ...string) error {
 	for _, name := range append(c.Files(), others...) {
 		if name == hf.ConfigFile || strings.Contains(name, ".safetensors") || !c.Has(name) {

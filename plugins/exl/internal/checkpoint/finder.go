@@ -10,8 +10,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// finder looks tensors up and checks their types and shapes. It keeps the first fault, after which its
-// results mean nothing. That a tensor's bytes match its shape and lie in its shard, hf has checked.
+// finder looks tensors up and checks their types and shapes. It records the first error, after which its results are
+// meaningless. Package hf has already checked that each tensor's bytes match its shape and lie within its shard.
 type finder struct {
 	*hf.Weights
 	err error
@@ -19,7 +19,7 @@ type finder struct {
 	bytes int64
 }
 
-// stored is a matrix's tensors. One that it lacks has no Data.
+// stored holds the tensors of one matrix. A tensor that the matrix lacks has nil Data.
 type stored struct {
 	data, bias hf.Tensor
 	// Only a quantized matrix has these.
@@ -76,10 +76,10 @@ func (f *finder) matrix(l model.Linear, mayPad bool) (s stored) {
 	return s
 }
 
-// quantized takes padded sizes.
+// quantized finds an EXL3 module's tensors. in and out must be padded.
 func (f *finder) quantized(module string, in, out int) stored {
 	name := module + ".trellis"
-	words := 0 // in a tile: the trellis alone tells its rate
+	words := 0 // 16-bit words in a tile. Only the trellis's shape tells the rate.
 	if shape := f.Tensors[name].Shape; len(shape) > 0 {
 		words = shape[len(shape)-1]
 	}

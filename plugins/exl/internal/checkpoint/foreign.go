@@ -14,7 +14,7 @@ import (
 )
 
 func isGGUF(path string) bool {
-	head, _ := hf.Peek(path) // a folder, or a fault that the next reader reports
+	head, _ := hf.Peek(path) // This fails for a folder, or with an error that the next reader reports.
 	return bytes.HasPrefix(head, []byte("GGUF"))
 }
 
@@ -36,7 +36,7 @@ func orGGUF(dir string, err error) error {
 
 var splitTensor = regexp.MustCompile(`\.(slice\.\d+|rank\d+)\.`)
 
-// refuseForeign recognises by their tensors the formats that config.json may not own up to.
+// refuseForeign refuses other quantization formats by their tensors, since config.json may not declare them.
 func refuseForeign(tensors map[string]hf.Tensor, m *model.Model) error {
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
@@ -63,8 +63,8 @@ func isEmbedding(m *model.Model, module string) bool {
 	return slices.ContainsFunc(m.Embeddings(), func(l model.Linear) bool { return l.Name == module })
 }
 
-// packedMethod tells two formats with the same names apart. Both have a column of scales for each output,
-// but AWQ packs several outputs into a word, where GPTQ packs inputs.
+// packedMethod tells GPTQ from AWQ, which use the same tensor names. Both have a column of scales for each output, but
+// AWQ packs several outputs into a word, and GPTQ several inputs.
 func packedMethod(packed, scales hf.Tensor) string {
 	switch {
 	case len(packed.Shape) != 2 || len(scales.Shape) != 2:

@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Matrix is a linear module as stored. Its bulk is still on disk.
+// Matrix is a linear module in its stored form. Its weights are still on disk.
 type Matrix struct {
 	// In and Out are the true sizes, without padding.
 	In, Out int
@@ -19,9 +19,9 @@ type Matrix struct {
 	// DType is "BF16", "F16" or "F32", and StoredIn the elements in a stored row. Only a plain matrix has them.
 	DType    string
 	StoredIn int
-	// Data is the trellis, or at least Out plain rows. It is the caller's own, and starts at the beginning.
+	// Data is the trellis, or at least Out plain rows. Each Matrix has its own reader, positioned at the start.
 	Data *io.SectionReader
-	// MXFP4, if set, is how the weights are stored that Data shows as BF16.
+	// MXFP4 is set if the weights are stored in that format. Data then presents them as BF16.
 	MXFP4 *hf.MXFP4
 	// Path is the shard that holds Data.
 	Path string
@@ -110,7 +110,7 @@ func readFloats(t hf.Tensor) ([]float32, error) {
 	return DecodeFloats(t.DType, data), err
 }
 
-// read takes a tensor whose shape has been checked.
+// read reads a whole tensor. Its shape must have been checked, since that bounds the allocation.
 func read(t hf.Tensor) ([]byte, error) {
 	data := make([]byte, t.Data.Size())
 	if _, err := t.Data.ReadAt(data, 0); err != nil {

@@ -7,14 +7,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Weights is a checkpoint's open shards. Its methods may be called at once, and again.
+// Weights is a checkpoint's open shards. It is safe for concurrent use, and a tensor may be read more than once.
 type Weights struct {
 	shards *hf.Weights
-	// padded allows plain matrices padded as quantized ones are, which EXL3's converter writes.
+	// padded allows plain matrices to be padded like quantized ones, as exllamav3's converter writes them.
 	padded  bool
 	model   *model.Model
 	hasHead bool
-	// bytes leaves out mtpBytes.
+	// bytes is the stored size of the model without its MTP head, and mtpBytes is the head's.
 	bytes, mtpBytes int64
 }
 
@@ -55,10 +55,10 @@ func (w *Weights) check() error {
 	return all.err
 }
 
-// checkMTP takes a head that has a fault from the model.
+// checkMTP checks the MTP head's tensors, and drops the head from the model if they are faulty.
 func (w *Weights) checkMTP() {
 	m, head := w.model, finder{Weights: w.shards}
-	// A model that can be cut anywhere would need every token's hidden state.
+	// A model without recurrent layers can be truncated anywhere, so its head would need every token's hidden state.
 	if m.MTP != nil && !slices.ContainsFunc(m.Layers, func(l model.Layer) bool { return l.DeltaNet != nil }) {
 		head.err = hf.Unsupported(w.shards.Path, "exl drafts only with the head of a Qwen3.5 hybrid")
 	}
@@ -75,7 +75,7 @@ func (w *Weights) checkMTP() {
 
 func (w *Weights) mayPad(l model.Linear) bool { return w.padded && !isEmbedding(w.model, l.Name) }
 
-// Close closes the shards, which ends every [Matrix]'s Data.
+// Close closes the shards. No [Matrix]'s Data can be read afterwards.
 func (w *Weights) Close() error { return w.shards.Close() }
 
 // Bytes is the stored size of the tensors that the model uses, with its MTP head for as long as it has one.
@@ -89,7 +89,7 @@ func (w *Weights) Bytes() int64 {
 // Tensors has all that the shards hold, by name.
 func (w *Weights) Tensors() map[string]hf.Tensor { return w.shards.Tensors }
 
-// HasHead is false when the embedding must serve as the head.
+// HasHead is false if the output head is tied to the embedding.
 func (w *Weights) HasHead() bool { return w.hasHead }
 
 // Vector reads the values that the model computes with.

@@ -9,7 +9,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// Writer also writes EXL3 modules.
+// Writer extends [hf.Writer] with EXL3 modules.
 type Writer struct{ hf.Writer }
 
 // AddQuantized adds a module's tensors. Its bias may be nil, and is padded here.

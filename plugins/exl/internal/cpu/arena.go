@@ -9,8 +9,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// arena hands out zeroed memory from outside Go's heap, where weights would let as much garbage pile up.
-// The system backs it only once it is touched.
+// arena allocates zeroed memory outside Go's heap. The system commits a page only when it is first touched.
 type arena struct {
 	mu      sync.Mutex
 	regions [][]byte

@@ -10,29 +10,29 @@ import (
 
 type selfAttention struct {
 	current *model.Attention
-	// querying is false while only keys and values are computed.
-	querying              bool
+	// withQueries is false while only keys and values are computed.
+	withQueries           bool
 	queries, keys, values []float32
-	// angles has, for each rope and token, the cosines and then the sines.
+	// angles has the RoPE cosines and then the sines, for each RoPE variant and each token.
 	angles [][]float32
-	// ones are the weights of a norm that has none.
+	// ones serves as the weights of an unweighted norm.
 	ones []float32
 
 	driver  *attention.Driver
 	problem attention.Problem
-	// plans has one for each size of window.
+	// plans has one attention plan for each size of sliding window, with 0 for full attention.
 	plans   map[int]*windowPlan
 	planned bool
 }
 
-// windowPlan serves all the layers that have one size of window. layer is any of them.
+// windowPlan is shared by all the layers with one size of sliding window. layer is any one of them.
 type windowPlan struct {
 	attention.Plan
 	layer *model.Attention
 }
 
-// storing is the job of putting keys and values into the cache.
-type storing pass
+// writeKVJob applies RoPE to a step's keys and queries, and writes the keys and values to the cache.
+type writeKVJob pass
 
 func (p *pass) allocateAttention() {
 	p.driver, p.plans = attention.New(p.set.ISA, p.team), map[int]*windowPlan{}
@@ -49,7 +49,7 @@ func (p *pass) allocateAttention() {
 	}
 }
 
-func (p *pass) findAngles() {
+func (p *pass) computeRopeAngles() {
 	for r, rope := range p.Ropes {
 		half := len(rope.Frequencies)
 		for i, t := range p.tokens {
@@ -62,11 +62,11 @@ func (p *pass) findAngles() {
 	}
 }
 
-// attend sets the update to a layer's attention.
+// attend computes a layer's attention into p.update.
 func (p *pass) attend(i int) {
 	a := p.Layers[i].Attention
-	p.store(a, true)
-	if p.keepWanted(i, p.queries, a.Query.Out); len(p.tokens) == 0 {
+	p.writeKV(a, true)
+	if p.dropUnwanted(i, p.queries, a.Query.Out); len(p.tokens) == 0 {
 		return
 	}
 	if !p.planned {
@@ -79,10 +79,10 @@ func (p *pass) attend(i int) {
 	p.multiply(len(p.tokens), p.queries, output{p.matrix(a.Output), p.update})
 }
 
-// store puts the tokens' keys and values in the cache, and may also prepare their queries.
-func (p *pass) store(a *model.Attention, querying bool) {
+// writeKV projects the tokens' keys and values into the cache. With withQueries, it prepares their queries too.
+func (p *pass) writeKV(a *model.Attention, withQueries bool) {
 	query := output{p.matrix(a.Query), p.queries}
-	if p.querying = querying; !querying {
+	if p.withQueries = withQueries; !withQueries {
 		query.matrix = nil
 	}
 	p.multiply(len(p.tokens), p.normed, query, output{p.matrix(a.Key), p.keys}, output{p.matrix(a.Value), p.values})
@@ -91,11 +91,11 @@ func (p *pass) store(a *model.Attention, querying bool) {
 		Plan: &p.plans[a.Window].Plan, Heads: a.Heads, KVHeads: a.KVHeads, Q: queries, Out: queries, Scale: a.Scale, Sinks: p.vector(a.Sinks),
 	}
 	p.problem.K, p.problem.V = p.cache.layer(a.CacheLayer)
-	p.team.Run(len(p.tokens)*a.KVHeads, (*storing)(p))
+	p.team.Run(len(p.tokens)*a.KVHeads, (*writeKVJob)(p))
 }
 
-// Do takes a KV head of a token, and the queries that share it.
-func (p *storing) Do(at, _ int) {
+// Do handles one KV head of one token, and the query heads that share it.
+func (p *writeKVJob) Do(at, _ int) {
 	a, vectors := p.current, p.weights.vectors
 	group, i, head := a.Heads/a.KVHeads, at/a.KVHeads, at%a.KVHeads
 	t, growth := p.tokens[i], float32(1)
@@ -106,7 +106,7 @@ func (p *storing) Do(at, _ int) {
 			growth = rope.QueryScale(t.position)
 		}
 	}
-	for q := 0; p.querying && q < group; q++ {
+	for q := 0; p.withQueries && q < group; q++ {
 		query := row(p.queries, at*group+q, p.problem.Q.HeadStride)[:a.HeadSize]
 		if p.rotate(query, vectors[a.QueryNorm.Name], angles); growth != 1 {
 			p.set.Scale(query, growth)
@@ -128,14 +128,14 @@ func (p *storing) Do(at, _ int) {
 	p.driver.Store(&p.problem.V, cell, head, value)
 }
 
-func (p *storing) rotate(x, norm, angles []float32) {
+func (p *writeKVJob) rotate(x, norm, angles []float32) {
 	if norm != nil {
 		p.set.Norm(x, x, norm, p.NormEpsilon)
 	}
 	p.set.Rotate(x, angles)
 }
 
-// gateHeads multiplies each head's result by the sigmoid of the gate that follows it, and closes the gaps.
+// gateHeads multiplies each head's output by the sigmoid of the gate stored after it, and packs the results together.
 func (p *pass) gateHeads(a *model.Attention) {
 	for head := range len(p.tokens) * a.Heads {
 		both := row(p.queries, head, 2*a.HeadSize)

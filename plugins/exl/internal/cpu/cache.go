@@ -17,7 +17,7 @@ type cache struct {
 	*kv.Cache
 	memory
 	size kv.Size
-	// cells has, by pool and for each sequence of this step, the cell of each position.
+	// cells maps each position to its cell in the cache, by pool and by sequence. It is valid only for this step's sequences.
 	cells [kv.Pools][][]int32
 }
 
@@ -31,7 +31,7 @@ type memory struct {
 	arena  arena
 }
 
-// states is one recurrent layer's, for all the sequences.
+// states holds one recurrent layer's state for every sequence.
 type states struct {
 	deltanet.Shape
 	floats []float32
@@ -49,7 +49,7 @@ func layoutOf(a *model.Attention, bits int) attention.Cache {
 	return attention.Cache{Format: format, Width: format.Pad(a.HeadSize), CellStride: a.KVHeads * bytes, HeadStride: bytes}
 }
 
-// Needs describes a model's cache, with numbers of that many bits.
+// Needs describes the memory layout of a model's KV cache on the CPU, at the given bits per element.
 func Needs(m *model.Model, bits int) kv.Needs {
 	return kv.Needs{
 		Model: m, PageTokens: PageTokens, Batch: batch,
@@ -89,7 +89,7 @@ func page(vectors *attention.Cache, i int) []byte {
 	return vectors.Data[i*size:][:size]
 }
 
-// state is nil in a layer of attention.
+// state returns a sequence's recurrent state in a layer, or nil for an attention layer.
 func (m *memory) state(layer int, s sched.Seq) []float32 {
 	states := &m.states[layer]
 	if states.floats == nil {
@@ -120,7 +120,7 @@ func (c *cache) findCells(spans []sched.Span) {
 	}
 }
 
-// cellsOf is for a sequence of this step.
+// cellsOf returns the cell of each position of a sequence that is in this step.
 func (c *cache) cellsOf(a *model.Attention, s sched.Seq) []int32 { return c.cells[c.size.Pool(a)][s] }
 
 func (c *cache) layer(i int) (keys, values attention.Cache) { return c.layers[i][0], c.layers[i][1] }

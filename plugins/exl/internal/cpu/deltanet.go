@@ -5,15 +5,15 @@ import (
 )
 
 type deltaNet struct {
-	// Each has a row for each token.
+	// These hold the outputs of the layer's projections, with a row for each token.
 	qkv, z, a, b []float32
 	recurrence   *deltanet.Driver
-	// recurrent is by layer.
+	// recurrent is indexed by layer, and is nil for attention layers.
 	recurrent []*deltanet.Layer
 	spans     []deltanet.Span
 }
 
-// prepareDeltaNets needs the model's vectors.
+// prepareDeltaNets sets up the recurrent layers. The model's vectors must be loaded first.
 func (p *pass) prepareDeltaNets() {
 	p.recurrence, p.recurrent = deltanet.New(p.set, p.team), make([]*deltanet.Layer, len(p.Layers))
 	for i, layer := range p.Layers {
@@ -23,8 +23,8 @@ func (p *pass) prepareDeltaNets() {
 	}
 }
 
-// recur sets the update to a layer's Gated DeltaNet.
-func (p *pass) recur(layer int) {
+// runDeltaNet computes a layer's Gated DeltaNet into p.update.
+func (p *pass) runDeltaNet(layer int) {
 	d := p.Layers[layer].DeltaNet
 	p.qkv, p.z = resize(p.qkv, batch*d.QKV.Out), resize(p.z, batch*d.Z.Out)
 	p.a, p.b = resize(p.a, batch*d.ValueHeads), resize(p.b, batch*d.ValueHeads)
@@ -37,6 +37,6 @@ func (p *pass) recur(layer int) {
 		}
 	}
 	p.recurrence.Run(deltanet.Problem{Layer: p.recurrent[layer], Spans: p.spans, QKV: p.qkv, Z: p.z, A: p.a, B: p.b})
-	p.keepWanted(layer, p.z, d.Z.Out)
+	p.dropUnwanted(layer, p.z, d.Z.Out)
 	p.multiply(len(p.tokens), p.z, output{p.matrix(d.Output), p.update})
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Experts are the routed experts of some layers, of a model that runs on a GPU.
+// Experts runs the routed experts of some layers on the CPU, for a model whose other parts are on a GPU.
 type Experts struct{ model Model }
 
-// LoadExperts reads those of the layers listed, with their routers.
+// LoadExperts loads the routed experts and the routers of the listed layers.
 func LoadExperts(ctx context.Context, description *model.Model, layers []int, stored Source, config Config) (*Experts, error) {
 	routed := *description
 	routed.Layers, routed.PerLayer, routed.MTP = make([]model.Layer, len(description.Layers)), nil, nil
@@ -31,7 +31,7 @@ func LoadExperts(ctx context.Context, description *model.Model, layers []int, st
 // Close frees the threads and the memory.
 func (e *Experts) Close() { e.model.Close() }
 
-// Mix replaces hidden states, in rows of that width, by the weighted sum of a layer's experts.
+// Mix replaces each row of hidden with the weighted sum of the layer's chosen experts. Rows are width floats apart.
 func (e *Experts) Mix(layer int, hidden []float32, width int) {
 	m, l := &e.model, &e.model.Layers[layer]
 	m.team.Use(m.config.Threads.Adapt())

@@ -13,9 +13,9 @@ type feedForward struct {
 	// shared is the shared expert's output, and sharedGates has a number for each token.
 	shared, sharedGates []float32
 
-	// shares has each token's weight for each expert, which is 0 for most.
-	shares, likelihoods []float32
-	// routed lists the tokens of each expert in turn, and outputs has a row for each entry.
+	// routingWeights has each token's weight for each expert, which is 0 for most. routerLogits has the same shape.
+	routingWeights, routerLogits []float32
+	// routed lists the tokens sent to each expert, expert after expert. outputs has a row for each entry.
 	routed  []int
 	outputs []float32
 	// chosen has the experts that some token goes to.
@@ -38,7 +38,7 @@ func (p *pass) mlp(mlp *model.MLP, dst, x []float32) {
 	p.multiply(rows, p.gates, output{p.matrix(mlp.Down), dst})
 }
 
-// mixExperts sets the update to the sum of the routed experts and the shared one.
+// mixExperts computes the sum of the routed experts and the shared expert into p.update.
 func (p *pass) mixExperts(layer *model.Layer) {
 	moe, rows := layer.MoE, len(p.tokens)
 	if layer.MLP != nil {
@@ -58,15 +58,15 @@ func (p *pass) mixExperts(layer *model.Layer) {
 	normIf(moe.AfterExpertNorm, p.update, p.update)
 	normIf(moe.AfterSharedNorm, p.shared, p.shared)
 	for i := 0; layer.MLP != nil && i < rows; i++ {
-		share := float32(1)
+		weight := float32(1)
 		if moe.SharedGate.Name != "" {
-			share = sigmoid(p.sharedGates[i])
+			weight = sigmoid(p.sharedGates[i])
 		}
-		p.set.Add(row(p.update, i, p.Hidden), row(p.shared, i, p.Hidden), share)
+		p.set.Add(row(p.update, i, p.Hidden), row(p.shared, i, p.Hidden), weight)
 	}
 }
 
-// runExperts computes all the chosen experts together, so that the threads meet as seldom as in a dense layer.
+// runExperts computes all the chosen experts in one job, so that the threads synchronize no more often than in a dense layer.
 func (p *pass) runExperts(moe *model.MoE) {
 	if p.observe != nil {
 		p.observe(p.matrix(moe.Experts[0].Gate), p.normed[:len(p.tokens)*p.Hidden])
@@ -89,20 +89,20 @@ func (p *pass) runExperts(moe *model.MoE) {
 		})
 	}
 	p.multiplyQueued()
-	p.team.Run(len(p.tokens), (*mixing)(p))
+	p.team.Run(len(p.tokens), (*mixJob)(p))
 }
 
 func (p *pass) chooseExperts(moe *model.MoE) {
 	experts := len(moe.Experts)
-	p.shares, p.likelihoods = resize(p.shares, batch*experts)[:len(p.tokens)*experts], resize(p.likelihoods, batch*experts)
-	p.multiply(len(p.tokens), p.normed, output{p.matrix(moe.Router), p.likelihoods})
-	p.routing = routing{moe, p.shares, p.likelihoods, p.vector(moe.ChoiceBias), p.vector(moe.ExpertScales)}
+	p.routingWeights, p.routerLogits = resize(p.routingWeights, batch*experts)[:len(p.tokens)*experts], resize(p.routerLogits, batch*experts)
+	p.multiply(len(p.tokens), p.normed, output{p.matrix(moe.Router), p.routerLogits})
+	p.routing = routing{moe, p.routingWeights, p.routerLogits, p.vector(moe.ChoiceBias), p.vector(moe.ExpertScales)}
 	p.team.Run(len(p.tokens), &p.routing)
 	p.routed, p.chosen = p.routed[:0], p.chosen[:0]
 	for expert := range experts {
 		from := len(p.routed)
 		for i := range p.tokens {
-			if p.shares[i*experts+expert] != 0 {
+			if p.routingWeights[i*experts+expert] != 0 {
 				p.routed = append(p.routed, i)
 			}
 		}
@@ -113,32 +113,33 @@ func (p *pass) chooseExperts(moe *model.MoE) {
 }
 
 type routing struct {
-	moe                                     *model.MoE
-	shares, likelihoods, choiceBias, scales []float32
+	moe                                              *model.MoE
+	routingWeights, routerLogits, choiceBias, scales []float32
 }
 
 func (r *routing) Do(token, _ int) {
 	experts := len(r.moe.Experts)
-	route(row(r.shares, token, experts), row(r.likelihoods, token, experts), r.moe, r.choiceBias, r.scales)
+	route(row(r.routingWeights, token, experts), row(r.routerLogits, token, experts), r.moe, r.choiceBias, r.scales)
 }
 
-type mixing pass
+type mixJob pass
 
 // Do sets a token's update to the weighted sum of its experts' outputs, in the order of the experts.
-func (p *mixing) Do(token, _ int) {
-	update, shares := row(p.update, token, p.Hidden), row(p.shares, token, len(p.shares)/len(p.tokens))
+func (p *mixJob) Do(token, _ int) {
+	update, routingWeights := row(p.update, token, p.Hidden), row(p.routingWeights, token, len(p.routingWeights)/len(p.tokens))
 	clear(update)
 	for _, e := range p.chosen {
-		if share := shares[e.index]; share != 0 {
+		if weight := routingWeights[e.index]; weight != 0 {
 			at, _ := slices.BinarySearch(p.routed[e.from:e.to], token)
-			p.set.Add(update, row(p.outputs, e.from+at, p.Hidden), share)
+			p.set.Add(update, row(p.outputs, e.from+at, p.Hidden), weight)
 		}
 	}
 }
 
-// route turns a router's logits, which it overwrites, into the shares of the active experts. Its last two may be nil.
-func route(shares, logits []float32, moe *model.MoE, choiceBias, scales []float32) {
-	scores := shares
+// route turns a router's logits into the routing weights of the active experts. It overwrites logits. choiceBias and
+// scales may be nil.
+func route(routingWeights, logits []float32, moe *model.MoE, choiceBias, scales []float32) {
+	scores := routingWeights
 	if moe.Sigmoid {
 		for i, logit := range logits {
 			scores[i] = sigmoid(logit)
@@ -153,7 +154,7 @@ func route(shares, logits []float32, moe *model.MoE, choiceBias, scales []float3
 	}
 	taken, sum := float32(math.Inf(-1)), float32(0)
 	for range moe.Active {
-		i := likeliest(ranks)
+		i := argmax(ranks)
 		ranks[i], sum = taken, sum+scores[i]
 	}
 	factor := moe.Scale
@@ -163,17 +164,17 @@ func route(shares, logits []float32, moe *model.MoE, choiceBias, scales []float3
 	for i, rank := range ranks {
 		switch {
 		case rank != taken:
-			shares[i] = 0
+			routingWeights[i] = 0
 		case scales != nil:
-			shares[i] *= factor * scales[i]
+			routingWeights[i] *= factor * scales[i]
 		default:
-			shares[i] *= factor
+			routingWeights[i] *= factor
 		}
 	}
 }
 
 func softmax(dst, logits []float32) {
-	most, sum := logits[likeliest(logits)], float32(0)
+	most, sum := logits[argmax(logits)], float32(0)
 	for i, logit := range logits {
 		dst[i] = float32(math.Exp(float64(logit - most)))
 		sum += dst[i]
@@ -183,7 +184,7 @@ func softmax(dst, logits []float32) {
 	}
 }
 
-func likeliest(values []float32) (best int) {
+func argmax(values []float32) (best int) {
 	for i, value := range values {
 		if value > values[best] {
 			best = i

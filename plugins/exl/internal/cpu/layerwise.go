@@ -15,25 +15,25 @@ import (
 
 // Layer is one layer of a model, run alone, for work that cannot hold the whole model in memory.
 type Layer struct {
-	// model has the layer last. Before it is the attention of the layer whose cache it reads, if that is another.
+	// model ends with this layer. If the layer reads another layer's KV cache, that layer's attention comes first.
 	model             Model
 	index, cacheLayer int
-	// needed says that later layers need the states that enter this one.
-	needed bool
+	// keepsInput says that later layers need the hidden states that enter this one.
+	keepsInput bool
 	// projection is set in the layer of an MTP head.
 	projection model.Linear
 }
 
-// Sequence is a text on its way through the layers.
+// Sequence is a text that is being run through the model one layer at a time.
 type Sequence struct {
 	Tokens []int32
-	// Hidden has the states before the next layer: at first, the tokens' scaled vectors.
+	// Hidden has the hidden states that enter the next layer. At first they are the tokens' scaled embeddings.
 	Hidden []float32
-	// entered has, by layer, the states that later layers compute their keys or their per-layer inputs from.
-	entered map[int][]float32
+	// savedInputs keeps, by layer, the hidden states from which later layers compute shared keys or per-layer inputs.
+	savedInputs map[int][]float32
 }
 
-// LoadLayer reads the layer of that index. The config's KVTokens is the longest sequence.
+// LoadLayer loads the layer with the given index. config.KVTokens must be the length of the longest sequence.
 func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source, config Config) (*Layer, error) {
 	l, alone := &Layer{index: index, cacheLayer: index}, *whole
 	alone.Layers, alone.MTP, config.Sequences = []model.Layer{whole.Layers[index]}, nil, 1
@@ -46,7 +46,7 @@ func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source
 		alone.Layers = slices.Insert(alone.Layers, 0, model.Layer{MixerNorm: owner.MixerNorm, Attention: new(*owner.Attention)})
 		alone.Layers[0].Attention.CacheLayer = 0
 	}
-	l.needed = index == 0 && whole.PerLayer != nil || slices.ContainsFunc(whole.Layers[index+1:], func(later model.Layer) bool {
+	l.keepsInput = index == 0 && whole.PerLayer != nil || slices.ContainsFunc(whole.Layers[index+1:], func(later model.Layer) bool {
 		return later.Attention != nil && later.Attention.CacheLayer == index
 	})
 	var tables []model.Linear
@@ -63,7 +63,8 @@ func LoadLayer(ctx context.Context, whole *model.Model, index int, stored Source
 	return l, nil
 }
 
-// LoadMTPLayer reads an MTP head's layer, which is only to be observed. A sequence's Hidden has the inputs of its Projection.
+// LoadMTPLayer loads an MTP head's layer, for [Layer.Observe] only. A sequence's Hidden must hold the inputs of the
+// head's projection.
 func LoadMTPLayer(ctx context.Context, whole *model.Model, stored Source, config Config) (*Layer, error) {
 	l, alone := &Layer{projection: whole.MTP.Projection}, whole.OfMTP()
 	alone.Layers[0].Attention = new(*alone.Layers[0].Attention)
@@ -75,7 +76,7 @@ func LoadMTPLayer(ctx context.Context, whole *model.Model, stored Source, config
 	return l, nil
 }
 
-// perLayerPart narrows a per-layer embedding and its projection to the layers from first on that are asked for.
+// perLayerPart is a Source whose per-layer embedding and projection are cut down to the layers from first on.
 type perLayerPart struct {
 	Source
 	whole *model.PerLayerEmbedding
@@ -104,7 +105,7 @@ func (p perLayerPart) Matrix(l model.Linear) (checkpoint.Matrix, error) {
 	return m, nil
 }
 
-// columns reads the same bytes of each row of a table, as if they were all that it has.
+// columns presents one range of bytes from each row of a table as a contiguous file.
 type columns struct {
 	table                io.ReaderAt
 	stride, first, width int64
@@ -121,36 +122,36 @@ func (c *columns) ReadAt(dst []byte, offset int64) (read int, err error) {
 // Close frees the threads and the memory.
 func (l *Layer) Close() { l.model.Close() }
 
-// Advance takes a sequence through the layer.
+// Advance runs a sequence through the layer, and updates its hidden states.
 func (l *Layer) Advance(s *Sequence) error {
-	if l.needed {
-		if s.entered == nil {
-			s.entered = map[int][]float32{}
+	if l.keepsInput {
+		if s.savedInputs == nil {
+			s.savedInputs = map[int][]float32{}
 		}
-		s.entered[l.index] = slices.Clone(s.Hidden)
+		s.savedInputs[l.index] = slices.Clone(s.Hidden)
 	}
 	return l.run(s, func(rows []float32) { copy(rows, l.model.hidden) })
 }
 
-// Observer is shown rows that hold until it returns.
+// Observer receives the inputs of a layer's matrices. The rows are valid only until its method returns.
 type Observer interface {
-	// Input has the rows that a matrix of the mixer or of the MLP gets.
+	// Input receives the input rows of a matrix in the attention, the DeltaNet or the MLP.
 	Input(name string, rows []float32)
-	// Routed has the rows that go to the experts, and each one's weight for each expert, which is 0 for most.
-	Routed(rows, shares []float32)
+	// Routed receives the rows that go to the experts, and each row's weight for each expert, which is 0 for most.
+	Routed(rows, routingWeights []float32)
 }
 
-// Observe shows what a sequence brings to the layer's matrices, and leaves it as it is.
+// Observe runs a sequence through the layer and passes each matrix's inputs to o. It does not change the sequence.
 func (l *Layer) Observe(s *Sequence, o Observer) error {
 	m, names := &l.model, map[*kernel.Matrix]string{}
 	layer := m.Layers[len(m.Layers)-1]
-	layer.PerLayer = nil // It would get what is not computed for an observer.
+	layer.PerLayer = nil // Its input is the layer's output, which is not computed while observing.
 	for _, linear := range append(layer.Linears(), l.projection) {
 		names[m.matrix(linear)] = linear.Name
 	}
 	m.observe = func(matrix *kernel.Matrix, rows []float32) {
 		if layer.MoE != nil && matrix == m.matrix(layer.MoE.Experts[0].Gate) {
-			o.Routed(rows, m.shares)
+			o.Routed(rows, m.routingWeights)
 		} else if name, ok := names[matrix]; ok {
 			o.Input(name, rows)
 		}
@@ -159,7 +160,7 @@ func (l *Layer) Observe(s *Sequence, o Observer) error {
 	return l.run(s, func([]float32) {})
 }
 
-// Activate returns what an expert's last matrix gets when the expert gets those rows.
+// Activate returns the inputs of an expert's down projection for the given input rows.
 func (l *Layer) Activate(expert model.MLP, rows []float32) []float32 {
 	m, count, width := &l.model, len(rows)/expert.Gate.In, expert.Gate.Out
 	gates, ups := make([]float32, count*width), make([]float32, count*width)
@@ -181,7 +182,7 @@ func (l *Layer) run(s *Sequence, done func(rows []float32)) error {
 		entering := func(layer int) []float32 {
 			states := s.Hidden
 			if layer != l.index {
-				states = s.entered[layer]
+				states = s.savedInputs[layer]
 			}
 			return states[first*m.Hidden:][:len(tokens)*m.Hidden]
 		}

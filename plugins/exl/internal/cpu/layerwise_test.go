@@ -10,19 +10,19 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// witness keeps what it is shown, and the experts' rows under no name.
-type witness struct {
-	inputs map[string][]float32
-	shares []float32
+// recorder is an Observer that keeps its inputs. The experts' rows are under the empty name.
+type recorder struct {
+	inputs         map[string][]float32
+	routingWeights []float32
 }
 
-func (w *witness) Input(name string, rows []float32) {
+func (w *recorder) Input(name string, rows []float32) {
 	w.inputs[name] = append(w.inputs[name], rows...)
 }
 
-func (w *witness) Routed(rows, shares []float32) {
+func (w *recorder) Routed(rows, routingWeights []float32) {
 	w.Input("", rows)
-	w.shares = append(w.shares, shares...)
+	w.routingWeights = append(w.routingWeights, routingWeights...)
 }
 
 func TestLayersAloneDoWhatTheModelDoes(t *testing.T) {
@@ -48,15 +48,15 @@ func TestLayersAloneDoWhatTheModelDoes(t *testing.T) {
 			for i, described := range c.Model.Layers {
 				layer, err := LoadLayer(t.Context(), c.Model, i, weights, whole.config)
 				require.NoError(t, err)
-				seen := &witness{inputs: map[string][]float32{}}
+				seen := &recorder{inputs: map[string][]float32{}}
 				require.NoError(t, layer.Observe(s, seen))
 				normed, first := make([]float32, whole.Hidden), described.Linears()[0]
 				whole.set.Norm(normed, s.Hidden[len(s.Hidden)-len(normed):], whole.vector(described.MixerNorm), whole.NormEpsilon)
 				require.Equal(t, normed, seen.inputs[first.Name][len(s.Hidden)-len(normed):])
 				if moe := described.MoE; moe != nil {
 					require.Len(t, seen.inputs[""], len(s.Hidden))
-					require.Len(t, seen.shares, len(s.Tokens)*len(moe.Experts))
-					require.Len(t, slices.DeleteFunc(seen.shares, func(share float32) bool { return share == 0 }), len(s.Tokens)*moe.Active)
+					require.Len(t, seen.routingWeights, len(s.Tokens)*len(moe.Experts))
+					require.Len(t, slices.DeleteFunc(seen.routingWeights, func(weight float32) bool { return weight == 0 }), len(s.Tokens)*moe.Active)
 				}
 				described.MoE, described.PerLayer = nil, nil
 				for _, l := range described.Linears() {

@@ -1,4 +1,3 @@
-// Package cpu runs a model's description on the processor, as a [sched.Model].
 package cpu
 
 import (
@@ -17,9 +16,9 @@ import (
 )
 
 const (
-	// batch is enough rows that decoding the weights is a small part of a product.
+	// batch is the most tokens in a step. At this size, decoding the weights is a small part of a matrix product.
 	batch = 256
-	// mixedBatch still prefills at about nine tenths of the full speed.
+	// mixedBatch caps a step that mixes prefill with decode. Prefill still runs at about 90% of full speed.
 	mixedBatch = 32
 )
 
@@ -27,9 +26,9 @@ const (
 type Config struct {
 	Kernels *kernel.Set
 	Threads *native.Threads
-	// KVBits is the size of a cached number: 16, 8 or 4.
+	// KVBits is the size of an element of the KV cache: 16, 8 or 4.
 	KVBits int
-	// These are a [kv.Size].
+	// These are the fields of [kv.Size].
 	Sequences, KVTokens, Window int
 }
 
@@ -54,7 +53,7 @@ var _ interface {
 // Checkpoint is the [Source] of a whole model.
 type Checkpoint interface {
 	Source
-	// HasHead is false when the embedding must serve as the head.
+	// HasHead is false if the output head is tied to the embedding.
 	HasHead() bool
 }
 
@@ -74,7 +73,7 @@ func Load(ctx context.Context, description *model.Model, stored Checkpoint, conf
 	return m, nil
 }
 
-// load closes the model if it fails.
+// load reads the weights and allocates the cache. It closes the model on failure.
 func (m *Model) load(ctx context.Context, stored Source, linears []model.Linear) error {
 	err := m.weights.load(ctx, m.Model, linears, stored, m.set)
 	if err == nil {
@@ -107,7 +106,7 @@ func (m *Model) Limits() sched.Limits {
 	return limits
 }
 
-// Meter gives the model the speed of the machine's memory, and returns it. 0 is unknown.
+// Meter sets the memory bandwidth from which steps' read times are estimated, and returns it. A speed of 0 is unknown.
 func (m *Model) Meter(speed int64) sdk.Opt[int64] {
 	return m.SetMeter(func(l model.Linear) int64 { return m.matrix(l).Bytes() }, func(int, bool) int64 { return speed })
 }
@@ -125,10 +124,10 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 		m.layer(i)
 	}
 	if m.MTP != nil {
-		if err := m.Hold(spans, m.hidden, m.Hidden); err != nil {
+		if err := m.AddHidden(spans, m.hidden, m.Hidden); err != nil {
 			return nil, err
 		}
-		m.keepWanted(len(m.Layers), nil, 0)
+		m.dropUnwanted(len(m.Layers), nil, 0)
 	}
 	m.logits, m.rows = resize(m.logits, len(m.tokens)*m.Vocab), m.rows[:0]
 	m.head(m.logits)

@@ -16,7 +16,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// load fills in what the config leaves out.
+// load loads a model, with defaults for whatever the config leaves unset.
 func load(t testing.TB, dir string, config Config) *Model {
 	if config.Kernels == nil {
 		config.Kernels = kernel.Available()[0]
@@ -84,7 +84,7 @@ func TestLogitsMatchTransformers(t *testing.T) {
 			dir := r.Write(t)
 			for _, set := range kernel.Available() {
 				if set == kernel.Portable && r.Config == nil {
-					continue // The real model takes it minutes.
+					continue // The real model would take minutes with these kernels.
 				}
 				t.Run(set.Name, func(t *testing.T) {
 					requireReference(t, r, allLogits(t, load(t, dir, Config{Kernels: set}), r.Tokens), 0.03)
@@ -109,17 +109,17 @@ func reference(t testing.TB, name string) testmodel.Reference {
 	return all[i]
 }
 
-func TestQuantizedModelsMatchTheirPlainTwins(t *testing.T) {
+func TestQuantizedModelsMatchTheirDequantizedCopies(t *testing.T) {
 	for name, o := range map[string]testmodel.Options{
 		"qwen2":        {Codebook: exl3.Mul1, Rates: exl3.Mul1.Rates(), HeadRate: exl3.Bits(6), Unaligned: true, ShardBytes: 20_000},
 		"llama-llama3": {Codebook: exl3.MCG, Rates: exl3.MCG.Rates()},
 		"gemma3":       {Codebook: exl3.ThreeInst, Rates: exl3.ThreeInst.Rates(), HeadRate: exl3.Bits(8), LegacySigns: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, twin := reference(t, name), t.TempDir()
+			r, dequantized := reference(t, name), t.TempDir()
 			dir, tokens := testmodel.Temp(t, r.Config, o), r.Tokens[:41]
-			require.NoError(t, testmodel.WriteTwin(twin, dir))
-			want := allLogits(t, load(t, twin, Config{}), tokens)
+			require.NoError(t, testmodel.WriteDequantized(dequantized, dir))
+			want := allLogits(t, load(t, dequantized, Config{}), tokens)
 			require.Greater(t, distance(want[:1], want[1:2]), 2.0, "the logits must be far larger than the bound")
 			for _, set := range kernel.Available() {
 				bound := 0.1
@@ -133,15 +133,15 @@ func TestQuantizedModelsMatchTheirPlainTwins(t *testing.T) {
 }
 
 // The median leaves out the few tokens for which rounding changes a router's choice.
-func TestEveryFamilyMatchesItsPlainTwin(t *testing.T) {
+func TestEveryFamilyMatchesItsDequantizedCopy(t *testing.T) {
 	for _, name := range []string{
 		"qwen35", "qwen35-moe", "gemma4-moe", "gemma4-per-layer", "gpt-oss", "glm4-moe", "ministral3", "phi3-longrope", "smollm3", "granite4-moe",
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, twin := reference(t, name), t.TempDir()
+			r, dequantized := reference(t, name), t.TempDir()
 			dir := testmodel.Temp(t, r.Config, testmodel.Options{Codebook: exl3.Mul1, Rates: exl3.Mul1.Rates(), HeadRate: exl3.Bits(6)})
-			require.NoError(t, testmodel.WriteTwin(twin, dir))
-			want := allLogits(t, load(t, twin, Config{}), r.Tokens[:41])
+			require.NoError(t, testmodel.WriteDequantized(dequantized, dir))
+			want := allLogits(t, load(t, dequantized, Config{}), r.Tokens[:41])
 			got := allLogits(t, load(t, dir, Config{Kernels: kernel.Precise()}), r.Tokens[:41])
 			var distances []float64
 			for i := range want {
@@ -162,7 +162,7 @@ func TestForksAndBatchesChangeNoLogits(t *testing.T) {
 	require.Equal(t, []int{45, 64}, []int{m.Fork(1, 0, 45), m.Fork(2, 0, 64)})
 	require.Equal(t, free, m.Free(), "forks share their pages")
 
-	// The first sequence goes another way from within the page that it shares.
+	// The first sequence diverges in the middle of a shared page.
 	m.Truncate(0, 40)
 	got := step(t, m,
 		sched.Span{Seq: 0, Tokens: []int32{1, 2, 3, 4, 5, 6}},

@@ -19,8 +19,8 @@ type mtpPass struct {
 func (m *Model) Drafter() draft.Head { return m.drafter }
 
 func (m *Model) addMTP(stored Source) error {
-	p := &mtpPass{pass: newPass(m.OfMTP(), m.set, m.team), projection: m.MTP.Projection, inputs: make([]float32, mtp.MostRows*m.MTP.Projection.In)}
-	p.weights, p.cache, m.lastStoring = m.weights, m.cache, len(m.Layers)
+	p := &mtpPass{pass: newPass(m.OfMTP(), m.set, m.team), projection: m.MTP.Projection, inputs: make([]float32, mtp.MaxRows*m.MTP.Projection.In)}
+	p.weights, p.cache, m.lastKVLayer = m.weights, m.cache, len(m.Layers)
 	norms, err := mtp.ReadNorms(m.Model, m.set, stored.Vector)
 	m.drafter = mtp.New(norms, m.Cache, p)
 	return err
@@ -40,14 +40,14 @@ func (p *mtpPass) project(b mtp.Batch) {
 	p.multiply(len(p.tokens), p.inputs, output{p.matrix(p.projection), p.hidden})
 }
 
-func (p *mtpPass) Store(b mtp.Batch) error {
+func (p *mtpPass) WriteKV(b mtp.Batch) error {
 	p.project(b)
 	p.norm(len(p.tokens), p.normed, p.hidden, p.vector(p.Layers[0].MixerNorm))
-	p.store(p.Layers[0].Attention, false)
+	p.writeKV(p.Layers[0].Attention, false)
 	return nil
 }
 
-func (p *mtpPass) Guess(b mtp.Batch) (rows []sched.Row, _ error) {
+func (p *mtpPass) Forward(b mtp.Batch) (rows []sched.Row, _ error) {
 	p.project(b)
 	p.layer(0)
 	p.logits = resize(p.logits, len(p.tokens)*p.Vocab)

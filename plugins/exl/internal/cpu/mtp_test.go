@@ -25,20 +25,20 @@ func TestMTPMatchesTheReference(t *testing.T) {
 	}
 }
 
-func TestAQuantizedMTPHeadMatchesItsPlainTwin(t *testing.T) {
+func TestAQuantizedMTPHeadMatchesItsDequantizedCopy(t *testing.T) {
 	r := references.WithMTP(t)[0]
-	dir, twin := testmodel.Temp(t, r.Config, testmodel.FourBits()), t.TempDir()
-	require.NoError(t, testmodel.WriteTwin(twin, dir))
-	var guesses [][]float32
-	for _, dir := range []string{dir, twin} {
+	dir, dequantized := testmodel.Temp(t, r.Config, testmodel.FourBits()), t.TempDir()
+	require.NoError(t, testmodel.WriteDequantized(dequantized, dir))
+	var drafted [][]float32
+	for _, dir := range []string{dir, dequantized} {
 		m := load(t, dir, Config{Kernels: kernel.Precise()})
 		step(t, m, sched.Span{Tokens: r.Tokens[:40]})
-		guesses = append(guesses, testmodel.Guess(t, m, 0, r.Tokens[40:41]))
+		drafted = append(drafted, testmodel.DraftLogits(t, m, 0, r.Tokens[40:41]))
 	}
-	require.Less(t, distance(guesses[:1], guesses[1:]), 0.05)
+	require.Less(t, distance(drafted[:1], drafted[1:]), 0.05)
 }
 
-func TestMTPGuessesAlikeHoweverASequenceCameAbout(t *testing.T) {
+func TestMTPDraftsDoNotDependOnHowASequenceWasBuilt(t *testing.T) {
 	for i, r := range references.WithMTP(t) {
 		t.Run(r.Name, func(t *testing.T) {
 			m := load(t, testmodel.Temp(t, r.Config, []testmodel.Options{testmodel.FourBits(), {}}[i]), Config{KVBits: []int{16, 4}[i]})
@@ -47,7 +47,7 @@ func TestMTPGuessesAlikeHoweverASequenceCameAbout(t *testing.T) {
 	}
 }
 
-// Forks, checkpoints and snapshots also come among guesses here, and steps may be a whole batch.
+// Here forks, checkpoints and snapshots also happen in the middle of a draft, and a step may be a whole batch.
 func TestMTPFollowsRandomChangesAndLeavesTheModelsLogits(t *testing.T) {
 	r, random := references.WithMTP(t)[0], rand.New(rand.NewPCG(1, 2))
 	dir := r.Write(t)
@@ -75,7 +75,7 @@ func TestMTPFollowsRandomChangesAndLeavesTheModelsLogits(t *testing.T) {
 	for range 400 {
 		s := sched.Seq(random.IntN(len(texts)))
 		other, e := (s+1)%sched.Seq(len(texts)), m.Extent(s)
-		n := e.Settled + random.IntN(e.Len-e.Settled+1)
+		n := e.Committed + random.IntN(e.Len-e.Committed+1)
 		event := random.IntN(9)
 		switch {
 		case e.Len > 400:
@@ -113,7 +113,7 @@ func TestMTPFollowsRandomChangesAndLeavesTheModelsLogits(t *testing.T) {
 		default:
 			replay(fresh, texts[s])
 			for run, depth := draw(3), 1; depth <= len(run); depth++ {
-				require.Equal(t, testmodel.Guess(t, fresh, 0, run[:depth]), testmodel.Guess(t, m, s, run[:depth]))
+				require.Equal(t, testmodel.DraftLogits(t, fresh, 0, run[:depth]), testmodel.DraftLogits(t, m, s, run[:depth]))
 			}
 		}
 		happened[event]++
@@ -125,7 +125,7 @@ func TestMTPFollowsRandomChangesAndLeavesTheModelsLogits(t *testing.T) {
 	require.Equal(t, m.Limits().Capacity, m.Free())
 }
 
-func TestMTPLeavesNothingOfItsGuesses(t *testing.T) {
+func TestMTPLeavesNothingOfItsDrafts(t *testing.T) {
 	r := references.WithMTP(t)[0]
 	m := load(t, r.Write(t), Config{KVTokens: 2 * PageTokens})
 	save := func() []byte {
@@ -142,14 +142,14 @@ func TestMTPLeavesNothingOfItsGuesses(t *testing.T) {
 	declines(0, r.Tokens[:1]) // The sequence is empty.
 	step(t, m, sched.Span{Tokens: r.Tokens[:PageTokens-1]})
 	before := save()
-	declines(0, r.Tokens[:2]) // No run has begun.
-	testmodel.Guess(t, m, 0, r.Tokens[:1])
-	testmodel.Guess(t, m, 0, r.Tokens[:2])
+	declines(0, r.Tokens[:2]) // No draft has begun.
+	testmodel.DraftLogits(t, m, 0, r.Tokens[:1])
+	testmodel.DraftLogits(t, m, 0, r.Tokens[:2])
 	require.True(t, bytes.Equal(before, save()))
 
 	// The next step gets the page that the head borrowed.
 	step(t, m, sched.Span{Seq: 1, Tokens: r.Tokens[:1]})
-	testmodel.Guess(t, m, 0, r.Tokens[:1])
+	testmodel.DraftLogits(t, m, 0, r.Tokens[:1])
 	declines(0, r.Tokens[:2])
 }
 

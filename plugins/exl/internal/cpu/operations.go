@@ -7,7 +7,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// operations spread the kernels over a team. Each job is a field, as a closure would be allocated every time.
+// operations runs the kernels on a team of threads. Each job is a field, since a closure would be allocated on every call.
 type operations struct {
 	set        *kernel.Set
 	team       *team.Team
@@ -15,35 +15,35 @@ type operations struct {
 	// observe, if set, sees the inputs of every product.
 	observe func(matrix *kernel.Matrix, rows []float32)
 
-	norming norming
-	gating  gating
-	adding  adding
-	capping capping
-	// products are those of the next job, and rows is the memory of theirs.
+	normJob    normJob
+	gateJob    gateJob
+	addJob     addJob
+	softcapJob softcapJob
+	// products lists the matrix products queued for the next job, and rows is the storage for their rows.
 	products []matmul.Product
 	rows     []matmul.Row
 }
 
 func newOperations(set *kernel.Set, threads *team.Team, epsilon float32) operations {
-	return operations{set: set, team: threads, multiplier: matmul.NewDriver(threads), norming: norming{set: set, epsilon: epsilon}}
+	return operations{set: set, team: threads, multiplier: matmul.NewDriver(threads), normJob: normJob{set: set, epsilon: epsilon}}
 }
 
-type norming struct {
+type normJob struct {
 	set             *kernel.Set
 	epsilon         float32
 	dst, x, weights []float32
 }
 
 func (o *operations) norm(rows int, dst, x, weights []float32) {
-	o.norming.dst, o.norming.x, o.norming.weights = dst, x, weights
-	o.team.Run(rows, &o.norming)
+	o.normJob.dst, o.normJob.x, o.normJob.weights = dst, x, weights
+	o.team.Run(rows, &o.normJob)
 }
 
-func (n *norming) Do(i, _ int) {
+func (n *normJob) Do(i, _ int) {
 	n.set.Norm(row(n.dst, i, len(n.weights)), row(n.x, i, len(n.weights)), n.weights, n.epsilon)
 }
 
-// pieces cuts rows into tasks, at the same places however many rows there are.
+// pieces splits rows into tasks. The boundaries do not depend on the number of rows, so neither do the results.
 type pieces struct {
 	set   *kernel.Set
 	width int
@@ -59,44 +59,44 @@ func (p pieces) at(rows []float32, task int) []float32 {
 	return row(rows, task/p.count(1), p.width)[from:min(from+pieceWidth, p.width)]
 }
 
-type gating struct {
+type gateJob struct {
 	pieces
 	x, up      []float32
 	activation model.Activation
 }
 
 func (o *operations) gate(rows, width int, x, up []float32, activation model.Activation) {
-	o.gating = gating{pieces{o.set, width}, x, up, activation}
-	o.team.Run(o.gating.count(rows), &o.gating)
+	o.gateJob = gateJob{pieces{o.set, width}, x, up, activation}
+	o.team.Run(o.gateJob.count(rows), &o.gateJob)
 }
 
-func (g *gating) Do(i, _ int) { g.set.Gate(g.at(g.x, i), g.at(g.up, i), g.activation) }
+func (g *gateJob) Do(i, _ int) { g.set.Gate(g.at(g.x, i), g.at(g.up, i), g.activation) }
 
-type adding struct {
+type addJob struct {
 	pieces
 	dst, src []float32
 	factor   float32
 }
 
 func (o *operations) add(rows, width int, dst, src []float32, factor float32) {
-	o.adding = adding{pieces{o.set, width}, dst, src, factor}
-	o.team.Run(o.adding.count(rows), &o.adding)
+	o.addJob = addJob{pieces{o.set, width}, dst, src, factor}
+	o.team.Run(o.addJob.count(rows), &o.addJob)
 }
 
-func (a *adding) Do(i, _ int) { a.set.Add(a.at(a.dst, i), a.at(a.src, i), a.factor) }
+func (a *addJob) Do(i, _ int) { a.set.Add(a.at(a.dst, i), a.at(a.src, i), a.factor) }
 
-type capping struct {
+type softcapJob struct {
 	pieces
 	x     []float32
 	limit float32
 }
 
 func (o *operations) cap(rows, width int, x []float32, limit float32) {
-	o.capping = capping{pieces{o.set, width}, x, limit}
-	o.team.Run(o.capping.count(rows), &o.capping)
+	o.softcapJob = softcapJob{pieces{o.set, width}, x, limit}
+	o.team.Run(o.softcapJob.count(rows), &o.softcapJob)
 }
 
-func (c *capping) Do(i, _ int) { c.set.Cap(c.at(c.x, i), c.limit) }
+func (c *softcapJob) Do(i, _ int) { c.set.Cap(c.at(c.x, i), c.limit) }
 
 // output is a matrix, and the rows that its product goes to.
 type output struct {
@@ -104,10 +104,10 @@ type output struct {
 	y      []float32
 }
 
-// multiply takes the same rows through several matrices.
+// multiply multiplies the same input rows by several matrices.
 func (o *operations) multiply(rows int, x []float32, outputs ...output) {
 	for _, out := range outputs {
-		if out.matrix == nil { // one that the layer lacks
+		if out.matrix == nil { // The layer has no such matrix.
 			continue
 		}
 		if o.observe != nil && rows > 0 {

@@ -15,10 +15,11 @@ type pass struct {
 	cache   *cache
 
 	tokens []token
-	// Each has a row for each token: the residual stream, a block's input, and its output.
+	// These hold the residual stream, a block's input and a block's output, with a row for each token.
 	hidden, normed, update []float32
-	// lastStoring is the last layer that leaves anything in the cache. That is an MTP head's, which needs every token's state.
-	lastStoring int
+	// lastKVLayer is the last layer that writes to the cache. With an MTP head it is the head's layer, since the head
+	// needs every token's final hidden state.
+	lastKVLayer int
 	selfAttention
 	deltaNet
 	feedForward
@@ -28,7 +29,7 @@ type pass struct {
 type token struct {
 	seq      sched.Seq
 	position int
-	// wanted asks for its logits.
+	// wanted says that the step must return this token's logits.
 	wanted bool
 }
 
@@ -36,7 +37,7 @@ func newPass(m *model.Model, set *kernel.Set, threads *team.Team) *pass {
 	p := &pass{Model: m, weights: &weights{}, operations: newOperations(set, threads, m.NormEpsilon)}
 	for i, layer := range m.Layers {
 		if layer.Attention == nil || layer.Attention.Stores() {
-			p.lastStoring = i
+			p.lastKVLayer = i
 		}
 	}
 	p.allocateAttention()
@@ -45,10 +46,10 @@ func newPass(m *model.Model, set *kernel.Set, threads *team.Team) *pass {
 
 func (p *pass) matrix(l model.Linear) *kernel.Matrix { return p.weights.matrices[l.Name] }
 
-// vector is nil for one that the model lacks.
+// vector returns a loaded vector, or nil if the model has none of that name.
 func (p *pass) vector(v model.Vector) []float32 { return p.weights.vectors[v.Name] }
 
-// begin takes spans that the cache has made room for.
+// begin starts a pass over spans, for which the cache must already have been extended.
 func (p *pass) begin(spans []sched.Span) {
 	p.beginAt(spans, func(i int) int { return p.cache.Before(spans[i].Seq).Len })
 }
@@ -62,7 +63,7 @@ func (p *pass) beginAt(spans []sched.Span, start func(span int) int) {
 		}
 	}
 	p.normed, p.update = resize(p.normed, len(p.hidden)), resize(p.update, len(p.hidden))
-	p.findAngles()
+	p.computeRopeAngles()
 	p.planned = false
 }
 
@@ -85,7 +86,7 @@ func (p *pass) layer(i int) {
 	if layer.Attention != nil {
 		p.attend(i)
 	} else {
-		p.recur(i)
+		p.runDeltaNet(i)
 	}
 	p.addUpdate(layer.AfterMixerNorm, p.ResidualScale)
 
@@ -112,10 +113,10 @@ func (p *pass) addUpdate(norm model.Vector, scale float32) {
 	p.add(len(p.tokens), p.Hidden, p.hidden, p.update, scale)
 }
 
-// keepWanted drops the tokens whose logits are not wanted, once they have left all that they ever will in the cache.
-// It takes the layer that has just stored, and its own rows of that width.
-func (p *pass) keepWanted(layer int, rows []float32, width int) {
-	if layer != p.lastStoring {
+// dropUnwanted removes the tokens whose logits are not wanted, once the given layer is the last that writes to the
+// cache. It compacts the pass's buffers, and also the caller's rows, which have the given width.
+func (p *pass) dropUnwanted(layer int, rows []float32, width int) {
+	if layer != p.lastKVLayer {
 		return
 	}
 	kept, inputs := 0, len(p.layerInputs)/batch
@@ -130,7 +131,7 @@ func (p *pass) keepWanted(layer int, rows []float32, width int) {
 	if kept < len(p.tokens) {
 		p.tokens, p.planned = p.tokens[:kept], false
 		if layer < len(p.Layers)-1 {
-			p.findAngles()
+			p.computeRopeAngles()
 		}
 	}
 }

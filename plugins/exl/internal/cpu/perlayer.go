@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// perLayer is what a model with a per-layer embedding needs.
+// perLayer holds the buffers for a model with per-layer embeddings, such as Gemma 4.
 type perLayer struct {
 	// layerInputs has, for each token, each layer's input.
 	layerInputs []float32

@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// Layout implements [kvcache.Snapshotter]. Its number goes up with any change to the pages and states, or to what is put in them.
+// Layout implements [kvcache.Snapshotter]. Raise its number with any change to the format or the contents of pages and
+// states, or old snapshots will be trusted.
 func (m *Model) Layout() string {
 	return fmt.Sprintln("exl cpu 3", m.config.Kernels.Label, m.config.KVBits, m.Cache.Layout())
 }

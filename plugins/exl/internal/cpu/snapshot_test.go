@@ -14,7 +14,7 @@ import (
 // referenceWindow is that of every tiny model that has one.
 const referenceWindow = 20
 
-// stateful has a model in which every layer slides, one whose layers share caches, one with sinks, and two hybrids.
+// stateful lists a model whose layers all have sliding windows, one whose layers share caches, one with sinks, and two hybrids.
 var stateful = []string{"mistral", "gemma4-per-layer", "gpt-oss", "qwen35", "qwen35-moe"}
 
 func TestSnapshots(t *testing.T) {
@@ -27,17 +27,17 @@ func TestSnapshots(t *testing.T) {
 	}
 }
 
-func TestCheckpointsAndGuessesChangeNoLogits(t *testing.T) {
+func TestCheckpointsAndDraftsChangeNoLogits(t *testing.T) {
 	for _, name := range stateful {
 		t.Run(name, func(t *testing.T) {
 			r := reference(t, name)
 			dir, tokens := r.Write(t), slices.Repeat(r.Tokens, 17)
 			want, m := allLogits(t, load(t, dir, Config{}), tokens), load(t, dir, Config{Window: referenceWindow})
 			require.Greater(t, len(tokens), kv.Plan{Needs: Needs(m.Model, 16), Size: m.cache.size}.Pages(kv.Sliding)*PageTokens, "the windows must use their pages again")
-			goOn := func(s sched.Seq, n, guesses int) {
+			goOn := func(s sched.Seq, n, drafted int) {
 				t.Helper()
 				at := m.Len(s)
-				require.Zero(t, distance(want[at:at+n], step(t, m, sched.Span{Seq: s, Tokens: tokens[at : at+n], Rows: n, Guesses: guesses})))
+				require.Zero(t, distance(want[at:at+n], step(t, m, sched.Span{Seq: s, Tokens: tokens[at : at+n], Rows: n, Guesses: drafted})))
 			}
 			goOn(0, 77, 0)
 			checkpoint := make([]byte, m.CheckpointSize(0))

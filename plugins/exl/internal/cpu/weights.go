@@ -17,20 +17,20 @@ import (
 type weights struct {
 	matrices map[string]*kernel.Matrix
 	vectors  map[string][]float32
-	// experts spares a step three lookups by name for each expert, all of which would miss the cache.
+	// experts saves a step three lookups by name for each expert, each of which would miss the processor's cache.
 	experts map[*model.MoE][]expert
 	memory  arena
 }
 
 type expert struct{ gate, up, down *kernel.Matrix }
 
-// Source has a model's tensors, as [checkpoint.Weights] has.
+// Source supplies a model's tensors. [checkpoint.Weights] implements it.
 type Source interface {
 	Vector(model.Vector) ([]float32, error)
 	Matrix(model.Linear) (checkpoint.Matrix, error)
 }
 
-// load reads the model's vectors, and those matrices on several threads.
+// load reads the model's vectors, and then packs the listed matrices on several threads.
 func (w *weights) load(ctx context.Context, m *model.Model, linears []model.Linear, stored Source, set *kernel.Set) error {
 	w.matrices, w.vectors = map[string]*kernel.Matrix{}, map[string][]float32{}
 	for _, v := range append(m.Vectors(), m.MTP.Vectors()...) {

@@ -9,10 +9,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// card is a device with its share of a model.
+// card is one GPU, with the layers that it runs.
 type card struct {
 	*model.Model
-	Share
+	Stage
 	device *driver.Device
 	bits   int
 	weights
@@ -21,48 +21,48 @@ type card struct {
 	plan driver.Pointer
 }
 
-func (c *card) load(ctx context.Context, s *Survey, onCPU []int) error {
+func (c *card) load(ctx context.Context, s *Inventory, onCPU []int) error {
 	if err := c.loadWeights(ctx, s, onCPU); err != nil {
 		return err
 	}
 	return c.device.Do(func() {
-		c.workspace = s.workspace(c.Share, onCPU, c.device.Processors, c.device.Allocate)
+		c.workspace = s.workspace(c.Stage, onCPU, c.device.Processors, c.device.Allocate)
 		c.dense.device, c.routed.device = c.device, c.device
 	})
 }
 
-// piece is what a card does without the host: its blocks from one up to another. Layer i has its mixer as block 2i, and
-// the rest as block 2i + 1. Between the two, the CPU computes the experts that it has.
-type piece struct {
+// segment is a range of blocks that a card runs without the host. Block 2i is layer i's attention or DeltaNet, and
+// block 2i + 1 is its feed-forward part. A segment ends between the two if the layer's experts are on the CPU.
+type segment struct {
 	*card
 	from, to int
 }
 
-func (p piece) pauses() bool  { return p.to%2 == 1 }
-func (p piece) resumes() bool { return p.from%2 == 1 }
+func (s segment) endsAtCPUExperts() bool      { return s.to%2 == 1 }
+func (s segment) startsAfterCPUExperts() bool { return s.from%2 == 1 }
 
-func (c *card) cut(onCPU []int) (pieces []piece) {
+func (c *card) cut(onCPU []int) (segments []segment) {
 	from := 2 * c.First
 	for _, layer := range onCPU {
 		if c.has(layer) {
-			pieces, from = append(pieces, piece{c, from, 2*layer + 1}), 2*layer+1
+			segments, from = append(segments, segment{c, from, 2*layer + 1}), 2*layer+1
 		}
 	}
-	return append(pieces, piece{c, from, 2 * c.End})
+	return append(segments, segment{c, from, 2 * c.End})
 }
 
-// workspace has a row for each token of a batch.
+// workspace holds a card's activation buffers, each with a row for every token of a batch.
 type workspace struct {
 	dense, routed       multiplier
 	hidden, layerInputs driver.Pointer
-	// These are for attention, for a DeltaNet and for experts.
+	// The next three lines serve attention, the DeltaNet and the experts.
 	queries, gates, partials, masses       driver.Pointer
 	results                                driver.Pointer
 	normed, mixed, choices, counts, groups driver.Pointer
 	mtpInputs, mtpHidden                   driver.Pointer
 }
 
-// buffers collects the largest size that each is needed in.
+// buffers records the largest size requested for each buffer, so that each is allocated once.
 type buffers struct {
 	all   []*driver.Pointer
 	sizes map[*driver.Pointer]int
@@ -84,21 +84,21 @@ func (b *buffers) allocate(allocate func(bytes int) driver.Pointer) {
 	}
 }
 
-// workspace needs no device, so that it can also be measured.
-func (s *Survey) workspace(share Share, onCPU []int, processors int, allocate func(bytes int) driver.Pointer) (w workspace) {
+// workspace sizes a stage's buffers and gets them from allocate. It needs no device, so it also serves to count their memory.
+func (s *Inventory) workspace(stage Stage, onCPU []int, processors int, allocate func(bytes int) driver.Pointer) (w workspace) {
 	m, b := s.model, &buffers{}
 	w.dense.processors, w.routed.processors = processors, processors
 	rows := 4 * batch * exl3.Pad(m.Hidden)
 	b.need(&w.hidden, rows)
 	b.need(&w.layerInputs, 4*batch*layerInputsWidth(m))
-	for _, linear := range s.dense(share) {
+	for _, linear := range s.dense(stage) {
 		tokens := batch
 		if linear == m.Head {
-			tokens = mostFused
+			tokens = maxFusedTokens
 		}
 		w.dense.need(b, tokens, 1, s.shapes(linear)...)
 	}
-	for i := share.First; i < share.endWithMTP(m); i++ {
+	for i := stage.First; i < stage.endWithMTP(m); i++ {
 		layer := m.Layer(i)
 		if i == len(m.Layers) {
 			w.needMTP(b, s)

@@ -19,33 +19,35 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// The checks run every kernel that a model needs on its own weights, at a cost that does not grow with its depth.
+// The checks at load run every kernel that a model needs on the model's own weights, and compare the results with the
+// CPU's. Their cost does not grow with the model's depth.
 //
-// Rounding makes errors near 0.001, and a wrong kernel errors near 1. A layer gets more room, as a large key that
-// rounds the other way in the cache moves attention far, and further if the cache has codes.
-const productTolerance, layerTolerance, codedTolerance = 0.01, 0.1, 0.25
+// Rounding gives relative errors near 0.001, and a wrong kernel gives errors near 1. A whole layer gets a wider
+// tolerance, since a large key that rounds the other way in the cache shifts attention a lot, and more so in a
+// quantized cache.
+const productTolerance, layerTolerance, quantizedKVTolerance = 0.01, 0.1, 0.25
 
-// kind is what decides a layer's launches, and the paths through their kernels.
+// kind holds the properties of a layer that decide which kernels it launches, and which paths they take.
 type kind struct {
 	heads, kvHeads, headSize, rope int
-	slides, stores, routes         bool
+	sliding, stores, routes        bool
 }
 
 func kindOf(layer *model.Layer) (k kind) {
 	if a := layer.Attention; a != nil {
-		k = kind{heads: a.Heads, kvHeads: a.KVHeads, headSize: a.HeadSize, rope: a.Rope, slides: a.Window > 0, stores: a.Stores()}
+		k = kind{heads: a.Heads, kvHeads: a.KVHeads, headSize: a.HeadSize, rope: a.Rope, sliding: a.Window > 0, stores: a.Stores()}
 	}
 	k.routes = layer.MoE != nil
 	return k
 }
 
-// checkLayers tries the first layer of each kind in a share, while its card is still empty.
-func checkLayers(ctx context.Context, s *Survey, share Share, config cpu.Config) error {
+// checkLayers checks the first layer of each kind in a stage. It runs while the card is still empty.
+func checkLayers(ctx context.Context, s *Inventory, stage Stage, config cpu.Config) error {
 	seen := map[kind]bool{}
-	for i := share.First; i < share.End; i++ {
+	for i := stage.First; i < stage.End; i++ {
 		if k := kindOf(&s.model.Layers[i]); !seen[k] {
 			seen[k] = true
-			if err := checkLayer(ctx, s, share.Ordinal, i, config); err != nil {
+			if err := checkLayer(ctx, s, stage.Ordinal, i, config); err != nil {
 				return err
 			}
 		}
@@ -53,18 +55,18 @@ func checkLayers(ctx context.Context, s *Survey, share Share, config cpu.Config)
 	return nil
 }
 
-func checkLayer(ctx context.Context, whole *Survey, ordinal, layer int, config cpu.Config) error {
+func checkLayer(ctx context.Context, whole *Inventory, ordinal, layer int, config cpu.Config) error {
 	e := newExcerpt(whole.model, whole.stored, layer)
-	s, err := NewSurvey(e.model, e)
+	s, err := NewInventory(e.model, e)
 	if err != nil {
 		return err
 	}
-	m, err := loadUnchecked(ctx, s, Placement{Shares: []Share{{ordinal, 0, len(e.model.Layers)}}}, config)
+	m, err := loadUnchecked(ctx, s, Placement{Stages: []Stage{{ordinal, 0, len(e.model.Layers)}}}, config)
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	config.Sequences, config.KVTokens, config.Window = 1, 2*mostFused, 0
+	config.Sequences, config.KVTokens, config.Window = 1, 2*maxFusedTokens, 0
 	if config.Kernels.RoundsToBytes() {
 		config.Kernels = kernel.Precise()
 	}
@@ -82,12 +84,12 @@ func checkLayer(ctx context.Context, whole *Survey, ordinal, layer int, config c
 func (m *Model) compareSteps(oracle sched.Model, layer int) error {
 	position, tolerance := 0, layerTolerance
 	if m.bits < 16 {
-		tolerance = codedTolerance
+		tolerance = quantizedKVTolerance
 	}
 	for _, phase := range []struct {
 		name  string
 		steps []int
-	}{{"prefill", []int{mostFused + 1}}, {"decoding", []int{1, 1, 1, 4}}} {
+	}{{"prefill", []int{maxFusedTokens + 1}}, {"decoding", []int{1, 1, 1, 4}}} {
 		var want, got [][]float32
 		for _, n := range phase.steps {
 			span := sched.Span{Rows: min(n, 16), Guesses: min(n-1, 3)}
@@ -118,8 +120,9 @@ func logitsOf(m sched.Model, span sched.Span) (all [][]float32, err error) {
 	return all, err
 }
 
-// medianError is relative to how much the rows differ, as a trained model's have much in common. The median forgives
-// the tokens for which rounding has chosen another expert. It changes its arguments.
+// medianError returns the median relative error of the rows, after subtracting their mean, since a trained model's
+// logits have much in common. The median ignores tokens for which rounding chose another expert. It modifies its
+// arguments.
 func medianError(want, got [][]float32) float64 {
 	for column := range want[0] {
 		var mean float32
@@ -135,11 +138,11 @@ func medianError(want, got [][]float32) float64 {
 		errors[i] = relativeError(want[i], got[i])
 	}
 	slices.Sort(errors)
-	return max(errors[0], errors[len(errors)/2]) // Any NaN comes first.
+	return max(errors[0], errors[len(errors)/2]) // NaNs sort first, so this returns one if there is any.
 }
 
-// check tries the loaded model's matrices and its head.
-func (m *Model) check(s *Survey) error {
+// check verifies the loaded model's matrix products and its top-k selection.
+func (m *Model) check(s *Inventory) error {
 	for _, c := range m.cards {
 		if err := c.checkFormats(s); err != nil {
 			return err
@@ -148,10 +151,10 @@ func (m *Model) check(s *Survey) error {
 	return m.checkSelection()
 }
 
-// checkFormats tries the products on one matrix of each rate and codebook. No reply depends on an MTP head's.
-func (c *card) checkFormats(s *Survey) error {
+// checkFormats verifies one matrix of each rate and codebook. It skips an MTP head's matrices, since no reply depends on them.
+func (c *card) checkFormats(s *Inventory) error {
 	seen, drafting := map[[2]int32]bool{}, c.MTP.Linears()
-	for _, linear := range s.dense(c.Share) {
+	for _, linear := range s.dense(c.Stage) {
 		matrix := c.matrices[linear.Name]
 		format := [2]int32{matrix.rate, matrix.codebook}
 		if seen[format] || slices.Contains(drafting, linear) {
@@ -170,9 +173,9 @@ func (c *card) checkFormats(s *Survey) error {
 		if err != nil {
 			return err
 		}
-		for _, rows := range []int{1, mostFused + 1} {
-			if linear == c.Head && rows > mostFused {
-				break // It has no buffers for so many.
+		for _, rows := range []int{1, maxFusedTokens + 1} {
+			if linear == c.Head && rows > maxFusedTokens {
+				break // The output head has no buffers for that many rows.
 			}
 			got, err := c.dense.apply(matrix, slices.Repeat([][]float32{x}, rows))
 			if err = cmp.Or(err, c.require(linear.Name, relativeError(want, got[rows-1]), productTolerance)); err != nil {
@@ -198,7 +201,7 @@ func firstBlock(m checkpoint.Matrix, x []float32) ([]float32, error) {
 	return y, err
 }
 
-// checkSelection gives the whole head a token's embedding.
+// checkSelection runs the output head on one token's embedding, and verifies the top logits and their log-sum-exp.
 func (m *Model) checkSelection() error {
 	c := m.head.card
 	m.embed([]sched.Span{{Tokens: []int32{int32(m.Vocab / 2)}}})
@@ -230,7 +233,7 @@ func (c *card) disagreement(about string) error {
 	return sdk.Errorf(sdk.Unsupported, "%s: it disagrees with the CPU about %s, so exl will not use it", c.device.Name, about)
 }
 
-// relativeError takes as much of got as want has.
+// relativeError compares want with the start of got, which may be longer.
 func relativeError(want, got []float32) float64 {
 	var errors, squares float64
 	for i, x := range want {

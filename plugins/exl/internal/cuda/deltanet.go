@@ -6,11 +6,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// These sizes count floats, and kernels/deltanet.cuh explains them.
+// These sizes count floats. kernels/deltanet.cuh explains the layout.
 
 func keyWidth(d *model.DeltaNet) int     { return powerOfTwo(max(d.KeySize, laneKeys)) }
 func matrixFloats(d *model.DeltaNet) int { return d.ValueHeads * d.ValueSize * keyWidth(d) }
-func ringRows(d *model.DeltaNet) int     { return d.Convolution.Taps - 1 + mostGuesses }
+func ringRows(d *model.DeltaNet) int     { return d.Convolution.Taps - 1 + maxDraftTokens }
 func ringWidth(d *model.DeltaNet) int    { return d.QKV.Out + 2*d.ValueHeads }
 
 func convolvedWidth(d *model.DeltaNet) int {
@@ -18,14 +18,14 @@ func convolvedWidth(d *model.DeltaNet) int {
 }
 
 func convolvedBytes(d *model.DeltaNet, sequences int) int {
-	return 4 * (batch + min(sequences, batch)*mostGuesses) * convolvedWidth(d)
+	return 4 * (batch + min(sequences, batch)*maxDraftTokens) * convolvedWidth(d)
 }
 
-// stateBytes is padded, so that the next layer's matrices are aligned.
+// stateBytes is the size of a sequence's state in one layer, padded so that the next layer's matrices are aligned.
 func stateBytes(d *model.DeltaNet) int { return 4 * exl3.Pad(matrixFloats(d)+ringRows(d)*ringWidth(d)) }
 
-// recur goes from the sums of a layer's projections to those of its output.
-func (p *pass) recur(layer *model.Layer, inputs products) product {
+// runDeltaNet queues a layer's Gated DeltaNet, from its input projections through its output projection.
+func (p *pass) runDeltaNet(layer *model.Layer, inputs products) product {
 	d, z, width := layer.DeltaNet, inputs.each[3], exl3.Pad(layer.DeltaNet.Z.Out)
 	inputs.each[3] = product{}
 	p.dense.finish(finishing{products: inputs, scale: 1})
@@ -37,7 +37,7 @@ func (p *pass) recur(layer *model.Layer, inputs products) product {
 		channels: int32(d.QKV.Out), taps: int32(d.Convolution.Taps), convolvedWidth: int32(convolvedWidth(d)), resultWidth: int32(width),
 		unitEpsilon: model.UnitEpsilon,
 	}
-	driver.Launch(p.device, "convolve", tasks(2*d.KeyHeads+d.ValueHeads, p.tokens+p.spans*mostGuesses), r)
+	driver.Launch(p.device, "convolve", tasks(2*d.KeyHeads+d.ValueHeads, p.tokens+p.spans*maxDraftTokens), r)
 	driver.Launch(p.device, "recur", tasks(parts(matrixFloats(d), 32*laneKeys), p.spans), r)
 	driver.Launch(p.device, "normParts", tasks(d.ValueHeads, p.tokens), norming{
 		from: p.results, weights: p.vectors[d.Norm.Name], to: p.results,

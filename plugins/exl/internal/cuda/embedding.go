@@ -14,12 +14,13 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// embedding stays in RAM, as a step needs only a few rows of it. It is as it was stored, outside Go's heap.
+// embedding is an embedding table. It stays in RAM, since a step needs only a few rows. It keeps its stored type,
+// outside Go's heap.
 type embedding struct {
 	data  []byte
 	float hf.Float
 	width int
-	// values has every 16-bit number, as the cards wait while a batch is read.
+	// values is a lookup table from 16-bit floats to float32. Speed matters, since the cards wait while a batch is embedded.
 	values *[1 << 16]float32
 }
 
@@ -48,7 +49,7 @@ func loadEmbedding(stored cpu.Source, linear model.Linear) (e embedding, err err
 
 func (e embedding) free() { _ = unix.Munmap(e.data) }
 
-// read fills dst from a token's vector, from its element `first` on.
+// read fills dst from a token's embedding, starting at element first, and scales it by factor.
 func (e embedding) read(dst []float32, id int32, first int, factor float32) {
 	stored := e.data[(int(id)*e.width+first)*e.float.Bytes:]
 	for i := range dst {
@@ -60,7 +61,7 @@ func (e embedding) read(dst []float32, id int32, first int, factor float32) {
 	}
 }
 
-// layerInputsWidth is that of a token's inputs to all the layers, each padded.
+// layerInputsWidth returns the total width of a token's per-layer inputs, each padded.
 func layerInputsWidth(m *model.Model) int {
 	if m.PerLayer == nil {
 		return 0

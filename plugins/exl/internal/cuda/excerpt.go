@@ -15,12 +15,12 @@ import (
 // An excerpt has more experts than a warp has lanes, and a window that a short prompt outgrows.
 const excerptVocab, excerptExperts, excerptWindow = exl3.Block, 40, 48
 
-// excerpt is a model of one layer of another, after the one whose cache it reads. It has only the first tokens and
-// experts, so it is small enough to load on the CPU too.
+// excerpt is a one-layer cut of a model, preceded by the layer whose KV cache it reads, if any. It keeps only the first
+// tokens and experts, so it is small enough to load on the CPU as well.
 type excerpt struct {
 	cpu.Checkpoint
 	model *model.Model
-	// These have the whole of each tensor that is cut short.
+	// These map the name of each truncated tensor to its original shape.
 	linears map[string]model.Linear
 	vectors map[string]model.Vector
 }
@@ -91,7 +91,7 @@ func (e *excerpt) Matrix(l model.Linear) (checkpoint.Matrix, error) {
 	return firstOutputs(m, l.Out)
 }
 
-// firstOutputs cuts a matrix short.
+// firstOutputs returns a matrix with only its first n outputs.
 func firstOutputs(m checkpoint.Matrix, n int) (checkpoint.Matrix, error) {
 	m.Out, m.Bias = n, m.Bias[:min(len(m.Bias), n)]
 	if m.Quantized == nil {

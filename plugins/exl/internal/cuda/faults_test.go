@@ -36,7 +36,7 @@ func TestADeviceThatCannotBeUsedSaysWhy(t *testing.T) {
 }
 
 func TestAModelThatCannotBeLoadedSaysWhy(t *testing.T) {
-	s := survey(t, tinyModel(t))
+	s := inventory(t, tinyModel(t))
 	for fault, message := range map[string]string{
 		"memory 4500000":  `out of memory: \d+ MB more are needed beside the \d+ MB loaded, and \d+ MB are free`,
 		"miscalculates 2": `disagrees with the CPU about the prefill of layer 0`,
@@ -52,7 +52,7 @@ func TestAModelThatCannotBeLoadedSaysWhy(t *testing.T) {
 	}
 }
 
-// wrongOnce gives a vector wrongly the first time, which is when a card reads it.
+// wrongOnce corrupts a vector the first time that it is read, which is when a card loads it.
 type wrongOnce struct {
 	cpu.Checkpoint
 	suffix string
@@ -84,7 +84,7 @@ func TestTheCheckSeesEachKindOfLayer(t *testing.T) {
 			if c.family != "qwen35-moe" {
 				slow(t)
 			}
-			s := survey(t, reference.Named(t, c.family).Write(t))
+			s := inventory(t, reference.Named(t, c.family).Write(t))
 			s.stored = &wrongOnce{Checkpoint: s.stored, suffix: c.vector}
 			require.ErrorContains(t, loadChecked(t, s, setup{}), "disagrees with the CPU about the prefill of layer "+c.layer)
 		})
@@ -103,7 +103,7 @@ func (s quietAttention) Matrix(l model.Linear) (checkpoint.Matrix, error) {
 }
 
 func TestTheCheckSeesAttentionBesideALargeEmbedding(t *testing.T) {
-	s := survey(t, tinyModel(t))
+	s := inventory(t, tinyModel(t))
 	s.stored = quietAttention{s.stored}
 	lenient := setup{bits: 4}
 	require.NoError(t, loadChecked(t, s, lenient))
@@ -113,7 +113,7 @@ func TestTheCheckSeesAttentionBesideALargeEmbedding(t *testing.T) {
 
 func TestTheCheckSeesEachFormat(t *testing.T) {
 	dir := tinyModel(t)
-	m, s := load(t, dir, setup{}), survey(t, dir)
+	m, s := load(t, dir, setup{}), inventory(t, dir)
 	require.NoError(t, m.check(s))
 	head := m.cards[0].matrices[m.Head.Name]
 	head.codebook = int32(exl3.MCG)

@@ -9,7 +9,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// feedForward returns the block's output. If the layer's experts are on the CPU, their sum is already in mixed.
+// feedForward queues a layer's feed-forward block, and returns its output. If the layer's experts are on the CPU, their
+// sum must already be in p.mixed.
 func (p *pass) feedForward(i int) (output product) {
 	layer, moe, experts := &p.Layers[i], p.Layers[i].MoE, p.experts[i]
 	norm := layer.FeedForwardNorm
@@ -37,15 +38,15 @@ func (p *pass) feedForward(i int) (output product) {
 	return p.rows(p.mixed, exl3.Pad(p.Hidden))
 }
 
-// mostGroups bounds the groups of a step, whatever the router chooses: an expert's first row may begin one, and each
-// further one takes a whole group of rows.
-func mostGroups(moe *model.MoE, tokens int) int {
+// maxGroups bounds a step's groups of rows, whatever the router chooses. Each expert's first row may start a group, and
+// each further group takes a full set of rows.
+func maxGroups(moe *model.MoE, tokens int) int {
 	rows := tokens * moe.Active
 	chosen := min(rows, len(moe.Experts))
 	return chosen + (rows-chosen)/groupRows(tokens)
 }
 
-func (w *workspace) needExperts(b *buffers, moe *model.MoE, s *Survey) {
+func (w *workspace) needExperts(b *buffers, moe *model.MoE, s *Inventory) {
 	shapes := s.shapes(expertLinears(moe)[:3]...)
 	for i := range shapes {
 		shapes[i].rate = plainRate // They are never expanded.
@@ -54,12 +55,12 @@ func (w *workspace) needExperts(b *buffers, moe *model.MoE, s *Survey) {
 	w.routed.need(b, batch, moe.Active, shapes[2])
 	b.need(&w.choices, batch*moe.Active*int(unsafe.Sizeof(choice{})))
 	b.need(&w.counts, 4*len(moe.Experts))
-	b.need(&w.groups, max(mostGroups(moe, batch), mostGroups(moe, mostFused))*int(unsafe.Sizeof(group{})))
+	b.need(&w.groups, max(maxGroups(moe, batch), maxGroups(moe, maxFusedTokens))*int(unsafe.Sizeof(group{})))
 }
 
-// runExperts goes from the router's sums to those of the chosen experts' downs.
+// runExperts queues the routing and the chosen experts, and returns the product of their down projections.
 func (p *pass) runExperts(moe *model.MoE, r routes, router product) product {
-	groups := int32(mostGroups(moe, p.tokens))
+	groups := int32(maxGroups(moe, p.tokens))
 	routing := routing{
 		router: router, routes: r, choiceBias: p.vectors[moe.ChoiceBias.Name], expertScales: p.vectors[moe.ExpertScales.Name],
 		counts: p.counts, groups: p.groups, expertCount: int32(len(moe.Experts)), groupCount: groups, groupRows: int32(groupRows(p.tokens)),

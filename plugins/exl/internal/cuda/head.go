@@ -11,27 +11,28 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// head turns a step's hidden states into rows of logits. The card holds one group of mostFused rows at a time.
+// head is the output head, which turns hidden states into logits. The card holds the logits of only one group of
+// maxFusedTokens rows at a time.
 type head struct {
 	card *card
-	// Rounds of selection write to the two in turn.
+	// keys is a double buffer for the rounds of top-k selection.
 	keys        [2]driver.Pointer
 	chunkMasses driver.Pointer
 
-	// These have each row's best keys, its masses, and one whole row.
+	// These receive each row's top keys, its softmax sums, and one full row of logits.
 	best   driver.Pinned[uint64]
 	masses driver.Pinned[mass]
 	whole  driver.Pinned[float32]
 
-	// picks lists the count tokens of the step that need logits.
+	// picks lists the step's tokens that need logits, and count is their number.
 	picks driver.Pointer
 	count int
-	// logits is the product that holds the group from the row `first` on.
+	// logits holds the current group, which starts at row first.
 	logits product
 	first  int
 }
 
-// mass has a chunk's best logit, and the sum of e^(logit − best).
+// mass is a chunk's part of a softmax: its largest logit, and the sum of e^(logit − best).
 type mass struct{ best, total float32 }
 
 func newHead(c *card, vocab int) *head {
@@ -46,27 +47,27 @@ func newHead(c *card, vocab int) *head {
 }
 
 func (h *head) allocate(vocab int, allocate func(bytes int) driver.Pointer) {
-	chunks := mostFused * parts(vocab, topChunk)
+	chunks := maxFusedTokens * parts(vocab, topChunk)
 	h.keys[0], h.keys[1], h.chunkMasses = allocate(8*chunks*topCount), allocate(8*chunks*topCount), allocate(8*chunks)
 }
 
 func (h *head) queueRows(picks driver.Pointer, rows int) {
 	h.picks, h.count = picks, rows
-	for first := 0; first < rows; first += mostFused {
+	for first := 0; first < rows; first += maxFusedTokens {
 		h.queueLogits(first)
 		h.queueSelection()
 	}
 }
 
 func (h *head) queueLogits(first int) {
-	p := h.card.begin(layout{shape: shape{tokens: min(h.count-first, mostFused)}})
+	p := h.card.begin(layout{shape: shape{tokens: min(h.count-first, maxFusedTokens)}})
 	p.between.picks = h.picks.Plus(4 * first)
 	logits := p.project([]model.Linear{p.Head}, p.FinalNorm)
 	p.dense.finish(finishing{logits, 1 / p.LogitDivisor, p.LogitCap})
 	h.logits, h.first = logits.each[0], first
 }
 
-// queueSelection brings the best of the group's logits to the host.
+// queueSelection queues the top-k selection over the current group's logits, and the copy of its result to the host.
 func (h *head) queueSelection() {
 	device, vocab := h.card.device, len(h.whole)
 	rows, chunks := int(h.logits.rows), parts(vocab, topChunk)
@@ -90,7 +91,7 @@ func (h *head) readRows() []sched.Row {
 	return rows
 }
 
-// summary reads what selection sent of a row.
+// summary decodes a row's top candidates and log-sum-exp from what the selection sent.
 func (h *head) summary(i int) sched.Row {
 	row := sched.Row{Top: make([]sample.Candidate, 0, topCount)}
 	for _, key := range h.best[i*topCount:][:topCount] {
@@ -114,13 +115,14 @@ func (h *head) summary(i int) sched.Row {
 	return row
 }
 
-// forgetLogits is for when other products have taken their place.
-func (h *head) forgetLogits() { h.first = -1 }
+// invalidateLogits notes that another product has overwritten the logits' buffer.
+func (h *head) invalidateLogits() { h.first = -1 }
 
-// fetch computes a row's group again if another has taken its place. That gives the same bits.
+// fetch copies a full row of logits to the host. If its group has been overwritten, it recomputes the group, which
+// gives the same bits.
 func (h *head) fetch(i int) ([]float32, error) {
 	return h.whole, h.card.device.Do(func() {
-		if first := i - i%mostFused; first != h.first {
+		if first := i - i%maxFusedTokens; first != h.first {
 			h.queueLogits(first)
 		}
 		h.whole.Receive(h.card.device, h.logits.sums.Plus(4*(i-h.first)*int(h.logits.outputs)))

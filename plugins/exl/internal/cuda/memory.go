@@ -10,7 +10,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// memory is the cards as a [kv.Memory]. Only a lost device fails a copy within it, and the next step reports that.
+// memory implements [kv.Memory] over all the cards. A copy within a card fails only if the device is lost, which the
+// next step reports.
 type memory []*card
 
 func (c *card) copyEntry(a array, dst, src int) {
@@ -31,10 +32,10 @@ func (m memory) CopyState(dst, src sched.Seq) {
 	}
 }
 
-// ranges lists a card's addresses and sizes, in the order of a snapshot.
+// ranges yields the address and size of each part of a card's data, in the order that a snapshot stores them.
 type ranges func(*card) iter.Seq2[driver.Pointer, int]
 
-// transfer needs no pinned memory: the driver stages any other, and Do waits for it.
+// transfer copies ranges to or from host. That need not be pinned: the driver stages other memory, and Do waits for it.
 func (m memory) transfer(host []byte, of ranges, queue func(driver.Pinned[byte], *driver.Device, driver.Pointer)) error {
 	defer runtime.KeepAlive(host)
 	for _, c := range m {
@@ -61,11 +62,11 @@ func (m memory) SavePage(pool kv.Pool, page, tokens int, to []byte) error {
 		return err
 	}
 	for _, c := range m {
-		for layer, home := range c.homes {
-			if a := c.Layer(layer).Attention; home.pool == pool {
+		for layer, location := range c.locations {
+			if a := c.Layer(layer).Attention; location.pool == pool {
 				codes, scales := vectorBytes(a, c.bits)
 				size := pageTokens * (codes + scales)
-				for plane := range slices.Chunk(to[home.offset:][:2*a.KVHeads*size], size) {
+				for plane := range slices.Chunk(to[location.offset:][:2*a.KVHeads*size], size) {
 					clear(plane[tokens*codes : pageTokens*codes])
 					clear(plane[pageTokens*codes+tokens*scales:])
 				}
@@ -80,7 +81,8 @@ func (m memory) LoadPage(pool kv.Pool, page int, from []byte) error {
 	return m.transfer(from, pageRanges(pool, page), driver.Pinned[byte].Send)
 }
 
-// stateRanges has each layer's matrices if any token is settled, and then the rows of its ring that are still needed.
+// stateRanges yields each recurrent layer's matrices, if any token is committed, and then the rows of its ring buffer
+// that are still needed.
 func stateRanges(s sched.Seq, e kv.Extent) ranges {
 	return func(c *card) iter.Seq2[driver.Pointer, int] {
 		return func(yield func(driver.Pointer, int) bool) {
@@ -90,10 +92,10 @@ func stateRanges(s sched.Seq, e kv.Extent) ranges {
 					continue
 				}
 				state, row := c.states.entry(int(s)).Plus(c.stateOffsets[d]), 4*ringWidth(d)
-				if e.Settled > 0 && !yield(state, 4*matrixFloats(d)) {
+				if e.Committed > 0 && !yield(state, 4*matrixFloats(d)) {
 					return
 				}
-				for position := max(e.Settled+1-d.Convolution.Taps, 0); position < e.Len; position++ {
+				for position := max(e.Committed+1-d.Convolution.Taps, 0); position < e.Len; position++ {
 					if !yield(state.Plus(4*matrixFloats(d)+position%ringRows(d)*row), row) {
 						return
 					}

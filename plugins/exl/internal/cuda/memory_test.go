@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// Each way back to the same tokens must give the same bits, on other cards too.
+// Every way of reaching the same tokens must give the same bits, on other cards too.
 func TestStatesAreExact(t *testing.T) {
 	emulate(t, "devices 2")
 	for name, c := range map[string]struct {
@@ -24,20 +24,20 @@ func TestStatesAreExact(t *testing.T) {
 			step(t, m, sched.Span{Tokens: tokens[:35]})
 			require.Equal(t, 35, m.Fork(1, 0, 35))
 			require.Equal(t, 35, m.Fork(4, 0, 35))
-			for guesses := range 5 { // as a draft model goes
-				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+guesses:][:1], Guesses: guesses})
+			for drafted := range 5 { // as a draft model goes
+				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+drafted:][:1], Guesses: drafted})
 			}
 			require.Equal(t, 38, m.Truncate(4, 38))
 			step(t, m, sched.Span{Tokens: tokens[35:38], Guesses: 2})
-			step(t, m, sched.Span{Seq: 1, Tokens: append(tokens[35:38:38], tokens[:14]...), Guesses: mostGuesses})
+			step(t, m, sched.Span{Seq: 1, Tokens: append(tokens[35:38:38], tokens[:14]...), Guesses: maxDraftTokens})
 			require.Equal(t, 38, m.Truncate(1, 38))
 			state, checkpoint := save(t, m, 0), saveCheckpoint(t, m, 0)
 			require.Equal(t, state, save(t, m, 1), "a state holds nothing but its own tokens")
 			require.Equal(t, 38, m.Fork(2, 1, 38))
 
 			want := next(m, 0)
-			require.Equal(t, want, next(m, 1), "after guesses were taken back")
-			require.Equal(t, want, next(m, 4), "after guesses of several steps")
+			require.Equal(t, want, next(m, 1), "after draft tokens were rejected")
+			require.Equal(t, want, next(m, 4), "after a draft of several steps")
 			require.Equal(t, want, next(m, 2), "in a fork")
 			require.NoError(t, m.RollBack(3, 0, 38, checkpoint))
 			require.Equal(t, want, next(m, 3), "from a checkpoint")

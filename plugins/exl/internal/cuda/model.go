@@ -1,5 +1,3 @@
-// Package cuda runs a model's description on NVIDIA GPUs, as a [sched.Model]. The kernels are in kernels/,
-// and emulator/ runs them on a CPU for the tests.
 package cuda
 
 //go:generate kernels/build.sh
@@ -24,10 +22,11 @@ import (
 var ptx string
 
 const (
-	// batch is enough rows that expanding a matrix is a small part of its product.
+	// batch is the most tokens in a step, enough that expanding a matrix is a small part of its product. mixedBatch
+	// caps a step that mixes prefill with decode.
 	batch, mixedBatch = 2048, 256
-	// Spare is the memory to leave on each card for the graphs and the driver.
-	Spare = 256 << 20
+	// Headroom is the memory to leave free on each card, for graphs and the driver.
+	Headroom = 256 << 20
 )
 
 // Open loads the kernels onto a device.
@@ -39,15 +38,15 @@ type Model struct {
 	*kv.Cache
 	bits int
 
-	cards  []*card
-	pieces []piece
+	cards    []*card
+	segments []segment
 	// head is on the last card.
 	head       *head
 	embeddings []embedding
-	// experts has those that the cards have no room for, or is nil.
+	// experts runs the experts that do not fit on the cards. It is nil if they all fit.
 	experts *cpu.Experts
 
-	// The host's copies carry a step to the first card, and from each piece to the next.
+	// These host buffers carry a step's inputs to the first card, and from each segment to the next.
 	hidden, layerInputs driver.Pinned[float32]
 	plan                *plan
 	graphs              map[shape][]driver.Graph
@@ -66,10 +65,11 @@ var _ interface {
 	native.VRAMReporter
 } = (*Model)(nil)
 
-// Load checks each card against a CPU with that config, and puts a model on them. It has no cache until [Model.Reserve].
-func Load(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (*Model, error) {
-	for _, share := range placement.Shares {
-		if err := checkLayers(ctx, s, share, config); err != nil {
+// Load puts a model on the cards, and checks their results against the CPU, which runs with config. The model has no KV
+// cache until [Model.Reserve].
+func Load(ctx context.Context, s *Inventory, placement Placement, config cpu.Config) (*Model, error) {
+	for _, stage := range placement.Stages {
+		if err := checkLayers(ctx, s, stage, config); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +84,7 @@ func Load(ctx context.Context, s *Survey, placement Placement, config cpu.Config
 	return m, nil
 }
 
-func loadUnchecked(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (*Model, error) {
+func loadUnchecked(ctx context.Context, s *Inventory, placement Placement, config cpu.Config) (*Model, error) {
 	m := &Model{Model: s.model, bits: config.KVBits, graphs: map[shape][]driver.Graph{}}
 	if err := m.load(ctx, s, placement, config); err != nil {
 		m.Close()
@@ -93,14 +93,14 @@ func loadUnchecked(ctx context.Context, s *Survey, placement Placement, config c
 	return m, nil
 }
 
-func (m *Model) load(ctx context.Context, s *Survey, placement Placement, config cpu.Config) (err error) {
-	for _, share := range placement.Shares {
-		device, err := Open(share.Ordinal)
+func (m *Model) load(ctx context.Context, s *Inventory, placement Placement, config cpu.Config) (err error) {
+	for _, stage := range placement.Stages {
+		device, err := Open(stage.Ordinal)
 		if err != nil {
 			return err
 		}
-		c := &card{Model: m.Model, Share: share, device: device, bits: m.bits}
-		m.cards, m.pieces = append(m.cards, c), append(m.pieces, c.cut(placement.OnCPU)...)
+		c := &card{Model: m.Model, Stage: stage, device: device, bits: m.bits}
+		m.cards, m.segments = append(m.cards, c), append(m.segments, c.cut(placement.OnCPU)...)
 		if err := c.load(ctx, s, placement.OnCPU); err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (m *Model) load(ctx context.Context, s *Survey, placement Placement, config
 
 // Close frees all that the model holds.
 func (m *Model) Close() {
-	m.forgetGraphs()
+	m.destroyGraphs()
 	for _, c := range m.cards {
 		c.device.Close()
 	}

@@ -54,25 +54,25 @@ func (s setup) placement(m *model.Model) Placement {
 		if _, err := driver.Describe(ordinal); err != nil {
 			ordinal = 0
 		}
-		p.Shares, first = append(p.Shares, Share{ordinal, first, end}), end
+		p.Stages, first = append(p.Stages, Stage{ordinal, first, end}), end
 	}
 	return p
 }
 
-func survey(t testing.TB, dir string) *Survey {
+func inventory(t testing.TB, dir string) *Inventory {
 	cudatest.Driver(t)
 	c, err := checkpoint.Open(dir)
 	require.NoError(t, err)
 	weights, err := c.Weights()
 	require.NoError(t, err)
 	t.Cleanup(func() { weights.Close() })
-	s, err := NewSurvey(c.Model, weights)
+	s, err := NewInventory(c.Model, weights)
 	require.NoError(t, err)
 	return s
 }
 
-func loadChecked(t testing.TB, survey *Survey, s setup) error {
-	m, err := Load(t.Context(), survey, s.placement(survey.model), s.config(survey.model))
+func loadChecked(t testing.TB, inventory *Inventory, s setup) error {
+	m, err := Load(t.Context(), inventory, s.placement(inventory.model), s.config(inventory.model))
 	if err == nil {
 		m.Close()
 	}
@@ -80,8 +80,8 @@ func loadChecked(t testing.TB, survey *Survey, s setup) error {
 }
 
 func load(t testing.TB, dir string, s setup) *Model {
-	survey := survey(t, dir)
-	m, err := loadUnchecked(t.Context(), survey, s.placement(survey.model), s.config(survey.model))
+	inventory := inventory(t, dir)
+	m, err := loadUnchecked(t.Context(), inventory, s.placement(inventory.model), s.config(inventory.model))
 	require.NoError(t, err)
 	t.Cleanup(m.Close)
 	require.NoError(t, m.Reserve(s.size(m.Model)))
@@ -89,14 +89,14 @@ func load(t testing.TB, dir string, s setup) *Model {
 }
 
 func loadOnCPU(t testing.TB, dir string, s setup) *cpu.Model {
-	survey := survey(t, dir)
-	m, err := cpu.Load(t.Context(), survey.model, survey.stored, s.config(survey.model))
+	inventory := inventory(t, dir)
+	m, err := cpu.Load(t.Context(), inventory.model, inventory.stored, s.config(inventory.model))
 	require.NoError(t, err)
 	t.Cleanup(m.Close)
 	return m
 }
 
-// emulate has the emulator act as the words say, and leaves a GPU as it is.
+// emulate injects faults into the emulator. On a real GPU it does nothing.
 func emulate(t testing.TB, words string) {
 	if !cudatest.OnGPU {
 		cudatest.Faults(t, words)
@@ -155,13 +155,13 @@ func exercise(t testing.TB, m subject, tokens []int32) (rows [][]float32) {
 	for i := 67; i < 69; i++ {
 		run(sched.Span{Tokens: tokens[i : i+1], Rows: 1})
 	}
-	// A draft, of which one guess is kept.
+	// A draft, of which one token is accepted.
 	run(sched.Span{Tokens: tokens[69:73], Rows: 4, Guesses: 3})
 	require.Equal(t, 71, m.Truncate(0, 71))
 	require.NoError(t, m.Restore(5, 71, save(t, m, 0)))
 	run(sched.Span{Tokens: tokens[:1], Rows: 1})
 
-	// The first sequence goes another way from within a page that it shares.
+	// The first sequence diverges in the middle of a shared page.
 	require.Equal(t, 72, m.Fork(2, 0, 72))
 	require.NoError(t, m.RollBack(1, 0, 67, checkpoint))
 	require.NoError(t, m.RollBack(0, 0, 67, checkpoint))
@@ -270,7 +270,7 @@ func requireLikeTheCPU(t *testing.T, dir string, s setup) {
 	require.Len(t, m.graphs, 3)
 }
 
-// requireClose takes sorted distances.
+// requireClose checks distances, which must be sorted.
 func requireClose(t *testing.T, m *Model, distances []float64) {
 	if moe := m.Layers[len(m.Layers)-1].MoE; moe != nil && moe.Active < len(moe.Experts) {
 		t.Logf("the worst rows, which may have other experts, are off by %.4f", distances[len(distances)-3:])
@@ -286,7 +286,7 @@ func TestEveryFamilyPassesItsCheckAndMatchesTransformers(t *testing.T) {
 	for _, r := range reference.Models(t) {
 		t.Run(r.Name, func(t *testing.T) {
 			dir := r.Write(t)
-			require.NoError(t, loadChecked(t, survey(t, dir), setup{}))
+			require.NoError(t, loadChecked(t, inventory(t, dir), setup{}))
 			m := load(t, dir, setup{})
 			m.SetContext(len(r.Tokens))
 			var want, got [][]float32
@@ -336,9 +336,9 @@ func TestTheOrderOfThreadsChangesNothing(t *testing.T) {
 
 func TestGraphsAreBounded(t *testing.T) {
 	m := load(t, tinyModel(t), setup{})
-	for i := range 2 * mostGraphs {
+	for i := range 2 * maxGraphs {
 		require.NoError(t, m.capture(shape{1, 1 + i}.layOut(m.Model)))
-		require.LessOrEqual(t, len(m.graphs), mostGraphs)
+		require.LessOrEqual(t, len(m.graphs), maxGraphs)
 	}
 	require.Len(t, step(t, m, sched.Span{Tokens: []int32{1}, Rows: 1}), 1)
 }
@@ -361,7 +361,7 @@ func TestAWholeBatchAndALongContext(t *testing.T) {
 		s, tokens := setup{sequences: 1, tokens: 2 * batch}, slices.Repeat(someTokens(t), batch)[:batch]
 		m, oracle := load(t, dir, s), loadOnCPU(t, dir, s)
 		var want, got [][]float32
-		for _, n := range []int{batch, 1, 200, mostFused, 1} {
+		for _, n := range []int{batch, 1, 200, maxFusedTokens, 1} {
 			rows := min(n, 8)
 			for chunk := range slices.Chunk(tokens[:n-rows], oracle.Limits().Batch) {
 				step(t, oracle, sched.Span{Tokens: chunk})

@@ -28,7 +28,7 @@ func smallWithMTP(t *testing.T, name string, layers string) string {
 	return testmodel.Temp(t, changed(t, name, `"num_hidden_layers": 2, "full_attention_interval": 2, "mtp_num_hidden_layers": `+layers), testmodel.Options{})
 }
 
-func TestMTPGuessesAlikeHoweverASequenceCameAbout(t *testing.T) {
+func TestMTPDraftsDoNotDependOnHowASequenceWasBuilt(t *testing.T) {
 	slow(t)
 	r := reference.WithMTP(t)[0]
 	m := load(t, testmodel.Temp(t, r.Config, testmodel.FourBits()), setup{tokens: 1024, cuts: []int{2}})
@@ -45,7 +45,7 @@ func TestMTPChangesNoneOfTheModelsRows(t *testing.T) {
 		require.NoError(t, err)
 		require.Positive(t, m.Fork(sched.Seq(i+1), 0, m.Len(0)))
 		for j, want := range step(t, headless, span) {
-			testmodel.Guess(t, m, 0, tokens[:1])
+			testmodel.DraftLogits(t, m, 0, tokens[:1])
 			got, err := rows[j].Whole()
 			require.NoError(t, err)
 			require.Equal(t, want, slices.Clone(got))
@@ -57,9 +57,9 @@ func TestMTPIsInTheDemand(t *testing.T) {
 	var planned, taken [2]int64
 	for i, layers := range []string{"0", "1"} {
 		dir := smallWithMTP(t, "qwen35-moe", layers)
-		m, s := load(t, dir, setup{}), survey(t, dir)
+		m, s := load(t, dir, setup{}), inventory(t, dir)
 		demand := s.Demand(kv.Plan{Needs: Needs(s.model, 16), Size: setup{}.size(s.model)}, m.cards[0].device.Processors)
-		planned[i], taken[i] = demand.Bytes(m.cards[0].Share, nil), m.Allocated()
+		planned[i], taken[i] = demand.Bytes(m.cards[0].Stage, nil), m.Allocated()
 	}
 	require.GreaterOrEqual(t, planned[1], taken[1])
 	require.InEpsilon(t, taken[1]-taken[0], planned[1]-planned[0], 0.05)

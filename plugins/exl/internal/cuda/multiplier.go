@@ -6,8 +6,8 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/cuda/driver"
 )
 
-// mostFused is the most tokens for which weights are decoded within the product, again for every eight rows.
-const mostFused = 64
+// maxFusedTokens is the largest step that uses the fused product, which decodes the weights anew for every eight rows.
+const maxFusedTokens = 64
 
 // multiplier has the buffers for up to four products at a time.
 type multiplier struct {
@@ -18,37 +18,37 @@ type multiplier struct {
 	expanded driver.Pointer
 }
 
-// need asks for the buffers that bind will use with those arguments, or with fewer tokens.
+// need requests the buffers that bind will use for these arguments, or for fewer tokens.
 func (m *multiplier) need(b *buffers, tokens, active int, matrices ...product) {
-	for _, n := range []int{mostFused, tokens} {
+	for _, n := range []int{maxFusedTokens, tokens} {
 		for i, p := range m.bind(n, active, matrices...).each {
 			inputs := int(p.rows) * int(p.inputs)
 			b.need(&m.slots[i].x, 2*inputs)
 			b.need(&m.slots[i].scales, 4*inputs/blockSize)
 			b.need(&m.slots[i].sums, 4*int(p.splits)*int(p.rows)*int(p.outputs))
-			if n > mostFused && p.rate != plainRate {
+			if n > maxFusedTokens && p.rate != plainRate {
 				b.need(&m.expanded, 2*int(p.inputs)*int(p.outputs))
 			}
 		}
 	}
 }
 
-// groupRows is how many rows a block takes through a matrix.
+// groupRows returns how many rows one thread block multiplies by a matrix.
 func groupRows(tokens int) int {
-	if tokens <= mostFused {
+	if tokens <= maxFusedTokens {
 		return fusedRows
 	}
 	return gemmRows
 }
 
-// bind gives the matrices buffers for the same rows, `active` for each token. Empty ones stay so.
+// bind assigns buffers to matrices that take the same rows, with active rows for each token. It skips empty matrices.
 func (m *multiplier) bind(tokens, active int, matrices ...product) (p products) {
 	for i, matrix := range matrices {
 		if matrix.outputs == 0 {
 			continue
 		}
 		matrix.x, matrix.scales, matrix.sums = m.slots[i].x, m.slots[i].scales, m.slots[i].sums
-		if matrix.rows, matrix.splits = int32(tokens*active), 1; tokens <= mostFused {
+		if matrix.rows, matrix.splits = int32(tokens*active), 1; tokens <= maxFusedTokens {
 			// The splits ignore the number of tokens, so that a row's result does not depend on its neighbours.
 			filling := m.processors * fusedBlocksPerProcessor / (active * outputs(matrices) / stripOutputs)
 			matrix.splits = int32(max(1, min(filling, int(matrix.inputs)/unitInputs/fusedWarps)))
@@ -66,7 +66,7 @@ func outputs(matrices []product) (n int) {
 	return n
 }
 
-// multiply takes the products from their x to their sums.
+// multiply queues the products, which read x and write sums.
 func (m *multiplier) multiply(tokens int, all products) {
 	gemm := func(kernel string, p products) {
 		driver.Launch(m.device, kernel, driver.Grid{X: int(p.groupCount) * outputs(p.each[:]) / blockSize, Y: 1, Threads: 128}, p)
@@ -74,7 +74,7 @@ func (m *multiplier) multiply(tokens int, all products) {
 	each := slices.DeleteFunc(slices.Clone(all.each[:]), func(p product) bool { return p.rows == 0 })
 	switch {
 	case len(each) == 0:
-	case tokens <= mostFused:
+	case tokens <= maxFusedTokens:
 		grid := driver.Grid{X: int(all.groupCount) * outputs(each) / stripOutputs, Y: int(each[0].splits), Threads: 32 * fusedWarps}
 		driver.Launch(m.device, "multiplyFused", grid, all)
 	case all.groups != 0:
@@ -91,12 +91,13 @@ func (m *multiplier) multiply(tokens int, all products) {
 	}
 }
 
-// finish leaves the products' outputs at the start of their sums. The first must not be empty.
+// finish queues the final transform, which leaves each product's outputs at the start of its sums. The first product
+// must not be empty.
 func (m *multiplier) finish(f finishing) {
 	driver.Launch(m.device, "finish", tasks(outputs(f.products.each[:])/blockSize, int(f.products.each[0].rows)), f)
 }
 
-// apply takes rows from the host through a matrix and back. The results are padded.
+// apply multiplies rows on the host by a matrix, and returns the padded results. It serves the checks.
 func (m *multiplier) apply(matrix product, rows [][]float32) ([][]float32, error) {
 	var x []float32
 	for _, row := range rows {
@@ -114,15 +115,15 @@ func (m *multiplier) apply(matrix product, rows [][]float32) ([][]float32, error
 	return slices.Collect(slices.Chunk(y, int(matrix.outputs))), err
 }
 
-// tasks is a grid with a warp for each of that many tasks in each row.
+// tasks returns a grid with one warp for each of n tasks in each row.
 func tasks(n, rows int) driver.Grid {
 	return driver.Grid{X: parts(n, taskWarps), Y: rows, Threads: 32 * taskWarps}
 }
 
-// byRow is a grid with a block for each row of that padded width.
+// byRow returns a grid with one thread block for each row of the given padded width.
 func byRow(rows int, width int32) driver.Grid {
 	return driver.Grid{X: rows, Y: 1, Threads: 32 * min(int(width)/blockSize, 32)}
 }
 
-// parts is how many of that size hold n.
+// parts returns n / size, rounded up.
 func parts(n, size int) int { return (n + size - 1) / size }

@@ -115,7 +115,8 @@ func packPlain(words []uint32, scales []float32, m checkpoint.Matrix, strip int)
 	return nil
 }
 
-// packMXFP4 puts one output's codes in its strip. It returns the output's scale, to which those of its blocks are relative.
+// packMXFP4 writes one output's codes into its strip. It returns the output's scale. The scales of its blocks are
+// stored relative to that.
 func packMXFP4(words []uint32, codes, exponents []byte, output int) float32 {
 	const blockBytes, topExponent = hf.MXFP4Block / 2, 30 // the largest of a finite fp16
 	largest := 0
@@ -143,7 +144,7 @@ func pairPlace(output, pair int) (lane, fragment, register int) {
 	return output&16 + output&6*2 + pair/8, output%2*4 + pair%4, pair/4%2*2 + output/8%2
 }
 
-// plainPlaces has the word of a plain unit for each output and pair of inputs.
+// plainPlaces maps each output and pair of inputs to its word in a plain unit.
 var plainPlaces = sync.OnceValue(func() *[stripOutputs][unitInputs / 2]int {
 	places := new([stripOutputs][unitInputs / 2]int)
 	for output := range places {

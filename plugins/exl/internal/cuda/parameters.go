@@ -18,7 +18,7 @@ const (
 	groupThreads             = 256
 	pageTokens, tileQueries  = 32, 64
 	widestSlice              = 256
-	mostGuesses, laneKeys    = kv.Rollback, 16
+	maxDraftTokens, laneKeys = kv.Rollback, 16
 	topCount, topChunk       = 64, 2048
 	topThreads               = 512
 )
@@ -117,7 +117,7 @@ type attention struct {
 	scale, epsilon                                                    float32
 }
 
-type span struct{ sequence, row, start, count, settledBefore, settled int32 }
+type span struct{ sequence, row, start, count, committedBefore, committed int32 }
 
 type recurrence struct {
 	qkv, a, b                                          product

@@ -8,11 +8,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// pass queues a step's launches on a card.
+// pass queues a step's kernel launches on one card.
 type pass struct {
 	*card
 	layout
-	// between has the last block's output, which joins the hidden state in the launch that begins the next.
+	// between holds the last block's output. The launch that starts the next block adds it to the residual stream.
 	between residual
 }
 
@@ -20,13 +20,13 @@ func (c *card) begin(l layout) *pass {
 	return &pass{c, l, residual{hidden: c.hidden, size: int32(c.Hidden), width: int32(exl3.Pad(c.Hidden)), epsilon: c.NormEpsilon}}
 }
 
-// forward queues the blocks, which leave their result in hidden. For few tokens, a dense layer is ten launches.
-func (piece piece) forward(l layout) {
-	p := piece.begin(l)
-	if piece.from == 0 && p.PerLayer != nil {
+// forward queues the segment's blocks, which leave their result in hidden. For a small step, a dense layer takes ten launches.
+func (s segment) forward(l layout) {
+	p := s.begin(l)
+	if s.from == 0 && p.PerLayer != nil {
 		p.projectLayerInputs()
 	}
-	p.blocks(piece.from, piece.to)
+	p.blocks(s.from, s.to)
 }
 
 func (p *pass) blocks(from, to int) {
@@ -35,7 +35,7 @@ func (p *pass) blocks(from, to int) {
 		if block%2 == 0 {
 			inputs, mix := p.project(mixerInputs(layer), layer.MixerNorm), p.attend
 			if layer.DeltaNet != nil {
-				mix = p.recur
+				mix = p.runDeltaNet
 			}
 			p.add(mix(layer, inputs), layer.AfterMixerNorm, p.ResidualScale)
 			continue
@@ -51,7 +51,8 @@ func (p *pass) blocks(from, to int) {
 	p.project(nil)
 }
 
-// mixerInputs and feedForwardInputs list the matrices that take the hidden state together. Some may be lacking.
+// mixerInputs and feedForwardInputs list the matrices that read the hidden state together. An entry is empty if the
+// layer lacks it.
 func mixerInputs(layer *model.Layer) []model.Linear {
 	if d := layer.DeltaNet; d != nil {
 		return []model.Linear{d.QKV, d.A, d.B, d.Z}
@@ -78,8 +79,8 @@ func (p *pass) bind(linears ...model.Linear) products {
 	return p.dense.bind(p.tokens, 1, p.find(linears...)...)
 }
 
-// project brings the hidden state up to date, and takes it through some matrices. Each has a norm, and the last norm is
-// repeated if there are too few.
+// project adds the pending update to the hidden state, normalizes it and multiplies it by the matrices. Each matrix has
+// its own norm, and the last norm is repeated if there are too few.
 func (p *pass) project(linears []model.Linear, norms ...model.Vector) products {
 	r := p.between
 	r.next = p.bind(linears...)
@@ -97,7 +98,7 @@ func (p *pass) add(update product, norm model.Vector, scale float32) {
 	b.update, b.updateNorm, b.updateScale, b.hiddenScale = update, p.vectors[norm.Name], scale, 1
 }
 
-// gate takes the activation of a gate and an up through the matrix down.
+// gate queues the gated activation of gate and up, and then the down projection.
 func (p *pass) gate(gate, up product, down model.Linear, activation model.Activation) product {
 	output := p.bind(down)
 	p.activate(gating{gate: gate, up: up, down: output.each[0], routes: routes{active: 1}}, activation)
@@ -110,7 +111,7 @@ func (p *pass) activate(g gating, a model.Activation) {
 	driver.Launch(p.device, "gate", tasks(int(g.routes.active*g.down.inputs)/blockSize, p.tokens), g)
 }
 
-// rows stands for a product whose outputs are already there.
+// rows wraps a buffer that already holds outputs as a product.
 func (p *pass) rows(at driver.Pointer, width int) product {
 	return product{sums: at, outputs: int32(width), rows: int32(p.tokens)}
 }

@@ -7,53 +7,54 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Demand is the memory that a model takes on cards.
+// Demand is the VRAM that a model needs.
 type Demand struct {
 	Layers []LayerDemand
 	// Workspace is needed on each card that has a layer.
 	Workspace int64
 }
 
-// LayerDemand is a layer's, with its cache. The first and the last include what comes before and after the layers.
+// LayerDemand is the VRAM that one layer needs, with its cache. The first and last layers also count what comes before
+// and after them.
 type LayerDemand struct {
-	// Experts are not counted in Bytes, and can stay on the CPU.
+	// Experts is the size of the routed experts, which can stay on the CPU. Bytes does not include it.
 	Bytes, Experts int64
-	// Joined keeps the layer on the card of the one before it, since a cache is shared across the two.
+	// Joined keeps the layer on the same card as the previous one, since a shared KV cache spans the two.
 	Joined bool
 }
 
-// Room is a card's free memory.
-type Room struct {
+// Budget is the memory that a model may use on one card.
+type Budget struct {
 	Ordinal int
 	Free    int64
 }
 
 // Placement says where a model's layers are.
 type Placement struct {
-	// Shares are in the order of the layers. A card that gets none has no share.
-	Shares []Share
+	// Stages are in the order of the layers. A card without layers has no stage.
+	Stages []Stage
 	// OnCPU lists the layers whose routed experts stay on the CPU, in order.
 	OnCPU []int
 }
 
-// Share is a card's layers, from First up to End.
-type Share struct{ Ordinal, First, End int }
+// Stage is the range of layers on one card, from First up to but not including End.
+type Stage struct{ Ordinal, First, End int }
 
-func (s Share) has(layer int) bool { return layer >= s.First && layer < s.End }
+func (s Stage) has(layer int) bool { return layer >= s.First && layer < s.End }
 
-// endWithMTP is End, but that the last share also has the layer of an MTP head.
-func (s Share) endWithMTP(m *model.Model) int {
+// endWithMTP returns End, plus an MTP head's layer if this is the last stage.
+func (s Stage) endWithMTP(m *model.Model) int {
 	if s.End == len(m.Layers) {
 		return m.LayersWithMTP()
 	}
 	return s.End
 }
 
-// Place leaves as few layers' experts on the CPU as it can, and then fills the cards in order, each to about the same
-// fraction of its room. If the model does not fit, the placement has no shares, and every expert is on the CPU.
-func (d Demand) Place(rooms []Room) (p Placement, fits bool) {
+// Place moves the experts of as few layers as possible to the CPU. It then fills the cards in order, each to about the
+// same fraction of its budget. If the model does not fit, the placement has no stages, and every expert is on the CPU.
+func (d Demand) Place(budgets []Budget) (p Placement, fits bool) {
 	const steps = 1 << 16
-	for next := 0; d.fill(rooms, p.OnCPU, 1) == nil; next++ {
+	for next := 0; d.fill(budgets, p.OnCPU, 1) == nil; next++ {
 		if next == len(d.Layers) {
 			return p, false
 		}
@@ -61,32 +62,32 @@ func (d Demand) Place(rooms []Room) (p Placement, fits bool) {
 			p.OnCPU = append(p.OnCPU, next)
 		}
 	}
-	least := sort.Search(steps, func(i int) bool { return d.fill(rooms, p.OnCPU, float64(i)/steps) != nil })
-	p.Shares = d.fill(rooms, p.OnCPU, float64(least)/steps)
+	least := sort.Search(steps, func(i int) bool { return d.fill(budgets, p.OnCPU, float64(i)/steps) != nil })
+	p.Stages = d.fill(budgets, p.OnCPU, float64(least)/steps)
 	return p, true
 }
 
-// fill gives each card all that fits in that fraction of its room. It returns nil if layers are left over.
-func (d Demand) fill(rooms []Room, onCPU []int, fraction float64) (shares []Share) {
+// fill gives each card as many layers as fit in the given fraction of its budget. It returns nil if layers are left over.
+func (d Demand) fill(budgets []Budget, onCPU []int, fraction float64) (stages []Stage) {
 	first := 0
-	for _, room := range rooms {
-		share, left := Share{room.Ordinal, first, first}, int64(fraction*float64(room.Free))-d.Workspace
+	for _, budget := range budgets {
+		stage, left := Stage{budget.Ordinal, first, first}, int64(fraction*float64(budget.Free))-d.Workspace
 		for i := first; i < len(d.Layers); i++ {
 			if left -= d.layerBytes(i, onCPU); left < 0 {
 				break
 			}
 			if i+1 == len(d.Layers) || !d.Layers[i+1].Joined {
-				share.End = i + 1
+				stage.End = i + 1
 			}
 		}
-		if share.End > first {
-			shares, first = append(shares, share), share.End
+		if stage.End > first {
+			stages, first = append(stages, stage), stage.End
 		}
 	}
 	if first < len(d.Layers) {
 		return nil
 	}
-	return shares
+	return stages
 }
 
 func (d Demand) layerBytes(i int, onCPU []int) int64 {
@@ -96,10 +97,10 @@ func (d Demand) layerBytes(i int, onCPU []int) int64 {
 	return d.Layers[i].Bytes + d.Layers[i].Experts
 }
 
-// Bytes is what a share takes on its card.
-func (d Demand) Bytes(share Share, onCPU []int) int64 {
+// Bytes returns the VRAM that a stage takes.
+func (d Demand) Bytes(stage Stage, onCPU []int) int64 {
 	bytes := d.Workspace
-	for i := share.First; i < share.End; i++ {
+	for i := stage.First; i < stage.End; i++ {
 		bytes += d.layerBytes(i, onCPU)
 	}
 	return bytes

@@ -10,10 +10,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// shape is all that the launches of a step depend on. The rest reaches the kernels in the plan.
+// shape is everything that a step's launches depend on. All else reaches the kernels through the plan.
 type shape struct{ tokens, spans int }
 
-// tileCount bounds the tiles, however the tokens fall into spans. It takes the number of query heads for each KV head.
+// tileCount bounds the number of attention tiles, however the tokens are divided into spans. queries is the number of
+// query heads for each KV head.
 func (s shape) tileCount(queries int) int {
 	return (s.tokens*queries + s.spans*(tileQueries-1)) / tileQueries
 }
@@ -22,7 +23,7 @@ func (s shape) tileCount(queries int) int {
 type layout struct {
 	shape
 	spanList, picks, tables int
-	// tiles is by the number of query heads for each KV head, and angles by rope.
+	// tiles is keyed by the number of query heads for each KV head. angles is indexed by RoPE variant.
 	tiles  map[int]int
 	angles []int
 }
@@ -46,7 +47,7 @@ func (s shape) layOut(m *model.Model) layout {
 	return l
 }
 
-// plan tells the cards about a step, in one copy.
+// plan is the description of a step that the cards get in one copy: positions, spans, RoPE angles and page tables.
 type plan struct {
 	model           *model.Model
 	memory, written driver.Pinned[byte]
@@ -57,8 +58,8 @@ func planBytes(p kv.Plan) int {
 	return shape{batch, spans}.layOut(p.Model).tables + 4*spans*p.Pages(kv.Full)*int(kv.Pools)
 }
 
-// write takes spans that the cache has made room for, and returns the number of their rows of logits too.
-// starts has their first positions, unless they are those of the cache's last step.
+// write fills in the plan for spans that the cache has room for. It returns the layout, and the number of rows of
+// logits. starts has each span's first position, or is nil for the positions of the cache's last step.
 func (p *plan) write(given []sched.Span, cache *kv.Cache, starts []int) (layout, int) {
 	s := shape{spans: len(given)}
 	for _, span := range given {
@@ -72,7 +73,7 @@ func (p *plan) write(given []sched.Span, cache *kv.Cache, starts []int) (layout,
 		if starts != nil {
 			before.Len = starts[i]
 		}
-		spans = append(spans, span{int32(g.Seq), int32(len(tokens)), int32(before.Len), int32(count), int32(before.Settled), int32(cache.Extent(g.Seq).Settled)})
+		spans = append(spans, span{int32(g.Seq), int32(len(tokens)), int32(before.Len), int32(count), int32(before.Committed), int32(cache.Extent(g.Seq).Committed)})
 		for j := range count {
 			if j >= count-g.Rows {
 				picks = append(picks, int32(len(tokens)))
@@ -106,7 +107,7 @@ func writeTiles(tiles []tile, spans []span, queries int32) {
 	clear(tiles)
 }
 
-// writeAngles is on the host, which has the double precision that a late position needs.
+// writeAngles computes the RoPE cosines and sines. It runs on the host, since large positions need double precision.
 func writeAngles(angles []float32, tokens []token, rope *model.Rope) {
 	half := len(rope.Frequencies)
 	for i, t := range tokens {
@@ -121,7 +122,7 @@ func writeAngles(angles []float32, tokens []token, rope *model.Rope) {
 	}
 }
 
-// emptyAt returns a slice that grows in that memory.
+// emptyAt returns an empty slice whose capacity is the given memory.
 func emptyAt[T any](memory []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), len(memory)/int(unsafe.Sizeof(*new(T))))[:0]
 }

@@ -29,7 +29,7 @@ func openDevice(t testing.TB) *driver.Device {
 
 func newMultiplier(device *driver.Device, matrices ...product) *multiplier {
 	m, b := &multiplier{device: device, processors: device.Processors}, &buffers{}
-	m.need(b, 2*mostFused, 1, matrices...)
+	m.need(b, 2*maxFusedTokens, 1, matrices...)
 	b.allocate(device.Allocate)
 	return m
 }
@@ -44,7 +44,7 @@ func multiplierFor(t testing.TB, device *driver.Device, stored checkpoint.Matrix
 // requireProducts tries the fused product with one row and with two groups of rows, and then the GEMM.
 func requireProducts(t *testing.T, m *multiplier, matrix product, x, y [][]float32, bound float64) {
 	worst := 0.0
-	for _, rows := range []int{1, fusedRows + 3, mostFused + 2} {
+	for _, rows := range []int{1, fusedRows + 3, maxFusedTokens + 2} {
 		got, err := m.apply(matrix, slices.Repeat(x, rows)[:rows])
 		require.NoError(t, err)
 		for i := range got {

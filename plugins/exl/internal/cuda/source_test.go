@@ -37,7 +37,7 @@ func TestParametersMirrorTheHeader(t *testing.T) {
 		"blockSize": blockSize, "stripOutputs": stripOutputs, "unitInputs": unitInputs, "plainRate": plainRate, "mxfp4Rate": mxfp4Rate,
 		"fusedWarps": fusedWarps, "fusedRows": fusedRows, "fusedBlocksPerProcessor": fusedBlocksPerProcessor,
 		"gemmRows": gemmRows, "taskWarps": taskWarps, "pageTokens": pageTokens, "tileQueries": tileQueries,
-		"groupThreads": groupThreads, "widestHead": model.MaxHeadSize, "widestSlice": widestSlice, "mostGuesses": mostGuesses, "laneKeys": laneKeys,
+		"groupThreads": groupThreads, "widestHead": model.MaxHeadSize, "widestSlice": widestSlice, "maxDraftTokens": maxDraftTokens, "laneKeys": laneKeys,
 		"topCount": topCount, "topChunk": topChunk, "topThreads": topThreads,
 		"mul1Codebook": int(exl3.Mul1), "geluActivation": int(model.GELUTanh), "clampedActivation": int(model.ClampedSwiGLU),
 	} {

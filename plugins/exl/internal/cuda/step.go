@@ -14,19 +14,19 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 	}
 	s, rows := m.plan.write(spans, m.Cache, nil)
 	m.embed(spans)
-	// The shapes of steps that only decode come back again and again.
-	replay := rows == s.tokens && rows <= mostFused
+	// Only decode steps are captured as graphs, since their shapes recur.
+	replay := rows == s.tokens && rows <= maxFusedTokens
 	if _, known := m.graphs[s.shape]; replay && !known {
-		// A graph only saves time, so a step that has no memory for one does without.
+		// A graph only saves time, so a step runs without one if there is no memory for it.
 		err := m.capture(s)
 		if replay = err == nil; !replay && sdk.AsError(err).Kind != sdk.Unavailable {
 			return nil, err
 		}
 	}
 	hidden, layerInputs := m.hidden[:s.tokens*exl3.Pad(m.Hidden)], m.layerInputs[:s.tokens*layerInputsWidth(m.Model)]
-	for i, p := range m.pieces {
+	for i, p := range m.segments {
 		err := p.device.Do(func() {
-			if p.resumes() {
+			if p.startsAfterCPUExperts() {
 				hidden.Send(p.device, p.mixed)
 			} else {
 				m.plan.written.Send(p.device, p.plan)
@@ -38,52 +38,52 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 			} else {
 				p.forward(s)
 			}
-			if i == len(m.pieces)-1 {
+			if i == len(m.segments)-1 {
 				if m.head.queueRows(p.plan.Plus(s.picks), rows); m.MTP != nil {
 					hidden.Receive(p.device, p.hidden)
 				}
 				return
 			}
-			if hidden.Receive(p.device, p.hidden); p.First == 0 && !p.pauses() {
+			if hidden.Receive(p.device, p.hidden); p.First == 0 && !p.endsAtCPUExperts() {
 				layerInputs.Receive(p.device, p.layerInputs)
 			}
 		})
 		if err != nil {
 			return nil, err
 		}
-		if p.pauses() {
+		if p.endsAtCPUExperts() {
 			m.experts.Mix(p.to/2, hidden, exl3.Pad(m.Hidden))
 		}
 	}
 	if m.MTP != nil {
-		if err := m.Hold(spans, hidden, exl3.Pad(m.Hidden)); err != nil {
+		if err := m.AddHidden(spans, hidden, exl3.Pad(m.Hidden)); err != nil {
 			return nil, err
 		}
 	}
 	return m.head.readRows(), nil
 }
 
-const mostGraphs = 64
+const maxGraphs = 64
 
 // capture makes a graph of each piece.
 func (m *Model) capture(s layout) error {
-	if len(m.graphs) == mostGraphs {
-		m.forgetGraphs()
+	if len(m.graphs) == maxGraphs {
+		m.destroyGraphs()
 	}
-	graphs := make([]driver.Graph, len(m.pieces))
+	graphs := make([]driver.Graph, len(m.segments))
 	m.graphs[s.shape] = graphs
-	for i, p := range m.pieces {
+	for i, p := range m.segments {
 		if err := p.device.Do(func() { graphs[i] = p.device.Capture(func() { p.forward(s) }) }); err != nil {
 			// The other graphs may have taken the memory.
-			m.forgetGraphs()
+			m.destroyGraphs()
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *Model) forgetGraphs() {
-	for i, p := range m.pieces {
+func (m *Model) destroyGraphs() {
+	for i, p := range m.segments {
 		_ = p.device.Do(func() {
 			for _, graphs := range m.graphs {
 				if graphs[i] != 0 {

@@ -10,17 +10,17 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// weights holds a card's tensors under the names that the description gives them. A matrix is a product of no rows.
+// weights holds a card's tensors by their names in the model's description. A matrix is stored as a product without rows.
 type weights struct {
 	matrices map[string]product
 	vectors  map[string]driver.Pointer
 	// scales has the vectors of one number, which are passed by value.
 	scales map[string]float32
-	// experts has, by layer, an array of the matrices of those that are here.
+	// experts has a device array of expert matrices for each layer whose experts are on this card.
 	experts map[int]driver.Pointer
 }
 
-func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
+func (c *card) loadWeights(ctx context.Context, s *Inventory, onCPU []int) error {
 	c.weights = weights{map[string]product{}, map[string]driver.Pointer{}, map[string]float32{}, map[int]driver.Pointer{}}
 	vectors := []model.Vector{c.FinalNorm}
 	if c.PerLayer != nil {
@@ -28,7 +28,7 @@ func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 	}
 	for i := c.First; i < c.End; i++ {
 		vectors = append(vectors, c.Layers[i].Vectors()...)
-		if err := c.loadMatrices(ctx, s, s.dense(Share{First: i, End: i + 1})); err != nil {
+		if err := c.loadMatrices(ctx, s, s.dense(Stage{First: i, End: i + 1})); err != nil {
 			return err
 		}
 		if c.Layers[i].MoE != nil && !slices.Contains(onCPU, i) {
@@ -57,7 +57,7 @@ func (c *card) loadWeights(ctx context.Context, s *Survey, onCPU []int) error {
 	return nil
 }
 
-func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
+func (c *card) loadExperts(ctx context.Context, s *Inventory, layer int) error {
 	linears := expertLinears(c.Layer(layer).MoE)
 	if err := c.loadMatrices(ctx, s, linears); err != nil {
 		return err
@@ -65,8 +65,8 @@ func (c *card) loadExperts(ctx context.Context, s *Survey, layer int) error {
 	return c.device.Do(func() { c.experts[layer] = driver.Upload(c.device, c.find(linears...)) })
 }
 
-// loadMatrices makes one allocation, as the driver would round each up to 2 MB.
-func (c *card) loadMatrices(ctx context.Context, s *Survey, linears []model.Linear) error {
+// loadMatrices uploads matrices into a single allocation, since the driver would round each separate one up to 2 MB.
+func (c *card) loadMatrices(ctx context.Context, s *Inventory, linears []model.Linear) error {
 	var next driver.Pointer
 	if err := c.device.Do(func() { next = c.device.Allocate(s.bytes(linears)) }); err != nil {
 		return err
@@ -90,7 +90,7 @@ func (c *card) loadMatrices(ctx context.Context, s *Survey, linears []model.Line
 	return nil
 }
 
-// find gives an empty product for a matrix that the layer lacks.
+// find looks up matrices. It gives an empty product for one that the layer lacks.
 func (w *weights) find(linears ...model.Linear) (matrices []product) {
 	for _, linear := range linears {
 		matrices = append(matrices, w.matrices[linear.Name])

@@ -8,7 +8,8 @@
 //
 // and after the chunk's last token T, S becomes γ(−1,T) · S + Σ γ(j,T) · k(j) ⊗ u(j). So a prompt's work is products of
 // matrices, and a decoded token only reads S. Both do the same sums in the same order, and so give the same bits.
-// A chunk enters the sequence's S only when its tokens are settled, so taking a guess back costs nothing.
+// A chunk enters the sequence's S only when its tokens are committed, so rejecting a draft token costs nothing.
+// Start at [Driver.Run]. The assembly is written by ./generate.
 package deltanet
 
 //go:generate go run ./generate
@@ -23,19 +24,19 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Layer is a layer's vectors, as the kernels take them.
+// Layer holds a layer's small weights, rearranged for the kernels.
 type Layer struct {
 	Shape
-	// taps is by key head, by tap and then by channel.
+	// taps has the convolution's weights, ordered by key head, tap and channel.
 	taps                []float32
 	rates, dtBias, norm []float32
 	epsilon             float32
-	// These are the weights with which an RMS norm gives a key unit length, and a query that over √KeySize.
+	// These are RMS norm weights that give a key unit length, and a query the length 1/√KeySize.
 	keyScale, queryScale []float32
 	ones                 []float32
 }
 
-// NewLayer takes the model's vectors, and the epsilon of its norms.
+// NewLayer prepares a layer. vector returns a loaded vector of the model, and epsilon is that of its RMS norms.
 func NewLayer(d *model.DeltaNet, vector func(model.Vector) []float32, epsilon float32) *Layer {
 	l := &Layer{Shape: ShapeOf(d), dtBias: vector(d.DtBias), norm: vector(d.Norm), epsilon: epsilon}
 	repeat := func(value float64, n int) []float32 { return slices.Repeat([]float32{float32(value)}, n) }
@@ -63,7 +64,7 @@ func (l *Layer) split(qkv []float32, head int) [3][]float32 {
 	return [...][]float32{part(qkv, head, l.KeySize), part(qkv, l.KeyHeads+head, l.KeySize), part(values, head, l.group*l.ValueSize)}
 }
 
-// gather puts them side by side.
+// gather copies a key head's query, key and values next to each other.
 func (l *Layer) gather(channels, qkv []float32, head int) {
 	for _, vector := range l.split(qkv, head) {
 		channels = channels[copy(channels, vector):]
@@ -74,7 +75,7 @@ func (l *Layer) gather(channels, qkv []float32, head int) {
 type Span struct {
 	State         []float32
 	Before, After kv.Extent
-	// Row is the first of them.
+	// Row is the span's first row in the step.
 	Row int
 }
 
@@ -82,11 +83,12 @@ type Span struct {
 type Problem struct {
 	Layer *Layer
 	Spans []Span
-	// These have a row for each token: the outputs of the layer's matrices. Z is replaced by the input of its last one.
+	// These hold the outputs of the layer's projections, with a row for each token. Run overwrites Z with the input of
+	// the output projection.
 	QKV, Z, A, B []float32
 }
 
-// Driver computes on a team. Once its memory has grown to a layer, it allocates nothing.
+// Driver runs layers on a team of threads. Once its buffers have grown to fit a layer, it allocates nothing.
 type Driver struct {
 	kernels
 	set  *kernel.Set
@@ -106,12 +108,12 @@ func (d *Driver) Run(p Problem) {
 	for i := range d.workers {
 		d.workers[i].reserve(d, d.team.Scratch(i))
 	}
-	d.team.Run(p.Layer.KeyHeads*len(p.Spans), (*mixing)(d))
+	d.team.Run(p.Layer.KeyHeads*len(p.Spans), (*mixJob)(d))
 }
 
-type mixing Driver
+type mixJob Driver
 
-// Do takes a key head of a span. Heads are outermost, so that each thread begins with a share of every prompt.
-func (m *mixing) Do(task, member int) {
+// Do handles one key head of one span. Tasks are ordered by head first, so that each thread starts with a part of every prompt.
+func (m *mixJob) Do(task, member int) {
 	m.workers[member].advance(&m.Spans[task%len(m.Spans)], task/len(m.Spans))
 }

@@ -114,7 +114,7 @@ func (s *sample) problem(l *Layer, span Span) Problem {
 	return Problem{l, []Span{span}, rows(s.qkv, s.QKV.Out), rows(s.z, s.Z.Out), rows(s.a, s.ValueHeads), rows(s.b, s.ValueHeads)}
 }
 
-// dirty is memory as the worst of earlier sequences might leave it.
+// dirty returns a state full of NaNs, the worst that an earlier sequence could leave.
 func dirty(l *Layer) []float32 { return slices.Repeat([]float32{float32(math.NaN())}, l.Floats()) }
 
 func eachCase(t *testing.T, test func(t *testing.T, s *sample, d *Driver, whole []float32)) {
@@ -124,7 +124,7 @@ func eachCase(t *testing.T, test func(t *testing.T, s *sample, d *Driver, whole 
 		for _, set := range kernel.Available() {
 			t.Run(fmt.Sprint(set.Name, " ", s.KeySize), func(t *testing.T) {
 				d, l := New(set, threads), s.layer()
-				p := s.problem(l, Span{State: dirty(l), After: kv.Extent{Settled: s.tokens(), Len: s.tokens()}})
+				p := s.problem(l, Span{State: dirty(l), After: kv.Extent{Committed: s.tokens(), Len: s.tokens()}})
 				d.Run(p)
 				test(t, s, d, p.Z)
 			})
@@ -138,17 +138,17 @@ func TestChunksGiveTheRecurrence(t *testing.T) {
 	})
 }
 
-func TestStepsGuessesAndMovesChangeNoBit(t *testing.T) {
+func TestStepsDraftsAndMovesChangeNoBit(t *testing.T) {
 	eachCase(t, func(t *testing.T, s *sample, d *Driver, whole []float32) {
 		random, l := rand.New(rand.NewPCG(3, 4)), s.layer()
 		for range 6 {
 			state, at := dirty(l), kv.Extent{}
 			for at.Len < s.tokens() {
 				end := min(at.Len+1+random.IntN(1+random.IntN(40)), s.tokens())
-				after := kv.Extent{Settled: max(at.Settled, end-random.IntN(2)*random.IntN(kv.Rollback+1)), Len: end}
+				after := kv.Extent{Committed: max(at.Committed, end-random.IntN(2)*random.IntN(kv.Rollback+1)), Len: end}
 				right := end
 				if random.IntN(2) == 0 {
-					right = after.Settled + random.IntN(end-after.Settled+1)
+					right = after.Committed + random.IntN(end-after.Committed+1)
 				}
 				p, kept := s.problem(l, Span{State: state, Before: at, After: after}), max(right-at.Len, 0)
 				wrong := p.QKV[kept*s.QKV.Out:]
@@ -157,7 +157,7 @@ func TestStepsGuessesAndMovesChangeNoBit(t *testing.T) {
 				require.True(t, slices.Equal(whole[at.Len*s.Z.Out:][:kept*s.Z.Out], p.Z[:kept*s.Z.Out]), "from %v to %v", at, after)
 
 				var saved []float32
-				at = kv.Extent{Settled: after.Settled, Len: right}
+				at = kv.Extent{Committed: after.Committed, Len: right}
 				l.Live(state, at, func(live []float32) { saved = append(saved, live...) })
 				require.Len(t, saved, l.LiveFloats(at))
 				state = dirty(l)
@@ -178,7 +178,7 @@ func BenchmarkQwen(b *testing.B) {
 				p, states, at := s.problem(l, Span{After: kv.Extent{Len: 256}}), make([]float32, layers*c.streams*l.Floats()), kv.Extent{}
 				clear(states)
 				for b.Loop() {
-					after := kv.Extent{Settled: at.Len + c.tokens, Len: at.Len + c.tokens}
+					after := kv.Extent{Committed: at.Len + c.tokens, Len: at.Len + c.tokens}
 					for layer := range layers {
 						p.Spans = p.Spans[:0]
 						for stream := range c.streams {

@@ -1,9 +1,9 @@
 package deltanet
 
-// lanes divides the width of everything that the kernels take.
+// lanes is the number of floats in the widest vector. Every width that the kernels take is a multiple of it.
 const lanes = 16
 
-// kernels are those of one instruction set. Without any, plain Go does the work.
+// kernels holds the assembly routines of one instruction set. The zero value uses plain Go.
 type kernels struct {
 	tiles       []tile
 	addProducts func(dst, a, b *float32, n int)

@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Examine says what would compute for a model with these settings.
+// Examine reports, for tacho doctor, which devices and kernels a model with these settings would use.
 func Examine(r sdk.OpenRequest) []native.Finding {
 	config, err := configure(r.Model)
 	if err != nil {

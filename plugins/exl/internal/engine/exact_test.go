@@ -57,7 +57,7 @@ func TestRepliesAreExact(t *testing.T) {
 	exacttest.Prove(t, subjects...)
 }
 
-// These have a proof of their own, so that every kind of event must happen to a recurrent state.
+// Hybrids have their own test, so that every kind of event must happen to a recurrent state.
 func TestRepliesAreExactOnHybrids(t *testing.T) {
 	const small = `"hidden_size": 128, "intermediate_size": 128, "head_dim": 32, `
 	recurrent := tinyModel(t, "Qwen3_5", deltaNet+`"model_type": "qwen3_5_text", `+smallest, testmodel.Options{})

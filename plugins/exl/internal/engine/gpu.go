@@ -18,7 +18,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// chooseGPUs returns the numbers of the CUDA devices that are named.
+// chooseGPUs parses the model's devices into CUDA ordinals. It returns none for the CPU.
 func chooseGPUs(devices []string) (gpus []int, err error) {
 	for _, name := range devices {
 		number, isCUDA := strings.CutPrefix(name, "cuda:")
@@ -38,7 +38,7 @@ func chooseGPUs(devices []string) (gpus []int, err error) {
 	return gpus, nil
 }
 
-// checkGPUs takes none of the devices' memory.
+// checkGPUs verifies that each GPU exists and is supported, without allocating memory on it.
 func checkGPUs(gpus []int) error {
 	for _, ordinal := range gpus {
 		if _, err := driver.Describe(ordinal); err != nil {
@@ -48,7 +48,8 @@ func checkGPUs(gpus []int) error {
 	return nil
 }
 
-// estimateOnGPUs supposes that the cards are empty. If they are unknown or too small, it counts all that is wanted.
+// estimateOnGPUs predicts the RAM and VRAM that a load would take if the GPUs were empty. If they are unknown or too
+// small, it returns what the wanted sizes need.
 func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, wanted native.Sizes) (ram, vram sdk.Opt[int64]) {
 	a, err := newArrangement([]source{target}, kvBits)
 	if err != nil {
@@ -61,8 +62,8 @@ func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, w
 	if a.arrange(spec) == nil && len(a.placements[0].OnCPU) > 0 {
 		wanted = a.sizes
 	} else {
-		for i := range a.rooms {
-			a.rooms[i].Free = 1 << 42
+		for i := range a.budgets {
+			a.budgets[i].Free = 1 << 42
 		}
 		a.place(wanted)
 		a.sizes = wanted
@@ -74,7 +75,8 @@ func estimateOnGPUs(gpus []int, spec sdk.ModelSpec, target source, kvBits int, w
 	return sdk.Some(a.ram()), sdk.Some(total)
 }
 
-// loadOnGPUs uses the CPU to check the cards, and for the experts that they have no room for.
+// loadOnGPUs loads the models onto the GPUs. The CPU config serves to check the GPUs' results, and to run any experts
+// that do not fit on them.
 func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []source, config cpu.Config) (l loaded, err error) {
 	a, err := newArrangement(sources, config.KVBits)
 	if err != nil {
@@ -83,7 +85,7 @@ func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []so
 	var names []string
 	memories := map[int]bandwidth.Device{}
 	for _, ordinal := range gpus {
-		// What is free is known only once the context and the kernels have taken their share.
+		// Free memory is measured after the CUDA context and the kernels have taken theirs.
 		device, err := cuda.Open(ordinal)
 		if err != nil {
 			return l, err
@@ -107,8 +109,8 @@ func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []so
 		cpuSpeed = bandwidth.CPU().Speed(r.Dir, a.ram())
 	}
 	speeds := map[int]int64{}
-	for ordinal, room := range a.bytes(a.sizes) {
-		speeds[ordinal] = memories[ordinal].Speed(r.Dir, room)
+	for ordinal, budget := range a.bytes(a.sizes) {
+		speeds[ordinal] = memories[ordinal].Speed(r.Dir, budget)
 	}
 
 	var models []*cuda.Model
@@ -124,7 +126,7 @@ func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []so
 	}()
 	var vram int64
 	for i, plan := range a.plans(a.sizes) {
-		m, err := cuda.Load(ctx, a.surveys[i], a.placements[i], config)
+		m, err := cuda.Load(ctx, a.inventories[i], a.placements[i], config)
 		if err != nil {
 			return l, err
 		}
@@ -135,23 +137,23 @@ func loadOnGPUs(ctx context.Context, gpus []int, r sdk.OpenRequest, sources []so
 		vram += m.Allocated()
 		hclog.Default().Info("loaded", "file", sources[i].Dir, "kv_tokens", m.Limits().Capacity, "sequences", plan.Sequences)
 	}
-	l.bandwidth = models[0].Meter(a.surveys[0], a.placements[0], speeds, cpuSpeed)
+	l.bandwidth = models[0].Meter(a.inventories[0], a.placements[0], speeds, cpuSpeed)
 	l.sizes, l.device, l.ram, l.vram = a.sizes, nameDevices(a.placements[0], gpus, names), sdk.Some(a.ram()), sdk.Some(vram)
 	return l, nil
 }
 
-// nameDevices says what computes a model, and how it is split.
+// nameDevices describes the devices that run a model, and how its layers are split over them.
 func nameDevices(p cuda.Placement, gpus []int, names []string) string {
 	var parts []string
-	for _, share := range p.Shares {
-		name := names[slices.Index(gpus, share.Ordinal)]
-		if len(p.Shares) > 1 {
-			name += fmt.Sprintf(" for layers %d to %d", share.First, share.End-1)
+	for _, stage := range p.Stages {
+		name := names[slices.Index(gpus, stage.Ordinal)]
+		if len(p.Stages) > 1 {
+			name += fmt.Sprintf(" for layers %d to %d", stage.First, stage.End-1)
 		}
 		parts = append(parts, name)
 	}
 	if len(p.OnCPU) > 0 {
-		parts = append(parts, fmt.Sprintf("CPU for the experts of %d of %d layers", len(p.OnCPU), p.Shares[len(p.Shares)-1].End))
+		parts = append(parts, fmt.Sprintf("CPU for the experts of %d of %d layers", len(p.OnCPU), p.Stages[len(p.Stages)-1].End))
 	}
 	return strings.Join(parts, ", ")
 }

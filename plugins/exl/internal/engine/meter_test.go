@@ -96,18 +96,18 @@ func TestASplitModelIsReadAtEachDevicesSpeed(t *testing.T) {
 	cudatest.Driver(t)
 	cudatest.Faults(t, "devices 2")
 	s := sourceOf(t, sparseConfig)
-	survey, err := cuda.NewSurvey(s.Model, s.weights)
+	inventory, err := cuda.NewInventory(s.Model, s.weights)
 	require.NoError(t, err)
 	config, err := configure(sdk.ModelSpec{})
 	require.NoError(t, err)
-	p := cuda.Placement{Shares: []cuda.Share{{Ordinal: 1, End: 1}, {Ordinal: 0, First: 1, End: 4}}, OnCPU: []int{2}}
-	m, err := cuda.Load(t.Context(), survey, p, config)
+	p := cuda.Placement{Stages: []cuda.Stage{{Ordinal: 1, End: 1}, {Ordinal: 0, First: 1, End: 4}}, OnCPU: []int{2}}
+	m, err := cuda.Load(t.Context(), inventory, p, config)
 	require.NoError(t, err)
 	defer m.Close()
 	require.NoError(t, m.Reserve(kv.Size{Sequences: 1, Tokens: 256}))
 	// bytes gives what is read from the one device that is slow.
 	bytes := func(first, second, cpu int64) float64 {
-		m.Meter(survey, p, map[int]int64{1: first, 0: second}, cpu)
+		m.Meter(inventory, p, map[int]int64{1: first, 0: second}, cpu)
 		return m.ReadTime([]sched.Span{span(0, 1)}).Seconds()
 	}
 	const fast, matrix = 1 << 60, 2 * 128 * 128

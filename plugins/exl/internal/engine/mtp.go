@@ -10,7 +10,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// chooseMTP takes a model's head away if the config has no use for it, and fails if the config asks for one that it lacks.
+// chooseMTP drops the model's MTP head if the config does not use it. It fails if the config asks for a head that the
+// model lacks.
 func (s source) chooseMTP(d sdk.Draft) error {
 	switch m := s.Model; {
 	case d.MTP && d.Source.Path != "":
@@ -29,8 +30,9 @@ func unusableMTP(cause error) error {
 	return fmt.Errorf("draft.mtp is true, and the MTP head cannot be used: %w", cause)
 }
 
-// fitMTP takes a function that sizes the model as it is at the time, and whose last call holds. A head that was not asked for
-// gives way if it would take over a quarter of the context, or fewer requests would run at once.
+// fitMTP decides whether the model keeps its MTP head, and returns the resulting sizes. It calls size with and without
+// the head, and the last call is always for the outcome. Unless the config asks for the head, it is dropped if it would
+// cost over a quarter of the context, or if fewer requests could run at once.
 func fitMTP(d sdk.Draft, m *model.Model, size func() (native.Sizes, error)) (native.Sizes, error) {
 	head := m.MTP
 	m.MTP = nil

@@ -126,7 +126,7 @@ func TestAnMTPHeadOfNaNsChangesNoReply(t *testing.T) {
 	}
 }
 
-func TestAnMTPHeadGivesWayToTheContext(t *testing.T) {
+func TestAnMTPHeadIsDroppedToKeepTheContext(t *testing.T) {
 	whole, short := native.Sizes{Context: 4096, Parallel: 4, KVTokens: 8192}, native.Sizes{Context: 3000, Parallel: 4, KVTokens: 3000}
 	fewerTokens, full := native.Sizes{Context: 4096, Parallel: 4, KVTokens: 7000}, errors.New("no room")
 	for name, c := range map[string]struct {

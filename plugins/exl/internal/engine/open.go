@@ -39,11 +39,11 @@ func (p *prepared) Load(ctx context.Context, r sdk.OpenRequest) (_ sdk.Backend, 
 		scheduling.DraftModel, scheduling.DraftVocab = l.models[1], p.sources[1].vocab
 	}
 	info := describe(r.Model, target.Checkpoint, l.sizes)
-	info.Device, info.Vocab, info.RAM, info.VRAM, info.Bandwidth = l.device, target.marks, l.ram, l.vram, l.bandwidth
+	info.Device, info.Vocab, info.RAM, info.VRAM, info.Bandwidth = l.device, target.vocabInfo, l.ram, l.vram, l.bandwidth
 	return native.NewBackend(info, l.models[0], target.vocab, scheduling, l.free), nil
 }
 
-// loaded is the model, and then its draft model if it has one.
+// loaded is the result of a load on either kind of device. models has the model, and then its draft model if any.
 type loaded struct {
 	models               []runnable
 	free                 func()
@@ -79,13 +79,14 @@ func configure(spec sdk.ModelSpec) (cpu.Config, error) {
 	return config, nil
 }
 
-// cacheBytes gives the memory of those caches, at any sizes.
+// cacheBytes returns a function that gives the memory of these KV caches for any sizes.
 func cacheBytes(needs ...kv.Needs) func(native.Sizes) int64 {
 	return func(sizes native.Sizes) int64 { return kv.Bytes(kv.Plans(sizes, needs...)) }
 }
 
-// fit takes the memory that is free beside the weights. Each running request may have a window or a recurrent state of
-// its own. So unless parallel is set, fewer run at once if the model needs that to load, or if it doubles the context.
+// fit sizes the KV cache for the memory that is left after the weights. Each running request may need its own sliding
+// window or recurrent state. So unless the config sets parallel, fit lowers it where the model would otherwise not
+// load, or where that doubles the context.
 func fit(spec sdk.ModelSpec, target source, bytes func(native.Sizes) int64, free int64) (native.Sizes, error) {
 	wanted := native.WantedSizes(spec, target.Model.TrainedContext)
 	sizes, err := fitPool(spec, wanted, bytes, free)

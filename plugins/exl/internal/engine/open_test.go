@@ -18,7 +18,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// opened loads a model, and returns it as the scheduler has it too.
+// opened loads a model, and also returns the sched.Model behind the backend.
 func opened(t *testing.T, spec sdk.ModelSpec) (p *prepared, b sdk.Backend, m sched.Model) {
 	native.WrapModel = func(loaded sched.Model) sched.Model {
 		m = loaded

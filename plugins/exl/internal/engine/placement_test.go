@@ -35,16 +35,16 @@ func sourceOf(t *testing.T, config string) source {
 	return source{Checkpoint: c, weights: weights}
 }
 
-// arranged takes each card's room in MB.
-func arranged(t *testing.T, spec sdk.ModelSpec, sources []source, rooms ...int64) (*arrangement, error) {
+// arranged plans the sources on GPUs with the given free memory, in MB.
+func arranged(t *testing.T, spec sdk.ModelSpec, sources []source, budgets ...int64) (*arrangement, error) {
 	a, err := newArrangement(sources, 16)
 	require.NoError(t, err)
-	for i, room := range rooms {
-		a.addCard(i, driver.Card{Processors: 2}, cuda.Spare+room<<20)
+	for i, budget := range budgets {
+		a.addCard(i, driver.Card{Processors: 2}, cuda.Headroom+budget<<20)
 	}
 	if err = a.arrange(spec); err == nil {
 		for ordinal, bytes := range a.bytes(a.sizes) {
-			require.LessOrEqual(t, bytes, rooms[ordinal]<<20)
+			require.LessOrEqual(t, bytes, budgets[ordinal]<<20)
 		}
 	}
 	return a, err
@@ -52,13 +52,13 @@ func arranged(t *testing.T, spec sdk.ModelSpec, sources []source, rooms ...int64
 
 func TestExpertsMakeRoomForAContext(t *testing.T) {
 	sources, seen, shortened := []source{sourceOf(t, sparseConfig)}, map[int]bool{}, false
-	for room := int64(100); ; room-- {
-		a, err := arranged(t, sdk.ModelSpec{}, sources, room)
+	for budget := int64(100); ; budget-- {
+		a, err := arranged(t, sdk.ModelSpec{}, sources, budget)
 		if err != nil {
 			require.ErrorContains(t, err, "out of memory")
 			break
 		}
-		require.GreaterOrEqual(t, a.sizes.Context, shortestContext)
+		require.GreaterOrEqual(t, a.sizes.Context, minUsefulContext)
 		onCPU := len(a.placements[0].OnCPU)
 		if seen[onCPU] = true; onCPU > 0 && a.sizes.Context < 8192 {
 			require.True(t, seen[4], "the context is cut only once every expert has left")
@@ -102,13 +102,13 @@ func TestLargeModelsGetAUsefulContextOn24GB(t *testing.T) {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, hf.ConfigFile), []byte(c.config), 0o644))
 			described, err := checkpoint.Open(dir)
 			require.NoError(t, err)
-			survey, err := cuda.NewSurvey(described.Model, fourBits{})
+			inventory, err := cuda.NewInventory(described.Model, fourBits{})
 			require.NoError(t, err)
-			a := &arrangement{sources: []source{{Checkpoint: described}}, surveys: []*cuda.Survey{survey}, needs: []kv.Needs{cuda.Needs(described.Model, 16)}}
+			a := &arrangement{sources: []source{{Checkpoint: described}}, inventories: []*cuda.Inventory{inventory}, needs: []kv.Needs{cuda.Needs(described.Model, 16)}}
 			a.addCard(0, driver.Card{Processors: 82}, free)
 			require.NoError(t, a.arrange(sdk.ModelSpec{}))
 			t.Logf("%+v in %d MB, of which %d are the cache; experts on the CPU: %d layers", a.sizes, a.bytes(a.sizes)[0]>>20, kv.Bytes(a.plans(a.sizes))>>20, len(a.placements[0].OnCPU))
-			require.LessOrEqual(t, a.bytes(a.sizes)[0], int64(free-cuda.Spare))
+			require.LessOrEqual(t, a.bytes(a.sizes)[0], int64(free-cuda.Headroom))
 			require.Equal(t, []int{c.context, c.parallel}, []int{a.sizes.Context, a.sizes.Parallel})
 			require.Equal(t, c.expertsOnCPU, len(a.placements[0].OnCPU) > 0)
 		})
@@ -130,8 +130,8 @@ func TestACacheThatIsSetIsNotCut(t *testing.T) {
 func TestADraftModelIsWholeOnTheRoomiestCard(t *testing.T) {
 	a, err := arranged(t, sdk.ModelSpec{}, []source{sourceOf(t, sparseConfig), sourceOf(t, tinyConfig)}, 80, 100)
 	require.NoError(t, err)
-	require.Len(t, a.placements[0].Shares, 2)
-	require.Equal(t, []cuda.Share{{Ordinal: 1, End: 1}}, a.placements[1].Shares)
+	require.Len(t, a.placements[0].Stages, 2)
+	require.Equal(t, []cuda.Stage{{Ordinal: 1, End: 1}}, a.placements[1].Stages)
 }
 
 func TestInspectCountsExpertsWhereTheyWillBe(t *testing.T) {
@@ -145,7 +145,7 @@ func TestInspectCountsExpertsWhereTheyWillBe(t *testing.T) {
 	}
 	ram, vram := on("")
 	moreRAM, lessVRAM := on("memory 310000000")
-	require.LessOrEqual(t, lessVRAM, int64(310000000-cuda.Spare))
+	require.LessOrEqual(t, lessVRAM, int64(310000000-cuda.Headroom))
 	require.Greater(t, moreRAM-ram, int64(3<<20))
 	require.InEpsilon(t, vram-lessVRAM, moreRAM-ram, 0.1)
 }

@@ -1,4 +1,3 @@
-// Package engine is the exl engine: our own forward pass, in process, under the shared scheduler.
 package engine
 
 import (
@@ -51,9 +50,9 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	c, err := openCheckpoint(spec.Source)
 	switch {
 	case err != nil || !c.HasTokenizer():
-	case c.HasWeights(): // The choice of engine needs only the pipeline, and Prepare loads the rest.
+	case c.HasWeights(): // Choosing an engine needs only the tokenizer's pipeline. Prepare decodes the tables.
 		_, _, err = bpe.Read(c.Folder)
-	default: // Any fault must save the weights' download.
+	default: // Check the whole tokenizer now, so that a bad one fails before the weights are downloaded.
 		_, _, err = tokenizer.Load(c.Folder, c.Model.Vocab)
 	}
 	if err != nil {
@@ -61,7 +60,7 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	}
 	sizes := native.WantedSizes(spec, c.Model.TrainedContext)
 	var ram, vram sdk.Opt[int64]
-	// The weights may be yet to download, and Prepare reports whatever is wrong with them or the settings.
+	// Errors are ignored here: the weights may not be downloaded yet, and Prepare reports any fault in them or in the settings.
 	if weights, err := c.Weights(); err == nil {
 		defer weights.Close()
 		var o options

@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// prepared is all that a load needs but memory.
+// prepared is a load that has passed every check, and has yet to allocate memory.
 type prepared struct {
 	config cpu.Config
 	gpus   []int
@@ -72,13 +72,14 @@ func (p *prepared) Close() {
 // source is a model whose files have all been checked, and whose weights are not yet read.
 type source struct {
 	*checkpoint.Checkpoint
-	weights *checkpoint.Weights
-	vocab   *vocab.Vocab
-	marks   sdk.Vocab
+	weights   *checkpoint.Weights
+	vocab     *vocab.Vocab
+	vocabInfo sdk.Vocab
 }
 
 func openSource(from sdk.Source, files native.Files) (s source, err error) {
-	// Only the small files tell which files there are, so they are read again once all are recorded.
+	// The list of files comes from the small files. So open the checkpoint again after recording the list, until it no
+	// longer changes.
 	for recorded := []string(nil); ; files.Add(recorded...) {
 		if s.Checkpoint, err = openCheckpoint(from); err != nil {
 			return s, err
@@ -91,7 +92,7 @@ func openSource(from sdk.Source, files native.Files) (s source, err error) {
 	if s.weights, err = s.Weights(); err != nil {
 		return s, err
 	}
-	if s.vocab, s.marks, err = tokenizer.Load(s.Folder, s.Model.Vocab); err != nil {
+	if s.vocab, s.vocabInfo, err = tokenizer.Load(s.Folder, s.Model.Vocab); err != nil {
 		s.weights.Close()
 	}
 	return s, err

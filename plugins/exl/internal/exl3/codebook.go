@@ -25,7 +25,7 @@ const ThreeInstAddend = 64248484
 // String is the name in checkpoints, and that of the marker tensor. 3inst has no marker.
 func (c Codebook) String() string { return [...]string{"3inst", "mcg", "mul1"}[c] }
 
-// Multiplier scrambles a state. A marker tensor holds it.
+// Multiplier returns the constant that scrambles a state. The marker tensor holds it too.
 func (c Codebook) Multiplier() uint32 { return [...]uint32{89226354, 0xCBAC1FED, 0x83DCD12D}[c] }
 
 // Rates lists the rates that the codebook can have: 1 to 8 bits, and for mul1 also 1.5, 2.5 and 3.5.

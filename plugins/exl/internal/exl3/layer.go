@@ -1,5 +1,5 @@
-// Package exl3 is the EXL3 format in plain Go: codebooks, tiles, and the transforms around them.
-// It is the definition that the fast kernels and the quantizer are tested against.
+// Package exl3 defines the EXL3 format in plain Go: codebooks, tiles, and the Hadamard transforms around them. The fast
+// kernels and the quantizer are tested against it. Start at [Layer].
 package exl3
 
 import "math"

@@ -22,7 +22,7 @@ func (r Rate) String() string { return strconv.FormatFloat(float64(r)/2, 'g', -1
 // TileBytes is the size of a tile.
 func (r Rate) TileBytes() int { return 16 * int(r) }
 
-// End is where in its tile's ring of bits a position's state ends.
+// End returns the bit offset in a tile's ring at which a position's state ends.
 func (r Rate) End(position int) int { return (position + 1) * int(r) / 2 }
 
 // Word returns the i-th 16 bits of a tile's ring. The file holds them as little-endian pairs, high half first.

@@ -16,7 +16,7 @@ type byteProducts struct {
 
 const byteInputs = 4
 
-// Each offset takes back what the averages, which round upwards, add.
+// byteForms maps bytes to weights. Each offset cancels the bias of the averaging instructions, which round upwards.
 var byteForms = map[exl3.Codebook]integerForm{
 	exl3.Mul1:      {slope: 4 * exl3.Mul1Slope, offset: exl3.Mul1Offset - 2*exl3.Mul1Slope},
 	exl3.MCG:       {slope: 1.0 / 32, offset: -128.25 / 32},

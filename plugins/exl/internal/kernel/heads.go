@@ -2,7 +2,7 @@ package kernel
 
 import "math"
 
-// Rotate turns elements i and i + len(angles)/2 of a head. The angles are the cosines, and then the sines.
+// Rotate applies RoPE to a head, pairing element i with element i + len(angles)/2. angles has the cosines, and then the sines.
 func (s *Set) Rotate(head, angles []float32) {
 	half := len(angles) / 2
 	a, b, cosines, sines := head[:half], head[half:][:half], angles[:half], angles[half:][:half]

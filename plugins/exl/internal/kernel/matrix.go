@@ -4,11 +4,11 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
-// A matrix lies in memory in the order of its use: by strips of outputs, each by chunks of inputs, each by
-// panels of two vectors of outputs, each by steps. A step is 32 bits of input: a float, or two or four integers.
+// A matrix is stored in the order in which it is read: by strips of outputs, then by chunks of inputs, then by panels
+// of two vectors of outputs, then by steps. A step is 32 bits of input: one float, or two or four integers.
 const (
 	stripOutputs = exl3.Block
-	// chunkSteps is the most in a chunk.
+	// chunkSteps is the largest number of steps in a chunk.
 	chunkSteps  = 256
 	chunkBlocks = 2 * chunkSteps / exl3.Block
 	widestPanel = 32
@@ -19,12 +19,12 @@ const (
 // stored. The other takes one expanded panel, and count rows.
 type multiplier func(sums *float32, weights *byte, x, scales *float32, steps, count int)
 
-// expander writes a panel's weights as what they are multiplied by: floats, or integers.
+// expander decodes a panel's weights into the floats or integers that a multiplier reads.
 type expander func(dst, weights *byte, steps int)
 
 // routines multiply by one type of weights.
 type routines struct {
-	// fused has one for each small number of rows.
+	// fused[n-1] multiplies n rows without expanding the weights first.
 	fused    []multiplier
 	expand   expander
 	multiply multiplier
@@ -50,7 +50,7 @@ type integerForm struct {
 
 var integerForms = map[exl3.Codebook]integerForm{
 	exl3.Mul1: {exl3.Mul1Slope, exl3.Mul1Offset, 16383},
-	// The offset takes back what rounding each half upwards adds on average.
+	// The offset cancels the mean error from rounding each half upwards.
 	exl3.MCG:       {1.0 / 512, -15.0 / 64 / 512, 8191},
 	exl3.ThreeInst: {1.0 / 512, -15.0 / 64 / 512, 8191},
 }
@@ -64,11 +64,11 @@ type Matrix struct {
 	data []byte
 	// inputs and outputs include the padding.
 	inputs, outputs int
-	// bytesOf32 is the size of that many weights, and stepInputs the number of inputs in a step.
+	// bytesOf32 is the size of 32 weights, and stepInputs is the number of inputs in a step.
 	bytesOf32, stepInputs int
 	bias                  []float32
 
-	// u and v are nil in a plain matrix, which has widen unless it is MXFP4.
+	// u and v are EXL3's scales, and are nil in a plain matrix. widen decodes one plain weight, and is nil for EXL3 and MXFP4.
 	u, v  []float32
 	form  integerForm
 	widen func([]byte) float32

@@ -16,8 +16,8 @@ const (
 	mxfp4Bytes = 4*mxfp4Words + 1
 )
 
-// packMXFP4 gives a panel's block each word of codes of all its columns in turn, and then their scales.
-// The kernels widen them to floats, so a product is that of the same weights in BF16.
+// packMXFP4 stores each block of a panel as its words of codes, interleaved across the columns, followed by the
+// columns' scales. The kernels widen them to floats, so a product equals that of the same weights in BF16.
 func (m *Matrix) packMXFP4(stored checkpoint.Matrix) error {
 	blocks, panel := m.In/hf.MXFP4Block, m.set.panel
 	codes, scales := make([]uint32, panel*blocks*mxfp4Words), make([]byte, panel*blocks)

@@ -10,7 +10,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Pack reads a matrix into zeroed memory from allocate. It takes as many bytes there as in the file, but for padding.
+// Pack reads a matrix into zeroed memory from allocate, in the kernels' layout. Apart from padding, it takes as many
+// bytes as in the file.
 func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, error)) (*Matrix, error) {
 	m := &Matrix{In: stored.In, Out: stored.Out, set: s, bias: stored.Bias, stepInputs: 1}
 	pack := m.packRows
@@ -31,7 +32,7 @@ func (s *Set) Pack(stored checkpoint.Matrix, allocate func(bytes int) ([]byte, e
 		m.inputs, m.outputs, m.bytesOf32 = roundUp(m.In, 4), roundUp(m.Out, s.panel), 32*plain.Bytes
 		m.routines, m.widen = s.plain[stored.DType], plain.Decode
 	}
-	// The scales lie beside the weights, which spares each product the misses of two more pages.
+	// The scales lie next to the weights, which saves each product the misses on two more pages.
 	memory, err := allocate(4*(len(m.u)+len(m.v)) + m.bytes(m.inputs*m.outputs))
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func (m *Matrix) Shape() matmul.Shape {
 
 // input is a tile of rows as the kernels read it.
 type input struct {
-	// x and scales go by chunk, and then by row.
+	// x and scales are ordered by chunk, and then by row.
 	x, scales []float32
 	// totals has the sum of each row's transformed inputs.
 	totals []float32
@@ -74,10 +74,10 @@ func (m *Matrix) Load(memory []byte, rows []matmul.Row, row int, scratch *team.S
 	in.totals[row] = total
 }
 
-// expandedBytes holds a chunk of a panel.
+// expandedBytes is the size of a buffer for one expanded chunk of a panel.
 const expandedBytes = 4 * chunkSteps * widestPanel
 
-// rowsAhead is how early the place for a row's outputs is asked for. Rows lie too far apart for a processor to guess.
+// rowsAhead is the prefetch distance for outputs, in rows. Rows lie too far apart for the hardware prefetcher.
 const rowsAhead = 8
 
 // Multiply implements [matmul.Weights].

@@ -216,7 +216,7 @@ func TestAnyShapeAndNumberOfRows(t *testing.T) {
 			eachSet(t, func(t *testing.T, s *Set) {
 				m := pack(t, s, stored)
 				if misemulated(t, m, stored) {
-					t.SkipNow()
+					t.Skip("the emulated processor computes this kernel wrongly")
 				}
 				for rows := 1; rows <= len(x) && (s != Portable || rows <= 2); rows++ {
 					for i, y := range times(m, x[:rows]) {

@@ -1,5 +1,3 @@
-// Package kernel is the arithmetic of a forward pass on a CPU: products with quantized and plain matrices,
-// and operations on vectors. Nothing here starts a thread.
 package kernel
 
 //go:generate go run ./generate
@@ -13,16 +11,16 @@ import (
 
 // Set is the kernels for one kind of processor.
 type Set struct {
-	// Name is for options, and Label for people.
+	// Name is the value of the kernels option, and Label is for display.
 	Name, Label string
 	ISA         isa.Set
 	products
 	bytes byteProducts
-	// Without these, plain Go does the work.
+	// vectors is nil in the plain Go set.
 	vectors *vectors
 }
 
-// Portable runs anywhere, slowly. It rounds no activation, so it is the oracle for the others.
+// Portable runs anywhere, slowly. It rounds no activation, so the other sets are tested against it.
 var Portable = &Set{Name: "go", Label: "plain Go", products: portableProducts()}
 
 // Names lists every set, whether or not this processor can run it.
@@ -31,7 +29,7 @@ var Names = []string{"avx512vbmi", "avx512", "avx2", Portable.Name}
 // Available lists the sets that this processor can run, the widest first.
 func Available() []*Set { return append(accelerated(), Portable) }
 
-// Precise is the best set that rounds nothing to 8 bits: what other devices are compared with.
+// Precise returns the fastest set that rounds nothing to 8 bits. Other devices are compared with it.
 func Precise() *Set {
 	sets := Available()
 	return sets[slices.IndexFunc(sets, func(s *Set) bool { return !s.RoundsToBytes() })]
@@ -40,7 +38,7 @@ func Precise() *Set {
 // RoundsToBytes reports whether the set multiplies matrices of up to 4 bits in 8-bit integers.
 func (s *Set) RoundsToBytes() bool { return s.bytes.trellis != nil }
 
-// Choose returns the set of that name, or with none the best.
+// Choose returns the set with the given name, or the fastest one if the name is empty.
 func Choose(name string) (*Set, error) {
 	sets := Available()
 	i := slices.IndexFunc(sets, func(s *Set) bool { return s.Name == name || name == "" })

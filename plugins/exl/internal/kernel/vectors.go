@@ -7,7 +7,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// vectors take a positive multiple of 8 elements. The methods of Set do the rest in Go.
+// vectors holds the assembly routines for vectors. Each takes a positive multiple of 8 elements, and Set's methods do
+// the remainder in Go.
 type vectors struct {
 	multiply   func(dst, a, b *float32, n int, factor float32)
 	add        func(dst, src *float32, n int, factor float32)
@@ -22,7 +23,7 @@ type vectors struct {
 	rotate      func(a, b, cosines, sines *float32, n int)
 	// hadamard takes whole blocks, and leaves out H's factor.
 	hadamard func(x *float32, n int)
-	// quantize returns the value of 1, and the sum of the integers.
+	// quantize rounds a block to integers. It returns their scale and their sum.
 	quantize func(dst, block *float32, limit float32) (scale, sum float32)
 }
 

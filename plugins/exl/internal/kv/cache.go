@@ -1,5 +1,3 @@
-// Package kv tracks a model's sequences for any device: their pages of keys and values, their sliding
-// windows and their recurrent states. [Plans] sizes a cache, and a [Cache] tells the device's [Memory] what to copy.
 package kv
 
 import (
@@ -9,39 +7,41 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// Memory is where a device has the pages of a [Plan], and a recurrent state for each sequence.
+// Memory is a device's storage for the pages of a [Plan], and for each sequence's recurrent state.
 type Memory interface {
 	CopyPage(pool Pool, dst, src int)
-	// SavePage fills [Plan.PageBytes] with a page's first tokens, and with zeros for the rest, which may be another user's.
+	// SavePage writes a page's first tokens to a buffer of [Plan.PageBytes]. It must zero the rest, which may hold
+	// another user's data.
 	SavePage(pool Pool, page, tokens int, to []byte) error
 	LoadPage(pool Pool, page int, from []byte) error
 
-	// These are called only for a recurrent model. SaveState fills SavedStateBytes, with nothing of other tokens.
+	// These are called only for a recurrent model. SaveState writes SavedStateBytes bytes, which must hold no data from
+	// other tokens.
 	CopyState(dst, src sched.Seq)
 	SavedStateBytes(Extent) int
 	SaveState(s sched.Seq, e Extent, to []byte) error
 	LoadState(s sched.Seq, e Extent, from []byte) error
 }
 
-// Extent is how far a sequence has come. The tokens from Settled on are guesses, which a recurrent state must be able to
-// forget: it is the state after the settled tokens, and what is needed to go on to any length up to Len.
-// A sequence with no settled token begins from zeros, whatever its memory holds.
-type Extent struct{ Settled, Len int }
+// Extent is a sequence's length, and how many of its tokens are committed. The tokens from Committed on are draft
+// tokens, which may still be rejected. So a device keeps the recurrent state after the committed tokens, plus what it
+// needs to resume at any length up to Len. With no committed token the state is zero, whatever its memory holds.
+type Extent struct{ Committed, Len int }
 
-// Cache is a model's sequences.
+// Cache tracks the sequences of one model.
 type Cache struct {
 	plan      Plan
 	recurrent bool
 	memory    Memory
 	meter     bandwidth.Meter
-	// tables lacks the Sliding one if there is no window.
+	// tables is indexed by [Pool]. It has no Sliding entry if the plan has no sliding window.
 	tables []*table
-	// These are by sequence: its settled tokens now, and its extent when its last step began.
-	settled []int
-	before  []Extent
+	// For each sequence, committed counts its committed tokens, and before is its extent at the start of its last step.
+	committed []int
+	before    []Extent
 
-	// held is by sequence too, and is nil without an MTP head. entries are about to go to feed.
-	held    []held
+	// pending has each sequence's unread states for the MTP head, and is nil without one. entries is the next batch for feed.
+	pending []pending
 	entries []Entry
 	feed    func([]Entry) error
 }
@@ -52,11 +52,11 @@ var _ interface {
 	sched.Metered
 } = (*Cache)(nil)
 
-// NewCache returns empty sequences.
+// NewCache returns a cache whose sequences are all empty.
 func NewCache(plan Plan, memory Memory) *Cache {
-	c := &Cache{plan: plan, recurrent: plan.Recurrent(), memory: memory, settled: make([]int, plan.Sequences), before: make([]Extent, plan.Sequences)}
+	c := &Cache{plan: plan, recurrent: plan.Recurrent(), memory: memory, committed: make([]int, plan.Sequences), before: make([]Extent, plan.Sequences)}
 	if plan.Model.MTP != nil {
-		c.held = make([]held, plan.Sequences)
+		c.pending = make([]pending, plan.Sequences)
 	}
 	for pool := range Pools {
 		if pool == Full || plan.Window > 0 {
@@ -82,13 +82,14 @@ func (c *Cache) Free() int { return c.tables[Full].Free() }
 // Len is the length of a sequence.
 func (c *Cache) Len(s sched.Seq) int { return c.tables[Full].Len(s) }
 
-// Extent is how far a sequence has come. After [Cache.Extend] it includes the step that is yet to be computed.
-func (c *Cache) Extent(s sched.Seq) Extent { return Extent{c.settled[s], c.Len(s)} }
+// Extent returns a sequence's extent. After [Cache.Extend] it includes the step that has yet to be computed.
+func (c *Cache) Extent(s sched.Seq) Extent { return Extent{c.committed[s], c.Len(s)} }
 
-// Before is where the last [Cache.Extend] found a sequence.
+// Before returns a sequence's extent as it was before the last [Cache.Extend].
 func (c *Cache) Before(s sched.Seq) Extent { return c.before[s] }
 
-// Pages lists a sequence's pages from its first token on, until it next changes. Behind a window, page 0 may stand in.
+// Pages returns a sequence's page table, which is valid until the sequence changes. Pages that have left the sliding
+// window may appear as page 0.
 func (c *Cache) Pages(pool Pool, s sched.Seq) []int {
 	if int(pool) >= len(c.tables) {
 		return nil
@@ -96,41 +97,41 @@ func (c *Cache) Pages(pool Pool, s sched.Seq) []int {
 	return c.tables[pool].Pages(s)
 }
 
-// Extend makes room for a step, or else changes nothing.
+// Extend allocates the pages for a step. If it fails, it has changed nothing.
 func (c *Cache) Extend(spans []sched.Span) error {
 	if err := c.tables[Full].Extend(spans); err != nil {
 		return err
 	}
 	for _, span := range spans {
 		s := span.Seq
-		c.before[s] = Extent{c.settled[s], c.Len(s) - len(span.Tokens)}
+		c.before[s] = Extent{c.committed[s], c.Len(s) - len(span.Tokens)}
 	}
 	if c.plan.Window > 0 {
 		for c.tables[Sliding].Extend(spans) != nil {
 			c.dropPage()
 		}
 	}
-	mostGuesses := draft.MaxGuesses
+	maxDraftTokens := draft.MaxGuesses
 	if c.recurrent {
-		mostGuesses = Rollback
+		maxDraftTokens = Rollback
 	}
 	for _, span := range spans {
-		c.settled[span.Seq] = max(c.settled[span.Seq], c.Len(span.Seq)-min(span.Guesses, mostGuesses))
+		c.committed[span.Seq] = max(c.committed[span.Seq], c.Len(span.Seq)-min(span.Guesses, maxDraftTokens))
 	}
 	return nil
 }
 
-// windowPage is the first page that the token at a position sees.
+// windowPage returns the first page in the sliding window of the token at a position.
 func (c *Cache) windowPage(position int) int {
 	return max(position+1-c.plan.Window, 0) / c.plan.PageTokens
 }
 
-// dropPage takes a page from the sequence that has the most of them behind its window. Such pages are kept until
-// the pool needs them, so that the sequence can be cut further back.
+// dropPage frees a page of the sequence that has the most pages behind its sliding window. Such pages are kept until
+// the pool needs them, so that the sequence can be truncated further back.
 func (c *Cache) dropPage() {
 	t, victim, most := c.tables[Sliding], 0, 0
 	for s := range t.sequences {
-		if spare := c.windowPage(c.settled[s]) - t.sequences[s].dropped; spare > most {
+		if spare := c.windowPage(c.committed[s]) - t.sequences[s].dropped; spare > most {
 			victim, most = s, spare
 		}
 	}
@@ -142,7 +143,7 @@ func (c *Cache) dropPage() {
 
 // CanResume implements [kvcache.Windowed].
 func (c *Cache) CanResume(s sched.Seq, n int) bool {
-	return (!c.recurrent || n >= c.settled[s]) && (c.plan.Window == 0 || c.windowPage(n) >= c.tables[Sliding].sequences[s].dropped)
+	return (!c.recurrent || n >= c.committed[s]) && (c.plan.Window == 0 || c.windowPage(n) >= c.tables[Sliding].sequences[s].dropped)
 }
 
 // Fork implements [kvcache.Model].
@@ -153,10 +154,10 @@ func (c *Cache) Fork(dst, src sched.Seq, n int) int {
 	for _, t := range c.tables {
 		t.Fork(dst, src, n)
 	}
-	if c.settled[dst] = min(c.settled[src], n); c.recurrent {
+	if c.committed[dst] = min(c.committed[src], n); c.recurrent {
 		c.memory.CopyState(dst, src)
 	}
-	c.carry(dst, c.Extent(dst), c.carried(src, c.Extent(dst)))
+	c.setResumeStates(dst, c.Extent(dst), c.resumeStates(src, c.Extent(dst)))
 	return n
 }
 
@@ -168,7 +169,7 @@ func (c *Cache) Truncate(s sched.Seq, n int) int {
 	for _, t := range c.tables {
 		t.Truncate(s, n)
 	}
-	c.settled[s] = min(c.settled[s], n)
-	c.cutHeld(s, n)
+	c.committed[s] = min(c.committed[s], n)
+	c.truncatePending(s, n)
 	return n
 }

@@ -29,41 +29,41 @@ func needsOf(layers ...model.Layer) Needs {
 	}
 }
 
-// notebook keeps the tokens themselves. A state is all its sequence's tokens.
-type notebook struct {
+// fakeMemory is a Memory whose pages hold the tokens themselves. A state is the list of its sequence's tokens.
+type fakeMemory struct {
 	pages  [Pools][][testPage]byte
 	states [][]byte
 }
 
-func (b *notebook) CopyPage(pool Pool, dst, src int) { b.pages[pool][dst] = b.pages[pool][src] }
+func (b *fakeMemory) CopyPage(pool Pool, dst, src int) { b.pages[pool][dst] = b.pages[pool][src] }
 
-func (b *notebook) SavePage(pool Pool, page, tokens int, to []byte) error {
+func (b *fakeMemory) SavePage(pool Pool, page, tokens int, to []byte) error {
 	clear(to[copy(to, b.pages[pool][page][:tokens]):])
 	return nil
 }
 
-func (b *notebook) LoadPage(pool Pool, page int, from []byte) error {
+func (b *fakeMemory) LoadPage(pool Pool, page int, from []byte) error {
 	copy(b.pages[pool][page][:], from)
 	return nil
 }
 
-func (b *notebook) CopyState(dst, src sched.Seq) { b.states[dst] = slices.Clone(b.states[src]) }
+func (b *fakeMemory) CopyState(dst, src sched.Seq) { b.states[dst] = slices.Clone(b.states[src]) }
 
-func (b *notebook) SavedStateBytes(e Extent) int { return e.Len }
+func (b *fakeMemory) SavedStateBytes(e Extent) int { return e.Len }
 
-func (b *notebook) SaveState(s sched.Seq, _ Extent, to []byte) error {
+func (b *fakeMemory) SaveState(s sched.Seq, _ Extent, to []byte) error {
 	copy(to, b.states[s])
 	return nil
 }
 
-func (b *notebook) LoadState(s sched.Seq, _ Extent, from []byte) error {
+func (b *fakeMemory) LoadState(s sched.Seq, _ Extent, from []byte) error {
 	b.states[s] = slices.Clone(from)
 	return nil
 }
 
 type rig struct {
 	*Cache
-	*notebook
+	*fakeMemory
 	t      *testing.T
 	random *rand.Rand
 	want   [][]byte
@@ -112,7 +112,7 @@ func TestSequencesSeeTheirOwnTokens(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			plan := Plans(native.Sizes{Context: 1000, Parallel: 4, KVTokens: 1000}, needsOf(layers...))[0]
 			plan.Sequences = 4
-			b := &notebook{states: make([][]byte, plan.Sequences)}
+			b := &fakeMemory{states: make([][]byte, plan.Sequences)}
 			for pool := range Pools {
 				b.pages[pool] = make([][testPage]byte, plan.Pages(pool))
 			}
@@ -129,10 +129,10 @@ func TestSequencesSeeTheirOwnTokens(t *testing.T) {
 	}
 }
 
-// play returns the number of cuts that lost their sequence.
+// play applies random operations, and returns the number of truncations that lost their sequence.
 func (r *rig) play() (lost int) {
-	span := func(s sched.Seq, tokens, guesses int) sched.Span {
-		return sched.Span{Seq: s, Tokens: make([]int32, tokens), Guesses: guesses}
+	span := func(s sched.Seq, tokens, drafted int) sched.Span {
+		return sched.Span{Seq: s, Tokens: make([]int32, tokens), Guesses: drafted}
 	}
 	for range 3000 {
 		order := r.random.Perm(len(r.want))
@@ -167,9 +167,9 @@ func (r *rig) play() (lost int) {
 				r.want[dst] = slices.Clone(r.want[a][:length])
 			}
 		case 4:
-			// A draft model guesses a token at a time, while others press on the pool.
-			for guesses := 1; guesses <= Rollback; guesses++ {
-				r.step(span(a, 1, guesses), span(b, 9, 0))
+			// A draft model adds one token at a time, while other sequences fill the pool.
+			for drafted := 1; drafted <= Rollback; drafted++ {
+				r.step(span(a, 1, drafted), span(b, 9, 0))
 			}
 			if len(r.want[a]) == length+Rollback {
 				require.Equal(r.t, length, r.Truncate(a, length))

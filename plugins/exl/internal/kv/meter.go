@@ -9,8 +9,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// SetMeter counts what a step reads, and returns the bandwidth. bytes is a matrix's size where it lies, and speed
-// that of the device which holds a layer, or its routed experts. Norms and the embeddings' rows are too small to count.
+// SetMeter totals the bytes that a step reads, and returns the model's effective bandwidth. bytes gives a matrix's size
+// on its device. speed gives the bandwidth of the device that holds a layer, or its routed experts. Norms and embedding
+// rows are too small to count.
 func (c *Cache) SetMeter(bytes func(model.Linear) int64, speed func(layer int, experts bool) int64) sdk.Opt[int64] {
 	m, meter := c.plan.Model, bandwidth.Meter{}
 	sum := func(linears ...model.Linear) (total int64) {

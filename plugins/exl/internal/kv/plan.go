@@ -8,10 +8,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
-// Rollback is the most guesses that a recurrent model can take back. A state keeps the inputs of that many tokens.
+// Rollback is the most draft tokens that a recurrent model can roll back. A state keeps the inputs of that many tokens.
 const Rollback = 16
 
-// The windows and states of idle sequences may take the Full pool's memory divided by this.
+// The sliding windows and recurrent states of idle sequences may take 1/idleDivisor as much memory as the Full pool.
 const idleDivisor = 4
 
 // Pool is a set of pages, each of which holds the same tokens in several layers.
@@ -20,13 +20,13 @@ type Pool int
 const (
 	// Full is for the layers that keep every token.
 	Full Pool = iota
-	// Sliding is for those that keep a window.
+	// Sliding is for the layers with a sliding window.
 	Sliding
-	// Pools is their number.
+	// Pools is the number of pools.
 	Pools
 )
 
-// Needs says how a device keeps a model's sequences.
+// Needs describes how a device stores a model's KV cache and recurrent states.
 type Needs struct {
 	Model      *model.Model
 	PageTokens int
@@ -38,21 +38,21 @@ type Needs struct {
 	StateBytes func(*model.DeltaNet) int
 }
 
-// Size is that of a cache.
+// Size is the capacity of a cache.
 type Size struct {
 	Sequences, Tokens int
-	// Window is the longest of the windows that are kept in the Sliding pool. With 0, every layer keeps every token.
+	// Window is the longest sliding window in the Sliding pool. If it is 0, every layer keeps every token.
 	Window int
 }
 
-// Plan is a model's cache, before it has any memory.
+// Plan is the layout and the size of a model's cache. It allocates nothing.
 type Plan struct {
 	Needs
 	Size
 }
 
-// Plans sizes the caches of a model and of its draft model, which get the same number of sequences. Where a sequence
-// has a window or a state, few are idle.
+// Plans sizes the caches of a model and of its draft model, which get the same number of sequences. A sliding window or
+// a recurrent state makes each sequence costly, so such a model gets few idle ones.
 func Plans(sizes native.Sizes, models ...Needs) []Plan {
 	plans, forIdle := make([]Plan, len(models)), int64(0)
 	for i, needs := range models {
@@ -84,7 +84,7 @@ func Bytes(plans []Plan) (bytes int64) {
 		for i := range p.Model.LayersWithMTP() {
 			bytes += p.LayerBytes(i)
 		}
-		bytes += p.HeldBytes()
+		bytes += p.PendingBytes()
 	}
 	return bytes
 }
@@ -100,7 +100,7 @@ func (p Plan) LayerBytes(layer int) int64 {
 	return 0
 }
 
-// Pool is where a layer's keys and values are, be they its own or another layer's.
+// Pool returns the pool with a layer's keys and values, which may be those of an earlier layer.
 func (s Size) Pool(a *model.Attention) Pool {
 	if a.Window > 0 && a.Window <= s.Window {
 		return Sliding
@@ -108,8 +108,8 @@ func (s Size) Pool(a *model.Attention) Pool {
 	return Full
 }
 
-// Pages is the size of a pool. The Sliding one never runs out: it has a step's tokens and, for each sequence,
-// a window, a draft, and the unused parts of the pages at both ends.
+// Pages returns the number of pages in a pool. The Sliding pool is sized never to run out: it holds one step's tokens
+// and, for each sequence, a window, a draft and a partly used page at each end.
 func (p Plan) Pages(pool Pool) int {
 	switch {
 	case pool == Full:
@@ -130,7 +130,7 @@ func (p Plan) PageBytes(pool Pool) (bytes int) {
 	return bytes
 }
 
-// Recurrent reports that the sequences have states.
+// Recurrent reports whether the model has recurrent layers.
 func (p Plan) Recurrent() bool {
 	return slices.ContainsFunc(p.Model.Layers, func(l model.Layer) bool { return l.DeltaNet != nil })
 }

@@ -8,24 +8,25 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// A checkpoint is the pages of a sequence's window and, in a recurrent model, the hidden states that an MTP head goes on from,
-// its state, and a byte that counts its guesses.
-// A snapshot is the pages of the Full pool, and then a checkpoint.
+// A checkpoint holds the pages of a sequence's sliding window. For a recurrent model it then holds the hidden states
+// from which an MTP head resumes, the recurrent state, and one byte that counts the draft tokens. A snapshot holds the
+// pages of the Full pool, followed by a checkpoint.
 var _ interface {
 	kvcache.Snapshotter
 	kvcache.Checkpointer
 } = (*Cache)(nil)
 
-// Layout is the part of [kvcache.Snapshotter]'s that all devices share. Each adds how it computes and arranges pages and states.
+// Layout returns the part of [kvcache.Snapshotter]'s layout string that all devices share. Each device adds its own
+// format and kernels.
 func (c *Cache) Layout() string {
 	p := &c.plan
-	// The frequencies of a longrope depend on the context.
+	// LongRoPE's frequencies depend on the context length.
 	ropes := crc32.NewIEEE()
 	for _, rope := range p.Model.Ropes {
 		_, _ = fmt.Fprint(ropes, rope.Frequencies)
 	}
 	layout := fmt.Sprint("kv 1 ", p.PageTokens, p.PageBytes(Full), p.PageBytes(Sliding), p.Window, ropes.Sum32())
-	if c.held != nil {
+	if c.pending != nil {
 		layout += " mtp 1"
 	}
 	return layout
@@ -49,7 +50,7 @@ func (c *Cache) Save(s sched.Seq, state []byte) error {
 func (c *Cache) Restore(s sched.Seq, n int, state []byte) error {
 	size := c.pagesSize(Full, n)
 	if len(state) < size {
-		return misfit(state, n)
+		return wrongSize(state, n)
 	}
 	if c.Free() < n {
 		return sched.ErrNoSpace
@@ -66,7 +67,7 @@ func (c *Cache) CheckpointSize(s sched.Seq) int { return c.checkpointSize(c.Exte
 func (c *Cache) checkpointSize(e Extent) int {
 	size := c.pagesSize(Sliding, e.Len)
 	if c.recurrent {
-		size += c.carriedBytes(e) + c.memory.SavedStateBytes(e) + 1
+		size += c.resumeBytes(e) + c.memory.SavedStateBytes(e) + 1
 	}
 	return size
 }
@@ -76,9 +77,9 @@ func (c *Cache) SaveCheckpoint(s sched.Seq, state []byte) error {
 	e := c.Extent(s)
 	if c.recurrent {
 		last := len(state) - 1
-		state[last] = byte(e.Len - e.Settled)
+		state[last] = byte(e.Len - e.Committed)
 		rest := state[c.pagesSize(Sliding, e.Len):last]
-		if err := c.memory.SaveState(s, e, rest[copy(rest, c.carried(s, e)):]); err != nil {
+		if err := c.memory.SaveState(s, e, rest[copy(rest, c.resumeStates(s, e)):]); err != nil {
 			return err
 		}
 	}
@@ -92,15 +93,15 @@ func (c *Cache) SaveCheckpoint(s sched.Seq, state []byte) error {
 func (c *Cache) RollBack(dst, src sched.Seq, n int, state []byte) error {
 	e, last := Extent{n, n}, len(state)-1
 	if c.recurrent && last >= 0 {
-		e.Settled -= int(state[last])
+		e.Committed -= int(state[last])
 	}
-	if e.Settled < max(n-Rollback, 0) || len(state) != c.checkpointSize(e) {
-		return misfit(state, n)
+	if e.Committed < max(n-Rollback, 0) || len(state) != c.checkpointSize(e) {
+		return wrongSize(state, n)
 	}
 	if err := c.feedUpTo(src, n); err != nil {
 		return err
 	}
-	if c.settled[dst] = e.Settled; dst == src {
+	if c.committed[dst] = e.Committed; dst == src {
 		c.tables[Full].Truncate(dst, n)
 	} else {
 		c.tables[Full].Fork(dst, src, n)
@@ -114,15 +115,15 @@ func (c *Cache) RollBack(dst, src sched.Seq, n int, state []byte) error {
 		return nil
 	}
 	rest := state[c.pagesSize(Sliding, n):last]
-	c.carry(dst, e, rest[:c.carriedBytes(e)])
-	return c.memory.LoadState(dst, e, rest[c.carriedBytes(e):])
+	c.setResumeStates(dst, e, rest[:c.resumeBytes(e)])
+	return c.memory.LoadState(dst, e, rest[c.resumeBytes(e):])
 }
 
-func misfit(state []byte, n int) error {
+func wrongSize(state []byte, n int) error {
 	return fmt.Errorf("a state of %d bytes does not hold %d tokens", len(state), n)
 }
 
-// saved is the run of pages that a sequence of n tokens needs in order to go on.
+// saved returns the range of pages that a sequence of n tokens needs in order to resume.
 func (c *Cache) saved(pool Pool, n int) (first, end int) {
 	if pool == Sliding {
 		first = c.windowPage(n)
@@ -146,7 +147,7 @@ func (c *Cache) savePages(pool Pool, s sched.Seq, state []byte) error {
 	return nil
 }
 
-// loadPages puts pages of its own in place of those that a sequence has in a pool.
+// loadPages replaces a sequence's pages in a pool with new, unshared ones, filled from state.
 func (c *Cache) loadPages(pool Pool, s sched.Seq, n int, state []byte) error {
 	t, size := c.tables[pool], c.plan.PageBytes(pool)
 	first, end := c.saved(pool, n)

@@ -2,15 +2,15 @@ package kv
 
 import "github.com/tacho/tacho/plugins/internal/sched"
 
-// table says which pages each sequence has. It knows nothing of what is in them.
-// Sequences share the pages of a common prefix, and one that goes on from the middle of a shared page gets a copy of it.
+// table is the page table of one pool. It knows nothing of the pages' contents. Sequences share the pages of a common
+// prefix, and a shared page is copied when a sequence appends to it.
 type table struct {
 	pages, pageTokens int
 	sequences         []sequence
-	// holders counts the sequences that have each page. It grows as pages are first used, since no memory bounds
-	// a pool that has no layers.
-	holders []int
-	// free has the pages that were used before. They go first, as their memory has been touched.
+	// refCounts counts the sequences that hold each page. It grows as pages are first used, since a pool without layers
+	// takes no memory and so may be of any size.
+	refCounts []int
+	// free lists the pages that were used and released. They are reused first, since their memory is already committed.
 	free     []int
 	copyPage func(dst, src int)
 }
@@ -18,31 +18,31 @@ type table struct {
 type sequence struct {
 	pages  []int
 	length int
-	// dropped counts the first pages that it no longer has.
+	// dropped counts the leading pages that have left the sliding window and been released.
 	dropped int
-	// lent counts the positions past its end that it has pages for.
-	lent int
+	// reserved counts the positions past the sequence's end that have pages for an MTP head's draft.
+	reserved int
 }
 
 func newTable(sequences, pages, pageTokens int, copyPage func(dst, src int)) *table {
 	return &table{pages: pages, pageTokens: pageTokens, sequences: make([]sequence, sequences), copyPage: copyPage}
 }
 
-// Free is the number of tokens in the pages that no sequence has.
+// Free returns the number of tokens that the unused pages can hold.
 func (t *table) Free() int { return t.freePages() * t.pageTokens }
 
-func (t *table) freePages() int { return t.pages - len(t.holders) + len(t.free) }
+func (t *table) freePages() int { return t.pages - len(t.refCounts) + len(t.free) }
 
 // Len is the length of a sequence.
 func (t *table) Len(s sched.Seq) int { return t.sequences[s].length }
 
-// Pages lists a sequence's pages, until it next changes. Page 0 stands in for those that it has dropped.
+// Pages returns a sequence's pages, which are valid until it changes. Dropped pages appear as page 0.
 func (t *table) Pages(s sched.Seq) []int { return t.sequences[s].pages }
 
-// Extend gives each span's tokens a place in pages that only its sequence has, or else changes nothing.
+// Extend gives each span's tokens room in pages that only its sequence holds. If it fails, no sequence has grown.
 func (t *table) Extend(spans []sched.Span) error {
 	for seq, s := range t.sequences {
-		if s.lent > 0 {
+		if s.reserved > 0 {
 			t.Truncate(sched.Seq(seq), s.length)
 		}
 	}
@@ -72,18 +72,19 @@ func (t *table) needed(s *sequence, tokens int) int {
 	return pages
 }
 
-// lend gives a sequence pages of its own for n more positions, if it has them for one fewer, and leaves its length.
-func (t *table) lend(seq sched.Seq, n int) bool {
+// reserveDraft gives a sequence unshared pages for n positions past its end, without changing its length. It fails
+// unless n − 1 positions are already reserved.
+func (t *table) reserveDraft(seq sched.Seq, n int) bool {
 	s := &t.sequences[seq]
 	length := s.length
 	if n == 1 {
 		t.Truncate(seq, length)
 	}
-	if s.lent != n-1 || t.needed(s, n) > t.freePages() {
+	if s.reserved != n-1 || t.needed(s, n) > t.freePages() {
 		return false
 	}
 	t.grow(seq, length+n)
-	s.length, s.lent = length, n
+	s.length, s.reserved = length, n
 	return true
 }
 
@@ -107,7 +108,7 @@ func (t *table) Fork(dst, src sched.Seq, n int) {
 	s.pages, s.length = append(s.pages, from.pages[:t.pagesFor(n)]...), n
 	s.dropped = min(from.dropped, len(s.pages))
 	for _, page := range s.pages[s.dropped:] {
-		t.holders[page]++
+		t.refCounts[page]++
 	}
 }
 
@@ -117,10 +118,10 @@ func (t *table) Truncate(seq sched.Seq, n int) {
 	for i := len(s.pages) - 1; i >= max(kept, s.dropped); i-- {
 		t.release(s.pages[i])
 	}
-	s.pages, s.length, s.dropped, s.lent = s.pages[:kept], n, min(s.dropped, kept), 0
+	s.pages, s.length, s.dropped, s.reserved = s.pages[:kept], n, min(s.dropped, kept), 0
 }
 
-// drop takes away the first page that a sequence still has.
+// drop releases the first page that a sequence still holds.
 func (t *table) drop(seq sched.Seq) {
 	s := &t.sequences[seq]
 	t.release(s.pages[s.dropped])
@@ -128,14 +129,14 @@ func (t *table) drop(seq sched.Seq) {
 	s.dropped++
 }
 
-// skip begins an empty sequence with that many dropped pages.
+// skip starts an empty sequence as if its first pages had been dropped.
 func (t *table) skip(seq sched.Seq, pages int) {
 	s := &t.sequences[seq]
 	s.pages, s.length, s.dropped = append(s.pages, make([]int, pages)...), pages*t.pageTokens, pages
 }
 
 func (t *table) release(page int) {
-	if t.holders[page]--; t.holders[page] == 0 {
+	if t.refCounts[page]--; t.refCounts[page] == 0 {
 		t.free = append(t.free, page)
 	}
 }
@@ -143,15 +144,15 @@ func (t *table) release(page int) {
 func (t *table) pagesFor(tokens int) int { return (tokens + t.pageTokens - 1) / t.pageTokens }
 
 func (t *table) endsInSharedPage(s *sequence) bool {
-	return s.length%t.pageTokens != 0 && t.holders[s.pages[s.length/t.pageTokens]] > 1
+	return s.length%t.pageTokens != 0 && t.refCounts[s.pages[s.length/t.pageTokens]] > 1
 }
 
 func (t *table) take() int {
 	if len(t.free) == 0 {
-		t.holders = append(t.holders, 1)
-		return len(t.holders) - 1
+		t.refCounts = append(t.refCounts, 1)
+		return len(t.refCounts) - 1
 	}
 	page := t.free[len(t.free)-1]
-	t.free, t.holders[page] = t.free[:len(t.free)-1], 1
+	t.free, t.refCounts[page] = t.free[:len(t.free)-1], 1
 	return page
 }

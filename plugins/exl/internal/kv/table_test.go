@@ -59,15 +59,15 @@ func TestSequencesReadBackWhatTheyWrote(t *testing.T) {
 				}
 			}
 		}
-		held := map[int]bool{}
+		pending := map[int]bool{}
 		for seq, tokens := range want {
 			var got []int32
 			for _, page := range table.Pages(sched.Seq(seq)) {
-				got, held[page] = append(got, memory[page][:]...), true
+				got, pending[page] = append(got, memory[page][:]...), true
 			}
 			require.True(t, slices.Equal(tokens, got[:table.Len(sched.Seq(seq))]), "round %d", round)
 		}
-		require.Equal(t, (pages-len(held))*size, table.Free())
+		require.Equal(t, (pages-len(pending))*size, table.Free())
 	}
 	require.Positive(t, refused)
 }

@@ -7,7 +7,7 @@ import (
 
 // cholesky replaces a symmetric matrix by C, where it equals C·Cᵀ. It returns the inverses of C's diagonal
 // blocks, or nil if the matrix is not positive definite or ctx has ended.
-func (c crew) cholesky(ctx context.Context, t triangle) (inverses []matrix) {
+func (c workerPool) cholesky(ctx context.Context, t triangle) (inverses []matrix) {
 	for q := range t {
 		if q > 0 {
 			done := pack(t[q].columnRange(0, q*block))

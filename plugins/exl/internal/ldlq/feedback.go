@@ -10,22 +10,23 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/kernel"
 )
 
-// damping is added to the Hessian's diagonal, whose mean is 1, for the inputs that calibration did not show.
+// damping is added to the Hessian's diagonal, whose mean is 1. It covers the inputs that calibration did not exercise.
 const damping = 0.025
 
-// feedback says how the error of each input is made up for by those quantized after it: it is L of the
-// Hessian's LDLᵀ, in blocks of 16. Its inputs are in order, and are quantized from the last to the first.
+// feedback says how the inputs that are quantized later compensate for each input's error. It is the L of the Hessian's
+// LDLᵀ decomposition, in blocks of 16. The inputs are quantized from the last in order to the first.
 type feedback struct {
 	// order lists the layer's blocks of inputs.
 	order []int
-	// near has, for each block, a row for each input with its share for each earlier one of the block.
+	// near has a matrix for each block. Row i has the coefficients that pass input i's error to the block's earlier inputs.
 	near []matrix
-	// far has, for each block but the last, the shares that it takes from all later blocks.
+	// far has, for each block but the last, the coefficients that pass it the errors of all later blocks.
 	far []*kernel.Matrix
 }
 
-// newFeedback is for a layer whose inputs have those scales. They weigh its errors, so no other layer can share it.
-func (c crew) newFeedback(ctx context.Context, f *Factor, scales []float32) (*feedback, error) {
+// newFeedback computes the feedback for a layer with the given input scales. They weight its errors, so layers cannot
+// share the result.
+func (c workerPool) newFeedback(ctx context.Context, f *Factor, scales []float32) (*feedback, error) {
 	u, order := f.weigh(scales)
 	t := newTriangle(len(u))
 	// Rounding can leave a Hessian of low rank short of positive definite.
@@ -36,7 +37,7 @@ func (c crew) newFeedback(ctx context.Context, f *Factor, scales []float32) (*fe
 			}
 		})
 		if inverses := c.cholesky(ctx, t); inverses != nil {
-			return c.shares(t, inverses, order), nil
+			return c.coefficients(t, inverses, order), nil
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -47,8 +48,9 @@ func (c crew) newFeedback(ctx context.Context, f *Factor, scales []float32) (*fe
 
 func (f *Factor) damped(i int) float32 { return f.hessian.at(i, i) + damping }
 
-// weigh returns the scales at the size that gives the Hessian's diagonal a mean of 1, and its blocks by their
-// share of that. The heaviest is last in order, so that all the others can make up for its errors.
+// weigh rescales the input scales so that the weighted Hessian's diagonal has a mean of 1, and sorts the blocks by
+// their share of it. The heaviest comes last, and so is quantized first, which lets all the others compensate for its
+// errors.
 func (f *Factor) weigh(scales []float32) (u []float32, order []int) {
 	weights, total := make([]float64, len(f.hessian)), 0.0
 	for i, scale := range scales {
@@ -79,7 +81,8 @@ func (f *Factor) transform(dst matrix, blocks []int, u []float32, extra float32)
 			if left*block == top {
 				row[i-top] = u[i]*f.damped(i)*u[i] + extra
 				if u[i] == 0 {
-					// Errors are free here, but without a price those made up for would grow without bound.
+					// An error costs nothing here, and without a penalty the errors passed on to this input would grow
+					// without bound.
 					row[i-top] += damping
 				}
 			}
@@ -88,8 +91,8 @@ func (f *Factor) transform(dst matrix, blocks []int, u []float32, extra float32)
 	}
 }
 
-// shares multiplies each 16 columns of a Cholesky factor by the inverse of their diagonal block.
-func (c crew) shares(t triangle, inverses []matrix, order []int) *feedback {
+// coefficients builds the feedback, by multiplying every 16 columns of a Cholesky factor by the inverse of their diagonal block.
+func (c workerPool) coefficients(t triangle, inverses []matrix, order []int) *feedback {
 	fb := &feedback{order: order, near: make([]matrix, len(t)), far: make([]*kernel.Matrix, len(t)-1)}
 	c.each(len(t), func(q int, w *worker) {
 		// small has the inverses, transposed, on its diagonal.

@@ -8,16 +8,16 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
-// Hessian gathers the sum of xᵀx over the inputs x of a layer. It is for one goroutine at a time.
+// Hessian accumulates the sum of xᵀx over a layer's inputs x. It is not safe for concurrent use.
 type Hessian struct {
 	inputs, rows int
 	sum          triangle
-	crew         crew
+	workerPool   workerPool
 }
 
 // NewHessian returns an empty Hessian for that many inputs, without padding.
 func NewHessian(inputs int) *Hessian {
-	return &Hessian{inputs: inputs, sum: newTriangle(exl3.Pad(inputs)), crew: newCrew()}
+	return &Hessian{inputs: inputs, sum: newTriangle(exl3.Pad(inputs)), workerPool: newWorkerPool()}
 }
 
 // Rows is the number of rows that were added and not dropped.
@@ -38,7 +38,7 @@ func (h *Hessian) Add(rows []float32) {
 	h.rows += len(kept)
 	blocks := len(h.sum)
 	x := newMatrix(blocks*block, len(kept))
-	h.crew.each(blocks, func(p int, _ *worker) {
+	h.workerPool.each(blocks, func(p int, _ *worker) {
 		for first := p * block; first < min((p+1)*block, h.inputs); first += side {
 			for t, row := range kept {
 				for i, value := range row[first:min(first+side, h.inputs)] {
@@ -47,7 +47,7 @@ func (h *Hessian) Add(rows []float32) {
 			}
 		}
 	})
-	h.crew.each(blocks, func(q int, w *worker) {
+	h.workerPool.each(blocks, func(q int, w *worker) {
 		packed := pack(x.rowBlock(q))
 		for p := q; p < blocks; p++ {
 			w.addProduct(h.sum[p].columnBlock(q), x.rowBlock(p), packed, 1)
@@ -55,9 +55,9 @@ func (h *Hessian) Add(rows []float32) {
 	})
 }
 
-// Lean adds a Hessian of other rows, which counts for as many of this one's rows as there are inputs. With fewer rows
-// than that, a Hessian alone would let errors grow in the directions that they happen to lack.
-func (h *Hessian) Lean(prior *Hessian) {
+// ShrinkTowards adds a prior, weighted like as many of h's own rows as there are inputs. With fewer rows than that, h
+// alone would let errors grow in the directions that its rows happen to lack.
+func (h *Hessian) ShrinkTowards(prior *Hessian) {
 	factor := 1.0
 	if trace := h.trace(); trace > 0 {
 		factor = trace / float64(h.rows) * float64(h.inputs) * reciprocal(prior.trace())
@@ -75,7 +75,7 @@ func (h *Hessian) trace() (sum float64) {
 	return sum
 }
 
-// Factor is what the layers with one input share: their Hessian, and random signs. It is safe for concurrent use.
+// Factor is what layers with the same input share: their Hessian, and random signs. It is safe for concurrent use.
 type Factor struct {
 	inputs int
 	// hessian has a mean of 1 on its diagonal.
@@ -83,7 +83,8 @@ type Factor struct {
 	signs   []float32
 }
 
-// Factor ends the Hessian's use, and takes its memory. Without a row other than 0, all inputs count alike.
+// Factor normalizes the Hessian and takes over its memory, so h cannot be used afterwards. If every row was zero, it
+// uses the identity.
 func (h *Hessian) Factor(seed uint64) *Factor {
 	if trace := h.trace(); trace > 0 && !math.IsInf(trace, 0) {
 		scale := float64(h.inputs) / trace

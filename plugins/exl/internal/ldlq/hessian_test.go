@@ -37,13 +37,13 @@ func TestHessianOfZerosIsTheIdentity(t *testing.T) {
 	assert.Equal(t, []float32{0, 1, 0, 0}, f.hessian[0].row(1)[:4])
 }
 
-func TestAHessianLeansLessTheMoreRowsItHas(t *testing.T) {
+func TestAHessianIsShrunkLessTheMoreRowsItHas(t *testing.T) {
 	prior := NewHessian(2)
 	prior.Add([]float32{0, 100})
 	for rows, want := range map[int]float32{0: 1, 2: 0.5, 18: 0.1} {
 		h := NewHessian(2)
 		h.Add(slices.Repeat([]float32{3, 0}, rows))
-		h.Lean(prior)
+		h.ShrinkTowards(prior)
 		assert.InDelta(t, want, h.Factor(1).hessian.at(1, 1)/2, 1e-6, "the prior's share beside %d rows", rows)
 	}
 }
@@ -55,13 +55,13 @@ func TestCholesky(t *testing.T) {
 	for p, rows := range h.sum {
 		copy(factor[p].data, rows.data)
 	}
-	require.Len(t, newCrew().cholesky(t.Context(), factor), 3)
+	require.Len(t, newWorkerPool().cholesky(t.Context(), factor), 3)
 	for i := 0; i < size; i += 11 {
 		for j := 0; j <= i; j += 7 {
 			require.InDelta(t, h.sum.at(i, j), dot(factor[j/block].row(j%block), factor[i/block].row(i%block)), 0.01)
 		}
 	}
-	assert.Nil(t, newCrew().cholesky(t.Context(), newTriangle(block)))
+	assert.Nil(t, newWorkerPool().cholesky(t.Context(), newTriangle(block)))
 }
 
 func TestHessianOfOneDirection(t *testing.T) {

@@ -15,7 +15,7 @@ const (
 	side  = exl3.Side
 )
 
-// kernels cannot be refused, as none is asked for by name.
+// kernels is the fastest set. Choose cannot fail for an empty name.
 var kernels, _ = kernel.Choose("")
 
 // matrix is a view of rows of floats.

@@ -41,8 +41,8 @@ func (j *job) energy(w *worker, m matrix, p int, units []float64) (sum float64) 
 	return sum
 }
 
-// halve packs a symmetric matrix's triangle with half of each diagonal block, as the others stand for two.
-func (c crew) halve(t triangle) []*kernel.Matrix {
+// halve packs a symmetric matrix's lower triangle with its diagonal blocks halved, since every other block stands for two.
+func (c workerPool) halve(t triangle) []*kernel.Matrix {
 	packed := make([]*kernel.Matrix, len(t))
 	c.each(len(t), func(p int, _ *worker) {
 		rows := t[p]

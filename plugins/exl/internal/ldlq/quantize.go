@@ -1,5 +1,6 @@
-// Package ldlq quantizes one linear layer to EXL3, so that its outputs change least on the inputs that it has
-// been shown: each tile makes up for the errors of those before it.
+// Package ldlq quantizes one linear layer to EXL3 with LDLQ, which minimizes the error of the layer's outputs on
+// calibration inputs. Each tile compensates for the errors of the tiles before it, and package viterbi encodes it.
+// Start at [Quantize].
 package ldlq
 
 import (
@@ -25,7 +26,7 @@ type Result struct {
 	Error float64
 }
 
-// blocksPerCore bounds the outputs that are in work at once, and so the memory.
+// blocksPerCore bounds the blocks of outputs in progress at once, and so the memory.
 const blocksPerCore = 4
 
 // job is a layer being quantized. Like the weights, its matrices have a row for each output.
@@ -35,15 +36,16 @@ type job struct {
 	bits     int
 	factor   *Factor
 	feedback *feedback
-	// halved is the Hessian, for measuring.
+	// halved is the Hessian as [workerPool.halve] packs it, for measuring the error.
 	halved []*kernel.Matrix
 
 	reporting sync.Mutex
 	progress  func(weights int)
 }
 
-// Quantize takes out rows of in finite weights, and 1 to 8 bits for each. It uses all cores, and the result does not
-// depend on their number. progress may be nil, or is told of each batch of padded weights, one call at a time.
+// Quantize quantizes a matrix of finite weights, with out rows and in columns, to 1 to 8 bits a weight. It uses all
+// cores, and the result does not depend on their number. If progress is not nil, it is called with each batch of padded
+// weights that is done, never concurrently.
 func Quantize(
 	ctx context.Context, weight []float32, in, out int, f *Factor, bits int, seed uint64, progress func(weights int),
 ) (Result, error) {
@@ -67,7 +69,7 @@ func Quantize(
 }
 
 func (j *job) run(ctx context.Context) (err error) {
-	c := newCrew()
+	c := newWorkerPool()
 	if j.feedback, err = c.newFeedback(ctx, j.factor, j.Layer.U); err != nil {
 		return err
 	}

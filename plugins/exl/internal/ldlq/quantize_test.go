@@ -96,7 +96,7 @@ func TestStoredFormHasTheReportedError(t *testing.T) {
 	}
 }
 
-// On one core, the outputs take two turns.
+// On one core, the outputs take two rounds.
 func TestCoresDoNotChangeTheResult(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	l := randomLayer(40, blocksPerCore*block+1)

@@ -10,11 +10,11 @@ import (
 	"github.com/tacho/tacho/plugins/exl/internal/exl3"
 )
 
-// scales are the sizes of a matrix's inputs and outputs, padded. Weights divided by both have an RMS of about 1
-// in each block. What has only zeros has the size 0.
+// scales holds the padded input and output scales of a matrix. Weights divided by both have an RMS of about 1 in each
+// block. A row or column of zeros has the scale 0.
 type scales struct{ u, v []float64 }
 
-// measureScales gives up when ctx ends.
+// measureScales computes a matrix's scales. It stops early if ctx ends.
 func measureScales(ctx context.Context, weight matrix) scales {
 	s := scales{u: make([]float64, exl3.Pad(weight.columns)), v: make([]float64, exl3.Pad(weight.rows))}
 	for j := 0; j < weight.rows && ctx.Err() == nil; j++ {
@@ -77,7 +77,7 @@ func (s scales) round(spread float64, uSigns, vSigns []float32) (u, v []float32)
 	return halves(s.u, most*reciprocal(uMost), uSigns), halves(s.v, most*reciprocal(vMost), vSigns)
 }
 
-// halves rounds sizes to finite half precision. The weights of one that vanishes become 0.
+// halves rounds scales to finite FP16 values. If one rounds to 0, so do its weights.
 func halves(sizes []float64, factor float64, signs []float32) []float32 {
 	const greatest = 65504
 	rounded := make([]float32, len(sizes))
@@ -87,7 +87,7 @@ func halves(sizes []float64, factor float64, signs []float32) []float32 {
 	return rounded
 }
 
-// reciprocal takes that of 0 to be 0.
+// reciprocal returns 1/x, or 0 if x is 0.
 func reciprocal(x float64) float64 {
 	if x == 0 {
 		return 0

@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// worker is one thread's memory.
+// worker holds one thread's buffers.
 type worker struct {
 	driver *matmul.Driver
 	rows   []matmul.Row
@@ -19,7 +19,7 @@ type worker struct {
 	search *viterbi.Search
 }
 
-// multiply returns a·bᵀ, which holds until the next call. a has at most 128 rows, and b just that many.
+// multiply returns a·bᵀ, which is valid until the next call. a has at most 128 rows, and b exactly 128.
 func (w *worker) multiply(a matrix, b *kernel.Matrix) matrix {
 	w.rows = w.rows[:0]
 	for i := range a.rows {
@@ -37,19 +37,19 @@ func (w *worker) addProduct(dst, a matrix, b *kernel.Matrix, factor float32) {
 	}
 }
 
-// crew has a worker for each core. No task's result depends on which of them takes it.
-type crew []worker
+// workerPool has a worker for each core. No task's result depends on which worker runs it.
+type workerPool []worker
 
-func newCrew() crew {
-	c := make(crew, runtime.GOMAXPROCS(0))
+func newWorkerPool() workerPool {
+	c := make(workerPool, runtime.GOMAXPROCS(0))
 	for i := range c {
 		c[i] = worker{driver: matmul.NewDriver(team.Borrow(1)), sums: newMatrix(block, block)}
 	}
 	return c
 }
 
-// each returns when all the tasks are done.
-func (c crew) each(tasks int, do func(task int, w *worker)) {
+// each runs the tasks on the workers, and returns when all are done.
+func (c workerPool) each(tasks int, do func(task int, w *worker)) {
 	var taken atomic.Int64
 	var group sync.WaitGroup
 	for i := range min(len(c), tasks) {

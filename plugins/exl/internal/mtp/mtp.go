@@ -1,5 +1,9 @@
-// Package mtp drafts with a model's MTP head on any device. It prepares the head's inputs on the host, from the states
-// that a [kv.Cache] holds, and a [Device] computes the rest.
+// Package mtp drafts tokens with a model's multi-token prediction (MTP) head, on any device. It prepares the head's
+// inputs on the host, from the hidden states that a [kv.Cache] queues, and a [Device] computes the rest. Start at
+// [Head].
+//
+// The head's keys and values are one more layer of the model's pages, so forks and snapshots carry them along. The head
+// reads hidden states in batches, so it costs little while the draft planner is not using it.
 package mtp
 
 import (
@@ -11,26 +15,27 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// MostRows is the most tokens in a [Batch].
-const MostRows = 256
+// MaxRows is the most tokens in a [Batch].
+const MaxRows = 256
 
-// Batch is tokens of different sequences, for which the cache has pages.
+// Batch holds tokens of several sequences. The cache already has pages for them.
 type Batch struct {
 	Spans []sched.Span
 	// Starts has each span's first position.
 	Starts []int
 }
 
-// Device computes a head from its Projection on. It leaves the rows of the model's last step valid.
+// Device computes an MTP head, from its projection on. It must leave the logits of the model's last step valid.
 type Device interface {
-	// Embed begins dst with a token's vector.
+	// Embed writes a token's embedding to the start of dst.
 	Embed(dst []float32, token int32)
-	// Input is where the Projection's inputs go, for a token of the next batch.
+	// Input returns the buffer for the projection's input, for the token with that index in the next batch.
 	Input(token int) []float32
-	// Store computes only the keys and values.
-	Store(Batch) error
-	// Guess takes spans of one token, and returns their logits. Output then has their states, without the final norm.
-	Guess(Batch) ([]sched.Row, error)
+	// WriteKV computes only the keys and values, and writes them to the cache.
+	WriteKV(Batch) error
+	// Forward takes spans of one token each, and returns their logits. Output then gives their hidden states, before
+	// the final norm.
+	Forward(Batch) ([]sched.Row, error)
 	Output(token int) []float32
 }
 
@@ -40,15 +45,15 @@ type Head struct {
 	cache  *kv.Cache
 	device Device
 
-	// guessed has, by sequence, the head's state after its last guess.
-	guessed map[sched.Seq][]float32
-	batch   Batch
-	tokens  [MostRows]int32
+	// draftStates has, for each sequence, the head's hidden state after its last draft token.
+	draftStates map[sched.Seq][]float32
+	batch       Batch
+	tokens      [MaxRows]int32
 }
 
-// New has the cache feed the head from now on.
+// New returns a head, and registers it with the cache to receive the model's hidden states.
 func New(norms Norms, cache *kv.Cache, device Device) *Head {
-	h := &Head{norms: norms, cache: cache, device: device, guessed: map[sched.Seq][]float32{}}
+	h := &Head{norms: norms, cache: cache, device: device, draftStates: map[sched.Seq][]float32{}}
 	cache.FeedWith(h.store)
 	return h
 }
@@ -65,39 +70,40 @@ func (h *Head) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
 	var asked []int
 	for i, span := range spans {
 		s, n := span.Seq, len(span.Tokens)
-		if h.cache.Len(s) == 0 || len(entries) == MostRows || !h.cache.Lend(s, n) {
+		if h.cache.Len(s) == 0 || len(entries) == MaxRows || !h.cache.ReserveDraft(s, n) {
 			continue
 		}
-		e := kv.Entry{Seq: s, Position: h.cache.Len(s) + n - 1, Token: span.Tokens[n-1], Hidden: h.guessed[s]}
+		e := kv.Entry{Seq: s, Position: h.cache.Len(s) + n - 1, Token: span.Tokens[n-1], Hidden: h.draftStates[s]}
 		if n == 1 {
 			e.Hidden = h.cache.LastHidden(s)
 		}
 		entries, asked = append(entries, e), append(asked, i)
 	}
 	rows := make([]sched.Row, len(spans))
-	if err := h.cache.CatchUp(entries); err != nil || len(entries) == 0 {
+	if err := h.cache.Flush(entries); err != nil || len(entries) == 0 {
 		return rows, err
 	}
-	guesses, err := h.device.Guess(h.prepare(entries, 1))
+	logits, err := h.device.Forward(h.prepare(entries, 1))
 	if err != nil {
 		return nil, err
 	}
 	for i, e := range entries {
-		rows[asked[i]], h.guessed[e.Seq] = guesses[i], append(h.guessed[e.Seq][:0], h.device.Output(i)...)
+		rows[asked[i]], h.draftStates[e.Seq] = logits[i], append(h.draftStates[e.Seq][:0], h.device.Output(i)...)
 	}
 	return rows, nil
 }
 
 func (h *Head) store(entries []kv.Entry) error {
-	for batch := range slices.Chunk(entries, MostRows) {
-		if err := h.device.Store(h.prepare(batch, 0)); err != nil {
+	for batch := range slices.Chunk(entries, MaxRows) {
+		if err := h.device.WriteKV(h.prepare(batch, 0)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// prepare writes the device's inputs. Each span asks for that many rows.
+// prepare writes the entries' inputs to the device's buffers, and returns them as a batch. Each span asks for the given
+// number of logit rows.
 func (h *Head) prepare(entries []kv.Entry, rows int) Batch {
 	b := Batch{h.batch.Spans[:0], h.batch.Starts[:0]}
 	for i, e := range entries {

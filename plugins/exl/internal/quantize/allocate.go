@@ -9,21 +9,22 @@ import (
 )
 
 const (
-	leastBits = 1
-	mostBits  = 8
+	minBits = 1
+	maxBits = 8
 	// plainBits leaves the head unquantized.
 	plainBits = 16
 )
 
-// group is matrices of one layer that get the same number of bits.
+// group is a set of one layer's matrices that get the same number of bits.
 type group struct {
 	linears []model.Linear
 	layer   int
-	// first marks what is small and serves every token: a mixer, or a shared expert.
+	// first gives the group extra bits before the others. It marks small matrices that every token uses: attention, a
+	// DeltaNet or a shared expert.
 	first bool
 }
 
-// mixer returns the matrices to quantize that take a layer's input, and the one that gives the mixer's output.
+// mixer returns the input projections and the output projection to quantize, of a layer's attention or DeltaNet.
 func mixer(l model.Layer) (inputs []model.Linear, output model.Linear) {
 	a := l.Attention
 	if a == nil {
@@ -60,8 +61,8 @@ func paddedWeights(linears ...model.Linear) (total int64) {
 	return total
 }
 
-// allocate gives each of the layers' matrices whole bits, with a mean of at most the one asked for, which it
-// returns. Extra bits go from both ends of the model inwards.
+// allocate gives each of the layers' matrices a whole number of bits, and returns their mean, which is at most the one
+// asked for. Extra bits go first to the layers at both ends of the model.
 func allocate(m *model.Model, asked float64) (bits map[string]int, mean float64) {
 	var (
 		all     []group
@@ -86,7 +87,7 @@ func allocate(m *model.Model, asked float64) (bits map[string]int, mean float64)
 	for before := int64(0); used > before; {
 		before = used
 		for i, g := range all {
-			if cost := paddedWeights(g.linears...); levels[i] < mostBits && used+cost <= budget {
+			if cost := paddedWeights(g.linears...); levels[i] < maxBits && used+cost <= budget {
 				levels[i], used = levels[i]+1, used+cost
 			}
 		}

@@ -27,7 +27,7 @@ type settings struct {
 	Calibration map[string]int `json:"calibration"`
 	OutScales   string         `json:"out_scales"`
 	Codebook    string         `json:"codebook"`
-	// Original is the source's own, which says MXFP4.
+	// Original is the source's quantization_config, which only an MXFP4 source has.
 	Original json.RawMessage `json:"original_quantization_config,omitempty"`
 	// Storage is only in quantization_config.json.
 	Storage map[string]*storedModule `json:"tensor_storage,omitempty"`
@@ -100,7 +100,7 @@ func (j *job) assemble(ctx context.Context, rows [][]int32) error {
 
 func module(tensor string) string { return tensor[:max(strings.LastIndexByte(tensor, '.'), 0)] }
 
-// writeTensors joins the saved parts with the rest of the source.
+// writeTensors writes the quantized parts together with the source's remaining tensors.
 func (j *job) writeTensors(ctx context.Context, dir string) (map[string]*storedModule, error) {
 	tensors := maps.Clone(j.weights.Tensors())
 	head := j.Model.Head.Name + ".weight"

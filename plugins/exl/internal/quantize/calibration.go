@@ -24,13 +24,13 @@ import (
 var builtInText embed.FS
 
 const (
-	longestRow = 1024
+	maxRowTokens = 1024
 	// The hidden states of all rows are in memory at once.
-	mostRows  = 128
-	mostBytes = 32 << 20
-	// With less, even a small model is fitted to the text and not to the language.
-	leastTokens = 4096
-	// One row of random tokens for this many of text reaches what the text lacks.
+	maxRows  = 128
+	maxBytes = 32 << 20
+	// With fewer tokens, even a small model overfits the calibration text.
+	minTokens = 4096
+	// One row of random tokens is added for every so many rows of text, to cover inputs that the text lacks.
 	textRowsPerRandom = 7
 )
 
@@ -53,19 +53,19 @@ func readCalibration(path string) (string, error) {
 		return "", fmt.Errorf("the calibration text: %w", err)
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), mostBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("the calibration text: %w", err)
-	case len(text) > mostBytes:
-		return "", fmt.Errorf("%s: the calibration text is larger than %d MiB, and about half a megabyte of it would be used", path, mostBytes>>20)
+	case len(text) > maxBytes:
+		return "", fmt.Errorf("%s: the calibration text is larger than %d MiB, and about half a megabyte of it would be used", path, maxBytes>>20)
 	case !utf8.Valid(text) || slices.Contains(text, 0):
 		return "", fmt.Errorf("%s: the calibration text is not UTF-8 text: save it as that", path)
 	}
 	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
 }
 
-// calibrationRows cuts the text into sequences of one length, each begun as the model's texts are.
+// calibrationRows tokenizes the text and cuts it into rows of equal length, each with a BOS if the model uses one.
 func (j *job) calibrationRows(ctx context.Context) ([][]int32, error) {
 	text, err := readCalibration(j.Calibration)
 	if err != nil {
@@ -85,12 +85,12 @@ func (j *job) calibrationRows(ctx context.Context) ([][]int32, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(tokens) < leastTokens {
+	if len(tokens) < minTokens {
 		return nil, fmt.Errorf("%s: too little calibration text: it has %d tokens, and at least %d are needed",
-			cmp.Or(j.Calibration, "the built-in text"), len(tokens), leastTokens)
+			cmp.Or(j.Calibration, "the built-in text"), len(tokens), minTokens)
 	}
-	length := max(min(longestRow, j.Model.TrainedContext)-len(begin), 1)
-	count := min(len(tokens)/length, mostRows*textRowsPerRandom/(textRowsPerRandom+1))
+	length := max(min(maxRowTokens, j.Model.TrainedContext)-len(begin), 1)
+	count := min(len(tokens)/length, maxRows*textRowsPerRandom/(textRowsPerRandom+1))
 	var rows [][]int32
 	for i := range count {
 		rows = append(rows, slices.Concat(begin, tokens[i*len(tokens)/count:][:length]))

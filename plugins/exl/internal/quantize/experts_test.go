@@ -35,6 +35,6 @@ func TestRoutingKeepsEachExpertsTokensAndShares(t *testing.T) {
 	copy(rows, []float32{5, 6})
 	r.Routed(rows[:2], []float32{2, 0, 1})
 	for expert, want := range [][]float32{{0.5, 1, 10, 12}, {2.25, 3}, {0.5, 1, 0.75, 1, 5, 6}} {
-		require.Equal(t, want, r.weigh(r.gather(r.visits[expert]), r.visits[expert]))
+		require.Equal(t, want, r.weigh(r.gather(r.assignments[expert]), r.assignments[expert]))
 	}
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// part is matrices that are quantized and saved together: a layer's, the head, or an MTP head's.
+// part is a set of matrices that are quantized and saved together: a layer, the output head or an MTP head.
 type part struct {
 	name string
-	// sharing lists those outside moe by the input that they share.
+	// sharing groups the matrices outside moe by the input that they share.
 	sharing [][]model.Linear
 	moe     *model.MoE
 	mtp     bool
@@ -56,7 +56,7 @@ func (j *job) parts() []part {
 	return parts
 }
 
-// quantizeAll calibrates each layer on what the quantized layers before it give.
+// quantizeAll quantizes the parts in order. Each layer is calibrated on the outputs of the quantized layers before it.
 func (j *job) quantizeAll(ctx context.Context) error {
 	parts := j.parts()
 	var total, saved int64
@@ -66,14 +66,14 @@ func (j *job) quantizeAll(ctx context.Context) error {
 			saved += weights
 		}
 	}
-	j.meter = newMeter(j.Log, j.Terminal, saved, total)
-	defer j.meter.stop()
+	j.progress = newProgress(j.Log, j.Terminal, saved, total)
+	defer j.progress.stop()
 	if saved == total {
 		return nil
 	}
 	for i, p := range parts {
 		if j.work.has(p.name) {
-			j.meter.log.Info("already quantized", "part", p.name)
+			j.progress.log.Info("already quantized", "part", p.name)
 		} else if err := j.quantizePart(ctx, i, p); err != nil {
 			return err
 		}
@@ -86,9 +86,9 @@ func (j *job) quantizeAll(ctx context.Context) error {
 	return nil
 }
 
-// observer gathers what a part's matrices get.
+// observer accumulates the Hessians of a part's matrices.
 type observer struct {
-	// hessians is by the first of the matrices that share an input.
+	// hessians is keyed by the name of the first matrix in each group that shares an input.
 	hessians map[string]*ldlq.Hessian
 	*routing
 }
@@ -147,7 +147,7 @@ func (j *job) quantizePart(ctx context.Context, index int, p part) (err error) {
 	})
 }
 
-// quantizeMatrices takes those that share an input, and its Hessian.
+// quantizeMatrices quantizes matrices that share an input, whose Hessian is h.
 func (j *job) quantizeMatrices(ctx context.Context, out *checkpoint.Writer, h *ldlq.Hessian, linears ...model.Linear) error {
 	if h.Rows() == 0 {
 		return fmt.Errorf("%s: no input of %s is finite, so the model is broken before it", j.Dir, linears[0].Name)
@@ -168,7 +168,7 @@ func seed(name string) uint64 {
 	return hash.Sum64()
 }
 
-// sourceMatrix takes a tied head from the embedding.
+// sourceMatrix reads a matrix as floats. For a tied output head it reads the embedding.
 func (j *job) sourceMatrix(l model.Linear) (weights, bias []float32, err error) {
 	if l == j.Model.Head && !j.weights.HasHead() {
 		l = j.Model.Embedding
@@ -186,15 +186,15 @@ func (j *job) quantizeMatrix(ctx context.Context, out *checkpoint.Writer, l mode
 	if err != nil {
 		return err
 	}
-	result, err := ldlq.Quantize(ctx, weights, l.In, l.Out, factor, j.bits[l.Name], seed(l.Name), j.meter.add)
+	result, err := ldlq.Quantize(ctx, weights, l.In, l.Out, factor, j.bits[l.Name], seed(l.Name), j.progress.add)
 	if err != nil {
 		return err
 	}
-	j.meter.quantized(l.Name, j.bits[l.Name], result.Error)
+	j.progress.quantized(l.Name, j.bits[l.Name], result.Error)
 	return out.AddQuantized(l.Name, result.Layer, result.Trellis, bias)
 }
 
-// observeHead comes last, as it changes the calibration rows.
+// observeHead passes the output head's inputs to o. It must run last, since it normalizes the calibration rows in place.
 func (j *job) observeHead(ctx context.Context, o cpu.Observer) error {
 	norm, err := j.weights.Vector(j.Model.FinalNorm)
 	if err != nil {
@@ -209,7 +209,7 @@ func (j *job) observeHead(ctx context.Context, o cpu.Observer) error {
 	})
 }
 
-// advance takes the calibration rows through a layer as it was saved.
+// advance runs the calibration rows through a layer, with the quantized weights that were saved for it.
 func (j *job) advance(ctx context.Context, index int) error {
 	var weights cpu.Source = j.weights
 	layers := []int{index}

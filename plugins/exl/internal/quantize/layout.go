@@ -8,11 +8,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// layoutVersion is that of the exllamav3 whose layout is written.
+// layoutVersion is the version of exllamav3 whose checkpoint layout is written.
 const layoutVersion = "1.6.5"
 
-// plainTypes lists, by tensor, the types in which it may stay plain. One that has none of them is stored in the
-// first, and one that is not listed stays as it is. Those of the vectors are what exllamav3's kernels take.
+// plainTypes lists the allowed types for each unquantized tensor. A tensor of another type is converted to the first,
+// and one that is not listed keeps its type. The vectors' types are those that exllamav3's kernels accept.
 func plainTypes(m *model.Model) map[string][]string {
 	types := map[string][]string{m.Head.Name + ".weight": {"F16"}}
 	for _, l := range slices.Concat(m.Linears(), m.Embeddings(), m.MTP.Linears()) {
@@ -37,7 +37,8 @@ func storedType(t hf.Tensor, allowed []string) string {
 	return allowed[0]
 }
 
-// storedName is the source's, but that exllamav3 looks for Qwen3.5's text only where a multimodal checkpoint has it.
+// storedName returns a tensor's name in the output. It is unchanged, except that exllamav3 expects Qwen3.5's language
+// model under the prefix of a multimodal checkpoint.
 func storedName(m *model.Model, tensor string) string {
 	rest, inside := strings.CutPrefix(tensor, "model.")
 	if inside && strings.HasPrefix(m.Family, "qwen3_5") && m.FinalNorm.Name == "model.norm.weight" && !m.Ignores(tensor) {

@@ -12,7 +12,7 @@ import (
 // mtpBits is what exllamav3's converter gives an MTP head.
 const mtpBits = 4
 
-// inspectMTP is [inspectWeights] for an MTP head. One that has a fault is copied as it is.
+// inspectMTP is [inspectWeights] for an MTP head. A faulty head is not quantized, but copied unchanged.
 func (j *job) inspectMTP(ctx context.Context) (digest string, err error) {
 	head := map[string]hf.Tensor{}
 	add := func(name string) {
@@ -42,7 +42,7 @@ func mtpPart(head *model.MTP) part {
 	return p
 }
 
-// observeMTP comes after the last layer.
+// observeMTP passes the inputs of the MTP head's matrices to o. The rows must have been through the last layer.
 func (j *job) observeMTP(ctx context.Context, layer *cpu.Layer, o cpu.Observer) error {
 	norms, err := mtp.ReadNorms(j.Model, j.config.Kernels, j.weights.Vector)
 	if err != nil {

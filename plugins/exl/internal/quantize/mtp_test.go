@@ -26,7 +26,7 @@ func withMTP(t *testing.T, name string) string {
 
 // mtpError is [typicalError] for two MTP heads.
 func mtpError(t *testing.T, a, b string) float64 {
-	var guesses [2][][]float32
+	var drafted [2][][]float32
 	for i, dir := range []string{a, b} {
 		c, err := checkpoint.Open(dir)
 		require.NoError(t, err)
@@ -38,14 +38,14 @@ func mtpError(t *testing.T, a, b string) float64 {
 		for token := range int32(40) {
 			_, err := m.Step([]sched.Span{{Tokens: []int32{7 * token}}})
 			require.NoError(t, err)
-			guesses[i] = append(guesses[i], testmodel.Guess(t, m, 0, []int32{7*token + 7}))
+			drafted[i] = append(drafted[i], testmodel.DraftLogits(t, m, 0, []int32{7*token + 7}))
 		}
 		m.Close()
 		weights.Close()
 	}
 	var errs []float64
-	for i, want := range guesses[0] {
-		errs = append(errs, relativeError(want, guesses[1][i]))
+	for i, want := range drafted[0] {
+		errs = append(errs, relativeError(want, drafted[1][i]))
 	}
 	slices.Sort(errs)
 	t.Logf("relative error %.3f", errs[len(errs)/2])

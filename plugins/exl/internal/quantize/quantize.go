@@ -1,5 +1,5 @@
-// Package quantize writes an EXL3 checkpoint from a plain one. It holds one layer in memory at a time, and
-// saves each as it is finished, so that an interrupted run goes on from there.
+// Package quantize writes an EXL3 checkpoint from an unquantized one. It holds one layer in memory at a time, and saves
+// each when it is finished, so that an interrupted run can resume. Start at [Run]. Package ldlq quantizes each matrix.
 package quantize
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
-// Options is what to make.
+// Options configures a run.
 type Options struct {
 	Source, Out string
 	// Bits is the mean for the layers' matrices, and may be a fraction.
@@ -40,25 +40,25 @@ type job struct {
 	*checkpoint.Checkpoint
 	weights *checkpoint.Weights
 	// source is verified before anything that was computed from it is kept.
-	source fileid.ID
-	config cpu.Config
-	work   *work
-	meter  *meter
+	source   fileid.ID
+	config   cpu.Config
+	work     *work
+	progress *progress
 
 	// bits has an entry for each matrix to quantize.
 	bits     map[string]int
 	meanBits float64
-	// sequences are the calibration rows, before the next layer.
+	// sequences are the calibration rows, with the hidden states that enter the next layer.
 	sequences []cpu.Sequence
 }
 
-// plan finds the faults that show before the tokenizer and the weights are downloaded.
+// plan validates the options and the source's config, which needs neither the tokenizer nor the weights.
 func plan(o Options) (j *job, err error) {
-	if !(o.Bits >= leastBits && o.Bits <= mostBits) {
-		return nil, fmt.Errorf("--bits is %v, and must be from %d to %d", o.Bits, leastBits, mostBits)
+	if !(o.Bits >= minBits && o.Bits <= maxBits) {
+		return nil, fmt.Errorf("--bits is %v, and must be from %d to %d", o.Bits, minBits, maxBits)
 	}
-	if (o.HeadBits < leastBits || o.HeadBits > mostBits) && o.HeadBits != plainBits {
-		return nil, fmt.Errorf("--head-bits is %d, and must be from %d to %d, or %d for a plain head", o.HeadBits, leastBits, mostBits, plainBits)
+	if (o.HeadBits < minBits || o.HeadBits > maxBits) && o.HeadBits != plainBits {
+		return nil, fmt.Errorf("--head-bits is %d, and must be from %d to %d, or %d for a plain head", o.HeadBits, minBits, maxBits, plainBits)
 	}
 	j = &job{Options: o}
 	if j.Checkpoint, err = checkpoint.OpenPlain(o.Source); err != nil {
@@ -101,7 +101,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if j.work, err = claim(o.Out, newRecipe(j, digest+mtpDigest, rows)); err != nil {
+	if j.work, err = lockWork(o.Out, newRecipe(j, digest+mtpDigest, rows)); err != nil {
 		return err
 	}
 	defer j.work.release()

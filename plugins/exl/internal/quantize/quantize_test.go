@@ -187,9 +187,9 @@ func TestCalibrationRows(t *testing.T) {
 	j.Calibration = write(t, filepath.Join(t.TempDir(), "long.txt"), strings.Repeat(defaultText(), 2))
 	rows, err = j.calibrationRows(t.Context())
 	require.NoError(t, err)
-	require.Len(t, rows, mostRows)
+	require.Len(t, rows, maxRows)
 	for _, row := range rows {
-		require.Len(t, row, longestRow)
+		require.Len(t, row, maxRowTokens)
 	}
 }
 

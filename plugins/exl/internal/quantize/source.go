@@ -15,8 +15,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// inspectWeights reads every tensor that is not ignored once, so that a bad one stops the run at its start and not hours into it.
-// It returns their digest.
+// inspectWeights reads every tensor that is not ignored, so that a bad value stops the run at its start and not hours
+// later. It returns a digest of the tensors.
 func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor, ignored func(string) bool) (string, error) {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
@@ -29,7 +29,7 @@ func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor, ignored f
 		}
 		err := eachChunk(t, func(chunk []byte) error {
 			digest.Write(chunk)
-			if value, found := beyondHalves(t.DType, chunk); found && math.Abs(float64(value)) <= math.MaxFloat32 {
+			if value, found := exceedsFP16(t.DType, chunk); found && math.Abs(float64(value)) <= math.MaxFloat32 {
 				return fmt.Errorf("%s: tensor %s holds %v, which is too large for half precision", t.Path, name, value)
 			} else if found {
 				return fmt.Errorf("%s: tensor %s holds %v, and weights must be finite", t.Path, name, value)
@@ -43,10 +43,10 @@ func inspectWeights(ctx context.Context, tensors map[string]hf.Tensor, ignored f
 	return hex.EncodeToString(digest.Sum(nil)), nil
 }
 
-// beyondHalves finds a value that half precision cannot hold, in which EXL3 keeps scales, biases and plain tensors.
-func beyondHalves(dtype string, data []byte) (value float32, found bool) {
+// exceedsFP16 finds a value that FP16 cannot hold. EXL3 stores scales, biases and plain tensors in FP16.
+func exceedsFP16(dtype string, data []byte) (value float32, found bool) {
 	const greatest = 65504
-	// A float's last byte has the top of its exponent, which clears nearly all without decoding them.
+	// A float's last byte holds the top of its exponent, which rules out nearly every value without decoding it.
 	float := hf.Floats[dtype]
 	for end := float.Bytes; end <= len(data); end += float.Bytes {
 		if data[end-1]&0x7F >= 0x47 {

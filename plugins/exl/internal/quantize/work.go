@@ -20,7 +20,7 @@ import (
 // workFolder, inside the output, holds the finished parts until all are there.
 const workFolder = "unfinished"
 
-// workLayout is raised when the same recipe comes to give other parts.
+// workLayout must be raised whenever the same recipe starts to give different parts.
 const workLayout = 3
 
 // recipe is all that the output depends on. Work is resumed only under the same one.
@@ -40,7 +40,7 @@ func newRecipe(j *job, weightsDigest string, rows [][]int32) recipe {
 	return recipe{workLayout, j.Bits, j.HeadBits, digest([]any{weightsDigest, j.Model}), digest(rows)}
 }
 
-// differences says how earlier work was made, where that is not how this is.
+// differences describes how the earlier recipe differs from this one, for an error message.
 func (r recipe) differences(earlier recipe) string {
 	switch {
 	case earlier.Model != r.Model:
@@ -75,13 +75,13 @@ const (
 	partExtension = ".part"
 )
 
-// work is the work folder, which one process holds at a time.
+// work is the folder of finished parts. A lock keeps it to one process at a time.
 type work struct {
 	dir  string
 	lock *flock.Flock
 }
 
-func claim(out string, r recipe) (*work, error) {
+func lockWork(out string, r recipe) (*work, error) {
 	dir := filepath.Join(out, workFolder)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, fmt.Errorf("the output folder: %w", err)
@@ -92,14 +92,14 @@ func claim(out string, r recipe) (*work, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s: the output folder is in use: another tacho quantize is writing there", out)
 	}
-	if err := w.agree(r); err != nil {
+	if err := w.checkRecipe(r); err != nil {
 		w.release()
 		return nil, err
 	}
 	return w, nil
 }
 
-func (w *work) agree(r recipe) error {
+func (w *work) checkRecipe(r recipe) error {
 	path := filepath.Join(w.dir, "recipe.json")
 	var earlier recipe
 	text, err := os.ReadFile(path)
@@ -143,13 +143,13 @@ func (w *work) path(part string) string { return filepath.Join(w.dir, part+partE
 
 func (w *work) open(part string) (*hf.Weights, error) { return hf.OpenShard(w.path(part)) }
 
-// has is false for a part that is damaged, so that it is made again.
+// has reports whether a part has been saved. It is false for a damaged part, so that it is made again.
 func (w *work) has(part string) bool {
 	saved, err := w.open(part)
 	return err == nil && saved.Close() == nil
 }
 
-// stage returns an empty folder.
+// stage creates an empty staging folder.
 func (w *work) stage() (string, error) {
 	dir := filepath.Join(w.dir, "stage")
 	if err := os.RemoveAll(dir); err != nil {

@@ -17,18 +17,18 @@ type Drafting interface {
 	Drafter() draft.Head
 }
 
-// Guess returns the logits of a model's MTP head.
-func Guess(t testing.TB, m Drafting, s sched.Seq, run []int32) []float32 {
+// DraftLogits returns the logits of a model's MTP head after the given draft.
+func DraftLogits(t testing.TB, m Drafting, s sched.Seq, run []int32) []float32 {
 	t.Helper()
 	rows, err := m.Drafter().Guess([]draft.HeadSpan{{Seq: s, Tokens: run}})
 	require.NoError(t, err)
-	require.True(t, rows[0].Logits != nil || rows[0].Fetch != nil, "the head has no guess")
+	require.True(t, rows[0].Logits != nil || rows[0].Fetch != nil, "the head drafted nothing")
 	logits, err := rows[0].Whole()
 	require.NoError(t, err)
 	return slices.Clone(logits)
 }
 
-// MTPError is how far an empty model's head is from the logits that were recorded for it.
+// MTPError returns the largest difference between the head's logits and the recorded ones. The model's cache must be empty.
 func MTPError(t testing.TB, m Drafting, r Reference) (worst float64) {
 	computed := 0
 	for _, want := range r.Logits {
@@ -37,7 +37,7 @@ func MTPError(t testing.TB, m Drafting, r Reference) (worst float64) {
 			require.NoError(t, err)
 			computed = want.Position + 1
 		}
-		got := Guess(t, m, 0, r.Tokens[computed:][:want.Depth])
+		got := DraftLogits(t, m, 0, r.Tokens[computed:][:want.Depth])
 		for i, id := range want.IDs {
 			worst = max(worst, math.Abs(float64(got[id]-want.Values[i])))
 		}

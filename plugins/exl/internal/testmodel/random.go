@@ -13,13 +13,13 @@ import (
 	"github.com/tacho/tacho/plugins/internal/reference"
 )
 
-// generator leaves the faults of its writer to Close.
+// generator writes random tensors. It ignores write errors, which the writer's Close reports.
 type generator struct {
 	Options
 	out    *checkpoint.Writer
 	floats reference.Generator
-	// turn counts the quantized matrices.
-	turn int
+	// count is the number of quantized matrices so far.
+	count int
 }
 
 func writeRandom(dir string, m *model.Model, o Options) error {
@@ -27,7 +27,7 @@ func writeRandom(dir string, m *model.Model, o Options) error {
 	g.floats = reference.Generator{Out: &g.out.Writer, DType: cmp.Or(o.DType, "BF16"), MXFP4: o.MXFP4}
 	quantized := len(o.Rates) > 0
 	if quantized {
-		g.floats.Quantized = g.inTurn
+		g.floats.Quantized = g.quantizeAtNextRate
 	}
 	g.floats.Body(m)
 	switch {
@@ -41,10 +41,10 @@ func writeRandom(dir string, m *model.Model, o Options) error {
 	return g.out.Close()
 }
 
-func (g *generator) inTurn(l model.Linear) {
+func (g *generator) quantizeAtNextRate(l model.Linear) {
 	legacy := g.LegacySigns && (strings.HasSuffix(l.Name, "o_proj") || strings.HasSuffix(l.Name, "down_proj"))
-	g.quantized(l, g.Rates[g.turn%len(g.Rates)], reference.LayerGain, legacy)
-	g.turn++
+	g.quantized(l, g.Rates[g.count%len(g.Rates)], reference.LayerGain, legacy)
+	g.count++
 }
 
 func (g *generator) quantized(l model.Linear, rate exl3.Rate, gain float64, legacy bool) {

@@ -21,10 +21,10 @@ type Options struct {
 	// MXFP4 stores gpt-oss's experts so.
 	MXFP4 bool
 
-	// Rates makes the checkpoint EXL3. The layers' matrices take them in turn; routers stay plain.
+	// Rates makes the checkpoint EXL3. The layers' matrices cycle through them, and routers stay plain.
 	Rates    []exl3.Rate
 	Codebook exl3.Codebook
-	// HeadRate is the head's, which EXL3 stores even in a tied model. Zero gives plain F16, padded.
+	// HeadRate is the rate of the output head, which EXL3 stores even in a tied model. Zero gives padded F16.
 	HeadRate exl3.Rate
 	// LegacySigns stores signs in place of scales. That makes outputs large, so it applies only to
 	// the matrices that a norm follows: attention's output and the MLPs' down projections.

@@ -62,12 +62,12 @@ func TestMatricesKeepTheSizeOfActivations(t *testing.T) {
 	}
 }
 
-func TestTwin(t *testing.T) {
+func TestDequantized(t *testing.T) {
 	source, dir := testmodel.Temp(t, []byte(config), testmodel.FourBits()), t.TempDir()
-	require.NoError(t, testmodel.WriteTwin(dir, source))
+	require.NoError(t, testmodel.WriteDequantized(dir, source))
 	c, quantized := open(t, source)
-	twin, plain := open(t, dir)
-	require.Equal(t, []string{"EXL3", ""}, []string{c.Quantization, twin.Quantization})
+	dequantized, plain := open(t, dir)
+	require.Equal(t, []string{"EXL3", ""}, []string{c.Quantization, dequantized.Quantization})
 	for _, l := range append(c.Model.Linears(), c.Model.Embedding, c.Model.Head) {
 		want, wantBias := floats(t, quantized, l)
 		got, gotBias := floats(t, plain, l)

@@ -18,6 +18,6 @@ func Load(f *hf.Folder, size int) (*vocab.Vocab, sdk.Vocab, error) {
 	if err != nil {
 		return nil, sdk.Vocab{}, err
 	}
-	loaded, described := vocab.FromBPE(v, p, p.Encoder(v))
-	return loaded, described, nil
+	loaded, info := vocab.FromBPE(v, p, p.Encoder(v))
+	return loaded, info, nil
 }

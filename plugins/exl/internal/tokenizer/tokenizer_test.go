@@ -32,9 +32,9 @@ func folder(t testing.TB, content files) *hf.Folder {
 }
 
 func load(t testing.TB, f *hf.Folder, size int) (*vocab.Vocab, sdk.Vocab) {
-	vocab, described, err := tokenizer.Load(f, size)
+	vocab, info, err := tokenizer.Load(f, size)
 	require.NoError(t, err)
-	return vocab, described
+	return vocab, info
 }
 
 func testdata(t testing.TB, name string) string {
@@ -110,8 +110,8 @@ func pieces(t testing.TB) string {
 }
 
 func TestTokenizerModelAgreesWithSentencePiece(t *testing.T) {
-	vocab, described := load(t, folder(t, files{"tokenizer.model": pieces(t), hf.ConfigFile: `{"model_type": "x", "eos_token_id": 2}`}), 600)
-	require.Equal(t, sdk.Vocab{Size: 600, Control: []string{"<unk>", "<s>", "</s>", "[INST]"}, BOS: "<s>", EOS: "</s>", AddBOS: true}, described)
+	vocab, info := load(t, folder(t, files{"tokenizer.model": pieces(t), hf.ConfigFile: `{"model_type": "x", "eos_token_id": 2}`}), 600)
+	require.Equal(t, sdk.Vocab{Size: 600, Control: []string{"<unk>", "<s>", "</s>", "[INST]"}, BOS: "<s>", EOS: "</s>", AddBOS: true}, info)
 	agree(t, vocab, "pieces")
 }
 
@@ -159,10 +159,10 @@ func TestRealModel(t *testing.T) {
 	}
 	f, err := hf.Open(dir)
 	require.NoError(t, err)
-	vocab, described := load(t, f, 49152)
-	require.Len(t, described.Control, 17)
-	described.Control = nil
-	require.Equal(t, sdk.Vocab{Size: 49152, BOS: "<|im_start|>", EOS: "<|im_end|>"}, described)
+	vocab, info := load(t, f, 49152)
+	require.Len(t, info.Control, 17)
+	info.Control = nil
+	require.Equal(t, sdk.Vocab{Size: 49152, BOS: "<|im_start|>", EOS: "<|im_end|>"}, info)
 	agree(t, vocab, "real")
 }
 
@@ -180,13 +180,13 @@ const small = `{
 		"vocab": {"a": 0, "<": 1, ">": 2, "Ġ": 3, "<a": 4, "<a>": 5}, "merges": ["< a", "<a >"]}}`
 
 func TestControlTokens(t *testing.T) {
-	vocab, described := load(t, folder(t, files{
+	vocab, info := load(t, folder(t, files{
 		hf.TokenizerFile:        small,
 		"tokenizer_config.json": `{"bos_token": "<a>", "eos_token": "<end>", "add_bos_token": true}`,
 	}), 12)
 	require.Equal(t, sdk.Vocab{
 		Size: 12, Control: []string{"<a>", "<strip>", "<end>", "<｜é｜>"}, BOS: "<a>", EOS: "<end>", AddBOS: true,
-	}, described)
+	}, info)
 
 	require.Equal(t, []int32{4, 2}, encode(t, vocab, sdk.Part{Text: "<a>"}))
 	require.NotContains(t, encode(t, vocab, sdk.Part{Text: "<end>"}), int32(7))
@@ -196,11 +196,11 @@ func TestControlTokens(t *testing.T) {
 }
 
 func TestOrdinaryTokensNamedByTheConfigStayText(t *testing.T) {
-	vocab, described := load(t, folder(t, files{
+	vocab, info := load(t, folder(t, files{
 		hf.TokenizerFile: small,
 		hf.ConfigFile:    `{"model_type": "x", "bos_token_id": 1, "eos_token_id": 2}`,
 	}), 12)
-	require.Empty(t, described.BOS)
+	require.Empty(t, info.BOS)
 	require.Equal(t, []int32{1, 2}, encode(t, vocab, sdk.Part{Text: "<>"}))
 }
 

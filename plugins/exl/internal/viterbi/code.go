@@ -12,9 +12,9 @@ import (
 // tuning is what was measured for a rate, on Gaussian values.
 type tuning struct {
 	spread float64
-	// runUp is the number of positions searched before the seam.
-	runUp int
-	// The codebook's range is cut into that many ranges, for each of which near branches of each bundle are tried.
+	// warmUp is the number of positions searched before the ring's starting point.
+	warmUp int
+	// The codebook's values are cut into this many ranges. For each, the near closest branches of every bundle are tried.
 	ranges, near int
 }
 
@@ -45,7 +45,8 @@ type code struct {
 	// value times scale, but for its lowest bits, which say where among the costs that its group reads its own is.
 	tables [][]int16
 	scale  float32
-	// doublings of a difference before it is squared keep small errors apart where scale can grow no more.
+	// doublings is how often a difference is doubled before it is squared. It keeps small errors distinct where scale
+	// cannot grow any more.
 	doublings int
 }
 
@@ -93,7 +94,7 @@ func (c *code) tabulate(middle float64) []int16 {
 	return table
 }
 
-// level takes a value beyond the codebook for one at its edge, and one that is not a number for 0.
+// level converts a value to fixed point. It clamps the value to the codebook's range, and takes NaN as 0.
 func (c *code) level(value float32) int16 {
 	if math.IsNaN(float64(value)) {
 		return 0

@@ -1,7 +1,8 @@
-// Package viterbi finds the ring of mul1 states whose values are nearest to a tile's.
+// Package viterbi encodes one EXL3 tile: it finds the ring of mul1 states whose values are nearest to the tile's. Start
+// at [Search.Tile].
 //
-// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes. Of the branches
-// into a node, only those whose values are nearest to the position's are tried: the others hardly ever win.
+// A node is the low 16 − K bits of a state, so state s leads from node s >> K to node s mod nodes. Of the branches into
+// a node, only those whose values are nearest to the position's are tried, since the others hardly ever win.
 package viterbi
 
 //go:generate go run ./generate
@@ -14,10 +15,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 )
 
-// seamTries is how many ends are tried for a path that starts where it ends, before a second lap forces one.
+// seamTries is how many end nodes are tried for a path that starts where it ends. After that, a second pass forces one.
 const seamTries = 3
 
-// Search is one thread's memory for searching at one rate: 2 MB at 4 bits, and twice that for each bit less.
+// Search holds one thread's buffers for one rate. They take 2 MB at 4 bits, and twice as much for each bit less.
 type Search struct {
 	*code
 	advance stepper
@@ -37,9 +38,9 @@ func (s *Search) Tile(states *[exl3.TileSize]uint16, values *[exl3.TileSize]floa
 	for t, value := range values {
 		s.z[t] = s.level(value)
 	}
-	// A run up to the seam tells which nodes are cheap there, so that one lap mostly does for two.
-	clear(s.row(exl3.TileSize - s.runUp))
-	s.run(exl3.TileSize - s.runUp)
+	// A short search over the ring's last positions finds the cheap starting nodes, so one full pass is usually enough.
+	clear(s.row(exl3.TileSize - s.warmUp))
+	s.run(exl3.TileSize - s.warmUp)
 	copy(s.row(0), s.row(exl3.TileSize))
 	s.run(0)
 
@@ -67,7 +68,7 @@ func (s *Search) run(start int) {
 		next := s.row(t + 1)
 		if least := s.advance(s.code, next, s.row(t), s.z[t]); least > unreached/4 {
 			for node, cost := range next {
-				// Where no path is left, all start afresh.
+				// If no path is left, every node restarts at cost 0.
 				if cost != unreached || least == unreached {
 					next[node] = cost - least
 				}

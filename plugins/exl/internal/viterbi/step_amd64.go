@@ -2,7 +2,7 @@ package viterbi
 
 import "github.com/tacho/tacho/plugins/internal/cpu/isa"
 
-// routines has one for each rate.
+// routines has an assembly routine for each rate.
 type routines [len(tunings)]func(next, from *uint16, table *int16, z, near int) float32
 
 func (r *routines) step(c *code, next, from []uint16, z int16) uint16 {

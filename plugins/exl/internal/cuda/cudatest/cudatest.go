@@ -19,7 +19,7 @@ import (
 // OnGPU says that the tests run on the machine's own driver.
 var OnGPU = os.Getenv("TACHO_TEST_GPU") != ""
 
-// Driver must come before a device is opened.
+// Driver loads the emulator, unless the tests run on a GPU. Call it before opening a device.
 func Driver(t testing.TB) {
 	t.Helper()
 	if !OnGPU {
@@ -28,7 +28,7 @@ func Driver(t testing.TB) {
 	}
 }
 
-// Faults has the emulator act as the words say, such as "lost 1", until the test ends. On a GPU it skips the test.
+// Faults makes the emulator inject faults, such as "lost 1", until the test ends. On a GPU it skips the test.
 func Faults(t testing.TB, words string) {
 	t.Helper()
 	if OnGPU {
@@ -46,7 +46,7 @@ func needCompiler(t testing.TB) {
 	}
 }
 
-// Source is the path of a file in package cuda's folder. It skips a test that runs away from the repository.
+// Source returns the path of a file in package cuda's folder. It skips the test if the repository is absent.
 func Source(t testing.TB, path string) string {
 	t.Helper()
 	if _, err := os.Stat(folder()); err != nil {
@@ -60,9 +60,9 @@ func folder() string {
 	return filepath.Dir(filepath.Dir(file))
 }
 
-// Once it is loaded, the emulator is what the name libcuda.so.1 means in this process.
+// loadEmulator builds and opens the emulator. From then on, libcuda.so.1 resolves to it in this process.
 var loadEmulator = sync.OnceValue(func() error {
-	// Reading the sources also has go test run again when they change.
+	// Reading the sources makes go test rerun when they change.
 	sources, _ := filepath.Glob(filepath.Join(folder(), "*", "*.[ch]*"))
 	for _, source := range sources {
 		if _, err := os.ReadFile(source); err != nil {
@@ -79,7 +79,7 @@ var loadEmulator = sync.OnceValue(func() error {
 	return err
 })
 
-// RequireInCPP has the compiler check claims about some declarations.
+// RequireInCPP compiles the declarations with a static_assert for each claim.
 func RequireInCPP(t testing.TB, declarations string, claims []string) {
 	t.Helper()
 	needCompiler(t)

@@ -1,4 +1,5 @@
-// Package driver is as much of NVIDIA's driver API as the engine needs. It loads libcuda when a device is first opened.
+// Package driver binds the part of NVIDIA's CUDA driver API that exl needs, without cgo. It loads libcuda when the
+// first device is opened. Start at [Open] and [Device.Do].
 package driver
 
 import (
@@ -17,7 +18,7 @@ import (
 // Pointer is an address on the device.
 type Pointer uint64
 
-// Plus is the address that many bytes on.
+// Plus returns the address that is the given number of bytes after p.
 func (p Pointer) Plus(bytes int) Pointer { return p + Pointer(bytes) }
 
 type (
@@ -38,7 +39,7 @@ type launchAttribute struct {
 	value [8]uint64
 }
 
-// api has a field for each symbol, named as it is but for the prefix "cu". A test holds them to cuda.h.
+// api has a field for each function of the driver, named without the prefix "cu". A test checks them against cuda.h.
 //
 //nolint:revive // The suffixes are NVIDIA's.
 var api struct {
@@ -100,7 +101,7 @@ const (
 const library = "libcuda.so.1"
 
 var loadLibrary = sync.OnceValue(func() error {
-	runtime.LockOSThread() // The cause of a failure is kept by thread.
+	runtime.LockOSThread() // dlerror's message is thread-local.
 	defer runtime.UnlockOSThread()
 	opened, err := purego.Dlopen(library, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {

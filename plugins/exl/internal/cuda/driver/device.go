@@ -27,16 +27,16 @@ const (
 
 // Card is what can be known of a GPU without a context.
 type Card struct {
-	// Name is such as "cuda:0 (NVIDIA H100)".
+	// Name is the ordinal and the product, such as "cuda:0 (NVIDIA H100)".
 	Name string
 	// Processors counts the multiprocessors.
 	Processors int
-	// Bytes is all its memory.
+	// Bytes is the card's total memory.
 	Bytes int64
 }
 
-// Device is a GPU with one module of kernels and one stream. A card may be opened several times. All methods but Close,
-// Memory and Allocated are for use in [Device.Do].
+// Device is a GPU with one module of kernels and one stream. A card may be opened several times. All methods except
+// Close, Memory and Allocated must be called inside [Device.Do].
 type Device struct {
 	Card
 	// Overlaps says that a launch may start while the one before it still runs.
@@ -47,15 +47,16 @@ type Device struct {
 	context, stream, module handle
 	functions               map[string]handle
 	memory
-	// err is the first failure in this Do.
+	// err is the first failure in the current call of Do.
 	err error
 
-	// releasing keeps the context for Memory, which runs beside a Do.
+	// releasing keeps Close from releasing the context during Memory, which may run concurrently with Do.
 	releasing sync.Mutex
 	released  bool
 }
 
-// Describe says why the device of that number cannot be used, if it cannot. It makes no context, which would take memory there.
+// Describe returns the card with the given ordinal, or the reason why it cannot be used. It creates no context, so it
+// takes no VRAM.
 func Describe(ordinal int) (Card, error) {
 	d, err := find(ordinal)
 	if err != nil {
@@ -137,7 +138,7 @@ func (d *Device) Do(calls func()) error {
 	if d.ok("entering the context", api.CtxSetCurrent(d.context)) {
 		calls()
 	}
-	// Only the errors that ruin a context come back from waiting, and they do so every time.
+	// Synchronizing returns only sticky errors, which make the context unusable and recur on every call.
 	if r := api.StreamSynchronize(d.stream); r != success && d.stream != 0 {
 		return fmt.Errorf("%s: %w: %v", d.Name, sched.ErrDeviceLost, r)
 	}
@@ -147,7 +148,7 @@ func (d *Device) Do(calls func()) error {
 	return nil
 }
 
-// ok keeps the first failure.
+// ok records a call's result, and reports whether nothing has failed so far. Only the first failure is kept.
 func (d *Device) ok(doing string, r result) bool {
 	switch {
 	case r == success || d.err != nil:
@@ -159,7 +160,7 @@ func (d *Device) ok(doing string, r result) bool {
 	return d.err == nil
 }
 
-// Close frees all that the device holds, but for graphs.
+// Close frees everything that the device holds, except graphs.
 func (d *Device) Close() {
 	// Failures are of no interest: they come from a lost device, whose memory goes with its context.
 	_ = d.Do(func() {

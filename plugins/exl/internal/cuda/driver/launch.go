@@ -6,12 +6,12 @@ import (
 	"unsafe"
 )
 
-// overlapping makes kernels wait for earlier launches themselves. See awaitEarlier in ../kernels/device.cuh.
+// overlapping rewrites the PTX so that each kernel waits for earlier launches itself. See awaitEarlier in ../kernels/device.cuh.
 var overlapping = strings.NewReplacer(".target sm_80", ".target sm_90", "/*overlap", "", "overlap*/", "")
 
 var mayOverlap = launchAttribute{id: launchOverlapping, value: [8]uint64{1}}
 
-// load finds every kernel at once, as the driver loads one when it is first asked for, which a capture should not see.
+// load loads the PTX and looks up every kernel. The driver loads a kernel lazily, which must not happen during a graph capture.
 func (d *Device) load(ptx string) {
 	if d.Overlaps {
 		ptx = overlapping.Replace(ptx)
@@ -48,7 +48,7 @@ func Launch[T any](d *Device, kernel string, grid Grid, parameters T) {
 	d.ok(kernel, api.LaunchKernelEx(&config, d.functions[kernel], &list, nil))
 }
 
-// Graph is launches that can be replayed.
+// Graph is a CUDA graph: a recorded series of launches that can be replayed.
 type Graph handle
 
 // Capture records launches, and does not run them. It returns 0 after a failure.

@@ -16,8 +16,7 @@ type memory struct {
 	allocated   atomic.Int64
 }
 
-// Memory returns the bytes that are free on the device, and that it has in all. It does not wait for a
-// [Device.Do], which may take seconds.
+// Memory returns the device's free and total bytes. It does not wait for a running [Device.Do], which may take seconds.
 func (d *Device) Memory() (free, total int64, _ error) {
 	d.releasing.Lock()
 	defer d.releasing.Unlock()
@@ -36,7 +35,7 @@ func (d *Device) Memory() (free, total int64, _ error) {
 // Allocated is the size of all that has been allocated and not freed.
 func (d *Device) Allocated() int64 { return d.allocated.Load() }
 
-// Footprint is what an allocation may take: the driver gives a large one whole pages of 2 MB.
+// Footprint returns the VRAM that an allocation may take. The driver rounds large ones up to 2 MB pages.
 func Footprint(bytes int) int64 {
 	unit := int64(512)
 	if bytes > 1<<20 {
@@ -45,7 +44,7 @@ func Footprint(bytes int) int64 {
 	return (int64(bytes) + unit - 1) / unit * unit
 }
 
-// Allocate returns memory that has no values yet, or 0 for no bytes or after a failure.
+// Allocate returns uninitialized memory. It returns 0 for zero bytes, or after a failure.
 func (d *Device) Allocate(bytes int) (at Pointer) {
 	if d.err != nil || bytes == 0 {
 		return 0
@@ -64,7 +63,7 @@ func (d *Device) Allocate(bytes int) (at Pointer) {
 	return at
 }
 
-// Free waits for the work that is queued, which may use the memory. It takes 0 too.
+// Free releases memory, after waiting for queued work that may use it. Freeing 0 does nothing.
 func (d *Device) Free(at Pointer) {
 	if at == 0 {
 		return
@@ -92,10 +91,10 @@ func (d *Device) Copy(to, from Pointer, bytes int) {
 	_ = d.err == nil && d.ok("copying", api.MemcpyDtoDAsync_v2(to, from, uint64(bytes), d.stream))
 }
 
-// Pinned is host memory that the device copies to and from by itself. It lasts until the device is closed.
+// Pinned is page-locked host memory, for asynchronous copies. It is valid until the device is closed.
 type Pinned[T any] []T
 
-// NewPinned returns n elements that have no values yet, or nil for none or after a failure.
+// NewPinned allocates n uninitialized elements. It returns nil if n is 0, or after a failure.
 func NewPinned[T any](d *Device, n int) Pinned[T] {
 	var at unsafe.Pointer
 	if d.err != nil || n == 0 || !d.ok("allocating pinned memory", api.MemAllocHost_v2(&at, uint64(n)*uint64(unsafe.Sizeof(*new(T))))) {
@@ -122,19 +121,19 @@ func Upload[T any](d *Device, values []T) Pointer {
 	return at
 }
 
-// Put copies values to the device at once.
+// Put copies values to the device, and waits for the copy.
 func Put[T any](d *Device, to Pointer, values []T) {
 	Pinned[T](values).Send(d, to)
 	d.waitFor(unsafe.Pointer(unsafe.SliceData(values)))
 }
 
-// Download fills values at once.
+// Download copies values from the device, and waits for the copy.
 func Download[T any](d *Device, values []T, from Pointer) {
 	Pinned[T](values).Receive(d, from)
 	d.waitFor(unsafe.Pointer(unsafe.SliceData(values)))
 }
 
-// waitFor keeps Go's memory alive during a copy, which the driver does not promise to have finished.
+// waitFor waits for a copy, and keeps its Go memory alive meanwhile. The driver may return before a copy has finished.
 func (d *Device) waitFor(memory unsafe.Pointer) {
 	d.ok("copying", api.StreamSynchronize(d.stream))
 	runtime.KeepAlive(memory)

@@ -1,4 +1,4 @@
-// Twins of CUDA's intrinsics and of ../kernels/device.cuh, which fail where a GPU would fault or give garbage.
+// Emulations of CUDA's intrinsics and of ../kernels/device.cuh, which fail where a GPU would fault or give garbage.
 #pragma once
 #include <algorithm>
 #include <cmath>
@@ -33,7 +33,7 @@ template <class T> Allocation reach(const T* at, const char* verb) {
   return a;
 }
 
-// Lanes meet at one of two tables in turn, as one may go on to its next meeting before another has read this one.
+// Lanes exchange values through two tables alternately, since one may reach its next exchange before another has read this one.
 inline unsigned nextTable() { return rounds % 2; }
 
 inline const std::vector<float> halfValues = [] {

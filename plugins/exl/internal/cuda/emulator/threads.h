@@ -17,7 +17,7 @@ namespace emulator {
 constexpr int mostThreads = 1024;
 // backwards runs blocks, warps and lanes from last to first.
 inline bool backwards;
-// blocksRun tells one block from the next, and rounds one turn of a warp's lanes from the next.
+// blocksRun tells one block from the next, and rounds tells one pass over a warp's lanes from the next.
 inline uint64_t blocksRun, rounds;
 // failure is why the last launch stopped.
 inline std::string failure;

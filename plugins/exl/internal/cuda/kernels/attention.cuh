@@ -3,7 +3,7 @@
 #include "cache.cuh"
 #include "transform.cuh"
 
-// A warp takes a head (x) of a token (y): a query or its gate, or a key or a value, which it puts in the cache.
+// Each warp handles a head (x) of a token (y): a query or its gate, or a key or a value, which it puts in the cache.
 KERNEL(ropeAndCache, Attention, 32 * taskWarps, 1) {
   constexpr int span = widestHead + blockSize;  // the most blocks that a head lies in
   __shared__ Shared<float, taskWarps * span> outputs;
@@ -57,7 +57,7 @@ KERNEL(ropeAndCache, Attention, 32 * taskWarps, 1) {
 // noScore is below any score, but finite, so that the difference of two is never a NaN.
 constexpr float noScore = -1e30f, log2OfE = 1.4426950408889634f;
 
-// Query is one of the two that a lane has a share of, with its softmax so far.
+// Query is one of the two queries that a lane works on, with its running softmax.
 struct Query {
   // index counts by token and head. The query sees the positions from `from` up to `to`.
   int index, from, to;
@@ -71,7 +71,7 @@ struct Query {
   }
 
   // weigh turns the lane's eight scores, which are for pairs of positions from `first` on, 8 apart,
-  // into weights. It returns the factor that brings earlier sums into line with them.
+  // into weights. It returns the factor that rescales the earlier sums to match.
   DEVICE float weigh(float (&scores)[4][4], int which, int first, float scale) {
     float before = best;
 #pragma unroll
@@ -94,7 +94,7 @@ struct Query {
   }
 };
 
-// A block takes a tile, a part of its context, a KV head and a slice of the values' dimensions. Its threads bring
+// Each block handles a tile, a part of its context, a KV head and a slice of the values' dimensions. Its threads bring
 // each page to shared memory once, the values while the keys are in use and the next keys while the values are.
 // A warp has 16 of the queries as the A operand, and lane 4g + t gets the scores of the tokens 8j + 2t + {0, 1}.
 template <int width> DEVICE void attend(const Attention& p) {
@@ -148,7 +148,7 @@ template <int width> DEVICE void attend(const Attention& p) {
     }
 
     nextValues.put(p, values);
-    // The last turn reads its own page again, which lets the keys share registers with the values.
+    // The last iteration reads its own page again, which lets the keys share registers with the values.
     nextKeys.read(p, planeOf(p, token, page + p.parts < endPage ? page + p.parts : page, kvHead, false), width, 0);
     __syncthreads();
     if (mine < tile.count) {
@@ -211,7 +211,7 @@ DEVICE float2 joinPair(const Attention& p, int row, int column) {
   return make_float2(sum.x / total * gates.x, sum.y / total * gates.y);
 }
 
-// A warp takes a block (x) of a token's results (y), from their parts to the output matrix.
+// Each warp handles a block (x) of a token's results (y), from their parts to the output matrix.
 KERNEL(join, Attention, 32 * taskWarps, 1) {
   int block = warpTask(), row = blockIdx.y;
   if (block >= p.output.inputs / blockSize) return;

@@ -3,7 +3,7 @@
 #pragma once
 #include "transform.cuh"
 
-// A block takes a row. A thread reads back only what it stored itself.
+// Each block handles a row. A thread reads back only what it stored itself.
 KERNEL(residual, Residual, 1024, 1) {
   __shared__ Shared<float, 32> updateSums, hiddenSums;
   int row = blockIdx.x, blocks = p.width / blockSize, warps = blockDim.x / 32;
@@ -47,7 +47,7 @@ DEVICE float activate(const Gating& p, float x, float up) {
   return x / (1 + expf(-z)) * up;
 }
 
-// A warp takes a block of one of the routes (x) of a token (y).
+// Each warp handles a block of one of the routes (x) of a token (y).
 KERNEL(gate, Gating, 32 * taskWarps, 1) {
   int blocks = p.down.inputs / blockSize, block = warpTask() % blocks;
   if (warpTask() >= blocks * p.routes.active) return;
@@ -57,7 +57,7 @@ KERNEL(gate, Gating, 32 * taskWarps, 1) {
   putInputs(route.through(p.down, downRole), route.row, block, x);
 }
 
-// A warp takes a block of one of the products (x) of a row (y), and leaves its outputs in place of the first split's sums.
+// Each warp handles a block of one of the products (x) of a row (y), and leaves its outputs in place of the first split's sums.
 KERNEL(finish, Finishing, 32 * taskWarps, 1) {
   int block = warpTask(), row = blockIdx.y, which = 0;
   for (; which < 4 && block >= p.products.each[which].outputs / blockSize; which++) block -= p.products.each[which].outputs / blockSize;
@@ -69,7 +69,7 @@ KERNEL(finish, Finishing, 32 * taskWarps, 1) {
   store4(product.sums + (int64_t)row * product.outputs + laneColumn(block), y);
 }
 
-// A warp takes a part (x) of a row (y). from may be to.
+// Each warp handles a part (x) of a row (y). from may be to.
 KERNEL(normParts, Norming, 32 * taskWarps, 1) {
   if (warpTask() >= p.parts) return;
   const float* from = p.from + (int64_t)blockIdx.y * p.fromWidth + warpTask() * p.size;

@@ -1,6 +1,6 @@
-// A Gated DeltaNet. A sequence's matrices are those after its settled tokens, and a ring has the inputs of the later
-// ones and of those that the convolution still sees. A step goes over the unsettled tokens again, so taking back a
-// guess is no work, and leaves no trace.
+// The Gated DeltaNet. A sequence's matrices hold its state after the committed tokens. A ring buffer holds the inputs of
+// the later tokens, and of the earlier ones that the convolution still needs. Each step recomputes the uncommitted
+// tokens, so rejecting a draft token takes no work.
 #pragma once
 #include "transform.cuh"
 
@@ -9,7 +9,7 @@ DEVICE int ringWidth(const Recurrence& p) { return p.channels + 2 * p.valueHeads
 DEVICE int stateFloats(const Recurrence& p) { return p.valueHeads * p.valueSize * p.keyWidth; }
 DEVICE float* stateOf(const Recurrence& p, const Span& span) { return p.states + span.sequence * p.sequenceFloats; }
 DEVICE float* ringRow(const Recurrence& p, const Span& span, int position) {
-  return stateOf(p, span) + stateFloats(p) + position % (p.taps - 1 + mostGuesses) * ringWidth(p);
+  return stateOf(p, span) + stateFloats(p) + position % (p.taps - 1 + maxDraftTokens) * ringWidth(p);
 }
 
 DEVICE float inputAt(const Recurrence& p, const Span& span, int position, int i) {
@@ -19,18 +19,18 @@ DEVICE float inputAt(const Recurrence& p, const Span& span, int position, int i)
 }
 
 // convolvedRow has the padded queries and keys, each value head's decay and β, and the values. The step's own tokens
-// come first, and then mostGuesses rows for each span.
+// come first, and then maxDraftTokens rows for each span.
 DEVICE float* convolvedRow(const Recurrence& p, int index, const Span& span, int position) {
-  int row = position >= span.start ? span.row + position - span.start : p.qkv.rows + index * mostGuesses + position - span.settledBefore;
+  int row = position >= span.start ? span.row + position - span.start : p.qkv.rows + index * maxDraftTokens + position - span.committedBefore;
   return p.convolved + (int64_t)row * p.convolvedWidth;
 }
 
-// A warp takes a head (x) of a row of convolved (y).
+// Each warp handles a head (x) of a row of convolved (y).
 KERNEL(convolve, Recurrence, 32 * taskWarps, 1) {
   int head = warpTask(), earlier = blockIdx.y - p.qkv.rows, keyHeads = 2 * p.keyHeads;
-  int index = earlier < 0 ? load(&p.tokens[blockIdx.y].span) : earlier / mostGuesses;
+  int index = earlier < 0 ? load(&p.tokens[blockIdx.y].span) : earlier / maxDraftTokens;
   Span span = load(p.spans + index);
-  int position = earlier < 0 ? load(&p.tokens[blockIdx.y].position) : span.settledBefore + earlier % mostGuesses;
+  int position = earlier < 0 ? load(&p.tokens[blockIdx.y].position) : span.committedBefore + earlier % maxDraftTokens;
   if (head >= keyHeads + p.valueHeads || (earlier >= 0 && position >= span.start)) return;
   auto channel = [&](int i) {
     float sum = 0;
@@ -74,7 +74,7 @@ KERNEL(recur, Recurrence, 32 * taskWarps, 2) {
   bool real = thread / lanes < columns;
 
 #pragma unroll 1
-  for (int position = max(span.settled + 1 - p.taps, span.start); position < end; position++) {
+  for (int position = max(span.committed + 1 - p.taps, span.start); position < end; position++) {
 #pragma unroll 1
     for (int i = thread; i < ringWidth(p); i += gridDim.x * blockDim.x) store(ringRow(p, span, position) + i, inputAt(p, span, position, i));
   }
@@ -82,7 +82,7 @@ KERNEL(recur, Recurrence, 32 * taskWarps, 2) {
   float4 s[fours];
   float* state = stateOf(p, span) + column * p.keyWidth + 4 * (thread % lanes);
 #pragma unroll
-  for (int i = 0; i < fours; i++) s[i] = span.settledBefore ? load4(state + 4 * lanes * i) : splat(0);
+  for (int i = 0; i < fours; i++) s[i] = span.committedBefore ? load4(state + 4 * lanes * i) : splat(0);
 
   struct {
     float4 q[fours], k[fours];
@@ -107,9 +107,9 @@ KERNEL(recur, Recurrence, 32 * taskWarps, 2) {
   };
 
   float scale = 1 / sqrtf(p.keySize);
-  fetch(span.settledBefore);
+  fetch(span.committedBefore);
 #pragma unroll 1
-  for (int position = span.settledBefore; position < end; position++) {
+  for (int position = span.committedBefore; position < end; position++) {
     auto now = next;
     fetch(min(position + 1, end - 1));
     float decay = now.rates.x, change = now.rates.y * (now.v - decay * times(now.k));
@@ -117,7 +117,7 @@ KERNEL(recur, Recurrence, 32 * taskWarps, 2) {
     for (int i = 0; i < fours; i++) s[i] = s[i] * decay + now.k[i] * change;
     float y = times(now.q) * scale;
     if (real && thread % lanes == 0 && position >= span.start) store(p.results + (span.row + position - span.start) * p.resultWidth + column, y);
-    if (real && position + 1 == span.settled) {
+    if (real && position + 1 == span.committed) {
 #pragma unroll
       for (int i = 0; i < fours; i++) store4(state + 4 * lanes * i, s[i]);
     }

@@ -1,4 +1,4 @@
-// All that the kernels ask of a GPU beyond CUDA's own intrinsics. ../emulator/device.h has a twin of each.
+// Everything that the kernels need beyond CUDA's own intrinsics. ../emulator/device.h emulates each.
 #pragma once
 #include <stdint.h>
 
@@ -13,7 +13,7 @@
 // ../driver takes these instructions out of their comment where launches overlap.
 DEVICE void awaitEarlier() { asm volatile("/*overlap griddepcontrol.wait; griddepcontrol.launch_dependents; overlap*/" ::: "memory"); }
 
-// computedHere keeps the compiler from putting off the work for a value.
+// computedHere keeps the compiler from deferring the computation of a value.
 DEVICE uint4 computedHere(uint4 x) {
   asm volatile("" : "+r"(x.x), "+r"(x.y), "+r"(x.z), "+r"(x.w));
   return x;
@@ -29,7 +29,7 @@ template <class T> DEVICE T load(const T* at) {
 template <class T> DEVICE T loadOnce(const T* at) { return __ldcs(at); }
 DEVICE void prefetch(const uint32_t* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 template <class T> DEVICE void store(T* at, T value) { *at = value; }
-// takeNumber counts up, and returns what was there.
+// takeNumber increments a counter atomically, and returns its old value.
 DEVICE int takeNumber(int* at) { return atomicAdd(at, 1); }
 
 template <class T, int size> struct Shared {

@@ -49,7 +49,7 @@ KERNEL(route, Routing, 32 * taskWarps, 1) {
   for (int k = laneIndex(); k < p.routes.active; k += 32) store(&choices[k].weight, load(&choices[k].weight) * factor);
 }
 
-// claim gives each lane the sum of the counts before its own, from `total` on, and adds them all to that.
+// claim is an exclusive prefix sum of the lanes' counts, starting at `total`, which it then advances.
 DEVICE int claim(int& total, int count) {
   int sum = count;
 #pragma unroll
@@ -89,7 +89,7 @@ KERNEL(group, Routing, groupThreads, 1) {
   for (int i = threadIdx.x; i < count; i += groupThreads) store(&choices[i].row, load(&choices[i].row) + load(p.counts + load(&choices[i].expert)));
 }
 
-// A warp takes a block of one of the routes (x) of a token (y). Each matrix transforms its inputs in its own way.
+// Each warp handles a block of one of the routes (x) of a token (y). Each matrix transforms its inputs in its own way.
 KERNEL(dispatch, Dispatch, 32 * taskWarps, 1) {
   int blocks = p.gate.inputs / blockSize, block = warpTask() % blocks;
   if (warpTask() >= blocks * p.routes.active) return;
@@ -99,7 +99,7 @@ KERNEL(dispatch, Dispatch, 32 * taskWarps, 1) {
   putInputs(route.through(p.up, upRole), route.row, block, x);
 }
 
-// A block takes a token. A thread reads back only what it stored itself.
+// Each block handles a token. A thread reads back only what it stored itself.
 KERNEL(mix, Mixing, 1024, 1) {
   __shared__ Shared<float, 32> expertSums, sharedSums;
   int token = blockIdx.x, blocks = p.width / blockSize, warps = blockDim.x / 32;

@@ -23,8 +23,8 @@ struct Share {
 
   DEVICE Inputs inputs() const { return {load(x), load(x + 1), make_float2(load(scales), load(scales + toOddScale))}; }
 
-  // sendFor brings a later unit as far as the L2 cache, which takes no registers.
-  DEVICE void sendFor(int ahead, int rate) const {
+  // prefetchUnit prefetches a later unit into the L2 cache, which takes no registers.
+  DEVICE void prefetchUnit(int ahead, int rate) const {
     if (ahead * step < unitsLeft) prefetch(weights + (ahead * step * 32 + laneIndex()) * rate);
   }
 
@@ -39,7 +39,7 @@ struct Share {
 template <int rate, class Codebook> DEVICE void addCoded(Sums& sums, Share share, Codebook codebook) {
   uint32_t words[rate];
   loadWords(words, share.weights);
-  share.sendFor(1, rate), share.sendFor(2, rate);
+  share.prefetchUnit(1, rate), share.prefetchUnit(2, rate);
   auto fragments = [&] {
     uint32_t before = __shfl_sync(allLanes, words[rate - 1], laneBefore());
     return [&, before](int i) { return decodeFragment(codebook, [&](int at) { return at < 0 ? before : words[at]; }, rate, i); };
@@ -59,7 +59,7 @@ template <int rate, class Codebook> DEVICE void addCoded(Sums& sums, Share share
   for (;;) {
     Inputs x = share.inputs();
     // ptxas may move this to the end of the loop, which would be too late for the next unit.
-    share.sendFor(2, rate);
+    share.prefetchUnit(2, rate);
     sums.add(fragments(), x);
     if (!share.advance(rate)) return;
     loadWords(words, share.weights);
@@ -76,7 +76,7 @@ DEVICE void addPlain(Sums& sums, Share share) {
   } while (share.advance(plainRate));
 }
 
-// A block takes a strip of a group (x), and a split (y).
+// Each block handles a strip of a group (x), and a split (y).
 EAGER_KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) {
   constexpr int rowStride = stripOutputs + 1;
   __shared__ Shared<float, fusedWarps * fusedRows * rowStride> shares;
@@ -89,7 +89,7 @@ EAGER_KERNEL(multiplyFused, Products, 32 * fusedWarps, fusedBlocksPerProcessor) 
 
   Sums sums;
   Share share(portion, split);
-  share.sendFor(0, product.rate);
+  share.prefetchUnit(0, product.rate);
   if (share.unitsLeft > 0) {
     byFormat(product, [&](auto rate, auto codebook) { addCoded<decltype(rate)::value>(sums, share, codebook); }, [&] { addPlain(sums, share); });
   } else {

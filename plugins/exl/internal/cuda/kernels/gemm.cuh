@@ -31,7 +31,7 @@ struct ExpandedUnit {
   DEVICE PlainUnit decode(const Product&) const { return plain; }
 };
 
-// A block takes four strips of a group of 64 rows. The warps share the rows, and each reads its own weights.
+// Each block handles four strips of a group of 64 rows. The warps share the rows, and each reads its own weights.
 template <class Unit> DEVICE void multiplyGroup(const Products& all) {
   // A row of a unit is eight uint4, and a ninth keeps neighbouring rows in different banks.
   constexpr int rowStride = 9;

@@ -1,4 +1,4 @@
-// What the host tells the kernels. ../parameters.go mirrors it, and a test compares the two.
+// The kernels' parameters. ../parameters.go mirrors it, and a test compares the two.
 #pragma once
 #include <stdint.h>
 
@@ -16,11 +16,11 @@ constexpr int groupThreads = 256;
 constexpr int pageTokens = 32, tileQueries = 16 * taskWarps, widestHead = 512;
 // A block of attention sums at most this many dimensions of the values, which is what its registers hold.
 constexpr int widestSlice = 256;
-constexpr int mostGuesses = 16, laneKeys = 16;
+constexpr int maxDraftTokens = 16, laneKeys = 16;
 constexpr int topCount = 64, topChunk = 2048, topThreads = 512;
 constexpr int mul1Codebook = 2, geluActivation = 1, clampedActivation = 2;
 
-// Product is a matrix, and the rows on their way through it.
+// Product is a matrix, with the buffers for its input and output rows.
 struct Product {
   const uint32_t* weights;
   // A plain matrix has no u, and no Hadamard transforms. Beyond the true outputs, v and bias are 0.
@@ -34,12 +34,12 @@ struct Product {
   int inputs, outputs, rate, codebook, rows, splits;
 };
 
-// Group is rows that a block takes through one matrix.
+// Group is a range of rows that one thread block multiplies by one matrix.
 struct Group {
   int expert, first, count;
 };
 
-// Products take the same rows. One that the layer lacks is all zeros.
+// Products are matrices with the same input rows. One that the layer lacks is all zeros.
 struct Products {
   Product each[4];
   // With groups, each has only the buffers, and experts has the matrices: a gate, an up and a down for each expert.
@@ -59,7 +59,7 @@ struct Finishing {
   float scale, cap;
 };
 
-// Residual is what lies between two blocks of a model. Null pointers and empty products leave their step out.
+// Residual is the residual addition and the norms between two blocks. A null pointer or an empty product skips its step.
 struct Residual {
   Product update;
   Products next;
@@ -139,7 +139,7 @@ struct Tile {
   int first, count;
 };
 
-// Attention is a layer's. A head is padded with zeros to headWidth.
+// Attention describes one layer's attention. A head is padded with zeros to headWidth.
 struct Attention {
   Product query, key, value, output;
   const Token* tokens;
@@ -163,7 +163,7 @@ struct Attention {
 
 // Span is a sequence's tokens in a step: count of them, from the position start and from a row on.
 struct Span {
-  int sequence, row, start, count, settledBefore, settled;
+  int sequence, row, start, count, committedBefore, committed;
 };
 
 // Recurrence is a layer's Gated DeltaNet. Its products are finished, and a key is padded to a power of two.

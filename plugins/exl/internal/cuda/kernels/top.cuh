@@ -1,4 +1,4 @@
-// The best logits of each row. A round sorts chunks and keeps the head of each, until one chunk is left.
+// Top-k selection over each row of logits. A round sorts chunks and keeps the start of each, until one chunk is left.
 #pragma once
 #include "device.cuh"
 #include "parameters.h"
@@ -12,7 +12,7 @@ DEVICE uint64_t keyOf(float logit, uint32_t id) {
 
 DEVICE float logitOf(uint64_t key) { return __uint_as_float(key >> 63 ? key >> 32 & 0x7fffffff : ~key >> 32); }
 
-// A block takes a chunk (x) of a row (y), with a bitonic sort.
+// Each block handles a chunk (x) of a row (y), with a bitonic sort.
 KERNEL(selectTop, Selection, topThreads, 1) {
   __shared__ Shared<uint64_t, topChunk> keys;
   int64_t row = (int64_t)blockIdx.y * p.stride;

@@ -17,7 +17,7 @@ DEVICE float4 hadamard(float4 x) {
   return x * 0.08838834764831845f;
 }
 
-// putInputs scales each block to suit fp16, whose range some models' activations leave.
+// putInputs scales each block to suit fp16, since some models' activations exceed its range.
 DEVICE void putInputs(const Product& p, int row, int block, float4 x) {
   int column = laneColumn(block);
   if (p.u) x = hadamard(x * load4(p.u + column));
@@ -50,7 +50,7 @@ DEVICE Product withMatrix(Product p, const Product* matrix) {
 
 enum Role { gateRole, upRole, downRole, roles };
 
-// Route is one of a token's ways through a feed-forward block.
+// Route is a token's path through one expert, or through a dense feed-forward block.
 struct Route {
   const Product* expert = nullptr;
   int row;
@@ -83,7 +83,7 @@ struct Portion {
 
 DEVICE float sumOfSquares(float4 x) { return x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w; }
 
-// normFactor takes each of a block's threads' sum of squares.
+// normFactor returns an RMS norm's factor, given each thread's sum of squares.
 DEVICE float normFactor(Shared<float, 32>& sums, float squares, int size, float epsilon) {
   squares = warpSum(squares);
   if (laneIndex() == 0) sums.set(warpIndex(), squares);

@@ -81,7 +81,7 @@ func Open(t testing.TB, file string) *hf.Weights {
 	return w
 }
 
-// Bytes reads all of a tensor's or a matrix's Data, wherever it stands.
+// Bytes reads all of a tensor's or a matrix's Data, whatever its current offset.
 func Bytes(t testing.TB, data *io.SectionReader) []byte {
 	t.Helper()
 	all := make([]byte, data.Size())

@@ -10,10 +10,10 @@ import (
 // The byte kernels round weights and inputs to 8 bits, which doubles the products in an instruction. They read the same
 // tiles as the others. A step is two neighbouring rows of a tile, and then the same two of the tile below.
 const (
-	// mostByteRate is 4 bits. The rounding adds a twentieth to the KL divergence there, and a 6-bit head in bytes would add a fifth more.
-	mostByteRate = 8
-	byteRows     = 8
-	byteStride   = inputStride / 2
+	// maxByteRate is 4 bits. The rounding adds a twentieth to the KL divergence there, and a 6-bit head in bytes would add a fifth more.
+	maxByteRate = 8
+	byteRows    = 8
+	byteStride  = inputStride / 2
 )
 
 // fewRows leave registers for a deeper pipeline.
@@ -29,7 +29,7 @@ func (t target) byteRoutines() string {
 	var table strings.Builder
 	for _, book := range exl3.Codebooks {
 		for _, rate := range book.Rates() {
-			if rate > mostByteRate {
+			if rate > maxByteRate {
 				continue
 			}
 			name := fmt.Sprintf("%sRate%d", macroName(book), rate)

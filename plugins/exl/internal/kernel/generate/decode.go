@@ -11,7 +11,7 @@ import (
 
 const oddBytes, evenBytes = "K1", "K2"
 
-// Weights are asked into the outer cache that far before their use, and then into the nearest.
+// Weights are prefetched this many bytes ahead, first into the outer cache and then into L1.
 const far, near = 8192, 512
 
 // byteDecoder turns rings into the bytes of kernel.byteForms. A round is two positions, whose weights fill a vector.
@@ -76,7 +76,8 @@ func (d *byteDecoder) mul1(states [2]string) (weights string, stage int) {
 	return d.compute(5, "VPAVGB %s, %s", outer, pairs[0]), 5
 }
 
-// middleBytes has a permutation do a double shift by 8, which would take a turn from the multipliers that mul1 waits for.
+// middleBytes returns a permutation that does a double shift by 8. A real shift would compete for a port with the
+// multiplies, which limit mul1.
 func (d *byteDecoder) middleBytes() string {
 	return d.constant(d.byteTable(func(i int) int { return i ^ 1 + i%2*d.Bytes() }))
 }

@@ -2,7 +2,7 @@ package main
 
 import "math"
 
-// rotate turns each pair of a and b.
+// rotate applies RoPE to each pair from a and b.
 func (t target) rotate() {
 	t.eachVector(func() {
 		t.Emit(`

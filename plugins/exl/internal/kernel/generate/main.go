@@ -24,10 +24,10 @@ type target struct {
 	floatRows, integerRows int
 }
 
-// ahead is how far before their use weights are asked for.
+// ahead is the prefetch distance for weights, in bytes.
 const ahead = 2048
 
-// prefetch asks for the weights some way past the next size bytes at SI.
+// prefetch emits prefetches for size bytes of weights, ahead of SI.
 func (t target) prefetch(size int) {
 	for line := 0; line < size; line += 64 {
 		t.Emit("PREFETCHT0 %d(SI)", ahead+line)

@@ -104,7 +104,7 @@ func (s step) costs() {
 	if s.Wide() {
 		s.Emit("MOVQ R11, R8")
 	} else {
-		s.Emit("ADDQ $32, R8\nSUBQ $32, R11\nTESTL $16, CX\nCMOVQNE R11, R8") // A group takes two turns.
+		s.Emit("ADDQ $32, R8\nSUBQ $32, R11\nTESTL $16, CX\nCMOVQNE R11, R8") // A group takes two iterations.
 	}
 }
 

@@ -13,26 +13,26 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// Survey is a model with the format of each matrix, from which its memory follows.
-type Survey struct {
+// Inventory records the format and size of each of a model's matrices, so that its memory can be planned before it loads.
+type Inventory struct {
 	model   *model.Model
 	stored  cpu.Checkpoint
 	formats map[string]format
-	// embeddingBytes are in RAM.
+	// embeddingBytes is the size of the embeddings, which stay in RAM.
 	embeddingBytes int64
 }
 
 type format struct {
-	// shape has no memory.
+	// shape has the matrix's sizes and format, and no buffers.
 	shape product
-	// arrays has the sizes of its weights, u, v and bias on a card, and stored is its size in RAM.
+	// arrays has the sizes of the weights, u, v and bias on a card. stored is the matrix's size in RAM.
 	arrays [4]int
 	stored int64
 }
 
-// NewSurvey reads little but the matrices' scales.
-func NewSurvey(m *model.Model, stored cpu.Checkpoint) (*Survey, error) {
-	s := &Survey{model: m, stored: stored, formats: map[string]format{}}
+// NewInventory lists a model's matrices. It reads their scales and biases, but not their weights.
+func NewInventory(m *model.Model, stored cpu.Checkpoint) (*Inventory, error) {
+	s := &Inventory{model: m, stored: stored, formats: map[string]format{}}
 	for _, linear := range slices.Concat(m.Linears(), m.MTP.Linears(), []model.Linear{m.Head}) {
 		matrix, err := s.matrix(linear)
 		if err != nil {
@@ -50,8 +50,8 @@ func NewSurvey(m *model.Model, stored cpu.Checkpoint) (*Survey, error) {
 	return s, nil
 }
 
-// matrix gives a tied head a copy of the embedding.
-func (s *Survey) matrix(linear model.Linear) (checkpoint.Matrix, error) {
+// matrix opens a matrix. For a tied output head it returns the embedding.
+func (s *Inventory) matrix(linear model.Linear) (checkpoint.Matrix, error) {
 	if linear == s.model.Head && !s.stored.HasHead() {
 		linear = s.model.Embedding
 	}
@@ -73,20 +73,20 @@ func formatOf(m checkpoint.Matrix) format {
 	return f
 }
 
-func (s *Survey) shapes(linears ...model.Linear) (shapes []product) {
+func (s *Inventory) shapes(linears ...model.Linear) (shapes []product) {
 	for _, linear := range linears {
 		shapes = append(shapes, s.formats[linear.Name].shape)
 	}
 	return shapes
 }
 
-// dense lists the matrices of a share, but for its routed experts.
-func (s *Survey) dense(share Share) (linears []model.Linear) {
+// dense lists a stage's matrices, except its routed experts.
+func (s *Inventory) dense(stage Stage) (linears []model.Linear) {
 	m := s.model
-	if share.First == 0 && m.PerLayer != nil {
+	if stage.First == 0 && m.PerLayer != nil {
 		linears = append(linears, m.PerLayer.Projection)
 	}
-	for i := share.First; i < share.endWithMTP(m); i++ {
+	for i := stage.First; i < stage.endWithMTP(m); i++ {
 		layer := *m.Layer(i)
 		if i == len(m.Layers) {
 			linears = append(linears, m.MTP.Projection)
@@ -96,13 +96,13 @@ func (s *Survey) dense(share Share) (linears []model.Linear) {
 		}
 		linears = append(linears, layer.Linears()...)
 	}
-	if share.End == len(m.Layers) {
+	if stage.End == len(m.Layers) {
 		linears = append(linears, m.Head)
 	}
 	return linears
 }
 
-// expertLinears are in the order of [products.experts].
+// expertLinears lists the experts' matrices in the order of [products.experts].
 func expertLinears(moe *model.MoE) (linears []model.Linear) {
 	if moe != nil {
 		for _, e := range moe.Experts {
@@ -113,7 +113,7 @@ func expertLinears(moe *model.MoE) (linears []model.Linear) {
 }
 
 // bytes is the size of those matrices on a card.
-func (s *Survey) bytes(linears []model.Linear) (bytes int) {
+func (s *Inventory) bytes(linears []model.Linear) (bytes int) {
 	for _, linear := range linears {
 		for _, size := range s.formats[linear.Name].arrays {
 			bytes += size
@@ -122,8 +122,8 @@ func (s *Survey) bytes(linears []model.Linear) (bytes int) {
 	return bytes
 }
 
-// Demand is what the model takes with that cache, on cards of up to that many multiprocessors.
-func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
+// Demand returns the VRAM that the model needs with the planned cache, on cards with at most the given number of multiprocessors.
+func (s *Inventory) Demand(plan kv.Plan, processors int) (d Demand) {
 	m := s.model
 	count := func(total *int64) func(int) driver.Pointer {
 		return func(bytes int) driver.Pointer {
@@ -131,7 +131,7 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 			return 0
 		}
 	}
-	s.workspace(Share{End: len(m.Layers)}, nil, processors, count(&d.Workspace))
+	s.workspace(Stage{End: len(m.Layers)}, nil, processors, count(&d.Workspace))
 	d.Workspace += driver.Footprint(planBytes(plan))
 	if i := slices.IndexFunc(m.Layers, func(l model.Layer) bool { return l.DeltaNet != nil }); i >= 0 {
 		d.Workspace += driver.Footprint(convolvedBytes(m.Layers[i].DeltaNet, plan.Sequences))
@@ -139,7 +139,7 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 	d.Layers = make([]LayerDemand, len(m.Layers))
 	for i := range m.Layers {
 		layer, l := &m.Layers[i], &d.Layers[i]
-		l.Bytes = plan.LayerBytes(i) + driver.Footprint(s.bytes(s.dense(Share{First: i, End: i + 1})))
+		l.Bytes = plan.LayerBytes(i) + driver.Footprint(s.bytes(s.dense(Stage{First: i, End: i + 1})))
 		l.Experts = driver.Footprint(s.bytes(expertLinears(layer.MoE)))
 		for _, v := range layer.Vectors() {
 			l.Bytes += driver.Footprint(4 * v.Size * max(v.Taps, 1))
@@ -150,7 +150,7 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 	}
 	last := &d.Layers[len(m.Layers)-1].Bytes
 	if new(head).allocate(m.Vocab, count(last)); m.MTP != nil {
-		// Its other matrices are among the last layer's. Its experts never leave the card.
+		// The MTP head's other matrices are counted with the last layer. Its experts always stay on the card.
 		*last += plan.LayerBytes(len(m.Layers)) + driver.Footprint(s.bytes(expertLinears(m.MTP.Layer.MoE))) + driver.Footprint(planBytes(plan))
 		for _, v := range m.MTP.Vectors() {
 			*last += driver.Footprint(4 * v.Size)
@@ -161,11 +161,11 @@ func (s *Survey) Demand(plan kv.Plan, processors int) (d Demand) {
 }
 
 // RAM is what the model takes on the host.
-func (s *Survey) RAM(p Placement) int64 {
+func (s *Inventory) RAM(p Placement) int64 {
 	m := s.model
 	bytes := s.embeddingBytes + int64(4*batch*(exl3.Pad(m.Hidden)+layerInputsWidth(m)))
 	if m.MTP != nil {
-		bytes += int64(4 * mtp.MostRows * (exl3.Pad(m.MTP.Projection.In) + exl3.Pad(m.Hidden)))
+		bytes += int64(4 * mtp.MaxRows * (exl3.Pad(m.MTP.Projection.In) + exl3.Pad(m.Hidden)))
 	}
 	for i := range m.Layers {
 		if slices.Contains(p.OnCPU, i) {

@@ -7,8 +7,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/model"
 )
 
-// WriteTwin makes dir a plain F32 checkpoint that computes what the checkpoint source does.
-func WriteTwin(dir, source string) error {
+// WriteDequantized writes to dir a plain F32 checkpoint that computes the same as the checkpoint in source.
+func WriteDequantized(dir, source string) error {
 	c, err := checkpoint.Open(source)
 	if err != nil {
 		return err
