@@ -8,8 +8,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 )
 
-// conversionsIfAsked answers tacho and exits, if that started the program as "conversions DIR", "remove-conversion DIR NAME"
-// or "keep-conversion DIR NAME". DIR is the engine's folder.
+// conversionsIfAsked runs a subcommand and exits, if tacho started the program as "conversions DIR", "remove-conversion
+// DIR NAME" or "keep-conversion DIR NAME". DIR is the engine's folder.
 func conversionsIfAsked() {
 	var err error
 	switch args := os.Args[1:]; {

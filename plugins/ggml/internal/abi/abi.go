@@ -1,7 +1,3 @@
-// Package abi opens llama.cpp's libraries, and holds them to the layouts that yzma assumes. It is not public API.
-//
-// yzma copies C structs by hand, and a library with others loads without complaint and then misreads them. A version
-// number does not tell: many versions share their layouts, and a build between two releases bears the number of one.
 package abi
 
 import (
@@ -11,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"structs"
 
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -21,7 +18,7 @@ import (
 // Tested names the oldest and the newest version that the tests run.
 const Tested = "0.7.0 to 1.0.0"
 
-// library is an open one. Its symbols include those of the libraries that it links.
+// library is an open shared library. Its symbols include those of the libraries that it links.
 type library struct {
 	path   string
 	handle uintptr
@@ -67,7 +64,7 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	// This comes last. With no backend yet, it would take any build's from the system or the working directory.
+	// This must come last. With no backend loaded, it would load any that it finds in the system or the working directory.
 	llama.BackendInit()
 	return nil
 }
@@ -112,19 +109,27 @@ func LoadMtmd(functions map[string]any) error {
 	return cmp.Or(checkMtmdParams(lib), lib.bind(functions))
 }
 
+// InitParams is ggml_init_params, for callers that bind ggml_init.
+type InitParams struct {
+	_       structs.HostLayout
+	Bytes   int
+	Memory  uintptr
+	NoAlloc bool
+}
+
 // BindGGML points function variables at the functions of libggml-base with those names.
 func BindGGML(functions map[string]any) error { return base.bind(functions) }
 
 // open resolves every symbol at once. Otherwise one that is missing would end the process when it is first called.
 func open(dir, name string) (lib library, err error) {
 	lib.path = loader.GetLibraryFilename(dir, name)
-	runtime.LockOSThread() // The cause of a failure is kept by thread.
+	runtime.LockOSThread() // dlerror's message is thread-local.
 	defer runtime.UnlockOSThread()
 	lib.handle, err = purego.Dlopen(lib.path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	return lib, err
 }
 
-// links fails if l gets a symbol from another copy of a library, as it does when that one's name is another version's.
+// links fails if l resolves a symbol to a library other than to. That happens when to's soname belongs to another version.
 func (l library) links(to library, symbol string) error {
 	got, _ := purego.Dlsym(l.handle, symbol)
 	if want, _ := purego.Dlsym(to.handle, symbol); got != want {

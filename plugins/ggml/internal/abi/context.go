@@ -13,7 +13,7 @@ const cpuShareAt, cpuShareBytes = unsafe.Offsetof(llama.ContextParams{}.MoeCache
 
 var lacksCPUShare bool
 
-// ErrMisread is a context that does not have the settings that it was given.
+// ErrMisread means that libllama created a context with other settings than it was given.
 var ErrMisread = errors.New("the runtime does not fit this Tacho, which is tested with llama.cpp " + Tested +
 	": its llama_context_params is laid out differently")
 

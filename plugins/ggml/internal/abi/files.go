@@ -15,7 +15,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
-// files are those of the folder as [Load] found them, by path.
+// files has the runtime's libraries as [Load] found them, by path.
 var files map[string]fs.FileInfo
 
 var libraryFile = regexp.MustCompile(`^lib(llama|mtmd|ggml(-[\w.-]+)?)\.(so|dylib)$`)
@@ -36,7 +36,7 @@ func list(dir string) map[string]fs.FileInfo {
 // Files lists the libraries and backends. Their bytes tell one build from another, where the version may not.
 func Files() []string { return slices.Sorted(maps.Keys(files)) }
 
-// CheckWhole finds a library that is overwritten or cut short, on which the loader may end the process. It reads only ELF.
+// CheckWhole detects a corrupt or truncated library, which may crash the dynamic loader. It checks only ELF files.
 func CheckWhole(path string) error {
 	file, err := elf.Open(path)
 	_, malformed := errors.AsType[*elf.FormatError](err)

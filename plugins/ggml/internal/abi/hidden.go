@@ -7,21 +7,21 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
-// Hidden has the functions that show a model's hidden states. Call [BindHidden] first.
+// Hidden holds libllama's functions for reading a model's hidden states. Call [BindHidden] first.
 var Hidden struct {
-	// ShowLast has a context keep the states after its last layer: of every token, or only of those with logits.
-	ShowLast func(c llama.Context, show, onlyOutputs bool)
-	// Last returns that state of a token of the latest batch, or nil, and AllLast the first of them.
+	// KeepLast makes a context keep its final hidden states, for every token or only for those with logits.
+	KeepLast func(c llama.Context, show, onlyOutputs bool)
+	// Last returns the final hidden state of a token in the latest batch, or nil. AllLast returns the start of all of them.
 	Last    func(c llama.Context, index int32) *float32
 	AllLast func(c llama.Context) *float32
-	// ShowLayer has a context keep every token's input to a layer, and Layer returns the first of them.
-	ShowLayer func(c llama.Context, layer uint32, show bool)
+	// KeepLayer makes a context keep every token's input to a layer, and Layer returns the start of those.
+	KeepLayer func(c llama.Context, layer uint32, show bool)
 	Layer     func(c llama.Context, layer uint32) *float32
 	// UseHead picks the MTP block that a context computes.
 	UseHead func(c llama.Context, index int32)
 }
 
-// BindHidden fails for a library that lacks one of them.
+// BindHidden fills in [Hidden]. It fails if the library lacks one of the functions.
 var BindHidden = sync.OnceValue(func() error {
 	lib, err := open(llama.LibPath(), "llama")
 	if err != nil {
@@ -31,10 +31,10 @@ var BindHidden = sync.OnceValue(func() error {
 		name, arguments string
 		function        any
 	}{
-		{"llama_set_embeddings_nextn", "bb", &Hidden.ShowLast},
+		{"llama_set_embeddings_nextn", "bb", &Hidden.KeepLast},
 		{"llama_get_embeddings_nextn_ith", "i", &Hidden.Last},
 		{"llama_get_embeddings_nextn", "", &Hidden.AllLast},
-		{"llama_set_embeddings_layer_inp", "jb", &Hidden.ShowLayer},
+		{"llama_set_embeddings_layer_inp", "jb", &Hidden.KeepLayer},
 		{"llama_get_embeddings_layer_inp", "j", &Hidden.Layer},
 		{"llama_set_nextn_layer_offset", "i", &Hidden.UseHead},
 	} {

@@ -14,7 +14,7 @@ import (
 	"github.com/jupiterrider/ffi"
 )
 
-// checkStructs looks at what libllama's functions return, and passes it no struct.
+// checkStructs checks the layouts from the structs that libllama returns. It never passes one in, which would be unsafe.
 func checkStructs(lib library) error {
 	context, err := lib.returned("llama_context_default_params")
 	if err != nil {
@@ -73,8 +73,8 @@ func take[T comparable](data []byte, offset uintptr, want T) bool {
 	return true
 }
 
-// returned calls a function that returns a struct, and gives the struct's bytes. The caller provides the memory for
-// such a result, so the struct ends where the function stops writing.
+// returned calls a function that returns a struct, and returns the struct's bytes. The caller supplies the memory for
+// such a result, so the struct's size is how much the function writes.
 func (l library) returned(function string, args ...uint64) ([]byte, error) {
 	const room, word, unwritten = 512, 8, 0xa5a5a5a5a5a5a5a5
 	result := ffi.NewType(slices.Repeat([]*ffi.Type{&ffi.TypeUint64}, room)...)
@@ -95,8 +95,8 @@ func (l library) returned(function string, args ...uint64) ([]byte, error) {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), end*word), nil
 }
 
-// checkFields holds a struct of defaults to a T. Defaults change between versions, so it asks only that each field hold
-// a value of its kind, which one that has moved onto its neighbour does not.
+// checkFields checks a struct of default values against T. Defaults change between versions, so it only requires a
+// plausible value in each field. A field that has shifted onto its neighbour fails that.
 func checkFields[T any](name string, data []byte) error {
 	layout := reflect.TypeFor[T]()
 	if len(data) != int(layout.Size()) {
@@ -110,7 +110,7 @@ func checkFields[T any](name string, data []byte) error {
 	return nil
 }
 
-// Neighbours of one type are told apart by what some of them cannot be.
+// Neighbouring fields of the same type are told apart by values that some of them never have.
 var (
 	offByDefault  = []string{"Embeddings", "VocabOnly", "NoAlloc", "OnlyCopy", "Pure", "DryRun"}
 	neverNegative = []string{"CtxType", "SplitMode", "LazyMode", "Ftype"}

@@ -22,20 +22,20 @@ func (c conversion) cached(ctx context.Context, store Store, from origin, progre
 	name := c.fileName()
 	path, scratch := store.model(name), store.scratch(name)
 	store.use(ctx, name, from)
-	store.sweep(name, from) // first, as it makes room
-	if whole(path) {
+	store.sweep(name, from) // Sweep first, to free disk space.
+	if isComplete(path) {
 		return path, nil
 	}
 
 	lock := store.lock(name)
 	defer lock.Close()
-	if held, _ := lock.TryLock(); !held { // an error comes again below
+	if held, _ := lock.TryLock(); !held { // Any error recurs below.
 		progress("waiting for the same conversion in another process")
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return "", err
 		}
 	}
-	if whole(path) {
+	if isComplete(path) {
 		return path, nil
 	}
 
@@ -44,7 +44,7 @@ func (c conversion) cached(ctx context.Context, store Store, from origin, progre
 	}
 	defer os.RemoveAll(scratch)
 	result, err := c.run(ctx, scratch, progress)
-	// A change explains any other failure.
+	// If the source changed meanwhile, report that, since it would explain any other error.
 	if err := cmp.Or(c.source.Verify(ctx), err); err != nil {
 		return "", err
 	}
@@ -54,7 +54,7 @@ func (c conversion) cached(ctx context.Context, store Store, from origin, progre
 	return path, nil
 }
 
-// identify reads a source's content, and then plans its conversion, so that the plan is of that content.
+// identify hashes a source's files, and then plans its conversion again, so that the plan matches the hashed content.
 func identify(ctx context.Context, src sdk.Source, privateDir string) (conversion, error) {
 	c, err := newConversion(src)
 	if err != nil {
@@ -63,7 +63,7 @@ func identify(ctx context.Context, src sdk.Source, privateDir string) (conversio
 	names := c.folder.Files()
 	id, err := fileid.Of(ctx, filepath.Join(privateDir, "digests"), c.folder.Paths()...)
 	if err != nil {
-		// The checks say more than that a file is missing.
+		// The plan's checks give a better message for a missing file.
 		return c, cmp.Or(ctx.Err(), c.plan.CheckTokenizer(), c.plan.CheckWeights(), err)
 	}
 	if c, err = newConversion(src); err == nil && !slices.Equal(names, c.folder.Files()) {
@@ -73,7 +73,7 @@ func identify(ctx context.Context, src sdk.Source, privateDir string) (conversio
 	return c, err
 }
 
-// fileName ends in a hash of all that the result depends on.
+// fileName returns the conversion's file name, which ends in a hash of everything that its content depends on.
 func (c conversion) fileName() string {
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %s %q %q %x", convert.Version, c.typ.name, c.folder.Name(), c.folder.Files(), c.source.Sum))
 	return fmt.Sprintf("%.50s-%s-%x.gguf", c.folder.Name(), c.typ.name, key[:6])
@@ -91,8 +91,8 @@ func publish(from, to string) error {
 	return os.Rename(from, to)
 }
 
-// whole is false of a conversion that is missing or has been cut short, as by a copy to a full disk.
-func whole(path string) bool {
+// isComplete reports whether a conversion exists and is not truncated, as a copy to a full disk may leave it.
+func isComplete(path string) bool {
 	_, err := readFile(path)
 	return err == nil
 }

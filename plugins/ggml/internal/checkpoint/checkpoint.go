@@ -1,7 +1,3 @@
-// Package checkpoint takes a model's source to a GGUF file that libllama can load.
-//
-// A source is a GGUF file or any part of a split one, a folder of GGUF files, or a safetensors folder or
-// one of its weight files. What is wrong with a source is an [*sdk.Error] that names the file and the cause.
 package checkpoint
 
 import (
@@ -15,12 +11,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Header is what a checkpoint says of itself before it is loaded.
+// Header describes a checkpoint, from its metadata alone.
 type Header struct {
 	// Arch is the GGUF architecture, such as "llama".
 	Arch           string
 	TrainedContext int
-	// OriginalContext is the longest for which a GGUF file's longrope has its short factors, or 0.
+	// OriginalContext is the longest context for which a LongRoPE model uses its short factors, or 0 for other models.
 	OriginalContext int
 	VocabSize       int
 	ChatTemplate    string
@@ -31,7 +27,7 @@ type Header struct {
 	// Type is such as Q4_K_M, or empty if the file does not say.
 	Type       string
 	Parameters int64
-	// Tensors has each one's bytes by its name.
+	// Tensors has each tensor's size in bytes, by name.
 	Tensors map[string]int64
 	// Files names what a safetensors folder must hold, for download. It is nil for GGUF.
 	Files []string
@@ -42,7 +38,7 @@ type Header struct {
 	// Tokenizer is nil for a source that needs converting.
 	Tokenizer *tokenizer.Corrections
 	Head      Head
-	// HeadLeftOut is why the conversion of a folder will lack the MTP head that it names.
+	// HeadLeftOut is why a folder's conversion will lack the MTP head that its config declares, or nil.
 	HeadLeftOut error
 	trunk       trunk
 }
@@ -60,8 +56,9 @@ func Inspect(src sdk.Source) (Header, error) {
 	return inspectSafetensors(src)
 }
 
-// Prepare returns the GGUF file to load: the source's own (the first, if it is split), or a conversion
-// that it keeps under privateDir, from which it removes those that nothing can reach. libllama must be loaded and initialised.
+// Prepare returns the GGUF file to load. That is the source's own file (the first part, if it is split), or a
+// conversion that is kept under privateDir. It also removes the conversions whose sources are gone. libllama must be
+// loaded and initialised.
 //
 // Quantizing cannot be interrupted, so Prepare may outlast ctx.
 func Prepare(ctx context.Context, src sdk.Source, privateDir string, progress func(stage string)) (ggufPath string, err error) {

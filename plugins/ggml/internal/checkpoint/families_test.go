@@ -90,7 +90,7 @@ func requireSameMemory(t *testing.T, file, folder checkpoint.Header, tolerance f
 	var experts [2]float64
 	for i, h := range []*checkpoint.Header{&file, &folder} {
 		h.Sizes.Layers = slices.Clone(h.Sizes.Layers)
-		h.Sizes.Input, h.Sizes.Output, h.Sizes.Widest = 0, 0, 0
+		h.Sizes.Input, h.Sizes.Output, h.Sizes.LargestTensor = 0, 0, 0
 		for j := range h.Sizes.Layers {
 			l := &h.Sizes.Layers[j]
 			experts[i] += float64(l.Experts)

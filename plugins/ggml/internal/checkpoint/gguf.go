@@ -82,14 +82,15 @@ func inspectGGUF(path string) (Header, error) {
 	return Header{}, hf.Invalid(path, "not a whole language model: it has no %s", lacks)
 }
 
-// encoder describes a model that names a pooling, or that is not causal and has a classification head: BERT's rerankers
-// often name none. A causal model generates text unless it names one, whatever heads it has.
+// encoder describes a model that embeds or reranks, and is zero for any other. Such a model names a pooling type, or is
+// non-causal and has a classification head, since BERT rerankers often name none. A causal model without a pooling type
+// generates text, whatever heads it has.
 func (f *ggufFile) encoder(arch string) convert.Encoder {
 	causal, stated := f.keys[arch+".attention.causal"].Any().(bool)
 	e := convert.Encoder{
 		Pooling: llama.PoolingType(f.count(arch + ".pooling_type")), Causal: causal || !stated, SecondType: f.count(arch + "." + convert.SecondTypeKey),
 	}
-	// libllama saves its "unspecified", −1, without the sign.
+	// libllama writes its "unspecified", −1, as an unsigned number.
 	if e.Pooling != llama.PoolingTypeNone && f.keys[arch+".pooling_type"].Uint() != math.MaxUint32 {
 		return e
 	}
@@ -99,7 +100,7 @@ func (f *ggufFile) encoder(arch string) convert.Encoder {
 	return convert.Encoder{}
 }
 
-// lacksTokenTypes reports a model that learned with several, in a file that is silent on how to get the second.
+// lacksTokenTypes reports whether the model was trained with several token types, but its file has no [convert.SecondTypeKey].
 func (f *ggufFile) lacksTokenTypes(arch string) bool {
 	_, stated := f.integer(arch + "." + convert.SecondTypeKey).Get()
 	return !stated && f.count("tokenizer.ggml.token_type_count") > 1

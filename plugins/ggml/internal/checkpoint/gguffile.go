@@ -33,7 +33,7 @@ type ggufFile struct {
 	tensors int
 	// dataBytes is the size of the tensors, and parameters the number of their elements.
 	dataBytes, parameters int64
-	// classifies says that they include a classification head.
+	// classifies says that the tensors include a classification head.
 	classifies bool
 }
 
@@ -113,7 +113,7 @@ func readFile(path string) (*ggufFile, error) {
 			return nil, hf.Invalid(path, "truncated: tensor %s runs past the end, at %d bytes", t.Name, info.Size())
 		}
 	}
-	// The distance to the next tensor is right for every type.
+	// A tensor's size is the distance to the next one, which also works for types that the reader does not know.
 	slices.SortFunc(tensors, func(a, b gguf.TensorInfo) int { return cmp.Compare(b.Offset, a.Offset) })
 	end := file.dataBytes
 	for _, t := range tensors {

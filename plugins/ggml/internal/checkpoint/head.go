@@ -12,60 +12,64 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
-// HeadKind is a way to guess tokens from a model's hidden states.
+// HeadKind is a kind of draft head: a small network that drafts tokens from a model's hidden states.
 type HeadKind string
 
 // The kinds of heads.
 const (
-	// MTP is blocks after the model's own, which read its last states.
+	// MTP is extra blocks after the model's own, which read its final hidden states.
 	MTP HeadKind = "MTP"
 	// Assistant is Gemma 4's MTP head, which also reads the model's KV cache and has none of its own.
 	Assistant HeadKind = "Gemma 4 assistant"
 	// EAGLE3 reads the inputs of three layers.
 	EAGLE3 HeadKind = "EAGLE-3"
-	// DFlash reads the inputs of some layers, and guesses a block of tokens at once.
+	// DFlash reads the inputs of some layers, and drafts a block of tokens at once.
 	DFlash HeadKind = "DFlash"
 )
 
-// IsMTP reports a kind that the config calls mtp.
+// IsMTP reports whether the config's draft.mtp covers this kind.
 func (k HeadKind) IsMTP() bool { return k == MTP || k == Assistant }
 
 const (
-	// DraftHeadBatch is that of all heads but [MTP]. The graphs of EAGLE-3 and DFlash have room for every row's logits.
+	// DraftHeadBatch is the batch size of every kind of head but [MTP]. It is small because the graphs of EAGLE-3 and
+	// DFlash reserve logits for every row.
 	DraftHeadBatch = 128
-	// mostBlock bounds a DFlash block, at several times the usual.
-	mostBlock = 64
+	// maxBlock bounds a DFlash block, at several times the usual.
+	maxBlock = 64
 )
 
 // Head is the head that a file holds. Its Kind is empty if there is none.
 type Head struct {
 	Kind HeadKind
-	// Alone says that the file holds no model.
-	Alone bool
-	// Sizes has empty layers in place of the model's. Input and Output are those of a head that is alone.
+	// Standalone says that the file holds only the head, and no model.
+	Standalone bool
+	// Sizes has empty layers in place of the model's. Its Input and Output are set only for a standalone head.
 	Sizes offload.Model
-	// Chain is the number of networks, of which each guesses one token further.
+	// Chain is the number of networks. Each drafts the token after the previous one's.
 	Chain int
-	// Taps are the layers whose inputs it reads. The one after the last is the model's last states.
-	Taps []int
+	// TargetLayers lists the model's layers whose inputs the head reads. The index after the last layer means the final
+	// hidden states.
+	TargetLayers []int
 	// Block is how many tokens DFlash computes at once: a known one, and then masks.
 	Block  int
 	Mask   int32
 	Causal bool
 
-	// flaw is what keeps it from serving any model.
-	flaw error
-	// reads is the width of the model that it was made for, and states how many of those it takes of each token.
-	reads, states int
+	// defect is why the head cannot serve any model, or nil.
+	defect error
+	// targetWidth is the hidden size of the model that the head was made for. states is how many hidden states it reads
+	// for each token.
+	targetWidth, states int
 }
 
-// trunk is what a head's fit depends on.
+// trunk holds the properties of a model, without its head, that decide whether a head fits it.
 type trunk struct {
 	layers int
-	// lastWidth is what the file says of its last states, or 0.
+	// lastWidth is the width of the final hidden states, if the file states it, or 0.
 	lastWidth int
 	mrope     bool
-	// lastCaches are those of the last two layers, or an assistant's view of them: a window and a full one.
+	// lastCaches describes the KV caches of the last two layers, one sliding and one full. For an assistant, it is the
+	// caches that it expects.
 	lastCaches [2]cacheShape
 }
 
@@ -75,7 +79,7 @@ type cacheShape struct {
 }
 
 func (f *outline) trunk(arch string, blocks int) trunk {
-	m := f.memory(arch, blocks)
+	m := f.memoryModel(arch, blocks)
 	t := trunk{layers: max(blocks-m.key("nextn_predict_layers"), 0), lastWidth: m.key("embedding_length_out")}
 	if sections := f.list(arch + ".rope.dimension_sections"); len(sections) > 1 {
 		t.mrope = sections[0] > 0 && sections[1] > 0
@@ -86,7 +90,7 @@ func (f *outline) trunk(arch string, blocks int) trunk {
 	return t
 }
 
-func (m memory) cacheShapes() (shapes []cacheShape) {
+func (m memoryModel) cacheShapes() (shapes []cacheShape) {
 	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0)
 	for i, windowed := range m.each("attention.sliding_window_pattern", 0) {
 		shape := cacheShape{cmp.Or(kvHeads[i], heads[i]), m.key("attention.key_length"), windowed > 0}
@@ -98,46 +102,48 @@ func (m memory) cacheShapes() (shapes []cacheShape) {
 	return shapes
 }
 
-// readHead fills in the head of a header that is otherwise whole. The plan of a conversion has no path, and at most an MTP head.
+// readHead fills in h.Head. The rest of h must be complete. For a planned conversion, path is empty, and only an MTP
+// head is possible.
 func (f *outline) readHead(path string, h *Header) {
-	m := f.memory(h.Arch, len(h.Sizes.Layers))
+	m := f.memoryModel(h.Arch, len(h.Sizes.Layers))
 	h.trunk = f.trunk(h.Arch, len(m.parts))
-	head, first := Head{Alone: true, Chain: 1, Taps: f.list(h.Arch + ".target_layers"), reads: h.Sizes.Width}, 0
+	head, first := Head{Standalone: true, Chain: 1, TargetLayers: f.list(h.Arch + ".target_layers"), targetWidth: h.Sizes.Width}, 0
 	switch h.Arch {
 	case "gemma4-assistant":
-		head.Kind, head.Taps, head.reads = Assistant, nil, h.trunk.lastWidth
-		head.flaw = m.readAssistant(&h.trunk)
+		head.Kind, head.TargetLayers, head.targetWidth = Assistant, nil, h.trunk.lastWidth
+		head.defect = m.readAssistant(&h.trunk)
 	case "eagle3":
-		head.Kind, head.reads = EAGLE3, m.key("target_hidden_size")
-		head.flaw = checkLent(path, h, head.reads)
-		if len(m.parts) != 1 || len(head.Taps) != 3 {
-			head.flaw = fmt.Errorf("it has %d blocks and reads %d layers, in place of 1 and 3", len(m.parts), len(head.Taps))
+		head.Kind, head.targetWidth = EAGLE3, m.key("target_hidden_size")
+		head.defect = checkSharedTensors(path, h, head.targetWidth)
+		if len(m.parts) != 1 || len(head.TargetLayers) != 3 {
+			head.defect = fmt.Errorf("it has %d blocks and reads %d layers, in place of 1 and 3", len(m.parts), len(head.TargetLayers))
 		}
 	case "dflash":
 		head.Kind = DFlash
-		head.flaw = cmp.Or(f.readDFlash(&head, h.VocabSize), checkLent(path, h, head.reads))
+		head.defect = cmp.Or(f.readDFlash(&head, h.VocabSize), checkSharedTensors(path, h, head.targetWidth))
 	default:
 		// Some files count heads that were left out of them.
 		if first = h.trunk.layers; first == len(m.parts) || !m.has(first, "nextn.eh_proj") {
 			return
 		}
-		head.Kind, head.Alone, head.Chain, head.Taps = MTP, len(m.parts[0]) == 0 || first == 0, len(m.parts)-first, nil
-		head.flaw = m.checkMTP(first)
+		head.Kind, head.Standalone, head.Chain, head.TargetLayers = MTP, len(m.parts[0]) == 0 || first == 0, len(m.parts)-first, nil
+		head.defect = m.checkMTP(first)
 	}
-	head.Sizes, head.states = m.headSizes(h.Sizes, head, first), max(len(head.Taps), 1)
-	if slices.Contains(manyStreams, h.Arch) {
+	head.Sizes, head.states = m.headSizes(h.Sizes, head, first), max(len(head.TargetLayers), 1)
+	if slices.Contains(hyperConnected, h.Arch) {
 		head.states = m.key("hyper_connection.count")
 	}
 	h.Head = head
 }
 
-// mtpNeeds has the tensors without which libllama loads an MTP block, and then aborts.
+// mtpNeeds lists, by architecture, the tensors that an MTP block must have. libllama would load a block without them,
+// and then abort.
 var mtpNeeds = map[string]string{
 	"cohere2moe": "ffn_gate_inp", "deepseek32": "ffn_gate_inp", "glm-dsa": "ffn_gate_inp", "glm4moe": "ffn_gate_inp",
 	"deepseek2": "ffn_gate_inp ffn_up_shexp attn_q_a attn_k_b", "xing4_0": "ffn_gate_inp attn_q_a attn_k_b", "mimo2": "attn_qkv ffn_gate",
 }
 
-func (m memory) checkMTP(first int) error {
+func (m memoryModel) checkMTP(first int) error {
 	for block := first; block < len(m.parts); block++ {
 		has := func(name string) bool { return m.has(block, name+".weight") }
 		for name := range strings.FieldsSeq(mtpNeeds[m.arch]) {
@@ -162,7 +168,7 @@ func (m memory) checkMTP(first int) error {
 	return nil
 }
 
-func (m memory) headSizes(whole offload.Model, head Head, first int) offload.Model {
+func (m memoryModel) headSizes(whole offload.Model, head Head, first int) offload.Model {
 	sizes := offload.Model{
 		Layers: make([]offload.Layer, len(m.parts)), Width: whole.Width, FeedForward: whole.FeedForward, Heads: whole.Heads, Vocab: whole.Vocab,
 	}
@@ -171,7 +177,7 @@ func (m memory) headSizes(whole offload.Model, head Head, first int) offload.Mod
 			addTensor(&sizes, name, bytes)
 		}
 	}
-	if head.Alone {
+	if head.Standalone {
 		sizes.Input, sizes.Output = whole.Input, whole.Output
 	}
 	heads, kvHeads, windows := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0), m.windows()
@@ -189,12 +195,12 @@ func (m memory) headSizes(whole offload.Model, head Head, first int) offload.Mod
 			caches, sizes.Sparse = append(caches, m.indexer(cache)), whole.Sparse
 		}
 		// Each network of a chain has a context, and libllama gives each context the caches of all.
-		sizes.Layers[i].Caches, sizes.WidestV = slices.Repeat(caches, min(head.Chain, mostChain)), max(sizes.WidestV, cache.V)
+		sizes.Layers[i].Caches, sizes.WidestV = slices.Repeat(caches, min(head.Chain, maxChain)), max(sizes.WidestV, cache.V)
 	}
 	return sizes
 }
 
-func (m memory) readAssistant(t *trunk) error {
+func (m memoryModel) readAssistant(t *trunk) error {
 	heads := m.each("attention.head_count", 0)
 	for i, shape := range m.cacheShapes() {
 		read := &t.lastCaches[1]
@@ -224,18 +230,19 @@ func (f *outline) readDFlash(head *Head, vocab int) error {
 		return errors.New("it is a DFlash2 file, and Tacho drives only plain DFlash")
 	case f.count("lilicorr.hidden_size")+f.count("dflash.lilicorr.hidden_size") > 0:
 		return errors.New("it is a LiliCorr file, and Tacho drives only plain DFlash")
-	case head.Block < 2 || head.Block > mostBlock:
-		return fmt.Errorf("its block_size is %d, and must be from 2 to %d", head.Block, mostBlock)
+	case head.Block < 2 || head.Block > maxBlock:
+		return fmt.Errorf("its block_size is %d, and must be from 2 to %d", head.Block, maxBlock)
 	case mask < 0 || mask >= vocab:
 		return errors.New("its vocabulary has no mask token")
-	case len(head.Taps) == 0 || f.count("dflash.block_count") == 0:
+	case len(head.TargetLayers) == 0 || f.count("dflash.block_count") == 0:
 		return errors.New("it has no blocks, or names no target_layers")
 	}
 	return nil
 }
 
-// checkLent covers what libllama takes on trust: the matrices that a head borrows from the model, and its own short vocabulary.
-func checkLent(path string, h *Header, modelWidth int) error {
+// checkSharedTensors checks what libllama does not: that the matrices a head borrows from the model fit it, and that
+// its reduced vocabulary is valid.
+func checkSharedTensors(path string, h *Header, modelWidth int) error {
 	_, embeds := h.Tensors["token_embd.weight"]
 	_, outputs := h.Tensors["output.weight"]
 	_, short := h.Tensors["d2t"]
@@ -277,12 +284,12 @@ func checkTokens(path string, vocab int) error {
 	return nil
 }
 
-// Window is that of its last block, or 0.
+// Window returns the sliding window of the head's last block, or 0.
 func (h Head) Window() int { return h.Sizes.Layers[len(h.Sizes.Layers)-1].Caches[0].Window }
 
-// Buffers is for a model whose steps have up to that many tokens.
+// Buffers describes the head's buffers, for a model whose steps have at most step tokens.
 func (h Head) Buffers(step int) offload.HeadBuffers {
-	b := offload.HeadBuffers{Model: h.Sizes, Contexts: h.Chain, Reads: product(h.reads, h.states), Step: step}
+	b := offload.HeadBuffers{Model: h.Sizes, Contexts: h.Chain, Reads: product(h.targetWidth, h.states), Step: step}
 	if !h.Kind.IsMTP() {
 		b.Batch = DraftHeadBatch
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// readInfill goes by the tokens' spellings first, as only those tell their order, and then by the ids that the file gives.
+// readInfill finds the fill-in-the-middle tokens. It tries their spellings first, since only those tell the order of
+// prefix and suffix, and then the ids in the file.
 func readInfill(keys map[string]gguf.Value, tokens []string) sdk.InfillTokens {
 	if known := sdk.FindInfill(tokens); known.Prefix != "" {
 		return known
@@ -28,8 +29,8 @@ func readInfill(keys map[string]gguf.Value, tokens []string) sdk.InfillTokens {
 
 var markSpelling = regexp.MustCompile(`^[ ▁]?[<\[].+[>\]]$`)
 
-// NamedInfill vets the tokens whose ids a file gives. Older converters wrote Code Llama's or CodeGemma's ids
-// for other models too, where they are words or unused.
+// NamedInfill filters the infill tokens that a file gives by id. Older converters wrote Code Llama's or CodeGemma's ids
+// into other models too, where they are ordinary or unused tokens.
 func NamedInfill(t sdk.InfillTokens) sdk.InfillTokens {
 	for _, spelling := range []*string{&t.Prefix, &t.Suffix, &t.Middle, &t.Repo, &t.File} {
 		if !markSpelling.MatchString(*spelling) || strings.HasPrefix(*spelling, "<unused") {

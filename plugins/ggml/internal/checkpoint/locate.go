@@ -59,7 +59,7 @@ func chooseInFolder(src sdk.Source) (string, error) {
 	return "", hf.Invalid(src.Path, "the folder holds no model: no GGUF file, and no %s with safetensors", hf.ConfigFile)
 }
 
-// ggufFiles lists those in so many levels of a folder. Repositories keep their split files in the second.
+// ggufFiles lists the GGUF files in a folder, to the given depth. Repositories keep their split files one level down.
 func ggufFiles(dir string, levels int) ggufname.Files {
 	sizes, folder := map[string]int64{}, os.DirFS(dir)
 	for _, name := range namesIn(dir, levels) {
@@ -73,7 +73,7 @@ func ggufFiles(dir string, levels int) ggufname.Files {
 	return ggufname.List(sizes)
 }
 
-// namesIn lists the names of GGUF files in so many levels of a folder, but for hidden ones.
+// namesIn lists the names of the GGUF files in a folder, to the given depth. It skips hidden files.
 func namesIn(dir string, levels int) (names []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -92,12 +92,12 @@ func namesIn(dir string, levels int) (names []string) {
 	return names
 }
 
-// Projector finds the mmproj file of a source's repository or folder, or returns "". One that merely lies beside a
-// named file may be another model's, and so may those of a folder whose names differ in more than their type.
+// Projector returns the mmproj file of a source's repository or folder, or "". It does not look beside a named file,
+// nor choose among projectors whose names differ in more than their type, since those may belong to another model.
 func Projector(src sdk.Source) string { return beside(src, src.Path, ggufname.Files.Projectors) }
 
-// HeadFile finds the mtp- file of a GGUF source, or returns "". It also looks beside a named file, as a head that
-// is another model's changes no reply.
+// HeadFile returns the mtp- file of a GGUF source, or "". Unlike [Projector] it also looks beside a named file, since
+// another model's head cannot change a reply.
 func HeadFile(src sdk.Source) string {
 	path, _ := locateGGUF(src)
 	switch info, err := os.Stat(src.Path); {
@@ -110,14 +110,14 @@ func HeadFile(src sdk.Source) string {
 	if ggufname.IsSubfolder(filepath.Base(dir), []string{filepath.Base(path)}) {
 		dir = filepath.Dir(dir)
 	}
-	// Weighing every file would be slow in a folder of thousands.
+	// Check the names first, since reading every file's size is slow in a folder of thousands.
 	if src.Revision == "" && !slices.ContainsFunc(namesIn(dir, 2), ggufname.MayBeHead) {
 		return ""
 	}
 	return beside(src, dir, ggufname.Files.Heads)
 }
 
-// beside picks a side file in a source's repository, or else in dir.
+// beside picks a companion file from a source's repository, or else from dir.
 func beside(src sdk.Source, dir string, pick func(all ggufname.Files, model string) ggufname.Files) string {
 	if root, _, downloaded := strings.Cut(src.Path, "/snapshots/"+src.Revision); downloaded && src.Revision != "" {
 		dir = filepath.Join(root, "snapshots", src.Revision)

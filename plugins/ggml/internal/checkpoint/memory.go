@@ -9,15 +9,16 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
 )
 
-// windowPattern makes every period-th layer a full one: the last of them, or the first.
+// windowPattern says which layers have full attention: one in every period, which is the last unless fullFirst is set.
 type windowPattern struct {
 	period    int
 	fullFirst bool
-	// window, if set, is what libllama takes whatever the file says.
+	// window, if set, is the sliding window that libllama uses whatever the file says.
 	window int
 }
 
-// windowPatterns are what libllama assumes of a file that does not mark its window layers. It ignores the windows of other architectures.
+// windowPatterns has the patterns that libllama assumes if a file does not mark its sliding-window layers. For other
+// architectures it then ignores the window.
 var windowPatterns = map[string]windowPattern{
 	"afmoe": {period: 4}, "cohere2": {period: 4}, "cohere2moe": {period: 4, fullFirst: true}, "exaone-moe": {period: 4},
 	"exaone4": {period: 4}, "gemma2": {period: 2}, "gemma3": {period: 6}, "gemma3n": {period: 5}, "gpt-oss": {period: 2},
@@ -30,16 +31,17 @@ var keepStates = []string{
 	"bailingmoe3", "deepseek4", "glm5-next", "kimi-k3", "lfm2", "lfm2moe", "nemotron_h", "nemotron_h_moe", "qwen35", "qwen35moe", "qwen4exp",
 }
 
-// memory works out from a header what libllama keeps of a sequence. Tests hold it to libllama on every architecture.
-type memory struct {
+// memoryModel derives from a header the caches and states that libllama allocates for a sequence. Tests check it
+// against libllama on every architecture.
+type memoryModel struct {
 	*outline
 	arch string
 	// parts has the names of each block's tensors.
 	parts [][]string
 }
 
-func (f *outline) memory(arch string, blocks int) memory {
-	m := memory{f, arch, make([][]string, blocks)}
+func (f *outline) memoryModel(arch string, blocks int) memoryModel {
+	m := memoryModel{f, arch, make([][]string, blocks)}
 	for name := range f.tensorBytes {
 		if block, part := blockOf(name); block < blocks {
 			m.parts[block] = append(m.parts[block], part)
@@ -48,35 +50,35 @@ func (f *outline) memory(arch string, blocks int) memory {
 	return m
 }
 
-func (m memory) key(name string) int { return m.count(m.arch + "." + name) }
+func (m memoryModel) key(name string) int { return m.count(m.arch + "." + name) }
 
-// each reads a key for all the blocks, with a value for those that it leaves out.
-func (m memory) each(name string, absent int) (values []int) {
+// each reads a per-layer key, and uses absent for the blocks that it omits.
+func (m memoryModel) each(name string, absent int) (values []int) {
 	for _, value := range m.perLayer(m.arch+"."+name, len(m.parts)) {
 		values = append(values, min(max(value.Or(absent), 0), math.MaxInt32))
 	}
 	return values
 }
 
-func (m memory) isList(name string) bool { return len(m.list(m.arch+"."+name)) > 0 }
+func (m memoryModel) isList(name string) bool { return len(m.list(m.arch+"."+name)) > 0 }
 
-func (m memory) has(block int, prefixes ...string) bool {
+func (m memoryModel) has(block int, prefixes ...string) bool {
 	return slices.ContainsFunc(m.parts[block], func(part string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(part, prefix) })
 	})
 }
 
-// describe gives the blocks their caches and states. It returns the number of blocks before any MTP head.
-func (m memory) describe(model *offload.Model) (trunk int) {
+// describe fills in each block's caches and recurrent state. It returns the number of blocks before any MTP head.
+func (m memoryModel) describe(model *offload.Model) (trunk int) {
 	trunk = max(len(m.parts)-m.key("nextn_predict_layers"), 0)
 	owners := trunk - m.key("attention.shared_kv_layers")
 	if m.arch == "gemma3n" {
 		owners = 20
 	}
-	// DeepSeek V4 gives each sequence a stream unasked, and MiniMax-M3 attends sparsely only if it is asked to.
+	// libllama always gives DeepSeek V4 a KV stream for each sequence. MiniMax-M3 uses sparse attention only if it has one too.
 	compressed := strings.HasPrefix(m.arch, "deepseek4")
 	model.Streams = compressed || m.arch == "minimax-m3"
-	model.Unfused, model.KeepsStates = m.arch == "grok", slices.Contains(keepStates, m.arch)
+	model.NoFlashAttention, model.KeepsStates = m.arch == "grok", slices.Contains(keepStates, m.arch)
 
 	heads, kvHeads := m.each("attention.head_count", 0), m.each("attention.head_count_kv", math.MaxInt32)
 	recurrent, windows, indexers, ratios := m.recurrent(), m.windows(), m.indexers(), m.each("attention.compress_ratios", 0)
@@ -109,7 +111,7 @@ func (m memory) describe(model *offload.Model) (trunk int) {
 	return trunk
 }
 
-func (m memory) attention(heads, kvHeads, window int) offload.Cache {
+func (m memoryModel) attention(heads, kvHeads, window int) offload.Cache {
 	size := func(name string) int {
 		if window > 0 && m.key(name+"_swa") > 0 {
 			name += "_swa"
@@ -123,7 +125,7 @@ func (m memory) attention(heads, kvHeads, window int) offload.Cache {
 	return cache
 }
 
-func (m memory) windows() []int {
+func (m memoryModel) windows() []int {
 	const marks = "attention.sliding_window_pattern"
 	windows, window := make([]int, len(m.parts)), m.key("attention.sliding_window")
 	pattern, known := windowPatterns[m.arch]
@@ -143,8 +145,8 @@ func (m memory) windows() []int {
 	return windows
 }
 
-// indexers marks the blocks of sparse attention that choose their own tokens. Others take an earlier block's choice.
-func (m memory) indexers() []bool {
+// indexers marks the sparse-attention blocks that select their own tokens. The others reuse an earlier block's selection.
+func (m memoryModel) indexers() []bool {
 	const marks = "attention.indexer.types"
 	indexers, marked := make([]bool, len(m.parts)), m.each(marks, 1)
 	for i := range indexers {
@@ -153,7 +155,7 @@ func (m memory) indexers() []bool {
 	return indexers
 }
 
-func (m memory) indexer(of offload.Cache) offload.Cache {
+func (m memoryModel) indexer(of offload.Cache) offload.Cache {
 	cache := offload.Cache{K: m.key("attention.indexer.key_length")}
 	switch {
 	case m.arch == "qwen4exp": // a key, and its pool's
@@ -167,8 +169,8 @@ func (m memory) indexer(of offload.Cache) offload.Cache {
 	return cache
 }
 
-// sparse has sizes that were measured on libllama's graphs.
-func (m memory) sparse() offload.Sparse {
+// sparse returns the compute memory of sparse attention. Its factors were measured on libllama's graphs.
+func (m memoryModel) sparse() offload.Sparse {
 	keyBytes, pool := product(4, m.key("attention.indexer.key_length")), m.key("attention.indexer.kpool")
 	switch {
 	case m.arch == "minimax-m3":
@@ -182,7 +184,7 @@ func (m memory) sparse() offload.Sparse {
 }
 
 // compress describes a block of DeepSeek V4: a window, and the rest of the sequence at a ratio, with the compressor's state.
-func (m memory) compress(l *offload.Layer, keys, ratio int) {
+func (m memoryModel) compress(l *offload.Layer, keys, ratio int) {
 	const sparse = 4
 	l.Caches = []offload.Cache{{K: keys, Window: m.key("attention.sliding_window")}}
 	numbers := product(ratio, keys)
@@ -196,7 +198,7 @@ func (m memory) compress(l *offload.Layer, keys, ratio int) {
 	}
 }
 
-func (m memory) recurrent() []bool {
+func (m memoryModel) recurrent() []bool {
 	const marks = "attention.recurrent_layers"
 	recurrent, marked := make([]bool, len(m.parts)), m.each(marks, 0)
 	for i := range recurrent {
@@ -208,8 +210,8 @@ func (m memory) recurrent() []bool {
 	return recurrent
 }
 
-// state is the bytes of a recurrent block: the inputs that its convolution still needs, and its matrices.
-func (m memory) state(heads int) int64 {
+// state returns the bytes of a recurrent block's state: its convolution's past inputs, and its matrices.
+func (m memoryModel) state(heads int) int64 {
 	width, past := m.key("embedding_length"), max(m.key("ssm.conv_kernel")-1, 0)
 	inner, size := m.key("ssm.inner_size"), m.key("ssm.state_size")
 	numbers := product(past, inner+2*product(m.key("ssm.group_count"), size)) + product(inner, size)
@@ -228,7 +230,7 @@ func (m memory) state(heads int) int64 {
 }
 
 // embeddingState is the bytes of the convolution over n-gram embeddings that some of Qwen's blocks have.
-func (m memory) embeddingState(block int) int64 {
+func (m memoryModel) embeddingState(block int) int64 {
 	if !m.has(block, "ple_") {
 		return 0
 	}
@@ -236,5 +238,5 @@ func (m memory) embeddingState(block int) int64 {
 	return 4 * int64(product(past, product(m.key("hyper_connection.count"), m.key("embedding_length"))))
 }
 
-// product cannot overflow, whatever a header says.
+// product returns a × b, capped so that no header can cause an overflow.
 func product(a, b int) int { return int(min(float64(a)*float64(b), math.MaxInt32)) }

@@ -9,8 +9,8 @@ import (
 // ollamaArchitectures are Ollama's own names. llama.cpp lacks these, or has them under another name with other keys and tensors.
 var ollamaArchitectures = []string{"deepseekocr", "glm4moelite", "glmocr", "gptoss", "mllama", "nemotron_h_omni", "olmo3", "qwen25vl"}
 
-// ollamaMark says what shows a file to be in the layout of Ollama's own engine, or returns "". libllama would refuse
-// such a file for a tensor or a key, or else run it with the wrong numbers.
+// ollamaMark returns the evidence that a file was made for Ollama's own engine, or "". libllama would refuse such a
+// file over a tensor or a key, or run it with wrong results.
 func (f *ggufFile) ollamaMark(arch string) string {
 	has := func(key string) bool {
 		_, ok := f.keys[arch+"."+key]

@@ -17,21 +17,23 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// origin is a source that has led to a conversion. Copies of a checkpoint share a conversion, which then has several.
+// origin records a source that a conversion was made from. Copies of a checkpoint share one conversion, which then has
+// several origins.
 type origin struct {
-	// Path is the checkpoint's folder or weight file, with no link among its folders. It is empty if the source was the
-	// conversion itself, which is then kept for good.
+	// Path is the checkpoint's folder or weight file, with symbolic links to folders resolved. It is empty if the
+	// conversion itself was named as a source, and it is then never removed.
 	Path    string
 	Type    string
 	Version int
-	// Sum identifies the content, and Sizes has each file's by its name.
+	// Sum is the hash of the content, and Sizes has each file's size by name.
 	Sum   string
 	Sizes map[string]int64
-	// Folders are the checkpoint's and those above it, as far as they are on the same file system.
+	// Folders has the checkpoint's folder and its ancestors on the same file system.
 	Folders []folderID
 }
 
-// folderID tells a folder from what is at its path while its disk is unmounted, or in another container.
+// folderID identifies a folder by file system and inode. That tells it from whatever is at its path while its disk is
+// unmounted, or in another container.
 type folderID struct{ Path, ID string }
 
 func identifyFolder(path string) (_ folderID, device string, err error) {
@@ -46,7 +48,7 @@ func (f folderID) isThere() bool {
 	return err == nil && now == f
 }
 
-// origin describes the source at path, which has been identified.
+// origin describes the source at path. c.source must be set.
 func (c conversion) origin(path string) origin {
 	dir, _ := filepath.Abs(c.folder.Dir)
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
@@ -70,9 +72,9 @@ func (c conversion) origin(path string) origin {
 	}
 }
 
-// lost says why the source can no longer lead to its conversion. It returns "" if it can, and in any doubt.
-// loading is the source that is being loaded, whose content is known.
-func (o origin) lost(loading origin) string {
+// staleReason returns why this source can no longer use its conversion. It returns "" if it can, or if in doubt.
+// loading is the source being loaded now, whose content is known.
+func (o origin) staleReason(loading origin) string {
 	const deleted, changed = "its source was deleted", "its source has changed"
 	switch {
 	case o.Path == "" || len(o.Folders) == 0:
@@ -95,8 +97,8 @@ func (o origin) lost(loading origin) string {
 	return ""
 }
 
-// diskIsThere reports that the nearest folder that is left is the one that was there, or that a new checkpoint has
-// taken the old one's place.
+// diskIsThere reports whether the source's disk is mounted. That holds if its nearest surviving folder is the recorded
+// one, or if a new checkpoint has replaced it in the same parent folder.
 func (o origin) diskIsThere() bool {
 	if len(o.Folders) > 1 && o.Folders[1].isThere() && exists(filepath.Join(o.Folders[0].Path, hf.ConfigFile)) {
 		return true
@@ -110,7 +112,7 @@ func isGone(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// save does its best, as a read-only folder must serve.
+// save writes the record to dir. It ignores errors, since a read-only store must still serve.
 func (o origin) save(dir string) {
 	data, _ := json.Marshal(o)
 	path, temp := filepath.Join(dir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(o.Path)))), filepath.Join(dir, rand.Text())
@@ -123,7 +125,7 @@ func (o origin) save(dir string) {
 	}
 }
 
-// readOrigins gives one that cannot be read as the zero origin, which is never lost.
+// readOrigins reads a conversion's records. One that cannot be read becomes the zero origin, which is never stale.
 func readOrigins(dir string) (origins []origin) {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

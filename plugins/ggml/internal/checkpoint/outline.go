@@ -8,10 +8,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// outline is what a model's memory follows from, in a file or in the plan of one.
+// outline is the metadata and tensor sizes from which a model's memory is derived, for a GGUF file or a planned conversion.
 type outline struct {
 	meta gguf.Metadata
-	// tensorBytes has each one's, by name.
+	// tensorBytes has each tensor's size, by name.
 	tensorBytes map[string]int64
 }
 
@@ -30,7 +30,7 @@ func integerOf(v reflect.Value) sdk.Opt[int] {
 	return sdk.Opt[int]{}
 }
 
-// list returns the first elements of a key that holds integers or flags, as far as there can be layers.
+// list returns the first maxLayers elements of a key that holds integers or booleans.
 func (o *outline) list(key string) (values []int) {
 	list := reflect.ValueOf(o.meta[key])
 	if list.Kind() != reflect.Slice {

@@ -27,7 +27,7 @@ type conversion struct {
 	folder *hf.Folder
 	plan   *convert.Plan
 	typ    weightType
-	// source is set only for converting.
+	// source identifies the files' content. It is set only when converting.
 	source fileid.ID
 }
 
@@ -39,7 +39,7 @@ func newConversion(src sdk.Source) (c conversion, err error) {
 		return c, err
 	}
 	if src.Type == "" && c.plan.Encoder.Pooling != 0 {
-		// These are small, and their vectors are compared with those that other programs made.
+		// Encoders are small, and their vectors get compared with other programs', so they are not quantized by default.
 		src.Type = "F16"
 	}
 	c.typ, err = typeOf(src)
@@ -122,10 +122,10 @@ func (c conversion) run(ctx context.Context, scratch string, progress func(strin
 	return quantized, nil
 }
 
-// keepExperts returns libllama's list of types by pattern, which has it copy MXFP4 experts as they are.
+// keepExperts returns a list of tensor type overrides that makes libllama copy MXFP4 experts unchanged.
 func keepExperts(pinner *runtime.Pinner) *byte {
 	pattern := []byte(Experts + "\x00")
-	list := &[2]struct { // The empty one ends it.
+	list := &[2]struct { // An empty entry ends the list.
 		pattern *byte
 		typ     gguf.TensorType
 	}{{&pattern[0], gguf.TensorTypeMXFP4}}

@@ -22,7 +22,7 @@ var (
 	expertTensor = regexp.MustCompile(Experts)
 )
 
-// sizes sorts the tensors by where libllama puts them, and adds the memory that each block needs.
+// sizes totals the tensors by where libllama places them, and adds each block's caches and state.
 func (f *outline) sizes(arch string, vocab int) offload.Model {
 	key := func(name string) int { return f.count(arch + "." + name) }
 	m := offload.Model{Layers: make([]offload.Layer, min(key("block_count"), maxLayers)), Width: key("embedding_length"), Vocab: vocab}
@@ -41,8 +41,8 @@ func (f *outline) sizes(arch string, vocab int) offload.Model {
 	if _, own := f.tensorBytes["output.weight"]; !own {
 		m.Output += f.tensorBytes["token_embd.weight"]
 	}
-	trunk := f.memory(arch, len(m.Layers)).describe(&m)
-	clear(m.Layers[trunk:]) // libllama does not load MTP heads unasked.
+	trunk := f.memoryModel(arch, len(m.Layers)).describe(&m)
+	clear(m.Layers[trunk:]) // libllama loads MTP blocks only on request.
 	return m
 }
 
@@ -72,7 +72,7 @@ func addTensor(m *offload.Model, name string, bytes int64) {
 	switch block, _ := blockOf(name); {
 	case block < len(m.Layers):
 		l := &m.Layers[block]
-		if m.Widest = max(m.Widest, bytes); expertTensor.MatchString(name) {
+		if m.LargestTensor = max(m.LargestTensor, bytes); expertTensor.MatchString(name) {
 			l.Experts = max(l.Experts+bytes, 0)
 		} else {
 			l.Weights = max(l.Weights+bytes, 0)
@@ -84,7 +84,7 @@ func addTensor(m *offload.Model, name string, bytes int64) {
 	}
 }
 
-// blockOf splits a tensor's name. One outside the blocks gets the largest int.
+// blockOf splits a tensor's name into its block's index and the rest. A tensor outside the blocks gets math.MaxInt.
 func blockOf(name string) (block int, part string) {
 	match := blockTensor.FindStringSubmatch(name)
 	if match == nil {

@@ -32,7 +32,7 @@ func (s Store) origins(name string) string { return filepath.Join(string(s), "or
 
 func (s Store) lock(name string) *flock.Flock {
 	dir := filepath.Join(string(s), "locks")
-	_ = os.MkdirAll(dir, 0o755) // A conversion that is there needs none, and otherwise the lock fails.
+	_ = os.MkdirAll(dir, 0o755) // If this fails, so does the lock, which an existing conversion does not need.
 	return flock.New(filepath.Join(dir, name))
 }
 
@@ -42,7 +42,7 @@ var conversionName = regexp.MustCompile(`(?s)^(.*)-[0-9a-f]{12}\.gguf$`)
 // inUse keeps the locks of this process's conversions. An engine serves one model, so they end with the process.
 var inUse sync.Map
 
-// use records that a source leads to a conversion, and keeps that from being swept while this process lives.
+// use records a source as an origin of a conversion, and protects the conversion from sweeps while this process lives.
 func (s Store) use(ctx context.Context, name string, from origin) {
 	lock := s.lock(name + ".use")
 	if _, held := inUse.LoadOrStore(lock.Path(), lock); !held {
@@ -60,7 +60,8 @@ func (s Store) useFile(ctx context.Context, path string) {
 	}
 }
 
-// Keep spares a conversion from every sweep, as a model that may never have been loaded has it for its source.
+// Keep protects a conversion from every sweep. It is for one that a model names as its source, even if that model has
+// never been loaded.
 func (s Store) Keep(name string) {
 	if slices.Contains(s.names(), name) {
 		origin{}.save(s.origins(name))
@@ -81,7 +82,7 @@ func (s Store) names() (names []string) {
 	return slices.Compact(names)
 }
 
-// size includes the scratch files.
+// size returns a conversion's bytes on disk, including its scratch files.
 func (s Store) size(name string) (bytes int64) {
 	for _, root := range []string{s.model(name), s.scratch(name)} {
 		_ = filepath.Walk(root, func(_ string, info fs.FileInfo, err error) error {
@@ -94,21 +95,21 @@ func (s Store) size(name string) (bytes int64) {
 	return bytes
 }
 
-// unreachable says why no source can lead to a conversion any more, or returns "".
+// unreachable returns why no source can use a conversion any more, or "" if one may.
 func (s Store) unreachable(name string, loading origin) (why string) {
 	for _, o := range readOrigins(s.origins(name)) {
-		if why = o.lost(loading); why == "" {
+		if why = o.staleReason(loading); why == "" {
 			break
 		}
 	}
 	return why
 }
 
-// sweepPatience is how long a load waits for a sweep, which looks at other models' disks. A network's may hang.
-const sweepPatience = 5 * time.Second
+// sweepTimeout is how long a load waits for a sweep. A sweep looks at other models' disks, and a network disk may hang.
+const sweepTimeout = 5 * time.Second
 
-// sweep removes what killed conversions left, and the conversions that nothing can reach.
-// If a checkpoint is being loaded, current names its conversion.
+// sweep removes the scratch files of killed conversions, and the conversions that no source can use. If a checkpoint is
+// being loaded, current names its conversion.
 func (s Store) sweep(current string, loading origin) {
 	why := func(name string) string {
 		// The first release recorded no origins.
@@ -117,7 +118,7 @@ func (s Store) sweep(current string, loading origin) {
 		}
 		return s.unreachable(name, loading)
 	}
-	s.removeDead()
+	s.removeAbandoned()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -127,14 +128,14 @@ func (s Store) sweep(current string, loading origin) {
 			}
 			lock := s.lock(name + ".use")
 			if free, _ := lock.TryLock(); free {
-				s.removeAndLog(name, why(name)) // Another process may have used it meanwhile.
+				s.removeAndLog(name, why(name)) // Ask again, since another process may have used it meanwhile.
 			}
 			_ = lock.Close()
 		}
 	}()
 	select {
 	case <-done:
-	case <-time.After(sweepPatience):
+	case <-time.After(sweepTimeout):
 	}
 }
 
@@ -150,8 +151,8 @@ func (s Store) removeAndLog(name, why string) {
 	}
 }
 
-// removeDead removes the scratch files whose lock is free.
-func (s Store) removeDead() {
+// removeAbandoned removes the scratch files of conversions whose lock nobody holds.
+func (s Store) removeAbandoned() {
 	entries, _ := os.ReadDir(s.scratch(""))
 	for _, entry := range entries {
 		name := entry.Name()
@@ -181,11 +182,11 @@ func (s Store) Remove(name string) error {
 	return errors.Join(os.RemoveAll(s.scratch(name)), os.RemoveAll(s.origins(name)))
 }
 
-// Conversion is what "tacho list" and "tacho rm" know of one.
+// Conversion describes a converted file, for "tacho list" and "tacho rm".
 type Conversion struct {
 	Name, Path, Type string
 	Size             int64
-	// Sources are the paths of the checkpoints that have led to it.
+	// Sources are the paths of the checkpoints that it was made from.
 	Sources []string
 	// Unreachable is why the next load will remove it, or "".
 	Unreachable string

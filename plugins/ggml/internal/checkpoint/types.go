@@ -18,7 +18,7 @@ const defaultType = "Q8_0"
 type weightType struct {
 	name  string
 	ftype llama.Ftype
-	// bits is the usual cost of a weight outside the output layer. uneven is that in a row that is not whole blocks of 256.
+	// bits is the usual bits per weight outside the output layer. uneven applies to rows that are not a multiple of 256.
 	bits, uneven float64
 }
 

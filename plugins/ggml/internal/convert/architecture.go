@@ -2,17 +2,18 @@ package convert
 
 import "github.com/tacho/tacho/plugins/internal/model"
 
-// architecture is what libllama's graph of that name computes, whatever a file says.
+// architecture describes what libllama's graph of that name hard-codes, whatever a file says.
 type architecture struct {
 	name       string
 	activation model.Activation
-	// interleaved says that its rope turns neighbours, where transformers' turns the halves of a head.
+	// interleaved says that RoPE rotates neighbouring elements. In transformers it pairs the two halves of a head.
 	interleaved bool
-	// divisors says that it reads a table by which to divide the rope's frequencies, and longRope that it reads two.
+	// divisors says that the graph reads a table of divisors for RoPE's frequencies. longRope says that it reads
+	// LongRoPE's two tables.
 	divisors, longRope bool
 	// windowPeriod is the distance between layers of full attention, unless the file lists them. It is 0 without windows.
 	windowPeriod int
-	// outputBias and mlpBias say that it adds those. All but Gemma 4 add the biases of queries, keys and values.
+	// outputBias and mlpBias say that the graph adds those biases. All but Gemma 4 add the biases of queries, keys and values.
 	outputBias, mlpBias bool
 	// square says that the heads together are as wide as the model.
 	square bool
@@ -23,7 +24,7 @@ type architecture struct {
 	// fusedExperts does so for the experts' gates and ups.
 	fused, fusedExperts bool
 
-	// adapt adds the keys that only this architecture has, and refuses what only it would get wrong.
+	// adapt adds the keys that only this architecture has, and refuses the settings that only it would compute wrongly.
 	adapt func(*decoder)
 }
 
@@ -58,7 +59,8 @@ var architectures = map[string]architecture{
 	"gpt_oss":          {name: "gpt-oss", activation: clampedSwiGLU, windowPeriod: 2, outputBias: true, postAttention: true, adapt: (*decoder).gptOSS},
 }
 
-// Interleaves reports whether a GGUF architecture has its queries and keys in the order [Interleaved], if models convert to it.
+// Interleaves reports whether a GGUF architecture stores queries and keys in the order [Interleaved]. known is false if
+// no family converts to it.
 func Interleaves(name string) (interleaved, known bool) {
 	for _, a := range architectures {
 		if a.name == name {

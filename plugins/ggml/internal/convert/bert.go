@@ -125,11 +125,11 @@ func (p *Plan) addClassifier(c bertConfig) error {
 	return nil
 }
 
-// mappings begins with the tables of tokens and of their types.
+// mappings lists BERT's tensors. The first two are the embeddings of tokens and of token types.
 func (c bertConfig) mappings(prefix string) []mapping {
-	table := func(source, target string, rows int, wide bool) mapping {
+	table := func(source, target string, rows int, keepF32 bool) mapping {
 		m := renamed(prefix+"embeddings."+source+"_embeddings.weight", target+".weight", rows, c.Width)
-		m.wide = wide
+		m.keepF32 = keepF32
 		return m
 	}
 	list := append([]mapping{

@@ -1,7 +1,3 @@
-// Package convert turns a Hugging Face safetensors folder into an F16 GGUF file, in pure Go.
-//
-// The decoders are those that package model describes. architectures says what libllama computes for each family,
-// names.go what it calls their tensors, and whatever it would compute differently is refused.
 package convert
 
 import (
@@ -20,7 +16,7 @@ import (
 // Version is part of every converted file's cache key. Raise it whenever the output changes.
 const Version = 6
 
-// Plan is a conversion as config.json describes it.
+// Plan describes a conversion. It is made from config.json alone.
 type Plan struct {
 	// Arch is the GGUF architecture.
 	Arch               string
@@ -34,7 +30,7 @@ type Plan struct {
 	folder *hf.Folder
 	// model is nil for BERT.
 	model *model.Model
-	// addTensors lists the mappings anew, from model, and sets the keys that depend on its MTP head.
+	// addTensors rebuilds the mappings from model, and sets the keys that depend on its MTP head.
 	addTensors func()
 	meta       gguf.Metadata
 	mappings   []mapping
@@ -93,7 +89,7 @@ func checkSizes(path string, sizes []size) error {
 	return nil
 }
 
-// Metadata has the keys of the architecture.
+// Metadata returns the architecture's GGUF keys.
 func (p *Plan) Metadata() gguf.Metadata {
 	meta := gguf.Metadata{}
 	for key, value := range p.meta {
@@ -102,7 +98,8 @@ func (p *Plan) Metadata() gguf.Metadata {
 	return meta
 }
 
-// Tensors lists those of the file, without their data. A tied head is among them once CheckWeights has found one.
+// Tensors lists the output's tensors, without their data. A tied output head is included only after CheckWeights has
+// found it stored.
 func (p *Plan) Tensors() []gguf.Tensor {
 	tensors := slices.Clone(p.computed)
 	for _, m := range p.mappings {
@@ -136,12 +133,12 @@ func (p *Plan) CheckWeights() error {
 	return weights.Close()
 }
 
-// open returns the checked weights, and makes the plan one of just those.
+// open opens and checks the weights, and updates the plan to list exactly the tensors that are present.
 func (p *Plan) open() (weights *hf.Weights, err error) {
 	if p.model == nil {
 		weights, err = p.folder.Weights()
 	} else if weights, err = p.model.Open(p.folder); err == nil {
-		p.addTensors() // Only the weights tell how their names begin.
+		p.addTensors() // Only the weights tell which prefix their names have.
 		p.dropMTPIf(func(m mapping) error { return p.matchSources(m, weights) })
 	}
 	if err != nil {
@@ -169,7 +166,7 @@ func (p *Plan) Write(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	defer weights.Close()
-	// A bad value would show only after the file's header is written.
+	// Read the MTP head once now. Otherwise a bad value in it would show only after the header had been written.
 	p.dropMTPIf(func(m mapping) error {
 		if m.optional {
 			return nil

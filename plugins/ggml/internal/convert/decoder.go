@@ -21,12 +21,12 @@ type decoder struct {
 	*Plan
 	architecture
 	m *model.Model
-	// attention is that of the last layer that has any, and experts the last mixture, or nil.
+	// attention and experts come from the last layer that has each. experts is nil in a dense model.
 	attention *model.Attention
 	experts   *model.MoE
 	// queryScale multiplies the weights of the queries' norms.
 	queryScale float32
-	// refusal is the first reason why libllama would compute another model.
+	// refusal is the first setting found that libllama would compute differently.
 	refusal error
 }
 
@@ -59,14 +59,14 @@ func planDecoder(f *hf.Folder, m *model.Model) (*Plan, error) {
 	return d.Plan, nil
 }
 
-// refuseIf takes a setting that libllama would ignore, or has another value for.
+// refuseIf refuses the model if the condition holds. setting describes what libllama would ignore or override.
 func (d *decoder) refuseIf(condition bool, setting string, args ...any) {
 	if condition && d.refusal == nil {
 		d.refusal = hf.Unsupported(d.folder.Path(hf.ConfigFile), "llama.cpp does not run %s with %s", d.m.Family, fmt.Sprintf(setting, args...))
 	}
 }
 
-// layers returns a value for each.
+// layers maps a function over the model's layers.
 func layers[T any](d *decoder, value func(*model.Layer) T) []T {
 	values := make([]T, len(d.m.Layers))
 	for i := range values {
@@ -77,7 +77,7 @@ func layers[T any](d *decoder, value func(*model.Layer) T) []T {
 
 func (d *decoder) any(is func(*model.Layer) bool) bool { return slices.Contains(layers(d, is), true) }
 
-// oneOrEach is the value of a key that lists the layers only if they differ.
+// oneOrEach returns a per-layer key's value: one number if all layers agree, and otherwise the list.
 func oneOrEach(values []int32) any {
 	if slices.Min(values) == slices.Max(values) {
 		return uint32(values[0])
@@ -136,11 +136,11 @@ func (d *decoder) check() {
 	d.refuseIf(d.square && a.Output.In != m.Hidden, "a head_dim other than hidden_size / num_attention_heads")
 }
 
-func slides(l *model.Layer) bool { return l.Attention != nil && l.Attention.Window > 0 }
+func hasWindow(l *model.Layer) bool { return l.Attention != nil && l.Attention.Window > 0 }
 
-// sliding returns the attention of a layer with a window, or nil. A model has windows of one size.
+// sliding returns the attention of a sliding-window layer, or nil. All of a model's windows have the same size.
 func (d *decoder) sliding() *model.Attention {
-	if i := slices.Index(layers(d, slides), true); i >= 0 {
+	if i := slices.Index(layers(d, hasWindow), true); i >= 0 {
 		return d.m.Layers[i].Attention
 	}
 	return nil
@@ -156,7 +156,7 @@ func (d *decoder) addWindows() {
 		return
 	}
 	d.meta["attention.sliding_window"] = uint32(a.Window)
-	pattern := layers(d, slides)
+	pattern := layers(d, hasWindow)
 	for i, windowed := range pattern {
 		if windowed != ((i+1)%d.windowPeriod != 0) {
 			d.meta["attention.sliding_window_pattern"] = pattern

@@ -33,7 +33,7 @@ func (d *decoder) granite() {
 	if d.experts != nil {
 		d.meta["feed_forward_length"] = d.meta["expert_feed_forward_length"]
 	}
-	// The two graphs are one, but only granite reads the key that turns the rope off.
+	// The two architectures share a graph, but only granite reads the key that turns RoPE off.
 	if d.attention.Rope == model.NoRope {
 		d.name, d.meta["rope.scaling.finetuned"] = "granite", false
 	} else if d.experts != nil {
@@ -63,7 +63,7 @@ func (d *decoder) qwen35() {
 	n := d.m.Layers[i].DeltaNet
 	d.refuseIf(n.KeySize != n.ValueSize, "a linear_value_head_dim other than linear_key_head_dim")
 	d.refuseIf(n.Convolution.Taps < 2, "a linear_conv_kernel_dim of 1")
-	// libllama takes it for the unit length of queries and keys too.
+	// libllama also uses this epsilon to normalize queries and keys.
 	d.refuseIf(d.m.NormEpsilon != model.UnitEpsilon, "an rms_norm_eps other than %g", model.UnitEpsilon)
 	d.meta[recurrentKey] = recurrent
 	d.meta["ssm.conv_kernel"] = uint32(n.Convolution.Taps)
@@ -75,7 +75,7 @@ func (d *decoder) qwen35() {
 }
 
 func (d *decoder) gemma3() {
-	// libllama knows the 27B's query_pre_attn_scalar by its depth. The queries' norms make up for any other.
+	// libllama infers the 27B model's query_pre_attn_scalar from its depth. Any other value is folded into the queries' norms.
 	scalar := d.attention.HeadSize
 	if len(d.m.Layers) == 62 {
 		scalar = d.m.Hidden / d.attention.Heads
@@ -91,14 +91,14 @@ func (d *decoder) gemma4() {
 	owners := slices.Index(append(stores, false), false)
 	for _, l := range d.m.Layers[owners:] {
 		reads := owners - 1
-		if slides(&l) {
+		if hasWindow(&l) {
 			reads--
 		}
 		d.refuseIf(l.Attention.CacheLayer != reads || owners < 2, "num_kv_shared_layers that do not follow a sliding layer and then a full one")
 	}
 	d.meta["final_logit_softcapping"] = d.m.LogitCap // Absent, it would be 30.
 	d.meta["attention.shared_kv_layers"] = uint32(len(stores) - owners)
-	d.meta["attention.sliding_window_pattern"] = layers(d, slides)
+	d.meta["attention.sliding_window_pattern"] = layers(d, hasWindow)
 	d.meta["attention.key_length_swa"] = uint32(local.HeadSize)
 	d.meta["attention.value_length_swa"] = uint32(local.HeadSize)
 	d.meta["rope.dimension_count_swa"] = uint32(local.HeadSize)

@@ -9,7 +9,7 @@ import (
 
 const mtpKey, recurrentKey = "nextn_predict_layers", "attention.recurrent_layers"
 
-// addMTP counts the blocks. An MTP head is the last.
+// addMTP sets the block count, and appends an MTP head as the last block.
 func (d *decoder) addMTP() {
 	m, trunk := d.m, len(d.m.Layers)
 	if m.MTP != nil && trunk == maxLayers {
@@ -47,7 +47,7 @@ func (p *Plan) dropMTPIf(fault func(mapping) error) {
 	for _, m := range p.mappings[p.firstMTP:] {
 		if err := fault(m); err != nil {
 			p.model.DropMTP(err)
-			// The others keep what open has learnt of them.
+			// Keep the other mappings as they are, since open has marked which tensors are present.
 			kept := p.mappings[:p.firstMTP]
 			p.addTensors()
 			p.mappings = kept
@@ -56,7 +56,8 @@ func (p *Plan) dropMTPIf(fault func(mapping) error) {
 	}
 }
 
-// MTPError says why the file leaves out an MTP head that the source has or names. CheckWeights and Write each find more causes.
+// MTPError returns why the output omits an MTP head that the source has or declares. CheckWeights and Write may each
+// find a new cause.
 func (p *Plan) MTPError() error {
 	if p.model == nil {
 		return nil

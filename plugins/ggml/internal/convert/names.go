@@ -113,10 +113,10 @@ func (n names) mlp(m *model.MLP, suffix string) {
 }
 
 func (n names) moe(e *model.MoE) {
-	// A router's rounding would choose other experts.
+	// The router stays in F32, since rounding it would change the choice of experts.
 	first := len(n.mappings)
 	n.linear("ffn_gate_inp", e.Router)
-	n.mappings[first].wide = true
+	n.mappings[first].keepF32 = true
 	if e.SharedGate.Name != "" {
 		n.linear("ffn_gate_inp_shexp", e.SharedGate)
 		n.last().shape = []int{e.SharedGate.In}
@@ -150,7 +150,7 @@ func (n names) vector(target string, v model.Vector) {
 	if v.Name == "" {
 		return
 	}
-	m := mapping{target: n.prefix + target, shape: v.Shape(), sources: []source{{v.Name, v.Shape()}}, wide: true}
+	m := mapping{target: n.prefix + target, shape: v.Shape(), sources: []source{{v.Name, v.Shape()}}, keepF32: true}
 	if v.Offset != 0 || v.Scale != 1 {
 		m.value = func(x float32) float32 { return (x + v.Offset) * v.Scale }
 	}
@@ -165,7 +165,7 @@ func (n names) reordered(target string, rows Order, parts ...model.Linear) {
 		return
 	}
 	weight := mapping{target: n.prefix + target + ".weight", rows: rows}
-	bias := mapping{target: n.prefix + target + ".bias", rows: rows, wide: true}
+	bias := mapping{target: n.prefix + target + ".bias", rows: rows, keepF32: true}
 	outputs := 0
 	for _, l := range parts {
 		weight.sources = append(weight.sources, source{l.Name + ".weight", []int{l.Out, l.In}})

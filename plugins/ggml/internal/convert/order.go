@@ -1,6 +1,6 @@
 package convert
 
-// Order takes a row or column in GGUF to its place in transformers' tensor. Nil keeps them all where they are.
+// Order maps a row or column index in GGUF to its index in transformers' tensor. A nil Order is the identity.
 type Order func(int) int
 
 // Of returns the source of row or column i.
@@ -11,8 +11,8 @@ func (o Order) Of(i int) int {
 	return o(i)
 }
 
-// Interleaved is the order of queries and keys where libllama's rope turns neighbours: transformers' turns
-// element i of a head with element i + headSize/2.
+// Interleaved reorders queries and keys for a RoPE that rotates neighbouring elements. transformers pairs element i of
+// a head with element i + headSize/2.
 func Interleaved(headSize int) Order {
 	return func(row int) int {
 		i := row % headSize
@@ -20,8 +20,8 @@ func Interleaved(headSize int) Order {
 	}
 }
 
-// Tiled is the order of a DeltaNet's value heads, which have that size and begin at first. In transformers
-// a key head serves several in a row, and in libllama the key heads take turns.
+// Tiled reorders a DeltaNet's value heads, which have the given size and begin at index first. In transformers each key
+// head serves consecutive value heads, and in libllama consecutive value heads cycle through the key heads.
 func Tiled(keyHeads, valueHeads, size, first int) Order {
 	return func(i int) int {
 		if i < first {

@@ -18,15 +18,15 @@ const (
 	qwen2Pattern  = contractions + `|` + lead + `\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
 	qwen35Pattern = contractions + `|` + lead + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|` + spaces
 
-	// keepMatches drops the rest, which changes nothing, as each pattern's matches cover any text.
+	// keepMatches is a Split that drops unmatched text. That changes nothing, since each pattern here matches all of any text.
 	keepMatches = ", Removed, inverted"
 	wholeWords  = ", ignore_merges"
 )
 
 func split(pattern string) string { return "Split(" + pattern + "), ByteLevel()" }
 
-// preTokenizers gives libllama's name for a byte-level pipeline, as describe spells it. Other programs go by the name alone, and a near
-// miss would silently change their tokens, so only an exact match counts.
+// preTokenizers maps a byte-level pipeline, as describe writes it, to libllama's name for it. Only an exact match
+// counts: other programs go by the name alone, so an approximation would silently change their tokens.
 var preTokenizers = map[string]string{
 	"ByteLevel(regex)":                          "gpt-2",
 	"Digits(individual), ByteLevel(regex)":      "smollm",
@@ -41,7 +41,7 @@ var preTokenizers = map[string]string{
 	split(tokenizer.TekkenPattern) + wholeWords: "tekken",
 }
 
-// sourceTokenizer is a folder's tokenizer, and libllama's nearest to it.
+// sourceTokenizer is a folder's tokenizer, with the names of libllama's closest equivalent.
 type sourceTokenizer struct {
 	*hf.Tokenizer
 	pipeline *bpe.Pipeline
@@ -49,7 +49,7 @@ type sourceTokenizer struct {
 	pre      string
 }
 
-// readTokenizer makes every refusal that is the converter's own. It decodes no large table.
+// readTokenizer reads a folder's tokenizer, and refuses one that cannot be converted. It does not decode the large tables.
 func readTokenizer(f *hf.Folder) (s sourceTokenizer, err error) {
 	if s.Tokenizer, s.pipeline, err = bpe.Read(f); err != nil {
 		return s, err

@@ -12,14 +12,16 @@ import (
 const (
 	originalContextKey = "rope.scaling.original_context_length"
 	attentionFactorKey = "rope.scaling.attn_factor"
-	// never is the divisor of a pair that does not turn.
-	never = 1e30
+	// unrotated is a divisor large enough to turn RoPE off for a pair.
+	unrotated = 1e30
 )
 
-// roundedYaRN is not refused, as every gpt-oss has it, in any GGUF file.
+// roundedYaRN is a warning and not a refusal, since every GGUF file of gpt-oss has this difference. In llama.cpp 1.0.0,
+// ggml can skip the rounding and the converter writes rope.scaling.yarn_truncate, but libllama does not read that key.
+// Once it does, write the key and drop this.
 const roundedYaRN = "llama.cpp rounds the ends of YaRN's ramp, which this model's config.json asks not to (truncate); the exl engine follows it"
 
-// addRopes gives the rope in libllama's own terms if it has any for it, and otherwise as a table.
+// addRopes writes the RoPE settings, as GGUF keys where libllama has them, and otherwise as a table of divisors.
 func (d *decoder) addRopes() {
 	rope := &d.m.Ropes[0]
 	r := rope.Config
@@ -75,11 +77,11 @@ func (d *decoder) addYaRN(rope *model.Rope) {
 	}
 }
 
-// addTable gives any rope as what the usual frequencies are divided by.
+// addTable writes any RoPE variant as a table that divides the standard frequencies.
 func (d *decoder) addTable(rope *model.Rope) {
 	divisors := make([]float64, len(rope.Frequencies))
 	for i, frequency := range rope.Frequencies {
-		divisors[i] = min(math.Pow(rope.Config.Theta, -float64(i)/float64(len(divisors)))/frequency, never)
+		divisors[i] = min(math.Pow(rope.Config.Theta, -float64(i)/float64(len(divisors)))/frequency, unrotated)
 	}
 	d.addDivisors("rope_freqs", divisors)
 	if rope.Scale != 1 {
@@ -95,21 +97,21 @@ func (d *decoder) addDivisors(name string, divisors []float64) {
 	d.computed = append(d.computed, gguf.Floats(name+".weight", values, len(values)))
 }
 
-// addSections says which of Qwen's pairs follow time, height and width. They take turns, and libllama
-// leaves a pair at rest, in text too, if its turn comes after its section is used up.
+// addSections writes Qwen's M-RoPE sections. The pairs cycle through time, height and width. libllama does not rotate a
+// pair whose section is already used up, even for text, so such sections are refused.
 func (d *decoder) addSections() {
 	rope, sections := d.m.Ropes[0], []int{11, 11, 10}
 	if rope.Config.Sections != nil {
 		sections = rope.Config.Sections
 	}
-	turns := len(sections) == 3 && slices.Min(sections) > 0 && slices.Max(sections) <= d.attention.HeadSize
-	if turns {
+	valid := len(sections) == 3 && slices.Min(sections) > 0 && slices.Max(sections) <= d.attention.HeadSize
+	if valid {
 		all := sections[0] + sections[1] + sections[2]
-		turns = all <= d.attention.HeadSize
+		valid = all <= d.attention.HeadSize
 		for pair := range min(all, len(rope.Frequencies)) {
-			turns = turns && pair/3 < sections[pair%3]
+			valid = valid && pair/3 < sections[pair%3]
 		}
 		d.meta["rope.dimension_sections"] = []int32{int32(sections[0]), int32(sections[1]), int32(sections[2]), 0}
 	}
-	d.refuseIf(!turns, "an mrope_section of %v, in heads of %d", sections, d.attention.HeadSize)
+	d.refuseIf(!valid, "an mrope_section of %v, in heads of %d", sections, d.attention.HeadSize)
 }

@@ -20,7 +20,7 @@ type source struct {
 	shape []int
 }
 
-// mapping makes a tensor of the file from the elements of its sources, one after the other.
+// mapping builds one output tensor by concatenating its sources.
 type mapping struct {
 	target   string
 	shape    []int
@@ -29,9 +29,9 @@ type mapping struct {
 	// rows and columns reorder each source, and value changes each element.
 	rows, columns Order
 	value         func(float32) float32
-	// wide keeps a matrix in F32, and mxfp4 in its blocks.
-	wide, mxfp4 bool
-	// tokenTypes names BERT's table of them, for token embeddings that are written once for each of two types.
+	// keepF32 keeps a matrix in F32, and mxfp4 keeps it in MXFP4 blocks.
+	keepF32, mxfp4 bool
+	// tokenTypes names BERT's token type embeddings. If it is set, this tensor is written once for each of the two types.
 	tokenTypes string
 }
 
@@ -40,12 +40,12 @@ func renamed(name, target string, shape ...int) mapping {
 	return mapping{target: target, shape: shape, sources: []source{{name, shape}}}
 }
 
-// typ is F32 for a vector, as libllama requires.
+// typ returns the output's type. libllama requires F32 for vectors.
 func (m mapping) typ() gguf.TensorType {
 	switch {
 	case m.mxfp4:
 		return gguf.TensorTypeMXFP4
-	case m.wide || len(m.shape) == 1:
+	case m.keepF32 || len(m.shape) == 1:
 		return gguf.TensorTypeF32
 	}
 	return gguf.TensorTypeF16
@@ -99,7 +99,7 @@ func notFloats(name string, t hf.Tensor) error {
 	return hf.Unsupported(t.Path, "tensor %s is %s, and only BF16, F16 and F32 convert: is it already quantized?", name, t.DType)
 }
 
-// tensor streams matched weights.
+// tensor returns the output tensor, which streams its data from the weights. They must have passed [Plan.match].
 func (m mapping) tensor(ctx context.Context, weights *hf.Weights) gguf.Tensor {
 	write := m.writeFloats
 	if m.mxfp4 {

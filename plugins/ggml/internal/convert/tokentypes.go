@@ -52,7 +52,7 @@ func (m mapping) typedTensor(ctx context.Context, weights *hf.Weights) gguf.Tens
 	return gguf.Tensor{Name: m.target, Type: plain.Type, Shape: []int{2 * tokens, width}, Data: data}
 }
 
-// floatReader returns what fills a slice with a tensor's next elements, from its start.
+// floatReader returns a function that reads a tensor's elements in order, a slice at a time.
 func floatReader(t hf.Tensor) func([]float32) error {
 	from, r := hf.Floats[t.DType], bufio.NewReader(io.NewSectionReader(t.Data, 0, t.Data.Size()))
 	return func(values []float32) error {

@@ -11,15 +11,15 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// llama.cpp's parsers need to see some special tokens, so it takes those for text. Its converter does that to
-// Gemma 4's, and libllama itself to harmony's.
+// llama.cpp treats these special tokens as text, since its parsers need to see them. Its converter does so for Gemma
+// 4's, and libllama itself for harmony's.
 var (
 	gemma4Marks  = []string{"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", `<|"|>`}
 	harmonyMarks = []string{"<|start|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|call|>", "<|calls|>"}
 )
 
-// bpeMetadata returns the tokenizer.* keys for a model with that many embeddings. All but one are for libllama, as
-// llama.cpp's converter writes them. [tokenizer.OriginalKey] has what they cannot say.
+// bpeMetadata returns the tokenizer.* keys for a model with size embeddings. They are as llama.cpp's converter writes
+// them, plus [tokenizer.OriginalKey] for what those cannot express.
 func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 	s, err := readTokenizer(f)
 	if err != nil {
@@ -35,7 +35,7 @@ func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 		types[id] = s.tokenType(token)
 		// libllama would find harmony's marks in a client's text, and cannot find what GGUF cannot spell.
 		native = native && !slices.Contains(harmonyMarks, token.Text) && (token.Text == "" || token.Text == texts[id])
-		// It looks for added tokens once more, in the normalized text.
+		// libllama also looks for added tokens a second time, in the normalized text.
 		native = native && (types[id] != tokenizer.UserDefined || !s.pipeline.MayCompose(token.Text))
 	}
 	meta := gguf.Metadata{
@@ -55,7 +55,7 @@ func bpeMetadata(f *hf.Folder, size int) (gguf.Metadata, error) {
 	if f.ChatTemplate != "" {
 		meta["tokenizer.chat_template"] = f.ChatTemplate
 	}
-	addRoles(meta, v)
+	addSpecialTokens(meta, v)
 	return meta, nil
 }
 
@@ -74,7 +74,8 @@ func (s sourceTokenizer) tokenType(token hf.Token) int32 {
 	return tokenizer.Normal
 }
 
-// texts spells the tokens so that libllama does not abort: it cuts one at a NUL, and takes no two alike.
+// texts returns spellings of the tokens on which libllama does not abort. It cuts a token at a NUL, and requires all to
+// be distinct.
 func (s sourceTokenizer) texts(v *hf.Vocabulary) []string {
 	texts, taken := make([]string, len(v.Tokens)), make(map[string]bool, len(v.Tokens))
 	for _, token := range v.Tokens {
@@ -85,7 +86,7 @@ func (s sourceTokenizer) texts(v *hf.Vocabulary) []string {
 		switch {
 		case text == "" || strings.Contains(text, "\x00"):
 			text = fmt.Sprintf("[PAD%d]", id)
-		case s.model == "llama" && token.Added && !token.Special: // It finds and prints those as they are spelled.
+		case s.model == "llama" && token.Added && !token.Special: // libllama matches and prints added tokens literally.
 			text = strings.ReplaceAll(text, hf.SpaceMark, " ")
 		}
 		for text != token.Text && taken[text] {
@@ -96,7 +97,7 @@ func (s sourceTokenizer) texts(v *hf.Vocabulary) []string {
 	return texts
 }
 
-// scores puts the tokens in the order of the merges that first make them, as libllama joins SentencePiece's by score.
+// scores ranks each token by the first merge that produces it, since libllama merges SentencePiece tokens by score.
 func scores(v *hf.Vocabulary) []float32 {
 	ranks := make(map[string]int, len(v.Tokens))
 	for rank, merge := range slices.Backward(v.Merges) {
@@ -113,14 +114,14 @@ func scores(v *hf.Vocabulary) []float32 {
 	return scores
 }
 
-// addRoles names the tokens that begin, end and pad a text. libllama finds those for filling in the middle by their spelling.
-func addRoles(meta gguf.Metadata, v *hf.Vocabulary) {
+// addSpecialTokens writes the ids of BOS, EOS and the other special tokens. libllama finds the infill tokens by their spelling.
+func addSpecialTokens(meta gguf.Metadata, v *hf.Vocabulary) {
 	ids := map[string]int{"bos": v.BOS, "unknown": v.Unknown, "padding": v.Pad, "mask": v.Mask}
 	if len(v.EOS) > 0 {
 		if ids["eos"] = v.EOS[0]; v.BOS < 0 { // libllama would take an ordinary token.
 			ids["bos"] = v.EOS[0]
 		}
-		// There are two more keys, for the ends that it does not know by their spelling.
+		// GGUF has two more keys, which serve for end tokens that libllama does not know by their spelling.
 		others := slices.DeleteFunc(slices.Clone(v.EOS[1:]), func(id int) bool { return slices.Contains(hf.CommonEnds, v.Tokens[id].Text) })
 		for i, role := range []string{"eot", "eom"}[:min(2, len(others))] {
 			ids[role] = others[i]
@@ -142,7 +143,8 @@ func addRoles(meta gguf.Metadata, v *hf.Vocabulary) {
 
 var phi3Name = regexp.MustCompile(`(?i)(phi)-?3`)
 
-// loadableName respells a model's name where libllama would take it for a Phi-3, and fail for want of that model's tokens.
+// loadableName alters a model's name if libllama would take it for a Phi-3, and then fail because that model's tokens
+// are missing.
 func loadableName(meta gguf.Metadata) string {
 	name, texts := meta["general.name"].(string), meta["tokenizer.ggml.tokens"].([]string)
 	for _, needed := range []string{"<unk>", "<s>", "</s>", "<|endoftext|>"} {

@@ -10,13 +10,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// wordPiece is what a BERT's vocabulary takes from other files than the tokenizer's.
+// wordPiece holds the settings of a BERT's vocabulary that come from files other than tokenizer.json.
 type wordPiece struct {
 	tokenTypes int
 	lowercase  bool
 }
 
-// metadata returns the tokenizer.* keys for a model with that many embeddings, each held once or twice.
+// metadata returns the tokenizer.* keys for a model with size embeddings. With twice, the vocabulary is doubled for the
+// second token type.
 func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (gguf.Metadata, error) {
 	t, err := f.Tokenizer()
 	if err != nil {
@@ -70,7 +71,7 @@ func (w *wordPiece) metadata(f *hf.Folder, size int, twice bool) (gguf.Metadata,
 	return meta, nil
 }
 
-// spellPieces marks the pieces that begin a word, as GGUF does, in place of those that continue one.
+// spellPieces converts to GGUF's spelling, which marks the pieces that begin a word instead of those that continue one.
 func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32, err error) {
 	for id, token := range tokens {
 		text, kind := wordpiece.WordStart+token.Text, int32(tokenizer.Normal)
@@ -89,7 +90,7 @@ func spellPieces(path string, tokens []hf.Token) (texts []string, types []int32,
 	return texts, types, nil
 }
 
-// checkSpellings refuses a vocabulary on which libllama would abort: it cuts a token at a NUL, and takes no two alike.
+// checkSpellings refuses a vocabulary on which libllama would abort. It cuts a token at a NUL, and requires all to be distinct.
 func checkSpellings(path string, texts []string) error {
 	seen := make(map[string]bool, len(texts))
 	for id, text := range texts {

@@ -8,10 +8,11 @@ import (
 	"strings"
 )
 
-// A library's package is renamed with each soname: libllama0, libllama1. That of its headers is not, and depends on it.
+// headers is the package from which libllama is found. A library's package is renamed with each soname (libllama0,
+// libllama1), but this one keeps its name.
 const headers = "libllama-dev"
 
-// backendPrefix stands for that of the suite's ggml, as in libggml0-backend-vulkan.
+// backendPrefix is a backend's package prefix without ggml's soname. The real name is like libggml0-backend-vulkan.
 const backendPrefix = "libggml-backend-"
 
 var ggmlPackage = regexp.MustCompile(`^libggml[\d.]+$`)

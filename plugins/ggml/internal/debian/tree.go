@@ -1,5 +1,5 @@
-// Package debian unpacks Debian testing's build of llama.cpp, with the glibc that it needs, into a private
-// folder. It needs no root and leaves the system's packages and apt state alone. It is not public API.
+// Package debian unpacks Debian testing's build of llama.cpp, with the glibc that it needs, into a private folder. It
+// needs no root, and leaves the system's packages and apt state alone. Start at [Tree.Install].
 package debian
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// platform has no entry where Debian's build cannot be used.
+// platform is zero where Debian's build cannot be used.
 var platform = map[string]struct{ triplet, loader string }{
 	"linux/amd64": {"x86_64-linux-gnu", "ld-linux-x86-64.so.2"},
 	"linux/arm64": {"aarch64-linux-gnu", "ld-linux-aarch64.so.1"},

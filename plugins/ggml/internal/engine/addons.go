@@ -14,7 +14,7 @@ import (
 
 const noProjector = "none"
 
-// addOns are the files that attach to a model. Before a load, they may be references to the hub.
+// addOns are a model's vision projector and LoRA adapters. Before a load, their paths may still be references to the hub.
 type addOns struct {
 	projector string
 	adapters  []string
@@ -43,7 +43,7 @@ func (a addOns) files() (paths []string) {
 	return paths
 }
 
-// bytes is about the memory that they take.
+// bytes estimates the add-ons' memory from the sizes of their files.
 func (a addOns) bytes() (total int64) {
 	for _, path := range a.files() {
 		if info, err := os.Stat(path); err == nil {
@@ -57,7 +57,7 @@ func (a addOns) describe(info *sdk.Info) {
 	info.Abilities.Images, info.Adapters = a.projector != "", lora.Names(a.adapters)
 }
 
-// check sees whether they fit a model, which needs no weights. It converts the adapters that need it.
+// check verifies that the add-ons fit a model, which may be loaded without weights. It converts PEFT adapters to GGUF.
 func (a *addOns) check(weights llama.Model, scratchDir string) error {
 	for _, path := range a.adapters {
 		file, err := lora.Check(weights, path, scratchDir)
@@ -82,8 +82,8 @@ func (a addOns) close() {
 	}
 }
 
-// attach comes before the context, whose sizes depend on what is attached.
-func (m *model) attach(a addOns, side llama.GGMLBackendDevice) error {
+// attach loads the add-ons. It must run before the context is created, since they affect its sizes.
+func (m *model) attach(a addOns, auxDevice llama.GGMLBackendDevice) error {
 	for i, file := range a.checked {
 		adapter, err := file.Load(m.weights)
 		if err != nil {
@@ -94,7 +94,7 @@ func (m *model) attach(a addOns, side llama.GGMLBackendDevice) error {
 	if a.projector == "" {
 		return nil
 	}
-	settings := vision.Settings{Threads: m.threads.Most(), GPU: side}
+	settings := vision.Settings{Threads: m.threads.Most(), GPU: auxDevice}
 	var err error
 	if m.projector, err = vision.Load(a.projector, m.weights, settings); err != nil {
 		return a.projectorError(err)
@@ -104,9 +104,9 @@ func (m *model) attach(a addOns, side llama.GGMLBackendDevice) error {
 }
 
 func adapterError(path string, err error) error {
-	return sdk.Errorf(sdk.Invalid, "the adapter %s: %v", path, explained(err))
+	return sdk.Errorf(sdk.Invalid, "the adapter %s: %v", path, withLibraryLog(err))
 }
 
 func (a addOns) projectorError(err error) error {
-	return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, explained(err), noProjector)
+	return sdk.Errorf(sdk.Invalid, "the projector %s: %v (projector = %q serves text alone)", a.projector, withLibraryLog(err), noProjector)
 }

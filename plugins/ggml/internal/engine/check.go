@@ -15,8 +15,8 @@ import (
 func (p *prepared) check(r sdk.OpenRequest) error {
 	experts := slices.ContainsFunc(p.target.Sizes.Layers, func(l offload.Layer) bool { return l.Experts > 0 })
 	switch parallel := p.wantedSizes(r.Model).Parallel; {
-	case parallel > offload.MostSequences:
-		return sdk.Errorf(sdk.Invalid, "parallel is %d, and can be at most %d", parallel, offload.MostSequences)
+	case parallel > offload.MaxSequences:
+		return sdk.Errorf(sdk.Invalid, "parallel is %d, and can be at most %d", parallel, offload.MaxSequences)
 	case p.options.ExpertCacheMB > 0 && !experts:
 		return invalidOption("expert_cache_mb", "is for a mixture of experts, which %s is not", p.target.path)
 	}
@@ -34,7 +34,7 @@ func (p *prepared) check(r sdk.OpenRequest) error {
 			_ = llama.ModelFree(weights)
 			return err
 		}
-		// Reading it while the weights load wins back the time that this check takes.
+		// Read the vocabulary while the weights load, which makes up for the time that this check takes.
 		s.vocab = sync.OnceValue(func() *vocabulary {
 			defer func() { _ = llama.ModelFree(weights) }()
 			return readVocab(weights, s.Tokenizer)

@@ -25,7 +25,8 @@ func allGPUs() (discrete, integrated gpus) {
 	return byType[llama.GGMLBackendDeviceTypeGPU], byType[llama.GGMLBackendDeviceTypeIGPU]
 }
 
-// chooseGPUs returns the named devices. With no names it does as llama-server: every discrete GPU, or else the integrated ones.
+// chooseGPUs returns the devices that the config names. If it names none, the choice is llama-server's: every discrete
+// GPU, or else the integrated ones.
 func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
 	discrete, integrated := allGPUs()
 	switch none := len(discrete)+len(integrated) == 0; {
@@ -45,9 +46,9 @@ func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
 			}
 		}
 		if len(discrete) > 0 {
-			return discrete.once(), nil
+			return discrete.deduplicated(), nil
 		}
-		return integrated.once(), nil
+		return integrated.deduplicated(), nil
 	}
 	all, known := slices.Concat(discrete, integrated), []string{}
 	for _, device := range all {
@@ -67,8 +68,8 @@ func chooseGPUs(spec sdk.ModelSpec, o options) (gpus, error) {
 	return chosen, nil
 }
 
-// once leaves out Vulkan's devices if another backend has any, as a build with both lists a card twice.
-func (g gpus) once() gpus {
+// deduplicated drops Vulkan's devices if another backend has any, since a build with both backends lists each card twice.
+func (g gpus) deduplicated() gpus {
 	others := slices.DeleteFunc(slices.Clone(g), func(device llama.GGMLBackendDevice) bool {
 		return libs.BackendOf(deviceName(llama.GGMLBackendDeviceName(device))) == libs.Vulkan
 	})
@@ -82,7 +83,7 @@ func unusable(spec sdk.ModelSpec, reason string) error {
 	return sdk.Errorf(sdk.Unavailable, "%s was asked for and cannot be used: %s", cmp.Or(strings.Join(spec.Devices, ", "), "a GPU"), reason)
 }
 
-// unusableGPUs gives the cause and the next step for each.
+// unusableGPUs returns the cause and the fix for each GPU that cannot be used.
 func unusableGPUs(o options) (problems []string) {
 	for _, v := range started.gpu.Explain(o.Runtime, started.runtime) {
 		if v.Fix != "" {
@@ -92,14 +93,14 @@ func unusableGPUs(o options) (problems []string) {
 	return problems
 }
 
-// whyNoGPU gathers what ggml keeps quiet about: it skips a backend that fails to load.
+// whyNoGPU collects the reasons why no GPU was found. ggml itself silently skips a backend that fails to load.
 func whyNoGPU(o options) string {
 	var reasons []string
 	for _, err := range llama.GGMLBackendLoadErrors(llama.LibPath()) {
 		reasons = append(reasons, err.Error())
 	}
-	if started.complaints != "" {
-		reasons = append(reasons, started.complaints)
+	if started.backendErrors != "" {
+		reasons = append(reasons, started.backendErrors)
 	}
 	if named := started.gpu.Named; named != libs.Base && !started.runtime.Has(named) {
 		reasons = append(reasons, fmt.Sprintf("the runtime in %s has no %s backend", llama.LibPath(), named))

@@ -21,7 +21,8 @@ import (
 
 const fixGPU = `Check the GPU's driver and leave runtime unset, or set devices = ["cpu"].`
 
-// Examine says what would compute for a model with these settings. It loads a runtime that is there, and installs none.
+// Examine reports, for tacho doctor, which runtime and devices a model with these settings would use. It loads an
+// installed runtime, but never installs one.
 func Examine(r sdk.OpenRequest) []native.Finding {
 	fatal := func(err error, fix string) []native.Finding {
 		return []native.Finding{{Text: err.Error(), Fix: fix, Fatal: true}}
@@ -55,7 +56,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	return slices.Concat([]native.Finding{loaded}, examineGPUs(gpu, o, runtime), examineDevices(r, o))
 }
 
-// enter starts this program again if the runtime needs its own loader, and then does not return.
+// enter re-executes this program if the runtime needs its own dynamic loader. In that case it does not return.
 func enter(runtime libs.Runtime) error {
 	for name, value := range runtime.Relaunch() {
 		if err := os.Setenv(name, value); err != nil {
@@ -65,7 +66,7 @@ func enter(runtime libs.Runtime) error {
 	return libs.EnterLoader()
 }
 
-// examineGPUs names each, and what drives it. It needs no runtime to be installed.
+// examineGPUs reports each GPU and the backend that drives it. The runtime need not be installed.
 func examineGPUs(gpu libs.GPU, o options, runtime libs.Runtime) (found []native.Finding) {
 	for _, v := range gpu.Explain(o.Runtime, runtime) {
 		found = append(found, native.Finding{Text: v.Text, Fix: v.Fix})
@@ -90,8 +91,8 @@ func examineDevices(r sdk.OpenRequest, o options) []native.Finding {
 	}
 	if o.ownKernels() {
 		runs.Text += ", with Tacho's kernels"
-	} else if !o.StockKernels && graphhook.Misfit() != nil {
-		runs.Fix = fmt.Sprintf("Tacho's kernels do not fit this runtime: %v. Use llama.cpp %s, or upgrade Tacho.", graphhook.Misfit(), abi.Tested)
+	} else if !o.StockKernels && graphhook.Incompatibility() != nil {
+		runs.Fix = fmt.Sprintf("Tacho's kernels do not fit this runtime: %v. Use llama.cpp %s, or upgrade Tacho.", graphhook.Incompatibility(), abi.Tested)
 	}
 	if wastesAVX2() {
 		runs.Fix = "This CPU has AVX2, and the runtime does not use it. Build llama.cpp with GGML_AVX2=ON, or leave runtime unset."

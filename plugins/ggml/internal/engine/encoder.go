@@ -12,11 +12,12 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxBytesPerToken bounds a text by its model's context. Prose has about 4, but to WordPiece any run of
-// letters past a hundred is one token.
+// maxBytesPerToken bounds the bytes of a text, as a multiple of the model's context. Prose has about 4 bytes a token,
+// but WordPiece turns any word of over 100 letters into one token.
 const maxBytesPerToken = 64
 
-// encoder is a model that generates nothing. It is served as an embedder or as a reranker.
+// encoder serves a model that embeds or reranks, and does not generate. It keeps nothing between steps, so it needs no
+// scheduler, only an [encoderQueue].
 type encoder struct {
 	info  sdk.Info
 	gpus  gpus
@@ -65,7 +66,7 @@ func (e embedder) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 	if err := r.Extra.Decode(&cut); err != nil {
 		return sdk.Embeddings{}, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
-	result, err := e.encode(ctx, claimant{r.ID, r.Tenant, r.Priority}, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
+	result, err := e.encode(ctx, requester{r.ID, r.Tenant, r.Priority}, time.Now(), "input", len(r.Inputs), func(i int) ([]int32, error) {
 		ids := r.Inputs[i].Tokens
 		if len(ids) == 0 {
 			return e.truncate(r.Inputs[i].Text, e.vocab.single, cut)
@@ -89,9 +90,9 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 	}
 	var withQuery func(document string) []int32
 	if _, err := e.tokenize(r.Query, func(query string) []int32 { withQuery = e.pair(query); return withQuery("") }); err != nil {
-		return sdk.Ranking{}, blame("query", err)
+		return sdk.Ranking{}, withParam("query", err)
 	}
-	result, err := e.encode(ctx, claimant{r.ID, r.Tenant, r.Priority}, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
+	result, err := e.encode(ctx, requester{r.ID, r.Tenant, r.Priority}, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
 		ids, err := e.truncate(r.Documents[i], withQuery, cut)
 		if err != nil {
 			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
@@ -105,9 +106,9 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 	return ranking, err
 }
 
-// encode computes the n items under a request's key, once it has seen that they all fit.
+// encode tokenizes n items, and computes them if they all fit. key is the request's field that holds them, for errors.
 func (e *encoder) encode(
-	ctx context.Context, who claimant, arrived time.Time, key string, n int, item func(i int) ([]int32, error),
+	ctx context.Context, who requester, arrived time.Time, key string, n int, item func(i int) ([]int32, error),
 ) (sdk.Embeddings, error) {
 	inputs := make([][]int32, n)
 	for i := range inputs {
@@ -116,7 +117,7 @@ func (e *encoder) encode(
 		}
 		ids, err := item(i)
 		if err != nil {
-			return sdk.Embeddings{}, blame(fmt.Sprintf("%s[%d]", key, i), err)
+			return sdk.Embeddings{}, withParam(fmt.Sprintf("%s[%d]", key, i), err)
 		}
 		inputs[i] = ids
 	}
@@ -136,7 +137,7 @@ func (e *encoder) encode(
 	return result, err
 }
 
-// tokenize returns the input that is made of a text, if it fits. It reads no more than a bounded part of the text.
+// tokenize builds the model's input from a text, and fails if it does not fit. It reads only a bounded part of the text.
 func (e *encoder) tokenize(text string, input func(string) []int32) ([]int32, error) {
 	limit := maxBytesPerToken * e.info.Context
 	if len(text) <= limit {
@@ -148,7 +149,7 @@ func (e *encoder) tokenize(text string, input func(string) []int32) ([]int32, er
 	return nil, err
 }
 
-// truncate is tokenize for a text that may be cut. The marks around it stay, and so does a query.
+// truncate is like tokenize, but may cut the text. It keeps the special tokens around the text, and a reranker's query.
 func (e *encoder) truncate(text string, input func(string) []int32, cut vocab.Truncation) ([]int32, error) {
 	if cut.Tokens == 0 {
 		return e.tokenize(text, input)
@@ -183,14 +184,14 @@ func (e *encoder) fits(ids []int32) error {
 	return nil
 }
 
-// blame names the place in the request that an error is about.
-func blame(param string, err error) error {
-	blamed := sdk.AsError(fmt.Errorf("%s: %w", param, err))
-	blamed.Param = param
-	return blamed
+// withParam attributes an error to a field of the request.
+func withParam(param string, err error) error {
+	attributed := sdk.AsError(fmt.Errorf("%s: %w", param, err))
+	attributed.Param = param
+	return attributed
 }
 
-// normalize gives a vector the length 1, unless it has none.
+// normalize scales a vector to unit length, unless it is zero.
 func normalize(vector []float32) {
 	var squares float64
 	for _, x := range vector {

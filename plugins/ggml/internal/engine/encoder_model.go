@@ -24,21 +24,19 @@ type encoderModel struct {
 	batch   llama.Batch
 	onGPU   bool
 	threads *native.Threads
-	// batchSize is less than the longest input only in a model that can take one in parts.
+	// batchSize is less than the longest input only if the model can compute an input in several batches.
 	batchSize int
 	// width is the size of an output.
 	width int
 }
 
-// step is an [encoderQueue]'s.
+// step computes one step for the [encoderQueue].
 func (m *encoderModel) step(inputs [][]int32, wanted func() bool) ([][]float32, error) {
-	return whileIntact(m.watch, func() ([][]float32, error) { return m.compute(inputs, wanted) })
+	return withFileCheck(m.watch, func() ([][]float32, error) { return m.compute(inputs, wanted) })
 }
 
 func (m *encoderModel) compute(inputs [][]int32, wanted func() bool) ([][]float32, error) {
-	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
-		llama.SetNThreads(m.context, n, n)
-	}
+	adaptThreads(m.context, m.threads)
 	defer m.threads.StepEnded()
 	if memory, _ := llama.GetMemory(m.context); memory != 0 {
 		_ = llama.MemoryClear(memory, false)
@@ -101,7 +99,7 @@ func (m *encoderModel) createContext(e convert.Encoder, info sdk.Info, stepToken
 	}
 	// With mean pooling, libllama aborts unless the sequences divide the batch.
 	cells := (max(info.Context, stepTokens) + info.Parallel - 1) / info.Parallel * info.Parallel
-	// It pools one batch at a time, so only a causal model's last token can stand for what came before.
+	// libllama pools each batch on its own. So an input can span batches only in a causal model that pools its last token.
 	last := e.Pooling == llama.PoolingTypeLast || e.Pooling == llama.PoolingTypeRank && rerankTemplate(m.weights) != ""
 	if m.batchSize = cells; e.Causal && last {
 		m.batchSize = stepTokens

@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// encoderContext caps the default context. For each token of a batch, libllama sets a row of logits aside,
-	// which is a megabyte with a multilingual vocabulary.
+	// encoderContext caps the default context. libllama reserves a row of logits for each token of a batch, which is a
+	// megabyte with a multilingual vocabulary.
 	encoderContext  = 2048
 	encoderParallel = 64
-	// The tokens of a step with several inputs. On a CPU more gain nothing, and make other requests wait.
+	// These cap the tokens of a step with several inputs. On a CPU, larger steps are no faster, and make other requests wait.
 	cpuStepTokens, gpuStepTokens = 128, 2048
 )
 
@@ -39,7 +39,7 @@ func describeEncoder(spec sdk.ModelSpec, o options, header checkpoint.Header) (s
 		Files: header.Files, Weights: header.Weights(), Vocab: sdk.Vocab{Size: cmp.Or(header.Encoder.SecondType, header.VocabSize)},
 		Abilities: sdk.Abilities{FairShare: true, Embedder: !ranks, TokenPrompts: !ranks, Reranker: ranks, Stats: true},
 	}
-	expect(&info, spec, o, func(bool) offload.Request { return wantedByEncoder(o, info, header, nil) })
+	estimateMemory(&info, spec, o, func(bool) offload.Request { return wantedByEncoder(o, info, header, nil) })
 	return info, nil
 }
 

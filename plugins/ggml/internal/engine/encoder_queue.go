@@ -12,12 +12,12 @@ import (
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// encoderQueue shares a model among requests. It fills each step an input at a time, in the order of package fair,
-// so that a short request never waits for the whole of a long one, nor one key for all of another's.
+// encoderQueue shares a model among requests. It fills each step one input at a time, in the order that package fair
+// gives. So a short request never waits for all of a long one, nor one API key for all of another key's work.
 type encoderQueue struct {
-	// step gives an output for each input. It may give up when wanted reports false.
+	// step returns an output for each input. It may stop early once wanted reports false.
 	step func(inputs [][]int32, wanted func() bool) ([][]float32, error)
-	// A step takes at most so many inputs and, unless it takes only one, so many tokens.
+	// inputs caps a step's inputs. tokens caps its tokens, unless it has only one input.
 	inputs, tokens int
 
 	arrivals      chan *encoderJob
@@ -26,22 +26,22 @@ type encoderQueue struct {
 	waiting       []*encoderJob
 }
 
-// claimant is whose a request is.
-type claimant struct {
+// requester identifies a request for fair scheduling.
+type requester struct {
 	id, tenant string
 	priority   sdk.Priority
 }
 
-// encoderJob belongs to the queue's goroutine until done is closed.
+// encoderJob is one request in the queue. The queue's goroutine owns it until done is closed.
 type encoderJob struct {
-	claimant
+	requester
 	ctx    context.Context
 	inputs [][]int32
-	// ticket is that of the next input.
+	// ticket is the next input's place in the fair order.
 	ticket *fair.Ticket
 	// taken counts the inputs that have been put in a step.
 	taken int
-	// progress is the one field that may be read sooner. It is nil until a step has succeeded.
+	// progress is the only field that may be read before done is closed. It is nil until a step has succeeded.
 	progress atomic.Pointer[encoderProgress]
 	outputs  [][]float32
 	err      error
@@ -54,11 +54,11 @@ func (j *encoderJob) next() []int32 { return j.inputs[j.taken] }
 
 func (j *encoderJob) wanted() bool { return j.err == nil && j.ctx.Err() == nil }
 
-// encoderProgress counts the tokens of a job's finished inputs, and spans the steps that computed them.
+// encoderProgress has the token count of a job's finished inputs, and the start and end of the steps that computed them.
 type encoderProgress struct {
 	tokens       int
 	begun, ended time.Time
-	// used is the job's part of those steps, by its tokens.
+	// used is the job's share of those steps' time, in proportion to its tokens.
 	used time.Duration
 }
 
@@ -70,7 +70,7 @@ func (p *encoderProgress) timings(arrived, prepared time.Time) sdk.Timings {
 	}
 }
 
-// encoderWork is an input with a place in a step.
+// encoderWork is one input of a step.
 type encoderWork struct {
 	job    *encoderJob
 	input  []int32
@@ -89,11 +89,11 @@ func (q *encoderQueue) close() {
 }
 
 // run returns the job when it is complete, or with an error as soon as ctx ends.
-func (q *encoderQueue) run(ctx context.Context, who claimant, inputs [][]int32) (*encoderJob, error) {
+func (q *encoderQueue) run(ctx context.Context, who requester, inputs [][]int32) (*encoderJob, error) {
 	if len(inputs) == 0 {
 		return nil, sdk.Errorf(sdk.Invalid, "there is no input")
 	}
-	job := &encoderJob{claimant: who, ctx: ctx, inputs: inputs, done: make(chan struct{})}
+	job := &encoderJob{requester: who, ctx: ctx, inputs: inputs, done: make(chan struct{})}
 	for arrivals := q.arrivals; ; arrivals = nil {
 		select {
 		case arrivals <- job:
@@ -146,8 +146,8 @@ func (q *encoderQueue) enqueue(job *encoderJob) {
 	job.ticket, q.waiting = q.ledger.Join(job.tenant, job.priority, job.id), append(q.waiting, job)
 }
 
-// fill chooses a step's inputs. One that has no room leaves the rest of the step to smaller ones, unless their
-// priority is lower. They are charged for it, so it soon leads a step.
+// fill chooses a step's inputs. If the next input does not fit, smaller ones of at least its priority fill the rest of
+// the step. Their tenants are charged for that, so the large input soon comes first in a step.
 func (q *encoderQueue) fill() (batch []encoderWork, tokens int) {
 	q.waiting = slices.DeleteFunc(q.waiting, func(job *encoderJob) bool {
 		if job.wanted() {

@@ -39,10 +39,10 @@ func newQueueRig(t *testing.T) *queueRig {
 
 // submit sends inputs of one length, and returns what waits for them.
 func (r *queueRig) submit(ctx context.Context, length int, firsts ...int32) func() (*encoderJob, error) {
-	return r.submitAs(ctx, claimant{id: fmt.Sprint(firsts[0])}, length, firsts...)
+	return r.submitAs(ctx, requester{id: fmt.Sprint(firsts[0])}, length, firsts...)
 }
 
-func (r *queueRig) submitAs(ctx context.Context, who claimant, length int, firsts ...int32) func() (*encoderJob, error) {
+func (r *queueRig) submitAs(ctx context.Context, who requester, length int, firsts ...int32) func() (*encoderJob, error) {
 	var (
 		inputs [][]int32
 		job    *encoderJob
@@ -60,7 +60,7 @@ func (r *queueRig) submitAs(ctx context.Context, who claimant, length int, first
 	return func() (*encoderJob, error) { err := <-done; return job, err }
 }
 
-func TestEncoderRequestsTakeTurns(t *testing.T) {
+func TestEncoderRequestsAreInterleaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := newQueueRig(t), time.Now()
 		long, query, large := r.submit(t.Context(), 1, 1, 2, 3, 4, 5, 6, 7), r.submit(t.Context(), 1, 20), r.submit(t.Context(), 11, 30)
@@ -112,7 +112,7 @@ func TestEncoderCountsTheFinishedInputsOfARequestThatEndsEarly(t *testing.T) {
 
 // sharesOf runs a queue as on a CPU, where a token takes 0.2 ms, with more work than that many steps can do.
 // A tenant's inputs have one length, which is their first token too. It returns each length's share of the tokens.
-func sharesOf(t *testing.T, steps int, submit func(add func(who claimant, length, inputs int))) (shares map[int32]float64, tokens float64) {
+func sharesOf(t *testing.T, steps int, submit func(add func(who requester, length, inputs int))) (shares map[int32]float64, tokens float64) {
 	ctx, cancel := context.WithCancel(t.Context())
 	r, shares := &queueRig{}, map[int32]float64{}
 	r.encoderQueue = (&encoderQueue{inputs: encoderParallel, tokens: cpuStepTokens, step: func(inputs [][]int32, _ func() bool) ([][]float32, error) {
@@ -125,7 +125,7 @@ func sharesOf(t *testing.T, steps int, submit func(add func(who claimant, length
 		}
 		return make([][]float32, len(inputs)), nil
 	}}).start()
-	submit(func(who claimant, length, inputs int) {
+	submit(func(who requester, length, inputs int) {
 		r.submitAs(ctx, who, length, slices.Repeat([]int32{int32(length)}, inputs)...)
 	})
 	<-ctx.Done()
@@ -140,11 +140,11 @@ func TestEncoderKeysGetEqualCompute(t *testing.T) {
 	const steps = 1000
 	for _, c := range []struct{ many, one int }{{15, 16}, {100, 8}, {8, 100}, {400, 10}} {
 		synctest.Test(t, func(t *testing.T) {
-			shares, tokens := sharesOf(t, steps, func(add func(claimant, int, int)) {
+			shares, tokens := sharesOf(t, steps, func(add func(requester, int, int)) {
 				for i := range 50 {
-					add(claimant{id: fmt.Sprint(i), tenant: "many"}, c.many, 300)
+					add(requester{id: fmt.Sprint(i), tenant: "many"}, c.many, 300)
 				}
-				add(claimant{id: "only", tenant: "one"}, c.one, 20000)
+				add(requester{id: "only", tenant: "one"}, c.one, 20000)
 			})
 			require.InDelta(t, 0.5, shares[int32(c.one)], 0.03, c)
 			require.Greater(t, tokens/steps, 0.75*cpuStepTokens, "steps stay full with %v", c)
@@ -154,9 +154,9 @@ func TestEncoderKeysGetEqualCompute(t *testing.T) {
 
 func TestEncoderPutsLowPriorityLastAndDoesNotStarveIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shares, _ := sharesOf(t, 4000, func(add func(claimant, int, int)) {
-			add(claimant{id: "low", tenant: "a", priority: sdk.PriorityLow}, 15, 40000)
-			add(claimant{id: "normal", tenant: "b"}, 16, 40000)
+		shares, _ := sharesOf(t, 4000, func(add func(requester, int, int)) {
+			add(requester{id: "low", tenant: "a", priority: sdk.PriorityLow}, 15, 40000)
+			add(requester{id: "normal", tenant: "b"}, 16, 40000)
 		})
 		require.InDelta(t, 0.04, shares[15], 0.02)
 	})
@@ -180,9 +180,9 @@ func TestEncoderNamesItsWaits(t *testing.T) {
 
 func TestEncoderServesALongInputAmongEndlessShortOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shares, _ := sharesOf(t, 10, func(add func(claimant, int, int)) {
-			add(claimant{id: "short"}, 8, 20000)
-			add(claimant{id: "long"}, 500, 1)
+		shares, _ := sharesOf(t, 10, func(add func(requester, int, int)) {
+			add(requester{id: "short"}, 8, 20000)
+			add(requester{id: "long"}, 500, 1)
 		})
 		require.Positive(t, shares[500])
 	})

@@ -15,15 +15,17 @@ import (
 
 const queryField, documentField = "{query}", "{document}"
 
-// rerankTemplate is the prompt that a decoder such as Qwen3-Reranker judges a document in, or "" for a cross-encoder.
+// rerankTemplate returns the prompt in which a decoder such as Qwen3-Reranker judges a document. It returns "" for a
+// cross-encoder.
 func rerankTemplate(weights llama.Model) string { return llama.ModelChatTemplate(weights, "rerank") }
 
 func lacksRerankFields(template string) bool {
 	return template != "" && (!strings.Contains(template, queryField) || !strings.Contains(template, documentField))
 }
 
-// templatePairer fills a rerank template. It is cut at its control tokens first, so that no query or document makes one.
-// The text between them is encoded whole, as the model learned it: a document's first word takes the space before it.
+// templatePairer returns a pairer that fills in the rerank template. The template is split at its control tokens first,
+// so that no query or document can produce one. The text between them is encoded in one piece, as in training, so a
+// document's first word includes the space before it.
 func templatePairer(weights llama.Model, corrections *tokenizer.Corrections) pairer {
 	vocab := readVocab(weights, corrections)
 	vocab.use(weights)

@@ -13,7 +13,7 @@ import (
 // encoderVocab turns text into an encoder's input. Text never becomes a control token.
 type encoderVocab struct {
 	encode func(text string) []int32
-	// The marks that go before a text, after it, and between two.
+	// These are the special tokens that go before a text, after it, and between the two texts of a pair.
 	before, after, between []int32
 	secondType             int32
 }
@@ -41,7 +41,7 @@ func (v *encoderVocab) single(text string) []int32 {
 	return slices.Concat(v.before, v.encode(text), v.after)
 }
 
-// pairer takes a query, and returns what makes a reranker's input of each document.
+// pairer takes a query, and returns a function that builds a reranker's input for each document.
 type pairer func(query string) func(document string) []int32
 
 // pair is a cross-encoder's [pairer].

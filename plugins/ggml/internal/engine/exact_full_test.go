@@ -102,7 +102,7 @@ func TestSchedulesAreExactOnEachKindOfMemory(t *testing.T) {
 	}
 }
 
-func TestEveryArchitectureTakesGuessesBack(t *testing.T) {
+func TestEveryArchitectureRollsBackDrafts(t *testing.T) {
 	requireOwnKernels(t)
 	for _, name := range testmodel.Architectures(t) {
 		t.Run(name, func(t *testing.T) {

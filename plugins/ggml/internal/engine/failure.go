@@ -18,18 +18,18 @@ import (
 
 var (
 	outOfMemory = regexp.MustCompile(`(?i)out of memory|(failed|unable) to allocate`)
-	// CUDA's words for kernels that the driver cannot compile, or that leave the card out.
-	unfitKernels = regexp.MustCompile(`unsupported toolchain|no kernel image`)
-	// llama.cpp's words for a name or a number in a file that was given out after it.
+	// incompatibleKernels matches CUDA's errors for kernels that the driver cannot compile, or that were not built for the card.
+	incompatibleKernels = regexp.MustCompile(`unsupported toolchain|no kernel image`)
+	// tooNew matches llama.cpp's errors for an architecture, tokenizer or tensor type that is newer than the library.
 	tooNew = regexp.MustCompile(`unknown (model architecture|pre-tokenizer type|tokenizer|projector type):|has invalid ggml type`)
 )
 
-// advised adds the remedy to the library's words, where they show one.
-func advised(reason string) string {
+// withAdvice adds a remedy to an error message from llama.cpp, if it is one that has a known remedy.
+func withAdvice(reason string) string {
 	switch {
 	case outOfMemory.MatchString(reason):
 		return fmt.Sprintf("out of memory, so lower context, kv_tokens or gpu_layers (%s)", reason)
-	case unfitKernels.MatchString(reason):
+	case incompatibleKernels.MatchString(reason):
 		return fmt.Sprintf("the NVIDIA driver or the card is too old for this runtime (%s)", reason)
 	case tooNew.MatchString(reason):
 		return fmt.Sprintf("it may be newer than llama.cpp %s (%s). To upgrade, %s", llama.Version(), reason, libs.HowToUpgrade())
@@ -37,16 +37,17 @@ func advised(reason string) string {
 	return reason
 }
 
-// loadFailure explains a call that has just failed. Memory may be free another time.
+// loadFailure returns the error for a libllama call that has just failed. Running out of memory is Unavailable, since a
+// later try may succeed.
 func loadFailure(format string, args ...any) error {
 	reason, kind := libraryLog.take(), sdk.Invalid
 	if outOfMemory.MatchString(reason) {
 		kind = sdk.Unavailable
 	}
-	return sdk.Errorf(kind, "%s: %s", fmt.Sprintf(format, args...), advised(reason))
+	return sdk.Errorf(kind, "%s: %s", fmt.Sprintf(format, args...), withAdvice(reason))
 }
 
-// newContext leaves the reason of any failure for [loadFailure].
+// newContext creates a context. On failure it leaves the reason in the library's log, for [loadFailure].
 func newContext(weights llama.Model, params llama.ContextParams) (llama.Context, error) {
 	context, err := abi.InitFromModel(weights, params)
 	if errors.Is(err, abi.ErrMisread) {
@@ -55,8 +56,8 @@ func newContext(weights llama.Model, params llama.ContextParams) (llama.Context,
 	return context, err
 }
 
-// decodeBatch returns once the work is done. A GPU has only queued it when llama_decode returns, and the
-// clocks must not stop there.
+// decodeBatch computes a batch and waits for it. On a GPU, llama_decode only queues the work, and a step's timing must
+// include all of it.
 func decodeBatch(context llama.Context, batch llama.Batch, onGPU bool) error {
 	const full, computeFailed = 1, -3
 	switch status, _ := llama.Decode(context, batch); {
@@ -65,13 +66,14 @@ func decodeBatch(context llama.Context, batch llama.Batch, onGPU bool) error {
 	case status == full:
 		return sched.ErrNoSpace
 	case status == computeFailed && onGPU:
-		return explained(sched.ErrDeviceLost)
+		return withLibraryLog(sched.ErrDeviceLost)
 	default:
-		return explained(fmt.Errorf("llama_decode failed with status %d", status))
+		return withLibraryLog(fmt.Errorf("llama_decode failed with status %d", status))
 	}
 }
 
-// catchAborts gives requests the cause when ggml gives up, as it does on any error of CUDA's.
+// catchAborts installs ggml's abort callback, so that running requests get the cause before the process ends. ggml
+// aborts on any CUDA error.
 func catchAborts() error {
 	var setCallback func(uintptr) uintptr
 	if err := abi.BindGGML(map[string]any{"ggml_set_abort_callback": &setCallback}); err != nil {
@@ -79,16 +81,16 @@ func catchAborts() error {
 	}
 	setCallback(purego.NewCallback(func(message *byte) uintptr {
 		libraryLog.keep(utils.BytePtrToString(message))
-		native.Lose(explained(errors.New("llama.cpp gave up")))
-		select {} // To return is to abort, before any error has been sent.
+		native.Lose(withLibraryLog(errors.New("llama.cpp gave up")))
+		select {} // If the callback returned, ggml would abort before the errors were sent.
 	}))
 	return nil
 }
 
-// explained adds the library's own words to an error.
-func explained(err error) error {
+// withLibraryLog appends libllama's latest logged errors to err.
+func withLibraryLog(err error) error {
 	if reason := libraryLog.take(); reason != "" {
-		return fmt.Errorf("%w: %s", err, advised(reason))
+		return fmt.Errorf("%w: %s", err, withAdvice(reason))
 	}
 	return err
 }

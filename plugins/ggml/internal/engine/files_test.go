@@ -78,7 +78,7 @@ func TestAStepDuringAWriteGivesNothing(t *testing.T) {
 	watch, err := native.NewWatch([]string{path}, onOverwrite)
 	require.NoError(t, err)
 	defer watch.Close()
-	result, err := whileIntact(watch, func() (string, error) { overwrite(t, path); return "mixed", nil })
+	result, err := withFileCheck(watch, func() (string, error) { overwrite(t, path); return "mixed", nil })
 	require.ErrorContains(t, err, "was overwritten")
 	require.Empty(t, result)
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// leastGPUContext is how far a context that was left open shrinks, before layers leave the GPU in its stead.
-const leastGPUContext = 8192
+// minGPUContext is how far a default context may shrink to fit the GPU. Below that, layers move to the CPU instead.
+const minGPUContext = 8192
 
-// request asks for a cache of exactly that many tokens.
+// request builds the planner's request for a KV cache of exactly kvTokens.
 func (o options) request(h checkpoint.Header, devices gpus, kvTokens int, c offload.Context) offload.Request {
-	r := offload.Request{KVTokens: kvTokens, LeastKVTokens: kvTokens, Split: o.split, Context: c, ExpertCache: o.ExpertCacheMB << 20}
-	o.setAside(&r, h, devices)
+	r := offload.Request{KVTokens: kvTokens, MinKVTokens: kvTokens, Split: o.split, Context: c, ExpertCache: o.ExpertCacheMB << 20}
+	o.subtractOverrides(&r, h, devices)
 	if o.GPULayers != nil {
 		r.Layers = sdk.Some(*o.GPULayers)
 	}
@@ -38,21 +38,21 @@ func (p *prepared) request(s native.Sizes, onGPU bool) offload.Request {
 		step, _ := p.options.batches(onGPU)
 		r.Buffers = p.head.Head.Buffers(step)
 	}
-	if p.head.Head.Alone {
+	if p.head.Head.Standalone {
 		r.Draft = p.head.Head.Sizes
 	}
 	return r
 }
 
-// gpuRequest lets the cache shrink as far as it was left open.
+// gpuRequest builds the planner's request for GPUs. The KV cache may shrink unless the config sets its size.
 func (p *prepared) gpuRequest(spec sdk.ModelSpec) offload.Request {
 	s := p.wantedSizes(spec)
 	r := p.request(s, true)
-	r.LeastKVTokens, r.NGram = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, leastGPUContext)), !spec.Draft.NoNGram
+	r.MinKVTokens, r.NGram = cmp.Or(spec.KVTokens, spec.Context, min(s.Context, minGPUContext)), !spec.Draft.NoNGram
 	return r
 }
 
-// fit decides where a model that generates goes, and the sizes that were left open.
+// fit decides where a generating model's layers go, and chooses the sizes that the config leaves unset.
 func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int64, _ error) {
 	s, r := p.wantedSizes(spec), p.gpuRequest(spec)
 	at, plan, err := place(spec, p.options, p.devices, r)
@@ -68,12 +68,12 @@ func (p *prepared) fit(spec sdk.ModelSpec) (_ placement, _ native.Sizes, ram int
 	return at, p.withStreams(s), r.With(at.rollback).OnCPU().RAM, err
 }
 
-// fitRAM gives the sizes on the CPU, and the memory that is free beside the weights.
+// fitRAM returns the sizes for a model on the CPU, and the memory that is left after the weights.
 func (p *prepared) fitRAM(spec sdk.ModelSpec) (s native.Sizes, free int64, err error) {
 	s = p.wantedSizes(spec)
 	r := p.request(s, false)
 	weights := p.target.WeightBytes + p.draft.WeightBytes + r.AddOns
-	if p.head.Head.Alone {
+	if p.head.Head.Standalone {
 		weights += p.head.WeightBytes
 	}
 	free = native.WeightsAside(native.FreeRAM(), weights)
@@ -81,7 +81,8 @@ func (p *prepared) fitRAM(spec sdk.ModelSpec) (s native.Sizes, free int64, err e
 	return s, free, err
 }
 
-// withStreams runs only as many requests together as have a whole context each, where they cannot share a pool.
+// withStreams adjusts the sizes for a model whose sequences cannot share a KV cache. Only as many requests run at once
+// as can each have a full context.
 func (p *prepared) withStreams(s native.Sizes) native.Sizes {
 	if p.target.Sizes.Streams || p.draft.Sizes.Streams {
 		s.Parallel = min(max(s.KVTokens/s.Context, 1), s.Parallel)

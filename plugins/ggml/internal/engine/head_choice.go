@@ -13,28 +13,29 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// headSource is the file that holds a model's head, which may be the model's own. The zero value is no head.
+// headSource is the file with a model's draft head (MTP, EAGLE-3 or DFlash), which may be the model's own file. The
+// zero value means no head.
 type headSource struct {
 	source
-	// asked says that the config wants it. One that was only found gives way if it does not fit.
-	asked bool
+	// required says that the config asks for the head. A head that was only discovered is dropped if it does not fit.
+	required bool
 }
 
 func (h headSource) exists() bool { return h.Head.Kind != "" }
 
-func (h headSource) isInside() bool { return h.exists() && !h.Head.Alone }
+func (h headSource) isInside() bool { return h.exists() && !h.Head.Standalone }
 
-// chooseHead takes a draft source that is a head, or else looks for the model's own. It returns why that does not fit.
-// libllama's version is "" before it is loaded.
+// chooseHead selects the draft source if that is a head, and otherwise looks for the model's own MTP head. It returns
+// an error if the head does not fit the model. version is libllama's, or "" before that is loaded.
 func (p *prepared) chooseHead(spec sdk.ModelSpec, version string) (err error) {
 	d := spec.Draft
-	p.head = headSource{asked: d.MTP || d.Source.Path != ""}
-	switch isMTP := p.draft.Head.Alone && p.draft.Head.Kind.IsMTP(); {
+	p.head = headSource{required: d.MTP || d.Source.Path != ""}
+	switch isMTP := p.draft.Head.Standalone && p.draft.Head.Kind.IsMTP(); {
 	case d.Source.Path != "" && d.MTP && !isMTP:
 		return sdk.Errorf(sdk.Invalid, "draft.mtp is true, but the draft source %s is no MTP head", d.Source.Path)
 	case d.NoMTP && isMTP:
 		return sdk.Errorf(sdk.Invalid, "draft.mtp is false, but the draft source %s is an MTP head", d.Source.Path)
-	case p.draft.Head.Alone:
+	case p.draft.Head.Standalone:
 		p.head.source, p.draft = p.draft, source{}
 	case d.Source.Path != "" || d.NoMTP:
 		return nil
@@ -51,21 +52,21 @@ func (p *prepared) chooseHead(spec sdk.ModelSpec, version string) (err error) {
 		if p.head.Header, err = checkpoint.Inspect(sdk.Source{Path: p.head.path}); err != nil {
 			return fmt.Errorf("the MTP head: %w", err)
 		}
-		if !p.head.Head.Alone || !p.head.Head.Kind.IsMTP() {
+		if !p.head.Head.Standalone || !p.head.Head.Kind.IsMTP() {
 			return sdk.Errorf(sdk.Invalid, "%s is no MTP head", p.head.path)
 		}
-		// One that is still being written would hold the model's own load up.
+		// A head file that is still being written would delay the model's own load.
 		files := native.Files{}
 		files.Add(checkpoint.Parts(p.head.path)...)
-		if err := files.Verify(); err != nil && !p.head.asked {
+		if err := files.Verify(); err != nil && !p.head.required {
 			return err
 		}
 	}
-	return p.head.blame(p.head.CheckHead(p.target.Header, version))
+	return p.head.wrap(p.head.CheckHead(p.target.Header, version))
 }
 
-// blame names the head in an error, unless that is nil.
-func (h headSource) blame(err error) error {
+// wrap adds the head's kind and path to an error. It returns nil for nil.
+func (h headSource) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -76,9 +77,10 @@ func (h headSource) blame(err error) error {
 	return sdk.Errorf(kind, "the %s head in %s: %v", h.Head.Kind, h.path, err)
 }
 
-// giveUpHead returns the error of a head that was asked for. Any other is dropped.
-func (p *prepared) giveUpHead(cause error) error {
-	if cause == nil || p.head.asked {
+// dropOptionalHead handles an error from the head. If the head is required, it returns the error. Otherwise it drops
+// the head with a warning.
+func (p *prepared) dropOptionalHead(cause error) error {
+	if cause == nil || p.head.required {
 		return cause
 	}
 	p.head = headSource{}
@@ -96,20 +98,20 @@ func (p *prepared) checkHead() error {
 		return nil
 	}
 	if err := abi.BindHidden(); err != nil {
-		return p.head.blame(err)
+		return p.head.wrap(err)
 	}
 	weights, err := loading{mtp: true}.loadMetadata(p.head.path)
 	if err != nil {
-		return p.head.blame(err)
+		return p.head.wrap(err)
 	}
 	defer func() { _ = llama.ModelFree(weights) }()
 	if p.head.isInside() {
 		return nil
 	}
-	return p.head.blame(p.target.vocab().CheckDraft(readVocab(weights, p.head.Tokenizer).Vocab))
+	return p.head.wrap(p.target.vocab().CheckDraft(readVocab(weights, p.head.Tokenizer).Vocab))
 }
 
-// loaded is the model as it is loaded.
+// loaded returns the target with the sizes that it will have in memory, which include a head inside its file.
 func (p *prepared) loaded() source {
 	s := p.target
 	if p.head.isInside() {
@@ -118,15 +120,15 @@ func (p *prepared) loaded() source {
 	return s
 }
 
-// checkHeadsRoom refuses a head that was only found, if the model would lose much to it.
-func (p *prepared) checkHeadsRoom(spec sdk.ModelSpec) error {
-	if !p.head.exists() || p.head.asked {
+// checkHeadCost refuses an optional head if its memory would cost the model much of its context, or push layers off the GPU.
+func (p *prepared) checkHeadCost(spec sdk.ModelSpec) error {
+	if !p.head.exists() || p.head.required {
 		return nil
 	}
 	bare := *p
 	bare.head = headSource{}
-	without, bareErr := bare.room(spec)
-	with, err := p.room(spec)
+	without, bareErr := bare.capacity(spec)
+	with, err := p.capacity(spec)
 	switch {
 	case bareErr != nil:
 		return nil
@@ -136,20 +138,20 @@ func (p *prepared) checkHeadsRoom(spec sdk.ModelSpec) error {
 	case native.HeadCrowdsOut(with.context, without.context):
 		err = fmt.Errorf("its memory would leave a context of %d in place of %d; draft.mtp = true accepts that", with.context, without.context)
 	}
-	return p.head.blame(err)
+	return p.head.wrap(err)
 }
 
-// room is what a model would get of the memory that is free now.
-type room struct {
+// capacity is what a model would get from the memory that is free now.
+type capacity struct {
 	context  int
 	allOnGPU bool
 }
 
-func (p *prepared) room(spec sdk.ModelSpec) (room, error) {
+func (p *prepared) capacity(spec sdk.ModelSpec) (capacity, error) {
 	if len(p.devices) == 0 {
 		s, _, err := p.fitRAM(spec)
-		return room{context: s.Context}, err
+		return capacity{context: s.Context}, err
 	}
 	plan, err := p.gpuRequest(spec).Fit(p.devices.free())
-	return room{min(p.wantedSizes(spec).Context, plan.KVTokens), plan.Offloaded() > len(p.target.Sizes.Layers) && plan.CPUExperts == 0}, err
+	return capacity{min(p.wantedSizes(spec).Context, plan.KVTokens), plan.Offloaded() > len(p.target.Sizes.Layers) && plan.CPUExperts == 0}, err
 }

@@ -15,8 +15,8 @@ import (
 
 const noHeadWarning = "the model serves without its MTP head"
 
-// requireGivesWay loads a model without its head, unless the config asks for that.
-func requireGivesWay(t *testing.T, spec sdk.ModelSpec, cause string) {
+// requireHeadDropped checks that the model loads without its head, and fails to load if the config requires the head.
+func requireHeadDropped(t *testing.T, spec sdk.ModelSpec, cause string) {
 	warnings := recordWarnings(t)
 	b, m := openModel(t, spec)
 	require.IsType(t, &model{}, m)
@@ -44,34 +44,34 @@ func TestAnMTPHeadThatDoesNotFit(t *testing.T) {
 		"does not fit the caches":               {assistant, testmodel.Change{Keys: gguf.Metadata{"attention.head_count_kv": []int32{1, 1}}}},
 		"must all count in nextn_predict_layer": {assistant, testmodel.Change{Keys: gguf.Metadata{"nextn_predict_layers": uint32(1)}}},
 	} {
-		t.Run(cause, func(t *testing.T) { requireGivesWay(t, c.spec(t, c.Change), cause) })
+		t.Run(cause, func(t *testing.T) { requireHeadDropped(t, c.spec(t, c.Change), cause) })
 	}
 	t.Run("another model's", func(t *testing.T) {
-		model, own := testmodel.Headed(t, "step35", testmodel.MTPBeside)
-		_, other := testmodel.Headed(t, "gemma4-dense", testmodel.MTPBeside)
+		model, own := testmodel.WithHead(t, "step35", testmodel.MTPBeside)
+		_, other := testmodel.WithHead(t, "gemma4-dense", testmodel.MTPBeside)
 		require.NoError(t, os.Rename(other, own))
-		requireGivesWay(t, beside.specOf(model, own), "it is for gemma4, and the model is step35")
+		requireHeadDropped(t, beside.specOf(model, own), "it is for gemma4, and the model is step35")
 	})
 	t.Run("half a file", func(t *testing.T) {
-		model, head := testmodel.Headed(t, "step35", testmodel.MTPBeside)
-		requireGivesWay(t, beside.specOf(model, truncated(t, head)), "truncated")
+		model, head := testmodel.WithHead(t, "step35", testmodel.MTPBeside)
+		requireHeadDropped(t, beside.specOf(model, truncated(t, head)), "truncated")
 	})
 	t.Run("still being written", func(t *testing.T) {
 		if runtime.GOOS != "linux" {
 			t.Skip("only Linux tells")
 		}
-		model, head := testmodel.Headed(t, "step35", testmodel.MTPBeside)
+		model, head := testmodel.WithHead(t, "step35", testmodel.MTPBeside)
 		writer, err := os.OpenFile(head, os.O_WRONLY, 0)
 		require.NoError(t, err)
 		defer writer.Close()
-		requireGivesWay(t, beside.specOf(model, head), "open for writing")
+		requireHeadDropped(t, beside.specOf(model, head), "open for writing")
 	})
 	t.Run("GLM with M-RoPE", func(t *testing.T) {
 		spec := headCase{"glm4moe-moe", testmodel.MTPInside}.spec(t, testmodel.Change{Keys: gguf.Metadata{"rope.dimension_sections": []int32{16, 24, 24, 0}}})
 		if llama.Version()[0] == '0' {
-			requireGivesWay(t, spec, "a GLM that reads images")
+			requireHeadDropped(t, spec, "a GLM that reads images")
 		} else {
-			loadHeaded(t, spec)
+			loadWithHead(t, spec)
 		}
 	})
 }
@@ -119,13 +119,13 @@ func TestADraftHeadThatDoesNotFit(t *testing.T) {
 }
 
 func TestTheConfigChoosesTheHead(t *testing.T) {
-	bare, mtp := testmodel.Headed(t, "gemma4-dense", testmodel.MTPBeside)
-	_, eagle := testmodel.Headed(t, "gemma4-dense", testmodel.EAGLE3)
+	bare, mtp := testmodel.WithHead(t, "gemma4-dense", testmodel.MTPBeside)
+	_, eagle := testmodel.WithHead(t, "gemma4-dense", testmodel.EAGLE3)
 	source := func(path string) sdk.Source { return sdk.Source{Path: path} }
 	spec := func(d sdk.Draft) sdk.ModelSpec { return sdk.ModelSpec{Source: source(bare), Context: 256, Draft: d} }
 
-	require.Equal(t, sdk.DraftMTP, loadHeaded(t, spec(sdk.Draft{MTP: true, Source: source(mtp)})).Source())
-	require.Equal(t, sdk.DraftModel, loadHeaded(t, spec(sdk.Draft{Source: source(eagle)})).Source())
+	require.Equal(t, sdk.DraftMTP, loadWithHead(t, spec(sdk.Draft{MTP: true, Source: source(mtp)})).Source())
+	require.Equal(t, sdk.DraftModel, loadWithHead(t, spec(sdk.Draft{Source: source(eagle)})).Source())
 	_, m := openModel(t, spec(sdk.Draft{Source: source(bare)}))
 	require.IsType(t, &model{}, m, "a draft model takes the head's place")
 

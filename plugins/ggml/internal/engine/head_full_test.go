@@ -37,8 +37,8 @@ var mtpModels = []string{
 	"hy_v3-moe", "mimo2-moe", "nemotron_h_moe-dense", "qwen35-dense", "qwen35moe-moe", "qwen3next-moe", "qwen4exp-moe", "step35",
 }
 
-// tappedModels has each whose layers it shows.
-var tappedModels = []string{
+// layerExposingModels lists the architectures whose layers' inputs llama.cpp exposes.
+var layerExposingModels = []string{
 	"bailingmoe3-moe", "deepseek4-moe", "gemma4-dense", "gpt-oss-moe", "hunyuan_vl-dense", "lfm2-dense", "lfm2moe-moe", "llama-dense", "mimo2-moe",
 	"minimax-01-moe", "minimax-m2-moe", "muse-glimmer-dense", "nanbeige-dense", "nemotron_h-dense", "nemotron_h_moe-dense", "qwen3-dense",
 	"qwen35-dense", "qwen35moe-moe", "qwen3moe-moe", "qwen3next-moe",
@@ -48,7 +48,7 @@ func everyHead() (all []headCase) {
 	for _, model := range mtpModels {
 		all = append(all, headCase{model, testmodel.MTPInside}, headCase{model, testmodel.MTPBeside})
 	}
-	for _, model := range tappedModels {
+	for _, model := range layerExposingModels {
 		all = append(all, headCase{model, testmodel.EAGLE3}, headCase{model, testmodel.DFlash})
 	}
 	return append(all, headCase{"gemma4-dense", testmodel.MTPBeside}, headCase{"gemma4-moe", testmodel.MTPBeside})
@@ -90,7 +90,8 @@ func TestSchedulesAreExactWithEachKindOfHead(t *testing.T) {
 	}
 }
 
-// candidateLine is how llama-server logs the three likeliest tokens of each guess, with their shares among the ten likeliest.
+// candidateLine matches llama-server's log of the three likeliest tokens at each draft position, with their shares
+// among the ten likeliest.
 var candidateLine = regexp.MustCompile(`draft candidate +\d+, pos +\d+: +(\d+) \( *([\d.]+)\)`)
 
 type candidate struct {
@@ -98,8 +99,8 @@ type candidate struct {
 	share float64
 }
 
-// peerGuesses has llama-server answer a prompt, and returns its first token and the candidates of the run that follows.
-func peerGuesses(t *testing.T, prompt []int32, depth int, flags ...string) (first int32, candidates []candidate) {
+// peerDraft has llama-server answer a prompt, and returns its first token and the candidates of the draft that follows.
+func peerDraft(t *testing.T, prompt []int32, depth int, flags ...string) (first int32, candidates []candidate) {
 	cache, err := libstest.CacheDir()
 	require.NoError(t, err)
 	dir, err := os.MkdirTemp("", "peer") // A socket's path must be short.
@@ -132,7 +133,7 @@ func peerGuesses(t *testing.T, prompt []int32, depth int, flags ...string) (firs
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
 	}}}
 	ids, _ := json.Marshal(prompt)
-	// Only letters may be sampled, as other bytes might not be UTF-8. The guesses are not held to that.
+	// Only letters may be sampled, as other bytes might not be UTF-8. Draft tokens are not restricted.
 	body := fmt.Sprintf(`{"prompt": %s, "n_predict": %d, "temperature": 0, "return_tokens": true, "grammar": "root ::= [a-z]{20}"}`, ids, depth+3)
 	var reply struct{ Tokens []int32 }
 	require.Eventually(t, func() bool {
@@ -152,12 +153,12 @@ func peerGuesses(t *testing.T, prompt []int32, depth int, flags ...string) (firs
 	return reply.Tokens[0], candidates
 }
 
-// A random head guesses nothing right, but only one that is wired alike gives the same tokens the same shares.
-func TestEveryArchitecturesHeadGuessesAsLlamaServers(t *testing.T) {
+// A random head drafts nothing right, but only one that is wired the same way gives the same tokens the same probabilities.
+func TestEveryArchitecturesHeadDraftsAsLlamaServers(t *testing.T) {
 	for _, c := range everyHead() {
 		t.Run(c.String(), func(t *testing.T) {
-			model, head := testmodel.Headed(t, c.model, c.kind)
-			h := loadHeaded(t, c.specOf(model, head))
+			model, head := testmodel.WithHead(t, c.model, c.kind)
+			h := loadWithHead(t, c.specOf(model, head))
 			flags, depth := []string{"-m", model, "--spec-type", "draft-" + strings.Replace(c.kind, testmodel.MTPInside, "mtp", 1)}, 3
 			if head != model {
 				flags = append(flags, "-md", head)
@@ -166,7 +167,7 @@ func TestEveryArchitecturesHeadGuessesAsLlamaServers(t *testing.T) {
 				depth = h.Depth()
 			}
 			prompt := tokens(1, 12) // In a short one, each position weighs much.
-			first, theirs := peerGuesses(t, prompt, depth, flags...)
+			first, theirs := peerDraft(t, prompt, depth, flags...)
 			_, err := h.Step([]sched.Span{{Tokens: prompt, Rows: 1}})
 			require.NoError(t, err)
 			for run := []int32{first}; len(theirs) > 0; run, theirs = append(run, theirs[0].id), theirs[3:] {
@@ -177,7 +178,7 @@ func TestEveryArchitecturesHeadGuessesAsLlamaServers(t *testing.T) {
 					total += math.Exp(float64(rows[0].Logits[top.ID]))
 				}
 				for _, c := range theirs[:3] {
-					require.InEpsilon(t, c.share, math.Exp(float64(rows[0].Logits[c.id]))/total, 0.03, "guess %d", len(run))
+					require.InEpsilon(t, c.share, math.Exp(float64(rows[0].Logits[c.id]))/total, 0.03, "draft token %d", len(run))
 				}
 			}
 		})
@@ -190,14 +191,14 @@ func TestEveryArchitecturesHeadIsInThePlan(t *testing.T) {
 	}
 }
 
-// requireGuessesAsOnCPU loads the model twice.
-func requireGuessesAsOnCPU(t *testing.T, spec sdk.ModelSpec, devices []string, options sdk.Values) {
+// requireDraftsAsOnCPU loads the model on the CPU and on the devices, and compares the head's logits.
+func requireDraftsAsOnCPU(t *testing.T, spec sdk.ModelSpec, devices []string, options sdk.Values) {
 	var logits [2][]float32
 	for i := range logits {
-		h := loadHeaded(t, spec)
+		h := loadWithHead(t, spec)
 		stepLogits(t, h, sched.Span{Tokens: tokens(1, 40), Rows: 1})
 		require.Equal(t, i, min(len(h.gpus), 1))
-		logits[i], spec.Devices, spec.Options = guessLogits(t, h, 0), devices, options
+		logits[i], spec.Devices, spec.Options = draftLogits(t, h, 0), devices, options
 	}
 	// EAGLE-3's short vocabulary has every third token.
 	for id := 0; id < testmodel.VocabSize; id += 3 {
@@ -206,12 +207,12 @@ func requireGuessesAsOnCPU(t *testing.T, spec sdk.ModelSpec, devices []string, o
 }
 
 // A head in its own file goes where there is most room, and reads the model's tensors on the other device.
-func TestAHeadGuessesAcrossGPUs(t *testing.T) {
+func TestAHeadDraftsAcrossGPUs(t *testing.T) {
 	for _, c := range kindsOfHead {
 		for name, options := range map[string]sdk.Values{"split": {"tensor_split": "1,1"}, "apart": nil, "partial": {"gpu_layers": 2}} {
 			t.Run(c.String()+"_"+name, func(t *testing.T) {
 				testmodel.GPUs(t, plenty, 2*plenty)
-				requireGuessesAsOnCPU(t, c.spec(t), bothGPUs, options)
+				requireDraftsAsOnCPU(t, c.spec(t), bothGPUs, options)
 			})
 		}
 	}

@@ -16,34 +16,35 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// forHead puts all of a head on the side device. It keeps the model's devices, whose tensors the head may read.
+// forHead places a whole head on the auxiliary device. The model's devices stay in the list, since the head may read
+// their tensors.
 func (p placement) forHead(blocks int) placement {
 	at := placement{loading: p.loading}
 	if at.mtp = true; !p.onGPU() {
 		return at
 	}
-	if at.gpus = slices.Clone(p.gpus); !slices.Contains(at.gpus, p.side) {
-		at.gpus = append(at.gpus, p.side)
+	if at.gpus = slices.Clone(p.gpus); !slices.Contains(at.gpus, p.auxDevice) {
+		at.gpus = append(at.gpus, p.auxDevice)
 	}
 	at.layers = make([]int, len(at.gpus))
-	at.layers[slices.Index(at.gpus, p.side)] = blocks + 1
+	at.layers[slices.Index(at.gpus, p.auxDevice)] = blocks + 1
 	return at
 }
 
-// loadHead gives a head to a model whose sequences are empty. After an error, the model is only fit to be freed.
-func loadHead(m *model, from headSource, layers int, at placement, s native.Sizes, o options) (_ *headed, err error) {
-	h := &headed{model: m}
+// loadHead attaches a head to a model whose sequences are empty. After an error, the model can only be freed.
+func loadHead(m *model, from headSource, layers int, at placement, s native.Sizes, o options) (_ *modelWithHead, err error) {
+	h := &modelWithHead{model: m}
 	defer func() {
 		if err != nil {
 			h.freeHead()
-			err = from.blame(err)
+			err = from.wrap(err)
 		}
 	}()
 	if !m.limits.Rewinds && m.limits.Rollback == 0 {
-		return nil, sdk.Errorf(sdk.Unavailable, "there is no memory to take its guesses back")
+		return nil, sdk.Errorf(sdk.Unavailable, "there is no memory to roll back its draft tokens")
 	}
 	weights := m.weights
-	if from.Head.Alone {
+	if from.Head.Standalone {
 		at = at.forHead(len(from.Sizes.Layers))
 		if h.ownWeights, h.ownWatch, err = at.loadWeights(from.path); err != nil {
 			return nil, err
@@ -54,15 +55,16 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 		return nil, errors.New("its states are not as wide as the model's")
 	}
 	params := o.headParams(m, from.Head)
-	// A head gets its model's cache for windows even if none of its own blocks has one.
+	// A head gets its model's sliding-window cache, even if none of its own blocks has a window.
 	window := max(int(llama.ModelNSWA(weights)), from.Head.Window())
 	config := head.Config{
 		Head: from.Head, Target: m.context, Layers: layers, End: m.end, Intact: h.intact, Windowed: window > 0,
 		Failed: func(err error) {
-			hclog.Default().Warn("the head has lost track of a sequence", "cause", explained(err))
+			hclog.Default().Warn("the head has lost track of a sequence", "cause", withLibraryLog(err))
 		},
 	}
-	// libllama never reuses a shared cell of a window. Sparse heads keep an empty recurrent state, and a shared one cannot be cut.
+	// A fork needs its own copy in two cases. libllama never reuses a shared cell of a sliding window. And a head with
+	// sparse attention has an empty recurrent state, which cannot be truncated while it is shared.
 	config.Unshared = config.Windowed && window*m.limits.Sequences+int(params.NUbatch) < int(params.NCtx) || from.Head.Sizes.Sparse.Pool > 0
 	for range from.Head.Chain {
 		h.hooks = append(h.hooks, o.hook(&params, at))
@@ -73,13 +75,13 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 		h.contexts = append(h.contexts, context)
 	}
 	config.Contexts, config.Hooks = h.contexts, h.hooks
-	head.Show(m.context, from.Head, layers)
+	head.ExposeStates(m.context, from.Head, layers)
 	if h.head, err = head.New(config); err != nil {
 		return nil, err
 	}
 	m.decoded = h.head.Append
-	m.layout += fmt.Sprintln("head 1", from.Head.Kind, from.Head.Alone, h.hooks[0] != nil)
-	libraryLog.forgetReserved() // A context that shows its states has another graph.
+	m.layout += fmt.Sprintln("head 1", from.Head.Kind, from.Head.Standalone, h.hooks[0] != nil)
+	libraryLog.resetComputeBuffers() // Exposing hidden states changes the graph, so libllama replaces its compute buffers.
 	return h, h.warmUp()
 }
 
@@ -105,8 +107,8 @@ func (o options) headParams(m *model, h checkpoint.Head) llama.ContextParams {
 	return params
 }
 
-// warmUp tries each network, and pages its weights in.
-func (h *headed) warmUp() error {
+// warmUp drafts once with each of the head's networks, which checks them and pages their weights in.
+func (h *modelWithHead) warmUp() error {
 	defer h.Truncate(0, 0)
 	if _, err := h.Step([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}); err != nil {
 		return err
@@ -115,7 +117,7 @@ func (h *headed) warmUp() error {
 		if rows, err := h.Guess([]draft.HeadSpan{{Tokens: make([]int32, n+1)}}); err != nil {
 			return err
 		} else if rows[0].Logits == nil {
-			return explained(errors.New("it makes no guess"))
+			return withLibraryLog(errors.New("it drafts no token"))
 		}
 	}
 	for _, context := range append(h.contexts, h.context) {

@@ -26,7 +26,7 @@ func requireHeadPlanned(t *testing.T, c headCase) {
 			require.InDelta(t, used[i], b.Info().VRAM.Or(-1), float64(used[i])/50)
 		})
 	}
-	// The sums for computing are generous to a tiny model.
+	// The estimates for compute buffers are generous for a tiny model.
 	adds, takes := planned[0]-planned[1], used[0]-used[1]
 	require.Greater(t, adds, takes-4*mb)
 	require.Less(t, adds, takes*3/2+12*mb)
@@ -49,7 +49,7 @@ func TestAFoundHeadPushesNoLayerOffAGPU(t *testing.T) {
 			spec.Draft, spec.KVTokens = draft, spec.Context*spec.Parallel
 			b, m := openModel(t, spec)
 			if draft.MTP {
-				require.IsType(t, &headed{}, m)
+				require.IsType(t, &modelWithHead{}, m)
 				require.Contains(t, b.Info().Device, "on the CPU")
 			} else {
 				require.Equal(t, "CUDA0 (test device)", b.Info().Device)
@@ -79,7 +79,7 @@ func TestAFoundHeadTakesLittleOfADefaultContext(t *testing.T) {
 	require.Less(t, contexts[2], contexts[0]*3/4)
 }
 
-func TestAFoundHeadGivesWayWhenMemoryRunsOut(t *testing.T) {
+func TestAFoundHeadIsDroppedWhenMemoryRunsOut(t *testing.T) {
 	spec := headCase{"step35", testmodel.MTPBeside}.spec(t)
 	spec.Devices, spec.Options, spec.KVTokens = bothGPUs[:1], sdk.Values{"gpu_layers": 99}, 1024
 	var room int64

@@ -25,10 +25,10 @@ type headCase struct{ model, kind string }
 func (c headCase) String() string { return c.model + "_" + c.kind }
 
 func (c headCase) spec(t *testing.T, changes ...testmodel.Change) sdk.ModelSpec {
-	return c.specOf(testmodel.Headed(t, c.model, c.kind, changes...))
+	return c.specOf(testmodel.WithHead(t, c.model, c.kind, changes...))
 }
 
-// specOf leaves an MTP head to be found.
+// specOf returns the model's spec. It does not name an MTP head, which the engine must discover.
 func (c headCase) specOf(model, head string) sdk.ModelSpec {
 	spec := sdk.ModelSpec{Source: sdk.Source{Path: model}, Context: 512, Parallel: 3}
 	if c.kind == testmodel.EAGLE3 || c.kind == testmodel.DFlash {
@@ -72,15 +72,15 @@ func openModel(t *testing.T, spec sdk.ModelSpec) (_ sdk.Backend, stepped sched.M
 	return b, stepped
 }
 
-// loadHeaded is for a test that takes the idle scheduler's place.
-func loadHeaded(t *testing.T, spec sdk.ModelSpec) *headed {
+// loadWithHead is for a test that takes the idle scheduler's place.
+func loadWithHead(t *testing.T, spec sdk.ModelSpec) *modelWithHead {
 	_, m := openModel(t, spec)
-	require.IsType(t, &headed{}, m)
-	return m.(*headed)
+	require.IsType(t, &modelWithHead{}, m)
+	return m.(*modelWithHead)
 }
 
 // uncut has its sequences rolled back by checkpoints, in place of being cut.
-type uncut struct{ *headed }
+type uncut struct{ *modelWithHead }
 
 func (u uncut) Limits() sched.Limits {
 	limits := u.limits
@@ -89,7 +89,7 @@ func (u uncut) Limits() sched.Limits {
 }
 
 func requireFollows(t *testing.T, spec sdk.ModelSpec) {
-	h := loadHeaded(t, spec)
+	h := loadWithHead(t, spec)
 	tolerance := 1e-3
 	if !h.hook.AllAttention() {
 		tolerance = 0.02
@@ -116,7 +116,7 @@ func stepLogits(t *testing.T, m sched.Model, spans ...sched.Span) (logits [][]fl
 	return logits
 }
 
-func guessLogits(t *testing.T, h *headed, seq sched.Seq) []float32 {
+func draftLogits(t *testing.T, h *modelWithHead, seq sched.Seq) []float32 {
 	rows, err := h.Guess([]draft.HeadSpan{{Seq: seq, Tokens: []int32{7}}})
 	require.NoError(t, err)
 	require.Len(t, rows[0].Logits, testmodel.VocabSize)
@@ -128,7 +128,7 @@ func TestAHeadChangesNoBitOfItsModelsLogits(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) {
 			spec := c.spec(t)
-			h := loadHeaded(t, spec)
+			h := loadWithHead(t, spec)
 			spec.Draft = sdk.Draft{NoMTP: true}
 			_, plain := openModel(t, spec)
 			require.IsType(t, &model{}, plain)
@@ -136,7 +136,7 @@ func TestAHeadChangesNoBitOfItsModelsLogits(t *testing.T) {
 			for i, n := range []int{70, 1, 4, 1} {
 				spans := []sched.Span{{Tokens: tokens(i, n), Rows: min(n, 2)}, {Seq: 1, Tokens: tokens(i+9, 3), Rows: 1}}
 				require.Equal(t, stepLogits(t, plain, spans...), stepLogits(t, h, spans...))
-				guessLogits(t, h, 0)
+				draftLogits(t, h, 0)
 			}
 		})
 	}
@@ -148,14 +148,14 @@ func TestAHeadNeedsNoMoreCellsThanItsModel(t *testing.T) {
 		t.Run(c.String(), func(t *testing.T) {
 			spec := c.spec(t)
 			spec.KVTokens = 512
-			h := loadHeaded(t, spec)
+			h := loadWithHead(t, spec)
 			for round := range 4 {
 				stepLogits(t, h, sched.Span{Tokens: tokens(round, 200)})
 				stepLogits(t, h, sched.Span{Tokens: tokens(round, 20), Rows: 1})
 				for seq := range sched.Seq(2) {
 					require.Equal(t, 220, h.Fork(1+seq, 0, 220))
 					stepLogits(t, h, sched.Span{Seq: 1 + seq, Tokens: tokens(int(seq), 142), Rows: 1})
-					guessLogits(t, h, 1+seq)
+					draftLogits(t, h, 1+seq)
 				}
 				for seq := range sched.Seq(3) {
 					h.Truncate(seq, 0)
@@ -171,23 +171,23 @@ func TestForksDoNotFillAHeadsWindows(t *testing.T) {
 		keys := gguf.Metadata{"attention.sliding_window_pattern": []bool{false, true, windowed, windowed, windowed}}
 		spec := headCase{"step35", testmodel.MTPInside}.spec(t, testmodel.Change{Keys: keys})
 		spec.Context, spec.KVTokens = 4096, 4200
-		h := loadHeaded(t, spec)
+		h := loadWithHead(t, spec)
 		for i := range 15 {
 			stepLogits(t, h, sched.Span{Tokens: tokens(i, 256), Rows: 1})
-			guessLogits(t, h, 0)
+			draftLogits(t, h, 0)
 			h.Truncate(sched.Seq(1+i%2), 0)
 			require.Equal(t, 256*(i+1), h.Fork(sched.Seq(1+i%2), 0, 256*(i+1)))
 		}
 	}
 }
 
-func TestAHeadGuessesAfterImages(t *testing.T) {
+func TestAHeadDraftsAfterImages(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) {
 			spec := c.spec(t)
 			width := sourceOf(t, spec.Source.Path).Sizes.Width
 			spec.Options = sdk.Values{"projector": testmodel.QwenProjector(t, width)}
-			h := loadHeaded(t, spec)
+			h := loadWithHead(t, spec)
 			show := func(seq sched.Seq, seed uint64) {
 				image, err := h.projector.Read(testmodel.Noise(t, seed, 64, 40))
 				require.NoError(t, err)
@@ -204,7 +204,7 @@ func TestAHeadGuessesAfterImages(t *testing.T) {
 			end := func(seq sched.Seq) []float32 {
 				show(seq, 2)
 				say(seq, 3)
-				return guessLogits(t, h, seq)
+				return draftLogits(t, h, seq)
 			}
 			begin(0, 1)
 			n, snapshot, checkpoint := h.ledger.Len(0), make([]byte, h.StateSize(0)), make([]byte, h.CheckpointSize(0))
@@ -231,34 +231,34 @@ func TestAHeadGuessesAfterImages(t *testing.T) {
 func TestAHeadSeesAnAdapterThroughTheStates(t *testing.T) {
 	spec := headCase{"llama", testmodel.EAGLE3}.spec(t)
 	spec.Options = sdk.Values{"adapters": []string{testmodel.Adapter(t, 0)}}
-	h := loadHeaded(t, spec)
+	h := loadWithHead(t, spec)
 	spec.Source.Path, spec.Options = testmodel.Llama(t, 1), nil
-	merged := loadHeaded(t, spec)
+	merged := loadWithHead(t, spec)
 	stepLogits(t, merged, sched.Span{Tokens: tokens(1, 20), Rows: 1})
 	for seq := range sched.Seq(2) {
 		stepLogits(t, h, sched.Span{Seq: seq, Tokens: tokens(1, 20), Rows: 1, Scales: []float32{float32(seq)}})
 	}
-	want := guessLogits(t, merged, 0)
-	require.InDelta(t, want[3], guessLogits(t, h, 1)[3], 0.005)
-	require.Greater(t, math.Abs(float64(want[3]-guessLogits(t, h, 0)[3])), 0.02)
+	want := draftLogits(t, merged, 0)
+	require.InDelta(t, want[3], draftLogits(t, h, 1)[3], 0.005)
+	require.Greater(t, math.Abs(float64(want[3]-draftLogits(t, h, 0)[3])), 0.02)
 }
 
 func TestAHeadRefusesAStateThatIsCutShort(t *testing.T) {
-	h := loadHeaded(t, headCase{"step35", testmodel.MTPInside}.spec(t))
+	h := loadWithHead(t, headCase{"step35", testmodel.MTPInside}.spec(t))
 	stepLogits(t, h, sched.Span{Tokens: tokens(1, 9), Rows: 1})
-	state, want := make([]byte, h.StateSize(0)), guessLogits(t, h, 0)
+	state, want := make([]byte, h.StateSize(0)), draftLogits(t, h, 0)
 	require.NoError(t, h.Save(0, state))
 	for n := 0; n < len(state); n = 2*n + 3 {
 		require.Error(t, h.Restore(1, 9, state[:n]))
 		h.Truncate(1, 0)
 	}
 	require.NoError(t, h.Restore(1, 9, state))
-	require.InDeltaSlice(t, want, guessLogits(t, h, 1), 1e-4)
+	require.InDeltaSlice(t, want, draftLogits(t, h, 1), 1e-4)
 }
 
 func TestAnOverwrittenHeadComputesNothing(t *testing.T) {
 	spec := headCase{"llama-dense", testmodel.EAGLE3}.spec(t)
-	h := loadHeaded(t, spec)
+	h := loadWithHead(t, spec)
 	stepLogits(t, h, sched.Span{Tokens: tokens(1, 9), Rows: 1})
 	overwrite(t, spec.Draft.Source.Path)
 	_, err := h.Guess([]draft.HeadSpan{{Tokens: []int32{7}}})

@@ -15,8 +15,8 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	if err != nil {
 		return sdk.Info{}, err
 	}
-	if header.Head.Alone {
-		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s holds only a head (%s), which guesses for a model: give it as that model's draft source",
+	if header.Head.Standalone {
+		return sdk.Info{}, sdk.Errorf(sdk.Invalid, "%s holds only a head (%s), which drafts for a model: give it as that model's draft source",
 			spec.Source.Path, header.Head.Kind)
 	}
 	o, err := readOptions(spec)
@@ -32,7 +32,7 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 			return sdk.Info{}, fmt.Errorf("the draft model: %w", err)
 		}
 	}
-	if err := p.chooseHead(spec, ""); err != nil && p.head.asked {
+	if err := p.chooseHead(spec, ""); err != nil && p.head.required {
 		return sdk.Info{}, err
 	} else if err != nil {
 		p.head = headSource{}
@@ -40,11 +40,11 @@ func inspect(_ context.Context, spec sdk.ModelSpec) (sdk.Info, error) {
 	sizes := p.withStreams(p.wantedSizes(spec))
 	info := describe(spec, header, sizes)
 	p.describe(&info)
-	expect(&info, spec, o, func(onGPU bool) offload.Request { return p.request(sizes, onGPU) })
+	estimateMemory(&info, spec, o, func(onGPU bool) offload.Request { return p.request(sizes, onGPU) })
 	return info, nil
 }
 
-// describe adds what comes with the model.
+// describe adds the abilities that come from the add-ons and the head.
 func (p *prepared) describe(info *sdk.Info) {
 	p.addOns.describe(info)
 	info.Abilities.Draft = info.Abilities.Draft || p.head.exists()

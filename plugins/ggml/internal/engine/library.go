@@ -16,13 +16,13 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// started is what startLibrary saw, for explaining why there is no GPU.
+// started records what startLibrary found, to explain later why no GPU is in use.
 var started struct {
 	done    bool
 	gpu     libs.GPU
 	runtime libs.Runtime
-	// complaints are those of the backends as they looked for devices.
-	complaints string
+	// backendErrors is what the backends logged while they looked for devices.
+	backendErrors string
 }
 
 // startLibrary installs libllama if need be, and loads it into this process.
@@ -30,8 +30,8 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
 	if started.done {
 		return nil
 	}
-	// OpenMP's threads spin for milliseconds at each barrier by default, which is ruinous when one of
-	// them has lost its core to another program. It reads this as it loads, which may be in the search.
+	// By default, OpenMP's threads spin for milliseconds at each barrier, which is very slow when another program has
+	// taken one of their cores. OpenMP reads this variable when it loads, which libs.Find may already cause.
 	if os.Getenv("GOMP_SPINCOUNT")+os.Getenv("OMP_WAIT_POLICY") == "" {
 		_ = os.Setenv("GOMP_SPINCOUNT", "30000")
 	}
@@ -51,7 +51,7 @@ func startLibrary(ctx context.Context, r sdk.OpenRequest, o options) error {
 	return loadLibrary(runtime, gpu)
 }
 
-// wantedGPU starts no driver for a model that is to stay on the CPU.
+// wantedGPU describes the GPUs that a model may use. For a model that stays on the CPU, it starts no driver.
 func wantedGPU(spec sdk.ModelSpec, o options) libs.GPU {
 	if o.needsCPU(spec) {
 		return libs.GPU{}
@@ -71,7 +71,7 @@ func loadLibrary(runtime libs.Runtime, gpu libs.GPU) error {
 	if err := cmp.Or(catchAborts(), abi.Init()); err != nil {
 		return runtime.Unusable(err)
 	}
-	started.done, started.gpu, started.runtime, started.complaints = true, gpu, runtime, libraryLog.take()
+	started.done, started.gpu, started.runtime, started.backendErrors = true, gpu, runtime, libraryLog.take()
 	hclog.Default().Info("loaded llama.cpp", "version", llama.Version(), "runtime", runtime.Origin, "system", llama.PrintSystemInfo())
 	if wastesAVX2() {
 		hclog.Default().Warn("this CPU has AVX2 and the runtime does not use it: expect a fraction of the speed")

@@ -6,6 +6,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 
 	"github.com/tacho/tacho/plugins/ggml/internal/offload"
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -25,11 +26,11 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 		weights: weights, watch: watch, gpus: at.gpus, ledger: kvcache.NewLedger(), positions: positions{},
 		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch], shortFactors: keys != nil,
 	}
-	if err := m.attach(a, at.side); err != nil {
+	if err := m.attach(a, at.auxDevice); err != nil {
 		m.free()
 		return nil, err
 	}
-	// While the context is made, this adds no time to the load, and lowers its peak.
+	// Doing this while the context is created adds no time to the load, and lowers its peak memory.
 	var releasing sync.WaitGroup
 	defer releasing.Wait()
 	releasing.Go(func() {
@@ -48,18 +49,19 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes, o options) (err error) {
 	imageBatch := 0
 	if m.projector != nil {
-		imageBatch = m.projector.LeastBatch()
+		imageBatch = m.projector.MinBatch()
 	}
 	params, limits := o.decoderParams(sizes, at, s, imageBatch, m.threads.Most())
 	if window := int(llama.ModelNSWA(m.weights)); window < s.Context {
 		m.window = window
 	}
 	if m.window > 0 || sizes.Windowed() {
-		// libllama finds cells for all of a batch's micro-batches first. In doing so it drops those that the later ones
-		// will have passed, which the first may still need. So a batch is one micro-batch.
+		// libllama allocates cells for all of a batch's micro-batches before it computes any. That evicts cells that
+		// are behind the last micro-batch's window, but that the first may still need. So each batch is a single
+		// micro-batch.
 		params.NBatch, limits.Batch = params.NUbatch, min(limits.Batch, int(params.NUbatch))
 		if sizes.Streams || llama.ModelIsHybrid(m.weights) {
-			m.split = promptsApart
+			m.split = splitByLength
 		}
 	}
 	m.limits, m.streams = limits, sizes.Streams
@@ -73,10 +75,10 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	}
 	m.limits.SlidingWindow, m.shortWindow = m.window > 0, m.window > 0 && m.window*limits.Sequences+int(params.NUbatch) < int(params.NCtx)
 	m.microBatch = int(params.NUbatch)
-	m.rollback = rollback{depth: int(llama.NRsSeq(m.context)), undoable: map[sched.Seq]int{}, copyPart: partialState, mostCopies: s.Parallel}
-	// The plan may not know of a new architecture's window.
+	m.rollback = rollback{depth: int(llama.NRsSeq(m.context)), undoable: map[sched.Seq]int{}, copyPart: seqstate.Partial, maxCopies: s.Parallel}
+	// Ask libllama itself, since the plan may not know that a new architecture has a sliding window.
 	if at.rollback.OnDevice && llama.ModelNSWA(m.weights) == 0 {
-		m.copyPart, m.mostCopies = partialState|onDevice, limits.Sequences
+		m.copyPart, m.maxCopies = seqstate.Partial|seqstate.OnDevice, limits.Sequences
 	}
 	m.describeLayout(params, at.onGPU())
 	m.vocabSize = int(llama.VocabNTokens(llama.ModelGetVocab(m.weights)))
@@ -86,17 +88,17 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 		return err
 	}
 	if !m.limits.Rewinds && !at.rollback.Off {
-		m.limits.Rollback, m.limits.Replays, m.limits.Undo = mostGuesses, true, m.depth
+		m.limits.Rollback, m.limits.Replays, m.limits.Undo = maxRollback, true, m.depth
 	}
 	_, micro := o.batches(at.onGPU())
 	m.tune(at.onGPU(), micro, m.hook.AllAttention())
 	return nil
 }
 
-// warmUp pages the weights in, so that the first request does not pay for it, and sees whether a token can be taken back.
+// warmUp pages the weights in, so that the first request does not pay for it. It also tests whether a sequence can be truncated.
 func (m *model) warmUp() error {
-	_, err := whileIntact(m.watch, func() ([]sched.Row, error) { return m.decode([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}) })
-	if err == nil && m.copyPart&onDevice != 0 {
+	_, err := withFileCheck(m.watch, func() ([]sched.Row, error) { return m.decode([]sched.Span{{Tokens: []int32{0, 0}, Rows: 1}}) })
+	if err == nil && m.copyPart&seqstate.OnDevice != 0 {
 		err = m.reserveCopies()
 	}
 	m.limits.Rewinds = err == nil && m.depth == 0 && m.remove(0, 1)

@@ -14,13 +14,14 @@ import (
 	"github.com/hybridgroup/yzma/pkg/utils"
 )
 
-// libraryLog keeps libllama's last errors, which are all that a failed call tells, and the sizes of its buffers,
-// which no C function does. It passes on warnings about quality. The rest is thousands of lines for each load, and is dropped.
+// libraryLog reads libllama's log. It keeps the latest errors, since a failed call gives no other reason, and the
+// buffer sizes, which no C function reports. It forwards warnings about quality, and drops the thousands of other lines
+// of each load.
 var libraryLog = logReader{buffers: map[string]int64{}, reserved: map[string]int64{}}
 
 var logCallback = sync.OnceValue(func() uintptr { return purego.NewCallback(libraryLog.write) })
 
-// keptErrors reaches back to the cause: each caller on the way out adds a line.
+// keptErrors is enough lines to include the root cause, after which each calling function logs one more.
 const keptErrors = 6
 
 var (
@@ -36,14 +37,15 @@ var (
 )
 
 type logReader struct {
-	// warned has the serious warnings so far. A model is loaded twice, and some warnings come with every step.
+	// warned has the serious warnings already forwarded. Each model is loaded twice, and some warnings repeat at every step.
 	warned sync.Map
-	// outputInRAM is the size of the newest context's logits, rounded down, or 0 if they are in a driver's memory.
+	// outputInRAM is the size of the newest context's logits buffer, rounded down. It is 0 if a GPU driver owns that buffer.
 	outputInRAM atomic.Int64
 
 	mu     sync.Mutex
 	errors []string
-	// buffers sums the bytes on each device, by ggml's name for it, and reserved those of the contexts' buffers for computing.
+	// These total the bytes on each device, by ggml's name for it. reserved has the compute buffers, and buffers has
+	// all the others.
 	buffers, reserved map[string]int64
 }
 
@@ -102,8 +104,8 @@ func (r *logReader) take() string {
 	return strings.Join(lines, "; ")
 }
 
-// forgetReserved is for when every context is about to replace its buffers for computing.
-func (r *logReader) forgetReserved() {
+// resetComputeBuffers clears the compute buffers' totals. Call it when every context is about to replace those buffers.
+func (r *logReader) resetComputeBuffers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.reserved)

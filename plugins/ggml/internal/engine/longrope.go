@@ -14,15 +14,16 @@ type keyOverride struct {
 	_     [120]byte
 }
 
-// keepsShortFactors reports a longrope whose requests all fit its original context. With YaRN, that context has another meaning.
+// keepsShortFactors reports whether a LongRoPE model should use its short factors, because the context is within the
+// original one. With YaRN, the original context has another meaning.
 func (o options) keepsShortFactors(h checkpoint.Header, context int) bool {
 	return context <= h.OriginalContext && o.Scaling != "yarn"
 }
 
-// withShortFactors hides a longrope's original context. libllama takes the long factors once its whole cache is
-// larger than that, however short each request is.
+// withShortFactors returns overrides that make a LongRoPE model's original context unlimited. Otherwise libllama uses
+// the long factors whenever its whole KV cache is larger than that, however short each request is.
 func withShortFactors(arch string) []keyOverride {
-	list := []keyOverride{{value: math.MaxInt32}, {}} // The empty one ends it.
+	list := []keyOverride{{value: math.MaxInt32}, {}} // An empty entry ends the list.
 	copy(list[0].key[:len(list[0].key)-1], arch+".rope.scaling.original_context_length")
 	return list
 }

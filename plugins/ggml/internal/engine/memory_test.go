@@ -42,7 +42,8 @@ func sumOf(line *regexp.Regexp, log string) (bytes float64) {
 	return bytes
 }
 
-// besideWeights is the planned cache and buffer for computing. A GPU with room for all has that for the output too.
+// besideWeights returns the planned size of the KV cache and the compute buffer. On a GPU that holds the whole model,
+// that includes the output's.
 func besideWeights(t *testing.T, r offload.Request) float64 {
 	plan, err := r.Fit([]int64{1 << 50})
 	require.NoError(t, err)
@@ -146,8 +147,8 @@ func TestTheSizesOfRealModels(t *testing.T) {
 		// peerMB is llama-server's cache for one conversation of 8,192 tokens.
 		peerMB float64
 	}{
-		"Gemma 4 31B": {testmodel.HollowGemma4, 1840},
-		"Qwen3.5-27B": {testmodel.HollowQwen35, 662},
+		"Gemma 4 31B": {testmodel.HeaderOnlyGemma4, 1840},
+		"Qwen3.5-27B": {testmodel.HeaderOnlyQwen35, 662},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := &prepared{options: options{MicroBatch: gpuBatch}, target: sourceOf(t, c.file(t))}

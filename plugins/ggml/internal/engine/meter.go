@@ -22,13 +22,14 @@ func (m *model) ReadTime(spans []sched.Span) time.Duration {
 	return m.meter.Time(rows, lengths)
 }
 
-// speeds are in bytes a second, or 0 where unknown. gpus is in a placement's order.
+// speeds holds memory bandwidths in bytes a second, or 0 where unknown. gpus is in the placement's order.
 type speeds struct {
 	cpu  int64
 	gpus []int64
 }
 
-// speeds may measure, in the memory that the model is about to take.
+// speeds returns the bandwidth of each device in use. It may have to measure them, which borrows the memory that the
+// model is about to take.
 func (p *prepared) speeds(at placement, dir string, ram int64) (s speeds) {
 	if at.onCPU() {
 		s.cpu = bandwidth.CPU().After(func() { p.target.vocab() }).Speed(dir, ram)
@@ -44,13 +45,13 @@ func gpuMemory(device llama.GGMLBackendDevice) bandwidth.Device {
 	return bandwidth.GPU(gpus{device}.String(), free, total, func(buffer int64) (int64, error) {
 		speed, err := gpuread.Speed(device, buffer)
 		if err != nil {
-			return 0, explained(err)
+			return 0, withLibraryLog(err)
 		}
 		return speed, nil
 	})
 }
 
-// meter counts each part of the model at the speed of its device.
+// meter totals the bytes that a step reads from each part of the model, at the bandwidth of that part's device.
 func (p *prepared) meter(at placement, s speeds) (meter bandwidth.Meter) {
 	if at.expertCache > 0 && at.onCPU() {
 		return meter // Nothing tells which experts came from the cache.

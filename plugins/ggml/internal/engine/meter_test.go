@@ -70,7 +70,7 @@ func TestReadTimeCountsWhatAStepReads(t *testing.T) {
 	t.Run("with a head", func(t *testing.T) {
 		spec := kindsOfHead[0].spec(t)
 		m, step := open(t, spec)
-		require.IsType(t, &headed{}, m)
+		require.IsType(t, &modelWithHead{}, m)
 		spec.Draft.NoMTP = true
 		_, plainStep := open(t, spec)
 		require.Equal(t, plainStep(span(0, 1)), step(span(0, 1)))
@@ -128,7 +128,7 @@ func TestAGPUIsMeasuredInTheMemoryThatTheModelWillTake(t *testing.T) {
 func TestAFullGPUCannotBeMeasured(t *testing.T) {
 	gpu := testmodel.GPUs(t, mb, 0)
 	_, err := gpuread.Speed(llama.GGMLBackendDeviceByName("CUDA0"), 128*mb)
-	require.Regexp(t, "no room for the buffer.*out of memory", explained(err))
+	require.Regexp(t, "no room for the buffer.*out of memory", withLibraryLog(err))
 	require.Zero(t, gpu.Used(0))
 }
 

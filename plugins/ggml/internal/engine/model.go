@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// model is a libllama context as the scheduler sees it.
+// model adapts a libllama context to [sched.Model].
 type model struct {
 	// gpus is empty on the CPU.
 	gpus
@@ -33,23 +33,23 @@ type model struct {
 	vocabSize int
 	rollback
 	microBatch int
-	// window is the span of sliding-window attention, or 0 if no sequence can outgrow one.
+	// window is the length of the sliding window, or 0 if no sequence can outgrow it.
 	window int
-	// shortWindow says that the window layers have room for little more than each sequence's window.
+	// shortWindow says that the sliding-window layers have room for little more than each sequence's window.
 	shortWindow bool
-	// shortFactors says that a longrope was loaded with [withShortFactors].
+	// shortFactors says that a LongRoPE model was loaded with [withShortFactors].
 	shortFactors bool
-	// streams says that each sequence has cells of its own.
+	// streams says that each sequence has its own KV cache, and shares no cells.
 	streams  bool
 	adapters []llama.AdapterLora
 	layout   string
-	// split is nil unless libllama would get some steps wrong as one batch.
+	// split divides a step into batches. It is nil unless libllama would compute some steps wrongly as one batch.
 	split func([]sched.Span) [][]sched.Span
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
-	// decoded, if set, is called after each batch of new tokens, while libllama holds their hidden states.
-	// The spans are in the batch's order, and the ledger has them. It is not called for a replay, in which
-	// Truncate or Fork cut a sequence further back than they were asked to, and compute the rest again.
+	// decoded, if set, is called after each batch of new tokens, while libllama still holds their hidden states. The
+	// spans are in the batch's order, and are already in the ledger. It is not called for tokens that [model.replay]
+	// recomputes.
 	decoded func([]sched.Span) error
 }
 
@@ -64,7 +64,7 @@ func (m *model) Limits() sched.Limits { return m.limits }
 func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
 
 func (m *model) Step(spans []sched.Span) ([]sched.Row, error) {
-	return whileIntact(m.watch, func() ([]sched.Row, error) { return m.step(spans) })
+	return withFileCheck(m.watch, func() ([]sched.Row, error) { return m.step(spans) })
 }
 
 func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
@@ -75,9 +75,7 @@ func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
 	if cells > m.Free() {
 		return nil, sched.ErrNoSpace
 	}
-	if n := int32(m.threads.Adapt()); n != llama.NThreads(m.context) {
-		llama.SetNThreads(m.context, n, n)
-	}
+	adaptThreads(m.context, m.threads)
 	defer m.threads.StepEnded()
 	if err := m.useAdapters(spans[0].Scales); err != nil {
 		return nil, err
@@ -85,12 +83,19 @@ func (m *model) step(spans []sched.Span) ([]sched.Row, error) {
 	clear(m.undoable)
 	switch {
 	case spans[0].Tile != nil:
-		m.settle(spans[0].Seq)
+		m.commit(spans[0].Seq)
 		return nil, m.computeTile(spans[0])
 	case m.limits.Rollback > 0:
-		return m.decodeGuesses(spans)
+		return m.decodeWithDrafts(spans)
 	}
 	return m.decodeAll(spans)
+}
+
+// adaptThreads gives a context the number of threads that the next step should use.
+func adaptThreads(context llama.Context, threads *native.Threads) {
+	if n := int32(threads.Adapt()); n != llama.NThreads(context) {
+		llama.SetNThreads(context, n, n)
+	}
 }
 
 func (m *model) useAdapters(scales []float32) error {
@@ -111,7 +116,7 @@ func (m *model) decodeAll(spans []sched.Span) ([]sched.Row, error) {
 func (m *model) computeTile(span sched.Span) error {
 	next, err := m.projector.Compute(m.context, span, m.end(span.Seq))
 	if err != nil {
-		return explained(err)
+		return withLibraryLog(err)
 	}
 	if err := llama.Synchronize(m.context); err != nil {
 		return err
@@ -124,7 +129,7 @@ func (m *model) computeTile(span sched.Span) error {
 // end is the position of a sequence's next token.
 func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.ledger.Len(s)) }
 
-// compute adds the spans to their sequences, and returns the positions in the batch whose logits are wanted.
+// compute appends the spans to their sequences, and returns the batch indices whose logits are wanted.
 func (m *model) compute(spans []sched.Span) (outputs []int32, err error) {
 	if outputs, err = m.fill(spans); err != nil {
 		return nil, err
@@ -165,7 +170,7 @@ func (m *model) inBatchOrder(spans []sched.Span) []sched.Span {
 	return slices.SortedFunc(slices.Values(spans), func(a, b sched.Span) int { return cmp.Compare(a.Seq, b.Seq) })
 }
 
-// fill writes the spans into the batch, and returns the positions in it whose logits are wanted.
+// fill writes the spans into the batch, and returns the batch indices whose logits are wanted.
 func (m *model) fill(spans []sched.Span) (outputs []int32, _ error) {
 	ends := make([]int32, m.limits.Sequences)
 	m.batch.NTokens = 0

@@ -176,7 +176,7 @@ func TestNoResumingBehindALostWindow(t *testing.T) {
 }
 
 func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {
-	if !graphhook.Fits() {
+	if !graphhook.Supported() {
 		t.Skip("Tacho's kernels do not run on this machine")
 	}
 	for name, ours := range map[string]bool{"llama-dense": true, "gemma4-dense": true, "gpt-oss-moe": true, "gemma2-dense": true, "bloom-dense": false} {

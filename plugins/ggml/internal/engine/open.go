@@ -13,15 +13,15 @@ import (
 
 // Load implements [native.Prepared].
 func (p *prepared) Load(_ context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
-	defer borrowThread()()
+	defer lockThread()()
 	if p.target.Encoder.Pooling != 0 {
 		return p.loadEncoder(r.Model)
 	}
-	if err := p.giveUpHead(p.checkHeadsRoom(r.Model)); err != nil {
+	if err := p.dropOptionalHead(p.checkHeadCost(r.Model)); err != nil {
 		return nil, err
 	}
 	backend, cause := p.loadDecoder(r)
-	if cause == nil || !p.head.exists() || p.head.asked {
+	if cause == nil || !p.head.exists() || p.head.required {
 		return backend, cause
 	}
 	p.head = headSource{}
@@ -68,7 +68,7 @@ func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 	target, err := add(p.loaded(), p.addOns, at, p.options)
 	var stepped sched.Model = target
 	if err == nil && p.head.exists() {
-		var h *headed
+		var h *modelWithHead
 		if h, err = loadHead(target, p.head, header.Layers(), at, sizes, p.options); err == nil {
 			stepped, config.Head, frees = h, h, append(frees, h.freeHead)
 			hclog.Default().Info("drafting with a head", "kind", p.head.Head.Kind, "file", p.head.path)
@@ -93,6 +93,6 @@ func (p *prepared) loadDecoder(r sdk.OpenRequest) (sdk.Backend, error) {
 	if target.projector != nil {
 		vocab.ReadImage, vocab.OneImage = target.projector.Read, target.projector.NumbersImages
 	}
-	info.Device, info.Vocab = at.String(), p.target.vocab().described
+	info.Device, info.Vocab = at.String(), p.target.vocab().info
 	return native.NewBackend(info, stepped, vocab, config, free), nil
 }

@@ -6,11 +6,11 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// borrowThread keeps the goroutine on its thread, until the function that it returns has ended the thread's OpenMP team.
+// lockThread locks the goroutine to its thread. The returned function ends that thread's OpenMP team, and unlocks it.
 //
-// OpenMP keeps a team for each thread that has computed. With the load's team beside the scheduler's, it counts more
-// threads than cores, and has them sleep at every barrier.
-func borrowThread() (giveBack func()) {
+// OpenMP keeps a team for each thread that has computed. If the load's team stayed beside the scheduler's, OpenMP would
+// count more threads than cores, and put them to sleep at every barrier.
+func lockThread() (unlock func()) {
 	runtime.LockOSThread()
 	return func() {
 		defer runtime.UnlockOSThread()

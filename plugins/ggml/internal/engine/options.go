@@ -40,11 +40,11 @@ var optionSchema = sdk.Schema{
 	{Name: "k_type", Type: sdk.TypeString, Choices: kvTypeNames, Doc: "The same for the keys alone. Default: kv_type."},
 	{Name: "v_type", Type: sdk.TypeString, Choices: kvTypeNames, Doc: "The same for the values alone. Default: kv_type."},
 	{
-		Name: "batch", Type: sdk.TypeInt, Min: sdk.Some[float64](leastBatch), Max: sdk.Some[float64](mostBatch),
+		Name: "batch", Type: sdk.TypeInt, Min: sdk.Some[float64](minBatch), Max: sdk.Some[float64](maxBatch),
 		Doc: "The most tokens in a step. Default: 2048 on a GPU and 256 on the CPU, or micro_batch if that is more.",
 	},
 	{
-		Name: "micro_batch", Type: sdk.TypeInt, Min: sdk.Some[float64](leastBatch), Max: sdk.Some[float64](mostBatch),
+		Name: "micro_batch", Type: sdk.TypeInt, Min: sdk.Some[float64](minBatch), Max: sdk.Some[float64](maxBatch),
 		Doc: "How many of a step's tokens are computed at a time. Default: 512 on a GPU and 256 on the CPU, or batch if that is less.",
 	},
 	{Name: "rope_scaling", Type: sdk.TypeString, Choices: []string{"none", "linear", "yarn"}, Doc: "How positions are scaled for a longer context. Default: the model's."},
@@ -111,9 +111,9 @@ func readOptions(spec sdk.ModelSpec) (options, error) {
 	switch {
 	case o.split != nil && slices.Max(o.split) == 0:
 		return o, invalidOption("tensor_split", "gives no device a share")
-	case o.VType != "" && o.values().bits < 16 && o.unfused():
+	case o.VType != "" && o.values().bits < 16 && o.noFlashAttention():
 		return o, invalidOption("v_type", "%q needs flash attention, which is turned off", o.VType)
-	case o.values().bits < 16 && o.unfused():
+	case o.values().bits < 16 && o.noFlashAttention():
 		return o, invalidOption("kv_type", "%q needs flash attention, which is turned off", o.KVType)
 	case o.Batch > 0 && o.MicroBatch > o.Batch:
 		return o, invalidOption("micro_batch", "is %d, and cannot be more than batch, %d", o.MicroBatch, o.Batch)
@@ -135,13 +135,13 @@ func invalidOption(name, format string, args ...any) error {
 	return err
 }
 
-func (o options) unfused() bool { return o.FlashAttention != nil && !*o.FlashAttention }
+func (o options) noFlashAttention() bool { return o.FlashAttention != nil && !*o.FlashAttention }
 
 func (o options) needsCPU(spec sdk.ModelSpec) bool {
 	return slices.Contains(spec.Devices, "cpu") || o.GPULayers != nil && *o.GPULayers == 0
 }
 
-// needsGPU reports that the operator asked for one, so that the CPU will not do.
+// needsGPU reports whether the config asks for a GPU, which rules out falling back to the CPU.
 func (o options) needsGPU(spec sdk.ModelSpec) bool {
 	return slices.ContainsFunc(spec.Devices, func(name string) bool { return name != "cpu" }) ||
 		o.GPULayers != nil && *o.GPULayers > 0 || o.split != nil ||

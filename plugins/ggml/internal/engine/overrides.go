@@ -22,7 +22,7 @@ type override struct {
 
 var overrideEnd = regexp.MustCompile(`=\s*\w+(:\d+)?\s*,`)
 
-// splitOverrides takes llama.cpp's lists apart. A pattern may have commas of its own.
+// splitOverrides splits comma-separated overrides, as llama.cpp writes them. A pattern may itself contain commas.
 func splitOverrides(entries []string) (each []string) {
 	for _, text := range entries {
 		for end := overrideEnd.FindStringIndex(text); end != nil; end = overrideEnd.FindStringIndex(text) {
@@ -33,7 +33,8 @@ func splitOverrides(entries []string) (each []string) {
 	return each
 }
 
-// parseOverride also takes ggml's names for devices, such as CUDA0, so that a pattern can be pasted.
+// parseOverride parses PATTERN=DEVICE. It also accepts ggml's device names, such as CUDA0, so that llama.cpp's flags
+// can be pasted.
 func parseOverride(text string) (override, error) {
 	i := strings.LastIndex(text, "=")
 	device := strings.ToLower(strings.TrimSpace(text[i+1:]))
@@ -65,7 +66,7 @@ func (o override) among(devices gpus) int {
 	return slices.IndexFunc(devices, func(d llama.GGMLBackendDevice) bool { return deviceName(llama.GGMLBackendDeviceName(d)) == o.device })
 }
 
-// checkOverrides finds those that would do nothing, as libllama says nothing of them.
+// checkOverrides refuses overrides that would have no effect, which libllama would silently ignore.
 func (o options) checkOverrides(h checkpoint.Header, devices gpus) error {
 	names := slices.Sorted(maps.Keys(h.Tensors))
 	for _, each := range o.overrides {
@@ -79,8 +80,9 @@ func (o options) checkOverrides(h checkpoint.Header, devices gpus) error {
 	return nil
 }
 
-// setAside takes the overridden tensors out of a request. Before the devices are known, the first stands for all.
-func (o options) setAside(r *offload.Request, h checkpoint.Header, devices gpus) {
+// subtractOverrides moves the overridden tensors' bytes from the request's model to their devices. If the devices are
+// not known yet, they all count on the first.
+func (o options) subtractOverrides(r *offload.Request, h checkpoint.Header, devices gpus) {
 	matched := o.matches(h)
 	r.Model, r.Overridden = h.Without(slices.Concat(matched...)), make([]int64, max(len(devices), 1))
 	for i, each := range o.overrides {

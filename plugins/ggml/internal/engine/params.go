@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// The rows that are computed at a time. A GPU's step is several such batches, as in llama-server, so that
-	// the next is prepared while the device works on one.
+	// These are the default batch sizes. A GPU's step holds several micro-batches, as in llama-server, so that the next
+	// one is prepared while the device computes.
 	cpuBatch, gpuBatch, gpuStep = 256, 512, 2048
-	leastBatch, mostBatch       = 16, 1 << 16
+	minBatch, maxBatch          = 16, 1 << 16
 )
 
 func (o options) batches(onGPU bool) (step, micro int) {
@@ -53,7 +53,7 @@ var ropeScalings = map[string]llama.RopeScalingType{
 	"": llama.RopeScalingTypeUnspecified, "none": llama.RopeScalingTypeNone, "linear": llama.RopeScalingTypeLinear, "yarn": llama.RopeScalingTypeYARN,
 }
 
-// extended is the context that a model knows once it is scaled.
+// extended returns the model's trained context after RoPE scaling.
 func (r rope) extended(trained int) int {
 	if r.Scale == 0 {
 		return trained
@@ -61,16 +61,16 @@ func (r rope) extended(trained int) int {
 	return max(int(min(float64(cmp.Or(r.OriginalContext, trained))*r.Scale, math.MaxInt32)), 1)
 }
 
-// context has what the size of a context's memory depends on. An image may need a micro-batch of its own size.
+// context returns the settings that determine a context's memory. imageBatch is the micro-batch that an image needs, or 0.
 func (o options) context(s native.Sizes, onGPU bool, imageBatch int) offload.Context {
 	_, micro := o.batches(onGPU)
 	return offload.Context{
 		Parallel: s.Parallel, Length: s.Context, Batch: max(micro, imageBatch, s.Parallel),
-		KBits: o.keys().bits, VBits: o.values().bits, Unfused: o.unfused(),
+		KBits: o.keys().bits, VBits: o.values().bits, NoFlashAttention: o.noFlashAttention(),
 	}
 }
 
-// contextParams has what every context shares.
+// contextParams returns the parameters that every kind of context shares.
 func (o options) contextParams(threads int) llama.ContextParams {
 	params := abi.ContextDefaultParams()
 	params.NThreads, params.NThreadsBatch, params.NoPerf = int32(threads), int32(threads), 1
@@ -79,7 +79,7 @@ func (o options) contextParams(threads int) llama.ContextParams {
 	if o.Scale != 0 {
 		params.RopeFreqScale = 1 / float32(o.Scale)
 	}
-	if o.unfused() {
+	if o.noFlashAttention() {
 		params.FlashAttentionType = llama.FlashAttentionTypeDisabled
 	} else if o.FlashAttention != nil {
 		params.FlashAttentionType = llama.FlashAttentionTypeEnabled
@@ -87,18 +87,18 @@ func (o options) contextParams(threads int) llama.ContextParams {
 	return params
 }
 
-func (o options) ownKernels() bool { return !o.StockKernels && graphhook.Fits() }
+func (o options) ownKernels() bool { return !o.StockKernels && graphhook.Supported() }
 
-// hook adds our kernels to the params, if they are to be used.
+// hook installs Tacho's CPU kernels in params. It returns nil if they are not to be used.
 func (o options) hook(params *llama.ContextParams, at placement) *graphhook.Hook {
-	// Its mere presence makes libllama wait after each part of a graph, which a model that is all on GPUs can spare.
+	// Any hook makes libllama synchronize after each split of a graph, which would only slow a model that is entirely on GPUs.
 	if !at.onCPU() || !o.ownKernels() {
 		return nil
 	}
 	return graphhook.Install(params)
 }
 
-// decoderParams is for a model that generates. Its limits lack what only a context can tell.
+// decoderParams returns the context parameters for a generating model, and the limits that are known before its context exists.
 func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, imageBatch, threads int) (llama.ContextParams, sched.Limits) {
 	c := o.context(s, at.onGPU(), imageBatch)
 	m.Rollback = at.rollback
@@ -108,8 +108,9 @@ func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, im
 
 	params := o.contextParams(threads)
 	if at.onGPU() && at.offloaded() < len(m.Layers)+1 {
-		// libllama tries its fused operations on a token for each sequence. From 32 tokens on, a GPU takes over
-		// the work of the CPU's layers, which libllama mistakes for a lack of support, and turns them off.
+		// libllama probes its fused operations with one token for each sequence. From 32 tokens on, a GPU takes over
+		// the work of the CPU's layers. libllama mistakes that for a lack of support, and turns the fused operations
+		// off.
 		const offloadsFrom = 32
 		limits.Sequences = max(min(limits.Sequences, offloadsFrom-1), s.Parallel)
 		if limits.Sequences >= offloadsFrom && o.FlashAttention == nil {
@@ -120,14 +121,14 @@ func (o options) decoderParams(m offload.Model, at placement, s native.Sizes, im
 	params.NBatch, params.NUbatch = uint32(max(step, c.Batch)), uint32(c.Batch)
 	params.NOutputsMax, params.MoeCacheSize = uint32(max(limits.Rows, limits.Sequences)), uint64(at.expertCache)
 	params.NRsSeq = uint32(at.rollback.Depth)
-	// One pool lets forks share cells.
+	// A unified KV cache lets forks share cells.
 	if params.KVUnified, params.SwaFull = 1, 0; m.Streams {
 		params.KVUnified = 0
 	}
 	return params, limits
 }
 
-// forDraft leaves out what is meant for the model itself.
+// forDraft returns the options for a draft model, which does not get the target's RoPE settings.
 func (o options) forDraft() options {
 	o.rope = rope{}
 	return o

@@ -24,16 +24,16 @@ type placement struct {
 	expertCache int64
 	loading
 	rollback offload.Rollback
-	// side takes the projector and the draft model.
-	side llama.GGMLBackendDevice
+	// auxDevice holds the projector, and the draft model or head.
+	auxDevice llama.GGMLBackendDevice
 	// partial describes what is left to the CPU, if anything is.
 	partial string
 }
 
-// loading is how weights are kept in RAM.
+// loading holds the settings for reading a model's weights.
 type loading struct {
 	mlock bool
-	// repack lets ggml copy weights into the order of its own kernels. Ours read the mapped file.
+	// repack lets ggml copy the weights into the layout of its own kernels. Tacho's kernels read the mapped file as it is.
 	repack bool
 	// mtp loads the file's MTP blocks too.
 	mtp bool
@@ -50,12 +50,12 @@ func (p placement) offloaded() (layers int) {
 	return layers
 }
 
-// forDraft puts all of a model on the side device.
+// forDraft places a whole draft model on the auxiliary device.
 func (p placement) forDraft(m offload.Model) placement {
 	if !p.onGPU() {
 		return placement{loading: p.loading}
 	}
-	return placement{gpus: gpus{p.side}, layers: []int{len(m.Layers) + 1}, loading: p.loading, rollback: p.rollback.ForDraft(m)}
+	return placement{gpus: gpus{p.auxDevice}, layers: []int{len(m.Layers) + 1}, loading: p.loading, rollback: p.rollback.ForDraft(m)}
 }
 
 func (p placement) String() string { return p.gpus.String() + p.partial }
@@ -82,7 +82,7 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 		warnOfCPU(err.Error())
 		return p, r.OnCPU(), nil
 	}
-	p.cpuExperts, p.overrides, p.expertCache, p.side = plan.CPUExperts, o.overrides, r.ExpertCache, devices[plan.Side]
+	p.cpuExperts, p.overrides, p.expertCache, p.auxDevice = plan.CPUExperts, o.overrides, r.ExpertCache, devices[plan.AuxDevice]
 	p.rollback = plan.Rollback
 	for i, n := range plan.Layers {
 		if n > 0 || r.Overridden[i] > 0 {
@@ -103,8 +103,8 @@ func place(spec sdk.ModelSpec, o options, devices gpus, r offload.Request) (plac
 	return p, plan, nil
 }
 
-// expect fills in the memory that a model would take of a GPU with room for it, if it may get one.
-func expect(info *sdk.Info, spec sdk.ModelSpec, o options, wanted func(onGPU bool) offload.Request) {
+// estimateMemory fills in the RAM and VRAM that a model would take. If it may get a GPU, that is assumed to be large enough.
+func estimateMemory(info *sdk.Info, spec sdk.ModelSpec, o options, wanted func(onGPU bool) offload.Request) {
 	r := wanted(false)
 	plan := r.With(r.RollbackOnCPU(math.MaxInt64)).OnCPU()
 	if o.needsGPU(spec) || wantedGPU(spec, o).MayServe(o.Runtime) {

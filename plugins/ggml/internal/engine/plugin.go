@@ -1,5 +1,3 @@
-// Package engine is the ggml engine: libllama, in process. A model that generates text runs under the shared
-// scheduler, and one that embeds or reranks as an encoder.
 package engine
 
 import (

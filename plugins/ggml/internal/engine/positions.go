@@ -8,11 +8,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// positions maps a sequence's cells to libllama's positions. They part with M-RoPE, as in Qwen2-VL, where
-// an image takes only as many positions as its longer side has cells.
+// positions maps each sequence's cells to libllama's positions. The two differ with M-RoPE, as in Qwen2-VL, where an
+// image takes only as many positions as its longer side has cells.
 type positions map[sched.Seq][]anchor
 
-// anchor is the cell after a tile.
+// anchor records the position of the first cell after an image tile.
 type anchor struct {
 	cell     int
 	position llama.Pos

@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// prepared is all that a load needs but memory.
+// prepared is a load that has passed every check, and has yet to allocate memory.
 type prepared struct {
 	options options
 	devices gpus
@@ -67,15 +67,15 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 	}
 	p.addOns = findAddOns(r.Model.Source, p.options)
 	paths := append(checkpoint.Parts(p.target.path), p.addOns.files()...)
-	if err := p.giveUpHead(p.chooseHead(r.Model, llama.Version())); err != nil {
+	if err := p.dropOptionalHead(p.chooseHead(r.Model, llama.Version())); err != nil {
 		return nil, err
 	}
-	if p.head.Head.Alone {
+	if p.head.Head.Standalone {
 		paths = append(paths, checkpoint.Parts(p.head.path)...)
 	}
 	files.Add(paths...)
 	if err = p.check(r); err == nil {
-		err = p.giveUpHead(p.checkHead())
+		err = p.dropOptionalHead(p.checkHead())
 	}
 	if err == nil {
 		p.identity, err = native.Identify(ctx, r, append(paths, abi.Files()...))
@@ -90,7 +90,7 @@ func prepare(ctx context.Context, r sdk.OpenRequest, files native.Files) (_ nati
 // Close implements [native.Prepared].
 func (p *prepared) Close() { p.addOns.close() }
 
-// toGGUF converts a source if need be.
+// toGGUF returns a source's GGUF file and header, and converts safetensors if need be.
 func toGGUF(ctx context.Context, r sdk.OpenRequest, from sdk.Source, files native.Files) (s source, err error) {
 	if s.path, err = checkpoint.Prepare(ctx, from, r.Dir, r.Progress); err != nil {
 		return s, err

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// releaseGarbage gives the system what reading the headers and the vocabulary left in Go's heap and in malloc's.
+// releaseGarbage returns to the system the memory that reading headers and vocabularies left in Go's heap and in malloc's.
 func releaseGarbage() {
 	debug.FreeOSMemory()
 	// Only glibc has this, and it keeps what is freed in the middle of a heap until it is asked.
@@ -19,8 +19,8 @@ func releaseGarbage() {
 	}
 }
 
-// releaseLogits gives back the pages of a new context's logits, which return as they are written. libllama clears
-// a row for each sequence, and most sequences are idle ones of the prefix cache.
+// releaseLogits returns a new context's logits buffer to the system, which maps its pages again as they are written.
+// libllama zeroes a row for each sequence, but most sequences are idle entries of the prefix cache.
 func (m *model) releaseLogits() { m.releaseLogitsOf(m.context) }
 
 func (m *model) releaseLogitsOf(context llama.Context) {
@@ -30,7 +30,7 @@ func (m *model) releaseLogitsOf(context llama.Context) {
 	}
 }
 
-// wholePages leaves out the pages that the numbers share with other data.
+// wholePages returns the memory pages that lie entirely within numbers.
 func wholePages(numbers []float32) []byte {
 	start, page := unsafe.Pointer(&numbers[0]), os.Getpagesize()
 	bytes := unsafe.Slice((*byte)(start), 4*len(numbers))

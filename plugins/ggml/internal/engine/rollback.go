@@ -6,32 +6,34 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
-// mostGuesses is a recurrent model's Limits.Rollback. A copy would serve for any number.
-const mostGuesses = 1 + draft.MaxGuesses
+// maxRollback is a recurrent model's Limits.Rollback. A state copy could roll back any number of tokens.
+const maxRollback = 1 + draft.MaxGuesses
 
-// rollback is how a recurrent model takes guesses back. libllama's own way serves for a short step whose spans are of
-// one length. Otherwise the state is copied before the guesses, and the tokens that stay are computed again.
+// rollback lets a recurrent model discard rejected draft tokens. libllama can do that itself after a short step whose
+// spans have equal lengths. Otherwise the state is copied before the draft, and the accepted tokens are recomputed.
 type rollback struct {
-	// depth is how many earlier states libllama keeps of each sequence. A draft model has none, as its guesses span steps.
+	// depth is how many earlier states libllama keeps for each sequence. It is 0 for a draft model, whose drafts span
+	// several steps.
 	depth int
-	// undoable has the guesses of the last step that libllama can take back. It does not check this itself:
-	// it loses the earlier states whenever it moves a sequence, which any batch may do.
+	// undoable counts, by sequence, the last step's draft tokens that libllama can roll back. libllama does not check
+	// this itself, and loses the earlier states whenever it moves a sequence, which any batch may do.
 	undoable map[sched.Seq]int
-	// copyPart is what a copy holds, and where. The device has room for each sequence's, and RAM for mostCopies.
-	copyPart   statePart
-	mostCopies int
+	// copyPart says what a copy holds, and where. A device has room for a copy of every sequence, and RAM for maxCopies.
+	copyPart  seqstate.Part
+	maxCopies int
 	// copies has the newest last.
 	copies []*stateCopy
 }
 
-// stateCopy is a sequence's state after its first cells, and the tokens that have followed.
+// stateCopy is a copy of a sequence's state at the length cells, with the tokens appended since.
 type stateCopy struct {
-	// seq is noSeq once the copy is out of date. Its memory is used again.
+	// seq is noSeq once the copy is stale. Its memory is then reused.
 	seq    sched.Seq
 	cells  int
 	state  []byte
@@ -41,7 +43,8 @@ type stateCopy struct {
 
 const noSeq sched.Seq = -1
 
-// resize keeps the state outside Go's heap, where it would let as much garbage stand. A window makes its size vary.
+// resize sets the size of the state's buffer, which varies if the model has a sliding window. The buffer is outside
+// Go's heap, where it would let an equal amount of garbage accumulate.
 func (c *stateCopy) resize(size int) (err error) {
 	if size > cap(c.state) {
 		c.free()
@@ -68,17 +71,18 @@ func (r *rollback) copyOf(s sched.Seq) *stateCopy {
 	return nil
 }
 
-// settle makes all of a sequence's tokens final.
-func (r *rollback) settle(s sched.Seq) {
+// commit makes all of a sequence's tokens final, so that they can no longer be rolled back.
+func (r *rollback) commit(s sched.Seq) {
 	delete(r.undoable, s)
 	if c := r.copyOf(s); c != nil {
 		c.seq = noSeq
 	}
 }
 
-// withoutRollback is for a recurrent model that has no memory for one. It fails if the config asked for drafts.
+// withoutRollback handles a recurrent model that has no memory for rollbacks. It fails if the config asks for drafts,
+// and otherwise warns.
 func withoutRollback(asked sdk.Draft) error {
-	const cause = "there is no memory to take this model's guesses back: lower context, kv_tokens or parallel"
+	const cause = "there is no memory to roll back this model's draft tokens: lower context, kv_tokens or parallel"
 	if asked.NGram || asked.MTP || asked.Source.Path != "" {
 		return sdk.Errorf(sdk.Invalid, cause)
 	}
@@ -86,8 +90,8 @@ func withoutRollback(asked sdk.Draft) error {
 	return nil
 }
 
-// decodeGuesses computes a step so that its guesses can be taken back.
-func (m *model) decodeGuesses(spans []sched.Span) ([]sched.Row, error) {
+// decodeWithDrafts computes a step in such a way that its draft tokens can be rolled back.
+func (m *model) decodeWithDrafts(spans []sched.Span) ([]sched.Row, error) {
 	undoable := m.canUndo(spans)
 	for _, span := range spans {
 		continues := span.Guesses > len(span.Tokens) && m.copyOf(span.Seq) != nil
@@ -104,14 +108,14 @@ func (m *model) decodeGuesses(spans []sched.Span) ([]sched.Row, error) {
 	for _, span := range spans {
 		if c := m.copyOf(span.Seq); c != nil && span.Guesses > 0 && !undoable {
 			c.tokens = append(c.tokens, span.Tokens...)
-		} else if m.settle(span.Seq); undoable {
+		} else if m.commit(span.Seq); undoable {
 			m.undoable[span.Seq] = span.Guesses
 		}
 	}
 	return rows, nil
 }
 
-// canUndo reports that libllama computes the spans as one micro-batch, and keeps the state before each guess.
+// canUndo reports whether libllama will compute the spans as one micro-batch, and keep the state before each draft token.
 func (m *model) canUndo(spans []sched.Span) bool {
 	n := len(spans[0].Tokens)
 	return n <= 1+m.depth && n*len(spans) <= m.microBatch &&
@@ -119,9 +123,9 @@ func (m *model) canUndo(spans []sched.Span) bool {
 }
 
 func (m *model) copyState(s sched.Seq, scales []float32) error {
-	m.settle(s)
+	m.commit(s)
 	c := m.copyOf(noSeq)
-	if c == nil && len(m.copies) < m.mostCopies {
+	if c == nil && len(m.copies) < m.maxCopies {
 		c = &stateCopy{}
 	} else if c == nil {
 		c = m.copies[0]
@@ -140,7 +144,7 @@ func (m *model) copyState(s sched.Seq, scales []float32) error {
 	return nil
 }
 
-// undo has libllama take a sequence back to n cells, if it can.
+// undo asks libllama to roll a sequence back to n cells, and reports whether it could.
 func (m *model) undo(s sched.Seq, n int) bool {
 	back, most := m.ledger.Len(s)-n, m.undoable[s]
 	if back == 0 || back > most {
@@ -150,7 +154,8 @@ func (m *model) undo(s sched.Seq, n int) bool {
 	return m.cut(s, n) == nil
 }
 
-// replay cuts s to n cells. It has the tokens of the sequence that was copied.
+// replay truncates s to n cells by restoring a copy and recomputing the tokens after it. s must have the copied
+// sequence's tokens.
 func (m *model) replay(s sched.Seq, n int, from *stateCopy) error {
 	if from.cells == 0 {
 		m.empty(s)
@@ -174,7 +179,8 @@ func (m *model) replay(s sched.Seq, n int, from *stateCopy) error {
 	return nil
 }
 
-// reserveCopies takes the device's memory for the copies now, as libllama aborts if there is none later. Sequence 0 has tokens.
+// reserveCopies allocates the device's memory for state copies now, since libllama aborts if that fails later. Sequence
+// 0 must not be empty.
 func (m *model) reserveCopies() error {
 	for s := range sched.Seq(m.limits.Sequences) {
 		if s > 0 {

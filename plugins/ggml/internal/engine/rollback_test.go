@@ -17,9 +17,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// guesser does to a model at random what the scheduler and a drafter do. It holds each row of logits
-// to that of a model which has never seen a wrong guess.
-type guesser struct {
+// rollbackRig applies random scheduler and drafter operations to a model. It compares each row of logits with that of a
+// model that has never seen a rejected draft token.
+type rollbackRig struct {
 	*testing.T
 	*model
 	plain  *model
@@ -33,17 +33,17 @@ type guesser struct {
 	undone, replayed int
 }
 
-const guesserSequences = 4
+const rigSequences = 4
 
-func newGuesser(t *testing.T, path string, a addOns, at placement, tolerance float64) *guesser {
+func newRollbackRig(t *testing.T, path string, a addOns, at placement, tolerance float64) *rollbackRig {
 	load := func(at placement) *model {
-		sizes := native.Sizes{Context: 256, Parallel: guesserSequences, KVTokens: 256 * guesserSequences}
+		sizes := native.Sizes{Context: 256, Parallel: rigSequences, KVTokens: 256 * rigSequences}
 		m, err := loadModel(sourceOf(t, path), a, at, sizes, options{Threads: 1})
 		require.NoError(t, err)
 		t.Cleanup(m.free)
 		return m
 	}
-	g := &guesser{T: t, model: load(at), random: rand.New(rand.NewPCG(1, 2)), tolerance: tolerance, texts: make([][]int32, guesserSequences)}
+	g := &rollbackRig{T: t, model: load(at), random: rand.New(rand.NewPCG(1, 2)), tolerance: tolerance, texts: make([][]int32, rigSequences)}
 	g.plain = load(placement{})
 	g.decoded = func(spans []sched.Span) error {
 		for _, span := range spans {
@@ -54,15 +54,15 @@ func newGuesser(t *testing.T, path string, a addOns, at placement, tolerance flo
 	return g
 }
 
-func (g *guesser) span(s sched.Seq, n, guesses int) sched.Span {
-	span := sched.Span{Seq: s, Rows: min(n, guesses+1), Guesses: guesses}
+func (g *rollbackRig) span(s sched.Seq, n, drafted int) sched.Span {
+	span := sched.Span{Seq: s, Rows: min(n, drafted+1), Guesses: drafted}
 	for range n {
 		span.Tokens = append(span.Tokens, 3+g.random.Int32N(125))
 	}
 	return span
 }
 
-func (g *guesser) check(spans ...sched.Span) {
+func (g *rollbackRig) check(spans ...sched.Span) {
 	rows, err := g.Step(spans)
 	require.NoError(g, err)
 	for _, span := range spans {
@@ -82,7 +82,7 @@ func (g *guesser) check(spans ...sched.Span) {
 	}
 }
 
-func (g *guesser) takeBack(s sched.Seq, n int) {
+func (g *rollbackRig) rollBack(s sched.Seq, n int) {
 	if n > 0 && g.undoable[s] >= n {
 		g.undone++
 	} else if n > 0 {
@@ -93,41 +93,41 @@ func (g *guesser) takeBack(s sched.Seq, n int) {
 }
 
 // verify is a step of the target, with drafts of one length or of several.
-func (g *guesser) verify(seqs []int) {
+func (g *rollbackRig) verify(seqs []int) {
 	var spans []sched.Span
-	guesses, even := 1+g.random.IntN(4), g.random.IntN(3) > 0
+	drafted, even := 1+g.random.IntN(4), g.random.IntN(3) > 0
 	for _, s := range seqs {
 		if !even {
-			guesses = g.random.IntN(3) * g.random.IntN(6)
+			drafted = g.random.IntN(3) * g.random.IntN(6)
 		}
-		spans = append(spans, g.span(sched.Seq(s), 1+guesses, guesses))
+		spans = append(spans, g.span(sched.Seq(s), 1+drafted, drafted))
 	}
 	g.check(spans...)
 	for _, span := range spans {
-		g.takeBack(span.Seq, g.random.IntN(span.Guesses+1))
+		g.rollBack(span.Seq, g.random.IntN(span.Guesses+1))
 	}
 }
 
-// draft is a draft model's round. Another request may begin with some of its guesses.
-func (g *guesser) draft(s, other sched.Seq) {
+// draft is a draft model's round. Another request may begin with some of its draft tokens.
+func (g *rollbackRig) draft(s, other sched.Seq) {
 	g.check(g.span(s, 1+g.random.IntN(3), 1))
-	guesses := 1 + g.random.IntN(4)
-	for i := 2; i <= guesses; i++ {
+	drafted := 1 + g.random.IntN(4)
+	for i := 2; i <= drafted; i++ {
 		g.check(g.span(s, 1, i))
 	}
-	if n := len(g.texts[s]) - g.random.IntN(guesses+1); g.random.IntN(3) == 0 && g.CanResume(s, n) {
+	if n := len(g.texts[s]) - g.random.IntN(drafted+1); g.random.IntN(3) == 0 && g.CanResume(s, n) {
 		g.fork(other, s, n)
 	}
-	g.takeBack(s, g.random.IntN(guesses+1))
+	g.rollBack(s, g.random.IntN(drafted+1))
 }
 
-func (g *guesser) fork(dst, src sched.Seq, n int) {
+func (g *rollbackRig) fork(dst, src sched.Seq, n int) {
 	g.Truncate(dst, 0)
 	require.Equal(g, n, g.Fork(dst, src, n))
 	g.texts[dst] = slices.Clone(g.texts[src][:n])
 }
 
-func (g *guesser) restore(dst, src sched.Seq) {
+func (g *rollbackRig) restore(dst, src sched.Seq) {
 	state := make([]byte, g.StateSize(src))
 	require.NoError(g, g.Save(src, state))
 	g.Truncate(dst, 0)
@@ -135,7 +135,7 @@ func (g *guesser) restore(dst, src sched.Seq) {
 	g.texts[dst] = slices.Clone(g.texts[src])
 }
 
-func (g *guesser) useCheckpoint(dst, src sched.Seq) {
+func (g *rollbackRig) useCheckpoint(dst, src sched.Seq) {
 	n, state := len(g.texts[src]), make([]byte, g.CheckpointSize(src))
 	require.NoError(g, g.SaveCheckpoint(src, state))
 	if g.verify([]int{int(src)}); dst != src {
@@ -145,7 +145,7 @@ func (g *guesser) useCheckpoint(dst, src sched.Seq) {
 	g.texts[dst] = slices.Clone(g.texts[src][:n])
 }
 
-func (g *guesser) run(rounds int) {
+func (g *rollbackRig) run(rounds int) {
 	for range rounds {
 		for s, text := range g.texts {
 			// A text outgrows a tiny model's window, and what its sparse attention picks.
@@ -155,9 +155,9 @@ func (g *guesser) run(rounds int) {
 				g.check(g.span(sched.Seq(s), 1+g.random.IntN(70), 0))
 			}
 		}
-		seqs := g.random.Perm(guesserSequences)
+		seqs := g.random.Perm(rigSequences)
 		a, b := sched.Seq(seqs[0]), sched.Seq(seqs[1])
-		g.verify(seqs[:1+g.random.IntN(guesserSequences)])
+		g.verify(seqs[:1+g.random.IntN(rigSequences)])
 		switch g.random.IntN(7) {
 		case 0:
 			g.fork(b, a, len(g.texts[a]))
@@ -188,14 +188,14 @@ func requireRollbacks(t *testing.T, path string, tolerance float64, rounds int) 
 	}
 	for _, kind := range kinds {
 		t.Run(fmt.Sprintf("%+v", kind), func(t *testing.T) {
-			g := newGuesser(t, path, addOns{}, placement{rollback: kind}, tolerance)
+			g := newRollbackRig(t, path, addOns{}, placement{rollback: kind}, tolerance)
 			require.Equal(t, kind.Depth, g.depth)
 			g.run(rounds)
 		})
 	}
 }
 
-func TestGuessesAreTakenBack(t *testing.T) {
+func TestDraftsAreRolledBack(t *testing.T) {
 	requireOwnKernels(t)
 	for name, path := range map[string]string{
 		"hybrid": testmodel.Architecture(t, "qwen35-dense"), "Mamba": testmodel.Mamba(t), "RWKV": testmodel.RWKV(t), "window": testmodel.WindowedHybrid(t),
@@ -210,7 +210,7 @@ func TestAReplayHasItsAdaptersAndFollowsAnImage(t *testing.T) {
 	a.adapters[0], a.projector = testmodel.Qwen35AddOns(t)
 	require.NoError(t, a.check(testmodel.Load(t, path), t.TempDir()))
 	defer a.close()
-	g := newGuesser(t, path, a, placement{}, 0)
+	g := newRollbackRig(t, path, a, placement{}, 0)
 	text, wrong, ours := g.span(0, 9, 0).Tokens, g.span(0, 4, 0).Tokens, []float32{1}
 	step := func(m *model, span sched.Span) (logits []float32) {
 		rows, err := m.Step([]sched.Span{span})
@@ -237,7 +237,7 @@ func TestAReplayHasItsAdaptersAndFollowsAnImage(t *testing.T) {
 }
 
 func TestAReplayLeavesTheLastStepsRows(t *testing.T) {
-	g := newGuesser(t, testmodel.Mamba(t), addOns{}, placement{}, 0)
+	g := newRollbackRig(t, testmodel.Mamba(t), addOns{}, placement{}, 0)
 	rows, err := g.Step([]sched.Span{g.span(0, 6, 5)})
 	require.NoError(t, err)
 	want := slices.Clone(rows[0].Logits)
@@ -246,7 +246,7 @@ func TestAReplayLeavesTheLastStepsRows(t *testing.T) {
 }
 
 func TestWithoutMemoryForRollbacks(t *testing.T) {
-	g := newGuesser(t, testmodel.Mamba(t), addOns{}, placement{rollback: offload.Rollback{Off: true}}, 0)
+	g := newRollbackRig(t, testmodel.Mamba(t), addOns{}, placement{rollback: offload.Rollback{Off: true}}, 0)
 	require.Zero(t, g.Limits().Rollback)
 	require.NoError(t, withoutRollback(sdk.Draft{}))
 	require.ErrorContains(t, withoutRollback(sdk.Draft{NGram: true}), "no memory")

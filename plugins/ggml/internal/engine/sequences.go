@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
 	"github.com/tacho/tacho/plugins/internal/native"
@@ -42,10 +43,10 @@ func (m *model) Fork(dst, src sched.Seq, n int) int {
 		err = m.shorten(dst, src, n)
 	}
 	if err == nil && m.shortWindow {
-		// libllama never reuses a shared cell, so the window layers would fill up.
-		err = m.transfer(dst, dst, partialState)
+		// libllama never reuses a shared cell, so the sliding-window layers would fill up.
+		err = m.transfer(dst, dst, seqstate.Partial)
 	}
-	return m.keptUnless(err, dst, n)
+	return m.clearOnError(err, dst, n)
 }
 
 func (m *model) Truncate(s sched.Seq, n int) int {
@@ -56,24 +57,24 @@ func (m *model) Truncate(s sched.Seq, n int) int {
 		m.clear(s)
 		return 0
 	}
-	return m.keptUnless(m.shorten(s, s, n), s, n)
+	return m.clearOnError(m.shorten(s, s, n), s, n)
 }
 
-// shorten cuts s, which is src or has its cells, to a length from which src can resume.
+// shorten truncates s, which is src or a copy of it, to n cells. src must be able to resume at n.
 func (m *model) shorten(s, src sched.Seq, n int) error {
 	switch {
 	case !m.limits.Rewinds && n < m.ledger.Len(s):
-		_, err := whileIntact(m.watch, func() ([]sched.Row, error) { return nil, m.replay(s, n, m.copyOf(src)) })
+		_, err := withFileCheck(m.watch, func() ([]sched.Row, error) { return nil, m.replay(s, n, m.copyOf(src)) })
 		return err
 	case m.depth > 0 && s != src && !m.streams:
-		// libllama puts an undo off until the next step, and a fork that shared the state would miss it.
-		return m.transfer(s, src, partialState)
+		// libllama defers a rollback until the next step, so a fork that shared the state would miss it.
+		return m.transfer(s, src, seqstate.Partial)
 	}
 	return m.cut(s, n)
 }
 
-// keptUnless empties a sequence after an error. Its tokens are then computed again.
-func (m *model) keptUnless(err error, s sched.Seq, n int) int {
+// clearOnError returns n if err is nil. Otherwise it empties the sequence and returns 0, so that its tokens are recomputed.
+func (m *model) clearOnError(err error, s sched.Seq, n int) int {
 	if err == nil {
 		return n
 	}
@@ -85,10 +86,10 @@ func (m *model) keptUnless(err error, s sched.Seq, n int) int {
 	return 0
 }
 
-func (m *model) CheckpointSize(s sched.Seq) int { return m.stateSize(s, partialState) }
+func (m *model) CheckpointSize(s sched.Seq) int { return m.stateSize(s, seqstate.Partial) }
 
 func (m *model) SaveCheckpoint(s sched.Seq, state []byte) error {
-	return m.getState(s, partialState, state)
+	return m.getState(s, seqstate.Partial, state)
 }
 
 func (m *model) RollBack(dst, src sched.Seq, n int, state []byte) error {
@@ -97,8 +98,8 @@ func (m *model) RollBack(dst, src sched.Seq, n int, state []byte) error {
 			return err
 		}
 	}
-	m.settle(dst)
-	if err := m.setState(dst, partialState, state); err != nil {
+	m.commit(dst)
+	if err := m.setState(dst, seqstate.Partial, state); err != nil {
 		return err
 	}
 	return m.cut(dst, n)
@@ -109,16 +110,16 @@ func (m *model) duplicate(dst, src sched.Seq) error {
 	n := m.ledger.Len(src)
 	m.positions.keep(dst, src, n)
 	if m.streams {
-		// libllama would put the copy off until the next step, over whatever is done to either sequence meanwhile.
+		// libllama would defer the copy until the next step, and so overwrite any change to either sequence in between.
 		m.ledger.Append(dst, n)
-		return m.transfer(dst, src, wholeState)
+		return m.transfer(dst, src, seqstate.Whole)
 	}
 	m.ledger.Fork(dst, src, n)
 	return llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), -1, -1)
 }
 
 // transfer gives dst a copy of src's state, in cells of its own.
-func (m *model) transfer(dst, src sched.Seq, part statePart) error {
+func (m *model) transfer(dst, src sched.Seq, part seqstate.Part) error {
 	state, err := prefix.NewState(int64(m.stateSize(src, part)))
 	if err != nil {
 		return err
@@ -133,7 +134,7 @@ func (m *model) transfer(dst, src sched.Seq, part statePart) error {
 // cut removes a sequence's cells from n on.
 func (m *model) cut(s sched.Seq, n int) error {
 	if n < m.ledger.Len(s) && !m.remove(s, m.positions.of(s, n)) {
-		return explained(errors.New("llama.cpp cannot cut the sequence there"))
+		return withLibraryLog(errors.New("llama.cpp cannot cut the sequence there"))
 	}
 	m.ledger.Truncate(s, n)
 	m.positions.keep(s, s, n)
@@ -141,14 +142,14 @@ func (m *model) cut(s sched.Seq, n int) error {
 }
 
 func (m *model) clear(s sched.Seq) {
-	m.settle(s)
+	m.commit(s)
 	m.empty(s)
 }
 
 func (m *model) empty(s sched.Seq) {
 	if !m.remove(s, -1) {
 		// The next request in this sequence would see another's tokens.
-		native.Lose(explained(errors.New("llama.cpp cannot empty a sequence")))
+		native.Lose(withLibraryLog(errors.New("llama.cpp cannot empty a sequence")))
 	}
 	m.ledger.Truncate(s, 0)
 	delete(m.positions, s)

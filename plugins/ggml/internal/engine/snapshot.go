@@ -8,6 +8,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/cpu/isa"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -15,10 +16,11 @@ import (
 
 var _ kvcache.Snapshotter = (*model)(nil)
 
-// A state is a count of anchors, a cell and a position for each, and then libllama's own bytes.
+// A saved state holds the number of anchors, a cell and a position for each, and then libllama's own bytes.
 const countBytes, anchorBytes = 4, 8
 
-// describeLayout names all that a new context's cells depend on.
+// describeLayout sets the layout string, which names every setting that a cell's contents depend on. Raise the number
+// after "ggml" with any change to those contents, or old snapshots will be trusted.
 func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 	// LongRoPE has other factors in a context longer than the original. The size itself varies with free memory.
 	arch, _ := llama.ModelMetaValStr(m.weights, "general.architecture")
@@ -40,7 +42,7 @@ func (m *model) describeLayout(p llama.ContextParams, onGPU bool) {
 func (m *model) Layout() string { return m.layout }
 
 func (m *model) StateSize(s sched.Seq) int {
-	return countBytes + anchorBytes*len(m.positions[s]) + m.stateSize(s, wholeState)
+	return countBytes + anchorBytes*len(m.positions[s]) + m.stateSize(s, seqstate.Whole)
 }
 
 func (m *model) Save(s sched.Seq, state []byte) error {
@@ -48,7 +50,7 @@ func (m *model) Save(s sched.Seq, state []byte) error {
 	for _, a := range m.positions[s] {
 		head = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(head, uint32(a.cell)), uint32(a.position))
 	}
-	return m.getState(s, wholeState, state[len(head):])
+	return m.getState(s, seqstate.Whole, state[len(head):])
 }
 
 func (m *model) Restore(s sched.Seq, n int, state []byte) error {
@@ -61,7 +63,7 @@ func (m *model) Restore(s sched.Seq, n int, state []byte) error {
 		anchors = append(anchors, anchor{int(binary.LittleEndian.Uint32(rest)), llama.Pos(binary.LittleEndian.Uint32(rest[4:]))})
 		rest = rest[anchorBytes:]
 	}
-	if err := m.setState(s, wholeState, rest); err != nil {
+	if err := m.setState(s, seqstate.Whole, rest); err != nil {
 		return err
 	}
 	m.ledger.Append(s, n)
@@ -69,31 +71,20 @@ func (m *model) Restore(s sched.Seq, n int, state []byte) error {
 	return nil
 }
 
-// statePart is libllama's flag for what of a sequence a state holds.
-type statePart uint32
-
-const (
-	wholeState statePart = 0
-	// partialState is the recurrent state and the sliding window.
-	partialState statePart = 1
-	// onDevice leaves the tensors on the device, where each sequence has room for one state.
-	onDevice statePart = 2
-)
-
-func (m *model) stateSize(s sched.Seq, part statePart) int {
-	return int(llama.StateSeqGetSizeExt(m.context, llama.SeqId(s), uint32(part)))
+func (m *model) stateSize(s sched.Seq, part seqstate.Part) int {
+	return seqstate.Size(m.context, s, part)
 }
 
-func (m *model) getState(s sched.Seq, part statePart, state []byte) error {
-	if len(state) == 0 || llama.StateSeqGetDataExt(m.context, state, llama.SeqId(s), uint32(part)) != uint64(len(state)) {
-		return explained(errors.New("llama.cpp could not save a sequence"))
+func (m *model) getState(s sched.Seq, part seqstate.Part, state []byte) error {
+	if err := seqstate.Save(m.context, s, part, state); err != nil {
+		return withLibraryLog(err)
 	}
 	return nil
 }
 
-func (m *model) setState(s sched.Seq, part statePart, state []byte) error {
-	if llama.StateSeqSetDataExt(m.context, state, llama.SeqId(s), uint32(part)) != uint64(len(state)) {
-		return explained(errors.New("llama.cpp refused the state"))
+func (m *model) setState(s sched.Seq, part seqstate.Part, state []byte) error {
+	if err := seqstate.Restore(m.context, s, part, state); err != nil {
+		return withLibraryLog(err)
 	}
 	return nil
 }

@@ -59,9 +59,9 @@ func TestImagesComeBackFromDisk(t *testing.T) {
 			spec, oracle := visionSpec(model, projector), testmodel.Load(t, model)
 			spec.Cache = sdk.Cache{Disk: 1 << 30, Dir: t.TempDir()}
 			beforeImage := 0
-			// Each is a life of the model.
+			// Each iteration loads the model anew.
 			ask := func(seed uint64) (usage sdk.Usage) {
-				t.Run("life", func(t *testing.T) {
+				t.Run("load", func(t *testing.T) {
 					b, err := openSpec(t, spec)
 					require.NoError(t, err)
 					prompt := sdk.Prompt{{Text: "look"}, {Image: testmodel.Noise(t, seed, 120, 160)}, {Text: strings.Repeat("what is it ", 8)}}

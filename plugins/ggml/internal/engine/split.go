@@ -7,17 +7,18 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// splitters cut a step into batches, for the architectures whose graphs in libllama get some batches wrong.
-// The rows keep their order.
+// splitters divides a step into batches, for the architectures whose graphs in libllama compute some batches wrongly.
+// The rows of logits keep their order.
 var splitters = map[string]func([]sched.Span) [][]sched.Span{
 	// CogVLM gives the first rows of a batch, whichever were asked for.
-	"cogvlm": outputsApart,
+	"cogvlm": splitOutputs,
 	// With several sequences in a batch, PLaMo 2 writes their states to the wrong place.
 	"plamo2": func(spans []sched.Span) [][]sched.Span { return slices.Collect(slices.Chunk(spans, 1)) },
 }
 
-// promptsApart is for the memories whose micro-batches take equally many tokens of each sequence. It keeps each span in one.
-func promptsApart(spans []sched.Span) (batches [][]sched.Span) {
+// splitByLength batches only neighbouring spans of equal length. It is for the kinds of memory whose micro-batches take
+// the same number of tokens from each sequence, and keeps each span in one micro-batch.
+func splitByLength(spans []sched.Span) (batches [][]sched.Span) {
 	for i, span := range spans {
 		if i == 0 || len(span.Tokens) != len(spans[i-1].Tokens) {
 			batches = append(batches, nil)
@@ -27,7 +28,7 @@ func promptsApart(spans []sched.Span) (batches [][]sched.Span) {
 	return batches
 }
 
-func outputsApart(spans []sched.Span) [][]sched.Span {
+func splitOutputs(spans []sched.Span) [][]sched.Span {
 	var inputs, outputs []sched.Span
 	for _, span := range spans {
 		n := len(span.Tokens) - span.Rows

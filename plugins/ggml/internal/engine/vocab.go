@@ -11,11 +11,11 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// vocabulary is read from a model without weights, and encodes text only after a call to use.
+// vocabulary is read from a model that was loaded without weights. It can encode text only after use has given it the real model.
 type vocabulary struct {
 	*vocab.Vocab
-	described sdk.Vocab
-	encode    func(text string) []int32
+	info   sdk.Vocab
+	encode func(text string) []int32
 }
 
 func (v *vocabulary) use(weights llama.Model) {
@@ -26,7 +26,7 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	handle := llama.ModelGetVocab(weights)
 	v, size := &vocabulary{}, int(llama.VocabNTokens(handle))
 	library := func(text string) []int32 { return v.encode(text) }
-	if v.Vocab, v.described = corrections.Converted(size, library); v.Vocab != nil {
+	if v.Vocab, v.info = corrections.Converted(size, library); v.Vocab != nil {
 		return v
 	}
 
@@ -48,8 +48,8 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	}
 	named := namedInfill(handle)
 	if strings.HasPrefix(named.Prefix, " ") {
-		// Where a file names Code Llama's tokens, libllama leaves them words. They get the spelling that they have in
-		// other files, so that a raw prompt's "<PRE> a <SUF>" is still left to the tokenizer.
+		// If a file names Code Llama's infill tokens, libllama treats them as ordinary words. Give them the spelling
+		// that they have in other files, so that a raw prompt's "<PRE> a <SUF>" still goes through the tokenizer.
 		for _, id := range []llama.Token{llama.VocabFIMPre(handle), llama.VocabFIMSuf(handle), llama.VocabFIMMid(handle)} {
 			tokens[id].Spelling, tokens[id].Control = strings.Replace(tokens[id].Spelling, " ", "▁", 1), true
 		}
@@ -59,8 +59,8 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 	if v.Describe().Infill.Prefix == "" {
 		v.UseInfill(named)
 	}
-	v.described = v.Describe()
-	v.described.BOS, v.described.EOS, v.described.AddBOS = spelling(handle, bos), spelling(handle, eos), llama.VocabGetAddBOS(handle)
+	v.info = v.Describe()
+	v.info.BOS, v.info.EOS, v.info.AddBOS = spelling(handle, bos), spelling(handle, eos), llama.VocabGetAddBOS(handle)
 	return v
 }
 
@@ -75,7 +75,8 @@ func namedInfill(vocab llama.Vocab) sdk.InfillTokens {
 	})
 }
 
-// realBOS disowns an ordinary token. For a file that names no BOS, libllama takes token 11: Qwen's comma.
+// realBOS returns the BOS token, or TokenNull if it is an ordinary token. For a file that names none, libllama takes
+// token 11, which is Qwen's comma.
 func realBOS(vocab llama.Vocab) llama.Token {
 	bos := llama.VocabBOS(vocab)
 	if bos != llama.TokenNull && !llama.VocabGetAddBOS(vocab) && llama.VocabGetAttr(vocab, bos)&llama.TokenAttrNormal != 0 {

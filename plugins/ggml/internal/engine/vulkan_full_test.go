@@ -29,7 +29,7 @@ func TestVulkanRollsBackToCheckpoints(t *testing.T) {
 	}
 }
 
-func TestVulkanTakesGuessesBack(t *testing.T) {
+func TestVulkanRollsBackDrafts(t *testing.T) {
 	log, path := onVulkan(t), testmodel.Architecture(t, "qwen35-dense")
 	spec := openRequest(t, vulkanSpec(path, nil)).Model
 	b, err := openSpec(t, spec)
@@ -41,15 +41,15 @@ func TestVulkanTakesGuessesBack(t *testing.T) {
 	require.NoError(t, err)
 	for _, depth := range []int{0, 3} {
 		at := placement{gpus: devices, layers: []int{len(sourceOf(t, path).Sizes.Layers) + 1}, rollback: offload.Rollback{Depth: depth, OnDevice: true}}
-		newGuesser(t, path, addOns{}, at, 0.01).run(8)
+		newRollbackRig(t, path, addOns{}, at, 0.01).run(8)
 	}
 }
 
-func TestVulkanGivesTheCPUsGuesses(t *testing.T) {
+func TestVulkanGivesTheCPUsDrafts(t *testing.T) {
 	for _, c := range []headCase{{"qwen35-dense", testmodel.MTPInside}, {"llama-dense", testmodel.EAGLE3}, {"llama-dense", testmodel.DFlash}} {
 		t.Run(c.String(), func(t *testing.T) {
 			onVulkan(t)
-			requireGuessesAsOnCPU(t, c.spec(t), vulkanDevice, nil)
+			requireDraftsAsOnCPU(t, c.spec(t), vulkanDevice, nil)
 		})
 	}
 }

@@ -121,7 +121,7 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 // The two kernels sum in different orders, and the GPU's part is the same in both, so the bits tell whose ran.
 func TestOurKernelsComputeTheExpertsBesideAGPU(t *testing.T) {
 	onVulkan(t)
-	if !graphhook.Fits() {
+	if !graphhook.Supported() {
 		t.Skip("Tacho's kernels do not run on this machine")
 	}
 	path := testmodel.Experts(t, 16, 16)

@@ -13,10 +13,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/native"
 )
 
-// onOverwrite ends the process, so that the server loads the new file. Tests replace it.
+// onOverwrite is called when a mapped file changes. It ends the process, so that the server loads the new file. Tests replace it.
 var onOverwrite = native.Lose
 
-// loadMetadata checks every tensor's name, type and shape, and reads the vocabulary. The result cannot compute.
+// loadMetadata loads a model without its weights, which checks every tensor's name, type and shape, and reads the vocabulary.
 func loadMetadata(path string) (llama.Model, error) { return loading{}.loadMetadata(path) }
 
 func (l loading) loadMetadata(path string) (llama.Model, error) {
@@ -25,7 +25,7 @@ func (l loading) loadMetadata(path string) (llama.Model, error) {
 	return placement{loading: l}.load(path, params)
 }
 
-// loadWeights maps a model's files, so all that it computes must pass through [whileIntact].
+// loadWeights memory-maps a model's files, so every computation with it must go through [withFileCheck].
 func (p placement) loadWeights(path string, keys ...keyOverride) (llama.Model, *native.Watch, error) {
 	watch, err := native.NewWatch(checkpoint.Parts(path), onOverwrite)
 	if err != nil {
@@ -51,8 +51,9 @@ func (p placement) loadWeights(path string, keys ...keyOverride) (llama.Model, *
 	return weights, watch, err
 }
 
-// whileIntact checks the files before a step, which would die on a truncated one, and before its result is used.
-func whileIntact[T any](watch *native.Watch, step func() (T, error)) (none T, _ error) {
+// withFileCheck runs a step, and checks that the model's files are unchanged before and after it. A truncated file
+// would crash the step, and a changed one would corrupt its result.
+func withFileCheck[T any](watch *native.Watch, step func() (T, error)) (none T, _ error) {
 	if err := watch.Check(); err != nil {
 		return none, err
 	}
@@ -63,13 +64,13 @@ func whileIntact[T any](watch *native.Watch, step func() (T, error)) (none T, _ 
 	return result, err
 }
 
-// load has libllama carry the placement out.
+// load calls libllama to load a model with this placement.
 func (p placement) load(path string, params llama.ModelParams) (llama.Model, error) {
 	if p.mtp {
 		params.LoadMTP = 1
 	}
 	devices := slices.Concat(p.gpus, gpus{0})
-	// Shares that are counts give each device exactly that many layers.
+	// Using the layer counts as the split gives each device exactly that many layers.
 	shares := make([]float32, max(int(llama.MaxDevices()), len(p.layers)))
 	params.NGpuLayers, params.TensorSplit = int32(p.offloaded()), &shares[0]
 	for i, n := range p.layers {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
@@ -68,7 +69,7 @@ func TestAStepKeepsTheWindowsThatItNeeds(t *testing.T) {
 	for length := 256; length < 256+testmodel.Window; length += 2 {
 		prompt, more := tokens(1, length), tokens(2, 12)
 		w.compute(sched.Span{Seq: 0, Tokens: prompt})
-		require.NoError(t, w.transfer(0, 0, wholeState))
+		require.NoError(t, w.transfer(0, 0, seqstate.Whole))
 		got := w.compute(sched.Span{Seq: 0, Tokens: more, Rows: len(more)}, sched.Span{Seq: 1, Tokens: tokens(3, 400)})
 		require.InDeltaSlice(t, w.fresh(append(prompt, more[0])), got, tolerance, "after %d tokens", length)
 		w.Truncate(0, 0)

@@ -1,9 +1,8 @@
-// Package gpuread measures how fast a ggml device reads its memory. It is not public API.
+// Package gpuread measures the memory bandwidth of a ggml device. Its entry point is [Speed].
 package gpuread
 
 import (
 	"errors"
-	"structs"
 	"sync"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
@@ -19,7 +18,7 @@ const (
 )
 
 var ggml struct {
-	init        func(initParams) uintptr
+	init        func(abi.InitParams) uintptr
 	free        func(context uintptr)
 	newMatrix   func(context uintptr, kind llama.GGMLType, width, rows int) uintptr
 	product     func(context, weights, in uintptr) uintptr
@@ -34,13 +33,6 @@ var ggml struct {
 	compute     func(backend, graph uintptr) int32
 }
 
-type initParams struct {
-	_       structs.HostLayout
-	Bytes   int
-	Memory  uintptr
-	NoAlloc bool
-}
-
 var bind = sync.OnceValue(func() error {
 	g := &ggml
 	return abi.BindGGML(map[string]any{
@@ -51,13 +43,13 @@ var bind = sync.OnceValue(func() error {
 	})
 })
 
-// Speed is the bytes a second at which the device multiplies about that many bytes of floats by one row.
-// A copy would not do: Vulkan and Metal leave it to slower hardware than their kernels run on.
+// Speed measures the bytes a second that the device reads, by multiplying about that many bytes of floats by one row.
+// Timing a copy would not do, since Vulkan and Metal run copies on slower hardware than kernels.
 func Speed(device llama.GGMLBackendDevice, bytes int64) (int64, error) {
 	if err := bind(); err != nil {
 		return 0, err
 	}
-	context := ggml.init(initParams{Bytes: 1 << 20, NoAlloc: true})
+	context := ggml.init(abi.InitParams{Bytes: 1 << 20, NoAlloc: true})
 	defer ggml.free(context)
 	row, graph, matrices := ggml.newMatrix(context, llama.GGMLTypeF32, width, 1), ggml.newGraph(context), max(bytes/matrixBytes, 1)
 	for range matrices {

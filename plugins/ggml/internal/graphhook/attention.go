@@ -11,42 +11,43 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// The places of an attention node's sources. From 1.0.0 on, the last may list the cells for each slice of the queries.
+// These are the indices of an attention node's sources. From llama.cpp 1.0.0 on, the last may list the cells for each
+// slice of the queries.
 const (
 	queries = iota
 	keys
 	values
-	visibility
+	attentionMask
 	sinks
 	cellLists
 )
 
-// The places of its parameters. The two after these are hints, of precision and of sparseness.
+// These are the indices of its parameters. The next two are hints, for precision and for sparsity.
 const (
 	scale = iota
 	alibi
 	softCap
 )
 
-// knowsLists says that the library's cellLists have been tried.
-var knowsLists bool
+// hasCellLists says that the library has the cellLists source, and that the probe covers it.
+var hasCellLists bool
 
 var cacheFormats = map[llama.GGMLType]attention.Format{llama.GGMLTypeF16: attention.F16, llama.GGMLTypeQ8_0: attention.Q8}
 
-// attending is what a Hook keeps for attention.
-type attending struct {
+// attentionState is a Hook's state for attention nodes.
+type attentionState struct {
 	driver *attention.Driver
 	plans  plans
 	writes writes
 }
 
-func newAttending(threads *team.Team) attending {
-	return attending{driver: attention.New(isa.Best(), threads), writes: writes{}}
+func newAttentionState(threads *team.Team) attentionState {
+	return attentionState{driver: attention.New(isa.Best(), threads), writes: writes{}}
 }
 
 // claimAttention takes a node unless it needs ALiBi or a cache of another type.
 func (h *Hook) claimAttention(node *tensor) bool {
-	q, k, v, mask, lists := node.sources[queries], node.sources[keys], node.sources[values], node.sources[visibility], node.sources[cellLists]
+	q, k, v, mask, lists := node.sources[queries], node.sources[keys], node.sources[values], node.sources[attentionMask], node.sources[cellLists]
 	if node.params[alibi] != 0 || mask == nil || !node.usesOnly(cellLists+1, 5) ||
 		!k.isCache() || !v.isCache() || k.size[2] != v.size[2] || k.streamStride() != v.streamStride() {
 		return false
@@ -56,7 +57,7 @@ func (h *Hook) claimAttention(node *tensor) bool {
 	}
 	entries, slices := k.size[1], k.size[3]
 	if lists != nil {
-		if !knowsLists || !lists.holds(llama.GGMLTypeI32, 4) || lists.size[2] != 1 || lists.stride[1] != 4*lists.size[0] || slices != 1 {
+		if !hasCellLists || !lists.holds(llama.GGMLTypeI32, 4) || lists.size[2] != 1 || lists.stride[1] != 4*lists.size[0] || slices != 1 {
 			return false
 		}
 		entries, slices = lists.size[0], lists.size[1]
@@ -65,8 +66,8 @@ func (h *Hook) claimAttention(node *tensor) bool {
 		mask.size[0] != entries || mask.stride[1] != 2*entries || mask.size[2] != 1 || slices > 1 && mask.size[1] != q.size[1] {
 		return false
 	}
-	node.become(h)
-	// A graph's tensors are made with it, so a mask without a mark has had no node yet.
+	node.makeCustom(h)
+	// Tensors are created anew with each graph, so this is the first node to use an unmarked mask.
 	if mask.params[mark] != first {
 		mask.params[mark], node.params[mark] = first, first
 		h.attention.writes.watch(k)
@@ -74,12 +75,12 @@ func (h *Hook) claimAttention(node *tensor) bool {
 	return true
 }
 
-// holdsRows reports that many slices, whose rows follow each other as if they were one.
+// holdsRows reports whether t has the given type and number of slices, with rows evenly spaced across the slices.
 func (t *tensor) holdsRows(kind llama.GGMLType, bytes, slices int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == slices && (slices == 1 || t.stride[3] == t.size[1]*t.stride[1])
 }
 
-// isCache reports keys or values that the kernels can read, in streams that begin at whole cells.
+// isCache reports whether t holds keys or values that the kernels can read, in streams that begin at whole cells.
 func (t *tensor) isCache() bool {
 	format, known := cacheFormats[t.kind]
 	dense := t.kind != llama.GGMLTypeF16 || t.stride[0] == 2
@@ -104,13 +105,13 @@ func (h *Hook) attend(node *tensor, params [5]uint32) {
 	if sink := node.sources[sinks]; sink != nil {
 		p.Sinks = unsafe.Slice((*float32)(sink.data), sink.size[0])
 	}
-	// The plan comes first in any case, as it marks the new keys.
+	// The plan above is needed even for a skipped node, since making it writes the positions into the new keys.
 	if !h.skip(node) {
 		h.attention.driver.Run(&p)
 	}
 }
 
-// vectors describes a tensor whose rows and heads are those of its dimensions. The rows run on through its slices.
+// vectors views t as rows of heads, given the dimension that holds each. The rows continue across its slices.
 func (t *tensor) vectors(rows, heads int) attention.Vectors {
 	rowStride, headStride := t.stride[rows]/4, t.stride[heads]/4
 	return attention.Vectors{

@@ -8,19 +8,20 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/attention"
 )
 
-// mark is the place of a parameter that no operation here uses. It lasts as long as the tensor's graph.
+// mark is the index of a node parameter that no operation here uses, in which the hook keeps a mark for the life of the graph.
 const mark = 15
 
 // The marks.
 const (
-	// first is on a mask and on the first attention node that has it.
+	// first marks a mask, and the first attention node that uses it.
 	first = 1 + iota
-	// seen is on a write that has been noted, and ignored on one that the filter need not pass on.
+	// seen marks a cache write that has been noted. ignored marks one that the filter need not pass to Go again.
 	seen
 	ignored
 )
 
-// plans are those of the latest masks, the latest first. Most graphs have one, and another for sliding windows.
+// plans caches the attention plans of the latest masks, most recent first. Most graphs have one mask, and another for
+// sliding windows.
 type plans [4]*maskPlan
 
 type maskPlan struct {
@@ -28,9 +29,10 @@ type maskPlan struct {
 	attention.Ordering
 }
 
-// plan reads a mask at its first node in each step. That layer's keys carry the positions of the cells.
-func (a *attending) plan(node *tensor) *attention.Plan {
-	q, k, mask := node.sources[queries], node.sources[keys], node.sources[visibility]
+// plan returns the attention plan for a node. It reads each mask once a step, at the first node that uses it, since
+// that layer's keys carry the cells' positions.
+func (a *attentionState) plan(node *tensor) *attention.Plan {
+	q, k, mask := node.sources[queries], node.sources[keys], node.sources[attentionMask]
 	p, found := a.plans.take(mask)
 	if found && node.params[mark] != first {
 		return &p.Plan
@@ -50,7 +52,7 @@ func (a *attending) plan(node *tensor) *attention.Plan {
 	return &p.Plan
 }
 
-// take moves a mask's plan to the front, or else the oldest.
+// take moves a mask's plan to the front and returns it. For a new mask it reuses the oldest plan.
 func (all *plans) take(mask *tensor) (p *maskPlan, found bool) {
 	i := 0
 	for i < len(all)-1 && all[i] != nil && all[i].mask != mask {
@@ -64,8 +66,8 @@ func (all *plans) take(mask *tensor) (p *maskPlan, found bool) {
 	return p, found
 }
 
-// writes has, by a layer's cache, the cells that this step's rows go to. They are copied before the graph
-// is computed, as ggml may reuse their memory before attention comes.
+// writes records, for each layer's cache, the cells that this step writes. They are copied before the graph runs, since
+// ggml may reuse their memory before it reaches attention.
 type writes map[*tensor]*write
 
 type write struct {
@@ -73,8 +75,9 @@ type write struct {
 	watched bool
 }
 
-// noteWrite sees every write in a graph's first step, and later only those to the caches that are watched.
-func (a *attending) noteWrite(node *tensor) {
+// noteWrite records the cells of a cache write. It sees every write in a graph's first step, and afterwards only those
+// to watched caches.
+func (a *attentionState) noteWrite(node *tensor) {
 	cells, w := node.sources[1], a.writes[node.viewOf]
 	_, cache := cacheFormats[node.kind]
 	if !cache || !cells.holds(llama.GGMLTypeI64, 8) || node.params[mark] == seen && (w == nil || !w.watched) {
@@ -97,7 +100,7 @@ func (all writes) watch(keys *tensor) {
 	}
 }
 
-// take returns the written cells as a view of the cache counts them, or nil.
+// take returns the cells written in this step, relative to the given view of the cache, or nil.
 func (all writes) take(keys *tensor) []int32 {
 	w := all[keys.viewOf]
 	if w == nil {

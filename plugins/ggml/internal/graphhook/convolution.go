@@ -7,40 +7,41 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
-// pastInputs is what a convolution of four taps keeps of one channel.
-type pastInputs = [3]float32
+// convState is one channel's past inputs, for a convolution with four taps.
+type convState = [3]float32
 
-// claimPast takes a copy of each channel's past inputs into the states of some sequences. ggml calls memcpy for each channel,
-// and 0.7.0 makes such a copy in every step for each token that it could take back.
-func (h *Hook) claimPast(node *tensor) bool {
-	const taps = len(pastInputs{})
+// claimConvState claims the copy of each channel's past inputs into the sequences' states. ggml calls memcpy for each
+// channel, and llama.cpp 0.7.0 makes one such copy in every step for each token that it could roll back.
+func (h *Hook) claimConvState(node *tensor) bool {
+	const taps = len(convState{})
 	from := node.sources[0]
 	if !node.usesOnly(2, 0) || !from.holds(llama.GGMLTypeF32, 4) || !node.holds(llama.GGMLTypeF32, 4) || !from.inHostMemory() ||
 		from.size[0] != taps || node.size != [4]int{taps * from.size[1], from.size[2], 1, 1} {
 		return false
 	}
-	// The earlier states lie after the sequences' own. A whole span is never taken back, so none from before the step is read.
+	// The earlier states are stored after the sequences' current ones. A whole span is never rolled back, so a state
+	// from before this step is never read, and need not be copied.
 	if from.viewOf != nil && from.viewFrom == 0 && int(node.viewFrom) >= h.sequences*node.stride[1] {
 		node.op = opNone
 	} else {
-		node.become(h)
+		node.makeCustom(h)
 	}
 	return true
 }
 
-func copyPast(node *tensor) {
+func copyConvState(node *tensor) {
 	from := node.sources[0]
 	for sequence := range from.size[2] {
-		to := unsafe.Slice((*pastInputs)(unsafe.Add(node.data, sequence*node.stride[1])), from.size[1])
+		to := unsafe.Slice((*convState)(unsafe.Add(node.data, sequence*node.stride[1])), from.size[1])
 		first, stride := unsafe.Add(from.data, sequence*from.stride[2]), from.stride[1]
 		for i := range to {
-			past := (*pastInputs)(unsafe.Add(first, i*stride))
+			past := (*convState)(unsafe.Add(first, i*stride))
 			to[i][0], to[i][1], to[i][2] = past[0], past[1], past[2]
 		}
 	}
 }
 
-func (w *workspace) comparePast() error {
+func (w *workspace) compareConvState() error {
 	const channels, sequences = 7, 2
 	from := input(w, llama.GGMLTypeF32, [4]int{5, channels, sequences, 1}, noise())
 	to := input(w, llama.GGMLTypeF32, [4]int{3 * channels, sequences, 1, 1}, noise())
@@ -50,5 +51,5 @@ func (w *workspace) comparePast() error {
 		return errors.New("a copy is laid out differently")
 	}
 	node.buffer = to.buffer
-	return w.compare("a copy of past inputs", w.hook.claimPast, node)
+	return w.compare("a copy of past inputs", w.hook.claimConvState, node)
 }

@@ -22,7 +22,7 @@ func TestOnlyAnEarlierStateFromBeforeTheStepIsNotCopied(t *testing.T) {
 		node := ggml.copy(w.context, from, input(w, llama.GGMLTypeF32, [4]int{3 * channels, 1, 1, 1}, noise()))
 		from.viewOf, from.viewFrom = from, uintptr(4*c.column)
 		node.viewFrom = uintptr(c.row * node.stride[1])
-		require.True(t, w.hook.claimPast(node))
+		require.True(t, w.hook.claimConvState(node))
 		require.Equal(t, c.want, node.op, "%+v", c)
 	}
 }

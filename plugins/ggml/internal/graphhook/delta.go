@@ -11,7 +11,7 @@ import (
 
 //go:generate go run ./generate
 
-// The places of a Gated DeltaNet's sources. All but the state have a row for each head, token and sequence.
+// These are the indices of a Gated DeltaNet's sources. All but the state have a row for each head, token and sequence.
 const (
 	deltaQueries = iota
 	deltaKeys
@@ -22,7 +22,7 @@ const (
 	deltaSources
 )
 
-// deltaRows is how many rows of a head's state go through all the tokens together, and so stay in the first cache.
+// deltaRows is how many rows of a head's state are taken through all the tokens together, so that they stay in the L1 cache.
 const deltaRows = 32
 
 // claimDelta takes a delta rule with one gate for each head. ggml's calls a function for each row of the state, three
@@ -36,7 +36,7 @@ func (h *Hook) claimDelta(node *tensor) bool {
 	if size%8 != 0 || node.sources[deltaKeys].size[0] != size || node.sources[deltaGates].size[0] != 1 {
 		return false
 	}
-	node.become(h)
+	node.makeCustom(h)
 	return true
 }
 
@@ -80,7 +80,7 @@ func (d *deltaJob) Do(task, _ int) {
 	}
 }
 
-// deltaNode has two heads of values for each of keys, and two sequences.
+// deltaNode builds a delta rule node with random inputs, two sequences, and two value heads for each key head.
 func (w *workspace) deltaNode(size, tokens, kept int) *tensor {
 	single := noise()
 	floats := func(size [4]int, scale, offset float32) *tensor {

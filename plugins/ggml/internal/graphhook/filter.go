@@ -1,5 +1,6 @@
 package graphhook
 
-// filterC is a C function that passes attention, products, delta rules, copies and some writes to the cache on to claim. A graph has many
-// other nodes, and entering Go for each would cost a millisecond a step. It is 0 where there is no assembly for it.
+// filterC is the C callback that libllama calls for each node. It passes only attention, products, delta rules, copies
+// and some cache writes on to claim, since entering Go for every node would cost a millisecond a step. It is 0 on
+// processors without the assembly.
 var filterC uintptr

@@ -1,7 +1,6 @@
 package graphhook
 
 import (
-	"structs"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -12,7 +11,7 @@ import (
 
 // ggml has the functions of libggml-base that yzma lacks.
 var ggml struct {
-	init           func(initParams) uintptr
+	init           func(abi.InitParams) uintptr
 	free           func(context uintptr)
 	tensorOverhead func() uintptr
 	newTensor      func(context uintptr, kind llama.GGMLType, size0, size1, size2, size3 int) *tensor
@@ -50,13 +49,6 @@ var ggml struct {
 	set, get    func(t *tensor, data unsafe.Pointer, offset, bytes int)
 }
 
-type initParams struct {
-	_       structs.HostLayout
-	Bytes   int
-	Memory  uintptr
-	NoAlloc bool
-}
-
 func bindGGML() error {
 	g := &ggml
 	_ = abi.BindGGML(map[string]any{"ggml_flash_attn_ext_rows": &g.listedAttention})
@@ -87,7 +79,7 @@ type workspace struct {
 
 func newWorkspace() *workspace {
 	w := &workspace{hook: newHook(1), device: llama.GGMLBackendDeviceByType(llama.GGMLBackendDeviceTypeCPU)}
-	w.context, w.backend = ggml.init(initParams{Bytes: 4 << 20, NoAlloc: true}), ggml.newBackend(w.device, 0)
+	w.context, w.backend = ggml.init(abi.InitParams{Bytes: 4 << 20, NoAlloc: true}), ggml.newBackend(w.device, 0)
 	if setThreads := ggml.function(ggml.registry(w.device), "ggml_backend_set_n_threads"); setThreads != 0 {
 		purego.SyscallN(setThreads, w.backend, 1)
 	}

@@ -1,7 +1,3 @@
-// Package graphhook puts Tacho's kernels for attention, products and the delta rule into libllama's CPU graphs.
-//
-// libllama shows each node of a graph to a callback before computing it. This one turns each node that it
-// can handle into a custom operation, which ggml then calls on its own threads.
 package graphhook
 
 import (
@@ -22,7 +18,7 @@ import (
 var (
 	// The numbers of ggml's operations.
 	opAttention, opProduct, opExperts, opWrite, opDelta, opCopy, opCustom int32
-	// The C functions that stand for claim and compute.
+	// These are the C entry points for claim and compute.
 	claimC, computeC uintptr //nolint:unused // The assembly reads claimC.
 )
 
@@ -30,28 +26,28 @@ var (
 type Hook struct {
 	team      *team.Team
 	products  products
-	attention attending
+	attention attentionState
 	delta     deltaJob
-	// sequences is that of the context.
-	sequences  int
-	onlyStores bool
-	// taken and declined tell what became of the attention nodes.
+	// sequences is the context's number of sequences.
+	sequences int
+	kvOnly    bool
+	// taken and declined record whether any attention node was claimed, and whether any was not.
 	taken, declined atomic.Bool
 }
 
-// installed keeps every Hook from the collector, which does not see libllama's pointer to it.
+// installed keeps every Hook alive, since the garbage collector cannot see libllama's pointer to it.
 var installed sync.Map
 
-// Fits reports whether this machine and this library can use a Hook. The backends must be loaded.
-func Fits() bool { return isa.Best() != isa.Go && Misfit() == nil }
+// Supported reports whether this machine and this library can use a Hook. The backends must be loaded.
+func Supported() bool { return isa.Best() != isa.Go && Incompatibility() == nil }
 
-// Install gives a Hook to the context that will be made from params, with their number of threads at most.
-// It returns nil unless one [Fits].
+// Install adds a Hook to the parameters of a context that is about to be created. The context must not use more threads
+// than params has now. It returns nil unless hooks are [Supported].
 func Install(params *llama.ContextParams) *Hook {
-	if !Fits() {
+	if !Supported() {
 		return nil
 	}
-	// An accelerator such as BLAS takes large products in the same memory as the CPU, and aborts at one that is claimed.
+	// An accelerator backend such as BLAS takes large products in host memory, and aborts on a claimed one.
 	for accelerator() != 0 {
 		llama.GGMLBackendUnload(llama.GGMLBackendDeviceBackendReg(accelerator()))
 	}
@@ -72,20 +68,21 @@ func accelerator() llama.GGMLBackendDevice {
 func newHook(threads int) *Hook {
 	h := &Hook{team: team.Borrow(threads)}
 	h.products.driver = matmul.NewDriver(h.team)
-	h.attention = newAttending(h.team)
+	h.attention = newAttentionState(h.team)
 	installed.Store(h, nil)
 	return h
 }
 
-// Close lets go of the hook's memory, once its context is freed. A nil Hook has none.
+// Close releases the hook. Call it after freeing its context. It does nothing to a nil Hook.
 func (h *Hook) Close() { installed.Delete(h) }
 
 // AllAttention reports that the context's steps so far had attention nodes, and that our kernel took every one.
 // It is false for a nil Hook, without flash attention, and with layers on a GPU.
 func (h *Hook) AllAttention() bool { return h != nil && h.taken.Load() && !h.declined.Load() }
 
-// Misfit says, and warns once, why the library keeps out kernels that this machine could run. Otherwise it returns nil.
-var Misfit = sync.OnceValue(func() error {
+// Incompatibility returns why the loaded library cannot use kernels that this processor could run, or nil. It logs a
+// warning the first time.
+var Incompatibility = sync.OnceValue(func() error {
 	if isa.Best() == isa.Go {
 		return nil
 	}
@@ -114,13 +111,14 @@ func claim(node *tensor, h *Hook) {
 	case node.op == opDelta:
 		h.claimDelta(node)
 	case node.op == opCopy:
-		h.claimPast(node)
+		h.claimConvState(node)
 	default:
 		h.claimProduct(node)
 	}
 }
 
-// compute is called by each of ggml's threads, and they all meet before the next node. The first leads the others.
+// compute runs a claimed node. Each of ggml's threads calls it, and they all synchronize before the next node. Thread 0
+// leads the team.
 func compute(node *tensor, thread, threads int32, h *Hook) {
 	if thread > 0 {
 		h.team.Help(int(thread))
@@ -133,7 +131,7 @@ func compute(node *tensor, thread, threads int32, h *Hook) {
 	case opDelta:
 		h.applyDelta(node)
 	case opCopy:
-		copyPast(node)
+		copyConvState(node)
 	default:
 		if !h.skip(node) {
 			h.multiply(node)

@@ -65,8 +65,8 @@ func requireHook(t *testing.T) {
 	if !isa.AVX2.Runs() {
 		t.Skip("this processor has no AVX2")
 	}
-	require.NoError(t, Misfit())
-	require.True(t, Fits())
+	require.NoError(t, Incompatibility())
+	require.True(t, Supported())
 }
 
 func TestKernelsAgreeWithGGML(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/x448/float16"
 )
 
-// probe has ggml build nodes, and looks whether all lies where the hook expects it. Only then does it hook a node of
-// each kind, and compare the result with ggml's own. It also learns the numbers of the operations.
+// probe has ggml build nodes, and checks that their fields are where the hook expects them. Only then does it hook a
+// node of each kind, and compare the result with ggml's own. It also records the operations' enum values.
 func probe() error {
 	w := newWorkspace()
 	defer w.free()
@@ -24,8 +24,8 @@ func probe() error {
 	if err := w.checkNodes(); err != nil {
 		return err
 	}
-	knowsLists = ggml.listedAttention != nil
-	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts(), w.compareDelta(), w.comparePast())
+	hasCellLists = ggml.listedAttention != nil
+	return cmp.Or(w.checkWrite(), w.compareAttention(), w.compareProducts(), w.compareDelta(), w.compareConvState())
 }
 
 func (w *workspace) checkTensor() error {
@@ -47,13 +47,13 @@ func (w *workspace) checkNodes() error {
 	attention, product := ggml.attention(w.context, q, k, v, mask, 2, 3, 5), ggml.product(w.context, k, q)
 	ggml.addSinks(attention, sink)
 	if attention.params != [16]uint32{math.Float32bits(2), math.Float32bits(3), math.Float32bits(5)} ||
-		attention.sources != [10]*tensor{queries: q, keys: k, values: v, visibility: mask, sinks: sink} ||
+		attention.sources != [10]*tensor{queries: q, keys: k, values: v, attentionMask: mask, sinks: sink} ||
 		product.sources != [10]*tensor{k, q} {
 		return errors.New("the sources or parameters of an operation are laid out differently")
 	}
 	custom := ggml.custom(w.context, llama.GGMLTypeF32, 1, 1, 1, 1, 0, 0, computeC, -1, uintptr(unsafe.Pointer(w.hook)))
 	opAttention, opProduct, opCustom = attention.op, product.op, custom.op
-	product.become(w.hook)
+	product.makeCustom(w.hook)
 	product.custom().original = operation{}
 	if *product.custom() != *custom.custom() || ggml.describe(product) != ggml.describe(custom) {
 		return errors.New("a custom operation is laid out differently")

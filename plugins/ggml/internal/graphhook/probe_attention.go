@@ -8,7 +8,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
-// checkWrite also learns the number of the operation.
+// checkWrite checks the layout of a cache write, and records the operation's enum value.
 func (w *workspace) checkWrite() error {
 	cache, cells := ggml.newTensor(w.context, llama.GGMLTypeF16, 16, 4, 1, 1), ggml.newTensor(w.context, llama.GGMLTypeI64, 2, 1, 1, 1)
 	node := ggml.write(w.context, cache, ggml.newTensor(w.context, llama.GGMLTypeF32, 16, 2, 1, 1), cells)
@@ -49,13 +49,13 @@ func (w *workspace) compareAttention() error {
 		})
 	}
 	compare := func(name string, node *tensor) error { return w.compare(name, w.hook.claimAttention, node) }
-	sunk := ggml.attention(w.context, q(1), halves(1), halves(1), mask(cells, 1), 0.5, 0, 0.7)
-	ggml.addSinks(sunk, input(w, llama.GGMLTypeF32, [4]int{heads, 1, 1, 1}, func(head int) float32 { return float32(1 + head) }))
+	withSinks := ggml.attention(w.context, q(1), halves(1), halves(1), mask(cells, 1), 0.5, 0, 0.7)
+	ggml.addSinks(withSinks, input(w, llama.GGMLTypeF32, [4]int{heads, 1, 1, 1}, func(head int) float32 { return float32(1 + head) }))
 	err := cmp.Or(
 		compare("attention", ggml.attention(w.context, q(2), halves(2), halves(2), mask(cells, 2), 0.5, 0, 0)),
-		compare("attention with sinks and a cap", sunk),
+		compare("attention with sinks and a cap", withSinks),
 		compare("attention over 8 bits", ggml.attention(w.context, q(1), bytes(), bytes(), mask(cells, 1), 0.5, 0, 0)))
-	if err != nil || !knowsLists {
+	if err != nil || !hasCellLists {
 		return err
 	}
 	lists := input(w, llama.GGMLTypeI32, [4]int{listed, 2, 1, 1}, func(i int) int32 { return int32(i * 7 % cells) })

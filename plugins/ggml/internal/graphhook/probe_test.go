@@ -151,7 +151,7 @@ func TestExpertsThatDoNotExistAreLeftOut(t *testing.T) {
 }
 
 func BenchmarkProbe(b *testing.B) {
-	require.NoError(b, Misfit())
+	require.NoError(b, Incompatibility())
 	for b.Loop() {
 		require.NoError(b, probe())
 	}

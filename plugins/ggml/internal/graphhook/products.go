@@ -10,14 +10,14 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/matmul"
 )
 
-// The places of a product's sources. Only a product with experts has the last.
+// These are the indices of a product's sources. Only a product with experts has the last.
 const (
 	productWeights = iota
 	productInputs
 	chosenExperts
 )
 
-// kernels has ours for ggml's numbers of types.
+// kernels maps each ggml type to Tacho's kernels for it.
 var kernels = func() map[llama.GGMLType]*matmul.Kernels {
 	all := map[llama.GGMLType]*matmul.Kernels{}
 	for number, kind := range map[llama.GGMLType]*matmul.Type{
@@ -43,11 +43,11 @@ func (h *Hook) claimProduct(node *tensor) bool {
 		!in.holds(llama.GGMLTypeF32, 4) || !node.holds(llama.GGMLTypeF32, 4) {
 		return false
 	}
-	node.become(h)
+	node.makeCustom(h)
 	return true
 }
 
-// isStored reports a tensor that no node computes, in plain memory. Weights that ggml has repacked are not.
+// isStored reports whether t is a constant in plain host memory. It is false for weights that ggml has repacked.
 func (t *tensor) isStored() bool {
 	if t.viewOf != nil {
 		t = t.viewOf
@@ -59,7 +59,7 @@ func (t *tensor) isStored() bool {
 type products struct {
 	driver   *matmul.Driver
 	matrices []matmul.Matrix
-	// rows has those of each matrix.
+	// rows has the input rows of each matrix.
 	rows [][]matmul.Row
 	list []matmul.Product
 	// These hold the padded copies.
@@ -67,8 +67,8 @@ type products struct {
 	inputs  []float32
 }
 
-// pad follows each run of values with zeros up to the padded length. Only floats, such as an adapter's of rank 4, can
-// end inside a block of ours.
+// pad extends each run of values with zeros to the padded length. Only float weights, such as a LoRA adapter of rank 4,
+// can end inside one of the kernels' blocks.
 func pad[T any](room *[]T, values []T, run, padded int) []T {
 	if run == padded {
 		return values

@@ -9,7 +9,7 @@ import (
 	"github.com/hybridgroup/yzma/pkg/llama"
 )
 
-// tensor is the start of ggml_tensor as the hook takes it. [probe] holds the library to it.
+// tensor mirrors the start of ggml_tensor. [probe] checks the layout against the library.
 type tensor struct {
 	_        structs.HostLayout
 	kind     llama.GGMLType
@@ -25,7 +25,7 @@ type tensor struct {
 	data     unsafe.Pointer
 }
 
-// opNone is that of a tensor which nothing computes.
+// opNone is the operation of a constant tensor.
 const opNone = 0
 
 // custom is the parameters of a custom operation. ggml reads the first three.
@@ -46,14 +46,15 @@ func (t *tensor) custom() *custom { return (*custom)(unsafe.Pointer(&t.params)) 
 
 func (t *tensor) original() operation { return t.custom().original }
 
-// become makes the node a custom operation, which the hook computes on all threads.
-func (t *tensor) become(h *Hook) {
+// makeCustom makes the node a custom operation, which the hook computes on all threads.
+func (t *tensor) makeCustom(h *Hook) {
 	c := custom{computeC, math.MaxUint32, uintptr(unsafe.Pointer(h)), operation{t.op, [5]uint32(t.params[:])}}
 	t.op, t.params = opCustom, [16]uint32{}
 	*t.custom() = c
 }
 
-// usesOnly reports that the node has no source and no parameter after so many. A later ggml may give one a meaning.
+// usesOnly reports whether the node has at most the given numbers of sources and parameters. A later ggml may give
+// further ones a meaning.
 func (t *tensor) usesOnly(sources, params int) bool {
 	return !slices.ContainsFunc(t.sources[sources:], func(s *tensor) bool { return s != nil }) && slices.Max(t.params[params:]) == 0
 }
@@ -61,7 +62,7 @@ func (t *tensor) usesOnly(sources, params int) bool {
 // inHostMemory is false for what a GPU computes or keeps.
 func (t *tensor) inHostMemory() bool { return t.buffer != 0 && ggml.isHost(t.buffer) }
 
-// holds reports one slice of that type, whose elements take so many bytes and lie side by side in each row.
+// holds reports whether t is a single slice of the given type, with contiguous elements of the given size in each row.
 func (t *tensor) holds(kind llama.GGMLType, bytes int) bool {
 	return t.kind == kind && t.stride[0] == bytes && t.size[3] == 1
 }

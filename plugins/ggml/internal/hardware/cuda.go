@@ -8,16 +8,16 @@ import (
 	"github.com/hybridgroup/yzma/pkg/utils"
 )
 
-// CUDA is what NVIDIA's driver says. The zero value is a machine without one.
+// CUDA is what NVIDIA's driver reports. The zero value is a machine without that driver.
 type CUDA struct {
-	// Version is the latest that it supports.
+	// Version is the latest CUDA version that the driver supports.
 	Version Version
 	Cards   []CUDACard
 	// Failure is set if it is installed and does not start, as where it sees no GPU.
 	Failure string
 }
 
-// CUDACard has its compute capability as 10 × major + minor.
+// CUDACard is a GPU that the driver lists. Capability is its compute capability, as 10 × major + minor.
 type CUDACard struct {
 	Name       string
 	Capability int32
@@ -34,7 +34,7 @@ func (c CUDA) Problem() *Problem {
 	return &Problem{cmp.Or(c.Failure, "the NVIDIA driver sees no GPU"), "Check the driver with nvidia-smi."}
 }
 
-// startCUDA asks the library that the runtime itself will use, which a container may have without nvidia-smi.
+// startCUDA queries libcuda directly, since the runtime uses that, and a container may have it without nvidia-smi.
 func startCUDA() (c CUDA) {
 	library, err := purego.Dlopen("libcuda.so.1", purego.RTLD_NOW)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package hardware finds a machine's GPUs and their drivers, without llama.cpp. It is not public API.
+// Package hardware finds a machine's GPUs and their drivers, without llama.cpp. Start at [This] and [Machine.GPUs].
 package hardware
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Version is that of CUDA or of glibc, as 1000 × major + 10 × minor.
+// Version is a version of CUDA or of glibc, as 1000 × major + 10 × minor.
 type Version int32
 
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
@@ -34,30 +34,30 @@ type Problem struct{ Cause, Fix string }
 
 func (p *Problem) Error() string { return p.Cause + ". " + p.Fix }
 
-// Machine is all that decides which build of llama.cpp can drive the GPUs. The zero value has none.
+// Machine holds everything that decides which build of llama.cpp can drive the GPUs. The zero value has no GPU.
 type Machine struct {
 	Glibc Version
 	Cards []Card
 	// NoDeviceFile says that no GPU has a device file, so that it is not worth asking Vulkan for one.
 	NoDeviceFile bool
 	CUDA         CUDA
-	// Vulkan starts every installed driver, so it is not called where CUDA will do.
+	// Vulkan queries the Vulkan loader. That starts every installed driver, so it is not called where CUDA will do.
 	Vulkan func() Vulkan
-	// CUDAPicks says that CUDA_VISIBLE_DEVICES is set.
-	CUDAPicks bool
-	// VulkanPicks are the numbers in GGML_VK_VISIBLE_DEVICES. It is nil only if that is unset.
-	VulkanPicks []int
+	// CUDAVisibleSet says that CUDA_VISIBLE_DEVICES is set.
+	CUDAVisibleSet bool
+	// VulkanVisible are the numbers in GGML_VK_VISIBLE_DEVICES. It is nil only if that is unset.
+	VulkanVisible []int
 }
 
-// This looks at the machine once for each process. It takes no memory on any GPU.
+// This describes the machine that the process runs on. It probes only once, and takes no memory on any GPU.
 var This = sync.OnceValue(func() Machine {
 	if runtime.GOOS != "linux" {
 		return Machine{}
 	}
 	m := Machine{Glibc: glibc(), Cards: cards("/"), NoDeviceFile: !hasDeviceFile("/"), CUDA: startCUDA(), Vulkan: sync.OnceValue(startVulkan)}
-	_, m.CUDAPicks = os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	if text, set := os.LookupEnv(picksVar); set {
-		m.VulkanPicks = parsePicks(text)
+	_, m.CUDAVisibleSet = os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	if text, set := os.LookupEnv(visibleVar); set {
+		m.VulkanVisible = parseVisible(text)
 	}
 	return m
 })
@@ -84,13 +84,13 @@ func glibc() Version {
 	return 1000*major + 10*minor
 }
 
-// HasGPU reports that there is one, usable or not, or that the operator has picked a device for Vulkan.
+// HasGPU reports whether the machine has a GPU, usable or not, or GGML_VK_VISIBLE_DEVICES is set.
 func (m Machine) HasGPU() bool {
 	// Only Vulkan sees a GPU under WSL2, in a container without the bus, or on most arm64 boards.
-	return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanPicks != nil || !m.NoDeviceFile && len(m.GPUs()) > 0
+	return len(m.Cards) > 0 || m.CUDA.Installed() || m.VulkanVisible != nil || !m.NoDeviceFile && len(m.GPUs()) > 0
 }
 
-// HasNVIDIA reports that there is a card of theirs, or their driver.
+// HasNVIDIA reports whether the machine has an NVIDIA card or driver.
 func (m Machine) HasNVIDIA() bool {
 	return m.CUDA.Installed() || slices.ContainsFunc(m.Cards, func(c Card) bool { return c.Vendor == NVIDIA })
 }
@@ -112,13 +112,13 @@ type GPU struct {
 	Devices []string
 }
 
-// GPUs lists each once. A software device is among them only while GGML_VK_VISIBLE_DEVICES is set.
+// GPUs lists each GPU once. It includes software devices only while GGML_VK_VISIBLE_DEVICES is set.
 func (m Machine) GPUs() (gpus []GPU) {
 	var vulkan Vulkan
 	if m.Vulkan != nil {
 		vulkan = m.Vulkan()
 	}
-	rest := vulkan.gpus(m.VulkanPicks)
+	rest := vulkan.gpus(m.VulkanVisible)
 	take := func(match func(GPU) bool, otherwise GPU) {
 		if i := slices.IndexFunc(rest, match); i >= 0 {
 			otherwise, rest = rest[i], slices.Concat(rest[:i], rest[i+1:])

@@ -60,9 +60,9 @@ func TestCardsAreTheBusesGPUs(t *testing.T) {
 	require.Empty(t, cards(t.TempDir()))
 }
 
-func TestPicksAreReadAsGGMLDoes(t *testing.T) {
+func TestVisibleDevicesAreReadAsGGMLDoes(t *testing.T) {
 	for text, want := range map[string][]int{"": {}, "all": {}, "1,0": {1, 0}, "0, 2": {0, 2}, "0;1": {0}, "-1": {-1}} {
-		require.Equal(t, want, parsePicks(text), text)
+		require.Equal(t, want, parseVisible(text), text)
 	}
 }
 

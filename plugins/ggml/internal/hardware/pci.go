@@ -18,7 +18,7 @@ type Card struct {
 	Address string
 	Vendor  Vendor
 	ID      uint32
-	// Closed is set if this process cannot reach it, whatever libraries it has.
+	// Closed is why this process cannot access the card, whatever libraries it has, or nil.
 	Closed *Problem
 }
 
@@ -26,7 +26,8 @@ func (c Card) String() string {
 	return fmt.Sprintf("the %s GPU %04x:%04x at %s", vendorNames[c.Vendor], uint32(c.Vendor), c.ID, c.Address)
 }
 
-// atiConsoles are the Rage XL and the ES1000 of older servers. Other servers' displays are not of a GPU's maker.
+// atiConsoles are the Rage XL and the ES1000, the display chips of older servers. Other servers' display chips are not
+// from a GPU vendor.
 var atiConsoles = []uint32{0x4752, 0x515e, 0x5969}
 
 // cards reads sysfs under root.

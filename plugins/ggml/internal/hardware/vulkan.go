@@ -11,13 +11,13 @@ import (
 	"github.com/hybridgroup/yzma/pkg/utils"
 )
 
-// Vulkan is what its loader finds.
+// Vulkan is what the Vulkan loader reports.
 type Vulkan struct {
 	NoLoader bool
 	Devices  []VulkanDevice
 }
 
-// VulkanDevice has the ids that its card has on the bus.
+// VulkanDevice is a device that Vulkan lists. Vendor and ID are its PCI ids.
 type VulkanDevice struct {
 	Name                 string
 	Vendor               Vendor
@@ -27,49 +27,50 @@ type VulkanDevice struct {
 	Old bool
 }
 
-const picksVar = "GGML_VK_VISIBLE_DEVICES"
+const visibleVar = "GGML_VK_VISIBLE_DEVICES"
 
-// parsePicks reads numbers as ggml does: up to the first thing that is none.
-func parsePicks(text string) []int {
-	picks, rest := []int{}, strings.NewReader(strings.ReplaceAll(text, ",", " "))
+// parseVisible parses GGML_VK_VISIBLE_DEVICES as ggml does, stopping at the first entry that is not a number.
+func parseVisible(text string) []int {
+	visible, rest := []int{}, strings.NewReader(strings.ReplaceAll(text, ",", " "))
 	for {
 		var n int
 		if _, err := fmt.Fscanf(rest, "%d", &n); err != nil {
-			return picks
+			return visible
 		}
-		picks = append(picks, n)
+		visible = append(visible, n)
 	}
 }
 
-// gpus numbers the devices as ggml does: those that are picked in that order, or else all that it can use.
-func (v Vulkan) gpus(picks []int) (gpus []GPU) {
+// gpus names the devices as ggml numbers them: in the order of GGML_VK_VISIBLE_DEVICES if that is set, and otherwise
+// every usable one.
+func (v Vulkan) gpus(visible []int) (gpus []GPU) {
 	usable := 0
 	for i, d := range v.Devices {
 		g := GPU{Name: d.Name, Vendor: d.Vendor, id: d.ID, Integrated: d.Integrated}
-		pick := fmt.Sprintf("Its number there is %d. Set that, or unset the variable.", i)
+		fix := fmt.Sprintf("Its number there is %d. Set that, or unset the variable.", i)
 		switch {
-		case d.Software && picks == nil:
+		case d.Software && visible == nil:
 			continue
 		case d.Old:
 			g.NoVulkan = &Problem{"its driver lacks Vulkan 1.2 with 16-bit storage", "Update the driver, if there is a newer one for so old a GPU."}
-		case picks == nil:
+		case visible == nil:
 			g.Devices = []string{fmt.Sprint("vulkan:", usable)}
 			usable++
-		case len(picks) == 0:
-			g.NoVulkan = &Problem{picksVar + " holds no number, which leaves it idle", pick}
-		case slices.Min(picks) < 0, slices.Max(picks) >= len(v.Devices):
-			g.NoVulkan = &Problem{picksVar + " names a device that Vulkan does not have, which leaves all idle", pick}
-		case slices.Contains(picks, i):
-			g.Devices = []string{fmt.Sprint("vulkan:", slices.Index(picks, i))}
+		case len(visible) == 0:
+			g.NoVulkan = &Problem{visibleVar + " holds no number, which leaves it idle", fix}
+		case slices.Min(visible) < 0, slices.Max(visible) >= len(v.Devices):
+			g.NoVulkan = &Problem{visibleVar + " names a device that Vulkan does not have, which leaves all idle", fix}
+		case slices.Contains(visible, i):
+			g.Devices = []string{fmt.Sprint("vulkan:", slices.Index(visible, i))}
 		default:
-			g.NoVulkan, g.Hidden = &Problem{picksVar + " leaves it out", pick}, true
+			g.NoVulkan, g.Hidden = &Problem{visibleVar + " leaves it out", fix}, true
 		}
 		gpus = append(gpus, g)
 	}
 	return gpus
 }
 
-// lacks explains a GPU that is not among the devices.
+// lacks explains why Vulkan does not list a GPU of this vendor.
 func (v Vulkan) lacks(vendor Vendor) *Problem {
 	driver := "mesa-vulkan-drivers"
 	if vendor == NVIDIA {

@@ -1,7 +1,3 @@
-// Package head guesses tokens from a model's hidden states, by MTP, EAGLE-3 or DFlash. It is not public API.
-//
-// A head has the model's sequences, in KV caches of its own. It numbers only their text, so an image leaves no gap.
-// The states of new tokens are held back, and read in one batch when a guess is wanted or enough have gathered.
 package head
 
 import (
@@ -20,13 +16,14 @@ import (
 )
 
 const (
-	// mostHeld is how many tokens wait for a batch. So many take hardly longer each than a prompt's do.
-	mostHeld = 32
-	// mostSteps is how far a network may guess from its own states. Few are trained for more than three.
-	mostSteps = 8
+	// maxPending is how many tokens are queued before they are fed. At this batch size, a token costs little more than
+	// in prefill.
+	maxPending = 32
+	// maxDepth is the longest draft from a network that reads its own hidden states. Few are trained for more than three tokens.
+	maxDepth = 8
 )
 
-// Config is a head's place beside its model.
+// Config connects a head to its target model.
 type Config struct {
 	checkpoint.Head
 	// Target is the model's context, and Layers the number of its blocks.
@@ -34,55 +31,56 @@ type Config struct {
 	Layers int
 	// End returns the position of a sequence's next token in the target.
 	End func(sched.Seq) llama.Pos
-	// Contexts has one for each network of the chain, with the target's sequences. They stay the caller's.
+	// Contexts has a context for each network of the chain, with as many sequences as the target. The caller still owns them.
 	Contexts []llama.Context
-	// Hooks are theirs, or nil ones.
+	// Hooks has each context's hook, which may be nil.
 	Hooks []*graphhook.Hook
-	// Windowed says that they keep only a window of each sequence.
+	// Windowed says that the contexts keep only a sliding window of each sequence.
 	Windowed bool
-	// Unshared says that a fork needs its own copy of what later tokens overwrite.
+	// Unshared says that a fork needs its own copy of the sliding window and the recurrent state.
 	Unshared bool
 	// Intact fails if the weights can no longer be read.
 	Intact func() error
-	// Failed is told of a fault that only makes the guesses worse.
+	// Failed is called for an error that only lowers the acceptance rate.
 	Failed func(error)
 }
 
-// Head follows a model's sequences, so it must be told of every change to them. It is for one goroutine.
+// Head mirrors a model's sequences, so it must be told of every change to them. It is not safe for concurrent use.
 type Head struct {
 	Config
 	networks  []*network
 	sequences []sequence
-	// tapWidth is that of one of the target's states.
-	tapWidth int
+	// stateWidth is the width of one of the target's hidden states.
+	stateWidth int
 }
 
 var _ draft.Head = (*Head)(nil)
 
-// sequence is what a head has of one outside its KV caches.
+// sequence is the head's data for one sequence, apart from its KV caches.
 type sequence struct {
-	// fed counts the tokens of text that the networks have read, and held has those that follow.
-	fed  int
-	held []token
-	// carried is the state of the last token that was fed, as the networks take it. It is nil after a cut among those.
-	carried []float32
-	images  []image
-	// run has the state that goes with each token of the run, and with the next. It is nil outside a run.
-	run [][]float32
-	// block is where a DFlash run's logits begin.
+	// fed counts the text tokens that the networks have read, and pending has the tokens after them.
+	fed     int
+	pending []token
+	// lastState is the hidden state of the last token that was fed, in the form that the networks take. It is nil after
+	// a truncation into the fed tokens.
+	lastState []float32
+	images    []image
+	// draftStates has the input state of each token in the current draft, and of the next one. It is nil between drafts.
+	draftStates [][]float32
+	// block is the batch index at which a DFlash draft's logits begin.
 	block int32
 }
 
-// token has the target's state after it.
+// token is a queued token, with the target's hidden state after it.
 type token struct {
 	id    int32
 	state []float32
 }
 
-// image is cells of the target that the head leaves out.
+// image is a range of the target's cells that the head skips.
 type image struct{ Start, Cells int32 }
 
-// text counts the tokens among the first cells.
+// text returns the number of text tokens in the sequence's first cells.
 func (s *sequence) text(cells int) int {
 	n := cells
 	for _, image := range s.images {
@@ -93,27 +91,28 @@ func (s *sequence) text(cells int) int {
 	return n
 }
 
-// Show has a target keep the states that a head reads. Call it before the first batch.
-func Show(target llama.Context, head checkpoint.Head, layers int) {
+// ExposeStates makes a target context keep the hidden states that a head reads. Call it before the first batch.
+func ExposeStates(target llama.Context, head checkpoint.Head, layers int) {
 	if head.Kind.IsMTP() {
-		// An assistant needs nothing of a prompt but its end, and Gemma 4 spares the rest its last layers.
-		abi.Hidden.ShowLast(target, true, head.Kind == checkpoint.Assistant)
+		// An assistant needs only the states of tokens with logits, which lets Gemma 4 skip its last layers for the
+		// rest of a prompt.
+		abi.Hidden.KeepLast(target, true, head.Kind == checkpoint.Assistant)
 	}
-	for _, layer := range head.Taps {
+	for _, layer := range head.TargetLayers {
 		if layer == layers && head.Kind == checkpoint.EAGLE3 {
-			abi.Hidden.ShowLast(target, true, false)
+			abi.Hidden.KeepLast(target, true, false)
 		} else {
-			abi.Hidden.ShowLayer(target, uint32(layer), true)
+			abi.Hidden.KeepLayer(target, uint32(layer), true)
 		}
 	}
 }
 
-// New returns a head for a target whose sequences are empty, and that has been given to [Show].
+// New returns a head for a target whose sequences are empty. [ExposeStates] must have been called on the target.
 func New(c Config) (*Head, error) {
 	model := llama.GetModel(c.Target)
-	h := &Head{Config: c, sequences: make([]sequence, llama.NSeqMax(c.Target)), tapWidth: int(llama.ModelNEmbd(model))}
+	h := &Head{Config: c, sequences: make([]sequence, llama.NSeqMax(c.Target)), stateWidth: int(llama.ModelNEmbd(model))}
 	if c.Kind.IsMTP() {
-		h.tapWidth = int(llama.ModelNEmbdOut(model))
+		h.stateWidth = int(llama.ModelNEmbdOut(model))
 	}
 	for i, context := range c.Contexts {
 		n, err := newNetwork(&h.Config, context, i)
@@ -126,7 +125,7 @@ func New(c Config) (*Head, error) {
 	return h, nil
 }
 
-// Close comes before the contexts are freed.
+// Close frees the head's batches. Call it before freeing the contexts.
 func (h *Head) Close() {
 	for _, n := range h.networks {
 		_ = llama.BatchExtFree(n.batch)
@@ -149,28 +148,28 @@ func (h *Head) Depth() int {
 	case h.Chain > 1:
 		return h.Chain
 	}
-	return mostSteps
+	return maxDepth
 }
 
-// BeforeStep reads the tokens that have gathered. Between steps, none of them is a guess.
+// BeforeStep feeds the queued tokens to the head, if there are enough. Between steps, none of them is a draft token.
 func (h *Head) BeforeStep() {
 	var waiting []sched.Seq
 	total := 0
 	for seq := range h.sequences {
-		if n := len(h.sequences[seq].held); n > 0 {
+		if n := len(h.sequences[seq].pending); n > 0 {
 			waiting, total = append(waiting, sched.Seq(seq)), total+n
 		}
 	}
-	if total >= mostHeld {
-		h.catchUp(waiting...)
+	if total >= maxPending {
+		h.flush(waiting...)
 	}
 }
 
-// Append takes the spans of the batch that the target has just computed, in its order.
+// Append queues the batch that the target has just computed. The spans must be in the batch's order.
 func (h *Head) Append(spans []sched.Span) error {
 	state, index := h.states(), int32(0)
 	for _, span := range spans {
-		h.endRun(span.Seq)
+		h.endDraft(span.Seq)
 		s := &h.sequences[span.Seq]
 		for i, id := range span.Tokens {
 			t := token{id: id}
@@ -179,10 +178,10 @@ func (h *Head) Append(spans []sched.Span) error {
 					return errors.New("llama.cpp gave no hidden state")
 				}
 			}
-			s.held, index = append(s.held, t), index+1
-			enough := len(s.held) >= h.networks[0].size || len(s.held) >= mostHeld && i == len(span.Tokens)-1
+			s.pending, index = append(s.pending, t), index+1
+			enough := len(s.pending) >= h.networks[0].size || len(s.pending) >= maxPending && i == len(span.Tokens)-1
 			if enough && span.Guesses == 0 {
-				h.catchUp(span.Seq)
+				h.flush(span.Seq)
 			}
 		}
 	}
@@ -193,27 +192,27 @@ func (h *Head) Append(spans []sched.Span) error {
 func (h *Head) states() func(index int32) []float32 {
 	if h.Kind.IsMTP() {
 		return func(index int32) []float32 {
-			return slices.Clone(floats(abi.Hidden.Last(h.Target, index), 0, h.tapWidth))
+			return slices.Clone(floats(abi.Hidden.Last(h.Target, index), 0, h.stateWidth))
 		}
 	}
-	var taps []*float32
-	for _, layer := range h.Taps {
+	var inputs []*float32
+	for _, layer := range h.TargetLayers {
 		if layer == h.Layers && h.Kind == checkpoint.EAGLE3 {
-			taps = append(taps, abi.Hidden.AllLast(h.Target))
+			inputs = append(inputs, abi.Hidden.AllLast(h.Target))
 		} else {
-			taps = append(taps, abi.Hidden.Layer(h.Target, uint32(layer)))
+			inputs = append(inputs, abi.Hidden.Layer(h.Target, uint32(layer)))
 		}
 	}
 	return func(index int32) []float32 {
-		state := make([]float32, 0, len(taps)*h.tapWidth)
-		for _, tap := range taps {
-			state = append(state, floats(tap, int(index), h.tapWidth)...)
+		state := make([]float32, 0, len(inputs)*h.stateWidth)
+		for _, input := range inputs {
+			state = append(state, floats(input, int(index), h.stateWidth)...)
 		}
 		return state
 	}
 }
 
-// floats is one of the rows that begin at first, or nil if that is.
+// floats returns a row of the matrix that starts at first, or nil if first is nil.
 func floats(first *float32, row, width int) []float32 {
 	if first == nil {
 		return nil
@@ -221,25 +220,25 @@ func floats(first *float32, row, width int) []float32 {
 	return unsafe.Slice(first, (row+1)*width)[row*width:]
 }
 
-// AppendImage takes cells that the target has added at start.
+// AppendImage records that the target has added an image's cells at start.
 func (h *Head) AppendImage(seq sched.Seq, start, cells int) {
-	h.endRun(seq)
+	h.endDraft(seq)
 	s := &h.sequences[seq]
 	s.images = append(s.images, image{int32(start), int32(cells)})
 }
 
-// Cut keeps a sequence's first cells.
+// Cut truncates a sequence to the given number of the target's cells.
 func (h *Head) Cut(seq sched.Seq, cells int) {
-	h.endRun(seq)
+	h.endDraft(seq)
 	s := &h.sequences[seq]
 	n := s.text(cells)
 	s.images = slices.DeleteFunc(s.images, func(i image) bool { return int(i.Start) >= cells })
 	if n < s.fed || n == 0 {
 		// The next token goes with an empty state, as a sequence's first does.
-		s.fed, s.carried = n, nil
+		s.fed, s.lastState = n, nil
 		h.trim(seq)
 	}
-	s.held = slices.Delete(s.held, min(n-s.fed, len(s.held)), len(s.held))
+	s.pending = slices.Delete(s.pending, min(n-s.fed, len(s.pending)), len(s.pending))
 }
 
 // Fork gives the empty dst the first cells of src.
@@ -248,16 +247,17 @@ func (h *Head) Fork(dst, src sched.Seq, cells int) {
 	h.Cut(dst, cells)
 }
 
-// duplicate gives dst at least those cells. They are fed first, so that they are shared as the target's are.
+// duplicate copies at least the first cells of src to dst. It feeds them first, so that the two share them as the
+// target's sequences do.
 func (h *Head) duplicate(dst, src sched.Seq, cells int) {
 	from := &h.sequences[src]
-	if n := max(from.text(cells)-from.fed, 0); n < len(from.held) {
-		later := slices.Clone(from.held[n:])
-		from.held = from.held[:n]
-		defer func() { from.held = later }()
+	if n := max(from.text(cells)-from.fed, 0); n < len(from.pending) {
+		later := slices.Clone(from.pending[n:])
+		from.pending = from.pending[:n]
+		defer func() { from.pending = later }()
 	}
-	h.catchUp(src)
-	h.sequences[dst] = sequence{fed: from.fed, carried: from.carried, images: slices.Clone(from.images)}
+	h.flush(src)
+	h.sequences[dst] = sequence{fed: from.fed, lastState: from.lastState, images: slices.Clone(from.images)}
 	for _, n := range h.networks {
 		if err := n.fork(dst, src); err != nil {
 			n.cut(dst, 0)
@@ -266,14 +266,15 @@ func (h *Head) duplicate(dst, src sched.Seq, cells int) {
 	}
 }
 
-// trim removes from the networks all but the tokens that were fed.
+// trim removes any draft tokens from the networks' caches.
 func (h *Head) trim(seq sched.Seq) {
 	for _, n := range h.networks {
 		n.cut(seq, h.position(h.sequences[seq].fed))
 	}
 }
 
-// position is that of a sequence's ith token of text. EAGLE-3 has none for the first, which follows no state.
+// position returns the head's position for a sequence's ith text token. EAGLE-3 skips the first token, which has no
+// state before it.
 func (h *Head) position(i int) llama.Pos {
 	if h.Kind == checkpoint.EAGLE3 {
 		i--
@@ -281,21 +282,21 @@ func (h *Head) position(i int) llama.Pos {
 	return llama.Pos(i)
 }
 
-func (h *Head) catchUp(seqs ...sched.Seq) {
+func (h *Head) flush(seqs ...sched.Seq) {
 	if err := h.feed(seqs); err != nil {
 		h.Failed(err)
 	}
 }
 
-// feed has the networks read what those sequences hold back, and ends every run. After an error, the networks
-// have forgotten those sequences, and go on from their next tokens.
+// feed runs the sequences' queued tokens through the networks, and ends every draft. After an error, the networks'
+// caches for those sequences are empty, and resume at their next tokens.
 func (h *Head) feed(seqs []sched.Seq) error {
 	var states [][]float32
 	for seq := range h.sequences {
-		h.endRun(sched.Seq(seq))
+		h.endDraft(sched.Seq(seq))
 	}
 	for _, seq := range seqs {
-		for _, t := range h.sequences[seq].held {
+		for _, t := range h.sequences[seq].pending {
 			states = append(states, t.state)
 		}
 	}
@@ -306,33 +307,33 @@ func (h *Head) feed(seqs []sched.Seq) error {
 	var entries []entry
 	for _, seq := range seqs {
 		s := &h.sequences[seq]
-		for _, t := range s.held {
-			switch e := (entry{seq, h.position(s.fed), t.id, s.carried}); {
+		for _, t := range s.pending {
+			switch e := (entry{seq, h.position(s.fed), t.id, s.lastState}); {
 			case h.Kind == checkpoint.DFlash:
 				e.state = states[0]
 				entries = append(entries, e)
 			case h.Kind != checkpoint.Assistant && e.position >= 0:
 				entries = append(entries, e)
 			}
-			s.fed, s.carried, states = s.fed+1, states[0], states[1:]
+			s.fed, s.lastState, states = s.fed+1, states[0], states[1:]
 		}
-		s.held = nil
+		s.pending = nil
 	}
 	for _, n := range h.networks {
 		if err == nil {
-			err = n.read(entries)
+			err = n.writeKV(entries)
 		}
 	}
 	if err != nil {
 		for _, seq := range seqs {
-			h.forget(seq)
+			h.reset(seq)
 		}
 	}
 	return err
 }
 
-func (h *Head) forget(seq sched.Seq) {
-	h.sequences[seq].carried = nil
+func (h *Head) reset(seq sched.Seq) {
+	h.sequences[seq].lastState = nil
 	for _, n := range h.networks {
 		n.cut(seq, 0)
 	}

@@ -11,13 +11,15 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/abi"
 	"github.com/tacho/tacho/plugins/ggml/internal/checkpoint"
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
 var errNoOutput = errors.New("llama.cpp gave no output for the head")
 
-// network is one of a head's contexts. libllama can switch a context between the blocks of a chain, but each would then
-// have to be given the same cells as the last, or read what another sequence left there.
+// network is one of a head's contexts. A chained MTP head gets a context for each block. libllama can switch one
+// context between blocks, but each block would then need exactly the same cells as the last, or it would read another
+// sequence's data.
 type network struct {
 	*Config
 	context llama.Context
@@ -26,11 +28,12 @@ type network struct {
 	batch   llama.BatchExt
 	// size is the most entries in a batch.
 	size, vocab int
-	// empty is the state before a sequence's first token, and has the width of all that go with a token.
+	// empty is the zero state that goes with a sequence's first token. Every input state has its width.
 	empty []float32
 }
 
-// entry is a token with the state before it. For DFlash it is a token alone, or else only the state after it.
+// entry is one input of a network: a token, and the hidden state before it. For DFlash it is either a token alone, or
+// only the state after a token.
 type entry struct {
 	seq      sched.Seq
 	position llama.Pos
@@ -45,7 +48,7 @@ func newNetwork(c *Config, context llama.Context, link int) (n *network, err err
 		empty: make([]float32, llama.ModelNEmbdOut(model)),
 	}
 	abi.Hidden.UseHead(context, int32(link))
-	abi.Hidden.ShowLast(context, c.Kind != checkpoint.DFlash, true)
+	abi.Hidden.KeepLast(context, c.Kind != checkpoint.DFlash, true)
 	if n.memory, err = llama.GetMemory(context); err != nil {
 		return nil, err
 	}
@@ -53,10 +56,10 @@ func newNetwork(c *Config, context llama.Context, link int) (n *network, err err
 	return n, err
 }
 
-// read puts entries into the KV cache.
-func (n *network) read(entries []entry) error {
-	n.hook.OnlyStore(n.Kind != checkpoint.DFlash) // It alone has several blocks.
-	defer n.hook.OnlyStore(false)
+// writeKV computes entries only to fill the KV cache.
+func (n *network) writeKV(entries []entry) error {
+	n.hook.SetKVOnly(n.Kind != checkpoint.DFlash) // Only DFlash has several blocks, whose keys depend on earlier attention.
+	defer n.hook.SetKVOnly(false)
 	for batch := range slices.Chunk(entries, n.size) {
 		if err := n.compute(batch, false); err != nil {
 			return err
@@ -147,7 +150,7 @@ func (n *network) process(kind llama.ProcessType) error {
 	return llama.Synchronize(n.context)
 }
 
-// logits and state are those of an entry of the last batch.
+// logits and state return the outputs for an entry of the last batch.
 func (n *network) logits(index int32) []float32 {
 	logits, _ := llama.GetLogitsIth(n.context, index, n.vocab)
 	return logits
@@ -157,10 +160,11 @@ func (n *network) state(index int) []float32 {
 	return floats(abi.Hidden.Last(n.context, int32(index)), 0, len(n.empty))
 }
 
-// ownsCells is false for a network that reads the target's.
+// ownsCells reports whether the network has its own KV cache. An assistant reads the target's.
 func (n *network) ownsCells() bool { return n.Kind != checkpoint.Assistant }
 
-// cut removes a sequence's cells from a position on, or else all of them. An empty sequence may go on from anywhere.
+// cut removes a sequence's cells from a position on. If libllama cannot do that, it removes them all, since an empty
+// sequence can resume anywhere.
 func (n *network) cut(seq sched.Seq, from llama.Pos) {
 	if !n.ownsCells() {
 		return
@@ -178,30 +182,9 @@ func (n *network) fork(dst, src sched.Seq) error {
 	if err := llama.MemorySeqCp(n.memory, llama.SeqId(src), llama.SeqId(dst), -1, -1); err != nil || !n.Unshared {
 		return err
 	}
-	state := make([]byte, n.stateSize(dst, partialState))
-	if err := n.save(dst, partialState, state); err != nil {
+	state := make([]byte, seqstate.Size(n.context, dst, seqstate.Partial))
+	if err := seqstate.Save(n.context, dst, seqstate.Partial, state); err != nil {
 		return err
 	}
-	return n.restore(dst, partialState, state)
-}
-
-// These are libllama's flags for what of a sequence a state holds.
-const wholeState, partialState = 0, 1
-
-func (n *network) stateSize(seq sched.Seq, part uint32) int {
-	return int(llama.StateSeqGetSizeExt(n.context, llama.SeqId(seq), part))
-}
-
-func (n *network) save(seq sched.Seq, part uint32, state []byte) error {
-	if len(state) == 0 || llama.StateSeqGetDataExt(n.context, state, llama.SeqId(seq), part) != uint64(len(state)) {
-		return errors.New("llama.cpp could not save the head's sequence")
-	}
-	return nil
-}
-
-func (n *network) restore(seq sched.Seq, part uint32, state []byte) error {
-	if len(state) == 0 || llama.StateSeqSetDataExt(n.context, state, llama.SeqId(seq), part) != uint64(len(state)) {
-		return errors.New("llama.cpp refused the head's state")
-	}
-	return nil
+	return seqstate.Restore(n.context, dst, seqstate.Partial, state)
 }

@@ -1,5 +1,5 @@
-// Package install keeps builds of llama.cpp in folders that are either whole or absent.
-// It is not public API.
+// Package install creates the folders of llama.cpp's builds atomically, so that each is either complete or absent.
+// Start at [Once].
 package install
 
 import (
@@ -12,8 +12,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Dir names the folder under parent for one kind of build. It keeps whichever version was installed there, so that an
-// upgrade of Tacho needs no network. Tacho's first release put its one version in the name.
+// Dir returns the folder under parent for one kind of build. The name has no version, so an upgrade of Tacho keeps the
+// installed build and needs no network. A folder from Tacho's first release, which had the version in its name, is
+// still used.
 func Dir(parent, kind string) string {
 	if first := filepath.Join(parent, "llama.cpp-0.7.0-"+kind); Done(first) {
 		return first

@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// Backend is what a build drives GPUs with. In lower case it is the kind in a device's name.
+// Backend is the ggml backend with which a build drives GPUs. In lower case it is the prefix of a device's name.
 type Backend string
 
 // The backends that have builds of their own. Base is the CPU, with Metal on Apple silicon.
@@ -20,24 +20,24 @@ const (
 	SYCL   Backend = "SYCL"
 )
 
-// backendLibraries names each one's library in a runtime's folder.
+// backendLibraries has the name of each backend's library in a runtime's folder.
 var backendLibraries = map[Backend]string{CUDA: "ggml-cuda", Vulkan: "ggml-vulkan", ROCm: "ggml-hip", SYCL: "ggml-sycl"}
 
 var gpuBackends = []Backend{CUDA, ROCm, SYCL, Vulkan}
 
 // build is one of a release's builds, or of Debian's.
 type build struct {
-	// repository is [Debian] for theirs, which have no platform.
+	// repository is the GitHub repository of the release, or [Debian]. Debian's builds have no platform.
 	repository, platform, processor string
 	backend                         Backend
-	// glibc is the least that it needs, where that rules out systems in common use.
+	// glibc is the oldest version that the build runs on. It is set only where that rules out systems in common use.
 	glibc hardware.Version
 	cuda  cudaNeeds
 }
 
 type cudaNeeds struct {
-	// driver will do for a card that the build has machine code for. Any other gets PTX, which no driver older than
-	// the toolkit can compile.
+	// driver is the oldest driver for a card that the build has machine code for. Any other card gets PTX, which needs
+	// a driver at least as new as toolkit.
 	driver, toolkit hardware.Version
 	// oldest and newest bound the cards' compute capability.
 	oldest, newest int32
@@ -45,9 +45,9 @@ type cudaNeeds struct {
 
 const ubuntu2404, driver550, anyCard = 2380, 12040, 999
 
-// builds has each machine's in order of preference. CUDA 12.8's kernels are compressed in a way that needs driver 550,
-// which is 12.4. CUDA 13 waits for its very version wherever there is another build to use.
-// These are the needs of a download: see [build.asInstalled].
+// builds lists each platform's builds in order of preference. CUDA 12.8's kernels are compressed in a way that needs
+// driver 550, which is CUDA 12.4. A CUDA 13 build requires a driver of its exact version wherever another CUDA build
+// exists. These are the requirements of a new download. [build.asInstalled] gives those of an installed build.
 var builds = map[string][]build{
 	"linux/amd64": {
 		{upstream, "ubuntu-cuda-13.5-x64", "cuda13", CUDA, ubuntu2404, cudaNeeds{13050, 13050, 75, anyCard}},
@@ -72,8 +72,8 @@ var builds = map[string][]build{
 // jetson is for the Orin alone.
 var jetson = build{builder, "ubuntu-cuda-arm64", "cuda12", CUDA, 0, cudaNeeds{12000, 12000, 87, 87}}
 
-// Debian's backend fits only the very ggml that it was built with, and testing moves on. So it gets a tree of its own,
-// whatever is installed already.
+// A Debian backend works only with the exact ggml that it was built with, and Debian testing keeps changing. So the
+// Vulkan build gets its own tree, whatever is already installed.
 var (
 	debianVulkan = build{repository: Debian, processor: "vulkan", backend: Vulkan}
 	debianCPU    = build{repository: Debian, processor: "cpu"}
@@ -81,7 +81,8 @@ var (
 
 const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
 
-// hasMachineCode lists what ggml compiles for by default: the RTX 30, 40 and 50 series and their kin, and with CUDA 13 the GB10.
+// hasMachineCode reports whether ggml compiles machine code for a compute capability by default. That covers the RTX
+// 30, 40 and 50 series and related cards, and with CUDA 13 the GB10.
 func (n cudaNeeds) hasMachineCode(capability int32) bool {
 	return capability >= 86 && capability <= 89 || capability == 120 || capability == 121 && n.toolkit >= 13000
 }
@@ -101,7 +102,8 @@ func (b build) dir(privateDir string) string {
 	return install.Dir(privateDir, b.origin()+"-"+b.processor)
 }
 
-// archives includes, where llama.cpp publishes one, that of CUDA's runtime and cuBLAS. A Jetson has its own.
+// archives lists the archives to download. That includes CUDA's runtime and cuBLAS where llama.cpp publishes them. A
+// Jetson has its own.
 func (b build) archives(tag string) []string {
 	name := fmt.Sprintf("llama-%s-bin-%s.tar.gz", tag, b.platform)
 	if b.backend == CUDA && b.repository == upstream {

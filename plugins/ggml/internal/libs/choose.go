@@ -9,21 +9,21 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 )
 
-// GPU says what a runtime is to drive. The zero value asks for the CPU alone.
+// GPU describes the GPUs that a runtime must drive. The zero value asks for the CPU alone.
 type GPU struct {
 	Machine hardware.Machine
 	// Named is the backend of the model's devices, if it names any.
 	Named Backend
-	// Devices are those names.
+	// Devices are the devices that the model names.
 	Devices []string
-	// Required rules out a build for the CPU, where the one for the GPU cannot be had.
+	// Required forbids falling back to a CPU build if the GPU's build is unavailable.
 	Required bool
 
-	// privateDir, where it is known, has the builds that are installed.
+	// privateDir is the folder of installed builds, or "" if it is not known.
 	privateDir string
 }
 
-// BackendOf returns that of a device such as "vulkan:0".
+// BackendOf returns the backend of a device name such as "vulkan:0".
 func BackendOf(device string) Backend {
 	for _, b := range gpuBackends {
 		if strings.HasPrefix(device, strings.ToLower(string(b))+":") {
@@ -33,7 +33,7 @@ func BackendOf(device string) Backend {
 	return Base
 }
 
-// backends lists those to try, the best first.
+// backends lists the backends to try, the best first.
 func (g GPU) backends() []Backend {
 	switch {
 	case g.Named != Base:
@@ -46,8 +46,8 @@ func (g GPU) backends() []Backend {
 	return []Backend{Base}
 }
 
-// choose returns the builds of a backend that can run on the machine, the best first, or why there is none.
-// An empty origin allows both.
+// choose returns a backend's builds that can run on the machine, the best first, or why there is none. origin is
+// [Prebuilt], [Debian], or empty for both.
 func (g GPU) choose(platform, origin string, backend Backend) (chosen []build, why *hardware.Problem) {
 	why = &hardware.Problem{
 		Cause: fmt.Sprintf("there is no %s build for %s", cmp.Or(backend, "CPU"), platform),
@@ -61,7 +61,7 @@ func (g GPU) choose(platform, origin string, backend Backend) (chosen []build, w
 		case origin == Prebuilt && b.origin() != Prebuilt:
 		default:
 			// The last build is the least demanding, so its problem is the one to mend.
-			if problem := g.hinders(b); problem == nil || g.hinders(b.asInstalled(g.privateDir)) == nil {
+			if problem := g.problemWith(b); problem == nil || g.problemWith(b.asInstalled(g.privateDir)) == nil {
 				chosen = append(chosen, b)
 			} else if b != jetson {
 				why = problem
@@ -86,11 +86,11 @@ func (g GPU) MayServe(setting string) bool {
 	})
 }
 
-func (g GPU) hinders(b build) *hardware.Problem {
+func (g GPU) problemWith(b build) *hardware.Problem {
 	m := g.Machine
 	switch {
 	case b.backend == Vulkan:
-		return g.hindersVulkan()
+		return g.vulkanProblem()
 	case b.backend == CUDA && len(m.CUDA.Cards) == 0:
 		return m.CUDA.Problem()
 	case m.Glibc < b.glibc:
@@ -104,7 +104,7 @@ func (g GPU) hinders(b build) *hardware.Problem {
 	return nil
 }
 
-// unmetBy holds every card to the needs, as ggml uses them all.
+// unmetBy returns why the driver or a card cannot run the build, or nil. Every card must qualify, since ggml uses them all.
 func (n cudaNeeds) unmetBy(driver hardware.CUDA) *hardware.Problem {
 	for _, card := range driver.Cards {
 		least := n.toolkit
@@ -123,7 +123,7 @@ func (n cudaNeeds) unmetBy(driver hardware.CUDA) *hardware.Problem {
 	return nil
 }
 
-func (g GPU) hindersVulkan() *hardware.Problem {
+func (g GPU) vulkanProblem() *hardware.Problem {
 	m, usable, nvidia := g.Machine, false, 0
 	why := &hardware.Problem{Cause: "Vulkan finds no GPU", Fix: "Install libvulkan1 and the GPU's Vulkan driver, such as mesa-vulkan-drivers."}
 	for _, gpu := range m.GPUs() {
@@ -136,7 +136,7 @@ func (g GPU) hindersVulkan() *hardware.Problem {
 	switch {
 	case !usable:
 		return why
-	case m.CUDAPicks && nvidia > len(m.CUDA.Cards) && g.Named == Base && m.VulkanPicks == nil:
+	case m.CUDAVisibleSet && nvidia > len(m.CUDA.Cards) && g.Named == Base && m.VulkanVisible == nil:
 		return &hardware.Problem{
 			Cause: "Vulkan would also use the cards that CUDA_VISIBLE_DEVICES hides",
 			Fix:   `Name the ones to use, as with devices = ["vulkan:0"].`,

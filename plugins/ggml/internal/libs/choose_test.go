@@ -63,12 +63,12 @@ func offBus(_ *hardware.Machine, v *hardware.Vulkan) {
 	v.Devices = append(v.Devices, hardware.VulkanDevice{Name: "Mali", Vendor: 0x13b5, Integrated: true})
 }
 
-func noLoader(_ *hardware.Machine, v *hardware.Vulkan)  { *v = hardware.Vulkan{NoLoader: true} }
-func noDriver(_ *hardware.Machine, v *hardware.Vulkan)  { v.Devices = nil }
-func cudaPicks(m *hardware.Machine, _ *hardware.Vulkan) { m.CUDAPicks = true }
+func noLoader(_ *hardware.Machine, v *hardware.Vulkan)    { *v = hardware.Vulkan{NoLoader: true} }
+func noDriver(_ *hardware.Machine, v *hardware.Vulkan)    { v.Devices = nil }
+func cudaVisible(m *hardware.Machine, _ *hardware.Vulkan) { m.CUDAVisibleSet = true }
 
-func vulkanPicks(numbers ...int) part {
-	return func(m *hardware.Machine, _ *hardware.Vulkan) { m.VulkanPicks = append([]int{}, numbers...) }
+func vulkanVisible(numbers ...int) part {
+	return func(m *hardware.Machine, _ *hardware.Vulkan) { m.VulkanVisible = append([]int{}, numbers...) }
 }
 
 func forbidden(m *hardware.Machine, v *hardware.Vulkan) {
@@ -87,9 +87,9 @@ func TestEachMachineGetsItsBuild(t *testing.T) {
 		"no GPU":                        {machine: machine(), want: cpu},
 		"a software device":             {machine: machine(lavapipe), want: cpu},
 		"a software device, by name":    {machine: machine(lavapipe), named: Vulkan, want: "Vulkan finds no GPU"},
-		"a software device, picked":     {machine: machine(lavapipe, vulkanPicks(0)), want: vulkan},
-		"AMD, none picked":              {machine: machine(radeon, vulkanPicks()), want: cpu},
-		"AMD, a wrong pick, by name":    {machine: machine(radeon, vulkanPicks(5)), named: Vulkan, want: "a device that Vulkan does not have"},
+		"a software device, picked":     {machine: machine(lavapipe, vulkanVisible(0)), want: vulkan},
+		"AMD, none picked":              {machine: machine(radeon, vulkanVisible()), want: cpu},
+		"AMD, a wrong pick, by name":    {machine: machine(radeon, vulkanVisible(5)), named: Vulkan, want: "a device that Vulkan does not have"},
 		"a GPU that only Vulkan sees":   {machine: machine(offBus, lavapipe), want: vulkan},
 		"AMD":                           {machine: machine(radeon), want: vulkan},
 		"AMD on Debian's runtime":       {machine: machine(radeon), origin: Debian, want: "debian vulkan"},
@@ -122,9 +122,9 @@ func TestEachMachineGetsItsBuild(t *testing.T) {
 		"K80":                           {machine: machine(nvidia("K80", 37, 11040)), named: CUDA, want: "no kernels for the K80"},
 		"NVIDIA on Mesa's driver":       {machine: machine(hidden), want: vulkan},
 		"CUDA by name, no driver":       {machine: machine(), named: CUDA, want: "there is no NVIDIA driver"},
-		"a hidden card":                 {machine: machine(nvidia("T4", 75, 12020), hidden, cudaPicks), want: cpu},
-		"a hidden card, by name":        {machine: machine(nvidia("T4", 75, 12020), hidden, cudaPicks), named: Vulkan, want: vulkan},
-		"no hidden card":                {machine: machine(nvidia("T4", 75, 12020), cudaPicks), want: vulkan},
+		"a hidden card":                 {machine: machine(nvidia("T4", 75, 12020), hidden, cudaVisible), want: cpu},
+		"a hidden card, by name":        {machine: machine(nvidia("T4", 75, 12020), hidden, cudaVisible), named: Vulkan, want: vulkan},
+		"no hidden card":                {machine: machine(nvidia("T4", 75, 12020), cudaVisible), want: vulkan},
 		"arm64":                         {machine: machine(), platform: "linux/arm64", want: "ubuntu-cpu-arm64"},
 		"Jetson Orin":                   {machine: machine(nvidia("Orin", 87, 12060), glibc(2350)), platform: "linux/arm64", want: "ubuntu-cuda-arm64"},
 		"GB10":                          {machine: machine(nvidia("GB10", 121, 13000)), platform: "linux/arm64", want: "ubuntu-cuda-13.5-arm64"},
@@ -164,8 +164,8 @@ func TestEachGPUGetsAVerdict(t *testing.T) {
 		`^the AMD GPU 1002:744c at 0000:03:00.0 cannot be used: no Vulkan driver.*\|.*mesa-vulkan`:        machine(radeon, noDriver),
 		`^the AMD GPU .* cannot be used: this user cannot open it\|Join render`:                           machine(radeon, forbidden),
 		`^HD 4600 cannot be used: its driver lacks Vulkan 1.2.*\|Update`:                                  machine(haswell),
-		`^T4 .* cannot be used: .*CUDA_VISIBLE_DEVICES hides\|.*vulkan:0`:                                 machine(nvidia("T4", 75, 12020), hidden, cudaPicks),
-		`^T4 .* is driven by CUDA\|\nanother .* is left idle, as CUDA does not list it\|$`:                machine(hidden, nvidia("T4", 75, 12080), cudaPicks),
+		`^T4 .* cannot be used: .*CUDA_VISIBLE_DEVICES hides\|.*vulkan:0`:                                 machine(nvidia("T4", 75, 12020), hidden, cudaVisible),
+		`^T4 .* is driven by CUDA\|\nanother .* is left idle, as CUDA does not list it\|$`:                machine(hidden, nvidia("T4", 75, 12080), cudaVisible),
 		`^it fails\|Check the driver`: {CUDA: hardware.CUDA{Failure: "it fails"}},
 	} {
 		require.Regexp(t, want, verdicts(t, GPU{Machine: m}))
@@ -179,14 +179,14 @@ func TestGPUsThatAreNotPickedAreIdle(t *testing.T) {
 		machine       hardware.Machine
 		devices, want string
 	}{
-		{machine(lavapipe, vulkanPicks(5)), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES names a device .*idle\|Its number there is 0`},
-		{machine(lavapipe, vulkanPicks()), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES holds no number.*idle\|Its number`},
-		{machine(radeon, vulkanPicks(0, 1)), "", `^RX 7900 cannot be used: GGML_VK_VISIBLE_DEVICES names`},
-		{machine(radeon, iris, vulkanPicks(1)), "", `^RX .* idle, as GGML_VK_VISIBLE_DEVICES leaves it out\|\nIris .* driven by Vulkan\|$`},
+		{machine(lavapipe, vulkanVisible(5)), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES names a device .*idle\|Its number there is 0`},
+		{machine(lavapipe, vulkanVisible()), "", `^llvmpipe cannot be used: GGML_VK_VISIBLE_DEVICES holds no number.*idle\|Its number`},
+		{machine(radeon, vulkanVisible(0, 1)), "", `^RX 7900 cannot be used: GGML_VK_VISIBLE_DEVICES names`},
+		{machine(radeon, iris, vulkanVisible(1)), "", `^RX .* idle, as GGML_VK_VISIBLE_DEVICES leaves it out\|\nIris .* driven by Vulkan\|$`},
 		{machine(haswell, radeon, iris), "vulkan:1", `\nRX .* idle, as devices does not name it: it is vulkan:0\|\nIris .* driven by Vulkan\|$`},
-		{machine(radeon, iris, vulkanPicks(1, 0)), "vulkan:1", `^RX .* driven by Vulkan\|\nIris .* idle, as devices.*\|$`},
+		{machine(radeon, iris, vulkanVisible(1, 0)), "vulkan:1", `^RX .* driven by Vulkan\|\nIris .* idle, as devices.*\|$`},
 		{machine(h100, h100), "cuda:1", `^H100 .* idle, as devices.*\|\nH100 .* driven by CUDA\|$`},
-		{machine(h100, vulkanPicks()), "", `^H100 is driven by CUDA\|$`},
+		{machine(h100, vulkanVisible()), "", `^H100 is driven by CUDA\|$`},
 		{machine(radeon), "rocm:0", `^RX 7900 is driven by ROCm\|$`},
 		{machine(radeon, radeon), "rocm:0", `^RX .* driven by ROCm if it is rocm:0, and otherwise left idle\|\n`},
 	} {
@@ -269,7 +269,7 @@ func TestABuildThatDoesNotLoadIsFetchedOnce(t *testing.T) {
 	require.Equal(t, []string{"rocm-10.0-x64"}, mock.names())
 }
 
-func TestAFailedDownloadIsRemembered(t *testing.T) {
+func TestAFailedDownloadIsNotRetriedAtOnce(t *testing.T) {
 	onAMD64(t)
 	withoutTools(t)
 	library, dir, gpu := loadableLibrary(t), t.TempDir(), GPU{Machine: machine(radeon)}

@@ -8,12 +8,12 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 )
 
-// Verdict says what drives one GPU. It has a Fix if nothing can.
+// Verdict says which backend drives one GPU. Fix is set if none can.
 type Verdict struct{ Text, Fix string }
 
 var backendVendors = map[Backend]hardware.Vendor{CUDA: hardware.NVIDIA, ROCm: hardware.AMD, SYCL: hardware.Intel}
 
-// Explain gives each of the machine's GPUs a verdict, under the runtime that was found for the setting.
+// Explain returns a verdict for each of the machine's GPUs, given the runtime option and the runtime that it led to.
 func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 	gpus, driver := g.Machine.GPUs(), g.Machine.CUDA
 	discrete := slices.ContainsFunc(gpus, func(gpu hardware.GPU) bool { return !gpu.Integrated && gpu.NoVulkan == nil })
@@ -49,7 +49,7 @@ func (g GPU) Explain(setting string, r Runtime) (verdicts []Verdict) {
 		case r.Backend != Base && r.Backend != Vulkan:
 			v.Text = fmt.Sprintf("is left idle, as %s does not drive it: a model's devices can name it for Vulkan", r.Backend)
 		default:
-			problem := g.unused(setting, r, gpu)
+			problem := g.whyUnused(setting, r, gpu)
 			if v = (Verdict{"cannot be used: " + problem.Cause, problem.Fix}); noCUDA != nil {
 				v = Verdict{fmt.Sprintf("cannot be used: %s, and %s", noCUDA.Cause, problem.Cause), "For CUDA: " + noCUDA.Fix + " For Vulkan: " + problem.Fix}
 			}
@@ -74,8 +74,8 @@ func countOf(gpus []hardware.GPU, vendor hardware.Vendor) (n int) {
 	return n
 }
 
-// unused says what keeps a GPU from a runtime that has Vulkan, or no backend for GPUs.
-func (g GPU) unused(setting string, r Runtime, gpu hardware.GPU) *hardware.Problem {
+// whyUnused explains why a GPU is not used by a runtime that has Vulkan or no GPU backend.
+func (g GPU) whyUnused(setting string, r Runtime, gpu hardware.GPU) *hardware.Problem {
 	switch {
 	case isFolder(setting) && r.Backend == Base:
 		return &hardware.Problem{Cause: fmt.Sprintf("the runtime in %s has no backend for GPUs", r.Dir), Fix: "Build it with one, or leave runtime unset."}

@@ -1,4 +1,3 @@
-// Package libs finds or installs the llama.cpp libraries, and loads them. It is not public API.
 package libs
 
 import (
@@ -36,7 +35,7 @@ type Runtime struct {
 	Fallback string
 }
 
-// ErrNotInstalled is a runtime that [Find] would have to download.
+// ErrNotInstalled means that [Find] would have to download the runtime.
 var ErrNotInstalled = errors.New("the runtime is not installed")
 
 // Find returns the runtime that setting picks for the GPUs, installing it under privateDir if need be. The setting is
@@ -65,7 +64,7 @@ func (b build) fetch(ctx context.Context, dir string, progress func(stage string
 	return debian.Tree(dir).Install(ctx)
 }
 
-// Installed returns what [Find] would, and writes nothing. With [ErrNotInstalled], that is what it would download first.
+// Installed is like [Find], but writes nothing. With [ErrNotInstalled], it returns the runtime that Find would download first.
 func Installed(ctx context.Context, privateDir, setting string, gpu GPU) (Runtime, error) {
 	if isFolder(setting) {
 		return inFolder(setting)
@@ -79,8 +78,8 @@ func find(ctx context.Context, privateDir, setting string, gpu GPU, fetch func(_
 		return Runtime{}, err
 	}
 	gpu.privateDir = privateDir
-	s, origin := search{privateDir: privateDir, fetch: fetch, retry: gpu.Required, unfetched: map[string]error{}}, setting
-	// Here any other build would be linked against Debian's ggml.
+	s, origin := search{privateDir: privateDir, fetch: fetch, retry: gpu.Required, failedDownloads: map[string]error{}}, setting
+	// Under Debian's loader, any other build would be linked against Debian's ggml.
 	if underLoader(debian.Tree(debianCPU.dir(privateDir))) || underLoader(debian.Tree(debianVulkan.dir(privateDir))) {
 		origin = Debian
 	}
@@ -99,7 +98,7 @@ func find(ctx context.Context, privateDir, setting string, gpu GPU, fetch func(_
 		r, failed, stop := s.first(ctx, candidates)
 		if failed == nil {
 			if stop == nil {
-				s.remember()
+				s.recordFailures()
 			}
 			r.Fallback = strings.Join(passed, "; ")
 			return r, stop
@@ -112,7 +111,7 @@ func find(ctx context.Context, privateDir, setting string, gpu GPU, fetch func(_
 
 func isFolder(setting string) bool { return setting != "" && setting != Prebuilt && setting != Debian }
 
-// failures has the reason of each origin that was tried.
+// failures has the error from each origin that was tried.
 type failures map[string]error
 
 func (f failures) String() string {
@@ -145,7 +144,7 @@ func unavailable(backend Backend, setting string, failed failures) error {
 // libraries are the ones that llama.Load opens.
 var libraries = []string{"ggml-base", "ggml", "llama"}
 
-// inFolder takes a folder of libraries, or a copy of Debian's tree.
+// inFolder returns the runtime in a folder of libraries, or in a copy of Debian's tree.
 func inFolder(folder string) (Runtime, error) {
 	own := Runtime{Dir: folder, Origin: "folder"}
 	if !filepath.IsAbs(folder) {

@@ -16,20 +16,20 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// asInstalled gives a build the needs of the version that is in its folder, which may be older than the one to download.
+// asInstalled returns the build with the requirements of its installed version, which may be older than the one to download.
 func (b build) asInstalled(privateDir string) build {
 	dir := b.dir(privateDir)
 	if privateDir == "" || !install.Done(dir) {
 		return b
 	}
-	b.glibc = 0 // Loading it tells.
+	b.glibc = 0 // Loading it shows whether glibc is new enough.
 	if toolkit := toolkitIn(dir); toolkit > 0 {
 		b.cuda.toolkit, b.cuda.driver = toolkit, max(toolkit-toolkit%1000, driver550)
 	}
 	return b
 }
 
-// toolkitIn asks the CUDA runtime that came with a build for its version, which starts no driver. It is 0 if there is none.
+// toolkitIn returns the version of the CUDA runtime that came with a build, or 0 if there is none. It does not start the driver.
 func toolkitIn(dir string) (version hardware.Version) {
 	names, _ := fs.Glob(os.DirFS(dir), "libcudart.so*")
 	if len(names) == 0 || abi.CheckWhole(filepath.Join(dir, names[0])) != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/hardware"
 )
 
-// installCUDA makes a build of that toolkit in the folder.
+// installCUDA fakes an installed build with that CUDA toolkit in the folder.
 func installCUDA(t *testing.T, folder string, toolkit hardware.Version) {
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip("CUDA's runtime is made with a C compiler")

@@ -19,7 +19,7 @@ func (r Runtime) Load() error {
 	return r.Unusable(abi.Load(r.Dir))
 }
 
-// Unusable adds the next step to a fault of the runtime's, as a *hardware.Problem. It keeps nil.
+// Unusable wraps an error from the runtime as a *hardware.Problem that says how to fix it. It returns nil for nil.
 func (r Runtime) Unusable(err error) error {
 	if err == nil {
 		return nil
@@ -39,7 +39,7 @@ func (r Runtime) installedIn() string {
 	return cmp.Or(r.Loader, r.Dir)
 }
 
-// HowToUpgrade tells the ways to a newer llama.cpp than the one that is loaded.
+// HowToUpgrade returns instructions for getting a newer llama.cpp than the loaded one.
 func HowToUpgrade() string {
 	const build = `run "cmake -B build && cmake --build build --target mtmd" in the source of a newer llama.cpp, ` +
 		`and set the option runtime to its folder build/bin (docs/reference/runtime.md)`

@@ -10,8 +10,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// Install puts the build with that name, such as "cuda12", where [Find] looks for it, and returns its folder.
-// It goes by no GPU or driver of this machine, as the build may be meant for another.
+// Install installs the named build, such as "cuda12", where [Find] looks for it, and returns its folder. It ignores
+// this machine's GPUs and drivers, since the build may be meant for another machine.
 func Install(ctx context.Context, privateDir, setting, name string, progress func(stage string)) (string, error) {
 	if isFolder(setting) {
 		return "", fmt.Errorf("the runtime is set to the folder %s, so no other would be used", setting)

@@ -16,7 +16,7 @@ const maxArchiveSize = 4 << 30
 // installPrebuilt installs a build of the release that yzma pins by digest.
 func installPrebuilt(ctx context.Context, b build, dir string, progress func(string)) error {
 	return install.Once(ctx, dir, func(staging string) error {
-		if err := reach(ctx); err != nil {
+		if err := checkReachable(ctx); err != nil {
 			return err
 		}
 		progress(fmt.Sprintf("downloading llama.cpp %s for %s", Release, b.processor))
@@ -33,7 +33,7 @@ func installPrebuilt(ctx context.Context, b build, dir string, progress func(str
 	})
 }
 
-// fetchArchive unpacks nothing before the whole archive has passed its digest.
+// fetchArchive downloads an archive, and unpacks it into dir only after verifying its digest.
 func fetchArchive(ctx context.Context, a asset, dir string) error {
 	archive, err := os.CreateTemp(dir, "download")
 	if err != nil {
@@ -47,7 +47,7 @@ func fetchArchive(ctx context.Context, a asset, dir string) error {
 	return unpack(io.NewSectionReader(archive, 0, maxArchiveSize), dir)
 }
 
-// systemParts are what a build takes from the system, beyond the driver.
+// systemParts says what each build needs from the system besides the driver, for error messages.
 var systemParts = map[Backend]string{
 	ROCm: "; it needs ROCm 10.0, with its libraries on LD_LIBRARY_PATH",
 	SYCL: "; it needs Intel's oneAPI, and the variables that its setvars.sh sets",
@@ -56,7 +56,7 @@ var systemParts = map[Backend]string{
 // tryLoading finds out whether the system has the libraries that a build needs. It includes the backends, which
 // ggml would skip without a word: the CPU's alone needs OpenMP.
 func (r Runtime) tryLoading() (err error) {
-	// The GPU's goes first, since a library that has loaded may stay, and be linked to the next build.
+	// The GPU's backend goes first, since a loaded library may stay in the process and get linked to the next build.
 	for i, file := range r.mainFiles() {
 		lib, openErr := loader.Open(file)
 		if openErr != nil {

@@ -40,8 +40,8 @@ func assetURL(repository, tag, name string) string {
 	return fmt.Sprintf("https://github.com/%s/releases/download/%s/%s", repository, tag, name)
 }
 
-// reach checks that the release's host answers at all.
-func reach(ctx context.Context) error {
+// checkReachable checks that the release's host answers at all.
+func checkReachable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodHead, manifestURL, nil)

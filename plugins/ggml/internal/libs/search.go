@@ -12,22 +12,22 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/install"
 )
 
-// retryAfter spares a machine without a network the wait for a GPU's build at every load.
+// retryAfter is how long a failed download of a GPU build is not retried, so that a machine without a network does not
+// wait at every load.
 const retryAfter = time.Hour
 
-// search goes through builds until one can be used. One that was downloaded and does not load stays on the disk, and is
-// tried again by each search: so it is fetched once, and is taken as soon as the machine can load it.
+// search tries builds until one can be used.
 type search struct {
 	privateDir string
 	fetch      func(_ build, dir string) error
-	// retry ignores the failures that are remembered.
+	// retry ignores the recorded failures of earlier downloads.
 	retry bool
-	// unfetched has this search's failed downloads, by their folders.
-	unfetched map[string]error
+	// failedDownloads has this search's failed downloads, by their folders.
+	failedDownloads map[string]error
 }
 
-// first prefers a build that is installed to one that is not. It returns the failures if none can be used, and otherwise
-// any error that ends the search. Damage does, as another build would hide it.
+// first returns the first usable build, and prefers installed ones. If none can be used, it returns their failures. The
+// error is one that ends the search, such as a damaged build, which falling back would hide.
 func (s *search) first(ctx context.Context, candidates []build) (Runtime, failures, error) {
 	failed := failures{}
 	for _, installed := range []bool{true, false} {
@@ -51,12 +51,12 @@ func (s *search) first(ctx context.Context, candidates []build) (Runtime, failur
 func (s *search) use(b build, dir string) (Runtime, error) {
 	r := b.runtimeIn(dir)
 	if !install.Done(dir) {
-		if err := failedLately(dir); err != nil && !s.retry {
+		if err := recentFailure(dir); err != nil && !s.retry {
 			return r, err
 		}
 		if err := s.fetch(b, dir); err != nil {
 			if b.backend != Base {
-				s.unfetched[dir] = err
+				s.failedDownloads[dir] = err
 			}
 			return r, err
 		}
@@ -75,14 +75,14 @@ func (b build) runtimeIn(dir string) Runtime {
 	return r
 }
 
-// remember notes the failed downloads, once another build can serve in their place.
-func (s *search) remember() {
-	for dir, err := range s.unfetched {
+// recordFailures saves the failed downloads, for [recentFailure]. Call it once another build can serve instead.
+func (s *search) recordFailures() {
+	for dir, err := range s.failedDownloads {
 		_ = os.WriteFile(dir+".failed", []byte(err.Error()), 0o600) // Without the note, the next load only tries again.
 	}
 }
 
-func failedLately(dir string) error {
+func recentFailure(dir string) error {
 	info, statErr := os.Stat(dir + ".failed")
 	reason, readErr := os.ReadFile(dir + ".failed")
 	if statErr == nil && readErr == nil && time.Since(info.ModTime()).Abs() < retryAfter {

@@ -6,7 +6,8 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/convert"
 )
 
-// base is what a conversion must know of the model. It may be anyone's GGUF file, so there is no config.json to ask.
+// base holds what converting an adapter needs to know of the base model. That may be any GGUF file, so there is no
+// config.json to read.
 type base struct {
 	arch           string
 	heads, kvHeads int
@@ -21,7 +22,7 @@ func (b base) known() bool {
 	return converts || b.arch == "gemma" || b.arch == "gemma2"
 }
 
-// modules has GGUF's names for those of transformers.
+// modules maps transformers' module names to GGUF's.
 var modules = map[string]string{
 	"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v", "self_attn.qkv_proj": "attn_qkv",
 	"self_attn.o_proj": "attn_output",
@@ -39,7 +40,7 @@ var modules = map[string]string{
 	"mlp.shared_experts.gate_proj": "ffn_gate_shexp", "mlp.shared_experts.up_proj": "ffn_up_shexp", "mlp.shared_experts.down_proj": "ffn_down_shexp",
 }
 
-// matrices names those that a module's rows go to, in order. It is nil for a module that takes no adapter.
+// matrices returns the GGUF matrices that a module's rows go to, in order. It returns nil for a module that takes no adapter.
 func (b base) matrices(module string) []string {
 	var shared string
 	if b.experts {

@@ -1,4 +1,4 @@
-// Package lora loads LoRA adapters into libllama, from GGUF files and PEFT folders. It is not public API.
+// Package lora loads LoRA adapters into libllama, from GGUF files and PEFT folders. Start at [Check].
 package lora
 
 import (
@@ -22,7 +22,7 @@ import (
 // File is an adapter as GGUF.
 type File struct {
 	path string
-	// converted is nil but for a PEFT folder. It has no name, so nothing is left of it however the process ends.
+	// converted is the GGUF made from a PEFT folder, or nil. It is unlinked, so nothing is left of it however the process ends.
 	converted *os.File
 }
 
@@ -39,8 +39,8 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// Check tries an adapter on a model, which needs no weights. A PEFT folder is converted into scratchDir.
-// Where libllama refuses the adapter, the reason is in the log.
+// Check verifies that an adapter fits a model, which may be loaded without weights. A PEFT folder is converted in
+// scratchDir. If libllama refuses the adapter, the reason is in its log.
 func Check(model llama.Model, path, scratchDir string) (_ *File, err error) {
 	f := &File{path: path}
 	defer func() {
@@ -143,7 +143,7 @@ var (
 	download  = regexp.MustCompile(`/models--[^/]+?--([^/]+)/snapshots/[0-9a-f]{40}(/|$)`)
 )
 
-// Names calls each adapter after its repository, folder or file, and numbers those that would be alike.
+// Names names each adapter after its repository, folder or file, and numbers any duplicates.
 func Names(sources []string) (names []string) {
 	for _, source := range sources {
 		stem := strings.TrimSuffix(filepath.Base(source), ".gguf")

@@ -56,7 +56,8 @@ func readConfig(dir string) (config, error) {
 	return c, nil
 }
 
-// convertPEFT writes a PEFT folder as GGUF. A tensor that it left out would silently give another model.
+// convertPEFT writes a PEFT folder as GGUF. It refuses any tensor that it cannot convert, since omitting one would
+// silently change the model.
 func convertPEFT(out io.Writer, dir string, model base) error {
 	c, err := readConfig(dir)
 	if err != nil {
@@ -84,8 +85,8 @@ func convertPEFT(out io.Writer, dir string, model base) error {
 	return gguf.Write(out, gguf.Metadata{"general.type": "adapter", "general.architecture": model.arch, "adapter.type": "lora"}, tensors)
 }
 
-// factors takes one of the two matrices whose product, BA, is added to a module's, and returns it for each matrix
-// that the module is in GGUF. B takes PEFT's scaling.
+// factors converts one LoRA factor, A or B, into a tensor for each GGUF matrix that its module maps to. PEFT's scaling
+// is folded into B.
 func (c config) factors(name string, source hf.Tensor, model base) (tensors []gguf.Tensor, err error) {
 	m := factorName.FindStringSubmatch(name)
 	if m == nil || model.matrices(m[2]) == nil || len(source.Shape) != 2 || slices.Contains(source.Shape, 0) {

@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// MostSequences is libllama's limit.
-	MostSequences = 256
-	// mostIdle is the sequences beyond the running ones, which are the prefix cache.
-	mostIdle = 64
-	// Idle sequences may add one part in idleShare to a cache.
+	// MaxSequences is libllama's limit.
+	MaxSequences = 256
+	// maxIdle caps the sequences beyond the running ones, which make up the prefix cache.
+	maxIdle = 64
+	// Idle sequences may enlarge a cache by 1/idleShare.
 	idleShare = 8
 	// cellStep is what libllama rounds every cache up to.
 	cellStep = 256
@@ -19,7 +19,7 @@ const (
 
 // Cache is one of a block's KV caches.
 type Cache struct {
-	// K and V count the numbers in a cell.
+	// K and V are the numbers of key and value elements in a cell.
 	K, V int
 	// Window is how many of a sequence's last tokens it keeps, or 0 for all.
 	Window int
@@ -30,13 +30,13 @@ type Cache struct {
 // Shape is the size of a context's KV cache, in libllama's terms.
 type Shape struct {
 	Sequences int
-	// Streams is 1 where the sequences share their cells, and otherwise as many as they are.
+	// Streams is 1 for a unified KV cache, and otherwise equals Sequences.
 	Streams int
 	// Cells is the length of a stream.
 	Cells int
 }
 
-// Shape lays a cache of that many tokens out. A model with a stream for each sequence may get fewer than c.Parallel.
+// Shape lays out a KV cache of kvTokens. A model that needs a stream for each sequence may get fewer than c.Parallel.
 func (c Context) Shape(m Model, kvTokens int) Shape {
 	if m.Streams {
 		length := max(min(c.Length, kvTokens), 1)
@@ -45,10 +45,10 @@ func (c Context) Shape(m Model, kvTokens int) Shape {
 	}
 	s := Shape{Sequences: c.Parallel, Streams: 1, Cells: padded(max(kvTokens, c.Batch))}
 	if m.Sparse.Pool > 0 {
-		return s // libllama sets room aside to pool the whole cache for each sequence.
+		return s // Keep no idle sequences: libllama reserves room to pool the whole cache for each one.
 	}
 	least := c.cacheBytes(m, s)
-	s.Sequences += sort.Search(min(mostIdle, MostSequences-c.Parallel), func(idle int) bool {
+	s.Sequences += sort.Search(min(maxIdle, MaxSequences-c.Parallel), func(idle int) bool {
 		return c.cacheBytes(m, Shape{c.Parallel + idle + 1, 1, s.Cells}) > least+least/idleShare
 	})
 	return s
@@ -69,20 +69,20 @@ func (c Context) cacheBytes(m Model, s Shape) (bytes int64) {
 func (c Context) layerBytes(m Model, l Layer, s Shape) int64 {
 	bytes := float64(l.State) * float64(s.Sequences*m.Rollback.states())
 	for i, cache := range l.Caches {
-		if c.Unfused && i == 0 && cache.V > 0 {
+		if c.NoFlashAttention && i == 0 && cache.V > 0 {
 			cache.V = max(cache.V, m.WidestV) // Without flash attention, all values are padded alike.
 		}
 		bytes += c.cellBytes(cache) * float64(c.cells(cache, s)*s.Streams)
 	}
-	return int64(min(bytes, mostBytes))
+	return int64(min(bytes, maxBytes))
 }
 
 func (c Context) cellBytes(cache Cache) float64 {
 	return (float64(cache.K)*c.KBits + float64(cache.V)*c.VBits) / 8
 }
 
-// mostBytes keeps the sums from overflowing, whatever a header says.
-const mostBytes = 1 << 50
+// maxBytes keeps the sums from overflowing, whatever a header says.
+const maxBytes = 1 << 50
 
 func (c Context) cells(cache Cache, s Shape) int {
 	if cache.Window > 0 {
@@ -93,12 +93,12 @@ func (c Context) cells(cache Cache, s Shape) int {
 
 func padded(cells int) int { return max((cells+cellStep-1)/cellStep, 1) * cellStep }
 
-// Windowed reports that some block keeps only a window.
+// Windowed reports whether any block has a sliding window.
 func (m Model) Windowed() bool {
 	return slices.ContainsFunc(m.Layers, func(l Layer) bool { return len(l.Caches) > 0 && l.Caches[0].Window > 0 })
 }
 
-// Recurrent reports that some block keeps a state for each sequence.
+// Recurrent reports whether any block has a recurrent state.
 func (m Model) Recurrent() bool {
 	return slices.ContainsFunc(m.Layers, func(l Layer) bool { return l.State > 0 })
 }

@@ -1,18 +1,19 @@
 package offload
 
-// HeadBuffers is what a head takes beside its weights and its cache. Those are in a request's Model, or else its Draft.
+// HeadBuffers describes a draft head's memory apart from its weights and its cache, which are in the request's Model or Draft.
 type HeadBuffers struct {
 	// Model has the head's blocks.
 	Model
-	// Contexts each have a buffer for computing.
+	// Contexts is the number of contexts, each with its own compute buffer.
 	Contexts int
-	// Batch is 0 for the model's. A head with its own gives every row logits.
+	// Batch is the head's own batch size, in which every row gets logits. It is 0 if the head uses the model's.
 	Batch int
-	// Reads counts the numbers that it reads of each token, and Step the tokens that libllama keeps them for.
+	// Reads is the number of hidden-state elements that the head reads for each token. Step is how many tokens libllama
+	// keeps them for.
 	Reads, Step int
 }
 
-// draftShape gives a head the model's sequences, in one pool.
+// draftShape returns the shape of the draft model's cache. A head has the model's sequences, in a unified cache.
 func (r Request) draftShape(kvTokens int) Shape {
 	if !r.Head {
 		return r.Shape(r.Draft, kvTokens)
@@ -26,18 +27,18 @@ func (r Request) Caches(kvTokens int) int64 {
 	return r.CacheBytes(r.Model, kvTokens) + r.cacheBytes(r.Draft, r.draftShape(kvTokens))
 }
 
-// headScratch lies beside the head's last block.
-func (r Request) headScratch(p Plan) int64 {
+// headComputeBuffer returns the size of the head's compute buffers, which are on the device of its last block.
+func (r Request) headComputeBuffer(p Plan) int64 {
 	h, c := r.Buffers, r.Context
 	rows := p.draft.Sequences
 	if h.Batch > 0 {
 		// EAGLE-3 spreads the logits of its short vocabulary into a second row.
 		c.Batch, rows = h.Batch, 2*h.Batch
 	}
-	return int64(h.Contexts) * (c.scratch(h.Model, p.draft, false) + 4*int64(rows)*int64(h.Vocab) + 4*int64(c.Batch)*int64(h.Reads))
+	return int64(h.Contexts) * (c.computeBuffer(h.Model, p.draft, false) + 4*int64(rows)*int64(h.Vocab) + 4*int64(c.Batch)*int64(h.Reads))
 }
 
-// headRAM is the hidden states, in libllama's buffer and held back, and the logits of the guesses.
+// headRAM returns the RAM for the hidden states, both in libllama's buffer and in the head's queue, and for the drafts' logits.
 func (r Request) headRAM() int64 {
 	h := r.Buffers
 	return 4*int64(h.Reads)*int64(h.Step+r.Batch) + 4*int64(h.Contexts)*int64(max(h.Batch, r.Parallel))*int64(h.Vocab)

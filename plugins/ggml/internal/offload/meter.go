@@ -6,8 +6,9 @@ import (
 	"github.com/tacho/tacho/plugins/internal/bandwidth"
 )
 
-// Meter adds what a step reads of a model: of the embeddings only a row, which is nothing. speed gives that of the
-// device which holds a layer, or its routed experts. The layer after the last block is the output.
+// Meter adds the bytes that a step reads from a model. It omits the embeddings, of which a step reads only single rows.
+// speed gives the bandwidth of the device that holds a layer, or its routed experts. The layer after the last block is
+// the output.
 func (c Context) Meter(meter *bandwidth.Meter, m Model, speed func(layer int, experts bool) int64) {
 	meter.AddWeights(speed(len(m.Layers), false), m.Output)
 	for i, l := range m.Layers {

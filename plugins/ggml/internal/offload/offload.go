@@ -1,4 +1,8 @@
-// Package offload decides what of a model goes on which GPU. It only does sums. It is not public API.
+// Package offload sizes libllama's caches and buffers, and decides which layers go on which GPU. Start at
+// [Request.Fit]. Package checkpoint derives the inputs from a GGUF header.
+//
+// It is pure arithmetic, since Inspect must estimate memory before the library is loaded. The engine's tests compare it
+// with libllama's real allocations on every architecture.
 package offload
 
 import (
@@ -13,17 +17,18 @@ import (
 // Request is a model to place, and what the operator has fixed.
 type Request struct {
 	Model Model
-	// Draft has no layers if there is none. It goes whole on one device, with AddOns bytes more.
+	// Draft has no layers if there is no draft model. It goes whole on one device, together with the AddOns bytes.
 	Draft  Model
 	AddOns int64
-	// Head says that a head guesses for the model, and NGram that the drafts which need no model are on.
+	// Head says that the model has a draft head, and NGram that n-gram drafts are on.
 	Head, NGram bool
 	Buffers     HeadBuffers
-	// KVTokens is the cache that is wanted, and LeastKVTokens what it may shrink to.
-	KVTokens, LeastKVTokens int
+	// KVTokens is the cache that is wanted, and MinKVTokens what it may shrink to.
+	KVTokens, MinKVTokens int
 	Context
 
-	// Layers counts as libllama does: the output is the first to go on a GPU, then the blocks from the last.
+	// Layers is the number of layers to offload, counted as in libllama: the output goes first, and then the blocks
+	// from the last backwards.
 	Layers sdk.Opt[int]
 	// Split, if set, has each device's share of those layers.
 	Split []float64
@@ -43,14 +48,14 @@ type Plan struct {
 	// Layers has a count for each device, and they take their layers in order.
 	Layers     []int
 	CPUExperts int
-	// Side is the device of the draft model and the add-ons.
-	Side int
-	// VRAM is expected of each device, with its [Margin].
+	// AuxDevice is the index of the device with the draft model and the add-ons.
+	AuxDevice int
+	// VRAM is the expected use of each device, including its [Margin].
 	VRAM []int64
 	RAM  int64
 
 	shape, draft Shape
-	// offloading is the sum that Layers is to have.
+	// offloading is the total that Layers must reach.
 	offloading int
 }
 
@@ -60,31 +65,31 @@ func (p Plan) Offloaded() int { return sum(p.Layers) }
 // TotalVRAM is what is expected of all the devices.
 func (p Plan) TotalVRAM() int64 { return sum(p.VRAM) }
 
-// ErrNoRoom is a model of which not one block fits.
+// ErrNoRoom means that not even one block fits on a GPU.
 var ErrNoRoom = errors.New("not one layer fits in the GPU's free memory")
 
 // OnCPU is the plan without a GPU.
-func (r Request) OnCPU() Plan { return r.reckon(r.sized(r.KVTokens, 0)) }
+func (r Request) OnCPU() Plan { return r.estimate(r.sized(r.KVTokens, 0)) }
 
-// fit gives up first the cache beyond the least,
-// then experts, of which a token reads only a few, and then whole layers. A number of layers that the operator
-// fixed is planned even if it seems not to fit, since the sums err on the safe side.
+// fit finds the best plan for the free memory. It first shrinks the KV cache to its minimum, then moves experts to the
+// CPU, since a token reads only a few, and last moves whole layers. A layer count from the config is used even if it
+// seems not to fit, since the estimates are conservative.
 func (r Request) fit(free []int64) (Plan, error) {
 	blocks := len(r.Model.Layers)
 	most := min(r.Layers.Or(blocks+1), blocks+1)
 	fewestExperts, mostExperts := min(r.CPUExperts.Or(0), blocks), min(r.CPUExperts.Or(r.Model.expertBlocks()), blocks)
 
-	if _, fits := r.place(free, r.LeastKVTokens, most, fewestExperts); fits && most > blocks {
+	if _, fits := r.place(free, r.MinKVTokens, most, fewestExperts); fits && most > blocks {
 		room := sort.Search(2*r.KVTokens, func(tokens int) bool {
 			_, fits := r.place(free, tokens+1, most, fewestExperts)
 			return !fits
 		})
-		// As in RAM, a cache whose size was left open takes at most half of what it could.
-		p, _ := r.place(free, max(room/2, r.LeastKVTokens), most, fewestExperts)
+		// As in RAM, a cache of default size gets at most half of the tokens that would fit.
+		p, _ := r.place(free, max(room/2, r.MinKVTokens), most, fewestExperts)
 		return p, nil
 	}
 	for experts := fewestExperts; experts <= mostExperts; experts++ {
-		if p, fits := r.place(free, r.LeastKVTokens, most, experts); fits {
+		if p, fits := r.place(free, r.MinKVTokens, most, experts); fits {
 			return p, nil
 		}
 	}
@@ -94,26 +99,26 @@ func (r Request) fit(free []int64) (Plan, error) {
 				r.Split = append(r.Split, float64(bytes+1))
 			}
 		}
-		p, _ := r.place(free, r.LeastKVTokens, most, mostExperts)
+		p, _ := r.place(free, r.MinKVTokens, most, mostExperts)
 		return p, nil
 	}
 	const outputAndOneBlock = 2
 	for layers := most - 1; layers >= outputAndOneBlock; layers-- {
-		if p, fits := r.place(free, r.LeastKVTokens, layers, mostExperts); fits {
+		if p, fits := r.place(free, r.MinKVTokens, layers, mostExperts); fits {
 			return p, nil
 		}
 	}
-	least := r.sized(r.LeastKVTokens, outputAndOneBlock)
+	least := r.sized(r.MinKVTokens, outputAndOneBlock)
 	least.Layers, least.CPUExperts = []int{outputAndOneBlock}, mostExperts
-	least = r.reckon(least)
+	least = r.estimate(least)
 	return Plan{}, fmt.Errorf("%w: the first needs %d MB with its buffers, and %d MB are free", ErrNoRoom, least.VRAM[0]>>20, slices.Max(free)>>20)
 }
 
-// place shares out that many layers. With no split it fills one device before the next, since a token
-// passes through them in turn, and more devices make it no quicker.
+// place distributes the given number of layers. Without a split it fills one device before the next, since a token
+// passes through the devices one after another, so more devices are no faster.
 func (r Request) place(free []int64, kvTokens, layers, cpuExperts int) (_ Plan, fits bool) {
 	p := r.sized(kvTokens, layers)
-	p.Layers, p.CPUExperts, p.Side = make([]int, len(free)), cpuExperts, slices.Index(free, slices.Max(free))
+	p.Layers, p.CPUExperts, p.AuxDevice = make([]int, len(free)), cpuExperts, slices.Index(free, slices.Max(free))
 	first := len(r.Model.Layers) + 1 - layers
 	for device := range free {
 		done := sum(p.Layers)
@@ -123,7 +128,7 @@ func (r Request) place(free []int64, kvTokens, layers, cpuExperts int) (_ Plan, 
 		}
 		p.Layers[device] = sort.Search(layers-done, func(n int) bool { return r.onDevice(p, device, first+done, n+1) > free[device] })
 	}
-	p, fits = r.reckon(p), sum(p.Layers) == layers
+	p, fits = r.estimate(p), sum(p.Layers) == layers
 	for device, bytes := range p.VRAM {
 		fits = fits && bytes <= free[device]
 	}

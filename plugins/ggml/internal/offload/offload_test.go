@@ -18,7 +18,7 @@ var megabyte = []Cache{{K: 1024, V: 1024}}
 func dense() Request {
 	return Request{
 		Model:    Model{Layers: slices.Repeat([]Layer{{Weights: 100 * mb, Caches: megabyte}}, 10), Input: 40 * mb, Output: 50 * mb},
-		KVTokens: 100 * cellStep, LeastKVTokens: 10 * cellStep, Context: Context{Parallel: 1, KBits: 16, VBits: 16},
+		KVTokens: 100 * cellStep, MinKVTokens: 10 * cellStep, Context: Context{Parallel: 1, KBits: 16, VBits: 16},
 	}
 }
 
@@ -50,8 +50,8 @@ func TestFit(t *testing.T) {
 		"exactly the least cache":    {nil, []int64{1150}, []int{11}, 10, 0, 40},
 		"a megabyte short":           {nil, []int64{1149}, []int{10}, 10, 0, 150},
 		"one block":                  {nil, []int64{160}, []int{2}, 10, 0, 1030},
-		"a cache that was set":       {func(r *Request) { r.LeastKVTokens = r.KVTokens }, []int64{1150}, []int{6}, 100, 0, 1040},
-		"room to copy a tensor in":   {func(r *Request) { r.Model.Widest = 30 * mb }, []int64{1050}, []int{9}, 10, 0, 260},
+		"a cache that was set":       {func(r *Request) { r.MinKVTokens = r.KVTokens }, []int64{1150}, []int{6}, 100, 0, 1040},
+		"room to copy a tensor in":   {func(r *Request) { r.Model.LargestTensor = 30 * mb }, []int64{1050}, []int{9}, 10, 0, 260},
 		"recurrent state":            {func(r *Request) { r.Model.Layers[9].State, r.Parallel = 10*mb, 12 }, []int64{1150}, []int{9}, 10, 0, 260 + 120},
 
 		"a second device is spared":  {nil, []int64{9000, 9000}, []int{11, 0}, 100, 0, 40},
@@ -91,7 +91,7 @@ func TestFit(t *testing.T) {
 // hybrid has a state of 10 MB for each of its two sequences, and a cache of 100 MB.
 func hybrid() Request {
 	r := dense()
-	r.Model.Layers[9].State, r.Model.KeepsStates, r.Parallel, r.KVTokens = 10*mb, true, 2, r.LeastKVTokens
+	r.Model.Layers[9].State, r.Model.KeepsStates, r.Parallel, r.KVTokens = 10*mb, true, 2, r.MinKVTokens
 	return r
 }
 
@@ -156,7 +156,7 @@ func TestPlansFitAndLoseNothing(t *testing.T) {
 			require.LessOrEqual(t, bytes, free[device])
 			total += max(bytes-Margin, 0)
 		}
-		require.True(t, p.KVTokens >= r.LeastKVTokens && p.KVTokens <= r.KVTokens)
+		require.True(t, p.KVTokens >= r.MinKVTokens && p.KVTokens <= r.KVTokens)
 		r.KVTokens = p.KVTokens
 		require.Equal(t, r.OnCPU().RAM, total)
 	}

@@ -1,20 +1,20 @@
 package offload
 
-// draftDepth suits a head or a draft model, whose runs of guesses are short.
+// draftDepth is the number of earlier states to keep for a head or a draft model, whose drafts are short.
 const draftDepth = 3
 
-// Rollback is the memory with which a recurrent model takes guesses back. The zero value is a copy
-// of each running sequence's state, in RAM.
+// Rollback says how a recurrent model rolls back rejected draft tokens. The zero value keeps a copy of each running
+// sequence's state in RAM.
 type Rollback struct {
 	// Depth is how many earlier states libllama keeps of every sequence.
 	Depth int
-	// OnDevice has room for a copy of every sequence's state, beside its layers.
+	// OnDevice keeps a copy of every sequence's state on the devices that hold its layers.
 	OnDevice bool
-	// Off has no memory, and so no drafts.
+	// Off means that there is no memory for rollbacks, so the model runs without drafts.
 	Off bool
 }
 
-// states is how many of a recurrent block's states lie beside it for each sequence.
+// states returns how many copies of a recurrent block's state its device holds for each sequence.
 func (r Rollback) states() int {
 	if r.OnDevice {
 		return 2 + r.Depth
@@ -22,12 +22,14 @@ func (r Rollback) states() int {
 	return 1 + r.Depth
 }
 
-// ForDraft is for the draft model of a target with this rollback. Its guesses take a step each, which libllama cannot undo.
+// ForDraft returns the rollback for the target's draft model. Each of its draft tokens is a separate step, which
+// libllama cannot undo.
 func (r Rollback) ForDraft(m Model) Rollback {
 	return Rollback{OnDevice: r.OnDevice && m.copiesOnDevice()}
 }
 
-// copiesOnDevice leaves windows out, since libllama aborts unless their cells lie side by side.
+// copiesOnDevice reports whether a state can be copied on the device. A sliding window cannot, since libllama aborts
+// unless its cells are contiguous.
 func (m Model) copiesOnDevice() bool { return m.Recurrent() && !m.Windowed() }
 
 // copyBytes is the RAM for the copies of the running sequences. They include the windows.
@@ -40,7 +42,7 @@ func (c Context) copyBytes(m Model) (bytes int64) {
 		for _, cache := range l.Caches {
 			one += c.cellBytes(cache) * float64(min(cache.Window, c.Length))
 		}
-		bytes += int64(min(one*float64(c.Parallel), mostBytes))
+		bytes += int64(min(one*float64(c.Parallel), maxBytes))
 	}
 	return bytes
 }
@@ -51,11 +53,11 @@ func (r Request) With(rollback Rollback) Request {
 	return r
 }
 
-// rollbacks lists those that are better than a copy in RAM, the quickest first.
+// rollbacks lists the choices that are faster than a copy in RAM, the fastest first.
 func (r Request) rollbacks(onGPU bool) (all []Rollback) {
-	guessing := r.Head || len(r.Draft.Layers) > 0
-	onDevice := onGPU && (guessing || r.NGram) && r.Model.copiesOnDevice()
-	if guessing && r.Model.KeepsStates {
+	drafting := r.Head || len(r.Draft.Layers) > 0
+	onDevice := onGPU && (drafting || r.NGram) && r.Model.copiesOnDevice()
+	if drafting && r.Model.KeepsStates {
 		if onDevice {
 			all = append(all, Rollback{Depth: draftDepth, OnDevice: true})
 		}
@@ -67,7 +69,7 @@ func (r Request) rollbacks(onGPU bool) (all []Rollback) {
 	return all
 }
 
-// RollbackOnCPU returns the quickest that takes at most half of what the caches leave of that much memory.
+// RollbackOnCPU returns the fastest rollback that takes at most half of the memory left after the KV caches.
 func (r Request) RollbackOnCPU(free int64) Rollback {
 	spare := free - r.Caches(r.KVTokens)
 	least := r.With(Rollback{Off: true}).OnCPU().RAM
@@ -79,8 +81,8 @@ func (r Request) RollbackOnCPU(free int64) Rollback {
 	return Rollback{Off: true}
 }
 
-// Fit places the model on devices with that much memory free. A quicker rollback gets only what is then left,
-// so that drafts cost neither layers nor context.
+// Fit places the model on devices with the given free memory. A faster rollback gets only the memory left over, so that
+// drafts cost neither layers nor context.
 func (r Request) Fit(free []int64) (Plan, error) {
 	p, err := r.fit(free)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package picture turns a client's image file into pixels. It is not public API.
+// Package picture decodes a client's image file into pixels, within limits on its size. Start at [Decode].
 package picture
 
 import (
@@ -27,7 +27,7 @@ const (
 // formats leaves out TIFF, which imaging registers.
 var formats = []string{"png", "jpeg", "gif", "webp", "bmp"}
 
-// Picture is upright and opaque.
+// Picture is a decoded image, rotated upright and without transparency.
 type Picture struct {
 	Size image.Point
 	// RGB has three bytes for each pixel, row by row.

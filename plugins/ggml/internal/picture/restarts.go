@@ -46,9 +46,9 @@ type component struct {
 	nonzero []uint64
 }
 
-// withoutMiscountedRestarts returns a JPEG with the same coefficients. In a scan of one component, the restart interval
-// counts blocks, but image/jpeg counts MCUs. So where those differ, the scan is written again with no restarts.
-// The file's size must have been checked.
+// withoutMiscountedRestarts works around a bug in image/jpeg, and returns a JPEG with the same coefficients. In a scan
+// of one component the restart interval counts blocks, but image/jpeg counts MCUs. Where those differ, the scan is
+// rewritten without restarts. The image's size must have been checked.
 func withoutMiscountedRestarts(file []byte) ([]byte, error) {
 	f := frame{tables: map[byte]huffman{}}
 	restarts := bytes.Contains(file, []byte{0xff, markInterval, 0, 4})

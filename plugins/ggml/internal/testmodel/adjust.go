@@ -47,8 +47,8 @@ func (b *builder) narrow() {
 	}
 }
 
-// sparseLayerFirst keeps rounding from tipping DeepSeek V4's choice of keys. ggml sums its attention in 16 bits
-// in small batches, and no attention comes before the first layer.
+// sparseLayerFirst moves DeepSeek V4's sparse layer first, so that rounding cannot change its choice of keys. ggml sums
+// attention in 16 bits in small batches, and no attention comes before the first layer.
 func (b *builder) sparseLayerFirst() {
 	const sparseRatio = 4
 	ratios := b.meta["deepseek4.attention.compress_ratios"].([]uint32)

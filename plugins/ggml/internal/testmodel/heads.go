@@ -18,7 +18,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
-// The kinds of head that [Headed] writes.
+// The kinds of head that [WithHead] writes.
 const (
 	// MTPInside is part of the model's file.
 	MTPInside = "inside"
@@ -42,9 +42,9 @@ type Change struct {
 	Without string
 }
 
-// Headed writes a model of [Architecture], "step35", or "llama" for [Llama], with that one's vocabulary and a random head.
-// It returns the same path twice for a head that is inside.
-func Headed(t testing.TB, name, kind string, changes ...Change) (model, head string) {
+// WithHead writes a model with a random draft head. name is a name for [Architecture], "step35", or "llama" for
+// [Llama], whose vocabulary all of them get. For a head inside the model it returns the same path twice.
+func WithHead(t testing.TB, name, kind string, changes ...Change) (model, head string) {
 	t.Helper()
 	m := modelForHead(t, name)
 	h := m

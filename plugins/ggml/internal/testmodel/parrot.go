@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// parrotDistance has a twin in integration/parrot_test.go.
+	// parrotDistance must match the constant in integration/parrot_test.go.
 	parrotDistance = 2048
 	// The tokens are the 256 bytes, the one merge that libllama insists on, and the end.
 	parrotMerge, parrotEnd, parrotVocab = 256, 257, 258
@@ -58,7 +58,7 @@ func WriteParrot(w io.Writer) error {
 		}
 	}
 
-	// Queries and keys are constant, and turned so that RoPE lines them up at one distance alone.
+	// Queries and keys are constant, and rotated so that RoPE aligns them at only one distance.
 	query, key := zeros("blk.0.attn_q", width, width), zeros("blk.0.attn_k", width, width)
 	undoNorm := math.Sqrt((parrotBits + 1.0) / width)
 	for i := 0; i < width; i += 2 {

@@ -19,7 +19,7 @@ import (
 // Quantized describes a random model whose rows are whole blocks of every type. It has two layers, four heads and
 // two KV heads, and the vocabulary of [Llama].
 type Quantized struct {
-	// Types are taken by the matrices in turn. A router stays in F32, as it does in real files.
+	// Types are the matrices' types, which they cycle through. A router stays in F32, as it does in real files.
 	Types []llama.GGMLType
 	// With Experts, each token goes to three of that many.
 	Experts int
@@ -30,16 +30,16 @@ type Quantized struct {
 // Write needs libllama to be loaded.
 func (q Quantized) Write(t testing.TB) string {
 	t.Helper()
-	b, turn := q.build(), 0
+	b, count := q.build(), 0
 	var quantize func(kind llama.GGMLType, from *float32, to *byte, start, rows, columns int, importance uintptr) int
 	require.NoError(t, abi.BindGGML(map[string]any{"ggml_quantize_chunk": &quantize}))
 	for i, tensor := range b.tensors {
 		if len(tensor.Shape) < 2 || strings.Contains(tensor.Name, "gate_inp") {
 			continue
 		}
-		kind, values, columns := q.Types[turn%len(q.Types)], b.values[tensor.Name], tensor.Shape[len(tensor.Shape)-1]
+		kind, values, columns := q.Types[count%len(q.Types)], b.values[tensor.Name], tensor.Shape[len(tensor.Shape)-1]
 		data := make([]byte, 4*len(values))
-		data, turn = data[:quantize(kind, &values[0], &data[0], 0, len(values)/columns, columns, 0)], turn+1
+		data, count = data[:quantize(kind, &values[0], &data[0], 0, len(values)/columns, columns, 0)], count+1
 		b.tensors[i].Type, b.tensors[i].Data = gguf.TensorType(kind), func(w io.Writer) error {
 			_, err := w.Write(data)
 			return err

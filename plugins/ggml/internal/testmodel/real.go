@@ -1,5 +1,5 @@
-// Package testmodel gives tests GGUF files that the real libllama loads: a trained chat model, and tiny
-// random models of the architectures whose caches need special care.
+// Package testmodel gives tests GGUF files that the real libllama loads: a trained chat model ([Real]), and tiny random
+// models of every architecture ([Architecture]). The integration tests compare those with llama-server.
 package testmodel
 
 import (

@@ -61,7 +61,7 @@ func Qwen2VL(t testing.TB) (model, projector string) {
 	return text.write(t), QwenProjector(t, width)
 }
 
-// QwenProjector writes that of [Qwen2VL] for a model of any width.
+// QwenProjector writes the projector of [Qwen2VL] for a model of any width.
 func QwenProjector(t testing.TB, modelWidth int) string {
 	t.Helper()
 	b := encoder("qwen2vl_merger", 8)

@@ -72,7 +72,7 @@ var loadVulkan = sync.OnceValue(func() error {
 		return err
 	}
 	machine := hardware.This()
-	machine.VulkanPicks = []int{0}
+	machine.VulkanVisible = []int{0}
 	runtime, err := libs.Find(context.Background(), dir, libs.Debian, libs.GPU{Machine: machine, Named: libs.Vulkan, Required: true}, func(string) {})
 	if err != nil {
 		return err

@@ -17,14 +17,14 @@ import (
 // OriginalKey holds an [Original] as JSON, in a converted file. Other programs ignore it.
 const OriginalKey = "tokenizer.tacho.original"
 
-// Original is what GGUF has no keys for, of the tokenizer that a file was converted from. With it the engine has exl's
-// very tokens, where libllama would guess from their spelling which are special and which end a reply.
+// Original holds the parts of a converted model's tokenizer that GGUF has no keys for. With it the engine gives exactly
+// exl's tokens. Without it, libllama infers from their spelling which tokens are special and which end a reply.
 type Original struct {
 	// Tokenizer has the pipeline and the added tokens. The tables are in GGUF's keys.
 	Tokenizer hf.Tokenizer `json:"tokenizer"`
 	// Respelled has the text of each token that GGUF spells otherwise.
 	Respelled map[int]string `json:"respelled,omitempty"`
-	// NoBOS says that GGUF's key for it holds a stand-in.
+	// NoBOS says that the model has no BOS, so GGUF's key holds only a placeholder.
 	NoBOS bool `json:"no_bos,omitempty"`
 	// MoreEnds end a reply as EOS does.
 	MoreEnds []int `json:"more_ends,omitempty"`
@@ -32,8 +32,8 @@ type Original struct {
 	Native bool `json:"native"`
 
 	pipeline *bpe.Pipeline
-	// roles has no tables.
-	roles hf.Vocabulary
+	// special has only the ids of the special tokens, and no tables.
+	special hf.Vocabulary
 }
 
 // Record returns the value of [OriginalKey], for a file with those texts of tokens.
@@ -57,13 +57,13 @@ func readOriginal(text string, keys map[string]gguf.Value, size int) (o *Origina
 	if err := json.Unmarshal([]byte(text), o); err != nil {
 		return nil, err
 	}
-	o.readRoles(keys)
-	ids := slices.Concat(o.roles.EOS, o.roles.Suppressed, slices.Collect(maps.Keys(o.Respelled)))
+	o.readSpecialTokens(keys)
+	ids := slices.Concat(o.special.EOS, o.special.Suppressed, slices.Collect(maps.Keys(o.Respelled)))
 	for _, added := range o.Tokenizer.Added {
 		ids = append(ids, added.ID)
 	}
-	if o.roles.BOS >= 0 {
-		ids = append(ids, o.roles.BOS)
+	if o.special.BOS >= 0 {
+		ids = append(ids, o.special.BOS)
 	}
 	for _, id := range ids {
 		if id < 0 || id >= size {
@@ -76,9 +76,9 @@ func readOriginal(text string, keys map[string]gguf.Value, size int) (o *Origina
 	return o, err
 }
 
-// readRoles goes by GGUF's own keys wherever there are any, since people edit those.
-func (o *Original) readRoles(keys map[string]gguf.Value) {
-	r := &o.roles
+// readSpecialTokens reads the special tokens' ids. It prefers GGUF's own keys, since people edit those.
+func (o *Original) readSpecialTokens(keys map[string]gguf.Value) {
+	r := &o.special
 	r.BOS, r.AddBOS = -1, keys["tokenizer.ggml.add_bos_token"].Bool()
 	if id, ok := keys["tokenizer.ggml.bos_token_id"].Any().(uint32); ok && (r.AddBOS || !o.NoBOS) {
 		r.BOS = int(id)
@@ -95,14 +95,14 @@ func (o *Original) readRoles(keys map[string]gguf.Value) {
 	}
 }
 
-// Converted returns the original vocabulary of a file that Tacho converted, and nil for any other.
-// libllama has read that many tokens from the file, and library is its encoder.
+// Converted returns the original vocabulary of a file that Tacho converted, and nil for any other file. size is the
+// number of tokens that libllama has read, and library is libllama's encoder.
 func (c *Corrections) Converted(size int, library func(string) []int32) (*vocab.Vocab, sdk.Vocab) {
 	if !c.fits(size) || c.original == nil {
 		return nil, sdk.Vocab{}
 	}
 	o := c.original
-	v := new(o.roles)
+	v := new(o.special)
 	v.Tokens, v.Merges = make([]hf.Token, size), c.merges
 	for id, text := range c.texts {
 		if c.types[id] != Unused {

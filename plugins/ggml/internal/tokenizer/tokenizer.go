@@ -34,7 +34,8 @@ const (
 	O200KPattern = lowerWord + contraction + `|` + upperWord + contraction + `|\p{N}{1,3}|` + signsAndSpaces
 )
 
-// Inexact has the patterns that libllama only comes near, by its names. It knows the case of ASCII letters alone, and no marks.
+// Inexact maps libllama's pre-tokenizer names to the patterns that it only approximates. It knows the case of ASCII
+// letters alone, and no combining marks.
 var Inexact = map[string]string{"tekken": TekkenPattern, "gpt-4o": O200KPattern}
 
 // Corrections is what a file's header says about its tokenizer. A nil one corrects nothing.
@@ -47,7 +48,7 @@ type Corrections struct {
 	merges []string
 }
 
-// Read takes a GGUF file's keys.
+// Read extracts the corrections from a GGUF file's keys. It returns nil if none can apply.
 func Read(keys map[string]gguf.Value) (*Corrections, error) {
 	c := &Corrections{}
 	c.texts, _ = keys["tokenizer.ggml.tokens"].Any().([]string)

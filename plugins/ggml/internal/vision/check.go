@@ -15,8 +15,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// Check tries a projector on a model, without the weights of either. It has libmtmd log to a callback, as for
-// llama.LogSet, which gets the reason where libmtmd refuses the file.
+// Check verifies that a projector fits a model, without loading the weights of either. log is a callback as for
+// llama.LogSet, and gets the reason if libmtmd refuses the file.
 func Check(path string, model llama.Model, log uintptr) error {
 	if err := loadLibrary(); err != nil {
 		return fmt.Errorf("the runtime has no usable libmtmd: %w", err)
@@ -41,7 +41,8 @@ func Check(path string, model llama.Model, log uintptr) error {
 	return nil
 }
 
-// checkHeader finds what libmtmd would only after it has read the weights, or never: it takes a last tensor that is cut short.
+// checkHeader finds the faults that libmtmd would report only after reading the weights, or never: it accepts a
+// truncated last tensor.
 func checkHeader(path string, model llama.Model) error {
 	info, err := os.Stat(path)
 	if err != nil {

@@ -17,10 +17,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-const rememberedSizes = 4096
+const maxCachedSizes = 4096
 
-// source is one image of a request. Scaled for the encoder it takes tens of megabytes, so while it
-// waits, and if the cache has it, it is only a file.
+// source is one image of a request. Scaled for the encoder it takes tens of megabytes, so it stays an encoded file
+// while it waits, and for good if the KV cache already has it.
 type source struct {
 	file []byte
 	size image.Point
@@ -64,7 +64,7 @@ func (p *Projector) measure(file []byte, digest [sha256.Size]byte) (image.Point,
 	}
 	p.sizesMu.Lock()
 	defer p.sizesMu.Unlock()
-	if len(p.sizes) == rememberedSizes {
+	if len(p.sizes) == maxCachedSizes {
 		clear(p.sizes)
 	}
 	p.sizes[digest] = decoded.Size
@@ -104,7 +104,7 @@ func (p *Projector) layOut(s *source) (out vocab.Image, _ error) {
 	return out, nil
 }
 
-// cut scales a picture and cuts it into marks and tiles. Given no pixels, it only counts.
+// cut scales a picture and splits it into marker tokens and tiles. Without pixels, it only computes their counts.
 func (p *Projector) cut(pic picture.Picture) (mtmd.InputChunks, error) {
 	bitmap := mtmd.BitmapInit(uint32(pic.Size.X), uint32(pic.Size.Y), pic.RGB)
 	if bitmap == 0 {

@@ -1,4 +1,5 @@
-// Package vision reads images with libmtmd, and computes them in a libllama context. It is not public API.
+// Package vision encodes images with libmtmd, and decodes the result into a libllama context. Start at [Projector.Read]
+// and [Projector.Compute].
 package vision
 
 import (
@@ -29,7 +30,7 @@ type Projector struct {
 
 	// decoding lets one file at a time take the memory for its pixels.
 	decoding sync.Mutex
-	// sizes holds those of the files that have been decoded, as a chat sends its images with every turn.
+	// sizes caches the dimensions of decoded files by digest, since a chat resends its images with every turn.
 	sizes   map[[sha256.Size]byte]image.Point
 	sizesMu sync.Mutex
 }
@@ -46,7 +47,7 @@ var evalChunk func(
 	_ mtmd.Context, _ llama.Context, _ mtmd.InputChunk, at llama.Pos, _ llama.SeqId, batch int32, logits bool, next *llama.Pos,
 ) int32
 
-// loadLibrary waits for a projector, so that a runtime without libmtmd still serves text.
+// loadLibrary opens libmtmd. It runs only when a projector is needed, so that a runtime without libmtmd still serves text.
 var loadLibrary = sync.OnceValue(func() error {
 	return abi.LoadMtmd(map[string]any{"mtmd_helper_eval_chunk_single": &evalChunk})
 })
@@ -92,8 +93,8 @@ func (p *Projector) probe() error {
 	return nil
 }
 
-// ExpectedBatch foresees [Projector.LeastBatch] for a model of that width, before libmtmd can be asked. It is 0 where
-// the usual micro-batch will do.
+// ExpectedBatch predicts [Projector.MinBatch] for a model of the given width, before libmtmd is loaded. It is 0 if the
+// usual micro-batch is enough.
 func ExpectedBatch(path string, width int) int {
 	// An image of Gemma 4 has up to 1,120 cells, which attend to each other in all but the E2B and E4B models.
 	if kind := kind(path); kind == "gemma4uv" || kind == "gemma4v" && width != 1536 && width != 2560 {
@@ -102,8 +103,8 @@ func ExpectedBatch(path string, width int) int {
 	return 0
 }
 
-// LeastBatch is the micro-batch that the model's context needs: libllama aborts on a tile that it cannot split.
-func (p *Projector) LeastBatch() int { return p.batch }
+// MinBatch returns the smallest micro-batch for the model's context. libllama aborts on a tile that it can neither fit nor split.
+func (p *Projector) MinBatch() int { return p.batch }
 
-// Free ends the projector's use.
+// Free releases the projector.
 func (p *Projector) Free() { _ = mtmd.Free(p.context) }

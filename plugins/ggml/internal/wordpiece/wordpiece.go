@@ -20,7 +20,7 @@ const (
 	LongestWord = 100
 	// LowercaseKey is a GGUF key that is true if absent.
 	LowercaseKey = "tokenizer.ggml.normalizer.lowercase"
-	// StripAccentsKey is one that follows it if absent.
+	// StripAccentsKey is a GGUF key that defaults to the value of LowercaseKey.
 	StripAccentsKey = "tokenizer.ggml.normalizer.strip_accents"
 )
 

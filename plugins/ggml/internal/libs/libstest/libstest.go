@@ -1,4 +1,4 @@
-// Package libstest lets tests call libllama in their own process. It is not public API.
+// Package libstest lets tests call libllama in their own process.
 //
 // TACHO_GGML_RUNTIME picks the runtime (default "debian"), and TACHO_TEST_DATA_DIR is the data folder
 // that it is installed in (default .cache/data in the repository).

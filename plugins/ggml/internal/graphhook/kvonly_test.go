@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlyStoringSkipsWhatFollowsAttention(t *testing.T) {
+func TestKVOnlySkipsWhatFollowsAttention(t *testing.T) {
 	requireHook(t)
 	w := newWorkspace()
 	defer w.free()
@@ -24,7 +24,7 @@ func TestOnlyStoringSkipsWhatFollowsAttention(t *testing.T) {
 		in.sources[0] = ggml.newTensor(w.context, llama.GGMLTypeF32, 1, 1, 1, 1)
 		in.sources[0].op = c.source
 		fill(node, func(int) float32 { return 1 })
-		w.hook.OnlyStore(c.storing)
+		w.hook.SetKVOnly(c.storing)
 		compute(node, 0, 1, w.hook)
 		require.NotEqual(t, float32(1), node.row(31, 0)[31])
 		require.Equal(t, c.isSkipped, node.row(31, 0)[31] == 0, "%+v", c)

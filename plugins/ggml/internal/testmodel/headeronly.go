@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,11 +13,11 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/gguf"
 )
 
-// hollow is a model of a real one's sizes in a sparse file, for a load without weights.
-type hollow struct{ *builder }
+// headerOnly builds a model with a real one's sizes in a sparse file, for a load without weights.
+type headerOnly struct{ *builder }
 
-func newHollow(arch string, layers, width, vocab int) hollow {
-	h := hollow{emptyBuilder(arch, vocabulary(), 1)}
+func newHeaderOnly(arch string, layers, width, vocab int) headerOnly {
+	h := headerOnly{emptyBuilder(arch, vocabulary(), 1)}
 	tokens, types := h.meta["tokenizer.ggml.tokens"].([]string), h.meta["tokenizer.ggml.token_type"].([]int32)
 	for len(tokens) < vocab {
 		tokens, types = append(tokens, fmt.Sprint("t", len(tokens))), append(types, 1)
@@ -30,10 +29,10 @@ func newHollow(arch string, layers, width, vocab int) hollow {
 	return h
 }
 
-var errHollow = errors.New("the rest is a hole")
+var errHeaderOnly = errors.New("the rest is a hole")
 
 // shapes adds tensors, of which the matrices are in Q4_K.
-func (h hollow) shapes(prefix string, shapes map[string][]int) {
+func (h headerOnly) shapes(prefix string, shapes map[string][]int) {
 	for name, shape := range shapes {
 		kind := gguf.TensorTypeF32
 		if len(shape) > 1 && shape[len(shape)-1]%256 == 0 {
@@ -42,33 +41,29 @@ func (h hollow) shapes(prefix string, shapes map[string][]int) {
 		h.tensors = append(h.tensors, gguf.Tensor{Name: prefix + name, Type: kind, Shape: shape, Data: func(w io.Writer) error {
 			// This pushes the header out of the writer's buffer.
 			_, err := w.Write(make([]byte, 2<<20))
-			return errors.Join(err, errHollow)
+			return errors.Join(err, errHeaderOnly)
 		}})
 	}
 }
 
-func (h hollow) write(t testing.TB) string {
+func (h headerOnly) write(t testing.TB) string {
 	f, err := os.Create(filepath.Join(t.TempDir(), h.arch+".gguf"))
 	require.NoError(t, err)
 	defer f.Close()
-	require.ErrorIs(t, gguf.Write(f, h.meta, h.tensors), errHollow)
+	require.ErrorIs(t, gguf.Write(f, h.meta, h.tensors), errHeaderOnly)
 	size, err := f.Seek(0, io.SeekCurrent)
 	require.NoError(t, err)
 	for _, tensor := range h.tensors {
-		info := gguf.TensorInfo{Type: tensor.Type}
-		for _, n := range slices.Backward(tensor.Shape) {
-			info.Shape = append(info.Shape, uint64(n))
-		}
-		size += info.NumBytes() + 32
+		size += tensor.Info().NumBytes() + 32
 	}
 	require.NoError(t, f.Truncate(size))
 	return f.Name()
 }
 
-// HollowGemma4 has the sizes of Gemma 4 31B, and no weights.
-func HollowGemma4(t testing.TB) string {
+// HeaderOnlyGemma4 has the sizes of Gemma 4 31B, and no weights.
+func HeaderOnlyGemma4(t testing.TB) string {
 	const layers, width, feedForward, heads = 60, 5376, 21504, 32
-	h := newHollow("gemma4", layers, width, 262144)
+	h := newHeaderOnly("gemma4", layers, width, 262144)
 	h.set(map[string]int{
 		"feed_forward_length": feedForward, "embedding_length_per_layer_input": 0, "attention.head_count": heads,
 		"attention.key_length": 512, "attention.value_length": 512, "attention.key_length_swa": 256, "attention.value_length_swa": 256,
@@ -95,11 +90,11 @@ func HollowGemma4(t testing.TB) string {
 	return h.write(t)
 }
 
-// HollowQwen35 has the sizes of Qwen3.5-27B, and no weights.
-func HollowQwen35(t testing.TB) string {
+// HeaderOnlyQwen35 has the sizes of Qwen3.5-27B, and no weights.
+func HeaderOnlyQwen35(t testing.TB) string {
 	const layers, width, vocab, feedForward, heads, kvHeads, head = 64, 5120, 248320, 17408, 24, 4, 256
 	const inner, state, keyHeads, valueHeads, convolved = 6144, 128, 16, 48, 6144 + 2*16*128
-	h := newHollow("qwen35", layers, width, vocab)
+	h := newHeaderOnly("qwen35", layers, width, vocab)
 	h.set(map[string]int{
 		"feed_forward_length": feedForward, "attention.head_count": heads, "attention.head_count_kv": kvHeads,
 		"attention.key_length": head, "attention.value_length": head, "rope.dimension_count": 64, "full_attention_interval": 4,

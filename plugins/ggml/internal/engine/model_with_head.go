@@ -5,14 +5,16 @@ import (
 
 	"github.com/tacho/tacho/plugins/ggml/internal/graphhook"
 	"github.com/tacho/tacho/plugins/ggml/internal/head"
+	"github.com/tacho/tacho/plugins/ggml/internal/seqstate"
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/native"
 	"github.com/tacho/tacho/plugins/internal/sched"
 	"github.com/tacho/tacho/sdk"
 )
 
-// headed is a model whose head follows all that is done to its sequences. A saved state begins with the head's.
-type headed struct {
+// modelWithHead is a model with a draft head. It repeats every change to the model's sequences on the head's. A saved
+// state holds the head's part first, and then the model's.
+type modelWithHead struct {
 	*model
 	head     *head.Head
 	contexts []llama.Context
@@ -22,28 +24,28 @@ type headed struct {
 	ownWatch   *native.Watch
 }
 
-var _ draft.Head = (*headed)(nil)
+var _ draft.Head = (*modelWithHead)(nil)
 
-func (h *headed) Source() sdk.DraftSource { return h.head.Source() }
+func (h *modelWithHead) Source() sdk.DraftSource { return h.head.Source() }
 
-func (h *headed) Depth() int { return h.head.Depth() }
+func (h *modelWithHead) Depth() int { return h.head.Depth() }
 
-func (h *headed) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
+func (h *modelWithHead) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
 	rows, err := h.head.Guess(spans)
 	if err != nil {
-		return nil, explained(err)
+		return nil, withLibraryLog(err)
 	}
 	return rows, nil
 }
 
-func (h *headed) intact() error {
+func (h *modelWithHead) intact() error {
 	if err := h.watch.Check(); err != nil || h.ownWatch == nil {
 		return err
 	}
 	return h.ownWatch.Check()
 }
 
-func (h *headed) Step(spans []sched.Span) ([]sched.Row, error) {
+func (h *modelWithHead) Step(spans []sched.Span) ([]sched.Row, error) {
 	h.head.BeforeStep()
 	first, start := spans[0], h.ledger.Len(spans[0].Seq)
 	rows, err := h.model.Step(spans)
@@ -53,59 +55,61 @@ func (h *headed) Step(spans []sched.Span) ([]sched.Row, error) {
 	return rows, err
 }
 
-func (h *headed) Fork(dst, src sched.Seq, n int) int {
+func (h *modelWithHead) Fork(dst, src sched.Seq, n int) int {
 	if n = h.model.Fork(dst, src, n); n > 0 {
 		h.head.Fork(dst, src, n)
 	}
 	return n
 }
 
-func (h *headed) Truncate(s sched.Seq, n int) int {
+func (h *modelWithHead) Truncate(s sched.Seq, n int) int {
 	n = h.model.Truncate(s, n)
 	h.head.Cut(s, n)
 	return n
 }
 
-func (h *headed) StateSize(s sched.Seq) int { return h.head.Size(s, head.Whole) + h.model.StateSize(s) }
+func (h *modelWithHead) StateSize(s sched.Seq) int {
+	return h.head.Size(s, seqstate.Whole) + h.model.StateSize(s)
+}
 
-func (h *headed) Save(s sched.Seq, state []byte) error {
-	rest, err := h.head.Save(s, head.Whole, state)
+func (h *modelWithHead) Save(s sched.Seq, state []byte) error {
+	rest, err := h.head.Save(s, seqstate.Whole, state)
 	if err != nil {
-		return explained(err)
+		return withLibraryLog(err)
 	}
 	return h.model.Save(s, rest)
 }
 
-func (h *headed) Restore(s sched.Seq, n int, state []byte) error {
+func (h *modelWithHead) Restore(s sched.Seq, n int, state []byte) error {
 	rest, err := h.head.Restore(s, n, state)
 	if err != nil {
-		return explained(err)
+		return withLibraryLog(err)
 	}
 	return h.model.Restore(s, n, rest)
 }
 
-func (h *headed) CheckpointSize(s sched.Seq) int {
-	return h.head.Size(s, head.Overwritten) + h.model.CheckpointSize(s)
+func (h *modelWithHead) CheckpointSize(s sched.Seq) int {
+	return h.head.Size(s, seqstate.Partial) + h.model.CheckpointSize(s)
 }
 
-func (h *headed) SaveCheckpoint(s sched.Seq, state []byte) error {
-	rest, err := h.head.Save(s, head.Overwritten, state)
+func (h *modelWithHead) SaveCheckpoint(s sched.Seq, state []byte) error {
+	rest, err := h.head.Save(s, seqstate.Partial, state)
 	if err != nil {
-		return explained(err)
+		return withLibraryLog(err)
 	}
 	return h.model.SaveCheckpoint(s, rest)
 }
 
-func (h *headed) RollBack(dst, src sched.Seq, n int, state []byte) error {
+func (h *modelWithHead) RollBack(dst, src sched.Seq, n int, state []byte) error {
 	rest, err := h.head.RollBack(dst, src, n, state)
 	if err != nil {
-		return explained(err)
+		return withLibraryLog(err)
 	}
 	return h.model.RollBack(dst, src, n, rest)
 }
 
-// freeHead comes before the model is freed.
-func (h *headed) freeHead() {
+// freeHead frees the head. It must be called before the model is freed.
+func (h *modelWithHead) freeHead() {
 	if h.head != nil {
 		h.head.Close()
 	}

@@ -16,16 +16,16 @@ func (h *Head) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
 	rows := make([]sched.Row, len(spans))
 	err := h.begin(spans)
 	if h.Kind == checkpoint.DFlash && err == nil {
-		err = h.guessBlocks(spans, rows)
+		err = h.draftBlocks(spans, rows)
 	}
 	for i := 0; h.Kind != checkpoint.DFlash && i < len(h.networks) && err == nil; i++ {
-		err = h.guessNext(i, spans, rows)
+		err = h.draftNext(i, spans, rows)
 	}
 	if err == nil {
 		return rows, nil
 	}
 	for _, span := range spans {
-		h.endRun(span.Seq)
+		h.endDraft(span.Seq)
 	}
 	if errors.Is(err, sched.ErrNoSpace) {
 		return make([]sched.Row, len(spans)), nil
@@ -33,7 +33,7 @@ func (h *Head) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
 	return nil, err
 }
 
-// begin starts a run for each span of one token, if the state before it is known.
+// begin starts a draft for each span of one token, if the hidden state before that token is known.
 func (h *Head) begin(spans []draft.HeadSpan) error {
 	var seqs []sched.Seq
 	for _, span := range spans {
@@ -46,31 +46,31 @@ func (h *Head) begin(spans []draft.HeadSpan) error {
 	}
 	err := h.feed(seqs)
 	for _, seq := range seqs {
-		if s := &h.sequences[seq]; s.carried != nil {
-			s.run = [][]float32{s.carried}
+		if s := &h.sequences[seq]; s.lastState != nil {
+			s.draftStates = [][]float32{s.lastState}
 		}
 	}
 	return err
 }
 
-func (h *Head) endRun(seq sched.Seq) {
-	if s := &h.sequences[seq]; s.run != nil {
-		s.run = nil
+func (h *Head) endDraft(seq sched.Seq) {
+	if s := &h.sequences[seq]; s.draftStates != nil {
+		s.draftStates = nil
 		h.trim(seq)
 	}
 }
 
-// guessNext fills in the rows of the spans whose turn is that network's.
-func (h *Head) guessNext(link int, spans []draft.HeadSpan, rows []sched.Row) error {
+// draftNext computes the next draft token's logits for the spans that are at the given network of the chain.
+func (h *Head) draftNext(link int, spans []draft.HeadSpan, rows []sched.Row) error {
 	var earlier, last []entry
 	var asked []int
 	for i, span := range spans {
 		s, depth := &h.sequences[span.Seq], len(span.Tokens)-1
-		if len(s.run) != len(span.Tokens) || h.Chain > 1 && depth != link {
+		if len(s.draftStates) != len(span.Tokens) || h.Chain > 1 && depth != link {
 			continue
 		}
-		at := func(i int) entry { return entry{span.Seq, h.position(s.fed + i), span.Tokens[i], s.run[i]} }
-		// A later network of a chain has seen nothing of this run.
+		at := func(i int) entry { return entry{span.Seq, h.position(s.fed + i), span.Tokens[i], s.draftStates[i]} }
+		// A later network of a chain has not seen this draft's earlier tokens.
 		for i := range link {
 			earlier = append(earlier, at(i))
 		}
@@ -80,9 +80,9 @@ func (h *Head) guessNext(link int, spans []draft.HeadSpan, rows []sched.Row) err
 		}
 		last, asked = append(last, e), append(asked, i)
 	}
-	// Some graphs give a batch's first outputs whichever were asked for, so all of a batch has them or none.
+	// Some graphs return a batch's first outputs, whichever were asked for. So a batch asks for all of its outputs, or for none.
 	n := h.networks[link]
-	if err := n.read(earlier); err != nil || last == nil {
+	if err := n.writeKV(earlier); err != nil || last == nil {
 		return err
 	}
 	if err := n.compute(last, true); err != nil {
@@ -93,22 +93,22 @@ func (h *Head) guessNext(link int, spans []draft.HeadSpan, rows []sched.Row) err
 		if rows[i].Logits = n.logits(int32(index)); state == nil || rows[i].Logits == nil {
 			return errNoOutput
 		}
-		s.run = append(s.run, slices.Clone(state))
+		s.draftStates = append(s.draftStates, slices.Clone(state))
 	}
 	return nil
 }
 
-// guessBlocks computes all of a run at its start, for as many sequences as one batch holds.
-func (h *Head) guessBlocks(spans []draft.HeadSpan, rows []sched.Row) error {
+// draftBlocks is for DFlash, which computes a whole draft at its first token. It serves as many sequences as fit in one batch.
+func (h *Head) draftBlocks(spans []draft.HeadSpan, rows []sched.Row) error {
 	n := h.networks[0]
 	var blocks []entry
 	for _, span := range spans {
 		s := &h.sequences[span.Seq]
-		if len(span.Tokens) > 1 || s.run == nil {
+		if len(span.Tokens) > 1 || s.draftStates == nil {
 			continue
 		}
 		if len(blocks)+h.Block > n.size {
-			s.run = nil
+			s.draftStates = nil
 			continue
 		}
 		s.block, blocks = int32(len(blocks)), append(blocks, entry{span.Seq, h.position(s.fed), span.Tokens[0], nil})
@@ -122,7 +122,7 @@ func (h *Head) guessBlocks(spans []draft.HeadSpan, rows []sched.Row) error {
 		}
 	}
 	for i, span := range spans {
-		if s := &h.sequences[span.Seq]; s.run != nil && len(span.Tokens) < h.Block {
+		if s := &h.sequences[span.Seq]; s.draftStates != nil && len(span.Tokens) < h.Block {
 			if rows[i].Logits = n.logits(s.block + int32(len(span.Tokens))); rows[i].Logits == nil {
 				return errNoOutput
 			}
